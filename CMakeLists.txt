@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.22)
+project(verbena VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Find, connect and move data over RDMA, with or without a card")
+
+option(VERBENA_TESTS "Build the tests, which need cmocka" OFF)
+option(VERBENA_WERROR "Treat compiler warnings as errors" OFF)
+set(VERBENA_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/Settings.cmake)
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
+pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
+
+add_subdirectory(src)
+add_subdirectory(fabric)
+add_subdirectory(cli)
+
+if(VERBENA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

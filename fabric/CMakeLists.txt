@@ -1,0 +1,1 @@
+# The software fabric. It shares no code with src/.

@@ -1,0 +1,32 @@
+# Each folder here with a CMakeLists.txt is a suite.
+#
+# Labels: `slow` and `kernel` tests run in `make check` only; `plain` ones are left out of
+# sanitizer builds. Exit status 77 means skipped, and the test prints why.
+
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
+set(VERBENA $<TARGET_FILE:verbena_cli>)
+set(KERNEL_VM ${PROJECT_SOURCE_DIR}/tools/kernel-vm)
+
+# verbena_test(NAME [LABELS ...] [TIMEOUT seconds] COMMAND ...)
+# The command finds `verbena` and the test programs on its PATH.
+function(verbena_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "LABELS;COMMAND")
+  if(VERBENA_SANITIZE AND "plain" IN_LIST arg_LABELS)
+    return()
+  endif()
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 240)
+  endif()
+  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  set(path ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}:${PROJECT_BINARY_DIR}/tests/bin)
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT}
+                       SKIP_RETURN_CODE 77 ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${path})
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+  get_filename_component(folder ${suite} DIRECTORY)
+  add_subdirectory(${folder})
+endforeach()
