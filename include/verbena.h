@@ -1,7 +1,25 @@
-/* Verbena: find RDMA ports, connect by name and move data. */
+/*
+ * Verbena: find RDMA ports, connect by name and move data.
+ *
+ *   base.h       errors, and the macros that build option structs
+ *   ports.h      cards, ports, addresses and routes; needs no context
+ *   context.h    a context and its event queue
+ *   memory.h     registered memory and keys
+ *   endpoint.h   listening, connecting and closing
+ *   transfer.h   send, receive, put, get and atomics
+ *   group.h      jobs: ranks and collective operations
+ *
+ * <verbena_verbs.h> serves programs that have queue pairs of their own.
+ */
 #ifndef VERBENA_H
 #define VERBENA_H
 
 #include <verbena/base.h>
+#include <verbena/context.h>
+#include <verbena/endpoint.h>
+#include <verbena/group.h>
+#include <verbena/memory.h>
+#include <verbena/ports.h>
+#include <verbena/transfer.h>
 
 #endif

@@ -1,0 +1,136 @@
+/* Verbena: listening, connecting and closing. Include <verbena.h>. */
+#ifndef VERBENA_ENDPOINT_H
+#define VERBENA_ENDPOINT_H
+
+#include <verbena/base.h>
+
+#define VB_DEFAULT_PORT 7471
+
+/* The most private data that a connect or an accept carries, and the longest reason to reject. */
+#define VB_DATA_MAX 256
+
+/* Options of vb_connect(), and of vb_listen() for every endpoint that it accepts. */
+typedef struct vb_ep_options {
+    uint32_t size;
+    uint32_t flags;       /* connect: VB_ASYNC; listen: VB_ASK, VB_SHARE_PORT */
+    void *user;           /* comes back as ep_user in events */
+    const char *ports;    /* narrow the context's ports */
+    const char *methods;  /* narrow or reorder the context's methods */
+    const void *data;     /* private data for the peer */
+    uint32_t data_len;    /* its length, at most VB_DATA_MAX */
+    uint32_t timeout_ms;  /* connect: the deadline, by default the context's */
+    uint64_t max_message; /* the largest message to receive; the sender is refused past it */
+    uint64_t peer_guid;   /* connect: use only the peer's port with this GUID */
+    uint32_t depth;       /* async operations that may be open before VB_EAGAIN; 1,024 */
+    uint32_t backlog;     /* listen: connections that may wait for vb_accept(); 4,096 */
+} vb_ep_options;
+#define VB_EP_OPTIONS(...) VB_MAKE_(vb_ep_options, __VA_ARGS__)
+
+/* One pair of ports that an endpoint uses. GIDs are in network byte order. */
+typedef struct vb_rail {
+    const struct vb_rail *next;
+    const char *device;
+    uint32_t port;
+    uint32_t gid_index;
+    uint32_t mtu; /* bytes */
+    uint32_t service_level;
+    uint64_t guid, peer_guid;
+    uint8_t gid[16], peer_gid[16];
+    uint64_t bytes; /* what this end has sent, put or fetched on it since it came up */
+} vb_rail;
+
+/* What an endpoint is connected to, and how. */
+typedef struct vb_ep_info {
+    const char *peer;     /* as messages name it: "node-b:7471" or "rank 3 (node-b)" */
+    const char *method;   /* "udcm", "rdmacm", "oob" or "xoob"; "" until connected */
+    const char *queues;   /* this end's receive queues, in the notation of vb_options */
+    const char *notes;    /* what was passed over on the way, and why; one line each */
+    const vb_rail *rails; /* those that are up; the first carries the messages */
+    const void *data;     /* the peer's private data */
+    uint32_t data_len;
+    int32_t rank;               /* in its group, or -1 */
+    const uint64_t *peer_guids; /* the ports that the peer offered, ending with 0 */
+    uint64_t recoveries;        /* times that the connection was rebuilt after a path failed */
+} vb_ep_info;
+
+/**
+ * Listen at @address: ":PORT" for every port of the host, or "HOST:PORT" for one address.
+ *
+ * Port 0 picks a free number, which vb_listener_port() tells. As with TCP, peers connect without
+ * waiting for vb_accept(), unless @options has VB_ASK.
+ */
+VB_API int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *options,
+                     vb_listener **listener);
+
+/**
+ * Give the port number that @listener has.
+ */
+VB_API int vb_listener_port(const vb_listener *listener);
+
+/**
+ * Stop listening, and turn away whoever was not yet accepted. Accepted endpoints carry on.
+ */
+VB_API int vb_listener_close(vb_listener *listener);
+
+/**
+ * Accept the oldest request, or the one whose VB_EV_REQUEST had the value in @op.
+ *
+ * Blocks until there is one. With VB_ASYNC it returns VB_EAGAIN if there is none; otherwise
+ * VB_EV_CONNECTED follows. A user pointer in @op replaces the listener's as ep_user. Private data
+ * in @op needs a VB_ASK listener. The endpoint is yours to close.
+ */
+VB_API int vb_accept(vb_listener *listener, const vb_op *op, vb_ep **ep);
+
+/**
+ * Turn away the oldest request, or the one named by the value in @op, giving @reason.
+ *
+ * With a VB_ASK listener the peer's vb_connect() fails. With another, the peer is connected
+ * already and its endpoint fails. Returns VB_EAGAIN if no request waits.
+ */
+VB_API int vb_reject(vb_listener *listener, const char *reason, const vb_op *op);
+
+/**
+ * Connect to @target: "host[:port]", "[v6]:port" or "guid:0002:c903:0001:2345[@port]".
+ *
+ * Tries every address of the name, and each method and pair of ports in order of priority. If all
+ * fail, vb_error() says why each did. With VB_ASYNC it returns at once, VB_EV_CONNECTED follows,
+ * and operations posted meanwhile wait in the endpoint. The endpoint is yours to close, even if
+ * that event reports a failure.
+ */
+VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *options, vb_ep **ep);
+
+/**
+ * Deliver what was sent, under one deadline, and close @ep. NULL does nothing.
+ *
+ * The peer gets its queued messages, then VB_ECLOSED. VB_ABORT drops what is undelivered, and the
+ * peer gets VB_EPEER. VB_ASYNC reports through VB_EV_DONE. Operations still open end first.
+ *
+ * Whatever the flags and the result, @ep is dead when the call returns. If the batch that
+ * vb_poll() last returned names it, calls on it fail harmlessly until the next vb_poll().
+ * Returns 0, or a negative code if something was left undelivered.
+ */
+VB_API int vb_ep_close(vb_ep *ep, const vb_op *op);
+
+/**
+ * Hold back @ep's messages from vb_poll() if @paused is not 0, or let them flow again.
+ *
+ * The peer soon runs out of credits and waits. vb_recv() still works.
+ */
+VB_API int vb_ep_pause(vb_ep *ep, int paused);
+
+/**
+ * Set the pointer that @ep's events carry as ep_user.
+ */
+VB_API void vb_ep_set_user(vb_ep *ep, void *user);
+
+/**
+ * Describe the first failure on @ep, not the ones that it caused, or give NULL if it had none.
+ */
+VB_API const char *vb_ep_error(const vb_ep *ep);
+
+/**
+ * Tell how @ep is connected. @info belongs to @ep, and lasts until it is asked again or closed.
+ */
+VB_API int vb_ep_query(vb_ep *ep, const vb_ep_info **info);
+
+#endif

@@ -1,0 +1,48 @@
+/* Verbena: the ranks of a job. Include <verbena.h>. */
+#ifndef VERBENA_GROUP_H
+#define VERBENA_GROUP_H
+
+#include <verbena/base.h>
+
+#define VB_RANKS_MAX 65536
+
+/* Options of vb_group_join(). Under `verbena run -n`, `mpirun` or `srun`, none is needed. */
+typedef struct vb_group_options {
+    uint32_t size;
+    uint32_t flags;         /* none yet */
+    const char *rendezvous; /* VERBENA_RENDEZVOUS: rank 0's "host:port", or a shared directory */
+    const char *key;        /* VERBENA_JOB_KEY: a secret that all ranks hold */
+    uint32_t rank;          /* VERBENA_RANK; used only if ranks is set */
+    uint32_t ranks;         /* VERBENA_SIZE: how many there are */
+    uint32_t timeout_ms;    /* how long a rank may take to arrive; the context's by default */
+    uint32_t depth;         /* as in vb_ep_options */
+} vb_group_options;
+#define VB_GROUP_OPTIONS(...) VB_MAKE_(vb_group_options, __VA_ARGS__)
+
+/**
+ * Join a job, learning rank and size from the rendezvous if there is one, or else from PMIx.
+ *
+ * Ranks connect on first use, and one that never arrives is named in the error. Only holders of
+ * the job's key can join. The group and its endpoints last until vb_close(). If a process joins
+ * several times, as with a context for each thread, all ranks must do so in the same order.
+ */
+VB_API int vb_group_join(vb_ctx *ctx, const vb_group_options *options, vb_group **group);
+
+/**
+ * Give this process's rank, from 0.
+ */
+VB_API int vb_group_rank(const vb_group *group);
+
+/**
+ * Give the number of ranks.
+ */
+VB_API int vb_group_size(const vb_group *group);
+
+/**
+ * Give the endpoint that leads to @rank, which may be this process's own.
+ *
+ * It belongs to the group, and connects when either end first uses it.
+ */
+VB_API int vb_group_ep(vb_group *group, int rank, vb_ep **ep);
+
+#endif

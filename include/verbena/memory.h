@@ -1,0 +1,62 @@
+/* Verbena: registered memory and keys. Include <verbena.h>. */
+#ifndef VERBENA_MEMORY_H
+#define VERBENA_MEMORY_H
+
+#include <verbena/base.h>
+
+/* What peers that hold a region's key may do. By default, nothing. */
+#define VB_MEM_GET 0x1u
+#define VB_MEM_PUT 0x2u
+#define VB_MEM_ATOMIC 0x4u
+
+/* No key is longer than this. */
+#define VB_KEY_MAX 256
+
+typedef struct vb_mem_options {
+    uint32_t size;
+    uint32_t flags; /* VB_MEM_GET, VB_MEM_PUT, VB_MEM_ATOMIC */
+} vb_mem_options;
+#define VB_MEM_OPTIONS(...) VB_MAKE_(vb_mem_options, __VA_ARGS__)
+
+/**
+ * Allocate @len bytes of zeroed, page-aligned, registered memory: the fastest kind.
+ *
+ * Each card of the context pins it, and each counts against the memlock limit.
+ */
+VB_API int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem);
+
+/**
+ * Register @len bytes of your own writable memory. Keep them mapped until vb_mem_free().
+ */
+VB_API int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_options *options,
+                           vb_mem **mem);
+
+/**
+ * Deregister a region, and free its memory if vb_mem_alloc() made it. NULL does nothing.
+ *
+ * Its key stops working: a peer that uses it fails its endpoint. Returns VB_EBUSY, and does
+ * nothing, while one of your own operations is using the region.
+ */
+VB_API int vb_mem_free(vb_mem *mem);
+
+/**
+ * Give the first byte of a region.
+ */
+VB_API void *vb_mem_base(const vb_mem *mem);
+
+/**
+ * Give the key with which peers reach a region, and store its length in @len.
+ *
+ * The bytes belong to @mem. Send them like any other data; there is nothing to unpack or free.
+ * A key guards against mistakes, not against a hostile peer of the same context.
+ */
+VB_API const void *vb_mem_key(const vb_mem *mem, size_t *len);
+
+/**
+ * Check that the @len bytes at @key, as a peer sent them, are one whole key.
+ *
+ * Stores the length of its region in @region_len, unless that is NULL.
+ */
+VB_API int vb_key_check(const void *key, size_t len, uint64_t *region_len);
+
+#endif

@@ -1,0 +1,92 @@
+/*
+ * Verbena: send, receive, put, get and atomics. Include <verbena.h>.
+ *
+ * Each call blocks, unless its vb_op has VB_ASYNC. An async call that returns 0 yields exactly one
+ * VB_EV_DONE, and its buffer is the library's until then; one that returns a code yields none.
+ * VB_QUIET drops the event of a success, and vb_flush() then tells when the buffer is free.
+ * VB_EAGAIN means that too many are open: VB_EV_WRITABLE says when to retry.
+ *
+ * Posted work cannot be recalled, so a blocking call that times out fails the endpoint. The
+ * exception is a vb_recv() that no message has met yet.
+ */
+#ifndef VERBENA_TRANSFER_H
+#define VERBENA_TRANSFER_H
+
+#include <verbena/base.h>
+
+/* The largest message, put or get. */
+#define VB_MESSAGE_MAX ((uint64_t)1 << 40)
+
+/**
+ * Send one message. It arrives whole and in order, or the endpoint fails.
+ *
+ * A finished send means that @buf may be reused and that the message needs no further call to
+ * travel; vb_flush() or a graceful close tells that it arrived. A message too large for the peer's
+ * receive queues finishes only once the peer receives it. While blocked, the call takes in
+ * incoming messages up to the context's intake_bytes, so both ends may send first.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_IOV.
+ */
+VB_API int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op);
+
+/**
+ * Receive the next message into @buf, and store its length in @len unless that is NULL.
+ *
+ * If it exceeds @capacity, the call returns VB_ERANGE with the length needed and leaves the message
+ * queued. After the last message of a peer that closed, it returns VB_ECLOSED. Receives meet
+ * messages in the order posted, and have first claim before vb_poll(). An async one reports the
+ * length in its event.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_IOV.
+ */
+VB_API int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op);
+
+/**
+ * Write @len bytes at @offset of the peer's region that @key names.
+ *
+ * A finished put means that @buf may be reused; vb_flush() tells that the data has arrived.
+ * A later send, get or atomic comes after it. Two puts that overlap may land in either order.
+ * With VB_NOTIFY the peer gets VB_EV_NOTIFY, with the value in @op, once the data is there.
+ * Bounds and rights are checked here, so VB_ERANGE and VB_EACCESS leave the endpoint working.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_IOV, VB_NOTIFY.
+ */
+VB_API int vb_put(vb_ep *ep, const void *buf, size_t len, const void *key, uint64_t offset,
+                  const vb_op *op);
+
+/**
+ * Read @len bytes from @offset of the peer's region that @key names.
+ *
+ * Later operations may overtake it until it has finished.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_IOV.
+ */
+VB_API int vb_get(vb_ep *ep, void *buf, size_t len, const void *key, uint64_t offset,
+                  const vb_op *op);
+
+/**
+ * Add @addend to the aligned 64-bit word at @offset, and store its old value in @old if not NULL.
+ *
+ * It is atomic against other atomics through the same card, not against the peer's processor. It
+ * is never repeated: if its path fails it ends with VB_EINDOUBT. VB_ENOTSUP means that one of the
+ * cards has no atomics.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_MORE.
+ */
+VB_API int vb_fetch_add(vb_ep *ep, uint64_t addend, uint64_t *old, const void *key, uint64_t offset,
+                        const vb_op *op);
+
+/**
+ * Replace the word at @offset with @desired if it holds @expected. Otherwise as vb_fetch_add().
+ */
+VB_API int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint64_t *old,
+                           const void *key, uint64_t offset, const vb_op *op);
+
+/**
+ * Wait until every earlier send, put, get and atomic on @ep is complete at the peer's host.
+ *
+ * Flags: VB_ASYNC, VB_QUIET.
+ */
+VB_API int vb_flush(vb_ep *ep, const vb_op *op);
+
+#endif

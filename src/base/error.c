@@ -1,0 +1,123 @@
+#include "base/error.h"
+
+#include "base/util.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+
+static _Thread_local struct {
+    const char *id, *text;
+    char buffer[VBI_ERROR_MAX];
+} last;
+
+const char *vb_error(void)
+{
+    return last.text ? last.text : "no failure";
+}
+
+const char *vb_error_id(void)
+{
+    return last.id ? last.id : "none";
+}
+
+const char *vb_strerror(int code)
+{
+    static const char *const meanings[] = {
+        [0] = "success",
+        [-VB_EINVAL] = "wrong argument or setting",
+        [-VB_EAGAIN] = "not now: poll, then retry",
+        [-VB_ETIMEDOUT] = "timed out",
+        [-VB_ECLOSED] = "the peer closed the connection",
+        [-VB_EPEER] = "the peer failed",
+        [-VB_EUNREACH] = "unreachable",
+        [-VB_EREFUSED] = "refused",
+        [-VB_ENODEV] = "no usable RDMA port",
+        [-VB_ELIMIT] = "a limit was reached",
+        [-VB_ERANGE] = "out of range",
+        [-VB_ENOTSUP] = "not supported",
+        [-VB_EACCESS] = "not allowed",
+        [-VB_EBUSY] = "in use",
+        [-VB_ECANCELED] = "canceled",
+        [-VB_EINDOUBT] = "outcome unknown",
+        [-VB_ESYSTEM] = "system failure",
+    };
+    return code <= 0 && code > -(int)VBI_COUNT(meanings) ? meanings[-code] : "unknown code";
+}
+
+void vbi_set_error(const char *id, const char *format, ...)
+{
+    char text[VBI_ERROR_MAX]; /* The arguments may point into last.buffer. */
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    last.id = id;
+    last.text = memcpy(last.buffer, text, strlen(text) + 1);
+}
+
+static int fail_descriptors(const char *what)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return vbi_fail(VB_ELIMIT, "descriptors",
+                    "%s: all %llu descriptors are in use; raise `ulimit -n`, or LimitNOFILE= for a "
+                    "systemd service",
+                    what, (unsigned long long)limit.rlim_cur);
+}
+
+int vbi_set_errno(int err, const char *format, ...)
+{
+    static const struct {
+        int err, code;
+        const char *id;
+    } kinds[] = {
+        {ENOMEM, VB_ELIMIT, "memory"},           {ENOSPC, VB_ELIMIT, "memory"},
+        {ENOBUFS, VB_ELIMIT, "memory"},          {EACCES, VB_EACCESS, "permission"},
+        {EPERM, VB_EACCESS, "permission"},       {EADDRINUSE, VB_EBUSY, "address-in-use"},
+        {EOPNOTSUPP, VB_ENOTSUP, "unsupported"}, {ECONNREFUSED, VB_EREFUSED, "no-listener"},
+        {ETIMEDOUT, VB_ETIMEDOUT, "timeout"},    {ENETUNREACH, VB_EUNREACH, "no-route"},
+        {EHOSTUNREACH, VB_EUNREACH, "no-route"}, {ENODEV, VB_ENODEV, "no-device"},
+    };
+    char what[VBI_ERROR_MAX / 2], meaning[128];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(what, sizeof what, format, args);
+    va_end(args);
+
+    if (err == EMFILE || err == ENFILE)
+        return fail_descriptors(what);
+    const char *reason = strerror_r(err, meaning, sizeof meaning);
+    for (size_t i = 0; i < VBI_COUNT(kinds); i++)
+        if (kinds[i].err == err)
+            return vbi_fail(kinds[i].code, kinds[i].id, "%s: %s", what, reason);
+    return vbi_fail(VB_ESYSTEM, "system", "%s: %s", what, reason);
+}
+
+int vbi_again(void)
+{
+    last.id = "again";
+    last.text = "the call cannot proceed yet: poll, then retry";
+    return VB_EAGAIN;
+}
+
+void vbi_error_save(struct vbi_error *error, int code)
+{
+    free(error->text);
+    *error = (struct vbi_error){code, vb_error_id(), strdup(vb_error())};
+}
+
+int vbi_error_raise(const struct vbi_error *error)
+{
+    vbi_set_error(error->id, "%s", error->text ? error->text : vb_strerror(error->code));
+    return vbi_negative(error->code);
+}
+
+void vbi_error_clear(struct vbi_error *error)
+{
+    free(error->text);
+    *error = (struct vbi_error){0};
+}

@@ -1,0 +1,54 @@
+/*
+ * Failures. The place that knows the cause words it, with the numbers and a cure, and callers pass
+ * the code up untouched. The text lives in the failing thread.
+ */
+#ifndef VBI_ERROR_H
+#define VBI_ERROR_H
+
+#include <verbena/base.h>
+
+#define VBI_PRINTF(text, first) __attribute__((format(printf, text, first)))
+#define VBI_COLD __attribute__((cold))
+
+enum {
+    VBI_ERROR_MAX = 2048
+};
+
+/* A failure put aside, for later or for another thread. All zeros means none. */
+struct vbi_error {
+    int code;
+    const char *id;
+    char *text;
+};
+
+VBI_COLD VBI_PRINTF(2, 3) void vbi_set_error(const char *id, const char *format, ...);
+VBI_COLD VBI_PRINTF(2, 3) int vbi_set_errno(int err, const char *format, ...);
+
+/*
+ * Record a failure and give @code. @id is a literal that docs/errors.md explains. The arguments
+ * may include vb_error(), to wrap the previous failure. Macros, so that analysers see the result.
+ */
+#define vbi_fail(code, id, ...) (vbi_set_error(id, __VA_ARGS__), (code))
+
+/* The same for a failed system call: picks the code and id from @err, and appends its meaning. */
+#define vbi_fail_errno(err, ...) vbi_negative(vbi_set_errno(err, __VA_ARGS__))
+
+#define vbi_no_memory() vbi_fail(VB_ELIMIT, "memory", "out of memory")
+
+/* VB_EAGAIN, with a fixed text: it is too frequent to format. */
+int vbi_again(void);
+
+static inline int vbi_negative(int code)
+{
+    return code < 0 ? code : VB_ESYSTEM;
+}
+
+/* Put this thread's last failure aside, in place of what @error held. */
+void vbi_error_save(struct vbi_error *error, int code);
+
+/* Make @error this thread's last failure, and give its code. */
+int vbi_error_raise(const struct vbi_error *error);
+
+void vbi_error_clear(struct vbi_error *error);
+
+#endif

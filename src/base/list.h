@@ -1,0 +1,83 @@
+/* Intrusive, circular, doubly linked lists. A node that is in no list is all zeros. */
+#ifndef VBI_LIST_H
+#define VBI_LIST_H
+
+#include "base/util.h"
+
+struct vbi_node {
+    struct vbi_node *next, *prev;
+};
+
+struct vbi_list {
+    struct vbi_node ends;
+};
+
+static inline void vbi_list_init(struct vbi_list *list)
+{
+    list->ends.next = list->ends.prev = &list->ends;
+}
+
+static inline bool vbi_list_empty(const struct vbi_list *list)
+{
+    return list->ends.next == &list->ends;
+}
+
+static inline bool vbi_listed(const struct vbi_node *node)
+{
+    return node->next;
+}
+
+static inline void vbi_insert_before(struct vbi_node *place, struct vbi_node *node)
+{
+    *node = (struct vbi_node){place, place->prev};
+    place->prev->next = node;
+    place->prev = node;
+}
+
+static inline void vbi_append(struct vbi_list *list, struct vbi_node *node)
+{
+    vbi_insert_before(&list->ends, node);
+}
+
+static inline void vbi_append_once(struct vbi_list *list, struct vbi_node *node)
+{
+    if (!vbi_listed(node))
+        vbi_append(list, node);
+}
+
+/* Take @node out of its list, if it is in one. */
+static inline void vbi_unlist(struct vbi_node *node)
+{
+    if (!vbi_listed(node))
+        return;
+    node->prev->next = node->next;
+    node->next->prev = node->prev;
+    *node = (struct vbi_node){0};
+}
+
+static inline void *vbi_item(const struct vbi_list *list, struct vbi_node *node, size_t offset)
+{
+    return node == &list->ends ? NULL : (char *)node - offset;
+}
+
+/* Take the first item out; NULL if there is none. Out of line, which also keeps analysers sane. */
+void *vbi_list_take(struct vbi_list *list, size_t offset);
+
+#define VBI_FIRST(list, type, member) \
+    ((type *)vbi_item(list, (list)->ends.next, offsetof(type, member)))
+#define VBI_NEXT(list, item, type, member) \
+    ((type *)vbi_item(list, (item)->member.next, offsetof(type, member)))
+#define VBI_TAKE(list, type, member) ((type *)vbi_list_take(list, offsetof(type, member)))
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types
+#define VBI_EACH(item, list, type, member)                 \
+    for (type *item = VBI_FIRST(list, type, member); item; \
+         item = VBI_NEXT(list, item, type, member))
+
+/* The same, where the body may remove or free the current item (and no other). */
+#define VBI_EACH_SAFE(item, list, type, member)                    \
+    for (type *item = VBI_FIRST(list, type, member), *item##_next; \
+         item && (item##_next = VBI_NEXT(list, item, type, member), true); item = item##_next)
+// NOLINTEND(bugprone-macro-parentheses)
+
+#endif

@@ -1,0 +1,87 @@
+#include "base/settings.h"
+
+#include "base/util.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    OPTIONS_MAX_BYTES = 4096
+};
+
+int vbi_read_options(void *ours, size_t size, const void *theirs, uint32_t known_flags,
+                     const char *name)
+{
+    memset(ours, 0, size);
+    if (!theirs)
+        return 0;
+    struct {
+        uint32_t size, flags;
+    } head;
+    memcpy(&head, theirs, sizeof head);
+    if (head.size < sizeof head || head.size > OPTIONS_MAX_BYTES)
+        return vbi_fail(VB_EINVAL, "options",
+                        "the size field of %s is %u; set it to sizeof(%s), or use its macro", name,
+                        head.size, name);
+    if (head.flags & ~known_flags)
+        return vbi_fail(VB_EINVAL, "options", "this call does not take the flags 0x%x in %s",
+                        head.flags & ~known_flags, name);
+    for (size_t i = size; i < head.size; i++)
+        if (((const uint8_t *)theirs)[i])
+            return vbi_fail(VB_EINVAL, "options",
+                            "%s sets a field, at byte %zu, that Verbena %s does not know; upgrade "
+                            "the library or leave the field zero",
+                            name, i, vb_version());
+    memcpy(ours, theirs, VBI_MIN(size, head.size));
+    return 0;
+}
+
+const char *vbi_setting(const char *option, const char *variable)
+{
+    const char *text = option && *option ? option : getenv(variable);
+    return text && *text ? text : NULL;
+}
+
+int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint32_t max,
+                       uint32_t fallback)
+{
+    if (*value && (*value < min || *value > max))
+        return vbi_fail(VB_EINVAL, "setting", "the option for %s must be from %u to %u, not %u",
+                        variable, min, max, *value);
+    if (*value)
+        return 0;
+    const char *text = vbi_setting(NULL, variable);
+    if (!text) {
+        *value = fallback;
+        return 0;
+    }
+    char *end;
+    errno = 0;
+    unsigned long long number = strtoull(text, &end, 10);
+    if (!isdigit((unsigned char)*text) || *end || errno || number < min || number > max)
+        return vbi_fail(VB_EINVAL, "setting",
+                        "%s must be a whole number from %u to %u, not '%.40s'", variable, min, max,
+                        text);
+    *value = (uint32_t)number;
+    return 0;
+}
+
+void vbi_log(const char *format, ...)
+{
+    const char *wanted = vbi_setting(NULL, "VERBENA_LOG");
+    if (!wanted || !strcmp(wanted, "0") || !strcmp(wanted, "off"))
+        return;
+    char text[VBI_ERROR_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    int64_t now_ms = vbi_now() / VBI_MS;
+    fprintf(stderr, "verbena[%d] %lld.%03lld %s\n", getpid(), (long long)now_ms / 1000,
+            (long long)now_ms % 1000, text);
+}

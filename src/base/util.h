@@ -1,0 +1,38 @@
+/* Small things that every layer uses. */
+#ifndef VBI_UTIL_H
+#define VBI_UTIL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define VBI_COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define VBI_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define VBI_MAX(a, b) ((a) > (b) ? (a) : (b))
+#define VBI_CLAMP(value, low, high) VBI_MIN(VBI_MAX(value, low), high)
+#define VBI_ROUND_UP(value, unit) (((value) + (unit)-1) / (unit) * (unit))
+#define VBI_OWNER(pointer, type, member) \
+    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+#define VBI_LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define VBI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+
+#define VBI_KIB ((size_t)1024)
+#define VBI_MIB (1024 * VBI_KIB)
+
+/* Times are nanoseconds on the monotonic clock. */
+#define VBI_US ((int64_t)1000)
+#define VBI_MS (1000 * VBI_US)
+#define VBI_NEVER INT64_MAX
+
+int64_t vbi_now(void);
+
+/* The timeout for poll() or epoll_wait() that ends no earlier than @deadline. */
+int vbi_ms_until(int64_t deadline);
+
+/* 64 unguessable bits, never 0. */
+uint64_t vbi_random(void);
+
+/* Mix @len bytes into @seed. For names and tables, not for secrets. */
+uint64_t vbi_hash(uint64_t seed, const void *bytes, size_t len);
+
+#endif
