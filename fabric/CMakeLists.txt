@@ -1,1 +1,52 @@
 # The software fabric. It shares no code with src/.
+#
+# It is a library named libibverbs.so.1 that `verbena run` preloads, kept in a folder of its own so
+# that it never shadows the system's. The system's is loaded behind it, through a link named
+# libibverbs-stock.so, and supplies pure helpers and the private symbols that providers import.
+
+set(folder ${CMAKE_INSTALL_LIBDIR}/verbena)
+set(output ${PROJECT_BINARY_DIR}/${folder})
+
+# The command links the model too, to create fabrics and inject faults.
+verbena_sources(model_sources model)
+add_library(verbena_model STATIC ${model_sources})
+target_include_directories(verbena_model PUBLIC . ${IBVERBS_INCLUDE_DIRS})
+target_link_libraries(verbena_model PUBLIC Threads::Threads)
+
+# Linking against this empty library is what puts the link's name among the fabric's needs.
+add_library(verbena_stock_name SHARED stock_name.c)
+set_target_properties(verbena_stock_name PROPERTIES OUTPUT_NAME ibverbs-stock
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+verbena_sources(sources host cm device verbs)
+add_library(verbena_fabric SHARED stock_name.c ${sources})
+target_link_libraries(verbena_fabric PRIVATE verbena_model ${CMAKE_DL_LIBS}
+                      -Wl,--push-state,--no-as-needed verbena_stock_name -Wl,--pop-state)
+target_link_options(verbena_fabric PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
+# It defines open() and open64() and their kin, which these settings would rename or wrap.
+target_compile_options(verbena_fabric PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
+set_target_properties(verbena_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
+                      LIBRARY_OUTPUT_DIRECTORY ${output}
+                      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
+
+file(GLOB version_script CONFIGURE_DEPENDS verbs/libibverbs.map)
+if(version_script)
+  target_link_options(verbena_fabric PRIVATE -Wl,--version-script=${version_script})
+  set_target_properties(verbena_fabric PROPERTIES LINK_DEPENDS ${version_script})
+endif()
+
+list(GET IBVERBS_LINK_LIBRARIES 0 stock)
+file(MAKE_DIRECTORY ${output})
+file(CREATE_LINK ${stock}.1 ${output}/libibverbs-stock.so SYMBOLIC)
+
+install(TARGETS verbena_fabric DESTINATION ${folder})
+install(FILES ${output}/libibverbs-stock.so DESTINATION ${folder})
+
+# The presets, where the command looks for them in the build tree and in an installed one.
+file(GLOB presets CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/topologies/*.yaml)
+set(preset_folder ${CMAKE_INSTALL_DATADIR}/verbena/topologies)
+foreach(preset IN LISTS presets)
+  get_filename_component(name ${preset} NAME)
+  configure_file(${preset} ${PROJECT_BINARY_DIR}/${preset_folder}/${name} COPYONLY)
+endforeach()
+install(FILES ${presets} DESTINATION ${preset_folder})

@@ -1,0 +1,253 @@
+/* verbena run: run a command, or the ranks of a job, on the software fabric. */
+#include "cli.h"
+#include "model/faults.h"
+#include "model/files.h"
+#include "run/environment.h"
+#include "run/job.h"
+#include "run/lifecycle.h"
+#include "run/spec.h"
+#include "run/topologies.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+enum {
+    MAX_RANKS = 8192,
+    MAX_FAULTS = 64,
+    JOB_KEY_DIGITS = 32
+};
+
+static const char help[] =
+    "usage: verbena run [OPTION...] [--] COMMAND [ARGUMENT...]\n"
+    "\n"
+    "Run COMMAND on the software fabric, and return its status. With no option it joins\n"
+    "the fabric that it runs in, or else your default one: this machine, with device vb0.\n"
+    "\n"
+    "  --private          use a fabric of its own\n"
+    "  --name NAME        use the fabric called NAME, creating it if need be\n"
+    "  --topology T       a file, or a preset: ib, roce, iwarp, cluster, ...;\n"
+    "                     the fabric is private unless it is named\n"
+    "  --host HOST        run on this host of the topology (default: the first)\n"
+    "  -n N               start N ranks, dealt round the hosts, with VERBENA_RANK and\n"
+    "                     VERBENA_SIZE set; the first failure ends them all\n"
+    "  --native           use this machine's real devices instead\n"
+    "  --explain[=FILE]   say why calls are refused, packets dropped and requests failed\n"
+    "  --fault SPEC       start with a fault (see `verbena fault --help`); may be repeated\n"
+    "  --seed S           choose which packets random faults strike (default: 0)\n"
+    "\n"
+    "Its own failures are 125, 126 (cannot execute COMMAND) and 127 (cannot find it).\n";
+
+struct run {
+    const char *name, *topology, *host_name, *explain_file, *faults[MAX_FAULTS];
+    bool is_private, native, explain, seeded, wants_help;
+    unsigned fault_count;
+    uint64_t ranks, seed; /* no ranks without -n */
+    char **command;
+    const struct model_host *host; /* NULL to deal the ranks round the hosts */
+};
+
+static bool take_option(struct run *run, int option, char **argv)
+{
+    switch (option) {
+    case 'p':
+        return run->is_private = true;
+    case 'r':
+        return run->native = true;
+    case 'h':
+        return run->wants_help = true;
+    case 'N':
+        return fabric_check_name(run->name = optarg);
+    case 't':
+        run->topology = optarg;
+        return true;
+    case 'H':
+        run->host_name = optarg;
+        return true;
+    case 'n':
+        return cli_number("-n", optarg, 1, MAX_RANKS, &run->ranks);
+    case 'e':
+        run->explain_file = optarg;
+        return run->explain = true;
+    case 's':
+        return run->seeded = cli_number("--seed", optarg, 0, UINT64_MAX, &run->seed);
+    case 'f':
+        if (run->fault_count == MAX_FAULTS)
+            return !cli_usage("--fault can be given at most %d times", MAX_FAULTS);
+        run->faults[run->fault_count++] = optarg;
+        return true;
+    default:
+        return !cli_bad_option(option, argv);
+    }
+}
+
+static bool parse_options(struct run *run, int argc, char **argv)
+{
+    static const struct option options[] = {
+        {"private", no_argument, NULL, 'p'},        {"name", required_argument, NULL, 'N'},
+        {"topology", required_argument, NULL, 't'}, {"host", required_argument, NULL, 'H'},
+        {"native", no_argument, NULL, 'r'},         {"explain", optional_argument, NULL, 'e'},
+        {"fault", required_argument, NULL, 'f'},    {"seed", required_argument, NULL, 's'},
+        {"help", no_argument, NULL, 'h'},           {0}};
+    for (int option; (option = getopt_long(argc, argv, "+:hn:", options, NULL)) != -1;)
+        if (!take_option(run, option, argv))
+            return false;
+    run->command = argv + optind;
+
+    const char *mistake = NULL;
+    if (!*run->command && !run->wants_help)
+        mistake = "there is no command to run";
+    else if (run->is_private && run->name)
+        mistake = "a fabric is either --private or has a --name";
+    else if (run->native && (run->is_private || run->name || run->topology || run->host_name ||
+                             run->explain || run->fault_count || run->seeded))
+        mistake = "--native uses real devices, so of the other options only -n applies";
+    if (mistake)
+        cli_usage("%s", mistake);
+    return !mistake;
+}
+
+static bool same_topology(const struct model_topology *a, const struct model_topology *b)
+{
+    if (a->hosts[0].is_machine && b->hosts[0].is_machine)
+        return a->ports[0].link == b->ports[0].link;
+    /* Both were built field by field in zeroed memory, so their padding is equal too. */
+    return memcmp((const void *)a, (const void *)b, sizeof *a) == 0;
+}
+
+static bool enter_from(const struct run *run, struct fabric *fabric, struct model_state *initial)
+{
+    const char *name = run->name;
+    if (!name && !run->is_private && !run->topology && !run->ranks && !run->native)
+        name = FABRIC_DEFAULT_NAME;
+    /* Real devices need no topology, only a directory that goes with the job. */
+    if (!run->native && !topology_by_name(&initial->topology, run->topology ? run->topology : "ib"))
+        return false;
+    if (!fabric_enter(fabric, name, initial))
+        return false;
+    if (!run->topology || same_topology(&initial->topology, model_topology()))
+        return true;
+    cli_fail("the fabric %s is running with another topology; leave out --topology to join it, or "
+             "choose another --name",
+             name);
+    fabric_leave(fabric);
+    return false;
+}
+
+static bool enter_fabric(const struct run *run, struct fabric *fabric)
+{
+    const char *enclosing = getenv(MODEL_ENV_FABRIC);
+    if (enclosing && *enclosing && !run->name && !run->is_private && !run->topology && !run->native)
+        return fabric_enter_running(fabric, NULL);
+    struct model_state *initial =
+        mmap(NULL, sizeof *initial, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (initial == MAP_FAILED)
+        return !cli_fail("out of memory");
+    bool ok = enter_from(run, fabric, initial);
+    munmap(initial, sizeof *initial);
+    return ok;
+}
+
+static bool choose_host(struct run *run)
+{
+    const struct model_host *first = model_host_at(0);
+    if (!run->host_name) {
+        run->host = run->ranks ? NULL : model_my_host() ? model_my_host() : first;
+        return true;
+    }
+    run->host = model_find_host(model_topology(), run->host_name);
+    if (!run->host && first->is_machine && strcmp(run->host_name, "localhost") == 0)
+        run->host = first;
+    if (run->host)
+        return true;
+    char names[256] = "";
+    for (unsigned i = 0; i < model_topology()->host_count; i++)
+        snprintf(names + strlen(names), sizeof names - strlen(names), " %s",
+                 model_host_at(i)->name);
+    cli_fail("the fabric has no host '%s'; it has%s", run->host_name, names);
+    return false;
+}
+
+/* All or none, since the fabric may be shared. */
+static bool inject_faults(const struct run *run)
+{
+    static struct spec specs[MAX_FAULTS];
+    for (unsigned i = 0; i < run->fault_count; i++)
+        if (!spec_parse(model_topology(), run->host ? run->host : model_host_at(0), run->faults[i],
+                        &specs[i]))
+            return !cli_fail("--fault: %s", specs[i].error);
+    if (run->seeded)
+        model_state->seed = run->seed;
+    for (unsigned i = 0; i < run->fault_count; i++)
+        spec_apply(&specs[i]);
+    return true;
+}
+
+static bool prepare_fabric(struct run *run)
+{
+    return choose_host(run) && environment_preload_fabric(model_directory()) &&
+           (!run->explain || environment_explain(run->explain_file)) && inject_faults(run);
+}
+
+static bool set_number(const char *name, uint64_t value)
+{
+    char text[24];
+    snprintf(text, sizeof text, "%llu", (unsigned long long)value);
+    return environment_set(name, text);
+}
+
+static bool prepare_rank(unsigned rank, void *context)
+{
+    const struct run *run = context;
+    if (run->ranks && !set_number("VERBENA_RANK", rank))
+        return false;
+    return run->native ||
+           environment_enter_host(run->host ? run->host
+                                            : model_host_at(rank % model_topology()->host_count));
+}
+
+/* Peers look for the dead only now and then, so tell them. */
+static void note_deaths(void)
+{
+    model_sweep();
+    model_announce();
+}
+
+static int run_job(struct run *run)
+{
+    struct job job = {run->command, run->ranks ? run->ranks : 1, prepare_rank, note_deaths, run};
+    char rendezvous[PATH_MAX], key[JOB_KEY_DIGITS + 1];
+    if (!run->ranks)
+        return job_run(&job);
+
+    model_file_path(0, "job.XXXXXX", rendezvous);
+    if (!mkdtemp(rendezvous)) {
+        cli_fail("cannot make %s: %s", rendezvous, strerror(errno));
+        return RUN_FAILED;
+    }
+    bool ready = random_hex(key, JOB_KEY_DIGITS) && environment_set("VERBENA_JOB_KEY", key) &&
+                 environment_set("VERBENA_RENDEZVOUS", rendezvous) &&
+                 set_number("VERBENA_SIZE", run->ranks);
+    int status = ready ? job_run(&job) : RUN_FAILED;
+    model_remove_tree(rendezvous);
+    return status;
+}
+
+int run_main(int argc, char **argv)
+{
+    struct run run = {0};
+    struct fabric fabric;
+    if (!parse_options(&run, argc, argv))
+        return RUN_FAILED;
+    if (run.wants_help) {
+        fputs(help, stdout);
+        return CLI_OK;
+    }
+    if (!enter_fabric(&run, &fabric))
+        return RUN_FAILED;
+    int status = run.native || prepare_fabric(&run) ? run_job(&run) : RUN_FAILED;
+    fabric_leave(&fabric);
+    return status;
+}

@@ -1,0 +1,356 @@
+#include "run/lifecycle.h"
+
+#include "cli.h"
+#include "model/files.h"
+#include "run/words.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define ENV_ROOT "VERBENA_TMPDIR"
+
+enum {
+    MAX_NAME_LENGTH = 64,
+    MAX_ATTEMPTS = 100,  /* each lost to a rival that created or removed the fabric meanwhile */
+    LOCK_FD_FLOOR = 200, /* above the numbers that shell scripts pick */
+    ALIAS_BLOCKS = 1023, /* of MODEL_ALIAS_COUNT addresses, in 127.128.0.0/9 */
+};
+
+bool random_hex(char *text, size_t digits)
+{
+    if (getentropy(text, digits)) {
+        cli_fail("cannot get random bytes: %s", strerror(errno));
+        return false;
+    }
+    for (size_t i = 0; i < digits; i++)
+        text[i] = "0123456789abcdef"[text[i] & 15];
+    text[digits] = '\0';
+    return true;
+}
+
+bool fabric_check_name(const char *name)
+{
+    if (words_is_name(name, MAX_NAME_LENGTH))
+        return true;
+    cli_usage(
+        "--name takes up to %d letters, digits, '.', '-' or '_', starting with a letter or digit",
+        MAX_NAME_LENGTH);
+    return false;
+}
+
+/* Under `unshare -r` everybody is user 0, so name directories after the user outside. */
+static unsigned long outer_user(void)
+{
+    unsigned long user = geteuid();
+    char line[128];
+    FILE *map = fopen("/proc/self/uid_map", "re");
+    while (map && fgets(line, sizeof line, map)) {
+        char *next = line;
+        unsigned long inside = strtoul(next, &next, 10);
+        unsigned long outside = strtoul(next, &next, 10);
+        if (user >= inside && user - inside < strtoul(next, &next, 10)) {
+            user += outside - inside;
+            break;
+        }
+    }
+    if (map)
+        fclose(map);
+    return user;
+}
+
+/* Fabrics are ROOT/verbena-USER-NAME, or ROOT/verbena-USER.RANDOM. */
+static struct {
+    char root[PATH_MAX], stem[32];
+} home;
+
+static bool find_home(void)
+{
+    const char *root = getenv(ENV_ROOT);
+    if (!root || !*root)
+        root = access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : "/tmp";
+    snprintf(home.stem, sizeof home.stem, "verbena-%lu", outer_user());
+    if (realpath(root, home.root) && strlen(home.root) < PATH_MAX / 4)
+        return true;
+    cli_fail("cannot keep fabrics in %s; set " ENV_ROOT " to a directory with a short path", root);
+    return false;
+}
+
+static void home_path(char separator, const char *name, char path[PATH_MAX / 2])
+{
+    snprintf(path, PATH_MAX / 2, "%.1024s/%s%c%.255s", home.root, home.stem, separator, name);
+}
+
+static void state_path(const char *directory, char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%.3000s/" MODEL_STATE_FILE, directory);
+}
+
+/* Open and lock the state file. ENOENT if it is absent or was removed during the wait. */
+static int lock_state(const char *directory, int flags, int operation, int *fd)
+{
+    char path[PATH_MAX];
+    struct stat status;
+    if (lstat(directory, &status))
+        return errno;
+    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
+        return EPERM;
+    state_path(directory, path);
+    *fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC | flags, 0600);
+    if (*fd < 0)
+        return errno;
+    int error = flock(*fd, operation) || fstat(*fd, &status) ? errno : 0;
+    if (!error && (status.st_nlink == 0 || status.st_uid != geteuid()))
+        error = status.st_nlink ? EPERM : ENOENT;
+    if (error)
+        close(*fd);
+    return error;
+}
+
+/*
+ * Remove the fabric if it has no users, and return whether it is gone. The state file goes last:
+ * while it exists, newcomers wait on it; after that the directory is empty, and theirs may replace
+ * it.
+ */
+static bool collect(const char *directory, int patience)
+{
+    char path[PATH_MAX];
+    int fd = -1, error = lock_state(directory, 0, LOCK_EX | patience, &fd);
+    if (!error) {
+        model_empty_directory(directory, MODEL_STATE_FILE);
+        state_path(directory, path);
+        unlink(path);
+    }
+    if (!error || error == ENOENT)
+        rmdir(directory);
+    if (!error)
+        close(fd);
+    return !error || error == ENOENT;
+}
+
+static void collect_abandoned(void)
+{
+    size_t length = strlen(home.stem);
+    DIR *root = opendir(home.root);
+    for (const struct dirent *entry; root && (entry = readdir(root));) {
+        char path[PATH_MAX / 2];
+        const char *rest = entry->d_name + length;
+        if (strncmp(entry->d_name, home.stem, length) != 0 || (*rest != '-' && *rest != '.'))
+            continue;
+        home_path(*rest, rest + 1, path);
+        collect(path, LOCK_NB);
+    }
+    if (root)
+        closedir(root);
+}
+
+/*
+ * Claim a block of loopback addresses for virtual hosts, for as long as the returned socket is
+ * open. An abstract name has the same scope as loopback: one network namespace, all users.
+ */
+static int claim_aliases(struct model_state *initial)
+{
+    int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    for (unsigned i = 0; fd >= 0 && i < ALIAS_BLOCKS; i++) {
+        /* Start anywhere: connections of a fabric that has just ended still occupy its ports. */
+        unsigned block = (getpid() + i) % ALIAS_BLOCKS;
+        struct sockaddr_un name = {.sun_family = AF_UNIX};
+        snprintf(name.sun_path + 1, sizeof name.sun_path - 1, "verbena-aliases-%u", block);
+        initial->alias_base = 0x7f800000 + block * MODEL_ALIAS_COUNT;
+        if (bind(fd, (struct sockaddr *)&name, sizeof name) == 0)
+            return fd;
+    }
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static void close_from(int first)
+{
+    if (close_range(first, ~0U, 0))
+        for (int fd = first, end = sysconf(_SC_OPEN_MAX); fd < end; fd++)
+            close(fd);
+}
+
+/* It starts before anything exists, and learns from the end of @ready that the creator is done. */
+static _Noreturn void be_janitor(int ready, int aliases, const char *draft, const char *final)
+{
+    sigset_t all;
+    char byte;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, NULL);
+    setsid();
+    prctl(PR_SET_NAME, "verbena-janitor");
+    /* Keep nobody's pipe or directory busy. */
+    aliases = fcntl(aliases < 0 ? ready : aliases, F_DUPFD, STDERR_FILENO);
+    dup2(ready, STDIN_FILENO);
+    dup2(aliases, STDOUT_FILENO);
+    close_from(STDERR_FILENO);
+    if (chdir("/") || read(STDIN_FILENO, &byte, 1) < 0)
+        _exit(1);
+    collect(draft, 0);
+    collect(final, 0);
+    _exit(0);
+}
+
+static void dismiss_janitor(struct fabric *fabric)
+{
+    if (fabric->janitor > 0 && waitpid(fabric->janitor, NULL, WNOHANG) == 0) {
+        kill(fabric->janitor, SIGKILL);
+        waitpid(fabric->janitor, NULL, 0);
+    }
+    fabric->janitor = 0;
+}
+
+/* Write the pages that are in use; the rest of the file stays a hole. */
+static int write_state(int fd, const struct model_state *initial)
+{
+    static const char zeros[4096];
+    const char *bytes = (const char *)initial;
+    if (ftruncate(fd, sizeof *initial))
+        return errno;
+    for (size_t at = 0; at < offsetof(struct model_state, processes); at += sizeof zeros) {
+        bool unused = at > offsetof(struct model_state, topology) &&
+                      memcmp(bytes + at, zeros, sizeof zeros) == 0;
+        errno = ENOSPC;
+        if (!unused && pwrite(fd, bytes + at, sizeof zeros, at) != sizeof zeros)
+            return errno;
+    }
+    return 0;
+}
+
+static int build(struct fabric *fabric, const char *draft, const struct model_state *initial)
+{
+    mode_t mask = umask(077);
+    int error = mkdir(draft, 0700) ? errno : lock_state(draft, O_CREAT, LOCK_SH, &fabric->lock);
+    umask(mask);
+    if (error)
+        return error;
+    error = write_state(fabric->lock, initial);
+    if (!error && rename(draft, fabric->path))
+        error = errno == ENOTEMPTY || errno == EEXIST ? ENOENT : errno;
+    if (error)
+        close(fabric->lock);
+    return error;
+}
+
+/* ENOENT means that a rival got in the way, and another try is in order. */
+static int create(struct fabric *fabric, bool named, struct model_state *initial)
+{
+    char token[17], draft[sizeof fabric->path];
+    int ready[2], aliases = -1;
+    if (!random_hex(token, sizeof token - 1) || pipe2(ready, O_CLOEXEC))
+        return errno;
+    home_path('.', token, draft);
+    if (!named)
+        memcpy(fabric->path, draft, sizeof draft);
+    initial->format = MODEL_FORMAT;
+    initial->launcher_pid = named ? 0 : getpid();
+
+    bool needs_aliases = initial->topology.host_count && !initial->topology.hosts[0].is_machine;
+    int error = needs_aliases && (aliases = claim_aliases(initial)) < 0 ? EADDRINUSE : 0;
+    if (!error && (fabric->janitor = fork()) == 0)
+        be_janitor(ready[0], aliases, draft, fabric->path);
+    if (!error)
+        error = fabric->janitor < 0 ? errno : build(fabric, draft, initial);
+    if (error) {
+        collect(draft, 0);
+        dismiss_janitor(fabric);
+    }
+    if (aliases >= 0)
+        close(aliases);
+    close(ready[0]);
+    close(ready[1]);
+    return error;
+}
+
+static bool settle(struct fabric *fabric, int error)
+{
+    if (!error) {
+        int moved = fcntl(fabric->lock, F_DUPFD, LOCK_FD_FLOOR);
+        if (moved >= 0) {
+            close(fabric->lock);
+            fabric->lock = moved;
+        }
+        fcntl(fabric->lock, F_SETFD, 0);
+        if (!(error = model_attach_directory(fabric->path)))
+            return true;
+        fabric_leave(fabric);
+    }
+    if (error == EPERM)
+        cli_fail("%s is not a directory that only you can use, so it is left alone; remove it, "
+                 "choose another --name, or set " ENV_ROOT,
+                 fabric->path);
+    else if (error == EPROTO)
+        cli_fail("another version of Verbena made the fabric in %s; end its programs, or choose "
+                 "another --name",
+                 fabric->path);
+    else
+        cli_fail("cannot set up the fabric in %s: %s; " ENV_ROOT " chooses another place",
+                 fabric->path, strerror(error));
+    return false;
+}
+
+bool fabric_enter(struct fabric *fabric, const char *name, struct model_state *initial)
+{
+    int error = ENOENT;
+    *fabric = (struct fabric){.lock = -1};
+    if (!find_home())
+        return false;
+    collect_abandoned();
+    home_path('-', name ? name : "", fabric->path);
+    for (int attempt = 0; error == ENOENT && attempt < MAX_ATTEMPTS; attempt++)
+        if (!name || (error = lock_state(fabric->path, 0, LOCK_SH, &fabric->lock)) == ENOENT)
+            error = create(fabric, name, initial);
+    return settle(fabric, error);
+}
+
+bool fabric_enter_running(struct fabric *fabric, const char *name)
+{
+    const char *enclosing = getenv(MODEL_ENV_FABRIC);
+    *fabric = (struct fabric){.lock = -1};
+    if (!name && enclosing && *enclosing) {
+        snprintf(fabric->path, sizeof fabric->path, "%s", enclosing);
+    } else if (find_home()) {
+        home_path('-', name ? name : FABRIC_DEFAULT_NAME, fabric->path);
+        collect(fabric->path, LOCK_NB);
+    } else {
+        return false;
+    }
+    int error = lock_state(fabric->path, 0, LOCK_SH, &fabric->lock);
+    if (error != ENOENT)
+        return settle(fabric, error);
+    cli_fail("no fabric is running in %s; one lasts only while a `verbena run` does", fabric->path);
+    return false;
+}
+
+void fabric_leave(struct fabric *fabric)
+{
+    struct stat mine;
+    char path[PATH_MAX];
+    int fd = -1;
+    state_path(fabric->path, path);
+    int witness = open(path, O_PATH | O_CLOEXEC);
+    model_detach();
+    close(fabric->lock);
+    /* The janitor may have been quicker: wait for it to finish. */
+    if (!collect(fabric->path, LOCK_NB) && lock_state(fabric->path, 0, LOCK_SH, &fd) == 0)
+        close(fd);
+    if (witness < 0)
+        return;
+    if (fstat(witness, &mine) == 0 && mine.st_nlink == 0) {
+        rmdir(fabric->path);
+        dismiss_janitor(fabric);
+    }
+    close(witness);
+}

@@ -1,0 +1,44 @@
+/*
+ * The life of a fabric's directory.
+ *
+ * Whoever uses a fabric holds a shared lock on its state file: `verbena run`, every descendant
+ * that inherits its descriptor, and every process that maps the file. Only the holder of the
+ * exclusive lock removes it. That is the last `verbena run` to leave or, if that was killed or
+ * outlived, the janitor: a process that the creator starts, which sleeps on the lock. Should even
+ * the janitor be killed, the user's next `verbena run` finds the lock free and clears up.
+ *
+ * A named fabric is built under a random name and renamed, so nobody sees half of one.
+ */
+#ifndef CLI_RUN_LIFECYCLE_H
+#define CLI_RUN_LIFECYCLE_H
+
+#include "model/state.h"
+
+#include <limits.h>
+#include <sys/types.h>
+
+#define FABRIC_DEFAULT_NAME "default"
+
+struct fabric {
+    char path[PATH_MAX / 2];
+    int lock;      /* inherited across exec */
+    pid_t janitor; /* 0 unless this process created the fabric */
+};
+
+/* On failure, these print why and return false. */
+
+bool fabric_check_name(const char *name);
+
+/* Join the fabric called @name or create it from @initial. With no name, create a private one. */
+bool fabric_enter(struct fabric *fabric, const char *name, struct model_state *initial);
+
+/* Join a running fabric: the one called @name, or else the enclosing one, or else the default. */
+bool fabric_enter_running(struct fabric *fabric, const char *name);
+
+/* Leave, and remove the fabric if nobody else is in it. */
+void fabric_leave(struct fabric *fabric);
+
+/* Fill @text with @digits random hexadecimal digits and a NUL. */
+bool random_hex(char *text, size_t digits);
+
+#endif

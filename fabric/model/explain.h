@@ -1,0 +1,22 @@
+/* `verbena run --explain`: saying in words what a card would report as a number, or not at all. */
+#ifndef FABRIC_MODEL_EXPLAIN_H
+#define FABRIC_MODEL_EXPLAIN_H
+
+#include <stdbool.h>
+
+/* Whether anybody listens; test it before costly wording. */
+bool model_explaining(void);
+
+/*
+ * Write one line, "verbena: [HOST PROGRAM PID] TEXT", in a single write and keeping errno.
+ * Start the text with the call or event: "ibv_modify_qp: QP 0x12 ...". It needs no fabric.
+ */
+void model_explain(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+/* Explain, set errno to @error and return @error. The line ends with the error's name. */
+int model_refuse(int error, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
+
+/* Write to standard error whether asked or not: for when the fabric itself cannot work. */
+void model_complain(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
+
+#endif

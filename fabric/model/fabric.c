@@ -1,0 +1,147 @@
+/* Finding and mapping the fabric. */
+#include "model/fabric.h"
+
+#include "model/explain.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct model_state *model_state;
+
+static char directory[PATH_MAX / 2]; /* leaves room for the names inside */
+static char host_name[MODEL_NAME_SIZE];
+static const struct model_host *my_host;
+static int attach_error;
+
+static void read_environment(void)
+{
+    const char *fabric = secure_getenv(MODEL_ENV_FABRIC), *host = secure_getenv(MODEL_ENV_HOST);
+    if (!fabric)
+        return;
+    snprintf(directory, sizeof directory, "%s", fabric);
+    snprintf(host_name, sizeof host_name, "%s", host ? host : "");
+}
+
+/* At load, since a program may clear its environment; and on demand, for earlier constructors. */
+__attribute__((constructor)) static void remember_environment(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, read_environment);
+}
+
+const char *model_virtual_host_name(void)
+{
+    remember_environment();
+    return host_name[0] ? host_name : NULL;
+}
+
+/* The mapping keeps the open file, and with it the shared lock that keeps the fabric. */
+static int map_state(int fd)
+{
+    struct stat status;
+    while (flock(fd, LOCK_SH))
+        if (errno != EINTR)
+            return errno;
+    if (fstat(fd, &status))
+        return errno;
+    if (status.st_nlink == 0)
+        return ENOENT;
+    if (status.st_uid != geteuid())
+        return EACCES;
+    if (status.st_size != sizeof *model_state)
+        return EPROTO;
+    struct model_state *state =
+        mmap(NULL, sizeof *state, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (state == MAP_FAILED)
+        return errno;
+    if (state->format != MODEL_FORMAT) {
+        munmap(state, sizeof *state);
+        return EPROTO;
+    }
+    model_state = state;
+    return 0;
+}
+
+static int open_state(void)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/" MODEL_STATE_FILE, directory);
+    int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    if (fd < 0)
+        return errno;
+    int error = map_state(fd);
+    close(fd);
+    if (!error)
+        my_host = host_name[0] ? model_find_host(model_topology(), host_name) : model_host_at(0);
+    return error;
+}
+
+static void attach(void)
+{
+    int saved = errno;
+    remember_environment();
+    if (!directory[0]) {
+        attach_error = ENODEV;
+        model_complain("this is the software fabric's libibverbs, but " MODEL_ENV_FABRIC
+                       " is not set; start the program with `verbena run`");
+    } else if ((attach_error = open_state())) {
+        model_complain("cannot join the fabric in %s: %s", directory,
+                       attach_error == EPROTO ? "another version of Verbena made it"
+                                              : strerror(attach_error));
+    } else if (!my_host) {
+        attach_error = ENODEV;
+        model_complain("the fabric has no host named %s", host_name);
+    }
+    errno = saved;
+}
+
+int model_attach(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, attach);
+    return attach_error;
+}
+
+int model_attach_directory(const char *path)
+{
+    remember_environment();
+    if (strlen(path) >= sizeof directory)
+        return ENAMETOOLONG;
+    if (strcmp(path, directory) != 0)
+        host_name[0] = '\0';
+    snprintf(directory, sizeof directory, "%s", path);
+    return open_state();
+}
+
+void model_detach(void)
+{
+    if (model_state)
+        munmap(model_state, sizeof *model_state);
+    model_state = NULL;
+}
+
+const char *model_directory(void)
+{
+    return directory;
+}
+
+const struct model_host *model_my_host(void)
+{
+    return my_host;
+}
+
+struct model_port_text model_port_format(const struct model_port *port)
+{
+    struct model_port_text out;
+    snprintf(out.text, sizeof out.text, "%s/%s:%u", model_host_at(port->host)->name,
+             model_device_at(port->device)->name, port->number);
+    return out;
+}

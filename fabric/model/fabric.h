@@ -1,0 +1,82 @@
+/* This process's view of the fabric that `verbena run` put it in. */
+#ifndef FABRIC_MODEL_FABRIC_H
+#define FABRIC_MODEL_FABRIC_H
+
+#include "model/state.h"
+
+/* The environment that `verbena run` gives its programs. */
+#define MODEL_ENV_FABRIC "VERBENA_FABRIC"   /* the fabric's directory */
+#define MODEL_ENV_HOST "VERBENA_HOST"       /* the virtual host's name; unset on the default host */
+#define MODEL_ENV_EXPLAIN "VERBENA_EXPLAIN" /* an absolute path, or "-" for standard error */
+
+/* Marks what the preloaded library exports. */
+#define MODEL_EXPORT __attribute__((visibility("default")))
+
+/*
+ * Map the fabric, which then lasts as long as this process. It is enough for looking; owning
+ * anything takes model_join(). Thread-safe, and cheap after the first call.
+ *
+ * Returns 0 or an errno value, having told the user why.
+ */
+int model_attach(void);
+
+/* Map the fabric in @directory instead, for the command. Returns 0 or an errno value, silently. */
+int model_attach_directory(const char *directory);
+
+/* Unmap it, so that this process no longer keeps it. Only for a process that never joined. */
+void model_detach(void);
+
+/* The name of the virtual host that this process runs on, or NULL. It needs no model_attach(). */
+const char *model_virtual_host_name(void);
+
+/* Everything below, and in the other headers, needs a successful model_attach(). */
+
+static inline const struct model_topology *model_topology(void)
+{
+    return &model_state->topology;
+}
+
+const char *model_directory(void);
+
+/* The host that this process runs on. */
+const struct model_host *model_my_host(void);
+
+static inline const struct model_host *model_host_at(unsigned index)
+{
+    return &model_topology()->hosts[index];
+}
+
+static inline const struct model_device *model_device_at(unsigned index)
+{
+    return &model_topology()->devices[index];
+}
+
+static inline const struct model_port *model_port_at(unsigned index)
+{
+    return &model_topology()->ports[index];
+}
+
+/* A card's port by its number, or NULL. */
+static inline const struct model_port *model_device_port(const struct model_device *device,
+                                                         unsigned number)
+{
+    if (number < 1 || number > device->ports.count)
+        return NULL;
+    return model_port_at(device->ports.first + number - 1);
+}
+
+/* The N of the card's /dev/infiniband/uverbsN; also its ibv_get_device_index(). */
+static inline unsigned model_device_number(const struct model_device *device)
+{
+    return device->index - model_host_at(device->host)->devices.first;
+}
+
+struct model_port_text {
+    char text[2 * MODEL_NAME_SIZE + 8];
+};
+
+/* "HOST/DEVICE:PORT", for printf(); lasts until the end of the full expression. */
+#define MODEL_PORT_TEXT(port) (model_port_format(port).text)
+struct model_port_text model_port_format(const struct model_port *port);
+
+#endif

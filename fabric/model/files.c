@@ -1,0 +1,107 @@
+#include "model/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
+void model_file_path(model_id owner, const char *name, char path[PATH_MAX])
+{
+    if (owner)
+        snprintf(path, PATH_MAX, "%s/process.%x/%s", model_directory(), owner, name);
+    else
+        snprintf(path, PATH_MAX, "%s/%s", model_directory(), name);
+}
+
+int model_file_open(model_id owner, const char *name, int flags)
+{
+    char path[PATH_MAX];
+    model_file_path(owner, name, path);
+    return open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
+}
+
+static void *map_open_file(int fd, size_t size, bool create)
+{
+    struct stat status;
+    if (fstat(fd, &status))
+        return NULL;
+    if ((size_t)status.st_size < size) {
+        errno = ENOENT;
+        if (!create || ftruncate(fd, size))
+            return NULL;
+    }
+    void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    madvise(start, size, MADV_DONTDUMP); /* a core dump would fill every hole */
+    return start;
+}
+
+void *model_file_map(model_id owner, const char *name, size_t size, bool create)
+{
+    int fd = model_file_open(owner, name, O_RDWR | (create ? O_CREAT : 0));
+    if (fd < 0)
+        return NULL;
+    void *start = map_open_file(fd, size, create);
+    int error = errno;
+    close(fd);
+    errno = error;
+    return start;
+}
+
+void model_file_remove(model_id owner, const char *name)
+{
+    char path[PATH_MAX];
+    model_file_path(owner, name, path);
+    unlink(path);
+}
+
+int model_reserve(void *start, size_t size)
+{
+    size_t slack = (uintptr_t)start % getpagesize();
+    /* Before Linux 5.14 there is no way to ask, and the answer is EINVAL. */
+    if (madvise((char *)start - slack, size + slack, MADV_POPULATE_WRITE) == 0 ||
+        (errno != EFAULT && errno != ENOMEM))
+        return 0;
+    return errno = ENOMEM;
+}
+
+static void empty_directory(int parent, const char *name, const char *spared)
+{
+    int fd = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+    if (!directory) {
+        if (fd >= 0)
+            close(fd);
+        return;
+    }
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        const char *child = entry->d_name;
+        if (!strcmp(child, ".") || !strcmp(child, "..") || !strcmp(child, spared))
+            continue;
+        if (unlinkat(fd, child, 0) && errno == EISDIR) {
+            empty_directory(fd, child, "");
+            unlinkat(fd, child, AT_REMOVEDIR);
+        }
+    }
+    closedir(directory);
+}
+
+void model_empty_directory(const char *path, const char *spared)
+{
+    empty_directory(AT_FDCWD, path, spared);
+}
+
+void model_remove_tree(const char *path)
+{
+    model_empty_directory(path, "");
+    rmdir(path);
+}

@@ -1,0 +1,43 @@
+/*
+ * Files in the fabric's directory.
+ *
+ * A file belongs to a member, and is removed some time after its death, or with @owner 0 to the
+ * fabric. Mappings outlive the name. Failures set errno.
+ */
+#ifndef FABRIC_MODEL_FILES_H
+#define FABRIC_MODEL_FILES_H
+
+#include "model/process.h"
+
+#include <limits.h>
+#include <stddef.h>
+
+/* The file's absolute path. */
+void model_file_path(model_id owner, const char *name, char path[PATH_MAX]);
+
+/* open() with O_CLOEXEC and mode 0600. */
+int model_file_open(model_id owner, const char *name, int flags);
+
+/*
+ * Map the first @size bytes, shared and writable, or return NULL. No descriptor stays open.
+ *
+ * With @create, a missing file is made, sparse and zeroed; several processes may race to do so if
+ * they give the same size. Without, a missing or shorter file is ENOENT.
+ */
+void *model_file_map(model_id owner, const char *name, size_t size, bool create);
+
+void model_file_remove(model_id owner, const char *name);
+
+/*
+ * Give part of a mapping its pages now. Touching a hole, even to read, is SIGBUS when the file
+ * system is full; this returns ENOMEM instead, or 0.
+ */
+int model_reserve(void *start, size_t size);
+
+/* Remove a directory and all below it, following no links. */
+void model_remove_tree(const char *path);
+
+/* The same, but leave the directory itself and its entry @spared. */
+void model_empty_directory(const char *path, const char *spared);
+
+#endif

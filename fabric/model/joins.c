@@ -1,0 +1,49 @@
+#include "model/joins.h"
+
+#include "model/files.h"
+#include "model/hash.h"
+
+/* An entry is one word: the member above, and a hash of the port and group below. */
+static uint32_t key_of(const struct model_port *port, const union ibv_gid *group)
+{
+    return (uint32_t)model_hash(port->index, group->raw, sizeof group->raw);
+}
+
+uint16_t model_group_lid(const union ibv_gid *group)
+{
+    return 0xc000 + model_hash(0, group->raw, sizeof group->raw) % 0x3fff;
+}
+
+int model_group_join(const struct model_port *port, const union ibv_gid *group)
+{
+    uint64_t mine = (uint64_t)model_self << 32 | key_of(port, group);
+    for (uint32_t ticket = 0; ticket < MODEL_MAX_JOINS; ticket++) {
+        _Atomic uint64_t *entry = &model_state->joins[ticket];
+        uint32_t count = ticket;
+        if (atomic_load(&model_state->join_count) == ticket) {
+            if (model_reserve(entry, sizeof *entry))
+                return -1;
+            atomic_compare_exchange_strong(&model_state->join_count, &count, ticket + 1);
+        }
+        uint64_t found = atomic_load(entry);
+        if (!model_alive(found >> 32) && atomic_compare_exchange_strong(entry, &found, mine))
+            return ticket;
+    }
+    return -1;
+}
+
+void model_group_leave(int ticket)
+{
+    atomic_store(&model_state->joins[ticket], 0);
+}
+
+bool model_group_is_joined(const struct model_port *port, const union ibv_gid *group)
+{
+    uint32_t key = key_of(port, group);
+    for (uint32_t i = 0, count = atomic_load(&model_state->join_count); i < count; i++) {
+        uint64_t entry = atomic_load(&model_state->joins[i]);
+        if ((uint32_t)entry == key && model_alive(entry >> 32))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,219 @@
+#include "model/process.h"
+
+#include "model/explain.h"
+#include "model/faults.h"
+#include "model/files.h"
+
+#include <errno.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    MAX_WATCHERS = 8
+};
+
+model_id model_self;
+
+static pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;
+static _Atomic(void (*)(void)) watchers[MAX_WATCHERS];
+
+/* Between model_join() and the thread that it starts; guarded by join_lock. */
+static struct {
+    sem_t done;
+    model_id id;
+    int error;
+} claim;
+
+static struct model_process *process_of(model_id id)
+{
+    return &model_state->processes[model_slot(id)];
+}
+
+static model_id successor(model_id id)
+{
+    id += MODEL_MAX_PROCESSES;
+    return id < MODEL_MAX_PROCESSES ? id + MODEL_MAX_PROCESSES : id;
+}
+
+static unsigned slots_in_use(void)
+{
+    return atomic_load(&model_state->process_count);
+}
+
+/* The id changes before the mutex does, so that the slot's last user never seems to live again. */
+static model_id take_dead_slot(struct model_process *process)
+{
+    model_id id = atomic_load(&process->id);
+    if (!id || model_slot_is_held(process) ||
+        !atomic_compare_exchange_strong(&process->id, &id, successor(id)))
+        return 0;
+    int result = pthread_mutex_trylock(&process->life);
+    if (result == EOWNERDEAD)
+        result = pthread_mutex_consistent(&process->life);
+    /* A rival may yet exchange the id that it read; this one is beyond its reach. */
+    return result ? 0 : successor(successor(atomic_load(&process->id)));
+}
+
+static model_id take_fresh_slot(void)
+{
+    uint32_t slot = slots_in_use();
+    do {
+        if (slot == MODEL_MAX_PROCESSES ||
+            model_reserve(&model_state->processes[slot], sizeof(struct model_process)))
+            return 0;
+    } while (!atomic_compare_exchange_weak(&model_state->process_count, &slot, slot + 1));
+
+    pthread_mutexattr_t attributes;
+    pthread_mutex_t *life = &model_state->processes[slot].life;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    int error = pthread_mutex_init(life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    return error || pthread_mutex_trylock(life) ? 0 : successor(slot);
+}
+
+static void remove_files(model_id id)
+{
+    char path[PATH_MAX];
+    model_file_path(id, "", path);
+    model_remove_tree(path);
+}
+
+void model_sweep(void)
+{
+    for (unsigned slot = 0, count = slots_in_use(); slot < count; slot++) {
+        struct model_process *process = &model_state->processes[slot];
+        model_id owner = atomic_load(&process->files_of);
+        if (owner && !model_alive(owner)) {
+            remove_files(owner);
+            atomic_compare_exchange_strong(&process->files_of, &owner, 0);
+        }
+    }
+}
+
+static uint64_t my_pid_namespace(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
+}
+
+static int claim_slot(model_id *out)
+{
+    model_id id = 0;
+    for (unsigned slot = 0; !id && slot < slots_in_use(); slot++)
+        id = take_dead_slot(&model_state->processes[slot]);
+    if (!id && !(id = take_fresh_slot()))
+        return ENOMEM;
+
+    struct model_process *process = process_of(id);
+    atomic_store(&process->pid, getpid());
+    atomic_store(&process->pid_namespace, my_pid_namespace());
+    atomic_store(&process->id, id);
+    model_id previous = atomic_exchange(&process->files_of, id);
+    if (previous)
+        remove_files(previous);
+
+    char path[PATH_MAX];
+    model_file_path(id, "", path);
+    if (mkdir(path, 0700) && errno != EEXIST)
+        return errno;
+    *out = id;
+    return 0;
+}
+
+static void *stand_for_process(void *unused)
+{
+    uint32_t seen = model_changes();
+    int error = claim.error = claim_slot(&claim.id);
+    sem_post(&claim.done);
+    if (error)
+        return unused;
+    for (;;) {
+        syscall(SYS_futex, &model_state->faults.changes, FUTEX_WAIT, seen, NULL, NULL, 0);
+        if (seen == model_changes())
+            continue;
+        seen = model_changes();
+        for (unsigned i = 0; i < MAX_WATCHERS && watchers[i]; i++)
+            watchers[i]();
+    }
+}
+
+static void forget_in_child(void)
+{
+    model_self = 0;
+    pthread_mutex_init(&join_lock, NULL);
+}
+
+static int become_member(void)
+{
+    static bool handles_fork;
+    if (!handles_fork)
+        handles_fork = pthread_atfork(NULL, NULL, forget_in_child) == 0;
+    model_sweep();
+    sem_init(&claim.done, 0, 0);
+    int error = model_start_thread(stand_for_process, NULL, "verbena-member");
+    while (!error && sem_wait(&claim.done))
+        continue;
+    if (error || (error = claim.error))
+        return model_refuse(error, "cannot join the fabric in %s: out of threads, space or slots",
+                            model_directory());
+    __atomic_store_n(&model_self, claim.id, __ATOMIC_RELEASE);
+    return 0;
+}
+
+int model_join(void)
+{
+    if (__atomic_load_n(&model_self, __ATOMIC_ACQUIRE))
+        return 0;
+    int cancel_state, error = model_attach();
+    if (error)
+        return error;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    pthread_mutex_lock(&join_lock);
+    if (!model_self)
+        error = become_member();
+    pthread_mutex_unlock(&join_lock);
+    pthread_setcancelstate(cancel_state, NULL);
+    return error;
+}
+
+pid_t model_pid(model_id id)
+{
+    const struct model_process *process = process_of(id);
+    pid_t pid = atomic_load(&process->pid);
+    bool visible = process->pid_namespace == process_of(model_self)->pid_namespace;
+    return visible && model_alive(id) ? pid : 0;
+}
+
+pid_t model_common_ancestor(void)
+{
+    return model_state->launcher_pid;
+}
+
+void model_watch(void (*changed)(void))
+{
+    for (unsigned i = 0; i < MAX_WATCHERS; i++) {
+        void (*found)(void) = NULL;
+        if (atomic_compare_exchange_strong(&watchers[i], &found, changed) || found == changed)
+            return;
+    }
+}
+
+int model_start_thread(void *(*run)(void *), void *argument, const char *name)
+{
+    sigset_t all, previous;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int error = pthread_create(&thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (error)
+        return error;
+    pthread_setname_np(thread, name);
+    return pthread_detach(thread);
+}

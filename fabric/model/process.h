@@ -1,0 +1,66 @@
+/*
+ * The processes of a fabric, and whether they live.
+ *
+ * A member has one sleeping thread, which holds a robust mutex in the shared table. The kernel
+ * marks that mutex when the process exits, is killed or calls exec, so the others learn of it from
+ * a load. A suspended process is alive.
+ */
+#ifndef FABRIC_MODEL_PROCESS_H
+#define FABRIC_MODEL_PROCESS_H
+
+#include "model/fabric.h"
+
+#include <linux/futex.h>
+#include <sys/types.h>
+
+/*
+ * A process's identity: its slot in the low bits, and above them a count of the slot's users.
+ * Never 0, so 0 can mean "nobody" in a shared word.
+ */
+typedef uint32_t model_id;
+
+static inline unsigned model_slot(model_id id)
+{
+    return id % MODEL_MAX_PROCESSES;
+}
+
+/* This process: 0 before model_join(), and again in the child of a fork until that joins. */
+extern model_id model_self;
+
+/* Attach and become a member. Thread-safe, and cheap once done. Returns 0 or an errno value. */
+int model_join(void);
+
+static inline bool model_slot_is_held(const struct model_process *process)
+{
+    int word = __atomic_load_n(&process->life.__data.__lock, __ATOMIC_ACQUIRE);
+    return (word & FUTEX_TID_MASK) != 0;
+}
+
+/* Two loads from a line that is rarely written, and no system call. Once false, it stays so. */
+static inline bool model_alive(model_id id)
+{
+    const struct model_process *process = &model_state->processes[model_slot(id)];
+    return id && model_slot_is_held(process) &&
+           atomic_load_explicit(&process->id, memory_order_acquire) == id;
+}
+
+/* Its pid, or 0 if it is dead or in another pid namespace. */
+pid_t model_pid(model_id id);
+
+/* For PR_SET_PTRACER: an ancestor of every member, or 0 if anyone of this user may join. */
+pid_t model_common_ancestor(void);
+
+/*
+ * Have @changed called, on the member's thread, after each model_announce(). Calls may be merged,
+ * so compare with what was seen last. It must not block for long. Registering again does nothing,
+ * and a registration survives fork.
+ */
+void model_watch(void (*changed)(void));
+
+/* Start a detached thread with every signal blocked. Returns 0 or an errno value. */
+int model_start_thread(void *(*run)(void *), void *argument, const char *name);
+
+/* Remove the files of dead members. */
+void model_sweep(void);
+
+#endif

@@ -1,0 +1,52 @@
+/*
+ * Which port a packet reaches. This is the one place that turns an address on the wire into a
+ * port, so a link that leaves the machine would start here.
+ */
+#ifndef FABRIC_MODEL_ROUTE_H
+#define FABRIC_MODEL_ROUTE_H
+
+#include "model/fabric.h"
+
+enum model_reach {
+    MODEL_REACHED,
+    MODEL_NO_SUCH_LID,
+    MODEL_NO_SUCH_GID,
+    MODEL_NO_SOURCE_GID,
+    MODEL_GID_MISMATCH,
+    MODEL_GID_TYPE_MISMATCH,
+    MODEL_OTHER_NETWORK,
+    MODEL_SOURCE_DOWN,
+    MODEL_TARGET_DOWN,
+    MODEL_SOURCE_REMOVED,
+    MODEL_TARGET_REMOVED,
+    MODEL_SOURCE_OFF,
+    MODEL_TARGET_OFF,
+    MODEL_PARTITIONED,
+};
+
+/* The reason as a clause, such as "the destination port is down". */
+const char *model_reach_text(enum model_reach reach);
+
+/*
+ * Follow a unicast address vector from a port: by LID on InfiniBand, by GID on RoCE.
+ *
+ * Sets *@to to the port that has the address, even if a fault is in the way, or else to NULL.
+ * A search by GID is linear: keep the answer for as long as model_changes() stays the same.
+ */
+enum model_reach model_route(const struct model_port *from, const struct ibv_ah_attr *address,
+                             const struct model_port **to);
+
+/* Whether a packet gets from one port to another now, loss aside. */
+enum model_reach model_reach(const struct model_port *from, const struct model_port *to);
+
+/* The part of that which concerns the hosts, by index. */
+enum model_reach model_host_reach(unsigned from, unsigned to);
+
+/* The port that has @gid, preferably one on the network of @from; or NULL. */
+const struct model_port *model_port_with_gid(const struct model_port *from,
+                                             const union ibv_gid *gid);
+
+/* The index at which the port now has @gid with this enum ibv_gid_type (-1 for any), or -1. */
+int model_gid_index(const struct model_port *port, const union ibv_gid *gid, int type);
+
+#endif

@@ -1,0 +1,189 @@
+/*
+ * What a fabric is made of: hosts, their interfaces and cards, and the networks between them.
+ *
+ * It is built once, when the fabric is created, and never changes; faults.h has what does. Every
+ * process maps it at another address, so records refer to each other by index. The members of a
+ * host or device are neighbours in their array.
+ */
+#ifndef FABRIC_MODEL_TOPOLOGY_H
+#define FABRIC_MODEL_TOPOLOGY_H
+
+#include "model/ip.h"
+
+#include <infiniband/verbs.h>
+#include <net/if.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+enum {
+    MODEL_MAX_HOSTS = 256,
+    MODEL_MAX_NETWORKS = 256,
+    MODEL_MAX_DEVICES = 1024,
+    MODEL_MAX_PORTS = 1024,
+    MODEL_MAX_INTERFACES = 2048,
+    MODEL_MAX_ADDRESSES = 4096,
+    MODEL_MAX_GIDS = 65536,
+    MODEL_MAX_DEVICE_PORTS = 8,
+    MODEL_MAX_PORT_GIDS = 256,
+    MODEL_MAX_PORT_PKEYS = 16,
+    MODEL_MAX_RESOLVES = 8,
+    MODEL_NAME_SIZE = 64,
+    MODEL_NONE = 0xffff, /* in place of an index */
+    MODEL_DEFAULT_PKEY = 0xffff,
+    MODEL_FULL_MEMBER = 0x8000, /* a P_Key's top bit */
+    MODEL_VENDOR_ID = 0xffffff, /* nobody's, so that no program takes a vendor's private path */
+};
+
+#define MODEL_NO_MEMLOCK UINT64_MAX
+
+enum model_link {
+    MODEL_IB,
+    MODEL_ROCE,
+    MODEL_IWARP
+};
+
+/* What a card lacks. */
+enum model_feature {
+    MODEL_XRC = 1 << 0,
+    MODEL_SRQ = 1 << 1,
+    MODEL_ATOMICS = 1 << 2,
+    MODEL_MULTICAST = 1 << 3,
+    MODEL_IN_ORDER = 1 << 4,
+};
+
+/* What IBV_QP_CREATE_BLOCK_SELF_MCAST_LB does on a card. */
+enum model_loopback_flag {
+    MODEL_LOOPBACK_QP,      /* the queue pair does not hear itself */
+    MODEL_LOOPBACK_HOST,    /* nothing on its host hears it */
+    MODEL_LOOPBACK_IGNORED, /* accepted, to no effect */
+    MODEL_LOOPBACK_REFUSED, /* creating the queue pair fails */
+};
+
+struct model_span {
+    uint32_t first, count;
+};
+
+struct model_network {
+    char name[MODEL_NAME_SIZE]; /* empty for the network of ports that name none */
+    uint8_t service_level;
+};
+
+struct model_host {
+    char name[MODEL_NAME_SIZE];
+    uint16_t index;
+    bool is_machine;      /* this machine itself: its names and sockets are left alone */
+    bool has_resolves_to; /* otherwise its name gives all its addresses */
+    uint8_t resolves_count;
+    struct model_ip resolves_to[MODEL_MAX_RESOLVES];
+    uint64_t memlock_bytes; /* what each process may pin, or MODEL_NO_MEMLOCK */
+    struct model_span devices, ports, interfaces, addresses;
+};
+
+struct model_interface {
+    char name[IF_NAMESIZE];
+    uint16_t index, host;
+    uint16_t port;         /* MODEL_NONE if it has no RDMA */
+    uint16_t standby_port; /* the second port of a bond, or MODEL_NONE */
+    uint16_t parent;       /* of an IPoIB child, or MODEL_NONE */
+    uint16_t pkey;         /* on InfiniBand */
+    uint32_t ifindex;
+    uint8_t mac[6];
+    struct model_span addresses;
+};
+
+struct model_address {
+    struct model_ip ip;
+    uint8_t prefix_bits; /* counted in its own family */
+    uint16_t index, interface;
+};
+
+struct model_device {
+    char name[MODEL_NAME_SIZE];
+    uint16_t index, host;
+    uint64_t node_guid; /* in host byte order; may be zero */
+    unsigned without;   /* enum model_feature; includes what the link rules out */
+    enum model_loopback_flag loopback_flag;
+    bool is_iwarp;
+    struct model_span ports;
+};
+
+struct model_gid {
+    union ibv_gid gid;
+    bool valid;       /* false for a hole */
+    uint8_t type;     /* enum ibv_gid_type */
+    uint32_t ifindex; /* 0 for none */
+};
+
+struct model_port {
+    uint16_t index, host, device, network;
+    uint8_t number; /* on its device, from 1 */
+    enum model_link link;
+    enum ibv_mtu mtu; /* the active one; the largest is always 4096 */
+    bool starts_down;
+    uint16_t lid;  /* 0 off InfiniBand */
+    uint64_t guid; /* in host byte order */
+    uint16_t pkey_count, pkeys[MODEL_MAX_PORT_PKEYS];
+    struct model_span gids; /* read entries with model_port_gid(): a fault can move them */
+    uint16_t fixed_gids;    /* leading entries that never move */
+    uint16_t gid_stride;    /* how far the others go in one move */
+};
+
+struct model_topology {
+    uint32_t host_count, network_count, device_count, port_count;
+    uint32_t interface_count, address_count, gid_count;
+    struct model_host hosts[MODEL_MAX_HOSTS];
+    struct model_network networks[MODEL_MAX_NETWORKS];
+    struct model_device devices[MODEL_MAX_DEVICES];
+    struct model_port ports[MODEL_MAX_PORTS];
+    struct model_interface interfaces[MODEL_MAX_INTERFACES];
+    struct model_address addresses[MODEL_MAX_ADDRESSES];
+    struct model_gid gids[MODEL_MAX_GIDS];
+};
+
+/* Every port is 4X EDR, 100 Gb/s, in ibv_port_attr's encoding. */
+enum {
+    MODEL_PORT_WIDTH = 2,
+    MODEL_PORT_SPEED = 32,
+    MODEL_SM_LID = 1,
+    MODEL_FIRST_LID = 2 /* that of port 0; the others follow */
+};
+
+/* Loop over the records of a span: MODEL_EACH (port, topology->ports, device->ports). */
+#define MODEL_EACH(item, array, span)                           \
+    for (__typeof__(&(array)[0]) item = &(array)[(span).first]; \
+         (item) < &(array)[(span).first + (span).count]; (item)++)
+
+/* These return NULL if there is none. Host names are compared without regard to case. */
+const struct model_host *model_find_host(const struct model_topology *topology, const char *name);
+const struct model_device *model_find_device(const struct model_topology *topology,
+                                             const struct model_host *host, const char *name);
+const struct model_interface *model_find_interface(const struct model_topology *topology,
+                                                   const struct model_host *host, const char *name);
+const struct model_address *model_find_address(const struct model_topology *topology,
+                                               struct model_ip ip);
+
+static inline bool model_port_has_interface(const struct model_port *port,
+                                            const struct model_interface *interface)
+{
+    return interface->port == port->index || interface->standby_port == port->index;
+}
+
+static inline struct model_ip model_gid_to_ip(const union ibv_gid *gid)
+{
+    struct model_ip ip;
+    memcpy(ip.bytes, gid->raw, sizeof ip.bytes);
+    return ip;
+}
+
+static inline union ibv_gid model_ip_to_gid(struct model_ip ip)
+{
+    union ibv_gid gid;
+    memcpy(gid.raw, ip.bytes, sizeof gid.raw);
+    return gid;
+}
+
+/* The index of @pkey in the port's table, whatever its membership bit, or -1. */
+int model_pkey_index(const struct model_port *port, uint16_t pkey);
+
+#endif
