@@ -10,7 +10,7 @@
 #define VB_LINK_ROCE 2
 #define VB_LINK_IWARP 3
 
-/* Kinds of GID. */
+/* Kinds of GID. An iWARP port has one of the first kind, which holds its MAC address. */
 #define VB_GID_IB 1
 #define VB_GID_ROCE_V1 2
 #define VB_GID_ROCE_V2 3
@@ -27,8 +27,24 @@ typedef struct vb_gid {
     const struct vb_gid *next;
     uint8_t raw[16];
     uint32_t index;
-    uint32_t type; /* VB_GID_... */
+    uint32_t type;         /* VB_GID_... */
+    const char *interface; /* on RoCE, the one that its packets leave by; otherwise NULL */
 } vb_gid;
+
+/* A partition that an InfiniBand port is a member of. */
+typedef struct vb_pkey {
+    const struct vb_pkey *next;
+    uint16_t value; /* the top bit is set for a full member */
+    uint16_t index;
+} vb_pkey;
+
+/* A network interface that belongs to a port, whether or not it has an address. */
+typedef struct vb_interface {
+    const struct vb_interface *next;
+    const char *name;
+    uint32_t index;
+    uint8_t up;
+} vb_interface;
 
 /* An IP address that belongs to a port. */
 typedef struct vb_address {
@@ -39,21 +55,32 @@ typedef struct vb_address {
     const vb_gid *gid; /* the GID to use with it: RoCE v2 before v1 */
     uint32_t prefix_len;
     uint16_t pkey, pkey_index;
+    uint8_t standby; /* ports under one bond share it, and rdma_cm binds it to another of them */
 } vb_address;
 
 typedef struct vb_port {
     const struct vb_port *next; /* of the same device */
     const struct vb_device *device;
-    const vb_gid *gids;
+    const vb_gid *gids;          /* those that this process can use */
+    const vb_gid *foreign_gids;  /* those whose interface is in another network namespace */
     const vb_address *addresses; /* link-local ones last */
-    const char *problem;         /* why it cannot be used, with the cure; NULL if it can */
-    uint64_t guid;               /* in host byte order */
+    const vb_interface *interfaces;
+    const vb_pkey *pkeys;
+    const char *problem;    /* why it cannot be used, with the cure; NULL if it can */
+    const char *problem_id; /* the same as one stable word, like vb_error_id() */
+    const char *state;      /* "down", "init", "armed" or "active" */
+    const char *methods;    /* the ways to connect that suit it, by commas */
+    uint64_t guid;          /* in host byte order */
     uint32_t number;
     uint32_t link;         /* VB_LINK_... */
     uint32_t capabilities; /* VB_CAN_... */
     uint32_t mtu;          /* the active one, in bytes */
+    uint32_t max_mtu;
+    uint32_t max_message; /* bytes in one work request */
+    uint32_t speed_mbps;  /* 0 if the card does not say */
     uint16_t lid;
-    uint16_t pkey; /* the default one, at index 0 */
+    uint16_t sm_lid; /* the subnet manager's */
+    uint16_t pkey;   /* the default one, at index 0 */
     uint8_t active;
     uint8_t needs_grh;
 } vb_port;
@@ -63,12 +90,27 @@ typedef struct vb_device {
     const char *name;
     const vb_port *ports;
     const char *problem; /* why it cannot be opened, with the cure; NULL if it can */
-    uint64_t guid;       /* in host byte order */
+    const char *problem_id;
+    const char *firmware;
+    uint64_t guid; /* in host byte order; virtual functions often have 0 */
+    uint64_t max_region_bytes;
+    uint32_t vendor_id, part_id;
+    uint32_t max_queue_pairs;
+    uint32_t max_queue_depth;
+    uint32_t max_completions; /* in one completion queue */
+    uint32_t max_scatter;     /* buffers in one work request */
+    uint32_t max_reads_out;   /* reads and atomics that a queue pair may have in flight */
+    uint32_t max_reads_in;    /* those that it can serve at once */
+    int32_t numa_node;        /* -1 if unknown */
 } vb_device;
 
 /* A read-only snapshot of this host's cards. */
 typedef struct vb_host {
-    const vb_device *devices;
+    const vb_device *devices; /* in order of name */
+    const char *name;
+    const vb_address *other_addresses; /* those that belong to no port: port and gid are NULL */
+    const char *problem;               /* why there is no card, with the cure; NULL if there is */
+    const char *cm_problem;            /* why the cards cannot use rdma_cm; NULL if they can */
 } vb_host;
 
 /**
@@ -82,5 +124,13 @@ VB_API int vb_discover(const vb_host **host);
  * Free a snapshot. NULL does nothing.
  */
 VB_API void vb_host_free(const vb_host *host);
+
+/**
+ * Find the ports that have @address, one for each call: give NULL as @after, then the last result.
+ *
+ * The port number in @address is ignored, and so is a scope of 0. Returns NULL if there is no more.
+ */
+VB_API const vb_address *vb_host_find(const vb_host *host, const struct sockaddr *address,
+                                      const vb_address *after);
 
 #endif

@@ -2,9 +2,27 @@
 #ifndef VBI_DISCOVER_H
 #define VBI_DISCOVER_H
 
+#include <infiniband/ib.h>
+#include <infiniband/verbs.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <verbena/ports.h>
+
+/* Loop over a list of the snapshot, and over the ports of all its devices. */
+#define VBI_WALK(item, first) \
+    for (__typeof__(&*(first)) item = (first); (item); (item) = (item)->next)
+#define VBI_WALK_PORTS(port, host)                                  \
+    for (const vb_port *(port) = vbi_next_port(host, NULL); (port); \
+         (port) = vbi_next_port(host, port))
+
+const vb_port *vbi_next_port(const vb_host *host, const vb_port *after);
+
+/* The record of a port that verbs or rdma_cm names; NULL if there is none, or @context is NULL. */
+const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, uint32_t number);
+
+/* An enum ibv_mtu in bytes, and the largest that fits in so many. */
+uint32_t vbi_mtu_bytes(unsigned mtu);
+enum ibv_mtu vbi_mtu_fitting(uint32_t bytes);
 
 /* An IP address with its port number. */
 union vbi_sockaddr {
@@ -13,20 +31,38 @@ union vbi_sockaddr {
     struct sockaddr_in6 v6;
 };
 
+/* Room for an address with scope and port, a GID or a GUID. */
 enum {
     VBI_TEXT_MAX = 80
-}; /* room for an address with scope and port, a GID or a GUID */
+};
 
 /* Each returns @text. A port number of 0 is left out, and a v4-mapped address is shown as IPv4. */
 const char *vbi_sockaddr_text(const struct sockaddr *address, char text[VBI_TEXT_MAX]);
 const char *vbi_gid_text(const uint8_t gid[16], char text[VBI_TEXT_MAX]);
 const char *vbi_guid_text(uint64_t guid, char text[VBI_TEXT_MAX]);
 
+/* The interface index of a link-local IPv6 address, or 0. */
+uint32_t vbi_sockaddr_scope(const struct sockaddr *address);
+
 /* An IP address as 16 bytes, with IPv4 mapped as ::ffff:a.b.c.d, and the way back. */
 void vbi_ip_from_sockaddr(const struct sockaddr *address, uint8_t ip[16]);
 void vbi_ip_to_sockaddr(const uint8_t ip[16], uint16_t port, union vbi_sockaddr *address);
 bool vbi_ip_is_v4(const uint8_t ip[16]);
 bool vbi_ip_is_link_local(const uint8_t ip[16]);
+
+/* Whether two addresses of one family share their first @prefix_len bits, counted in that family.
+ */
+bool vbi_ip_same_subnet(const uint8_t a[16], const uint8_t b[16], unsigned prefix_len);
+
+/* The lower half of a GID, which on InfiniBand is its port's GUID. */
+uint64_t vbi_gid_guid(const uint8_t gid[16]);
+
+/* A GID as an address for rdma_cm's RDMA_PS_TCP. A @port of 0 stands for any. */
+void vbi_gid_to_sockaddr(const uint8_t gid[16], uint16_t pkey, uint16_t port,
+                         struct sockaddr_ib *address);
+
+/* Read a GUID: 16 hex digits, bare, after "0x", or in groups of two or four. */
+bool vbi_guid_parse(const char *text, uint64_t *guid);
 
 /* Whether @ip lies in the subnet of @local. */
 bool vbi_address_is_near(const vb_address *local, const uint8_t ip[16]);

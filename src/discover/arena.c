@@ -1,0 +1,62 @@
+#include "discover/arena.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct vbi_piece {
+    struct vbi_piece *next;
+    max_align_t bytes[];
+};
+
+void *vbi_arena_alloc(struct vbi_arena *arena, size_t size)
+{
+    struct vbi_piece *piece = calloc(1, sizeof *piece + size);
+    if (!piece) {
+        arena->exhausted = true;
+        return NULL;
+    }
+    piece->next = arena->pieces;
+    arena->pieces = piece;
+    return piece->bytes;
+}
+
+void *vbi_arena_copy(struct vbi_arena *arena, const void *bytes, size_t size)
+{
+    void *copy = vbi_arena_alloc(arena, size);
+    return copy ? memcpy(copy, bytes, size) : NULL;
+}
+
+const char *vbi_arena_vtext(struct vbi_arena *arena, const char *format, va_list args)
+{
+    char text[VBI_ERROR_MAX];
+    vsnprintf(text, sizeof text, format, args);
+    const char *copy = vbi_arena_copy(arena, text, strlen(text) + 1);
+    return copy ? copy : "";
+}
+
+const char *vbi_arena_text(struct vbi_arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *text = vbi_arena_vtext(arena, format, args);
+    va_end(args);
+    return text;
+}
+
+void vbi_arena_free(struct vbi_arena *arena)
+{
+    while (arena->pieces) {
+        struct vbi_piece *piece = arena->pieces;
+        arena->pieces = piece->next;
+        free(piece);
+    }
+}
+
+/* The links are copied as bytes, since their types differ from list to list. */
+void vbi_chain(void *list, const void *record)
+{
+    for (void *next; memcpy(&next, list, sizeof next), next;)
+        list = next;
+    memcpy(list, &record, sizeof record);
+}

@@ -1,0 +1,187 @@
+/* Taking a snapshot of the host, and finding things in one. */
+#include "base/settings.h"
+#include "base/util.h"
+#include "discover/snapshot.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const vb_port *vbi_next_port(const vb_host *host, const vb_port *after)
+{
+    if (after && after->next)
+        return after->next;
+    VBI_WALK (device, after ? after->device->next : host->devices)
+        if (device->ports)
+            return device->ports;
+    return NULL;
+}
+
+static const vb_device *find_device(const vb_host *host, const char *name)
+{
+    VBI_WALK (device, host->devices)
+        if (strcmp(device->name, name) == 0)
+            return device;
+    return NULL;
+}
+
+const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, uint32_t number)
+{
+    const vb_device *device = context ? find_device(host, context->device->name) : NULL;
+    VBI_WALK (port, device ? device->ports : NULL)
+        if (port->number == number)
+            return port;
+    return NULL;
+}
+
+static bool is_address(const vb_address *address, const struct sockaddr *wanted)
+{
+    uint8_t ip[16], wanted_ip[16];
+    vbi_ip_from_sockaddr(address->sockaddr, ip);
+    vbi_ip_from_sockaddr(wanted, wanted_ip);
+    uint32_t scope = vbi_ip_is_link_local(ip) ? vbi_sockaddr_scope(wanted) : 0;
+    return memcmp(ip, wanted_ip, sizeof ip) == 0 &&
+           (!scope || scope == vbi_sockaddr_scope(address->sockaddr));
+}
+
+const vb_address *vb_host_find(const vb_host *host, const struct sockaddr *address,
+                               const vb_address *after)
+{
+    if (!host || !address)
+        return NULL;
+    VBI_WALK_PORTS (port, host)
+        VBI_WALK (candidate, port->addresses) {
+            if (!after && is_address(candidate, address))
+                return candidate;
+            if (candidate == after)
+                after = NULL;
+        }
+    return NULL;
+}
+
+/* In order of name, since the kernel's order changes when a driver is reloaded. */
+static vb_device *add_device(struct vbi_snapshot *snapshot, const char *name)
+{
+    vb_device *device = vbi_arena_alloc(&snapshot->arena, sizeof *device);
+    if (!device)
+        return NULL;
+    device->name = vbi_arena_text(&snapshot->arena, "%s", name);
+    device->firmware = "";
+    device->numa_node = -1;
+    const vb_device **link = &snapshot->host.devices;
+    while (*link && strverscmp((*link)->name, name) < 0)
+        link = &((vb_device *)*link)->next;
+    device->next = *link;
+    *link = device;
+    return device;
+}
+
+static int read_devices(struct vbi_snapshot *snapshot)
+{
+    struct ibv_device **list = ibv_get_device_list(NULL);
+    if (!list) /* Other failures mean a kernel without RDMA. */
+        return vbi_is_shortage(errno) ? vbi_fail_errno(errno, "cannot list the RDMA cards") : 0;
+    int rc = 0;
+    for (struct ibv_device **verbs = list; *verbs && rc == 0; verbs++) {
+        vb_device *device = add_device(snapshot, ibv_get_device_name(*verbs));
+        rc = device ? vbi_read_device(snapshot, *verbs, device) : vbi_no_memory();
+    }
+    ibv_free_device_list(list);
+    return rc;
+}
+
+/* libibverbs leaves out, without a word, the cards that it cannot drive. */
+static void add_hidden_devices(struct vbi_snapshot *snapshot)
+{
+    DIR *folder = opendir("/sys/class/infiniband");
+    if (!folder)
+        return;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (entry->d_name[0] == '.' || find_device(&snapshot->host, entry->d_name))
+            continue;
+        vb_device *device = add_device(snapshot, entry->d_name);
+        if (device)
+            vbi_explain_hidden_device(snapshot, device);
+    }
+    closedir(folder);
+}
+
+static int read_addresses(struct vbi_snapshot *snapshot)
+{
+    if (vbi_next_port(&snapshot->host, NULL)) {
+        snapshot->cm = rdma_create_event_channel();
+        if (!snapshot->cm && vbi_is_shortage(errno))
+            return vbi_fail_errno(errno, "cannot open rdma_cm");
+        if (!snapshot->cm)
+            snapshot->host.cm_problem = vbi_explain_cm(snapshot, errno);
+    }
+    int rc = vbi_assign_addresses(snapshot);
+    if (snapshot->cm)
+        rdma_destroy_event_channel(snapshot->cm);
+    snapshot->cm = NULL;
+    return rc;
+}
+
+static const char *suitable_methods(struct vbi_snapshot *snapshot, const vb_port *port)
+{
+    if (port->problem)
+        return "";
+    if (port->link == VB_LINK_IWARP)
+        return "rdmacm";
+    bool cm = !snapshot->host.cm_problem && (port->addresses || port->link == VB_LINK_IB);
+    return vbi_arena_text(&snapshot->arena, "udcm,%soob%s", cm ? "rdmacm," : "",
+                          port->capabilities & VB_CAN_XRC ? ",xoob" : "");
+}
+
+static int take_snapshot(struct vbi_snapshot *snapshot)
+{
+    char name[HOST_NAME_MAX + 1] = "";
+    gethostname(name, sizeof name - 1);
+    snapshot->host.name = vbi_arena_text(&snapshot->arena, "%s", name);
+
+    int rc = vbi_read_network(snapshot);
+    if (rc == 0)
+        rc = read_devices(snapshot);
+    if (rc == 0)
+        rc = read_addresses(snapshot);
+    if (rc < 0)
+        return rc;
+    add_hidden_devices(snapshot);
+    if (!snapshot->host.devices)
+        snapshot->host.problem = vbi_no_card;
+    VBI_WALK_PORTS (port, &snapshot->host) {
+        vb_port *own = (vb_port *)port;
+        vbi_explain_addressing(snapshot, own);
+        own->methods = suitable_methods(snapshot, port);
+    }
+    return snapshot->arena.exhausted ? vbi_no_memory() : 0;
+}
+
+int vb_discover(const vb_host **host)
+{
+    if (!host)
+        return vbi_null_argument("vb_discover()");
+    *host = NULL;
+    struct vbi_snapshot *snapshot = calloc(1, sizeof *snapshot);
+    if (!snapshot)
+        return vbi_no_memory();
+    int rc = take_snapshot(snapshot);
+    if (rc < 0) {
+        vb_host_free(&snapshot->host);
+        return rc;
+    }
+    *host = &snapshot->host;
+    return 0;
+}
+
+void vb_host_free(const vb_host *host)
+{
+    if (!host)
+        return;
+    struct vbi_snapshot *snapshot = VBI_OWNER(host, struct vbi_snapshot, host);
+    vbi_arena_free(&snapshot->arena);
+    free(snapshot);
+}

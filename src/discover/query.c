@@ -1,0 +1,75 @@
+#include "discover/query.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <string.h>
+
+/* Returns 0 or an errno value. */
+static int await(struct vbi_query *query, enum rdma_cm_event_type expected, int64_t deadline)
+{
+    struct pollfd readable = {.fd = query->channel->fd, .events = POLLIN};
+    int ready;
+    do
+        ready = poll(&readable, 1, vbi_ms_until(deadline));
+    while (ready < 0 && errno == EINTR);
+    if (ready <= 0)
+        return ready ? errno : ETIMEDOUT;
+
+    struct rdma_cm_event *event;
+    if (rdma_get_cm_event(query->channel, &event) != 0)
+        return errno;
+    int err = event->event == expected ? 0 : event->status < 0 ? -event->status : EHOSTUNREACH;
+    rdma_ack_cm_event(event);
+    return err;
+}
+
+static int fail_step(int err, const char *silence, const char *refusal)
+{
+    char meaning[128];
+    if (err == ETIMEDOUT)
+        return vbi_fail(VB_ETIMEDOUT, "timeout", "%s", silence);
+    if (err == ENOMEM || err == EMFILE || err == EACCES || err == EPERM || err == EAFNOSUPPORT)
+        return vbi_fail_errno(err, "cannot ask rdma_cm for a route");
+    return vbi_fail(VB_EUNREACH, "no-route", "%s (%s)", refusal,
+                    strerror_r(err, meaning, sizeof meaning));
+}
+
+static int patience_ms(int64_t deadline)
+{
+    int left_ms = vbi_ms_until(deadline);
+    return VBI_MAX(left_ms, 1);
+}
+
+int vbi_query_route(struct vbi_query *query, struct sockaddr *source, struct sockaddr *destination,
+                    int64_t deadline)
+{
+    *query = (struct vbi_query){.channel = rdma_create_event_channel()};
+    if (!query->channel || rdma_create_id(query->channel, &query->id, NULL, RDMA_PS_TCP) != 0)
+        return vbi_fail_errno(errno, "cannot use rdma_cm");
+    if (source && rdma_bind_addr(query->id, source) != 0)
+        return vbi_fail_errno(errno, "rdma_cm cannot bind the local address");
+
+    int err = rdma_resolve_addr(query->id, NULL, destination, patience_ms(deadline)) != 0
+                  ? errno
+                  : await(query, RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
+    if (err)
+        return fail_step(err, "nobody answers at that address", "no RDMA port leads there");
+    err = rdma_resolve_route(query->id, patience_ms(deadline)) != 0
+              ? errno
+              : await(query, RDMA_CM_EVENT_ROUTE_RESOLVED, deadline);
+    if (err)
+        return fail_step(err, "the subnet manager does not answer", "there is no path to it");
+    return 0;
+}
+
+void vbi_query_end(struct vbi_query *query)
+{
+    if (query->id)
+        rdma_destroy_id(query->id);
+    if (query->channel)
+        rdma_destroy_event_channel(query->channel);
+    *query = (struct vbi_query){0};
+}

@@ -1,0 +1,23 @@
+/* Asking rdma_cm the way to an address, without connecting. */
+#ifndef VBI_QUERY_H
+#define VBI_QUERY_H
+
+#include <rdma/rdma_cma.h>
+#include <stdint.h>
+
+struct vbi_query {
+    struct rdma_event_channel *channel;
+    struct rdma_cm_id *id; /* holds the answer */
+};
+
+/*
+ * Resolve the address and then the route, giving up at @deadline. @source may be NULL.
+ *
+ * Returns 0; VB_EUNREACH or VB_ETIMEDOUT if there is no way or no answer, with only the cause as
+ * its text; or another code if the question could not be asked. End the query in every case.
+ */
+int vbi_query_route(struct vbi_query *query, struct sockaddr *source, struct sockaddr *destination,
+                    int64_t deadline);
+void vbi_query_end(struct vbi_query *query);
+
+#endif
