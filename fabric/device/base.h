@@ -1,0 +1,132 @@
+/* Small tools for the whole device: atomics, a lock, a list, the clock. */
+#ifndef FABRIC_DEVICE_BASE_H
+#define FABRIC_DEVICE_BASE_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define COLD __attribute__((cold, noinline))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+/* An atomic variable used by its plain name is sequentially consistent; these are weaker. */
+#define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define POKE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
+#define ACQUIRE(variable) atomic_load_explicit(&(variable), memory_order_acquire)
+#define RELEASE(variable, value) atomic_store_explicit(&(variable), value, memory_order_release)
+
+enum {
+    CACHE_LINE = 64,
+    US = 1000, /* in nanoseconds */
+    MS = 1000 * US
+};
+
+static inline bool swap_if(_Atomic uint32_t *word, uint32_t expected, uint32_t desired)
+{
+    return atomic_compare_exchange_strong(word, &expected, desired);
+}
+
+static inline bool swap_if_64(_Atomic uint64_t *word, uint64_t expected, uint64_t desired)
+{
+    return atomic_compare_exchange_strong(word, &expected, desired);
+}
+
+/* Whether counter @a is past @b, allowing for wrap-around. */
+static inline bool is_after(uint32_t a, uint32_t b)
+{
+    return (int32_t)(a - b) > 0;
+}
+
+static inline uint64_t smaller(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline uint64_t round_up(uint64_t value, uint64_t step)
+{
+    return (value + step - 1) / step * step;
+}
+
+static inline uint32_t power_of_two_from(uint32_t value)
+{
+    return value <= 1 ? 1 : 2U << (31 - __builtin_clz(value - 1));
+}
+
+static inline void cpu_relax(void)
+{
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+uint64_t now_ns(void);
+
+/* One turn of a waiting loop: spins at first, then yields, then sleeps. */
+void back_off(unsigned turn);
+
+/* A futex that processes share. @timeout_ns may be NO_DEADLINE. */
+#define NO_DEADLINE UINT64_MAX
+void futex_sleep(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
+void futex_wake(_Atomic uint32_t *word);
+
+/* open() and close() that no thread is cancelled in and no interposer sees. */
+int raw_open(const char *path, int flags);
+void raw_close(int fd);
+
+/*
+ * A lock among the threads of one process; no lock is ever shared with another. Releasing it is a
+ * plain store. The count is odd while it is held, so a reader can tell that it saw no change.
+ */
+struct lock {
+    _Atomic uint32_t count;
+};
+
+void lock_wait(struct lock *lock);
+
+static inline void lock_take(struct lock *lock)
+{
+    if (UNLIKELY(atomic_fetch_or(&lock->count, 1) & 1))
+        lock_wait(lock);
+}
+
+static inline void lock_release(struct lock *lock)
+{
+    RELEASE(lock->count, PEEK(lock->count) + 1);
+}
+
+/* A list that is empty when zeroed, with nodes that are off it when zeroed. */
+struct node {
+    struct node *next, **link;
+};
+
+static inline void list_add(struct node **list, struct node *node)
+{
+    node->next = *list;
+    node->link = list;
+    if (*list)
+        (*list)->link = &node->next;
+    *list = node;
+}
+
+static inline void list_remove(struct node *node)
+{
+    if (!node->link)
+        return;
+    *node->link = node->next;
+    if (node->next)
+        node->next->link = node->link;
+    *node = (struct node){0};
+}
+
+/* The loop's body must not remove @item. */
+#define LIST_EACH(type, item, list, member)                                       \
+    for (struct node *at_##item = (list); at_##item; at_##item = at_##item->next) \
+        for (type * (item) = CONTAINER_OF(at_##item, type, member); (item); (item) = NULL)
+
+#endif

@@ -1,0 +1,290 @@
+/* Reading a completion queue, which is also when small payloads reach their buffers. */
+#include "device/poll.h"
+
+#include "device/checkers.h"
+#include "device/record.h"
+#include "device/rq.h"
+#include "device/service.h"
+#include "model/faults.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum {
+    TURNS_FOR_A_SENDER = 128, /* a few microseconds, enough for one that is running */
+    SMALLEST_BOUNCE_LINES = (32 << 10) / CACHE_LINE,
+    LARGEST_BOUNCE_LINES = (256 << 10) / CACHE_LINE
+};
+
+void poll_use_ring(struct cq *cq, struct ring *ring, uint32_t position)
+{
+    static struct slot never_published;
+    cq->ring = ring;
+    cq->bounce_head = 0;
+    RELEASE(cq->position, position);
+    RELEASE(cq->next_slot, ring ? ring_slot(ring, position) : &never_published);
+    RELEASE(cq->gap, ring ? &ring->gap : &cq->position);
+}
+
+static inline bool head_is_published(struct cq *cq)
+{
+    return ACQUIRE(cq->next_slot)->stamp == ACQUIRE(cq->position) + 1;
+}
+
+static inline bool head_may_be_stuck(struct cq *cq)
+{
+    return is_after(*ACQUIRE(cq->gap), ACQUIRE(cq->position));
+}
+
+/* The sender checked the keys, but the program may have dropped a region since. */
+static inline bool land(struct rq *rq, const struct slot *slot, const char *payload)
+{
+    const struct ibv_sge *buffer = rq_buffers(rq->shared, slot->receive);
+    uint32_t skip = (slot->flags & (SLOT_DATAGRAM | SLOT_GRH)) == SLOT_DATAGRAM ? GRH_BYTES : 0;
+    for (uint32_t left = slot->length; left; buffer++) {
+        struct ibv_sge part = {buffer->addr, smaller(left, buffer->length), buffer->lkey};
+        uint32_t skipped = smaller(skip, part.length);
+        struct place place;
+        left -= part.length;
+        skip -= skipped;
+        if (part.length == skipped)
+            continue;
+        if (UNLIKELY(!key_find(&rq->scope, &part, ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE, &place)))
+            return false;
+        memcpy((char *)place.address + skipped, payload, part.length - skipped);
+        payload += part.length - skipped;
+    }
+    return true;
+}
+
+static inline void describe(const struct slot *slot, struct ibv_wc *wc)
+{
+    unsigned flags = slot->flags;
+    wc->opcode = flags & SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
+    wc->byte_len = slot->length;
+    wc->imm_data = slot->immediate;
+    wc->wc_flags = (flags & SLOT_GRH ? IBV_WC_GRH : 0) |
+                   (flags & SLOT_IMMEDIATE ? IBV_WC_WITH_IMM : 0) |
+                   (flags & SLOT_INVALIDATED ? IBV_WC_WITH_INV : 0);
+    if (flags & SLOT_DATAGRAM) {
+        wc->src_qp = slot->source.qpn;
+        wc->slid = slot->source.lid;
+        wc->sl = slot->source.service_level;
+    }
+}
+
+static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, struct ibv_wc *wc)
+{
+    struct rq *rq = ((struct shared_rq *)(arena + slot->rq))->home;
+    struct receive *receive = &rq->receives[slot->receive];
+    *wc = (struct ibv_wc){.wr_id = receive->wr_id,
+                          .status = slot->qpn_and_status >> 24,
+                          .qp_num = slot->qpn_and_status & MASK_24};
+    if (slot->flags & (SLOT_INLINE | SLOT_BOUNCED) &&
+        UNLIKELY(!land(rq, slot,
+                       slot->flags & SLOT_INLINE ? slot->payload
+                                                 : ring_bounce(cq->ring, slot->bounce_start))))
+        wc->status = IBV_WC_LOC_PROT_ERR;
+    if (LIKELY(wc->status == IBV_WC_SUCCESS))
+        describe(slot, wc);
+    if (UNLIKELY(slot->flags & SLOT_WANTED_BOUNCE))
+        cq->wants_bounce = true;
+    return receive;
+}
+
+static inline void pass_slot(struct cq *cq)
+{
+    uint32_t position = PEEK(cq->position) + 1;
+    RELEASE(cq->position, position);
+    RELEASE(cq->next_slot, ring_slot(cq->ring, position));
+    RELEASE(cq->ring->head, (uint64_t)cq->bounce_head << 32 | position);
+}
+
+/* Consume the published slot at the head. Returns its receive, or NULL if it is void. */
+static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc)
+{
+    const struct slot *slot = PEEK(cq->next_slot);
+    checker_acquire(shared);
+    struct receive *receive = UNLIKELY(slot->flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc);
+    if (slot->flags & SLOT_BOUNCED)
+        cq->bounce_head = slot->bounce_end;
+    checker_release(shared);
+    pass_slot(cq);
+    return receive;
+}
+
+static inline void append(struct cq *cq, const struct completion *completion)
+{
+    uint32_t waiting = PEEK(cq->waiting), index = cq->first + waiting;
+    if (UNLIKELY(waiting == cq->capacity)) {
+        cq_overrun(cq->shared);
+        return;
+    }
+    cq->queue[index < cq->capacity ? index : index - cq->capacity] = *completion;
+    RELEASE(cq->waiting, waiting + 1);
+}
+
+static void drain_slot(struct cq *cq)
+{
+    struct completion completion = {.released = RECEIVE_FREE};
+    struct receive *receive = take_slot(cq, &completion.wc);
+    if (!receive)
+        return;
+    completion.release = &receive->state;
+    RELEASE(receive->state, RECEIVE_COMPLETED);
+    append(cq, &completion);
+}
+
+void poll_drain(struct cq *cq)
+{
+    while (head_is_published(cq))
+        drain_slot(cq);
+}
+
+bool poll_replace_ring(struct cq *cq, uint32_t slot_count, uint32_t bounce_lines)
+{
+    /* Far from the old positions, so that no sender takes a slot here for its own last one. */
+    struct ring *old = cq->ring;
+    uint32_t position = old ? cq->position + 2 * old->slot_count : 0;
+    struct ring *ring = ring_create(slot_count, bounce_lines, position);
+    if (!ring)
+        return false;
+    cq->shared->is_moving = true;
+    cq->shared->ring = arena_offset(ring);
+    uint32_t end = old ? atomic_fetch_or(&old->tail, RING_CLOSED) : 0;
+    while (old && cq->position != end) {
+        if (ring_settle_slot(old, cq->position))
+            drain_slot(cq);
+        else
+            pass_slot(cq);
+    }
+    poll_use_ring(cq, ring, position);
+    cq->shared->is_moving = false;
+    ring_retire(old);
+    return true;
+}
+
+/* Drain the ring up to @end, which senders have claimed, whether or not they ever finish. */
+static COLD bool drain_until(struct cq *cq, uint32_t end)
+{
+    for (unsigned turn = 0; is_after(end, cq->position);) {
+        if (head_is_published(cq)) {
+            drain_slot(cq);
+        } else if (turn++ < TURNS_FOR_A_SENDER) {
+            cpu_relax();
+        } else {
+            /* If the sender has died, the receive that it claimed is an orphan. */
+            service_call(model_self, CALL_ORPHANS);
+            return poll_replace_ring(cq, cq->ring->slot_count, cq->ring->bounce_lines);
+        }
+    }
+    return true;
+}
+
+static COLD void close_gap(struct cq *cq)
+{
+    uint32_t gap = cq->ring->gap;
+    if (is_after(gap, cq->ring->tail))
+        swap_if(&cq->ring->gap, gap, cq->position); /* It is so old that it has wrapped. */
+    else
+        drain_until(cq, gap);
+}
+
+bool cq_settle(struct cq *cq)
+{
+    lock_take(&cq->lock);
+    bool settled = !cq->ring || drain_until(cq, cq->ring->tail);
+    lock_release(&cq->lock);
+    return settled;
+}
+
+static COLD void grow_bounce(struct cq *cq)
+{
+    uint32_t lines = cq->ring->bounce_lines;
+    if (lines < LARGEST_BOUNCE_LINES)
+        poll_replace_ring(cq, cq->ring->slot_count, lines ? 2 * lines : SMALLEST_BOUNCE_LINES);
+    cq->wants_bounce = false;
+}
+
+static inline int take_waiting(struct cq *cq, int count, struct ibv_wc *wc)
+{
+    /* The ring's completions count against the queue's size too. */
+    if (cq->ring && PEEK(cq->waiting) + cq->ring->slot_count > cq->capacity &&
+        head_is_published(cq))
+        poll_drain(cq);
+    uint32_t waiting = PEEK(cq->waiting), taken = smaller(waiting, count);
+    for (uint32_t i = 0; i < taken; i++) {
+        const struct completion *completion = &cq->queue[cq->first];
+        wc[i] = completion->wc;
+        RELEASE(*completion->release, completion->released);
+        cq->first = cq->first + 1 == cq->capacity ? 0 : cq->first + 1;
+    }
+    if (taken == waiting)
+        cq->first = 0; /* A queue that keeps up touches only its first page. */
+    RELEASE(cq->waiting, waiting - taken);
+    return taken;
+}
+
+static inline int take_completions(struct cq *cq, int count, struct ibv_wc *wc)
+{
+    int taken = 0;
+    while (taken < count) {
+        if (PEEK(cq->waiting)) {
+            taken += take_waiting(cq, count - taken, wc + taken);
+        } else if (head_is_published(cq)) {
+            struct receive *receive = take_slot(cq, &wc[taken]);
+            if (UNLIKELY(!receive))
+                continue;
+            RELEASE(receive->state, RECEIVE_FREE);
+            taken++;
+        } else {
+            if (LIKELY(!head_may_be_stuck(cq)))
+                break;
+            close_gap(cq);
+            if (!PEEK(cq->waiting) && !head_is_published(cq) && head_may_be_stuck(cq))
+                break; /* out of memory */
+        }
+    }
+    return taken;
+}
+
+static __attribute__((noinline)) int poll_locked(struct cq *cq, int count, struct ibv_wc *wc)
+{
+    if (UNLIKELY(object_is_inherited(&cq->object)))
+        return -refuse_inherited("ibv_poll_cq");
+    lock_take(&cq->lock);
+    int taken = take_completions(cq, count, wc);
+    if (UNLIKELY(cq->wants_bounce))
+        grow_bounce(cq);
+    lock_release(&cq->lock);
+    return taken;
+}
+
+int cq_poll(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
+{
+    struct cq *cq = (struct cq *)ibv;
+    if (UNLIKELY(model_call_fails(MODEL_CALL_ibv_poll_cq)))
+        return -EIO;
+    uint32_t unlocked = ACQUIRE(cq->lock.count) & ~1U;
+    if (!head_is_published(cq) && !head_may_be_stuck(cq) && !ACQUIRE(cq->waiting) &&
+        cq->lock.count == unlocked)
+        return 0;
+    return poll_locked(cq, count, wc);
+}
+
+void cq_add(struct cq *cq, const struct completion *completion)
+{
+    if (UNLIKELY(PEEK(cq->shared->overrun)))
+        return;
+    poll_drain(cq);
+    append(cq, completion);
+}
+
+void cq_complete(struct cq *cq, const struct completion *completion)
+{
+    /* Taking the lock is ordered with arming: whoever arms later finds it held or changed. */
+    lock_take(&cq->lock);
+    cq_add(cq, completion);
+    lock_release(&cq->lock);
+    cq_announce(cq->shared, completion->wc.status != IBV_WC_SUCCESS);
+}

@@ -1,0 +1,130 @@
+/*
+ * The shared half of a completion queue: a ring that any sender writes and the owner reads.
+ *
+ * A slot is one cache line with a completion and a small payload, and for such a message it is the
+ * only line that passes between the cores. A sender claims a slot by moving the tail, fills it, and
+ * publishes it by changing its stamp. Larger payloads for ordinary memory go in the bounce area,
+ * which is claimed with the slot.
+ *
+ * A sender may stop or die between claim and publication. The next sender notes the gap, and the
+ * owner then moves everyone to a new ring and revokes the slot; if the first sender wakes, its
+ * publication fails and it starts again. A ring grows by the same move.
+ */
+#ifndef FABRIC_DEVICE_RING_H
+#define FABRIC_DEVICE_RING_H
+
+#include "device/shared.h"
+
+enum slot_flag {
+    SLOT_VOID = 1 << 0,    /* its sender gave up */
+    SLOT_INLINE = 1 << 1,  /* the payload is in the slot */
+    SLOT_BOUNCED = 1 << 2, /* or in the bounce area; with neither, it is in the buffer already */
+    SLOT_WANTED_BOUNCE = 1 << 3,
+    SLOT_DATAGRAM = 1 << 4,
+    SLOT_GRH = 1 << 5,
+    SLOT_IMMEDIATE = 1 << 6,
+    SLOT_INVALIDATED = 1 << 7,
+    SLOT_WRITE = 1 << 8
+};
+
+enum {
+    GRH_BYTES = 40,
+    SLOT_PAYLOAD_BYTES = 40,
+    SLOT_DATAGRAM_BYTES = 32,
+    MAX_BOUNCED_BYTES = 16 << 10, /* beyond this, a system call costs less than a second copy */
+    BOUNCE_CURSOR_MASK = 0xffffff
+};
+
+struct datagram_source {
+    uint32_t qpn;
+    uint16_t lid;
+    uint8_t service_level;
+};
+
+struct slot {
+    _Alignas(CACHE_LINE) _Atomic uint32_t stamp; /* its position plus one, when published */
+    uint32_t length, immediate;
+    uint32_t qpn_and_status; /* enum ibv_wc_status in the top byte */
+    uint32_t rq;             /* an offset in the arena */
+    uint16_t receive, flags;
+    union {
+        char payload[SLOT_PAYLOAD_BYTES];
+        struct {
+            uint32_t bounce_start, bounce_end; /* in lines */
+            char unused[SLOT_DATAGRAM_BYTES - 2 * sizeof(uint32_t)];
+            struct datagram_source source;
+        };
+    };
+};
+
+/* The head and tail are a position in the low half, and a count of bounce lines above it. */
+#define RING_CLOSED (1ULL << 63)
+
+struct ring {
+    _Alignas(CACHE_LINE) uint32_t slot_count, bounce_lines; /* powers of two, or 0 lines */
+    _Atomic uint32_t gap; /* a slot before this position may be stuck */
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t tail;
+    _Atomic uint64_t known_head; /* the senders' copy */
+    _Alignas(2 * CACHE_LINE) _Atomic uint64_t head;
+    _Alignas(2 * CACHE_LINE) struct slot slots[];
+};
+
+enum armed {
+    ARMED_FOR_SOLICITED = 1,
+    ARMED_FOR_ALL = 3,
+    ARMED_MASK = 3 /* above it, a count of armings */
+};
+
+struct shared_cq {
+    _Atomic uint32_t ring; /* an offset in the arena */
+    _Atomic uint32_t capacity;
+    _Atomic uint32_t armed;
+    _Atomic bool overrun, event_owed;
+    _Atomic bool is_moving; /* to a new ring, with the old one not yet read */
+    model_id owner;
+    uint32_t channel, name; /* see channel.h */
+};
+
+/* A sender's slot. */
+struct claim {
+    struct ring *ring;
+    struct slot *slot;
+    uint32_t position;
+    char *bounce;
+};
+
+enum claim_result {
+    CLAIMED,
+    CLAIM_NO_BOUNCE,
+    CLAIM_BUSY,
+    CLAIM_OVERRUN
+};
+
+static inline struct slot *ring_slot(struct ring *ring, uint32_t position)
+{
+    return &ring->slots[position & (ring->slot_count - 1)];
+}
+
+static inline char *ring_bounce(struct ring *ring, uint32_t line)
+{
+    return (char *)&ring->slots[ring->slot_count + (line & (ring->bounce_lines - 1))];
+}
+
+/* An empty ring whose first slot is at @position, or NULL. */
+struct ring *ring_create(uint32_t slot_count, uint32_t bounce_lines, uint32_t position);
+void ring_retire(struct ring *ring);
+
+/* Take a slot from its sender unless it has been published. Returns whether it has. */
+bool ring_settle_slot(struct ring *ring, uint32_t position);
+
+/* @claim comes in as this sender's previous one, or zeroed. */
+enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct claim *claim);
+
+/* Returns false if the owner has revoked the slot. */
+static inline bool ring_publish(const struct claim *claim)
+{
+    uint32_t stamp = claim->position + 1;
+    return swap_if(&claim->slot->stamp, stamp - claim->ring->slot_count, stamp);
+}
+
+#endif

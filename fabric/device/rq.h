@@ -1,0 +1,103 @@
+/*
+ * A receive queue, of a queue pair or shared. The owner lists receives in order; a sender claims
+ * the next and checks it. Its place is free again when its completion has been polled.
+ *
+ * A buffer that is posted again to the same place leaves its description unchanged, so those lines
+ * stay in both caches, and only the compact order passes to the sender, ahead of need.
+ */
+#ifndef FABRIC_DEVICE_RQ_H
+#define FABRIC_DEVICE_RQ_H
+
+#include "device/keys.h"
+#include "device/objects.h"
+
+struct cq;
+
+struct shared_rq {
+    _Alignas(CACHE_LINE) struct rq *home; /* means something only to the owner */
+    uint32_t depth, order_mask, max_sge, buffers_offset;
+    _Atomic uint32_t limit; /* see ibv_modify_srq */
+    _Atomic bool limit_reached;
+    _Atomic uint64_t lowest, highest; /* bound the addresses ever posted */
+    _Alignas(CACHE_LINE) _Atomic uint32_t posted;
+    _Alignas(CACHE_LINE) _Atomic uint32_t taken;
+    _Atomic uint32_t known_posted;                 /* the senders' copy */
+    _Alignas(CACHE_LINE) _Atomic uint32_t order[]; /* a receive, and in the high half its SGEs */
+};
+
+enum receive_state {
+    RECEIVE_FREE,
+    RECEIVE_POSTED,
+    RECEIVE_COMPLETED
+};
+
+struct receive {
+    uint64_t wr_id;
+    _Atomic uint32_t state;
+    uint32_t position; /* in the order */
+    uint32_t sge_count;
+};
+
+struct rq {
+    struct lock lock;
+    struct node node;
+    struct shared_rq *shared;
+    struct receive *receives;
+    uint32_t depth;
+    uint32_t next;   /* where the search for a free receive starts */
+    uint32_t posted; /* as in the shared half */
+    uint32_t orphans_before;
+    struct scope scope;
+};
+
+struct srq {
+    struct ibv_srq ibv;
+    struct object object;
+    struct rq rq;
+    struct node *cqs; /* that its queue pairs complete on */
+    /* For XRC: */
+    struct xrcd *xrcd;
+    struct cq *cq;
+    struct qp_record *record;
+};
+
+/* A sender's receive. */
+struct taken_receive {
+    uint32_t position;
+    uint16_t index, sge_count;
+    const struct ibv_sge *buffers;
+};
+
+static inline struct ibv_sge *rq_buffers(struct shared_rq *rq, uint32_t receive)
+{
+    return (struct ibv_sge *)((char *)rq + rq->buffers_offset) + receive * rq->max_sge;
+}
+
+/* For senders. rq_take() returns false if nothing is posted. */
+bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken);
+void rq_give_back(struct shared_rq *rq, model_id owner, const struct taken_receive *taken);
+
+/* As ibv_post_recv(); @name starts its explanations. */
+int rq_post(struct rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, const char *name);
+
+/* Complete every posted receive as flushed on @cq, or with no @cq drop them. Nobody may be sending.
+ */
+void rq_flush(struct rq *rq, struct cq *cq, uint32_t qpn);
+
+/* The rest needs the control lock. These return 0 or ENOMEM. */
+int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd);
+int srq_join_cq(struct srq *srq, struct cq *cq);
+
+void rq_destroy(struct rq *rq);
+void srq_leave_cq(struct srq *srq, struct cq *cq);
+
+/* Raise IBV_EVENT_SRQ_LIMIT_REACHED where it is due. */
+void rqs_review_limits(void);
+
+/* Post again the receives that senders claimed and then left, by dying or giving up. */
+void rqs_recover_orphans(void);
+
+/* In the child of a fork. */
+void rqs_forget(void);
+
+#endif

@@ -1,0 +1,252 @@
+/* Protection domains, memory regions and memory windows. */
+#include "verbs/front.h"
+
+#include "device/backing.h"
+#include "device/checkers.h"
+#include "device/memory.h"
+#include "device/send.h"
+
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+enum {
+    KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND |
+                   IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB
+};
+
+/* What a registration covers. */
+struct span {
+    struct ibv_pd *pd;
+    void *address;
+    size_t length;
+    uint64_t iova;
+    unsigned access;
+};
+
+MODEL_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
+{
+    if (ENTER(ibv_alloc_pd, context))
+        return NULL;
+    struct pd *pd = calloc(1, sizeof(*pd));
+    if (!pd)
+        return front_leave_with(NULL, ENOMEM);
+    pd->id = shared_serial();
+    pd->ibv = (struct ibv_pd){context, pd->id};
+    object_add(&pd->object, KIND_PD, context_of(context));
+    return front_leave_with(pd, 0);
+}
+
+MODEL_EXPORT int ibv_dealloc_pd(struct ibv_pd *ibv)
+{
+    struct pd *pd = (struct pd *)ibv;
+    int result;
+    if (!front_enter_to_destroy("ibv_dealloc_pd", &pd->object, &result))
+        return result;
+    object_remove(&pd->object);
+    free(pd);
+    return front_leave(0);
+}
+
+static int check_span(const char *call, const struct span *span)
+{
+    unsigned access = span->access & ~IBV_ACCESS_OPTIONAL_RANGE;
+    unsigned writing = access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC);
+    if (access & IBV_ACCESS_ON_DEMAND)
+        return model_refuse(EOPNOTSUPP, "%s: the device has no on-demand paging", call);
+    if (access & ~KNOWN_ACCESS)
+        return model_refuse(EINVAL, "%s: unknown access flags %#x", call, access & ~KNOWN_ACCESS);
+    if (writing && !(access & IBV_ACCESS_LOCAL_WRITE))
+        return model_refuse(EINVAL, "%s: %s needs IBV_ACCESS_LOCAL_WRITE too", call,
+                            access_name(writing));
+    if (!span->length || span->length > UINTPTR_MAX - (uintptr_t)span->address)
+        return model_refuse(EINVAL, "%s: cannot register %zu bytes at %p", call, span->length,
+                            span->address);
+    return 0;
+}
+
+/* Check the memory, and charge it to @payer. */
+static int prepare_grant(const char *call, const struct span *span, struct object *payer,
+                         struct grant *grant)
+{
+    int error = check_span(call, span);
+    if (error || (error = object_pin(payer, call, (uintptr_t)span->address, span->length)))
+        return error;
+    *grant = (struct grant){.pd = ((struct pd *)span->pd)->id,
+                            .iova = span->access & IBV_ACCESS_ZERO_BASED ? 0 : span->iova,
+                            .length = span->length,
+                            .access = (span->access & KNOWN_ACCESS) | ACCESS_LOCAL};
+    const char *problem;
+    bool writable = span->access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+    if (!backing_find((uintptr_t)span->address, span->length, writable, &grant->place, &problem))
+        return 0;
+    object_unpin(payer);
+    return model_refuse(EFAULT, "%s: some of the %zu bytes at %p %s", call, span->length,
+                        span->address, problem);
+}
+
+static void start_region(struct mr *mr, const struct span *span, uint32_t key)
+{
+    mr->ibv =
+        (struct ibv_mr){span->pd->context, span->pd, span->address, span->length, key, key, key};
+    ((struct pd *)span->pd)->object.users++;
+    if (span->access & IBV_ACCESS_LOCAL_WRITE)
+        TELL_VALGRIND(MAKE_MEM_DEFINED_IF_ADDRESSABLE, span->address, span->length);
+    key_grant(key, &mr->grant);
+}
+
+static void end_region(struct mr *mr)
+{
+    mr_revoke(mr);
+    backing_release(&mr->grant.place);
+    object_unpin(&mr->object);
+    ((struct pd *)mr->ibv.pd)->object.users--;
+}
+
+static int register_region(struct mr *mr, const struct span *span)
+{
+    uint32_t key = mr ? key_create() : 0;
+    if (!key)
+        return refuse_no_memory("ibv_reg_mr");
+    int error = prepare_grant("ibv_reg_mr", span, &mr->object, &mr->grant);
+    if (error) {
+        key_destroy(key);
+        return error;
+    }
+    object_add(&mr->object, KIND_MR, context_of(span->pd->context));
+    start_region(mr, span, key);
+    return 0;
+}
+
+MODEL_EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length,
+                                             uint64_t iova, unsigned access)
+{
+    if (ENTER(ibv_reg_mr, pd->context))
+        return NULL;
+    struct mr *mr = calloc(1, sizeof(*mr));
+    return front_leave_with(mr,
+                            register_region(mr, &(struct span){pd, address, length, iova, access}));
+}
+
+MODEL_EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *address, size_t length,
+                                            uint64_t iova, int access)
+{
+    return ibv_reg_mr_iova2(pd, address, length, iova, access);
+}
+
+MODEL_EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
+{
+    return ibv_reg_mr_iova2(pd, address, length, (uintptr_t)address, access);
+}
+
+static int check_no_windows(const char *call, const struct mr *mr)
+{
+    if (!mr_has_windows(mr))
+        return 0;
+    return model_refuse(EBUSY, "%s: a memory window is still bound to region %#x", call,
+                        mr->ibv.lkey);
+}
+
+static int register_again(struct mr *mr, const struct span *span)
+{
+    struct object payer = {0};
+    struct grant grant;
+    int error = check_no_windows("ibv_rereg_mr", mr);
+    if (error || (error = prepare_grant("ibv_rereg_mr", span, &payer, &grant)))
+        return error;
+    end_region(mr);
+    mr->grant = grant;
+    mr->object.pinned_bytes = payer.pinned_bytes;
+    start_region(mr, span, mr->ibv.lkey);
+    return 0;
+}
+
+MODEL_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, void *address,
+                              size_t length, int access)
+{
+    struct mr *mr = (struct mr *)ibv;
+    struct span span = {ibv->pd, ibv->addr, ibv->length, mr->grant.iova,
+                        mr->grant.access & KNOWN_ACCESS};
+    if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
+        span = (struct span){span.pd, address, length, (uintptr_t)address, span.access};
+    if (flags & IBV_REREG_MR_CHANGE_PD)
+        span.pd = pd;
+    if (flags & IBV_REREG_MR_CHANGE_ACCESS)
+        span.access = access;
+    if (!flags || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) || !span.pd ||
+        span.pd->context != ibv->context || (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS))) {
+        model_refuse(EINVAL, "ibv_rereg_mr: flags %#x do not fit the other arguments", flags);
+        return IBV_REREG_MR_ERR_INPUT;
+    }
+    /* Whatever is wrong, the old region stays valid. */
+    if (ENTER_OBJECT(ibv_rereg_mr, &mr->object) || front_leave(register_again(mr, &span)))
+        return IBV_REREG_MR_ERR_INPUT;
+    return 0;
+}
+
+MODEL_EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
+{
+    struct mr *mr = (struct mr *)ibv;
+    int result;
+    if (!front_enter_to_destroy("ibv_dereg_mr", &mr->object, &result))
+        return result;
+    if (check_no_windows("ibv_dereg_mr", mr))
+        return front_leave(EBUSY);
+    end_region(mr);
+    key_destroy(ibv->lkey);
+    object_remove(&mr->object);
+    free(mr);
+    return front_leave(0);
+}
+
+struct ibv_mw *front_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+    if (check_limit("ibv_alloc_mw", "the type", type, IBV_MW_TYPE_1, IBV_MW_TYPE_2) ||
+        ENTER(ibv_alloc_mw, pd->context))
+        return NULL;
+    struct mw *mw = calloc(1, sizeof(*mw));
+    uint32_t key = mw ? key_create() : 0;
+    if (!key)
+        return front_leave_with(mw, refuse_no_memory("ibv_alloc_mw"));
+    mw->ibv = (struct ibv_mw){pd->context, pd, key, key, type};
+    ((struct pd *)pd)->object.users++;
+    object_add(&mw->object, KIND_MW, context_of(pd->context));
+    return front_leave_with(mw, 0);
+}
+
+int front_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+{
+    struct ibv_send_wr wr = {.wr_id = bind->wr_id,
+                             .opcode = IBV_WR_BIND_MW,
+                             .send_flags = bind->send_flags,
+                             .bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info}};
+    int error = send_post_all((struct qp *)qp, &wr);
+    if (!error)
+        mw->rkey = wr.bind_mw.rkey;
+    return error;
+}
+
+int front_dealloc_mw(struct ibv_mw *ibv)
+{
+    struct mw *mw = (struct mw *)ibv;
+    int result;
+    if (!front_enter_to_destroy("ibv_dealloc_mw", &mw->object, &result))
+        return result;
+    key_revoke(ibv->handle);
+    key_destroy(ibv->handle);
+    ((struct pd *)ibv->pd)->object.users--;
+    object_remove(&mw->object);
+    free(mw);
+    return front_leave(0);
+}
+
+/* No page is pinned, so a fork needs no care. */
+
+MODEL_EXPORT int ibv_fork_init(void)
+{
+    return 0;
+}
+
+MODEL_EXPORT enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+    return IBV_FORK_UNNEEDED;
+}
