@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(verbena VERSION 0.1.0 LANGUAGES C
         DESCRIPTION "Find, connect and move data over RDMA, with or without a card")
 
+option(VERBENA_TOOLS "Build the command and the software fabric besides the library" ON)
 option(VERBENA_TESTS "Build the tests, which need cmocka" OFF)
 option(VERBENA_WERROR "Treat compiler warnings as errors" OFF)
 set(VERBENA_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
@@ -16,8 +17,14 @@ pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
 pkg_check_modules(PMIX REQUIRED pmix) # only its headers: the library is loaded at run time
 
 add_subdirectory(src)
-add_subdirectory(fabric)
-add_subdirectory(cli)
+if(VERBENA_TOOLS OR VERBENA_TESTS)
+  add_subdirectory(fabric)
+  add_subdirectory(cli)
+endif()
+include(cmake/Package.cmake)
+
+add_custom_target(verbena_layers ALL COMMAND ${PROJECT_SOURCE_DIR}/tools/check-layers
+                  COMMENT "Checking the layers")
 
 if(VERBENA_TESTS)
   enable_testing()

@@ -15,5 +15,15 @@ target_link_options(verbena PRIVATE -Wl,-Bsymbolic-functions)
 set_target_properties(verbena PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR})
 
-install(TARGETS verbena)
+# Its dependencies are named plainly, so that they mean the same in the build that imports it.
+add_library(verbena_static STATIC $<TARGET_OBJECTS:verbena_objects>)
+target_include_directories(verbena_static PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_link_libraries(verbena_static INTERFACE rdmacm ibverbs pthread ${CMAKE_DL_LIBS})
+set_target_properties(verbena_static PROPERTIES OUTPUT_NAME verbena EXPORT_NAME static)
+
+add_library(verbena::verbena ALIAS verbena)
+add_library(verbena::static ALIAS verbena_static)
+
+install(TARGETS verbena verbena_static EXPORT verbenaTargets
+        INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ TYPE INCLUDE)

@@ -1,7 +1,8 @@
 # Each folder here with a CMakeLists.txt is a suite.
 #
 # Labels: `slow` and `kernel` tests run in `make check` only; `plain` ones are left out of
-# sanitizer builds. Exit status 77 means skipped, and the test prints why.
+# sanitizer builds. Exit status 77 means skipped, and the test prints why. CI runs every test
+# as an ordinary user and fails on a skip, so one that needs root belongs in the kernel lane.
 
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
@@ -23,6 +24,9 @@ function(verbena_test name)
   set(path ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}:${PROJECT_BINARY_DIR}/tests/bin)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT}
                        SKIP_RETURN_CODE 77 ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${path})
+  if("kernel" IN_LIST arg_LABELS)
+    set_tests_properties(${name} PROPERTIES PROCESSORS 2) # an emulated guest needs room
+  endif()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

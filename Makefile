@@ -1,0 +1,69 @@
+# A thin front for CMake. Each target first installs the Debian packages that it lacks.
+#
+#   make            build the library, the command and the software fabric in build/
+#   make demo       list a port, and measure latency and bandwidth; needs no card
+#   make test       run the quick tests
+#   make check      those, the lint, the slow and kernel tests, and all again under sanitizers
+#   make bench      compare with UCX, libfabric and Open MPI
+#   make soak       run verified workloads under random faults
+#   make install    install under PREFIX (/usr/local)
+#   make deb        build a Debian package in build/deb/
+#   make clean
+
+BUILD ?= build
+PREFIX ?= /usr/local
+CMAKE_FLAGS ?=
+
+# $(call build,FOLDER,FLAGS). A folder that exists keeps its generator and earlier settings.
+define build
+@cmake -S . -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,-G Ninja) --log-level=WARNING \
+	$(2) $(CMAKE_FLAGS)
+@cmake --build $(1)
+endef
+
+.PHONY: all demo test check lint test-slow test-sanitized with-tests bench soak install deb clean
+.NOTPARALLEL:
+
+all: packages-build
+	$(call build,$(BUILD))
+
+demo: all
+	@tools/demo $(BUILD)
+
+with-tests: packages-build packages-test
+	$(call build,$(BUILD),-DVERBENA_TESTS=ON)
+
+test: with-tests
+	@tools/run-tests $(BUILD) -LE 'slow|kernel'
+
+check: test lint test-slow test-sanitized
+
+lint: packages-check with-tests
+	tools/lint $(BUILD)
+
+test-slow: packages-check with-tests
+	@tools/run-tests $(BUILD) -L 'slow|kernel'
+
+test-sanitized: SANITIZE = address,undefined
+test-sanitized: packages-build packages-test packages-check
+	$(call build,$(BUILD)/sanitized,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE))
+	@tools/run-tests $(BUILD)/sanitized -LE kernel
+
+bench: packages-check with-tests
+	bench/run $(BUILD)
+
+soak: with-tests
+	tests/soak $(BUILD)
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+deb: packages-build
+	$(call build,$(BUILD)/deb,-DCMAKE_INSTALL_PREFIX=/usr)
+	cmake --build $(BUILD)/deb --target package
+
+clean:
+	rm -rf $(BUILD)
+
+packages-%:
+	@tools/install-packages $*

@@ -1,0 +1,10 @@
+# The project's frame: its tools, and the ways in which other builds consume it.
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+verbena_test(project.layers LABELS plain COMMAND ${here}/layers.sh)
+verbena_test(project.packages LABELS plain COMMAND ${here}/packages.sh)
+verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
+
+# consume.sh builds it in other ways; this is for the lint.
+add_library(project_consumer OBJECT consumer/main.c)
+target_link_libraries(project_consumer PRIVATE verbena)

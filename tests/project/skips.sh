@@ -1,0 +1,29 @@
+#!/bin/bash
+# tools/run-tests tells why a test was skipped, and fails for it in CI.
+# shellcheck source=../checks.sh
+. "$(dirname "$0")/../checks.sh"
+
+cat >"$tmp/CTestTestfile.cmake" <<'TESTS'
+add_test(passes true)
+add_test(fails false)
+add_test(whole sh -c "echo needs a unicorn; exit 77")
+add_test(partial printf "[ RUN      ] one_case\\n[  SKIPPED ] one_case\\n")
+set_tests_properties(whole PROPERTIES SKIP_RETURN_CODE 77)
+TESTS
+
+test_the_status_is_that_of_the_tests() {
+    exits 0 env CI=true "$root/tools/run-tests" "$tmp" -R passes
+    says '100% tests passed'
+    exits 8 env CI=true "$root/tools/run-tests" "$tmp" -R fails
+    exits 8 env CI=true "$root/tools/run-tests" "$tmp" -R nothing
+}
+
+test_a_skip_is_explained_and_fails_only_in_ci() {
+    exits 0 env -u CI "$root/tools/run-tests" "$tmp" -R whole
+    says 'whole: needs a unicorn'
+    exits 1 env CI=true "$root/tools/run-tests" "$tmp" -R whole
+    exits 1 env CI=true "$root/tools/run-tests" "$tmp" -R partial
+    says one_case
+}
+
+run_tests
