@@ -133,4 +133,60 @@ VB_API void vb_host_free(const vb_host *host);
 VB_API const vb_address *vb_host_find(const vb_host *host, const struct sockaddr *address,
                                       const vb_address *after);
 
+/**
+ * Tell whether @ports, written as in vb_options, selects @port of @host. NULL selects every port.
+ *
+ * Returns 1 or 0, or a negative code if @ports is malformed or an item of it matches nothing.
+ */
+VB_API int vb_port_selected(const vb_host *host, const vb_port *port, const char *ports);
+
+/* One step on the way from a name to a route. */
+typedef struct vb_step {
+    const struct vb_step *next;
+    const char *subject; /* "name", "address", "port", "gid" or "path" */
+    const char *text;    /* what was chosen or passed over, and why */
+    uint8_t passed_over;
+} vb_step;
+
+/* The way from a port of this host to a peer's. */
+typedef struct vb_route {
+    const vb_step *steps;
+    const vb_port *port;
+    const vb_gid *gid;
+    const vb_address *address;             /* NULL if the route needs no IP address */
+    const struct sockaddr *remote_address; /* with its port number; NULL likewise */
+    uint8_t remote_gid[16];
+    uint32_t mtu; /* bytes; off InfiniBand it is this end's, and the peer's may be smaller */
+    uint32_t service_level;
+    uint16_t remote_lid; /* 0 off InfiniBand */
+    uint16_t pkey, pkey_index;
+} vb_route;
+
+/* Options of vb_resolve(). The variable named beside a field supplies its default. */
+typedef struct vb_resolve_options {
+    uint32_t size;
+    uint32_t flags;      /* none yet */
+    const char *ports;   /* VERBENA_PORTS: the ports to start from */
+    uint32_t timeout_ms; /* VERBENA_TIMEOUT_MS; 10,000 */
+    uint32_t reserved;   /* must be 0 */
+} vb_resolve_options;
+#define VB_RESOLVE_OPTIONS(...) VB_MAKE_(vb_resolve_options, __VA_ARGS__)
+
+/**
+ * Find the route to @target, written as for vb_connect(). Free it with vb_route_free().
+ *
+ * Tries every address of the name. It asks the name service, neighbours and the subnet manager, so
+ * no program need be running there. For that reason it fails on a name that gives only a management
+ * address, which vb_connect() still reaches by asking the peer.
+ *
+ * Returns 0, or VB_EUNREACH with the reason for each address in vb_error().
+ */
+VB_API int vb_resolve(const char *target, const vb_resolve_options *options,
+                      const vb_route **route);
+
+/**
+ * Free a route and all that it points to. NULL does nothing.
+ */
+VB_API void vb_route_free(const vb_route *route);
+
 #endif

@@ -117,6 +117,10 @@ struct vbi_path_record {
 int vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t pkey, int timeout_ms,
                     struct vbi_path_record *record);
 
+/* Read the record of a route that rdma_cm has resolved. False if it has none, as on iWARP. */
+struct rdma_route;
+bool vbi_path_of_route(const struct rdma_route *route, struct vbi_path_record *record);
+
 /* Drop the cached paths, after a port or the subnet manager changed. */
 void vbi_path_forget(void);
 

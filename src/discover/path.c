@@ -71,6 +71,15 @@ void vbi_gid_to_sockaddr(const uint8_t gid[16], uint16_t pkey, uint16_t port,
     memcpy(address->sib_addr.sib_raw, gid, 16);
 }
 
+bool vbi_path_of_route(const struct rdma_route *route, struct vbi_path_record *record)
+{
+    const struct ibv_sa_path_rec *path = route->path_rec;
+    if (route->num_paths < 1 || !path)
+        return false;
+    *record = (struct vbi_path_record){vbi_mtu_bytes(path->mtu), be16toh(path->dlid), path->sl};
+    return true;
+}
+
 static int ask(struct slot *slot, int timeout_ms)
 {
     struct sockaddr_ib source, destination;
@@ -80,13 +89,8 @@ static int ask(struct slot *slot, int timeout_ms)
     struct vbi_query query;
     int rc = vbi_query_route(&query, (struct sockaddr *)&source, (struct sockaddr *)&destination,
                              vbi_now() + timeout_ms * VBI_MS);
-    if (rc == 0 && query.id->route.num_paths < 1)
+    if (rc == 0 && !vbi_path_of_route(&query.id->route, &slot->record))
         rc = vbi_fail(VB_ESYSTEM, "system", "rdma_cm gave no path record");
-    if (rc == 0) {
-        const struct ibv_sa_path_rec *path = query.id->route.path_rec;
-        slot->record =
-            (struct vbi_path_record){vbi_mtu_bytes(path->mtu), be16toh(path->dlid), path->sl};
-    }
     vbi_query_end(&query);
     return rc;
 }

@@ -1,5 +1,5 @@
 /* Choosing ports by card, GUID, interface, address or subnet. */
-#include "base/error.h"
+#include "base/settings.h"
 #include "discover/discover.h"
 
 #include <arpa/inet.h>
@@ -218,6 +218,14 @@ int vbi_selector_check(const char *selector, const vb_host *host)
             return rc;
     }
     return 0;
+}
+
+int vb_port_selected(const vb_host *host, const vb_port *port, const char *ports)
+{
+    if (!host || !port)
+        return vbi_null_argument("vb_port_selected()");
+    int rc = vbi_selector_check(ports, host);
+    return rc < 0 ? rc : vbi_port_selected(ports, port);
 }
 
 int vbi_fail_no_port(const char *selector, const vb_host *host)

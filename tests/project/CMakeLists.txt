@@ -4,6 +4,9 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 verbena_test(project.layers LABELS plain COMMAND ${here}/layers.sh)
 verbena_test(project.packages LABELS plain COMMAND ${here}/packages.sh)
 verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
+verbena_test(project.install LABELS plain COMMAND ${here}/consume.sh install ${PROJECT_BINARY_DIR})
+verbena_test(project.deb-from-clang LABELS plain slow TIMEOUT 900 COMMAND ${here}/consume.sh deb)
+verbena_test(project.fetch-content LABELS plain slow TIMEOUT 900 COMMAND ${here}/consume.sh fetch)
 
 # consume.sh builds it in other ways; this is for the lint.
 add_library(project_consumer OBJECT consumer/main.c)

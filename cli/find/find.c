@@ -1,0 +1,69 @@
+#include "find/find.h"
+
+#include "cli.h"
+
+#include <getopt.h>
+
+enum {
+    LONGEST_TIMEOUT_S = 86400
+};
+
+int find_read_arguments(int argc, char **argv, const char *help, bool reaches_out,
+                        struct find_arguments *arguments)
+{
+    static const struct option options[] = {{"ports", required_argument, NULL, 'p'},
+                                            {"timeout", required_argument, NULL, 't'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    *arguments = (struct find_arguments){0};
+    uint64_t seconds = 0;
+    const struct option *taken = reaches_out ? options : options + 2;
+    for (int option; (option = getopt_long(argc, argv, ":h", taken, NULL)) != -1;) {
+        switch (option) {
+        case 'p':
+            arguments->ports = optarg;
+            break;
+        case 't':
+            if (!cli_number("--timeout", optarg, 1, LONGEST_TIMEOUT_S, &seconds))
+                return CLI_USAGE;
+            break;
+        case 'j':
+            arguments->json = true;
+            break;
+        case 'h':
+            fputs(help, stdout);
+            return CLI_OK;
+        default:
+            return cli_bad_option(option, argv);
+        }
+    }
+    if (argc - optind > 1)
+        return cli_usage("unexpected argument '%s'", argv[optind + 1]);
+    arguments->operand = argv[optind];
+    arguments->timeout_ms = seconds * 1000;
+    return FIND_GO_ON;
+}
+
+struct report_word find_port_name(const vb_port *port)
+{
+    struct report_word word;
+    snprintf(word.text, sizeof word.text, "%s:%u", port->device->name, port->number);
+    return word;
+}
+
+const struct find_term *find_link(uint32_t link)
+{
+    static const struct find_term links[] = {[VB_LINK_IB] = {"ib", "InfiniBand"},
+                                             [VB_LINK_ROCE] = {"roce", "RoCE"},
+                                             [VB_LINK_IWARP] = {"iwarp", "iWARP"}};
+    return &links[link];
+}
+
+const struct find_term *find_gid_type(uint32_t type)
+{
+    static const struct find_term types[] = {[VB_GID_IB] = {"ib", ""},
+                                             [VB_GID_ROCE_V1] = {"v1", "RoCE v1"},
+                                             [VB_GID_ROCE_V2] = {"v2", "RoCE v2"}};
+    return &types[type];
+}

@@ -1,0 +1,38 @@
+/*
+ * Verbena for programs that have queue pairs of their own, and want only help to find the peer and
+ * connect to it. Link with `pkg-config verbena libibverbs`.
+ */
+#ifndef VERBENA_VERBS_H
+#define VERBENA_VERBS_H
+
+#include <infiniband/verbs.h>
+#include <verbena.h>
+
+/* The Q_Key that vb_qp_attr() gives a UD queue pair. It is the one that rdma_cm uses. */
+#define VB_QKEY 0x01234567u
+
+/**
+ * Store up to @max of the IP addresses of port @port_num of @context in @addresses.
+ *
+ * They are ready for rdma_bind_addr(), and link-local ones come last. vb_discover() tells more.
+ *
+ * Returns how many the port has, which may be 0 or more than @max, or a negative code.
+ */
+VB_API int vb_port_addresses(struct ibv_context *context, uint8_t port_num,
+                             struct sockaddr_storage *addresses, int max);
+
+/**
+ * Fill @attr and @mask for the ibv_modify_qp() that takes a queue pair of @type along @route.
+ *
+ * Call it for each @state in turn: IBV_QPS_INIT, IBV_QPS_RTR and IBV_QPS_RTS. The queue pair must
+ * be on the route's card, and @peer_qp_num is its peer's number. Change any value before using it:
+ * both packet sequence numbers are 0, and the peer may do whatever a region allows. The two ends
+ * must agree on the MTU and the read depths, which here are this end's. attr->ah_attr is filled in
+ * every state, so it serves ibv_create_ah() too.
+ *
+ * Returns 0, or VB_ENOTSUP on iWARP, where only rdma_cm can connect a queue pair.
+ */
+VB_API int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state state,
+                      uint32_t peer_qp_num, struct ibv_qp_attr *attr, int *mask);
+
+#endif

@@ -1,0 +1,428 @@
+/*
+ * From a target to a route, keeping the reason for each step.
+ *
+ * Each address of the name is tried from each local address in its subnet, and then wherever the
+ * routing table leads. A source is bound whenever it is known, since two ports in one subnet would
+ * otherwise be confused. A GUID is looked for in the subnet of each InfiniBand port.
+ */
+#include "base/settings.h"
+#include "base/util.h"
+#include "discover/arena.h"
+#include "discover/discover.h"
+#include "discover/query.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    DEFAULT_TIMEOUT_MS = 10000,
+    PATIENCE_SHARE = 4 /* one question may take this part of the time, so that others get a turn */
+};
+
+struct resolver {
+    vb_route route;
+    struct vbi_arena arena;
+    const vb_host *host;
+    const char *ports;
+    struct vbi_target target;
+    union vbi_sockaddr remote; /* the address being tried */
+    int64_t deadline, patience;
+};
+
+static void add_step(struct resolver *resolver, const char *subject, bool passed_over,
+                     const char *text)
+{
+    vb_step step = {.subject = subject, .text = text, .passed_over = passed_over};
+    vbi_chain(&resolver->route.steps, vbi_arena_copy(&resolver->arena, &step, sizeof step));
+}
+
+#define CHOSE(resolver, subject, ...) \
+    add_step(resolver, subject, false, vbi_arena_text(&(resolver)->arena, __VA_ARGS__))
+#define PASSED(resolver, subject, ...) \
+    add_step(resolver, subject, true, vbi_arena_text(&(resolver)->arena, __VA_ARGS__))
+
+#define TEXT_BUFFER ((char[VBI_TEXT_MAX]){0})
+
+/* Without its port number, which has no part in a route. */
+static const char *ip_text(const struct sockaddr *address, char text[VBI_TEXT_MAX])
+{
+    union vbi_sockaddr bare;
+    memcpy(&bare, address, sizeof bare);
+    bare.v4.sin_port = 0;
+    return vbi_sockaddr_text(&bare.any, text);
+}
+
+static bool may_use(const struct resolver *resolver, const vb_port *port)
+{
+    return !port->problem && vbi_port_selected(resolver->ports, port);
+}
+
+static bool may_start_at(const struct resolver *resolver, const vb_address *address)
+{
+    return !address->port->problem && !address->standby &&
+           vbi_address_selected(resolver->ports, address);
+}
+
+static int64_t question_deadline(const struct resolver *resolver)
+{
+    int64_t end = vbi_now() + resolver->patience;
+    return VBI_MIN(end, resolver->deadline);
+}
+
+static const char *why_this_gid(const vb_route *route)
+{
+    if (route->port->link != VB_LINK_ROCE)
+        return "the port's own";
+    if (!route->address)
+        return "the port's default, since it has no IP address";
+    return route->gid->type == VB_GID_ROCE_V2 ? "it holds that address, and is RoCE v2"
+                                              : "it holds that address; there is only RoCE v1";
+}
+
+/* Start the route at @port, from @address unless that is NULL. */
+static void start_at(struct resolver *resolver, const vb_port *port, const vb_address *address,
+                     const char *why)
+{
+    vb_route *route = &resolver->route;
+    route->port = port;
+    route->address = address;
+    route->gid = address ? address->gid : port->gids;
+    route->pkey = address ? address->pkey : port->pkey;
+    route->pkey_index = address ? address->pkey_index : 0;
+    route->mtu = port->mtu;
+    if (address)
+        CHOSE(resolver, "port", "%s:%u, from %s on %s: %s", port->device->name, port->number,
+              ip_text(address->sockaddr, TEXT_BUFFER), address->interface, why);
+    else
+        CHOSE(resolver, "port", "%s:%u: %s", port->device->name, port->number, why);
+    CHOSE(resolver, "gid", "index %u, %s: %s", route->gid->index,
+          vbi_gid_text(route->gid->raw, TEXT_BUFFER), why_this_gid(route));
+}
+
+static void end_at(struct resolver *resolver, const uint8_t gid[16],
+                   const struct vbi_path_record *record, const char *source)
+{
+    vb_route *route = &resolver->route;
+    memcpy(route->remote_gid, gid, sizeof route->remote_gid);
+    if (record) {
+        route->mtu = VBI_MIN(route->mtu, record->mtu);
+        route->remote_lid = record->dlid;
+        route->service_level = record->service_level;
+    }
+    CHOSE(resolver, "path", "to GID %s, MTU %u, service level %u: %s",
+          vbi_gid_text(gid, TEXT_BUFFER), route->mtu, route->service_level, source);
+}
+
+static void loop_back(struct resolver *resolver, const vb_port *port, const char *why)
+{
+    const vb_address *address = port->addresses;
+    while (address && !may_start_at(resolver, address))
+        address = address->next;
+    start_at(resolver, port, address, why);
+    if (address) {
+        memcpy(&resolver->remote, address->sockaddr, sizeof resolver->remote);
+        resolver->remote.v4.sin_port = htons(resolver->target.port);
+        resolver->route.remote_address = &resolver->remote.any;
+    }
+    end_at(resolver, resolver->route.gid->raw, &(struct vbi_path_record){port->mtu, port->lid, 0},
+           "the port reaches itself");
+}
+
+static bool resolve_guid(struct resolver *resolver)
+{
+    uint64_t guid = resolver->target.guid, wire_guid = htobe64(guid);
+    CHOSE(resolver, "name", "%s is a port GUID, which needs no IP address",
+          vbi_guid_text(guid, TEXT_BUFFER));
+    VBI_WALK_PORTS (port, resolver->host) {
+        if (!may_use(resolver, port))
+            continue;
+        if (port->link != VB_LINK_IB && port->guid == guid) {
+            loop_back(resolver, port, "the GUID is its own");
+            return true;
+        }
+        uint8_t gid[16];
+        memcpy(gid, port->gids->raw, 8);
+        memcpy(gid + 8, &wire_guid, 8);
+        struct vbi_path_record record;
+        if (vbi_path_lookup(port, gid, port->pkey, vbi_ms_until(question_deadline(resolver)),
+                            &record) < 0) {
+            PASSED(resolver, "port", "%s", vb_error());
+            continue;
+        }
+        start_at(resolver, port, NULL, "its subnet has that GUID");
+        end_at(resolver, gid, &record, "from the subnet manager's path record");
+        return true;
+    }
+    return false;
+}
+
+/* The local address that rdma_cm settled on, if it may be used. */
+static const vb_address *source_of(struct resolver *resolver, struct rdma_cm_id *id)
+{
+    const vb_port *port = vbi_find_port(resolver->host, id->verbs, id->port_num);
+    const vb_address *address = NULL;
+    do
+        address = vb_host_find(resolver->host, rdma_get_local_addr(id), address);
+    while (address && address->port != port);
+    return address && may_start_at(resolver, address) ? address : NULL;
+}
+
+static void take_answer(struct resolver *resolver, const struct rdma_route *answer)
+{
+    struct vbi_path_record record;
+    bool ib = resolver->route.port->link == VB_LINK_IB;
+    end_at(resolver, answer->addr.addr.ibaddr.dgid.raw,
+           vbi_path_of_route(answer, &record) ? &record : NULL,
+           ib ? "from the subnet manager's path record"
+              : "the MTU is this end's, and a connection uses the smaller of the two");
+}
+
+/* Ask rdma_cm, starting at @source, or if that is NULL where the routing table says. */
+static bool ask(struct resolver *resolver, const vb_address *source, const char *why)
+{
+    union vbi_sockaddr local;
+    const char *remote = ip_text(&resolver->remote.any, TEXT_BUFFER);
+    const char *from = source ? ip_text(source->sockaddr, TEXT_BUFFER) : "the routing table";
+    if (source)
+        memcpy(&local, source->sockaddr, sizeof local);
+
+    struct vbi_query query;
+    int rc = vbi_query_route(&query, source ? &local.any : NULL, &resolver->remote.any,
+                             question_deadline(resolver));
+    const vb_address *address = rc == 0 ? source_of(resolver, query.id) : NULL;
+    if (address) {
+        CHOSE(resolver, "address", "%s: an RDMA port answers there", remote);
+        start_at(resolver, address->port, address, why);
+        take_answer(resolver, &query.id->route);
+    } else {
+        PASSED(resolver, "address", "%s %s %s: %s", remote, source ? "from" : "by", from,
+               rc < 0 ? vb_error() : "it leads through a port that is not to be used");
+    }
+    vbi_query_end(&query);
+    return address;
+}
+
+/* Without rdma_cm nobody can be asked, but on RoCE an address is a GID. */
+static bool assume(struct resolver *resolver, const vb_address *source, const uint8_t ip[16],
+                   const char *why)
+{
+    const char *remote = ip_text(&resolver->remote.any, TEXT_BUFFER);
+    if (!source || source->port->link != VB_LINK_ROCE) {
+        PASSED(resolver, "address", "%s: %s", remote, resolver->host->cm_problem);
+        return false;
+    }
+    CHOSE(resolver, "address", "%s: taken on trust, since rdma_cm is not there to ask", remote);
+    start_at(resolver, source->port, source, why);
+    end_at(resolver, ip, NULL, "on RoCE the address is the GID");
+    return true;
+}
+
+/* How well a local address suits as the source for a remote one, from best to worst. */
+enum fit {
+    FIT_SAME,
+    FIT_SUBNET,
+    FIT_ROUTED,
+    FIT_NONE
+};
+
+static enum fit fit_of(const vb_address *local, const uint8_t ip[16], uint32_t scope)
+{
+    uint8_t own[16];
+    vbi_ip_from_sockaddr(local->sockaddr, own);
+    if (vbi_ip_is_v4(own) != vbi_ip_is_v4(ip) ||
+        vbi_ip_is_link_local(own) != vbi_ip_is_link_local(ip) ||
+        (scope && scope != vbi_sockaddr_scope(local->sockaddr)))
+        return FIT_NONE;
+    if (memcmp(own, ip, sizeof own) == 0)
+        return FIT_SAME;
+    return vbi_address_is_near(local, ip) ? FIT_SUBNET : FIT_ROUTED;
+}
+
+static bool try_sources(struct resolver *resolver, const union vbi_sockaddr *remote, enum fit fit,
+                        unsigned *tried)
+{
+    static const char *const reasons[] = {
+        [FIT_SAME] = "the address is its own",
+        [FIT_SUBNET] = "it is in the same subnet",
+        [FIT_ROUTED] = "it was chosen, and a router leads on from it",
+    };
+    uint8_t ip[16];
+    vbi_ip_from_sockaddr(&remote->any, ip);
+    VBI_WALK_PORTS (port, resolver->host)
+        VBI_WALK (local, port->addresses) {
+            if (!may_start_at(resolver, local) ||
+                fit_of(local, ip, vbi_sockaddr_scope(&remote->any)) != fit)
+                continue;
+            ++*tried;
+            resolver->remote = *remote;
+            if (vbi_ip_is_link_local(ip))
+                resolver->remote.v6.sin6_scope_id = vbi_sockaddr_scope(local->sockaddr);
+            if (resolver->host->cm_problem ? assume(resolver, local, ip, reasons[fit])
+                                           : ask(resolver, local, reasons[fit]))
+                return true;
+        }
+    return false;
+}
+
+/* An address of this host that no port has, or the alias that Debian gives the host's name. */
+static bool is_this_host(const vb_host *host, const uint8_t ip[16])
+{
+    static const uint8_t alias[16] = {[10] = 0xff, 0xff, 127, 0, 1, 1};
+    uint8_t own[16];
+    VBI_WALK (address, host->other_addresses) {
+        vbi_ip_from_sockaddr(address->sockaddr, own);
+        if (memcmp(own, ip, sizeof own) == 0)
+            return true;
+    }
+    return memcmp(alias, ip, sizeof alias) == 0;
+}
+
+static bool try_address(struct resolver *resolver, const union vbi_sockaddr *remote, bool *is_local)
+{
+    unsigned tried = 0;
+    if (try_sources(resolver, remote, FIT_SAME, &tried) ||
+        try_sources(resolver, remote, FIT_SUBNET, &tried))
+        return true;
+    if (tried)
+        return false;
+
+    uint8_t ip[16];
+    vbi_ip_from_sockaddr(&remote->any, ip);
+    if (is_this_host(resolver->host, ip)) {
+        PASSED(resolver, "address", "%s: it is this host's own, but no RDMA port has it",
+               ip_text(&remote->any, TEXT_BUFFER));
+        *is_local = true;
+        return false;
+    }
+    resolver->remote = *remote;
+    if (resolver->host->cm_problem)
+        return assume(resolver, NULL, ip, NULL);
+    return ask(resolver, NULL, "the routing table leads through it") ||
+           (resolver->ports && try_sources(resolver, remote, FIT_ROUTED, &tried));
+}
+
+static void note_name(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
+{
+    if (vbi_target_is_numeric(&resolver->target)) {
+        CHOSE(resolver, "name", "%s is an address already", resolver->target.host);
+        return;
+    }
+    const char *list = ip_text(&addresses[0].any, TEXT_BUFFER);
+    for (int i = 1; i < count; i++)
+        list = vbi_arena_text(&resolver->arena, "%s, %s", list,
+                              ip_text(&addresses[i].any, TEXT_BUFFER));
+    CHOSE(resolver, "name", "%s gives %s", resolver->target.host, list);
+}
+
+static bool resolve_addresses(struct resolver *resolver, const union vbi_sockaddr *addresses,
+                              int count)
+{
+    bool is_local = false;
+    note_name(resolver, addresses, count);
+    for (int link_local = 0; link_local <= 1; link_local++)
+        for (int i = 0; i < count; i++) {
+            uint8_t ip[16];
+            vbi_ip_from_sockaddr(&addresses[i].any, ip);
+            if (vbi_ip_is_link_local(ip) == link_local &&
+                try_address(resolver, &addresses[i], &is_local)) {
+                resolver->route.remote_address = &resolver->remote.any;
+                return true;
+            }
+        }
+    VBI_WALK_PORTS (port, resolver->host)
+        if (is_local && may_use(resolver, port)) {
+            loop_back(resolver, port, "the target is this host, and this is its first usable port");
+            return true;
+        }
+    return false;
+}
+
+static int check_ports(struct resolver *resolver)
+{
+    bool any = false;
+    VBI_WALK_PORTS (port, resolver->host) {
+        any |= may_use(resolver, port);
+        if (!may_use(resolver, port))
+            PASSED(resolver, "port", "%s:%u: %s", port->device->name, port->number,
+                   port->problem ? port->problem : "it is not among the chosen ports");
+    }
+    return any ? 0 : vbi_fail_no_port(resolver->ports, resolver->host);
+}
+
+static int fail_unresolved(struct resolver *resolver, const char *target)
+{
+    const char *reasons = "";
+    VBI_WALK (step, resolver->route.steps)
+        if (step->passed_over)
+            reasons = vbi_arena_text(&resolver->arena, "%s\n  %s", reasons, step->text);
+    if (resolver->target.guid)
+        return vbi_fail(VB_EUNREACH, "no-route",
+                        "no InfiniBand port reaches %s; check it against the port's GUID, not the "
+                        "card's, in `verbena info` on that host%s",
+                        target, reasons);
+    return vbi_fail(VB_EUNREACH, "no-rdma-address",
+                    "%s gives no address that RDMA reaches; use one that `verbena info` shows on "
+                    "that host, or connect anyway, which asks the peer over TCP%s",
+                    target, reasons);
+}
+
+static int resolve(struct resolver *resolver, const char *target)
+{
+    union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
+    int rc = vbi_target_parse(target, false, &resolver->target);
+    if (rc == 0)
+        rc = vb_discover(&resolver->host);
+    if (rc == 0)
+        rc = vbi_selector_check(resolver->ports, resolver->host);
+    if (rc == 0)
+        rc = check_ports(resolver);
+    if (rc == 0 && !resolver->target.guid)
+        rc = vbi_target_lookup(&resolver->target, addresses);
+    if (rc < 0)
+        return rc;
+    bool found =
+        resolver->target.guid ? resolve_guid(resolver) : resolve_addresses(resolver, addresses, rc);
+    if (resolver->arena.exhausted)
+        return vbi_no_memory();
+    return found ? 0 : fail_unresolved(resolver, target);
+}
+
+int vb_resolve(const char *target, const vb_resolve_options *options, const vb_route **route)
+{
+    if (!target || !route)
+        return vbi_null_argument("vb_resolve()");
+    *route = NULL;
+    vb_resolve_options settings;
+    int rc = VBI_READ_OPTIONS(&settings, options, 0, vb_resolve_options);
+    if (rc == 0 && settings.reserved)
+        rc = vbi_fail(VB_EINVAL, "argument", "vb_resolve_options.reserved must be 0");
+    if (rc == 0)
+        rc = vbi_setting_number(&settings.timeout_ms, "VERBENA_TIMEOUT_MS", 1, INT32_MAX,
+                                DEFAULT_TIMEOUT_MS);
+    if (rc < 0)
+        return rc;
+
+    struct resolver *resolver = calloc(1, sizeof *resolver);
+    if (!resolver)
+        return vbi_no_memory();
+    resolver->ports = vbi_setting(settings.ports, "VERBENA_PORTS");
+    resolver->deadline = vbi_now() + settings.timeout_ms * VBI_MS;
+    resolver->patience = settings.timeout_ms * VBI_MS / PATIENCE_SHARE;
+    rc = resolve(resolver, target);
+    if (rc < 0)
+        vb_route_free(&resolver->route);
+    else
+        *route = &resolver->route;
+    return rc;
+}
+
+void vb_route_free(const vb_route *route)
+{
+    if (!route)
+        return;
+    struct resolver *resolver = VBI_OWNER(route, struct resolver, route);
+    vb_host_free(resolver->host);
+    vbi_arena_free(&resolver->arena);
+    free(resolver);
+}
