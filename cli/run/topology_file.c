@@ -300,12 +300,12 @@ static bool read_port(void *context, yaml_node_t *node)
     };
     static const char *const keys[] = {"link", "network", "interfaces", "state", "mtu",
                                        "guid", "pkeys",   "gids",       NULL};
-    static const char *const states[] = {"up", "down", NULL};
+    static const char *const states[] = {"up", "down", "init", NULL};
     static const char *const mtus[] = {"256", "512", "1024", "2048", "4096", NULL};
     struct reader *reader = context;
     const struct document *document = &reader->document;
     yaml_node_t *values[KEYS];
-    int link = 0, down = 0;
+    int link = 0, state = 0;
     if (!read_record(reader, node, "a port", keys, values) ||
         !document_choice(document, values[LINK], "link", topology_link_names, &link))
         return false;
@@ -316,10 +316,13 @@ static bool read_port(void *context, yaml_node_t *node)
         return FAIL(reader, node, "more than the limit of %d ports on a device, or %d in all",
                     MODEL_MAX_DEVICE_PORTS, MODEL_MAX_PORTS);
     int mtu = (int)port->mtu - IBV_MTU_256;
-    if (!document_choice(document, values[STATE], "state", states, &down) ||
+    if (!document_choice(document, values[STATE], "state", states, &state) ||
         !document_choice(document, values[MTU], "mtu", mtus, &mtu))
         return false;
-    port->starts_down = down;
+    port->starts_down = state != 0;
+    port->lacks_manager = strcmp(states[state], "init") == 0;
+    if (port->lacks_manager && link != MODEL_IB)
+        return FAIL(reader, values[STATE], "only an InfiniBand port can be in state init");
     port->mtu = IBV_MTU_256 + mtu;
     return read_network_name(reader, values[NETWORK], &port->network) &&
            read_port_guid(reader, node, values[GUID]) &&

@@ -121,8 +121,9 @@ struct model_port {
     enum model_link link;
     enum ibv_mtu mtu; /* the active one; the largest is always 4096 */
     bool starts_down;
-    uint16_t lid;  /* 0 off InfiniBand */
-    uint64_t guid; /* in host byte order */
+    bool lacks_manager; /* while it is not up, it is in INIT: linked, with no subnet manager */
+    uint16_t lid;       /* 0 off InfiniBand */
+    uint64_t guid;      /* in host byte order */
     uint16_t pkey_count, pkeys[MODEL_MAX_PORT_PKEYS];
     struct model_span gids; /* read entries with model_port_gid(): a fault can move them */
     uint16_t fixed_gids;    /* leading entries that never move */

@@ -1,0 +1,162 @@
+/*
+ * The kernel's rdma_cm, under stock librdmacm.
+ *
+ * librdmacm writes commands to /dev/infiniband/rdma_cm; device_file.c takes them, in the same
+ * process. Ids and events are private to the process and guarded by one lock, which every function
+ * of these headers expects to be held. Processes share only the port spaces (ports.h), and talk by
+ * mail (mail.h), so one that stops or dies holds nobody up.
+ *
+ * Functions that return int give 0 or an errno value.
+ */
+#ifndef FABRIC_CM_CM_H
+#define FABRIC_CM_CM_H
+
+#include "model/explain.h"
+#include "model/process.h"
+
+#include <errno.h>
+#include <rdma/rdma_user_cm.h>
+#include <sys/queue.h>
+
+/* From rdma_cma.h, which cannot be included beside the kernel's header. */
+enum cm_event_type {
+    CM_EVENT_ADDR_RESOLVED,
+    CM_EVENT_ADDR_ERROR,
+    CM_EVENT_ROUTE_RESOLVED,
+    CM_EVENT_ROUTE_ERROR,
+    CM_EVENT_CONNECT_REQUEST,
+    CM_EVENT_CONNECT_RESPONSE,
+    CM_EVENT_CONNECT_ERROR,
+    CM_EVENT_UNREACHABLE,
+    CM_EVENT_REJECTED,
+    CM_EVENT_ESTABLISHED,
+    CM_EVENT_DISCONNECTED,
+    CM_EVENT_DEVICE_REMOVAL,
+    CM_EVENT_MULTICAST_JOIN,
+    CM_EVENT_MULTICAST_ERROR,
+    CM_EVENT_ADDR_CHANGE,
+    CM_EVENT_TIMEWAIT_EXIT,
+};
+
+enum cm_state {
+    CM_IDLE,
+    CM_BOUND,
+    CM_LISTENING,
+    CM_ADDR_RESOLVED,
+    CM_ROUTE_RESOLVED,
+    CM_REQUEST_SENT,
+    CM_REQUEST_RECEIVED,
+    CM_REPLY_SENT,
+    CM_REPLY_RECEIVED,
+    CM_ESTABLISHED,
+    CM_DISCONNECT_SENT,
+    CM_DISCONNECT_RECEIVED,
+    CM_TIMEWAIT,
+    CM_CLOSED,
+    CM_REMOVED,
+    CM_STATE_COUNT
+};
+
+enum {
+    CM_MAX_IDS = 65536,    /* librdmacm's limit */
+    CM_PACKET_LIFE = 16,   /* as a power of two of 4.096 us */
+    CM_TIMEOUT_MS = 66000, /* 16 tries, 4.1 s apart */
+    CM_RETRY_MS = 4100,
+    CM_MAX_RETRY_COUNT = 7,
+};
+
+/* An IPv4, IPv6 or AF_IB address. */
+struct cm_address {
+    int family;         /* 0 for none */
+    struct model_ip ip; /* or GID */
+    uint16_t port;
+    uint16_t pkey;  /* AF_IB */
+    uint32_t scope; /* IPv6 */
+};
+
+/* One end of a path. */
+struct cm_end {
+    struct cm_address address;
+    union ibv_gid gid;
+    uint16_t port_index; /* MODEL_NONE until there is a device */
+    uint16_t pkey;
+    model_id process;
+    uint64_t token; /* names an id, and no later one with the same handle */
+    uint32_t qpn, psn;
+};
+
+/* What the two ends settle on; the requester's choice. */
+struct cm_path {
+    uint8_t gid_type, mtu, service_level, traffic_class, ack_timeout;
+};
+
+struct cm_event {
+    TAILQ_ENTRY(cm_event) in_channel;
+    struct cm_id *id;
+    struct cm_id *request; /* the new id of a CONNECT_REQUEST */
+    struct cm_join *join;
+    struct rdma_ucm_event_resp report;
+};
+
+struct cm_channel {
+    int fd;
+    ino_t inode;
+    bool readable;
+    bool is_probe;     /* librdmacm's own, at its start */
+    bool is_inherited; /* across fork */
+    unsigned id_count;
+    TAILQ_HEAD(, cm_event) events;
+};
+
+struct cm_id {
+    uint64_t uid;               /* librdmacm's pointer; 0 from a request until it is accepted */
+    struct cm_channel *channel; /* NULL until its request has been reported */
+    uint32_t handle, events_reported, events_queued;
+    enum cm_state state;
+    uint16_t port_space;
+    uint8_t qp_type;
+    struct cm_end local, peer;
+    struct cm_path path;
+    const struct model_interface *interface; /* that of the local address, on a virtual host */
+    uint32_t device_transitions;
+    bool reuse_address, only_family, only_family_set, ack_timeout_set;
+    bool has_path, peer_is_gone, bond_has_moved;
+    uint8_t ack_timeout, initiator_depth, responder_resources, retry_count, rnr_retry_count;
+    uint64_t deadline_ms; /* 0 for none */
+    _Atomic uint64_t *binding;
+    int tcp_socket; /* holds the port number on iWARP; or -1 */
+    unsigned backlog_room;
+    LIST_ENTRY(cm_id) in_listeners;
+};
+
+/* The librdmacm call being served, for explanations. */
+extern const char *cm_call;
+#define cm_refuse(error, format, ...) model_refuse(error, "%s: " format, cm_call, ##__VA_ARGS__)
+
+/* Also holds off cancellation. */
+void cm_lock(void);
+void cm_unlock(void);
+bool cm_holds_lock(void);
+
+static inline const struct model_port *cm_port(const struct cm_end *end)
+{
+    return end->port_index == MODEL_NONE ? NULL : model_port_at(end->port_index);
+}
+
+static inline bool cm_is_iwarp(const struct cm_id *id)
+{
+    return cm_port(&id->local) && cm_port(&id->local)->link == MODEL_IWARP;
+}
+
+static inline bool cm_is_datagram(const struct cm_id *id)
+{
+    return id->qp_type == IBV_QPT_UD;
+}
+
+/* Where a command wants its answer. */
+static inline void *cm_response(uint64_t address)
+{
+    return (void *)(uintptr_t)address;
+}
+
+#endif

@@ -1,0 +1,225 @@
+#include "cm/mail.h"
+
+#include "model/faults.h"
+#include "model/files.h"
+#include "model/route.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+_Static_assert(sizeof(struct cm_message) <= PIPE_BUF, "a message must be one atomic write");
+
+enum {
+    TICK_MS = 250,
+    CROWDED_RETRY_MS = 2,
+    BATCH = 32
+};
+
+static const char mailbox_name[] = "cm";
+
+struct letter {
+    TAILQ_ENTRY(letter) in_outbox;
+    uint64_t due_ms, expiry_ms;
+    struct cm_message message;
+};
+
+static struct {
+    const struct cm_mail_handlers *handlers; /* NULL until the mailbox is open */
+    int fd;
+    bool ticking, crowded;
+    atomic_bool tick_is_due;
+    uint64_t next_tick_ms;
+    TAILQ_HEAD(, letter) outbox;
+    uint64_t waiting[CM_MAX_IDS / 64]; /* the senders that have a letter in the outbox */
+} mail;
+
+uint64_t cm_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * UINT64_C(1000) + now.tv_nsec / 1000000;
+}
+
+/* If the FIFO is full, the thread is about to wake anyway. */
+static bool wake_thread(void)
+{
+    static const struct cm_message wake = {.type = CM_WAKE};
+    return write(mail.fd, &wake, sizeof wake) > 0;
+}
+
+void cm_tick_now(void)
+{
+    mail.tick_is_due = true;
+    wake_thread();
+}
+
+void cm_start_ticking(void)
+{
+    if (mail.ticking)
+        return;
+    mail.ticking = true;
+    mail.next_tick_ms = cm_now_ms() + TICK_MS;
+    wake_thread();
+}
+
+/* The fault that is in a message's way, or NULL. Partial loss is left to the retransmissions. */
+static const char *obstacle_to(const struct cm_message *message)
+{
+    if (message->ignores_faults)
+        return NULL;
+    enum model_reach reach = model_reach(cm_port(&message->from), cm_port(&message->to));
+    if (reach != MODEL_REACHED)
+        return model_reach_text(reach);
+    return model_wire_loses_all() ? "every packet is being lost" : NULL;
+}
+
+/* False if it should be tried again soon. Opening to read as well rules out SIGPIPE. */
+static bool deliver(const struct cm_message *message)
+{
+    model_id to = message->to.process;
+    if (!model_alive(to))
+        return true;
+    int fd = to == model_self ? mail.fd : model_file_open(to, mailbox_name, O_RDWR | O_NONBLOCK);
+    if (fd < 0)
+        return errno == ENOENT;
+    bool written = write(fd, message, sizeof *message) == sizeof *message;
+    if (fd != mail.fd)
+        close(fd);
+    return written;
+}
+
+static bool sender_waits(const struct cm_message *message)
+{
+    unsigned handle = message->from.token % CM_MAX_IDS;
+    return message->from.process == model_self && mail.waiting[handle / 64] >> handle % 64 & 1;
+}
+
+static void mark_sender(const struct cm_message *message)
+{
+    unsigned handle = message->from.token % CM_MAX_IDS;
+    if (message->from.process == model_self)
+        mail.waiting[handle / 64] |= UINT64_C(1) << handle % 64;
+}
+
+void cm_post(const struct cm_message *message, unsigned delay_ms)
+{
+    const char *obstacle = obstacle_to(message);
+    if (obstacle)
+        model_explain("rdma_cm: a message from %s to %s does not get through: %s",
+                      MODEL_PORT_TEXT(cm_port(&message->from)),
+                      MODEL_PORT_TEXT(cm_port(&message->to)), obstacle);
+    if (!delay_ms && !obstacle && !sender_waits(message)) {
+        if (deliver(message))
+            return;
+        if (!mail.crowded)
+            wake_thread();
+        mail.crowded = true;
+    }
+    struct letter *letter = malloc(sizeof *letter);
+    if (!letter)
+        return; /* like a lost packet: a time-out follows */
+    *letter = (struct letter){.due_ms = cm_now_ms() + delay_ms,
+                              .expiry_ms = cm_now_ms() + CM_TIMEOUT_MS,
+                              .message = *message};
+    TAILQ_INSERT_TAIL(&mail.outbox, letter, in_outbox);
+    mark_sender(message);
+    cm_start_ticking();
+}
+
+void cm_flush_mail(void)
+{
+    uint64_t now = cm_now_ms();
+    model_id full = 0;
+    if (!mail.handlers || TAILQ_EMPTY(&mail.outbox))
+        return;
+    memset(mail.waiting, 0, sizeof mail.waiting);
+    for (struct letter *letter = TAILQ_FIRST(&mail.outbox), *next; letter; letter = next) {
+        const struct cm_message *message = &letter->message;
+        bool done = now >= letter->expiry_ms;
+        next = TAILQ_NEXT(letter, in_outbox);
+        if (!done && now >= letter->due_ms && message->to.process != full &&
+            !sender_waits(message) && !obstacle_to(message)) {
+            done = deliver(message);
+            full = done ? full : message->to.process;
+        }
+        if (done) {
+            TAILQ_REMOVE(&mail.outbox, letter, in_outbox);
+            free(letter);
+        } else {
+            mark_sender(message);
+        }
+    }
+    mail.crowded = full;
+}
+
+/* Returns how long to sleep. */
+static int keep_time(void)
+{
+    uint64_t now = cm_now_ms();
+    bool tick =
+        atomic_exchange(&mail.tick_is_due, false) || (mail.ticking && now >= mail.next_tick_ms);
+    if (tick) {
+        mail.ticking = mail.handlers->tick();
+        mail.next_tick_ms = now + TICK_MS;
+    }
+    if (tick || mail.crowded)
+        cm_flush_mail();
+    mail.ticking |= !TAILQ_EMPTY(&mail.outbox);
+    if (mail.crowded)
+        return CROWDED_RETRY_MS;
+    return mail.ticking ? (int)(mail.next_tick_ms - now) : -1;
+}
+
+static void *serve_mailbox(void *unused)
+{
+    static struct cm_message batch[BATCH];
+    struct pollfd mailbox = {.fd = mail.fd, .events = POLLIN};
+    for (int sleep_ms = -1;;) {
+        poll(&mailbox, 1, sleep_ms);
+        ssize_t size = read(mailbox.fd, batch, sizeof batch);
+        if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
+            return unused; /* the program has closed our descriptor */
+        cm_lock();
+        cm_call = "rdma_cm";
+        for (ssize_t i = 0; i < size / (ssize_t)sizeof *batch; i++)
+            if (batch[i].type != CM_WAKE)
+                mail.handlers->receive(&batch[i]);
+        sleep_ms = keep_time();
+        cm_unlock();
+    }
+}
+
+int cm_open_mailbox(const struct cm_mail_handlers *handlers)
+{
+    char path[PATH_MAX];
+    if (mail.handlers)
+        return 0;
+    model_file_path(model_self, mailbox_name, path);
+    if ((mkfifo(path, 0600) && errno != EEXIST) ||
+        (mail.fd = model_file_open(model_self, mailbox_name, O_RDWR | O_NONBLOCK)) < 0)
+        return cm_refuse(errno, "cannot open %s", path);
+    TAILQ_INIT(&mail.outbox);
+    int error = model_start_thread(serve_mailbox, NULL, "verbena-cm");
+    if (error) {
+        close(mail.fd);
+        return cm_refuse(error, "cannot start a thread");
+    }
+    mail.handlers = handlers;
+    return 0;
+}
+
+void cm_forget_mail(void)
+{
+    if (!mail.handlers)
+        return;
+    for (struct letter *letter = TAILQ_FIRST(&mail.outbox), *next; letter; letter = next) {
+        next = TAILQ_NEXT(letter, in_outbox);
+        free(letter);
+    }
+    close(mail.fd);
+    memset(&mail, 0, sizeof mail);
+}

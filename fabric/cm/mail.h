@@ -1,0 +1,58 @@
+/*
+ * Messages between connection managers.
+ *
+ * Each process has a FIFO, and a thread that reads it and keeps time. A message is one atomic
+ * write. One that a fault holds back, or that finds the FIFO full, waits in the sender until it can
+ * go or is too old. No descriptor is kept for a peer.
+ */
+#ifndef FABRIC_CM_MAIL_H
+#define FABRIC_CM_MAIL_H
+
+#include "cm/cm.h"
+
+enum cm_message_type {
+    CM_WAKE, /* carries nothing */
+    CM_REQUEST,
+    CM_REPLY,
+    CM_READY,
+    CM_DISCONNECT,
+    CM_GONE, /* rejected, disconnected, destroyed or dead: the receiver's state tells which */
+    CM_MESSAGE_TYPE_COUNT
+};
+
+struct cm_message {
+    uint8_t type, qp_type;
+    bool ignores_faults;
+    uint16_t port_space;
+    int32_t reason; /* of a rejection */
+    struct cm_end from, to;
+    struct cm_path path;
+    struct rdma_ucm_conn_param param;
+};
+
+struct cm_mail_handlers {
+    void (*receive)(const struct cm_message *message);
+    bool (*tick)(void); /* returns whether another is wanted */
+};
+
+/* Make the mailbox and start its thread, unless that is done. */
+int cm_open_mailbox(const struct cm_mail_handlers *handlers);
+
+/* Send to message->to.process, in order with the sender's earlier messages. */
+void cm_post(const struct cm_message *message, unsigned delay_ms);
+
+/* Try again with what has been held back. */
+void cm_flush_mail(void);
+
+/* Have the tick handler called four times a second. */
+void cm_start_ticking(void);
+
+/* Have it called at once. This alone needs no lock. */
+void cm_tick_now(void);
+
+uint64_t cm_now_ms(void);
+
+/* In the child of a fork. */
+void cm_forget_mail(void);
+
+#endif

@@ -1,0 +1,24 @@
+/* Each host's port spaces: which process has bound a port number, and which listens on it. */
+#ifndef FABRIC_CM_PORTS_H
+#define FABRIC_CM_PORTS_H
+
+#include "cm/cm.h"
+
+/* Take the id's local port number, or a free one if that is 0. @may_listen tells an explicit bind.
+ */
+int cm_take_port(struct cm_id *id, bool may_listen);
+
+int cm_listen_on_port(struct cm_id *id);
+
+/* The id will not listen after all. */
+void cm_release_tcp_port(struct cm_id *id);
+
+void cm_release_port(struct cm_id *id);
+
+/* Whether a request for @target is one for this listener. */
+bool cm_listener_matches(const struct cm_id *listener, const struct cm_address *target);
+
+/* The process that listens at the id's peer address, or 0. */
+model_id cm_find_listener(const struct cm_id *id);
+
+#endif

@@ -1,0 +1,18 @@
+/* What librdmacm asks about an id: its addresses, its path, and how to set up its queue pair. */
+#ifndef FABRIC_CM_QUERY_H
+#define FABRIC_CM_QUERY_H
+
+#include "cm/cm.h"
+
+/* @option is an RDMA_USER_CM_QUERY_ constant. */
+int cm_query(const struct cm_id *id, uint32_t option, void *out, size_t size);
+
+int cm_queue_pair_attributes(const struct cm_id *id, enum ibv_qp_state state,
+                             struct ib_uverbs_qp_attr *out);
+
+/* How to address datagrams from the id's port to @gid and @lid, and with which Q_Key. */
+void cm_address_vector(const struct cm_id *id, const union ibv_gid *gid, uint16_t lid,
+                       struct ib_uverbs_ah_attr *out);
+uint32_t cm_qkey(const struct cm_id *id);
+
+#endif

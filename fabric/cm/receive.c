@@ -1,0 +1,337 @@
+/* What the peer, the clock and faults do to a connection. */
+#include "cm/connect.h"
+
+#include "cm/address.h"
+#include "cm/events.h"
+#include "cm/ids.h"
+#include "cm/multicast.h"
+#include "cm/ports.h"
+#include "cm/query.h"
+#include "cm/resolve.h"
+#include "device/kernel.h"
+#include "host/routing.h"
+#include "model/faults.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+enum {
+    DATAGRAM_NO_LISTENER = 1,
+    DATAGRAM_REJECTED = 2
+};
+
+/* Put the peer's parameters in an event. InfiniBand reports the whole field, padded with zeros. */
+static void report(struct cm_event *event, const struct cm_id *id, const struct cm_message *message)
+{
+    const struct rdma_ucm_conn_param *given = &message->param;
+    uint8_t size =
+        cm_is_iwarp(id) ? given->private_data_len : cm_private_data_room(id, message->type);
+    if (cm_is_datagram(id)) {
+        memcpy(event->report.param.ud.private_data, given->private_data, size);
+        event->report.param.ud.private_data_len = size;
+        return;
+    }
+    struct rdma_ucm_conn_param *conn = &event->report.param.conn;
+    *conn = *given;
+    conn->private_data_len = size;
+    conn->initiator_depth = given->responder_resources;
+    conn->responder_resources = given->initiator_depth;
+}
+
+static void learn_peer(struct cm_id *id, const struct cm_message *message)
+{
+    id->peer.process = message->from.process;
+    id->peer.token = message->from.token;
+    id->peer.qpn = message->from.qpn;
+    id->peer.psn = message->from.psn;
+    id->rnr_retry_count = MIN(message->param.rnr_retry_count, CM_MAX_RETRY_COUNT);
+    if (cm_is_iwarp(id) && message->type == CM_REPLY)
+        return;
+    id->initiator_depth = message->param.responder_resources;
+    id->responder_resources = message->param.initiator_depth;
+}
+
+/* Answer a message that no id is there for. */
+static void bounce(const struct cm_message *message, int reason)
+{
+    struct cm_message answer;
+    memset(&answer, 0, sizeof answer);
+    answer.type = CM_GONE;
+    answer.reason = reason;
+    answer.from = message->to;
+    answer.to = message->from;
+    cm_post(&answer, 0);
+}
+
+static uint8_t answering_type(const struct cm_message *request)
+{
+    return request->qp_type == IBV_QPT_XRC_SEND ? IBV_QPT_XRC_RECV : request->qp_type;
+}
+
+static struct cm_id *find_listener(const struct cm_message *request)
+{
+    uint8_t qp_type = answering_type(request);
+    for (struct cm_id *id = LIST_FIRST(&cm_listeners); id; id = LIST_NEXT(id, in_listeners))
+        if (id->port_space == request->port_space && (id->qp_type == qp_type || !id->qp_type) &&
+            cm_listener_matches(id, &request->to.address))
+            return id;
+    return NULL;
+}
+
+static void take_up_request(struct cm_id *id, const struct cm_message *request)
+{
+    const struct model_address *own = host_own_address(request->to.address.ip);
+    cm_attach(id, cm_port(&request->to));
+    id->local.address = request->to.address;
+    id->local.gid = request->to.gid;
+    id->local.pkey = request->from.pkey;
+    id->peer = request->from;
+    if (own && !model_my_host()->is_machine) {
+        id->interface = host_interface_of(own);
+        if (id->local.address.scope)
+            id->local.address.scope = id->peer.address.scope = id->interface->ifindex;
+    }
+    id->path = request->path;
+    id->has_path = !cm_is_iwarp(id) && !cm_is_datagram(id);
+    id->retry_count = MIN(request->param.retry_count, CM_MAX_RETRY_COUNT);
+    learn_peer(id, request);
+    cm_enter(id, CM_REQUEST_RECEIVED);
+}
+
+static void on_request(const struct cm_message *request)
+{
+    struct cm_id *listener = find_listener(request);
+    if (!listener) {
+        bounce(request, CM_REJECT_NO_LISTENER);
+        return;
+    }
+    if (!listener->backlog_room) {
+        model_explain(
+            "rdma_cm: the backlog of %s is full, so a request is dropped until it is sent again",
+            CM_ADDRESS_TEXT(&listener->local.address));
+        if (model_alive(request->from.process))
+            cm_post(request, CM_RETRY_MS);
+        return;
+    }
+    struct cm_id *id = cm_id_new(request->port_space, answering_type(request));
+    if (!id) {
+        bounce(request, CM_REJECT_BY_PROGRAM);
+        return;
+    }
+    take_up_request(id, request);
+    struct cm_event *event = cm_raise(listener, CM_EVENT_CONNECT_REQUEST, 0);
+    if (!cm_was_queued(event)) {
+        cm_destroy(id);
+        return;
+    }
+    listener->backlog_room--;
+    event->request = id;
+    event->report.id = id->handle;
+    report(event, id, request);
+}
+
+static void on_datagram_reply(struct cm_id *id, const struct cm_message *reply)
+{
+    struct cm_event *event = cm_raise(id, CM_EVENT_ESTABLISHED, 0);
+    report(event, id, reply);
+    event->report.param.ud.qp_num = id->peer.qpn;
+    event->report.param.ud.qkey = cm_qkey(id);
+    cm_address_vector(id, &id->peer.gid, cm_port(&id->peer)->lid, &event->report.param.ud.ah_attr);
+    cm_enter(id, CM_CLOSED);
+}
+
+static void on_iwarp_reply(struct cm_id *id, const struct cm_message *reply)
+{
+    cm_enter(id, CM_ESTABLISHED);
+    int error = device_iwarp_connect(
+        cm_port(&id->local), id->local.qpn, cm_port(&id->peer), id->peer.qpn, true,
+        MIN(id->initiator_depth, reply->param.responder_resources), id->responder_resources);
+    if (error)
+        cm_abandon(id, false);
+    report(cm_raise(id, error ? CM_EVENT_CONNECT_ERROR : CM_EVENT_ESTABLISHED, -error), id, reply);
+}
+
+static void on_reply(struct cm_id *id, const struct cm_message *reply)
+{
+    learn_peer(id, reply);
+    if (cm_is_datagram(id)) {
+        on_datagram_reply(id, reply);
+    } else if (cm_is_iwarp(id)) {
+        on_iwarp_reply(id, reply);
+    } else {
+        cm_enter(id, CM_REPLY_RECEIVED);
+        report(cm_raise(id, CM_EVENT_CONNECT_RESPONSE, 0), id, reply);
+    }
+}
+
+static void on_ready(struct cm_id *id, const struct cm_message *message)
+{
+    (void)message;
+    cm_enter(id, CM_ESTABLISHED);
+    cm_raise(id, CM_EVENT_ESTABLISHED, 0);
+}
+
+static void on_rejection(struct cm_id *id, const struct cm_message *message)
+{
+    bool unheard = message->reason == CM_REJECT_NO_LISTENER;
+    model_explain(
+        "rdma_cm: the connection with %s is rejected: %s", CM_ADDRESS_TEXT(&id->peer.address),
+        unheard ? "nothing listens there, in this port space and for this type of queue pair"
+        : id->peer_is_gone ? "the peer's process has ended"
+                           : "the peer called rdma_reject, gave up or destroyed its id");
+    cm_enter(id, CM_CLOSED);
+    if (cm_is_datagram(id))
+        report(
+            cm_raise(id, CM_EVENT_UNREACHABLE, unheard ? DATAGRAM_NO_LISTENER : DATAGRAM_REJECTED),
+            id, message);
+    else
+        report(cm_raise(id, CM_EVENT_REJECTED, cm_is_iwarp(id) ? -ECONNREFUSED : message->reason),
+               id, message);
+}
+
+static void on_disconnect(struct cm_id *id, const struct cm_message *message)
+{
+    if (id->peer_is_gone)
+        model_explain("rdma_cm: disconnected from %s, whose process has ended",
+                      CM_ADDRESS_TEXT(&id->peer.address));
+    if (id->state == CM_DISCONNECT_SENT && message->type == CM_DISCONNECT)
+        cm_send(id, CM_GONE, 0, NULL);
+    if (cm_is_iwarp(id)) {
+        cm_enter(id, CM_CLOSED);
+        device_iwarp_close(cm_port(&id->local), id->local.qpn);
+    } else {
+        cm_enter(id, id->state == CM_DISCONNECT_SENT ? CM_TIMEWAIT : CM_DISCONNECT_RECEIVED);
+    }
+    cm_raise(id, CM_EVENT_DISCONNECTED, 0);
+}
+
+static void (*const steps[CM_STATE_COUNT][CM_MESSAGE_TYPE_COUNT])(struct cm_id *,
+                                                                  const struct cm_message *) = {
+    [CM_REQUEST_SENT] = {[CM_REPLY] = on_reply, [CM_GONE] = on_rejection},
+    [CM_REQUEST_RECEIVED] = {[CM_GONE] = on_rejection},
+    [CM_REPLY_SENT] =
+        {[CM_READY] = on_ready, [CM_DISCONNECT] = on_disconnect, [CM_GONE] = on_rejection},
+    [CM_REPLY_RECEIVED] = {[CM_DISCONNECT] = on_rejection, [CM_GONE] = on_rejection},
+    [CM_ESTABLISHED] = {[CM_DISCONNECT] = on_disconnect, [CM_GONE] = on_disconnect},
+    [CM_DISCONNECT_SENT] = {[CM_DISCONNECT] = on_disconnect, [CM_GONE] = on_disconnect},
+};
+
+static void receive(const struct cm_message *message)
+{
+    struct cm_id *id = cm_id_with_token(message->to.token);
+    if (message->type == CM_REQUEST)
+        on_request(message);
+    else if (id && steps[id->state][message->type])
+        steps[id->state][message->type](id, message);
+    else if (message->type == CM_REPLY ||
+             (message->type == CM_DISCONNECT && (!id || id->state >= CM_TIMEWAIT)))
+        bounce(message, CM_REJECT_TIMEOUT);
+}
+
+static void on_deadline(struct cm_id *id)
+{
+    if (id->state == CM_TIMEWAIT) {
+        cm_enter(id, CM_CLOSED);
+        cm_raise(id, CM_EVENT_TIMEWAIT_EXIT, 0);
+        return;
+    }
+    model_explain("rdma_cm: no answer from %s in %d s", CM_ADDRESS_TEXT(&id->peer.address),
+                  CM_TIMEOUT_MS / 1000);
+    bool disconnecting = id->state == CM_DISCONNECT_SENT;
+    cm_enter(id, disconnecting ? CM_TIMEWAIT : CM_CLOSED);
+    cm_raise(id, disconnecting ? CM_EVENT_DISCONNECTED : CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+}
+
+/* Returns whether the id still needs watching. */
+static bool watch_peer(struct cm_id *id, uint64_t now_ms)
+{
+    if (id->deadline_ms && now_ms >= id->deadline_ms)
+        on_deadline(id);
+    bool waits = steps[id->state][CM_GONE] && !id->peer_is_gone && id->peer.process != model_self;
+    if (waits && !model_alive(id->peer.process))
+        cm_presume_gone(id, CM_REJECT_BY_PROGRAM);
+    return waits || id->deadline_ms;
+}
+
+/* iWARP queue pairs that have failed. The device reports them with its own locks held. */
+static struct failure {
+    struct failure *next;
+    uint16_t port_index;
+    uint32_t qpn;
+} * _Atomic failures;
+
+static void note_failure(const struct model_port *port, uint32_t qpn)
+{
+    struct failure *failure = malloc(sizeof *failure);
+    if (!failure)
+        return;
+    *failure = (struct failure){atomic_load(&failures), port->index, qpn};
+    while (!atomic_compare_exchange_weak(&failures, &failure->next, failure))
+        continue;
+    cm_tick_now();
+}
+
+static void close_failed_stream(const struct failure *failure)
+{
+    for (uint32_t handle = 0; handle < cm_handle_limit(); handle++) {
+        struct cm_id *id = cm_id_at(handle);
+        if (id && id->state == CM_ESTABLISHED && id->local.qpn == failure->qpn &&
+            id->local.port_index == failure->port_index)
+            cm_close_stream(id);
+    }
+}
+
+static bool tick(void)
+{
+    uint64_t now_ms = cm_now_ms();
+    bool again = false;
+    for (struct failure *failure = atomic_exchange(&failures, NULL), *next; failure;
+         failure = next) {
+        next = failure->next;
+        close_failed_stream(failure);
+        free(failure);
+    }
+    for (uint32_t handle = 0; handle < cm_handle_limit(); handle++)
+        if (cm_id_at(handle))
+            again |= watch_peer(cm_id_at(handle), now_ms);
+    return again;
+}
+
+int cm_start_receiving(void)
+{
+    static const struct cm_mail_handlers handlers = {receive, tick};
+    int error = cm_open_mailbox(&handlers);
+    if (!error)
+        device_iwarp_on_failure(note_failure);
+    return error;
+}
+
+static void review_device(struct cm_id *id)
+{
+    const struct model_port *port = cm_port(&id->local);
+    if (!port || id->state == CM_REMOVED)
+        return;
+    if (id->device_transitions != model_device_transitions(model_device_at(port->device))) {
+        cm_abandon(id, true); /* a driver says goodbye before its card goes */
+        cm_enter(id, CM_REMOVED);
+        cm_raise(id, CM_EVENT_DEVICE_REMOVAL, 0);
+    } else if (id->interface && !id->bond_has_moved && host_port_of(id->interface) != port) {
+        id->bond_has_moved = true;
+        cm_raise(id, CM_EVENT_ADDR_CHANGE, 0);
+    }
+}
+
+void cm_review(void)
+{
+    uint64_t now_ms = cm_now_ms();
+    cm_lock();
+    for (uint32_t handle = 0; handle < cm_handle_limit(); handle++) {
+        if (!cm_id_at(handle))
+            continue;
+        review_device(cm_id_at(handle));
+        watch_peer(cm_id_at(handle), now_ms);
+    }
+    cm_review_groups();
+    cm_flush_mail();
+    cm_unlock();
+}

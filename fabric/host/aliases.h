@@ -1,0 +1,75 @@
+/*
+ * The real loopback addresses that stand for virtual ones.
+ *
+ * Every address of a topology has an alias, and so has each host's loopback and each kind of
+ * wildcard. A socket is really bound to an alias, which gives each host its own ports. What the
+ * alias cannot tell (which address of a wildcard listener was dialled, and which of the aliases
+ * behind an address listens) is noted in a file, by alias and port. Nothing is kept by descriptor,
+ * so sockets may be duplicated, inherited and passed around.
+ */
+#ifndef FABRIC_HOST_ALIASES_H
+#define FABRIC_HOST_ALIASES_H
+
+#include "model/fabric.h"
+
+enum alias_kind {
+    ALIAS_ANY_V4,
+    ALIAS_ANY_V6,
+    ALIAS_ANY_DUAL,
+    ALIAS_LOOPBACK_V4,
+    ALIAS_LOOPBACK_V6,
+    ALIAS_KIND_COUNT
+};
+
+enum {
+    ALIAS_FIRST_ADDRESS = MODEL_MAX_HOSTS * ALIAS_KIND_COUNT,
+    ALIAS_NOWHERE = MODEL_ALIAS_COUNT - 1, /* nothing ever binds it */
+    ALIAS_NONE = -1                        /* the real address is used as it is */
+};
+
+/* Where a socket really is. */
+struct place {
+    int alias;
+    uint16_t port;
+    bool datagram;
+};
+
+struct alias_note {
+    struct model_ip source;  /* the address that the socket is bound to, or last sent from */
+    struct model_ip dialled; /* the address that it connected to, if it is_active */
+    uint64_t listened_ns;    /* when a socket last began to receive here; 0 for never */
+    bool is_active;
+    bool is_real; /* the listener is on the machine's own loopback */
+};
+
+static inline int alias_of_host(unsigned host, enum alias_kind kind)
+{
+    return host * ALIAS_KIND_COUNT + kind;
+}
+
+static inline int alias_of_address(const struct model_address *address)
+{
+    return ALIAS_FIRST_ADDRESS + address->index;
+}
+
+static inline bool alias_is_wildcard(int alias)
+{
+    return alias < ALIAS_FIRST_ADDRESS && alias % ALIAS_KIND_COUNT <= ALIAS_ANY_DUAL;
+}
+
+struct model_ip alias_real_ip(int alias);
+int alias_at(struct model_ip real_ip); /* or ALIAS_NONE */
+
+/* The virtual address that an alias stands for, as far as it alone tells. */
+struct model_ip alias_virtual_ip(int alias);
+
+struct alias_note alias_read_note(struct place place);
+int alias_write_note(struct place place, const struct alias_note *note); /* 0 or an errno value */
+
+/* Of the aliases that could answer for @place, an address of @host, the one that listened last. */
+int alias_listener(unsigned host, struct place place);
+
+/* Whether a socket of this host is bound to the port at an address that overlaps @place. */
+bool alias_is_shadowed(struct place place, bool reuse_address);
+
+#endif

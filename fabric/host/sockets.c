@@ -1,0 +1,197 @@
+/* The socket calls that carry an address. On the default host they pass through. */
+#include "host/host.h"
+#include "host/translate.h"
+
+#include <linux/netlink.h>
+#include <sys/param.h>
+
+/* With _GNU_SOURCE, libc declares address parameters as transparent unions. */
+#define PLAIN(address) ((address).__sockaddr__)
+
+ssize_t __recvfrom_chk(int fd, void *bytes, size_t size, size_t room, int flags,
+                       __SOCKADDR_ARG address, socklen_t *length);
+
+/* On a machine with real cards, RDMA netlink would lead librdmacm to the real rdma_cm. */
+MODEL_EXPORT int socket(int family, int type, int protocol)
+{
+    if (family == AF_NETLINK && protocol == NETLINK_RDMA)
+        return host_result(EPROTONOSUPPORT);
+    return REAL(socket)(family, type, protocol);
+}
+
+/* Copy @address if it is one to translate. */
+static bool is_virtual(const struct sockaddr *address, socklen_t length,
+                       struct socket_address *copy)
+{
+    if (!address || length < sizeof(struct sockaddr_in) || !model_virtual_host_name())
+        return false;
+    *copy = (struct socket_address){.length = MIN(length, sizeof copy->storage)};
+    memcpy(&copy->storage, address, copy->length);
+    int family = copy->plain.sa_family;
+    return family == AF_INET ||
+           (family == AF_INET6 && length >= offsetof(struct sockaddr_in6, sin6_scope_id));
+}
+
+/* If the fabric cannot be joined, a virtual address must still not reach a real network. */
+static int aim(int fd, struct socket_address *address, bool connecting)
+{
+    return host_result(model_attach() ? ENETDOWN : translate_destination(fd, address, connecting));
+}
+
+static void hand_out(const struct socket_address *address, struct sockaddr *out, socklen_t *length)
+{
+    memcpy(out, &address->storage, MIN(*length, address->length));
+    *length = address->length;
+}
+
+MODEL_EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    struct socket_address copy;
+    if (!is_virtual(PLAIN(address), length, &copy))
+        return REAL(bind)(fd, address, length);
+    return host_result(model_attach() ? ENETDOWN : translate_bind(fd, &copy.plain));
+}
+
+MODEL_EXPORT int listen(int fd, int backlog)
+{
+    if (host_if_virtual() && host_result(translate_listen(fd)))
+        return -1;
+    return REAL(listen)(fd, backlog);
+}
+
+MODEL_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    struct socket_address copy;
+    if (!is_virtual(PLAIN(address), length, &copy))
+        return REAL(connect)(fd, address, length);
+    return aim(fd, &copy, true) ? -1 : REAL(connect)(fd, &copy.plain, copy.length);
+}
+
+MODEL_EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
+{
+    struct socket_address peer = {.length = sizeof peer.storage};
+    if (!PLAIN(address) || !length || !host_if_virtual())
+        return REAL(accept4)(fd, address, length, flags);
+    int accepted = REAL(accept4)(fd, &peer.plain, &peer.length, flags);
+    if (accepted >= 0) {
+        translate_peer(accepted, &peer, false);
+        hand_out(&peer, PLAIN(address), length);
+    }
+    return accepted;
+}
+
+MODEL_EXPORT int accept(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    return host_if_virtual() ? accept4(fd, address, length, 0) : REAL(accept)(fd, address, length);
+}
+
+MODEL_EXPORT int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    struct socket_address own = {.length = sizeof own.storage};
+    if (!PLAIN(address) || !host_if_virtual())
+        return REAL(getsockname)(fd, address, length);
+    if (REAL(getsockname)(fd, &own.plain, &own.length))
+        return -1;
+    translate_own(fd, &own);
+    hand_out(&own, PLAIN(address), length);
+    return 0;
+}
+
+MODEL_EXPORT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *length)
+{
+    struct socket_address peer = {.length = sizeof peer.storage};
+    if (!PLAIN(address) || !host_if_virtual())
+        return REAL(getpeername)(fd, address, length);
+    if (REAL(getpeername)(fd, &peer.plain, &peer.length))
+        return -1;
+    translate_peer(fd, &peer, true);
+    hand_out(&peer, PLAIN(address), length);
+    return 0;
+}
+
+MODEL_EXPORT ssize_t sendto(int fd, const void *bytes, size_t size, int flags,
+                            __CONST_SOCKADDR_ARG address, socklen_t length)
+{
+    struct socket_address copy;
+    if (!is_virtual(PLAIN(address), length, &copy))
+        return REAL(sendto)(fd, bytes, size, flags, address, length);
+    if (aim(fd, &copy, flags & MSG_FASTOPEN))
+        return -1;
+    return REAL(sendto)(fd, bytes, size, flags, &copy.plain, copy.length);
+}
+
+MODEL_EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    struct socket_address copy;
+    if (!message || !is_virtual(message->msg_name, message->msg_namelen, &copy))
+        return REAL(sendmsg)(fd, message, flags);
+    if (aim(fd, &copy, flags & MSG_FASTOPEN))
+        return -1;
+    struct msghdr aimed = *message;
+    aimed.msg_name = &copy.storage;
+    aimed.msg_namelen = copy.length;
+    return REAL(sendmsg)(fd, &aimed, flags);
+}
+
+MODEL_EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
+{
+    if (!model_virtual_host_name())
+        return REAL(sendmmsg)(fd, messages, count, flags);
+    for (unsigned i = 0; i < count; i++) {
+        ssize_t sent = sendmsg(fd, &messages[i].msg_hdr, flags);
+        if (sent < 0)
+            return i ? (int)i : -1;
+        messages[i].msg_len = sent;
+    }
+    return count;
+}
+
+/* In place, since an alias has the length of what it stands for. @room is the buffer's size. */
+static void show_sender(int fd, void *address, socklen_t length, socklen_t room)
+{
+    struct socket_address sender;
+    if (length <= room && is_virtual(address, length, &sender) && host_if_virtual()) {
+        translate_peer(fd, &sender, false);
+        hand_out(&sender, address, &length);
+    }
+}
+
+MODEL_EXPORT ssize_t recvfrom(int fd, void *bytes, size_t size, int flags, __SOCKADDR_ARG address,
+                              socklen_t *length)
+{
+    socklen_t room = PLAIN(address) && length ? *length : 0;
+    ssize_t received = REAL(recvfrom)(fd, bytes, size, flags, address, length);
+    if (received >= 0 && room)
+        show_sender(fd, PLAIN(address), *length, room);
+    return received;
+}
+
+MODEL_EXPORT ssize_t __recvfrom_chk(int fd, void *bytes, size_t size, size_t room, int flags,
+                                    __SOCKADDR_ARG address, socklen_t *length)
+{
+    if (size > room)
+        return REAL(__recvfrom_chk)(fd, bytes, size, room, flags, address, length);
+    return recvfrom(fd, bytes, size, flags, address, length);
+}
+
+MODEL_EXPORT ssize_t recvmsg(int fd, struct msghdr *message, int flags)
+{
+    socklen_t room = message && message->msg_name ? message->msg_namelen : 0;
+    ssize_t received = REAL(recvmsg)(fd, message, flags);
+    if (received >= 0 && room)
+        show_sender(fd, message->msg_name, message->msg_namelen, room);
+    return received;
+}
+
+/* One message is a valid answer to a request for many. */
+MODEL_EXPORT int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+                          struct timespec *timeout)
+{
+    if (!count || !model_virtual_host_name() || !messages->msg_hdr.msg_name)
+        return REAL(recvmmsg)(fd, messages, count, flags, timeout);
+    ssize_t received = recvmsg(fd, &messages->msg_hdr, flags & ~MSG_WAITFORONE);
+    if (received < 0)
+        return -1;
+    messages->msg_len = received;
+    return 1;
+}
