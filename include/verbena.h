@@ -7,7 +7,8 @@
  *   memory.h     registered memory and keys
  *   endpoint.h   listening, connecting and closing
  *   transfer.h   send, receive, put, get and atomics
- *   group.h      jobs: ranks and collective operations
+ *   group.h      jobs and their ranks
+ *   collective.h barrier, broadcast, scatter, gather and all-to-all
  *
  * <verbena_verbs.h> serves programs that have queue pairs of their own.
  */
@@ -15,6 +16,7 @@
 #define VERBENA_H
 
 #include <verbena/base.h>
+#include <verbena/collective.h>
 #include <verbena/context.h>
 #include <verbena/endpoint.h>
 #include <verbena/group.h>

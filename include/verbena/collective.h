@@ -1,0 +1,68 @@
+/*
+ * Verbena: operations of a whole group. Include <verbena.h>.
+ *
+ * Every rank makes the same calls in the same order, with the same root and length. Each call
+ * blocks until this rank's part is done, which only for vb_barrier() implies that the others have
+ * begun. They never meet the messages of vb_send(), and take those in while they wait.
+ *
+ * They take no flags. Of vb_op they read timeout_ms, and mem: whichever of a call's buffers lie in
+ * that region move with no copy. Buffers must not overlap, except where a call says so.
+ *
+ * A rank that dies, falls silent, times out or disagrees with the others breaks the group's
+ * collectives for good. The call fails on every rank that still needs anything, and so does each
+ * later one, with an error that names that rank. After a failure the output is undefined.
+ */
+#ifndef VERBENA_COLLECTIVE_H
+#define VERBENA_COLLECTIVE_H
+
+#include <sys/uio.h>
+#include <verbena/base.h>
+
+/**
+ * Wait until every rank has made this call.
+ */
+VB_API int vb_barrier(vb_group *group, const vb_op *op);
+
+/**
+ * Copy the @len bytes at @buf of rank @root to @buf of every other rank.
+ */
+VB_API int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *op);
+
+/**
+ * Deal out @all of rank @root, which holds @len bytes for each rank in order, to each one's @mine.
+ *
+ * Only the root reads @all. Its @mine may be its own piece of @all.
+ */
+VB_API int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root,
+                      const vb_op *op);
+
+/**
+ * Collect the @len bytes at each rank's @mine, in order of rank, in @all of rank @root.
+ *
+ * Only the root writes @all. Its @mine may be its own piece of @all.
+ */
+VB_API int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root,
+                     const vb_op *op);
+
+/**
+ * Collect the @len bytes at each rank's @mine, in order of rank, in @all of every rank.
+ *
+ * @mine may be this rank's own piece of @all.
+ */
+VB_API int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, const vb_op *op);
+
+/**
+ * Send @len bytes to each rank: piece j of rank i's @out becomes piece i of rank j's @in.
+ */
+VB_API int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const vb_op *op);
+
+/**
+ * The same with a buffer for each rank: @out[j] of rank i fills @in[i] of rank j.
+ *
+ * Those two must be equally long. A pair whose length is 0 neither talks nor connects, so M ranks
+ * can send to N. Pieces of @out may overlap each other.
+ */
+VB_API int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct iovec *in,
+                                 const vb_op *op);
+
+#endif
