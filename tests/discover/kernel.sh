@@ -1,0 +1,92 @@
+#!/bin/bash
+# Inside tools/kernel-vm with two devices: discovery agrees with `ip` and `rdma link`.
+#
+# usage: kernel.sh rxe|siw
+# shellcheck source=../checks.sh
+. "$(dirname "$0")/../checks.sh"
+driver=$1
+
+modprobe -a 8021q macvlan
+ip -batch - <<'COMMANDS'
+address add 192.0.2.100/24 dev eth0
+address add 192.0.2.101/24 dev eth0 label eth0:1
+address add fd00::1/64 dev eth0
+address add fd00::2/64 dev eth1
+link add link eth1 name eth1.7 up type vlan id 7
+address add 10.7.0.2/24 dev eth1.7
+address add 10.9.0.1/24 dev br0
+address del 192.0.2.100/24 dev eth0
+COMMANDS
+
+# "DEVICE INTERFACE ADDRESS/PREFIX" for each address, by the kernel's own tools and by ours.
+kernel_view() {
+    jq -rn --argjson links "$(rdma -j link)" --argjson interfaces "$(ip -j address)" '
+        $links[] as $link | $interfaces[] | select((.ifname | split(".")[0]) == $link.netdev) |
+        "\($link.ifname) \(.ifname) \(.addr_info[] | "\(.local)/\(.prefixlen)")"' | sort
+}
+
+our_view() {
+    verbena info --json | jq -r '.devices[] | .name as $name | .ports[].addresses[] |
+        "\($name) \(.interface) \(.address | split("%")[0])/\(.prefix_len)"' | sort
+}
+
+# The kernel fills GID tables a moment after addresses change.
+for ((try = 0; try < 20; try++)); do
+    output=$(diff <(kernel_view) <(our_view)) && break
+done
+((try < 20)) || fail "verbena info disagrees with ip and rdma link"
+exits 0 our_view
+says "${driver}0 eth0 192.0.2.101/24" "${driver}0 eth0 fd00::1/64" "${driver}1 eth1.7 10.7.0.2/24"
+
+test_gid_indexes_are_the_kernels_around_a_hole() {
+    [[ $driver == rxe ]] || return 0
+    local table=/sys/class/infiniband/rxe0/ports/1/gids
+    exits 0 verbena info --json rxe0
+    json '[.devices[0].ports[0].gids[].index]' '[0,1,3,4]'
+    json '.devices[0].ports[0].addresses[] | select(.address == "192.0.2.101").gid_index' 3
+    exits 0 cat $table/2 $table/3
+    says '0000:0000:0000:0000 0000:0000:0000:0000:0000:ffff:c000:0265'
+}
+
+test_a_route_starts_at_the_chosen_port() {
+    exits 0 verbena resolve --json --ports eth1 192.0.2.1
+    json '[.local.device, .local.address, .software_fabric]' "[\"${driver}1\",\"192.0.2.2\",false]"
+    exits 0 verbena resolve --json --ports "${driver}0" fd00::2
+    json .local.address fd00::1
+    [[ $driver != rxe ]] || json '[.local.gid_index, .remote.gid, .mtu]' '[4,"fd00::2",1024]'
+}
+
+test_localhost_stands_for_a_port_and_an_absent_neighbour_is_named() {
+    exits 0 verbena resolve --json 127.0.0.1
+    json '[.local.address, .remote.address]' '["192.0.2.1","192.0.2.1"]'
+    exits 1 verbena resolve --timeout 1 10.7.0.99
+    says '10.7.0.99 from 10.7.0.2: nobody answers'
+}
+
+test_a_container_has_no_usable_gid_until_it_is_given_an_interface() {
+    ip netns add pod
+    exits 0 ip netns exec pod verbena info --json
+    json '[.devices[].ports[].problem_id]' '["no-gid","no-gid"]'
+    [[ $driver == rxe ]] || return 0
+    ip link add link eth1 name net1 netns pod type macvlan
+    ip -n pod -batch - <<<$'link set net1 up\naddress add 10.1.0.1/24 dev net1'
+    for ((try = 0; try < 20; try++)); do
+        exits 0 ip netns exec pod verbena info --json
+        [[ $output != *'"10.1.0.1"'* ]] || break
+    done
+    json '.devices[1].ports[0] | [.problem_id, .addresses[0].address]' '[null,"10.1.0.1"]'
+    ip netns del pod
+}
+
+# hiding FOLDER COMMAND...
+hiding() {
+    # shellcheck disable=SC2016 # for the inner shell
+    unshare --mount sh -c 'mount -t tmpfs tmpfs "$0" && exec "$@"' "$@"
+}
+
+test_a_card_that_libibverbs_cannot_drive_is_listed_with_the_reason() {
+    exits 0 hiding /etc/libibverbs.d verbena info
+    says "${driver}0" ibverbs-providers
+}
+
+run_tests

@@ -1,0 +1,107 @@
+/* Choosing ports, on a host with a dual-port card, two cards with one GUID and one with none. */
+#include "base/util.h"
+#include "check.h"
+#include "discover/discover.h"
+
+static union vbi_sockaddr sockaddrs[2];
+static vb_device devices[4];
+static vb_port ports[4];
+
+static vb_address addresses[] = {
+    {&addresses[1], &ports[0], &sockaddrs[0].any, "ib0", .prefix_len = 24},
+    {NULL, &ports[0], &sockaddrs[1].any, "ib0.8001", .prefix_len = 64},
+};
+static const vb_interface bare_interface = {.name = "ib1"};
+static vb_port ports[] = {
+    {&ports[1], &devices[0], .number = 1, .guid = 0xa1, .addresses = addresses},
+    {NULL, &devices[0], .number = 2, .guid = 0xa2, .interfaces = &bare_interface,
+     .problem = "no cable", .problem_id = "port-down"},
+    {NULL, &devices[1], .number = 1, .guid = 0xb1},
+    {NULL, &devices[2], .number = 1, .guid = 0xb1},
+};
+static vb_device devices[] = {
+    {&devices[1], "dual", &ports[0], .guid = 0xa0},
+    {&devices[2], "twin0", &ports[2], .guid = 0},
+    {&devices[3], "twin1", &ports[3], .guid = 0},
+    {NULL, "locked", .problem = "no access", .problem_id = "permission"},
+};
+static const vb_host host = {.devices = devices, .name = "node"};
+
+TEST(each_kind_of_item_selects_its_ports_and_addresses)
+{
+    static const struct {
+        const char *selector;
+        unsigned ports, addresses; /* one bit each */
+    } cases[] = {
+        {NULL, 0xf, 3},
+        {"dual", 3, 3},
+        {"dual:2", 2, 0},
+        {" twin0 , dual:1", 5, 3},
+        {"0000:0000:0000:00a0", 3, 3},
+        {"guid:0x00000000000000a2", 2, 0},
+        {"ib0", 1, 1},
+        {"ib0.8001", 1, 2},
+        {"ib1", 2, 0},
+        {"10.0.0.1", 1, 1},
+        {"10.0.0.0/8", 1, 1},
+        {"fd00::/16", 1, 2},
+        {"locked", 0, 0},
+    };
+    for (size_t i = 0; i < VBI_COUNT(cases); i++) {
+        for (size_t n = 0; n < VBI_COUNT(ports); n++)
+            assert_int_equal(vb_port_selected(&host, &ports[n], cases[i].selector),
+                             cases[i].ports >> n & 1);
+        for (size_t n = 0; n < VBI_COUNT(addresses); n++)
+            assert_int_equal(vbi_address_selected(cases[i].selector, &addresses[n]),
+                             cases[i].addresses >> n & 1);
+    }
+}
+
+TEST(bad_syntax_is_refused)
+{
+    const char *const cases[] = {"",   "dual,",       "dual:",       "dual:x",
+                                 ":1", "dual:999999", "10.0.0.0/33", "eth/8"};
+    for (size_t i = 0; i < VBI_COUNT(cases); i++) {
+        assert_int_equal(vbi_selector_check(cases[i], &host), VB_EINVAL);
+        assert_contains(vb_error(), "write DEV, DEV:PORT");
+    }
+}
+
+TEST(a_zero_or_ambiguous_guid_is_refused)
+{
+    assert_int_equal(vbi_selector_check("0000:0000:0000:0000", &host), VB_EINVAL);
+    assert_contains(vb_error(), "zero");
+    assert_int_equal(vbi_selector_check("0000:0000:0000:00b1", &host), VB_EINVAL);
+    assert_contains(vb_error(), "both twin0 and twin1");
+}
+
+TEST(an_item_that_matches_nothing_is_refused_with_what_there_is)
+{
+    assert_int_equal(vbi_selector_check("dual,dual:3", &host), VB_ENODEV);
+    assert_contains(vb_error(), "'dual:3' matches no");
+    assert_contains(vb_error(), "dual:1 (GUID 0000:0000:0000:00a1, ib0 10.0.0.1");
+}
+
+TEST(having_no_port_is_explained_by_the_chosen_ones_alone)
+{
+    assert_int_equal(vbi_fail_no_port("ib1", &host), VB_ENODEV);
+    assert_string_equal(vb_error_id(), "port-down");
+    assert_contains(vb_error(), "dual:2: no cable");
+    assert_null(strstr(vb_error(), "locked"));
+    assert_int_equal(vbi_fail_no_port("locked", &host), VB_ENODEV);
+    assert_contains(vb_error(), "locked: no access");
+}
+
+int main(void)
+{
+    vbi_ip_to_sockaddr((uint8_t[16]){[10] = 0xff, 0xff, 10, 0, 0, 1}, 0, &sockaddrs[0]);
+    vbi_ip_to_sockaddr((uint8_t[16]){0xfd, [15] = 1}, 0, &sockaddrs[1]);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_kind_of_item_selects_its_ports_and_addresses),
+        cmocka_unit_test(bad_syntax_is_refused),
+        cmocka_unit_test(a_zero_or_ambiguous_guid_is_refused),
+        cmocka_unit_test(an_item_that_matches_nothing_is_refused_with_what_there_is),
+        cmocka_unit_test(having_no_port_is_explained_by_the_chosen_ones_alone),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
