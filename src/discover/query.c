@@ -7,6 +7,10 @@
 #include <poll.h>
 #include <string.h>
 
+enum {
+    FIRST_WAIT_MS = 10
+};
+
 /* Returns 0 or an errno value. */
 static int await(struct vbi_query *query, enum rdma_cm_event_type expected, int64_t deadline)
 {
@@ -43,6 +47,23 @@ static int patience_ms(int64_t deadline)
     return VBI_MAX(left_ms, 1);
 }
 
+/*
+ * If a neighbour answers before the kernel has queued the request, the kernel only notices at the
+ * request's timeout. So ask several times, with timeouts that start short.
+ */
+static int resolve_address(struct vbi_query *query, struct sockaddr *destination, int64_t deadline)
+{
+    int err = ETIMEDOUT;
+    int64_t left_ms = patience_ms(deadline);
+    for (int64_t wait_ms = FIRST_WAIT_MS; err == ETIMEDOUT && left_ms > 0; wait_ms *= 2) {
+        if (rdma_resolve_addr(query->id, NULL, destination, VBI_MIN(wait_ms, left_ms)) != 0)
+            return errno;
+        err = await(query, RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
+        left_ms = vbi_now() < deadline ? left_ms - wait_ms : 0;
+    }
+    return err;
+}
+
 int vbi_query_route(struct vbi_query *query, struct sockaddr *source, struct sockaddr *destination,
                     int64_t deadline)
 {
@@ -52,9 +73,7 @@ int vbi_query_route(struct vbi_query *query, struct sockaddr *source, struct soc
     if (source && rdma_bind_addr(query->id, source) != 0)
         return vbi_fail_errno(errno, "rdma_cm cannot bind the local address");
 
-    int err = rdma_resolve_addr(query->id, NULL, destination, patience_ms(deadline)) != 0
-                  ? errno
-                  : await(query, RDMA_CM_EVENT_ADDR_RESOLVED, deadline);
+    int err = resolve_address(query, destination, deadline);
     if (err)
         return fail_step(err, "nobody answers at that address", "no RDMA port leads there");
     err = rdma_resolve_route(query->id, patience_ms(deadline)) != 0

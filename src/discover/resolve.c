@@ -107,7 +107,7 @@ static void end_at(struct resolver *resolver, const uint8_t gid[16],
     memcpy(route->remote_gid, gid, sizeof route->remote_gid);
     if (record) {
         route->mtu = VBI_MIN(route->mtu, record->mtu);
-        route->remote_lid = record->dlid;
+        route->remote_lid = route->port->link == VB_LINK_IB ? record->dlid : 0;
         route->service_level = record->service_level;
     }
     CHOSE(resolver, "path", "to GID %s, MTU %u, service level %u: %s",
