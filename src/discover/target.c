@@ -87,7 +87,8 @@ static const char *read_host(const char *text, struct vbi_target *target, const 
 int vbi_target_parse(const char *text, bool listening, struct vbi_target *target)
 {
     *target = (struct vbi_target){.port = VB_DEFAULT_PORT};
-    text = text ? text : "";
+    if (!text)
+        return listening ? 0 : fail_target("", "it names no host");
     if (!is_printable(text))
         return fail_target("...", "it holds a space or a control character");
 

@@ -7,6 +7,7 @@ verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
 verbena_test(project.install LABELS plain COMMAND ${here}/consume.sh install ${PROJECT_BINARY_DIR})
 verbena_test(project.deb-from-clang LABELS plain slow TIMEOUT 900 COMMAND ${here}/consume.sh deb)
 verbena_test(project.fetch-content LABELS plain slow TIMEOUT 900 COMMAND ${here}/consume.sh fetch)
+verbena_test(project.arm64 LABELS plain slow TIMEOUT 900 COMMAND ${here}/arm64.sh)
 
 # consume.sh builds it in other ways; this is for the lint.
 add_library(project_consumer OBJECT consumer/main.c)
