@@ -43,6 +43,14 @@ static bool shows_device(const struct listing *listing, const vb_device *device)
     return !device->ports;
 }
 
+/* Without a scope, since its interface is shown beside it. */
+static struct report_word bare_address(const vb_address *address)
+{
+    struct report_word word = report_address(address->sockaddr);
+    word.text[strcspn(word.text, "%")] = '\0';
+    return word;
+}
+
 static bool has_address(const vb_port *port, const vb_interface *interface)
 {
     FIND_EACH (address, port->addresses)
@@ -54,7 +62,7 @@ static bool has_address(const vb_port *port, const vb_interface *interface)
 static void print_addresses(const vb_port *port)
 {
     FIND_EACH (address, port->addresses) {
-        printf("    address    %s/%u on %s, GID %u", report_address(address->sockaddr).text,
+        printf("    address    %s/%u on %s, GID %u", bare_address(address).text,
                address->prefix_len, address->interface, address->gid->index);
         if (address->pkey != port->pkey)
             printf(", P_Key 0x%04x", address->pkey);
@@ -141,7 +149,7 @@ static int print_host(const struct listing *listing)
             print_device(listing, device);
     FIND_EACH (address, host->devices && !listing->ports ? host->other_addresses : NULL)
         printf("%s  %s/%u on %s\n", address == host->other_addresses ? "\nWithout RDMA:\n" : "",
-               report_address(address->sockaddr).text, address->prefix_len, address->interface);
+               bare_address(address).text, address->prefix_len, address->interface);
     return CLI_OK;
 }
 
@@ -157,7 +165,7 @@ static int print_host(const struct listing *listing)
 static json_t *address_json(const vb_address *address)
 {
     json_t *json = json_pack("{s:o, s:i, s:o}", "address",
-                             report_string(report_address(address->sockaddr).text), "prefix_len",
+                             report_string(bare_address(address).text), "prefix_len",
                              address->prefix_len, "interface", report_string(address->interface));
     if (address->port)
         json_object_update_new(json, json_pack("{s:i, s:i, s:b}", "gid_index", address->gid->index,

@@ -3,7 +3,7 @@
 #include "cli.h"
 
 #include <arpa/inet.h>
-#include <netdb.h>
+#include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
 #include <verbena.h>
@@ -71,10 +71,15 @@ void report_folded(const char *head, const char *text)
 
 struct report_word report_address(const struct sockaddr *address)
 {
+    const struct sockaddr_in *v4 = (const void *)address;
+    const struct sockaddr_in6 *v6 = (const void *)address;
     struct report_word word = {"?"};
-    socklen_t size =
-        address->sa_family == AF_INET ? sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6);
-    getnameinfo(address, size, word.text, sizeof word.text, NULL, 0, NI_NUMERICHOST);
+    char scope[IF_NAMESIZE];
+    if (address->sa_family == AF_INET)
+        inet_ntop(AF_INET, &v4->sin_addr, word.text, sizeof word.text);
+    else if (inet_ntop(address->sa_family, &v6->sin6_addr, word.text, sizeof word.text) &&
+             v6->sin6_scope_id && if_indextoname(v6->sin6_scope_id, scope))
+        snprintf(word.text + strlen(word.text), sizeof scope + 1, "%%%s", scope);
     return word;
 }
 

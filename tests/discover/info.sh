@@ -38,7 +38,7 @@ test_a_table_with_holes_gives_the_v2_entry_of_each_address() {
 
 test_link_local_addresses_come_last_and_management_ones_are_apart() {
     exits 0 on field/plain verbena info --json
-    json '.devices[0].ports[0].addresses[-1].address' 'fe80::1%net0'
+    json '.devices[0].ports[0].addresses[-1].address' 'fe80::1'
     json '[.other_addresses[] | select(.interface != "lo").address]' '["127.9.0.1"]'
     json '[.devices[].ports[].addresses[] | select(.interface == "lo")]' '[]'
 }

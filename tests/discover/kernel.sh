@@ -27,7 +27,7 @@ kernel_view() {
 
 our_view() {
     verbena info --json | jq -r '.devices[] | .name as $name | .ports[].addresses[] |
-        "\($name) \(.interface) \(.address | split("%")[0])/\(.prefix_len)"' | sort
+        "\($name) \(.interface) \(.address)/\(.prefix_len)"' | sort
 }
 
 # The kernel fills GID tables a moment after addresses change.

@@ -40,14 +40,14 @@ test_a_port_that_is_down_is_passed_over_with_the_reason() {
     fault='port-down node-a/mlx5_0:1' exits 0 on cluster/node-a verbena resolve node-b
     says 'not mlx5_0:1: the port is down' 'mlx5_0:2, from 127.2.0.1'
     fault='port-down node-a/mlx5_0:1' exits 1 on cluster/node-a verbena resolve --ports ib0 node-b
-    says 'no usable RDMA port among ib0' 'cable'
+    says 'no usable RDMA port among ib0' 'the port is down'
 }
 
 test_every_address_is_tried_and_ipv6_is_as_good_as_ipv4() {
     exits 0 on field/dual-stack verbena resolve --json plain
     json "$route" 'hca0:1 fd00:1::2 to fd00:1::1'
     json '[.steps[] | select(.passed_over).text | startswith("127.9.0.1")]' '[true]'
-    exits 0 on field/dual-stack verbena resolve --json fe80::1
+    exits 0 on field/dual-stack verbena resolve --json '[fe80::1%net0]:99'
     json "$route" 'hca0:1 fe80::2%net0 to fe80::1%net0'
 }
 
