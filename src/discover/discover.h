@@ -24,6 +24,9 @@ const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, u
 uint32_t vbi_mtu_bytes(unsigned mtu);
 enum ibv_mtu vbi_mtu_fitting(uint32_t bytes);
 
+/* The mask that takes a queue pair to INIT, RTR or RTS, off iWARP; 0 if there is no such step. */
+int vbi_qp_mask(enum ibv_qp_type type, enum ibv_qp_state state);
+
 /* An IP address with its port number. */
 union vbi_sockaddr {
     struct sockaddr any;

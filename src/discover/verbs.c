@@ -34,8 +34,7 @@ static const struct masks {
     {IBV_QPT_XRC_RECV, IBV_QP_ACCESS_FLAGS, PEER | RESPONDER, IBV_QP_TIMEOUT},
 };
 
-/* 0 if there is no such step. */
-static int mask_for(enum ibv_qp_type type, enum ibv_qp_state state)
+int vbi_qp_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 {
     for (size_t i = 0; i < VBI_COUNT(masks_by_type); i++) {
         const struct masks *masks = &masks_by_type[i];
@@ -82,7 +81,7 @@ int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state s
                         "%s is an iWARP card, where only rdma_cm can connect a queue pair; give "
                         "the route's addresses to rdma_resolve_addr()",
                         port->device->name);
-    *mask = mask_for(type, state);
+    *mask = vbi_qp_mask(type, state);
     if (!*mask)
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_qp_attr() takes an RC, UC, UD or XRC queue pair to INIT, RTR or RTS, "

@@ -6,9 +6,15 @@ foreach(name text selector cards)
   verbena_test(discover.${name} COMMAND discover_${name})
 endforeach()
 
+foreach(name attributes)
+  add_executable(discover_${name} ${name}.c queue.c)
+  target_link_libraries(discover_${name} PRIVATE verbena PkgConfig::IBVERBS PkgConfig::RDMACM)
+endforeach()
+
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 verbena_test(discover.info COMMAND ${here}/info.sh)
 verbena_test(discover.resolve COMMAND ${here}/resolve.sh)
+verbena_test(discover.verbs COMMAND ${here}/verbs.sh)
 verbena_test(discover.rxe LABELS kernel COMMAND ${KERNEL_VM} --devices 2 -- ${here}/kernel.sh rxe)
 verbena_test(discover.siw LABELS kernel TIMEOUT 900
              COMMAND ${KERNEL_VM} --driver siw --devices 2 -- ${here}/kernel.sh siw)

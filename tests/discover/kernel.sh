@@ -56,6 +56,10 @@ test_a_route_starts_at_the_chosen_port() {
     [[ $driver != rxe ]] || json '[.local.gid_index, .remote.gid, .mtu]' '[4,"fd00::2",1024]'
 }
 
+test_the_attributes_of_a_route_carry_messages() {
+    exits 0 discover_attributes eth0 192.0.2.2 eth1 192.0.2.1
+}
+
 test_localhost_stands_for_a_port_and_an_absent_neighbour_is_named() {
     exits 0 verbena resolve --json 127.0.0.1
     json '[.local.address, .remote.address]' '["192.0.2.1","192.0.2.1"]'
