@@ -1,0 +1,20 @@
+# The frame of the software fabric: the launcher, topologies, faults, virtual hosts and rdma_cm.
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(isolated ${here}/isolated.sh)
+set(on_alpha ${isolated} verbena run --topology ${here}/lab.yaml --)
+
+add_library(run_test_support STATIC peers.c cm_fixture.c)
+target_compile_definitions(run_test_support PUBLIC LAB="${here}/lab.yaml")
+target_link_libraries(run_test_support PUBLIC PkgConfig::CMOCKA PkgConfig::RDMACM PkgConfig::IBVERBS)
+
+foreach(name host cm cm_survival)
+  add_executable(run_${name}_test ${name}_test.c)
+  target_link_libraries(run_${name}_test PRIVATE run_test_support)
+  verbena_test(run.${name} COMMAND ${on_alpha} run_${name}_test)
+endforeach()
+verbena_test(run.cm_timers LABELS slow plain COMMAND ${on_alpha} run_cm_survival_test timers)
+
+verbena_test(run.launcher COMMAND ${isolated} ${here}/launcher.sh)
+verbena_test(run.topology COMMAND ${isolated} ${here}/topology.sh)
+verbena_test(run.faults COMMAND ${on_alpha} ${here}/faults.sh)

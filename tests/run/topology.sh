@@ -1,0 +1,127 @@
+#!/bin/bash
+# Topology files: what they give, the forms that they come in, and what is wrong with them.
+# shellcheck disable=SC2016 # the commands' own shells expand these
+# shellcheck source=common.sh
+source "$(dirname "$0")/common.sh"
+cd "$tmp"
+
+describe() {
+    verbena run --topology "$1" -- sh -c 'hostname; hostname -I; ulimit -l; ibv_devinfo -v'
+}
+
+same_as_plain() {
+    exits 0 describe "$1"
+    [[ $output == "$plain" ]] || fail "$(cat -v "$1") gives another fabric"
+}
+
+# refused LINE TEXT YAML
+refused() {
+    printf '%b\n' "$3" >bad.yaml
+    exits 125 verbena run --topology bad.yaml true
+    says "bad.yaml:$1:" "$2"
+}
+
+with_port() {
+    printf 'hosts:\n- name: a\n  interfaces: [{name: e0}]\n  devices:\n  - name: d\n    ports:\n    - %s' "$1"
+}
+
+test_every_shipped_file_is_a_preset() {
+    for file in "$root"/topologies/*.yaml; do
+        plain=$(describe "$(basename "$file" .yaml)")
+        same_as_plain "$file"
+    done
+    exits 125 verbena run --topology clutser true
+    says 'no such file or preset' 'ib, roce, iwarp' cluster
+}
+
+test_the_links_presets_are_this_machine() {
+    exits 0 describe ib
+    says "$(hostname)" vb0 'link_layer: InfiniBand'
+    exits 0 describe roce
+    says 'link_layer: Ethernet' '::ffff:10.77.0.1, RoCE v2'
+    exits 0 describe iwarp
+    says 'transport: iWARP'
+}
+
+test_a_file_as_people_save_it_gives_the_same_fabric() {
+    cat >plain.yaml <<'YAML'
+hosts:
+  - name: a
+    memlock: 65536
+    interfaces: [{name: ib0, addresses: [10.0.0.1/8]}]
+    devices: [{name: d, ports: [{link: ib, interfaces: [ib0], guid: "0002:c903:0000:00a1"}]}]
+YAML
+    plain=$(describe plain.yaml)
+    [[ $plain == *fe80:0000:0000:0000:0002:c903:0000:00a1* ]] || fail "the GUID was misread"
+    local edits=('s/$/\r/' '1s/^/\xef\xbb\xbf/' '1s/^/---\nversion: 1\n/' '$s/$/\n---/' 's/link: ib/link: IB/'
+        's/65536/64K/' 's/65536/64 KiB/' 's/65536/0x10000/' 's/\[ib0\]/ib0/' 's/link: ib/<<: {link: ib}, mtu: ~/')
+    for guid in 0002:C903:0000:00A1 00:02:c9:03:00:00:00:a1 0x0002c903000000a1 0x2C903000000A1 \
+        0002c903000000a1 00-02-C9-03-00-00-00-A1 0002.c903.0000.00a1 2:c903:0:a1; do
+        edits+=("s/\"0002:[^\"]*\"/\"$guid\"/")
+    done
+    for edit in "${edits[@]}"; do
+        sed "$edit" plain.yaml >saved.yaml
+        same_as_plain saved.yaml
+    done
+    iconv -t UTF-16 plain.yaml >wide.yaml
+    same_as_plain wide.yaml
+    jq -n --tab '{hosts: [{devices: [{ports: [{guid: "0002c903000000a1", interfaces: ["ib0"], link: "ib"}],
+        name: "d"}], interfaces: [{name: "ib0", addresses: ["10.0.0.1/8"]}], memlock: 65536, name: "a"}]}' >a.json
+    same_as_plain a.json
+}
+
+test_a_gid_table_keeps_its_holes() {
+    exits 0 verbena run --topology pods --host pod-b ibv_devinfo -v
+    says 'GID[ 5]: ::ffff:127.1.0.2, RoCE v2' 'active_mtu: 1024'
+    never_says 'GID[ 0]'
+}
+
+test_memlock_becomes_the_limit() {
+    prints 64 verbena run --topology "$lab" --host gamma bash -c 'ulimit -l'
+    prints 65536 verbena run --topology "$lab" --host gamma verbena run --host alpha bash -c 'ulimit -l'
+}
+
+test_a_wrong_file_gives_line_and_cause() {
+    refused 1 'the file is empty' ''
+    refused 1 'must be a mapping' 'just words'
+    refused 1 "'hosts' is empty" 'hosts: []'
+    refused 2 'version 1 of the format, not 2' 'hosts: [{name: a}]\nversion: 2'
+    refused 3 "did you mean 'devices'" 'hosts:\n- name: a\n  devics: []'
+    refused 3 'given twice' 'hosts:\n- name: a\n  name: b'
+    refused 3 'two hosts named A' 'hosts:\n- name: a\n- name: A'
+    refused 2 "a host needs 'name'" 'hosts:\n- memlock: 1'
+    refused 2 "not 'a/b'" 'hosts:\n- name: a/b'
+    refused 2 "not 'a?[1m'" 'hosts:\n- name: "a\\e[1m"'
+    refused 2 'must be a size' 'hosts:\n- {name: a, memlock: -1}'
+    refused 2 'cannot start any token' 'hosts:\n\t- name: a'
+    refused 2 'save the file as UTF-8' 'hosts:\n- name: caf\xe9 x'
+    refused 3 'second document' 'hosts: [{name: a}]\n---\nhosts: [{name: b}]'
+    refused 1 'up to 15' 'networks: [{name: n, service_level: 16}]\nhosts: [{name: a}]'
+    refused 2 'prefix length' 'hosts:\n- {name: a, interfaces: [{name: e, addresses: [10.0.0.1]}]}'
+    refused 2 'prefix length' 'hosts:\n- {name: a, interfaces: [{name: e, addresses: [10.0.0.1/33]}]}'
+    refused 3 'already belongs to e of a' 'hosts:\n- {name: a, interfaces: &i [{name: e,\n  addresses: [10.0.0.1/8]}]}\n- {name: b, interfaces: *i}'
+    refused 7 'one of ib, roce, iwarp' "$(with_port '{link: ethernet}')"
+    refused 7 'one of 256, 512' "$(with_port '{link: ib, mtu: 1500}')"
+    refused 7 "no interface 'e1'" "$(with_port '{link: ib, interfaces: [e1]}')"
+    refused 7 '16 hexadecimal digits' "$(with_port '{link: ib, guid: "0002:c903:00a1"}')"
+    refused 7 'only a RoCE port' "$(with_port '{link: ib, gids: []}')"
+    refused 7 'two GIDs at index 1' "$(with_port '{link: roce, gids: [&g {index: 1, address: "::5"}, *g]}')"
+    refused 8 'cannot mix iWARP' "$(with_port '{link: ib}')\n    - {link: iwarp}"
+    refused 8 'has this GUID already' "$(with_port '{link: ib, guid: 0x1}')\n    - {link: ib, guid: 0x1}"
+    exits 125 verbena run --topology "$tmp" true
+    says 'Is a directory'
+    no_fabrics || fail "a fabric was left"
+}
+
+test_a_file_past_the_limits_is_refused() {
+    exits 125 verbena run --topology /dev/zero true
+    says 'limit of 1 MiB'
+    refused 1 'nested more than 16' "$(head -c 500000 /dev/zero | tr '\0' '[')"
+    refused 1025 'more than 1024 anchors' "$(seq -f '- &a%g x' 2000)"
+    refused 258 'limit of 256 hosts' "hosts:\n$(seq -f '- name: h%g' 257)"
+    refused 1 'merges' 'hosts: [&self {name: a, <<: *self}]'
+    printf 'hosts:\n%s\n' "$(seq -f '- {name: h%g, devices: [{name: d, ports: [{link: roce}]}]}' 256)" >most.yaml
+    prints h256 verbena run --topology most.yaml --host h256 hostname
+}
+
+run_tests

@@ -1,0 +1,11 @@
+# Other people's programs judge the fabric. To repeat each 20 times: run.sh -r 20.
+
+pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
+add_executable(mpi_ring mpi_ring.c)
+target_link_libraries(mpi_ring PRIVATE PkgConfig::MPI)
+
+set(run ${CMAKE_CURRENT_SOURCE_DIR}/run.sh)
+verbena_test(stock.quick LABELS plain COMMAND ${run} devinfo rc-* ud-events xsrq-* rping* udaddy)
+foreach(preset ib roce iwarp cluster)
+  verbena_test(stock.${preset} LABELS plain slow TIMEOUT 900 COMMAND ${run} -p ${preset})
+endforeach()

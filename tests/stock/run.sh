@@ -1,0 +1,117 @@
+#!/bin/bash
+# Run the stock programs of ./cases on the software fabric, as an ordinary user in a network
+# namespace of their own, with server and client under separate `verbena run`s.
+#
+# usage: run.sh [-r REPEATS] [-p 'PRESET...'] [PATTERN...]
+# `verbena` and mpi_ring must be on the PATH. PATTERN is a glob for the cases' names.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+
+[[ ${1-} == --isolated ]] || exec "$here/../run/isolated.sh" "$0" --isolated "$@"
+shift
+
+repeats=1 presets='ib roce iwarp cluster'
+while getopts r:p: option; do
+    case $option in
+    r) repeats=$OPTARG ;;
+    p) presets=$OPTARG ;;
+    *) exit 2 ;;
+    esac
+done
+patterns=("${@:OPTIND}")
+
+tmp=$(mktemp -d)
+trap 'rm -rf "$tmp"' EXIT
+cd "$tmp"
+export HOME=$tmp TMPDIR=$tmp DAT_OVERRIDE=$here/dat.conf
+export mpirun='mpirun -np 2 --oversubscribe' outer=10.77.0.1 host address client_address gid
+
+# Sets the variables that the cases use, and the options of each side's `verbena run`.
+use_preset() {
+    host=127.0.0.1 address=127.0.0.2 client_address=127.0.0.2 gid=''
+    server_options=(--name stock --topology "$1") client_options=("${server_options[@]}")
+    case $1 in
+    ib) server_options=() client_options=() ;;
+    roce) gid='-g 1' ;;
+    cluster)
+        host=node-a address=127.1.0.1 client_address=127.1.0.2
+        client_options+=(--host node-b)
+        ;;
+    esac
+}
+
+# side NAME LINE OPTION...: become that side's `verbena run`.
+side() {
+    exec timeout -k 1 "${STOCK_TIMEOUT:-60}" verbena run "${@:3}" --explain="$1.explain" -- \
+        sh -c "exec stdbuf -oL $2" >"$1.log" 2>&1 </dev/null
+}
+
+is_ready() {
+    case $1 in
+    tcp) grep -qs ' 0A ' /proc/net/tcp /proc/net/tcp6 ;;
+    tcp:*) grep -qs ":$(printf %04X "${1#tcp:}") .* 0A " /proc/net/tcp /proc/net/tcp6 ;;
+    cm) compgen -G "$VERBENA_TMPDIR/*/process.*/cm" >/dev/null ;;
+    say:*) grep -qs "${1#say:}" server.log ;;
+    esac
+}
+
+# An rdma_cm listener shows just before it listens, so a client that came too early goes again.
+run_client() {
+    until (side client "$1" "${client_options[@]}"); do
+        grep -qs 'nothing listens there' client.explain && kill -0 "$2" 2>/dev/null || return 1
+        rm client.explain
+    done
+}
+
+run_once() {
+    local ready=$1 server=$2 client=${3/#+/$2} pid status=0
+    rm -f server.* client.*
+    side server "$server" "${server_options[@]}" &
+    pid=$!
+    if [[ $ready != alone ]]; then
+        while ! is_ready "$ready" && kill -0 $pid 2>/dev/null; do sleep 0.01; done
+        run_client "$client" $pid || { status=1 && kill $pid 2>/dev/null; }
+    fi
+    wait $pid || status=1
+    return $status
+}
+
+# A program's own helpers may outlive it by a moment.
+leaves_nothing() {
+    for _ in {1..500}; do
+        [[ $(ls -A "$VERBENA_TMPDIR") ]] || return 0
+        sleep 0.01
+    done
+    ls -R "$VERBENA_TMPDIR"
+    return 1
+}
+
+is_chosen() {
+    local pattern
+    for pattern in "${patterns[@]:-*}"; do
+        # shellcheck disable=SC2053 # it is a glob
+        [[ $1 != $pattern ]] || return 0
+    done
+    return 1
+}
+
+passed=0 failed=0
+while IFS='|' read -r name applies ready server client; do
+    is_chosen "$name" || continue
+    for preset in $presets; do
+        [[ " $applies " == *" $preset "* ]] || continue
+        use_preset "$preset"
+        started=${EPOCHREALTIME//[.,]/}
+        for ((round = 1; round <= repeats; round++)); do
+            run_once "$ready" "$server" "$client" && leaves_nothing && continue
+            echo "FAILED: $name on $preset, round $round"
+            tail -n 12 server.* client.* 2>/dev/null || true
+            failed=$((failed + 1))
+            continue 2
+        done
+        echo "ok: $name on $preset, $repeats times in $(((${EPOCHREALTIME//[.,]/} - started) / 1000)) ms"
+        passed=$((passed + 1))
+    done
+done < <(sed -E '/^(#|$)/d; s/ *\| */|/g' "$here/cases")
+echo "$passed passed, $failed failed"
+((passed > 0 && failed == 0))
