@@ -28,11 +28,6 @@ static bool may_be_channel(int fd)
            !cm_holds_lock();
 }
 
-bool cm_is_device_file(const char *path)
-{
-    return path && strcmp(path, "/dev/infiniband/rdma_cm") == 0;
-}
-
 static void destroy_channel(struct cm_channel *channel)
 {
     channels[channel->fd] = NULL;

@@ -2,9 +2,7 @@
 #ifndef FABRIC_CM_DEVICE_FILE_H
 #define FABRIC_CM_DEVICE_FILE_H
 
-#include <stdbool.h>
-
-bool cm_is_device_file(const char *path);
+#define CM_DEVICE_FILE "/dev/infiniband/rdma_cm"
 
 /* As open(). */
 int cm_open_device_file(int flags);

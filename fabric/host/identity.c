@@ -37,11 +37,12 @@ static bool has_memlock(__rlimit_resource_t resource, uint64_t *bytes)
     return *bytes != MODEL_NO_MEMLOCK;
 }
 
+/* Sanitizers call it as they start, when looking up libc's own is not safe. */
 MODEL_EXPORT int getrlimit(__rlimit_resource_t resource, struct rlimit *limit)
 {
     uint64_t bytes;
     if (!has_memlock(resource, &bytes))
-        return REAL(getrlimit)(resource, limit);
+        return prlimit(0, resource, NULL, limit);
     *limit = (struct rlimit){bytes, bytes};
     return 0;
 }
@@ -50,7 +51,7 @@ MODEL_EXPORT int getrlimit64(__rlimit_resource_t resource, struct rlimit64 *limi
 {
     uint64_t bytes;
     if (!has_memlock(resource, &bytes))
-        return REAL(getrlimit64)(resource, limit);
+        return prlimit64(0, resource, NULL, limit);
     *limit = (struct rlimit64){bytes, bytes};
     return 0;
 }

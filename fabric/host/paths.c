@@ -22,11 +22,11 @@
         return REAL(name)(__VA_ARGS__);       \
     }
 
-#define OPEN_BODY(name, ...)               \
-    char buffer[PATH_MAX];                 \
-    if (cm_is_device_file(path))           \
-        return cm_open_device_file(flags); \
-    path = view_redirect(path, buffer);    \
+#define OPEN_BODY(name, ...)                                \
+    char buffer[PATH_MAX];                                  \
+    if (view_covers(path) && !strcmp(path, CM_DEVICE_FILE)) \
+        return cm_open_device_file(flags);                  \
+    path = view_redirect(path, buffer);                     \
     return REAL(name)(__VA_ARGS__)
 
 #define OPEN(name, parameters, ...)                                 \
