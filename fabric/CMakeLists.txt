@@ -32,6 +32,13 @@ set_target_properties(verbena_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${output}
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 
+# A send passes through several files, and is only fast as one function.
+include(CheckIPOSupported)
+check_ipo_supported(RESULT has_ipo LANGUAGES C)
+if(has_ipo AND NOT VERBENA_SANITIZE)
+  set_target_properties(verbena_fabric PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
+
 file(GLOB version_script CONFIGURE_DEPENDS verbs/libibverbs.map)
 if(version_script)
   target_link_options(verbena_fabric PRIVATE -Wl,--version-script=${version_script})

@@ -2,10 +2,13 @@
 #ifndef FABRIC_DEVICE_BASE_H
 #define FABRIC_DEVICE_BASE_H
 
+#include "device/checkers.h"
+
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
@@ -65,6 +68,38 @@ static inline void cpu_relax(void)
 #endif
 }
 
+static inline void prefetch_for_writing(const void *line)
+{
+#if defined(__x86_64__)
+    __asm__("prefetchw %0" : : "m"(*(const char *)line)); /* The compiler would need a -m flag. */
+#else
+    __builtin_prefetch(line, 1);
+#endif
+}
+
+/* memcpy(), without the call for the few bytes that a slot holds. */
+static inline void copy_small_or_large(char *to, const char *from, size_t length)
+{
+    if (length > 48) {
+        memcpy(to, from, length);
+    } else if (length >= 16) {
+        memcpy(to, from, 16);
+        if (length > 32)
+            memcpy(to + 16, from + 16, 16);
+        memcpy(to + length - 16, from + length - 16, 16);
+    } else if (length >= 8) {
+        memcpy(to, from, 8);
+        memcpy(to + length - 8, from + length - 8, 8);
+    } else if (length >= 4) {
+        memcpy(to, from, 4);
+        memcpy(to + length - 4, from + length - 4, 4);
+    } else if (length) {
+        to[0] = from[0];
+        to[length / 2] = from[length / 2];
+        to[length - 1] = from[length - 1];
+    }
+}
+
 uint64_t now_ns(void);
 
 /* One turn of a waiting loop: spins at first, then yields, then sleeps. */
@@ -93,10 +128,12 @@ static inline void lock_take(struct lock *lock)
 {
     if (UNLIKELY(atomic_fetch_or(&lock->count, 1) & 1))
         lock_wait(lock);
+    checker_acquire(lock);
 }
 
 static inline void lock_release(struct lock *lock)
 {
+    checker_release(lock);
     RELEASE(lock->count, PEEK(lock->count) + 1);
 }
 

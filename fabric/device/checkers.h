@@ -2,8 +2,6 @@
 #ifndef FABRIC_DEVICE_CHECKERS_H
 #define FABRIC_DEVICE_CHECKERS_H
 
-#include "device/base.h"
-
 #if __has_include(<valgrind/memcheck.h>)
 #include <valgrind/memcheck.h>
 #define TELL_VALGRIND(request, start, size) ((void)VALGRIND_##request(start, size))
@@ -11,23 +9,25 @@
 #define TELL_VALGRIND(request, start, size) ((void)(start), (void)(size))
 #endif
 
+#define RACES_HARMLESSLY __attribute__((no_sanitize("thread")))
+
 /* Present only in a program built with ThreadSanitizer. */
 void __tsan_acquire(void *address) __attribute__((weak, visibility("default")));
 void __tsan_release(void *address) __attribute__((weak, visibility("default")));
 
 /*
- * Two threads that write one buffer of a peer in turn are ordered by that peer, who takes the first
- * message and posts the buffer again. These state such an order, by way of @token.
+ * State an order, by way of @token, that the sanitizer would miss: this library is not built with
+ * it, and two threads that write one buffer of a peer in turn are ordered only by that peer.
  */
 static inline void checker_acquire(void *token)
 {
-    if (UNLIKELY(__tsan_acquire))
+    if (__builtin_expect(__tsan_acquire != 0, 0))
         __tsan_acquire(token);
 }
 
 static inline void checker_release(void *token)
 {
-    if (UNLIKELY(__tsan_release))
+    if (__builtin_expect(__tsan_release != 0, 0))
         __tsan_release(token);
 }
 

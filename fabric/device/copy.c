@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 enum {
-    TAIL_BYTES = sizeof(uint64_t),
     /* A revoked visit is noticed between pieces. */
     VIEW_PIECE_BYTES = 256 << 10,
     KERNEL_PIECE_BYTES = 8 << 20,
@@ -20,19 +19,9 @@ void store_tail_last(struct cursor *source, char *target, size_t length)
 {
     size_t tail_bytes = smaller(length, TAIL_BYTES);
     cursor_copy(source, TO_PEER, target, length - tail_bytes);
-    target += length - tail_bytes;
-
-    union {
-        uint64_t word;
-        char bytes[TAIL_BYTES];
-    } tail = {0};
-    cursor_copy(source, TO_PEER, tail.bytes, tail_bytes);
-    if (tail_bytes == TAIL_BYTES && (uintptr_t)target % TAIL_BYTES == 0) {
-        RELEASE(*(_Atomic uint64_t *)target, tail.word);
-        return;
-    }
-    for (size_t i = 0; i < tail_bytes; i++)
-        RELEASE(((_Atomic char *)target)[i], tail.bytes[i]);
+    char tail[TAIL_BYTES] = {0};
+    cursor_copy(source, TO_PEER, tail, tail_bytes);
+    store_tail(target + length - tail_bytes, tail, tail_bytes);
 }
 
 static enum copy_result copy_through_view(struct visitor *visitor, enum direction direction,

@@ -11,7 +11,8 @@
 #include <sys/uio.h>
 
 enum {
-    MAX_SGE = 32
+    MAX_SGE = 32,
+    TAIL_BYTES = sizeof(uint64_t)
 };
 
 /* A position in a list of local buffers. */
@@ -56,6 +57,19 @@ static inline void cursor_copy(struct cursor *cursor, enum direction direction, 
             memcpy(run.iov_base, (char *)flat + done, run.iov_len);
         done += run.iov_len;
     }
+}
+
+/* Store up to TAIL_BYTES after all earlier stores, and in order. */
+static inline void store_tail(char *target, const char *source, size_t length)
+{
+    if (length == TAIL_BYTES && (uintptr_t)target % TAIL_BYTES == 0) {
+        uint64_t word;
+        memcpy(&word, source, sizeof(word));
+        RELEASE(*(_Atomic uint64_t *)target, word);
+        return;
+    }
+    for (size_t i = 0; i < length; i++)
+        RELEASE(((_Atomic char *)target)[i], source[i]);
 }
 
 /* Store @length bytes so that whoever sees any of the last eight also sees all before them. */

@@ -89,16 +89,11 @@ static inline enum claim_result complete_receive(struct delivery *delivery)
     struct shared_cq *cq = delivery->sink->cq;
     uint32_t bounced = delivery->flags & SLOT_BOUNCED ? delivery->length - delivery->skipped : 0;
     do {
-        enum claim_result result =
-            UNLIKELY(PEEK(cq->overrun)) ? CLAIM_OVERRUN : ring_claim(cq, bounced, claim);
+        enum claim_result result = ring_claim(cq, bounced, claim);
         if (UNLIKELY(result != CLAIMED))
             return result;
-        /* The owner revokes a visit before it reads the tail, so it cannot miss a good slot. */
-        if (UNLIKELY(visit_is_revoked(request->visitor))) {
-            claim->slot->flags = SLOT_VOID | (delivery->flags & SLOT_BOUNCED);
-            ring_publish(claim);
+        if (UNLIKELY(!visit_may_fill(request->visitor, claim)))
             return CLAIM_BUSY;
-        }
         if (UNLIKELY(delivery->status || (delivery->flags & SLOT_INVALIDATED)))
             take_effect(delivery);
         fill_slot(delivery, claim);
@@ -147,12 +142,26 @@ static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct 
     return verdict == DONE ? REJECTED : verdict;
 }
 
-/* Check the buffers that the message fills. *@is_near says whether plain stores may reach them. */
-static inline enum verdict check_buffers(struct delivery *delivery, bool *is_near)
+/* Ways in which a payload may reach the buffers, besides a copy by the kernel. */
+struct ways {
+    bool by_stores, by_receiver;
+};
+
+/* Whoever deregisters the region reads this mark after revoking the key. */
+static bool mark_region(uint32_t key)
+{
+    _Atomic uint16_t *access = &key_record(key)->access;
+    if (UNLIKELY(!(*access & ACCESS_TOOK_MESSAGES)))
+        *access |= ACCESS_TOOK_MESSAGES;
+    return (*access & ACCESS_UNTRANSLATED) && key_is_valid(key);
+}
+
+/* Check the buffers that the message fills. */
+static inline enum verdict check_buffers(struct delivery *delivery, struct ways *ways)
 {
     const struct scope *scope = &delivery->sink->scope;
     uint32_t left = delivery->length;
-    *is_near = true;
+    *ways = (struct ways){true, true};
     for (unsigned i = 0; left && i < delivery->receive.sge_count; i++) {
         const struct ibv_sge *buffer = &delivery->receive.buffers[i];
         struct ibv_sge part = {buffer->addr, smaller(left, buffer->length), buffer->lkey};
@@ -161,10 +170,8 @@ static inline enum verdict check_buffers(struct delivery *delivery, bool *is_nea
             continue;
         if (UNLIKELY(!key_find(scope, &part, RECEIVE_ACCESS, &place)))
             return refuse_buffers(delivery, &part, 0);
-        _Atomic uint16_t *access = &key_record(part.lkey)->access;
-        if (UNLIKELY(!(PEEK(*access) & ACCESS_TOOK_MESSAGES)))
-            *access |= ACCESS_TOOK_MESSAGES;
-        *is_near &= place.file || scope->owner == model_self;
+        ways->by_stores &= place.file || scope->owner == model_self;
+        ways->by_receiver &= mark_region(part.lkey);
         left -= part.length;
     }
     return UNLIKELY(left) ? refuse_buffers(delivery, NULL, left) : DONE;
@@ -194,9 +201,9 @@ static enum copy_result place_payload(struct delivery *delivery)
     return COPY_DONE;
 }
 
-static enum verdict deliver_large(struct delivery *delivery, bool is_near)
+static enum verdict deliver_large(struct delivery *delivery, struct ways ways)
 {
-    if (!is_near && delivery->length <= MAX_BOUNCED_BYTES + GRH_BYTES) {
+    if (!ways.by_stores && ways.by_receiver && delivery->length <= MAX_BOUNCED_BYTES + GRH_BYTES) {
         delivery->flags |= SLOT_BOUNCED;
         enum claim_result result = complete_receive(delivery);
         if (result != CLAIM_NO_BOUNCE)
@@ -242,15 +249,16 @@ enum verdict deliver_send(struct request *request)
         return find_no_receive(request);
 
     uint8_t grh[GRH_BYTES];
-    bool is_datagram = request->qp->ibv.qp_type == IBV_QPT_UD, is_near;
+    bool is_datagram = request->qp->ibv.qp_type == IBV_QPT_UD;
+    struct ways ways;
     if (is_datagram)
         frame_datagram(&delivery, grh);
-    enum verdict verdict = check_buffers(&delivery, &is_near);
+    enum verdict verdict = check_buffers(&delivery, &ways);
     if (UNLIKELY(verdict != DONE))
         return verdict;
-    if (delivery.length - delivery.skipped >
-        (is_datagram ? SLOT_DATAGRAM_BYTES : SLOT_PAYLOAD_BYTES))
-        return deliver_large(&delivery, is_near);
+    if (!ways.by_receiver || delivery.length - delivery.skipped >
+                                 (is_datagram ? SLOT_DATAGRAM_BYTES : SLOT_PAYLOAD_BYTES))
+        return deliver_large(&delivery, ways);
     delivery.flags |= SLOT_INLINE;
     return finish(&delivery);
 }

@@ -23,7 +23,8 @@ void key_grant(uint32_t key, const struct grant *grant)
 {
     struct key_record *record = key_record(key);
     RELEASE(record->region, grant->region);
-    RELEASE(record->access, grant->access);
+    RELEASE(record->access,
+            grant->access | (grant->iova == grant->place.address ? ACCESS_UNTRANSLATED : 0));
     RELEASE(record->file, grant->place.file);
     RELEASE(record->only_qp, grant->only_qp);
     RELEASE(record->pd, grant->pd);

@@ -14,6 +14,7 @@
 enum {
     ACCESS_LOCAL = 1 << 15,         /* beside enum ibv_access_flags: a region, not a window */
     ACCESS_TOOK_MESSAGES = 1 << 14, /* a ring may hold payloads for it */
+    ACCESS_UNTRANSLATED = 1 << 13,  /* its iova is its address */
     ACCESS_REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
     KEY_TAG_MASK = 0xff
 };
@@ -64,23 +65,31 @@ static inline bool key_is_valid(uint32_t key)
     return key && key_index(key) < PEEK(shared->used[TABLE_KEYS]) && key_record(key)->key == key;
 }
 
-/* Find the bytes of @range, if its key gives @access to them. */
-static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
-                            struct place *place)
+/* Whether the key of @range gives @access to its bytes. */
+static inline bool key_allows(const struct scope *scope, const struct ibv_sge *range,
+                              unsigned access)
 {
     if (UNLIKELY(!key_is_valid(range->lkey)))
         return false;
     struct key_record *record = key_record(range->lkey);
     uint64_t offset = range->addr - ACQUIRE(record->iova), length = ACQUIRE(record->length);
-    uint32_t only_qp = ACQUIRE(record->only_qp);
-    place->owner = scope->owner;
-    place->file = ACQUIRE(record->file);
-    place->address = ACQUIRE(record->address) + offset;
-    place->file_offset = ACQUIRE(record->file_offset) + offset;
     return ACQUIRE(record->owner) == scope->owner && ACQUIRE(record->pd) == scope->pd &&
            (ACQUIRE(record->access) & access) == access && offset <= length &&
-           range->length <= length - offset && (!only_qp || only_qp == scope->number) &&
-           PEEK(record->key) == range->lkey;
+           range->length <= length - offset;
+}
+
+/* The same, and where those bytes are. */
+static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
+                            struct place *place)
+{
+    if (UNLIKELY(!key_allows(scope, range, access)))
+        return false;
+    struct key_record *record = key_record(range->lkey);
+    uint64_t offset = range->addr - ACQUIRE(record->iova);
+    uint32_t only_qp = ACQUIRE(record->only_qp);
+    *place = (struct place){scope->owner, ACQUIRE(record->file), ACQUIRE(record->address) + offset,
+                            ACQUIRE(record->file_offset) + offset};
+    return (!only_qp || only_qp == scope->number) && PEEK(record->key) == range->lkey;
 }
 
 struct key_text {

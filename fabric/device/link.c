@@ -148,6 +148,7 @@ static enum verdict find_responder(struct request *request, struct link *link)
     bool is_datagram = qp->ibv.qp_type == IBV_QPT_UD;
     uint32_t number = is_datagram ? request->dest_qpn : qp->settings.dest_qpn;
     link->responder = NULL;
+    link->express_opcodes = 0;
     link->changes = model_changes();
     link->to = NULL;
     if (!(is_datagram && request->is_multicast) && find_port(request, link) != DONE)

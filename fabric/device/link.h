@@ -22,8 +22,9 @@ struct link {
     uint64_t destination; /* see struct request */
     uint32_t changes;     /* model_changes() */
     struct sink sink;
-    uint32_t safe_bytes; /* longer messages meet a mismatch of MTUs */
-    unsigned first_mark; /* to put on the responder with the first packet */
+    uint32_t safe_bytes;      /* longer messages meet a mismatch of MTUs */
+    unsigned first_mark;      /* to put on the responder with the first packet */
+    unsigned express_opcodes; /* a bit for each that may take the short way (express.h) */
     struct claim claim;
     const struct model_port *to;
     struct settings settings; /* the responder's */

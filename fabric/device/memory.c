@@ -1,15 +1,17 @@
 #include "device/memory.h"
 
 #include "device/cq.h"
+#include "device/visit.h"
 
 void mr_revoke(struct mr *mr)
 {
-    _Atomic uint16_t *access = &key_record(mr->ibv.lkey)->access;
-    if (*access & ACCESS_TOOK_MESSAGES)
-        cqs_land();
     key_revoke(mr->ibv.lkey);
-    if (*access & ACCESS_TOOK_MESSAGES)
-        cqs_land(); /* Another thread may be copying into it from a ring. */
+    if (!(key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES))
+        return;
+    /* Senders of small messages do not announce the key, and payloads may wait in any ring. */
+    visitors_await_all();
+    OBJECTS_EACH (struct cq, cq, KIND_CQ)
+        cq_settle_surely(cq);
 }
 
 bool mr_has_windows(const struct mr *mr)

@@ -31,8 +31,6 @@ void control_unlock(void)
 
 static void forget_parent(void)
 {
-    static struct node *inherited[KIND_COUNT] __attribute__((used)); /* not leaks */
-    memcpy(inherited, objects, sizeof(objects));
     memset(objects, 0, sizeof(objects));
     pthread_mutex_init(&control, NULL);
     pinned_bytes = 0;

@@ -36,77 +36,83 @@ static inline bool head_may_be_stuck(struct cq *cq)
     return is_after(*ACQUIRE(cq->gap), ACQUIRE(cq->position));
 }
 
-/* The sender checked the keys, but the program may have dropped a region since. */
-static inline bool land(struct rq *rq, const struct slot *slot, const char *payload)
+/* The sender has checked the buffers, and their regions stay until the rings have been read. */
+static __attribute__((noinline)) void scatter(const struct slot *slot, const char *payload)
 {
-    const struct ibv_sge *buffer = rq_buffers(rq->shared, slot->receive);
+    const struct ibv_sge *buffer =
+        rq_buffers((struct shared_rq *)(arena + slot->rq), slot->receive);
     uint32_t skip = (slot->flags & (SLOT_DATAGRAM | SLOT_GRH)) == SLOT_DATAGRAM ? GRH_BYTES : 0;
     for (uint32_t left = slot->length; left; buffer++) {
-        struct ibv_sge part = {buffer->addr, smaller(left, buffer->length), buffer->lkey};
-        uint32_t skipped = smaller(skip, part.length);
-        struct place place;
-        left -= part.length;
+        uint32_t bytes = smaller(left, buffer->length), skipped = smaller(skip, bytes);
+        if (bytes > skipped)
+            memcpy((char *)buffer->addr + skipped, payload, bytes - skipped);
+        payload += bytes - skipped;
+        left -= bytes;
         skip -= skipped;
-        if (part.length == skipped)
-            continue;
-        if (UNLIKELY(!key_find(&rq->scope, &part, ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE, &place)))
-            return false;
-        memcpy((char *)place.address + skipped, payload, part.length - skipped);
-        payload += part.length - skipped;
     }
-    return true;
 }
 
-static inline void describe(const struct slot *slot, struct ibv_wc *wc)
+static inline void describe(const struct slot *slot, uint64_t wr_id, struct ibv_wc *wc)
 {
     unsigned flags = slot->flags;
-    wc->opcode = flags & SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV;
-    wc->byte_len = slot->length;
-    wc->imm_data = slot->immediate;
-    wc->wc_flags = (flags & SLOT_GRH ? IBV_WC_GRH : 0) |
-                   (flags & SLOT_IMMEDIATE ? IBV_WC_WITH_IMM : 0) |
-                   (flags & SLOT_INVALIDATED ? IBV_WC_WITH_INV : 0);
-    if (flags & SLOT_DATAGRAM) {
+    *wc = (struct ibv_wc){
+        .wr_id = wr_id,
+        .opcode = flags & SLOT_WRITE ? IBV_WC_RECV_RDMA_WITH_IMM : IBV_WC_RECV,
+        .byte_len = slot->length,
+        .imm_data = slot->immediate,
+        .qp_num = slot->qpn_and_status,
+        .wc_flags = flags & SLOT_WC_FLAGS,
+    };
+    if (UNLIKELY(flags & SLOT_DATAGRAM)) {
         wc->src_qp = slot->source.qpn;
         wc->slid = slot->source.lid;
         wc->sl = slot->source.service_level;
     }
+    if (UNLIKELY(slot->qpn_and_status > MASK_24))
+        *wc = (struct ibv_wc){.wr_id = wr_id,
+                              .status = slot->qpn_and_status >> 24,
+                              .qp_num = slot->qpn_and_status & MASK_24};
 }
 
 static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, struct ibv_wc *wc)
 {
-    struct rq *rq = ((struct shared_rq *)(arena + slot->rq))->home;
-    struct receive *receive = &rq->receives[slot->receive];
-    *wc = (struct ibv_wc){.wr_id = receive->wr_id,
-                          .status = slot->qpn_and_status >> 24,
-                          .qp_num = slot->qpn_and_status & MASK_24};
-    if (slot->flags & (SLOT_INLINE | SLOT_BOUNCED) &&
-        UNLIKELY(!land(rq, slot,
-                       slot->flags & SLOT_INLINE ? slot->payload
-                                                 : ring_bounce(cq->ring, slot->bounce_start))))
-        wc->status = IBV_WC_LOC_PROT_ERR;
-    if (LIKELY(wc->status == IBV_WC_SUCCESS))
-        describe(slot, wc);
-    if (UNLIKELY(slot->flags & SLOT_WANTED_BOUNCE))
+    struct receive *receive = &((struct shared_rq *)(arena + slot->rq))->receives[slot->receive];
+    unsigned flags = slot->flags;
+    uint32_t length = slot->length;
+    bool is_simple =
+        (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE && length <= receive->length;
+    char *address = receive->address;
+    describe(slot, receive->wr_id, wc);
+    if (LIKELY(is_simple))
+        copy_small_or_large(address, slot->payload, length);
+    else if (flags & (SLOT_INLINE | SLOT_BOUNCED))
+        scatter(slot,
+                flags & SLOT_INLINE ? slot->payload : ring_bounce(cq->ring, slot->bounce_start));
+    else if (flags & SLOT_WANTED_BOUNCE)
         cq->wants_bounce = true;
+    else
+        __builtin_prefetch(address); /* The program is about to read what the sender wrote. */
     return receive;
 }
 
 static inline void pass_slot(struct cq *cq)
 {
+    struct ring *ring = cq->ring;
     uint32_t position = PEEK(cq->position) + 1;
+    uint64_t head = (uint64_t)cq->bounce_head << 32 | position;
+    RELEASE(cq->next_slot, ring_slot(ring, position));
     RELEASE(cq->position, position);
-    RELEASE(cq->next_slot, ring_slot(cq->ring, position));
-    RELEASE(cq->ring->head, (uint64_t)cq->bounce_head << 32 | position);
+    RELEASE(ring->head, head);
 }
 
 /* Consume the published slot at the head. Returns its receive, or NULL if it is void. */
 static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc)
 {
     const struct slot *slot = PEEK(cq->next_slot);
+    unsigned flags = slot->flags;
     checker_acquire(shared);
-    struct receive *receive = UNLIKELY(slot->flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc);
-    if (slot->flags & SLOT_BOUNCED)
+    struct receive *receive = UNLIKELY(flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc);
+    if (flags & SLOT_BOUNCED)
         cq->bounce_head = slot->bounce_end;
     checker_release(shared);
     pass_slot(cq);
@@ -124,7 +130,7 @@ static inline void append(struct cq *cq, const struct completion *completion)
     RELEASE(cq->waiting, waiting + 1);
 }
 
-static void drain_slot(struct cq *cq)
+static __attribute__((noinline)) void drain_slot(struct cq *cq)
 {
     struct completion completion = {.released = RECEIVE_FREE};
     struct receive *receive = take_slot(cq, &completion.wc);
@@ -248,7 +254,8 @@ static inline int take_completions(struct cq *cq, int count, struct ibv_wc *wc)
     return taken;
 }
 
-static __attribute__((noinline)) int poll_locked(struct cq *cq, int count, struct ibv_wc *wc)
+static __attribute__((noinline, flatten)) int poll_locked(struct cq *cq, int count,
+                                                          struct ibv_wc *wc)
 {
     if (UNLIKELY(object_is_inherited(&cq->object)))
         return -refuse_inherited("ibv_poll_cq");

@@ -119,7 +119,8 @@ static COLD void flush_late_receives(struct qp *qp)
     qp_unlock(qp);
 }
 
-int qp_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+__attribute__((flatten)) int qp_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr *wr,
+                                          struct ibv_recv_wr **bad)
 {
     struct qp *qp = (struct qp *)ibv;
     int error = model_call_fails(MODEL_CALL_ibv_post_recv);
@@ -196,7 +197,8 @@ static struct qp_record *create_record(struct qp *qp)
 
 int qp_create(struct qp *qp)
 {
-    int error = open_receive_queue(qp);
+    /* Better to fail now than when the first request is posted. */
+    int error = visitor_get() ? open_receive_queue(qp) : ENOMEM;
     if (error)
         return error;
     struct qp_record *record = create_record(qp);

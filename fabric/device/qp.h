@@ -65,6 +65,12 @@ static inline bool qp_is_reliable(const struct qp *qp)
     return qp->ibv.qp_type != IBV_QPT_UC && qp->ibv.qp_type != IBV_QPT_UD;
 }
 
+/* Tells apart the places that one connected queue pair can send to. */
+static inline uint32_t qp_destination(const struct qp *qp, const struct ibv_send_wr *wr)
+{
+    return qp->ibv.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0;
+}
+
 void qp_catch_up(struct qp *qp);
 
 /* Take the lock, and do what follows from any change of state that a peer has made. */

@@ -74,6 +74,11 @@ static inline uint32_t mtu_bytes(enum ibv_mtu mtu)
     return 128U << mtu;
 }
 
+static inline uint32_t count_packets(uint32_t length, enum ibv_mtu mtu)
+{
+    return length ? ((length - 1) >> (7 + mtu)) + 1 : 1;
+}
+
 const char *state_name(enum ibv_qp_state state);
 const char *type_name(unsigned type);
 

@@ -67,10 +67,8 @@ static inline struct cursor request_payload(struct request *request)
 
 static inline uint32_t request_packets(const struct request *request)
 {
-    unsigned mtu_bits = 7 + request->qp->settings.mtu;
-    if (!request->length || request->qp->ibv.qp_type == IBV_QPT_UD)
-        return 1;
-    return ((request->length - 1) >> mtu_bits) + 1;
+    const struct qp *qp = request->qp;
+    return qp->ibv.qp_type == IBV_QPT_UD ? 1 : count_packets(request->length, qp->settings.mtu);
 }
 
 enum verdict wire_send(struct request *request);

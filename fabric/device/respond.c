@@ -60,8 +60,8 @@ static inline bool overlaps(const struct ibv_sge *range, uint64_t start, uint64_
 }
 
 /* The owner may be reading this slot and a sender filling it anew; both only make it stale. */
-__attribute__((no_sanitize("thread"))) static bool
-slot_is_for(const struct slot *slot, struct shared_rq *rq, const struct ibv_sge *range)
+RACES_HARMLESSLY static bool slot_is_for(const struct slot *slot, struct shared_rq *rq,
+                                         const struct ibv_sge *range)
 {
     uint32_t receive = slot->receive;
     if (!(slot->flags & (SLOT_INLINE | SLOT_BOUNCED)) || slot->rq != (char *)rq - arena ||
@@ -117,8 +117,7 @@ static inline enum verdict find_target(struct request *request, const struct ibv
         return DONE;
     if (UNLIKELY(!key_find(&sink->scope, range, access, target)))
         return refuse_key(request, range);
-    if (UNLIKELY(overlaps(range, PEEK(sink->rq->lowest), PEEK(sink->rq->highest))) &&
-        awaits_payload(sink, range)) {
+    if (UNLIKELY(rq_may_cover(sink->rq, range)) && awaits_payload(sink, range)) {
         service_call(sink->scope.owner, CALL_LAND);
         return request_ends(request, BUSY, IBV_WC_SUCCESS, "an earlier SEND must land first");
     }
@@ -194,6 +193,15 @@ static enum verdict check_qkey(struct request *request)
                          status_number(link->status), link->settings.qkey);
 }
 
+/* Once a request has been done, those that may skip the checks of the connection. */
+static unsigned express_opcodes(const struct qp *qp)
+{
+    unsigned plain = 1 << IBV_WR_SEND | 1 << IBV_WR_RDMA_WRITE;
+    if (model_wire_is_faulty())
+        return 0;
+    return qp->port->link == MODEL_IWARP ? plain : plain | 1 << IBV_WR_SEND_WITH_IMM;
+}
+
 enum verdict respond(struct request *request)
 {
     struct qp *qp = request->qp;
@@ -214,7 +222,9 @@ enum verdict respond(struct request *request)
             return refuse_psn(request, expected & MASK_24);
     }
     enum verdict verdict = execute(request);
-    if (LIKELY(is_reliable && verdict == DONE))
+    if (LIKELY(is_reliable && verdict == DONE)) {
         record_expect_psn(link->responder, link->status, qp->psn + request_packets(request));
+        link->express_opcodes = express_opcodes(qp);
+    }
     return verdict;
 }

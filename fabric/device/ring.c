@@ -59,7 +59,7 @@ static enum claim_result check_room(struct shared_cq *cq, const struct ring *rin
     return lines > ring->bounce_lines ? CLAIM_NO_BOUNCE : CLAIMED;
 }
 
-static void note_gap(struct ring *ring, uint32_t position)
+static __attribute__((noinline)) void note_gap(struct ring *ring, uint32_t position)
 {
     if (is_after(position, ACQUIRE(ring_slot(ring, position - 1)->stamp)))
         for (uint32_t gap = ring->gap; gap - position >= ring->slot_count;)
@@ -72,6 +72,8 @@ enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct
     uint32_t lines = (bounce_bytes + CACHE_LINE - 1) / CACHE_LINE, start;
     struct ring *ring;
     uint64_t tail, next;
+    if (UNLIKELY(PEEK(cq->overrun)))
+        return CLAIM_OVERRUN;
     for (;;) {
         ring = (struct ring *)(arena + cq->ring);
         tail = ACQUIRE(ring->tail);
@@ -91,6 +93,7 @@ enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct
             break;
     }
 
+    checker_acquire(shared);
     if (UNLIKELY(claim->ring != ring || claim->position + 1 != (uint32_t)tail))
         note_gap(ring, tail);
     *claim = (struct claim){ring, ring_slot(ring, tail), tail, NULL};

@@ -13,18 +13,19 @@
 #ifndef FABRIC_DEVICE_RING_H
 #define FABRIC_DEVICE_RING_H
 
-#include "device/shared.h"
+#include "device/visit.h"
 
 enum slot_flag {
-    SLOT_VOID = 1 << 0,    /* its sender gave up */
-    SLOT_INLINE = 1 << 1,  /* the payload is in the slot */
-    SLOT_BOUNCED = 1 << 2, /* or in the bounce area; with neither, it is in the buffer already */
-    SLOT_WANTED_BOUNCE = 1 << 3,
-    SLOT_DATAGRAM = 1 << 4,
-    SLOT_GRH = 1 << 5,
-    SLOT_IMMEDIATE = 1 << 6,
-    SLOT_INVALIDATED = 1 << 7,
-    SLOT_WRITE = 1 << 8
+    SLOT_GRH = IBV_WC_GRH,
+    SLOT_IMMEDIATE = IBV_WC_WITH_IMM,
+    SLOT_INVALIDATED = IBV_WC_WITH_INV,
+    SLOT_WC_FLAGS = SLOT_GRH | SLOT_IMMEDIATE | SLOT_INVALIDATED,
+    SLOT_WRITE = 1 << 4,
+    SLOT_DATAGRAM = 1 << 5,
+    SLOT_VOID = 1 << 6,    /* its sender gave up */
+    SLOT_INLINE = 1 << 7,  /* the payload is in the slot */
+    SLOT_BOUNCED = 1 << 8, /* or in the bounce area; with neither, it is in the buffer already */
+    SLOT_WANTED_BOUNCE = 1 << 9
 };
 
 enum {
@@ -125,6 +126,19 @@ static inline bool ring_publish(const struct claim *claim)
 {
     uint32_t stamp = claim->position + 1;
     return swap_if(&claim->slot->stamp, stamp - claim->ring->slot_count, stamp);
+}
+
+/*
+ * Call between claiming and filling a slot. The owner revokes a visit before it reads the tail, so
+ * it cannot miss a slot that passes this test; one that fails is published as void.
+ */
+static inline bool visit_may_fill(struct visitor *visitor, const struct claim *claim)
+{
+    if (LIKELY(!visit_is_revoked(visitor)))
+        return true;
+    claim->slot->flags = SLOT_VOID | (claim->bounce ? SLOT_BOUNCED : 0);
+    ring_publish(claim);
+    return false;
 }
 
 #endif

@@ -31,7 +31,8 @@ static size_t shared_bytes(uint32_t buffers_offset, uint32_t depth, uint32_t max
 
 int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd)
 {
-    uint32_t order_count = power_of_two_from(depth);
+    /* In a full queue, the owner must not be writing the line that senders are reading. */
+    uint32_t order_count = power_of_two_from(depth + 2 * ORDER_PER_LINE);
     uint32_t buffers_offset =
         round_up(sizeof(struct shared_rq) + order_count * sizeof(uint32_t), CACHE_LINE);
     *rq = (struct rq){.depth = depth, .scope = {.owner = model_self, .pd = pd}};
@@ -41,7 +42,7 @@ int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd)
         free(rq->receives);
         return ENOMEM;
     }
-    rq->shared->home = rq;
+    rq->shared->receives = rq->receives;
     rq->shared->depth = depth;
     rq->shared->order_mask = order_count - 1;
     rq->shared->max_sge = max_sge;
@@ -67,34 +68,52 @@ static COLD void check_limit(struct shared_rq *rq, model_id owner, uint32_t take
     }
 }
 
-bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken)
+bool rq_peek(struct shared_rq *rq, struct taken_receive *next)
 {
-    uint32_t position, posted, entry;
-    do {
-        position = ACQUIRE(rq->taken);
-        posted = ACQUIRE(rq->known_posted);
-        if (UNLIKELY(!is_after(posted, position))) {
-            posted = ACQUIRE(rq->posted);
-            if (!is_after(posted, position))
-                return false;
-            RELEASE(rq->known_posted, posted);
-        }
-        entry = PEEK(rq->order[position & rq->order_mask]);
-    } while (UNLIKELY(!swap_if(&rq->taken, position, position + 1)));
+    uint32_t position = ACQUIRE(rq->taken), posted = ACQUIRE(rq->known_posted);
+    if (UNLIKELY(!is_after(posted, position))) {
+        posted = ACQUIRE(rq->posted);
+        if (!is_after(posted, position))
+            return false;
+        RELEASE(rq->known_posted, posted);
+    }
+    uint32_t entry = PEEK(rq->order[position & rq->order_mask]);
+    *next = (struct taken_receive){position, posted - position - 1, entry, entry >> 16,
+                                   rq_buffers(rq, (uint16_t)entry)};
+    return true;
+}
 
-    *taken = (struct taken_receive){position, entry, entry >> 16, rq_buffers(rq, (uint16_t)entry)};
-    uint32_t left = posted - position - 1;
-    if (left > 2 * ORDER_PER_LINE)
-        __builtin_prefetch(&rq->order[(position + ORDER_PER_LINE) & rq->order_mask]);
-    if (left > 2 * BUFFERS_AHEAD)
+/* Another sender may claim the receive, and the owner post it again, while we look. */
+RACES_HARMLESSLY struct ibv_sge rq_peek_buffer(const struct taken_receive *next)
+{
+    return next->buffers[0];
+}
+
+bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next)
+{
+    uint32_t position = next->position, mask = rq->order_mask;
+    if (next->left > 2 * ORDER_PER_LINE)
+        __builtin_prefetch(&rq->order[(position + ORDER_PER_LINE) & mask]);
+    if (next->left > 2 * BUFFERS_AHEAD)
         __builtin_prefetch(
-            rq_buffers(rq, (uint16_t)PEEK(rq->order[(position + BUFFERS_AHEAD) & rq->order_mask])));
-    if (UNLIKELY(left < PEEK(rq->limit)))
+            rq_buffers(rq, (uint16_t)PEEK(rq->order[(position + BUFFERS_AHEAD) & mask])));
+    if (UNLIKELY(!swap_if(&rq->taken, position, position + 1)))
+        return false;
+    checker_acquire(shared);
+    if (UNLIKELY(next->left < PEEK(rq->limit)))
         check_limit(rq, owner, position + 1);
     return true;
 }
 
-void rq_give_back(struct shared_rq *rq, model_id owner, const struct taken_receive *taken)
+bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken)
+{
+    while (rq_peek(rq, taken))
+        if (LIKELY(rq_claim(rq, owner, taken)))
+            return true;
+    return false;
+}
+
+COLD void rq_give_back(struct shared_rq *rq, model_id owner, const struct taken_receive *taken)
 {
     if (swap_if(&rq->taken, taken->position + 1, taken->position))
         return;
@@ -102,12 +121,14 @@ void rq_give_back(struct shared_rq *rq, model_id owner, const struct taken_recei
     service_call(owner, CALL_ORPHANS);
 }
 
-static inline void list_receive(struct rq *rq, uint32_t index)
+static inline void list_receive(struct rq *rq, uint32_t index, uint32_t sge_count)
 {
-    struct receive *receive = &rq->receives[index];
-    receive->position = rq->posted++;
-    POKE(rq->shared->order[receive->position & rq->shared->order_mask],
-         receive->sge_count << 16 | index);
+    uint32_t position = rq->posted, entry = sge_count << 16 | index;
+    _Atomic uint32_t *place = &rq->shared->order[position & rq->shared->order_mask];
+    if (PEEK(*place) != entry)
+        POKE(*place, entry);
+    rq->receives[index].position = position;
+    rq->posted = position + 1;
 }
 
 static inline void describe_buffers(struct shared_rq *rq, uint32_t index,
@@ -149,11 +170,16 @@ static inline int post_one(struct rq *rq, const struct ibv_recv_wr *wr, const ch
                             "%s %#x: the receive queue is full: it holds %u receives, and a place "
                             "comes back only when its completion is polled",
                             name, rq->scope.number, rq->depth);
-    receive->wr_id = wr->wr_id;
-    receive->sge_count = wr->num_sge;
+    uint32_t index = receive - rq->receives, count = wr->num_sge;
+    struct ibv_sge first = count ? wr->sg_list[0] : (struct ibv_sge){0};
+    uint64_t wr_id = wr->wr_id;
+    describe_buffers(rq->shared, index, wr);
+    list_receive(rq, index, count);
+    receive->wr_id = wr_id;
+    receive->address = (char *)first.addr;
+    receive->length = first.length;
+    receive->sge_count = count;
     POKE(receive->state, RECEIVE_POSTED);
-    describe_buffers(rq->shared, receive - rq->receives, wr);
-    list_receive(rq, receive - rq->receives);
     return 0;
 }
 
@@ -267,7 +293,7 @@ static void relist_orphans(struct rq *rq)
     for (uint32_t index = 0; index < rq->depth; index++)
         if (rq->receives[index].state == RECEIVE_POSTED &&
             is_after(before, rq->receives[index].position))
-            list_receive(rq, index);
+            list_receive(rq, index, rq->receives[index].sge_count);
     rq->shared->posted = rq->posted;
     lock_release(&rq->lock);
 }

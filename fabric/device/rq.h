@@ -14,7 +14,7 @@
 struct cq;
 
 struct shared_rq {
-    _Alignas(CACHE_LINE) struct rq *home; /* means something only to the owner */
+    _Alignas(CACHE_LINE) struct receive *receives; /* means something only to the owner */
     uint32_t depth, order_mask, max_sge, buffers_offset;
     _Atomic uint32_t limit; /* see ibv_modify_srq */
     _Atomic bool limit_reached;
@@ -33,6 +33,8 @@ enum receive_state {
 
 struct receive {
     uint64_t wr_id;
+    char *address; /* and length, of its first buffer */
+    uint32_t length;
     _Atomic uint32_t state;
     uint32_t position; /* in the order */
     uint32_t sge_count;
@@ -63,7 +65,7 @@ struct srq {
 
 /* A sender's receive. */
 struct taken_receive {
-    uint32_t position;
+    uint32_t position, left; /* how many more are known to be posted */
     uint16_t index, sge_count;
     const struct ibv_sge *buffers;
 };
@@ -73,7 +75,19 @@ static inline struct ibv_sge *rq_buffers(struct shared_rq *rq, uint32_t receive)
     return (struct ibv_sge *)((char *)rq + rq->buffers_offset) + receive * rq->max_sge;
 }
 
-/* For senders. rq_take() returns false if nothing is posted. */
+/* Whether any receive has ever been posted near @range. */
+static inline bool rq_may_cover(struct shared_rq *rq, const struct ibv_sge *range)
+{
+    return range->addr < PEEK(rq->highest) && PEEK(rq->lowest) < range->addr + range->length;
+}
+
+/*
+ * For senders. rq_peek() finds the next receive, or returns false if none is posted. What it finds
+ * holds only if rq_claim() then succeeds. rq_take() does both.
+ */
+bool rq_peek(struct shared_rq *rq, struct taken_receive *next);
+struct ibv_sge rq_peek_buffer(const struct taken_receive *next);
+bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next);
 bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken);
 void rq_give_back(struct shared_rq *rq, model_id owner, const struct taken_receive *taken);
 

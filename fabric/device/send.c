@@ -2,6 +2,7 @@
  */
 #include "device/send.h"
 
+#include "device/express.h"
 #include "device/memory.h"
 #include "device/work.h"
 #include "model/explain.h"
@@ -37,22 +38,28 @@ static uint64_t rnr_timer_ns(unsigned code)
     return code == 1 ? 10 * US : (uint64_t)(code % 2 ? 15 * US : 10 * US) << code / 2;
 }
 
-static inline void complete(const struct request *request, uint32_t sequence)
+static inline bool is_signalled(const struct qp *qp, const struct ibv_send_wr *wr)
 {
-    struct qp *qp = request->qp;
-    bool succeeded = request->status == IBV_WC_SUCCESS;
-    if (succeeded && !qp->signals_all && !(request->wr->send_flags & IBV_SEND_SIGNALED))
-        return;
-    /* A card leaves the opcode of a failed completion undefined, so no program may read it. */
-    cq_complete(qp->send_cq, &(struct completion){
-                                 .wc = {.wr_id = request->wr->wr_id,
-                                        .status = request->status,
-                                        .opcode = succeeded ? request->operation->completion : 0,
-                                        .byte_len = succeeded ? request->length : 0,
-                                        .qp_num = qp->ibv.qp_num},
-                                 .release = &qp->released,
-                                 .released = sequence,
-                             });
+    return qp->signals_all || (wr->send_flags & IBV_SEND_SIGNALED);
+}
+
+static __attribute__((noinline)) void signal_completion(struct qp *qp, uint32_t sequence,
+                                                        struct ibv_wc wc)
+{
+    wc.qp_num = qp->ibv.qp_num;
+    cq_complete(qp->send_cq, &(struct completion){wc, &qp->released, sequence});
+}
+
+static void complete(const struct request *request, uint32_t sequence)
+{
+    struct ibv_wc wc = {.wr_id = request->wr->wr_id, .status = request->status};
+    /* A card leaves these undefined after a failure, so no program may rely on them. */
+    if (wc.status == IBV_WC_SUCCESS) {
+        wc.opcode = request->operation->completion;
+        wc.byte_len = request->length;
+    }
+    if (wc.status != IBV_WC_SUCCESS || is_signalled(request->qp, request->wr))
+        signal_completion(request->qp, sequence, wc);
 }
 
 static struct pending *take_first(struct qp *qp)
@@ -266,22 +273,44 @@ static inline int submit(struct request *request)
     return 0;
 }
 
-static inline int post_locked(struct qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+static __attribute__((noinline)) int post_generally(struct qp *qp, const struct ibv_send_wr *wr)
 {
-    int error = 0;
-    for (; wr; wr = wr->next) {
-        struct request request;
-        error = work_check(&request, qp, wr, 0);
-        if (LIKELY(!error))
-            error = submit(&request);
-        if (UNLIKELY(error)) {
-            *bad = wr;
-            break;
-        }
-    }
-    if (UNLIKELY(qp_state(qp) >= IBV_QPS_SQE))
+    struct request request;
+    int error = work_check(&request, qp, wr, 0);
+    if (!error)
+        error = submit(&request);
+    if (qp_state(qp) >= IBV_QPS_SQE)
         send_flush(qp);
     return error;
+}
+
+static inline bool post_express(struct qp *qp, const struct ibv_send_wr *wr)
+{
+    uint32_t sequence = qp->posted + 1, length;
+    if (UNLIKELY(qp->backlog || sequence - ACQUIRE(qp->released) > qp->cap.max_send_wr ||
+                 !express_send(qp, wr, &length)))
+        return false;
+    qp->posted = sequence;
+    if (is_signalled(qp, wr))
+        signal_completion(qp, sequence,
+                          (struct ibv_wc){.wr_id = wr->wr_id,
+                                          .opcode = wr->opcode == IBV_WR_RDMA_WRITE
+                                                        ? IBV_WC_RDMA_WRITE
+                                                        : IBV_WC_SEND,
+                                          .byte_len = length});
+    return true;
+}
+
+static inline int post_locked(struct qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+    for (; wr; wr = wr->next) {
+        int error = post_express(qp, wr) ? 0 : post_generally(qp, wr);
+        if (UNLIKELY(error)) {
+            *bad = wr;
+            return error;
+        }
+    }
+    return 0;
 }
 
 static inline int check_call(struct qp *qp)
@@ -291,7 +320,8 @@ static inline int check_call(struct qp *qp)
     return model_call_fails(MODEL_CALL_ibv_post_send);
 }
 
-int send_post(struct ibv_qp *ibv, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+__attribute__((flatten)) int send_post(struct ibv_qp *ibv, struct ibv_send_wr *wr,
+                                       struct ibv_send_wr **bad)
 {
     struct qp *qp = (struct qp *)ibv;
     int error = check_call(qp);

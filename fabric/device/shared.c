@@ -18,6 +18,10 @@ enum {
     GROWTH_BYTES = 4096
 };
 
+#define TABLES_BYTES round_up(sizeof(struct shared), CHUNK_BYTES)
+#define FILE_BYTES (TABLES_BYTES + (size_t)MAX_CHUNKS * CHUNK_BYTES)
+#define SPARSE_BYTES (FILE_BYTES - offsetof(struct shared, visitors))
+
 static void clear_key(void *record)
 {
     ((struct key_record *)record)->key = 0;
@@ -64,8 +68,7 @@ int shared_attach(void)
 {
     if (shared)
         return 0;
-    size_t tables_bytes = round_up(sizeof(*shared), CHUNK_BYTES);
-    size_t bytes = tables_bytes + (size_t)MAX_CHUNKS * CHUNK_BYTES;
+    size_t bytes = FILE_BYTES;
     struct shared *file = model_file_map(0, "devices", bytes, true);
     if (!file) {
         model_complain("cannot map the fabric's devices, which take %zu MiB of address space: %s",
@@ -79,12 +82,18 @@ int shared_attach(void)
 
     /* A core dump or a scan for leaks would give every hole a page. */
     madvise(file, bytes, MADV_DONTDUMP);
-    size_t sparse_bytes = bytes - offsetof(struct shared, visitors);
-    TELL_VALGRIND(MAKE_MEM_NOACCESS, file->visitors, sparse_bytes);
-    TELL_VALGRIND(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, file->visitors, sparse_bytes);
-    arena = (char *)file + tables_bytes;
+    TELL_VALGRIND(MAKE_MEM_NOACCESS, file->visitors, SPARSE_BYTES);
+    TELL_VALGRIND(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, file->visitors, SPARSE_BYTES);
+    arena = (char *)file + TABLES_BYTES;
     shared = file;
     return 0;
+}
+
+/* Valgrind warns of a range that it still ignores at exit. */
+__attribute__((destructor)) static void end_valgrinds_exemption(void)
+{
+    if (shared)
+        TELL_VALGRIND(ENABLE_ADDR_ERROR_REPORTING_IN_RANGE, shared->visitors, SPARSE_BYTES);
 }
 
 static _Atomic model_id *owner_at(enum table table, uint32_t index)

@@ -250,8 +250,6 @@ void retire(void (*release)(void *block, size_t bytes), void *block, size_t byte
 
 void visits_forget(void)
 {
-    static struct retiree *inherited __attribute__((used)); /* not a leak */
-    inherited = retirement.list;
     retirement = (struct retirement){0};
     this_visitor = NULL;
 }

@@ -77,7 +77,7 @@ void work_describe(struct request *request, struct qp *qp, const struct ibv_send
     request->operation = &operations[wr->opcode];
     request->length = request->operation->is_local ? 0 : smaller(total_length(wr), UINT32_MAX);
     request->status = IBV_WC_SUCCESS;
-    request->destination = qp->ibv.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0;
+    request->destination = qp_destination(qp, wr);
 }
 
 #define REFUSE(error, format, ...) \

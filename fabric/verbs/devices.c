@@ -104,7 +104,6 @@ static const struct verbs_context operations = {
                         .post_srq_recv = front_post_srq_recv,
                         .post_send = send_post,
                         .post_recv = qp_post_recv},
-                .cmd_fd = -1,
                 .num_comp_vectors = COMPLETION_VECTORS,
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
                 .abi_compat = __VERBS_ABI_IS_EXTENDED},
@@ -124,6 +123,8 @@ static int open_context(struct context *context, struct device *device)
     context->verbs.context.async_fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);
     if (context->verbs.context.async_fd < 0)
         return model_refuse(errno, "ibv_open_device: no descriptor for asynchronous events");
+    /* Commands need no descriptor, but programs expect a valid one. */
+    context->verbs.context.cmd_fd = context->verbs.context.async_fd;
     events_start(context);
     object_add(&context->object, KIND_CONTEXT, context);
     return 0;
@@ -151,7 +152,7 @@ MODEL_EXPORT int ibv_close_device(struct ibv_context *ibv)
     events_withdraw(&context->object);
     object_remove(&context->object);
     close(ibv->async_fd);
-    ibv->async_fd = -1;
+    ibv->cmd_fd = ibv->async_fd = -1;
     if (!is_needed)
         free(context);
     return front_leave(0);

@@ -77,7 +77,6 @@ static int take_queues(struct qp *qp, const struct ibv_qp_init_attr_ex *attr)
         (qp->srq && object_is_inherited(&qp->srq->object)))
         return refuse_inherited(creating);
     qp->scope.pd = pd->id;
-    qp->ibv.pd = &pd->ibv;
     qp->ibv.send_cq = attr->send_cq;
     qp->ibv.recv_cq = attr->recv_cq;
     qp->ibv.srq = attr->srq;
@@ -107,7 +106,7 @@ static int take_capacities(struct qp *qp, struct ibv_qp_cap cap)
 static void count_uses(struct qp *qp, int change)
 {
     struct object *parts[] = {
-        qp->ibv.pd ? &((struct pd *)qp->ibv.pd)->object : NULL,
+        qp->scope.pd ? &((struct pd *)qp->ibv.pd)->object : NULL,
         qp->send_cq ? &qp->send_cq->object : NULL,
         qp->recv_cq ? &qp->recv_cq->object : NULL,
         qp->srq ? &qp->srq->object : NULL,
@@ -144,6 +143,8 @@ static struct ibv_qp *finish(struct qp *qp, int error)
 
 static int create(struct qp *qp, struct ibv_qp_init_attr_ex *attr)
 {
+    /* Even where it is not used: librdmacm reads it back from an XRC receive QP. */
+    qp->ibv.pd = attr->pd;
     int error = check_type(qp->ibv.context, attr->qp_type);
     if (error || (error = take_flags(qp, attr)))
         return error;

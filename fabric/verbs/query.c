@@ -11,7 +11,7 @@
 #undef ibv_query_port
 
 enum {
-    PHYSICAL_DISABLED = 3,
+    PHYSICAL_POLLING = 2,
     PHYSICAL_LINK_UP = 5,
     SUBNET_TIMEOUT = 18,
     ACK_DELAY = 15,
@@ -119,8 +119,9 @@ int front_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
     if (error)
         return error;
     bool is_ib = port->link == MODEL_IB, is_up = model_port_is_up(port);
+    bool awaits_manager = !is_up && port->lacks_manager;
     struct ibv_port_attr all = {
-        .state = is_up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
+        .state = is_up ? IBV_PORT_ACTIVE : (awaits_manager ? IBV_PORT_INIT : IBV_PORT_DOWN),
         .max_mtu = IBV_MTU_4096,
         .active_mtu = port->mtu,
         .gid_tbl_len = port->gids.count,
@@ -129,13 +130,13 @@ int front_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
         .bad_pkey_cntr = shared->ports[port->index].bad_pkeys,
         .qkey_viol_cntr = shared->ports[port->index].bad_qkeys,
         .pkey_tbl_len = port->pkey_count,
-        .lid = port->lid,
-        .sm_lid = is_ib ? MODEL_SM_LID : 0,
+        .lid = awaits_manager ? 0 : port->lid,
+        .sm_lid = is_ib && !awaits_manager ? MODEL_SM_LID : 0,
         .max_vl_num = 1,
         .subnet_timeout = is_ib ? SUBNET_TIMEOUT : 0,
         .active_width = MODEL_PORT_WIDTH,
         .active_speed = MODEL_PORT_SPEED,
-        .phys_state = is_up ? PHYSICAL_LINK_UP : PHYSICAL_DISABLED,
+        .phys_state = is_up || awaits_manager ? PHYSICAL_LINK_UP : PHYSICAL_POLLING,
         .link_layer = is_ib ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
         .flags = port->link == MODEL_ROCE ? IBV_QPF_GRH_REQUIRED : 0,
     };

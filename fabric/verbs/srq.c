@@ -170,7 +170,8 @@ MODEL_EXPORT int ibv_query_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr)
     return front_leave(0);
 }
 
-int front_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+__attribute__((flatten)) int front_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
+                                                 struct ibv_recv_wr **bad)
 {
     struct srq *srq = (struct srq *)ibv;
     int error = UNLIKELY(object_is_inherited(&srq->object))
