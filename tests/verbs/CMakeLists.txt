@@ -1,0 +1,34 @@
+# The software device, tested through plain libibverbs.
+
+add_library(verbs_rig STATIC rig.c ends.c child.c)
+target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
+
+foreach(program transfers failures mistakes processes interruptions threads xrc scale faults cards
+                iwarp exhaustion)
+  add_executable(verbs_${program} ${program}.c)
+  target_link_libraries(verbs_${program} PRIVATE verbs_rig)
+endforeach()
+target_link_libraries(verbs_iwarp PRIVATE PkgConfig::RDMACM)
+
+foreach(link ib roce)
+  set(run ${VERBENA} run --topology ${link})
+  verbena_test(verbs.transfers.${link} COMMAND ${run} -- verbs_transfers)
+  verbena_test(verbs.failures.${link} COMMAND ${run} -- verbs_failures)
+  verbena_test(verbs.mistakes.${link}
+               COMMAND ${run} --explain=${CMAKE_CURRENT_BINARY_DIR}/${link}.log -- verbs_mistakes)
+endforeach()
+foreach(program processes interruptions threads xrc scale)
+  verbena_test(verbs.${program} COMMAND ${VERBENA} run --private -- verbs_${program})
+endforeach()
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+verbena_test(verbs.faults
+             COMMAND ${VERBENA} run --topology ${here}/two-cards.yaml --seed 1 -- verbs_faults)
+verbena_test(verbs.cards COMMAND ${VERBENA} run --topology ${here}/odd-cards.yaml -- verbs_cards)
+verbena_test(verbs.iwarp COMMAND ${VERBENA} run --topology iwarp -- verbs_iwarp)
+
+verbena_test(verbs.surroundings LABELS slow plain
+             COMMAND ${here}/surroundings.sh $<TARGET_FILE:verbena_fabric>)
+verbena_test(verbs.pyverbs LABELS slow plain COMMAND ${here}/pyverbs.sh)
+verbena_test(verbs.scenarios.rxe LABELS kernel plain TIMEOUT 600
+             COMMAND ${KERNEL_VM} -- sh -c "verbs_transfers && verbs_failures")

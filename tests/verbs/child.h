@@ -1,0 +1,35 @@
+/* A second process for a test, and a socket to talk to it. */
+#ifndef TESTS_VERBS_CHILD_H
+#define TESTS_VERBS_CHILD_H
+
+#include "rig.h"
+
+#include <sys/types.h>
+
+struct child {
+    pid_t pid;
+    int socket;
+};
+
+/* Run @body in a new process, where a failed assertion aborts. It dies with this one. */
+struct child child_start(void (*body)(int socket));
+
+/* Wait for it to end, which it must do well. */
+void child_join(struct child child);
+
+void child_kill(struct child child);
+
+/* Returns once all its threads have stopped. */
+void child_suspend(struct child child);
+void child_resume(struct child child);
+
+void tell(int socket, const void *bytes, size_t length);
+void hear(int socket, void *bytes, size_t length);
+
+/* Wait for the other side to call this too. */
+void meet(int socket);
+
+/* Both sides call this to connect their ends. */
+void connect_over(int socket, struct end *end);
+
+#endif

@@ -1,0 +1,225 @@
+/* What `verbena fault` does to packets, queue pairs and events, on two-cards.yaml. */
+#include "rig.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    PACKETS = 400
+};
+
+static struct pair across(struct shape shape)
+{
+    struct pair p;
+    shape.device = rig_device(0);
+    p.a = end_create(shape);
+    shape.device = rig_device(1);
+    p.b = end_create(shape);
+    end_aim(p.a, end_card(p.b));
+    end_aim(p.b, end_card(p.a));
+    return p;
+}
+
+static void expect_silence(struct end *end)
+{
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(a_port_that_goes_down_is_announced_and_retries_run_out)
+{
+    struct pair p = pair_start(across((struct shape){0}));
+    exchange(p.a, p.b, 8);
+    inject("port-down node/right:1");
+    assert_int_equal(await_event(p.b->device, IBV_EVENT_PORT_ERR).element.port_num, 1);
+    assert_int_equal(ibv_query_port(p.b->device->context, 1, &p.b->device->port), 0);
+    assert_int_equal(p.b->device->port.state, IBV_PORT_DOWN);
+    expect_silence(p.a);
+    assert_int_equal(end_state(p.b), IBV_QPS_RTS);
+    assert_false(is_readable(p.a->device->context->async_fd, 0));
+}
+
+TEST(a_request_survives_an_outage_shorter_than_its_retries)
+{
+    struct pair p = across((struct shape){0});
+    p.a->attr.timeout = 18;
+    p.a->attr.retry_cnt = 7;
+    exchange(pair_start(p).a, p.b, 8);
+    inject("port-down node/left:1");
+    post(p.a, IBV_WR_RDMA_WRITE, 8);
+    assert_true(is_empty(p.a->cq));
+    inject("port-up node/left:1");
+    await_event(p.a->device, IBV_EVENT_PORT_ACTIVE);
+    expect(p.a, IBV_WC_SUCCESS);
+}
+
+TEST(nothing_passes_without_power_or_under_total_loss)
+{
+    const char *const faults[] = {"power-off node", "loss 1"};
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        struct pair p = pair_start(across((struct shape){0}));
+        exchange(p.a, p.b, 8);
+        inject(faults[i]);
+        expect_silence(p.a);
+        inject("clear");
+    }
+}
+
+TEST(a_moved_gid_is_announced_and_strands_its_old_index)
+{
+    struct pair p = pair_start(across((struct shape){0}));
+    exchange(p.a, p.b, 8);
+    inject("gid-move node/left:1");
+    await_event(p.a->device, IBV_EVENT_GID_CHANGE);
+    expect_silence(p.a);
+    assert_null(ibv_create_ah(p.a->device->pd, &p.a->attr.ah_attr));
+}
+
+TEST(a_removed_device_fails_its_work_and_can_still_be_closed)
+{
+    struct pair p = pair_start(across((struct shape){0}));
+    exchange(p.a, p.b, 8);
+    receive(p.b, 0, 8);
+    inject("device-remove node/right");
+    await_event(p.b->device, IBV_EVENT_DEVICE_FATAL);
+    expect(p.b, IBV_WC_WR_FLUSH_ERR);
+    assert_true(!ibv_alloc_pd(p.b->device->context) && errno == EIO);
+    expect_silence(p.a);
+    int count;
+    ibv_free_device_list(ibv_get_device_list(&count));
+    assert_int_equal(count, 1);
+}
+
+TEST(packets_larger_than_the_peers_port_takes_get_no_answer)
+{
+    struct pair p = across((struct shape){0});
+    p.a->attr.path_mtu = p.b->attr.path_mtu = IBV_MTU_4096;
+    exchange(pair_start(p).a, p.b, 1024);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 1025)), IBV_WC_RETRY_EXC_ERR);
+}
+
+TEST(an_address_that_nobody_has_is_refused_on_roce)
+{
+    struct ibv_ah_attr address = rig_device(0)->address;
+    address.grh.dgid.raw[15] = 99;
+    assert_true(!ibv_create_ah(rig_device(0)->pd, &address) && errno == ETIMEDOUT);
+}
+
+struct arrivals {
+    unsigned count, repeated, late;
+    uint32_t digest;
+};
+
+static struct arrivals stream(enum ibv_qp_type type, const char *fault)
+{
+    struct pair p = pair_start(across((struct shape){.type = type, .depth = 2 * PACKETS}));
+    inject(fault);
+    for (uint32_t i = 0; i < 2 * PACKETS; i++)
+        receive(p.b, 0, 100);
+    for (uint32_t i = 0; i < PACKETS; i++) {
+        struct work work = work_for(p.a, IBV_WR_SEND_WITH_IMM, 8);
+        work.wr.imm_data = i;
+        assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
+    }
+    inject("clear");
+    rig_destroy(p.a->qp); /* What was held back is on the wire already, and arrives. */
+
+    struct arrivals arrivals = {0};
+    struct ibv_wc wc;
+    for (uint32_t last = 0; ibv_poll_cq(p.b->cq, 1, &wc) == 1; last = wc.imm_data) {
+        arrivals.repeated += arrivals.count && wc.imm_data == last;
+        arrivals.late += wc.imm_data < last;
+        arrivals.digest = arrivals.digest * 31 + wc.imm_data;
+        arrivals.count++;
+    }
+    return arrivals;
+}
+
+TEST(unreliable_services_show_loss_duplication_and_reordering)
+{
+    for (enum ibv_qp_type type = IBV_QPT_UC; type <= IBV_QPT_UD; type++) {
+        struct arrivals lossy = stream(type, "loss 0.25");
+        assert_in_range(lossy.count, 250, 350);
+        assert_int_equal(lossy.repeated + lossy.late, 0);
+        struct arrivals doubled = stream(type, "duplicate 0.25");
+        assert_in_range(doubled.repeated, 50, 150);
+        assert_int_equal(doubled.count, PACKETS + doubled.repeated);
+        struct arrivals shuffled = stream(type, "reorder 0.25");
+        assert_in_range(shuffled.late, 30, 150);
+        assert_int_equal(shuffled.count, PACKETS);
+    }
+}
+
+TEST(rc_mends_them_all)
+{
+    const char *const faults[] = {"loss 0.5", "duplicate 0.5", "reorder 0.5"};
+    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+        struct arrivals arrivals = stream(IBV_QPT_RC, faults[i]);
+        assert_int_equal(arrivals.count, PACKETS);
+        assert_int_equal(arrivals.repeated + arrivals.late, 0);
+    }
+}
+
+TEST(the_chosen_call_fails_once_and_does_no_harm)
+{
+    struct pair p = pair_start(across((struct shape){0}));
+    inject("fail-call ibv_post_send 2");
+    exchange(p.a, p.b, 8);
+    assert_int_equal(try_post(p.a, work_for(p.a, IBV_WR_SEND, 8)), ENOMEM);
+    exchange(p.a, p.b, 8);
+    inject("fail-call ibv_reg_mr 1");
+    assert_true(!ibv_reg_mr(p.a->device->pd, p.a->buffer, 8, 0) && errno == ENOMEM);
+    rig_register(p.a->device, p.a->buffer, 8, 0);
+}
+
+static unsigned long counter(const char *device, const char *name)
+{
+    char text[256];
+    snprintf(text, sizeof(text), "/sys/class/infiniband/%s/ports/1/counters/%s", device, name);
+    FILE *file = fopen(text, "r");
+    REQUIRE(file && fgets(text, sizeof(text), file));
+    fclose(file);
+    return strtoul(text, NULL, 10);
+}
+
+TEST(ports_count_packets_also_of_queue_pairs_that_have_gone)
+{
+    unsigned long out = counter("left", "port_xmit_packets");
+    unsigned long in = counter("right", "port_rcv_packets");
+    struct pair p = pair_start(across((struct shape){0}));
+    exchange(p.a, p.b, 8);
+    exchange(p.a, p.b, 3000);
+    assert_int_equal(counter("left", "port_xmit_packets") - out, 4);
+    rig_destroy(p.a->qp);
+    assert_int_equal(counter("right", "port_rcv_packets") - in, 4);
+}
+
+static int clear(void **state)
+{
+    inject("clear");
+    return rig_clear(state);
+}
+
+#undef CASE
+#define CASE(name) cmocka_unit_test_teardown(name, clear)
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(a_port_that_goes_down_is_announced_and_retries_run_out),
+        CASE(a_request_survives_an_outage_shorter_than_its_retries),
+        CASE(nothing_passes_without_power_or_under_total_loss),
+        CASE(a_moved_gid_is_announced_and_strands_its_old_index),
+        CASE(a_removed_device_fails_its_work_and_can_still_be_closed),
+        CASE(packets_larger_than_the_peers_port_takes_get_no_answer),
+        CASE(an_address_that_nobody_has_is_refused_on_roce),
+        CASE(unreliable_services_show_loss_duplication_and_reordering),
+        CASE(rc_mends_them_all),
+        CASE(the_chosen_call_fails_once_and_does_no_harm),
+        CASE(ports_count_packets_also_of_queue_pairs_that_have_gone),
+    };
+    if (argc > 1 && !strcmp(argv[1], "--digest")) {
+        printf("%u\n", stream(IBV_QPT_UD, "loss 0.25").digest);
+        return rig_clear(NULL);
+    }
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,277 @@
+/* Between processes: each way to a peer's memory, and peers that fork, exec, stop and die. */
+#include "child.h"
+
+#include <linux/capability.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+enum {
+    LARGE = 1 << 20,
+    ADDITIONS = 1500
+};
+
+enum way {
+    BY_FILE,
+    BY_KERNEL,
+    BY_THREAD
+};
+
+static enum way way;
+static const uint32_t sizes[] = {1, 40, 41, 1000, 16384, 16385, 16500, 300001, LARGE};
+
+static struct end *reachable_end(void)
+{
+    if (way == BY_THREAD)
+        prctl(PR_SET_DUMPABLE, 0);
+    return end_create((struct shape){.in_file = way == BY_FILE, .bytes = LARGE});
+}
+
+/* Root could otherwise reach a process that is not dumpable. */
+static void drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    REQUIRE(syscall(SYS_capset, &header, none) == 0);
+}
+
+static void be_a_target(int socket)
+{
+    struct end *end = reachable_end();
+    connect_over(socket, end);
+    for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+        receive(end, 0, LARGE);
+        assert_int_equal(expect(end, IBV_WC_SUCCESS).byte_len, sizes[i / 3]);
+        assert_true(is_filled(end->buffer, sizes[i / 3], i));
+        meet(socket);
+    }
+    meet(socket);
+}
+
+static void move_every_size(enum way chosen)
+{
+    way = chosen;
+    struct child child = child_start(be_a_target);
+    struct end *end = end_create((struct shape){.bytes = LARGE});
+    connect_over(child.socket, end);
+    struct iovec here = {end->buffer, 1}, there = {(void *)end->peer.buffer, 1};
+    if (way == BY_THREAD)
+        assert_int_equal(process_vm_readv(child.pid, &here, 1, &there, 1, 0), -1);
+
+    for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+        fill(end->buffer, sizes[i / 3], i);
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, sizes[i / 3])), IBV_WC_SUCCESS);
+        meet(child.socket);
+    }
+    if (way == BY_FILE)
+        child_suspend(child); /* None of its code is needed. */
+    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+        fill(end->buffer, sizes[i], i);
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, sizes[i])), IBV_WC_SUCCESS);
+        memset(end->buffer, 0, sizes[i]);
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_READ, sizes[i])), IBV_WC_SUCCESS);
+        assert_true(is_filled(end->buffer, sizes[i], i));
+    }
+    child_resume(child);
+    meet(child.socket);
+    child_join(child);
+}
+
+TEST(every_size_reaches_a_shared_file)
+{
+    move_every_size(BY_FILE);
+}
+
+TEST(every_size_reaches_ordinary_memory)
+{
+    move_every_size(BY_KERNEL);
+}
+
+TEST(every_size_reaches_a_process_that_the_kernel_shields)
+{
+    move_every_size(BY_THREAD);
+}
+
+static void add_to_the_word(int socket)
+{
+    struct end *end = end_create((struct shape){0});
+    connect_over(socket, end);
+    hear(socket, &end->peer, sizeof(end->peer));
+    for (int i = 0; i < ADDITIONS; i++)
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
+                         IBV_WC_SUCCESS);
+}
+
+static void hold_the_word(int socket)
+{
+    (void)socket;
+    struct child adders[3];
+    for (size_t i = 0; i < COUNT_OF(adders); i++)
+        adders[i] = child_start(add_to_the_word);
+    struct end *word = reachable_end();
+    struct card card = end_card(word);
+    for (size_t i = 0; i < COUNT_OF(adders); i++)
+        connect_over(adders[i].socket, end_create((struct shape){0}));
+    for (size_t i = 0; i < COUNT_OF(adders); i++)
+        tell(adders[i].socket, &card, sizeof(card));
+    for (size_t i = 0; i < COUNT_OF(adders); i++)
+        child_join(adders[i]);
+    assert_int_equal(*(uint64_t *)word->buffer, COUNT_OF(adders) * ADDITIONS);
+}
+
+TEST(no_addition_is_lost_by_any_way)
+{
+    for (way = BY_FILE; way <= BY_THREAD; way++)
+        child_join(child_start(hold_the_word));
+}
+
+static void post_receives_and_wait(int socket)
+{
+    struct end *end = end_create((struct shape){0});
+    connect_over(socket, end);
+    for (size_t i = 0; i < 4; i++)
+        receive(end, 1000 + i * 100, 100);
+    meet(socket);
+    meet(socket);
+    for (size_t i = 0; i < 3; i++) {
+        expect(end, IBV_WC_SUCCESS);
+        assert_true(is_filled(end->buffer + 1000 + i * 100, 10 + i * 40, i));
+    }
+    expect(end, IBV_WC_LOC_LEN_ERR);
+}
+
+TEST(a_suspended_peer_answers_as_its_card_would)
+{
+    struct child child = child_start(post_receives_and_wait);
+    struct end *end = end_create((struct shape){0});
+    connect_over(child.socket, end);
+    meet(child.socket);
+    child_suspend(child);
+    for (size_t i = 0; i < 3; i++) {
+        fill(end->buffer, 100, i);
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 10 + i * 40)), IBV_WC_SUCCESS);
+    }
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_SUCCESS);
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 101)), IBV_WC_REM_INV_REQ_ERR);
+    child_resume(child);
+    meet(child.socket);
+    child_join(child);
+}
+
+static void send_and_exec(int socket)
+{
+    struct end *end = end_create((struct shape){.in_file = true});
+    connect_over(socket, end);
+    meet(socket);
+    fill(end->buffer, 30, 1);
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 30)), IBV_WC_SUCCESS);
+    execlp("sleep", "sleep", "600", NULL);
+}
+
+TEST(a_message_outlives_its_sender_and_exec_ends_a_qp)
+{
+    struct child child = child_start(send_and_exec);
+    struct end *end = end_create((struct shape){0});
+    connect_over(child.socket, end);
+    receive(end, 100, 30);
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    meet(child.socket);
+    assert_int_equal(read(child.socket, &(char){0}, 1), 0);
+    expect(end, IBV_WC_SUCCESS);
+    assert_true(is_filled(end->buffer + 100, 30, 1));
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+    child_kill(child);
+}
+
+static void only_connect(int socket)
+{
+    connect_over(socket, end_create((struct shape){.in_file = true}));
+    meet(socket);
+}
+
+TEST(a_killed_peer_gives_an_error_and_its_room_is_used_again)
+{
+    uint32_t highest_index = 0;
+    for (int round = 0; round < 40; round++) {
+        struct child child = child_start(only_connect);
+        struct end *end = end_create((struct shape){0});
+        end->attr.timeout = 1;
+        connect_over(child.socket, end);
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+        child_kill(child);
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+        if (highest_index < (end->peer.qpn & 0xffff))
+            highest_index = end->peer.qpn & 0xffff;
+        rig_destroy(end->qp);
+    }
+    assert_in_range(highest_index, 2, 35);
+}
+
+static struct pair inherited;
+static struct device inherited_device;
+
+static void use_the_parents_objects(int socket)
+{
+    (void)socket;
+    assert_int_equal(try_post(inherited.a, work_for(inherited.a, IBV_WR_SEND, 8)), EPERM);
+    assert_int_equal(try_receive(inherited.b, 0, 8), EPERM);
+    assert_true(ibv_poll_cq(inherited.b->cq, 1, &(struct ibv_wc){0}) < 0);
+    assert_int_equal(end_move(inherited.a, IBV_QPS_RTS, 0), EPERM);
+    assert_int_equal(ibv_destroy_qp(inherited.a->qp), 0);
+    assert_int_equal(ibv_dereg_mr(inherited.a->mr), 0);
+
+    struct pair own = pair_connect((struct shape){.device = &inherited_device});
+    exchange(own.a, own.b, 100);
+}
+
+TEST(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents)
+{
+    inherited = pair_connect((struct shape){0});
+    inherited_device = *rig_device(0);
+    receive(inherited.b, 0, 8);
+    assert_int_equal(outcome(inherited.a, work_for(inherited.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    child_join(child_start(use_the_parents_objects));
+    expect(inherited.b, IBV_WC_SUCCESS);
+    exchange(inherited.a, inherited.b, 100);
+}
+
+static void unmap_a_region(int socket)
+{
+    struct end *end = end_create((struct shape){0});
+    end->buffer = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    end->mr = rig_register(end->device, end->buffer, 4096, ALL_ACCESS);
+    REQUIRE(mprotect(end->buffer, 4096, PROT_NONE) == 0);
+    connect_over(socket, end);
+    meet(socket);
+}
+
+TEST(memory_taken_from_under_a_region_is_an_error_and_no_crash)
+{
+    struct child child = child_start(unmap_a_region);
+    struct end *end = end_create((struct shape){0});
+    connect_over(child.socket, end);
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    meet(child.socket);
+    child_join(child);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(every_size_reaches_a_shared_file),
+        CASE(every_size_reaches_ordinary_memory),
+        CASE(every_size_reaches_a_process_that_the_kernel_shields),
+        CASE(no_addition_is_lost_by_any_way),
+        CASE(a_suspended_peer_answers_as_its_card_would),
+        CASE(a_message_outlives_its_sender_and_exec_ends_a_qp),
+        CASE(a_killed_peer_gives_an_error_and_its_room_is_used_again),
+        CASE(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents),
+        CASE(memory_taken_from_under_a_region_is_an_error_and_no_crash),
+    };
+    drop_capabilities();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,112 @@
+/* 64 processes with 10,240 queue pairs among them; and then nothing at all. */
+#include "child.h"
+
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    PROCESSES = 64,
+    LANES = 160, /* queue pairs of each process; every peer gets two or three */
+    RECEIVES = 256
+};
+
+static struct card (*cards)[LANES];
+static unsigned rank;
+
+static unsigned peer_of(unsigned lane)
+{
+    return rank ^ (1 + lane % (PROCESSES - 1));
+}
+
+static void be_a_rank(int socket)
+{
+    struct end *end = end_create((struct shape){
+        .srq = rig_srq(rig_device(0), RECEIVES), .cq_depth = 2 * RECEIVES, .in_file = rank % 2});
+    static struct end lanes[LANES];
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        struct ibv_qp_init_attr attr = {.send_cq = end->cq,
+                                        .recv_cq = end->cq,
+                                        .srq = end->qp->srq,
+                                        .cap = {.max_send_wr = DEPTH},
+                                        .qp_type = IBV_QPT_RC};
+        lanes[lane] = *end;
+        lanes[lane].qp = rig_keep(THING_QP, ibv_create_qp(end->device->pd, &attr));
+        cards[rank][lane] = end_card(&lanes[lane]);
+        receive(end, 256 + lane * 256, 256);
+    }
+    fill(end->buffer, 256, rank);
+    meet(socket);
+    meet(socket);
+    for (unsigned lane = 0; lane < LANES; lane++)
+        end_connect(&lanes[lane], cards[peer_of(lane)][lane]);
+    meet(socket);
+    meet(socket);
+
+    for (unsigned lane = 0; lane < LANES; lane++) {
+        struct work work = work_for(&lanes[lane], IBV_WR_SEND_WITH_IMM, lane + 1);
+        work.wr.imm_data = lane;
+        assert_int_equal(try_post(&lanes[lane], work), 0);
+    }
+    for (unsigned i = 0; i < 2 * LANES; i++) {
+        struct ibv_wc wc = expect(end, IBV_WC_SUCCESS);
+        if (wc.opcode != IBV_WC_RECV)
+            continue;
+        REQUIRE(wc.imm_data < LANES && wc.qp_num == lanes[wc.imm_data].qp->qp_num);
+        assert_true(is_filled(end->buffer + wc.wr_id, wc.imm_data + 1, peer_of(wc.imm_data)));
+    }
+    meet(socket);
+    meet(socket);
+}
+
+TEST(sixty_four_processes_use_ten_thousand_queue_pairs)
+{
+    struct child children[PROCESSES];
+    cards = mmap(NULL, PROCESSES * sizeof(*cards), PROT_READ | PROT_WRITE,
+                 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(cards != MAP_FAILED);
+    for (rank = 0; rank < PROCESSES; rank++)
+        children[rank] = child_start(be_a_rank);
+    for (int step = 0; step < 6; step++) /* Two meetings with all make one barrier. */
+        for (size_t i = 0; i < PROCESSES; i++)
+            meet(children[i].socket);
+    for (size_t i = 0; i < PROCESSES; i++)
+        child_join(children[i]);
+}
+
+/* How often threads other than this one have gone to sleep, and so had been woken. */
+static long wakings_of_others(void)
+{
+    struct rusage all, own;
+    getrusage(RUSAGE_THREAD, &own);
+    getrusage(RUSAGE_SELF, &all);
+    return all.ru_nvcsw - own.ru_nvcsw;
+}
+
+static bool nothing_wakes_for_a_while(void)
+{
+    long before = wakings_of_others();
+    clock_t spent = clock();
+    usleep(1100 * 1000);
+    return wakings_of_others() == before && clock() - spent < CLOCKS_PER_SEC / 100;
+}
+
+TEST(an_idle_fabric_wakes_no_thread)
+{
+    struct pair p = pair_connect((struct shape){.with_channel = true});
+    post(p.a, IBV_WR_SEND, 8); /* It needs a timer, which must then stop. */
+    receive(p.b, 0, 8);
+    expect(p.a, IBV_WC_SUCCESS);
+    usleep(20 * 1000);
+    AWAIT(nothing_wakes_for_a_while());
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(sixty_four_processes_use_ten_thousand_queue_pairs),
+        CASE(an_idle_fabric_wakes_no_thread),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,166 @@
+/* XRC: domains that processes share, and receive QPs that last while anyone holds them. */
+#include "child.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+static int domain_file;
+
+/* A receiving process: its end has the XRC receive QP. */
+struct inbox {
+    struct end *end;
+    struct ibv_xrcd *xrcd;
+    struct ibv_srq *srq;
+    uint32_t number;
+};
+
+static struct ibv_xrcd *try_domain(int fd, int flags)
+{
+    struct ibv_xrcd_init_attr attr = {IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, fd, flags};
+    return ibv_open_xrcd(rig_device(0)->context, &attr);
+}
+
+static struct inbox inbox_create(int fd)
+{
+    struct inbox inbox = {.xrcd = rig_keep(THING_XRCD, try_domain(fd, O_CREAT))};
+    inbox.end = end_create((struct shape){.type = IBV_QPT_XRC_RECV, .xrcd = inbox.xrcd});
+    struct ibv_srq_init_attr_ex attr = {.attr = {.max_wr = DEPTH, .max_sge = 1},
+                                        .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
+                                                     IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
+                                        .srq_type = IBV_SRQT_XRC,
+                                        .pd = inbox.end->device->pd,
+                                        .xrcd = inbox.xrcd,
+                                        .cq = inbox.end->cq};
+    inbox.srq = rig_keep(THING_SRQ, ibv_create_srq_ex(inbox.end->device->context, &attr));
+    assert_int_equal(ibv_get_srq_num(inbox.srq, &inbox.number), 0);
+    for (size_t i = 0; i < DEPTH; i++) {
+        struct ibv_sge sge = {(uintptr_t)inbox.end->buffer + 1000 + i * 100, 100,
+                              inbox.end->mr->lkey};
+        struct ibv_recv_wr wr = {.sg_list = &sge, .num_sge = 1}, *bad;
+        assert_int_equal(ibv_post_srq_recv(inbox.srq, &wr, &bad), 0);
+    }
+    return inbox;
+}
+
+static struct ibv_qp *try_open(struct ibv_xrcd *xrcd, uint32_t qpn)
+{
+    struct ibv_qp_open_attr attr = {.comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD |
+                                                 IBV_QP_OPEN_ATTR_TYPE,
+                                    .qp_num = qpn,
+                                    .xrcd = xrcd,
+                                    .qp_type = IBV_QPT_XRC_RECV};
+    return ibv_open_qp(xrcd->context, &attr);
+}
+
+static struct end *sender_to(struct end *receiver)
+{
+    struct end *sender = end_create((struct shape){.type = IBV_QPT_XRC_SEND});
+    end_connect(sender, end_card(receiver));
+    end_connect(receiver, end_card(sender));
+    return sender;
+}
+
+static enum ibv_wc_status send_to(struct end *sender, enum ibv_wr_opcode opcode, uint32_t srq)
+{
+    struct work work = work_for(sender, opcode, 8);
+    work.wr.qp_type.xrc.remote_srqn = srq;
+    return outcome(sender, work);
+}
+
+TEST(a_domain_exists_while_someone_holds_it)
+{
+    assert_true(!try_domain(domain_file, 0) && errno == EAGAIN);
+    struct ibv_xrcd *first = rig_keep(THING_XRCD, try_domain(domain_file, O_CREAT | O_EXCL));
+    assert_true(!try_domain(domain_file, O_CREAT | O_EXCL) && errno == EINVAL);
+    struct ibv_xrcd *second = rig_keep(THING_XRCD, try_domain(domain_file, 0));
+    rig_destroy(first);
+    rig_destroy(rig_keep(THING_XRCD, try_domain(domain_file, 0)));
+    rig_destroy(second);
+    assert_true(!try_domain(domain_file, 0) && errno == EAGAIN);
+}
+
+TEST(one_pair_reaches_every_queue_of_its_domain_and_no_other)
+{
+    struct inbox near[] = {inbox_create(domain_file), inbox_create(domain_file)};
+    struct inbox far = inbox_create(-1);
+    struct end *sender = sender_to(near[0].end);
+    for (int i = 0; i < 6; i++) {
+        assert_int_equal(send_to(sender, IBV_WR_SEND, near[i / 2 % 2].number), IBV_WC_SUCCESS);
+        assert_int_equal(expect(near[i / 2 % 2].end, IBV_WC_SUCCESS).qp_num, sender->peer.qpn);
+    }
+    assert_int_equal(send_to(sender, IBV_WR_ATOMIC_FETCH_AND_ADD, near[0].number), IBV_WC_SUCCESS);
+    assert_int_equal(near[0].end->buffer[0], 1);
+    assert_int_equal(ibv_close_xrcd(near[0].xrcd), EBUSY);
+    assert_null(try_open(far.xrcd, sender->peer.qpn));
+    assert_int_equal(send_to(sender, IBV_WR_SEND, far.number), IBV_WC_REM_INV_REQ_ERR);
+    assert_int_equal(end_state(near[0].end), IBV_QPS_ERR);
+}
+
+static void create_the_receive_qp(int socket)
+{
+    struct inbox inbox = inbox_create(domain_file);
+    connect_over(socket, inbox.end);
+    tell(socket, &inbox.number, sizeof(inbox.number));
+    meet(socket);
+}
+
+TEST(a_receive_qp_outlives_its_creator_until_its_last_holder_lets_go)
+{
+    for (int killed = 0; killed < 2; killed++) {
+        struct child creator = child_start(create_the_receive_qp);
+        struct inbox inbox = inbox_create(domain_file);
+        struct end *sender = end_create((struct shape){.type = IBV_QPT_XRC_SEND});
+        connect_over(creator.socket, sender);
+        hear(creator.socket, &(uint32_t){0}, sizeof(uint32_t));
+        struct ibv_qp *held = rig_keep(THING_QP, try_open(inbox.xrcd, sender->peer.qpn));
+        assert_int_equal(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+        if (killed) {
+            child_kill(creator);
+        } else {
+            meet(creator.socket);
+            child_join(creator);
+        }
+        assert_int_equal(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+
+        rig_destroy(held);
+        assert_true(!try_open(inbox.xrcd, sender->peer.qpn) && errno == EINVAL);
+        assert_int_equal(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_RETRY_EXC_ERR);
+    }
+}
+
+TEST(a_message_for_a_dead_process_breaks_the_pair_for_every_holder)
+{
+    struct child creator = child_start(create_the_receive_qp);
+    struct inbox inbox = inbox_create(domain_file);
+    struct end *sender = end_create((struct shape){.type = IBV_QPT_XRC_SEND});
+    uint32_t theirs;
+    connect_over(creator.socket, sender);
+    hear(creator.socket, &theirs, sizeof(theirs));
+    struct ibv_qp *held = rig_keep(THING_QP, try_open(inbox.xrcd, sender->peer.qpn));
+    assert_int_equal(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_SUCCESS);
+    child_kill(creator);
+    assert_int_equal(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_REM_INV_REQ_ERR);
+    assert_ptr_equal(await_event(sender->device, IBV_EVENT_QP_REQ_ERR).element.qp, held);
+}
+
+TEST(destroying_a_queue_deletes_its_completions)
+{
+    struct inbox inbox = inbox_create(-1);
+    assert_int_equal(send_to(sender_to(inbox.end), IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+    rig_destroy(inbox.srq);
+    assert_true(is_empty(inbox.end->cq));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(a_domain_exists_while_someone_holds_it),
+        CASE(one_pair_reaches_every_queue_of_its_domain_and_no_other),
+        CASE(a_receive_qp_outlives_its_creator_until_its_last_holder_lets_go),
+        CASE(a_message_for_a_dead_process_breaks_the_pair_for_every_holder),
+        CASE(destroying_a_queue_deletes_its_completions),
+    };
+    domain_file = memfd_create("domain", MFD_CLOEXEC);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
