@@ -95,8 +95,8 @@ static struct offer *offer_get(const struct mapping *mapping, uint64_t end_offse
 {
     LIST_EACH (struct offer, offer, offers, node) {
         struct file_record *record = offer->record;
-        if (record->owner == model_self && record->file_system == mapping->file_system &&
-            record->inode == mapping->inode && record->size >= end_offset)
+        if (record->file_system == mapping->file_system && record->inode == mapping->inode &&
+            record->size >= end_offset)
             return offer;
     }
     return offer_create(mapping, end_offset);
@@ -159,4 +159,9 @@ void backing_release(const struct place *place)
     table_release(TABLE_FILES, place->file);
     list_remove(&offer->node);
     free(offer);
+}
+
+void backing_forget(void)
+{
+    offers = NULL;
 }

@@ -14,4 +14,7 @@ int backing_find(uintptr_t address, size_t length, bool writable, struct place *
                  const char **problem);
 void backing_release(const struct place *place);
 
+/* In the child of a fork. */
+void backing_forget(void);
+
 #endif

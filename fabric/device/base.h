@@ -77,22 +77,22 @@ static inline void prefetch_for_writing(const void *line)
 #endif
 }
 
-/* memcpy(), without the call for the few bytes that a slot holds. */
+/* Makes no call for the few bytes that a slot holds. */
 static inline void copy_small_or_large(char *to, const char *from, size_t length)
 {
     if (length > 48) {
-        memcpy(to, from, length);
+        memmove(to, from, length);
     } else if (length >= 16) {
-        memcpy(to, from, 16);
+        memmove(to, from, 16);
         if (length > 32)
-            memcpy(to + 16, from + 16, 16);
-        memcpy(to + length - 16, from + length - 16, 16);
+            memmove(to + 16, from + 16, 16);
+        memmove(to + length - 16, from + length - 16, 16);
     } else if (length >= 8) {
-        memcpy(to, from, 8);
-        memcpy(to + length - 8, from + length - 8, 8);
+        memmove(to, from, 8);
+        memmove(to + length - 8, from + length - 8, 8);
     } else if (length >= 4) {
-        memcpy(to, from, 4);
-        memcpy(to + length - 4, from + length - 4, 4);
+        memmove(to, from, 4);
+        memmove(to + length - 4, from + length - 4, 4);
     } else if (length) {
         to[0] = from[0];
         to[length / 2] = from[length / 2];

@@ -52,9 +52,9 @@ static inline void cursor_copy(struct cursor *cursor, enum direction direction, 
     for (size_t done = 0; done < length;) {
         struct iovec run = cursor_next(cursor, length - done);
         if (direction == TO_PEER)
-            memcpy((char *)flat + done, run.iov_base, run.iov_len);
+            memmove((char *)flat + done, run.iov_base, run.iov_len);
         else
-            memcpy(run.iov_base, (char *)flat + done, run.iov_len);
+            memmove(run.iov_base, (char *)flat + done, run.iov_len);
         done += run.iov_len;
     }
 }

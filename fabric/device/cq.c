@@ -165,11 +165,6 @@ bool cqs_settle(void)
     return settled;
 }
 
-void cqs_land(void)
-{
-    cqs_settle();
-}
-
 static void report_overrun(struct cq *cq)
 {
     cq->overrun_reported = true;

@@ -86,10 +86,8 @@ int cq_add_receives(struct cq *cq, uint32_t count);
 void cq_remove_receives(struct cq *cq, uint32_t count);
 void cq_destroy(struct cq *cq);
 
-/* Every queue of this process: settle; copy out what has arrived; act on overruns and owed events.
- */
+/* For every queue of this process: cq_settle(); and acting on overruns and owed events. */
 bool cqs_settle(void);
-void cqs_land(void);
 void cqs_review(void);
 
 #endif

@@ -116,6 +116,8 @@ static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc)
         cq->bounce_head = slot->bounce_end;
     checker_release(shared);
     pass_slot(cq);
+    if (UNLIKELY(!receive))
+        cq->ring->voids--;
     return receive;
 }
 

@@ -53,7 +53,7 @@ static enum claim_result check_room(struct shared_cq *cq, const struct ring *rin
 {
     uint32_t slots = tail - head, lines = ((tail >> 32) - (head >> 32)) & BOUNCE_CURSOR_MASK;
     if (slots > PEEK(cq->capacity))
-        return CLAIM_OVERRUN;
+        return ring->voids ? CLAIM_BUSY : CLAIM_OVERRUN;
     if (slots > ring->slot_count)
         return CLAIM_BUSY;
     return lines > ring->bounce_lines ? CLAIM_NO_BOUNCE : CLAIMED;

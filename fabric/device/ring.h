@@ -61,13 +61,18 @@ struct slot {
 /* The head and tail are a position in the low half, and a count of bounce lines above it. */
 #define RING_CLOSED (1ULL << 63)
 
+/* A line lies unused between those that different cores write, since cores fetch them in pairs. */
 struct ring {
     _Alignas(CACHE_LINE) uint32_t slot_count, bounce_lines; /* powers of two, or 0 lines */
-    _Atomic uint32_t gap; /* a slot before this position may be stuck */
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t tail;
+    _Atomic uint32_t gap;   /* a slot before this position may be stuck */
+    _Atomic uint32_t voids; /* unread slots that hold no completion */
+    _Alignas(CACHE_LINE) char before_tail[CACHE_LINE];
+    _Atomic uint64_t tail;
     _Atomic uint64_t known_head; /* the senders' copy */
-    _Alignas(2 * CACHE_LINE) _Atomic uint64_t head;
-    _Alignas(2 * CACHE_LINE) struct slot slots[];
+    _Alignas(CACHE_LINE) char before_head[CACHE_LINE];
+    _Atomic uint64_t head;
+    _Alignas(CACHE_LINE) char before_slots[CACHE_LINE];
+    struct slot slots[];
 };
 
 enum armed {
@@ -136,6 +141,7 @@ static inline bool visit_may_fill(struct visitor *visitor, const struct claim *c
 {
     if (LIKELY(!visit_is_revoked(visitor)))
         return true;
+    claim->ring->voids++;
     claim->slot->flags = SLOT_VOID | (claim->bounce ? SLOT_BOUNCED : 0);
     ring_publish(claim);
     return false;

@@ -1,5 +1,6 @@
 #include "device/service.h"
 
+#include "device/backing.h"
 #include "device/channel.h"
 #include "device/errand.h"
 #include "device/events.h"
@@ -121,12 +122,17 @@ static void read_notices(void)
             qps_review(word * 64 + __builtin_ctzll(bits));
 }
 
+static void land_payloads(void)
+{
+    cqs_settle(); /* If it fails, the sender calls again. */
+}
+
 static const struct {
     enum call call;
     void (*answer)(void);
 } answers[] = {
     {CALL_FAULTS, events_review_faults}, {CALL_CQS, cqs_review},
-    {CALL_NOTICES, read_notices},        {CALL_LAND, cqs_land},
+    {CALL_NOTICES, read_notices},        {CALL_LAND, land_payloads},
     {CALL_SRQ_LIMIT, rqs_review_limits}, {CALL_ORPHANS, rqs_recover_orphans},
 };
 
@@ -161,6 +167,7 @@ static void forget_parent(void)
     service = (struct service){0};
     visits_forget();
     heap_forget();
+    backing_forget();
     views_forget();
     errands_forget();
     channels_forget();

@@ -5,7 +5,8 @@
 #include "device/work.h"
 
 enum {
-    LOOKUPS = 3,      /* a peer that changes faster than this makes the request wait */
+    LOOKUPS = 3, /* a peer that changes faster than this makes the request wait */
+    WAITS_FOR_A_DATAGRAM = 8,
     MOST_DRAWS = 1024 /* for the packets of one message */
 };
 
@@ -80,12 +81,13 @@ static inline enum verdict send_reliably(struct request *request)
     return verdict;
 }
 
-/* Returns FAILED or DONE: the sender learns nothing of a packet's fate. */
-static enum verdict send_once(struct request *request)
+/* The sender learns nothing of a packet's fate, so this returns DONE, FAILED or, if it may, BUSY.
+ */
+static enum verdict send_once(struct request *request, bool may_wait)
 {
     enum verdict verdict = carry(request);
-    if (verdict == FAILED)
-        return FAILED;
+    if (verdict == FAILED || (verdict == BUSY && may_wait))
+        return verdict;
     if (verdict != DONE) {
         request_explain(request, "is dropped");
         counters_aim(request->qp->record, request->qp->port->index, MODEL_NONE);
@@ -128,7 +130,7 @@ static enum verdict send_to_group(struct request *request)
                 continue;
             is_heard = true;
             request->qp->link.responder = NULL;
-            send_once(request);
+            send_once(request, false);
             if (request->qp->link.responder)
                 counters_add(request->qp->record, false, 1, request->length);
         }
@@ -145,9 +147,10 @@ static enum verdict send_to_group(struct request *request)
     return DONE;
 }
 
-static enum verdict send_packet(struct request *request)
+static enum verdict send_packet(struct request *request, bool may_wait)
 {
-    enum verdict verdict = request->is_multicast ? send_to_group(request) : send_once(request);
+    enum verdict verdict =
+        request->is_multicast ? send_to_group(request) : send_once(request, may_wait);
     if (verdict == DONE)
         counters_add(request->qp->record, false, request_packets(request), request->length);
     return verdict;
@@ -169,10 +172,10 @@ static COLD enum verdict send_into_faults(struct request *request)
         return DONE;
     }
     if (is_repeated)
-        send_packet(request);
+        send_packet(request, false);
     if (is_late && send_hold(request))
         return DONE;
-    send_packet(request);
+    send_packet(request, false);
     send_release_held(qp);
     return DONE;
 }
@@ -208,8 +211,13 @@ static enum verdict send_unreliably(struct request *request)
     address_datagram(request);
     if (qp->ibv.qp_type == IBV_QPT_UD && check_datagram(request) != DONE)
         return FAILED;
-    qp->psn += request_packets(request);
-    return UNLIKELY(model_wire_is_faulty()) ? send_into_faults(request) : send_packet(request);
+    /* One receiver must not hold up for long the datagrams for others. */
+    bool may_wait = qp->ibv.qp_type == IBV_QPT_UC || qp->retries.busy < WAITS_FOR_A_DATAGRAM;
+    enum verdict verdict = UNLIKELY(model_wire_is_faulty()) ? send_into_faults(request)
+                                                            : send_packet(request, may_wait);
+    if (verdict == DONE)
+        qp->psn += request_packets(request);
+    return verdict;
 }
 
 enum verdict wire_send(struct request *request)
@@ -223,5 +231,5 @@ enum verdict wire_send(struct request *request)
 void wire_send_late(struct request *request)
 {
     address_datagram(request);
-    send_packet(request);
+    send_packet(request, false);
 }

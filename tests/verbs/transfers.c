@@ -150,6 +150,19 @@ TEST(one_sided_operations_see_an_unpolled_send)
     assert_true(is_filled(p.b->buffer, 32, 3));
 }
 
+TEST(a_uc_write_follows_an_unpolled_send)
+{
+    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UC});
+    receive(p.b, 0, 32);
+    receive(p.b, 0, 0);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 32)), IBV_WC_SUCCESS);
+    fill(p.a->buffer, 32, 1);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE_WITH_IMM, 32)), IBV_WC_SUCCESS);
+    expect(p.b, IBV_WC_SUCCESS);
+    expect(p.b, IBV_WC_SUCCESS);
+    assert_true(is_filled(p.b->buffer, 32, 1));
+}
+
 TEST(a_message_outlives_the_registration_of_its_buffer)
 {
     struct pair p = pair_connect((struct shape){0});
@@ -393,6 +406,7 @@ int main(void)
         CASE(an_empty_write_needs_no_key),
         CASE(atomics_return_the_old_value),
         CASE(one_sided_operations_see_an_unpolled_send),
+        CASE(a_uc_write_follows_an_unpolled_send),
         CASE(a_message_outlives_the_registration_of_its_buffer),
         CASE(a_region_can_have_another_address_on_the_wire),
         CASE(a_shared_queue_serves_several_qps_and_warns_when_low),
