@@ -37,6 +37,24 @@ struct source {
     size_t size;
 };
 
+/* libyaml's messages do not name what editors and chat windows slip into a line. */
+static const char *hint_for_line(struct source source, size_t line)
+{
+    static const char *const hints[][2] = {
+        {"```", "; remove the Markdown fence"},
+        {"\xc2\xa0", "; the line has a no-break space"},
+        {"//", "; comments start with #"},
+        {"\t", "; indent with spaces, not tabs"},
+    };
+    const unsigned char *start = source.bytes, *end = start + source.size, *next;
+    for (; (next = memchr(start, '\n', end - start)) && line; line--)
+        start = next + 1;
+    for (size_t i = 0; i < sizeof hints / sizeof *hints; i++)
+        if (memmem(start, (next ? next : end) - start, hints[i][0], strlen(hints[i][0])))
+            return hints[i][1];
+    return "";
+}
+
 static bool fail_syntax(const struct document *document, const yaml_parser_t *parser,
                         struct source source)
 {
@@ -47,11 +65,11 @@ static bool fail_syntax(const struct document *document, const yaml_parser_t *pa
         for (size_t i = 0; i < parser->problem_offset && i < source.size; i++)
             line += source.bytes[i] == '\n';
         snprintf(text, sizeof text, "%s; save the file as UTF-8 text", problem);
-    } else if (parser->context) {
-        snprintf(text, sizeof text, "%s, %s that starts on line %zu", problem, parser->context,
-                 parser->context_mark.line + 1);
+    } else if (parser->context && parser->context_mark.line != line) {
+        snprintf(text, sizeof text, "%s, %s that starts on line %zu%s", problem, parser->context,
+                 parser->context_mark.line + 1, hint_for_line(source, line));
     } else {
-        snprintf(text, sizeof text, "%s", problem);
+        snprintf(text, sizeof text, "%s%s", problem, hint_for_line(source, line));
     }
     return fail_at(document, line, text);
 }

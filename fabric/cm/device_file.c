@@ -65,6 +65,20 @@ static void start_afresh_in_child(void)
     cm_unlock();
 }
 
+__attribute__((destructor)) static void explain_leaks(void)
+{
+    unsigned count = 0;
+    if (getpid() != owner || !model_explaining() || cm_holds_lock())
+        return;
+    cm_lock();
+    for (uint32_t handle = 0; handle < cm_handle_limit(); handle++)
+        count += cm_id_at(handle) && cm_id_at(handle)->channel;
+    cm_unlock();
+    if (count)
+        model_explain("exit: leaked %u rdma_cm id%s; see rdma_destroy_id", count,
+                      count > 1 ? "s" : "");
+}
+
 static int open_channel(int flags, bool is_probe)
 {
     struct cm_channel *channel = cm_channel_new(flags);

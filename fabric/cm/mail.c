@@ -222,4 +222,5 @@ void cm_forget_mail(void)
     }
     close(mail.fd);
     memset(&mail, 0, sizeof mail);
+    mail.fd = -1;
 }

@@ -72,7 +72,7 @@ run_once() {
         while ! is_ready "$ready" && kill -0 $pid 2>/dev/null; do sleep 0.01; done
         run_client "$client" $pid || { status=1 && kill $pid 2>/dev/null; }
     fi
-    wait $pid || status=1
+    wait $pid || { echo "the server gave status $?" >>server.log && status=1; }
     return $status
 }
 
