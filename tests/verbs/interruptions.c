@@ -82,8 +82,7 @@ static void assert_no_receive_is_lost(struct end *inbox)
         assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
 }
 
-/* Only one sender runs at a time, or the other would keep it from finding a receive. */
-static void interrupt_senders(void)
+static struct end *open_inbox(void)
 {
     struct end *inbox = end_create((struct shape){.srq = rig_srq(rig_device(0), RECEIVES),
                                                   .cq_depth = RECEIVES,
@@ -91,6 +90,13 @@ static void interrupt_senders(void)
                                                   .in_file = in_file});
     for (size_t i = 0; i < RECEIVES; i++)
         receive(inbox, i * RECEIVE_BYTES, RECEIVE_BYTES);
+    return inbox;
+}
+
+/* Only one sender runs at a time, so that each is heard while the other is stuck. */
+static void interrupt_senders(void)
+{
+    struct end *inbox = open_inbox();
     struct sender senders[2];
     for (int i = 0; i < 2; i++) {
         start_sender(&senders[i], inbox);
@@ -125,6 +131,29 @@ TEST(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_a_shared_file)
 {
     in_file = true;
     interrupt_senders();
+}
+
+TEST(senders_that_race_for_one_queue_each_arrive_whole_and_in_order)
+{
+    in_file = false;
+    struct end *inbox = open_inbox();
+    struct sender senders[2];
+    for (int i = 0; i < 2; i++)
+        start_sender(&senders[i], inbox);
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < 2 * RECEIVES; i++)
+            check_message(inbox, next_completion(inbox->cq), senders);
+        if (round % 2)
+            child_resume(senders[round / 2 % 2].child);
+        else
+            child_suspend(senders[round / 2 % 2].child);
+    }
+    for (int i = 0; i < 2; i++) {
+        child_kill(senders[i].child);
+        end_set_state(senders[i].end, IBV_QPS_ERR);
+    }
+    drain(inbox, senders);
+    assert_no_receive_is_lost(inbox);
 }
 
 static void write_until_refused(int socket)
@@ -197,6 +226,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CASE(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_ordinary_memory),
         CASE(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_a_shared_file),
+        CASE(senders_that_race_for_one_queue_each_arrive_whole_and_in_order),
         CASE(nothing_is_written_after_deregistration),
         CASE(deregistration_neither_waits_for_a_suspended_writer_nor_lets_it_finish),
         CASE(a_process_killed_while_creating_and_destroying_leaves_the_fabric_whole),

@@ -23,6 +23,13 @@ static struct rig {
     struct device devices[MAX_DEVICES];
 } rig;
 
+/* Children of these tests open a device, which starts threads after a fork. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void);
+const char *__tsan_default_options(void)
+{
+    return "die_after_fork=0";
+}
+
 void rig_fail(const char *condition, const char *file, int line)
 {
     _assert_true(false, condition, file, line);

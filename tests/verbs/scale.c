@@ -1,8 +1,10 @@
 /* 64 processes with 10,240 queue pairs among them; and then nothing at all. */
 #include "child.h"
 
+#include <glob.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -75,21 +77,32 @@ TEST(sixty_four_processes_use_ten_thousand_queue_pairs)
         child_join(children[i]);
 }
 
-/* How often threads other than this one have gone to sleep, and so had been woken. */
-static long wakings_of_others(void)
+/* How often the fabric's threads, and not a sanitizer's, have left a core. */
+static long switches_of_fabric_threads(void)
 {
-    struct rusage all, own;
-    getrusage(RUSAGE_THREAD, &own);
-    getrusage(RUSAGE_SELF, &all);
-    return all.ru_nvcsw - own.ru_nvcsw;
+    glob_t tasks;
+    long switches = 0;
+    REQUIRE(glob("/proc/self/task/*/status", 0, NULL, &tasks) == 0);
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        char line[256];
+        FILE *status = fopen(tasks.gl_pathv[i], "r");
+        REQUIRE(status && fgets(line, sizeof(line), status));
+        for (bool is_ours = strstr(line, "verbena"); is_ours && fgets(line, sizeof(line), status);)
+            if (strstr(line, "ctxt_switches:"))
+                switches += strtol(strchr(line, ':') + 1, NULL, 10);
+        fclose(status);
+    }
+    globfree(&tasks);
+    REQUIRE(switches > 0);
+    return switches;
 }
 
 static bool nothing_wakes_for_a_while(void)
 {
-    long before = wakings_of_others();
+    long before = switches_of_fabric_threads();
     clock_t spent = clock();
     usleep(1100 * 1000);
-    return wakings_of_others() == before && clock() - spent < CLOCKS_PER_SEC / 100;
+    return clock() - spent < CLOCKS_PER_SEC / 100 && switches_of_fabric_threads() == before;
 }
 
 TEST(an_idle_fabric_wakes_no_thread)

@@ -135,7 +135,6 @@ TEST(no_wake_up_is_lost)
 
 int main(void)
 {
-    /* The test that forks comes first: ThreadSanitizer allows no thread after a threaded fork. */
     const struct CMUnitTest tests[] = {
         CASE(no_wake_up_is_lost),
         CASE(threads_share_a_qp_a_cq_and_an_srq_while_another_creates),
