@@ -21,6 +21,9 @@ if(VERBENA_TOOLS OR VERBENA_TESTS)
   add_subdirectory(fabric)
   add_subdirectory(cli)
 endif()
+if(PROJECT_IS_TOP_LEVEL)
+  add_subdirectory(docs/man)
+endif()
 include(cmake/Package.cmake)
 
 add_custom_target(verbena_layers ALL COMMAND ${PROJECT_SOURCE_DIR}/tools/check-layers
