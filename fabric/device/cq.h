@@ -44,6 +44,7 @@ struct cq {
 };
 
 int cq_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+bool cq_is_empty(struct cq *cq);
 int cq_arm(struct ibv_cq *cq, int solicited_only);
 
 /* Add a completion made in this process and announce it. */

@@ -22,6 +22,9 @@ void device_iwarp_close(const struct model_port *local, uint32_t qpn);
  */
 void device_iwarp_on_failure(void (*failed)(const struct model_port *local, uint32_t qpn));
 
+/* Whether this process owns the queue pair, and its receive CQ holds any unpolled completion. */
+bool device_has_unpolled(uint32_t qpn);
+
 /* Requests and read responses; bytes of payload. */
 struct device_counters {
     uint64_t xmit_packets, xmit_bytes, rcv_packets, rcv_bytes;

@@ -269,16 +269,25 @@ static __attribute__((noinline, flatten)) int poll_locked(struct cq *cq, int cou
     return taken;
 }
 
+/* With no lock; if another thread holds it, the answer is no. */
+__attribute__((always_inline)) static inline bool is_empty(struct cq *cq)
+{
+    uint32_t unlocked = ACQUIRE(cq->lock.count) & ~1U;
+    return !head_is_published(cq) && !head_may_be_stuck(cq) && !ACQUIRE(cq->waiting) &&
+           cq->lock.count == unlocked;
+}
+
+bool cq_is_empty(struct cq *cq)
+{
+    return is_empty(cq);
+}
+
 int cq_poll(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
 {
     struct cq *cq = (struct cq *)ibv;
     if (UNLIKELY(model_call_fails(MODEL_CALL_ibv_poll_cq)))
         return -EIO;
-    uint32_t unlocked = ACQUIRE(cq->lock.count) & ~1U;
-    if (!head_is_published(cq) && !head_may_be_stuck(cq) && !ACQUIRE(cq->waiting) &&
-        cq->lock.count == unlocked)
-        return 0;
-    return poll_locked(cq, count, wc);
+    return is_empty(cq) ? 0 : poll_locked(cq, count, wc);
 }
 
 void cq_add(struct cq *cq, const struct completion *completion)

@@ -2,6 +2,7 @@
 #include "device/qp.h"
 
 #include "device/events.h"
+#include "device/kernel.h"
 #include "device/send.h"
 #include "device/views.h"
 #include "device/visit.h"
@@ -268,6 +269,15 @@ struct qp *qp_find(uint32_t number)
         if (qp->ibv.qp_num == number)
             return qp;
     return NULL;
+}
+
+bool device_has_unpolled(uint32_t qpn)
+{
+    control_lock();
+    struct qp *qp = qp_find(qpn);
+    bool has_unpolled = qp && qp->recv_cq && !cq_is_empty(qp->recv_cq);
+    control_unlock();
+    return has_unpolled;
 }
 
 void qps_review(unsigned bucket)

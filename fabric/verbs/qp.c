@@ -97,6 +97,9 @@ static int take_capacities(struct qp *qp, struct ibv_qp_cap cap)
         return EINVAL;
     cap.max_send_sge += !cap.max_send_sge;
     cap.max_recv_sge += cap.max_recv_wr && !cap.max_recv_sge;
+    /* Every card can inline what its SGEs would take, and stock programs rely on that. */
+    if (cap.max_inline_data < cap.max_send_sge * sizeof(struct ibv_sge))
+        cap.max_inline_data = cap.max_send_sge * sizeof(struct ibv_sge);
     qp->cap = cap;
     size_t send_bytes = cap.max_send_wr * (PINNED_PER_SEND + cap.max_inline_data);
     return object_pin(&qp->object, creating, 0,
