@@ -15,3 +15,5 @@ hosts:
       - name: hca0
         without: [xrc, atomics]
         ports: [{link: ib, mtu: 2048, interfaces: [ib0, ib0.8005]}]
+  - name: unmanaged
+    devices: [{name: hca0, ports: [{link: ib, state: init}]}]

@@ -1,4 +1,4 @@
-# Hosts whose two ports reach each other.
+# Hosts whose ports reach each other.
 hosts:
   - name: ib
     interfaces:
@@ -16,3 +16,6 @@ hosts:
     devices:
       - {name: hca0, ports: [{link: roce, interfaces: [if0]}]}
       - {name: hca1, ports: [{link: roce, interfaces: [if1]}]}
+  - name: iwarp
+    interfaces: [{name: if0, addresses: [127.3.0.1/24]}]
+    devices: [{name: hca0, ports: [{link: iwarp, interfaces: [if0]}]}]
