@@ -47,7 +47,7 @@ from_install() {
 
 from_deb() {
     copy_source
-    exits 0 env -u MAKEFLAGS CC=clang make -C "$tmp/source" deb
+    exits 0 env -u MAKEFLAGS -u CMAKE_FLAGS CC=clang make -C "$tmp/source" deb
     dpkg-deb --extract "$tmp"/source/build/deb/verbena_*.deb "$tmp/system"
     rm -rf "$tmp/source"
     exits 0 find "$tmp/system" -name verbena.pc -exec cat {} +
