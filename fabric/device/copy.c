@@ -1,6 +1,7 @@
 #include "device/copy.h"
 
 #include "device/errand.h"
+#include "device/guard.h"
 #include "device/views.h"
 #include "device/visit.h"
 
@@ -15,32 +16,33 @@ enum {
     TURNS_FOR_ATOMICS = 70
 };
 
-void store_tail_last(struct cursor *source, char *target, size_t length)
+bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length)
 {
-    size_t tail_bytes = smaller(length, TAIL_BYTES);
-    cursor_copy(source, TO_PEER, target, length - tail_bytes);
+    size_t body_bytes = length - smaller(length, TAIL_BYTES);
+    for (size_t done = 0; done < body_bytes;) {
+        struct iovec run = cursor_next(source, smaller(body_bytes - done, VIEW_PIECE_BYTES));
+        if (!guarded_copy(visitor, target + done, run.iov_base, run.iov_len))
+            return false;
+        done += run.iov_len;
+    }
     char tail[TAIL_BYTES] = {0};
-    cursor_copy(source, TO_PEER, tail, tail_bytes);
-    store_tail(target + length - tail_bytes, tail, tail_bytes);
+    cursor_copy(source, TO_PEER, tail, length - body_bytes);
+    return guarded_tail(visitor, target + body_bytes, tail, length - body_bytes);
+}
+
+static bool load_bytes(struct visitor *visitor, struct cursor *target, char *source, size_t length)
+{
+    for (size_t done = 0; done < length && !visit_is_revoked(visitor); done += VIEW_PIECE_BYTES)
+        cursor_copy(target, FROM_PEER, source + done, smaller(length - done, VIEW_PIECE_BYTES));
+    return !visit_is_revoked(visitor);
 }
 
 static enum copy_result copy_through_view(struct visitor *visitor, enum direction direction,
                                           char *view, struct cursor *local, size_t length)
 {
-    for (;;) {
-        if (UNLIKELY(visit_is_revoked(visitor)))
-            return COPY_INTERRUPTED;
-        if (length <= VIEW_PIECE_BYTES + TAIL_BYTES)
-            break;
-        cursor_copy(local, direction, view, VIEW_PIECE_BYTES);
-        view += VIEW_PIECE_BYTES;
-        length -= VIEW_PIECE_BYTES;
-    }
-    if (direction == TO_PEER)
-        store_tail_last(local, view, length);
-    else
-        cursor_copy(local, direction, view, length);
-    return visit_is_revoked(visitor) ? COPY_INTERRUPTED : COPY_DONE;
+    bool done = direction == TO_PEER ? store_tail_last(visitor, local, view, length)
+                                     : load_bytes(visitor, local, view, length);
+    return done ? COPY_DONE : COPY_INTERRUPTED;
 }
 
 /* Returns the number of bytes copied, or -1 with errno set. */

@@ -11,8 +11,7 @@
 #include <sys/uio.h>
 
 enum {
-    MAX_SGE = 32,
-    TAIL_BYTES = sizeof(uint64_t)
+    MAX_SGE = 32
 };
 
 /* A position in a list of local buffers. */
@@ -59,21 +58,11 @@ static inline void cursor_copy(struct cursor *cursor, enum direction direction, 
     }
 }
 
-/* Store up to TAIL_BYTES after all earlier stores, and in order. */
-static inline void store_tail(char *target, const char *source, size_t length)
-{
-    if (length == TAIL_BYTES && (uintptr_t)target % TAIL_BYTES == 0) {
-        uint64_t word;
-        memcpy(&word, source, sizeof(word));
-        RELEASE(*(_Atomic uint64_t *)target, word);
-        return;
-    }
-    for (size_t i = 0; i < length; i++)
-        RELEASE(((_Atomic char *)target)[i], source[i]);
-}
-
-/* Store @length bytes so that whoever sees any of the last eight also sees all before them. */
-void store_tail_last(struct cursor *source, char *target, size_t length);
+/*
+ * Store @length bytes so that whoever sees any of the last eight also sees all before them.
+ * Returns false if the visit has been revoked, in which case the last has not been stored.
+ */
+bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length);
 
 enum copy_result copy_bytes(struct visitor *visitor, enum direction direction,
                             const struct place *place, struct cursor *local, size_t length);

@@ -35,18 +35,21 @@ bool errand_cancel(struct visitor *visitor)
     return swap_if(&visitor->errand.state, ASKED, IDLE);
 }
 
-static void perform(struct errand *errand)
+/* Returns false if the visit has been revoked. */
+static bool perform(struct visitor *visitor)
 {
+    struct errand *errand = &visitor->errand;
     char *memory = (char *)errand->address;
     struct iovec buffer = {arena + errand->buffer, errand->length};
-    if (errand->kind == WRITE) {
-        store_tail_last(&(struct cursor){&buffer, 0}, memory, buffer.iov_len);
-    } else if (errand->kind == READ) {
+    if (errand->kind == WRITE)
+        return store_tail_last(visitor, &(struct cursor){&buffer, 0}, memory, buffer.iov_len);
+    if (errand->kind == READ) {
         memcpy(buffer.iov_base, memory, buffer.iov_len);
     } else {
         struct atomic_op op = {errand->kind == COMPARE_SWAP, errand->operand, errand->swap};
         errand->operand = atomic_op_apply(&op, memory);
     }
+    return true;
 }
 
 void errands_run(void)
@@ -59,9 +62,7 @@ void errands_run(void)
             continue;
         bool valid = visitor->target == model_self && !visit_is_revoked(visitor) &&
                      model_alive(visitor->owner);
-        if (valid)
-            perform(errand);
-        errand->state = valid ? FINISHED : IDLE;
+        errand->state = valid && perform(visitor) ? FINISHED : IDLE;
         TELL_VALGRIND(MAKE_MEM_DEFINED, errand, sizeof(*errand));
         futex_wake(&errand->state);
     }

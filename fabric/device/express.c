@@ -2,6 +2,7 @@
 
 #include "device/copy.h"
 #include "device/counters.h"
+#include "device/guard.h"
 #include "device/views.h"
 #include "device/visit.h"
 
@@ -19,6 +20,14 @@ static inline void gather(char *target, const struct ibv_send_wr *wr)
         copy_small_or_large(target, (const char *)buffer->addr, length);
         target += length;
     }
+}
+
+/* If the visit is revoked this stops short, and no slot will be filled either. */
+static inline void gather_guarded(struct visitor *visitor, char *target,
+                                  const struct ibv_send_wr *wr)
+{
+    for (int i = 0; i < wr->num_sge; target += wr->sg_list[i++].length)
+        guarded_copy(visitor, target, (const char *)wr->sg_list[i].addr, wr->sg_list[i].length);
 }
 
 static inline bool may_read_buffers(const struct qp *qp, const struct ibv_send_wr *wr)
@@ -87,8 +96,8 @@ static inline bool send_message(struct qp *qp, struct visitor *visitor,
         prefetch_for_writing(qp->link.claim.slot + 1);
     if (UNLIKELY(!rq_claim(sink->rq, sink->scope.owner, &receive)))
         return false;
-    if (view && LIKELY(!visit_is_revoked(visitor)))
-        gather(view, wr);
+    if (view)
+        gather_guarded(visitor, view, wr);
     if (LIKELY(complete_receive(qp, visitor, wr, length, receive.index)))
         return true;
     rq_give_back(sink->rq, sink->scope.owner, &receive);
@@ -106,13 +115,10 @@ static inline bool write_bytes(struct qp *qp, struct visitor *visitor, const str
         rq_may_cover(link->sink.rq, &range))
         return false;
     char *view = view_of(&place);
-    if (!view || UNLIKELY(visit_is_revoked(visitor)))
-        return false;
     const char *source = (const char *)wr->sg_list->addr;
     uint32_t body = length - smaller(length, TAIL_BYTES);
-    copy_small_or_large(view, source, body);
-    store_tail(view + body, source + body, length - body);
-    return !visit_is_revoked(visitor);
+    return view && (!body || guarded_copy(visitor, view, source, body)) &&
+           guarded_tail(visitor, view + body, source + body, length - body);
 }
 
 static inline bool is_simple(const struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)

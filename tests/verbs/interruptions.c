@@ -6,6 +6,9 @@
 
 #include <stdlib.h>
 #include <unistd.h>
+#if __has_include(<sys/rseq.h>)
+#include <sys/rseq.h>
+#endif
 
 enum {
     RECEIVES = 4096,
@@ -189,11 +192,22 @@ TEST(nothing_is_written_after_deregistration)
     }
 }
 
+/* Elsewhere a suspended writer may finish its piece of a shared file. */
+static bool stores_are_restartable(void)
+{
+#if defined(__x86_64__) && __has_include(<sys/rseq.h>)
+    return __rseq_size;
+#else
+    return false;
+#endif
+}
+
 TEST(deregistration_neither_waits_for_a_suspended_writer_nor_lets_it_finish)
 {
-    in_file = false;
-    for (int round = 0; round < 20; round++)
+    for (int round = 0; round < 20; round++) {
+        in_file = round % 2 && stores_are_restartable();
         deregister_under_a_writer(true);
+    }
 }
 
 static void create_for_ever(int socket)
