@@ -30,9 +30,10 @@ struct letter {
 static struct {
     const struct cm_mail_handlers *handlers; /* NULL until the mailbox is open */
     int fd;
-    bool ticking, crowded;
+    bool ticking;
     atomic_bool tick_is_due;
     uint64_t next_tick_ms;
+    uint64_t next_flush_ms; /* 0 if the ticks will do */
     TAILQ_HEAD(, letter) outbox;
     uint64_t waiting[CM_MAX_IDS / 64]; /* the senders that have a letter in the outbox */
 } mail;
@@ -105,6 +106,15 @@ static void mark_sender(const struct cm_message *message)
         mail.waiting[handle / 64] |= UINT64_C(1) << handle % 64;
 }
 
+/* Returns whether that is sooner than was planned. */
+static bool flush_by(uint64_t time_ms)
+{
+    if (mail.next_flush_ms && mail.next_flush_ms <= time_ms)
+        return false;
+    mail.next_flush_ms = time_ms;
+    return true;
+}
+
 void cm_post(const struct cm_message *message, unsigned delay_ms)
 {
     const char *obstacle = obstacle_to(message);
@@ -115,10 +125,10 @@ void cm_post(const struct cm_message *message, unsigned delay_ms)
     if (!delay_ms && !obstacle && !sender_waits(message)) {
         if (deliver(message))
             return;
-        if (!mail.crowded)
-            wake_thread();
-        mail.crowded = true;
+        delay_ms = CROWDED_RETRY_MS;
     }
+    if (delay_ms && flush_by(cm_now_ms() + delay_ms))
+        wake_thread();
     struct letter *letter = malloc(sizeof *letter);
     if (!letter)
         return; /* like a lost packet: a time-out follows */
@@ -134,6 +144,7 @@ void cm_flush_mail(void)
 {
     uint64_t now = cm_now_ms();
     model_id full = 0;
+    mail.next_flush_ms = 0;
     if (!mail.handlers || TAILQ_EMPTY(&mail.outbox))
         return;
     memset(mail.waiting, 0, sizeof mail.waiting);
@@ -146,6 +157,8 @@ void cm_flush_mail(void)
             done = deliver(message);
             full = done ? full : message->to.process;
         }
+        if (now < letter->due_ms)
+            flush_by(letter->due_ms);
         if (done) {
             TAILQ_REMOVE(&mail.outbox, letter, in_outbox);
             free(letter);
@@ -153,7 +166,8 @@ void cm_flush_mail(void)
             mark_sender(message);
         }
     }
-    mail.crowded = full;
+    if (full)
+        flush_by(now + CROWDED_RETRY_MS);
 }
 
 /* Returns how long to sleep. */
@@ -166,11 +180,11 @@ static int keep_time(void)
         mail.ticking = mail.handlers->tick();
         mail.next_tick_ms = now + TICK_MS;
     }
-    if (tick || mail.crowded)
+    if (tick || (mail.next_flush_ms && now >= mail.next_flush_ms))
         cm_flush_mail();
     mail.ticking |= !TAILQ_EMPTY(&mail.outbox);
-    if (mail.crowded)
-        return CROWDED_RETRY_MS;
+    if (mail.next_flush_ms && mail.next_flush_ms < mail.next_tick_ms)
+        return (int)(mail.next_flush_ms - now);
     return mail.ticking ? (int)(mail.next_tick_ms - now) : -1;
 }
 

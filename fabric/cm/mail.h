@@ -23,6 +23,7 @@ enum cm_message_type {
 struct cm_message {
     uint8_t type, qp_type;
     bool ignores_faults;
+    uint8_t postponements;
     uint16_t port_space;
     int32_t reason; /* of a rejection */
     struct cm_end from, to;

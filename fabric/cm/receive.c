@@ -16,6 +16,8 @@
 #include <sys/param.h>
 
 enum {
+    POSTPONEMENT_MS = 5,
+    MAX_POSTPONEMENTS = 40,
     DATAGRAM_NO_LISTENER = 1,
     DATAGRAM_REJECTED = 2
 };
@@ -189,8 +191,26 @@ static void on_rejection(struct cm_id *id, const struct cm_message *message)
                id, message);
 }
 
+/*
+ * On cards, a running program has long seen the last message when news of the disconnection comes.
+ * Here the two ends may share a processor, so give the program a moment to run.
+ */
+static bool postpone(const struct cm_id *id, const struct cm_message *message)
+{
+    if (id->state != CM_ESTABLISHED || message->postponements == MAX_POSTPONEMENTS ||
+        !device_has_unpolled(id->local.qpn))
+        return false;
+    struct cm_message again = *message;
+    again.postponements++;
+    again.ignores_faults = true;
+    cm_post(&again, POSTPONEMENT_MS);
+    return true;
+}
+
 static void on_disconnect(struct cm_id *id, const struct cm_message *message)
 {
+    if (postpone(id, message))
+        return;
     if (id->peer_is_gone)
         model_explain("rdma_cm: disconnected from %s, whose process has ended",
                       CM_ADDRESS_TEXT(&id->peer.address));

@@ -248,6 +248,10 @@ static int resolve_across(struct cm_id *id)
                          MODEL_IP_TEXT(target));
     if (bound) /* which fixes the device */
         route.source = bound;
+    const struct model_interface *way_out = host_interface_of(route.source);
+    if (!host_port_of(way_out))
+        return cm_refuse(ENODEV, "the route to %s leaves by %s, which is on no RDMA port",
+                         MODEL_IP_TEXT(target), way_out->name);
     int error = bound ? 0 : use_address(id, route.source);
     if (error)
         return error;

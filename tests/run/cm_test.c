@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <infiniband/ib.h>
+#include <rdma/rdma_verbs.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -234,6 +235,21 @@ static void both_sides_disconnect_and_then_leave_timewait(void **state)
     expect(pair.server, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 }
 
+static void a_message_that_is_never_polled_only_delays_the_disconnection(void **state)
+{
+    (void)state;
+    struct rdma_cm_id *listener = listener_at(address_of("10.1.0.1", PORT), RDMA_PS_TCP);
+    struct pair pair = connect_pair(listener, address_of("10.1.0.1", PORT));
+    struct ibv_wc wc;
+    assert_works(rdma_post_recvv(pair.server, NULL, NULL, 0));
+    assert_works(rdma_post_sendv(pair.client, NULL, NULL, 0, IBV_SEND_SIGNALED));
+    assert_int_equal(rdma_get_send_comp(pair.client, &wc), 1);
+    assert_works(rdma_disconnect(pair.client));
+    expect(pair.server, RDMA_CM_EVENT_DISCONNECTED, 0);
+    assert_int_equal(ibv_poll_cq(pair.server->recv_cq, 1, &wc), 1);
+    assert_int_equal(wc.status, IBV_WC_SUCCESS);
+}
+
 static void on_iwarp_a_failed_queue_pair_ends_the_connection(void **state)
 {
     (void)state;
@@ -320,6 +336,7 @@ int main(void)
         cm_test(rejections_have_their_links_codes),
         cm_test(accepting_a_request_that_was_given_up_ends_in_rejection),
         cm_test(both_sides_disconnect_and_then_leave_timewait),
+        cm_test(a_message_that_is_never_polled_only_delays_the_disconnection),
         cm_test(on_iwarp_a_failed_queue_pair_ends_the_connection),
         cm_test(a_datagram_service_is_looked_up),
         cm_test(groups_map_to_mgids),
