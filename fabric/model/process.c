@@ -138,8 +138,11 @@ static void *stand_for_process(void *unused)
         if (seen == model_changes())
             continue;
         seen = model_changes();
-        for (unsigned i = 0; i < MAX_WATCHERS && watchers[i]; i++)
-            watchers[i]();
+        for (unsigned i = 0; i < MAX_WATCHERS; i++) {
+            void (*changed)(void) = atomic_load(&watchers[i]);
+            if (changed)
+                changed();
+        }
     }
 }
 

@@ -35,7 +35,9 @@ static void a_peers_death_disconnects_and_frees_its_port(void **state)
     }
 }
 
-static void exec_counts_as_death(void **state)
+/* ThreadSanitizer cannot follow a child of fork that starts threads. */
+#ifndef __SANITIZE_THREAD__
+static void a_child_of_fork_can_connect_and_its_exec_counts_as_death(void **state)
 {
     (void)state;
     struct rdma_cm_id *listener = listener_at(address_of("10.1.0.1", PORT), RDMA_PS_TCP);
@@ -53,6 +55,7 @@ static void exec_counts_as_death(void **state)
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
 }
+#endif
 
 static void a_child_of_fork_cannot_touch_its_parents_ids(void **state)
 {
@@ -206,7 +209,9 @@ int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
         cm_test(a_peers_death_disconnects_and_frees_its_port),
-        cm_test(exec_counts_as_death),
+#ifndef __SANITIZE_THREAD__
+        cm_test(a_child_of_fork_can_connect_and_its_exec_counts_as_death),
+#endif
         cm_test(a_child_of_fork_cannot_touch_its_parents_ids),
         cm_test(a_request_waits_out_a_fault),
         cm_test(a_host_that_loses_power_says_nothing),

@@ -84,6 +84,20 @@ test_a_run_inside_a_run_joins_it_unless_given_its_own() {
     prints "$(hostname)" verbena run --topology cluster verbena run --private hostname
 }
 
+# Ping over rdma_cm on a fixed port number, create file $1, wait for file $0, and ping again.
+ping_until='rping -s -P -a 127.0.0.1 &
+    until rping -c -a 127.0.0.1 -C 3 -V 2>/dev/null; do kill -0 $! || exit; done
+    : >"$1"
+    until [ -e "$0" ]; do sleep 0.01; done
+    rping -c -a 127.0.0.1 -C 3 -V && kill $!'
+
+test_two_private_fabrics_run_at_once() {
+    verbena run --private -- sh -c "$ping_until" "$tmp/second" "$tmp/first" 2>/dev/null &
+    exits 0 verbena run --private -- sh -c "$ping_until" "$tmp/first" "$tmp/second"
+    ends_with 0 $!
+    eventually no_fabrics
+}
+
 test_a_named_fabric_keeps_its_topology() {
     hold --name lab --topology cluster
     prints node-b verbena run --name lab --host node-b hostname
@@ -197,9 +211,10 @@ test_a_fabric_of_another_version_is_refused() {
 test_a_container_with_no_passwd_entry_and_a_small_shm_will_do() {
     exits 0 env -u HOME -u USER -u VERBENA_TMPDIR unshare --mount --map-user=54321 --map-group=54321 --keep-caps sh -ec '
         mount -t tmpfs -o size=64m shm /dev/shm
-        ! id -un 2>/dev/null
+        if id -un; then exit 1; fi
         verbena run --topology cluster -n 64 -- ibv_devices >/dev/null
-        test -z "$(ls -A /dev/shm)"'
+        test -z "$(ls -A /dev/shm)"
+        verbena run -- sh -c "$0" / /dev/null' "$ping_until"
 }
 
 test_it_can_be_moved_even_to_a_path_with_a_space() {
