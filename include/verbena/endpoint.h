@@ -32,7 +32,8 @@ typedef struct vb_rail {
     const char *device;
     uint32_t port;
     uint32_t gid_index;
-    uint32_t mtu; /* bytes */
+    uint32_t mtu;      /* in bytes: the lower of the two ports' */
+    uint32_t peer_mtu; /* of the peer's port */
     uint32_t service_level;
     uint64_t guid, peer_guid;
     uint8_t gid[16], peer_gid[16];

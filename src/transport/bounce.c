@@ -1,0 +1,97 @@
+#include "transport/bounce.h"
+
+#include "base/error.h"
+#include "transport/frame.h"
+
+#include <stdlib.h>
+
+enum {
+    SMALL_BYTES = 2048,
+    SLAB_BYTES = 64 * 1024,
+    CACHE_LINE = 64,
+    HELD_MAX = 64
+};
+
+struct vbi_slab {
+    struct vbi_slab *next;
+    struct vbi_region region;
+    struct vbi_bounce buffers[];
+};
+
+void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, size_t largest,
+                      size_t budget)
+{
+    *bounces = (struct vbi_bounces){.domain = domain, .budget = budget};
+    for (int landing = 0; landing < 2; landing++)
+        for (int large = 0; large < 2; large++)
+            bounces->pools[landing][large] = (struct vbi_bounce_pool){
+                .buffer_bytes = (large ? largest : SMALL_BYTES) + VBI_FRAME_HEAD,
+                .access = IBV_ACCESS_LOCAL_WRITE | (landing ? IBV_ACCESS_REMOTE_WRITE : 0)};
+}
+
+static void free_pool(struct vbi_bounce_pool *pool)
+{
+    for (struct vbi_slab *slab; (slab = pool->slabs);) {
+        pool->slabs = slab->next;
+        vbi_region_free(&slab->region);
+        free(slab);
+    }
+}
+
+void vbi_bounces_free(struct vbi_bounces *bounces)
+{
+    for (int i = 0; i < 4; i++)
+        free_pool(&bounces->pools[i / 2][i % 2]);
+}
+
+static int grow(struct vbi_bounce_pool *pool, struct vbi_domain *domain,
+                const struct vbi_device *device)
+{
+    size_t stride = VBI_ROUND_UP(pool->buffer_bytes, CACHE_LINE);
+    size_t count = VBI_MAX(SLAB_BYTES / stride, 2);
+    struct vbi_slab *slab = calloc(1, sizeof *slab + count * sizeof slab->buffers[0]);
+    if (!slab)
+        return vbi_no_memory();
+    int rc = vbi_region_map(&slab->region, domain, count * stride, pool->access);
+    if (rc == 0)
+        rc = vbi_region_pin(&slab->region, device);
+    if (rc < 0) {
+        vbi_region_free(&slab->region);
+        free(slab);
+        return rc;
+    }
+    for (size_t i = 0; i < count; i++) {
+        slab->buffers[i] = (struct vbi_bounce){
+            .pool = pool, .region = &slab->region, .bytes = slab->region.base + i * stride};
+        vbi_bounce_return(&slab->buffers[i]);
+    }
+    slab->next = pool->slabs;
+    pool->slabs = slab;
+    pool->total_bytes += count * stride;
+    return 0;
+}
+
+int vbi_bounce_take(struct vbi_bounces *bounces, const struct vbi_device *device, size_t len,
+                    bool for_read, unsigned held, struct vbi_bounce **out)
+{
+    struct vbi_bounce_pool *pool = bounces->pools[for_read && device->iwarp];
+    pool += len > pool->buffer_bytes;
+    /* No connection takes over half, and one that holds none may stretch the budget: peers that
+     * have stalled must not starve the rest. */
+    if (held >= HELD_MAX || (held && held * pool->buffer_bytes >= bounces->budget / 2))
+        return VB_EAGAIN;
+    if (!pool->spare) {
+        if (pool->total_bytes >= (held ? 1 : 2) * bounces->budget)
+            return VB_EAGAIN;
+        int rc = grow(pool, bounces->domain, device);
+        if (rc < 0)
+            return pool->slabs ? VB_EAGAIN : rc;
+    }
+    struct vbi_bounce *bounce = pool->spare;
+    int rc = vbi_region_pin(bounce->region, device);
+    if (rc < 0)
+        return rc;
+    pool->spare = bounce->next;
+    *out = bounce;
+    return 0;
+}

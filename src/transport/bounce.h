@@ -1,0 +1,50 @@
+/* Registered buffers that outgoing frames, and transfers of unregistered memory, pass through. */
+#ifndef VBI_BOUNCE_H
+#define VBI_BOUNCE_H
+
+#include "transport/region.h"
+
+struct vbi_bounce {
+    struct vbi_bounce *next;
+    struct vbi_bounce_pool *pool;
+    struct vbi_region *region; /* to be pinned on the card that will use it */
+    uint8_t *bytes;
+};
+
+struct vbi_bounce_pool {
+    struct vbi_bounce *spare;
+    struct vbi_slab *slabs;
+    size_t buffer_bytes, total_bytes;
+    int access;
+};
+
+struct vbi_bounces {
+    struct vbi_domain *domain;
+    size_t budget; /* of each pool */
+    /* Small and large; and again for iWARP's reads, whose target must allow remote writes. */
+    struct vbi_bounce_pool pools[2][2];
+};
+
+void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, size_t largest,
+                      size_t budget);
+void vbi_bounces_free(struct vbi_bounces *bounces);
+
+static inline size_t vbi_bounce_max(const struct vbi_bounces *bounces)
+{
+    return bounces->pools[0][1].buffer_bytes;
+}
+
+/*
+ * Take a buffer of at least @len bytes that is pinned on @device, for a connection that already
+ * holds @held. Gives VB_EAGAIN, with no text, if the caller must wait for one to come back.
+ */
+int vbi_bounce_take(struct vbi_bounces *bounces, const struct vbi_device *device, size_t len,
+                    bool for_read, unsigned held, struct vbi_bounce **bounce);
+
+static inline void vbi_bounce_return(struct vbi_bounce *bounce)
+{
+    bounce->next = bounce->pool->spare;
+    bounce->pool->spare = bounce;
+}
+
+#endif

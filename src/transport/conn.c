@@ -1,0 +1,144 @@
+/* The beginning and the end of a connection. */
+#include "transport/conn.h"
+
+#include "transport/inbox.h"
+#include "transport/rma.h"
+
+#include <verbena/transfer.h>
+
+enum {
+    DEFAULT_DEPTH = 1024
+};
+
+void vbi_conn_init(struct vbi_conn *conn, struct vbi_engine *engine)
+{
+    *conn = (struct vbi_conn){.engine = engine,
+                              .refs = 1,
+                              .depth = DEFAULT_DEPTH,
+                              .atomic_card = -1,
+                              .max_message = VB_MESSAGE_MAX};
+    struct vbi_list *lists[] = {&conn->waiting,   &conn->announced, &conn->pushing,
+                                &conn->fetching,  &conn->answering, &conn->filling,
+                                &conn->reordered, &conn->notes};
+    for (size_t i = 0; i < VBI_COUNT(lists); i++)
+        vbi_list_init(lists[i]);
+    for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS;
+         stream++) {
+        stream->conn = conn;
+        vbi_list_init(&stream->pending);
+        vbi_list_init(&stream->inbox);
+        vbi_list_init(&stream->receives);
+    }
+    vbi_append(&engine->conns, &conn->node);
+}
+
+void vbi_conn_destroy(struct vbi_conn *conn)
+{
+    vbi_unlist(&conn->node);
+    vbi_unlist(&conn->ready_node);
+    vbi_unlist(&conn->unread_node);
+    vbi_unlist(&conn->blocked_node);
+    vbi_error_clear(&conn->end);
+    vbi_error_clear(&conn->refusal);
+    conn->engine->hooks->destroy(conn);
+}
+
+/* Returns how many of them were sends. */
+static uint64_t finish_all(struct vbi_list *ops, int code)
+{
+    uint64_t sends = 0;
+    for (struct vbi_op *op; (op = VBI_TAKE(ops, struct vbi_op, node));) {
+        sends += op->kind == VBI_OP_SEND;
+        /* A receive that only had yet to say so has all its data. */
+        vbi_op_finish(op, op->answer == VBI_TAKEN ? 0 : code);
+    }
+    return sends;
+}
+
+void vbi_conn_close(struct vbi_conn *conn)
+{
+    if (conn->is_closing)
+        return;
+    conn->is_closing = true;
+    conn->fast_bytes = 0;
+    finish_all(&conn->filling, VB_ECANCELED);
+    VBI_EACH_SAFE (op, &conn->answering, struct vbi_op, node) {
+        if (op->answer == VBI_PULL && op->is_helper)
+            op->loan = NULL; /* Its message is about to go. */
+        if (op->answer == VBI_PULL)
+            op->answer = VBI_DECLINED;
+    }
+    for (int i = 0; i < VBI_STREAMS; i++)
+        finish_all(&conn->streams[i].receives, VB_ECANCELED);
+    vbi_inbox_discard(conn);
+    if (conn->state == VBI_CONNECTING && vbi_list_empty(&conn->streams[0].pending) &&
+        vbi_list_empty(&conn->streams[1].pending))
+        vbi_conn_end(conn, vbi_fail(VB_ECANCELED, "closed", "the endpoint was closed"), NULL);
+    vbi_conn_pump(conn);
+}
+
+static bool is_undelivered_message(struct vbi_work *work, const uint32_t *expected)
+{
+    const uint8_t *frame = vbi_work_frame(work);
+    if (work->kind != VBI_WORK_FRAME || (frame[0] >= VBI_ANNOUNCE && frame[0] != VBI_DATA))
+        return false;
+    return !expected || (int32_t)(vbi_load32(frame + 4) - *expected) >= 0;
+}
+
+/* Works are counted where they are, before a shared queue disowns them. */
+static uint64_t count_undelivered(const struct vbi_conn *conn, const uint32_t *expected)
+{
+    uint64_t count = 0;
+    for (struct vbi_work *work = conn->resend; work; work = work->next)
+        count += is_undelivered_message(work, expected);
+    const struct vbi_link *link = conn->links[0];
+    for (unsigned i = 0; link && i < link->lane_count; i++) {
+        if (i && link->lanes[i].sq == link->lanes[0].sq)
+            break;
+        for (struct vbi_work *work = link->lanes[i].sq->oldest; work; work = work->next)
+            count += work->conn == conn && is_undelivered_message(work, expected);
+    }
+    return count;
+}
+
+static void finish_operations(struct vbi_conn *conn, int code)
+{
+    for (struct vbi_work *work; (work = conn->resend);) {
+        conn->resend = work->next;
+        vbi_work_finish(conn->engine, work, code);
+    }
+    finish_all(&conn->waiting, code);
+    finish_all(&conn->fetching, code);
+    finish_all(&conn->answering, code);
+    finish_all(&conn->filling, code);
+    conn->undelivered += finish_all(&conn->announced, code) + finish_all(&conn->pushing, code);
+    vbi_inbox_cut(conn);
+    for (int i = 0; i < VBI_STREAMS; i++) {
+        conn->undelivered += finish_all(&conn->streams[i].pending, code);
+        finish_all(&conn->streams[i].receives, code);
+    }
+}
+
+void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected)
+{
+    if (conn->state == VBI_ENDED)
+        return;
+    vbi_error_save(&conn->end, code);
+    conn->state = VBI_ENDED;
+    conn->fast_bytes = 0;
+    conn->undelivered = count_undelivered(conn, expected);
+    while (conn->link_count) {
+        vbi_link_stop(conn->links[--conn->link_count]);
+        conn->links[conn->link_count] = NULL;
+    }
+    finish_operations(conn, code);
+    vbi_conn_mark_ready(conn);
+    conn->refs++;
+    vbi_append(&conn->engine->ended, &conn->ended_node);
+}
+
+void vbi_conn_violation(struct vbi_conn *conn, const char *what)
+{
+    vbi_conn_end(
+        conn, vbi_fail(VB_EPEER, "protocol", "%s broke the protocol: %s", conn->peer, what), NULL);
+}

@@ -1,0 +1,150 @@
+/*
+ * A connection: two ordered streams to one peer, over links that may come and go.
+ *
+ *   CONNECTING --adopt--> OPEN --link fails--> BROKEN --adopt--> RESUMING --VBI_RESUME--> OPEN
+ *
+ * When a link with work in flight fails, both ends stop all their links. On the next main link
+ * they tell each other which frame they expect, and only then send again what is missing.
+ */
+#ifndef VBI_CONN_H
+#define VBI_CONN_H
+
+#include "base/error.h"
+#include "transport/frame.h"
+#include "transport/link.h"
+#include "transport/op.h"
+
+enum {
+    VBI_RAILS_MAX = 16,
+    VBI_PEER_NAME_MAX = 128
+};
+
+enum vbi_conn_state {
+    VBI_CONNECTING,
+    VBI_ESTABLISHED,
+    VBI_BROKEN,
+    VBI_RESUMING,
+    VBI_ENDED
+};
+
+/* Window counts are running totals of bytes. */
+struct vbi_stream {
+    struct vbi_conn *conn;
+
+    struct vbi_list pending; /* vbi_op: not yet posted, in order */
+    uint32_t charged, allowed;
+    uint32_t works_open, large_open;
+
+    struct vbi_list inbox;    /* vbi_msg */
+    struct vbi_list receives; /* vbi_op: waiting for a message */
+    uint32_t arrived, consumed, reported;
+};
+
+struct vbi_conn {
+    struct vbi_engine *engine;
+    size_t fast_bytes; /* messages shorter than this need no operation; 0 if something is queued */
+    struct vbi_link *links[VBI_RAILS_MAX]; /* the main one first */
+    uint32_t next_out, next_in;            /* sequence numbers */
+    uint64_t next_order;
+    struct vbi_stream streams[VBI_STREAMS];
+    struct vbi_node ready_node, unread_node;
+
+    uint8_t state;
+    bool is_closing, has_sent_fin, has_seen_fin, owes_resume, owes_credits;
+    bool is_pumping, pump_again, has_asked_for_rails;
+    unsigned link_count, next_rail;
+    uint32_t puts_open, puts_aside; /* unconfirmed: all, and those off the main link */
+    uint32_t control_open, bounces_held;
+    uint32_t peer_window, peer_card_count;
+    uint64_t max_message, peer_max_message;
+    int atomic_card; /* the peer's card that served the first atomic, or -1 */
+
+    struct vbi_work *resend;   /* taken back from stopped links, oldest first */
+    struct vbi_list waiting;   /* vbi_op: issued, and waits for the card */
+    struct vbi_list announced; /* vbi_op: a large send, until the peer answers */
+    struct vbi_list pushing;   /* vbi_op: a large send that was pulled */
+    struct vbi_list fetching;  /* vbi_op: a large receive with reads to issue */
+    struct vbi_list answering; /* vbi_op: a large receive that owes a frame */
+    struct vbi_list filling;   /* vbi_op: a large receive that waits for VBI_DATA */
+    struct vbi_list reordered; /* vbi_msg: ahead of its turn */
+    struct vbi_list notes;     /* vbi_msg: VBI_NOTIFY */
+    struct vbi_node node, blocked_node, ended_node;
+
+    /* For events. */
+    vb_ep *ep; /* NULL before it is handed to the program, and once it is closed */
+    void *user;
+    uint32_t refs, batch;          /* batch: the last poll that named it */
+    uint32_t depth, async_open[2]; /* others, receives */
+    bool was_full[2];
+    bool is_paused, has_told_end, has_told_failure;
+
+    struct vbi_error end;     /* why it ended */
+    struct vbi_error refusal; /* the last failure of a single operation */
+    uint64_t undelivered;     /* messages, counted when it ends */
+    uint64_t recoveries;
+    char peer[VBI_PEER_NAME_MAX];
+};
+
+/* The caller holds the first reference. */
+void vbi_conn_init(struct vbi_conn *conn, struct vbi_engine *engine);
+void vbi_conn_destroy(struct vbi_conn *conn);
+
+static inline void vbi_conn_drop(struct vbi_conn *conn)
+{
+    if (VBI_UNLIKELY(--conn->refs == 0))
+        vbi_conn_destroy(conn);
+}
+
+/* Take over a connected link from the private thread. */
+void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link);
+
+/* Give up one link; if it matters to any work, all of them. */
+void vbi_conn_lose_link(struct vbi_conn *conn, struct vbi_link *link);
+
+/* A send queue failed: end or break the connections that used it. */
+void vbi_conns_hear_failure(struct vbi_sq *sq);
+
+/* From a stopped send queue. */
+void vbi_conn_take_back(struct vbi_conn *conn, struct vbi_work *work);
+
+/* The peer expects frame @expected next: forget what it has, and send the rest again. */
+void vbi_conn_resume(struct vbi_conn *conn, uint32_t expected);
+
+/* Stop receiving, deliver what was sent, and then end. */
+void vbi_conn_close(struct vbi_conn *conn);
+
+/*
+ * End it now, for the reason in this thread's last failure. Every open operation finishes with
+ * @code, and messages that had arrived stay readable. @expected, if known, is the peer's next
+ * frame.
+ */
+void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected);
+
+/* End it because the peer sent something that no correct peer would. */
+void vbi_conn_violation(struct vbi_conn *conn, const char *what);
+
+/* Post whatever can be posted. */
+void vbi_conn_pump(struct vbi_conn *conn);
+void vbi_pump_blocked(struct vbi_engine *engine);
+
+/* Accept an operation. It may finish, and if async be freed, before this returns. */
+void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op);
+
+static inline void vbi_conn_mark_ready(struct vbi_conn *conn)
+{
+    vbi_append_once(&conn->engine->ready, &conn->ready_node);
+}
+
+static inline bool vbi_conn_owes_writable(const struct vbi_conn *conn)
+{
+    return (conn->was_full[0] && conn->async_open[0] <= conn->depth / 2) ||
+           (conn->was_full[1] && conn->async_open[1] <= conn->depth / 2);
+}
+
+/* The type and sequence number of a frame that a work holds. */
+static inline uint8_t *vbi_work_frame(struct vbi_work *work)
+{
+    return work->bounce ? work->bounce->bytes : work->bytes;
+}
+
+#endif

@@ -1,0 +1,174 @@
+#include "transport/engine.h"
+
+#include "transport/events.h"
+#include "transport/inbox.h"
+#include "transport/xrc.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    RARE_EVERY = 64, /* calls of vbi_progress() */
+    WINDOW_MIN = 512 * 1024,
+    BOUNCE_MIN = 8192,
+    THRIFTY_INLINE = 88, /* halves a send queue, which cards pin */
+};
+
+static void size_buffers(struct vbi_engine *engine)
+{
+    const struct vbi_queues *queues = &engine->tuning.queues;
+    size_t largest = VBI_MAX(queues->at[queues->count - 1].size, BOUNCE_MIN);
+    size_t room = vbi_memlock_room();
+    engine->window_bytes = (uint32_t)VBI_MAX(WINDOW_MIN, 4 * largest);
+    engine->inline_bytes = room >= 64 * VBI_MIB ? VBI_INLINE_MAX : THRIFTY_INLINE;
+    size_t budget = VBI_CLAMP(room / 16, 128 * VBI_KIB, 4 * VBI_MIB);
+    vbi_bounces_init(&engine->bounces, engine->domain, largest, VBI_MAX(budget, 4 * largest));
+}
+
+int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
+                    const struct vbi_tuning *tuning, const struct vbi_hooks *hooks)
+{
+    engine->domain = domain;
+    engine->tuning = *tuning;
+    engine->hooks = hooks;
+    struct vbi_list *lists[] = {&engine->unrung,  &engine->failed, &engine->blocked,
+                                &engine->ended,   &engine->ready,  &engine->unread,
+                                &engine->done,    &engine->lent,   &engine->kept,
+                                &engine->stopped, &engine->spent,  &engine->conns};
+    for (size_t i = 0; i < VBI_COUNT(lists); i++)
+        vbi_list_init(lists[i]);
+    pthread_mutex_init(&engine->setup_lock, NULL);
+    size_buffers(engine);
+
+    engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    engine->signal_fd = engine->epoll_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct epoll_event event = {.events = EPOLLIN};
+    if (engine->signal_fd < 0 ||
+        epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, engine->signal_fd, &event))
+        return vbi_fail_errno(errno, "cannot create the event queue");
+    engine->links = calloc(VBI_LINKS_MAX, sizeof *engine->links);
+    if (!engine->links)
+        return vbi_no_memory();
+    return tuning->queues.at[0].kind == 'X' ? vbi_xrc_file_open(engine) : 0;
+}
+
+void vbi_engine_close(struct vbi_engine *engine)
+{
+    vbi_events_discard(engine);
+    vbi_links_reap(engine, true);
+    for (int i = 0; i < VBI_DEVICES_MAX; i++)
+        vbi_station_close(engine->stations[i]);
+    for (struct vbi_work *work; (work = engine->spare_works);) {
+        engine->spare_works = work->next;
+        free(work);
+    }
+    vbi_bounces_free(&engine->bounces);
+    vbi_xrc_file_close(engine);
+    vbi_domain_drop(engine->domain);
+    free(engine->links);
+    if (engine->signal_fd >= 0)
+        close(engine->signal_fd);
+    if (engine->epoll_fd >= 0)
+        close(engine->epoll_fd);
+    pthread_mutex_destroy(&engine->setup_lock);
+}
+
+void vbi_engine_signal(struct vbi_engine *engine)
+{
+    engine->has_mail = true;
+    eventfd_write(engine->signal_fd, 1);
+}
+
+static inline int poll_one(struct vbi_engine *engine, const struct vbi_cq *cq)
+{
+    struct ibv_wc wcs[VBI_POLL_BATCH];
+    int count = ibv_poll_cq(cq->cq, VBI_POLL_BATCH, wcs);
+    if (count <= 0)
+        return 0; /* A dead card shows in its asynchronous event. */
+    cq->complete(engine, wcs, count);
+    return count;
+}
+
+static inline int poll_set(struct vbi_engine *engine, struct vbi_cq_set *set)
+{
+    int count = 0;
+    const struct vbi_cq *end = set->at + atomic_load_explicit(&set->count, memory_order_acquire);
+    for (const struct vbi_cq *cq = set->at; cq < end; cq++)
+        count += poll_one(engine, cq);
+    return count;
+}
+
+static void drain_set(struct vbi_engine *engine, struct vbi_cq_set *set)
+{
+    /* Others may keep sending, so stop after as many as the queue can have held. */
+    for (const struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++)
+        for (int left = cq->cq->cqe, count = 1; left >= 0 && count; left -= count)
+            count = poll_one(engine, cq);
+}
+
+void vbi_engine_drain(struct vbi_engine *engine)
+{
+    drain_set(engine, &engine->sending);
+    drain_set(engine, &engine->receiving);
+}
+
+static bool is_unsettled(const struct vbi_engine *engine)
+{
+    return !vbi_list_empty(&engine->failed) || !vbi_list_empty(&engine->ended);
+}
+
+void vbi_engine_settle(struct vbi_engine *engine)
+{
+    while (is_unsettled(engine)) {
+        /* The peer's last word may explain the failure, so it is heard first. */
+        if (!vbi_list_empty(&engine->failed))
+            vbi_engine_drain(engine);
+        for (struct vbi_sq *sq; (sq = VBI_TAKE(&engine->failed, struct vbi_sq, failed_node));)
+            vbi_conns_hear_failure(sq);
+        for (struct vbi_conn *conn;
+             (conn = VBI_TAKE(&engine->ended, struct vbi_conn, ended_node));) {
+            engine->hooks->ended(conn);
+            vbi_conn_drop(conn);
+        }
+        vbi_pump_blocked(engine); /* What the stopped links held is free. */
+    }
+}
+
+static int attend(struct vbi_engine *engine)
+{
+    if (atomic_exchange(&engine->has_mail, false))
+        engine->hooks->mail(engine);
+    vbi_engine_settle(engine);
+    return 1;
+}
+
+static inline int progress(struct vbi_engine *engine, bool fully)
+{
+    int count = 0;
+    if (VBI_UNLIKELY(!vbi_list_empty(&engine->unrung)))
+        vbi_ring_doorbells(engine);
+    /* With nothing signalled, only a failure can complete. */
+    if (engine->works_signalled || fully)
+        count += poll_set(engine, &engine->sending);
+    count += poll_set(engine, &engine->receiving);
+    if (fully && !vbi_list_empty(&engine->stopped))
+        count += vbi_links_reap(engine, false);
+    if (VBI_UNLIKELY(atomic_load_explicit(&engine->has_mail, memory_order_relaxed) ||
+                     is_unsettled(engine)))
+        count += attend(engine);
+    return count;
+}
+
+int vbi_progress_fully(struct vbi_engine *engine)
+{
+    return progress(engine, true);
+}
+
+int vbi_progress(struct vbi_engine *engine)
+{
+    if (VBI_UNLIKELY(++engine->ticks % RARE_EVERY == 0))
+        return vbi_progress_fully(engine);
+    return progress(engine, false);
+}

@@ -1,0 +1,124 @@
+/*
+ * The data path of one context: completion queues, and what waits on them.
+ *
+ * All of it belongs to the user's thread, except what is marked as set-up. That is guarded by
+ * `setup_lock`, because the private thread builds links.
+ */
+#ifndef VBI_ENGINE_H
+#define VBI_ENGINE_H
+
+#include "base/map.h"
+#include "transport/bounce.h"
+#include "transport/queue_spec.h"
+
+struct vbi_conn;
+struct vbi_engine;
+struct vbi_link;
+
+enum {
+    VBI_CQS_MAX = 256,
+    VBI_LINKS_MAX = 1 << 16,
+    VBI_WORKS_MAX = 4096, /* posted at once, which is what a send completion queue must hold */
+    VBI_POLL_BATCH = 16,
+};
+
+struct vbi_cq {
+    struct ibv_cq *cq;
+    void (*complete)(struct vbi_engine *engine, const struct ibv_wc *wcs, int count);
+    uint32_t free_entries; /* set-up: not yet promised to any queue */
+    uint8_t device;
+    bool armed;
+};
+
+/* Only grows, so that the data path reads it without a lock. */
+struct vbi_cq_set {
+    atomic_uint count;
+    struct vbi_cq at[VBI_CQS_MAX];
+};
+
+/* How the data path reaches the layers above it. */
+struct vbi_hooks {
+    void (*mail)(struct vbi_engine *engine); /* after vbi_engine_signal() */
+    void (*link_lost)(struct vbi_conn *conn, const struct vbi_link *link);
+    void (*wants_rails)(struct vbi_conn *conn);
+    void (*ended)(struct vbi_conn *conn);
+    void (*destroy)(struct vbi_conn *conn); /* its last reference has gone */
+};
+
+struct vbi_tuning {
+    struct vbi_queues queues;
+    bool queues_are_default;
+    uint32_t zero_copy_bytes, stripe_bytes, spin_us, timeout_ms;
+    uint64_t intake_bytes;
+};
+
+/* How long waits have lately been worth spinning for; see wait.c. */
+struct vbi_spin {
+    uint32_t waits; /* since one last gave up spinning */
+    int64_t budget_ns, trial_at, trial_gap_ns;
+};
+
+struct vbi_engine {
+    struct vbi_link *_Atomic *links; /* by the low 16 bits of their ids */
+    struct vbi_work *spare_works;
+    uint32_t works_posted, works_signalled, ticks;
+    uint32_t batch; /* counts the polls that could return events */
+    atomic_bool has_mail;
+    bool holds_doorbell; /* during a call with VB_MORE */
+
+    struct vbi_list unrung;  /* vbi_sq: its doorbell was held back */
+    struct vbi_list failed;  /* vbi_sq: its links have yet to hear */
+    struct vbi_list blocked; /* vbi_conn: waits for a send completion */
+    struct vbi_list ended;   /* vbi_conn: its owner has yet to hear */
+    struct vbi_list ready;   /* vbi_conn: may have an event */
+    struct vbi_list unread;  /* vbi_conn: has messages that could be taken in */
+    struct vbi_list done;    /* vbi_op: its event is due */
+    struct vbi_list lent;    /* vbi_msg: until the next poll */
+    struct vbi_list kept;    /* vbi_msg: until released */
+    struct vbi_map kept_by_data;
+    struct vbi_list conns;
+    struct vbi_list stopped; /* vbi_link: waits for the card to let go */
+    struct vbi_list spent;   /* vbi_link: waits for its messages to be consumed */
+
+    const struct vbi_hooks *hooks;
+    struct vbi_domain *domain;
+    struct vbi_tuning tuning;
+    uint32_t inline_bytes, window_bytes;
+    uint64_t intake_used;
+    uint64_t intake_refused; /* the size of a message that did not fit the budget, or 0 */
+    struct vbi_bounces bounces;
+
+    int epoll_fd, signal_fd;
+    struct vbi_spin spin;
+
+    pthread_mutex_t setup_lock;
+    struct vbi_station *stations[VBI_DEVICES_MAX];
+    struct vbi_xrc_file *xrc_file;
+    uint32_t last_link_id;
+
+    struct vbi_cq_set receiving, sending;
+};
+
+/* Takes over one reference to @domain. After a failure too, vbi_engine_close() must follow. */
+int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
+                    const struct vbi_tuning *tuning, const struct vbi_hooks *hooks);
+
+/* Every connection must have ended, and the private thread must have stopped. */
+void vbi_engine_close(struct vbi_engine *engine);
+
+/* From any thread: wake the data path and have it call the mail hook. */
+void vbi_engine_signal(struct vbi_engine *engine);
+
+/* Handle the completions that are there, without waiting. Returns how many there were. */
+int vbi_progress(struct vbi_engine *engine);
+
+/* The same, leaving out nothing that vbi_progress() does only now and then. */
+int vbi_progress_fully(struct vbi_engine *engine);
+
+/* Tell links of their failed queues, and owners of their ended connections. */
+void vbi_engine_settle(struct vbi_engine *engine);
+
+/* Handle every completion that had been written when the call began. */
+void vbi_engine_drain(struct vbi_engine *engine);
+
+#endif

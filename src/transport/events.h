@@ -1,0 +1,24 @@
+/* Events from connections, and the messages that they lend. */
+#ifndef VBI_EVENTS_H
+#define VBI_EVENTS_H
+
+#include "transport/engine.h"
+
+#include <verbena/context.h>
+
+/* Store up to @max events that are due. Returns how many. */
+int vbi_events_collect(struct vbi_engine *engine, vb_event *out, int max);
+
+/* Take back what the last batch lent. */
+void vbi_loans_return(struct vbi_engine *engine);
+
+int vbi_loan_keep(struct vbi_engine *engine, const void *data);
+int vbi_loan_release(struct vbi_engine *engine, const void *data);
+
+/* If @bytes lies in a lent message, or starts a kept one, add a holder to it and return it. */
+struct vbi_msg *vbi_loan_extend(struct vbi_engine *engine, const void *bytes);
+
+/* Drop every event and loan, when the context closes. */
+void vbi_events_discard(struct vbi_engine *engine);
+
+#endif

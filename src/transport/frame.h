@@ -1,0 +1,52 @@
+/*
+ * What travels in a SEND: an 8-byte head, then the body. All is little-endian.
+ *
+ *   type (1)  the receiver's id for the link (3)  sequence number (4)  body
+ *
+ * A message that fits one of the peer's buffers is one frame. A larger one waits at its sender:
+ *
+ *   both registered                      otherwise
+ *   ANNOUNCE(length, keys) -->           ANNOUNCE(length) -->
+ *        <-- RDMA reads, striped                        <-- PULL
+ *        <-- TAKEN                       DATA, DATA, ... -->
+ *
+ * Two counts hold a sender back. A credit stands for one posted buffer, and returns whenever the
+ * receiver polls, so that control frames always flow. The window counts the bytes of a stream that
+ * the receiving program has not consumed. Both travel as running totals, which are safe to repeat.
+ */
+#ifndef VBI_FRAME_H
+#define VBI_FRAME_H
+
+/* Users' messages never meet those of the library's own collective operations. */
+enum {
+    VBI_USER_STREAM,
+    VBI_PRIVATE_STREAM,
+    VBI_STREAMS
+};
+
+enum vbi_frame_type {
+    /* Numbered, and each costs a credit. The stream is added to the first two. */
+    VBI_MESSAGE = 0,  /* the message */
+    VBI_ANNOUNCE = 2, /* length (8), then perhaps address (8) and an rkey (4) for each card */
+    VBI_NOTIFY = 4,   /* value (8) */
+    VBI_DATA,         /* the next piece of the oldest pulled message */
+    VBI_PULL,         /* the announcement's sequence number (4) */
+    VBI_TAKEN,        /* the same */
+    VBI_DECLINED,     /* the same */
+    VBI_WINDOW,       /* bytes consumed (4) of each stream */
+    /* Numbered, and lands in a reserved buffer. */
+    VBI_FIN, /* the next sequence number that its sender expected (4) */
+    /* Not numbered, and land in reserved buffers. */
+    VBI_CREDIT, /* as WINDOW, then buffers freed (4) of each lane */
+    VBI_RESUME, /* as FIN, then as WINDOW */
+    VBI_OPEN,   /* empty: on iWARP the dialling side must send first */
+    VBI_FRAME_TYPES
+};
+
+enum {
+    VBI_FRAME_HEAD = 8,
+    VBI_FRAME_CHARGE = 128, /* what a message costs of the window besides its bytes */
+    VBI_ONCE_FRAMES = 3,    /* FIN, RESUME and OPEN */
+};
+
+#endif

@@ -1,0 +1,80 @@
+/* Putting frames on the main link. Each call gives VB_EAGAIN, with no text, if it must wait. */
+#ifndef VBI_OUTBOX_H
+#define VBI_OUTBOX_H
+
+#include "transport/conn.h"
+
+/* Have a send completion on @lane give the connection its next turn. Gives VB_EAGAIN. */
+int vbi_await_card(struct vbi_conn *conn, struct vbi_lane *lane);
+
+/* May @lane take a work now? If it is @ordered, it must not overtake an earlier put. */
+int vbi_lane_admit(struct vbi_conn *conn, struct vbi_lane *lane, bool ordered);
+
+/* Get a work for a frame with a body of @len, to be written at vbi_frame_body(). */
+int vbi_frame_begin(struct vbi_conn *conn, unsigned type, size_t len, struct vbi_work **work);
+
+static inline uint8_t *vbi_frame_body(struct vbi_work *work)
+{
+    return vbi_work_frame(work) + VBI_FRAME_HEAD;
+}
+
+/* Number it and post it. It counts in @open until it is confirmed. */
+void vbi_frame_post(struct vbi_conn *conn, struct vbi_work *work, uint32_t *open);
+
+/* Post a frame that a stopped link gave back. */
+int vbi_frame_repost(struct vbi_conn *conn, struct vbi_work *work);
+
+/* The frames of the library's own. */
+int vbi_send_answer(struct vbi_conn *conn, unsigned type, uint32_t id);
+int vbi_send_status(struct vbi_conn *conn, unsigned type); /* WINDOW, FIN, CREDIT or RESUME */
+
+/* Take a bounce buffer for @work, on behalf of its connection. */
+int vbi_work_bounce(struct vbi_work *work, const struct vbi_device *device, size_t len,
+                    bool for_read);
+
+/* Move an inline work into a bounce buffer, for a link with a lower inline limit. */
+int vbi_work_rebounce(struct vbi_work *work, struct vbi_link *link);
+
+/* The largest body that the peer can take. */
+static inline uint32_t vbi_frame_max(const struct vbi_conn *conn)
+{
+    return conn->links[0]->lanes[conn->links[0]->lane_count - 1].capacity;
+}
+
+static inline bool vbi_window_has_room(const struct vbi_stream *stream, size_t len)
+{
+    return stream->allowed - stream->charged >= len + VBI_FRAME_CHARGE;
+}
+
+/* The whole path of a short message, for @len below conn->fast_bytes. False if it must wait. */
+static inline bool vbi_send_short(struct vbi_conn *conn, unsigned stream_index, const void *bytes,
+                                  size_t len)
+{
+    struct vbi_link *link = conn->links[0];
+    struct vbi_lane *lane = &link->lanes[0];
+    struct vbi_stream *stream = &conn->streams[stream_index];
+    struct vbi_work *work = conn->engine->spare_works;
+    if (VBI_UNLIKELY(lane->sent == lane->allowed || !vbi_window_has_room(stream, len) ||
+                     !vbi_sq_has_room(lane->sq) || !work))
+        return false;
+    conn->engine->spare_works = work->next;
+    lane->sent++;
+    stream->charged += len + VBI_FRAME_CHARGE;
+    stream->works_open++;
+    vbi_store32(work->bytes, link->peer_tag | (VBI_MESSAGE + stream_index));
+    vbi_store32(work->bytes + 4, conn->next_out++);
+    vbi_copy_short(work->bytes + VBI_FRAME_HEAD, bytes, len);
+    work->conn = conn;
+    work->open = &stream->works_open;
+    work->order = ++conn->next_order;
+    work->kind = VBI_WORK_FRAME;
+    work->attempts = 0;
+    work->sge.addr = (uintptr_t)work->bytes;
+    work->sge.length = VBI_FRAME_HEAD + len;
+    work->wr.opcode = IBV_WR_SEND;
+    work->wr.send_flags = IBV_SEND_INLINE;
+    vbi_lane_post(lane, work, false);
+    return true;
+}
+
+#endif

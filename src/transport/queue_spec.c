@@ -1,0 +1,219 @@
+#include "transport/queue_spec.h"
+
+#include "base/error.h"
+#include "base/util.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    SIZE,
+    NUM,
+    LOW,
+    WIN,
+    RSV,
+    SD_MAX = WIN,
+    INIT,
+    LIMIT,
+    FIELDS_MAX
+};
+
+/* One queue as it was written. */
+struct written {
+    const char *text;
+    int len;
+    unsigned number, field_count;
+    char kind;
+    uint32_t fields[FIELDS_MAX];
+};
+
+static const char *field_name(const struct written *queue, unsigned field)
+{
+    static const char *const private_names[] = {"size", "num", "low", "win", "rsv", NULL, NULL};
+    static const char *const shared_names[] = {"size", "num",   "low", "sd_max",
+                                               "init", "limit", NULL};
+    return (queue->kind == 'P' ? private_names : shared_names)[field];
+}
+
+#define refuse(queue, format, ...)                                                      \
+    vbi_fail(VB_EINVAL, "queues", "receive queue %u, '%.*s': " format, (queue)->number, \
+             VBI_MIN((queue)->len, 80), (queue)->text, __VA_ARGS__)
+
+static const char *skip_blanks(const char *at)
+{
+    return at + strspn(at, " \t");
+}
+
+static int read_fields(struct written *queue)
+{
+    static const char forms[] =
+        "P,size,num[,low[,win[,rsv]]], or S or X with ,size,num[,low[,sd_max[,init[,limit]]]]";
+    const char *at = skip_blanks(queue->text), *end = queue->text + queue->len;
+    queue->kind = at < end ? (char)toupper((unsigned char)*at++) : '?';
+    at = skip_blanks(at);
+    if (!strchr("PSX", queue->kind) || (at < end && *at != ','))
+        return refuse(queue, "the type must be P, S or X; write %s", forms);
+    while (at < end) {
+        const char *name = field_name(queue, queue->field_count);
+        if (!name)
+            return refuse(queue, "it has too many fields; write %s", forms);
+        const char *digits = at = skip_blanks(at + 1);
+        uint64_t value = 0;
+        while (isdigit((unsigned char)*at) && value <= UINT32_MAX)
+            value = value * 10 + (uint64_t)(*at++ - '0');
+        bool has_digits = at > digits;
+        at = skip_blanks(at);
+        if (!has_digits || value > UINT32_MAX || (at < end && *at != ','))
+            return refuse(queue, "%s must be a whole number", name);
+        queue->fields[queue->field_count++] = (uint32_t)value;
+    }
+    if (queue->field_count <= NUM)
+        return refuse(queue, "%s is missing; write %s", field_name(queue, queue->field_count),
+                      forms);
+    return 0;
+}
+
+/* Check a field that was given, or supply one that was left out. */
+static int settle(struct written *queue, unsigned field, uint32_t min, uint32_t max,
+                  uint32_t fallback)
+{
+    uint32_t *value = &queue->fields[field];
+    if (field >= queue->field_count)
+        *value = VBI_CLAMP(fallback, min, max);
+    if (*value >= min && *value <= max)
+        return 0;
+    return refuse(queue, "%s is %u, and must be from %u to %u", field_name(queue, field), *value,
+                  min, max);
+}
+
+static struct vbi_queue_spec shared_queue(char kind, uint32_t size, uint32_t num, uint32_t credits)
+{
+    return (struct vbi_queue_spec){.kind = kind,
+                                   .size = size,
+                                   .num = num,
+                                   .low = num - num / 4,
+                                   .credits = credits,
+                                   .win = VBI_MAX(credits / 4, 1),
+                                   .rsv = 4};
+}
+
+static int settle_private(struct written *queue, struct vbi_queue_spec *spec)
+{
+    const uint32_t *field = queue->fields, num = field[NUM];
+    int rc = settle(queue, WIN, 1, VBI_QUEUE_NUM_MAX, 2 * (num - field[LOW]));
+    if (rc == 0)
+        rc = settle(queue, RSV, 0, VBI_QUEUE_NUM_MAX, 2 * num / field[WIN]);
+    *spec = (struct vbi_queue_spec){'P', field[SIZE], num, field[LOW], num, field[WIN], field[RSV]};
+    return rc;
+}
+
+/* init and limit are checked and then unused: all buffers are pinned, so all are posted. */
+static int settle_shared(struct written *queue, struct vbi_queue_spec *spec)
+{
+    const uint32_t *field = queue->fields, num = field[NUM];
+    int rc = settle(queue, SD_MAX, 1, VBI_QUEUE_NUM_MAX, field[LOW] / 4);
+    if (rc == 0)
+        rc = settle(queue, INIT, 0, num, 0);
+    if (rc == 0)
+        rc = settle(queue, LIMIT, 0, num, 0);
+    *spec = shared_queue(queue->kind, field[SIZE], num, VBI_MIN(field[SD_MAX], num));
+    spec->low = field[LOW];
+    return rc;
+}
+
+static int parse_queue(struct written *queue, struct vbi_queue_spec *spec)
+{
+    const uint32_t *field = queue->fields;
+    int rc = read_fields(queue);
+    if (rc == 0)
+        rc = settle(queue, SIZE, VBI_QUEUE_SIZE_MIN, VBI_QUEUE_SIZE_MAX, 0);
+    if (rc == 0)
+        rc = settle(queue, NUM, 2, VBI_QUEUE_NUM_MAX, 0);
+    if (rc == 0)
+        rc = settle(queue, LOW, 0, field[NUM] - 1, field[NUM] - field[NUM] / 4);
+    if (rc < 0)
+        return rc;
+    return queue->kind == 'P' ? settle_private(queue, spec) : settle_shared(queue, spec);
+}
+
+int vbi_queues_parse(const char *text, struct vbi_queues *queues)
+{
+    for (queues->count = 0;; text++) {
+        struct written queue = {text, (int)strcspn(text, ":"), .number = queues->count + 1};
+        if (queues->count == VBI_QUEUES_MAX)
+            return refuse(&queue, "there can be at most %d queues", VBI_QUEUES_MAX);
+        struct vbi_queue_spec *spec = &queues->at[queues->count];
+        int rc = parse_queue(&queue, spec);
+        if (rc < 0)
+            return rc;
+        if (queues->count && (spec->kind == 'X') != (spec[-1].kind == 'X'))
+            return refuse(&queue, "its type is %c, but X cannot be mixed with P or S", spec->kind);
+        if (queues->count && spec->size <= spec[-1].size)
+            return refuse(&queue, "size must be above the previous queue's %u", spec[-1].size);
+        queues->count++;
+        text += queue.len;
+        if (!*text)
+            return 0;
+    }
+}
+
+const char *vbi_queues_text(const struct vbi_queues *queues, char text[VBI_QUEUES_TEXT_MAX])
+{
+    char *at = text, *end = text + VBI_QUEUES_TEXT_MAX;
+    *at = '\0';
+    for (unsigned i = 0; i < queues->count; i++) {
+        const struct vbi_queue_spec *queue = &queues->at[i];
+        at += snprintf(at, (size_t)(end - at), "%s%c,%u,%u,%u,%u", i ? ":" : "", queue->kind,
+                       queue->size, queue->num, queue->low,
+                       queue->kind == 'P' ? queue->win : queue->credits);
+        if (queue->kind == 'P')
+            at += snprintf(at, (size_t)(end - at), ",%u", queue->rsv);
+    }
+    return text;
+}
+
+void vbi_queues_default_shared(struct vbi_queues *queues, char kind, size_t budget)
+{
+    /* Every peer of an X queue is promised buffers of its own, so those are smaller and more. */
+    static const struct tier {
+        size_t budget;
+        struct {
+            uint32_t size, num, credits;
+        } s[2], x[2];
+    } tiers[] = {
+        {16 * VBI_MIB, {{2048, 512, 256}, {32768, 256, 32}}, {{512, 4096, 128}, {16384, 512, 16}}},
+        {3 * VBI_MIB, {{2048, 512, 256}, {32768, 48, 16}}, {{256, 1024, 128}, {8192, 192, 16}}},
+        {3 * VBI_MIB / 2, {{2048, 256, 128}, {32768, 24, 8}}, {{256, 512, 64}, {8192, 96, 8}}},
+        {VBI_MIB / 2, {{1024, 128, 64}, {16384, 16, 8}}, {{256, 512, 32}, {4096, 96, 8}}},
+        {0, {{512, 64, 32}, {8192, 8, 4}}, {{256, 128, 16}, {4096, 16, 4}}},
+    };
+    const struct tier *tier = tiers;
+    while (budget < tier->budget)
+        tier++;
+    queues->count = 2;
+    for (unsigned i = 0; i < queues->count; i++) {
+        __typeof__(&tier->s[0]) queue = kind == 'X' ? &tier->x[i] : &tier->s[i];
+        queues->at[i] = shared_queue(kind, queue->size, queue->num, queue->credits);
+    }
+}
+
+void vbi_queues_default_private(struct vbi_queues *queues, size_t room)
+{
+    /* Each peer takes a small share of what is left, so that the later ones still fit. */
+    enum {
+        BUFFER_BYTES = 4096,
+        SHARE = 96
+    };
+    uint32_t num = (uint32_t)VBI_CLAMP(room / SHARE / BUFFER_BYTES, 4, 64);
+    queues->count = 1;
+    queues->at[0] = shared_queue('S', BUFFER_BYTES, num, num);
+    vbi_queue_make_private(&queues->at[0]);
+}
+
+void vbi_queue_make_private(struct vbi_queue_spec *queue)
+{
+    uint32_t num = VBI_MAX(queue->credits, 2);
+    *queue =
+        (struct vbi_queue_spec){'P', queue->size, num, num - VBI_MAX(num / 4, 1), num, num / 2, 2};
+}

@@ -1,0 +1,227 @@
+/* Links joining and leaving a connection, and what is sent again afterwards. */
+#include "transport/conn.h"
+
+#include "base/settings.h"
+#include "transport/receive.h"
+#include "transport/rma.h"
+
+/* A work that fails on this many links in a row is itself the cause. */
+enum {
+    ATTEMPTS_MAX = 16
+};
+
+static void stop_links(struct vbi_conn *conn)
+{
+    conn->state = VBI_BROKEN;
+    conn->fast_bytes = 0;
+    conn->owes_credits = false;
+    while (conn->link_count) {
+        vbi_link_stop(conn->links[--conn->link_count]);
+        conn->links[conn->link_count] = NULL;
+    }
+}
+
+static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
+{
+    bool is_first = conn->state == VBI_CONNECTING;
+    stop_links(conn);
+    /* The frames that the old link delivered must count before the peer is told. */
+    if (!is_first)
+        vbi_engine_drain(conn->engine);
+    if (conn->state == VBI_ENDED)
+        return;
+    conn->links[conn->link_count++] = link;
+    conn->peer_max_message = link->peer.max_message;
+    conn->peer_card_count = link->peer.card_count;
+    if (is_first) {
+        conn->peer_window = link->peer.window;
+        for (int i = 0; i < VBI_STREAMS; i++)
+            conn->streams[i].allowed = link->peer.window;
+    }
+    conn->recoveries += !is_first;
+    conn->owes_resume = link->resumes || !is_first;
+    conn->state = conn->owes_resume ? VBI_RESUMING : VBI_ESTABLISHED;
+}
+
+static bool adopt_rail(struct vbi_conn *conn, struct vbi_link *link)
+{
+    const struct vbi_link *main = conn->links[0];
+    if (!main || conn->link_count == VBI_RAILS_MAX ||
+        link->peer.domain_id != main->peer.domain_id ||
+        link->peer.card_count != main->peer.card_count)
+        return false;
+    conn->links[conn->link_count++] = link;
+    return true;
+}
+
+void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link)
+{
+    if (conn->state != VBI_ENDED && link->is_main)
+        adopt_main(conn, link);
+    if (conn->state == VBI_ENDED || (!link->is_main && !adopt_rail(conn, link))) {
+        vbi_link_stop(link);
+        return;
+    }
+    link->conn = conn;
+    conn->refs++;
+    for (unsigned i = 0; i < link->lane_count && link->waits_open; i++)
+        link->lanes[i].sq->limit = 0;
+    for (struct vbi_msg *msg; (msg = VBI_TAKE(&link->early, struct vbi_msg, node));)
+        vbi_link_receive(link, msg);
+    if (link->lanes[0].sq->failure || link->lanes[link->lane_count - 1].sq->failure)
+        vbi_conn_lose_link(conn, link);
+    vbi_conn_pump(conn);
+}
+
+void vbi_conn_lose_link(struct vbi_conn *conn, struct vbi_link *link)
+{
+    if (link->is_stopped)
+        return;
+    if (link->is_main || link->pieces_open) {
+        const struct vbi_link *main = conn->links[0];
+        stop_links(conn);
+        conn->engine->hooks->link_lost(conn, main);
+        return;
+    }
+    unsigned i = 1;
+    while (conn->links[i] != link)
+        i++;
+    conn->links[i] = conn->links[--conn->link_count];
+    conn->links[conn->link_count] = NULL;
+    vbi_link_stop(link);
+    conn->engine->hooks->link_lost(conn, link);
+    /* A shared queue may have handed back works of the main link too. */
+    if (conn->links[0]->lanes[0].sq->is_stopped)
+        vbi_conn_lose_link(conn, conn->links[0]);
+}
+
+/* Another path would not mend these. */
+static int explain_lasting_failure(const struct vbi_work *work, enum ibv_wc_status status)
+{
+    const char *peer = work->conn->peer;
+    bool is_one_sided = work->kind != VBI_WORK_FRAME;
+    if (is_one_sided && status == IBV_WC_REM_ACCESS_ERR)
+        return vbi_fail(VB_EACCESS, "stale-key",
+                        "%s refused access to its memory; it must keep a region registered while "
+                        "its key is in use",
+                        peer);
+    if (status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_LEN_ERR ||
+        status == IBV_WC_LOC_QP_OP_ERR)
+        return vbi_fail(VB_ESYSTEM, "card", "the card refused a transfer to %s: %s (status %d)",
+                        peer, ibv_wc_status_str(status), status);
+    return 0;
+}
+
+static void lose_links_of(struct vbi_conn *conn, const struct vbi_sq *sq)
+{
+    for (unsigned i = conn->link_count; i-- > 0;)
+        if (i < conn->link_count && conn->links[i]->lanes[0].sq == sq)
+            vbi_conn_lose_link(conn, conn->links[i]);
+}
+
+void vbi_conns_hear_failure(struct vbi_sq *sq)
+{
+    vbi_log("queue pair %u failed: %s", sq->qp ? sq->qp->qp_num : 0,
+            ibv_wc_status_str(sq->failure));
+    const struct vbi_work *work = vbi_sq_culprit(sq);
+    int rc = work && work->conn ? explain_lasting_failure(work, sq->failure) : 0;
+    if (rc < 0)
+        vbi_conn_end(work->conn, rc, NULL);
+    if (sq->link && sq->link->conn)
+        vbi_conn_lose_link(sq->link->conn, sq->link);
+    if (!sq->link) {
+        VBI_EACH (conn, &sq->engine->conns, struct vbi_conn, node)
+            lose_links_of(conn, sq);
+    }
+}
+
+void vbi_conn_take_back(struct vbi_conn *conn, struct vbi_work *work)
+{
+    conn->fast_bytes = 0;
+    if (work->kind == VBI_WORK_FRAME && vbi_work_frame(work)[0] >= VBI_CREDIT) {
+        vbi_work_finish(conn->engine, work, VB_ECANCELED); /* It spoke of the old link. */
+        return;
+    }
+    struct vbi_work **place = &conn->resend;
+    while (*place && (*place)->order < work->order)
+        place = &(*place)->next;
+    work->next = *place;
+    *place = work;
+}
+
+static uint32_t seq_of(struct vbi_work *work)
+{
+    return vbi_load32(vbi_work_frame(work) + 4);
+}
+
+static bool has_arrived(struct vbi_work *work, uint32_t expected)
+{
+    return work->kind == VBI_WORK_FRAME && (int32_t)(seq_of(work) - expected) < 0;
+}
+
+/*
+ * Returns the place in order before which every put has landed: a message never overtakes one.
+ * Such a put must not be repeated, since the peer may have reused the memory.
+ */
+static uint64_t landed_before(const struct vbi_conn *conn, uint32_t expected)
+{
+    uint64_t order = 0;
+    for (struct vbi_work *work = conn->resend; work; work = work->next)
+        if (has_arrived(work, expected) && vbi_work_frame(work)[0] <= VBI_NOTIFY)
+            order = work->order;
+    return order;
+}
+
+static int check_resumable(const struct vbi_conn *conn, uint32_t expected)
+{
+    bool has_expected = expected == conn->next_out;
+    for (struct vbi_work *work = conn->resend; work; work = work->next) {
+        has_expected |= work->kind == VBI_WORK_FRAME && seq_of(work) == expected;
+        if (work->attempts >= ATTEMPTS_MAX)
+            return vbi_fail(VB_EPEER, "path-failed",
+                            "a transfer to %s broke the connection %d times in a row; a key may be "
+                            "stale, or the path may not carry it (try `verbena doctor`)",
+                            conn->peer, ATTEMPTS_MAX);
+    }
+    if (has_expected)
+        return 0;
+    return vbi_fail(VB_EPEER, "path-failed",
+                    "the path to %s failed, and with it data that the card had confirmed",
+                    conn->peer);
+}
+
+void vbi_conn_resume(struct vbi_conn *conn, uint32_t expected)
+{
+    int rc = check_resumable(conn, expected);
+    if (rc < 0) {
+        vbi_conn_end(conn, rc, NULL);
+        return;
+    }
+    uint64_t landed = landed_before(conn, expected);
+    struct vbi_work *settled = NULL, **settled_end = &settled;
+    for (struct vbi_work **place = &conn->resend, *work; (work = *place);) {
+        work->attempts++;
+        if (has_arrived(work, expected) || work->kind == VBI_WORK_ATOMIC ||
+            (work->kind == VBI_WORK_PUT && work->order < landed)) {
+            *place = work->next;
+            work->next = NULL;
+            *settled_end = work;
+            settled_end = &work->next;
+        } else {
+            place = &work->next;
+        }
+    }
+    for (struct vbi_work *work; (work = settled);) {
+        settled = work->next;
+        struct vbi_op *atomic = work->kind == VBI_WORK_ATOMIC ? work->op : NULL;
+        vbi_work_finish(conn->engine, work, atomic ? VB_EINDOUBT : 0);
+        if (atomic)
+            vbi_op_refuse(atomic,
+                          vbi_fail(VB_EINDOUBT, "in-doubt",
+                                   "the path to %s failed during an atomic, which may or may "
+                                   "not have happened; read the word to find out",
+                                   conn->peer));
+    }
+    if (conn->state == VBI_RESUMING)
+        conn->state = VBI_ESTABLISHED;
+}

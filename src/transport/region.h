@@ -1,0 +1,35 @@
+/* A range of memory and its registration on each card: the base of all buffers. */
+#ifndef VBI_REGION_H
+#define VBI_REGION_H
+
+#include "transport/domain.h"
+
+struct vbi_region {
+    struct vbi_domain *domain;
+    uint8_t *base;
+    size_t len;
+    int access;         /* IBV_ACCESS_... */
+    size_t mapped_len;  /* 0 if the memory is the caller's */
+    off_t arena_offset; /* -1 if it is not in the arena */
+    struct ibv_mr *mrs[VBI_DEVICES_MAX];
+};
+
+/* Map @len zeroed bytes, on huge pages where there are any. Nothing is pinned yet. */
+int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len, int access);
+
+/* Register it on one card or on all, where it is not yet. */
+int vbi_region_pin(struct vbi_region *region, const struct vbi_device *device);
+int vbi_region_pin_all(struct vbi_region *region);
+
+void vbi_region_unpin(struct vbi_region *region);
+
+/* Unpin it, and unmap what vbi_region_map() mapped. All zeros is a region with nothing to free. */
+void vbi_region_free(struct vbi_region *region);
+
+/* How much more this process may pin, as far as the library knows; SIZE_MAX without a limit. */
+size_t vbi_memlock_room(void);
+
+/* Explain why creating @what failed with @err. Cards pin their queues, so memlock is a suspect. */
+int vbi_fail_to_create(int err, const char *what, const struct vbi_device *device);
+
+#endif

@@ -1,0 +1,126 @@
+/*
+ * Spinning wins when the peer has a core of its own, and only delays it when they share one. So
+ * the budget shrinks each time that a spin is in vain, and grows with each wait that ends within
+ * it. Two ends that both sleep would never learn that they need not, so now and then one wait
+ * tries the whole budget.
+ */
+#include "transport/wait.h"
+
+#include "transport/inbox.h"
+
+#include <sched.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+#define GROWTH_PER_WAIT_NS VBI_US
+#define TRIAL_GAP_MIN_NS (2 * VBI_MS)
+#define TRIAL_GAP_MAX_NS (1000 * VBI_MS)
+enum {
+    YIELDS_BEFORE_SLEEP = 16,
+    WAITS_OF_A_GOOD_RUN = 256,
+    EVENTS_AT_ONCE = 8
+};
+
+static void arm_set(struct vbi_cq_set *set)
+{
+    for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++)
+        if (!cq->armed)
+            cq->armed = ibv_req_notify_cq(cq->cq, 0) == 0;
+}
+
+void vbi_engine_arm(struct vbi_engine *engine)
+{
+    arm_set(&engine->receiving);
+    arm_set(&engine->sending);
+}
+
+/* If another event waits, the descriptor stays readable. */
+static void take_event(struct ibv_comp_channel *channel)
+{
+    struct ibv_cq *cq;
+    void *context;
+    if (ibv_get_cq_event(channel, &cq, &context))
+        return;
+    ibv_ack_cq_events(cq, 1);
+    ((struct vbi_cq *)context)->armed = false;
+}
+
+void vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms)
+{
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(engine->epoll_fd, events, EVENTS_AT_ONCE, timeout_ms);
+    for (int i = 0; i < count; i++) {
+        eventfd_t signals;
+        if (events[i].data.ptr)
+            take_event(events[i].data.ptr);
+        else
+            eventfd_read(engine->signal_fd, &signals);
+    }
+}
+
+static int64_t spin_budget_ns(const struct vbi_engine *engine, int64_t now)
+{
+    const struct vbi_spin *spin = &engine->spin;
+    int64_t most = engine->tuning.spin_us * VBI_US;
+    if (now >= spin->trial_at)
+        return most;
+    return VBI_MIN(most, spin->budget_ns + (spin->waits - 1) * GROWTH_PER_WAIT_NS);
+}
+
+static void note_vain_spin(struct vbi_engine *engine, int64_t now)
+{
+    struct vbi_spin *spin = &engine->spin;
+    if (spin->waits >= WAITS_OF_A_GOOD_RUN)
+        spin->trial_gap_ns = 0;
+    if (now >= spin->trial_at) {
+        spin->trial_gap_ns = VBI_CLAMP(2 * spin->trial_gap_ns, TRIAL_GAP_MIN_NS, TRIAL_GAP_MAX_NS);
+        spin->trial_at = now + spin->trial_gap_ns;
+    }
+    spin->budget_ns = spin_budget_ns(engine, now) / 4;
+    spin->waits = 1;
+}
+
+static int64_t deadlock_at(const struct vbi_engine *engine, const struct vbi_wait *wait)
+{
+    bool is_stuck = wait->may_deadlock && engine->intake_refused;
+    return is_stuck ? wait->idle_since + engine->tuning.timeout_ms * VBI_MS : VBI_NEVER;
+}
+
+int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
+{
+    int64_t now = vbi_now();
+    if (!wait->started)
+        wait->started = wait->idle_since = now;
+    int64_t deadline = wait->timeout_ns ? wait->started + wait->timeout_ns : VBI_NEVER;
+    if (now >= deadline)
+        return VB_ETIMEDOUT;
+    if (wait->takes_in && vbi_take_in(engine))
+        wait->was_active = true;
+    if (wait->was_active) {
+        wait->was_active = wait->has_given_up = false;
+        wait->idle_since = now;
+        wait->yields = 0;
+        return 0;
+    }
+    if (now >= deadlock_at(engine, wait))
+        return VB_ELIMIT;
+    if (!wait->has_given_up && now - wait->idle_since < spin_budget_ns(engine, now))
+        return 0;
+    if (!wait->has_given_up)
+        note_vain_spin(engine, now);
+    wait->has_given_up = true;
+
+    /* Where cores are short, a yield costs far less than a sleep and a wake-up. */
+    if (wait->yields++ < YIELDS_BEFORE_SLEEP) {
+        sched_yield();
+    } else {
+        vbi_engine_arm(engine);
+        wait->was_active = vbi_progress_fully(engine);
+        if (!wait->was_active) {
+            vbi_engine_sleep(engine, vbi_ms_until(VBI_MIN(deadline, deadlock_at(engine, wait))));
+            wait->was_active = vbi_progress_fully(engine);
+        }
+    }
+    wait->polls--; /* Come back after one poll. */
+    return 0;
+}

@@ -1,0 +1,37 @@
+/* Blocking: spin while that pays, then sleep. Use as `while (!done && !(rc = vbi_wait(...)))`. */
+#ifndef VBI_WAIT_H
+#define VBI_WAIT_H
+
+#include "transport/engine.h"
+
+struct vbi_wait {
+    int64_t timeout_ns; /* 0 for none */
+    bool takes_in;      /* peers may be blocked on us in their turn */
+    bool may_deadlock;  /* so give up if nothing moves and no more can be taken in */
+
+    bool was_active, has_given_up;
+    uint32_t polls, yields;
+    int64_t started, idle_since;
+};
+
+int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait);
+
+/* One round. VB_ETIMEDOUT, with no text, means the timeout, and VB_ELIMIT the deadlock. */
+static inline int vbi_wait(struct vbi_engine *engine, struct vbi_wait *wait)
+{
+    enum {
+        POLLS_PER_LOOK = 32
+    }; /* at the clock */
+    if (vbi_progress(engine))
+        wait->was_active = true;
+    engine->spin.waits += !wait->polls;
+    return VBI_LIKELY(++wait->polls % POLLS_PER_LOOK) ? 0 : vbi_wait_slowly(engine, wait);
+}
+
+/* Make the engine's descriptor signal the next completion. Poll once more before sleeping. */
+void vbi_engine_arm(struct vbi_engine *engine);
+
+/* Wait on that descriptor, and clear it. */
+void vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms);
+
+#endif
