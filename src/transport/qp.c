@@ -47,21 +47,13 @@ int vbi_qp_init(struct ibv_qp *qp, const struct vbi_device *device, const struct
     return 0;
 }
 
-static enum ibv_mtu mtu_code(uint32_t bytes)
-{
-    enum ibv_mtu mtu = IBV_MTU_4096;
-    while (mtu > IBV_MTU_256 && vbi_mtu_bytes(mtu) > bytes)
-        mtu--;
-    return mtu;
-}
-
 int vbi_qp_connect(struct ibv_qp *qp, const struct vbi_device *device, const struct vbi_path *path,
                    const struct vbi_qp_terms *terms)
 {
     struct ibv_qp_attr attr = {
         .qp_state = IBV_QPS_RTR,
         .ah_attr = path->ah,
-        .path_mtu = mtu_code(path->mtu),
+        .path_mtu = vbi_mtu_fitting(path->mtu),
         .dest_qp_num = terms->peer_qpn,
         .rq_psn = terms->peer_psn,
         .sq_psn = terms->psn,

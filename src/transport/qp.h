@@ -38,9 +38,4 @@ void vbi_qp_stop(struct ibv_qp *qp);
 uint8_t vbi_reads_in(const struct vbi_device *device);
 uint8_t vbi_reads_out(const struct vbi_device *device);
 
-static inline uint32_t vbi_mtu_bytes(enum ibv_mtu mtu)
-{
-    return 128u << mtu;
-}
-
 #endif

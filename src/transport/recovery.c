@@ -10,6 +10,14 @@ enum {
     ATTEMPTS_MAX = 16
 };
 
+static int fail_for_good(const struct vbi_conn *conn)
+{
+    return vbi_fail(VB_EPEER, "path-failed",
+                    "the connection to %s broke %d times in a row without delivering; a key may be "
+                    "stale, or the path may not carry the traffic (try `verbena doctor`)",
+                    conn->peer, ATTEMPTS_MAX);
+}
+
 static void stop_links(struct vbi_conn *conn)
 {
     conn->state = VBI_BROKEN;
@@ -28,6 +36,8 @@ static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
     /* The frames that the old link delivered must count before the peer is told. */
     if (!is_first)
         vbi_engine_drain(conn->engine);
+    if (++conn->unproven_links > ATTEMPTS_MAX)
+        vbi_conn_end(conn, fail_for_good(conn), NULL);
     if (conn->state == VBI_ENDED)
         return;
     conn->links[conn->link_count++] = link;
@@ -178,10 +188,7 @@ static int check_resumable(const struct vbi_conn *conn, uint32_t expected)
     for (struct vbi_work *work = conn->resend; work; work = work->next) {
         has_expected |= work->kind == VBI_WORK_FRAME && seq_of(work) == expected;
         if (work->attempts >= ATTEMPTS_MAX)
-            return vbi_fail(VB_EPEER, "path-failed",
-                            "a transfer to %s broke the connection %d times in a row; a key may be "
-                            "stale, or the path may not carry it (try `verbena doctor`)",
-                            conn->peer, ATTEMPTS_MAX);
+            return fail_for_good(conn);
     }
     if (has_expected)
         return 0;
@@ -197,6 +204,7 @@ void vbi_conn_resume(struct vbi_conn *conn, uint32_t expected)
         vbi_conn_end(conn, rc, NULL);
         return;
     }
+    conn->unproven_links = 0;
     uint64_t landed = landed_before(conn, expected);
     struct vbi_work *settled = NULL, **settled_end = &settled;
     for (struct vbi_work **place = &conn->resend, *work; (work = *place);) {
