@@ -20,9 +20,6 @@ void vbi_private_recv(vb_ep *ep, void *buf, size_t capacity, vb_mem *mem, struct
  */
 int vbi_private_wait(struct vbi_op *ops, size_t count, int64_t deadline);
 
-/* The same for the first @needed of them; a failure still ends all @count. */
-int vbi_private_wait_some(struct vbi_op *ops, size_t needed, size_t count, int64_t deadline);
-
 /* Wait until @ep is connected, and give the link that carries its messages. */
 int vbi_ep_main_link(vb_ep *ep, const struct vbi_link **link);
 

@@ -33,6 +33,7 @@ int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
     engine->domain = domain;
     engine->tuning = *tuning;
     engine->hooks = hooks;
+    engine->batch = 1;
     struct vbi_list *lists[] = {&engine->unrung,  &engine->failed, &engine->blocked,
                                 &engine->ended,   &engine->ready,  &engine->unread,
                                 &engine->done,    &engine->lent,   &engine->kept,
@@ -54,10 +55,14 @@ int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
     return tuning->queues.at[0].kind == 'X' ? vbi_xrc_file_open(engine) : 0;
 }
 
-void vbi_engine_close(struct vbi_engine *engine)
+void vbi_engine_empty(struct vbi_engine *engine)
 {
     vbi_events_discard(engine);
     vbi_links_reap(engine, true);
+}
+
+void vbi_engine_close(struct vbi_engine *engine)
+{
     for (int i = 0; i < VBI_DEVICES_MAX; i++)
         vbi_station_close(engine->stations[i]);
     for (struct vbi_work *work; (work = engine->spare_works);) {

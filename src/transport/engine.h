@@ -103,7 +103,8 @@ struct vbi_engine {
 int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
                     const struct vbi_tuning *tuning, const struct vbi_hooks *hooks);
 
-/* Every connection must have ended, and the private thread must have stopped. */
+/* Free the connections' remains, once all have ended and the private thread has stopped. */
+void vbi_engine_empty(struct vbi_engine *engine);
 void vbi_engine_close(struct vbi_engine *engine);
 
 /* From any thread: wake the data path and have it call the mail hook. */

@@ -150,14 +150,27 @@ int vbi_loan_release(struct vbi_engine *engine, const void *data)
     return 0;
 }
 
-struct vbi_msg *vbi_loan_extend(struct vbi_engine *engine, const void *bytes)
+static struct vbi_msg *find_loan(struct vbi_engine *engine, const void *bytes)
 {
     struct vbi_msg *msg = find_lent(engine, bytes);
-    if (!msg && bytes)
-        msg = vbi_map_get(&engine->kept_by_data, (uintptr_t)bytes);
-    if (msg)
-        msg->loans++;
-    return msg;
+    return msg || !bytes ? msg : vbi_map_get(&engine->kept_by_data, (uintptr_t)bytes);
+}
+
+int vbi_loans_extend(struct vbi_engine *engine, struct vbi_op *op)
+{
+    struct vbi_msg *loan = find_loan(engine, op->span.base);
+    for (size_t i = 0; i < op->span.iov_count; i++) {
+        struct vbi_msg *other = find_loan(engine, op->span.iov[i].iov_base);
+        if (loan && other && other != loan)
+            return vbi_fail(VB_EINVAL, "argument",
+                            "the list of an async call may point into one lent message, not "
+                            "several; copy the others, or use a blocking call");
+        loan = other ? other : loan;
+    }
+    if (loan)
+        loan->loans++;
+    op->loan = loan;
+    return 0;
 }
 
 void vbi_events_discard(struct vbi_engine *engine)

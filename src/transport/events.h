@@ -3,6 +3,7 @@
 #define VBI_EVENTS_H
 
 #include "transport/engine.h"
+#include "transport/op.h"
 
 #include <verbena/context.h>
 
@@ -15,8 +16,8 @@ void vbi_loans_return(struct vbi_engine *engine);
 int vbi_loan_keep(struct vbi_engine *engine, const void *data);
 int vbi_loan_release(struct vbi_engine *engine, const void *data);
 
-/* If @bytes lies in a lent message, or starts a kept one, add a holder to it and return it. */
-struct vbi_msg *vbi_loan_extend(struct vbi_engine *engine, const void *bytes);
+/* If @op's buffer lies in a lent message, or starts a kept one, it holds that until it ends. */
+int vbi_loans_extend(struct vbi_engine *engine, struct vbi_op *op);
 
 /* Drop every event and loan, when the context closes. */
 void vbi_events_discard(struct vbi_engine *engine);

@@ -143,8 +143,8 @@ static bool meet(struct vbi_op *op, struct vbi_msg *msg)
     }
     if (msg->type == VBI_DATA)
         return false;
-    vbi_unlist(&msg->node);
     struct vbi_conn *conn = op->conn;
+    msg = VBI_TAKE(&msg->stream->inbox, struct vbi_msg, node);
     if (msg->type == VBI_ANNOUNCE) {
         vbi_large_receive(op, msg);
         vbi_msg_consume(msg);

@@ -105,7 +105,8 @@ static int make_receiving_lanes(struct vbi_link *link, unsigned lanes_max, bool 
     link->lane_count = link->queues.count = VBI_CLAMP(lanes_max, 1, all.count);
     for (unsigned i = 0; i < link->lane_count; i++)
         link->queues.at[i] = all.at[queue_of_lane(link, &all, i)];
-    uint32_t slots = all.at[0].kind == 'P' ? all.at[0].rsv / link->lane_count : all.at[0].rsv;
+    uint32_t slots =
+        all.at[0].kind == 'P' ? all.at[0].rsv / VBI_MAX(link->lane_count, 1) : all.at[0].rsv;
     link->own.credit_slots = VBI_CLAMP(slots, 2, CREDIT_SLOTS_MAX);
 
     int rc = vbi_station_fill(link->station, xrc);

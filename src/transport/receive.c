@@ -205,13 +205,12 @@ void vbi_receives_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, 
         frame->seq = head >> 32;
         frame->len = wc->byte_len - (uint64_t)VBI_FRAME_HEAD;
         frame->wire_qpn = wc->qp_num;
-        if (VBI_UNLIKELY(!link || link->id != id || wc->byte_len < VBI_FRAME_HEAD))
-            vbi_rq_return(frame->rq, frame);
-        else if (VBI_LIKELY(link->conn))
+        bool is_known = link && link->id == id && wc->byte_len >= VBI_FRAME_HEAD;
+        if (VBI_LIKELY(is_known && link->conn))
             receive(link, frame);
-        else if (link->is_stopped || (frame->rq->link && frame->rq->link != link))
-            vbi_rq_return(frame->rq, frame);
-        else
+        else if (is_known && !link->is_stopped && (!frame->rq->link || frame->rq->link == link))
             vbi_append(&link->early, &frame->node);
+        else
+            vbi_rq_return(frame->rq, frame);
     }
 }

@@ -160,7 +160,7 @@ int vbi_station_reserve_cq(struct vbi_station *station, uint32_t entries, struct
     total = VBI_MAX(total, shared + entries);
     int rc = vbi_station_add_cq(station, set, total, vbi_receives_complete, out);
     if (rc == 0)
-        (*out)->free_entries = total - shared - entries;
+        set->at[set->count - 1].free_entries = total - shared - entries;
     return rc;
 }
 

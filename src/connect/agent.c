@@ -1,0 +1,167 @@
+#include "connect/agent.h"
+
+#include "base/settings.h"
+#include "connect/control.h"
+#include "connect/rdmacm.h"
+#include "connect/service.h"
+#include "connect/session.h"
+
+#include <stdlib.h>
+
+void vbi_agent_survey(struct vbi_agent *agent, int64_t max_age_ns)
+{
+    const vb_host *host;
+    if (vbi_now() - agent->surveyed_at < max_age_ns || vb_discover(&host) < 0)
+        return;
+    vb_host_free(agent->host);
+    agent->host = host;
+    agent->surveyed_at = vbi_now();
+}
+
+struct vbi_device *vbi_agent_device(struct vbi_agent *agent, const vb_port *port, const char *ports)
+{
+    if (!port || !vbi_port_selected(agent->ports, port) || !vbi_port_selected(ports, port))
+        return NULL;
+    struct vbi_device *device = vbi_domain_device(agent->engine->domain, port->device->name);
+    return device && !agent->cards[device->index].is_dead ? device : NULL;
+}
+
+const vb_port *vbi_agent_port(const struct vbi_agent *agent, unsigned card, unsigned number)
+{
+    const struct vbi_domain *domain = agent->engine->domain;
+    if (card >= domain->device_count || agent->cards[card].is_dead)
+        return NULL;
+    VBI_WALK_PORTS (port, agent->host) {
+        if (port->number == number && !strcmp(port->device->name, domain->devices[card].name))
+            return port;
+    }
+    return NULL;
+}
+
+bool vbi_agent_has_xrc(const struct vbi_agent *agent, const struct vbi_device *device)
+{
+    return vbi_xrc_domain_id(agent->engine) && device->capabilities & VB_CAN_XRC;
+}
+
+static bool changes_ports(enum ibv_event_type type)
+{
+    return type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR ||
+           type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE ||
+           type == IBV_EVENT_PKEY_CHANGE || type == IBV_EVENT_SM_CHANGE ||
+           type == IBV_EVENT_CLIENT_REREGISTER || type == IBV_EVENT_DEVICE_FATAL;
+}
+
+/* The errors of queue pairs show in their completions too, so only ports matter here. */
+static void on_card_event(struct vbi_watch *watch)
+{
+    struct vbi_card *card = VBI_OWNER(watch, struct vbi_card, events);
+    struct vbi_agent *agent = card->agent;
+    bool has_changed = false;
+    for (struct ibv_async_event event; !ibv_get_async_event(card->device->context, &event);) {
+        vbi_log("%s: %s", card->device->name, ibv_event_type_str(event.event_type));
+        has_changed |= changes_ports(event.event_type);
+        card->is_dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
+        ibv_ack_async_event(&event);
+    }
+    if (card->is_dead)
+        vbi_unwatch(&agent->loop, watch);
+    if (!has_changed)
+        return;
+    vbi_path_forget();
+    vbi_agent_survey(agent, 0);
+    vbi_rails_check_ports(agent);
+    VBI_EACH (session, &agent->sessions, struct vbi_session, node)
+        vbi_session_hear_of_ports(session);
+}
+
+int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_host *host,
+                   const char *ports, const struct vbi_methods *methods)
+{
+    *agent = (struct vbi_agent){.engine = engine,
+                                .timeout_ns = engine->tuning.timeout_ms * VBI_MS,
+                                .methods = *methods,
+                                .incarnation = vbi_random(),
+                                .host = host,
+                                .surveyed_at = vbi_now(),
+                                .sweeper.fire = vbi_rails_sweep};
+    struct vbi_list *lists[] = {&agent->controls, &agent->callers,    &agent->services,
+                                &agent->sessions, &agent->rails,      &agent->queued,
+                                &agent->notices,  &agent->spent_rails};
+    for (size_t i = 0; i < VBI_COUNT(lists); i++)
+        vbi_list_init(lists[i]);
+    int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4);
+    if (rc == 0 && ports && !(agent->ports = strdup(ports)))
+        rc = vbi_no_memory();
+    for (unsigned i = 0; i < engine->domain->device_count && rc == 0; i++) {
+        struct vbi_device *device = &engine->domain->devices[i];
+        agent->cards[i] =
+            (struct vbi_card){agent, device, .events = {device->context->async_fd, on_card_event}};
+        rc = vbi_watch(&agent->loop, &agent->cards[i].events, EPOLLIN);
+    }
+    return rc < 0 ? rc : vbi_loop_start(&agent->loop);
+}
+
+void vbi_agent_stop(struct vbi_agent *agent)
+{
+    struct vbi_loop *loop = &agent->loop;
+    vbi_loop_enter(loop);
+    for (struct vbi_service *service;
+         (service = VBI_TAKE(&agent->services, struct vbi_service, node));)
+        vbi_service_close(service);
+    for (struct vbi_session *session;
+         (session = VBI_TAKE(&agent->sessions, struct vbi_session, node));)
+        vbi_session_finish(session, VBI_WHY_GONE, "it closed its context", NULL);
+    vbi_loop_leave(loop);
+
+    /* A peer that has our last messages must also learn that it is connected, to read them. */
+    vbi_loop_enter(loop);
+    while (loop->is_running && vbi_rails_are_confirming(agent))
+        pthread_cond_wait(&loop->stepped, &loop->lock);
+    vbi_loop_leave(loop);
+    vbi_loop_stop(loop);
+
+    for (struct vbi_rail *rail; (rail = VBI_TAKE(&agent->rails, struct vbi_rail, node));)
+        vbi_rail_abandon(rail, VBI_WHY_GONE, "it closed its context");
+    vbi_rails_sweep(&agent->sweeper);
+}
+
+void vbi_agent_close(struct vbi_agent *agent)
+{
+    vbi_doors_close(agent);
+    vbi_controls_close(agent);
+    vbi_cm_close(agent);
+    vbi_map_free(&agent->accepted);
+    vbi_map_free(&agent->rails_by_name);
+    vbi_loop_close(&agent->loop);
+    vb_host_free(agent->host);
+    free(agent->ports);
+}
+
+void vbi_agent_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vbi_notice_kind kind,
+                    struct vbi_session *session)
+{
+    notice->kind = kind;
+    notice->session = session;
+    if (session)
+        session->refs++;
+    agent->discards += kind == VBI_NOTICE_DISCARD;
+    vbi_append(&agent->notices, &notice->node);
+    vbi_engine_signal(agent->engine);
+}
+
+struct vbi_notice *vbi_agent_take(struct vbi_agent *agent)
+{
+    vbi_loop_enter(&agent->loop);
+    struct vbi_notice *notice = VBI_TAKE(&agent->notices, struct vbi_notice, node);
+    vbi_loop_leave(&agent->loop);
+    return notice;
+}
+
+void vbi_notice_free(struct vbi_agent *agent, struct vbi_notice *notice)
+{
+    vbi_loop_enter(&agent->loop);
+    vbi_session_drop(notice->session);
+    agent->discards -= notice->kind == VBI_NOTICE_DISCARD;
+    vbi_loop_leave(&agent->loop);
+    free(notice);
+}

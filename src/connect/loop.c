@@ -1,0 +1,211 @@
+#include "connect/loop.h"
+
+#include "base/error.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    EVENTS_AT_ONCE = 64,
+    TIMERS_AT_ONCE = 32
+};
+
+/* Join two heaps whose roots have no siblings. */
+static struct vbi_timer *meld(struct vbi_timer *first, struct vbi_timer *second)
+{
+    if (!first || !second)
+        return first ? first : second;
+    struct vbi_timer *root = first->at <= second->at ? first : second;
+    struct vbi_timer *child = root == first ? second : first;
+    child->sibling = root->child;
+    if (child->sibling)
+        child->sibling->place = &child->sibling;
+    root->child = child;
+    child->place = &root->child;
+    return root;
+}
+
+static struct vbi_timer *meld_siblings(struct vbi_timer *first)
+{
+    struct vbi_timer *pairs = NULL, *root = NULL;
+    while (first) {
+        struct vbi_timer *second = first->sibling, *rest = second ? second->sibling : NULL;
+        first->sibling = NULL;
+        if (second)
+            second->sibling = NULL;
+        struct vbi_timer *pair = meld(first, second);
+        pair->sibling = pairs;
+        pairs = pair;
+        first = rest;
+    }
+    for (struct vbi_timer *pair; (pair = pairs); root = meld(root, pair)) {
+        pairs = pair->sibling;
+        pair->sibling = NULL;
+    }
+    return root;
+}
+
+static void add_heap(struct vbi_loop *loop, struct vbi_timer *heap)
+{
+    loop->soonest = meld(loop->soonest, heap);
+    if (loop->soonest)
+        loop->soonest->place = &loop->soonest;
+}
+
+void vbi_timer_cancel(struct vbi_loop *loop, struct vbi_timer *timer)
+{
+    if (!timer->place)
+        return;
+    *timer->place = timer->sibling;
+    if (timer->sibling)
+        timer->sibling->place = timer->place;
+    add_heap(loop, meld_siblings(timer->child));
+    timer->child = timer->sibling = NULL;
+    timer->place = NULL;
+}
+
+void vbi_timer_set(struct vbi_loop *loop, struct vbi_timer *timer, int64_t at)
+{
+    vbi_timer_cancel(loop, timer);
+    timer->at = at;
+    add_heap(loop, timer);
+}
+
+int64_t vbi_jitter(struct vbi_loop *loop, int64_t span_ns)
+{
+    loop->jitter = loop->jitter * 6364136223846793005u + 1442695040888963407u;
+    return span_ns / 4 * 3 + span_ns / 512 * (int64_t)(loop->jitter >> 56);
+}
+
+int vbi_watch(struct vbi_loop *loop, struct vbi_watch *watch, uint32_t events)
+{
+    /* Found by number: an event may be on its way for a watch that has just been freed. */
+    uint64_t key = (uint64_t)watch->fd + 1;
+    struct epoll_event event = {.events = events, .data.u64 = key};
+    bool is_new = !vbi_map_get(&loop->watches, key);
+    int rc = is_new ? vbi_map_put(&loop->watches, key, watch) : 0;
+    if (rc < 0 ||
+        !epoll_ctl(loop->epoll_fd, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, watch->fd, &event))
+        return rc;
+    return vbi_fail_errno(errno, "cannot watch a descriptor");
+}
+
+void vbi_unwatch(struct vbi_loop *loop, struct vbi_watch *watch)
+{
+    if (vbi_map_get(&loop->watches, (uint64_t)watch->fd + 1) != watch)
+        return;
+    vbi_map_remove(&loop->watches, (uint64_t)watch->fd + 1);
+    epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
+}
+
+static void fire_timers(struct vbi_loop *loop)
+{
+    int64_t now = vbi_now();
+    if (loop->soonest && now - loop->soonest->at > loop->stall_ns)
+        loop->awake_since = now;
+    /* A few at a time, so that the answers to a burst of keep-alives are read in between. */
+    for (int i = 0; i < TIMERS_AT_ONCE && loop->soonest && loop->soonest->at <= now; i++) {
+        struct vbi_timer *timer = loop->soonest;
+        vbi_timer_cancel(loop, timer);
+        timer->fire(timer);
+    }
+}
+
+static void *run(void *argument)
+{
+    struct vbi_loop *loop = argument;
+    pthread_mutex_lock(&loop->lock);
+    while (!loop->must_stop) {
+        int64_t until = loop->sleeps_until = loop->soonest ? loop->soonest->at : VBI_NEVER;
+        pthread_mutex_unlock(&loop->lock);
+        struct epoll_event events[EVENTS_AT_ONCE];
+        int count = epoll_wait(loop->epoll_fd, events, EVENTS_AT_ONCE, vbi_ms_until(until));
+        pthread_mutex_lock(&loop->lock);
+        for (int i = 0; i < count; i++) {
+            struct vbi_watch *watch = vbi_map_get(&loop->watches, events[i].data.u64);
+            eventfd_t kicks;
+            if (watch)
+                watch->ready(watch);
+            else if (!events[i].data.u64)
+                eventfd_read(loop->kick_fd, &kicks);
+        }
+        fire_timers(loop);
+        pthread_cond_broadcast(&loop->stepped);
+    }
+    pthread_mutex_unlock(&loop->lock);
+    return NULL;
+}
+
+int vbi_loop_open(struct vbi_loop *loop, int64_t stall_ns)
+{
+    *loop = (struct vbi_loop){.stall_ns = stall_ns, .jitter = vbi_random()};
+    pthread_mutex_init(&loop->lock, NULL);
+    pthread_cond_init(&loop->stepped, NULL);
+    loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+    loop->kick_fd = loop->epoll_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct epoll_event event = {.events = EPOLLIN};
+    if (loop->kick_fd < 0 || epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, loop->kick_fd, &event))
+        return vbi_fail_errno(errno, "cannot create the connection thread's queue");
+    return 0;
+}
+
+int vbi_thread_start(pthread_t *thread, void *(*body)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int err = pthread_create(thread, NULL, body, argument);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (err == EAGAIN)
+        return vbi_fail(VB_ELIMIT, "threads", "cannot start a thread; raise `ulimit -u`");
+    return err ? vbi_fail_errno(err, "cannot start a thread") : 0;
+}
+
+int vbi_loop_start(struct vbi_loop *loop)
+{
+    int rc = vbi_thread_start(&loop->thread, run, loop);
+    loop->is_running = rc == 0;
+    if (rc == 0)
+        pthread_setname_np(loop->thread, "verbena");
+    return rc;
+}
+
+void vbi_loop_stop(struct vbi_loop *loop)
+{
+    if (!loop->is_running)
+        return;
+    pthread_mutex_lock(&loop->lock);
+    loop->must_stop = true;
+    pthread_mutex_unlock(&loop->lock);
+    eventfd_write(loop->kick_fd, 1);
+    pthread_join(loop->thread, NULL);
+    loop->is_running = false;
+}
+
+void vbi_loop_close(struct vbi_loop *loop)
+{
+    if (loop->kick_fd >= 0)
+        close(loop->kick_fd);
+    if (loop->epoll_fd >= 0)
+        close(loop->epoll_fd);
+    vbi_map_free(&loop->watches);
+    pthread_cond_destroy(&loop->stepped);
+    pthread_mutex_destroy(&loop->lock);
+}
+
+void vbi_loop_enter(struct vbi_loop *loop)
+{
+    pthread_mutex_lock(&loop->lock);
+}
+
+void vbi_loop_leave(struct vbi_loop *loop)
+{
+    bool oversleeps = loop->soonest && loop->soonest->at < loop->sleeps_until;
+    if (oversleeps)
+        loop->sleeps_until = loop->soonest->at;
+    pthread_mutex_unlock(&loop->lock);
+    if (oversleeps)
+        eventfd_write(loop->kick_fd, 1);
+}

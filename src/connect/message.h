@@ -1,0 +1,99 @@
+/*
+ * What the private threads say to each other, over TCP or the control channel.
+ *
+ *   "VRBN"  version (1)  type (1)  features (2)  the recipient's rail (8)  body
+ *
+ * The first five bytes keep their meaning in every version. No feature bit is defined yet, and
+ * unknown ones are ignored, as are bytes after the known fields.
+ */
+#ifndef VBI_MESSAGE_H
+#define VBI_MESSAGE_H
+
+#include "transport/xrc.h"
+
+enum {
+    VBI_WIRE_VERSION = 1,
+    VBI_MESSAGE_MAX = 4096,
+    VBI_REASON_MAX = 512
+};
+
+enum vbi_message_type {
+    VBI_MSG_REQUEST = 1, /* These seven are the handshake's inputs of the same numbers. */
+    VBI_MSG_PENDING,
+    VBI_MSG_REPLY,
+    VBI_MSG_PROBE,
+    VBI_MSG_PROOF,
+    VBI_MSG_CONFIRM,
+    VBI_MSG_REJECT, /* this rail is over */
+    VBI_MSG_BYE,    /* the connection is over */
+    VBI_MSG_PING,
+    VBI_MSG_PONG,
+    VBI_MSG_HANG_UP, /* the socket closes, and the rail carries on */
+    VBI_MSG_HELLO,   /* asks a listener for its profile */
+    VBI_MSG_PROFILE,
+    VBI_MSG_TYPES
+};
+
+/* Why a rail or a connection is over, which tells the dialler what to do next. */
+enum vbi_reason {
+    VBI_WHY_DECLINED, /* not this way: try another */
+    VBI_WHY_SILENT,   /* nothing came back: try another, and this one later */
+    VBI_WHY_BUSY,     /* try again shortly */
+    VBI_WHY_XRC_GONE, /* try again with a new XRC send queue pair */
+    VBI_WHY_REFUSED,  /* give up: the listener said no */
+    VBI_WHY_GONE,     /* give up: nobody is there any more */
+    VBI_WHY_CLOSED,   /* give up: the peer closed in good order */
+    VBI_REASONS
+};
+
+enum {
+    VBI_RESUMES = 1,       /* the connection has had a link before */
+    VBI_WANTS_PROFILE = 2, /* in a request */
+    VBI_WANTS_RAILS = 4,   /* in a keep-alive */
+    VBI_TELLS_EXPECTED = 8 /* in a farewell */
+};
+
+/* One end of a path. */
+struct vbi_port_name {
+    uint64_t guid;
+    uint8_t gid[16];
+    uint32_t control_qpn;
+    uint16_t lid, pkey, mtu;
+    uint8_t card, number, gid_type, needs_grh;
+};
+
+struct vbi_bytes {
+    const uint8_t *at;
+    size_t len;
+};
+
+/* The fields that each type uses are listed in message.c. */
+struct vbi_message {
+    uint8_t type, flags;
+    uint64_t rail;
+    uint64_t session, main_rail; /* main_rail is 0 in the request for one */
+    uint64_t token, incarnation, xrc_domain;
+    uint32_t attempt, rank, expected;
+    uint8_t method, service_level, reason;
+    struct vbi_port_name from, to;
+    struct vbi_link_offer link;
+    struct vbi_xrc_offer xrc;
+    struct vbi_bytes data, profile;
+    char text[VBI_REASON_MAX]; /* the sender's name, or its reason */
+};
+
+/* Returns the length, which is at least @pad_to; 0 if it does not fit. */
+size_t vbi_message_write(const struct vbi_message *message, size_t pad_to,
+                         uint8_t bytes[VBI_MESSAGE_MAX]);
+
+/* @message points into @bytes. VB_EREFUSED means another version; other failures, garbage. */
+int vbi_message_read(const uint8_t *bytes, size_t len, struct vbi_message *message);
+
+/* The first five bytes, for rdma_cm's private data too. */
+void vbi_write_magic(struct vbi_writer *out);
+int vbi_read_magic(struct vbi_reader *in);
+
+void vbi_port_name_write(struct vbi_writer *out, const struct vbi_port_name *name);
+void vbi_port_name_read(struct vbi_reader *in, struct vbi_port_name *name);
+
+#endif

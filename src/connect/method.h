@@ -1,0 +1,43 @@
+/* The connection methods, and the order in which an end prefers them. */
+#ifndef VBI_METHOD_H
+#define VBI_METHOD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct vbi_rail;
+
+/* These numbers are on the wire. */
+enum vbi_method_id {
+    VBI_UDCM,
+    VBI_RDMACM,
+    VBI_OOB,
+    VBI_METHODS
+};
+
+/* A method opens a pipe for the request and the reply, which name the queue pairs. */
+struct vbi_method {
+    const char *name;
+    /* Each returns 0 if it is done, VB_EAGAIN if it will feed the rail later, or a failure. */
+    int (*dial)(struct vbi_rail *rail); /* leads to VBI_IN_PIPE_UP */
+    int (*join)(struct vbi_rail *rail); /* leads to VBI_IN_JOINED; may be NULL */
+};
+
+extern const struct vbi_method vbi_udcm, vbi_rdmacm, vbi_oob;
+
+const struct vbi_method *vbi_method(enum vbi_method_id id);
+
+struct vbi_methods {
+    uint8_t listed[VBI_METHODS]; /* priorities from a list of wanted methods; else 0 */
+    bool is_excluded[VBI_METHODS];
+    bool wants_xrc; /* xoob was listed */
+};
+
+/* Narrow @methods by "a,b", in order of preference, or by "^a,b". NULL changes nothing. */
+int vbi_methods_narrow(struct vbi_methods *methods, const char *text, bool has_xrc_queues);
+
+/* 0 if it is excluded. A pair of ports uses the method that either end ranks highest. */
+uint8_t vbi_method_priority(const struct vbi_methods *methods, enum vbi_method_id id, bool in_group,
+                            bool has_xrc);
+
+#endif

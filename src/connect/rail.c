@@ -1,0 +1,451 @@
+/* A rail's life: its pipes, its timer and its end. rail_actions.c has the handshake itself. */
+#include "connect/rail.h"
+
+#include "base/settings.h"
+#include "connect/admit.h"
+#include "connect/control.h"
+#include "connect/rdmacm.h"
+#include "connect/session.h"
+#include "connect/socket.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define RETRY_FIRST_NS (20 * VBI_MS)
+#define RETRY_MAX_NS (200 * VBI_MS)
+enum {
+    ACCEPTING_MAX = 512
+};
+_Static_assert((int)VBI_MSG_REQUEST == VBI_IN_REQUEST && (int)VBI_MSG_REJECT == VBI_IN_REJECT,
+               "messages are inputs");
+
+static bool is_lossy(const struct vbi_rail *rail)
+{
+    return rail->destination;
+}
+
+void vbi_rail_send(struct vbi_rail *rail, struct vbi_message *message)
+{
+    /* What tests the path must take the path. */
+    unsigned type = message->type;
+    bool tests_path = (type >= VBI_MSG_PROBE && type <= VBI_MSG_CONFIRM) || type == VBI_MSG_PING ||
+                      type == VBI_MSG_PONG;
+    message->rail = rail->name ^ 1;
+    if (rail->socket && !tests_path)
+        vbi_socket_send(rail->socket, message);
+    else if (rail->control && (rail->destination || rail->device->iwarp))
+        vbi_control_send(rail->control, rail->destination, rail->path.mtu, message);
+}
+
+static void send_reject(struct vbi_rail *rail, struct vbi_rail *through)
+{
+    struct vbi_message reject = {
+        .type = VBI_MSG_REJECT, .reason = rail->reason, .rail = rail->name ^ 1};
+    snprintf(reject.text, sizeof reject.text, "%s", rail->failure.text ? rail->failure.text : "");
+    if (through == rail)
+        vbi_rail_send(rail, &reject);
+    else if (is_lossy(through))
+        vbi_control_send(through->control, through->destination, through->path.mtu, &reject);
+}
+
+void vbi_rail_ping(struct vbi_rail *rail)
+{
+    if (rail->awaits_pong && !is_lossy(rail))
+        return;
+    rail->awaits_pong = true;
+    vbi_rail_send(rail,
+                  &(struct vbi_message){.type = VBI_MSG_PING,
+                                        .flags = rail->session->wants_rails ? VBI_WANTS_RAILS : 0});
+}
+
+/* Quiet for a quarter of the timeout: ask. For half: try other paths, for the other half. */
+static void keep_alive(struct vbi_rail *rail, int64_t now)
+{
+    struct vbi_loop *loop = &rail->agent->loop;
+    int64_t timeout_ns = rail->agent->timeout_ns,
+            since = VBI_MAX(rail->heard_at, loop->awake_since);
+    int64_t next = since + vbi_jitter(loop, timeout_ns / 5);
+    if (now - since >= timeout_ns / 2) {
+        vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "it stopped answering keep-alives"),
+                      VBI_WHY_SILENT);
+        return;
+    }
+    if (now >= next) {
+        vbi_rail_ping(rail);
+        next = now + timeout_ns / 32;
+    }
+    vbi_timer_set(loop, &rail->timer, next);
+}
+
+static void schedule_retry(struct vbi_rail *rail, int64_t now)
+{
+    struct vbi_loop *loop = &rail->agent->loop;
+    bool repeats = is_lossy(rail) && !(rail->socket && rail->state == VBI_REQUESTED) &&
+                   (rail->is_dialler || rail->state >= VBI_CONFIRMING);
+    int64_t retry_at = repeats ? now + vbi_jitter(loop, rail->retry_ns) : VBI_NEVER;
+    rail->retry_ns = VBI_MIN(2 * rail->retry_ns, VBI_MIN(RETRY_MAX_NS, rail->step_ns / 8));
+    vbi_timer_set(loop, &rail->timer, VBI_MIN(retry_at, rail->deadline));
+}
+
+void vbi_rail_start_step(struct vbi_rail *rail, int64_t span_ns)
+{
+    int64_t now = vbi_now();
+    rail->deadline = now + span_ns;
+    rail->retry_ns = RETRY_FIRST_NS;
+    schedule_retry(rail, now);
+}
+
+static void on_timer(struct vbi_timer *timer)
+{
+    struct vbi_rail *rail = VBI_OWNER(timer, struct vbi_rail, timer);
+    int64_t now = vbi_now();
+    if (rail->state == VBI_READY) {
+        keep_alive(rail, now);
+    } else if (rail->is_parked) {
+        send_reject(rail, rail); /* An idle peer has no other way to learn of it soon. */
+        vbi_timer_set(&rail->agent->loop, timer, now + RETRY_MAX_NS / 2);
+    } else if (now >= rail->deadline) {
+        vbi_rail_feed(rail, VBI_IN_DEADLINE);
+    } else {
+        schedule_retry(rail, now);
+        vbi_rail_feed(rail, VBI_IN_RETRY);
+    }
+}
+
+static void free_rail(struct vbi_rail *rail)
+{
+    vbi_socket_close(rail->socket);
+    vbi_cm_free(rail->cm);
+    vbi_destination_drop(rail->destination);
+    if (rail->control && rail->device->iwarp)
+        vbi_control_destroy(rail->control);
+    vbi_error_clear(&rail->failure);
+    vbi_session_drop(rail->session);
+    free(rail->handover);
+    free(rail->loss);
+    free(rail);
+}
+
+static int create(struct vbi_agent *agent, uint64_t name, struct vbi_rail **out)
+{
+    struct vbi_rail *rail = malloc(sizeof *rail);
+    if (!rail)
+        return vbi_no_memory();
+    *rail = (struct vbi_rail){.agent = agent,
+                              .name = name,
+                              .timer.fire = on_timer,
+                              .step_ns = agent->timeout_ns,
+                              .handover = calloc(1, sizeof *rail->handover),
+                              .loss = calloc(1, sizeof *rail->loss)};
+    int rc = rail->handover && rail->loss ? vbi_map_put(&agent->rails_by_name, name, rail)
+                                          : vbi_no_memory();
+    if (rc < 0) {
+        free_rail(rail);
+        return rc;
+    }
+    vbi_append(&agent->rails, &rail->node);
+    *out = rail;
+    return 0;
+}
+
+int vbi_rail_dial(struct vbi_session *session, const struct vbi_route *route, bool is_main,
+                  int64_t step_ns, struct vbi_rail **out)
+{
+    int rc = create(session->agent, vbi_random() | 3, out);
+    if (rc < 0)
+        return rc;
+    struct vbi_rail *rail = *out;
+    rail->state = VBI_DIALING;
+    rail->is_dialler = true;
+    rail->is_main = is_main;
+    rail->route = *route;
+    rail->uses_xrc = route->uses_xrc;
+    rail->peer_xrc_domain = session->peer ? session->peer->xrc_domain : 0;
+    rail->step_ns = step_ns;
+    session->attempt++;
+    vbi_session_add_rail(session, rail);
+    vbi_rail_start_step(rail, step_ns);
+    rc = vbi_method(route->method)->dial(rail);
+    if (rc == 0)
+        vbi_rail_feed(rail, VBI_IN_PIPE_UP);
+    else if (rc != VB_EAGAIN)
+        vbi_rail_fail(rail, rc, rail->reason);
+    return 0;
+}
+
+int vbi_rail_await(struct vbi_agent *agent, uint64_t name, enum vbi_method_id method,
+                   struct vbi_rail **out)
+{
+    if (!name || name & 1 || vbi_map_get(&agent->rails_by_name, name))
+        return vbi_fail(VB_EPEER, "protocol", "the request bears a name that cannot be used");
+    if (agent->accepting >= ACCEPTING_MAX || agent->discards >= ACCEPTING_MAX)
+        return vbi_fail(VB_EAGAIN, "again", "it has %d handshakes under way", ACCEPTING_MAX);
+    int rc = create(agent, name, out);
+    if (rc < 0)
+        return rc;
+    struct vbi_rail *rail = *out;
+    rail->state = VBI_AWAITING;
+    rail->route.method = method;
+    rail->is_accepting = true;
+    agent->accepting++;
+    vbi_rail_start_step(rail, rail->step_ns);
+    return 0;
+}
+
+void vbi_rail_feed(struct vbi_rail *rail, enum vbi_input input)
+{
+    vbi_handshake_advance(&rail->state, input, vbi_rail_act, rail);
+}
+
+enum vbi_input vbi_rail_failing(struct vbi_rail *rail, int code, enum vbi_reason reason)
+{
+    vbi_error_save(&rail->failure, code);
+    rail->reason = reason;
+    return VBI_IN_FAILURE;
+}
+
+void vbi_rail_fail(struct vbi_rail *rail, int code, enum vbi_reason reason)
+{
+    if (rail->state != VBI_CLOSED)
+        vbi_rail_feed(rail, vbi_rail_failing(rail, code, reason));
+}
+
+int vbi_rail_resolve(struct vbi_rail *rail)
+{
+    rail->device = &rail->agent->engine->domain->devices[rail->route.from.card];
+    return vbi_path_resolve(rail->session, &rail->route, &rail->path);
+}
+
+int vbi_rail_make_link(struct vbi_rail *rail, unsigned lanes_max)
+{
+    struct vbi_link_plan plan = {.device = rail->device,
+                                 .path = rail->path,
+                                 .is_main = rail->is_main,
+                                 .xrc_destination = rail->uses_xrc ? rail->peer_xrc_domain : 0,
+                                 .lanes_max = lanes_max};
+    return rail->link ? 0 : vbi_link_create(rail->agent->engine, &plan, &rail->link);
+}
+
+int vbi_rail_open_control(struct vbi_rail *rail)
+{
+    if (rail->control)
+        return 0;
+    if (rail->device->iwarp)
+        return vbi_control_create_rc(rail, &rail->control);
+    return vbi_control_of_port(rail->agent, rail->device, rail->path.ah.port_num,
+                               rail->path.pkey_index, &rail->control);
+}
+
+int vbi_rail_aim_control(struct vbi_rail *rail, uint32_t qpn)
+{
+    int rc = vbi_rail_open_control(rail);
+    if (rc < 0 || rail->destination || rail->device->iwarp)
+        return rc;
+    return vbi_destination_create(rail->control, &rail->path, qpn, &rail->destination);
+}
+
+static void stop_accepting(struct vbi_rail *rail)
+{
+    rail->agent->accepting -= rail->is_accepting;
+    rail->is_accepting = false;
+}
+
+static void post_link(struct vbi_rail *rail, enum vbi_notice_kind kind, struct vbi_session *session)
+{
+    rail->handover->link = rail->link;
+    vbi_agent_post(rail->agent, rail->handover, kind, session);
+    rail->handover = NULL;
+    rail->link = NULL;
+}
+
+void vbi_rail_hand_over(struct vbi_rail *rail)
+{
+    rail->link->rail = rail->name;
+    rail->link->resumes = rail->resumes;
+    rail->link->waits_open = rail->device->iwarp && !rail->is_dialler;
+    rail->link->path = rail->path;
+    rail->was_connected = true;
+    stop_accepting(rail);
+    vbi_session_rail_up(rail->session, rail);
+    post_link(rail, VBI_NOTICE_LINK, rail->session);
+}
+
+void vbi_rail_settle(struct vbi_rail *rail)
+{
+    if (rail->session->is_over) {
+        vbi_rail_part(rail);
+        return;
+    }
+    keep_alive(rail, rail->heard_at = vbi_now());
+    vbi_oob_spare_descriptor(rail);
+}
+
+static void retire(struct vbi_rail *rail)
+{
+    struct vbi_agent *agent = rail->agent;
+    rail->is_parked = false;
+    vbi_timer_cancel(&agent->loop, &rail->timer);
+    vbi_map_remove(&agent->rails_by_name, rail->name);
+    vbi_unlist(&rail->session_node);
+    vbi_unlist(&rail->node);
+    vbi_append(&agent->spent_rails, &rail->node);
+    vbi_timer_set(&agent->loop, &agent->sweeper, vbi_now());
+}
+
+static void tell_peer(struct vbi_rail *rail)
+{
+    if (rail->peer_knows)
+        return;
+    send_reject(rail, rail);
+    if (!rail->was_connected)
+        return;
+    VBI_EACH (other, &rail->session->rails, struct vbi_rail, session_node) {
+        if (other != rail && other->state == VBI_READY)
+            send_reject(rail, other); /* Its own path is the one in doubt. */
+    }
+}
+
+void vbi_rail_close(struct vbi_rail *rail)
+{
+    struct vbi_session *session = rail->session;
+    vbi_log("%s: %s rail ended: %s", session ? session->name : "a caller",
+            vbi_method(rail->route.method)->name, rail->failure.text ? rail->failure.text : "");
+    tell_peer(rail);
+    stop_accepting(rail);
+    if (rail->link)
+        post_link(rail, VBI_NOTICE_DISCARD, NULL);
+    if (rail->was_connected && !session->is_over) {
+        rail->loss->rail = rail->name;
+        vbi_agent_post(rail->agent, rail->loss, VBI_NOTICE_LOST, session);
+        rail->loss = NULL;
+    }
+    /* A pipe that closes tells the peer that this process has died. */
+    rail->is_parked = session && session->main == rail && !session->is_over;
+    vbi_timer_cancel(&rail->agent->loop, &rail->timer);
+    if (!rail->is_parked)
+        retire(rail);
+    else if (is_lossy(rail) && !rail->peer_knows && !rail->is_dialler)
+        vbi_timer_set(&rail->agent->loop, &rail->timer, vbi_now() + RETRY_FIRST_NS);
+    if (session)
+        vbi_session_rail_down(session, rail);
+}
+
+void vbi_rail_abandon(struct vbi_rail *rail, enum vbi_reason reason, const char *text)
+{
+    struct vbi_session *session = rail->session;
+    if (session && session->main == rail)
+        session->main = NULL;
+    if (session && session->pending == rail)
+        session->pending = NULL;
+    if (rail->is_parked)
+        retire(rail);
+    else
+        vbi_rail_fail(rail, vbi_fail(VB_ECANCELED, "closed", "%s", text), reason);
+}
+
+void vbi_rail_part(struct vbi_rail *rail)
+{
+    struct vbi_message *farewell = rail->session->farewell;
+    if (rail->was_connected && rail->is_main && farewell) {
+        vbi_rail_send(rail, farewell);
+        rail->peer_knows = true;
+    }
+    vbi_rail_abandon(rail, farewell && !rail->was_connected ? farewell->reason : VBI_WHY_DECLINED,
+                     farewell ? farewell->text : "the connection is over");
+}
+
+static void on_keep_alive(struct vbi_rail *rail, const struct vbi_message *message)
+{
+    vbi_rail_feed(rail, VBI_IN_CONFIRM); /* Only a dialler that is ready sends these. */
+    if (rail->state != VBI_READY)
+        return;
+    if (message->type == VBI_MSG_PING)
+        vbi_rail_send(rail, &(struct vbi_message){.type = VBI_MSG_PONG});
+    else
+        rail->awaits_pong = false;
+    if (message->flags & VBI_WANTS_RAILS && rail->is_dialler)
+        vbi_session_want_rails(rail->session);
+}
+
+void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
+                       const struct vbi_message *message)
+{
+    if (!rail)
+        rail = vbi_map_get(&agent->rails_by_name, message->rail);
+    if (!rail && message->type == VBI_MSG_REQUEST && message->method == VBI_UDCM)
+        vbi_admit_datagram(agent, message);
+    if (!rail || rail->name != message->rail)
+        return;
+    if (rail->state != VBI_CLOSED && rail->session)
+        rail->session->heard_at = rail->heard_at = vbi_now();
+
+    rail->message = message;
+    if (message->type <= VBI_MSG_REJECT)
+        vbi_rail_feed(rail, (enum vbi_input)message->type);
+    else if (message->type == VBI_MSG_PING || message->type == VBI_MSG_PONG)
+        on_keep_alive(rail, message);
+    else if (message->type == VBI_MSG_BYE && rail->session && rail->is_main)
+        vbi_session_hear_farewell(rail->session, rail, message);
+    rail->message = NULL;
+}
+
+static bool has_other_port(struct vbi_rail *rail)
+{
+    VBI_EACH (other, &rail->session->rails, struct vbi_rail, session_node) {
+        if (other != rail && other->state == VBI_READY)
+            return true;
+    }
+    VBI_WALK_PORTS (port, rail->agent->host) {
+        if (rail->is_dialler && !port->problem && vbi_agent_device(rail->agent, port, NULL))
+            return true;
+    }
+    return false;
+}
+
+static int check_port(struct vbi_rail *rail)
+{
+    const vb_port *port = vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num);
+    if (!port)
+        return vbi_fail(VB_ENODEV, "device-failed", "the card %s has gone", rail->device->name);
+    /* With nowhere else to go, a short outage is best left to the card's own retries. */
+    if (port->problem)
+        return has_other_port(rail) ? vbi_fail(VB_ENODEV, "port-down", "%s", port->problem) : 0;
+    VBI_WALK (gid, port->gids) {
+        if (port->link != VB_LINK_ROCE ||
+            (gid->index == rail->path.ah.grh.sgid_index && !memcmp(gid->raw, rail->path.gid, 16)))
+            return 0;
+    }
+    return vbi_fail(VB_ENODEV, "no-gid", "its GID has left its place in the table of %s:%u",
+                    rail->device->name, port->number);
+}
+
+void vbi_rails_check_ports(struct vbi_agent *agent)
+{
+    /* Ending one rail may end others, so each search starts afresh. */
+    for (bool has_ended = true; has_ended;) {
+        has_ended = false;
+        VBI_EACH (rail, &agent->rails, struct vbi_rail, node) {
+            int rc = rail->state == VBI_READY ? check_port(rail) : 0;
+            if ((has_ended = rc < 0)) {
+                vbi_rail_fail(rail, rc, VBI_WHY_SILENT);
+                break;
+            }
+        }
+    }
+}
+
+bool vbi_rails_are_confirming(const struct vbi_agent *agent)
+{
+    VBI_EACH (rail, &agent->rails, struct vbi_rail, node) {
+        if (rail->state == VBI_CONFIRMING)
+            return true;
+    }
+    return false;
+}
+
+void vbi_rails_sweep(struct vbi_timer *sweeper)
+{
+    struct vbi_agent *agent = VBI_OWNER(sweeper, struct vbi_agent, sweeper);
+    for (struct vbi_rail *rail; (rail = VBI_TAKE(&agent->spent_rails, struct vbi_rail, node));)
+        free_rail(rail);
+}

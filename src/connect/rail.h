@@ -1,0 +1,101 @@
+/* A rail: one run of the handshake, and then the keep-alives of the link that it made. */
+#ifndef VBI_RAIL_H
+#define VBI_RAIL_H
+
+#include "connect/handshake.h"
+#include "connect/route.h"
+
+struct vbi_socket;
+
+struct vbi_rail {
+    struct vbi_agent *agent;
+    struct vbi_session *session; /* an acceptor has none until its request is admitted */
+    struct vbi_node node, session_node;
+    uint64_t name; /* random; the peer's differs in the lowest bit */
+    enum vbi_state state, previous;
+    bool is_dialler, is_main, uses_xrc;
+    bool is_accepting;  /* counted in the agent's limit */
+    bool was_connected; /* its link went to the data path */
+    bool is_parked;     /* lost, but holds its pipe open until there is another */
+    bool resumes, owes_profile, awaits_pong, is_put_on_hold;
+
+    struct vbi_route route;         /* the acceptor fills in only the method and the two ports */
+    struct vbi_port_name peer_port; /* as its reply named it */
+    struct vbi_device *device;
+    struct vbi_path path;
+    struct vbi_link *link; /* until it is handed over */
+    struct vbi_link_offer peer_offer;
+    struct vbi_xrc_offer xrc, peer_xrc;
+    uint64_t peer_xrc_domain;
+    uint64_t listener_token; /* of the listener whose port it arrived at, or 0 */
+
+    struct vbi_socket *socket; /* oob */
+    unsigned doors_tried;
+    struct vbi_cm *cm; /* rdmacm */
+    struct vbi_control *control;
+    struct vbi_destination *destination;
+
+    struct vbi_timer timer;
+    int64_t step_ns, deadline, retry_ns, heard_at;
+    const struct vbi_message *message; /* the one being handled */
+
+    struct vbi_error failure;
+    enum vbi_reason reason;
+    bool peer_knows;
+    struct vbi_notice *handover, *loss; /* allocated first, so that telling cannot fail */
+};
+
+/* Start a handshake along @route, allowing @step_ns for each step. The session hears the outcome.
+ */
+int vbi_rail_dial(struct vbi_session *session, const struct vbi_route *route, bool is_main,
+                  int64_t step_ns, struct vbi_rail **rail);
+
+/* A rail for a peer that dials us. VB_EAGAIN if too many do. */
+int vbi_rail_await(struct vbi_agent *agent, uint64_t name, enum vbi_method_id method,
+                   struct vbi_rail **rail);
+
+/* A rail stays in memory until the loop's next round, whatever these do to it. */
+void vbi_rail_feed(struct vbi_rail *rail, enum vbi_input input);
+
+/* End it with this thread's last failure. */
+void vbi_rail_fail(struct vbi_rail *rail, int code, enum vbi_reason reason);
+
+/* End it, or unpark it, without its session drawing conclusions. */
+void vbi_rail_abandon(struct vbi_rail *rail, enum vbi_reason reason, const char *text);
+
+/* A message has come: through @rail's own pipe, or through a UD queue pair if that is NULL. */
+void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
+                       const struct vbi_message *message);
+
+/* Address it to the peer's rail, and send it by the pipe that its type uses. */
+void vbi_rail_send(struct vbi_rail *rail, struct vbi_message *message);
+
+/* Once device and path are known: build the link; open the control channel; aim it at the peer. */
+int vbi_rail_make_link(struct vbi_rail *rail, unsigned lanes_max);
+int vbi_rail_open_control(struct vbi_rail *rail);
+int vbi_rail_aim_control(struct vbi_rail *rail, uint32_t qpn);
+
+/* Find the device and the path, for a method that has no rdma_cm to do it. */
+int vbi_rail_resolve(struct vbi_rail *rail);
+
+/* For rail_actions.c, which has the handshake's actions. */
+vbi_actor vbi_rail_act;
+enum vbi_input vbi_rail_failing(struct vbi_rail *rail, int code, enum vbi_reason reason);
+void vbi_rail_start_step(struct vbi_rail *rail, int64_t span_ns);
+void vbi_rail_hand_over(struct vbi_rail *rail);
+void vbi_rail_settle(struct vbi_rail *rail);
+void vbi_rail_close(struct vbi_rail *rail);
+
+/* Send the farewell of its finished session, and end. */
+void vbi_rail_part(struct vbi_rail *rail);
+void vbi_rail_ping(struct vbi_rail *rail);
+
+/* In oob.c: take over a caller's socket; and close a connected rail's, if descriptors are short. */
+void vbi_oob_adopt(struct vbi_rail *rail, struct vbi_socket *socket);
+void vbi_oob_spare_descriptor(struct vbi_rail *rail);
+
+void vbi_rails_check_ports(struct vbi_agent *agent);
+bool vbi_rails_are_confirming(const struct vbi_agent *agent);
+void vbi_rails_sweep(struct vbi_timer *sweeper);
+
+#endif

@@ -1,0 +1,355 @@
+#include "connect/rdmacm.h"
+
+#include "connect/control.h"
+#include "connect/session.h"
+#include "connect/socket.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+
+enum {
+    EVENTS_AT_ONCE = 32,
+    NOTE_BYTES = 32,
+    /* Some kernels report a resolved address only when the timeout expires, so it starts short. */
+    RESOLVE_FIRST_MS = 10,
+    ROUTE_MS = 2000,
+    RETRIES = 7,
+    NO_LISTENER = 8, /* InfiniBand's reject codes */
+    STALE_CONNECTION = 10,
+};
+
+static bool is_first(const struct vbi_cm_id *id)
+{
+    return id == &id->rail->cm->first;
+}
+
+int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note)
+{
+    struct vbi_reader in =
+        vbi_reader(event->param.conn.private_data, event->param.conn.private_data_len);
+    vbi_get_number(&in, 2);
+    int rc = vbi_read_magic(&in);
+    VBI_GET(&in, note->rail);
+    VBI_GET(&in, note->control_qpn);
+    VBI_GET(&in, note->mtu);
+    VBI_GET(&in, note->is_main);
+    VBI_GET(&in, note->lane_count);
+    VBI_GET(&in, note->lane);
+    note->mtu = VBI_CLAMP(note->mtu, 256, 4096);
+    return rc == 0 && in.bad
+               ? vbi_fail(VB_EPEER, "protocol", "the peer's private data is cut short")
+               : rc;
+}
+
+int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
+{
+    struct vbi_rail *rail = id->rail;
+    unsigned lane = is_first(id) ? 0 : (unsigned)(id - rail->cm->lanes) + 1;
+    uint32_t control_qpn = vbi_control_qpn(rail->control);
+    uint8_t note[NOTE_BYTES] = {0};
+    /* With AF_IB, the kernel would take anything but two zeros for a header of its own. */
+    struct vbi_writer out = vbi_writer(note + 2, sizeof note - 2);
+    vbi_write_magic(&out);
+    vbi_put_number(&out, rail->name ^ 1, 8);
+    vbi_put_number(&out, control_qpn, 4);
+    vbi_put_number(&out, rail->route.from.mtu, 2);
+    vbi_put_number(&out, rail->is_main, 1);
+    vbi_put_number(&out, rail->link->lane_count, 1);
+    vbi_put_number(&out, lane, 1);
+
+    struct rdma_conn_param offer = {
+        .private_data = note,
+        .private_data_len = sizeof note,
+        .responder_resources = vbi_reads_in(rail->device),
+        .initiator_depth =
+            VBI_MIN(vbi_reads_out(rail->device), request ? request->initiator_depth : UINT8_MAX),
+        .retry_count = RETRIES,
+        .rnr_retry_count = RETRIES,
+        .qp_num =
+            rail->device->iwarp && !lane ? control_qpn : rail->link->lanes[lane ? lane - 1 : 0].qpn,
+    };
+    if (request ? rdma_accept(id->id, &offer) : rdma_connect(id->id, &offer))
+        return vbi_fail_errno(errno, "rdma_cm cannot connect on %s", rail->device->name);
+    return 0;
+}
+
+int vbi_cm_prepare(struct vbi_rail *rail, unsigned lanes_max)
+{
+    struct rdma_cm_id *id = rail->cm->first.id;
+    const vb_port *port = vbi_find_port(rail->agent->host, id->verbs, id->port_num);
+    struct vbi_device *device =
+        vbi_agent_device(rail->agent, port, rail->session ? rail->session->terms.ports : NULL);
+    if (!device)
+        return vbi_fail(VB_EUNREACH, "ports",
+                        "rdma_cm leads through a port that is not in use (VERBENA_PORTS)");
+    rail->device = device;
+    if (rail->is_dialler && !rail->route.is_blind)
+        rail->route.from.mtu = port->mtu;
+    else if (!rail->is_dialler || rail->route.has_ip)
+        vbi_port_name(port, device, &rail->route.from);
+
+    const struct rdma_ib_addr *ends = &id->route.addr.addr.ibaddr;
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT};
+    int mask;
+    if (!device->iwarp && rdma_init_qp_attr(id, &attr, &mask))
+        return vbi_fail_errno(errno, "rdma_cm does not tell the partition");
+    rail->path = (struct vbi_path){.ah = {.port_num = id->port_num, .grh.dgid = ends->dgid},
+                                   .guid = port->guid,
+                                   .mtu = port->mtu,
+                                   .pkey = be16toh(ends->pkey),
+                                   .pkey_index = attr.pkey_index};
+    memcpy(rail->path.gid, ends->sgid.raw, sizeof rail->path.gid);
+    int rc = vbi_rail_open_control(rail);
+    return rc < 0 ? rc : vbi_rail_make_link(rail, lanes_max);
+}
+
+int vbi_cm_learn_path(struct vbi_rail *rail, const struct vbi_cm_note *note)
+{
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTR};
+    int mask;
+    rail->path.peer_mtu = note->mtu;
+    rail->path.mtu = VBI_MIN(rail->path.mtu, note->mtu);
+    if (rail->device->iwarp)
+        return 0;
+    if (rdma_init_qp_attr(rail->cm->first.id, &attr, &mask))
+        return vbi_fail_errno(errno, "rdma_cm does not tell the path");
+    if (!attr.ah_attr.is_global)
+        attr.ah_attr.grh = (struct ibv_global_route){.dgid = rail->path.ah.grh.dgid};
+    rail->path.ah = attr.ah_attr;
+    rail->path.mtu = VBI_MIN(rail->path.mtu, vbi_mtu_bytes(attr.path_mtu));
+    return vbi_rail_aim_control(rail, note->control_qpn);
+}
+
+static int resolve(struct vbi_cm_id *id)
+{
+    struct vbi_cm *cm = id->rail->cm;
+    struct sockaddr *source =
+        cm->source.ss_family && !id->resolve_ms ? (struct sockaddr *)&cm->source : NULL;
+    if (source && rdma_bind_addr(id->id, source))
+        return vbi_fail_errno(errno, "rdma_cm cannot bind the local address");
+    id->resolve_ms = id->resolve_ms ? VBI_MIN(2 * id->resolve_ms, ROUTE_MS) : RESOLVE_FIRST_MS;
+    if (rdma_resolve_addr(id->id, NULL, (struct sockaddr *)&cm->destination, id->resolve_ms))
+        return vbi_fail_errno(errno, "rdma_cm finds no way there");
+    return 0;
+}
+
+static int on_addr_error(struct vbi_cm_id *id, const struct rdma_cm_event *event)
+{
+    if (event->status == -ETIMEDOUT)
+        return resolve(id); /* until the step's deadline */
+    return vbi_fail_errno(-event->status, "rdma_cm finds no way there");
+}
+
+static int on_route(struct vbi_cm_id *id)
+{
+    int rc = is_first(id) ? vbi_cm_prepare(id->rail, id->rail->route.queue_count) : 0;
+    return rc < 0 ? rc : vbi_cm_offer(id, NULL);
+}
+
+static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
+{
+    struct vbi_rail *rail = id->rail;
+    if (!is_first(id)) {
+        if (++rail->cm->lanes_joined < rail->link->lane_count)
+            return 0;
+        int rc = vbi_link_send_open(rail->link);
+        if (rc == 0)
+            vbi_rail_feed(rail, VBI_IN_JOINED);
+        return rc;
+    }
+    struct vbi_cm_note note;
+    int rc = vbi_cm_note_read(event, &note);
+    if (rc == 0)
+        rc = vbi_cm_learn_path(rail, &note);
+    if (rc == 0 && !rail->device->iwarp && rdma_establish(id->id))
+        rc = vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
+    if (rc == 0)
+        vbi_rail_feed(rail, VBI_IN_PIPE_UP);
+    return rc;
+}
+
+static int on_rejected(struct vbi_rail *rail, const struct rdma_cm_event *event)
+{
+    char text[VBI_REASON_MAX];
+    struct vbi_reader in =
+        vbi_reader(event->param.conn.private_data, event->param.conn.private_data_len);
+    int rc = vbi_read_magic(&in);
+    if (rc == VB_EREFUSED) {
+        rail->reason = VBI_WHY_REFUSED;
+        return rc;
+    }
+    if (rc == 0) {
+        rail->reason = vbi_get_number(&in, 1) == VBI_WHY_BUSY ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
+        vbi_get_text(&in, text, sizeof text);
+        return vbi_fail(VB_EUNREACH, "unreachable", "the peer says: %s", text);
+    }
+    if (event->status == NO_LISTENER || event->status == -ECONNREFUSED) {
+        /* A blind attempt cannot know iWARP's port, and a bond may lead to another card. */
+        rail->reason = rail->route.is_blind ? VBI_WHY_DECLINED : VBI_WHY_GONE;
+        return vbi_fail(VB_EREFUSED, "no-listener", "nobody listens on that rdma_cm port");
+    }
+    rail->reason = event->status == STALE_CONNECTION ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
+    return vbi_fail(VB_EUNREACH, "unreachable", "rdma_cm was rejected, with status %d",
+                    event->status);
+}
+
+static void on_disconnected(struct vbi_cm_id *id)
+{
+    /* On iWARP a failed path closes connections too, so the peer gets time to dial again. */
+    struct vbi_rail *rail = id->rail;
+    int64_t timeout_ns = rail->agent->timeout_ns;
+    const vb_port *port =
+        rail->device ? vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num)
+                     : NULL;
+    if (is_first(id) && port && !port->problem)
+        vbi_session_hear_hang_up(rail, rail->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
+    else
+        vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "rdma_cm reports it disconnected"),
+                      VBI_WHY_SILENT);
+}
+
+static int on_dialler_event(struct vbi_cm_id *id, const struct rdma_cm_event *event)
+{
+    switch (event->event) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+        return rdma_resolve_route(id->id, ROUTE_MS)
+                   ? vbi_fail_errno(errno, "rdma_cm finds no route")
+                   : 0;
+    case RDMA_CM_EVENT_ADDR_ERROR:
+        return on_addr_error(id, event);
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        return on_route(id);
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+    case RDMA_CM_EVENT_ESTABLISHED:
+        return on_accepted(id, event);
+    default:
+        return on_rejected(id->rail, event);
+    }
+}
+
+static void on_rail_event(struct vbi_cm_id *id, const struct rdma_cm_event *event)
+{
+    struct vbi_rail *rail = id->rail;
+    enum rdma_cm_event_type type = event->event;
+    bool is_dialing = rail->state == (is_first(id) ? VBI_DIALING : VBI_JOINING);
+    bool is_progress = type <= RDMA_CM_EVENT_ROUTE_RESOLVED ||
+                       type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED;
+    int rc = 0;
+    if (type == RDMA_CM_EVENT_DISCONNECTED)
+        on_disconnected(id);
+    else if (is_dialing && (is_progress || type == RDMA_CM_EVENT_REJECTED))
+        rc = on_dialler_event(id, event);
+    else if (!is_progress && type != RDMA_CM_EVENT_TIMEWAIT_EXIT && rail->state != VBI_CLOSED)
+        rc = vbi_fail(VB_EUNREACH, "unreachable", "rdma_cm reports %s (status %d)",
+                      rdma_event_str(type), event->status);
+    if (rc < 0)
+        vbi_rail_fail(rail, rc, event->status == -ETIMEDOUT ? VBI_WHY_SILENT : rail->reason);
+}
+
+static void on_events(struct vbi_watch *watch)
+{
+    struct vbi_agent *agent = VBI_OWNER(watch, struct vbi_agent, cm_watch);
+    struct rdma_cm_event *original;
+    for (int i = 0; i < EVENTS_AT_ONCE && !rdma_get_cm_event(agent->cm_channel, &original); i++) {
+        /* Copied, since an id cannot be destroyed while one of its events is out. */
+        uint8_t data[UINT8_MAX];
+        struct rdma_cm_event event = *original;
+        struct rdma_conn_param *param = &event.param.conn;
+        if (param->private_data)
+            memcpy(data, param->private_data, param->private_data_len);
+        else
+            param->private_data_len = 0;
+        param->private_data = data;
+        rdma_ack_cm_event(original);
+
+        struct vbi_cm_id *id = event.id->context;
+        if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST)
+            vbi_cm_on_request(id->listener, &event);
+        else if (id->rail)
+            on_rail_event(id, &event);
+    }
+}
+
+int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id)
+{
+    if (!agent->cm_channel && !(agent->cm_channel = rdma_create_event_channel()))
+        return vbi_fail_errno(errno, "cannot use rdma_cm");
+    if (!agent->cm_watch.ready) {
+        agent->cm_watch = (struct vbi_watch){agent->cm_channel->fd, on_events};
+        fcntl(agent->cm_channel->fd, F_SETFL, O_NONBLOCK);
+        int rc = vbi_watch(&agent->loop, &agent->cm_watch, EPOLLIN);
+        if (rc < 0) {
+            agent->cm_watch.ready = NULL;
+            return rc;
+        }
+    }
+    if (rdma_create_id(agent->cm_channel, &id->id, id, RDMA_PS_TCP))
+        return vbi_fail_errno(errno, "cannot use rdma_cm");
+    return 0;
+}
+
+static int start(struct vbi_rail *rail, struct vbi_cm_id *id)
+{
+    id->rail = rail;
+    int rc = vbi_cm_create_id(rail->agent, id);
+    if (rc == 0)
+        rc = resolve(id);
+    return rc < 0 ? rc : VB_EAGAIN;
+}
+
+static void store_ip(struct sockaddr_storage *storage, const uint8_t ip[16], uint16_t port,
+                     uint32_t scope)
+{
+    union vbi_sockaddr address;
+    vbi_ip_to_sockaddr(ip, port, &address);
+    if (address.any.sa_family == AF_INET6)
+        address.v6.sin6_scope_id = scope;
+    memcpy(storage, &address, sizeof address);
+}
+
+static int dial(struct vbi_rail *rail)
+{
+    const struct vbi_route *route = &rail->route;
+    struct vbi_cm *cm = rail->cm = calloc(1, sizeof *cm);
+    if (!cm)
+        return vbi_no_memory();
+    uint16_t port = route->is_blind ? rail->session->target->port : rail->session->peer->cm_port;
+    if (!route->has_ip) {
+        vbi_gid_to_sockaddr(route->from.gid, route->from.pkey, 0,
+                            (struct sockaddr_ib *)&cm->source);
+        vbi_gid_to_sockaddr(route->to.gid, route->from.pkey, port,
+                            (struct sockaddr_ib *)&cm->destination);
+    } else {
+        store_ip(&cm->destination, route->to_ip, port, route->scope);
+        if (!route->is_blind) /* Two ports in one subnet must not stand in for each other. */
+            store_ip(&cm->source, route->from_ip, 0, route->scope);
+    }
+    return start(rail, &cm->first);
+}
+
+static int join(struct vbi_rail *rail)
+{
+    int rc = rail->device->iwarp ? VB_EAGAIN : 0;
+    for (unsigned i = 0; i < rail->link->lane_count && rc == VB_EAGAIN; i++)
+        rc = start(rail, &rail->cm->lanes[i]);
+    return rc;
+}
+
+void vbi_cm_free(struct vbi_cm *cm)
+{
+    for (unsigned i = 0; cm && i < VBI_QUEUES_MAX; i++)
+        if (cm->lanes[i].id)
+            rdma_destroy_id(cm->lanes[i].id);
+    if (cm && cm->first.id)
+        rdma_destroy_id(cm->first.id);
+    free(cm);
+}
+
+void vbi_cm_close(struct vbi_agent *agent)
+{
+    if (agent->cm_channel)
+        rdma_destroy_event_channel(agent->cm_channel);
+}
+
+const struct vbi_method vbi_rdmacm = {"rdmacm", dial, join};

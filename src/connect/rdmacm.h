@@ -1,0 +1,63 @@
+/*
+ * rdmacm: the kernel's connection manager finds the path and connects a first queue pair.
+ *
+ * Its private data is too short for a request, so that only names the control channel, on which
+ * the handshake then runs. On InfiniBand and RoCE the first queue pair is the link's own, and the
+ * others follow its path. On iWARP it is the control channel, and each lane is connected in turn.
+ */
+#ifndef VBI_RDMACM_H
+#define VBI_RDMACM_H
+
+#include "connect/rail.h"
+
+#include <rdma/rdma_cma.h>
+
+/* What rdma_cm's events are for: a listener's id, or one of a rail's. */
+struct vbi_cm_id {
+    struct rdma_cm_id *id;
+    struct vbi_cm_listener *listener;
+    struct vbi_rail *rail;
+    int resolve_ms;
+};
+
+struct vbi_cm {
+    struct vbi_cm_id first, lanes[VBI_QUEUES_MAX];
+    unsigned lanes_joined;
+    struct sockaddr_storage source, destination;
+};
+
+/* The private data of a connect or an accept. */
+struct vbi_cm_note {
+    uint64_t rail; /* the recipient's */
+    uint32_t control_qpn;
+    uint16_t mtu;
+    uint8_t is_main, lane_count;
+    uint8_t lane; /* 0 for the first queue pair, or else the lane's index plus one */
+};
+
+/* Listen at @address, or at all if that is NULL. Port 0 picks one. */
+int vbi_cm_listen(struct vbi_agent *agent, const union vbi_sockaddr *address, uint16_t port,
+                  uint64_t token, struct vbi_cm_listener **listener);
+uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener);
+
+/* Each takes NULL. */
+void vbi_cm_listener_close(struct vbi_cm_listener *listener);
+void vbi_cm_free(struct vbi_cm *cm);
+
+void vbi_cm_close(struct vbi_agent *agent);
+
+/* Between rdmacm.c, which dials, and rdmacm_listen.c. */
+int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id);
+void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event);
+int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note);
+
+/* Learn the device and the port that rdma_cm has bound, and prepare the first queue pair there. */
+int vbi_cm_prepare(struct vbi_rail *rail, unsigned lanes_max);
+
+/* Learn the rest of the path, which rdma_cm knows once it has heard the peer. */
+int vbi_cm_learn_path(struct vbi_rail *rail, const struct vbi_cm_note *note);
+
+/* rdma_connect() or rdma_accept(), with our note. */
+int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request);
+
+#endif

@@ -1,0 +1,234 @@
+/*
+ * From a name or a rank to the peer's profile.
+ *
+ * A name's addresses are asked over TCP, in order, each a little after the one before, and the
+ * first to answer wins. If none can be reached that way, rdma_cm may still get through.
+ */
+#include "connect/dial.h"
+#include "connect/service.h"
+#include "connect/socket.h"
+
+#include <stdlib.h>
+
+#define HEAD_START_NS (200 * VBI_MS)
+#define POLL_FIRST_NS (500 * VBI_US)
+#define POLL_MAX_NS (20 * VBI_MS)
+enum {
+    HANG_UPS_MAX = 4,
+    TCP_SHARE = 3 /* of the timeout, before rdma_cm is tried blindly */
+};
+
+/* The name service may block, so a thread asks it. Whichever is done with this last frees it. */
+struct lookup {
+    atomic_int holders;
+    atomic_bool is_done;
+    struct vbi_target target;
+    union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
+    int count;
+    struct vbi_error failure;
+};
+
+struct vbi_search {
+    struct lookup *lookup;
+    int asked, refused, hang_ups;
+    struct vbi_list sockets;
+    int64_t started;
+    struct vbi_error verdict; /* an answer that settles the matter */
+};
+
+static void let_go(struct lookup *lookup)
+{
+    if (!lookup || --lookup->holders)
+        return;
+    vbi_error_clear(&lookup->failure);
+    free(lookup);
+}
+
+static void *look_up(void *argument)
+{
+    struct lookup *lookup = argument;
+    lookup->count = vbi_target_lookup(&lookup->target, lookup->addresses);
+    if (lookup->count < 0)
+        vbi_error_save(&lookup->failure, lookup->count);
+    lookup->is_done = true;
+    let_go(lookup);
+    return NULL;
+}
+
+static int start_search(struct vbi_session *session)
+{
+    struct vbi_search *search = session->search = calloc(1, sizeof *search);
+    if (!search)
+        return vbi_no_memory();
+    vbi_list_init(&search->sockets);
+    search->started = vbi_now();
+    struct lookup *lookup = search->lookup = calloc(1, sizeof *lookup);
+    if (!lookup)
+        return vbi_no_memory();
+    lookup->target = *session->target;
+    lookup->holders = 2;
+    if (vbi_target_is_numeric(session->target)) {
+        look_up(lookup);
+        return 0;
+    }
+    pthread_t thread;
+    int rc = vbi_thread_start(&thread, look_up, lookup);
+    if (rc == 0)
+        pthread_detach(thread);
+    else
+        lookup->holders = 1;
+    return rc;
+}
+
+void vbi_search_stop(struct vbi_session *session)
+{
+    struct vbi_search *search = session->search;
+    if (!search)
+        return;
+    for (struct vbi_socket *socket; (socket = VBI_TAKE(&search->sockets, struct vbi_socket, node));)
+        vbi_socket_close(socket);
+    let_go(search->lookup);
+    vbi_error_clear(&search->verdict);
+    free(search);
+    session->search = NULL;
+}
+
+static void note_failure(struct vbi_session *session, int code)
+{
+    struct vbi_search *search = session->search;
+    if (code == VB_EREFUSED && !strcmp(vb_error_id(), "no-listener"))
+        search->refused++;
+    else if (code == VB_EREFUSED || code == VB_EPEER || code == VB_ELIMIT)
+        vbi_error_save(&search->verdict, code);
+    vbi_session_note(session, "%s", vb_error());
+}
+
+static void on_connected(struct vbi_socket *socket)
+{
+    vbi_socket_send(socket, &(struct vbi_message){.type = VBI_MSG_HELLO});
+}
+
+static void on_failed(struct vbi_socket *socket, int code)
+{
+    struct vbi_session *session = socket->owner;
+    if (socket == session->greeted) {
+        session->greeted = NULL;
+    } else {
+        /* A listener that is flooded hangs up on its oldest callers. */
+        bool asks_again = code == VB_ECLOSED && session->search->hang_ups++ < HANG_UPS_MAX;
+        note_failure(session, code);
+        if (asks_again)
+            session->search->asked = session->search->refused = 0;
+        vbi_session_wake_at(session, vbi_now());
+    }
+    vbi_socket_close(socket);
+}
+
+static void on_message(struct vbi_socket *socket, const struct vbi_message *message)
+{
+    struct vbi_session *session = socket->owner;
+    int rc = message->type == VBI_MSG_PROFILE && !session->peer
+                 ? vbi_dial_learn_profile(session, message->profile.at, message->profile.len)
+                 : vbi_fail(VB_EPEER, "protocol", "the listener did not answer with its profile");
+    if (rc < 0) {
+        on_failed(socket, rc);
+        return;
+    }
+    vbi_unlist(&socket->node);
+    session->greeted = socket;
+    session->door = socket->peer;
+    vbi_search_stop(session);
+    vbi_session_wake_at(session, vbi_now());
+}
+
+static void ask_next(struct vbi_session *session)
+{
+    static const struct vbi_socket_calls calls = {on_connected, on_message, on_failed};
+    struct vbi_search *search = session->search;
+    while (search->asked < search->lookup->count) {
+        struct vbi_socket *socket;
+        int rc = vbi_socket_connect(session->agent, &search->lookup->addresses[search->asked++],
+                                    &calls, session, &socket);
+        if (rc == 0) {
+            vbi_append(&search->sockets, &socket->node);
+            return;
+        }
+        note_failure(session, rc);
+    }
+}
+
+static bool any_has_answered(const struct vbi_search *search)
+{
+    VBI_EACH (socket, &search->sockets, struct vbi_socket, node) {
+        if (socket->is_connected)
+            return true;
+    }
+    return false;
+}
+
+static int give_up_on_tcp(struct vbi_session *session)
+{
+    struct vbi_search *search = session->search;
+    if (search->verdict.code) {
+        int rc = vbi_error_raise(&search->verdict);
+        return vbi_fail(rc, search->verdict.id, "cannot connect to %s: %s", session->name,
+                        vb_error());
+    }
+    if (search->refused == search->lookup->count)
+        return vbi_fail(VB_EREFUSED, "no-listener",
+                        "cannot connect to %s: nobody listens on port %u there; start the server "
+                        "first, or check the port",
+                        session->name, session->target->port);
+    VBI_EACH (socket, &search->sockets, struct vbi_socket, node) {
+        char text[VBI_TEXT_MAX];
+        vbi_session_note(session, "TCP to %s: no answer",
+                         vbi_sockaddr_text(&socket->peer.any, text));
+    }
+    int rc =
+        vbi_plan_blindly(session, search->lookup->addresses, search->lookup->count, &session->plan);
+    vbi_search_stop(session);
+    return rc;
+}
+
+static int search_by_name(struct vbi_session *session)
+{
+    int rc = session->search ? 0 : start_search(session);
+    if (rc < 0)
+        return rc;
+    struct vbi_search *search = session->search;
+    if (!search->lookup->is_done) {
+        vbi_dial_pause(session, POLL_FIRST_NS, POLL_MAX_NS);
+        return VB_EAGAIN;
+    }
+    if (search->lookup->count < 0)
+        return vbi_error_raise(&search->lookup->failure);
+
+    ask_next(session);
+    int64_t now = vbi_now();
+    bool is_overdue = search->asked == search->lookup->count && !any_has_answered(search) &&
+                      now - search->started > session->timeout_ns / TCP_SHARE;
+    if (vbi_list_empty(&search->sockets) || is_overdue)
+        return give_up_on_tcp(session);
+    vbi_session_wake_at(session, now + HEAD_START_NS);
+    return VB_EAGAIN;
+}
+
+static int search_by_rank(struct vbi_session *session)
+{
+    uint8_t bytes[VBI_PROFILE_MAX];
+    struct vbi_directory *directory = session->service->directory;
+    int len = directory->fetch(directory, (uint32_t)session->rank, bytes);
+    if (len == VB_EAGAIN)
+        vbi_dial_pause(session, POLL_FIRST_NS, POLL_MAX_NS);
+    return len < 0 ? len : vbi_dial_learn_profile(session, bytes, (size_t)len);
+}
+
+int vbi_search_step(struct vbi_session *session)
+{
+    if (session->peer)
+        return 0;
+    if (!session->target)
+        return search_by_rank(session);
+    return session->target->guid ? vbi_plan_blindly(session, NULL, 0, &session->plan)
+                                 : search_by_name(session);
+}

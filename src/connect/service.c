@@ -1,0 +1,193 @@
+#include "connect/service.h"
+
+#include "base/settings.h"
+#include "connect/admit.h"
+#include "connect/rdmacm.h"
+#include "connect/socket.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static int open_doors(struct vbi_agent *agent)
+{
+    int rc = 0;
+    if (!agent->tcp_door && !agent->methods.is_excluded[VBI_OOB]) {
+        rc = vbi_tcp_listen(agent, NULL, 0, false, &agent->tcp_door);
+        if (rc == 0)
+            agent->tcp_door->accepted = vbi_admit_caller;
+    }
+    if (rc < 0 || agent->cm_door || agent->methods.is_excluded[VBI_RDMACM] ||
+        agent->host->cm_problem)
+        return rc;
+    rc = vbi_cm_listen(agent, NULL, 0, 0, &agent->cm_door);
+    if (rc < 0 && rc != VB_ELIMIT)
+        vbi_log("rdmacm is not offered: %s", vb_error());
+    return rc == VB_ELIMIT ? rc : 0;
+}
+
+void vbi_doors_close(struct vbi_agent *agent)
+{
+    for (struct vbi_socket *caller; (caller = VBI_TAKE(&agent->callers, struct vbi_socket, node));)
+        vbi_socket_close(caller);
+    vbi_tcp_listener_close(agent->tcp_door);
+    vbi_cm_listener_close(agent->cm_door);
+}
+
+static int open_queues(struct vbi_agent *agent, const char *ports)
+{
+    VBI_WALK_PORTS (port, agent->host) {
+        struct vbi_device *device = port->problem ? NULL : vbi_agent_device(agent, port, ports);
+        if (!device)
+            continue;
+        struct vbi_station *station;
+        pthread_mutex_lock(&agent->engine->setup_lock);
+        int rc = vbi_station_get(agent->engine, device, &station);
+        if (rc == 0)
+            rc = vbi_station_fill(station, vbi_agent_has_xrc(agent, device));
+        pthread_mutex_unlock(&agent->engine->setup_lock);
+        return rc;
+    }
+    return vbi_fail_no_port(ports ? ports : agent->ports, agent->host);
+}
+
+int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, void *owner,
+                     struct vbi_service **out)
+{
+    struct vbi_service *service = malloc(sizeof *service);
+    if (!service)
+        return vbi_no_memory();
+    *service = (struct vbi_service){.agent = agent, .owner = owner, .token = vbi_random()};
+    int rc = vbi_terms_copy(&service->terms, terms);
+    if (rc == 0)
+        rc = open_queues(agent, terms->ports);
+    if (rc == 0)
+        rc = open_doors(agent);
+    if (rc < 0) {
+        vbi_service_close(service);
+        return rc;
+    }
+    vbi_append(&agent->services, &service->node);
+    *out = service;
+    return 0;
+}
+
+/* A listener at an address of a port serves that port; at any other, it serves them all. */
+static int narrow_to(struct vbi_service *service, const union vbi_sockaddr *address)
+{
+    const vb_address *owner = vb_host_find(service->agent->host, &address->any, NULL);
+    if (!owner || !owner->port || service->terms.ports)
+        return 0;
+    if (!vbi_agent_device(service->agent, owner->port, NULL))
+        return vbi_fail(VB_EINVAL, "ports",
+                        "the address belongs to %s:%u, which VERBENA_PORTS leaves out",
+                        owner->port->device->name, owner->port->number);
+    char text[VBI_TEXT_MAX];
+    uint8_t ip[16];
+    union vbi_sockaddr bare;
+    vbi_ip_from_sockaddr(&address->any, ip);
+    vbi_ip_to_sockaddr(ip, 0, &bare);
+    service->terms.ports = strdup(vbi_sockaddr_text(&bare.any, text));
+    return service->terms.ports ? 0 : vbi_no_memory();
+}
+
+int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *address,
+                       uint16_t port, bool shares_port)
+{
+    struct vbi_agent *agent = service->agent;
+    int rc = address ? narrow_to(service, address) : 0;
+    if (rc == 0)
+        rc = vbi_tcp_listen(agent, address, port, shares_port, &service->tcp);
+    if (rc < 0)
+        return rc;
+    service->tcp->accepted = vbi_admit_caller;
+    service->tcp->owner = service;
+    /* This serves those whom TCP cannot bring: callers by GUID, or from behind a firewall. */
+    if (agent->cm_door && !service->terms.methods.is_excluded[VBI_RDMACM] &&
+        vbi_cm_listen(agent, address, service->tcp->port, service->token, &service->cm) < 0)
+        vbi_log("rdma_cm port %u is not ours: %s", service->tcp->port, vb_error());
+    return service->tcp->port;
+}
+
+int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size)
+{
+    service->sessions = calloc((size_t)size + 1, sizeof *service->sessions);
+    if (!service->sessions)
+        return vbi_no_memory();
+    service->rank = rank;
+    service->size = size;
+    return 0;
+}
+
+int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_session **out)
+{
+    struct vbi_session *session = service->sessions[slot];
+    int rc = session ? 0 : vbi_session_create(service->agent, &service->terms, &session);
+    if (rc < 0)
+        return rc;
+    if (!service->sessions[slot]) {
+        session->refs++; /* Even when it is over, it says that the rank cannot come back. */
+        session->service = service;
+        session->rank = (int)(slot < service->size ? slot : service->rank);
+        session->timeout_ns = service->timeout_ns;
+        snprintf(session->name, sizeof session->name, "rank %d", session->rank);
+    }
+    *out = service->sessions[slot] = session;
+    return 0;
+}
+
+void vbi_service_release(struct vbi_session *session)
+{
+    if (!session->service || session->rank >= 0)
+        return;
+    session->service->waiting--;
+    session->service = NULL;
+}
+
+static void close_group(struct vbi_service *service)
+{
+    for (uint32_t slot = 0; service->sessions && slot <= service->size; slot++) {
+        struct vbi_session *session = service->sessions[slot];
+        if (!session)
+            continue;
+        vbi_session_finish(session, VBI_WHY_GONE, "it has left the job", NULL);
+        session->service = NULL;
+        vbi_session_drop(session);
+    }
+    free(service->sessions);
+    if (service->directory)
+        service->directory->close(service->directory);
+}
+
+void vbi_service_close(struct vbi_service *service)
+{
+    struct vbi_agent *agent = service->agent;
+    close_group(service);
+    VBI_EACH_SAFE (session, &agent->sessions, struct vbi_session, node) {
+        if (session->service != service)
+            continue;
+        session->service = NULL;
+        vbi_session_finish(session, VBI_WHY_REFUSED, "the listener has closed", NULL);
+    }
+    VBI_EACH (notice, &agent->notices, struct vbi_notice, node) {
+        if (notice->session && notice->session->service == service)
+            notice->session->service = NULL;
+    }
+    VBI_EACH_SAFE (caller, &agent->callers, struct vbi_socket, node) {
+        if (caller->owner == service)
+            vbi_caller_close(caller);
+    }
+    vbi_tcp_listener_close(service->tcp);
+    vbi_cm_listener_close(service->cm);
+    vbi_unlist(&service->node);
+    free(service->terms.ports);
+    free(service);
+}
+
+struct vbi_service *vbi_service_find(struct vbi_agent *agent, uint64_t token)
+{
+    VBI_EACH (service, &agent->services, struct vbi_service, node) {
+        if (service->token == token)
+            return service;
+    }
+    return NULL;
+}

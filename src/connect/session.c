@@ -1,0 +1,396 @@
+#include "connect/session.h"
+
+#include "base/settings.h"
+#include "connect/dial.h"
+#include "connect/service.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    NOTES_MAX = 1536
+};
+
+int vbi_terms_copy(struct vbi_terms *copy, const struct vbi_terms *terms)
+{
+    *copy = *terms;
+    copy->ports = terms->ports ? strdup(terms->ports) : NULL;
+    return terms->ports && !copy->ports ? vbi_no_memory() : 0;
+}
+
+void vbi_session_note(struct vbi_session *session, const char *format, ...)
+{
+    char line[VBI_ERROR_MAX / 2];
+    va_list args;
+    va_start(args, format);
+    size_t len = (size_t)vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    size_t used = session->notes ? strlen(session->notes) : 0;
+    if ((used && strstr(session->notes, line)) || used + len > NOTES_MAX)
+        return;
+    vbi_log("%s: %s", session->name, line);
+    char *notes = realloc(session->notes, used + len + 2);
+    if (!notes)
+        return;
+    snprintf(notes + used, len + 2, "%s%s", used ? "\n" : "", line);
+    session->notes = notes;
+}
+
+static void fail_recovery(struct vbi_session *session)
+{
+    vbi_session_fail(session,
+                     vbi_fail(VB_EPEER, "peer-lost",
+                              "the connection to %s stopped working, and nothing has come from it "
+                              "for %lld ms: it has died or is suspended, or no path to it is left "
+                              "(%s). VERBENA_TIMEOUT_MS sets how long to wait",
+                              session->name, (long long)(vbi_now() - session->heard_at) / VBI_MS,
+                              session->setback.text ? session->setback.text : "the link failed"));
+}
+
+static void expire(struct vbi_session *session)
+{
+    if (session->was_connected)
+        fail_recovery(session);
+    else if (session->is_dialler)
+        vbi_dial_give_up(session, true);
+    else
+        vbi_session_fail(session,
+                         vbi_fail(VB_ETIMEDOUT, "timeout",
+                                  "%s began to connect, and did not finish (%s)", session->name,
+                                  session->setback.text ? session->setback.text : "silence"));
+}
+
+static void on_timer(struct vbi_timer *timer)
+{
+    struct vbi_session *session = VBI_OWNER(timer, struct vbi_session, timer);
+    struct vbi_agent *agent = session->agent;
+    int64_t now = vbi_now();
+    /* Time in which this process itself was stopped does not count against the peer. */
+    if (session->deadline != VBI_NEVER &&
+        agent->loop.awake_since > session->deadline - agent->timeout_ns)
+        session->deadline =
+            VBI_MAX(session->deadline, agent->loop.awake_since + agent->timeout_ns / 2);
+
+    session->refs++;
+    if (now >= session->close_by)
+        vbi_session_fail(session,
+                         vbi_fail(VB_ETIMEDOUT, "timeout",
+                                  "%s did not take what was sent before the deadline for "
+                                  "closing; it must receive it, or VERBENA_TIMEOUT_MS be raised",
+                                  session->name));
+    else if (now >= session->deadline)
+        expire(session);
+    else if (session->is_dialler && now >= session->next_try_at)
+        vbi_dial_step(session);
+    if (!timer->place && !session->is_over)
+        vbi_session_wake_at(session, session->next_try_at > now ? session->next_try_at : VBI_NEVER);
+    vbi_session_drop(session);
+}
+
+static void set_timer(struct vbi_session *session)
+{
+    int64_t at = VBI_MIN(session->next_try_at, VBI_MIN(session->deadline, session->close_by));
+    if (at == VBI_NEVER || session->is_over)
+        vbi_timer_cancel(&session->agent->loop, &session->timer);
+    else
+        vbi_timer_set(&session->agent->loop, &session->timer, at);
+}
+
+void vbi_session_wake_at(struct vbi_session *session, int64_t when)
+{
+    session->next_try_at = when;
+    set_timer(session);
+}
+
+void vbi_session_close_by(struct vbi_session *session, int64_t deadline)
+{
+    session->close_by = VBI_MIN(session->close_by, deadline);
+    set_timer(session);
+}
+
+int vbi_session_create(struct vbi_agent *agent, const struct vbi_terms *terms,
+                       struct vbi_session **out)
+{
+    struct vbi_session *session = malloc(sizeof *session);
+    if (!session)
+        return vbi_no_memory();
+    *session = (struct vbi_session){.agent = agent,
+                                    .refs = 1,
+                                    .rank = -1,
+                                    .timer.fire = on_timer,
+                                    .timeout_ns = agent->timeout_ns,
+                                    .deadline = VBI_NEVER,
+                                    .close_by = VBI_NEVER,
+                                    .next_try_at = VBI_NEVER,
+                                    .method = "",
+                                    .end_notice = calloc(1, sizeof *session->end_notice)};
+    vbi_list_init(&session->rails);
+    int rc = session->end_notice ? vbi_terms_copy(&session->terms, terms) : vbi_no_memory();
+    if (rc < 0) {
+        vbi_session_drop(session);
+        return rc;
+    }
+    vbi_append(&agent->sessions, &session->node);
+    *out = session;
+    return 0;
+}
+
+void vbi_session_drop(struct vbi_session *session)
+{
+    if (!session || --session->refs)
+        return;
+    vbi_error_clear(&session->setback);
+    vbi_error_clear(&session->end);
+    free(session->terms.ports);
+    free(session->target);
+    free(session->peer);
+    free(session->notes);
+    free(session->end_notice);
+    free(session->farewell);
+    free(session);
+}
+
+int vbi_session_dial(struct vbi_session *session, const struct vbi_target *target)
+{
+    if (target && !(session->target = malloc(sizeof *target)))
+        return vbi_no_memory();
+    if (target)
+        *session->target = *target;
+    session->is_wanted = session->is_announced = true;
+    if (session->is_over || session->is_dialler || session->pending || session->was_connected)
+        return 0;
+    session->is_dialler = true;
+    session->id = vbi_random();
+    session->attempt = 0;
+    session->deadline = vbi_now() + session->timeout_ns;
+    vbi_session_wake_at(session, vbi_now());
+    return 0;
+}
+
+void vbi_session_accept(struct vbi_session *session)
+{
+    session->is_undecided = false;
+    if (session->pending)
+        vbi_rail_feed(session->pending, VBI_IN_ACCEPT);
+}
+
+static void abandon_rails(struct vbi_session *session, const struct vbi_rail *kept,
+                          bool keeps_parked)
+{
+    VBI_EACH_SAFE (rail, &session->rails, struct vbi_rail, session_node) {
+        if (rail != kept && !(rail->is_parked && keeps_parked))
+            vbi_rail_abandon(rail, VBI_WHY_DECLINED, "the connection is being rebuilt");
+    }
+}
+
+void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, const char *text,
+                        const uint32_t *expected)
+{
+    if (session->is_over)
+        return;
+    session->is_over = true;
+    session->farewell = malloc(sizeof *session->farewell);
+    if (session->farewell) {
+        *session->farewell = (struct vbi_message){.type = VBI_MSG_BYE,
+                                                  .reason = reason,
+                                                  .flags = expected ? VBI_TELLS_EXPECTED : 0,
+                                                  .expected = expected ? *expected : 0};
+        snprintf(session->farewell->text, sizeof session->farewell->text, "%s", text);
+    }
+    /* One that is confirming parts once the peer knows that it is connected. */
+    VBI_EACH_SAFE (rail, &session->rails, struct vbi_rail, session_node) {
+        if (rail->state != VBI_CONFIRMING)
+            vbi_rail_part(rail);
+    }
+    vbi_dial_stop(session);
+    set_timer(session);
+    if (session->rank < 0 && !session->is_dialler)
+        vbi_map_remove(&session->agent->accepted, session->id);
+    if (!session->is_announced)
+        vbi_service_release(session);
+    vbi_unlist(&session->node);
+    vbi_session_drop(session);
+}
+
+void vbi_session_fail(struct vbi_session *session, int code)
+{
+    if (session->is_over)
+        return;
+    vbi_error_save(&session->end, code);
+    vbi_log("%s", vb_error());
+    if (session->is_announced) {
+        vbi_agent_post(session->agent, session->end_notice, VBI_NOTICE_END, session);
+        session->end_notice = NULL;
+    }
+    vbi_session_finish(session, VBI_WHY_GONE, "it gave the connection up", NULL);
+}
+
+void vbi_session_lose_rail(struct vbi_session *session, uint64_t name)
+{
+    struct vbi_rail *rail = vbi_map_get(&session->agent->rails_by_name, name);
+    if (rail && rail->session == session)
+        vbi_rail_fail(rail, vbi_fail(VB_EPEER, "path-failed", "a queue pair failed"),
+                      VBI_WHY_SILENT);
+}
+
+void vbi_session_want_rails(struct vbi_session *session)
+{
+    if (session->wants_rails)
+        return;
+    session->wants_rails = true;
+    if (session->main && session->is_dialler)
+        vbi_session_wake_at(session, vbi_now());
+    else if (session->main && session->main->state == VBI_READY)
+        vbi_rail_ping(session->main);
+}
+
+void vbi_session_hear_of_ports(struct vbi_session *session)
+{
+    if (!session->is_dialler || !session->was_connected)
+        return;
+    session->pause_ns = 0;
+    vbi_plan_free(&session->plan);
+    vbi_session_wake_at(session, vbi_now());
+}
+
+void vbi_session_add_rail(struct vbi_session *session, struct vbi_rail *rail)
+{
+    rail->session = session;
+    session->refs++;
+    vbi_append(&session->rails, &rail->session_node);
+    if (rail->is_main || rail->is_dialler)
+        session->pending = rail;
+}
+
+static void note_missing_xrc(struct vbi_session *session, const struct vbi_rail *rail)
+{
+    if (rail->uses_xrc || !vbi_xrc_domain_id(session->agent->engine))
+        return;
+    if (!vbi_agent_has_xrc(session->agent, rail->device))
+        vbi_session_note(session, "RC in place of XRC: %s has no XRC", rail->device->name);
+    else
+        vbi_session_note(session, "RC in place of XRC: %s",
+                         rail->route.method == VBI_RDMACM
+                             ? "rdmacm connects only RC"
+                             : "the peer's card or queues have no XRC");
+}
+
+void vbi_session_rail_up(struct vbi_session *session, struct vbi_rail *rail)
+{
+    int64_t now = vbi_now();
+    if (session->pending == rail)
+        session->pending = NULL;
+    session->pause_ns = 0;
+    if (rail->is_main) {
+        abandon_rails(session, rail, false);
+        vbi_dial_stop(session);
+        bool is_xoob = rail->uses_xrc && rail->route.method == VBI_OOB;
+        session->method = is_xoob ? "xoob" : vbi_method(rail->route.method)->name;
+        note_missing_xrc(session, rail);
+        session->main = rail;
+        session->was_connected = session->is_announced = true;
+        session->deadline = VBI_NEVER;
+        session->heard_at = session->agent->last_connected_at = now;
+        vbi_error_clear(&session->setback);
+    }
+    vbi_log("%s: connected by %s on %s:%u", session->name, vbi_method(rail->route.method)->name,
+            rail->device->name, rail->path.ah.port_num);
+    vbi_session_wake_at(session, session->is_dialler && session->wants_rails ? now : VBI_NEVER);
+}
+
+static void keep_setback(struct vbi_session *session, const struct vbi_rail *rail)
+{
+    if (session->setback.code != VB_ELIMIT)
+        vbi_error_save(&session->setback, vbi_error_raise(&rail->failure));
+}
+
+static void lose_main(struct vbi_session *session, struct vbi_rail *rail)
+{
+    session->main = NULL;
+    session->lost_route = rail->route;
+    session->pause_ns = 0;
+    keep_setback(session, rail);
+    /* An acceptor may have the next attempt under way already. */
+    abandon_rails(session, session->is_dialler ? NULL : session->pending, true);
+    vbi_plan_free(&session->plan);
+    session->deadline = session->heard_at + session->agent->timeout_ns;
+    vbi_session_wake_at(session, session->is_dialler ? vbi_now() : VBI_NEVER);
+}
+
+static void lose_first_attempt(struct vbi_session *session, struct vbi_rail *rail)
+{
+    bool peer_gave_up = rail->peer_knows && rail->reason >= VBI_WHY_REFUSED;
+    if (session->rank >= 0) {
+        session->deadline = VBI_NEVER;
+        if (session->is_wanted)
+            vbi_session_dial(session, NULL);
+    } else if (!session->is_announced || session->is_undecided || peer_gave_up) {
+        vbi_session_fail(session,
+                         vbi_fail(VB_EPEER, "peer-lost", "%s did not finish connecting: %s",
+                                  session->name, rail->failure.text));
+    }
+}
+
+void vbi_session_rail_down(struct vbi_session *session, struct vbi_rail *rail)
+{
+    if (session->is_over)
+        return;
+    if (session->main == rail) {
+        lose_main(session, rail);
+    } else if (session->pending == rail) {
+        session->pending = NULL;
+        if (rail->is_main && !session->was_connected)
+            keep_setback(session, rail);
+        if (rail->is_dialler)
+            vbi_dial_hear_failure(session, rail);
+        else if (!session->was_connected)
+            lose_first_attempt(session, rail);
+    } else if (session->is_dialler && session->main) {
+        vbi_plan_free(&session->plan);
+        vbi_session_wake_at(session, vbi_now());
+    }
+}
+
+int vbi_session_hear_reply(struct vbi_session *session, const struct vbi_message *reply)
+{
+    if (!session->was_connected)
+        memcpy(session->peer_data, reply->data.at, session->peer_data_len = reply->data.len);
+    if (!reply->profile.len)
+        return session->peer ? 0 : vbi_fail(VB_EPEER, "protocol", "the peer sent no profile");
+    return vbi_dial_learn_profile(session, reply->profile.at, reply->profile.len);
+}
+
+void vbi_session_hear_farewell(struct vbi_session *session, struct vbi_rail *rail,
+                               const struct vbi_message *farewell)
+{
+    rail->peer_knows = true;
+    vbi_rail_feed(rail, VBI_IN_CONFIRM);
+    if (session->is_over)
+        return;
+    session->knows_expected = farewell->flags & VBI_TELLS_EXPECTED;
+    session->expected = farewell->expected;
+    int rc;
+    if (farewell->reason == VBI_WHY_CLOSED)
+        rc = vbi_fail(VB_ECLOSED, "closed", "%s closed the connection", session->name);
+    else if (farewell->reason == VBI_WHY_REFUSED)
+        rc = vbi_fail(VB_EREFUSED, "rejected", "%s said no: %s", session->name, farewell->text);
+    else
+        rc = vbi_fail(VB_EPEER, "peer-aborted", "%s broke off the connection: %s", session->name,
+                      farewell->text);
+    vbi_session_fail(session, rc);
+}
+
+void vbi_session_hear_hang_up(struct vbi_rail *rail, int64_t benefit_of_doubt_ns)
+{
+    struct vbi_session *session = rail->session;
+    bool is_vital = session && (session->main == rail || rail->is_parked);
+    rail->peer_knows = true;
+    vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "its end closed, as when a process exits"),
+                  VBI_WHY_DECLINED);
+    /* A dialler finds out by dialling. An acceptor can only wait a little for that to happen. */
+    if (is_vital && !session->is_over && !session->is_dialler && !session->pending) {
+        session->deadline = VBI_MIN(session->deadline, vbi_now() + benefit_of_doubt_ns);
+        set_timer(session);
+    }
+}

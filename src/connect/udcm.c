@@ -1,0 +1,10 @@
+/* udcm: the request and the reply are datagrams on the control channel. It needs no IP address. */
+#include "connect/rail.h"
+
+static int dial(struct vbi_rail *rail)
+{
+    int rc = vbi_rail_resolve(rail);
+    return rc < 0 ? rc : vbi_rail_aim_control(rail, rail->route.to.control_qpn);
+}
+
+const struct vbi_method vbi_udcm = {"udcm", dial, NULL};

@@ -1,0 +1,147 @@
+/* Where the two threads meet: notices from the private thread, and the data path's news for it. */
+#include "endpoint/endpoint.h"
+
+#include "connect/service.h"
+
+#include <stdlib.h>
+
+static vb_ctx *ctx_of(struct vbi_engine *engine)
+{
+    return VBI_OWNER(engine, vb_ctx, engine);
+}
+
+/* NULL if nobody wants the session any more. */
+static vb_ep *owner_of(vb_ctx *ctx, struct vbi_session *session)
+{
+    if (session->owner)
+        return session->owner;
+    vbi_ctx_lock(ctx);
+    struct vbi_member *member = session->service ? session->service->owner : NULL;
+    vbi_ctx_unlock(ctx);
+    vb_ep *ep = member ? member->claim(member, session) : NULL;
+    if (!ep) {
+        vbi_ctx_lock(ctx);
+        vbi_service_release(session);
+        vbi_session_finish(session, VBI_WHY_GONE, member ? vb_error() : "it has closed", NULL);
+        vbi_ctx_unlock(ctx);
+    }
+    return ep;
+}
+
+static void adopt(vb_ep *ep, struct vbi_link *link)
+{
+    if (!ep->was_connected && ep->conn.state != VBI_ENDED) {
+        ep->was_connected = true;
+        vbi_ctx_lock(ep->ctx);
+        memcpy(ep->conn.peer, ep->session->name, sizeof ep->conn.peer);
+        vbi_ctx_unlock(ep->ctx);
+        if (ep->connect_notice)
+            vbi_op_finish(ep->connect_notice, 0);
+        ep->connect_notice = NULL;
+    }
+    vbi_conn_adopt(&ep->conn, link);
+}
+
+static void lose(struct vbi_conn *conn, uint64_t rail)
+{
+    for (unsigned i = 0; i < conn->link_count; i++)
+        if (conn->links[i]->rail == rail)
+            vbi_conn_lose_link(conn, conn->links[i]);
+}
+
+static void hear(vb_ep *ep, const struct vbi_notice *notice)
+{
+    const struct vbi_session *session = notice->session;
+    /* What the peer sent before it went comes first, and may be a proper close. */
+    if (notice->kind == VBI_NOTICE_LOST || notice->kind == VBI_NOTICE_END)
+        vbi_engine_drain(&ep->ctx->engine);
+    if (notice->kind == VBI_NOTICE_LINK)
+        adopt(ep, notice->link);
+    else if (notice->kind == VBI_NOTICE_LOST)
+        lose(&ep->conn, notice->rail);
+    else if (notice->kind == VBI_NOTICE_END)
+        vbi_conn_end(&ep->conn, vbi_error_raise(&session->end),
+                     session->knows_expected ? &session->expected : NULL);
+    if (ep->ctx->is_closing)
+        vbi_ep_begin_closing(ep, ep->ctx->close_by);
+}
+
+static void on_mail(struct vbi_engine *engine)
+{
+    vb_ctx *ctx = ctx_of(engine);
+    for (struct vbi_notice *notice; (notice = vbi_agent_take(&ctx->agent));) {
+        vb_ep *ep = notice->session ? owner_of(ctx, notice->session) : NULL;
+        if (ep) {
+            ep->conn.refs++;
+            hear(ep, notice);
+            vbi_conn_drop(&ep->conn);
+        } else if (notice->link) {
+            vbi_link_stop(notice->link);
+        }
+        vbi_notice_free(&ctx->agent, notice);
+    }
+}
+
+static void on_link_lost(struct vbi_conn *conn, const struct vbi_link *link)
+{
+    vb_ep *ep = vbi_ep_of(conn);
+    vbi_ctx_lock(ep->ctx);
+    vbi_session_lose_rail(ep->session, link->rail);
+    vbi_ctx_unlock(ep->ctx);
+}
+
+static void on_wants_rails(struct vbi_conn *conn)
+{
+    vb_ep *ep = vbi_ep_of(conn);
+    vbi_ctx_lock(ep->ctx);
+    vbi_session_want_rails(ep->session);
+    vbi_ctx_unlock(ep->ctx);
+}
+
+static void say_farewell(vb_ep *ep)
+{
+    const struct vbi_conn *conn = &ep->conn;
+    bool is_orderly =
+        conn->end.code == VB_ECLOSED || (conn->end.code == VB_ECANCELED && !conn->undelivered);
+    vbi_ctx_lock(ep->ctx);
+    vbi_session_finish(ep->session, is_orderly ? VBI_WHY_CLOSED : VBI_WHY_GONE,
+                       conn->end.text ? conn->end.text : "", &conn->next_in);
+    vbi_ctx_unlock(ep->ctx);
+}
+
+static void on_ended(struct vbi_conn *conn)
+{
+    vb_ep *ep = vbi_ep_of(conn);
+    ep->is_finished = true;
+    if (ep->session)
+        say_farewell(ep);
+    if (ep->connect_notice)
+        vbi_op_finish(ep->connect_notice, conn->end.code);
+    if (ep->close_notice)
+        vbi_op_finish(ep->close_notice, vbi_ep_close_result(ep));
+    ep->connect_notice = ep->close_notice = NULL;
+    if (ep->sender && ep->sender->conn.state == VBI_CONNECTING)
+        vbi_conn_end(&ep->sender->conn, vbi_error_raise(&conn->end), NULL);
+    if (ep->receiver && ep->receiver->conn.state == VBI_CONNECTING && !ep->was_connected)
+        vbi_conn_end(&ep->receiver->conn, vbi_error_raise(&conn->end), NULL);
+    if (ep->listener && !ep->was_connected)
+        vbi_listener_drop(ep);
+}
+
+static void on_destroy(struct vbi_conn *conn)
+{
+    vb_ep *ep = vbi_ep_of(conn);
+    if (ep->kind)
+        ep->kind->destroy(ep);
+    if (ep->session) {
+        ep->session->owner = NULL;
+        vbi_ctx_lock(ep->ctx);
+        vbi_session_drop(ep->session);
+        vbi_ctx_unlock(ep->ctx);
+    }
+    free(ep->report);
+    free(ep);
+}
+
+const struct vbi_hooks vbi_endpoint_hooks = {on_mail, on_link_lost, on_wants_rails, on_ended,
+                                             on_destroy};

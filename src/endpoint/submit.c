@@ -1,0 +1,183 @@
+#include "endpoint/submit.h"
+
+#include "base/settings.h"
+#include "transport/events.h"
+#include "transport/wait.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <verbena/transfer.h>
+
+int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
+                   const vb_op *options, uint32_t known_flags)
+{
+    int rc = vbi_ep_check(ep, name);
+    if (rc == 0)
+        rc = VBI_READ_OPTIONS(&call->options, options, known_flags, vb_op);
+    if (rc < 0)
+        return rc;
+    uint32_t flags = call->options.flags;
+    if (flags & (VB_QUIET | VB_MORE) && !(flags & VB_ASYNC))
+        return vbi_fail(VB_EINVAL, "options", "%s takes VB_QUIET and VB_MORE only with VB_ASYNC",
+                        name);
+    call->ep = ep;
+    vbi_op_init(&call->op, kind);
+    call->op.flags = flags;
+    call->op.user = call->options.user;
+    call->op.operand = call->options.value;
+    return 0;
+}
+
+static int check_range(const struct vbi_call *call, const void *base, size_t len)
+{
+    const vb_mem *mem = call->options.mem;
+    if (len && !base)
+        return vbi_fail(VB_EINVAL, "argument", "a buffer of %zu bytes is at NULL", len);
+    if (!mem || !len)
+        return 0;
+    if (mem->plain.domain != call->ep->ctx->engine.domain)
+        return vbi_fail(
+            VB_EINVAL, "argument",
+            "the region belongs to another context; open this one with that as `share`");
+    size_t offset = (uintptr_t)base - (uintptr_t)mem->plain.base;
+    if (offset > mem->plain.len || len > mem->plain.len - offset)
+        return vbi_fail(
+            VB_ERANGE, "bounds",
+            "the %zu bytes at %p do not lie within the region, which is %zu bytes at %p", len, base,
+            mem->plain.len, (void *)mem->plain.base);
+    return 0;
+}
+
+int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
+{
+    struct vbi_op *op = &call->op;
+    const struct iovec whole = {(void *)buf, len};
+    const struct iovec *parts = op->flags & VB_IOV ? buf : &whole;
+    size_t count = op->flags & VB_IOV ? len : 1;
+    if (count && !parts)
+        return vbi_fail(VB_EINVAL, "argument", "a list of %zu buffers is at NULL", count);
+    for (size_t i = 0; i < count; i++) {
+        int rc = check_range(call, parts[i].iov_base, parts[i].iov_len);
+        if (rc < 0)
+            return rc;
+        op->len += VBI_MIN(parts[i].iov_len, VB_MESSAGE_MAX + 1);
+        if (op->len > VB_MESSAGE_MAX && op->kind != VBI_OP_RECV)
+            return vbi_fail(VB_ELIMIT, "message-size",
+                            "one operation moves at most %" PRIu64 " bytes", VB_MESSAGE_MAX);
+    }
+    if (count == 1) {
+        op->span.base = parts[0].iov_base;
+        op->mem = call->options.mem;
+    } else if (count) {
+        op->span.iov = parts;
+        op->span.iov_count = count;
+    }
+    return 0;
+}
+
+static vb_ep *carrier_of(vb_ep *ep, const struct vbi_op *op)
+{
+    return ep->sender && op->kind != VBI_OP_RECV ? ep->sender : ep;
+}
+
+struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op)
+{
+    struct vbi_conn *conn = &carrier_of(ep, op)->conn;
+    if (VBI_UNLIKELY(conn->state == VBI_CONNECTING))
+        vbi_ep_use(ep);
+    if (VBI_UNLIKELY(ep->kind) && op->kind != VBI_OP_RECV)
+        ep->kind->submit(ep, op);
+    else
+        vbi_conn_submit(conn, op);
+    return conn;
+}
+
+static int run_async(struct vbi_call *call)
+{
+    const struct vbi_op *record = &call->op;
+    vb_ep *carrier = carrier_of(call->ep, record);
+    struct vbi_conn *conn = &carrier->conn;
+    struct vbi_engine *engine = conn->engine;
+    bool is_receive = record->kind == VBI_OP_RECV;
+    if (conn->state == VBI_ENDED && (!is_receive || vbi_list_empty(&conn->streams[0].inbox)))
+        return vbi_ep_raise(carrier, conn->end.code);
+    if (conn->async_open[is_receive] >= conn->depth) {
+        conn->was_full[is_receive] = true;
+        vbi_ring_doorbells(engine);
+        return vbi_again();
+    }
+    /* The list of buffers is copied, so that only the buffers need outlast the call. */
+    size_t list_bytes = record->span.iov_count * sizeof(struct iovec);
+    struct vbi_op *op = malloc(sizeof *op + list_bytes);
+    if (!op)
+        return vbi_no_memory();
+    *op = *record;
+    if (list_bytes)
+        op->span.iov = memcpy(op + 1, record->span.iov, list_bytes);
+    int rc = op->mem ? 0 : vbi_loans_extend(engine, op);
+    if (rc < 0) {
+        free(op);
+        return rc;
+    }
+    engine->holds_doorbell = op->flags & VB_MORE;
+    vbi_ep_submit(call->ep, op);
+    if (!engine->holds_doorbell)
+        vbi_ring_doorbells(engine);
+    engine->holds_doorbell = false;
+    return 0;
+}
+
+void vbi_op_withdraw(struct vbi_op *op, int code)
+{
+    if (op->is_finished)
+        return;
+    if (op->kind == VBI_OP_RECV && !op->is_matched) {
+        vbi_op_refuse(op, code);
+        return;
+    }
+    vbi_conn_end(op->conn, code, NULL);
+    vbi_engine_settle(op->conn->engine);
+}
+
+static int explain_wait(const struct vbi_call *call, int rc)
+{
+    const struct vbi_conn *conn = call->op.conn;
+    const struct vbi_engine *engine = conn->engine;
+    if (rc == VB_ELIMIT)
+        return vbi_fail(
+            VB_ETIMEDOUT, "both-sending",
+            "%s has taken nothing for %u ms, and may be blocked sending to this process, "
+            "which cannot take in a further %" PRIu64 " bytes: %" PRIu64
+            " of its budget of %" PRIu64
+            " are in use. Receive before sending, use VB_ASYNC, or raise intake_bytes",
+            conn->peer, engine->tuning.timeout_ms, engine->intake_refused, engine->intake_used,
+            engine->tuning.intake_bytes);
+    if (call->op.kind == VBI_OP_RECV && !call->op.is_matched)
+        return vbi_fail(VB_ETIMEDOUT, "timeout", "no message came from %s within %u ms", conn->peer,
+                        call->options.timeout_ms);
+    return vbi_fail(VB_ETIMEDOUT, "timeout",
+                    "a transfer with %s did not finish within %u ms, and cannot be recalled; the "
+                    "endpoint has failed",
+                    conn->peer, call->options.timeout_ms);
+}
+
+int vbi_call_run(struct vbi_call *call)
+{
+    struct vbi_engine *engine = &call->ep->ctx->engine;
+    if (VBI_UNLIKELY(atomic_load_explicit(&engine->has_mail, memory_order_relaxed)))
+        vbi_progress(engine);
+    struct vbi_op *op = &call->op;
+    if (op->flags & VB_ASYNC)
+        return run_async(call);
+
+    struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
+    bool sends = op->kind != VBI_OP_RECV;
+    struct vbi_wait wait = {
+        .timeout_ns = call->options.timeout_ms * VBI_MS, .takes_in = sends, .may_deadlock = sends};
+    while (!op->is_finished) {
+        int rc = vbi_wait(engine, &wait);
+        if (rc < 0 && !op->is_finished)
+            vbi_op_withdraw(op, explain_wait(call, rc));
+    }
+    return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
+}

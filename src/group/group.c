@@ -1,0 +1,189 @@
+/* Joining a job, and its endpoints. */
+#include "group/group.h"
+
+#include "base/settings.h"
+#include "group/job.h"
+
+#include <stdlib.h>
+
+/* The last slot is the hidden endpoint with which a rank dials itself. */
+static int make_ep(vb_group *group, int slot)
+{
+    vb_ctx *ctx = group->ctx;
+    struct vbi_session *session;
+    vb_ep *ep = NULL;
+    vbi_ctx_lock(ctx);
+    int rc = vbi_service_session(group->service, (uint32_t)slot, &session);
+    if (rc == 0)
+        rc = vbi_ep_create(ctx, sizeof *ep, &ep);
+    if (rc == 0)
+        vbi_ep_attach(ep, session);
+    vbi_ctx_unlock(ctx);
+    if (rc < 0)
+        return rc;
+    ep->group = group;
+    ep->rank = session->rank;
+    if (group->depth)
+        ep->conn.depth = group->depth;
+    vbi_ep_show(ep);
+    group->eps[slot] = ep;
+    return 0;
+}
+
+static int find_ep(vb_group *group, int rank, vb_ep **out)
+{
+    vb_ep **eps = group->eps;
+    bool is_new_self = !eps[rank] && rank == group->rank;
+    int rc = is_new_self && !eps[group->size] ? make_ep(group, group->size) : 0;
+    if (rc == 0 && !eps[rank])
+        rc = make_ep(group, rank);
+    if (rc == 0 && is_new_self) {
+        vb_ep *sender = eps[rank]->sender = eps[group->size];
+        sender->receiver = sender->conn.ep = eps[rank];
+        sender->conn.has_told_end = true; /* Its events are the receiver's, which tells that. */
+    }
+    *out = eps[rank];
+    return rc;
+}
+
+static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
+{
+    vb_ep *ep;
+    return find_ep(VBI_OWNER(member, vb_group, member), session->rank, &ep) < 0 ? NULL : ep;
+}
+
+/* The context has closed the endpoints and the service by now. */
+static void free_group(struct vbi_member *member)
+{
+    vb_group *group = VBI_OWNER(member, vb_group, member);
+    free(group->eps);
+    free(group);
+}
+
+static int read_rank_and_size(const vb_group_options *options, struct vbi_job *job)
+{
+    job->size = options->ranks;
+    job->rank = options->ranks ? options->rank : 0;
+    int rc = vbi_setting_number(&job->size, "VERBENA_SIZE", 1, VB_RANKS_MAX, 0);
+    if (rc == 0 && !options->ranks)
+        rc = vbi_setting_number(&job->rank, "VERBENA_RANK", 0, VB_RANKS_MAX - 1, UINT32_MAX);
+    if (rc == 0 && (!job->size || job->rank == UINT32_MAX))
+        return vbi_fail(VB_EINVAL, "no-job",
+                        "a rendezvous needs VERBENA_RANK and VERBENA_SIZE too");
+    if (rc == 0 && job->rank >= job->size)
+        return vbi_fail(VB_EINVAL, "job-rank", "there is no rank %u among %u; they count from 0",
+                        job->rank, job->size);
+    return rc;
+}
+
+static int open_exchange(const vb_group_options *options, struct vbi_job *job,
+                         struct vbi_exchange **exchange)
+{
+    const char *key = vbi_setting(options->key, "VERBENA_JOB_KEY");
+    job->key = key ? vbi_hash(0, key, strlen(key)) | 1 : 0;
+    job->rendezvous = vbi_setting(options->rendezvous, "VERBENA_RENDEZVOUS");
+    if (!job->rendezvous && vbi_setting(NULL, "PMIX_RANK"))
+        return vbi_pmix_open(job, exchange);
+    if (!job->rendezvous)
+        return vbi_fail(VB_EINVAL, "no-job",
+                        "this process is not a rank of any job; start it with `verbena run -n N`, "
+                        "mpirun or srun, or set VERBENA_RENDEZVOUS, VERBENA_RANK and VERBENA_SIZE");
+    int rc = read_rank_and_size(options, job);
+    if (rc < 0)
+        return rc;
+    return strchr(job->rendezvous, '/') ? vbi_folder_open(job, exchange)
+                                        : vbi_rendezvous_open(job, exchange);
+}
+
+/* Takes over @exchange. Returns the length of the profile. */
+static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_exchange *exchange,
+                        uint8_t profile[VBI_PROFILE_MAX])
+{
+    vb_ctx *ctx = group->ctx;
+    struct vbi_terms terms;
+    int rc = vbi_ctx_terms(ctx, &(vb_ep_options){0}, &terms);
+    vbi_ctx_lock(ctx);
+    if (rc == 0)
+        rc = vbi_service_open(&ctx->agent, &terms, &group->member, &group->service);
+    if (rc == 0) {
+        struct vbi_service *service = group->service;
+        service->directory = &exchange->directory;
+        service->key = job->key;
+        service->timeout_ns = job->timeout_ns;
+        rc = vbi_service_gather(service, job->rank, job->size);
+    } else {
+        exchange->directory.close(&exchange->directory);
+    }
+    if (rc == 0)
+        rc =
+            (int)vbi_describe(&ctx->agent, &terms, group->service->token ^ job->key, true, profile);
+    vbi_ctx_unlock(ctx);
+    return rc;
+}
+
+static int join(vb_group *group, const vb_group_options *options)
+{
+    struct vbi_job job = {.timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS
+                                                            : group->ctx->agent.timeout_ns};
+    struct vbi_exchange *exchange;
+    uint8_t profile[VBI_PROFILE_MAX];
+    int rc = open_exchange(options, &job, &exchange);
+    int len = rc < 0 ? rc : open_service(group, &job, exchange, profile);
+    if (len < 0)
+        return len;
+    group->rank = (int)job.rank;
+    group->size = (int)job.size;
+    group->eps = calloc((size_t)job.size + 1, sizeof *group->eps);
+    return group->eps ? exchange->publish(exchange, &job, profile, (size_t)len) : vbi_no_memory();
+}
+
+int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
+{
+    vb_group_options options;
+    if (out)
+        *out = NULL;
+    int rc = vbi_ctx_check(out ? ctx : NULL, "vb_group_join()");
+    if (rc == 0)
+        rc = VBI_READ_OPTIONS(&options, given, 0, vb_group_options);
+    if (rc < 0 || !out)
+        return rc;
+    vb_group *group = malloc(sizeof *group);
+    if (!group)
+        return vbi_no_memory();
+    *group = (vb_group){
+        .member = {.claim = claim, .close = free_group}, .ctx = ctx, .depth = options.depth};
+    rc = join(group, &options);
+    if (rc < 0) {
+        vbi_ctx_lock(ctx);
+        if (group->service)
+            vbi_service_close(group->service);
+        vbi_ctx_unlock(ctx);
+        free_group(&group->member);
+        return rc;
+    }
+    vbi_append(&ctx->members, &group->member.node);
+    *out = group;
+    return 0;
+}
+
+int vb_group_rank(const vb_group *group)
+{
+    return group ? group->rank : vbi_null_argument("vb_group_rank()");
+}
+
+int vb_group_size(const vb_group *group)
+{
+    return group ? group->size : vbi_null_argument("vb_group_size()");
+}
+
+int vb_group_ep(vb_group *group, int rank, vb_ep **ep)
+{
+    if (!group || !ep)
+        return vbi_null_argument("vb_group_ep()");
+    *ep = NULL;
+    int rc = vbi_ctx_check(group->ctx, "vb_group_ep()");
+    if (rc == 0 && (rank < 0 || rank >= group->size))
+        return vbi_fail(VB_EINVAL, "job-rank", "there is no rank %d; the group has ranks 0 to %d",
+                        rank, group->size - 1);
+    return rc < 0 ? rc : find_ep(group, rank, ep);
+}

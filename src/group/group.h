@@ -1,0 +1,18 @@
+/* A group: the ranks of a job, and an endpoint for each that has been used. */
+#ifndef VBI_GROUP_H
+#define VBI_GROUP_H
+
+#include "endpoint/endpoint.h"
+
+#include <verbena/group.h>
+
+struct vb_group {
+    struct vbi_member member;
+    vb_ctx *ctx;
+    int rank, size;
+    uint32_t depth;
+    struct vbi_service *service;
+    vb_ep **eps; /* by rank; NULL until asked for, or until that rank connects */
+};
+
+#endif

@@ -1,0 +1,47 @@
+/* The ways in which the ranks of a job learn each other's profiles. */
+#ifndef VBI_JOB_H
+#define VBI_JOB_H
+
+#include "connect/service.h"
+
+struct vbi_job {
+    const char *rendezvous; /* NULL under PMIx */
+    uint32_t rank, size;
+    uint64_t key;
+    int64_t timeout_ns;
+};
+
+struct vbi_exchange {
+    struct vbi_directory directory;
+    /* Make this rank's profile known. The user's thread calls it once, and it may block. */
+    int (*publish)(struct vbi_exchange *exchange, const struct vbi_job *job, const uint8_t *profile,
+                   size_t len);
+};
+
+/* A file for each rank, in a directory that all can reach. Profiles are read on first use. */
+int vbi_folder_open(struct vbi_job *job, struct vbi_exchange **exchange);
+
+/* Rank 0 gathers all profiles over TCP and hands them out, so joining waits for every rank. */
+int vbi_rendezvous_open(struct vbi_job *job, struct vbi_exchange **exchange);
+
+/* The launcher's store, which also gives the rank and the size. Profiles are fetched on first use.
+ */
+int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **exchange);
+
+/* What a rank hands in at either kind of rendezvous. */
+enum {
+    VBI_ENTRY_MAX = VBI_PROFILE_MAX + 32
+};
+
+size_t vbi_entry_write(const struct vbi_job *job, const uint8_t *profile, size_t len,
+                       uint8_t entry[VBI_ENTRY_MAX]);
+
+/* Check that an entry is of @job, and store its rank and the place of its profile. */
+int vbi_entry_read(const struct vbi_job *job, struct vbi_reader *in, uint32_t *rank,
+                   struct vbi_bytes *profile);
+
+/* The same, to answer a fetch: copy the profile out, and return its length. */
+int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in,
+                   uint8_t bytes[VBI_PROFILE_MAX]);
+
+#endif
