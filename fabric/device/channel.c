@@ -7,6 +7,7 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,12 +16,12 @@ struct token {
     uint32_t cq_name, armed;
 };
 
-/* Descriptors of the channels last written to. A few, however many peers there are. */
+/* Descriptors of the channels last written to. So many at most, however many peers there are. */
 static struct writer {
     struct lock lock;
     uint32_t channel; /* 0 if there is no descriptor */
     int fd;
-} writers[8];
+} writers[61];
 
 static void channel_path(model_id owner, uint32_t channel, char path[PATH_MAX])
 {
@@ -49,6 +50,13 @@ static struct writer *lock_writer(uint32_t channel)
     struct writer *writer = &writers[channel % COUNT_OF(writers)];
     lock_take(&writer->lock);
     return writer;
+}
+
+/* The upper half of the program's descriptors is left to it. */
+static bool may_keep(int fd)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2;
 }
 
 static bool aim_writer(struct writer *writer, model_id owner, uint32_t channel)
@@ -162,8 +170,11 @@ bool channel_send(struct shared_cq *cq, uint32_t armed)
 {
     struct token token = {cq->name, armed};
     struct writer *writer = lock_writer(cq->channel);
+    bool is_new = writer->channel != cq->channel;
     bool sent = aim_writer(writer, cq->owner, cq->channel) &&
                 syscall(SYS_write, writer->fd, &token, sizeof(token)) == sizeof(token);
+    if (is_new && !may_keep(writer->fd))
+        close_writer(writer);
     lock_release(&writer->lock);
     if (sent)
         disarm(cq, armed);

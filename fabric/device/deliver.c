@@ -22,13 +22,14 @@ struct delivery {
 static COLD enum verdict find_no_receive(struct request *request)
 {
     struct link *link = &request->qp->link;
-    if (link->to->link != MODEL_IWARP)
-        return request_ends(request, NOT_READY, IBV_WC_SUCCESS, "%s %#x has no receive posted",
-                            link->sink.record == link->responder ? "QP" : "SRQ",
-                            link->sink.scope.number);
-    request_ends(request, REJECTED, IBV_WC_REM_OP_ERR,
-                 "QP %#x has no receive posted, which on iWARP ends the connection",
-                 link->sink.scope.number);
+    bool is_iwarp = link->to->link == MODEL_IWARP;
+    const char *whose = link->sink.rq->is_srq ? "the SRQ of QP" : "QP";
+    request_ends(request, NOT_READY, is_iwarp ? IBV_WC_REM_OP_ERR : IBV_WC_SUCCESS,
+                 "%s %#x has no receive posted%s",
+                 link->sink.record == link->responder ? whose : "SRQ", link->sink.scope.number,
+                 is_iwarp ? ", which on iWARP ends the connection" : "");
+    if (!is_iwarp)
+        return NOT_READY;
     record_fail(link->responder, link->status, MARK_FATAL);
     return REJECTED;
 }

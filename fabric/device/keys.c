@@ -57,13 +57,18 @@ static void describe_bounds(struct key_record *record, const struct ibv_sge *ran
                             size_t size)
 {
     uint64_t iova = record->iova, length = record->length;
-    bool early = range->addr < iova;
-    snprintf(text, size,
-             "covers %" PRIu64 " bytes at %#" PRIx64 ", and the %u bytes at %#" PRIx64
-             " %s by %" PRIu64 " bytes",
-             length, iova, range->length, range->addr,
-             early ? "start before that region" : "overrun that region",
-             early ? iova - range->addr : range->addr - iova + range->length - length);
+    int used = snprintf(
+        text, size, "covers %" PRIu64 " bytes at %#" PRIx64 ", and the %u bytes at %#" PRIx64 " ",
+        length, iova, range->length, range->addr);
+    text += used;
+    size -= used;
+    if (range->addr >= iova && range->addr - iova <= length)
+        snprintf(text, size, "overrun that region by %" PRIu64 " bytes",
+                 range->addr - iova + range->length - length);
+    else if (range->addr < iova && iova - range->addr <= range->length)
+        snprintf(text, size, "start %" PRIu64 " bytes before that region", iova - range->addr);
+    else
+        snprintf(text, size, "lie outside that region; register them, or correct the address");
 }
 
 COLD struct key_text key_diagnose(const struct scope *scope, const struct ibv_sge *range,

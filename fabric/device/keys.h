@@ -93,7 +93,7 @@ static inline bool key_find(const struct scope *scope, const struct ibv_sge *ran
 }
 
 struct key_text {
-    char text[200];
+    char text[224];
 };
 
 /* Why key_find() failed, as a clause; lasts until the end of the full expression. */

@@ -47,7 +47,7 @@ struct request {
     bool is_multicast;
 
     struct iovec pieces[1 + MAX_SGE]; /* the first is for a GRH */
-    char reason[320];                 /* if explaining, and the verdict is not DONE */
+    char reason[352];                 /* if explaining, and the verdict is not DONE */
 };
 
 /* Set the status and the reason, and return @verdict. */

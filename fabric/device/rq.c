@@ -229,8 +229,8 @@ void rq_flush(struct rq *rq, struct cq *cq, uint32_t qpn)
     if (cq)
         lock_release(&cq->lock);
     if (flushed) {
-        model_explain("QP %#x is in ERR, so %u receives complete with IBV_WC_WR_FLUSH_ERR", qpn,
-                      flushed);
+        model_explain("QP %#x is in ERR, so %u %s with IBV_WC_WR_FLUSH_ERR", qpn, flushed,
+                      flushed == 1 ? "receive completes" : "receives complete");
         cq_announce(cq->shared, true);
     }
 }

@@ -18,6 +18,7 @@ struct shared_rq {
     uint32_t depth, order_mask, max_sge, buffers_offset;
     _Atomic uint32_t limit; /* see ibv_modify_srq */
     _Atomic bool limit_reached;
+    bool is_srq;
     _Atomic uint64_t lowest, highest; /* bound the addresses ever posted */
     _Alignas(CACHE_LINE) _Atomic uint32_t posted;
     _Alignas(CACHE_LINE) _Atomic uint32_t taken;

@@ -83,8 +83,9 @@ void send_flush(struct qp *qp)
         free(pending);
     }
     if (flushed)
-        model_explain("QP %#x is in %s, so %u send requests complete with IBV_WC_WR_FLUSH_ERR",
-                      qp->ibv.qp_num, state_name(qp_state(qp)), flushed);
+        model_explain("QP %#x is in %s, so %u send %s with IBV_WC_WR_FLUSH_ERR", qp->ibv.qp_num,
+                      state_name(qp_state(qp)), flushed,
+                      flushed == 1 ? "request completes" : "requests complete");
 }
 
 void send_discard(struct qp *qp)

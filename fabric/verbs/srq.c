@@ -79,6 +79,7 @@ static int create_queue(struct srq *srq, const struct ibv_srq_init_attr_ex *attr
 {
     if (rq_create(&srq->rq, attr->attr.max_wr, attr->attr.max_sge, ((struct pd *)attr->pd)->id))
         return ENOMEM;
+    srq->rq.shared->is_srq = true;
     if (is_xrc(attr) && offer_to_domain(srq, attr)) {
         rq_destroy(&srq->rq);
         return ENOMEM;
