@@ -12,6 +12,7 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define APART __attribute__((noinline, flatten)) /* keeps its caller small, and is whole itself */
 #define COLD __attribute__((cold, noinline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
@@ -77,12 +78,10 @@ static inline void prefetch_for_writing(const void *line)
 #endif
 }
 
-/* Makes no call for the few bytes that a slot holds. */
-static inline void copy_small_or_large(char *to, const char *from, size_t length)
+/* For up to 48 bytes, which is more than a slot holds; it makes no call. */
+static inline void copy_small(char *to, const char *from, size_t length)
 {
-    if (length > 48) {
-        memmove(to, from, length);
-    } else if (length >= 16) {
+    if (length >= 16) {
         memmove(to, from, 16);
         if (length > 32)
             memmove(to + 16, from + 16, 16);
@@ -98,6 +97,14 @@ static inline void copy_small_or_large(char *to, const char *from, size_t length
         to[length / 2] = from[length / 2];
         to[length - 1] = from[length - 1];
     }
+}
+
+static inline void copy_small_or_large(char *to, const char *from, size_t length)
+{
+    if (length > 48)
+        memmove(to, from, length);
+    else
+        copy_small(to, from, length);
 }
 
 uint64_t now_ns(void);

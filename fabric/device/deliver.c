@@ -48,7 +48,7 @@ static inline bool start(struct delivery *delivery, struct request *request)
 
 static COLD enum verdict give_up(struct delivery *delivery, enum verdict verdict)
 {
-    rq_give_back(delivery->sink->rq, delivery->sink->scope.owner, &delivery->receive);
+    rq_give_back(delivery->sink->rq, delivery->sink->scope.owner, delivery->receive.position);
     return verdict;
 }
 
@@ -79,8 +79,8 @@ static COLD void take_effect(struct delivery *delivery)
     uint32_t key = delivery->request->wr->invalidate_rkey;
     if (delivery->status != IBV_WC_SUCCESS)
         record_fail(link->responder, link->status, 0);
-    else
-        swap_if(&key_record(key)->key, key, 0);
+    else if (swap_if(&key_record(key)->key, key, 0))
+        key_record(key)->generation++;
 }
 
 static inline enum claim_result complete_receive(struct delivery *delivery)

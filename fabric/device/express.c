@@ -1,162 +1,204 @@
 #include "device/express.h"
 
-#include "device/copy.h"
 #include "device/counters.h"
 #include "device/guard.h"
+#include "device/qp.h"
 #include "device/views.h"
-#include "device/visit.h"
 
 enum {
     MAX_EXPRESS_BYTES = 128 << 10,
-    RECEIVE_ACCESS =
-        ACCESS_LOCAL | ACCESS_UNTRANSLATED | IBV_ACCESS_LOCAL_WRITE | ACCESS_TOOK_MESSAGES
+    MAX_GATHERED_BYTES = 256,
+    LOCAL_ACCESS = ACCESS_LOCAL | ACCESS_UNTRANSLATED,
+    RECEIVE_ACCESS = LOCAL_ACCESS | IBV_ACCESS_LOCAL_WRITE | ACCESS_TOOK_MESSAGES
 };
 
-static inline void gather(char *target, const struct ibv_send_wr *wr)
-{
-    const struct ibv_sge *buffer = wr->sg_list;
-    for (const struct ibv_sge *end = buffer + wr->num_sge; buffer < end; buffer++) {
-        uint32_t length = buffer->length;
-        copy_small_or_large(target, (const char *)buffer->addr, length);
-        target += length;
-    }
-}
-
-/* If the visit is revoked this stops short, and no slot will be filled either. */
-static inline void gather_guarded(struct visitor *visitor, char *target,
-                                  const struct ibv_send_wr *wr)
-{
-    for (int i = 0; i < wr->num_sge; target += wr->sg_list[i++].length)
-        guarded_copy(visitor, target, (const char *)wr->sg_list[i].addr, wr->sg_list[i].length);
-}
-
-static inline bool may_read_buffers(const struct qp *qp, const struct ibv_send_wr *wr)
-{
-    if (wr->send_flags & IBV_SEND_INLINE)
-        return true;
-    for (int i = 0; i < wr->num_sge; i++)
-        if (!key_allows(&qp->scope, &wr->sg_list[i], ACCESS_LOCAL | ACCESS_UNTRANSLATED))
-            return false;
-    return true;
-}
-
-static inline bool complete_receive(struct qp *qp, struct visitor *visitor,
-                                    const struct ibv_send_wr *wr, uint32_t length, uint16_t receive)
+void express_open(struct qp *qp)
 {
     struct link *link = &qp->link;
-    struct shared_cq *cq = link->sink.cq;
-    uint32_t rq = (char *)link->sink.rq - arena, qpn = status_number(link->status);
-    uint32_t immediate = wr->imm_data;
-    bool is_inline = length <= SLOT_PAYLOAD_BYTES;
-    uint16_t flags =
-        (is_inline ? SLOT_INLINE : 0) | (wr->opcode == IBV_WR_SEND ? 0 : SLOT_IMMEDIATE);
-    struct claim claim = link->claim;
+    if (link->express.opcodes || model_wire_is_faulty())
+        return;
+    link->express = (struct express){
+        .opcodes = 1 << IBV_WR_SEND |
+                   (qp->port->link == MODEL_IWARP ? 0 : 1 << IBV_WR_SEND_WITH_IMM) |
+                   (link->settings.access & IBV_ACCESS_REMOTE_WRITE ? 1 << IBV_WR_RDMA_WRITE : 0),
+        .max_bytes = {smaller(link->safe_bytes, MAX_EXPRESS_BYTES),
+                      smaller(link->safe_bytes, qp->cap.max_inline_data)},
+        .rq = arena_offset(link->sink.rq),
+        .qpn = status_number(link->status),
+    };
+}
+
+static APART bool learn_key(struct known_key *known, const struct scope *scope,
+                            struct ibv_sge range, unsigned access)
+{
+    if (!key_is_valid(range.lkey))
+        return false;
+    struct key_record *record = key_record(range.lkey);
+    uint32_t generation = record->generation;
+    uint64_t iova = record->iova, length = record->length;
+    struct place place;
+    if (!key_find(scope, &range, access, &place))
+        return false;
+    char *view = view_of(&place);
+    *known = (struct known_key){range.lkey, generation, &record->generation,
+                                iova,       length,     view ? view - (range.addr - iova) : NULL};
+    return record->generation == generation;
+}
+
+static inline bool key_allows(struct known_key *known, const struct scope *scope,
+                              struct ibv_sge range, unsigned access)
+{
+    uint64_t offset = range.addr - known->iova;
+    if (LIKELY(range.lkey == known->key && known->current && *known->current == known->generation))
+        return offset <= known->length && range.length <= known->length - offset;
+    return learn_key(known, scope, range, access);
+}
+
+static inline char *view_at(const struct known_key *known, uint64_t address)
+{
+    return known->view + (address - known->iova);
+}
+
+/* With no @payload, it is in the buffer already. */
+static inline bool complete_receive(struct link *link, const struct ibv_send_wr *wr,
+                                    const char *payload, uint32_t length, uint16_t receive)
+{
+    struct claim *claim = &link->claim;
     do {
-        if (UNLIKELY(ring_claim(cq, 0, &claim) != CLAIMED || !visit_may_fill(visitor, &claim)))
+        if (UNLIKELY(!ring_claim_next(link->sink.cq, claim) ||
+                     !visit_may_fill(this_visitor, claim)))
             return false;
-        struct slot *slot = claim.slot;
-        if (is_inline)
-            gather(slot->payload, wr);
+        struct slot *slot = claim->slot;
+        uint32_t immediate = wr->imm_data, qpn = link->express.qpn, rq = link->express.rq;
+        unsigned flags = wr->opcode == IBV_WR_SEND ? 0 : SLOT_IMMEDIATE;
+        if (payload)
+            copy_small(slot->payload, payload, length);
         slot->length = length;
         slot->immediate = immediate;
         slot->qpn_and_status = qpn;
         slot->rq = rq;
         slot->receive = receive;
-        slot->flags = flags;
+        slot->flags = flags | (payload ? SLOT_INLINE : 0);
         checker_release(shared);
-    } while (UNLIKELY(!ring_publish(&claim)));
-    link->claim = claim;
-    cq_announce(cq, wr->send_flags & IBV_SEND_SOLICITED);
+    } while (UNLIKELY(!ring_publish(claim)));
     return true;
 }
 
-static inline bool send_message(struct qp *qp, struct visitor *visitor,
-                                const struct ibv_send_wr *wr, uint32_t length)
+static inline bool send_message(struct link *link, const struct ibv_send_wr *wr, const char *source,
+                                uint32_t length, bool is_small)
 {
-    const struct sink *sink = &qp->link.sink;
+    const struct sink *sink = &link->sink;
+    struct known_key *known = &link->express.receive;
     struct taken_receive receive;
     if (UNLIKELY(!rq_peek(sink->rq, &receive) || !receive.sge_count))
         return false;
-    struct ibv_sge part = rq_peek_buffer(&receive);
-    if (UNLIKELY(length > part.length))
+    struct ibv_sge buffer = rq_peek_buffer(&receive);
+    if (!is_small)
+        this_visitor->key = buffer.lkey;
+    if (UNLIKELY(length > buffer.length ||
+                 !key_allows(known, &sink->scope, buffer, RECEIVE_ACCESS) ||
+                 !(is_small || known->view)))
         return false;
-    part.length = length;
 
-    char *view = NULL;
-    if (length > SLOT_PAYLOAD_BYTES) {
-        struct place place;
-        visitor->key = part.lkey;
-        if (!key_find(&sink->scope, &part, RECEIVE_ACCESS, &place) || !(view = view_of(&place)))
-            return false;
-    } else if (UNLIKELY(!key_allows(&sink->scope, &part, RECEIVE_ACCESS))) {
-        return false;
-    }
     /* The likely slot travels during the two claims. Asked for sooner, the poller takes it back. */
-    if (!view && qp->link.claim.slot)
-        prefetch_for_writing(qp->link.claim.slot + 1);
+    if (is_small)
+        ring_prefetch_next(&link->claim);
     if (UNLIKELY(!rq_claim(sink->rq, sink->scope.owner, &receive)))
         return false;
-    if (view)
-        gather_guarded(visitor, view, wr);
-    if (LIKELY(complete_receive(qp, visitor, wr, length, receive.index)))
-        return true;
-    rq_give_back(sink->rq, sink->scope.owner, &receive);
-    return false;
+    if (UNLIKELY((!is_small &&
+                  !guarded_copy(this_visitor, view_at(known, buffer.addr), source, length)) ||
+                 !complete_receive(link, wr, is_small ? source : NULL, length, receive.index))) {
+        rq_give_back(sink->rq, sink->scope.owner, receive.position);
+        return false;
+    }
+    cq_announce(sink->cq, wr->send_flags & IBV_SEND_SOLICITED);
+    rq_prefetch(sink->rq, &receive);
+    return true;
 }
 
-static inline bool write_bytes(struct qp *qp, struct visitor *visitor, const struct ibv_send_wr *wr,
-                               uint32_t length)
+static APART bool send_large(struct link *link, const struct ibv_send_wr *wr, const char *source,
+                             uint32_t length)
 {
-    const struct link *link = &qp->link;
+    return send_message(link, wr, source, length, false);
+}
+
+static APART bool write_bytes(struct link *link, const struct ibv_send_wr *wr, const char *source,
+                              uint32_t length)
+{
     struct ibv_sge range = {wr->wr.rdma.remote_addr, length, wr->wr.rdma.rkey};
-    struct place place;
-    if (wr->num_sge != 1 || !(link->settings.access & IBV_ACCESS_REMOTE_WRITE) ||
-        !key_find(&link->sink.scope, &range, IBV_ACCESS_REMOTE_WRITE, &place) ||
+    struct known_key *known = &link->express.remote;
+    if (!key_allows(known, &link->sink.scope, range, IBV_ACCESS_REMOTE_WRITE) || !known->view ||
         rq_may_cover(link->sink.rq, &range))
         return false;
-    char *view = view_of(&place);
-    const char *source = (const char *)wr->sg_list->addr;
+    char *view = view_at(known, range.addr);
     uint32_t body = length - smaller(length, TAIL_BYTES);
-    return view && (!body || guarded_copy(visitor, view, source, body)) &&
-           guarded_tail(visitor, view + body, source + body, length - body);
+    return (!body || guarded_copy(this_visitor, view, source, body)) &&
+           guarded_tail(this_visitor, view + body, source + body, length - body);
 }
 
-static inline bool is_simple(const struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
-{
-    if (UNLIKELY((unsigned)wr->num_sge > qp->cap.max_send_sge ||
-                 (unsigned)wr->opcode > IBV_WR_SEND_WITH_IMM ||
-                 !(qp->link.express_opcodes & 1U << wr->opcode)))
-        return false;
-    uint64_t total = 0;
-    for (int i = 0; i < wr->num_sge; i++)
-        total += wr->sg_list[i].length;
-    *length = total;
-    return total <=
-               (wr->send_flags & IBV_SEND_INLINE ? qp->cap.max_inline_data : MAX_EXPRESS_BYTES) &&
-           total <= qp->link.safe_bytes;
-}
-
-bool express_send(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length_out)
+static inline bool carry(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_sge *buffer)
 {
     struct link *link = &qp->link;
-    struct visitor *visitor = this_visitor;
-    uint32_t length;
-    if (UNLIKELY(!visitor || !is_simple(qp, wr, &length)))
+    const char *source = (const char *)buffer->addr;
+    if (UNLIKELY(!link_is_current(link, qp_destination(qp, wr))))
         return false;
-    bool is_write = wr->opcode == IBV_WR_RDMA_WRITE;
+    if (!(wr->send_flags & IBV_SEND_INLINE) &&
+        !key_allows(&link->express.local, &qp->scope, *buffer, LOCAL_ACCESS))
+        return false;
+    if (wr->opcode == IBV_WR_RDMA_WRITE)
+        return write_bytes(link, wr, source, buffer->length);
+    if (buffer->length > SLOT_PAYLOAD_BYTES)
+        return send_large(link, wr, source, buffer->length);
+    return source && send_message(link, wr, source, buffer->length, true);
+}
 
-    visit_begin(visitor, link->sink.scope.owner, link->sink.scope.number,
-                is_write ? wr->wr.rdma.rkey : 0);
-    bool done =
-        link_is_current(link, qp_destination(qp, wr)) && may_read_buffers(qp, wr) &&
-        (is_write ? write_bytes(qp, visitor, wr, length) : send_message(qp, visitor, wr, length));
+static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
+                               const struct ibv_sge *buffer)
+{
+    struct link *link = &qp->link;
+    uint32_t length = buffer->length;
+    if (UNLIKELY(length > link->express.max_bytes[!!(wr->send_flags & IBV_SEND_INLINE)]))
+        return false;
+    visit_begin(this_visitor, link->sink.scope.owner, link->sink.scope.number,
+                wr->opcode == IBV_WR_RDMA_WRITE ? wr->wr.rdma.rkey : 0);
+    bool done = carry(qp, wr, buffer);
     if (LIKELY(done)) {
         uint32_t packets = count_packets(length, qp->settings.mtu);
         qp->psn += packets;
         record_expect_psn(link->responder, link->status, qp->psn);
         counters_add(qp->record, false, packets, length);
-        *length_out = length;
     }
-    visit_end(visitor);
+    visit_end(this_visitor);
     return done;
+}
+
+/* A short inline list, such as a header and a payload, is made one buffer. So is an empty one. */
+static APART bool send_list(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
+{
+    char bytes[MAX_GATHERED_BYTES];
+    uint32_t total = 0;
+    if ((unsigned)wr->num_sge > qp->cap.max_send_sge ||
+        (wr->num_sge && !(wr->send_flags & IBV_SEND_INLINE)))
+        return false;
+    for (int i = 0; i < wr->num_sge; total += wr->sg_list[i++].length) {
+        if (wr->sg_list[i].length > sizeof(bytes) - total)
+            return false;
+        copy_small_or_large(bytes + total, (const char *)wr->sg_list[i].addr,
+                            wr->sg_list[i].length);
+    }
+    struct ibv_send_wr whole = *wr;
+    whole.send_flags |= IBV_SEND_INLINE;
+    *length = total;
+    return send_buffer(qp, &whole, &(struct ibv_sge){(uintptr_t)bytes, total, 0});
+}
+
+bool express_send(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
+{
+    if (UNLIKELY((unsigned)wr->opcode > IBV_WR_SEND_WITH_IMM ||
+                 !(qp->link.express.opcodes >> wr->opcode & 1) || !this_visitor))
+        return false;
+    if (UNLIKELY(wr->num_sge != 1))
+        return send_list(qp, wr, length);
+    *length = wr->sg_list->length;
+    return send_buffer(qp, wr, wr->sg_list);
 }

@@ -2,15 +2,38 @@
  * A short way for the commonest requests: a SEND or RDMA WRITE on a reliable connection that has
  * just worked, into a slot or into memory that plain stores reach.
  *
- * It only ever succeeds. At the least doubt it declines, having changed nothing, and the request
- * takes the general way (request.h), which knows every error and how to word it.
+ * It remembers the answers to the general way's questions (request.h), and checks only that they
+ * still hold. It never fails: at the least doubt it declines, having changed nothing, and the
+ * request takes the general way, which knows every error and how to word it.
  */
 #ifndef FABRIC_DEVICE_EXPRESS_H
 #define FABRIC_DEVICE_EXPRESS_H
 
-#include "device/qp.h"
+#include "device/shared.h"
 
-/* Needs the lock, room in the send queue and no backlog. Sets *@length if it has done the request.
+struct qp;
+
+/* A key that has been checked. The answer holds while its record's generation stays the same. */
+struct known_key {
+    uint32_t key, generation;
+    _Atomic uint32_t *current; /* NULL if none is known */
+    uint64_t iova, length;
+    char *view; /* where plain stores reach its first byte, or NULL */
+};
+
+struct express {
+    unsigned opcodes; /* a bit for each that may go this way; 0 until a request has been done */
+    uint32_t max_bytes[2]; /* without and with IBV_SEND_INLINE */
+    uint32_t rq, qpn;      /* for the slots */
+    struct known_key local, receive, remote;
+};
+
+/* Call when a request has been done the general way, and so the link is good. */
+void express_open(struct qp *qp);
+
+/*
+ * Needs the lock, room in the send queue and no backlog. Returns whether it has done the request,
+ * and then sets *@length.
  */
 bool express_send(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length);
 

@@ -10,7 +10,7 @@ uint32_t key_create(void)
     uint32_t index = table_claim(TABLE_KEYS, 1);
     if (!index)
         return 0;
-    uint32_t generation = ++shared->keys[index].generation;
+    uint32_t generation = shared->keys[index].generation;
     return generation >> 8 << 28 | index << 8 | (generation & KEY_TAG_MASK);
 }
 
@@ -37,7 +37,7 @@ void key_grant(uint32_t key, const struct grant *grant)
 
 void key_revoke(uint32_t key)
 {
-    uint32_t granted = atomic_exchange(&key_record(key)->key, 0);
+    uint32_t granted = key_record_clear(key_record(key));
     if (granted)
         visitors_await_key(granted);
 }

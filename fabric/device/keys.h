@@ -60,36 +60,34 @@ static inline struct key_record *key_record(uint32_t key)
     return &shared->keys[key_index(key)];
 }
 
+/* End the grant. Returns the key that it had, or 0. */
+static inline uint32_t key_record_clear(struct key_record *record)
+{
+    uint32_t key = atomic_exchange(&record->key, 0);
+    record->generation++;
+    return key;
+}
+
 static inline bool key_is_valid(uint32_t key)
 {
     return key && key_index(key) < PEEK(shared->used[TABLE_KEYS]) && key_record(key)->key == key;
 }
 
-/* Whether the key of @range gives @access to its bytes. */
-static inline bool key_allows(const struct scope *scope, const struct ibv_sge *range,
-                              unsigned access)
+/* Find the bytes of @range, if its key gives @access to them. */
+static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
+                            struct place *place)
 {
     if (UNLIKELY(!key_is_valid(range->lkey)))
         return false;
     struct key_record *record = key_record(range->lkey);
     uint64_t offset = range->addr - ACQUIRE(record->iova), length = ACQUIRE(record->length);
-    return ACQUIRE(record->owner) == scope->owner && ACQUIRE(record->pd) == scope->pd &&
-           (ACQUIRE(record->access) & access) == access && offset <= length &&
-           range->length <= length - offset;
-}
-
-/* The same, and where those bytes are. */
-static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
-                            struct place *place)
-{
-    if (UNLIKELY(!key_allows(scope, range, access)))
-        return false;
-    struct key_record *record = key_record(range->lkey);
-    uint64_t offset = range->addr - ACQUIRE(record->iova);
     uint32_t only_qp = ACQUIRE(record->only_qp);
     *place = (struct place){scope->owner, ACQUIRE(record->file), ACQUIRE(record->address) + offset,
                             ACQUIRE(record->file_offset) + offset};
-    return (!only_qp || only_qp == scope->number) && PEEK(record->key) == range->lkey;
+    return ACQUIRE(record->owner) == scope->owner && ACQUIRE(record->pd) == scope->pd &&
+           (ACQUIRE(record->access) & access) == access && offset <= length &&
+           range->length <= length - offset && (!only_qp || only_qp == scope->number) &&
+           PEEK(record->key) == range->lkey;
 }
 
 struct key_text {

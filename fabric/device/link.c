@@ -148,7 +148,6 @@ static enum verdict find_responder(struct request *request, struct link *link)
     bool is_datagram = qp->ibv.qp_type == IBV_QPT_UD;
     uint32_t number = is_datagram ? request->dest_qpn : qp->settings.dest_qpn;
     link->responder = NULL;
-    link->express_opcodes = 0;
     link->changes = model_changes();
     link->to = NULL;
     if (!(is_datagram && request->is_multicast) && find_port(request, link) != DONE)
@@ -201,6 +200,8 @@ COLD enum verdict link_resolve(struct request *request)
 {
     struct link *link = &request->qp->link;
     bool is_xrc = request->qp->ibv.qp_type == IBV_QPT_XRC_SEND;
+    link->express.opcodes = 0;
+    link->claim = (struct claim){0};
     bool same_way = is_xrc && link_is_current(link, link->destination);
     enum verdict verdict = same_way ? DONE : find_responder(request, link);
     if (verdict != DONE || !link->responder)

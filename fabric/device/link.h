@@ -2,6 +2,7 @@
 #ifndef FABRIC_DEVICE_LINK_H
 #define FABRIC_DEVICE_LINK_H
 
+#include "device/express.h"
 #include "device/keys.h"
 #include "device/record.h"
 #include "device/ring.h"
@@ -22,9 +23,9 @@ struct link {
     uint64_t destination; /* see struct request */
     uint32_t changes;     /* model_changes() */
     struct sink sink;
-    uint32_t safe_bytes;      /* longer messages meet a mismatch of MTUs */
-    unsigned first_mark;      /* to put on the responder with the first packet */
-    unsigned express_opcodes; /* a bit for each that may take the short way (express.h) */
+    uint32_t safe_bytes; /* longer messages meet a mismatch of MTUs */
+    unsigned first_mark; /* to put on the responder with the first packet */
+    struct express express;
     struct claim claim;
     const struct model_port *to;
     struct settings settings; /* the responder's */

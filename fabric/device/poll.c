@@ -84,7 +84,7 @@ static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, 
     char *address = receive->address;
     describe(slot, receive->wr_id, wc);
     if (LIKELY(is_simple))
-        copy_small_or_large(address, slot->payload, length);
+        copy_small(address, slot->payload, length);
     else if (flags & (SLOT_INLINE | SLOT_BOUNCED))
         scatter(slot,
                 flags & SLOT_INLINE ? slot->payload : ring_bounce(cq->ring, slot->bounce_start));
@@ -256,8 +256,7 @@ static inline int take_completions(struct cq *cq, int count, struct ibv_wc *wc)
     return taken;
 }
 
-static __attribute__((noinline, flatten)) int poll_locked(struct cq *cq, int count,
-                                                          struct ibv_wc *wc)
+static APART int poll_locked(struct cq *cq, int count, struct ibv_wc *wc)
 {
     if (UNLIKELY(object_is_inherited(&cq->object)))
         return -refuse_inherited("ibv_poll_cq");

@@ -193,15 +193,6 @@ static enum verdict check_qkey(struct request *request)
                          status_number(link->status), link->settings.qkey);
 }
 
-/* Once a request has been done, those that may skip the checks of the connection. */
-static unsigned express_opcodes(const struct qp *qp)
-{
-    unsigned plain = 1 << IBV_WR_SEND | 1 << IBV_WR_RDMA_WRITE;
-    if (model_wire_is_faulty())
-        return 0;
-    return qp->port->link == MODEL_IWARP ? plain : plain | 1 << IBV_WR_SEND_WITH_IMM;
-}
-
 enum verdict respond(struct request *request)
 {
     struct qp *qp = request->qp;
@@ -224,7 +215,7 @@ enum verdict respond(struct request *request)
     enum verdict verdict = execute(request);
     if (LIKELY(is_reliable && verdict == DONE)) {
         record_expect_psn(link->responder, link->status, qp->psn + request_packets(request));
-        link->express_opcodes = express_opcodes(qp);
+        express_open(qp);
     }
     return verdict;
 }

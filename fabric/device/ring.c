@@ -67,7 +67,18 @@ static __attribute__((noinline)) void note_gap(struct ring *ring, uint32_t posit
                 break;
 }
 
-enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct claim *claim)
+/* Free slots that follow @position without wrapping, as far as the senders know. */
+static uint32_t room_after(struct shared_cq *cq, struct ring *ring, uint32_t position)
+{
+    uint32_t used = position + 1 - ACQUIRE(ring->known_head);
+    uint32_t size = smaller(ring->slot_count, PEEK(cq->capacity));
+    uint32_t before_end = ~position & (ring->slot_count - 1);
+    /* Adding one to the tail must not carry out of the position. */
+    return position + before_end == UINT32_MAX ? 0
+                                               : smaller(size - smaller(used, size), before_end);
+}
+
+APART enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct claim *claim)
 {
     uint32_t lines = (bounce_bytes + CACHE_LINE - 1) / CACHE_LINE, start;
     struct ring *ring;
@@ -96,7 +107,13 @@ enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct
     checker_acquire(shared);
     if (UNLIKELY(claim->ring != ring || claim->position + 1 != (uint32_t)tail))
         note_gap(ring, tail);
-    *claim = (struct claim){ring, ring_slot(ring, tail), tail, NULL};
+    *claim = (struct claim){.ring = ring,
+                            .slot = ring_slot(ring, tail),
+                            .position = tail,
+                            .unpublished = tail + 1 - ring->slot_count,
+                            .offset = arena_offset(ring),
+                            .room = lines ? 0 : room_after(cq, ring, tail),
+                            .tail = next};
     if (lines) {
         claim->bounce = ring_bounce(ring, start);
         claim->slot->bounce_start = start;

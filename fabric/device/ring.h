@@ -95,8 +95,13 @@ struct shared_cq {
 struct claim {
     struct ring *ring;
     struct slot *slot;
-    uint32_t position;
     char *bounce;
+    uint32_t position, unpublished; /* its stamp so far */
+
+    /* For the next claim: the ring's offset, the tail after this one, and slots known to be free.
+     */
+    uint32_t offset, room;
+    uint64_t tail;
 };
 
 enum claim_result {
@@ -126,11 +131,32 @@ bool ring_settle_slot(struct ring *ring, uint32_t position);
 /* @claim comes in as this sender's previous one, or zeroed. */
 enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct claim *claim);
 
+/* The same for a slot with no bounce. It is short if nobody has claimed since this sender. */
+static inline bool ring_claim_next(struct shared_cq *cq, struct claim *claim)
+{
+    uint64_t tail = claim->tail;
+    if (UNLIKELY(!claim->room || cq->ring != claim->offset ||
+                 !swap_if_64(&claim->ring->tail, tail, tail + 1)))
+        return ring_claim(cq, 0, claim) == CLAIMED;
+    checker_acquire(shared);
+    claim->tail = tail + 1;
+    claim->room--;
+    claim->slot++;
+    claim->position++;
+    claim->unpublished++;
+    return true;
+}
+
+static inline void ring_prefetch_next(const struct claim *claim)
+{
+    if (claim->room)
+        prefetch_for_writing(claim->slot + 1);
+}
+
 /* Returns false if the owner has revoked the slot. */
 static inline bool ring_publish(const struct claim *claim)
 {
-    uint32_t stamp = claim->position + 1;
-    return swap_if(&claim->slot->stamp, stamp - claim->ring->slot_count, stamp);
+    return swap_if(&claim->slot->stamp, claim->unpublished, claim->position + 1);
 }
 
 /*

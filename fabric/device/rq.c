@@ -89,14 +89,19 @@ RACES_HARMLESSLY struct ibv_sge rq_peek_buffer(const struct taken_receive *next)
     return next->buffers[0];
 }
 
+void rq_prefetch(struct shared_rq *rq, const struct taken_receive *taken)
+{
+    if (taken->left <= 2 * ORDER_PER_LINE)
+        return; /* The owner may still be writing them. */
+    uint32_t position = taken->position, mask = rq->order_mask;
+    __builtin_prefetch(&rq->order[(position + ORDER_PER_LINE) & mask]);
+    __builtin_prefetch(
+        rq_buffers(rq, (uint16_t)PEEK(rq->order[(position + BUFFERS_AHEAD) & mask])));
+}
+
 bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next)
 {
-    uint32_t position = next->position, mask = rq->order_mask;
-    if (next->left > 2 * ORDER_PER_LINE)
-        __builtin_prefetch(&rq->order[(position + ORDER_PER_LINE) & mask]);
-    if (next->left > 2 * BUFFERS_AHEAD)
-        __builtin_prefetch(
-            rq_buffers(rq, (uint16_t)PEEK(rq->order[(position + BUFFERS_AHEAD) & mask])));
+    uint32_t position = next->position;
     if (UNLIKELY(!swap_if(&rq->taken, position, position + 1)))
         return false;
     checker_acquire(shared);
@@ -107,15 +112,17 @@ bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *
 
 bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken)
 {
-    while (rq_peek(rq, taken))
+    while (rq_peek(rq, taken)) {
+        rq_prefetch(rq, taken);
         if (LIKELY(rq_claim(rq, owner, taken)))
             return true;
+    }
     return false;
 }
 
-COLD void rq_give_back(struct shared_rq *rq, model_id owner, const struct taken_receive *taken)
+COLD void rq_give_back(struct shared_rq *rq, model_id owner, uint32_t position)
 {
-    if (swap_if(&rq->taken, taken->position + 1, taken->position))
+    if (swap_if(&rq->taken, position + 1, position))
         return;
     member_of(owner)->has_orphans = true;
     service_call(owner, CALL_ORPHANS);

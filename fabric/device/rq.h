@@ -90,7 +90,10 @@ bool rq_peek(struct shared_rq *rq, struct taken_receive *next);
 struct ibv_sge rq_peek_buffer(const struct taken_receive *next);
 bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next);
 bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken);
-void rq_give_back(struct shared_rq *rq, model_id owner, const struct taken_receive *taken);
+void rq_give_back(struct shared_rq *rq, model_id owner, uint32_t position);
+
+/* Ask for the lines that describe the receives after this one. */
+void rq_prefetch(struct shared_rq *rq, const struct taken_receive *taken);
 
 /* As ibv_post_recv(); @name starts its explanations. */
 int rq_post(struct rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, const char *name);

@@ -2,7 +2,6 @@
  */
 #include "device/send.h"
 
-#include "device/express.h"
 #include "device/memory.h"
 #include "device/work.h"
 #include "model/explain.h"

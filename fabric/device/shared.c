@@ -2,6 +2,7 @@
 
 #include "device/checkers.h"
 #include "device/holds.h"
+#include "device/keys.h"
 #include "device/record.h"
 #include "device/visit.h"
 #include "model/explain.h"
@@ -24,7 +25,7 @@ enum {
 
 static void clear_key(void *record)
 {
-    ((struct key_record *)record)->key = 0;
+    key_record_clear(record);
 }
 
 static void clear_file(void *record)

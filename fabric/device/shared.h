@@ -75,9 +75,9 @@ struct qp_record {
 /* A memory region or window (keys.h). */
 struct key_record {
     _Alignas(CACHE_LINE) _Atomic model_id owner;
-    _Atomic uint32_t key; /* 0 while it grants nothing */
-    _Atomic uint16_t generation, access;
-    _Atomic uint32_t file;
+    _Atomic uint32_t key;        /* 0 while it grants nothing */
+    _Atomic uint32_t generation; /* grows after each grant has ended */
+    _Atomic uint16_t access, file;
     _Atomic uint32_t region, only_qp; /* for a window */
     _Atomic uint64_t pd, iova, length, address, file_offset;
 };
