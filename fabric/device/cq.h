@@ -43,6 +43,9 @@ struct cq {
     struct ibv_wc current;
 };
 
+/* Grows whenever this thread takes a slot from a ring. */
+extern _Thread_local uint32_t slots_taken __attribute__((tls_model("initial-exec")));
+
 int cq_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 bool cq_is_empty(struct cq *cq);
 int cq_arm(struct ibv_cq *cq, int solicited_only);

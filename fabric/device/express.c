@@ -8,6 +8,10 @@
 enum {
     MAX_EXPRESS_BYTES = 128 << 10,
     MAX_GATHERED_BYTES = 256,
+    STREAK_OF_A_STREAM = 4,
+    SLOTS_AHEAD = 4,
+    RECEIVES_AHEAD = 2,
+    MAX_PREFETCHED_BYTES = 512,
     LOCAL_ACCESS = ACCESS_LOCAL | ACCESS_UNTRANSLATED,
     RECEIVE_ACCESS = LOCAL_ACCESS | IBV_ACCESS_LOCAL_WRITE | ACCESS_TOOK_MESSAGES
 };
@@ -84,6 +88,31 @@ static inline bool complete_receive(struct link *link, const struct ibv_send_wr 
     return true;
 }
 
+/*
+ * Whether this thread sends much more often than it receives. Fetching lines ahead then hides their
+ * journey; in a dialogue it would only take them from the receiver's cache.
+ */
+static inline bool is_streaming(struct express *express)
+{
+    uint32_t streak = express->streak;
+    bool has_received = express->slots_taken != slots_taken;
+    express->streak = has_received ? streak / 2 : streak + (streak < 4 * STREAK_OF_A_STREAM);
+    express->slots_taken = slots_taken;
+    return streak >= STREAK_OF_A_STREAM;
+}
+
+static void prefetch_buffer(struct link *link, const struct taken_receive *taken, uint32_t length)
+{
+    if (taken->left <= RECEIVES_AHEAD)
+        return;
+    struct ibv_sge buffer =
+        rq_peek_buffer(rq_buffers_at(link->sink.rq, taken->position + RECEIVES_AHEAD));
+    if (buffer.lkey != link->express.receive.key)
+        return;
+    for (uint32_t offset = 0; offset < smaller(length, MAX_PREFETCHED_BYTES); offset += CACHE_LINE)
+        prefetch_for_writing(view_at(&link->express.receive, buffer.addr + offset));
+}
+
 static inline bool send_message(struct link *link, const struct ibv_send_wr *wr, const char *source,
                                 uint32_t length, bool is_small)
 {
@@ -92,7 +121,7 @@ static inline bool send_message(struct link *link, const struct ibv_send_wr *wr,
     struct taken_receive receive;
     if (UNLIKELY(!rq_peek(sink->rq, &receive) || !receive.sge_count))
         return false;
-    struct ibv_sge buffer = rq_peek_buffer(&receive);
+    struct ibv_sge buffer = rq_peek_buffer(receive.buffers);
     if (!is_small)
         this_visitor->key = buffer.lkey;
     if (UNLIKELY(length > buffer.length ||
@@ -100,9 +129,6 @@ static inline bool send_message(struct link *link, const struct ibv_send_wr *wr,
                  !(is_small || known->view)))
         return false;
 
-    /* The likely slot travels during the two claims. Asked for sooner, the poller takes it back. */
-    if (is_small)
-        ring_prefetch_next(&link->claim);
     if (UNLIKELY(!rq_claim(sink->rq, sink->scope.owner, &receive)))
         return false;
     if (UNLIKELY((!is_small &&
@@ -113,6 +139,11 @@ static inline bool send_message(struct link *link, const struct ibv_send_wr *wr,
     }
     cq_announce(sink->cq, wr->send_flags & IBV_SEND_SOLICITED);
     rq_prefetch(sink->rq, &receive);
+    if (is_streaming(&link->express)) {
+        prefetch_for_writing(ring_slot(link->claim.ring, link->claim.position + SLOTS_AHEAD));
+        if (!is_small)
+            prefetch_buffer(link, &receive, length);
+    }
     return true;
 }
 
@@ -159,6 +190,9 @@ static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
     uint32_t length = buffer->length;
     if (UNLIKELY(length > link->express.max_bytes[!!(wr->send_flags & IBV_SEND_INLINE)]))
         return false;
+    /* The likely slot travels during the checks. */
+    if (length <= SLOT_PAYLOAD_BYTES && wr->opcode != IBV_WR_RDMA_WRITE)
+        ring_prefetch_next(&link->claim);
     visit_begin(this_visitor, link->sink.scope.owner, link->sink.scope.number,
                 wr->opcode == IBV_WR_RDMA_WRITE ? wr->wr.rdma.rkey : 0);
     bool done = carry(qp, wr, buffer);

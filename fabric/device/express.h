@@ -23,8 +23,9 @@ struct known_key {
 
 struct express {
     unsigned opcodes; /* a bit for each that may go this way; 0 until a request has been done */
-    uint32_t max_bytes[2]; /* without and with IBV_SEND_INLINE */
-    uint32_t rq, qpn;      /* for the slots */
+    uint32_t max_bytes[2];        /* without and with IBV_SEND_INLINE */
+    uint32_t rq, qpn;             /* for the slots */
+    uint32_t slots_taken, streak; /* tell a stream from a dialogue */
     struct known_key local, receive, remote;
 };
 

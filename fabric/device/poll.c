@@ -16,6 +16,8 @@ enum {
     LARGEST_BOUNCE_LINES = (256 << 10) / CACHE_LINE
 };
 
+_Thread_local uint32_t slots_taken;
+
 void poll_use_ring(struct cq *cq, struct ring *ring, uint32_t position)
 {
     static struct slot never_published;
@@ -116,6 +118,7 @@ static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc)
         cq->bounce_head = slot->bounce_end;
     checker_release(shared);
     pass_slot(cq);
+    slots_taken++;
     if (UNLIKELY(!receive))
         cq->ring->voids--;
     return receive;

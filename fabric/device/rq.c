@@ -84,19 +84,17 @@ bool rq_peek(struct shared_rq *rq, struct taken_receive *next)
 }
 
 /* Another sender may claim the receive, and the owner post it again, while we look. */
-RACES_HARMLESSLY struct ibv_sge rq_peek_buffer(const struct taken_receive *next)
+RACES_HARMLESSLY struct ibv_sge rq_peek_buffer(const struct ibv_sge *buffers)
 {
-    return next->buffers[0];
+    return buffers[0];
 }
 
 void rq_prefetch(struct shared_rq *rq, const struct taken_receive *taken)
 {
     if (taken->left <= 2 * ORDER_PER_LINE)
         return; /* The owner may still be writing them. */
-    uint32_t position = taken->position, mask = rq->order_mask;
-    __builtin_prefetch(&rq->order[(position + ORDER_PER_LINE) & mask]);
-    __builtin_prefetch(
-        rq_buffers(rq, (uint16_t)PEEK(rq->order[(position + BUFFERS_AHEAD) & mask])));
+    __builtin_prefetch(&rq->order[(taken->position + ORDER_PER_LINE) & rq->order_mask]);
+    __builtin_prefetch(rq_buffers_at(rq, taken->position + BUFFERS_AHEAD));
 }
 
 bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next)

@@ -76,6 +76,11 @@ static inline struct ibv_sge *rq_buffers(struct shared_rq *rq, uint32_t receive)
     return (struct ibv_sge *)((char *)rq + rq->buffers_offset) + receive * rq->max_sge;
 }
 
+static inline struct ibv_sge *rq_buffers_at(struct shared_rq *rq, uint32_t position)
+{
+    return rq_buffers(rq, (uint16_t)PEEK(rq->order[position & rq->order_mask]));
+}
+
 /* Whether any receive has ever been posted near @range. */
 static inline bool rq_may_cover(struct shared_rq *rq, const struct ibv_sge *range)
 {
@@ -87,7 +92,7 @@ static inline bool rq_may_cover(struct shared_rq *rq, const struct ibv_sge *rang
  * holds only if rq_claim() then succeeds. rq_take() does both.
  */
 bool rq_peek(struct shared_rq *rq, struct taken_receive *next);
-struct ibv_sge rq_peek_buffer(const struct taken_receive *next);
+struct ibv_sge rq_peek_buffer(const struct ibv_sge *buffers);
 bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next);
 bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken);
 void rq_give_back(struct shared_rq *rq, model_id owner, uint32_t position);
