@@ -50,6 +50,7 @@ enum model_feature {
     MODEL_ATOMICS = 1 << 2,
     MODEL_MULTICAST = 1 << 3,
     MODEL_IN_ORDER = 1 << 4,
+    MODEL_PINNED_RINGS = 1 << 5, /* its queues count against memlock */
 };
 
 /* What IBV_QP_CREATE_BLOCK_SELF_MCAST_LB does on a card. */

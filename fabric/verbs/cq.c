@@ -138,7 +138,8 @@ static int create(struct cq *cq, struct ibv_context *context,
                               .mutex = PTHREAD_MUTEX_INITIALIZER,
                               .cond = PTHREAD_COND_INITIALIZER};
     int error = check_attr(context, attr);
-    if (error || (error = object_pin(&cq->object, "ibv_create_cq", 0, attr->cqe * PINNED_PER_CQE)))
+    if (error ||
+        (error = pin_ring("ibv_create_cq", context, &cq->object, attr->cqe * PINNED_PER_CQE)))
         return error;
     if (cq_create(cq, attr->cqe)) {
         object_unpin(&cq->object);
@@ -175,7 +176,7 @@ static int resize(struct cq *cq, int cqe)
     static const char call[] = "ibv_resize_cq";
     struct object payer = {0};
     int error = check_limit(call, "cqe", cqe, 1, MAX_CQE);
-    if (error || (error = object_pin(&payer, call, 0, (size_t)cqe * PINNED_PER_CQE)))
+    if (error || (error = pin_ring(call, cq->ibv.context, &payer, (size_t)cqe * PINNED_PER_CQE)))
         return error;
     error = cq_resize(cq, cqe);
     object_unpin(error ? &payer : &cq->object);

@@ -94,6 +94,12 @@ int check_feature(const char *call, struct ibv_context *context, enum model_feat
                         feature == MODEL_SRQ ? "shared receive queues" : name);
 }
 
+int pin_ring(const char *call, struct ibv_context *context, struct object *payer, size_t bytes)
+{
+    bool is_free = context_of(context)->device->without & MODEL_PINNED_RINGS;
+    return is_free ? 0 : object_pin(payer, call, 0, bytes);
+}
+
 bool front_enter_to_destroy(const char *call, struct object *object, int *result)
 {
     *result = 0;

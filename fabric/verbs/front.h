@@ -54,6 +54,9 @@ int check_limit(const char *call, const char *name, int64_t value, int64_t lowes
 /* Returns EOPNOTSUPP, explained, if the device lacks @feature. */
 int check_feature(const char *call, struct ibv_context *context, enum model_feature feature);
 
+/* Charge a queue against memlock, if this device does. Returns 0 or an errno value, explained. */
+int pin_ring(const char *call, struct ibv_context *context, struct object *payer, size_t bytes);
+
 /*
  * Start destroying an object. Returns true with the control lock held, or else false with *@result
  * for the caller to return: EBUSY if others depend on it, and 0 if it is the parent process's.

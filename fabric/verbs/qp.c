@@ -102,8 +102,8 @@ static int take_capacities(struct qp *qp, struct ibv_qp_cap cap)
         cap.max_inline_data = cap.max_send_sge * sizeof(struct ibv_sge);
     qp->cap = cap;
     size_t send_bytes = cap.max_send_wr * (PINNED_PER_SEND + cap.max_inline_data);
-    return object_pin(&qp->object, creating, 0,
-                      send_bytes + (size_t)cap.max_recv_wr * cap.max_recv_sge * PINNED_PER_SGE);
+    return pin_ring(creating, qp->ibv.context, &qp->object,
+                    send_bytes + (size_t)cap.max_recv_wr * cap.max_recv_sge * PINNED_PER_SGE);
 }
 
 static void count_uses(struct qp *qp, int change)

@@ -94,8 +94,8 @@ static int create(struct srq *srq, struct ibv_context *context, struct ibv_srq_i
     if (error)
         return error;
     attr->attr.max_sge += !attr->attr.max_sge;
-    error = object_pin(&srq->object, creating, 0,
-                       (size_t)attr->attr.max_wr * attr->attr.max_sge * PINNED_PER_SGE);
+    error = pin_ring(creating, context, &srq->object,
+                     (size_t)attr->attr.max_wr * attr->attr.max_sge * PINNED_PER_SGE);
     if (error)
         return error;
     srq->ibv = (struct ibv_srq){.context = context,

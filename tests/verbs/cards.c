@@ -153,6 +153,7 @@ TEST(regions_and_rings_count_against_memlock_until_they_go)
     struct ibv_mr *first = rig_register(device, memory, 600 * KIB, 0);
     assert_true(!ibv_reg_mr(device->pd, memory, 600 * KIB, 0) && errno == ENOMEM);
     assert_true(!ibv_create_cq(device->context, 10000, NULL, NULL, 0) && errno == ENOMEM);
+    rig_keep(THING_CQ, ibv_create_cq(rig_device(BARE)->context, 10000, NULL, NULL, 0));
     rig_destroy(first);
     rig_register(device, memory, 600 * KIB, 0);
 }

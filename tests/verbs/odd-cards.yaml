@@ -7,5 +7,7 @@ hosts:
       - {name: flag-host, loopback_flag: host, ports: [{link: roce}]}
       - {name: flag-ignored, loopback_flag: ignored, ports: [{link: roce}]}
       - {name: flag-refused, loopback_flag: refused, ports: [{link: roce}]}
-      - {name: bare, without: [xrc, srq, atomics, multicast, in-order], ports: [{link: ib}]}
+      - name: bare
+        without: [xrc, srq, atomics, multicast, in-order, pinned-rings]
+        ports: [{link: ib}]
       - {name: parted, ports: [{link: ib, pkeys: [0xffff, 0x8001, 0x0001]}]}
