@@ -33,7 +33,7 @@ void vbi_rail_send(struct vbi_rail *rail, struct vbi_message *message)
     message->rail = rail->name ^ 1;
     if (rail->socket && !tests_path)
         vbi_socket_send(rail->socket, message);
-    else if (rail->control && (rail->destination || rail->device->iwarp))
+    else if (rail->control && (rail->destination || rail->may_send))
         vbi_control_send(rail->control, rail->destination, rail->path.mtu, message);
 }
 
@@ -379,6 +379,7 @@ void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
     if (rail->state != VBI_CLOSED && rail->session)
         rail->session->heard_at = rail->heard_at = vbi_now();
 
+    rail->may_send = rail->control && rail->device->iwarp;
     rail->message = message;
     if (message->type <= VBI_MSG_REJECT)
         vbi_rail_feed(rail, (enum vbi_input)message->type);

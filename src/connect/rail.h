@@ -34,6 +34,7 @@ struct vbi_rail {
     struct vbi_cm *cm; /* rdmacm */
     struct vbi_control *control;
     struct vbi_destination *destination;
+    bool may_send; /* on iWARP: the control channel is up, and the dialler has spoken first */
 
     struct vbi_timer timer;
     int64_t step_ns, deadline, retry_ns, heard_at;

@@ -164,6 +164,7 @@ static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
         rc = vbi_cm_learn_path(rail, &note);
     if (rc == 0 && !rail->device->iwarp && rdma_establish(id->id))
         rc = vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
+    rail->may_send = rail->device->iwarp;
     if (rc == 0)
         vbi_rail_feed(rail, VBI_IN_PIPE_UP);
     return rc;
@@ -202,6 +203,9 @@ static void on_disconnected(struct vbi_cm_id *id)
     const vb_port *port =
         rail->device ? vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num)
                      : NULL;
+    /* A lane closes a moment before a farewell comes. If it broke, the data path will say so. */
+    if (!is_first(id) && rail->was_connected)
+        return;
     if (is_first(id) && port && !port->problem)
         vbi_session_hear_hang_up(rail, rail->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
     else
