@@ -120,7 +120,7 @@ void vbi_agent_stop(struct vbi_agent *agent)
     vbi_loop_leave(loop);
     vbi_loop_stop(loop);
 
-    for (struct vbi_rail *rail; (rail = VBI_TAKE(&agent->rails, struct vbi_rail, node));)
+    for (struct vbi_rail *rail; (rail = VBI_FIRST(&agent->rails, struct vbi_rail, node));)
         vbi_rail_abandon(rail, VBI_WHY_GONE, "it closed its context");
     vbi_rails_sweep(&agent->sweeper);
 }

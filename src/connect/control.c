@@ -75,6 +75,15 @@ static void on_receive(struct vbi_control *control, const struct ibv_wc *wc)
         vbi_rail_dispatch(agent, control->rail, &message);
 }
 
+/* Whatever arrives meanwhile raises another event, so a flood cannot keep the thread here. */
+void vbi_control_poll(struct vbi_control *control)
+{
+    struct ibv_wc wc;
+    for (uint32_t i = 0;
+         i < control->receive_count && ibv_poll_cq(control->receive_cq, 1, &wc) == 1; i++)
+        on_receive(control, &wc);
+}
+
 static void on_completions(struct vbi_watch *watch)
 {
     struct vbi_card *card = VBI_OWNER(watch, struct vbi_card, completions);
@@ -87,12 +96,7 @@ static void on_completions(struct vbi_watch *watch)
     }
     ibv_ack_cq_events(cq, 1);
     ibv_req_notify_cq(cq, 0);
-    /* Whatever arrives from here on raises another event, so a flood cannot keep the thread here.
-     */
-    struct vbi_control *control = context;
-    struct ibv_wc wc;
-    for (uint32_t i = 0; i < control->receive_count && ibv_poll_cq(cq, 1, &wc) == 1; i++)
-        on_receive(control, &wc);
+    vbi_control_poll(context);
 }
 
 static int open_channel(struct vbi_card *card)

@@ -23,6 +23,9 @@ int vbi_control_create_rc(struct vbi_rail *rail, struct vbi_control **control);
 void vbi_control_destroy(struct vbi_control *control);
 void vbi_controls_close(struct vbi_agent *agent);
 
+/* Handle what has arrived. The loop does this by itself, but perhaps after other news. */
+void vbi_control_poll(struct vbi_control *control);
+
 uint32_t vbi_control_qpn(const struct vbi_control *control);
 
 int vbi_destination_create(struct vbi_control *control, const struct vbi_path *path, uint32_t qpn,

@@ -157,6 +157,7 @@ void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *r
         return;
     }
     note_failure(session, rail);
+    session->silent_tries += rail->reason == VBI_WHY_SILENT;
     if (rail->reason == VBI_WHY_SILENT)
         vbi_plan_defer(&session->plan, &rail->route);
     else
@@ -167,9 +168,9 @@ void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *r
 static int start(struct vbi_session *session, const struct vbi_route *route, bool is_main)
 {
     int64_t step_ns = session->timeout_ns;
-    if (session->was_connected)
-        step_ns = session->agent->timeout_ns /
-                  (route->penalty < ROUND_PENALTY ? QUICK_STEP_SHARE : STEP_SHARE);
+    if (session->was_connected) /* Silence may only mean an overloaded peer, so patience grows. */
+        step_ns = session->agent->timeout_ns / QUICK_STEP_SHARE *
+                  VBI_MIN(1 + session->silent_tries, QUICK_STEP_SHARE / STEP_SHARE);
     else if (session->plan.count > 1)
         step_ns /= STEP_SHARE;
     struct vbi_rail *rail;

@@ -13,6 +13,7 @@
 
 #define RETRY_FIRST_NS (20 * VBI_MS)
 #define RETRY_MAX_NS (200 * VBI_MS)
+#define LINGER_NS (5 * RETRY_MAX_NS)
 enum {
     ACCEPTING_MAX = 512
 };
@@ -95,6 +96,25 @@ void vbi_rail_start_step(struct vbi_rail *rail, int64_t span_ns)
     schedule_retry(rail, now);
 }
 
+static void stop_accepting(struct vbi_rail *rail)
+{
+    rail->agent->accepting -= rail->is_accepting;
+    rail->is_accepting = false;
+}
+
+static void retire(struct vbi_rail *rail)
+{
+    struct vbi_agent *agent = rail->agent;
+    rail->is_parked = rail->lingers = false;
+    stop_accepting(rail);
+    vbi_timer_cancel(&agent->loop, &rail->timer);
+    vbi_map_remove(&agent->rails_by_name, rail->name);
+    vbi_unlist(&rail->session_node);
+    vbi_unlist(&rail->node);
+    vbi_append(&agent->spent_rails, &rail->node);
+    vbi_timer_set(&agent->loop, &agent->sweeper, vbi_now());
+}
+
 static void on_timer(struct vbi_timer *timer)
 {
     struct vbi_rail *rail = VBI_OWNER(timer, struct vbi_rail, timer);
@@ -104,6 +124,8 @@ static void on_timer(struct vbi_timer *timer)
     } else if (rail->is_parked) {
         send_reject(rail, rail); /* An idle peer has no other way to learn of it soon. */
         vbi_timer_set(&rail->agent->loop, timer, now + RETRY_MAX_NS / 2);
+    } else if (rail->state == VBI_CLOSED) {
+        retire(rail);
     } else if (now >= rail->deadline) {
         vbi_rail_feed(rail, VBI_IN_DEADLINE);
     } else {
@@ -244,12 +266,6 @@ int vbi_rail_aim_control(struct vbi_rail *rail, uint32_t qpn)
     return vbi_destination_create(rail->control, &rail->path, qpn, &rail->destination);
 }
 
-static void stop_accepting(struct vbi_rail *rail)
-{
-    rail->agent->accepting -= rail->is_accepting;
-    rail->is_accepting = false;
-}
-
 static void post_link(struct vbi_rail *rail, enum vbi_notice_kind kind, struct vbi_session *session)
 {
     rail->handover->link = rail->link;
@@ -280,18 +296,6 @@ void vbi_rail_settle(struct vbi_rail *rail)
     vbi_oob_spare_descriptor(rail);
 }
 
-static void retire(struct vbi_rail *rail)
-{
-    struct vbi_agent *agent = rail->agent;
-    rail->is_parked = false;
-    vbi_timer_cancel(&agent->loop, &rail->timer);
-    vbi_map_remove(&agent->rails_by_name, rail->name);
-    vbi_unlist(&rail->session_node);
-    vbi_unlist(&rail->node);
-    vbi_append(&agent->spent_rails, &rail->node);
-    vbi_timer_set(&agent->loop, &agent->sweeper, vbi_now());
-}
-
 static void tell_peer(struct vbi_rail *rail)
 {
     if (rail->peer_knows)
@@ -311,7 +315,6 @@ void vbi_rail_close(struct vbi_rail *rail)
     vbi_log("%s: %s rail ended: %s", session ? session->name : "a caller",
             vbi_method(rail->route.method)->name, rail->failure.text ? rail->failure.text : "");
     tell_peer(rail);
-    stop_accepting(rail);
     if (rail->link)
         post_link(rail, VBI_NOTICE_DISCARD, NULL);
     if (rail->was_connected && !session->is_over) {
@@ -322,7 +325,12 @@ void vbi_rail_close(struct vbi_rail *rail)
     /* A pipe that closes tells the peer that this process has died. */
     rail->is_parked = session && session->main == rail && !session->is_over;
     vbi_timer_cancel(&rail->agent->loop, &rail->timer);
-    if (!rail->is_parked)
+    /* If the rejection is lost, the repeated request must not pass for a new one. */
+    rail->lingers = rail->is_accepting && is_lossy(rail) && !rail->socket && !rail->peer_knows;
+    if (rail->lingers) {
+        vbi_unlist(&rail->session_node);
+        vbi_timer_set(&rail->agent->loop, &rail->timer, vbi_now() + LINGER_NS);
+    } else if (!rail->is_parked)
         retire(rail);
     else if (is_lossy(rail) && !rail->peer_knows && !rail->is_dialler)
         vbi_timer_set(&rail->agent->loop, &rail->timer, vbi_now() + RETRY_FIRST_NS);
@@ -337,7 +345,7 @@ void vbi_rail_abandon(struct vbi_rail *rail, enum vbi_reason reason, const char 
         session->main = NULL;
     if (session && session->pending == rail)
         session->pending = NULL;
-    if (rail->is_parked)
+    if (rail->is_parked || rail->lingers)
         retire(rail);
     else
         vbi_rail_fail(rail, vbi_fail(VB_ECANCELED, "closed", "%s", text), reason);
@@ -381,7 +389,10 @@ void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
 
     rail->may_send = rail->control && rail->device->iwarp;
     rail->message = message;
-    if (message->type <= VBI_MSG_REJECT)
+    rail->is_confirmed |= message->type == VBI_MSG_CONFIRM || message->type == VBI_MSG_PING;
+    if (rail->lingers && message->type == VBI_MSG_REQUEST)
+        send_reject(rail, rail);
+    else if (message->type <= VBI_MSG_REJECT)
         vbi_rail_feed(rail, (enum vbi_input)message->type);
     else if (message->type == VBI_MSG_PING || message->type == VBI_MSG_PONG)
         on_keep_alive(rail, message);

@@ -17,6 +17,8 @@ struct vbi_rail {
     bool is_accepting;  /* counted in the agent's limit */
     bool was_connected; /* its link went to the data path */
     bool is_parked;     /* lost, but holds its pipe open until there is another */
+    bool lingers;       /* turned away, and remembers that for a while */
+    bool is_confirmed;  /* the dialler is known to have taken its link into use */
     bool resumes, owes_profile, awaits_pong, is_put_on_hold;
 
     struct vbi_route route;         /* the acceptor fills in only the method and the two ports */

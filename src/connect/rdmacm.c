@@ -203,6 +203,8 @@ static void on_disconnected(struct vbi_cm_id *id)
     const vb_port *port =
         rail->device ? vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num)
                      : NULL;
+    if (rail->control) /* The peer's last word came first, and says why. */
+        vbi_control_poll(rail->control);
     /* A lane closes a moment before a farewell comes. If it broke, the data path will say so. */
     if (!is_first(id) && rail->was_connected)
         return;

@@ -289,6 +289,7 @@ void vbi_session_rail_up(struct vbi_session *session, struct vbi_rail *rail)
         session->method = is_xoob ? "xoob" : vbi_method(rail->route.method)->name;
         note_missing_xrc(session, rail);
         session->main = rail;
+        session->silent_tries = 0;
         session->was_connected = session->is_announced = true;
         session->deadline = VBI_NEVER;
         session->heard_at = session->agent->last_connected_at = now;
@@ -384,10 +385,10 @@ void vbi_session_hear_farewell(struct vbi_session *session, struct vbi_rail *rai
 void vbi_session_hear_hang_up(struct vbi_rail *rail, int64_t benefit_of_doubt_ns)
 {
     struct vbi_session *session = rail->session;
-    bool is_vital = session && (session->main == rail || rail->is_parked);
+    bool is_vital = rail->is_confirmed && session && (session->main == rail || rail->is_parked);
     rail->peer_knows = true;
     vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "its end closed, as when a process exits"),
-                  VBI_WHY_DECLINED);
+                  VBI_WHY_BUSY);
     /* A dialler finds out by dialling. An acceptor can only wait a little for that to happen. */
     if (is_vital && !session->is_over && !session->is_dialler && !session->pending) {
         session->deadline = VBI_MIN(session->deadline, vbi_now() + benefit_of_doubt_ns);

@@ -52,7 +52,7 @@ struct vbi_session {
     uint64_t token, peer_guid;
     union vbi_sockaddr door; /* where TCP last reached the peer */
     bool door_is_silent;
-    unsigned next_door;
+    unsigned next_door, silent_tries;
     struct vbi_socket *greeted; /* the socket that brought the profile, which oob can use */
     struct vbi_plan plan;
     struct vbi_route lost_route;
