@@ -132,7 +132,7 @@ void vbi_op_withdraw(struct vbi_op *op, int code)
     if (op->is_finished)
         return;
     if (op->kind == VBI_OP_RECV && !op->is_matched) {
-        vbi_op_refuse(op, code);
+        vbi_op_finish(op, code);
         return;
     }
     vbi_conn_end(op->conn, code, NULL);
@@ -176,8 +176,12 @@ int vbi_call_run(struct vbi_call *call)
         .timeout_ns = call->options.timeout_ms * VBI_MS, .takes_in = sends, .may_deadlock = sends};
     while (!op->is_finished) {
         int rc = vbi_wait(engine, &wait);
-        if (rc < 0 && !op->is_finished)
-            vbi_op_withdraw(op, explain_wait(call, rc));
+        if (rc == 0 || op->is_finished)
+            continue;
+        rc = explain_wait(call, rc);
+        vbi_op_withdraw(op, rc);
+        if (conn->state != VBI_ENDED)
+            return rc; /* Only a receive gave up, which is no failure of the endpoint. */
     }
     return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
 }
