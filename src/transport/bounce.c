@@ -71,6 +71,13 @@ static int grow(struct vbi_bounce_pool *pool, struct vbi_domain *domain,
     return 0;
 }
 
+void vbi_bounces_prime(struct vbi_bounces *bounces, const struct vbi_device *device)
+{
+    for (int i = 0; i < (device->iwarp ? 4 : 2); i++)
+        if (!bounces->pools[i / 2][i % 2].slabs)
+            grow(&bounces->pools[i / 2][i % 2], bounces->domain, device);
+}
+
 int vbi_bounce_take(struct vbi_bounces *bounces, const struct vbi_device *device, size_t len,
                     bool for_read, unsigned held, struct vbi_bounce **out)
 {

@@ -29,6 +29,9 @@ void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, si
                       size_t budget);
 void vbi_bounces_free(struct vbi_bounces *bounces);
 
+/* Pin a few of each kind on @device if memlock allows, before the program can use it all up. */
+void vbi_bounces_prime(struct vbi_bounces *bounces, const struct vbi_device *device);
+
 static inline size_t vbi_bounce_max(const struct vbi_bounces *bounces)
 {
     return bounces->pools[0][1].buffer_bytes;

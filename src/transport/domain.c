@@ -98,6 +98,7 @@ int vbi_domain_open(const vb_host *host, const char *selector, struct vbi_domain
     if (!domain)
         return vbi_no_memory();
     domain->id = vbi_random();
+    domain->pid = getpid();
     domain->users = 1;
     domain->arena_fd = memfd_create("verbena", MFD_CLOEXEC);
     pthread_mutex_init(&domain->lock, NULL);

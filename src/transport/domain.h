@@ -25,6 +25,7 @@ struct vbi_device {
 
 struct vbi_domain {
     uint64_t id; /* tells this domain's keys from any other's */
+    pid_t pid;   /* of the process that opened it */
     atomic_uint users;
     pthread_mutex_t lock; /* guards the arena and the regions */
     int arena_fd;         /* the file behind allocated memory; -1 if there is none */

@@ -94,7 +94,7 @@ struct vbi_engine {
     pthread_mutex_t setup_lock;
     struct vbi_station *stations[VBI_DEVICES_MAX];
     struct vbi_xrc_file *xrc_file;
-    uint32_t last_link_id;
+    uint32_t last_link_id, link_count;
 
     struct vbi_cq_set receiving, sending;
 };

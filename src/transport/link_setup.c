@@ -10,6 +10,10 @@
 enum {
     FIRST_LANE_DEPTH = 64,
     OTHER_LANE_DEPTH = 32,
+    /* Under a low memlock limit, each link past the first few has rings of one page. */
+    ROOMY_LINKS = 32,
+    LEAN_DEPTH = 32,
+    LEAN_INLINE = 64,
     ID_MASK = 0xffffff,
     PSN_MASK = 0xffffff,
     CREDIT_SLOTS_MAX = 64,
@@ -22,6 +26,7 @@ static int publish(struct vbi_engine *engine, struct vbi_link *link)
         link->id = ++engine->last_link_id & ID_MASK;
         if (!engine->links[link->id % VBI_LINKS_MAX]) {
             engine->links[link->id % VBI_LINKS_MAX] = link;
+            engine->link_count++;
             return 0;
         }
     }
@@ -66,8 +71,12 @@ static int make_rc_queue_pair(struct vbi_link *link, unsigned i, uint32_t receiv
         return vbi_fail(VB_ELIMIT, "queues",
                         "receive queue %u: num and rsv come to %u buffers, and %s allows %d", i + 1,
                         receives, link->device->name, link->device->limits.max_qp_wr);
-    int rc = vbi_sq_create(link->station, &attr, i ? OTHER_LANE_DEPTH : FIRST_LANE_DEPTH,
-                           i == 0 || link->device->iwarp, &lane->sq);
+    const struct vbi_engine *engine = link->station->engine;
+    bool is_lean = engine->inline_bytes < VBI_INLINE_MAX && engine->link_count > ROOMY_LINKS;
+    uint32_t depth = is_lean ? LEAN_DEPTH : i ? OTHER_LANE_DEPTH : FIRST_LANE_DEPTH;
+    uint32_t inline_bytes = is_lean ? LEAN_INLINE : engine->inline_bytes;
+    int rc = vbi_sq_create(link->station, &attr, depth,
+                           i == 0 || link->device->iwarp ? inline_bytes : 0, &lane->sq);
     if (rc < 0)
         return rc;
     lane->sq->link = link;

@@ -66,6 +66,7 @@ static void give_back(struct vbi_link *link)
     if (link->cq)
         link->cq->free_entries += link->cq_entries;
     engine->links[link->id % VBI_LINKS_MAX] = NULL;
+    engine->link_count--;
     pthread_mutex_unlock(&engine->setup_lock);
 }
 

@@ -5,6 +5,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     KEY_VERSION = 1,
@@ -71,6 +72,11 @@ int vb_mem_free(vb_mem *mem)
 {
     if (!mem)
         return 0;
+    /* The pages are shared with the parent, which would find them zeroed. */
+    if (mem->plain.domain->pid != getpid())
+        return vbi_fail(VB_EINVAL, "fork",
+                        "vb_mem_free() was called in a child on a region from before fork(); that "
+                        "stays the parent's");
     if (mem->users)
         return vbi_fail(VB_EBUSY, "memory-in-use",
                         "%u operations are using the region; wait for their events or vb_flush()",

@@ -44,6 +44,7 @@ static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
     conn->peer_max_message = link->peer.max_message;
     conn->peer_card_count = link->peer.card_count;
     if (is_first) {
+        vbi_bounces_prime(&conn->engine->bounces, link->device);
         conn->peer_window = link->peer.window;
         for (int i = 0; i < VBI_STREAMS; i++)
             conn->streams[i].allowed = link->peer.window;

@@ -10,6 +10,8 @@
 #include <unistd.h>
 
 #define HUGE_PAGE_BYTES (2 * VBI_MIB)
+#define CONTEXT_MIN_BYTES VBI_MIB
+#define CONNECTION_BYTES (16 * VBI_KIB)
 #define MEMLOCK_CURE \
     "raise `ulimit -l`, LimitMEMLOCK= for a systemd service, or --ulimit memlock= for Docker"
 
@@ -116,9 +118,14 @@ static int fail_memlock(const char *attempt)
 
 int vbi_fail_to_create(int err, const char *what, const struct vbi_device *device)
 {
-    char attempt[160];
-    snprintf(attempt, sizeof attempt, "cannot create %s on %s", what, device->name);
-    return may_be_memlock(err) ? fail_memlock(attempt) : vbi_fail_errno(err, "%s", attempt);
+    if (!may_be_memlock(err))
+        return vbi_fail_errno(err, "cannot create %s on %s", what, device->name);
+    char attempt[256];
+    snprintf(attempt, sizeof attempt,
+             "no locked memory for %s on %s, which pins its queues too (a context wants at least "
+             "%zu bytes, and up to %zu more for each connection)",
+             what, device->name, CONTEXT_MIN_BYTES, CONNECTION_BYTES);
+    return fail_memlock(attempt);
 }
 
 static int fail_to_pin(int err, const struct vbi_region *region, const struct vbi_device *device)

@@ -13,7 +13,7 @@ enum {
 _Static_assert(sizeof(struct vbi_sq) <= VBI_SQ_ALIGN, "one aligned block holds a queue");
 
 int vbi_sq_create(struct vbi_station *station, struct ibv_qp_init_attr_ex *attr, uint32_t depth,
-                  bool wants_inline, struct vbi_sq **out)
+                  uint32_t inline_bytes, struct vbi_sq **out)
 {
     struct vbi_sq *sq = aligned_alloc(VBI_SQ_ALIGN, VBI_SQ_ALIGN);
     if (!sq)
@@ -24,7 +24,7 @@ int vbi_sq_create(struct vbi_station *station, struct ibv_qp_init_attr_ex *attr,
     attr->send_cq = station->send_cq->cq;
     attr->cap.max_send_wr = depth;
     attr->cap.max_send_sge = 1;
-    attr->cap.max_inline_data = wants_inline ? station->engine->inline_bytes : 0;
+    attr->cap.max_inline_data = inline_bytes;
     int rc = vbi_qp_create(station->device, attr, &sq->qp);
     if (rc < 0) {
         free(sq);
@@ -32,7 +32,7 @@ int vbi_sq_create(struct vbi_station *station, struct ibv_qp_init_attr_ex *attr,
     }
     sq->limit = sq->depth = depth - VBI_SQ_SPARE;
     sq->signal_every = VBI_MIN(depth / 2, SIGNAL_EVERY_MAX);
-    sq->inline_bytes = wants_inline ? VBI_MIN(attr->cap.max_inline_data, VBI_INLINE_MAX) : 0;
+    sq->inline_bytes = inline_bytes ? VBI_MIN(attr->cap.max_inline_data, VBI_INLINE_MAX) : 0;
     *out = sq;
     return 0;
 }

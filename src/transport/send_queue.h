@@ -69,7 +69,7 @@ struct vbi_sq {
 
 /* @attr gives the type and the receiving half. */
 int vbi_sq_create(struct vbi_station *station, struct ibv_qp_init_attr_ex *attr, uint32_t depth,
-                  bool wants_inline, struct vbi_sq **sq);
+                  uint32_t inline_bytes, struct vbi_sq **sq);
 
 /* Its completions may still wait in the completion queue, so freeing is a separate step. */
 void vbi_sq_destroy_qp(struct vbi_sq *sq);

@@ -105,7 +105,7 @@ static int find_sender(struct vbi_link *link, uint64_t destination, struct vbi_s
     }
     struct ibv_qp_init_attr_ex attr = {.qp_type = IBV_QPT_XRC_SEND};
     struct vbi_sq *sq;
-    int rc = vbi_sq_create(station, &attr, SHARED_DEPTH, true, &sq);
+    int rc = vbi_sq_create(station, &attr, SHARED_DEPTH, station->engine->inline_bytes, &sq);
     if (rc < 0)
         return rc;
     rc = vbi_qp_init(sq->qp, link->device, &link->path);
