@@ -1,0 +1,71 @@
+# The library's integration suite: one program, run on the software fabric and on kernel drivers.
+
+enable_language(CXX)
+verbena_sources(sources . harness)
+add_executable(integration ${sources} cxx.cc)
+target_include_directories(integration PRIVATE .)
+target_link_libraries(integration PRIVATE verbena PkgConfig::CMOCKA Threads::Threads)
+
+add_executable(hello ${PROJECT_SOURCE_DIR}/examples/hello.c) # for the lint; hello.sh has its own
+target_link_libraries(hello PRIVATE verbena)
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+
+# These suites need only a card. The first ones exercise its queues.
+set(moving closing events messages one_sided random_mix)
+set(anywhere ${moving} context errors listening memory survival threads)
+
+# on_fabric(NAME TOPOLOGY [LABELS ...] [WITH VARIABLE=VALUE ...] RUN SUITE|TEST ...)
+function(on_fabric name topology)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS;WITH;RUN")
+  verbena_test(integration.${name} LABELS ${arg_LABELS} TIMEOUT 900 COMMAND
+               ${here}/../run/isolated.sh verbena run --topology ${topology} --
+               env ${arg_WITH} integration ${arg_RUN})
+endfunction()
+
+set(queues_P VERBENA_QUEUES=P,256,16:P,2048,8:P,16384,4)
+set(queues_S VERBENA_QUEUES=S,256,64:S,2048,32:S,16384,16)
+set(queues_X VERBENA_QUEUES=X,256,128:X,2048,64:X,16384,32)
+
+foreach(suite IN LISTS anywhere)
+  on_fabric(${suite} ib RUN ${suite})
+endforeach()
+on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits
+          a_slow_receiver_holds_31_senders_back_with_bounded_memory)
+on_fabric(cluster cluster WITH TEST_HOST=node-a RUN rails outages)
+on_fabric(gid-moves roce RUN gid_moves)
+
+# The random mix on each link, queue type and method that go together. Only ranks can use udcm.
+foreach(link ib roce iwarp)
+  set(ways rdmacm.P rdmacm.S)
+  if(NOT link STREQUAL iwarp)
+    list(APPEND ways oob.P oob.S xoob.X udcm.P udcm.S udcm.X)
+  endif()
+  foreach(way IN LISTS ways)
+    get_filename_component(method ${way} NAME_WE)
+    string(REGEX MATCH ".$" kind ${way})
+    set(tests random_mix)
+    if(method STREQUAL udcm)
+      set(tests a_random_mix_between_ranks_matches_its_model)
+    endif()
+    on_fabric(mix.${link}.${way} ${link} WITH VERBENA_METHODS=${method} ${queues_${kind}}
+              RUN ${tests})
+  endforeach()
+endforeach()
+
+on_fabric(all.roce roce LABELS slow RUN ${anywhere})
+on_fabric(all.iwarp iwarp LABELS slow RUN ${anywhere})
+on_fabric(all.oob.P ib LABELS slow WITH VERBENA_METHODS=oob ${queues_P} RUN ${moving} survival)
+on_fabric(all.xoob.X ib LABELS slow WITH VERBENA_METHODS=xoob ${queues_X} RUN ${moving} survival)
+on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)
+verbena_test(integration.soak LABELS slow COMMAND ${here}/../soak ${PROJECT_BINARY_DIR} 10 0)
+
+foreach(driver rxe siw)
+  verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND
+               ${KERNEL_VM} --driver ${driver} --timeout 900 --
+               env TEST_HOST=192.0.2.1 TEST_SCALE=small integration ${anywhere})
+endforeach()
+
+verbena_test(integration.hello LABELS plain COMMAND ${here}/hello.sh ${PROJECT_BINARY_DIR} fabric)
+verbena_test(integration.hello.rxe LABELS plain kernel COMMAND
+             ${here}/hello.sh ${PROJECT_BINARY_DIR} rxe)

@@ -1,0 +1,287 @@
+/*
+ * Seeded chaos, on node-a of the cluster topology: workers run verified mixes with each other while
+ * faults strike. A round is gentle, and then no endpoint may fail, or harsh, and then they may but
+ * no byte may be wrong. After either, new connections work and nothing has leaked.
+ *
+ * It plays rounds for TEST_SOAK_SECONDS, or else one.
+ */
+#include "harness/harness.h"
+#include "harness/mix.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+
+enum {
+    WORKERS = 4,
+    DIALS = 2, /* to the next workers in a ring */
+    SESSIONS_MAX = 64,
+    FIRST_PORT = 7000, /* Each virtual host has ports of its own. */
+    FAULTS_PER_ROUND = 6,
+    REDIAL_MS = 20,
+    HEAP_SLACK = 4 << 20, /* pools that only grow, to a bound */
+    DESCRIPTOR_SLACK = 8,
+};
+
+/* A worker answers each order once it has carried it out. */
+enum order {
+    GENTLE,
+    HARSH,
+    PROVE, /* finish a new session with each neighbour */
+    DRAIN,
+    MEASURE,
+    QUIT
+};
+
+/* Two share a host, and so an XRC domain. The first is never killed, so that its leaks add up. */
+static const char *const hosts[WORKERS] = {"node-a", "node-b", "node-b", "node-c"};
+
+struct session {
+    struct mix *mix;
+    uint64_t goal;
+    bool must_succeed, proves;
+    int64_t dial_at;
+};
+
+static struct {
+    struct end end;
+    unsigned index;
+    uint64_t random;
+    enum order order;
+    bool is_harsh;
+    struct session sessions[SESSIONS_MAX]; /* the dialled ones first */
+    unsigned proven, measures;
+    int64_t heap, descriptors;
+} self;
+
+static void session_start(struct session *session, vb_ep *ep, bool is_dialled)
+{
+    session->mix = mix_start(self.end.ctx, ep, draw(&self.random), 40 * KIB);
+    session->proves = is_dialled && self.order == PROVE;
+    session->must_succeed = !self.is_harsh || session->proves;
+    session->goal = session->proves ? 100 : is_dialled ? draw(&self.random) % 3000 : UINT64_MAX;
+}
+
+static void session_dial(unsigned i)
+{
+    unsigned to = (self.index + 1 + i) % WORKERS;
+    vb_ep *ep;
+    OK(vb_connect(self.end.ctx, target_of(hosts[to], FIRST_PORT + to),
+                  VB_EP_OPTIONS(.flags = VB_ASYNC), &ep));
+    session_start(&self.sessions[i], ep, true);
+}
+
+static void session_accept(const vb_event *request)
+{
+    struct session *session = &self.sessions[DIALS];
+    while (session->mix)
+        CHECK(++session < self.sessions + SESSIONS_MAX);
+    vb_ep *ep;
+    int rc = vb_accept(request->listener, VB_OP(.flags = VB_ASYNC, .value = request->value), &ep);
+    if (rc == 0 || !self.is_harsh)
+        OK(rc), session_start(session, ep, false);
+}
+
+static void session_step(struct session *session)
+{
+    if (mix_progress(session->mix) >= session->goal ||
+        (self.order >= PROVE && !session->proves && session < self.sessions + DIALS))
+        mix_stop(session->mix);
+    if (!mix_is_over(session->mix)) {
+        mix_step(session->mix);
+        return;
+    }
+    char cause[256];
+    int rc = mix_close(session->mix, cause);
+    if (rc < 0 && session->must_succeed)
+        FAIL("a session of worker %u failed with %d: %s", self.index, rc, cause);
+    self.proven |= session->proves ? 1u << (session - self.sessions) : 0;
+    *session = (struct session){.dial_at = rc < 0 ? now_ms() + REDIAL_MS : 0};
+}
+
+static bool wants_dial(unsigned i)
+{
+    bool is_due = self.order <= HARSH || (self.order == PROVE && !(self.proven & 1u << i));
+    return is_due && now_ms() >= self.sessions[i].dial_at;
+}
+
+/* Returns how many sessions are open. */
+static unsigned work(void)
+{
+    vb_event events[32];
+    unsigned open = 0;
+    for (unsigned i = 0; i < SESSIONS_MAX; i++) {
+        if (self.sessions[i].mix)
+            session_step(&self.sessions[i]);
+        else if (i < DIALS && wants_dial(i))
+            session_dial(i);
+        open += self.sessions[i].mix != NULL;
+    }
+    int count = OK(vb_poll(self.end.ctx, events, COUNT(events), 1));
+    for (const vb_event *event = events; event < events + count; event++)
+        (event->kind == VB_EV_REQUEST ? session_accept : mix_hear)(event);
+    return open + count;
+}
+
+/* What closing left is freed a little later. The first round sets the level. */
+static bool is_flat(void)
+{
+    if (!self.measures++) {
+        self.heap = heap_bytes();
+        self.descriptors = descriptor_count();
+    }
+    return heap_bytes() <= self.heap + HEAP_SLACK &&
+           descriptor_count() <= self.descriptors + DESCRIPTOR_SLACK;
+}
+
+static void obey(enum order order)
+{
+    self.order = order;
+    if (order <= HARSH)
+        self.is_harsh = order == HARSH;
+    for (unsigned i = 0; i < SESSIONS_MAX; i++)
+        self.sessions[i].must_succeed &= order != HARSH;
+    for (self.proven = 0; order == PROVE && self.proven != (1 << DIALS) - 1;)
+        work();
+    while ((order == DRAIN || order == MEASURE) && work())
+        continue;
+    for (int64_t start = now_ms(); order == MEASURE && !is_flat(); work())
+        if (now_ms() > start + 10000)
+            FAIL("worker %u went from %" PRId64 " bytes and %" PRId64 " descriptors to %" PRId64
+                 " and %d",
+                 self.index, self.heap, self.descriptors, heap_bytes(), descriptor_count());
+}
+
+ROLE(chaos_worker)
+{
+    self.index = hear(director);
+    self.random = hear(director);
+    self.is_harsh = hear(director);
+    self.order = DRAIN;
+    OK(vb_open(VB_OPTIONS(.zero_copy_bytes = 8 * KIB, .stripe_bytes = 8 * KIB), &self.end.ctx));
+    OK(vb_listen(self.end.ctx, listen_address(FIRST_PORT + self.index), NULL, &self.end.listener));
+    while (self.order != QUIT) {
+        allow_seconds(60);
+        tell(director, 0);
+        while (!has_spoken(director))
+            work();
+        obey(hear(director));
+    }
+    OK(vb_close(self.end.ctx));
+}
+
+struct storm {
+    struct peer *workers[WORKERS];
+    uint64_t random;
+    int timeout_ms;
+};
+
+static unsigned pick(struct storm *storm, unsigned count)
+{
+    return draw(&storm->random) % count;
+}
+
+static void start_worker(struct storm *storm, unsigned i, bool is_harsh)
+{
+    struct peer *worker = storm->workers[i] = peer_start_on(hosts[i], chaos_worker);
+    tell(worker, i);
+    tell(worker, draw(&storm->random));
+    tell(worker, is_harsh);
+    hear(worker);
+}
+
+static void command(struct storm *storm, enum order order)
+{
+    for (unsigned i = 0; i < WORKERS; i++)
+        tell(storm->workers[i], order);
+    for (unsigned i = 0; i < WORKERS; i++)
+        hear(storm->workers[i]);
+}
+
+static void drop_a_port(struct storm *storm)
+{
+    fault("port-down %s/mlx5_0:%u", hosts[pick(storm, WORKERS)], 1 + pick(storm, 2));
+    sleep_ms((int)pick(storm, 4) ? 100 : 800);
+}
+
+static void disturb_packets(struct storm *storm)
+{
+    static const char *const faults[] = {"loss 1%", "duplicate 5%", "reorder 5%"};
+    fault("%s", faults[pick(storm, COUNT(faults))]);
+    sleep_ms(100);
+}
+
+static void suspend_for(struct storm *storm, int ms)
+{
+    struct peer *worker = storm->workers[pick(storm, WORKERS)];
+    peer_suspend(worker);
+    sleep_ms(ms);
+    peer_signal(worker, SIGCONT);
+}
+
+static void suspend_briefly(struct storm *storm)
+{
+    suspend_for(storm, (int)pick(storm, 100));
+}
+
+static void suspend_at_length(struct storm *storm)
+{
+    suspend_for(storm, (int)pick(storm, 3 * storm->timeout_ms / 2));
+}
+
+static void cut_off_a_host(struct storm *storm)
+{
+    fault(pick(storm, 2) ? "power-off %s" : "partition node-a %s", hosts[1 + pick(storm, 3)]);
+    sleep_ms((int)pick(storm, 3 * storm->timeout_ms / 2));
+}
+
+static void kill_a_worker(struct storm *storm)
+{
+    unsigned i = 1 + pick(storm, WORKERS - 1);
+    peer_kill(storm->workers[i]);
+    sleep_ms((int)pick(storm, 50));
+    start_worker(storm, i, true);
+    tell(storm->workers[i], HARSH);
+    hear(storm->workers[i]);
+}
+
+static void play_round(struct storm *storm, bool is_harsh)
+{
+    enum {
+        GENTLE_FAULTS = 4
+    };
+    static void (*const faults[])(struct storm *) = {
+        drop_a_port,   drop_a_port,   disturb_packets, suspend_briefly,  kill_a_worker,
+        kill_a_worker, kill_a_worker, cut_off_a_host,  suspend_at_length};
+    allow_seconds(90);
+    command(storm, is_harsh ? HARSH : GENTLE);
+    for (int i = 0; i < FAULTS_PER_ROUND; i++) {
+        sleep_ms((int)pick(storm, 50));
+        faults[pick(storm, is_harsh ? COUNT(faults) : GENTLE_FAULTS)](storm);
+        fault("clear");
+    }
+    for (enum order order = PROVE; order <= MEASURE; order++)
+        command(storm, order);
+}
+
+TEST(verified_workloads_survive_random_faults)
+{
+    struct storm storm = {.random = test_seed()};
+    const char *seconds = getenv("TEST_SOAK_SECONDS");
+    int64_t until = now_ms() + (seconds ? 1000 * strtoll(seconds, NULL, 10) : 0);
+    bool is_harsh = pick(&storm, 2);
+    /* A gentle fault must end well within the timeout. */
+    storm.timeout_ms = be_impatient();
+    if (seconds || !is_harsh)
+        unsetenv("VERBENA_TIMEOUT_MS"), storm.timeout_ms = 10000;
+    for (unsigned i = 0; i < WORKERS; i++)
+        start_worker(&storm, i, false);
+    do {
+        play_round(&storm, is_harsh);
+        is_harsh = pick(&storm, 2);
+    } while (now_ms() < until);
+    for (unsigned i = 0; i < WORKERS; i++)
+        tell(storm.workers[i], QUIT);
+    for (unsigned i = 0; i < WORKERS; i++)
+        peer_join(storm.workers[i]);
+}

@@ -1,0 +1,220 @@
+/* One receiver and many senders, within the usual memlock limit. These tests run on hosts.yaml. */
+#include "harness/harness.h"
+
+enum {
+    SENDERS = 31,
+    BATCH = 32
+};
+
+static size_t messages_per_sender(void)
+{
+    return scaled(0, 1500, 15000);
+}
+
+static size_t len_of(uint64_t number)
+{
+    return number % 100 == 99 ? LARGE_BYTES : number % 10 == 9 ? 20000 : number * 37 % 3000;
+}
+
+static uint64_t tag_of(uint64_t sender, uint64_t number)
+{
+    return sender << 32 | number;
+}
+
+ROLE(eager_sender)
+{
+    struct end end;
+    uint64_t port = hear(director), index = hear(director);
+    OK(vb_open(NULL, &end.ctx));
+    OK(vb_connect(end.ctx, target_of("usual", port),
+                  VB_EP_OPTIONS(.data = &index, .data_len = sizeof index), &end.ep));
+    for (uint64_t number = 0; number < messages_per_sender(); number++)
+        send_tagged(end.ep, len_of(number), tag_of(index, number));
+    OK(vb_close(end.ctx));
+}
+
+struct sender {
+    uint64_t index, next;
+};
+
+static void accept_sender(const vb_event *request, struct sender senders[SENDERS])
+{
+    uint64_t index;
+    vb_ep *ep;
+    memcpy(&index, request->data, sizeof index);
+    CHECK(index < SENDERS);
+    senders[index].index = index;
+    OK(vb_accept(request->listener, VB_OP(.value = request->value, .user = &senders[index]), &ep));
+}
+
+/* Returns whether that sender is done. */
+static bool hear_sender(const vb_event *event, void *large)
+{
+    struct sender *sender = event->ep_user;
+    if (event->kind == VB_EV_ENDED) {
+        CHECK_EQ(event->status, VB_ECLOSED);
+        CHECK_EQ(sender->next, messages_per_sender());
+        OK(vb_ep_close(event->ep, NULL));
+        return true;
+    }
+    if (event->kind == VB_EV_LARGE)
+        OK(vb_recv(event->ep, large, event->len, NULL, NULL));
+    CHECK_EQ(event->len, len_of(sender->next));
+    verify(event->data ? event->data : large, event->len, tag_of(sender->index, sender->next++));
+    return false;
+}
+
+TEST(a_slow_receiver_holds_31_senders_back_with_bounded_memory)
+{
+    struct end end;
+    struct sender senders[SENDERS] = {0};
+    struct peer *peers[SENDERS];
+    void *large = allocate(LARGE_BYTES);
+    setenv("VERBENA_TIMEOUT_MS", "60000", 1);
+    OK(vb_open(VB_OPTIONS(.intake_bytes = 4 * MIB), &end.ctx));
+    OK(vb_listen(end.ctx, ":0", NULL, &end.listener));
+    for (int i = 0; i < SENDERS; i++) {
+        peers[i] = peer_start(eager_sender);
+        tell(peers[i], vb_listener_port(end.listener));
+        tell(peers[i], i);
+    }
+    /* They send 165 MB or more. Each may have half a MiB unread, besides the intake budget. */
+    int64_t most = heap_bytes() + (int64_t)(4 + SENDERS * 3 / 4) * MIB;
+    for (unsigned done = 0, count = 1; done < SENDERS; count++) {
+        vb_event event;
+        CHECK_EQ(vb_poll(end.ctx, &event, 1, VB_FOREVER), 1);
+        if (event.kind == VB_EV_REQUEST)
+            accept_sender(&event, senders);
+        else
+            done += hear_sender(&event, large);
+        if (count % 200 == 0) {
+            sleep_ms(2);
+            CHECK_RANGE(heap_bytes(), 0, most);
+        }
+    }
+    for (int i = 0; i < SENDERS; i++)
+        peer_join(peers[i]);
+    OK(vb_close(end.ctx));
+    free(large);
+}
+
+enum {
+    CLIENTS_PER_PROCESS = 200,
+    DEAF_EVERY = 10,
+    FLOOD_BYTES = 5000,
+    FLOOD_COUNT = 150, /* more than a client takes unread */
+    KEEP_EVERY = 7,
+    KEPT_MAX = 1500,
+    ROUNDS = 3,
+};
+
+static size_t client_processes(void)
+{
+    return scaled(0, 1, 24);
+}
+
+static void connect_clients(vb_ctx *ctx, vb_ep *eps[CLIENTS_PER_PROCESS])
+{
+    const char *target = target_of("usual", hear(director));
+    for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+        OK(vb_connect(ctx, target, NULL, &eps[i]));
+}
+
+/* An empty message asks for a flood. Some clients ask, and never read again. */
+ROLE(clients_of_which_some_are_deaf)
+{
+    vb_ctx *ctx;
+    vb_ep *eps[CLIENTS_PER_PROCESS];
+    OK(vb_open(NULL, &ctx));
+    connect_clients(ctx, eps);
+    for (int i = 0; i < CLIENTS_PER_PROCESS; i += DEAF_EVERY) {
+        OK(vb_ep_pause(eps[i], 1));
+        send_tagged(eps[i], 0, 0);
+    }
+    meet(director);
+    for (int round = 0; round < ROUNDS; round++) {
+        size_t len = 10 + round * 3000;
+        for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+            if (i % DEAF_EVERY)
+                send_tagged(eps[i], len, i);
+        for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+            if (i % DEAF_EVERY)
+                recv_tagged(eps[i], len, i);
+    }
+    meet(director);
+}
+
+/* These ask for floods, and then their process makes no call at all. */
+ROLE(clients_that_fall_asleep)
+{
+    vb_ctx *ctx;
+    vb_ep *eps[CLIENTS_PER_PROCESS];
+    OK(vb_open(NULL, &ctx));
+    connect_clients(ctx, eps);
+    for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+        send_tagged(eps[i], 0, 0);
+    meet(director);
+    meet(director);
+}
+
+struct server {
+    vb_ctx *ctx;
+    size_t accepted, echoed, kept;
+};
+
+static void serve_event(struct server *server, const vb_event *event)
+{
+    static const char flood[FLOOD_BYTES];
+    const vb_op *quiet = VB_OP(.flags = VB_ASYNC | VB_QUIET);
+    vb_ep *ep;
+    if (event->kind == VB_EV_REQUEST) {
+        OK(vb_accept(event->listener, VB_OP(.value = event->value), &ep));
+        server->accepted++;
+        return;
+    }
+    if (event->kind != VB_EV_MESSAGE)
+        FAIL("event %u: %s", event->kind, event->status ? vb_ep_error(event->ep) : "unexpected");
+    for (int i = 0; i < FLOOD_COUNT && !event->len; i++)
+        OK(vb_send(event->ep, flood, sizeof flood, quiet));
+    if (event->len)
+        OK(vb_send(event->ep, event->data, event->len, quiet));
+    if (event->len && ++server->echoed % KEEP_EVERY == 0 && server->kept++ < KEPT_MAX)
+        OK(vb_keep(server->ctx, event->data));
+}
+
+static void serve_until_heard(struct server *server, struct peer *peer)
+{
+    while (!has_spoken(peer)) {
+        vb_event events[BATCH];
+        int count = OK(vb_poll(server->ctx, events, BATCH, 5));
+        for (int i = 0; i < count; i++)
+            serve_event(server, &events[i]);
+    }
+    hear(peer);
+}
+
+TEST(a_crowd_is_served_though_some_never_read_and_the_server_keeps_buffers)
+{
+    struct server server = {0};
+    struct peer *peers[25];
+    vb_listener *listener;
+    size_t count = client_processes() + 1;
+    OK(vb_open(NULL, &server.ctx));
+    OK(vb_listen(server.ctx, ":0", NULL, &listener));
+    for (size_t i = 0; i < count; i++) {
+        peers[i] =
+            peer_start_on("roomy", i ? clients_of_which_some_are_deaf : clients_that_fall_asleep);
+        tell(peers[i], vb_listener_port(listener));
+        serve_until_heard(&server, peers[i]);
+    }
+    for (size_t i = 0; i < count; i++)
+        tell(peers[i], 0);
+    for (size_t i = 0; i < count; i++)
+        serve_until_heard(&server, peers[i]);
+    CHECK_EQ(server.accepted, count * CLIENTS_PER_PROCESS);
+    CHECK_EQ(server.echoed,
+             (count - 1) * ROUNDS * (CLIENTS_PER_PROCESS - CLIENTS_PER_PROCESS / DEAF_EVERY));
+    for (size_t i = 0; i < count; i++)
+        peer_kill(peers[i]);
+    CHECK(vb_close(server.ctx) < 0); /* The floods were never delivered. */
+}

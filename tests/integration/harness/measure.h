@@ -1,0 +1,21 @@
+/* Time, and what this process holds. */
+#ifndef HARNESS_MEASURE_H
+#define HARNESS_MEASURE_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* How late a deadline of the library may be seen to pass, on a busy machine. */
+#define LATENESS_MS 3000
+
+int64_t now_ms(void);
+void sleep_ms(int ms);
+
+/* Zeroed memory, or the end of the test. */
+__attribute__((returns_nonnull)) void *allocate(size_t bytes);
+
+int64_t heap_bytes(void);
+int descriptor_count(void);
+int thread_count(void);
+
+#endif

@@ -1,0 +1,175 @@
+#include "harness/harness.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    LINE_FD = 100, /* where a started process finds its line */
+    KILLED = 128 + SIGKILL,
+};
+
+struct peer {
+    int line;
+    pid_t child, player; /* On a virtual host the child is `verbena run`. */
+    const char *role, *host;
+    bool is_killed;
+};
+
+struct peer *const director = &(struct peer){.line = LINE_FD, .role = "the test"};
+static unsigned running;
+
+/* Whatever becomes of a test, its processes go with it. */
+static pid_t spawn(const char *const argv[], int line)
+{
+    pid_t pid = fork();
+    CHECK(pid >= 0);
+    if (pid)
+        return pid;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (line == LINE_FD)
+        fcntl(line, F_SETFD, 0);
+    else if (line >= 0)
+        dup2(line, LINE_FD);
+    execvp(argv[0], (char *const *)argv);
+    _exit(127);
+}
+
+static int reap(pid_t pid)
+{
+    int status;
+    while (waitpid(pid, &status, 0) < 0)
+        CHECK(errno == EINTR);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+struct peer *peer_start_on(const char *host, void (*role)(void))
+{
+    char self[PATH_MAX], host_setting[128];
+    int lines[2];
+    CHECK(realpath("/proc/self/exe", self));
+    CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, lines) == 0);
+    struct peer *peer = allocate(sizeof *peer);
+    *peer = (struct peer){lines[0], .role = part_name(role), .host = host ? host : own_host()};
+    snprintf(host_setting, sizeof host_setting, "TEST_HOST=%s", peer->host);
+    const char *here[] = {self, PLAY_OPTION, peer->role, NULL};
+    const char *there[] = {"env", host_setting, "verbena",   "run",      "--host", host,
+                           "--",  self,         PLAY_OPTION, peer->role, NULL};
+    peer->child = spawn(host ? there : here, lines[1]);
+    close(lines[1]);
+    peer->player = (pid_t)hear(peer);
+    running++;
+    return peer;
+}
+
+struct peer *peer_start(void (*role)(void))
+{
+    return peer_start_on(NULL, role);
+}
+
+void peers_enter(void)
+{
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    fcntl(LINE_FD, F_SETFD, FD_CLOEXEC);
+    tell(director, getpid());
+}
+
+void peers_check_all_ended(void)
+{
+    CHECK_EQ(running, 0);
+}
+
+const char *peer_host(const struct peer *peer)
+{
+    return peer->host;
+}
+
+void tell(struct peer *peer, uint64_t value)
+{
+    if (send(peer->line, &value, sizeof value, MSG_NOSIGNAL) != sizeof value)
+        FAIL("%s has gone", peer->role);
+}
+
+uint64_t hear(struct peer *peer)
+{
+    uint64_t value;
+    HERE();
+    if (TEMP_FAILURE_RETRY(recv(peer->line, &value, sizeof value, 0)) != sizeof value)
+        FAIL("%s has gone", peer->role);
+    return value;
+}
+
+bool has_spoken(struct peer *peer)
+{
+    return poll(&(struct pollfd){peer->line, POLLIN, 0}, 1, 0) == 1;
+}
+
+void meet(struct peer *peer)
+{
+    tell(peer, 0);
+    hear(peer);
+}
+
+void peer_signal(struct peer *peer, int signal)
+{
+    CHECK(kill(peer->player, signal) == 0);
+    peer->is_killed |= signal == SIGKILL;
+}
+
+static bool is_suspended(pid_t pid)
+{
+    char path[64], line[512] = "";
+    snprintf(path, sizeof path, "/proc/%d/stat", pid);
+    FILE *file = fopen(path, "re");
+    CHECK(file && fgets(line, sizeof line, file));
+    fclose(file);
+    CHECK(!strstr(line, ") Z "));
+    return strstr(line, ") T ");
+}
+
+void peer_suspend(struct peer *peer)
+{
+    peer_signal(peer, SIGSTOP);
+    while (!is_suspended(peer->player))
+        sleep_ms(1);
+}
+
+int peer_wait(struct peer *peer)
+{
+    int status = reap(peer->child);
+    close(peer->line);
+    free(peer);
+    running--;
+    return status;
+}
+
+void peer_join(struct peer *peer)
+{
+    CHECK_EQ(peer_wait(peer), 0);
+}
+
+void peer_kill(struct peer *peer)
+{
+    if (!peer->is_killed)
+        peer_signal(peer, SIGKILL);
+    CHECK_EQ(peer_wait(peer), KILLED);
+}
+
+void fault(const char *format, ...)
+{
+    char spec[256];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(spec, sizeof spec, format, args);
+    va_end(args);
+    if (reap(spawn((const char *[]){"verbena", "fault", spec, NULL}, -1)))
+        FAIL("cannot inject '%s'", spec);
+}

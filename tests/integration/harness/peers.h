@@ -1,0 +1,46 @@
+/* Other processes, and a line to each that does not depend on the library. */
+#ifndef HARNESS_PEERS_H
+#define HARNESS_PEERS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define PLAY_OPTION "--play"
+
+struct peer;
+
+/* In a role: the line to the test that started it. */
+extern struct peer *const director;
+
+/* Start a process that plays @role: here, or on a host of the fabric's topology. */
+struct peer *peer_start(void (*role)(void));
+struct peer *peer_start_on(const char *host, void (*role)(void));
+
+/* The name by which to dial it. */
+const char *peer_host(const struct peer *peer);
+
+void tell(struct peer *peer, uint64_t value);
+uint64_t hear(struct peer *peer);
+bool has_spoken(struct peer *peer);
+
+/* Wait until the other end has come to its own meet(). */
+void meet(struct peer *peer);
+
+void peer_signal(struct peer *peer, int signal);
+
+/* Returns once it has stopped. */
+void peer_suspend(struct peer *peer);
+
+/* Every peer is ended by one of these: give its status, check that it passed, or kill it. */
+int peer_wait(struct peer *peer);
+void peer_join(struct peer *peer);
+void peer_kill(struct peer *peer);
+
+/* Run `verbena fault` on the enclosing fabric. */
+__attribute__((format(printf, 1, 2))) void fault(const char *format, ...);
+
+/* The first and the last thing that a started process does. */
+void peers_enter(void);
+void peers_check_all_ended(void);
+
+#endif

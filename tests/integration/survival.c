@@ -1,0 +1,157 @@
+/* Peers that are killed, suspended, restarted or only busy. */
+#include "harness/harness.h"
+#include "harness/victim.h"
+
+#include <signal.h>
+
+static void kill_at_once(struct peer *peer)
+{
+    peer_signal(peer, SIGKILL);
+}
+
+TEST(a_killed_peer_is_named_whether_idle_or_mid_transfer)
+{
+    expect_loss_noticed(NULL, kill_at_once);
+}
+
+TEST(a_suspended_peer_is_named_whether_idle_or_mid_transfer)
+{
+    expect_loss_noticed(NULL, peer_suspend);
+}
+
+ROLE(client_that_stops_after_one_message)
+{
+    struct end end;
+    OK(vb_open(NULL, &end.ctx));
+    OK(vb_connect(end.ctx, target_of(own_host(), hear(director)), NULL, &end.ep));
+    send_tagged(end.ep, 10, 1);
+    OK(vb_flush(end.ep, NULL));
+    meet(director);
+    FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);
+    vb_close(end.ctx);
+}
+
+static struct peer *accept_client(struct pair *pair)
+{
+    pair_listen(pair, (struct pair_options){0});
+    struct peer *client = peer_start(client_that_stops_after_one_message);
+    tell(client, vb_listener_port(pair->server.listener));
+    OK(vb_accept(pair->server.listener, NULL, &pair->server.ep));
+    meet(client);
+    return client;
+}
+
+TEST(a_server_reads_a_killed_clients_last_message_and_then_gets_an_error)
+{
+    struct pair pair;
+    be_impatient();
+    peer_kill(accept_client(&pair));
+    recv_tagged(pair.server.ep, 10, 1);
+    FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, NULL), VB_EPEER);
+    SAYS(vb_error(), info_of(pair.server.ep)->peer);
+    pair_close(&pair);
+}
+
+TEST(a_suspended_client_that_was_given_up_learns_so_when_it_resumes)
+{
+    struct pair pair;
+    be_impatient();
+    struct peer *client = accept_client(&pair);
+    peer_suspend(client);
+    recv_tagged(pair.server.ep, 10, 1);
+    FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, NULL), VB_EPEER);
+    peer_signal(client, SIGCONT);
+    peer_join(client);
+    pair_close(&pair);
+}
+
+ROLE(server_on_a_given_port)
+{
+    struct end end;
+    OK(vb_open(NULL, &end.ctx));
+    OK(vb_listen(end.ctx, listen_address(hear(director)), NULL, &end.listener));
+    tell(director, vb_listener_port(end.listener));
+    OK(vb_accept(end.listener, NULL, &end.ep));
+    FAILS(echo(end.ep), VB_ECLOSED);
+    OK(vb_close(end.ctx));
+}
+
+static struct peer *start_server(unsigned *port)
+{
+    struct peer *server = peer_start(server_on_a_given_port);
+    tell(server, *port);
+    *port = hear(server);
+    return server;
+}
+
+TEST(when_a_server_restarts_the_old_endpoint_fails_and_a_new_connect_works)
+{
+    vb_ctx *ctx;
+    vb_ep *old, *fresh;
+    unsigned port = 0;
+    be_impatient();
+    struct peer *server = start_server(&port);
+    OK(vb_open(NULL, &ctx));
+    OK(vb_connect(ctx, target_of(own_host(), port), NULL, &old));
+    expect_echo(old, 10, 1);
+    peer_kill(server);
+    server = start_server(&port);
+    int rc = vb_send(old, "stale", 5, NULL);
+    FAILS(rc ? rc : vb_recv(old, NULL, 0, NULL, NULL), VB_EPEER);
+    vb_ep_close(old, NULL);
+    OK(vb_connect(ctx, target_of(own_host(), port), NULL, &fresh));
+    expect_echo(fresh, 10, 2);
+    OK(vb_close(ctx));
+    peer_join(server);
+}
+
+TEST(a_connect_to_a_suspended_server_ends_at_its_deadline_and_works_once_it_resumes)
+{
+    vb_ctx *ctx;
+    vb_ep *ep;
+    unsigned port = 0;
+    struct peer *server = start_server(&port);
+    OK(vb_open(NULL, &ctx));
+    peer_suspend(server);
+    int64_t start = now_ms();
+    FAILS(vb_connect(ctx, target_of(own_host(), port), VB_EP_OPTIONS(.timeout_ms = 300), &ep),
+          VB_ETIMEDOUT);
+    CHECK_RANGE(now_ms() - start, 300, 300 + LATENESS_MS);
+    peer_signal(server, SIGCONT);
+    OK(vb_connect(ctx, target_of(own_host(), port), NULL, &ep));
+    expect_echo(ep, 10, 1);
+    OK(vb_close(ctx));
+    peer_join(server);
+}
+
+enum {
+    BACKLOG_BYTES = 3000,
+    BACKLOG_COUNT = 400 /* more than a peer takes unread */
+};
+
+ROLE(busy_server)
+{
+    struct end end = serve(NULL);
+    sleep_ms((int)hear(director));
+    for (int tag = 0; tag < BACKLOG_COUNT; tag++)
+        recv_tagged(end.ep, BACKLOG_BYTES, tag);
+    vb_ep *idle;
+    OK(vb_accept(end.listener, NULL, &idle));
+    FAILS(echo(idle), VB_ECLOSED);
+    OK(vb_close(end.ctx));
+}
+
+TEST(a_peer_that_makes_no_call_for_several_timeouts_is_not_condemned)
+{
+    int timeout_ms = be_impatient();
+    struct peer *server = peer_start(busy_server);
+    struct end end = dial(server, NULL);
+    vb_ep *idle;
+    tell(server, 5 * timeout_ms / 2);
+    OK(vb_connect(end.ctx, info_of(end.ep)->peer, NULL, &idle));
+    for (int tag = 0; tag < BACKLOG_COUNT; tag++)
+        send_tagged(end.ep, BACKLOG_BYTES, tag);
+    expect_echo(idle, 10, 1);
+    OK(vb_close(end.ctx));
+    peer_join(server);
+}
