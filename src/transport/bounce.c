@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 
+#define STALL_NS (10 * VBI_MS)
 enum {
     SMALL_BYTES = 2048,
     SLAB_BYTES = 64 * 1024,
@@ -78,21 +79,48 @@ void vbi_bounces_prime(struct vbi_bounces *bounces, const struct vbi_device *dev
             grow(&bounces->pools[i / 2][i % 2], bounces->domain, device);
 }
 
+static int64_t stall_time(const struct vbi_bounce_pool *pool)
+{
+    return pool->dry_since && !pool->is_stalled ? pool->dry_since + STALL_NS : VBI_NEVER;
+}
+
+int64_t vbi_bounces_stall_time(const struct vbi_bounces *bounces)
+{
+    return VBI_MIN(stall_time(&bounces->pools[0][0]), stall_time(&bounces->pools[0][1]));
+}
+
+bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces)
+{
+    bool any = false;
+    for (struct vbi_bounce_pool *pool = bounces->pools[0]; pool < bounces->pools[0] + 2; pool++)
+        if (stall_time(pool) != VBI_NEVER && stall_time(pool) <= vbi_now())
+            any = pool->is_stalled = true;
+    return any;
+}
+
+static int run_dry(struct vbi_bounce_pool *pool, unsigned held)
+{
+    if (!held && !pool->dry_since)
+        pool->dry_since = vbi_now();
+    return VB_EAGAIN;
+}
+
 int vbi_bounce_take(struct vbi_bounces *bounces, const struct vbi_device *device, size_t len,
                     bool for_read, unsigned held, struct vbi_bounce **out)
 {
-    struct vbi_bounce_pool *pool = bounces->pools[for_read && device->iwarp];
-    pool += len > pool->buffer_bytes;
+    bool is_large = len > bounces->pools[0][0].buffer_bytes;
+    bool is_apart = for_read && (device->iwarp || bounces->pools[0][is_large].is_stalled);
+    struct vbi_bounce_pool *pool = &bounces->pools[is_apart][is_large];
     /* No connection takes over half, and one that holds none may stretch the budget: peers that
      * have stalled must not starve the rest. */
     if (held >= HELD_MAX || (held && held * pool->buffer_bytes >= bounces->budget / 2))
         return VB_EAGAIN;
     if (!pool->spare) {
         if (pool->total_bytes >= (held ? 1 : 2) * bounces->budget)
-            return VB_EAGAIN;
+            return run_dry(pool, held);
         int rc = grow(pool, bounces->domain, device);
         if (rc < 0)
-            return pool->slabs ? VB_EAGAIN : rc;
+            return pool->slabs ? run_dry(pool, held) : rc;
     }
     struct vbi_bounce *bounce = pool->spare;
     int rc = vbi_region_pin(bounce->region, device);

@@ -16,12 +16,15 @@ struct vbi_bounce_pool {
     struct vbi_slab *slabs;
     size_t buffer_bytes, total_bytes;
     int access;
+    bool is_stalled;   /* it has been dry for so long that peers must be holding its buffers */
+    int64_t dry_since; /* 0 unless a connection that held none found none, and none has come back */
 };
 
 struct vbi_bounces {
     struct vbi_domain *domain;
     size_t budget; /* of each pool */
-    /* Small and large; and again for iWARP's reads, whose target must allow remote writes. */
+    /* Small and large; and again for reads, on iWARP, whose target must allow remote writes, or
+     * when the first are stalled. */
     struct vbi_bounce_pool pools[2][2];
 };
 
@@ -44,8 +47,14 @@ static inline size_t vbi_bounce_max(const struct vbi_bounces *bounces)
 int vbi_bounce_take(struct vbi_bounces *bounces, const struct vbi_device *device, size_t len,
                     bool for_read, unsigned held, struct vbi_bounce **bounce);
 
+/* When the next pool will count as stalled, or VBI_NEVER; and mark those whose time has come. */
+int64_t vbi_bounces_stall_time(const struct vbi_bounces *bounces);
+bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces);
+
 static inline void vbi_bounce_return(struct vbi_bounce *bounce)
 {
+    bounce->pool->dry_since = 0;
+    bounce->pool->is_stalled = false;
     bounce->next = bounce->pool->spare;
     bounce->pool->spare = bounce;
 }

@@ -80,7 +80,9 @@ void vbi_conn_close(struct vbi_conn *conn)
 static bool is_undelivered_message(struct vbi_work *work, const uint32_t *expected)
 {
     const uint8_t *frame = vbi_work_frame(work);
-    if (work->kind != VBI_WORK_FRAME || (frame[0] >= VBI_ANNOUNCE && frame[0] != VBI_DATA))
+    bool is_announcement = frame[0] >= VBI_ANNOUNCE && frame[0] < VBI_PART;
+    if (work->kind != VBI_WORK_FRAME || is_announcement ||
+        (frame[0] >= VBI_NOTIFY && frame[0] != VBI_DATA))
         return false;
     return !expected || (int32_t)(vbi_load32(frame + 4) - *expected) >= 0;
 }

@@ -38,6 +38,8 @@ struct vbi_stream {
     struct vbi_list inbox;    /* vbi_msg */
     struct vbi_list receives; /* vbi_op: waiting for a message */
     uint32_t arrived, consumed, reported;
+    uint32_t partial_left;
+    struct vbi_msg *partial; /* arriving as VBI_PART */
 };
 
 struct vbi_conn {

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 #include <unistd.h>
 
 enum {
@@ -27,6 +28,12 @@ static void size_buffers(struct vbi_engine *engine)
     vbi_bounces_init(&engine->bounces, engine->domain, largest, VBI_MAX(budget, 4 * largest));
 }
 
+static int watch(const struct vbi_engine *engine, int *fd)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = fd};
+    return *fd < 0 ? -1 : epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, *fd, &event);
+}
+
 int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
                     const struct vbi_tuning *tuning, const struct vbi_hooks *hooks)
 {
@@ -45,9 +52,9 @@ int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
 
     engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     engine->signal_fd = engine->epoll_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct epoll_event event = {.events = EPOLLIN};
-    if (engine->signal_fd < 0 ||
-        epoll_ctl(engine->epoll_fd, EPOLL_CTL_ADD, engine->signal_fd, &event))
+    engine->timer_fd =
+        engine->signal_fd < 0 ? -1 : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (watch(engine, &engine->timer_fd) || watch(engine, &engine->signal_fd))
         return vbi_fail_errno(errno, "cannot create the event queue");
     engine->links = calloc(VBI_LINKS_MAX, sizeof *engine->links);
     if (!engine->links)
@@ -73,6 +80,8 @@ void vbi_engine_close(struct vbi_engine *engine)
     vbi_xrc_file_close(engine);
     vbi_domain_drop(engine->domain);
     free(engine->links);
+    if (engine->timer_fd >= 0)
+        close(engine->timer_fd);
     if (engine->signal_fd >= 0)
         close(engine->signal_fd);
     if (engine->epoll_fd >= 0)
@@ -160,6 +169,10 @@ static inline int progress(struct vbi_engine *engine, bool fully)
     count += poll_set(engine, &engine->receiving);
     if (fully && !vbi_list_empty(&engine->stopped))
         count += vbi_links_reap(engine, false);
+    if (fully && vbi_bounces_mark_stalled(&engine->bounces)) {
+        vbi_pump_blocked(engine);
+        count++;
+    }
     if (VBI_UNLIKELY(atomic_load_explicit(&engine->has_mail, memory_order_relaxed) ||
                      is_unsettled(engine)))
         count += attend(engine);

@@ -88,7 +88,7 @@ struct vbi_engine {
     uint64_t intake_refused; /* the size of a message that did not fit the budget, or 0 */
     struct vbi_bounces bounces;
 
-    int epoll_fd, signal_fd;
+    int epoll_fd, signal_fd, timer_fd;
     struct vbi_spin spin;
 
     pthread_mutex_t setup_lock;

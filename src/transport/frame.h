@@ -25,10 +25,11 @@ enum {
 };
 
 enum vbi_frame_type {
-    /* Numbered, and each costs a credit. The stream is added to the first two. */
+    /* Numbered, and each costs a credit. The stream is added to the first three. */
     VBI_MESSAGE = 0,  /* the message */
     VBI_ANNOUNCE = 2, /* length (8), then perhaps address (8) and an rkey (4) for each card */
-    VBI_NOTIFY = 4,   /* value (8) */
+    VBI_PART = 4,     /* bytes left of a message (4), then the next of them; see parts.h */
+    VBI_NOTIFY = 6,   /* value (8) */
     VBI_DATA,         /* the next piece of the oldest pulled message */
     VBI_PULL,         /* the announcement's sequence number (4) */
     VBI_TAKEN,        /* the same */

@@ -20,7 +20,7 @@ void vbi_lane_return_credits(struct vbi_lane *lane)
     vbi_conn_pump(link->conn);
 }
 
-static struct vbi_msg *new_heap_msg(const struct vbi_msg *like)
+struct vbi_msg *vbi_msg_create(const struct vbi_msg *like)
 {
     /* Only receive buffers need the fields from `wr` on. */
     size_t head = VBI_ROUND_UP(offsetof(struct vbi_msg, wr), 16);
@@ -37,7 +37,7 @@ static struct vbi_msg *new_heap_msg(const struct vbi_msg *like)
 
 struct vbi_msg *vbi_msg_copy_out(struct vbi_conn *conn, struct vbi_msg *frame, bool keeps_credit)
 {
-    struct vbi_msg *copy = new_heap_msg(frame);
+    struct vbi_msg *copy = vbi_msg_create(frame);
     if (copy)
         memcpy(copy->body, frame->body, frame->len);
     if (copy && keeps_credit) {
@@ -199,6 +199,8 @@ void vbi_inbox_cut(struct vbi_conn *conn)
     for (struct vbi_msg *frame; (frame = VBI_TAKE(&conn->reordered, struct vbi_msg, node));)
         vbi_msg_free(frame);
     for (int i = 0; i < VBI_STREAMS; i++) {
+        free(conn->streams[i].partial);
+        conn->streams[i].partial = NULL;
         bool is_past_gap = false;
         VBI_EACH_SAFE (msg, &conn->streams[i].inbox, struct vbi_msg, node) {
             is_past_gap |= !vbi_msg_is_whole(msg);
@@ -213,7 +215,7 @@ void vbi_inbox_cut(struct vbi_conn *conn)
 /* Until it is filled, its stand-in has the type VBI_DATA. */
 static struct vbi_msg *pull_in(struct vbi_conn *conn, struct vbi_msg *announced)
 {
-    struct vbi_msg *msg = new_heap_msg(announced);
+    struct vbi_msg *msg = vbi_msg_create(announced);
     if (!msg || vbi_large_answer(conn, announced, msg) < 0) {
         free(msg);
         return NULL;

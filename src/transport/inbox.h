@@ -76,6 +76,9 @@ static inline bool vbi_msg_is_whole(const struct vbi_msg *msg)
     return msg->type < VBI_ANNOUNCE;
 }
 
+/* A message on the heap, with the length, number and type of @like. NULL if memory ran out. */
+struct vbi_msg *vbi_msg_create(const struct vbi_msg *like);
+
 /* Move a frame to the heap. NULL if memory ran out, which ends the connection and frees @frame. */
 struct vbi_msg *vbi_msg_copy_out(struct vbi_conn *conn, struct vbi_msg *frame, bool keeps_credit);
 

@@ -1,6 +1,7 @@
 #include "transport/large.h"
 
 #include "transport/outbox.h"
+#include "transport/parts.h"
 #include "transport/rma.h"
 
 #include <stdlib.h>
@@ -55,7 +56,7 @@ static void finish_send(struct vbi_conn *conn, struct vbi_op *op, int status)
 int vbi_push_step(struct vbi_conn *conn, struct vbi_op *op)
 {
     while (op->issued < op->len) {
-        size_t len = VBI_MIN(op->len - op->issued, vbi_frame_max(conn));
+        size_t len = vbi_piece_len(conn, VBI_MIN(op->len - op->issued, vbi_frame_max(conn)));
         struct vbi_work *work;
         int rc = vbi_frame_begin(conn, VBI_DATA, len, &work);
         if (rc < 0)

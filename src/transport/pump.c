@@ -9,6 +9,7 @@
 #include "transport/inbox.h"
 #include "transport/large.h"
 #include "transport/outbox.h"
+#include "transport/parts.h"
 #include "transport/rma.h"
 
 #include <inttypes.h>
@@ -22,10 +23,12 @@ static int send_step(struct vbi_conn *conn, struct vbi_op *op)
                                    conn->peer, conn->peer_max_message, op->len));
         return 0;
     }
-    if (op->len > vbi_frame_max(conn) || vbi_wants_zero_copy(conn, op))
+    if (!op->issued && (op->len > vbi_frame_max(conn) || vbi_wants_zero_copy(conn, op)))
         return vbi_announce_step(conn, op);
     if (!vbi_window_has_room(stream, op->len))
         return VB_EAGAIN;
+    if (VBI_UNLIKELY(op->issued || vbi_piece_len(conn, op->len) < op->len))
+        return vbi_parts_step(conn, op);
     struct vbi_work *work;
     int rc = vbi_frame_begin(conn, VBI_MESSAGE + op->stream, op->len, &work);
     if (rc < 0)

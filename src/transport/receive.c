@@ -2,6 +2,7 @@
 
 #include "transport/inbox.h"
 #include "transport/large.h"
+#include "transport/parts.h"
 
 static void read_windows(struct vbi_conn *conn, const uint8_t *at)
 {
@@ -82,8 +83,10 @@ static void on_control(struct vbi_conn *conn, struct vbi_msg *frame)
         vbi_inbox_add_note(conn, frame);
         return;
     }
-    if (type < VBI_NOTIFY)
+    if (type < VBI_PART)
         announced = vbi_announcement_read(conn, frame);
+    else if (type < VBI_NOTIFY)
+        vbi_parts_receive(&conn->streams[type - VBI_PART], frame);
     else if (type == VBI_DATA)
         vbi_large_on_data(conn, frame);
     else if (type == VBI_PULL || type == VBI_TAKEN || type == VBI_DECLINED)

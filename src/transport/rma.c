@@ -1,6 +1,7 @@
 #include "transport/rma.h"
 
 #include "transport/outbox.h"
+#include "transport/parts.h"
 
 enum {
     PIECE_MAX = 16 << 20, /* on one rail; far below any card's largest message */
@@ -189,7 +190,9 @@ static int issue_pieces(struct vbi_conn *conn, struct vbi_op *op, enum vbi_work_
         struct vbi_link *link = stripes ? choose_rail(conn) : conn->links[0];
         if (!link)
             return vbi_await_card(conn, conn->links[0]->lanes);
-        rc = issue(link, op, kind, VBI_MIN(piece, op->len - op->issued));
+        size_t len = VBI_MIN(piece, op->len - op->issued);
+        rc = issue(link, op, kind,
+                   kind == VBI_WORK_PUT && !op->region ? vbi_piece_len(conn, len) : len);
     }
     return rc;
 }

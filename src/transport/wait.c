@@ -11,6 +11,7 @@
 #include <sched.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/timerfd.h>
 
 #define GROWTH_PER_WAIT_NS VBI_US
 #define TRIAL_GAP_MIN_NS (2 * VBI_MS)
@@ -28,8 +29,20 @@ static void arm_set(struct vbi_cq_set *set)
             cq->armed = ibv_req_notify_cq(cq->cq, 0) == 0;
 }
 
+/* What falls due with no completion to tell of it. */
+static void arm_timer(struct vbi_engine *engine)
+{
+    const struct vbi_link *link = VBI_FIRST(&engine->stopped, struct vbi_link, node);
+    int64_t stall = vbi_bounces_stall_time(&engine->bounces);
+    int64_t at = VBI_MIN(stall, link ? link->destroy_at : VBI_NEVER);
+    struct itimerspec once = {.it_value = {at / (1000 * VBI_MS), at % (1000 * VBI_MS)}};
+    if (at != VBI_NEVER)
+        timerfd_settime(engine->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
+}
+
 void vbi_engine_arm(struct vbi_engine *engine)
 {
+    arm_timer(engine);
     arm_set(&engine->receiving);
     arm_set(&engine->sending);
 }
@@ -50,11 +63,12 @@ void vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms)
     struct epoll_event events[EVENTS_AT_ONCE];
     int count = epoll_wait(engine->epoll_fd, events, EVENTS_AT_ONCE, timeout_ms);
     for (int i = 0; i < count; i++) {
-        eventfd_t signals;
-        if (events[i].data.ptr)
-            take_event(events[i].data.ptr);
+        void *source = events[i].data.ptr;
+        eventfd_t times; /* A timer reads like an eventfd. */
+        if (source == &engine->signal_fd || source == &engine->timer_fd)
+            eventfd_read(*(int *)source, &times);
         else
-            eventfd_read(engine->signal_fd, &signals);
+            take_event(source);
     }
 }
 

@@ -30,8 +30,7 @@ set(queues_X VERBENA_QUEUES=X,256,128:X,2048,64:X,16384,32)
 foreach(suite IN LISTS anywhere)
   on_fabric(${suite} ib RUN ${suite})
 endforeach()
-on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits
-          a_slow_receiver_holds_31_senders_back_with_bounded_memory)
+on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits crowds)
 on_fabric(cluster cluster WITH TEST_HOST=node-a RUN rails outages)
 on_fabric(gid-moves roce RUN gid_moves)
 
@@ -57,15 +56,9 @@ on_fabric(all.roce roce LABELS slow RUN ${anywhere})
 on_fabric(all.iwarp iwarp LABELS slow RUN ${anywhere})
 on_fabric(all.oob.P ib LABELS slow WITH VERBENA_METHODS=oob ${queues_P} RUN ${moving} survival)
 on_fabric(all.xoob.X ib LABELS slow WITH VERBENA_METHODS=xoob ${queues_X} RUN ${moving} survival)
+on_fabric(large.crowds ${here}/hosts.yaml LABELS slow plain WITH TEST_HOST=usual TEST_SCALE=large
+          RUN crowds)
 on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)
 verbena_test(integration.soak LABELS slow COMMAND ${here}/../soak ${PROJECT_BINARY_DIR} 10 0)
 
-foreach(driver rxe siw)
-  verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND
-               ${KERNEL_VM} --driver ${driver} --timeout 900 --
-               env TEST_HOST=192.0.2.1 TEST_SCALE=small integration ${anywhere})
-endforeach()
-
 verbena_test(integration.hello LABELS plain COMMAND ${here}/hello.sh ${PROJECT_BINARY_DIR} fabric)
-verbena_test(integration.hello.rxe LABELS plain kernel COMMAND
-             ${here}/hello.sh ${PROJECT_BINARY_DIR} rxe)

@@ -99,7 +99,7 @@ TEST(a_slow_receiver_holds_31_senders_back_with_bounded_memory)
 }
 
 enum {
-    CLIENTS_PER_PROCESS = 200,
+    CLIENTS_PER_PROCESS = 150,
     DEAF_EVERY = 10,
     FLOOD_BYTES = 5000,
     FLOOD_COUNT = 150, /* more than a client takes unread */
@@ -108,14 +108,9 @@ enum {
     ROUNDS = 3,
 };
 
-static size_t client_processes(void)
-{
-    return scaled(0, 1, 24);
-}
-
 static void connect_clients(vb_ctx *ctx, vb_ep *eps[CLIENTS_PER_PROCESS])
 {
-    const char *target = target_of("usual", hear(director));
+    const char *target = target_of(getenv("TEST_SERVER"), hear(director));
     for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
         OK(vb_connect(ctx, target, NULL, &eps[i]));
 }
@@ -125,6 +120,7 @@ ROLE(clients_of_which_some_are_deaf)
 {
     vb_ctx *ctx;
     vb_ep *eps[CLIENTS_PER_PROCESS];
+    allow_seconds(240);
     OK(vb_open(NULL, &ctx));
     connect_clients(ctx, eps);
     for (int i = 0; i < CLIENTS_PER_PROCESS; i += DEAF_EVERY) {
@@ -133,7 +129,7 @@ ROLE(clients_of_which_some_are_deaf)
     }
     meet(director);
     for (int round = 0; round < ROUNDS; round++) {
-        size_t len = 10 + round * 3000;
+        size_t len = round * 3000 + 300;
         for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
             if (i % DEAF_EVERY)
                 send_tagged(eps[i], len, i);
@@ -149,6 +145,7 @@ ROLE(clients_that_fall_asleep)
 {
     vb_ctx *ctx;
     vb_ep *eps[CLIENTS_PER_PROCESS];
+    allow_seconds(240);
     OK(vb_open(NULL, &ctx));
     connect_clients(ctx, eps);
     for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
@@ -193,12 +190,15 @@ static void serve_until_heard(struct server *server, struct peer *peer)
     hear(peer);
 }
 
-TEST(a_crowd_is_served_though_some_never_read_and_the_server_keeps_buffers)
+ROLE(server_of_a_crowd)
 {
     struct server server = {0};
-    struct peer *peers[25];
+    struct peer *peers[34];
     vb_listener *listener;
-    size_t count = client_processes() + 1;
+    size_t count = hear(director) / CLIENTS_PER_PROCESS;
+    CHECK(count <= COUNT(peers));
+    allow_seconds(240);
+    setenv("TEST_SERVER", own_host(), 1);
     OK(vb_open(NULL, &server.ctx));
     OK(vb_listen(server.ctx, ":0", NULL, &listener));
     for (size_t i = 0; i < count; i++) {
@@ -217,4 +217,23 @@ TEST(a_crowd_is_served_though_some_never_read_and_the_server_keeps_buffers)
     for (size_t i = 0; i < count; i++)
         peer_kill(peers[i]);
     CHECK(vb_close(server.ctx) < 0); /* The floods were never delivered. */
+}
+
+static void expect_crowd_served(const char *host, unsigned clients)
+{
+    struct peer *server = peer_start_on(host, server_of_a_crowd);
+    tell(server, clients);
+    peer_join(server);
+}
+
+/* A card that pins its queues takes two pages for each client, which is what limits their number.
+ */
+TEST(hundreds_are_served_though_some_never_read_and_the_server_keeps_buffers)
+{
+    expect_crowd_served("usual", 2 * CLIENTS_PER_PROCESS);
+}
+
+TEST(thousands_are_served_where_the_card_does_not_pin_its_queues)
+{
+    expect_crowd_served("hub", scaled(0, 3, 34) * CLIENTS_PER_PROCESS);
 }

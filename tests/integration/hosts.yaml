@@ -20,5 +20,9 @@ hosts:
     memlock: 1048576
     interfaces: [{name: ib0, addresses: [127.1.0.5/24]}]
     devices: [{name: mlx5_0, ports: [{link: ib, interfaces: [ib0]}]}]
+  - name: hub
+    memlock: 8388608
+    interfaces: [{name: ib0, addresses: [127.1.0.6/24]}]
+    devices: [{name: hfi1_0, without: [pinned-rings], ports: [{link: ib, interfaces: [ib0]}]}]
   - name: cardless
     interfaces: [{name: eth0, addresses: [127.3.0.1/24]}]
