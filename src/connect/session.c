@@ -39,6 +39,14 @@ void vbi_session_note(struct vbi_session *session, const char *format, ...)
 
 static void fail_recovery(struct vbi_session *session)
 {
+    const struct vbi_card *card = &session->agent->cards[session->lost_route.from.card];
+    if (card->is_dead) {
+        vbi_session_fail(session, vbi_fail(VB_ENODEV, "device-failed",
+                                           "this host's card %s has failed or was removed, and no "
+                                           "other path leads to %s; see the kernel's log",
+                                           card->device->name, session->name));
+        return;
+    }
     vbi_session_fail(session,
                      vbi_fail(VB_EPEER, "peer-lost",
                               "the connection to %s stopped working, and nothing has come from it "

@@ -49,7 +49,7 @@ TEST(removing_our_own_card_fails_its_endpoints_and_the_context_still_closes)
     struct end end = dial(server, NULL);
     expect_echo(end.ep, LARGE_BYTES, 1);
     fault("device-remove node-a/mlx5_0");
-    CHECK(vb_recv(end.ep, NULL, 0, NULL, NULL) < 0);
+    FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ENODEV);
     SAYS(vb_error(), "mlx5_0");
     vb_close(end.ctx);
     CHECK_EQ(hear(server), -VB_EPEER);
