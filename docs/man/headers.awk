@@ -102,13 +102,13 @@ function call_page(n,    result, i, has_types) {
     synopsis(home[n], prototype(signature[n]))
     heading("DESCRIPTION")
     result = describe(doc[n], 1)
-    if (result || signature[n] ~ /^int /) {
+    if (!result && signature[n] ~ /^int / && doc[n] !~ /^Give (the|this)/)
+        result = "Returns 0, or a negative code."
+    if (result) {
         heading("RETURN VALUE")
-        if (result)
-            paragraph(result)
+        paragraph(result)
         if (signature[n] ~ /^int /)
-            paragraph("A failure is a negative code, listed in `verbena-base`(7). " \
-                      "vb_error() then gives its cause.")
+            paragraph("`verbena-base`(7) lists the codes, and vb_error() gives the cause.")
     }
     for (i = 1; i <= blocks; i++)
         if (type[i] && signature[n] ~ "[ (]" type[i] " ") {
