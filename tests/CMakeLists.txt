@@ -34,3 +34,5 @@ foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)
   add_subdirectory(${folder})
 endforeach()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/course ${PROJECT_BINARY_DIR}/course)
