@@ -6,7 +6,7 @@ static const char help[] =
     "usage: verbena resolve [--ports PORTS] [--timeout SECONDS] [--json] TARGET\n"
     "\n"
     "Show each step from TARGET to a local port and a remote GID, with its reason.\n"
-    "No program need be running at TARGET.\n"
+    "If its name gives only a management address, a listener must be running there.\n"
     "\n"
     "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
     "  --ports PORTS       start only from these: DEV, DEV:PORT, GUID, interface, address or\n"

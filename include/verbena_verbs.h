@@ -35,4 +35,19 @@ VB_API int vb_port_addresses(struct ibv_context *context, uint8_t port_num,
 VB_API int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state state,
                       uint32_t peer_qp_num, struct ibv_qp_attr *attr, int *mask);
 
+/**
+ * Connect @qp to the queue pair that @ep's peer gives to the same call, and take it to RTS.
+ *
+ * @qp is RC, UC or one end of XRC, on the card of @ep's first rail (see vb_ep_query()). It takes
+ * that rail's path and MTU. In state RESET it lets the peer do whatever a region allows; in INIT it
+ * keeps its access flags and posted receives. An XRC receive queue pair stops at RTR.
+ *
+ * Blocks until both ends can receive. @op may give a timeout, which fails the endpoint. Any other
+ * failure is reported at both ends, and leaves @ep working. In a group, make these calls and
+ * collective ones in the same order at both ends. @qp stays yours, and outlives @ep.
+ *
+ * Returns 0, or VB_ENOTSUP on iWARP, where only rdma_cm can connect a queue pair.
+ */
+VB_API int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op);
+
 #endif

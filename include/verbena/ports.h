@@ -175,9 +175,9 @@ typedef struct vb_resolve_options {
 /**
  * Find the route to @target, written as for vb_connect(). Free it with vb_route_free().
  *
- * Tries every address of the name. It asks the name service, neighbours and the subnet manager, so
- * no program need be running there. For that reason it fails on a name that gives only a management
- * address, which vb_connect() still reaches by asking the peer.
+ * Tries every address of the name, asking neighbours and the subnet manager, so no program need be
+ * running there. If the name gives only a management address, it asks the listener at @target over
+ * TCP which ports it has; the listening program sees nothing of that.
  *
  * Returns 0, or VB_EUNREACH with the reason for each address in vb_error().
  */

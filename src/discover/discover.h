@@ -20,6 +20,12 @@ const vb_port *vbi_next_port(const vb_host *host, const vb_port *after);
 /* The record of a port that verbs or rdma_cm names; NULL if there is none, or @context is NULL. */
 const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, uint32_t number);
 
+/*
+ * Why rdma_cm must not resolve an address from @port, or NULL if it may. A NULL @port stands for
+ * whichever the routing table picks. Ask first: librdmacm crashes on a card whose GUID is zero.
+ */
+const char *vbi_why_no_cm(const vb_host *host, const vb_port *port);
+
 /* An enum ibv_mtu in bytes, and the largest that fits in so many. */
 uint32_t vbi_mtu_bytes(unsigned mtu);
 enum ibv_mtu vbi_mtu_fitting(uint32_t bytes);

@@ -131,7 +131,8 @@ static const char *suitable_methods(struct vbi_snapshot *snapshot, const vb_port
         return "";
     if (port->link == VB_LINK_IWARP)
         return "rdmacm";
-    bool cm = !snapshot->host.cm_problem && (port->addresses || port->link == VB_LINK_IB);
+    bool cm =
+        !vbi_why_no_cm(&snapshot->host, port) && (port->addresses || port->link == VB_LINK_IB);
     return vbi_arena_text(&snapshot->arena, "udcm,%soob%s", cm ? "rdmacm," : "",
                           port->capabilities & VB_CAN_XRC ? ",xoob" : "");
 }

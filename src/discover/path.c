@@ -98,9 +98,11 @@ static int ask(struct slot *slot, int timeout_ms)
 int vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t pkey, int timeout_ms,
                     struct vbi_path_record *record)
 {
-    if (port->link != VB_LINK_IB || !port->gids)
-        return vbi_fail(VB_ENOTSUP, "unsupported", "%s:%u has no subnet manager to ask for a path",
-                        port->device->name, port->number);
+    if (port->link != VB_LINK_IB || !port->gids || !port->device->guid)
+        return vbi_fail(
+            VB_ENOTSUP, "unsupported",
+            "%s:%u cannot ask for a path: that takes InfiniBand, and a card with a GUID",
+            port->device->name, port->number);
     struct slot slot = {.ends.pkey = pkey, .era = current_era};
     memcpy(slot.ends.source, port->gids->raw, sizeof slot.ends.source);
     memcpy(slot.ends.destination, gid, sizeof slot.ends.destination);

@@ -66,6 +66,18 @@ const char *vbi_explain_cm(struct vbi_snapshot *snapshot, int err)
             : "run `modprobe rdma_ucm`, and in a container pass that device in");
 }
 
+const char *vbi_why_no_cm(const vb_host *host, const vb_port *port)
+{
+    if (host->cm_problem)
+        return host->cm_problem;
+    VBI_WALK (device, host->devices)
+        if (!device->guid && device->ports && (!port || port->device == device))
+            return "rdma_cm cannot use a card whose GUID is zero; give the virtual function a MAC "
+                   "address or a node GUID with `ip link set INTERFACE vf N`, and rebind its "
+                   "driver";
+    return NULL;
+}
+
 void vbi_explain_state(struct vbi_snapshot *snapshot, vb_port *port,
                        const struct ibv_port_attr *attr)
 {
@@ -92,10 +104,11 @@ void vbi_explain_addressing(struct vbi_snapshot *snapshot, vb_port *port)
 {
     if (port->problem)
         return;
-    if (port->link == VB_LINK_IWARP && snapshot->host.cm_problem) {
+    const char *no_cm = vbi_why_no_cm(&snapshot->host, port);
+    if (port->link == VB_LINK_IWARP && no_cm) {
         port->problem_id = "no-rdma-cm";
-        port->problem = vbi_arena_text(&snapshot->arena, "iWARP connects only through rdma_cm: %s",
-                                       snapshot->host.cm_problem);
+        port->problem =
+            vbi_arena_text(&snapshot->arena, "iWARP connects only through rdma_cm: %s", no_cm);
     } else if (port->link == VB_LINK_IWARP && port->interfaces && !port->addresses) {
         port->problem_id = "no-address";
         port->problem = vbi_arena_text(&snapshot->arena,

@@ -3,12 +3,14 @@
  *
  * Each address of the name is tried from each local address in its subnet, and then wherever the
  * routing table leads. A source is bound whenever it is known, since two ports in one subnet would
- * otherwise be confused. A GUID is looked for in the subnet of each InfiniBand port.
+ * otherwise be confused. A GUID is looked for in the subnet of each InfiniBand port. If all that
+ * fails, the name may give a management address, so the listener there is asked for its ports.
  */
+#include "discover/resolve.h"
+
 #include "base/settings.h"
 #include "base/util.h"
 #include "discover/arena.h"
-#include "discover/discover.h"
 #include "discover/query.h"
 
 #include <endian.h>
@@ -25,9 +27,11 @@ struct resolver {
     struct vbi_arena arena;
     const vb_host *host;
     const char *ports;
+    vbi_ask_listener *ask_listener;
     struct vbi_target target;
     union vbi_sockaddr remote; /* the address being tried */
     int64_t deadline, patience;
+    bool is_this_host; /* the name gives an address of this host that no port has */
 };
 
 static void add_step(struct resolver *resolver, const char *subject, bool passed_over,
@@ -129,11 +133,9 @@ static void loop_back(struct resolver *resolver, const vb_port *port, const char
            "the port reaches itself");
 }
 
-static bool resolve_guid(struct resolver *resolver)
+static bool try_guid(struct resolver *resolver, uint64_t guid)
 {
-    uint64_t guid = resolver->target.guid, wire_guid = htobe64(guid);
-    CHOSE(resolver, "name", "%s is a port GUID, which needs no IP address",
-          vbi_guid_text(guid, TEXT_BUFFER));
+    uint64_t wire_guid = htobe64(guid);
     VBI_WALK_PORTS (port, resolver->host) {
         if (!may_use(resolver, port))
             continue;
@@ -208,11 +210,11 @@ static bool assume(struct resolver *resolver, const vb_address *source, const ui
                    const char *why)
 {
     const char *remote = ip_text(&resolver->remote.any, TEXT_BUFFER);
-    if (!source || source->port->link != VB_LINK_ROCE) {
-        PASSED(resolver, "address", "%s: %s", remote, resolver->host->cm_problem);
+    if (source->port->link != VB_LINK_ROCE) {
+        PASSED(resolver, "address", "%s: %s", remote, vbi_why_no_cm(resolver->host, source->port));
         return false;
     }
-    CHOSE(resolver, "address", "%s: taken on trust, since rdma_cm is not there to ask", remote);
+    CHOSE(resolver, "address", "%s: taken on trust, since rdma_cm cannot be asked", remote);
     start_at(resolver, source->port, source, why);
     end_at(resolver, ip, NULL, "on RoCE the address is the GID");
     return true;
@@ -258,8 +260,8 @@ static bool try_sources(struct resolver *resolver, const union vbi_sockaddr *rem
             resolver->remote = *remote;
             if (vbi_ip_is_link_local(ip))
                 resolver->remote.v6.sin6_scope_id = vbi_sockaddr_scope(local->sockaddr);
-            if (resolver->host->cm_problem ? assume(resolver, local, ip, reasons[fit])
-                                           : ask(resolver, local, reasons[fit]))
+            if (vbi_why_no_cm(resolver->host, port) ? assume(resolver, local, ip, reasons[fit])
+                                                    : ask(resolver, local, reasons[fit]))
                 return true;
         }
     return false;
@@ -278,7 +280,7 @@ static bool is_this_host(const vb_host *host, const uint8_t ip[16])
     return memcmp(alias, ip, sizeof alias) == 0;
 }
 
-static bool try_address(struct resolver *resolver, const union vbi_sockaddr *remote, bool *is_local)
+static bool try_address(struct resolver *resolver, const union vbi_sockaddr *remote)
 {
     unsigned tried = 0;
     if (try_sources(resolver, remote, FIT_SAME, &tried) ||
@@ -292,50 +294,97 @@ static bool try_address(struct resolver *resolver, const union vbi_sockaddr *rem
     if (is_this_host(resolver->host, ip)) {
         PASSED(resolver, "address", "%s: it is this host's own, but no RDMA port has it",
                ip_text(&remote->any, TEXT_BUFFER));
-        *is_local = true;
+        resolver->is_this_host = true;
         return false;
     }
     resolver->remote = *remote;
-    if (resolver->host->cm_problem)
-        return assume(resolver, NULL, ip, NULL);
-    return ask(resolver, NULL, "the routing table leads through it") ||
+    const char *no_cm = vbi_why_no_cm(resolver->host, NULL);
+    if (no_cm)
+        PASSED(resolver, "address", "%s by the routing table: %s",
+               ip_text(&remote->any, TEXT_BUFFER), no_cm);
+    return (!no_cm && ask(resolver, NULL, "the routing table leads through it")) ||
            (resolver->ports && try_sources(resolver, remote, FIT_ROUTED, &tried));
 }
 
-static void note_name(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
+static bool try_addresses(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
 {
-    if (vbi_target_is_numeric(&resolver->target)) {
-        CHOSE(resolver, "name", "%s is an address already", resolver->target.host);
-        return;
-    }
-    const char *list = ip_text(&addresses[0].any, TEXT_BUFFER);
-    for (int i = 1; i < count; i++)
-        list = vbi_arena_text(&resolver->arena, "%s, %s", list,
-                              ip_text(&addresses[i].any, TEXT_BUFFER));
-    CHOSE(resolver, "name", "%s gives %s", resolver->target.host, list);
-}
-
-static bool resolve_addresses(struct resolver *resolver, const union vbi_sockaddr *addresses,
-                              int count)
-{
-    bool is_local = false;
-    note_name(resolver, addresses, count);
     for (int link_local = 0; link_local <= 1; link_local++)
         for (int i = 0; i < count; i++) {
             uint8_t ip[16];
             vbi_ip_from_sockaddr(&addresses[i].any, ip);
-            if (vbi_ip_is_link_local(ip) == link_local &&
-                try_address(resolver, &addresses[i], &is_local)) {
+            if (vbi_ip_is_link_local(ip) == link_local && try_address(resolver, &addresses[i])) {
                 resolver->route.remote_address = &resolver->remote.any;
                 return true;
             }
         }
+    return false;
+}
+
+static const char *extend(struct resolver *resolver, const char *list, const char *item)
+{
+    return vbi_arena_text(&resolver->arena, "%s%s%s", list, *list ? ", " : "", item);
+}
+
+static const char *list_of(struct resolver *resolver, const union vbi_sockaddr *addresses,
+                           int count)
+{
+    const char *list = "";
+    for (int i = 0; i < count; i++)
+        list = extend(resolver, list, ip_text(&addresses[i].any, TEXT_BUFFER));
+    return list;
+}
+
+static bool try_peer_ports(struct resolver *resolver, const union vbi_sockaddr *listener,
+                           const struct vbi_peer_ports *peer)
+{
+    const char *list = list_of(resolver, peer->addresses, peer->address_count);
+    for (int i = 0; i < peer->guid_count; i++)
+        list = extend(resolver, list, vbi_guid_text(peer->guids[i], TEXT_BUFFER));
+    CHOSE(resolver, "name", "asked over TCP, the listener at %s offers %s",
+          vbi_sockaddr_text(&listener->any, TEXT_BUFFER), *list ? list : "no address");
+    bool found = try_addresses(resolver, peer->addresses, peer->address_count);
+    for (int i = 0; i < peer->guid_count && !found; i++)
+        found = try_guid(resolver, peer->guids[i]);
+    return found;
+}
+
+static bool try_listeners(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
+{
+    for (int i = 0; i < count; i++) {
+        struct vbi_peer_ports peer = {0};
+        if (resolver->ask_listener(&addresses[i], question_deadline(resolver), &peer) == 0)
+            return try_peer_ports(resolver, &addresses[i], &peer);
+        PASSED(resolver, "name", "%s", vb_error());
+    }
+    return false;
+}
+
+static bool try_own_port(struct resolver *resolver)
+{
     VBI_WALK_PORTS (port, resolver->host)
-        if (is_local && may_use(resolver, port)) {
+        if (resolver->is_this_host && may_use(resolver, port)) {
             loop_back(resolver, port, "the target is this host, and this is its first usable port");
             return true;
         }
     return false;
+}
+
+static bool resolve_name(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
+{
+    const char *name = resolver->target.host;
+    if (vbi_target_is_numeric(&resolver->target))
+        CHOSE(resolver, "name", "%s is an address already", name);
+    else
+        CHOSE(resolver, "name", "%s gives %s", name, list_of(resolver, addresses, count));
+    return try_addresses(resolver, addresses, count) || try_own_port(resolver) ||
+           try_listeners(resolver, addresses, count);
+}
+
+static bool resolve_guid(struct resolver *resolver)
+{
+    CHOSE(resolver, "name", "%s is a port GUID, which needs no IP address",
+          vbi_guid_text(resolver->target.guid, TEXT_BUFFER));
+    return try_guid(resolver, resolver->target.guid);
 }
 
 static int check_ports(struct resolver *resolver)
@@ -363,7 +412,7 @@ static int fail_unresolved(struct resolver *resolver, const char *target)
                         target, reasons);
     return vbi_fail(VB_EUNREACH, "no-rdma-address",
                     "%s gives no address that RDMA reaches; use one that `verbena info` shows on "
-                    "that host, or connect anyway, which asks the peer over TCP%s",
+                    "that host, or start a listener there, which is then asked over TCP%s",
                     target, reasons);
 }
 
@@ -382,13 +431,14 @@ static int resolve(struct resolver *resolver, const char *target)
     if (rc < 0)
         return rc;
     bool found =
-        resolver->target.guid ? resolve_guid(resolver) : resolve_addresses(resolver, addresses, rc);
+        resolver->target.guid ? resolve_guid(resolver) : resolve_name(resolver, addresses, rc);
     if (resolver->arena.exhausted)
         return vbi_no_memory();
     return found ? 0 : fail_unresolved(resolver, target);
 }
 
-int vb_resolve(const char *target, const vb_resolve_options *options, const vb_route **route)
+int vbi_resolve(const char *target, const vb_resolve_options *options,
+                vbi_ask_listener *ask_listener, const vb_route **route)
 {
     if (!target || !route)
         return vbi_null_argument("vb_resolve()");
@@ -407,6 +457,7 @@ int vb_resolve(const char *target, const vb_resolve_options *options, const vb_r
     if (!resolver)
         return vbi_no_memory();
     resolver->ports = vbi_setting(settings.ports, "VERBENA_PORTS");
+    resolver->ask_listener = ask_listener;
     resolver->deadline = vbi_now() + settings.timeout_ms * VBI_MS;
     resolver->patience = settings.timeout_ms * VBI_MS / PATIENCE_SHARE;
     rc = resolve(resolver, target);

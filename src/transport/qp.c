@@ -64,15 +64,10 @@ int vbi_qp_connect(struct ibv_qp *qp, const struct vbi_device *device, const str
         .retry_cnt = RETRIES,
         .rnr_retry = RNR_FOREVER,
     };
-    int mask = IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-    if (qp->qp_type != IBV_QPT_XRC_SEND)
-        mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
-    int err = ibv_modify_qp(qp, &attr, mask);
+    int err = ibv_modify_qp(qp, &attr, vbi_qp_mask(qp->qp_type, IBV_QPS_RTR));
     if (!err && qp->qp_type != IBV_QPT_XRC_RECV) {
         attr.qp_state = IBV_QPS_RTS;
-        err = ibv_modify_qp(qp, &attr,
-                            IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
-                                IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
+        err = ibv_modify_qp(qp, &attr, vbi_qp_mask(qp->qp_type, IBV_QPS_RTS));
     }
     if (!err)
         return 0;

@@ -79,6 +79,7 @@ test_a_card_that_cannot_be_opened_is_listed_and_the_others_work() {
 test_cards_with_a_zero_guid_work_but_cannot_be_chosen_by_it() {
     exits 0 on field/virtual-function verbena info --json
     json '[.devices[].ports[].guid] | unique | length' 2
+    json '.devices[0].ports[0].methods' '["udcm","oob","xoob"]'
     exits 2 on field/virtual-function verbena info 0000:0000:0000:0000
     says 'zero names no port'
 }

@@ -2,8 +2,8 @@
 # Inside tools/kernel-vm with two devices: discovery agrees with `ip` and `rdma link`.
 #
 # usage: kernel.sh rxe|siw
-# shellcheck source=../checks.sh
-. "$(dirname "$0")/../checks.sh"
+# shellcheck source=hosts.sh
+. "$(dirname "$0")/hosts.sh"
 driver=$1
 
 modprobe -a 8021q macvlan
@@ -91,6 +91,41 @@ hiding() {
 test_a_card_that_libibverbs_cannot_drive_is_listed_with_the_reason() {
     exits 0 hiding /etc/libibverbs.d verbena info
     says "${driver}0" ibverbs-providers
+    exits 1 hiding /dev/infiniband verbena doctor
+    says /dev/infiniband
+}
+
+test_the_doctor_names_missing_permissions() {
+    local as_nobody=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+    chmod 600 /dev/infiniband/*
+    exits 1 "${as_nobody[@]}" verbena doctor --json
+    json '[.findings[] | select(.level == "problem").id]' '["permission","permission"]'
+}
+
+test_the_doctor_reads_the_arp_settings() {
+    local arp='[.findings[] | select(.id == "arp").subject]' file=/proc/sys/net/ipv4/conf/all/arp_ignore
+    echo 0 >$file
+    exits 0 verbena doctor --json
+    echo 1 >$file
+    json "$arp" "[\"${driver}0:1 and ${driver}1:1\"]"
+    exits 0 verbena doctor --json
+    json "$arp" '[]'
+}
+
+test_the_doctor_proves_a_pair_of_ports() {
+    serve - env VERBENA_PORTS=eth0 verbena ping --listen :0
+    exits 0 verbena doctor --json --ports eth1 "192.0.2.1:$port"
+    json '[.pairs[] | [.device, .works]]' "[[\"${driver}1\",true]]"
+}
+
+test_a_programs_own_queue_pairs_connect() {
+    local scene scenes=(reset init)
+    [[ $driver == rxe ]] || scenes=(iwarp)
+    for scene in "${scenes[@]}"; do
+        serve - env VERBENA_PORTS=eth0 discover_pingpong "$scene"
+        exits 0 env VERBENA_PORTS=eth1 discover_pingpong "$scene" "192.0.2.1:$port"
+        served
+    done
 }
 
 run_tests

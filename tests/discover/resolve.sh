@@ -64,9 +64,21 @@ test_a_guid_needs_no_ip_address() {
     says 'no InfiniBand port reaches' mlx4_0:1
 }
 
-test_a_management_address_is_no_route_and_the_cure_is_given() {
+test_a_management_address_leads_on_only_through_a_listener() {
     exits 1 on misleading-names/node-a verbena resolve node-b
-    says 'no address that RDMA reaches' 127.9.0.2 'over TCP'
+    says 'no address that RDMA reaches' 127.9.0.2 'start a listener'
+    serve misleading-names/node-b discover_pingpong reset
+    exits 0 on misleading-names/node-a verbena resolve --json "node-b:$port"
+    json "$route" 'mlx4_0:2 127.2.0.1 to 127.2.0.2'
+    # The listener's one accept is still to be had.
+    exits 0 on misleading-names/node-a discover_pingpong reset "node-b:$port"
+    served
+}
+
+test_a_listener_without_ipoib_leads_on_by_its_guid() {
+    serve no-ipoib/node-b discover_pingpong reset
+    exits 0 on no-ipoib/node-a verbena resolve --json "node-b:$port"
+    json '[.remote.address, .remote.gid]' '[null,"fe80::2:c903:0:b1"]'
 }
 
 test_the_alias_of_this_host_stands_for_a_working_port() {
@@ -88,6 +100,13 @@ test_a_card_that_reaches_no_peer_is_passed_over_and_the_reason_kept() {
     exits 0 on field/stray-card verbena resolve --timeout 2 --json 127.1.0.1
     json "$route" 'hca1:1 127.1.0.8 to 127.1.0.1'
     says '127.1.0.1 from 127.1.0.7: '
+}
+
+test_a_card_with_a_zero_guid_does_without_rdma_cm() {
+    exits 0 on field/virtual-function verbena resolve --json 127.7.0.1
+    json "$route" 'vf1:1 127.7.0.10 to 127.7.0.1'
+    exits 1 on field/virtual-function verbena resolve 127.2.0.1
+    says 'GUID is zero'
 }
 
 test_localhost_resolves_on_every_link() {

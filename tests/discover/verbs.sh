@@ -9,4 +9,29 @@ test_the_attributes_of_a_route_carry_messages_on_each_link() {
     exits 0 verbena run --topology iwarp -- discover_attributes vb0 127.0.0.1 vb0 127.0.0.1
 }
 
+test_a_programs_own_queue_pairs_connect_on_infiniband_and_roce() {
+    local scene
+    for scene in reset init mistakes; do
+        serve partitions/node-b discover_pingpong $scene
+        exits 0 on partitions/node-a discover_pingpong $scene "node-b:$port"
+        says 'MTU 2048'
+        served
+        serve pods/pod-b discover_pingpong $scene
+        exits 0 on pods/pod-a discover_pingpong $scene "pod-b:$port"
+        served
+    done
+}
+
+test_a_peer_that_never_calls_is_a_timeout() {
+    serve pods/pod-b discover_pingpong alone
+    exits 0 on pods/pod-a discover_pingpong alone "pod-b:$port"
+    served
+}
+
+test_iwarp_is_refused_at_both_ends_and_the_endpoint_survives() {
+    serve two-ports/iwarp discover_pingpong iwarp
+    exits 0 on two-ports/iwarp discover_pingpong iwarp "127.3.0.1:$port"
+    served
+}
+
 run_tests

@@ -1,0 +1,148 @@
+/* verbena doctor: what is wrong with this host or with the path to another, and the cure. */
+#include "find/doctor.h"
+#include "cli.h"
+
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const char help[] =
+    "usage: verbena doctor [--ports PORTS] [--timeout SECONDS] [--json] [TARGET]\n"
+    "\n"
+    "Check this host's cards, ports, limits and name, and give the cure for each finding.\n"
+    "With TARGET, where `verbena ping --listen` must run, also try each pair of ports.\n"
+    "The exit status is 1 if there is a problem, and 0 if there are only warnings.\n"
+    "\n"
+    "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
+    "  --ports PORTS       check only these: DEV, DEV:PORT, GUID, interface, address or\n"
+    "                      subnet, by commas (default: VERBENA_PORTS, or all)\n"
+    "  --timeout SECONDS   for each attempt (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
+    "  --json              print JSON\n";
+
+static const char *const level_names[] = {"ok", "warning", "problem"};
+
+/* End @text at the first @separator, and give what follows it, or NULL. */
+static char *split(char *text, const char *separator)
+{
+    char *at = strstr(text, separator);
+    if (!at)
+        return NULL;
+    *at = '\0';
+    return at + strlen(separator);
+}
+
+void doctor_find(struct doctor *doctor, enum doctor_level level, const char *id,
+                 const char *subject, const char *format, ...)
+{
+    char text[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    const char *details = split(text, "\n");
+    const char *cure = split(text, "; ");
+    doctor->counts[level]++;
+    json_array_append_new(doctor->findings,
+                          json_pack("{s:s, s:s, s:o, s:o, s:o, s:o}", "level", level_names[level],
+                                    "id", id, "subject", report_string(subject), "text",
+                                    report_string(text), "cure", report_string(cure), "details",
+                                    report_string(details)));
+}
+
+bool doctor_can_use(const struct doctor *doctor, const vb_port *port)
+{
+    return !port->problem && vb_port_selected(doctor->host, port, doctor->ports) > 0;
+}
+
+bool doctor_is_direct(const vb_route *route)
+{
+    unsigned names = 0, addresses = 0;
+    FIND_EACH (step, route->steps) {
+        names += !step->passed_over && strcmp(step->subject, "name") == 0;
+        addresses += !step->passed_over && strcmp(step->subject, "address") == 0;
+    }
+    return names == 1 && addresses;
+}
+
+static const char *field(const json_t *finding, const char *key)
+{
+    return json_string_value(json_object_get(finding, key));
+}
+
+static void print_finding(const json_t *finding)
+{
+    char head[16], text[4096];
+    snprintf(head, sizeof head, "%-9s", field(finding, "level"));
+    snprintf(text, sizeof text, "%s: %s", field(finding, "subject"), field(finding, "text"));
+    report_folded(head, text);
+    if (field(finding, "details"))
+        report_folded("         ", field(finding, "details"));
+    if (field(finding, "cure"))
+        report_folded("         cure: ", field(finding, "cure"));
+}
+
+static int print_findings(const struct doctor *doctor)
+{
+    unsigned problems = doctor->counts[DOCTOR_PROBLEM], warnings = doctor->counts[DOCTOR_WARNING];
+    for (size_t i = 0; i < json_array_size(doctor->findings); i++)
+        print_finding(json_array_get(doctor->findings, i));
+    printf("\n%u problem%s and %u warning%s%s.\n", problems, problems == 1 ? "" : "s", warnings,
+           warnings == 1 ? "" : "s", report_on_fabric() ? ", on the software fabric" : "");
+    return CLI_OK;
+}
+
+/* Opening a context tries the settings and the limits as any program would. */
+static void examine(struct doctor *doctor, const char *target)
+{
+    vb_ctx *ctx;
+    bool usable = doctor_check_host(doctor);
+    if (!usable && doctor->counts[DOCTOR_PROBLEM])
+        return;
+    if (vb_open(VB_OPTIONS(.ports = doctor->ports, .timeout_ms = doctor->timeout_ms), &ctx) < 0) {
+        doctor_find(doctor, DOCTOR_PROBLEM, vb_error_id(), "vb_open()", "%s", vb_error());
+        return;
+    }
+    if (target)
+        doctor_check_path(doctor, ctx, target);
+    vb_close(ctx);
+}
+
+/* Wrong usage is not a finding. Resolving reads both the target and the choice of ports first. */
+static int check_arguments(const struct find_arguments *arguments)
+{
+    const vb_route *route = NULL;
+    if (!arguments->operand && !arguments->ports)
+        return 0;
+    int rc = vb_resolve(arguments->operand ? arguments->operand : "localhost",
+                        VB_RESOLVE_OPTIONS(.ports = arguments->ports, .timeout_ms = 1), &route);
+    vb_route_free(route);
+    return rc == VB_EINVAL ? rc : 0;
+}
+
+int doctor_main(int argc, char **argv)
+{
+    struct find_arguments arguments;
+    int status = find_read_arguments(argc, argv, help, true, &arguments);
+    if (status != FIND_GO_ON)
+        return status;
+
+    const char *ports = arguments.ports ? arguments.ports : getenv("VERBENA_PORTS");
+    struct doctor doctor = {.ports = ports && *ports ? ports : NULL,
+                            .timeout_ms = arguments.timeout_ms};
+    int rc = check_arguments(&arguments);
+    if (rc == 0)
+        rc = vb_discover(&doctor.host);
+    if (rc < 0)
+        return report_failure(rc);
+
+    doctor.findings = json_array();
+    doctor.pairs = json_array();
+    examine(&doctor, arguments.operand);
+    bool healthy = !doctor.counts[DOCTOR_PROBLEM];
+    json_t *report = json_pack("{s:o, s:b, s:o, s:o}", "host", report_string(doctor.host->name),
+                               "ok", healthy, "findings", doctor.findings, "pairs", doctor.pairs);
+    status = arguments.json || !report ? report_json(json_incref(report)) : print_findings(&doctor);
+    json_decref(report);
+    vb_host_free(doctor.host);
+    return healthy ? status : CLI_FAILED;
+}

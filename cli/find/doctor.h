@@ -1,0 +1,38 @@
+/* The parts of `verbena doctor`: checks add findings, and doctor.c prints them. */
+#ifndef CLI_FIND_DOCTOR_H
+#define CLI_FIND_DOCTOR_H
+
+#include "find/find.h"
+
+enum doctor_level {
+    DOCTOR_OK,
+    DOCTOR_WARNING, /* RDMA works, but less well than it could */
+    DOCTOR_PROBLEM
+};
+
+struct doctor {
+    const vb_host *host;
+    const char *ports; /* NULL for all */
+    uint32_t timeout_ms;
+    json_t *findings, *pairs;
+    unsigned counts[DOCTOR_PROBLEM + 1];
+};
+
+/* The text is written as the library writes a failure: the cause, then "; " and the cure. */
+void doctor_find(struct doctor *doctor, enum doctor_level level, const char *id,
+                 const char *subject, const char *format, ...)
+    __attribute__((format(printf, 5, 6)));
+
+/* Whether @port is among the chosen ones and has no problem. */
+bool doctor_can_use(const struct doctor *doctor, const vb_port *port);
+
+/* Whether the name led to @route by itself: not through a listener, nor as an alias of this host.
+ */
+bool doctor_is_direct(const vb_route *route);
+
+/* Returns whether any chosen port can be used. */
+bool doctor_check_host(struct doctor *doctor);
+
+void doctor_check_path(struct doctor *doctor, vb_ctx *ctx, const char *target);
+
+#endif
