@@ -203,7 +203,7 @@ int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs, vb_
     }
 
     struct reader reader = {snapshot, device, ibv_open_device(verbs), .call = "ibv_open_device"};
-    int err = errno ? errno : ENODEV;
+    int err = reader.context ? 0 : vbi_open_errno(verbs->dev_name);
     if (reader.context) {
         err = read_open_device(&reader);
         ibv_close_device(reader.context);

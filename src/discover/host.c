@@ -116,7 +116,7 @@ static int read_addresses(struct vbi_snapshot *snapshot)
         if (!snapshot->cm && vbi_is_shortage(errno))
             return vbi_fail_errno(errno, "cannot open rdma_cm");
         if (!snapshot->cm)
-            snapshot->host.cm_problem = vbi_explain_cm(snapshot, errno);
+            snapshot->host.cm_problem = vbi_explain_cm(snapshot, vbi_open_errno("rdma_cm"));
     }
     int rc = vbi_assign_addresses(snapshot);
     if (snapshot->cm)

@@ -2,6 +2,7 @@
 #include "discover/snapshot.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,6 +21,14 @@ static const char pass_devices[] =
 bool vbi_is_shortage(int err)
 {
     return err == EMFILE || err == ENFILE || err == ENOMEM;
+}
+
+int vbi_open_errno(const char *file)
+{
+    char path[IBV_SYSFS_PATH_MAX];
+    int err = errno ? errno : ENODEV;
+    snprintf(path, sizeof path, "/dev/infiniband/%s", file);
+    return err == ENOENT && access(path, R_OK | W_OK) != 0 ? errno : err;
 }
 
 void vbi_explain_device(struct vbi_snapshot *snapshot, vb_device *device, const char *call, int err)

@@ -62,6 +62,10 @@ int vbi_assign_addresses(struct vbi_snapshot *snapshot);
 
 /* problem.c */
 bool vbi_is_shortage(int err);
+
+/* Why opening @file in /dev/infiniband failed. rdma-core's own errno is that of its second try. */
+int vbi_open_errno(const char *file);
+
 void vbi_explain_device(struct vbi_snapshot *snapshot, vb_device *device, const char *call,
                         int err);
 void vbi_explain_hidden_device(struct vbi_snapshot *snapshot, vb_device *device);
