@@ -165,8 +165,9 @@ static const char *why_declined(const struct vbi_session *session, const vb_port
         return "the peer has no TCP port";
     if (route->method != VBI_RDMACM)
         return NULL;
-    if (session->agent->host->cm_problem)
-        return session->agent->host->cm_problem;
+    const char *no_cm = vbi_why_no_cm(session->agent->host, port);
+    if (no_cm)
+        return no_cm;
     if (!session->peer->cm_port)
         return "the peer cannot use rdma_cm";
     return route->has_ip || port->link == VB_LINK_IB ? NULL : "the two ports have no IP addresses";
@@ -270,13 +271,21 @@ int vbi_plan_make(struct vbi_session *session, struct vbi_plan *plan)
     return rc;
 }
 
+static bool may_use_cm(struct vbi_session *session, const vb_port *port)
+{
+    const char *why = vbi_why_no_cm(session->agent->host, port);
+    if (why)
+        vbi_session_note(session, "rdmacm: declined: %s", why);
+    return !why;
+}
+
 static int add_guid_routes(struct vbi_session *session, struct vbi_route *route,
                            struct vbi_plan *plan)
 {
     int rc = 0;
     VBI_WALK_PORTS (port, session->agent->host) {
         const struct vbi_device *device = rc == 0 ? usable_device(session, port) : NULL;
-        if (!device || port->link != VB_LINK_IB)
+        if (!device || port->link != VB_LINK_IB || !may_use_cm(session, port))
             continue;
         vbi_port_name(port, device, &route->from);
         uint64_t guid = htobe64(route->to.guid = session->target->guid);
@@ -305,6 +314,8 @@ int vbi_plan_blindly(struct vbi_session *session, const union vbi_sockaddr *addr
     }
     if (session->target->guid)
         return add_guid_routes(session, &route, plan);
+    if (!may_use_cm(session, NULL))
+        return 0;
     int rc = 0;
     route.has_ip = true;
     for (int i = 0; i < count && rc == 0; i++) {

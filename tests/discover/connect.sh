@@ -56,6 +56,14 @@ test_a_vlan_on_the_second_port_works_while_the_first_is_down() {
 test_a_card_with_a_zero_guid_works() {
     pair field/plain virtual-function 127.7.0.10:
     says 'server vf1:1'
+    pair field/virtual-function plain 127.7.0.1:
+    says 'client vf1:1'
+    VERBENA_METHODS=rdmacm,oob pair field/virtual-function plain 127.7.0.1:
+    says 'by oob' 'GUID is zero'
+    VERBENA_METHODS=rdmacm,oob pair field/plain virtual-function 127.7.0.10:
+    says 'by oob'
+    exits 1 on field/virtual-function discover_pingpong reset 127.7.0.1
+    says 'GUID is zero'
 }
 
 test_the_chosen_one_of_two_ports_in_a_subnet_is_the_source() {

@@ -45,7 +45,7 @@ test_too_little_lockable_memory_is_a_problem() {
     says 'only 64 KiB' 'ulimit -l' LimitMEMLOCK
 }
 
-test_two_ports_in_one_subnet_draw_the_arp_and_mtu_checks() {
+test_two_ports_in_one_subnet_should_have_one_mtu() {
     exits 0 on field/one-subnet verbena doctor --json
     json '[.findings[] | select(.id == "mtu").subject]' '["hca0:1 and hca0:2"]'
     says '1024 and 4096'
