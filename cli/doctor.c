@@ -75,8 +75,11 @@ static void print_finding(const json_t *finding)
     snprintf(head, sizeof head, "%-9s", field(finding, "level"));
     snprintf(text, sizeof text, "%s: %s", field(finding, "subject"), field(finding, "text"));
     report_folded(head, text);
-    if (field(finding, "details"))
-        report_folded("         ", field(finding, "details"));
+    snprintf(text, sizeof text, "%s", field(finding, "details") ? field(finding, "details") : "");
+    for (char *line = text, *rest; line && *line; line = rest) {
+        rest = split(line, "\n");
+        report_folded("         - ", line + strspn(line, " "));
+    }
     if (field(finding, "cure"))
         report_folded("         cure: ", field(finding, "cure"));
 }

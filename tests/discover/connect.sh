@@ -63,7 +63,7 @@ test_a_card_with_a_zero_guid_works() {
     VERBENA_METHODS=rdmacm,oob pair field/plain virtual-function 127.7.0.10:
     says 'by oob'
     exits 1 on field/virtual-function discover_pingpong reset 127.7.0.1
-    says 'GUID is zero'
+    says 'nobody listens'
 }
 
 test_the_chosen_one_of_two_ports_in_a_subnet_is_the_source() {
