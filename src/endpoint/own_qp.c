@@ -150,7 +150,7 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
     vb_op options;
     const struct vbi_link *link;
     int rc = VBI_READ_OPTIONS(&options, op, 0, vb_op);
-    if (rc == 0)
+    if (rc >= 0)
         rc = vbi_ep_main_link(ep, &link);
     if (rc < 0)
         return rc;
@@ -162,7 +162,10 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
         .ep = ep,
         .conn = link->conn,
         .deadline = options.timeout_ms ? vbi_now() + options.timeout_ms * VBI_MS : VBI_NEVER,
-        .own = {qp->qp_num, vbi_random() & NUMBER_MASK, qp->qp_type, vbi_reads_in(device)},
+        .own = {.qp_num = qp->qp_num,
+                .psn = vbi_random() & NUMBER_MASK,
+                .type = qp->qp_type,
+                .reads_in = vbi_reads_in(device)},
     };
     rc = agree(&exchange, prepare(qp, device, &path));
     return rc < 0 ? rc : agree(&exchange, complete(&exchange, qp, device, &path));
