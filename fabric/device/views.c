@@ -19,6 +19,7 @@ struct mapped_view {
 
 static struct lock lock;
 static struct node *mapped;
+static unsigned chances_to_skip;
 
 static void unmap(void *block, size_t bytes)
 {
@@ -30,8 +31,10 @@ static void unmap(void *block, size_t bytes)
 
 static void retire_stale(void)
 {
+    unsigned count = 0;
     for (struct node *node = mapped, *next; node; node = next) {
         next = node->next;
+        count++;
         struct mapped_view *view = CONTAINER_OF(node, struct mapped_view, node);
         struct file_record *record = &shared->files[view->file];
         if (record->serial == view->view.serial && model_alive(record->owner))
@@ -40,12 +43,22 @@ static void retire_stale(void)
         list_remove(node);
         retire(unmap, view, view->bytes);
     }
+    chances_to_skip = count / 8;
+}
+
+/* Looking at every view each time would make connecting to many peers quadratic. */
+static void retire_stale_now_and_then(void)
+{
+    if (chances_to_skip)
+        chances_to_skip--;
+    else
+        retire_stale();
 }
 
 void views_collect(void)
 {
     lock_take(&lock);
-    retire_stale();
+    retire_stale_now_and_then();
     lock_release(&lock);
 }
 
@@ -85,7 +98,10 @@ static struct view *add_view(uint32_t file)
 COLD struct view *view_create(uint32_t file)
 {
     lock_take(&lock);
-    retire_stale();
+    if (views[file])
+        retire_stale();
+    else
+        retire_stale_now_and_then();
     struct view *view = views[file];
     if (!view)
         view = add_view(file);
