@@ -9,6 +9,7 @@
  *   transfer.h   send, receive, put, get and atomics
  *   group.h      jobs and their ranks
  *   collective.h barrier, broadcast, scatter, gather and all-to-all
+ *   multicast.h  lossy datagrams to every member of a group
  *
  * <verbena_verbs.h> serves programs that have queue pairs of their own.
  */
@@ -21,6 +22,7 @@
 #include <verbena/endpoint.h>
 #include <verbena/group.h>
 #include <verbena/memory.h>
+#include <verbena/multicast.h>
 #include <verbena/ports.h>
 #include <verbena/transfer.h>
 

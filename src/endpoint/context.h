@@ -11,6 +11,8 @@ struct vbi_member {
     struct vbi_node node;
     /* Make the endpoint for a session that a peer began. NULL if that failed. */
     vb_ep *(*claim)(struct vbi_member *member, struct vbi_session *session);
+    void (*alerted)(struct vbi_member *member, vb_ep *ep, const uint8_t *alert); /* a group's */
+    void (*attend)(struct vbi_member *member);        /* after vbi_engine_signal(); may be NULL */
     void (*begin_closing)(struct vbi_member *member); /* before the endpoints; may be NULL */
     void (*close)(struct vbi_member *member);         /* after them; may be NULL */
 };

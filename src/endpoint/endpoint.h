@@ -6,11 +6,10 @@
 
 /* For an endpoint that is no connection. Its messages still go into the connection's inbox. */
 struct vbi_ep_kind {
-    /* In place of vbi_conn_submit(), for all but receives. @op is as yet unknown to the connection.
-     */
+    /* In place of vbi_conn_submit(). @op is as yet unknown to the connection. */
     void (*submit)(vb_ep *ep, struct vbi_op *op);
-    void (*close)(vb_ep *ep);   /* must lead to vbi_conn_end() */
-    void (*destroy)(vb_ep *ep); /* just before it is freed */
+    void (*close)(vb_ep *ep); /* must lead to vbi_conn_end() */
+    void (*ended)(vb_ep *ep); /* once it has, and outside any completion handler */
 };
 
 struct vb_ep {

@@ -80,6 +80,10 @@ static void on_mail(struct vbi_engine *engine)
         }
         vbi_notice_free(&ctx->agent, notice);
     }
+    VBI_EACH (member, &ctx->members, struct vbi_member, node) {
+        if (member->attend)
+            member->attend(member);
+    }
 }
 
 static void on_link_lost(struct vbi_conn *conn, const struct vbi_link *link)
@@ -113,6 +117,8 @@ static void on_ended(struct vbi_conn *conn)
 {
     vb_ep *ep = vbi_ep_of(conn);
     ep->is_finished = true;
+    if (ep->kind)
+        ep->kind->ended(ep);
     if (ep->session)
         say_farewell(ep);
     if (ep->connect_notice)
@@ -131,8 +137,6 @@ static void on_ended(struct vbi_conn *conn)
 static void on_destroy(struct vbi_conn *conn)
 {
     vb_ep *ep = vbi_ep_of(conn);
-    if (ep->kind)
-        ep->kind->destroy(ep);
     if (ep->session) {
         ep->session->owner = NULL;
         vbi_ctx_lock(ep->ctx);
@@ -143,5 +147,15 @@ static void on_destroy(struct vbi_conn *conn)
     free(ep);
 }
 
-const struct vbi_hooks vbi_endpoint_hooks = {on_mail, on_link_lost, on_wants_rails, on_ended,
-                                             on_destroy};
+static void on_alerted(struct vbi_conn *conn, const uint8_t *alert)
+{
+    vb_ep *ep = vbi_ep_of(conn);
+    struct vbi_member *group = (struct vbi_member *)ep->group; /* which begins with one */
+    if (group)
+        group->alerted(group, ep, alert);
+    else
+        vbi_conn_violation(conn, "it sent an alert, though it is in no group");
+}
+
+const struct vbi_hooks vbi_endpoint_hooks = {on_mail,  on_link_lost, on_wants_rails,
+                                             on_ended, on_destroy,   on_alerted};

@@ -85,7 +85,7 @@ struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op)
     struct vbi_conn *conn = &carrier_of(ep, op)->conn;
     if (VBI_UNLIKELY(conn->state == VBI_CONNECTING))
         vbi_ep_use(ep);
-    if (VBI_UNLIKELY(ep->kind) && op->kind != VBI_OP_RECV)
+    if (VBI_UNLIKELY(ep->kind))
         ep->kind->submit(ep, op);
     else
         vbi_conn_submit(conn, op);

@@ -52,10 +52,17 @@ static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
     return find_ep(VBI_OWNER(member, vb_group, member), session->rank, &ep) < 0 ? NULL : ep;
 }
 
+static void hear_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
+{
+    vbi_inquest_hear(VBI_OWNER(member, vb_group, member), ep->rank, alert);
+}
+
 /* The context has closed the endpoints and the service by now. */
 static void free_group(struct vbi_member *member)
 {
     vb_group *group = VBI_OWNER(member, vb_group, member);
+    vbi_inquest_free(&group->inquest);
+    free(group->part);
     free(group->eps);
     free(group);
 }
@@ -150,8 +157,9 @@ int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
     vb_group *group = malloc(sizeof *group);
     if (!group)
         return vbi_no_memory();
-    *group = (vb_group){
-        .member = {.claim = claim, .close = free_group}, .ctx = ctx, .depth = options.depth};
+    *group = (vb_group){.member = {.claim = claim, .alerted = hear_alert, .close = free_group},
+                        .ctx = ctx,
+                        .depth = options.depth};
     rc = join(group, &options);
     if (rc < 0) {
         vbi_ctx_lock(ctx);

@@ -3,6 +3,7 @@
 #define VBI_GROUP_H
 
 #include "endpoint/endpoint.h"
+#include "group/inquest.h"
 
 #include <verbena/group.h>
 
@@ -13,6 +14,8 @@ struct vb_group {
     uint32_t depth;
     struct vbi_service *service;
     vb_ep **eps; /* by rank; NULL until asked for, or until that rank connects */
+    struct vbi_inquest inquest;
+    struct vbi_part *part; /* made by the first collective call */
 };
 
 #endif

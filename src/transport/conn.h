@@ -52,7 +52,7 @@ struct vbi_conn {
     struct vbi_node ready_node, unread_node;
 
     uint8_t state;
-    bool is_closing, has_sent_fin, has_seen_fin, owes_resume, owes_credits;
+    bool is_closing, has_sent_fin, has_seen_fin, owes_resume, owes_credits, owes_alert;
     bool is_pumping, pump_again, has_asked_for_rails;
     unsigned link_count, next_rail;
     unsigned unproven_links;        /* adopted since the last VBI_RESUME came through */
@@ -80,11 +80,13 @@ struct vbi_conn {
     uint32_t depth, async_open[2]; /* others, receives */
     bool was_full[2];
     bool is_paused, has_told_end, has_told_failure;
+    bool has_sources; /* a vb_source lies just before each message's body */
 
     struct vbi_error end;     /* why it ended */
     struct vbi_error refusal; /* the last failure of a single operation */
     uint64_t undelivered;     /* messages, counted when it ends */
     uint64_t recoveries;
+    uint8_t alert[VBI_ALERT_BYTES];
     char peer[VBI_PEER_NAME_MAX];
 };
 
@@ -129,6 +131,9 @@ void vbi_conn_violation(struct vbi_conn *conn, const char *what);
 /* Post whatever can be posted. */
 void vbi_conn_pump(struct vbi_conn *conn);
 void vbi_pump_blocked(struct vbi_engine *engine);
+
+/* Send VBI_ALERT as soon as there is a credit, in place of one that still waits for that. */
+void vbi_conn_alert(struct vbi_conn *conn, const uint8_t alert[VBI_ALERT_BYTES]);
 
 /* Accept an operation. It may finish, and if async be freed, before this returns. */
 void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op);

@@ -43,6 +43,7 @@ struct vbi_hooks {
     void (*wants_rails)(struct vbi_conn *conn);
     void (*ended)(struct vbi_conn *conn);
     void (*destroy)(struct vbi_conn *conn); /* its last reference has gone */
+    void (*alerted)(struct vbi_conn *conn, const uint8_t *alert);
 };
 
 struct vbi_tuning {

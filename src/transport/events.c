@@ -2,6 +2,8 @@
 
 #include "transport/inbox.h"
 
+#include <verbena/multicast.h>
+
 /* From one connection before the next has its turn. */
 enum {
     EVENTS_PER_TURN = 32
@@ -38,6 +40,8 @@ static inline void lend(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *ev
     begin_event(event, conn, VB_EV_MESSAGE);
     event->data = msg->body;
     event->len = msg->len;
+    if (VBI_UNLIKELY(conn->has_sources))
+        event->source = (const vb_source *)(const void *)msg->body - 1;
     msg->loans = 1;
     conn->refs++;
     vbi_unlist(&msg->node);

@@ -35,6 +35,7 @@ enum vbi_frame_type {
     VBI_TAKEN,        /* the same */
     VBI_DECLINED,     /* the same */
     VBI_WINDOW,       /* bytes consumed (4) of each stream */
+    VBI_ALERT,        /* VBI_ALERT_BYTES for the peer's group, which pass the queued messages */
     /* Numbered, and lands in a reserved buffer. */
     VBI_FIN, /* the next sequence number that its sender expected (4) */
     /* Not numbered, and land in reserved buffers. */
@@ -47,7 +48,8 @@ enum vbi_frame_type {
 enum {
     VBI_FRAME_HEAD = 8,
     VBI_FRAME_CHARGE = 128, /* what a message costs of the window besides its bytes */
-    VBI_ONCE_FRAMES = 3,    /* FIN, RESUME and OPEN */
+    VBI_ALERT_BYTES = 48,
+    VBI_ONCE_FRAMES = 3, /* FIN, RESUME and OPEN */
 };
 
 #endif

@@ -194,6 +194,15 @@ void vbi_inbox_discard(struct vbi_conn *conn)
     conn->is_pumping = was_pumping;
 }
 
+void vbi_stream_abandon(struct vbi_stream *stream)
+{
+    struct vbi_list *lists[] = {&stream->pending, &stream->receives};
+    for (size_t i = 0; i < VBI_COUNT(lists); i++)
+        for (struct vbi_op *op; (op = VBI_TAKE(lists[i], struct vbi_op, node));)
+            vbi_op_finish(op, VB_ECANCELED);
+    discard_list(&stream->inbox);
+}
+
 void vbi_inbox_cut(struct vbi_conn *conn)
 {
     for (struct vbi_msg *frame; (frame = VBI_TAKE(&conn->reordered, struct vbi_msg, node));)

@@ -92,6 +92,9 @@ void vbi_inbox_filled(struct vbi_msg *msg);
 void vbi_inbox_discard(struct vbi_conn *conn);
 void vbi_inbox_cut(struct vbi_conn *conn);
 
+/* Cancel a stream's operations that have not begun, and drop its messages. The caller pumps. */
+void vbi_stream_abandon(struct vbi_stream *stream);
+
 /*
  * For a call that is blocked: move unread messages out of their senders' windows and into the
  * intake budget, so that those senders can go on. Returns whether it moved any.

@@ -125,6 +125,18 @@ static int send_unnumbered(struct vbi_conn *conn)
     return rc == VB_EAGAIN ? 0 : rc;
 }
 
+static int send_alert(struct vbi_conn *conn)
+{
+    struct vbi_work *work;
+    int rc = vbi_frame_begin(conn, VBI_ALERT, VBI_ALERT_BYTES, &work);
+    if (rc < 0)
+        return rc == VB_EAGAIN ? 0 : rc;
+    memcpy(vbi_frame_body(work), conn->alert, VBI_ALERT_BYTES);
+    conn->owes_alert = false;
+    vbi_frame_post(conn, work, &conn->control_open);
+    return 0;
+}
+
 static int pump_once(struct vbi_conn *conn)
 {
     if (!conn->links[0])
@@ -140,6 +152,8 @@ static int pump_once(struct vbi_conn *conn)
         rc = vbi_send_status(conn, VBI_WINDOW);
         rc = rc == VB_EAGAIN ? 0 : rc;
     }
+    if (rc == 0 && conn->owes_alert && !conn->has_sent_fin && conn->state == VBI_ESTABLISHED)
+        rc = send_alert(conn);
     if (rc == 0)
         rc = advance(conn, &conn->fetching, vbi_fetch_step);
     for (int i = VBI_STREAMS; i-- > 0 && rc == 0;)
@@ -179,6 +193,13 @@ void vbi_conn_pump(struct vbi_conn *conn)
     }
     conn->is_pumping = false;
     conn->fast_bytes = fast_bytes(conn);
+}
+
+void vbi_conn_alert(struct vbi_conn *conn, const uint8_t alert[VBI_ALERT_BYTES])
+{
+    memcpy(conn->alert, alert, VBI_ALERT_BYTES);
+    conn->owes_alert = true;
+    vbi_conn_pump(conn);
 }
 
 void vbi_pump_blocked(struct vbi_engine *engine)

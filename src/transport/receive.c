@@ -93,6 +93,8 @@ static void on_control(struct vbi_conn *conn, struct vbi_msg *frame)
         vbi_large_on_answer(conn, frame);
     else if (type == VBI_WINDOW && frame->len == 4 * VBI_STREAMS)
         read_windows(conn, frame->body);
+    else if (type == VBI_ALERT && frame->len == VBI_ALERT_BYTES)
+        conn->engine->hooks->alerted(conn, frame->body);
     else if (type == VBI_FIN)
         on_fin(conn, frame);
     else

@@ -1,0 +1,45 @@
+/*
+ * Who sends what to whom. Each choice rests only on what all ranks agree on, so all make the same.
+ * Every schedule starts its receives in an order that lets sends wait for their receivers.
+ */
+#ifndef VBI_ALGORITHMS_H
+#define VBI_ALGORITHMS_H
+
+#include "group/part.h"
+
+/* rooted.c. With a @len of 0 they still pass a message along every edge. */
+void vbi_broadcast(struct vbi_part *part, uint8_t *buf, size_t len, int root);
+void vbi_scatter(struct vbi_part *part, const uint8_t *all, uint8_t *mine, size_t len, int root);
+void vbi_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len, int root);
+
+/* The same along the tree, where each rank has @all, with its own piece in place. */
+void vbi_gather_in_place(struct vbi_part *part, uint8_t *all, size_t len, int root);
+
+/* exchange.c */
+void vbi_all_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len);
+void vbi_all_to_all(struct vbi_part *part, const uint8_t *out, uint8_t *in, size_t len);
+void vbi_all_to_all_varying(struct vbi_part *part, const struct iovec *out, const struct iovec *in);
+
+enum {
+    /* Posting this many short messages takes about as long as one more hop. */
+    VBI_WIDE_RADIX = 32,
+};
+
+/* How many receives of @len a rank keeps open: enough to fill its link, too few to flood it. */
+static inline unsigned vbi_fan_in(size_t len)
+{
+    enum {
+        BYTES_IN_FLIGHT = 8 << 20,
+        FEWEST = 4
+    };
+    return VBI_CLAMP(BYTES_IN_FLIGHT / VBI_MAX(len, 1), FEWEST, VBI_TRANSFERS_MAX / 2);
+}
+
+/* A rank's piece for itself, which may be in place already. */
+static inline void vbi_copy_own(void *to, const void *from, size_t len)
+{
+    if (to != from)
+        vbi_copy_short(to, from, len);
+}
+
+#endif

@@ -1,0 +1,142 @@
+/* The public collective calls: their arguments. A call that is refused here never happened. */
+#include "group/algorithms.h"
+#include "group/group.h"
+
+#include <inttypes.h>
+#include <verbena/collective.h>
+#include <verbena/transfer.h>
+
+/* Stands in for a buffer of no bytes, which may be NULL, so that pointers into it are defined. */
+static uint8_t nothing[1];
+
+static uint8_t *bytes_of(const void *buf)
+{
+    return buf ? (uint8_t *)buf : nothing;
+}
+
+static int fail_null(enum vbi_call_kind kind)
+{
+    return vbi_fail(VB_EINVAL, "argument", "%s was given a NULL argument", vbi_call_name(kind));
+}
+
+static int fail_length(enum vbi_call_kind kind, size_t len)
+{
+    return vbi_fail(VB_ELIMIT, "message-size", "%s takes at most %" PRIu64 " bytes a rank, not %zu",
+                    vbi_call_name(kind), VB_MESSAGE_MAX, len);
+}
+
+static inline int begin(vb_group *group, enum vbi_call_kind kind, size_t len, int root,
+                        bool has_buffers, const vb_op *op, struct vbi_part **part)
+{
+    if (!group || (len && !has_buffers))
+        return fail_null(kind);
+    if (root < 0 || root >= group->size)
+        return vbi_fail(VB_EINVAL, "job-rank", "%s was given root %d, but the ranks are 0 to %d",
+                        vbi_call_name(kind), root, group->size - 1);
+    if (len > VB_MESSAGE_MAX)
+        return fail_length(kind, len);
+    return vbi_part_begin(group, (struct vbi_signature){0, kind, root, len}, op, part);
+}
+
+static bool is_root(const vb_group *group, int root)
+{
+    return group && group->rank == root;
+}
+
+int vb_barrier(vb_group *group, const vb_op *op)
+{
+    struct vbi_part *part;
+    int rc = begin(group, VBI_CALL_BARRIER, 0, 0, true, op, &part);
+    if (rc < 0)
+        return rc;
+    vbi_all_gather(part, nothing, nothing, 0);
+    return vbi_part_end(part);
+}
+
+int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *op)
+{
+    struct vbi_part *part;
+    int rc = begin(group, VBI_CALL_BROADCAST, len, root, buf, op, &part);
+    if (rc < 0)
+        return rc;
+    vbi_broadcast(part, bytes_of(buf), len, root);
+    return vbi_part_end(part);
+}
+
+int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root, const vb_op *op)
+{
+    struct vbi_part *part;
+    int rc = begin(group, VBI_CALL_SCATTER, len, root, mine && (all || !is_root(group, root)), op,
+                   &part);
+    if (rc < 0)
+        return rc;
+    vbi_scatter(part, bytes_of(all), bytes_of(mine), len, root);
+    return vbi_part_end(part);
+}
+
+int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root, const vb_op *op)
+{
+    struct vbi_part *part;
+    int rc =
+        begin(group, VBI_CALL_GATHER, len, root, mine && (all || !is_root(group, root)), op, &part);
+    if (rc < 0)
+        return rc;
+    vbi_gather(part, bytes_of(mine), bytes_of(all), len, root);
+    return vbi_part_end(part);
+}
+
+int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, const vb_op *op)
+{
+    struct vbi_part *part;
+    int rc = begin(group, VBI_CALL_ALL_GATHER, len, 0, mine && all, op, &part);
+    if (rc < 0)
+        return rc;
+    vbi_all_gather(part, bytes_of(mine), bytes_of(all), len);
+    return vbi_part_end(part);
+}
+
+int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const vb_op *op)
+{
+    if (len && out && out == in)
+        return vbi_fail(VB_EINVAL, "argument",
+                        "vb_all_to_all() cannot work in place; give it two buffers");
+    struct vbi_part *part;
+    int rc = begin(group, VBI_CALL_ALL_TO_ALL, len, 0, out && in, op, &part);
+    if (rc < 0)
+        return rc;
+    vbi_all_to_all(part, bytes_of(out), bytes_of(in), len);
+    return vbi_part_end(part);
+}
+
+static int check_pieces(const vb_group *group, const struct iovec *pieces)
+{
+    if (!group || !pieces)
+        return fail_null(VBI_CALL_VARYING);
+    for (const struct iovec *piece = pieces; piece < pieces + group->size; piece++) {
+        if (piece->iov_len && !piece->iov_base)
+            return fail_null(VBI_CALL_VARYING);
+        if (piece->iov_len > VB_MESSAGE_MAX)
+            return fail_length(VBI_CALL_VARYING, piece->iov_len);
+    }
+    return 0;
+}
+
+int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct iovec *in,
+                          const vb_op *op)
+{
+    int rc = check_pieces(group, out);
+    if (rc == 0)
+        rc = check_pieces(group, in);
+    if (rc < 0)
+        return rc;
+    if (out[group->rank].iov_len != in[group->rank].iov_len)
+        return vbi_fail(VB_EINVAL, "argument",
+                        "vb_all_to_all_varying(): rank %d sends itself %zu bytes, and expects %zu",
+                        group->rank, out[group->rank].iov_len, in[group->rank].iov_len);
+    struct vbi_part *part;
+    rc = begin(group, VBI_CALL_VARYING, 0, 0, true, op, &part);
+    if (rc < 0)
+        return rc;
+    vbi_all_to_all_varying(part, out, in);
+    return vbi_part_end(part);
+}

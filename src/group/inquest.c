@@ -1,0 +1,266 @@
+#include "group/inquest.h"
+
+#include "group/group.h"
+#include "transport/inbox.h"
+
+#define PATIENCE_MAX_NS (1000 * VBI_MS)
+
+/*
+ * An alert:  type (1)  fault (1)  culprit (2)  witness (2)  timeout (4)  two signatures
+ *
+ * A question or an answer has its sender's call as the witness's, and a timeout if it is urgent.
+ */
+enum alert_type {
+    QUESTION,
+    ANSWER_IN_CALL,
+    ANSWER_OUTSIDE,
+    VERDICT
+};
+
+struct vbi_partner {
+    struct vbi_signature call; /* as it last said */
+    bool is_in_call;
+    bool owes_answer, was_urged;
+    uint32_t asked_in;    /* the number of our call, to which `was_urged` and the next belong */
+    int64_t absent_since; /* the first question that it has not answered from within a call */
+};
+
+static void send_alert(struct vbi_conn *conn, enum alert_type type, const struct vbi_finding *body)
+{
+    uint8_t alert[VBI_ALERT_BYTES] = {type};
+    struct vbi_writer out = vbi_writer(alert + 1, sizeof alert - 1);
+    VBI_PUT(&out, body->fault);
+    VBI_PUT(&out, body->culprit);
+    VBI_PUT(&out, body->witness);
+    VBI_PUT(&out, body->timeout_ms);
+    vbi_signature_store(out.at, &body->culprit_call);
+    vbi_signature_store(out.at + VBI_SIGNATURE_BYTES, &body->witness_call);
+    vbi_conn_alert(conn, alert);
+}
+
+static struct vbi_finding read_alert(const uint8_t alert[VBI_ALERT_BYTES])
+{
+    struct vbi_finding body;
+    struct vbi_reader in = vbi_reader(alert + 1, VBI_ALERT_BYTES - 1);
+    VBI_GET(&in, body.fault);
+    VBI_GET(&in, body.culprit);
+    VBI_GET(&in, body.witness);
+    VBI_GET(&in, body.timeout_ms);
+    body.culprit_call = vbi_signature_load(in.at);
+    body.witness_call = vbi_signature_load(in.at + VBI_SIGNATURE_BYTES);
+    return body;
+}
+
+/* NULL if neither end has used it. */
+static struct vbi_conn *conn_to(const vb_group *group, int rank)
+{
+    return group->eps[rank] ? &group->eps[rank]->conn : NULL;
+}
+
+void vbi_inquest_free(struct vbi_inquest *inquest)
+{
+    free(inquest->partners);
+    vbi_error_clear(&inquest->detail);
+}
+
+static void answer(vb_group *group, struct vbi_conn *conn, uint32_t overdue_ms)
+{
+    struct vbi_inquest *inquest = &group->inquest;
+    if (inquest->verdict.fault) {
+        vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
+        send_alert(conn, VERDICT, &inquest->verdict);
+        return;
+    }
+    if (inquest->is_in_call && overdue_ms && !inquest->overdue_ms) {
+        inquest->overdue_ms = overdue_ms;
+        inquest->has_news = true;
+    }
+    /* A question of ours that is still here would be replaced, and says as much. */
+    if (!conn->owes_alert)
+        send_alert(conn, inquest->is_in_call ? ANSWER_IN_CALL : ANSWER_OUTSIDE,
+                   &(struct vbi_finding){.witness_call = inquest->call});
+}
+
+static void note_whereabouts(struct vbi_partner *partner, const struct vbi_signature *call,
+                             bool is_in_call)
+{
+    partner->call = *call;
+    partner->is_in_call = is_in_call;
+    partner->owes_answer = false;
+    if (is_in_call)
+        partner->absent_since = 0;
+}
+
+void vbi_inquest_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES])
+{
+    struct vbi_inquest *inquest = &group->inquest;
+    struct vbi_conn *conn = conn_to(group, rank);
+    struct vbi_finding body = read_alert(alert);
+    if (alert[0] < VERDICT) {
+        if (inquest->partners)
+            note_whereabouts(&inquest->partners[rank], &body.witness_call,
+                             alert[0] != ANSWER_OUTSIDE);
+        if (alert[0] == QUESTION)
+            answer(group, conn, body.timeout_ms);
+        else
+            inquest->has_news = true;
+    } else if (alert[0] > VERDICT || !body.fault || body.fault >= VBI_FAULTS ||
+               body.culprit >= group->size || body.witness >= group->size) {
+        vbi_conn_violation(conn, "it sent an alert that means nothing");
+    } else {
+        if (!inquest->verdict.fault)
+            inquest->verdict = body;
+        inquest->has_news = true;
+        vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
+    }
+}
+
+int64_t vbi_inquest_patience_ns(uint32_t timeout_ms)
+{
+    return VBI_MIN(timeout_ms * VBI_MS / 2, PATIENCE_MAX_NS);
+}
+
+static void ask(vb_group *group, int rank, int64_t now)
+{
+    struct vbi_inquest *inquest = &group->inquest;
+    struct vbi_partner *partner = &inquest->partners[rank];
+    bool urges = inquest->overdue_ms && !partner->was_urged;
+    if (!partner->absent_since)
+        partner->absent_since = now;
+    /* Questions must not pile up in the buffers of a rank that is computing. */
+    if (partner->owes_answer && !urges)
+        return;
+    partner->owes_answer = true;
+    partner->was_urged |= urges;
+    send_alert(
+        conn_to(group, rank), QUESTION,
+        &(struct vbi_finding){.timeout_ms = inquest->overdue_ms, .witness_call = inquest->call});
+}
+
+void vbi_inquest_review(vb_group *group, int rank, bool asks, int64_t now)
+{
+    struct vbi_inquest *inquest = &group->inquest;
+    if (!inquest->partners)
+        inquest->partners = calloc(group->size, sizeof *inquest->partners);
+    if (!inquest->partners) {
+        (void)vbi_no_memory();
+        vbi_inquest_blame(group, VBI_FAULT_GAVE_UP, group->rank);
+        return;
+    }
+    struct vbi_partner *partner = &inquest->partners[rank];
+    if (partner->asked_in != inquest->call.number)
+        *partner = (struct vbi_partner){.asked_in = inquest->call.number,
+                                        .owes_answer = partner->owes_answer};
+
+    /* Its answer came behind all that it sent before, so nothing is still on the way. */
+    int32_t ahead =
+        partner->call.kind ? (int32_t)(partner->call.number - inquest->call.number) : -1;
+    if (ahead == 0 && !vbi_signatures_match(&partner->call, &inquest->call))
+        vbi_inquest_disagree(group, rank, &inquest->call, &partner->call);
+    else if (ahead > 0 || (ahead == 0 && !partner->is_in_call))
+        vbi_inquest_blame(group, VBI_FAULT_MISFIT, rank);
+    else if (inquest->overdue_ms && partner->absent_since &&
+             now - partner->absent_since >= vbi_inquest_patience_ns(inquest->overdue_ms))
+        vbi_inquest_blame(group, VBI_FAULT_ABSENT, rank);
+    else if (asks || (inquest->overdue_ms && !partner->was_urged))
+        ask(group, rank, now);
+}
+
+void vbi_inquest_blame(vb_group *group, enum vbi_fault fault, int rank)
+{
+    struct vbi_inquest *inquest = &group->inquest;
+    if (inquest->verdict.fault)
+        return;
+    inquest->verdict = (struct vbi_finding){.fault = fault,
+                                            .culprit = rank,
+                                            .witness = group->rank,
+                                            .timeout_ms = inquest->overdue_ms,
+                                            .witness_call = inquest->call};
+    if (fault == VBI_FAULT_LOST || fault == VBI_FAULT_GAVE_UP)
+        vbi_error_save(&inquest->detail, VB_EPEER);
+}
+
+void vbi_inquest_disagree(vb_group *group, int rank, const struct vbi_signature *ours,
+                          const struct vbi_signature *theirs)
+{
+    struct vbi_finding *verdict = &group->inquest.verdict;
+    if (verdict->fault)
+        return;
+    vbi_inquest_blame(group, VBI_FAULT_DISAGREES, rank);
+    verdict->witness_call = *ours;
+    verdict->culprit_call = *theirs;
+}
+
+static bool may_hear(const vb_group *group, int rank)
+{
+    const struct vbi_finding *verdict = &group->inquest.verdict;
+    return rank != group->rank && (rank != verdict->culprit || verdict->fault > VBI_FAULT_ABSENT);
+}
+
+void vbi_inquest_spread(vb_group *group)
+{
+    group->inquest.has_spread = true;
+    for (int distance = 1; distance < group->size; distance *= 2) {
+        int rank = (group->rank + distance) % group->size;
+        vb_ep *ep;
+        if (may_hear(group, rank) && vb_group_ep(group, rank, &ep) == 0)
+            vbi_ep_use(ep);
+    }
+    for (int rank = 0; rank < group->size; rank++) {
+        struct vbi_conn *conn = conn_to(group, rank);
+        if (!conn || rank == group->rank)
+            continue;
+        vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
+        send_alert(conn, VERDICT, &group->inquest.verdict);
+    }
+}
+
+bool vbi_inquest_is_spreading(const vb_group *group)
+{
+    for (int rank = 0; rank < group->size; rank++) {
+        const struct vbi_conn *conn = conn_to(group, rank);
+        if (conn && conn->owes_alert && conn->state != VBI_ENDED && may_hear(group, rank))
+            return true;
+    }
+    return false;
+}
+
+int vbi_inquest_raise(const struct vbi_inquest *inquest)
+{
+    const struct vbi_finding *verdict = &inquest->verdict;
+    const char *detail = inquest->detail.text ? inquest->detail.text : "";
+    const char *colon = *detail ? ": " : "";
+    unsigned culprit = verdict->culprit, witness = verdict->witness;
+    char call[VBI_SIGNATURE_TEXT_MAX], other[VBI_SIGNATURE_TEXT_MAX];
+    vbi_signature_text(&verdict->witness_call, call);
+    switch (verdict->fault) {
+    case VBI_FAULT_LOST:
+        return vbi_fail(
+            VB_EPEER, "rank-lost",
+            "rank %u died, fell silent or cannot be reached, as rank %u found in %s%s%s", culprit,
+            witness, call, colon, detail);
+    case VBI_FAULT_LEFT:
+        return vbi_fail(VB_EPEER, "rank-left",
+                        "rank %u left the job while rank %u needed it for %s; every rank must make "
+                        "every collective call before vb_close()",
+                        culprit, witness, call);
+    case VBI_FAULT_ABSENT:
+        return vbi_fail(VB_ETIMEDOUT, "rank-absent",
+                        "rank %u kept rank %u waiting in %s, past a timeout of %u ms; it is "
+                        "suspended, or busy with something else",
+                        culprit, witness, call, verdict->timeout_ms);
+    case VBI_FAULT_DISAGREES:
+        return vbi_fail(VB_EINVAL, "ranks-disagree",
+                        "rank %u made %s, but rank %u made %s; all ranks must make the same "
+                        "collective calls in the same order",
+                        culprit, vbi_signature_text(&verdict->culprit_call, other), witness, call);
+    case VBI_FAULT_MISFIT:
+        return vbi_fail(VB_EINVAL, "ranks-disagree",
+                        "rank %u did not send or take what rank %u expected in %s; the two "
+                        "disagree on the operation, its root or a length",
+                        culprit, witness, call);
+    default:
+        return vbi_fail(VB_EPEER, "rank-failed", "rank %u had to give up %s%s%s", culprit, call,
+                        colon, detail);
+    }
+}

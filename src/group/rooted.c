@@ -1,0 +1,194 @@
+/*
+ * Broadcast, scatter and gather.
+ *
+ * Short pieces travel along a wide tree. The ranks are cut into aligned blocks of radix, radix^2,
+ * ..., and a block is led by the root if it holds that, and else by its first rank. So a subtree is
+ * a run of ranks, whose pieces lie side by side, and most connections serve every root.
+ *
+ *   radix 3, root 4:     4 ---- 0 ---- 1, 2
+ *                        |----- 6 ---- 7, 8
+ *                        `----- 3, 5
+ */
+#include "group/algorithms.h"
+
+enum {
+    NARROW_RADIX = 8,
+    CHILDREN_MAX = 4 * VBI_WIDE_RADIX, /* four levels hold VB_RANKS_MAX */
+    WIDE_BROADCAST_MAX = 1024,
+    TREE_BROADCAST_MAX = 32 * 1024,
+    TREE_PIECE_MAX = 2048, /* above this, passing pieces on costs more than it saves */
+    SEGMENT_BYTES = 512 * 1024,
+    SEGMENTS_AHEAD = 4,
+};
+
+struct block {
+    int first, count;
+};
+
+struct tree {
+    int parent; /* -1 at the root */
+    struct block own;
+    int child_count;
+    struct block children[CHILDREN_MAX]; /* each led by its first rank; the largest come first */
+};
+
+static struct block block_at(int first, int span, int size)
+{
+    return (struct block){first, VBI_MIN(span, size - first)};
+}
+
+static void plan_tree(const struct vbi_part *part, int root, int radix, struct tree *tree)
+{
+    int rank = part->rank, size = part->size, leader = root, span = 1;
+    while (span < size)
+        span *= radix;
+    struct block whole = tree->own = block_at(0, span, size);
+    tree->parent = -1;
+    tree->child_count = 0;
+    while (span > 1) {
+        span /= radix;
+        struct block mine = block_at(rank - rank % span, span, size);
+        for (int first = whole.first; rank == leader && first < whole.first + whole.count;
+             first += span)
+            if (first != mine.first)
+                tree->children[tree->child_count++] = block_at(first, span, size);
+        if (leader < mine.first || leader >= mine.first + span) {
+            if (rank == mine.first) {
+                tree->parent = leader;
+                tree->own = mine;
+            }
+            leader = mine.first;
+        }
+        whole = mine;
+    }
+}
+
+static void broadcast_by_tree(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+{
+    struct tree tree;
+    plan_tree(part, root, len <= WIDE_BROADCAST_MAX ? VBI_WIDE_RADIX : NARROW_RADIX, &tree);
+    if (tree.parent >= 0)
+        vbi_part_recv(part, tree.parent, buf, len);
+    vbi_part_await_receives(part, 0);
+    for (int i = 0; i < tree.child_count; i++)
+        vbi_part_send(part, tree.children[i].first, buf, len);
+}
+
+/* Down a binary tree in segments: no rank sends the bytes more than twice, however many there are.
+ */
+static void broadcast_by_pipeline(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+{
+    int size = part->size, place = (part->rank - root + size) % size;
+    size_t asked = place ? 0 : len, at = 0;
+    for (unsigned open = 0; at < len; at += SEGMENT_BYTES) {
+        for (; asked < len && open < SEGMENTS_AHEAD; asked += SEGMENT_BYTES, open++)
+            vbi_part_recv(part, ((place - 1) / 2 + root) % size, buf + asked,
+                          VBI_MIN(SEGMENT_BYTES, len - asked));
+        open -= open > 0;
+        if (!vbi_part_await_receives(part, open))
+            return;
+        for (int child = 2 * place + 1; child <= 2 * place + 2 && child < size; child++)
+            vbi_part_send(part, (child + root) % size, buf + at, VBI_MIN(SEGMENT_BYTES, len - at));
+    }
+}
+
+void vbi_broadcast(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+{
+    if (len <= TREE_BROADCAST_MAX)
+        broadcast_by_tree(part, buf, len, root);
+    else
+        broadcast_by_pipeline(part, buf, len, root);
+}
+
+/* Where a child's pieces lie among those of this rank's subtree. */
+static size_t offset_of(const struct tree *tree, int rank, size_t len)
+{
+    return (size_t)(rank - tree->own.first) * len;
+}
+
+static void scatter_by_tree(struct vbi_part *part, const uint8_t *all, uint8_t *mine, size_t len,
+                            int root)
+{
+    struct tree tree;
+    plan_tree(part, root, VBI_WIDE_RADIX, &tree);
+    const uint8_t *pieces = all;
+    if (tree.parent >= 0) {
+        uint8_t *landing = tree.child_count ? vbi_part_scratch(part, tree.own.count * len) : mine;
+        vbi_part_recv(part, tree.parent, landing, tree.own.count * len);
+        if (!vbi_part_await_receives(part, 0))
+            return;
+        pieces = landing;
+    }
+    for (const struct block *child = tree.children; child < tree.children + tree.child_count;
+         child++)
+        vbi_part_send(part, child->first, pieces + offset_of(&tree, child->first, len),
+                      child->count * len);
+    vbi_copy_own(mine, pieces + offset_of(&tree, part->rank, len), len);
+}
+
+void vbi_scatter(struct vbi_part *part, const uint8_t *all, uint8_t *mine, size_t len, int root)
+{
+    if (len <= TREE_PIECE_MAX) {
+        scatter_by_tree(part, all, mine, len, root);
+    } else if (part->rank != root) {
+        vbi_part_recv(part, root, mine, len);
+    } else {
+        for (int step = 1; step < part->size; step++) {
+            int rank = (root + step) % part->size;
+            vbi_part_send(part, rank, all + rank * len, len);
+        }
+        vbi_copy_own(mine, all + root * len, len);
+    }
+}
+
+/* The smallest subtrees are ready first. */
+static void collect_children(struct vbi_part *part, const struct tree *tree, uint8_t *pieces,
+                             size_t len)
+{
+    for (const struct block *child = tree->children + tree->child_count; child-- > tree->children;)
+        vbi_part_recv(part, child->first, pieces + offset_of(tree, child->first, len),
+                      child->count * len);
+    vbi_part_await_receives(part, 0);
+    if (tree->parent >= 0)
+        vbi_part_send(part, tree->parent, pieces, tree->own.count * len);
+}
+
+void vbi_gather_in_place(struct vbi_part *part, uint8_t *all, size_t len, int root)
+{
+    struct tree tree;
+    plan_tree(part, root, VBI_WIDE_RADIX, &tree);
+    collect_children(part, &tree, all + tree.own.first * len, len);
+}
+
+static void gather_by_tree(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len,
+                           int root)
+{
+    struct tree tree;
+    plan_tree(part, root, VBI_WIDE_RADIX, &tree);
+    if (tree.parent >= 0 && !tree.child_count) {
+        vbi_part_send(part, tree.parent, mine, len);
+        return;
+    }
+    uint8_t *pieces = tree.parent < 0 ? all : vbi_part_scratch(part, tree.own.count * len);
+    if (!pieces)
+        return;
+    vbi_copy_own(pieces + offset_of(&tree, part->rank, len), mine, len);
+    collect_children(part, &tree, pieces, len);
+}
+
+void vbi_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len, int root)
+{
+    if (len <= TREE_PIECE_MAX) {
+        gather_by_tree(part, mine, all, len, root);
+    } else if (part->rank != root) {
+        vbi_part_send(part, root, mine, len);
+    } else {
+        /* A long message waits at its sender, so the root's open receives bound the fan-in. */
+        for (int step = 1; step < part->size; step++) {
+            int rank = (root + step) % part->size;
+            vbi_part_await_receives(part, vbi_fan_in(len) - 1);
+            vbi_part_recv(part, rank, all + rank * len, len);
+        }
+        vbi_copy_own(all + root * len, mine, len);
+    }
+}

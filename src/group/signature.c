@@ -1,0 +1,41 @@
+#include "group/signature.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const struct kind {
+    const char *name, *before_len;
+    bool has_root;
+} kinds[VBI_CALL_KINDS] = {
+    [VBI_CALL_NONE] = {"an unknown operation", NULL, false},
+    [VBI_CALL_BARRIER] = {"vb_barrier()", NULL, false},
+    [VBI_CALL_BROADCAST] = {"vb_broadcast()", "of", true},
+    [VBI_CALL_SCATTER] = {"vb_scatter()", "of", true},
+    [VBI_CALL_GATHER] = {"vb_gather()", "of", true},
+    [VBI_CALL_ALL_GATHER] = {"vb_all_gather()", "of", false},
+    [VBI_CALL_ALL_TO_ALL] = {"vb_all_to_all()", "of", false},
+    [VBI_CALL_VARYING] = {"vb_all_to_all_varying()", "with a piece of", false},
+};
+
+static const struct kind *kind_of(unsigned kind)
+{
+    return &kinds[kind < VBI_CALL_KINDS ? kind : VBI_CALL_NONE];
+}
+
+const char *vbi_call_name(unsigned kind)
+{
+    return kind_of(kind)->name;
+}
+
+const char *vbi_signature_text(const struct vbi_signature *call, char text[VBI_SIGNATURE_TEXT_MAX])
+{
+    const struct kind *kind = kind_of(call->kind);
+    char len[48] = "", root[24] = "";
+    if (kind->before_len && (call->len || call->kind != VBI_CALL_VARYING))
+        snprintf(len, sizeof len, " %s %" PRIu64 " bytes", kind->before_len, call->len);
+    if (kind->has_root)
+        snprintf(root, sizeof root, " with root %u", call->root);
+    snprintf(text, VBI_SIGNATURE_TEXT_MAX, "call %" PRIu32 ", %s%s%s", call->number, kind->name,
+             len, root);
+    return text;
+}

@@ -1,0 +1,60 @@
+/*
+ * What all ranks must agree on in a collective call. It heads every message of that call:
+ *
+ *   number (4)  kind (2)  root (2)  length (8)
+ */
+#ifndef VBI_SIGNATURE_H
+#define VBI_SIGNATURE_H
+
+#include "base/wire.h"
+
+enum vbi_call_kind {
+    VBI_CALL_NONE,
+    VBI_CALL_BARRIER,
+    VBI_CALL_BROADCAST,
+    VBI_CALL_SCATTER,
+    VBI_CALL_GATHER,
+    VBI_CALL_ALL_GATHER,
+    VBI_CALL_ALL_TO_ALL,
+    VBI_CALL_VARYING, /* the length is that of the piece at hand */
+    VBI_CALL_KINDS
+};
+
+enum {
+    VBI_SIGNATURE_BYTES = 16,
+    VBI_SIGNATURE_TEXT_MAX = 128
+};
+
+struct vbi_signature {
+    uint32_t number; /* of the call in its group, from 1 */
+    uint16_t kind, root;
+    uint64_t len;
+};
+
+static inline void vbi_signature_store(uint8_t *bytes, const struct vbi_signature *call)
+{
+    vbi_store32(bytes, call->number);
+    vbi_store32(bytes + 4, call->kind | (uint32_t)call->root << 16);
+    vbi_store64(bytes + 8, call->len);
+}
+
+static inline struct vbi_signature vbi_signature_load(const uint8_t *bytes)
+{
+    uint32_t both = vbi_load32(bytes + 4);
+    return (struct vbi_signature){vbi_load32(bytes), (uint16_t)both, both >> 16,
+                                  vbi_load64(bytes + 8)};
+}
+
+static inline bool vbi_signatures_match(const struct vbi_signature *a,
+                                        const struct vbi_signature *b)
+{
+    return a->number == b->number && a->kind == b->kind && a->root == b->root && a->len == b->len;
+}
+
+/* Such as "vb_gather()". @kind may be a peer's, and so anything. */
+const char *vbi_call_name(unsigned kind);
+
+/* Such as "call 7, vb_gather() of 8 bytes with root 0". Returns @text. */
+const char *vbi_signature_text(const struct vbi_signature *call, char text[VBI_SIGNATURE_TEXT_MAX]);
+
+#endif

@@ -1,0 +1,296 @@
+/* What the collective operations deliver. usage: group_collectives [FILTER | --launched] */
+#include "patterns.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define KIB ((size_t)1024)
+
+/* On both sides of each length at which an algorithm or the protocol changes. */
+static const size_t lengths[] = {
+    0,    1,    8,    24,   25,       256,          257,          1024,     1025,
+    2048, 2049, 4096, 4097, 16 * KIB, 16 * KIB + 1, 32 * KIB + 1, 70 * KIB, 600 * KIB};
+
+static void try_every_pattern(struct trial *trial)
+{
+    int size = trial->self->size;
+    for (const struct pattern *pattern = patterns; pattern < patterns + PATTERNS; pattern++) {
+        int roots = !pattern->has_root ? 1 : size <= 7 && trial->len <= 4 * KIB ? size : 2;
+        for (int i = 0; i < roots; i++) {
+            trial->root = (int)((trial->len + i * (size <= 7 ? 1 : 13)) % size);
+            trial->round++;
+            MUST(pattern->run(trial));
+        }
+    }
+}
+
+/* The argument, if any, is the longest piece. Registered buffers stay within the usual memlock. */
+static void try_every_length(const struct rank *self)
+{
+    size_t longest = self->argument ? *(const size_t *)self->argument : SIZE_MAX;
+    for (size_t i = 0; i < sizeof lengths / sizeof lengths[0] && lengths[i] <= longest; i++) {
+        bool may_register = lengths[i] >= 16 * KIB && self->size * lengths[i] <= 1200 * KIB;
+        for (int is_registered = 0; is_registered <= may_register; is_registered++) {
+            struct trial trial = trial_open(self, lengths[i], is_registered);
+            trial.round = i + is_registered;
+            try_every_pattern(&trial);
+            trial_close(&trial);
+        }
+    }
+}
+
+static void verify(int size, size_t longest)
+{
+    assert_true(
+        job_run((struct job){.size = size, .play = try_every_length, .argument = &longest}));
+}
+
+static void every_pattern_verifies_at_1_rank(void **state)
+{
+    (void)state;
+    verify(1, SIZE_MAX);
+}
+
+static void every_pattern_verifies_at_2_ranks(void **state)
+{
+    (void)state;
+    verify(2, SIZE_MAX);
+}
+
+static void every_pattern_verifies_at_3_ranks(void **state)
+{
+    (void)state;
+    verify(3, SIZE_MAX);
+}
+
+static void every_pattern_verifies_at_7_ranks(void **state)
+{
+    (void)state;
+    verify(7, 70 * KIB);
+}
+
+static void every_pattern_verifies_at_32_ranks(void **state)
+{
+    (void)state;
+    verify(32, 32 * KIB + 1);
+}
+
+/* Past 32 the tree has ranks in the middle, and past 64 the relay has a third round. */
+static void every_pattern_verifies_at_67_ranks(void **state)
+{
+    (void)state;
+    verify(67, 2049);
+}
+
+static void broadcast_many_segments(const struct rank *self)
+{
+    struct trial trial = trial_open(self, 3333 * KIB + 1, false);
+    for (trial.root = 0; trial.root < self->size; trial.root += 3, trial.round++)
+        MUST(patterns[BROADCAST].run(&trial));
+    trial_close(&trial);
+}
+
+static void a_long_broadcast_arrives_whole(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){.size = 7, .play = broadcast_many_segments}));
+}
+
+static void come_late_in_turn(const struct rank *self)
+{
+    for (int round = 0; round < self->size; round++) {
+        if (round == self->rank)
+            job_await(self, (round + 1) * self->size - 1);
+        job_arrive(self);
+        MUST(vb_barrier(self->group, NULL));
+        REQUIRE(job_arrivals(self) >= (round + 1) * self->size);
+    }
+}
+
+static void nobody_leaves_a_barrier_before_all_have_come(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){.size = 3, .play = come_late_in_turn}));
+    assert_true(job_run((struct job){.size = 7, .play = come_late_in_turn}));
+}
+
+static vb_ep *ep_of(const struct rank *self, int rank)
+{
+    vb_ep *ep;
+    MUST(vb_group_ep(self->group, rank, &ep));
+    return ep;
+}
+
+/* The long message finishes only if its receiver takes it in from within the barrier. */
+static void mix_with_messages(const struct rank *self)
+{
+    static uint8_t long_message[300 * KIB];
+    vb_ep *next = ep_of(self, (self->rank + 1) % self->size);
+    int previous = (self->rank + self->size - 1) % self->size, from = -1;
+    MUST(vb_send(next, &self->rank, sizeof self->rank, NULL));
+    if (self->rank == 0)
+        MUST(vb_send(next, long_message, sizeof long_message, NULL));
+    struct trial trial = trial_open(self, 8, false);
+    try_every_pattern(&trial);
+    trial_close(&trial);
+    size_t len;
+    MUST(vb_recv(ep_of(self, previous), &from, sizeof from, &len, NULL));
+    REQUIRE(from == previous && len == sizeof from);
+    if (previous == 0) {
+        MUST(vb_recv(ep_of(self, 0), long_message, sizeof long_message, &len, NULL));
+        REQUIRE(len == sizeof long_message);
+    }
+}
+
+static void collectives_never_meet_the_programs_messages(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){.size = 3, .play = mix_with_messages}));
+}
+
+static int count_connections(const struct rank *self)
+{
+    int count = 0;
+    for (int rank = 0; rank < self->size; rank++) {
+        const vb_ep_info *info;
+        MUST(vb_ep_query(ep_of(self, rank), &info));
+        count += *info->method != '\0';
+    }
+    return count;
+}
+
+/* Ranks 0 and 1 send to ranks 2 to 4, and the last two have no part in it. */
+static void send_from_two_to_three(const struct rank *self)
+{
+    int value = self->rank, got[2] = {-1, -1};
+    struct iovec out[7] = {0}, in[7] = {0};
+    bool receives = self->rank >= 2 && self->rank <= 4;
+    for (int to = 2; self->rank < 2 && to <= 4; to++)
+        out[to] = (struct iovec){&value, sizeof value};
+    for (int from = 0; receives && from < 2; from++)
+        in[from] = (struct iovec){&got[from], sizeof got[from]};
+    MUST(vb_all_to_all_varying(self->group, out, in, NULL));
+    REQUIRE(!receives || (got[0] == 0 && got[1] == 1));
+    REQUIRE(count_connections(self) == (self->rank < 2 ? 3 : receives ? 2 : 0));
+    job_arrive(self);
+    job_await(self, self->size);
+}
+
+static void use_the_tree(const struct rank *self)
+{
+    struct trial trial = trial_open(self, 8, false);
+    for (int i = BARRIER; i <= ALL_TO_ALL; i++)
+        MUST(patterns[i].run(&trial));
+    trial_close(&trial);
+    REQUIRE(count_connections(self) == (self->rank ? 1 : self->size - 1));
+    job_arrive(self);
+    job_await(self, self->size);
+}
+
+static void ranks_connect_only_to_those_they_need(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){.size = 7, .play = send_from_two_to_three}));
+    assert_true(job_run((struct job){.size = 7, .play = use_the_tree}));
+}
+
+static long resident_kib(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_maxrss;
+}
+
+/* The senders need no answer, so only flow control keeps 250 MiB from piling up at the root. */
+static void gather_to_a_slow_root(const struct rank *self)
+{
+    struct trial trial = trial_open(self, 8 * KIB, false);
+    MUST(patterns[GATHER].run(&trial));
+    long before_kib = resident_kib();
+    for (trial.round = 0; trial.round < 1000; trial.round++) {
+        for (int i = 0; self->rank == 0 && trial.round % 250 == 0 && i < 100; i++) {
+            vb_event event;
+            REQUIRE(vb_poll(self->ctx, &event, 1, 1) == 0);
+        }
+        MUST(patterns[GATHER].run(&trial));
+    }
+#ifndef __SANITIZE_ADDRESS__ /* It holds on to what is freed. */
+    REQUIRE(resident_kib() - before_kib < 100 * (long)KIB);
+#endif
+    (void)before_kib;
+    trial_close(&trial);
+}
+
+static void a_slow_root_of_32_ranks_holds_its_senders_back(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){.size = 32, .play = gather_to_a_slow_root}));
+}
+
+static void make_wrong_calls(const struct rank *self)
+{
+    vb_group *group = self->group;
+    char out[16] = "", in[16];
+    REQUIRE(vb_barrier(NULL, NULL) == VB_EINVAL && error_says("vb_barrier()"));
+    REQUIRE(vb_barrier(group, VB_OP(.flags = VB_ASYNC)) == VB_EINVAL);
+    REQUIRE(vb_broadcast(group, out, 8, 2, NULL) == VB_EINVAL && error_says("ranks are 0 to 1"));
+    REQUIRE(vb_broadcast(group, out, 8, -1, NULL) == VB_EINVAL);
+    REQUIRE(vb_broadcast(group, NULL, 8, 0, NULL) == VB_EINVAL && error_says("NULL"));
+    REQUIRE(vb_broadcast(group, out, SIZE_MAX, 0, NULL) == VB_ELIMIT);
+    REQUIRE(vb_scatter(group, NULL, in, 8, self->rank, NULL) == VB_EINVAL);
+    REQUIRE(vb_gather(group, out, NULL, 8, self->rank, NULL) == VB_EINVAL);
+    REQUIRE(vb_all_gather(group, NULL, in, 8, NULL) == VB_EINVAL);
+    REQUIRE(vb_all_to_all(group, in, in, 8, NULL) == VB_EINVAL && error_says("in place"));
+    struct iovec none[2] = {0}, eight[2] = {{out, 8}, {out, 8}}, null[2] = {{NULL, 8}, {NULL, 8}};
+    REQUIRE(vb_all_to_all_varying(group, eight, none, NULL) == VB_EINVAL && error_says("itself"));
+    REQUIRE(vb_all_to_all_varying(group, null, eight, NULL) == VB_EINVAL);
+    REQUIRE(vb_all_to_all_varying(group, NULL, none, NULL) == VB_EINVAL);
+    if (self->rank == 1)
+        REQUIRE(vb_broadcast(group, out, 8, 2, NULL) == VB_EINVAL);
+    MUST(vb_all_gather(group, NULL, NULL, 0, NULL));
+    MUST(vb_all_to_all(group, out, in, 8, NULL));
+}
+
+static void a_refused_call_leaves_the_group_working(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){.size = 2, .play = make_wrong_calls}));
+}
+
+static void try_launched(const struct rank *self)
+{
+    struct rank limited = *self;
+    limited.argument = &(size_t){70 * KIB};
+    try_every_length(&limited);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_pattern_verifies_at_1_rank),
+        cmocka_unit_test(every_pattern_verifies_at_2_ranks),
+        cmocka_unit_test(every_pattern_verifies_at_3_ranks),
+        cmocka_unit_test(every_pattern_verifies_at_7_ranks),
+        cmocka_unit_test(every_pattern_verifies_at_32_ranks),
+        cmocka_unit_test(every_pattern_verifies_at_67_ranks),
+        cmocka_unit_test(a_long_broadcast_arrives_whole),
+        cmocka_unit_test(nobody_leaves_a_barrier_before_all_have_come),
+        cmocka_unit_test(collectives_never_meet_the_programs_messages),
+        cmocka_unit_test(ranks_connect_only_to_those_they_need),
+        cmocka_unit_test(a_slow_root_of_32_ranks_holds_its_senders_back),
+        cmocka_unit_test(a_refused_call_leaves_the_group_working),
+    };
+    if (argc > 1 && strcmp(argv[1], "--launched") == 0) {
+        job_play_launched(try_launched);
+        return 0;
+    }
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,250 @@
+/* Collective operations when a rank dies, stalls or disagrees. usage: group_failures [FILTER] */
+#include "patterns.h"
+
+#include <setjmp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define KIB ((size_t)1024)
+
+enum {
+    KEEP_ALIVE_MS = 3000, /* long enough for a healthy rank on a busy machine */
+    CALL_TIMEOUT_MS = 2000,
+    LEAVES = -1,
+    IDLES = -2,
+};
+
+struct mishap {
+    int size, victim;
+    int how; /* a signal, LEAVES or IDLES */
+    int pattern;
+    size_t len;
+    uint32_t call_timeout_ms;
+    int code;
+    const char *words; /* that follow the victim's rank */
+};
+
+static void befall(const struct rank *self, int how)
+{
+    job_await(self, self->size);
+    if (how > 0)
+        raise(how);
+    for (vb_event event; how == IDLES;) // NOLINT(bugprone-infinite-loop): until it is killed
+        vb_poll(self->ctx, &event, 1, VB_FOREVER);
+}
+
+/* A rank that only sends may get through several calls before it hears. */
+static void suffer(const struct rank *self)
+{
+    const struct mishap *mishap = self->argument;
+    struct trial trial = trial_open(self, mishap->len, mishap->len * self->size <= 1024 * KIB);
+    MUST(patterns[mishap->pattern].run(&trial));
+    job_arrive(self);
+    if (self->rank == mishap->victim) {
+        befall(self, mishap->how);
+        trial_close(&trial);
+        return;
+    }
+    job_await(self, self->size);
+    trial.timeout_ms = mishap->call_timeout_ms;
+    int rc;
+    do
+        trial.round++;
+    while ((rc = patterns[mishap->pattern].run(&trial)) == 0);
+    REQUIRE(rc == mishap->code && error_says("rank %d %s", mishap->victim, mishap->words));
+    REQUIRE(vb_barrier(self->group, NULL) == mishap->code);
+    REQUIRE(error_says("rank %d %s", mishap->victim, mishap->words));
+    trial_close(&trial);
+}
+
+static void stage(struct mishap mishap)
+{
+    bool passed = job_run((struct job){.size = mishap.size,
+                                       .play = suffer,
+                                       .argument = &mishap,
+                                       .timeout_ms = mishap.call_timeout_ms ? 8000 : KEEP_ALIVE_MS,
+                                       .has_victim = true,
+                                       .victim = mishap.victim,
+                                       .may_close_badly = true});
+    if (!passed)
+        fail_msg("in %s of %zu bytes, with %d ranks", patterns[mishap.pattern].name, mishap.len,
+                 mishap.size);
+}
+
+static void every_survivor_names_a_killed_rank(void **state)
+{
+    (void)state;
+    stage((struct mishap){7, 5, SIGKILL, BARRIER, 0, 0, VB_EPEER, "died"});
+}
+
+static void every_survivor_names_a_rank_killed_in_each_pattern(void **state)
+{
+    (void)state;
+    stage((struct mishap){2, 0, SIGKILL, SCATTER, 4 * KIB, 0, VB_EPEER, "died"});
+    stage((struct mishap){7, 2, SIGKILL, BROADCAST, 100 * KIB, 0, VB_EPEER, "died"});
+    stage((struct mishap){7, 6, SIGKILL, GATHER, 8, 0, VB_EPEER, "died"});
+    stage((struct mishap){7, 3, SIGKILL, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died"});
+    stage((struct mishap){3, 1, SIGKILL, VARYING, 100 * KIB, 0, VB_EPEER, "died"});
+    stage((struct mishap){32, 17, SIGKILL, ALL_TO_ALL, 64, 0, VB_EPEER, "died"});
+}
+
+static void every_survivor_names_a_suspended_rank(void **state)
+{
+    (void)state;
+    stage((struct mishap){7, 3, SIGSTOP, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died, fell silent"});
+}
+
+static void every_survivor_names_a_rank_that_left(void **state)
+{
+    (void)state;
+    stage((struct mishap){7, 4, LEAVES, BARRIER, 0, 0, VB_EPEER, "left the job"});
+}
+
+/* On the ring, five of the six wait for a rank that is itself only waiting. */
+static void a_timeout_names_the_suspended_rank_at_the_end_of_the_chain(void **state)
+{
+    (void)state;
+    stage((struct mishap){7, 3, SIGSTOP, ALL_GATHER, 20 * KIB, CALL_TIMEOUT_MS, VB_ETIMEDOUT,
+                          "kept rank"});
+}
+
+static void a_timeout_names_a_rank_that_does_something_else(void **state)
+{
+    (void)state;
+    stage((struct mishap){7, 6, IDLES, BARRIER, 0, CALL_TIMEOUT_MS, VB_ETIMEDOUT, "kept rank"});
+}
+
+static void compute_past_the_keep_alive(const struct rank *self)
+{
+    MUST(vb_barrier(self->group, NULL));
+    if (self->rank == 2)
+        usleep((KEEP_ALIVE_MS + 1000) * 1000);
+    MUST(vb_barrier(self->group, NULL));
+}
+
+static void a_rank_that_is_only_computing_is_waited_for(void **state)
+{
+    (void)state;
+    assert_true(job_run(
+        (struct job){.size = 7, .play = compute_past_the_keep_alive, .timeout_ms = KEEP_ALIVE_MS}));
+}
+
+/* Rank 3 has spoken to nobody when the rest fail, and they stay but make no further call. */
+static void carry_on(const struct rank *self)
+{
+    int peer = self->rank == 3 ? 0 : 3, word = self->rank;
+    if (self->rank == 1)
+        return;
+    if (self->rank == 3)
+        job_await(self, 1);
+    uint8_t all[5];
+    REQUIRE(vb_all_gather(self->group, "x", all, 1, NULL) == VB_EPEER && error_says("rank 1 "));
+    job_arrive(self);
+    if (self->rank == 0 || self->rank == 3) {
+        vb_ep *ep;
+        MUST(vb_group_ep(self->group, peer, &ep));
+        MUST(vb_send(ep, &word, sizeof word, NULL));
+        MUST(vb_recv(ep, &word, sizeof word, NULL, NULL));
+        REQUIRE(word == peer);
+    }
+}
+
+static void a_latecomer_hears_of_it_and_the_survivors_can_still_talk(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){
+        .size = 5, .play = carry_on, .timeout_ms = KEEP_ALIVE_MS, .may_close_badly = true}));
+}
+
+struct version {
+    int pattern;
+    size_t len;
+    int root;
+};
+
+struct quarrel {
+    int size;
+    struct version most, last; /* what the last rank calls, and what the others do */
+    const char *words;
+};
+
+/* Whoever gets through must have the right bytes, and then fails in the barrier. */
+static void disagree(const struct rank *self)
+{
+    const struct quarrel *quarrel = self->argument;
+    const struct version *version = self->rank == self->size - 1 ? &quarrel->last : &quarrel->most;
+    struct trial trial = trial_open(self, version->len, false);
+    trial.root = version->root;
+    int rc = patterns[version->pattern].run(&trial);
+    if (rc == 0)
+        rc = vb_barrier(self->group, NULL);
+    REQUIRE(rc == VB_EINVAL && strcmp(vb_error_id(), "ranks-disagree") == 0);
+    REQUIRE(error_says("rank %d ", self->size - 1) && error_says("%s", quarrel->words));
+    trial_close(&trial);
+}
+
+static void disagreeing_ranks_all_get_an_error(void **state)
+{
+    (void)state;
+    static const struct quarrel quarrels[] = {
+        {3, {BROADCAST, 8, 0}, {BROADCAST, 16, 0}, "of 16 bytes with root 0"},
+        {3, {BROADCAST, 16, 0}, {BROADCAST, 8, 0}, "of 16 bytes with root 0"},
+        {3, {GATHER, 100 * KIB, 0}, {GATHER, 8, 0}, "vb_gather()"},
+        {3, {BROADCAST, 8, 0}, {SCATTER, 8, 0}, "vb_scatter()"},
+        {2, {BROADCAST, 8, 0}, {BROADCAST, 8, 1}, "vb_broadcast()"}, /* both only send */
+        {2, {BROADCAST, 8, 1}, {BROADCAST, 8, 0}, "with root 1"},    /* both only wait */
+        {7, {ALL_TO_ALL, 8, 0}, {ALL_TO_ALL, 4 * KIB, 0}, "vb_all_to_all()"},
+    };
+    for (size_t i = 0; i < sizeof quarrels / sizeof quarrels[0]; i++)
+        if (!job_run((struct job){.size = quarrels[i].size,
+                                  .play = disagree,
+                                  .argument = &quarrels[i],
+                                  .may_close_badly = true}))
+            fail_msg("in quarrel %zu", i);
+}
+
+/* Rank 0 sends as many bytes as the argument says, where rank 1 expects 8. */
+static void disagree_on_a_piece(const struct rank *self)
+{
+    char bytes[16] = "";
+    struct iovec out[2] = {0}, in[2] = {0};
+    if (self->rank == 0)
+        out[1] = (struct iovec){bytes, *(const size_t *)self->argument};
+    else
+        in[0] = (struct iovec){bytes, 8};
+    int rc = vb_all_to_all_varying(self->group, out, in, NULL);
+    if (self->rank == 0 && rc == 0)
+        rc = vb_barrier(self->group, NULL);
+    REQUIRE(rc == VB_EINVAL && error_says("vb_all_to_all_varying()"));
+}
+
+static void disagreeing_on_one_piece_is_an_error(void **state)
+{
+    (void)state;
+    for (size_t len = 0; len <= 12; len += 6)
+        assert_true(job_run((struct job){
+            .size = 2, .play = disagree_on_a_piece, .argument = &len, .may_close_badly = true}));
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_survivor_names_a_killed_rank),
+        cmocka_unit_test(every_survivor_names_a_rank_killed_in_each_pattern),
+        cmocka_unit_test(every_survivor_names_a_suspended_rank),
+        cmocka_unit_test(every_survivor_names_a_rank_that_left),
+        cmocka_unit_test(a_timeout_names_the_suspended_rank_at_the_end_of_the_chain),
+        cmocka_unit_test(a_timeout_names_a_rank_that_does_something_else),
+        cmocka_unit_test(a_rank_that_is_only_computing_is_waited_for),
+        cmocka_unit_test(a_latecomer_hears_of_it_and_the_survivors_can_still_talk),
+        cmocka_unit_test(disagreeing_ranks_all_get_an_error),
+        cmocka_unit_test(disagreeing_on_one_piece_is_an_error),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,137 @@
+#include "job.h"
+
+#include <ftw.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    RANKS_MAX = 128,
+    PATIENT_MS = 60000,
+    HANG_S = 200,
+};
+
+struct meeting {
+    atomic_int arrivals;
+};
+
+static int own_rank;
+
+void job_fail(const char *file, int line, const char *what)
+{
+    fprintf(stderr, "%s:%d: rank %d: not so: %s\n  last error: %s\n", file, line, own_rank, what,
+            vb_error());
+    _exit(1);
+}
+
+bool error_says(const char *format, ...)
+{
+    char text[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    return strstr(vb_error(), text);
+}
+
+int job_arrivals(const struct rank *self)
+{
+    return self->meeting->arrivals;
+}
+
+void job_arrive(const struct rank *self)
+{
+    self->meeting->arrivals++;
+}
+
+void job_await(const struct rank *self, int total)
+{
+    while (job_arrivals(self) < total)
+        usleep(2000);
+}
+
+static void play(const struct job *job, const vb_group_options *options, struct meeting *meeting)
+{
+    struct rank self = {.argument = job->argument, .meeting = meeting};
+    alarm(HANG_S);
+    MUST(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : PATIENT_MS),
+                 &self.ctx));
+    MUST(vb_group_join(self.ctx, options, &self.group));
+    own_rank = self.rank = vb_group_rank(self.group);
+    self.size = vb_group_size(self.group);
+    job->play(&self);
+    REQUIRE(vb_close(self.ctx) == 0 || job->may_close_badly);
+}
+
+void job_play_launched(void (*part)(const struct rank *self))
+{
+    play(&(struct job){.play = part}, NULL, NULL);
+}
+
+static pid_t start_rank(const struct job *job, int rank, const char *folder,
+                        struct meeting *meeting)
+{
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid;
+    own_rank = rank;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    signal(SIGSEGV, SIG_DFL); /* cmocka's handler would run the next test in this process */
+    play(job,
+         VB_GROUP_OPTIONS(.rendezvous = folder, .key = "the key of a test's job", .rank = rank,
+                          .ranks = job->size, .timeout_ms = PATIENT_MS),
+         meeting);
+    exit(0);
+}
+
+/* After one failure the rest are ended, since they may wait for it at a meeting. */
+static bool reap(const struct job *job, pid_t *pids)
+{
+    bool all_passed = true;
+    for (int left = job->size - job->has_victim; left && all_passed;) {
+        int status, rank = 0;
+        pid_t pid = wait(&status);
+        while (rank < job->size - 1 && pids[rank] != pid)
+            rank++;
+        pids[rank] = 0;
+        if (job->has_victim && rank == job->victim)
+            continue;
+        left--;
+        all_passed = pid > 0 && status == 0;
+        if (!all_passed)
+            fprintf(stderr, "rank %d of %d ended with status %#x\n", rank, job->size, status);
+    }
+    for (int rank = 0; rank < job->size; rank++)
+        if (pids[rank] > 0 && kill(pids[rank], SIGKILL) == 0)
+            waitpid(pids[rank], NULL, 0);
+    return all_passed;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+{
+    (void)info, (void)kind, (void)walk;
+    return remove(path);
+}
+
+bool job_run(struct job job)
+{
+    char folder[] = "/tmp/verbena-job-XXXXXX";
+    pid_t pids[RANKS_MAX] = {0};
+    struct meeting *meeting =
+        mmap(NULL, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (meeting == MAP_FAILED || job.size > RANKS_MAX || !mkdtemp(folder))
+        return false;
+    fflush(NULL);
+    for (int rank = 0; rank < job.size; rank++)
+        pids[rank] = start_rank(&job, rank, folder, meeting);
+    bool all_passed = reap(&job, pids);
+    munmap(meeting, sizeof *meeting);
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    return all_passed;
+}
