@@ -1,0 +1,341 @@
+/*
+ * Two ranks and a network that does its worst, driven by the library's own handshake table and
+ * tie-break. Every order of delivery is explored, with every placing of up to FAULTS losses,
+ * duplications, early retries and timeouts.
+ */
+#include "connect/handshake.h"
+#include "base/map.h"
+#include "base/util.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <cmocka.h>
+
+enum {
+    FAULTS = 3,
+    RAILS = 8,
+    TRIES = 2,
+    IN_FLIGHT = 24,
+    NONE = 0xff,
+    SETTLING_ROUNDS = 64
+};
+
+/* A rail's index is its name at both ends: even if rank 0 dialled it, odd if rank 1 did. */
+struct end {
+    uint8_t states[RAILS], attempts[RAILS];
+    uint8_t session, attempt, is_dialling, was_connected, has_failed;
+    uint8_t will_dial, wants, dialled, pending, main;
+};
+
+struct packet {
+    uint8_t to, rail, input, attempt, is_busy;
+};
+
+struct world {
+    struct end ends[2];
+    struct packet packets[IN_FLIGHT];
+    uint8_t packet_count, faults_left, had_timeout;
+};
+
+struct turn {
+    struct world *world;
+    unsigned rank, rail;
+    struct packet packet;
+    bool is_busy;
+};
+
+static struct vbi_map seen;
+static unsigned long connections, failures;
+
+static enum vbi_input transmit(struct turn *turn, enum vbi_input input)
+{
+    struct world *world = turn->world;
+    assert_true(world->packet_count < IN_FLIGHT);
+    world->packets[world->packet_count++] =
+        (struct packet){!turn->rank, turn->rail, input,
+                        world->ends[turn->rank].attempts[turn->rail], turn->is_busy};
+    return VBI_IN_NOTHING;
+}
+
+static vbi_actor act;
+
+static void feed(struct turn turn, enum vbi_input input)
+{
+    uint8_t *stored = &turn.world->ends[turn.rank].states[turn.rail];
+    enum vbi_state state = *stored;
+    vbi_handshake_advance(&state, input, act, &turn);
+    *stored = state;
+}
+
+static void abandon(struct world *world, unsigned rank, uint8_t *slot)
+{
+    unsigned rail = *slot;
+    *slot = NONE;
+    if (rail != NONE)
+        feed((struct turn){world, rank, rail, .is_busy = true}, VBI_IN_FAILURE);
+}
+
+static void dial(struct world *world, unsigned rank)
+{
+    struct end *end = &world->ends[rank];
+    if (end->pending != NONE || end->main != NONE || end->has_failed)
+        return;
+    if (end->dialled == TRIES) {
+        end->has_failed = true;
+        return;
+    }
+    if (!end->is_dialling)
+        end->session = rank + 1;
+    end->is_dialling = true;
+    unsigned rail = end->pending = 2 * end->dialled + rank;
+    end->attempts[rail] = end->attempt = ++end->dialled;
+    end->states[rail] = VBI_DIALING;
+    feed((struct turn){.world = world, .rank = rank, .rail = rail}, VBI_IN_PIPE_UP);
+}
+
+static enum vbi_input admit(struct turn *turn)
+{
+    struct end *end = &turn->world->ends[turn->rank];
+    struct vbi_claim ours = {end->session, end->attempt, turn->rank, end->is_dialling,
+                             end->was_connected};
+    struct vbi_claim theirs = {2 - turn->rank, turn->packet.attempt, !turn->rank, true, false};
+    turn->is_busy = !end->has_failed;
+    if (end->has_failed || vbi_judge_request(&ours, &theirs) != VBI_TAKE)
+        return VBI_IN_FAILURE;
+    abandon(turn->world, turn->rank, &end->pending);
+    end->session = theirs.session;
+    end->attempt = theirs.attempt;
+    end->is_dialling = end->will_dial = false;
+    end->pending = turn->rail;
+    return VBI_IN_ACCEPT;
+}
+
+static enum vbi_input hand_over(struct turn *turn, enum vbi_input answer)
+{
+    struct end *end = &turn->world->ends[turn->rank];
+    assert_int_equal(end->pending, turn->rail);
+    abandon(turn->world, turn->rank, &end->main);
+    end->main = turn->rail;
+    end->pending = NONE;
+    end->was_connected = true;
+    return transmit(turn, answer);
+}
+
+static enum vbi_input give_up(struct turn *turn)
+{
+    struct end *end = &turn->world->ends[turn->rank];
+    if (turn->packet.input != VBI_IN_REJECT)
+        transmit(turn, VBI_IN_REJECT);
+    if (end->main == turn->rail)
+        end->main = NONE;
+    else if (end->pending == turn->rail)
+        end->pending = NONE;
+    else
+        return VBI_IN_NOTHING;
+    end->will_dial = end->is_dialling || (end->wants && !end->was_connected);
+    /* One that is told to wait dials again, but not before the other has had its say. */
+    end->will_dial += end->will_dial && turn->packet.is_busy;
+    return VBI_IN_NOTHING;
+}
+
+static enum vbi_input act(void *self, enum vbi_action action, enum vbi_state before)
+{
+    static const enum vbi_input sent[VBI_ACTIONS] = {
+        [VBI_SEND_REQUEST] = VBI_IN_REQUEST,   [VBI_SEND_PROBE] = VBI_IN_PROBE,
+        [VBI_SEND_CONFIRM] = VBI_IN_CONFIRM,   [VBI_SEND_PENDING] = VBI_IN_PENDING,
+        [VBI_CONNECT_ACCEPTOR] = VBI_IN_REPLY, [VBI_SEND_REPLY] = VBI_IN_REPLY,
+        [VBI_SEND_PROOF] = VBI_IN_PROOF};
+    (void)before;
+    switch (action) {
+    case VBI_CONNECT_DIALLER:
+        return VBI_IN_JOINED;
+    case VBI_FINISH_DIALLER:
+        return hand_over(self, VBI_IN_CONFIRM);
+    case VBI_FINISH_ACCEPTOR:
+        return hand_over(self, VBI_IN_PROOF);
+    case VBI_ADMIT:
+        return admit(self);
+    case VBI_NOTE_TIMEOUT:
+    case VBI_NOTE_REJECTION:
+        return VBI_IN_FAILURE;
+    case VBI_GIVE_UP:
+        return give_up(self);
+    default:
+        return sent[action] ? transmit(self, sent[action]) : VBI_IN_NOTHING;
+    }
+}
+
+static struct packet remove_packet(struct world *world, unsigned i)
+{
+    struct packet packet = world->packets[i];
+    world->packets[i] = world->packets[--world->packet_count];
+    world->packets[world->packet_count] = (struct packet){0};
+    return packet;
+}
+
+/* A closed rail is forgotten, so a late request for it looks like a new one. */
+static void deliver(struct world *world, struct packet packet)
+{
+    uint8_t *state = &world->ends[packet.to].states[packet.rail];
+    if (*state == VBI_CLOSED && packet.input == VBI_IN_REQUEST)
+        *state = VBI_AWAITING;
+    feed((struct turn){world, packet.to, packet.rail, packet, false}, packet.input);
+}
+
+static void start_dialling(struct world *world, unsigned rank)
+{
+    struct end *end = &world->ends[rank];
+    end->will_dial = false;
+    end->wants = true;
+    if (end->is_dialling || !end->was_connected)
+        dial(world, rank);
+}
+
+static void tick(struct world *world, unsigned rank, enum vbi_input input)
+{
+    const struct end *end = &world->ends[rank];
+    unsigned rail = end->pending != NONE ? end->pending : end->main;
+    if (rail != NONE)
+        feed((struct turn){.world = world, .rank = rank, .rail = rail}, input);
+}
+
+/* From here on the network is kind: retries first, then deadlines, then keep-alives. */
+static void settle(struct world *world)
+{
+    for (int round = 0; round < SETTLING_ROUNDS; round++) {
+        while (world->packet_count)
+            deliver(world, remove_packet(world, 0));
+        for (unsigned rank = 0; rank < 2; rank++) {
+            struct end *end = &world->ends[rank];
+            bool is_alone = end->main != NONE && world->ends[!rank].states[end->main] == VBI_CLOSED;
+            if (round % 4 < 3)
+                tick(world, rank, round % 4 < 2 ? VBI_IN_RETRY : VBI_IN_DEADLINE);
+            else if (is_alone)
+                feed((struct turn){.world = world, .rank = rank, .rail = end->main},
+                     VBI_IN_FAILURE);
+            else if (end->will_dial)
+                start_dialling(world, rank);
+            while (world->packet_count)
+                deliver(world, remove_packet(world, 0));
+        }
+    }
+}
+
+static void check_outcome(struct world world)
+{
+    settle(&world);
+    const struct end *ends = world.ends;
+    for (unsigned rank = 0; rank < 2; rank++)
+        for (unsigned rail = 0; rail < RAILS; rail++)
+            assert_int_equal(ends[rank].states[rail],
+                             rail == ends[rank].main ? VBI_READY : VBI_CLOSED);
+    assert_int_equal(ends[0].main, ends[1].main);
+    if (ends[0].main != NONE) {
+        assert_int_equal(ends[0].session, ends[1].session);
+        connections++;
+        return;
+    }
+    /* Only timeouts can bring that about. An acceptor that had a link reports at its deadline. */
+    assert_true(world.had_timeout);
+    for (unsigned rank = 0; rank < 2; rank++)
+        assert_true(!ends[rank].wants || ends[rank].has_failed || ends[rank].was_connected);
+    failures++;
+}
+
+static int compare_packets(const void *a, const void *b)
+{
+    return memcmp(a, b, sizeof(struct packet));
+}
+
+static void explore(struct world world);
+
+static void explore_faults(const struct world *world)
+{
+    struct world next;
+    for (unsigned i = 0; i < 2u * world->packet_count; i++) {
+        next = *world;
+        next.faults_left--;
+        if (i % 2)
+            deliver(&next, next.packets[i / 2]);
+        else
+            remove_packet(&next, i / 2);
+        explore(next);
+    }
+    for (unsigned i = 0; i < 4; i++) {
+        next = *world;
+        next.faults_left--;
+        next.had_timeout |= i / 2;
+        tick(&next, i % 2, i / 2 ? VBI_IN_DEADLINE : VBI_IN_RETRY);
+        explore(next);
+    }
+}
+
+static void explore(struct world world)
+{
+    qsort(world.packets, world.packet_count, sizeof world.packets[0], compare_packets);
+    uint64_t digest = vbi_hash(0, &world, sizeof world) | 1;
+    if (vbi_map_get(&seen, digest))
+        return;
+    assert_int_equal(vbi_map_put(&seen, digest, &seen), 0);
+    if (world.ends[0].was_connected && world.ends[1].was_connected)
+        assert_int_equal(world.ends[0].session, world.ends[1].session);
+    if (!world.packet_count)
+        check_outcome(world);
+
+    for (unsigned i = 0; i < world.packet_count; i++) {
+        struct world next = world;
+        deliver(&next, remove_packet(&next, i));
+        explore(next);
+    }
+    for (unsigned rank = 0; rank < 2; rank++) {
+        struct world next = world;
+        if (next.ends[rank].will_dial == 1) {
+            start_dialling(&next, rank);
+            explore(next);
+        }
+    }
+    if (world.faults_left)
+        explore_faults(&world);
+}
+
+static void explore_all(bool first_dials, bool second_dials)
+{
+    struct world world = {.faults_left = FAULTS};
+    for (unsigned rank = 0; rank < 2; rank++) {
+        struct end *end = &world.ends[rank];
+        memset(end->states, VBI_CLOSED, sizeof end->states);
+        end->pending = end->main = NONE;
+        end->will_dial = rank ? second_dials : first_dials;
+    }
+    connections = failures = 0;
+    explore(world);
+    print_message("%zu states; %lu end connected, and %lu in a reported failure\n", seen.count,
+                  connections, failures);
+    assert_true(connections && failures);
+    vbi_map_free(&seen);
+}
+
+static void one_dialler_gets_one_connection_or_a_failure(void **state)
+{
+    (void)state;
+    explore_all(true, false);
+    explore_all(false, true);
+}
+
+static void two_diallers_get_one_connection_or_a_failure(void **state)
+{
+    (void)state;
+    explore_all(true, true);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(one_dialler_gets_one_connection_or_a_failure),
+        cmocka_unit_test(two_diallers_get_one_connection_or_a_failure),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

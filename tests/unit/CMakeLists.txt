@@ -1,0 +1,5 @@
+# Parts of the library that need no device.
+
+add_executable(unit_tests containers.c formats.c main.c)
+target_link_libraries(unit_tests PRIVATE verbena_objects PkgConfig::CMOCKA)
+verbena_test(unit COMMAND unit_tests)

@@ -1,0 +1,6 @@
+#include "unit.h"
+
+int main(void)
+{
+    return test_containers() + test_formats() != 0;
+}
