@@ -96,7 +96,7 @@ void vbi_admit_datagram(struct vbi_agent *agent, const struct vbi_message *reque
 static int find_path(struct vbi_rail *rail, const struct vbi_message *request)
 {
     if (rail->device) {
-        rail->path.peer_guid = request->from.guid;
+        vbi_rail_name_peer(rail, &request->from);
         return 0;
     }
     const vb_port *port = vbi_agent_port(rail->agent, request->to.card, request->to.number);

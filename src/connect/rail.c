@@ -238,6 +238,14 @@ int vbi_rail_resolve(struct vbi_rail *rail)
     return vbi_path_resolve(rail->session, &rail->route, &rail->path);
 }
 
+void vbi_rail_name_peer(struct vbi_rail *rail, const struct vbi_port_name *peer)
+{
+    rail->peer_port = *peer;
+    rail->path.peer_guid = peer->guid;
+    if (rail->device->iwarp) /* There a GID is only a name, which rdma_cm does not pass on. */
+        memcpy(rail->path.ah.grh.dgid.raw, peer->gid, sizeof peer->gid);
+}
+
 int vbi_rail_make_link(struct vbi_rail *rail, unsigned lanes_max)
 {
     struct vbi_link_plan plan = {.device = rail->device,

@@ -22,7 +22,7 @@ struct vbi_rail {
     bool resumes, owes_profile, awaits_pong, is_put_on_hold;
 
     struct vbi_route route;         /* the acceptor fills in only the method and the two ports */
-    struct vbi_port_name peer_port; /* as its reply named it */
+    struct vbi_port_name peer_port; /* as the peer named it */
     struct vbi_device *device;
     struct vbi_path path;
     struct vbi_link *link; /* until it is handed over */
@@ -80,6 +80,9 @@ int vbi_rail_aim_control(struct vbi_rail *rail, uint32_t qpn);
 
 /* Find the device and the path, for a method that has no rdma_cm to do it. */
 int vbi_rail_resolve(struct vbi_rail *rail);
+
+/* Keep what the peer says of its own port. */
+void vbi_rail_name_peer(struct vbi_rail *rail, const struct vbi_port_name *peer);
 
 /* For rail_actions.c, which has the handshake's actions. */
 vbi_actor vbi_rail_act;

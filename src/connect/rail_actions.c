@@ -95,8 +95,7 @@ static enum vbi_input connect_dialler(struct vbi_rail *rail)
     rail->resumes = reply->flags & VBI_RESUMES;
     rail->path.mtu = VBI_MIN(rail->path.mtu, reply->from.mtu);
     rail->path.peer_mtu = reply->from.mtu;
-    rail->path.peer_guid = reply->from.guid;
-    rail->peer_port = reply->from;
+    vbi_rail_name_peer(rail, &reply->from);
     int rc = vbi_session_hear_reply(rail->session, reply);
     if (rc == 0)
         rc = vbi_rail_aim_control(rail, reply->from.control_qpn);

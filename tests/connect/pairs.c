@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 #include <verbena.h>
 
@@ -63,8 +64,8 @@ static void pass(vb_ctx *from_ctx, vb_ep *from, vb_ctx *to_ctx, vb_ep *to, size_
     OK(vb_recv(to, received, len, NULL, VB_OP(.flags = VB_ASYNC)));
     OK(vb_send(from, sent, len, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     vb_event event;
-    for (int waited_ms = 0; !vb_poll(to_ctx, &event, 1, 1); waited_ms++) {
-        assert_true(waited_ms < PATIENCE_MS);
+    for (time_t start = time(NULL); !vb_poll(to_ctx, &event, 1, 0);) {
+        assert_true(time(NULL) - start < PATIENCE_MS / 1000);
         OK(vb_poll(from_ctx, NULL, 0, 0));
     }
     assert_int_equal(event.status, 0);
