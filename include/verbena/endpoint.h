@@ -46,7 +46,7 @@ typedef struct vb_ep_info {
     const char *method;   /* "udcm", "rdmacm", "oob" or "xoob"; "" until connected */
     const char *queues;   /* this end's receive queues, in the notation of vb_options */
     const char *notes;    /* what was passed over on the way, and why; one line each */
-    const vb_rail *rails; /* those that are up; the first carries the messages */
+    const vb_rail *rails; /* those that are up, or else the last; the first carries messages */
     const void *data;     /* the peer's private data */
     uint32_t data_len;
     int32_t rank;               /* in its group, or -1 */

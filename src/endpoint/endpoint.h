@@ -33,6 +33,8 @@ struct vb_ep {
     bool close_is_unreported;
     struct vbi_op *connect_notice, *close_notice;
     struct vbi_ep_report *report;
+    vb_rail last_rail; /* the main link's, which outlast it */
+    struct vbi_queues last_queues;
 };
 
 extern const struct vbi_hooks vbi_endpoint_hooks;
@@ -72,6 +74,9 @@ void vbi_ep_release(vb_ep *ep);
 
 /* End and release it at once, telling the peer why. */
 void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text);
+
+/* In query.c: keep the description of a new main link. */
+void vbi_ep_remember(vb_ep *ep, const struct vbi_link *link);
 
 /* In listener.c: take a request that ended before it was answered off its listener. */
 void vbi_listener_drop(vb_ep *ep);

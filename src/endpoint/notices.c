@@ -39,6 +39,8 @@ static void adopt(vb_ep *ep, struct vbi_link *link)
             vbi_op_finish(ep->connect_notice, 0);
         ep->connect_notice = NULL;
     }
+    if (link->is_main)
+        vbi_ep_remember(ep, link);
     vbi_conn_adopt(&ep->conn, link);
 }
 

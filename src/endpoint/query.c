@@ -30,6 +30,12 @@ static void describe_link(const struct vbi_link *link, vb_rail *rail)
     memcpy(rail->peer_gid, path->ah.grh.dgid.raw, sizeof rail->peer_gid);
 }
 
+void vbi_ep_remember(vb_ep *ep, const struct vbi_link *link)
+{
+    describe_link(link, &ep->last_rail);
+    ep->last_queues = link->queues;
+}
+
 static struct vbi_ep_report *describe_session(const struct vbi_session *session)
 {
     const char *notes = session && session->notes ? session->notes : "";
@@ -66,8 +72,9 @@ int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
     report->info.peer = conn->peer;
     report->info.rank = ep->rank;
     report->info.recoveries = conn->recoveries;
-    if (conn->links[0])
-        vbi_queues_text(&conn->links[0]->queues, report->queues);
+    vbi_queues_text(&ep->last_queues, report->queues);
+    if (!conn->link_count && ep->last_rail.device)
+        report->info.rails = memcpy(report->rails, &ep->last_rail, sizeof ep->last_rail);
     for (unsigned i = conn->link_count; i-- > 0;) {
         describe_link(conn->links[i], &report->rails[i]);
         report->rails[i].next = report->info.rails;

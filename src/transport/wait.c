@@ -14,6 +14,7 @@
 #include <sys/timerfd.h>
 
 #define GROWTH_PER_WAIT_NS VBI_US
+#define LONE_YIELD_NS (2 * VBI_US)
 #define TRIAL_GAP_MIN_NS (2 * VBI_MS)
 #define TRIAL_GAP_MAX_NS (1000 * VBI_MS)
 enum {
@@ -94,6 +95,17 @@ static void note_vain_spin(struct vbi_engine *engine, int64_t now)
     spin->waits = 1;
 }
 
+/* One that returns at once shows that nobody wants this core, so spinning harms nobody. */
+static void yield(struct vbi_engine *engine, struct vbi_wait *wait, int64_t before)
+{
+    sched_yield();
+    int64_t now = vbi_now(), idle_ns = now - wait->idle_since;
+    if (now - before < LONE_YIELD_NS && idle_ns < engine->tuning.spin_us * VBI_US)
+        engine->spin.budget_ns = 2 * idle_ns;
+    else
+        wait->yields++;
+}
+
 static int64_t deadlock_at(const struct vbi_engine *engine, const struct vbi_wait *wait)
 {
     bool is_stuck = wait->may_deadlock && engine->intake_refused;
@@ -125,8 +137,8 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
     wait->has_given_up = true;
 
     /* Where cores are short, a yield costs far less than a sleep and a wake-up. */
-    if (wait->yields++ < YIELDS_BEFORE_SLEEP) {
-        sched_yield();
+    if (wait->yields < YIELDS_BEFORE_SLEEP) {
+        yield(engine, wait, now);
     } else {
         vbi_engine_arm(engine);
         wait->was_active = vbi_progress_fully(engine);
