@@ -92,6 +92,9 @@ void vbi_agent_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vbi
 struct vbi_notice *vbi_agent_take(struct vbi_agent *agent);
 void vbi_notice_free(struct vbi_agent *agent, struct vbi_notice *notice);
 
+/* Cards raise no event when an IPoIB or iWARP address changes, so a snapshot also ages. */
+#define VBI_SURVEY_AGE_NS (2000 * VBI_MS)
+
 /* Take a new snapshot of the ports, unless the last is younger than @max_age_ns. */
 void vbi_agent_survey(struct vbi_agent *agent, int64_t max_age_ns);
 

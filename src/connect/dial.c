@@ -10,7 +10,6 @@
 #define PAUSE_MAX_NS (200 * VBI_MS)
 #define RAIL_PAUSE_FIRST_NS (50 * VBI_MS)
 #define RAIL_PAUSE_MAX_NS (2000 * VBI_MS)
-#define SURVEY_AGE_NS (500 * VBI_MS)
 enum {
     WINDOW = 64,           /* first connects in flight, so that a storm does not swamp its peers */
     STEP_SHARE = 5,        /* of the timeout, for one step when other routes are left */
@@ -183,7 +182,6 @@ static int try_again(struct vbi_session *session)
 {
     int rc = 0;
     if (!session->plan.count) {
-        vbi_agent_survey(session->agent, SURVEY_AGE_NS);
         rc = vbi_plan_make(session, &session->plan);
         session->lost_route.method = VBI_METHODS; /* Its ports are in doubt, not its method. */
         vbi_plan_defer(&session->plan, &session->lost_route);

@@ -262,6 +262,7 @@ static const struct vbi_device *usable_device(struct vbi_session *session, const
 int vbi_plan_make(struct vbi_session *session, struct vbi_plan *plan)
 {
     vbi_plan_free(plan);
+    vbi_agent_survey(session->agent, VBI_SURVEY_AGE_NS);
     int rc = 0;
     VBI_WALK_PORTS (port, session->agent->host) {
         const struct vbi_device *device = rc == 0 ? usable_device(session, port) : NULL;

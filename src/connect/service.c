@@ -57,6 +57,7 @@ int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, voi
     if (!service)
         return vbi_no_memory();
     *service = (struct vbi_service){.agent = agent, .owner = owner, .token = vbi_random()};
+    vbi_agent_survey(agent, VBI_SURVEY_AGE_NS);
     int rc = vbi_terms_copy(&service->terms, terms);
     if (rc == 0)
         rc = open_queues(agent, terms->ports);
