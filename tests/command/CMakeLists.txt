@@ -2,10 +2,22 @@
 
 add_executable(silent_client silent_client.c)
 target_link_libraries(silent_client PRIVATE verbena)
+add_library(spoiler MODULE spoiler.c)
+target_include_directories(spoiler PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(spoiler PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(isolated ${here}/../run/isolated.sh)
+set(patterns ${isolated} ${here}/bench-patterns.sh)
 verbena_test(command.ping COMMAND ${isolated} ${here}/ping.sh)
+verbena_test(command.bench COMMAND ${isolated} ${here}/bench.sh)
+verbena_test(command.bench-patterns COMMAND ${patterns} ib 2 3 7)
+verbena_test(command.bench-patterns-32 LABELS slow COMMAND ${patterns} ib 32)
+foreach(preset roce iwarp cluster)
+  verbena_test(command.bench-patterns-${preset} LABELS slow COMMAND ${patterns} ${preset} 5)
+endforeach()
+verbena_test(command.bench-watched LABELS plain
+             COMMAND ${isolated} ${here}/watched.sh $<TARGET_FILE:spoiler>)
 
 set(bench ${PROJECT_SOURCE_DIR}/cli/bench)
 add_executable(test_instruments instruments.c ${bench}/meter.c ${bench}/payload.c)

@@ -1,0 +1,249 @@
+/* verbena bench: measure latency and bandwidth. This file reads the options and finds the peers. */
+#include "bench/bench.h"
+#include "bench/must.h"
+#include "find/find.h"
+#include "listen.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <limits.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    PAIR_RANKS = 2,
+    GROUP_RANKS = 4
+};
+
+static const char usage[] =
+    "usage: verbena bench PATTERN [OPTION...]          start ranks here, or be one of a job\n"
+    "       verbena bench PATTERN [OPTION...] TARGET   measure against a listener\n"
+    "       verbena bench --listen [:PORT]             serve one such client\n"
+    "\n"
+    "Measure latency, message rate and bandwidth. The patterns:\n"
+    "\n";
+
+static const char options_help[] =
+    "\n"
+    "  --size SIZES      bytes in a message: 4K, a list such as 8,1M, or a sweep of\n"
+    "                    doublings such as 0:4M\n"
+    "  --iters N         iterations for each size (default: as many as fit the time)\n"
+    "  --time-ms MS      the time for each size (default: 300)\n"
+    "  --verify          check every byte\n"
+    "  --memory KIND     alloc (from vb_mem_alloc), registered or unregistered\n"
+    "                    (default: alloc, or unregistered if that is too much to pin)\n"
+    "  --senders M       m-to-n: how many ranks send (default: half)\n"
+    "  --idle N          first open N idle connections between ranks 0 and 1\n"
+    "  -n N              ranks to start (default: 2, or 4 for patterns of many)\n"
+    "  --plot FILE       also draw the results, as SVG\n"
+    "  --json            print JSON\n";
+
+struct arguments {
+    struct plan plan;
+    uint64_t ranks;
+    const char *address, *plot; /* a target, or where to listen */
+    bool listens, json, wants_help;
+};
+
+static int print_help(void)
+{
+    fputs(usage, stdout);
+    for (const struct pattern *pattern = patterns; pattern->name; pattern++)
+        printf("  %-17s %s\n", pattern->name, pattern->summary);
+    fputs(options_help, stdout);
+    return CLI_OK;
+}
+
+static bool take_option(struct arguments *arguments, int option, char **argv)
+{
+    switch (option) {
+    case 'l':
+        arguments->address = optarg;
+        return arguments->listens = true;
+    case 'j':
+        return arguments->json = true;
+    case 'h':
+        return arguments->wants_help = true;
+    case 'p':
+        arguments->plot = optarg;
+        return true;
+    case 'n':
+        return cli_number("-n", optarg, 2, VB_RANKS_MAX, &arguments->ranks);
+    case ':':
+    case '?':
+        return !cli_bad_option(option, argv);
+    default:
+        return plan_set(&arguments->plan, option, optarg ? optarg : "");
+    }
+}
+
+static bool take_operands(struct arguments *arguments, char **operand)
+{
+    /* A listener needs no pattern, since its client names one. */
+    bool names_pattern = *operand && (!arguments->listens || !strpbrk(*operand, ":0123456789"));
+    if (names_pattern && !plan_set(&arguments->plan, PLAN_PATTERN, *operand++))
+        return false;
+    if (*operand && !arguments->address)
+        arguments->address = *operand++;
+    const struct pattern *pattern = arguments->plan.pattern;
+    bool is_pair = arguments->listens || arguments->address;
+    if (*operand)
+        return !cli_usage("unexpected argument '%s'", *operand);
+    if (!pattern && !arguments->listens)
+        return !cli_usage("give a pattern, such as pingpong");
+    if (is_pair && pattern && pattern->needs_job)
+        return !cli_usage("%s runs only as the ranks of a job", pattern->name);
+    if (arguments->ranks && is_pair)
+        return !cli_usage("-n starts ranks here, so it goes with neither --listen nor a target");
+    if (arguments->plot && arguments->listens)
+        return !cli_usage("the client has the results, so give --plot there");
+    return true;
+}
+
+static bool read_arguments(struct arguments *arguments, int argc, char **argv)
+{
+    static const struct option options[] = {{"size", required_argument, NULL, PLAN_SIZE},
+                                            {"iters", required_argument, NULL, PLAN_ITERS},
+                                            {"time-ms", required_argument, NULL, PLAN_TIME},
+                                            {"verify", no_argument, NULL, PLAN_VERIFY},
+                                            {"memory", required_argument, NULL, PLAN_MEMORY},
+                                            {"senders", required_argument, NULL, PLAN_SENDERS},
+                                            {"idle", required_argument, NULL, PLAN_IDLE},
+                                            {"listen", optional_argument, NULL, 'l'},
+                                            {"plot", required_argument, NULL, 'p'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
+    for (int option; (option = getopt_long(argc, argv, ":hn:", options, NULL)) != -1;)
+        if (!take_option(arguments, option, argv))
+            return false;
+    return arguments->wants_help || take_operands(arguments, argv + optind);
+}
+
+static bool has_card(void)
+{
+    const vb_host *host;
+    must(vb_discover(&host));
+    bool found = host->devices;
+    vb_host_free(host);
+    return found;
+}
+
+/* Become `verbena run [-n RANKS] [--native] -- verbena bench ...`. Returns only if that fails. */
+static int start_again(int argc, char **argv, uint64_t ranks, bool native)
+{
+    char self[PATH_MAX] = "", count[24];
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
+        return cli_fail("cannot find this program in /proc: %s", strerror(errno));
+    snprintf(count, sizeof count, "-n%llu", (unsigned long long)ranks);
+
+    char **words = must_calloc(argc + 7, sizeof *words), **word = words;
+    *word++ = self;
+    *word++ = "run";
+    if (ranks)
+        *word++ = count;
+    if (native)
+        *word++ = "--native";
+    *word++ = "--";
+    *word++ = self;
+    memcpy(word, argv, argc * sizeof *argv);
+    execv(self, words);
+    free(words);
+    return cli_fail("cannot run %s: %s", self, strerror(errno));
+}
+
+static void find_team(struct arguments *arguments, struct team *team)
+{
+    struct door door = {0};
+    must(vb_open(NULL, &door.ctx));
+    if (arguments->listens) {
+        char text[PLAN_TEXT_BYTES];
+        must(listen_and_tell(door.ctx, arguments->address, NULL, arguments->json, &door.listener));
+        team_answer(team, &door, text, sizeof text);
+        if (!plan_read(&arguments->plan, text))
+            exit(CLI_FAILED);
+        if (arguments->plan.pattern->needs_job)
+            DIE("the client asks for a pattern that runs only in a job");
+    } else if (arguments->address) {
+        if (snprintf(door.target, sizeof door.target, "%s", arguments->address) >=
+            (int)sizeof door.target)
+            exit(cli_usage("the target is too long for a host name and a port"));
+        team_dial(team, &door, arguments->plan.text);
+    } else {
+        team_join(team, door.ctx);
+    }
+}
+
+/* A job's ranks connect on first use, and collectives may not have used this pair. */
+static void learn_method(const struct team *team, struct findings *findings)
+{
+    const vb_ep_info *info;
+    if (team->rank > 1)
+        return;
+    vb_ep *ep = team_ep(team, !team->rank);
+    must(vb_send(ep, "", 0, NULL));
+    must(vb_recv(ep, NULL, 0, NULL, NULL));
+    must(vb_ep_query(ep, &info));
+    snprintf(findings->method, sizeof findings->method, "%s", info->method);
+}
+
+static int report(const struct arguments *arguments, const struct bench *bench,
+                  const struct findings *findings)
+{
+    int status = (arguments->json ? output_json : output_text)(bench, findings);
+    fflush(stdout);
+    return status == CLI_OK && arguments->plot ? output_plot(bench, findings, arguments->plot)
+                                               : status;
+}
+
+static int take_part(struct arguments *arguments)
+{
+    static struct findings findings;
+    struct plan *plan = &arguments->plan;
+    struct team team;
+    struct bench bench;
+    find_team(arguments, &team);
+    if (!plan_complete(plan, team.size))
+        exit(CLI_USAGE);
+
+    bench_start(&bench, plan, &team);
+    if (plan->pattern->run != connections_run)
+        learn_method(&team, &findings);
+    if (plan->idle)
+        connections_add_idle(&bench, &findings);
+    plan->pattern->run(&bench, &findings);
+    if (!*findings.method)
+        learn_method(&team, &findings);
+    team_barrier(&team); /* nothing is reported unless every rank got through */
+    int status = team.rank == 0 ? report(arguments, &bench, &findings) : CLI_OK;
+    team_close(&team);
+    bench_finish(&bench);
+    return status;
+}
+
+int bench_main(int argc, char **argv)
+{
+    static struct arguments arguments;
+    if (!read_arguments(&arguments, argc, argv))
+        return CLI_USAGE;
+    if (arguments.wants_help)
+        return print_help();
+
+    bool is_pair = arguments.listens || arguments.address;
+    if (!is_pair && team_is_job())
+        return take_part(&arguments);
+
+    uint64_t ranks = arguments.ranks;
+    if (!is_pair && !ranks)
+        ranks = arguments.plan.pattern->shape == SHAPE_PAIRS ? PAIR_RANKS : GROUP_RANKS;
+    if (!arguments.listens && !plan_complete(&arguments.plan, is_pair ? PAIR_RANKS : (int)ranks))
+        return CLI_USAGE;
+
+    bool native = !report_on_fabric() && has_card();
+    if (is_pair && (native || report_on_fabric()))
+        return take_part(&arguments);
+    if (!native && !report_on_fabric())
+        fputs("This machine has no RDMA card, so the benchmark uses the software fabric.\n",
+              stderr);
+    return start_again(argc, argv, ranks, native);
+}

@@ -1,0 +1,53 @@
+/* What to measure. A client sends its plan to the listener, as the options that made it. */
+#ifndef CLI_BENCH_PLAN_H
+#define CLI_BENCH_PLAN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum {
+    PLAN_MAX_SIZES = 128,
+    PLAN_TEXT_BYTES = 4096
+};
+
+enum memory_kind {
+    MEMORY_ALLOC,
+    MEMORY_REGISTERED,
+    MEMORY_UNREGISTERED
+};
+
+extern const char *const memory_kind_names[];
+
+/* The options that a plan takes. Each is a letter, as getopt_long() returns it. */
+enum plan_key {
+    PLAN_PATTERN = 'P',
+    PLAN_SIZE = 's',
+    PLAN_ITERS = 'i',
+    PLAN_TIME = 'T',
+    PLAN_VERIFY = 'V',
+    PLAN_MEMORY = 'M',
+    PLAN_SENDERS = 'S',
+    PLAN_IDLE = 'I'
+};
+
+struct plan {
+    const struct pattern *pattern;
+    uint64_t sizes[PLAN_MAX_SIZES];
+    unsigned size_count;
+    uint64_t iters;   /* 0 to fill time_ms */
+    uint64_t time_ms; /* for each size */
+    uint64_t senders; /* 0 for half of the ranks */
+    uint64_t idle;
+    enum memory_kind memory;
+    bool memory_is_chosen, verify;
+    char text[PLAN_TEXT_BYTES]; /* a line for each option: its key, then its value */
+};
+
+/* These print why they fail. */
+bool plan_set(struct plan *plan, enum plan_key key, const char *value);
+bool plan_read(struct plan *plan, char *text);
+
+/* Fill in the pattern's defaults, and check the plan against the number of @ranks. */
+bool plan_complete(struct plan *plan, int ranks);
+
+#endif

@@ -1,0 +1,196 @@
+#include "bench/team.h"
+
+#include "bench/must.h"
+#include "find/find.h"
+
+#include <endian.h>
+#include <netinet/in.h>
+#include <string.h>
+
+enum {
+    PATIENCE_MS = 30000 /* for a peer that is between two steps of setting up */
+};
+
+/* Private data, by which a listener tells its client's connections from those of strangers. */
+static const char control_tag[] = "verbena bench 1: control", data_tag[] = "verbena bench 1: data";
+static const char welcome[] = "verbena bench 1: welcome";
+
+bool team_is_job(void)
+{
+    return getenv("VERBENA_RANK") || getenv("PMIX_RANK");
+}
+
+static void start(struct team *team, vb_ctx *ctx, int rank, int size)
+{
+    *team = (struct team){
+        .ctx = ctx, .rank = rank, .size = size, .words = must_calloc(size, sizeof(uint64_t))};
+}
+
+void team_join(struct team *team, vb_ctx *ctx)
+{
+    vb_group *group;
+    must(vb_group_join(ctx, NULL, &group));
+    start(team, ctx, vb_group_rank(group), vb_group_size(group));
+    team->group = group;
+}
+
+static vb_ep *dial(const struct door *door, const char *tag)
+{
+    vb_ep *ep;
+    must(vb_connect(door->ctx, door->target, VB_EP_OPTIONS(.data = tag, .data_len = strlen(tag)),
+                    &ep));
+    return ep;
+}
+
+static vb_ep *answer(const struct door *door, const char *tag, uint32_t timeout_ms)
+{
+    for (;;) {
+        vb_ep *ep;
+        const vb_ep_info *info;
+        must(vb_accept(door->listener, VB_OP(.timeout_ms = timeout_ms), &ep));
+        if (vb_ep_query(ep, &info) == 0 && info->data_len == strlen(tag) &&
+            memcmp(info->data, tag, info->data_len) == 0)
+            return ep;
+        vb_ep_close(ep, VB_OP(.flags = VB_ABORT));
+    }
+}
+
+vb_ep *door_pass(const struct door *door)
+{
+    return door->listener ? answer(door, data_tag, PATIENCE_MS) : dial(door, data_tag);
+}
+
+static void start_pair(struct team *team, const struct door *door, vb_ep *control)
+{
+    start(team, door->ctx, door->listener != NULL, 2);
+    must(vb_ep_pause(control, 1)); /* so that vb_poll() shows only measured messages */
+    team->door = *door;
+    team->control = control;
+    team->data = door_pass(door);
+}
+
+void team_dial(struct team *team, const struct door *door, const char *text)
+{
+    char reply[sizeof welcome] = "";
+    vb_ep *control = dial(door, control_tag);
+    must(vb_send(control, text, strlen(text), NULL));
+    int rc = vb_recv(control, reply, sizeof reply, NULL, VB_OP(.timeout_ms = PATIENCE_MS));
+    if (rc < 0 || memcmp(reply, welcome, sizeof welcome) != 0)
+        DIE("%s did not take the benchmark%s%s; it needs a `verbena bench --listen` that is free",
+            door->target, rc < 0 ? ": " : "", rc < 0 ? vb_error() : "");
+    start_pair(team, door, control);
+}
+
+void team_answer(struct team *team, const struct door *door, char *text, size_t capacity)
+{
+    size_t len;
+    vb_ep *control = answer(door, control_tag, 0);
+    must(vb_recv(control, text, capacity - 1, &len, VB_OP(.timeout_ms = PATIENCE_MS)));
+    text[len] = '\0';
+    must(vb_send(control, welcome, sizeof welcome, NULL));
+    start_pair(team, door, control);
+}
+
+void team_close(struct team *team)
+{
+    must(vb_close(team->ctx));
+    free(team->words);
+}
+
+vb_ep *team_ep(const struct team *team, int rank)
+{
+    vb_ep *ep = team->data;
+    if (team->group)
+        must(vb_group_ep(team->group, rank, &ep));
+    return ep;
+}
+
+void team_tell(const struct team *team, int root, void *bytes, size_t len)
+{
+    if (team->group)
+        must(vb_broadcast(team->group, bytes, len, root, NULL));
+    else if (team->rank == root)
+        must(vb_send(team->control, bytes, len, NULL));
+    else
+        must(vb_recv(team->control, bytes, len, NULL, NULL));
+}
+
+const uint64_t *team_gather(const struct team *team, uint64_t word)
+{
+    uint64_t sent = htole64(word), *words = team->words;
+    if (team->group) {
+        must(vb_all_gather(team->group, &sent, words, sizeof sent, NULL));
+    } else {
+        words[team->rank] = sent;
+        must(vb_send(team->control, &sent, sizeof sent, NULL));
+        must(vb_recv(team->control, &words[!team->rank], sizeof sent, NULL, NULL));
+    }
+    for (int rank = 0; rank < team->size; rank++)
+        words[rank] = le64toh(words[rank]);
+    return words;
+}
+
+void team_barrier(const struct team *team)
+{
+    if (team->group)
+        must(vb_barrier(team->group, NULL));
+    else
+        team_gather(team, 0);
+}
+
+uint64_t team_max(const struct team *team, uint64_t word)
+{
+    const uint64_t *words = team_gather(team, word);
+    for (int rank = 0; rank < team->size; rank++)
+        word = words[rank] > word ? words[rank] : word;
+    return word;
+}
+
+uint64_t team_sum(const struct team *team, uint64_t word)
+{
+    const uint64_t *words = team_gather(team, word);
+    uint64_t sum = 0;
+    for (int rank = 0; rank < team->size; rank++)
+        sum += words[rank];
+    return sum;
+}
+
+static const struct sockaddr *routable_address(const vb_port *port)
+{
+    FIND_EACH (address, port->addresses) {
+        const struct sockaddr_in6 *v6 = (const void *)address->sockaddr;
+        if (v6->sin6_family == AF_INET || !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr))
+            return address->sockaddr;
+    }
+    return NULL;
+}
+
+/* By the address of the port that reaches rank 0, since a host's name may not resolve there. */
+static void name_door(struct door *door, vb_ep *to_rank_0)
+{
+    const vb_host *host;
+    const vb_ep_info *info;
+    const struct sockaddr *address = NULL;
+    must(vb_discover(&host));
+    must(vb_ep_query(to_rank_0, &info));
+    FIND_EACH (device, host->devices)
+        FIND_EACH (port, device->ports)
+            if (info->rails && port->number == info->rails->port &&
+                strcmp(device->name, info->rails->device) == 0)
+                address = routable_address(port);
+    bool is_v6 = address && address->sa_family == AF_INET6;
+    snprintf(door->target, sizeof door->target, is_v6 ? "[%s]:%d" : "%s:%d",
+             address ? report_address(address).text : host->name, vb_listener_port(door->listener));
+    vb_host_free(host);
+}
+
+struct door team_open_door(const struct team *team, vb_ctx *ctx)
+{
+    struct door door = {.ctx = ctx};
+    if (team->rank == 1) {
+        must(vb_listen(ctx, ":0", NULL, &door.listener));
+        name_door(&door, team_ep(team, 0));
+    }
+    team_tell(team, 1, door.target, sizeof door.target - 1);
+    return door;
+}

@@ -1,0 +1,108 @@
+/*
+ * Finding the switch points. They are options of a context, so for each value ranks 0 and 1 open a
+ * new one, and stream between the two.
+ */
+#include "bench/bench.h"
+#include "bench/must.h"
+
+#include <inttypes.h>
+
+enum {
+    TRIAL_SHARE = 4, /* of the plan's time */
+    LEAST_ZERO_COPY_BYTES = 256,
+    LEAST_STRIPE_BYTES = 16 << 10,
+    MOST_STRIPE_BYTES = 512 << 10,
+    STRIPED_MESSAGE_BYTES = 1 << 20
+};
+
+static void stream_in_pair(const struct plan *plan, const struct door *door,
+                           struct findings *findings)
+{
+    struct team pair;
+    struct bench trial;
+    char nothing[1];
+    if (door->listener)
+        team_answer(&pair, door, nothing, sizeof nothing);
+    else
+        team_dial(&pair, door, "");
+    bench_start(&trial, plan, &pair);
+    measure_sizes(&trial, findings);
+    team_close(&pair);
+    bench_finish(&trial);
+}
+
+/* Returns the first of the trial's results, which only ranks 0 and 1 fill in. */
+static const struct result *try_options(const struct team *team, const struct plan *plan,
+                                        const vb_options *options, const char *setting,
+                                        struct findings *findings)
+{
+    unsigned first = findings->result_count;
+    vb_ctx *ctx = NULL;
+    if (team->rank < 2)
+        must(vb_open(options, &ctx));
+    struct door door = team_open_door(team, ctx);
+    if (ctx)
+        stream_in_pair(plan, &door, findings);
+    for (unsigned i = first; i < findings->result_count; i++)
+        snprintf(findings->results[i].setting, sizeof findings->results[i].setting, "%s", setting);
+    team_barrier(team);
+    return &findings->results[first];
+}
+
+/* The switch point that is best over all sizes together, so that one noisy size cannot move it. */
+static void tune_zero_copy(const struct team *team, const struct plan *plan,
+                           struct findings *findings)
+{
+    const struct result *copied =
+        try_options(team, plan, VB_OPTIONS(.zero_copy_bytes = UINT32_MAX), "copied", findings);
+    const struct result *direct = try_options(
+        team, plan, VB_OPTIONS(.zero_copy_bytes = LEAST_ZERO_COPY_BYTES), "zero-copy", findings);
+    double best_gain = 1, best_bytes = UINT32_MAX;
+    for (unsigned from = 0; from < plan->size_count && team->rank == 0; from++) {
+        double gain = 1;
+        for (unsigned i = 0; i < plan->size_count; i++)
+            if (plan->sizes[i] >= plan->sizes[from])
+                gain *= direct[i].messages_per_s / copied[i].messages_per_s;
+        if (gain > best_gain && plan->sizes[from] >= LEAST_ZERO_COPY_BYTES) {
+            best_gain = gain;
+            best_bytes = (double)plan->sizes[from];
+        }
+    }
+    add_figure(findings, "zero_copy_bytes", "is the best VERBENA_ZERO_COPY_BYTES", best_bytes);
+}
+
+static void tune_stripes(const struct team *team, struct plan *plan, struct findings *findings)
+{
+    double best_rate = 0, best_bytes = 0;
+    plan->sizes[0] = STRIPED_MESSAGE_BYTES;
+    plan->size_count = 1;
+    for (uint32_t bytes = LEAST_STRIPE_BYTES; bytes <= MOST_STRIPE_BYTES; bytes *= 2) {
+        char setting[32];
+        snprintf(setting, sizeof setting, "stripes of %" PRIu32 "K", bytes >> 10);
+        const struct result *result =
+            try_options(team, plan, VB_OPTIONS(.stripe_bytes = bytes), setting, findings);
+        if (result->messages_per_s > best_rate) {
+            best_rate = result->messages_per_s;
+            best_bytes = bytes;
+        }
+    }
+    add_figure(findings, "stripe_bytes", "is the best VERBENA_STRIPE_BYTES", best_bytes);
+}
+
+/* Further rails come up only for large transfers, so they cannot be counted yet. */
+static bool peer_has_several_ports(const struct bench *bench)
+{
+    const vb_ep_info *info = NULL;
+    if (bench->team->rank == 0)
+        must(vb_ep_query(bench->peers->ep, &info));
+    return team_max(bench->team, info && info->peer_guids[0] && info->peer_guids[1]);
+}
+
+void tune_run(struct bench *bench, struct findings *findings)
+{
+    struct plan plan = *bench->plan;
+    plan.time_ms = (plan.time_ms + TRIAL_SHARE - 1) / TRIAL_SHARE;
+    tune_zero_copy(bench->team, &plan, findings);
+    if (peer_has_several_ports(bench))
+        tune_stripes(bench->team, &plan, findings);
+}

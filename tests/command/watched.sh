@@ -1,0 +1,30 @@
+#!/bin/bash
+# verbena bench, watched from outside: by strace, and through a library that spoils its messages.
+#
+# usage: watched.sh SPOILER-LIBRARY
+# shellcheck source=common.sh
+source "$(dirname "$0")/common.sh"
+spoiler=$1
+
+test_verify_notices_one_wrong_bit() {
+    export LD_PRELOAD=$spoiler
+    for pattern in pingpong stream put fan-in all-to-all connect; do
+        exits 0 verbena run -- verbena bench $pattern --size 777 --iters 2
+        exits 1 verbena run -- verbena bench $pattern --size 777 --iters 2 --verify
+        says "verification failed" "byte 776 of 777"
+        never_says median
+    done
+}
+
+# Waiting for a peer that has lost its CPU takes system calls, as many as the machine is busy.
+# Moving a message must take none.
+test_a_small_message_costs_no_system_call() {
+    local calls messages=200000
+    exits 0 strace -fc -o "$tmp/calls" verbena run -- verbena bench stream --size 8 --time-ms 1 \
+        --iters $messages
+    output=$(<"$tmp/calls")
+    calls=$(awk '$NF !~ /total|sched_yield/ && $4 ~ /^[0-9]+$/ { n += $4 } END { print n }' <<<"$output")
+    ((calls > 0 && calls < messages / 4)) || fail "$calls system calls for $messages messages"
+}
+
+run_tests
