@@ -32,4 +32,5 @@ add_custom_target(verbena_layers ALL COMMAND ${PROJECT_SOURCE_DIR}/tools/check-l
 if(VERBENA_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

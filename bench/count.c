@@ -1,0 +1,40 @@
+/*
+ * Messages for callgrind to count. The software fabric delivers inside the call that sends, so
+ * with both ends in one thread no poll is empty.
+ *
+ * usage: valgrind --tool=callgrind --toggle-collect=counted_messages bench_count_LIBRARY MESSAGES
+ */
+#include "count.h"
+
+#include <stdlib.h>
+
+enum {
+    WARM_UP_MESSAGES = 4096,
+    CATCH_UP_EVERY = 64
+};
+
+static void exchange(long messages)
+{
+    for (long i = 0; i < messages; i++) {
+        count_message(i % 2 != 0);
+        if (i % CATCH_UP_EVERY == 0)
+            count_catch_up();
+    }
+}
+
+static void counted_messages(long messages)
+{
+    exchange(messages);
+    count_catch_up();
+}
+
+int main(int argc, char **argv)
+{
+    void (*volatile counted)(long) = counted_messages; /* so that it keeps its name */
+    if (argc != 2)
+        return 2;
+    count_connect();
+    exchange(WARM_UP_MESSAGES);
+    counted(strtol(argv[1], NULL, 10));
+    _Exit(0); /* closing either end would wait for the other, which shares its thread */
+}
