@@ -235,6 +235,8 @@ static void check_outcome(struct world world)
     assert_int_equal(ends[0].main, ends[1].main);
     if (ends[0].main != NONE) {
         assert_int_equal(ends[0].session, ends[1].session);
+        /* Without a timeout, not even a second attempt is needed. */
+        assert_true(world.had_timeout || ends[0].attempt == 1);
         connections++;
         return;
     }
@@ -267,7 +269,7 @@ static void explore_faults(const struct world *world)
     for (unsigned i = 0; i < 4; i++) {
         next = *world;
         next.faults_left--;
-        next.had_timeout |= i / 2;
+        next.had_timeout |= i / 2 && next.ends[i % 2].pending != NONE;
         tick(&next, i % 2, i / 2 ? VBI_IN_DEADLINE : VBI_IN_RETRY);
         explore(next);
     }
