@@ -62,6 +62,7 @@ job 2 'message 3: 30 bytes' 06-events/easy
 prints 'got "hello"' 07-rdma-cm/easy $here
 job 3 'rank 2 came in through a queue of kind S' 08-shared-queues/easy S,4096,64
 job 1 'all arrived' 10-speed/easy
+job 4 'M->N [01..] all [0123]' 11-patterns/easy
 job 2 'rank 1 is gone' 12-failure/easy
 
 sed 's/"ib0 0"/"eth0 0"/' "$root/course/hellos/dat.conf" >"$tmp/dat.conf"

@@ -9,3 +9,9 @@ exits 0 pdfinfo "$tmp/helloib.pdf"
 says "Pages: $slides "
 exits 0 pdftotext "$tmp/helloib.pdf" -
 for page in "$root"/course/*/README.md; do says "$(sed -n '1s/^# //p' "$page")"; done
+
+# shellcheck disable=SC2016 # the backticks are the fences of a code block
+diagrams=$(sed -sn '/^```text/,/^```$/p' "$root"/course/*/README.md)
+if output=$(LC_ALL=C.UTF-8 grep -E '.{85}' <<<"$diagrams"); then
+    fail "a diagram is wider than a slide"
+fi

@@ -24,7 +24,7 @@ local function height(block)
   elseif block.t == 'Table' then
     for _, row in ipairs(pandoc.utils.to_simple_table(block).rows) do
       local cells = pandoc.List(row):map(pandoc.utils.stringify)
-      sum = sum + 11 + 26 * rows(table.concat(cells, '    '), 85)
+      sum = sum + 11 + 26 * rows(table.concat(cells, '    '), 100)
     end
     return sum + 63
   elseif block.t == 'BulletList' or block.t == 'OrderedList' then
