@@ -35,10 +35,10 @@ static inline unsigned vbi_fan_in(size_t len)
     return VBI_CLAMP(BYTES_IN_FLIGHT / VBI_MAX(len, 1), FEWEST, VBI_TRANSFERS_MAX / 2);
 }
 
-/* A rank's piece for itself, which may be in place already. */
+/* A rank's piece for itself, which may be in place already, or empty and NULL. */
 static inline void vbi_copy_own(void *to, const void *from, size_t len)
 {
-    if (to != from)
+    if (to && from && to != from)
         vbi_copy_short(to, from, len);
 }
 

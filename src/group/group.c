@@ -19,8 +19,8 @@ static int make_ep(vb_group *group, int slot)
     if (rc == 0)
         vbi_ep_attach(ep, session);
     vbi_ctx_unlock(ctx);
-    if (rc < 0)
-        return rc;
+    if (!ep)
+        return vbi_negative(rc);
     ep->group = group;
     ep->rank = session->rank;
     if (group->depth)
@@ -146,7 +146,7 @@ static int join(vb_group *group, const vb_group_options *options)
 
 int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
 {
-    vb_group_options options;
+    vb_group_options options = {0};
     if (out)
         *out = NULL;
     int rc = vbi_ctx_check(out ? ctx : NULL, "vb_group_join()");
