@@ -323,7 +323,7 @@ void vbi_rail_close(struct vbi_rail *rail)
     vbi_log("%s: %s rail ended: %s", session ? session->name : "a caller",
             vbi_method(rail->route.method)->name, rail->failure.text ? rail->failure.text : "");
     tell_peer(rail);
-    if (rail->link)
+    if (rail->link && !vbi_cm_awaits_answer(rail->cm))
         post_link(rail, VBI_NOTICE_DISCARD, NULL);
     if (rail->was_connected && !session->is_over) {
         rail->loss->rail = rail->name;
@@ -466,6 +466,12 @@ bool vbi_rails_are_confirming(const struct vbi_agent *agent)
 void vbi_rails_sweep(struct vbi_timer *sweeper)
 {
     struct vbi_agent *agent = VBI_OWNER(sweeper, struct vbi_agent, sweeper);
-    for (struct vbi_rail *rail; (rail = VBI_TAKE(&agent->spent_rails, struct vbi_rail, node));)
+    VBI_EACH_SAFE (rail, &agent->spent_rails, struct vbi_rail, node) {
+        if (agent->loop.is_running && vbi_cm_awaits_answer(rail->cm))
+            continue;
+        if (rail->link)
+            post_link(rail, VBI_NOTICE_DISCARD, NULL);
+        vbi_unlist(&rail->node);
         free_rail(rail);
+    }
 }

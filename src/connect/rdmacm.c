@@ -71,7 +71,16 @@ int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
     };
     if (request ? rdma_accept(id->id, &offer) : rdma_connect(id->id, &offer))
         return vbi_fail_errno(errno, "rdma_cm cannot connect on %s", rail->device->name);
+    id->awaits_answer = !request && rail->device->iwarp;
     return 0;
+}
+
+bool vbi_cm_awaits_answer(const struct vbi_cm *cm)
+{
+    bool awaits = cm && cm->first.awaits_answer;
+    for (unsigned i = 0; cm && i < VBI_QUEUES_MAX; i++)
+        awaits |= cm->lanes[i].awaits_answer;
+    return awaits;
 }
 
 int vbi_cm_prepare(struct vbi_rail *rail, unsigned lanes_max)
@@ -241,6 +250,9 @@ static void on_rail_event(struct vbi_cm_id *id, const struct rdma_cm_event *even
     bool is_dialing = rail->state == (is_first(id) ? VBI_DIALING : VBI_JOINING);
     bool is_progress = type <= RDMA_CM_EVENT_ROUTE_RESOLVED ||
                        type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED;
+    if (id->awaits_answer && rail->state == VBI_CLOSED)
+        vbi_timer_set(&rail->agent->loop, &rail->agent->sweeper, vbi_now());
+    id->awaits_answer = false;
     int rc = 0;
     if (type == RDMA_CM_EVENT_DISCONNECTED)
         on_disconnected(id);

@@ -18,6 +18,7 @@ struct vbi_cm_id {
     struct vbi_cm_listener *listener;
     struct vbi_rail *rail;
     int resolve_ms;
+    bool awaits_answer; /* to an iWARP connect */
 };
 
 struct vbi_cm {
@@ -43,6 +44,12 @@ uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener);
 /* Each takes NULL. */
 void vbi_cm_listener_close(struct vbi_cm_listener *listener);
 void vbi_cm_free(struct vbi_cm *cm);
+
+/*
+ * Whether an iWARP connect has yet to end. Until its event, which a suspended peer puts off for
+ * seconds, the kernel blocks whoever destroys its id or its queue pair. Takes NULL.
+ */
+bool vbi_cm_awaits_answer(const struct vbi_cm *cm);
 
 void vbi_cm_close(struct vbi_agent *agent);
 
