@@ -61,4 +61,12 @@ on_fabric(large.crowds ${here}/hosts.yaml LABELS slow plain WITH TEST_HOST=usual
 on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)
 verbena_test(integration.soak LABELS slow COMMAND ${here}/../soak ${PROJECT_BINARY_DIR} 10 0)
 
+function(on_kernel driver)
+  verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND
+               ${KERNEL_VM} --driver ${driver} --timeout 900 --
+               env TEST_HOST=192.0.2.1 TEST_SCALE=small integration ${ARGN})
+endfunction()
+on_kernel(rxe ${anywhere})
+on_kernel(siw random_mix)
+
 verbena_test(integration.hello LABELS plain COMMAND ${here}/hello.sh ${PROJECT_BINARY_DIR} fabric)

@@ -223,6 +223,7 @@ static void expect_crowd_served(const char *host, unsigned clients)
 {
     struct peer *server = peer_start_on(host, server_of_a_crowd);
     tell(server, clients);
+    allow_seconds(240);
     peer_join(server);
 }
 
