@@ -115,6 +115,8 @@ int vbi_bounce_take(struct vbi_bounces *bounces, const struct vbi_device *device
      * have stalled must not starve the rest. */
     if (held >= HELD_MAX || (held && held * pool->buffer_bytes >= bounces->budget / 2))
         return VB_EAGAIN;
+    if (held && bounces->pools[0][1].is_stalled)
+        return VB_EAGAIN; /* Or the same peers would take all the small ones too. */
     if (!pool->spare) {
         if (pool->total_bytes >= (held ? 1 : 2) * bounces->budget)
             return run_dry(pool, held);
