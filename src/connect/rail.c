@@ -309,7 +309,7 @@ static void tell_peer(struct vbi_rail *rail)
     if (rail->peer_knows)
         return;
     send_reject(rail, rail);
-    if (!rail->was_connected)
+    if (!rail->was_connected || !rail->session)
         return;
     VBI_EACH (other, &rail->session->rails, struct vbi_rail, session_node) {
         if (other != rail && other->state == VBI_READY)
@@ -325,7 +325,7 @@ void vbi_rail_close(struct vbi_rail *rail)
     tell_peer(rail);
     if (rail->link && !vbi_cm_awaits_answer(rail->cm))
         post_link(rail, VBI_NOTICE_DISCARD, NULL);
-    if (rail->was_connected && !session->is_over) {
+    if (session && rail->was_connected && !session->is_over) {
         rail->loss->rail = rail->name;
         vbi_agent_post(rail->agent, rail->loss, VBI_NOTICE_LOST, session);
         rail->loss = NULL;
