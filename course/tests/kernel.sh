@@ -61,6 +61,8 @@ job 2 'the owner finds "taken" and 42 visits' 05-one-sided/easy
 job 2 'message 3: 30 bytes' 06-events/easy
 prints 'got "hello"' 07-rdma-cm/easy $here
 job 3 'rank 2 came in through a queue of kind S' 08-shared-queues/easy S,4096,64
+job 3 'rank 2 heard: lunch' 09-multicast/easy
+says 'rank 0 heard: nothing'
 job 1 'all arrived' 10-speed/easy
 job 4 'M->N [01..] all [0123]' 11-patterns/easy
 job 2 'rank 1 is gone' 12-failure/easy
@@ -83,6 +85,7 @@ prints 'one two three' ./05-one-sided one two three
 prints '3 7 2' ./06-events 3 7 2
 prints rxe0:1 ./07-rdma-cm $here
 prints '2 0 3 3' ./08-shared-queues 2 0 3 3
+prints 'a a b' ./09-multicast a a b
 prints 13 ./10-speed 200
 prints '10 10 10 10' ./11-patterns 1 2 3 4
 prints '1 3' ./12-failure 1 3
