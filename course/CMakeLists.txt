@@ -41,6 +41,10 @@ foreach(page IN LISTS pages)
   endif()
 endforeach()
 
+# The stock uDAPL provider is unloaded without freeing its tables.
+set_property(TEST course.hellos.page APPEND PROPERTY ENVIRONMENT_MODIFICATION
+             ASAN_OPTIONS=path_list_append:detect_leaks=0)
+
 if(NOT VERBENA_SANITIZE)
   course_test(tools COMMAND ${here}/tests/tools.sh)
   course_test(slides LABELS slow COMMAND ${here}/tests/slides.sh)
