@@ -256,7 +256,7 @@ enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *reques
     int rc = find_path(rail, request);
     if (rc == 0)
         rc = find_session(rail, request, &session);
-    if (rc < 0)
+    if (!session)
         return vbi_rail_failing(rail, rc, rail->reason);
     if (session->is_over)
         return turn_down(rail, VBI_WHY_GONE, "it has closed its connection with this rank");

@@ -202,8 +202,8 @@ static enum vbi_input note_timeout(struct vbi_rail *rail)
         [VBI_REQUESTED] = "the request had no answer",
         [VBI_JOINING] = "rdma_cm did not connect the queue pairs",
         [VBI_PROBING] =
-            "the peer answered, but this RDMA path has never carried a full-size packet; "
-            "check cables, VLANs, partitions and MTUs with `verbena doctor`",
+            ("the peer answered, but this RDMA path has never carried a full-size packet; "
+             "check cables, VLANs, partitions and MTUs with `verbena doctor`"),
         [VBI_AWAITING] = "no request came",
         [VBI_ASKING] = "the listener did not answer the request in time",
         [VBI_REPLIED] = "no probe came over the RDMA path",

@@ -44,13 +44,17 @@ static void let_go(struct lookup *lookup)
     free(lookup);
 }
 
-static void *look_up(void *argument)
+static void look_up(struct lookup *lookup)
 {
-    struct lookup *lookup = argument;
     lookup->count = vbi_target_lookup(&lookup->target, lookup->addresses);
     if (lookup->count < 0)
         vbi_error_save(&lookup->failure, lookup->count);
     lookup->is_done = true;
+}
+
+static void *look_up_apart(void *lookup)
+{
+    look_up(lookup);
     let_go(lookup);
     return NULL;
 }
@@ -66,17 +70,18 @@ static int start_search(struct vbi_session *session)
     if (!lookup)
         return vbi_no_memory();
     lookup->target = *session->target;
-    lookup->holders = 2;
+    lookup->holders = 1;
     if (vbi_target_is_numeric(session->target)) {
         look_up(lookup);
         return 0;
     }
     pthread_t thread;
-    int rc = vbi_thread_start(&thread, look_up, lookup);
+    lookup->holders++;
+    int rc = vbi_thread_start(&thread, look_up_apart, lookup);
     if (rc == 0)
         pthread_detach(thread);
     else
-        lookup->holders = 1;
+        lookup->holders--;
     return rc;
 }
 

@@ -119,7 +119,7 @@ static int dial(vb_ep *ep, const char *text, const vb_ep_options *options)
 
 int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *given, vb_ep **out)
 {
-    vb_ep_options options;
+    vb_ep_options options = {0};
     vb_ep *ep = NULL;
     if (out)
         *out = NULL;
@@ -128,7 +128,7 @@ int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *given, vb_e
         rc = VBI_READ_OPTIONS(&options, given, VB_ASYNC, vb_ep_options);
     if (rc == 0)
         rc = vbi_ep_create(ctx, sizeof *ep, &ep);
-    if (rc < 0 || !out)
+    if (!ep || !out)
         return rc;
     ep->conn.user = options.user;
     if (options.depth)
@@ -222,7 +222,7 @@ static int close_gracefully(vb_ep *ep, const vb_op *options)
 
 int vb_ep_close(vb_ep *ep, const vb_op *given)
 {
-    vb_op options;
+    vb_op options = {0};
     if (!ep)
         return 0;
     int rc = vbi_ep_check(ep, "vb_ep_close()");

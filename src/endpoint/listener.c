@@ -120,7 +120,7 @@ static int start(vb_listener *listener, const char *address, const vb_ep_options
 
 int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *given, vb_listener **out)
 {
-    vb_ep_options options;
+    vb_ep_options options = {0};
     if (out)
         *out = NULL;
     int rc = vbi_ctx_check(address && out ? ctx : NULL, "vb_listen()");
@@ -219,7 +219,7 @@ static int say_yes(vb_ep *ep, const vb_op *options)
 
 int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
 {
-    vb_op options;
+    vb_op options = {0};
     if (!listener || !out)
         return vbi_null_argument("vb_accept()");
     *out = NULL;
@@ -250,7 +250,7 @@ int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
 
 int vb_reject(vb_listener *listener, const char *reason, const vb_op *given)
 {
-    vb_op options;
+    vb_op options = {0};
     vb_ep *ep = NULL;
     if (!listener)
         return vbi_null_argument("vb_reject()");

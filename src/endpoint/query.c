@@ -44,7 +44,7 @@ static struct vbi_ep_report *describe_session(const struct vbi_session *session)
         return NULL;
     report->info = (vb_ep_info){.method = session ? session->method : "",
                                 .queues = report->queues,
-                                .notes = memcpy(report->notes, notes, strlen(notes)),
+                                .notes = memcpy(report->notes, notes, strlen(notes) + 1),
                                 .data = report->data,
                                 .peer_guids = report->peer_guids};
     if (session)

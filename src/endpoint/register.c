@@ -7,14 +7,14 @@
 static int create(const char *call, vb_ctx *ctx, void *base, size_t len,
                   const vb_mem_options *given, vb_mem **mem)
 {
-    vb_mem_options options;
+    vb_mem_options options = {0};
     if (mem)
         *mem = NULL;
     int rc = vbi_ctx_check(mem ? ctx : NULL, call);
     if (rc == 0)
         rc = VBI_READ_OPTIONS(&options, given, VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC,
                               vb_mem_options);
-    if (rc < 0)
+    if (rc < 0 || !ctx)
         return rc;
     if (!len || len > PTRDIFF_MAX)
         return vbi_fail(VB_EINVAL, "argument", "%s cannot make a region of %zu bytes", call, len);

@@ -16,7 +16,7 @@ static int make_ep(vb_group *group, int slot)
     int rc = vbi_service_session(group->service, (uint32_t)slot, &session);
     if (rc == 0)
         rc = vbi_ep_create(ctx, sizeof *ep, &ep);
-    if (rc == 0)
+    if (ep)
         vbi_ep_attach(ep, session);
     vbi_ctx_unlock(ctx);
     if (!ep)
