@@ -166,10 +166,11 @@ int vbi_ep_close_result(vb_ep *ep)
     const struct vbi_conn *conn = &ep->conn;
     if (!conn->undelivered || ep->is_aborted)
         return 0;
+    const char *plural = conn->undelivered == 1 ? "" : "s";
     const char *cause = conn->end.code == VB_ECANCELED ? "it closed first" : vb_ep_error(ep);
     return vbi_fail(conn->end.code == VB_ETIMEDOUT ? VB_ETIMEDOUT : VB_EPEER, "undelivered",
-                    "the last %" PRIu64 " message%s to %s may not have been delivered: %s",
-                    conn->undelivered, conn->undelivered == 1 ? "" : "s", conn->peer,
+                    "the last %" PRIu64 " message%s or put%s to %s may not have been delivered: %s",
+                    conn->undelivered, plural, plural, conn->peer,
                     cause ? cause : "it closed first");
 }
 

@@ -172,8 +172,10 @@ int vbi_call_run(struct vbi_call *call)
 
     struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
     bool sends = op->kind != VBI_OP_RECV;
-    struct vbi_wait wait = {
-        .timeout_ns = call->options.timeout_ms * VBI_MS, .takes_in = sends, .may_deadlock = sends};
+    struct vbi_wait wait = {.timeout_ns = call->options.timeout_ms * VBI_MS,
+                            .awaited = conn,
+                            .takes_in = sends,
+                            .may_deadlock = sends};
     while (!op->is_finished) {
         int rc = vbi_wait(engine, &wait);
         if (rc == 0 || op->is_finished)

@@ -75,7 +75,7 @@ int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
     struct vbi_conn *conn = &ep->conn;
     struct vbi_list *inbox = &conn->streams[VBI_USER_STREAM].inbox;
     if (vbi_list_empty(inbox)) {
-        struct vbi_wait wait = {0};
+        struct vbi_wait wait = {.awaited = conn};
         while (conn->state == VBI_ESTABLISHED && vbi_list_empty(inbox))
             vbi_wait(conn->engine, &wait);
     }

@@ -1,7 +1,6 @@
 #include "transport/bounce.h"
 
 #include "base/error.h"
-#include "transport/frame.h"
 
 #include <stdlib.h>
 

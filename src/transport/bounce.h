@@ -2,6 +2,7 @@
 #ifndef VBI_BOUNCE_H
 #define VBI_BOUNCE_H
 
+#include "transport/frame.h"
 #include "transport/region.h"
 
 struct vbi_bounce {
@@ -35,9 +36,10 @@ void vbi_bounces_free(struct vbi_bounces *bounces);
 /* Pin a few of each kind on @device if memlock allows, before the program can use it all up. */
 void vbi_bounces_prime(struct vbi_bounces *bounces, const struct vbi_device *device);
 
+/* The longest body that a buffer holds behind a frame's head. */
 static inline size_t vbi_bounce_max(const struct vbi_bounces *bounces)
 {
-    return bounces->pools[0][1].buffer_bytes;
+    return bounces->pools[0][1].buffer_bytes - VBI_FRAME_HEAD;
 }
 
 /*

@@ -43,12 +43,13 @@ void vbi_conn_destroy(struct vbi_conn *conn)
     conn->engine->hooks->destroy(conn);
 }
 
-/* Returns how many of them were sends. */
+/* Returns how many of them were sends or puts. */
 static uint64_t finish_all(struct vbi_list *ops, int code)
 {
     uint64_t sends = 0;
     for (struct vbi_op *op; (op = VBI_TAKE(ops, struct vbi_op, node));) {
-        sends += op->kind == VBI_OP_SEND;
+        sends += op->kind == VBI_OP_SEND || op->kind == VBI_OP_PUT;
+        op->conn->streams[op->stream].has_gap |= op->is_matched && op->answer != VBI_TAKEN;
         /* A receive that only had yet to say so has all its data. */
         vbi_op_finish(op, op->answer == VBI_TAKEN ? 0 : code);
     }
@@ -77,28 +78,34 @@ void vbi_conn_close(struct vbi_conn *conn)
     vbi_conn_pump(conn);
 }
 
-static bool is_undelivered_message(struct vbi_work *work, const uint32_t *expected)
+/* Count along @work's list, which is in order. A message that arrived vouches for earlier puts. */
+static uint64_t count_along(const struct vbi_conn *conn, struct vbi_work *work,
+                            const uint32_t *expected)
 {
-    const uint8_t *frame = vbi_work_frame(work);
-    bool is_announcement = frame[0] >= VBI_ANNOUNCE && frame[0] < VBI_PART;
-    if (work->kind != VBI_WORK_FRAME || is_announcement ||
-        (frame[0] >= VBI_NOTIFY && frame[0] != VBI_DATA))
-        return false;
-    return !expected || (int32_t)(vbi_load32(frame + 4) - *expected) >= 0;
+    uint64_t messages = 0, puts = 0;
+    for (; work; work = work->next) {
+        puts += work->conn == conn && work->kind == VBI_WORK_PUT;
+        if (work->conn != conn || work->kind != VBI_WORK_FRAME)
+            continue;
+        const uint8_t *frame = vbi_work_frame(work);
+        bool is_announcement = frame[0] >= VBI_ANNOUNCE && frame[0] < VBI_PART;
+        if (expected && (int32_t)(vbi_load32(frame + 4) - *expected) < 0)
+            puts = frame[0] <= VBI_NOTIFY ? 0 : puts;
+        else
+            messages += frame[0] <= VBI_DATA && !is_announcement;
+    }
+    return messages + puts;
 }
 
 /* Works are counted where they are, before a shared queue disowns them. */
 static uint64_t count_undelivered(const struct vbi_conn *conn, const uint32_t *expected)
 {
-    uint64_t count = 0;
-    for (struct vbi_work *work = conn->resend; work; work = work->next)
-        count += is_undelivered_message(work, expected);
-    const struct vbi_link *link = conn->links[0];
-    for (unsigned i = 0; link && i < link->lane_count; i++) {
-        if (i && link->lanes[i].sq == link->lanes[0].sq)
-            break;
-        for (struct vbi_work *work = link->lanes[i].sq->oldest; work; work = work->next)
-            count += work->conn == conn && is_undelivered_message(work, expected);
+    uint64_t count = count_along(conn, conn->resend, expected);
+    for (unsigned i = 0; i < conn->link_count; i++) {
+        const struct vbi_lane *lanes = conn->links[i]->lanes;
+        for (unsigned j = 0; j < conn->links[i]->lane_count; j++)
+            if (!j || lanes[j].sq != lanes[0].sq)
+                count += count_along(conn, lanes[j].sq->oldest, expected);
     }
     return count;
 }
@@ -128,7 +135,7 @@ void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected)
     vbi_error_save(&conn->end, code);
     conn->state = VBI_ENDED;
     conn->fast_bytes = 0;
-    conn->undelivered = count_undelivered(conn, expected);
+    conn->undelivered += count_undelivered(conn, expected);
     while (conn->link_count) {
         vbi_link_stop(conn->links[--conn->link_count]);
         conn->links[conn->link_count] = NULL;

@@ -120,9 +120,9 @@ void vbi_loans_return(struct vbi_engine *engine)
         vbi_loan_end(msg);
 }
 
-static struct vbi_msg *find_lent(struct vbi_engine *engine, const void *bytes)
+static struct vbi_msg *find_holding(struct vbi_list *msgs, const void *bytes)
 {
-    VBI_EACH (msg, &engine->lent, struct vbi_msg, node) {
+    VBI_EACH (msg, msgs, struct vbi_msg, node) {
         if ((uintptr_t)bytes - (uintptr_t)msg->body <= msg->len)
             return msg;
     }
@@ -131,7 +131,7 @@ static struct vbi_msg *find_lent(struct vbi_engine *engine, const void *bytes)
 
 int vbi_loan_keep(struct vbi_engine *engine, const void *data)
 {
-    struct vbi_msg *msg = find_lent(engine, data);
+    struct vbi_msg *msg = find_holding(&engine->lent, data);
     if (!msg || msg->body != data)
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_keep() takes the data of a message from the last vb_poll(), once");
@@ -156,8 +156,8 @@ int vbi_loan_release(struct vbi_engine *engine, const void *data)
 
 static struct vbi_msg *find_loan(struct vbi_engine *engine, const void *bytes)
 {
-    struct vbi_msg *msg = find_lent(engine, bytes);
-    return msg || !bytes ? msg : vbi_map_get(&engine->kept_by_data, (uintptr_t)bytes);
+    struct vbi_msg *msg = find_holding(&engine->lent, bytes);
+    return msg || !bytes ? msg : find_holding(&engine->kept, bytes);
 }
 
 int vbi_loans_extend(struct vbi_engine *engine, struct vbi_op *op)

@@ -16,7 +16,7 @@ void vbi_loans_return(struct vbi_engine *engine);
 int vbi_loan_keep(struct vbi_engine *engine, const void *data);
 int vbi_loan_release(struct vbi_engine *engine, const void *data);
 
-/* If @op's buffer lies in a lent message, or starts a kept one, it holds that until it ends. */
+/* If @op's buffer lies in a lent or kept message, it holds that until it ends. */
 int vbi_loans_extend(struct vbi_engine *engine, struct vbi_op *op);
 
 /* Drop every event and loan, when the context closes. */

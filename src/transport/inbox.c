@@ -210,7 +210,7 @@ void vbi_inbox_cut(struct vbi_conn *conn)
     for (int i = 0; i < VBI_STREAMS; i++) {
         free(conn->streams[i].partial);
         conn->streams[i].partial = NULL;
-        bool is_past_gap = false;
+        bool is_past_gap = conn->streams[i].has_gap;
         VBI_EACH_SAFE (msg, &conn->streams[i].inbox, struct vbi_msg, node) {
             is_past_gap |= !vbi_msg_is_whole(msg);
             if (is_past_gap) {
@@ -263,6 +263,15 @@ static bool take_in_list(struct vbi_conn *conn, struct vbi_list *list, bool *mov
         node = msg->node.next;
     }
     return true;
+}
+
+bool vbi_take_in_notes(struct vbi_conn *conn)
+{
+    bool moved = false;
+    take_in_list(conn, &conn->notes, &moved);
+    if (moved)
+        vbi_conn_pump(conn);
+    return moved;
 }
 
 bool vbi_take_in(struct vbi_engine *engine)

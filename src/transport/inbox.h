@@ -101,6 +101,10 @@ void vbi_stream_abandon(struct vbi_stream *stream);
  */
 bool vbi_take_in(struct vbi_engine *engine);
 
+/* The same for a blocked receive, whose message may be behind notifications that fill the window.
+ */
+bool vbi_take_in_notes(struct vbi_conn *conn);
+
 /* One holder of a lent message is done with it. */
 static inline void vbi_loan_end(struct vbi_msg *msg)
 {

@@ -69,8 +69,11 @@ int vbi_frame_begin(struct vbi_conn *conn, unsigned type, size_t len, struct vbi
     work->kind = VBI_WORK_FRAME;
     work->attempts = 0;
     work->sge.length = VBI_FRAME_HEAD + len;
+    /* The frames that wait to be sent again may hold the whole quota, and wait for this one. */
     if (work->sge.length > lane->sq->inline_bytes)
-        rc = vbi_work_bounce(work, lane->link->device, work->sge.length, false);
+        rc = type >= VBI_CREDIT
+                 ? vbi_work_rebounce(work, lane->link)
+                 : vbi_work_bounce(work, lane->link->device, work->sge.length, false);
     if (rc < 0) {
         vbi_work_recycle(conn->engine, work);
         return rc;
@@ -115,7 +118,10 @@ int vbi_frame_repost(struct vbi_conn *conn, struct vbi_work *work)
                         "VERBENA_QUEUES so that all cards have the same",
                         conn->peer);
     struct vbi_lane *lane = lane_for(link, len);
-    int rc = admit_frame(conn, lane, vbi_work_frame(work)[0]);
+    /* Whatever its type, its arrival may release a later notification at the peer. */
+    int rc = vbi_lane_admit(conn, lane, true);
+    if (rc == 0)
+        rc = admit_frame(conn, lane, vbi_work_frame(work)[0]);
     if (rc == 0 && work->bounce)
         rc = vbi_region_pin(work->bounce->region, link->device);
     if (rc == 0 && !work->bounce && work->sge.length > lane->sq->inline_bytes)

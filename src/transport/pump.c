@@ -74,17 +74,28 @@ static inline int advance(struct vbi_conn *conn, struct vbi_list *ops,
     return rc == VB_EAGAIN ? 0 : rc;
 }
 
-static int resend(struct vbi_conn *conn)
+static int resend_some(struct vbi_conn *conn, bool only_puts)
 {
-    for (struct vbi_work *work; (work = conn->resend);) {
+    for (struct vbi_work **place = &conn->resend, *work; (work = *place);) {
+        if (only_puts && work->kind != VBI_WORK_PUT) {
+            place = &work->next;
+            continue;
+        }
         struct vbi_work *next = work->next;
         int rc = work->kind == VBI_WORK_FRAME ? vbi_frame_repost(conn, work)
                                               : vbi_rma_repost(conn, work);
         if (rc < 0)
             return rc;
-        conn->resend = next;
+        *place = next;
     }
     return 0;
+}
+
+/* Puts go first: the peer may hold their notification already, behind a frame that was lost. */
+static int resend(struct vbi_conn *conn)
+{
+    int rc = resend_some(conn, true);
+    return rc < 0 ? rc : resend_some(conn, false);
 }
 
 static bool has_operations(const struct vbi_conn *conn)

@@ -120,7 +120,7 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
     int64_t deadline = wait->timeout_ns ? wait->started + wait->timeout_ns : VBI_NEVER;
     if (now >= deadline)
         return VB_ETIMEDOUT;
-    if (wait->takes_in && vbi_take_in(engine))
+    if (wait->takes_in ? vbi_take_in(engine) : wait->awaited && vbi_take_in_notes(wait->awaited))
         wait->was_active = true;
     if (wait->was_active) {
         wait->was_active = wait->has_given_up = false;

@@ -5,9 +5,10 @@
 #include "transport/engine.h"
 
 struct vbi_wait {
-    int64_t timeout_ns; /* 0 for none */
-    bool takes_in;      /* peers may be blocked on us in their turn */
-    bool may_deadlock;  /* so give up if nothing moves and no more can be taken in */
+    int64_t timeout_ns;       /* 0 for none */
+    struct vbi_conn *awaited; /* whose message a receive waits for */
+    bool takes_in;            /* peers may be blocked on us in their turn */
+    bool may_deadlock;        /* so give up if nothing moves and no more can be taken in */
 
     bool was_active, has_given_up;
     uint32_t polls, yields;
