@@ -251,3 +251,42 @@ TEST(closing_while_connecting_still_delivers_what_was_sent)
     OK(vb_close(pair.server.ctx));
     free(bytes);
 }
+
+static void await_large(struct end *end)
+{
+    vb_event event;
+    do
+        OK(vb_poll(end->ctx, &event, 1, VB_FOREVER));
+    while (event.kind != VB_EV_LARGE);
+}
+
+TEST(a_close_reports_a_large_message_that_the_peer_declined)
+{
+    struct pair pair;
+    void *bytes = filled(LARGE_BYTES, 1);
+    pair_connect(&pair);
+    OK(vb_send(pair.client.ep, bytes, LARGE_BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    await_large(&pair.server);
+    OK(vb_ep_close(pair.server.ep, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    FAILS(vb_ep_close(pair.client.ep, NULL), VB_EPEER);
+    OK(vb_close(pair.client.ctx));
+    OK(vb_close(pair.server.ctx));
+    free(bytes);
+}
+
+TEST(no_message_is_delivered_past_a_large_one_that_was_cut_off)
+{
+    struct pair pair;
+    void *bytes = filled(LARGE_BYTES, 1), *received = allocate(LARGE_BYTES);
+    pair_connect(&pair);
+    OK(vb_send(pair.client.ep, bytes, LARGE_BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    OK(vb_send(pair.client.ep, "later", 5, NULL));
+    await_large(&pair.server);
+    OK(vb_ep_close(pair.client.ep, VB_OP(.flags = VB_ABORT)));
+    FAILS(vb_recv(pair.server.ep, received, LARGE_BYTES, NULL, NULL), VB_EPEER);
+    FAILS(vb_recv(pair.server.ep, received, LARGE_BYTES, NULL, NULL), VB_EPEER);
+    OK(vb_close(pair.client.ctx));
+    OK(vb_close(pair.server.ctx));
+    free(bytes);
+    free(received);
+}

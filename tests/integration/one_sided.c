@@ -201,3 +201,28 @@ TEST(atomics_give_the_old_value_or_the_reason_why_the_card_cannot)
     expect_working(&pair);
     pair_close(&pair);
 }
+
+ROLE(receiver_that_never_polls)
+{
+    struct end end = serve(NULL);
+    vb_mem *mem;
+    size_t key_len;
+    OK(vb_mem_alloc(end.ctx, 8, VB_MEM_OPTIONS(.flags = VB_MEM_PUT), &mem));
+    const void *key = vb_mem_key(mem, &key_len);
+    OK(vb_send(end.ep, key, key_len, NULL));
+    OK(vb_recv(end.ep, vb_mem_base(mem), 0, NULL, NULL));
+    OK(vb_close(end.ctx));
+}
+
+TEST(a_receive_gets_past_more_notifications_than_the_window_holds)
+{
+    char key[VB_KEY_MAX];
+    struct peer *receiver = peer_start(receiver_that_never_polls);
+    struct end end = dial(receiver, NULL);
+    OK(vb_recv(end.ep, key, sizeof key, NULL, NULL));
+    for (int i = 0; i < 5000; i++)
+        OK(vb_put(end.ep, "", 0, key, 0, VB_OP(.flags = VB_NOTIFY)));
+    OK(vb_send(end.ep, "", 0, NULL));
+    OK(vb_close(end.ctx));
+    peer_join(receiver);
+}
