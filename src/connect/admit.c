@@ -176,9 +176,9 @@ static enum vbi_input join_as_rail(struct vbi_rail *rail, struct vbi_session *se
 static enum vbi_input join_as_main(struct vbi_rail *rail, struct vbi_session *session,
                                    const struct vbi_message *request)
 {
-    struct vbi_claim ours = {session->id, session->attempt,
-                             session->service ? session->service->rank : 0, session->is_dialler,
-                             session->was_connected};
+    struct vbi_claim ours = {
+        session->id, session->attempt, session->service ? session->service->rank : 0,
+        session->is_dialler && !vbi_listed(&session->queue_node), session->was_connected};
     struct vbi_claim theirs = {request->session, request->attempt, request->rank, true, false};
     enum vbi_verdict verdict = vbi_judge_request(&ours, &theirs);
     if (verdict != VBI_TAKE)
@@ -252,8 +252,11 @@ enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *reques
     rail->peer_xrc = request->xrc;
     rail->owes_profile = is_main && request->flags & VBI_WANTS_PROFILE;
 
+    /* Finding a path can block, so a stranger, who can be answered over TCP, gets none. */
+    bool is_stranger = rail->socket && !vbi_service_find(rail->agent, request->token) &&
+                       !vbi_map_get(&rail->agent->accepted, request->session);
     struct vbi_session *session = NULL;
-    int rc = find_path(rail, request);
+    int rc = is_stranger ? 0 : find_path(rail, request);
     if (rc == 0)
         rc = find_session(rail, request, &session);
     if (!session)

@@ -6,6 +6,7 @@
 #include "connect/service.h"
 #include "connect/session.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 void vbi_agent_survey(struct vbi_agent *agent, int64_t max_age_ns)
@@ -57,12 +58,16 @@ static void on_card_event(struct vbi_watch *watch)
     struct vbi_card *card = VBI_OWNER(watch, struct vbi_card, events);
     struct vbi_agent *agent = card->agent;
     bool has_changed = false;
+    errno = 0;
     for (struct ibv_async_event event; !ibv_get_async_event(card->device->context, &event);) {
         vbi_log("%s: %s", card->device->name, ibv_event_type_str(event.event_type));
         has_changed |= changes_ports(event.event_type);
         card->is_dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
         ibv_ack_async_event(&event);
     }
+    /* A context that shares the card may have taken the news of its removal. */
+    if (errno == EIO)
+        card->is_dead = has_changed = true;
     if (card->is_dead)
         vbi_unwatch(&agent->loop, watch);
     if (!has_changed)

@@ -15,7 +15,8 @@ enum {
     STEP_SHARE = 5,        /* of the timeout, for one step when other routes are left */
     QUICK_STEP_SHARE = 20, /* the same where a link has worked, and traffic waits */
     ROUND_PENALTY = 2,     /* that of a route which has been silent itself */
-    DISCARDS_MAX = 16,
+    DISCARDS_MAX = 256,
+    RAIL_DISCARDS_MAX = 16,
 };
 
 void vbi_dial_pause(struct vbi_session *session, int64_t first_ns, int64_t most_ns)
@@ -48,7 +49,8 @@ static bool enter_window(struct vbi_session *session)
         return true;
     if (agent->dialing >= WINDOW) {
         vbi_append_once(&agent->queued, &session->queue_node);
-        session->deadline = VBI_NEVER; /* Those ahead of it have theirs. */
+        if (session->timeout_ns == agent->timeout_ns) /* A deadline that was asked for stands. */
+            session->deadline = VBI_NEVER;
         return false;
     }
     agent->dialing++;
@@ -74,8 +76,9 @@ void vbi_dial_stop(struct vbi_session *session)
     /* It gets its whole time while connects succeed, and little once they have stopped. */
     int64_t now = vbi_now();
     next->holds_window = true;
-    next->deadline =
-        VBI_MAX(agent->last_connected_at + next->timeout_ns, now + next->timeout_ns / STEP_SHARE);
+    if (next->deadline == VBI_NEVER)
+        next->deadline = VBI_MAX(agent->last_connected_at + next->timeout_ns,
+                                 now + next->timeout_ns / STEP_SHARE);
     vbi_session_wake_at(next, now);
 }
 
@@ -166,6 +169,11 @@ void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *r
 
 static int start(struct vbi_session *session, const struct vbi_route *route, bool is_main)
 {
+    /* Only the user's thread frees the links of failed attempts, and it may be busy. */
+    if (session->attempt && session->agent->discards >= DISCARDS_MAX) {
+        vbi_dial_pause(session, PAUSE_FIRST_NS, PAUSE_MAX_NS);
+        return 0;
+    }
     int64_t step_ns = session->timeout_ns;
     if (session->was_connected) /* Silence may only mean an overloaded peer, so patience grows. */
         step_ns = session->agent->timeout_ns / QUICK_STEP_SHARE *
@@ -222,7 +230,7 @@ static void add_rail(struct vbi_session *session)
         any_free |= is_free;
     }
     const struct vbi_route *route = vbi_plan_best(&session->plan);
-    if (route && session->agent->discards < DISCARDS_MAX && start(session, route, false) == 0)
+    if (route && session->agent->discards < RAIL_DISCARDS_MAX && start(session, route, false) == 0)
         return;
     vbi_plan_free(&session->plan);
     if (any_free)

@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#define TIMER_BATCH_NS (10 * VBI_MS)
 enum {
     EVENTS_AT_ONCE = 64,
     TIMERS_AT_ONCE = 32
@@ -110,6 +111,8 @@ static void fire_timers(struct vbi_loop *loop)
         struct vbi_timer *timer = loop->soonest;
         vbi_timer_cancel(loop, timer);
         timer->fire(timer);
+        if (vbi_now() - now > TIMER_BATCH_NS) /* A card or a subnet manager has made it wait. */
+            break;
     }
 }
 

@@ -195,8 +195,10 @@ static int on_rejected(struct vbi_rail *rail, const struct rdma_cm_event *event)
         return vbi_fail(VB_EUNREACH, "unreachable", "the peer says: %s", text);
     }
     if (event->status == NO_LISTENER || event->status == -ECONNREFUSED) {
-        /* A blind attempt cannot know iWARP's port, and a bond may lead to another card. */
-        rail->reason = rail->route.is_blind ? VBI_WHY_DECLINED : VBI_WHY_GONE;
+        /* Only its IPv4 door is sure to be open for as long as a process lives. */
+        const struct vbi_route *route = &rail->route;
+        bool is_sure = !route->is_blind && route->has_ip && vbi_ip_is_v4(route->to_ip);
+        rail->reason = is_sure ? VBI_WHY_GONE : VBI_WHY_DECLINED;
         return vbi_fail(VB_EREFUSED, "no-listener", "nobody listens on that rdma_cm port");
     }
     rail->reason = event->status == STALE_CONNECTION ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
@@ -206,17 +208,17 @@ static int on_rejected(struct vbi_rail *rail, const struct rdma_cm_event *event)
 
 static void on_disconnected(struct vbi_cm_id *id)
 {
-    /* On iWARP a failed path closes connections too, so the peer gets time to dial again. */
     struct vbi_rail *rail = id->rail;
+    if (rail->control) /* The peer's last word came first, and says why. */
+        vbi_control_poll(rail->control);
     int64_t timeout_ns = rail->agent->timeout_ns;
     const vb_port *port =
         rail->device ? vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num)
                      : NULL;
-    if (rail->control) /* The peer's last word came first, and says why. */
-        vbi_control_poll(rail->control);
     /* A lane closes a moment before a farewell comes. If it broke, the data path will say so. */
     if (!is_first(id) && rail->was_connected)
         return;
+    /* On iWARP a failed path closes connections too, so the peer gets time to dial again. */
     if (is_first(id) && port && !port->problem)
         vbi_session_hear_hang_up(rail, rail->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
     else

@@ -62,6 +62,8 @@ static void expire(struct vbi_session *session)
         fail_recovery(session);
     else if (session->is_dialler)
         vbi_dial_give_up(session, true);
+    else if (session->rank >= 0 && session->pending) /* The rank may yet try again. */
+        vbi_rail_feed(session->pending, VBI_IN_DEADLINE);
     else
         vbi_session_fail(session,
                          vbi_fail(VB_ETIMEDOUT, "timeout",
@@ -227,7 +229,7 @@ void vbi_session_fail(struct vbi_session *session, int code)
         return;
     vbi_error_save(&session->end, code);
     vbi_log("%s", vb_error());
-    if (session->is_announced) {
+    if (session->is_announced || session->rank >= 0) {
         vbi_agent_post(session->agent, session->end_notice, VBI_NOTICE_END, session);
         session->end_notice = NULL;
     }
