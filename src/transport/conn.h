@@ -133,6 +133,9 @@ void vbi_conn_violation(struct vbi_conn *conn, const char *what);
 void vbi_conn_pump(struct vbi_conn *conn);
 void vbi_pump_blocked(struct vbi_engine *engine);
 
+/* Returns false if more than @most were blocked. */
+bool vbi_pump_some_blocked(struct vbi_engine *engine, unsigned most);
+
 /* Send VBI_ALERT as soon as there is a credit, in place of one that still waits for that. */
 void vbi_conn_alert(struct vbi_conn *conn, const uint8_t alert[VBI_ALERT_BYTES]);
 

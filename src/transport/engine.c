@@ -169,7 +169,7 @@ static inline int progress(struct vbi_engine *engine, bool fully)
     count += poll_set(engine, &engine->receiving);
     if (fully && !vbi_list_empty(&engine->stopped))
         count += vbi_links_reap(engine, false);
-    if (fully && vbi_bounces_mark_stalled(&engine->bounces)) {
+    if (fully && (vbi_bounces_mark_stalled(&engine->bounces) || engine->owes_pump)) {
         vbi_pump_blocked(engine);
         count++;
     }

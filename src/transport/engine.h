@@ -65,6 +65,7 @@ struct vbi_engine {
     uint32_t works_posted, works_signalled, ticks;
     uint32_t batch; /* counts the polls that could return events */
     atomic_bool has_mail;
+    bool owes_pump;      /* to blocked connections that a batch of completions passed over */
     bool holds_doorbell; /* during a call with VB_MORE */
 
     struct vbi_list unrung;  /* vbi_sq: its doorbell was held back */

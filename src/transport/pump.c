@@ -213,7 +213,7 @@ void vbi_conn_alert(struct vbi_conn *conn, const uint8_t alert[VBI_ALERT_BYTES])
     vbi_conn_pump(conn);
 }
 
-void vbi_pump_blocked(struct vbi_engine *engine)
+bool vbi_pump_some_blocked(struct vbi_engine *engine, unsigned most)
 {
     /* Those that are still blocked join again, behind the last one. */
     const struct vbi_node *last = engine->blocked.ends.prev;
@@ -222,7 +222,16 @@ void vbi_pump_blocked(struct vbi_engine *engine)
         vbi_conn_pump(conn);
         if (&conn->blocked_node == last)
             break;
+        if (--most == 0)
+            return false;
     }
+    return true;
+}
+
+void vbi_pump_blocked(struct vbi_engine *engine)
+{
+    engine->owes_pump = false;
+    vbi_pump_some_blocked(engine, UINT32_MAX);
 }
 
 void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)

@@ -8,6 +8,7 @@
 enum {
     POSITION_MASK = VBI_SQ_ALIGN - 1,
     SIGNAL_EVERY_MAX = 32,
+    PUMPS_PER_BATCH = 32,
     CONFIRM_BYTES = 8
 };
 _Static_assert(sizeof(struct vbi_sq) <= VBI_SQ_ALIGN, "one aligned block holds a queue");
@@ -215,10 +216,15 @@ static void retire_through(struct vbi_sq *sq, uint32_t position)
     }
 }
 
+static inline struct vbi_sq *queue_of(const struct ibv_wc *wc)
+{
+    return (struct vbi_sq *)(uintptr_t)(wc->wr_id & ~(uint64_t)POSITION_MASK);
+}
+
 void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int count)
 {
     for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
-        struct vbi_sq *sq = (struct vbi_sq *)(uintptr_t)(wc->wr_id & ~(uint64_t)POSITION_MASK);
+        struct vbi_sq *sq = queue_of(wc);
         if (sq->is_stopped)
             continue;
         if (wc->status == IBV_WC_SUCCESS)
@@ -226,7 +232,15 @@ void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int
         else
             vbi_sq_fail(sq, wc->status, wc->wr_id & POSITION_MASK);
     }
-    vbi_pump_blocked(engine);
+    if (vbi_pump_some_blocked(engine, PUMPS_PER_BATCH))
+        return;
+    /* Hundreds may be stalled. Those that have moved go on now, and the rest a little later. */
+    engine->owes_pump = true;
+    for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
+        const struct vbi_sq *sq = queue_of(wc);
+        if (!sq->is_stopped && sq->link && sq->link->conn)
+            vbi_conn_pump(sq->link->conn);
+    }
 }
 
 void vbi_sq_stop(struct vbi_sq *sq)
