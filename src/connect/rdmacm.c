@@ -69,8 +69,12 @@ int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
         .qp_num =
             rail->device->iwarp && !lane ? control_qpn : rail->link->lanes[lane ? lane - 1 : 0].qpn,
     };
-    if (request ? rdma_accept(id->id, &offer) : rdma_connect(id->id, &offer))
+    if (request ? rdma_accept(id->id, &offer) : rdma_connect(id->id, &offer)) {
+        /* On iWARP, rdma_cm may pick a source port that TCP has. The next attempt gets another. */
+        if (errno == EADDRINUSE)
+            rail->reason = VBI_WHY_BUSY;
         return vbi_fail_errno(errno, "rdma_cm cannot connect on %s", rail->device->name);
+    }
     id->awaits_answer = !request && rail->device->iwarp;
     return 0;
 }
