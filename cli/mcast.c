@@ -253,8 +253,8 @@ static int exchange(struct session *session)
         status = listen_until(session, now_ns() + ECHO_NS);
     if (!status)
         status = conclude(session);
-    signal(SIGINT, SIG_DFL);
-    signal(SIGTERM, SIG_DFL);
+    signal(SIGINT, SIG_IGN); /* A second one must not cost the report. */
+    signal(SIGTERM, SIG_IGN);
     for (uint64_t i = 0; i < session->arguments.members; i++)
         tally_free(&session->members[i].tally);
     free(session->members);
