@@ -9,3 +9,12 @@ set(run ${VERBENA} run --private --)
 verbena_test(group.collectives COMMAND ${run} group_collectives)
 verbena_test(group.disagreements COMMAND ${run} group_failures disagreeing*)
 verbena_test(group.failures LABELS slow COMMAND ${run} group_failures)
+
+foreach(preset cluster roce iwarp)
+  verbena_test(group.${preset} LABELS slow COMMAND ${VERBENA} run --topology ${preset} -n 7 --
+               group_collectives --launched)
+endforeach()
+foreach(driver rxe siw)
+  verbena_test(group.${driver} LABELS kernel TIMEOUT 900 COMMAND ${KERNEL_VM} --driver ${driver}
+               --timeout 600 -- ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh ${driver})
+endforeach()

@@ -13,3 +13,5 @@ endforeach()
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 verbena_test(multicast.command COMMAND ${here}/command.sh)
+verbena_test(multicast.rxe LABELS kernel TIMEOUT 600
+             COMMAND ${KERNEL_VM} --devices 2 --timeout 500 -- ${here}/kernel.sh)
