@@ -30,7 +30,8 @@ set(queues_X VERBENA_QUEUES=X,256,128:X,2048,64:X,16384,32)
 foreach(suite IN LISTS anywhere)
   on_fabric(${suite} ib RUN ${suite})
 endforeach()
-on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits crowds)
+on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits)
+on_fabric(crowds ${here}/hosts.yaml WITH TEST_HOST=usual RUN crowds)
 on_fabric(cluster cluster WITH TEST_HOST=node-a RUN rails outages)
 on_fabric(gid-moves roce RUN gid_moves)
 
@@ -61,12 +62,12 @@ on_fabric(large.crowds ${here}/hosts.yaml LABELS slow plain WITH TEST_HOST=usual
 on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)
 verbena_test(integration.soak LABELS slow COMMAND ${here}/../soak ${PROJECT_BINARY_DIR} 10 0)
 
-function(on_kernel driver)
+foreach(driver rxe siw)
   verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND
                ${KERNEL_VM} --driver ${driver} --timeout 900 --
-               env TEST_HOST=192.0.2.1 TEST_SCALE=small integration ${ARGN})
-endfunction()
-on_kernel(rxe ${anywhere})
-on_kernel(siw random_mix)
+               env TEST_HOST=192.0.2.1 TEST_SCALE=small integration ${anywhere})
+endforeach()
 
 verbena_test(integration.hello LABELS plain COMMAND ${here}/hello.sh ${PROJECT_BINARY_DIR} fabric)
+verbena_test(integration.hello.rxe LABELS plain kernel COMMAND
+             ${here}/hello.sh ${PROJECT_BINARY_DIR} rxe)

@@ -2,7 +2,7 @@
 #include "harness/harness.h"
 #include "harness/mix.h"
 
-#include <stdio.h>
+#include <signal.h>
 
 #define STRIPING VB_OPTIONS(.zero_copy_bytes = 16 * KIB, .stripe_bytes = 16 * KIB)
 #define MIX_BYTES (128 * KIB)
@@ -180,9 +180,12 @@ TEST(an_atomic_whose_path_fails_is_in_doubt_and_is_never_repeated)
     struct end end = dial(owner, NULL);
     recv_key(end.ep, key);
     OK(vb_fetch_add(end.ep, 1, NULL, key, 0, NULL));
+    peer_suspend(owner); /* Or it would tell of its port before the atomic is posted. */
     fault("port-down node-b/mlx5_0:%u", info_of(end.ep)->rails->port);
-    FAILS(vb_fetch_add(end.ep, 10, NULL, key, 0, NULL), VB_EINDOUBT);
-    SAYS(vb_error(), "node-b");
+    OK(vb_fetch_add(end.ep, 10, NULL, key, 0, ASYNC));
+    peer_signal(owner, SIGCONT);
+    AWAIT_STATUS(&end, VB_EV_DONE, VB_EINDOUBT);
+    SAYS(vb_ep_error(end.ep), "node-b");
     OK(vb_fetch_add(end.ep, 100, &word, key, 0, NULL));
     CHECK_EQ(word, 1);
     fault("clear");
