@@ -59,6 +59,19 @@ static int open_channel(struct vbi_station *station)
     return 0;
 }
 
+/*
+ * siw's provider takes a ring at offset 0x90000 of its context for a failure, and would meet that
+ * offset again on every retry. So the first ring is made long enough to lie across it.
+ */
+static uint32_t send_entries(const struct vbi_device *device)
+{
+    enum {
+        SIW_VENDOR = 0x626d74,
+        SIW_ENTRIES = 16384
+    };
+    return device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : VBI_WORKS_MAX;
+}
+
 /* A station that failed part way keeps what it has, and the next call goes on from there. */
 int vbi_station_get(struct vbi_engine *engine, struct vbi_device *device, struct vbi_station **out)
 {
@@ -80,7 +93,7 @@ int vbi_station_get(struct vbi_engine *engine, struct vbi_device *device, struct
     if (rc == 0)
         rc = vbi_region_pin(&station->scratch, device);
     if (rc == 0 && !station->send_cq)
-        rc = vbi_station_add_cq(station, &engine->sending, VBI_WORKS_MAX, vbi_sends_complete,
+        rc = vbi_station_add_cq(station, &engine->sending, send_entries(device), vbi_sends_complete,
                                 &station->send_cq);
     return rc;
 }

@@ -240,10 +240,24 @@ void vbi_xrc_forget(struct vbi_link *link)
     pthread_mutex_unlock(&sq->engine->setup_lock);
 }
 
-/* An inline frame touches no memory of ours, and the peer drops it once the link is unknown. */
-static bool can_be_left(const struct vbi_work *work)
+/*
+ * An inline frame touches no memory of ours, and the peer drops a repeated one. So it can stay in
+ * the queue, ownerless, while its connection keeps a copy to send again. Stopping the queue for
+ * such frames would let the connections that share it break each other's recovery without end.
+ */
+static bool leave_behind(struct vbi_sq *sq, struct vbi_work *work)
 {
-    return work->conn->state == VBI_ENDED && work->kind == VBI_WORK_FRAME && !work->bounce;
+    struct vbi_work *copy =
+        work->kind == VBI_WORK_FRAME && !work->bounce ? vbi_work_take(sq->engine) : NULL;
+    if (!copy)
+        return false;
+    *copy = *work;
+    copy->wr.sg_list = &copy->sge;
+    vbi_conn_take_back(copy->conn, copy);
+    work->conn = NULL;
+    work->open = &sq->ownerless;
+    sq->ownerless++;
+    return true;
 }
 
 void vbi_xrc_leave(struct vbi_link *link)
@@ -252,22 +266,13 @@ void vbi_xrc_leave(struct vbi_link *link)
     if (!sq || !link->conn)
         return;
     bool must_stop = sq->failure;
-    for (const struct vbi_work *work = sq->oldest; work; work = work->next)
-        must_stop |= work->conn == link->conn && !can_be_left(work);
-    if (must_stop) {
-        vbi_xrc_forget(link);
-        vbi_sq_fail(sq, IBV_WC_WR_FLUSH_ERR, VBI_SQ_ALIGN); /* The other links must hear of it. */
-        vbi_sq_stop(sq);
+    for (struct vbi_work *work = sq->oldest; work && !must_stop; work = work->next)
+        must_stop = work->conn == link->conn && !leave_behind(sq, work);
+    if (!must_stop)
         return;
-    }
-    for (struct vbi_work *work = sq->oldest; work; work = work->next) {
-        if (work->conn != link->conn)
-            continue;
-        work->conn = NULL;
-        --*work->open;
-        work->open = &sq->ownerless;
-        sq->ownerless++;
-    }
+    vbi_xrc_forget(link);
+    vbi_sq_fail(sq, IBV_WC_WR_FLUSH_ERR, VBI_SQ_ALIGN); /* The other links must hear of it. */
+    vbi_sq_stop(sq);
 }
 
 void vbi_xrc_detach(struct vbi_link *link)

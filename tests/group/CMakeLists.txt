@@ -16,5 +16,5 @@ foreach(preset cluster roce iwarp)
 endforeach()
 foreach(driver rxe siw)
   verbena_test(group.${driver} LABELS kernel TIMEOUT 900 COMMAND ${KERNEL_VM} --driver ${driver}
-               --timeout 600 -- ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh ${driver})
+               --timeout 600 -- ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh)
 endforeach()

@@ -1,10 +1,8 @@
 #!/bin/bash
-# Collective operations on a kernel driver, inside tools/kernel-vm. usage: kernel.sh rxe|siw
+# Collective operations on a kernel driver, inside tools/kernel-vm.
 set -euo pipefail
 
 group_collectives 'every_pattern_verifies_at_3_ranks'
 group_failures 'disagreeing_on_one_piece*'
-if [[ $1 == rxe ]]; then # These have 7 ranks, and on siw their rank 0 cannot create its queue pairs.
-    group_collectives 'nobody_leaves_a_barrier*'
-    group_failures 'every_survivor_names_a_killed_rank'
-fi
+group_collectives 'nobody_leaves_a_barrier*'
+group_failures 'every_survivor_names_a_killed_rank'
