@@ -1,12 +1,7 @@
 #!/bin/bash
-# rdma-core's own tests on the RoCE preset. None may fail, and each file must pass as many as on the
-# kernel's rxe, and besides those the tests of XRC and re-registration, which rxe lacks.
+# rdma-core's own tests on the RoCE preset. None may fail, and those in pyverbs.expected must pass:
+# all that pass on the kernel's rxe, and the tests of XRC and re-registration, which rxe lacks.
 source "$(dirname "$0")/../checks.sh"
-
-declare -A wanted=(
-    [addr]=3 [atomic]=9 [cq]=4 [cq_events]=2 [cqex]=5 [device]=13 [fork]=1 [mr]=12 [pd]=4 [qp]=21
-    [qpex]=19 [rdmacm]=10 [relaxed_ordering]=3
-)
 
 # The tests of rdma_cm take their address from `ip`, so they need a real interface.
 if [[ ${1-} != inside ]]; then
@@ -26,8 +21,6 @@ exits 0 verbena run --topology roce -- /usr/bin/python3 tests/run_tests.py -v -b
 
 # A result follows its test's name, on the same line or after a description.
 passed=$(awk '/^test_.* \(tests\./ { name = $2 } /\.\.\. ok$/ { print name }' <<<"$output")
-for file in "${!wanted[@]}"; do
-    count=$(grep -c "tests.test_$file\." <<<"$passed" || true)
-    ((count >= wanted[$file])) || fail "$count tests of test_$file pass, not ${wanted[$file]}"
-done
+missing=$(tr -d '()' <<<"$passed" | grep -vxFf - "$root/tests/verbs/pyverbs.expected" || true)
+[[ -z $missing ]] || fail "these did not pass: $missing"
 echo "$(wc -l <<<"$passed") tests pass"
