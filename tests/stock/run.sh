@@ -21,7 +21,8 @@ done
 patterns=("${@:OPTIND}")
 
 tmp=$(mktemp -d)
-trap 'rm -rf "$tmp"' EXIT
+# perftest leaves these two behind, where they would stop the next user's run.
+trap 'rm -rf "$tmp" /tmp/xrc_domain_{server,client}' EXIT
 cd "$tmp"
 export HOME=$tmp TMPDIR=$tmp DAT_OVERRIDE=$here/dat.conf
 export mpirun='mpirun -np 2 --oversubscribe' outer=10.77.0.1 host address client_address gid
