@@ -21,8 +21,8 @@ done
 patterns=("${@:OPTIND}")
 
 tmp=$(mktemp -d)
-# perftest leaves these two behind, where they would stop the next user's run.
-trap 'rm -rf "$tmp" /tmp/xrc_domain_{server,client}' EXIT
+# The XRC programs leave these behind, where they would stop the next user's run.
+trap 'rm -rf "$tmp" /tmp/xrc_domain{,_server,_client}' EXIT
 cd "$tmp"
 export HOME=$tmp TMPDIR=$tmp DAT_OVERRIDE=$here/dat.conf
 export mpirun='mpirun -np 2 --oversubscribe' outer=10.77.0.1 host address client_address gid
