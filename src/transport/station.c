@@ -67,7 +67,7 @@ static uint32_t send_entries(const struct vbi_device *device)
 {
     enum {
         SIW_VENDOR = 0x626d74,
-        SIW_ENTRIES = 16384
+        SIW_ENTRIES = 32768 /* of 32 bytes */
     };
     return device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : VBI_WORKS_MAX;
 }
