@@ -16,6 +16,7 @@ enum {
     BUFFERS_MIN = 128,
     BUFFERS_MAX = 4096,
     EVENTS_AT_ONCE = 64,
+    LAST_POLLS = 256,
     SENDS_PER_POLL = 16,
 };
 
@@ -171,6 +172,9 @@ static int receive_all(struct session *session)
         else
             status = take_events(session, left);
     }
+    /* What had arrived before the signal still counts. */
+    for (int polls = 0; is_interrupted && !status && polls < LAST_POLLS; polls++)
+        status = take_events(session, 0);
     return status;
 }
 
