@@ -138,7 +138,7 @@ static bool asks_for_event(const void *bytes)
 
 static ssize_t write_command(int fd, const void *bytes, size_t size)
 {
-    for (;;) {
+    for (bool has_waited = false;; has_waited = true) {
         int error = 0;
         char bell;
         cm_lock();
@@ -149,11 +149,13 @@ static ssize_t write_command(int fd, const void *bytes, size_t size)
         else if (channel)
             error = cm_execute(channel, bytes, size);
         cm_unlock();
+        /* In the kernel, a call that waits goes on waiting when another thread closes the channel.
+         */
         if (!channel)
-            return real_write()(fd, bytes, size);
+            return has_waited ? pause() : real_write()(fd, bytes, size);
         if (error != EAGAIN || !asks_for_event(bytes))
             return error ? host_result(error) : (ssize_t)size;
-        if (recv(fd, &bell, 1, MSG_PEEK) < 0)
+        if (recv(fd, &bell, 1, MSG_PEEK) < 0 && (errno == EAGAIN || errno == EINTR))
             return -1;
     }
 }

@@ -89,7 +89,10 @@ ping_until='rping -s -P -a 127.0.0.1 &
     until rping -c -a 127.0.0.1 -C 3 -V 2>/dev/null; do kill -0 $! || exit; done
     : >"$1"
     until [ -e "$0" ]; do sleep 0.01; done
-    rping -c -a 127.0.0.1 -C 3 -V && kill $!'
+    rping -c -a 127.0.0.1 -C 3 -V
+    status=$?
+    kill $!
+    exit $status'
 
 test_two_private_fabrics_run_at_once() {
     verbena run --private -- sh -c "$ping_until" "$tmp/second" "$tmp/first" 2>/dev/null &
