@@ -85,11 +85,12 @@ test_a_run_inside_a_run_joins_it_unless_given_its_own() {
 }
 
 # Ping over rdma_cm on a fixed port number, create file $1, wait for file $0, and ping again.
+# rping's own status is left aside: its event thread may fail it while it is exiting.
 ping_until='rping -s -P -a 127.0.0.1 &
     until rping -c -a 127.0.0.1 -C 3 -V 2>/dev/null; do kill -0 $! || exit; done
     : >"$1"
     until [ -e "$0" ]; do sleep 0.01; done
-    rping -c -a 127.0.0.1 -C 3 -V
+    rping -c -a 127.0.0.1 -C 3 -V -v | grep -c "ping data" | grep -qx 3
     status=$?
     kill $!
     exit $status'
