@@ -31,9 +31,25 @@ static inline bool send_short_quietly(vb_ep *ep, const void *buf, size_t len, co
     return is_sent;
 }
 
+/*
+ * A program that never polls while it posts would queue behind the first full send queue, and then
+ * keep that backlog topped up for good. So a quiet send first looks for room that has come free.
+ */
+static bool send_short_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    if (!ep || !op || ep->forks != vbi_forks || ep->conn.state != VBI_ESTABLISHED ||
+        op->size != sizeof *op || (op->flags & ~VB_MORE) != (VB_ASYNC | VB_QUIET) ||
+        len >= (ep->conn.fast_bytes ? ep->conn.fast_bytes : VBI_INLINE_MAX))
+        return false;
+    vbi_progress(ep->conn.engine);
+    return is_short(ep, buf, len) && send_short_quietly(ep, buf, len, op);
+}
+
 __attribute__((noinline)) static int send_any(vb_ep *ep, const void *buf, size_t len,
                                               const vb_op *op)
 {
+    if (send_short_after_polling(ep, buf, len, op))
+        return 0;
     struct vbi_call call;
     int rc = vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, ASYNC_FLAGS | VB_IOV);
     if (rc == 0)
