@@ -161,26 +161,6 @@ static int start_receiving(struct vbi_control *control)
                : 0;
 }
 
-static int start_ud(struct vbi_control *control)
-{
-    static const struct {
-        enum ibv_qp_state state;
-        int mask;
-    } steps[] = {{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
-                 {IBV_QPS_RTR, 0},
-                 {IBV_QPS_RTS, IBV_QP_SQ_PSN}};
-    struct ibv_qp_attr attr = {
-        .port_num = control->port, .pkey_index = control->pkey_index, .qkey = QKEY};
-    for (size_t i = 0; i < VBI_COUNT(steps); i++) {
-        attr.qp_state = steps[i].state;
-        int err = ibv_modify_qp(control->qp, &attr, IBV_QP_STATE | steps[i].mask);
-        if (err)
-            return vbi_fail_errno(err, "cannot start a UD queue pair on %s:%u",
-                                  control->card->device->name, control->port);
-    }
-    return 0;
-}
-
 static int build(struct vbi_control *control, struct vbi_control **out)
 {
     struct vbi_rail *rail = control->rail;
@@ -188,7 +168,9 @@ static int build(struct vbi_control *control, struct vbi_control **out)
     if (rc == 0)
         rc = make_queue_pair(control, rail ? IBV_QPT_RC : IBV_QPT_UD);
     if (rc == 0)
-        rc = rail ? vbi_qp_init(control->qp, rail->device, &rail->path) : start_ud(control);
+        rc = rail ? vbi_qp_init(control->qp, rail->device, &rail->path)
+                  : vbi_qp_start_ud(control->qp, control->card->device, control->port,
+                                    control->pkey_index, QKEY);
     if (rc == 0)
         rc = start_receiving(control);
     if (rc < 0)

@@ -140,23 +140,8 @@ static int create_qp(struct vbi_tap *tap)
 
 static int start_qp(struct vbi_tap *tap, uint32_t qkey)
 {
-    static const struct {
-        enum ibv_qp_state state;
-        int mask;
-    } steps[] = {{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
-                 {IBV_QPS_RTR, 0},
-                 {IBV_QPS_RTS, IBV_QP_SQ_PSN}};
     const struct vbi_place *place = tap->plan.place;
-    struct ibv_qp_attr attr = {
-        .pkey_index = place->pkey_index, .port_num = place->port, .qkey = qkey};
-    for (size_t i = 0; i < VBI_COUNT(steps); i++) {
-        attr.qp_state = steps[i].state;
-        int err = ibv_modify_qp(tap->qp, &attr, IBV_QP_STATE | steps[i].mask);
-        if (err)
-            return vbi_fail_errno(err, "cannot start a queue pair on %s:%u", place->device->name,
-                                  place->port);
-    }
-    int rc = 0;
+    int rc = vbi_qp_start_ud(tap->qp, place->device, place->port, place->pkey_index, qkey);
     for (uint32_t i = SEND_SLOTS; i < slot_count(tap) && rc == 0; i++)
         rc = post_receive(tap, i);
     return rc;

@@ -77,6 +77,25 @@ int vbi_qp_connect(struct ibv_qp *qp, const struct vbi_device *device, const str
                           vbi_gid_text(path->ah.grh.dgid.raw, theirs));
 }
 
+int vbi_qp_start_ud(struct ibv_qp *qp, const struct vbi_device *device, uint8_t port,
+                    uint16_t pkey_index, uint32_t qkey)
+{
+    static const struct {
+        enum ibv_qp_state state;
+        int mask;
+    } steps[] = {{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
+                 {IBV_QPS_RTR, 0},
+                 {IBV_QPS_RTS, IBV_QP_SQ_PSN}};
+    struct ibv_qp_attr attr = {.port_num = port, .pkey_index = pkey_index, .qkey = qkey};
+    for (size_t i = 0; i < VBI_COUNT(steps); i++) {
+        attr.qp_state = steps[i].state;
+        int err = ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+        if (err)
+            return vbi_fail_errno(err, "cannot start a UD queue pair on %s:%u", device->name, port);
+    }
+    return 0;
+}
+
 void vbi_qp_stop(struct ibv_qp *qp)
 {
     ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE);

@@ -31,6 +31,10 @@ int vbi_qp_init(struct ibv_qp *qp, const struct vbi_device *device, const struct
 int vbi_qp_connect(struct ibv_qp *qp, const struct vbi_device *device, const struct vbi_path *path,
                    const struct vbi_qp_terms *terms);
 
+/* RESET to RTS, for UD. */
+int vbi_qp_start_ud(struct ibv_qp *qp, const struct vbi_device *device, uint8_t port,
+                    uint16_t pkey_index, uint32_t qkey);
+
 /* To the error state, after which the card touches none of its buffers. */
 void vbi_qp_stop(struct ibv_qp *qp);
 
