@@ -19,7 +19,7 @@
 enum vbi_notice_kind {
     VBI_NOTICE_REQUEST, /* a VB_ASK listener has a caller */
     VBI_NOTICE_LINK,    /* connected: adopt it */
-    VBI_NOTICE_DISCARD, /* never connected: free it */
+    VBI_NOTICE_DISCARD, /* never connected: free it, once any session has what came on it */
     VBI_NOTICE_LOST,    /* give up the link of this rail */
     VBI_NOTICE_END,     /* the session's `end` says why */
 };

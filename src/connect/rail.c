@@ -317,6 +317,13 @@ static void tell_peer(struct vbi_rail *rail)
     }
 }
 
+/* The acceptor's program may send as soon as a probe has come, whatever becomes of the proof. */
+static bool may_hold_messages(const struct vbi_rail *rail)
+{
+    return rail->previous == VBI_PROBING && rail->is_main && !rail->resumes &&
+           !rail->session->is_over;
+}
+
 void vbi_rail_close(struct vbi_rail *rail)
 {
     struct vbi_session *session = rail->session;
@@ -324,7 +331,7 @@ void vbi_rail_close(struct vbi_rail *rail)
             vbi_method(rail->route.method)->name, rail->failure.text ? rail->failure.text : "");
     tell_peer(rail);
     if (rail->link && !vbi_cm_awaits_answer(rail->cm))
-        post_link(rail, VBI_NOTICE_DISCARD, NULL);
+        post_link(rail, VBI_NOTICE_DISCARD, may_hold_messages(rail) ? session : NULL);
     if (session && rail->was_connected && !session->is_over) {
         rail->loss->rail = rail->name;
         vbi_agent_post(rail->agent, rail->loss, VBI_NOTICE_LOST, session);

@@ -59,6 +59,8 @@ static void hear(vb_ep *ep, const struct vbi_notice *notice)
         vbi_engine_drain(&ep->ctx->engine);
     if (notice->kind == VBI_NOTICE_LINK)
         adopt(ep, notice->link);
+    else if (notice->kind == VBI_NOTICE_DISCARD)
+        vbi_conn_keep_unproven(&ep->conn, notice->link);
     else if (notice->kind == VBI_NOTICE_LOST)
         lose(&ep->conn, notice->rail);
     else if (notice->kind == VBI_NOTICE_END)

@@ -19,7 +19,7 @@ void vbi_conn_init(struct vbi_conn *conn, struct vbi_engine *engine)
                               .max_message = VB_MESSAGE_MAX};
     struct vbi_list *lists[] = {&conn->waiting,   &conn->announced, &conn->pushing,
                                 &conn->fetching,  &conn->answering, &conn->filling,
-                                &conn->reordered, &conn->notes};
+                                &conn->reordered, &conn->notes,     &conn->past};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         vbi_list_init(lists[i]);
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS;
@@ -140,10 +140,12 @@ void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected)
         vbi_link_stop(conn->links[--conn->link_count]);
         conn->links[conn->link_count] = NULL;
     }
+    vbi_conn_release_past(conn);
     finish_operations(conn, code);
     vbi_conn_mark_ready(conn);
     conn->refs++;
     vbi_append(&conn->engine->ended, &conn->ended_node);
+    conn->engine->is_unsettled = true;
 }
 
 void vbi_conn_violation(struct vbi_conn *conn, const char *what)

@@ -5,6 +5,10 @@
  *
  * When a link with work in flight fails, both ends stop all their links. On the next main link
  * they tell each other which frame they expect, and only then send again what is missing.
+ *
+ * A sender forgets a frame once the card confirms it, and an XRC receive queue pair goes on
+ * confirming after its link has stopped. So an end counts what it has only after VBI_HALTED, with
+ * which the peer says that it has stopped its side too.
  */
 #ifndef VBI_CONN_H
 #define VBI_CONN_H
@@ -53,7 +57,8 @@ struct vbi_conn {
     struct vbi_node ready_node, unread_node;
 
     uint8_t state;
-    bool is_closing, has_sent_fin, has_seen_fin, owes_resume, owes_credits, owes_alert;
+    bool is_closing, has_sent_fin, has_seen_fin, owes_credits, owes_alert;
+    bool owes_halted, owes_resume, has_heard_past;
     bool is_pumping, pump_again, has_asked_for_rails;
     unsigned link_count, next_rail;
     unsigned unproven_links;        /* adopted since the last VBI_RESUME came through */
@@ -72,7 +77,8 @@ struct vbi_conn {
     struct vbi_list filling;   /* vbi_op: a large receive that waits for VBI_DATA */
     struct vbi_list reordered; /* vbi_msg: ahead of its turn */
     struct vbi_list notes;     /* vbi_msg: VBI_NOTIFY */
-    struct vbi_node node, blocked_node, ended_node;
+    struct vbi_list past;      /* vbi_link: stopped, and may yet deliver confirmed frames */
+    struct vbi_node node, blocked_node, ended_node, resuming_node;
 
     /* For events. */
     vb_ep *ep; /* NULL before it is handed to the program, and once it is closed */
@@ -103,6 +109,13 @@ static inline void vbi_conn_drop(struct vbi_conn *conn)
 
 /* Take over a connected link from the private thread. */
 void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link);
+
+/* Take a first link whose handshake failed so late that the peer may have sent on it. */
+void vbi_conn_keep_unproven(struct vbi_conn *conn, struct vbi_link *link);
+
+/* After VBI_HALTED and a drain: count in what the past links delivered, and answer. */
+void vbi_conn_hear_past(struct vbi_conn *conn);
+void vbi_conn_release_past(struct vbi_conn *conn);
 
 /* Give up one link; if it matters to any work, all of them. */
 void vbi_conn_lose_link(struct vbi_conn *conn, struct vbi_link *link);

@@ -41,10 +41,10 @@ int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
     engine->tuning = *tuning;
     engine->hooks = hooks;
     engine->batch = 1;
-    struct vbi_list *lists[] = {&engine->unrung,  &engine->failed, &engine->blocked,
-                                &engine->ended,   &engine->ready,  &engine->unread,
-                                &engine->done,    &engine->lent,   &engine->kept,
-                                &engine->stopped, &engine->spent,  &engine->conns};
+    struct vbi_list *lists[] = {
+        &engine->unrung, &engine->failed, &engine->blocked, &engine->ended, &engine->ready,
+        &engine->unread, &engine->done,   &engine->lent,    &engine->kept,  &engine->stopped,
+        &engine->spent,  &engine->conns,  &engine->resuming};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         vbi_list_init(lists[i]);
     pthread_mutex_init(&engine->setup_lock, NULL);
@@ -128,19 +128,30 @@ void vbi_engine_drain(struct vbi_engine *engine)
     drain_set(engine, &engine->receiving);
 }
 
-static bool is_unsettled(const struct vbi_engine *engine)
+static void resume_connections(struct vbi_engine *engine)
 {
-    return !vbi_list_empty(&engine->failed) || !vbi_list_empty(&engine->ended);
+    /* Those that join during the drain need one of their own. */
+    struct vbi_list due;
+    vbi_list_init(&due);
+    for (struct vbi_conn *conn;
+         (conn = VBI_TAKE(&engine->resuming, struct vbi_conn, resuming_node));)
+        vbi_append(&due, &conn->resuming_node);
+    if (!vbi_list_empty(&due))
+        vbi_engine_drain(engine);
+    for (struct vbi_conn *conn; (conn = VBI_TAKE(&due, struct vbi_conn, resuming_node));)
+        vbi_conn_hear_past(conn);
 }
 
 void vbi_engine_settle(struct vbi_engine *engine)
 {
-    while (is_unsettled(engine)) {
+    while (engine->is_unsettled) {
+        engine->is_unsettled = false;
         /* The peer's last word may explain the failure, so it is heard first. */
         if (!vbi_list_empty(&engine->failed))
             vbi_engine_drain(engine);
         for (struct vbi_sq *sq; (sq = VBI_TAKE(&engine->failed, struct vbi_sq, failed_node));)
             vbi_conns_hear_failure(sq);
+        resume_connections(engine);
         for (struct vbi_conn *conn;
              (conn = VBI_TAKE(&engine->ended, struct vbi_conn, ended_node));) {
             engine->hooks->ended(conn);
@@ -174,7 +185,7 @@ static inline int progress(struct vbi_engine *engine, bool fully)
         count++;
     }
     if (VBI_UNLIKELY(atomic_load_explicit(&engine->has_mail, memory_order_relaxed) ||
-                     is_unsettled(engine)))
+                     engine->is_unsettled))
         count += attend(engine);
     return count;
 }

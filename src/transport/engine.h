@@ -65,18 +65,20 @@ struct vbi_engine {
     uint32_t works_posted, works_signalled, ticks;
     uint32_t batch; /* counts the polls that could return events */
     atomic_bool has_mail;
+    bool is_unsettled;   /* `failed`, `resuming` or `ended` has a member */
     bool owes_pump;      /* to blocked connections that a batch of completions passed over */
     bool holds_doorbell; /* during a call with VB_MORE */
 
-    struct vbi_list unrung;  /* vbi_sq: its doorbell was held back */
-    struct vbi_list failed;  /* vbi_sq: its links have yet to hear */
-    struct vbi_list blocked; /* vbi_conn: waits for a send completion */
-    struct vbi_list ended;   /* vbi_conn: its owner has yet to hear */
-    struct vbi_list ready;   /* vbi_conn: may have an event */
-    struct vbi_list unread;  /* vbi_conn: has messages that could be taken in */
-    struct vbi_list done;    /* vbi_op: its event is due */
-    struct vbi_list lent;    /* vbi_msg: until the next poll */
-    struct vbi_list kept;    /* vbi_msg: until released */
+    struct vbi_list unrung;   /* vbi_sq: its doorbell was held back */
+    struct vbi_list failed;   /* vbi_sq: its links have yet to hear */
+    struct vbi_list resuming; /* vbi_conn: its peer has said VBI_HALTED */
+    struct vbi_list blocked;  /* vbi_conn: waits for a send completion */
+    struct vbi_list ended;    /* vbi_conn: its owner has yet to hear */
+    struct vbi_list ready;    /* vbi_conn: may have an event */
+    struct vbi_list unread;   /* vbi_conn: has messages that could be taken in */
+    struct vbi_list done;     /* vbi_op: its event is due */
+    struct vbi_list lent;     /* vbi_msg: until the next poll */
+    struct vbi_list kept;     /* vbi_msg: until released */
     struct vbi_map kept_by_data;
     struct vbi_list conns;
     struct vbi_list stopped; /* vbi_link: waits for the card to let go */
@@ -118,7 +120,7 @@ int vbi_progress(struct vbi_engine *engine);
 /* The same, leaving out nothing that vbi_progress() does only now and then. */
 int vbi_progress_fully(struct vbi_engine *engine);
 
-/* Tell links of their failed queues, and owners of their ended connections. */
+/* Do what a completion handler cannot: take links down, resume, and tell owners of the end. */
 void vbi_engine_settle(struct vbi_engine *engine);
 
 /* Handle every completion that had been written when the call began. */

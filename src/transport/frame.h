@@ -40,6 +40,7 @@ enum vbi_frame_type {
     VBI_FIN, /* the next sequence number that its sender expected (4) */
     /* Not numbered, and land in reserved buffers. */
     VBI_CREDIT, /* as WINDOW, then buffers freed (4) of each lane */
+    VBI_HALTED, /* empty: its sender has stopped all earlier links */
     VBI_RESUME, /* as FIN, then as WINDOW */
     VBI_OPEN,   /* empty: on iWARP the dialling side must send first */
     VBI_FRAME_TYPES
@@ -49,7 +50,7 @@ enum {
     VBI_FRAME_HEAD = 8,
     VBI_FRAME_CHARGE = 128, /* what a message costs of the window besides its bytes */
     VBI_ALERT_BYTES = 48,
-    VBI_ONCE_FRAMES = 3, /* FIN, RESUME and OPEN */
+    VBI_ONCE_FRAMES = 4, /* FIN, HALTED, RESUME and OPEN */
 };
 
 #endif

@@ -52,7 +52,7 @@ struct vbi_link_plan {
 struct vbi_link {
     struct vbi_conn *conn; /* NULL until adopted */
     uint32_t id, peer_tag; /* the peer's id, shifted as in a frame's head */
-    bool is_main, is_stopped, is_destroyed;
+    bool is_main, is_stopped, is_released, is_destroyed;
     bool resumes;    /* both ends exchange VBI_RESUME before anything else */
     bool waits_open; /* the accepting end of an iWARP link */
     unsigned lane_count, lanes_made, pieces_open;
@@ -90,6 +90,11 @@ void vbi_link_offer_read(struct vbi_reader *in, struct vbi_link_offer *offer);
 
 /* The data path's half. A stopped link still delivers what had arrived, and is freed later. */
 void vbi_link_stop(struct vbi_link *link);
+
+/* The same in two steps, between which it goes on delivering and its `node` is the caller's. */
+void vbi_link_halt(struct vbi_link *link);
+void vbi_link_release(struct vbi_link *link);
+
 void vbi_link_report_failure(struct vbi_link *link, enum ibv_wc_status status);
 
 /* Destroy the stopped links that the card has let go of, or all. False if there were none. */

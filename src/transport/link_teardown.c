@@ -2,6 +2,7 @@
  * Taking a link down, in the data path:
  *
  *   stopped     in the error state; frames that had arrived are still delivered
+ *   released    its connection no longer waits for any
  *   destroyed   no queue pairs and no completions; messages may still lie in its buffers
  *   freed
  */
@@ -22,10 +23,8 @@ void vbi_link_report_failure(struct vbi_link *link, enum ibv_wc_status status)
         vbi_sq_fail(link->lanes[0].sq, status, VBI_SQ_ALIGN);
 }
 
-void vbi_link_stop(struct vbi_link *link)
+void vbi_link_halt(struct vbi_link *link)
 {
-    if (link->is_stopped)
-        return;
     link->is_stopped = true;
     for (unsigned i = 0; i < link->lanes_made; i++) {
         struct vbi_lane *lane = &link->lanes[i];
@@ -34,10 +33,23 @@ void vbi_link_stop(struct vbi_link *link)
             vbi_sq_stop(lane->sq);
     }
     vbi_xrc_leave(link);
+}
+
+void vbi_link_release(struct vbi_link *link)
+{
+    link->is_released = true;
     for (struct vbi_msg *msg; (msg = VBI_TAKE(&link->early, struct vbi_msg, node));)
         vbi_rq_return(msg->rq, msg);
     link->destroy_at = vbi_now() + FLUSH_TIME_NS;
     vbi_append(&link->station->engine->stopped, &link->node);
+}
+
+void vbi_link_stop(struct vbi_link *link)
+{
+    if (link->is_stopped)
+        return;
+    vbi_link_halt(link);
+    vbi_link_release(link);
 }
 
 /* Leaves in each lane only the send queues that are now this link's to free. */

@@ -146,7 +146,7 @@ int vbi_send_status(struct vbi_conn *conn, unsigned type)
 {
     struct vbi_link *link = conn->links[0];
     bool tells_next = type == VBI_FIN || type == VBI_RESUME;
-    unsigned windows = type == VBI_FIN ? 0 : VBI_STREAMS;
+    unsigned windows = type == VBI_FIN || type == VBI_HALTED ? 0 : VBI_STREAMS;
     unsigned lanes = type == VBI_CREDIT ? link->lane_count : 0;
     struct vbi_work *work;
     int rc = vbi_frame_begin(conn, type, 4 * (size_t)(tells_next + windows + lanes), &work);

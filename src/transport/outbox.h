@@ -26,7 +26,7 @@ int vbi_frame_repost(struct vbi_conn *conn, struct vbi_work *work);
 
 /* The frames of the library's own. */
 int vbi_send_answer(struct vbi_conn *conn, unsigned type, uint32_t id);
-int vbi_send_status(struct vbi_conn *conn, unsigned type); /* WINDOW, FIN, CREDIT or RESUME */
+int vbi_send_status(struct vbi_conn *conn, unsigned type); /* WINDOW, or from FIN to RESUME */
 
 /* Take a bounce buffer for @work, on behalf of its connection. */
 int vbi_work_bounce(struct vbi_work *work, const struct vbi_device *device, size_t len,

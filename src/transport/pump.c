@@ -122,10 +122,15 @@ static int finish_closing(struct vbi_conn *conn)
     return vbi_fail(VB_ECANCELED, "closed", "the endpoint was closed");
 }
 
-/* These two frames have buffers reserved for them, and need no place in the order. */
+/* These frames have buffers reserved for them, and need no place in the order. */
 static int send_unnumbered(struct vbi_conn *conn)
 {
-    int rc = conn->owes_resume ? vbi_send_status(conn, VBI_RESUME) : 0;
+    int rc = conn->owes_halted ? vbi_send_status(conn, VBI_HALTED) : 0;
+    if (rc < 0)
+        return rc;
+    conn->owes_halted = false;
+    if (conn->owes_resume)
+        rc = conn->has_heard_past ? vbi_send_status(conn, VBI_RESUME) : VB_EAGAIN;
     if (rc < 0)
         return rc;
     conn->owes_resume = false;

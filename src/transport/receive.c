@@ -34,6 +34,17 @@ static void on_credit(struct vbi_link *link, const struct vbi_msg *frame)
     }
 }
 
+/* The rest needs a drain, which cannot be done in the middle of a batch. */
+static void on_halted(struct vbi_conn *conn)
+{
+    if (!conn->owes_resume || conn->has_heard_past) {
+        vbi_conn_violation(conn, "it resumed a connection that was not broken");
+        return;
+    }
+    vbi_append_once(&conn->engine->resuming, &conn->resuming_node);
+    conn->engine->is_unsettled = true;
+}
+
 static void on_resume(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     if (frame->len != 4 + 4 * VBI_STREAMS || conn->state != VBI_RESUMING) {
@@ -58,6 +69,8 @@ static void on_unnumbered(struct vbi_lane *lane, struct vbi_msg *frame)
         lane->sq->limit = lane->sq->depth;
     else if (frame->type == VBI_CREDIT && link->is_main)
         on_credit(link, frame);
+    else if (frame->type == VBI_HALTED && link->is_main)
+        on_halted(conn);
     else if (frame->type == VBI_RESUME && link->is_main)
         on_resume(conn, frame);
     else if (frame->type != VBI_OPEN)
@@ -213,7 +226,7 @@ void vbi_receives_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, 
         bool is_known = link && link->id == id && wc->byte_len >= VBI_FRAME_HEAD;
         if (VBI_LIKELY(is_known && link->conn))
             receive(link, frame);
-        else if (is_known && !link->is_stopped && (!frame->rq->link || frame->rq->link == link))
+        else if (is_known && !link->is_released && (!frame->rq->link || frame->rq->link == link))
             vbi_append(&link->early, &frame->node);
         else
             vbi_rq_return(frame->rq, frame);

@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "transport/receive.h"
 #include "transport/rma.h"
+#include "transport/xrc.h"
 
 /* A work that fails on this many links in a row is itself the cause. */
 enum {
@@ -23,19 +24,58 @@ static void stop_links(struct vbi_conn *conn)
     conn->state = VBI_BROKEN;
     conn->fast_bytes = 0;
     conn->owes_credits = false;
+    vbi_unlist(&conn->resuming_node);
     while (conn->link_count) {
-        vbi_link_stop(conn->links[--conn->link_count]);
+        struct vbi_link *link = conn->links[--conn->link_count];
+        vbi_link_halt(link);
         conn->links[conn->link_count] = NULL;
+        if (link->is_main && link->xrc_receiver)
+            vbi_append(&conn->past, &link->node);
+        else
+            vbi_link_release(link);
     }
+}
+
+void vbi_conn_release_past(struct vbi_conn *conn)
+{
+    vbi_unlist(&conn->resuming_node);
+    for (struct vbi_link *link; (link = VBI_TAKE(&conn->past, struct vbi_link, node));)
+        vbi_link_release(link);
+}
+
+void vbi_conn_keep_unproven(struct vbi_conn *conn, struct vbi_link *link)
+{
+    if (conn->state != VBI_CONNECTING) {
+        vbi_link_stop(link);
+        return;
+    }
+    vbi_conn_release_past(conn); /* The peer knew nothing of an earlier one. */
+    vbi_link_halt(link);
+    vbi_append(&conn->past, &link->node);
+}
+
+static void take_over(struct vbi_conn *conn, struct vbi_link *link)
+{
+    link->conn = conn;
+    conn->refs++;
+    for (struct vbi_msg *msg; (msg = VBI_TAKE(&link->early, struct vbi_msg, node));)
+        vbi_link_receive(link, msg);
+}
+
+void vbi_conn_hear_past(struct vbi_conn *conn)
+{
+    struct vbi_link *first = VBI_FIRST(&conn->past, struct vbi_link, node);
+    if (first && !first->conn && first->peer.domain_id == conn->links[0]->peer.domain_id)
+        take_over(conn, first);
+    vbi_conn_release_past(conn);
+    conn->has_heard_past = true;
+    vbi_conn_pump(conn);
 }
 
 static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
 {
     bool is_first = conn->state == VBI_CONNECTING;
     stop_links(conn);
-    /* The frames that the old link delivered must count before the peer is told. */
-    if (!is_first)
-        vbi_engine_drain(conn->engine);
     if (++conn->unproven_links > ATTEMPTS_MAX)
         vbi_conn_end(conn, fail_for_good(conn), NULL);
     if (conn->state == VBI_ENDED)
@@ -50,7 +90,10 @@ static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
             conn->streams[i].allowed = link->peer.window;
     }
     conn->recoveries += !is_first;
-    conn->owes_resume = link->resumes || !is_first;
+    conn->owes_halted = conn->owes_resume = link->resumes || !is_first;
+    conn->has_heard_past = false;
+    if (!conn->owes_resume)
+        vbi_conn_release_past(conn);
     conn->state = conn->owes_resume ? VBI_RESUMING : VBI_ESTABLISHED;
 }
 
@@ -73,12 +116,9 @@ void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link)
         vbi_link_stop(link);
         return;
     }
-    link->conn = conn;
-    conn->refs++;
     for (unsigned i = 0; i < link->lane_count && link->waits_open; i++)
         link->lanes[i].sq->limit = 0;
-    for (struct vbi_msg *msg; (msg = VBI_TAKE(&link->early, struct vbi_msg, node));)
-        vbi_link_receive(link, msg);
+    take_over(conn, link);
     if (link->lanes[0].sq->failure || link->lanes[link->lane_count - 1].sq->failure)
         vbi_conn_lose_link(conn, link);
     vbi_conn_pump(conn);
@@ -143,6 +183,7 @@ void vbi_conns_hear_failure(struct vbi_sq *sq)
     if (!sq->link) {
         VBI_EACH (conn, &sq->engine->conns, struct vbi_conn, node)
             lose_links_of(conn, sq);
+        vbi_xrc_retire(sq); /* Past links may be its only users. */
     }
 }
 

@@ -70,6 +70,7 @@ void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status, uint32_t position
     sq->failed_position = position;
     sq->limit = 0;
     vbi_append(&sq->engine->failed, &sq->failed_node);
+    sq->engine->is_unsettled = true;
 }
 
 const struct vbi_work *vbi_sq_culprit(const struct vbi_sq *sq)

@@ -230,14 +230,23 @@ int vbi_xrc_advance(struct vbi_link *link, const struct vbi_xrc_offer *peer)
     return rc;
 }
 
-void vbi_xrc_forget(struct vbi_link *link)
+static void forget(struct vbi_sq *sq)
 {
-    struct vbi_sq *sq = sender_of(link);
-    if (!sq)
-        return;
     pthread_mutex_lock(&sq->engine->setup_lock);
     vbi_unlist(&sq->xrc_node);
     pthread_mutex_unlock(&sq->engine->setup_lock);
+}
+
+void vbi_xrc_forget(struct vbi_link *link)
+{
+    if (sender_of(link))
+        forget(sender_of(link));
+}
+
+void vbi_xrc_retire(struct vbi_sq *sq)
+{
+    forget(sq);
+    vbi_sq_stop(sq);
 }
 
 /*
@@ -270,9 +279,8 @@ void vbi_xrc_leave(struct vbi_link *link)
         must_stop = work->conn == link->conn && !leave_behind(sq, work);
     if (!must_stop)
         return;
-    vbi_xrc_forget(link);
     vbi_sq_fail(sq, IBV_WC_WR_FLUSH_ERR, VBI_SQ_ALIGN); /* The other links must hear of it. */
-    vbi_sq_stop(sq);
+    vbi_xrc_retire(sq);
 }
 
 void vbi_xrc_detach(struct vbi_link *link)

@@ -34,11 +34,14 @@ int vbi_xrc_attach(struct vbi_link *link, uint64_t destination);
 void vbi_xrc_describe(struct vbi_link *link, struct vbi_xrc_offer *own);
 int vbi_xrc_advance(struct vbi_link *link, const struct vbi_xrc_offer *peer);
 
-/* Offer @link's send queue pair to no further link. Does nothing for RC, like the next two. */
+/* Offer @link's send queue pair to no further link. Does nothing for RC, like the next. */
 void vbi_xrc_forget(struct vbi_link *link);
 
 /* When a link stops: take its works out of the shared queue, or else stop that for everyone. */
 void vbi_xrc_leave(struct vbi_link *link);
+
+/* Stop a shared queue, and offer it to no further link. */
+void vbi_xrc_retire(struct vbi_sq *sq);
 
 /* When it is destroyed. The last user is left with the send queue in its first lane. */
 void vbi_xrc_detach(struct vbi_link *link);

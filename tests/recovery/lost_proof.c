@@ -1,0 +1,65 @@
+/* A first handshake that only its acceptor finishes. Runs on node-a of the cluster topology. */
+#include "harness/harness.h"
+
+#include <dlfcn.h>
+#include <infiniband/verbs.h>
+#include <stdatomic.h>
+
+enum {
+    HEAD_BYTES = 28, /* hold a handshake message's type and the name of its attempt */
+    GREETINGS = 3
+};
+
+static atomic_bool loses_first_datagram;
+static int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
+
+/* Spoils the first datagram and all its repeats, which their receiver then ignores. */
+static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+    static uint8_t first[HEAD_BYTES];
+    static bool has_first;
+    if (qp->qp_type == IBV_QPT_UD && loses_first_datagram) {
+        uint8_t *head = (uint8_t *)(uintptr_t)wr->sg_list->addr;
+        if (!has_first)
+            memcpy(first, head, HEAD_BYTES);
+        has_first = true;
+        if (memcmp(first, head, HEAD_BYTES) == 0)
+            memset(head, 0, HEAD_BYTES);
+    }
+    return post_send(qp, wr, bad);
+}
+
+__attribute__((visibility("default"))) struct ibv_context *
+ibv_open_device(struct ibv_device *device)
+{
+    struct ibv_context *(*open_device)(struct ibv_device *) = dlsym(RTLD_NEXT, "ibv_open_device");
+    struct ibv_context *context = open_device(device);
+    if (context && context->ops.post_send != post_or_spoil) {
+        post_send = context->ops.post_send;
+        context->ops.post_send = post_or_spoil;
+    }
+    return context;
+}
+
+ROLE(greeter)
+{
+    loses_first_datagram = true;
+    struct end end = serve(NULL);
+    for (int tag = 0; tag < GREETINGS; tag++)
+        send_tagged(end.ep, 20, tag);
+    OK(vb_flush(end.ep, NULL));
+    recv_tagged(end.ep, 20, GREETINGS);
+    CHECK_EQ(info_of(end.ep)->recoveries, 1);
+    OK(vb_close(end.ctx));
+}
+
+TEST(messages_that_the_card_confirmed_survive_the_loss_of_the_first_proof)
+{
+    struct peer *server = peer_start_on("node-b", greeter);
+    struct end end = dial(server, NULL);
+    for (int tag = 0; tag < GREETINGS; tag++)
+        recv_tagged(end.ep, 20, tag);
+    send_tagged(end.ep, 20, GREETINGS);
+    peer_join(server);
+    OK(vb_close(end.ctx));
+}
