@@ -320,7 +320,7 @@ static void tell_peer(struct vbi_rail *rail)
 /* The acceptor's program may send as soon as a probe has come, whatever becomes of the proof. */
 static bool may_hold_messages(const struct vbi_rail *rail)
 {
-    return rail->previous == VBI_PROBING && rail->is_main && !rail->resumes &&
+    return rail->previous == VBI_PROBING && rail->is_main && !rail->resumes && rail->session &&
            !rail->session->is_over;
 }
 
