@@ -1,5 +1,9 @@
 cmake_minimum_required(VERSION 3.22)
-project(verbena VERSION 0.1.0 LANGUAGES C
+file(STRINGS include/verbena/base.h version REGEX "^#define VB_VERSION_")
+string(REGEX MATCHALL "[0-9]+" version "${version}")
+list(JOIN version . version)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/verbena/base.h)
+project(verbena VERSION ${version} LANGUAGES C
         DESCRIPTION "Find, connect and move data over RDMA, with or without a card")
 
 option(VERBENA_TOOLS "Build the command and the software fabric besides the library" ON)

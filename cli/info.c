@@ -66,7 +66,7 @@ static void print_addresses(const vb_port *port)
                address->prefix_len, address->interface, address->gid->index);
         if (address->pkey != port->pkey)
             printf(", P_Key 0x%04x", address->pkey);
-        puts(address->standby ? ", on standby" : "");
+        puts(address->is_standby ? ", on standby" : "");
     }
     FIND_EACH (interface, port->interfaces)
         if (!has_address(port, interface))
@@ -98,7 +98,7 @@ static void print_capabilities(const char *head, const char *always, uint32_t bi
 static void print_port(const vb_port *port)
 {
     printf("  port %u: %s, %s", port->number, find_link(port->link)->words, port->state);
-    if (port->active && port->speed_mbps)
+    if (port->is_active && port->speed_mbps)
         printf(", %g Gb/s", port->speed_mbps / 1000.0);
     printf(", MTU %u, GUID %s", port->mtu, report_guid(port->guid).text);
     if (port->lid)
@@ -168,8 +168,9 @@ static json_t *address_json(const vb_address *address)
                              report_string(bare_address(address).text), "prefix_len",
                              address->prefix_len, "interface", report_string(address->interface));
     if (address->port)
-        json_object_update_new(json, json_pack("{s:i, s:i, s:b}", "gid_index", address->gid->index,
-                                               "pkey", address->pkey, "standby", address->standby));
+        json_object_update_new(json,
+                               json_pack("{s:i, s:i, s:b}", "gid_index", address->gid->index,
+                                         "pkey", address->pkey, "standby", address->is_standby));
     return json;
 }
 
@@ -182,7 +183,7 @@ static json_t *gid_json(const vb_gid *gid)
 
 static json_t *interface_json(const vb_interface *interface)
 {
-    return json_pack("{s:o, s:b}", "name", report_string(interface->name), "up", interface->up);
+    return json_pack("{s:o, s:b}", "name", report_string(interface->name), "up", interface->is_up);
 }
 
 static json_t *pkey_json(const vb_pkey *pkey)

@@ -32,9 +32,9 @@ static int print_route(const vb_route *route)
     putchar('\n');
     print_end("local", route->address ? route->address->sockaddr : NULL, route->gid->raw);
     printf(" at index %u of %s\n", route->gid->index, find_port_name(route->port).text);
-    print_end("remote", route->remote_address, route->remote_gid);
-    if (route->remote_lid)
-        printf(", LID %u", route->remote_lid);
+    print_end("remote", route->peer_address, route->peer_gid);
+    if (route->peer_lid)
+        printf(", LID %u", route->peer_lid);
     putchar('\n');
     return CLI_OK;
 }
@@ -66,11 +66,11 @@ static json_t *route_json(const char *target, const vb_route *route)
         json_array_append_new(steps, json_pack("{s:s, s:o, s:b}", "subject", step->subject, "text",
                                                report_string(step->text), "passed_over",
                                                step->passed_over));
-    return json_pack(
-        "{s:o, s:s, s:o, s:o, s:i, s:i, s:i, s:o}", "target", report_string(target), "link",
-        find_link(route->port->link)->key, "local", local_json(route), "remote",
-        end_json(route->remote_address, route->remote_gid, route->remote_lid), "mtu", route->mtu,
-        "service_level", route->service_level, "pkey", route->pkey, "steps", steps);
+    return json_pack("{s:o, s:s, s:o, s:o, s:i, s:i, s:i, s:o}", "target", report_string(target),
+                     "link", find_link(route->port->link)->key, "local", local_json(route),
+                     "remote", end_json(route->peer_address, route->peer_gid, route->peer_lid),
+                     "mtu", route->mtu, "service_level", route->service_level, "pkey", route->pkey,
+                     "steps", steps);
 }
 
 int resolve_main(int argc, char **argv)

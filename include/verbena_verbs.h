@@ -12,9 +12,10 @@
 #define VB_QKEY 0x01234567u
 
 /**
- * Store up to @max of the IP addresses of port @port_num of @context in @addresses.
+ * List the IP addresses of a port of an open device.
  *
- * They are ready for rdma_bind_addr(), and link-local ones come last. vb_discover() tells more.
+ * Stores up to @max of those of port @port_num of @context in @addresses. They are ready for
+ * rdma_bind_addr(), and link-local ones come last. vb_discover() tells more.
  *
  * Returns how many the port has, which may be 0 or more than @max, or a negative code.
  */
@@ -25,7 +26,7 @@ VB_API int vb_port_addresses(struct ibv_context *context, uint8_t port_num,
  * Fill @attr and @mask for the ibv_modify_qp() that takes a queue pair of @type along @route.
  *
  * Call it for each @state in turn: IBV_QPS_INIT, IBV_QPS_RTR and IBV_QPS_RTS. The queue pair must
- * be on the route's card, and @peer_qp_num is its peer's number. Change any value before using it:
+ * be on the route's card, and @peer_qpn is its peer's number. Change any value before using it:
  * both packet sequence numbers are 0, and the peer may do whatever a region allows. The two ends
  * must agree on the MTU and the read depths, which here are this end's. attr->ah_attr is filled in
  * every state, so it serves ibv_create_ah() too.
@@ -33,7 +34,7 @@ VB_API int vb_port_addresses(struct ibv_context *context, uint8_t port_num,
  * Returns 0, or VB_ENOTSUP on iWARP, where only rdma_cm can connect a queue pair.
  */
 VB_API int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state state,
-                      uint32_t peer_qp_num, struct ibv_qp_attr *attr, int *mask);
+                      uint32_t peer_qpn, struct ibv_qp_attr *attr, int *mask);
 
 /**
  * Connect @qp to the queue pair that @ep's peer gives to the same call, and take it to RTS.

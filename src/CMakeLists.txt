@@ -11,9 +11,10 @@ target_link_libraries(verbena_objects PUBLIC PkgConfig::IBVERBS PkgConfig::RDMAC
 add_library(verbena SHARED)
 target_link_libraries(verbena PRIVATE verbena_objects)
 target_include_directories(verbena PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_options(verbena PRIVATE -Wl,-Bsymbolic-functions)
+set(symbols ${PROJECT_SOURCE_DIR}/abi/verbena.map)
+target_link_options(verbena PRIVATE -Wl,-Bsymbolic-functions -Wl,--version-script=${symbols})
 set_target_properties(verbena PROPERTIES VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR})
+                      SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${symbols})
 
 # Its dependencies are named plainly, so that they mean the same in the build that imports it.
 add_library(verbena_static STATIC $<TARGET_OBJECTS:verbena_objects>)

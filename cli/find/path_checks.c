@@ -23,15 +23,15 @@ static void check_name(struct doctor *doctor, const char *target)
                    VB_RESOLVE_OPTIONS(.ports = doctor->ports, .timeout_ms = doctor->timeout_ms),
                    &route) < 0)
         return;
-    if (doctor_is_direct(route) || !route->remote_address)
+    if (doctor_is_direct(route) || !route->peer_address)
         doctor_find(doctor, DOCTOR_OK, "route", target, "it resolves to GID %s, from %s",
-                    report_gid(route->remote_gid).text, find_port_name(route->port).text);
+                    report_gid(route->peer_gid).text, find_port_name(route->port).text);
     else
         doctor_find(
             doctor, DOCTOR_WARNING, "no-rdma-address", target,
             "it gives no address that RDMA reaches, so Verbena must ask over TCP, and plain "
             "rdma_cm programs fail; give those %s, or add it to the name",
-            report_address(route->remote_address).text);
+            report_address(route->peer_address).text);
     vb_route_free(route);
 }
 

@@ -5,12 +5,18 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* The version of this header. A program built with it runs with every later library of 1.x. */
+#define VB_VERSION_MAJOR 1
+#define VB_VERSION_MINOR 0
+#define VB_VERSION_PATCH 0
+
 #ifdef __cplusplus
 #define VB_API extern "C" __attribute__((visibility("default")))
 #else
 #define VB_API __attribute__((visibility("default")))
 #endif
 
+/* Handles. */
 typedef struct vb_ctx vb_ctx;           /* devices and one event queue */
 typedef struct vb_listener vb_listener; /* a port number that peers connect to */
 typedef struct vb_ep vb_ep;             /* a peer */
@@ -55,7 +61,7 @@ typedef struct vb_group vb_group;       /* the ranks of a job */
 #define VB_MAKE_(type, ...) (&(const type){.size = sizeof(type), __VA_ARGS__})
 #endif
 
-/* Flags of vb_op and of the option structs. Each call says which it takes. */
+/* Flags of vb_op and of the option structs. Each call says which it takes, and refuses others. */
 #define VB_ASYNC 0x1u       /* return at once; one event tells the outcome */
 #define VB_QUIET 0x2u       /* with VB_ASYNC: no event on success */
 #define VB_MORE 0x4u        /* with VB_ASYNC: more follows, so hold the doorbell back */

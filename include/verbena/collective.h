@@ -57,10 +57,10 @@ VB_API int vb_all_gather(vb_group *group, const void *mine, void *all, size_t le
 VB_API int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const vb_op *op);
 
 /**
- * The same with a buffer for each rank: @out[j] of rank i fills @in[i] of rank j.
+ * Send each rank a buffer of its own length: @out[j] of rank i fills @in[i] of rank j.
  *
- * Those two must be equally long. A pair whose length is 0 neither talks nor connects, so M ranks
- * can send to N. Pieces of @out may overlap each other.
+ * Both arrays have an entry for each rank, and those two entries must be equally long. A pair whose
+ * length is 0 neither talks nor connects, so M ranks can send to N. Pieces of @out may overlap.
  */
 VB_API int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct iovec *in,
                                  const vb_op *op);

@@ -7,17 +7,16 @@
 /* Options of a context. The variable named beside a field supplies its default. */
 typedef struct vb_options {
     uint32_t size;
-    uint32_t flags;        /* none yet */
-    const char *ports;     /* VERBENA_PORTS: DEV, DEV:PORT, GUID, interface or subnet, by commas */
-    const char *methods;   /* VERBENA_METHODS: "udcm,oob" in order of preference, or "^rdmacm" */
-    const char *queues;    /* VERBENA_QUEUES: receive queues, such as "P,256,64:S,32768,64" */
-    vb_ctx *share;         /* use that context's devices, so that one vb_mem serves both */
-    uint64_t intake_bytes; /* unread messages that blocked calls may take in; 64 MiB */
-    uint32_t timeout_ms;   /* VERBENA_TIMEOUT_MS: to connect, close or miss a peer; 10,000 */
-    uint32_t spin_us;      /* VERBENA_SPIN_US: the longest that a wait polls before it sleeps */
-    uint32_t
-        zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: registered messages from here are not copied */
-    uint32_t stripe_bytes; /* VERBENA_STRIPE_BYTES: the piece that one rail carries at a time */
+    uint32_t flags;           /* none yet */
+    const char *ports;        /* VERBENA_PORTS: a list of DEV, DEV:PORT, GUID, interface, subnet */
+    const char *methods;      /* VERBENA_METHODS: "udcm,oob" by preference, or "^rdmacm" */
+    const char *queues;       /* VERBENA_QUEUES: receive queues, as in "P,256,64:S,32768,64" */
+    vb_ctx *share;            /* use that context's devices, so that one vb_mem serves both */
+    uint64_t intake_bytes;    /* unread messages that blocked calls may take in; 64 MiB */
+    uint32_t timeout_ms;      /* VERBENA_TIMEOUT_MS: to connect, close or miss a peer; 10,000 */
+    uint32_t spin_us;         /* VERBENA_SPIN_US: how long a wait may poll before it sleeps */
+    uint32_t zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: the smallest message read in place */
+    uint32_t stripe_bytes;    /* VERBENA_STRIPE_BYTES: the piece that one rail carries at a time */
 } vb_options;
 #define VB_OPTIONS(...) VB_MAKE_(vb_options, __VA_ARGS__)
 
@@ -31,6 +30,7 @@ typedef struct vb_options {
 #define VB_EV_WRITABLE 7  /* after VB_EAGAIN, there is room again */
 #define VB_EV_ENDED 8     /* after the last message: status is VB_ECLOSED or the failure */
 
+/* The sender of a multicast message: see multicast.h. */
 typedef struct vb_source vb_source;
 
 /* Something that happened. Its size never changes. */
@@ -45,7 +45,7 @@ typedef struct vb_event {
     uint64_t value;          /* what a notification says, or the number of a request */
     vb_listener *listener;   /* where a request arrived */
     const vb_source *source; /* who sent a multicast message; lent with the data */
-    uint64_t spare[3];
+    uint64_t reserved[3];
 } vb_event;
 
 /* Timeouts of vb_poll(), besides a number of milliseconds. */
@@ -66,8 +66,9 @@ VB_API int vb_open(const vb_options *options, vb_ctx **ctx);
 /**
  * Deliver what was sent, under one deadline, then free @ctx and all that belongs to it.
  *
- * Returns 0, or a negative code if something was left undelivered. Either way @ctx is gone.
- * A NULL @ctx does nothing.
+ * Whatever the result, @ctx is gone. NULL does nothing.
+ *
+ * Returns 0, or a negative code if something was left undelivered.
  */
 VB_API int vb_close(vb_ctx *ctx);
 
@@ -90,8 +91,9 @@ VB_API int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms);
 VB_API int vb_fd(vb_ctx *ctx);
 
 /**
- * Make a vb_poll() that waits, or else the next one, return. Safe from any thread, and in a
- * signal handler. Other blocking calls carry on.
+ * Interrupt the vb_poll() that waits, or else the next one.
+ *
+ * Safe from any thread, and in a signal handler. Other blocking calls carry on.
  */
 VB_API int vb_wake(vb_ctx *ctx);
 

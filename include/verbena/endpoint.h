@@ -4,6 +4,7 @@
 
 #include <verbena/base.h>
 
+/* The port number of an address or target that names none. */
 #define VB_DEFAULT_PORT 7471
 
 /* The most private data that a connect or an accept carries, and the longest reason to reject. */
@@ -86,7 +87,9 @@ VB_API int vb_accept(vb_listener *listener, const vb_op *op, vb_ep **ep);
  * Turn away the oldest request, or the one named by the value in @op, giving @reason.
  *
  * With a VB_ASK listener the peer's vb_connect() fails. With another, the peer is connected
- * already and its endpoint fails. Returns VB_EAGAIN if no request waits.
+ * already and its endpoint fails.
+ *
+ * Returns 0, or VB_EAGAIN if no request waits.
  */
 VB_API int vb_reject(vb_listener *listener, const char *reason, const vb_op *op);
 
@@ -108,6 +111,7 @@ VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *opti
  *
  * Whatever the flags and the result, @ep is dead when the call returns. If the batch that
  * vb_poll() last returned names it, calls on it fail harmlessly until the next vb_poll().
+ *
  * Returns 0, or a negative code if something was left undelivered.
  */
 VB_API int vb_ep_close(vb_ep *ep, const vb_op *op);

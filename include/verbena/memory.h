@@ -5,13 +5,14 @@
 #include <verbena/base.h>
 
 /* What peers that hold a region's key may do. By default, nothing. */
-#define VB_MEM_GET 0x1u
-#define VB_MEM_PUT 0x2u
-#define VB_MEM_ATOMIC 0x4u
+#define VB_MEM_GET 0x100u
+#define VB_MEM_PUT 0x200u
+#define VB_MEM_ATOMIC 0x400u
 
 /* No key is longer than this. */
 #define VB_KEY_MAX 256
 
+/* Options of vb_mem_alloc() and vb_mem_register(). */
 typedef struct vb_mem_options {
     uint32_t size;
     uint32_t flags; /* VB_MEM_GET, VB_MEM_PUT, VB_MEM_ATOMIC */
@@ -34,8 +35,9 @@ VB_API int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_opt
 /**
  * Deregister a region, and free its memory if vb_mem_alloc() made it. NULL does nothing.
  *
- * Its key stops working: a peer that uses it fails its endpoint. Returns VB_EBUSY, and does
- * nothing, while one of your own operations is using the region.
+ * Its key stops working: a peer that uses it fails its endpoint.
+ *
+ * Returns 0; or VB_EBUSY, having done nothing, while one of your own operations uses the region.
  */
 VB_API int vb_mem_free(vb_mem *mem);
 

@@ -16,10 +16,11 @@
 #define VB_HEAR_OTHER_HOSTS 2 /* all but those from any port of this host */
 
 /* Flags of vb_multicast_options. */
-#define VB_MULTICAST_SEND_ONLY 0x1u /* the network brings this member nothing */
-#define VB_MULTICAST_NO_LOOP 0x2u   /* no Verbena member on this host hears what this one sends */
-#define VB_MULTICAST_IPOIB 0x4u     /* use IPoIB's groups and Q_Key, not those of RDMA_PS_UDP */
+#define VB_MULTICAST_SEND_ONLY 0x1000u /* the network brings this member nothing */
+#define VB_MULTICAST_NO_LOOP 0x2000u   /* no Verbena member on this host hears this one */
+#define VB_MULTICAST_IPOIB 0x4000u     /* use IPoIB's groups and Q_Key, not those of RDMA_PS_UDP */
 
+/* Options of vb_multicast_join() and vb_multicast_probe(). */
 typedef struct vb_multicast_options {
     uint32_t size;
     uint32_t flags;      /* VB_MULTICAST_... */
@@ -60,8 +61,9 @@ typedef struct vb_multicast_info {
 } vb_multicast_info;
 
 /**
- * Join @group: an IPv4 or IPv6 multicast address, a name for one, or "mgid:ff12:a01b::1".
+ * Join a multicast group.
  *
+ * @group is an IPv4 or IPv6 multicast address, a name for one, or "mgid:ff12:a01b::1".
  * On InfiniBand "mgid:0" or "0.0.0.0" makes a new group, whose MGID vb_multicast_query() tells.
  * Blocks until the network has answered. The endpoint is yours to close.
  *
@@ -71,7 +73,9 @@ VB_API int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_
                              vb_ep **ep);
 
 /**
- * Describe a membership. @info belongs to @ep, and lasts until it is asked again or closed.
+ * Describe a multicast membership.
+ *
+ * @info belongs to @ep, and lasts until it is asked again or closed.
  */
 VB_API int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info);
 
@@ -82,9 +86,11 @@ VB_API int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info);
 #define VB_LOOPBACK_HOST 4    /* nobody on its port hears it */
 
 /**
- * Find out what the card does with that flag, by sending a few packets to @group.
+ * Find out how the card blocks multicast loopback.
  *
- * Memberships never use the flag, so this matters only to programs with queue pairs of their own.
+ * Sends a few packets to @group with IBV_QP_CREATE_BLOCK_SELF_MCAST_LB. Memberships never use that
+ * flag, so this matters only to programs with queue pairs of their own.
+ *
  * Returns one of VB_LOOPBACK_..., or a negative code.
  */
 VB_API int vb_multicast_probe(vb_ctx *ctx, const char *group, const vb_multicast_options *options);

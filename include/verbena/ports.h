@@ -1,4 +1,9 @@
-/* Verbena: cards, ports, addresses and routes. Needs no context. Include <verbena.h>. */
+/*
+ * Verbena: cards, ports, addresses and routes. Needs no context. Include <verbena.h>.
+ *
+ * The library allocates these structs, and later versions may append fields. Reach them through
+ * their pointers: a list follows `next` until NULL. They last as long as their snapshot or route.
+ */
 #ifndef VERBENA_PORTS_H
 #define VERBENA_PORTS_H
 
@@ -43,7 +48,7 @@ typedef struct vb_interface {
     const struct vb_interface *next;
     const char *name;
     uint32_t index;
-    uint8_t up;
+    uint8_t is_up;
 } vb_interface;
 
 /* An IP address that belongs to a port. */
@@ -55,9 +60,10 @@ typedef struct vb_address {
     const vb_gid *gid; /* the GID to use with it: RoCE v2 before v1 */
     uint32_t prefix_len;
     uint16_t pkey, pkey_index;
-    uint8_t standby; /* ports under one bond share it, and rdma_cm binds it to another of them */
+    uint8_t is_standby; /* ports under one bond share it, and rdma_cm binds it to another */
 } vb_address;
 
+/* A port of a card. */
 typedef struct vb_port {
     const struct vb_port *next; /* of the same device */
     const struct vb_device *device;
@@ -81,10 +87,11 @@ typedef struct vb_port {
     uint16_t lid;
     uint16_t sm_lid; /* the subnet manager's */
     uint16_t pkey;   /* the default one, at index 0 */
-    uint8_t active;
+    uint8_t is_active;
     uint8_t needs_grh;
 } vb_port;
 
+/* A card. */
 typedef struct vb_device {
     const struct vb_device *next;
     const char *name;
@@ -126,19 +133,25 @@ VB_API int vb_discover(const vb_host **host);
 VB_API void vb_host_free(const vb_host *host);
 
 /**
- * Find the ports that have @address, one for each call: give NULL as @after, then the last result.
+ * Find the ports that have an IP address.
  *
- * The port number in @address is ignored, and so is a scope of 0. Returns NULL if there is no more.
+ * Several ports may have @address, as under a bond. Give NULL as @after for the first, and then the
+ * last result for the next. The port number in @address is ignored, and so is a scope of 0.
+ *
+ * Returns the address as that port has it, or NULL if there is no more.
  */
-VB_API const vb_address *vb_host_find(const vb_host *host, const struct sockaddr *address,
-                                      const vb_address *after);
+VB_API const vb_address *vb_host_find_address(const vb_host *host, const struct sockaddr *address,
+                                              const vb_address *after);
 
 /**
- * Tell whether @ports, written as in vb_options, selects @port of @host. NULL selects every port.
+ * Tell whether a list such as "mlx5_0:1,ib1" selects @port of @host.
  *
- * Returns 1 or 0, or a negative code if @ports is malformed or an item of it matches nothing.
+ * @list is written like the ports of vb_options. NULL selects every port; VERBENA_PORTS is not
+ * read.
+ *
+ * Returns 1 or 0, or a negative code if @list is malformed or an item of it matches nothing.
  */
-VB_API int vb_port_selected(const vb_host *host, const vb_port *port, const char *ports);
+VB_API int vb_port_selected(const vb_host *host, const vb_port *port, const char *list);
 
 /* One step on the way from a name to a route. */
 typedef struct vb_step {
@@ -153,12 +166,12 @@ typedef struct vb_route {
     const vb_step *steps;
     const vb_port *port;
     const vb_gid *gid;
-    const vb_address *address;             /* NULL if the route needs no IP address */
-    const struct sockaddr *remote_address; /* with its port number; NULL likewise */
-    uint8_t remote_gid[16];
+    const vb_address *address;           /* NULL if the route needs no IP address */
+    const struct sockaddr *peer_address; /* with its port number; NULL likewise */
+    uint8_t peer_gid[16];
     uint32_t mtu; /* bytes; off InfiniBand it is this end's, and the peer's may be smaller */
     uint32_t service_level;
-    uint16_t remote_lid; /* 0 off InfiniBand */
+    uint16_t peer_lid; /* 0 off InfiniBand */
     uint16_t pkey, pkey_index;
 } vb_route;
 
@@ -173,11 +186,11 @@ typedef struct vb_resolve_options {
 #define VB_RESOLVE_OPTIONS(...) VB_MAKE_(vb_resolve_options, __VA_ARGS__)
 
 /**
- * Find the route to @target, written as for vb_connect(). Free it with vb_route_free().
+ * Find the route to a host, an address or a port GUID. Free it with vb_route_free().
  *
- * Tries every address of the name, asking neighbours and the subnet manager, so no program need be
- * running there. If the name gives only a management address, it asks the listener at @target over
- * TCP which ports it has; the listening program sees nothing of that.
+ * @target is written as for vb_connect(). Every address of a name is tried, asking neighbours and
+ * the subnet manager, so no program need be running there. If the name gives only a management
+ * address, the listener at @target is asked over TCP which ports it has; its program sees nothing.
  *
  * Returns 0, or VB_EUNREACH with the reason for each address in vb_error().
  */

@@ -66,7 +66,7 @@ static enum distance measure(const struct vbi_session *session, const vb_address
         vbi_ip_is_link_local(ip) != vbi_ip_is_link_local(theirs->ip) ||
         (is_ib && (ours->pkey ^ theirs->pkey) & PKEY_PARTITION))
         return NO_WAY;
-    if (vbi_ip_is_link_local(ip) || ours->standby)
+    if (vbi_ip_is_link_local(ip) || ours->is_standby)
         return LINK_LOCAL;
     if (vbi_address_is_near(ours, theirs->ip))
         return is_named(session, theirs->ip) ? NAMED : SAME_SUBNET;

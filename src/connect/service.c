@@ -75,7 +75,7 @@ int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, voi
 /* A listener at an address of a port serves that port; at any other, it serves them all. */
 static int narrow_to(struct vbi_service *service, const union vbi_sockaddr *address)
 {
-    const vb_address *owner = vb_host_find(service->agent->host, &address->any, NULL);
+    const vb_address *owner = vb_host_find_address(service->agent->host, &address->any, NULL);
     if (!owner || !owner->port || service->terms.ports)
         return 0;
     if (!vbi_agent_device(service->agent, owner->port, NULL))

@@ -126,7 +126,7 @@ static int read_port(struct reader *reader, uint8_t number)
         .number = number,
         .link = link,
         .state = state_name(attr.state),
-        .active = attr.state == IBV_PORT_ACTIVE,
+        .is_active = attr.state == IBV_PORT_ACTIVE,
         .capabilities = capabilities_of(&reader->attr, link),
         .mtu = vbi_mtu_bytes(attr.active_mtu),
         .max_mtu = vbi_mtu_bytes(attr.max_mtu),

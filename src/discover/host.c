@@ -47,8 +47,8 @@ static bool is_address(const vb_address *address, const struct sockaddr *wanted)
            (!scope || scope == vbi_sockaddr_scope(address->sockaddr));
 }
 
-const vb_address *vb_host_find(const vb_host *host, const struct sockaddr *address,
-                               const vb_address *after)
+const vb_address *vb_host_find_address(const vb_host *host, const struct sockaddr *address,
+                                       const vb_address *after)
 {
     if (!host || !address)
         return NULL;

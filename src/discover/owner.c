@@ -25,7 +25,7 @@ static const vb_interface *find_interface(const vb_port *port, const struct vbi_
 static void add_interface(struct vbi_snapshot *snapshot, vb_port *port,
                           const struct vbi_netdev *netdev)
 {
-    vb_interface interface = {.name = netdev->name, .index = netdev->index, .up = netdev->up};
+    vb_interface interface = {.name = netdev->name, .index = netdev->index, .is_up = netdev->up};
     if (!find_interface(port, netdev))
         vbi_chain(&port->interfaces,
                   vbi_arena_copy(&snapshot->arena, &interface, sizeof interface));
@@ -176,7 +176,7 @@ static bool set_partition(vb_address *address, uint16_t wanted)
         address->pkey = best->value;
         address->pkey_index = best->index;
     }
-    return best || !address->port->active;
+    return best || !address->port->is_active;
 }
 
 static int assign_address(struct vbi_snapshot *snapshot, const struct vbi_netdev_address *source)
@@ -196,10 +196,10 @@ static int assign_address(struct vbi_snapshot *snapshot, const struct vbi_netdev
         vb_address address = plain;
         address.port = port;
         address.gid = gid_of_address(port, source);
-        address.standby = bound.port && bound.port != port;
+        address.is_standby = bound.port && bound.port != port;
         if (port == bound.port && !address.gid && port->link != VB_LINK_ROCE)
             address.gid = port->gids;
-        if (port->link == VB_LINK_IWARP && port->active && bound.answered && !bound.port)
+        if (port->link == VB_LINK_IWARP && port->is_active && bound.answered && !bound.port)
             continue;
         if (!address.gid ||
             !set_partition(&address, source->netdev->pkey ? source->netdev->pkey : bound.pkey))

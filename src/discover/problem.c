@@ -91,7 +91,7 @@ void vbi_explain_state(struct vbi_snapshot *snapshot, vb_port *port,
                        const struct ibv_port_attr *attr)
 {
     bool ib = port->link == VB_LINK_IB;
-    if (port->active)
+    if (port->is_active)
         return;
     port->problem_id = "port-down";
     if (ib && (attr->state == IBV_PORT_INIT || attr->state == IBV_PORT_ARMED)) {

@@ -64,7 +64,7 @@ static bool may_use(const struct resolver *resolver, const vb_port *port)
 
 static bool may_start_at(const struct resolver *resolver, const vb_address *address)
 {
-    return !address->port->problem && !address->standby &&
+    return !address->port->problem && !address->is_standby &&
            vbi_address_selected(resolver->ports, address);
 }
 
@@ -108,10 +108,10 @@ static void end_at(struct resolver *resolver, const uint8_t gid[16],
                    const struct vbi_path_record *record, const char *source)
 {
     vb_route *route = &resolver->route;
-    memcpy(route->remote_gid, gid, sizeof route->remote_gid);
+    memcpy(route->peer_gid, gid, sizeof route->peer_gid);
     if (record) {
         route->mtu = VBI_MIN(route->mtu, record->mtu);
-        route->remote_lid = route->port->link == VB_LINK_IB ? record->dlid : 0;
+        route->peer_lid = route->port->link == VB_LINK_IB ? record->dlid : 0;
         route->service_level = record->service_level;
     }
     CHOSE(resolver, "path", "to GID %s, MTU %u, service level %u: %s",
@@ -127,7 +127,7 @@ static void loop_back(struct resolver *resolver, const vb_port *port, const char
     if (address) {
         memcpy(&resolver->remote, address->sockaddr, sizeof resolver->remote);
         resolver->remote.v4.sin_port = htons(resolver->target.port);
-        resolver->route.remote_address = &resolver->remote.any;
+        resolver->route.peer_address = &resolver->remote.any;
     }
     end_at(resolver, resolver->route.gid->raw, &(struct vbi_path_record){port->mtu, port->lid, 0},
            "the port reaches itself");
@@ -165,7 +165,7 @@ static const vb_address *source_of(struct resolver *resolver, struct rdma_cm_id 
     const vb_port *port = vbi_find_port(resolver->host, id->verbs, id->port_num);
     const vb_address *address = NULL;
     do
-        address = vb_host_find(resolver->host, rdma_get_local_addr(id), address);
+        address = vb_host_find_address(resolver->host, rdma_get_local_addr(id), address);
     while (address && address->port != port);
     return address && may_start_at(resolver, address) ? address : NULL;
 }
@@ -313,7 +313,7 @@ static bool try_addresses(struct resolver *resolver, const union vbi_sockaddr *a
             uint8_t ip[16];
             vbi_ip_from_sockaddr(&addresses[i].any, ip);
             if (vbi_ip_is_link_local(ip) == link_local && try_address(resolver, &addresses[i])) {
-                resolver->route.remote_address = &resolver->remote.any;
+                resolver->route.peer_address = &resolver->remote.any;
                 return true;
             }
         }
@@ -446,7 +446,7 @@ int vbi_resolve(const char *target, const vb_resolve_options *options,
     vb_resolve_options settings;
     int rc = VBI_READ_OPTIONS(&settings, options, 0, vb_resolve_options);
     if (rc == 0 && settings.reserved)
-        rc = vbi_fail(VB_EINVAL, "argument", "vb_resolve_options.reserved must be 0");
+        rc = vbi_fail(VB_EINVAL, "options", "vb_resolve_options.reserved must be 0");
     if (rc == 0)
         rc = vbi_setting_number(&settings.timeout_ms, "VERBENA_TIMEOUT_MS", 1, INT32_MAX,
                                 DEFAULT_TIMEOUT_MS);

@@ -220,12 +220,12 @@ int vbi_selector_check(const char *selector, const vb_host *host)
     return 0;
 }
 
-int vb_port_selected(const vb_host *host, const vb_port *port, const char *ports)
+int vb_port_selected(const vb_host *host, const vb_port *port, const char *list)
 {
     if (!host || !port)
         return vbi_null_argument("vb_port_selected()");
-    int rc = vbi_selector_check(ports, host);
-    return rc < 0 ? rc : vbi_port_selected(ports, port);
+    int rc = vbi_selector_check(list, host);
+    return rc < 0 ? rc : vbi_port_selected(list, port);
 }
 
 int vbi_fail_no_port(const char *selector, const vb_host *host)

@@ -59,19 +59,19 @@ static unsigned access_for(const vb_port *port, enum ibv_qp_type type)
 static struct ibv_ah_attr address_vector(const vb_route *route)
 {
     struct ibv_ah_attr vector = {
-        .dlid = route->remote_lid, .sl = route->service_level, .port_num = route->port->number};
-    bool other_subnet = memcmp(route->gid->raw, route->remote_gid, 8) != 0;
+        .dlid = route->peer_lid, .sl = route->service_level, .port_num = route->port->number};
+    bool other_subnet = memcmp(route->gid->raw, route->peer_gid, 8) != 0;
     if (route->port->needs_grh || other_subnet) {
         vector.is_global = 1;
         vector.grh.sgid_index = route->gid->index;
         vector.grh.hop_limit = HOP_LIMIT;
-        memcpy(vector.grh.dgid.raw, route->remote_gid, sizeof route->remote_gid);
+        memcpy(vector.grh.dgid.raw, route->peer_gid, sizeof route->peer_gid);
     }
     return vector;
 }
 
 int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state state,
-               uint32_t peer_qp_num, struct ibv_qp_attr *attr, int *mask)
+               uint32_t peer_qpn, struct ibv_qp_attr *attr, int *mask)
 {
     if (!route || !attr || !mask)
         return vbi_null_argument("vb_qp_attr()");
@@ -95,7 +95,7 @@ int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state s
         .qp_access_flags = access_for(port, type),
         .ah_attr = address_vector(route),
         .path_mtu = vbi_mtu_fitting(route->mtu),
-        .dest_qp_num = peer_qp_num,
+        .dest_qp_num = peer_qpn,
         .max_dest_rd_atomic = VBI_MIN(port->device->max_reads_in, READ_DEPTH),
         .max_rd_atomic = VBI_MIN(port->device->max_reads_out, READ_DEPTH),
         .min_rnr_timer = RNR_TIMER_640_US,

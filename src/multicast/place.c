@@ -73,7 +73,7 @@ static const vb_address *choose_address(const struct search *search, const vb_po
     int family = vbi_ip_is_v4(search->group) ? AF_INET : AF_INET6;
     const vb_address *other = NULL;
     VBI_WALK (address, port->addresses) {
-        if (address->standby || !vbi_address_selected(search->selectors[0], address) ||
+        if (address->is_standby || !vbi_address_selected(search->selectors[0], address) ||
             !vbi_address_selected(search->selectors[1], address))
             continue;
         if (address->sockaddr->sa_family == family)
@@ -91,7 +91,7 @@ static int check_port(const struct search *search, const vb_host *host, const vb
         return vbi_fail(VB_ENOTSUP, "no-multicast",
                         "%s has no multicast%s; use vb_broadcast(), or another card", name,
                         port->link == VB_LINK_IWARP ? ", like every iWARP card" : "");
-    if (!port->active || !port->gids)
+    if (!port->is_active || !port->gids)
         return vbi_fail(VB_ENODEV, port->problem_id ? port->problem_id : "no-port", "%s",
                         port->problem ? port->problem : "the port is not ready");
     if (no_cm)

@@ -15,6 +15,7 @@ enum {
     AT_DOMAIN = 4,
     AT_BASE = 12,
     AT_LENGTH = 20,
+    RIGHTS_SHIFT = 8, /* from the VB_MEM_ flags to the bits of a key */
 };
 _Static_assert(sizeof((vb_mem *)0)->key <= VB_KEY_MAX, "VB_KEY_MAX is a promise");
 
@@ -29,7 +30,7 @@ static void write_key(vb_mem *mem)
 {
     const struct vbi_domain *domain = mem->plain.domain;
     mem->key[AT_VERSION] = KEY_VERSION;
-    mem->key[AT_RIGHTS] = mem->rights;
+    mem->key[AT_RIGHTS] = mem->rights >> RIGHTS_SHIFT;
     mem->key[AT_CARDS] = domain->device_count;
     vbi_store64(mem->key + AT_DOMAIN, domain->id);
     vbi_store64(mem->key + AT_BASE, (uintptr_t)mem->plain.base);
@@ -170,17 +171,17 @@ int vb_key_check(const void *bytes, size_t len, uint64_t *region_len)
 int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t len,
                    struct vbi_remote *remote, uint64_t *domain_id)
 {
-    static const char *const flag_names[] = {[VB_MEM_GET] = "VB_MEM_GET",
-                                             [VB_MEM_PUT] = "VB_MEM_PUT",
-                                             [VB_MEM_ATOMIC] = "VB_MEM_ATOMIC"};
+    static const char *const flag_names[] = {[VB_MEM_GET >> RIGHTS_SHIFT] = "VB_MEM_GET",
+                                             [VB_MEM_PUT >> RIGHTS_SHIFT] = "VB_MEM_PUT",
+                                             [VB_MEM_ATOMIC >> RIGHTS_SHIFT] = "VB_MEM_ATOMIC"};
     const uint8_t *key = bytes;
     int rc = check_head(key);
     if (rc < 0)
         return rc;
-    if (!(key[AT_RIGHTS] & right))
+    if (!(key[AT_RIGHTS] & right >> RIGHTS_SHIFT))
         return vbi_fail(VB_EACCESS, "rights",
                         "the key does not allow this; its owner must register the region with %s",
-                        flag_names[right]);
+                        flag_names[right >> RIGHTS_SHIFT]);
     uint64_t region_len = vbi_load64(key + AT_LENGTH);
     if (offset > region_len || len > region_len - offset)
         return vbi_fail(VB_ERANGE, "bounds",

@@ -192,8 +192,8 @@ TEST(an_address_is_found_under_an_alias_at_the_end_of_a_long_table)
     const vb_address *address = discover()->addresses;
     assert_int_equal(address->gid->index, 200);
     assert_string_equal(address->interface, "net0");
-    assert_ptr_equal(vb_host_find(world.host, address->sockaddr, NULL), address);
-    assert_null(vb_host_find(world.host, address->sockaddr, address));
+    assert_ptr_equal(vb_host_find_address(world.host, address->sockaddr, NULL), address);
+    assert_null(vb_host_find_address(world.host, address->sockaddr, address));
 }
 
 TEST(ipoib_is_matched_by_guid_and_takes_the_full_members_pkey)

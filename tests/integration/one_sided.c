@@ -152,7 +152,7 @@ TEST(a_key_allows_only_what_its_owner_asked_for)
     pair_connect(&pair);
     vb_ep *ep = pair.client.ep;
     int atomic = cards_can(VB_CAN_ATOMICS) ? 0 : VB_ENOTSUP;
-    for (uint32_t rights = 0; rights <= MEM_ALL; rights++) {
+    for (uint32_t rights = 0; rights <= MEM_ALL; rights += VB_MEM_GET) {
         const void *key = region_alloc(pair.server.ctx, 8, rights).key;
         FAILS(vb_get(ep, &byte, 1, key, 0, NULL), rights & VB_MEM_GET ? 0 : VB_EACCESS);
         FAILS(vb_put(ep, &byte, 1, key, 0, NULL), rights & VB_MEM_PUT ? 0 : VB_EACCESS);
