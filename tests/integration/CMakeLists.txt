@@ -2,7 +2,7 @@
 
 enable_language(CXX)
 verbena_sources(sources . harness)
-add_executable(integration ${sources} cxx.cc)
+add_executable(integration ${sources} cxx.cc ../group/job.c ../group/patterns.c)
 target_include_directories(integration PRIVATE .)
 target_link_libraries(integration PRIVATE verbena PkgConfig::CMOCKA Threads::Threads)
 
@@ -60,7 +60,7 @@ on_fabric(all.xoob.X ib LABELS slow WITH VERBENA_METHODS=xoob ${queues_X} RUN ${
 on_fabric(large.crowds ${here}/hosts.yaml LABELS slow plain WITH TEST_HOST=usual TEST_SCALE=large
           RUN crowds)
 on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)
-verbena_test(integration.soak LABELS slow COMMAND ${here}/../soak ${PROJECT_BINARY_DIR} 10 0)
+verbena_test(integration.soak LABELS slow COMMAND ${here}/../soak ${PROJECT_BINARY_DIR} 21 0)
 
 foreach(driver rxe siw)
   verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND

@@ -1,10 +1,11 @@
 /*
- * Seeded chaos, on node-a of the cluster topology: workers run verified mixes with each other while
- * faults strike. A round is gentle, and then no endpoint may fail, or harsh, and then they may but
- * no byte may be wrong. After either, new connections work and nothing has leaked.
+ * Seeded chaos, on node-a of the cluster topology: workers run verified mixes and collective calls
+ * with each other while faults strike. A round is gentle, and then nothing may fail, or harsh, and
+ * then it may but no byte may be wrong. After either, new connections work and nothing has leaked.
  *
  * It plays rounds for TEST_SOAK_SECONDS, or else one.
  */
+#include "chaos_job.h"
 #include "harness/harness.h"
 #include "harness/mix.h"
 
@@ -19,8 +20,7 @@ enum {
     FIRST_PORT = 7000, /* Each virtual host has ports of its own. */
     FAULTS_PER_ROUND = 6,
     REDIAL_MS = 20,
-    HEAP_SLACK = 4 << 20, /* pools that only grow, to a bound */
-    DESCRIPTOR_SLACK = 8,
+    GOAL_MAX = 3000, /* operations of one session */
 };
 
 /* A worker answers each order once it has carried it out. */
@@ -43,6 +43,14 @@ struct session {
     int64_t dial_at;
 };
 
+struct holdings {
+    int64_t heap_bytes;
+    int mappings, descriptors, threads;
+};
+
+/* For pools that only grow, to a bound. */
+static const struct holdings slack = {4 * MIB, 200, 8, 1};
+
 static struct {
     struct end end;
     unsigned index;
@@ -50,16 +58,22 @@ static struct {
     enum order order;
     bool is_harsh;
     struct session sessions[SESSIONS_MAX]; /* the dialled ones first */
-    unsigned proven, measures;
-    int64_t heap, descriptors;
+    unsigned proven;
+    struct holdings first;
 } self;
+
+/* The larger takes several turns of the window through which unregistered memory passes. */
+static size_t mix_bytes(void)
+{
+    return test_seed() % 3 ? 40 * KIB : 600 * KIB;
+}
 
 static void session_start(struct session *session, vb_ep *ep, bool is_dialled)
 {
-    session->mix = mix_start(self.end.ctx, ep, draw(&self.random), 40 * KIB);
+    session->mix = mix_start(self.end.ctx, ep, draw(&self.random), mix_bytes());
     session->proves = is_dialled && self.order == PROVE;
     session->must_succeed = !self.is_harsh || session->proves;
-    session->goal = session->proves ? 100 : is_dialled ? draw(&self.random) % 3000 : UINT64_MAX;
+    session->goal = session->proves ? 100 : is_dialled ? draw(&self.random) % GOAL_MAX : GOAL_MAX;
 }
 
 static void session_dial(unsigned i)
@@ -123,33 +137,57 @@ static unsigned work(void)
     return open + count;
 }
 
-/* What closing left is freed a little later. The first round sets the level. */
-static bool is_flat(void)
+static struct holdings measure(void)
 {
-    if (!self.measures++) {
-        self.heap = heap_bytes();
-        self.descriptors = descriptor_count();
-    }
-    return heap_bytes() <= self.heap + HEAP_SLACK &&
-           descriptor_count() <= self.descriptors + DESCRIPTOR_SLACK;
+    return (struct holdings){heap_bytes(), mapping_count(), descriptor_count(), thread_count()};
 }
 
-static void obey(enum order order)
+static bool is_flat(struct holdings now)
+{
+    return now.heap_bytes <= self.first.heap_bytes + slack.heap_bytes &&
+           now.mappings <= self.first.mappings + slack.mappings &&
+           now.descriptors <= self.first.descriptors + slack.descriptors &&
+           now.threads <= self.first.threads + slack.threads;
+}
+
+static void print_holdings(const char *when, struct holdings held)
+{
+    printf("worker %u holds %s: %" PRId64 " KiB of heap, %d mappings, %d descriptors, %d threads\n",
+           self.index, when, held.heap_bytes / 1024, held.mappings, held.descriptors, held.threads);
+    fflush(stdout);
+}
+
+/* What closing left is freed a little later. The first round sets the level. */
+static void expect_flat(void)
+{
+    if (!self.first.threads)
+        self.first = measure();
+    for (int64_t until = now_ms() + 10000; !is_flat(measure()); work()) {
+        if (now_ms() < until)
+            continue;
+        print_holdings("at first", self.first);
+        print_holdings("now", measure());
+        FAIL("worker %u leaks", self.index);
+    }
+}
+
+/* A worker that has been restarted is told of no round, and so stays out of its job. */
+static void obey(enum order order, unsigned round)
 {
     self.order = order;
     if (order <= HARSH)
         self.is_harsh = order == HARSH;
     for (unsigned i = 0; i < SESSIONS_MAX; i++)
         self.sessions[i].must_succeed &= order != HARSH;
-    for (self.proven = 0; order == PROVE && self.proven != (1 << DIALS) - 1;)
+    if (order <= HARSH && round)
+        chaos_job_start((struct chaos_job){self.end.ctx, self.index, WORKERS, round,
+                                           draw(&self.random), self.is_harsh});
+    for (self.proven = 0; order == PROVE && (!chaos_job_stop() || self.proven != (1 << DIALS) - 1);)
         work();
     while ((order == DRAIN || order == MEASURE) && work())
         continue;
-    for (int64_t start = now_ms(); order == MEASURE && !is_flat(); work())
-        if (now_ms() > start + 10000)
-            FAIL("worker %u went from %" PRId64 " bytes and %" PRId64 " descriptors to %" PRId64
-                 " and %d",
-                 self.index, self.heap, self.descriptors, heap_bytes(), descriptor_count());
+    if (order == MEASURE)
+        expect_flat();
 }
 
 ROLE(chaos_worker)
@@ -158,14 +196,22 @@ ROLE(chaos_worker)
     self.random = hear(director);
     self.is_harsh = hear(director);
     self.order = DRAIN;
-    OK(vb_open(VB_OPTIONS(.zero_copy_bytes = 8 * KIB, .stripe_bytes = 8 * KIB), &self.end.ctx));
+    /* While a fault blocks one send, all that the other sessions will send must fit. */
+    OK(vb_open(
+        VB_OPTIONS(.zero_copy_bytes = 8 * KIB, .stripe_bytes = 8 * KIB, .intake_bytes = 1024 * MIB),
+        &self.end.ctx));
     OK(vb_listen(self.end.ctx, listen_address(FIRST_PORT + self.index), NULL, &self.end.listener));
     while (self.order != QUIT) {
         allow_seconds(60);
         tell(director, 0);
         while (!has_spoken(director))
             work();
-        obey(hear(director));
+        enum order order = hear(director);
+        obey(order, hear(director));
+    }
+    if (self.index == 0) {
+        print_holdings("after the first round", self.first);
+        print_holdings("after the last", measure());
     }
     OK(vb_close(self.end.ctx));
 }
@@ -174,6 +220,7 @@ struct storm {
     struct peer *workers[WORKERS];
     uint64_t random;
     int timeout_ms;
+    unsigned round;
 };
 
 static unsigned pick(struct storm *storm, unsigned count)
@@ -190,10 +237,16 @@ static void start_worker(struct storm *storm, unsigned i, bool is_harsh)
     hear(worker);
 }
 
+static void give_order(struct peer *worker, enum order order, unsigned round)
+{
+    tell(worker, order);
+    tell(worker, round);
+}
+
 static void command(struct storm *storm, enum order order)
 {
     for (unsigned i = 0; i < WORKERS; i++)
-        tell(storm->workers[i], order);
+        give_order(storm->workers[i], order, storm->round);
     for (unsigned i = 0; i < WORKERS; i++)
         hear(storm->workers[i]);
 }
@@ -202,6 +255,18 @@ static void drop_a_port(struct storm *storm)
 {
     fault("port-down %s/mlx5_0:%u", hosts[pick(storm, WORKERS)], 1 + pick(storm, 2));
     sleep_ms((int)pick(storm, 4) ? 100 : 800);
+}
+
+/* Only RoCE has GIDs that move. */
+static void move_gids(struct storm *storm)
+{
+    const char *link = getenv("TEST_LINK");
+    if (!link || strcmp(link, "roce") != 0) {
+        drop_a_port(storm);
+        return;
+    }
+    fault("gid-move %s/mlx5_0:%u", hosts[pick(storm, WORKERS)], 1 + pick(storm, 2));
+    sleep_ms(100);
 }
 
 static void disturb_packets(struct storm *storm)
@@ -241,7 +306,7 @@ static void kill_a_worker(struct storm *storm)
     peer_kill(storm->workers[i]);
     sleep_ms((int)pick(storm, 50));
     start_worker(storm, i, true);
-    tell(storm->workers[i], HARSH);
+    give_order(storm->workers[i], HARSH, 0);
     hear(storm->workers[i]);
 }
 
@@ -251,9 +316,10 @@ static void play_round(struct storm *storm, bool is_harsh)
         GENTLE_FAULTS = 4
     };
     static void (*const faults[])(struct storm *) = {
-        drop_a_port,   drop_a_port,   disturb_packets, suspend_briefly,  kill_a_worker,
+        drop_a_port,   move_gids,     disturb_packets, suspend_briefly,  kill_a_worker,
         kill_a_worker, kill_a_worker, cut_off_a_host,  suspend_at_length};
     allow_seconds(90);
+    storm->round++;
     command(storm, is_harsh ? HARSH : GENTLE);
     for (int i = 0; i < FAULTS_PER_ROUND; i++) {
         sleep_ms((int)pick(storm, 50));
@@ -281,7 +347,8 @@ TEST(verified_workloads_survive_random_faults)
         is_harsh = pick(&storm, 2);
     } while (now_ms() < until);
     for (unsigned i = 0; i < WORKERS; i++)
-        tell(storm.workers[i], QUIT);
+        give_order(storm.workers[i], QUIT, 0);
     for (unsigned i = 0; i < WORKERS; i++)
         peer_join(storm.workers[i]);
+    printf("worker 0 has lived through %u rounds\n", storm.round);
 }

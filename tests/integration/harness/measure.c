@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <malloc.h>
+#include <stdio.h>
 #include <time.h>
 
 /* Sanitizers bring an allocator of their own. */
@@ -34,6 +35,17 @@ int64_t heap_bytes(void)
         return (int64_t)__sanitizer_get_current_allocated_bytes();
     struct mallinfo2 heap = mallinfo2();
     return (int64_t)(heap.uordblks + heap.hblkhd);
+}
+
+int mapping_count(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    CHECK(maps);
+    int count = 0;
+    for (int c; (c = getc(maps)) != EOF;)
+        count += c == '\n';
+    fclose(maps);
+    return count;
 }
 
 static int entry_count(const char *path)

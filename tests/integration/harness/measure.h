@@ -15,6 +15,7 @@ void sleep_ms(int ms);
 __attribute__((returns_nonnull)) void *allocate(size_t bytes);
 
 int64_t heap_bytes(void);
+int mapping_count(void);
 int descriptor_count(void);
 int thread_count(void);
 
