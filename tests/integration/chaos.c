@@ -48,8 +48,8 @@ struct holdings {
     int mappings, descriptors, threads;
 };
 
-/* For pools that only grow, to a bound. */
-static const struct holdings slack = {4 * MIB, 200, 8, 1};
+/* For pools that only grow, to a bound. The fabric keeps up to 61 descriptors to wake others. */
+static const struct holdings slack = {4 * MIB, 200, 64, 1};
 
 static struct {
     struct end end;
