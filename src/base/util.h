@@ -15,6 +15,8 @@
     ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
 #define VBI_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define VBI_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define VBI_ALWAYS_INLINE inline __attribute__((always_inline))
+#define VBI_NEVER_INLINE __attribute__((noinline))
 
 #define VBI_KIB ((size_t)1024)
 #define VBI_MIB (1024 * VBI_KIB)

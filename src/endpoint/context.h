@@ -31,7 +31,7 @@ struct vb_ctx {
 };
 
 /* How many forks lie between the first process and this one. */
-extern unsigned vbi_forks;
+extern unsigned vbi_forks __attribute__((visibility("hidden")));
 
 /* Fail if @ctx is NULL or belongs to a parent process. @call is for the message. */
 int vbi_ctx_check(const vb_ctx *ctx, const char *call);

@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "transport/events.h"
+#include "transport/post.h"
 #include "transport/wait.h"
 
 #include <inttypes.h>
@@ -39,8 +40,7 @@ static int check_range(const struct vbi_call *call, const void *base, size_t len
         return vbi_fail(
             VB_EINVAL, "argument",
             "the region belongs to another context; open this one with that as `share`");
-    size_t offset = (uintptr_t)base - (uintptr_t)mem->plain.base;
-    if (offset > mem->plain.len || len > mem->plain.len - offset)
+    if (!vbi_region_holds(&mem->plain, base, len))
         return vbi_fail(
             VB_ERANGE, "bounds",
             "the %zu bytes at %p do not lie within the region, which is %zu bytes at %p", len, base,

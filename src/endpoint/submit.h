@@ -4,6 +4,10 @@
 
 #include "endpoint/endpoint.h"
 
+enum {
+    VBI_ASYNC_FLAGS = VB_ASYNC | VB_QUIET | VB_MORE
+};
+
 struct vbi_call {
     vb_ep *ep;
     vb_op options;
@@ -25,5 +29,11 @@ struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op);
 
 /* Get a blocking operation back before its time. If it has begun, that ends its connection. */
 void vbi_op_withdraw(struct vbi_op *op, int code);
+
+/* Whether a call on @ep may name @mem for that buffer. */
+static inline bool vbi_ep_can_use(const vb_ep *ep, const vb_mem *mem, const void *buf, size_t len)
+{
+    return mem->plain.domain == ep->conn.engine->domain && vbi_region_holds(&mem->plain, buf, len);
+}
 
 #endif

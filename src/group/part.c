@@ -4,7 +4,7 @@
 #include "endpoint/private.h"
 #include "endpoint/submit.h"
 #include "group/group.h"
-#include "transport/outbox.h"
+#include "transport/direct.h"
 #include "transport/wait.h"
 
 #include <stdlib.h>
@@ -187,10 +187,7 @@ static inline vb_ep *make_room(struct vbi_part *part, struct vbi_transfers *tran
 
 static vb_mem *region_of(const struct vbi_part *part, const void *buf, size_t len)
 {
-    const struct vbi_region *region = part->mem ? &part->mem->plain : NULL;
-    bool is_inside = region && len <= region->len &&
-                     (uintptr_t)buf - (uintptr_t)region->base <= region->len - len;
-    return is_inside ? part->mem : NULL;
+    return part->mem && vbi_region_holds(&part->mem->plain, buf, len) ? part->mem : NULL;
 }
 
 static struct vbi_transfer *start(struct vbi_part *part, struct vbi_transfers *transfers, int rank,
@@ -223,13 +220,16 @@ static void submit(const struct vbi_part *part, vb_ep *ep, struct vbi_transfer *
         vbi_private_send(ep, buf, len, region_of(part, buf, len), &transfer->second);
 }
 
-static bool send_short(vb_ep *ep, const struct vbi_signature *signature, const void *buf,
-                       size_t len)
+/* False if the message needs a transfer. */
+static bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const void *buf,
+                         size_t len)
 {
     uint8_t message[VBI_INLINE_MAX];
-    if (VBI_SIGNATURE_BYTES + len >= ep->conn.fast_bytes)
-        return false;
     vbi_signature_store(message, signature);
+    if (VBI_SIGNATURE_BYTES + len >= ep->conn.fast_bytes)
+        return len <= VBI_JOINED_MAX &&
+               vbi_send_copy(&ep->conn, VBI_PRIVATE_STREAM,
+                             (struct iovec){message, VBI_SIGNATURE_BYTES}, buf, len);
     vbi_copy_short(message + VBI_SIGNATURE_BYTES, buf, len);
     return vbi_send_short(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len);
 }
@@ -238,7 +238,7 @@ void vbi_part_send(struct vbi_part *part, int rank, const void *buf, size_t len)
 {
     struct vbi_signature signature = signature_of(part, len);
     vb_ep *ep = make_room(part, &part->sends, rank);
-    if (!ep || send_short(ep, &signature, buf, len))
+    if (!ep || send_at_once(ep, &signature, buf, len))
         return;
     struct vbi_transfer *transfer = start(part, &part->sends, rank, buf, len);
     vbi_signature_store(transfer->head, &signature);

@@ -25,6 +25,7 @@ void vbi_conn_init(struct vbi_conn *conn, struct vbi_engine *engine)
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS;
          stream++) {
         stream->conn = conn;
+        stream->window = engine->window_bytes;
         vbi_list_init(&stream->pending);
         vbi_list_init(&stream->inbox);
         vbi_list_init(&stream->receives);

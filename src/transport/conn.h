@@ -42,7 +42,8 @@ struct vbi_stream {
     struct vbi_list inbox;    /* vbi_msg */
     struct vbi_list receives; /* vbi_op: waiting for a message */
     uint32_t arrived, consumed, reported;
-    bool has_gap; /* a receive failed part way, so no later message may be delivered */
+    uint32_t window; /* the engine's, at hand */
+    bool has_gap;    /* a receive failed part way, so no later message may be delivered */
     uint32_t partial_left;
     struct vbi_msg *partial; /* arriving as VBI_PART */
 };

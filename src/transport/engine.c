@@ -2,6 +2,7 @@
 
 #include "transport/events.h"
 #include "transport/inbox.h"
+#include "transport/post.h"
 #include "transport/xrc.h"
 
 #include <errno.h>
@@ -192,12 +193,14 @@ static inline int progress(struct vbi_engine *engine, bool fully)
 
 int vbi_progress_fully(struct vbi_engine *engine)
 {
+    engine->polls_to_full = RARE_EVERY;
     return progress(engine, true);
 }
 
 int vbi_progress(struct vbi_engine *engine)
 {
-    if (VBI_UNLIKELY(++engine->ticks % RARE_EVERY == 0))
+    if (VBI_UNLIKELY(!engine->polls_to_full))
         return vbi_progress_fully(engine);
+    engine->polls_to_full--;
     return progress(engine, false);
 }

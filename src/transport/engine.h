@@ -62,8 +62,9 @@ struct vbi_spin {
 struct vbi_engine {
     struct vbi_link *_Atomic *links; /* by the low 16 bits of their ids */
     struct vbi_work *spare_works;
-    uint32_t works_posted, works_signalled, ticks;
-    uint32_t batch; /* counts the polls that could return events */
+    uint32_t works_posted, works_signalled;
+    uint32_t polls_to_full; /* until one does what is needed only now and then */
+    uint32_t batch;         /* counts the polls that could return events */
     atomic_bool has_mail;
     bool is_unsettled;   /* `failed`, `resuming` or `ended` has a member */
     bool owes_pump;      /* to blocked connections that a batch of completions passed over */
@@ -117,7 +118,15 @@ void vbi_engine_signal(struct vbi_engine *engine);
 /* Handle the completions that are there, without waiting. Returns how many there were. */
 int vbi_progress(struct vbi_engine *engine);
 
-/* The same, leaving out nothing that vbi_progress() does only now and then. */
+/* Whether vbi_progress() would do no more than poll the one queue of receive completions. */
+static inline bool vbi_engine_is_calm(const struct vbi_engine *engine)
+{
+    return !engine->works_signalled && !engine->is_unsettled &&
+           !atomic_load_explicit(&engine->has_mail, memory_order_relaxed) &&
+           atomic_load_explicit(&engine->receiving.count, memory_order_relaxed) == 1;
+}
+
+/* As vbi_progress(), leaving out nothing that it does only now and then. */
 int vbi_progress_fully(struct vbi_engine *engine);
 
 /* Do what a completion handler cannot: take links down, resume, and tell owners of the end. */

@@ -68,7 +68,7 @@ static void discard(struct vbi_msg *msg)
 static bool is_within_limits(struct vbi_stream *stream, const struct vbi_msg *msg, uint32_t charge)
 {
     struct vbi_conn *conn = stream->conn;
-    if (stream->arrived + charge - stream->reported > conn->engine->window_bytes)
+    if (!vbi_window_admits(stream, charge))
         vbi_conn_violation(conn, "it sent more than its window allows");
     else if (stream == conn->streams && msg->type != VBI_NOTIFY && msg->len > conn->max_message)
         vbi_conn_violation(conn, "it sent a message above the largest that was agreed");

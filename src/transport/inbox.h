@@ -10,11 +10,16 @@
 void vbi_lane_return_credits(struct vbi_lane *lane);
 void vbi_inbox_add_slowly(struct vbi_stream *stream, struct vbi_msg *msg, uint32_t charge);
 
+static inline void vbi_lane_credit_one(struct vbi_lane *lane)
+{
+    if (VBI_UNLIKELY(++lane->freed - lane->granted >= lane->win))
+        vbi_lane_return_credits(lane);
+}
+
 static inline void vbi_lane_free_one(struct vbi_lane *lane)
 {
     lane->held--;
-    if (VBI_UNLIKELY(++lane->freed - lane->granted >= lane->win))
-        vbi_lane_return_credits(lane);
+    vbi_lane_credit_one(lane);
 }
 
 /* Give back a message's buffer and credit. */
@@ -33,7 +38,13 @@ static inline void vbi_msg_free(struct vbi_msg *msg)
 
 static inline bool vbi_window_is_due(const struct vbi_stream *stream)
 {
-    return stream->consumed - stream->reported >= stream->conn->engine->window_bytes / 4;
+    return stream->consumed - stream->reported >= stream->window / 4;
+}
+
+/* Whether the peer was allowed to send a further @charge. */
+static inline bool vbi_window_admits(const struct vbi_stream *stream, uint32_t charge)
+{
+    return stream->arrived + charge - stream->reported <= stream->window;
 }
 
 /* The program is done with a message, which is in no list. */
@@ -57,7 +68,7 @@ static inline void vbi_inbox_add(struct vbi_stream *stream, struct vbi_msg *msg)
     if (VBI_UNLIKELY(!msg->rq || msg->lane->held > msg->lane->held_max ||
                      msg->rq->held > msg->rq->held_max || !vbi_list_empty(&stream->receives) ||
                      conn->is_closing || msg->len > conn->max_message ||
-                     stream->arrived + charge - stream->reported > engine->window_bytes)) {
+                     !vbi_window_admits(stream, charge))) {
         vbi_inbox_add_slowly(stream, msg, charge);
         return;
     }

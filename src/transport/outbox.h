@@ -3,6 +3,7 @@
 #define VBI_OUTBOX_H
 
 #include "transport/conn.h"
+#include "transport/post.h"
 
 /* Have a send completion on @lane give the connection its next turn. Gives VB_EAGAIN. */
 int vbi_await_card(struct vbi_conn *conn, struct vbi_lane *lane);
@@ -44,37 +45,6 @@ static inline uint32_t vbi_frame_max(const struct vbi_conn *conn)
 static inline bool vbi_window_has_room(const struct vbi_stream *stream, size_t len)
 {
     return stream->allowed - stream->charged >= len + VBI_FRAME_CHARGE;
-}
-
-/* The whole path of a short message, for @len below conn->fast_bytes. False if it must wait. */
-static inline bool vbi_send_short(struct vbi_conn *conn, unsigned stream_index, const void *bytes,
-                                  size_t len)
-{
-    struct vbi_link *link = conn->links[0];
-    struct vbi_lane *lane = &link->lanes[0];
-    struct vbi_stream *stream = &conn->streams[stream_index];
-    struct vbi_work *work = conn->engine->spare_works;
-    if (VBI_UNLIKELY(lane->sent == lane->allowed || !vbi_window_has_room(stream, len) ||
-                     !vbi_sq_has_room(lane->sq) || !work))
-        return false;
-    conn->engine->spare_works = work->next;
-    lane->sent++;
-    stream->charged += len + VBI_FRAME_CHARGE;
-    stream->works_open++;
-    vbi_store32(work->bytes, link->peer_tag | (VBI_MESSAGE + stream_index));
-    vbi_store32(work->bytes + 4, conn->next_out++);
-    vbi_copy_short(work->bytes + VBI_FRAME_HEAD, bytes, len);
-    work->conn = conn;
-    work->open = &stream->works_open;
-    work->order = ++conn->next_order;
-    work->kind = VBI_WORK_FRAME;
-    work->attempts = 0;
-    work->sge.addr = (uintptr_t)work->bytes;
-    work->sge.length = VBI_FRAME_HEAD + len;
-    work->wr.opcode = IBV_WR_SEND;
-    work->wr.send_flags = IBV_SEND_INLINE;
-    vbi_lane_post(lane, work, false);
-    return true;
 }
 
 #endif

@@ -32,4 +32,9 @@ size_t vbi_memlock_room(void);
 /* Explain why creating @what failed with @err. Cards pin their queues, so memlock is a suspect. */
 int vbi_fail_to_create(int err, const char *what, const struct vbi_device *device);
 
+static inline bool vbi_region_holds(const struct vbi_region *region, const void *bytes, size_t len)
+{
+    return len <= region->len && (uintptr_t)bytes - (uintptr_t)region->base <= region->len - len;
+}
+
 #endif

@@ -6,10 +6,8 @@
 #include <stdlib.h>
 
 enum {
-    POSITION_MASK = VBI_SQ_ALIGN - 1,
     SIGNAL_EVERY_MAX = 32,
-    PUMPS_PER_BATCH = 32,
-    CONFIRM_BYTES = 8
+    PUMPS_PER_BATCH = 32
 };
 _Static_assert(sizeof(struct vbi_sq) <= VBI_SQ_ALIGN, "one aligned block holds a queue");
 
@@ -76,150 +74,54 @@ void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status, uint32_t position
 const struct vbi_work *vbi_sq_culprit(const struct vbi_sq *sq)
 {
     const struct vbi_work *work = sq->oldest;
-    while (work && (work->wr.wr_id & POSITION_MASK) != sq->failed_position)
+    while (work && (work->wr.wr_id & VBI_POSITION_MASK) != sq->failed_position)
         work = work->next;
     return work;
 }
 
-static inline void post(struct vbi_sq *sq, struct ibv_send_wr *first)
+/* Recycle the inline frames among the first @count works, up to any other. Returns how many. */
+static inline uint32_t retire_inline_frames(struct vbi_sq *sq, uint32_t count)
 {
-    struct ibv_send_wr *bad;
-    if (VBI_UNLIKELY(ibv_post_send(sq->qp, first, &bad)))
-        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR, VBI_SQ_ALIGN);
-}
-
-static void ring(struct vbi_sq *sq)
-{
-    struct ibv_send_wr *first = sq->unrung;
-    sq->unrung = NULL;
-    vbi_unlist(&sq->unrung_node);
-    if (first && !sq->failure)
-        post(sq, first);
-}
-
-void vbi_ring_doorbells(struct vbi_engine *engine)
-{
-    for (struct vbi_sq *sq; (sq = VBI_FIRST(&engine->unrung, struct vbi_sq, unrung_node));)
-        ring(sq);
-}
-
-static void chain(struct vbi_sq *sq, struct ibv_send_wr *wr)
-{
-    if (sq->unrung)
-        sq->last_unrung->next = wr;
-    else
-        sq->unrung = wr;
-    sq->last_unrung = wr;
-    if (sq->engine->holds_doorbell)
-        vbi_append_once(&sq->engine->unrung, &sq->unrung_node);
-    else
-        vbi_ring_doorbells(sq->engine), ring(sq);
-}
-
-static inline void enter(struct vbi_lane *lane, struct vbi_work *work)
-{
-    struct vbi_sq *sq = lane->sq;
-    struct vbi_engine *engine = sq->engine;
-    work->wr.wr_id = (uintptr_t)sq + (sq->posted++ & POSITION_MASK);
-    work->wr.next = NULL;
-    work->wr.qp_type.xrc.remote_srqn = lane->peer_address;
-    work->next = NULL;
-    *sq->end = work;
-    sq->end = &work->next;
-    engine->works_posted++;
-    if (VBI_UNLIKELY(engine->holds_doorbell || !vbi_list_empty(&engine->unrung)))
-        chain(sq, &work->wr);
-    else
-        post(sq, &work->wr);
-}
-
-static void enter_signalled(struct vbi_lane *lane, struct vbi_work *work)
-{
-    work->wr.send_flags |= IBV_SEND_SIGNALED;
-    lane->sq->unsignalled = 0;
-    lane->sq->engine->works_signalled++;
-    enter(lane, work);
-}
-
-void vbi_lane_confirm(struct vbi_lane *lane)
-{
-    struct vbi_sq *sq = lane->sq;
-    if (!sq->unsignalled || !sq->limit || sq->engine->works_posted >= VBI_WORKS_MAX)
-        return;
-    struct vbi_work *work = vbi_work_take(sq->engine);
-    if (!work) {
-        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR, VBI_SQ_ALIGN);
-        return;
+    struct vbi_work *work = sq->oldest, *last = NULL;
+    uint32_t left = count;
+    for (; left && work->kind == VBI_WORK_FRAME && !work->bounce; left--) {
+        --*work->open;
+        last = work;
+        work = work->next;
     }
-    const struct vbi_link *link = lane->link;
-    const struct vbi_region *scratch = &link->station->scratch;
-    work->kind = VBI_WORK_CONFIRM;
-    work->conn = NULL;
-    work->open = &sq->ownerless;
-    sq->ownerless++;
-    work->sge = (struct ibv_sge){(uintptr_t)scratch->base, CONFIRM_BYTES,
-                                 scratch->mrs[link->device->index]->lkey};
-    work->wr.opcode = IBV_WR_RDMA_READ;
-    work->wr.send_flags = 0;
-    work->wr.wr.rdma.remote_addr = link->peer.scratch;
-    work->wr.wr.rdma.rkey = link->peer.scratch_rkey;
-    enter_signalled(lane, work);
-}
-
-static void post_for_confirmation(struct vbi_lane *lane, struct vbi_work *work)
-{
-    if (!lane->link->device->iwarp || work->kind == VBI_WORK_GET) {
-        enter_signalled(lane, work);
-        return;
+    if (last) {
+        last->next = sq->engine->spare_works;
+        sq->engine->spare_works = sq->oldest;
+        sq->oldest = work;
     }
-    lane->sq->unsignalled = 1;
-    enter(lane, work);
-    vbi_lane_confirm(lane);
-}
-
-void vbi_lane_post(struct vbi_lane *lane, struct vbi_work *work, bool signal)
-{
-    struct vbi_sq *sq = lane->sq;
-    lane->link->bytes += work->sge.length;
-    if (VBI_UNLIKELY(signal || ++sq->unsignalled >= sq->signal_every ||
-                     vbi_engine_is_crowded(sq->engine)))
-        post_for_confirmation(lane, work);
-    else
-        enter(lane, work);
+    return count - left;
 }
 
 static void retire_through(struct vbi_sq *sq, uint32_t position)
 {
     struct vbi_engine *engine = sq->engine;
-    uint32_t count = ((position - sq->retired) & POSITION_MASK) + 1;
+    uint32_t count = ((position - sq->retired) & VBI_POSITION_MASK) + 1;
     sq->retired += count;
     engine->works_posted -= count;
     engine->works_signalled--;
+    count -= retire_inline_frames(sq, count);
 
     /* Detached first: finishing an operation may post on this queue, or stop it. */
-    struct vbi_work *work = sq->oldest, *last = work;
-    while (--count)
-        last = last->next;
-    sq->oldest = last->next;
+    struct vbi_work *work = sq->oldest;
+    for (uint32_t i = 0; i < count; i++)
+        sq->oldest = sq->oldest->next;
     if (!sq->oldest)
         sq->end = &sq->oldest;
-    last->next = NULL;
-
-    for (struct vbi_work *next; work; work = next) {
+    for (struct vbi_work *next; count--; work = next) {
         next = work->next;
-        if (VBI_LIKELY(work->kind == VBI_WORK_FRAME && !work->bounce)) {
-            --*work->open;
-            vbi_work_recycle(engine, work);
-        } else {
-            vbi_work_leave_link(work);
-            vbi_work_finish(engine, work, 0);
-        }
+        vbi_work_leave_link(work);
+        vbi_work_finish(engine, work, 0);
     }
 }
 
 static inline struct vbi_sq *queue_of(const struct ibv_wc *wc)
 {
-    return (struct vbi_sq *)(uintptr_t)(wc->wr_id & ~(uint64_t)POSITION_MASK);
+    return (struct vbi_sq *)(uintptr_t)(wc->wr_id & ~(uint64_t)VBI_POSITION_MASK);
 }
 
 void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int count)
@@ -229,9 +131,9 @@ void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int
         if (sq->is_stopped)
             continue;
         if (wc->status == IBV_WC_SUCCESS)
-            retire_through(sq, wc->wr_id & POSITION_MASK);
+            retire_through(sq, wc->wr_id & VBI_POSITION_MASK);
         else
-            vbi_sq_fail(sq, wc->status, wc->wr_id & POSITION_MASK);
+            vbi_sq_fail(sq, wc->status, wc->wr_id & VBI_POSITION_MASK);
     }
     if (vbi_pump_some_blocked(engine, PUMPS_PER_BATCH))
         return;

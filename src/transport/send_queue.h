@@ -11,12 +11,11 @@
 #include "transport/memory.h"
 #include "transport/station.h"
 
-struct vbi_lane;
-
 enum {
     VBI_INLINE_MAX = 216, /* fills a 256-byte request of an mlx5 card */
     VBI_SQ_SPARE = 3,     /* slots for confirming reads and VBI_OPEN */
     VBI_SQ_ALIGN = 512,   /* above any depth: wr_id is the queue's address plus a position */
+    VBI_POSITION_MASK = VBI_SQ_ALIGN - 1,
 };
 
 enum vbi_work_kind {
@@ -84,16 +83,7 @@ void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status, uint32_t position
 /* The work that failed, if it is known. */
 const struct vbi_work *vbi_sq_culprit(const struct vbi_sq *sq);
 
-/* Post what VB_MORE held back. */
-void vbi_ring_doorbells(struct vbi_engine *engine);
-
 void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int count);
-
-/* Post @work, whose opcode, flags and buffers are set. vbi_sq_has_room() must hold. */
-void vbi_lane_post(struct vbi_lane *lane, struct vbi_work *work, bool signal);
-
-/* See to it that a completion will confirm all that @lane has posted. */
-void vbi_lane_confirm(struct vbi_lane *lane);
 
 static inline bool vbi_engine_is_crowded(const struct vbi_engine *engine)
 {

@@ -17,16 +17,22 @@ struct vbi_wait {
 
 int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait);
 
-/* One round. VB_ETIMEDOUT, with no text, means the timeout, and VB_ELIMIT the deadlock. */
-static inline int vbi_wait(struct vbi_engine *engine, struct vbi_wait *wait)
+/* The rest of a round whose poll the caller has made. */
+static inline int vbi_wait_after_poll(struct vbi_engine *engine, struct vbi_wait *wait, bool found)
 {
     enum {
         POLLS_PER_LOOK = 32
     }; /* at the clock */
-    if (vbi_progress(engine))
+    if (found)
         wait->was_active = true;
     engine->spin.waits += !wait->polls;
     return VBI_LIKELY(++wait->polls % POLLS_PER_LOOK) ? 0 : vbi_wait_slowly(engine, wait);
+}
+
+/* One round. VB_ETIMEDOUT, with no text, means the timeout, and VB_ELIMIT the deadlock. */
+static inline int vbi_wait(struct vbi_engine *engine, struct vbi_wait *wait)
+{
+    return vbi_wait_after_poll(engine, wait, vbi_progress(engine));
 }
 
 /* Make the engine's descriptor signal the next completion. Poll once more before sleeping. */
