@@ -6,6 +6,7 @@
 #   make check      those, the lint, the slow and kernel tests, and all again under sanitizers
 #   make bench      compare with UCX, libfabric and Open MPI
 #   make soak       run verified workloads under random faults
+#   make fuzz       run each fuzz target for FUZZ_SECONDS (300)
 #   make install    install under PREFIX (/usr/local)
 #   make deb        build a Debian package in build/deb/
 #   make clean
@@ -13,15 +14,17 @@
 BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
+FUZZ_SECONDS ?= 300
 
-# $(call build,FOLDER,FLAGS). A folder that exists keeps its generator and earlier settings.
+# $(call build,FOLDER,FLAGS[,TARGET]). A folder that exists keeps its generator and earlier settings.
 define build
 @cmake -S . -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,-G Ninja) --log-level=WARNING \
 	$(2) $(CMAKE_FLAGS)
-@cmake --build $(1)
+@cmake --build $(1) $(if $(3),--target $(3))
 endef
 
 .PHONY: all demo test check lint test-slow test-sanitized with-tests bench soak install deb clean
+.PHONY: fuzzers test-fuzz fuzz
 .NOTPARALLEL:
 
 all: packages-build
@@ -36,7 +39,7 @@ with-tests: packages-build packages-test
 test: with-tests
 	@tools/run-tests $(BUILD) -LE 'slow|kernel'
 
-check: test lint test-slow test-sanitized
+check: test lint test-slow test-sanitized test-fuzz
 
 lint: packages-check with-tests
 	tools/lint $(BUILD)
@@ -48,6 +51,18 @@ test-sanitized: SANITIZE = address,undefined
 test-sanitized: packages-build packages-test packages-check
 	$(call build,$(BUILD)/sanitized,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE))
 	@tools/run-tests $(BUILD)/sanitized -LE kernel
+
+fuzzers: CLANG = -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
+fuzzers: SANITIZE = address,undefined,fuzzer-no-link
+fuzzers: packages-build packages-test packages-check
+	$(call build,$(BUILD)/fuzz,$(CLANG) -DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE),fuzzers)
+
+test-fuzz: fuzzers
+	@tools/run-tests $(BUILD)/fuzz -R '^fuzz\.'
+
+fuzz: fuzzers
+	@for target in $(notdir $(wildcard tests/fuzz/seeds/*)); do \
+		tests/fuzz/run $(BUILD)/fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
 
 bench: packages-check with-tests
 	bench/run $(BUILD)

@@ -62,7 +62,7 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
     close(fd);
 
     struct vbi_reader in = vbi_reader(entry, len > 0 ? (size_t)len : 0);
-    return vbi_entry_take(&folder->job, &in, bytes);
+    return vbi_entry_take(&folder->job, &in, rank, bytes);
 }
 
 static void close_folder(struct vbi_directory *directory)

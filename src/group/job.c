@@ -44,13 +44,19 @@ int vbi_entry_read(const struct vbi_job *job, struct vbi_reader *in, uint32_t *r
     return 0;
 }
 
-int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in, uint8_t bytes[VBI_PROFILE_MAX])
+int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in, uint32_t rank,
+                   uint8_t bytes[VBI_PROFILE_MAX])
 {
-    uint32_t rank;
+    uint32_t author;
     struct vbi_bytes profile;
-    int rc = vbi_entry_read(job, in, &rank, &profile);
+    int rc = vbi_entry_read(job, in, &author, &profile);
     if (rc < 0)
         return rc;
+    if (author != rank)
+        return vbi_fail(VB_EPEER, "protocol",
+                        "the entry for rank %u at the rendezvous is rank %u's; give each job a "
+                        "rendezvous of its own",
+                        rank, author);
     memcpy(bytes, profile.at, profile.len);
     return (int)profile.len;
 }

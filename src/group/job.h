@@ -40,8 +40,8 @@ size_t vbi_entry_write(const struct vbi_job *job, const uint8_t *profile, size_t
 int vbi_entry_read(const struct vbi_job *job, struct vbi_reader *in, uint32_t *rank,
                    struct vbi_bytes *profile);
 
-/* The same, to answer a fetch: copy the profile out, and return its length. */
-int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in,
+/* The same, to answer a fetch: copy @rank's profile out, and return its length. */
+int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in, uint32_t rank,
                    uint8_t bytes[VBI_PROFILE_MAX]);
 
 #endif

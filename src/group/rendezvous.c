@@ -304,7 +304,7 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
 {
     struct rendezvous *self = VBI_OWNER(directory, struct rendezvous, exchange.directory);
     struct vbi_reader in = vbi_reader(self->ranks[rank].entry, self->ranks[rank].len);
-    return vbi_entry_take(&self->job, &in, bytes);
+    return vbi_entry_take(&self->job, &in, rank, bytes);
 }
 
 static void close_rendezvous(struct vbi_directory *directory)

@@ -1,0 +1,39 @@
+# Fuzz targets for what we parse. seeds/ has a few inputs for each, among them every one that has
+# found a bug, and words/ their dictionaries.
+#
+# `make fuzz` builds them with libFuzzer. In any other build they only replay their seeds.
+
+pkg_check_modules(YAML REQUIRED IMPORTED_TARGET yaml-0.1)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(cli ${PROJECT_SOURCE_DIR}/cli)
+add_custom_target(fuzzers)
+
+add_library(fuzz_support STATIC fuzz.c replay.c)
+target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/src ${cli})
+target_link_libraries(fuzz_support PUBLIC verbena_static verbena_model)
+
+# fuzzer(NAME RUNS [SOURCE...]): `make check` gives it RUNS inputs, from a fixed seed.
+function(fuzzer name runs)
+  add_executable(fuzz_${name} ${name}.c ${ARGN})
+  target_link_libraries(fuzz_${name} PRIVATE fuzz_support)
+  add_dependencies(fuzzers fuzz_${name})
+  if(VERBENA_SANITIZE MATCHES fuzzer)
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    verbena_test(fuzz.${name} COMMAND ${here}/run ${PROJECT_BINARY_DIR} ${name} -seed=1
+                 -runs=${runs})
+  else()
+    file(GLOB seeds CONFIGURE_DEPENDS seeds/${name}/*)
+    verbena_test(fuzz.${name} COMMAND fuzz_${name} ${seeds})
+  endif()
+endfunction()
+
+fuzzer(message 100000)
+fuzzer(fragments 10000)
+fuzzer(key 100000)
+fuzzer(rendezvous 20000)
+fuzzer(settings 100000)
+fuzzer(names 30000)
+fuzzer(fault 50000 ${cli}/run/spec.c ${cli}/run/words.c ${cli}/run/derive.c)
+fuzzer(topology 10000 ${cli}/run/topology_file.c ${cli}/run/document.c ${cli}/run/values.c
+       ${cli}/run/words.c ${cli}/run/derive.c)
+target_link_libraries(fuzz_topology PRIVATE PkgConfig::YAML)

@@ -1,0 +1,53 @@
+/*
+ * Datagrams at a control queue pair. The input is a list of them, each behind a 16-bit length.
+ * Whatever they leave behind, a real message that follows must come through.
+ */
+#include "fuzz.h"
+
+#include "connect/fragment.h"
+
+static size_t deliver(struct vbi_reassembly *reassembly, const uint8_t *bytes, size_t len,
+                      uint8_t whole[VBI_MESSAGE_MAX])
+{
+    uint8_t *packet = exact_copy(bytes, len);
+    size_t whole_len = vbi_reassemble(reassembly, packet, len, whole);
+    REQUIRE(whole_len <= VBI_MESSAGE_MAX);
+    if (whole_len && packet[VBI_FRAGMENT_HEAD - 1] > 1)
+        REQUIRE(vbi_hash(0, whole, whole_len) == vbi_load64(packet));
+    free(packet);
+    return whole_len;
+}
+
+/* Forged pieces can spoil one round; the sender's next must then succeed. */
+static void expect_passage(struct vbi_reassembly *reassembly, const uint8_t *message, size_t len)
+{
+    uint8_t packet[VBI_MESSAGE_MAX], whole[VBI_MESSAGE_MAX];
+    uint32_t mtu = 256u << message[0] % 5;
+    unsigned count = vbi_fragment_count(len, mtu);
+    for (unsigned sent = 0; sent < 2 * count; sent++) {
+        unsigned index = (sent + message[len - 1]) % count;
+        size_t packet_len = vbi_fragment_write(message, len, mtu, index, packet);
+        REQUIRE(packet_len <= mtu);
+        if (deliver(reassembly, packet, packet_len, whole) == len) {
+            REQUIRE(memcmp(whole, message, len) == 0);
+            return;
+        }
+    }
+    REQUIRE(!"the message came through");
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    uint8_t whole[VBI_MESSAGE_MAX];
+    struct vbi_reassembly *reassembly = vbi_reassembly_create();
+    REQUIRE(reassembly);
+    for (struct vbi_reader in = vbi_reader(bytes, len); in.at < in.end && !in.bad;) {
+        size_t packet_len;
+        const uint8_t *packet = vbi_get_blob(&in, UINT16_MAX, &packet_len);
+        deliver(reassembly, packet, packet_len, whole);
+    }
+    if (len)
+        expect_passage(reassembly, bytes, VBI_MIN(len, VBI_MESSAGE_MAX));
+    free(reassembly);
+    return 0;
+}

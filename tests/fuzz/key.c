@@ -1,0 +1,39 @@
+/* A key from a peer, and an access through it:  offset (8)  length (8)  key */
+#include "fuzz.h"
+
+#include "base/wire.h"
+#include "transport/memory.h"
+
+static void try_access(const uint8_t *key, size_t key_len, uint64_t region_len, uint32_t right,
+                       uint64_t offset, uint64_t len)
+{
+    struct vbi_remote start, remote;
+    uint64_t domain, end;
+    int rights = vbi_key_locate(key, right, 0, 0, &start, &domain);
+    int rc = vbi_key_locate(key, right, offset, len, &remote, &domain);
+    if (rights < 0) {
+        REQUIRE(rc == VB_EACCESS && failed_as(rc, "rights"));
+    } else if (__builtin_add_overflow(offset, len, &end) || end > region_len) {
+        REQUIRE(rc == VB_ERANGE && failed_as(rc, "bounds"));
+    } else {
+        REQUIRE(rc == 0 && remote.address - start.address == offset);
+        REQUIRE(remote.card_count && VBI_KEY_HEAD + 4 * (size_t)remote.card_count == key_len);
+        REQUIRE(remote.rkeys[remote.card_count - 1] == vbi_load32(key + key_len - 4));
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    struct vbi_reader in = vbi_reader(bytes, len);
+    uint64_t offset = vbi_get_number(&in, 8), access_len = vbi_get_number(&in, 8), region_len;
+    size_t key_len = (size_t)(in.end - in.at);
+    int rc = vb_key_check(in.at, key_len, &region_len);
+    if (rc < 0) {
+        REQUIRE(rc == VB_EINVAL && failed_as(rc, "key") && is_plain(vb_error()));
+        return 0;
+    }
+    REQUIRE(key_len <= VB_KEY_MAX && vb_key_check(in.at, key_len - 1, NULL) < 0);
+    for (uint32_t right = VB_MEM_GET; right <= VB_MEM_ATOMIC; right *= 2)
+        try_access(in.at, key_len, region_len, right, offset, access_len);
+    return 0;
+}

@@ -1,0 +1,89 @@
+/* How users name peers and ports: targets, GUIDs and selectors. Nothing is looked up. */
+#include "fuzz.h"
+
+#include "discover/discover.h"
+
+#include <stdio.h>
+
+static union vbi_sockaddr sockaddrs[2];
+static vb_device devices[3];
+static vb_port ports[3];
+static const vb_address addresses[] = {
+    {.next = &addresses[1], .port = ports, .sockaddr = &sockaddrs[0].any, .interface = "ib0"},
+    {.port = ports, .sockaddr = &sockaddrs[1].any, .interface = "ib0.8001"},
+};
+static vb_port ports[] = {
+    {.next = &ports[1], .device = devices, .number = 1, .guid = 0xa1, .addresses = addresses},
+    {.device = devices, .number = 2, .guid = 0xa2, .problem = "down", .problem_id = "port-down"},
+    {.device = &devices[1], .number = 1, .guid = 0xa2},
+};
+static vb_device devices[] = {
+    {.next = &devices[1], .name = "dual", .ports = ports, .guid = 0xa0},
+    {.next = &devices[2], .name = "twin", .ports = &ports[2]},
+    {.name = "locked", .problem = "no access", .problem_id = "permission"},
+};
+static const vb_host host = {.devices = devices, .name = "node"};
+
+static void try_target(const char *text, bool listening)
+{
+    struct vbi_target target, again;
+    int rc = vbi_target_parse(text, listening, &target);
+    if (rc < 0) {
+        REQUIRE(rc == VB_EINVAL && failed_as(rc, "target") && !strchr(vb_error(), '\033'));
+        REQUIRE(!listening || vbi_target_parse(text, false, &again) < 0);
+        return;
+    }
+    REQUIRE(!target.guid || !target.host[0]);
+    REQUIRE(listening || (target.port && (target.guid || target.host[0])));
+    REQUIRE(!strchr(target.host, ':') || vbi_target_is_numeric(&target));
+
+    char written[sizeof target.host + 16], guid[VBI_TEXT_MAX];
+    if (target.guid)
+        snprintf(written, sizeof written, "guid:%s@%u", vbi_guid_text(target.guid, guid),
+                 target.port);
+    else if (!strchr(target.host, ':'))
+        snprintf(written, sizeof written, "%s:%u", target.host, target.port);
+    else
+        snprintf(written, sizeof written, "[%s]:%u", target.host, target.port);
+    /* No address can be written with these as its name or its scope. */
+    if (strcasecmp(target.host, "guid") == 0 || strchr(target.host, ']'))
+        return;
+    REQUIRE(vbi_target_parse(written, listening, &again) == 0);
+    REQUIRE(again.guid == target.guid && again.port == target.port);
+    REQUIRE(strcmp(again.host, target.host) == 0);
+}
+
+static void try_selector(const char *text)
+{
+    int rc = vbi_selector_check(text, &host);
+    REQUIRE(rc == 0 || failed_as(rc, "ports") || failed_as(rc, "no-such-port"));
+    char *widened;
+    REQUIRE(asprintf(&widened, "%s,twin", text) > 0);
+    REQUIRE(vbi_selector_check(widened, &host) == rc);
+    unsigned selected = 0;
+    VBI_WALK_PORTS (port, &host) {
+        bool is_selected = vbi_port_selected(text, port);
+        selected += is_selected;
+        REQUIRE(vbi_port_selected(widened, port) == (is_selected || port == &ports[2]));
+        VBI_WALK (address, port->addresses)
+            REQUIRE(is_selected || !vbi_address_selected(text, address));
+    }
+    REQUIRE(rc < 0 || selected || strstr(text, "locked"));
+    REQUIRE(vbi_fail_no_port(text, &host) == VB_ENODEV);
+    free(widened);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    vbi_ip_to_sockaddr((uint8_t[16]){[10] = 0xff, 0xff, 10, 0, 0, 1}, 0, &sockaddrs[0]);
+    vbi_ip_to_sockaddr((uint8_t[16]){0xfd, [15] = 1}, 0, &sockaddrs[1]);
+    char *text = input_text(bytes, len), written[VBI_TEXT_MAX];
+    uint64_t guid, again;
+    if (vbi_guid_parse(text, &guid))
+        REQUIRE(vbi_guid_parse(vbi_guid_text(guid, written), &again) && again == guid);
+    try_target(text, false);
+    try_target(text, true);
+    try_selector(text);
+    free(text);
+    return 0;
+}

@@ -1,0 +1,105 @@
+/*
+ * What a rank reads while it joins: another's file in a directory; rank 0's answer over TCP; and,
+ * as rank 0, a stranger's record. A socket pair stands for the connection.
+ */
+#include "fuzz.h"
+
+#include "group/rendezvous.c" // NOLINT(bugprone-suspicious-include): its readers are private
+
+#include <fcntl.h>
+
+enum {
+    RANKS = 2
+};
+
+static struct vbi_job job = {.size = RANKS, .key = 1, .timeout_ns = 60000 * VBI_MS};
+static char folder[] = "/tmp/verbena-fuzz.XXXXXX", own_file[64], other_file[64];
+
+static void remove_folder(void)
+{
+    unlink(own_file);
+    unlink(other_file);
+    rmdir(folder);
+}
+
+static struct vbi_directory *join_folder(void)
+{
+    static struct vbi_exchange *exchange;
+    if (exchange)
+        return &exchange->directory;
+    REQUIRE(mkdtemp(folder));
+    snprintf(own_file, sizeof own_file, "%s/join-1-rank-0", folder);
+    snprintf(other_file, sizeof other_file, "%s/join-1-rank-1", folder);
+    atexit(remove_folder);
+    job.rendezvous = folder;
+    REQUIRE(vbi_folder_open(&job, &exchange) == 0);
+    REQUIRE(exchange->publish(exchange, &job, NULL, 0) == 0);
+    return &exchange->directory;
+}
+
+static void try_file(const uint8_t *bytes, size_t len)
+{
+    struct vbi_directory *directory = join_folder();
+    int fd = open(other_file, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    REQUIRE(fd >= 0 && write(fd, bytes, len) == (ssize_t)len && !ftruncate(fd, (off_t)len));
+    close(fd);
+    uint8_t profile[VBI_PROFILE_MAX], entry[VBI_ENTRY_MAX];
+    int rc = directory->fetch(directory, 1, profile);
+    if (rc < 0) {
+        REQUIRE((rc == VB_EPEER || rc == VB_EREFUSED) && is_plain(vb_error()));
+        return;
+    }
+    /* Only what that rank of this job would have written is taken. */
+    struct vbi_job other = job;
+    other.rank = 1;
+    size_t entry_len = vbi_entry_write(&other, profile, (size_t)rc, entry);
+    REQUIRE(entry_len <= len && memcmp(entry, bytes, entry_len) == 0);
+}
+
+static struct rendezvous *feed(const uint8_t *bytes, size_t len, int ends[2])
+{
+    struct vbi_exchange *exchange;
+    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
+    REQUIRE(write(ends[1], bytes, len) == (ssize_t)len && shutdown(ends[1], SHUT_WR) == 0);
+    REQUIRE(vbi_rendezvous_open(&job, &exchange) == 0);
+    return VBI_OWNER(exchange, struct rendezvous, exchange);
+}
+
+static void try_answer(const uint8_t *bytes, size_t len)
+{
+    int ends[2];
+    struct rendezvous *self = feed(bytes, len, ends);
+    int rc = hear_rank_0(self, ends[0], (struct vbi_bytes){0});
+    REQUIRE(rc == 0 || is_plain(vb_error()));
+    uint8_t profile[VBI_PROFILE_MAX];
+    for (uint32_t rank = 0; rank < RANKS && rc == 0; rank++)
+        REQUIRE(fetch(&self->exchange.directory, rank, profile) >= 0);
+    close_rendezvous(&self->exchange.directory);
+    close(ends[0]);
+    close(ends[1]);
+}
+
+static void try_stranger(const uint8_t *bytes, size_t len)
+{
+    int ends[2];
+    struct rendezvous *self = feed(bytes, len, ends);
+    struct pollfd stranger = {.fd = ends[0]};
+    struct record record = {0};
+    bool has_joined = hear_out(self, &stranger, &record);
+    REQUIRE(stranger.fd < 0);
+    REQUIRE(has_joined == (self->ranks[0].entry || self->ranks[1].entry));
+    REQUIRE(has_joined == (fcntl(ends[0], F_GETFD) >= 0));
+    if (has_joined)
+        close(ends[0]);
+    close(ends[1]);
+    close_rendezvous(&self->exchange.directory);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    len = VBI_MIN(len, 4 * VBI_ENTRY_MAX); /* so that the socket takes all at once */
+    try_file(bytes, len);
+    try_answer(bytes, len);
+    try_stranger(bytes, len);
+    return 0;
+}

@@ -1,0 +1,71 @@
+/* The texts of VERBENA_QUEUES and VERBENA_METHODS. */
+#include "fuzz.h"
+
+#include "connect/method.h"
+#include "transport/queue_spec.h"
+
+#include <verbena/base.h>
+
+static void check_queue(const struct vbi_queue_spec *queue)
+{
+    REQUIRE(queue->kind == 'P' || queue->kind == 'S' || queue->kind == 'X');
+    REQUIRE(queue->size >= VBI_QUEUE_SIZE_MIN && queue->size <= VBI_QUEUE_SIZE_MAX);
+    REQUIRE(queue->num >= 2 && queue->num <= VBI_QUEUE_NUM_MAX && queue->low < queue->num);
+    REQUIRE(queue->credits && queue->credits <= queue->num && queue->win);
+}
+
+static void try_queues(const char *text)
+{
+    struct vbi_queues queues, again;
+    int rc = vbi_queues_parse(text, &queues);
+    if (rc < 0) {
+        REQUIRE(rc == VB_EINVAL && failed_as(rc, "queues"));
+        return;
+    }
+    char written[VBI_QUEUES_TEXT_MAX];
+    REQUIRE(queues.count && queues.count <= VBI_QUEUES_MAX);
+    REQUIRE(vbi_queues_parse(vbi_queues_text(&queues, written), &again) == 0);
+    REQUIRE(again.count == queues.count);
+    for (unsigned i = 0; i < queues.count; i++) {
+        struct vbi_queue_spec *queue = &queues.at[i], *twin = &again.at[i];
+        check_queue(queue);
+        REQUIRE(!i ||
+                (queue->size > queue[-1].size && (queue->kind == 'X') == (queue[-1].kind == 'X')));
+        REQUIRE(queue->kind == twin->kind && queue->size == twin->size && queue->num == twin->num &&
+                queue->low == twin->low && queue->credits == twin->credits &&
+                queue->win == twin->win && queue->rsv == twin->rsv);
+        vbi_queue_make_private(queue);
+        check_queue(queue);
+    }
+}
+
+static void try_methods(const char *text, bool has_xrc)
+{
+    struct vbi_methods methods = {.is_excluded[VBI_UDCM] = has_xrc};
+    int rc = vbi_methods_narrow(&methods, text, has_xrc);
+    if (rc < 0) {
+        REQUIRE(rc == VB_EINVAL && failed_as(rc, "methods"));
+        return;
+    }
+    REQUIRE(!has_xrc || methods.is_excluded[VBI_UDCM]); /* Narrowing never brings one back. */
+    unsigned usable = 0;
+    for (int id = 0; id < VBI_METHODS; id++) {
+        bool has_priority = vbi_method_priority(&methods, id, false, has_xrc);
+        REQUIRE(has_priority != methods.is_excluded[id]);
+        usable += has_priority;
+    }
+    REQUIRE(usable);
+    struct vbi_methods twice = methods;
+    REQUIRE(vbi_methods_narrow(&twice, text, has_xrc) == 0);
+    REQUIRE(memcmp(&twice, &methods, sizeof methods) == 0);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    char *text = input_text(bytes, len);
+    try_queues(text);
+    try_methods(text, false);
+    try_methods(text, true);
+    free(text);
+    return 0;
+}

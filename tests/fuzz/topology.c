@@ -1,0 +1,111 @@
+/* Topology files. One that is taken must give a model whose indexes all hold. */
+#include "fuzz.h"
+
+#include "cli.h"
+#include "run/topologies.h"
+#include "run/words.h"
+
+#include <ctype.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+const char *const topology_link_names[] = {"ib", "roce", "iwarp", NULL};
+
+static struct model_topology model;
+static unsigned complaints;
+
+int cli_fail(const char *format, ...)
+{
+    char text[4096];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    for (const char *at = text; *at; at++)
+        REQUIRE(!iscntrl((unsigned char)*at));
+    complaints++;
+    return CLI_FAILED;
+}
+
+static bool is_within(struct model_span span, uint32_t count)
+{
+    return span.first <= count && span.count <= count - span.first;
+}
+
+static bool is_port_of(uint16_t port, const struct model_host *host)
+{
+    return port == MODEL_NONE || (port < model.port_count && model.ports[port].host == host->index);
+}
+
+static void check_port(const struct model_port *port, const struct model_device *device)
+{
+    REQUIRE(port->device == device->index && port->host == device->host);
+    REQUIRE(port->number == port->index - device->ports.first + 1);
+    REQUIRE(port->network < model.network_count && port->pkey_count <= MODEL_MAX_PORT_PKEYS);
+    REQUIRE(port->mtu >= IBV_MTU_256 && port->mtu <= IBV_MTU_4096);
+    REQUIRE((port->link == MODEL_IWARP) == device->is_iwarp);
+    REQUIRE(is_within(port->gids, model.gid_count) && port->gids.count);
+    REQUIRE(port->fixed_gids <= port->gids.count && port->gids.count <= MODEL_MAX_PORT_GIDS);
+    for (const struct model_port *other = model.ports; other < port; other++)
+        REQUIRE(other->guid != port->guid);
+}
+
+static void check_host(const struct model_host *host)
+{
+    REQUIRE(words_is_name(host->name, MODEL_NAME_SIZE - 1));
+    REQUIRE(model_find_host(&model, host->name) == host);
+    REQUIRE(is_within(host->devices, model.device_count));
+    REQUIRE(is_within(host->ports, model.port_count));
+    REQUIRE(is_within(host->interfaces, model.interface_count));
+    REQUIRE(is_within(host->addresses, model.address_count));
+    MODEL_EACH (device, model.devices, host->devices) {
+        REQUIRE(words_is_name(device->name, MODEL_NAME_SIZE - 1));
+        REQUIRE(model_find_device(&model, host, device->name) == device);
+        REQUIRE(device->ports.count && is_within(device->ports, model.port_count));
+        MODEL_EACH (port, model.ports, device->ports)
+            check_port(port, device);
+    }
+    MODEL_EACH (interface, model.interfaces, host->interfaces) {
+        REQUIRE(model_find_interface(&model, host, interface->name) == interface);
+        REQUIRE(is_port_of(interface->port, host) && is_port_of(interface->standby_port, host));
+        REQUIRE(interface->parent == MODEL_NONE || interface->parent < model.interface_count);
+        REQUIRE(is_within(interface->addresses, model.address_count));
+    }
+    MODEL_EACH (address, model.addresses, host->addresses) {
+        REQUIRE(model_find_address(&model, address->ip) == address);
+        REQUIRE(address->prefix_bits <= (model_ip_is_v4(address->ip) ? 32 : 128));
+    }
+}
+
+/* Zeroing its megabytes would take longer than all the rest. */
+static void clear_model(void)
+{
+#define CLEAR(array, count) \
+    (memset(model.array, 0, model.count * sizeof model.array[0]), model.count = 0)
+    CLEAR(hosts, host_count);
+    CLEAR(networks, network_count);
+    CLEAR(devices, device_count);
+    CLEAR(ports, port_count);
+    CLEAR(interfaces, interface_count);
+    CLEAR(addresses, address_count);
+    CLEAR(gids, gid_count);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    char path[32];
+    int fd = memfd_create("topology", MFD_CLOEXEC);
+    REQUIRE(fd >= 0 && write(fd, bytes, len) == (ssize_t)len);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
+    complaints = 0;
+    bool is_taken = topology_of_file(&model, path);
+    close(fd);
+    REQUIRE(complaints == !is_taken);
+    REQUIRE(!is_taken || model.host_count);
+    for (unsigned i = 0; is_taken && i < model.host_count; i++)
+        check_host(&model.hosts[i]);
+    clear_model();
+    return 0;
+}
