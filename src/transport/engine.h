@@ -18,7 +18,7 @@ struct vbi_link;
 enum {
     VBI_CQS_MAX = 256,
     VBI_LINKS_MAX = 1 << 16,
-    VBI_WORKS_MAX = 4096, /* posted at once, which is what a send completion queue must hold */
+    VBI_WORKS_SHARED = 2048, /* posted at once by any queues; past that each has only its own */
     VBI_POLL_BATCH = 16,
 };
 

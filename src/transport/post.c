@@ -43,7 +43,7 @@ static void enter_signalled(struct vbi_lane *lane, struct vbi_work *work)
 void vbi_lane_confirm(struct vbi_lane *lane)
 {
     struct vbi_sq *sq = lane->sq;
-    if (!sq->unsignalled || !sq->limit || sq->engine->works_posted >= VBI_WORKS_MAX)
+    if (!sq->unsignalled || !sq->limit)
         return;
     struct vbi_work *work = vbi_work_take(sq->engine);
     if (!work) {

@@ -14,21 +14,26 @@ _Static_assert(sizeof(struct vbi_sq) <= VBI_SQ_ALIGN, "one aligned block holds a
 int vbi_sq_create(struct vbi_station *station, struct ibv_qp_init_attr_ex *attr, uint32_t depth,
                   uint32_t inline_bytes, struct vbi_sq **out)
 {
+    struct vbi_cq *cq;
+    int rc = vbi_station_find_send_cq(station, &cq);
+    if (rc < 0)
+        return rc;
     struct vbi_sq *sq = aligned_alloc(VBI_SQ_ALIGN, VBI_SQ_ALIGN);
     if (!sq)
         return vbi_no_memory();
-    *sq = (struct vbi_sq){.engine = station->engine, .end = &sq->oldest};
+    *sq = (struct vbi_sq){.engine = station->engine, .end = &sq->oldest, .cq = cq};
     attr->comp_mask = IBV_QP_INIT_ATTR_PD;
     attr->pd = station->device->pd;
-    attr->send_cq = station->send_cq->cq;
+    attr->send_cq = cq->cq;
     attr->cap.max_send_wr = depth;
     attr->cap.max_send_sge = 1;
     attr->cap.max_inline_data = inline_bytes;
-    int rc = vbi_qp_create(station->device, attr, &sq->qp);
+    rc = vbi_qp_create(station->device, attr, &sq->qp);
     if (rc < 0) {
         free(sq);
         return rc;
     }
+    cq->free_entries -= VBI_SQ_OWN;
     sq->limit = sq->depth = depth - VBI_SQ_SPARE;
     sq->signal_every = VBI_MIN(depth / 2, SIGNAL_EVERY_MAX);
     sq->inline_bytes = inline_bytes ? VBI_MIN(attr->cap.max_inline_data, VBI_INLINE_MAX) : 0;
@@ -46,6 +51,7 @@ void vbi_sq_destroy_qp(struct vbi_sq *sq)
 
 void vbi_sq_free(struct vbi_sq *sq)
 {
+    sq->cq->free_entries += VBI_SQ_OWN;
     vbi_unlist(&sq->failed_node);
     free(sq);
 }

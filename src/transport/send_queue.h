@@ -14,6 +14,7 @@
 enum {
     VBI_INLINE_MAX = 216, /* fills a 256-byte request of an mlx5 card */
     VBI_SQ_SPARE = 3,     /* slots for confirming reads and VBI_OPEN */
+    VBI_SQ_OWN = 3,       /* entries of the completion queue that no other queue can take */
     VBI_SQ_ALIGN = 512,   /* above any depth: wr_id is the queue's address plus a position */
     VBI_POSITION_MASK = VBI_SQ_ALIGN - 1,
 };
@@ -60,13 +61,15 @@ struct vbi_sq {
     uint32_t failed_position;
     struct vbi_link *link; /* NULL for an XRC queue, which several share */
 
+    struct vbi_cq *cq;
+
     /* Set-up, for XRC. */
     struct vbi_node xrc_node;
     uint64_t xrc_destination;
     uint32_t users, psn, peer_qpn;
 };
 
-/* @attr gives the type and the receiving half. */
+/* @attr gives the type and the receiving half. This and vbi_sq_free() need the set-up lock. */
 int vbi_sq_create(struct vbi_station *station, struct ibv_qp_init_attr_ex *attr, uint32_t depth,
                   uint32_t inline_bytes, struct vbi_sq **sq);
 
@@ -87,16 +90,15 @@ void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int
 
 static inline bool vbi_engine_is_crowded(const struct vbi_engine *engine)
 {
-    return engine->works_posted >= VBI_WORKS_MAX / 2;
+    return engine->works_posted >= VBI_WORKS_SHARED;
 }
 
-/* When many works are out, each queue gets only a few, so that stalled peers cannot take all. */
+/* When stalled peers hold the shared works, each queue still has two and a confirming read. */
 static inline bool vbi_sq_has_room(const struct vbi_sq *sq)
 {
     uint32_t in_flight = sq->posted - sq->retired;
     return in_flight < sq->limit &&
-           (VBI_LIKELY(!vbi_engine_is_crowded(sq->engine)) ||
-            (in_flight < 2 && sq->engine->works_posted < VBI_WORKS_MAX / 8 * 7));
+           (VBI_LIKELY(!vbi_engine_is_crowded(sq->engine)) || in_flight < VBI_SQ_OWN - 1);
 }
 
 struct vbi_work *vbi_work_allocate(void);

@@ -13,7 +13,9 @@
 
 enum {
     SCRATCH_BYTES = 64,
-    FIRST_PRIVATE_ENTRIES = 1024
+    FIRST_PRIVATE_ENTRIES = 1024,
+    FIRST_SEND_ENTRIES = 4096,
+    FLUSH_ENTRIES = 512, /* for works that stopped queues have given back */
 };
 
 int vbi_station_add_cq(struct vbi_station *station, struct vbi_cq_set *set, uint32_t entries,
@@ -63,13 +65,34 @@ static int open_channel(struct vbi_station *station)
  * siw's provider takes a ring at offset 0x90000 of its context for a failure, and would meet that
  * offset again on every retry. So the first ring is made long enough to lie across it.
  */
-static uint32_t send_entries(const struct vbi_device *device)
+static uint32_t first_send_entries(const struct vbi_device *device)
 {
     enum {
         SIW_VENDOR = 0x626d74,
         SIW_ENTRIES = 32768 /* of 32 bytes */
     };
-    return device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : VBI_WORKS_MAX;
+    return device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : FIRST_SEND_ENTRIES;
+}
+
+int vbi_station_find_send_cq(struct vbi_station *station, struct vbi_cq **out)
+{
+    struct vbi_cq_set *set = &station->engine->sending;
+    const struct vbi_device *device = station->device;
+    uint32_t entries = first_send_entries(device);
+    for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++) {
+        if (cq->device != device->index)
+            continue;
+        if (cq->free_entries >= VBI_SQ_OWN) {
+            *out = cq;
+            return 0;
+        }
+        if (entries <= (uint32_t)device->limits.max_cqe / 2)
+            entries *= 2;
+    }
+    int rc = vbi_station_add_cq(station, set, entries, vbi_sends_complete, out);
+    if (rc == 0)
+        set->at[set->count - 1].free_entries = entries - VBI_WORKS_SHARED - FLUSH_ENTRIES;
+    return rc;
 }
 
 /* A station that failed part way keeps what it has, and the next call goes on from there. */
@@ -93,8 +116,7 @@ int vbi_station_get(struct vbi_engine *engine, struct vbi_device *device, struct
     if (rc == 0)
         rc = vbi_region_pin(&station->scratch, device);
     if (rc == 0 && !station->send_cq)
-        rc = vbi_station_add_cq(station, &engine->sending, send_entries(device), vbi_sends_complete,
-                                &station->send_cq);
+        rc = vbi_station_find_send_cq(station, &station->send_cq);
     return rc;
 }
 

@@ -8,7 +8,7 @@ struct vbi_station {
     struct vbi_engine *engine;
     struct vbi_device *device;
     struct ibv_comp_channel *channel;
-    struct vbi_cq *send_cq;
+    struct vbi_cq *send_cq;    /* the first */
     struct vbi_region scratch; /* a page of no meaning, which peers read to confirm delivery */
     struct vbi_rq *shared[2][VBI_QUEUES_MAX]; /* for RC and for XRC */
     struct ibv_xrcd *xrcd;
@@ -23,6 +23,9 @@ void vbi_station_close(struct vbi_station *station);
 int vbi_station_add_cq(struct vbi_station *station, struct vbi_cq_set *set, uint32_t entries,
                        void (*complete)(struct vbi_engine *, const struct ibv_wc *, int),
                        struct vbi_cq **cq);
+
+/* A completion queue with room for one more send queue. */
+int vbi_station_find_send_cq(struct vbi_station *station, struct vbi_cq **cq);
 
 /* Promise @entries of a receive completion queue that also has room for the shared queues. */
 int vbi_station_reserve_cq(struct vbi_station *station, uint32_t entries, struct vbi_cq **cq);

@@ -238,3 +238,58 @@ TEST(thousands_are_served_where_the_card_does_not_pin_its_queues)
 {
     expect_crowd_served("hub", scaled(0, 3, 34) * CLIENTS_PER_PROCESS);
 }
+
+enum {
+    SLEEPERS = 1000,
+    SLEEPER_FLOOD_COUNT = 70 /* more than a send queue holds */
+};
+
+ROLE(thousand_clients_that_make_no_call)
+{
+    vb_ctx *ctx;
+    vb_ep *ep;
+    allow_seconds(240);
+    OK(vb_open(NULL, &ctx));
+    const char *target = target_of("hub", hear(director));
+    for (int i = 0; i < SLEEPERS; i++)
+        OK(vb_connect(ctx, target, NULL, &ep));
+    hear(director);
+}
+
+ROLE(attentive_server)
+{
+    allow_seconds(240);
+    struct end end = serve(NULL);
+    FAILS(echo(end.ep), VB_ECLOSED);
+    OK(vb_close(end.ctx));
+}
+
+ROLE(flooder_of_sleepers)
+{
+    vb_listener *listener;
+    vb_ep *eps[SLEEPERS];
+    allow_seconds(240);
+    struct peer *healthy = peer_start_on("roomy", attentive_server);
+    struct peer *sleepers = peer_start_on("roomy", thousand_clients_that_make_no_call);
+    struct end end = dial(healthy, NULL);
+    OK(vb_listen(end.ctx, ":0", NULL, &listener));
+    tell(sleepers, vb_listener_port(listener));
+    for (int i = 0; i < SLEEPERS; i++)
+        OK(vb_accept(listener, NULL, &eps[i]));
+    for (int i = 0; i < SLEEPERS * SLEEPER_FLOOD_COUNT; i++)
+        OK(vb_send(eps[i / SLEEPER_FLOOD_COUNT], "x", 1, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    allow_seconds(60);
+    for (size_t len = 1; len <= LARGE_BYTES; len *= 20)
+        expect_echo(end.ep, len, len);
+    OK(vb_ep_close(end.ep, NULL));
+    peer_join(healthy);
+    peer_kill(sleepers);
+    CHECK(vb_close(end.ctx) < 0);
+}
+
+TEST(a_thousand_peers_that_leave_sends_unfinished_do_not_starve_another)
+{
+    allow_seconds(240);
+    setenv("VERBENA_TIMEOUT_MS", "60000", 1);
+    peer_join(peer_start_on("hub", flooder_of_sleepers));
+}
