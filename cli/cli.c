@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <getopt.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -84,5 +85,18 @@ bool cli_bytes(const char *option, const char *text, uint64_t max, uint64_t *val
     }
     cli_usage("%s takes a size of at most %" PRIu64 " bytes, such as 8, 4K or 1M, not '%s'", option,
               max, text);
+    return false;
+}
+
+bool cli_timeout(const char *text, bool may_be_zero, uint32_t *timeout_ms)
+{
+    char *end;
+    double seconds = strtod(text, &end);
+    if (end != text && !*end && !text[strspn(text, "0123456789.")] && seconds <= 86400 &&
+        (seconds >= 0.001 || (may_be_zero && seconds == 0))) {
+        *timeout_ms = (uint32_t)lround(seconds * 1000);
+        return true;
+    }
+    cli_usage("--timeout takes seconds, from 0.001 to 86400, not '%s'", text);
     return false;
 }

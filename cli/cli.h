@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 enum {
+    CLI_GO_ON = -1, /* from a reader of arguments: there is no status to exit with yet */
     CLI_OK = 0,
     CLI_FAILED = 1,
     CLI_USAGE = 2
@@ -33,5 +34,8 @@ bool cli_number(const char *option, const char *text, uint64_t min, uint64_t max
 
 /* The same for a byte count, which may end in K, M or G (powers of 1024), then "B" or "iB". */
 bool cli_bytes(const char *option, const char *text, uint64_t max, uint64_t *value);
+
+/* The same for --timeout: seconds, perhaps with a fraction, up to a day. */
+bool cli_timeout(const char *text, bool may_be_zero, uint32_t *timeout_ms);
 
 #endif

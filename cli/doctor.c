@@ -126,7 +126,7 @@ int doctor_main(int argc, char **argv)
 {
     struct find_arguments arguments;
     int status = find_read_arguments(argc, argv, help, true, &arguments);
-    if (status != FIND_GO_ON)
+    if (status != CLI_GO_ON)
         return status;
 
     const char *ports = arguments.ports ? arguments.ports : getenv("VERBENA_PORTS");

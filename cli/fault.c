@@ -1,11 +1,11 @@
 /* verbena fault: break, mend or inspect a running software fabric. */
 #include "cli.h"
 #include "model/fabric.h"
+#include "report.h"
 #include "run/lifecycle.h"
 #include "run/spec.h"
 
 #include <getopt.h>
-#include <jansson.h>
 #include <stdio.h>
 
 static const char help[] =
@@ -40,15 +40,8 @@ static int list_faults(bool json)
 {
     json_t *list = json ? json_array() : NULL;
     spec_each_active(print_fault, list);
-    if (!json)
-        return CLI_OK;
-    json_t *report = json_pack("{s:o}", "faults", list);
-    if (!report)
-        return cli_fail("out of memory");
-    json_dumpf(report, stdout, JSON_INDENT(2));
-    putchar('\n');
-    json_decref(report);
-    return CLI_OK;
+    return json ? report_json(json_pack("{s:o, s:b}", "faults", list, "software_fabric", true))
+                : CLI_OK;
 }
 
 /* The SPEC may come as one argument or as several. */

@@ -9,8 +9,9 @@ static const char help[] =
     "\n"
     "List this host's RDMA cards and ports, with their addresses and what they can do.\n"
     "\n"
-    "  PORTS    only these: DEV, DEV:PORT, GUID, interface, address or subnet, by commas\n"
-    "  --json   print JSON\n";
+    "  PORTS           only these: DEV, DEV:PORT, GUID, interface, address or subnet, by commas\n"
+    "  --ports PORTS   the same\n"
+    "  --json          print JSON\n";
 
 static const struct capability {
     uint32_t bit;
@@ -277,10 +278,12 @@ int info_main(int argc, char **argv)
 {
     struct find_arguments arguments;
     int status = find_read_arguments(argc, argv, help, false, &arguments);
-    if (status != FIND_GO_ON)
+    if (status != CLI_GO_ON)
         return status;
+    if (arguments.operand && arguments.ports)
+        return cli_usage("give the ports once, as one list with commas");
 
-    struct listing listing = {.ports = arguments.operand};
+    struct listing listing = {.ports = arguments.operand ? arguments.operand : arguments.ports};
     int rc = vb_discover(&listing.host);
     if (rc == 0)
         rc = check_choice(&listing);

@@ -1,16 +1,15 @@
 /* verbena mcast: send to a multicast group, or receive from it and count what went astray. */
+#include "bench/meter.h"
 #include "cli.h"
+#include "interrupt.h"
 #include "mcast/arguments.h"
 #include "mcast/tally.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
-#define SECOND_NS INT64_C(1000000000)
-#define MS_NS INT64_C(1000000)
-#define ECHO_NS (20 * MS_NS) /* for a repeat of the last packet, or a sender's own, to come */
+#define MS_NS ((int64_t)NS_PER_MS) /* signed, since a deadline may have passed */
+#define ECHO_NS (20 * MS_NS)       /* for a repeat of the last packet, or a sender's own, to come */
 
 enum {
     BUFFERS_MIN = 128,
@@ -36,21 +35,9 @@ struct totals {
     uint64_t fewest; /* that one member received */
 };
 
-static vb_ctx *interruptible;
-static volatile sig_atomic_t is_interrupted;
-
-static void interrupt(int number)
-{
-    (void)number;
-    is_interrupted = true;
-    vb_wake(interruptible); // NOLINT(bugprone-signal-handler): it is made for this
-}
-
 static int64_t now_ns(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * SECOND_NS + now.tv_nsec;
+    return (int64_t)meter_now_ns();
 }
 
 static int probe(const struct session *session)
@@ -161,10 +148,10 @@ static int send_all(struct session *session)
 static int receive_all(struct session *session)
 {
     const struct mcast_arguments *arguments = &session->arguments;
-    int64_t deadline = now_ns() + (int64_t)arguments->timeout_s * SECOND_NS;
+    int64_t deadline = now_ns() + arguments->timeout_ms * MS_NS;
     int status = CLI_OK;
     for (uint64_t i = 0; i < arguments->members && !status && !is_interrupted;) {
-        int64_t left = arguments->timeout_s ? deadline - now_ns() : 60 * SECOND_NS;
+        int64_t left = arguments->timeout_ms ? deadline - now_ns() : 60000 * MS_NS;
         if (left <= 0)
             break;
         if (session->members[i].tally.received >= arguments->count)
@@ -247,9 +234,7 @@ static int exchange(struct session *session)
     session->members = calloc(session->arguments.members, sizeof *session->members);
     if (!session->members)
         return cli_fail("out of memory");
-    interruptible = session->ctx;
-    signal(SIGINT, interrupt);
-    signal(SIGTERM, interrupt);
+    interrupt_wakes(session->ctx);
     int status = join(session);
     if (!status)
         status = session->arguments.sends ? send_all(session) : receive_all(session);
@@ -257,8 +242,7 @@ static int exchange(struct session *session)
         status = listen_until(session, now_ns() + ECHO_NS);
     if (!status)
         status = conclude(session);
-    signal(SIGINT, SIG_IGN); /* A second one must not cost the report. */
-    signal(SIGTERM, SIG_IGN);
+    interrupt_wakes(NULL);
     for (uint64_t i = 0; i < session->arguments.members; i++)
         tally_free(&session->members[i].tally);
     free(session->members);
@@ -269,7 +253,7 @@ int mcast_main(int argc, char **argv)
 {
     struct session session = {0};
     int status = mcast_read_arguments(argc, argv, &session.arguments);
-    if (status != MCAST_GO_ON)
+    if (status != CLI_GO_ON)
         return status;
     int rc = vb_open(VB_OPTIONS(.ports = session.arguments.options.ports), &session.ctx);
     if (rc < 0)

@@ -2,18 +2,19 @@
 #include "bench/meter.h"
 #include "bench/must.h"
 #include "bench/payload.h"
+#include "interrupt.h"
 #include "listen.h"
 #include "ping/echo.h"
 
 #include <getopt.h>
 #include <inttypes.h>
-#include <stdatomic.h>
+#include <sys/param.h>
 
 enum {
     DEFAULT_COUNT = 4,
     DEFAULT_BYTES = 64,
     DEFAULT_TIMEOUT_MS = 10000,
-    DAY_S = 86400
+    DAY_MS = 86400000
 };
 
 static const char help[] =
@@ -36,15 +37,13 @@ static const char help[] =
 
 struct ping {
     const char *address, *ports, *methods;
-    uint64_t count, size, interval_ms, clients, timeout_s;
+    uint64_t count, size, interval_ms, clients;
+    uint32_t timeout_ms;
     bool listens, json, wants_help;
 
-    uint64_t sent, received;
+    uint64_t sent, received, least_ns, most_ns;
     struct histogram round_trips;
 };
-
-static volatile sig_atomic_t is_interrupted;
-static vb_ctx *_Atomic waiting_ctx;
 
 static bool take_option(struct ping *ping, int option, char **argv)
 {
@@ -57,11 +56,11 @@ static bool take_option(struct ping *ping, int option, char **argv)
     case 's':
         return cli_bytes("--size", optarg, ECHO_MAX_BYTES, &ping->size);
     case 'i':
-        return cli_number("--interval-ms", optarg, 0, DAY_S * 1000, &ping->interval_ms);
+        return cli_number("--interval-ms", optarg, 0, DAY_MS, &ping->interval_ms);
     case 'C':
         return cli_number("--clients", optarg, 1, INT64_MAX, &ping->clients);
     case 't':
-        return cli_number("--timeout", optarg, 1, DAY_S, &ping->timeout_s);
+        return cli_timeout(optarg, false, &ping->timeout_ms);
     case 'p':
         ping->ports = optarg;
         return true;
@@ -104,33 +103,15 @@ static bool read_arguments(struct ping *ping, int argc, char **argv)
     return true;
 }
 
-static void on_signal(int number)
-{
-    (void)number;
-    is_interrupted = 1;
-    vb_ctx *ctx = waiting_ctx;
-    if (ctx)
-        vb_wake(ctx);
-}
-
-/* A signal ends the run in good order, with its summary. */
-static void catch_signals(vb_ctx *ctx)
-{
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    waiting_ctx = ctx;
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-}
-
 static int serve(const struct ping *ping, vb_ctx *ctx)
 {
     vb_listener *listener;
     struct echo_totals totals = {0};
-    catch_signals(ctx);
+    interrupt_wakes(ctx);
     int rc = listen_and_tell(ctx, ping->address, VB_EP_OPTIONS(.max_message = ECHO_MAX_BYTES),
                              ping->json, &listener);
     if (rc == 0)
-        rc = echo_serve(ctx, ping->clients, &is_interrupted, &totals);
+        rc = echo_serve(ctx, ping->clients, &totals);
     if (rc < 0)
         return report_failure(rc);
     if (!ping->json)
@@ -142,9 +123,9 @@ static int serve(const struct ping *ping, vb_ctx *ctx)
 static uint32_t reply_timeout_ms(const struct ping *ping)
 {
     const char *setting = getenv("VERBENA_TIMEOUT_MS");
-    uint32_t timeout_ms = ping->timeout_s ? ping->timeout_s * 1000
-                          : setting       ? strtoul(setting, NULL, 10)
-                                          : 0;
+    uint32_t timeout_ms = ping->timeout_ms ? ping->timeout_ms
+                          : setting        ? strtoul(setting, NULL, 10)
+                                           : 0;
     return timeout_ms ? timeout_ms : DEFAULT_TIMEOUT_MS;
 }
 
@@ -165,7 +146,8 @@ static int echo_once(struct ping *ping, vb_ep *ep, void *bytes, const vb_op *op)
     if (len != ping->size || payload_check(reply, len, seed) < len)
         return cli_fail("reply %" PRIu64 " differs from the message; is %s a `verbena ping`?",
                         ping->sent, ping->address);
-    ping->received++;
+    ping->least_ns = ping->received++ ? MIN(ping->least_ns, elapsed_ns) : elapsed_ns;
+    ping->most_ns = MAX(ping->most_ns, elapsed_ns);
     histogram_add(&ping->round_trips, elapsed_ns);
     if (!ping->json)
         printf("%zu bytes: reply %" PRIu64 " after %.2f us\n", len, ping->sent,
@@ -190,9 +172,13 @@ static int echo_all(struct ping *ping, vb_ep *ep)
     return status;
 }
 
+/* The histogram rounds, but the extremes must match the lines that were printed for them. */
 static double round_trip_us(const struct ping *ping, double fraction)
 {
-    return (double)histogram_percentile_ns(&ping->round_trips, fraction) / NS_PER_US;
+    uint64_t ns = fraction == 0   ? ping->least_ns
+                  : fraction == 1 ? ping->most_ns
+                                  : histogram_percentile_ns(&ping->round_trips, fraction);
+    return (double)MIN(MAX(ns, ping->least_ns), ping->most_ns) / NS_PER_US;
 }
 
 static json_t *connection_json(const vb_ep_info *info)
@@ -248,7 +234,7 @@ static int call(struct ping *ping, vb_ctx *ctx)
     json_t *report = ping->json ? connection_json(info) : NULL;
     if (!ping->json)
         print_connection(info);
-    catch_signals(ctx);
+    interrupt_wakes(ctx);
     int status = echo_all(ping, ep);
     if (status != CLI_OK)
         vb_ep_close(ep, VB_OP(.flags = VB_ABORT));
@@ -267,13 +253,13 @@ int ping_main(int argc, char **argv)
         return CLI_OK;
     }
     vb_ctx *ctx;
-    int rc = vb_open(VB_OPTIONS(.ports = ping.ports, .methods = ping.methods,
-                                .timeout_ms = ping.timeout_s * 1000),
-                     &ctx);
+    int rc = vb_open(
+        VB_OPTIONS(.ports = ping.ports, .methods = ping.methods, .timeout_ms = ping.timeout_ms),
+        &ctx);
     if (rc < 0)
         return report_failure(rc);
     int status = ping.listens ? serve(&ping, ctx) : call(&ping, ctx);
-    waiting_ctx = NULL;
+    interrupt_wakes(NULL);
     vb_close(ctx); /* the echoes have told what arrived */
     echo_free();
     return status;

@@ -20,7 +20,8 @@ bool report_on_fabric(void)
 
 int report_json(json_t *report)
 {
-    int rc = json_object_set_new(report, "software_fabric", json_boolean(report_on_fabric()));
+    int rc = json_object_update_missing_new(
+        report, json_pack("{s:b}", "software_fabric", report_on_fabric()));
     if (rc == 0) {
         json_dumpf(report, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
         putchar('\n');

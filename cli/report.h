@@ -1,5 +1,4 @@
-/* What the reporting subcommands share: JSON, the software fabric's label, and addresses as text.
- */
+/* What reporting subcommands share: JSON, the software fabric's label, and addresses as text. */
 #ifndef CLI_REPORT_H
 #define CLI_REPORT_H
 

@@ -77,7 +77,7 @@ int resolve_main(int argc, char **argv)
 {
     struct find_arguments arguments;
     int status = find_read_arguments(argc, argv, help, true, &arguments);
-    if (status != FIND_GO_ON)
+    if (status != CLI_GO_ON)
         return status;
     if (!arguments.operand)
         return cli_usage("give a target, such as a host name");

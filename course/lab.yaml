@@ -1,4 +1,5 @@
 # Two hosts on one InfiniBand switch, for the hellos and the final project.
+version: 1
 hosts:
   - name: node-a
     interfaces: [{name: ib0, addresses: [127.1.0.1/24]}]

@@ -4,28 +4,23 @@
 
 #include <getopt.h>
 
-enum {
-    LONGEST_TIMEOUT_S = 86400
-};
-
 int find_read_arguments(int argc, char **argv, const char *help, bool reaches_out,
                         struct find_arguments *arguments)
 {
-    static const struct option options[] = {{"ports", required_argument, NULL, 'p'},
-                                            {"timeout", required_argument, NULL, 't'},
+    static const struct option options[] = {{"timeout", required_argument, NULL, 't'},
+                                            {"ports", required_argument, NULL, 'p'},
                                             {"json", no_argument, NULL, 'j'},
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     *arguments = (struct find_arguments){0};
-    uint64_t seconds = 0;
-    const struct option *taken = reaches_out ? options : options + 2;
+    const struct option *taken = reaches_out ? options : options + 1;
     for (int option; (option = getopt_long(argc, argv, ":h", taken, NULL)) != -1;) {
         switch (option) {
         case 'p':
             arguments->ports = optarg;
             break;
         case 't':
-            if (!cli_number("--timeout", optarg, 1, LONGEST_TIMEOUT_S, &seconds))
+            if (!cli_timeout(optarg, false, &arguments->timeout_ms))
                 return CLI_USAGE;
             break;
         case 'j':
@@ -41,8 +36,7 @@ int find_read_arguments(int argc, char **argv, const char *help, bool reaches_ou
     if (argc - optind > 1)
         return cli_usage("unexpected argument '%s'", argv[optind + 1]);
     arguments->operand = argv[optind];
-    arguments->timeout_ms = seconds * 1000;
-    return FIND_GO_ON;
+    return CLI_GO_ON;
 }
 
 struct report_word find_port_name(const vb_port *port)

@@ -17,11 +17,7 @@ struct find_arguments {
     const char *operand; /* NULL if there is none */
 };
 
-enum {
-    FIND_GO_ON = -1
-};
-
-/* Returns FIND_GO_ON, or the status to exit with. Only commands that reach out take options. */
+/* Returns CLI_GO_ON, or the status to exit with. Only commands that reach out take --timeout. */
 int find_read_arguments(int argc, char **argv, const char *help, bool reaches_out,
                         struct find_arguments *arguments);
 

@@ -10,7 +10,7 @@
 #define PROBE_GROUP "239.255.74.71"
 
 static const char help[] =
-    "usage: verbena mcast -m GROUP | -M MGID [-s] [OPTIONS]\n"
+    "usage: verbena mcast -m GROUP | -M MGID [-s] [OPTION...]\n"
     "       verbena mcast --probe [-m GROUP] [-b ADDRESS]\n"
     "\n"
     "Receive from a multicast group, or send to it. The short flags are those of mckey, and the\n"
@@ -21,8 +21,8 @@ static const char help[] =
     "  -s                  send, rather than receive\n"
     "  -b ADDRESS          join from this local address (default: the first port that can)\n"
     "  -c MEMBERS          join with so many queue pairs (default: 1)\n"
-    "  -C COUNT            packets that each sends, or must receive (default: 10)\n"
-    "  -S BYTES            the size of a packet, at most the MTU (default: 100)\n"
+    "  -C, --count N       packets that each sends, or must receive (default: 10)\n"
+    "  -S, --size BYTES    the size of a packet, at most the MTU (default: 100)\n"
     "  -p SPACE            the port space: udp or 0x0111 (default), ipoib or 0x0002\n"
     "  -o                  join as a send-only member\n"
     "  -l                  no Verbena receiver on this host hears what is sent\n"
@@ -45,7 +45,6 @@ enum {
 enum {
     MEMBERS_MAX = 1024,
     PACKET_MAX = 4096,
-    TIMEOUT_MAX_S = 86400,
     SPACE_IPOIB = 0x0002,
     SPACE_UDP = 0x0111,
 };
@@ -124,7 +123,7 @@ static bool read_option(int option, const char *text, struct mcast_arguments *ar
     case RATE:
         return cli_number("--rate", text, 1, UINT32_MAX, &arguments->rate);
     case TIMEOUT:
-        return cli_number("--timeout", text, 0, TIMEOUT_MAX_S, &arguments->timeout_s);
+        return cli_timeout(text, true, &arguments->timeout_ms);
     case PORTS:
         arguments->options.ports = text;
         return true;
@@ -144,12 +143,13 @@ int mcast_read_arguments(int argc, char **argv, struct mcast_arguments *argument
         {"hear", required_argument, NULL, HEAR}, {"ports", required_argument, NULL, PORTS},
         {"rate", required_argument, NULL, RATE}, {"timeout", required_argument, NULL, TIMEOUT},
         {"probe", no_argument, NULL, PROBE},     {"json", no_argument, NULL, JSON},
+        {"count", required_argument, NULL, 'C'}, {"size", required_argument, NULL, 'S'},
         {"help", no_argument, NULL, 'h'},        {0}};
     *arguments = (struct mcast_arguments){.options.size = sizeof arguments->options,
                                           .members = 1,
                                           .count = 10,
                                           .size = 100,
-                                          .timeout_s = 60};
+                                          .timeout_ms = 60000};
     for (int option;
          (option = getopt_long(argc, argv, ":m:M:sb:c:C:S:p:olh", options, NULL)) >= 0;) {
         if (option == 'h') {
@@ -170,5 +170,5 @@ int mcast_read_arguments(int argc, char **argv, struct mcast_arguments *argument
     if (arguments->options.flags & VB_MULTICAST_SEND_ONLY && !arguments->sends &&
         arguments->count && !arguments->probes)
         return cli_usage("a send-only member (-o) receives nothing; add -s");
-    return MCAST_GO_ON;
+    return CLI_GO_ON;
 }

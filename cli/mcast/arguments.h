@@ -11,16 +11,12 @@ struct mcast_arguments {
     vb_multicast_options options;
     struct report_word bound; /* the address behind -b */
     uint64_t members, count, size;
-    uint64_t rate;      /* packets a second, or 0 */
-    uint64_t timeout_s; /* 0 for none */
+    uint64_t rate;       /* packets a second, or 0 */
+    uint32_t timeout_ms; /* 0 for none */
     bool sends, probes, json;
 };
 
-enum {
-    MCAST_GO_ON = -1
-};
-
-/* Returns MCAST_GO_ON, or the status to exit with. */
+/* Returns CLI_GO_ON, or the status to exit with. */
 int mcast_read_arguments(int argc, char **argv, struct mcast_arguments *arguments);
 
 #endif

@@ -1,5 +1,7 @@
 #include "ping/echo.h"
 
+#include "interrupt.h"
+
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -91,10 +93,9 @@ static void dismiss(vb_event *event, const vb_event *end, struct echo_totals *to
             event->ep = NULL;
 }
 
-int echo_serve(vb_ctx *ctx, uint64_t clients, const volatile sig_atomic_t *stop,
-               struct echo_totals *totals)
+int echo_serve(vb_ctx *ctx, uint64_t clients, struct echo_totals *totals)
 {
-    while (!*stop && (!clients || totals->clients < clients)) {
+    while (!is_interrupted && (!clients || totals->clients < clients)) {
         vb_event events[BATCH];
         int count = vb_poll(ctx, events, BATCH, VB_FOREVER);
         if (count < 0)

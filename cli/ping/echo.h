@@ -2,7 +2,6 @@
 #ifndef CLI_PING_ECHO_H
 #define CLI_PING_ECHO_H
 
-#include <signal.h>
 #include <verbena.h>
 
 enum {
@@ -15,11 +14,10 @@ struct echo_totals {
 };
 
 /*
- * Serve the clients of @ctx's listeners until @clients have left (0 for no limit), or until *@stop
- * is set and vb_wake() called. A client's failure ends only that client. Returns a library code.
+ * Serve the clients of @ctx's listeners until @clients have left (0 for no limit), or until an
+ * interrupt. A client's failure ends only that client. Returns a library code.
  */
-int echo_serve(vb_ctx *ctx, uint64_t clients, const volatile sig_atomic_t *stop,
-               struct echo_totals *totals);
+int echo_serve(vb_ctx *ctx, uint64_t clients, struct echo_totals *totals);
 
 /* Free what was still in transit. Call it after vb_close(). */
 void echo_free(void);

@@ -47,12 +47,18 @@ static const char *hint_for_line(struct source source, size_t line)
         {"\t", "; indent with spaces, not tabs"},
     };
     const unsigned char *start = source.bytes, *end = start + source.size, *next;
-    for (; (next = memchr(start, '\n', end - start)) && line; line--)
+    const unsigned char *previous = start;
+    for (; (next = memchr(start, '\n', end - start)) && line; line--) {
+        previous = start;
         start = next + 1;
+    }
     for (size_t i = 0; i < sizeof hints / sizeof *hints; i++)
         if (memmem(start, (next ? next : end) - start, hints[i][0], strlen(hints[i][0])))
             return hints[i][1];
-    return "";
+    /* After a key it joins two lines into one value, so the fault shows a line late. */
+    return memmem(previous, start - previous, ":\xc2\xa0", 3)
+               ? "; the line above has a no-break space"
+               : "";
 }
 
 static bool fail_syntax(const struct document *document, const yaml_parser_t *parser,
@@ -179,6 +185,17 @@ static bool is_null(const yaml_node_t *node)
            words_find(spellings, (const char *)node->data.scalar.value) >= 0;
 }
 
+/* The item at @index, or NULL past the end. */
+static yaml_node_t *item_at(struct document *document, yaml_node_t *list, size_t index)
+{
+    if (!list || list->type != YAML_SEQUENCE_NODE)
+        return index == 0 ? list : NULL;
+    const yaml_node_item_t *items = list->data.sequence.items.start;
+    if (index >= (size_t)(list->data.sequence.items.top - items))
+        return NULL;
+    return yaml_document_get_node(&document->yaml, items[index]);
+}
+
 struct fields {
     const char *what;
     const char *const *keys;
@@ -191,7 +208,7 @@ static bool collect(struct document *document, yaml_node_t *node, struct fields 
 static bool merge(struct document *document, yaml_node_t *list, struct fields *fields)
 {
     yaml_node_t *item;
-    for (size_t i = 0; (item = document_item(document, list, i)); i++) {
+    for (size_t i = 0; (item = item_at(document, list, i)); i++) {
         if (++fields->merges > MAX_MERGES)
             return document_fail(document, list, "more than %d merges in one mapping", MAX_MERGES);
         if (!collect(document, item, fields))
@@ -240,21 +257,25 @@ bool document_fields(struct document *document, yaml_node_t *node, const char *w
     return collect(document, node, &(struct fields){what, keys, values, 0});
 }
 
-yaml_node_t *document_item(struct document *document, yaml_node_t *list, size_t index)
+yaml_node_t *document_peek(struct document *document, const yaml_node_t *node, const char *key)
 {
-    if (!list || list->type != YAML_SEQUENCE_NODE)
-        return index == 0 ? list : NULL;
-    const yaml_node_item_t *items = list->data.sequence.items.start;
-    if (index >= (size_t)(list->data.sequence.items.top - items))
+    if (node->type != YAML_MAPPING_NODE)
         return NULL;
-    return yaml_document_get_node(&document->yaml, items[index]);
+    for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
+         pair < node->data.mapping.pairs.top; pair++) {
+        const yaml_node_t *name = yaml_document_get_node(&document->yaml, pair->key);
+        yaml_node_t *value = yaml_document_get_node(&document->yaml, pair->value);
+        if (name->type == YAML_SCALAR_NODE && !strcmp((const char *)name->data.scalar.value, key))
+            return is_null(value) ? NULL : value;
+    }
+    return NULL;
 }
 
 bool document_each(struct document *document, yaml_node_t *list,
                    bool (*read)(void *context, yaml_node_t *item), void *context)
 {
     yaml_node_t *item;
-    for (size_t i = 0; (item = document_item(document, list, i)); i++)
+    for (size_t i = 0; (item = item_at(document, list, i)); i++)
         if (!read(context, item))
             return false;
     return true;

@@ -28,10 +28,10 @@ bool document_fail(const struct document *document, const yaml_node_t *node, con
 bool document_fields(struct document *document, yaml_node_t *node, const char *what,
                      const char *const keys[], yaml_node_t *values[]);
 
-/* The item at @index, or NULL past the end. A lone value counts as a list of one. */
-yaml_node_t *document_item(struct document *document, yaml_node_t *list, size_t index);
+/* The value of one key, or NULL, without judging the others. */
+yaml_node_t *document_peek(struct document *document, const yaml_node_t *node, const char *key);
 
-/* Call @read on each item until it fails. */
+/* Call @read on each item until it fails. A lone value counts as a list of one. */
 bool document_each(struct document *document, yaml_node_t *list,
                    bool (*read)(void *context, yaml_node_t *item), void *context);
 

@@ -75,7 +75,8 @@ static void add_machine_interfaces(struct model_topology *topology)
     dlclose(libc);
 }
 
-void topology_of_machine(struct model_topology *topology, enum model_link link)
+/* This machine as one host, with device vb0 and one port of @link. */
+static void topology_of_machine(struct model_topology *topology, enum model_link link)
 {
     struct utsname names = {.nodename = "localhost"};
     struct model_host *host = topology_add_host(topology);

@@ -7,9 +7,6 @@
 /* The words for enum model_link, ending in NULL. */
 extern const char *const topology_link_names[];
 
-/* This machine as one host, with device vb0 and one port of @link. */
-void topology_of_machine(struct model_topology *topology, enum model_link link);
-
 /* Read a file. On failure, print the file, line and cause, and return false. */
 bool topology_of_file(struct model_topology *topology, const char *path);
 

@@ -420,6 +420,15 @@ static bool read_host(void *context, yaml_node_t *node)
            read_list(reader, values[DEVICES], read_device);
 }
 
+static bool check_version(struct reader *reader, const yaml_node_t *node)
+{
+    uint64_t version = FORMAT_VERSION;
+    return document_number(&reader->document, node, "version", UINT32_MAX, &version) &&
+           (version == FORMAT_VERSION ||
+            FAIL(reader, node, "this Verbena reads version %d of the format, not %u; upgrade it",
+                 FORMAT_VERSION, (unsigned)version));
+}
+
 static bool read_top(struct reader *reader, yaml_node_t *node)
 {
     enum {
@@ -430,15 +439,13 @@ static bool read_top(struct reader *reader, yaml_node_t *node)
     };
     static const char *const keys[] = {"hosts", "networks", "version", NULL};
     yaml_node_t *values[KEYS];
-    uint64_t version = FORMAT_VERSION;
     if (!node)
         return FAIL(reader, NULL, "the file is empty; a topology needs 'hosts'");
-    if (!read_record(reader, node, "a topology", keys, values) ||
-        !document_number(&reader->document, values[VERSION], "version", UINT32_MAX, &version))
+    /* The version comes first, since a later format may have keys that this one lacks. */
+    if (!check_version(reader, document_peek(&reader->document, node, "version")) ||
+        !read_record(reader, node, "a topology", keys, values) ||
+        !check_version(reader, values[VERSION]))
         return false;
-    if (version != FORMAT_VERSION)
-        return FAIL(reader, values[VERSION], "this Verbena reads version %d of the format, not %u",
-                    FORMAT_VERSION, (unsigned)version);
     reader->topology->network_count = 1;
     return read_list(reader, values[NETWORKS], read_network) &&
            read_list(reader, values[HOSTS], read_host) &&

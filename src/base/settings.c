@@ -4,11 +4,8 @@
 
 #include <ctype.h>
 #include <errno.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 enum {
     OPTIONS_MAX_BYTES = 4096
@@ -69,19 +66,4 @@ int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint
                         text);
     *value = (uint32_t)number;
     return 0;
-}
-
-void vbi_log(const char *format, ...)
-{
-    const char *wanted = vbi_setting(NULL, "VERBENA_LOG");
-    if (!wanted || !strcmp(wanted, "0") || !strcmp(wanted, "off"))
-        return;
-    char text[VBI_ERROR_MAX];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text, sizeof text, format, args);
-    va_end(args);
-    int64_t now_ms = vbi_now() / VBI_MS;
-    fprintf(stderr, "verbena[%d] %lld.%03lld %s\n", getpid(), (long long)now_ms / 1000,
-            (long long)now_ms % 1000, text);
 }

@@ -1,4 +1,4 @@
-/* Option structs, environment variables and the log. */
+/* Option structs and environment variables. */
 #ifndef VBI_SETTINGS_H
 #define VBI_SETTINGS_H
 
@@ -22,8 +22,5 @@ int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint
 
 /* Fail because a required argument of @call is NULL. */
 #define vbi_null_argument(call) vbi_fail(VB_EINVAL, "argument", call " was given a NULL argument")
-
-/* One line on standard error, if VERBENA_LOG asks for it. */
-VBI_PRINTF(1, 2) void vbi_log(const char *format, ...);
 
 #endif

@@ -1,6 +1,6 @@
 #include "connect/agent.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "connect/control.h"
 #include "connect/rdmacm.h"
 #include "connect/service.h"

@@ -1,5 +1,5 @@
 /* This context's own profile. */
-#include "base/settings.h"
+#include "base/log.h"
 #include "connect/control.h"
 #include "connect/rdmacm.h"
 #include "connect/service.h"

@@ -1,7 +1,7 @@
 /* A rail's life: its pipes, its timer and its end. rail_actions.c has the handshake itself. */
 #include "connect/rail.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "connect/admit.h"
 #include "connect/control.h"
 #include "connect/rdmacm.h"

@@ -1,6 +1,6 @@
 #include "connect/service.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "connect/admit.h"
 #include "connect/rdmacm.h"
 #include "connect/socket.h"

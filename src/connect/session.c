@@ -1,6 +1,6 @@
 #include "connect/session.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "connect/dial.h"
 #include "connect/service.h"
 

@@ -59,8 +59,7 @@ void vbi_ip_to_sockaddr(const uint8_t ip[16], uint16_t port, union vbi_sockaddr 
 bool vbi_ip_is_v4(const uint8_t ip[16]);
 bool vbi_ip_is_link_local(const uint8_t ip[16]);
 
-/* Whether two addresses of one family share their first @prefix_len bits, counted in that family.
- */
+/* Whether two addresses share their first @prefix_len bits, counted in their common family. */
 bool vbi_ip_same_subnet(const uint8_t a[16], const uint8_t b[16], unsigned prefix_len);
 
 /* The lower half of a GID, which on InfiniBand is its port's GUID. */

@@ -1,7 +1,7 @@
 /* The private thread's share of a membership: it joins again when the network has forgotten it. */
 #include "multicast/membership.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 
 #define RETRY_GAP_MIN_NS (20 * VBI_MS)
 #define RETRY_GAP_MAX_NS (1000 * VBI_MS)

@@ -1,6 +1,6 @@
 #include "transport/domain.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "discover/discover.h"
 #include "transport/memory.h"
 

@@ -1,5 +1,6 @@
 #include "transport/memory.h"
 
+#include "base/log.h"
 #include "base/settings.h"
 #include "base/wire.h"
 

@@ -1,7 +1,7 @@
 /* Links joining and leaving a connection, and what is sent again afterwards. */
 #include "transport/conn.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "transport/receive.h"
 #include "transport/rma.h"
 #include "transport/xrc.h"

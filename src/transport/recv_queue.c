@@ -1,6 +1,6 @@
 #include "transport/recv_queue.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "transport/frame.h"
 #include "transport/link.h"
 

@@ -1,5 +1,6 @@
 #include "transport/xrc.h"
 
+#include "base/log.h"
 #include "base/settings.h"
 #include "transport/conn.h"
 

@@ -88,6 +88,9 @@ test_a_choice_that_matches_nothing_lists_what_there_is() {
     exits 1 on cluster/node-a verbena info mlx5_0:3
     says 'mlx5_0:2' 'ib1 127.2.0.1'
     exits 2 verbena info one two
+    exits 2 verbena info --ports one two
+    exits 0 on cluster/node-a verbena info --ports mlx5_0:2 --json
+    json '[.devices[].ports[].port]' '[2]'
 }
 
 run_tests

@@ -120,6 +120,10 @@ test_localhost_resolves_on_every_link() {
 test_wrong_input_is_told_from_failure() {
     exits 2 on pods/pod-a verbena resolve pod-b:99999
     exits 2 on pods/pod-a verbena resolve
+    for timeout in 0 0.0001 -1 1e3 1.2.3 . nan 86401 ''; do
+        exits 2 verbena resolve --timeout "$timeout" pod-b
+        says 'takes seconds'
+    done
     exits 2 on pods/pod-a verbena resolve --ports 10.0.0.0/99 pod-b
     exits 1 on pods/pod-a verbena resolve pod-c
     says "cannot look up the name 'pod-c'"

@@ -109,7 +109,7 @@ with_mckey() {
 test_mckey_and_we_hear_each_other() { inside cluster with_mckey; }
 
 test_too_few_packets_is_a_failure() {
-    exits 1 verbena run --private -- verbena mcast "${group[@]}" --timeout 1
+    exits 1 verbena run --private -- verbena mcast "${group[@]}" --count 10 --size 1K --timeout 0.2
     says 'only 0 of 10 packets arrived' 'start the receiver first'
 }
 

@@ -7,6 +7,7 @@ verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
 verbena_test(project.abi LABELS plain
              COMMAND ${PROJECT_SOURCE_DIR}/tools/abi check $<TARGET_FILE:verbena>)
 verbena_test(project.abi-breaks LABELS plain slow COMMAND ${here}/abi.sh)
+verbena_test(project.promises LABELS plain COMMAND ${here}/../run/isolated.sh ${here}/promises.sh)
 verbena_test(project.install LABELS plain COMMAND ${here}/consume.sh install ${PROJECT_BINARY_DIR})
 verbena_test(project.demo LABELS plain COMMAND ${here}/demo.sh ${PROJECT_BINARY_DIR})
 verbena_test(project.deb-from-clang LABELS plain slow TIMEOUT 900 COMMAND ${here}/consume.sh deb)

@@ -11,7 +11,7 @@ test_every_fault_is_listed_until_cleared() {
     exits 0 verbena fault
     says "${specs[@]}"
     exits 0 verbena fault --json loss 5%
-    json '.faults | length' 8
+    json '[(.faults | length), .software_fabric]' '[8,true]'
     says 'loss 0.05'
     exits 0 verbena fault clear
     prints '' verbena fault

@@ -86,6 +86,8 @@ test_a_wrong_file_gives_line_and_cause() {
     refused 1 'must be a mapping' 'just words'
     refused 1 "'hosts' is empty" 'hosts: []'
     refused 2 'version 1 of the format, not 2' 'hosts: [{name: a}]\nversion: 2'
+    refused 2 'version 1 of the format, not 2' 'switches: [{name: a}]\nversion: 2'
+    refused 3 'no-break space' 'hosts:\n- name:\xc2\xa0a\n  memlock: 1'
     refused 3 "did you mean 'devices'" 'hosts:\n- name: a\n  devics: []'
     refused 3 'given twice' 'hosts:\n- name: a\n  name: b'
     refused 3 'two hosts named A' 'hosts:\n- name: a\n- name: A'

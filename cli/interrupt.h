@@ -1,0 +1,13 @@
+/* SIGINT and SIGTERM end a long run in good order, with its summary. */
+#ifndef CLI_INTERRUPT_H
+#define CLI_INTERRUPT_H
+
+#include <signal.h>
+#include <verbena.h>
+
+extern volatile sig_atomic_t is_interrupted;
+
+/* From now on they set is_interrupted, and wake @ctx. Give NULL before closing that context. */
+void interrupt_wakes(vb_ctx *ctx);
+
+#endif
