@@ -65,7 +65,7 @@ surface() {
     all_words
     on alpha bash -c "tmp=$tmp; $(declare -f keys all_keys); all_keys"
     grep -rhoP '"\KVERBENA_[A-Z_]+(?=")' "$root"/{src,cli,fabric} | sed 's/^/setting /'
-    grep -oP '^\| \K`[^|]*' "$root/docs/errors.md" | grep -oP '`\K[a-z][a-z-]*(?=`)' | sed 's/^/error /'
+    grep -oP '^\| \K`[^|]*' "$root/docs/errors.md" | grep -oE '[a-z][a-z-]+' | sed 's/^/error /'
 }
 
 test_no_option_key_setting_or_error_id_has_gone() {

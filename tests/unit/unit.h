@@ -12,5 +12,6 @@
 
 int test_containers(void);
 int test_formats(void);
+int test_frozen(void);
 
 #endif
