@@ -33,6 +33,7 @@ endforeach()
 on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits)
 on_fabric(crowds ${here}/hosts.yaml WITH TEST_HOST=usual RUN crowds)
 on_fabric(cluster cluster WITH TEST_HOST=node-a RUN rails outages)
+on_fabric(losses cluster WITH TEST_HOST=node-a RUN losses)
 on_fabric(gid-moves roce RUN gid_moves)
 
 # The random mix on each link, queue type and method that go together. Only ranks can use udcm.
@@ -57,6 +58,20 @@ on_fabric(all.roce roce LABELS slow RUN ${anywhere})
 on_fabric(all.iwarp iwarp LABELS slow RUN ${anywhere})
 on_fabric(all.oob.P ib LABELS slow WITH VERBENA_METHODS=oob ${queues_P} RUN ${moving} survival)
 on_fabric(all.xoob.X ib LABELS slow WITH VERBENA_METHODS=xoob ${queues_X} RUN ${moving} survival)
+foreach(method rdmacm oob xoob)
+  on_fabric(losses.${method} cluster LABELS slow
+            WITH TEST_HOST=node-a VERBENA_METHODS=${method} VERBENA_JOB_KEY=losses RUN losses)
+endforeach()
+set(cluster ${PROJECT_SOURCE_DIR}/topologies/cluster.yaml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cluster})
+file(READ ${cluster} text)
+string(REGEX REPLACE ", service_level: [0-9]+" "" text "${text}")
+foreach(link roce iwarp)
+  string(REPLACE "link: ib" "link: ${link}" variant "${text}")
+  file(GENERATE OUTPUT cluster-${link}.yaml CONTENT "${variant}")
+  on_fabric(losses.${link} ${CMAKE_CURRENT_BINARY_DIR}/cluster-${link}.yaml LABELS slow
+            WITH TEST_HOST=node-a RUN losses)
+endforeach()
 on_fabric(large.crowds ${here}/hosts.yaml LABELS slow plain WITH TEST_HOST=usual TEST_SCALE=large
           RUN crowds)
 on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)

@@ -4,19 +4,14 @@
 
 #include <signal.h>
 
-static void kill_at_once(struct peer *peer)
+TEST(a_killed_peer_on_this_host_is_named)
 {
-    peer_signal(peer, SIGKILL);
+    expect_loss_noticed(NULL, &killed);
 }
 
-TEST(a_killed_peer_is_named_whether_idle_or_mid_transfer)
+TEST(a_suspended_peer_on_this_host_is_named)
 {
-    expect_loss_noticed(NULL, kill_at_once);
-}
-
-TEST(a_suspended_peer_is_named_whether_idle_or_mid_transfer)
-{
-    expect_loss_noticed(NULL, peer_suspend);
+    expect_loss_noticed(NULL, &suspended);
 }
 
 ROLE(client_that_stops_after_one_message)

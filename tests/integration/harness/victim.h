@@ -1,13 +1,14 @@
-/* Losing a peer, idle or in the midst of transfers, while another carries on. */
+/* Losing a peer that is idle, connecting or in the midst of transfers, while another carries on. */
 #ifndef HARNESS_VICTIM_H
 #define HARNESS_VICTIM_H
 
-#include "harness/peers.h"
+#include "harness/harms.h"
 
 /*
- * Connect to a peer on @host (NULL for this one) and call @harm on it, which must not reap it.
- * Every open operation must then fail in time, naming the peer, and a bystander must not.
+ * Connect both ways with a peer on @host (NULL for this one), and harm it. Every open operation
+ * must then fail once and in time, naming the peer. A bystander, on the same host unless the harm
+ * takes that too, must notice nothing.
  */
-void expect_loss_noticed(const char *host, void (*harm)(struct peer *victim));
+void expect_loss_noticed(const char *host, const struct harm *harm);
 
 #endif

@@ -1,0 +1,34 @@
+#include "harness/harms.h"
+
+#include "harness/harness.h"
+
+#include <signal.h>
+
+static void kill_at_once(struct peer *victim)
+{
+    peer_signal(victim, SIGKILL);
+}
+
+static void power_off(struct peer *victim)
+{
+    fault("power-off %s", peer_host(victim));
+}
+
+static void cut_off(struct peer *victim)
+{
+    for (char host[] = "node-a"; host[5] <= 'd'; host[5]++)
+        if (strcmp(host, peer_host(victim)) != 0)
+            fault("partition %s %s", host, peer_host(victim));
+}
+
+static void remove_card(struct peer *victim)
+{
+    fault("device-remove %s/mlx5_0", peer_host(victim));
+}
+
+const struct harm killed = {.strike = kill_at_once};
+const struct harm suspended = {.strike = peer_suspend};
+const struct harm restarted = {kill_at_once, .restarts = true};
+const struct harm powered_off = {power_off, .takes_host = true};
+const struct harm partitioned = {cut_off, .takes_host = true};
+const struct harm cardless = {remove_card, .takes_host = true};

@@ -1,0 +1,15 @@
+/* The ways in which a peer can be lost. */
+#ifndef HARNESS_HARMS_H
+#define HARNESS_HARMS_H
+
+#include "harness/peers.h"
+
+struct harm {
+    void (*strike)(struct peer *victim); /* It is still to be ended, by peer_kill(). */
+    bool restarts;                       /* Another process then takes its place. */
+    bool takes_host;                     /* These need the cluster topology, and a `clear`. */
+};
+
+extern const struct harm killed, suspended, restarted, powered_off, partitioned, cardless;
+
+#endif

@@ -1,0 +1,134 @@
+/*
+ * Each way of losing a peer, at each stage: idle, connecting, mid-transfer and in a collective.
+ * These tests run on node-a of the cluster topology.
+ */
+#include "../group/patterns.h"
+#include "harness/harness.h"
+#include "harness/victim.h"
+
+#include <ftw.h>
+#include <stdio.h>
+
+enum {
+    RANKS = 5,
+    VICTIM = 1,
+    NEIGHBOUR = 4, /* on the victim's host, unless the harm takes that */
+    WARM_UP_CALLS = 2 * PATTERNS,
+};
+
+static struct rank join(void)
+{
+    struct rank self = {.rank = (int)hear(director), .size = RANKS};
+    OK(vb_open(NULL, &self.ctx));
+    OK(vb_group_join(self.ctx, VB_GROUP_OPTIONS(.rank = self.rank, .ranks = RANKS), &self.group));
+    meet(director);
+    return self;
+}
+
+/* Each survivor passes a message to the next. */
+static void expect_survivors_in_touch(const struct rank *self)
+{
+    int next = (self->rank + 1) % RANKS, previous = (self->rank + RANKS - 1) % RANKS;
+    vb_ep *to, *from;
+    OK(vb_group_ep(self->group, next + (next == VICTIM), &to));
+    OK(vb_group_ep(self->group, previous - (previous == VICTIM), &from));
+    send_tagged(to, 100, 1);
+    recv_tagged(from, 100, 1);
+    OK(vb_flush(to, NULL));
+}
+
+ROLE(rank_that_calls_until_it_fails)
+{
+    struct rank self = join();
+    struct trial trial = trial_open(&self, 3 * KIB, false);
+    int rc;
+    while ((rc = patterns[trial.round % PATTERNS].run(&trial)) == 0)
+        if (++trial.round == WARM_UP_CALLS)
+            tell(director, 0);
+    if (self.rank == VICTIM)
+        hear(director);
+    FAILS(rc, VB_EPEER);
+    CHECK(!strncmp(vb_error(), "rank 1 ", 7));
+    FAILS(vb_barrier(self.group, NULL), VB_EPEER);
+    CHECK(!strncmp(vb_error(), "rank 1 ", 7));
+    meet(director);
+    expect_survivors_in_touch(&self);
+    meet(director);
+    trial_close(&trial);
+    vb_close(self.ctx);
+}
+
+/* The job cannot take it back, and it must not hang. */
+ROLE(rank_that_comes_back)
+{
+    struct rank self = join();
+    FAILS(vb_barrier(self.group, NULL), VB_EPEER);
+    vb_close(self.ctx);
+}
+
+static void meet_all(struct peer *ranks[RANKS])
+{
+    for (int i = 0; i < RANKS; i++)
+        if (ranks[i])
+            hear(ranks[i]);
+    for (int i = 0; i < RANKS; i++)
+        if (ranks[i])
+            tell(ranks[i], 0);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+{
+    (void)info, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static void expect_rank_named(const struct harm *harm)
+{
+    const char *hosts[RANKS] = {"node-a", "node-b", "node-c",
+                                "node-d", [NEIGHBOUR] = harm->takes_host ? "node-c" : "node-b"};
+    struct peer *ranks[RANKS];
+    char folder[] = "/tmp/verbena-job-XXXXXX";
+    int timeout_ms = be_impatient();
+    CHECK(mkdtemp(folder) && setenv("VERBENA_RENDEZVOUS", folder, 1) == 0);
+    for (int i = 0; i < RANKS; i++)
+        tell(ranks[i] = peer_start_on(hosts[i], rank_that_calls_until_it_fails), i);
+    meet_all(ranks);
+    for (int i = 0; i < RANKS; i++)
+        hear(ranks[i]);
+
+    struct peer *victim = ranks[VICTIM];
+    ranks[VICTIM] = NULL;
+    harm->strike(victim);
+    int64_t start = now_ms();
+    if (harm->restarts) {
+        peer_kill(victim);
+        tell(victim = peer_start_on(hosts[VICTIM], rank_that_comes_back), VICTIM);
+        meet(victim);
+    }
+    meet_all(ranks);
+    CHECK_RANGE(now_ms() - start, 0, timeout_ms + LATENESS_MS);
+    meet_all(ranks);
+    harm->restarts ? peer_join(victim) : peer_kill(victim);
+    for (int i = 0; i < RANKS; i++)
+        if (ranks[i])
+            peer_join(ranks[i]);
+    fault("clear");
+    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+#define AT_EACH_STAGE(harm)                                                \
+    TEST(a_##harm##_peer_is_named_whether_idle_connecting_or_mid_transfer) \
+    {                                                                      \
+        expect_loss_noticed("node-b", &(harm));                            \
+    }                                                                      \
+    TEST(a_##harm##_rank_is_named_by_every_other_in_a_collective)          \
+    {                                                                      \
+        expect_rank_named(&(harm));                                        \
+    }
+
+AT_EACH_STAGE(killed)
+AT_EACH_STAGE(suspended)
+AT_EACH_STAGE(restarted)
+AT_EACH_STAGE(powered_off)
+AT_EACH_STAGE(partitioned)
+AT_EACH_STAGE(cardless)
