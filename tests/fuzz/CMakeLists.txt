@@ -29,6 +29,8 @@ endfunction()
 
 fuzzer(message 100000)
 fuzzer(fragments 10000)
+fuzzer(frames 30000 card.c)
+fuzzer(multicast 5000 card.c)
 fuzzer(key 100000)
 fuzzer(rendezvous 20000)
 fuzzer(settings 100000)

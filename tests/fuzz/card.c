@@ -1,0 +1,399 @@
+#include "card.h"
+
+#include "fuzz.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+/* A request, which then becomes its own completion. */
+struct entry {
+    struct vbi_node node;
+    struct ibv_wc wc;
+    struct ibv_sge sge;
+    bool is_signalled, fetches;
+};
+
+struct queue {
+    struct vbi_list entries;
+    unsigned count, capacity;
+};
+
+struct cq {
+    struct ibv_cq verbs;
+    struct queue completions;
+};
+
+struct srq {
+    struct ibv_srq verbs;
+    struct queue receives;
+};
+
+struct qp {
+    struct ibv_qp verbs;
+    struct queue sends, receives;
+    size_t inline_bytes, send_bytes;
+    bool signals_all;
+};
+
+struct mr {
+    struct ibv_mr verbs;
+    struct vbi_node node;
+};
+
+static struct ibv_context context;
+static struct vbi_list regions;
+static uint32_t objects, last_number;
+
+static void *create(size_t size)
+{
+    void *object = calloc(1, size);
+    REQUIRE(object);
+    objects++;
+    return object;
+}
+
+static int destroy(void *object)
+{
+    objects--;
+    free(object);
+    return 0;
+}
+
+static void queue_init(struct queue *queue, unsigned capacity)
+{
+    vbi_list_init(&queue->entries);
+    queue->capacity = capacity;
+}
+
+static void push(struct queue *queue, struct entry *entry)
+{
+    REQUIRE(++queue->count <= queue->capacity);
+    vbi_append(&queue->entries, &entry->node);
+}
+
+static struct entry *pop(struct queue *queue)
+{
+    queue->count -= queue->count > 0;
+    return VBI_TAKE(&queue->entries, struct entry, node);
+}
+
+static void empty(struct queue *queue)
+{
+    for (struct entry *entry; (entry = pop(queue));)
+        destroy(entry);
+}
+
+static void *bytes_of(struct ibv_sge sge)
+{
+    return (void *)(uintptr_t)sge.addr;
+}
+
+static void require_registered(struct ibv_sge sge)
+{
+    VBI_EACH (mr, &regions, struct mr, node) {
+        size_t offset = sge.addr - (uintptr_t)mr->verbs.addr;
+        if (mr->verbs.lkey == sge.lkey && offset <= mr->verbs.length &&
+            sge.length <= mr->verbs.length - offset)
+            return;
+    }
+    REQUIRE(!"the memory is registered");
+}
+
+static void complete(struct ibv_cq *cq, const struct qp *qp, struct entry *entry,
+                     enum ibv_wc_status status)
+{
+    entry->wc.status = status;
+    entry->wc.qp_num = qp->verbs.qp_num;
+    push(&((struct cq *)cq)->completions, entry);
+}
+
+void card_break(struct ibv_qp *verbs, enum ibv_wc_status status)
+{
+    struct qp *qp = (struct qp *)verbs;
+    verbs->state = IBV_QPS_ERR;
+    for (struct entry *entry; (entry = pop(&qp->sends)); status = IBV_WC_WR_FLUSH_ERR)
+        complete(verbs->send_cq, qp, entry, status);
+    for (struct entry *entry; (entry = pop(&qp->receives));)
+        complete(verbs->recv_cq, qp, entry, IBV_WC_WR_FLUSH_ERR);
+}
+
+static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+{
+    struct qp *qp = (struct qp *)verbs;
+    for (*bad = NULL; wr; wr = wr->next) {
+        struct entry *entry = create(sizeof *entry);
+        entry->wc.wr_id = wr->wr_id;
+        entry->is_signalled = qp->signals_all || wr->send_flags & IBV_SEND_SIGNALED;
+        entry->fetches = wr->opcode >= IBV_WR_RDMA_READ;
+        struct ibv_sge sge = wr->num_sge ? *wr->sg_list : (struct ibv_sge){0};
+        REQUIRE(wr->opcode != IBV_WR_SEND || sge.length <= qp->send_bytes);
+        if (wr->send_flags & IBV_SEND_INLINE)
+            REQUIRE(sge.length <= qp->inline_bytes);
+        else
+            entry->sge = sge;
+        push(&qp->sends, entry);
+    }
+    if (verbs->state == IBV_QPS_ERR)
+        card_break(verbs, IBV_WC_WR_FLUSH_ERR);
+    return 0;
+}
+
+uint64_t card_work(struct ibv_qp *verbs, unsigned count)
+{
+    struct qp *qp = (struct qp *)verbs;
+    uint64_t fetched = 0;
+    for (struct entry *entry; count-- && (entry = pop(&qp->sends));) {
+        if (entry->sge.length)
+            require_registered(entry->sge);
+        if (entry->fetches) {
+            memset(bytes_of(entry->sge), 'r', entry->sge.length);
+            fetched += entry->sge.length;
+        }
+        if (entry->is_signalled)
+            complete(verbs->send_cq, qp, entry, IBV_WC_SUCCESS);
+        else
+            destroy(entry);
+    }
+    return fetched;
+}
+
+/* A posted buffer is the card's, and ASan reports whoever touches it. */
+static void post_receives(struct queue *queue, struct ibv_recv_wr *wr)
+{
+    for (; wr; wr = wr->next) {
+        require_registered(*wr->sg_list);
+        VBI_EACH (other, &queue->entries, struct entry, node)
+            REQUIRE(other->sge.addr != wr->sg_list->addr);
+        struct entry *entry = create(sizeof *entry);
+        entry->wc.wr_id = wr->wr_id;
+        entry->sge = *wr->sg_list;
+        ASAN_POISON_MEMORY_REGION(bytes_of(entry->sge), entry->sge.length);
+        push(queue, entry);
+    }
+}
+
+static int post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+    *bad = NULL;
+    post_receives(&((struct qp *)qp)->receives, wr);
+    if (qp->state == IBV_QPS_ERR)
+        card_break(qp, IBV_WC_WR_FLUSH_ERR);
+    return 0;
+}
+
+static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
+{
+    *bad = NULL;
+    post_receives(&((struct srq *)srq)->receives, wr);
+    return 0;
+}
+
+bool card_deliver(struct ibv_qp *verbs, const void *bytes, size_t len, struct ibv_wc wc)
+{
+    struct qp *qp = (struct qp *)verbs;
+    struct queue *receives = verbs->srq ? &((struct srq *)verbs->srq)->receives : &qp->receives;
+    struct entry *entry = verbs->state == IBV_QPS_RTS ? pop(receives) : NULL;
+    if (!entry)
+        return false;
+    require_registered(entry->sge);
+    bool fits = len <= entry->sge.length;
+    if (fits) {
+        /* The head of a frame is loaded before its length is looked at. */
+        ASAN_UNPOISON_MEMORY_REGION(bytes_of(entry->sge), VBI_MAX(len, sizeof(uint64_t)));
+        memcpy(bytes_of(entry->sge), bytes, len);
+    }
+    wc.wr_id = entry->wc.wr_id;
+    wc.byte_len = len;
+    entry->wc = wc;
+    complete(verbs->recv_cq, qp, entry, fits ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR);
+    if (!fits && verbs->qp_type != IBV_QPT_UD)
+        card_break(verbs, IBV_WC_WR_FLUSH_ERR);
+    return true;
+}
+
+static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
+{
+    int count = 0;
+    for (struct entry *entry; count < most && (entry = pop(&((struct cq *)cq)->completions));) {
+        wcs[count++] = entry->wc;
+        destroy(entry);
+    }
+    return count;
+}
+
+static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
+{
+    (void)cq, (void)solicited_only;
+    return 0;
+}
+
+struct vbi_domain *card_open(bool is_iwarp)
+{
+    context.ops = (struct ibv_context_ops){.post_send = post_send,
+                                           .post_recv = post_recv,
+                                           .post_srq_recv = post_srq_recv,
+                                           .poll_cq = poll_cq,
+                                           .req_notify_cq = req_notify_cq};
+    vbi_list_init(&regions);
+    last_number = 0;
+    struct vbi_domain *domain = calloc(1, sizeof *domain);
+    REQUIRE(domain);
+    domain->pid = getpid();
+    domain->users = domain->device_count = 1;
+    domain->arena_fd = -1;
+    pthread_mutex_init(&domain->lock, NULL);
+    vbi_list_init(&domain->regions);
+    domain->devices[0] =
+        (struct vbi_device){.context = &context,
+                            .pd = create(sizeof(struct ibv_pd)),
+                            .limits = {.max_qp_wr = 4096, .max_srq_wr = 4096, .max_cqe = 65536},
+                            .name = "card",
+                            .capabilities = VB_CAN_SRQ | VB_CAN_ATOMICS,
+                            .iwarp = is_iwarp};
+    domain->devices[0].pd->context = &context;
+    return domain;
+}
+
+void card_require_closed(void)
+{
+    REQUIRE(objects == 0);
+}
+
+void card_limit_sends(struct ibv_qp *qp, size_t len)
+{
+    ((struct qp *)qp)->send_bytes = len;
+}
+
+unsigned card_buffers_posted(struct ibv_srq *srq)
+{
+    return ((struct srq *)srq)->receives.count;
+}
+
+int ibv_close_device(struct ibv_context *closed)
+{
+    REQUIRE(closed == &context);
+    return 0;
+}
+
+int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+    return destroy(pd);
+}
+
+struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *base, size_t len, uint64_t iova,
+                                unsigned access)
+{
+    (void)iova, (void)access;
+    struct mr *mr = create(sizeof *mr);
+    mr->verbs = (struct ibv_mr){.pd = pd, .addr = base, .length = len, .lkey = ++last_number};
+    vbi_append(&regions, &mr->node);
+    return &mr->verbs;
+}
+
+int ibv_dereg_mr(struct ibv_mr *mr)
+{
+    ASAN_UNPOISON_MEMORY_REGION(mr->addr, mr->length);
+    vbi_unlist(&((struct mr *)mr)->node);
+    return destroy(mr);
+}
+
+struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context *owner)
+{
+    struct ibv_comp_channel *channel = create(sizeof *channel);
+    *channel = (struct ibv_comp_channel){.context = owner, .fd = eventfd(0, EFD_CLOEXEC)};
+    return channel;
+}
+
+int ibv_destroy_comp_channel(struct ibv_comp_channel *channel)
+{
+    close(channel->fd);
+    return destroy(channel);
+}
+
+struct ibv_cq *ibv_create_cq(struct ibv_context *owner, int entries, void *cq_context,
+                             struct ibv_comp_channel *channel, int vector)
+{
+    (void)cq_context, (void)channel, (void)vector;
+    struct cq *cq = create(sizeof *cq);
+    cq->verbs = (struct ibv_cq){.context = owner, .cqe = entries};
+    queue_init(&cq->completions, entries);
+    return &cq->verbs;
+}
+
+int ibv_destroy_cq(struct ibv_cq *cq)
+{
+    empty(&((struct cq *)cq)->completions);
+    return destroy(cq);
+}
+
+struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
+{
+    struct srq *srq = create(sizeof *srq);
+    srq->verbs.context = pd->context;
+    queue_init(&srq->receives, attr->attr.max_wr);
+    return &srq->verbs;
+}
+
+int ibv_destroy_srq(struct ibv_srq *srq)
+{
+    empty(&((struct srq *)srq)->receives);
+    return destroy(srq);
+}
+
+struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+    struct qp *qp = create(sizeof *qp);
+    qp->verbs = (struct ibv_qp){.context = pd->context,
+                                .send_cq = attr->send_cq,
+                                .recv_cq = attr->recv_cq,
+                                .srq = attr->srq,
+                                .qp_num = ++last_number,
+                                .state = IBV_QPS_RTS,
+                                .qp_type = attr->qp_type};
+    qp->inline_bytes = attr->cap.max_inline_data;
+    qp->send_bytes = SIZE_MAX;
+    qp->signals_all = attr->sq_sig_all;
+    queue_init(&qp->sends, attr->cap.max_send_wr);
+    queue_init(&qp->receives, attr->cap.max_recv_wr);
+    return &qp->verbs;
+}
+
+int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
+{
+    if (mask & IBV_QP_STATE && attr->qp_state == IBV_QPS_ERR)
+        card_break(qp, IBV_WC_WR_FLUSH_ERR);
+    return 0;
+}
+
+int ibv_destroy_qp(struct ibv_qp *qp)
+{
+    empty(&((struct qp *)qp)->sends);
+    empty(&((struct qp *)qp)->receives);
+    return destroy(qp);
+}
+
+struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
+{
+    (void)pd, (void)attr;
+    return create(sizeof(struct ibv_ah));
+}
+
+int ibv_destroy_ah(struct ibv_ah *ah)
+{
+    return destroy(ah);
+}
+
+int ibv_attach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+    (void)qp, (void)gid, (void)lid;
+    objects++;
+    return 0;
+}
+
+int ibv_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
+{
+    (void)qp, (void)gid, (void)lid;
+    objects--;
+    return 0;
+}
