@@ -9,6 +9,7 @@ project(verbena VERSION ${version} LANGUAGES C
 option(VERBENA_TOOLS "Build the command and the software fabric besides the library" ON)
 option(VERBENA_TESTS "Build the tests, which need cmocka" OFF)
 option(VERBENA_WERROR "Treat compiler warnings as errors" OFF)
+option(VERBENA_COVERAGE "Count the lines that run, for tools/coverage" OFF)
 set(VERBENA_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 include(GNUInstallDirs)
@@ -32,6 +33,13 @@ include(cmake/Package.cmake)
 
 add_custom_target(verbena_layers ALL COMMAND ${PROJECT_SOURCE_DIR}/tools/check-layers
                   COMMENT "Checking the layers")
+
+if(VERBENA_COVERAGE)
+  foreach(target verbena_objects verbena_model verbena_fabric)
+    target_compile_options(${target} PRIVATE --coverage -fprofile-update=atomic -Og)
+    target_link_options(${target} PUBLIC --coverage)
+  endforeach()
+endif()
 
 if(VERBENA_TESTS)
   enable_testing()

@@ -4,6 +4,7 @@
 #   make demo       list a port, and measure latency and bandwidth; needs no card
 #   make test       run the quick tests
 #   make check      those, the lint, the slow and kernel tests, and all again under sanitizers
+#   make coverage   measure which lines of the library and the fabric the tests run
 #   make bench      compare with UCX, libfabric and Open MPI
 #   make soak       run verified workloads under random faults
 #   make fuzz       run each fuzz target for FUZZ_SECONDS (300)
@@ -25,6 +26,7 @@ endef
 
 .PHONY: all demo test check lint test-slow test-sanitized with-tests bench soak install deb clean
 .PHONY: fuzzers test-fuzz fuzz
+.PHONY: coverage
 .NOTPARALLEL:
 
 all: packages-build
@@ -63,6 +65,12 @@ test-fuzz: fuzzers
 fuzz: fuzzers
 	@for target in $(notdir $(wildcard tests/fuzz/seeds/*)); do \
 		tests/fuzz/run $(BUILD)/fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
+
+coverage: packages-build packages-test packages-check
+	$(call build,$(BUILD)/coverage,-DVERBENA_TESTS=ON -DVERBENA_COVERAGE=ON)
+	@find $(BUILD)/coverage -name '*.gcda' -delete
+	@tools/run-tests $(BUILD)/coverage -LE kernel -E '^(project|manual)\.'
+	@tools/coverage $(BUILD)/coverage src=90 fabric=85
 
 bench: packages-check with-tests
 	bench/run $(BUILD)

@@ -35,7 +35,7 @@ set_target_properties(verbena_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
 # A send passes through several files, and is only fast as one function.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo LANGUAGES C)
-if(has_ipo AND NOT VERBENA_SANITIZE)
+if(has_ipo AND NOT VERBENA_SANITIZE AND NOT VERBENA_COVERAGE)
   set_target_properties(verbena_fabric PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
 endif()
 
