@@ -35,14 +35,27 @@ install(EXPORT verbenaTargets NAMESPACE verbena:: DESTINATION ${config_folder})
 install(FILES cmake/verbenaConfig.cmake ${version_file} DESTINATION ${config_folder})
 
 if(PROJECT_IS_TOP_LEVEL)
+  install(FILES README.md TYPE DOC)
+  install(DIRECTORY docs examples TYPE DOC PATTERN man EXCLUDE PATTERN .clang-format EXCLUDE)
+  install(DIRECTORY course TYPE DOC USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN tests EXCLUDE
+          REGEX "\\.(c|h|md|patch|sh|yaml|conf|html|lua)$|/(check|slides)$" PATTERN broken.c EXCLUDE)
+
+  # A program needs the newest forms of calls that the C library had when it was linked.
+  execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE glibc ERROR_QUIET)
+  string(REGEX MATCH "[0-9.]+" glibc "${glibc}")
+
   set(CPACK_GENERATOR DEB)
   set(CPACK_SET_DESTDIR ON)
   set(CPACK_STRIP_FILES ON)
   set(CPACK_PACKAGE_CONTACT "The Verbena project")
+  set(CPACK_PACKAGE_DESCRIPTION
+      "A C library for RDMA, the verbena command, a course, and a software fabric\non which verbs programs run with no card, root or kernel module.")
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION net)
-  set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6, libibverbs1, librdmacm1, libjansson4, libyaml-0-2")
-  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "ibverbs-providers, libibverbs-dev")
+  set(CPACK_DEBIAN_PACKAGE_DEPENDS
+      "libc6 (>= ${glibc}), libibverbs1 (>= 35), librdmacm1 (>= 23), libjansson4, libyaml-0-2")
+  set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
+      "ibverbs-providers, libibverbs-dev, librdmacm-dev, gcc | c-compiler, pkgconf")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS libpmix2)
   include(CPack)
 endif()

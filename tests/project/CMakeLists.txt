@@ -1,17 +1,19 @@
 # The project's frame: its tools, and the ways in which other builds consume it.
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(isolated ${here}/../run/isolated.sh)
+set(consume ${isolated} ${here}/consume.sh)
 verbena_test(project.layers LABELS plain COMMAND ${here}/layers.sh)
 verbena_test(project.packages LABELS plain COMMAND ${here}/packages.sh)
 verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
 verbena_test(project.abi LABELS plain
              COMMAND ${PROJECT_SOURCE_DIR}/tools/abi check $<TARGET_FILE:verbena>)
 verbena_test(project.abi-breaks LABELS plain slow COMMAND ${here}/abi.sh)
-verbena_test(project.promises LABELS plain COMMAND ${here}/../run/isolated.sh ${here}/promises.sh)
-verbena_test(project.install LABELS plain COMMAND ${here}/consume.sh install ${PROJECT_BINARY_DIR})
+verbena_test(project.promises LABELS plain COMMAND ${isolated} ${here}/promises.sh)
+verbena_test(project.install LABELS plain COMMAND ${consume} install ${PROJECT_BINARY_DIR})
 verbena_test(project.demo LABELS plain COMMAND ${here}/demo.sh ${PROJECT_BINARY_DIR})
-verbena_test(project.deb-from-clang LABELS plain slow TIMEOUT 900 COMMAND ${here}/consume.sh deb)
-verbena_test(project.fetch-content LABELS plain slow TIMEOUT 900 COMMAND ${here}/consume.sh fetch)
+verbena_test(project.deb-from-clang LABELS plain slow TIMEOUT 900 COMMAND ${consume} deb)
+verbena_test(project.fetch-content LABELS plain slow TIMEOUT 900 COMMAND ${consume} fetch)
 verbena_test(project.arm64 LABELS plain slow TIMEOUT 900 COMMAND ${here}/arm64.sh)
 
 # consume.sh builds it in other ways; this is for the lint.

@@ -2,15 +2,12 @@
 # Build a user's program against Verbena, with its source gone, and run it on the software fabric.
 #
 # usage: consume.sh install BUILD-DIR | deb | fetch
-# shellcheck source=../checks.sh
-. "$(dirname "$0")/../checks.sh"
+#
+# Run it under isolated.sh, since the hello's port number is fixed.
+# shellcheck source=user.sh
+. "$(dirname "$0")/user.sh"
 
 consumer=$root/tests/project/consumer
-
-copy_source() {
-    mkdir "$tmp/source"
-    tar -c -C "$root" --exclude=./.git --exclude='./build*' . | tar -x -C "$tmp/source"
-}
 
 # sees_the_card COMMAND PROGRAM
 sees_the_card() {
@@ -43,29 +40,45 @@ from_install() {
     sees_the_card "$tmp/moved/bin/verbena" "$tmp/program"
     build_consumer -DCMAKE_PREFIX_PATH="$tmp/moved"
     run_consumer "$tmp/moved/bin/verbena"
+    PATH=$tmp/moved/bin:$PATH PKG_CONFIG_PATH=${pc%/*} greets_and_measures "$tmp/moved"
 }
 
+# dpkg installs it beside a copy of this machine's database, so its dependencies must be met.
 from_deb() {
-    copy_source
-    exits 0 env -u MAKEFLAGS -u CMAKE_FLAGS CC=clang make -C "$tmp/source" deb
-    dpkg-deb --extract "$tmp"/source/build/deb/verbena_*.deb "$tmp/system"
+    copy_source "$tmp/source"
+    exits 0 env CC=clang make -C "$tmp/source" deb CMAKE_FLAGS=-DVERBENA_WERROR=ON
+    install -D -m 644 /var/lib/dpkg/status "$tmp/system/var/lib/dpkg/status"
+    exits 0 env PATH="$PATH:/usr/sbin:/sbin" unshare -r dpkg --root="$tmp/system" --log=/dev/null \
+        --force-script-chrootless --path-include='*' -i "$tmp"/source/build/deb/verbena_*.deb
     rm -rf "$tmp/source"
-    exits 0 find "$tmp/system" -name verbena.pc -exec cat {} +
-    says 'prefix=/usr '
+    exits 0 unshare -rm "$0" usr "$tmp/system/usr"
+}
+
+# Lay the package's files over /usr, in a mount namespace.
+from_usr() {
+    local before
+    before=$(ldd /usr/bin/ibv_devices | grep -o '/.*libibverbs\S*')
+    mount -t overlay overlay -o "lowerdir=$1:/usr" /usr
+    export PATH=/usr/bin:/bin
+    exits 0 /sbin/ldconfig -X -C "$tmp/cache"
+    exits 0 /sbin/ldconfig -p -C "$tmp/cache"
+    says libverbena.so.1 "$before"
+    never_says verbena/libibverbs
+    exits 0 pkg-config --cflags --libs verbena
     never_says rpath
-    build_consumer -DCMAKE_PREFIX_PATH="$tmp/system/usr"
-    run_consumer "$tmp/system/usr/bin/verbena"
+    greets_and_measures /usr
+    build_consumer
+    run_consumer verbena
 }
 
 from_fetch() {
-    copy_source
-    local git=(git -C "$tmp/source" -c user.name=test -c user.email=test@example.invalid)
-    "${git[@]}" init -q -b main
-    "${git[@]}" add .
-    "${git[@]}" commit -qm Import
+    commit_source "$tmp/source"
     build_consumer -DURL="file://$tmp/source"
     rm -rf "$tmp/source"
-    run_consumer "$tmp/consumer/_deps/verbena-build/bin/verbena"
+    export PATH=$tmp/consumer/_deps/verbena-build/bin:$PATH
+    run_consumer verbena
+    cd "$tmp/consumer"
+    hello_and_bench_work
 }
 
 "from_$1" "${@:2}"
