@@ -7,8 +7,11 @@
 
 #include "group/part.h"
 
-/* rooted.c. With a @len of 0 they still pass a message along every edge. */
+/* broadcast.c */
 void vbi_broadcast(struct vbi_part *part, uint8_t *buf, size_t len, int root);
+
+/* rooted.c. With a @len of 0 they still pass a message along every edge. */
+void vbi_broadcast_by_tree(struct vbi_part *part, uint8_t *buf, size_t len, int root, int radix);
 void vbi_scatter(struct vbi_part *part, const uint8_t *all, uint8_t *mine, size_t len, int root);
 void vbi_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len, int root);
 

@@ -6,6 +6,7 @@ enum {
     FUNNEL_BYTES_MAX = 32 * 1024, /* of all pieces together */
     RELAYED_PIECE_MAX = 256,      /* so short that a message costs more than its bytes */
     RELAY_RADIX = 8,
+    WIDE_BROADCAST_MAX = 1024,
     SENDS_AHEAD = VBI_TRANSFERS_MAX / 2,
 };
 
@@ -80,7 +81,10 @@ void vbi_all_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, si
     }
     vbi_gather_in_place(part, all, len, 0);
     vbi_part_await_all(part);
-    vbi_broadcast(part, all, part->size * len, 0);
+    if (part->size * len <= WIDE_BROADCAST_MAX) /* back over the same connections */
+        vbi_broadcast_by_tree(part, all, part->size * len, 0, VBI_WIDE_RADIX);
+    else
+        vbi_broadcast(part, all, part->size * len, 0);
 }
 
 /* Rank 0 takes every rank's pieces and deals them out: 2n messages in place of n^2. */

@@ -63,6 +63,7 @@ static void free_group(struct vbi_member *member)
     vb_group *group = VBI_OWNER(member, vb_group, member);
     vbi_inquest_free(&group->inquest);
     free(group->part);
+    free(group->placement);
     free(group->eps);
     free(group);
 }

@@ -15,7 +15,8 @@ struct vb_group {
     struct vbi_service *service;
     vb_ep **eps; /* by rank; NULL until asked for, or until that rank connects */
     struct vbi_inquest inquest;
-    struct vbi_part *part; /* made by the first collective call */
+    struct vbi_part *part;           /* made by the first collective call */
+    struct vbi_placement *placement; /* learnt by the first long broadcast */
 };
 
 #endif

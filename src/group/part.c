@@ -167,7 +167,7 @@ bool vbi_part_await_all(struct vbi_part *part)
     return await(part, &part->receives, 0) && await(part, &part->sends, 0);
 }
 
-static void give_up(struct vbi_part *part)
+void vbi_part_give_up(struct vbi_part *part)
 {
     vbi_inquest_blame(part->group, VBI_FAULT_GAVE_UP, part->rank);
 }
@@ -179,7 +179,7 @@ static inline vb_ep *make_room(struct vbi_part *part, struct vbi_transfers *tran
         return NULL;
     vb_ep *ep = part->group->eps[rank];
     if (VBI_UNLIKELY(!ep) && vb_group_ep(part->group, rank, &ep) < 0) {
-        give_up(part);
+        vbi_part_give_up(part);
         return NULL;
     }
     return ep;
@@ -245,10 +245,30 @@ void vbi_part_send(struct vbi_part *part, int rank, const void *buf, size_t len)
     submit(part, ep, transfer, (void *)buf);
 }
 
+/*
+ * False if the message is not there yet; or is not the right one, which a transfer will explain; or
+ * would finish before an older receive, and so upset vbi_part_await_receives().
+ */
+static bool receive_at_once(const struct vbi_part *part, vb_ep *ep, void *buf, size_t len)
+{
+    struct vbi_stream *stream = &ep->conn.streams[VBI_PRIVATE_STREAM];
+    struct vbi_msg *msg = VBI_FIRST(&stream->inbox, struct vbi_msg, node);
+    if (!msg || !vbi_msg_is_whole(msg) || len > VBI_JOINED_MAX ||
+        msg->len != VBI_SIGNATURE_BYTES + len || part->receives.started != part->receives.retired)
+        return false;
+    struct vbi_signature ours = signature_of(part, len), theirs = vbi_signature_load(msg->body);
+    if (!vbi_signatures_match(&ours, &theirs))
+        return false;
+    vbi_copy_short(buf, msg->body + VBI_SIGNATURE_BYTES, len);
+    vbi_unlist(&msg->node);
+    vbi_msg_consume(msg);
+    return true;
+}
+
 void vbi_part_recv(struct vbi_part *part, int rank, void *buf, size_t len)
 {
     vb_ep *ep = make_room(part, &part->receives, rank);
-    if (ep)
+    if (ep && !receive_at_once(part, ep, buf, len))
         submit(part, ep, start(part, &part->receives, rank, buf, len), buf);
 }
 
@@ -257,7 +277,7 @@ uint8_t *vbi_part_scratch(struct vbi_part *part, size_t len)
     part->scratch = malloc(VBI_MAX(len, 1));
     if (!part->scratch) {
         (void)vbi_no_memory();
-        give_up(part);
+        vbi_part_give_up(part);
     }
     return has_failed(part) ? NULL : part->scratch;
 }

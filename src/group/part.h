@@ -57,6 +57,9 @@ bool vbi_part_await_receives(struct vbi_part *part, unsigned open);
 /* The same for every transfer, after which all buffers are free. */
 bool vbi_part_await_all(struct vbi_part *part);
 
+/* Fail the call for a reason of this rank's own, which is this thread's last failure. */
+void vbi_part_give_up(struct vbi_part *part);
+
 /* Memory that lasts until the call ends, once a call. NULL if the call has failed. */
 uint8_t *vbi_part_scratch(struct vbi_part *part, size_t len);
 

@@ -1,7 +1,7 @@
 /*
- * Broadcast, scatter and gather.
+ * Scatter, gather, and the broadcast of short messages.
  *
- * Short pieces travel along a wide tree. The ranks are cut into aligned blocks of radix, radix^2,
+ * Short pieces travel along a tree. The ranks are cut into aligned blocks of radix, radix^2,
  * ..., and a block is led by the root if it holds that, and else by its first rank. So a subtree is
  * a run of ranks, whose pieces lie side by side, and most connections serve every root.
  *
@@ -12,13 +12,8 @@
 #include "group/algorithms.h"
 
 enum {
-    NARROW_RADIX = 8,
     CHILDREN_MAX = 4 * VBI_WIDE_RADIX, /* four levels hold VB_RANKS_MAX */
-    WIDE_BROADCAST_MAX = 1024,
-    TREE_BROADCAST_MAX = 32 * 1024,
-    TREE_PIECE_MAX = 2048, /* above this, passing pieces on costs more than it saves */
-    SEGMENT_BYTES = 512 * 1024,
-    SEGMENTS_AHEAD = 4,
+    TREE_PIECE_MAX = 2048,             /* above this, passing pieces on costs more than it saves */
 };
 
 struct block {
@@ -63,41 +58,20 @@ static void plan_tree(const struct vbi_part *part, int root, int radix, struct t
     }
 }
 
-static void broadcast_by_tree(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+void vbi_broadcast_by_tree(struct vbi_part *part, uint8_t *buf, size_t len, int root, int radix)
 {
     struct tree tree;
-    plan_tree(part, root, len <= WIDE_BROADCAST_MAX ? VBI_WIDE_RADIX : NARROW_RADIX, &tree);
+    plan_tree(part, root, radix, &tree);
     if (tree.parent >= 0)
         vbi_part_recv(part, tree.parent, buf, len);
     vbi_part_await_receives(part, 0);
+    /* Where the root goes round the ranks, all wait for the next one, so that hears first. */
+    int first = 0;
+    while (first < tree.child_count && tree.children[first].count == 1 &&
+           tree.children[first].first < part->rank)
+        first++;
     for (int i = 0; i < tree.child_count; i++)
-        vbi_part_send(part, tree.children[i].first, buf, len);
-}
-
-/* Down a binary tree in segments: no rank sends the bytes more than twice, however many there are.
- */
-static void broadcast_by_pipeline(struct vbi_part *part, uint8_t *buf, size_t len, int root)
-{
-    int size = part->size, place = (part->rank - root + size) % size;
-    size_t asked = place ? 0 : len, at = 0;
-    for (unsigned open = 0; at < len; at += SEGMENT_BYTES) {
-        for (; asked < len && open < SEGMENTS_AHEAD; asked += SEGMENT_BYTES, open++)
-            vbi_part_recv(part, ((place - 1) / 2 + root) % size, buf + asked,
-                          VBI_MIN(SEGMENT_BYTES, len - asked));
-        open -= open > 0;
-        if (!vbi_part_await_receives(part, open))
-            return;
-        for (int child = 2 * place + 1; child <= 2 * place + 2 && child < size; child++)
-            vbi_part_send(part, (child + root) % size, buf + at, VBI_MIN(SEGMENT_BYTES, len - at));
-    }
-}
-
-void vbi_broadcast(struct vbi_part *part, uint8_t *buf, size_t len, int root)
-{
-    if (len <= TREE_BROADCAST_MAX)
-        broadcast_by_tree(part, buf, len, root);
-    else
-        broadcast_by_pipeline(part, buf, len, root);
+        vbi_part_send(part, tree.children[(first + i) % tree.child_count].first, buf, len);
 }
 
 /* Where a child's pieces lie among those of this rank's subtree. */

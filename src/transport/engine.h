@@ -55,7 +55,8 @@ struct vbi_tuning {
 
 /* How long waits have lately been worth spinning for; see wait.c. */
 struct vbi_spin {
-    uint32_t waits; /* since one last gave up spinning */
+    uint32_t waits;    /* since one last gave up spinning */
+    uint32_t crowding; /* above 0 while others want this core */
     int64_t budget_ns, trial_at, trial_gap_ns;
 };
 

@@ -3,6 +3,9 @@
  * the budget shrinks each time that a spin is in vain, and grows with each wait that ends within
  * it. Two ends that both sleep would never learn that they need not, so now and then one wait
  * tries the whole budget.
+ *
+ * A yield that comes back after a short while shows that this core is shared with others who also
+ * wait and yield, such as the ranks of an oversubscribed job. Then a wait does not spin at all.
  */
 #include "transport/wait.h"
 
@@ -15,10 +18,12 @@
 
 #define GROWTH_PER_WAIT_NS VBI_US
 #define LONE_YIELD_NS (2 * VBI_US)
+#define LONG_YIELD_NS (500 * VBI_US) /* beside which a spin costs nothing */
 #define TRIAL_GAP_MIN_NS (2 * VBI_MS)
 #define TRIAL_GAP_MAX_NS (1000 * VBI_MS)
 enum {
     YIELDS_BEFORE_SLEEP = 16,
+    LONE_YIELDS_TO_SPIN = 32, /* in a row; the scheduler may pass over the others a few times */
     WAITS_OF_A_GOOD_RUN = 256,
     EVENTS_AT_ONCE = 8
 };
@@ -98,12 +103,26 @@ static void note_vain_spin(struct vbi_engine *engine, int64_t now)
 /* One that returns at once shows that nobody wants this core, so spinning harms nobody. */
 static void yield(struct vbi_engine *engine, struct vbi_wait *wait, int64_t before)
 {
+    struct vbi_spin *spin = &engine->spin;
     sched_yield();
     int64_t now = vbi_now(), idle_ns = now - wait->idle_since;
-    if (now - before < LONE_YIELD_NS && idle_ns < engine->tuning.spin_us * VBI_US)
-        engine->spin.budget_ns = 2 * idle_ns;
+    bool is_lone = now - before < LONE_YIELD_NS;
+    if (is_lone)
+        spin->crowding -= spin->crowding > 0;
+    else
+        spin->crowding = now - before < LONG_YIELD_NS ? LONE_YIELDS_TO_SPIN : 0;
+    if (is_lone && idle_ns < engine->tuning.spin_us * VBI_US)
+        spin->budget_ns = 2 * idle_ns;
     else
         wait->yields++;
+}
+
+/* Among others who yield, only the switches are ours, and those count against the budget. */
+static uint32_t yields_before_sleep(const struct vbi_engine *engine)
+{
+    int64_t affordable =
+        engine->spin.crowding ? engine->tuning.spin_us * VBI_US / LONE_YIELD_NS : 0;
+    return VBI_MAX(affordable, YIELDS_BEFORE_SLEEP);
 }
 
 static int64_t deadlock_at(const struct vbi_engine *engine, const struct vbi_wait *wait)
@@ -130,6 +149,7 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
     }
     if (now >= deadlock_at(engine, wait))
         return VB_ELIMIT;
+    wait->has_given_up |= engine->spin.crowding > 0;
     if (!wait->has_given_up && now - wait->idle_since < spin_budget_ns(engine, now))
         return 0;
     if (!wait->has_given_up)
@@ -137,7 +157,7 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
     wait->has_given_up = true;
 
     /* Where cores are short, a yield costs far less than a sleep and a wake-up. */
-    if (wait->yields < YIELDS_BEFORE_SLEEP) {
+    if (wait->yields < yields_before_sleep(engine)) {
         yield(engine, wait, now);
     } else {
         vbi_engine_arm(engine);
@@ -147,6 +167,6 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
             wait->was_active = vbi_progress_fully(engine);
         }
     }
-    wait->polls--; /* Come back after one poll. */
+    wait->polls |= VBI_POLLS_PER_LOOK - 1; /* Come back after one poll. */
     return 0;
 }

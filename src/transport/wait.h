@@ -4,6 +4,10 @@
 
 #include "transport/engine.h"
 
+enum {
+    VBI_POLLS_PER_LOOK = 32 /* at the clock */
+};
+
 struct vbi_wait {
     int64_t timeout_ns;       /* 0 for none */
     struct vbi_conn *awaited; /* whose message a receive waits for */
@@ -20,13 +24,12 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait);
 /* The rest of a round whose poll the caller has made. */
 static inline int vbi_wait_after_poll(struct vbi_engine *engine, struct vbi_wait *wait, bool found)
 {
-    enum {
-        POLLS_PER_LOOK = 32
-    }; /* at the clock */
     if (found)
         wait->was_active = true;
     engine->spin.waits += !wait->polls;
-    return VBI_LIKELY(++wait->polls % POLLS_PER_LOOK) ? 0 : vbi_wait_slowly(engine, wait);
+    return VBI_LIKELY(++wait->polls % VBI_POLLS_PER_LOOK && !engine->spin.crowding)
+               ? 0
+               : vbi_wait_slowly(engine, wait);
 }
 
 /* One round. VB_ETIMEDOUT, with no text, means the timeout, and VB_ELIMIT the deadlock. */

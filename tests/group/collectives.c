@@ -88,10 +88,11 @@ static void every_pattern_verifies_at_67_ranks(void **state)
     verify(67, 2049);
 }
 
+/* The last segment is so short that it overtakes the others. */
 static void broadcast_many_segments(const struct rank *self)
 {
-    struct trial trial = trial_open(self, 3333 * KIB + 1, false);
-    for (trial.root = 0; trial.root < self->size; trial.root += 3, trial.round++)
+    struct trial trial = trial_open(self, 3072 * KIB + 100, false);
+    for (trial.root = 0; trial.root < self->size; trial.root++, trial.round++)
         MUST(patterns[BROADCAST].run(&trial));
     trial_close(&trial);
 }
@@ -268,6 +269,7 @@ static void try_launched(const struct rank *self)
     struct rank limited = *self;
     limited.argument = &(size_t){70 * KIB};
     try_every_length(&limited);
+    broadcast_many_segments(self); /* only between hosts is a message cut */
 }
 
 int main(int argc, char **argv)

@@ -1,0 +1,99 @@
+/*
+ * Broadcast. Short messages take the tree of rooted.c.
+ *
+ * Long ones pass down a binary tree of hosts in segments, so that no link carries them more than
+ * twice, however many ranks there are. On each host one rank takes them in and hands them to the
+ * others. A tree would gain nothing there, since every copy crosses the same bus.
+ */
+#include "group/algorithms.h"
+#include "group/group.h"
+#include "group/placement.h"
+
+enum {
+    FLAT_RANKS_MAX = 8,
+    NARROW_RADIX = 4, /* few partners, whose state stays in the cache as the root changes */
+    TREE_BROADCAST_MAX = 32 * 1024,
+    SEGMENT_BYTES = 512 * 1024,
+    SEGMENTS_AHEAD = 4,
+};
+
+struct pipeline {
+    const struct vbi_placement *placement;
+    int root;
+    int place; /* of this rank's host in the tree; the root's is 0 */
+};
+
+/* NULL if the call has failed. */
+static const struct vbi_placement *learn_placement(struct vbi_part *part)
+{
+    vb_group *group = part->group;
+    if (group->placement)
+        return group->placement;
+    uint8_t *marks = vbi_part_scratch(part, part->size * sizeof(uint64_t));
+    if (!marks)
+        return NULL;
+    vbi_store64(marks + part->rank * sizeof(uint64_t),
+                vbi_placement_mark(group->ctx->engine.domain));
+    vbi_gather_in_place(part, marks, sizeof(uint64_t), 0);
+    vbi_part_await_all(part);
+    vbi_broadcast_by_tree(part, marks, part->size * sizeof(uint64_t), 0, VBI_WIDE_RADIX);
+    if (vbi_part_await_all(part) &&
+        vbi_placement_create((const uint64_t *)(void *)marks, part->size, &group->placement) < 0)
+        vbi_part_give_up(part);
+    return group->placement;
+}
+
+/* The rank that takes the message in for the host at @place in the tree. */
+static int leader_at(const struct pipeline *pipeline, int place)
+{
+    const struct vbi_placement *placement = pipeline->placement;
+    int host = (placement->at[pipeline->root].host + place) % placement->host_count;
+    return place ? placement->at[host].first : pipeline->root;
+}
+
+static void pass_on(struct vbi_part *part, const struct pipeline *pipeline, const uint8_t *bytes,
+                    size_t len)
+{
+    const struct vbi_placement *placement = pipeline->placement;
+    for (int child = 2 * pipeline->place + 1;
+         child <= 2 * pipeline->place + 2 && child < placement->host_count; child++)
+        vbi_part_send(part, leader_at(pipeline, child), bytes, len);
+    const struct vbi_place *own = &placement->at[part->rank];
+    for (int rank = own->next; rank >= 0; rank = placement->at[rank].next)
+        vbi_part_send(part, rank, bytes, len);
+    for (int rank = placement->at[own->host].first; rank != part->rank;
+         rank = placement->at[rank].next)
+        vbi_part_send(part, rank, bytes, len);
+}
+
+static void broadcast_by_pipeline(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+{
+    const struct vbi_placement *placement = learn_placement(part);
+    if (!placement)
+        return;
+    int hosts = placement->host_count;
+    int place = (placement->at[part->rank].host - placement->at[root].host + hosts) % hosts;
+    const struct pipeline pipeline = {placement, root, place};
+    bool leads = leader_at(&pipeline, place) == part->rank;
+    int source = leader_at(&pipeline, leads ? (place - 1) / 2 : place);
+    size_t segment = hosts > 1 ? SEGMENT_BYTES : len;
+    size_t asked = part->rank == root ? len : 0, at = 0;
+    for (unsigned open = 0; at < len; at += segment) {
+        for (; asked < len && open < SEGMENTS_AHEAD; asked += segment, open++)
+            vbi_part_recv(part, source, buf + asked, VBI_MIN(segment, len - asked));
+        open -= open > 0;
+        if (!vbi_part_await_receives(part, open))
+            return;
+        if (leads)
+            pass_on(part, &pipeline, buf + at, VBI_MIN(segment, len - at));
+    }
+}
+
+void vbi_broadcast(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+{
+    if (len <= TREE_BROADCAST_MAX)
+        vbi_broadcast_by_tree(part, buf, len, root,
+                              part->size <= FLAT_RANKS_MAX ? FLAT_RANKS_MAX : NARROW_RADIX);
+    else
+        broadcast_by_pipeline(part, buf, len, root);
+}
