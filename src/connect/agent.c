@@ -3,11 +3,13 @@
 #include "base/log.h"
 #include "connect/control.h"
 #include "connect/rdmacm.h"
+#include "connect/scout.h"
 #include "connect/service.h"
 #include "connect/session.h"
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 
 void vbi_agent_survey(struct vbi_agent *agent, int64_t max_age_ns)
 {
@@ -52,31 +54,44 @@ static bool changes_ports(enum ibv_event_type type)
            type == IBV_EVENT_CLIENT_REREGISTER || type == IBV_EVENT_DEVICE_FATAL;
 }
 
-/* The errors of queue pairs show in their completions too, so only ports matter here. */
-static void on_card_event(struct vbi_watch *watch)
+static void review_ports(struct vbi_agent *agent)
 {
-    struct vbi_card *card = VBI_OWNER(watch, struct vbi_card, events);
-    struct vbi_agent *agent = card->agent;
-    bool has_changed = false;
-    errno = 0;
-    for (struct ibv_async_event event; !ibv_get_async_event(card->device->context, &event);) {
-        vbi_log("%s: %s", card->device->name, ibv_event_type_str(event.event_type));
-        has_changed |= changes_ports(event.event_type);
-        card->is_dead |= event.event_type == IBV_EVENT_DEVICE_FATAL;
-        ibv_ack_async_event(&event);
-    }
-    /* A context that shares the card may have taken the news of its removal. */
-    if (errno == EIO)
-        card->is_dead = has_changed = true;
-    if (card->is_dead)
-        vbi_unwatch(&agent->loop, watch);
-    if (!has_changed)
-        return;
-    vbi_path_forget();
+    for (struct vbi_card *card = agent->cards;
+         card < agent->cards + agent->engine->domain->device_count; card++)
+        if ((card->is_dead = card->device->has_failed))
+            vbi_unwatch(&agent->loop, &card->events);
     vbi_agent_survey(agent, 0);
     vbi_rails_check_ports(agent);
     VBI_EACH (session, &agent->sessions, struct vbi_session, node)
         vbi_session_hear_of_ports(session);
+}
+
+static void on_port_news(struct vbi_watch *watch)
+{
+    review_ports(VBI_OWNER(watch, struct vbi_agent, port_news));
+}
+
+/* The errors of queue pairs show in their completions too, so only ports matter here. */
+static void on_card_event(struct vbi_watch *watch)
+{
+    struct vbi_card *card = VBI_OWNER(watch, struct vbi_card, events);
+    struct vbi_domain *domain = card->agent->engine->domain;
+    bool has_changed = false, has_failed = false;
+    errno = 0;
+    for (struct ibv_async_event event; !ibv_get_async_event(card->device->context, &event);) {
+        vbi_log("%s: %s", card->device->name, ibv_event_type_str(event.event_type));
+        has_changed |= changes_ports(event.event_type);
+        has_failed |= event.event_type == IBV_EVENT_DEVICE_FATAL;
+        ibv_ack_async_event(&event);
+    }
+    if (has_failed || errno == EIO)
+        card->device->has_failed = has_changed = true;
+    if (!has_changed)
+        return;
+    vbi_path_forget();
+    if (domain->users > 1)
+        eventfd_write(domain->port_news_fd, 1);
+    review_ports(card->agent);
 }
 
 int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_host *host,
@@ -88,19 +103,23 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_
                                 .incarnation = vbi_random(),
                                 .host = host,
                                 .surveyed_at = vbi_now(),
+                                .port_news = {engine->domain->port_news_fd, on_port_news},
                                 .sweeper.fire = vbi_rails_sweep};
-    struct vbi_list *lists[] = {&agent->controls, &agent->callers,    &agent->services,
-                                &agent->sessions, &agent->rails,      &agent->queued,
-                                &agent->notices,  &agent->spent_rails};
+    struct vbi_list *lists[] = {&agent->controls, &agent->callers,     &agent->services,
+                                &agent->sessions, &agent->rails,       &agent->queued,
+                                &agent->notices,  &agent->spent_rails, &agent->scouts};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         vbi_list_init(lists[i]);
     int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4);
     if (rc == 0 && ports && !(agent->ports = strdup(ports)))
         rc = vbi_no_memory();
+    if (rc == 0)
+        rc = vbi_watch(&agent->loop, &agent->port_news, EPOLLIN | EPOLLET);
     for (unsigned i = 0; i < engine->domain->device_count && rc == 0; i++) {
         struct vbi_device *device = &engine->domain->devices[i];
         agent->cards[i] =
-            (struct vbi_card){agent, device, .events = {device->context->async_fd, on_card_event}};
+            (struct vbi_card){agent, device, .events = {device->context->async_fd, on_card_event},
+                              .is_dead = device->has_failed};
         rc = vbi_watch(&agent->loop, &agent->cards[i].events, EPOLLIN);
     }
     return rc < 0 ? rc : vbi_loop_start(&agent->loop);
@@ -124,6 +143,7 @@ void vbi_agent_stop(struct vbi_agent *agent)
         pthread_cond_wait(&loop->stepped, &loop->lock);
     vbi_loop_leave(loop);
     vbi_loop_stop(loop);
+    vbi_scouts_recall(agent);
 
     for (struct vbi_rail *rail; (rail = VBI_FIRST(&agent->rails, struct vbi_rail, node));)
         vbi_rail_abandon(rail, VBI_WHY_GONE, "it closed its context");

@@ -51,6 +51,7 @@ struct vbi_agent {
     const vb_host *host; /* replaced when a port changes */
     int64_t surveyed_at;
     struct vbi_card cards[VBI_DEVICES_MAX];
+    struct vbi_watch port_news;
     struct vbi_list controls;
     struct vbi_reassembly *reassembly;
 
@@ -67,6 +68,8 @@ struct vbi_agent {
     struct vbi_map rails_by_name;
     struct vbi_list spent_rails; /* closed, and freed once nothing on the stack can refer to them */
     struct vbi_timer sweeper;
+    struct vbi_list scouts;
+    unsigned scout_count;
     unsigned accepting;     /* rails whose handshake a peer began and has not finished */
     unsigned discards;      /* links that the data path has yet to free */
     unsigned dialing;       /* sessions within the window */

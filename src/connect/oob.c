@@ -122,9 +122,8 @@ static int connect_next(struct vbi_rail *rail)
 static int dial(struct vbi_rail *rail)
 {
     struct vbi_session *session = rail->session;
-    int rc = vbi_rail_resolve(rail);
-    if (rc < 0 || !session->greeted)
-        return rc < 0 ? rc : connect_next(rail);
+    if (!session->greeted)
+        return connect_next(rail);
     vbi_oob_adopt(rail, session->greeted);
     session->greeted = NULL;
     return 0;

@@ -5,6 +5,7 @@
 #include "connect/admit.h"
 #include "connect/control.h"
 #include "connect/rdmacm.h"
+#include "connect/scout.h"
 #include "connect/session.h"
 #include "connect/socket.h"
 
@@ -66,12 +67,15 @@ static void keep_alive(struct vbi_rail *rail, int64_t now)
     int64_t timeout_ns = rail->agent->timeout_ns,
             since = VBI_MAX(rail->heard_at, loop->awake_since);
     int64_t next = since + vbi_jitter(loop, timeout_ns / 5);
-    if (now - since >= timeout_ns / 2) {
+    /* On a busy host this timer may be late, and the peer must still have time to answer. */
+    bool was_asked = rail->asked_at > since;
+    if (was_asked && now - since >= timeout_ns / 2 && now - rail->asked_at >= timeout_ns / 4) {
         vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "it stopped answering keep-alives"),
                       VBI_WHY_SILENT);
         return;
     }
     if (now >= next) {
+        rail->asked_at = was_asked ? rail->asked_at : now;
         vbi_rail_ping(rail);
         next = now + timeout_ns / 32;
     }
@@ -126,6 +130,9 @@ static void on_timer(struct vbi_timer *timer)
         vbi_timer_set(&rail->agent->loop, timer, now + RETRY_MAX_NS / 2);
     } else if (rail->state == VBI_CLOSED) {
         retire(rail);
+    } else if (now >= rail->deadline && rail->state < VBI_CONFIRMING &&
+               now - rail->agent->loop.awake_since < rail->step_ns / 2) {
+        vbi_rail_start_step(rail, rail->step_ns / 2); /* This process was stopped. */
     } else if (now >= rail->deadline) {
         vbi_rail_feed(rail, VBI_IN_DEADLINE);
     } else {
@@ -136,6 +143,7 @@ static void on_timer(struct vbi_timer *timer)
 
 static void free_rail(struct vbi_rail *rail)
 {
+    vbi_scout_disown(rail);
     vbi_socket_close(rail->socket);
     vbi_cm_free(rail->cm);
     vbi_destination_drop(rail->destination);
@@ -187,12 +195,20 @@ int vbi_rail_dial(struct vbi_session *session, const struct vbi_route *route, bo
     session->attempt++;
     vbi_session_add_rail(session, rail);
     vbi_rail_start_step(rail, step_ns);
-    rc = vbi_method(route->method)->dial(rail);
+    rc = route->method == VBI_RDMACM ? 0 : vbi_scout_path(rail);
+    if (rc != VB_EAGAIN)
+        vbi_rail_open_pipe(rail, rc);
+    return 0;
+}
+
+void vbi_rail_open_pipe(struct vbi_rail *rail, int rc)
+{
+    if (rc == 0)
+        rc = vbi_method(rail->route.method)->dial(rail);
     if (rc == 0)
         vbi_rail_feed(rail, VBI_IN_PIPE_UP);
     else if (rc != VB_EAGAIN)
         vbi_rail_fail(rail, rc, rail->reason);
-    return 0;
 }
 
 int vbi_rail_await(struct vbi_agent *agent, uint64_t name, enum vbi_method_id method,
@@ -230,12 +246,6 @@ void vbi_rail_fail(struct vbi_rail *rail, int code, enum vbi_reason reason)
 {
     if (rail->state != VBI_CLOSED)
         vbi_rail_feed(rail, vbi_rail_failing(rail, code, reason));
-}
-
-int vbi_rail_resolve(struct vbi_rail *rail)
-{
-    rail->device = &rail->agent->engine->domain->devices[rail->route.from.card];
-    return vbi_path_resolve(rail->session, &rail->route, &rail->path);
 }
 
 void vbi_rail_name_peer(struct vbi_rail *rail, const struct vbi_port_name *peer)

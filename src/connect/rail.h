@@ -25,7 +25,8 @@ struct vbi_rail {
     struct vbi_port_name peer_port; /* as the peer named it */
     struct vbi_device *device;
     struct vbi_path path;
-    struct vbi_link *link; /* until it is handed over */
+    struct vbi_scout *scout; /* while the path is looked for */
+    struct vbi_link *link;   /* until it is handed over */
     struct vbi_link_offer peer_offer;
     struct vbi_xrc_offer xrc, peer_xrc;
     uint64_t peer_xrc_domain;
@@ -40,6 +41,7 @@ struct vbi_rail {
 
     struct vbi_timer timer;
     int64_t step_ns, deadline, retry_ns, heard_at;
+    int64_t asked_at;                  /* the first keep-alive since then, if it is later */
     const struct vbi_message *message; /* the one being handled */
 
     struct vbi_error failure;
@@ -52,6 +54,9 @@ struct vbi_rail {
  */
 int vbi_rail_dial(struct vbi_session *session, const struct vbi_route *route, bool is_main,
                   int64_t step_ns, struct vbi_rail **rail);
+
+/* Let the method dial, unless @rc says that no path was found. */
+void vbi_rail_open_pipe(struct vbi_rail *rail, int rc);
 
 /* A rail for a peer that dials us. VB_EAGAIN if too many do. */
 int vbi_rail_await(struct vbi_agent *agent, uint64_t name, enum vbi_method_id method,
@@ -77,9 +82,6 @@ void vbi_rail_send(struct vbi_rail *rail, struct vbi_message *message);
 int vbi_rail_make_link(struct vbi_rail *rail, unsigned lanes_max);
 int vbi_rail_open_control(struct vbi_rail *rail);
 int vbi_rail_aim_control(struct vbi_rail *rail, uint32_t qpn);
-
-/* Find the device and the path, for a method that has no rdma_cm to do it. */
-int vbi_rail_resolve(struct vbi_rail *rail);
 
 /* Keep what the peer says of its own port. */
 void vbi_rail_name_peer(struct vbi_rail *rail, const struct vbi_port_name *peer);

@@ -8,7 +8,6 @@ enum {
     ROUTES_MAX = 192,
     HOP_LIMIT = 64,
     PKEY_PARTITION = 0x7fff, /* the top bit is the membership */
-    PATH_TIMEOUT_MS = 1000,
     LAST_RESORT = 5, /* the priority of rdmacm without IP addresses, unless it was asked for */
 };
 
@@ -407,25 +406,4 @@ int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
     memcpy(path->gid, from->gid, sizeof path->gid);
     memcpy(path->ah.grh.dgid.raw, to->gid, sizeof to->gid);
     return 0;
-}
-
-int vbi_path_resolve(struct vbi_session *session, const struct vbi_route *route,
-                     struct vbi_path *path)
-{
-    const vb_port *port = vbi_agent_port(session->agent, route->from.card, route->from.number);
-    if (!port)
-        return vbi_fail(VB_ENODEV, "no-device", "the card has gone");
-    int rc = vbi_path_make(port, &route->from, &route->to, 0, path);
-    if (rc < 0 || port->link != VB_LINK_IB)
-        return rc;
-    struct vbi_path_record record;
-    rc = vbi_path_lookup(port, route->to.gid, route->from.pkey, PATH_TIMEOUT_MS, &record);
-    if (rc == 0) {
-        path->ah.sl = record.service_level;
-        path->ah.dlid = record.dlid;
-        path->mtu = VBI_MIN(path->mtu, record.mtu);
-    } else if (rc != VB_EUNREACH) {
-        vbi_session_note(session, "no path record (%s), so service level 0 is used", vb_error());
-    }
-    return rc == VB_EUNREACH ? rc : 0;
 }

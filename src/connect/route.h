@@ -46,8 +46,4 @@ void vbi_port_name(const vb_port *port, const struct vbi_device *device,
 int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
                   const struct vbi_port_name *to, uint8_t service_level, struct vbi_path *path);
 
-/* The same for the dialling end, which asks the subnet manager if there is one. */
-int vbi_path_resolve(struct vbi_session *session, const struct vbi_route *route,
-                     struct vbi_path *path);
-
 #endif

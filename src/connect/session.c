@@ -325,7 +325,9 @@ static void lose_main(struct vbi_session *session, struct vbi_rail *rail)
     /* An acceptor may have the next attempt under way already. */
     abandon_rails(session, session->is_dialler ? NULL : session->pending, true);
     vbi_plan_free(&session->plan);
-    session->deadline = session->heard_at + session->agent->timeout_ns;
+    int64_t timeout_ns = session->agent->timeout_ns;
+    /* Having been late to notice takes nothing from the time for trying other paths. */
+    session->deadline = VBI_MAX(session->heard_at + timeout_ns, vbi_now() + timeout_ns / 3);
     vbi_session_wake_at(session, session->is_dialler ? vbi_now() : VBI_NEVER);
 }
 

@@ -3,8 +3,7 @@
 
 static int dial(struct vbi_rail *rail)
 {
-    int rc = vbi_rail_resolve(rail);
-    return rc < 0 ? rc : vbi_rail_aim_control(rail, rail->route.to.control_qpn);
+    return vbi_rail_aim_control(rail, rail->route.to.control_qpn);
 }
 
 const struct vbi_method vbi_udcm = {"udcm", dial, NULL};

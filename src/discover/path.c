@@ -10,19 +10,15 @@
 #include <endian.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <string.h>
-
-struct ends {
-    uint8_t source[16], destination[16];
-    uint16_t pkey;
-};
 
 /*
  * A new answer replaces whichever shares its slot. A busy lock counts as a miss, so that nobody
  * waits here, not even a child that was forked while another thread held it.
  */
 static struct slot {
-    struct ends ends;
+    struct vbi_path_ends ends;
     struct vbi_path_record record;
     uint32_t era;
 } cache[4096];
@@ -34,19 +30,19 @@ void vbi_path_forget(void)
     current_era++;
 }
 
-static struct slot *slot_of(const struct ends *ends)
+static struct slot *slot_of(const struct vbi_path_ends *ends)
 {
     return &cache[vbi_hash(0, ends, sizeof *ends) % VBI_COUNT(cache)];
 }
 
-static bool recall(struct slot *wanted)
+bool vbi_path_recall(const struct vbi_path_question *question, struct vbi_path_record *record)
 {
     if (pthread_mutex_trylock(&cache_lock) != 0)
         return false;
-    const struct slot *slot = slot_of(&wanted->ends);
+    const struct slot *slot = slot_of(&question->ends);
     bool known =
-        slot->era == wanted->era && memcmp(&slot->ends, &wanted->ends, sizeof slot->ends) == 0;
-    wanted->record = slot->record;
+        slot->era == current_era && memcmp(&slot->ends, &question->ends, sizeof slot->ends) == 0;
+    *record = slot->record;
     pthread_mutex_unlock(&cache_lock);
     return known;
 }
@@ -95,26 +91,42 @@ static int ask(struct slot *slot, int timeout_ms)
     return rc;
 }
 
-int vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t pkey, int timeout_ms,
-                    struct vbi_path_record *record)
+int vbi_path_pose(const vb_port *port, const uint8_t gid[16], uint16_t pkey,
+                  struct vbi_path_question *question)
 {
     if (port->link != VB_LINK_IB || !port->gids || !port->device->guid)
         return vbi_fail(
             VB_ENOTSUP, "unsupported",
             "%s:%u cannot ask for a path: that takes InfiniBand, and a card with a GUID",
             port->device->name, port->number);
-    struct slot slot = {.ends.pkey = pkey, .era = current_era};
-    memcpy(slot.ends.source, port->gids->raw, sizeof slot.ends.source);
-    memcpy(slot.ends.destination, gid, sizeof slot.ends.destination);
-    if (!recall(&slot)) {
-        char text[VBI_TEXT_MAX];
-        int rc = ask(&slot, timeout_ms);
-        if (rc < 0)
-            return vbi_fail(
-                rc, vb_error_id(), "no path record from %s:%u to %s in partition %#x: %s",
-                port->device->name, port->number, vbi_gid_text(gid, text), pkey, vb_error());
-        remember(&slot);
-    }
+    memcpy(question->ends.source, port->gids->raw, sizeof question->ends.source);
+    memcpy(question->ends.destination, gid, sizeof question->ends.destination);
+    question->ends.pkey = pkey;
+    snprintf(question->port, sizeof question->port, "%s:%u", port->device->name, port->number);
+    return 0;
+}
+
+int vbi_path_ask(const struct vbi_path_question *question, int timeout_ms,
+                 struct vbi_path_record *record)
+{
+    char text[VBI_TEXT_MAX];
+    struct slot slot = {.ends = question->ends, .era = current_era};
+    int rc = ask(&slot, timeout_ms);
+    if (rc < 0)
+        return vbi_fail(rc, vb_error_id(), "no path record from %s to %s in partition %#x: %s",
+                        question->port, vbi_gid_text(slot.ends.destination, text), slot.ends.pkey,
+                        vb_error());
+    remember(&slot);
     *record = slot.record;
     return 0;
+}
+
+int vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t pkey, int timeout_ms,
+                    struct vbi_path_record *record)
+{
+    struct vbi_path_question question;
+    int rc = vbi_path_pose(port, gid, pkey, &question);
+    return rc < 0 || vbi_path_recall(&question, record)
+               ? rc
+               : vbi_path_ask(&question, timeout_ms, record);
 }

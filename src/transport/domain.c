@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -103,7 +104,9 @@ int vbi_domain_open(const vb_host *host, const char *selector, struct vbi_domain
     domain->arena_fd = memfd_create("verbena", MFD_CLOEXEC);
     pthread_mutex_init(&domain->lock, NULL);
     vbi_list_init(&domain->regions);
-    int rc = open_devices(domain, host, selector);
+    domain->port_news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    int rc = domain->port_news_fd < 0 ? vbi_fail_errno(errno, "cannot watch the ports")
+                                      : open_devices(domain, host, selector);
     if (rc < 0) {
         vbi_domain_drop(domain);
         return rc;
@@ -128,6 +131,8 @@ void vbi_domain_drop(struct vbi_domain *domain)
         close_device(&domain->devices[i]);
     if (domain->arena_fd >= 0)
         close(domain->arena_fd);
+    if (domain->port_news_fd >= 0)
+        close(domain->port_news_fd);
     pthread_mutex_destroy(&domain->lock);
     free(domain);
 }

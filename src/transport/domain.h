@@ -21,12 +21,15 @@ struct vbi_device {
     uint32_t capabilities; /* VB_CAN_... */
     uint8_t index;
     bool iwarp;
+    atomic_bool has_failed;
 };
 
 struct vbi_domain {
     uint64_t id; /* tells this domain's keys from any other's */
     pid_t pid;   /* of the process that opened it */
     atomic_uint users;
+    /* A card gives each event to one reader, who writes here for the others. It is never read. */
+    int port_news_fd;
     pthread_mutex_t lock; /* guards the arena and the regions */
     int arena_fd;         /* the file behind allocated memory; -1 if there is none */
     off_t arena_end;

@@ -192,3 +192,28 @@ TEST(an_atomic_whose_path_fails_is_in_doubt_and_is_never_repeated)
     OK(vb_close(end.ctx));
     peer_join(owner);
 }
+
+/* Nothing moves and no keep-alive is due, so only the card's event can tell them. */
+TEST(every_context_that_shares_a_card_hears_that_a_port_is_down)
+{
+    struct peer *owners[4];
+    struct end ends[COUNT(owners)] = {0};
+    uint8_t key[VB_KEY_MAX];
+    setenv("VERBENA_TIMEOUT_MS", "600000", 1);
+    for (size_t i = 0; i < COUNT(owners); i++) {
+        owners[i] = peer_start_on("node-b", owner_on_two_rails);
+        ends[i] = dial(owners[i], VB_OPTIONS(.share = ends[0].ctx));
+        recv_key(ends[i].ep, key);
+        while (rail_count(ends[i].ep) < 2)
+            expect_no_event(&ends[i]);
+    }
+    fault("port-down node-a/mlx5_0:2");
+    for (size_t i = 0; i < COUNT(owners); i++)
+        while (rail_count(ends[i].ep) > 1)
+            expect_no_event(&ends[i]);
+    fault("clear");
+    for (size_t i = 0; i < COUNT(owners); i++) {
+        OK(vb_close(ends[i].ctx));
+        peer_join(owners[i]);
+    }
+}

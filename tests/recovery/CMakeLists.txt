@@ -1,13 +1,18 @@
 # Failures at moments that the fabric's faults cannot aim at, made by wrapping the verbs.
 
 file(GLOB harness CONFIGURE_DEPENDS ../integration/harness/*.c)
-add_executable(lost-proof lost_proof.c ${harness})
-target_include_directories(lost-proof PRIVATE ../integration)
-target_link_libraries(lost-proof PRIVATE verbena PkgConfig::CMOCKA Threads::Threads
-                      ${CMAKE_DL_LIBS})
+add_executable(recovery lost_proof.c slow_paths.c ${harness})
+target_include_directories(recovery PRIVATE ../integration)
+target_link_libraries(recovery PRIVATE verbena PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
-foreach(method oob xoob)
-  verbena_test(recovery.lost-proof.${method} COMMAND
-               ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topology cluster --
-               env TEST_HOST=node-a VERBENA_METHODS=${method} lost-proof lost_proof)
-endforeach()
+function(recovery_test name topology method suite)
+  verbena_test(recovery.${name} COMMAND
+               ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topology ${topology} --
+               env TEST_HOST=node-a VERBENA_METHODS=${method} recovery ${suite})
+endfunction()
+
+recovery_test(lost-proof.oob cluster oob lost_proof)
+recovery_test(lost-proof.xoob cluster xoob lost_proof)
+recovery_test(slow-paths.ib cluster oob slow_paths)
+recovery_test(slow-paths.roce ${PROJECT_BINARY_DIR}/tests/integration/cluster-roce.yaml oob
+              slow_paths)
