@@ -2,6 +2,7 @@
 
 #include "fuzz.h"
 
+#include <limits.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -136,6 +137,8 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
     }
     if (verbs->state == IBV_QPS_ERR)
         card_break(verbs, IBV_WC_WR_FLUSH_ERR);
+    if (verbs->qp_type == IBV_QPT_UD) /* A datagram waits for nobody. */
+        card_work(verbs, UINT_MAX);
     return 0;
 }
 
@@ -237,6 +240,7 @@ struct vbi_domain *card_open(bool is_iwarp)
                                            .req_notify_cq = req_notify_cq};
     vbi_list_init(&regions);
     last_number = 0;
+    context.async_fd = eventfd(0, EFD_CLOEXEC);
     struct vbi_domain *domain = calloc(1, sizeof *domain);
     REQUIRE(domain);
     domain->pid = getpid();
@@ -273,7 +277,7 @@ unsigned card_buffers_posted(struct ibv_srq *srq)
 int ibv_close_device(struct ibv_context *closed)
 {
     REQUIRE(closed == &context);
-    return 0;
+    return close(context.async_fd);
 }
 
 int ibv_dealloc_pd(struct ibv_pd *pd)

@@ -1,0 +1,241 @@
+/*
+ * A real context, as listener and as rank, whose peers say anything in the handshake and offer any
+ * profile. A message is a right one of its type, with bytes that the input flips.
+ *
+ * A stranger must cost nothing, and once the peers fall silent, nothing may remain of them.
+ */
+#include "card.h"
+#include "fuzz.h"
+#include "world.h"
+
+#include "connect/service.h"
+#include "group/group.h"
+
+#include <verbena.h>
+
+enum {
+    TIMEOUT_MS = 1000,
+    BACKLOG = 3,
+    RANKS = 4,
+    EPS_MAX = 8
+};
+
+static struct scene {
+    struct vbi_reader in;
+    vb_ctx *ctx;
+    vb_listener *listener;
+    vb_group *group;
+    struct vbi_agent *agent;
+    vb_ep *accepted[EPS_MAX];
+    unsigned accepted_count;
+    int open_sends;
+} scene;
+
+static uint32_t next(size_t width)
+{
+    return vbi_get_number(&scene.in, width);
+}
+
+static void flip(uint8_t *bytes, size_t len, unsigned count)
+{
+    while (count--) {
+        size_t at = next(1) % len;
+        bytes[at] ^= next(1);
+    }
+}
+
+/* The peers' hosts are like this one. */
+static size_t write_profile(uint8_t bytes[VBI_PROFILE_MAX], unsigned flips)
+{
+    size_t len = vbi_describe(scene.agent, &scene.group->service->terms, 1, true, bytes);
+    flip(bytes, len, flips);
+    return len;
+}
+
+int world_fetch_profile(uint8_t bytes[VBI_PROFILE_MAX])
+{
+    return (int)write_profile(bytes, next(1) % 8);
+}
+
+static struct vbi_message right_message(unsigned type, const vb_port *port)
+{
+    struct vbi_message message = {.type = type,
+                                  .link = {.max_message = VB_MESSAGE_MAX,
+                                           .window = 4096,
+                                           .card_count = 1,
+                                           .reads_in = 1,
+                                           .credit_slots = 2,
+                                           .lane_count = 1,
+                                           .lanes = {{.size = 128, .credits = 4}}},
+                                  .text = "peer"};
+    vbi_port_name(port, scene.ctx->engine.domain->devices, &message.to);
+    message.from = message.to;
+    return message;
+}
+
+static unsigned count_of(const struct vbi_list *list)
+{
+    unsigned count = 0;
+    for (const struct vbi_node *node = list->ends.next; node != &list->ends; node = node->next)
+        count++;
+    return count;
+}
+
+static void deliver(const struct vbi_message *right, unsigned flips)
+{
+    struct vbi_agent *agent = scene.agent;
+    struct vbi_message message;
+    uint8_t bytes[VBI_MESSAGE_MAX];
+    size_t len = vbi_message_write(right, 0, bytes);
+    flip(bytes, len, flips);
+    if (vbi_message_read(bytes, len, &message) < 0)
+        return;
+    bool is_stranger = !vbi_map_get(&agent->rails_by_name, message.rail) &&
+                       !vbi_service_find(agent, message.token) &&
+                       !vbi_map_get(&agent->accepted, message.session);
+    unsigned sessions = count_of(&agent->sessions), links = agent->engine->link_count;
+    vbi_rail_dispatch(agent, NULL, &message);
+    REQUIRE(!is_stranger ||
+            (count_of(&agent->sessions) == sessions && agent->engine->link_count == links));
+}
+
+static struct vbi_rail *some_rail(unsigned index)
+{
+    struct vbi_rail *rail = VBI_FIRST(&scene.agent->rails, struct vbi_rail, node);
+    unsigned count = count_of(&scene.agent->rails);
+    for (index = count ? index % count : 0; rail && index; index--)
+        rail = VBI_NEXT(&scene.agent->rails, rail, struct vbi_rail, node);
+    return rail;
+}
+
+static void peer_requests(unsigned choice)
+{
+    unsigned who = next(1), how = next(1);
+    struct vbi_message request = right_message(VBI_MSG_REQUEST, world_port(how >> 7));
+    const struct vbi_service *listening =
+        VBI_FIRST(&scene.agent->services, struct vbi_service, node);
+    const struct vbi_rail *main = choice & 8 ? some_rail(next(1)) : NULL;
+    request.token = who & 4 ? scene.group->service->token : listening->token;
+    request.incarnation = scene.agent->incarnation;
+    request.rank = who % RANKS;
+    request.session = main && main->session ? main->session->id : 1 + who % 8;
+    request.main_rail = main ? main->name : 0;
+    request.rail = 2 + 2 * (who >> 3);
+    request.flags = how % 8;
+    request.attempt = 1 + how / 8 % 16;
+    deliver(&request, choice % 8);
+}
+
+static void peer_speaks(unsigned choice)
+{
+    uint8_t profile[VBI_PROFILE_MAX];
+    unsigned what = next(1), how = next(1);
+    const struct vbi_rail *rail = some_rail(what >> 4);
+    struct vbi_message message = right_message(1 + what % 16 % (VBI_MSG_TYPES - 1), world_port(0));
+    message.rail = rail ? rail->name : 0;
+    message.flags = how % 16;
+    message.reason = how / 16;
+    if (choice & 8)
+        message.profile = (struct vbi_bytes){profile, write_profile(profile, 0)};
+    deliver(&message, choice % 8);
+}
+
+static void program_polls(unsigned choice)
+{
+    (void)choice;
+    for (vb_event event; vb_poll(scene.ctx, &event, 1, 0) == 1;) {
+        REQUIRE(event.kind != VB_EV_REQUEST || event.len <= VB_DATA_MAX);
+        scene.open_sends -= event.kind == VB_EV_DONE;
+        const vb_ep_info *info;
+        if (!event.ep)
+            continue;
+        REQUIRE(vb_ep_query(event.ep, &info) == 0 && is_plain(info->peer));
+        REQUIRE(!vb_ep_error(event.ep) || !strpbrk(vb_ep_error(event.ep), "\033\r\b\a"));
+    }
+}
+
+static void program_answers(unsigned choice)
+{
+    if (choice & 1)
+        vb_reject(scene.listener, "no", NULL);
+    else if (scene.listener && scene.accepted_count < EPS_MAX)
+        scene.accepted_count += vb_accept(scene.listener, VB_OP(.flags = VB_ASYNC),
+                                          &scene.accepted[scene.accepted_count]) == 0;
+}
+
+static void program_sends(unsigned choice)
+{
+    vb_ep *ep = choice & 8 ? scene.accepted[choice % EPS_MAX] : NULL;
+    if (!ep)
+        REQUIRE(vb_group_ep(scene.group, choice % RANKS, &ep) == 0);
+    scene.open_sends += vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC)) == 0;
+}
+
+static void program_closes(unsigned choice)
+{
+    vb_ep **ep = &scene.accepted[choice % EPS_MAX];
+    if (choice & 8)
+        vb_ep_close(*ep, VB_OP(.flags = VB_ABORT));
+    else if (*ep)
+        vb_ep_close(*ep, VB_OP(.flags = VB_ASYNC)), scene.open_sends++;
+    *ep = NULL;
+}
+
+static void time_passes(unsigned choice)
+{
+    world_wait(&scene.agent->loop, choice * choice * TIMEOUT_MS * VBI_MS / 200);
+}
+
+static void card_fails(unsigned choice)
+{
+    for (unsigned i = 0; i < RANKS; i++) {
+        const vb_ep *ep = choice & 1 ? scene.accepted[i] : scene.group->eps[i];
+        if (ep && ep->conn.link_count)
+            card_break(ep->conn.links[0]->lanes[0].sq->qp, IBV_WC_RETRY_EXC_ERR);
+    }
+}
+
+static void set_up(unsigned choice)
+{
+    world_begin(choice & 1);
+    const char *queues = choice & 2 ? "P,128,4" : "S,128,8:S,256,4";
+    REQUIRE(vb_open(VB_OPTIONS(.methods = "udcm", .queues = queues, .timeout_ms = TIMEOUT_MS),
+                    &scene.ctx) == 0);
+    scene.agent = &scene.ctx->agent;
+    REQUIRE(vb_listen(scene.ctx, "127.0.0.1:0",
+                      VB_EP_OPTIONS(.flags = choice & 4 ? VB_ASK : 0, .backlog = BACKLOG),
+                      &scene.listener) == 0);
+    REQUIRE(vb_group_join(scene.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
+                          &scene.group) == 0);
+}
+
+static void wind_up(void)
+{
+    for (int round = 0; round < 8; round++) {
+        world_wait(&scene.agent->loop, TIMEOUT_MS * VBI_MS);
+        program_polls(0);
+    }
+    REQUIRE(vbi_list_empty(&scene.agent->rails) && vbi_list_empty(&scene.agent->spent_rails));
+    REQUIRE(!scene.agent->accepting && !scene.agent->dialing && !scene.agent->discards);
+    REQUIRE(scene.open_sends == 0);
+    vb_close(scene.ctx);
+    card_require_closed();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    /* The high half of a byte picks the step, and the low half is its choice. */
+    static void (*const steps[16])(unsigned choice) = {
+        peer_requests, peer_requests,  peer_speaks,     peer_speaks,
+        peer_speaks,   peer_speaks,    program_polls,   program_polls,
+        program_sends, program_closes, program_answers, program_answers,
+        time_passes,   time_passes,    card_fails,      program_sends};
+    scene = (struct scene){.in = vbi_reader(bytes, len)};
+    set_up(next(1));
+    for (unsigned step = next(1); !scene.in.bad; step = next(1)) {
+        steps[step >> 4](step & 15);
+        REQUIRE(VBI_FIRST(&scene.agent->services, struct vbi_service, node)->waiting <= BACKLOG);
+    }
+    wind_up();
+    return 0;
+}

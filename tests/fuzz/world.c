@@ -1,0 +1,128 @@
+#include "world.h"
+
+#include "card.h"
+#include "fuzz.h"
+
+#include "group/job.h"
+
+/* The linker calls these, so no header declares them. */
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static int64_t now;
+static uint64_t draws;
+static union vbi_sockaddr sockaddrs[2];
+static vb_gid gids[2];
+static vb_address addresses[2];
+static vb_port ports[2];
+static const vb_pkey pkey = {.value = UINT16_MAX};
+static const vb_device device = {.name = "card", .ports = ports};
+static const vb_host host = {.devices = &device, .name = "node", .cm_problem = "there is none"};
+
+void world_begin(bool is_roce)
+{
+    now = 1000 * VBI_MS;
+    draws = 0;
+    for (uint8_t i = 0; i < 2; i++) {
+        gids[i] = (vb_gid){.raw = {[10] = 0xff, 0xff, 192, 0, 2, 1 + 128 * i},
+                           .type = is_roce ? VB_GID_ROCE_V2 : VB_GID_IB};
+        vbi_ip_to_sockaddr(gids[i].raw, 0, &sockaddrs[i]);
+        addresses[i] = (vb_address){.port = &ports[i],
+                                    .sockaddr = &sockaddrs[i].any,
+                                    .interface = "net",
+                                    .prefix_len = 25,
+                                    .pkey = pkey.value};
+        ports[i] = (vb_port){.next = i ? NULL : &ports[1],
+                             .device = &device,
+                             .gids = &gids[i],
+                             .addresses = &addresses[i],
+                             .pkeys = &pkey,
+                             .guid = 1 + i,
+                             .number = 1 + i,
+                             .link = is_roce ? VB_LINK_ROCE : VB_LINK_IB,
+                             .mtu = 1024,
+                             .pkey = pkey.value};
+    }
+}
+
+const vb_port *world_port(unsigned index)
+{
+    return &ports[index];
+}
+
+void world_wait(struct vbi_loop *loop, int64_t span_ns)
+{
+    int64_t end = now + span_ns;
+    for (struct vbi_timer *timer; (timer = loop->soonest) && timer->at <= end;) {
+        now = VBI_MAX(now, timer->at);
+        vbi_timer_cancel(loop, timer);
+        timer->fire(timer);
+    }
+    now = VBI_MAX(now, end);
+}
+
+int64_t __wrap_vbi_now(void)
+{
+    return now += VBI_US;
+}
+
+uint64_t __wrap_vbi_random(void)
+{
+    return ++draws * 0x9e3779b97f4a7c15;
+}
+
+int __wrap_vb_discover(const vb_host **out)
+{
+    *out = &host;
+    return 0;
+}
+
+void __wrap_vb_host_free(const vb_host *freed)
+{
+    REQUIRE(!freed || freed == &host);
+}
+
+int __wrap_vbi_domain_open(const vb_host *of, const char *selector, struct vbi_domain **domain)
+{
+    *domain = card_open(false);
+    return 0;
+}
+
+int __wrap_vbi_loop_start(struct vbi_loop *loop)
+{
+    return 0;
+}
+
+int __wrap_vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t key, int timeout_ms,
+                           struct vbi_path_record *record)
+{
+    *record = (struct vbi_path_record){.mtu = port->mtu};
+    return 0;
+}
+
+int __wrap_connect(int fd, const struct sockaddr *address, socklen_t len)
+{
+    REQUIRE(!"no address from an input is ever dialled");
+}
+
+static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX])
+{
+    return world_fetch_profile(bytes);
+}
+
+static void close_directory(struct vbi_directory *directory)
+{
+}
+
+static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, const uint8_t *profile,
+                   size_t len)
+{
+    return 0;
+}
+
+int __wrap_vbi_folder_open(struct vbi_job *job, struct vbi_exchange **out)
+{
+    static struct vbi_exchange exchange = {{fetch, close_directory}, publish};
+    *out = &exchange;
+    return 0;
+}
