@@ -37,6 +37,16 @@ void vbi_session_note(struct vbi_session *session, const char *format, ...)
     session->notes = notes;
 }
 
+/* A card that has failed never comes back to this context, so with none left, waiting is no use. */
+static bool is_stranded(const struct vbi_session *session)
+{
+    const struct vbi_agent *agent = session->agent;
+    bool is_stranded = session->was_connected && !session->main;
+    for (unsigned i = 0; i < agent->engine->domain->device_count; i++)
+        is_stranded &= agent->cards[i].is_dead;
+    return is_stranded;
+}
+
 static void fail_recovery(struct vbi_session *session)
 {
     const struct vbi_card *card = &session->agent->cards[session->lost_route.from.card];
@@ -89,7 +99,7 @@ static void on_timer(struct vbi_timer *timer)
                                   "%s did not take what was sent before the deadline for "
                                   "closing; it must receive it, or VERBENA_TIMEOUT_MS be raised",
                                   session->name));
-    else if (now >= session->deadline)
+    else if (now >= session->deadline || is_stranded(session))
         expire(session);
     else if (session->is_dialler && now >= session->next_try_at)
         vbi_dial_step(session);
@@ -257,7 +267,7 @@ void vbi_session_want_rails(struct vbi_session *session)
 
 void vbi_session_hear_of_ports(struct vbi_session *session)
 {
-    if (!session->is_dialler || !session->was_connected)
+    if (!session->was_connected || (!session->is_dialler && !is_stranded(session)))
         return;
     session->pause_ns = 0;
     vbi_plan_free(&session->plan);
@@ -328,7 +338,8 @@ static void lose_main(struct vbi_session *session, struct vbi_rail *rail)
     int64_t timeout_ns = session->agent->timeout_ns;
     /* Having been late to notice takes nothing from the time for trying other paths. */
     session->deadline = VBI_MAX(session->heard_at + timeout_ns, vbi_now() + timeout_ns / 3);
-    vbi_session_wake_at(session, session->is_dialler ? vbi_now() : VBI_NEVER);
+    vbi_session_wake_at(session,
+                        session->is_dialler || is_stranded(session) ? vbi_now() : VBI_NEVER);
 }
 
 static void lose_first_attempt(struct vbi_session *session, struct vbi_rail *rail)

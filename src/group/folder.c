@@ -1,4 +1,10 @@
-/* The rendezvous as a directory. A rank's Nth join leaves the file join-N-rank-R there. */
+/*
+ * The rendezvous as a directory, which may serve one job after another.
+ *
+ * A rank takes its place in the first round N that has one free, as the file join-N-rank-R. The
+ * first to come opens the round with the link join-N, whose text is the job's size. A round that
+ * has been open for too long is what is left of a job whose other ranks never came.
+ */
 #include "group/job.h"
 
 #include <errno.h>
@@ -6,8 +12,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#define OPEN_MIN_NS (60000 * VBI_MS)
 enum {
     NAME_BYTES = 64
 };
@@ -25,6 +33,40 @@ static const char *file_of(unsigned join, uint32_t rank, char name[NAME_BYTES])
     return name;
 }
 
+/* Both times are the file system's, so the hosts' clocks need not agree. */
+static bool admits(const struct folder *folder, unsigned join, time_t now)
+{
+    char name[NAME_BYTES], size[NAME_BYTES];
+    struct stat status;
+    snprintf(name, sizeof name, "join-%u", join);
+    snprintf(size, sizeof size, "%u", folder->job.size);
+    if (symlinkat(size, folder->fd, name) == 0 ||
+        fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW))
+        return true;
+    ssize_t len = readlinkat(folder->fd, name, size, sizeof size - 1);
+    size[VBI_MAX(len, 0)] = '\0';
+    return folder->job.rank < strtoul(size, NULL, 10) &&
+           now - status.st_mtime <= VBI_MAX(folder->job.timeout_ns, OPEN_MIN_NS) / (1000 * VBI_MS);
+}
+
+/* Returns 0 or an errno value. */
+static int take_place(struct folder *folder, const char *draft)
+{
+    char name[NAME_BYTES];
+    struct stat status;
+    if (fstatat(folder->fd, draft, &status, 0))
+        return errno;
+    for (unsigned join = 1;; join++) {
+        if (!admits(folder, join, status.st_mtime))
+            continue;
+        folder->join = join;
+        if (!linkat(folder->fd, draft, folder->fd, file_of(join, folder->job.rank, name), 0))
+            return 0;
+        if (errno != EEXIST)
+            return errno;
+    }
+}
+
 /* Written under another name and then linked, so that nobody reads half of it. */
 static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, const uint8_t *profile,
                    size_t profile_len)
@@ -32,7 +74,7 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
     struct folder *folder = VBI_OWNER(exchange, struct folder, exchange);
     uint8_t entry[VBI_ENTRY_MAX];
     size_t len = vbi_entry_write(job, profile, profile_len, entry);
-    char draft[NAME_BYTES], name[NAME_BYTES];
+    char draft[NAME_BYTES];
     snprintf(draft, sizeof draft, "draft-%016" PRIx64, vbi_random());
     int fd = openat(folder->fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     int err = fd < 0 ? errno : 0;
@@ -41,9 +83,8 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
         err = errno;
     if (fd >= 0)
         close(fd);
-    while (!err &&
-           linkat(folder->fd, draft, folder->fd, file_of(++folder->join, job->rank, name), 0))
-        err = errno == EEXIST ? 0 : errno;
+    if (!err)
+        err = take_place(folder, draft);
     unlinkat(folder->fd, draft, 0);
     return err ? vbi_fail_errno(err, "cannot write to the rendezvous %s", job->rendezvous) : 0;
 }

@@ -45,8 +45,11 @@ static void blame_connection(struct vbi_part *part, int rank, const struct vbi_o
     /* A rank that went because of another has left its verdict, here or with a third. */
     vbi_engine_drain(op->conn->engine);
     vbi_error_raise(op->conn->end.code ? &op->conn->end : &op->conn->refusal);
-    vbi_inquest_blame(part->group, op->status == VB_ECLOSED ? VBI_FAULT_LEFT : VBI_FAULT_LOST,
-                      rank);
+    if (op->status == VB_ELIMIT || op->status == VB_ENODEV || op->status == VB_ESYSTEM)
+        vbi_inquest_blame(part->group, VBI_FAULT_GAVE_UP, part->rank);
+    else
+        vbi_inquest_blame(part->group, op->status == VB_ECLOSED ? VBI_FAULT_LEFT : VBI_FAULT_LOST,
+                          rank);
 }
 
 static void blame_message(struct vbi_part *part, const struct vbi_transfer *transfer)

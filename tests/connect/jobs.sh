@@ -42,6 +42,15 @@ quick() {
     test_a_rank_that_never_arrives_is_named() {
         VERBENA_TIMEOUT_MS=300 exits 0 verbena run -n 3 -- connect_job any absent=1
     }
+    test_a_folder_serves_jobs_of_any_size_and_after_one_that_lacked_a_rank() {
+        local ranks folder=$VERBENA_TMPDIR/reused
+        mkdir "$folder"
+        for ranks in 2 4 3 4; do job "$ranks" udcm -- env "VERBENA_RENDEZVOUS=$folder"; done
+        VERBENA_TIMEOUT_MS=300 exits 0 verbena run -n 3 -- \
+            env "VERBENA_RENDEZVOUS=$folder" connect_job any absent=1
+        touch --no-dereference --date '2 minutes ago' "$folder"/*
+        job 3 udcm -- env "VERBENA_RENDEZVOUS=$folder"
+    }
     test_ranks_meet_at_an_address_and_a_wrong_key_is_refused() {
         by_address 0 3 udcm >/dev/null &
         local first=$!

@@ -13,12 +13,13 @@ enum {
 };
 
 static struct vbi_job job = {.size = RANKS, .key = 1, .timeout_ns = 60000 * VBI_MS};
-static char folder[] = "/tmp/verbena-fuzz.XXXXXX", own_file[64], other_file[64];
+static char folder[] = "/tmp/verbena-fuzz.XXXXXX", own_file[64], other_file[64], round_link[64];
 
 static void remove_folder(void)
 {
     unlink(own_file);
     unlink(other_file);
+    unlink(round_link);
     rmdir(folder);
 }
 
@@ -30,6 +31,7 @@ static struct vbi_directory *join_folder(void)
     REQUIRE(mkdtemp(folder));
     snprintf(own_file, sizeof own_file, "%s/join-1-rank-0", folder);
     snprintf(other_file, sizeof other_file, "%s/join-1-rank-1", folder);
+    snprintf(round_link, sizeof round_link, "%s/join-1", folder);
     atexit(remove_folder);
     job.rendezvous = folder;
     REQUIRE(vbi_folder_open(&job, &exchange) == 0);

@@ -107,16 +107,40 @@ TEST(the_mebibyte_that_the_error_asks_for_is_enough)
     expect_echoes_and_close(&end, server);
 }
 
+static void pin_all_that_is_left(vb_ctx *ctx)
+{
+    vb_mem *mem;
+    for (size_t len = 4 * MIB; len >= 4 * KIB; len /= 2)
+        while (vb_mem_alloc(ctx, len, NULL, &mem) == 0)
+            continue;
+}
+
+TEST(a_rank_that_cannot_connect_for_want_of_memlock_blames_itself)
+{
+    vb_ctx *contexts[2];
+    vb_group *groups[2];
+    make_rendezvous();
+    for (int rank = 0; rank < 2; rank++) {
+        OK(vb_open(NULL, &contexts[rank]));
+        OK(vb_group_join(contexts[rank], VB_GROUP_OPTIONS(.rank = rank, .ranks = 2),
+                         &groups[rank]));
+    }
+    pin_all_that_is_left(contexts[0]);
+    FAILS(vb_barrier(groups[0], NULL), VB_EPEER);
+    SAYS(vb_error_id(), "rank-failed");
+    SAYS(vb_error(), "rank 0 had to give up");
+    SAYS(vb_error(), "locked memory");
+    vb_close(contexts[0]);
+    vb_close(contexts[1]);
+}
+
 TEST(messages_still_pass_when_the_program_has_pinned_all_that_is_left)
 {
     uint8_t key[VB_KEY_MAX];
-    vb_mem *mem;
     struct peer *server = peer_start_on("roomy", plain_echo_server);
     struct end end = dial(server, NULL);
     recv_key(end.ep, key);
-    for (size_t len = 4 * MIB; len >= 4 * KIB; len /= 2)
-        while (vb_mem_alloc(end.ctx, len, NULL, &mem) == 0)
-            continue;
+    pin_all_that_is_left(end.ctx);
     expect_echoes_and_close(&end, server);
 }
 

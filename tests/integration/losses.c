@@ -6,9 +6,6 @@
 #include "harness/harness.h"
 #include "harness/victim.h"
 
-#include <ftw.h>
-#include <stdio.h>
-
 enum {
     RANKS = 5,
     VICTIM = 1,
@@ -45,8 +42,10 @@ ROLE(rank_that_calls_until_it_fails)
     while ((rc = patterns[trial.round % PATTERNS].run(&trial)) == 0)
         if (++trial.round == WARM_UP_CALLS)
             tell(director, 0);
-    if (self.rank == VICTIM)
+    if (self.rank == VICTIM) {
+        tell(director, strstr(vb_error(), "rank 1 had to give up") && strstr(vb_error(), "mlx5_0"));
         hear(director);
+    }
     FAILS(rc, VB_EPEER);
     CHECK(!strncmp(vb_error(), "rank 1 ", 7));
     FAILS(vb_barrier(self.group, NULL), VB_EPEER);
@@ -76,20 +75,13 @@ static void meet_all(struct peer *ranks[RANKS])
             tell(ranks[i], 0);
 }
 
-static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
-{
-    (void)info, (void)kind, (void)walk;
-    return remove(path);
-}
-
 static void expect_rank_named(const struct harm *harm)
 {
     const char *hosts[RANKS] = {"node-a", "node-b", "node-c",
                                 "node-d", [NEIGHBOUR] = harm->takes_host ? "node-c" : "node-b"};
     struct peer *ranks[RANKS];
-    char folder[] = "/tmp/verbena-job-XXXXXX";
     int timeout_ms = be_impatient();
-    CHECK(mkdtemp(folder) && setenv("VERBENA_RENDEZVOUS", folder, 1) == 0);
+    make_rendezvous();
     for (int i = 0; i < RANKS; i++)
         tell(ranks[i] = peer_start_on(hosts[i], rank_that_calls_until_it_fails), i);
     meet_all(ranks);
@@ -108,12 +100,13 @@ static void expect_rank_named(const struct harm *harm)
     meet_all(ranks);
     CHECK_RANGE(now_ms() - start, 0, timeout_ms + LATENESS_MS);
     meet_all(ranks);
+    if (harm == &cardless)
+        CHECK(hear(victim)); /* It blames its own card, and no other rank. */
     harm->restarts ? peer_join(victim) : peer_kill(victim);
     for (int i = 0; i < RANKS; i++)
         if (ranks[i])
             peer_join(ranks[i]);
     fault("clear");
-    nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 #define AT_EACH_STAGE(harm)                                                \

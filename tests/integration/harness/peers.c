@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -161,6 +162,25 @@ void peer_kill(struct peer *peer)
     if (!peer->is_killed)
         peer_signal(peer, SIGKILL);
     CHECK_EQ(peer_wait(peer), KILLED);
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *walk)
+{
+    (void)info, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static char rendezvous[] = "/tmp/verbena-job-XXXXXX";
+
+static void remove_rendezvous(void)
+{
+    nftw(rendezvous, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+void make_rendezvous(void)
+{
+    CHECK(mkdtemp(rendezvous) && setenv("VERBENA_RENDEZVOUS", rendezvous, 1) == 0);
+    atexit(remove_rendezvous);
 }
 
 void fault(const char *format, ...)

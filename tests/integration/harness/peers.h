@@ -36,6 +36,9 @@ int peer_wait(struct peer *peer);
 void peer_join(struct peer *peer);
 void peer_kill(struct peer *peer);
 
+/* Set VERBENA_RENDEZVOUS to a new folder, which goes when this process exits. */
+void make_rendezvous(void);
+
 /* Run `verbena fault` on the enclosing fabric. */
 __attribute__((format(printf, 1, 2))) void fault(const char *format, ...);
 

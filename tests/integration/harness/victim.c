@@ -107,13 +107,12 @@ static struct peer *start_bystander(const char *host, unsigned port, vb_ctx *ctx
     return peer;
 }
 
-/* A receive and the end are due on each; and if it is connecting, that and a send. */
+/* An event is due for the end, for a connect, and for each operation that is not refused. */
 static void await_failure(struct party *self, enum way way, bool is_connecting)
 {
-    OK(vb_recv(self->eps[way], NULL, 0, NULL, ASYNC));
+    self->open[way] = 1 + (vb_recv(self->eps[way], NULL, 0, NULL, ASYNC) == 0);
     if (is_connecting)
-        OK(vb_send(self->eps[way], "x", 1, ASYNC));
-    self->open[way] = is_connecting ? 4 : 2;
+        self->open[way] += 1 + (vb_send(self->eps[way], "x", 1, ASYNC) == 0);
 }
 
 static void watch(struct party *self)
