@@ -1,8 +1,10 @@
 # Each folder here with a CMakeLists.txt is a suite.
 #
 # Labels: `slow` and `kernel` tests run in `make check` only; `plain` ones are left out of
-# sanitizer builds. Exit status 77 means skipped, and the test prints why. CI runs every test
-# as an ordinary user and fails on a skip, so one that needs root belongs in the kernel lane.
+# sanitizer builds, and `stock` ones out of ThreadSanitizer's: a fabric built with it cannot start
+# threads in a program that was not. Exit status 77 means skipped, and the test prints why. CI runs
+# every test as an ordinary user and fails on a skip, so one that needs root belongs in the kernel
+# lane.
 
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
@@ -17,6 +19,9 @@ function(verbena_test name)
   if(VERBENA_SANITIZE AND "plain" IN_LIST arg_LABELS)
     return()
   endif()
+  if(VERBENA_SANITIZE MATCHES thread AND "stock" IN_LIST arg_LABELS)
+    return()
+  endif()
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 240)
   endif()
@@ -24,6 +29,9 @@ function(verbena_test name)
   set(path ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}:${PROJECT_BINARY_DIR}/tests/bin)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT}
                        SKIP_RETURN_CODE 77 ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${path})
+  # Stop at a race even if nobody reads the status, do not linger, and let children start threads.
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
+               TSAN_OPTIONS=path_list_prepend:halt_on_error=1:atexit_sleep_ms=0:die_after_fork=0)
   if("kernel" IN_LIST arg_LABELS)
     set_tests_properties(${name} PROPERTIES PROCESSORS 2) # an emulated guest needs room
   endif()

@@ -117,8 +117,14 @@ void back_off(unsigned turn);
 void futex_sleep(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
 void futex_wake(_Atomic uint32_t *word);
 
-/* open() and close() that no thread is cancelled in and no interposer sees. */
+/*
+ * Calls that no thread is cancelled in and no interposer sees. Do not mix them with libc's on one
+ * descriptor: ThreadSanitizer would see a use and no close, and blame the number's next user.
+ */
 int raw_open(const char *path, int flags);
+long raw_read(int fd, void *bytes, size_t size);
+long raw_write(int fd, const void *bytes, size_t size);
+bool raw_is_file(int fd, uint64_t file_system, uint64_t inode);
 void raw_close(int fd);
 
 /*

@@ -31,11 +31,11 @@ static void channel_path(model_id owner, uint32_t channel, char path[PATH_MAX])
 }
 
 /* Open for reading too, so that a write raises no SIGPIPE after the owner's death. */
-static int open_fifo(model_id owner, uint32_t channel, int flags)
+static int open_fifo(model_id owner, uint32_t channel)
 {
     char path[PATH_MAX];
     channel_path(owner, channel, path);
-    return raw_open(path, O_RDWR | flags);
+    return raw_open(path, O_RDWR | O_NONBLOCK);
 }
 
 static void close_writer(struct writer *writer)
@@ -64,7 +64,7 @@ static bool aim_writer(struct writer *writer, model_id owner, uint32_t channel)
     if (writer->channel == channel)
         return true;
     close_writer(writer);
-    writer->fd = open_fifo(owner, channel, O_NONBLOCK);
+    writer->fd = open_fifo(owner, channel);
     writer->channel = writer->fd < 0 ? 0 : channel;
     return writer->channel;
 }
@@ -76,7 +76,7 @@ int channel_open(struct channel *channel)
     channel_path(model_self, channel->name, path);
     if (mkfifo(path, 0600) || chmod(path, 0600))
         return errno;
-    channel->ibv.fd = open_fifo(model_self, channel->name, 0);
+    channel->ibv.fd = open(path, O_RDWR | O_CLOEXEC);
     if (channel->ibv.fd >= 0)
         return 0;
     int error = errno;
@@ -94,7 +94,7 @@ void channel_close(struct channel *channel)
     char path[PATH_MAX];
     channel_path(model_self, channel->name, path);
     unlink(path);
-    raw_close(channel->ibv.fd);
+    close(channel->ibv.fd);
 }
 
 void channel_add(struct channel *channel, struct cq *cq)
@@ -109,10 +109,10 @@ static void drop_tokens(int fd, uint32_t cq_name)
 {
     int bytes = 0;
     syscall(SYS_ioctl, fd, FIONREAD, &bytes);
-    for (struct token token; bytes > 0 && read(fd, &token, sizeof(token)) > 0;) {
+    for (struct token token; bytes > 0 && raw_read(fd, &token, sizeof(token)) > 0;) {
         bytes -= sizeof(token);
         if (token.cq_name != cq_name)
-            syscall(SYS_write, fd, &token, sizeof(token));
+            raw_write(fd, &token, sizeof(token));
     }
 }
 
@@ -122,7 +122,7 @@ void channel_remove(struct channel *channel, struct cq *cq)
     list_remove(&cq->channel_node);
     lock_release(&channel->lock);
 
-    int fd = open_fifo(model_self, channel->name, O_NONBLOCK);
+    int fd = open_fifo(model_self, channel->name);
     if (fd < 0)
         return; /* Then the reader skips them. */
     drop_tokens(fd, cq->shared->name);
@@ -172,7 +172,7 @@ bool channel_send(struct shared_cq *cq, uint32_t armed)
     struct writer *writer = lock_writer(cq->channel);
     bool is_new = writer->channel != cq->channel;
     bool sent = aim_writer(writer, cq->owner, cq->channel) &&
-                syscall(SYS_write, writer->fd, &token, sizeof(token)) == sizeof(token);
+                raw_write(writer->fd, &token, sizeof(token)) == sizeof(token);
     if (is_new && !may_keep(writer->fd))
         close_writer(writer);
     lock_release(&writer->lock);
@@ -186,7 +186,7 @@ bool channel_send_here(struct channel *channel, struct cq *cq, uint32_t armed)
     struct token token = {cq->shared->name, armed};
     struct pollfd room = {.fd = channel->ibv.fd, .events = POLLOUT};
     bool sent = poll(&room, 1, 0) == 1 &&
-                syscall(SYS_write, room.fd, &token, sizeof(token)) == sizeof(token);
+                raw_write(room.fd, &token, sizeof(token)) == sizeof(token);
     if (sent)
         disarm(cq->shared, armed);
     return sent;

@@ -5,7 +5,6 @@
 #include "model/faults.h"
 
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -50,7 +49,7 @@ void event_raise(struct object *object, struct ibv_async_event ibv)
     *event = (struct event){.object = object, .ibv = ibv};
     lock_take(&lock);
     append(object->context, event);
-    syscall(SYS_write, object->context->verbs.context.async_fd, &(uint64_t){1}, sizeof(uint64_t));
+    raw_write(object->context->verbs.context.async_fd, &(uint64_t){1}, sizeof(uint64_t));
     lock_release(&lock);
 }
 

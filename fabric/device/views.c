@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 _Atomic(struct view *) views[MAX_FILES];
 
@@ -69,9 +68,8 @@ static char *map_file(struct file_record *record, size_t bytes)
     int fd = raw_open(path, O_RDWR | O_NONBLOCK | O_NOCTTY);
     if (fd < 0)
         return NULL;
-    struct stat file;
     void *base = MAP_FAILED;
-    if (fstat(fd, &file) == 0 && file.st_dev == record->file_system && file.st_ino == record->inode)
+    if (raw_is_file(fd, record->file_system, record->inode))
         base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     raw_close(fd);
     if (base == MAP_FAILED)

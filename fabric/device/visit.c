@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -78,7 +77,7 @@ static bool is_suspended(struct visitor *visitor)
     int fd = raw_open(text, O_RDONLY);
     if (fd < 0)
         return false;
-    long length = syscall(SYS_read, fd, text, sizeof(text) - 1);
+    long length = raw_read(fd, text, sizeof(text) - 1);
     raw_close(fd);
     text[length > 0 ? length : 0] = '\0';
     const char *name_end = strrchr(text, ')');

@@ -35,8 +35,6 @@ static void a_peers_death_disconnects_and_frees_its_port(void **state)
     }
 }
 
-/* ThreadSanitizer cannot follow a child of fork that starts threads. */
-#ifndef __SANITIZE_THREAD__
 static void a_child_of_fork_can_connect_and_its_exec_counts_as_death(void **state)
 {
     (void)state;
@@ -55,7 +53,6 @@ static void a_child_of_fork_can_connect_and_its_exec_counts_as_death(void **stat
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
 }
-#endif
 
 static void a_child_of_fork_cannot_touch_its_parents_ids(void **state)
 {
@@ -209,9 +206,7 @@ int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
         cm_test(a_peers_death_disconnects_and_frees_its_port),
-#ifndef __SANITIZE_THREAD__
         cm_test(a_child_of_fork_can_connect_and_its_exec_counts_as_death),
-#endif
         cm_test(a_child_of_fork_cannot_touch_its_parents_ids),
         cm_test(a_request_waits_out_a_fault),
         cm_test(a_host_that_loses_power_says_nothing),
