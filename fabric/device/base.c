@@ -4,9 +4,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -58,13 +56,6 @@ long raw_read(int fd, void *bytes, size_t size)
 long raw_write(int fd, const void *bytes, size_t size)
 {
     return syscall(SYS_write, fd, bytes, size);
-}
-
-bool raw_is_file(int fd, uint64_t file_system, uint64_t inode)
-{
-    struct statx file;
-    return syscall(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_INO, &file) == 0 &&
-           makedev(file.stx_dev_major, file.stx_dev_minor) == file_system && file.stx_ino == inode;
 }
 
 void raw_close(int fd)

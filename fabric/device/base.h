@@ -124,7 +124,6 @@ void futex_wake(_Atomic uint32_t *word);
 int raw_open(const char *path, int flags);
 long raw_read(int fd, void *bytes, size_t size);
 long raw_write(int fd, const void *bytes, size_t size);
-bool raw_is_file(int fd, uint64_t file_system, uint64_t inode);
 void raw_close(int fd);
 
 /*

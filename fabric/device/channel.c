@@ -185,8 +185,8 @@ bool channel_send_here(struct channel *channel, struct cq *cq, uint32_t armed)
 {
     struct token token = {cq->shared->name, armed};
     struct pollfd room = {.fd = channel->ibv.fd, .events = POLLOUT};
-    bool sent = poll(&room, 1, 0) == 1 &&
-                raw_write(room.fd, &token, sizeof(token)) == sizeof(token);
+    bool sent =
+        poll(&room, 1, 0) == 1 && raw_write(room.fd, &token, sizeof(token)) == sizeof(token);
     if (sent)
         disarm(cq->shared, armed);
     return sent;

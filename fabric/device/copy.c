@@ -110,6 +110,14 @@ enum copy_result copy_bytes(struct visitor *visitor, enum direction direction,
                 : copy_without_view(visitor, direction, place, local, length);
 }
 
+bool copy_peek(struct visitor *visitor, const struct place *place, uint32_t *word)
+{
+    struct cursor local = {&(struct iovec){word, sizeof(*word)}, 0};
+    enum copy_result result;
+    return copy_through_kernel(visitor, FROM_PEER, place, &local, sizeof(*word), &result) &&
+           result == COPY_DONE;
+}
+
 uint64_t atomic_op_apply(const struct atomic_op *op, void *word)
 {
     uint64_t old = op->operand;

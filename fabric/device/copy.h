@@ -67,6 +67,9 @@ bool store_tail_last(struct visitor *visitor, struct cursor *source, char *targe
 enum copy_result copy_bytes(struct visitor *visitor, enum direction direction,
                             const struct place *place, struct cursor *local, size_t length);
 
+/* Read a word of ordinary memory with no help from its owner. Returns false if that cannot be. */
+bool copy_peek(struct visitor *visitor, const struct place *place, uint32_t *word);
+
 struct atomic_op {
     bool swaps; /* compare and swap, or else fetch and add */
     uint64_t operand, swap;

@@ -28,6 +28,7 @@ int cq_create(struct cq *cq, uint32_t capacity)
     cq->shared->capacity = cq->ibv.cqe = cq->capacity = capacity;
     cq->ibv.handle = cq->shared->name = shared_serial();
     cq->shared->owner = model_self;
+    cq->shared->lock_address = (uintptr_t)&cq->lock.count;
     poll_use_ring(cq, NULL, 0);
     return 0;
 }

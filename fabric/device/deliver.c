@@ -178,12 +178,12 @@ static inline enum verdict check_buffers(struct delivery *delivery, struct ways 
     return UNLIKELY(left) ? refuse_buffers(delivery, NULL, left) : DONE;
 }
 
-static enum copy_result place_payload(struct delivery *delivery)
+enum copy_result deliver_bytes(struct visitor *visitor, const struct scope *scope,
+                               const struct taken_receive *receive, uint32_t skip, uint32_t length,
+                               struct cursor *payload)
 {
-    struct visitor *visitor = delivery->request->visitor;
-    const struct ibv_sge *buffer = delivery->receive.buffers;
-    uint32_t skip = delivery->skipped;
-    for (uint32_t left = delivery->length, i = 0; left && i < delivery->receive.sge_count; i++) {
+    const struct ibv_sge *buffer = receive->buffers;
+    for (uint32_t left = length, i = 0; left && i < receive->sge_count; i++) {
         uint32_t bytes = smaller(left, buffer[i].length), skipped = smaller(skip, bytes);
         struct ibv_sge part = {buffer[i].addr + skipped, bytes - skipped, buffer[i].lkey};
         struct place place;
@@ -192,10 +192,9 @@ static enum copy_result place_payload(struct delivery *delivery)
         if (!part.length)
             continue;
         visitor->key = part.lkey;
-        if (!key_find(&delivery->sink->scope, &part, RECEIVE_ACCESS, &place))
+        if (!key_find(scope, &part, RECEIVE_ACCESS, &place))
             return COPY_INTERRUPTED;
-        enum copy_result result =
-            copy_bytes(visitor, TO_PEER, &place, &delivery->payload, part.length);
+        enum copy_result result = copy_bytes(visitor, TO_PEER, &place, payload, part.length);
         if (result != COPY_DONE)
             return result;
     }
@@ -211,7 +210,9 @@ static enum verdict deliver_large(struct delivery *delivery, struct ways ways)
             return result == CLAIMED ? DONE : find_no_slot(delivery, result);
         delivery->flags ^= SLOT_BOUNCED | SLOT_WANTED_BOUNCE;
     }
-    enum copy_result result = place_payload(delivery);
+    enum copy_result result =
+        deliver_bytes(delivery->request->visitor, &delivery->sink->scope, &delivery->receive,
+                      delivery->skipped, delivery->length, &delivery->payload);
     return result == COPY_DONE ? finish(delivery)
                                : give_up(delivery, copy_verdict(delivery->request, result));
 }

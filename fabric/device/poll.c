@@ -28,12 +28,13 @@ void poll_use_ring(struct cq *cq, struct ring *ring, uint32_t position)
     RELEASE(cq->gap, ring ? &ring->gap : &cq->position);
 }
 
-static inline bool head_is_published(struct cq *cq)
+/* is_empty() may ask these two of a ring that has just been freed, and then drops the answer. */
+RACES_HARMLESSLY static inline bool head_is_published(struct cq *cq)
 {
     return ACQUIRE(cq->next_slot)->stamp == ACQUIRE(cq->position) + 1;
 }
 
-static inline bool head_may_be_stuck(struct cq *cq)
+RACES_HARMLESSLY static inline bool head_may_be_stuck(struct cq *cq)
 {
     return is_after(*ACQUIRE(cq->gap), ACQUIRE(cq->position));
 }
@@ -43,7 +44,7 @@ static __attribute__((noinline)) void scatter(const struct slot *slot, const cha
 {
     const struct ibv_sge *buffer =
         rq_buffers((struct shared_rq *)(arena + slot->rq), slot->receive);
-    uint32_t skip = (slot->flags & (SLOT_DATAGRAM | SLOT_GRH)) == SLOT_DATAGRAM ? GRH_BYTES : 0;
+    uint32_t skip = slot_skipped_bytes(slot);
     for (uint32_t left = slot->length; left; buffer++) {
         uint32_t bytes = smaller(left, buffer->length), skipped = smaller(skip, bytes);
         if (bytes > skipped)
@@ -88,8 +89,7 @@ static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, 
     if (LIKELY(is_simple))
         copy_small(address, slot->payload, length);
     else if (flags & (SLOT_INLINE | SLOT_BOUNCED))
-        scatter(slot,
-                flags & SLOT_INLINE ? slot->payload : ring_bounce(cq->ring, slot->bounce_start));
+        scatter(slot, slot_payload(cq->ring, slot));
     else if (flags & SLOT_WANTED_BOUNCE)
         cq->wants_bounce = true;
     else
@@ -111,8 +111,8 @@ static inline void pass_slot(struct cq *cq)
 static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc)
 {
     const struct slot *slot = PEEK(cq->next_slot);
-    unsigned flags = slot->flags;
     checker_acquire(shared);
+    unsigned flags = slot->flags;
     struct receive *receive = UNLIKELY(flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc);
     if (flags & SLOT_BOUNCED)
         cq->bounce_head = slot->bounce_end;
@@ -146,6 +146,21 @@ static __attribute__((noinline)) void drain_slot(struct cq *cq)
     append(cq, &completion);
 }
 
+/* The same for a slot that has been published, but may have been borrowed since (landing.h). */
+static COLD void reclaim_slot(struct cq *cq)
+{
+    struct slot *slot = cq->next_slot;
+    uint32_t published = cq->position + 1;
+    if (slot->stamp == published - STAMP_BORROWED)
+        visitors_await_all();
+    if (atomic_exchange(&slot->stamp, published) == published - STAMP_LANDED) {
+        if (slot->flags & SLOT_BOUNCED)
+            cq->bounce_head = slot->bounce_end;
+        slot->flags &= ~(SLOT_INLINE | SLOT_BOUNCED);
+    }
+    drain_slot(cq);
+}
+
 void poll_drain(struct cq *cq)
 {
     while (head_is_published(cq))
@@ -165,7 +180,7 @@ bool poll_replace_ring(struct cq *cq, uint32_t slot_count, uint32_t bounce_lines
     uint32_t end = old ? atomic_fetch_or(&old->tail, RING_CLOSED) : 0;
     while (old && cq->position != end) {
         if (ring_settle_slot(old, cq->position))
-            drain_slot(cq);
+            reclaim_slot(cq);
         else
             pass_slot(cq);
     }
@@ -181,6 +196,8 @@ static COLD bool drain_until(struct cq *cq, uint32_t end)
     for (unsigned turn = 0; is_after(end, cq->position);) {
         if (head_is_published(cq)) {
             drain_slot(cq);
+        } else if (stamp_is_lent(cq->next_slot->stamp, cq->position + 1)) {
+            reclaim_slot(cq);
         } else if (turn++ < TURNS_FOR_A_SENDER) {
             cpu_relax();
         } else {

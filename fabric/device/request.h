@@ -83,6 +83,11 @@ enum verdict respond(struct request *request);
 enum verdict deliver_send(struct request *request);
 enum verdict deliver_write(struct request *request, const struct place *target);
 
+/* Fill the first @length bytes of a receive's buffers, but for the first @skip of those. */
+enum copy_result deliver_bytes(struct visitor *visitor, const struct scope *scope,
+                               const struct taken_receive *receive, uint32_t skip, uint32_t length,
+                               struct cursor *payload);
+
 /* Have the responder refuse, and unless the service is unreliable fail too. */
 enum verdict responder_rejects(struct request *request);
 

@@ -1,4 +1,5 @@
 /* What the responder's card does with a request. */
+#include "device/landing.h"
 #include "device/request.h"
 #include "device/send.h"
 #include "device/visit.h"
@@ -54,45 +55,6 @@ static COLD enum verdict refuse_psn(struct request *request, uint32_t expected)
     return DONE;
 }
 
-static inline bool overlaps(const struct ibv_sge *range, uint64_t start, uint64_t end)
-{
-    return range->addr < end && start < range->addr + range->length;
-}
-
-/* The owner may be reading this slot and a sender filling it anew; both only make it stale. */
-RACES_HARMLESSLY static bool slot_is_for(const struct slot *slot, struct shared_rq *rq,
-                                         const struct ibv_sge *range)
-{
-    uint32_t receive = slot->receive;
-    if (!(slot->flags & (SLOT_INLINE | SLOT_BOUNCED)) || slot->rq != (char *)rq - arena ||
-        receive >= rq->depth)
-        return false;
-    const struct ibv_sge *buffers =
-        (struct ibv_sge *)((char *)rq + rq->buffers_offset) + receive * rq->max_sge;
-    for (uint32_t i = 0, left = slot->length; left && i < rq->max_sge; i++) {
-        uint64_t start = buffers[i].addr, bytes = smaller(left, buffers[i].length);
-        if (overlaps(range, start, start + bytes))
-            return true;
-        left -= bytes;
-    }
-    return false;
-}
-
-/* Whether a SEND that has arrived for these bytes still lies in the ring. */
-static bool awaits_payload(const struct sink *sink, const struct ibv_sge *range)
-{
-    struct ring *ring = arena_at(sink->cq->ring);
-    if (sink->cq->is_moving)
-        return true;
-    uint32_t position = ring->head;
-    for (uint32_t end = ring->tail; position != end; position++) {
-        const struct slot *slot = ring_slot(ring, position);
-        if (slot->stamp == position + 1 && slot_is_for(slot, sink->rq, range))
-            return true;
-    }
-    return false;
-}
-
 static COLD enum verdict refuse_key(struct request *request, const struct ibv_sge *range)
 {
     return REJECT(
@@ -115,13 +77,10 @@ static inline enum verdict find_target(struct request *request, const struct ibv
                       status_number(link->status));
     if (!range->length)
         return DONE;
-    if (UNLIKELY(!key_find(&sink->scope, range, access, target)))
-        return refuse_key(request, range);
-    if (UNLIKELY(rq_may_cover(sink->rq, range)) && awaits_payload(sink, range)) {
-        service_call(sink->scope.owner, CALL_LAND);
+    if (UNLIKELY(rq_may_cover(sink->rq, range)) && !land_payloads_in(request->visitor, sink, range))
         return request_ends(request, BUSY, IBV_WC_SUCCESS, "an earlier SEND must land first");
-    }
-    return DONE;
+    return LIKELY(key_find(&sink->scope, range, access, target)) ? DONE
+                                                                 : refuse_key(request, range);
 }
 
 static inline enum verdict read_or_write(struct request *request)

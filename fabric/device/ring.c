@@ -32,10 +32,18 @@ void ring_retire(struct ring *ring)
         heap_retire(ring, ring_bytes(ring->slot_count, ring->bounce_lines));
 }
 
+COLD bool slot_restamp(struct slot *slot, uint32_t unpublished, uint32_t stamp)
+{
+    for (uint32_t old = slot->stamp; old == unpublished || stamp_is_lent(old, unpublished);)
+        if (atomic_compare_exchange_weak(&slot->stamp, &old, stamp))
+            return true;
+    return false;
+}
+
 bool ring_settle_slot(struct ring *ring, uint32_t position)
 {
     uint32_t unpublished = position + 1 - ring->slot_count;
-    return !swap_if(&ring_slot(ring, position)->stamp, unpublished, unpublished - 1);
+    return !slot_restamp(ring_slot(ring, position), unpublished, unpublished - 1);
 }
 
 /* The tail after one more slot and @lines that do not wrap; *@start is the first of those. */

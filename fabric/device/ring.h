@@ -36,6 +36,12 @@ enum {
     BOUNCE_CURSOR_MASK = 0xffffff
 };
 
+/* How far below its published value a stamp is after a sender has borrowed the slot (landing.h). */
+enum {
+    STAMP_BORROWED = 2,
+    STAMP_LANDED = 3
+};
+
 struct datagram_source {
     uint32_t qpn;
     uint16_t lid;
@@ -89,6 +95,7 @@ struct shared_cq {
     _Atomic bool is_moving; /* to a new ring, with the old one not yet read */
     model_id owner;
     uint32_t channel, name; /* see channel.h */
+    uint64_t lock_address;  /* in the owner; see landing.h */
 };
 
 /* A sender's slot. */
@@ -120,6 +127,26 @@ static inline char *ring_bounce(struct ring *ring, uint32_t line)
 {
     return (char *)&ring->slots[ring->slot_count + (line & (ring->bounce_lines - 1))];
 }
+
+static inline char *slot_payload(struct ring *ring, const struct slot *slot)
+{
+    return slot->flags & SLOT_INLINE ? (char *)slot->payload
+                                     : ring_bounce(ring, slot->bounce_start);
+}
+
+/* At the start of the buffer, for a GRH that is absent. */
+static inline uint32_t slot_skipped_bytes(const struct slot *slot)
+{
+    return (slot->flags & (SLOT_DATAGRAM | SLOT_GRH)) == SLOT_DATAGRAM ? GRH_BYTES : 0;
+}
+
+static inline bool stamp_is_lent(uint32_t stamp, uint32_t published)
+{
+    return published - stamp == STAMP_BORROWED || published - stamp == STAMP_LANDED;
+}
+
+/* Change the stamp that the last lap left, even if a sender has borrowed that slot too late. */
+bool slot_restamp(struct slot *slot, uint32_t unpublished, uint32_t stamp);
 
 /* An empty ring whose first slot is at @position, or NULL. */
 struct ring *ring_create(uint32_t slot_count, uint32_t bounce_lines, uint32_t position);
@@ -156,7 +183,8 @@ static inline void ring_prefetch_next(const struct claim *claim)
 /* Returns false if the owner has revoked the slot. */
 static inline bool ring_publish(const struct claim *claim)
 {
-    return swap_if(&claim->slot->stamp, claim->unpublished, claim->position + 1);
+    return LIKELY(swap_if(&claim->slot->stamp, claim->unpublished, claim->position + 1)) ||
+           slot_restamp(claim->slot, claim->unpublished, claim->position + 1);
 }
 
 /*
@@ -169,6 +197,7 @@ static inline bool visit_may_fill(struct visitor *visitor, const struct claim *c
         return true;
     claim->ring->voids++;
     claim->slot->flags = SLOT_VOID | (claim->bounce ? SLOT_BOUNCED : 0);
+    checker_release(shared);
     ring_publish(claim);
     return false;
 }

@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 _Atomic(struct view *) views[MAX_FILES];
 
@@ -65,13 +67,14 @@ static char *map_file(struct file_record *record, size_t bytes)
 {
     char path[64];
     snprintf(path, sizeof(path), "/proc/%d/fd/%d", model_pid(record->owner), record->fd);
-    int fd = raw_open(path, O_RDWR | O_NONBLOCK | O_NOCTTY);
+    int fd = open(path, O_RDWR | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0)
         return NULL;
+    struct stat file;
     void *base = MAP_FAILED;
-    if (raw_is_file(fd, record->file_system, record->inode))
+    if (fstat(fd, &file) == 0 && file.st_dev == record->file_system && file.st_ino == record->inode)
         base = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    raw_close(fd);
+    close(fd);
     if (base == MAP_FAILED)
         return NULL;
     madvise(base, bytes, MADV_DONTDUMP);
@@ -95,6 +98,8 @@ static struct view *add_view(uint32_t file)
 
 COLD struct view *view_create(uint32_t file)
 {
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     lock_take(&lock);
     if (views[file])
         retire_stale();
@@ -104,6 +109,7 @@ COLD struct view *view_create(uint32_t file)
     if (!view)
         view = add_view(file);
     lock_release(&lock);
+    pthread_setcancelstate(cancel_state, NULL);
     return view;
 }
 

@@ -11,7 +11,8 @@
 
 enum {
     LARGE = 1 << 20,
-    ADDITIONS = 1500
+    ADDITIONS = 1500,
+    RACES = 500
 };
 
 enum way {
@@ -162,6 +163,89 @@ TEST(a_suspended_peer_answers_as_its_card_would)
     child_join(child);
 }
 
+static const uint32_t unpolled_sizes[] = {16, 40, 1000, 16384, 24};
+
+/* The first large message only makes the receiver ask for a bounce area. */
+static void find_sends_overwritten(int socket)
+{
+    struct end *end = reachable_end();
+    connect_over(socket, end);
+    receive(end, 0, LARGE);
+    expect(end, IBV_WC_SUCCESS);
+    for (size_t i = 0; i < 20 * COUNT_OF(unpolled_sizes); i++) {
+        uint32_t size = unpolled_sizes[i % COUNT_OF(unpolled_sizes)];
+        receive(end, 0, LARGE);
+        meet(socket);
+        meet(socket);
+        assert_int_equal(expect(end, IBV_WC_SUCCESS).byte_len, size);
+        assert_int_equal(*(uint64_t *)end->buffer, i + 1);
+        memcpy(end->buffer, end->buffer + size, 8);
+        assert_true(is_filled(end->buffer, size, i));
+    }
+}
+
+TEST(one_sided_operations_see_a_send_that_a_suspended_peer_has_not_polled)
+{
+    for (way = BY_FILE; way <= BY_KERNEL; way++) {
+        struct child child = child_start(find_sends_overwritten);
+        struct end *end = end_create((struct shape){0});
+        connect_over(child.socket, end);
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 1000)), IBV_WC_SUCCESS);
+        for (uint64_t i = 0; i < 20 * COUNT_OF(unpolled_sizes); i++) {
+            uint32_t size = unpolled_sizes[i % COUNT_OF(unpolled_sizes)];
+            meet(child.socket);
+            child_suspend(child);
+            fill(end->buffer, size, i);
+            assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, size)), IBV_WC_SUCCESS);
+            memset(end->buffer, 0, size);
+            assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_READ, size)), IBV_WC_SUCCESS);
+            assert_true(is_filled(end->buffer, size, i));
+
+            struct work save_first_word = work_for(end, IBV_WR_RDMA_WRITE, 8);
+            save_first_word.wr.wr.rdma.remote_addr += size;
+            assert_int_equal(outcome(end, save_first_word), IBV_WC_SUCCESS);
+            memcpy(end->buffer, &i, sizeof(i));
+            assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+            assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
+                             IBV_WC_SUCCESS);
+            child_resume(child);
+            meet(child.socket);
+        }
+        child_join(child);
+    }
+}
+
+static void poll_while_overwritten(int socket)
+{
+    struct end *end = reachable_end();
+    connect_over(socket, end);
+    for (uint64_t i = 0; i < RACES; i++) {
+        receive(end, 0, 8);
+        receive(end, 8, 8);
+        expect(end, IBV_WC_SUCCESS);
+        expect(end, IBV_WC_SUCCESS);
+        assert_int_equal(*(uint64_t *)end->buffer, i + 1);
+    }
+}
+
+TEST(an_atomic_follows_a_send_whichever_end_lands_it)
+{
+    for (way = BY_FILE; way <= BY_THREAD; way++) {
+        struct child child = child_start(poll_while_overwritten);
+        struct end *end = end_create((struct shape){0});
+        connect_over(child.socket, end);
+        for (uint64_t i = 0; i < RACES; i++) {
+            memcpy(end->buffer, &i, sizeof(i));
+            assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+            assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
+                             IBV_WC_SUCCESS);
+            assert_int_equal(*(uint64_t *)end->buffer, i);
+            assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+        }
+        child_join(child);
+    }
+}
+
 static void send_and_exec(int socket)
 {
     struct end *end = end_create((struct shape){.in_file = true});
@@ -267,6 +351,8 @@ int main(void)
         CASE(every_size_reaches_a_process_that_the_kernel_shields),
         CASE(no_addition_is_lost_by_any_way),
         CASE(a_suspended_peer_answers_as_its_card_would),
+        CASE(one_sided_operations_see_a_send_that_a_suspended_peer_has_not_polled),
+        CASE(an_atomic_follows_a_send_whichever_end_lands_it),
         CASE(a_message_outlives_its_sender_and_exec_ends_a_qp),
         CASE(a_killed_peer_gives_an_error_and_its_room_is_used_again),
         CASE(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents),
