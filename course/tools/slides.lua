@@ -1,7 +1,8 @@
--- A pandoc filter that deals pages out onto slides. Each heading starts one, and what does not fit
--- goes on to the next. Heights are in pixels, estimated from the sizes in slides.html.
+-- A pandoc filter that deals pages out onto slides. Each heading starts one, unless its whole section
+-- fits below the last, and what does not fit goes on to the next.
+-- Heights are in pixels, estimated from the sizes in slides.html.
 
-local ROOM, GAP, CODE_LINE, CODE_PADDING = 615, 14, 21, 16
+local ROOM, GAP, CODE_LINE, CODE_PADDING, HEADING = 615, 14, 21, 16, 77
 
 local function rows(text, columns)
   return math.max(1, math.ceil(utf8.len(text) / columns))
@@ -49,13 +50,20 @@ local function code(text)
   return pandoc.CodeBlock((text:gsub('\n+$', '')), {class = 'c'})
 end
 
--- The units of a program that stay together: functions, or the paragraphs of a long one.
-local function units(text)
-  local all = pandoc.List()
-  for _, piece in ipairs(cut(text, '\n\n(%S)')) do
-    all:extend(height(code(piece)) <= ROOM and {piece} or cut(piece, '\n\n( )'))
+-- A slide has no room for #include lines.
+local function without_includes(block)
+  if block.classes[1] == 'c' then
+    return code((block.text:gsub('#include[^\n]*\n+', '')))
   end
-  return all
+end
+
+local function section_height(blocks, heading)
+  local sum = HEADING
+  for i = heading + 1, #blocks do
+    if blocks[i].t == 'Header' then break end
+    sum = sum + height(blocks[i])
+  end
+  return sum
 end
 
 function Pandoc(document)
@@ -74,27 +82,43 @@ function Pandoc(document)
     used = used + height(block)
   end
 
+  -- A function stays whole, unless it is too long or the slide before it would be nearly empty.
   local function add_program(text)
     local pending = ''
-    for _, unit in ipairs(units(text)) do
-      if pending ~= '' and used + height(code(pending .. unit)) > ROOM then
-        add(code(pending))
-        new_slide(2)
-        pending = ''
+    local function fits(more) return used + height(code(pending .. more)) <= ROOM end
+    for _, piece in ipairs(cut(text, '\n\n(%S)')) do
+      local is_sparse = used + height(code(pending)) < ROOM / 4
+      local is_split = not fits(piece) and (is_sparse or height(code(piece)) > ROOM)
+      for _, unit in ipairs(is_split and cut(piece, '\n\n( )') or {piece}) do
+        if pending ~= '' and not fits(unit) then
+          add(code(pending))
+          new_slide(2)
+          pending = ''
+        end
+        pending = pending .. unit
       end
-      pending = pending .. unit
     end
     add(code(pending))
   end
 
-  for _, block in ipairs(document:walk({Link = function(link) return link.content end}).blocks) do
+  local blocks = document:walk({
+    Link = function(link) return link.content end,
+    RawBlock = function() return {} end,
+    CodeBlock = without_includes,
+  }).blocks
+  for i, block in ipairs(blocks) do
     if block.t == 'Header' then
       title = block.content
       if block.level == 1 then lesson = title end
-      new_slide(block.level)
+      if block.level == 2 and used + section_height(blocks, i) <= ROOM then
+        slides[#slides].content:insert(block)
+        used = used + HEADING
+      else
+        new_slide(block.level)
+      end
     elseif block.t == 'CodeBlock' and block.classes[1] == 'c' then
       add_program(block.text)
-    elseif block.t ~= 'RawBlock' then
+    else
       add(block)
     end
   end
