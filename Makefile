@@ -79,7 +79,8 @@ soak: with-tests
 	tests/soak $(BUILD)
 
 install: all
-	cmake --install $(BUILD) --prefix $(PREFIX)
+	cmake --install $(BUILD) --prefix $(PREFIX) >/dev/null
+	@echo "Installed under $(PREFIX); $(BUILD)/install_manifest.txt lists the files."
 
 deb: packages-build
 	$(call build,$(BUILD)/deb,-DCMAKE_INSTALL_PREFIX=/usr)

@@ -57,5 +57,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
       "ibverbs-providers, libibverbs-dev, librdmacm-dev, gcc | c-compiler, pkgconf")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS libpmix2)
+  file(WRITE ${PROJECT_BINARY_DIR}/package/triggers "activate-noawait ldconfig\n")
+  set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${PROJECT_BINARY_DIR}/package/triggers)
   include(CPack)
 endif()

@@ -11,6 +11,9 @@
  *   collective.h barrier, broadcast, scatter, gather and all-to-all
  *   multicast.h  lossy datagrams to every member of a group
  *
+ * One thread at a time may use a context. A call blocks unless its options have VB_ASYNC, and NULL
+ * options mean the defaults. A failure is a negative code, which vb_error() explains.
+ *
  * <verbena_verbs.h> serves programs that have queue pairs of their own.
  */
 #ifndef VERBENA_H

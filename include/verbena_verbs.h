@@ -1,6 +1,7 @@
 /*
- * Verbena for programs that have queue pairs of their own, and want only help to find the peer and
- * connect to it. Link with `pkg-config verbena libibverbs`.
+ * Verbena: finding and connecting, for programs that have queue pairs of their own.
+ *
+ * Their data path stays their own, and so they link with libibverbs too.
  */
 #ifndef VERBENA_VERBS_H
 #define VERBENA_VERBS_H

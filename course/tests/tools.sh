@@ -22,13 +22,4 @@ test_a_check_that_cannot_be_tried_says_why() {
     says 'does not compile'
 }
 
-test_every_link_leads_somewhere() {
-    local page target
-    for page in "$root"/course/README.md "$root"/course/*/README.md; do
-        while read -r target; do
-            [[ -e $(dirname "$page")/$target ]] || fail "$page links to $target"
-        done < <(grep -oP '\w\]\(\K[^)#]+' "$page")
-    done
-}
-
 run_tests

@@ -1,7 +1,8 @@
 # The man pages, made from the headers and the --help texts, and bash completion.
 
 set(pages ${PROJECT_BINARY_DIR}/share/man)
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.h *.awk)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/include/*.h *.awk
+     ${PROJECT_SOURCE_DIR}/examples/hello.c)
 
 # A cross build cannot run the command, and so has no section 1.
 set(command "")

@@ -29,8 +29,8 @@ function gist(text) {
 function describe(text, from,    list, count, i, result) {
     count = split(text, list, "\n\n")
     for (i = from; i <= count; i++) {
-        if (list[i] ~ /^  /)
-            continue # an index of headers: the page has its own
+        if (list[i] ~ /^(  |Flags: )/)
+            continue # an index of headers, or a call's flags: the page lists these itself
         gsub(/\n/, " ", list[i])
         if (list[i] ~ /^Returns /)
             result = list[i]
@@ -97,11 +97,31 @@ function mentioned(text, self,    i, all) {
     return all
 }
 
+# The constants that a call takes as flags, or for vb_poll() the kinds of event.
+function constants(n,    flags, i, j, lines, count, words, has_any) {
+    flags = match(doc[n], /\nFlags: [^\n]*/) ? substr(doc[n], RSTART, RLENGTH) : ""
+    for (i = 1; i <= blocks; i++) {
+        count = split(declared[i], lines, "\n")
+        for (j = 1; j <= count; j++) {
+            split(lines[j], words, " ")
+            if (words[1] != "#define" || !match(lines[j], /\/\* .* \*\//))
+                continue
+            if (flags ? !index(flags, words[2]) : signature[n] !~ /vb_event/ || words[2] !~ /_EV_/)
+                continue
+            lines[j] = substr(lines[j], RSTART + 3, RLENGTH - 6)
+            if (!has_any++)
+                heading(flags ? "FLAGS" : "EVENTS")
+            item(words[2], lines[j])
+        }
+    }
+}
+
 function call_page(n,    result, i, has_types) {
     begin_page(name[n], 3, gist(doc[n]))
     synopsis(home[n], prototype(signature[n]))
     heading("DESCRIPTION")
     result = describe(doc[n], 1)
+    constants(n)
     if (!result && signature[n] ~ /^int / && doc[n] !~ /^Give (the|this)/)
         result = "Returns 0, or a negative code."
     if (result) {
@@ -129,16 +149,21 @@ function list_calls(header,    i) {
             item(name[i] "(3)", gist(doc[i]))
 }
 
-function header_page(header,    i) {
+function header_page(header,    i, program, more) {
     begin_page(header, 7, gist(intro[header]))
     synopsis(header)
     heading("DESCRIPTION")
     sub(/ *Include <verbena.h>\./, "", intro[header])
-    describe(intro[header], 1)
+    describe(intro[header], header == "verbena" ? 2 : 1)
     if (header == "verbena") {
         for (i = 1; i <= headers; i++)
             if (order[i] != header)
                 item(order[i] "(7)", gist(intro[order[i]]))
+        heading("EXAMPLE")
+        getline program <example
+        while ((getline more <example) > 0)
+            program = program "\n\n" more
+        verbatim(program)
         see_also("verbena(1)")
         return
     }

@@ -34,6 +34,8 @@ in_usage {
 /^  [^ ]/ {
     flush()
     term = substr($0, 3)
+    if (term ~ /^-/ && !has_options++)
+        heading("OPTIONS")
     if (match(term, /   */)) {
         text = substr(term, RSTART + RLENGTH)
         term = substr(term, 1, RSTART - 1)
@@ -44,6 +46,8 @@ in_usage {
 {
     if (term != "" && !/^ /)
         flush()
+    if (has_options && term text == "" && !has_notes++)
+        heading("NOTES")
     sub(/^ */, "")
     text = text (text == "" ? "" : " ") $0
 }

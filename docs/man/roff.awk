@@ -51,8 +51,8 @@ function verbatim(text,    lines, count, i) {
 }
 
 function item(term, text) {
-    put(".TP\n\\fB" literal(term) "\\fR")
-    put(prose(text))
+    put(".PP") # not .TP, which would run a short term into its text
+    put("\\fB" literal(term) "\\fR\n.RS\n" prose(text) "\n.RE")
 }
 
 function heading(text) { put(".SH " text) }

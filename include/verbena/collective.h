@@ -29,24 +29,27 @@ VB_API int vb_barrier(vb_group *group, const vb_op *op);
 VB_API int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *op);
 
 /**
- * Deal out @all of rank @root, which holds @len bytes for each rank in order, to each one's @mine.
+ * Deal out a piece from one rank to each rank.
  *
+ * @all of rank @root holds @len bytes for each rank in order, and they go to each one's @mine.
  * Only the root reads @all. Its @mine may be its own piece of @all.
  */
 VB_API int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root,
                       const vb_op *op);
 
 /**
- * Collect the @len bytes at each rank's @mine, in order of rank, in @all of rank @root.
+ * Collect a piece from each rank at one rank.
  *
+ * The @len bytes at each rank's @mine go, in order of rank, to @all of rank @root.
  * Only the root writes @all. Its @mine may be its own piece of @all.
  */
 VB_API int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root,
                      const vb_op *op);
 
 /**
- * Collect the @len bytes at each rank's @mine, in order of rank, in @all of every rank.
+ * Collect a piece from each rank at every rank.
  *
+ * The @len bytes at each rank's @mine go, in order of rank, to @all of every rank.
  * @mine may be this rank's own piece of @all.
  */
 VB_API int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, const vb_op *op);

@@ -39,7 +39,7 @@ VB_API int vb_group_rank(const vb_group *group);
 VB_API int vb_group_size(const vb_group *group);
 
 /**
- * Give the endpoint that leads to @rank, which may be this process's own.
+ * Store in @ep the endpoint that leads to @rank, which may be this process's own.
  *
  * It belongs to the group, and connects when either end first uses it.
  */

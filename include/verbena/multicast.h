@@ -1,5 +1,5 @@
 /*
- * Verbena: multicast. Include <verbena.h>.
+ * Verbena: lossy datagrams to every member of a group. Include <verbena.h>.
  *
  * A membership is an endpoint. Its messages are one packet long, and may be lost, repeated or
  * reordered; nobody is told, and a slow member slows no sender. Payloads are plain, so other

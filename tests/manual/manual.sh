@@ -29,6 +29,12 @@ test_every_public_call_has_a_page() {
     done
     shows vb_send.3
     says 'vb_send - send one message' 'int vb_send(vb_ep *ep,' 'uint32_t timeout_ms;' 'vb_flush(3)'
+    says 'FLAGS VB_ASYNC return at once'
+    never_says VB_ABORT
+    shows vb_poll.3
+    says 'VB_EV_LARGE a large message'
+    shows verbena.7
+    says 'must(vb_open(NULL, &ctx));' '%s\n'
 }
 
 test_every_line_of_help_is_in_its_page() {
