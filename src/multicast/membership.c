@@ -31,10 +31,10 @@ static void leave(vb_ep *ep)
 
 static const struct vbi_ep_kind membership_kind = {vbi_traffic_submit, begin_leaving, leave};
 
-int vbi_membership_read_options(vb_ctx *ctx, const char *group, const vb_multicast_options *given,
-                                vb_multicast_options *options)
+int vbi_membership_read_options(const char *call, vb_ctx *ctx, const char *group,
+                                const vb_multicast_options *given, vb_multicast_options *options)
 {
-    int rc = vbi_ctx_check(group ? ctx : NULL, "vb_multicast_join()");
+    int rc = vbi_ctx_check(group ? ctx : NULL, call);
     if (rc != 0)
         return vbi_negative(rc);
     rc = VBI_READ_OPTIONS(options, given, KNOWN_FLAGS, vb_multicast_options);
@@ -121,7 +121,7 @@ int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_options
         return vbi_null_argument("vb_multicast_join()");
     *ep = NULL;
     vb_multicast_options options;
-    int rc = vbi_membership_read_options(ctx, group, given, &options);
+    int rc = vbi_membership_read_options("vb_multicast_join()", ctx, group, given, &options);
     return rc < 0 ? rc : vbi_membership_join(ctx, group, &options, false, ep);
 }
 

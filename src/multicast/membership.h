@@ -41,8 +41,8 @@ static inline struct vbi_membership *vbi_membership_of(vb_ep *ep)
 }
 
 /* membership.c */
-int vbi_membership_read_options(vb_ctx *ctx, const char *group, const vb_multicast_options *given,
-                                vb_multicast_options *options);
+int vbi_membership_read_options(const char *call, vb_ctx *ctx, const char *group,
+                                const vb_multicast_options *given, vb_multicast_options *options);
 int vbi_membership_join(vb_ctx *ctx, const char *group, const vb_multicast_options *options,
                         bool blocks_loopback, vb_ep **ep);
 

@@ -70,7 +70,7 @@ static int compare(vb_ep *flagged, vb_ep *plain, const char *group)
 int vb_multicast_probe(vb_ctx *ctx, const char *group, const vb_multicast_options *options)
 {
     vb_multicast_options ours;
-    int rc = vbi_membership_read_options(ctx, group, options, &ours);
+    int rc = vbi_membership_read_options("vb_multicast_probe()", ctx, group, options, &ours);
     if (rc < 0)
         return rc;
     ours.flags &= VB_MULTICAST_IPOIB;
