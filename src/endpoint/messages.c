@@ -5,10 +5,6 @@
 
 #include <verbena/transfer.h>
 
-enum {
-    POLLED_SEND_MAX = 2048 /* beside longer ones, a record costs little */
-};
-
 static inline bool may_send_direct(const vb_ep *ep, const void *buf)
 {
     return ep && buf && ep->forks == vbi_forks &&
@@ -22,6 +18,13 @@ static inline bool is_quiet(const vb_op *op)
            (!op->flags || (op->flags & ~VB_MORE) == (VB_ASYNC | VB_QUIET));
 }
 
+static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
+{
+    const struct vbi_engine *engine = ep->conn.engine;
+    return len <= vbi_bounce_max(&engine->bounces) &&
+           !(op->mem && len >= engine->tuning.zero_copy_bytes);
+}
+
 static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
@@ -31,8 +34,7 @@ static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t le
     conn->engine->holds_doorbell = op->flags & VB_MORE;
     if (VBI_LIKELY(len < conn->fast_bytes))
         is_sent = vbi_send_short(conn, VBI_USER_STREAM, buf, len);
-    else if (!op->mem ||
-             (len < conn->engine->tuning.zero_copy_bytes && vbi_ep_can_use(ep, op->mem, buf, len)))
+    else if (is_copied(ep, len, op) && (!op->mem || vbi_ep_can_use(ep, op->mem, buf, len)))
         is_sent = vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
     conn->engine->holds_doorbell = false;
     return is_sent;
@@ -45,7 +47,7 @@ static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t le
 static bool send_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     if (!(op->flags & VB_ASYNC) || ep->forks != vbi_forks || ep->conn.state != VBI_ESTABLISHED ||
-        len > POLLED_SEND_MAX)
+        !is_copied(ep, len, op))
         return false;
     vbi_progress(ep->conn.engine);
     return send_quietly(ep, buf, len, op);

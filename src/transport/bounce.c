@@ -6,7 +6,7 @@
 
 #define STALL_NS (10 * VBI_MS)
 enum {
-    SMALL_BYTES = 2048,
+    SMALL_BYTES = 4152, /* a page and a header, in whole cache lines with the frame's head */
     SLAB_BYTES = 64 * 1024,
     CACHE_LINE = 64,
     HELD_MAX = 64
