@@ -129,6 +129,12 @@ static int64_t time_to_review_ns(const struct vbi_part *part)
     return left_ns > 0 ? VBI_MIN(gap_ns, left_ns) : gap_ns;
 }
 
+static struct vbi_wait wait_until_review(const struct vbi_part *part)
+{
+    return (struct vbi_wait){
+        .timeout_ns = time_to_review_ns(part), .takes_in = true, .is_collective = true};
+}
+
 static bool await_slowly(struct vbi_part *part, const struct vbi_transfer *transfer)
 {
     struct vbi_engine *engine = transfer->first.conn->engine;
@@ -136,14 +142,14 @@ static bool await_slowly(struct vbi_part *part, const struct vbi_transfer *trans
     /* A call that is slow, but never idle for long, has a deadline too. */
     if (part->timeout_ms && vbi_now() >= part->deadline)
         review(part, false);
-    struct vbi_wait wait = {.timeout_ns = time_to_review_ns(part), .takes_in = true};
+    struct vbi_wait wait = wait_until_review(part);
     while (!has_failed(part) && !is_done(part, transfer)) {
         bool is_due = vbi_wait(engine, &wait) < 0;
         if (VBI_LIKELY(!is_due && !inquest->has_news))
             continue;
         review(part, is_due);
         if (is_due)
-            wait = (struct vbi_wait){.timeout_ns = time_to_review_ns(part), .takes_in = true};
+            wait = wait_until_review(part);
         else if (inquest->overdue_ms)
             wait.timeout_ns = VBI_MIN(wait.timeout_ns, time_to_review_ns(part));
     }

@@ -57,7 +57,8 @@ struct vbi_tuning {
 struct vbi_spin {
     uint32_t waits;    /* since one last gave up spinning */
     uint32_t crowding; /* above 0 while others want this core */
-    int64_t budget_ns, trial_at, trial_gap_ns;
+    uint32_t hogging;  /* rises while they keep it */
+    int64_t budget_ns, trial_at, trial_gap_ns, yield_again_at;
 };
 
 struct vbi_engine {

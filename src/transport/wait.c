@@ -6,6 +6,8 @@
  *
  * A yield that comes back after a short while shows that this core is shared with others who also
  * wait and yield, such as the ranks of an oversubscribed job. Then a wait does not spin at all.
+ * Where yields keep taking a whole time slice, the other never yields, and only a sleeper gets the
+ * core back when its message comes. Then waits sleep without yielding for a while.
  */
 #include "transport/wait.h"
 
@@ -19,11 +21,15 @@
 #define GROWTH_PER_WAIT_NS VBI_US
 #define LONE_YIELD_NS (2 * VBI_US)
 #define LONG_YIELD_NS (500 * VBI_US) /* beside which a spin costs nothing */
+#define TIME_SLICE_NS VBI_MS
+#define NO_YIELDS_NS (32 * VBI_MS)
 #define TRIAL_GAP_MIN_NS (2 * VBI_MS)
 #define TRIAL_GAP_MAX_NS (1000 * VBI_MS)
 enum {
     YIELDS_BEFORE_SLEEP = 16,
     LONE_YIELDS_TO_SPIN = 32, /* in a row; the scheduler may pass over the others a few times */
+    HOGGING_PER_SLICE = 4,    /* against 1 less for each shorter yield */
+    HOGGING_MAX = 5 * HOGGING_PER_SLICE,
     WAITS_OF_A_GOOD_RUN = 256,
     EVENTS_AT_ONCE = 8
 };
@@ -100,29 +106,40 @@ static void note_vain_spin(struct vbi_engine *engine, int64_t now)
     spin->waits = 1;
 }
 
+static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t now)
+{
+    if (yield_ns < LONE_YIELD_NS)
+        spin->crowding -= spin->crowding > 0;
+    else
+        spin->crowding = yield_ns < LONG_YIELD_NS ? LONE_YIELDS_TO_SPIN : 0;
+    if (yield_ns < TIME_SLICE_NS)
+        spin->hogging -= spin->hogging > 0;
+    else
+        spin->hogging = VBI_MIN(spin->hogging + HOGGING_PER_SLICE, HOGGING_MAX);
+    if (spin->hogging == HOGGING_MAX)
+        spin->yield_again_at = now + NO_YIELDS_NS;
+}
+
 /* One that returns at once shows that nobody wants this core, so spinning harms nobody. */
 static void yield(struct vbi_engine *engine, struct vbi_wait *wait, int64_t before)
 {
-    struct vbi_spin *spin = &engine->spin;
     sched_yield();
     int64_t now = vbi_now(), idle_ns = now - wait->idle_since;
-    bool is_lone = now - before < LONE_YIELD_NS;
-    if (is_lone)
-        spin->crowding -= spin->crowding > 0;
-    else
-        spin->crowding = now - before < LONG_YIELD_NS ? LONE_YIELDS_TO_SPIN : 0;
-    if (is_lone && idle_ns < engine->tuning.spin_us * VBI_US)
-        spin->budget_ns = 2 * idle_ns;
+    judge_neighbours(&engine->spin, now - before, now);
+    if (now - before < LONE_YIELD_NS && idle_ns < engine->tuning.spin_us * VBI_US)
+        engine->spin.budget_ns = 2 * idle_ns;
     else
         wait->yields++;
 }
 
-/* Among others who yield, only the switches are ours, and those count against the budget. */
-static uint32_t yields_before_sleep(const struct vbi_engine *engine)
+static bool should_yield(const struct vbi_engine *engine, const struct vbi_wait *wait, int64_t now)
 {
-    int64_t affordable =
-        engine->spin.crowding ? engine->tuning.spin_us * VBI_US / LONE_YIELD_NS : 0;
-    return VBI_MAX(affordable, YIELDS_BEFORE_SLEEP);
+    if (now < engine->spin.yield_again_at && !wait->is_collective)
+        return false;
+    /* Among others who yield, only the switches are ours, and those count against the budget. */
+    return wait->yields < YIELDS_BEFORE_SLEEP ||
+           (engine->spin.crowding &&
+            wait->yields * LONE_YIELD_NS < engine->tuning.spin_us * VBI_US);
 }
 
 static int64_t deadlock_at(const struct vbi_engine *engine, const struct vbi_wait *wait)
@@ -157,7 +174,7 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
     wait->has_given_up = true;
 
     /* Where cores are short, a yield costs far less than a sleep and a wake-up. */
-    if (wait->yields < yields_before_sleep(engine)) {
+    if (should_yield(engine, wait, now)) {
         yield(engine, wait, now);
     } else {
         vbi_engine_arm(engine);

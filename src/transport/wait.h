@@ -13,6 +13,7 @@ struct vbi_wait {
     struct vbi_conn *awaited; /* whose message a receive waits for */
     bool takes_in;            /* peers may be blocked on us in their turn */
     bool may_deadlock;        /* so give up if nothing moves and no more can be taken in */
+    bool is_collective;       /* so whoever keeps the core is likely doing our work */
 
     bool was_active, has_given_up;
     uint32_t polls, yields;
