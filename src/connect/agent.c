@@ -94,6 +94,18 @@ static void on_card_event(struct vbi_watch *watch)
     review_ports(card->agent);
 }
 
+/* Time in which this process itself was stopped does not count against its peers. */
+static void on_stall(struct vbi_loop *loop, int64_t span_ns)
+{
+    struct vbi_agent *agent = VBI_OWNER(loop, struct vbi_agent, loop);
+    VBI_EACH (session, &agent->sessions, struct vbi_session, node) {
+        if (session->deadline != VBI_NEVER)
+            session->deadline += span_ns;
+    }
+    VBI_EACH (rail, &agent->rails, struct vbi_rail, node)
+        vbi_rail_postpone(rail, span_ns);
+}
+
 int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_host *host,
                    const char *ports, const struct vbi_methods *methods)
 {
@@ -110,7 +122,7 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_
                                 &agent->notices,  &agent->spent_rails, &agent->scouts};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         vbi_list_init(lists[i]);
-    int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4);
+    int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4, on_stall);
     if (rc == 0 && ports && !(agent->ports = strdup(ports)))
         rc = vbi_no_memory();
     if (rc == 0)

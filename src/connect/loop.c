@@ -101,11 +101,18 @@ void vbi_unwatch(struct vbi_loop *loop, struct vbi_watch *watch)
     epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
 }
 
+/* It began at some time between the last check and the timer. */
+static void check_for_stall(struct vbi_loop *loop, int64_t *checked_at)
+{
+    int64_t now = vbi_now(), late_ns = loop->soonest ? now - loop->soonest->at : 0;
+    if (late_ns > loop->stall_ns)
+        loop->stalled(loop, VBI_MIN(now - *checked_at, late_ns + loop->stall_ns));
+    *checked_at = now;
+}
+
 static void fire_timers(struct vbi_loop *loop)
 {
     int64_t now = vbi_now();
-    if (loop->soonest && now - loop->soonest->at > loop->stall_ns)
-        loop->awake_since = now;
     /* A few at a time, so that the answers to a burst of keep-alives are read in between. */
     for (int i = 0; i < TIMERS_AT_ONCE && loop->soonest && loop->soonest->at <= now; i++) {
         struct vbi_timer *timer = loop->soonest;
@@ -120,7 +127,7 @@ static void *run(void *argument)
 {
     struct vbi_loop *loop = argument;
     pthread_mutex_lock(&loop->lock);
-    while (!loop->must_stop) {
+    for (int64_t checked_at = vbi_now(); !loop->must_stop;) {
         int64_t until = loop->sleeps_until = loop->soonest ? loop->soonest->at : VBI_NEVER;
         pthread_mutex_unlock(&loop->lock);
         struct epoll_event events[EVENTS_AT_ONCE];
@@ -134,6 +141,7 @@ static void *run(void *argument)
             else if (!events[i].data.u64)
                 eventfd_read(loop->kick_fd, &kicks);
         }
+        check_for_stall(loop, &checked_at);
         fire_timers(loop);
         pthread_cond_broadcast(&loop->stepped);
     }
@@ -141,9 +149,9 @@ static void *run(void *argument)
     return NULL;
 }
 
-int vbi_loop_open(struct vbi_loop *loop, int64_t stall_ns)
+int vbi_loop_open(struct vbi_loop *loop, int64_t stall_ns, vbi_stall_hook *stalled)
 {
-    *loop = (struct vbi_loop){.stall_ns = stall_ns, .jitter = vbi_random()};
+    *loop = (struct vbi_loop){.stall_ns = stall_ns, .stalled = stalled, .jitter = vbi_random()};
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->stepped, NULL);
     loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);

@@ -25,6 +25,9 @@ struct vbi_timer {
     struct vbi_timer *child, *sibling, **place; /* in a pairing heap; place is NULL when idle */
 };
 
+struct vbi_loop;
+typedef void vbi_stall_hook(struct vbi_loop *loop, int64_t span_ns);
+
 struct vbi_loop {
     pthread_mutex_t lock;
     pthread_cond_t stepped; /* after each round */
@@ -34,13 +37,13 @@ struct vbi_loop {
     struct vbi_map watches;
     struct vbi_timer *soonest;
     int64_t sleeps_until;
-    int64_t stall_ns;    /* a timer this late means that the process itself was stopped */
-    int64_t awake_since; /* silence before this time is no fault of any peer */
+    int64_t stall_ns; /* a timer this late means that the process itself was stopped */
+    vbi_stall_hook *stalled;
     uint64_t jitter;
 };
 
 /* After a failure too, vbi_loop_close() must follow. */
-int vbi_loop_open(struct vbi_loop *loop, int64_t stall_ns);
+int vbi_loop_open(struct vbi_loop *loop, int64_t stall_ns, vbi_stall_hook *stalled);
 int vbi_loop_start(struct vbi_loop *loop);
 void vbi_loop_stop(struct vbi_loop *loop);
 void vbi_loop_close(struct vbi_loop *loop);

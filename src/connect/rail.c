@@ -16,7 +16,8 @@
 #define RETRY_MAX_NS (200 * VBI_MS)
 #define LINGER_NS (5 * RETRY_MAX_NS)
 enum {
-    ACCEPTING_MAX = 512
+    ACCEPTING_MAX = 512,
+    PINGS_MIN = 8
 };
 _Static_assert((int)VBI_MSG_REQUEST == VBI_IN_REQUEST && (int)VBI_MSG_REJECT == VBI_IN_REJECT,
                "messages are inputs");
@@ -60,24 +61,24 @@ void vbi_rail_ping(struct vbi_rail *rail)
                                         .flags = rail->session->wants_rails ? VBI_WANTS_RAILS : 0});
 }
 
-/* Quiet for a quarter of the timeout: ask. For half: try other paths, for the other half. */
+/*
+ * Quiet for a quarter of the timeout: ask. For half: try other paths, for the other half. Questions
+ * are counted too, since time in which this process did not run is no fault of the peer's.
+ */
 static void keep_alive(struct vbi_rail *rail, int64_t now)
 {
     struct vbi_loop *loop = &rail->agent->loop;
-    int64_t timeout_ns = rail->agent->timeout_ns,
-            since = VBI_MAX(rail->heard_at, loop->awake_since);
-    int64_t next = since + vbi_jitter(loop, timeout_ns / 5);
-    /* On a busy host this timer may be late, and the peer must still have time to answer. */
-    bool was_asked = rail->asked_at > since;
-    if (was_asked && now - since >= timeout_ns / 2 && now - rail->asked_at >= timeout_ns / 4) {
+    int64_t timeout_ns = rail->agent->timeout_ns;
+    int64_t next = rail->heard_at + vbi_jitter(loop, timeout_ns / 5);
+    if (rail->unanswered >= PINGS_MIN && now - rail->heard_at >= timeout_ns / 2) {
         vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "it stopped answering keep-alives"),
                       VBI_WHY_SILENT);
         return;
     }
     if (now >= next) {
-        rail->asked_at = was_asked ? rail->asked_at : now;
         vbi_rail_ping(rail);
-        next = now + timeout_ns / 32;
+        rail->unanswered++;
+        next = now + timeout_ns / 4 / PINGS_MIN;
     }
     vbi_timer_set(loop, &rail->timer, next);
 }
@@ -98,6 +99,15 @@ void vbi_rail_start_step(struct vbi_rail *rail, int64_t span_ns)
     rail->deadline = now + span_ns;
     rail->retry_ns = RETRY_FIRST_NS;
     schedule_retry(rail, now);
+}
+
+void vbi_rail_postpone(struct vbi_rail *rail, int64_t span_ns)
+{
+    if (rail->state >= VBI_READY)
+        return;
+    rail->deadline += span_ns;
+    if (rail->timer.at + span_ns == rail->deadline)
+        vbi_timer_set(&rail->agent->loop, &rail->timer, rail->deadline);
 }
 
 static void stop_accepting(struct vbi_rail *rail)
@@ -130,9 +140,6 @@ static void on_timer(struct vbi_timer *timer)
         vbi_timer_set(&rail->agent->loop, timer, now + RETRY_MAX_NS / 2);
     } else if (rail->state == VBI_CLOSED) {
         retire(rail);
-    } else if (now >= rail->deadline && rail->state < VBI_CONFIRMING &&
-               now - rail->agent->loop.awake_since < rail->step_ns / 2) {
-        vbi_rail_start_step(rail, rail->step_ns / 2); /* This process was stopped. */
     } else if (now >= rail->deadline) {
         vbi_rail_feed(rail, VBI_IN_DEADLINE);
     } else {
@@ -411,6 +418,7 @@ void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
         return;
     if (rail->state != VBI_CLOSED && rail->session)
         rail->session->heard_at = rail->heard_at = vbi_now();
+    rail->unanswered = 0;
 
     rail->may_send = rail->control && rail->device->iwarp;
     rail->message = message;

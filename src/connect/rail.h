@@ -41,7 +41,7 @@ struct vbi_rail {
 
     struct vbi_timer timer;
     int64_t step_ns, deadline, retry_ns, heard_at;
-    int64_t asked_at;                  /* the first keep-alive since then, if it is later */
+    unsigned unanswered;               /* keep-alives since then */
     const struct vbi_message *message; /* the one being handled */
 
     struct vbi_error failure;
@@ -93,6 +93,9 @@ void vbi_rail_start_step(struct vbi_rail *rail, int64_t span_ns);
 void vbi_rail_hand_over(struct vbi_rail *rail);
 void vbi_rail_settle(struct vbi_rail *rail);
 void vbi_rail_close(struct vbi_rail *rail);
+
+/* Give the step under way so much longer. */
+void vbi_rail_postpone(struct vbi_rail *rail, int64_t span_ns);
 
 /* Send the farewell of its finished session, and end. */
 void vbi_rail_part(struct vbi_rail *rail);

@@ -84,14 +84,7 @@ static void expire(struct vbi_session *session)
 static void on_timer(struct vbi_timer *timer)
 {
     struct vbi_session *session = VBI_OWNER(timer, struct vbi_session, timer);
-    struct vbi_agent *agent = session->agent;
     int64_t now = vbi_now();
-    /* Time in which this process itself was stopped does not count against the peer. */
-    if (session->deadline != VBI_NEVER &&
-        agent->loop.awake_since > session->deadline - agent->timeout_ns)
-        session->deadline =
-            VBI_MAX(session->deadline, agent->loop.awake_since + agent->timeout_ns / 2);
-
     session->refs++;
     if (now >= session->close_by)
         vbi_session_fail(session,

@@ -119,6 +119,43 @@ TEST(a_connect_to_a_suspended_server_ends_at_its_deadline_and_works_once_it_resu
     peer_join(server);
 }
 
+ROLE(client_that_waits_for_the_end)
+{
+    struct end end;
+    OK(vb_open(NULL, &end.ctx));
+    OK(vb_connect(end.ctx, target_of(own_host(), hear(director)), NULL, &end.ep));
+    expect_echo(end.ep, 10, 1);
+    tell(director, 0);
+    FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);
+    meet(director);
+    vb_close(end.ctx);
+}
+
+TEST(a_stop_of_both_ends_condemns_neither_and_repeated_stops_hide_no_death)
+{
+    unsigned port = 0;
+    int timeout_ms = be_impatient();
+    struct peer *server = start_server(&port), *client = peer_start(client_that_waits_for_the_end);
+    tell(client, port);
+    hear(client);
+    peer_suspend(client);
+    peer_suspend(server);
+    sleep_ms(3 * timeout_ms / 2);
+    peer_signal(server, SIGCONT);
+    peer_signal(client, SIGCONT);
+    sleep_ms(timeout_ms / 2);
+    CHECK(!has_spoken(client));
+
+    for (peer_suspend(server); !has_spoken(client); sleep_ms(timeout_ms / 3)) {
+        peer_suspend(client);
+        sleep_ms(timeout_ms / 2);
+        peer_signal(client, SIGCONT);
+    }
+    meet(client);
+    peer_join(client);
+    peer_kill(server);
+}
+
 enum {
     BACKLOG_BYTES = 3000,
     BACKLOG_COUNT = 400 /* more than a peer takes unread */

@@ -5,8 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* How late a deadline of the library may be seen to pass, on a busy machine. */
-#define LATENESS_MS 3000
+/* How late a deadline may be seen to pass on a busy machine: less than the default timeout. */
+#define LATENESS_MS 7000
 
 int64_t now_ms(void);
 void sleep_ms(int ms);
