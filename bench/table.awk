@@ -43,21 +43,31 @@ function print_row(ours, beside, ratio, met) {
     printf "| %s | %s | %s | %s | %s | %s | %s |\n", $3, $4, ours, beside, ratio, $7, met
 }
 
+# The median over the rounds of how far the bandwidth falls from size s - 1 to size s.
+function fall(figure, s,    round, before, after, list, count) {
+    for (round = 1; round <= rounds[$1]; round++) {
+        if (!(($1, $5, figure ":" sweep_size[s], round) in sample))
+            continue
+        before = sample[$1, $5, figure ":" sweep_size[s - 1], round]
+        after = sample[$1, $5, figure ":" sweep_size[s], round]
+        list[++count] = figure == "latency_us" ? after / before * sweep_size[s - 1] / sweep_size[s] \
+                                               : before / after
+    }
+    return count ? median(list, count) : ""
+}
+
 # Of the stream's bandwidth, or of a round trip's. Larger buffers outgrow the processor's cache.
-function steepest_fall(    s, last, now, kind, worst, at) {
-    for (s = 2; s <= sweep_sizes && sweep_size[s] <= 4 * 2^20; s++) {
-        now[1] = typical($1, $5, "bytes_per_s:" sweep_size[s])
-        if (now[1] == "")
-            return print_row("no result")
-        now[2] = sweep_size[s] / typical($1, $5, "latency_us:" sweep_size[s])
-        for (kind in now) {
-            if (s > 2 && last[kind] / now[kind] > worst) {
-                worst = last[kind] / now[kind]
+function steepest_fall(    s, figures, kind, factor, worst, at) {
+    split("bytes_per_s latency_us", figures, " ")
+    for (s = 3; s <= sweep_sizes && sweep_size[s] <= 4 * 2^20; s++)
+        for (kind in figures) {
+            if ((factor = fall(figures[kind], s)) == "")
+                return print_row("no result")
+            if (factor > worst) {
+                worst = factor
                 at = sweep_size[s]
             }
-            last[kind] = now[kind]
         }
-    }
     print_row(sprintf("%.2fx at %s", worst, bytes(at)), "", "", verdict(worst <= $8))
 }
 

@@ -35,6 +35,26 @@ test_a_missing_peer_gives_no_verdict() {
     never_says "| yes |"
 }
 
+# sweep SIZE='BYTES-PER-S...'...: a bandwidth for each round, at a latency that never changes.
+sweep() {
+    local entry round value
+    for entry; do
+        round=0
+        for value in ${entry#*=}; do
+            printf 'sweep\t%s\tVerbena, registered\t%s\t%s\n' $((++round)) "latency_us:${entry%=*}" 1 \
+                $round "bytes_per_s:${entry%=*}" "$value"
+        done
+    done >"$tmp/sweep.tsv"
+    exits 0 awk -f "$root/bench/samples.awk" -f "$root/bench/table.awk" "$tmp/sweep.tsv" "$root/bench/rows"
+}
+
+test_a_cliff_is_a_fall_in_most_rounds() {
+    sweep 0='0 0 0' 1='9 9 3' 2='9 3 3' 4='9 3 3'
+    says "| registered | 1.00x at 2 B |"
+    sweep 0='0 0 0' 1='9 9 3' 2='9 9 3' 4='3 9 1'
+    says "| registered | 3.00x at 4 B |"
+}
+
 test_every_row_names_contenders_of_its_contest() {
     local contest ours beside names name
     while IFS='|' read -r contest _ _ _ ours beside _; do

@@ -13,5 +13,6 @@
 int test_containers(void);
 int test_formats(void);
 int test_frozen(void);
+int test_placement(void);
 
 #endif
