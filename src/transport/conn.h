@@ -62,7 +62,7 @@ struct vbi_conn {
     bool owes_halted, owes_resume, has_heard_past;
     bool is_pumping, pump_again, has_asked_for_rails;
     unsigned link_count, next_rail;
-    unsigned unproven_links;        /* adopted since the last VBI_RESUME came through */
+    unsigned unproven_links;        /* failed since the last VBI_RESUME came through */
     uint32_t puts_open, puts_aside; /* unconfirmed: all, and those off the main link */
     uint32_t control_open, bounces_held;
     uint32_t peer_window, peer_card_count;

@@ -25,6 +25,8 @@ static void stop_links(struct vbi_conn *conn)
     conn->fast_bytes = 0;
     conn->owes_credits = false;
     vbi_unlist(&conn->resuming_node);
+    /* A link that only lost its port says nothing against a peer that is too busy to resume. */
+    conn->unproven_links += conn->link_count && conn->links[0]->lanes[0].sq->failure;
     while (conn->link_count) {
         struct vbi_link *link = conn->links[--conn->link_count];
         vbi_link_halt(link);
@@ -76,7 +78,7 @@ static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
 {
     bool is_first = conn->state == VBI_CONNECTING;
     stop_links(conn);
-    if (++conn->unproven_links > ATTEMPTS_MAX)
+    if (conn->unproven_links >= ATTEMPTS_MAX)
         vbi_conn_end(conn, fail_for_good(conn), NULL);
     if (conn->state == VBI_ENDED)
         return;

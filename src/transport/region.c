@@ -139,6 +139,16 @@ static int fail_to_pin(int err, const struct vbi_region *region, const struct vb
     return may_be_memlock(err) ? fail_memlock(attempt) : vbi_fail_errno(err, "%s", attempt);
 }
 
+/* Stands in on a card that has gone, whose links are about to fail, so that the others go on. */
+static struct ibv_mr no_registration;
+
+/* Its event may not have been read yet. */
+static bool has_gone(const struct vbi_device *device, int err)
+{
+    struct ibv_device_attr attr;
+    return device->has_failed || (err == EIO && ibv_query_device(device->context, &attr) != 0);
+}
+
 int vbi_region_pin(struct vbi_region *region, const struct vbi_device *device)
 {
     if (region->mrs[device->index])
@@ -146,29 +156,39 @@ int vbi_region_pin(struct vbi_region *region, const struct vbi_device *device)
     int access = region->access;
     if (!(device->capabilities & VB_CAN_ATOMICS))
         access &= ~IBV_ACCESS_REMOTE_ATOMIC;
-    region->mrs[device->index] = ibv_reg_mr(device->pd, region->base, region->len, access);
-    if (!region->mrs[device->index])
-        return fail_to_pin(errno, region, device);
-    pinned_bytes += charge_of(region);
+    struct ibv_mr *mr = ibv_reg_mr(device->pd, region->base, region->len, access);
+    int err = errno;
+    if (!mr && !has_gone(device, err))
+        return fail_to_pin(err, region, device);
+    region->mrs[device->index] = mr ? mr : &no_registration;
+    pinned_bytes += mr ? charge_of(region) : 0;
     return 0;
 }
 
 int vbi_region_pin_all(struct vbi_region *region)
 {
-    int rc = 0;
-    for (unsigned i = 0; i < region->domain->device_count && rc == 0; i++)
-        rc = vbi_region_pin(region, &region->domain->devices[i]);
-    return rc;
+    bool has_card = false;
+    for (unsigned i = 0; i < region->domain->device_count; i++) {
+        int rc = vbi_region_pin(region, &region->domain->devices[i]);
+        if (rc < 0)
+            return rc;
+        has_card |= region->mrs[i] != &no_registration;
+    }
+    if (has_card)
+        return 0;
+    return vbi_fail(VB_ENODEV, "device-failed",
+                    "cannot register memory: %s has failed or was removed; see the kernel's log",
+                    region->domain->devices[0].name);
 }
 
 void vbi_region_unpin(struct vbi_region *region)
 {
     for (unsigned i = 0; i < VBI_DEVICES_MAX; i++) {
-        if (!region->mrs[i])
-            continue;
-        ibv_dereg_mr(region->mrs[i]);
+        if (region->mrs[i] && region->mrs[i] != &no_registration) {
+            ibv_dereg_mr(region->mrs[i]);
+            pinned_bytes -= charge_of(region);
+        }
         region->mrs[i] = NULL;
-        pinned_bytes -= charge_of(region);
     }
 }
 

@@ -34,6 +34,7 @@ on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits)
 on_fabric(crowds ${here}/hosts.yaml WITH TEST_HOST=usual RUN crowds)
 on_fabric(cluster cluster WITH TEST_HOST=node-a RUN rails outages)
 on_fabric(losses cluster WITH TEST_HOST=node-a RUN losses)
+on_fabric(card-removal ${here}/two-cards.yaml WITH TEST_HOST=node-a RUN card_removal)
 on_fabric(gid-moves roce RUN gid_moves)
 
 # The random mix on each link, queue type and method that go together. Only ranks can use udcm.

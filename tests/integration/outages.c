@@ -17,6 +17,8 @@ TEST(removing_our_own_card_fails_its_endpoints_and_the_context_still_closes)
     fault("device-remove node-a/mlx5_0");
     FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ENODEV);
     SAYS(vb_error(), "mlx5_0");
+    vb_mem *mem;
+    FAILS(vb_mem_alloc(end.ctx, KIB, NULL, &mem), VB_ENODEV);
     vb_close(end.ctx);
     CHECK_EQ(hear(server), -VB_EPEER);
     peer_join(server);
@@ -38,5 +40,33 @@ TEST(a_partition_that_heals_within_the_deadline_loses_nothing)
     CHECK(info_of(end.ep)->recoveries > 0);
     OK(vb_close(end.ctx));
     CHECK_EQ(hear(server), -VB_ECLOSED);
+    peer_join(server);
+}
+
+ROLE(server_that_computes)
+{
+    struct end end = serve(NULL);
+    meet(director);
+    hear(director);
+    FAILS(echo(end.ep), VB_ECLOSED);
+    OK(vb_close(end.ctx));
+}
+
+TEST(a_peer_that_computes_while_its_paths_fail_again_and_again_is_not_condemned)
+{
+    struct peer *server = peer_start_on("node-b", server_that_computes);
+    struct end end = dial(server, NULL);
+    meet(server);
+    send_tagged(end.ep, 100, 1);
+    for (int flap = 0; flap < 20; flap++) {
+        unsigned port = info_of(end.ep)->rails->port;
+        fault("port-down node-a/mlx5_0:%u", port);
+        while (info_of(end.ep)->rails->port == port)
+            expect_no_event(&end);
+        fault("clear");
+    }
+    tell(server, 0);
+    recv_tagged(end.ep, 100, 1);
+    OK(vb_close(end.ctx));
     peer_join(server);
 }

@@ -1,7 +1,7 @@
 # Failures at moments that the fabric's faults cannot aim at, made by wrapping the verbs.
 
 file(GLOB harness CONFIGURE_DEPENDS ../integration/harness/*.c)
-add_executable(recovery lost_proof.c slow_paths.c ${harness})
+add_executable(recovery spoiled_sends.c slow_paths.c ${harness})
 target_include_directories(recovery PRIVATE ../integration)
 target_link_libraries(recovery PRIVATE verbena PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -11,8 +11,8 @@ function(recovery_test name topology method suite)
                env TEST_HOST=node-a VERBENA_METHODS=${method} recovery ${suite})
 endfunction()
 
-recovery_test(lost-proof.oob cluster oob lost_proof)
-recovery_test(lost-proof.xoob cluster xoob lost_proof)
+recovery_test(spoiled-sends.oob cluster oob spoiled_sends)
+recovery_test(spoiled-sends.xoob cluster xoob spoiled_sends)
 recovery_test(slow-paths.ib cluster oob slow_paths)
 recovery_test(slow-paths.roce ${PROJECT_BINARY_DIR}/tests/integration/cluster-roce.yaml oob
               slow_paths)

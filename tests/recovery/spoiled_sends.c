@@ -1,7 +1,8 @@
-/* A first handshake that only its acceptor finishes. Runs on node-a of the cluster topology. */
+/* Paths that lose only some kinds of packet. These tests run on node-a of the cluster topology. */
 #include "harness/harness.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <infiniband/verbs.h>
 #include <stdatomic.h>
 
@@ -10,7 +11,7 @@ enum {
     GREETINGS = 3
 };
 
-static atomic_bool loses_first_datagram;
+static atomic_bool loses_first_datagram, carries_only_datagrams;
 static int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 
 /* Spoils the first datagram and all its repeats, which their receiver then ignores. */
@@ -26,7 +27,7 @@ static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_s
         if (memcmp(first, head, HEAD_BYTES) == 0)
             memset(head, 0, HEAD_BYTES);
     }
-    return post_send(qp, wr, bad);
+    return qp->qp_type != IBV_QPT_UD && carries_only_datagrams ? EIO : post_send(qp, wr, bad);
 }
 
 __attribute__((visibility("default"))) struct ibv_context *
@@ -62,4 +63,24 @@ TEST(messages_that_the_card_confirmed_survive_the_loss_of_the_first_proof)
     send_tagged(end.ep, 20, GREETINGS);
     peer_join(server);
     OK(vb_close(end.ctx));
+}
+
+ROLE(receiver_of_nothing)
+{
+    struct end end = serve(NULL);
+    FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);
+    vb_close(end.ctx);
+}
+
+TEST(a_path_that_connects_but_never_delivers_is_given_up)
+{
+    struct peer *server = peer_start_on("node-b", receiver_of_nothing);
+    struct end end = dial(server, NULL);
+    carries_only_datagrams = true;
+    int rc = vb_send(end.ep, "x", 1, NULL);
+    FAILS(rc ? rc : vb_flush(end.ep, NULL), VB_EPEER);
+    SAYS(vb_error_id(), "path-failed");
+    SAYS(vb_error(), "node-b");
+    vb_close(end.ctx);
+    peer_join(server);
 }
