@@ -24,6 +24,8 @@ static COLD enum verdict find_no_receive(struct request *request)
     struct link *link = &request->qp->link;
     bool is_iwarp = link->to->link == MODEL_IWARP;
     const char *whose = link->sink.rq->is_srq ? "the SRQ of QP" : "QP";
+    if (visitors_left_orphans(link->sink.scope.owner))
+        service_call(link->sink.scope.owner, CALL_ORPHANS);
     request_ends(request, NOT_READY, is_iwarp ? IBV_WC_REM_OP_ERR : IBV_WC_SUCCESS,
                  "%s %#x has no receive posted%s",
                  link->sink.record == link->responder ? whose : "SRQ", link->sink.scope.number,

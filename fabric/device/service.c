@@ -155,10 +155,11 @@ static void *serve(void *member)
     return NULL;
 }
 
+/* `verbena run` also announces the end of each process that it started. */
 static void on_fault(void)
 {
     if (shared)
-        service_call(model_self, CALL_FAULTS);
+        service_call(model_self, CALL_FAULTS | CALL_ORPHANS);
 }
 
 /* The parent's queues, threads and locks are not the child's; it starts afresh if it needs to. */

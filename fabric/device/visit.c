@@ -201,6 +201,14 @@ bool visitors_are_in(model_id process)
     return false;
 }
 
+bool visitors_left_orphans(model_id process)
+{
+    TABLE_EACH (visitor, visitors, TABLE_VISITORS)
+        if (visitor->target == process && (visitor->sequence & 1) && !model_alive(visitor->owner))
+            return true;
+    return member_of(process)->has_orphans;
+}
+
 static uint32_t oldest_epoch_in_use(void)
 {
     uint32_t oldest = shared->epoch;

@@ -58,6 +58,9 @@ bool visitors_await_all(void);
 
 bool visitors_are_in(model_id process);
 
+/* Whether a sender has left @process, by dying or giving up, and may have had a receive claimed. */
+bool visitors_left_orphans(model_id process);
+
 /* Free the records of threads that died in this process, and note that there may be orphans. */
 void visitors_bury_the_dead(void);
 

@@ -144,6 +144,7 @@ TEST(messages_still_pass_when_the_program_has_pinned_all_that_is_left)
     expect_echoes_and_close(&end, server);
 }
 
+#ifndef __SANITIZE_THREAD__ /* It keeps four bytes for each. */
 ROLE(receiver_of_a_gibibyte)
 {
     struct end end = serve(NULL);
@@ -161,3 +162,4 @@ TEST(a_gibibyte_arrives_whole_under_the_usual_memlock_limit)
     OK(vb_close(end.ctx));
     peer_join(receiver);
 }
+#endif

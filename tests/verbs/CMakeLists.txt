@@ -8,6 +8,8 @@ foreach(program transfers failures mistakes processes interruptions threads xrc 
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
+add_executable(verbs_steps steps.c stepper.c)
+target_link_libraries(verbs_steps PRIVATE verbs_rig)
 target_link_libraries(verbs_iwarp PRIVATE PkgConfig::RDMACM)
 
 foreach(link ib roce)
@@ -27,6 +29,10 @@ verbena_test(verbs.faults
 verbena_test(verbs.cards COMMAND ${VERBENA} run --topology ${here}/odd-cards.yaml -- verbs_cards)
 verbena_test(verbs.iwarp COMMAND ${VERBENA} run --topology iwarp -- verbs_iwarp)
 
+# A restartable sequence would start again at each step, and a string instruction take one a byte.
+set(tunables glibc.pthread.rseq=0:glibc.cpu.x86_rep_stosb_threshold=0x1000000)
+verbena_test(verbs.steps LABELS slow plain TIMEOUT 900 COMMAND ${VERBENA} run --private --
+             env GLIBC_TUNABLES=${tunables} LD_BIND_NOW=1 verbs_steps)
 verbena_test(verbs.surroundings LABELS slow plain
              COMMAND ${here}/surroundings.sh $<TARGET_FILE:verbena_fabric>)
 verbena_test(verbs.pyverbs LABELS slow plain COMMAND ${here}/pyverbs.sh)
