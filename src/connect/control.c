@@ -10,6 +10,7 @@
 
 #define QKEY 0x5652424e
 #define SEND_PATIENCE_NS (20 * VBI_MS)
+#define REARM_NS (10 * VBI_MS)
 enum {
     GRH_BYTES = 40,
     SMALL_SEND_BYTES = 512,
@@ -33,6 +34,7 @@ struct vbi_control {
     uint16_t pkey_index;
     struct ibv_qp *qp;
     struct ibv_cq *receive_cq, *send_cq;
+    struct vbi_timer rearm;
     struct vbi_region region;
     uint32_t receive_count, receive_bytes, send_count;
     struct send_slot {
@@ -84,6 +86,16 @@ void vbi_control_poll(struct vbi_control *control)
         on_receive(control, &wc);
 }
 
+/* For as long as the card will not raise events, a timer stands in for them. */
+static void arm_and_poll(struct vbi_timer *timer)
+{
+    struct vbi_control *control = VBI_OWNER(timer, struct vbi_control, rearm);
+    timer->fire = arm_and_poll;
+    if (ibv_req_notify_cq(control->receive_cq, 0) && !control->card->is_dead)
+        vbi_timer_set(&control->card->agent->loop, timer, vbi_now() + REARM_NS);
+    vbi_control_poll(control);
+}
+
 static void on_completions(struct vbi_watch *watch)
 {
     struct vbi_card *card = VBI_OWNER(watch, struct vbi_card, completions);
@@ -95,8 +107,7 @@ static void on_completions(struct vbi_watch *watch)
         return;
     }
     ibv_ack_cq_events(cq, 1);
-    ibv_req_notify_cq(cq, 0);
-    vbi_control_poll(context);
+    arm_and_poll(&((struct vbi_control *)context)->rearm);
 }
 
 static int open_channel(struct vbi_card *card)
@@ -266,7 +277,11 @@ static void reap_sends(struct vbi_control *control)
 {
     struct ibv_wc wcs[SENDS_MAX];
     bool has_failed = false;
-    for (int i = 0, count = ibv_poll_cq(control->send_cq, SENDS_MAX, wcs); i < count; i++) {
+    int count = ibv_poll_cq(control->send_cq, SENDS_MAX, wcs);
+    /* Their completions may be lost. A datagram spoilt by reusing its slot is only sent again. */
+    for (uint32_t i = 0; count < 0 && i < control->send_count; i++)
+        free_slot(&control->sends[i]);
+    for (int i = 0; i < count; i++) {
         free_slot(&control->sends[wcs[i].wr_id]);
         has_failed |= wcs[i].status != IBV_WC_SUCCESS;
     }
@@ -339,6 +354,7 @@ void vbi_control_destroy(struct vbi_control *control)
         ibv_destroy_cq(control->send_cq);
     if (control->receive_cq)
         ibv_destroy_cq(control->receive_cq);
+    vbi_timer_cancel(&control->card->agent->loop, &control->rearm);
     vbi_region_free(&control->region);
     vbi_unlist(&control->node);
     free(control);

@@ -90,6 +90,8 @@ int vbi_watch(struct vbi_loop *loop, struct vbi_watch *watch, uint32_t events)
     if (rc < 0 ||
         !epoll_ctl(loop->epoll_fd, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, watch->fd, &event))
         return rc;
+    if (is_new)
+        vbi_map_remove(&loop->watches, key);
     return vbi_fail_errno(errno, "cannot watch a descriptor");
 }
 

@@ -181,11 +181,13 @@ static void on_callers(struct vbi_watch *watch)
             accept4(watch->fd, &peer.any, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
             /* Out of descriptors or memory: the caller would be reported again without end. */
+            listener->shortage = i ? 0 : errno; /* After the first, there may be no caller. */
             vbi_unwatch(&agent->loop, watch);
             vbi_timer_set(&agent->loop, &listener->pause, vbi_now() + ACCEPT_PAUSE_NS);
         }
         if (fd < 0)
             return;
+        listener->shortage = 0;
         if (wrap(agent, fd, &peer, true, &socket) == 0)
             listener->accepted(socket, listener->owner);
     }

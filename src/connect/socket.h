@@ -45,6 +45,7 @@ struct vbi_tcp_listener {
     void (*accepted)(struct vbi_socket *socket, void *owner);
     void *owner;
     uint16_t port;
+    int shortage; /* the errno value that keeps a caller waiting, or 0 */
     struct vbi_watch watch;
     struct vbi_timer pause;
 };

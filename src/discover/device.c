@@ -70,12 +70,13 @@ static const char *state_name(enum ibv_port_state state)
     return state < VBI_COUNT(names) && names[state] ? names[state] : "down";
 }
 
-static void read_pkeys(struct reader *reader, vb_port *port, unsigned table_len)
+/* Without its default partition, a port would only seem to work. Returns 0 or an errno value. */
+static int read_pkeys(struct reader *reader, vb_port *port, unsigned table_len)
 {
     for (unsigned index = 0, gap = 0; index < table_len && gap < PKEY_GAP; index++, gap++) {
         __be16 raw;
         if (ibv_query_pkey(reader->context, port->number, (int)index, &raw) != 0)
-            return;
+            return index ? 0 : errno;
         vb_pkey pkey = {.value = be16toh(raw), .index = index};
         if (index == 0)
             port->pkey = pkey.value;
@@ -84,6 +85,7 @@ static void read_pkeys(struct reader *reader, vb_port *port, unsigned table_len)
             gap = 0;
         }
     }
+    return 0;
 }
 
 static uint64_t eui64(const uint8_t mac[6])
@@ -138,7 +140,8 @@ static int read_port(struct reader *reader, uint8_t number)
     if (link == VB_LINK_IB) {
         port->lid = attr.lid;
         port->sm_lid = attr.sm_lid;
-        read_pkeys(reader, port, attr.pkey_tbl_len);
+        if ((err = read_pkeys(reader, port, attr.pkey_tbl_len)))
+            return err;
     }
     vbi_adopt_gids(reader->snapshot, port, reader->gids, reader->gid_count);
     port->guid = port_guid(port);

@@ -1,6 +1,7 @@
 /* Listeners, and the requests that wait at them. */
 #include "base/settings.h"
 #include "connect/service.h"
+#include "connect/socket.h"
 #include "endpoint/endpoint.h"
 #include "transport/wait.h"
 
@@ -175,6 +176,18 @@ static int find_request(vb_listener *listener, uint64_t number, vb_ep **out)
                     number);
 }
 
+static int explain_silence(const vb_listener *listener, uint32_t timeout_ms)
+{
+    vbi_ctx_lock(listener->ctx);
+    int shortage = listener->service->tcp->shortage;
+    vbi_ctx_unlock(listener->ctx);
+    if (shortage)
+        return vbi_fail_errno(shortage, "a caller waits at port %d, and cannot be let in",
+                              listener->port);
+    return vbi_fail(VB_ETIMEDOUT, "timeout", "nobody connected to port %d within %u ms",
+                    listener->port, timeout_ms);
+}
+
 static int await_request(vb_listener *listener, const vb_op *options, struct vbi_wait *wait,
                          vb_ep **ep)
 {
@@ -182,8 +195,7 @@ static int await_request(vb_listener *listener, const vb_op *options, struct vbi
     vbi_progress(engine);
     while (!(options->flags & VB_ASYNC) && !options->value && vbi_list_empty(&listener->requests))
         if (vbi_wait(engine, wait) < 0)
-            return vbi_fail(VB_ETIMEDOUT, "timeout", "nobody connected to port %d within %u ms",
-                            listener->port, options->timeout_ms);
+            return explain_silence(listener, options->timeout_ms);
     return find_request(listener, options->value, ep);
 }
 

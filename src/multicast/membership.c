@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 
+#include <errno.h>
 #include <stdio.h>
 
 enum {
@@ -44,13 +45,15 @@ int vbi_membership_read_options(const char *call, vb_ctx *ctx, const char *group
     return rc;
 }
 
-static void describe(struct vbi_membership *membership)
+static int describe(struct vbi_membership *membership)
 {
     const struct vbi_place *place = &membership->place;
     const struct vbi_tap *tap = &membership->tap;
     vb_multicast_info *info = &membership->info;
     union ibv_gid gid = {0};
-    ibv_query_gid(place->device->context, place->port, tap->grant.ah.grh.sgid_index, &gid);
+    if (ibv_query_gid(place->device->context, place->port, tap->grant.ah.grh.sgid_index, &gid))
+        return vbi_fail_errno(errno, "cannot read the GID of %s:%u", place->device->name,
+                              place->port);
     *info = (vb_multicast_info){.device = place->device->name,
                                 .port = place->port,
                                 .mtu = place->mtu,
@@ -58,6 +61,7 @@ static void describe(struct vbi_membership *membership)
                                 .buffers = tap->plan.buffers};
     memcpy(info->gid, gid.raw, sizeof info->gid);
     memcpy(info->mgid, tap->grant.ah.grh.dgid.raw, sizeof info->mgid);
+    return 0;
 }
 
 static int join(struct vbi_membership *membership, const char *group, bool blocks_loopback)
@@ -79,10 +83,10 @@ static int join(struct vbi_membership *membership, const char *group, bool block
                              vbi_now() + timeout_ns, &grant);
     if (rc == 0)
         rc = vbi_tap_open(&membership->tap, &ctx->engine, &plan, &grant);
-    if (rc < 0)
-        return rc;
-    describe(membership);
-    return vbi_upkeep_start(membership);
+    if (rc == 0)
+        rc = describe(membership);
+    membership->ep.conn.sole_cq = membership->tap.cq;
+    return rc < 0 ? rc : vbi_upkeep_start(membership);
 }
 
 int vbi_membership_join(vb_ctx *ctx, const char *group, const vb_multicast_options *options,

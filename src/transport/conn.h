@@ -88,7 +88,8 @@ struct vbi_conn {
     uint32_t depth, async_open[2]; /* others, receives */
     bool was_full[2];
     bool is_paused, has_told_end, has_told_failure;
-    bool has_sources; /* a vb_source lies just before each message's body */
+    bool has_sources;             /* a vb_source lies just before each message's body */
+    const struct vbi_cq *sole_cq; /* of a membership, which has no links */
 
     struct vbi_error end;     /* why it ended */
     struct vbi_error refusal; /* the last failure of a single operation */
@@ -123,6 +124,9 @@ void vbi_conn_lose_link(struct vbi_conn *conn, struct vbi_link *link);
 
 /* A send queue failed: end or break the connections that used it. */
 void vbi_conns_hear_failure(struct vbi_sq *sq);
+
+/* Polling @cq failed, so completions may be lost: no link of its card can be trusted. */
+VBI_COLD void vbi_conns_hear_poll_failure(struct vbi_engine *engine, const struct vbi_cq *cq);
 
 /* From a stopped send queue. */
 void vbi_conn_take_back(struct vbi_conn *conn, struct vbi_work *work);

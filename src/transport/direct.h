@@ -72,8 +72,12 @@ static VBI_ALWAYS_INLINE enum vbi_direct_result vbi_receive_direct(struct vbi_co
     struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
     struct ibv_wc wc;
     conn->engine->polls_to_full--;
-    if (ibv_poll_cq(link->cq->cq, 1, &wc) <= 0)
+    int count = ibv_poll_cq(link->cq->cq, 1, &wc);
+    if (count <= 0) {
+        if (VBI_UNLIKELY(count))
+            vbi_conns_hear_poll_failure(conn->engine, link->cq);
         return VBI_DIRECT_NOTHING;
+    }
 
     struct vbi_msg *frame = (struct vbi_msg *)(uintptr_t)wc.wr_id;
     struct vbi_lane *lane = &link->lanes[0];

@@ -100,8 +100,10 @@ static inline int poll_one(struct vbi_engine *engine, const struct vbi_cq *cq)
 {
     struct ibv_wc wcs[VBI_POLL_BATCH];
     int count = ibv_poll_cq(cq->cq, VBI_POLL_BATCH, wcs);
+    if (VBI_UNLIKELY(count < 0))
+        vbi_conns_hear_poll_failure(engine, cq);
     if (count <= 0)
-        return 0; /* A dead card shows in its asynchronous event. */
+        return 0;
     cq->complete(engine, wcs, count);
     return count;
 }

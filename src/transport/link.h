@@ -68,6 +68,7 @@ struct vbi_link {
     struct ibv_qp *xrc_receiver;
     struct vbi_cq *cq;
     uint32_t cq_entries;
+    unsigned poll_failures; /* its station's, when it was made */
 
     uint64_t rail;         /* the connecting layer's name for it */
     struct vbi_list early; /* vbi_msg: frames that came before it was adopted */

@@ -151,6 +151,7 @@ static int create(struct vbi_engine *engine, const struct vbi_link_plan *plan,
         return vbi_no_memory();
     *link = (struct vbi_link){
         .station = station, .device = plan->device, .path = plan->path, .is_main = plan->is_main};
+    link->poll_failures = station->poll_failures;
     vbi_list_init(&link->early);
     for (unsigned i = 0; i < VBI_QUEUES_MAX; i++)
         link->lanes[i].link = link;

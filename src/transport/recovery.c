@@ -121,6 +121,8 @@ void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link)
     for (unsigned i = 0; i < link->lane_count && link->waits_open; i++)
         link->lanes[i].sq->limit = 0;
     take_over(conn, link);
+    if (link->poll_failures != link->station->poll_failures)
+        vbi_link_report_failure(link, IBV_WC_GENERAL_ERR); /* An early frame may be lost. */
     if (link->lanes[0].sq->failure || link->lanes[link->lane_count - 1].sq->failure)
         vbi_conn_lose_link(conn, link);
     vbi_conn_pump(conn);
@@ -186,6 +188,27 @@ void vbi_conns_hear_failure(struct vbi_sq *sq)
         VBI_EACH (conn, &sq->engine->conns, struct vbi_conn, node)
             lose_links_of(conn, sq);
         vbi_xrc_retire(sq); /* Past links may be its only users. */
+    }
+}
+
+void vbi_conns_hear_poll_failure(struct vbi_engine *engine, const struct vbi_cq *cq)
+{
+    struct vbi_station *station = engine->stations[cq->device];
+    station->poll_failures++;
+    VBI_EACH (conn, &engine->conns, struct vbi_conn, node) {
+        /* New links mend a passing fault. One that strikes again before they work is lasting. */
+        bool is_hopeless = conn->sole_cq == cq ||
+                           (conn->state == VBI_RESUMING && conn->links[0]->station == station);
+        if (is_hopeless && conn->state != VBI_ENDED)
+            vbi_conn_end(conn,
+                         vbi_fail(VB_ESYSTEM, "card",
+                                  "%s fails to report what has become of the traffic with %s; see "
+                                  "the kernel's log",
+                                  station->device->name, conn->peer),
+                         NULL);
+        for (unsigned i = 0; i < conn->link_count; i++)
+            if (conn->links[i]->station == station)
+                vbi_link_report_failure(conn->links[i], IBV_WC_GENERAL_ERR);
     }
 }
 

@@ -120,11 +120,13 @@ int vbi_fail_to_create(int err, const char *what, const struct vbi_device *devic
 {
     if (!may_be_memlock(err))
         return vbi_fail_errno(err, "cannot create %s on %s", what, device->name);
-    char attempt[256];
+    char attempt[320];
+    bool seems_roomy = vbi_memlock_room() >= CONTEXT_MIN_BYTES;
     snprintf(attempt, sizeof attempt,
-             "no locked memory for %s on %s, which pins its queues too (a context wants at least "
+             "%sno locked memory for %s on %s, which pins its queues too (a context wants at least "
              "%zu bytes, and up to %zu more for each connection)",
-             what, device->name, CONTEXT_MIN_BYTES, CONNECTION_BYTES);
+             seems_roomy ? "the card or the host is out of memory, or else there is " : "", what,
+             device->name, CONTEXT_MIN_BYTES, CONNECTION_BYTES);
     return fail_memlock(attempt);
 }
 

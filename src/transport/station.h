@@ -13,6 +13,7 @@ struct vbi_station {
     struct vbi_rq *shared[2][VBI_QUEUES_MAX]; /* for RC and for XRC */
     struct ibv_xrcd *xrcd;
     struct vbi_list xrc_senders; /* vbi_sq */
+    atomic_uint poll_failures;
 };
 
 int vbi_station_get(struct vbi_engine *engine, struct vbi_device *device,

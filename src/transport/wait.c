@@ -23,6 +23,7 @@
 #define LONG_YIELD_NS (500 * VBI_US) /* beside which a spin costs nothing */
 #define TIME_SLICE_NS VBI_MS
 #define NO_YIELDS_NS (32 * VBI_MS)
+#define UNARMED_NS (10 * VBI_MS) /* between polls of a queue that the card would not arm */
 #define TRIAL_GAP_MIN_NS (2 * VBI_MS)
 #define TRIAL_GAP_MAX_NS (1000 * VBI_MS)
 enum {
@@ -34,19 +35,22 @@ enum {
     EVENTS_AT_ONCE = 8
 };
 
-static void arm_set(struct vbi_cq_set *set)
+/* Returns when the set must be polled for want of an event. */
+static int64_t arm_set(struct vbi_cq_set *set)
 {
+    int64_t due = VBI_NEVER;
     for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++)
-        if (!cq->armed)
-            cq->armed = ibv_req_notify_cq(cq->cq, 0) == 0;
+        if (!cq->armed && !(cq->armed = ibv_req_notify_cq(cq->cq, 0) == 0))
+            due = vbi_now() + UNARMED_NS;
+    return due;
 }
 
 /* What falls due with no completion to tell of it. */
-static void arm_timer(struct vbi_engine *engine)
+static void arm_timer(struct vbi_engine *engine, int64_t poll_at)
 {
     const struct vbi_link *link = VBI_FIRST(&engine->stopped, struct vbi_link, node);
     int64_t stall = vbi_bounces_stall_time(&engine->bounces);
-    int64_t at = VBI_MIN(stall, link ? link->destroy_at : VBI_NEVER);
+    int64_t at = VBI_MIN(VBI_MIN(stall, poll_at), link ? link->destroy_at : VBI_NEVER);
     struct itimerspec once = {.it_value = {at / (1000 * VBI_MS), at % (1000 * VBI_MS)}};
     if (at != VBI_NEVER)
         timerfd_settime(engine->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
@@ -54,9 +58,8 @@ static void arm_timer(struct vbi_engine *engine)
 
 void vbi_engine_arm(struct vbi_engine *engine)
 {
-    arm_timer(engine);
-    arm_set(&engine->receiving);
-    arm_set(&engine->sending);
+    int64_t receiving = arm_set(&engine->receiving), sending = arm_set(&engine->sending);
+    arm_timer(engine, VBI_MIN(receiving, sending));
 }
 
 /* If another event waits, the descriptor stays readable. */

@@ -1,0 +1,35 @@
+# Every failure path: each call that the library makes fails in turn, and limits are set too low.
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(harness ../integration/harness)
+add_executable(failure main.c stories.c strikes.c ledger.c wraps_system.c wraps_verbs.c
+               ${harness}/check.c ${harness}/measure.c ${harness}/pattern.c)
+target_include_directories(failure PRIVATE ../integration)
+target_link_libraries(failure PRIVATE verbena_static)
+target_link_options(failure PRIVATE -no-pie) # so that addr2line knows the addresses in a report
+
+foreach(file wraps_system.c wraps_verbs.c)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(STRINGS ${file} lines REGEX "^(WRAP|MAKES|MAY_FAIL|DESTROYS|FREES)\\(")
+  list(TRANSFORM lines REPLACE "^[A-Z_]+\\(([a-z0-9_]+),.*" "-Wl,--wrap=\\1")
+  target_link_options(failure PRIVATE ${lines})
+endforeach()
+
+# failure_test(STORY HOW LINK METHOD [LABEL...])
+function(failure_test story how link method)
+  verbena_test(failure.${story}.${how}.${link}.${method} LABELS ${ARGN} TIMEOUT 900 COMMAND
+               ${here}/../run/isolated.sh verbena run --topology ${link} --
+               env VERBENA_METHODS=${method} failure ${story} ${how})
+endfunction()
+
+failure_test(pair once ib rdmacm)
+failure_test(pair once roce oob slow)
+failure_test(pair once ib xoob slow)
+failure_test(pair once iwarp rdmacm slow)
+failure_test(job once ib udcm slow)
+failure_test(multicast once ib rdmacm)
+failure_test(pair lasting ib rdmacm slow plain)
+failure_test(multicast lasting roce rdmacm slow plain)
+failure_test(pair descriptors ib rdmacm slow plain)
+failure_test(job descriptors roce oob slow plain)
+verbena_test(failure.shortages LABELS plain COMMAND ${here}/../run/isolated.sh ${here}/shortages.sh)

@@ -1,0 +1,160 @@
+/*
+ * usage: failure STORY once|lasting    fail each place in turn, once or from then on
+ *        failure STORY descriptors     raise that limit one by one, until it is enough
+ *        failure STORY                 run it once, and print how it went
+ *
+ * Every run must end, with clear errors or none, and leave nothing behind.
+ */
+#include "harness/harness.h"
+#include "ledger.h"
+#include "stories.h"
+#include "strikes.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    RUNS_AT_ONCE = 8, /* most of their time is spent waiting */
+    RUN_SECONDS = 60,
+    DESCRIPTORS_MAX = 100,
+    /* How a run ends, if all is in order. */
+    FINISHED = 0,
+    STRUCK = 10,
+    CUT_SHORT
+};
+
+static const struct story *story;
+static pthread_barrier_t start;
+
+static void *tell_second(void *result)
+{
+    pthread_barrier_wait(&start);
+    *(bool *)result = !story->second || story->second();
+    return NULL;
+}
+
+/* Calls @prepare between the suite's own set-up and the story's. */
+static bool tell_story(void (*prepare)(void))
+{
+    char folder[256];
+    pthread_t thread;
+    bool second;
+    snprintf(folder, sizeof folder, "%s/job.XXXXXX", getenv("VERBENA_TMPDIR"));
+    CHECK(mkdtemp(folder) && setenv("VERBENA_RENDEZVOUS", folder, 1) == 0);
+    check_begin(story->name);
+    const char *seconds = getenv("TEST_SECONDS");
+    alarm(seconds ? strtoul(seconds, NULL, 10) : RUN_SECONDS);
+    pthread_barrier_init(&start, NULL, 2);
+    CHECK(pthread_create(&thread, NULL, tell_second, &second) == 0);
+    ledger_open();
+    prepare();
+    pthread_barrier_wait(&start);
+    bool first = story->first();
+    CHECK(pthread_join(thread, NULL) == 0);
+    ledger_expect_empty();
+    return first && second;
+}
+
+static bool is_lasting;
+
+static void arm(void)
+{
+    strikes_arm(is_lasting);
+}
+
+static int run_with_a_strike(void)
+{
+    bool is_finished = tell_story(arm);
+    if (!is_finished && (!strikes_have_hit() || (story->tries_again && !is_lasting)))
+        FAIL("it did not come to its end:%s", story_errors());
+    return strikes_have_hit() ? STRUCK : FINISHED;
+}
+
+static void launch(int (*run)(void))
+{
+    pid_t pid = fork();
+    CHECK(pid >= 0);
+    if (pid == 0)
+        _exit(run());
+}
+
+static int await_run(pid_t *pid)
+{
+    int status;
+    CHECK((*pid = wait(&status)) > 0);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+/* Until the runs meet no new place. One that goes wrong does not stop the others. */
+static int strike_each_place(void)
+{
+    int running = 0, failures = 0;
+    pid_t pid;
+    strikes_prepare();
+    for (bool has_more = true; has_more || running; running--) {
+        for (; has_more && running < RUNS_AT_ONCE; running++)
+            launch(run_with_a_strike);
+        int status = await_run(&pid);
+        bool is_wrong = status != FINISHED && status != STRUCK;
+        if (is_wrong)
+            fprintf(stderr, "a run ended with status %d\n", status);
+        has_more &= (is_wrong ? strikes_report(pid) : status == STRUCK);
+        failures += is_wrong;
+    }
+    printf("%u places were failed, and %d runs went wrong\n", strikes_count(), failures);
+    return failures || !strikes_count();
+}
+
+static rlim_t descriptors;
+
+static void lower_limit(void)
+{
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){descriptors, descriptors}) == 0);
+}
+
+static int run_short_of_descriptors(void)
+{
+    if (tell_story(lower_limit))
+        return FINISHED;
+    SAYS(story_errors(), "ulimit -n");
+    return CUT_SHORT;
+}
+
+static int raise_descriptors(void)
+{
+    pid_t pid;
+    int status = CUT_SHORT;
+    for (descriptors = 3; status == CUT_SHORT && descriptors < DESCRIPTORS_MAX; descriptors++) {
+        launch(run_short_of_descriptors);
+        status = await_run(&pid);
+    }
+    printf("with %d descriptors, the run ended with status %d\n", (int)descriptors - 1, status);
+    return status != FINISHED || descriptors == 4;
+}
+
+static void do_nothing(void)
+{
+}
+
+static int run_as_it_is(void)
+{
+    bool is_finished = tell_story(do_nothing);
+    printf("%s%s\n", is_finished ? "finished" : "cut short", story_errors());
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc >= 2 && (story = story_called(argv[1])) && getenv("VERBENA_TMPDIR"));
+    CHECK(setenv("VERBENA_TIMEOUT_MS", "2000", 1) == 0 && setenv("VERBENA_SPIN_US", "0", 1) == 0);
+    if (argc == 2)
+        return run_as_it_is();
+    if (!strcmp(argv[2], "descriptors"))
+        return raise_descriptors();
+    is_lasting = !strcmp(argv[2], "lasting");
+    CHECK(is_lasting || !strcmp(argv[2], "once"));
+    story_attempts = is_lasting ? 1 : 4;
+    return strike_each_place();
+}
