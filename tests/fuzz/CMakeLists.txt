@@ -32,8 +32,8 @@ fuzzer(fragments 10000)
 fuzzer(frames 30000 card.c)
 fuzzer(multicast 5000 card.c)
 fuzzer(handshake 10000 card.c world.c)
-foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_domain_open vbi_loop_start
-             vbi_path_lookup vbi_folder_open connect)
+foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_loop_start vbi_thread_start
+             vbi_path_ask vbi_folder_open connect)
   target_link_options(fuzz_handshake PRIVATE -Wl,--wrap=${name})
 endforeach()
 fuzzer(key 100000)

@@ -233,29 +233,11 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 
 struct vbi_domain *card_open(bool is_iwarp)
 {
-    context.ops = (struct ibv_context_ops){.post_send = post_send,
-                                           .post_recv = post_recv,
-                                           .post_srq_recv = post_srq_recv,
-                                           .poll_cq = poll_cq,
-                                           .req_notify_cq = req_notify_cq};
-    vbi_list_init(&regions);
-    last_number = 0;
-    context.async_fd = eventfd(0, EFD_CLOEXEC);
-    struct vbi_domain *domain = calloc(1, sizeof *domain);
-    REQUIRE(domain);
-    domain->pid = getpid();
-    domain->users = domain->device_count = 1;
-    domain->arena_fd = -1;
-    pthread_mutex_init(&domain->lock, NULL);
-    vbi_list_init(&domain->regions);
-    domain->devices[0] =
-        (struct vbi_device){.context = &context,
-                            .pd = create(sizeof(struct ibv_pd)),
-                            .limits = {.max_qp_wr = 4096, .max_srq_wr = 4096, .max_cqe = 65536},
-                            .name = "card",
-                            .capabilities = VB_CAN_SRQ | VB_CAN_ATOMICS,
-                            .iwarp = is_iwarp};
-    domain->devices[0].pd->context = &context;
+    vb_port port = {.link = is_iwarp ? VB_LINK_IWARP : VB_LINK_IB, .capabilities = CARD_CAN};
+    vb_device device = {.name = CARD_NAME, .ports = &port};
+    struct vbi_domain *domain;
+    port.device = &device;
+    REQUIRE(vbi_domain_open(&(vb_host){.devices = &device}, NULL, &domain) == 0);
     return domain;
 }
 
@@ -272,6 +254,51 @@ void card_limit_sends(struct ibv_qp *qp, size_t len)
 unsigned card_buffers_posted(struct ibv_srq *srq)
 {
     return ((struct srq *)srq)->receives.count;
+}
+
+struct ibv_device **ibv_get_device_list(int *count)
+{
+    static struct ibv_device device = {.name = CARD_NAME}, *list[] = {&device, NULL};
+    REQUIRE(!count);
+    return list;
+}
+
+void ibv_free_device_list(struct ibv_device **list)
+{
+    (void)list;
+}
+
+enum ibv_fork_status ibv_is_fork_initialized(void)
+{
+    return IBV_FORK_UNNEEDED;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+    context = (struct ibv_context){.device = device,
+                                   .ops = {.post_send = post_send,
+                                           .post_recv = post_recv,
+                                           .post_srq_recv = post_srq_recv,
+                                           .poll_cq = poll_cq,
+                                           .req_notify_cq = req_notify_cq},
+                                   .async_fd = eventfd(0, EFD_CLOEXEC)};
+    vbi_list_init(&regions);
+    last_number = 0;
+    return &context;
+}
+
+int ibv_query_device(struct ibv_context *queried, struct ibv_device_attr *limits)
+{
+    (void)queried;
+    *limits = (struct ibv_device_attr){.max_qp_wr = 4096, .max_srq_wr = 4096, .max_cqe = 65536};
+    return 0;
+}
+
+struct ibv_pd *ibv_alloc_pd(struct ibv_context *owner)
+{
+    struct ibv_pd *pd = create(sizeof *pd);
+    pd->context = owner;
+    return pd;
 }
 
 int ibv_close_device(struct ibv_context *closed)

@@ -8,6 +8,9 @@
 
 #include "transport/domain.h"
 
+#define CARD_NAME "card"
+#define CARD_CAN (VB_CAN_UD | VB_CAN_SRQ | VB_CAN_ATOMICS)
+
 struct vbi_domain *card_open(bool is_iwarp);
 
 /* Require that all which was made on it has been destroyed. */

@@ -9,8 +9,8 @@
 #include "fuzz.h"
 
 #include "group/group.h"
+#include "transport/direct.h"
 #include "transport/events.h"
-#include "transport/inbox.h"
 
 #include <verbena/transfer.h>
 
@@ -199,12 +199,30 @@ static void submit(enum vbi_op_kind kind, unsigned choice)
 
 static void program_sends(unsigned choice)
 {
-    submit(VBI_OP_SEND, choice);
+    static const uint8_t bytes[BUFFER_BYTES];
+    if (!(choice & 4)) {
+        submit(VBI_OP_SEND, choice);
+        return;
+    }
+    size_t len = next(choice & 2 ? 2 : 1);
+    if (len < conn->fast_bytes)
+        vbi_send_short(conn, choice & 1, bytes, len);
+    else
+        vbi_send_copy(conn, choice & 1, (struct iovec){0}, bytes, len);
 }
 
 static void program_receives(unsigned choice)
 {
-    submit(VBI_OP_RECV, choice);
+    if (!(choice & 4)) {
+        submit(VBI_OP_RECV, choice);
+        return;
+    }
+    size_t capacity = next(1), len;
+    void *buffer = malloc(capacity + !capacity);
+    if (vbi_list_empty(&conn->streams[VBI_USER_STREAM].receives) && vbi_may_receive_direct(conn) &&
+        vbi_receive_direct(conn, buffer, capacity, &len) == VBI_DIRECT_RECEIVED)
+        REQUIRE(len <= capacity && (scene.delivered += len) <= scene.arrived);
+    free(buffer);
 }
 
 static void program_reaches_out(unsigned choice)

@@ -16,7 +16,7 @@ static vb_gid gids[2];
 static vb_address addresses[2];
 static vb_port ports[2];
 static const vb_pkey pkey = {.value = UINT16_MAX};
-static const vb_device device = {.name = "card", .ports = ports};
+static const vb_device device = {.name = CARD_NAME, .ports = ports};
 static const vb_host host = {.devices = &device, .name = "node", .cm_problem = "there is none"};
 
 void world_begin(bool is_roce)
@@ -40,6 +40,7 @@ void world_begin(bool is_roce)
                              .guid = 1 + i,
                              .number = 1 + i,
                              .link = is_roce ? VB_LINK_ROCE : VB_LINK_IB,
+                             .capabilities = CARD_CAN,
                              .mtu = 1024,
                              .pkey = pkey.value};
     }
@@ -82,21 +83,20 @@ void __wrap_vb_host_free(const vb_host *freed)
     REQUIRE(!freed || freed == &host);
 }
 
-int __wrap_vbi_domain_open(const vb_host *of, const char *selector, struct vbi_domain **domain)
-{
-    *domain = card_open(false);
-    return 0;
-}
-
 int __wrap_vbi_loop_start(struct vbi_loop *loop)
 {
     return 0;
 }
 
-int __wrap_vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t key, int timeout_ms,
-                           struct vbi_path_record *record)
+int __wrap_vbi_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
-    *record = (struct vbi_path_record){.mtu = port->mtu};
+    return vbi_fail(VB_ELIMIT, "threads", "there is only one here");
+}
+
+int __wrap_vbi_path_ask(const struct vbi_path_question *question, int timeout_ms,
+                        struct vbi_path_record *record)
+{
+    *record = (struct vbi_path_record){.mtu = ports->mtu};
     return 0;
 }
 
