@@ -24,9 +24,9 @@ snippets() {
     awk -v fence='```'"$1" '/^```/ { inside = $0 == fence; next } inside' "$2"
 }
 
-# In place of the README's `sleep 1`, which is too short on a loaded machine: wait for a listener.
+# In place of the README's `sleep 1`, which is too short on a loaded machine: wait for the hello.
 sleep() {
-    until ss -Hltn | grep -q . || ((SECONDS > 800)); do command sleep 0.05; done
+    until ss -Hltn 'sport = :7471' | grep -q . || ((SECONDS > 800)); do command sleep 0.05; done
 }
 export -f sleep
 
