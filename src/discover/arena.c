@@ -1,5 +1,6 @@
 #include "discover/arena.h"
 
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -27,21 +28,15 @@ void *vbi_arena_copy(struct vbi_arena *arena, const void *bytes, size_t size)
     return copy ? memcpy(copy, bytes, size) : NULL;
 }
 
-const char *vbi_arena_vtext(struct vbi_arena *arena, const char *format, va_list args)
-{
-    char text[VBI_ERROR_MAX];
-    vsnprintf(text, sizeof text, format, args);
-    const char *copy = vbi_arena_copy(arena, text, strlen(text) + 1);
-    return copy ? copy : "";
-}
-
 const char *vbi_arena_text(struct vbi_arena *arena, const char *format, ...)
 {
+    char text[VBI_ERROR_MAX];
     va_list args;
     va_start(args, format);
-    const char *text = vbi_arena_vtext(arena, format, args);
+    vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    return text;
+    const char *copy = vbi_arena_copy(arena, text, strlen(text) + 1);
+    return copy ? copy : "";
 }
 
 void vbi_arena_free(struct vbi_arena *arena)

@@ -4,7 +4,6 @@
 
 #include "base/error.h"
 
-#include <stdarg.h>
 #include <stdbool.h>
 
 struct vbi_arena {
@@ -18,8 +17,6 @@ void *vbi_arena_copy(struct vbi_arena *arena, const void *bytes, size_t size);
 
 /* These give "" when memory runs out, so that callers need only test `exhausted`, once. */
 VBI_PRINTF(2, 3) const char *vbi_arena_text(struct vbi_arena *arena, const char *format, ...);
-VBI_PRINTF(2, 0)
-const char *vbi_arena_vtext(struct vbi_arena *arena, const char *format, va_list args);
 
 void vbi_arena_free(struct vbi_arena *arena);
 
