@@ -50,7 +50,7 @@ struct vbi_stream {
 
 struct vbi_conn {
     struct vbi_engine *engine;
-    size_t fast_bytes; /* messages shorter than this need no operation; 0 if something is queued */
+    size_t fast_bytes; /* shorter messages go inline at once; 0 if direct.h may not be used */
     struct vbi_link *links[VBI_RAILS_MAX]; /* the main one first */
     uint32_t next_out, next_in;            /* sequence numbers */
     uint64_t next_order;
@@ -60,6 +60,7 @@ struct vbi_conn {
     uint8_t state;
     bool is_closing, has_sent_fin, has_seen_fin, owes_credits, owes_alert;
     bool owes_halted, owes_resume, has_heard_past;
+    bool sends_elsewhere; /* its program's messages leave by another connection */
     bool is_pumping, pump_again, has_asked_for_rails;
     unsigned link_count, next_rail;
     unsigned unproven_links;        /* failed since the last VBI_RESUME came through */

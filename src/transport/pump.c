@@ -183,9 +183,9 @@ static int pump_once(struct vbi_conn *conn)
 
 static size_t fast_bytes(const struct vbi_conn *conn)
 {
-    if (conn->state != VBI_ESTABLISHED || conn->is_closing || conn->resend || conn->owes_resume ||
-        conn->puts_aside || !vbi_list_empty(&conn->streams[0].pending) ||
-        !vbi_list_empty(&conn->streams[1].pending))
+    if (conn->state != VBI_ESTABLISHED || conn->is_closing || conn->sends_elsewhere ||
+        conn->resend || conn->owes_resume || conn->puts_aside ||
+        !vbi_list_empty(&conn->streams[0].pending) || !vbi_list_empty(&conn->streams[1].pending))
         return 0;
     const struct vbi_lane *lane = &conn->links[0]->lanes[0];
     if (lane->sq->inline_bytes < VBI_FRAME_HEAD)

@@ -128,6 +128,25 @@ static vb_ep *ep_of(const struct rank *self, int rank)
     return ep;
 }
 
+static void write_to_self(const struct rank *self)
+{
+    static uint8_t out[4 * KIB], in[sizeof out];
+    const size_t lens[] = {8, 8, sizeof out, 8};
+    for (size_t i = 0; i < sizeof lens / sizeof lens[0]; i++) {
+        size_t len;
+        memset(out, (int)i + 1, lens[i]);
+        MUST(vb_send(ep_of(self, self->rank), out, lens[i], NULL));
+        MUST(vb_recv(ep_of(self, self->rank), in, sizeof in, &len, VB_OP(.timeout_ms = 20000)));
+        REQUIRE(len == lens[i] && memcmp(in, out, len) == 0);
+    }
+}
+
+static void a_rank_receives_all_that_it_sends_itself(void **state)
+{
+    (void)state;
+    assert_true(job_run((struct job){.size = 2, .play = write_to_self}));
+}
+
 /* The long message finishes only if its receiver takes it in from within the barrier. */
 static void mix_with_messages(const struct rank *self)
 {
@@ -283,6 +302,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_pattern_verifies_at_67_ranks),
         cmocka_unit_test(a_long_broadcast_arrives_whole),
         cmocka_unit_test(nobody_leaves_a_barrier_before_all_have_come),
+        cmocka_unit_test(a_rank_receives_all_that_it_sends_itself),
         cmocka_unit_test(collectives_never_meet_the_programs_messages),
         cmocka_unit_test(ranks_connect_only_to_those_they_need),
         cmocka_unit_test(a_slow_root_of_32_ranks_holds_its_senders_back),
