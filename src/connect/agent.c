@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "connect/control.h"
+#include "connect/health.h"
 #include "connect/rdmacm.h"
 #include "connect/scout.h"
 #include "connect/service.h"

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "connect/admit.h"
 #include "connect/control.h"
+#include "connect/health.h"
 #include "connect/rdmacm.h"
 #include "connect/scout.h"
 #include "connect/session.h"
@@ -16,16 +17,10 @@
 #define RETRY_MAX_NS (200 * VBI_MS)
 #define LINGER_NS (5 * RETRY_MAX_NS)
 enum {
-    ACCEPTING_MAX = 512,
-    PINGS_MIN = 8
+    ACCEPTING_MAX = 512
 };
 _Static_assert((int)VBI_MSG_REQUEST == VBI_IN_REQUEST && (int)VBI_MSG_REJECT == VBI_IN_REJECT,
                "messages are inputs");
-
-static bool is_lossy(const struct vbi_rail *rail)
-{
-    return rail->destination;
-}
 
 void vbi_rail_send(struct vbi_rail *rail, struct vbi_message *message)
 {
@@ -47,46 +42,14 @@ static void send_reject(struct vbi_rail *rail, struct vbi_rail *through)
     snprintf(reject.text, sizeof reject.text, "%s", rail->failure.text ? rail->failure.text : "");
     if (through == rail)
         vbi_rail_send(rail, &reject);
-    else if (is_lossy(through))
+    else if (vbi_rail_is_lossy(through))
         vbi_control_send(through->control, through->destination, through->path.mtu, &reject);
-}
-
-void vbi_rail_ping(struct vbi_rail *rail)
-{
-    if (rail->awaits_pong && !is_lossy(rail))
-        return;
-    rail->awaits_pong = true;
-    vbi_rail_send(rail,
-                  &(struct vbi_message){.type = VBI_MSG_PING,
-                                        .flags = rail->session->wants_rails ? VBI_WANTS_RAILS : 0});
-}
-
-/*
- * Quiet for a quarter of the timeout: ask. For half: try other paths, for the other half. Questions
- * are counted too, since time in which this process did not run is no fault of the peer's.
- */
-static void keep_alive(struct vbi_rail *rail, int64_t now)
-{
-    struct vbi_loop *loop = &rail->agent->loop;
-    int64_t timeout_ns = rail->agent->timeout_ns;
-    int64_t next = rail->heard_at + vbi_jitter(loop, timeout_ns / 5);
-    if (rail->unanswered >= PINGS_MIN && now - rail->heard_at >= timeout_ns / 2) {
-        vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "it stopped answering keep-alives"),
-                      VBI_WHY_SILENT);
-        return;
-    }
-    if (now >= next) {
-        vbi_rail_ping(rail);
-        rail->unanswered++;
-        next = now + timeout_ns / 4 / PINGS_MIN;
-    }
-    vbi_timer_set(loop, &rail->timer, next);
 }
 
 static void schedule_retry(struct vbi_rail *rail, int64_t now)
 {
     struct vbi_loop *loop = &rail->agent->loop;
-    bool repeats = is_lossy(rail) && !(rail->socket && rail->state == VBI_REQUESTED) &&
+    bool repeats = vbi_rail_is_lossy(rail) && !(rail->socket && rail->state == VBI_REQUESTED) &&
                    (rail->is_dialler || rail->state >= VBI_CONFIRMING);
     int64_t retry_at = repeats ? now + vbi_jitter(loop, rail->retry_ns) : VBI_NEVER;
     rail->retry_ns = VBI_MIN(2 * rail->retry_ns, VBI_MIN(RETRY_MAX_NS, rail->step_ns / 8));
@@ -134,7 +97,7 @@ static void on_timer(struct vbi_timer *timer)
     struct vbi_rail *rail = VBI_OWNER(timer, struct vbi_rail, timer);
     int64_t now = vbi_now();
     if (rail->state == VBI_READY) {
-        keep_alive(rail, now);
+        vbi_rail_keep_alive(rail, now);
     } else if (rail->is_parked) {
         send_reject(rail, rail); /* An idle peer has no other way to learn of it soon. */
         vbi_timer_set(&rail->agent->loop, timer, now + RETRY_MAX_NS / 2);
@@ -317,7 +280,7 @@ void vbi_rail_settle(struct vbi_rail *rail)
         vbi_rail_part(rail);
         return;
     }
-    keep_alive(rail, rail->heard_at = vbi_now());
+    vbi_rail_keep_alive(rail, rail->heard_at = vbi_now());
     vbi_oob_spare_descriptor(rail);
 }
 
@@ -358,13 +321,14 @@ void vbi_rail_close(struct vbi_rail *rail)
     rail->is_parked = session && session->main == rail && !session->is_over;
     vbi_timer_cancel(&rail->agent->loop, &rail->timer);
     /* If the rejection is lost, the repeated request must not pass for a new one. */
-    rail->lingers = rail->is_accepting && is_lossy(rail) && !rail->socket && !rail->peer_knows;
+    rail->lingers =
+        rail->is_accepting && vbi_rail_is_lossy(rail) && !rail->socket && !rail->peer_knows;
     if (rail->lingers) {
         vbi_unlist(&rail->session_node);
         vbi_timer_set(&rail->agent->loop, &rail->timer, vbi_now() + LINGER_NS);
     } else if (!rail->is_parked)
         retire(rail);
-    else if (is_lossy(rail) && !rail->peer_knows && !rail->is_dialler)
+    else if (vbi_rail_is_lossy(rail) && !rail->peer_knows && !rail->is_dialler)
         vbi_timer_set(&rail->agent->loop, &rail->timer, vbi_now() + RETRY_FIRST_NS);
     if (session)
         vbi_session_rail_down(session, rail);
@@ -394,19 +358,6 @@ void vbi_rail_part(struct vbi_rail *rail)
                      farewell ? farewell->text : "the connection is over");
 }
 
-static void on_keep_alive(struct vbi_rail *rail, const struct vbi_message *message)
-{
-    vbi_rail_feed(rail, VBI_IN_CONFIRM); /* Only a dialler that is ready sends these. */
-    if (rail->state != VBI_READY)
-        return;
-    if (message->type == VBI_MSG_PING)
-        vbi_rail_send(rail, &(struct vbi_message){.type = VBI_MSG_PONG});
-    else
-        rail->awaits_pong = false;
-    if (message->flags & VBI_WANTS_RAILS && rail->is_dialler)
-        vbi_session_want_rails(rail->session);
-}
-
 void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
                        const struct vbi_message *message)
 {
@@ -428,55 +379,10 @@ void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
     else if (message->type <= VBI_MSG_REJECT)
         vbi_rail_feed(rail, (enum vbi_input)message->type);
     else if (message->type == VBI_MSG_PING || message->type == VBI_MSG_PONG)
-        on_keep_alive(rail, message);
+        vbi_rail_hear_keep_alive(rail, message);
     else if (message->type == VBI_MSG_BYE && rail->session && rail->is_main)
         vbi_session_hear_farewell(rail->session, rail, message);
     rail->message = NULL;
-}
-
-static bool has_other_port(struct vbi_rail *rail)
-{
-    VBI_EACH (other, &rail->session->rails, struct vbi_rail, session_node) {
-        if (other != rail && other->state == VBI_READY)
-            return true;
-    }
-    VBI_WALK_PORTS (port, rail->agent->host) {
-        if (rail->is_dialler && !port->problem && vbi_agent_device(rail->agent, port, NULL))
-            return true;
-    }
-    return false;
-}
-
-static int check_port(struct vbi_rail *rail)
-{
-    const vb_port *port = vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num);
-    if (!port)
-        return vbi_fail(VB_ENODEV, "device-failed", "the card %s has gone", rail->device->name);
-    /* With nowhere else to go, a short outage is best left to the card's own retries. */
-    if (port->problem)
-        return has_other_port(rail) ? vbi_fail(VB_ENODEV, "port-down", "%s", port->problem) : 0;
-    VBI_WALK (gid, port->gids) {
-        if (port->link != VB_LINK_ROCE ||
-            (gid->index == rail->path.ah.grh.sgid_index && !memcmp(gid->raw, rail->path.gid, 16)))
-            return 0;
-    }
-    return vbi_fail(VB_ENODEV, "no-gid", "its GID has left its place in the table of %s:%u",
-                    rail->device->name, port->number);
-}
-
-void vbi_rails_check_ports(struct vbi_agent *agent)
-{
-    /* Ending one rail may end others, so each search starts afresh. */
-    for (bool has_ended = true; has_ended;) {
-        has_ended = false;
-        VBI_EACH (rail, &agent->rails, struct vbi_rail, node) {
-            int rc = rail->state == VBI_READY ? check_port(rail) : 0;
-            if ((has_ended = rc < 0)) {
-                vbi_rail_fail(rail, rc, VBI_WHY_SILENT);
-                break;
-            }
-        }
-    }
 }
 
 bool vbi_rails_are_confirming(const struct vbi_agent *agent)

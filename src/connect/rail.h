@@ -50,6 +50,12 @@ struct vbi_rail {
     struct vbi_notice *handover, *loss; /* allocated first, so that telling cannot fail */
 };
 
+/* Whether its control channel is one of datagrams. */
+static inline bool vbi_rail_is_lossy(const struct vbi_rail *rail)
+{
+    return rail->destination;
+}
+
 /* Start a handshake along @route, allowing @step_ns for each step. The session hears the outcome.
  */
 int vbi_rail_dial(struct vbi_session *session, const struct vbi_route *route, bool is_main,
@@ -99,13 +105,11 @@ void vbi_rail_postpone(struct vbi_rail *rail, int64_t span_ns);
 
 /* Send the farewell of its finished session, and end. */
 void vbi_rail_part(struct vbi_rail *rail);
-void vbi_rail_ping(struct vbi_rail *rail);
 
 /* In oob.c: take over a caller's socket; and close a connected rail's, if descriptors are short. */
 void vbi_oob_adopt(struct vbi_rail *rail, struct vbi_socket *socket);
 void vbi_oob_spare_descriptor(struct vbi_rail *rail);
 
-void vbi_rails_check_ports(struct vbi_agent *agent);
 bool vbi_rails_are_confirming(const struct vbi_agent *agent);
 void vbi_rails_sweep(struct vbi_timer *sweeper);
 

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "connect/dial.h"
+#include "connect/health.h"
 #include "connect/service.h"
 
 #include <stdarg.h>

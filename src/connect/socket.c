@@ -5,10 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define ACCEPT_PAUSE_NS (50 * VBI_MS)
 enum {
-    HEAD_BYTES = 2,
-    ACCEPTS_AT_ONCE = 16
+    HEAD_BYTES = 2
 };
 
 socklen_t vbi_sockaddr_len(const union vbi_sockaddr *address)
@@ -19,11 +17,6 @@ socklen_t vbi_sockaddr_len(const union vbi_sockaddr *address)
 void vbi_sockaddr_set_port(union vbi_sockaddr *address, uint16_t port)
 {
     address->v4.sin_port = htons(port); /* Both families keep it in the same place. */
-}
-
-static int set_flag(int fd, int level, int option, int value)
-{
-    return setsockopt(fd, level, option, &value, sizeof value);
 }
 
 static void fail_errno(struct vbi_socket *socket, int err)
@@ -101,9 +94,8 @@ static void on_ready(struct vbi_watch *watch)
         finish_connecting(socket);
 }
 
-/* Takes over @fd. */
-static int wrap(struct vbi_agent *agent, int fd, const union vbi_sockaddr *peer, bool is_connected,
-                struct vbi_socket **out)
+int vbi_socket_wrap(struct vbi_agent *agent, int fd, const union vbi_sockaddr *peer,
+                    bool is_connected, struct vbi_socket **out)
 {
     struct vbi_socket *socket = malloc(sizeof *socket);
     if (!socket) {
@@ -112,7 +104,7 @@ static int wrap(struct vbi_agent *agent, int fd, const union vbi_sockaddr *peer,
     }
     *socket = (struct vbi_socket){
         .agent = agent, .peer = *peer, .is_connected = is_connected, .watch = {fd, on_ready}};
-    set_flag(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     int rc = vbi_watch(&agent->loop, &socket->watch, is_connected ? EPOLLIN : EPOLLOUT);
     if (rc < 0)
         vbi_socket_close(socket);
@@ -132,7 +124,7 @@ int vbi_socket_connect(struct vbi_agent *agent, const union vbi_sockaddr *addres
             close(fd);
         return vbi_fail_errno(err, "TCP to %s", vbi_sockaddr_text(&address->any, text));
     }
-    int rc = wrap(agent, fd, address, false, out);
+    int rc = vbi_socket_wrap(agent, fd, address, false, out);
     if (rc == 0) {
         (*out)->calls = calls;
         (*out)->owner = owner;
@@ -161,110 +153,4 @@ void vbi_socket_close(struct vbi_socket *socket)
     close(socket->watch.fd);
     free(socket->body);
     free(socket);
-}
-
-static void resume_accepting(struct vbi_timer *timer)
-{
-    struct vbi_tcp_listener *listener = VBI_OWNER(timer, struct vbi_tcp_listener, pause);
-    if (vbi_watch(&listener->agent->loop, &listener->watch, EPOLLIN) < 0)
-        vbi_timer_set(&listener->agent->loop, timer, vbi_now() + ACCEPT_PAUSE_NS);
-}
-
-static void on_callers(struct vbi_watch *watch)
-{
-    struct vbi_tcp_listener *listener = VBI_OWNER(watch, struct vbi_tcp_listener, watch);
-    struct vbi_agent *agent = listener->agent;
-    for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
-        union vbi_sockaddr peer;
-        struct vbi_socket *socket;
-        int fd =
-            accept4(watch->fd, &peer.any, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
-            /* Out of descriptors or memory: the caller would be reported again without end. */
-            listener->shortage = i ? 0 : errno; /* After the first, there may be no caller. */
-            vbi_unwatch(&agent->loop, watch);
-            vbi_timer_set(&agent->loop, &listener->pause, vbi_now() + ACCEPT_PAUSE_NS);
-        }
-        if (fd < 0)
-            return;
-        listener->shortage = 0;
-        if (wrap(agent, fd, &peer, true, &socket) == 0)
-            listener->accepted(socket, listener->owner);
-    }
-}
-
-static int fail_to_listen(int err, const union vbi_sockaddr *address, uint16_t port)
-{
-    char text[VBI_TEXT_MAX];
-    vbi_sockaddr_text(&address->any, text);
-    if (err == EADDRINUSE)
-        return vbi_fail(VB_EBUSY, "address-in-use",
-                        "cannot listen at %s: another socket has TCP port %u; choose another, or 0 "
-                        "for any free one",
-                        text, port);
-    if (err == EADDRNOTAVAIL)
-        return vbi_fail(
-            VB_EINVAL, "target",
-            "cannot listen at %s, which is not an address of this host; use \":%u\" for "
-            "all of them",
-            text, port);
-    return vbi_fail_errno(err, "cannot listen at %s", text);
-}
-
-int vbi_tcp_listen_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool shares_port)
-{
-    enum {
-        TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC
-    };
-    union vbi_sockaddr address =
-        wanted ? *wanted : (union vbi_sockaddr){.v6.sin6_family = AF_INET6};
-    int fd = socket(address.any.sa_family, TYPE, 0);
-    if (fd < 0 && errno == EAFNOSUPPORT && !wanted)
-        fd = socket(address.any.sa_family = AF_INET, TYPE, 0);
-    vbi_sockaddr_set_port(&address, *port);
-    if (fd < 0)
-        return fail_to_listen(errno, &address, *port);
-    if (address.any.sa_family == AF_INET6)
-        set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    set_flag(fd, SOL_SOCKET, SO_REUSEADDR, 1);
-    set_flag(fd, SOL_SOCKET, SO_REUSEPORT, shares_port);
-    if (bind(fd, &address.any, vbi_sockaddr_len(&address)) || listen(fd, SOMAXCONN) ||
-        getsockname(fd, &address.any, &(socklen_t){sizeof address})) {
-        int rc = fail_to_listen(errno, &address, *port);
-        close(fd);
-        return rc;
-    }
-    *port = ntohs(address.v4.sin_port);
-    return fd;
-}
-
-int vbi_tcp_listen(struct vbi_agent *agent, const union vbi_sockaddr *address, uint16_t port,
-                   bool shares_port, struct vbi_tcp_listener **out)
-{
-    int fd = vbi_tcp_listen_fd(address, &port, shares_port);
-    if (fd < 0)
-        return fd;
-    struct vbi_tcp_listener *listener = malloc(sizeof *listener);
-    if (!listener) {
-        close(fd);
-        return vbi_no_memory();
-    }
-    *listener = (struct vbi_tcp_listener){
-        .agent = agent, .port = port, .watch = {fd, on_callers}, .pause.fire = resume_accepting};
-    int rc = vbi_watch(&agent->loop, &listener->watch, EPOLLIN);
-    if (rc < 0)
-        vbi_tcp_listener_close(listener);
-    else
-        *out = listener;
-    return rc;
-}
-
-void vbi_tcp_listener_close(struct vbi_tcp_listener *listener)
-{
-    if (!listener)
-        return;
-    vbi_timer_cancel(&listener->agent->loop, &listener->pause);
-    vbi_unwatch(&listener->agent->loop, &listener->watch);
-    close(listener->watch.fd);
-    free(listener);
 }

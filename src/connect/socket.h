@@ -40,6 +40,10 @@ void vbi_socket_send(struct vbi_socket *socket, const struct vbi_message *messag
 /* NULL does nothing. */
 void vbi_socket_close(struct vbi_socket *socket);
 
+/* Takes over @fd. The caller sets `calls` before the loop's next round. */
+int vbi_socket_wrap(struct vbi_agent *agent, int fd, const union vbi_sockaddr *peer,
+                    bool is_connected, struct vbi_socket **socket);
+
 struct vbi_tcp_listener {
     struct vbi_agent *agent;
     void (*accepted)(struct vbi_socket *socket, void *owner);

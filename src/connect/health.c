@@ -1,0 +1,97 @@
+#include "connect/health.h"
+
+#include "connect/session.h"
+
+enum {
+    PINGS_MIN = 8
+};
+
+void vbi_rail_ping(struct vbi_rail *rail)
+{
+    if (rail->awaits_pong && !vbi_rail_is_lossy(rail))
+        return;
+    rail->awaits_pong = true;
+    vbi_rail_send(rail,
+                  &(struct vbi_message){.type = VBI_MSG_PING,
+                                        .flags = rail->session->wants_rails ? VBI_WANTS_RAILS : 0});
+}
+
+/*
+ * Quiet for a quarter of the timeout: ask. For half: try other paths, for the other half. Questions
+ * are counted too, since time in which this process did not run is no fault of the peer's.
+ */
+void vbi_rail_keep_alive(struct vbi_rail *rail, int64_t now)
+{
+    struct vbi_loop *loop = &rail->agent->loop;
+    int64_t timeout_ns = rail->agent->timeout_ns;
+    int64_t next = rail->heard_at + vbi_jitter(loop, timeout_ns / 5);
+    if (rail->unanswered >= PINGS_MIN && now - rail->heard_at >= timeout_ns / 2) {
+        vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "it stopped answering keep-alives"),
+                      VBI_WHY_SILENT);
+        return;
+    }
+    if (now >= next) {
+        vbi_rail_ping(rail);
+        rail->unanswered++;
+        next = now + timeout_ns / 4 / PINGS_MIN;
+    }
+    vbi_timer_set(loop, &rail->timer, next);
+}
+
+void vbi_rail_hear_keep_alive(struct vbi_rail *rail, const struct vbi_message *message)
+{
+    vbi_rail_feed(rail, VBI_IN_CONFIRM); /* Only a dialler that is ready sends these. */
+    if (rail->state != VBI_READY)
+        return;
+    if (message->type == VBI_MSG_PING)
+        vbi_rail_send(rail, &(struct vbi_message){.type = VBI_MSG_PONG});
+    else
+        rail->awaits_pong = false;
+    if (message->flags & VBI_WANTS_RAILS && rail->is_dialler)
+        vbi_session_want_rails(rail->session);
+}
+
+static bool has_other_port(struct vbi_rail *rail)
+{
+    VBI_EACH (other, &rail->session->rails, struct vbi_rail, session_node) {
+        if (other != rail && other->state == VBI_READY)
+            return true;
+    }
+    VBI_WALK_PORTS (port, rail->agent->host) {
+        if (rail->is_dialler && !port->problem && vbi_agent_device(rail->agent, port, NULL))
+            return true;
+    }
+    return false;
+}
+
+static int check_port(struct vbi_rail *rail)
+{
+    const vb_port *port = vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num);
+    if (!port)
+        return vbi_fail(VB_ENODEV, "device-failed", "the card %s has gone", rail->device->name);
+    /* With nowhere else to go, a short outage is best left to the card's own retries. */
+    if (port->problem)
+        return has_other_port(rail) ? vbi_fail(VB_ENODEV, "port-down", "%s", port->problem) : 0;
+    VBI_WALK (gid, port->gids) {
+        if (port->link != VB_LINK_ROCE ||
+            (gid->index == rail->path.ah.grh.sgid_index && !memcmp(gid->raw, rail->path.gid, 16)))
+            return 0;
+    }
+    return vbi_fail(VB_ENODEV, "no-gid", "its GID has left its place in the table of %s:%u",
+                    rail->device->name, port->number);
+}
+
+void vbi_rails_check_ports(struct vbi_agent *agent)
+{
+    /* Ending one rail may end others, so each search starts afresh. */
+    for (bool has_ended = true; has_ended;) {
+        has_ended = false;
+        VBI_EACH (rail, &agent->rails, struct vbi_rail, node) {
+            int rc = rail->state == VBI_READY ? check_port(rail) : 0;
+            if ((has_ended = rc < 0)) {
+                vbi_rail_fail(rail, rc, VBI_WHY_SILENT);
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,15 @@
+/* Noticing that a connected rail no longer works: by keep-alives, and by the state of its port. */
+#ifndef VBI_HEALTH_H
+#define VBI_HEALTH_H
+
+#include "connect/rail.h"
+
+/* Ask the peer or give the rail up, if either is due, and set the rail's timer. */
+void vbi_rail_keep_alive(struct vbi_rail *rail, int64_t now);
+void vbi_rail_ping(struct vbi_rail *rail);
+void vbi_rail_hear_keep_alive(struct vbi_rail *rail, const struct vbi_message *message);
+
+/* End the rails whose card, port or GID the snapshot no longer has. */
+void vbi_rails_check_ports(struct vbi_agent *agent);
+
+#endif
