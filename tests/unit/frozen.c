@@ -6,8 +6,6 @@
 #include "transport/memory.h"
 #include "unit.h"
 
-#include <stdlib.h>
-
 #define MAGIC "5652424e 01"
 #define PORT_NAME \
     "a100000003c90200 fe800000000000000002c903000000a1 11000000 0200 ffff 0008 00 01 01 00"
@@ -37,10 +35,7 @@ static uint8_t frozen[VBI_MESSAGE_MAX], written[VBI_MESSAGE_MAX];
 
 static size_t thaw(const char *hex)
 {
-    size_t len = 0;
-    for (; *(hex += strspn(hex, " ")); hex += 2)
-        frozen[len++] = strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
-    return len;
+    return unit_thaw(hex, frozen);
 }
 
 /* Each is also written again, so a field that is not named below cannot change its width. */
