@@ -3,6 +3,7 @@
 #include "bench/must.h"
 #include "find/find.h"
 
+#include <ctype.h>
 #include <endian.h>
 #include <netinet/in.h>
 #include <string.h>
@@ -192,5 +193,8 @@ struct door team_open_door(const struct team *team, vb_ctx *ctx)
         name_door(&door, team_ep(team, 0));
     }
     team_tell(team, 1, door.target, sizeof door.target - 1);
+    for (char *at = door.target; *at; at++) /* messages quote it */
+        if (!isprint((unsigned char)*at))
+            *at = '?';
     return door;
 }

@@ -153,7 +153,8 @@ void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *r
     }
     if (rail->is_main && (rail->reason == VBI_WHY_BUSY || rail->reason == VBI_WHY_XRC_GONE)) {
         vbi_error_clear(&session->setback);
-        if (session->pause_ns == PAUSE_MAX_NS)
+        /* Only when it lasts, or may be the last word: a moment's wait is no news. */
+        if (session->pause_ns == PAUSE_MAX_NS || session->deadline - vbi_now() < 2 * PAUSE_MAX_NS)
             note_failure(session, rail);
         vbi_dial_pause(session, PAUSE_FIRST_NS, PAUSE_MAX_NS);
         return;

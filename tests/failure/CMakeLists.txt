@@ -33,3 +33,13 @@ failure_test(multicast lasting roce rdmacm slow plain)
 failure_test(pair descriptors ib rdmacm slow plain)
 failure_test(job descriptors roce oob slow plain)
 verbena_test(failure.shortages LABELS plain COMMAND ${here}/../run/isolated.sh ${here}/shortages.sh)
+
+# What keeps out strangers, forged keys and too much of anything.
+file(GLOB harness_sources CONFIGURE_DEPENDS ${harness}/*.c)
+add_executable(guards strangers.c reach.c limits.c raw.c ${harness_sources})
+target_include_directories(guards PRIVATE ../integration)
+target_link_libraries(guards PRIVATE verbena_objects PkgConfig::CMOCKA)
+foreach(suite strangers reach limits)
+  verbena_test(failure.${suite} COMMAND ${here}/../run/isolated.sh verbena run --topology ib --
+               guards ${suite})
+endforeach()

@@ -38,7 +38,8 @@ foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_loop_start vbi_thre
 endforeach()
 fuzzer(key 100000)
 fuzzer(rendezvous 20000)
-fuzzer(settings 100000)
+fuzzer(settings 50000 ${cli}/bench/plan.c ${cli}/cli.c)
+target_link_libraries(fuzz_settings PRIVATE m)
 fuzzer(names 30000)
 fuzzer(fault 50000 ${cli}/run/spec.c ${cli}/run/words.c ${cli}/run/derive.c)
 fuzzer(topology 10000 ${cli}/run/topology_file.c ${cli}/run/document.c ${cli}/run/values.c

@@ -1,10 +1,15 @@
-/* The texts of VERBENA_QUEUES and VERBENA_METHODS. */
+/* The texts of VERBENA_QUEUES and VERBENA_METHODS, and the plan that a benchmark's client sends. */
 #include "fuzz.h"
 
+#include "bench/bench.h"
 #include "connect/method.h"
 #include "transport/queue_spec.h"
 
-#include <verbena/base.h>
+#include <stdio.h>
+
+const struct pattern patterns[] = {{.name = "latency", .sizes = "8"},
+                                   {.name = "m-to-n", .sizes = "1:4K", .shape = SHAPE_M_TO_N},
+                                   {0}};
 
 static void check_queue(const struct vbi_queue_spec *queue)
 {
@@ -60,12 +65,36 @@ static void try_methods(const char *text, bool has_xrc)
     REQUIRE(memcmp(&twice, &methods, sizeof methods) == 0);
 }
 
+static void try_plan(char *text)
+{
+    static struct plan plan, again;
+    char complaint[8192] = "";
+    FILE *terminal = stderr;
+    stderr = fmemopen(complaint, sizeof complaint - 1, "w");
+    bool is_taken = plan_read(&plan, text) && plan_complete(&plan, 4);
+    fclose(stderr);
+    stderr = terminal;
+    REQUIRE(is_taken == !*complaint);
+    for (char *rest = complaint; rest;)
+        REQUIRE(is_plain(strsep(&rest, "\n")));
+    if (!is_taken)
+        return;
+    REQUIRE(plan.pattern->name && plan.time_ms && plan.senders < 4);
+    REQUIRE(plan.size_count && plan.size_count <= PLAN_MAX_SIZES);
+    for (unsigned i = 0; i < plan.size_count; i++)
+        REQUIRE(plan.sizes[i] <= 1 << 30);
+    REQUIRE(plan_read(&again, plan.text) && plan_complete(&again, 4));
+    REQUIRE(again.pattern == plan.pattern && again.size_count == plan.size_count);
+    REQUIRE(memcmp(again.sizes, plan.sizes, plan.size_count * sizeof *plan.sizes) == 0);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     char *text = input_text(bytes, len);
     try_queues(text);
     try_methods(text, false);
     try_methods(text, true);
+    try_plan(text);
     free(text);
     return 0;
 }
