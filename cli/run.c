@@ -223,7 +223,7 @@ static int run_job(struct run *run)
         return job_run(&job);
 
     model_file_path(0, "job.XXXXXX", rendezvous);
-    if (!mkdtemp(rendezvous)) {
+    if (model_make_unique_directory(rendezvous)) {
         cli_fail("cannot make %s: %s", rendezvous, strerror(errno));
         return RUN_FAILED;
     }

@@ -24,6 +24,7 @@ enum {
     MAX_NAME_LENGTH = 64,
     MAX_ATTEMPTS = 100,  /* each lost to a rival that created or removed the fabric meanwhile */
     LOCK_FD_FLOOR = 200, /* above the numbers that shell scripts pick */
+    UNMAPPED_USER = 65534, /* how root looks from inside a user namespace */
     ALIAS_BLOCKS = 1023, /* of MODEL_ALIAS_COUNT addresses, in 127.128.0.0/9 */
 };
 
@@ -74,15 +75,28 @@ static struct {
     char root[PATH_MAX], stem[32];
 } home;
 
+static bool lets_others_rename(const char *directory)
+{
+    struct stat status;
+    if (stat(directory, &status))
+        return false;
+    bool has_trusted_owner = !status.st_uid || status.st_uid == geteuid() || status.st_uid == UNMAPPED_USER;
+    return !has_trusted_owner || (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH;
+}
+
 static bool find_home(void)
 {
     const char *root = getenv(ENV_ROOT);
     if (!root || !*root)
         root = access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : "/tmp";
     snprintf(home.stem, sizeof home.stem, "verbena-%lu", outer_user());
-    if (realpath(root, home.root) && strlen(home.root) < PATH_MAX / 4)
+    if (!realpath(root, home.root) || strlen(home.root) >= PATH_MAX / 4)
+        cli_fail("cannot keep fabrics in %s; set " ENV_ROOT " to a directory with a short path", root);
+    else if (lets_others_rename(home.root))
+        cli_fail("another user could replace a fabric in %s, which is theirs or is open to all "
+                 "with no sticky bit; set " ENV_ROOT " to a directory of your own", root);
+    else
         return true;
-    cli_fail("cannot keep fabrics in %s; set " ENV_ROOT " to a directory with a short path", root);
     return false;
 }
 
@@ -101,15 +115,14 @@ static int lock_state(const char *directory, int flags, int operation, int *fd)
 {
     char path[PATH_MAX];
     struct stat status;
-    if (lstat(directory, &status))
-        return errno;
-    if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
-        return EPERM;
+    int error = model_check_directory(directory);
+    if (error)
+        return error;
     state_path(directory, path);
     *fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC | flags, 0600);
     if (*fd < 0)
         return errno;
-    int error = flock(*fd, operation) || fstat(*fd, &status) ? errno : 0;
+    error = flock(*fd, operation) || fstat(*fd, &status) ? errno : 0;
     if (!error && (status.st_nlink == 0 || status.st_uid != geteuid()))
         error = status.st_nlink ? EPERM : ENOENT;
     if (error)

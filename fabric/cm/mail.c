@@ -3,6 +3,7 @@
 #include "model/faults.h"
 #include "model/files.h"
 #include "model/route.h"
+#include "model/thread.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -9,6 +9,7 @@
 #include "device/views.h"
 #include "device/visit.h"
 #include "model/files.h"
+#include "model/thread.h"
 
 #include <errno.h>
 #include <sys/prctl.h>
@@ -165,6 +166,8 @@ static void on_fault(void)
 /* The parent's queues, threads and locks are not the child's; it starts afresh if it needs to. */
 static void forget_parent(void)
 {
+    if (!shared)
+        return;
     service = (struct service){0};
     visits_forget();
     heap_forget();
@@ -177,6 +180,11 @@ static void forget_parent(void)
     rqs_forget();
 }
 
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_parent);
+}
+
 /* Under Yama, only a declared tracer and its descendants may use process_vm_writev() on us. */
 static void admit_peers(void)
 {
@@ -186,7 +194,6 @@ static void admit_peers(void)
 
 int service_start(void)
 {
-    static bool watches_forks;
     if (service.serving)
         return 0;
     int error = model_join();
@@ -194,13 +201,8 @@ int service_start(void)
         error = shared_attach();
     if (!error)
         error = model_reserve(member_of(model_self), sizeof(struct member));
-    if (!error && !watches_forks)
-        error = pthread_atfork(NULL, NULL, forget_parent);
-    if (error)
-        return error;
-    watches_forks = true;
-
-    error = model_start_thread(serve, member_of(model_self), "verbena-device");
+    if (!error)
+        error = model_start_thread(serve, member_of(model_self), "verbena-device");
     if (error)
         return error;
     service.serving = model_self;

@@ -35,7 +35,7 @@ static bool join(const struct view_folder *folder, const char *name, char path[P
 void view_folder(const struct view_folder *parent, struct view_folder *child, const char *name)
 {
     child->failed = parent->failed;
-    *parent->failed = !join(parent, name, child->path) || mkdir(child->path, 0755);
+    *parent->failed = !join(parent, name, child->path) || model_make_directory(child->path);
 }
 
 void view_link(const struct view_folder *folder, const char *name, const char *target)
@@ -77,7 +77,7 @@ static void write_view(const struct view *view, const char *path)
     bool failed = false;
     struct view_folder draft = {.failed = &failed};
     model_file_path(0, "draft.XXXXXX", draft.path);
-    if (!mkdtemp(draft.path))
+    if (model_make_unique_directory(draft.path))
         return;
     view->write(&draft);
     if (failed || rename(draft.path, path))

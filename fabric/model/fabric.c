@@ -2,6 +2,7 @@
 #include "model/fabric.h"
 
 #include "model/explain.h"
+#include "model/files.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -73,11 +74,14 @@ static int map_state(int fd)
 static int open_state(void)
 {
     char path[PATH_MAX];
+    int error = model_check_directory(directory);
+    if (error)
+        return error;
     snprintf(path, sizeof path, "%s/" MODEL_STATE_FILE, directory);
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return errno;
-    int error = map_state(fd);
+    error = map_state(fd);
     close(fd);
     if (!error)
         my_host = host_name[0] ? model_find_host(model_topology(), host_name) : model_host_at(0);
@@ -95,6 +99,7 @@ static void attach(void)
     } else if ((attach_error = open_state())) {
         model_complain("cannot join the fabric in %s: %s", directory,
                        attach_error == EPROTO ? "another version of Verbena made it"
+ : attach_error == EPERM ? "it is not a directory that only you can use"
                                               : strerror(attach_error));
     } else if (!my_host) {
         attach_error = ENODEV;

@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -55,6 +56,24 @@ void *model_file_map(model_id owner, const char *name, size_t size, bool create)
     close(fd);
     errno = error;
     return start;
+}
+
+int model_make_directory(const char *path)
+{
+    return mkdir(path, 0700) ? -1 : chmod(path, 0700);
+}
+
+int model_make_unique_directory(char *path)
+{
+    return mkdtemp(path) ? chmod(path, 0700) : -1;
+}
+
+int model_check_directory(const char *path)
+{
+    struct stat status;
+    if (lstat(path, &status))
+        return errno;
+    return S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077) ? 0 : EPERM;
 }
 
 void model_file_remove(model_id owner, const char *name)

@@ -26,6 +26,16 @@ int model_file_open(model_id owner, const char *name, int flags);
  */
 void *model_file_map(model_id owner, const char *name, size_t size, bool create);
 
+/*
+ * Make a directory that only this user can enter, whatever the umask; the second takes a name that
+ * ends in XXXXXX, as mkdtemp() does. Both return 0 or -1.
+ */
+int model_make_directory(const char *path);
+int model_make_unique_directory(char *path);
+
+/* Returns 0 if @path is such a directory and no link, or else EPERM or what lstat() gave. */
+int model_check_directory(const char *path);
+
 void model_file_remove(model_id owner, const char *name);
 
 /*

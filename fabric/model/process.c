@@ -3,10 +3,10 @@
 #include "model/explain.h"
 #include "model/faults.h"
 #include "model/files.h"
+#include "model/thread.h"
 
 #include <errno.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -120,7 +120,7 @@ static int claim_slot(model_id *out)
 
     char path[PATH_MAX];
     model_file_path(id, "", path);
-    if (mkdir(path, 0700) && errno != EEXIST)
+    if (model_make_directory(path) && errno != EEXIST)
         return errno;
     *out = id;
     return 0;
@@ -152,11 +152,14 @@ static void forget_in_child(void)
     pthread_mutex_init(&join_lock, NULL);
 }
 
+/* Any later, and another thread could fork while this one holds the lock. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
 static int become_member(void)
 {
-    static bool handles_fork;
-    if (!handles_fork)
-        handles_fork = pthread_atfork(NULL, NULL, forget_in_child) == 0;
     model_sweep();
     sem_init(&claim.done, 0, 0);
     int error = model_start_thread(stand_for_process, NULL, "verbena-member");
@@ -205,18 +208,4 @@ void model_watch(void (*changed)(void))
         if (atomic_compare_exchange_strong(&watchers[i], &found, changed) || found == changed)
             return;
     }
-}
-
-int model_start_thread(void *(*run)(void *), void *argument, const char *name)
-{
-    sigset_t all, previous;
-    pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &previous);
-    int error = pthread_create(&thread, NULL, run, argument);
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    if (error)
-        return error;
-    pthread_setname_np(thread, name);
-    return pthread_detach(thread);
 }

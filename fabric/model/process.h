@@ -57,9 +57,6 @@ pid_t model_common_ancestor(void);
  */
 void model_watch(void (*changed)(void));
 
-/* Start a detached thread with every signal blocked. Returns 0 or an errno value. */
-int model_start_thread(void *(*run)(void *), void *argument, const char *name);
-
 /* Remove the files of dead members. */
 void model_sweep(void);
 

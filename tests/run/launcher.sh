@@ -204,6 +204,28 @@ test_a_planted_directory_or_link_is_refused_and_left_alone() {
     rm "$fabric"
 }
 
+test_fabrics_are_not_kept_where_anyone_could_replace_them() {
+    mkdir -m 777 "$tmp/open"
+    VERBENA_TMPDIR=$tmp/open exits 125 verbena run true
+    says 'another user could replace' VERBENA_TMPDIR
+    chmod +t "$tmp/open"
+    VERBENA_TMPDIR=$tmp/open exits 0 verbena run true
+}
+
+test_a_program_does_not_join_a_fabric_that_has_been_opened_to_others() {
+    exits 1 verbena run --private -- sh -c 'chmod 770 "$VERBENA_FABRIC"; ibv_devices
+        status=$?; chmod 700 "$VERBENA_FABRIC"; exit $status'
+    says 'cannot join the fabric'
+}
+
+test_the_umask_does_not_matter() {
+    umask 177
+    exits 0 verbena run --private -- sh -c "$ping_until" / /dev/null
+    prints '4: ACTIVE' verbena run -n 1 -- sh -c ': >"$VERBENA_RENDEZVOUS/file" &&
+        cat /sys/class/infiniband/vb0/ports/1/state'
+    eventually no_fabrics
+}
+
 test_a_fabric_of_another_version_is_refused() {
     hold --name old
     printf x | dd of="$fabric/state" conv=notrunc status=none seek=7 bs=1

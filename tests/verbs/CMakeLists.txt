@@ -4,7 +4,7 @@ add_library(verbs_rig STATIC rig.c ends.c child.c)
 target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
 
 foreach(program transfers failures mistakes processes interruptions threads xrc scale faults cards
-                iwarp exhaustion)
+                iwarp exhaustion forks)
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
@@ -22,6 +22,8 @@ endforeach()
 foreach(program processes interruptions threads xrc scale)
   verbena_test(verbs.${program} COMMAND ${VERBENA} run --private -- verbs_${program})
 endforeach()
+# A sanitizer's allocator may be locked in the child of a program with threads.
+verbena_test(verbs.forks LABELS plain COMMAND ${VERBENA} run --private -- verbs_forks)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 verbena_test(verbs.faults

@@ -343,7 +343,7 @@ TEST(memory_taken_from_under_a_region_is_an_error_and_no_crash)
     child_join(child);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         CASE(every_size_reaches_a_shared_file),
@@ -358,6 +358,8 @@ int main(void)
         CASE(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents),
         CASE(memory_taken_from_under_a_region_is_an_error_and_no_crash),
     };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
     drop_capabilities();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

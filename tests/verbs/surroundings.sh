@@ -24,9 +24,10 @@ test_programs_built_with_thread_sanitizer_run() {
 
 test_valgrind_finds_nothing() {
     exits 0 verbena run --private -- \
-        valgrind -q --error-exitcode=9 --leak-check=full --show-possibly-lost=no \
-        --errors-for-leak-kinds=definite verbs_transfers
+        valgrind -q --error-exitcode=9 --leak-check=full verbs_transfers
     never_says WARNING
+    exits 0 verbena run --topology iwarp -- valgrind -q --leak-check=full verbs_iwarp
+    never_says pthread_create # librdmacm has leaks of its own
 }
 
 test_gdb_stops_in_a_verb_and_goes_on() {
