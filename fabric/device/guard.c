@@ -26,17 +26,34 @@
     [signature] "i"(RSEQ_SIG), [descriptor] "r"(__rseq_offset + offsetof(struct rseq, rseq_cs)), \
         [sequence] "r"(PEEK((visitor)->sequence)), [revoked] "m"(*(uint32_t *)&(visitor)->revoked)
 
-/* A string move from 2 KiB on, or else in 16s, 8s and single bytes. */
+enum {
+    STRING_MOVE_BYTES = 2048
+};
+
+/* The registers are set outside the sequence: one that began anew might never end on a busy core. */
+static bool move_string(struct visitor *visitor, char *to, const char *from, size_t length)
+{
+    __asm__ goto("mov %[to], %%rdi\n"
+                 "mov %[from], %%rsi\n"
+                 "mov %[length], %%rcx\n" SEQUENCE("rep movsb\n")
+                 :
+                 : SEQUENCE_INPUTS(visitor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
+                 : "rax", "rcx", "rsi", "rdi", "cc", "memory"
+                 : was_revoked);
+    return true;
+was_revoked:
+    return false;
+}
+
+/* Short ones go in 16s, 8s and single bytes. */
 bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length)
 {
+    if (length >= STRING_MOVE_BYTES)
+        return move_string(visitor, to, from, length);
     __asm__ goto(SEQUENCE("   mov %[to], %%rdi\n"
                           "   mov %[from], %%rsi\n"
                           "   mov %[length], %%rcx\n"
-                          "   cmp $2048, %%rcx\n"
-                          "   jb 5f\n"
-                          "   rep movsb\n"
-                          "   jmp 2f\n"
-                          "5: cmp $16, %%rcx\n"
+                          "   cmp $16, %%rcx\n"
                           "   jb 7f\n"
                           "6: movups (%%rsi), %%xmm0\n"
                           "   movups %%xmm0, (%%rdi)\n"
