@@ -26,6 +26,9 @@ file(GENERATE OUTPUT bin/cc CONTENT "#!/bin/sh\nexec ${CMAKE_C_COMPILER} ${flags
 
 function(course_test name)
   verbena_test(course.${name} ${ARGN})
+  if(NOT TEST course.${name})
+    return()
+  endif()
   set_property(TEST course.${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
                PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/bin
                PKG_CONFIG_PATH=set:${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR}/pkgconfig)
@@ -34,7 +37,11 @@ endfunction()
 file(GLOB pages CONFIGURE_DEPENDS RELATIVE ${here} */README.md)
 foreach(page IN LISTS pages)
   get_filename_component(folder ${page} DIRECTORY)
-  course_test(${folder}.page COMMAND ${here}/tools/replay ${here}/${page})
+  set(labels "")
+  if(folder STREQUAL hellos)
+    set(labels LABELS stock) # uDAPL's thread races with the program's inside librdmacm
+  endif()
+  course_test(${folder}.page ${labels} COMMAND ${here}/tools/replay ${here}/${page})
   if(EXISTS ${here}/${folder}/exercise.c)
     string(REGEX REPLACE "-.*" "" number ${folder})
     course_test(${folder}.exercise COMMAND ${here}/tests/exercise.sh ${number})
@@ -42,8 +49,10 @@ foreach(page IN LISTS pages)
 endforeach()
 
 # The stock uDAPL provider is unloaded without freeing its tables.
-set_property(TEST course.hellos.page APPEND PROPERTY ENVIRONMENT_MODIFICATION
-             ASAN_OPTIONS=path_list_append:detect_leaks=0)
+if(VERBENA_SANITIZE MATCHES address)
+  set_property(TEST course.hellos.page APPEND PROPERTY ENVIRONMENT_MODIFICATION
+               ASAN_OPTIONS=path_list_append:detect_leaks=0)
+endif()
 
 if(NOT VERBENA_SANITIZE)
   course_test(tools COMMAND ${here}/tests/tools.sh)

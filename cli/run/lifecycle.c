@@ -22,10 +22,10 @@
 
 enum {
     MAX_NAME_LENGTH = 64,
-    MAX_ATTEMPTS = 100,  /* each lost to a rival that created or removed the fabric meanwhile */
-    LOCK_FD_FLOOR = 200, /* above the numbers that shell scripts pick */
+    MAX_ATTEMPTS = 100,    /* each lost to a rival that created or removed the fabric meanwhile */
+    LOCK_FD_FLOOR = 200,   /* above the numbers that shell scripts pick */
     UNMAPPED_USER = 65534, /* how root looks from inside a user namespace */
-    ALIAS_BLOCKS = 1023, /* of MODEL_ALIAS_COUNT addresses, in 127.128.0.0/9 */
+    ALIAS_BLOCKS = 1023,   /* of MODEL_ALIAS_COUNT addresses, in 127.128.0.0/9 */
 };
 
 bool random_hex(char *text, size_t digits)
@@ -80,7 +80,8 @@ static bool lets_others_rename(const char *directory)
     struct stat status;
     if (stat(directory, &status))
         return false;
-    bool has_trusted_owner = !status.st_uid || status.st_uid == geteuid() || status.st_uid == UNMAPPED_USER;
+    bool has_trusted_owner =
+        !status.st_uid || status.st_uid == geteuid() || status.st_uid == UNMAPPED_USER;
     return !has_trusted_owner || (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH;
 }
 
@@ -91,10 +92,12 @@ static bool find_home(void)
         root = access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : "/tmp";
     snprintf(home.stem, sizeof home.stem, "verbena-%lu", outer_user());
     if (!realpath(root, home.root) || strlen(home.root) >= PATH_MAX / 4)
-        cli_fail("cannot keep fabrics in %s; set " ENV_ROOT " to a directory with a short path", root);
+        cli_fail("cannot keep fabrics in %s; set " ENV_ROOT " to a directory with a short path",
+                 root);
     else if (lets_others_rename(home.root))
         cli_fail("another user could replace a fabric in %s, which is theirs or is open to all "
-                 "with no sticky bit; set " ENV_ROOT " to a directory of your own", root);
+                 "with no sticky bit; set " ENV_ROOT " to a directory of your own",
+                 root);
     else
         return true;
     return false;
@@ -114,7 +117,7 @@ static void state_path(const char *directory, char path[PATH_MAX])
 static int lock_state(const char *directory, int flags, int operation, int *fd)
 {
     char path[PATH_MAX];
-    struct stat status;
+    struct stat status = {0};
     int error = model_check_directory(directory);
     if (error)
         return error;

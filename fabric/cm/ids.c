@@ -1,13 +1,13 @@
 #include "cm/ids.h"
 
 #include "model/hash.h"
+#include "model/wait.h"
 
 #include <stdlib.h>
 
 const char *cm_call = "";
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static int cancel_state;
+static struct model_mutex lock = MODEL_MUTEX_INITIALIZER;
 static _Thread_local bool holds_lock;
 
 static struct cm_id *table[CM_MAX_IDS];
@@ -15,19 +15,14 @@ static uint32_t handle_limit, lowest_free;
 
 void cm_lock(void)
 {
-    int previous;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous);
-    pthread_mutex_lock(&lock);
-    cancel_state = previous;
+    model_lock(&lock);
     holds_lock = true;
 }
 
 void cm_unlock(void)
 {
-    int previous = cancel_state;
     holds_lock = false;
-    pthread_mutex_unlock(&lock);
-    pthread_setcancelstate(previous, NULL);
+    model_unlock(&lock);
 }
 
 bool cm_holds_lock(void)

@@ -4,12 +4,12 @@
 #include "model/files.h"
 #include "model/route.h"
 #include "model/thread.h"
+#include "model/wait.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(struct cm_message) <= PIPE_BUF, "a message must be one atomic write");
@@ -41,9 +41,7 @@ static struct {
 
 uint64_t cm_now_ms(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000) + now.tv_nsec / 1000000;
+    return model_now_ns() / 1000000;
 }
 
 /* If the FIFO is full, the thread is about to wake anyway. */

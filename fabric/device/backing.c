@@ -1,5 +1,7 @@
 #include "device/backing.h"
 
+#include "device/raw.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>

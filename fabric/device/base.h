@@ -1,8 +1,10 @@
-/* Small tools for the whole device: atomics, a lock, a list, the clock. */
+/* Small tools for the whole device: atomics, arithmetic, short copies, a lock. */
 #ifndef FABRIC_DEVICE_BASE_H
 #define FABRIC_DEVICE_BASE_H
 
 #include "device/checkers.h"
+#include "device/list.h"
+#include "model/wait.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -15,7 +17,6 @@
 #define APART __attribute__((noinline, flatten)) /* keeps its caller small, and is whole itself */
 #define COLD __attribute__((cold, noinline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* An atomic variable used by its plain name is sequentially consistent; these are weaker. */
 #define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
@@ -107,24 +108,8 @@ static inline void copy_small_or_large(char *to, const char *from, size_t length
         copy_small(to, from, length);
 }
 
-uint64_t now_ns(void);
-
 /* One turn of a waiting loop: spins at first, then yields, then sleeps. */
 void back_off(unsigned turn);
-
-/* A futex that processes share. @timeout_ns may be NO_DEADLINE. */
-#define NO_DEADLINE UINT64_MAX
-void futex_sleep(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
-void futex_wake(_Atomic uint32_t *word);
-
-/*
- * Calls that no thread is cancelled in and no interposer sees. Do not mix them with libc's on one
- * descriptor: ThreadSanitizer would see a use and no close, and blame the number's next user.
- */
-int raw_open(const char *path, int flags);
-long raw_read(int fd, void *bytes, size_t size);
-long raw_write(int fd, const void *bytes, size_t size);
-void raw_close(int fd);
 
 /*
  * A lock among the threads of one process; no lock is ever shared with another. Releasing it is a
@@ -148,34 +133,5 @@ static inline void lock_release(struct lock *lock)
     checker_release(lock);
     RELEASE(lock->count, PEEK(lock->count) + 1);
 }
-
-/* A list that is empty when zeroed, with nodes that are off it when zeroed. */
-struct node {
-    struct node *next, **link;
-};
-
-static inline void list_add(struct node **list, struct node *node)
-{
-    node->next = *list;
-    node->link = list;
-    if (*list)
-        (*list)->link = &node->next;
-    *list = node;
-}
-
-static inline void list_remove(struct node *node)
-{
-    if (!node->link)
-        return;
-    *node->link = node->next;
-    if (node->next)
-        node->next->link = node->link;
-    *node = (struct node){0};
-}
-
-/* The loop's body must not remove @item. */
-#define LIST_EACH(type, item, list, member)                                       \
-    for (struct node *at_##item = (list); at_##item; at_##item = at_##item->next) \
-        for (type * (item) = CONTAINER_OF(at_##item, type, member); (item); (item) = NULL)
 
 #endif

@@ -1,5 +1,6 @@
 #include "device/channel.h"
 
+#include "device/raw.h"
 #include "model/files.h"
 
 #include <errno.h>

@@ -64,7 +64,7 @@ void errands_run(void)
                      model_alive(visitor->owner);
         errand->state = valid && perform(visitor) ? FINISHED : IDLE;
         TELL_VALGRIND(MAKE_MEM_DEFINED, errand, sizeof(*errand));
-        futex_wake(&errand->state);
+        model_wake(&errand->state);
     }
     lock_release(&running);
 }
@@ -83,14 +83,14 @@ static bool ask(struct visitor *visitor, model_id target, enum errand_kind kind,
     errand->state = ASKED;
     service_call(target, CALL_ERRAND);
 
-    uint64_t deadline_ns = now_ns() + PATIENCE_MS * MS;
+    uint64_t deadline_ns = model_now_ns() + PATIENCE_MS * MS;
     for (uint32_t state; (state = errand->state) == ASKED || state == RUNNING;) {
         if (!model_alive(target))
             return false;
-        if (now_ns() > deadline_ns && errand_cancel(visitor))
+        if (model_now_ns() > deadline_ns && errand_cancel(visitor))
             return false;
         errands_run(); /* The target may be waiting for us in the same way. */
-        futex_sleep(&errand->state, state, MS);
+        model_sleep(&errand->state, state, MS);
     }
     return errand->state == FINISHED;
 }

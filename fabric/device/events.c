@@ -2,6 +2,7 @@
 
 #include "device/memory.h"
 #include "device/qp.h"
+#include "device/raw.h"
 #include "model/faults.h"
 
 #include <stdlib.h>

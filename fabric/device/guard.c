@@ -30,7 +30,8 @@ enum {
     STRING_MOVE_BYTES = 2048
 };
 
-/* The registers are set outside the sequence: one that began anew might never end on a busy core. */
+/* The registers are set outside the sequence: one that began anew might never end on a busy core.
+ */
 static bool move_string(struct visitor *visitor, char *to, const char *from, size_t length)
 {
     __asm__ goto("mov %[to], %%rdi\n"

@@ -1,6 +1,7 @@
 #include "device/heap.h"
 
-#include "device/visit.h"
+#include "device/retire.h"
+#include "device/shared.h"
 #include "model/files.h"
 
 #include <string.h>

@@ -10,29 +10,23 @@
 
 struct node *objects[KIND_COUNT];
 
-static pthread_mutex_t control = PTHREAD_MUTEX_INITIALIZER;
-static int cancel_state;
+static struct model_mutex control = MODEL_MUTEX_INITIALIZER;
 static uint64_t pinned_bytes;
 
 void control_lock(void)
 {
-    int state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
-    pthread_mutex_lock(&control);
-    cancel_state = state;
+    model_lock(&control);
 }
 
 void control_unlock(void)
 {
-    int state = cancel_state;
-    pthread_mutex_unlock(&control);
-    pthread_setcancelstate(state, &state);
+    model_unlock(&control);
 }
 
 static void forget_parent(void)
 {
     memset(objects, 0, sizeof(objects));
-    pthread_mutex_init(&control, NULL);
+    pthread_mutex_init(&control.mutex, NULL);
     pinned_bytes = 0;
 }
 
@@ -117,8 +111,8 @@ unsigned objects_explain_leaks(const char *when, const struct context *context)
 __attribute__((destructor)) static void explain_leaks_at_exit(void)
 {
     /* Another thread may be in a verb for good, and exit must not wait for it. */
-    if (!model_self || !model_explaining() || pthread_mutex_trylock(&control))
+    if (!model_self || !model_explaining() || pthread_mutex_trylock(&control.mutex))
         return;
     objects_explain_leaks("exit", NULL);
-    pthread_mutex_unlock(&control);
+    pthread_mutex_unlock(&control.mutex);
 }

@@ -6,6 +6,7 @@
 #include "device/events.h"
 #include "device/heap.h"
 #include "device/qp.h"
+#include "device/retire.h"
 #include "device/views.h"
 #include "device/visit.h"
 #include "model/files.h"
@@ -33,7 +34,7 @@ void service_call(model_id process, enum call call)
     if (!process)
         return;
     member->calls |= call;
-    futex_wake(&member->calls);
+    model_wake(&member->calls);
 }
 
 void service_notify(model_id process, uint32_t number)
@@ -46,7 +47,7 @@ void service_notify(model_id process, uint32_t number)
 
 void timer_set(struct timer *timer, uint64_t delay_ns)
 {
-    uint64_t due_ns = now_ns() + delay_ns;
+    uint64_t due_ns = model_now_ns() + delay_ns;
     lock_take(&service.lock);
     timer->due_ns = due_ns;
     list_remove(&timer->node);
@@ -83,7 +84,7 @@ void service_call_later(enum call call)
 
 static void fire_timers(void)
 {
-    uint64_t now = now_ns();
+    uint64_t now = model_now_ns();
     struct node *due = NULL;
     lock_take(&service.lock);
     service.wake_ns = 0;
@@ -106,13 +107,14 @@ static void fire_timers(void)
 
 static uint64_t time_to_sleep_ns(void)
 {
-    uint64_t wake_ns = NO_DEADLINE;
+    uint64_t wake_ns = MODEL_NO_DEADLINE;
     lock_take(&service.lock);
     LIST_EACH (struct timer, timer, service.timers, node)
         wake_ns = smaller(wake_ns, timer->due_ns);
     service.wake_ns = wake_ns;
     lock_release(&service.lock);
-    return wake_ns == NO_DEADLINE ? NO_DEADLINE : wake_ns - smaller(wake_ns, now_ns());
+    return wake_ns == MODEL_NO_DEADLINE ? MODEL_NO_DEADLINE
+                                        : wake_ns - smaller(wake_ns, model_now_ns());
 }
 
 static void read_notices(void)
@@ -142,7 +144,7 @@ static void *serve(void *member)
     _Atomic uint32_t *calls = &((struct member *)member)->calls;
     prctl(PR_SET_TIMERSLACK, US);
     for (;;) {
-        futex_sleep(calls, 0, time_to_sleep_ns());
+        model_sleep(calls, 0, time_to_sleep_ns());
         uint32_t called = atomic_exchange(calls, 0);
         if (called & CALL_ERRAND)
             errands_run();
@@ -170,6 +172,7 @@ static void forget_parent(void)
         return;
     service = (struct service){0};
     visits_forget();
+    retired_forget();
     heap_forget();
     backing_forget();
     views_forget();

@@ -1,6 +1,6 @@
 #include "device/views.h"
 
-#include "device/visit.h"
+#include "device/retire.h"
 
 #include <fcntl.h>
 #include <stdio.h>

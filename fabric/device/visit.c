@@ -1,10 +1,10 @@
 #include "device/visit.h"
 
 #include "device/errand.h"
+#include "device/raw.h"
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -18,17 +18,6 @@ _Thread_local struct visitor *this_visitor;
 
 static pthread_key_t thread_exit;
 static pthread_once_t thread_exit_once = PTHREAD_ONCE_INIT;
-
-static struct retirement {
-    struct lock lock;
-    struct retiree {
-        struct retiree *next;
-        uint32_t epoch;
-        void (*release)(void *block, size_t bytes);
-        void *block;
-        size_t bytes;
-    } * list;
-} retirement;
 
 static void visitor_destroy(void *unused)
 {
@@ -131,9 +120,9 @@ bool visit_is_harmless(struct visitor *visitor, uint32_t sequence)
 /* Returns whether the visit is over, rather than merely revoked. */
 static bool await_visit(struct visitor *visitor, uint32_t sequence)
 {
-    uint64_t start_ns = now_ns();
+    uint64_t start_ns = model_now_ns();
     for (unsigned turn = 0; !visit_is_over(visitor, sequence); turn++) {
-        uint64_t waited_ms = (now_ns() - start_ns) / MS;
+        uint64_t waited_ms = (model_now_ns() - start_ns) / MS;
         if (waited_ms >= REVOKE_AFTER_MS && visitor->revoked != sequence)
             revoke_visit(visitor, sequence);
         if (waited_ms >= GIVE_UP_AFTER_MS ||
@@ -209,7 +198,7 @@ bool visitors_left_orphans(model_id process)
     return member_of(process)->has_orphans;
 }
 
-static uint32_t oldest_epoch_in_use(void)
+uint32_t visitors_oldest_epoch(void)
 {
     uint32_t oldest = shared->epoch;
     TABLE_EACH (visitor, visitors, TABLE_VISITORS) {
@@ -223,40 +212,7 @@ static uint32_t oldest_epoch_in_use(void)
     return oldest;
 }
 
-void retired_collect(void)
-{
-    lock_take(&retirement.lock);
-    struct retiree **safe = &retirement.list;
-    if (*safe) {
-        uint32_t oldest = oldest_epoch_in_use();
-        while (*safe && !is_after(oldest, (*safe)->epoch)) /* the newest comes first */
-            safe = &(*safe)->next;
-    }
-    struct retiree *retiree = *safe;
-    *safe = NULL;
-    lock_release(&retirement.lock);
-
-    for (struct retiree *next; retiree; retiree = next) {
-        next = retiree->next;
-        retiree->release(retiree->block, retiree->bytes);
-        free(retiree);
-    }
-}
-
-void retire(void (*release)(void *block, size_t bytes), void *block, size_t bytes)
-{
-    struct retiree *retiree = malloc(sizeof(*retiree));
-    if (!retiree)
-        return; /* The block then stays until the process ends. */
-    lock_take(&retirement.lock);
-    *retiree = (struct retiree){retirement.list, shared->epoch++, release, block, bytes};
-    retirement.list = retiree;
-    lock_release(&retirement.lock);
-    retired_collect();
-}
-
 void visits_forget(void)
 {
-    retirement = (struct retirement){0};
     this_visitor = NULL;
 }

@@ -67,11 +67,8 @@ void visitors_bury_the_dead(void);
 /* Wipe the record of a dead thread. */
 void visitor_clear(struct visitor *visitor);
 
-/* Call @release once every visit in or by this process that is under way now has ended. */
-void retire(void (*release)(void *block, size_t bytes), void *block, size_t bytes);
-
-/* Release what has become safe. */
-void retired_collect(void);
+/* When the oldest visit in or by this process began, as a value of shared->epoch. */
+uint32_t visitors_oldest_epoch(void);
 
 /* In the child of a fork. */
 void visits_forget(void);

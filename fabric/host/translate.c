@@ -4,8 +4,7 @@
 #include "host/host.h"
 #include "host/routing.h"
 #include "model/explain.h"
-
-#include <time.h>
+#include "model/wait.h"
 
 static int option_of(int fd, int level, int name)
 {
@@ -45,13 +44,6 @@ static void set_address(struct socket_address *address, struct model_ip ip, uint
     address->length = model_ip_to_sockaddr(ip, port, address->plain.sa_family, &address->storage);
 }
 
-static uint64_t now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
-}
-
 static int loopback_alias(struct model_ip ip)
 {
     return alias_of_host(model_my_host()->index,
@@ -87,7 +79,7 @@ static int bind_place(int fd, int family, struct place *place, struct model_ip i
     note.is_active = false;
     note.is_real = is_real;
     if (place->datagram || is_real)
-        note.listened_ns = now_ns();
+        note.listened_ns = model_now_ns();
     return alias_write_note(*place, &note);
 }
 
@@ -123,7 +115,7 @@ int translate_listen(int fd)
     if (place.alias == ALIAS_NONE || place.datagram)
         return 0;
     struct alias_note note = alias_read_note(place);
-    note.listened_ns = now_ns();
+    note.listened_ns = model_now_ns();
     return alias_write_note(place, &note);
 }
 

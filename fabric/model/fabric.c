@@ -98,9 +98,9 @@ static void attach(void)
                        " is not set; start the program with `verbena run`");
     } else if ((attach_error = open_state())) {
         model_complain("cannot join the fabric in %s: %s", directory,
-                       attach_error == EPROTO ? "another version of Verbena made it"
- : attach_error == EPERM ? "it is not a directory that only you can use"
-                                              : strerror(attach_error));
+                       attach_error == EPROTO  ? "another version of Verbena made it"
+                       : attach_error == EPERM ? "it is not a directory that only you can use"
+                                               : strerror(attach_error));
     } else if (!my_host) {
         attach_error = ENODEV;
         model_complain("the fabric has no host named %s", host_name);

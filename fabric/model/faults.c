@@ -2,13 +2,10 @@
 
 #include "model/explain.h"
 #include "model/hash.h"
+#include "model/wait.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <linux/futex.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 static const struct {
     const char *name;
@@ -22,7 +19,7 @@ static const struct {
 void model_announce(void)
 {
     atomic_fetch_add(&model_state->faults.changes, 1);
-    syscall(SYS_futex, &model_state->faults.changes, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    model_wake(&model_state->faults.changes);
 }
 
 uint32_t model_port_transitions(const struct model_port *port)

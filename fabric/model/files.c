@@ -73,14 +73,8 @@ int model_check_directory(const char *path)
     struct stat status;
     if (lstat(path, &status))
         return errno;
-    return S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077) ? 0 : EPERM;
-}
-
-void model_file_remove(model_id owner, const char *name)
-{
-    char path[PATH_MAX];
-    model_file_path(owner, name, path);
-    unlink(path);
+    return S_ISDIR(status.st_mode) && status.st_uid == geteuid() && !(status.st_mode & 077) ? 0
+                                                                                            : EPERM;
 }
 
 int model_reserve(void *start, size_t size)

@@ -36,8 +36,6 @@ int model_make_unique_directory(char *path);
 /* Returns 0 if @path is such a directory and no link, or else EPERM or what lstat() gave. */
 int model_check_directory(const char *path);
 
-void model_file_remove(model_id owner, const char *name);
-
 /*
  * Give part of a mapping its pages now. Touching a hole, even to read, is SIGBUS when the file
  * system is full; this returns ENOMEM instead, or 0.

@@ -4,12 +4,12 @@
 #include "model/faults.h"
 #include "model/files.h"
 #include "model/thread.h"
+#include "model/wait.h"
 
 #include <errno.h>
 #include <semaphore.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
@@ -18,7 +18,7 @@ enum {
 
 model_id model_self;
 
-static pthread_mutex_t join_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct model_mutex join_lock = MODEL_MUTEX_INITIALIZER;
 static _Atomic(void (*)(void)) watchers[MAX_WATCHERS];
 
 /* Between model_join() and the thread that it starts; guarded by join_lock. */
@@ -134,7 +134,7 @@ static void *stand_for_process(void *unused)
     if (error)
         return unused;
     for (;;) {
-        syscall(SYS_futex, &model_state->faults.changes, FUTEX_WAIT, seen, NULL, NULL, 0);
+        model_sleep(&model_state->faults.changes, seen, MODEL_NO_DEADLINE);
         if (seen == model_changes())
             continue;
         seen = model_changes();
@@ -149,7 +149,7 @@ static void *stand_for_process(void *unused)
 static void forget_in_child(void)
 {
     model_self = 0;
-    pthread_mutex_init(&join_lock, NULL);
+    pthread_mutex_init(&join_lock.mutex, NULL);
 }
 
 /* Any later, and another thread could fork while this one holds the lock. */
@@ -176,15 +176,13 @@ int model_join(void)
 {
     if (__atomic_load_n(&model_self, __ATOMIC_ACQUIRE))
         return 0;
-    int cancel_state, error = model_attach();
+    int error = model_attach();
     if (error)
         return error;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    pthread_mutex_lock(&join_lock);
+    model_lock(&join_lock);
     if (!model_self)
         error = become_member();
-    pthread_mutex_unlock(&join_lock);
-    pthread_setcancelstate(cancel_state, NULL);
+    model_unlock(&join_lock);
     return error;
 }
 

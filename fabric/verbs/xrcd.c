@@ -2,6 +2,7 @@
 #include "verbs/front.h"
 
 #include "device/holds.h"
+#include "device/raw.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -156,7 +156,8 @@ static void *exchange_once(void *pair)
 static blkcnt_t shared_blocks(void)
 {
     struct stat file;
-    REQUIRE(chdir(getenv("VERBENA_FABRIC")) == 0 && stat("devices", &file) == 0);
+    const char *fabric = getenv("VERBENA_FABRIC");
+    REQUIRE(fabric && chdir(fabric) == 0 && stat("devices", &file) == 0);
     return file.st_blocks;
 }
 
