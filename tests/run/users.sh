@@ -81,7 +81,7 @@ reach='exec </proc/"$0"/mem'
 
 every_way_works() {
     exits 0 "${owner[@]}" verbena run --private -- verbs_processes "$1"
-    says '[  PASSED  ]'
+    says PASSED
     never_says ' 0 test(s)'
 }
 
