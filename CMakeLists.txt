@@ -37,7 +37,6 @@ add_custom_target(verbena_layers ALL COMMAND ${PROJECT_SOURCE_DIR}/tools/check-l
 if(VERBENA_COVERAGE)
   foreach(target verbena_objects verbena_model verbena_fabric)
     target_compile_options(${target} PRIVATE --coverage -fprofile-update=atomic -Og)
-    target_link_options(${target} PUBLIC --coverage)
   endforeach()
 endif()
 

@@ -67,8 +67,8 @@ fuzz: fuzzers
 		tests/fuzz/run $(BUILD)/fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
 
 coverage: packages-build packages-test packages-check
+	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete
 	$(call build,$(BUILD)/coverage,-DVERBENA_TESTS=ON -DVERBENA_COVERAGE=ON)
-	@find $(BUILD)/coverage -name '*.gcda' -delete
 	@tools/run-tests $(BUILD)/coverage -LE kernel -E '^(project|manual)\.'
 	@tools/coverage $(BUILD)/coverage src=90 fabric=85
 

@@ -21,6 +21,9 @@ if(VERBENA_SANITIZE)
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${VERBENA_SANITIZE})
 endif()
+if(VERBENA_COVERAGE)
+  add_link_options(--coverage)
+endif()
 
 # The build tree has the shape of an installed one, so the command finds the library and the
 # software fabric the same way in both: relative to itself.
