@@ -45,7 +45,9 @@ static int arm(vb_ctx *ctx, vb_event *out, int max)
     int count;
     bool was_active;
     do {
-        vbi_engine_sleep(engine, 0);
+        /* A queue whose event is left unread stays unarmed, and gives EPOLLET no further edge. */
+        while (vbi_engine_sleep(engine, 0))
+            continue;
         vbi_engine_arm(engine);
         was_active = vbi_progress_fully(engine);
         count = collect(ctx, out, max);

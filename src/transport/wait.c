@@ -63,18 +63,20 @@ void vbi_engine_arm(struct vbi_engine *engine)
 }
 
 /* If another event waits, the descriptor stays readable. */
-static void take_event(struct ibv_comp_channel *channel)
+static bool take_event(struct ibv_comp_channel *channel)
 {
     struct ibv_cq *cq;
     void *context;
     if (ibv_get_cq_event(channel, &cq, &context))
-        return;
+        return false;
     ibv_ack_cq_events(cq, 1);
     ((struct vbi_cq *)context)->armed = false;
+    return true;
 }
 
-void vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms)
+bool vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms)
 {
+    bool took_event = false;
     struct epoll_event events[EVENTS_AT_ONCE];
     int count = epoll_wait(engine->epoll_fd, events, EVENTS_AT_ONCE, timeout_ms);
     for (int i = 0; i < count; i++) {
@@ -83,8 +85,9 @@ void vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms)
         if (source == &engine->signal_fd || source == &engine->timer_fd)
             eventfd_read(*(int *)source, &times);
         else
-            take_event(source);
+            took_event |= take_event(source);
     }
+    return took_event;
 }
 
 static int64_t spin_budget_ns(const struct vbi_engine *engine, int64_t now)

@@ -42,7 +42,7 @@ static inline int vbi_wait(struct vbi_engine *engine, struct vbi_wait *wait)
 /* Make the engine's descriptor signal the next completion. Poll once more before sleeping. */
 void vbi_engine_arm(struct vbi_engine *engine);
 
-/* Wait on that descriptor, and clear it. */
-void vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms);
+/* Wait on that descriptor, and clear it. True if a card had an event, and so may have more. */
+bool vbi_engine_sleep(struct vbi_engine *engine, int timeout_ms);
 
 #endif

@@ -152,6 +152,28 @@ TEST(the_descriptor_is_quiet_while_nothing_happens)
     pair_close(&pair);
 }
 
+TEST(an_edge_triggered_loop_hears_a_message_after_both_a_send_and_a_receive)
+{
+    struct pair pair;
+    vb_event event;
+    pair_connect(&pair);
+    int epoll = epoll_create1(0);
+    struct epoll_event ready = {.events = EPOLLIN | EPOLLET};
+    CHECK(epoll_ctl(epoll, EPOLL_CTL_ADD, OK(vb_fd(pair.server.ctx)), &ready) == 0);
+    send_tagged(pair.server.ep, 8, 0);
+    OK(vb_flush(pair.server.ep, NULL));
+    send_tagged(pair.client.ep, 8, 1);
+    recv_tagged(pair.server.ep, 8, 1);
+    epoll_wait(epoll, &ready, 1, 0);
+    do
+        CHECK_EQ(vb_poll(pair.server.ctx, &event, 1, VB_ARM), 0);
+    while (epoll_wait(epoll, &ready, 1, 50));
+    send_tagged(pair.client.ep, 8, 2);
+    CHECK_EQ(epoll_wait(epoll, &ready, 1, -1), 1);
+    verify(AWAIT(&pair.server, VB_EV_MESSAGE).data, 8, 2);
+    pair_close(&pair);
+}
+
 static void echo_event(const vb_event *event, void *large)
 {
     if (event->kind == VB_EV_MESSAGE)
