@@ -269,13 +269,21 @@ void vb_ep_set_user(vb_ep *ep, void *user)
 {
     if (ep)
         ep->conn.user = user;
+    if (ep && ep->sender)
+        ep->sender->conn.user = user;
+}
+
+static bool has_failed(const vb_ep *ep)
+{
+    return ep->conn.end.code && ep->conn.end.code != VB_ECLOSED;
 }
 
 const char *vb_ep_error(const vb_ep *ep)
 {
     if (!ep)
         return NULL;
-    bool has_failed = ep->conn.end.code && ep->conn.end.code != VB_ECLOSED;
-    const struct vbi_error *error = has_failed ? &ep->conn.end : &ep->conn.refusal;
+    if (!has_failed(ep) && ep->sender && has_failed(ep->sender))
+        ep = ep->sender;
+    const struct vbi_error *error = has_failed(ep) ? &ep->conn.end : &ep->conn.refusal;
     return error->text || !error->code ? error->text : vb_strerror(error->code);
 }

@@ -28,13 +28,13 @@ static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
 static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
-    if (!may_send_direct(ep, buf))
+    if (!may_send_direct(ep, buf) || (op->mem && !vbi_ep_can_use(ep, op->mem, buf, len)))
         return false;
     bool is_sent = false;
     conn->engine->holds_doorbell = op->flags & VB_MORE;
     if (VBI_LIKELY(len < conn->fast_bytes))
         is_sent = vbi_send_short(conn, VBI_USER_STREAM, buf, len);
-    else if (is_copied(ep, len, op) && (!op->mem || vbi_ep_can_use(ep, op->mem, buf, len)))
+    else if (is_copied(ep, len, op))
         is_sent = vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
     conn->engine->holds_doorbell = false;
     return is_sent;
@@ -100,7 +100,9 @@ static VBI_NEVER_INLINE int receive_recorded(vb_ep *ep, void *buf, size_t capaci
 static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
 {
     struct vbi_msg *msg = VBI_FIRST(&ep->conn.streams[VBI_USER_STREAM].inbox, struct vbi_msg, node);
-    if (VBI_UNLIKELY(!msg || !vbi_msg_is_whole(msg) || msg->len > capacity || msg->is_reported))
+    /* Taking a message that vb_poll() has passed over may uncover an event. */
+    if (VBI_UNLIKELY(!msg || !vbi_msg_is_whole(msg) || msg->len > capacity || msg->is_reported ||
+                     ep->conn.is_paused || !vbi_list_empty(&ep->conn.engine->unrung)))
         return receive_recorded(ep, buf, capacity, len, op);
     vbi_copy_short(buf, msg->body, msg->len);
     if (len)

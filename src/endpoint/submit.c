@@ -171,6 +171,7 @@ int vbi_call_run(struct vbi_call *call)
         return run_async(call);
 
     struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
+    vbi_ring_doorbells(engine);
     bool sends = op->kind != VBI_OP_RECV;
     struct vbi_wait wait = {.timeout_ns = call->options.timeout_ms * VBI_MS,
                             .awaited = conn,

@@ -41,6 +41,7 @@ static int find_ep(vb_group *group, int rank, vb_ep **out)
         vb_ep *sender = eps[rank]->sender = eps[group->size];
         sender->receiver = sender->conn.ep = eps[rank];
         eps[rank]->conn.sends_elsewhere = true;
+        sender->conn.sends_for = &eps[rank]->conn;
         sender->conn.has_told_end = true; /* Its events are the receiver's, which tells that. */
     }
     *out = eps[rank];

@@ -83,7 +83,8 @@ struct vbi_conn {
     struct vbi_node node, blocked_node, ended_node, resuming_node;
 
     /* For events. */
-    vb_ep *ep; /* NULL before it is handed to the program, and once it is closed */
+    vb_ep *ep;                  /* NULL before it is handed to the program, and once it is closed */
+    struct vbi_conn *sends_for; /* the one that `sends_elsewhere`, and that the program asks */
     void *user;
     uint32_t refs, batch;          /* batch: the last poll that named it */
     uint32_t depth, async_open[2]; /* others, receives */

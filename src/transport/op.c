@@ -80,5 +80,7 @@ void vbi_op_finish(struct vbi_op *op, int status)
 void vbi_op_refuse(struct vbi_op *op, int code)
 {
     vbi_error_save(&op->conn->refusal, code);
+    if (op->conn->sends_for)
+        vbi_error_save(&op->conn->sends_for->refusal, code);
     vbi_op_finish(op, code);
 }

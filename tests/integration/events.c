@@ -25,6 +25,30 @@ TEST(an_accepted_async_call_yields_one_event_with_both_user_pointers)
     pair_close(&pair);
 }
 
+TEST(a_ranks_endpoint_to_itself_tells_its_user_pointer_and_its_failures)
+{
+    struct end end = {0}, other;
+    vb_group *group;
+    make_rendezvous();
+    OK(vb_open(NULL, &end.ctx));
+    OK(vb_open(NULL, &other.ctx));
+    OK(vb_group_join(end.ctx, VB_GROUP_OPTIONS(.ranks = 1), &group));
+    OK(vb_group_ep(group, 0, &end.ep));
+    vb_ep_set_user(end.ep, &tags[0]);
+    OK(vb_put(end.ep, "x", 1, region_alloc(other.ctx, 8, MEM_ALL).key, 0, ASYNC));
+    vb_event event = AWAIT_STATUS(&end, VB_EV_DONE, VB_EACCESS);
+    CHECK(event.ep == end.ep && event.ep_user == &tags[0]);
+    SAYS(vb_ep_error(end.ep), "the key was not made by");
+
+    void *large = allocate(LARGE_BYTES);
+    OK(vb_ep_pause(end.ep, 1));
+    FAILS(vb_send(end.ep, large, LARGE_BYTES, VB_OP(.timeout_ms = 10)), VB_ETIMEDOUT);
+    SAYS(vb_ep_error(end.ep), "cannot be recalled");
+    OK(vb_close(end.ctx));
+    OK(vb_close(other.ctx));
+    free(large);
+}
+
 TEST(a_refused_call_and_a_quiet_success_yield_no_event)
 {
     struct pair pair;
@@ -81,6 +105,23 @@ TEST(a_deferred_doorbell_rings_on_the_next_poll_or_call)
     for (int expected = 'b'; expected <= 'c'; expected++) {
         OK(vb_recv(pair.server.ep, &byte, 1, NULL, NULL));
         CHECK_EQ(byte, expected);
+    }
+    pair_close(&pair);
+}
+
+TEST(a_deferred_doorbell_rings_on_a_call_that_need_not_wait)
+{
+    struct pair pair;
+    const vb_op *more = VB_OP(.flags = VB_ASYNC | VB_QUIET | VB_MORE);
+    const vb_op *plain_and_timed[] = {NULL, VB_OP(.timeout_ms = 1000)};
+    pair_connect(&pair);
+    for (size_t i = 0; i < COUNT(plain_and_timed); i++) {
+        send_tagged(pair.server.ep, 0, 0);
+        OK(vb_flush(pair.server.ep, NULL));
+        OK(vb_poll(pair.client.ctx, NULL, 0, 0));
+        OK(vb_send(pair.client.ep, NULL, 0, more));
+        OK(vb_recv(pair.client.ep, &(char){0}, 1, NULL, plain_and_timed[i]));
+        recv_tagged(pair.server.ep, 0, 0);
     }
     pair_close(&pair);
 }
@@ -152,6 +193,19 @@ TEST(a_paused_endpoint_holds_its_sender_back_and_an_event_says_when_to_retry)
     CHECK(AWAIT(&pair.client, VB_EV_WRITABLE).ep == pair.client.ep);
     expect_no_event(&pair.client);
     OK(vb_send(pair.client.ep, "x", 1, ASYNC));
+    pair_close(&pair);
+}
+
+TEST(a_paused_endpoint_tells_its_end_once_its_last_message_is_received)
+{
+    struct pair pair;
+    pair_connect(&pair);
+    OK(vb_ep_pause(pair.server.ep, 1));
+    send_tagged(pair.client.ep, 8, 1);
+    OK(vb_ep_close(pair.client.ep, NULL));
+    expect_no_event(&pair.server);
+    recv_tagged(pair.server.ep, 8, 1);
+    AWAIT_STATUS(&pair.server, VB_EV_ENDED, VB_ECLOSED);
     pair_close(&pair);
 }
 

@@ -79,6 +79,9 @@ TEST(a_buffer_outside_its_region_or_a_region_of_another_context_is_refused)
     FAILS(vb_send(pair.client.ep, foreign.bytes, 4096, VB_OP(.mem = foreign.mem)), VB_EINVAL);
     SAYS(vb_error(), "share");
     expect_working(&pair);
+    OK(vb_flush(pair.client.ep, NULL)); /* Short messages now go with no record. */
+    FAILS(vb_send(pair.client.ep, own.bytes + 4090, 8, VB_OP(.mem = own.mem)), VB_ERANGE);
+    FAILS(vb_send(pair.client.ep, foreign.bytes, 8, VB_OP(.mem = foreign.mem)), VB_EINVAL);
     pair_close(&pair);
 }
 
