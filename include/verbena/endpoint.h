@@ -109,8 +109,9 @@ VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *opti
  * The peer gets its queued messages, then VB_ECLOSED. VB_ABORT drops what is undelivered, and the
  * peer gets VB_EPEER. VB_ASYNC reports through VB_EV_DONE. Operations still open end first.
  *
- * Whatever the flags and the result, @ep is dead when the call returns. If the batch that
- * vb_poll() last returned names it, calls on it fail harmlessly until the next vb_poll().
+ * Unless the result is VB_EINVAL, as for a group's endpoint or a wrong flag, @ep is dead when the
+ * call returns. If the batch that vb_poll() last returned names it, calls on it fail harmlessly
+ * until the next vb_poll().
  *
  * Returns 0, or a negative code if something was left undelivered.
  */
@@ -129,7 +130,10 @@ VB_API int vb_ep_pause(vb_ep *ep, int paused);
 VB_API void vb_ep_set_user(vb_ep *ep, void *user);
 
 /**
- * Describe the first failure on @ep, not the ones that it caused, or give NULL if it had none.
+ * Describe the first failure of @ep, not the ones that it caused.
+ *
+ * While @ep has not failed, and after its peer closed in good order, this describes the last
+ * operation that failed alone, or is NULL if none has.
  */
 VB_API const char *vb_ep_error(const vb_ep *ep);
 

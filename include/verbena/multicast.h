@@ -27,7 +27,7 @@ typedef struct vb_multicast_options {
     void *user;          /* comes back as ep_user in events */
     const char *ports;   /* narrow the context's ports; the first that suits is used */
     uint32_t hear;       /* VB_HEAR_... */
-    uint32_t buffers;    /* packets that may arrive between two calls; 128, if memlock allows */
+    uint32_t buffers;    /* packets that may wait on the card; 128, if memlock allows */
     uint32_t timeout_ms; /* to join; the context's by default */
     uint32_t depth;      /* as in vb_ep_options */
 } vb_multicast_options;

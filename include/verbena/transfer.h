@@ -85,6 +85,8 @@ VB_API int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint6
 /**
  * Wait until every earlier send, put, get and atomic on @ep is complete at the peer's host.
  *
+ * A peer that closes first makes it VB_ECLOSED even if all had arrived. Closing @ep then tells.
+ *
  * Flags: VB_ASYNC, VB_QUIET.
  */
 VB_API int vb_flush(vb_ep *ep, const vb_op *op);
