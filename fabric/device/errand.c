@@ -85,8 +85,10 @@ static bool ask(struct visitor *visitor, model_id target, enum errand_kind kind,
 
     uint64_t deadline_ns = model_now_ns() + PATIENCE_MS * MS;
     for (uint32_t state; (state = errand->state) == ASKED || state == RUNNING;) {
-        if (!model_alive(target))
+        if (!model_alive(target)) {
+            errand->state = IDLE; /* Or the next process that it visits would run it. */
             return false;
+        }
         if (model_now_ns() > deadline_ns && errand_cancel(visitor))
             return false;
         errands_run(); /* The target may be waiting for us in the same way. */
