@@ -40,6 +40,12 @@ struct vbi_card {
     bool is_dead;
 };
 
+/* A connection that was closed in good order. Its dialler may have missed that, and redial. */
+struct vbi_parting {
+    uint64_t session;
+    uint32_t expected;
+};
+
 struct vbi_agent {
     struct vbi_loop loop;
     struct vbi_engine *engine;
@@ -63,7 +69,9 @@ struct vbi_agent {
     unsigned caller_count;
 
     struct vbi_list services, sessions;
-    struct vbi_map accepted; /* sessions of listeners, by id */
+    struct vbi_map accepted;          /* sessions of listeners, by id */
+    struct vbi_parting partings[256]; /* the latest */
+    unsigned parting_count;
     struct vbi_list rails;
     struct vbi_map rails_by_name;
     struct vbi_list spent_rails; /* closed, and freed once nothing on the stack can refer to them */

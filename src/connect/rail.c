@@ -350,7 +350,8 @@ void vbi_rail_abandon(struct vbi_rail *rail, enum vbi_reason reason, const char 
 void vbi_rail_part(struct vbi_rail *rail)
 {
     struct vbi_message *farewell = rail->session->farewell;
-    if (rail->was_connected && rail->is_main && farewell) {
+    /* On every rail, since the main one may be failing. */
+    if ((rail->was_connected || rail->resumes) && farewell) {
         vbi_rail_send(rail, farewell);
         rail->peer_knows = true;
     }
@@ -380,7 +381,7 @@ void vbi_rail_dispatch(struct vbi_agent *agent, struct vbi_rail *rail,
         vbi_rail_feed(rail, (enum vbi_input)message->type);
     else if (message->type == VBI_MSG_PING || message->type == VBI_MSG_PONG)
         vbi_rail_hear_keep_alive(rail, message);
-    else if (message->type == VBI_MSG_BYE && rail->session && rail->is_main)
+    else if (message->type == VBI_MSG_BYE && rail->session)
         vbi_session_hear_farewell(rail->session, rail, message);
     rail->message = NULL;
 }

@@ -97,6 +97,7 @@ static void on_timer(struct vbi_timer *timer)
         expire(session);
     else if (session->is_dialler && now >= session->next_try_at)
         vbi_dial_step(session);
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the reference above keeps it
     if (!timer->place && !session->is_over)
         vbi_session_wake_at(session, session->next_try_at > now ? session->next_try_at : VBI_NEVER);
     vbi_session_drop(session);
@@ -212,6 +213,10 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
                                                   .expected = expected ? *expected : 0};
         snprintf(session->farewell->text, sizeof session->farewell->text, "%s", text);
     }
+    struct vbi_agent *agent = session->agent;
+    if (reason == VBI_WHY_CLOSED && expected && !session->is_dialler)
+        agent->partings[agent->parting_count++ % VBI_COUNT(agent->partings)] =
+            (struct vbi_parting){session->id, *expected};
     /* One that is confirming parts once the peer knows that it is connected. */
     VBI_EACH_SAFE (rail, &session->rails, struct vbi_rail, session_node) {
         if (rail->state != VBI_CONFIRMING)
@@ -220,7 +225,7 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
     vbi_dial_stop(session);
     set_timer(session);
     if (session->rank < 0 && !session->is_dialler)
-        vbi_map_remove(&session->agent->accepted, session->id);
+        vbi_map_remove(&agent->accepted, session->id);
     if (!session->is_announced)
         vbi_service_release(session);
     vbi_unlist(&session->node);

@@ -13,6 +13,8 @@ endfunction()
 
 recovery_test(spoiled-sends.oob cluster oob spoiled_sends)
 recovery_test(spoiled-sends.xoob cluster xoob spoiled_sends)
+recovery_test(lost-farewell cluster rdmacm
+              a_close_succeeds_though_its_acknowledgement_and_the_farewell_are_lost)
 recovery_test(slow-paths.ib cluster oob slow_paths)
 recovery_test(slow-paths.roce ${PROJECT_BINARY_DIR}/tests/integration/cluster-roce.yaml oob
               slow_paths)

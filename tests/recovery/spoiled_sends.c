@@ -11,7 +11,8 @@ enum {
     GREETINGS = 3
 };
 
-static atomic_bool loses_first_datagram, carries_only_datagrams;
+static atomic_bool loses_first_datagram, carries_only_datagrams, loses_acknowledgements;
+static _Thread_local bool loses_own_datagrams;
 static int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 
 /* Spoils the first datagram and all its repeats, which their receiver then ignores. */
@@ -27,6 +28,10 @@ static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_s
         if (memcmp(first, head, HEAD_BYTES) == 0)
             memset(head, 0, HEAD_BYTES);
     }
+    if (qp->qp_type == IBV_QPT_UD && loses_own_datagrams)
+        memset((void *)(uintptr_t)wr->sg_list->addr, 0, HEAD_BYTES);
+    if (qp->qp_type != IBV_QPT_UD && loses_acknowledgements)
+        wr->send_flags &= ~IBV_SEND_SIGNALED;
     return qp->qp_type != IBV_QPT_UD && carries_only_datagrams ? EIO : post_send(qp, wr, bad);
 }
 
@@ -82,5 +87,27 @@ TEST(a_path_that_connects_but_never_delivers_is_given_up)
     SAYS(vb_error_id(), "path-failed");
     SAYS(vb_error(), "node-b");
     vb_close(end.ctx);
+    peer_join(server);
+}
+
+ROLE(receiver_whose_farewell_is_lost)
+{
+    struct end end = serve(NULL);
+    loses_own_datagrams = true;
+    recv_tagged(end.ep, 20, 1);
+    FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ECLOSED);
+    OK(vb_ep_close(end.ep, NULL));
+    hear(director);
+    OK(vb_close(end.ctx));
+}
+
+TEST(a_close_succeeds_though_its_acknowledgement_and_the_farewell_are_lost)
+{
+    struct peer *server = peer_start_on("node-b", receiver_whose_farewell_is_lost);
+    struct end end = dial(server, NULL);
+    loses_acknowledgements = true;
+    send_tagged(end.ep, 20, 1);
+    OK(vb_close(end.ctx));
+    tell(server, 0);
     peer_join(server);
 }
