@@ -69,7 +69,7 @@ fuzz: fuzzers
 coverage: packages-build packages-test packages-check
 	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete
 	$(call build,$(BUILD)/coverage,-DVERBENA_TESTS=ON -DVERBENA_COVERAGE=ON)
-	@tools/run-tests $(BUILD)/coverage -LE kernel -E '^(project|manual)\.'
+	@tools/run-tests $(BUILD)/coverage -LE kernel -E '^(project|manual)\.|hello$$'
 	@tools/coverage $(BUILD)/coverage src=90 fabric=85
 
 bench: packages-check with-tests

@@ -20,17 +20,17 @@ struct device {
 };
 
 /* This host's. They last as long as the process, so a program may keep any pointer to one. */
-static struct device *devices;
+static struct device *_Atomic devices;
 
 static int describe_devices(const struct model_host *host)
 {
-    devices = calloc(host->devices.count + 1, sizeof(*devices));
-    if (!devices)
+    struct device *all = calloc(host->devices.count + 1, sizeof(*all));
+    if (!all)
         return ENOMEM;
     MODEL_EACH (model, model_topology()->devices, host->devices) {
         unsigned number = model_device_number(model);
-        struct ibv_device *ibv = &devices[number].ibv;
-        devices[number].model = model;
+        struct ibv_device *ibv = &all[number].ibv;
+        all[number].model = model;
         ibv->node_type = model->is_iwarp ? IBV_NODE_RNIC : IBV_NODE_CA;
         ibv->transport_type = model->is_iwarp ? IBV_TRANSPORT_IWARP : IBV_TRANSPORT_IB;
         snprintf(ibv->name, sizeof(ibv->name), "%s", model->name);
@@ -39,6 +39,7 @@ static int describe_devices(const struct model_host *host)
                  number);
         snprintf(ibv->ibdev_path, sizeof(ibv->ibdev_path), "/sys/class/infiniband/%s", model->name);
     }
+    devices = all; /* only now, since another thread may fork */
     return 0;
 }
 

@@ -97,6 +97,15 @@ flapping_port() {
 }
 test_a_membership_is_renewed_after_its_port_flaps() { inside cluster flapping_port; }
 
+removed_card() {
+    receiver orphan node-a "${group[@]}" -C 1 --ports mlx5_0:1
+    verbena fault device-remove node-a/mlx5_0
+    ends orphan 1
+    output=$(cat "$tmp"/orphan.*)
+    says mlx5_0 'has gone'
+}
+test_a_receiver_is_told_that_its_card_has_gone() { inside cluster removed_card; }
+
 # mckey waits three seconds before it sends or polls, so both directions run at once.
 with_mckey() {
     start stock verbena run --host node-a -- stdbuf -oL mckey -m 239.1.1.2 -b 127.1.0.1

@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <fcntl.h>
 #include <infiniband/ib.h>
+#include <poll.h>
 #include <rdma/rdma_verbs.h>
 #include <string.h>
 #include <unistd.h>
@@ -322,6 +323,81 @@ static void events_follow_an_id_to_another_channel(void **state)
     assert_false(has_event(id));
 }
 
+static void options_reach_the_queue_pair(void **state)
+{
+    (void)state;
+    struct rdma_cm_id *listener = listener_at(address_of("10.2.0.1", PORT), RDMA_PS_TCP);
+    struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
+    struct ibv_qp_attr attr;
+    assert_works(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){0x68}, 1));
+    assert_works(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){9}, 1));
+    assert_fails(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(int){0}, sizeof(int)),
+                 EINVAL);
+    assert_fails(rdma_set_option(id, RDMA_OPTION_ID, 99, &(int){0}, sizeof(int)), ENOSYS);
+    assert_fails(rdma_set_option(new_id(RDMA_PS_UDP), RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT,
+                                 &(uint8_t){9}, 1),
+                 EINVAL);
+    add_queue_pair(route_to(id, address_of("10.2.0.1", PORT)));
+    assert_works(rdma_connect(id, NULL));
+    struct rdma_cm_id *server = expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0).cm.id;
+    add_queue_pair(server);
+    assert_works(rdma_accept(server, NULL));
+    expect(id, RDMA_CM_EVENT_ESTABLISHED, 0);
+    assert_works(
+        ibv_query_qp(id->qp, &attr, IBV_QP_TIMEOUT | IBV_QP_AV, &(struct ibv_qp_init_attr){0}));
+    assert_int_equal(attr.timeout, 9);
+    assert_int_equal(attr.ah_attr.grh.traffic_class, 0x68);
+}
+
+static void a_call_out_of_turn_is_refused_and_does_no_harm(void **state)
+{
+    (void)state;
+    struct sockaddr *address = address_of("10.1.0.1", PORT);
+    struct rdma_cm_id *listener = listener_at(address, RDMA_PS_TCP), *id = new_id(RDMA_PS_TCP);
+    assert_fails(rdma_resolve_route(listener, 1000), EINVAL);
+    assert_fails(rdma_reject(id, NULL, 0), EINVAL);
+    assert_fails(rdma_establish(id), EINVAL);
+    assert_fails(rdma_notify(id, IBV_EVENT_COMM_EST), EINVAL);
+    assert_fails(rdma_resolve_addr(listener, NULL, address, 1000), EINVAL);
+    route_to(id, address);
+    assert_fails(rdma_bind_addr(id, address_of("10.1.0.1", 0)), EINVAL);
+    assert_fails(rdma_listen(id, 1), EINVAL);
+    assert_fails(rdma_disconnect(id), EINVAL);
+    assert_works(rdma_connect(id, &(struct rdma_conn_param){0}));
+    expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
+}
+
+static void destroying_a_listener_rejects_the_requests_that_it_has_not_seen(void **state)
+{
+    (void)state;
+    struct sockaddr *address = address_of("10.1.0.1", PORT);
+    struct rdma_cm_id *listener = listener_at(address, RDMA_PS_TCP);
+    struct rdma_cm_id *id = route_to(new_id(RDMA_PS_TCP), address);
+    assert_works(rdma_connect(id, &(struct rdma_conn_param){0}));
+    assert_int_equal(poll(&(struct pollfd){listener->channel->fd, POLLIN, 0}, 1, 60000), 1);
+    destroy_id(listener);
+    expect(id, RDMA_CM_EVENT_REJECTED, 28);
+}
+
+static void a_channel_that_dup2_replaces_gives_up_its_number_and_its_ports(void **state)
+{
+    (void)state;
+    struct sockaddr *address = address_of("10.1.0.1", PORT);
+    int ends[2];
+    char byte;
+    static struct rdma_cm_id *abandoned; /* librdmacm cannot free it without the channel */
+    struct rdma_event_channel *channel = new_channel();
+    assert_works(rdma_create_id(channel, &abandoned, NULL, RDMA_PS_TCP));
+    assert_works(rdma_bind_addr(abandoned, address));
+    assert_works(pipe(ends));
+    assert_works(dup2(ends[1], channel->fd));
+    assert_int_equal(write(channel->fd, "x", 1), 1);
+    assert_int_equal(read(ends[0], &byte, 1), 1);
+    assert_works(rdma_bind_addr(new_id(RDMA_PS_TCP), address));
+    close(ends[0]);
+    close(ends[1]);
+}
+
 int main(void)
 {
     static const struct CMUnitTest tests[] = {
@@ -341,6 +417,10 @@ int main(void)
         cm_test(a_datagram_service_is_looked_up),
         cm_test(groups_map_to_mgids),
         cm_test(events_follow_an_id_to_another_channel),
+        cm_test(options_reach_the_queue_pair),
+        cm_test(a_call_out_of_turn_is_refused_and_does_no_harm),
+        cm_test(destroying_a_listener_rejects_the_requests_that_it_has_not_seen),
+        cm_test(a_channel_that_dup2_replaces_gives_up_its_number_and_its_ports),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,6 +5,7 @@
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
+#include <net/if_arp.h>
 #include <netdb.h>
 #include <netpacket/packet.h>
 #include <stdlib.h>
@@ -168,6 +169,16 @@ static void the_older_interface_calls_agree(void **state)
     assert_string_equal(text_of(&one.ifr_addr), "10.1.0.255");
     assert_return_code(ioctl(fd, SIOCGIFMTU, &one), errno);
     assert_int_equal(one.ifr_mtu, 4092);
+    assert_return_code(ioctl(fd, SIOCGIFNETMASK, &one), errno);
+    assert_string_equal(text_of(&one.ifr_addr), "255.255.255.0");
+    assert_return_code(ioctl(fd, SIOCGIFFLAGS, &one), errno);
+    assert_true(one.ifr_flags & IFF_RUNNING);
+    assert_return_code(ioctl(fd, SIOCGIFHWADDR, &one), errno);
+    assert_int_equal(one.ifr_hwaddr.sa_family, ARPHRD_INFINIBAND);
+    assert_return_code(ioctl(fd, SIOCGIFINDEX, &one), errno);
+    one.ifr_name[0] = '\0';
+    assert_return_code(ioctl(fd, SIOCGIFNAME, &one), errno);
+    assert_string_equal(one.ifr_name, "ib0");
     close(fd);
 }
 
@@ -300,6 +311,32 @@ static void datagrams_are_translated_too(void **state)
     peer_stop(server);
 }
 
+static void every_call_that_carries_a_datagram_translates(void **state)
+{
+    (void)state;
+    int fd = socket_for("0.0.0.0", SOCK_DGRAM);
+    struct sockaddr_storage own, from;
+    char byte = 'x';
+    memcpy(&own, address_of("10.1.0.1", PORT), sizeof(struct sockaddr_in));
+    assert_return_code(bind(fd, (struct sockaddr *)&own, sizeof(struct sockaddr_in)), errno);
+    struct msghdr message = {
+        &own, sizeof(struct sockaddr_in), &(struct iovec){&byte, 1}, 1, NULL, 0, 0};
+    struct mmsghdr two[] = {{message, 0}, {message, 0}};
+    assert_int_equal(sendmmsg(fd, two, 2, 0), 2);
+    assert_int_equal(two[1].msg_len, 1);
+
+    assert_int_equal(recvfrom(fd, &byte, 1, 0, (struct sockaddr *)&from, &(socklen_t){sizeof from}),
+                     1);
+    assert_string_equal(text_of(&from), "10.1.0.1");
+    memset(&own, 0, sizeof own);
+    assert_int_equal(recvmmsg(fd, two, 2, MSG_WAITFORONE, NULL), 1);
+    assert_string_equal(text_of(&own), "10.1.0.1");
+
+    message.msg_name = address_of("10.77.0.1", PORT);
+    assert_int_equal(sendmsg(fd, &message, 0) < 0 ? errno : 0, ENETUNREACH);
+    close(fd);
+}
+
 int main(int argc, char **argv)
 {
     static const struct CMUnitTest tests[] = {
@@ -313,6 +350,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_teardown(faults_stop_new_connections, clear_faults),
         cmocka_unit_test(nothing_reaches_a_real_network),
         cmocka_unit_test(datagrams_are_translated_too),
+        cmocka_unit_test(every_call_that_carries_a_datagram_translates),
     };
     if (argc == 3 && strcmp(argv[1], "tcp") == 0)
         serve_tcp(argv[2]);

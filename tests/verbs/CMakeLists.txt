@@ -4,7 +4,7 @@ add_library(verbs_rig STATIC rig.c ends.c child.c)
 target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
 
 foreach(program transfers failures mistakes processes interruptions threads xrc scale faults cards
-                iwarp exhaustion forks)
+                iwarp exhaustion forks batches)
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
@@ -19,7 +19,7 @@ foreach(link ib roce)
   verbena_test(verbs.mistakes.${link}
                COMMAND ${run} --explain=${CMAKE_CURRENT_BINARY_DIR}/${link}.log -- verbs_mistakes)
 endforeach()
-foreach(program processes interruptions threads xrc scale)
+foreach(program processes interruptions threads xrc scale batches)
   verbena_test(verbs.${program} COMMAND ${VERBENA} run --private -- verbs_${program})
 endforeach()
 # A sanitizer's allocator may be locked in the child of a program with threads.

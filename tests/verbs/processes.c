@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -323,6 +324,29 @@ TEST(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents)
     exchange(inherited.a, inherited.b, 100);
 }
 
+static void send_with_no_descriptor_to_spare(int socket)
+{
+    struct end *end = end_create((struct shape){0});
+    struct rlimit limit;
+    connect_over(socket, end);
+    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+}
+
+TEST(a_sender_that_cannot_open_the_channel_still_wakes_the_receiver)
+{
+    struct child child = child_start(send_with_no_descriptor_to_spare);
+    struct end *end = end_create((struct shape){.with_channel = true});
+    REQUIRE(ibv_req_notify_cq(end->cq, 0) == 0);
+    connect_over(child.socket, end);
+    receive(end, 0, 8);
+    child_join(child);
+    assert_true(is_readable(end->channel->fd, 60000));
+    expect(end, IBV_WC_SUCCESS);
+}
+
 static void unmap_a_region(int socket)
 {
     struct end *end = end_create((struct shape){0});
@@ -357,6 +381,7 @@ int main(int argc, char **argv)
         CASE(a_killed_peer_gives_an_error_and_its_room_is_used_again),
         CASE(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents),
         CASE(memory_taken_from_under_a_region_is_an_error_and_no_crash),
+        CASE(a_sender_that_cannot_open_the_channel_still_wakes_the_receiver),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

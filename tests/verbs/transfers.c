@@ -57,6 +57,27 @@ TEST(lists_are_gathered_and_scattered)
     }
 }
 
+/* The first message opens a shorter way, which gathers by itself. */
+TEST(an_inline_list_arrives_whole_every_time)
+{
+    struct pair p = pair_connect((struct shape){0});
+    uint8_t bytes[128];
+    for (uint32_t length = 3; length <= sizeof(bytes); length++) {
+        uint32_t head = length / 3;
+        struct ibv_sge list[] = {{(uintptr_t)bytes, head, 0},
+                                 {(uintptr_t)bytes + head, length - head, 0}};
+        struct work work = work_for(p.a, IBV_WR_SEND, 0);
+        work.wr.sg_list = list;
+        work.wr.num_sge = COUNT_OF(list);
+        work.wr.send_flags |= IBV_SEND_INLINE;
+        fill(bytes, length, length);
+        receive(p.b, 0, sizeof(bytes));
+        assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
+        assert_int_equal(expect(p.b, IBV_WC_SUCCESS).byte_len, length);
+        assert_true(is_filled(p.b->buffer, length, length));
+    }
+}
+
 TEST(inline_data_needs_no_key_and_is_copied_at_once)
 {
     struct pair p = pair_connect((struct shape){0});
@@ -419,6 +440,7 @@ int main(void)
         CASE(a_peer_can_invalidate_a_type_2_window),
         CASE(a_drained_queue_holds_requests_until_it_runs_again),
         CASE(a_qp_receives_in_rtr_and_says_so),
+        CASE(an_inline_list_arrives_whole_every_time),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
