@@ -2,7 +2,9 @@
 #include "transport/conn.h"
 
 #include "transport/inbox.h"
+#include "transport/large.h"
 #include "transport/rma.h"
+#include "transport/xrc.h"
 
 #include <verbena/transfer.h>
 
@@ -129,6 +131,26 @@ static void finish_operations(struct vbi_conn *conn, int code)
     }
 }
 
+static bool offers_memory(const struct vbi_conn *conn)
+{
+    VBI_EACH (op, &conn->announced, struct vbi_op, node) {
+        if (vbi_wants_zero_copy(conn, op))
+            return true;
+    }
+    return false;
+}
+
+/* XRC goes on serving a stopped link, so the peer could read a buffer that has been reused. */
+static void withdraw_offers(const struct vbi_conn *conn)
+{
+    if (!offers_memory(conn))
+        return;
+    for (unsigned i = 0; i < conn->link_count; i++)
+        vbi_xrc_shut_out(conn->links[i]);
+    VBI_EACH (link, &conn->past, struct vbi_link, node)
+        vbi_xrc_shut_out(link);
+}
+
 void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected)
 {
     if (conn->state == VBI_ENDED)
@@ -137,6 +159,8 @@ void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected)
     conn->state = VBI_ENDED;
     conn->fast_bytes = 0;
     conn->undelivered += count_undelivered(conn, expected);
+    if (!expected) /* or else the peer has said that it reads no more */
+        withdraw_offers(conn);
     while (conn->link_count) {
         vbi_link_stop(conn->links[--conn->link_count]);
         conn->links[conn->link_count] = NULL;

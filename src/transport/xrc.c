@@ -284,6 +284,12 @@ void vbi_xrc_leave(struct vbi_link *link)
     vbi_xrc_retire(sq);
 }
 
+void vbi_xrc_shut_out(const struct vbi_link *link)
+{
+    if (link->xrc_receiver)
+        vbi_qp_stop(link->xrc_receiver);
+}
+
 void vbi_xrc_detach(struct vbi_link *link)
 {
     struct vbi_sq *sq = sender_of(link);

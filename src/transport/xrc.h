@@ -40,6 +40,9 @@ void vbi_xrc_forget(struct vbi_link *link);
 /* When a link stops: take its works out of the shared queue, or else stop that for everyone. */
 void vbi_xrc_leave(struct vbi_link *link);
 
+/* Stop the peer's access to our memory. Whoever shares its receive queue pair has to recover. */
+void vbi_xrc_shut_out(const struct vbi_link *link);
+
 /* Stop a shared queue, and offer it to no further link. */
 void vbi_xrc_retire(struct vbi_sq *sq);
 

@@ -204,6 +204,35 @@ TEST(an_abort_cancels_open_operations_and_fails_the_peer)
     free(large);
 }
 
+/* The receive races with the news of the abort. Under XRC the pair's own endpoints share fate. */
+TEST(a_message_that_was_aborted_is_not_read_from_its_reused_buffer)
+{
+    struct pair pair;
+    pair_connect(&pair);
+    struct region from = region_alloc(pair.client.ctx, LARGE_BYTES, 0);
+    struct region to = region_alloc(pair.server.ctx, LARGE_BYTES, 0);
+    for (int round = 0; round < 8; round++) {
+        struct pair doomed = pair;
+        OK(vb_connect(pair.client.ctx, pair.target, NULL, &doomed.client.ep));
+        OK(vb_accept(pair.server.listener, NULL, &doomed.server.ep));
+        fill(from.bytes, LARGE_BYTES, 1);
+        OK(vb_send(doomed.client.ep, from.bytes, LARGE_BYTES,
+                   VB_OP(.flags = VB_ASYNC, .mem = from.mem)));
+        AWAIT(&pair.server, VB_EV_LARGE);
+        OK(vb_ep_close(doomed.client.ep, VB_OP(.flags = VB_ABORT)));
+        memset(from.bytes, 0, 8);
+        FAILS(vb_recv(doomed.server.ep, to.bytes, LARGE_BYTES, NULL, VB_OP(.mem = to.mem)),
+              VB_EPEER);
+        OK(vb_ep_close(doomed.server.ep, VB_OP(.flags = VB_ABORT)));
+        AWAIT_STATUS(&pair.client, VB_EV_DONE, VB_ECANCELED);
+        OK(vb_send(pair.server.ep, "x", 1, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+        CHECK(AWAIT(&pair.client, VB_EV_MESSAGE).ep == pair.client.ep);
+    }
+    OK(vb_ep_close(pair.client.ep, VB_OP(.flags = VB_ABORT)));
+    vb_close(pair.server.ctx);
+    OK(vb_close(pair.client.ctx));
+}
+
 TEST(a_closed_endpoint_of_the_last_batch_fails_harmlessly)
 {
     struct pair pair;
