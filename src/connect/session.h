@@ -26,6 +26,7 @@ struct vbi_session {
     struct vbi_node queue_node;
     unsigned refs;
     void *owner;                 /* the endpoint; only the user's thread touches this */
+    bool was_unclaimed;          /* likewise: no endpoint could be made when one was needed */
     struct vbi_service *service; /* its group, or its listener until it has an owner */
     int rank;                    /* the peer's, or -1 */
     struct vbi_terms terms;

@@ -20,6 +20,7 @@ static vb_ep *owner_of(vb_ctx *ctx, struct vbi_session *session)
     vbi_ctx_unlock(ctx);
     vb_ep *ep = member ? member->claim(member, session) : NULL;
     if (!ep) {
+        session->was_unclaimed = true;
         vbi_ctx_lock(ctx);
         vbi_service_release(session);
         vbi_session_finish(session, VBI_WHY_GONE, member ? vb_error() : "it has closed", NULL);

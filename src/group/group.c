@@ -27,6 +27,10 @@ static int make_ep(vb_group *group, int slot)
         ep->conn.depth = group->depth;
     vbi_ep_show(ep);
     group->eps[slot] = ep;
+    if (session->was_unclaimed)
+        vbi_conn_end(
+            &ep->conn,
+            vbi_fail(VB_ELIMIT, "memory", "out of memory when %s connected", ep->conn.peer), NULL);
     return 0;
 }
 

@@ -129,7 +129,7 @@ static int fail_missing(const struct rendezvous *self)
 struct hall {
     struct pollfd fds[1 + STRANGERS_MAX];
     struct record records[1 + STRANGERS_MAX];
-    unsigned next;
+    unsigned next, last; /* the place to clear, and the highest that was ever used */
 };
 
 static int let_in(struct hall *hall)
@@ -146,6 +146,7 @@ static int let_in(struct hall *hall)
         close(hall->fds[place = 1 + hall->next++ % STRANGERS_MAX].fd);
     hall->fds[place] = (struct pollfd){.fd = fd, .events = POLLIN};
     hall->records[place].filled = 0;
+    hall->last = VBI_MAX(hall->last, place); /* poll() refuses more than `ulimit -n`. */
     return 0;
 }
 
@@ -178,7 +179,7 @@ static int gather(struct rendezvous *self, int listener, int64_t deadline)
     for (uint32_t present = 1; present < self->job.size && rc == 0;) {
         if (vbi_now() >= deadline) {
             rc = fail_missing(self);
-        } else if (poll(hall->fds, 1 + STRANGERS_MAX, vbi_ms_until(deadline)) > 0) {
+        } else if (poll(hall->fds, 1 + hall->last, vbi_ms_until(deadline)) > 0) {
             for (unsigned i = 1; i <= STRANGERS_MAX; i++)
                 present += hall->fds[i].revents && hear_out(self, &hall->fds[i], &hall->records[i]);
             rc = hall->fds[0].revents ? let_in(hall) : 0;
@@ -213,17 +214,19 @@ static int serve(struct rendezvous *self, const union vbi_sockaddr *address, uin
     return rc;
 }
 
+/* VB_EAGAIN, with no text, if nobody answers. */
 static int dial_once(const union vbi_sockaddr *address, int64_t deadline)
 {
     int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), err = 0;
     if (fd < 0)
-        return -1;
+        return errno == EAFNOSUPPORT ? VB_EAGAIN
+                                     : vbi_fail_errno(errno, "cannot call the rendezvous");
     if ((!connect(fd, &address->any, vbi_sockaddr_len(address)) || errno == EINPROGRESS) &&
         await(fd, POLLOUT, deadline) &&
         !getsockopt(fd, SOL_SOCKET, SO_ERROR, &err, &(socklen_t){sizeof err}) && !err)
         return fd;
     close(fd);
-    return -1;
+    return VB_EAGAIN;
 }
 
 static int await_record(int fd, struct record *record, struct vbi_reader *in, int64_t deadline)
@@ -271,6 +274,8 @@ static int attend(struct rendezvous *self, const union vbi_sockaddr *addresses, 
             close(fd);
             return rc;
         }
+        if (fd != VB_EAGAIN)
+            return fd;
         await(-1, 0, vbi_now() + REDIAL_NS);
     }
     return vbi_fail(VB_ETIMEDOUT, "rank-missing",

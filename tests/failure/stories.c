@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 enum {
     CONNECT_MS = 5000, /* the server may spend its whole timeout on the attempt before */
@@ -140,6 +141,14 @@ static bool converses(vb_ctx *ctx, vb_ep *ep, uint8_t *bytes, vb_mem *mem)
     return is_well && is_echoed(ep, bytes, 24, NULL);
 }
 
+static bool resolves(const char *target)
+{
+    const vb_route *route = NULL;
+    bool is_found = TRY(vb_resolve(target, NULL, &route));
+    vb_route_free(route);
+    return is_found;
+}
+
 static bool client(void)
 {
     static uint8_t bytes[BIG];
@@ -148,11 +157,11 @@ static bool client(void)
     bool is_done = false;
     while (!server_port)
         sleep_ms(1);
-    snprintf(target, sizeof target, "127.0.0.1:%d", (int)server_port);
+    snprintf(target, sizeof target, "localhost:%d", (int)server_port);
     for (int i = 0; i < story_attempts && !is_done && server_port > 0; i++) {
         vb_ep *ep = NULL;
         vb_mem *mem = NULL;
-        is_done = (ctx || TRY(vb_open(NULL, &ctx))) &&
+        is_done = (ctx || TRY(vb_open(NULL, &ctx))) && resolves(target) &&
                   TRY(vb_mem_register(ctx, bytes, BIG, NULL, &mem)) &&
                   TRY(vb_connect(ctx, target, VB_EP_OPTIONS(.timeout_ms = CONNECT_MS), &ep)) &&
                   converses(ctx, ep, bytes, mem);
@@ -174,15 +183,16 @@ static bool gathers(vb_group *group, size_t len, uint8_t *mine, uint8_t *all)
     return true;
 }
 
-/* The run has put a rendezvous of its own in the environment. */
-static bool take_part(uint32_t rank)
+/* By default, at the directory that the run has put in the environment. */
+static bool take_part(uint32_t rank, const char *rendezvous)
 {
     static uint8_t bytes[2][3 * BIG];
     uint8_t *mine = bytes[rank], *all = mine + BIG;
+    vb_group_options options =
+        *VB_GROUP_OPTIONS(.rendezvous = rendezvous, .key = "secret", .rank = rank, .ranks = 2);
     vb_ctx *ctx;
     vb_group *group;
-    bool is_done = TRY(vb_open(NULL, &ctx)) &&
-                   TRY(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = rank, .ranks = 2), &group)) &&
+    bool is_done = TRY(vb_open(NULL, &ctx)) && TRY(vb_group_join(ctx, &options, &group)) &&
                    TRY(vb_barrier(group, NULL)) && gathers(group, 8, mine, all) &&
                    gathers(group, BIG, mine, all) &&
                    TRY(vb_scatter(group, all, mine, 64, 0, NULL)) && TRY(vb_barrier(group, NULL));
@@ -192,12 +202,31 @@ static bool take_part(uint32_t rank)
 
 static bool rank_0(void)
 {
-    return take_part(0);
+    return take_part(0, NULL);
 }
 
 static bool rank_1(void)
 {
-    return take_part(1);
+    return take_part(1, NULL);
+}
+
+/* Each run has an address of its own. */
+static bool take_part_by_tcp(uint32_t rank)
+{
+    char address[32];
+    unsigned pid = getpid();
+    snprintf(address, sizeof address, "127.%u.%u.%u:7500", pid >> 16, pid >> 8 & 255, pid & 255);
+    return take_part(rank, address);
+}
+
+static bool rank_0_by_tcp(void)
+{
+    return take_part_by_tcp(0);
+}
+
+static bool rank_1_by_tcp(void)
+{
+    return take_part_by_tcp(1);
 }
 
 /* Other runs share the group, and a packet may be lost, so any packet will do. */
@@ -230,6 +259,7 @@ const struct story *story_called(const char *name)
 {
     static const struct story stories[] = {{"pair", client, server, true},
                                            {"job", rank_0, rank_1, false},
+                                           {"tcp-job", rank_0_by_tcp, rank_1_by_tcp, false},
                                            {"multicast", member, NULL, true}};
     for (size_t i = 0; i < COUNT(stories); i++)
         if (!strcmp(stories[i].name, name))

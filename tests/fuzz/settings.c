@@ -39,8 +39,8 @@ static void try_queues(const char *text)
         REQUIRE(queue->kind == twin->kind && queue->size == twin->size && queue->num == twin->num &&
                 queue->low == twin->low && queue->credits == twin->credits &&
                 queue->win == twin->win && queue->rsv == twin->rsv);
-        vbi_queue_make_private(queue);
-        check_queue(queue);
+        vbi_queue_make_private(twin);
+        check_queue(twin);
     }
 }
 
