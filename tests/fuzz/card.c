@@ -2,6 +2,7 @@
 
 #include "fuzz.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/eventfd.h>
@@ -27,11 +28,13 @@ struct cq {
 
 struct srq {
     struct ibv_srq verbs;
+    struct ibv_cq *xrc_cq;
     struct queue receives;
 };
 
 struct qp {
     struct ibv_qp verbs;
+    struct vbi_node node; /* of an XRC receive queue pair */
     struct queue sends, receives;
     size_t inline_bytes, send_bytes;
     bool signals_all;
@@ -42,8 +45,8 @@ struct mr {
     struct vbi_node node;
 };
 
-static struct ibv_context context;
-static struct vbi_list regions;
+static struct verbs_context card;
+static struct vbi_list regions, xrc_receivers;
 static uint32_t objects, last_number;
 
 static void *create(size_t size)
@@ -209,7 +212,8 @@ bool card_deliver(struct ibv_qp *verbs, const void *bytes, size_t len, struct ib
     wc.wr_id = entry->wc.wr_id;
     wc.byte_len = len;
     entry->wc = wc;
-    complete(verbs->recv_cq, qp, entry, fits ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR);
+    complete(verbs->recv_cq ? verbs->recv_cq : ((struct srq *)verbs->srq)->xrc_cq, qp, entry,
+             fits ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR);
     if (!fits && verbs->qp_type != IBV_QPT_UD)
         card_break(verbs, IBV_WC_WR_FLUSH_ERR);
     return true;
@@ -273,18 +277,78 @@ enum ibv_fork_status ibv_is_fork_initialized(void)
     return IBV_FORK_UNNEEDED;
 }
 
+static struct ibv_xrcd *open_xrcd(struct ibv_context *owner, struct ibv_xrcd_init_attr *attr)
+{
+    (void)attr;
+    struct ibv_xrcd *xrcd = create(sizeof *xrcd);
+    xrcd->context = owner;
+    return xrcd;
+}
+
+static int close_xrcd(struct ibv_xrcd *xrcd)
+{
+    return destroy(xrcd);
+}
+
+static struct ibv_srq *create_srq_ex(struct ibv_context *owner, struct ibv_srq_init_attr_ex *attr)
+{
+    (void)owner;
+    struct ibv_srq *srq = ibv_create_srq(attr->pd, &(struct ibv_srq_init_attr){.attr = attr->attr});
+    ((struct srq *)srq)->xrc_cq = attr->cq;
+    return srq;
+}
+
+static int get_srq_num(struct ibv_srq *srq, uint32_t *number)
+{
+    *number = srq->handle;
+    return 0;
+}
+
+static struct ibv_qp *create_xrc_receiver(struct ibv_context *owner,
+                                          struct ibv_qp_init_attr_ex *attr)
+{
+    REQUIRE(attr->qp_type == IBV_QPT_XRC_RECV);
+    struct ibv_qp *qp = ibv_create_qp(&(struct ibv_pd){.context = owner},
+                                      &(struct ibv_qp_init_attr){.qp_type = attr->qp_type});
+    vbi_append(&xrc_receivers, &((struct qp *)qp)->node);
+    return qp;
+}
+
+static struct ibv_qp *open_qp(struct ibv_context *owner, struct ibv_qp_open_attr *attr)
+{
+    VBI_EACH (held, &xrc_receivers, struct qp, node) {
+        if (held->verbs.qp_num != attr->qp_num)
+            continue;
+        struct ibv_qp *qp =
+            create_xrc_receiver(owner, &(struct ibv_qp_init_attr_ex){.qp_type = attr->qp_type});
+        qp->qp_num = attr->qp_num;
+        return qp;
+    }
+    errno = EINVAL;
+    return NULL;
+}
+
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
-    context = (struct ibv_context){.device = device,
-                                   .ops = {.post_send = post_send,
-                                           .post_recv = post_recv,
-                                           .post_srq_recv = post_srq_recv,
-                                           .poll_cq = poll_cq,
-                                           .req_notify_cq = req_notify_cq},
-                                   .async_fd = eventfd(0, EFD_CLOEXEC)};
+    card = (struct verbs_context){.sz = sizeof card,
+                                  .open_xrcd = open_xrcd,
+                                  .close_xrcd = close_xrcd,
+                                  .create_srq_ex = create_srq_ex,
+                                  .get_srq_num = get_srq_num,
+                                  .create_qp_ex = create_xrc_receiver,
+                                  .open_qp = open_qp};
+    card.context = (struct ibv_context){.device = device,
+                                        .ops = {.post_send = post_send,
+                                                .post_recv = post_recv,
+                                                .post_srq_recv = post_srq_recv,
+                                                .poll_cq = poll_cq,
+                                                .req_notify_cq = req_notify_cq},
+                                        .async_fd = eventfd(0, EFD_CLOEXEC),
+                                        .abi_compat = __VERBS_ABI_IS_EXTENDED};
     vbi_list_init(&regions);
+    vbi_list_init(&xrc_receivers);
     last_number = 0;
-    return &context;
+    return &card.context;
 }
 
 int ibv_query_device(struct ibv_context *queried, struct ibv_device_attr *limits)
@@ -303,8 +367,8 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *owner)
 
 int ibv_close_device(struct ibv_context *closed)
 {
-    REQUIRE(closed == &context);
-    return close(context.async_fd);
+    REQUIRE(closed == &card.context);
+    return close(closed->async_fd);
 }
 
 int ibv_dealloc_pd(struct ibv_pd *pd)
@@ -362,6 +426,7 @@ struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr
 {
     struct srq *srq = create(sizeof *srq);
     srq->verbs.context = pd->context;
+    srq->verbs.handle = ++last_number;
     queue_init(&srq->receives, attr->attr.max_wr);
     return &srq->verbs;
 }
@@ -399,6 +464,7 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
+    vbi_unlist(&((struct qp *)qp)->node);
     empty(&((struct qp *)qp)->sends);
     empty(&((struct qp *)qp)->receives);
     return destroy(qp);

@@ -9,14 +9,17 @@
 #include "transport/domain.h"
 
 #define CARD_NAME "card"
-#define CARD_CAN (VB_CAN_UD | VB_CAN_SRQ | VB_CAN_ATOMICS)
+#define CARD_CAN (VB_CAN_UD | VB_CAN_SRQ | VB_CAN_XRC | VB_CAN_ATOMICS)
 
 struct vbi_domain *card_open(bool is_iwarp);
 
 /* Require that all which was made on it has been destroyed. */
 void card_require_closed(void);
 
-/* A packet arrives. @wc has any further fields. False if no buffer waits, or @qp has failed. */
+/*
+ * A packet arrives. @wc has any further fields, and under XRC the caller has set qp->srq. False if
+ * no buffer waits, or @qp has failed.
+ */
 bool card_deliver(struct ibv_qp *qp, const void *bytes, size_t len, struct ibv_wc wc);
 
 /* Carry out up to @count requests of a send queue. Returns the bytes that reads have fetched. */

@@ -11,6 +11,7 @@
 #include "group/group.h"
 #include "transport/direct.h"
 #include "transport/events.h"
+#include "transport/xrc.h"
 
 #include <verbena/transfer.h>
 
@@ -78,6 +79,8 @@ static void add_link(struct vbi_conn *owner, struct vbi_link_offer offer, bool i
 {
     struct vbi_link_plan plan = {.device = scene.engine.domain->devices,
                                  .is_main = is_main,
+                                 .xrc_destination =
+                                     vbi_xrc_domain_id(&scene.engine) ? 1 + (owner == conn) : 0,
                                  .lanes_max = VBI_QUEUES_MAX,
                                  .max_message = owner->max_message};
     struct vbi_link *link = NULL;
@@ -89,7 +92,8 @@ static void add_link(struct vbi_conn *owner, struct vbi_link_offer offer, bool i
         vbi_link_stop(link);
         return;
     }
-    for (unsigned i = 0; i < link->lane_count; i++)
+    REQUIRE(vbi_xrc_advance(link, &(struct vbi_xrc_offer){.held_qpn = 1}) == 0);
+    for (unsigned i = 0; i < link->lane_count && !link->xrc_receiver; i++)
         card_limit_sends(link->lanes[i].sq->qp, VBI_FRAME_HEAD + (size_t)offer.lanes[i].size);
     vbi_conn_adopt(owner, link);
 }
@@ -114,6 +118,16 @@ static struct vbi_lane *lane_of(unsigned choice)
     return &link->lanes[choice % link->lane_count];
 }
 
+static bool arrive(const struct vbi_lane *lane, const void *bytes, size_t len)
+{
+    struct ibv_qp *xrc = lane->link->xrc_receiver;
+    if (!lane->rq)
+        return false;
+    if (xrc)
+        xrc->srq = lane->rq->srq;
+    return card_deliver(xrc ? xrc : lane->sq->qp, bytes, len, (struct ibv_wc){0});
+}
+
 static bool deliver(const struct vbi_lane *lane, uint32_t id, unsigned type, uint32_t seq,
                     const void *body, size_t given, size_t len)
 {
@@ -122,7 +136,7 @@ static bool deliver(const struct vbi_lane *lane, uint32_t id, unsigned type, uin
     vbi_store32(frame + 4, seq);
     memset(frame + VBI_FRAME_HEAD, 0, len);
     memcpy(frame + VBI_FRAME_HEAD, body, given);
-    return lane->rq && card_deliver(lane->sq->qp, frame, VBI_FRAME_HEAD + len, (struct ibv_wc){0});
+    return arrive(lane, frame, VBI_FRAME_HEAD + len);
 }
 
 /* The low bits pick the lane; the others have the frame out of turn, or padded with zeros. */
@@ -148,7 +162,7 @@ static void peer_babbles(unsigned choice)
     size_t len = next(1);
     vbi_get_bytes(&scene.in, bytes, len);
     const struct vbi_lane *lane = lane_of(choice);
-    if (lane && lane->rq && card_deliver(lane->sq->qp, bytes, len, (struct ibv_wc){0}))
+    if (lane && arrive(lane, bytes, len))
         scene.arrived += len;
 }
 
@@ -331,9 +345,11 @@ static void set_up(unsigned choice)
                                            .ended = ignore,
                                            .destroy = on_destroy,
                                            .alerted = on_alert};
+    bool is_xrc = choice >= 0xc0 && !(choice & 4);
     struct vbi_tuning tuning = {
         .zero_copy_bytes = 256, .stripe_bytes = 4096, .intake_bytes = INTAKE_BYTES};
-    REQUIRE(vbi_queues_parse(queues[choice % 4], &tuning.queues) == 0);
+    REQUIRE(vbi_queues_parse(is_xrc ? "X,128,16,8,8:X,4096,8,4,4" : queues[choice % 4],
+                             &tuning.queues) == 0);
     REQUIRE(vbi_engine_open(&scene.engine, card_open(choice & 4), &tuning, &hooks) == 0);
     scene.engine.window_bytes = 16384; /* within the reach of a short input */
     REQUIRE(vbi_mem_create(scene.engine.domain, NULL, BUFFER_BYTES, 0, &scene.mem) == 0);

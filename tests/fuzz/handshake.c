@@ -67,6 +67,7 @@ static struct vbi_message right_message(unsigned type, const vb_port *port)
                                            .credit_slots = 2,
                                            .lane_count = 1,
                                            .lanes = {{.size = 128, .credits = 4}}},
+                                  .xrc.held_qpn = 1,
                                   .text = "peer"};
     vbi_port_name(port, scene.ctx->engine.domain->devices, &message.to);
     message.from = message.to;
@@ -116,13 +117,14 @@ static void peer_requests(unsigned choice)
         VBI_FIRST(&scene.agent->services, struct vbi_service, node);
     const struct vbi_rail *main = choice & 8 ? some_rail(next(1)) : NULL;
     request.token = who & 4 ? scene.group->service->token : listening->token;
+    request.xrc_domain = vbi_xrc_domain_id(&scene.ctx->engine) && !(how & 64);
     request.incarnation = scene.agent->incarnation;
     request.rank = who % RANKS;
     request.session = main && main->session ? main->session->id : 1 + who % 8;
     request.main_rail = main ? main->name : 0;
     request.rail = 2 + 2 * (who >> 3);
     request.flags = how % 8;
-    request.attempt = 1 + how / 8 % 16;
+    request.attempt = 1 + how / 8 % 8;
     deliver(&request, choice % 8);
 }
 
@@ -133,6 +135,7 @@ static void peer_speaks(unsigned choice)
     const struct vbi_rail *rail = some_rail(what >> 4);
     struct vbi_message message = right_message(1 + what % 16 % (VBI_MSG_TYPES - 1), world_port(0));
     message.rail = rail ? rail->name : 0;
+    message.xrc.chosen_qpn = rail ? rail->xrc.held_qpn : 0;
     message.flags = how % 16;
     message.reason = how / 16;
     if (choice & 8)
@@ -198,7 +201,9 @@ static void card_fails(unsigned choice)
 static void set_up(unsigned choice)
 {
     world_begin(choice & 1);
-    const char *queues = choice & 2 ? "P,128,4" : "S,128,8:S,256,4";
+    const char *queues = choice & 8   ? "X,128,16:X,256,8"
+                         : choice & 2 ? "P,128,4"
+                                      : "S,128,8:S,256,4";
     REQUIRE(vb_open(VB_OPTIONS(.methods = "udcm", .queues = queues, .timeout_ms = TIMEOUT_MS),
                     &scene.ctx) == 0);
     scene.agent = &scene.ctx->agent;
