@@ -4,7 +4,8 @@
 #include "bench/payload.h"
 
 enum {
-    DEFAULT_CONNECTIONS = 100
+    DEFAULT_CONNECTIONS = 100,
+    LAST_WORDS = 4 /* that an idle connection leaves unflushed, as a real one would */
 };
 
 static void send_first(const struct bench *bench, vb_ep *ep)
@@ -29,7 +30,8 @@ static void make_greeting(struct bench *bench, size_t size)
 }
 
 /* Ranks 0 and 1 connect @count times, one after another. Returns how long that took. */
-static uint64_t connect_in_turn(const struct bench *bench, const struct door *door, uint64_t count)
+static uint64_t connect_in_turn(const struct bench *bench, const struct door *door, uint64_t count,
+                                int last_words)
 {
     int rank = bench->team->rank;
     uint64_t start_ns = meter_now_ns(), mark_ns = start_ns;
@@ -38,6 +40,10 @@ static uint64_t connect_in_turn(const struct bench *bench, const struct door *do
         send_first(bench, ep);
         receive_first(bench, ep, !rank);
         must(vb_flush(ep, NULL));
+        for (int word = 0; word < last_words; word++)
+            send_first(bench, ep);
+        for (int word = 0; word < last_words; word++)
+            receive_first(bench, ep, !rank);
         mark_ns = histogram_lap(bench->latencies, mark_ns);
     }
     return team_max(bench->team, mark_ns - start_ns);
@@ -74,7 +80,7 @@ void connections_run(struct bench *bench, struct findings *findings)
     make_greeting(bench, bench->plan->sizes[0]);
     add_result(bench, findings, iters,
                team->group ? connect_all(bench, start_ns)
-                           : connect_in_turn(bench, &team->door, iters));
+                           : connect_in_turn(bench, &team->door, iters, 0));
     add_figure(findings, "connections", "connections", (double)(iters * bench->paths) / 2);
     add_figure(findings, "memory_bytes", "bytes of memory in all processes",
                (double)team_sum(team, meter_memory_bytes()));
@@ -88,7 +94,7 @@ void connections_add_idle(struct bench *bench, struct findings *findings)
     struct door door = team->group ? team_open_door(team, team->ctx) : team->door;
     make_greeting(bench, sizeof(uint64_t));
     double before = (double)team_sum(team, meter_memory_bytes());
-    uint64_t elapsed_ns = connect_in_turn(bench, &door, bench->plan->idle);
+    uint64_t elapsed_ns = connect_in_turn(bench, &door, bench->plan->idle, LAST_WORDS);
     double growth = (double)team_sum(team, meter_memory_bytes()) - before;
     add_figure(findings, "idle_connections", "idle connections", count);
     add_figure(findings, "idle_connect_us", "microseconds to make each",

@@ -45,7 +45,7 @@ static VBI_ALWAYS_INLINE void vbi_lane_post(struct vbi_lane *lane, struct vbi_wo
     struct vbi_sq *sq = lane->sq;
     lane->link->bytes += work->sge.length;
     if (VBI_UNLIKELY(signal || ++sq->unsignalled >= sq->signal_every ||
-                     vbi_engine_is_crowded(sq->engine)))
+                     vbi_engine_signals_all(sq->engine)))
         vbi_lane_post_signalled(lane, work);
     else
         vbi_lane_enter(lane, work);

@@ -88,9 +88,10 @@ const struct vbi_work *vbi_sq_culprit(const struct vbi_sq *sq);
 
 void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int count);
 
-static inline bool vbi_engine_is_crowded(const struct vbi_engine *engine)
+/* Unsignalled works stay until their queue is used again, so idle peers may hold only half. */
+static inline bool vbi_engine_signals_all(const struct vbi_engine *engine)
 {
-    return engine->works_posted >= VBI_WORKS_SHARED;
+    return engine->works_posted >= VBI_WORKS_SHARED / 2;
 }
 
 /* When stalled peers hold the shared works, each queue still has two and a confirming read. */
@@ -98,7 +99,7 @@ static inline bool vbi_sq_has_room(const struct vbi_sq *sq)
 {
     uint32_t in_flight = sq->posted - sq->retired;
     return in_flight < sq->limit &&
-           (VBI_LIKELY(!vbi_engine_is_crowded(sq->engine)) || in_flight < VBI_SQ_OWN - 1);
+           (VBI_LIKELY(sq->engine->works_posted < VBI_WORKS_SHARED) || in_flight < VBI_SQ_OWN - 1);
 }
 
 struct vbi_work *vbi_work_allocate(void);
