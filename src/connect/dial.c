@@ -145,6 +145,12 @@ static void fail_finally(struct vbi_session *session, const struct vbi_rail *rai
     vbi_session_fail(session, rc);
 }
 
+static bool is_outage(const struct vbi_error *failure)
+{
+    return failure->code == VB_ETIMEDOUT || !strcmp(failure->id, "no-route") ||
+           !strcmp(failure->id, "no-gid");
+}
+
 void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *rail)
 {
     if (rail->reason >= VBI_WHY_REFUSED && rail->is_main) {
@@ -161,6 +167,7 @@ void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *r
     }
     note_failure(session, rail);
     session->silent_tries += rail->reason == VBI_WHY_SILENT;
+    session->was_declined |= rail->reason != VBI_WHY_SILENT && !is_outage(&rail->failure);
     if (rail->reason == VBI_WHY_SILENT)
         vbi_plan_defer(&session->plan, &rail->route);
     else
@@ -238,6 +245,25 @@ static void add_rail(struct vbi_session *session)
         vbi_dial_pause(session, RAIL_PAUSE_FIRST_NS, RAIL_PAUSE_MAX_NS);
 }
 
+static bool has_working_port(struct vbi_session *session)
+{
+    VBI_WALK_PORTS (port, session->agent->host) {
+        if (!port->problem && vbi_agent_device(session->agent, port, session->terms.ports))
+            return true;
+    }
+    return false;
+}
+
+/*
+ * A rank gets one connection, at a moment that the program does not choose, so it waits for a path.
+ * Others look once more, since ports may have come and gone while they were tried in turn.
+ */
+static bool deserves_another_round(struct vbi_session *session)
+{
+    bool is_path_down = session->plan.count ? !session->was_declined : !has_working_port(session);
+    return is_path_down && session->peer && (session->rank >= 0 || !session->rounds++);
+}
+
 static int try_first(struct vbi_session *session)
 {
     int rc = session->plan.count ? 0 : vbi_search_step(session);
@@ -248,7 +274,12 @@ static int try_first(struct vbi_session *session)
     const struct vbi_route *route = vbi_plan_best(&session->plan);
     if (route)
         return start(session, route, true);
-    vbi_dial_give_up(session, false);
+    if (deserves_another_round(session)) {
+        vbi_plan_free(&session->plan);
+        vbi_dial_pause(session, PAUSE_FIRST_NS, PAUSE_MAX_NS);
+    } else {
+        vbi_dial_give_up(session, false);
+    }
     return 0;
 }
 

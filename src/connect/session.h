@@ -53,6 +53,8 @@ struct vbi_session {
     uint64_t token, peer_guid;
     union vbi_sockaddr door; /* where TCP last reached the peer */
     bool door_is_silent;
+    bool was_declined; /* for a reason that waiting would not mend */
+    unsigned rounds;   /* of the first connect, in which every path was down */
     unsigned next_door, silent_tries;
     struct vbi_socket *greeted; /* the socket that brought the profile, which oob can use */
     struct vbi_plan plan;

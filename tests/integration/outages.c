@@ -70,3 +70,32 @@ TEST(a_peer_that_computes_while_its_paths_fail_again_and_again_is_not_condemned)
     OK(vb_close(end.ctx));
     peer_join(server);
 }
+
+ROLE(rank_that_meets_the_other)
+{
+    vb_ctx *ctx;
+    vb_group *group;
+    OK(vb_open(NULL, &ctx));
+    OK(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = hear(director), .ranks = 2), &group));
+    meet(director);
+    OK(vb_barrier(group, NULL));
+    OK(vb_close(ctx));
+}
+
+TEST(ranks_that_first_need_each_other_during_an_outage_wait_for_its_end)
+{
+    struct peer *ranks[2];
+    make_rendezvous();
+    for (int i = 0; i < 2; i++) {
+        tell(ranks[i] = peer_start_on(i ? "node-b" : "node-a", rank_that_meets_the_other), i);
+        hear(ranks[i]);
+    }
+    fault("port-down node-b/mlx5_0:1");
+    fault("port-down node-b/mlx5_0:2");
+    for (int i = 0; i < 2; i++)
+        tell(ranks[i], 0);
+    sleep_ms(300);
+    fault("clear");
+    for (int i = 0; i < 2; i++)
+        peer_join(ranks[i]);
+}
