@@ -41,6 +41,7 @@ fuzzer(rendezvous 20000)
 fuzzer(settings 50000 ${cli}/bench/plan.c ${cli}/cli.c)
 target_link_libraries(fuzz_settings PRIVATE m)
 fuzzer(names 30000)
+target_link_options(fuzz_names PRIVATE -Wl,--wrap=getaddrinfo,--wrap=vb_discover)
 fuzzer(fault 50000 ${cli}/run/spec.c ${cli}/run/words.c ${cli}/run/derive.c)
 fuzzer(topology 10000 ${cli}/run/topology_file.c ${cli}/run/document.c ${cli}/run/values.c
        ${cli}/run/words.c ${cli}/run/derive.c)

@@ -1,8 +1,11 @@
-/* How users name peers and ports: targets, GUIDs and selectors. Nothing is looked up. */
+/* How users name peers, ports and multicast groups. Nothing is looked up. */
 #include "fuzz.h"
 
-#include "discover/discover.h"
+#include "base/error.h"
+#include "multicast/place.h"
 
+#include <arpa/inet.h>
+#include <netdb.h>
 #include <stdio.h>
 
 static union vbi_sockaddr sockaddrs[2];
@@ -73,6 +76,42 @@ static void try_selector(const char *text)
     free(widened);
 }
 
+/* The linker puts these two in place of the real ones. */
+int __wrap_getaddrinfo(const char *name, const char *port, const struct addrinfo *hints,
+                       struct addrinfo **answers);
+int __wrap_vb_discover(const vb_host **found);
+__typeof__(__wrap_getaddrinfo) __real_getaddrinfo;
+
+int __wrap_getaddrinfo(const char *name, const char *port, const struct addrinfo *hints,
+                       struct addrinfo **answers)
+{
+    return hints->ai_flags & AI_NUMERICHOST ? __real_getaddrinfo(name, port, hints, answers)
+                                            : EAI_NONAME;
+}
+
+int __wrap_vb_discover(const vb_host **found)
+{
+    *found = NULL;
+    return vbi_fail(VB_ENODEV, "no-device", "the group has been read");
+}
+
+static void try_group(const char *text)
+{
+    struct vbi_place place;
+    uint8_t ip[16];
+    int rc = vbi_place_find(NULL, text, (const char *[2]){0}, false, &place);
+    vbi_place_free(&place);
+    bool is_group = rc == VB_ENODEV;
+    REQUIRE(is_group || failed_as(rc, "multicast-group") || failed_as(rc, "target") ||
+            failed_as(rc, "unknown-host"));
+    if (inet_pton(AF_INET, text, ip) == 1)
+        REQUIRE(is_group == (ip[0] >> 4 == 0xe || !strcmp(text, "0.0.0.0")));
+    else if (inet_pton(AF_INET6, text + (strncmp(text, "mgid:", 5) ? 0 : 5), ip) == 1)
+        REQUIRE(is_group ? ip[0] == 0xff || ip[0] == 0 : ip[0] != 0xff);
+    else
+        REQUIRE(!is_group || !strcmp(text, "mgid:0") || strchr(text, '%'));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     vbi_ip_to_sockaddr((uint8_t[16]){[10] = 0xff, 0xff, 10, 0, 0, 1}, 0, &sockaddrs[0]);
@@ -84,6 +123,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     try_target(text, false);
     try_target(text, true);
     try_selector(text);
+    try_group(text);
     free(text);
     return 0;
 }
