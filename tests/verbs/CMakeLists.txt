@@ -1,16 +1,16 @@
 # The software device, tested through plain libibverbs.
 
-add_library(verbs_rig STATIC rig.c ends.c child.c)
+add_library(verbs_rig STATIC rig.c ends.c child.c stepper.c)
 target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
 
 foreach(program transfers failures mistakes processes interruptions threads xrc scale faults cards
-                iwarp exhaustion forks batches)
+                iwarp exhaustion forks batches steps cm_steps)
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
-add_executable(verbs_steps steps.c stepper.c)
-target_link_libraries(verbs_steps PRIVATE verbs_rig)
-target_link_libraries(verbs_iwarp PRIVATE PkgConfig::RDMACM)
+foreach(program iwarp cm_steps)
+  target_link_libraries(verbs_${program} PRIVATE PkgConfig::RDMACM)
+endforeach()
 
 foreach(link ib roce)
   set(run ${VERBENA} run --topology ${link})
@@ -35,6 +35,7 @@ verbena_test(verbs.iwarp COMMAND ${VERBENA} run --topology iwarp -- verbs_iwarp)
 set(tunables glibc.pthread.rseq=0:glibc.cpu.x86_rep_stosb_threshold=0x1000000)
 verbena_test(verbs.steps LABELS slow plain TIMEOUT 900 COMMAND ${VERBENA} run --private --
              env GLIBC_TUNABLES=${tunables} LD_BIND_NOW=1 verbs_steps)
+verbena_test(verbs.cm_steps LABELS slow plain COMMAND ${VERBENA} run --private -- verbs_cm_steps)
 verbena_test(verbs.surroundings LABELS slow plain
              COMMAND ${here}/surroundings.sh $<TARGET_FILE:verbena_fabric>)
 verbena_test(verbs.pyverbs LABELS slow plain COMMAND ${here}/pyverbs.sh)
