@@ -16,17 +16,20 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 300
+RACE_TESTS ?= -LE 'slow|kernel' -E 'handshake|collectives|crowds' \
+	-R '^(verbs|run|connect|integration|recovery|failure|multicast|group)\.'
 
-# $(call build,FOLDER,FLAGS[,TARGET]). A folder that exists keeps its generator and earlier settings.
+# $(call build,FOLDER,FLAGS[,TARGET[,WRAPPER]]). A folder that exists keeps its generator and
+# earlier settings.
 define build
 @cmake -S . -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,-G Ninja) --log-level=WARNING \
 	$(2) $(CMAKE_FLAGS)
-@cmake --build $(1) $(if $(3),--target $(3))
+@$(4) cmake --build $(1) $(if $(3),--target $(3))
 endef
 
 .PHONY: all demo test check lint test-slow test-sanitized with-tests bench soak install deb clean
 .PHONY: fuzzers test-fuzz fuzz
-.PHONY: coverage
+.PHONY: test-races coverage
 .NOTPARALLEL:
 
 all: packages-build
@@ -41,7 +44,7 @@ with-tests: packages-build packages-test
 test: with-tests
 	@tools/run-tests $(BUILD) -LE 'slow|kernel'
 
-check: test lint test-slow test-sanitized test-fuzz
+check: test lint test-slow test-sanitized test-races test-fuzz
 
 lint: packages-check with-tests
 	tools/lint $(BUILD)
@@ -53,6 +56,11 @@ test-sanitized: SANITIZE = address,undefined
 test-sanitized: packages-build packages-test packages-check
 	$(call build,$(BUILD)/sanitized,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE))
 	@tools/run-tests $(BUILD)/sanitized -LE kernel
+
+# gcc 12's ThreadSanitizer cannot start where addresses are randomised as widely as kernels now may.
+test-races: packages-build packages-test packages-check
+	$(call build,$(BUILD)/races,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=thread,,setarch -R)
+	@setarch -R tools/run-tests $(BUILD)/races $(RACE_TESTS)
 
 fuzzers: CLANG = -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 fuzzers: SANITIZE = address,undefined,fuzzer-no-link

@@ -1,10 +1,12 @@
 #include "child.h"
 
+#include <linux/capability.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -57,6 +59,13 @@ void child_suspend(struct child child)
 void child_resume(struct child child)
 {
     kill(child.pid, SIGCONT);
+}
+
+void drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    REQUIRE(syscall(SYS_capset, &header, none) == 0);
 }
 
 void tell(int socket, const void *bytes, size_t length)

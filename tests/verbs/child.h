@@ -23,6 +23,9 @@ void child_kill(struct child child);
 void child_suspend(struct child child);
 void child_resume(struct child child);
 
+/* Root could otherwise reach a process that is not dumpable. */
+void drop_capabilities(void);
+
 void tell(int socket, const void *bytes, size_t length);
 void hear(int socket, void *bytes, size_t length);
 

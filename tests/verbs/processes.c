@@ -1,12 +1,10 @@
 /* Between processes: each way to a peer's memory, and peers that fork, exec, stop and die. */
 #include "child.h"
 
-#include <linux/capability.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -30,14 +28,6 @@ static struct end *reachable_end(void)
     if (way == BY_THREAD)
         prctl(PR_SET_DUMPABLE, 0);
     return end_create((struct shape){.in_file = way == BY_FILE, .bytes = LARGE});
-}
-
-/* Root could otherwise reach a process that is not dumpable. */
-static void drop_capabilities(void)
-{
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
-    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    REQUIRE(syscall(SYS_capset, &header, none) == 0);
 }
 
 static void be_a_target(int socket)

@@ -5,6 +5,7 @@
 #include "stepper.h"
 
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 enum {
     RECEIVES = 3,
@@ -19,7 +20,8 @@ static struct scene {
     enum ibv_wr_opcode opcode;
     uint32_t length;
     bool in_file;
-    bool is_first; /* a connection's first request takes the long way */
+    bool is_shielded; /* the receiver's service thread copies */
+    bool is_first;    /* a connection's first request takes the long way */
 } scene;
 
 /* The receiver has one shared queue, with a QP for the victim and one for a survivor. */
@@ -180,8 +182,10 @@ static void interrupt_everywhere(struct scene chosen)
 {
     unsigned point = 1;
     scene = chosen;
+    REQUIRE(prctl(PR_SET_DUMPABLE, !scene.is_shielded) == 0);
     for (; interrupt_at(point, true); point++)
         interrupt_at(point, false);
+    REQUIRE(prctl(PR_SET_DUMPABLE, 1) == 0);
     print_message("%u points\n", point);
     assert_true(point > 5);
 }
@@ -224,6 +228,18 @@ TEST(a_write_with_immediate)
 TEST(an_atomic)
 {
     interrupt_everywhere((struct scene){IBV_QPT_RC, IBV_WR_ATOMIC_FETCH_AND_ADD, .length = 8});
+}
+
+TEST(a_write_to_a_shielded_process)
+{
+    interrupt_everywhere(
+        (struct scene){IBV_QPT_RC, IBV_WR_RDMA_WRITE_WITH_IMM, 64, .is_shielded = true});
+}
+
+TEST(an_atomic_in_a_shielded_process)
+{
+    interrupt_everywhere(
+        (struct scene){IBV_QPT_RC, IBV_WR_ATOMIC_FETCH_AND_ADD, 8, .is_shielded = true});
 }
 
 TEST(a_read_of_an_unpolled_send)
@@ -327,11 +343,14 @@ int main(int argc, char **argv)
         CASE(a_datagram),
         CASE(a_write_with_immediate),
         CASE(an_atomic),
+        CASE(a_write_to_a_shielded_process),
+        CASE(an_atomic_in_a_shielded_process),
         CASE(a_read_of_an_unpolled_send),
         CASE(each_system_call_from_opening_a_device_to_closing_it),
         CASE(a_receiver_that_polls_and_destroys),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
+    drop_capabilities();
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
