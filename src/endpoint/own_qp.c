@@ -7,6 +7,7 @@
  * failure, so both ends fail together and the stream stays in step.
  */
 #include "base/settings.h"
+#include "endpoint/endpoint.h"
 #include "endpoint/private.h"
 
 #include <verbena_verbs.h>
@@ -149,7 +150,9 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
         return vbi_null_argument("vb_connect_qp()");
     vb_op options;
     const struct vbi_link *link;
-    int rc = VBI_READ_OPTIONS(&options, op, 0, vb_op);
+    int rc = vbi_ep_check(ep, "vb_connect_qp()");
+    if (rc >= 0)
+        rc = VBI_READ_OPTIONS(&options, op, 0, vb_op);
     if (rc >= 0)
         rc = vbi_ep_main_link(ep, &link);
     if (rc < 0)

@@ -8,6 +8,7 @@
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <verbena_verbs.h>
 
 TEST(closing_or_freeing_null_does_nothing)
 {
@@ -287,6 +288,8 @@ TEST(a_forked_child_is_told_not_to_use_the_context_and_the_parent_carries_on)
         SAYS(vb_error(), "fork");
         FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, NULL), VB_EINVAL);
         FAILS(vb_flush(pair.client.ep, NULL), VB_EINVAL);
+        FAILS(vb_connect_qp(pair.client.ep, &(struct ibv_qp){0}, NULL), VB_EINVAL);
+        SAYS(vb_error(), "fork");
         FAILS(vb_poll(pair.server.ctx, &event, 1, 0), VB_EINVAL);
         FAILS(vb_connect(pair.client.ctx, pair.target, NULL, &ep), VB_EINVAL);
         FAILS(vb_ep_close(pair.client.ep, NULL), VB_EINVAL);
