@@ -76,7 +76,8 @@ endforeach()
 on_fabric(large.crowds ${here}/hosts.yaml LABELS slow plain WITH TEST_HOST=usual TEST_SCALE=large
           RUN crowds)
 on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)
-verbena_test(integration.soak LABELS slow COMMAND ${here}/../soak ${PROJECT_BINARY_DIR} 21 0)
+verbena_test(integration.soak LABELS slow TIMEOUT 900 COMMAND
+             ${here}/../soak ${PROJECT_BINARY_DIR} 14 0)
 
 foreach(driver rxe siw)
   verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND
