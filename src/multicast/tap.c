@@ -69,6 +69,16 @@ static int complete_one(struct vbi_tap *tap, size_t index, const struct ibv_wc *
     return post_receive(tap, index);
 }
 
+/* A card that is removed flushes its queues, and may do so before its event has been read. */
+static int blame(const struct vbi_place *place)
+{
+    struct ibv_device_attr attr;
+    if (!place->device->has_failed && ibv_query_device(place->device->context, &attr) == 0)
+        return VB_ESYSTEM;
+    return vbi_fail(VB_ENODEV, "device-failed", "%s has gone; join %s again", place->device->name,
+                    place->name);
+}
+
 static void complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int count)
 {
     (void)engine;
@@ -76,7 +86,7 @@ static void complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int co
         const struct vbi_tap_slot *slot = (const void *)(uintptr_t)wc->wr_id;
         struct vbi_tap *tap = slot->tap;
         if (tap->qp && complete_one(tap, slot - tap->slots, wc) < 0)
-            tap->plan.events->failed(tap);
+            tap->plan.events->failed(tap, blame(tap->plan.place));
     }
 }
 

@@ -15,7 +15,7 @@ struct vbi_tap;
 struct vbi_tap_events {
     void (*received)(struct vbi_tap *tap, const struct ibv_wc *wc, const uint8_t *grh);
     void (*sent)(struct vbi_tap *tap);
-    void (*failed)(struct vbi_tap *tap); /* as vb_error() says */
+    void (*failed)(struct vbi_tap *tap, int code); /* as vb_error() says */
 };
 
 struct vbi_tap_plan {

@@ -137,9 +137,9 @@ static void advance(struct vbi_tap *tap)
         vbi_conn_end(conn, vbi_fail(VB_ECANCELED, "closed", "the endpoint was closed"), NULL);
 }
 
-static void on_failed(struct vbi_tap *tap)
+static void on_failed(struct vbi_tap *tap, int code)
 {
-    vbi_conn_end(&owner_of(tap)->ep.conn, VB_ESYSTEM, NULL);
+    vbi_conn_end(&owner_of(tap)->ep.conn, code, NULL);
 }
 
 const struct vbi_tap_events vbi_traffic_events = {on_received, advance, on_failed};
