@@ -65,6 +65,8 @@ static void review_ports(struct vbi_agent *agent)
     vbi_rails_check_ports(agent);
     VBI_EACH (session, &agent->sessions, struct vbi_session, node)
         vbi_session_hear_of_ports(session);
+    VBI_EACH (watch, &agent->port_watches, struct vbi_port_watch, node)
+        watch->changed(watch);
 }
 
 static void on_port_news(struct vbi_watch *watch)
@@ -118,9 +120,10 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_
                                 .surveyed_at = vbi_now(),
                                 .port_news = {engine->domain->port_news_fd, on_port_news},
                                 .sweeper.fire = vbi_rails_sweep};
-    struct vbi_list *lists[] = {&agent->controls, &agent->callers,     &agent->services,
-                                &agent->sessions, &agent->rails,       &agent->queued,
-                                &agent->notices,  &agent->spent_rails, &agent->scouts};
+    struct vbi_list *lists[] = {&agent->controls,    &agent->callers,     &agent->services,
+                                &agent->sessions,    &agent->rails,       &agent->queued,
+                                &agent->notices,     &agent->spent_rails, &agent->scouts,
+                                &agent->port_watches};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         vbi_list_init(lists[i]);
     int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4, on_stall);

@@ -40,6 +40,12 @@ struct vbi_card {
     bool is_dead;
 };
 
+/* Called whenever a port of the context may have changed. */
+struct vbi_port_watch {
+    struct vbi_node node;
+    void (*changed)(struct vbi_port_watch *watch);
+};
+
 /* A connection that was closed in good order. Its dialler may have missed that, and redial. */
 struct vbi_parting {
     uint64_t session;
@@ -58,6 +64,7 @@ struct vbi_agent {
     int64_t surveyed_at;
     struct vbi_card cards[VBI_DEVICES_MAX];
     struct vbi_watch port_news;
+    struct vbi_list port_watches;
     struct vbi_list controls;
     struct vbi_reassembly *reassembly;
 

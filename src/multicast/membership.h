@@ -29,6 +29,8 @@ struct vbi_membership {
     /* The private thread's, once it has joined. */
     struct vbi_ticket ticket;
     struct vbi_watch watch;
+    struct vbi_port_watch port_watch;
+    uint8_t gid_index; /* of the latest grant */
     struct vbi_timer retry, close_deadline;
     int64_t retry_gap_ns;
     struct vbi_tidings tidings;

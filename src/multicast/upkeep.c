@@ -3,6 +3,8 @@
 
 #include "base/log.h"
 
+#include <string.h>
+
 #define RETRY_GAP_MIN_NS (20 * VBI_MS)
 #define RETRY_GAP_MAX_NS (1000 * VBI_MS)
 
@@ -40,12 +42,26 @@ static void on_retry(struct vbi_timer *timer)
         retry_later(membership);
 }
 
+/* A grant names its source by GID index, and rdma_cm does not tell when a RoCE address moves. */
+static void on_port_change(struct vbi_port_watch *watch)
+{
+    struct vbi_membership *membership = VBI_OWNER(watch, struct vbi_membership, port_watch);
+    const struct vbi_place *place = &membership->place;
+    union ibv_gid gid;
+    if (place->is_infiniband || place->device->has_failed)
+        return;
+    if (ibv_query_gid(place->device->context, place->port, membership->gid_index, &gid) ||
+        memcmp(gid.raw, membership->info.gid, sizeof gid.raw) != 0)
+        vbi_timer_set(loop_of(membership), &membership->retry, vbi_now());
+}
+
 static void on_ticket_news(struct vbi_watch *watch)
 {
     struct vbi_membership *membership = VBI_OWNER(watch, struct vbi_membership, watch);
     switch (vbi_ticket_read(&membership->ticket, &membership->place, &membership->tidings.grant)) {
     case VBI_TICKET_GRANTED:
         membership->retry_gap_ns = 0;
+        membership->gid_index = membership->tidings.grant.ah.grh.sgid_index;
         membership->tidings.has_grant = true;
         tell(membership);
         break;
@@ -94,10 +110,13 @@ int vbi_upkeep_start(struct vbi_membership *membership)
     vb_ctx *ctx = membership->ep.ctx;
     membership->member.attend = attend;
     membership->watch = (struct vbi_watch){membership->ticket.channel->fd, on_ticket_news};
+    membership->port_watch.changed = on_port_change;
+    membership->gid_index = membership->tap.grant.ah.grh.sgid_index;
     membership->retry.fire = on_retry;
     membership->close_deadline.fire = on_close_deadline;
     vbi_append(&ctx->members, &membership->member.node);
     vbi_ctx_lock(ctx);
+    vbi_append(&ctx->agent.port_watches, &membership->port_watch.node);
     int rc = vbi_watch(loop_of(membership), &membership->watch, EPOLLIN);
     vbi_ctx_unlock(ctx);
     return rc;
@@ -118,6 +137,7 @@ void vbi_upkeep_stop(struct vbi_membership *membership)
     vbi_unlist(&membership->member.node);
     vbi_loop_enter(loop);
     vbi_unwatch(loop, &membership->watch);
+    vbi_unlist(&membership->port_watch.node);
     vbi_timer_cancel(loop, &membership->retry);
     vbi_timer_cancel(loop, &membership->close_deadline);
     vbi_loop_leave(loop);

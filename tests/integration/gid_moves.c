@@ -20,3 +20,27 @@ TEST(an_address_that_returns_at_another_gid_index_is_found_again)
     pair_close(&pair);
     free(bytes);
 }
+
+TEST(a_multicast_member_sends_from_the_new_gid_index)
+{
+    vb_ctx *ctx;
+    vb_ep *ep;
+    vb_event event;
+    const vb_multicast_info *info;
+    OK(vb_open(NULL, &ctx));
+    OK(vb_multicast_join(ctx, "239.1.1.1", NULL, &ep));
+    fault("port-down vb0:1");
+    fault("gid-move vb0:1");
+    fault("port-up vb0:1");
+    bool is_self = false;
+    for (int tries = 0; !is_self && tries < 1000; tries++) {
+        sleep_ms(20);
+        OK(vb_send(ep, "x", 1, NULL));
+        while (vb_poll(ctx, &event, 1, 0) == 1)
+            is_self = event.kind == VB_EV_MESSAGE && event.source->is_self;
+    }
+    CHECK(is_self);
+    OK(vb_multicast_query(ep, &info));
+    CHECK(info->rejoins > 0);
+    OK(vb_close(ctx));
+}
