@@ -56,7 +56,8 @@ void vbi_lane_confirm(struct vbi_lane *lane)
     work->conn = NULL;
     work->open = &sq->ownerless;
     sq->ownerless++;
-    work->sge = (struct ibv_sge){(uintptr_t)scratch->base, CONFIRM_BYTES,
+    /* Into the second word, since peers may be reading the first. */
+    work->sge = (struct ibv_sge){(uintptr_t)scratch->base + CONFIRM_BYTES, CONFIRM_BYTES,
                                  scratch->mrs[link->device->index]->lkey};
     work->wr.opcode = IBV_WR_RDMA_READ;
     work->wr.send_flags = 0;
