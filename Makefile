@@ -4,7 +4,7 @@
 #   make demo       list a port, and measure latency and bandwidth; needs no card
 #   make test       run the quick tests
 #   make check      those, the lint, the slow and kernel tests, and all again under sanitizers
-#   make coverage   measure which lines of the library and the fabric the tests run
+#   make coverage   measure which lines of the library and the fabric the quick tests run
 #   make bench      compare with UCX, libfabric and Open MPI
 #   make soak       run verified workloads under random faults
 #   make fuzz       run each fuzz target for FUZZ_SECONDS (300)
@@ -77,7 +77,8 @@ fuzz: fuzzers
 coverage: packages-build packages-test packages-check
 	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete
 	$(call build,$(BUILD)/coverage,-DVERBENA_TESTS=ON -DVERBENA_COVERAGE=ON)
-	@tools/run-tests $(BUILD)/coverage -LE kernel -E '^(project|manual)\.|hello$$'
+	@tools/run-tests $(BUILD)/coverage -LE 'slow|kernel' \
+		-E '^(project|manual|course|stock)\.|hello$$'
 	@tools/coverage $(BUILD)/coverage src=90 fabric=85
 
 bench: packages-check with-tests

@@ -233,7 +233,7 @@ static int write_state(int fd, const struct model_state *initial)
 {
     static const char zeros[4096];
     const char *bytes = (const char *)initial;
-    if (ftruncate(fd, sizeof *initial))
+    if (model_grow_file(fd, sizeof *initial))
         return errno;
     for (size_t at = 0; at < offsetof(struct model_state, processes); at += sizeof zeros) {
         bool unused = at > offsetof(struct model_state, topology) &&

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -29,6 +30,15 @@ int model_file_open(model_id owner, const char *name, int flags)
     return open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
 }
 
+int model_grow_file(int fd, size_t size)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) || size <= limit.rlim_cur)
+        return ftruncate(fd, size);
+    errno = EFBIG;
+    return -1;
+}
+
 static void *map_open_file(int fd, size_t size, bool create)
 {
     struct stat status;
@@ -36,7 +46,7 @@ static void *map_open_file(int fd, size_t size, bool create)
         return NULL;
     if ((size_t)status.st_size < size) {
         errno = ENOENT;
-        if (!create || ftruncate(fd, size))
+        if (!create || model_grow_file(fd, size))
             return NULL;
     }
     void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);

@@ -18,6 +18,9 @@ void model_file_path(model_id owner, const char *name, char path[PATH_MAX]);
 /* open() with O_CLOEXEC and mode 0600. */
 int model_file_open(model_id owner, const char *name, int flags);
 
+/* ftruncate(), but past `ulimit -f` it gives EFBIG without raising SIGXFSZ. */
+int model_grow_file(int fd, size_t size);
+
 /*
  * Map the first @size bytes, shared and writable, or return NULL. No descriptor stays open.
  *

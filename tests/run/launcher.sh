@@ -218,6 +218,14 @@ test_a_program_does_not_join_a_fabric_that_has_been_opened_to_others() {
     says 'cannot join the fabric'
 }
 
+test_a_low_limit_on_file_sizes_is_an_error_and_no_signal() {
+    exits 125 prlimit --fsize=65536 verbena run true
+    says 'File too large'
+    exits 1 verbena run -- prlimit --fsize=65536 ibv_devinfo
+    says 'File too large'
+    eventually no_fabrics
+}
+
 test_the_umask_does_not_matter() {
     umask 177
     exits 0 verbena run --private -- sh -c "$ping_until" / /dev/null
