@@ -95,7 +95,7 @@ function against(ours,    peers, count, i, value, best, theirs, beside, lacks, r
     ratio = median(ratios, n)
     print_row(shown($2, ours), beside,
               sprintf(n > 1 ? "%.2f (%.2f to %.2f)" : "%.2f", ratio, ratios[1], ratios[n]),
-              lacks ? "" : verdict(ratio >= $8 || ($9 != "" && ours - ours * ratio <= $9)))
+              lacks || $8 == "" ? "" : verdict(ratio >= $8 || ($9 != "" && ours - ours * ratio <= $9)))
 }
 
 FILENAME !~ /\.tsv$/ && ($1 in rounds) {
