@@ -75,15 +75,4 @@ static inline void vbi_store64(void *bytes, uint64_t value)
     memcpy(bytes, &value, sizeof value);
 }
 
-/* memcpy(), without the call for the lengths that matter most to latency. */
-static inline void vbi_copy_short(void *to, const void *from, size_t len)
-{
-    if (len - 8 <= 8) {
-        memcpy(to, from, 8);
-        memcpy((uint8_t *)to + len - 8, (const uint8_t *)from + len - 8, 8);
-    } else if (len) {
-        memcpy(to, from, len);
-    }
-}
-
 #endif

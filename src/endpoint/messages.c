@@ -104,7 +104,7 @@ static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, co
     if (VBI_UNLIKELY(!msg || !vbi_msg_is_whole(msg) || msg->len > capacity || msg->is_reported ||
                      ep->conn.is_paused || !vbi_list_empty(&ep->conn.engine->unrung)))
         return receive_recorded(ep, buf, capacity, len, op);
-    vbi_copy_short(buf, msg->body, msg->len);
+    vbi_copy(buf, msg->body, msg->len);
     if (len)
         *len = msg->len;
     vbi_unlist(&msg->node);

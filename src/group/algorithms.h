@@ -5,6 +5,7 @@
 #ifndef VBI_ALGORITHMS_H
 #define VBI_ALGORITHMS_H
 
+#include "base/copy.h"
 #include "group/part.h"
 
 /* broadcast.c */
@@ -42,7 +43,7 @@ static inline unsigned vbi_fan_in(size_t len)
 static inline void vbi_copy_own(void *to, const void *from, size_t len)
 {
     if (to && from && to != from)
-        vbi_copy_short(to, from, len);
+        vbi_copy(to, from, len);
 }
 
 #endif

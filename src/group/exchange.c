@@ -101,13 +101,13 @@ static void all_to_all_by_funnel(struct vbi_part *part, const uint8_t *out, uint
         return;
     for (size_t from = 1; from < size; from++)
         vbi_part_recv(part, (int)from, rows + from * row, row);
-    vbi_copy_short(rows, out, row);
+    vbi_copy(rows, out, row);
     if (!vbi_part_await_receives(part, 0))
         return;
     for (size_t to = size; to-- > 0;) {
         uint8_t *column = to ? rows + (size + to) * row : in;
         for (size_t from = 0; from < size; from++)
-            vbi_copy_short(column + from * len, rows + from * row + to * len, len);
+            vbi_copy(column + from * len, rows + from * row + to * len, len);
         if (to)
             vbi_part_send(part, (int)to, column, row);
     }
@@ -127,7 +127,7 @@ static size_t sort_parcel(const struct relay *relay, int digit, uint8_t *parcel,
          first += relay->weight * RELAY_RADIX) {
         size_t len = VBI_MIN(relay->weight, relay->size - first) * relay->len;
         uint8_t *held = relay->held + first * relay->len;
-        vbi_copy_short(packs ? parcel + total : held, packs ? held : parcel + total, len);
+        vbi_copy(packs ? parcel + total : held, packs ? held : parcel + total, len);
         total += len;
     }
     return total;
@@ -142,7 +142,7 @@ static void all_to_all_by_relay(struct vbi_part *part, const uint8_t *out, uint8
         return;
     uint8_t *leaving = relay.held + size * len, *arriving = leaving + size * len;
     for (int distance = 0; distance < size; distance++)
-        vbi_copy_short(relay.held + distance * len, out + (rank + distance) % size * len, len);
+        vbi_copy(relay.held + distance * len, out + (rank + distance) % size * len, len);
     for (; relay.weight < size; relay.weight *= RELAY_RADIX) {
         size_t at = 0;
         for (int digit = 1; digit < RELAY_RADIX && digit * relay.weight < size; digit++) {
@@ -159,8 +159,7 @@ static void all_to_all_by_relay(struct vbi_part *part, const uint8_t *out, uint8
             at += sort_parcel(&relay, digit, arriving + at, false);
     }
     for (int distance = 0; distance < size; distance++)
-        vbi_copy_short(in + (rank - distance + size) % size * len, relay.held + distance * len,
-                       len);
+        vbi_copy(in + (rank - distance + size) % size * len, relay.held + distance * len, len);
 }
 
 void vbi_all_to_all(struct vbi_part *part, const uint8_t *out, uint8_t *in, size_t len)

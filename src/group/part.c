@@ -239,7 +239,7 @@ static bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const
         return len <= VBI_JOINED_MAX &&
                vbi_send_copy(&ep->conn, VBI_PRIVATE_STREAM,
                              (struct iovec){message, VBI_SIGNATURE_BYTES}, buf, len);
-    vbi_copy_short(message + VBI_SIGNATURE_BYTES, buf, len);
+    vbi_copy(message + VBI_SIGNATURE_BYTES, buf, len);
     return vbi_send_short(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len);
 }
 
@@ -268,7 +268,7 @@ static bool receive_at_once(const struct vbi_part *part, vb_ep *ep, void *buf, s
     struct vbi_signature ours = signature_of(part, len), theirs = vbi_signature_load(msg->body);
     if (!vbi_signatures_match(&ours, &theirs))
         return false;
-    vbi_copy_short(buf, msg->body + VBI_SIGNATURE_BYTES, len);
+    vbi_copy(buf, msg->body + VBI_SIGNATURE_BYTES, len);
     vbi_unlist(&msg->node);
     vbi_msg_consume(msg);
     return true;

@@ -13,8 +13,8 @@ bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, struct iovec he
         vbi_piece_len(conn, total) < total ||
         vbi_frame_begin(conn, VBI_MESSAGE + stream_index, total, &work) < 0)
         return false;
-    vbi_copy_short(vbi_frame_body(work), head.iov_base, head.iov_len);
-    vbi_copy_short(vbi_frame_body(work) + head.iov_len, bytes, len);
+    vbi_copy(vbi_frame_body(work), head.iov_base, head.iov_len);
+    vbi_copy(vbi_frame_body(work) + head.iov_len, bytes, len);
     stream->charged += total + VBI_FRAME_CHARGE;
     vbi_frame_post(conn, work, &stream->works_open);
     return true;

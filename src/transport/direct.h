@@ -7,6 +7,7 @@
 #ifndef VBI_DIRECT_H
 #define VBI_DIRECT_H
 
+#include "base/copy.h"
 #include "transport/inbox.h"
 #include "transport/outbox.h"
 #include "transport/receive.h"
@@ -37,7 +38,7 @@ static VBI_ALWAYS_INLINE bool vbi_send_short(struct vbi_conn *conn, unsigned str
     work->wr.send_flags = IBV_SEND_INLINE;
     vbi_store32(work->bytes, link->peer_tag | (VBI_MESSAGE + stream_index));
     vbi_store32(work->bytes + 4, conn->next_out++);
-    vbi_copy_short(work->bytes + VBI_FRAME_HEAD, bytes, len);
+    vbi_copy(work->bytes + VBI_FRAME_HEAD, bytes, len);
     vbi_lane_post(lane, work, false);
     return true;
 }
@@ -99,7 +100,7 @@ static VBI_ALWAYS_INLINE enum vbi_direct_result vbi_receive_direct(struct vbi_co
     stream->consumed += charge;
     if (len_out)
         *len_out = len;
-    vbi_copy_short(buf, frame->body, len);
+    vbi_copy(buf, frame->body, len);
     vbi_rq_return(lane->rq, frame);
     vbi_lane_credit_one(lane);
     if (VBI_UNLIKELY(vbi_window_is_due(stream)))

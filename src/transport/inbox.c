@@ -1,5 +1,6 @@
 #include "transport/inbox.h"
 
+#include "base/copy.h"
 #include "transport/large.h"
 
 #include <inttypes.h>
@@ -39,7 +40,7 @@ struct vbi_msg *vbi_msg_copy_out(struct vbi_conn *conn, struct vbi_msg *frame, b
 {
     struct vbi_msg *copy = vbi_msg_create(frame);
     if (copy)
-        memcpy(copy->body, frame->body, frame->len);
+        vbi_copy(copy->body, frame->body, frame->len);
     if (copy && keeps_credit) {
         copy->lane = frame->lane;
         frame->lane = NULL;

@@ -1,5 +1,6 @@
 #include "transport/op.h"
 
+#include "base/copy.h"
 #include "transport/conn.h"
 #include "transport/inbox.h"
 
@@ -20,7 +21,7 @@ static void copy_list(struct vbi_span *span, uint64_t offset, uint8_t *flat, siz
         }
         uint8_t *listed = (uint8_t *)part->iov_base + skip;
         size_t count = VBI_MIN(len, part->iov_len - skip);
-        memcpy(into_list ? listed : flat, into_list ? flat : listed, count);
+        vbi_copy(into_list ? listed : flat, into_list ? flat : listed, count);
         flat += count;
         offset += count;
         len -= count;
@@ -32,7 +33,7 @@ void vbi_span_read(struct vbi_span *span, uint64_t offset, void *to, size_t len)
     if (span->iov)
         copy_list(span, offset, to, len, false);
     else if (len)
-        memcpy(to, span->base + offset, len);
+        vbi_copy(to, span->base + offset, len);
 }
 
 void vbi_span_write(struct vbi_span *span, uint64_t offset, const void *from, size_t len)
@@ -40,7 +41,7 @@ void vbi_span_write(struct vbi_span *span, uint64_t offset, const void *from, si
     if (span->iov)
         copy_list(span, offset, (uint8_t *)from, len, true);
     else if (len && span->base)
-        memcpy(span->base + offset, from, len);
+        vbi_copy(span->base + offset, from, len);
 }
 
 void vbi_op_retire(struct vbi_op *op)

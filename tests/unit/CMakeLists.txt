@@ -1,6 +1,6 @@
 # Parts of the library that need no device.
 
-add_executable(unit_tests containers.c formats.c frozen.c placement.c main.c)
+add_executable(unit_tests containers.c copy.c formats.c frozen.c placement.c main.c)
 target_link_libraries(unit_tests PRIVATE verbena_objects PkgConfig::CMOCKA)
 verbena_test(unit COMMAND unit_tests)
 

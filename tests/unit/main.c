@@ -2,5 +2,5 @@
 
 int main(void)
 {
-    return test_containers() + test_formats() + test_frozen() + test_placement() != 0;
+    return test_containers() + test_copy() + test_formats() + test_frozen() + test_placement() != 0;
 }

@@ -23,6 +23,7 @@ static inline size_t unit_thaw(const char *hex, uint8_t *bytes)
 }
 
 int test_containers(void);
+int test_copy(void);
 int test_formats(void);
 int test_frozen(void);
 int test_placement(void);

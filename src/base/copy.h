@@ -1,0 +1,27 @@
+/* Copying a program's payload, which is on the path of every message. */
+#ifndef VBI_COPY_H
+#define VBI_COPY_H
+
+#include <stdint.h>
+#include <string.h>
+
+enum {
+    VBI_COPY_LONG_BYTES = 2048
+};
+
+void vbi_copy_long(void *to, const void *from, size_t len);
+
+/* memcpy(), without the call for the lengths that matter most to latency. NULL is fine for none. */
+static inline void vbi_copy(void *to, const void *from, size_t len)
+{
+    if (len - 8 <= 8) {
+        memcpy(to, from, 8);
+        memcpy((uint8_t *)to + len - 8, (const uint8_t *)from + len - 8, 8);
+    } else if (len >= VBI_COPY_LONG_BYTES) {
+        vbi_copy_long(to, from, len);
+    } else if (len) {
+        memcpy(to, from, len);
+    }
+}
+
+#endif

@@ -1,0 +1,31 @@
+/* vbi_copy() takes another way at some lengths and distances, and must be memcpy() on all. */
+#include "base/copy.h"
+#include "base/util.h"
+#include "unit.h"
+
+enum {
+    PAGE = 4096,
+    ROOM = 4 * PAGE
+};
+
+TEST(a_copy_changes_exactly_its_target)
+{
+    static const size_t lengths[] = {0, 1, 7, 8, 9, 16, 17, 2047, 2048, 2049, 2112, 8191, 8192};
+    static _Alignas(PAGE) uint8_t from[ROOM], to[ROOM], expected[ROOM];
+    for (unsigned i = 0; i < ROOM; i++)
+        from[i] = vbi_hash(1, &i, sizeof i);
+    for (size_t i = 0; i < VBI_COUNT(lengths); i++)
+        for (size_t offset = 0; offset < 80; offset++) {
+            memset(to, 0, ROOM);
+            memset(expected, 0, ROOM);
+            memcpy(expected + offset, from + 16, lengths[i]);
+            vbi_copy(to + offset, from + 16, lengths[i]);
+            assert_memory_equal(to, expected, ROOM);
+        }
+}
+
+int test_copy(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(a_copy_changes_exactly_its_target)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
