@@ -18,6 +18,7 @@
 enum {
     SIZE = 8,
     POSTED = 512,
+    WINDOW = 128,
     SLOT_BYTES = 64, /* room for an address */
     BATCH = 16
 };
@@ -95,13 +96,25 @@ static void pingpong(size_t size, uint64_t iters)
     histogram_lap(&harness_latencies, mark_ns);
 }
 
+/*
+ * The server answers every WINDOW messages, and the client stays within the receives posted. rxm
+ * would otherwise keep each early message in a buffer of 16 KiB, without limit.
+ */
 static void stream(size_t size, uint64_t iters)
 {
+    uint64_t answered = 0;
     for (uint64_t i = 0; i < iters; i++)
-        if (is_server)
+        if (is_server) {
             receive();
-        else
+            if ((i + 1) % WINDOW == 0)
+                send_bytes(&i, size);
+        } else {
+            for (; i - answered >= POSTED - 1; answered += WINDOW)
+                receive();
             send_bytes(&i, size);
+        }
+    for (; !is_server && answered + WINDOW <= iters; answered += WINDOW)
+        receive();
 }
 
 static struct fi_info *find_provider(const char *host, const char *port)

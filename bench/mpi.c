@@ -12,6 +12,7 @@
 #include <string.h>
 
 enum {
+    WINDOWS_AHEAD = 1,
     WINDOW = 64 /* messages in flight, as in the OSU benchmarks */
 };
 
@@ -40,9 +41,16 @@ static void pingpong(size_t size, uint64_t iters)
     histogram_lap(&harness_latencies, mark_ns);
 }
 
+static void await_answer(void)
+{
+    MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
+/* Each window is answered. A sender that ran on would have its messages pile up as unexpected. */
 static void stream(size_t size, uint64_t iters)
 {
     MPI_Request requests[WINDOW];
+    int unanswered = 0;
     for (uint64_t done = 0; done < iters; done += WINDOW) {
         int count = iters - done < WINDOW ? (int)(iters - done) : WINDOW;
         for (int i = 0; i < count; i++)
@@ -52,7 +60,15 @@ static void stream(size_t size, uint64_t iters)
                 MPI_Isend(out, (int)size, MPI_BYTE, 1, 0, MPI_COMM_WORLD, &requests[i]);
         /* NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): it ignores the count */
         MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
+        if (rank)
+            MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+        else if (unanswered == WINDOWS_AHEAD)
+            await_answer();
+        else
+            unanswered++;
     }
+    while (unanswered--)
+        await_answer();
 }
 
 static void broadcast(size_t size, uint64_t iters)
