@@ -6,6 +6,9 @@
  *
  * A yield that comes back after a short while shows that this core is shared with others who also
  * wait and yield, such as the ranks of an oversubscribed job. Then a wait does not spin at all.
+ * Under a tracer or an emulator every yield looks so; hence this needs a vain trial, and ends with
+ * the next trial.
+ *
  * Where yields keep taking a whole time slice, the other never yields, and only a sleeper gets the
  * core back when its message comes. Then waits sleep without yielding for a while.
  */
@@ -114,10 +117,14 @@ static void note_vain_spin(struct vbi_engine *engine, int64_t now)
 
 static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t now)
 {
+    if (spin->crowding)
+        spin->waits = 1; /* They did not spin, so they make no good run. */
     if (yield_ns < LONE_YIELD_NS)
         spin->crowding -= spin->crowding > 0;
-    else
-        spin->crowding = yield_ns < LONG_YIELD_NS ? LONE_YIELDS_TO_SPIN : 0;
+    else if (yield_ns >= LONG_YIELD_NS || now >= spin->trial_at)
+        spin->crowding = 0;
+    else if (spin->trial_gap_ns > TRIAL_GAP_MIN_NS)
+        spin->crowding = LONE_YIELDS_TO_SPIN;
     if (yield_ns < TIME_SLICE_NS)
         spin->hogging -= spin->hogging > 0;
     else
