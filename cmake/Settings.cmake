@@ -13,6 +13,13 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wundef -Wvla
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes>")
+# gcc clears a struct of 100 bytes with `rep stos`, which takes a tenth of a short message's time.
+include(CheckCCompilerFlag)
+set(clear_by_vectors -mmemset-strategy=vector_loop:512:noalign,libcall:-1:noalign)
+check_c_compiler_flag(${clear_by_vectors} VERBENA_HAS_MEMSET_STRATEGY)
+if(VERBENA_HAS_MEMSET_STRATEGY)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C>:${clear_by_vectors}>")
+endif()
 if(VERBENA_WERROR)
   add_compile_options(-Werror)
 endif()
