@@ -37,7 +37,7 @@ test_a_missing_peer_gives_no_verdict() {
 
 test_a_row_without_a_target_gives_no_verdict() {
     table idle messages_per_s:8 '1000 idle=1e6' 'one connection=2e6'
-    says "| 0.50 |  |  |"
+    says "| 0.50 | | |"
 }
 
 # sweep SIZE='BYTES-PER-S...'...: a bandwidth for each round, at a latency that never changes.
