@@ -8,23 +8,38 @@
 
 /* Options of vb_group_join(). Under `verbena run -n`, `mpirun` or `srun`, none is needed. */
 typedef struct vb_group_options {
-    uint32_t size;
+    uint32_t size;          /* of this struct, not of the job */
     uint32_t flags;         /* none yet */
     const char *rendezvous; /* VERBENA_RENDEZVOUS: rank 0's "host:port", or a shared directory */
     const char *key;        /* VERBENA_JOB_KEY: a secret that all ranks hold */
-    uint32_t rank;          /* VERBENA_RANK; used only if ranks is set */
+    uint32_t rank;          /* VERBENA_RANK; set ranks with it */
     uint32_t ranks;         /* VERBENA_SIZE: how many there are */
     uint32_t timeout_ms;    /* how long a rank may take to arrive; the context's by default */
     uint32_t depth;         /* as in vb_ep_options */
 } vb_group_options;
-#define VB_GROUP_OPTIONS(...) VB_MAKE_(vb_group_options, __VA_ARGS__)
+/* A second struct follows the first, so that a job's size in .size never passes for a later one. */
+#ifdef __cplusplus
+#define VB_GROUP_OPTIONS(...)                  \
+    ([](const vb_group_options *vb_) {         \
+        struct {                               \
+            vb_group_options at[2];            \
+        } vb_two_ = {{*vb_, *vb_}};            \
+        return vb_two_;                        \
+    }(VB_MAKE_(vb_group_options, __VA_ARGS__)) \
+         .at +                                 \
+     0)
+#else
+#define VB_GROUP_OPTIONS(...) \
+    (&(const vb_group_options[]){{.size = sizeof(vb_group_options), __VA_ARGS__}, {.size = 1}}[0])
+#endif
 
 /**
  * Join a job, learning rank and size from the rendezvous if there is one, or else from PMIx.
  *
  * Ranks connect on first use, and one that never arrives is named in the error. Only holders of
  * the job's key can join. The group and its endpoints last until vb_close(). If a process joins
- * several times, as with a context for each thread, all ranks must do so in the same order.
+ * several times, as with a context for each thread, all ranks must do so in the same order. A
+ * second process that claims a rank of a running job gets VB_EREFUSED.
  */
 VB_API int vb_group_join(vb_ctx *ctx, const vb_group_options *options, vb_group **group);
 

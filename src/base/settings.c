@@ -11,9 +11,11 @@ enum {
     OPTIONS_MAX_BYTES = 4096
 };
 
-int vbi_read_options(void *ours, size_t size, const void *theirs, uint32_t known_flags,
-                     const char *name)
+int vbi_read_options(void *ours, const void *theirs, uint32_t known_flags,
+                     const struct vbi_options_type *type)
 {
+    const char *name = type->name;
+    size_t size = type->size;
     memset(ours, 0, size);
     if (!theirs)
         return 0;
@@ -21,19 +23,24 @@ int vbi_read_options(void *ours, size_t size, const void *theirs, uint32_t known
         uint32_t size, flags;
     } head;
     memcpy(&head, theirs, sizeof head);
-    if (head.size < sizeof head || head.size > OPTIONS_MAX_BYTES)
-        return vbi_fail(VB_EINVAL, "options",
-                        "the size field of %s is %u; set it to sizeof(%s), or use its macro", name,
-                        head.size, name);
+    if (head.size < type->first_size || head.size > OPTIONS_MAX_BYTES ||
+        head.size & (type->alignment - 1))
+        return vbi_fail(
+            VB_EINVAL, "options",
+            "the size field of %s is %u, which is not that struct's size in any release; "
+            "set it to sizeof(%s), or leave it to the struct's macro",
+            name, head.size, name);
     if (head.flags & ~known_flags)
         return vbi_fail(VB_EINVAL, "options", "this call does not take the flags 0x%x in %s",
                         head.flags & ~known_flags, name);
     for (size_t i = size; i < head.size; i++)
         if (((const uint8_t *)theirs)[i])
-            return vbi_fail(VB_EINVAL, "options",
-                            "%s sets a field, at byte %zu, that Verbena %s does not know; upgrade "
-                            "the library or leave the field zero",
-                            name, i, vb_version());
+            return vbi_fail(
+                VB_EINVAL, "options",
+                "%s has a size of %u and sets a field, at byte %zu, that Verbena %s does not know; "
+                "see that the size is sizeof(%s), and then upgrade the library or leave the field "
+                "zero",
+                name, head.size, i, vb_version(), name);
     memcpy(ours, theirs, VBI_MIN(size, head.size));
     return 0;
 }

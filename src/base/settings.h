@@ -4,14 +4,36 @@
 
 #include "base/error.h"
 
+#include <stddef.h>
+
+/* The last field that each option struct had in its first release. No program has a shorter one. */
+#define VBI_FIRST_END_vb_op timeout_ms
+#define VBI_FIRST_END_vb_options stripe_bytes
+#define VBI_FIRST_END_vb_ep_options backlog
+#define VBI_FIRST_END_vb_group_options depth
+#define VBI_FIRST_END_vb_mem_options flags
+#define VBI_FIRST_END_vb_multicast_options depth
+#define VBI_FIRST_END_vb_resolve_options reserved
+
+struct vbi_options_type {
+    const char *name;
+    uint32_t size, first_size, alignment;
+};
+
 /*
- * Copy a caller's option struct, which may be NULL or of an older or newer version, into ours.
- * Fields and flags that this version does not know must be zero. @name is the struct's type.
+ * Copy a caller's option struct, which may be NULL or of an older or newer release, into ours.
+ * Fields and flags that this release does not know must be zero.
  */
-int vbi_read_options(void *ours, size_t size, const void *theirs, uint32_t known_flags,
-                     const char *name);
-#define VBI_READ_OPTIONS(ours, theirs, known_flags, type) \
-    vbi_read_options(ours, sizeof(type), theirs, known_flags, #type)
+int vbi_read_options(void *ours, const void *theirs, uint32_t known_flags,
+                     const struct vbi_options_type *type);
+#define VBI_READ_OPTIONS(ours, theirs, known_flags, type)                                     \
+    __extension__({                                                                           \
+        static const struct vbi_options_type type_ = {                                        \
+            #type, sizeof(type),                                                              \
+            offsetof(type, VBI_FIRST_END_##type) + sizeof(((type *)0)->VBI_FIRST_END_##type), \
+            _Alignof(type)};                                                                  \
+        vbi_read_options(ours, theirs, known_flags, &type_);                                  \
+    })
 
 /* @option if it is set, or else the variable; NULL if neither has any text. */
 const char *vbi_setting(const char *option, const char *variable);

@@ -50,19 +50,6 @@ TEST(a_longer_struct_passes_only_while_its_new_fields_are_zero)
     FAILS(vb_open(&options.known, &ctx), VB_EINVAL);
 }
 
-TEST(fields_past_the_size_of_a_shorter_struct_are_not_read)
-{
-    struct pair pair;
-    vb_options options = {.size = offsetof(vb_options, methods), .methods = "pigeon"};
-    vb_ctx *ctx;
-    OK(vb_open(&options, &ctx));
-    OK(vb_close(ctx));
-    pair_connect(&pair);
-    vb_op op = {.size = offsetof(vb_op, mem), .mem = (vb_mem *)&options};
-    OK(vb_send(pair.client.ep, "x", 1, &op));
-    pair_close(&pair);
-}
-
 TEST(a_struct_without_its_size_is_refused)
 {
     expect_refused(&(vb_options){.timeout_ms = 5}, VB_EINVAL, "sizeof(vb_options)");
