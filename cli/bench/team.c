@@ -156,18 +156,26 @@ uint64_t team_sum(const struct team *team, uint64_t word)
     return sum;
 }
 
-static const struct sockaddr *routable_address(const vb_port *port)
+/* On RoCE the rail's GID tells which address it uses, and VERBENA_PORTS may allow no other. */
+static const struct sockaddr *routable_address(const vb_port *port, const vb_rail *rail)
 {
+    const struct sockaddr *found = NULL;
     FIND_EACH (address, port->addresses) {
         const struct sockaddr_in6 *v6 = (const void *)address->sockaddr;
-        if (v6->sin6_family == AF_INET || !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr))
+        if (v6->sin6_family != AF_INET && IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr))
+            continue;
+        if (address->gid && memcmp(address->gid->raw, rail->gid, sizeof rail->gid) == 0)
             return address->sockaddr;
+        found = found ? found : address->sockaddr;
     }
-    return NULL;
+    return found;
 }
 
-/* By the address of the port that reaches rank 0, since a host's name may not resolve there. */
-static void name_door(struct door *door, vb_ep *to_rank_0)
+/*
+ * Only at the address of the port that reaches rank 0. A port without one leaves the host's name,
+ * which may give another address there than here, so all of them listen.
+ */
+static void listen_for_rank_0(struct door *door, vb_ep *to_rank_0)
 {
     const vb_host *host;
     const vb_ep_info *info;
@@ -178,20 +186,21 @@ static void name_door(struct door *door, vb_ep *to_rank_0)
         FIND_EACH (port, device->ports)
             if (info->rails && port->number == info->rails->port &&
                 strcmp(device->name, info->rails->device) == 0)
-                address = routable_address(port);
+                address = routable_address(port, info->rails);
     bool is_v6 = address && address->sa_family == AF_INET6;
-    snprintf(door->target, sizeof door->target, is_v6 ? "[%s]:%d" : "%s:%d",
-             address ? report_address(address).text : host->name, vb_listener_port(door->listener));
+    int len = snprintf(door->target, sizeof door->target, is_v6 ? "[%s]:0" : "%.64s:0",
+                       address ? report_address(address).text : host->name);
+    must(vb_listen(door->ctx, address ? door->target : ":0", NULL, &door->listener));
+    snprintf(door->target + len - 1, sizeof door->target - len + 1, "%d",
+             vb_listener_port(door->listener));
     vb_host_free(host);
 }
 
 struct door team_open_door(const struct team *team, vb_ctx *ctx)
 {
     struct door door = {.ctx = ctx};
-    if (team->rank == 1) {
-        must(vb_listen(ctx, ":0", NULL, &door.listener));
-        name_door(&door, team_ep(team, 0));
-    }
+    if (team->rank == 1)
+        listen_for_rank_0(&door, team_ep(team, 0));
     team_tell(team, 1, door.target, sizeof door.target - 1);
     for (char *at = door.target; *at; at++) /* messages quote it */
         if (!isprint((unsigned char)*at))

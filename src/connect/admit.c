@@ -44,7 +44,9 @@ static void on_caller_message(struct vbi_socket *socket, const struct vbi_messag
         return;
     }
     struct vbi_rail *rail;
-    if (vbi_rail_await(agent, message->rail, VBI_OOB, &rail) < 0) {
+    uint8_t source[16];
+    vbi_ip_from_sockaddr(&socket->peer.any, source);
+    if (vbi_rail_await(agent, message->rail, VBI_OOB, source, &rail) < 0) {
         turn_away(socket, message->rail ^ 1, VBI_WHY_BUSY);
         return;
     }
@@ -88,7 +90,7 @@ void vbi_admit_datagram(struct vbi_agent *agent, const struct vbi_message *reque
     /* A stranger gets no answer, which could be aimed at anyone; the turned away send again. */
     struct vbi_rail *rail;
     if (request->incarnation == agent->incarnation &&
-        vbi_rail_await(agent, request->rail, VBI_UDCM, &rail) == 0)
+        vbi_rail_await(agent, request->rail, VBI_UDCM, request->source, &rail) == 0)
         vbi_rail_dispatch(agent, rail, request);
 }
 

@@ -4,7 +4,7 @@
 
 #include "connect/rail.h"
 
-/* A TCP connection has come to @service's port, or to the door if that is NULL. */
+/* A TCP connection has come to @service's port, or to a rail listener if that is NULL. */
 void vbi_admit_caller(struct vbi_socket *socket, void *service);
 void vbi_caller_close(struct vbi_socket *socket);
 

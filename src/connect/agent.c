@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "connect/control.h"
 #include "connect/health.h"
+#include "connect/quota.h"
+#include "connect/rail_listener.h"
 #include "connect/rdmacm.h"
 #include "connect/scout.h"
 #include "connect/service.h"
@@ -120,10 +122,10 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_
                                 .surveyed_at = vbi_now(),
                                 .port_news = {engine->domain->port_news_fd, on_port_news},
                                 .sweeper.fire = vbi_rails_sweep};
-    struct vbi_list *lists[] = {&agent->controls,    &agent->callers,     &agent->services,
-                                &agent->sessions,    &agent->rails,       &agent->queued,
-                                &agent->notices,     &agent->spent_rails, &agent->scouts,
-                                &agent->port_watches};
+    struct vbi_list *lists[] = {&agent->controls,     &agent->callers,     &agent->services,
+                                &agent->sessions,     &agent->rails,       &agent->queued,
+                                &agent->notices,      &agent->spent_rails, &agent->scouts,
+                                &agent->port_watches, &agent->quotas,      &agent->rail_listeners};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         vbi_list_init(lists[i]);
     int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4, on_stall);
@@ -168,10 +170,11 @@ void vbi_agent_stop(struct vbi_agent *agent)
 
 void vbi_agent_close(struct vbi_agent *agent)
 {
-    vbi_doors_close(agent);
+    vbi_rail_listeners_close(agent);
     vbi_controls_close(agent);
     vbi_cm_close(agent);
     vbi_map_free(&agent->accepted);
+    vbi_map_free(&agent->quotas_by_source);
     vbi_map_free(&agent->rails_by_name);
     vbi_loop_close(&agent->loop);
     vb_host_free(agent->host);
@@ -185,7 +188,13 @@ void vbi_agent_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vbi
     notice->session = session;
     if (session)
         session->refs++;
-    agent->discards += kind == VBI_NOTICE_DISCARD;
+    if (notice->quota) {
+        notice->quota->refs++;
+        notice->quota->discards++;
+        agent->caller_discards++;
+    } else {
+        agent->discards += kind == VBI_NOTICE_DISCARD;
+    }
     vbi_append(&agent->notices, &notice->node);
     vbi_engine_signal(agent->engine);
 }
@@ -202,7 +211,13 @@ void vbi_notice_free(struct vbi_agent *agent, struct vbi_notice *notice)
 {
     vbi_loop_enter(&agent->loop);
     vbi_session_drop(notice->session);
-    agent->discards -= notice->kind == VBI_NOTICE_DISCARD;
+    if (notice->quota) {
+        agent->caller_discards--;
+        notice->quota->discards--;
+        vbi_quota_drop(agent, notice->quota);
+    } else {
+        agent->discards -= notice->kind == VBI_NOTICE_DISCARD;
+    }
     vbi_loop_leave(&agent->loop);
     free(notice);
 }

@@ -30,6 +30,7 @@ struct vbi_notice {
     struct vbi_session *session; /* holds a reference; NULL for a discard */
     struct vbi_link *link;
     uint64_t rail;
+    struct vbi_quota *quota; /* that a discard counts against, if a peer began its handshake */
 };
 
 struct vbi_card {
@@ -70,8 +71,7 @@ struct vbi_agent {
 
     struct rdma_event_channel *cm_channel;
     struct vbi_watch cm_watch;
-    struct vbi_tcp_listener *tcp_door;
-    struct vbi_cm_listener *cm_door;
+    struct vbi_list rail_listeners;
     struct vbi_list callers; /* vbi_socket: accepted, and has not asked to connect yet */
     unsigned caller_count;
 
@@ -85,8 +85,12 @@ struct vbi_agent {
     struct vbi_timer sweeper;
     struct vbi_list scouts;
     unsigned scout_count;
-    unsigned accepting;     /* rails whose handshake a peer began and has not finished */
-    unsigned discards;      /* links that the data path has yet to free */
+    unsigned accepting;       /* rails whose handshake a peer began and has not finished */
+    unsigned evicted;         /* rails that linger after giving up their slot */
+    unsigned discards;        /* links of our own attempts that the data path has yet to free */
+    unsigned caller_discards; /* the same of handshakes that peers began */
+    struct vbi_list quotas;
+    struct vbi_map quotas_by_source;
     unsigned dialing;       /* sessions within the window */
     struct vbi_list queued; /* vbi_session: waits for the window */
     int64_t last_connected_at;

@@ -13,6 +13,8 @@
 #define REARM_NS (10 * VBI_MS)
 enum {
     GRH_BYTES = 40,
+    IPV4_AT = 20,
+    IPV4_SOURCE_AT = IPV4_AT + 12,
     SMALL_SEND_BYTES = 512,
     SENDS_MAX = 16,
     /* iWARP cannot wait for a buffer. At most a ping, a pong, a rejection and a farewell are out.
@@ -31,6 +33,7 @@ struct vbi_control {
     struct vbi_card *card;
     struct vbi_rail *rail; /* of an RC queue pair */
     uint8_t port;
+    bool is_roce;
     uint16_t pkey_index;
     struct ibv_qp *qp;
     struct ibv_cq *receive_cq, *send_cq;
@@ -57,6 +60,31 @@ static int post_receive(struct vbi_control *control, uint64_t address)
     return ibv_post_recv(control->qp, &wr, &bad);
 }
 
+/* RoCE v2 over IPv4 leaves junk in the first half of the GRH's place, and its header in the rest.
+ */
+static bool holds_ipv4_header(const uint8_t grh[GRH_BYTES])
+{
+    uint32_t sum = 0;
+    for (unsigned i = IPV4_AT; i < GRH_BYTES; i += 2)
+        sum += (uint32_t)grh[i] << 8 | grh[i + 1];
+    return grh[0] >> 4 != 6 || (grh[IPV4_AT] == 0x45 && sum % UINT16_MAX == 0);
+}
+
+/* On InfiniBand a sender may leave the GRH out, so the LID counts there. */
+static void read_source(const struct vbi_control *control, const struct ibv_wc *wc,
+                        const uint8_t grh[GRH_BYTES], uint8_t source[16])
+{
+    memset(source, 0, 16);
+    if (!control->is_roce) {
+        memcpy(source, &wc->slid, sizeof wc->slid);
+    } else if (holds_ipv4_header(grh)) {
+        source[10] = source[11] = 0xff;
+        memcpy(source + 12, grh + IPV4_SOURCE_AT, 4);
+    } else {
+        memcpy(source, grh + offsetof(struct ibv_grh, sgid), 16);
+    }
+}
+
 static void on_receive(struct vbi_control *control, const struct ibv_wc *wc)
 {
     struct vbi_agent *agent = control->card->agent;
@@ -70,10 +98,12 @@ static void on_receive(struct vbi_control *control, const struct ibv_wc *wc)
     else if (wc->status == IBV_WC_SUCCESS && wc->byte_len > GRH_BYTES)
         len =
             vbi_reassemble(agent->reassembly, packet + GRH_BYTES, wc->byte_len - GRH_BYTES, bytes);
-    post_receive(control, wc->wr_id);
-
     struct vbi_message message;
-    if (len && vbi_message_read(bytes, len, &message) == 0)
+    bool is_message = len && vbi_message_read(bytes, len, &message) == 0;
+    if (is_message && !control->rail)
+        read_source(control, wc, packet, message.source);
+    post_receive(control, wc->wr_id);
+    if (is_message)
         vbi_rail_dispatch(agent, control->rail, &message);
 }
 
@@ -212,8 +242,10 @@ int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint
         SHARE = 16
     };
     size_t affordable = vbi_memlock_room() / SHARE / agent->engine->domain->device_count / BYTES;
+    const vb_port *described = vbi_agent_port(agent, device->index, port);
     *control = (struct vbi_control){.card = &agent->cards[device->index],
                                     .port = port,
+                                    .is_roce = described && described->link == VB_LINK_ROCE,
                                     .pkey_index = pkey_index,
                                     .receive_count = VBI_CLAMP(affordable, 8, 128),
                                     .receive_bytes = BYTES,

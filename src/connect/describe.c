@@ -1,6 +1,7 @@
 /* This context's own profile. */
 #include "base/log.h"
 #include "connect/control.h"
+#include "connect/rail_listener.h"
 #include "connect/rdmacm.h"
 #include "connect/service.h"
 #include "connect/socket.h"
@@ -44,10 +45,13 @@ static void add_address(struct vbi_profile *profile, const struct vbi_profile_ad
 static void add_addresses(struct description *self, const vb_port *port, uint8_t index,
                           bool link_local)
 {
+    const struct vbi_rail_listener *listener = self->terms->rail_listener;
     VBI_WALK (address, port->addresses) {
         struct vbi_profile_address entry = {.pkey = address->pkey, .port = index, .is_ip = true};
         vbi_ip_from_sockaddr(address->sockaddr, entry.ip);
         entry.gid_types = gid_types_of(port, entry.ip);
+        entry.lacks_tcp = !vbi_rail_listener_has_tcp_at(listener, entry.ip);
+        entry.lacks_cm = listener->cm && !vbi_cm_listener_covers(listener->cm, entry.ip);
         if (vbi_ip_is_link_local(entry.ip) == link_local &&
             vbi_address_selected(self->agent->ports, address) &&
             vbi_address_selected(self->terms->ports, address))
@@ -67,7 +71,8 @@ static void add_management_addresses(struct description *self)
     VBI_WALK (address, self->agent->host->other_addresses) {
         struct vbi_profile_address entry = {.port = VBI_NO_PORT, .is_ip = true};
         vbi_ip_from_sockaddr(address->sockaddr, entry.ip);
-        if (!vbi_ip_is_link_local(entry.ip) && strcmp(address->interface, "lo") != 0)
+        if (!vbi_ip_is_link_local(entry.ip) && strcmp(address->interface, "lo") != 0 &&
+            vbi_rail_listener_has_tcp_at(self->terms->rail_listener, entry.ip))
             add_address(&self->profile, &entry);
     }
 }
@@ -105,15 +110,15 @@ size_t vbi_describe(struct vbi_agent *agent, const struct vbi_terms *terms, uint
                     bool in_group, uint8_t bytes[VBI_PROFILE_MAX])
 {
     vbi_agent_survey(agent, VBI_SURVEY_AGE_NS);
-    struct description self = {
-        agent,
-        terms,
-        in_group,
-        {.incarnation = agent->incarnation,
-         .token = token,
-         .xrc_domain = vbi_xrc_domain_id(agent->engine),
-         .tcp_port = agent->tcp_door ? agent->tcp_door->port : 0,
-         .cm_port = agent->cm_door ? vbi_cm_listener_port(agent->cm_door) : 0}};
+    const struct vbi_rail_listener *listener = terms->rail_listener;
+    struct description self = {agent,
+                               terms,
+                               in_group,
+                               {.incarnation = agent->incarnation,
+                                .token = token,
+                                .xrc_domain = vbi_xrc_domain_id(agent->engine),
+                                .tcp_port = listener->tcp_port,
+                                .cm_port = listener->cm ? vbi_cm_listener_port(listener->cm) : 0}};
     snprintf(self.profile.host, sizeof self.profile.host, "%s", agent->host->name);
     const vb_port *ports[VBI_PROFILE_PORTS];
     uint8_t count = 0;

@@ -1,5 +1,6 @@
 #include "connect/dial.h"
 
+#include "connect/rail_listener.h"
 #include "connect/service.h"
 #include "connect/socket.h"
 
@@ -88,6 +89,13 @@ void vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
         vbi_rail_feed(session->pending, VBI_IN_DEADLINE);
     if (session->is_over)
         return;
+    /* Two ranks dial each other, so the fault may be that this end could not answer. */
+    int shortage =
+        vbi_rail_listener_shortage(session->terms.rail_listener, vbi_now() - session->timeout_ns);
+    if (shortage) {
+        vbi_set_errno(shortage, "this process could not accept a TCP caller");
+        vbi_session_note(session, "%s", vb_error());
+    }
     char lines[VBI_ERROR_MAX] = "";
     size_t used = 0;
     for (const char *line = session->notes; line && *line && used < sizeof lines;) {

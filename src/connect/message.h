@@ -80,6 +80,7 @@ struct vbi_message {
     struct vbi_xrc_offer xrc;
     struct vbi_bytes data, profile;
     char text[VBI_REASON_MAX]; /* the sender's name, or its reason */
+    uint8_t source[16];        /* not on the wire: where a datagram came from */
 };
 
 /* Returns the length, which is at least @pad_to; 0 if it does not fit. */

@@ -77,7 +77,7 @@ static bool door_at(const struct vbi_session *session, unsigned index, union vbi
     static const uint8_t loopback[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
     const struct vbi_profile *peer = session->peer;
     const struct vbi_profile_address *address = index ? &peer->addresses[index - 1] : NULL;
-    if (address ? !address->is_ip || vbi_ip_is_link_local(address->ip)
+    if (address ? !address->is_ip || address->lacks_tcp || vbi_ip_is_link_local(address->ip)
                 : strcmp(peer->host, session->agent->host->name) != 0)
         return false;
     vbi_ip_to_sockaddr(address ? address->ip : loopback, 0, door);

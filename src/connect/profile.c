@@ -2,6 +2,13 @@
 
 #include "base/error.h"
 
+/* The flags of an address. */
+enum {
+    IS_IP = 1,
+    LACKS_TCP = 2,
+    LACKS_CM = 4
+};
+
 size_t vbi_profile_write(const struct vbi_profile *profile, uint8_t bytes[VBI_PROFILE_MAX])
 {
     struct vbi_writer out = vbi_writer(bytes, VBI_PROFILE_MAX);
@@ -29,7 +36,10 @@ size_t vbi_profile_write(const struct vbi_profile *profile, uint8_t bytes[VBI_PR
         VBI_PUT(&out, address->pkey);
         VBI_PUT(&out, address->port);
         VBI_PUT(&out, address->gid_types);
-        VBI_PUT(&out, address->is_ip);
+        vbi_put_number(&out,
+                       (address->is_ip ? IS_IP : 0) | (address->lacks_tcp ? LACKS_TCP : 0) |
+                           (address->lacks_cm ? LACKS_CM : 0),
+                       1);
     }
     return (size_t)(out.at - bytes);
 }
@@ -71,7 +81,10 @@ int vbi_profile_read(const uint8_t *bytes, size_t len, struct vbi_profile *profi
         VBI_GET(&in, address->pkey);
         VBI_GET(&in, address->port);
         VBI_GET(&in, address->gid_types);
-        VBI_GET(&in, address->is_ip);
+        unsigned flags = vbi_get_number(&in, 1);
+        address->is_ip = flags & IS_IP;
+        address->lacks_tcp = flags & LACKS_TCP;
+        address->lacks_cm = flags & LACKS_CM;
         in.bad |= address->port >= profile->port_count && address->port != VBI_NO_PORT;
     }
     return in.bad ? vbi_fail(VB_EPEER, "protocol", "the peer's profile is malformed") : 0;

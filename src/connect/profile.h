@@ -22,16 +22,17 @@ struct vbi_profile_port {
 struct vbi_profile_address {
     uint8_t ip[16];
     uint16_t pkey;
-    uint8_t port;      /* an index into the ports, or VBI_NO_PORT: it serves only TCP */
-    uint8_t gid_types; /* on RoCE, a bit for each VB_GID_... */
-    uint8_t is_ip;     /* if not, it is a RoCE GID that no interface has */
+    uint8_t port;             /* an index into the ports, or VBI_NO_PORT: it serves only TCP */
+    uint8_t gid_types;        /* on RoCE, a bit for each VB_GID_... */
+    uint8_t is_ip;            /* if not, it is a RoCE GID that no interface has */
+    bool lacks_tcp, lacks_cm; /* tcp_port or cm_port is not open at this address */
 };
 
 struct vbi_profile {
     uint64_t incarnation; /* of the context: a restarted process has another */
     uint64_t token;       /* names the listener or the group; a request must bear it */
     uint64_t xrc_domain;
-    uint16_t tcp_port, cm_port; /* the context's own, which outlive its listeners; 0 if none */
+    uint16_t tcp_port, cm_port; /* of its rail listener; 0 if none */
     uint8_t port_count, address_count;
     char host[VBI_HOST_MAX];
     struct vbi_profile_port ports[VBI_PROFILE_PORTS];

@@ -5,6 +5,7 @@
 #include "connect/admit.h"
 #include "connect/control.h"
 #include "connect/health.h"
+#include "connect/quota.h"
 #include "connect/rdmacm.h"
 #include "connect/scout.h"
 #include "connect/session.h"
@@ -17,7 +18,7 @@
 #define RETRY_MAX_NS (200 * VBI_MS)
 #define LINGER_NS (5 * RETRY_MAX_NS)
 enum {
-    ACCEPTING_MAX = 512
+    EVICTED_MAX = 4096
 };
 _Static_assert((int)VBI_MSG_REQUEST == VBI_IN_REQUEST && (int)VBI_MSG_REJECT == VBI_IN_REJECT,
                "messages are inputs");
@@ -73,17 +74,12 @@ void vbi_rail_postpone(struct vbi_rail *rail, int64_t span_ns)
         vbi_timer_set(&rail->agent->loop, &rail->timer, rail->deadline);
 }
 
-static void stop_accepting(struct vbi_rail *rail)
-{
-    rail->agent->accepting -= rail->is_accepting;
-    rail->is_accepting = false;
-}
-
 static void retire(struct vbi_rail *rail)
 {
     struct vbi_agent *agent = rail->agent;
-    rail->is_parked = rail->lingers = false;
-    stop_accepting(rail);
+    agent->evicted -= rail->is_evicted;
+    rail->is_parked = rail->lingers = rail->is_evicted = false;
+    vbi_quota_free_slot(rail);
     vbi_timer_cancel(&agent->loop, &rail->timer);
     vbi_map_remove(&agent->rails_by_name, rail->name);
     vbi_unlist(&rail->session_node);
@@ -121,6 +117,7 @@ static void free_rail(struct vbi_rail *rail)
         vbi_control_destroy(rail->control);
     vbi_error_clear(&rail->failure);
     vbi_session_drop(rail->session);
+    vbi_quota_drop(rail->agent, rail->quota);
     free(rail->handover);
     free(rail->loss);
     free(rail);
@@ -181,21 +178,45 @@ void vbi_rail_open_pipe(struct vbi_rail *rail, int rc)
         vbi_rail_fail(rail, rc, rail->reason);
 }
 
+/* Its dialler is told to try again. A rail that lingers goes on doing so, up to a limit. */
+static void evict(struct vbi_rail *rail)
+{
+    vbi_rail_fail(rail,
+                  vbi_fail(VB_EAGAIN, "again",
+                           "it has %d handshakes under way, most of them from this host",
+                           VBI_HANDSHAKES_MAX),
+                  VBI_WHY_BUSY);
+    vbi_quota_free_slot(rail);
+    if (!rail->lingers)
+        return;
+    rail->is_evicted = true;
+    if (++rail->agent->evicted > EVICTED_MAX)
+        retire(rail);
+}
+
 int vbi_rail_await(struct vbi_agent *agent, uint64_t name, enum vbi_method_id method,
-                   struct vbi_rail **out)
+                   const uint8_t source[16], struct vbi_rail **out)
 {
     if (!name || name & 1 || vbi_map_get(&agent->rails_by_name, name))
         return vbi_fail(VB_EPEER, "protocol", "the request bears a name that cannot be used");
-    if (agent->accepting >= ACCEPTING_MAX || agent->discards >= ACCEPTING_MAX)
-        return vbi_fail(VB_EAGAIN, "again", "it has %d handshakes under way", ACCEPTING_MAX);
-    int rc = create(agent, name, out);
-    if (rc < 0)
+    struct vbi_quota *quota = NULL;
+    struct vbi_rail *victim = NULL;
+    int rc = vbi_quota_get(agent, source, &quota);
+    if (rc == 0)
+        rc = vbi_quota_admit(agent, quota, &victim);
+    if (rc == 0)
+        rc = create(agent, name, out);
+    if (rc < 0) {
+        vbi_quota_drop(agent, quota);
         return rc;
+    }
+    if (victim)
+        evict(victim);
     struct vbi_rail *rail = *out;
     rail->state = VBI_AWAITING;
     rail->route.method = method;
-    rail->is_accepting = true;
-    agent->accepting++;
+    rail->quota = quota;
+    vbi_quota_take_slot(rail);
     vbi_rail_start_step(rail, rail->step_ns);
     return 0;
 }
@@ -257,6 +278,7 @@ int vbi_rail_aim_control(struct vbi_rail *rail, uint32_t qpn)
 static void post_link(struct vbi_rail *rail, enum vbi_notice_kind kind, struct vbi_session *session)
 {
     rail->handover->link = rail->link;
+    rail->handover->quota = kind == VBI_NOTICE_DISCARD ? rail->quota : NULL;
     vbi_agent_post(rail->agent, rail->handover, kind, session);
     rail->handover = NULL;
     rail->link = NULL;
@@ -269,7 +291,9 @@ void vbi_rail_hand_over(struct vbi_rail *rail)
     rail->link->waits_open = rail->device->iwarp && !rail->is_dialler;
     rail->link->path = rail->path;
     rail->was_connected = true;
-    stop_accepting(rail);
+    vbi_quota_free_slot(rail);
+    vbi_quota_drop(rail->agent, rail->quota);
+    rail->quota = NULL;
     vbi_session_rail_up(rail->session, rail);
     post_link(rail, VBI_NOTICE_LINK, rail->session);
 }
@@ -321,8 +345,8 @@ void vbi_rail_close(struct vbi_rail *rail)
     rail->is_parked = session && session->main == rail && !session->is_over;
     vbi_timer_cancel(&rail->agent->loop, &rail->timer);
     /* If the rejection is lost, the repeated request must not pass for a new one. */
-    rail->lingers =
-        rail->is_accepting && vbi_rail_is_lossy(rail) && !rail->socket && !rail->peer_knows;
+    rail->lingers = vbi_listed(&rail->quota_node) && vbi_rail_is_lossy(rail) && !rail->socket &&
+                    !rail->peer_knows;
     if (rail->lingers) {
         vbi_unlist(&rail->session_node);
         vbi_timer_set(&rail->agent->loop, &rail->timer, vbi_now() + LINGER_NS);

@@ -11,13 +11,15 @@ struct vbi_rail {
     struct vbi_agent *agent;
     struct vbi_session *session; /* an acceptor has none until its request is admitted */
     struct vbi_node node, session_node;
-    uint64_t name; /* random; the peer's differs in the lowest bit */
+    struct vbi_quota *quota;    /* an acceptor's, until it is connected */
+    struct vbi_node quota_node; /* listed while it holds a handshake slot */
+    uint64_t name;              /* random; the peer's differs in the lowest bit */
     enum vbi_state state, previous;
     bool is_dialler, is_main, uses_xrc;
-    bool is_accepting;  /* counted in the agent's limit */
     bool was_connected; /* its link went to the data path */
     bool is_parked;     /* lost, but holds its pipe open until there is another */
     bool lingers;       /* turned away, and remembers that for a while */
+    bool is_evicted;    /* it lingers without a slot */
     bool is_confirmed;  /* the dialler is known to have taken its link into use */
     bool resumes, owes_profile, awaits_pong, is_put_on_hold;
 
@@ -64,9 +66,9 @@ int vbi_rail_dial(struct vbi_session *session, const struct vbi_route *route, bo
 /* Let the method dial, unless @rc says that no path was found. */
 void vbi_rail_open_pipe(struct vbi_rail *rail, int rc);
 
-/* A rail for a peer that dials us. VB_EAGAIN if too many do. */
+/* A rail for a peer that dials us from @source (see quota.h). VB_EAGAIN if too many do. */
 int vbi_rail_await(struct vbi_agent *agent, uint64_t name, enum vbi_method_id method,
-                   struct vbi_rail **rail);
+                   const uint8_t source[16], struct vbi_rail **rail);
 
 /* A rail stays in memory until the loop's next round, whatever these do to it. */
 void vbi_rail_feed(struct vbi_rail *rail, enum vbi_input input);

@@ -15,6 +15,7 @@ enum {
     RESOLVE_FIRST_MS = 10,
     ROUTE_MS = 2000,
     RETRIES = 7,
+    MULTICAST_QPN = 0xffffff,
     NO_LISTENER = 8, /* InfiniBand's reject codes */
     STALE_CONNECTION = 10,
 };
@@ -36,10 +37,13 @@ int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note
     VBI_GET(&in, note->is_main);
     VBI_GET(&in, note->lane_count);
     VBI_GET(&in, note->lane);
-    note->mtu = VBI_CLAMP(note->mtu, 256, 4096);
-    return rc == 0 && in.bad
-               ? vbi_fail(VB_EPEER, "protocol", "the peer's private data is cut short")
-               : rc;
+    note->mtu = vbi_mtu_bytes(vbi_mtu_fitting(VBI_CLAMP(note->mtu, 256, 4096)));
+    if (rc == 0 && in.bad)
+        return vbi_fail(VB_EPEER, "protocol", "the peer's private data is cut short");
+    /* Drivers put flags of their own beside the 24 bits. */
+    if (rc == 0 && note->control_qpn >= MULTICAST_QPN)
+        return vbi_fail(VB_EPEER, "protocol", "the peer's private data names no queue pair");
+    return rc;
 }
 
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
@@ -199,7 +203,7 @@ static int on_rejected(struct vbi_rail *rail, const struct rdma_cm_event *event)
         return vbi_fail(VB_EUNREACH, "unreachable", "the peer says: %s", text);
     }
     if (event->status == NO_LISTENER || event->status == -ECONNREFUSED) {
-        /* Only its IPv4 door is sure to be open for as long as a process lives. */
+        /* Only an IPv4 address is sure to stay open for as long as the connection does. */
         const struct vbi_route *route = &rail->route;
         bool is_sure = !route->is_blind && route->has_ip && vbi_ip_is_v4(route->to_ip);
         rail->reason = is_sure ? VBI_WHY_GONE : VBI_WHY_DECLINED;
@@ -292,6 +296,8 @@ static void on_events(struct vbi_watch *watch)
             vbi_cm_on_request(id->listener, &event);
         else if (id->rail)
             on_rail_event(id, &event);
+        else if (event.event == RDMA_CM_EVENT_ADDR_CHANGE)
+            vbi_cm_listen_again(id);
     }
 }
 

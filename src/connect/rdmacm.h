@@ -8,7 +8,7 @@
 #ifndef VBI_RDMACM_H
 #define VBI_RDMACM_H
 
-#include "connect/rail.h"
+#include "connect/bindings.h"
 
 #include <rdma/rdma_cma.h>
 
@@ -36,10 +36,12 @@ struct vbi_cm_note {
     uint8_t lane; /* 0 for the first queue pair, or else the lane's index plus one */
 };
 
-/* Listen at @address, or at all if that is NULL. Port 0 picks one. */
-int vbi_cm_listen(struct vbi_agent *agent, const union vbi_sockaddr *address, uint16_t port,
+/* Listen at those of @bindings that rdma_cm takes. Port 0 picks one. Stores NULL if there are none.
+ */
+int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
                   uint64_t token, struct vbi_cm_listener **listener);
 uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener);
+bool vbi_cm_listener_covers(const struct vbi_cm_listener *listener, const uint8_t ip[16]);
 
 /* Each takes NULL. */
 void vbi_cm_listener_close(struct vbi_cm_listener *listener);
@@ -56,6 +58,7 @@ void vbi_cm_close(struct vbi_agent *agent);
 /* Between rdmacm.c, which dials, and rdmacm_listen.c. */
 int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id);
 void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event);
+void vbi_cm_listen_again(struct vbi_cm_id *id);
 int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note);
 
 /* Learn the device and the port that rdma_cm has bound, and prepare the first queue pair there. */

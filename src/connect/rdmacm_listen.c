@@ -1,7 +1,7 @@
 /* The accepting half of rdmacm. */
 #include "connect/rdmacm.h"
 
-#include "base/settings.h"
+#include "base/log.h"
 #include "connect/socket.h"
 
 #include <errno.h>
@@ -10,16 +10,28 @@
 enum {
     BACKLOG = 1024,
     REJECT_BYTES = 148,
-    PORT_TRIES = 16
+    PORT_TRIES = 16,
+    FAMILIES = 3 /* IPv4, IPv6 and AF_IB */
 };
 
-/* One id for each family, all on one port number. */
+union cm_address {
+    union vbi_sockaddr ip;
+    struct sockaddr_ib ib;
+};
+
+struct listening_id {
+    struct vbi_cm_id id;
+    union cm_address address;
+};
+
+/* One id for each address, all on one port number. */
 struct vbi_cm_listener {
     struct vbi_agent *agent;
     uint64_t token;
     uint16_t port;
+    bool is_all;
     unsigned count;
-    struct vbi_cm_id ids[3];
+    struct listening_id ids[];
 };
 
 static void reject(struct rdma_cm_id *id, enum vbi_reason reason)
@@ -48,6 +60,27 @@ static int accept_first(struct vbi_rail *rail, const struct rdma_cm_event *event
     return rc < 0 ? rc : vbi_cm_offer(&rail->cm->first, &event->param.conn);
 }
 
+/* A requester writes its IP address itself, except on iWARP; its GID is the one that is answered.
+ */
+static void read_source(struct rdma_cm_id *id, uint8_t source[16])
+{
+    if (id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
+        vbi_ip_from_sockaddr(rdma_get_peer_addr(id), source);
+    else
+        memcpy(source, id->route.addr.addr.ibaddr.dgid.raw, 16);
+}
+
+/* The kernel gives an id that is bound to loopback the requests for every address. */
+static int check_destination(const struct vbi_cm_listener *listener, struct rdma_cm_id *id)
+{
+    uint8_t ip[16];
+    const struct sockaddr *local = rdma_get_local_addr(id);
+    vbi_ip_from_sockaddr(local, ip);
+    if (local->sa_family == AF_IB || vbi_cm_listener_covers(listener, ip))
+        return 0;
+    return vbi_fail(VB_EREFUSED, "no-listener", "it does not listen at that address");
+}
+
 /* Each of the next two gives the rail that now owns the id, or NULL. */
 static struct vbi_rail *on_first(struct vbi_cm_listener *listener,
                                  const struct rdma_cm_event *event, const struct vbi_cm_note *note,
@@ -55,7 +88,10 @@ static struct vbi_rail *on_first(struct vbi_cm_listener *listener,
 {
     struct vbi_rail *rail = NULL;
     struct vbi_cm *cm = calloc(1, sizeof *cm);
-    *rc = cm ? vbi_rail_await(listener->agent, note->rail, VBI_RDMACM, &rail) : vbi_no_memory();
+    uint8_t source[16];
+    read_source(event->id, source);
+    *rc = cm ? vbi_rail_await(listener->agent, note->rail, VBI_RDMACM, source, &rail)
+             : vbi_no_memory();
     if (*rc < 0) {
         free(cm);
         return NULL;
@@ -86,7 +122,9 @@ void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_ev
 {
     struct vbi_cm_note note;
     struct vbi_rail *rail = NULL;
-    int rc = vbi_cm_note_read(event, &note);
+    int rc = check_destination(listener, event->id);
+    if (rc == 0)
+        rc = vbi_cm_note_read(event, &note);
     if (rc == 0)
         rail = note.lane ? on_lane(listener->agent, event, &note, &rc)
                          : on_first(listener, event, &note, &rc);
@@ -101,20 +139,42 @@ void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_ev
     }
 }
 
-static int listen_at(struct vbi_cm_listener *listener, struct sockaddr *address)
+static int open_id(struct listening_id *slot)
 {
-    struct vbi_cm_id *id = &listener->ids[listener->count];
-    *id = (struct vbi_cm_id){.listener = listener};
+    struct vbi_cm_id *id = &slot->id;
+    struct vbi_cm_listener *listener = id->listener;
     int rc = vbi_cm_create_id(listener->agent, id), yes = 1;
     if (rc < 0)
         return rc;
     rdma_set_option(id->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &yes, sizeof yes);
-    if (rdma_bind_addr(id->id, address) || rdma_listen(id->id, BACKLOG)) {
+    if (rdma_bind_addr(id->id, &slot->address.ip.any) || rdma_listen(id->id, BACKLOG)) {
         rc = vbi_fail_errno(errno, "rdma_cm cannot listen on port %u", listener->port);
         rdma_destroy_id(id->id);
-        return rc;
+        id->id = NULL;
     }
-    listener->port = be16toh(rdma_get_src_port(id->id));
+    return rc;
+}
+
+/* An id stays bound to its port when a bond moves the address to another. */
+void vbi_cm_listen_again(struct vbi_cm_id *id)
+{
+    struct listening_id *slot = VBI_OWNER(id, struct listening_id, id);
+    rdma_destroy_id(id->id);
+    id->id = NULL;
+    if (open_id(slot) < 0)
+        vbi_log("after an address moved: %s", vb_error());
+}
+
+static int add_id(struct vbi_cm_listener *listener, union cm_address address)
+{
+    struct listening_id *slot = &listener->ids[listener->count];
+    *slot = (struct listening_id){.id.listener = listener, .address = address};
+    int rc = open_id(slot);
+    if (rc < 0)
+        return rc;
+    listener->port = be16toh(rdma_get_src_port(slot->id.id));
+    if (address.ip.any.sa_family != AF_IB)
+        vbi_sockaddr_set_port(&slot->address.ip, listener->port);
     listener->count++;
     return 0;
 }
@@ -122,58 +182,98 @@ static int listen_at(struct vbi_cm_listener *listener, struct sockaddr *address)
 static int listen_ip(struct vbi_cm_listener *listener, union vbi_sockaddr address)
 {
     vbi_sockaddr_set_port(&address, listener->port);
-    return listen_at(listener, &address.any);
+    return add_id(listener, (union cm_address){.ip = address});
+}
+
+static int listen_gid(struct vbi_cm_listener *listener, const uint8_t gid[16], uint16_t pkey)
+{
+    union cm_address address;
+    vbi_gid_to_sockaddr(gid, pkey, listener->port, &address.ib);
+    return add_id(listener, address);
 }
 
 static void stop(struct vbi_cm_listener *listener)
 {
     while (listener->count)
-        rdma_destroy_id(listener->ids[--listener->count].id);
+        if (listener->ids[--listener->count].id.id)
+            rdma_destroy_id(listener->ids[listener->count].id.id);
+}
+
+static bool has_link(const struct vbi_agent *agent, uint32_t link)
+{
+    VBI_WALK_PORTS (port, agent->host) {
+        if (port->link == link)
+            return true;
+    }
+    return false;
+}
+
+/* iWARP shares TCP's port numbers, and a listener's belongs to TCP. */
+static bool may_use_ip(const struct vbi_cm_listener *listener)
+{
+    return !listener->port || !has_link(listener->agent, VB_LINK_IWARP);
 }
 
 /* IPv6 may be switched off and AF_IB refused; only a taken port is worth another try. */
-static int listen_all(struct vbi_cm_listener *listener, const union vbi_sockaddr *address)
+static int listen_all(struct vbi_cm_listener *listener)
 {
-    bool has_ib = false, has_iwarp = false;
-    VBI_WALK_PORTS (port, listener->agent->host) {
-        has_ib |= port->link == VB_LINK_IB;
-        has_iwarp |= port->link == VB_LINK_IWARP;
-    }
     int rc = 0;
-    /* iWARP shares TCP's port numbers, and a listener's belongs to TCP. */
-    if (!has_iwarp || !listener->port) {
-        rc = listen_ip(listener,
-                       address ? *address : (union vbi_sockaddr){.v4.sin_family = AF_INET});
-        if (rc == 0 && !address &&
+    if (may_use_ip(listener)) {
+        rc = listen_ip(listener, (union vbi_sockaddr){.v4.sin_family = AF_INET});
+        if (rc == 0 &&
             listen_ip(listener, (union vbi_sockaddr){.v6.sin6_family = AF_INET6}) == VB_EBUSY)
             rc = VB_EBUSY;
     }
-    struct sockaddr_ib any_gid;
-    vbi_gid_to_sockaddr((uint8_t[16]){0}, UINT16_MAX, listener->port, &any_gid);
-    if (rc == 0 && has_ib && !address &&
-        listen_at(listener, (struct sockaddr *)&any_gid) == VB_EBUSY)
+    if (rc == 0 && has_link(listener->agent, VB_LINK_IB) &&
+        listen_gid(listener, (uint8_t[16]){0}, UINT16_MAX) == VB_EBUSY)
         rc = VB_EBUSY;
     return rc;
 }
 
-int vbi_cm_listen(struct vbi_agent *agent, const union vbi_sockaddr *address, uint16_t port,
+/* An address that rdma_cm refuses is left out, and profiles say so. */
+static int listen_some(struct vbi_cm_listener *listener, const struct vbi_bindings *bindings)
+{
+    unsigned ip_count = may_use_ip(listener) ? bindings->cm.count : 0;
+    int rc = 0;
+    for (unsigned i = 0; i < ip_count + bindings->gid_count; i++) {
+        const struct sockaddr_ib *gid = i < ip_count ? NULL : &bindings->gids[i - ip_count];
+        rc = gid ? listen_gid(listener, gid->sib_addr.sib_raw, be16toh(gid->sib_pkey))
+                 : listen_ip(listener, bindings->cm.at[i]);
+        if (rc == VB_EBUSY || rc == VB_ELIMIT)
+            return rc;
+    }
+    return listener->count ? 0 : rc;
+}
+
+int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
                   uint64_t token, struct vbi_cm_listener **out)
 {
-    struct vbi_cm_listener *listener = malloc(sizeof *listener);
+    size_t most = bindings->is_all ? FAMILIES : bindings->cm.count + bindings->gid_count;
+    struct vbi_cm_listener *listener = malloc(sizeof *listener + most * sizeof *listener->ids);
     if (!listener)
         return vbi_no_memory();
     int rc = VB_EBUSY;
     for (int tries = port ? 1 : PORT_TRIES; rc == VB_EBUSY && tries; tries--) {
-        *listener = (struct vbi_cm_listener){.agent = agent, .token = token, .port = port};
-        rc = listen_all(listener, address);
+        *listener = (struct vbi_cm_listener){
+            .agent = agent, .token = token, .port = port, .is_all = bindings->is_all};
+        rc = bindings->is_all ? listen_all(listener) : listen_some(listener, bindings);
         if (rc < 0)
             stop(listener);
     }
-    if (rc < 0)
+    *out = listener->count ? listener : NULL;
+    if (!*out)
         free(listener);
-    else
-        *out = listener;
     return rc;
+}
+
+bool vbi_cm_listener_covers(const struct vbi_cm_listener *listener, const uint8_t ip[16])
+{
+    for (const struct listening_id *slot = listener->ids; slot < listener->ids + listener->count;
+         slot++)
+        if (slot->id.id && slot->address.ip.any.sa_family != AF_IB &&
+            vbi_binding_covers(&slot->address.ip, ip))
+            return true;
+    return listener->is_all;
 }
 
 uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener)

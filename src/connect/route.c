@@ -93,14 +93,16 @@ static void consider_addresses(const struct vbi_session *session, const vb_addre
     uint8_t ip[16];
     vbi_ip_from_sockaddr(ours->sockaddr, ip);
     enum distance distance = measure(session, ours, theirs);
-    bool is_closer = distance < route->distance ||
-                     (distance == route->distance && distance != NO_WAY && !route->has_ip);
+    bool is_closer =
+        distance < route->distance || (distance == route->distance && distance != NO_WAY &&
+                                       (!route->has_ip || (route->lacks_cm && !theirs->lacks_cm)));
     if (!is_closer || !vbi_address_selected(session->agent->ports, ours) ||
         !vbi_address_selected(session->terms.ports, ours) ||
         (ours->port->link == VB_LINK_ROCE && !choose_roce_gids(ours->port, ip, theirs, route)))
         return;
     route->distance = distance;
     route->has_ip = true;
+    route->lacks_cm = theirs->lacks_cm;
     route->scope = vbi_sockaddr_scope(ours->sockaddr);
     memcpy(route->from_ip, ip, sizeof ip);
     memcpy(route->to_ip, theirs->ip, sizeof ip);
@@ -168,7 +170,9 @@ static const char *why_declined(const struct vbi_session *session, const vb_port
     if (no_cm)
         return no_cm;
     if (!session->peer->cm_port)
-        return "the peer cannot use rdma_cm";
+        return "the peer cannot use rdma_cm, or listens at an address that no RDMA port has";
+    if (route->lacks_cm)
+        return "the peer does not listen at that port's address";
     return route->has_ip || port->link == VB_LINK_IB ? NULL : "the two ports have no IP addresses";
 }
 

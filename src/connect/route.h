@@ -13,6 +13,7 @@ struct vbi_route {
     uint32_t scope;
     uint8_t method, priority, distance, queue_count;
     bool has_ip, uses_xrc;
+    bool lacks_cm; /* rdma_cm does not listen at to_ip */
     bool is_blind; /* there is no profile: rdma_cm finds the ports from the address */
     bool is_ruled_out;
     uint8_t penalty;

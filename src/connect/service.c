@@ -2,36 +2,12 @@
 
 #include "base/log.h"
 #include "connect/admit.h"
+#include "connect/rail_listener.h"
 #include "connect/rdmacm.h"
 #include "connect/socket.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-
-static int open_doors(struct vbi_agent *agent)
-{
-    int rc = 0;
-    if (!agent->tcp_door && !agent->methods.is_excluded[VBI_OOB]) {
-        rc = vbi_tcp_listen(agent, NULL, 0, false, &agent->tcp_door);
-        if (rc == 0)
-            agent->tcp_door->accepted = vbi_admit_caller;
-    }
-    if (rc < 0 || agent->cm_door || agent->methods.is_excluded[VBI_RDMACM] ||
-        agent->host->cm_problem)
-        return rc;
-    rc = vbi_cm_listen(agent, NULL, 0, 0, &agent->cm_door);
-    if (rc < 0 && rc != VB_ELIMIT)
-        vbi_log("rdmacm is not offered: %s", vb_error());
-    return rc == VB_ELIMIT ? rc : 0;
-}
-
-void vbi_doors_close(struct vbi_agent *agent)
-{
-    for (struct vbi_socket *caller; (caller = VBI_TAKE(&agent->callers, struct vbi_socket, node));)
-        vbi_socket_close(caller);
-    vbi_tcp_listener_close(agent->tcp_door);
-    vbi_cm_listener_close(agent->cm_door);
-}
 
 static int open_queues(struct vbi_agent *agent, const char *ports)
 {
@@ -61,8 +37,6 @@ int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, voi
     int rc = vbi_terms_copy(&service->terms, terms);
     if (rc == 0)
         rc = open_queues(agent, terms->ports);
-    if (rc == 0)
-        rc = open_doors(agent);
     if (rc < 0) {
         vbi_service_close(service);
         return rc;
@@ -91,26 +65,50 @@ static int narrow_to(struct vbi_service *service, const union vbi_sockaddr *addr
     return service->terms.ports ? 0 : vbi_no_memory();
 }
 
+/* The listener's own port asks for no token, so it must not be open at any other address. */
+static bool has_cm_at_own_address(const struct vbi_bindings *bindings)
+{
+    return bindings->is_all ||
+           !memcmp(&bindings->cm.at->v6, &bindings->tcp.at->v6, sizeof bindings->cm.at->v6);
+}
+
 int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *address,
                        uint16_t port, bool shares_port)
 {
     struct vbi_agent *agent = service->agent;
+    struct vbi_terms *terms = &service->terms;
+    struct vbi_bindings bindings = {0};
+    bool names_ports = agent->ports || terms->ports;
     int rc = address ? narrow_to(service, address) : 0;
     if (rc == 0)
         rc = vbi_tcp_listen(agent, address, port, shares_port, &service->tcp);
-    if (rc < 0)
+    if (rc == 0)
+        rc = vbi_bindings_at(agent, terms, address, names_ports, &bindings);
+    if (rc == 0)
+        rc = vbi_rail_listener_get(agent, &bindings, &terms->rail_listener);
+    if (rc < 0) {
+        vbi_tcp_listener_close(service->tcp);
+        service->tcp = NULL;
         return rc;
+    }
     service->tcp->accepted = vbi_admit_caller;
     service->tcp->owner = service;
     /* This serves those whom TCP cannot bring: callers by GUID, or from behind a firewall. */
-    if (agent->cm_door && !service->terms.methods.is_excluded[VBI_RDMACM] &&
-        vbi_cm_listen(agent, address, service->tcp->port, service->token, &service->cm) < 0)
+    if (terms->rail_listener->cm && !terms->methods.is_excluded[VBI_RDMACM] &&
+        has_cm_at_own_address(&bindings) &&
+        vbi_cm_listen(agent, &bindings, service->tcp->port, service->token, &service->cm) < 0)
         vbi_log("rdma_cm port %u is not ours: %s", service->tcp->port, vb_error());
     return service->tcp->port;
 }
 
-int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size)
+int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local)
 {
+    struct vbi_bindings bindings;
+    int rc = vbi_bindings_of_group(service->agent, &service->terms, is_local, &bindings);
+    if (rc == 0)
+        rc = vbi_rail_listener_get(service->agent, &bindings, &service->terms.rail_listener);
+    if (rc < 0)
+        return rc;
     service->sessions = calloc((size_t)size + 1, sizeof *service->sessions);
     if (!service->sessions)
         return vbi_no_memory();
@@ -179,6 +177,7 @@ void vbi_service_close(struct vbi_service *service)
     }
     vbi_tcp_listener_close(service->tcp);
     vbi_cm_listener_close(service->cm);
+    vbi_rail_listener_drop(service->terms.rail_listener, 0);
     vbi_unlist(&service->node);
     free(service->terms.ports);
     free(service);

@@ -1,10 +1,4 @@
-/*
- * Where requests arrive: listeners and groups.
- *
- * Besides a listener's own port, the context has two doors, on TCP and rdma_cm ports that the
- * system picks. Profiles name those, so that a rebuilt connection finds the same context even
- * after its listener has closed, or when several contexts share the listener's port.
- */
+/* Where requests arrive: listeners and groups. Each also holds a rail listener. */
 #ifndef VBI_SERVICE_H
 #define VBI_SERVICE_H
 
@@ -39,7 +33,7 @@ struct vbi_service {
     struct vbi_session **sessions; /* by rank; one more dials our own */
 };
 
-/* Opens the doors and the receive queues, so that what is wrong shows now and not to a peer. */
+/* Opens the receive queues, so that what is wrong shows now and not to a peer. */
 int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, void *owner,
                      struct vbi_service **service);
 
@@ -47,8 +41,8 @@ int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, voi
 int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *address,
                        uint16_t port, bool shares_port);
 
-/* Make it a group. */
-int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size);
+/* Make it a group. @is_local says that all its ranks are on this host. */
+int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local);
 
 /* The session in a group's @slot, made on first use. */
 int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_session **session);
@@ -65,7 +59,5 @@ struct vbi_service *vbi_service_find(struct vbi_agent *agent, uint64_t token);
 /* Write this context's profile as @terms narrow it, and return its length. */
 size_t vbi_describe(struct vbi_agent *agent, const struct vbi_terms *terms, uint64_t token,
                     bool in_group, uint8_t bytes[VBI_PROFILE_MAX]);
-
-void vbi_doors_close(struct vbi_agent *agent);
 
 #endif

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "connect/dial.h"
 #include "connect/health.h"
+#include "connect/rail_listener.h"
 #include "connect/service.h"
 
 #include <stdarg.h>
@@ -146,6 +147,8 @@ int vbi_session_create(struct vbi_agent *agent, const struct vbi_terms *terms,
         vbi_session_drop(session);
         return rc;
     }
+    if (terms->rail_listener)
+        terms->rail_listener->refs++;
     vbi_append(&agent->sessions, &session->node);
     *out = session;
     return 0;
@@ -228,6 +231,9 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
         vbi_map_remove(&agent->accepted, session->id);
     if (!session->is_announced)
         vbi_service_release(session);
+    /* A dialler that has missed the end asks again, for as long as the timeout. */
+    vbi_rail_listener_drop(session->terms.rail_listener, agent->timeout_ns);
+    session->terms.rail_listener = NULL;
     vbi_unlist(&session->node);
     vbi_session_drop(session);
 }

@@ -15,6 +15,8 @@ struct vbi_terms {
     uint64_t max_message;
     uint8_t data[VB_DATA_MAX];
     size_t data_len;
+    struct vbi_rail_listener
+        *rail_listener; /* where the peer dials this end; NULL if it never does */
 };
 
 /* Free the copy's `ports` when done. */

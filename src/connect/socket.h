@@ -49,7 +49,9 @@ struct vbi_tcp_listener {
     void (*accepted)(struct vbi_socket *socket, void *owner);
     void *owner;
     uint16_t port;
-    int shortage; /* the errno value that keeps a caller waiting, or 0 */
+    int shortage;      /* the errno value that keeps a caller waiting, or 0 */
+    int last_shortage; /* the latest such value, which stays */
+    int64_t last_shortage_at;
     struct vbi_watch watch;
     struct vbi_timer pause;
 };

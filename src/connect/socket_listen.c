@@ -34,6 +34,10 @@ static void on_callers(struct vbi_watch *watch)
         if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
             /* Out of descriptors or memory: the caller would be reported again without end. */
             listener->shortage = i ? 0 : errno; /* After the first, there may be no caller. */
+            if (listener->shortage) {
+                listener->last_shortage = listener->shortage;
+                listener->last_shortage_at = vbi_now();
+            }
             vbi_unwatch(&agent->loop, watch);
             vbi_timer_set(&agent->loop, &listener->pause, vbi_now() + ACCEPT_PAUSE_NS);
         }
@@ -54,7 +58,7 @@ static int fail_to_listen(int err, const union vbi_sockaddr *address, uint16_t p
                         "cannot listen at %s: another socket has TCP port %u; choose another, or 0 "
                         "for any free one",
                         text, port);
-    if (err == EADDRNOTAVAIL)
+    if (err == EADDRNOTAVAIL || err == EAFNOSUPPORT)
         return vbi_fail(
             VB_EINVAL, "target",
             "cannot listen at %s, which is not an address of this host; use \":%u\" for "

@@ -5,7 +5,7 @@
  * first to come opens the round with the link join-N, whose text is the job's size. A round that
  * has been open for too long is what is left of a job whose other ranks never came.
  */
-#include "group/job.h"
+#include "group/rank_lock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -25,6 +25,7 @@ struct folder {
     struct vbi_job job;
     int fd;
     atomic_uint join;
+    struct vbi_rank_lock *lock;
 };
 
 static const char *file_of(unsigned join, uint32_t rank, char name[NAME_BYTES])
@@ -72,6 +73,9 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
                    size_t profile_len)
 {
     struct folder *folder = VBI_OWNER(exchange, struct folder, exchange);
+    int rc = vbi_rank_lock_take(folder->fd, job, &folder->lock);
+    if (rc < 0)
+        return rc;
     uint8_t entry[VBI_ENTRY_MAX];
     size_t len = vbi_entry_write(job, profile, profile_len, entry);
     char draft[NAME_BYTES];
@@ -109,6 +113,7 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
 static void close_folder(struct vbi_directory *directory)
 {
     struct folder *folder = VBI_OWNER(directory, struct folder, exchange.directory);
+    vbi_rank_lock_drop(folder->lock);
     close(folder->fd);
     free(folder);
 }

@@ -4,7 +4,9 @@
 #include "base/settings.h"
 #include "group/job.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* The last slot is the hidden endpoint with which a rank dials itself. */
 static int make_ep(vb_group *group, int slot)
@@ -83,14 +85,31 @@ static int read_rank_and_size(const vb_group_options *options, struct vbi_job *j
         rc = vbi_setting_number(&job->rank, "VERBENA_RANK", 0, VB_RANKS_MAX - 1, UINT32_MAX);
     if (rc == 0 && (!job->size || job->rank == UINT32_MAX))
         return vbi_fail(VB_EINVAL, "no-job",
-                        "a rendezvous needs VERBENA_RANK and VERBENA_SIZE too");
+                        "a rendezvous needs VERBENA_RANK and VERBENA_SIZE too, or .rank and .ranks "
+                        "in the options");
     if (rc == 0 && job->rank >= job->size)
         return vbi_fail(VB_EINVAL, "job-rank", "there is no rank %u among %u; they count from 0",
                         job->rank, job->size);
     return rc;
 }
 
-static int open_exchange(const vb_group_options *options, struct vbi_job *job,
+/* An option that the launcher overrules would leave the program wrong about who it is. */
+static int check_rank_and_size(const vb_group_options *options, const struct vbi_job *job)
+{
+    if (!options->ranks && options->rank && options->rank != job->rank)
+        return vbi_fail(VB_EINVAL, "options",
+                        "vb_group_options has .rank = %u without .ranks, and the launcher makes "
+                        "this process rank %u of %u; set both fields, or neither",
+                        options->rank, job->rank, job->size);
+    if (options->ranks && (options->rank != job->rank || options->ranks != job->size))
+        return vbi_fail(VB_EINVAL, "options",
+                        "vb_group_options has .rank = %u and .ranks = %u, but PMIx makes this "
+                        "process rank %u of %u; leave both out, or give a rendezvous too",
+                        options->rank, options->ranks, job->rank, job->size);
+    return 0;
+}
+
+static int open_exchange(vb_ctx *ctx, const vb_group_options *options, struct vbi_job *job,
                          struct vbi_exchange **exchange)
 {
     const char *key = vbi_setting(options->key, "VERBENA_JOB_KEY");
@@ -106,7 +125,7 @@ static int open_exchange(const vb_group_options *options, struct vbi_job *job,
     if (rc < 0)
         return rc;
     return strchr(job->rendezvous, '/') ? vbi_folder_open(job, exchange)
-                                        : vbi_rendezvous_open(job, exchange);
+                                        : vbi_rendezvous_open(&ctx->agent, job, exchange);
 }
 
 /* Takes over @exchange. Returns the length of the profile. */
@@ -124,13 +143,13 @@ static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_e
         service->directory = &exchange->directory;
         service->key = job->key;
         service->timeout_ns = job->timeout_ns;
-        rc = vbi_service_gather(service, job->rank, job->size);
+        rc = vbi_service_gather(service, job->rank, job->size, job->is_local);
     } else {
         exchange->directory.close(&exchange->directory);
     }
     if (rc == 0)
-        rc =
-            (int)vbi_describe(&ctx->agent, &terms, group->service->token ^ job->key, true, profile);
+        rc = (int)vbi_describe(&ctx->agent, &group->service->terms,
+                               group->service->token ^ job->key, true, profile);
     vbi_ctx_unlock(ctx);
     return rc;
 }
@@ -139,9 +158,15 @@ static int join(vb_group *group, const vb_group_options *options)
 {
     struct vbi_job job = {.timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS
                                                             : group->ctx->agent.timeout_ns};
+    vbi_ctx_lock(group->ctx);
+    snprintf(job.process, sizeof job.process, "pid %d on %.64s", getpid(),
+             group->ctx->agent.host->name);
+    vbi_ctx_unlock(group->ctx);
     struct vbi_exchange *exchange;
     uint8_t profile[VBI_PROFILE_MAX];
-    int rc = open_exchange(options, &job, &exchange);
+    int rc = open_exchange(group->ctx, options, &job, &exchange);
+    if (rc == 0 && (rc = check_rank_and_size(options, &job)) < 0)
+        exchange->directory.close(&exchange->directory);
     int len = rc < 0 ? rc : open_service(group, &job, exchange, profile);
     if (len < 0)
         return len;
@@ -151,6 +176,14 @@ static int join(vb_group *group, const vb_group_options *options)
     return group->eps ? exchange->publish(exchange, &job, profile, (size_t)len) : vbi_no_memory();
 }
 
+static int read_options(vb_group_options *options, const vb_group_options *given)
+{
+    int rc = VBI_READ_OPTIONS(options, given, 0, vb_group_options);
+    if (rc < 0 && given->size != sizeof *given)
+        return vbi_fail(rc, "options", "%s. The number of ranks goes in .ranks", vb_error());
+    return rc;
+}
+
 int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
 {
     vb_group_options options = {0};
@@ -158,7 +191,7 @@ int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
         *out = NULL;
     int rc = vbi_ctx_check(out ? ctx : NULL, "vb_group_join()");
     if (rc == 0)
-        rc = VBI_READ_OPTIONS(&options, given, 0, vb_group_options);
+        rc = read_options(&options, given);
     if (rc < 0 || !out)
         return rc;
     vb_group *group = malloc(sizeof *group);

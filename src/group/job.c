@@ -60,3 +60,11 @@ int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in, uint32_t ra
     memcpy(bytes, profile.at, profile.len);
     return (int)profile.len;
 }
+
+int vbi_fail_rank_taken(uint32_t rank, const char *holder, const char *second)
+{
+    return vbi_fail(VB_EREFUSED, "job-rank",
+                    "%s cannot be rank %u: %s has joined as that rank already; give each process "
+                    "its own VERBENA_RANK, and each running job its own rendezvous",
+                    second, rank, holder);
+}

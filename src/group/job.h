@@ -4,11 +4,17 @@
 
 #include "connect/service.h"
 
+enum {
+    VBI_PROCESS_NAME_MAX = 96
+};
+
 struct vbi_job {
     const char *rendezvous; /* NULL under PMIx */
     uint32_t rank, size;
     uint64_t key;
     int64_t timeout_ns;
+    bool is_local; /* the rendezvous is on loopback, so every rank is on this host */
+    char process[VBI_PROCESS_NAME_MAX]; /* this one's id and host, for errors */
 };
 
 struct vbi_exchange {
@@ -22,11 +28,15 @@ struct vbi_exchange {
 int vbi_folder_open(struct vbi_job *job, struct vbi_exchange **exchange);
 
 /* Rank 0 gathers all profiles over TCP and hands them out, so joining waits for every rank. */
-int vbi_rendezvous_open(struct vbi_job *job, struct vbi_exchange **exchange);
+int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job,
+                        struct vbi_exchange **exchange);
 
 /* The launcher's store, which also gives the rank and the size. Profiles are fetched on first use.
  */
 int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **exchange);
+
+/* Fail because the process @second claims @rank, which @holder has. */
+int vbi_fail_rank_taken(uint32_t rank, const char *holder, const char *second);
 
 /* What a rank hands in at either kind of rendezvous. */
 enum {

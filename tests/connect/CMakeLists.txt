@@ -27,3 +27,33 @@ verbena_test(connect.rxe LABELS kernel TIMEOUT 600
              COMMAND ${KERNEL_VM} --devices 2 --timeout 500 -- ${here}/jobs.sh rxe)
 verbena_test(connect.siw LABELS kernel TIMEOUT 900
              COMMAND ${KERNEL_VM} --driver siw -- ${here}/jobs.sh siw)
+
+# Wrong set-ups, the addresses that listen, and the limits on handshakes: on each kind of link.
+file(GLOB harness CONFIGURE_DEPENDS ../integration/harness/*.c)
+add_executable(connect_setups addresses.c fairness.c options.c ranks.c ${harness})
+target_include_directories(connect_setups PRIVATE ../integration)
+target_link_libraries(connect_setups PRIVATE verbena_objects PkgConfig::CMOCKA)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hosts.yaml)
+file(READ hosts.yaml hosts)
+foreach(link ib roce iwarp)
+  string(REPLACE "link: ib" "link: ${link}" variant "${hosts}")
+  file(GENERATE OUTPUT hosts-${link}.yaml CONTENT "${variant}")
+endforeach()
+
+# on_hosts(NAME LINK WORD...): the words are settings, connect_setups and its suites.
+function(on_hosts name link)
+  verbena_test(connect.${name} COMMAND ${isolated} verbena run --topology
+               ${CMAKE_CURRENT_BINARY_DIR}/hosts-${link}.yaml -- env TEST_HOST=node-a ${ARGN})
+endfunction()
+
+on_hosts(options ib connect_setups options)
+on_hosts(ranks ib connect_setups ranks)
+foreach(link ib roce)
+  on_hosts(addresses.${link} ${link} connect_setups addresses)
+endforeach()
+foreach(case ib:rdmacm ib:udcm roce:udcm roce:oob iwarp:rdmacm)
+  string(REPLACE ":" ";" parts ${case})
+  list(POP_FRONT parts link method)
+  on_hosts(fairness.${link}.${method} ${link} VERBENA_METHODS=${method} connect_setups fairness)
+endforeach()

@@ -23,7 +23,7 @@ hosts:
     interfaces: [{name: net0, addresses: [127.1.0.1/24]}]
     devices: [{name: card0, ports: [{link: $link, interfaces: [net0]}]}]
 END
-    verbena run --topology "$tmp/host.yaml" -- failure "$story"
+    verbena run --topology "$tmp/host.yaml" -- env VERBENA_PORTS=card0 failure "$story"
 }
 
 test_too_little_memlock_is_named() {

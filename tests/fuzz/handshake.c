@@ -222,6 +222,7 @@ static void wind_up(void)
     }
     REQUIRE(vbi_list_empty(&scene.agent->rails) && vbi_list_empty(&scene.agent->spent_rails));
     REQUIRE(!scene.agent->accepting && !scene.agent->dialing && !scene.agent->discards);
+    REQUIRE(!scene.agent->caller_discards && vbi_list_empty(&scene.agent->quotas));
     REQUIRE(scene.open_sends == 0);
     vb_close(scene.ctx);
     card_require_closed();

@@ -4,7 +4,8 @@
  */
 #include "fuzz.h"
 
-#include "group/rendezvous.c" // NOLINT(bugprone-suspicious-include): its readers are private
+#include "group/rendezvous.c"        // NOLINT(bugprone-suspicious-include): its readers are private
+#include "group/rendezvous_server.c" // NOLINT(bugprone-suspicious-include): likewise
 
 #include <fcntl.h>
 
@@ -13,13 +14,15 @@ enum {
 };
 
 static struct vbi_job job = {.size = RANKS, .key = 1, .timeout_ns = 60000 * VBI_MS};
-static char folder[] = "/tmp/verbena-fuzz.XXXXXX", own_file[64], other_file[64], round_link[64];
+static char folder[] = "/tmp/verbena-fuzz.XXXXXX", own_file[64], other_file[64], round_link[64],
+            lock_file[64];
 
 static void remove_folder(void)
 {
     unlink(own_file);
     unlink(other_file);
     unlink(round_link);
+    unlink(lock_file);
     rmdir(folder);
 }
 
@@ -32,6 +35,7 @@ static struct vbi_directory *join_folder(void)
     snprintf(own_file, sizeof own_file, "%s/join-1-rank-0", folder);
     snprintf(other_file, sizeof other_file, "%s/join-1-rank-1", folder);
     snprintf(round_link, sizeof round_link, "%s/join-1", folder);
+    snprintf(lock_file, sizeof lock_file, "%s/lock-%u-rank-0", folder, geteuid());
     atexit(remove_folder);
     job.rendezvous = folder;
     REQUIRE(vbi_folder_open(&job, &exchange) == 0);
@@ -58,21 +62,23 @@ static void try_file(const uint8_t *bytes, size_t len)
     REQUIRE(entry_len <= len && memcmp(entry, bytes, entry_len) == 0);
 }
 
-static struct rendezvous *feed(const uint8_t *bytes, size_t len, int ends[2])
+static struct vbi_rendezvous *feed(const uint8_t *bytes, size_t len, int ends[2])
 {
-    struct vbi_exchange *exchange;
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     REQUIRE(write(ends[1], bytes, len) == (ssize_t)len && shutdown(ends[1], SHUT_WR) == 0);
-    REQUIRE(vbi_rendezvous_open(&job, &exchange) == 0);
-    return VBI_OWNER(exchange, struct rendezvous, exchange);
+    struct vbi_rendezvous *self = create(&job);
+    REQUIRE(self);
+    return self;
 }
 
 static void try_answer(const uint8_t *bytes, size_t len)
 {
     int ends[2];
-    struct rendezvous *self = feed(bytes, len, ends);
-    int rc = hear_rank_0(self, ends[0], (struct vbi_bytes){0});
+    struct vbi_rendezvous *self = feed(bytes, len, ends);
+    struct vbi_error doubt = {0};
+    int rc = hear_rank_0(self, ends[0], (struct vbi_bytes){0}, &doubt);
     REQUIRE(rc == 0 || is_plain(vb_error()));
+    vbi_error_clear(&doubt);
     uint8_t profile[VBI_PROFILE_MAX];
     for (uint32_t rank = 0; rank < RANKS && rc == 0; rank++)
         REQUIRE(fetch(&self->exchange.directory, rank, profile) >= 0);
@@ -81,18 +87,26 @@ static void try_answer(const uint8_t *bytes, size_t len)
     close(ends[1]);
 }
 
-static void try_stranger(const uint8_t *bytes, size_t len)
+/* The first @present ranks have joined already. */
+static void try_stranger(const uint8_t *bytes, size_t len, uint32_t present)
 {
+    static struct vbi_rendezvous_server server;
     int ends[2];
-    struct rendezvous *self = feed(bytes, len, ends);
-    struct pollfd stranger = {.fd = ends[0]};
-    struct record record = {0};
-    bool has_joined = hear_out(self, &stranger, &record);
-    REQUIRE(stranger.fd < 0);
-    REQUIRE(has_joined == (self->ranks[0].entry || self->ranks[1].entry));
+    struct vbi_rendezvous *self = feed(bytes, len, ends);
+    struct vbi_job holder = job;
+    for (holder.rank = 0; holder.rank < present; holder.rank++) {
+        uint8_t claim[VBI_RECORD_MAX];
+        size_t claim_len = vbi_claim_write(&holder, NULL, 0, claim);
+        REQUIRE(vbi_claim_keep(&self->ranks[holder.rank], vbi_reader(claim, claim_len)) == 0);
+    }
+    server.rendezvous = self;
+    server.present = present;
+    server.callers[server.caller_count++] = (struct caller){.fd = ends[0]};
+    hear_caller(&server, 0);
+    bool has_joined = server.present > present;
+    REQUIRE(server.caller_count == 0);
+    REQUIRE(server.present == (unsigned)(!!self->ranks[0].claim + !!self->ranks[1].claim));
     REQUIRE(has_joined == (fcntl(ends[0], F_GETFD) >= 0));
-    if (has_joined)
-        close(ends[0]);
     close(ends[1]);
     close_rendezvous(&self->exchange.directory);
 }
@@ -102,6 +116,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     len = VBI_MIN(len, 4 * VBI_ENTRY_MAX); /* so that the socket takes all at once */
     try_file(bytes, len);
     try_answer(bytes, len);
-    try_stranger(bytes, len);
+    for (uint32_t present = 0; present <= RANKS; present++)
+        try_stranger(bytes, len, present);
     return 0;
 }

@@ -1,0 +1,139 @@
+#include "connect/bindings.h"
+
+static const uint8_t loopback_v4[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1},
+                     loopback_v6[16] = {[15] = 1};
+static const uint8_t any_v4[16] = {[10] = 0xff, 0xff}, any_v6[16];
+
+static bool leads_out(const vb_address *address, const uint8_t ip[16])
+{
+    return vbi_address_is_near(address, ip) && !vbi_address_is_near(address, loopback_v4) &&
+           strcmp(address->interface, "lo") != 0;
+}
+
+bool vbi_ip_is_loopback(const vb_host *host, const uint8_t ip[16])
+{
+    if (!vbi_ip_same_subnet(loopback_v4, ip, 8))
+        return !memcmp(ip, loopback_v6, 16);
+    bool is_elsewhere = false;
+    VBI_WALK (address, host->other_addresses)
+        is_elsewhere |= leads_out(address, ip);
+    VBI_WALK_PORTS (port, host) {
+        VBI_WALK (address, port->addresses)
+            is_elsewhere |= leads_out(address, ip);
+    }
+    return !is_elsewhere;
+}
+
+bool vbi_binding_covers(const union vbi_sockaddr *bound, const uint8_t ip[16])
+{
+    uint8_t own[16];
+    vbi_ip_from_sockaddr(&bound->any, own);
+    return !memcmp(own, ip, 16) || !memcmp(own, vbi_ip_is_v4(ip) ? any_v4 : any_v6, 16);
+}
+
+static void add(struct vbi_address_set *set, const struct sockaddr *address)
+{
+    uint8_t ip[16];
+    union vbi_sockaddr bare;
+    vbi_ip_from_sockaddr(address, ip);
+    vbi_ip_to_sockaddr(ip, 0, &bare);
+    if (!vbi_ip_is_v4(ip))
+        bare.v6.sin6_scope_id = vbi_sockaddr_scope(address);
+    for (unsigned i = 0; i < set->count; i++)
+        if (!memcmp(&set->at[i].v6, &bare.v6, sizeof bare.v6))
+            return;
+    if (set->count < VBI_COUNT(set->at))
+        set->at[set->count++].v6 = bare.v6;
+}
+
+/* Peers never dial a link-local address by TCP. */
+static void add_routable(struct vbi_address_set *set, const vb_address *address)
+{
+    uint8_t ip[16];
+    vbi_ip_from_sockaddr(address->sockaddr, ip);
+    if (!vbi_ip_is_link_local(ip))
+        add(set, address->sockaddr);
+}
+
+static void add_port(const struct vbi_agent *agent, const struct vbi_terms *terms,
+                     const vb_port *port, bool with_tcp, struct vbi_bindings *bindings)
+{
+    VBI_WALK (address, port->addresses) {
+        if (!vbi_address_selected(agent->ports, address) ||
+            !vbi_address_selected(terms->ports, address))
+            continue;
+        add(&bindings->cm, address->sockaddr);
+        if (with_tcp)
+            add_routable(&bindings->tcp, address);
+    }
+    if (port->link == VB_LINK_IB && port->gids && bindings->gid_count < VBI_COUNT(bindings->gids))
+        vbi_gid_to_sockaddr(port->gids->raw, port->pkey, 0, &bindings->gids[bindings->gid_count++]);
+}
+
+static bool needs_cm(const struct vbi_terms *terms, const vb_port *port)
+{
+    const bool *is_excluded = terms->methods.is_excluded;
+    return port->link == VB_LINK_IWARP || (is_excluded[VBI_OOB] && is_excluded[VBI_UDCM]);
+}
+
+int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
+                    const union vbi_sockaddr *address, bool names_ports,
+                    struct vbi_bindings *bindings)
+{
+    uint8_t ip[16] = {0};
+    memset(bindings, 0, sizeof *bindings);
+    if (address)
+        vbi_ip_from_sockaddr(&address->any, ip);
+    if (!address || !memcmp(ip, any_v6, 16)) {
+        bindings->is_all = true;
+        return 0;
+    }
+    add(&bindings->tcp, &address->any);
+    /* rdma_cm refuses an address that no port has, or takes it for the wildcard if it is loopback.
+     */
+    const vb_address *owner = vb_host_find_address(agent->host, &address->any, NULL);
+    if ((owner && owner->port) || !memcmp(ip, any_v4, 16)) {
+        add(&bindings->cm, &address->any);
+        return 0;
+    }
+    bool has_method = false;
+    VBI_WALK_PORTS (port, agent->host) {
+        if (!vbi_agent_device(agent, port, terms->ports))
+            continue;
+        if (names_ports && needs_cm(terms, port))
+            add_port(agent, terms, port, false, bindings);
+        has_method |= names_ports || !needs_cm(terms, port);
+    }
+    if (has_method)
+        return 0;
+    char text[VBI_TEXT_MAX];
+    return vbi_fail(
+        VB_EINVAL, "ports",
+        "only rdmacm can connect here (iWARP, or VERBENA_METHODS), and it cannot listen "
+        "at %s, which no RDMA port has; use a port's address, or name in VERBENA_PORTS "
+        "the ports at whose addresses rdma_cm may listen",
+        vbi_sockaddr_text(&bindings->tcp.at->any, text));
+}
+
+int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms, bool is_local,
+                          struct vbi_bindings *bindings)
+{
+    union vbi_sockaddr loopback;
+    vbi_ip_to_sockaddr(loopback_v4, 0, &loopback);
+    bool names_ports = agent->ports || terms->ports;
+    if (is_local || !names_ports)
+        return vbi_bindings_at(agent, terms, is_local ? &loopback : NULL, names_ports, bindings);
+
+    memset(bindings, 0, sizeof *bindings);
+    VBI_WALK_PORTS (port, agent->host) {
+        if (vbi_agent_device(agent, port, terms->ports))
+            add_port(agent, terms, port, true, bindings);
+    }
+    /* Between ports without IP addresses, oob has no other path than the management network. */
+    if (!bindings->tcp.count && terms->methods.is_excluded[VBI_UDCM]) {
+        VBI_WALK (address, agent->host->other_addresses)
+            add_routable(&bindings->tcp, address);
+    }
+    add(&bindings->tcp, &loopback.any); /* Ranks of this host try it first. */
+    return 0;
+}

@@ -1,0 +1,91 @@
+#include "connect/quota.h"
+
+#include "connect/bindings.h"
+#include "connect/rail.h"
+
+#include <stdlib.h>
+
+enum {
+    DISCARDS_FREELY = 512,
+    DISCARDS_MAX = 3 * DISCARDS_FREELY,
+    DISCARD_SHARE = 8
+};
+
+int vbi_quota_get(struct vbi_agent *agent, const uint8_t source[16], struct vbi_quota **out)
+{
+    /* Any local user can call from any loopback address, so they all count as one. */
+    uint64_t key = vbi_ip_is_loopback(agent->host, source) ? 2 : vbi_hash(0, source, 16) | 1;
+    struct vbi_quota *quota = vbi_map_get(&agent->quotas_by_source, key);
+    if (!quota) {
+        quota = calloc(1, sizeof *quota);
+        int rc = quota ? vbi_map_put(&agent->quotas_by_source, key, quota) : vbi_no_memory();
+        if (rc < 0) {
+            free(quota);
+            return rc;
+        }
+        quota->key = key;
+        vbi_list_init(&quota->rails);
+        vbi_append(&agent->quotas, &quota->node);
+    }
+    quota->refs++;
+    *out = quota;
+    return 0;
+}
+
+void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota)
+{
+    if (!quota || --quota->refs)
+        return;
+    vbi_map_remove(&agent->quotas_by_source, quota->key);
+    vbi_unlist(&quota->node);
+    free(quota);
+}
+
+/*
+ * Only the user's thread frees links, so nobody can be made to give them back. Instead, once there
+ * are many, a source may hold only a share of the room that is left.
+ */
+static bool has_room_for_discards(const struct vbi_agent *agent, const struct vbi_quota *quota)
+{
+    return agent->caller_discards < DISCARDS_FREELY ||
+           agent->caller_discards + DISCARD_SHARE * (quota->discards + quota->handshakes) <
+               DISCARDS_MAX;
+}
+
+int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota,
+                    struct vbi_rail **victim)
+{
+    *victim = NULL;
+    if (!has_room_for_discards(agent, quota))
+        return vbi_fail(VB_EAGAIN, "again",
+                        "%u failed handshakes wait there for its program's next call",
+                        agent->caller_discards);
+    if (agent->accepting < VBI_HANDSHAKES_MAX)
+        return 0;
+    const struct vbi_quota *largest = quota;
+    VBI_EACH (other, &agent->quotas, struct vbi_quota, node) {
+        if (other->handshakes > largest->handshakes)
+            largest = other;
+    }
+    /* With a difference of one, two sources would take the same slot from each other in turn. */
+    if (largest->handshakes < quota->handshakes + 2)
+        return vbi_fail(VB_EAGAIN, "again", "it has %d handshakes under way", VBI_HANDSHAKES_MAX);
+    *victim = VBI_FIRST(&largest->rails, struct vbi_rail, quota_node);
+    return 0;
+}
+
+void vbi_quota_take_slot(struct vbi_rail *rail)
+{
+    vbi_append(&rail->quota->rails, &rail->quota_node);
+    rail->quota->handshakes++;
+    rail->agent->accepting++;
+}
+
+void vbi_quota_free_slot(struct vbi_rail *rail)
+{
+    if (!vbi_listed(&rail->quota_node))
+        return;
+    vbi_unlist(&rail->quota_node);
+    rail->quota->handshakes--;
+    rail->agent->accepting--;
+}

@@ -1,0 +1,44 @@
+/*
+ * Shares the limits on incoming handshakes among the hosts that call.
+ *
+ * A caller is known by its source: the address that the kernel or the card reports for it, and
+ * never one that its request names. One source may use all that is free. At the limit, the source
+ * that holds most gives way to one that holds fewer.
+ */
+#ifndef VBI_QUOTA_H
+#define VBI_QUOTA_H
+
+#include "connect/agent.h"
+
+enum {
+    VBI_HANDSHAKES_MAX = 512
+};
+
+/* What one source holds. It lasts while it has references. */
+struct vbi_quota {
+    struct vbi_node node;
+    uint64_t key;
+    unsigned refs;
+    struct vbi_list rails; /* that hold a handshake slot, oldest first */
+    unsigned handshakes;   /* their number */
+    unsigned discards;     /* links of its failed handshakes that the data path has yet to free */
+};
+
+/* Take a reference to the quota of @source: an IP address, a GID, or a LID padded with zeros. */
+int vbi_quota_get(struct vbi_agent *agent, const uint8_t source[16], struct vbi_quota **quota);
+
+/* NULL does nothing. */
+void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota);
+
+/*
+ * VB_EAGAIN if @quota may not begin another handshake. Otherwise *@victim is the rail that must
+ * give up its slot first, or NULL if a slot is free.
+ */
+int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota,
+                    struct vbi_rail **victim);
+
+/* Give @rail a slot of its quota, and take that back if it has one. */
+void vbi_quota_take_slot(struct vbi_rail *rail);
+void vbi_quota_free_slot(struct vbi_rail *rail);
+
+#endif

@@ -1,0 +1,133 @@
+#include "connect/rail_listener.h"
+
+#include "base/log.h"
+#include "connect/admit.h"
+#include "connect/rdmacm.h"
+#include "connect/socket.h"
+
+#include <stdlib.h>
+
+enum {
+    PORT_TRIES = 16
+};
+
+static void close_tcp(struct vbi_rail_listener *listener)
+{
+    for (size_t i = 0; i < VBI_COUNT(listener->tcp); i++) {
+        vbi_tcp_listener_close(listener->tcp[i]);
+        listener->tcp[i] = NULL;
+    }
+    listener->tcp_port = 0;
+}
+
+static void destroy(struct vbi_rail_listener *listener)
+{
+    close_tcp(listener);
+    vbi_cm_listener_close(listener->cm);
+    vbi_timer_cancel(&listener->agent->loop, &listener->closer);
+    vbi_unlist(&listener->node);
+    free(listener);
+}
+
+static void on_unused(struct vbi_timer *timer)
+{
+    destroy(VBI_OWNER(timer, struct vbi_rail_listener, closer));
+}
+
+/* The first address picks the number. One that has gone, or is still tentative, is left out. */
+static int open_tcp(struct vbi_rail_listener *listener)
+{
+    const struct vbi_bindings *bindings = &listener->bindings;
+    int rc = 0;
+    for (unsigned i = 0; i < (bindings->is_all ? 1 : bindings->tcp.count); i++) {
+        rc = vbi_tcp_listen(listener->agent, bindings->is_all ? NULL : &bindings->tcp.at[i],
+                            listener->tcp_port, false, &listener->tcp[i]);
+        if (rc == 0) {
+            listener->tcp[i]->accepted = vbi_admit_caller;
+            listener->tcp_port = listener->tcp[i]->port;
+        } else if (rc != VB_EINVAL) {
+            close_tcp(listener);
+            break;
+        }
+    }
+    return listener->tcp_port ? 0 : rc;
+}
+
+static int open_ports(struct vbi_rail_listener *listener)
+{
+    struct vbi_agent *agent = listener->agent;
+    int rc = agent->methods.is_excluded[VBI_OOB] ? 0 : VB_EBUSY;
+    for (int tries = 0; rc == VB_EBUSY && tries < PORT_TRIES; tries++)
+        rc = open_tcp(listener);
+    if (rc < 0 || agent->methods.is_excluded[VBI_RDMACM] || agent->host->cm_problem)
+        return rc;
+    rc = vbi_cm_listen(agent, &listener->bindings, 0, 0, &listener->cm);
+    if (rc < 0 && rc != VB_ELIMIT)
+        vbi_log("rdmacm is not offered: %s", vb_error());
+    return rc == VB_ELIMIT ? rc : 0;
+}
+
+int vbi_rail_listener_get(struct vbi_agent *agent, const struct vbi_bindings *bindings,
+                          struct vbi_rail_listener **out)
+{
+    VBI_EACH (listener, &agent->rail_listeners, struct vbi_rail_listener, node) {
+        if (memcmp((const void *)&listener->bindings, (const void *)bindings, sizeof *bindings) !=
+            0)
+            continue;
+        vbi_timer_cancel(&agent->loop, &listener->closer);
+        listener->refs++;
+        *out = listener;
+        return 0;
+    }
+    struct vbi_rail_listener *listener = malloc(sizeof *listener);
+    if (!listener)
+        return vbi_no_memory();
+    *listener = (struct vbi_rail_listener){.agent = agent, .refs = 1, .closer.fire = on_unused};
+    memcpy(&listener->bindings, bindings, sizeof *bindings);
+    vbi_append(&agent->rail_listeners, &listener->node);
+    int rc = open_ports(listener);
+    if (rc < 0)
+        destroy(listener);
+    else
+        *out = listener;
+    return rc;
+}
+
+void vbi_rail_listener_drop(struct vbi_rail_listener *listener, int64_t linger_ns)
+{
+    if (!listener)
+        return;
+    int64_t now = vbi_now();
+    listener->needed_until = VBI_MAX(listener->needed_until, now + linger_ns);
+    if (--listener->refs)
+        return;
+    if (listener->needed_until > now)
+        vbi_timer_set(&listener->agent->loop, &listener->closer, listener->needed_until);
+    else
+        destroy(listener);
+}
+
+bool vbi_rail_listener_has_tcp_at(const struct vbi_rail_listener *listener, const uint8_t ip[16])
+{
+    for (unsigned i = 0; i < listener->bindings.tcp.count; i++)
+        if (listener->tcp[i] && vbi_binding_covers(&listener->bindings.tcp.at[i], ip))
+            return true;
+    return listener->bindings.is_all;
+}
+
+int vbi_rail_listener_shortage(const struct vbi_rail_listener *listener, int64_t since)
+{
+    for (size_t i = 0; listener && i < VBI_COUNT(listener->tcp); i++)
+        if (listener->tcp[i] && listener->tcp[i]->last_shortage_at > since)
+            return listener->tcp[i]->last_shortage;
+    return 0;
+}
+
+void vbi_rail_listeners_close(struct vbi_agent *agent)
+{
+    for (struct vbi_socket *caller; (caller = VBI_TAKE(&agent->callers, struct vbi_socket, node));)
+        vbi_socket_close(caller);
+    for (struct vbi_rail_listener *listener;
+         (listener = VBI_TAKE(&agent->rail_listeners, struct vbi_rail_listener, node));)
+        destroy(listener);
+}

@@ -1,0 +1,40 @@
+/*
+ * A rail listener: a TCP port and an rdma_cm port that the system picks, and that profiles name.
+ *
+ * Ranks, further rails and rebuilt connections dial these. So they find the same context even after
+ * its listener has closed, or when several contexts share the listener's port. Services with the
+ * same bindings share one, and it closes after the last of their sessions.
+ */
+#ifndef VBI_RAIL_LISTENER_H
+#define VBI_RAIL_LISTENER_H
+
+#include "connect/bindings.h"
+
+struct vbi_rail_listener {
+    struct vbi_agent *agent;
+    struct vbi_node node;
+    unsigned refs;
+    int64_t needed_until;
+    struct vbi_timer closer;
+    struct vbi_bindings bindings;
+    uint16_t tcp_port;                                   /* 0 if there is none */
+    struct vbi_tcp_listener *tcp[VBI_PROFILE_ADDRESSES]; /* by binding; NULL where it failed */
+    struct vbi_cm_listener *cm;
+};
+
+/* Take a reference to the one with these bindings, opening it if need be. */
+int vbi_rail_listener_get(struct vbi_agent *agent, const struct vbi_bindings *bindings,
+                          struct vbi_rail_listener **listener);
+
+/* It stays open for at least @linger_ns more. NULL does nothing. */
+void vbi_rail_listener_drop(struct vbi_rail_listener *listener, int64_t linger_ns);
+
+bool vbi_rail_listener_has_tcp_at(const struct vbi_rail_listener *listener, const uint8_t ip[16]);
+
+/* The errno value that has kept a TCP caller waiting at some time after @since, or 0. */
+int vbi_rail_listener_shortage(const struct vbi_rail_listener *listener, int64_t since);
+
+/* Close them all, and the connections of callers that have not asked to connect. */
+void vbi_rail_listeners_close(struct vbi_agent *agent);
+
+#endif

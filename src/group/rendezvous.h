@@ -1,0 +1,88 @@
+/*
+ * The rendezvous as rank 0's TCP address. It must hand out everything at once, since it may exit
+ * before the others first need a profile.
+ *
+ *   rank                                       rank 0
+ *        -- its claim: entry, process ------->
+ *        <- a verdict: ADMITTED --------------           or REFUSED, RANK_TAKEN or TRY_AGAIN
+ *        <- a verdict: COMPLETE --------------           or TIMED_OUT or REFUSED
+ *        <- every rank's claim ---------------
+ *
+ * Each record is behind a 16-bit length. A verdict is the magic, its kind and a text. Rank 0 goes
+ * on listening while it is in the group, to refuse a second process that claims a rank. The
+ * connections stay open for that too, and tell it which ranks have left.
+ */
+#ifndef VBI_RENDEZVOUS_H
+#define VBI_RENDEZVOUS_H
+
+#include "group/job.h"
+
+enum {
+    VBI_RECORD_HEAD = 2,
+    VBI_RECORD_MAX = VBI_ENTRY_MAX + 16 + VBI_PROCESS_NAME_MAX
+};
+
+/* These numbers are on the wire. */
+enum vbi_join_verdict {
+    VBI_JOIN_COMPLETE,
+    VBI_JOIN_TIMED_OUT,
+    VBI_JOIN_REFUSED,
+    VBI_JOIN_RANK_TAKEN,
+    VBI_JOIN_TRY_AGAIN, /* the claim may be for the next join or the next job */
+    VBI_JOIN_ADMITTED,
+};
+
+struct vbi_record {
+    size_t filled;
+    uint8_t bytes[VBI_RECORD_HEAD + VBI_RECORD_MAX];
+};
+
+struct vbi_rank_claim {
+    uint32_t rank;
+    uint64_t process_id; /* unlike a pid, it differs between containers too */
+    char process[VBI_PROCESS_NAME_MAX];
+};
+
+struct vbi_rendezvous {
+    struct vbi_exchange exchange;
+    struct vbi_job job;
+    union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
+    int address_count;
+    bool is_name;
+    struct vbi_rendezvous_server *server; /* at rank 0 */
+    struct vbi_rendezvous_rank {
+        int fd;         /* the connection with that rank, or -1 */
+        uint8_t *claim; /* as it was sent, which begins with the entry */
+        size_t len;
+    } ranks[];
+};
+
+/* In rendezvous_record.c. */
+
+/* Whether @fd became ready before @deadline. */
+bool vbi_await_fd(int fd, short events, int64_t deadline);
+bool vbi_record_send(int fd, const uint8_t *body, size_t len, int64_t deadline);
+
+/* 0 once it is whole, with its body in @in; VB_EAGAIN until then; else VB_EPEER. No text. */
+int vbi_record_read(int fd, struct vbi_record *record, struct vbi_reader *in);
+
+/* Returns the length. */
+size_t vbi_claim_write(const struct vbi_job *job, const uint8_t *profile, size_t len,
+                       uint8_t bytes[VBI_RECORD_MAX]);
+
+/* VB_EREFUSED means another job or version; the rank is then stored if it could be read. */
+int vbi_claim_read(const struct vbi_job *job, struct vbi_reader in, struct vbi_rank_claim *claim);
+int vbi_claim_keep(struct vbi_rendezvous_rank *rank, struct vbi_reader in);
+
+/* In rendezvous_server.c, for rank 0. */
+
+/* VB_EBUSY if the port is taken; VB_EINVAL if none of the addresses is this host's. */
+int vbi_rendezvous_listen(struct vbi_rendezvous *self);
+
+/* Gather the claims and hand them out, and then answer later ones from a thread. */
+int vbi_rendezvous_serve(struct vbi_rendezvous *self, struct vbi_bytes own);
+
+/* NULL does nothing. */
+void vbi_rendezvous_server_close(struct vbi_rendezvous_server *server);
+
+#endif
