@@ -16,13 +16,14 @@ static vb_gid gids[2];
 static vb_address addresses[2];
 static vb_port ports[2];
 static const vb_pkey pkey = {.value = UINT16_MAX};
-static const vb_device device = {.name = CARD_NAME, .ports = ports};
-static const vb_host host = {.devices = &device, .name = "node", .cm_problem = "there is none"};
+static const vb_device device = {.name = CARD_NAME, .guid = 1, .ports = ports};
+static vb_host host = {.devices = &device, .name = "node"};
 
 void world_begin(bool is_roce)
 {
     now = 1000 * VBI_MS;
     draws = 0;
+    host.cm_problem = "there is none";
     for (uint8_t i = 0; i < 2; i++) {
         gids[i] = (vb_gid){.raw = {[10] = 0xff, 0xff, 192, 0, 2, 1 + 128 * i},
                            .type = is_roce ? VB_GID_ROCE_V2 : VB_GID_IB};
@@ -46,6 +47,13 @@ void world_begin(bool is_roce)
     }
 }
 
+void world_add_rdma_cm(bool is_iwarp)
+{
+    host.cm_problem = NULL;
+    for (unsigned i = 0; i < 2 && is_iwarp; i++)
+        ports[i].link = VB_LINK_IWARP;
+}
+
 const vb_port *world_port(unsigned index)
 {
     return &ports[index];
@@ -65,6 +73,13 @@ void world_wait(struct vbi_loop *loop, int64_t span_ns)
 int64_t __wrap_vbi_now(void)
 {
     return now += VBI_US;
+}
+
+/* Nothing else runs, so a wait can only run out. */
+int __wrap_sched_yield(void)
+{
+    now += 10 * VBI_MS;
+    return 0;
 }
 
 uint64_t __wrap_vbi_random(void)

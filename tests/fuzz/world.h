@@ -11,6 +11,9 @@
 void world_begin(bool is_roce);
 const vb_port *world_port(unsigned index);
 
+/* For a target that links cm.c. It may also make both ports iWARP. */
+void world_add_rdma_cm(bool is_iwarp);
+
 /* Let @span_ns pass, firing the timers of @loop as they fall due. */
 void world_wait(struct vbi_loop *loop, int64_t span_ns);
 

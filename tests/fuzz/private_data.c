@@ -1,0 +1,251 @@
+/*
+ * A real context, as listener and as rank, whose peers put anything in the private data of
+ * rdma_cm's connects, accepts and rejects. The data is a right one of its kind, cut short or
+ * padded, with bytes that the input flips. Right messages then take the handshake further with what
+ * was parsed.
+ *
+ * What a peer said must stay in range and printable, and nothing may remain once it falls silent.
+ */
+#include "card.h"
+#include "cm.h"
+#include "fuzz.h"
+#include "world.h"
+
+#include "connect/rdmacm.h"
+#include "connect/service.h"
+#include "group/group.h"
+
+#include <verbena.h>
+
+enum {
+    TIMEOUT_MS = 1000,
+    RANKS = 4
+};
+
+static struct scene {
+    struct vbi_reader in;
+    vb_ctx *ctx;
+    vb_listener *listener;
+    vb_group *group;
+    struct vbi_agent *agent;
+    bool is_iwarp;
+    uint8_t data[UINT8_MAX];
+} scene;
+
+static uint32_t next(size_t width)
+{
+    return vbi_get_number(&scene.in, width);
+}
+
+int world_fetch_profile(uint8_t bytes[VBI_PROFILE_MAX])
+{
+    return (int)vbi_describe(scene.agent, &scene.group->service->terms, 1, true, bytes);
+}
+
+static struct vbi_writer begin_data(size_t skipped)
+{
+    memset(scene.data, 0, sizeof scene.data);
+    struct vbi_writer out = vbi_writer(scene.data + skipped, sizeof scene.data - skipped);
+    vbi_write_magic(&out);
+    return out;
+}
+
+/* The low bits of @choice count the flips, and the next lets the input give the length. */
+static struct rdma_conn_param spoil(const struct vbi_writer *out, unsigned choice)
+{
+    size_t len = (size_t)(out->at - scene.data);
+    for (unsigned flips = choice % 8; flips; flips--) {
+        size_t at = next(1) % len;
+        scene.data[at] ^= next(1);
+    }
+    return (struct rdma_conn_param){.private_data = scene.data,
+                                    .private_data_len = choice & 8 ? next(1) : len,
+                                    .initiator_depth = 1};
+}
+
+static struct rdma_conn_param make_note(uint64_t rail, unsigned lane, unsigned choice)
+{
+    struct vbi_writer out = begin_data(2);
+    vbi_put_number(&out, rail, 8);
+    vbi_put_number(&out, 5, 4); /* the control queue pair */
+    vbi_put_number(&out, 1024, 2);
+    vbi_put_number(&out, 1, 1); /* the main rail */
+    vbi_put_number(&out, 2, 1); /* its lanes */
+    vbi_put_number(&out, lane, 1);
+    struct rdma_cm_event event = {.param.conn = spoil(&out, choice)};
+    struct vbi_cm_note note;
+    REQUIRE(vbi_cm_note_read(&event, &note) < 0 || note.control_qpn < 0xffffff);
+    return event.param.conn;
+}
+
+static void peer_connects(unsigned choice)
+{
+    unsigned who = next(1);
+    struct rdma_cm_id *listener = cm_find(CM_LISTENING, who >> 6);
+    cm_raise(
+        (struct rdma_cm_event){.id = cm_spawn(listener, who % 2),
+                               .listen_id = listener,
+                               .event = RDMA_CM_EVENT_CONNECT_REQUEST,
+                               .param.conn = make_note(2 + 2 * (who % 4), who / 4 % 16, choice)},
+        CM_REQUESTED);
+}
+
+/* The oldest id that waits for the peer's answer, once the kernel has resolved what it was asked.
+ */
+static struct rdma_cm_id *await_connecting(void)
+{
+    for (struct rdma_cm_id *id; (id = cm_find(CM_RESOLVING_ADDRESS, 0));)
+        cm_raise((struct rdma_cm_event){.id = id, .event = RDMA_CM_EVENT_ADDR_RESOLVED}, CM_IDLE);
+    for (struct rdma_cm_id *id; (id = cm_find(CM_RESOLVING_ROUTE, 0));)
+        cm_raise((struct rdma_cm_event){.id = id, .event = RDMA_CM_EVENT_ROUTE_RESOLVED}, CM_IDLE);
+    return cm_find(CM_CONNECTING, 0);
+}
+
+static void peer_accepts(unsigned choice)
+{
+    struct rdma_cm_id *id = await_connecting();
+    if (!id)
+        return;
+    const struct vbi_cm_id *ours = id->context;
+    cm_raise((struct rdma_cm_event){.id = id,
+                                    .event = scene.is_iwarp ? RDMA_CM_EVENT_ESTABLISHED
+                                                            : RDMA_CM_EVENT_CONNECT_RESPONSE,
+                                    .param.conn = make_note(ours->rail->name, 0, choice)},
+             CM_CONNECTED);
+}
+
+static void peer_rejects(unsigned choice)
+{
+    struct rdma_cm_id *id = await_connecting();
+    if (!id)
+        return;
+    struct vbi_writer out = begin_data(0);
+    vbi_put_number(&out, VBI_WHY_DECLINED, 1);
+    vbi_put_blob(&out, "not now", 7);
+    int status = (int)next(1) - 128;
+    cm_raise((struct rdma_cm_event){.id = id,
+                                    .event = RDMA_CM_EVENT_REJECTED,
+                                    .status = status,
+                                    .param.conn = spoil(&out, choice)},
+             CM_OVER);
+}
+
+static void peer_disconnects(unsigned choice)
+{
+    struct rdma_cm_id *id = cm_find(CM_CONNECTED, choice);
+    if (id)
+        cm_raise((struct rdma_cm_event){.id = id, .event = RDMA_CM_EVENT_DISCONNECTED}, CM_OVER);
+}
+
+/* The message that one of the rails waits for. */
+static void peer_goes_on(unsigned choice)
+{
+    static const uint8_t awaited[VBI_STATES] = {
+        [VBI_AWAITING] = VBI_MSG_REQUEST,   [VBI_REQUESTED] = VBI_MSG_REPLY,
+        [VBI_REPLIED] = VBI_MSG_PROBE,      [VBI_PROBING] = VBI_MSG_PROOF,
+        [VBI_CONFIRMING] = VBI_MSG_CONFIRM, [VBI_READY] = VBI_MSG_PING};
+    struct rdma_cm_id *id = cm_find(CM_CONNECTED, choice % 4);
+    struct vbi_rail *rail = id ? ((struct vbi_cm_id *)id->context)->rail : NULL;
+    if (!rail || !awaited[rail->state])
+        return;
+    struct vbi_message message = {
+        .type = awaited[rail->state],
+        .rail = rail->name,
+        .session = rail->name,
+        .attempt = 1,
+        .method = VBI_RDMACM,
+        .token = VBI_FIRST(&scene.agent->services, struct vbi_service, node)->token,
+        .data.at = scene.data,
+        .link = {.max_message = VB_MESSAGE_MAX,
+                 .window = 4096,
+                 .card_count = 1,
+                 .reads_in = 1,
+                 .credit_slots = 2,
+                 .lane_count = choice & 4 ? 1 : 2,
+                 .lanes = {{.size = 128, .credits = 4}, {.size = 256, .credits = 4}}},
+        .text = "peer"};
+    vbi_port_name(world_port(0), scene.ctx->engine.domain->devices, &message.from);
+    vbi_rail_dispatch(scene.agent, rail, &message);
+}
+
+static void program_polls(unsigned choice)
+{
+    vb_ep *ep;
+    for (vb_event event; vb_poll(scene.ctx, &event, 1, 0) == 1;)
+        REQUIRE(!event.ep || !vb_ep_error(event.ep) ||
+                !strpbrk(vb_ep_error(event.ep), "\033\r\b\a"));
+    if (choice & 1 && vb_accept(scene.listener, VB_OP(.flags = VB_ASYNC), &ep) == 0)
+        vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC));
+}
+
+static void program_dials(unsigned choice)
+{
+    vb_ep *ep;
+    REQUIRE(vb_group_ep(scene.group, choice % RANKS, &ep) == 0);
+    vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC));
+    world_wait(&scene.agent->loop, VBI_MS);
+}
+
+static void time_passes(unsigned choice)
+{
+    world_wait(&scene.agent->loop, choice * choice * TIMEOUT_MS * VBI_MS / 200);
+}
+
+static void check_rails(void)
+{
+    VBI_EACH (rail, &scene.agent->rails, struct vbi_rail, node) {
+        REQUIRE(!rail->failure.text || is_plain(rail->failure.text));
+        if (!rail->link)
+            continue;
+        REQUIRE(rail->link->lane_count >= 1 && rail->link->lane_count <= VBI_QUEUES_MAX);
+        REQUIRE(rail->path.mtu == vbi_mtu_bytes(vbi_mtu_fitting(rail->path.mtu)));
+    }
+}
+
+static void set_up(unsigned choice)
+{
+    scene.is_iwarp = choice & 2;
+    world_begin(choice & 1);
+    world_add_rdma_cm(scene.is_iwarp);
+    REQUIRE(vb_open(VB_OPTIONS(.methods = "rdmacm",
+                               .queues = choice & 4 ? "P,128,4:P,256,4" : "S,128,8:S,256,4",
+                               .timeout_ms = TIMEOUT_MS),
+                    &scene.ctx) == 0);
+    scene.agent = &scene.ctx->agent;
+    cm_begin(scene.agent);
+    /* TCP stays on the loopback, and the ports' addresses exist only for cm.c. */
+    REQUIRE(vb_listen(scene.ctx, "127.0.0.1:0", VB_EP_OPTIONS(.ports = CARD_NAME),
+                      &scene.listener) == 0);
+    REQUIRE(vb_group_join(scene.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
+                          &scene.group) == 0);
+}
+
+static void wind_up(void)
+{
+    struct vbi_agent *agent = scene.agent;
+    for (int round = 0; round < 8; round++) {
+        world_wait(&agent->loop, TIMEOUT_MS * VBI_MS);
+        program_polls(0);
+    }
+    REQUIRE(vbi_list_empty(&agent->rails) && vbi_list_empty(&agent->spent_rails));
+    REQUIRE(!agent->accepting && !agent->caller_discards && vbi_list_empty(&agent->quotas));
+    vb_close(scene.ctx);
+    cm_require_closed();
+    card_require_closed();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
+{
+    /* The high half of a byte picks the step, and the low half is its choice. */
+    static void (*const steps[8])(unsigned choice) = {peer_connects,    peer_accepts, peer_rejects,
+                                                      peer_disconnects, peer_goes_on, program_polls,
+                                                      program_dials,    time_passes};
+    scene = (struct scene){.in = vbi_reader(bytes, len)};
+    set_up(next(1));
+    for (unsigned step = next(1); !scene.in.bad; step = next(1)) {
+        steps[step / 16 % 8](step % 16);
+        check_rails();
+    }
+    wind_up();
+    return 0;
+}
