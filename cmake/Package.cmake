@@ -35,7 +35,7 @@ install(EXPORT verbenaTargets NAMESPACE verbena:: DESTINATION ${config_folder})
 install(FILES cmake/verbenaConfig.cmake ${version_file} DESTINATION ${config_folder})
 
 if(PROJECT_IS_TOP_LEVEL)
-  install(FILES README.md TYPE DOC)
+  install(FILES README.md CHANGELOG.md TYPE DOC)
   install(DIRECTORY docs examples TYPE DOC PATTERN man EXCLUDE PATTERN .clang-format EXCLUDE)
   install(DIRECTORY course TYPE DOC USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN tests EXCLUDE
           REGEX "\\.(c|h|md|patch|sh|yaml|conf|html|lua)$|/(check|slides)$" PATTERN broken.c EXCLUDE)

@@ -23,6 +23,7 @@ struct mapping {
 struct offer {
     struct node node;
     struct file_record *record;
+    int fd; /* as in the record, which the parent of a fork may be changing */
     unsigned regions;
 };
 
@@ -84,7 +85,7 @@ static struct offer *offer_create(const struct mapping *mapping, uint64_t end_of
         return NULL;
     }
     struct file_record *record = offer->record = &shared->files[index];
-    record->fd = fd;
+    record->fd = offer->fd = fd;
     record->file_system = file.st_dev;
     record->inode = file.st_ino;
     record->size = file.st_size;
@@ -165,5 +166,8 @@ void backing_release(const struct place *place)
 
 void backing_forget(void)
 {
+    /* They would keep the parent's memory in being for as long as the child lives. */
+    LIST_EACH (struct offer, offer, offers, node)
+        raw_close(offer->fd);
     offers = NULL;
 }

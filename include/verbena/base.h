@@ -7,7 +7,7 @@
 
 /* The version of this header. A program built with it runs with every later library of 1.x. */
 #define VB_VERSION_MAJOR 1
-#define VB_VERSION_MINOR 0
+#define VB_VERSION_MINOR 1
 #define VB_VERSION_PATCH 0
 
 #ifdef __cplusplus
@@ -38,7 +38,7 @@ typedef struct vb_group vb_group;       /* the ranks of a job */
 #define VB_EACCESS (-12)   /* a key or a permission does not allow it */
 #define VB_EBUSY (-13)     /* the address or the memory is in use */
 #define VB_ECANCELED (-14) /* the endpoint was closed here first */
-#define VB_EINDOUBT (-15)  /* an atomic was cut off, and may or may not have happened */
+#define VB_EINDOUBT (-15)  /* an atomic or a put was cut off: it may or may not have happened */
 #define VB_ESYSTEM (-16)   /* the system or the card failed in some other way */
 
 /*
@@ -102,7 +102,7 @@ VB_API const char *vb_error_id(void);
 VB_API const char *vb_strerror(int code);
 
 /**
- * Give the version of the library in use, such as "1.0.0".
+ * Give the version of the library in use, such as "1.1.0".
  */
 VB_API const char *vb_version(void);
 

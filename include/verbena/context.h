@@ -12,7 +12,7 @@ typedef struct vb_options {
     const char *methods;      /* VERBENA_METHODS: "udcm,oob" by preference, or "^rdmacm" */
     const char *queues;       /* VERBENA_QUEUES: receive queues, as in "P,256,64:S,32768,64" */
     vb_ctx *share;            /* use that context's devices, so that one vb_mem serves both */
-    uint64_t intake_bytes;    /* unread messages that blocked calls may take in; 64 MiB */
+    uint64_t intake_bytes;    /* unread bytes of a peer that blocked calls take in; 64 MiB */
     uint32_t timeout_ms;      /* VERBENA_TIMEOUT_MS: to connect, close or miss a peer; 10,000 */
     uint32_t spin_us;         /* VERBENA_SPIN_US: how long a wait may poll before it sleeps */
     uint32_t zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: the smallest message read in place */
@@ -57,7 +57,8 @@ typedef struct vb_event {
  *
  * One thread at a time may use a context and what belongs to it; open one for each thread.
  * Messages advance only inside calls. A private thread answers peers' connection requests and
- * keep-alives meanwhile, and runs none of your code. A forked child must open its own context.
+ * keep-alives meanwhile, and runs none of your code. A forked child has none of the context's
+ * descriptors, allocated regions or lent messages, and must open its own.
  *
  * Returns 0, or VB_ENODEV if there is no port to use.
  */
@@ -68,7 +69,8 @@ VB_API int vb_open(const vb_options *options, vb_ctx **ctx);
  *
  * Whatever the result, @ctx is gone. NULL does nothing.
  *
- * Returns 0, or a negative code if something was left undelivered.
+ * Returns 0, or a negative code if something was left undelivered on any endpoint whose
+ * vb_ep_close() has not told of that, whatever other calls and events have reported.
  */
 VB_API int vb_close(vb_ctx *ctx);
 
@@ -77,6 +79,7 @@ VB_API int vb_close(vb_ctx *ctx);
  *
  * Waits up to @timeout_ms for the first event: 0 does not wait, and VB_FOREVER has no limit.
  * VB_ARM does not wait either, but if it returns 0, vb_fd() will signal the next event.
+ * Endpoints take turns, and so do the kinds of event.
  * Takes back the messages that the previous call lent, unless vb_keep() holds them.
  *
  * Returns the number of events, which is 0 after a timeout or vb_wake(), or a negative code.

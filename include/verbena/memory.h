@@ -22,7 +22,8 @@ typedef struct vb_mem_options {
 /**
  * Allocate @len bytes of zeroed, page-aligned, registered memory: the fastest kind.
  *
- * Each card of the context pins it, and each counts against the memlock limit.
+ * Each card of the context pins it, and each counts against the memlock limit. It is not mapped in
+ * a forked child.
  */
 VB_API int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem);
 
@@ -37,7 +38,8 @@ VB_API int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_opt
  *
  * Its key stops working: a peer that uses it fails its endpoint.
  *
- * Returns 0; or VB_EBUSY, having done nothing, while one of your own operations uses the region.
+ * Returns 0; or VB_EBUSY, having done nothing, while one of your own operations has a buffer in the
+ * region, whether or not it names the region.
  */
 VB_API int vb_mem_free(vb_mem *mem);
 

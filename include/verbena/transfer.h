@@ -7,7 +7,8 @@
  * VB_EAGAIN means that too many are open: VB_EV_WRITABLE says when to retry.
  *
  * Posted work cannot be recalled, so a blocking call that times out fails the endpoint. The
- * exception is a vb_recv() that no message has met yet.
+ * exception is a vb_recv() that no message has met yet. Blocking calls that wait for each other in
+ * a cycle, across any number of processes, end likewise: one of them gives VB_ETIMEDOUT.
  */
 #ifndef VERBENA_TRANSFER_H
 #define VERBENA_TRANSFER_H
@@ -67,9 +68,10 @@ VB_API int vb_get(vb_ep *ep, void *buf, size_t len, const void *key, uint64_t of
 /**
  * Add @addend to the aligned 64-bit word at @offset, and store its old value in @old if not NULL.
  *
- * It is atomic against other atomics through the same card, not against the peer's processor. It
- * is never repeated: if its path fails it ends with VB_EINDOUBT. VB_ENOTSUP means that one of the
- * cards has no atomics.
+ * It is atomic against every other atomic on the region, not against the peer's processor. All go
+ * through one card of the peer, and VB_EUNREACH means that no rail leads to that. It is never
+ * repeated: if its path fails it ends with VB_EINDOUBT. VB_ENOTSUP means that one of the cards has
+ * no atomics.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_MORE.
  */
@@ -84,6 +86,11 @@ VB_API int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint6
 
 /**
  * Wait until every earlier send, put, get and atomic on @ep is complete at the peer's host.
+ *
+ * It also waits for earlier receives with VB_QUIET, and holds up nothing while it does.
+ *
+ * Once an async send or put has failed, every later flush fails. A failed async get or atomic, or
+ * quiet receive, makes it fail until that event has been polled.
  *
  * A peer that closes first makes it VB_ECLOSED even if all had arrived. Closing @ep then tells.
  *

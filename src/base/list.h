@@ -39,6 +39,11 @@ static inline void vbi_append(struct vbi_list *list, struct vbi_node *node)
     vbi_insert_before(&list->ends, node);
 }
 
+static inline void vbi_prepend(struct vbi_list *list, struct vbi_node *node)
+{
+    vbi_insert_before(list->ends.next, node);
+}
+
 static inline void vbi_append_once(struct vbi_list *list, struct vbi_node *node)
 {
     if (!vbi_listed(node))
@@ -67,6 +72,10 @@ void *vbi_list_take(struct vbi_list *list, size_t offset);
     ((type *)vbi_item(list, (list)->ends.next, offsetof(type, member)))
 #define VBI_NEXT(list, item, type, member) \
     ((type *)vbi_item(list, (item)->member.next, offsetof(type, member)))
+#define VBI_LAST(list, type, member) \
+    ((type *)vbi_item(list, (list)->ends.prev, offsetof(type, member)))
+#define VBI_PREVIOUS(list, item, type, member) \
+    ((type *)vbi_item(list, (item)->member.prev, offsetof(type, member)))
 #define VBI_TAKE(list, type, member) ((type *)vbi_list_take(list, offsetof(type, member)))
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types

@@ -240,17 +240,6 @@ static int find_session(struct vbi_rail *rail, const struct vbi_message *request
     return create_session(service, request, out);
 }
 
-static void repeat_farewell(struct vbi_rail *rail, uint64_t session)
-{
-    const struct vbi_agent *agent = rail->agent;
-    for (unsigned i = 0; i < VBI_MIN(agent->parting_count, VBI_COUNT(agent->partings)); i++)
-        if (agent->partings[i].session == session)
-            vbi_rail_send(rail, &(struct vbi_message){.type = VBI_MSG_BYE,
-                                                      .reason = VBI_WHY_CLOSED,
-                                                      .flags = VBI_TELLS_EXPECTED,
-                                                      .expected = agent->partings[i].expected});
-}
-
 enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *request)
 {
     bool is_main = !request->main_rail;
@@ -272,8 +261,6 @@ enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *reques
     int rc = is_stranger ? 0 : find_path(rail, request);
     if (rc == 0)
         rc = find_session(rail, request, &session);
-    if ((!session || session->is_over) && request->flags & VBI_RESUMES)
-        repeat_farewell(rail, request->session);
     if (!session)
         return vbi_rail_failing(rail, rc, rail->reason);
     if (session->is_over)

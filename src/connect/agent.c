@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "connect/control.h"
+#include "connect/farewell.h"
 #include "connect/health.h"
 #include "connect/quota.h"
 #include "connect/rail_listener.h"
@@ -146,6 +147,7 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_
 void vbi_agent_stop(struct vbi_agent *agent)
 {
     struct vbi_loop *loop = &agent->loop;
+    vbi_farewells_await(agent);
     vbi_loop_enter(loop);
     for (struct vbi_service *service;
          (service = VBI_TAKE(&agent->services, struct vbi_service, node));)

@@ -17,11 +17,12 @@
 #include "discover/discover.h"
 
 enum vbi_notice_kind {
-    VBI_NOTICE_REQUEST, /* a VB_ASK listener has a caller */
-    VBI_NOTICE_LINK,    /* connected: adopt it */
-    VBI_NOTICE_DISCARD, /* never connected: free it, once any session has what came on it */
-    VBI_NOTICE_LOST,    /* give up the link of this rail */
-    VBI_NOTICE_END,     /* the session's `end` says why */
+    VBI_NOTICE_REQUEST,     /* a VB_ASK listener has a caller */
+    VBI_NOTICE_LINK,        /* connected: adopt it */
+    VBI_NOTICE_DISCARD,     /* never connected: free it, once any session has what came on it */
+    VBI_NOTICE_LOST,        /* give up the link of this rail */
+    VBI_NOTICE_ATOMIC_CARD, /* the peer has answered a claim */
+    VBI_NOTICE_END,         /* the session's `end` says why */
 };
 
 struct vbi_notice {
@@ -30,6 +31,7 @@ struct vbi_notice {
     struct vbi_session *session; /* holds a reference; NULL for a discard */
     struct vbi_link *link;
     uint64_t rail;
+    uint8_t card;
     struct vbi_quota *quota; /* that a discard counts against, if a peer began its handshake */
 };
 
@@ -45,12 +47,6 @@ struct vbi_card {
 struct vbi_port_watch {
     struct vbi_node node;
     void (*changed)(struct vbi_port_watch *watch);
-};
-
-/* A connection that was closed in good order. Its dialler may have missed that, and redial. */
-struct vbi_parting {
-    uint64_t session;
-    uint32_t expected;
 };
 
 struct vbi_agent {
@@ -76,9 +72,7 @@ struct vbi_agent {
     unsigned caller_count;
 
     struct vbi_list services, sessions;
-    struct vbi_map accepted;          /* sessions of listeners, by id */
-    struct vbi_parting partings[256]; /* the latest */
-    unsigned parting_count;
+    struct vbi_map accepted; /* sessions of listeners, by id */
     struct vbi_list rails;
     struct vbi_map rails_by_name;
     struct vbi_list spent_rails; /* closed, and freed once nothing on the stack can refer to them */

@@ -1,4 +1,5 @@
 /* vb_resolve()'s question to a listener. It has no context and no private thread, so it blocks. */
+#include "base/fork.h"
 #include "connect/profile.h"
 #include "connect/socket.h"
 #include "discover/resolve.h"
@@ -53,13 +54,13 @@ static int fetch_profile(const union vbi_sockaddr *listener, int64_t deadline,
 {
     uint8_t frame[HEAD_BYTES + VBI_MESSAGE_MAX];
     size_t len = 0;
-    int fd = socket(listener->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd =
+        VBI_FD_OPEN(socket(listener->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     int err = fd < 0 || (connect(fd, &listener->any, vbi_sockaddr_len(listener)) != 0 &&
                          errno != EINPROGRESS)
                   ? errno
                   : greet(fd, frame, &len, deadline);
-    if (fd >= 0)
-        close(fd);
+    vbi_fd_close(fd);
 
     char text[VBI_TEXT_MAX];
     struct vbi_message message;

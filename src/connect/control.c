@@ -2,6 +2,7 @@
 
 #include "connect/fragment.h"
 #include "connect/rail.h"
+#include "discover/channels.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,6 +18,7 @@ enum {
     IPV4_SOURCE_AT = IPV4_AT + 12,
     SMALL_SEND_BYTES = 512,
     SENDS_MAX = 16,
+    RECEIVES_MAX = 128,
     /* iWARP cannot wait for a buffer. At most a ping, a pong, a rejection and a farewell are out.
      */
     RC_RECEIVES = 4,
@@ -40,6 +42,8 @@ struct vbi_control {
     struct vbi_timer rearm;
     struct vbi_region region;
     uint32_t receive_count, receive_bytes, send_count;
+    uint32_t failed_polls;                   /* that have not been made good */
+    uint32_t posts, posted_as[RECEIVES_MAX]; /* by buffer: the count of posts when it was posted */
     struct send_slot {
         uint8_t *bytes;
         uint32_t capacity;
@@ -53,10 +57,17 @@ static uint32_t lkey_of(const struct vbi_control *control)
     return control->region.mrs[control->card->device->index]->lkey;
 }
 
-static int post_receive(struct vbi_control *control, uint64_t address)
+static uint8_t *receive_buffer(const struct vbi_control *control, uint32_t index)
 {
-    struct ibv_sge sge = {address, control->receive_bytes, lkey_of(control)};
-    struct ibv_recv_wr *bad, wr = {.wr_id = address, .sg_list = &sge, .num_sge = 1};
+    return control->region.base + (size_t)index * control->receive_bytes;
+}
+
+static int post_receive(struct vbi_control *control, uint32_t index)
+{
+    struct ibv_sge sge = {(uintptr_t)receive_buffer(control, index), control->receive_bytes,
+                          lkey_of(control)};
+    struct ibv_recv_wr *bad, wr = {.wr_id = index, .sg_list = &sge, .num_sge = 1};
+    control->posted_as[index] = control->posts++;
     return ibv_post_recv(control->qp, &wr, &bad);
 }
 
@@ -85,11 +96,23 @@ static void read_source(const struct vbi_control *control, const struct ibv_wc *
     }
 }
 
+/* A failed poll may have lost a completion. Its buffer is one that later ones have long passed. */
+static void repost_lost(struct vbi_control *control, uint32_t completed)
+{
+    for (uint32_t i = 0; i < control->receive_count && control->failed_polls; i++) {
+        int32_t behind = (int32_t)(control->posted_as[completed] - control->posted_as[i]);
+        if (behind > (int32_t)control->receive_count / 2) {
+            control->failed_polls--;
+            post_receive(control, i);
+        }
+    }
+}
+
 static void on_receive(struct vbi_control *control, const struct ibv_wc *wc)
 {
     struct vbi_agent *agent = control->card->agent;
     uint8_t bytes[VBI_MESSAGE_MAX];
-    const uint8_t *packet = (const uint8_t *)(uintptr_t)wc->wr_id;
+    const uint8_t *packet = receive_buffer(control, wc->wr_id);
     size_t len = 0;
     if (wc->status == IBV_WC_WR_FLUSH_ERR)
         return;
@@ -102,6 +125,7 @@ static void on_receive(struct vbi_control *control, const struct ibv_wc *wc)
     bool is_message = len && vbi_message_read(bytes, len, &message) == 0;
     if (is_message && !control->rail)
         read_source(control, wc, packet, message.source);
+    repost_lost(control, wc->wr_id);
     post_receive(control, wc->wr_id);
     if (is_message)
         vbi_rail_dispatch(agent, control->rail, &message);
@@ -111,9 +135,15 @@ static void on_receive(struct vbi_control *control, const struct ibv_wc *wc)
 void vbi_control_poll(struct vbi_control *control)
 {
     struct ibv_wc wc;
-    for (uint32_t i = 0;
-         i < control->receive_count && ibv_poll_cq(control->receive_cq, 1, &wc) == 1; i++)
-        on_receive(control, &wc);
+    for (uint32_t i = 0; i < control->receive_count; i++) {
+        int count = ibv_poll_cq(control->receive_cq, 1, &wc);
+        if (count == 0)
+            break;
+        if (count > 0)
+            on_receive(control, &wc);
+        else
+            control->failed_polls++;
+    }
 }
 
 /* For as long as the card will not raise events, a timer stands in for them. */
@@ -142,7 +172,7 @@ static void on_completions(struct vbi_watch *watch)
 
 static int open_channel(struct vbi_card *card)
 {
-    if (!card->channel && !(card->channel = ibv_create_comp_channel(card->device->context)))
+    if (!card->channel && !(card->channel = vbi_create_comp_channel(card->device->context)))
         return vbi_fail_errno(errno, "cannot create a completion channel");
     card->completions = (struct vbi_watch){card->channel->fd, on_completions};
     fcntl(card->channel->fd, F_SETFL, O_NONBLOCK);
@@ -196,7 +226,7 @@ static int start_receiving(struct vbi_control *control)
 {
     int err = ibv_req_notify_cq(control->receive_cq, 0);
     for (uint32_t i = 0; i < control->receive_count && !err; i++)
-        err = post_receive(control, (uintptr_t)control->region.base + i * control->receive_bytes);
+        err = post_receive(control, i);
     return err ? vbi_fail_errno(err, "cannot post receive buffers on %s",
                                 control->card->device->name)
                : 0;
@@ -247,7 +277,7 @@ int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint
                                     .port = port,
                                     .is_roce = described && described->link == VB_LINK_ROCE,
                                     .pkey_index = pkey_index,
-                                    .receive_count = VBI_CLAMP(affordable, 8, 128),
+                                    .receive_count = VBI_CLAMP(affordable, 8, RECEIVES_MAX),
                                     .receive_bytes = BYTES,
                                     .send_count = SENDS_MAX};
     vbi_append(&agent->controls, &control->node);
@@ -374,10 +404,15 @@ void vbi_control_send(struct vbi_control *control, struct vbi_destination *desti
         send_packet(control, destination, packet, vbi_fragment_write(bytes, len, mtu, i, packet));
 }
 
+void vbi_control_flush(struct vbi_control *control)
+{
+    await_slot(control, 0);
+}
+
 void vbi_control_destroy(struct vbi_control *control)
 {
     if (control->qp) {
-        await_slot(control, 0); /* A farewell may still be on its way out. */
+        vbi_control_flush(control); /* A farewell may still be on its way out. */
         ibv_destroy_qp(control->qp);
     }
     for (uint32_t i = 0; i < control->send_count; i++)
@@ -399,6 +434,6 @@ void vbi_controls_close(struct vbi_agent *agent)
         vbi_control_destroy(control);
     for (int i = 0; i < VBI_DEVICES_MAX; i++)
         if (agent->cards[i].channel)
-            ibv_destroy_comp_channel(agent->cards[i].channel);
+            vbi_destroy_comp_channel(agent->cards[i].channel);
     free(agent->reassembly);
 }

@@ -23,6 +23,9 @@ int vbi_control_create_rc(struct vbi_rail *rail, struct vbi_control **control);
 void vbi_control_destroy(struct vbi_control *control);
 void vbi_controls_close(struct vbi_agent *agent);
 
+/* Give the card a moment to finish the sends that are posted. */
+void vbi_control_flush(struct vbi_control *control);
+
 /* Handle what has arrived. The loop does this by itself, but perhaps after other news. */
 void vbi_control_poll(struct vbi_control *control);
 

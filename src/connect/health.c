@@ -1,7 +1,10 @@
 #include "connect/health.h"
 
-#include "connect/session.h"
+#include "connect/claim.h"
+#include "connect/farewell.h"
 
+#define REPEAT_FIRST_NS (20 * VBI_MS)
+#define REPEAT_MAX_NS (200 * VBI_MS)
 enum {
     PINGS_MIN = 8
 };
@@ -11,9 +14,33 @@ void vbi_rail_ping(struct vbi_rail *rail)
     if (rail->awaits_pong && !vbi_rail_is_lossy(rail))
         return;
     rail->awaits_pong = true;
-    vbi_rail_send(rail,
-                  &(struct vbi_message){.type = VBI_MSG_PING,
-                                        .flags = rail->session->wants_rails ? VBI_WANTS_RAILS : 0});
+    const struct vbi_session *session = rail->session;
+    struct vbi_message ping = {.type = VBI_MSG_PING,
+                               .flags = session->wants_rails ? VBI_WANTS_RAILS : 0};
+    if (vbi_claim_is_open(rail)) {
+        ping.atomic_region = session->claimed_region;
+        ping.atomic_card = session->claim->card;
+    }
+    vbi_rail_send(rail, &ping);
+}
+
+void vbi_rail_repeat_soon(struct vbi_rail *rail, int64_t now)
+{
+    rail->retry_ns = REPEAT_FIRST_NS;
+    vbi_timer_set(&rail->agent->loop, &rail->timer, VBI_MIN(rail->timer.at, now + rail->retry_ns));
+}
+
+/* Returns when to repeat them again. */
+static int64_t repeat_open_messages(struct vbi_rail *rail, int64_t now)
+{
+    if (rail->session->farewell)
+        vbi_farewell_send(rail);
+    else if (vbi_claim_is_open(rail))
+        vbi_rail_ping(rail);
+    else
+        return VBI_NEVER;
+    rail->retry_ns = VBI_CLAMP(2 * rail->retry_ns, REPEAT_FIRST_NS, REPEAT_MAX_NS);
+    return now + rail->retry_ns;
 }
 
 /*
@@ -35,7 +62,8 @@ void vbi_rail_keep_alive(struct vbi_rail *rail, int64_t now)
         rail->unanswered++;
         next = now + timeout_ns / 4 / PINGS_MIN;
     }
-    vbi_timer_set(loop, &rail->timer, next);
+    int64_t repeat_at = repeat_open_messages(rail, now);
+    vbi_timer_set(loop, &rail->timer, VBI_MIN(next, repeat_at));
 }
 
 void vbi_rail_hear_keep_alive(struct vbi_rail *rail, const struct vbi_message *message)
@@ -43,10 +71,14 @@ void vbi_rail_hear_keep_alive(struct vbi_rail *rail, const struct vbi_message *m
     vbi_rail_feed(rail, VBI_IN_CONFIRM); /* Only a dialler that is ready sends these. */
     if (rail->state != VBI_READY)
         return;
-    if (message->type == VBI_MSG_PING)
-        vbi_rail_send(rail, &(struct vbi_message){.type = VBI_MSG_PONG});
-    else
+    if (message->type == VBI_MSG_PING) {
+        struct vbi_message pong = {.type = VBI_MSG_PONG};
+        vbi_claim_answer(rail->agent, message, &pong);
+        vbi_rail_send(rail, &pong);
+    } else {
         rail->awaits_pong = false;
+        vbi_claim_hear_answer(rail->session, message);
+    }
     if (message->flags & VBI_WANTS_RAILS && rail->is_dialler)
         vbi_session_want_rails(rail->session);
 }

@@ -6,6 +6,9 @@
 
 /* Ask the peer or give the rail up, if either is due, and set the rail's timer. */
 void vbi_rail_keep_alive(struct vbi_rail *rail, int64_t now);
+
+/* Have the timer repeat an open claim or a farewell, at first soon. */
+void vbi_rail_repeat_soon(struct vbi_rail *rail, int64_t now);
 void vbi_rail_ping(struct vbi_rail *rail);
 void vbi_rail_hear_keep_alive(struct vbi_rail *rail, const struct vbi_message *message);
 

@@ -1,6 +1,7 @@
 #include "connect/loop.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -156,8 +157,8 @@ int vbi_loop_open(struct vbi_loop *loop, int64_t stall_ns, vbi_stall_hook *stall
     *loop = (struct vbi_loop){.stall_ns = stall_ns, .stalled = stalled, .jitter = vbi_random()};
     pthread_mutex_init(&loop->lock, NULL);
     pthread_cond_init(&loop->stepped, NULL);
-    loop->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    loop->kick_fd = loop->epoll_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    loop->epoll_fd = VBI_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+    loop->kick_fd = loop->epoll_fd < 0 ? -1 : VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     struct epoll_event event = {.events = EPOLLIN};
     if (loop->kick_fd < 0 || epoll_ctl(loop->epoll_fd, EPOLL_CTL_ADD, loop->kick_fd, &event))
         return vbi_fail_errno(errno, "cannot create the connection thread's queue");
@@ -199,10 +200,8 @@ void vbi_loop_stop(struct vbi_loop *loop)
 
 void vbi_loop_close(struct vbi_loop *loop)
 {
-    if (loop->kick_fd >= 0)
-        close(loop->kick_fd);
-    if (loop->epoll_fd >= 0)
-        close(loop->epoll_fd);
+    vbi_fd_close(loop->kick_fd);
+    vbi_fd_close(loop->epoll_fd);
     vbi_map_free(&loop->watches);
     pthread_cond_destroy(&loop->stepped);
     pthread_mutex_destroy(&loop->lock);

@@ -12,7 +12,8 @@ enum part {
     XRC = 4,
     PROFILE = 8,
     REASON = 16,
-    TEXT = 32
+    TEXT = 32,
+    CLAIM = 64
 };
 
 static const uint8_t parts_of[VBI_MSG_TYPES] = {
@@ -22,6 +23,8 @@ static const uint8_t parts_of[VBI_MSG_TYPES] = {
     [VBI_MSG_PROOF] = XRC,
     [VBI_MSG_REJECT] = REASON | TEXT,
     [VBI_MSG_BYE] = REASON | TEXT,
+    [VBI_MSG_PING] = CLAIM,
+    [VBI_MSG_PONG] = CLAIM,
     [VBI_MSG_PROFILE] = PROFILE,
 };
 
@@ -133,6 +136,10 @@ size_t vbi_message_write(const struct vbi_message *message, size_t pad_to,
         VBI_PUT(&out, message->reason);
         VBI_PUT(&out, message->expected);
     }
+    if (parts & CLAIM) {
+        VBI_PUT(&out, message->atomic_region);
+        VBI_PUT(&out, message->atomic_card);
+    }
     if (parts & TEXT)
         vbi_put_blob(&out, message->text, strlen(message->text));
     size_t len = (size_t)(out.at - bytes);
@@ -174,6 +181,10 @@ int vbi_message_read(const uint8_t *bytes, size_t len, struct vbi_message *messa
         VBI_GET(&in, message->expected);
         if (message->reason >= VBI_REASONS)
             message->reason = VBI_WHY_DECLINED;
+    }
+    if (parts & CLAIM) {
+        VBI_GET(&in, message->atomic_region);
+        VBI_GET(&in, message->atomic_card);
     }
     if (parts & TEXT)
         vbi_get_text(&in, message->text, sizeof message->text);

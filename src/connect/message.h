@@ -12,7 +12,7 @@
 #include "transport/xrc.h"
 
 enum {
-    VBI_WIRE_VERSION = 1,
+    VBI_WIRE_VERSION = 2,
     VBI_MESSAGE_MAX = 4096,
     VBI_REASON_MAX = 512
 };
@@ -75,6 +75,8 @@ struct vbi_message {
     uint64_t token, incarnation, xrc_domain;
     uint32_t attempt, rank, expected;
     uint8_t method, service_level, reason;
+    uint64_t atomic_region; /* in a keep-alive, unless 0; see claim.h */
+    uint8_t atomic_card;
     struct vbi_port_name from, to;
     struct vbi_link_offer link;
     struct vbi_xrc_offer xrc;

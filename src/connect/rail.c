@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "connect/admit.h"
 #include "connect/control.h"
+#include "connect/farewell.h"
 #include "connect/health.h"
 #include "connect/quota.h"
 #include "connect/rdmacm.h"
@@ -111,6 +112,8 @@ static void free_rail(struct vbi_rail *rail)
 {
     vbi_scout_disown(rail);
     vbi_socket_close(rail->socket);
+    if (rail->control && rail->device->iwarp)
+        vbi_control_flush(rail->control); /* Disconnecting would drop a farewell. */
     vbi_cm_free(rail->cm);
     vbi_destination_drop(rail->destination);
     if (rail->control && rail->device->iwarp)
@@ -277,6 +280,7 @@ int vbi_rail_aim_control(struct vbi_rail *rail, uint32_t qpn)
 
 static void post_link(struct vbi_rail *rail, enum vbi_notice_kind kind, struct vbi_session *session)
 {
+    rail->link->session = rail->session;
     rail->handover->link = rail->link;
     rail->handover->quota = kind == VBI_NOTICE_DISCARD ? rail->quota : NULL;
     vbi_agent_post(rail->agent, rail->handover, kind, session);
@@ -376,7 +380,7 @@ void vbi_rail_part(struct vbi_rail *rail)
     struct vbi_message *farewell = rail->session->farewell;
     /* On every rail, since the main one may be failing. */
     if ((rail->was_connected || rail->resumes) && farewell) {
-        vbi_rail_send(rail, farewell);
+        vbi_farewell_send(rail);
         rail->peer_knows = true;
     }
     vbi_rail_abandon(rail, farewell && !rail->was_connected ? farewell->reason : VBI_WHY_DECLINED,

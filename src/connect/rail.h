@@ -21,6 +21,7 @@ struct vbi_rail {
     bool lingers;       /* turned away, and remembers that for a while */
     bool is_evicted;    /* it lingers without a slot */
     bool is_confirmed;  /* the dialler is known to have taken its link into use */
+    bool has_sent_farewell;
     bool resumes, owes_profile, awaits_pong, is_put_on_hold;
 
     struct vbi_route route;         /* the acceptor fills in only the method and the two ports */

@@ -3,6 +3,7 @@
 #include "connect/control.h"
 #include "connect/session.h"
 #include "connect/socket.h"
+#include "discover/channels.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -303,7 +304,7 @@ static void on_events(struct vbi_watch *watch)
 
 int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id)
 {
-    if (!agent->cm_channel && !(agent->cm_channel = rdma_create_event_channel()))
+    if (!agent->cm_channel && !(agent->cm_channel = vbi_create_event_channel()))
         return vbi_fail_errno(errno, "cannot use rdma_cm");
     if (!agent->cm_watch.ready) {
         agent->cm_watch = (struct vbi_watch){agent->cm_channel->fd, on_events};
@@ -379,7 +380,7 @@ void vbi_cm_free(struct vbi_cm *cm)
 void vbi_cm_close(struct vbi_agent *agent)
 {
     if (agent->cm_channel)
-        rdma_destroy_event_channel(agent->cm_channel);
+        vbi_destroy_event_channel(agent->cm_channel);
 }
 
 const struct vbi_method vbi_rdmacm = {"rdmacm", dial, join};

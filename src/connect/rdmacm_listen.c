@@ -60,11 +60,11 @@ static int accept_first(struct vbi_rail *rail, const struct rdma_cm_event *event
     return rc < 0 ? rc : vbi_cm_offer(&rail->cm->first, &event->param.conn);
 }
 
-/* A requester writes its IP address itself, except on iWARP; its GID is the one that is answered.
- */
+/* Except on iWARP a requester writes its IP address itself, while answers go to its GID. */
 static void read_source(struct rdma_cm_id *id, uint8_t source[16])
 {
-    if (id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
+    /* librdmacm finds no context for a card without a GUID. */
+    if (id->verbs && id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
         vbi_ip_from_sockaddr(rdma_get_peer_addr(id), source);
     else
         memcpy(source, id->route.addr.addr.ibaddr.dgid.raw, 16);

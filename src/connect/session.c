@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "connect/dial.h"
+#include "connect/farewell.h"
 #include "connect/health.h"
 #include "connect/rail_listener.h"
 #include "connect/service.h"
@@ -166,6 +167,7 @@ void vbi_session_drop(struct vbi_session *session)
     free(session->notes);
     free(session->end_notice);
     free(session->farewell);
+    free(session->claim);
     free(session);
 }
 
@@ -208,18 +210,8 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
     if (session->is_over)
         return;
     session->is_over = true;
-    session->farewell = malloc(sizeof *session->farewell);
-    if (session->farewell) {
-        *session->farewell = (struct vbi_message){.type = VBI_MSG_BYE,
-                                                  .reason = reason,
-                                                  .flags = expected ? VBI_TELLS_EXPECTED : 0,
-                                                  .expected = expected ? *expected : 0};
-        snprintf(session->farewell->text, sizeof session->farewell->text, "%s", text);
-    }
+    vbi_farewell_make(session, reason, text, expected);
     struct vbi_agent *agent = session->agent;
-    if (reason == VBI_WHY_CLOSED && expected && !session->is_dialler)
-        agent->partings[agent->parting_count++ % VBI_COUNT(agent->partings)] =
-            (struct vbi_parting){session->id, *expected};
     /* One that is confirming parts once the peer knows that it is connected. */
     VBI_EACH_SAFE (rail, &session->rails, struct vbi_rail, session_node) {
         if (rail->state != VBI_CONFIRMING)
@@ -231,7 +223,7 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
         vbi_map_remove(&agent->accepted, session->id);
     if (!session->is_announced)
         vbi_service_release(session);
-    /* A dialler that has missed the end asks again, for as long as the timeout. */
+    /* A dialler that has missed the end asks again, and is told, for as long as the timeout. */
     vbi_rail_listener_drop(session->terms.rail_listener, agent->timeout_ns);
     session->terms.rail_listener = NULL;
     vbi_unlist(&session->node);
@@ -261,7 +253,7 @@ void vbi_session_lose_rail(struct vbi_session *session, uint64_t name)
 
 void vbi_session_want_rails(struct vbi_session *session)
 {
-    if (session->wants_rails)
+    if (session->wants_rails || session->farewell)
         return;
     session->wants_rails = true;
     if (session->main && session->is_dialler)

@@ -73,7 +73,9 @@ struct vbi_session {
     bool knows_expected;
     uint32_t expected; /* the peer's next frame, from its farewell */
     struct vbi_notice *end_notice;
-    struct vbi_message *farewell;
+    struct vbi_message *farewell; /* see farewell.h */
+    struct vbi_notice *claim;     /* see claim.h; until it is answered */
+    uint64_t claimed_region;
 };
 
 /* It holds a reference to itself until it is over. */

@@ -1,5 +1,7 @@
 #include "connect/socket.h"
 
+#include "base/fork.h"
+
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -99,7 +101,7 @@ int vbi_socket_wrap(struct vbi_agent *agent, int fd, const union vbi_sockaddr *p
 {
     struct vbi_socket *socket = malloc(sizeof *socket);
     if (!socket) {
-        close(fd);
+        vbi_fd_close(fd);
         return vbi_no_memory();
     }
     *socket = (struct vbi_socket){
@@ -116,12 +118,12 @@ int vbi_socket_wrap(struct vbi_agent *agent, int fd, const union vbi_sockaddr *p
 int vbi_socket_connect(struct vbi_agent *agent, const union vbi_sockaddr *address,
                        const struct vbi_socket_calls *calls, void *owner, struct vbi_socket **out)
 {
-    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    int fd =
+        VBI_FD_OPEN(socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     if (fd < 0 || (connect(fd, &address->any, vbi_sockaddr_len(address)) && errno != EINPROGRESS)) {
         char text[VBI_TEXT_MAX];
         int err = errno;
-        if (fd >= 0)
-            close(fd);
+        vbi_fd_close(fd);
         return vbi_fail_errno(err, "TCP to %s", vbi_sockaddr_text(&address->any, text));
     }
     int rc = vbi_socket_wrap(agent, fd, address, false, out);
@@ -150,7 +152,7 @@ void vbi_socket_close(struct vbi_socket *socket)
     vbi_unlist(&socket->node);
     vbi_timer_cancel(&socket->agent->loop, &socket->timer);
     vbi_unwatch(&socket->agent->loop, &socket->watch);
-    close(socket->watch.fd);
+    vbi_fd_close(socket->watch.fd);
     free(socket->body);
     free(socket);
 }

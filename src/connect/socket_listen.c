@@ -1,6 +1,8 @@
 /* Listening on TCP. */
 #include "connect/socket.h"
 
+#include "base/fork.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -29,8 +31,8 @@ static void on_callers(struct vbi_watch *watch)
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
         union vbi_sockaddr peer;
         struct vbi_socket *socket;
-        int fd =
-            accept4(watch->fd, &peer.any, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC);
+        int fd = VBI_FD_OPEN(
+            accept4(watch->fd, &peer.any, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC));
         if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED) {
             /* Out of descriptors or memory: the caller would be reported again without end. */
             listener->shortage = i ? 0 : errno; /* After the first, there may be no caller. */
@@ -74,9 +76,9 @@ int vbi_tcp_listen_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool sha
     };
     union vbi_sockaddr address =
         wanted ? *wanted : (union vbi_sockaddr){.v6.sin6_family = AF_INET6};
-    int fd = socket(address.any.sa_family, TYPE, 0);
+    int fd = VBI_FD_OPEN(socket(address.any.sa_family, TYPE, 0));
     if (fd < 0 && errno == EAFNOSUPPORT && !wanted)
-        fd = socket(address.any.sa_family = AF_INET, TYPE, 0);
+        fd = VBI_FD_OPEN(socket(address.any.sa_family = AF_INET, TYPE, 0));
     vbi_sockaddr_set_port(&address, *port);
     if (fd < 0)
         return fail_to_listen(errno, &address, *port);
@@ -87,7 +89,7 @@ int vbi_tcp_listen_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool sha
     if (bind(fd, &address.any, vbi_sockaddr_len(&address)) || listen(fd, SOMAXCONN) ||
         getsockname(fd, &address.any, &(socklen_t){sizeof address})) {
         int rc = fail_to_listen(errno, &address, *port);
-        close(fd);
+        vbi_fd_close(fd);
         return rc;
     }
     *port = ntohs(address.v4.sin_port);
@@ -102,7 +104,7 @@ int vbi_tcp_listen(struct vbi_agent *agent, const union vbi_sockaddr *address, u
         return fd;
     struct vbi_tcp_listener *listener = malloc(sizeof *listener);
     if (!listener) {
-        close(fd);
+        vbi_fd_close(fd);
         return vbi_no_memory();
     }
     *listener = (struct vbi_tcp_listener){
@@ -121,6 +123,7 @@ void vbi_tcp_listener_close(struct vbi_tcp_listener *listener)
         return;
     vbi_timer_cancel(&listener->agent->loop, &listener->pause);
     vbi_unwatch(&listener->agent->loop, &listener->watch);
-    close(listener->watch.fd);
+    shutdown(listener->watch.fd, SHUT_RDWR); /* A child may not have closed its copy yet. */
+    vbi_fd_close(listener->watch.fd);
     free(listener);
 }

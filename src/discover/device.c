@@ -1,5 +1,6 @@
 /* What one card says of itself and its ports. */
 #include "base/util.h"
+#include "discover/channels.h"
 #include "discover/snapshot.h"
 
 #include <endian.h>
@@ -205,11 +206,11 @@ int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs, vb_
         return 0;
     }
 
-    struct reader reader = {snapshot, device, ibv_open_device(verbs), .call = "ibv_open_device"};
+    struct reader reader = {snapshot, device, vbi_open_device(verbs), .call = "ibv_open_device"};
     int err = reader.context ? 0 : vbi_open_errno(verbs->dev_name);
     if (reader.context) {
         err = read_open_device(&reader);
-        ibv_close_device(reader.context);
+        vbi_close_device(reader.context);
     }
     if (err == EMFILE || err == ENFILE)
         return vbi_fail_errno(err, "cannot open %s", device->name);

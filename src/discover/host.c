@@ -1,6 +1,7 @@
 /* Taking a snapshot of the host, and finding things in one. */
 #include "base/settings.h"
 #include "base/util.h"
+#include "discover/channels.h"
 #include "discover/snapshot.h"
 
 #include <dirent.h>
@@ -112,7 +113,7 @@ static void add_hidden_devices(struct vbi_snapshot *snapshot)
 static int read_addresses(struct vbi_snapshot *snapshot)
 {
     if (vbi_next_port(&snapshot->host, NULL)) {
-        snapshot->cm = rdma_create_event_channel();
+        snapshot->cm = vbi_create_event_channel();
         if (!snapshot->cm && vbi_is_shortage(errno))
             return vbi_fail_errno(errno, "cannot open rdma_cm");
         if (!snapshot->cm)
@@ -120,7 +121,7 @@ static int read_addresses(struct vbi_snapshot *snapshot)
     }
     int rc = vbi_assign_addresses(snapshot);
     if (snapshot->cm)
-        rdma_destroy_event_channel(snapshot->cm);
+        vbi_destroy_event_channel(snapshot->cm);
     snapshot->cm = NULL;
     return rc;
 }

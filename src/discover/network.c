@@ -1,4 +1,5 @@
 /* The host's network interfaces and their addresses, whether or not they have RDMA. */
+#include "base/fork.h"
 #include "base/util.h"
 #include "discover/snapshot.h"
 
@@ -21,11 +22,11 @@ bool vbi_read_line(char *line, size_t size, const char *path_format, ...)
     vsnprintf(path, sizeof path, path_format, args);
     va_end(args);
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int fd = VBI_FD_OPEN(open(path, O_RDONLY | O_CLOEXEC));
     if (fd < 0)
         return false;
     ssize_t len = read(fd, line, size - 1);
-    close(fd);
+    vbi_fd_close(fd);
     if (len <= 0)
         return false;
     line[len] = '\0';

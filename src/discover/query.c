@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/util.h"
+#include "discover/channels.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -67,7 +68,7 @@ static int resolve_address(struct vbi_query *query, struct sockaddr *destination
 int vbi_query_route(struct vbi_query *query, struct sockaddr *source, struct sockaddr *destination,
                     int64_t deadline)
 {
-    *query = (struct vbi_query){.channel = rdma_create_event_channel()};
+    *query = (struct vbi_query){.channel = vbi_create_event_channel()};
     if (!query->channel || rdma_create_id(query->channel, &query->id, NULL, RDMA_PS_TCP) != 0)
         return vbi_fail_errno(errno, "cannot use rdma_cm");
     if (source && rdma_bind_addr(query->id, source) != 0)
@@ -89,6 +90,6 @@ void vbi_query_end(struct vbi_query *query)
     if (query->id)
         rdma_destroy_id(query->id);
     if (query->channel)
-        rdma_destroy_event_channel(query->channel);
+        vbi_destroy_event_channel(query->channel);
     *query = (struct vbi_query){0};
 }

@@ -2,6 +2,7 @@
 
 #include "base/settings.h"
 #include "endpoint/endpoint.h"
+#include "transport/events.h"
 #include "transport/wait.h"
 
 #include <stdlib.h>
@@ -20,18 +21,6 @@ enum {
     STRIPE_MAX_BYTES = 16 << 20,
     CARDS_IN_USE = 4, /* as many as the default queues leave room for */
 };
-
-unsigned vbi_forks;
-
-static void count_fork(void)
-{
-    vbi_forks++;
-}
-
-static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, count_fork);
-}
 
 int vbi_ctx_check(const vb_ctx *ctx, const char *call)
 {
@@ -127,8 +116,6 @@ static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain, co
 
 int vb_open(const vb_options *given, vb_ctx **out)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
     if (!out)
         return vbi_null_argument("vb_open()");
     *out = NULL;
@@ -193,15 +180,6 @@ void vbi_ctx_forget_closed(vb_ctx *ctx)
         vbi_conn_drop(&ep->conn);
 }
 
-static vb_ep *first_unended(vb_ctx *ctx)
-{
-    VBI_EACH (conn, &ctx->engine.conns, struct vbi_conn, node) {
-        if (conn->state != VBI_ENDED)
-            return vbi_ep_of(conn);
-    }
-    return NULL;
-}
-
 static void deliver(vb_ctx *ctx)
 {
     /* Peers that have closed already need no answer. */
@@ -212,22 +190,30 @@ static void deliver(vb_ctx *ctx)
     VBI_EACH (conn, &ctx->engine.conns, struct vbi_conn, node)
         vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);
     struct vbi_wait wait = {0};
-    while (first_unended(ctx))
+    while (ctx->engine.unended_conns)
         vbi_wait(&ctx->engine, &wait);
     vbi_engine_settle(&ctx->engine);
 }
 
-/* A loss that a call or an event has already reported as a failure is not reported again. */
-static void release_endpoints(vb_ctx *ctx, struct vbi_error *loss)
+static bool has_unread_close(const struct vbi_conn *conn)
 {
-    VBI_EACH_SAFE (conn, &ctx->engine.conns, struct vbi_conn, node) {
+    VBI_EACH (op, &conn->events.done, struct vbi_op, node) {
+        if (op->kind == VBI_OP_NOTICE && op->event == VB_EV_DONE)
+            return true;
+    }
+    return false;
+}
+
+/* Only the outcome of vb_ep_close() settles an endpoint's account. No other call or event does. */
+static void find_loss(vb_ctx *ctx, struct vbi_error *loss)
+{
+    VBI_EACH (conn, &ctx->engine.conns, struct vbi_conn, node) {
         vb_ep *ep = vbi_ep_of(conn);
-        bool was_told = ep->is_released ? !ep->close_is_unreported
-                                        : conn->has_told_failure && conn->end.code != VB_ECLOSED;
-        int rc = was_told || loss->code ? 0 : vbi_ep_close_result(ep);
-        if (rc < 0)
+        int rc = !ep->is_released || has_unread_close(conn) ? vbi_ep_close_result(ep) : 0;
+        if (rc < 0) {
             vbi_error_save(loss, rc);
-        vbi_ep_release(ep);
+            return;
+        }
     }
 }
 
@@ -247,7 +233,10 @@ int vb_close(vb_ctx *ctx)
     vbi_progress_fully(&ctx->engine);
 
     struct vbi_error loss = {0};
-    release_endpoints(ctx, &loss);
+    find_loss(ctx, &loss);
+    vbi_events_discard(&ctx->engine);
+    VBI_EACH_SAFE (conn, &ctx->engine.conns, struct vbi_conn, node)
+        vbi_ep_release(vbi_ep_of(conn));
     vbi_ctx_forget_closed(ctx);
     vbi_engine_empty(&ctx->engine);
     for (struct vbi_member *member; (member = VBI_TAKE(&ctx->members, struct vbi_member, node));)

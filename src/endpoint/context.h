@@ -2,6 +2,7 @@
 #ifndef VBI_CONTEXT_H
 #define VBI_CONTEXT_H
 
+#include "base/fork.h"
 #include "connect/session.h"
 
 #include <verbena/context.h>
@@ -26,12 +27,10 @@ struct vb_ctx {
     struct vbi_list unreported; /* vb_ep: a request whose event is due */
     struct vbi_list closed;     /* vb_ep: still named by the last batch of events */
     uint64_t last_request;
+    bool did_requests_lead; /* and fill the last batch of events */
     struct vbi_engine engine;
     struct vbi_agent agent;
 };
-
-/* How many forks lie between the first process and this one. */
-extern unsigned vbi_forks __attribute__((visibility("hidden")));
 
 /* Fail if @ctx is NULL or belongs to a parent process. @call is for the message. */
 int vbi_ctx_check(const vb_ctx *ctx, const char *call);

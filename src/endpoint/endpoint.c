@@ -2,6 +2,7 @@
 #include "endpoint/endpoint.h"
 
 #include "base/settings.h"
+#include "transport/flush.h"
 #include "transport/wait.h"
 
 #include <inttypes.h>
@@ -16,7 +17,6 @@ int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **out)
     vbi_conn_init(&ep->conn, &ctx->engine);
     ep->ctx = ctx;
     ep->forks = ctx->forks;
-    ep->rank = -1;
     *out = ep;
     return 0;
 }
@@ -32,6 +32,7 @@ void vbi_ep_attach(vb_ep *ep, struct vbi_session *session)
     ep->session = session;
     ep->conn.max_message = session->terms.max_message;
     memcpy(ep->conn.peer, session->name, sizeof ep->conn.peer);
+    ep->conn.rank = session->rank;
     session->owner = ep;
     session->refs++;
 }
@@ -59,10 +60,10 @@ void vbi_ep_use(vb_ep *ep)
 int vbi_ep_raise(vb_ep *ep, int status)
 {
     struct vbi_conn *conn = &ep->conn;
-    if (status == conn->end.code) {
-        conn->has_told_failure = true;
+    if (status == conn->abort.code)
+        return vbi_error_raise(&conn->abort);
+    if (status == conn->end.code)
         return vbi_error_raise(&conn->end);
-    }
     if (status == conn->refusal.code)
         return vbi_error_raise(&conn->refusal);
     return vbi_fail(status, "closed", "%s", vb_strerror(status));
@@ -163,12 +164,15 @@ void vbi_ep_begin_closing(vb_ep *ep, int64_t deadline)
 
 int vbi_ep_close_result(vb_ep *ep)
 {
-    const struct vbi_conn *conn = &ep->conn;
-    if (!conn->undelivered || ep->is_aborted)
+    struct vbi_conn *conn = &ep->conn;
+    if (ep->is_aborted)
         return 0;
+    if (!conn->undelivered)
+        return vbi_flush_check(conn);
+    int code = vbi_conn_failure(conn)->code;
     const char *plural = conn->undelivered == 1 ? "" : "s";
-    const char *cause = conn->end.code == VB_ECANCELED ? "it closed first" : vb_ep_error(ep);
-    return vbi_fail(conn->end.code == VB_ETIMEDOUT ? VB_ETIMEDOUT : VB_EPEER, "undelivered",
+    const char *cause = code == VB_ECANCELED ? "it closed first" : vb_ep_error(ep);
+    return vbi_fail(code == VB_ETIMEDOUT ? VB_ETIMEDOUT : VB_EPEER, "undelivered",
                     "the last %" PRIu64 " message%s or put%s to %s may not have been delivered: %s",
                     conn->undelivered, plural, plural, conn->peer,
                     cause ? cause : "it closed first");
@@ -194,16 +198,13 @@ void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text)
     vbi_error_save(&before, VB_ESYSTEM);
     vb_ctx *ctx = ep->ctx;
     ep->is_aborted = true;
-    if (ep->session) {
-        vbi_ctx_lock(ctx);
-        vbi_session_finish(ep->session, reason, text, &ep->conn.next_in);
-        vbi_ctx_unlock(ctx);
-    }
     if (ep->kind && ep->conn.state != VBI_ENDED)
         ep->kind->close(ep);
     vbi_conn_end(&ep->conn, vbi_fail(VB_ECANCELED, "closed", "the endpoint was aborted"), NULL);
+    if (ep->session)
+        vbi_ep_finish_session(ep, reason, text);
     vbi_ep_release(ep);
-    vbi_engine_settle(&ctx->engine);
+    vbi_engine_attend(&ctx->engine);
     vbi_error_raise(&before);
     vbi_error_clear(&before);
 }
@@ -217,7 +218,7 @@ static int close_gracefully(vb_ep *ep, const vb_op *options)
     struct vbi_wait wait = {.takes_in = true};
     while (!(options->flags & VB_ASYNC) && ep->conn.state != VBI_ENDED)
         vbi_wait(&ctx->engine, &wait);
-    vbi_engine_settle(&ctx->engine);
+    vbi_engine_attend(&ctx->engine);
     return options->flags & VB_ASYNC ? 0 : vbi_ep_close_result(ep);
 }
 
@@ -246,7 +247,6 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
     }
     ep->conn.ep = NULL;
     rc = close_gracefully(ep, &options);
-    ep->close_is_unreported = notice;
     if (notice && ep->is_finished)
         vbi_op_finish(notice, vbi_ep_close_result(ep));
     else
@@ -275,7 +275,8 @@ void vb_ep_set_user(vb_ep *ep, void *user)
 
 static bool has_failed(const vb_ep *ep)
 {
-    return ep->conn.end.code && ep->conn.end.code != VB_ECLOSED;
+    int code = vbi_conn_failure(&ep->conn)->code;
+    return code && code != VB_ECLOSED;
 }
 
 const char *vb_ep_error(const vb_ep *ep)
@@ -284,6 +285,7 @@ const char *vb_ep_error(const vb_ep *ep)
         return NULL;
     if (!has_failed(ep) && ep->sender && has_failed(ep->sender))
         ep = ep->sender;
-    const struct vbi_error *error = has_failed(ep) ? &ep->conn.end : &ep->conn.refusal;
+    const struct vbi_error *error =
+        has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
     return error->text || !error->code ? error->text : vb_strerror(error->code);
 }

@@ -20,7 +20,6 @@ struct vb_ep {
     struct vbi_session *session;
 
     vb_group *group;
-    int rank;                 /* or -1 */
     vb_ep *sender, *receiver; /* a rank's endpoint to itself receives, and a hidden one sends */
     bool has_dialled, was_connected;
 
@@ -29,8 +28,8 @@ struct vb_ep {
     struct vbi_node node, unreported_node;
 
     bool is_aborted, is_finished;
-    bool is_released; /* by the program */
-    bool close_is_unreported;
+    bool has_heard_farewell; /* so its peer was alive when it ended */
+    bool is_released;        /* by the program */
     struct vbi_op *connect_notice, *close_notice;
     struct vbi_ep_report *report;
     vb_rail last_rail; /* the main link's, which outlast it */
@@ -74,6 +73,9 @@ void vbi_ep_release(vb_ep *ep);
 
 /* End and release it at once, telling the peer why. */
 void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text);
+
+/* In notices.c: its connection has ended, so tell the peer, and stop the rails still being made. */
+void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text);
 
 /* In query.c: keep the description of a new main link. */
 void vbi_ep_remember(vb_ep *ep, const struct vbi_link *link);

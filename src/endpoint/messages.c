@@ -131,9 +131,9 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
                      !is_plain(ep, buf, capacity, op)))
         return receive_recorded(ep, buf, capacity, len, op);
     struct vbi_conn *conn = &ep->conn;
-    struct vbi_wait wait = {.awaited = conn};
+    struct vbi_wait wait = {.call = {conn, VBI_IN_RECV}};
     while (vbi_list_empty(&conn->streams[VBI_USER_STREAM].inbox) &&
-           conn->state == VBI_ESTABLISHED) {
+           conn->state == VBI_ESTABLISHED && !conn->abort.code) {
         bool is_direct = vbi_may_receive_direct(conn);
         enum vbi_direct_result result =
             is_direct ? vbi_receive_direct(conn, buf, capacity, len) : VBI_DIRECT_NOTHING;
@@ -142,7 +142,8 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
         bool found = result == VBI_DIRECT_OTHER;
         if (!is_direct || !vbi_engine_is_calm(conn->engine))
             found |= vbi_progress(conn->engine) > 0;
-        vbi_wait_after_poll(conn->engine, &wait, found);
+        if (VBI_UNLIKELY(vbi_wait_after_poll(conn->engine, &wait, found) < 0))
+            return VB_ETIMEDOUT;
     }
     return receive_queued(ep, buf, capacity, len, op);
 }

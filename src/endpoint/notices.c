@@ -1,7 +1,10 @@
 /* Where the two threads meet: notices from the private thread, and the data path's news for it. */
 #include "endpoint/endpoint.h"
 
+#include "connect/claim.h"
+#include "connect/farewell.h"
 #include "connect/service.h"
+#include "transport/atomic.h"
 
 #include <stdlib.h>
 
@@ -17,7 +20,10 @@ static vb_ep *owner_of(vb_ctx *ctx, struct vbi_session *session)
         return session->owner;
     vbi_ctx_lock(ctx);
     struct vbi_member *member = session->service ? session->service->owner : NULL;
+    bool has_had_owner = session->farewell && session->farewell->flags & VBI_TELLS_EXPECTED;
     vbi_ctx_unlock(ctx);
+    if (has_had_owner)
+        return NULL; /* It lives on only to repeat its farewell. */
     vb_ep *ep = member ? member->claim(member, session) : NULL;
     if (!ep) {
         session->was_unclaimed = true;
@@ -58,12 +64,16 @@ static void hear(vb_ep *ep, const struct vbi_notice *notice)
     /* What the peer sent before it went comes first, and may be a proper close. */
     if (notice->kind == VBI_NOTICE_LOST || notice->kind == VBI_NOTICE_END)
         vbi_engine_drain(&ep->ctx->engine);
+    if (notice->kind == VBI_NOTICE_END && ep->conn.state != VBI_ENDED)
+        ep->has_heard_farewell = session->knows_expected;
     if (notice->kind == VBI_NOTICE_LINK)
         adopt(ep, notice->link);
     else if (notice->kind == VBI_NOTICE_DISCARD)
         vbi_conn_keep_unproven(&ep->conn, notice->link);
     else if (notice->kind == VBI_NOTICE_LOST)
         lose(&ep->conn, notice->rail);
+    else if (notice->kind == VBI_NOTICE_ATOMIC_CARD)
+        vbi_atomic_hear_card(&ep->conn, notice->card);
     else if (notice->kind == VBI_NOTICE_END)
         vbi_conn_end(&ep->conn, vbi_error_raise(&session->end),
                      session->knows_expected ? &session->expected : NULL);
@@ -107,15 +117,40 @@ static void on_wants_rails(struct vbi_conn *conn)
     vbi_ctx_unlock(ep->ctx);
 }
 
+static int on_claim_atomics(struct vbi_conn *conn, uint64_t region, uint8_t card)
+{
+    vb_ep *ep = vbi_ep_of(conn);
+    vbi_ctx_lock(ep->ctx);
+    int rc = vbi_claim_ask(ep->session, region, card);
+    vbi_ctx_unlock(ep->ctx);
+    return rc;
+}
+
+void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text)
+{
+    vbi_ctx_lock(ep->ctx);
+    if (ep->conn.shuts_out) {
+        vbi_xrc_shut_out_session(&ep->ctx->engine, ep->session);
+        VBI_EACH (rail, &ep->session->rails, struct vbi_rail, session_node) {
+            if (rail->link)
+                vbi_xrc_shut_out(rail->link);
+        }
+    }
+    if (ep->conn.end.code == VB_ECLOSED)
+        vbi_farewell_repeat(ep->session, ep->conn.next_in);
+    else
+        vbi_session_finish(ep->session, reason, text, &ep->conn.next_in);
+    vbi_ctx_unlock(ep->ctx);
+}
+
 static void say_farewell(vb_ep *ep)
 {
     const struct vbi_conn *conn = &ep->conn;
+    bool has_delivered = !conn->undelivered || conn->abort.code; /* which the peer has been told */
     bool is_orderly =
-        conn->end.code == VB_ECLOSED || (conn->end.code == VB_ECANCELED && !conn->undelivered);
-    vbi_ctx_lock(ep->ctx);
-    vbi_session_finish(ep->session, is_orderly ? VBI_WHY_CLOSED : VBI_WHY_GONE,
-                       conn->end.text ? conn->end.text : "", &conn->next_in);
-    vbi_ctx_unlock(ep->ctx);
+        conn->end.code == VB_ECLOSED || (conn->end.code == VB_ECANCELED && has_delivered);
+    vbi_ep_finish_session(ep, is_orderly ? VBI_WHY_CLOSED : VBI_WHY_GONE,
+                          conn->end.text ? conn->end.text : "");
 }
 
 static void on_ended(struct vbi_conn *conn)
@@ -162,5 +197,10 @@ static void on_alerted(struct vbi_conn *conn, const uint8_t *alert)
         vbi_conn_violation(conn, "it sent an alert, though it is in no group");
 }
 
-const struct vbi_hooks vbi_endpoint_hooks = {on_mail,  on_link_lost, on_wants_rails,
-                                             on_ended, on_destroy,   on_alerted};
+const struct vbi_hooks vbi_endpoint_hooks = {.mail = on_mail,
+                                             .link_lost = on_link_lost,
+                                             .wants_rails = on_wants_rails,
+                                             .claim_atomics = on_claim_atomics,
+                                             .ended = on_ended,
+                                             .destroy = on_destroy,
+                                             .alerted = on_alerted};

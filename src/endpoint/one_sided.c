@@ -16,7 +16,7 @@ static int aim(struct vbi_call *call, const void *key, uint32_t right, uint64_t 
     if (!key)
         return vbi_fail(VB_EINVAL, "key",
                         "the key is NULL; pass what the peer's vb_mem_key() gave");
-    return vbi_key_locate(key, right, offset, call->op.len, &call->op.remote, &call->op.domain_id);
+    return vbi_key_locate(key, right, offset, call->op.len, &call->op.remote, &call->op.owner);
 }
 
 static int run_one_sided(struct vbi_call *call, const void *buf, size_t len, const void *key,
@@ -49,7 +49,7 @@ static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, co
 {
     call->op.operand = operand;
     call->op.len = WORD_BYTES;
-    call->op.span.base = (uint8_t *)old;
+    call->op.span = (struct vbi_span){.base = (uint8_t *)old, .len = old ? WORD_BYTES : 0};
     int rc = aim(call, key, VB_MEM_ATOMIC, offset);
     if (rc == 0 && call->op.remote.address % WORD_BYTES)
         return vbi_fail(VB_EINVAL, "alignment",

@@ -25,10 +25,12 @@ static int report_requests(vb_ctx *ctx, vb_event *out, int max)
 static inline int collect(vb_ctx *ctx, vb_event *out, int max)
 {
     struct vbi_engine *engine = &ctx->engine;
-    int count =
-        VBI_UNLIKELY(!vbi_list_empty(&ctx->unreported)) ? report_requests(ctx, out, max) : 0;
-    if (vbi_list_empty(&engine->ready) && vbi_list_empty(&engine->done))
-        return count;
+    if (VBI_LIKELY(vbi_list_empty(&ctx->unreported)))
+        return vbi_list_empty(&engine->ready) ? 0 : vbi_events_collect(engine, out, max);
+    /* Requests and connections take turns to go first, so that neither starves the other. */
+    int count = ctx->did_requests_lead ? vbi_events_collect(engine, out, max) : 0;
+    count += report_requests(ctx, out + count, max - count);
+    ctx->did_requests_lead = !ctx->did_requests_lead && count == max;
     return count + vbi_events_collect(engine, out + count, max - count);
 }
 
@@ -82,8 +84,8 @@ int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
                         "vb_poll() needs room for events, unless both that and the timeout are 0; "
                         "and a timeout of 0 or more, VB_FOREVER or VB_ARM");
     struct vbi_engine *engine = &ctx->engine;
-    if (!vbi_list_empty(&engine->lent))
-        vbi_loans_return(engine);
+    if (!vbi_list_empty(&engine->loans.lent))
+        vbi_loans_return(&engine->loans);
     if (VBI_UNLIKELY(!vbi_list_empty(&ctx->closed)))
         vbi_ctx_forget_closed(ctx);
     engine->batch++;
@@ -103,8 +105,8 @@ int vb_fd(vb_ctx *ctx)
 
 int vb_wake(vb_ctx *ctx)
 {
-    if (!ctx)
-        return vbi_null_argument("vb_wake()");
+    if (!ctx || ctx->forks != vbi_forks)
+        return vbi_ctx_check(ctx, "vb_wake()");
     ctx->is_woken = true;
     signal_descriptor(ctx);
     return 0;
@@ -113,11 +115,11 @@ int vb_wake(vb_ctx *ctx)
 int vb_keep(vb_ctx *ctx, const void *data)
 {
     int rc = vbi_ctx_check(data ? ctx : NULL, "vb_keep()");
-    return rc < 0 ? rc : vbi_loan_keep(&ctx->engine, data);
+    return rc < 0 ? rc : vbi_loan_keep(&ctx->engine.loans, data);
 }
 
 int vb_release(vb_ctx *ctx, const void *data)
 {
     int rc = vbi_ctx_check(data ? ctx : NULL, "vb_release()");
-    return rc < 0 ? rc : vbi_loan_release(&ctx->engine, data);
+    return rc < 0 ? rc : vbi_loan_release(&ctx->engine.loans, data);
 }

@@ -39,13 +39,16 @@ static int outcome(struct vbi_op *ops, size_t count)
 
 int vbi_private_wait(struct vbi_op *ops, size_t count, int64_t deadline)
 {
-    struct vbi_wait wait = {.takes_in = true};
+    struct vbi_wait wait = {.call = {ops->conn, VBI_IN_CONNECT_QP, deadline != VBI_NEVER},
+                            .takes_in = true};
     if (deadline != VBI_NEVER)
         wait.timeout_ns = VBI_MAX(deadline - vbi_now(), 1);
     int rc;
     while ((rc = outcome(ops, count)) == VB_EAGAIN) {
         if (vbi_wait(ops->conn->engine, &wait) < 0 && outcome(ops, count) == VB_EAGAIN) {
-            rc = vbi_fail(VB_ETIMEDOUT, "timeout", "%s did not take part in time", ops->conn->peer);
+            rc = wait.has_deadlocked ? VB_ETIMEDOUT
+                                     : vbi_fail(VB_ETIMEDOUT, "timeout",
+                                                "%s did not take part in time", ops->conn->peer);
             break;
         }
     }

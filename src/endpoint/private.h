@@ -13,7 +13,7 @@ void vbi_private_send(vb_ep *ep, const void *buf, size_t len, vb_mem *mem, struc
 void vbi_private_recv(vb_ep *ep, void *buf, size_t capacity, vb_mem *mem, struct vbi_op *op);
 
 /*
- * Wait until @count operations of one context have finished, taking in users' messages meanwhile.
+ * Wait until @count operations of one endpoint have finished, taking in users' messages meanwhile.
  *
  * At the first failure among them, or at @deadline, it takes back those that have not begun and
  * fails the endpoints of those that have. So all have finished when it returns the failure.

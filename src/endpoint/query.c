@@ -70,7 +70,7 @@ int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
 
     const struct vbi_conn *conn = &ep->conn;
     report->info.peer = conn->peer;
-    report->info.rank = ep->rank;
+    report->info.rank = conn->rank;
     report->info.recoveries = conn->recoveries;
     vbi_queues_text(&ep->last_queues, report->queues);
     if (!conn->link_count && ep->last_rail.device)

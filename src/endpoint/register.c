@@ -1,4 +1,4 @@
-/* The public calls that register memory with a context's cards. */
+/* The public calls that register memory with a context's cards, and free it. */
 #include "base/settings.h"
 #include "endpoint/context.h"
 
@@ -30,4 +30,25 @@ int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_options *o
                     vb_mem **mem)
 {
     return create("vb_mem_register()", base ? ctx : NULL, base, len, options, mem);
+}
+
+int vb_mem_free(vb_mem *mem)
+{
+    if (!mem)
+        return 0;
+    struct vbi_domain *domain = mem->region.domain;
+    if (domain->forks != vbi_forks)
+        return vbi_fail(VB_EINVAL, "fork",
+                        "vb_mem_free() was called in a child on a region from before fork(); that "
+                        "stays the parent's");
+    unsigned users = mem->users + vbi_ops_relying_on(mem);
+    if (users)
+        return vbi_fail(VB_EBUSY, "memory-in-use",
+                        "%u operation%s using the region; wait for events, or for vb_flush()",
+                        users, users == 1 ? " is" : "s are");
+    pthread_mutex_lock(&domain->lock);
+    vbi_unlist(&mem->node);
+    pthread_mutex_unlock(&domain->lock);
+    vbi_mem_destroy(mem);
+    return 0;
 }

@@ -1,13 +1,14 @@
 #include "endpoint/submit.h"
 
 #include "base/settings.h"
-#include "transport/events.h"
 #include "transport/post.h"
 #include "transport/wait.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <verbena/transfer.h>
+
+#define BINDS_NS (10 * VBI_US)
 
 int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
                    const vb_op *options, uint32_t known_flags)
@@ -36,15 +37,15 @@ static int check_range(const struct vbi_call *call, const void *base, size_t len
         return vbi_fail(VB_EINVAL, "argument", "a buffer of %zu bytes is at NULL", len);
     if (!mem || !len)
         return 0;
-    if (mem->plain.domain != call->ep->ctx->engine.domain)
+    if (mem->region.domain != call->ep->ctx->engine.domain)
         return vbi_fail(
             VB_EINVAL, "argument",
             "the region belongs to another context; open this one with that as `share`");
-    if (!vbi_region_holds(&mem->plain, base, len))
+    if (!vbi_region_holds(&mem->region, base, len))
         return vbi_fail(
             VB_ERANGE, "bounds",
             "the %zu bytes at %p do not lie within the region, which is %zu bytes at %p", len, base,
-            mem->plain.len, (void *)mem->plain.base);
+            mem->region.len, (void *)mem->region.base);
     return 0;
 }
 
@@ -67,6 +68,7 @@ int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
     }
     if (count == 1) {
         op->span.base = parts[0].iov_base;
+        op->span.len = parts[0].iov_len;
         op->mem = call->options.mem;
     } else if (count) {
         op->span.iov = parts;
@@ -92,6 +94,16 @@ struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op)
     return conn;
 }
 
+/* Binds take a card a moment. Only then can the peer hear of the message, and read it unaided. */
+static void await_binds(struct vbi_conn *conn)
+{
+    const struct vbi_list *pending = &conn->streams[VBI_USER_STREAM].pending;
+    int64_t until = vbi_now() + BINDS_NS;
+    do
+        vbi_engine_drain_sends(conn->engine);
+    while (!vbi_list_empty(pending) && vbi_now() < until);
+}
+
 static int run_async(struct vbi_call *call)
 {
     const struct vbi_op *record = &call->op;
@@ -99,8 +111,13 @@ static int run_async(struct vbi_call *call)
     struct vbi_conn *conn = &carrier->conn;
     struct vbi_engine *engine = conn->engine;
     bool is_receive = record->kind == VBI_OP_RECV;
-    if (conn->state == VBI_ENDED && (!is_receive || vbi_list_empty(&conn->streams[0].inbox)))
-        return vbi_ep_raise(carrier, conn->end.code);
+    int rc = vbi_conn_failure(conn)->code;
+    if (rc < 0 && (!is_receive || vbi_list_empty(&conn->streams[0].inbox)))
+        return vbi_ep_raise(carrier, rc);
+    /* Refused now, it leaves no hole among the operations that were accepted. */
+    rc = conn->peer_card_count ? vbi_conn_check(conn, record) : 0;
+    if (rc < 0)
+        return rc;
     if (conn->async_open[is_receive] >= conn->depth) {
         conn->was_full[is_receive] = true;
         vbi_ring_doorbells(engine);
@@ -114,16 +131,20 @@ static int run_async(struct vbi_call *call)
     *op = *record;
     if (list_bytes)
         op->span.iov = memcpy(op + 1, record->span.iov, list_bytes);
-    int rc = op->mem ? 0 : vbi_loans_extend(engine, op);
+    rc = vbi_loans_extend(&engine->loans, op);
     if (rc < 0) {
         free(op);
         return rc;
     }
-    engine->holds_doorbell = op->flags & VB_MORE;
+    vbi_op_hold_buffer(engine, op);
+    bool has_more = engine->holds_doorbell = op->flags & VB_MORE;
+    engine->awaits_binds = false;
     vbi_ep_submit(call->ep, op);
-    if (!engine->holds_doorbell)
-        vbi_ring_doorbells(engine);
     engine->holds_doorbell = false;
+    if (!has_more)
+        vbi_ring_doorbells(engine);
+    if (VBI_UNLIKELY(engine->awaits_binds) && !has_more)
+        await_binds(conn);
     return 0;
 }
 
@@ -135,23 +156,16 @@ void vbi_op_withdraw(struct vbi_op *op, int code)
         vbi_op_finish(op, code);
         return;
     }
-    vbi_conn_end(op->conn, code, NULL);
-    vbi_engine_settle(op->conn->engine);
+    if (op->stream == VBI_USER_STREAM)
+        vbi_conn_fail(op->conn, code);
+    else
+        vbi_conn_end(op->conn, code, NULL);
+    vbi_engine_attend(op->conn->engine);
 }
 
-static int explain_wait(const struct vbi_call *call, int rc)
+static int explain_timeout(const struct vbi_call *call)
 {
     const struct vbi_conn *conn = call->op.conn;
-    const struct vbi_engine *engine = conn->engine;
-    if (rc == VB_ELIMIT)
-        return vbi_fail(
-            VB_ETIMEDOUT, "both-sending",
-            "%s has taken nothing for %u ms, and may be blocked sending to this process, "
-            "which cannot take in a further %" PRIu64 " bytes: %" PRIu64
-            " of its budget of %" PRIu64
-            " are in use. Receive before sending, use VB_ASYNC, or raise intake_bytes",
-            conn->peer, engine->tuning.timeout_ms, engine->intake_refused, engine->intake_used,
-            engine->tuning.intake_bytes);
     if (call->op.kind == VBI_OP_RECV && !call->op.is_matched)
         return vbi_fail(VB_ETIMEDOUT, "timeout", "no message came from %s within %u ms", conn->peer,
                         call->options.timeout_ms);
@@ -159,6 +173,13 @@ static int explain_wait(const struct vbi_call *call, int rc)
                     "a transfer with %s did not finish within %u ms, and cannot be recalled; the "
                     "endpoint has failed",
                     conn->peer, call->options.timeout_ms);
+}
+
+static enum vbi_blocked_in blocked_in(const struct vbi_op *op)
+{
+    if (op->kind == VBI_OP_SEND || op->kind == VBI_OP_RECV)
+        return op->kind == VBI_OP_SEND ? VBI_IN_SEND : VBI_IN_RECV;
+    return op->kind == VBI_OP_FLUSH ? VBI_IN_FLUSH : VBI_IN_ONE_SIDED;
 }
 
 int vbi_call_run(struct vbi_call *call)
@@ -172,19 +193,19 @@ int vbi_call_run(struct vbi_call *call)
 
     struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
     vbi_ring_doorbells(engine);
-    bool sends = op->kind != VBI_OP_RECV;
     struct vbi_wait wait = {.timeout_ns = call->options.timeout_ms * VBI_MS,
-                            .awaited = conn,
-                            .takes_in = sends,
-                            .may_deadlock = sends};
+                            .call = {conn, blocked_in(op), call->options.timeout_ms},
+                            .takes_in = op->kind != VBI_OP_RECV};
     while (!op->is_finished) {
         int rc = vbi_wait(engine, &wait);
         if (rc == 0 || op->is_finished)
             continue;
-        rc = explain_wait(call, rc);
+        if (!wait.has_deadlocked)
+            rc = vbi_deadlock_annotate(&wait.call, explain_timeout(call));
+        bool is_harmless = op->kind == VBI_OP_RECV && !op->is_matched;
         vbi_op_withdraw(op, rc);
-        if (conn->state != VBI_ENDED)
-            return rc; /* Only a receive gave up, which is no failure of the endpoint. */
+        if (is_harmless)
+            return rc;
     }
     return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
 }

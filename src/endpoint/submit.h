@@ -27,13 +27,14 @@ int vbi_call_run(struct vbi_call *call);
 /* Hand @op to the connection that carries it, connecting first if need be. Returns that. */
 struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op);
 
-/* Get a blocking operation back before its time. If it has begun, that ends its connection. */
+/* Get a blocking operation back before its time. If it has begun, that fails its endpoint. */
 void vbi_op_withdraw(struct vbi_op *op, int code);
 
 /* Whether a call on @ep may name @mem for that buffer. */
 static inline bool vbi_ep_can_use(const vb_ep *ep, const vb_mem *mem, const void *buf, size_t len)
 {
-    return mem->plain.domain == ep->conn.engine->domain && vbi_region_holds(&mem->plain, buf, len);
+    return mem->region.domain == ep->conn.engine->domain &&
+           vbi_region_holds(&mem->region, buf, len);
 }
 
 #endif

@@ -7,6 +7,8 @@
  */
 #include "group/rank_lock.h"
 
+#include "base/fork.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -80,13 +82,12 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
     size_t len = vbi_entry_write(job, profile, profile_len, entry);
     char draft[NAME_BYTES];
     snprintf(draft, sizeof draft, "draft-%016" PRIx64, vbi_random());
-    int fd = openat(folder->fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int fd = VBI_FD_OPEN(openat(folder->fd, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
     int err = fd < 0 ? errno : 0;
     errno = ENOSPC; /* for a short write */
     if (!err && write(fd, entry, len) != (ssize_t)len)
         err = errno;
-    if (fd >= 0)
-        close(fd);
+    vbi_fd_close(fd);
     if (!err)
         err = take_place(folder, draft);
     unlinkat(folder->fd, draft, 0);
@@ -97,14 +98,14 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
 {
     struct folder *folder = VBI_OWNER(directory, struct folder, exchange.directory);
     char name[NAME_BYTES];
-    int fd =
-        openat(folder->fd, file_of(folder->join, rank, name), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int fd = VBI_FD_OPEN(
+        openat(folder->fd, file_of(folder->join, rank, name), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
     if (fd < 0)
         return errno == ENOENT ? VB_EAGAIN
                                : vbi_fail_errno(errno, "cannot read rank %u's profile", rank);
     uint8_t entry[VBI_ENTRY_MAX];
     ssize_t len = read(fd, entry, sizeof entry);
-    close(fd);
+    vbi_fd_close(fd);
 
     struct vbi_reader in = vbi_reader(entry, len > 0 ? (size_t)len : 0);
     return vbi_entry_take(&folder->job, &in, rank, bytes);
@@ -114,19 +115,19 @@ static void close_folder(struct vbi_directory *directory)
 {
     struct folder *folder = VBI_OWNER(directory, struct folder, exchange.directory);
     vbi_rank_lock_drop(folder->lock);
-    close(folder->fd);
+    vbi_fd_close(folder->fd);
     free(folder);
 }
 
 int vbi_folder_open(struct vbi_job *job, struct vbi_exchange **out)
 {
-    int fd = open(job->rendezvous, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int fd = VBI_FD_OPEN(open(job->rendezvous, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (fd < 0)
         return vbi_fail_errno(errno, "cannot open the rendezvous directory %s (VERBENA_RENDEZVOUS)",
                               job->rendezvous);
     struct folder *folder = malloc(sizeof *folder);
     if (!folder) {
-        close(fd);
+        vbi_fd_close(fd);
         return vbi_no_memory();
     }
     *folder = (struct folder){.exchange = {{fetch, close_folder}, publish}, .job = *job, .fd = fd};

@@ -24,7 +24,6 @@ static int make_ep(vb_group *group, int slot)
     if (!ep)
         return vbi_negative(rc);
     ep->group = group;
-    ep->rank = session->rank;
     if (group->depth)
         ep->conn.depth = group->depth;
     vbi_ep_show(ep);
@@ -62,7 +61,7 @@ static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
 
 static void hear_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
 {
-    vbi_inquest_hear(VBI_OWNER(member, vb_group, member), ep->rank, alert);
+    vbi_inquest_hear(VBI_OWNER(member, vb_group, member), ep->conn.rank, alert);
 }
 
 /* The context has closed the endpoints and the service by now. */

@@ -176,7 +176,7 @@ void vbi_inquest_blame(vb_group *group, enum vbi_fault fault, int rank)
                                             .witness = group->rank,
                                             .timeout_ms = inquest->overdue_ms,
                                             .witness_call = inquest->call};
-    if (fault == VBI_FAULT_LOST || fault == VBI_FAULT_GAVE_UP)
+    if (fault == VBI_FAULT_LOST || fault >= VBI_FAULT_GAVE_UP)
         vbi_error_save(&inquest->detail, VB_EPEER);
 }
 
@@ -259,6 +259,10 @@ int vbi_inquest_raise(const struct vbi_inquest *inquest)
                         "rank %u did not send or take what rank %u expected in %s; the two "
                         "disagree on the operation, its root or a length",
                         culprit, witness, call);
+    case VBI_FAULT_DEADLOCK:
+        return vbi_fail(VB_ETIMEDOUT, "deadlock",
+                        "rank %u found %s in a cycle of calls that wait for each other%s%s",
+                        witness, call, colon, detail);
     default:
         return vbi_fail(VB_EPEER, "rank-failed", "rank %u had to give up %s%s%s", culprit, call,
                         colon, detail);

@@ -28,6 +28,7 @@ enum vbi_fault {
     VBI_FAULT_DISAGREES,
     VBI_FAULT_MISFIT,
     VBI_FAULT_GAVE_UP,
+    VBI_FAULT_DEADLOCK,
     VBI_FAULTS
 };
 

@@ -45,8 +45,13 @@ static void blame_connection(struct vbi_part *part, int rank, const struct vbi_o
     /* A rank that went because of another has left its verdict, here or with a third. */
     vbi_engine_drain(op->conn->engine);
     vbi_error_raise(op->conn->end.code ? &op->conn->end : &op->conn->refusal);
-    if (op->status == VB_ELIMIT || op->status == VB_ENODEV || op->status == VB_ESYSTEM)
-        vbi_inquest_blame(part->group, VBI_FAULT_GAVE_UP, part->rank);
+    const vb_ep *ep = vbi_ep_of(op->conn);
+    bool is_lost_there = op->status == VB_EPEER && ep->has_heard_farewell;
+    bool is_lost_here = op->status == VB_ELIMIT || op->status == VB_ENODEV ||
+                        op->status == VB_ESYSTEM ||
+                        (op->status == VB_ETIMEDOUT && ep->was_connected);
+    if (is_lost_here || is_lost_there)
+        vbi_inquest_blame(part->group, VBI_FAULT_GAVE_UP, is_lost_here ? part->rank : rank);
     else
         vbi_inquest_blame(part->group, op->status == VB_ECLOSED ? VBI_FAULT_LEFT : VBI_FAULT_LOST,
                           rank);
@@ -129,29 +134,28 @@ static int64_t time_to_review_ns(const struct vbi_part *part)
     return left_ns > 0 ? VBI_MIN(gap_ns, left_ns) : gap_ns;
 }
 
-static struct vbi_wait wait_until_review(const struct vbi_part *part)
-{
-    return (struct vbi_wait){
-        .timeout_ns = time_to_review_ns(part), .takes_in = true, .is_collective = true};
-}
-
 static bool await_slowly(struct vbi_part *part, const struct vbi_transfer *transfer)
 {
-    struct vbi_engine *engine = transfer->first.conn->engine;
+    struct vbi_conn *conn = transfer->first.conn;
     const struct vbi_inquest *inquest = &part->group->inquest;
     /* A call that is slow, but never idle for long, has a deadline too. */
     if (part->timeout_ms && vbi_now() >= part->deadline)
         review(part, false);
-    struct vbi_wait wait = wait_until_review(part);
+    struct vbi_wait wait = {.timeout_ns = time_to_review_ns(part),
+                            .call = {conn, VBI_IN_COLLECTIVE, part->timeout_ms},
+                            .takes_in = true};
     while (!has_failed(part) && !is_done(part, transfer)) {
-        bool is_due = vbi_wait(engine, &wait) < 0;
+        bool is_due = vbi_wait(conn->engine, &wait) < 0;
         if (VBI_LIKELY(!is_due && !inquest->has_news))
             continue;
+        if (wait.has_deadlocked)
+            vbi_inquest_blame(part->group, VBI_FAULT_DEADLOCK, part->rank);
         review(part, is_due);
+        int64_t waited_ns = wait.started ? vbi_now() - wait.started : 0;
         if (is_due)
-            wait = wait_until_review(part);
+            wait.timeout_ns = waited_ns + time_to_review_ns(part);
         else if (inquest->overdue_ms)
-            wait.timeout_ns = VBI_MIN(wait.timeout_ns, time_to_review_ns(part));
+            wait.timeout_ns = VBI_MIN(wait.timeout_ns, waited_ns + time_to_review_ns(part));
     }
     return !has_failed(part);
 }
@@ -196,7 +200,7 @@ static inline vb_ep *make_room(struct vbi_part *part, struct vbi_transfers *tran
 
 static vb_mem *region_of(const struct vbi_part *part, const void *buf, size_t len)
 {
-    return part->mem && vbi_region_holds(&part->mem->plain, buf, len) ? part->mem : NULL;
+    return part->mem && vbi_region_holds(&part->mem->region, buf, len) ? part->mem : NULL;
 }
 
 static struct vbi_transfer *start(struct vbi_part *part, struct vbi_transfers *transfers, int rank,
@@ -317,7 +321,7 @@ static VBI_COLD int wind_up(struct vbi_part *part)
     }
     for (const struct vbi_op *op; (op = unfinished_op(part));)
         vbi_conn_end(op->conn, vbi_inquest_raise(&group->inquest), NULL);
-    vbi_engine_settle(engine);
+    vbi_engine_attend(engine);
     return vbi_inquest_raise(&group->inquest);
 }
 
@@ -327,7 +331,7 @@ static int read_op(const vb_group *group, const vb_op *op, struct vbi_part *part
     int rc = op ? VBI_READ_OPTIONS(&ours, op, 0, vb_op) : 0;
     if (rc < 0)
         return rc;
-    if (ours.mem && ours.mem->plain.domain != group->ctx->engine.domain)
+    if (ours.mem && ours.mem->region.domain != group->ctx->engine.domain)
         return vbi_fail(VB_EINVAL, "argument", "the vb_mem belongs to another context");
     part->mem = ours.mem;
     part->timeout_ms = ours.timeout_ms;

@@ -1,5 +1,6 @@
 #include "group/rank_lock.h"
 
+#include "base/fork.h"
 #include "base/log.h"
 
 #include <errno.h>
@@ -95,14 +96,14 @@ static int create(int directory_fd, const char *name, const struct vbi_job *job,
     struct vbi_rank_lock *lock = malloc(sizeof *lock);
     if (!lock)
         return vbi_no_memory();
-    int fd = openat(directory_fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    int fd =
+        VBI_FD_OPEN(openat(directory_fd, name, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600));
     *lock = (struct vbi_rank_lock){.refs = 1, .fd = fd, .pid = getpid()};
     int rc = fd < 0 || fstat(fd, &lock->file)
                  ? vbi_fail_errno(errno, "cannot write to the rendezvous %s", job->rendezvous)
                  : claim(fd, job);
     if (rc < 0) {
-        if (fd >= 0)
-            close(fd);
+        vbi_fd_close(fd);
         free(lock);
         return rc;
     }
@@ -117,12 +118,14 @@ int vbi_rank_lock_take(int directory_fd, const struct vbi_job *job, struct vbi_r
     char name[64];
     snprintf(name, sizeof name, "lock-%u-rank-%u", geteuid(), job->rank);
     int rc = 0;
+    vbi_fork_hold();
     pthread_mutex_lock(&mutex);
     if ((*lock = find_held(directory_fd, name)))
         (*lock)->refs++;
     else
         rc = create(directory_fd, name, job, lock);
     pthread_mutex_unlock(&mutex);
+    vbi_fork_release();
     return rc;
 }
 
@@ -130,11 +133,13 @@ void vbi_rank_lock_drop(struct vbi_rank_lock *lock)
 {
     if (!lock)
         return;
+    vbi_fork_hold();
     pthread_mutex_lock(&mutex);
     if (--lock->refs == 0) {
         vbi_unlist(&lock->node);
-        close(lock->fd);
+        vbi_fd_close(lock->fd);
         free(lock);
     }
     pthread_mutex_unlock(&mutex);
+    vbi_fork_release();
 }

@@ -1,6 +1,7 @@
 /* Joining a job at rank 0's TCP address. */
 #include "group/rendezvous.h"
 
+#include "base/fork.h"
 #include "connect/bindings.h"
 #include "connect/socket.h"
 
@@ -15,7 +16,9 @@
 /* VB_EAGAIN, with no text, if nobody answers. */
 static int dial_once(const union vbi_sockaddr *address, int64_t deadline)
 {
-    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), err = 0;
+    int fd = VBI_FD_OPEN(
+            socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)),
+        err = 0;
     if (fd < 0)
         return errno == EAFNOSUPPORT ? VB_EAGAIN
                                      : vbi_fail_errno(errno, "cannot call the rendezvous");
@@ -23,7 +26,7 @@ static int dial_once(const union vbi_sockaddr *address, int64_t deadline)
         vbi_await_fd(fd, POLLOUT, deadline) &&
         !getsockopt(fd, SOL_SOCKET, SO_ERROR, &err, &(socklen_t){sizeof err}) && !err)
         return fd;
-    close(fd);
+    vbi_fd_close(fd);
     return VB_EAGAIN;
 }
 
@@ -133,7 +136,7 @@ static int attend(struct vbi_rendezvous *self, struct vbi_bytes own)
         if (rc == 0)
             self->ranks[0].fd = fd;
         else if (fd >= 0)
-            close(fd);
+            vbi_fd_close(fd);
         if (rc == VB_EAGAIN)
             vbi_await_fd(-1, 0, vbi_now() + REDIAL_NS);
     }
@@ -156,8 +159,7 @@ static int ask_holder(const struct vbi_rendezvous *self, struct vbi_bytes own, i
     for (int i = 0; i < self->address_count && fd < 0; i++)
         fd = dial_once(&self->addresses[i], vbi_now() + DIAL_NS);
     int answer = fd < 0 ? VB_ECLOSED : send_claim(fd, own, vbi_now() + DIAL_NS, &doubt);
-    if (fd >= 0)
-        close(fd);
+    vbi_fd_close(fd);
     if (answer != VB_EREFUSED || strcmp(vb_error_id(), "job-rank") != 0) {
         vbi_error_raise(&failure);
         answer = answer == VB_EAGAIN && rc == VB_EBUSY ? VB_EAGAIN : rc;
@@ -207,7 +209,7 @@ static void close_rendezvous(struct vbi_directory *directory)
          rank++) {
         if (rank->fd >= 0) {
             shutdown(rank->fd, SHUT_RDWR); /* A child of fork() may have it too. */
-            close(rank->fd);
+            vbi_fd_close(rank->fd);
         }
         free(rank->claim);
     }
@@ -222,12 +224,14 @@ static bool is_own_loopback(struct vbi_agent *agent, union vbi_sockaddr address)
     vbi_loop_enter(&agent->loop);
     bool is_loopback = vbi_ip_is_loopback(agent->host, ip);
     vbi_loop_leave(&agent->loop);
-    int fd = is_loopback && vbi_ip_is_v4(ip) ? socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
+    int fd = is_loopback && vbi_ip_is_v4(ip)
+                 ? VBI_FD_OPEN(socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0))
+                 : -1;
     if (fd < 0)
         return is_loopback;
     vbi_sockaddr_set_port(&address, 0);
     is_loopback = bind(fd, &address.any, sizeof address.v4) == 0 || errno != EADDRNOTAVAIL;
-    close(fd);
+    vbi_fd_close(fd);
     return is_loopback;
 }
 

@@ -1,4 +1,5 @@
 /* Rank 0's half of the TCP rendezvous. */
+#include "base/fork.h"
 #include "connect/socket.h"
 #include "group/rendezvous.h"
 
@@ -68,12 +69,12 @@ static int fail_missing(const struct vbi_rendezvous *self)
                     self->is_name ? ", or correct the name in its /etc/hosts" : "");
 }
 
-/* A child of fork() may have the descriptors too, and must not keep the port. */
+/* A child of fork() may not have closed its copies yet, and must not keep the port. */
 static void stop_listening(struct vbi_rendezvous_server *server)
 {
     while (server->listener_count) {
         shutdown(server->listeners[--server->listener_count], SHUT_RDWR);
-        close(server->listeners[server->listener_count]);
+        vbi_fd_close(server->listeners[server->listener_count]);
     }
 }
 
@@ -149,20 +150,20 @@ static void hear_caller(struct vbi_rendezvous_server *server, unsigned index)
     if (rc == VB_EAGAIN)
         return;
     if (rc < 0 || !answer_claim(server, caller->fd, in))
-        close(caller->fd);
+        vbi_fd_close(caller->fd);
     forget_caller(server, index);
 }
 
 /* The oldest caller gives way to a new one. */
 static int accept_caller(struct vbi_rendezvous_server *server, int listener)
 {
-    int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    int fd = VBI_FD_OPEN(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (fd < 0)
         return errno == EMFILE || errno == ENFILE
                    ? vbi_fail_errno(errno, "rank 0 needs a descriptor for each rank")
                    : 0;
     if (server->caller_count == CALLERS_MAX) {
-        close(server->callers->fd);
+        vbi_fd_close(server->callers->fd);
         forget_caller(server, 0);
     }
     server->callers[server->caller_count++] = (struct caller){.fd = fd};
@@ -197,7 +198,7 @@ static void *answer_later_claims(void *argument)
         if (rc < 0 && vbi_await_fd(server->stop_fd, POLLIN, vbi_now() + SHORTAGE_PAUSE_NS))
             break;
     while (server->caller_count)
-        close(server->callers[--server->caller_count].fd);
+        vbi_fd_close(server->callers[--server->caller_count].fd);
     return NULL;
 }
 
@@ -216,7 +217,7 @@ static void hand_out(struct vbi_rendezvous *self, int rc)
             is_heard = vbi_record_send(to->fd, self->ranks[i].claim, self->ranks[i].len, deadline);
         /* The program has more need of descriptors than the check for second claims has. */
         if (to->claim && (!is_heard || (rlim_t)to->fd >= descriptors.rlim_cur / DESCRIPTOR_SHARE)) {
-            close(to->fd);
+            vbi_fd_close(to->fd);
             to->fd = -1;
         }
     }
@@ -268,7 +269,7 @@ int vbi_rendezvous_listen(struct vbi_rendezvous *self)
     if (!server)
         return vbi_no_memory();
     server->rendezvous = self;
-    server->stop_fd = eventfd(0, EFD_CLOEXEC);
+    server->stop_fd = VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC));
     int rc = server->stop_fd < 0 ? vbi_fail_errno(errno, "cannot open the rendezvous")
                                  : open_listeners(server);
     if (rc < 0)
@@ -288,8 +289,7 @@ void vbi_rendezvous_server_close(struct vbi_rendezvous_server *server)
     }
     stop_listening(server);
     while (server->caller_count)
-        close(server->callers[--server->caller_count].fd);
-    if (server->stop_fd >= 0)
-        close(server->stop_fd);
+        vbi_fd_close(server->callers[--server->caller_count].fd);
+    vbi_fd_close(server->stop_fd);
     free(server);
 }

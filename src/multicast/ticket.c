@@ -1,6 +1,7 @@
 #include "multicast/ticket.h"
 
 #include "base/error.h"
+#include "discover/channels.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -78,7 +79,7 @@ enum vbi_ticket_news vbi_ticket_read(struct vbi_ticket *ticket, const struct vbi
 
 static int bind_port(struct vbi_ticket *ticket, struct vbi_place *place)
 {
-    ticket->channel = rdma_create_event_channel();
+    ticket->channel = vbi_create_event_channel();
     if (!ticket->channel || fcntl(ticket->channel->fd, F_SETFL, O_NONBLOCK) ||
         rdma_create_id(ticket->channel, &ticket->id, NULL,
                        place->is_ipoib ? RDMA_PS_IPOIB : RDMA_PS_UDP))
@@ -131,6 +132,6 @@ void vbi_ticket_close(struct vbi_ticket *ticket)
     if (ticket->id)
         rdma_destroy_id(ticket->id);
     if (ticket->channel)
-        rdma_destroy_event_channel(ticket->channel);
+        vbi_destroy_event_channel(ticket->channel);
     *ticket = (struct vbi_ticket){0};
 }

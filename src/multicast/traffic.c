@@ -7,6 +7,7 @@
  */
 #include "multicast/membership.h"
 
+#include "transport/flush.h"
 #include "transport/inbox.h"
 
 #include <inttypes.h>
@@ -75,6 +76,7 @@ static bool enqueue(struct vbi_stream *stream, const vb_source *source, const ui
         return false;
     packet->msg = (struct vbi_msg){
         .body = packet->body, .len = len, .stream = stream, .charge = charge, .type = VBI_MESSAGE};
+    packet->msg.seq = stream->conn->next_in++;
     packet->source = *source;
     memcpy(packet->body, body, len);
     stream->arrived += charge;
@@ -130,6 +132,8 @@ static void advance(struct vbi_tap *tap)
             return;
         if (rc < 0)
             vbi_op_refuse(op, rc);
+        else if (op->kind == VBI_OP_FLUSH)
+            vbi_flush_arrive(op);
         else
             vbi_op_finish(op, 0);
     }

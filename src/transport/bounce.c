@@ -26,7 +26,7 @@ void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, si
         for (int large = 0; large < 2; large++)
             bounces->pools[landing][large] = (struct vbi_bounce_pool){
                 .buffer_bytes = (large ? largest : SMALL_BYTES) + VBI_FRAME_HEAD,
-                .access = IBV_ACCESS_LOCAL_WRITE | (landing ? IBV_ACCESS_REMOTE_WRITE : 0)};
+                .access = IBV_ACCESS_LOCAL_WRITE | (landing ? VBI_ACCESS_READ_SINK : 0)};
 }
 
 static void free_pool(struct vbi_bounce_pool *pool)

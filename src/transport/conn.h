@@ -14,6 +14,7 @@
 #define VBI_CONN_H
 
 #include "base/error.h"
+#include "base/map.h"
 #include "transport/frame.h"
 #include "transport/link.h"
 #include "transport/op.h"
@@ -41,11 +42,53 @@ struct vbi_stream {
 
     struct vbi_list inbox;    /* vbi_msg */
     struct vbi_list receives; /* vbi_op: waiting for a message */
+    struct vbi_list filling;  /* vbi_op: a large receive that waits for VBI_DATA */
     uint32_t arrived, consumed, reported;
     uint32_t window; /* the engine's, at hand */
     bool has_gap;    /* a receive failed part way, so no later message may be delivered */
     uint32_t partial_left;
     struct vbi_msg *partial; /* arriving as VBI_PART */
+};
+
+/* See events.h. */
+struct vbi_conn_events {
+    struct vbi_list done; /* vbi_op: its event is due */
+    uint32_t done_count, receives_done;
+    uint32_t done_in_round; /* that are still to be reported */
+    uint32_t round_end;     /* the first frame that came after the round began */
+    bool is_in_round;
+};
+
+/* See flush.h. */
+struct vbi_flushes {
+    struct vbi_list line;    /* vbi_op: the open flushes and quiet receives, in order */
+    struct vbi_list arrived; /* vbi_op: a flush that waits only for quiet receives */
+    struct vbi_error failure;
+    bool has_hole;
+    uint32_t untold; /* failures whose events have not been read */
+};
+
+/* See intake.h. */
+struct vbi_intake {
+    struct vbi_node node;
+    uint64_t used;
+    bool has_own_share;
+};
+
+/* See deadlock.h. */
+struct vbi_conn_probes {
+    uint32_t idle_out, idle_in; /* frames */
+    uint32_t loans_elsewhere;   /* its messages that operations of other connections hold */
+    bool is_unanswered;         /* the last that we sent */
+    struct vbi_node node;       /* while `heard` waits for a blocked call */
+    uint8_t heard[VBI_DEADLOCK_PROBE_BYTES];
+};
+
+/* See atomic.h. */
+struct vbi_conn_atomics {
+    struct vbi_map cards;  /* by the number of the peer's region: its card, plus one */
+    uint64_t asked_region; /* 0 unless an answer is awaited */
+    int64_t rail_deadline; /* 0 unless a rail has been awaited since the last one came up */
 };
 
 struct vbi_conn {
@@ -55,49 +98,60 @@ struct vbi_conn {
     uint32_t next_out, next_in;            /* sequence numbers */
     uint64_t next_order;
     struct vbi_stream streams[VBI_STREAMS];
-    struct vbi_node ready_node, unread_node;
+    struct vbi_node ready_node;
+    struct vbi_intake intake;
 
     uint8_t state;
-    bool is_closing, has_sent_fin, has_seen_fin, owes_credits, owes_alert;
+    bool is_closing, has_sent_fin, has_seen_fin, owes_credits, owes_alert, owes_abort;
     bool owes_halted, owes_resume, has_heard_past;
-    bool sends_elsewhere; /* its program's messages leave by another connection */
+    bool sends_elsewhere;    /* its program's messages leave by another connection */
+    bool shuts_out;          /* it has ended, and its XRC receive queue pairs must not outlast it */
+    bool has_unplaced_puts;  /* see vbi_await_placement() */
+    bool has_unjudged_works; /* in `resend`: only VBI_RESUME can tell which to post again */
+    bool has_lost_completions; /* so it is not known which puts were acknowledged */
     bool is_pumping, pump_again, has_asked_for_rails;
     unsigned link_count, next_rail;
     unsigned unproven_links;        /* failed since the last VBI_RESUME came through */
     uint32_t puts_open, puts_aside; /* unconfirmed: all, and those off the main link */
-    uint32_t control_open, bounces_held;
+    uint32_t control_open, read_backs_open, bounces_held;
     uint32_t peer_window, peer_card_count;
+    uint64_t peer_domain;
     uint64_t max_message, peer_max_message;
-    int atomic_card; /* the peer's card that served the first atomic, or -1 */
+    struct vbi_conn_atomics atomics;
+    struct vbi_flushes flushes;
+    struct vbi_conn_probes probes;
 
-    struct vbi_work *resend;   /* taken back from stopped links, oldest first */
-    struct vbi_list waiting;   /* vbi_op: issued, and waits for the card */
-    struct vbi_list announced; /* vbi_op: a large send, until the peer answers */
-    struct vbi_list pushing;   /* vbi_op: a large send that was pulled */
-    struct vbi_list fetching;  /* vbi_op: a large receive with reads to issue */
-    struct vbi_list answering; /* vbi_op: a large receive that owes a frame */
-    struct vbi_list filling;   /* vbi_op: a large receive that waits for VBI_DATA */
-    struct vbi_list reordered; /* vbi_msg: ahead of its turn */
-    struct vbi_list notes;     /* vbi_msg: VBI_NOTIFY */
-    struct vbi_list past;      /* vbi_link: stopped, and may yet deliver confirmed frames */
+    struct vbi_work *resend;     /* taken back from stopped links, oldest first */
+    struct vbi_list waiting;     /* vbi_op: issued, and waits for the card */
+    struct vbi_list announced;   /* vbi_op: a large send, until the peer answers */
+    struct vbi_list pushing;     /* vbi_op: a large send that was pulled */
+    struct vbi_list withdrawing; /* vbi_op: a large send with windows to invalidate */
+    struct vbi_list fetching;    /* vbi_op: a large receive with reads to issue */
+    struct vbi_list answering;   /* vbi_op: a large receive that owes a frame */
+    struct vbi_list reordered;   /* vbi_msg: ahead of its turn */
+    struct vbi_list notes;       /* vbi_msg: VBI_NOTIFY */
+    struct vbi_list past;        /* vbi_link: stopped, and may yet deliver confirmed frames */
     struct vbi_node node, blocked_node, ended_node, resuming_node;
 
     /* For events. */
+    struct vbi_conn_events events;
     vb_ep *ep;                  /* NULL before it is handed to the program, and once it is closed */
     struct vbi_conn *sends_for; /* the one that `sends_elsewhere`, and that the program asks */
     void *user;
     uint32_t refs, batch;          /* batch: the last poll that named it */
     uint32_t depth, async_open[2]; /* others, receives */
     bool was_full[2];
-    bool is_paused, has_told_end, has_told_failure;
+    bool is_paused, has_told_end;
     bool has_sources;             /* a vb_source lies just before each message's body */
     const struct vbi_cq *sole_cq; /* of a membership, which has no links */
 
     struct vbi_error end;     /* why it ended */
+    struct vbi_error abort;   /* why the user's stream failed, if it did so alone */
     struct vbi_error refusal; /* the last failure of a single operation */
     uint64_t undelivered;     /* messages, counted when it ends */
     uint64_t recoveries;
     uint8_t alert[VBI_ALERT_BYTES];
+    int rank; /* the peer's in its group, or -1 */
     char peer[VBI_PEER_NAME_MAX];
 };
 
@@ -130,12 +184,6 @@ void vbi_conns_hear_failure(struct vbi_sq *sq);
 /* Polling @cq failed, so completions may be lost: no link of its card can be trusted. */
 VBI_COLD void vbi_conns_hear_poll_failure(struct vbi_engine *engine, const struct vbi_cq *cq);
 
-/* From a stopped send queue. */
-void vbi_conn_take_back(struct vbi_conn *conn, struct vbi_work *work);
-
-/* The peer expects frame @expected next: forget what it has, and send the rest again. */
-void vbi_conn_resume(struct vbi_conn *conn, uint32_t expected);
-
 /* Stop receiving, deliver what was sent, and then end. */
 void vbi_conn_close(struct vbi_conn *conn);
 
@@ -145,6 +193,18 @@ void vbi_conn_close(struct vbi_conn *conn);
  * frame.
  */
 void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected);
+
+/*
+ * Fail it for the program, for the reason in this thread's last failure. One between ranks
+ * loses only the user's stream, at both ends, so that collective operations go on.
+ */
+void vbi_conn_fail(struct vbi_conn *conn, int code);
+void vbi_conn_hear_abort(struct vbi_conn *conn, uint32_t arrived);
+
+static inline bool vbi_stream_is_aborted(const struct vbi_stream *stream)
+{
+    return stream->conn->abort.code && stream == &stream->conn->streams[VBI_USER_STREAM];
+}
 
 /* End it because the peer sent something that no correct peer would. */
 void vbi_conn_violation(struct vbi_conn *conn, const char *what);
@@ -159,12 +219,26 @@ bool vbi_pump_some_blocked(struct vbi_engine *engine, unsigned most);
 /* Send VBI_ALERT as soon as there is a credit, in place of one that still waits for that. */
 void vbi_conn_alert(struct vbi_conn *conn, const uint8_t alert[VBI_ALERT_BYTES]);
 
+/* Fail if the peer, which has been connected, is known not to take @op. */
+int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op);
+
 /* Accept an operation. It may finish, and if async be freed, before this returns. */
 void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op);
 
 static inline void vbi_conn_mark_ready(struct vbi_conn *conn)
 {
     vbi_append_once(&conn->engine->ready, &conn->ready_node);
+}
+
+/* Why the program can no longer use it. The code is 0 while it can. */
+static inline const struct vbi_error *vbi_conn_failure(const struct vbi_conn *conn)
+{
+    return conn->abort.code ? &conn->abort : &conn->end;
+}
+
+static inline const struct vbi_error *vbi_stream_failure(const struct vbi_stream *stream)
+{
+    return vbi_stream_is_aborted(stream) ? &stream->conn->abort : &stream->conn->end;
 }
 
 static inline bool vbi_conn_owes_writable(const struct vbi_conn *conn)

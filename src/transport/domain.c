@@ -1,6 +1,8 @@
 #include "transport/domain.h"
 
+#include "base/fork.h"
 #include "base/log.h"
+#include "discover/channels.h"
 #include "discover/discover.h"
 #include "transport/memory.h"
 
@@ -17,7 +19,7 @@ static void close_device(struct vbi_device *device)
     if (device->pd)
         ibv_dealloc_pd(device->pd);
     if (device->context)
-        ibv_close_device(device->context);
+        vbi_close_device(device->context);
     *device = (struct vbi_device){0};
 }
 
@@ -26,12 +28,14 @@ static int open_device(struct vbi_device *device, struct ibv_device *listed, con
     snprintf(device->name, sizeof device->name, "%s", port->device->name);
     device->capabilities = port->capabilities;
     device->iwarp = port->link == VB_LINK_IWARP;
-    device->context = ibv_open_device(listed);
+    device->context = vbi_open_device(listed);
     if (!device->context)
         return vbi_fail_errno(errno, "cannot open %s", device->name);
     int err = ibv_query_device(device->context, &device->limits);
     if (err)
         return vbi_fail_errno(err, "cannot query %s", device->name);
+    device->has_windows = device->limits.device_cap_flags &
+                          (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
     device->pd = ibv_alloc_pd(device->context);
     if (!device->pd)
         return vbi_fail_errno(errno, "cannot make a protection domain on %s", device->name);
@@ -99,12 +103,13 @@ int vbi_domain_open(const vb_host *host, const char *selector, struct vbi_domain
     if (!domain)
         return vbi_no_memory();
     domain->id = vbi_random();
-    domain->pid = getpid();
+    domain->forks = vbi_forks;
     domain->users = 1;
-    domain->arena_fd = memfd_create("verbena", MFD_CLOEXEC);
+    domain->arena_fd = VBI_FD_OPEN(memfd_create("verbena", MFD_CLOEXEC));
     pthread_mutex_init(&domain->lock, NULL);
     vbi_list_init(&domain->regions);
-    domain->port_news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    vbi_list_init(&domain->engines);
+    domain->port_news_fd = VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     int rc = domain->port_news_fd < 0 ? vbi_fail_errno(errno, "cannot watch the ports")
                                       : open_devices(domain, host, selector);
     if (rc < 0) {
@@ -129,10 +134,8 @@ void vbi_domain_drop(struct vbi_domain *domain)
         vbi_mem_destroy(mem);
     for (unsigned i = 0; i < domain->device_count; i++)
         close_device(&domain->devices[i]);
-    if (domain->arena_fd >= 0)
-        close(domain->arena_fd);
-    if (domain->port_news_fd >= 0)
-        close(domain->port_news_fd);
+    vbi_fd_close(domain->arena_fd);
+    vbi_fd_close(domain->port_news_fd);
     pthread_mutex_destroy(&domain->lock);
     free(domain);
 }

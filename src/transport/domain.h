@@ -21,19 +21,22 @@ struct vbi_device {
     uint32_t capabilities; /* VB_CAN_... */
     uint8_t index;
     bool iwarp;
+    bool has_windows; /* memory windows of type 2 */
     atomic_bool has_failed;
 };
 
 struct vbi_domain {
-    uint64_t id; /* tells this domain's keys from any other's */
-    pid_t pid;   /* of the process that opened it */
+    uint64_t id;    /* tells this domain's keys from any other's */
+    unsigned forks; /* vbi_forks when it was opened */
     atomic_uint users;
     /* A card gives each event to one reader, who writes here for the others. It is never read. */
     int port_news_fd;
-    pthread_mutex_t lock; /* guards the arena and the regions */
+    pthread_mutex_t lock; /* guards the arena, the regions and the engines */
     int arena_fd;         /* the file behind allocated memory; -1 if there is none */
     off_t arena_end;
     struct vbi_list regions; /* vb_mem */
+    uint64_t last_region;
+    struct vbi_list engines;
     unsigned device_count;
     struct vbi_device devices[VBI_DEVICES_MAX];
 };

@@ -1,5 +1,6 @@
 #include "transport/engine.h"
 
+#include "base/fork.h"
 #include "transport/events.h"
 #include "transport/inbox.h"
 #include "transport/post.h"
@@ -42,19 +43,28 @@ int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
     engine->tuning = *tuning;
     engine->hooks = hooks;
     engine->batch = 1;
+    engine->pump_at = VBI_NEVER;
     struct vbi_list *lists[] = {
-        &engine->unrung, &engine->failed, &engine->blocked, &engine->ended, &engine->ready,
-        &engine->unread, &engine->done,   &engine->lent,    &engine->kept,  &engine->stopped,
-        &engine->spent,  &engine->conns,  &engine->resuming};
+        &engine->unrung,   &engine->failed, &engine->blocked, &engine->ended,   &engine->ready,
+        &engine->unread,   &engine->unfit,  &engine->probed,  &engine->stopped, &engine->retired,
+        &engine->open_ops, &engine->spent,  &engine->conns,   &engine->resuming};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         vbi_list_init(lists[i]);
+    vbi_loans_init(&engine->loans);
     pthread_mutex_init(&engine->setup_lock, NULL);
+    pthread_mutex_init(&engine->open_lock, NULL);
+    pthread_mutex_lock(&domain->lock);
+    vbi_append(&domain->engines, &engine->domain_node);
+    pthread_mutex_unlock(&domain->lock);
     size_buffers(engine);
 
-    engine->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-    engine->signal_fd = engine->epoll_fd < 0 ? -1 : eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    engine->epoll_fd = VBI_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+    engine->signal_fd =
+        engine->epoll_fd < 0 ? -1 : VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     engine->timer_fd =
-        engine->signal_fd < 0 ? -1 : timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+        engine->signal_fd < 0
+            ? -1
+            : VBI_FD_OPEN(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
     if (watch(engine, &engine->timer_fd) || watch(engine, &engine->signal_fd))
         return vbi_fail_errno(errno, "cannot create the event queue");
     engine->links = calloc(VBI_LINKS_MAX, sizeof *engine->links);
@@ -66,7 +76,9 @@ int vbi_engine_open(struct vbi_engine *engine, struct vbi_domain *domain,
 void vbi_engine_empty(struct vbi_engine *engine)
 {
     vbi_events_discard(engine);
+    vbi_loans_free(&engine->loans);
     vbi_links_reap(engine, true);
+    vbi_rqs_reap(engine);
 }
 
 void vbi_engine_close(struct vbi_engine *engine)
@@ -79,14 +91,15 @@ void vbi_engine_close(struct vbi_engine *engine)
     }
     vbi_bounces_free(&engine->bounces);
     vbi_xrc_file_close(engine);
+    pthread_mutex_lock(&engine->domain->lock);
+    vbi_unlist(&engine->domain_node);
+    pthread_mutex_unlock(&engine->domain->lock);
     vbi_domain_drop(engine->domain);
     free(engine->links);
-    if (engine->timer_fd >= 0)
-        close(engine->timer_fd);
-    if (engine->signal_fd >= 0)
-        close(engine->signal_fd);
-    if (engine->epoll_fd >= 0)
-        close(engine->epoll_fd);
+    vbi_fd_close(engine->timer_fd);
+    vbi_fd_close(engine->signal_fd);
+    vbi_fd_close(engine->epoll_fd);
+    pthread_mutex_destroy(&engine->open_lock);
     pthread_mutex_destroy(&engine->setup_lock);
 }
 
@@ -125,9 +138,14 @@ static void drain_set(struct vbi_engine *engine, struct vbi_cq_set *set)
             count = poll_one(engine, cq);
 }
 
-void vbi_engine_drain(struct vbi_engine *engine)
+void vbi_engine_drain_sends(struct vbi_engine *engine)
 {
     drain_set(engine, &engine->sending);
+}
+
+void vbi_engine_drain(struct vbi_engine *engine)
+{
+    vbi_engine_drain_sends(engine);
     drain_set(engine, &engine->receiving);
 }
 
@@ -164,12 +182,21 @@ void vbi_engine_settle(struct vbi_engine *engine)
     }
 }
 
-static int attend(struct vbi_engine *engine)
+void vbi_engine_attend(struct vbi_engine *engine)
 {
-    if (atomic_exchange(&engine->has_mail, false))
-        engine->hooks->mail(engine);
-    vbi_engine_settle(engine);
-    return 1;
+    do {
+        if (atomic_exchange(&engine->has_mail, false))
+            engine->hooks->mail(engine);
+        vbi_engine_settle(engine);
+    } while (engine->has_mail);
+}
+
+static bool is_pump_due(struct vbi_engine *engine)
+{
+    bool is_due = engine->pump_at != VBI_NEVER && engine->pump_at <= vbi_now();
+    if (is_due)
+        engine->pump_at = VBI_NEVER;
+    return vbi_bounces_mark_stalled(&engine->bounces) || engine->owes_pump || is_due;
 }
 
 static inline int progress(struct vbi_engine *engine, bool fully)
@@ -183,13 +210,17 @@ static inline int progress(struct vbi_engine *engine, bool fully)
     count += poll_set(engine, &engine->receiving);
     if (fully && !vbi_list_empty(&engine->stopped))
         count += vbi_links_reap(engine, false);
-    if (fully && (vbi_bounces_mark_stalled(&engine->bounces) || engine->owes_pump)) {
+    if (fully && !vbi_list_empty(&engine->retired))
+        count += vbi_rqs_reap(engine);
+    if (fully && is_pump_due(engine)) {
         vbi_pump_blocked(engine);
         count++;
     }
     if (VBI_UNLIKELY(atomic_load_explicit(&engine->has_mail, memory_order_relaxed) ||
-                     engine->is_unsettled))
-        count += attend(engine);
+                     engine->is_unsettled)) {
+        vbi_engine_attend(engine);
+        count++;
+    }
     return count;
 }
 

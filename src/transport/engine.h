@@ -7,8 +7,9 @@
 #ifndef VBI_ENGINE_H
 #define VBI_ENGINE_H
 
-#include "base/map.h"
 #include "transport/bounce.h"
+#include "transport/deadlock.h"
+#include "transport/loans.h"
 #include "transport/queue_spec.h"
 
 struct vbi_conn;
@@ -41,6 +42,8 @@ struct vbi_hooks {
     void (*mail)(struct vbi_engine *engine); /* after vbi_engine_signal() */
     void (*link_lost)(struct vbi_conn *conn, const struct vbi_link *link);
     void (*wants_rails)(struct vbi_conn *conn);
+    /* Ask the peer which card serves a region's atomics, proposing @card; see atomic.h. */
+    int (*claim_atomics)(struct vbi_conn *conn, uint64_t region, uint8_t card);
     void (*ended)(struct vbi_conn *conn);
     void (*destroy)(struct vbi_conn *conn); /* its last reference has gone */
     void (*alerted)(struct vbi_conn *conn, const uint8_t *alert);
@@ -71,6 +74,8 @@ struct vbi_engine {
     bool is_unsettled;   /* `failed`, `resuming` or `ended` has a member */
     bool owes_pump;      /* to blocked connections that a batch of completions passed over */
     bool holds_doorbell; /* during a call with VB_MORE */
+    bool awaits_binds;   /* an announcement has been held back for the windows of its rails */
+    int64_t pump_at;     /* when a blocked connection gives up waiting, or VBI_NEVER */
 
     struct vbi_list unrung;   /* vbi_sq: its doorbell was held back */
     struct vbi_list failed;   /* vbi_sq: its links have yet to hear */
@@ -79,12 +84,13 @@ struct vbi_engine {
     struct vbi_list ended;    /* vbi_conn: its owner has yet to hear */
     struct vbi_list ready;    /* vbi_conn: may have an event */
     struct vbi_list unread;   /* vbi_conn: has messages that could be taken in */
-    struct vbi_list done;     /* vbi_op: its event is due */
-    struct vbi_list lent;     /* vbi_msg: until the next poll */
-    struct vbi_list kept;     /* vbi_msg: until released */
-    struct vbi_map kept_by_data;
+    struct vbi_list unfit;    /* vbi_conn: has more of them than fit, as this wait has found */
+    struct vbi_list probed;   /* vbi_conn: has sent a deadlock probe */
+    struct vbi_loans loans;
     struct vbi_list conns;
+    unsigned unended_conns;
     struct vbi_list stopped; /* vbi_link: waits for the card to let go */
+    struct vbi_list retired; /* vbi_rq: a shared queue that has been replaced */
     struct vbi_list spent;   /* vbi_link: waits for its messages to be consumed */
 
     const struct vbi_hooks *hooks;
@@ -92,16 +98,21 @@ struct vbi_engine {
     struct vbi_tuning tuning;
     uint32_t inline_bytes, window_bytes;
     uint64_t intake_used;
-    uint64_t intake_refused; /* the size of a message that did not fit the budget, or 0 */
+    struct vbi_deadlock_watch deadlock;
     struct vbi_bounces bounces;
 
     int epoll_fd, signal_fd, timer_fd;
     struct vbi_spin spin;
 
+    /* vb_mem_free() reads these, from the thread of any context that shares the domain. */
+    struct vbi_node domain_node;
+    pthread_mutex_t open_lock;
+    struct vbi_list open_ops; /* vbi_op: async, and not finished */
+
     pthread_mutex_t setup_lock;
     struct vbi_station *stations[VBI_DEVICES_MAX];
     struct vbi_xrc_file *xrc_file;
-    uint32_t last_link_id, link_count;
+    uint32_t last_link_id, link_count, last_queue_serial;
 
     struct vbi_cq_set receiving, sending;
 };
@@ -134,7 +145,11 @@ int vbi_progress_fully(struct vbi_engine *engine);
 /* Do what a completion handler cannot: take links down, resume, and tell owners of the end. */
 void vbi_engine_settle(struct vbi_engine *engine);
 
-/* Handle every completion that had been written when the call began. */
+/* The same, and hear the private thread until it is quiet: it may hold links of ended ones. */
+void vbi_engine_attend(struct vbi_engine *engine);
+
+/* Handle every completion that had been written when the call began; or those of sends. */
 void vbi_engine_drain(struct vbi_engine *engine);
+void vbi_engine_drain_sends(struct vbi_engine *engine);
 
 #endif

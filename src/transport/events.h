@@ -1,25 +1,19 @@
-/* Events from connections, and the messages that they lend. */
+/*
+ * Events from connections. Connections take turns, and each reports in rounds: the operations that
+ * had finished when the round began, and then the messages that had arrived by then. So neither
+ * kind can starve the other, and a send's event still comes before the reply to it.
+ */
 #ifndef VBI_EVENTS_H
 #define VBI_EVENTS_H
 
 #include "transport/engine.h"
-#include "transport/op.h"
 
 #include <verbena/context.h>
 
 /* Store up to @max events that are due. Returns how many. */
 int vbi_events_collect(struct vbi_engine *engine, vb_event *out, int max);
 
-/* Take back what the last batch lent. */
-void vbi_loans_return(struct vbi_engine *engine);
-
-int vbi_loan_keep(struct vbi_engine *engine, const void *data);
-int vbi_loan_release(struct vbi_engine *engine, const void *data);
-
-/* If @op's buffer lies in a lent or kept message, it holds that until it ends. */
-int vbi_loans_extend(struct vbi_engine *engine, struct vbi_op *op);
-
-/* Drop every event and loan, when the context closes. */
+/* Drop every event, when the context closes. */
 void vbi_events_discard(struct vbi_engine *engine);
 
 #endif

@@ -5,11 +5,6 @@
 
 #include <inttypes.h>
 
-/* What the records of a pulled message cost, however short it is. */
-enum {
-    LARGE_INTAKE_MIN = 1024
-};
-
 void vbi_lane_return_credits(struct vbi_lane *lane)
 {
     struct vbi_link *link = lane->link;
@@ -93,7 +88,7 @@ static void add(struct vbi_stream *stream, struct vbi_list *list, struct vbi_msg
                 uint32_t charge)
 {
     struct vbi_conn *conn = stream->conn;
-    if (!is_within_limits(stream, msg, charge)) {
+    if (vbi_stream_is_aborted(stream) || !is_within_limits(stream, msg, charge)) {
         vbi_msg_free(msg);
         return;
     }
@@ -111,7 +106,7 @@ static void add(struct vbi_stream *stream, struct vbi_list *list, struct vbi_msg
     }
     vbi_append(list, &msg->node);
     vbi_conn_mark_ready(conn);
-    vbi_append_once(&conn->engine->unread, &conn->unread_node);
+    vbi_append_once(&conn->engine->unread, &conn->intake.node);
     vbi_inbox_match(stream);
 }
 
@@ -163,8 +158,8 @@ void vbi_inbox_match(struct vbi_stream *stream)
     struct vbi_conn *conn = stream->conn;
     for (struct vbi_op *op; (op = VBI_FIRST(&stream->receives, struct vbi_op, node));) {
         struct vbi_msg *msg = VBI_FIRST(&stream->inbox, struct vbi_msg, node);
-        if (!msg && conn->state == VBI_ENDED)
-            vbi_op_finish(op, conn->end.code);
+        if (!msg && vbi_stream_failure(stream)->code)
+            vbi_op_finish(op, vbi_stream_failure(stream)->code);
         else if (!msg || !meet(op, msg))
             break;
         vbi_conn_mark_ready(conn); /* What was behind that message may now be an event. */
@@ -204,92 +199,17 @@ void vbi_stream_abandon(struct vbi_stream *stream)
     discard_list(&stream->inbox);
 }
 
-void vbi_inbox_cut(struct vbi_conn *conn)
+void vbi_inbox_cut(struct vbi_stream *stream)
 {
-    for (struct vbi_msg *frame; (frame = VBI_TAKE(&conn->reordered, struct vbi_msg, node));)
-        vbi_msg_free(frame);
-    for (int i = 0; i < VBI_STREAMS; i++) {
-        free(conn->streams[i].partial);
-        conn->streams[i].partial = NULL;
-        bool is_past_gap = conn->streams[i].has_gap;
-        VBI_EACH_SAFE (msg, &conn->streams[i].inbox, struct vbi_msg, node) {
-            is_past_gap |= !vbi_msg_is_whole(msg);
-            if (is_past_gap) {
-                vbi_unlist(&msg->node);
-                vbi_msg_consume(msg);
-            }
+    free(stream->partial);
+    stream->partial = NULL;
+    bool is_past_gap = stream->has_gap;
+    VBI_EACH_SAFE (msg, &stream->inbox, struct vbi_msg, node) {
+        is_past_gap |= !vbi_msg_is_whole(msg);
+        if (is_past_gap) {
+            vbi_unlist(&msg->node);
+            vbi_msg_consume(msg);
         }
     }
-}
-
-/* Until it is filled, its stand-in has the type VBI_DATA. */
-static struct vbi_msg *pull_in(struct vbi_conn *conn, struct vbi_msg *announced)
-{
-    struct vbi_msg *msg = vbi_msg_create(announced);
-    if (!msg || vbi_large_answer(conn, announced, msg) < 0) {
-        free(msg);
-        return NULL;
-    }
-    msg->type = VBI_DATA;
-    msg->stream = announced->stream;
-    msg->charge = announced->charge;
-    msg->is_reported = announced->is_reported;
-    vbi_insert_before(&announced->node, &msg->node);
-    vbi_unlist(&announced->node);
-    free(announced);
-    return msg;
-}
-
-/* Those that were taken in before are at the front. Returns false if one did not fit. */
-static bool take_in_list(struct vbi_conn *conn, struct vbi_list *list, bool *moved)
-{
-    struct vbi_engine *engine = conn->engine;
-    struct vbi_node *node = &list->ends;
-    while (node->prev != &list->ends && VBI_OWNER(node->prev, struct vbi_msg, node)->charge)
-        node = node->prev;
-    while (node != &list->ends) {
-        struct vbi_msg *msg = VBI_OWNER(node, struct vbi_msg, node);
-        bool is_large = msg->type == VBI_ANNOUNCE;
-        uint64_t cost = is_large ? VBI_MAX(msg->len, LARGE_INTAKE_MIN) : msg->charge;
-        uint64_t len = msg->len;
-        if (cost > engine->tuning.intake_bytes - engine->intake_used ||
-            (is_large && !(msg = pull_in(conn, msg)))) {
-            engine->intake_refused = VBI_MAX(len, 1);
-            return false;
-        }
-        engine->intake_used += msg->intake = cost;
-        msg->stream->consumed += msg->charge;
-        msg->charge = 0;
-        *moved = true;
-        node = msg->node.next;
-    }
-    return true;
-}
-
-bool vbi_take_in_notes(struct vbi_conn *conn)
-{
-    bool moved = false;
-    take_in_list(conn, &conn->notes, &moved);
-    if (moved)
-        vbi_conn_pump(conn);
-    return moved;
-}
-
-bool vbi_take_in(struct vbi_engine *engine)
-{
-    bool any_moved = false;
-    engine->intake_refused = 0;
-    VBI_EACH_SAFE (conn, &engine->unread, struct vbi_conn, unread_node) {
-        if (conn->is_paused)
-            continue;
-        bool moved = false;
-        if (conn->state == VBI_ENDED ||
-            (take_in_list(conn, &conn->notes, &moved) &&
-             take_in_list(conn, &conn->streams[VBI_USER_STREAM].inbox, &moved)))
-            vbi_unlist(&conn->unread_node);
-        if (moved)
-            vbi_conn_pump(conn);
-        any_moved |= moved;
-    }
-    return any_moved;
+    stream->has_gap = false;
 }

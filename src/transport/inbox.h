@@ -2,7 +2,7 @@
 #ifndef VBI_INBOX_H
 #define VBI_INBOX_H
 
-#include "transport/conn.h"
+#include "transport/intake.h"
 
 #include <stdlib.h>
 
@@ -53,7 +53,7 @@ static inline void vbi_msg_consume(struct vbi_msg *msg)
     struct vbi_stream *stream = msg->stream;
     stream->consumed += msg->charge;
     if (VBI_UNLIKELY(!msg->charge))
-        stream->conn->engine->intake_used -= msg->intake;
+        vbi_intake_release(stream->conn, msg->intake);
     vbi_msg_free(msg);
     if (VBI_UNLIKELY(vbi_window_is_due(stream)))
         vbi_conn_pump(stream->conn);
@@ -67,7 +67,7 @@ static inline void vbi_inbox_add(struct vbi_stream *stream, struct vbi_msg *msg)
     uint32_t charge = (uint32_t)msg->len + VBI_FRAME_CHARGE;
     if (VBI_UNLIKELY(!msg->rq || msg->lane->held > msg->lane->held_max ||
                      msg->rq->held > msg->rq->held_max || !vbi_list_empty(&stream->receives) ||
-                     conn->is_closing || msg->len > conn->max_message ||
+                     conn->is_closing || conn->abort.code || msg->len > conn->max_message ||
                      !vbi_window_admits(stream, charge))) {
         vbi_inbox_add_slowly(stream, msg, charge);
         return;
@@ -76,7 +76,7 @@ static inline void vbi_inbox_add(struct vbi_stream *stream, struct vbi_msg *msg)
     stream->arrived += msg->charge = charge;
     vbi_append(&stream->inbox, &msg->node);
     vbi_append_once(&engine->ready, &conn->ready_node);
-    vbi_append_once(&engine->unread, &conn->unread_node);
+    vbi_append_once(&engine->unread, &conn->intake.node);
 }
 
 void vbi_inbox_add_note(struct vbi_conn *conn, struct vbi_msg *frame);
@@ -101,20 +101,10 @@ void vbi_inbox_filled(struct vbi_msg *msg);
 
 /* Drop every message, on closing; or those that can never be whole, on ending. */
 void vbi_inbox_discard(struct vbi_conn *conn);
-void vbi_inbox_cut(struct vbi_conn *conn);
+void vbi_inbox_cut(struct vbi_stream *stream);
 
 /* Cancel a stream's operations that have not begun, and drop its messages. The caller pumps. */
 void vbi_stream_abandon(struct vbi_stream *stream);
-
-/*
- * For a call that is blocked: move unread messages out of their senders' windows and into the
- * intake budget, so that those senders can go on. Returns whether it moved any.
- */
-bool vbi_take_in(struct vbi_engine *engine);
-
-/* The same for a blocked receive, whose message may be behind notifications that fill the window.
- */
-bool vbi_take_in_notes(struct vbi_conn *conn);
 
 /* One holder of a lent message is done with it. */
 static inline void vbi_loan_end(struct vbi_msg *msg)

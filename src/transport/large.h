@@ -7,7 +7,7 @@
 /* A VBI_ANNOUNCE frame in an inbox. */
 struct vbi_announcement {
     struct vbi_msg msg;       /* len is the whole message's */
-    struct vbi_remote remote; /* card_count is 0 unless the sender offers its memory */
+    struct vbi_remote remote; /* key_count is 0 unless the sender offers its memory */
 };
 
 static inline bool vbi_wants_zero_copy(const struct vbi_conn *conn, const struct vbi_op *op)
@@ -17,6 +17,8 @@ static inline bool vbi_wants_zero_copy(const struct vbi_conn *conn, const struct
 
 int vbi_announce_step(struct vbi_conn *conn, struct vbi_op *op);
 int vbi_push_step(struct vbi_conn *conn, struct vbi_op *op);
+int vbi_withdraw_step(struct vbi_conn *conn, struct vbi_op *op);
+int vbi_fetch_step(struct vbi_conn *conn, struct vbi_op *op);
 int vbi_answer_step(struct vbi_conn *conn, struct vbi_op *op);
 
 /* Parse a frame into a message for the inbox. NULL if that ended the connection. */
@@ -29,7 +31,7 @@ void vbi_large_receive(struct vbi_op *op, const struct vbi_msg *announced);
 int vbi_large_answer(struct vbi_conn *conn, const struct vbi_msg *announced, struct vbi_msg *into);
 
 /* VBI_DATA; and VBI_PULL, VBI_TAKEN or VBI_DECLINED. */
-void vbi_large_on_data(struct vbi_conn *conn, const struct vbi_msg *frame);
+void vbi_large_on_data(struct vbi_stream *stream, const struct vbi_msg *frame);
 void vbi_large_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame);
 
 #endif

@@ -70,9 +70,11 @@ struct vbi_link {
     uint32_t cq_entries;
     unsigned poll_failures; /* its station's, when it was made */
 
-    uint64_t rail;         /* the connecting layer's name for it */
-    struct vbi_list early; /* vbi_msg: frames that came before it was adopted */
-    struct vbi_node node;  /* once stopped */
+    uint64_t rail;           /* the connecting layer's name for it */
+    const void *session;     /* and whom it was made for, to compare only */
+    struct vbi_list early;   /* vbi_msg: frames that came before it was adopted */
+    struct vbi_list windows; /* vbi_mw: bound to its first queue pair */
+    struct vbi_node node;    /* once stopped */
     int64_t destroy_at;
 };
 

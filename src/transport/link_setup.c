@@ -153,6 +153,7 @@ static int create(struct vbi_engine *engine, const struct vbi_link_plan *plan,
         .station = station, .device = plan->device, .path = plan->path, .is_main = plan->is_main};
     link->poll_failures = station->poll_failures;
     vbi_list_init(&link->early);
+    vbi_list_init(&link->windows);
     for (unsigned i = 0; i < VBI_QUEUES_MAX; i++)
         link->lanes[i].link = link;
     rc = publish(engine, link);

@@ -9,6 +9,7 @@
 #include "transport/link.h"
 
 #include "transport/conn.h"
+#include "transport/remote_access.h"
 #include "transport/xrc.h"
 
 #include <stdlib.h>
@@ -33,6 +34,7 @@ void vbi_link_halt(struct vbi_link *link)
             vbi_sq_stop(lane->sq);
     }
     vbi_xrc_leave(link);
+    vbi_windows_free(&link->windows);
 }
 
 void vbi_link_release(struct vbi_link *link)
@@ -70,6 +72,8 @@ static void give_back(struct vbi_link *link)
         if (lane->sq)
             vbi_sq_free(lane->sq);
         lane->sq = NULL;
+        if (lane->rq && !lane->rq->link)
+            lane->rq->attached--;
         if (lane->promised) {
             vbi_rq_repost(lane->rq);
             lane->rq->promised -= lane->promised;
@@ -89,9 +93,13 @@ void vbi_link_free_if_unused(struct vbi_link *link)
     for (unsigned i = 0; i < link->lanes_made; i++)
         if (link->lanes[i].held)
             return;
-    for (unsigned i = 0; i < link->lanes_made; i++)
-        if (link->lanes[i].rq && link->lanes[i].rq->link)
-            vbi_rq_destroy(link->lanes[i].rq);
+    for (unsigned i = 0; i < link->lanes_made; i++) {
+        struct vbi_rq *rq = link->lanes[i].rq;
+        if (rq && rq->link)
+            vbi_rq_destroy(rq);
+        else if (rq)
+            rq->users--;
+    }
     vbi_unlist(&link->node);
     free(link);
 }

@@ -1,43 +1,44 @@
 #include "transport/memory.h"
 
-#include "base/log.h"
 #include "base/settings.h"
 #include "base/wire.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum {
-    KEY_VERSION = 1,
+    KEY_VERSION = 2,
     AT_VERSION = 0,
     AT_RIGHTS = 1,
     AT_CARDS = 2,
     AT_DOMAIN = 4,
     AT_BASE = 12,
     AT_LENGTH = 20,
+    AT_NUMBER = 28,
     RIGHTS_SHIFT = 8, /* from the VB_MEM_ flags to the bits of a key */
 };
 _Static_assert(sizeof((vb_mem *)0)->key <= VB_KEY_MAX, "VB_KEY_MAX is a promise");
 
 static int access_for(uint32_t rights)
 {
-    return IBV_ACCESS_LOCAL_WRITE | (rights & VB_MEM_GET ? IBV_ACCESS_REMOTE_READ : 0) |
+    return IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND |
+           (rights & VB_MEM_GET ? IBV_ACCESS_REMOTE_READ : 0) |
            (rights & VB_MEM_PUT ? IBV_ACCESS_REMOTE_WRITE : 0) |
            (rights & VB_MEM_ATOMIC ? IBV_ACCESS_REMOTE_ATOMIC : 0);
 }
 
 static void write_key(vb_mem *mem)
 {
-    const struct vbi_domain *domain = mem->plain.domain;
+    const struct vbi_domain *domain = mem->region.domain;
     mem->key[AT_VERSION] = KEY_VERSION;
     mem->key[AT_RIGHTS] = mem->rights >> RIGHTS_SHIFT;
     mem->key[AT_CARDS] = domain->device_count;
     vbi_store64(mem->key + AT_DOMAIN, domain->id);
-    vbi_store64(mem->key + AT_BASE, (uintptr_t)mem->plain.base);
-    vbi_store64(mem->key + AT_LENGTH, mem->plain.len);
+    vbi_store64(mem->key + AT_BASE, (uintptr_t)mem->region.base);
+    vbi_store64(mem->key + AT_LENGTH, mem->region.len);
+    vbi_store64(mem->key + AT_NUMBER, mem->number);
     for (unsigned i = 0; i < domain->device_count && mem->rights; i++)
-        vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, mem->plain.mrs[i]->rkey);
+        vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, mem->region.mrs[i]->rkey);
 }
 
 int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t rights, vb_mem **out)
@@ -46,54 +47,34 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
     if (!mem)
         return vbi_no_memory();
     mem->rights = rights;
-    mem->plain = (struct vbi_region){
+    mem->atomic_card = -1;
+    mem->region = (struct vbi_region){
         .domain = domain, .base = base, .len = len, .access = access_for(rights)};
-    int rc = base ? 0 : vbi_region_map(&mem->plain, domain, len, access_for(rights));
+    int rc = base ? 0 : vbi_region_map(&mem->region, domain, len, access_for(rights));
     if (rc == 0)
-        rc = vbi_region_pin_all(&mem->plain);
+        rc = vbi_region_pin_all(&mem->region);
     if (rc < 0) {
         vbi_mem_destroy(mem);
         return rc;
     }
-    write_key(mem);
     pthread_mutex_lock(&domain->lock);
+    mem->number = ++domain->last_region;
     vbi_append(&domain->regions, &mem->node);
     pthread_mutex_unlock(&domain->lock);
+    write_key(mem);
     *out = mem;
     return 0;
 }
 
 void vbi_mem_destroy(vb_mem *mem)
 {
-    vbi_region_free(&mem->wide);
-    vbi_region_free(&mem->plain);
+    vbi_region_free(&mem->region);
     free(mem);
-}
-
-int vb_mem_free(vb_mem *mem)
-{
-    if (!mem)
-        return 0;
-    /* The pages are shared with the parent, which would find them zeroed. */
-    if (mem->plain.domain->pid != getpid())
-        return vbi_fail(VB_EINVAL, "fork",
-                        "vb_mem_free() was called in a child on a region from before fork(); that "
-                        "stays the parent's");
-    if (mem->users)
-        return vbi_fail(VB_EBUSY, "memory-in-use",
-                        "%u operations are using the region; wait for their events or vb_flush()",
-                        mem->users);
-    struct vbi_domain *domain = mem->plain.domain;
-    pthread_mutex_lock(&domain->lock);
-    vbi_unlist(&mem->node);
-    pthread_mutex_unlock(&domain->lock);
-    vbi_mem_destroy(mem);
-    return 0;
 }
 
 void *vb_mem_base(const vb_mem *mem)
 {
-    return mem ? mem->plain.base : NULL;
+    return mem ? mem->region.base : NULL;
 }
 
 const void *vb_mem_key(const vb_mem *mem, size_t *len)
@@ -103,43 +84,47 @@ const void *vb_mem_key(const vb_mem *mem, size_t *len)
     return mem ? mem->key : NULL;
 }
 
-/* Nobody else relies on the old registration, so it need not be charged twice. */
-static struct vbi_region *replace_plain(vb_mem *mem, int access)
+bool vbi_domain_grants_rights(struct vbi_domain *domain)
 {
-    vbi_region_unpin(&mem->plain);
-    mem->plain.access |= access;
-    return vbi_region_pin_all(&mem->plain) == 0 ? &mem->plain : NULL;
-}
-
-static void pin_wide(vb_mem *mem, int access)
-{
-    const struct vbi_region *plain = &mem->plain;
-    pthread_mutex_lock(&plain->domain->lock);
-    if (!mem->wide_access) {
-        mem->wide = (struct vbi_region){.domain = plain->domain,
-                                        .base = plain->base,
-                                        .len = plain->len,
-                                        .access = IBV_ACCESS_LOCAL_WRITE | access};
-        int rc = vbi_region_pin_all(&mem->wide);
-        if (rc < 0) {
-            vbi_log("transfers of a region will be copied: %s", vb_error());
-            vbi_region_unpin(&mem->wide);
-        }
-        mem->wide_access = rc < 0 ? -1 : mem->wide.access;
+    bool grants = false;
+    pthread_mutex_lock(&domain->lock);
+    VBI_EACH (mem, &domain->regions, vb_mem, node) {
+        if ((grants = mem->rights))
+            break;
     }
-    pthread_mutex_unlock(&plain->domain->lock);
+    pthread_mutex_unlock(&domain->lock);
+    return grants;
 }
 
-struct vbi_region *vbi_mem_allowing(vb_mem *mem, int access)
+/* Regions that share words must share the card too. */
+static int choose_atomic_card(struct vbi_domain *domain, const vb_mem *mem, int proposed)
 {
-    if ((mem->plain.access & access) == access)
-        return vbi_region_pin_all(&mem->plain) == 0 ? &mem->plain : NULL;
-    if (!mem->wide_access && !mem->rights && mem->users == 1 && mem->plain.domain->users == 1)
-        return replace_plain(mem, access);
-    if (!mem->wide_access)
-        pin_wide(mem, access);
-    int granted = mem->wide_access;
-    return granted > 0 && (granted & access) == access ? &mem->wide : NULL;
+    int card = -1;
+    VBI_EACH (other, &domain->regions, vb_mem, node) {
+        if (other->atomic_card < 0 ||
+            !vbi_region_overlaps(&other->region, mem->region.base, mem->region.len))
+            continue;
+        if (card >= 0 && card != other->atomic_card)
+            return -1;
+        card = other->atomic_card;
+    }
+    return card < 0 ? proposed : card;
+}
+
+uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_t proposed)
+{
+    uint8_t card = VBI_CARD_OF_FREED_REGION;
+    pthread_mutex_lock(&domain->lock);
+    VBI_EACH (mem, &domain->regions, vb_mem, node) {
+        if (mem->number != number || !(mem->rights & VB_MEM_ATOMIC))
+            continue;
+        if (mem->atomic_card < 0)
+            mem->atomic_card = choose_atomic_card(domain, mem, proposed);
+        card = mem->atomic_card < 0 ? VBI_CARDS_CONFLICT : mem->atomic_card;
+        break;
+    }
+    pthread_mutex_unlock(&domain->lock);
+    return card;
 }
 
 static int check_head(const uint8_t *key)
@@ -170,7 +155,7 @@ int vb_key_check(const void *bytes, size_t len, uint64_t *region_len)
 }
 
 int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t len,
-                   struct vbi_remote *remote, uint64_t *domain_id)
+                   struct vbi_remote *remote, struct vbi_key_owner *owner)
 {
     static const char *const flag_names[] = {[VB_MEM_GET >> RIGHTS_SHIFT] = "VB_MEM_GET",
                                              [VB_MEM_PUT >> RIGHTS_SHIFT] = "VB_MEM_PUT",
@@ -189,10 +174,10 @@ int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t 
                         "%" PRIu64 " bytes at offset %" PRIu64 " do not fit: the region is %" PRIu64
                         " bytes",
                         len, offset, region_len);
-    *domain_id = vbi_load64(key + AT_DOMAIN);
+    *owner = (struct vbi_key_owner){vbi_load64(key + AT_DOMAIN), vbi_load64(key + AT_NUMBER)};
     remote->address = vbi_load64(key + AT_BASE) + offset;
-    remote->card_count = key[AT_CARDS];
-    for (unsigned i = 0; i < remote->card_count; i++)
-        remote->rkeys[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);
+    remote->key_count = key[AT_CARDS];
+    for (unsigned i = 0; i < remote->key_count; i++)
+        remote->by_card[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);
     return 0;
 }

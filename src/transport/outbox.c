@@ -7,13 +7,39 @@ int vbi_await_card(struct vbi_conn *conn, struct vbi_lane *lane)
     return VB_EAGAIN;
 }
 
+int vbi_await_placement(struct vbi_conn *conn)
+{
+    struct vbi_lane *first = conn->links[0]->lanes;
+    if (conn->has_unplaced_puts && vbi_sq_has_room(first->sq)) {
+        conn->has_unplaced_puts = false;
+        vbi_lane_read_back(first, conn, &conn->read_backs_open);
+    }
+    return conn->has_unplaced_puts || conn->read_backs_open ? vbi_await_card(conn, first) : 0;
+}
+
 int vbi_lane_admit(struct vbi_conn *conn, struct vbi_lane *lane, bool ordered)
 {
     /* One queue pair keeps its own order; across two, only a completion does. */
     struct vbi_lane *first = &conn->links[0]->lanes[0];
+    if (ordered && lane->link->peer.card != first->link->peer.card && vbi_await_placement(conn) < 0)
+        return VB_EAGAIN;
     if (ordered && (lane->sq == first->sq ? conn->puts_aside : conn->puts_open))
         return vbi_await_card(conn, first);
     return vbi_sq_has_room(lane->sq) ? 0 : vbi_await_card(conn, lane);
+}
+
+void vbi_work_enter_link(struct vbi_work *work, struct vbi_link *link)
+{
+    struct vbi_conn *conn = work->conn;
+    work->link = link;
+    work->queue_serial = link->lanes[0].sq->serial;
+    work->is_acknowledged = false;
+    link->pieces_open++;
+    if (work->kind != VBI_WORK_PUT)
+        return;
+    conn->puts_open++;
+    conn->puts_aside += !link->is_main;
+    conn->has_unplaced_puts |= link->is_main && link->peer.card_count > 1 && !link->device->iwarp;
 }
 
 int vbi_work_bounce(struct vbi_work *work, const struct vbi_device *device, size_t len,
@@ -102,9 +128,8 @@ void vbi_frame_post(struct vbi_conn *conn, struct vbi_work *work, uint32_t *open
 {
     uint8_t *frame = vbi_work_frame(work);
     vbi_store32(frame + 4, frame[0] <= VBI_FIN ? conn->next_out++ : 0);
-    work->order = ++conn->next_order;
-    work->open = open;
-    ++*open;
+    conn->probes.idle_out += vbi_frame_is_idle(frame[0]);
+    vbi_work_count(work, open);
     launch(conn->links[0], work);
 }
 
@@ -131,13 +156,13 @@ int vbi_frame_repost(struct vbi_conn *conn, struct vbi_work *work)
     return rc;
 }
 
-int vbi_send_answer(struct vbi_conn *conn, unsigned type, uint32_t id)
+int vbi_send_control(struct vbi_conn *conn, unsigned type, const void *body, size_t len)
 {
     struct vbi_work *work;
-    int rc = vbi_frame_begin(conn, type, 4, &work);
+    int rc = vbi_frame_begin(conn, type, len, &work);
     if (rc < 0)
         return rc;
-    vbi_store32(vbi_frame_body(work), id);
+    memcpy(vbi_frame_body(work), body, len);
     vbi_frame_post(conn, work, &conn->control_open);
     return 0;
 }

@@ -8,6 +8,23 @@
 /* Have a send completion on @lane give the connection its next turn. Gives VB_EAGAIN. */
 int vbi_await_card(struct vbi_conn *conn, struct vbi_lane *lane);
 
+/*
+ * Wait until the puts on the main link are in the peer's memory, and not only acknowledged. That
+ * matters to whatever reaches the memory through another of the peer's cards.
+ */
+int vbi_await_placement(struct vbi_conn *conn);
+
+/* Give @work its place in its connection's order, and count it in @open until it is confirmed. */
+static inline void vbi_work_count(struct vbi_work *work, uint32_t *open)
+{
+    work->order = ++work->conn->next_order;
+    work->open = open;
+    ++*open;
+}
+
+/* Account for a work other than a frame, which is about to be posted on @link. */
+void vbi_work_enter_link(struct vbi_work *work, struct vbi_link *link);
+
 /* May @lane take a work now? If it is @ordered, it must not overtake an earlier put. */
 int vbi_lane_admit(struct vbi_conn *conn, struct vbi_lane *lane, bool ordered);
 
@@ -26,8 +43,8 @@ void vbi_frame_post(struct vbi_conn *conn, struct vbi_work *work, uint32_t *open
 int vbi_frame_repost(struct vbi_conn *conn, struct vbi_work *work);
 
 /* The frames of the library's own. */
-int vbi_send_answer(struct vbi_conn *conn, unsigned type, uint32_t id);
-int vbi_send_status(struct vbi_conn *conn, unsigned type); /* WINDOW, or from FIN to RESUME */
+int vbi_send_status(struct vbi_conn *conn, unsigned type); /* those that tell only of counts */
+int vbi_send_control(struct vbi_conn *conn, unsigned type, const void *body, size_t len);
 
 /* Take a bounce buffer for @work, on behalf of its connection. */
 int vbi_work_bounce(struct vbi_work *work, const struct vbi_device *device, size_t len,

@@ -46,6 +46,8 @@ void vbi_parts_receive(struct vbi_stream *stream, const struct vbi_msg *frame)
     struct vbi_conn *conn = stream->conn;
     uint32_t left = frame->len > LEFT_BYTES ? vbi_load32(frame->body) : 0;
     uint64_t len = frame->len - LEFT_BYTES;
+    if (vbi_stream_is_aborted(stream))
+        return;
     if (!left || len > left || left > conn->engine->window_bytes ||
         (stream->partial && left != stream->partial_left)) {
         vbi_conn_violation(conn, "it sent parts that do not make a message");

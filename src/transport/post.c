@@ -43,8 +43,13 @@ static void enter_signalled(struct vbi_lane *lane, struct vbi_work *work)
 void vbi_lane_confirm(struct vbi_lane *lane)
 {
     struct vbi_sq *sq = lane->sq;
-    if (!sq->unsignalled || !sq->limit)
-        return;
+    if (sq->unsignalled && sq->limit)
+        vbi_lane_read_back(lane, NULL, &sq->ownerless);
+}
+
+void vbi_lane_read_back(struct vbi_lane *lane, struct vbi_conn *conn, uint32_t *open)
+{
+    struct vbi_sq *sq = lane->sq;
     struct vbi_work *work = vbi_work_take(sq->engine);
     if (!work) {
         vbi_sq_fail(sq, IBV_WC_GENERAL_ERR, VBI_SQ_ALIGN);
@@ -53,9 +58,9 @@ void vbi_lane_confirm(struct vbi_lane *lane)
     const struct vbi_link *link = lane->link;
     const struct vbi_region *scratch = &link->station->scratch;
     work->kind = VBI_WORK_CONFIRM;
-    work->conn = NULL;
-    work->open = &sq->ownerless;
-    sq->ownerless++;
+    work->conn = conn;
+    work->open = open;
+    ++*open;
     /* Into the second word, since peers may be reading the first. */
     work->sge = (struct ibv_sge){(uintptr_t)scratch->base + CONFIRM_BYTES, CONFIRM_BYTES,
                                  scratch->mrs[link->device->index]->lkey};
@@ -66,9 +71,20 @@ void vbi_lane_confirm(struct vbi_lane *lane)
     enter_signalled(lane, work);
 }
 
+/*
+ * A card acknowledges a write before it is in memory, so a message through another card could
+ * overtake it. A read through the same card is answered only once the write is placed.
+ */
+static bool needs_read_back(const struct vbi_link *link, const struct vbi_work *work)
+{
+    if (link->device->iwarp)
+        return work->kind != VBI_WORK_GET;
+    return work->kind == VBI_WORK_PUT && !link->is_main && link->peer.card_count > 1;
+}
+
 void vbi_lane_post_signalled(struct vbi_lane *lane, struct vbi_work *work)
 {
-    if (!lane->link->device->iwarp || work->kind == VBI_WORK_GET) {
+    if (!needs_read_back(lane->link, work)) {
         enter_signalled(lane, work);
         return;
     }

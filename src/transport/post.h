@@ -10,6 +10,9 @@ void vbi_ring_doorbells(struct vbi_engine *engine);
 /* See to it that a completion will confirm all that @lane has posted. */
 void vbi_lane_confirm(struct vbi_lane *lane);
 
+/* Post a small read, for @conn or for none, that counts in @open. The queue must have room. */
+void vbi_lane_read_back(struct vbi_lane *lane, struct vbi_conn *conn, uint32_t *open);
+
 /* The slow halves of the functions below. */
 void vbi_sq_chain(struct vbi_sq *sq, struct ibv_send_wr *wr);
 void vbi_lane_post_signalled(struct vbi_lane *lane, struct vbi_work *work);

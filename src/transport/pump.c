@@ -6,23 +6,38 @@
  */
 #include "transport/conn.h"
 
+#include "transport/atomic.h"
+#include "transport/flush.h"
 #include "transport/inbox.h"
 #include "transport/large.h"
 #include "transport/outbox.h"
 #include "transport/parts.h"
+#include "transport/resend.h"
 #include "transport/rma.h"
 
 #include <inttypes.h>
 
+int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
+{
+    if (op->kind == VBI_OP_SEND && op->len > conn->peer_max_message &&
+        op->stream == VBI_USER_STREAM)
+        return vbi_fail(VB_ELIMIT, "message-size",
+                        "%s takes messages of at most %" PRIu64 " bytes, not %" PRIu64, conn->peer,
+                        conn->peer_max_message, op->len);
+    /* A wrong key would make the peer's card kill the link. */
+    bool has_key = op->kind >= VBI_OP_PUT && op->kind <= VBI_OP_COMPARE_SWAP;
+    if (has_key &&
+        (op->owner.domain != conn->peer_domain || op->remote.key_count != conn->peer_card_count))
+        return vbi_fail(
+            VB_EACCESS, "foreign-key",
+            "the key was not made by %s; use it on the endpoint that leads to its owner",
+            conn->peer);
+    return 0;
+}
+
 static int send_step(struct vbi_conn *conn, struct vbi_op *op)
 {
     struct vbi_stream *stream = &conn->streams[op->stream];
-    if (op->len > conn->peer_max_message && op->stream == VBI_USER_STREAM) {
-        vbi_op_refuse(op, vbi_fail(VB_ELIMIT, "message-size",
-                                   "%s takes messages of at most %" PRIu64 " bytes, not %" PRIu64,
-                                   conn->peer, conn->peer_max_message, op->len));
-        return 0;
-    }
     if (!op->issued && (op->len > vbi_frame_max(conn) || vbi_wants_zero_copy(conn, op)))
         return vbi_announce_step(conn, op);
     if (!vbi_window_has_room(stream, op->len))
@@ -40,17 +55,6 @@ static int send_step(struct vbi_conn *conn, struct vbi_op *op)
     return 0;
 }
 
-static int flush_step(struct vbi_conn *conn, struct vbi_op *op)
-{
-    const struct vbi_stream *stream = &conn->streams[op->stream];
-    if (stream->large_open)
-        return VB_EAGAIN;
-    if (stream->works_open)
-        return vbi_await_card(conn, conn->links[0]->lanes);
-    vbi_op_finish(op, 0);
-    return 0;
-}
-
 static int pending_step(struct vbi_conn *conn, struct vbi_op *op)
 {
     static int (*const steps[])(struct vbi_conn *, struct vbi_op *) = {
@@ -59,9 +63,13 @@ static int pending_step(struct vbi_conn *conn, struct vbi_op *op)
         [VBI_OP_GET] = vbi_get_step,
         [VBI_OP_FETCH_ADD] = vbi_atomic_step,
         [VBI_OP_COMPARE_SWAP] = vbi_atomic_step,
-        [VBI_OP_FLUSH] = flush_step,
+        [VBI_OP_FLUSH] = vbi_flush_step,
     };
-    return steps[op->kind](conn, op);
+    int rc = vbi_conn_check(conn, op);
+    if (rc == 0)
+        return steps[op->kind](conn, op);
+    vbi_op_refuse(op, rc);
+    return 0;
 }
 
 /* One list that has to wait holds up no other, so VB_EAGAIN ends here. */
@@ -74,35 +82,11 @@ static inline int advance(struct vbi_conn *conn, struct vbi_list *ops,
     return rc == VB_EAGAIN ? 0 : rc;
 }
 
-static int resend_some(struct vbi_conn *conn, bool only_puts)
-{
-    for (struct vbi_work **place = &conn->resend, *work; (work = *place);) {
-        if (only_puts && work->kind != VBI_WORK_PUT) {
-            place = &work->next;
-            continue;
-        }
-        struct vbi_work *next = work->next;
-        int rc = work->kind == VBI_WORK_FRAME ? vbi_frame_repost(conn, work)
-                                              : vbi_rma_repost(conn, work);
-        if (rc < 0)
-            return rc;
-        *place = next;
-    }
-    return 0;
-}
-
-/* Puts go first: the peer may hold their notification already, behind a frame that was lost. */
-static int resend(struct vbi_conn *conn)
-{
-    int rc = resend_some(conn, true);
-    return rc < 0 ? rc : resend_some(conn, false);
-}
-
 static bool has_operations(const struct vbi_conn *conn)
 {
     const struct vbi_list *lists[] = {
         &conn->streams[0].pending, &conn->streams[1].pending, &conn->announced, &conn->pushing,
-        &conn->fetching,           &conn->answering,          &conn->waiting};
+        &conn->fetching,           &conn->answering,          &conn->waiting,   &conn->withdrawing};
     for (size_t i = 0; i < VBI_COUNT(lists); i++)
         if (!vbi_list_empty(lists[i]))
             return true;
@@ -112,7 +96,8 @@ static bool has_operations(const struct vbi_conn *conn)
 static int finish_closing(struct vbi_conn *conn)
 {
     if (!conn->has_sent_fin) {
-        int rc = has_operations(conn) ? VB_EAGAIN : vbi_send_status(conn, VBI_FIN);
+        int rc =
+            has_operations(conn) || conn->owes_abort ? VB_EAGAIN : vbi_send_status(conn, VBI_FIN);
         if (rc < 0)
             return rc;
         conn->has_sent_fin = true;
@@ -141,16 +126,22 @@ static int send_unnumbered(struct vbi_conn *conn)
     return rc == VB_EAGAIN ? 0 : rc;
 }
 
-static int send_alert(struct vbi_conn *conn)
+/* Clears *@is_owed once the frame is posted. Having to wait holds up nothing else. */
+static int send_owed(struct vbi_conn *conn, bool *is_owed, unsigned type, const void *body,
+                     size_t len)
 {
-    struct vbi_work *work;
-    int rc = vbi_frame_begin(conn, VBI_ALERT, VBI_ALERT_BYTES, &work);
-    if (rc < 0)
-        return rc == VB_EAGAIN ? 0 : rc;
-    memcpy(vbi_frame_body(work), conn->alert, VBI_ALERT_BYTES);
-    conn->owes_alert = false;
-    vbi_frame_post(conn, work, &conn->control_open);
-    return 0;
+    if (conn->has_sent_fin || conn->state != VBI_ESTABLISHED)
+        return 0;
+    int rc = vbi_send_control(conn, type, body, len);
+    *is_owed = rc < 0;
+    return rc == VB_EAGAIN ? 0 : rc;
+}
+
+static int send_abort(struct vbi_conn *conn)
+{
+    uint8_t body[4];
+    vbi_store32(body, conn->streams[VBI_USER_STREAM].arrived);
+    return send_owed(conn, &conn->owes_abort, VBI_ABORT, body, sizeof body);
 }
 
 static int pump_once(struct vbi_conn *conn)
@@ -160,7 +151,9 @@ static int pump_once(struct vbi_conn *conn)
     int rc = send_unnumbered(conn);
     if (rc < 0 || conn->state != VBI_ESTABLISHED)
         return rc;
-    rc = resend(conn);
+    rc = vbi_resend_step(conn);
+    if (rc == 0 && conn->owes_abort)
+        rc = send_abort(conn);
     if (rc == 0)
         rc = advance(conn, &conn->answering, vbi_answer_step);
     if (rc == 0 && !conn->has_sent_fin && conn->state == VBI_ESTABLISHED &&
@@ -168,14 +161,16 @@ static int pump_once(struct vbi_conn *conn)
         rc = vbi_send_status(conn, VBI_WINDOW);
         rc = rc == VB_EAGAIN ? 0 : rc;
     }
-    if (rc == 0 && conn->owes_alert && !conn->has_sent_fin && conn->state == VBI_ESTABLISHED)
-        rc = send_alert(conn);
+    if (rc == 0 && conn->owes_alert)
+        rc = send_owed(conn, &conn->owes_alert, VBI_ALERT, conn->alert, VBI_ALERT_BYTES);
     if (rc == 0)
         rc = advance(conn, &conn->fetching, vbi_fetch_step);
     for (int i = VBI_STREAMS; i-- > 0 && rc == 0;)
         rc = advance(conn, &conn->streams[i].pending, pending_step);
     if (rc == 0)
         rc = advance(conn, &conn->pushing, vbi_push_step);
+    if (rc == 0)
+        rc = advance(conn, &conn->withdrawing, vbi_withdraw_step);
     if (rc == 0 && conn->is_closing && conn->state == VBI_ESTABLISHED)
         rc = finish_closing(conn);
     return rc;
@@ -184,7 +179,7 @@ static int pump_once(struct vbi_conn *conn)
 static size_t fast_bytes(const struct vbi_conn *conn)
 {
     if (conn->state != VBI_ESTABLISHED || conn->is_closing || conn->sends_elsewhere ||
-        conn->resend || conn->owes_resume || conn->puts_aside ||
+        conn->abort.code || conn->resend || conn->owes_resume || conn->puts_aside ||
         !vbi_list_empty(&conn->streams[0].pending) || !vbi_list_empty(&conn->streams[1].pending))
         return 0;
     const struct vbi_lane *lane = &conn->links[0]->lanes[0];
@@ -249,11 +244,15 @@ void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
         conn->refs++;
         conn->async_open[op->kind == VBI_OP_RECV]++;
     }
+    if (op->loan && op->loan->stream->conn != conn)
+        op->loan->stream->conn->probes.loans_elsewhere++;
+    if (op->kind == VBI_OP_FLUSH || (op->kind == VBI_OP_RECV && op->flags & VB_QUIET))
+        vbi_flush_list(op);
     if (op->kind == VBI_OP_RECV) {
         vbi_append(&stream->receives, &op->node);
         vbi_inbox_match(stream);
-    } else if (conn->state == VBI_ENDED) {
-        vbi_op_finish(op, conn->end.code);
+    } else if (vbi_stream_failure(stream)->code) {
+        vbi_op_finish(op, vbi_stream_failure(stream)->code);
     } else {
         vbi_append(&stream->pending, &op->node);
         vbi_conn_pump(conn);

@@ -3,6 +3,7 @@
 #include "transport/inbox.h"
 #include "transport/large.h"
 #include "transport/parts.h"
+#include "transport/resend.h"
 
 static void read_windows(struct vbi_conn *conn, const uint8_t *at)
 {
@@ -88,10 +89,18 @@ static void on_fin(struct vbi_conn *conn, const struct vbi_msg *frame)
                  frame->len == 4 ? &expected : NULL);
 }
 
+static void on_deadlock_ack(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    conn->probes.is_unanswered = false;
+    read_windows(conn, frame->body);
+}
+
 static void on_control(struct vbi_conn *conn, struct vbi_msg *frame)
 {
     unsigned type = frame->type;
+    bool is_data = type >= VBI_DATA && type < VBI_PULL;
     struct vbi_msg *announced = NULL;
+    conn->probes.idle_in += vbi_frame_is_idle(type);
     if (type == VBI_NOTIFY && frame->len == 8) {
         vbi_inbox_add_note(conn, frame);
         return;
@@ -100,14 +109,20 @@ static void on_control(struct vbi_conn *conn, struct vbi_msg *frame)
         announced = vbi_announcement_read(conn, frame);
     else if (type < VBI_NOTIFY)
         vbi_parts_receive(&conn->streams[type - VBI_PART], frame);
-    else if (type == VBI_DATA)
-        vbi_large_on_data(conn, frame);
+    else if (is_data)
+        vbi_large_on_data(&conn->streams[type - VBI_DATA], frame);
     else if (type == VBI_PULL || type == VBI_TAKEN || type == VBI_DECLINED)
         vbi_large_on_answer(conn, frame);
     else if (type == VBI_WINDOW && frame->len == 4 * VBI_STREAMS)
         read_windows(conn, frame->body);
     else if (type == VBI_ALERT && frame->len == VBI_ALERT_BYTES)
         conn->engine->hooks->alerted(conn, frame->body);
+    else if (type == VBI_ABORT && frame->len == 4)
+        vbi_conn_hear_abort(conn, vbi_load32(frame->body));
+    else if (type == VBI_DEADLOCK_PROBE && frame->len == VBI_DEADLOCK_PROBE_BYTES)
+        vbi_deadlock_hear(conn, frame->body);
+    else if (type == VBI_DEADLOCK_ACK && frame->len == 4 * VBI_STREAMS)
+        on_deadlock_ack(conn, frame);
     else if (type == VBI_FIN)
         on_fin(conn, frame);
     else
@@ -115,7 +130,7 @@ static void on_control(struct vbi_conn *conn, struct vbi_msg *frame)
     vbi_msg_free(frame);
     if (announced)
         vbi_inbox_add_slowly(&conn->streams[type - VBI_ANNOUNCE], announced, VBI_FRAME_CHARGE);
-    else if (type != VBI_DATA)
+    else if (!is_data)
         vbi_conn_pump(conn);
 }
 

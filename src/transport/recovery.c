@@ -1,23 +1,11 @@
-/* Links joining and leaving a connection, and what is sent again afterwards. */
+/* Links joining and leaving a connection. */
 #include "transport/conn.h"
 
 #include "base/log.h"
 #include "transport/receive.h"
+#include "transport/resend.h"
 #include "transport/rma.h"
 #include "transport/xrc.h"
-
-/* A work that fails on this many links in a row is itself the cause. */
-enum {
-    ATTEMPTS_MAX = 16
-};
-
-static int fail_for_good(const struct vbi_conn *conn)
-{
-    return vbi_fail(VB_EPEER, "path-failed",
-                    "the connection to %s broke %d times in a row without delivering; a key may be "
-                    "stale, or the path may not carry the traffic (try `verbena doctor`)",
-                    conn->peer, ATTEMPTS_MAX);
-}
 
 static void stop_links(struct vbi_conn *conn)
 {
@@ -78,13 +66,15 @@ static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
 {
     bool is_first = conn->state == VBI_CONNECTING;
     stop_links(conn);
-    if (conn->unproven_links >= ATTEMPTS_MAX)
-        vbi_conn_end(conn, fail_for_good(conn), NULL);
+    if (conn->unproven_links >= VBI_ATTEMPTS_MAX)
+        vbi_conn_end(conn, vbi_fail_for_good(conn), NULL);
     if (conn->state == VBI_ENDED)
         return;
     conn->links[conn->link_count++] = link;
     conn->peer_max_message = link->peer.max_message;
     conn->peer_card_count = link->peer.card_count;
+    conn->peer_domain = link->peer.domain_id;
+    conn->has_unplaced_puts = false;
     if (is_first) {
         vbi_bounces_prime(&conn->engine->bounces, link->device);
         conn->peer_window = link->peer.window;
@@ -118,6 +108,7 @@ void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link)
         vbi_link_stop(link);
         return;
     }
+    conn->atomics.rail_deadline = 0;
     for (unsigned i = 0; i < link->lane_count && link->waits_open; i++)
         link->lanes[i].sq->limit = 0;
     take_over(conn, link);
@@ -132,7 +123,7 @@ void vbi_conn_lose_link(struct vbi_conn *conn, struct vbi_link *link)
 {
     if (link->is_stopped)
         return;
-    if (link->is_main || link->pieces_open) {
+    if (link->is_main || link->pieces_open || conn->has_unjudged_works) {
         const struct vbi_link *main = conn->links[0];
         stop_links(conn);
         conn->engine->hooks->link_lost(conn, main);
@@ -154,8 +145,10 @@ void vbi_conn_lose_link(struct vbi_conn *conn, struct vbi_link *link)
 static int explain_lasting_failure(const struct vbi_work *work, enum ibv_wc_status status)
 {
     const char *peer = work->conn->peer;
-    bool is_one_sided = work->kind != VBI_WORK_FRAME;
-    if (is_one_sided && status == IBV_WC_REM_ACCESS_ERR)
+    /* The sender of a large message may have taken its key back, and then the message is pulled. */
+    const struct vbi_op *op = vbi_work_op(work);
+    bool uses_key = work->kind == VBI_WORK_PUT || (op && op->kind != VBI_OP_RECV);
+    if (uses_key && status == IBV_WC_REM_ACCESS_ERR)
         return vbi_fail(VB_EACCESS, "stale-key",
                         "%s refused access to its memory; it must keep a region registered while "
                         "its key is in use",
@@ -180,8 +173,19 @@ void vbi_conns_hear_failure(struct vbi_sq *sq)
             ibv_wc_status_str(sq->failure));
     const struct vbi_work *work = vbi_sq_culprit(sq);
     int rc = work && work->conn ? explain_lasting_failure(work, sq->failure) : 0;
-    if (rc < 0)
-        vbi_conn_end(work->conn, rc, NULL);
+    struct vbi_conn *owner = work ? work->conn : NULL;
+    if (rc == VB_EACCESS && owner && owner->rank >= 0) {
+        /* Its links go first, so that the refused work is among those that the failure drops. */
+        struct vbi_error cause = {0};
+        vbi_error_save(&cause, rc);
+        vbi_conn_lose_link(owner, owner->links[0]);
+        vbi_conn_fail(owner, vbi_error_raise(&cause));
+        vbi_error_clear(&cause);
+    } else if (rc < 0) {
+        vbi_conn_end(owner, rc, NULL);
+    }
+    if (sq->link && sq->failure == IBV_WC_MW_BIND_ERR)
+        sq->link->station->refuses_binds = true;
     if (sq->link && sq->link->conn)
         vbi_conn_lose_link(sq->link->conn, sq->link);
     if (!sq->link) {
@@ -194,8 +198,13 @@ void vbi_conns_hear_failure(struct vbi_sq *sq)
 void vbi_conns_hear_poll_failure(struct vbi_engine *engine, const struct vbi_cq *cq)
 {
     struct vbi_station *station = engine->stations[cq->device];
-    station->poll_failures++;
+    if (cq->complete == vbi_receives_complete)
+        vbi_rqs_replace(station);
+    else
+        station->poll_failures++;
     VBI_EACH (conn, &engine->conns, struct vbi_conn, node) {
+        conn->has_lost_completions |=
+            cq->complete == vbi_sends_complete && (conn->puts_open || conn->resend);
         /* New links mend a passing fault. One that strikes again before they work is lasting. */
         bool is_hopeless = conn->sole_cq == cq ||
                            (conn->state == VBI_RESUMING && conn->links[0]->station == station);
@@ -210,93 +219,4 @@ void vbi_conns_hear_poll_failure(struct vbi_engine *engine, const struct vbi_cq 
             if (conn->links[i]->station == station)
                 vbi_link_report_failure(conn->links[i], IBV_WC_GENERAL_ERR);
     }
-}
-
-void vbi_conn_take_back(struct vbi_conn *conn, struct vbi_work *work)
-{
-    conn->fast_bytes = 0;
-    if (work->kind == VBI_WORK_FRAME && vbi_work_frame(work)[0] >= VBI_CREDIT) {
-        vbi_work_finish(conn->engine, work, VB_ECANCELED); /* It spoke of the old link. */
-        return;
-    }
-    struct vbi_work **place = &conn->resend;
-    while (*place && (*place)->order < work->order)
-        place = &(*place)->next;
-    work->next = *place;
-    *place = work;
-}
-
-static uint32_t seq_of(struct vbi_work *work)
-{
-    return vbi_load32(vbi_work_frame(work) + 4);
-}
-
-static bool has_arrived(struct vbi_work *work, uint32_t expected)
-{
-    return work->kind == VBI_WORK_FRAME && (int32_t)(seq_of(work) - expected) < 0;
-}
-
-/*
- * Returns the place in order before which every put has landed: a message never overtakes one.
- * Such a put must not be repeated, since the peer may have reused the memory.
- */
-static uint64_t landed_before(const struct vbi_conn *conn, uint32_t expected)
-{
-    uint64_t order = 0;
-    for (struct vbi_work *work = conn->resend; work; work = work->next)
-        if (has_arrived(work, expected) && vbi_work_frame(work)[0] <= VBI_NOTIFY)
-            order = work->order;
-    return order;
-}
-
-static int check_resumable(const struct vbi_conn *conn, uint32_t expected)
-{
-    bool has_expected = expected == conn->next_out;
-    for (struct vbi_work *work = conn->resend; work; work = work->next) {
-        has_expected |= work->kind == VBI_WORK_FRAME && seq_of(work) == expected;
-        if (work->attempts >= ATTEMPTS_MAX)
-            return fail_for_good(conn);
-    }
-    if (has_expected)
-        return 0;
-    return vbi_fail(VB_EPEER, "path-failed",
-                    "the path to %s failed, and with it data that the card had confirmed",
-                    conn->peer);
-}
-
-void vbi_conn_resume(struct vbi_conn *conn, uint32_t expected)
-{
-    int rc = check_resumable(conn, expected);
-    if (rc < 0) {
-        vbi_conn_end(conn, rc, NULL);
-        return;
-    }
-    conn->unproven_links = 0;
-    uint64_t landed = landed_before(conn, expected);
-    struct vbi_work *settled = NULL, **settled_end = &settled;
-    for (struct vbi_work **place = &conn->resend, *work; (work = *place);) {
-        work->attempts++;
-        if (has_arrived(work, expected) || work->kind == VBI_WORK_ATOMIC ||
-            (work->kind == VBI_WORK_PUT && work->order < landed)) {
-            *place = work->next;
-            work->next = NULL;
-            *settled_end = work;
-            settled_end = &work->next;
-        } else {
-            place = &work->next;
-        }
-    }
-    for (struct vbi_work *work; (work = settled);) {
-        settled = work->next;
-        struct vbi_op *atomic = work->kind == VBI_WORK_ATOMIC ? work->op : NULL;
-        vbi_work_finish(conn->engine, work, atomic ? VB_EINDOUBT : 0);
-        if (atomic)
-            vbi_op_refuse(atomic,
-                          vbi_fail(VB_EINDOUBT, "in-doubt",
-                                   "the path to %s failed during an atomic, which may or may "
-                                   "not have happened; read the word to find out",
-                                   conn->peer));
-    }
-    if (conn->state == VBI_RESUMING)
-        conn->state = VBI_ESTABLISHED;
 }

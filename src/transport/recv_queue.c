@@ -162,9 +162,54 @@ void vbi_rq_destroy(struct vbi_rq *rq)
     free(rq);
 }
 
+void vbi_rqs_replace(struct vbi_station *station)
+{
+    struct vbi_engine *engine = station->engine;
+    pthread_mutex_lock(&engine->setup_lock);
+    station->poll_failures++;
+    for (int i = 0; i < 2 * VBI_QUEUES_MAX; i++) {
+        struct vbi_rq **place = &station->shared[i / VBI_QUEUES_MAX][i % VBI_QUEUES_MAX];
+        if (*place)
+            vbi_append(&engine->retired, &(*place)->node);
+        *place = NULL;
+    }
+    pthread_mutex_unlock(&engine->setup_lock);
+}
+
+/* Messages may lie in its buffers for long, but need them neither posted nor pinned. */
+static void close_retired(struct vbi_rq *rq)
+{
+    struct vbi_engine *engine = rq->station->engine;
+    struct ibv_srq *srq = rq->srq;
+    rq->srq = NULL;
+    vbi_engine_drain(engine);
+    ibv_destroy_srq(srq);
+    vbi_engine_drain(engine);
+    for (struct vbi_chunk *chunk = rq->chunks; chunk; chunk = chunk->next)
+        vbi_region_unpin(&chunk->region);
+}
+
+bool vbi_rqs_reap(struct vbi_engine *engine)
+{
+    bool any = false;
+    VBI_EACH_SAFE (rq, &engine->retired, struct vbi_rq, node) {
+        if (rq->srq && !rq->attached) {
+            close_retired(rq);
+            any = true;
+        }
+        if (!rq->users) {
+            vbi_unlist(&rq->node);
+            vbi_rq_destroy(rq);
+        }
+    }
+    return any;
+}
+
 int vbi_rq_admit(struct vbi_rq *rq, uint32_t reserve, uint32_t *credits, uint32_t *promised)
 {
     const struct vbi_device *device = rq->station->device;
+    rq->attached++;
+    rq->users++;
     *credits = rq->spec.credits;
     if (!is_strict(&rq->spec, device))
         return 0;
@@ -193,7 +238,7 @@ void vbi_rq_repost(struct vbi_rq *rq)
     struct ibv_recv_wr *first = rq->idle, *bad = NULL;
     rq->idle = NULL;
     rq->idle_count = 0;
-    if (!first || (rq->link && rq->link->is_stopped))
+    if (!first || (rq->link ? rq->link->is_stopped : !rq->srq))
         return;
     int err = post(rq, first, &bad);
     if (!err)

@@ -4,6 +4,13 @@
 
 #include "transport/station.h"
 
+/* How loans.c finds a message that the program holds. */
+enum vbi_loan {
+    VBI_LOAN_LISTED,
+    VBI_LOAN_IN_TREE,
+    VBI_LOAN_KEPT
+};
+
 /* A frame that has arrived: in its receive buffer, or copied out to the heap. */
 struct vbi_msg {
     struct vbi_node node;
@@ -16,6 +23,7 @@ struct vbi_msg {
     uint32_t charge; /* what it holds of the stream's window; 0 once it is taken in */
     uint32_t loans;  /* the program's, and those of operations that use its bytes */
     uint8_t type;
+    uint8_t loan;      /* enum vbi_loan */
     bool is_reported;  /* by VB_EV_LARGE */
     uint64_t intake;   /* what it holds of the context's intake budget */
     uint32_t wire_qpn; /* checked once its link is adopted */
@@ -37,6 +45,8 @@ struct vbi_rq {
     struct vbi_queue_spec spec;
     struct vbi_chunk *chunks;
     uint32_t buffer_count, promised;
+    atomic_uint attached, users; /* lanes of a shared queue, until they are destroyed; and freed */
+    struct vbi_node node;        /* once it has been replaced */
 };
 
 size_t vbi_rq_stride(const struct vbi_queue_spec *spec);
@@ -58,6 +68,13 @@ void vbi_rq_destroy(struct vbi_rq *rq);
  * buffers that no other peer is promised, and @promised says how many to give back.
  */
 int vbi_rq_admit(struct vbi_rq *rq, uint32_t reserve, uint32_t *credits, uint32_t *promised);
+
+/*
+ * A failed poll may have lost completions, and nothing tells whose buffers those were. So further
+ * links get new shared queues. The old ones go with their last link; false if none went.
+ */
+void vbi_rqs_replace(struct vbi_station *station);
+bool vbi_rqs_reap(struct vbi_engine *engine);
 
 /* Post the idle buffers now. */
 void vbi_rq_repost(struct vbi_rq *rq);

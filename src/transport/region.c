@@ -1,6 +1,7 @@
 #include "transport/region.h"
 
 #include "base/error.h"
+#include "base/fork.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -17,24 +18,45 @@
 
 static atomic_size_t pinned_bytes; /* by every context of the process */
 
+static void forget_pins(void)
+{
+    pinned_bytes = 0;
+}
+
+/* A child inherits no registration, and has the whole limit to itself. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_pins);
+}
+
 static size_t page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
 }
 
+/* A child would share the pages, and each process could change the other's data. */
 static void *map_shared(int fd, off_t offset, size_t len)
 {
-    void *base = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+    int flags = fd < 0 ? MAP_SHARED | MAP_ANONYMOUS : MAP_SHARED;
+    vbi_fork_hold();
+    void *base = mmap(NULL, len, PROT_READ | PROT_WRITE, flags, fd, offset);
+    if (base != MAP_FAILED && madvise(base, len, MADV_DONTFORK)) {
+        munmap(base, len);
+        base = MAP_FAILED;
+    }
+    vbi_fork_release();
     return base == MAP_FAILED ? NULL : base;
 }
 
 static void *map_huge(size_t len)
 {
-    int fd = len % HUGE_PAGE_BYTES ? -1 : memfd_create("verbena-huge", MFD_CLOEXEC | MFD_HUGETLB);
+    int fd = len % HUGE_PAGE_BYTES
+                 ? -1
+                 : VBI_FD_OPEN(memfd_create("verbena-huge", MFD_CLOEXEC | MFD_HUGETLB));
     if (fd < 0)
         return NULL;
     void *base = ftruncate(fd, (off_t)len) ? NULL : map_shared(fd, 0, len);
-    close(fd);
+    vbi_fd_close(fd);
     return base;
 }
 
@@ -66,8 +88,8 @@ int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t 
     if (!base)
         base = map_arena(domain, mapped_len, &region->arena_offset);
     if (!base)
-        base = mmap(NULL, mapped_len, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (base == MAP_FAILED)
+        base = map_shared(-1, 0, mapped_len);
+    if (!base)
         return vbi_fail_errno(errno, "cannot allocate %zu KiB", mapped_len / VBI_KIB);
     if (mapped_len >= HUGE_PAGE_BYTES)
         madvise(base, mapped_len, MADV_HUGEPAGE);
@@ -151,13 +173,23 @@ static bool has_gone(const struct vbi_device *device, int err)
     return device->has_failed || (err == EIO && ibv_query_device(device->context, &attr) != 0);
 }
 
+static int access_on(const struct vbi_device *device, int wanted)
+{
+    int access = wanted & ~VBI_ACCESS_READ_SINK;
+    if (wanted & VBI_ACCESS_READ_SINK && device->iwarp)
+        access |= IBV_ACCESS_REMOTE_WRITE;
+    if (!(device->capabilities & VB_CAN_ATOMICS))
+        access &= ~IBV_ACCESS_REMOTE_ATOMIC;
+    if (!device->has_windows)
+        access &= ~IBV_ACCESS_MW_BIND;
+    return access;
+}
+
 int vbi_region_pin(struct vbi_region *region, const struct vbi_device *device)
 {
     if (region->mrs[device->index])
         return 0;
-    int access = region->access;
-    if (!(device->capabilities & VB_CAN_ATOMICS))
-        access &= ~IBV_ACCESS_REMOTE_ATOMIC;
+    int access = access_on(device, region->access);
     struct ibv_mr *mr = ibv_reg_mr(device->pd, region->base, region->len, access);
     int err = errno;
     if (!mr && !has_gone(device, err))

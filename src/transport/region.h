@@ -4,6 +4,9 @@
 
 #include "transport/domain.h"
 
+/* Among IBV_ACCESS_ flags: reads land in it, for which iWARP alone demands remote writes. */
+#define VBI_ACCESS_READ_SINK (1 << 30)
+
 struct vbi_region {
     struct vbi_domain *domain;
     uint8_t *base;
@@ -35,6 +38,13 @@ int vbi_fail_to_create(int err, const char *what, const struct vbi_device *devic
 static inline bool vbi_region_holds(const struct vbi_region *region, const void *bytes, size_t len)
 {
     return len <= region->len && (uintptr_t)bytes - (uintptr_t)region->base <= region->len - len;
+}
+
+static inline bool vbi_region_overlaps(const struct vbi_region *region, const void *bytes,
+                                       size_t len)
+{
+    uintptr_t start = (uintptr_t)bytes, base = (uintptr_t)region->base;
+    return len && (start < base ? base - start < len : start - base < region->len);
 }
 
 #endif

@@ -2,45 +2,39 @@
 
 #include "transport/outbox.h"
 #include "transport/parts.h"
+#include "transport/remote_access.h"
 
 enum {
     PIECE_MAX = 16 << 20, /* on one rail; far below any card's largest message */
     PIECES_PER_RAIL = 4,  /* in flight, so that a faster rail comes back for more */
-    ATOMIC_BYTES = 8,
 };
 
-static bool is_one_sided(const struct vbi_work *work)
+/*
+ * Each is signalled, for recovery must know which puts were acknowledged. Flushed completions would
+ * not tell: some providers make those in software, for all that no completion has passed.
+ */
+static void launch(struct vbi_link *link, struct vbi_work *work, uint64_t address, uint32_t rkey)
 {
-    return work->kind != VBI_WORK_FRAME && work->kind != VBI_WORK_CONFIRM;
-}
-
-static void launch(struct vbi_link *link, struct vbi_work *work)
-{
-    struct vbi_conn *conn = work->conn;
-    uint32_t rkey = work->remote.rkeys[link->peer.card];
     if (work->kind == VBI_WORK_ATOMIC) {
-        work->wr.wr.atomic.remote_addr = work->remote.address;
+        work->wr.wr.atomic.remote_addr = address;
         work->wr.wr.atomic.rkey = rkey;
     } else {
         work->wr.opcode = work->kind == VBI_WORK_PUT ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
-        work->wr.wr.rdma.remote_addr = work->remote.address;
+        work->wr.wr.rdma.remote_addr = address;
         work->wr.wr.rdma.rkey = rkey;
     }
     work->wr.send_flags = work->region ? 0 : IBV_SEND_INLINE;
     if (work->region)
         work->sge.lkey = work->region->mrs[link->device->index]->lkey;
-    work->link = link;
-    link->pieces_open++;
-    conn->puts_open += work->kind == VBI_WORK_PUT;
-    conn->puts_aside += work->kind == VBI_WORK_PUT && !link->is_main;
-    vbi_lane_post(&link->lanes[0], work, work->region || !link->is_main);
+    vbi_work_enter_link(work, link);
+    vbi_lane_post(&link->lanes[0], work, true);
 }
 
 void vbi_work_leave_link(struct vbi_work *work)
 {
-    if (!is_one_sided(work))
-        return;
     struct vbi_conn *conn = work->conn;
+    if (!conn || work->kind == VBI_WORK_FRAME || work->kind == VBI_WORK_CONFIRM)
+        return;
     work->link->pieces_open--;
     conn->puts_open -= work->kind == VBI_WORK_PUT;
     conn->puts_aside -= work->kind == VBI_WORK_PUT && !work->link->is_main;
@@ -51,6 +45,7 @@ static void complete(struct vbi_conn *conn, struct vbi_op *op)
     /* Pumped later: the rest of this batch of works is not accounted for yet. */
     vbi_append_once(&conn->engine->blocked, &conn->blocked_node);
     if (op->kind != VBI_OP_RECV) {
+        vbi_access_recycle(op);
         vbi_op_finish(op, 0);
         return;
     }
@@ -62,7 +57,7 @@ static void complete(struct vbi_conn *conn, struct vbi_op *op)
 void vbi_work_finish(struct vbi_engine *engine, struct vbi_work *work, int status)
 {
     struct vbi_conn *conn = work->conn;
-    struct vbi_op *op = is_one_sided(work) ? work->op : NULL;
+    struct vbi_op *op = vbi_work_op(work);
     /* Its operation went when the connection ended, in the midst of this batch of works. */
     if (status == 0 && conn && conn->state == VBI_ENDED)
         op = NULL;
@@ -73,21 +68,48 @@ void vbi_work_finish(struct vbi_engine *engine, struct vbi_work *work, int statu
         work->bounce = NULL;
         conn->bounces_held--; // NOLINT(clang-analyzer-core.NullDereference): only theirs have one
     }
+    if (work->kind == VBI_WORK_WINDOW) { /* Other works rely on these being as they were made. */
+        work->wr.num_sge = 1;
+        work->wr.invalidate_rkey = 0;
+    }
     --*work->open;
     vbi_work_recycle(engine, work);
     if (op && --op->works == 0 && op->is_issued && status == 0)
         complete(op->conn, op);
 }
 
+bool vbi_op_rkey(const struct vbi_op *op, const struct vbi_link *link, uint32_t *rkey)
+{
+    const struct vbi_remote *remote = &op->remote;
+    if (op->kind != VBI_OP_RECV) {
+        *rkey = remote->by_card[link->peer.card];
+        return true;
+    }
+    for (unsigned i = 0; i < remote->key_count; i++) {
+        if (remote->by_link[i].link == link->id) {
+            *rkey = remote->by_link[i].rkey;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool can_carry(const struct vbi_link *link, const struct vbi_op *op)
+{
+    uint32_t rkey;
+    return op->kind == VBI_OP_PUT ||
+           (vbi_access_has_sink(op, link) && vbi_op_rkey(op, link, &rkey));
+}
+
 /* The least busy rail that can take a piece. */
-static struct vbi_link *choose_rail(struct vbi_conn *conn)
+static struct vbi_link *choose_rail(struct vbi_conn *conn, const struct vbi_op *op)
 {
     struct vbi_link *best = NULL;
     conn->next_rail++;
     for (unsigned i = 0; i < conn->link_count; i++) {
         struct vbi_link *link = conn->links[(conn->next_rail + i) % conn->link_count];
         if (link->pieces_open < (best ? best->pieces_open : PIECES_PER_RAIL) &&
-            vbi_sq_has_room(link->lanes[0].sq))
+            vbi_sq_has_room(link->lanes[0].sq) && can_carry(link, op))
             best = link;
     }
     return best;
@@ -112,13 +134,13 @@ static struct vbi_work *new_work(struct vbi_conn *conn, struct vbi_op *op, enum 
         return NULL;
     work->conn = conn;
     work->kind = kind;
-    work->attempts = 0;
+    work->attempts = op->attempts;
     work->op = op;
     work->offset = op->issued;
     work->sge.length = len;
     work->remote.address = op->remote.address + op->issued;
-    for (unsigned i = 0; i < op->remote.card_count; i++)
-        work->remote.rkeys[i] = op->remote.rkeys[i];
+    for (unsigned i = 0; kind == VBI_WORK_PUT && i < op->remote.key_count; i++)
+        work->remote.by_card[i] = op->remote.by_card[i];
     return work;
 }
 
@@ -149,7 +171,7 @@ static int choose_bytes(struct vbi_work *work, const struct vbi_link *link)
     return 0;
 }
 
-static int issue(struct vbi_link *link, struct vbi_op *op, enum vbi_work_kind kind, size_t len)
+int vbi_rma_issue(struct vbi_link *link, struct vbi_op *op, enum vbi_work_kind kind, size_t len)
 {
     struct vbi_conn *conn = op->conn;
     bool is_fetch = op->kind == VBI_OP_RECV;
@@ -172,10 +194,10 @@ static int issue(struct vbi_link *link, struct vbi_op *op, enum vbi_work_kind ki
     }
     op->issued += len;
     op->works += work->op != NULL;
-    work->order = ++conn->next_order;
-    work->open = is_fetch ? &conn->control_open : &conn->streams[op->stream].works_open;
-    ++*work->open;
-    launch(link, work);
+    vbi_work_count(work, is_fetch ? &conn->control_open : &conn->streams[op->stream].works_open);
+    uint32_t rkey = 0;
+    vbi_op_rkey(op, link, &rkey);
+    launch(link, work, work->remote.address, rkey);
     return 0;
 }
 
@@ -187,38 +209,27 @@ static int issue_pieces(struct vbi_conn *conn, struct vbi_op *op, enum vbi_work_
                                 : vbi_bounce_max(&conn->engine->bounces);
     int rc = 0;
     while (rc == 0 && op->issued < op->len) {
-        struct vbi_link *link = stripes ? choose_rail(conn) : conn->links[0];
+        struct vbi_link *link = stripes ? choose_rail(conn, op) : conn->links[0];
         if (!link)
             return vbi_await_card(conn, conn->links[0]->lanes);
         size_t len = VBI_MIN(piece, op->len - op->issued);
-        rc = issue(link, op, kind,
-                   kind == VBI_WORK_PUT && !op->region ? vbi_piece_len(conn, len) : len);
+        rc = vbi_rma_issue(link, op, kind,
+                           kind == VBI_WORK_PUT && !op->region ? vbi_piece_len(conn, len) : len);
     }
     return rc;
 }
 
-static int set_aside(struct vbi_conn *conn, struct vbi_op *op)
+int vbi_op_await_works(struct vbi_op *op)
 {
     op->is_issued = true;
     vbi_unlist(&op->node);
-    if (op->works)
-        vbi_append(&conn->waiting, &op->node);
-    else
+    if (op->works) {
+        vbi_append(&op->conn->waiting, &op->node);
+    } else {
+        vbi_access_recycle(op);
         vbi_op_finish(op, 0);
+    }
     return 0;
-}
-
-/* A wrong key would make the peer's card kill the link, so it is refused here. */
-static bool refuse_foreign_key(struct vbi_conn *conn, struct vbi_op *op)
-{
-    const struct vbi_link_offer *peer = &conn->links[0]->peer;
-    if (op->domain_id == peer->domain_id && op->remote.card_count == peer->card_count)
-        return false;
-    vbi_op_refuse(op, vbi_fail(VB_EACCESS, "foreign-key",
-                               "the key was not made by %s; use it on the endpoint that leads to "
-                               "its owner",
-                               conn->peer));
-    return true;
 }
 
 static int notify(struct vbi_conn *conn, struct vbi_op *op)
@@ -237,77 +248,28 @@ static int notify(struct vbi_conn *conn, struct vbi_op *op)
 
 int vbi_put_step(struct vbi_conn *conn, struct vbi_op *op)
 {
-    if (refuse_foreign_key(conn, op))
-        return 0;
     if (op->mem && !op->issued && op->len > conn->links[0]->lanes[0].sq->inline_bytes)
-        op->region = &op->mem->plain;
+        op->region = &op->mem->region;
     int rc = issue_pieces(conn, op, VBI_WORK_PUT);
     if (rc == 0 && op->flags & VB_NOTIFY)
         rc = notify(conn, op);
-    return rc < 0 ? rc : set_aside(conn, op);
-}
-
-struct vbi_region *vbi_landing_region(struct vbi_conn *conn, struct vbi_op *op)
-{
-    const struct vbi_domain *domain = conn->engine->domain;
-    int access = 0;
-    /* iWARP answers a read with a write. */
-    for (unsigned i = 0; i < domain->device_count; i++)
-        access |= domain->devices[i].iwarp ? IBV_ACCESS_REMOTE_WRITE : 0;
-    return op->mem ? vbi_mem_allowing(op->mem, access) : NULL;
+    return rc < 0 ? rc : vbi_op_await_works(op);
 }
 
 int vbi_get_step(struct vbi_conn *conn, struct vbi_op *op)
 {
-    if (refuse_foreign_key(conn, op))
-        return 0;
-    if (!op->issued)
-        op->region = vbi_landing_region(conn, op);
-    return vbi_fetch_step(conn, op);
+    if (!op->is_prepared)
+        vbi_access_choose_sink(conn, op);
+    return vbi_read_step(conn, op);
 }
 
-int vbi_fetch_step(struct vbi_conn *conn, struct vbi_op *op)
+int vbi_read_step(struct vbi_conn *conn, struct vbi_op *op)
 {
     int rc = issue_pieces(conn, op, VBI_WORK_GET);
-    return rc < 0 ? rc : set_aside(conn, op);
+    return rc < 0 ? rc : vbi_op_await_works(op);
 }
 
-/* Atomics are atomic only on one card, so all go to the card that served the first. */
-static struct vbi_link *atomic_link(struct vbi_conn *conn)
-{
-    for (unsigned i = 0; i < conn->link_count; i++)
-        if (conn->atomic_card < 0 || conn->links[i]->peer.card == conn->atomic_card)
-            return conn->links[i];
-    return NULL;
-}
-
-int vbi_atomic_step(struct vbi_conn *conn, struct vbi_op *op)
-{
-    if (refuse_foreign_key(conn, op))
-        return 0;
-    struct vbi_link *link = atomic_link(conn);
-    if (!link) {
-        conn->engine->hooks->wants_rails(conn);
-        vbi_op_refuse(op, vbi_fail(VB_EUNREACH, "atomic-card",
-                                   "the card of %s that serves its atomics cannot be reached now; "
-                                   "retry when its port is back",
-                                   conn->peer));
-        return 0;
-    }
-    if (!link->own.has_atomics || !link->peer.has_atomics) {
-        vbi_op_refuse(op, vbi_fail(VB_ENOTSUP, "no-atomics",
-                                   "%s%s has no atomic operations; send a message that asks the "
-                                   "peer to do it",
-                                   link->own.has_atomics ? "the card of " : "",
-                                   link->own.has_atomics ? conn->peer : link->device->name));
-        return 0;
-    }
-    conn->atomic_card = link->peer.card;
-    int rc = issue(link, op, VBI_WORK_ATOMIC, ATOMIC_BYTES);
-    return rc < 0 ? rc : set_aside(conn, op);
-}
-
-int vbi_rma_repost(struct vbi_conn *conn, struct vbi_work *work)
+int vbi_put_repost(struct vbi_conn *conn, struct vbi_work *work)
 {
     struct vbi_link *link = conn->links[0];
     int rc = vbi_lane_admit(conn, &link->lanes[0], false);
@@ -319,6 +281,6 @@ int vbi_rma_repost(struct vbi_conn *conn, struct vbi_work *work)
     if (rc == 0 && work->region)
         rc = vbi_region_pin(work->region, link->device);
     if (rc == 0)
-        launch(link, work);
+        launch(link, work, work->remote.address, work->remote.by_card[link->peer.card]);
     return rc;
 }

@@ -1,4 +1,4 @@
-/* Puts, gets and atomics. The steps are pump.c's. */
+/* Puts, gets and the reads of a large receive, as pieces on the rails. The steps are pump.c's. */
 #ifndef VBI_RMA_H
 #define VBI_RMA_H
 
@@ -6,21 +6,33 @@
 
 int vbi_put_step(struct vbi_conn *conn, struct vbi_op *op);
 int vbi_get_step(struct vbi_conn *conn, struct vbi_op *op);
-int vbi_atomic_step(struct vbi_conn *conn, struct vbi_op *op);
 
-/* Issue the reads of a large receive. */
-int vbi_fetch_step(struct vbi_conn *conn, struct vbi_op *op);
+/* Issue the reads of a get or a large receive, whose sink has been chosen. */
+int vbi_read_step(struct vbi_conn *conn, struct vbi_op *op);
 
-/* Post a put or a get that a stopped link gave back. */
-int vbi_rma_repost(struct vbi_conn *conn, struct vbi_work *work);
+/* Post the next @len bytes of @op on @link. */
+int vbi_rma_issue(struct vbi_link *link, struct vbi_op *op, enum vbi_work_kind kind, size_t len);
 
-/* The registration into which a card of @conn can read @op's bytes directly, or NULL. */
-struct vbi_region *vbi_landing_region(struct vbi_conn *conn, struct vbi_op *op);
+/* All of @op's works are posted, and it finishes with the last of them. Gives 0. */
+int vbi_op_await_works(struct vbi_op *op);
+
+/* Store the key by which @op reaches the peer's memory on @link. False if it has none. */
+bool vbi_op_rkey(const struct vbi_op *op, const struct vbi_link *link, uint32_t *rkey);
+
+/* Post a put that a stopped link gave back. */
+int vbi_put_repost(struct vbi_conn *conn, struct vbi_work *work);
 
 /* A work of any kind has left its send queue, confirmed or not. */
 void vbi_work_leave_link(struct vbi_work *work);
 
 /* It is over. A failure leaves its operation for the caller to finish. */
 void vbi_work_finish(struct vbi_engine *engine, struct vbi_work *work, int status);
+
+/* The operation that waits for @work, or NULL. */
+static inline struct vbi_op *vbi_work_op(const struct vbi_work *work)
+{
+    return work->conn && work->kind != VBI_WORK_FRAME && work->kind != VBI_WORK_CONFIRM ? work->op
+                                                                                        : NULL;
+}
 
 #endif

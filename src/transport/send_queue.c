@@ -1,6 +1,6 @@
 #include "transport/send_queue.h"
 
-#include "transport/conn.h"
+#include "transport/resend.h"
 #include "transport/rma.h"
 
 #include <stdlib.h>
@@ -22,6 +22,7 @@ int vbi_sq_create(struct vbi_station *station, struct ibv_qp_init_attr_ex *attr,
     if (!sq)
         return vbi_no_memory();
     *sq = (struct vbi_sq){.engine = station->engine, .end = &sq->oldest, .cq = cq};
+    sq->serial = ++station->engine->last_queue_serial;
     attr->comp_mask = IBV_QP_INIT_ATTR_PD;
     attr->pd = station->device->pd;
     attr->send_cq = cq->cq;
@@ -134,12 +135,13 @@ void vbi_sends_complete(struct vbi_engine *engine, const struct ibv_wc *wcs, int
 {
     for (const struct ibv_wc *wc = wcs; wc < wcs + count; wc++) {
         struct vbi_sq *sq = queue_of(wc);
-        if (sq->is_stopped)
-            continue;
-        if (wc->status == IBV_WC_SUCCESS)
-            retire_through(sq, wc->wr_id & VBI_POSITION_MASK);
-        else
-            vbi_sq_fail(sq, wc->status, wc->wr_id & VBI_POSITION_MASK);
+        uint32_t position = wc->wr_id & VBI_POSITION_MASK;
+        if (wc->status == IBV_WC_SUCCESS && VBI_LIKELY(!sq->is_stopped))
+            retire_through(sq, position);
+        else if (wc->status == IBV_WC_SUCCESS)
+            vbi_conns_hear_late_completion(sq, position);
+        else if (!sq->is_stopped)
+            vbi_sq_fail(sq, wc->status, position);
     }
     if (vbi_pump_some_blocked(engine, PUMPS_PER_BATCH))
         return;

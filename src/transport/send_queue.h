@@ -1,9 +1,10 @@
 /*
  * Send queues, and the work requests in them.
  *
- * A work outlives its posting: it holds all that is needed to post it again on another link, until
- * the card confirms it. Most are unsignalled, and a later completion confirms them. On iWARP a
- * completion proves nothing about the peer, so there a small read behind them does.
+ * A frame or a put outlives its posting: it holds all that is needed to post it again on another
+ * link, until the card confirms it. Most frames are unsignalled, and a later completion confirms
+ * them. On iWARP a completion proves nothing about the peer, so there a small read behind them
+ * does.
  */
 #ifndef VBI_SEND_QUEUE_H
 #define VBI_SEND_QUEUE_H
@@ -24,6 +25,7 @@ enum vbi_work_kind {
     VBI_WORK_PUT,
     VBI_WORK_GET,
     VBI_WORK_ATOMIC,
+    VBI_WORK_WINDOW, /* binds or invalidates a memory window */
     VBI_WORK_CONFIRM
 };
 
@@ -38,12 +40,14 @@ struct vbi_work {
     struct ibv_send_wr wr;
     uint8_t bytes[VBI_INLINE_MAX];
 
-    /* For puts, gets and atomics. */
+    /* For puts, gets, atomics and windows. */
+    bool is_acknowledged; /* its completion was polled after its queue had stopped */
+    uint32_t queue_serial;
     struct vbi_op *op;         /* whose buffer it reads or fills */
     struct vbi_region *region; /* that holds the local bytes; NULL if they are inline */
     struct vbi_link *link;
-    uint64_t offset; /* in the operation */
-    struct vbi_remote remote;
+    uint64_t offset;          /* in the operation */
+    struct vbi_remote remote; /* of a put */
 };
 
 struct vbi_sq {
@@ -55,6 +59,7 @@ struct vbi_sq {
     uint32_t unsignalled, signal_every, inline_bytes, depth;
     struct ibv_send_wr *unrung, *last_unrung;
     struct vbi_node unrung_node, failed_node;
+    uint32_t serial;    /* tells it from an earlier queue at the same address */
     uint32_t ownerless; /* the count for works of no connection */
     bool is_stopped;
     enum ibv_wc_status failure;

@@ -1,8 +1,10 @@
 #include "transport/station.h"
 
 #include "base/error.h"
+#include "discover/channels.h"
 #include "transport/receive.h"
 #include "transport/recv_queue.h"
+#include "transport/remote_access.h"
 #include "transport/send_queue.h"
 #include "transport/xrc.h"
 
@@ -47,14 +49,14 @@ int vbi_station_add_cq(struct vbi_station *station, struct vbi_cq_set *set, uint
 
 static int open_channel(struct vbi_station *station)
 {
-    struct ibv_comp_channel *channel = ibv_create_comp_channel(station->device->context);
+    struct ibv_comp_channel *channel = vbi_create_comp_channel(station->device->context);
     if (!channel)
         return vbi_fail_errno(errno, "cannot create a completion channel");
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = channel};
     if (fcntl(channel->fd, F_SETFL, O_NONBLOCK) ||
         epoll_ctl(station->engine->epoll_fd, EPOLL_CTL_ADD, channel->fd, &event)) {
         int rc = vbi_fail_errno(errno, "cannot watch a completion channel");
-        ibv_destroy_comp_channel(channel);
+        vbi_destroy_comp_channel(channel);
         return rc;
     }
     station->channel = channel;
@@ -106,10 +108,10 @@ int vbi_station_get(struct vbi_engine *engine, struct vbi_device *device, struct
         station->engine = engine;
         station->device = device;
         vbi_list_init(&station->xrc_senders);
+        vbi_list_init(&station->spare_windows);
     }
     *out = station;
-    int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
-                 (device->iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
+    int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | VBI_ACCESS_READ_SINK;
     int rc = station->channel ? 0 : open_channel(station);
     if (rc == 0 && !station->scratch.base)
         rc = vbi_region_map(&station->scratch, engine->domain, SCRATCH_BYTES, access);
@@ -133,12 +135,13 @@ void vbi_station_close(struct vbi_station *station)
         return;
     for (int i = 0; i < 2 * VBI_QUEUES_MAX; i++)
         vbi_rq_destroy(station->shared[i / VBI_QUEUES_MAX][i % VBI_QUEUES_MAX]);
+    vbi_windows_free(&station->spare_windows);
     if (station->xrcd)
         ibv_close_xrcd(station->xrcd);
     destroy_cqs(&station->engine->receiving, station->device);
     destroy_cqs(&station->engine->sending, station->device);
     if (station->channel)
-        ibv_destroy_comp_channel(station->channel);
+        vbi_destroy_comp_channel(station->channel);
     vbi_region_free(&station->scratch);
     free(station);
 }

@@ -14,6 +14,10 @@ struct vbi_station {
     struct ibv_xrcd *xrcd;
     struct vbi_list xrc_senders; /* vbi_sq */
     atomic_uint poll_failures;
+
+    /* The data path's own, which need no lock. */
+    struct vbi_list spare_windows; /* vbi_mw */
+    bool refuses_binds;            /* a bind has failed, so no more are tried */
 };
 
 int vbi_station_get(struct vbi_engine *engine, struct vbi_device *device,

@@ -14,7 +14,7 @@
  */
 #include "transport/wait.h"
 
-#include "transport/inbox.h"
+#include "transport/intake.h"
 
 #include <sched.h>
 #include <sys/epoll.h>
@@ -54,6 +54,7 @@ static void arm_timer(struct vbi_engine *engine, int64_t poll_at)
     const struct vbi_link *link = VBI_FIRST(&engine->stopped, struct vbi_link, node);
     int64_t stall = vbi_bounces_stall_time(&engine->bounces);
     int64_t at = VBI_MIN(VBI_MIN(stall, poll_at), link ? link->destroy_at : VBI_NEVER);
+    at = VBI_MIN(at, engine->pump_at);
     struct itimerspec once = {.it_value = {at / (1000 * VBI_MS), at % (1000 * VBI_MS)}};
     if (at != VBI_NEVER)
         timerfd_settime(engine->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
@@ -147,7 +148,7 @@ static void yield(struct vbi_engine *engine, struct vbi_wait *wait, int64_t befo
 
 static bool should_yield(const struct vbi_engine *engine, const struct vbi_wait *wait, int64_t now)
 {
-    if (now < engine->spin.yield_again_at && !wait->is_collective)
+    if (now < engine->spin.yield_again_at && wait->call.in != VBI_IN_COLLECTIVE)
         return false;
     /* Among others who yield, only the switches are ours, and those count against the budget. */
     return wait->yields < YIELDS_BEFORE_SLEEP ||
@@ -155,30 +156,46 @@ static bool should_yield(const struct vbi_engine *engine, const struct vbi_wait 
             wait->yields * LONE_YIELD_NS < engine->tuning.spin_us * VBI_US);
 }
 
-static int64_t deadlock_at(const struct vbi_engine *engine, const struct vbi_wait *wait)
+static bool take_in(struct vbi_engine *engine, const struct vbi_wait *wait)
 {
-    bool is_stuck = wait->may_deadlock && engine->intake_refused;
-    return is_stuck ? wait->idle_since + engine->tuning.timeout_ms * VBI_MS : VBI_NEVER;
+    if (wait->takes_in)
+        return vbi_take_in(engine);
+    return wait->call.awaited && vbi_take_in_notes(wait->call.awaited);
+}
+
+static int watch_for_deadlock(struct vbi_wait *wait, int64_t now)
+{
+    int rc = wait->call.in ? vbi_deadlock_watch(&wait->call, now) : 0;
+    wait->has_deadlocked = rc < 0;
+    if (rc > 0)
+        wait->was_active = wait->takes_in = true;
+    return rc;
 }
 
 int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
 {
     int64_t now = vbi_now();
-    if (!wait->started)
+    bool is_first = !wait->started;
+    if (is_first) {
         wait->started = wait->idle_since = now;
+        if (wait->takes_in)
+            vbi_intake_retry(engine);
+    }
+    wait->was_active |= take_in(engine, wait);
+    if (is_first && wait->call.in)
+        vbi_deadlock_begin(&wait->call, now);
     int64_t deadline = wait->timeout_ns ? wait->started + wait->timeout_ns : VBI_NEVER;
     if (now >= deadline)
         return VB_ETIMEDOUT;
-    if (wait->takes_in ? vbi_take_in(engine) : wait->awaited && vbi_take_in_notes(wait->awaited))
-        wait->was_active = true;
     if (wait->was_active) {
         wait->was_active = wait->has_given_up = false;
         wait->idle_since = now;
         wait->yields = 0;
         return 0;
     }
-    if (now >= deadlock_at(engine, wait))
-        return VB_ELIMIT;
+    int rc = watch_for_deadlock(wait, now);
+    if (rc)
+        return VBI_MIN(rc, 0);
     wait->has_given_up |= engine->spin.crowding > 0;
     if (!wait->has_given_up && now - wait->idle_since < spin_budget_ns(engine, now))
         return 0;
@@ -193,7 +210,8 @@ int vbi_wait_slowly(struct vbi_engine *engine, struct vbi_wait *wait)
         vbi_engine_arm(engine);
         wait->was_active = vbi_progress_fully(engine);
         if (!wait->was_active) {
-            vbi_engine_sleep(engine, vbi_ms_until(VBI_MIN(deadline, deadlock_at(engine, wait))));
+            int64_t probe_at = wait->call.in ? vbi_deadlock_due(&wait->call) : VBI_NEVER;
+            vbi_engine_sleep(engine, vbi_ms_until(VBI_MIN(deadline, probe_at)));
             wait->was_active = vbi_progress_fully(engine);
         }
     }

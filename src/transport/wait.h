@@ -9,11 +9,10 @@ enum {
 };
 
 struct vbi_wait {
-    int64_t timeout_ns;       /* 0 for none */
-    struct vbi_conn *awaited; /* whose message a receive waits for */
-    bool takes_in;            /* peers may be blocked on us in their turn */
-    bool may_deadlock;        /* so give up if nothing moves and no more can be taken in */
-    bool is_collective;       /* so whoever keeps the core is likely doing our work */
+    int64_t timeout_ns;           /* 0 for none */
+    struct vbi_blocked_call call; /* all zeros unless it waits for one peer */
+    bool takes_in;                /* peers may be blocked on us in their turn */
+    bool has_deadlocked;
 
     bool was_active, has_given_up;
     uint32_t polls, yields;
@@ -33,7 +32,7 @@ static inline int vbi_wait_after_poll(struct vbi_engine *engine, struct vbi_wait
                : vbi_wait_slowly(engine, wait);
 }
 
-/* One round. VB_ETIMEDOUT, with no text, means the timeout, and VB_ELIMIT the deadlock. */
+/* One round. VB_ETIMEDOUT has no text, unless `has_deadlocked`. */
 static inline int vbi_wait(struct vbi_engine *engine, struct vbi_wait *wait)
 {
     return vbi_wait_after_poll(engine, wait, vbi_progress(engine));

@@ -1,8 +1,9 @@
 #include "transport/xrc.h"
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "base/settings.h"
-#include "transport/conn.h"
+#include "transport/resend.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -53,12 +54,12 @@ int vbi_xrc_file_open(struct vbi_engine *engine)
     if (!choose_path(file->path, host))
         return 0;
 
-    int fd = open(file->path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
+    int fd = VBI_FD_OPEN(
+        open(file->path, O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
     struct stat status;
     if (fd < 0 || fstat(fd, &status) || status.st_uid != geteuid()) {
         vbi_log("cannot share an XRC domain through %s; using a private one", file->path);
-        if (fd >= 0)
-            close(fd);
+        vbi_fd_close(fd);
         return 0;
     }
     flock(fd, LOCK_SH | LOCK_NB);
@@ -73,7 +74,7 @@ void vbi_xrc_file_close(struct vbi_engine *engine)
     if (file && file->fd >= 0) {
         if (flock(file->fd, LOCK_EX | LOCK_NB) == 0)
             unlink(file->path);
-        close(file->fd);
+        vbi_fd_close(file->fd);
     }
     free(file);
 }
@@ -288,6 +289,13 @@ void vbi_xrc_shut_out(const struct vbi_link *link)
 {
     if (link->xrc_receiver)
         vbi_qp_stop(link->xrc_receiver);
+}
+
+void vbi_xrc_shut_out_session(struct vbi_engine *engine, const void *session)
+{
+    for (unsigned id = 0; id < VBI_LINKS_MAX; id++)
+        if (engine->links[id] && engine->links[id]->session == session)
+            vbi_xrc_shut_out(engine->links[id]);
 }
 
 void vbi_xrc_detach(struct vbi_link *link)

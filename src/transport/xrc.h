@@ -40,8 +40,11 @@ void vbi_xrc_forget(struct vbi_link *link);
 /* When a link stops: take its works out of the shared queue, or else stop that for everyone. */
 void vbi_xrc_leave(struct vbi_link *link);
 
-/* Stop the peer's access to our memory. Whoever shares its receive queue pair has to recover. */
+/* Stop the peer's access to our regions. Whoever shares its receive queue pair has to recover. */
 void vbi_xrc_shut_out(const struct vbi_link *link);
+
+/* The same for each link made for @session, adopted or not. The private thread must be at rest. */
+void vbi_xrc_shut_out_session(struct vbi_engine *engine, const void *session);
 
 /* Stop a shared queue, and offer it to no further link. */
 void vbi_xrc_retire(struct vbi_sq *sq);

@@ -181,7 +181,7 @@ TEST(another_wire_version_is_refused_with_the_reason)
     int fd = call("\5\0VRBN\11", 7);
     ssize_t len = recv(fd, answer, sizeof answer, MSG_WAITALL);
     close(fd);
-    assert_memory_equal(answer + 2, "VRBN\1", 5);
+    assert_memory_equal(answer + 2, "VRBN\2", 5);
     assert_non_null(memmem(answer, (size_t)len, "version 9", 9));
 }
 

@@ -80,51 +80,9 @@ TEST(a_region_is_out_of_reach_once_it_is_freed)
     }
 }
 
-/* As a peer that guesses well: take the rkey that the card knows the region by now. */
-static void guess_rkey(void)
-{
-    const struct vbi_region *region = owner.mem->wide.mrs[0] ? &owner.mem->wide : &owner.mem->plain;
-    vbi_store32(owner.key + VBI_KEY_HEAD, region->mrs[0]->rkey);
-}
-
-static void *receive_offered(void *unused)
-{
-    struct region landing = region_alloc(owner.pair.client.ctx, OFFERED, 0);
-    OK(vb_recv(owner.pair.client.ep, landing.bytes, OFFERED, NULL, VB_OP(.mem = landing.mem)));
-    OK(vb_flush(owner.pair.client.ep, NULL));
-    return unused;
-}
-
-static void send_offered(void)
-{
-    pthread_t thread = thread_start(receive_offered, NULL);
-    OK(vb_send(owner.pair.server.ep, middle, OFFERED, VB_OP(.mem = owner.mem)));
-    thread_join(thread);
-    guess_rkey();
-}
-
 TEST(a_region_without_rights_is_closed_even_to_its_true_rkey)
 {
     offer(0, NULL);
-    guess_rkey();
-    expect_refused(VB_MEM_GET, middle);
-}
-
-TEST(a_send_with_no_copy_opens_its_region_to_reading_alone_and_until_it_is_freed)
-{
-    offer(0, NULL);
-    send_offered();
-    expect_refused(VB_MEM_PUT, middle);
-
-    offer(0, NULL);
-    send_offered();
-    OK(vb_mem_free(owner.mem));
-    expect_refused(VB_MEM_GET, middle);
-}
-
-TEST(a_send_below_the_threshold_leaves_its_region_closed)
-{
-    offer(0, VB_OPTIONS(.zero_copy_bytes = UINT32_MAX));
-    send_offered();
+    vbi_store32(owner.key + VBI_KEY_HEAD, owner.mem->region.mrs[0]->rkey);
     expect_refused(VB_MEM_GET, middle);
 }

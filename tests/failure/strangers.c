@@ -29,9 +29,9 @@ static int call_noisily(unsigned port, unsigned turn)
         size_t len;
     } noises[] = {{"", 0},
                   {"GET / HTTP/1.0\r\n\r\n", 18},
-                  {"\0\20VRBN\1", 7},
-                  {"\0\20VRBN\1", 7},
-                  {"\21\0VRBN\1\14\0\0\0\0\0\0\0\0\0\0\0", 19}};
+                  {"\0\20VRBN\2", 7},
+                  {"\0\20VRBN\2", 7},
+                  {"\21\0VRBN\2\14\0\0\0\0\0\0\0\0\0\0\0", 19}};
     return raw_call(port, noises[turn % COUNT(noises)].bytes, noises[turn % COUNT(noises)].len);
 }
 
@@ -212,7 +212,7 @@ TEST(garbage_and_another_version_are_refused_at_the_rdma_cm_port)
     pair_listen(&pair, (struct pair_options){0});
     unsigned port = vb_listener_port(pair.server.listener);
     SAYS(knock_by_rdma_cm(port, "\0\0VRBN\11", 7), "version 9");
-    SAYS(knock_by_rdma_cm(port, "\0\0VRBN\1", 7), "cannot be used");
+    SAYS(knock_by_rdma_cm(port, "\0\0VRBN\2", 7), "cannot be used");
     for (size_t len = 0; len <= RUDE_BYTES; len++)
         SAYS(knock_by_rdma_cm(port, rude_text, len), "not a Verbena program");
     expect_no_event(&pair.server);

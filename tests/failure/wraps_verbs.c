@@ -148,6 +148,22 @@ MAKER(open_qp, qp, struct ibv_qp_open_attr)
 MAKER(create_srq_ex, struct ibv_srq, struct ibv_srq_init_attr_ex)
 MAKER(open_xrcd, struct ibv_xrcd, struct ibv_xrcd_init_attr)
 
+static struct ibv_mw *alloc_mw(pd *domain, enum ibv_mw_type type)
+{
+    struct ibv_mw *made =
+        strikes("ibv_alloc_mw", ENOMEM) ? NULL : real.context.ops.alloc_mw(domain, type);
+    if (made)
+        ledger_add("ibv_alloc_mw", (uintptr_t)made);
+    return made;
+}
+
+static int dealloc_mw(struct ibv_mw *window)
+{
+    ledger_remove((uintptr_t)window);
+    CHECK(real.context.ops.dealloc_mw(window) == 0);
+    return 0;
+}
+
 static int close_xrcd(struct ibv_xrcd *xrcd)
 {
     ledger_remove((uintptr_t)xrcd);
@@ -172,6 +188,8 @@ WRAP(ibv_open_device, context *, (struct ibv_device * device))
     card->ops.post_srq_recv = post_srq_recv;
     card->ops.poll_cq = poll_cq;
     card->ops.req_notify_cq = req_notify_cq;
+    card->ops.alloc_mw = alloc_mw;
+    card->ops.dealloc_mw = dealloc_mw;
     table->query_port = query_port;
     table->get_srq_num = get_srq_num;
     table->create_qp_ex = create_qp_ex;

@@ -45,8 +45,15 @@ struct mr {
     struct vbi_node node;
 };
 
+struct mw {
+    struct ibv_mw verbs;
+    struct vbi_node node;
+    const struct ibv_mr *region; /* while it is bound */
+    uint32_t key;
+};
+
 static struct verbs_context card;
-static struct vbi_list regions, xrc_receivers;
+static struct vbi_list regions, windows, xrc_receivers;
 static uint32_t objects, last_number;
 
 static void *create(size_t size)
@@ -122,6 +129,36 @@ void card_break(struct ibv_qp *verbs, enum ibv_wc_status status)
         complete(verbs->recv_cq, qp, entry, IBV_WC_WR_FLUSH_ERR);
 }
 
+static struct ibv_mw *alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+{
+    struct mw *mw = create(sizeof *mw);
+    mw->verbs = (struct ibv_mw){.context = pd->context, .rkey = ++last_number << 8, .type = type};
+    vbi_append(&windows, &mw->node);
+    return &mw->verbs;
+}
+
+static int dealloc_mw(struct ibv_mw *mw)
+{
+    vbi_unlist(&((struct mw *)mw)->node);
+    return destroy(mw);
+}
+
+/* At posting, which is enough to show that binds and invalidations alternate. */
+static void change_window(const struct ibv_send_wr *wr)
+{
+    bool binds = wr->opcode == IBV_WR_BIND_MW;
+    REQUIRE(!wr->num_sge && !(binds && wr->imm_data));
+    VBI_EACH (mw, &windows, struct mw, node) {
+        if (binds ? &mw->verbs != wr->bind_mw.mw : mw->key != wr->invalidate_rkey)
+            continue;
+        REQUIRE(binds == !mw->region && (!binds || !mw->key || mw->key == mw->verbs.rkey));
+        mw->region = binds ? wr->bind_mw.bind_info.mr : NULL;
+        mw->key = binds ? wr->bind_mw.rkey : mw->key;
+        return;
+    }
+    REQUIRE(!"the window exists");
+}
+
 static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
     struct qp *qp = (struct qp *)verbs;
@@ -129,7 +166,9 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
         struct entry *entry = create(sizeof *entry);
         entry->wc.wr_id = wr->wr_id;
         entry->is_signalled = qp->signals_all || wr->send_flags & IBV_SEND_SIGNALED;
-        entry->fetches = wr->opcode >= IBV_WR_RDMA_READ;
+        entry->fetches = wr->opcode >= IBV_WR_RDMA_READ && wr->opcode < IBV_WR_LOCAL_INV;
+        if (wr->opcode == IBV_WR_BIND_MW || wr->opcode == IBV_WR_LOCAL_INV)
+            change_window(wr);
         struct ibv_sge sge = wr->num_sge ? *wr->sg_list : (struct ibv_sge){0};
         REQUIRE(wr->opcode != IBV_WR_SEND || sge.length <= qp->send_bytes);
         if (wr->send_flags & IBV_SEND_INLINE)
@@ -342,10 +381,14 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
                                                 .post_recv = post_recv,
                                                 .post_srq_recv = post_srq_recv,
                                                 .poll_cq = poll_cq,
+                                                .alloc_mw = alloc_mw,
+                                                .dealloc_mw = dealloc_mw,
                                                 .req_notify_cq = req_notify_cq},
+                                        .cmd_fd = -1,
                                         .async_fd = eventfd(0, EFD_CLOEXEC),
                                         .abi_compat = __VERBS_ABI_IS_EXTENDED};
     vbi_list_init(&regions);
+    vbi_list_init(&windows);
     vbi_list_init(&xrc_receivers);
     last_number = 0;
     return &card.context;
@@ -354,7 +397,10 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
 int ibv_query_device(struct ibv_context *queried, struct ibv_device_attr *limits)
 {
     (void)queried;
-    *limits = (struct ibv_device_attr){.max_qp_wr = 4096, .max_srq_wr = 4096, .max_cqe = 65536};
+    *limits = (struct ibv_device_attr){.max_qp_wr = 4096,
+                                       .max_srq_wr = 4096,
+                                       .max_cqe = 65536,
+                                       .device_cap_flags = IBV_DEVICE_MEM_WINDOW_TYPE_2B};
     return 0;
 }
 
@@ -388,6 +434,8 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *base, size_t len, uint6
 
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
+    VBI_EACH (mw, &windows, struct mw, node)
+        REQUIRE(mw->region != mr);
     ASAN_UNPOISON_MEMORY_REGION(mr->addr, mr->length);
     vbi_unlist(&((struct mr *)mr)->node);
     return destroy(mr);

@@ -41,6 +41,7 @@ static struct scene {
     vb_mem *mem;
     uint32_t next_seq; /* the peer's */
     uint64_t arrived, delivered;
+    int64_t now;
     unsigned ops, destroyed, ends, kept_count;
     uint8_t outcomes[OPS_MAX];
     void *buffers[OPS_MAX], *kept[KEPT_MAX];
@@ -206,7 +207,7 @@ static void submit(enum vbi_op_kind kind, unsigned choice)
     op->mem = choice & 2 && kind != VBI_OP_FETCH_ADD ? scene.mem : NULL;
     op->span.base =
         op->mem ? vb_mem_base(op->mem) : (scene.buffers[scene.ops] = malloc(len + !len));
-    op->remote.card_count = 1;
+    op->remote.key_count = 1;
     op->user = &scene.outcomes[scene.ops++];
     vbi_conn_submit(conn, op);
 }
@@ -256,10 +257,10 @@ static void hear(const vb_event *event, bool keeps)
         free(exact_copy(event->data, event->len));
         scene.delivered += event->len;
         if (keeps && scene.kept_count < KEPT_MAX)
-            REQUIRE(vbi_loan_keep(&scene.engine, scene.kept[scene.kept_count++] = event->data) ==
-                    0);
+            REQUIRE(vbi_loan_keep(&scene.engine.loans,
+                                  scene.kept[scene.kept_count++] = event->data) == 0);
     } else if (event->kind == VB_EV_ENDED) {
-        REQUIRE(event->status < 0 && ++scene.ends == 1 && is_plain(conn->end.text));
+        REQUIRE(event->status < 0 && ++scene.ends == 1 && is_plain(vbi_conn_failure(conn)->text));
     }
     REQUIRE(event->ep_user == conn && scene.delivered <= scene.arrived);
 }
@@ -267,7 +268,7 @@ static void hear(const vb_event *event, bool keeps)
 static int poll_events(int most, bool keeps)
 {
     vb_event events[16];
-    vbi_loans_return(&scene.engine);
+    vbi_loans_return(&scene.engine.loans);
     while (vbi_progress_fully(&scene.engine))
         continue;
     int count = vbi_events_collect(&scene.engine, events, most);
@@ -284,7 +285,18 @@ static void program_polls(unsigned choice)
 static void release_kept(void)
 {
     while (scene.kept_count)
-        REQUIRE(vbi_loan_release(&scene.engine, scene.kept[--scene.kept_count]) == 0);
+        REQUIRE(vbi_loan_release(&scene.engine.loans, scene.kept[--scene.kept_count]) == 0);
+}
+
+/* The origin is one that an input can name. */
+static void program_is_blocked(void)
+{
+    const struct vbi_blocked_call call = {conn, VBI_IN_RECV, false};
+    if (!scene.now)
+        vbi_deadlock_begin(&call, 0);
+    scene.engine.deadlock.origin = 1;
+    if (vbi_deadlock_watch(&call, scene.now += VBI_MS) < 0)
+        REQUIRE(is_plain(vb_error()));
 }
 
 static void program_does_else(unsigned choice)
@@ -302,6 +314,10 @@ static void program_does_else(unsigned choice)
         vbi_inquest_review(&scene.group, 1, true, next(1) * 100 * VBI_MS + 1);
     else if (choice == 5)
         inquest->is_in_call = (inquest->call.number += !inquest->is_in_call) && next(1);
+    else if (choice == 6)
+        vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "a call took too long"));
+    else if (choice == 7)
+        program_is_blocked();
 }
 
 static void card_works(unsigned choice)
@@ -359,6 +375,7 @@ static void set_up(unsigned choice)
     open_conn(&scene.bystander);
     add_link(&scene.bystander.conn, honest_offer, true);
     open_conn(&scene.ep);
+    conn->rank = 1;
     peer_connects(choice >> 3 & 1);
 }
 
@@ -371,7 +388,7 @@ static void expect_bystander_served(void)
         vbi_progress_fully(&scene.engine);
         REQUIRE(vbi_events_collect(&scene.engine, &event, 1) == 1 && event.ep == &scene.bystander);
         REQUIRE(event.kind == VB_EV_MESSAGE && event.len == 4 && !memcmp(event.data, "well", 4));
-        vbi_loans_return(&scene.engine);
+        vbi_loans_return(&scene.engine.loans);
         struct vbi_rq *rq = link->lanes[i].rq;
         vbi_rq_repost(rq);
         REQUIRE(!rq->held && (!rq->srq || card_buffers_posted(rq->srq) == rq->buffer_count));

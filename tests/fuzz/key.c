@@ -8,17 +8,18 @@ static void try_access(const uint8_t *key, size_t key_len, uint64_t region_len, 
                        uint64_t offset, uint64_t len)
 {
     struct vbi_remote start, remote;
-    uint64_t domain, end;
-    int rights = vbi_key_locate(key, right, 0, 0, &start, &domain);
-    int rc = vbi_key_locate(key, right, offset, len, &remote, &domain);
+    struct vbi_key_owner owner;
+    uint64_t end;
+    int rights = vbi_key_locate(key, right, 0, 0, &start, &owner);
+    int rc = vbi_key_locate(key, right, offset, len, &remote, &owner);
     if (rights < 0) {
         REQUIRE(rc == VB_EACCESS && failed_as(rc, "rights"));
     } else if (__builtin_add_overflow(offset, len, &end) || end > region_len) {
         REQUIRE(rc == VB_ERANGE && failed_as(rc, "bounds"));
     } else {
         REQUIRE(rc == 0 && remote.address - start.address == offset);
-        REQUIRE(remote.card_count && VBI_KEY_HEAD + 4 * (size_t)remote.card_count == key_len);
-        REQUIRE(remote.rkeys[remote.card_count - 1] == vbi_load32(key + key_len - 4));
+        REQUIRE(remote.key_count && VBI_KEY_HEAD + 4 * (size_t)remote.key_count == key_len);
+        REQUIRE(remote.by_card[remote.key_count - 1] == vbi_load32(key + key_len - 4));
     }
 }
 

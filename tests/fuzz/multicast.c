@@ -78,7 +78,7 @@ static void try_packet(struct vbi_reader *in)
     REQUIRE(count + member.info.withheld - withheld == is_whole);
     if (count)
         check_message(events, &wc, packet, len);
-    vbi_loans_return(&engine);
+    vbi_loans_return(&engine.loans);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)

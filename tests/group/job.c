@@ -58,7 +58,7 @@ void job_await(const struct rank *self, int total)
 
 static void play(const struct job *job, const vb_group_options *options, struct meeting *meeting)
 {
-    struct rank self = {.argument = job->argument, .meeting = meeting};
+    struct rank self = {.options = options, .argument = job->argument, .meeting = meeting};
     alarm(HANG_S);
     MUST(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : PATIENT_MS),
                  &self.ctx));

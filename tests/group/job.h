@@ -10,6 +10,7 @@ struct rank {
     vb_ctx *ctx;
     vb_group *group;
     int rank, size;
+    const vb_group_options *options; /* with which it joined */
     const void *argument;
     struct meeting *meeting;
 };

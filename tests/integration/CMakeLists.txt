@@ -12,8 +12,8 @@ target_link_libraries(hello PRIVATE verbena)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 # These suites need only a card. The first ones exercise its queues.
-set(moving closing events messages one_sided random_mix)
-set(anywhere ${moving} context errors listening memory survival threads)
+set(moving closing delivery events messages one_sided random_mix)
+set(anywhere ${moving} context errors fairness forks listening memory survival threads)
 
 # on_fabric(NAME TOPOLOGY [LABELS ...] [WITH VARIABLE=VALUE ...] RUN SUITE|TEST ...)
 function(on_fabric name topology)

@@ -204,6 +204,7 @@ ROLE(epoll_server)
         else if (event.kind != VB_EV_ENDED)
             OK(event.status), echo_event(&event, large);
     }
+    OK(vb_ep_close(end.ep, VB_OP(.flags = VB_ABORT)));
     OK(vb_close(end.ctx));
     free(large);
 }
@@ -265,78 +266,6 @@ TEST(the_library_prints_nothing_and_takes_no_signal)
     kill(getpid(), SIGUSR2);
     CHECK_EQ(sigwaitinfo(&set, NULL), SIGUSR2);
     pair_close(&pair);
-}
-
-static void expect_success_of(pid_t child)
-{
-    int status;
-    CHECK_EQ(waitpid(child, &status, 0), child);
-    CHECK_EQ(status, 0);
-}
-
-TEST(a_forked_child_is_told_not_to_use_the_context_and_the_parent_carries_on)
-{
-    struct pair pair;
-    vb_event event;
-    vb_ep *ep;
-    pair_connect(&pair);
-    expect_working(&pair);
-    pid_t child = fork();
-    if (child == 0) {
-        allow_seconds(20);
-        FAILS(vb_send(pair.client.ep, "x", 1, NULL), VB_EINVAL);
-        SAYS(vb_error(), "fork");
-        FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, NULL), VB_EINVAL);
-        FAILS(vb_flush(pair.client.ep, NULL), VB_EINVAL);
-        FAILS(vb_connect_qp(pair.client.ep, &(struct ibv_qp){0}, NULL), VB_EINVAL);
-        SAYS(vb_error(), "fork");
-        FAILS(vb_poll(pair.server.ctx, &event, 1, 0), VB_EINVAL);
-        FAILS(vb_connect(pair.client.ctx, pair.target, NULL, &ep), VB_EINVAL);
-        FAILS(vb_ep_close(pair.client.ep, NULL), VB_EINVAL);
-        FAILS(vb_listener_close(pair.server.listener), VB_EINVAL);
-        FAILS(vb_close(pair.server.ctx), VB_EINVAL);
-        _exit(0);
-    }
-    expect_success_of(child);
-    expect_working(&pair);
-    pair_close(&pair);
-}
-
-TEST(a_forked_child_cannot_free_its_parents_memory)
-{
-    vb_ctx *ctx;
-    OK(vb_open(NULL, &ctx));
-    struct region region = region_alloc(ctx, 8192, MEM_ALL);
-    fill(region.bytes, 8192, 1);
-    pid_t child = fork();
-    if (child == 0) {
-        FAILS(vb_mem_free(region.mem), VB_EINVAL);
-        _exit(0);
-    }
-    expect_success_of(child);
-    verify(region.bytes, 8192, 1);
-    OK(vb_close(ctx));
-}
-
-TEST(registered_memory_stays_with_the_parent_that_runs_a_command)
-{
-    struct pair pair;
-    vb_mem *mem;
-    size_t len = 8192, key_len;
-    uint8_t *bytes = filled(len, 1), *copy = allocate(len);
-    pair_connect(&pair);
-    OK(vb_mem_register(pair.server.ctx, bytes, len, VB_MEM_OPTIONS(.flags = VB_MEM_GET), &mem));
-    CHECK_EQ(system("true"), 0);
-    pid_t child = fork();
-    if (child == 0)
-        _exit(0);
-    fill(bytes, len, 2);
-    expect_success_of(child);
-    OK(vb_get(pair.client.ep, copy, len, vb_mem_key(mem, &key_len), 0, NULL));
-    verify(copy, len, 2);
-    pair_close(&pair);
-    free(bytes);
-    free(copy);
 }
 
 void talk_from_cxx(const char *address, const char *host);

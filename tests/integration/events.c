@@ -44,7 +44,7 @@ TEST(a_ranks_endpoint_to_itself_tells_its_user_pointer_and_its_failures)
     OK(vb_ep_pause(end.ep, 1));
     FAILS(vb_send(end.ep, large, LARGE_BYTES, VB_OP(.timeout_ms = 10)), VB_ETIMEDOUT);
     SAYS(vb_ep_error(end.ep), "cannot be recalled");
-    OK(vb_close(end.ctx));
+    FAILS(vb_close(end.ctx), VB_ETIMEDOUT);
     OK(vb_close(other.ctx));
     free(large);
 }

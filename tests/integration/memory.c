@@ -152,3 +152,54 @@ TEST(contexts_that_share_use_one_region_which_outlives_the_first)
     verify(region.bytes + LARGE_BYTES, LARGE_BYTES, 1);
     pair_close(&pair);
 }
+
+/* It stays open, since the peer makes no call and the message is not there. */
+static void expect_busy_until_aborted(struct pair *pair, vb_mem *mem)
+{
+    FAILS(vb_mem_free(mem), VB_EBUSY);
+    SAYS(vb_error_id(), "memory-in-use");
+    OK(vb_ep_close(pair->client.ep, VB_OP(.flags = VB_ABORT)));
+    OK(vb_mem_free(mem));
+    pair_close(pair);
+}
+
+TEST(a_region_is_busy_however_a_buffer_in_it_was_passed)
+{
+    for (int variant = 0; variant < 4 * FORMS; variant++) {
+        struct pair pair;
+        struct buffer buffer;
+        vb_ctx *sharer;
+        pair_connect(&pair);
+        OK(vb_open(VB_OPTIONS(.share = pair.client.ctx), &sharer));
+        struct region region = region_alloc(variant & 1 ? sharer : pair.client.ctx, MIB, 0);
+        struct region idle = region_alloc(pair.client.ctx, KIB, 0);
+        present(&buffer, variant / 4, region.bytes + 8, LARGE_BYTES, region.mem);
+        buffer.op.flags |= VB_ASYNC;
+        OK(variant & 2 ? vb_send(pair.client.ep, buffer.buf, buffer.len, &buffer.op)
+                       : vb_recv(pair.client.ep, buffer.buf, buffer.len, NULL, &buffer.op));
+        OK(vb_mem_free(idle.mem));
+        OK(vb_close(sharer));
+        expect_busy_until_aborted(&pair, region.mem);
+    }
+}
+
+TEST(a_region_is_busy_while_it_holds_an_atomics_result_or_underlies_another)
+{
+    struct pair pair;
+    vb_mem *alias;
+    pair_connect(&pair);
+    struct region region = region_alloc(pair.client.ctx, MIB, 0);
+    OK(vb_mem_register(pair.client.ctx, region.bytes, KIB, NULL, &alias));
+    OK(vb_recv(pair.client.ep, region.bytes, 8, NULL, VB_OP(.flags = VB_ASYNC, .mem = alias)));
+    expect_busy_until_aborted(&pair, region.mem);
+
+    pair_connect(&pair);
+    region = region_alloc(pair.client.ctx, MIB, 0);
+    const void *key = region_alloc(pair.server.ctx, 8, MEM_ALL).key;
+    void *large = allocate(LARGE_BYTES);
+    OK(vb_send(pair.client.ep, large, LARGE_BYTES, ASYNC));
+    OK(vb_flush(pair.client.ep, ASYNC)); /* which holds the atomic back */
+    OK(vb_fetch_add(pair.client.ep, 1, (uint64_t *)(void *)region.bytes, key, 0, ASYNC));
+    expect_busy_until_aborted(&pair, region.mem);
+    free(large);
+}

@@ -5,3 +5,13 @@ verbena_test(manual.readme LABELS plain slow TIMEOUT 900
 verbena_test(manual.readme.rxe LABELS plain kernel TIMEOUT 600
              COMMAND ${here}/readme.sh rxe ${PROJECT_BINARY_DIR})
 verbena_test(manual.links-and-fragments LABELS plain COMMAND ${here}/docs.sh)
+
+set(page ${PROJECT_SOURCE_DIR}/docs/library.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
+file(READ ${page} text)
+string(REGEX MATCH "vb_event events[^`]*" loop "${text}")
+file(CONFIGURE OUTPUT echo_loop.inc CONTENT "${loop}" @ONLY)
+add_executable(manual_echo echo.c)
+target_include_directories(manual_echo PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(manual_echo PRIVATE verbena Threads::Threads)
+verbena_test(manual.echo-loop COMMAND ${VERBENA} run --private -- manual_echo)

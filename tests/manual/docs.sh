@@ -8,7 +8,7 @@ anchors_of() { sed -nE 's/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'
 # shellcheck disable=SC2016 # the backticks are the fences of a code block
 test_every_link_leads_somewhere() {
     local page link file
-    for page in "$root"/{README,docs/*,course/README,course/*/README}.md; do
+    for page in "$root"/{README,CHANGELOG,docs/*,course/README,course/*/README}.md; do
         while read -r link; do
             file=$(dirname "$page")/${link%#*}
             [[ $link != \#* ]] || file=$page

@@ -1,4 +1,5 @@
 /* What the manual's fragments of C take for granted. */
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <verbena_verbs.h>
 

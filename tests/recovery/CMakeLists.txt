@@ -1,7 +1,8 @@
 # Failures at moments that the fabric's faults cannot aim at, made by wrapping the verbs.
 
 file(GLOB harness CONFIGURE_DEPENDS ../integration/harness/*.c)
-add_executable(recovery spoiled_sends.c slow_paths.c ${harness})
+add_executable(recovery posts.c farewells.c repeats.c slow_paths.c spoiled_sends.c two_cards.c
+               ${harness})
 target_include_directories(recovery PRIVATE ../integration)
 target_link_libraries(recovery PRIVATE verbena PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -18,3 +19,13 @@ recovery_test(lost-farewell cluster rdmacm
 recovery_test(slow-paths.ib cluster oob slow_paths)
 recovery_test(slow-paths.roce ${PROJECT_BINARY_DIR}/tests/integration/cluster-roce.yaml oob
               slow_paths)
+set(iwarp_cluster ${PROJECT_BINARY_DIR}/tests/integration/cluster-iwarp.yaml)
+recovery_test(repeats.ib cluster rdmacm repeats)
+recovery_test(repeats.xrc cluster xoob repeats)
+recovery_test(repeats.iwarp ${iwarp_cluster} rdmacm repeats)
+recovery_test(repeats.mixed ${CMAKE_CURRENT_SOURCE_DIR}/mixed-cards.yaml rdmacm repeats)
+recovery_test(two-cards ${PROJECT_SOURCE_DIR}/tests/integration/two-cards.yaml rdmacm two_cards)
+recovery_test(farewells.ib cluster rdmacm
+              an_accepting_end_hears_that_all_arrived_once_its_only_rail_is_back)
+recovery_test(farewells.iwarp ${iwarp_cluster} rdmacm
+              a_farewell_that_the_card_sends_late_still_arrives)

@@ -1,9 +1,8 @@
 /* Paths that lose only some kinds of packet. These tests run on node-a of the cluster topology. */
 #include "harness/harness.h"
+#include "posts.h"
 
-#include <dlfcn.h>
 #include <errno.h>
-#include <infiniband/verbs.h>
 #include <stdatomic.h>
 
 enum {
@@ -13,7 +12,6 @@ enum {
 
 static atomic_bool loses_first_datagram, carries_only_datagrams, loses_acknowledgements;
 static _Thread_local bool loses_own_datagrams;
-static int (*post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 
 /* Spoils the first datagram and all its repeats, which their receiver then ignores. */
 static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
@@ -32,19 +30,12 @@ static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_s
         memset((void *)(uintptr_t)wr->sg_list->addr, 0, HEAD_BYTES);
     if (qp->qp_type != IBV_QPT_UD && loses_acknowledgements)
         wr->send_flags &= ~IBV_SEND_SIGNALED;
-    return qp->qp_type != IBV_QPT_UD && carries_only_datagrams ? EIO : post_send(qp, wr, bad);
+    return qp->qp_type != IBV_QPT_UD && carries_only_datagrams ? EIO : real_post_send(qp, wr, bad);
 }
 
-__attribute__((visibility("default"))) struct ibv_context *
-ibv_open_device(struct ibv_device *device)
+__attribute__((constructor)) static void spoil_by_default(void)
 {
-    struct ibv_context *(*open_device)(struct ibv_device *) = dlsym(RTLD_NEXT, "ibv_open_device");
-    struct ibv_context *context = open_device(device);
-    if (context && context->ops.post_send != post_or_spoil) {
-        post_send = context->ops.post_send;
-        context->ops.post_send = post_or_spoil;
-    }
-    return context;
+    post_hook = post_or_spoil;
 }
 
 ROLE(greeter)

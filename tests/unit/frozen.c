@@ -1,12 +1,12 @@
 /*
- * The handshake and a memory key, byte for byte as 1.0 writes them. Never edit these bytes: a later
- * release must read them, and may only write more after them.
+ * The handshake and a memory key, byte for byte in version 2 of the wire. A later release with that
+ * version must read them, and may only write more after them.
  */
 #include "connect/profile.h"
 #include "transport/memory.h"
 #include "unit.h"
 
-#define MAGIC "5652424e 01"
+#define MAGIC "5652424e 02"
 #define PORT_NAME \
     "a100000003c90200 fe800000000000000002c903000000a1 11000000 0200 ffff 0008 00 01 01 00"
 #define LINK_OFFER                                                                           \
@@ -25,11 +25,14 @@ static const char reply[] =
 
 static const char bye[] = MAGIC "08 0000 0100000000000000 08 06 09000000 0200 6f6b";
 
+static const char claim[] = MAGIC "09 0000 0100000000000000 04 0500000000000000 01";
+
 static const char profile[] = MAGIC "0100000000000000 0200000000000000 0300000000000000"
                                     "2f1d 301d 01 01 0100 62" PORT_NAME "01 01 01 02 0300 030201"
                                     "00000000000000000000ffff0a000002 0580 00 08 01";
 
-static const char key[] = "01 03 01 00 0100000000000000 0010000000000000 0020000000000000 2a000000";
+static const char key[] =
+    "02 03 01 00 0100000000000000 0010000000000000 0020000000000000 0500000000000000 2a000000";
 
 static uint8_t frozen[VBI_MESSAGE_MAX], written[VBI_MESSAGE_MAX];
 
@@ -57,7 +60,7 @@ static struct vbi_message read_message(const char *hex, uint8_t type)
             assert_int_equal(fields[i], (expected) + i); \
     } while (0)
 
-TEST(a_request_of_1_0_is_understood)
+TEST(a_request_of_version_2_is_understood)
 {
     struct vbi_message got = read_message(request, VBI_MSG_REQUEST);
     ASSERT_FIELDS(1, got.rail, got.session, got.main_rail, got.token, got.incarnation,
@@ -76,13 +79,16 @@ TEST(a_request_of_1_0_is_understood)
     assert_string_equal(got.text, "a");
 }
 
-TEST(a_reply_and_a_farewell_of_1_0_are_understood)
+TEST(a_reply_a_farewell_and_a_claim_of_version_2_are_understood)
 {
     assert_memory_equal(read_message(reply, VBI_MSG_REPLY).profile.at, "p", 1);
     struct vbi_message got = read_message(bye, VBI_MSG_BYE);
     assert_int_equal(got.flags, VBI_TELLS_EXPECTED);
     assert_int_equal(got.reason, VBI_WHY_CLOSED);
     assert_int_equal(got.expected, 9);
+    got = read_message(claim, VBI_MSG_PING);
+    assert_int_equal(got.atomic_region, 5);
+    assert_int_equal(got.atomic_card, 1);
 }
 
 TEST(a_later_release_may_add_features_and_fields)
@@ -93,11 +99,19 @@ TEST(a_later_release_may_add_features_and_fields)
     memset(frozen + len, 0xff, 16);
     assert_int_equal(vbi_message_read(frozen, len + 16, &got), 0);
     assert_string_equal(got.text, "a");
-    frozen[4] = 2;
-    assert_int_equal(vbi_message_read(frozen, len, &got), VB_EREFUSED);
 }
 
-TEST(a_profile_of_1_0_is_understood)
+TEST(an_earlier_or_later_version_is_refused)
+{
+    struct vbi_message got;
+    size_t len = thaw(request);
+    for (frozen[4] = 1; frozen[4] <= 3; frozen[4] += 2) {
+        assert_int_equal(vbi_message_read(frozen, len, &got), VB_EREFUSED);
+        assert_string_equal(vb_error_id(), "version");
+    }
+}
+
+TEST(a_profile_of_version_2_is_understood)
 {
     static struct vbi_profile got;
     size_t len = thaw(profile);
@@ -110,26 +124,29 @@ TEST(a_profile_of_1_0_is_understood)
     assert_memory_equal(written, frozen, len);
 }
 
-TEST(a_key_of_1_0_is_understood)
+TEST(a_key_of_version_2_is_understood)
 {
     struct vbi_remote remote;
-    uint64_t region_len, domain;
+    struct vbi_key_owner owner;
+    uint64_t region_len;
     assert_int_equal(vb_key_check(frozen, thaw(key), &region_len), 0);
     assert_int_equal(region_len, 0x2000);
-    assert_int_equal(vbi_key_locate(frozen, VB_MEM_PUT, 8, 8, &remote, &domain), 0);
+    assert_int_equal(vbi_key_locate(frozen, VB_MEM_PUT, 8, 8, &remote, &owner), 0);
     assert_int_equal(remote.address, 0x1008);
-    assert_int_equal(domain, 1);
-    assert_int_equal(vbi_key_locate(frozen, VB_MEM_ATOMIC, 8, 8, &remote, &domain), VB_EACCESS);
+    assert_int_equal(owner.domain, 1);
+    assert_int_equal(owner.region, 5);
+    assert_int_equal(vbi_key_locate(frozen, VB_MEM_ATOMIC, 8, 8, &remote, &owner), VB_EACCESS);
 }
 
 int test_frozen(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_request_of_1_0_is_understood),
-        cmocka_unit_test(a_reply_and_a_farewell_of_1_0_are_understood),
+        cmocka_unit_test(a_request_of_version_2_is_understood),
+        cmocka_unit_test(a_reply_a_farewell_and_a_claim_of_version_2_are_understood),
         cmocka_unit_test(a_later_release_may_add_features_and_fields),
-        cmocka_unit_test(a_profile_of_1_0_is_understood),
-        cmocka_unit_test(a_key_of_1_0_is_understood),
+        cmocka_unit_test(an_earlier_or_later_version_is_refused),
+        cmocka_unit_test(a_profile_of_version_2_is_understood),
+        cmocka_unit_test(a_key_of_version_2_is_understood),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

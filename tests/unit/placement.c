@@ -24,7 +24,7 @@ TEST(other_cards_give_another_mark)
 {
     struct vbi_domain domain = {.device_count = 1, .devices[0].limits.node_guid = 0x1000};
     uint64_t mark = vbi_placement_mark(&domain);
-    domain.id = domain.pid = 1;
+    domain.id = domain.forks = 1;
     assert_true(vbi_placement_mark(&domain) == mark);
     domain.devices[0].limits.node_guid++;
     assert_true((vbi_placement_mark(&domain) | 1) != (mark | 1));

@@ -165,8 +165,9 @@ static void note_failure(struct mix *mix, const struct task *task, int status)
 {
     if (task->kind == ATOMIC && status == VB_EINDOUBT && mix->word == mix->word_in_doubt)
         mix->word_in_doubt = task->desired;
-    else if (task->kind == ATOMIC && (status == VB_EINDOUBT || status == VB_EUNREACH))
-        return; /* The endpoint lives on. */
+    else if ((task->kind == ATOMIC || task->kind == FLUSH) &&
+             (status == VB_EINDOUBT || status == VB_EUNREACH))
+        return; /* An atomic has failed alone, and the endpoint lives on. */
     else if (!mix->failure && (task->kind != RECV || status != VB_ECLOSED))
         mix->failure = status;
 }
@@ -192,7 +193,8 @@ static bool is_quiet(const struct task *task)
 static void conclude(struct mix *mix, struct task *task, int status, size_t len)
 {
     for (struct task *earlier = mix->tasks; earlier < mix->tasks + TASKS; earlier++)
-        if (task->kind == FLUSH && !status && is_quiet(earlier) && earlier->order < task->order)
+        if (task->kind == FLUSH && (!status || status == VB_EINDOUBT || status == VB_EUNREACH) &&
+            is_quiet(earlier) && earlier->order < task->order)
             retire(mix, earlier, 0, 0);
     retire(mix, task, status, len);
 }

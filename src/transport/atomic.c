@@ -1,0 +1,113 @@
+#include "transport/atomic.h"
+
+#include "transport/outbox.h"
+#include "transport/rma.h"
+
+enum {
+    ATOMIC_BYTES = 8,
+    REGIONS_MAX = 1 << 16, /* remembered, since a peer may free and register without end */
+    RAIL_SHARE = 5,        /* of the timeout: how long a rail to the right card may take */
+};
+
+static int refuse(struct vbi_op *op, int code)
+{
+    vbi_op_refuse(op, code);
+    return 0;
+}
+
+static int check_link(const struct vbi_conn *conn, const struct vbi_link *link)
+{
+    if (link->own.has_atomics && link->peer.has_atomics)
+        return 0;
+    return vbi_fail(VB_ENOTSUP, "no-atomics",
+                    "%s%s has no atomic operations; send a message that asks the peer to do it",
+                    link->own.has_atomics ? "the card of " : "",
+                    link->own.has_atomics ? conn->peer : link->device->name);
+}
+
+static int wait_for_news(struct vbi_conn *conn)
+{
+    vbi_append_once(&conn->engine->blocked, &conn->blocked_node);
+    return VB_EAGAIN;
+}
+
+static int ask_for_card(struct vbi_conn *conn, struct vbi_op *op)
+{
+    const struct vbi_link *link = conn->links[0];
+    int rc = check_link(conn, link);
+    if (rc == 0 && !conn->atomics.asked_region)
+        rc = conn->engine->hooks->claim_atomics(conn, op->owner.region, link->peer.card);
+    if (rc < 0)
+        return refuse(op, rc);
+    if (!conn->atomics.asked_region)
+        conn->atomics.asked_region = op->owner.region;
+    return wait_for_news(conn);
+}
+
+void vbi_atomic_hear_card(struct vbi_conn *conn, uint8_t card)
+{
+    struct vbi_map *cards = &conn->atomics.cards;
+    if (cards->count >= REGIONS_MAX)
+        vbi_map_free(cards);
+    int rc = vbi_map_put(cards, conn->atomics.asked_region, (void *)(uintptr_t)(card + 1));
+    conn->atomics.asked_region = 0;
+    if (rc < 0)
+        vbi_conn_end(conn, rc, NULL);
+    vbi_conn_pump(conn);
+}
+
+static struct vbi_link *link_to(const struct vbi_conn *conn, unsigned card)
+{
+    if (card == VBI_CARD_OF_FREED_REGION)
+        return conn->links[0]; /* Any card will refuse the key. */
+    for (unsigned i = 0; i < conn->link_count; i++)
+        if (conn->links[i]->peer.card == card)
+            return conn->links[i];
+    return NULL;
+}
+
+/* Only the first atomic waits. Later ones are refused at once, until a link to the card is up. */
+static int await_rail(struct vbi_conn *conn, struct vbi_op *op, unsigned card)
+{
+    struct vbi_engine *engine = conn->engine;
+    if (card == VBI_CARDS_CONFLICT)
+        return refuse(op, vbi_fail(VB_EUNREACH, "atomic-card",
+                                   "the region at %s overlaps others whose atomics go through "
+                                   "different cards; use the keys of those",
+                                   conn->peer));
+    int64_t now = vbi_now();
+    if (!conn->atomics.rail_deadline) {
+        conn->atomics.rail_deadline = now + engine->tuning.timeout_ms * VBI_MS / RAIL_SHARE;
+        engine->hooks->wants_rails(conn);
+    }
+    if (now < conn->atomics.rail_deadline) {
+        engine->pump_at = VBI_MIN(engine->pump_at, conn->atomics.rail_deadline);
+        return wait_for_news(conn);
+    }
+    return refuse(op, vbi_fail(VB_EUNREACH, "atomic-card",
+                               "all atomics on this region must go through one card of %s, and no "
+                               "rail leads to that card; retry when its port is back, or give the "
+                               "owner one card that all peers reach (VERBENA_PORTS)",
+                               conn->peer));
+}
+
+int vbi_atomic_step(struct vbi_conn *conn, struct vbi_op *op)
+{
+    struct vbi_link *link = conn->links[0];
+    if (conn->peer_card_count > 1 && op->owner.region) {
+        uintptr_t known = (uintptr_t)vbi_map_get(&conn->atomics.cards, op->owner.region);
+        if (!known)
+            return ask_for_card(conn, op);
+        link = link_to(conn, known - 1);
+        if (!link)
+            return await_rail(conn, op, known - 1);
+    }
+    int rc = check_link(conn, link);
+    if (rc < 0)
+        return refuse(op, rc);
+    /* It may release a lock on what they wrote, and then none of them could be repeated. */
+    if (conn->puts_open)
+        return vbi_await_card(conn, conn->links[0]->lanes);
+    rc = vbi_rma_issue(link, op, VBI_WORK_ATOMIC, ATOMIC_BYTES);
+    return rc < 0 ? rc : vbi_op_await_works(op);
+}

@@ -1,0 +1,135 @@
+/* What a large message opens, as seen by a peer that keeps its key or guesses the region's. */
+#include "harness/harness.h"
+
+#include "endpoint/endpoint.h"
+#include "transport/large.h"
+
+enum {
+    AT_RIGHTS = 1,
+    MESSAGE = 512 * 1024, /* enough for a registration of its own */
+    MARGIN = 64
+};
+
+static struct pair pair;
+static struct region sent, landing;
+
+/* The message lies in the middle of its region. */
+static void start_send(size_t len)
+{
+    pair_connect(&pair);
+    sent = region_alloc(pair.server.ctx, len + 2 * MARGIN, 0);
+    landing = region_alloc(pair.client.ctx, len + 2 * MARGIN, 0);
+    fill(sent.bytes + MARGIN, len, 1);
+    OK(vb_send(pair.server.ep, sent.bytes + MARGIN, len,
+               VB_OP(.flags = VB_ASYNC, .mem = sent.mem)));
+    CHECK_EQ(AWAIT(&pair.client, VB_EV_LARGE).len, len);
+}
+
+static const struct vbi_remote *announced(void)
+{
+    const struct vbi_list *inbox = &pair.client.ep->conn.streams[VBI_USER_STREAM].inbox;
+    return &((struct vbi_announcement *)VBI_FIRST(inbox, struct vbi_msg, node))->remote;
+}
+
+static uint32_t announced_rkey(void)
+{
+    CHECK_EQ(announced()->key_count, 1);
+    return announced()->by_link[0].rkey;
+}
+
+static void finish_send(size_t len)
+{
+    OK(vb_recv(pair.client.ep, landing.bytes + MARGIN, len, NULL,
+               VB_OP(.flags = VB_ASYNC, .mem = landing.mem)));
+    AWAIT(&pair.client, VB_EV_DONE);
+    AWAIT(&pair.server, VB_EV_DONE);
+    verify(landing.bytes + MARGIN, len, 1);
+}
+
+/* Read or write 8 bytes of @region by @rkey, past the library's checks. */
+static int reach(vb_ep *ep, uint32_t right, const struct region *region, uint32_t rkey,
+                 size_t offset)
+{
+    uint8_t key[VB_KEY_MAX];
+    uint64_t word = 0;
+    memcpy(key, region->key, VBI_KEY_HEAD);
+    key[AT_RIGHTS] = UINT8_MAX;
+    vbi_store32(key + VBI_KEY_HEAD, rkey);
+    int rc = right == VB_MEM_GET ? vb_get(ep, &word, sizeof word, key, offset, NULL)
+                                 : vb_put(ep, &word, sizeof word, key, offset, NULL);
+    return rc ? rc : vb_flush(ep, NULL);
+}
+
+static void close_both(void)
+{
+    vb_ep_close(pair.server.ep, VB_OP(.flags = VB_ABORT));
+    vb_close(pair.client.ctx);
+    vb_close(pair.server.ctx);
+}
+
+static void expect_closed(uint32_t right, uint32_t rkey, size_t offset)
+{
+    FAILS(reach(pair.client.ep, right, &sent, rkey, offset), VB_EACCESS);
+    close_both();
+}
+
+TEST(a_large_send_opens_its_own_bytes_and_none_beside_them)
+{
+    for (int is_after = 0; is_after < 2; is_after++) {
+        start_send(MESSAGE);
+        OK(reach(pair.client.ep, VB_MEM_GET, &sent, announced_rkey(), MARGIN));
+        expect_closed(VB_MEM_GET, announced_rkey(), is_after ? MARGIN + MESSAGE : MARGIN - 8);
+    }
+}
+
+TEST(a_large_send_opens_nothing_to_writing)
+{
+    start_send(MESSAGE);
+    expect_closed(VB_MEM_PUT, announced_rkey(), MARGIN);
+}
+
+TEST(its_key_ends_with_the_send)
+{
+    start_send(MESSAGE);
+    uint32_t rkey = announced_rkey();
+    finish_send(MESSAGE);
+    expect_closed(VB_MEM_GET, rkey, MARGIN);
+}
+
+TEST(the_senders_region_stays_closed_to_its_true_rkey)
+{
+    start_send(MESSAGE);
+    finish_send(MESSAGE);
+    expect_closed(VB_MEM_GET, sent.mem->region.mrs[0]->rkey, MARGIN);
+}
+
+TEST(the_receivers_region_stays_closed_to_its_true_rkey)
+{
+    start_send(MESSAGE);
+    finish_send(MESSAGE);
+    FAILS(reach(pair.server.ep, VB_MEM_PUT, &landing, landing.mem->region.mrs[0]->rkey, MARGIN),
+          VB_EACCESS);
+    close_both();
+}
+
+static bool uses_windows(void)
+{
+    const struct vbi_link *link = pair.server.ep->conn.links[0];
+    return link->device->has_windows && !link->xrc_receiver;
+}
+
+TEST(a_window_serves_only_its_peer_and_a_short_message_without_one_is_copied)
+{
+    vb_ep *stranger, *accepted;
+    start_send(LARGE_BYTES);
+    CHECK_EQ(announced()->key_count, uses_windows());
+    if (uses_windows()) {
+        OK(vb_connect(pair.client.ctx, pair.target, NULL, &stranger));
+        OK(vb_accept(pair.server.listener, NULL, &accepted));
+        FAILS(reach(stranger, VB_MEM_GET, &sent, announced_rkey(), MARGIN), VB_EACCESS);
+        vb_ep_close(stranger, NULL);
+        vb_ep_close(accepted, VB_OP(.flags = VB_ABORT));
+    }
+    finish_send(LARGE_BYTES);
+    close_both();
+}
