@@ -69,7 +69,8 @@ static void all_gather_by_ring(struct vbi_part *part, uint8_t *all, size_t len)
 
 void vbi_all_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len)
 {
-    if (part->size <= FEW_RANKS) {
+    /* Three go through rank 0 as more do, so that clients on separate networks can synchronise. */
+    if (part->size <= 2) {
         exchange_directly(part, &(struct pieces){.base = mine, .len = len},
                           &(struct pieces){.base = all, .stride = len, .len = len});
         return;
