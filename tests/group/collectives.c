@@ -205,7 +205,7 @@ static void send_from_two_to_three(const struct rank *self)
 static void use_the_tree(const struct rank *self)
 {
     struct trial trial = trial_open(self, 8, false);
-    for (int i = BARRIER; i <= ALL_TO_ALL; i++)
+    for (int i = BARRIER; i <= (self->size > 3 ? ALL_TO_ALL : ALL_GATHER); i++)
         MUST(patterns[i].run(&trial));
     trial_close(&trial);
     REQUIRE(count_connections(self) == (self->rank ? 1 : self->size - 1));
@@ -218,6 +218,7 @@ static void ranks_connect_only_to_those_they_need(void **state)
     (void)state;
     assert_true(job_run((struct job){.size = 7, .play = send_from_two_to_three}));
     assert_true(job_run((struct job){.size = 7, .play = use_the_tree}));
+    assert_true(job_run((struct job){.size = 3, .play = use_the_tree}));
 }
 
 static long resident_kib(void)
