@@ -121,8 +121,8 @@ int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms
     union vbi_sockaddr loopback;
     vbi_ip_to_sockaddr(loopback_v4, 0, &loopback);
     bool names_ports = agent->ports || terms->ports;
-    if (is_local || !names_ports)
-        return vbi_bindings_at(agent, terms, is_local ? &loopback : NULL, names_ports, bindings);
+    if (is_local)
+        return vbi_bindings_at(agent, terms, &loopback, names_ports, bindings);
 
     memset(bindings, 0, sizeof *bindings);
     VBI_WALK_PORTS (port, agent->host) {

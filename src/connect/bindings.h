@@ -26,7 +26,7 @@ int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
                     const union vbi_sockaddr *address, bool names_ports,
                     struct vbi_bindings *bindings);
 
-/* For a group: the loopback if all ranks are on this host; else the chosen ports; else all. */
+/* For a group: the loopback if all ranks are on this host, and else the ports in use. */
 int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms, bool is_local,
                           struct vbi_bindings *bindings);
 

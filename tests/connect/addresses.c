@@ -152,7 +152,7 @@ TEST(a_rendezvous_listens_at_the_addresses_of_its_name)
 {
     vb_ctx *ctx = join("node-a:7500", 0, 1);
     CHECK_EQ(open_at(tcp_answers, ALL, 7500), RAIL_1 | MANAGEMENT);
-    expect_open(ctx, ALL, RAILS);
+    expect_open(ctx, LOOPBACK | RAILS, RAILS);
     OK(vb_close(ctx));
     CHECK_EQ(open_at(tcp_answers, ALL, 7500), 0);
 }
