@@ -104,7 +104,7 @@ VB_API int vb_wake(vb_ctx *ctx);
  * Keep a message that the last vb_poll() lent, until vb_release(). @data is the event's.
  *
  * It outlives its endpoint, though not its context. Until released it counts against its sender's
- * credits, so keeping many slows that sender and no other.
+ * credits, as an unread message does, so keeping many slows that sender and no other.
  */
 VB_API int vb_keep(vb_ctx *ctx, const void *data);
 

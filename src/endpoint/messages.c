@@ -131,7 +131,7 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
                      !is_plain(ep, buf, capacity, op)))
         return receive_recorded(ep, buf, capacity, len, op);
     struct vbi_conn *conn = &ep->conn;
-    struct vbi_wait wait = {.call = {conn, VBI_IN_RECV}};
+    struct vbi_wait wait = {.call = {.awaited = conn, .in = VBI_IN_RECV}};
     while (vbi_list_empty(&conn->streams[VBI_USER_STREAM].inbox) &&
            conn->state == VBI_ESTABLISHED && !conn->abort.code) {
         bool is_direct = vbi_may_receive_direct(conn);

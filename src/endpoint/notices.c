@@ -126,16 +126,29 @@ static int on_claim_atomics(struct vbi_conn *conn, uint64_t region, uint8_t card
     return rc;
 }
 
+/* With the context locked. */
+static void shut_out(vb_ep *ep)
+{
+    vbi_xrc_shut_out_session(&ep->ctx->engine, ep->session);
+    VBI_EACH (rail, &ep->session->rails, struct vbi_rail, session_node) {
+        if (rail->link)
+            vbi_xrc_shut_out(rail->link);
+    }
+}
+
+static void on_shut_out(struct vbi_conn *conn)
+{
+    vb_ep *ep = vbi_ep_of(conn);
+    vbi_ctx_lock(ep->ctx);
+    shut_out(ep);
+    vbi_ctx_unlock(ep->ctx);
+}
+
 void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text)
 {
     vbi_ctx_lock(ep->ctx);
-    if (ep->conn.shuts_out) {
-        vbi_xrc_shut_out_session(&ep->ctx->engine, ep->session);
-        VBI_EACH (rail, &ep->session->rails, struct vbi_rail, session_node) {
-            if (rail->link)
-                vbi_xrc_shut_out(rail->link);
-        }
-    }
+    if (ep->conn.shuts_out)
+        shut_out(ep);
     if (ep->conn.end.code == VB_ECLOSED)
         vbi_farewell_repeat(ep->session, ep->conn.next_in);
     else
@@ -199,6 +212,7 @@ static void on_alerted(struct vbi_conn *conn, const uint8_t *alert)
 
 const struct vbi_hooks vbi_endpoint_hooks = {.mail = on_mail,
                                              .link_lost = on_link_lost,
+                                             .shut_out = on_shut_out,
                                              .wants_rails = on_wants_rails,
                                              .claim_atomics = on_claim_atomics,
                                              .ended = on_ended,

@@ -148,11 +148,20 @@ static int run_async(struct vbi_call *call)
     return 0;
 }
 
+/* Whether it can be dropped with no harm to its endpoint. A rank's has no links to stop yet. */
+static bool has_not_begun(const struct vbi_op *op)
+{
+    if (op->kind == VBI_OP_RECV)
+        return !op->is_matched;
+    return op->stream == VBI_USER_STREAM && op->conn->rank >= 0 &&
+           op->conn->state == VBI_CONNECTING;
+}
+
 void vbi_op_withdraw(struct vbi_op *op, int code)
 {
     if (op->is_finished)
         return;
-    if (op->kind == VBI_OP_RECV && !op->is_matched) {
+    if (has_not_begun(op)) {
         vbi_op_finish(op, code);
         return;
     }
@@ -169,6 +178,10 @@ static int explain_timeout(const struct vbi_call *call)
     if (call->op.kind == VBI_OP_RECV && !call->op.is_matched)
         return vbi_fail(VB_ETIMEDOUT, "timeout", "no message came from %s within %u ms", conn->peer,
                         call->options.timeout_ms);
+    if (has_not_begun(&call->op))
+        return vbi_fail(VB_ETIMEDOUT, "timeout",
+                        "%s was not connected within %u ms, so the call did nothing", conn->peer,
+                        call->options.timeout_ms);
     return vbi_fail(VB_ETIMEDOUT, "timeout",
                     "a transfer with %s did not finish within %u ms, and cannot be recalled; the "
                     "endpoint has failed",
@@ -179,7 +192,9 @@ static enum vbi_blocked_in blocked_in(const struct vbi_op *op)
 {
     if (op->kind == VBI_OP_SEND || op->kind == VBI_OP_RECV)
         return op->kind == VBI_OP_SEND ? VBI_IN_SEND : VBI_IN_RECV;
-    return op->kind == VBI_OP_FLUSH ? VBI_IN_FLUSH : VBI_IN_ONE_SIDED;
+    if (op->kind == VBI_OP_FLUSH)
+        return op->is_issued ? VBI_IN_FLUSH_OF_RECEIVES : VBI_IN_FLUSH;
+    return VBI_IN_ONE_SIDED;
 }
 
 int vbi_call_run(struct vbi_call *call)
@@ -194,15 +209,16 @@ int vbi_call_run(struct vbi_call *call)
     struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
     vbi_ring_doorbells(engine);
     struct vbi_wait wait = {.timeout_ns = call->options.timeout_ms * VBI_MS,
-                            .call = {conn, blocked_in(op), call->options.timeout_ms},
+                            .call = {.awaited = conn, .is_timed = call->options.timeout_ms},
                             .takes_in = op->kind != VBI_OP_RECV};
     while (!op->is_finished) {
+        wait.call.in = blocked_in(op);
         int rc = vbi_wait(engine, &wait);
         if (rc == 0 || op->is_finished)
             continue;
         if (!wait.has_deadlocked)
             rc = vbi_deadlock_annotate(&wait.call, explain_timeout(call));
-        bool is_harmless = op->kind == VBI_OP_RECV && !op->is_matched;
+        bool is_harmless = has_not_begun(op);
         vbi_op_withdraw(op, rc);
         if (is_harmless)
             return rc;

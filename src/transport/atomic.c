@@ -84,11 +84,12 @@ static int await_rail(struct vbi_conn *conn, struct vbi_op *op, unsigned card)
         engine->pump_at = VBI_MIN(engine->pump_at, conn->atomics.rail_deadline);
         return wait_for_news(conn);
     }
-    return refuse(op, vbi_fail(VB_EUNREACH, "atomic-card",
-                               "all atomics on this region must go through one card of %s, and no "
-                               "rail leads to that card; retry when its port is back, or give the "
-                               "owner one card that all peers reach (VERBENA_PORTS)",
-                               conn->peer));
+    return refuse(op,
+                  vbi_fail(VB_EUNREACH, "atomic-card",
+                           "all atomics on this region must go through one card of %s, and no "
+                           "rail leads to that card. If its port is down, retry later; else give "
+                           "the owner one card that all peers reach (VERBENA_PORTS)",
+                           conn->peer));
 }
 
 int vbi_atomic_step(struct vbi_conn *conn, struct vbi_op *op)

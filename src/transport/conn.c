@@ -1,6 +1,7 @@
 /* The beginning and the end of a connection. */
 #include "transport/conn.h"
 
+#include "transport/flush.h"
 #include "transport/inbox.h"
 #include "transport/resend.h"
 #include "transport/rma.h"
@@ -82,6 +83,7 @@ void vbi_conn_close(struct vbi_conn *conn)
         return;
     conn->is_closing = true;
     conn->fast_bytes = 0;
+    vbi_flush_cancel_behind_receives(conn);
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS; stream++)
         finish_all(&stream->filling, stream, VB_ECANCELED);
     VBI_EACH_SAFE (op, &conn->answering, struct vbi_op, node) {
@@ -111,7 +113,7 @@ static uint64_t count_along(const struct vbi_conn *conn, struct vbi_work *work,
         const uint8_t *frame = vbi_work_frame(work);
         bool is_announcement = frame[0] >= VBI_ANNOUNCE && frame[0] < VBI_PART;
         if (expected && (int32_t)(vbi_load32(frame + 4) - *expected) < 0)
-            puts = frame[0] <= VBI_NOTIFY ? 0 : puts;
+            puts = frame[0] <= VBI_NOTIFY || frame[0] == VBI_FIN ? 0 : puts;
         else
             messages += frame[0] < VBI_PULL && !is_announcement;
     }
@@ -197,33 +199,20 @@ void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected)
     engine->is_unsettled = true;
 }
 
-static bool card_holds_user_buffers(const struct vbi_conn *conn)
-{
-    const struct vbi_list *lists[] = {&conn->streams[VBI_USER_STREAM].pending,
-                                      &conn->waiting,
-                                      &conn->announced,
-                                      &conn->pushing,
-                                      &conn->withdrawing,
-                                      &conn->fetching};
-    for (size_t i = 0; i < VBI_COUNT(lists); i++) {
-        VBI_EACH (op, lists[i], struct vbi_op, node) {
-            if (op->stream == VBI_USER_STREAM && (op->works || op->windows || op->own_region))
-                return true;
-        }
-    }
-    return false;
-}
-
-static void abort_user_stream(struct vbi_conn *conn, int code, bool tells_peer)
+/*
+ * Posted work cannot be recalled, and working links would go on confirming what the peer sends. So
+ * they are rebuilt, and VBI_RESUME tells the peer before it repeats or settles anything.
+ */
+static void abort_user_stream(struct vbi_conn *conn, int code, bool is_own)
 {
     if (vbi_conn_failure(conn)->code)
         return;
     vbi_error_save(&conn->abort, code);
-    conn->owes_abort = tells_peer;
     bool was_pumping = conn->is_pumping;
     conn->is_pumping = true;
-    /* Posted work cannot be recalled, so the links are rebuilt without it. */
-    if (conn->link_count && (card_holds_user_buffers(conn) || conn->links[0]->lanes->sq->failure))
+    if (is_own && conn->engine->xrc_file)
+        conn->engine->hooks->shut_out(conn);
+    if (conn->link_count && (is_own || conn->state != VBI_RESUMING))
         vbi_conn_lose_link(conn, conn->links[0]);
     vbi_resend_drop_user_stream(conn);
     finish_stream(&conn->streams[VBI_USER_STREAM], code);
@@ -240,15 +229,12 @@ void vbi_conn_fail(struct vbi_conn *conn, int code)
         vbi_conn_end(conn, code, NULL);
 }
 
-void vbi_conn_hear_abort(struct vbi_conn *conn, uint32_t arrived)
+void vbi_conn_hear_abort(struct vbi_conn *conn)
 {
     if (conn->rank < 0) {
         vbi_conn_violation(conn, "it aborted a stream, though it is in no group");
         return;
     }
-    /* What came later was dropped there, whatever the card has confirmed. */
-    if (arrived != conn->streams[VBI_USER_STREAM].charged)
-        conn->undelivered = VBI_MAX(conn->undelivered, 1);
     abort_user_stream(conn,
                       vbi_fail(VB_EPEER, "peer-aborted",
                                "%s gave up its endpoint to this rank, as after a timeout; its "

@@ -72,13 +72,14 @@ struct vbi_flushes {
 struct vbi_intake {
     struct vbi_node node;
     uint64_t used;
+    uint64_t
+        used_by_loans; /* the part that stands for charges of lent messages, whichever end first */
     bool has_own_share;
 };
 
 /* See deadlock.h. */
 struct vbi_conn_probes {
     uint32_t idle_out, idle_in; /* frames */
-    uint32_t loans_elsewhere;   /* its messages that operations of other connections hold */
     bool is_unanswered;         /* the last that we sent */
     struct vbi_node node;       /* while `heard` waits for a blocked call */
     uint8_t heard[VBI_DEADLOCK_PROBE_BYTES];
@@ -102,7 +103,7 @@ struct vbi_conn {
     struct vbi_intake intake;
 
     uint8_t state;
-    bool is_closing, has_sent_fin, has_seen_fin, owes_credits, owes_alert, owes_abort;
+    bool is_closing, has_sent_fin, has_seen_fin, owes_credits, owes_alert;
     bool owes_halted, owes_resume, has_heard_past;
     bool sends_elsewhere;    /* its program's messages leave by another connection */
     bool shuts_out;          /* it has ended, and its XRC receive queue pairs must not outlast it */
@@ -199,7 +200,7 @@ void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected);
  * loses only the user's stream, at both ends, so that collective operations go on.
  */
 void vbi_conn_fail(struct vbi_conn *conn, int code);
-void vbi_conn_hear_abort(struct vbi_conn *conn, uint32_t arrived);
+void vbi_conn_hear_abort(struct vbi_conn *conn);
 
 static inline bool vbi_stream_is_aborted(const struct vbi_stream *stream)
 {

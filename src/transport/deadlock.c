@@ -79,8 +79,13 @@ static bool is_quiet(const struct vbi_conn *conn)
         if (!vbi_list_empty(under_way[i]))
             return false;
     return conn->state == VBI_ESTABLISHED && !conn->is_closing && !conn->resend &&
-           !conn->owes_credits && !conn->owes_abort && !vbi_listed(&conn->blocked_node) &&
-           !conn->probes.loans_elsewhere && !lacks_credits(conn);
+           !conn->owes_credits && !vbi_listed(&conn->blocked_node) && !lacks_credits(conn);
+}
+
+/* These share a stream, which a failure of either leaves out of step. */
+static bool is_collective(const struct vbi_blocked_call *call)
+{
+    return call->in == VBI_IN_COLLECTIVE || call->in == VBI_IN_CONNECT_QP;
 }
 
 static void add_step(struct vbi_deadlock_probe *probe, const struct vbi_blocked_call *call)
@@ -91,7 +96,7 @@ static void add_step(struct vbi_deadlock_probe *probe, const struct vbi_blocked_
     probe->flags |=
         (call->is_timed ? HAS_TIMED_CALL : 0) |
         (call->in != VBI_IN_SEND && call->in != VBI_IN_FLUSH ? HAS_OTHER_THAN_SENDS : 0) |
-        (call->in != VBI_IN_COLLECTIVE ? HAS_OTHER_THAN_COLLECTIVES : 0);
+        (is_collective(call) ? 0 : HAS_OTHER_THAN_COLLECTIVES);
 }
 
 static bool send_probe(struct vbi_conn *conn, const struct vbi_deadlock_probe *probe)
@@ -139,13 +144,15 @@ void vbi_deadlock_hear(struct vbi_conn *conn, const uint8_t *probe)
 
 static const char *call_name(unsigned in)
 {
-    static const char *const names[VBI_BLOCKING_CALLS] = {[VBI_IN_SEND] = "vb_send()",
-                                                          [VBI_IN_RECV] = "vb_recv()",
-                                                          [VBI_IN_FLUSH] = "vb_flush()",
-                                                          [VBI_IN_ONE_SIDED] =
-                                                              "a put, a get or an atomic",
-                                                          [VBI_IN_COLLECTIVE] = "a collective call",
-                                                          [VBI_IN_CONNECT_QP] = "vb_connect_qp()"};
+    static const char *const names[VBI_BLOCKING_CALLS] = {
+        [VBI_IN_SEND] = "vb_send()",
+        [VBI_IN_RECV] = "vb_recv()",
+        [VBI_IN_FLUSH] = "vb_flush()",
+        [VBI_IN_ONE_SIDED] = "a put, a get or an atomic",
+        [VBI_IN_COLLECTIVE] = "a collective call",
+        [VBI_IN_CONNECT_QP] = "vb_connect_qp()",
+        [VBI_IN_FLUSH_OF_RECEIVES] = "vb_flush(), behind a VB_QUIET receive,",
+    };
     return in < VBI_BLOCKING_CALLS && names[in] ? names[in] : "a call";
 }
 
@@ -202,7 +209,7 @@ static int judge_cycle(const struct vbi_blocked_call *call, const struct vbi_dea
     watch->cycle = *probe;
     watch->has_cycle = true;
     if (probe->flags & (HAS_TIMED_CALL | MAY_TAKE_IN) ||
-        (call->in == VBI_IN_COLLECTIVE && probe->flags & HAS_OTHER_THAN_COLLECTIVES)) {
+        (is_collective(call) && probe->flags & HAS_OTHER_THAN_COLLECTIVES)) {
         watch->cycle_since = 0;
         return 0;
     }
@@ -218,7 +225,7 @@ static uint64_t origin_of(const struct vbi_blocked_call *call)
     struct vbi_deadlock_watch *watch = watch_of(call);
     if (!watch->origin)
         watch->origin = (vbi_random() & ~OUTRANKS_COLLECTIVES) | 1 |
-                        (call->in == VBI_IN_COLLECTIVE ? 0 : OUTRANKS_COLLECTIVES);
+                        (is_collective(call) ? 0 : OUTRANKS_COLLECTIVES);
     return watch->origin;
 }
 

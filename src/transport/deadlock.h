@@ -32,6 +32,7 @@ enum vbi_blocked_in {
     VBI_IN_ONE_SIDED,
     VBI_IN_COLLECTIVE,
     VBI_IN_CONNECT_QP,
+    VBI_IN_FLUSH_OF_RECEIVES,
     VBI_BLOCKING_CALLS
 };
 

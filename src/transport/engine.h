@@ -41,6 +41,7 @@ struct vbi_cq_set {
 struct vbi_hooks {
     void (*mail)(struct vbi_engine *engine); /* after vbi_engine_signal() */
     void (*link_lost)(struct vbi_conn *conn, const struct vbi_link *link);
+    void (*shut_out)(struct vbi_conn *conn); /* vbi_xrc_shut_out() for every link made for it */
     void (*wants_rails)(struct vbi_conn *conn);
     /* Ask the peer which card serves a region's atomics, proposing @card; see atomic.h. */
     int (*claim_atomics)(struct vbi_conn *conn, uint64_t region, uint8_t card);

@@ -65,6 +65,17 @@ void vbi_flush_finish(struct vbi_op *flush)
     } while (flush && flush->kind == VBI_OP_FLUSH && flush->is_issued);
 }
 
+void vbi_flush_cancel_behind_receives(struct vbi_conn *conn)
+{
+    bool is_behind = false;
+    VBI_EACH_SAFE (op, &conn->flushes.line, struct vbi_op, quiet_node) {
+        if (op->kind == VBI_OP_RECV)
+            is_behind = true;
+        else if (is_behind)
+            vbi_op_finish(op, VB_ECANCELED);
+    }
+}
+
 void vbi_flush_note_failure(struct vbi_op *op, int code)
 {
     struct vbi_flushes *flushes = flushes_of(op->conn);

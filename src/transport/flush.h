@@ -34,4 +34,7 @@ void vbi_flush_forget_failure(const struct vbi_op *op);
 /* Fail if such an operation keeps a flush or a close of @conn from succeeding. */
 int vbi_flush_check(struct vbi_conn *conn);
 
+/* On closing, which cancels the quiet receives that these flushes would vouch for. */
+void vbi_flush_cancel_behind_receives(struct vbi_conn *conn);
+
 #endif

@@ -41,7 +41,7 @@ enum vbi_frame_type {
     VBI_TAKEN,        /* the same */
     VBI_DECLINED,     /* the same */
     VBI_WINDOW,       /* bytes consumed (4) of each stream */
-    VBI_ABORT,        /* the user's stream has failed: what had arrived (4) of its window */
+    VBI_ABORT,        /* empty: in place of a frame of the user's stream, which has failed */
     /* These three move no data, and deadlock.h does not count them. */
     VBI_ALERT,          /* VBI_ALERT_BYTES for the peer's group, which pass the queued messages */
     VBI_DEADLOCK_PROBE, /* see deadlock.h */
@@ -51,7 +51,7 @@ enum vbi_frame_type {
     /* Not numbered, and land in reserved buffers. */
     VBI_CREDIT, /* as WINDOW, then buffers freed (4) of each lane */
     VBI_HALTED, /* empty: its sender has stopped all earlier links */
-    VBI_RESUME, /* as FIN, then as WINDOW */
+    VBI_RESUME, /* as FIN, as WINDOW, then of the user's stream: arrived (4), has failed (4) */
     VBI_OPEN,   /* empty: on iWARP the dialling side must send first */
     VBI_FRAME_TYPES
 };

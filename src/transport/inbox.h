@@ -112,6 +112,8 @@ static inline void vbi_loan_end(struct vbi_msg *msg)
     if (--msg->loans)
         return;
     struct vbi_conn *conn = msg->stream->conn;
+    if (VBI_UNLIKELY(conn->intake.used_by_loans))
+        vbi_intake_end_loan(msg);
     vbi_msg_consume(msg);
     vbi_conn_drop(conn);
 }

@@ -56,6 +56,31 @@ static bool take_in_list(struct vbi_conn *conn, struct vbi_list *list, bool has_
     return true;
 }
 
+/* With the queued ones taken in, all that is left in the window is lent or kept. */
+static bool take_in_loans(struct vbi_conn *conn, bool has_own_share, bool *moved)
+{
+    struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    uint32_t charge = stream->arrived - stream->consumed;
+    if (!charge || !fits(conn, charge, has_own_share))
+        return !charge;
+    conn->engine->intake_used += charge;
+    conn->intake.used += charge;
+    conn->intake.used_by_loans += charge;
+    stream->consumed += charge;
+    return *moved = true;
+}
+
+void vbi_intake_end_loan(struct vbi_msg *msg)
+{
+    struct vbi_conn *conn = msg->stream->conn;
+    uint32_t taken = VBI_MIN(msg->charge, conn->intake.used_by_loans);
+    if (msg->charge)
+        msg->intake = 0;
+    msg->charge -= taken;
+    conn->intake.used_by_loans -= taken;
+    vbi_intake_release(conn, taken);
+}
+
 bool vbi_take_in_notes(struct vbi_conn *conn)
 {
     bool moved = false;
@@ -73,9 +98,10 @@ static bool takes_in(const struct vbi_conn *conn)
 bool vbi_take_in_from(struct vbi_conn *conn)
 {
     bool moved = false, has_own_share = conn->intake.has_own_share;
+    struct vbi_list *inbox = &conn->streams[VBI_USER_STREAM].inbox;
     bool has_all = !takes_in(conn) || (take_in_list(conn, &conn->notes, has_own_share, &moved) &&
-                                       take_in_list(conn, &conn->streams[VBI_USER_STREAM].inbox,
-                                                    has_own_share, &moved));
+                                       take_in_list(conn, inbox, has_own_share, &moved) &&
+                                       take_in_loans(conn, has_own_share, &moved));
     vbi_unlist(&conn->intake.node);
     if (!has_all || conn->is_paused)
         vbi_append(&conn->engine->unfit, &conn->intake.node);
@@ -98,14 +124,8 @@ void vbi_intake_retry(struct vbi_engine *engine)
         vbi_append(&engine->unread, &conn->intake.node);
 }
 
-static bool ends_in_window(const struct vbi_list *msgs)
-{
-    const struct vbi_msg *last = VBI_LAST(msgs, struct vbi_msg, node);
-    return last && last->charge;
-}
-
 bool vbi_intake_lacks_share(const struct vbi_conn *conn)
 {
-    return !conn->intake.has_own_share && takes_in(conn) &&
-           (ends_in_window(&conn->notes) || ends_in_window(&conn->streams[VBI_USER_STREAM].inbox));
+    const struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    return !conn->intake.has_own_share && takes_in(conn) && stream->arrived != stream->consumed;
 }

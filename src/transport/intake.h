@@ -1,6 +1,6 @@
 /*
- * A blocked call takes unread messages in: they leave their senders' windows, so that those senders
- * can go on. No peer has more than intake_bytes taken in.
+ * A blocked call takes unread and lent messages in: they leave their senders' windows, so that
+ * those senders can go on. No peer has more than intake_bytes taken in.
  *
  * All peers together have that much too, which bounds what senders that are merely fast can cost.
  * But a peer that this process depends on has a share of its own, which no other can use up.
@@ -22,6 +22,9 @@ bool vbi_take_in_notes(struct vbi_conn *conn);
 
 /* Whether a share of its own could let @conn's peer go on. */
 bool vbi_intake_lacks_share(const struct vbi_conn *conn);
+
+/* Before a lent message is consumed, if any were taken in while lent. */
+void vbi_intake_end_loan(struct vbi_msg *msg);
 
 /* The program is done with a message that was taken in. */
 static inline void vbi_intake_release(struct vbi_conn *conn, uint64_t cost)

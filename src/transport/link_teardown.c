@@ -74,7 +74,7 @@ static void give_back(struct vbi_link *link)
         lane->sq = NULL;
         if (lane->rq && !lane->rq->link)
             lane->rq->attached--;
-        if (lane->promised) {
+        if (lane->rq && lane->promised) {
             vbi_rq_repost(lane->rq);
             lane->rq->promised -= lane->promised;
         }

@@ -128,8 +128,6 @@ void vbi_op_finish(struct vbi_op *op, int status)
     struct vbi_msg *loan = op->loan;
     struct vbi_op *flush = vbi_listed(&op->quiet_node) ? vbi_flush_unlist(op) : NULL;
     release_buffer(conn->engine, op);
-    if (loan && loan->stream->conn != conn)
-        loan->stream->conn->probes.loans_elsewhere--;
     op->status = status;
     op->is_finished = true;
     if ((op->flags & (VB_ASYNC | VB_QUIET)) == (VB_ASYNC | VB_QUIET) && status == 0)

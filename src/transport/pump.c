@@ -96,8 +96,7 @@ static bool has_operations(const struct vbi_conn *conn)
 static int finish_closing(struct vbi_conn *conn)
 {
     if (!conn->has_sent_fin) {
-        int rc =
-            has_operations(conn) || conn->owes_abort ? VB_EAGAIN : vbi_send_status(conn, VBI_FIN);
+        int rc = has_operations(conn) ? VB_EAGAIN : vbi_send_status(conn, VBI_FIN);
         if (rc < 0)
             return rc;
         conn->has_sent_fin = true;
@@ -126,22 +125,14 @@ static int send_unnumbered(struct vbi_conn *conn)
     return rc == VB_EAGAIN ? 0 : rc;
 }
 
-/* Clears *@is_owed once the frame is posted. Having to wait holds up nothing else. */
-static int send_owed(struct vbi_conn *conn, bool *is_owed, unsigned type, const void *body,
-                     size_t len)
+/* Having to wait holds up nothing else. */
+static int send_alert(struct vbi_conn *conn)
 {
     if (conn->has_sent_fin || conn->state != VBI_ESTABLISHED)
         return 0;
-    int rc = vbi_send_control(conn, type, body, len);
-    *is_owed = rc < 0;
+    int rc = vbi_send_control(conn, VBI_ALERT, conn->alert, VBI_ALERT_BYTES);
+    conn->owes_alert = rc < 0;
     return rc == VB_EAGAIN ? 0 : rc;
-}
-
-static int send_abort(struct vbi_conn *conn)
-{
-    uint8_t body[4];
-    vbi_store32(body, conn->streams[VBI_USER_STREAM].arrived);
-    return send_owed(conn, &conn->owes_abort, VBI_ABORT, body, sizeof body);
 }
 
 static int pump_once(struct vbi_conn *conn)
@@ -152,8 +143,6 @@ static int pump_once(struct vbi_conn *conn)
     if (rc < 0 || conn->state != VBI_ESTABLISHED)
         return rc;
     rc = vbi_resend_step(conn);
-    if (rc == 0 && conn->owes_abort)
-        rc = send_abort(conn);
     if (rc == 0)
         rc = advance(conn, &conn->answering, vbi_answer_step);
     if (rc == 0 && !conn->has_sent_fin && conn->state == VBI_ESTABLISHED &&
@@ -162,7 +151,7 @@ static int pump_once(struct vbi_conn *conn)
         rc = rc == VB_EAGAIN ? 0 : rc;
     }
     if (rc == 0 && conn->owes_alert)
-        rc = send_owed(conn, &conn->owes_alert, VBI_ALERT, conn->alert, VBI_ALERT_BYTES);
+        rc = send_alert(conn);
     if (rc == 0)
         rc = advance(conn, &conn->fetching, vbi_fetch_step);
     for (int i = VBI_STREAMS; i-- > 0 && rc == 0;)
@@ -244,8 +233,6 @@ void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
         conn->refs++;
         conn->async_open[op->kind == VBI_OP_RECV]++;
     }
-    if (op->loan && op->loan->stream->conn != conn)
-        op->loan->stream->conn->probes.loans_elsewhere++;
     if (op->kind == VBI_OP_FLUSH || (op->kind == VBI_OP_RECV && op->flags & VB_QUIET))
         vbi_flush_list(op);
     if (op->kind == VBI_OP_RECV) {

@@ -48,11 +48,17 @@ static void on_halted(struct vbi_conn *conn)
 
 static void on_resume(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
-    if (frame->len != 4 + 4 * VBI_STREAMS || conn->state != VBI_RESUMING) {
+    if (frame->len != 12 + 4 * VBI_STREAMS || conn->state != VBI_RESUMING) {
         vbi_conn_violation(conn, "it resumed a connection that was not broken");
         return;
     }
     read_windows(conn, frame->body + 4);
+    const uint8_t *tail = frame->body + 4 + 4 * VBI_STREAMS;
+    if (vbi_load32(tail + 4))
+        vbi_conn_hear_abort(conn);
+    /* What comes later is dropped there, whatever the card confirms. */
+    if (conn->abort.code && vbi_load32(tail) != conn->streams[VBI_USER_STREAM].charged)
+        conn->undelivered = VBI_MAX(conn->undelivered, 1);
     if (conn->state == VBI_RESUMING)
         vbi_conn_resume(conn, vbi_load32(frame->body));
 }
@@ -117,8 +123,8 @@ static void on_control(struct vbi_conn *conn, struct vbi_msg *frame)
         read_windows(conn, frame->body);
     else if (type == VBI_ALERT && frame->len == VBI_ALERT_BYTES)
         conn->engine->hooks->alerted(conn, frame->body);
-    else if (type == VBI_ABORT && frame->len == 4)
-        vbi_conn_hear_abort(conn, vbi_load32(frame->body));
+    else if (type == VBI_ABORT && frame->len == 0)
+        vbi_conn_hear_abort(conn);
     else if (type == VBI_DEADLOCK_PROBE && frame->len == VBI_DEADLOCK_PROBE_BYTES)
         vbi_deadlock_hear(conn, frame->body);
     else if (type == VBI_DEADLOCK_ACK && frame->len == 4 * VBI_STREAMS)

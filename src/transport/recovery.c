@@ -173,17 +173,10 @@ void vbi_conns_hear_failure(struct vbi_sq *sq)
             ibv_wc_status_str(sq->failure));
     const struct vbi_work *work = vbi_sq_culprit(sq);
     int rc = work && work->conn ? explain_lasting_failure(work, sq->failure) : 0;
-    struct vbi_conn *owner = work ? work->conn : NULL;
-    if (rc == VB_EACCESS && owner && owner->rank >= 0) {
-        /* Its links go first, so that the refused work is among those that the failure drops. */
-        struct vbi_error cause = {0};
-        vbi_error_save(&cause, rc);
-        vbi_conn_lose_link(owner, owner->links[0]);
-        vbi_conn_fail(owner, vbi_error_raise(&cause));
-        vbi_error_clear(&cause);
-    } else if (rc < 0) {
-        vbi_conn_end(owner, rc, NULL);
-    }
+    if (rc == VB_EACCESS)
+        vbi_conn_fail(work->conn, rc);
+    else if (rc < 0)
+        vbi_conn_end(work->conn, rc, NULL);
     if (sq->link && sq->failure == IBV_WC_MW_BIND_ERR)
         sq->link->station->refuses_binds = true;
     if (sq->link && sq->link->conn)

@@ -209,8 +209,10 @@ void vbi_access_recycle(struct vbi_op *op)
 
 void vbi_access_revoke(struct vbi_op *op)
 {
-    while (op->windows)
-        destroy(op->windows);
+    for (struct vbi_mw *window = op->windows, *next; window; window = next) {
+        next = window->next;
+        destroy(window);
+    }
     if (op->own_region)
         vbi_region_free(op->own_region);
     free(op->own_region);

@@ -109,13 +109,19 @@ static void fail_if_puts_are_in_doubt(struct vbi_conn *conn)
                                      conn->peer));
 }
 
-/* Its sink and its keys may not suit the new links, so the operation issues its reads anew. */
+/* A sink that was chosen for the old links may lack rights or registrations on the new. */
+static void forget_sinks(const struct vbi_list *ops)
+{
+    VBI_EACH (op, ops, struct vbi_op, node)
+        op->is_prepared &= op->kind != VBI_OP_GET && op->kind != VBI_OP_RECV;
+}
+
+/* Its keys may not suit the new links, so the operation issues its reads anew. */
 static void restart_read(struct vbi_conn *conn, const struct vbi_work *work)
 {
     struct vbi_op *op = work->op;
     op->issued = VBI_MIN(op->issued, work->offset);
     op->attempts = work->attempts;
-    op->is_prepared = false;
     if (!op->is_issued)
         return;
     op->is_issued = false;
@@ -170,6 +176,8 @@ void vbi_conn_resume(struct vbi_conn *conn, uint32_t expected)
         settled = work->next;
         settle(conn, work);
     }
+    forget_sinks(&conn->streams[VBI_USER_STREAM].pending);
+    forget_sinks(&conn->fetching);
     if (conn->state == VBI_RESUMING)
         conn->state = VBI_ESTABLISHED;
 }
@@ -216,8 +224,7 @@ void vbi_resend_drop_user_stream(struct vbi_conn *conn)
         /* It keeps its number, but must not tell the peer that the put has landed. */
         if (is_users && has_dropped_put) {
             vbi_work_frame(work)[0] = VBI_ABORT;
-            work->sge.length = VBI_FRAME_HEAD + 4;
-            vbi_store32(vbi_frame_body(work), conn->streams[VBI_USER_STREAM].arrived);
+            work->sge.length = VBI_FRAME_HEAD;
         }
         place = &work->next;
     }

@@ -187,6 +187,10 @@ static void peer_obliges(unsigned choice)
         VBI_PUT(&out, conn->streams[i].charged);
     for (unsigned i = 0; i < link->lane_count && type == VBI_CREDIT; i++)
         VBI_PUT(&out, link->lanes[i].sent);
+    if (type == VBI_RESUME) {
+        VBI_PUT(&out, conn->streams[VBI_USER_STREAM].charged);
+        vbi_put_number(&out, choice == UINT8_MAX, 4);
+    }
     size_t len = (size_t)(out.at - body);
     scene.next_seq +=
         deliver(link->lanes, link->id, type, scene.next_seq, body, len, len) && type < VBI_FIN;

@@ -1,6 +1,6 @@
 # Collective operations, with forked ranks, on the software fabric and on the kernel's drivers.
 
-foreach(name collectives deadlocks failures)
+foreach(name aborts collectives deadlocks failures)
   add_executable(group_${name} ${name}.c job.c patterns.c)
   target_link_libraries(group_${name} PRIVATE verbena PkgConfig::CMOCKA)
 endforeach()
@@ -8,7 +8,8 @@ endforeach()
 set(run ${VERBENA} run --private --)
 verbena_test(group.collectives COMMAND ${run} group_collectives)
 verbena_test(group.deadlocks COMMAND ${run} group_deadlocks)
-verbena_test(group.deadlocks.xrc COMMAND ${run} env VERBENA_METHODS=xoob group_deadlocks a_failed*)
+verbena_test(group.aborts COMMAND ${run} group_aborts)
+verbena_test(group.aborts.xrc COMMAND ${run} env VERBENA_METHODS=xoob group_aborts)
 verbena_test(group.disagreements COMMAND ${run} group_failures disagreeing*)
 verbena_test(group.failures LABELS slow COMMAND ${run} group_failures)
 

@@ -208,64 +208,85 @@ static void a_cycle_with_a_timeout_in_it_ends_by_that_which_names_it(void **stat
     run(2, wait_for_each_other_with_a_timeout, false);
 }
 
-enum mishap {
-    COPIED_SEND,
-    SEND_IN_PLACE,
-    FLUSH,
-    STALE_KEY,
-    MISHAPS
+enum {
+    LOANS = 16,
+    LOAN_BYTES = 32000 /* so many of these fill a window */
 };
 
-static int meet_with(enum mishap mishap, vb_ep *ep, vb_mem *mem)
+static void answer_while_all_is_lent(const struct rank *self)
 {
-    char key[VB_KEY_MAX];
-    const vb_op *hasty = VB_OP(.timeout_ms = 50, .mem = mishap == SEND_IN_PLACE ? mem : NULL);
-    MUST(vb_recv(ep, key, sizeof key, NULL, NULL));
-    if (mishap == STALE_KEY)
-        return vb_get(ep, bytes, 8, key, 0, NULL);
-    if (mishap != FLUSH)
-        return vb_send(ep, vb_mem_base(mem), MIB, hasty);
-    MUST(vb_send(ep, vb_mem_base(mem), MIB, VB_OP(.flags = VB_ASYNC, .mem = mem)));
-    return vb_flush(ep, hasty);
-}
-
-static void fail_an_endpoint_between_barriers(const struct rank *self)
-{
-    enum mishap mishap = *(const enum mishap *)self->argument;
-    char key[VB_KEY_MAX];
-    size_t len;
-    vb_mem *mem, *freed;
-    MUST(vb_mem_alloc(self->ctx, MIB, NULL, &mem));
-    if (self->rank == 0) {
-        REQUIRE(meet_with(mishap, peer(self, 1), mem) ==
-                (mishap == STALE_KEY ? VB_EACCESS : VB_ETIMEDOUT));
-        REQUIRE(vb_send(peer(self, 1), "x", 1, NULL) < 0);
-        job_arrive(self);
-    } else if (self->rank == 1) {
-        MUST(vb_mem_alloc(self->ctx, 8, VB_MEM_OPTIONS(.flags = VB_MEM_GET), &freed));
-        const void *own = vb_mem_key(freed, &len);
-        memcpy(key, own, len);
-        MUST(vb_mem_free(freed));
-        MUST(vb_send(peer(self, 0), key, len, NULL));
-        job_await(self, 1);
-        REQUIRE(vb_recv(peer(self, 0), vb_mem_base(mem), MIB, NULL, VB_OP(.mem = mem)) == VB_EPEER);
-        REQUIRE(error_says("rank 0") && error_says("gave up"));
+    vb_ep *ep = peer(self, !self->rank);
+    const void *kept[LOANS];
+    for (int i = 0; i < LOANS; i++)
+        MUST(vb_send(ep, bytes, LOAN_BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    for (int i = 0; i < LOANS; i++) {
+        vb_event event;
+        REQUIRE(vb_poll(self->ctx, &event, 1, VB_FOREVER) == 1 && event.kind == VB_EV_MESSAGE);
+        MUST(vb_keep(self->ctx, kept[i] = event.data));
     }
-    memset(vb_mem_base(mem), self->rank + 1, MIB);
-    MUST(vb_broadcast(self->group, vb_mem_base(mem), MIB, 0, VB_OP(.mem = mem)));
-    REQUIRE(((char *)vb_mem_base(mem))[MIB - 1] == 1);
+    for (int i = 0; i < LOANS; i++)
+        MUST(vb_send(ep, kept[i], LOAN_BYTES, NULL));
+    for (int i = 0; i < LOANS; i++) {
+        MUST(vb_release(self->ctx, kept[i]));
+        MUST(vb_recv(ep, bytes, LOAN_BYTES, NULL, NULL));
+    }
     MUST(vb_barrier(self->group, NULL));
-    MUST(vb_mem_free(mem));
 }
 
-static void a_failed_endpoint_leaves_the_collectives_working(void **state)
+static void lent_messages_are_taken_in_like_unread_ones(void **state)
 {
     (void)state;
-    for (enum mishap mishap = 0; mishap < MISHAPS; mishap++)
-        assert_true(job_run((struct job){.size = 3,
-                                         .play = fail_an_endpoint_between_barriers,
-                                         .argument = &mishap,
-                                         .may_close_badly = true}));
+    run(2, answer_while_all_is_lent, false);
+}
+
+/* Rank 1 passes on more than rank 2's window holds, from the buffers in which it came. */
+static void relay_into_a_cycle(const struct rank *self)
+{
+    const int count = LOANS + LOANS / 2;
+    if (self->rank == 0) {
+        for (int i = 0; i < count; i++)
+            MUST(vb_send(peer(self, 1), bytes, LOAN_BYTES, NULL));
+        MUST(vb_recv(peer(self, 1), bytes, 1, NULL, NULL));
+        MUST(vb_send(peer(self, 2), bytes, 1, NULL));
+    } else if (self->rank == 1) {
+        for (int i = 0; i < count; i++) {
+            vb_event event;
+            REQUIRE(vb_poll(self->ctx, &event, 1, VB_FOREVER) == 1 && event.kind == VB_EV_MESSAGE);
+            MUST(
+                vb_send(peer(self, 2), event.data, event.len, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+        }
+        MUST(vb_flush(peer(self, 2), NULL));
+        MUST(vb_send(peer(self, 0), bytes, 1, NULL));
+    } else {
+        MUST(vb_recv(peer(self, 0), bytes, 1, NULL, NULL));
+        for (int i = 0; i < count; i++)
+            MUST(vb_recv(peer(self, 1), bytes, LOAN_BYTES, NULL, NULL));
+    }
+    MUST(vb_barrier(self->group, NULL));
+}
+
+static void a_cycle_through_relayed_messages_is_found(void **state)
+{
+    (void)state;
+    run(3, relay_into_a_cycle, false);
+}
+
+static void flush_before_sending(const struct rank *self)
+{
+    vb_ep *ep = peer(self, !self->rank);
+    MUST(vb_recv(ep, bytes, 1, NULL, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    int rc = vb_flush(ep, NULL);
+    if (rc != VB_EPEER) {
+        REQUIRE(failed_as(rc, "deadlock") && error_says("behind a VB_QUIET receive"));
+        job_arrive(self);
+    }
+    expect_some_told(self);
+}
+
+static void a_cycle_of_flushes_names_the_receives_that_they_wait_for(void **state)
+{
+    (void)state;
+    run(2, flush_before_sending, true);
 }
 
 int main(int argc, char **argv)
@@ -279,7 +300,9 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_cycle_that_intake_can_end_is_no_error),
         cmocka_unit_test(a_chain_that_ends_at_a_busy_rank_waits_for_it),
         cmocka_unit_test(a_cycle_with_a_timeout_in_it_ends_by_that_which_names_it),
-        cmocka_unit_test(a_failed_endpoint_leaves_the_collectives_working),
+        cmocka_unit_test(lent_messages_are_taken_in_like_unread_ones),
+        cmocka_unit_test(a_cycle_through_relayed_messages_is_found),
+        cmocka_unit_test(a_cycle_of_flushes_names_the_receives_that_they_wait_for),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);

@@ -112,6 +112,20 @@ TEST(a_flush_waits_for_earlier_quiet_receives_and_holds_up_no_later_send)
     pair_close(&pair);
 }
 
+TEST(a_close_that_cancels_a_quiet_receive_cancels_the_flush_behind_it)
+{
+    struct pair pair;
+    char reply[8];
+    pair_connect(&pair);
+    OK(vb_recv(pair.client.ep, reply, sizeof reply, NULL, QUIET));
+    OK(vb_flush(pair.client.ep, ASYNC));
+    expect_no_event(&pair.client);
+    OK(vb_ep_close(pair.client.ep, NULL));
+    AWAIT_STATUS(&pair.client, VB_EV_DONE, VB_ECANCELED);
+    AWAIT_STATUS(&pair.client, VB_EV_DONE, VB_ECANCELED);
+    pair_close(&pair);
+}
+
 enum {
     LATE_ROUNDS = 40,
     LATE_SENDS = 5

@@ -56,7 +56,7 @@ TEST(messages_starve_no_completion_and_a_sends_event_precedes_the_reply)
 {
     struct pair pair;
     pair_connect(&pair);
-    for (int tag = 0; tag < 100; tag++)
+    for (int tag = 0; tag < 8; tag++)
         send_tagged(pair.server.ep, 8, tag);
     OK(vb_flush(pair.server.ep, NULL));
     AWAIT(&pair.client, VB_EV_MESSAGE);

@@ -375,8 +375,10 @@ void model_return(const struct op *op, int status)
             note_earliest(&side->lost, op);
             note_earliest(&side->spoiled, op);
         }
-    } else if (status == VB_EAGAIN && is_async) {
+    } else if ((status == VB_EAGAIN && is_async) ||
+               (op->is_timed && status == VB_ETIMEDOUT && strstr(vb_error(), "did nothing"))) {
         undo(op);
+        return;
     } else if (op->kind == FLUSH) {
         check_flush(op, status);
     } else {

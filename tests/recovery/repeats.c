@@ -1,5 +1,6 @@
 /* What recovery repeats on another card, and what it must not. These run on node-a. */
 #include "harness/harness.h"
+#include "posts.h"
 
 #include <signal.h>
 
@@ -87,4 +88,41 @@ TEST(gets_and_a_large_receive_finish_on_the_card_that_is_left)
     peer_join(owner);
     fault("clear");
     free(unregistered);
+}
+
+static struct region sink;
+static unsigned reads_without_rights;
+
+/* An iWARP card writes a read's answer by its key, which this region has not been given. */
+static int note_reads(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
+{
+    for (const struct ibv_send_wr *wr = first; wr; wr = wr->next)
+        if (qp->context->device->transport_type == IBV_TRANSPORT_IWARP &&
+            wr->opcode == IBV_WR_RDMA_READ && wr->num_sge &&
+            wr->sg_list->addr == (uintptr_t)sink.bytes)
+            reads_without_rights++;
+    return real_post_send(qp, first, bad);
+}
+
+TEST(a_get_that_waited_for_room_suits_the_card_that_is_left)
+{
+    uint8_t key[VB_KEY_MAX];
+    post_hook = note_reads;
+    struct peer *owner = peer_start_on("node-b", owner_of_data);
+    struct end end = dial(owner, NULL);
+    sink = region_alloc(end.ctx, MIB, 0);
+    recv_key(end.ep, key);
+    OK(vb_recv(end.ep, sink.bytes, MIB, NULL, NULL));
+    peer_suspend(owner);
+    fail_main_port(end.ep, "node-b");
+    for (int i = 0; i < 300; i++)
+        OK(vb_get(end.ep, sink.bytes, KIB, key, 0,
+                  VB_OP(.flags = VB_ASYNC | VB_QUIET | VB_MORE, .mem = sink.mem)));
+    peer_signal(owner, SIGCONT);
+    OK(vb_flush(end.ep, NULL));
+    verify(sink.bytes, MIB, 1);
+    CHECK_EQ(reads_without_rights, 0);
+    OK(vb_close(end.ctx));
+    peer_join(owner);
+    fault("clear");
 }

@@ -21,10 +21,11 @@ static unsigned posted(enum vbi_work_kind kind)
 /* The link is replaced before any completion is polled, and the peer expects frame @expected. */
 static void recover(unsigned expected)
 {
-    char hex[64];
+    char hex[80];
     add_link(true);
     peer_says("13 020000 00000000");
-    snprintf(hex, sizeof hex, "14 020000 00000000 %02x000000 00000000 00000000", expected);
+    snprintf(hex, sizeof hex, "14 020000 00000000 %02x000000 00000000 00000000 00000000 00000000",
+             expected);
     peer_says(hex);
 }
 
@@ -84,14 +85,34 @@ TEST(a_notification_does_not_outlive_the_put_that_an_abort_dropped)
     conn->rank = 1;
     submit(&put, VBI_OP_PUT, "data", 4);
     submit(&other, VBI_OP_SEND, "ok", 2);
-    add_link(true);
     vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "too late"));
-    peer_says("13 020000 00000000");
-    peer_says("14 020000 00000000 00000000 00000000 00000000");
+    recover(0);
+    assert_int_equal(conn->state, VBI_ESTABLISHED);
     assert_int_equal(posted(VBI_WORK_PUT), 0);
     for (struct vbi_work *work = conn->links[0]->lanes->sq->oldest; work; work = work->next)
         assert_int_not_equal(vbi_work_frame(work)[0], VBI_MESSAGE);
     assert_true(conn->undelivered);
+}
+
+TEST(a_put_is_not_repeated_to_a_rank_that_has_aborted)
+{
+    conn->rank = 1;
+    submit(&put, VBI_OP_PUT, "data", 4);
+    add_link(true);
+    peer_says("13 020000 00000000");
+    peer_says("14 020000 00000000 00000000 00000000 00000000 00000000 01000000");
+    assert_int_equal(conn->state, VBI_ESTABLISHED);
+    assert_int_equal(conn->abort.code, VB_EPEER);
+    assert_int_equal(posted(VBI_WORK_PUT), 0);
+    assert_true(conn->undelivered);
+}
+
+TEST(a_close_that_has_arrived_vouches_for_the_puts_before_it)
+{
+    submit(&put, VBI_OP_PUT, "data", 4);
+    vbi_conn_close(conn);
+    vbi_conn_end(conn, vbi_fail(VB_ECLOSED, "closed", "it said farewell"), &(uint32_t){1});
+    assert_int_equal(conn->undelivered, 0);
 }
 
 TEST(a_shared_buffer_that_a_failed_poll_lost_is_made_good)
@@ -126,6 +147,8 @@ int main(void)
         DIALOGUE(an_atomic_that_could_reveal_a_put_waits_for_its_acknowledgement),
         DIALOGUE(a_put_whose_completion_was_lost_is_in_doubt),
         DIALOGUE(a_notification_does_not_outlive_the_put_that_an_abort_dropped),
+        DIALOGUE(a_put_is_not_repeated_to_a_rank_that_has_aborted),
+        DIALOGUE(a_close_that_has_arrived_vouches_for_the_puts_before_it),
         cmocka_unit_test_prestate_setup_teardown(
             a_shared_buffer_that_a_failed_poll_lost_is_made_good, open_conn, close_conn,
             "S,128,16,8,8"),
