@@ -362,6 +362,11 @@ static void check_failure(const struct op *op, int status)
         BROKEN(RULE_FAILURE, op->side, "op %u failed with %d, for no reason", op->serial, status);
 }
 
+bool model_did_nothing(const struct op *op, int status)
+{
+    return op->is_timed && status == VB_ETIMEDOUT && strstr(vb_error(), "did nothing");
+}
+
 void model_return(const struct op *op, int status)
 {
     struct side *side = op->side;
@@ -375,8 +380,7 @@ void model_return(const struct op *op, int status)
             note_earliest(&side->lost, op);
             note_earliest(&side->spoiled, op);
         }
-    } else if ((status == VB_EAGAIN && is_async) ||
-               (op->is_timed && status == VB_ETIMEDOUT && strstr(vb_error(), "did nothing"))) {
+    } else if ((status == VB_EAGAIN && is_async) || model_did_nothing(op, status)) {
         undo(op);
         return;
     } else if (op->kind == FLUSH) {

@@ -124,6 +124,9 @@ bool model_begin(struct op *op);
 /* The call returned @status. */
 void model_return(const struct op *op, int status);
 
+/* Whether the call that has just returned timed out before its rank was connected. */
+bool model_did_nothing(const struct op *op, int status);
+
 /* The outcome of an accepted operation. @data is what it read, or NULL if that is not known. */
 void model_finish(const struct op *op, int status, const void *data, size_t len);
 

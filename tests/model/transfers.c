@@ -179,7 +179,8 @@ static void returned(const struct transfer *transfer, int rc)
     else if (op->is_timed && op->kind == RECV && rc)
         op->side->has_lost_count = true;
     /* After a call has failed with its endpoint, only flushes and the close are tried. */
-    bool is_harmless = rc == VB_EAGAIN || rc == op->refusal || (op->is_timed && op->kind == RECV);
+    bool is_harmless = rc == VB_EAGAIN || rc == op->refusal || (op->is_timed && op->kind == RECV) ||
+                       model_did_nothing(op, rc);
     endpoint->has_failed |= rc && !is_harmless && op->kind <= GET;
 }
 
