@@ -91,6 +91,7 @@ void cell_overwrite(void)
         return;
     note("cell %d.%u, the owner has read version %u, and writes %u", self.rank, cell, version - 1,
          version);
+    model->ranks[self.rank].cells[cell].owners = version;
     write_cell(cell, version);
     read_cell(cell);
 }

@@ -49,6 +49,15 @@ unsigned model_cell_claim(int rank, unsigned cell)
     return atomic_compare_exchange_strong(&state->begun, &landed, landed + 1) ? landed + 1 : 0;
 }
 
+/*
+ * Where a read acknowledges a put, a fault can come between the two, and the put is then repeated
+ * though it was visible. Elsewhere the fabric acknowledges a put as it lands.
+ */
+static bool is_acknowledged_later(size_t len)
+{
+    return model->is_iwarp || (model->has_two_cards && len > STRIPE_BYTES);
+}
+
 void model_cell_read(int rank, unsigned cell, unsigned floor, const uint8_t *data, size_t len)
 {
     struct cell *state = &model->ranks[rank].cells[cell];
@@ -73,7 +82,8 @@ void model_cell_read(int rank, unsigned cell, unsigned floor, const uint8_t *dat
                    data[at], floor, floor + span);
         return;
     }
-    if (is_whole) {
+    bool is_final = !first || floor + first == state->owners || !is_acknowledged_later(len);
+    if (is_whole && is_final) {
         raise_to(&state->landed, floor + first);
         raise_to(&state->seen, floor + first);
     }

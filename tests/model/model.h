@@ -14,6 +14,7 @@
 #include <stdint.h>
 
 enum {
+    STRIPE_BYTES = 8192, /* the least that any rank sets */
     RANKS_MAX = 4,
     SIDES_MAX = 512,
     LOG_MAX = 2048, /* messages, or puts, of one side */
@@ -31,6 +32,7 @@ enum {
 struct cell {
     atomic_uint begun, landed;
     atomic_uint seen;   /* the last version that was read whole */
+    atomic_uint owners; /* the last version that its owner wrote */
     atomic_int promise; /* the rule by which it is known to have landed, for the report */
 };
 

@@ -136,7 +136,7 @@ static void take_step(unsigned step, unsigned total_weight)
 static void open_context(void)
 {
     random_start(run->seed, self.rank, 0);
-    uint32_t zero_copy_bytes = one_in(2) ? 4096 : 0, stripe_bytes = one_in(4) ? 0 : 8192;
+    uint32_t zero_copy_bytes = one_in(2) ? 4096 : 0, stripe_bytes = one_in(4) ? 0 : STRIPE_BYTES;
     NEED(vb_open(VB_OPTIONS(.timeout_ms = model->is_harsh ? HARSH_TIMEOUT_MS : TIMEOUT_MS,
                             .zero_copy_bytes = zero_copy_bytes, .stripe_bytes = stripe_bytes),
                  &self.ctx) == 0);

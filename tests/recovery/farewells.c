@@ -2,6 +2,7 @@
 #include "harness/harness.h"
 #include "posts.h"
 
+#include <dlfcn.h>
 #include <stdatomic.h>
 
 enum {
@@ -17,13 +18,27 @@ static struct late_send {
     struct ibv_sge sge;
 } late;
 static pthread_t late_poster;
+static pthread_mutex_t late_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void *post_late(void *unused)
 {
     struct ibv_send_wr *bad;
     sleep_ms(LATE_MS);
-    real_post_send(late.qp, &late.wr, &bad);
+    pthread_mutex_lock(&late_lock);
+    if (late.qp)
+        real_post_send(late.qp, &late.wr, &bad);
+    pthread_mutex_unlock(&late_lock);
     return unused;
+}
+
+/* What a card has not yet sent goes with its queue pair. */
+__attribute__((visibility("default"))) int ibv_destroy_qp(struct ibv_qp *qp)
+{
+    pthread_mutex_lock(&late_lock);
+    if (late.qp == qp)
+        late.qp = NULL;
+    pthread_mutex_unlock(&late_lock);
+    return ((int (*)(struct ibv_qp *))dlsym(RTLD_NEXT, "ibv_destroy_qp"))(qp);
 }
 
 static bool is_control(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
@@ -40,8 +55,10 @@ static int post_or_lose(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_se
         memset((void *)(uintptr_t)wr->sg_list->addr, 0, HEAD_BYTES);
     if (!is_control(qp, wr) || !atomic_exchange(&speaks_late, false))
         return real_post_send(qp, wr, bad);
+    pthread_mutex_lock(&late_lock);
     late = (struct late_send){qp, *wr, *wr->sg_list};
     late.wr.sg_list = &late.sge;
+    pthread_mutex_unlock(&late_lock);
     late_poster = thread_start(post_late, NULL);
     return 0;
 }
