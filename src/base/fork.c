@@ -18,6 +18,7 @@ static _Atomic uint64_t fds[FDS_MAX / WORD_BITS];
 static atomic_int words_used;
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 static _Thread_local bool is_locked_for_fork;
+static _Thread_local unsigned holds;
 
 /* A holder may wait for a lock that another library's handler has taken, so this gives up. */
 static void before_fork(void)
@@ -53,12 +54,14 @@ void vbi_fork_hold(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, watch_forks);
-    pthread_rwlock_rdlock(&lock);
+    if (holds++ == 0)
+        pthread_rwlock_rdlock(&lock);
 }
 
 void vbi_fork_release(void)
 {
-    pthread_rwlock_unlock(&lock);
+    if (--holds == 0)
+        pthread_rwlock_unlock(&lock);
 }
 
 void vbi_fd_add(int fd)

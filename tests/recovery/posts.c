@@ -11,7 +11,8 @@ ibv_open_device(struct ibv_device *device)
     struct ibv_context *(*open_device)(struct ibv_device *) = dlsym(RTLD_NEXT, "ibv_open_device");
     struct ibv_context *context = open_device(device);
     if (context && post_hook) {
-        real_post_send = context->ops.post_send;
+        if (!real_post_send) /* Once, since gcc calls through it with a plain read. */
+            real_post_send = context->ops.post_send;
         context->ops.post_send = post_hook;
     }
     return context;
