@@ -110,7 +110,7 @@ static int descriptors_of_an_idle_child(void)
 
 TEST(a_child_holds_no_descriptor_of_its_parents_and_can_open_its_own_context)
 {
-    struct pair pair, own;
+    struct pair pair;
     vb_group *group;
     int idle = descriptors_of_an_idle_child();
     make_rendezvous();
@@ -121,9 +121,12 @@ TEST(a_child_holds_no_descriptor_of_its_parents_and_can_open_its_own_context)
     if (child == 0) {
         allow_seconds(60);
         CHECK_EQ(descriptor_count(), idle);
+#ifndef __SANITIZE_THREAD__ /* It lets no child of a process with threads start one. */
+        struct pair own;
         pair_connect(&own);
         expect_working(&own);
         pair_close(&own);
+#endif
         _exit(0);
     }
     expect_success_of(child);
