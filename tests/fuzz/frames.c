@@ -361,6 +361,7 @@ static void set_up(unsigned choice)
     static const char *const queues[] = {"P,128,8:P,4096,4", "S,128,16,8,8:S,4096,8,4,4",
                                          "P,64,4:S,4096,8", "S,4096,8,4,8"};
     static const struct vbi_hooks hooks = {.link_lost = on_link_lost,
+                                           .shut_out = ignore,
                                            .wants_rails = ignore,
                                            .ended = ignore,
                                            .destroy = on_destroy,
