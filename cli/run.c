@@ -2,10 +2,12 @@
 #include "cli.h"
 #include "model/faults.h"
 #include "model/files.h"
+#include "model/mode.h"
 #include "run/environment.h"
 #include "run/job.h"
 #include "run/lifecycle.h"
 #include "run/spec.h"
+#include "run/strict.h"
 #include "run/topologies.h"
 
 #include <errno.h>
@@ -34,17 +36,20 @@ static const char help[] =
     "  -n N               start N ranks, dealt round the hosts, with VERBENA_RANK and\n"
     "                     VERBENA_SIZE set; the first failure ends them all\n"
     "  --native           use this machine's real devices instead\n"
+    "  --strict           be the hardest legal card, and name the program's mistakes;\n"
+    "                     if COMMAND succeeds but made one, the status is 123\n"
+    "  --slow-motion N    take as long as the topology's network would, N times over\n"
     "  --explain[=FILE]   say why calls are refused, packets dropped and requests failed\n"
     "  --fault SPEC       start with a fault (see `verbena fault --help`); may be repeated\n"
-    "  --seed S           choose which packets random faults strike (default: 0)\n"
+    "  --seed S           choose what random faults strike and --strict delays (default: 0)\n"
     "\n"
     "Its own failures are 125, 126 (cannot execute COMMAND) and 127 (cannot find it).\n";
 
 struct run {
     const char *name, *topology, *host_name, *explain_file, *faults[MAX_FAULTS];
-    bool is_private, native, explain, seeded, wants_help;
+    bool is_private, native, strict, explain, seeded, wants_help;
     unsigned fault_count;
-    uint64_t ranks, seed; /* no ranks without -n */
+    uint64_t ranks, seed, slow_motion; /* no ranks without -n */
     char **command;
     const struct model_host *host; /* NULL to deal the ranks round the hosts */
 };
@@ -58,6 +63,10 @@ static bool take_option(struct run *run, int option, char **argv)
         return run->native = true;
     case 'h':
         return run->wants_help = true;
+    case 'S':
+        return run->strict = true;
+    case 'm':
+        return cli_number("--slow-motion", optarg, 1, MODEL_MAX_SLOW_MOTION, &run->slow_motion);
     case 'N':
         return fabric_check_name(run->name = optarg);
     case 't':
@@ -90,6 +99,7 @@ static bool parse_options(struct run *run, int argc, char **argv)
         {"topology", required_argument, NULL, 't'}, {"host", required_argument, NULL, 'H'},
         {"native", no_argument, NULL, 'r'},         {"explain", optional_argument, NULL, 'e'},
         {"fault", required_argument, NULL, 'f'},    {"seed", required_argument, NULL, 's'},
+        {"strict", no_argument, NULL, 'S'},         {"slow-motion", required_argument, NULL, 'm'},
         {"help", no_argument, NULL, 'h'},           {0}};
     for (int option; (option = getopt_long(argc, argv, "+:hn:", options, NULL)) != -1;)
         if (!take_option(run, option, argv))
@@ -101,9 +111,12 @@ static bool parse_options(struct run *run, int argc, char **argv)
         mistake = "there is no command to run";
     else if (run->is_private && run->name)
         mistake = "a fabric is either --private or has a --name";
-    else if (run->native && (run->is_private || run->name || run->topology || run->host_name ||
-                             run->explain || run->fault_count || run->seeded))
+    else if (run->native &&
+             (run->is_private || run->name || run->topology || run->host_name || run->explain ||
+              run->fault_count || run->seeded || run->strict || run->slow_motion))
         mistake = "--native uses real devices, so of the other options only -n applies";
+    else if (run->strict && run->slow_motion)
+        mistake = "--strict and --slow-motion each decide when requests happen; choose one";
     if (mistake)
         cli_usage("%s", mistake);
     return !mistake;
@@ -185,17 +198,17 @@ static bool inject_faults(const struct run *run)
     return true;
 }
 
-static bool prepare_fabric(struct run *run)
-{
-    return choose_host(run) && environment_preload_fabric(model_directory()) &&
-           (!run->explain || environment_explain(run->explain_file)) && inject_faults(run);
-}
-
 static bool set_number(const char *name, uint64_t value)
 {
     char text[24];
     snprintf(text, sizeof text, "%llu", (unsigned long long)value);
     return environment_set(name, text);
+}
+
+static bool prepare_fabric(struct run *run)
+{
+    return choose_host(run) && environment_preload_fabric(model_directory()) &&
+           (!run->explain || environment_explain(run->explain_file)) && inject_faults(run);
 }
 
 static bool prepare_rank(unsigned rank, void *context)
@@ -235,6 +248,20 @@ static int run_job(struct run *run)
     return status;
 }
 
+/* A run inside another keeps that one's mode, unless it names its own. */
+static int run_in_mode(struct run *run)
+{
+    if (run->slow_motion) {
+        unsetenv(MODEL_ENV_STRICT);
+        return set_number(MODEL_ENV_SLOW_MOTION, run->slow_motion) ? run_job(run) : RUN_FAILED;
+    }
+    if (!run->strict)
+        return run_job(run);
+    struct strict_run strict = {0};
+    unsetenv(MODEL_ENV_SLOW_MOTION);
+    return strict_start(&strict) ? strict_finish(&strict, run_job(run)) : RUN_FAILED;
+}
+
 int run_main(int argc, char **argv)
 {
     struct run run = {0};
@@ -247,7 +274,7 @@ int run_main(int argc, char **argv)
     }
     if (!enter_fabric(&run, &fabric))
         return RUN_FAILED;
-    int status = run.native || prepare_fabric(&run) ? run_job(&run) : RUN_FAILED;
+    int status = run.native || prepare_fabric(&run) ? run_in_mode(&run) : RUN_FAILED;
     fabric_leave(&fabric);
     return status;
 }

@@ -18,7 +18,7 @@ add_library(verbena_stock_name SHARED stock_name.c)
 set_target_properties(verbena_stock_name PROPERTIES OUTPUT_NAME ibverbs-stock
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-verbena_sources(sources host cm device verbs)
+verbena_sources(sources base memory queues engine strict verbs cm host)
 add_library(verbena_fabric SHARED stock_name.c ${sources})
 target_link_libraries(verbena_fabric PRIVATE verbena_model ${CMAKE_DL_LIBS}
                       -Wl,--push-state,--no-as-needed verbena_stock_name -Wl,--pop-state)

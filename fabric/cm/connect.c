@@ -1,12 +1,12 @@
 #include "cm/connect.h"
 
+#include "base/kernel.h"
 #include "cm/address.h"
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "cm/multicast.h"
 #include "cm/ports.h"
 #include "cm/resolve.h"
-#include "device/kernel.h"
 
 #include <sys/param.h>
 

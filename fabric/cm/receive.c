@@ -1,6 +1,7 @@
 /* What the peer, the clock and faults do to a connection. */
 #include "cm/connect.h"
 
+#include "base/kernel.h"
 #include "cm/address.h"
 #include "cm/events.h"
 #include "cm/ids.h"
@@ -8,7 +9,6 @@
 #include "cm/ports.h"
 #include "cm/query.h"
 #include "cm/resolve.h"
-#include "device/kernel.h"
 #include "host/routing.h"
 #include "model/faults.h"
 

@@ -1,5 +1,5 @@
 /* What the views hold, in the kernel's formats. */
-#include "device/kernel.h"
+#include "base/kernel.h"
 #include "host/links.h"
 #include "host/views.h"
 #include "model/faults.h"

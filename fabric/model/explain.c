@@ -43,7 +43,7 @@ __attribute__((format(printf, 3, 0))) static void say(const char *path, int erro
                                                       const char *format, va_list args)
 {
     int saved = errno, cancel_state;
-    char text[768], suffix[32] = "", line[1024];
+    char text[896], suffix[32] = "", line[1152];
     const char *host = model_virtual_host_name();
     const char *error_name = error ? strerrorname_np(error) : NULL;
 

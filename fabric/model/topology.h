@@ -32,6 +32,9 @@ enum {
     MODEL_NONE = 0xffff, /* in place of an index */
     MODEL_DEFAULT_PKEY = 0xffff,
     MODEL_FULL_MEMBER = 0x8000, /* a P_Key's top bit */
+    MODEL_DEFAULT_LATENCY_NS = 1000,
+    MODEL_DEFAULT_SPEED_MBPS = 100000,
+    MODEL_DEFAULT_MESSAGES_PER_S = 100000000,
     MODEL_VENDOR_ID = 0xffffff, /* nobody's, so that no program takes a vendor's private path */
 };
 
@@ -68,6 +71,7 @@ struct model_span {
 struct model_network {
     char name[MODEL_NAME_SIZE]; /* empty for the network of ports that name none */
     uint8_t service_level;
+    uint32_t latency_ns; /* one way */
 };
 
 struct model_host {
@@ -120,7 +124,8 @@ struct model_port {
     uint16_t index, host, device, network;
     uint8_t number; /* on its device, from 1 */
     enum model_link link;
-    enum ibv_mtu mtu; /* the active one; the largest is always 4096 */
+    enum ibv_mtu mtu;                    /* the active one; the largest is always 4096 */
+    uint32_t speed_mbps, messages_per_s; /* in each direction */
     bool starts_down;
     bool lacks_manager; /* while it is not up, it is in INIT: linked, with no subnet manager */
     uint16_t lid;       /* 0 off InfiniBand */

@@ -1,7 +1,7 @@
 /* Address handles and multicast attachments. */
 #include "verbs/front.h"
 
-#include "device/send.h"
+#include "engine/requester.h"
 #include "model/route.h"
 
 #include <netinet/ip.h>

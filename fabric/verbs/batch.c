@@ -1,7 +1,7 @@
 /* The ibv_wr_*() interface: it builds a list of ordinary work requests, and posts all or none. */
 #include "verbs/front.h"
 
-#include "device/send.h"
+#include "engine/requester.h"
 
 #include <inttypes.h>
 #include <string.h>

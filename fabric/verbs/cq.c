@@ -1,8 +1,8 @@
 /* Completion channels, and completion queues with both their interfaces. */
 #include "verbs/front.h"
 
-#include "device/channel.h"
-#include "device/events.h"
+#include "queues/channel.h"
+#include "queues/events.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
 /* Listing, opening and closing devices, and their asynchronous events. */
 #include "verbs/front.h"
 
-#include "device/events.h"
-#include "device/send.h"
+#include "engine/requester.h"
+#include "queues/events.h"
 
 #include <endian.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "verbs/front.h"
 
-#include "device/events.h"
-#include "device/service.h"
+#include "base/service.h"
+#include "queues/events.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

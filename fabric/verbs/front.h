@@ -1,11 +1,11 @@
 /*
  * The libibverbs front: the public functions, the checks that the kernel and a provider make on
- * their arguments, and the device's limits. The work itself is done in device/.
+ * their arguments, and the device's limits. The work itself is done in the folders below.
  */
 #ifndef FABRIC_VERBS_FRONT_H
 #define FABRIC_VERBS_FRONT_H
 
-#include "device/objects.h"
+#include "base/objects.h"
 #include "model/explain.h"
 #include "model/faults.h"
 

@@ -1,10 +1,10 @@
 /* Protection domains, memory regions and memory windows. */
 #include "verbs/front.h"
 
-#include "device/backing.h"
-#include "device/checkers.h"
-#include "device/memory.h"
-#include "device/send.h"
+#include "base/checkers.h"
+#include "engine/requester.h"
+#include "memory/backing.h"
+#include "memory/region.h"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova

@@ -1,9 +1,9 @@
 /* Creating, querying and destroying queue pairs. */
 #include "verbs/front.h"
 
-#include "device/copy.h"
-#include "device/events.h"
-#include "device/qp.h"
+#include "memory/copy.h"
+#include "queues/events.h"
+#include "queues/qp.h"
 
 enum {
     KNOWN_ATTRIBUTES = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |

@@ -1,8 +1,8 @@
 /* What a device and its ports say about themselves. */
 #include "verbs/front.h"
 
-#include "device/copy.h"
-#include "device/send.h"
+#include "engine/requester.h"
+#include "memory/copy.h"
 
 #include <endian.h>
 #include <limits.h>

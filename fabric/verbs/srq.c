@@ -1,10 +1,10 @@
 /* Shared receive queues, plain and XRC. */
 #include "verbs/front.h"
 
-#include "device/copy.h"
-#include "device/events.h"
-#include "device/qp.h"
-#include "device/visit.h"
+#include "memory/copy.h"
+#include "memory/visit.h"
+#include "queues/events.h"
+#include "queues/qp.h"
 
 enum {
     XRC_ATTRIBUTES = IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ

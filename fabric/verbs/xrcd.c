@@ -1,8 +1,8 @@
 /* XRC domains. A shared one is named by a device and a file, and exists while someone holds it. */
 #include "verbs/front.h"
 
-#include "device/holds.h"
-#include "device/raw.h"
+#include "base/holds.h"
+#include "base/raw.h"
 
 #include <fcntl.h>
 #include <stdio.h>

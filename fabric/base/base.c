@@ -1,0 +1,25 @@
+#include "base/base.h"
+
+#include <sched.h>
+
+enum {
+    SPINNING_TURNS = 64,
+    YIELDING_TURNS = SPINNING_TURNS + 16
+};
+
+void back_off(unsigned turn)
+{
+    _Atomic uint32_t nobody_wakes = 0;
+    if (turn < SPINNING_TURNS)
+        cpu_relax();
+    else if (turn < YIELDING_TURNS)
+        sched_yield();
+    else
+        model_sleep(&nobody_wakes, 0, smaller((uint64_t)turn * US, MS));
+}
+
+COLD void lock_wait(struct lock *lock)
+{
+    for (unsigned turn = 0; (PEEK(lock->count) & 1) || (atomic_fetch_or(&lock->count, 1) & 1);)
+        back_off(turn++);
+}

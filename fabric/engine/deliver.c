@@ -1,0 +1,280 @@
+/* Taking a posted receive, filling it, and completing it in the receiver's ring. */
+#include "engine/request.h"
+#include "memory/region.h"
+#include "memory/visit.h"
+
+enum {
+    RECEIVE_ACCESS = ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE
+};
+
+struct delivery {
+    struct request *request;
+    struct sink *sink;
+    struct taken_receive receive;
+    enum ibv_wc_status status; /* the receiver's */
+    unsigned flags;            /* enum slot_flag */
+    uint32_t length;           /* as the receiver is told */
+    uint32_t skipped;          /* at the start of the buffer, for a GRH that is absent */
+    uint8_t service_level;
+    struct cursor payload;
+};
+
+static COLD enum verdict find_no_receive(struct request *request)
+{
+    struct link *link = &request->qp->link;
+    bool is_iwarp = link->to->link == MODEL_IWARP;
+    const char *whose = link->sink.rq->is_srq ? "the SRQ of QP" : "QP";
+    if (visitors_left_orphans(link->sink.scope.owner))
+        service_call(link->sink.scope.owner, CALL_ORPHANS);
+    request_ends(request, NOT_READY, is_iwarp ? IBV_WC_REM_OP_ERR : IBV_WC_SUCCESS,
+                 "%s %#x has no receive posted%s",
+                 link->sink.record == link->responder ? whose : "SRQ", link->sink.scope.number,
+                 is_iwarp ? ", which on iWARP ends the connection" : "");
+    if (!is_iwarp)
+        return NOT_READY;
+    record_fail(link->responder, link->status, MARK_FATAL);
+    return REJECTED;
+}
+
+static inline bool start(struct delivery *delivery, struct request *request)
+{
+    delivery->request = request;
+    delivery->sink = &request->qp->link.sink;
+    delivery->status = IBV_WC_SUCCESS;
+    delivery->flags = request->operation->slot_flags;
+    delivery->length = request->length;
+    delivery->skipped = 0;
+    delivery->payload = request_payload(request);
+    return rq_take(delivery->sink->rq, delivery->sink->scope.owner, &delivery->receive);
+}
+
+static COLD enum verdict give_up(struct delivery *delivery, enum verdict verdict)
+{
+    rq_give_back(delivery->sink->rq, delivery->sink->scope.owner, delivery->receive.position);
+    return verdict;
+}
+
+static inline void fill_slot(struct delivery *delivery, const struct claim *claim)
+{
+    struct request *request = delivery->request;
+    struct slot *slot = claim->slot;
+    struct cursor payload = delivery->payload;
+    if (delivery->flags & (SLOT_INLINE | SLOT_BOUNCED))
+        cursor_copy(&payload, TO_PEER,
+                    delivery->flags & SLOT_INLINE ? slot->payload : claim->bounce,
+                    delivery->length - delivery->skipped);
+    slot->length = delivery->length;
+    slot->immediate = request->wr->imm_data;
+    slot->qpn_and_status = status_number(request->qp->link.status) | delivery->status << 24;
+    slot->rq = arena_offset(delivery->sink->rq);
+    slot->receive = delivery->receive.index;
+    slot->flags = delivery->flags;
+    if (delivery->flags & SLOT_DATAGRAM)
+        slot->source = (struct datagram_source){request->qp->ibv.qp_num, request->qp->port->lid,
+                                                delivery->service_level};
+}
+
+/* What must have happened by the time the receiver sees the completion. */
+static COLD void take_effect(struct delivery *delivery)
+{
+    struct link *link = &delivery->request->qp->link;
+    uint32_t key = delivery->request->wr->invalidate_rkey;
+    if (delivery->status != IBV_WC_SUCCESS)
+        record_fail(link->responder, link->status, 0);
+    else if (swap_if(&key_record(key)->key, key, 0))
+        key_record(key)->generation++;
+}
+
+static inline enum claim_result complete_receive(struct delivery *delivery)
+{
+    struct request *request = delivery->request;
+    struct claim *claim = &request->qp->link.claim;
+    struct shared_cq *cq = delivery->sink->cq;
+    uint32_t bounced = delivery->flags & SLOT_BOUNCED ? delivery->length - delivery->skipped : 0;
+    do {
+        enum claim_result result = ring_claim(cq, bounced, claim);
+        if (UNLIKELY(result != CLAIMED))
+            return result;
+        if (UNLIKELY(!visit_may_fill(request->visitor, claim)))
+            return CLAIM_BUSY;
+        if (UNLIKELY(delivery->status || (delivery->flags & SLOT_INVALIDATED)))
+            take_effect(delivery);
+        fill_slot(delivery, claim);
+        checker_release(shared);
+    } while (UNLIKELY(!ring_publish(claim)));
+    cq_announce(cq, delivery->status || (request->wr->send_flags & IBV_SEND_SOLICITED));
+    return CLAIMED;
+}
+
+static COLD enum verdict find_no_slot(struct delivery *delivery, enum claim_result result)
+{
+    struct request *request = delivery->request;
+    if (result != CLAIM_OVERRUN)
+        return give_up(delivery, request_ends(request, BUSY, IBV_WC_SUCCESS, "the peer is busy"));
+    cq_overrun(delivery->sink->cq);
+    return give_up(delivery, request_drops(request, "the CQ of QP %#x has overrun",
+                                           status_number(request->qp->link.status)));
+}
+
+static inline enum verdict finish(struct delivery *delivery)
+{
+    enum claim_result result = complete_receive(delivery);
+    return LIKELY(result == CLAIMED) ? DONE : find_no_slot(delivery, result);
+}
+
+static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct ibv_sge *bad,
+                                        uint32_t missing_bytes)
+{
+    struct request *request = delivery->request;
+    uint32_t number = status_number(request->qp->link.status);
+    if (bad)
+        request_ends(request, REJECTED, IBV_WC_REM_OP_ERR,
+                     "the receive at QP %#x completes with IBV_WC_LOC_PROT_ERR: its %s", number,
+                     KEY_TEXT(&delivery->sink->scope, bad, RECEIVE_ACCESS));
+    else
+        request_ends(request, REJECTED, IBV_WC_REM_INV_REQ_ERR,
+                     "the receive at QP %#x completes with IBV_WC_LOC_LEN_ERR: %u bytes%s overrun "
+                     "its buffer of %u by %u",
+                     number, delivery->length,
+                     delivery->flags & SLOT_DATAGRAM ? ", with the 40 that UD keeps for a GRH,"
+                                                     : "",
+                     delivery->length - missing_bytes, missing_bytes);
+    delivery->status = bad ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;
+    delivery->flags = 0;
+    enum verdict verdict = finish(delivery);
+    return verdict == DONE ? REJECTED : verdict;
+}
+
+/* Ways in which a payload may reach the buffers, besides a copy by the kernel. */
+struct ways {
+    bool by_stores, by_receiver;
+};
+
+/* Whoever deregisters the region reads this mark after revoking the key. */
+static bool mark_region(uint32_t key)
+{
+    _Atomic uint16_t *access = &key_record(key)->access;
+    if (UNLIKELY(!(*access & ACCESS_TOOK_MESSAGES)))
+        *access |= ACCESS_TOOK_MESSAGES;
+    return (*access & ACCESS_UNTRANSLATED) && key_is_valid(key);
+}
+
+/* Check the buffers that the message fills. */
+static inline enum verdict check_buffers(struct delivery *delivery, struct ways *ways)
+{
+    const struct scope *scope = &delivery->sink->scope;
+    uint32_t left = delivery->length;
+    *ways = (struct ways){true, true};
+    for (unsigned i = 0; left && i < delivery->receive.sge_count; i++) {
+        const struct ibv_sge *buffer = &delivery->receive.buffers[i];
+        struct ibv_sge part = {buffer->addr, smaller(left, buffer->length), buffer->lkey};
+        struct place place;
+        if (!part.length)
+            continue;
+        if (UNLIKELY(!key_find(scope, &part, RECEIVE_ACCESS, &place)))
+            return refuse_buffers(delivery, &part, 0);
+        ways->by_stores &= place.file || scope->owner == model_self;
+        ways->by_receiver &= mark_region(part.lkey);
+        left -= part.length;
+    }
+    return UNLIKELY(left) ? refuse_buffers(delivery, NULL, left) : DONE;
+}
+
+enum copy_result deliver_bytes(struct visitor *visitor, const struct scope *scope,
+                               const struct taken_receive *receive, uint32_t skip, uint32_t length,
+                               struct cursor *payload)
+{
+    const struct ibv_sge *buffer = receive->buffers;
+    for (uint32_t left = length, i = 0; left && i < receive->sge_count; i++) {
+        uint32_t bytes = smaller(left, buffer[i].length), skipped = smaller(skip, bytes);
+        struct ibv_sge part = {buffer[i].addr + skipped, bytes - skipped, buffer[i].lkey};
+        struct place place;
+        left -= bytes;
+        skip -= skipped;
+        if (!part.length)
+            continue;
+        visitor->key = part.lkey;
+        if (!key_find(scope, &part, RECEIVE_ACCESS, &place))
+            return COPY_INTERRUPTED;
+        enum copy_result result = copy_bytes(visitor, TO_PEER, &place, payload, part.length);
+        if (result != COPY_DONE)
+            return result;
+    }
+    return COPY_DONE;
+}
+
+static enum verdict deliver_large(struct delivery *delivery, struct ways ways)
+{
+    if (!ways.by_stores && ways.by_receiver && delivery->length <= MAX_BOUNCED_BYTES + GRH_BYTES) {
+        delivery->flags |= SLOT_BOUNCED;
+        enum claim_result result = complete_receive(delivery);
+        if (result != CLAIM_NO_BOUNCE)
+            return result == CLAIMED ? DONE : find_no_slot(delivery, result);
+        delivery->flags ^= SLOT_BOUNCED | SLOT_WANTED_BOUNCE;
+    }
+    enum copy_result result =
+        deliver_bytes(delivery->request->visitor, &delivery->sink->scope, &delivery->receive,
+                      delivery->skipped, delivery->length, &delivery->payload);
+    return result == COPY_DONE ? finish(delivery)
+                               : give_up(delivery, copy_verdict(delivery->request, result));
+}
+
+static void frame_datagram(struct delivery *delivery, uint8_t grh[GRH_BYTES])
+{
+    struct request *request = delivery->request;
+    delivery->flags |= SLOT_DATAGRAM;
+    delivery->length += GRH_BYTES;
+    delivery->service_level = request->address->sl;
+    if (!request->address->is_global) {
+        delivery->skipped = GRH_BYTES;
+        return;
+    }
+    delivery->flags |= SLOT_GRH;
+    delivery->service_level = grh_build(request, grh);
+    request->pieces[0] = (struct iovec){grh, GRH_BYTES};
+    delivery->payload.piece = request->pieces;
+}
+
+static COLD enum verdict refuse_invalidation(struct request *request)
+{
+    request_ends(request, REJECTED, IBV_WC_REM_ACCESS_ERR,
+                 "invalidate_rkey %#x is no bound type 2 window in the peer's protection domain",
+                 request->wr->invalidate_rkey);
+    return responder_rejects(request);
+}
+
+enum verdict deliver_send(struct request *request)
+{
+    if (UNLIKELY(request->operation->slot_flags & SLOT_INVALIDATED) &&
+        !window_can_be_invalidated(&request->qp->link.sink.scope, request->wr->invalidate_rkey))
+        return refuse_invalidation(request);
+    struct delivery delivery;
+    if (UNLIKELY(!start(&delivery, request)))
+        return find_no_receive(request);
+
+    uint8_t grh[GRH_BYTES];
+    bool is_datagram = request->qp->ibv.qp_type == IBV_QPT_UD;
+    struct ways ways;
+    if (is_datagram)
+        frame_datagram(&delivery, grh);
+    enum verdict verdict = check_buffers(&delivery, &ways);
+    if (UNLIKELY(verdict != DONE))
+        return verdict;
+    if (!ways.by_receiver || delivery.length - delivery.skipped >
+                                 (is_datagram ? SLOT_DATAGRAM_BYTES : SLOT_PAYLOAD_BYTES))
+        return deliver_large(&delivery, ways);
+    delivery.flags |= SLOT_INLINE;
+    return finish(&delivery);
+}
+
+enum verdict deliver_write(struct request *request, const struct place *target)
+{
+    struct delivery delivery;
+    if (!start(&delivery, request))
+        return find_no_receive(request);
+    enum copy_result result = request->length ? copy_bytes(request->visitor, TO_PEER, target,
+                                                           &delivery.payload, request->length)
+                                              : COPY_DONE;
+    return result == COPY_DONE ? finish(&delivery)
+                               : give_up(&delivery, copy_verdict(request, result));
+}

@@ -1,0 +1,238 @@
+#include "engine/fast_path.h"
+
+#include "base/counters.h"
+#include "memory/guard.h"
+#include "memory/views.h"
+#include "queues/qp.h"
+
+enum {
+    MAX_FAST_PATH_BYTES = 128 << 10,
+    MAX_GATHERED_BYTES = 256,
+    STREAK_OF_A_STREAM = 4,
+    SLOTS_AHEAD = 4,
+    RECEIVES_AHEAD = 2,
+    MAX_PREFETCHED_BYTES = 512,
+    LOCAL_ACCESS = ACCESS_LOCAL | ACCESS_UNTRANSLATED,
+    RECEIVE_ACCESS = LOCAL_ACCESS | IBV_ACCESS_LOCAL_WRITE | ACCESS_TOOK_MESSAGES
+};
+
+void fast_path_open(struct qp *qp)
+{
+    struct link *link = &qp->link;
+    if (link->fast.opcodes || model_wire_is_faulty())
+        return;
+    link->fast = (struct fast_path){
+        .opcodes = 1 << IBV_WR_SEND |
+                   (qp->port->link == MODEL_IWARP ? 0 : 1 << IBV_WR_SEND_WITH_IMM) |
+                   (link->settings.access & IBV_ACCESS_REMOTE_WRITE ? 1 << IBV_WR_RDMA_WRITE : 0),
+        .max_bytes = {smaller(link->safe_bytes, MAX_FAST_PATH_BYTES),
+                      smaller(link->safe_bytes, qp->cap.max_inline_data)},
+        .rq = arena_offset(link->sink.rq),
+        .qpn = status_number(link->status),
+    };
+}
+
+static APART bool learn_key(struct known_key *known, const struct scope *scope,
+                            struct ibv_sge range, unsigned access)
+{
+    if (!key_is_valid(range.lkey))
+        return false;
+    struct key_record *record = key_record(range.lkey);
+    uint32_t generation = record->generation;
+    uint64_t iova = record->iova, length = record->length;
+    struct place place;
+    if (!key_find(scope, &range, access, &place))
+        return false;
+    char *view = view_of(&place);
+    *known = (struct known_key){range.lkey, generation, &record->generation,
+                                iova,       length,     view ? view - (range.addr - iova) : NULL};
+    return record->generation == generation;
+}
+
+static inline bool key_allows(struct known_key *known, const struct scope *scope,
+                              struct ibv_sge range, unsigned access)
+{
+    uint64_t offset = range.addr - known->iova;
+    if (LIKELY(range.lkey == known->key && known->current && *known->current == known->generation))
+        return offset <= known->length && range.length <= known->length - offset;
+    return learn_key(known, scope, range, access);
+}
+
+static inline char *view_at(const struct known_key *known, uint64_t address)
+{
+    return known->view + (address - known->iova);
+}
+
+/* With no @payload, it is in the buffer already. */
+static inline bool complete_receive(struct link *link, const struct ibv_send_wr *wr,
+                                    const char *payload, uint32_t length, uint16_t receive)
+{
+    struct claim *claim = &link->claim;
+    do {
+        if (UNLIKELY(!ring_claim_next(link->sink.cq, claim) ||
+                     !visit_may_fill(this_visitor, claim)))
+            return false;
+        struct slot *slot = claim->slot;
+        uint32_t immediate = wr->imm_data, qpn = link->fast.qpn, rq = link->fast.rq;
+        unsigned flags = wr->opcode == IBV_WR_SEND ? 0 : SLOT_IMMEDIATE;
+        if (payload)
+            copy_small(slot->payload, payload, length);
+        slot->length = length;
+        slot->immediate = immediate;
+        slot->qpn_and_status = qpn;
+        slot->rq = rq;
+        slot->receive = receive;
+        slot->flags = flags | (payload ? SLOT_INLINE : 0);
+        checker_release(shared);
+    } while (UNLIKELY(!ring_publish(claim)));
+    return true;
+}
+
+/*
+ * Whether this thread sends much more often than it receives. Fetching lines ahead then hides their
+ * journey; in a dialogue it would only take them from the receiver's cache.
+ */
+static inline bool is_streaming(struct fast_path *fast)
+{
+    uint32_t streak = fast->streak;
+    bool has_received = fast->slots_taken != slots_taken;
+    fast->streak = has_received ? streak / 2 : streak + (streak < 4 * STREAK_OF_A_STREAM);
+    fast->slots_taken = slots_taken;
+    return streak >= STREAK_OF_A_STREAM;
+}
+
+static void prefetch_buffer(struct link *link, const struct taken_receive *taken, uint32_t length)
+{
+    if (taken->left <= RECEIVES_AHEAD)
+        return;
+    struct ibv_sge buffer =
+        rq_peek_buffer(rq_buffers_at(link->sink.rq, taken->position + RECEIVES_AHEAD));
+    if (buffer.lkey != link->fast.receive.key)
+        return;
+    for (uint32_t offset = 0; offset < smaller(length, MAX_PREFETCHED_BYTES); offset += CACHE_LINE)
+        prefetch_for_writing(view_at(&link->fast.receive, buffer.addr + offset));
+}
+
+static inline bool send_message(struct link *link, const struct ibv_send_wr *wr, const char *source,
+                                uint32_t length, bool is_small)
+{
+    const struct sink *sink = &link->sink;
+    struct known_key *known = &link->fast.receive;
+    struct taken_receive receive;
+    if (UNLIKELY(!rq_peek(sink->rq, &receive) || !receive.sge_count))
+        return false;
+    struct ibv_sge buffer = rq_peek_buffer(receive.buffers);
+    if (!is_small)
+        this_visitor->key = buffer.lkey;
+    if (UNLIKELY(length > buffer.length ||
+                 !key_allows(known, &sink->scope, buffer, RECEIVE_ACCESS) ||
+                 !(is_small || known->view)))
+        return false;
+
+    if (UNLIKELY(!rq_claim(sink->rq, sink->scope.owner, &receive)))
+        return false;
+    if (UNLIKELY((!is_small &&
+                  !guarded_copy(this_visitor, view_at(known, buffer.addr), source, length)) ||
+                 !complete_receive(link, wr, is_small ? source : NULL, length, receive.index))) {
+        rq_give_back(sink->rq, sink->scope.owner, receive.position);
+        return false;
+    }
+    cq_announce(sink->cq, wr->send_flags & IBV_SEND_SOLICITED);
+    rq_prefetch(sink->rq, &receive);
+    if (is_streaming(&link->fast)) {
+        prefetch_for_writing(ring_slot(link->claim.ring, link->claim.position + SLOTS_AHEAD));
+        if (!is_small)
+            prefetch_buffer(link, &receive, length);
+    }
+    return true;
+}
+
+static APART bool send_large(struct link *link, const struct ibv_send_wr *wr, const char *source,
+                             uint32_t length)
+{
+    return send_message(link, wr, source, length, false);
+}
+
+static APART bool write_bytes(struct link *link, const struct ibv_send_wr *wr, const char *source,
+                              uint32_t length)
+{
+    struct ibv_sge range = {wr->wr.rdma.remote_addr, length, wr->wr.rdma.rkey};
+    struct known_key *known = &link->fast.remote;
+    if (!key_allows(known, &link->sink.scope, range, IBV_ACCESS_REMOTE_WRITE) || !known->view ||
+        rq_may_cover(link->sink.rq, &range))
+        return false;
+    char *view = view_at(known, range.addr);
+    uint32_t body = length - smaller(length, TAIL_BYTES);
+    return (!body || guarded_copy(this_visitor, view, source, body)) &&
+           guarded_tail(this_visitor, view + body, source + body, length - body);
+}
+
+static inline bool carry(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_sge *buffer)
+{
+    struct link *link = &qp->link;
+    const char *source = (const char *)buffer->addr;
+    if (UNLIKELY(!link_is_current(link, qp_destination(qp, wr))))
+        return false;
+    if (!(wr->send_flags & IBV_SEND_INLINE) &&
+        !key_allows(&link->fast.local, &qp->scope, *buffer, LOCAL_ACCESS))
+        return false;
+    if (wr->opcode == IBV_WR_RDMA_WRITE)
+        return write_bytes(link, wr, source, buffer->length);
+    if (buffer->length > SLOT_PAYLOAD_BYTES)
+        return send_large(link, wr, source, buffer->length);
+    return source && send_message(link, wr, source, buffer->length, true);
+}
+
+static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
+                               const struct ibv_sge *buffer)
+{
+    struct link *link = &qp->link;
+    uint32_t length = buffer->length;
+    if (UNLIKELY(length > link->fast.max_bytes[!!(wr->send_flags & IBV_SEND_INLINE)]))
+        return false;
+    /* The likely slot travels during the checks. */
+    if (length <= SLOT_PAYLOAD_BYTES && wr->opcode != IBV_WR_RDMA_WRITE)
+        ring_prefetch_next(&link->claim);
+    visit_begin(this_visitor, link->sink.scope.owner, link->sink.scope.number,
+                wr->opcode == IBV_WR_RDMA_WRITE ? wr->wr.rdma.rkey : 0);
+    bool done = carry(qp, wr, buffer);
+    if (LIKELY(done)) {
+        uint32_t packets = count_packets(length, qp->settings.mtu);
+        qp->psn += packets;
+        record_expect_psn(link->responder, link->status, qp->psn);
+        counters_add(qp->record, false, packets, length);
+    }
+    visit_end(this_visitor);
+    return done;
+}
+
+/* A short inline list, such as a header and a payload, is made one buffer. So is an empty one. */
+static APART bool send_list(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
+{
+    char bytes[MAX_GATHERED_BYTES];
+    uint32_t total = 0;
+    if ((unsigned)wr->num_sge > qp->cap.max_send_sge ||
+        (wr->num_sge && !(wr->send_flags & IBV_SEND_INLINE)))
+        return false;
+    for (int i = 0; i < wr->num_sge; total += wr->sg_list[i++].length) {
+        if (wr->sg_list[i].length > sizeof(bytes) - total)
+            return false;
+        copy_small_or_large(bytes + total, (const char *)wr->sg_list[i].addr,
+                            wr->sg_list[i].length);
+    }
+    struct ibv_send_wr whole = *wr;
+    whole.send_flags |= IBV_SEND_INLINE;
+    *length = total;
+    return send_buffer(qp, &whole, &(struct ibv_sge){(uintptr_t)bytes, total, 0});
+}
+
+bool fast_path_send(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
+{
+    if (UNLIKELY((unsigned)wr->opcode > IBV_WR_SEND_WITH_IMM ||
+                 !(qp->link.fast.opcodes >> wr->opcode & 1) || !this_visitor))
+        return false;
+    if (UNLIKELY(wr->num_sge != 1))
+        return send_list(qp, wr, length);
+    *length = wr->sg_list->length;
+    return send_buffer(qp, wr, wr->sg_list);
+}

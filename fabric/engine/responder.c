@@ -1,0 +1,180 @@
+/* What the responder's card does with a request. */
+#include "engine/request.h"
+#include "engine/requester.h"
+#include "memory/visit.h"
+#include "queues/landing.h"
+
+#include <inttypes.h>
+
+enum {
+    HALF_OF_PSNS = 1 << 23
+};
+
+COLD enum verdict responder_rejects(struct request *request)
+{
+    struct link *link = &request->qp->link;
+    if (qp_is_reliable(request->qp))
+        record_fail(link->responder, link->status,
+                    request->status == IBV_WC_REM_ACCESS_ERR ? MARK_ACCESS_ERROR
+                                                             : MARK_REQUEST_ERROR);
+    return REJECTED;
+}
+
+#define REJECT(status, ...) \
+    (request_ends(request, REJECTED, status, __VA_ARGS__), responder_rejects(request))
+
+COLD enum verdict copy_verdict(struct request *request, enum copy_result result)
+{
+    if (result == COPY_FAULT)
+        return REJECT(IBV_WC_REM_OP_ERR, "registered memory has been unmapped or made read-only");
+    return request_ends(request, BUSY, IBV_WC_SUCCESS, "the peer's memory is out of reach for now");
+}
+
+static COLD enum verdict refuse_size(struct request *request)
+{
+    const struct qp *qp = request->qp;
+    const struct link *link = &qp->link;
+    uint32_t wire_bytes = mtu_bytes(smaller(qp->port->mtu, link->to->mtu));
+    uint32_t ours = qp->ibv.qp_type == IBV_QPT_UD ? request->length : mtu_bytes(qp->settings.mtu);
+    if (smaller(ours, request->length) > wire_bytes)
+        return request_drops(request, "its packets of %u bytes exceed a port's active MTU of %u",
+                             (unsigned)smaller(ours, request->length), wire_bytes);
+    return REJECT(IBV_WC_REM_INV_REQ_ERR, "the two MTUs differ: path_mtu is %u here, %u at QP %#x",
+                  ours, mtu_bytes(link->settings.mtu), status_number(link->status));
+}
+
+static COLD enum verdict refuse_psn(struct request *request, uint32_t expected)
+{
+    uint32_t psn = request->qp->psn & MASK_24;
+    request_drops(request,
+                  "its PSN is %#x, but QP %#x expects %#x: sq_psn must equal the peer's rq_psn",
+                  psn, status_number(request->qp->link.status), expected);
+    if (((psn - expected) & MASK_24) < HALF_OF_PSNS || request->operation->fetches)
+        return DROPPED;
+    request_explain(request, "is acknowledged as a duplicate, and not delivered");
+    return DONE;
+}
+
+static COLD enum verdict refuse_key(struct request *request, const struct ibv_sge *range)
+{
+    return REJECT(
+        IBV_WC_REM_ACCESS_ERR, "the %s",
+        KEY_TEXT(&request->qp->link.sink.scope, range, request->operation->remote_access));
+}
+
+static inline enum verdict find_target(struct request *request, const struct ibv_sge *range,
+                                       struct place *target)
+{
+    const struct link *link = &request->qp->link;
+    const struct sink *sink = &link->sink;
+    unsigned access = request->operation->remote_access;
+    if (UNLIKELY(!(link->settings.access & access)))
+        return REJECT(IBV_WC_REM_ACCESS_ERR, "the qp_access_flags of QP %#x lack %s",
+                      status_number(link->status), access_name(access));
+    if (UNLIKELY(request->operation->fetches && !link->settings.max_dest_rd_atomic))
+        return REJECT(IBV_WC_REM_INV_REQ_ERR,
+                      "the max_dest_rd_atomic (responder_resources, under rdma_cm) of QP %#x is 0",
+                      status_number(link->status));
+    if (!range->length)
+        return DONE;
+    if (UNLIKELY(rq_may_cover(sink->rq, range)) && !land_payloads_in(request->visitor, sink, range))
+        return request_ends(request, BUSY, IBV_WC_SUCCESS, "an earlier SEND must land first");
+    return LIKELY(key_find(&sink->scope, range, access, target)) ? DONE
+                                                                 : refuse_key(request, range);
+}
+
+static inline enum verdict read_or_write(struct request *request)
+{
+    const struct ibv_send_wr *wr = request->wr;
+    struct ibv_sge range = {wr->wr.rdma.remote_addr, request->length, wr->wr.rdma.rkey};
+    struct place target;
+    enum verdict verdict = find_target(request, &range, &target);
+    if (UNLIKELY(verdict != DONE))
+        return verdict;
+    if (request->operation->takes_receive)
+        return deliver_write(request, &target);
+    if (!request->length)
+        return DONE;
+    struct cursor local = request_payload(request);
+    enum copy_result result =
+        copy_bytes(request->visitor, request->operation->fetches ? FROM_PEER : TO_PEER, &target,
+                   &local, request->length);
+    return LIKELY(result == COPY_DONE) ? DONE : copy_verdict(request, result);
+}
+
+static enum verdict do_atomic(struct request *request)
+{
+    const struct ibv_send_wr *wr = request->wr;
+    struct ibv_sge range = {wr->wr.atomic.remote_addr, sizeof(uint64_t), wr->wr.atomic.rkey};
+    if (request->length != sizeof(uint64_t))
+        return request_ends(request, FAILED, IBV_WC_LOC_LEN_ERR,
+                            "an atomic needs a local buffer of 8 bytes, not %u", request->length);
+    if (model_device_at(request->qp->link.to->device)->without & MODEL_ATOMICS)
+        return REJECT(IBV_WC_REM_INV_REQ_ERR, "the peer's device has no atomics");
+    struct place target = {.address = range.addr};
+    enum verdict verdict =
+        range.addr % sizeof(uint64_t) ? DONE : find_target(request, &range, &target);
+    if (verdict != DONE)
+        return verdict;
+    if (target.address % sizeof(uint64_t))
+        return REJECT(IBV_WC_REM_INV_REQ_ERR, "remote_addr %#" PRIx64 " is not aligned to 8 bytes",
+                      range.addr);
+
+    uint64_t old;
+    struct atomic_op op = {wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP, wr->wr.atomic.compare_add,
+                           wr->wr.atomic.swap};
+    enum copy_result result = copy_atomic(request->visitor, &target, &op, &old);
+    if (result != COPY_DONE)
+        return copy_verdict(request, result);
+    struct cursor local = request_payload(request);
+    cursor_copy(&local, FROM_PEER, &old, sizeof(old));
+    return DONE;
+}
+
+static inline enum verdict execute(struct request *request)
+{
+    unsigned access = request->operation->remote_access;
+    if (!access)
+        return deliver_send(request);
+    return access == IBV_ACCESS_REMOTE_ATOMIC ? do_atomic(request) : read_or_write(request);
+}
+
+static enum verdict check_qkey(struct request *request)
+{
+    const struct link *link = &request->qp->link;
+    uint32_t qkey = request->wr->wr.ud.remote_qkey;
+    if (qkey & QKEY_CONTROLLED)
+        qkey = request->qp->settings.qkey;
+    if (LIKELY(qkey == link->settings.qkey))
+        return DONE;
+    shared->ports[link->to->index].bad_qkeys++;
+    return request_drops(request, "its Q_Key is %#x, but QP %#x has %#x", qkey,
+                         status_number(link->status), link->settings.qkey);
+}
+
+enum verdict respond(struct request *request)
+{
+    struct qp *qp = request->qp;
+    struct link *link = &qp->link;
+    if (UNLIKELY(link->first_mark)) {
+        record_mark(link->responder, link->first_mark);
+        link->first_mark = 0;
+    }
+    if (UNLIKELY(request->length > link->safe_bytes))
+        return refuse_size(request);
+    if (qp->ibv.qp_type == IBV_QPT_UD && check_qkey(request) != DONE)
+        return DROPPED;
+
+    bool is_reliable = qp_is_reliable(qp);
+    if (is_reliable) {
+        uint64_t expected = PEEK(link->responder->expected_psn);
+        if (UNLIKELY((expected ^ qp->psn) & MASK_24) && expected >> 24 == status_life(link->status))
+            return refuse_psn(request, expected & MASK_24);
+    }
+    enum verdict verdict = execute(request);
+    if (LIKELY(is_reliable && verdict == DONE)) {
+        record_expect_psn(link->responder, link->status, qp->psn + request_packets(request));
+        fast_path_open(qp);
+    }
+    return verdict;
+}

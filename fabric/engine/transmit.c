@@ -1,0 +1,235 @@
+/* Putting a request on the wire, and what the wire does to it. */
+#include "base/counters.h"
+#include "engine/requester.h"
+#include "engine/work.h"
+#include "memory/visit.h"
+
+enum {
+    LOOKUPS = 3, /* a peer that changes faster than this makes the request wait */
+    WAITS_FOR_A_DATAGRAM = 8,
+    MOST_DRAWS = 1024 /* for the packets of one message */
+};
+
+/* Bring the request to its responder. */
+static inline enum verdict carry(struct request *request)
+{
+    struct link *link = &request->qp->link;
+    const struct ibv_send_wr *wr = request->wr;
+    struct visitor *visitor = request->visitor = visitor_get();
+    if (UNLIKELY(!visitor))
+        return request_ends(request, BUSY, IBV_WC_SUCCESS, "the fabric is out of memory");
+    unsigned access = request->operation->remote_access;
+    uint32_t rkey = access == IBV_ACCESS_REMOTE_ATOMIC ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
+
+    for (int lookups = 0; lookups < LOOKUPS; lookups++) {
+        visit_begin(visitor, link->sink.scope.owner, link->sink.scope.number, access ? rkey : 0);
+        checker_acquire(shared);
+        bool is_current = link_is_current(link, request->destination);
+        enum verdict verdict = work_gather(request) ? DONE : FAILED;
+        if (LIKELY(is_current && verdict == DONE))
+            verdict = respond(request);
+        checker_release(shared);
+        visit_end(visitor);
+        if (LIKELY(is_current) || verdict != DONE)
+            return verdict;
+        verdict = link_resolve(request);
+        if (verdict != DONE)
+            return verdict;
+    }
+    return request_ends(request, BUSY, IBV_WC_SUCCESS, "the destination keeps changing");
+}
+
+static bool loses_a_packet(struct request *request)
+{
+    for (uint32_t draws = smaller(request_packets(request), MOST_DRAWS); draws; draws--)
+        if (model_wire_strikes(MODEL_LOSS, &request->qp->random))
+            return true;
+    return false;
+}
+
+/* A reliable connection mends each of the wire's faults, at the cost of some time. */
+static COLD enum verdict cross_faulty_wire(struct request *request)
+{
+    struct qp *qp = request->qp;
+    if (model_wire_loses_all())
+        return work_gather(request) ? request_drops(request, "the `loss` fault takes every packet")
+                                    : FAILED;
+    if (!qp->retries.was_delayed &&
+        (loses_a_packet(request) || model_wire_strikes(MODEL_REORDERING, &qp->random))) {
+        qp->retries.was_delayed = true;
+        return BUSY;
+    }
+    return carry(request);
+}
+
+static inline enum verdict send_reliably(struct request *request)
+{
+    struct qp *qp = request->qp;
+    if (UNLIKELY(qp->settings.iwarp_accepted) && !(qp->record->marks & MARK_HEARD))
+        return request_ends(request, HELD, IBV_WC_SUCCESS,
+                            "on iWARP the connecting side must send first, and it has not");
+    if (UNLIKELY(request->operation->fetches && !qp->settings.max_rd_atomic))
+        return request_ends(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
+                            "its max_rd_atomic (initiator_depth, under rdma_cm) is 0");
+    enum verdict verdict =
+        UNLIKELY(model_wire_is_faulty()) ? cross_faulty_wire(request) : carry(request);
+    if (LIKELY(verdict == DONE)) {
+        uint32_t packets = request_packets(request);
+        qp->psn += packets;
+        counters_add(qp->record, request->operation->fetches, packets, request->length);
+    }
+    return verdict;
+}
+
+/* The sender learns nothing of a packet's fate, so this returns DONE, FAILED or, if it may, BUSY.
+ */
+static enum verdict send_once(struct request *request, bool may_wait)
+{
+    enum verdict verdict = carry(request);
+    if (verdict == FAILED || (verdict == BUSY && may_wait))
+        return verdict;
+    if (verdict != DONE) {
+        request_explain(request, "is dropped");
+        counters_aim(request->qp->record, request->qp->port->index, MODEL_NONE);
+        request->qp->link.responder = NULL;
+    }
+    request->status = IBV_WC_SUCCESS;
+    return DONE;
+}
+
+static bool hears_group(const struct request *request, uint32_t number)
+{
+    const struct qp *qp = request->qp;
+    uint64_t status;
+    struct qp_record *record = record_find(number, &status);
+    if (!record)
+        return false;
+    const struct model_device *device = model_device_at(record->device);
+    switch (qp->blocks_loopback ? qp->object.context->device->loopback_flag
+                                : MODEL_LOOPBACK_IGNORED) {
+    case MODEL_LOOPBACK_QP:
+        return record != qp->record;
+    case MODEL_LOOPBACK_HOST:
+        return device->host != qp->port->host;
+    default:
+        return true;
+    }
+}
+
+static enum verdict send_to_group(struct request *request)
+{
+    const struct ibv_ah_attr *address = request->address;
+    if (!work_gather(request))
+        return FAILED;
+    bool is_heard = false;
+    struct hold_name name = group_name(request->qp->port, &address->grh.dgid, address->dlid);
+    if (address->is_global && request->wr->wr.ud.remote_qpn == MULTICAST_QPN) {
+        TABLE_EACH (attachment, attachments, TABLE_ATTACHMENTS) {
+            request->dest_qpn = hold_number(attachment, name);
+            if (!request->dest_qpn || !hears_group(request, request->dest_qpn))
+                continue;
+            is_heard = true;
+            request->qp->link.responder = NULL;
+            send_once(request, false);
+            if (request->qp->link.responder)
+                counters_add(request->qp->record, false, 1, request->length);
+        }
+    }
+    counters_aim(request->qp->record, request->qp->port->index, MODEL_NONE);
+    request->qp->link.responder = NULL;
+    if (!is_heard) {
+        request_drops(request,
+                      "no QP that may hear it is attached to group %s, LID %#x; the address must "
+                      "be global and remote_qpn 0xffffff",
+                      GID_TEXT(&address->grh.dgid), address->dlid);
+        request_explain(request, "is dropped");
+    }
+    return DONE;
+}
+
+static enum verdict send_packet(struct request *request, bool may_wait)
+{
+    enum verdict verdict =
+        request->is_multicast ? send_to_group(request) : send_once(request, may_wait);
+    if (verdict == DONE)
+        counters_add(request->qp->record, false, request_packets(request), request->length);
+    return verdict;
+}
+
+static COLD enum verdict send_into_faults(struct request *request)
+{
+    struct qp *qp = request->qp;
+    if (!work_gather(request))
+        return FAILED;
+    bool is_lost = loses_a_packet(request);
+    bool is_late = model_wire_strikes(MODEL_REORDERING, &qp->random);
+    bool is_repeated = model_wire_strikes(MODEL_DUPLICATION, &qp->random);
+    /* UC gives up on a message whose packets are not in sequence. */
+    if (is_lost || ((is_late || is_repeated) && request_packets(request) > 1)) {
+        request_drops(request, "the `%s` fault struck",
+                      is_lost ? "loss" : (is_late ? "reorder" : "duplicate"));
+        request_explain(request, "is dropped");
+        return DONE;
+    }
+    if (is_repeated)
+        send_packet(request, false);
+    if (is_late && send_hold(request))
+        return DONE;
+    send_packet(request, false);
+    send_release_held(qp);
+    return DONE;
+}
+
+static void address_datagram(struct request *request)
+{
+    request->is_multicast = false;
+    if (request->qp->ibv.qp_type != IBV_QPT_UD)
+        return;
+    const struct ah *ah = (const struct ah *)request->wr->wr.ud.ah;
+    request->address = &ah->address;
+    request->dest_qpn = request->wr->wr.ud.remote_qpn & MASK_24;
+    request->destination = ah->id << 24 | request->dest_qpn;
+    request->is_multicast = address_is_multicast(request->qp->port, &ah->address);
+}
+
+static enum verdict check_datagram(struct request *request)
+{
+    struct qp *qp = request->qp;
+    if (request->length > mtu_bytes(qp->port->mtu))
+        return request_ends(request, FAILED, IBV_WC_LOC_LEN_ERR,
+                            "a datagram is one packet, and its %u bytes exceed the MTU of %u",
+                            request->length, mtu_bytes(qp->port->mtu));
+    if (request->wr->wr.ud.ah->pd != qp->ibv.pd || request->address->port_num != qp->port->number)
+        return request_ends(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
+                            "its address handle is for another protection domain or port");
+    return DONE;
+}
+
+static enum verdict send_unreliably(struct request *request)
+{
+    struct qp *qp = request->qp;
+    address_datagram(request);
+    if (qp->ibv.qp_type == IBV_QPT_UD && check_datagram(request) != DONE)
+        return FAILED;
+    /* One receiver must not hold up for long the datagrams for others. */
+    bool may_wait = qp->ibv.qp_type == IBV_QPT_UC || qp->retries.busy < WAITS_FOR_A_DATAGRAM;
+    enum verdict verdict = UNLIKELY(model_wire_is_faulty()) ? send_into_faults(request)
+                                                            : send_packet(request, may_wait);
+    if (verdict == DONE)
+        qp->psn += request_packets(request);
+    return verdict;
+}
+
+enum verdict transmit(struct request *request)
+{
+    if (UNLIKELY(request->length > MAX_MESSAGE_BYTES))
+        return request_ends(request, FAILED, IBV_WC_LOC_LEN_ERR,
+                            "it is longer than the port's max_msg_sz of %u", MAX_MESSAGE_BYTES);
+    return LIKELY(qp_is_reliable(request->qp)) ? send_reliably(request) : send_unreliably(request);
+}
+
+void transmit_late(struct request *request)
+{
+    address_datagram(request);
+    send_packet(request, false);
+}

@@ -1,0 +1,180 @@
+#include "memory/copy.h"
+
+#include "memory/errand.h"
+#include "memory/guard.h"
+#include "memory/views.h"
+#include "memory/visit.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum {
+    /* A revoked visit is noticed between pieces. */
+    VIEW_PIECE_BYTES = 256 << 10,
+    KERNEL_PIECE_BYTES = 8 << 20,
+    TURNS_FOR_ATOMICS = 70
+};
+
+bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length)
+{
+    size_t body_bytes = length - smaller(length, TAIL_BYTES);
+    for (size_t done = 0; done < body_bytes;) {
+        struct iovec run = cursor_next(source, smaller(body_bytes - done, VIEW_PIECE_BYTES));
+        if (!guarded_copy(visitor, target + done, run.iov_base, run.iov_len))
+            return false;
+        done += run.iov_len;
+    }
+    char tail[TAIL_BYTES] = {0};
+    cursor_copy(source, TO_PEER, tail, length - body_bytes);
+    return guarded_tail(visitor, target + body_bytes, tail, length - body_bytes);
+}
+
+static bool load_bytes(struct visitor *visitor, struct cursor *target, char *source, size_t length)
+{
+    for (size_t done = 0; done < length && !visit_is_revoked(visitor); done += VIEW_PIECE_BYTES)
+        cursor_copy(target, FROM_PEER, source + done, smaller(length - done, VIEW_PIECE_BYTES));
+    return !visit_is_revoked(visitor);
+}
+
+static enum copy_result copy_through_view(struct visitor *visitor, enum direction direction,
+                                          char *view, struct cursor *local, size_t length)
+{
+    bool done = direction == TO_PEER ? store_tail_last(visitor, local, view, length)
+                                     : load_bytes(visitor, local, view, length);
+    return done ? COPY_DONE : COPY_INTERRUPTED;
+}
+
+/* Returns the number of bytes copied, or -1 with errno set. */
+static long call_kernel(struct visitor *visitor, enum direction direction, pid_t pid,
+                        uint64_t address, struct cursor *local, size_t length)
+{
+    struct iovec runs[MAX_SGE + 1];
+    unsigned long count = 0;
+    for (size_t done = 0; done < length; done += runs[count++].iov_len)
+        runs[count] = cursor_next(local, length - done);
+
+    /* The kernel finishes one range before it starts the next. */
+    size_t tail_bytes = direction == TO_PEER && length > TAIL_BYTES ? TAIL_BYTES : 0;
+    POKE(visitor->remote[0].base, address);
+    POKE(visitor->remote[1].base, address + length - tail_bytes);
+    visitor->remote[0].length = length - tail_bytes;
+    visitor->remote[1].length = tail_bytes;
+    if (visit_is_revoked(visitor))
+        return 0;
+    return syscall(direction == TO_PEER ? SYS_process_vm_writev : SYS_process_vm_readv, pid, runs,
+                   count, visitor->remote, tail_bytes ? 2UL : 1UL, 0UL);
+}
+
+/* Returns false, with the cursor unmoved, if the kernel will not do it for us. */
+static bool copy_through_kernel(struct visitor *visitor, enum direction direction,
+                                const struct place *place, struct cursor *local, size_t length,
+                                enum copy_result *result)
+{
+    pid_t pid = model_pid(place->owner);
+    if (!pid)
+        return false;
+    struct cursor moved = *local;
+    *result = COPY_DONE;
+    for (size_t done = 0; done < length && *result == COPY_DONE;) {
+        size_t piece =
+            length - done > 2UL * KERNEL_PIECE_BYTES ? KERNEL_PIECE_BYTES : length - done;
+        long copied = call_kernel(visitor, direction, pid, place->address + done, &moved, piece);
+        if (copied < 0 && errno != EFAULT)
+            return false;
+        if (copied != (long)piece) {
+            bool revoked = visit_is_revoked(visitor) || !visitor->remote[0].length;
+            *result = revoked || !model_alive(place->owner) ? COPY_INTERRUPTED : COPY_FAULT;
+        }
+        done += piece;
+    }
+    *local = moved;
+    return true;
+}
+
+static enum copy_result copy_without_view(struct visitor *visitor, enum direction direction,
+                                          const struct place *place, struct cursor *local,
+                                          size_t length)
+{
+    enum copy_result result;
+    if (copy_through_kernel(visitor, direction, place, local, length, &result))
+        return result;
+    return errand_copy(visitor, direction, place, local, length);
+}
+
+enum copy_result copy_bytes(struct visitor *visitor, enum direction direction,
+                            const struct place *place, struct cursor *local, size_t length)
+{
+    char *view = view_of(place);
+    return view ? copy_through_view(visitor, direction, view, local, length)
+                : copy_without_view(visitor, direction, place, local, length);
+}
+
+bool copy_peek(struct visitor *visitor, const struct place *place, uint32_t *word)
+{
+    struct cursor local = {&(struct iovec){word, sizeof(*word)}, 0};
+    enum copy_result result;
+    return copy_through_kernel(visitor, FROM_PEER, place, &local, sizeof(*word), &result) &&
+           result == COPY_DONE;
+}
+
+uint64_t atomic_op_apply(const struct atomic_op *op, void *word)
+{
+    uint64_t old = op->operand;
+    if (!op->swaps)
+        return atomic_fetch_add((_Atomic uint64_t *)word, op->operand);
+    atomic_compare_exchange_strong((_Atomic uint64_t *)word, &old, op->swap);
+    return old;
+}
+
+/*
+ * An atomic on ordinary memory is a read and a write, so visitors take turns. The turn belongs to
+ * one visit: it passes on when that is over, and is taken from one that is suspended.
+ */
+static bool take_turn(struct visitor *visitor, model_id target)
+{
+    _Atomic uint64_t *holder = &member_of(target)->atomics_holder;
+    uint64_t mine = (uint64_t)(visitor - shared->visitors) << 32 | PEEK(visitor->sequence);
+    for (unsigned turn = 0; turn <= TURNS_FOR_ATOMICS; turn++) {
+        uint64_t held = *holder;
+        struct visitor *other = &shared->visitors[held >> 32];
+        bool is_free = !held || other->sequence != (uint32_t)held ||
+                       (turn == TURNS_FOR_ATOMICS && visit_is_harmless(other, held));
+        if (is_free && swap_if_64(holder, held, mine))
+            return true;
+        back_off(turn);
+    }
+    return false;
+}
+
+static enum copy_result read_modify_write(struct visitor *visitor, const struct place *place,
+                                          const struct atomic_op *op, uint64_t *old)
+{
+    uint64_t word;
+    struct iovec piece = {&word, sizeof(word)};
+    enum copy_result result;
+    if (!copy_through_kernel(visitor, FROM_PEER, place, &(struct cursor){&piece, 0}, sizeof(word),
+                             &result))
+        return errand_atomic(visitor, place, op, old);
+    if (result != COPY_DONE)
+        return result;
+    *old = atomic_op_apply(op, &word);
+    if (word == *old)
+        return COPY_DONE;
+    return copy_without_view(visitor, TO_PEER, place, &(struct cursor){&piece, 0}, sizeof(word));
+}
+
+enum copy_result copy_atomic(struct visitor *visitor, const struct place *place,
+                             const struct atomic_op *op, uint64_t *old)
+{
+    if (!place->file && !take_turn(visitor, place->owner))
+        return COPY_INTERRUPTED;
+    char *view = view_of(place);
+    if (!view)
+        return place->file ? errand_atomic(visitor, place, op, old)
+                           : read_modify_write(visitor, place, op, old);
+    if (visit_is_revoked(visitor))
+        return COPY_INTERRUPTED;
+    *old = atomic_op_apply(op, view);
+    return COPY_DONE;
+}

@@ -1,0 +1,139 @@
+#include "memory/guard.h"
+
+#include "memory/visit.h"
+
+#if defined(__x86_64__) && __has_include(<sys/rseq.h>)
+#include <sys/rseq.h>
+
+/*
+ * Label 1 starts a sequence and 2 ends it. The kernel finds both through 3, and resumes at 4, which
+ * must follow the signature. Where the kernel has no rseq, nobody reads the descriptor.
+ */
+#define SEQUENCE(instructions)            \
+    ".pushsection .data.rel.ro, \"aw\"\n" \
+    ".balign 32\n"                        \
+    "3: .long 0, 0\n"                     \
+    ".quad 1f, 2f - 1f, 4f\n"             \
+    ".popsection\n"                       \
+    "jmp 4f\n"                            \
+    ".long %c[signature]\n"               \
+    "4: lea 3b(%%rip), %%rax\n"           \
+    "mov %%rax, %%fs:(%[descriptor])\n"   \
+    "1: cmp %[sequence], %[revoked]\n"    \
+    "je %l[was_revoked]\n" instructions "2:\n"
+
+#define SEQUENCE_INPUTS(visitor)                                                                 \
+    [signature] "i"(RSEQ_SIG), [descriptor] "r"(__rseq_offset + offsetof(struct rseq, rseq_cs)), \
+        [sequence] "r"(PEEK((visitor)->sequence)), [revoked] "m"(*(uint32_t *)&(visitor)->revoked)
+
+enum {
+    STRING_MOVE_BYTES = 2048
+};
+
+/* The registers are set outside the sequence: one that began anew might never end on a busy core.
+ */
+static bool move_string(struct visitor *visitor, char *to, const char *from, size_t length)
+{
+    __asm__ goto("mov %[to], %%rdi\n"
+                 "mov %[from], %%rsi\n"
+                 "mov %[length], %%rcx\n" SEQUENCE("rep movsb\n")
+                 :
+                 : SEQUENCE_INPUTS(visitor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
+                 : "rax", "rcx", "rsi", "rdi", "cc", "memory"
+                 : was_revoked);
+    return true;
+was_revoked:
+    return false;
+}
+
+/* Short ones go in 16s, 8s and single bytes. */
+bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length)
+{
+    if (length >= STRING_MOVE_BYTES)
+        return move_string(visitor, to, from, length);
+    __asm__ goto(SEQUENCE("   mov %[to], %%rdi\n"
+                          "   mov %[from], %%rsi\n"
+                          "   mov %[length], %%rcx\n"
+                          "   cmp $16, %%rcx\n"
+                          "   jb 7f\n"
+                          "6: movups (%%rsi), %%xmm0\n"
+                          "   movups %%xmm0, (%%rdi)\n"
+                          "   add $16, %%rsi\n"
+                          "   add $16, %%rdi\n"
+                          "   sub $16, %%rcx\n"
+                          "   cmp $16, %%rcx\n"
+                          "   ja 6b\n"
+                          "   movups -16(%%rsi, %%rcx), %%xmm0\n"
+                          "   movups %%xmm0, -16(%%rdi, %%rcx)\n"
+                          "   jmp 2f\n"
+                          "7: test $8, %%cl\n"
+                          "   jz 8f\n"
+                          "   mov (%%rsi), %%rax\n"
+                          "   mov %%rax, (%%rdi)\n"
+                          "   mov -8(%%rsi, %%rcx), %%rax\n"
+                          "   mov %%rax, -8(%%rdi, %%rcx)\n"
+                          "   jmp 2f\n"
+                          "8: sub $1, %%rcx\n"
+                          "   jb 2f\n"
+                          "   mov (%%rsi, %%rcx), %%al\n"
+                          "   mov %%al, (%%rdi, %%rcx)\n"
+                          "   jmp 8b\n")
+                 :
+                 : SEQUENCE_INPUTS(visitor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
+                 : "rax", "rcx", "rsi", "rdi", "xmm0", "cc", "memory"
+                 : was_revoked);
+    return true;
+was_revoked:
+    return false;
+}
+
+/* The store ends its sequence, so it is never repeated over a flag that its reader has cleared. */
+#define DEFINE_STORE(name, type)                                                  \
+    static bool name(struct visitor *visitor, void *to, type value)               \
+    {                                                                             \
+        __asm__ goto(SEQUENCE("mov %[value], (%[to])\n")                          \
+                     :                                                            \
+                     : SEQUENCE_INPUTS(visitor), [to] "r"(to), [value] "r"(value) \
+                     : "rax", "cc", "memory"                                      \
+                     : was_revoked);                                              \
+        return true;                                                              \
+    was_revoked:                                                                  \
+        return false;                                                             \
+    }
+
+#else
+
+bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length)
+{
+    if (visit_is_revoked(visitor))
+        return false;
+    copy_small_or_large(to, from, length);
+    return true;
+}
+
+#define DEFINE_STORE(name, type)                                    \
+    static bool name(struct visitor *visitor, void *to, type value) \
+    {                                                               \
+        if (visit_is_revoked(visitor))                              \
+            return false;                                           \
+        RELEASE(*(_Atomic(type) *)to, value);                       \
+        return true;                                                \
+    }
+
+#endif
+
+DEFINE_STORE(store_word, uint64_t)
+DEFINE_STORE(store_byte, char)
+
+bool guarded_tail(struct visitor *visitor, char *to, const char *from, size_t length)
+{
+    if (length == TAIL_BYTES && (uintptr_t)to % TAIL_BYTES == 0) {
+        uint64_t word;
+        memcpy(&word, from, sizeof(word));
+        return store_word(visitor, to, word);
+    }
+    for (size_t i = 0; i < length; i++)
+        if (!store_byte(visitor, to + i, from[i]))
+            return false;
+    return true;
+}

@@ -1,0 +1,25 @@
+/*
+ * Stores into a peer's memory that cannot happen once the visit has been revoked.
+ *
+ * A thread that is suspended in the middle of memcpy() would finish it on waking, long after the
+ * region was deregistered. So the test and the stores form one restartable sequence (rseq): when
+ * the thread has been off its core, the kernel sends it back to the test. That needs x86-64 and
+ * glibc 2.35; elsewhere the test merely comes first.
+ *
+ * Both functions return false if the visit has been revoked.
+ */
+#ifndef FABRIC_MEMORY_GUARD_H
+#define FABRIC_MEMORY_GUARD_H
+
+#include "base/shared.h"
+
+enum {
+    TAIL_BYTES = sizeof(uint64_t)
+};
+
+bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length);
+
+/* Store up to TAIL_BYTES after all earlier stores, the last of them exactly once. */
+bool guarded_tail(struct visitor *visitor, char *to, const char *from, size_t length);
+
+#endif

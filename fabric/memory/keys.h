@@ -1,0 +1,105 @@
+/*
+ * Memory keys, which senders check for both ends.
+ *
+ *     31        28 27        8 7    0
+ *     | generation |   index   | tag |
+ *
+ * The generation and tag change when a record is used again, so a stale key stays wrong.
+ */
+#ifndef FABRIC_MEMORY_KEYS_H
+#define FABRIC_MEMORY_KEYS_H
+
+#include "base/shared.h"
+
+enum {
+    ACCESS_LOCAL = 1 << 15,         /* beside enum ibv_access_flags: a region, not a window */
+    ACCESS_TOOK_MESSAGES = 1 << 14, /* a ring may hold payloads for it */
+    ACCESS_UNTRANSLATED = 1 << 13,  /* its iova is its address */
+    ACCESS_REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
+    KEY_TAG_MASK = 0xff
+};
+
+/* Where some bytes are. */
+struct place {
+    model_id owner;
+    uint32_t file; /* an index in shared->files, or 0 for ordinary memory */
+    uint64_t address, file_offset;
+};
+
+/* Whose keys may be used: one process's, in one protection domain, through one queue pair. */
+struct scope {
+    model_id owner;
+    uint32_t number;
+    uint64_t pd;
+};
+
+struct grant {
+    struct place place;
+    uint64_t pd, iova, length;
+    unsigned access;
+    uint32_t region;  /* the key under a window */
+    uint32_t only_qp; /* for a type 2 window */
+};
+
+/* Take a record, which grants nothing yet. Returns its key, or 0. */
+uint32_t key_create(void);
+void key_destroy(uint32_t key);
+
+void key_grant(uint32_t key, const struct grant *grant);
+
+/* Make the record grant nothing, and wait for those who are using it. */
+void key_revoke(uint32_t key);
+
+static inline uint32_t key_index(uint32_t key)
+{
+    return key >> 8 & ((1 << KEY_INDEX_BITS) - 1);
+}
+
+static inline struct key_record *key_record(uint32_t key)
+{
+    return &shared->keys[key_index(key)];
+}
+
+/* End the grant. Returns the key that it had, or 0. */
+static inline uint32_t key_record_clear(struct key_record *record)
+{
+    uint32_t key = atomic_exchange(&record->key, 0);
+    record->generation++;
+    return key;
+}
+
+static inline bool key_is_valid(uint32_t key)
+{
+    return key && key_index(key) < PEEK(shared->used[TABLE_KEYS]) && key_record(key)->key == key;
+}
+
+/* Find the bytes of @range, if its key gives @access to them. */
+static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
+                            struct place *place)
+{
+    if (UNLIKELY(!key_is_valid(range->lkey)))
+        return false;
+    struct key_record *record = key_record(range->lkey);
+    uint64_t offset = range->addr - ACQUIRE(record->iova), length = ACQUIRE(record->length);
+    uint32_t only_qp = ACQUIRE(record->only_qp);
+    *place = (struct place){scope->owner, ACQUIRE(record->file), ACQUIRE(record->address) + offset,
+                            ACQUIRE(record->file_offset) + offset};
+    return ACQUIRE(record->owner) == scope->owner && ACQUIRE(record->pd) == scope->pd &&
+           (ACQUIRE(record->access) & access) == access && offset <= length &&
+           range->length <= length - offset && (!only_qp || only_qp == scope->number) &&
+           PEEK(record->key) == range->lkey;
+}
+
+struct key_text {
+    char text[224];
+};
+
+/* Why key_find() failed, as a clause; lasts until the end of the full expression. */
+#define KEY_TEXT(scope, range, access) (key_diagnose(scope, range, access).text)
+struct key_text key_diagnose(const struct scope *scope, const struct ibv_sge *range,
+                             unsigned access);
+
+/* The name of the lowest flag of enum ibv_access_flags in @access. */
+const char *access_name(unsigned access);
+
+#endif

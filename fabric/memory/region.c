@@ -1,0 +1,87 @@
+#include "memory/region.h"
+
+#include "memory/visit.h"
+#include "queues/cq.h"
+
+void mr_revoke(struct mr *mr)
+{
+    key_revoke(mr->ibv.lkey);
+    if (!(key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES))
+        return;
+    /* Senders of small messages do not announce the key, and payloads may wait in any ring. */
+    visitors_await_all();
+    OBJECTS_EACH (struct cq, cq, KIND_CQ)
+        cq_settle_surely(cq);
+}
+
+bool mr_has_windows(const struct mr *mr)
+{
+    OBJECTS_EACH (struct mw, mw, KIND_MW) {
+        struct key_record *record = key_record(mw->ibv.handle);
+        if (record->key && record->region == mr->ibv.lkey)
+            return true;
+    }
+    return false;
+}
+
+static const char *check_window(const struct scope *scope, const struct ibv_mw *mw, uint32_t key)
+{
+    if (((struct pd *)mw->pd)->id != scope->pd)
+        return "the window belongs to another protection domain than the QP";
+    if ((key ^ mw->handle) & ~KEY_TAG_MASK)
+        return "the new rkey must differ from the window's only in its low byte; see ibv_inc_rkey";
+    if (key_record(key)->owner != model_self)
+        return "the window has been deallocated";
+    if (mw->type == IBV_MW_TYPE_2 && key_record(key)->key)
+        return "a type 2 window must be invalidated before it is bound again";
+    return NULL;
+}
+
+const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr)
+{
+    const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
+    bool is_type_2 = wr->bind_mw.mw->type == IBV_MW_TYPE_2;
+    const char *problem = check_window(scope, wr->bind_mw.mw, wr->bind_mw.rkey);
+    if (problem)
+        return problem;
+    if (!info->length) {
+        key_revoke(wr->bind_mw.rkey);
+        return is_type_2 ? "a type 2 window cannot be empty" : NULL;
+    }
+
+    unsigned access = info->mw_access_flags, needed = ACCESS_LOCAL | IBV_ACCESS_MW_BIND;
+    if (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC))
+        needed |= IBV_ACCESS_LOCAL_WRITE;
+    if ((access & IBV_ACCESS_ZERO_BASED) && !is_type_2)
+        return "only a type 2 window can be zero-based";
+    struct grant grant = {.pd = scope->pd,
+                          .iova = access & IBV_ACCESS_ZERO_BASED ? 0 : info->addr,
+                          .length = info->length,
+                          .access = access & ACCESS_REMOTE,
+                          .region = info->mr ? info->mr->lkey : 0,
+                          .only_qp = is_type_2 ? scope->number : 0};
+    if (!key_find(scope, &(struct ibv_sge){info->addr, 0, grant.region}, needed, &grant.place))
+        return "the window must start in a region of the QP's protection domain that has "
+               "IBV_ACCESS_MW_BIND, and IBV_ACCESS_LOCAL_WRITE if the window is writable";
+    struct key_record *region = key_record(grant.region);
+    if (info->length > region->length - (info->addr - region->iova))
+        return "the window runs past the end of its region";
+    key_revoke(wr->bind_mw.rkey);
+    key_grant(wr->bind_mw.rkey, &grant);
+    return NULL;
+}
+
+bool window_can_be_invalidated(const struct scope *scope, uint32_t key)
+{
+    struct key_record *record = key_record(key);
+    return key_is_valid(key) && record->owner == scope->owner && record->pd == scope->pd &&
+           record->only_qp;
+}
+
+const char *window_invalidate(const struct scope *scope, uint32_t key)
+{
+    if (!window_can_be_invalidated(scope, key))
+        return "the key is not that of a bound type 2 window in the QP's protection domain";
+    key_revoke(key);
+    return NULL;
+}

@@ -1,0 +1,32 @@
+/* Memory regions and windows. */
+#ifndef FABRIC_MEMORY_REGION_H
+#define FABRIC_MEMORY_REGION_H
+
+#include "base/objects.h"
+#include "memory/keys.h"
+
+struct mr {
+    struct ibv_mr ibv;
+    struct object object;
+    struct grant grant;
+};
+
+struct mw {
+    struct ibv_mw ibv;
+    struct object object;
+};
+
+/* When this returns, nothing reads or writes the region's memory. Needs the control lock. */
+void mr_revoke(struct mr *mr);
+
+/* Needs the control lock. */
+bool mr_has_windows(const struct mr *mr);
+
+/* These work requests act on this process's own keys. They return NULL, or why they failed. */
+const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr);
+const char *window_invalidate(const struct scope *scope, uint32_t key);
+
+/* Whether @key is a type 2 window that may be invalidated through @scope. */
+bool window_can_be_invalidated(const struct scope *scope, uint32_t key);
+
+#endif

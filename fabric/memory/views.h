@@ -1,0 +1,35 @@
+/* This process's mappings of the files that lie under its peers' regions. */
+#ifndef FABRIC_MEMORY_VIEWS_H
+#define FABRIC_MEMORY_VIEWS_H
+
+#include "memory/keys.h"
+
+struct view {
+    uint64_t serial;
+    char *base; /* NULL if the file cannot be mapped */
+};
+
+extern _Atomic(struct view *) views[MAX_FILES];
+
+struct view *view_create(uint32_t file);
+
+/* Where loads and stores reach @place until this visit ends, or NULL if they cannot. */
+static inline char *view_of(const struct place *place)
+{
+    if (place->owner == model_self)
+        return (char *)place->address;
+    if (!place->file)
+        return NULL;
+    struct view *view = views[place->file];
+    if (UNLIKELY(!view || view->serial != PEEK(shared->files[place->file].serial)))
+        view = view_create(place->file);
+    return view && view->base ? view->base + place->file_offset : NULL;
+}
+
+/* Unmap the files that peers have withdrawn or died with. */
+void views_collect(void);
+
+/* In the child of a fork. */
+void views_forget(void);
+
+#endif

@@ -1,0 +1,40 @@
+/*
+ * Completion channels. Each is a FIFO in the fabric's directory, so that any process can make the
+ * owner's descriptor readable, and each event is a short record that names its queue.
+ */
+#ifndef FABRIC_QUEUES_CHANNEL_H
+#define FABRIC_QUEUES_CHANNEL_H
+
+#include "queues/cq.h"
+
+struct channel {
+    struct ibv_comp_channel ibv;
+    struct object object;
+    uint32_t name;
+    struct lock lock;
+    struct node *cqs;
+};
+
+/* Returns 0 or an errno value. */
+int channel_open(struct channel *channel);
+void channel_close(struct channel *channel);
+
+void channel_add(struct channel *channel, struct cq *cq);
+
+/* Also drops the queue's unread events. */
+void channel_remove(struct channel *channel, struct cq *cq);
+
+/* Wait for an event as the descriptor's flags say. Returns its queue, or NULL with errno set. */
+struct cq *channel_take(struct channel *channel);
+
+/* Send the event for which @cq is @armed, and disarm it. Returns false if that cannot be done now.
+ */
+bool channel_send(struct shared_cq *cq, uint32_t armed);
+
+/* The same by the owner, which needs no new descriptor. */
+bool channel_send_here(struct channel *channel, struct cq *cq, uint32_t armed);
+
+/* In the child of a fork. */
+void channels_forget(void);
+
+#endif

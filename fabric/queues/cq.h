@@ -1,0 +1,97 @@
+/*
+ * A completion queue, as its owner sees it. Peers' completions arrive in the ring. Those made in
+ * this process wait in a private queue, behind everything that the ring held at the time.
+ */
+#ifndef FABRIC_QUEUES_CQ_H
+#define FABRIC_QUEUES_CQ_H
+
+#include "base/objects.h"
+#include "queues/ring.h"
+
+struct completion {
+    struct ibv_wc wc;
+    _Atomic uint32_t *release; /* polling stores @released here, which frees places in a queue */
+    uint32_t released;
+};
+
+struct cq {
+    union {
+        struct ibv_cq ibv;
+        struct ibv_cq_ex ex;
+    };
+
+    /* What an empty poll reads, without the lock. */
+    _Alignas(CACHE_LINE) struct lock lock;
+    _Atomic uint32_t position; /* the ring's head */
+    _Atomic uint32_t waiting;  /* in the private queue */
+    _Atomic(struct slot *) next_slot;
+    _Atomic(_Atomic uint32_t *) gap;
+
+    struct ring *ring; /* NULL until something receives on this queue */
+    uint32_t bounce_head;
+    struct completion *queue;
+    uint32_t first, capacity;
+    bool wants_bounce;
+    struct shared_cq *shared;
+
+    struct object object;
+    uint64_t receives; /* how many can be posted for it, which bounds the ring */
+    bool overrun_reported;
+    struct node channel_node;
+    uint32_t events_taken;
+    struct lock batch_lock; /* from ibv_start_poll to ibv_end_poll */
+    struct ibv_wc current;
+};
+
+/* Grows whenever this thread takes a slot from a ring. */
+extern _Thread_local uint32_t slots_taken __attribute__((tls_model("initial-exec")));
+
+int cq_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+bool cq_is_empty(struct cq *cq);
+int cq_arm(struct ibv_cq *cq, int solicited_only);
+
+/* Add a completion made in this process and announce it. */
+void cq_complete(struct cq *cq, const struct completion *completion);
+
+/* The same with the lock held, and without the announcement. */
+void cq_add(struct cq *cq, const struct completion *completion);
+
+void cq_send_event(struct shared_cq *cq, uint32_t armed);
+
+/* Follows each new completion, in whichever process made it. */
+static inline void cq_announce(struct shared_cq *cq, bool urgent)
+{
+    uint32_t armed = cq->armed;
+    if (UNLIKELY(armed & ARMED_MASK) && (urgent || (armed & ARMED_MASK) == ARMED_FOR_ALL))
+        cq_send_event(cq, armed);
+}
+
+/* Kill a queue that has no room for a completion. */
+void cq_overrun(struct shared_cq *cq);
+
+/*
+ * Read the ring up to its present tail into the private queue, revoking what is not published.
+ * Returns false if that needed memory that is not to be had.
+ */
+bool cq_settle(struct cq *cq);
+
+/* The same before a receive queue goes, when nothing else is safe: wait for memory if need be. */
+void cq_settle_surely(struct cq *cq);
+
+/* Delete the completions of a queue pair, or if @rq is not NULL those of a receive queue. */
+struct rq;
+void cq_purge(struct cq *cq, uint32_t qpn, const struct rq *rq);
+
+/* The rest needs the control lock. These return 0 or an errno value. */
+int cq_create(struct cq *cq, uint32_t capacity);
+int cq_resize(struct cq *cq, uint32_t capacity);
+int cq_add_receives(struct cq *cq, uint32_t count);
+
+void cq_remove_receives(struct cq *cq, uint32_t count);
+void cq_destroy(struct cq *cq);
+
+/* For every queue of this process: cq_settle(); and acting on overruns and owed events. */
+bool cqs_settle(void);
+void cqs_review(void);
+
+#endif

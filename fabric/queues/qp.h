@@ -1,0 +1,125 @@
+/* A queue pair, as its owner sees it. What peers see is in record.h. */
+#ifndef FABRIC_QUEUES_QP_H
+#define FABRIC_QUEUES_QP_H
+
+#include "base/service.h"
+#include "engine/link.h"
+#include "queues/cq.h"
+#include "queues/rq.h"
+
+/* How the oldest waiting request has fared. */
+struct retries {
+    uint32_t busy, not_ready;
+    uint8_t unanswered;
+    bool was_delayed;
+};
+
+struct qp {
+    union {
+        struct ibv_qp ibv;
+        struct ibv_qp_ex ex;
+    };
+    struct object object;
+    struct qp_record *record;
+    struct cq *send_cq, *recv_cq;
+    struct srq *srq;
+    struct ibv_qp_cap cap;
+    struct scope scope;
+    bool signals_all, blocks_loopback;
+
+    struct lock lock; /* for all down to the receive queue */
+    uint64_t status;  /* the record's, when last seen */
+    struct settings settings;
+    const struct model_port *port;
+    uint32_t psn;
+    uint32_t posted;
+    _Atomic uint32_t released; /* by polling */
+    struct link link;
+    struct pending *backlog, *backlog_end; /* requests that could not be done at once */
+    struct pending *held;                  /* a packet that is being reordered */
+    struct retries retries;
+    struct timer timer;
+    bool awaits_peer; /* to speak first, on iWARP */
+    bool is_iwarp_connected;
+    unsigned marks_reported;
+    uint64_t random;
+
+    struct rq rq; /* unless it has an SRQ or receives nothing */
+
+    /* Under the control lock: */
+    struct node bucket;
+    struct node *attachments;
+    struct xrcd *xrcd;
+    struct hold *hold; /* on an XRC receive QP */
+
+    struct batch *batch; /* for ibv_wr_start() and its kin */
+};
+
+static inline enum ibv_qp_state qp_state(const struct qp *qp)
+{
+    return status_state(qp->status);
+}
+
+static inline bool qp_is_reliable(const struct qp *qp)
+{
+    return qp->ibv.qp_type != IBV_QPT_UC && qp->ibv.qp_type != IBV_QPT_UD;
+}
+
+/* Tells apart the places that one connected queue pair can send to. */
+static inline uint32_t qp_destination(const struct qp *qp, const struct ibv_send_wr *wr)
+{
+    return qp->ibv.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0;
+}
+
+void qp_catch_up(struct qp *qp);
+
+/* Take the lock, and do what follows from any change of state that a peer has made. */
+static inline void qp_lock(struct qp *qp)
+{
+    lock_take(&qp->lock);
+    if (UNLIKELY(ACQUIRE(qp->record->status) != qp->status))
+        qp_catch_up(qp);
+}
+
+static inline void qp_unlock(struct qp *qp)
+{
+    lock_release(&qp->lock);
+}
+
+void qp_raise(struct qp *qp, enum ibv_event_type type);
+
+/* Move to ERR, with these of enum mark. */
+void qp_break(struct qp *qp, unsigned marks);
+
+int qp_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
+
+/* Called in the owner when a connected iWARP queue pair stops. */
+void iwarp_report_failure(struct qp *qp);
+
+/*
+ * The rest needs the control lock.
+ *
+ * Bring to life a queue pair whose type, capacities, queues and domains are filled in; or give
+ * it an XRC receive QP that exists. These return 0 or an errno value.
+ */
+int qp_create(struct qp *qp);
+int qp_open(struct qp *qp, uint32_t number);
+
+/* Nothing is delivered or reported afterwards, so the object may be freed. */
+void qp_destroy(struct qp *qp);
+
+/* As ibv_modify_qp(). */
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask);
+
+/* Whether packets can leave @context's device for @address. Returns 0 or an errno, explained. */
+int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address);
+
+struct qp *qp_find(uint32_t number);
+
+/* Act on what peers have done to the queue pairs in one bucket of numbers. */
+void qps_review(unsigned bucket);
+
+/* In the child of a fork. */
+void qps_forget(void);
+
+#endif

@@ -1,0 +1,147 @@
+#include "queues/record.h"
+
+#include "base/counters.h"
+#include "base/service.h"
+
+#include <string.h>
+
+enum {
+    INDEX_MASK = (1 << QP_INDEX_BITS) - 1
+};
+
+_Static_assert(sizeof(struct settings) <= SETTINGS_WORDS * sizeof(uint64_t), "settings must fit");
+
+const char *state_name(enum ibv_qp_state state)
+{
+    static const char *const names[] = {"RESET", "INIT", "RTR", "RTS", "SQD", "SQE", "ERR"};
+    return state < COUNT_OF(names) ? names[state] : "an unknown state";
+}
+
+const char *type_name(unsigned type)
+{
+    static const char *const names[] = {
+        [IBV_QPT_RC] = "RC",
+        [IBV_QPT_UC] = "UC",
+        [IBV_QPT_UD] = "UD",
+        [IBV_QPT_XRC_SEND] = "XRC_SEND",
+        [IBV_QPT_XRC_RECV] = "XRC_RECV",
+    };
+    return type < COUNT_OF(names) && names[type] ? names[type] : "another type";
+}
+
+static uint64_t next_status(uint64_t from, uint32_t number, enum ibv_qp_state state)
+{
+    bool life_ends = state == IBV_QPS_RESET || state >= IBV_QPS_ERR;
+    life_ends &= state != status_state(from);
+    uint16_t life = status_life(from) + life_ends, version = (from >> 8) + 1;
+    return (uint64_t)number << 40 | (uint64_t)life << 24 | (uint64_t)version << 8 | state;
+}
+
+struct qp_record *record_create(const struct identity *identity)
+{
+    uint32_t index = table_claim(TABLE_QPS, 1);
+    if (!index)
+        return NULL;
+    struct qp_record *record = &shared->qps[index];
+    record->type = identity->type;
+    record->device = identity->device;
+    record->rq = identity->rq;
+    record->cq = identity->cq;
+    record->pd = identity->pd;
+    record->xrcd = identity->xrcd;
+    record->marks = 0;
+    record_store(record, &(struct settings){0});
+
+    uint64_t status = record->status;
+    uint32_t number = status ? (status_number(status) + INDEX_MASK + 1) & MASK_24 : index;
+    record->status = next_status(status, number, IBV_QPS_RESET);
+    return record;
+}
+
+bool record_move(struct qp_record *record, uint64_t from, enum ibv_qp_state state)
+{
+    return swap_if_64(&record->status, from, next_status(from, status_number(from), state));
+}
+
+void record_clear(struct qp_record *record)
+{
+    for (uint64_t status = record->status; status; status = record->status)
+        if (record_move(record, status, STATE_GONE))
+            break;
+    counters_fold(record);
+}
+
+void record_destroy(struct qp_record *record)
+{
+    record_clear(record);
+    table_release(TABLE_QPS, record - shared->qps);
+}
+
+bool record_find_heir(struct qp_record *record)
+{
+    model_id owner = record->owner;
+    uint64_t status = record->status;
+    if (!owner || record->type != IBV_QPT_XRC_RECV || status_state(status) == STATE_GONE)
+        return false;
+    model_id heir = hold_find(status_number(status), record_hold_name(record));
+    if (heir)
+        swap_if(&record->owner, owner, heir);
+    return heir;
+}
+
+struct qp_record *record_find(uint32_t number, uint64_t *status)
+{
+    if ((number & INDEX_MASK) >= shared->used[TABLE_QPS])
+        return NULL;
+    struct qp_record *record = &shared->qps[number & INDEX_MASK];
+    *status = record->status;
+    if (status_number(*status) != number || status_state(*status) == STATE_GONE)
+        return NULL;
+    return model_alive(record->owner) || record_find_heir(record) ? record : NULL;
+}
+
+static void tell_holders(struct qp_record *record)
+{
+    uint32_t number = status_number(record->status);
+    if (record->type != IBV_QPT_XRC_RECV) {
+        service_notify(record->owner, number);
+        return;
+    }
+    TABLE_EACH (hold, holds, TABLE_HOLDS)
+        if (hold_number(hold, record_hold_name(record)) == number)
+            service_notify(hold->owner, number);
+}
+
+void record_fail(struct qp_record *record, uint64_t status, unsigned marks)
+{
+    for (uint64_t now = record->status; status_life(now) == status_life(status);
+         now = record->status) {
+        if (status_state(now) >= IBV_QPS_ERR)
+            return;
+        record->marks |= marks;
+        if (record_move(record, now, IBV_QPS_ERR))
+            tell_holders(record);
+    }
+}
+
+void record_mark(struct qp_record *record, unsigned marks)
+{
+    record->marks |= marks;
+    tell_holders(record);
+}
+
+void record_load(struct qp_record *record, struct settings *settings)
+{
+    uint64_t words[SETTINGS_WORDS];
+    for (size_t i = 0; i < SETTINGS_WORDS; i++)
+        words[i] = ACQUIRE(record->settings[i]);
+    memcpy(settings, words, sizeof(*settings));
+}
+
+void record_store(struct qp_record *record, const struct settings *settings)
+{
+    uint64_t words[SETTINGS_WORDS] = {0};
+    memcpy(words, settings, sizeof(*settings));
+    for (size_t i = 0; i < SETTINGS_WORDS; i++)
+        RELEASE(record->settings[i], words[i]);
+}

@@ -1,0 +1,126 @@
+/*
+ * A receive queue, of a queue pair or shared. The owner lists receives in order; a sender claims
+ * the next and checks it. Its place is free again when its completion has been polled.
+ *
+ * A buffer that is posted again to the same place leaves its description unchanged, so those lines
+ * stay in both caches, and only the compact order passes to the sender, ahead of need.
+ */
+#ifndef FABRIC_QUEUES_RQ_H
+#define FABRIC_QUEUES_RQ_H
+
+#include "base/objects.h"
+#include "memory/keys.h"
+
+struct cq;
+
+struct shared_rq {
+    _Alignas(CACHE_LINE) struct receive *receives; /* means something only to the owner */
+    uint32_t depth, order_mask, max_sge, buffers_offset;
+    _Atomic uint32_t limit; /* see ibv_modify_srq */
+    _Atomic bool limit_reached;
+    bool is_srq;
+    _Atomic uint64_t lowest, highest; /* bound the addresses ever posted */
+    _Alignas(CACHE_LINE) _Atomic uint32_t posted;
+    _Alignas(CACHE_LINE) _Atomic uint32_t taken;
+    _Atomic uint32_t known_posted;                 /* the senders' copy */
+    _Alignas(CACHE_LINE) _Atomic uint32_t order[]; /* a receive, and in the high half its SGEs */
+};
+
+enum receive_state {
+    RECEIVE_FREE,
+    RECEIVE_POSTED,
+    RECEIVE_COMPLETED
+};
+
+struct receive {
+    uint64_t wr_id;
+    char *address; /* and length, of its first buffer */
+    uint32_t length;
+    _Atomic uint32_t state;
+    uint32_t position; /* in the order */
+    uint32_t sge_count;
+};
+
+struct rq {
+    struct lock lock;
+    struct node node;
+    struct shared_rq *shared;
+    struct receive *receives;
+    uint32_t depth;
+    uint32_t next;   /* where the search for a free receive starts */
+    uint32_t posted; /* as in the shared half */
+    uint32_t orphans_before;
+    struct scope scope;
+};
+
+struct srq {
+    struct ibv_srq ibv;
+    struct object object;
+    struct rq rq;
+    struct node *cqs; /* that its queue pairs complete on */
+    /* For XRC: */
+    struct xrcd *xrcd;
+    struct cq *cq;
+    struct qp_record *record;
+};
+
+/* A sender's receive. */
+struct taken_receive {
+    uint32_t position, left; /* how many more are known to be posted */
+    uint16_t index, sge_count;
+    const struct ibv_sge *buffers;
+};
+
+static inline struct ibv_sge *rq_buffers(struct shared_rq *rq, uint32_t receive)
+{
+    return (struct ibv_sge *)((char *)rq + rq->buffers_offset) + receive * rq->max_sge;
+}
+
+static inline struct ibv_sge *rq_buffers_at(struct shared_rq *rq, uint32_t position)
+{
+    return rq_buffers(rq, (uint16_t)PEEK(rq->order[position & rq->order_mask]));
+}
+
+/* Whether any receive has ever been posted near @range. */
+static inline bool rq_may_cover(struct shared_rq *rq, const struct ibv_sge *range)
+{
+    return range->addr < PEEK(rq->highest) && PEEK(rq->lowest) < range->addr + range->length;
+}
+
+/*
+ * For senders. rq_peek() finds the next receive, or returns false if none is posted. What it finds
+ * holds only if rq_claim() then succeeds. rq_take() does both.
+ */
+bool rq_peek(struct shared_rq *rq, struct taken_receive *next);
+struct ibv_sge rq_peek_buffer(const struct ibv_sge *buffers);
+bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next);
+bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken);
+void rq_give_back(struct shared_rq *rq, model_id owner, uint32_t position);
+
+/* Ask for the lines that describe the receives after this one. */
+void rq_prefetch(struct shared_rq *rq, const struct taken_receive *taken);
+
+/* As ibv_post_recv(); @name starts its explanations. */
+int rq_post(struct rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, const char *name);
+
+/* Complete every posted receive as flushed on @cq, or with no @cq drop them. Nobody may be sending.
+ */
+void rq_flush(struct rq *rq, struct cq *cq, uint32_t qpn);
+
+/* The rest needs the control lock. These return 0 or ENOMEM. */
+int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd);
+int srq_join_cq(struct srq *srq, struct cq *cq);
+
+void rq_destroy(struct rq *rq);
+void srq_leave_cq(struct srq *srq, struct cq *cq);
+
+/* Raise IBV_EVENT_SRQ_LIMIT_REACHED where it is due. */
+void rqs_review_limits(void);
+
+/* Post again the receives that senders claimed and then left, by dying or giving up. */
+void rqs_recover_orphans(void);
+
+/* In the child of a fork. */
+void rqs_forget(void);
+
+#endif
