@@ -15,6 +15,16 @@ static struct model_host *last_host(struct model_topology *topology)
     return &topology->hosts[topology->host_count - 1];
 }
 
+struct model_network *topology_add_network(struct model_topology *topology)
+{
+    if (topology->network_count == MODEL_MAX_NETWORKS)
+        return NULL;
+    struct model_network *network = &topology->networks[topology->network_count++];
+    network->routed = true;
+    network->latency_ns = MODEL_DEFAULT_LATENCY_NS;
+    return network;
+}
+
 struct model_host *topology_add_host(struct model_topology *topology)
 {
     if (topology->host_count == MODEL_MAX_HOSTS)
@@ -75,6 +85,9 @@ struct model_device *topology_add_device(struct model_topology *topology)
     device->ports.first = topology->port_count;
     host->devices.count++;
     device->node_guid = derived_guid(host, 0);
+    device->numa_node = -1;
+    device->max_qp = INT32_MAX;
+    device->max_mr_size = UINT64_MAX;
     return device;
 }
 
@@ -90,7 +103,8 @@ struct model_port *topology_add_port(struct model_topology *topology, enum model
     port->number = ++device->ports.count;
     port->link = link;
     port->mtu = link == MODEL_IB ? IBV_MTU_4096 : IBV_MTU_1024;
-    port->lid = link == MODEL_IB ? MODEL_FIRST_LID + port->index : 0;
+    port->speed_mbps = MODEL_DEFAULT_SPEED_MBPS;
+    port->messages_per_s = MODEL_DEFAULT_MESSAGES_PER_S;
     port->guid = derived_guid(last_host(topology), port->number);
     last_host(topology)->ports.count++;
     if (link == MODEL_IWARP) {
@@ -126,20 +140,22 @@ static void derive_partitions(struct model_topology *topology, struct model_port
     }
 }
 
-/* Each InfiniBand network is a subnet with a prefix of its own; the first has the default one. */
-static uint64_t subnet_prefix(const struct model_topology *topology, const struct model_port *port)
+static bool prefix_is_taken(const struct model_topology *topology, uint64_t prefix)
 {
-    bool seen[MODEL_MAX_NETWORKS] = {false};
-    uint64_t prefix = LINK_LOCAL_PREFIX;
-    for (const struct model_port *other = topology->ports; other < port; other++) {
-        if (other->link != MODEL_IB)
-            continue;
-        if (other->network == port->network)
-            break;
-        prefix += !seen[other->network];
-        seen[other->network] = true;
-    }
-    return prefix;
+    for (unsigned i = 0; i < topology->network_count; i++)
+        if (topology->networks[i].prefix == prefix)
+            return true;
+    return false;
+}
+
+/* Each InfiniBand network is a subnet with a prefix of its own; the first has the default one. */
+static uint64_t subnet_prefix(struct model_topology *topology, const struct model_port *port)
+{
+    struct model_network *network = &topology->networks[port->network];
+    for (uint64_t prefix = LINK_LOCAL_PREFIX; !network->prefix; prefix++)
+        if (!prefix_is_taken(topology, prefix))
+            network->prefix = prefix;
+    return network->prefix;
 }
 
 static union ibv_gid gid_of_halves(uint64_t prefix, uint64_t id)
@@ -227,4 +243,28 @@ bool topology_finish_port(struct model_topology *topology, const struct model_gi
         entry->ifindex = table[i].ifindex;
     }
     return true;
+}
+
+/* Derived LIDs differ even between networks, so that one sent to the wrong network finds no port.
+ */
+const struct model_port *topology_assign_lids(struct model_topology *topology)
+{
+    bool taken[MODEL_LAST_LID + 1] = {false};
+    const struct model_span all = {0, topology->port_count};
+    MODEL_EACH (port, topology->ports, all)
+        if (port->lid)
+            memset(&taken[port->lid], true, 1u << port->lmc);
+    MODEL_EACH (port, topology->ports, all) {
+        if (port->link != MODEL_IB || port->lid)
+            continue;
+        unsigned count = 1u << port->lmc;
+        unsigned lid = (MODEL_FIRST_LID + port->index + count - 1) / count * count;
+        while (lid <= MODEL_LAST_LID && memchr(&taken[lid], true, count))
+            lid += count;
+        if (lid > MODEL_LAST_LID)
+            return port;
+        memset(&taken[lid], true, count);
+        port->lid = lid;
+    }
+    return NULL;
 }

@@ -5,6 +5,7 @@
 #include "model/topology.h"
 
 /* Each appends a record with its defaults to the last parent, or returns NULL at the limit. */
+struct model_network *topology_add_network(struct model_topology *topology);
 struct model_host *topology_add_host(struct model_topology *topology);
 struct model_interface *topology_add_interface(struct model_topology *topology);
 struct model_address *topology_add_address(struct model_topology *topology);
@@ -17,5 +18,8 @@ struct model_port *topology_add_port(struct model_topology *topology, enum model
  * fit.
  */
 bool topology_finish_port(struct model_topology *topology, const struct model_gid *given);
+
+/* Give a LID to each InfiniBand port that has none. Returns the port left without, or NULL. */
+const struct model_port *topology_assign_lids(struct model_topology *topology);
 
 #endif

@@ -45,11 +45,34 @@ bool document_choice(const struct document *document, const yaml_node_t *node, c
 bool document_number(const struct document *document, const yaml_node_t *node, const char *what,
                      uint64_t max, uint64_t *value);
 
-/* A number, perhaps with K, M or G (powers of 1024) and B or iB; "unlimited" gives UINT64_MAX. */
+/* true or false, yes or no, on or off. */
+bool document_flag(const struct document *document, const yaml_node_t *node, const char *what,
+                   bool *value);
+
+/* A kind of measure. Its value is a whole number, in a unit that may be finer than the file's. */
+struct document_measure {
+    uint32_t min, max;
+    const char *expected; /* completes "... must be" */
+    struct document_unit {
+        const char *suffix;
+        uint32_t factor;
+    } units[8]; /* the first is for a bare number */
+};
+
+/* A number such as 2.5, 1e8, 1_000 or 0x40, perhaps with a unit. */
+bool document_measure(const struct document *document, const yaml_node_t *node, const char *what,
+                      const struct document_measure *measure, uint32_t *value);
+
+/* A number, perhaps with K, M, G or T (powers of 1024) and B or iB; "unlimited" gives UINT64_MAX.
+ */
 bool document_bytes(const struct document *document, const yaml_node_t *node, const char *what,
                     uint64_t *value);
 
 bool document_guid(const struct document *document, const yaml_node_t *node, const char *what,
                    uint64_t *value);
+
+/* The upper half of a GID, written as a GUID is or as an IPv6 prefix. */
+bool document_prefix(const struct document *document, const yaml_node_t *node, const char *what,
+                     uint64_t *value);
 
 #endif

@@ -83,11 +83,12 @@ static void topology_of_machine(struct model_topology *topology, enum model_link
     syscall(SYS_uname, &names);
     snprintf(host->name, sizeof host->name, "%.63s", names.nodename);
     host->is_machine = true;
-    topology->network_count = 1;
+    topology_add_network(topology);
     add_machine_interfaces(topology);
     snprintf(topology_add_device(topology)->name, MODEL_NAME_SIZE, "vb0");
     topology_add_port(topology, link);
     topology_finish_port(topology, NULL);
+    topology_assign_lids(topology);
 }
 
 static bool preset_path(const char *name, char path[PATH_MAX])

@@ -5,8 +5,36 @@
 #include "run/document.h"
 
 enum {
-    FORMAT_VERSION = 1
+    FORMAT_VERSION = 1,
+    MAX_NUMA_NODE = 1023
 };
+
+static const struct document_measure latency = {
+    0,
+    1000000000,
+    "a whole number of nanoseconds up to a second, such as 1500 or 1.5us",
+    {{"", 1}, {"ns", 1}, {"us", 1000}, {"\u00b5s", 1000}, {"ms", 1000000}}};
+static const struct document_measure speed = {
+    1,
+    MODEL_MAX_SPEED_MBPS,
+    "a number of Gb/s from 0.001 to 1200, such as 2.5 or 100",
+    {{"", 1000},
+     {"G", 1000},
+     {"Gb", 1000},
+     {"Gbps", 1000},
+     {"Gb/s", 1000},
+     {"Gb/sec", 1000},
+     {"Gbit/s", 1000}}};
+static const struct document_measure message_rate = {
+    1,
+    4000000000,
+    "a whole number from 1 to 4e9, such as 2500000, 2.5M or 1e8",
+    {{"", 1}, {"K", 1000}, {"M", 1000000}, {"G", 1000000000}}};
+static const struct document_measure qp_count = {
+    1,
+    INT32_MAX,
+    "a whole number from 1 to 2147483647, such as 64 or 128K",
+    {{"", 1}, {"K", 1 << 10}, {"M", 1 << 20}}};
 
 struct reader {
     struct document document;
@@ -66,10 +94,19 @@ static bool read_network_name(struct reader *reader, const yaml_node_t *node, ui
     for (*index = 0; *index < topology->network_count; ++*index)
         if (strcmp(topology->networks[*index].name, name) == 0)
             return true;
-    if (*index == MODEL_MAX_NETWORKS)
+    struct model_network *network = topology_add_network(topology);
+    if (!network)
         return too_many(reader, node, "networks", MODEL_MAX_NETWORKS - 1);
-    memcpy(topology->networks[topology->network_count++].name, name, sizeof name);
+    memcpy(network->name, name, sizeof name);
     return true;
+}
+
+static bool read_prefix(struct reader *reader, const yaml_node_t *node, uint64_t *prefix)
+{
+    if (!node || !document_prefix(&reader->document, node, "prefix", prefix))
+        return !node;
+    return (*prefix && *prefix >> 56 != 0xff) ||
+           FAIL(reader, node, "a prefix cannot be zero, or start with ff as multicast GIDs do");
 }
 
 static bool read_network(void *context, yaml_node_t *node)
@@ -77,9 +114,13 @@ static bool read_network(void *context, yaml_node_t *node)
     enum {
         NAME,
         SERVICE_LEVEL,
+        LATENCY,
+        ROUTED,
+        PREFIX,
         KEYS
     };
-    static const char *const keys[] = {"name", "service_level", NULL};
+    static const char *const keys[] = {"name",   "service_level", "latency_ns",
+                                       "routed", "prefix",        NULL};
     struct reader *reader = context;
     yaml_node_t *values[KEYS];
     unsigned known = reader->topology->network_count;
@@ -91,7 +132,12 @@ static bool read_network(void *context, yaml_node_t *node)
         return false;
     struct model_network *network = &reader->topology->networks[index];
     network->service_level = level;
-    return index == known || FAIL(reader, node, "there are two networks named %s", network->name);
+    if (index != known)
+        return FAIL(reader, node, "there are two networks named %s", network->name);
+    return document_measure(&reader->document, values[LATENCY], "latency_ns", &latency,
+                            &network->latency_ns) &&
+           document_flag(&reader->document, values[ROUTED], "routed", &network->routed) &&
+           read_prefix(reader, values[PREFIX], &network->prefix);
 }
 
 static bool parse_subnet(const char *text, struct model_ip *ip, unsigned *prefix_bits)
@@ -285,6 +331,54 @@ static bool read_port_guid(struct reader *reader, const yaml_node_t *port_node, 
     return true;
 }
 
+static bool check_lids_are_free(struct reader *reader, const yaml_node_t *node)
+{
+    const struct model_topology *topology = reader->topology;
+    const struct model_port *port = reader->port;
+    for (const struct model_port *other = topology->ports; other < port; other++)
+        if (other->network == port->network &&
+            (model_port_has_lid(other, port->lid) || model_port_has_lid(port, other->lid)))
+            return FAIL(reader, node, "%s/%s:%u has LID %u already, on the same network",
+                        topology->hosts[other->host].name, topology->devices[other->device].name,
+                        other->number, other->lid > port->lid ? other->lid : port->lid);
+    return true;
+}
+
+static bool read_lids(struct reader *reader, const yaml_node_t *lid_node,
+                      const yaml_node_t *lmc_node)
+{
+    struct model_port *port = reader->port;
+    uint64_t lid = 0, lmc = 0;
+    if (!document_number(&reader->document, lid_node, "lid", UINT16_MAX, &lid) ||
+        !document_number(&reader->document, lmc_node, "lmc", MODEL_MAX_LMC, &lmc))
+        return false;
+    if (port->link != MODEL_IB)
+        return !(lid || lmc) || FAIL(reader, lid ? lid_node : lmc_node,
+                                     "only an InfiniBand port takes 'lid' and 'lmc'");
+    port->lid = lid;
+    port->lmc = lmc;
+    if (!lid_node)
+        return true;
+    if (!lid || lid > MODEL_LAST_LID)
+        return FAIL(reader, lid_node, "lid must be a unicast LID, from 1 to %d (%#x), not %u%s",
+                    MODEL_LAST_LID, MODEL_LAST_LID, port->lid,
+                    lid ? "" : "; a port that has none yet is in 'state: init'");
+    if (lid % (1u << lmc))
+        return FAIL(reader, lid_node, "with lmc %u, lid must be a multiple of %u, not %u",
+                    port->lmc, 1u << lmc, port->lid);
+    return check_lids_are_free(reader, lid_node);
+}
+
+static bool read_traffic_class(struct reader *reader, const yaml_node_t *node)
+{
+    uint64_t value = 0;
+    if (!document_number(&reader->document, node, "default_traffic_class", UINT8_MAX, &value))
+        return false;
+    reader->port->default_traffic_class = value;
+    return !value || reader->port->link == MODEL_ROCE ||
+           FAIL(reader, node, "only a RoCE port takes 'default_traffic_class'");
+}
+
 static bool read_port(void *context, yaml_node_t *node)
 {
     enum {
@@ -296,10 +390,27 @@ static bool read_port(void *context, yaml_node_t *node)
         GUID,
         PKEYS,
         GIDS,
+        LID,
+        LMC,
+        SPEED,
+        MESSAGE_RATE,
+        TRAFFIC_CLASS,
         KEYS
     };
-    static const char *const keys[] = {"link", "network", "interfaces", "state", "mtu",
-                                       "guid", "pkeys",   "gids",       NULL};
+    static const char *const keys[] = {"link",
+                                       "network",
+                                       "interfaces",
+                                       "state",
+                                       "mtu",
+                                       "guid",
+                                       "pkeys",
+                                       "gids",
+                                       "lid",
+                                       "lmc",
+                                       "speed_gbps",
+                                       "messages_per_s",
+                                       "default_traffic_class",
+                                       NULL};
     static const char *const states[] = {"up", "down", "init", NULL};
     static const char *const mtus[] = {"256", "512", "1024", "2048", "4096", NULL};
     struct reader *reader = context;
@@ -326,6 +437,11 @@ static bool read_port(void *context, yaml_node_t *node)
     port->mtu = IBV_MTU_256 + mtu;
     return read_network_name(reader, values[NETWORK], &port->network) &&
            read_port_guid(reader, node, values[GUID]) &&
+           read_lids(reader, values[LID], values[LMC]) &&
+           document_measure(document, values[SPEED], "speed_gbps", &speed, &port->speed_mbps) &&
+           document_measure(document, values[MESSAGE_RATE], "messages_per_s", &message_rate,
+                            &port->messages_per_s) &&
+           read_traffic_class(reader, values[TRAFFIC_CLASS]) &&
            read_list(reader, values[INTERFACES], read_port_interface) &&
            read_list(reader, values[PKEYS], read_port_pkey) &&
            read_gid_table(reader, node, values[GIDS]);
@@ -333,8 +449,8 @@ static bool read_port(void *context, yaml_node_t *node)
 
 static bool read_without(void *context, yaml_node_t *node)
 {
-    static const char *const features[] = {"xrc",      "srq",          "atomics", "multicast",
-                                           "in-order", "pinned-rings", NULL};
+    static const char *const features[] = {
+        "xrc", "srq", "atomics", "multicast", "in-order", "pinned-rings", "ud", "windows", NULL};
     struct reader *reader = context;
     int bit = 0;
     if (!document_choice(&reader->document, node, "an item of 'without'", features, &bit))
@@ -342,7 +458,33 @@ static bool read_without(void *context, yaml_node_t *node)
     reader->device->without |= 1u << bit;
     if (reader->device->without & MODEL_SRQ)
         reader->device->without |= MODEL_XRC; /* XRC delivers only to shared queues */
+    if (reader->device->without & MODEL_UD)
+        reader->device->without |= MODEL_MULTICAST; /* only UD queue pairs join groups */
     return true;
+}
+
+static bool read_numa_node(struct reader *reader, const yaml_node_t *node)
+{
+    const char *text = "-1"; /* what sysfs gives for none */
+    uint64_t number = 0;
+    if (!document_text(&reader->document, node, "numa_node", &text))
+        return false;
+    if (strcmp(text, "-1") == 0)
+        return true;
+    if (!document_number(&reader->document, node, "numa_node", MAX_NUMA_NODE, &number))
+        return false;
+    reader->device->numa_node = (int)number;
+    return true;
+}
+
+static bool read_limits(struct reader *reader, const yaml_node_t *max_qp,
+                        const yaml_node_t *max_mr_size)
+{
+    struct model_device *device = reader->device;
+    return document_measure(&reader->document, max_qp, "max_qp", &qp_count, &device->max_qp) &&
+           document_bytes(&reader->document, max_mr_size, "max_mr_size", &device->max_mr_size) &&
+           (device->max_mr_size ||
+            FAIL(reader, max_mr_size, "max_mr_size cannot be 0; for no limit, leave it out"));
 }
 
 static bool read_device(void *context, yaml_node_t *node)
@@ -353,10 +495,14 @@ static bool read_device(void *context, yaml_node_t *node)
         NODE_GUID,
         WITHOUT,
         LOOPBACK_FLAG,
+        NUMA_NODE,
+        MAX_QP,
+        MAX_MR_SIZE,
         KEYS
     };
     static const char *const keys[] = {"name",    "ports",         "node_guid",
-                                       "without", "loopback_flag", NULL};
+                                       "without", "loopback_flag", "numa_node",
+                                       "max_qp",  "max_mr_size",   NULL};
     static const char *const meanings[] = {"qp", "host", "ignored", "refused", NULL};
     struct reader *reader = context;
     const struct document *document = &reader->document;
@@ -375,7 +521,9 @@ static bool read_device(void *context, yaml_node_t *node)
     if (model_find_device(reader->topology, reader->host, device->name) != device)
         return FAIL(reader, node, "%s already has a device named %s", reader->host->name,
                     device->name);
-    return read_list(reader, values[WITHOUT], read_without) &&
+    return read_numa_node(reader, values[NUMA_NODE]) &&
+           read_limits(reader, values[MAX_QP], values[MAX_MR_SIZE]) &&
+           read_list(reader, values[WITHOUT], read_without) &&
            read_list(reader, values[PORTS], read_port) &&
            (device->ports.count ||
             FAIL(reader, node, "%s needs 'ports', such as [{link: ib}]", device->name));
@@ -429,6 +577,15 @@ static bool check_version(struct reader *reader, const yaml_node_t *node)
                  FORMAT_VERSION, (unsigned)version));
 }
 
+static bool assign_lids(struct reader *reader, const yaml_node_t *node)
+{
+    const struct model_topology *topology = reader->topology;
+    const struct model_port *port = topology_assign_lids(reader->topology);
+    return !port || FAIL(reader, node, "no LIDs are left for %s/%s:%u; lower 'lmc', or give 'lid'",
+                         topology->hosts[port->host].name, topology->devices[port->device].name,
+                         port->number);
+}
+
 static bool read_top(struct reader *reader, yaml_node_t *node)
 {
     enum {
@@ -446,10 +603,11 @@ static bool read_top(struct reader *reader, yaml_node_t *node)
         !read_record(reader, node, "a topology", keys, values) ||
         !check_version(reader, values[VERSION]))
         return false;
-    reader->topology->network_count = 1;
+    topology_add_network(reader->topology);
     return read_list(reader, values[NETWORKS], read_network) &&
            read_list(reader, values[HOSTS], read_host) &&
-           (reader->topology->host_count || FAIL(reader, values[HOSTS], "'hosts' is empty"));
+           (reader->topology->host_count || FAIL(reader, values[HOSTS], "'hosts' is empty")) &&
+           assign_lids(reader, values[HOSTS]);
 }
 
 bool topology_of_file(struct model_topology *topology, const char *path)

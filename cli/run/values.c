@@ -3,7 +3,9 @@
 
 #include "run/words.h"
 
+#include <arpa/inet.h>
 #include <ctype.h>
+#include <endian.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <strings.h>
@@ -54,6 +56,21 @@ bool document_choice(const struct document *document, const yaml_node_t *node, c
                          WORDS_LIST(choices), text);
 }
 
+bool document_flag(const struct document *document, const yaml_node_t *node, const char *what,
+                   bool *value)
+{
+    static const char *const words[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
+    const char *text = "";
+    if (!node || !document_text(document, node, what, &text))
+        return !node;
+    for (unsigned i = 0; i < sizeof words / sizeof *words; i++)
+        if (strcasecmp(words[i], text) == 0) {
+            *value = i % 2;
+            return true;
+        }
+    return document_fail(document, node, "%s must be true or false, not '%.64s'", what, text);
+}
+
 static bool has_hex_prefix(const char *text)
 {
     return strncasecmp(text, "0x", 2) == 0;
@@ -83,11 +100,52 @@ bool document_number(const struct document *document, const yaml_node_t *node, c
                          what, max, max, text);
 }
 
+static bool scan_measure(const char *text, const struct document_measure *measure, uint32_t *value)
+{
+    char plain[64], *end;
+    size_t length = 0;
+    if (strlen(text) >= sizeof plain || !(isdigit((unsigned char)*text) || *text == '.'))
+        return false;
+    for (; *text; text++)
+        if (*text != '_')
+            plain[length++] = *text;
+    plain[length] = '\0';
+    double number = strtod(plain, &end);
+    if (end == plain)
+        return false;
+    end += strspn(end, " ");
+    for (unsigned i = 0; i < sizeof measure->units / sizeof *measure->units; i++) {
+        const struct document_unit *unit = &measure->units[i];
+        if (!unit->suffix || strcasecmp(end, unit->suffix) != 0)
+            continue;
+        double exact = number * unit->factor;
+        if (exact < measure->min || exact > measure->max)
+            return false;
+        *value = (uint32_t)(exact + 0.5);
+        return *value - exact < 0.001 && exact - *value < 0.001;
+    }
+    return false;
+}
+
+bool document_measure(const struct document *document, const yaml_node_t *node, const char *what,
+                      const struct document_measure *measure, uint32_t *value)
+{
+    const char *text = "";
+    if (!node || !document_text(document, node, what, &text))
+        return !node;
+    return scan_measure(text, measure, value) ||
+           document_fail(document, node, "%s must be %s, not '%.64s'", what, measure->expected,
+                         text);
+}
+
 bool document_bytes(const struct document *document, const yaml_node_t *node, const char *what,
                     uint64_t *value)
 {
-    static const char *const units[][3] = {
-        {"", "B", "bytes"}, {"K", "KB", "KiB"}, {"M", "MB", "MiB"}, {"G", "GB", "GiB"}};
+    static const char *const units[][3] = {{"", "B", "bytes"},
+                                           {"K", "KB", "KiB"},
+                                           {"M", "MB", "MiB"},
+                                           {"G", "GB", "GiB"},
+                                           {"T", "TB", "TiB"}};
     const char *text = "";
     if (!node || !document_text(document, node, what, &text))
         return !node;
@@ -95,6 +153,8 @@ bool document_bytes(const struct document *document, const yaml_node_t *node, co
     if (strcasecmp(text, "unlimited") == 0)
         return true;
     const char *end = scan_number(text, value);
+    if (end && !*end && *value == UINT64_MAX) /* as ibv_devinfo prints "no limit" */
+        return true;
     for (unsigned i = 0; end && i < sizeof units / sizeof **units; i++) {
         unsigned shift = 10 * (i / 3);
         if (strcasecmp(end + strspn(end, " "), units[i / 3][i % 3]) == 0 &&
@@ -143,4 +203,31 @@ bool document_guid(const struct document *document, const yaml_node_t *node, con
                document, node,
                "%s must be 16 hexadecimal digits, such as 0002:c903:0000:00a1, not '%.64s'", what,
                text);
+}
+
+static bool scan_ipv6_prefix(const char *text, uint64_t *value)
+{
+    char address[INET6_ADDRSTRLEN];
+    uint64_t halves[2];
+    size_t length = strcspn(text, "/");
+    if (length >= sizeof address || (text[length] && strcmp(text + length, "/64") != 0))
+        return false;
+    snprintf(address, sizeof address, "%.*s", (int)length, text);
+    if (inet_pton(AF_INET6, address, halves) != 1 || halves[1])
+        return false;
+    *value = be64toh(halves[0]);
+    return true;
+}
+
+bool document_prefix(const struct document *document, const yaml_node_t *node, const char *what,
+                     uint64_t *value)
+{
+    const char *text = "";
+    if (!node || !document_text(document, node, what, &text))
+        return !node;
+    return scan_ipv6_prefix(text, value) || scan_guid(text, value) ||
+           document_fail(document, node,
+                         "%s must be the first 64 bits of a GID, such as 0xfe80000000000001 or "
+                         "fec0:0:0:1::/64, not '%.64s'",
+                         what, text);
 }

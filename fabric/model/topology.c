@@ -1,5 +1,7 @@
 #include "model/topology.h"
 
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -36,6 +38,37 @@ const struct model_address *model_find_address(const struct model_topology *topo
         if (model_ip_equal(topology->addresses[i].ip, ip))
             return &topology->addresses[i];
     return NULL;
+}
+
+struct model_rate model_port_rate(const struct model_port *port)
+{
+    /* Of two ways to make one rate, the first is the more common. */
+    static const struct {
+        uint8_t code, lanes;
+    } widths[] = {{2, 4}, {1, 1}, {16, 2}, {4, 8}, {8, 12}};
+    static const struct {
+        uint8_t code;
+        int mbps;
+        const char *name;
+    } speeds[] = {{1, 2500, "SDR"},   {2, 5000, "DDR"},   {4, 10000, "QDR"},   {16, 14000, "FDR"},
+                  {32, 25000, "EDR"}, {64, 50000, "HDR"}, {128, 100000, "NDR"}};
+    unsigned width = 0, speed = 0;
+    int least = INT32_MAX;
+    for (unsigned w = 0; w < sizeof widths / sizeof *widths; w++)
+        for (unsigned s = 0; s < sizeof speeds / sizeof *speeds; s++) {
+            int error = abs(widths[w].lanes * speeds[s].mbps - (int)port->speed_mbps);
+            if (error < least) {
+                least = error;
+                width = w;
+                speed = s;
+            }
+        }
+    struct model_rate rate = {.width = widths[width].code,
+                              .speed = speeds[speed].code,
+                              .mbps = widths[width].lanes * speeds[speed].mbps};
+    snprintf(rate.text, sizeof rate.text, "%u%s Gb/sec (%uX %s)", rate.mbps / 1000,
+             rate.mbps % 1000 ? ".5" : "", widths[width].lanes, speeds[speed].name);
+    return rate;
 }
 
 int model_pkey_index(const struct model_port *port, uint16_t pkey)

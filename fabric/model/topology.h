@@ -54,6 +54,8 @@ enum model_feature {
     MODEL_MULTICAST = 1 << 3,
     MODEL_IN_ORDER = 1 << 4,
     MODEL_PINNED_RINGS = 1 << 5, /* its queues count against memlock */
+    MODEL_UD = 1 << 6,
+    MODEL_WINDOWS = 1 << 7,
 };
 
 /* What IBV_QP_CREATE_BLOCK_SELF_MCAST_LB does on a card. */
@@ -71,7 +73,9 @@ struct model_span {
 struct model_network {
     char name[MODEL_NAME_SIZE]; /* empty for the network of ports that name none */
     uint8_t service_level;
+    bool routed;         /* a router joins its IP subnets */
     uint32_t latency_ns; /* one way */
+    uint64_t prefix;     /* of its InfiniBand GIDs, in host byte order; 0 if none needs one */
 };
 
 struct model_host {
@@ -110,6 +114,9 @@ struct model_device {
     unsigned without;   /* enum model_feature; includes what the link rules out */
     enum model_loopback_flag loopback_flag;
     bool is_iwarp;
+    int numa_node;        /* -1 for none */
+    uint32_t max_qp;      /* INT32_MAX if only the fabric's own limit holds */
+    uint64_t max_mr_size; /* UINT64_MAX for no limit */
     struct model_span ports;
 };
 
@@ -128,8 +135,10 @@ struct model_port {
     uint32_t speed_mbps, messages_per_s; /* in each direction */
     bool starts_down;
     bool lacks_manager; /* while it is not up, it is in INIT: linked, with no subnet manager */
-    uint16_t lid;       /* 0 off InfiniBand */
-    uint64_t guid;      /* in host byte order */
+    uint16_t lid;       /* the first of 2^lmc; 0 off InfiniBand */
+    uint8_t lmc;
+    uint8_t default_traffic_class; /* for rdma_cm on RoCE, as default_roce_tos */
+    uint64_t guid;                 /* in host byte order */
     uint16_t pkey_count, pkeys[MODEL_MAX_PORT_PKEYS];
     struct model_span gids; /* read entries with model_port_gid(): a fault can move them */
     uint16_t fixed_gids;    /* leading entries that never move */
@@ -148,12 +157,19 @@ struct model_topology {
     struct model_gid gids[MODEL_MAX_GIDS];
 };
 
-/* Every port is 4X EDR, 100 Gb/s, in ibv_port_attr's encoding. */
 enum {
-    MODEL_PORT_WIDTH = 2,
-    MODEL_PORT_SPEED = 32,
     MODEL_SM_LID = 1,
-    MODEL_FIRST_LID = 2 /* that of port 0; the others follow */
+    MODEL_FIRST_LID = 2, /* that of port 0, and the others follow, unless the file gives LIDs */
+    MODEL_LAST_LID = 0xbfff,
+    MODEL_MAX_LMC = 7,
+    MODEL_MAX_SPEED_MBPS = 1200000 /* 12X NDR */
+};
+
+/* A port's speed as a card reports it: a number of lanes, and the speed of each. */
+struct model_rate {
+    uint8_t width, speed; /* in ibv_port_attr's encoding */
+    uint32_t mbps;
+    char text[32]; /* as in sysfs: "100 Gb/sec (4X EDR)" */
 };
 
 /* Loop over the records of a span: MODEL_EACH (port, topology->ports, device->ports). */
@@ -189,6 +205,14 @@ static inline union ibv_gid model_ip_to_gid(struct model_ip ip)
     memcpy(gid.raw, ip.bytes, sizeof gid.raw);
     return gid;
 }
+
+static inline bool model_port_has_lid(const struct model_port *port, unsigned lid)
+{
+    return port->lid && lid >> port->lmc == (unsigned)port->lid >> port->lmc;
+}
+
+/* The rate that is nearest to the port's speed. */
+struct model_rate model_port_rate(const struct model_port *port);
 
 /* The index of @pkey in the port's table, whatever its membership bit, or -1. */
 int model_pkey_index(const struct model_port *port, uint16_t pkey);

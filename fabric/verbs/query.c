@@ -120,6 +120,7 @@ int front_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
         return error;
     bool is_ib = port->link == MODEL_IB, is_up = model_port_is_up(port);
     bool awaits_manager = !is_up && port->lacks_manager;
+    struct model_rate rate = model_port_rate(port);
     struct ibv_port_attr all = {
         .state = is_up ? IBV_PORT_ACTIVE : (awaits_manager ? IBV_PORT_INIT : IBV_PORT_DOWN),
         .max_mtu = IBV_MTU_4096,
@@ -132,10 +133,11 @@ int front_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
         .pkey_tbl_len = port->pkey_count,
         .lid = awaits_manager ? 0 : port->lid,
         .sm_lid = is_ib && !awaits_manager ? MODEL_SM_LID : 0,
+        .lmc = awaits_manager ? 0 : port->lmc,
         .max_vl_num = 1,
         .subnet_timeout = is_ib ? SUBNET_TIMEOUT : 0,
-        .active_width = MODEL_PORT_WIDTH,
-        .active_speed = MODEL_PORT_SPEED,
+        .active_width = rate.width,
+        .active_speed = rate.speed,
         .phys_state = is_up || awaits_manager ? PHYSICAL_LINK_UP : PHYSICAL_POLLING,
         .link_layer = is_ib ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
         .flags = port->link == MODEL_ROCE ? IBV_QPF_GRH_REQUIRED : 0,
@@ -156,8 +158,10 @@ int ibv_query_port_speed(struct ibv_context *context, uint32_t number, uint64_t 
 MODEL_EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t number, uint64_t *speed)
 {
     const struct model_port *port;
-    *speed = 1000; /* in units of 100 Mb/s */
-    return FIND_PORT(ibv_query_port, context, number, &port);
+    int error = FIND_PORT(ibv_query_port, context, number, &port);
+    if (!error)
+        *speed = model_port_rate(port).mbps / 100; /* in units of 100 Mb/s */
+    return error;
 }
 
 static int describe_gid(const struct model_port *port, uint32_t index, struct ibv_gid_entry *entry)
