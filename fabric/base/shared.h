@@ -63,7 +63,7 @@ struct qp_record {
     _Alignas(CACHE_LINE) _Atomic model_id owner;
     _Atomic uint32_t marks; /* enum mark; they stay until RESET */
     _Atomic uint64_t status;
-    _Atomic uint64_t pd, xrcd;
+    _Atomic uint64_t pd, receive_pd, xrcd;
     _Atomic uint32_t type, device;
     _Atomic uint32_t rq, cq; /* offsets in the arena, or 0 */
     _Alignas(CACHE_LINE) _Atomic uint64_t settings[SETTINGS_WORDS];

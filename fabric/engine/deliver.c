@@ -79,8 +79,12 @@ static COLD void take_effect(struct delivery *delivery)
 {
     struct link *link = &delivery->request->qp->link;
     uint32_t key = delivery->request->wr->invalidate_rkey;
+    /* Any stranger can send a datagram that is too long, so that does not stop a UD QP. */
+    if (delivery->status == IBV_WC_LOC_LEN_ERR && link->responder->type == IBV_QPT_UD)
+        return;
     if (delivery->status != IBV_WC_SUCCESS)
-        record_fail(link->responder, link->status, 0);
+        record_fail(link->responder, link->status,
+                    delivery->status == IBV_WC_LOC_ACCESS_ERR ? MARK_ACCESS_ERROR : 0);
     else if (swap_if(&key_record(key)->key, key, 0))
         key_record(key)->generation++;
 }
@@ -130,7 +134,7 @@ static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct 
     if (bad)
         request_ends(request, REJECTED, IBV_WC_REM_OP_ERR,
                      "the receive at QP %#x completes with IBV_WC_LOC_PROT_ERR: its %s", number,
-                     KEY_TEXT(&delivery->sink->scope, bad, RECEIVE_ACCESS));
+                     KEY_TEXT(&delivery->sink->receive_scope, bad, RECEIVE_ACCESS));
     else
         request_ends(request, REJECTED, IBV_WC_REM_INV_REQ_ERR,
                      "the receive at QP %#x completes with IBV_WC_LOC_LEN_ERR: %u bytes%s overrun "
@@ -162,7 +166,7 @@ static bool mark_region(uint32_t key)
 /* Check the buffers that the message fills. */
 static inline enum verdict check_buffers(struct delivery *delivery, struct ways *ways)
 {
-    const struct scope *scope = &delivery->sink->scope;
+    const struct scope *scope = &delivery->sink->receive_scope;
     uint32_t left = delivery->length;
     *ways = (struct ways){true, true};
     for (unsigned i = 0; left && i < delivery->receive.sge_count; i++) {
@@ -213,8 +217,8 @@ static enum verdict deliver_large(struct delivery *delivery, struct ways ways)
         delivery->flags ^= SLOT_BOUNCED | SLOT_WANTED_BOUNCE;
     }
     enum copy_result result =
-        deliver_bytes(delivery->request->visitor, &delivery->sink->scope, &delivery->receive,
-                      delivery->skipped, delivery->length, &delivery->payload);
+        deliver_bytes(delivery->request->visitor, &delivery->sink->receive_scope,
+                      &delivery->receive, delivery->skipped, delivery->length, &delivery->payload);
     return result == COPY_DONE ? finish(delivery)
                                : give_up(delivery, copy_verdict(delivery->request, result));
 }
@@ -277,4 +281,17 @@ enum verdict deliver_write(struct request *request, const struct place *target)
                                               : COPY_DONE;
     return result == COPY_DONE ? finish(&delivery)
                                : give_up(&delivery, copy_verdict(request, result));
+}
+
+COLD enum verdict deliver_refusal(struct request *request)
+{
+    struct delivery delivery;
+    if (start(&delivery, request)) {
+        delivery.status = IBV_WC_LOC_ACCESS_ERR;
+        delivery.flags = 0;
+        enum verdict verdict = finish(&delivery);
+        if (verdict != DONE)
+            return verdict;
+    }
+    return responder_rejects(request);
 }

@@ -125,7 +125,7 @@ static inline bool send_message(struct link *link, const struct ibv_send_wr *wr,
     if (!is_small)
         this_visitor->key = buffer.lkey;
     if (UNLIKELY(length > buffer.length ||
-                 !key_allows(known, &sink->scope, buffer, RECEIVE_ACCESS) ||
+                 !key_allows(known, &sink->receive_scope, buffer, RECEIVE_ACCESS) ||
                  !(is_small || known->view)))
         return false;
 

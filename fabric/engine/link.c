@@ -174,11 +174,9 @@ static enum verdict find_responder(struct request *request, struct link *link)
 
 static void load_sink(struct sink *sink, struct qp_record *record, uint64_t status)
 {
-    *sink = (struct sink){record,
-                          status,
-                          {record->owner, status_number(status), record->pd},
-                          arena_at(record->rq),
-                          arena_at(record->cq)};
+    struct scope scope = {record->owner, status_number(status), record->pd};
+    *sink = (struct sink){record, status, scope, arena_at(record->rq), arena_at(record->cq), scope};
+    sink->receive_scope.pd = record->receive_pd;
 }
 
 static enum verdict find_xrc_sink(struct request *request, struct link *link)

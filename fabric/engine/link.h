@@ -15,6 +15,7 @@ struct sink {
     struct scope scope;
     struct shared_rq *rq;
     struct shared_cq *cq;
+    struct scope receive_scope; /* an SRQ has its own protection domain */
 };
 
 struct link {

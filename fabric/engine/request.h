@@ -38,6 +38,7 @@ struct request {
     const struct operation *operation;
     uint32_t length;
     enum ibv_wc_status status;
+    bool lacks_buffers; /* a read or atomic whose lkey will fail when the response comes */
     struct visitor *visitor;
     uint64_t destination; /* tells apart the places that one queue pair can send to */
 
@@ -82,6 +83,9 @@ enum verdict link_resolve(struct request *request);
 enum verdict respond(struct request *request);
 enum verdict deliver_send(struct request *request);
 enum verdict deliver_write(struct request *request, const struct place *target);
+
+/* Fail the receive that a refused write with immediate data would have completed. */
+enum verdict deliver_refusal(struct request *request);
 
 /* Fill the first @length bytes of a receive's buffers, but for the first @skip of those. */
 enum copy_result deliver_bytes(struct visitor *visitor, const struct scope *scope,

@@ -57,9 +57,14 @@ static COLD enum verdict refuse_psn(struct request *request, uint32_t expected)
 
 static COLD enum verdict refuse_key(struct request *request, const struct ibv_sge *range)
 {
-    return REJECT(
-        IBV_WC_REM_ACCESS_ERR, "the %s",
-        KEY_TEXT(&request->qp->link.sink.scope, range, request->operation->remote_access));
+    const struct operation *operation = request->operation;
+    request_ends(request, REJECTED, IBV_WC_REM_ACCESS_ERR, "the %s",
+                 KEY_TEXT(&request->qp->link.sink.scope, range, operation->remote_access));
+    /* The immediate data is in the last packet, so a longer write fails before it takes a receive.
+     */
+    bool fails_receive =
+        operation->takes_receive && request_packets(request) == 1 && qp_is_reliable(request->qp);
+    return fails_receive ? deliver_refusal(request) : responder_rejects(request);
 }
 
 static inline enum verdict find_target(struct request *request, const struct ibv_sge *range,
@@ -93,7 +98,7 @@ static inline enum verdict read_or_write(struct request *request)
         return verdict;
     if (request->operation->takes_receive)
         return deliver_write(request, &target);
-    if (!request->length)
+    if (!request->length || UNLIKELY(request->lacks_buffers))
         return DONE;
     struct cursor local = request_payload(request);
     enum copy_result result =
@@ -127,7 +132,8 @@ static enum verdict do_atomic(struct request *request)
     if (result != COPY_DONE)
         return copy_verdict(request, result);
     struct cursor local = request_payload(request);
-    cursor_copy(&local, FROM_PEER, &old, sizeof(old));
+    if (!request->lacks_buffers)
+        cursor_copy(&local, FROM_PEER, &old, sizeof(old));
     return DONE;
 }
 

@@ -3,12 +3,21 @@
 #include "engine/requester.h"
 #include "engine/work.h"
 #include "memory/visit.h"
+#include "model/route.h"
 
 enum {
     LOOKUPS = 3, /* a peer that changes faster than this makes the request wait */
     WAITS_FOR_A_DATAGRAM = 8,
     MOST_DRAWS = 1024 /* for the packets of one message */
 };
+
+/* A read or atomic needs its buffers only for the response, so it leaves even if they are bad. */
+static inline bool can_leave(struct request *request)
+{
+    request->status = IBV_WC_SUCCESS;
+    request->lacks_buffers = !work_gather(request);
+    return !request->lacks_buffers || request->operation->fetches;
+}
 
 /* Bring the request to its responder. */
 static inline enum verdict carry(struct request *request)
@@ -25,9 +34,12 @@ static inline enum verdict carry(struct request *request)
         visit_begin(visitor, link->sink.scope.owner, link->sink.scope.number, access ? rkey : 0);
         checker_acquire(shared);
         bool is_current = link_is_current(link, request->destination);
-        enum verdict verdict = work_gather(request) ? DONE : FAILED;
-        if (LIKELY(is_current && verdict == DONE))
+        enum verdict verdict = can_leave(request) ? DONE : FAILED;
+        if (LIKELY(is_current && verdict == DONE)) {
             verdict = respond(request);
+            if (UNLIKELY(request->lacks_buffers) && verdict == DONE)
+                verdict = FAILED;
+        }
         checker_release(shared);
         visit_end(visitor);
         if (LIKELY(is_current) || verdict != DONE)
@@ -52,8 +64,8 @@ static COLD enum verdict cross_faulty_wire(struct request *request)
 {
     struct qp *qp = request->qp;
     if (model_wire_loses_all())
-        return work_gather(request) ? request_drops(request, "the `loss` fault takes every packet")
-                                    : FAILED;
+        return can_leave(request) ? request_drops(request, "the `loss` fault takes every packet")
+                                  : FAILED;
     if (!qp->retries.was_delayed &&
         (loses_a_packet(request) || model_wire_strikes(MODEL_REORDERING, &qp->random))) {
         qp->retries.was_delayed = true;
@@ -121,6 +133,11 @@ static enum verdict send_to_group(struct request *request)
     const struct ibv_ah_attr *address = request->address;
     if (!work_gather(request))
         return FAILED;
+    if (address->is_global && !model_port_gid(request->qp->port, address->grh.sgid_index)) {
+        request_drops(request, "%s", model_reach_text(MODEL_NO_SOURCE_GID));
+        request_explain(request, "is dropped");
+        return DONE;
+    }
     bool is_heard = false;
     struct hold_name name = group_name(request->qp->port, &address->grh.dgid, address->dlid);
     if (address->is_global && request->wr->wr.ud.remote_qpn == MULTICAST_QPN) {

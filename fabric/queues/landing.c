@@ -38,7 +38,7 @@ static bool copy_payload(struct visitor *visitor, const struct sink *sink, struc
     struct taken_receive receive = {.sge_count = sink->rq->max_sge,
                                     .buffers = rq_buffers(sink->rq, slot->receive)};
     return !visit_is_revoked(visitor) &&
-           deliver_bytes(visitor, &sink->scope, &receive, skip, length,
+           deliver_bytes(visitor, &sink->receive_scope, &receive, skip, length,
                          &(struct cursor){&payload, 0}) == COPY_DONE;
 }
 

@@ -185,6 +185,7 @@ static struct qp_record *create_record(struct qp *qp)
         .rq = arena_offset(qp->srq ? qp->srq->rq.shared : qp->rq.shared),
         .cq = qp->recv_cq ? arena_offset(qp->recv_cq->shared) : 0,
         .pd = qp->scope.pd,
+        .receive_pd = qp->srq ? qp->srq->rq.scope.pd : qp->scope.pd,
         .xrcd = qp->xrcd ? qp->xrcd->id : 0,
     });
     if (!record || !qp->xrcd)

@@ -48,6 +48,7 @@ struct qp_record *record_create(const struct identity *identity)
     record->rq = identity->rq;
     record->cq = identity->cq;
     record->pd = identity->pd;
+    record->receive_pd = identity->receive_pd;
     record->xrcd = identity->xrcd;
     record->marks = 0;
     record_store(record, &(struct settings){0});

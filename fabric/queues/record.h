@@ -45,7 +45,7 @@ struct settings {
 /* What is fixed when it is created. */
 struct identity {
     uint32_t type, device, rq, cq;
-    uint64_t pd, xrcd;
+    uint64_t pd, receive_pd, xrcd;
 };
 
 static inline enum ibv_qp_state status_state(uint64_t status)

@@ -51,6 +51,7 @@ static int offer_to_domain(struct srq *srq, const struct ibv_srq_init_attr_ex *a
         .rq = arena_offset(srq->rq.shared),
         .cq = arena_offset(srq->cq->shared),
         .pd = srq->rq.scope.pd,
+        .receive_pd = srq->rq.scope.pd,
         .xrcd = srq->xrcd->id,
     });
     if (!srq->record) {

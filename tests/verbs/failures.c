@@ -343,6 +343,73 @@ TEST(a_datagram_cannot_exceed_the_mtu)
     assert_true(is_empty(p.b->cq));
 }
 
+TEST(a_datagram_too_long_for_its_receive_does_not_stop_the_receiver)
+{
+    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
+    receive(p.b, 0, GRH + 8);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 200)), IBV_WC_SUCCESS);
+    if (on_rxe()) {
+        AWAIT(end_state(p.b) == IBV_QPS_ERR);
+        return;
+    }
+    expect(p.b, IBV_WC_LOC_LEN_ERR);
+    receive(p.b, 0, GRH + 8);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    expect(p.b, IBV_WC_SUCCESS);
+}
+
+TEST(an_atomic_with_a_bad_local_key_fails_after_it_has_executed)
+{
+    struct pair p = working_pair();
+    memset(p.b->buffer, 0, sizeof(uint64_t));
+    struct work work = work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
+    work.wr.wr.atomic.compare_add = 1;
+    work.sge.lkey ^= 0x5500;
+    assert_int_equal(outcome(p.a, work), IBV_WC_LOC_PROT_ERR);
+    assert_int_equal(*(uint64_t *)p.b->buffer, 1);
+}
+
+TEST(a_read_with_two_bad_keys_reports_the_remote_one)
+{
+    struct pair p = working_pair();
+    struct work work = work_for(p.a, IBV_WR_RDMA_READ, 8);
+    work.sge.lkey ^= 0x5500;
+    work.wr.wr.rdma.rkey ^= 0x5500;
+    assert_int_equal(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+}
+
+TEST(a_refused_write_with_immediate_data_fails_its_receive)
+{
+    struct pair p = working_pair();
+    receive(p.b, 0, 8);
+    struct work work = work_for(p.a, IBV_WR_RDMA_WRITE_WITH_IMM, 8);
+    work.wr.wr.rdma.rkey ^= 0x5500;
+    assert_int_equal(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+    expect(p.b, on_rxe() ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_ACCESS_ERR);
+}
+
+static enum ibv_wc_status receive_on_srq_of_other_pd(bool in_pd_of_srq)
+{
+    struct device other = *rig_device(0);
+    other.pd = rig_keep(THING_PD, ibv_alloc_pd(other.context));
+    struct end *a = end_create((struct shape){0});
+    struct end *b = end_create((struct shape){.srq = rig_srq(&other, DEPTH)});
+    end_connect(a, end_card(b));
+    end_connect(b, end_card(a));
+    if (in_pd_of_srq)
+        b->mr = rig_register(&other, b->buffer, BUFFER_BYTES, ALL_ACCESS);
+    receive(b, 0, 8);
+    outcome(a, work_for(a, IBV_WR_SEND, 8));
+    return next_completion(b->cq).status;
+}
+
+TEST(a_receive_on_an_srq_is_checked_against_the_pd_of_the_srq)
+{
+    assert_int_equal(receive_on_srq_of_other_pd(!on_rxe()), IBV_WC_SUCCESS);
+    assert_int_equal(receive_on_srq_of_other_pd(on_rxe()),
+                     on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_PROT_ERR);
+}
+
 TEST(a_send_error_stops_only_the_send_queue_of_a_ud_qp)
 {
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
@@ -404,6 +471,11 @@ int main(void)
         CASE(an_overrun_queue_raises_an_event),
         CASE(datagrams_vanish_with_a_wrong_qkey_or_no_receive),
         CASE(a_datagram_cannot_exceed_the_mtu),
+        CASE(a_datagram_too_long_for_its_receive_does_not_stop_the_receiver),
+        CASE(an_atomic_with_a_bad_local_key_fails_after_it_has_executed),
+        CASE(a_read_with_two_bad_keys_reports_the_remote_one),
+        CASE(a_refused_write_with_immediate_data_fails_its_receive),
+        CASE(a_receive_on_an_srq_is_checked_against_the_pd_of_the_srq),
         CASE(a_send_error_stops_only_the_send_queue_of_a_ud_qp),
         CASE(uc_drops_what_it_cannot_take_and_carries_on),
         CASE(different_mtus_fail_only_large_messages),
