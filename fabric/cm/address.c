@@ -5,6 +5,7 @@
 #include <endian.h>
 #include <infiniband/ib.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 static size_t size_of_family(int family)
 {
@@ -33,6 +34,13 @@ int cm_read_address(const void *bytes, size_t size, struct cm_address *address)
     address->port = be64toh(given.ib.sib_sid & given.ib.sib_sid_mask);
     address->pkey = be16toh(given.ib.sib_pkey);
     return 0;
+}
+
+int cm_read_ip_address(const struct sockaddr_in6 *given, struct cm_address *address)
+{
+    struct sockaddr_storage whole = {0};
+    memcpy(&whole, given, sizeof *given);
+    return cm_read_address(&whole, MIN(size_of_family(given->sin6_family), sizeof *given), address);
 }
 
 uint16_t cm_write_address(const struct cm_address *address, uint16_t port_space, void *bytes)

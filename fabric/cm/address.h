@@ -7,6 +7,9 @@
 /* Refuses an address of another family, or whose @size is not its family's. */
 int cm_read_address(const void *bytes, size_t size, struct cm_address *address);
 
+/* The same for the older commands, which give no size and have no room for AF_IB. */
+int cm_read_ip_address(const struct sockaddr_in6 *given, struct cm_address *address);
+
 /* Write it to a struct sockaddr_storage, and return its size. */
 uint16_t cm_write_address(const struct cm_address *address, uint16_t port_space, void *bytes);
 

@@ -42,7 +42,9 @@ enum cm_state {
     CM_IDLE,
     CM_BOUND,
     CM_LISTENING,
+    CM_ADDR_QUERY, /* under --strict, waiting for a dead path */
     CM_ADDR_RESOLVED,
+    CM_ROUTE_QUERY, /* likewise */
     CM_ROUTE_RESOLVED,
     CM_REQUEST_SENT,
     CM_REQUEST_RECEIVED,
@@ -80,6 +82,7 @@ struct cm_end {
     union ibv_gid gid;
     uint16_t port_index; /* MODEL_NONE until there is a device */
     uint16_t pkey;
+    uint32_t ifindex; /* on its own host, if that is virtual; or 0 */
     model_id process;
     uint64_t token; /* names an id, and no later one with the same handle */
     uint32_t qpn, psn;
@@ -119,7 +122,7 @@ struct cm_id {
     struct cm_path path;
     const struct model_interface *interface; /* that of the local address, on a virtual host */
     uint32_t device_transitions;
-    bool reuse_address, only_family, only_family_set, ack_timeout_set;
+    bool reuse_address, only_family, only_family_set, ack_timeout_set, traffic_class_set;
     bool has_path, peer_is_gone, bond_has_moved;
     uint8_t ack_timeout, initiator_depth, responder_resources, retry_count, rnr_retry_count;
     uint64_t deadline_ms; /* 0 for none */

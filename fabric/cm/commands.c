@@ -1,6 +1,7 @@
 #include "cm/commands.h"
 
 #include "cm/address.h"
+#include "cm/bind.h"
 #include "cm/connect.h"
 #include "cm/events.h"
 #include "cm/ids.h"
@@ -19,7 +20,9 @@ struct command {
         struct rdma_ucm_create_id create;
         struct rdma_ucm_destroy_id destroy;
         struct rdma_ucm_bind bind;
+        struct rdma_ucm_bind_ip bind_ip;
         struct rdma_ucm_resolve_addr resolve;
+        struct rdma_ucm_resolve_ip resolve_ip;
         struct rdma_ucm_resolve_route route;
         struct rdma_ucm_query query;
         struct rdma_ucm_connect connect;
@@ -30,6 +33,7 @@ struct command {
         struct rdma_ucm_init_qp_attr attributes;
         struct rdma_ucm_notify notify;
         struct rdma_ucm_join_mcast join;
+        struct rdma_ucm_join_ip_mcast join_ip;
         struct rdma_ucm_get_event event;
         struct rdma_ucm_set_option option;
         struct rdma_ucm_migrate_id migrate;
@@ -64,7 +68,28 @@ static int bind_address(struct command *command)
 {
     struct cm_address address;
     int error = cm_read_address(&command->in.bind.addr, command->in.bind.addr_size, &address);
-    return error ? error : cm_bind(command->id, &address);
+    return error ? error : cm_bind(command->id, &address, true);
+}
+
+static int bind_ip(struct command *command)
+{
+    struct cm_address address;
+    int error = cm_read_ip_address(&command->in.bind_ip.addr, &address);
+    return error ? error : cm_bind(command->id, &address, true);
+}
+
+/* The mailbox's thread keeps the time of a query that stays open. */
+static int watch_query(struct cm_id *id, int error)
+{
+    if (error || !cm_has_open_query(id))
+        return error;
+    if (cm_start_receiving() == 0) {
+        cm_tick_by(id->deadline_ms);
+    } else { /* better an early time-out than none */
+        id->deadline_ms = 0;
+        cm_continue_query(id);
+    }
+    return 0;
 }
 
 static int resolve_address(struct command *command)
@@ -74,14 +99,33 @@ static int resolve_address(struct command *command)
     int error = cm_read_address(&in->dst_addr, in->dst_size, &target);
     if (!error && in->src_size)
         error = cm_read_address(&in->src_addr, in->src_size, &source);
-    return error ? error : cm_resolve_address(command->id, &source, &target);
+    if (!error)
+        error = cm_resolve_address(command->id, &source, &target, in->timeout_ms);
+    return watch_query(command->id, error);
+}
+
+static int resolve_ip(struct command *command)
+{
+    const struct rdma_ucm_resolve_ip *in = &command->in.resolve_ip;
+    struct cm_address source = {0}, target;
+    int error = cm_read_ip_address(&in->dst_addr, &target);
+    if (!error && in->src_addr.sin6_family)
+        error = cm_read_ip_address(&in->src_addr, &source);
+    if (!error)
+        error = cm_resolve_address(command->id, &source, &target, in->timeout_ms);
+    return watch_query(command->id, error);
 }
 
 static int resolve_route(struct command *command)
 {
     if (!command->in.route.timeout_ms)
         return cm_refuse(EINVAL, "the time-out must not be 0");
-    return cm_resolve_route(command->id);
+    return watch_query(command->id, cm_resolve_route(command->id, command->in.route.timeout_ms));
+}
+
+static int query_route(struct command *command)
+{
+    return cm_query_route(command->id, cm_response(command->in.query.response), command->out_size);
 }
 
 static int query(struct command *command)
@@ -161,6 +205,7 @@ static int set_id_option(struct cm_id *id, uint32_t name, const void *value, siz
         id->only_family_set = true;
     } else if (name == RDMA_OPTION_ID_TOS) {
         id->path.traffic_class = *(const uint8_t *)value;
+        id->traffic_class_set = true;
     } else if (id->qp_type == IBV_QPT_RC || id->qp_type == IBV_QPT_XRC_SEND) {
         id->ack_timeout = *(const uint8_t *)value;
         id->ack_timeout_set = true;
@@ -180,7 +225,7 @@ static int set_option(struct command *command)
         return cm_refuse(ENOSYS, "there is no option %u at level %u", in->optname, in->level);
     if (!in->optlen || in->optlen % sizeof(struct ib_path_rec_data))
         return cm_refuse(EINVAL, "%u bytes are not a whole number of path records", in->optlen);
-    return cm_resolve_route(command->id);
+    return cm_resolve_route(command->id, 0);
 }
 
 static int join_group(struct command *command)
@@ -192,6 +237,15 @@ static int join_group(struct command *command)
     return error
                ? error
                : cm_join_group(command->id, &group, send_only, in->uid, cm_response(in->response));
+}
+
+static int join_ip_group(struct command *command)
+{
+    const struct rdma_ucm_join_ip_mcast *in = &command->in.join_ip;
+    struct cm_address group;
+    int error = cm_read_ip_address(&in->addr, &group);
+    return error ? error
+                 : cm_join_group(command->id, &group, false, in->uid, cm_response(in->response));
 }
 
 static int leave_group(struct command *command)
@@ -210,7 +264,6 @@ static int migrate_id(struct command *command)
 #define ID_IN(member) offsetof(struct command, in.member.id)
 #define NEVER MODEL_CALL_COUNT
 
-/* The older commands are left out: librdmacm uses them only if the kernel lacks AF_IB. */
 static const struct {
     const char *call;
     int (*run)(struct command *);
@@ -238,6 +291,12 @@ static const struct {
     COMMAND(JOIN_MCAST, join_multicast, join_group, ID_IN(join), MODEL_CALL_rdma_join_multicast),
     COMMAND(LEAVE_MCAST, leave_multicast, leave_group, NO_ID, NEVER),
     COMMAND(MIGRATE_ID, migrate_id, migrate_id, ID_IN(migrate), NEVER),
+    /* librdmacm sends these older ones until its first thread has found that AF_IB works. */
+    COMMAND(BIND_IP, bind_addr, bind_ip, ID_IN(bind_ip), MODEL_CALL_rdma_bind_addr),
+    COMMAND(RESOLVE_IP, resolve_addr, resolve_ip, ID_IN(resolve_ip), MODEL_CALL_rdma_resolve_addr),
+    COMMAND(QUERY_ROUTE, cm, query_route, ID_IN(query), NEVER),
+    COMMAND(JOIN_IP_MCAST, join_multicast, join_ip_group, ID_IN(join_ip),
+            MODEL_CALL_rdma_join_multicast),
 #undef COMMAND
 };
 
@@ -263,8 +322,11 @@ int cm_execute(struct cm_channel *channel, const void *bytes, size_t size)
     memcpy(&header, bytes, sizeof header);
     if (header.in > size - sizeof header)
         return EINVAL;
-    if (header.cmd >= sizeof commands / sizeof *commands || !commands[header.cmd].run)
-        return model_refuse(ENOSYS, "rdma_cm: the fabric does not have command %u", header.cmd);
+    if (header.cmd >= sizeof commands / sizeof *commands)
+        return model_refuse(EINVAL, "rdma_cm: there is no command %u", header.cmd);
+    if (!commands[header.cmd].run) /* GET_OPTION */
+        return model_refuse(ENOSYS, "rdma_cm: the kernel does not implement command %u",
+                            header.cmd);
 
     memset(&command, 0, sizeof command);
     memcpy(&command.in, (const char *)bytes + sizeof header, MIN(header.in, sizeof command.in));

@@ -2,11 +2,11 @@
 
 #include "base/kernel.h"
 #include "cm/address.h"
+#include "cm/bind.h"
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "cm/multicast.h"
 #include "cm/ports.h"
-#include "cm/resolve.h"
 
 #include <sys/param.h>
 
@@ -97,7 +97,7 @@ void cm_presume_gone(struct cm_id *id, int reason)
 int cm_listen(struct cm_id *id, uint32_t backlog)
 {
     struct cm_address any = {.family = AF_INET, .ip = model_ip_any(true)};
-    int error = id->state == CM_IDLE ? cm_bind(id, &any) : 0;
+    int error = id->state == CM_IDLE ? cm_bind(id, &any, true) : 0;
     if (error)
         return error;
     if (id->state != CM_BOUND)

@@ -9,6 +9,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,13 +58,19 @@ void cm_tick_now(void)
     wake_thread();
 }
 
-void cm_start_ticking(void)
+void cm_tick_by(uint64_t time_ms)
 {
-    if (mail.ticking)
+    if (mail.ticking && mail.next_tick_ms <= time_ms)
         return;
     mail.ticking = true;
-    mail.next_tick_ms = cm_now_ms() + TICK_MS;
+    mail.next_tick_ms = MIN(time_ms, cm_now_ms() + TICK_MS);
     wake_thread();
+}
+
+void cm_start_ticking(void)
+{
+    if (!mail.ticking)
+        cm_tick_by(cm_now_ms() + TICK_MS);
 }
 
 /* The fault that is in a message's way, or NULL. Partial loss is left to the retransmissions. */
@@ -176,15 +183,15 @@ static int keep_time(void)
     bool tick =
         atomic_exchange(&mail.tick_is_due, false) || (mail.ticking && now >= mail.next_tick_ms);
     if (tick) {
+        mail.next_tick_ms = now + TICK_MS; /* the handler may bring it forward */
         mail.ticking = mail.handlers->tick();
-        mail.next_tick_ms = now + TICK_MS;
     }
     if (tick || (mail.next_flush_ms && now >= mail.next_flush_ms))
         cm_flush_mail();
     mail.ticking |= !TAILQ_EMPTY(&mail.outbox);
     if (mail.next_flush_ms && mail.next_flush_ms < mail.next_tick_ms)
         return (int)(mail.next_flush_ms - now);
-    return mail.ticking ? (int)(mail.next_tick_ms - now) : -1;
+    return mail.ticking ? (int)(MAX(mail.next_tick_ms, now) - now) : -1;
 }
 
 static void *serve_mailbox(void *unused)

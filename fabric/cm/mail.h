@@ -48,6 +48,9 @@ void cm_flush_mail(void);
 /* Have the tick handler called four times a second. */
 void cm_start_ticking(void);
 
+/* Have it called no later than this. */
+void cm_tick_by(uint64_t time_ms);
+
 /* Have it called at once. This alone needs no lock. */
 void cm_tick_now(void);
 

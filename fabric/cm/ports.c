@@ -65,7 +65,9 @@ static _Atomic uint64_t *row_of(unsigned host, uint16_t port_space, uint16_t por
 
 static uint64_t address_bits(const struct cm_address *address)
 {
-    return (model_hash(0, &address->ip, sizeof address->ip) & ADDRESS_HASH) |
+    bool is_scoped = model_ip_is_link_local(address->ip) && !model_my_host()->is_machine;
+    return (model_hash(is_scoped ? address->scope : 0, &address->ip, sizeof address->ip) &
+            ADDRESS_HASH) |
            (address->family == AF_INET6 ? IS_V6 : 0) | (address->family == AF_IB ? IS_IB : 0);
 }
 
@@ -227,9 +229,12 @@ void cm_release_port(struct cm_id *id)
     cm_release_tcp_port(id);
 }
 
-static bool word_matches(uint64_t word, const struct cm_address *target)
+static bool word_matches(uint64_t word, const struct cm_end *target)
 {
-    uint64_t difference = word ^ address_bits(target);
+    struct cm_address address = target->address;
+    if (address.scope) /* the requester gave it, in its own host's numbering */
+        address.scope = target->ifindex;
+    uint64_t difference = word ^ address_bits(&address);
     if (!(word & LISTENING) || difference & IS_IB)
         return false;
     if (word & IS_WILDCARD)
@@ -237,9 +242,10 @@ static bool word_matches(uint64_t word, const struct cm_address *target)
     return !(difference & (FAMILY | ADDRESS_HASH));
 }
 
-bool cm_listener_matches(const struct cm_id *listener, const struct cm_address *target)
+bool cm_listener_matches(const struct cm_id *listener, const struct cm_end *target)
 {
-    return listener->local.address.port == target->port && word_matches(*listener->binding, target);
+    return listener->local.address.port == target->address.port &&
+           word_matches(*listener->binding, target);
 }
 
 model_id cm_find_listener(const struct cm_id *id)
@@ -249,7 +255,7 @@ model_id cm_find_listener(const struct cm_id *id)
         target->port ? row_of(cm_port(&id->peer)->host, id->port_space, target->port) : NULL;
     for (unsigned i = 0; row && i < ROW_WORDS; i++) {
         uint64_t word = atomic_load(&row[i]);
-        if (word_matches(word, target) && model_alive(word >> 32))
+        if (word_matches(word, &id->peer) && model_alive(word >> 32))
             return word >> 32;
     }
     return 0;

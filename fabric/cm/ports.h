@@ -16,7 +16,7 @@ void cm_release_tcp_port(struct cm_id *id);
 void cm_release_port(struct cm_id *id);
 
 /* Whether a request for @target is one for this listener. */
-bool cm_listener_matches(const struct cm_id *listener, const struct cm_address *target);
+bool cm_listener_matches(const struct cm_id *listener, const struct cm_end *target);
 
 /* The process that listens at the id's peer address, or 0. */
 model_id cm_find_listener(const struct cm_id *id);

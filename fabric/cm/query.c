@@ -1,6 +1,7 @@
 #include "cm/query.h"
 
 #include "cm/address.h"
+#include "cm/bind.h"
 #include "cm/ids.h"
 #include "model/route.h"
 
@@ -20,7 +21,7 @@ uint32_t cm_qkey(const struct cm_id *id)
     return id->port_space == RDMA_PS_IPOIB ? IPOIB_QKEY : UDP_QKEY;
 }
 
-static uint8_t hop_limit(const struct cm_id *id)
+uint8_t cm_hop_limit(const struct cm_id *id)
 {
     if (id->path.gid_type == IBV_GID_TYPE_IB)
         return 0;
@@ -70,7 +71,7 @@ static void query_path(const struct cm_id *id, void *out, size_t size)
         .sgid = id->local.gid,
         .dlid = htobe16(lid_of(&id->peer)),
         .slid = htobe16(lid_of(&id->local)),
-        .flowlabel_hoplimit = htobe32(hop_limit(id)),
+        .flowlabel_hoplimit = htobe32(cm_hop_limit(id)),
         .tclass = id->path.traffic_class,
         .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
         .pkey = htobe16(id->local.pkey),
@@ -93,6 +94,54 @@ int cm_query(const struct cm_id *id, uint32_t option, void *out, size_t size)
     return 0;
 }
 
+static void describe_path(const struct cm_id *id, struct ib_user_path_rec *path)
+{
+    memcpy(path->dgid, &id->peer.gid, sizeof path->dgid);
+    memcpy(path->sgid, &id->local.gid, sizeof path->sgid);
+    path->pkey = htobe16(id->local.pkey);
+    if (!id->has_path)
+        return;
+    path->dlid = htobe16(lid_of(&id->peer));
+    path->slid = htobe16(lid_of(&id->local));
+    path->reversible = path->numb_path = 1;
+    path->hop_limit = cm_hop_limit(id);
+    path->traffic_class = id->path.traffic_class;
+    path->sl = id->path.service_level;
+    path->mtu = id->path.mtu;
+    path->rate = IBV_RATE_100_GBPS;
+    path->packet_life_time = CM_PACKET_LIFE;
+    path->mtu_selector = path->rate_selector = path->packet_life_time_selector = EXACTLY >> 6;
+}
+
+/* The answer has no room for all of an AF_IB address. */
+static void write_short_end(const struct cm_id *id, const struct cm_end *end,
+                            struct sockaddr_in6 *out)
+{
+    struct sockaddr_storage whole;
+    size_t size = write_end(id, end, false, &whole);
+    memcpy(out, &whole, MIN(size, sizeof *out));
+}
+
+int cm_query_route(const struct cm_id *id, void *out, size_t size)
+{
+    struct rdma_ucm_query_route_resp answer;
+    const struct model_port *port = cm_port(&id->local);
+    if (size < offsetof(struct rdma_ucm_query_route_resp, ibdev_index))
+        return cm_refuse(ENOSPC, "%zu bytes are too few for a route", size);
+    memset(&answer, 0, sizeof answer);
+    write_short_end(id, &id->local, &answer.src_addr);
+    write_short_end(id, &id->peer, &answer.dst_addr);
+    if (port) {
+        answer.node_guid = htobe64(model_device_at(port->device)->node_guid);
+        answer.ibdev_index = model_device_number(model_device_at(port->device));
+        answer.port_num = port->number;
+        answer.num_paths = id->has_path;
+        describe_path(id, &answer.ib_route[0]);
+    }
+    memcpy(out, &answer, MIN(size, sizeof answer));
+    return 0;
+}
+
 void cm_address_vector(const struct cm_id *id, const union ibv_gid *gid, uint16_t lid,
                        struct ib_uverbs_ah_attr *out)
 {
@@ -107,9 +156,8 @@ void cm_address_vector(const struct cm_id *id, const union ibv_gid *gid, uint16_
     if (!out->is_global)
         return;
     memcpy(out->grh.dgid, gid, sizeof *gid);
-    /* Looked up now, since it may have moved. */
-    out->grh.sgid_index = model_gid_index(port, &id->local.gid, id->path.gid_type);
-    out->grh.hop_limit = hop_limit(id);
+    out->grh.sgid_index = cm_gid_index(id);
+    out->grh.hop_limit = cm_hop_limit(id);
     out->grh.traffic_class = id->path.traffic_class;
 }
 

@@ -7,6 +7,9 @@
 /* @option is an RDMA_USER_CM_QUERY_ constant. */
 int cm_query(const struct cm_id *id, uint32_t option, void *out, size_t size);
 
+/* The older form, with the addresses and the path in one answer. */
+int cm_query_route(const struct cm_id *id, void *out, size_t size);
+
 int cm_queue_pair_attributes(const struct cm_id *id, enum ibv_qp_state state,
                              struct ib_uverbs_qp_attr *out);
 
@@ -14,5 +17,6 @@ int cm_queue_pair_attributes(const struct cm_id *id, enum ibv_qp_state state,
 void cm_address_vector(const struct cm_id *id, const union ibv_gid *gid, uint16_t lid,
                        struct ib_uverbs_ah_attr *out);
 uint32_t cm_qkey(const struct cm_id *id);
+uint8_t cm_hop_limit(const struct cm_id *id);
 
 #endif

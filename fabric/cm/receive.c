@@ -3,6 +3,7 @@
 
 #include "base/kernel.h"
 #include "cm/address.h"
+#include "cm/bind.h"
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "cm/multicast.h"
@@ -75,24 +76,22 @@ static struct cm_id *find_listener(const struct cm_message *request)
     uint8_t qp_type = answering_type(request);
     for (struct cm_id *id = LIST_FIRST(&cm_listeners); id; id = LIST_NEXT(id, in_listeners))
         if (id->port_space == request->port_space && (id->qp_type == qp_type || !id->qp_type) &&
-            cm_listener_matches(id, &request->to.address))
+            cm_listener_matches(id, &request->to))
             return id;
     return NULL;
 }
 
 static void take_up_request(struct cm_id *id, const struct cm_message *request)
 {
-    const struct model_address *own = host_own_address(request->to.address.ip);
     cm_attach(id, cm_port(&request->to));
     id->local.address = request->to.address;
     id->local.gid = request->to.gid;
     id->local.pkey = request->from.pkey;
     id->peer = request->from;
-    if (own && !model_my_host()->is_machine) {
-        id->interface = host_interface_of(own);
-        if (id->local.address.scope)
-            id->local.address.scope = id->peer.address.scope = id->interface->ifindex;
-    }
+    id->local.ifindex = request->to.ifindex;
+    id->interface = host_interface_at(request->to.ifindex);
+    if (id->interface && id->local.address.scope)
+        id->local.address.scope = id->peer.address.scope = id->interface->ifindex;
     id->path = request->path;
     id->has_path = !cm_is_iwarp(id) && !cm_is_datagram(id);
     id->retry_count = MIN(request->param.retry_count, CM_MAX_RETRY_COUNT);
@@ -265,8 +264,12 @@ static void on_deadline(struct cm_id *id)
 /* Returns whether the id still needs watching. */
 static bool watch_peer(struct cm_id *id, uint64_t now_ms)
 {
-    if (id->deadline_ms && now_ms >= id->deadline_ms)
+    if (cm_has_open_query(id))
+        cm_continue_query(id);
+    else if (id->deadline_ms && now_ms >= id->deadline_ms)
         on_deadline(id);
+    if (cm_has_open_query(id))
+        cm_tick_by(id->deadline_ms);
     bool waits = steps[id->state][CM_GONE] && !id->peer_is_gone && id->peer.process != model_self;
     if (waits && !model_alive(id->peer.process))
         cm_presume_gone(id, CM_REJECT_BY_PROGRAM);

@@ -1,17 +1,24 @@
-/* From addresses to ports and GIDs: binding, and resolving an address and a route. */
+/*
+ * Resolving an address and a route. What the kernel finds out later comes as an event.
+ *
+ * Under --strict, a query that meets a dead path stays open, with a deadline, and the caller must
+ * see that cm_continue_query() is called at that time and after each fault.
+ */
 #ifndef FABRIC_CM_RESOLVE_H
 #define FABRIC_CM_RESOLVE_H
 
 #include "cm/cm.h"
 
-int cm_bind(struct cm_id *id, const struct cm_address *address);
-
-/* @source has family 0 if none was given. What the kernel finds out later comes as an event. */
+/* @source has family 0 if none was given. */
 int cm_resolve_address(struct cm_id *id, const struct cm_address *source,
-                       const struct cm_address *target);
-int cm_resolve_route(struct cm_id *id);
+                       const struct cm_address *target, uint32_t timeout_ms);
+int cm_resolve_route(struct cm_id *id, uint32_t timeout_ms);
 
-/* Give the id its device. */
-void cm_attach(struct cm_id *id, const struct model_port *port);
+static inline bool cm_has_open_query(const struct cm_id *id)
+{
+    return id->state == CM_ADDR_QUERY || id->state == CM_ROUTE_QUERY;
+}
+
+void cm_continue_query(struct cm_id *id);
 
 #endif

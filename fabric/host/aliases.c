@@ -66,6 +66,14 @@ int alias_write_note(struct place place, const struct alias_note *note)
     return whole ? 0 : ENOBUFS;
 }
 
+struct host_route alias_noted_route(const struct alias_note *note)
+{
+    if (!note->is_active)
+        return (struct host_route){0};
+    return (struct host_route){.source = alias_address(ALIAS_FIRST_ADDRESS + note->from),
+                               .target = alias_address(ALIAS_FIRST_ADDRESS + note->to)};
+}
+
 static unsigned families_of(int alias)
 {
     if (alias_is_wildcard(alias) && alias % ALIAS_KIND_COUNT == ALIAS_ANY_DUAL)

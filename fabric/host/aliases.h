@@ -10,7 +10,7 @@
 #ifndef FABRIC_HOST_ALIASES_H
 #define FABRIC_HOST_ALIASES_H
 
-#include "model/fabric.h"
+#include "host/routing.h"
 
 enum alias_kind {
     ALIAS_ANY_V4,
@@ -38,6 +38,8 @@ struct alias_note {
     struct model_ip source;  /* the address that the socket is bound to, or last sent from */
     struct model_ip dialled; /* the address that it connected to, if it is_active */
     uint64_t listened_ns;    /* when a socket last began to receive here; 0 for never */
+    uint16_t dialled_port;
+    uint16_t from, to; /* if it is_active, its route's addresses by index; or MODEL_NONE */
     bool is_active;
     bool is_real; /* the listener is on the machine's own loopback */
 };
@@ -47,9 +49,19 @@ static inline int alias_of_host(unsigned host, enum alias_kind kind)
     return host * ALIAS_KIND_COUNT + kind;
 }
 
+/* An address on two interfaces has one set of ports, unless it is link-local. */
 static inline int alias_of_address(const struct model_address *address)
 {
+    if (!model_ip_is_link_local(address->ip))
+        address = model_find_address(model_topology(), address->ip);
     return ALIAS_FIRST_ADDRESS + address->index;
+}
+
+/* The topology's address behind an alias, or NULL. */
+static inline const struct model_address *alias_address(int alias)
+{
+    unsigned index = alias - ALIAS_FIRST_ADDRESS;
+    return index < model_topology()->address_count ? &model_topology()->addresses[index] : NULL;
 }
 
 static inline bool alias_is_wildcard(int alias)
@@ -68,6 +80,9 @@ int alias_write_note(struct place place, const struct alias_note *note); /* 0 or
 
 /* Of the aliases that could answer for @place, an address of @host, the one that listened last. */
 int alias_listener(unsigned host, struct place place);
+
+/* The route of the socket that wrote an active note. Its source is NULL over loopback. */
+struct host_route alias_noted_route(const struct alias_note *note);
 
 /* Whether a socket of this host is bound to the port at an address that overlaps @place. */
 bool alias_is_shadowed(struct place place, bool reuse_address);

@@ -37,12 +37,50 @@ bool host_is_loopback(struct model_ip ip)
     return true;
 }
 
-const struct model_address *host_own_address(struct model_ip ip)
+/* Of an address that is on two interfaces, the one with the wider subnet carries the traffic. */
+const struct model_address *host_own_address(struct model_ip ip, uint32_t scope)
 {
+    const struct model_address *best = NULL;
+    bool is_scoped = scope && model_ip_is_link_local(ip);
     MODEL_EACH (address, model_topology()->addresses, model_my_host()->addresses)
-        if (model_ip_equal(address->ip, ip))
-            return address;
+        if (model_ip_equal(address->ip, ip) &&
+            (!is_scoped || host_interface_of(address)->ifindex == scope) &&
+            (!best || address->prefix_bits < best->prefix_bits))
+            best = address;
+    return best;
+}
+
+const struct model_interface *host_interface_at(uint32_t ifindex)
+{
+    MODEL_EACH (interface, model_topology()->interfaces, model_my_host()->interfaces)
+        if (interface->ifindex == ifindex)
+            return interface;
     return NULL;
+}
+
+static bool contains(const struct model_address *subnet, struct model_ip ip)
+{
+    return model_ip_in_subnet(ip, subnet->ip, subnet->prefix_bits);
+}
+
+/* The interfaces without RDMA make up one network of their own. */
+static bool share_network(const struct model_interface *a, const struct model_interface *b)
+{
+    const struct model_port *from = host_port_of(a), *to = host_port_of(b);
+    return from && to ? from->link == to->link && from->network == to->network : from == to;
+}
+
+static bool is_on_link(const struct model_interface *interface, struct model_ip ip)
+{
+    MODEL_EACH (address, model_topology()->addresses, interface->addresses)
+        if (contains(address, ip))
+            return true;
+    return false;
+}
+
+static bool is_routed(const struct model_port *port)
+{
+    return !port || model_topology()->networks[port->network].routed;
 }
 
 const char *host_route_obstacle(struct host_route route)
@@ -52,6 +90,8 @@ const char *host_route_obstacle(struct host_route route)
     const struct model_interface *from = host_interface_of(route.source);
     const struct model_interface *to = host_interface_of(route.target);
     const struct model_port *from_port = host_port_of(from), *to_port = host_port_of(to);
+    if (model_ip_is_link_local(route.target->ip) && !share_network(from, to))
+        return "that link-local address is on another link than the scope names";
     enum model_reach reach = model_host_reach(from->host, to->host);
     if (reach == MODEL_REACHED && from->host == to->host)
         return NULL;
@@ -63,48 +103,202 @@ const char *host_route_obstacle(struct host_route route)
         reach = MODEL_TARGET_DOWN;
     if (reach != MODEL_REACHED)
         return model_reach_text(reach);
+    if (!is_routed(from_port) && !is_on_link(from, route.target->ip))
+        return "the network has no router between its subnets";
     return from->pkey == to->pkey ? NULL : "the two interfaces have different P_Keys";
 }
 
-/* Routers join the subnets of one Ethernet network, and those of the interfaces without RDMA. */
-static bool has_router(struct host_route route)
+/* Of the holders of @ip, the one that @source would hear from. */
+static const struct model_address *find_target(const struct model_address *source,
+                                               struct model_ip ip)
 {
-    if (!route.target || model_ip_is_v4(route.source->ip) != model_ip_is_v4(route.target->ip) ||
-        model_ip_is_link_local(route.source->ip) || model_ip_is_link_local(route.target->ip))
-        return false;
-    const struct model_port *from = host_port_of(host_interface_of(route.source));
-    const struct model_port *to = host_port_of(host_interface_of(route.target));
-    if (!from || !to)
-        return from == to;
-    return from->link != MODEL_IB && from->link == to->link && from->network == to->network;
-}
-
-/* Higher is better, and 0 is no route. */
-static unsigned rank_route(struct host_route route, struct model_ip destination,
-                           const struct model_address *preferred)
-{
-    unsigned match = 0;
-    if (route.source == route.target)
-        match = 256;
-    else if (model_ip_in_subnet(destination, route.source->ip, route.source->prefix_bits))
-        match = 2 + route.source->prefix_bits;
-    else if (has_router(route))
-        match = 1;
-    return match ? 4 * match + 2 * (route.source == preferred) + !host_route_obstacle(route) : 0;
-}
-
-bool host_find_route(struct model_ip destination, const struct model_address *preferred,
-                     struct host_route *route)
-{
-    unsigned best = 0;
-    *route = (struct host_route){NULL, model_find_address(model_topology(), destination)};
-    MODEL_EACH (address, model_topology()->addresses, model_my_host()->addresses) {
+    const struct model_topology *topology = model_topology();
+    const struct model_interface *from = host_interface_of(source);
+    const struct model_address *best = NULL;
+    unsigned best_rank = 0;
+    for (unsigned i = 0; i < topology->address_count; i++) {
+        const struct model_address *address = &topology->addresses[i];
+        if (!model_ip_equal(address->ip, ip))
+            continue;
+        const struct model_interface *to = host_interface_of(address);
+        unsigned wideness = 128 - address->prefix_bits;
         unsigned rank =
-            rank_route((struct host_route){address, route->target}, destination, preferred);
-        if (rank > best) {
-            best = rank;
-            route->source = address;
+            1 + (strcmp(from->name, to->name) == 0) + 2 * wideness + 512 * share_network(from, to);
+        if (rank > best_rank) {
+            best = address;
+            best_rank = rank;
         }
     }
-    return route->source;
+    return best;
+}
+
+static bool is_in_own_subnet(const struct model_address *subnet)
+{
+    MODEL_EACH (own, model_topology()->addresses, model_my_host()->addresses)
+        if (own->prefix_bits <= subnet->prefix_bits && contains(own, subnet->ip))
+            return true;
+    return false;
+}
+
+/* Whether the host has a route from @source, through a router, to the subnet of @far. */
+static bool has_router(const struct model_address *source, const struct model_address *far)
+{
+    const struct model_port *port = host_port_of(host_interface_of(source));
+    return model_ip_is_v4(source->ip) == model_ip_is_v4(far->ip) &&
+           !model_ip_is_link_local(source->ip) && !model_ip_is_link_local(far->ip) &&
+           (!port || port->link != MODEL_IB) && is_routed(port) &&
+           share_network(host_interface_of(source), host_interface_of(far)) &&
+           !is_in_own_subnet(far);
+}
+
+/* The longest of the routes from @source that match; its subnet is NULL if none does. */
+static struct host_route route_from(const struct model_address *source, struct model_ip destination)
+{
+    const struct model_topology *topology = model_topology();
+    struct host_route route = {.source = source, .kind = HOST_ROUTE_ON_LINK};
+    if (contains(source, destination)) {
+        route.subnet = source;
+        return route;
+    }
+    route.kind = HOST_ROUTE_BY_ROUTER;
+    for (unsigned i = 0; i < topology->address_count; i++) {
+        const struct model_address *far = &topology->addresses[i];
+        if ((!route.subnet || far->prefix_bits > route.subnet->prefix_bits) &&
+            contains(far, destination) && has_router(source, far))
+            route.subnet = far;
+    }
+    return route;
+}
+
+static bool look_up(struct host_query query, struct host_route *best)
+{
+    unsigned best_rank = 0;
+    MODEL_EACH (source, model_topology()->addresses, model_my_host()->addresses) {
+        if (query.ifindex && host_interface_of(source)->ifindex != query.ifindex)
+            continue;
+        struct host_route route = route_from(source, query.destination);
+        if (!route.subnet)
+            continue;
+        route.target = find_target(source, query.destination);
+        bool is_chosen = source == (query.source ? query.source : host_own_address(source->ip, 0));
+        bool is_bound = query.source && is_chosen;
+        unsigned rank = 1 + 8 * route.subnet->prefix_bits + 4 * is_bound +
+                        2 * !host_route_obstacle(route) + is_chosen;
+        if (rank > best_rank) {
+            *best = route;
+            best_rank = rank;
+        }
+    }
+    return best_rank;
+}
+
+/* Told which interface to use, IPv4 takes any destination to be a neighbour. */
+static bool assume_on_link(struct host_query query, struct host_route *route)
+{
+    MODEL_EACH (source, model_topology()->addresses, model_my_host()->addresses)
+        if (host_interface_of(source)->ifindex == query.ifindex && model_ip_is_v4(source->ip)) {
+            *route = (struct host_route){source, find_target(source, query.destination), source,
+                                         HOST_ROUTE_ON_LINK};
+            return true;
+        }
+    return false;
+}
+
+bool host_find_route(struct host_query query, struct host_route *route)
+{
+    const struct model_address *own = host_own_address(query.destination, query.ifindex);
+    if (own) {
+        *route = (struct host_route){own, own, own, HOST_ROUTE_LOCAL};
+        return true;
+    }
+    if (look_up(query, route))
+        return true;
+    if (!query.ifindex || model_ip_is_link_local(query.destination))
+        return false;
+    if (model_ip_is_v4(query.destination))
+        return assume_on_link(query, route);
+    query.ifindex = 0; /* for IPv6 with a source, the interface is only a preference */
+    return query.source && look_up(query, route);
+}
+
+static bool is_same_subnet(const struct model_address *a, const struct model_address *b)
+{
+    return a->prefix_bits == b->prefix_bits && contains(a, b->ip);
+}
+
+static bool is_single(const struct model_address *address)
+{
+    return address->prefix_bits == (model_ip_is_v4(address->ip) ? 32 : 128);
+}
+
+static bool is_first_of_subnet(const struct model_address *address)
+{
+    for (const struct model_address *other = address; other-- != model_topology()->addresses;)
+        if (is_same_subnet(other, address))
+            return false;
+    return true;
+}
+
+/* Of the addresses that make @subnet known to the host, one that gives @source a route to it. */
+static const struct model_address *way_to(const struct model_address *source,
+                                          const struct model_address *subnet)
+{
+    const struct model_topology *topology = model_topology();
+    if (is_same_subnet(source, subnet))
+        return is_single(source) ? NULL : source;
+    for (unsigned i = subnet->index; i < topology->address_count; i++)
+        if (is_same_subnet(subnet, &topology->addresses[i]) &&
+            has_router(source, &topology->addresses[i]))
+            return &topology->addresses[i];
+    return NULL;
+}
+
+void host_each_route(void (*visit)(const struct host_route *route, unsigned metric, void *context),
+                     void *context)
+{
+    const struct model_topology *topology = model_topology();
+    for (unsigned i = 0; i < topology->address_count; i++) {
+        unsigned metric = 0, last_interface = MODEL_NONE;
+        if (!is_first_of_subnet(&topology->addresses[i]))
+            continue;
+        MODEL_EACH (source, topology->addresses, model_my_host()->addresses) {
+            const struct model_address *subnet = way_to(source, &topology->addresses[i]);
+            if (!subnet || source->interface == last_interface ||
+                host_own_address(source->ip, host_interface_of(source)->ifindex) != source)
+                continue;
+            last_interface = source->interface;
+            visit(
+                &(struct host_route){source, NULL, subnet,
+                                     subnet == source ? HOST_ROUTE_ON_LINK : HOST_ROUTE_BY_ROUTER},
+                metric++, context);
+        }
+    }
+}
+
+/* The address with all bits after the prefix set to @value. */
+static struct model_ip fill_host_bits(const struct model_address *address, bool value)
+{
+    struct model_ip ip = address->ip;
+    for (unsigned bit = address->prefix_bits + (model_ip_is_v4(ip) ? 96 : 0); bit < 128; bit++)
+        ip.bytes[bit / 8] = (ip.bytes[bit / 8] & ~(0x80 >> bit % 8)) | (value << 7 >> bit % 8);
+    return ip;
+}
+
+struct model_ip host_route_prefix(const struct host_route *route)
+{
+    return fill_host_bits(route->subnet, false);
+}
+
+struct model_ip host_route_gateway(const struct host_route *route)
+{
+    const struct model_address *source = route->source;
+    bool v4 = model_ip_is_v4(source->ip), has_broadcast = source->prefix_bits < (v4 ? 31 : 127);
+    struct model_ip ip = fill_host_bits(source, true), first = fill_host_bits(source, false);
+    for (int last = ip.bytes[15] - has_broadcast; last >= first.bytes[15] + has_broadcast; last--) {
+        ip.bytes[15] = last;
+        if (!model_find_address(model_topology(), ip))
+            return ip;
+    }
+    model_ip_parse(v4 ? "169.254.0.1" : "fe80::1", &ip);
+    return ip;
 }

@@ -1,5 +1,6 @@
 /* The socket calls that carry an address. On the default host they pass through. */
 #include "host/host.h"
+#include "host/silence.h"
 #include "host/translate.h"
 
 #include <linux/netlink.h>
@@ -35,7 +36,10 @@ static bool is_virtual(const struct sockaddr *address, socklen_t length,
 /* If the fabric cannot be joined, a virtual address must still not reach a real network. */
 static int aim(int fd, struct socket_address *address, bool connecting)
 {
-    return host_result(model_attach() ? ENETDOWN : translate_destination(fd, address, connecting));
+    int error = model_attach() ? ENETDOWN : translate_destination(fd, address, connecting);
+    if (!error && connecting)
+        silence_watch(fd);
+    return host_result(error);
 }
 
 static void hand_out(const struct socket_address *address, struct sockaddr *out, socklen_t *length)
@@ -49,7 +53,7 @@ MODEL_EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
     struct socket_address copy;
     if (!is_virtual(PLAIN(address), length, &copy))
         return REAL(bind)(fd, address, length);
-    return host_result(model_attach() ? ENETDOWN : translate_bind(fd, &copy.plain));
+    return host_result(model_attach() ? ENETDOWN : translate_bind(fd, &copy));
 }
 
 MODEL_EXPORT int listen(int fd, int backlog)
@@ -64,16 +68,34 @@ MODEL_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
     struct socket_address copy;
     if (!is_virtual(PLAIN(address), length, &copy))
         return REAL(connect)(fd, address, length);
-    return aim(fd, &copy, true) ? -1 : REAL(connect)(fd, &copy.plain, copy.length);
+    if (aim(fd, &copy, true))
+        return -1;
+    if (REAL(connect)(fd, &copy.plain, copy.length))
+        return host_result(silence_error(fd, errno));
+    silence_watch(fd); /* a datagram socket can be silenced only once it is connected */
+    return 0;
+}
+
+MODEL_EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
+{
+    int error, result = REAL(getsockopt)(fd, level, name, value, length);
+    if (result || level != SOL_SOCKET || name != SO_ERROR || *length != sizeof error)
+        return result;
+    memcpy(&error, value, sizeof error);
+    error = silence_error(fd, error);
+    memcpy(value, &error, sizeof error);
+    return 0;
 }
 
 MODEL_EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
 {
     struct socket_address peer = {.length = sizeof peer.storage};
-    if (!PLAIN(address) || !length || !host_if_virtual())
+    if (!host_if_virtual() || (PLAIN(address) && !length))
         return REAL(accept4)(fd, address, length, flags);
     int accepted = REAL(accept4)(fd, &peer.plain, &peer.length, flags);
-    if (accepted >= 0) {
+    if (accepted >= 0)
+        silence_watch(accepted);
+    if (accepted >= 0 && PLAIN(address)) {
         translate_peer(accepted, &peer, false);
         hand_out(&peer, PLAIN(address), length);
     }

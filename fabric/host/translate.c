@@ -4,6 +4,7 @@
 #include "host/host.h"
 #include "host/routing.h"
 #include "model/explain.h"
+#include "model/mode.h"
 #include "model/wait.h"
 
 static int option_of(int fd, int level, int name)
@@ -50,9 +51,23 @@ static int loopback_alias(struct model_ip ip)
                          model_ip_is_v4(ip) ? ALIAS_LOOPBACK_V4 : ALIAS_LOOPBACK_V6);
 }
 
-static int alias_to_bind(int fd, struct model_ip ip)
+/* The scope of a link-local address; otherwise 0. */
+static uint32_t scope_of(const struct socket_address *address, struct model_ip ip)
 {
-    const struct model_address *address = host_own_address(ip);
+    return model_ip_is_link_local(ip) && address->length >= sizeof address->v6
+               ? address->v6.sin6_scope_id
+               : 0;
+}
+
+static int refuse_unscoped(const char *call, struct model_ip ip)
+{
+    return model_refuse(EINVAL, "%s: %s is link-local, so it needs a scope, as in %s%%eth0", call,
+                        MODEL_IP_TEXT(ip), MODEL_IP_TEXT(ip));
+}
+
+static int alias_to_bind(int fd, struct model_ip ip, uint32_t scope)
+{
+    const struct model_address *address = host_own_address(ip, scope);
     if (address)
         return alias_of_address(address);
     if (!model_ip_is_any(ip))
@@ -87,19 +102,24 @@ static int bind_place(int fd, int family, struct place *place, struct model_ip i
  * Any free port of 127.0.0.1 cannot clash with another host's, so it is left on the machine's own
  * loopback. There a launcher's server, such as PMIx's, is within reach of ranks on every host.
  */
-int translate_bind(int fd, const struct sockaddr *address)
+int translate_bind(int fd, const struct socket_address *address)
 {
     struct model_ip ip;
     struct place place = {.datagram = is_datagram(fd)};
-    model_ip_from_sockaddr(address, &ip, &place.port);
-    place.alias = alias_to_bind(fd, ip);
+    model_ip_from_sockaddr(&address->plain, &ip, &place.port);
+    uint32_t scope = scope_of(address, ip);
+    if (model_ip_is_link_local(ip) && !scope)
+        return refuse_unscoped("bind", ip);
+    if (scope > 1 && !host_interface_at(scope))
+        return model_refuse(ENODEV, "bind: this host has no interface %u", scope);
+    place.alias = alias_to_bind(fd, ip, scope);
     if (place.alias == ALIAS_NONE)
         return model_refuse(EADDRNOTAVAIL, "bind: %s is not an address of this host",
                             MODEL_IP_TEXT(ip));
     if (place.port && alias_is_shadowed(place, option_of(fd, SOL_SOCKET, SO_REUSEADDR)))
         return EADDRINUSE;
     bool is_real = !place.port && model_ip_equal(ip, model_ip_loopback(model_ip_is_v4(ip)));
-    return bind_place(fd, address->sa_family, &place, ip, is_real);
+    return bind_place(fd, address->plain.sa_family, &place, ip, is_real);
 }
 
 int translate_listen(int fd)
@@ -107,7 +127,7 @@ int translate_listen(int fd)
     struct socket_address real;
     struct place place = own_place(fd, &real);
     if (!place.port && (real.plain.sa_family == AF_INET || real.plain.sa_family == AF_INET6)) {
-        int error = translate_bind(fd, &real.plain);
+        int error = translate_bind(fd, &real);
         if (error)
             return error;
         place = own_place(fd, &real);
@@ -122,39 +142,65 @@ int translate_listen(int fd)
 struct path {
     struct model_ip source;
     int source_alias, target_alias;
+    struct host_route route; /* empty over loopback */
 };
 
 static struct path loopback_path(struct model_ip destination, struct place target)
 {
     target.alias = loopback_alias(destination);
-    return (struct path){model_ip_loopback(model_ip_is_v4(destination)), target.alias,
-                         alias_listener(model_my_host()->index, target)};
+    return (struct path){model_ip_loopback(model_ip_is_v4(destination)),
+                         target.alias,
+                         alias_listener(model_my_host()->index, target),
+                         {0}};
 }
 
-static int find_path(struct place own, struct model_ip destination, uint16_t port,
+/* A socket that is bound to a link-local address can use no other interface. */
+static int apply_binding(struct place own, bool connecting, struct host_query *query)
+{
+    const struct model_address *bound = alias_address(own.alias);
+    if (bound && model_ip_is_link_local(bound->ip)) {
+        const struct model_interface *interface = host_interface_of(bound);
+        if (query->ifindex && query->ifindex != interface->ifindex)
+            return model_refuse(EINVAL, "socket: it is bound to %s, which is not the scope of %s",
+                                interface->name, MODEL_IP_TEXT(query->destination));
+        query->ifindex = interface->ifindex;
+    }
+    query->source = bound ? host_own_address(bound->ip, query->ifindex) : NULL;
+    if (connecting && model_ip_is_link_local(query->destination) && !query->ifindex)
+        return refuse_unscoped("connect", query->destination);
+    return 0;
+}
+
+/* Under --strict a connection is aimed as if its path worked, and silence.h holds it back. */
+static int find_path(struct place own, struct host_query query, uint16_t port, bool connecting,
                      struct path *path)
 {
     struct place target = {ALIAS_NOWHERE, port, own.datagram};
     struct host_route route;
-    if (host_is_loopback(destination)) {
-        *path = loopback_path(destination, target);
+    if (host_is_loopback(query.destination)) {
+        *path = loopback_path(query.destination, target);
         return 0;
     }
-    bool bound = own.alias >= ALIAS_FIRST_ADDRESS;
-    if (!host_find_route(destination, bound ? host_own_address(alias_virtual_ip(own.alias)) : NULL,
-                         &route))
+    int error = apply_binding(own, connecting, &query);
+    if (error)
+        return error;
+    if (!host_find_route(query, &route))
         return model_refuse(ENETUNREACH, "socket: this host has no route to %s",
-                            MODEL_IP_TEXT(destination));
+                            MODEL_IP_TEXT(query.destination));
 
     const char *obstacle = host_route_obstacle(route);
-    if (obstacle && !own.datagram)
+    bool waits = obstacle && connecting && model_is_strict();
+    if (waits)
+        model_explain("connect: %s does not answer: %s", MODEL_IP_TEXT(query.destination),
+                      obstacle);
+    else if (obstacle && !own.datagram)
         return model_refuse(EHOSTUNREACH, "connect: cannot reach %s: %s",
-                            MODEL_IP_TEXT(destination), obstacle);
-    if (!obstacle) {
+                            MODEL_IP_TEXT(query.destination), obstacle);
+    if (route.target && (!obstacle || waits)) {
         target.alias = alias_of_address(route.target);
         target.alias = alias_listener(host_interface_of(route.target)->host, target);
     }
-    *path = (struct path){route.source->ip, alias_of_address(route.source), target.alias};
+    *path = (struct path){route.source->ip, alias_of_address(route.source), target.alias, route};
     return 0;
 }
 
@@ -165,7 +211,7 @@ static int bind_for_path(int fd, int family, struct place *own, struct path path
         return bind_place(fd, family, own, path.source, false);
     }
     struct model_ip any = model_ip_any(family == AF_INET);
-    own->alias = alias_to_bind(fd, any);
+    own->alias = alias_to_bind(fd, any, 0);
     return bind_place(fd, family, own, any, false);
 }
 
@@ -185,7 +231,9 @@ int translate_destination(int fd, struct socket_address *address, bool connectin
     if (family == AF_INET && address->plain.sa_family != AF_INET)
         return EAFNOSUPPORT;
 
-    int error = find_path(own, destination, port, &path);
+    int error =
+        find_path(own, (struct host_query){destination, NULL, scope_of(address, destination)}, port,
+                  connecting, &path);
     bool stays_real = path.target_alias == ALIAS_NONE;
     if (!error && !own.port && !(stays_real && connecting))
         error = bind_for_path(fd, family, &own, path, connecting);
@@ -200,23 +248,42 @@ int translate_destination(int fd, struct socket_address *address, bool connectin
         note.source = path.source;
     if (connecting) {
         note.dialled = destination;
+        note.dialled_port = port;
+        note.from = path.route.source ? path.route.source->index : MODEL_NONE;
+        note.to = path.route.target ? path.route.target->index : MODEL_NONE;
         note.is_active = true;
     }
     return alias_write_note(own, &note);
 }
 
-static void show(struct socket_address *address, struct model_ip ip, uint16_t port)
+/* The interface of this host at which a link-local @ip, of either end, is met. */
+static uint32_t scope_for(struct model_ip ip, struct place own, struct place peer)
 {
+    struct alias_note mine = {0}, theirs = {0};
+    if (own.alias != ALIAS_NONE)
+        mine = alias_read_note(own);
+    if (peer.alias != ALIAS_NONE)
+        theirs = alias_read_note(peer);
+    const struct model_address *near = alias_address(own.alias);
+    if (!near)
+        near = mine.is_active ? alias_noted_route(&mine).source : alias_noted_route(&theirs).target;
     struct host_route route;
+    if (!near && host_find_route((struct host_query){.destination = ip}, &route))
+        near = route.source;
+    return near ? host_interface_of(near)->ifindex : 0;
+}
+
+static void show(struct socket_address *address, struct model_ip ip, uint16_t port,
+                 struct place own, struct place peer)
+{
     set_address(address, ip, port);
-    if (address->plain.sa_family == AF_INET6 && model_ip_is_link_local(ip) &&
-        host_find_route(ip, NULL, &route))
-        address->v6.sin6_scope_id = host_interface_of(route.source)->ifindex;
+    if (address->plain.sa_family == AF_INET6 && model_ip_is_link_local(ip))
+        address->v6.sin6_scope_id = scope_for(ip, own, peer);
 }
 
 void translate_own(int fd, struct socket_address *address)
 {
-    struct place own = place_of(fd, address);
+    struct place own = place_of(fd, address), peer = {.alias = ALIAS_NONE};
     if (own.alias == ALIAS_NONE)
         return;
     struct socket_address real_peer = {.length = sizeof real_peer.storage};
@@ -226,10 +293,10 @@ void translate_own(int fd, struct socket_address *address)
         ip = note.source;
     else if (alias_is_wildcard(own.alias) &&
              REAL(getpeername)(fd, &real_peer.plain, &real_peer.length) == 0) {
-        struct place peer = place_of(fd, &real_peer);
+        peer = place_of(fd, &real_peer);
         ip = peer.alias == ALIAS_NONE ? model_ip_loopback(true) : alias_read_note(peer).dialled;
     }
-    show(address, ip, own.port);
+    show(address, ip, own.port, own, peer);
 }
 
 void translate_peer(int fd, struct socket_address *address, bool connected)
@@ -243,9 +310,9 @@ void translate_peer(int fd, struct socket_address *address, bool connected)
     if (connected && own.alias != ALIAS_NONE)
         mine = alias_read_note(own);
     if (mine.is_active)
-        show(address, mine.dialled, peer.port);
+        show(address, mine.dialled, mine.dialled_port, own, peer);
     else if (peer.alias < ALIAS_FIRST_ADDRESS)
-        show(address, alias_read_note(peer).source, peer.port);
+        show(address, alias_read_note(peer).source, peer.port, own, peer);
     else
-        show(address, alias_virtual_ip(peer.alias), peer.port);
+        show(address, alias_virtual_ip(peer.alias), peer.port, own, peer);
 }

@@ -16,7 +16,7 @@ struct socket_address {
 
 /* Those that return int give 0 or an errno value. @address is whole, and AF_INET or AF_INET6. */
 
-int translate_bind(int fd, const struct sockaddr *address);
+int translate_bind(int fd, const struct socket_address *address);
 
 /* To be called before listen(), on a socket of any family. */
 int translate_listen(int fd);

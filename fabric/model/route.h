@@ -24,6 +24,12 @@ enum model_reach {
     MODEL_PARTITIONED,
 };
 
+/* Whether the cause is a fault, which can end. */
+static inline bool model_reach_is_fault(enum model_reach reach)
+{
+    return reach >= MODEL_SOURCE_DOWN && reach <= MODEL_PARTITIONED;
+}
+
 /* The reason as a clause, such as "the destination port is down". */
 const char *model_reach_text(enum model_reach reach);
 

@@ -8,11 +8,15 @@ add_library(run_test_support STATIC peers.c cm_fixture.c)
 target_compile_definitions(run_test_support PUBLIC LAB="${here}/lab.yaml")
 target_link_libraries(run_test_support PUBLIC PkgConfig::CMOCKA PkgConfig::RDMACM PkgConfig::IBVERBS)
 
-foreach(name host cm cm_survival)
+foreach(name host cm cm_survival cm_commands)
   add_executable(run_${name}_test ${name}_test.c)
   target_link_libraries(run_${name}_test PRIVATE run_test_support)
   verbena_test(run.${name} COMMAND ${on_alpha} run_${name}_test)
 endforeach()
+add_executable(run_dead_paths_test dead_paths_test.c)
+target_link_libraries(run_dead_paths_test PRIVATE run_test_support)
+verbena_test(run.dead_paths COMMAND ${isolated} verbena run --strict --topology ${here}/lab.yaml --
+             run_dead_paths_test)
 verbena_test(run.cm_timers LABELS slow plain COMMAND ${on_alpha} run_cm_survival_test timers)
 
 verbena_test(run.launcher LABELS stock COMMAND ${isolated} ${here}/launcher.sh)

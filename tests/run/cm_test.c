@@ -127,7 +127,7 @@ static void what_cannot_be_resolved_is_an_event(void **state)
     static const struct {
         const char *address;
         int error;
-    } cases[] = {{"10.9.0.2", ENODEV}, {"10.1.0.99", EHOSTUNREACH}, {"10.77.0.1", ENETUNREACH}};
+    } cases[] = {{"10.9.0.2", ENODEV}, {"10.1.0.99", EHOSTUNREACH}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
         assert_works(rdma_resolve_addr(id, NULL, address_of(cases[i].address, PORT), 1000));
@@ -139,6 +139,19 @@ static void what_cannot_be_resolved_is_an_event(void **state)
     assert_fails(rdma_connect(id, with_data(0)), EINVAL);
     assert_works(rdma_resolve_route(id, 1000));
     expect(id, RDMA_CM_EVENT_ROUTE_ERROR, -EINVAL);
+}
+
+static void what_needs_no_network_to_refuse_is_refused_at_once(void **state)
+{
+    (void)state;
+    struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
+    assert_fails(rdma_resolve_addr(id, NULL, address_of("10.77.0.1", PORT), 1000), ENETUNREACH);
+    assert_false(has_event(id));
+
+    fault("port-down hca0:1"); /* so that loopback takes the RoCE port */
+    assert_works(rdma_resolve_addr(id, NULL, address_of("127.0.0.1", PORT), 1000));
+    expect(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+    assert_fails(rdma_resolve_route(id, 1000), ENODEV);
 }
 
 static void private_data_is_limited_and_padded(void **state)
@@ -407,6 +420,7 @@ int main(void)
         cm_test(iwarp_shares_its_port_numbers_with_tcp),
         cm_test(a_route_has_the_path_record_of_its_network),
         cm_test(what_cannot_be_resolved_is_an_event),
+        cm_test(what_needs_no_network_to_refuse_is_refused_at_once),
         cm_test(private_data_is_limited_and_padded),
         cm_test(a_gid_is_an_address),
         cm_test(rejections_have_their_links_codes),
