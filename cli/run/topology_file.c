@@ -20,7 +20,7 @@ static const struct document_measure speed = {
     "a number of Gb/s from 0.001 to 1200, such as 2.5 or 100",
     {{"", 1000},
      {"G", 1000},
-     {"Gb", 1000},
+     {"GbE", 1000},
      {"Gbps", 1000},
      {"Gb/s", 1000},
      {"Gb/sec", 1000},
@@ -151,6 +151,21 @@ static bool parse_subnet(const char *text, struct model_ip *ip, unsigned *prefix
     return *prefix_bits <= (model_ip_is_v4(*ip) ? 32 : 128);
 }
 
+/* Interfaces of one host may share an address. Returns one that has @ip and may not, or NULL. */
+static const struct model_interface *rival_for_address(const struct reader *reader,
+                                                       struct model_ip ip)
+{
+    const struct model_topology *topology = reader->topology;
+    for (unsigned i = 0; i < topology->address_count; i++) {
+        const struct model_interface *owner =
+            &topology->interfaces[topology->addresses[i].interface];
+        if (model_ip_equal(topology->addresses[i].ip, ip) &&
+            (owner->host != reader->host->index || owner->index == topology->interface_count - 1))
+            return owner;
+    }
+    return NULL;
+}
+
 static bool read_address(void *context, yaml_node_t *node)
 {
     struct reader *reader = context;
@@ -167,12 +182,10 @@ static bool read_address(void *context, yaml_node_t *node)
     if (model_ip_is_any(ip) || model_ip_is_multicast(ip) ||
         model_ip_equal(ip, model_ip_loopback(model_ip_is_v4(ip))))
         return FAIL(reader, node, "%s cannot be an interface's address", MODEL_IP_TEXT(ip));
-    const struct model_address *twin = model_find_address(topology, ip);
-    if (twin) {
-        const struct model_interface *owner = &topology->interfaces[twin->interface];
-        return FAIL(reader, node, "%s already belongs to %s of %s", MODEL_IP_TEXT(ip), owner->name,
-                    topology->hosts[owner->host].name);
-    }
+    const struct model_interface *rival = rival_for_address(reader, ip);
+    if (rival)
+        return FAIL(reader, node, "%s already belongs to %s of %s", MODEL_IP_TEXT(ip), rival->name,
+                    topology->hosts[rival->host].name);
     struct model_address *address = topology_add_address(topology);
     if (!address)
         return too_many(reader, node, "addresses", MODEL_MAX_ADDRESSES);
@@ -258,13 +271,19 @@ static bool read_port_pkey(void *context, yaml_node_t *node)
     return read_pkey(reader, node, &port->pkeys[port->pkey_count++]);
 }
 
+/* Of several interfaces with the address, one that is on the port. */
 static uint32_t ifindex_with_address(const struct reader *reader, struct model_ip ip)
 {
-    const struct model_address *address = model_find_address(reader->topology, ip);
-    if (!address)
-        return 0;
-    const struct model_interface *interface = &reader->topology->interfaces[address->interface];
-    return interface->host == reader->host->index ? interface->ifindex : 0;
+    uint32_t ifindex = 0;
+    MODEL_EACH (address, reader->topology->addresses, reader->host->addresses) {
+        const struct model_interface *interface = &reader->topology->interfaces[address->interface];
+        if (!model_ip_equal(address->ip, ip))
+            continue;
+        ifindex = interface->ifindex;
+        if (model_port_has_interface(reader->port, interface))
+            break;
+    }
+    return ifindex;
 }
 
 static bool read_gid(void *context, yaml_node_t *node)

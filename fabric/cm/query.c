@@ -33,6 +33,16 @@ static uint16_t lid_of(const struct cm_end *end)
     return cm_port(end) ? cm_port(end)->lid : 0;
 }
 
+/* The subnet administrator knows both ends; over Ethernet nobody is asked. */
+static uint8_t path_rate(const struct cm_id *id)
+{
+    const struct model_port *from = cm_port(&id->local), *to = cm_port(&id->peer);
+    if (!from)
+        return IBV_RATE_MAX;
+    bool peer_is_slower = to && from->link == MODEL_IB && to->speed_mbps < from->speed_mbps;
+    return model_port_rate(peer_is_slower ? to : from).static_rate;
+}
+
 static uint16_t write_end(const struct cm_id *id, const struct cm_end *end, bool as_gid, void *out)
 {
     struct cm_address address = end->address;
@@ -77,7 +87,7 @@ static void query_path(const struct cm_id *id, void *out, size_t size)
         .pkey = htobe16(id->local.pkey),
         .qosclass_sl = htobe16(id->path.service_level),
         .mtu = EXACTLY | id->path.mtu,
-        .rate = EXACTLY | IBV_RATE_100_GBPS,
+        .rate = EXACTLY | path_rate(id),
         .packetlifetime = EXACTLY | CM_PACKET_LIFE,
     };
     memcpy(out, &answer, MIN(size, sizeof answer));
@@ -149,7 +159,7 @@ void cm_address_vector(const struct cm_id *id, const union ibv_gid *gid, uint16_
     *out = (struct ib_uverbs_ah_attr){
         .dlid = lid,
         .sl = model_topology()->networks[port->network].service_level,
-        .static_rate = IBV_RATE_100_GBPS,
+        .static_rate = path_rate(id),
         .is_global = port->link != MODEL_IB || model_ip_is_multicast(model_gid_to_ip(gid)),
         .port_num = port->number,
     };

@@ -70,8 +70,9 @@ static inline void fill_slot(struct delivery *delivery, const struct claim *clai
     slot->receive = delivery->receive.index;
     slot->flags = delivery->flags;
     if (delivery->flags & SLOT_DATAGRAM)
-        slot->source = (struct datagram_source){request->qp->ibv.qp_num, request->qp->port->lid,
-                                                delivery->service_level};
+        slot->source =
+            (struct datagram_source){request->qp->ibv.qp_num, request->qp->link.arrival.source_lid,
+                                     delivery->service_level, request->qp->link.arrival.path_bits};
 }
 
 /* What must have happened by the time the receiver sees the completion. */

@@ -27,7 +27,7 @@ static uint16_t ip_checksum(const struct iphdr *header)
 }
 
 static void build_ipv4(const struct ibv_global_route *route, const union ibv_gid *source,
-                       uint32_t bytes, uint8_t grh[GRH_BYTES])
+                       uint32_t bytes, uint8_t hop_limit, uint8_t grh[GRH_BYTES])
 {
     struct iphdr header = {
         .version = 4,
@@ -35,7 +35,7 @@ static void build_ipv4(const struct ibv_global_route *route, const union ibv_gid
         .tos = route->traffic_class,
         .tot_len = htons(sizeof(header) + bytes),
         .frag_off = htons(IP_DF),
-        .ttl = route->hop_limit,
+        .ttl = hop_limit,
         .protocol = IPPROTO_UDP,
         .saddr = htonl(model_ip_low_word(gid_as_ip(source))),
         .daddr = htonl(model_ip_low_word(gid_as_ip(&route->dgid))),
@@ -49,12 +49,13 @@ uint8_t grh_build(const struct request *request, uint8_t grh[GRH_BYTES])
 {
     static const struct model_gid moved_away;
     const struct ibv_global_route *route = &request->address->grh;
+    uint8_t hop_limit = route->hop_limit - request->qp->link.arrival.is_routed;
     const struct model_gid *source = model_port_gid(request->qp->port, route->sgid_index);
     source = source ? source : &moved_away;
     bool is_v2 = source->type == IBV_GID_TYPE_ROCE_V2;
     uint32_t bytes = round_up(request->length, 4) + TRANSPORT_BYTES + (is_v2 ? UDP_BYTES : 0);
     if (is_v2 && model_ip_is_v4(gid_as_ip(&source->gid))) {
-        build_ipv4(route, &source->gid, bytes, grh);
+        build_ipv4(route, &source->gid, bytes, hop_limit, grh);
         return HEADER_IPV4;
     }
     struct ibv_grh header = {
@@ -62,7 +63,7 @@ uint8_t grh_build(const struct request *request, uint8_t grh[GRH_BYTES])
                                      (route->flow_label & IB_GRH_FLOWLABEL_MASK)),
         .paylen = htons(bytes),
         .next_hdr = is_v2 ? IPPROTO_UDP : NEXT_HEADER_IB,
-        .hop_limit = route->hop_limit,
+        .hop_limit = hop_limit,
         .sgid = source->gid,
         .dgid = route->dgid,
     };

@@ -27,12 +27,12 @@ static struct address_text format_address(const struct model_port *from,
 }
 
 static enum model_reach follow(const struct model_port *from, const struct settings *settings,
-                               const struct ibv_ah_attr *address, const struct model_port **to)
+                               const struct ibv_ah_attr *address, struct model_arrival *arrival)
 {
     if (from->link != MODEL_IWARP)
-        return model_route(from, address, to);
-    *to = model_port_at(settings->iwarp_peer);
-    return model_reach(from, *to);
+        return model_route(from, address, arrival);
+    *arrival = (struct model_arrival){.port = model_port_at(settings->iwarp_peer)};
+    return model_reach(from, arrival->port);
 }
 
 static enum verdict find_port(struct request *request, struct link *link)
@@ -40,7 +40,8 @@ static enum verdict find_port(struct request *request, struct link *link)
     struct qp *qp = request->qp;
     const struct ibv_ah_attr *address =
         qp->ibv.qp_type == IBV_QPT_UD ? request->address : &qp->settings.address;
-    enum model_reach reach = follow(qp->port, &qp->settings, address, &link->to);
+    enum model_reach reach = follow(qp->port, &qp->settings, address, &link->arrival);
+    link->to = link->arrival.port;
     if (reach == MODEL_REACHED)
         return DONE;
     return request_drops(request, "from %s to %s: %s", MODEL_PORT_TEXT(qp->port),
@@ -58,7 +59,7 @@ static enum verdict find_member_port(struct request *request, struct link *link,
                                      struct qp_record *member)
 {
     const struct model_port *from = request->qp->port, *to = responder_port(link, member);
-    enum model_reach reach = model_reach(from, to);
+    enum model_reach reach = model_route_to_member(from, request->address, to, &link->arrival);
     link->to = to;
     if (reach != MODEL_REACHED)
         return request_drops(request, "to %s: %s", MODEL_PORT_TEXT(to), model_reach_text(reach));
@@ -84,6 +85,21 @@ static enum verdict check_partition(struct request *request, const struct link *
                          status_number(link->status), theirs);
 }
 
+/* With an LMC a port has several LIDs, and a connected QP hears only the one that it sends to. */
+static enum verdict check_path_bits(struct request *request, const struct link *link,
+                                    const struct model_arrival *back)
+{
+    uint16_t ours = request->qp->settings.address.dlid, theirs = link->settings.address.dlid;
+    if (link->to->link != MODEL_IB ||
+        (theirs == link->arrival.source_lid && ours == back->source_lid))
+        return DONE;
+    return request_drops(request,
+                         "it goes from LID %#x to %#x, but QP %#x answers from LID %#x to %#x; "
+                         "match each end's src_path_bits to the other's dlid",
+                         link->arrival.source_lid, ours, status_number(link->status),
+                         back->source_lid, theirs);
+}
+
 /* Acknowledgements go where the responder's own settings say. */
 static enum verdict check_way_back(struct request *request, const struct link *link)
 {
@@ -92,10 +108,10 @@ static enum verdict check_way_back(struct request *request, const struct link *l
     if (link->settings.dest_qpn != qp->ibv.qp_num)
         return request_drops(request, "QP %#x is connected to dest_qp_num %#x, not to this QP",
                              number, link->settings.dest_qpn);
-    const struct model_port *back;
+    struct model_arrival back;
     enum model_reach reach = follow(link->to, &link->settings, &link->settings.address, &back);
-    if (reach == MODEL_REACHED && back == qp->port)
-        return DONE;
+    if (reach == MODEL_REACHED && back.port == qp->port)
+        return check_path_bits(request, link, &back);
     return request_drops(request, "QP %#x answers to %s: %s", number,
                          format_address(link->to, &link->settings.address).text,
                          reach ? model_reach_text(reach) : "that is another port");

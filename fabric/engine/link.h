@@ -5,6 +5,7 @@
 #include "engine/fast_path.h"
 #include "memory/keys.h"
 #include "model/faults.h"
+#include "model/route.h"
 #include "queues/record.h"
 #include "queues/ring.h"
 
@@ -29,7 +30,8 @@ struct link {
     struct fast_path fast;
     struct claim claim;
     const struct model_port *to;
-    struct settings settings; /* the responder's */
+    struct model_arrival arrival; /* at that port */
+    struct settings settings;     /* the responder's */
 };
 
 static inline bool link_is_current(const struct link *link, uint64_t destination)

@@ -1,6 +1,7 @@
 #include "model/route.h"
 
 #include "model/faults.h"
+#include "model/subnets.h"
 
 #include <string.h>
 
@@ -12,6 +13,16 @@ static const char *const reasons[] = {
     [MODEL_GID_MISMATCH] = "the destination GID is not that of the port with the destination LID",
     [MODEL_GID_TYPE_MISMATCH] = "the two GIDs differ in RoCE version or IP family",
     [MODEL_OTHER_NETWORK] = "the two ports are on different networks",
+    [MODEL_OTHER_VLAN] = "the destination is on another VLAN; choose the source GID of that VLAN",
+    [MODEL_LINK_LOCAL_ELSEWHERE] = "the destination GID is link-local, and on another subnet or "
+                                   "VLAN; use the GIDs of IP addresses",
+    [MODEL_NOT_ROUTED] = "the destination is on another subnet, and the network is not routed",
+    [MODEL_ROUTER_DROPS_V1] =
+        "RoCE v1 does not cross the router between the two subnets; use a RoCE v2 GID",
+    [MODEL_ROUTER_DROPS_LINK_LOCAL] =
+        "a link-local GID does not cross the router between the two subnets",
+    [MODEL_HOP_LIMIT_SPENT] =
+        "the router between the two subnets drops a hop limit below 2; raise grh.hop_limit",
     [MODEL_SOURCE_DOWN] = "the local port is down",
     [MODEL_TARGET_DOWN] = "the destination port is down",
     [MODEL_SOURCE_REMOVED] = "the local device has been removed",
@@ -83,41 +94,108 @@ const struct model_port *model_port_with_gid(const struct model_port *from,
     return best;
 }
 
-static enum model_reach route_by_lid(const struct model_port *from,
-                                     const struct ibv_ah_attr *address,
-                                     const struct model_port **to)
+/* A LID that a topology gives may repeat on other networks. */
+static const struct model_port *port_with_lid(const struct model_port *from, unsigned lid)
 {
-    unsigned index = address->dlid - MODEL_FIRST_LID;
-    if (index >= model_topology()->port_count || model_port_at(index)->link != MODEL_IB)
-        return MODEL_NO_SUCH_LID;
-    *to = model_port_at(index);
-    if (address->is_global && model_gid_index(*to, &address->grh.dgid, -1) < 0)
-        return MODEL_GID_MISMATCH;
-    return model_reach(from, *to);
+    unsigned count = model_topology()->port_count, likely = lid - MODEL_FIRST_LID;
+    const struct model_port *elsewhere = NULL;
+    for (unsigned i = 0; i < count; i++) {
+        const struct model_port *port = model_port_at(likely < count ? (likely + i) % count : i);
+        if (!model_port_has_lid(port, lid))
+            continue;
+        if (share_network(from, port))
+            return port;
+        elsewhere = port;
+    }
+    return elsewhere;
 }
 
+/* A card ignores the path bits that its LMC has no room for. */
+static uint16_t source_lid(const struct model_port *from, const struct ibv_ah_attr *address)
+{
+    return from->lid | (address->src_path_bits & ((1u << from->lmc) - 1));
+}
+
+static enum model_reach route_by_lid(const struct model_port *from,
+                                     const struct ibv_ah_attr *address,
+                                     struct model_arrival *arrival)
+{
+    const struct model_port *to = arrival->port = port_with_lid(from, address->dlid);
+    if (!to)
+        return MODEL_NO_SUCH_LID;
+    arrival->path_bits = address->dlid - to->lid;
+    if (address->is_global && model_gid_index(to, &address->grh.dgid, -1) < 0)
+        return MODEL_GID_MISMATCH;
+    return model_reach(from, to);
+}
+
+static enum model_reach reach_gid(struct model_end from, struct model_end to, uint8_t hop_limit,
+                                  bool *is_routed)
+{
+    if (!from.entry)
+        return MODEL_NO_SOURCE_GID;
+    if (to.entry->type != from.entry->type || model_ip_is_v4(model_gid_to_ip(&from.entry->gid)) !=
+                                                  model_ip_is_v4(model_gid_to_ip(&to.entry->gid)))
+        return MODEL_GID_TYPE_MISMATCH;
+    if (!share_network(from.port, to.port))
+        return MODEL_OTHER_NETWORK;
+    enum model_reach reach = model_cross_subnets(from, to, hop_limit, is_routed);
+    return reach == MODEL_REACHED ? model_reach(from.port, to.port) : reach;
+}
+
+/*
+ * A GID may be in many entries: as v1 and v2, on VLANs, on both ports of a bond, on other networks.
+ * The first that can be reached takes the packet. If none can, the nearest miss gives the reason.
+ */
 static enum model_reach route_by_gid(const struct model_port *from,
                                      const struct ibv_global_route *route,
-                                     const struct model_port **to)
+                                     struct model_arrival *arrival)
 {
-    const struct model_gid *source = model_port_gid(from, route->sgid_index);
-    *to = model_port_with_gid(from, &route->dgid);
-    if (!*to)
-        return MODEL_NO_SUCH_GID;
-    if (!source)
-        return MODEL_NO_SOURCE_GID;
-    if (model_gid_index(*to, &route->dgid, source->type) < 0 ||
-        model_ip_is_v4(model_gid_to_ip(&source->gid)) !=
-            model_ip_is_v4(model_gid_to_ip(&route->dgid)))
-        return MODEL_GID_TYPE_MISMATCH;
-    return model_reach(from, *to);
+    struct model_end source = {from, model_port_gid(from, route->sgid_index)};
+    enum model_reach nearest = MODEL_NO_SUCH_GID;
+    unsigned best_rank = 0;
+    for (unsigned i = 0; i < model_topology()->port_count; i++) {
+        const struct model_port *port = model_port_at(i);
+        /* A fault moves entries, which does not matter here. */
+        MODEL_EACH (entry, model_topology()->gids, port->gids) {
+            if (!entry->valid || memcmp(&entry->gid, &route->dgid, sizeof route->dgid) != 0)
+                continue;
+            enum model_reach reach = reach_gid(source, (struct model_end){port, entry},
+                                               route->hop_limit, &arrival->is_routed);
+            if (reach == MODEL_REACHED) {
+                arrival->port = port;
+                return reach;
+            }
+            unsigned rank = reach + (share_network(from, port) ? MODEL_PARTITIONED : 0);
+            if (rank >= best_rank) {
+                best_rank = rank;
+                nearest = reach;
+                arrival->port = port;
+            }
+        }
+    }
+    return nearest;
 }
 
 enum model_reach model_route(const struct model_port *from, const struct ibv_ah_attr *address,
-                             const struct model_port **to)
+                             struct model_arrival *arrival)
 {
-    *to = NULL;
+    *arrival = (struct model_arrival){.source_lid = source_lid(from, address)};
     if (from->link == MODEL_IB)
-        return route_by_lid(from, address, to);
-    return route_by_gid(from, &address->grh, to);
+        return route_by_lid(from, address, arrival);
+    return route_by_gid(from, &address->grh, arrival);
+}
+
+enum model_reach model_route_to_member(const struct model_port *from,
+                                       const struct ibv_ah_attr *address,
+                                       const struct model_port *to, struct model_arrival *arrival)
+{
+    *arrival = (struct model_arrival){.port = to, .source_lid = source_lid(from, address)};
+    enum model_reach reach = model_reach(from, to);
+    if (reach != MODEL_REACHED || from->link == MODEL_IB)
+        return reach;
+    struct model_end source = {from, model_port_gid(from, address->grh.sgid_index)};
+    if (!source.entry)
+        return MODEL_NO_SOURCE_GID;
+    return model_cross_to_member(source, to, &address->grh, &arrival->is_routed);
 }

@@ -7,6 +7,7 @@
 
 #include "model/fabric.h"
 
+/* The later a reason is listed, the further the packet got. */
 enum model_reach {
     MODEL_REACHED,
     MODEL_NO_SUCH_LID,
@@ -15,6 +16,12 @@ enum model_reach {
     MODEL_GID_MISMATCH,
     MODEL_GID_TYPE_MISMATCH,
     MODEL_OTHER_NETWORK,
+    MODEL_OTHER_VLAN,
+    MODEL_LINK_LOCAL_ELSEWHERE,
+    MODEL_NOT_ROUTED,
+    MODEL_ROUTER_DROPS_V1,
+    MODEL_ROUTER_DROPS_LINK_LOCAL,
+    MODEL_HOP_LIMIT_SPENT,
     MODEL_SOURCE_DOWN,
     MODEL_TARGET_DOWN,
     MODEL_SOURCE_REMOVED,
@@ -33,14 +40,27 @@ static inline bool model_reach_is_fault(enum model_reach reach)
 /* The reason as a clause, such as "the destination port is down". */
 const char *model_reach_text(enum model_reach reach);
 
+/* Where a packet arrives, and what its headers say there. */
+struct model_arrival {
+    const struct model_port
+        *port;         /* which has the address, even if a fault is in the way; or NULL */
+    bool is_routed;    /* a router has taken one from the hop limit */
+    uint8_t path_bits; /* of the destination LID */
+    uint16_t source_lid;
+};
+
 /*
  * Follow a unicast address vector from a port: by LID on InfiniBand, by GID on RoCE.
  *
- * Sets *@to to the port that has the address, even if a fault is in the way, or else to NULL.
  * A search by GID is linear: keep the answer for as long as model_changes() stays the same.
  */
 enum model_reach model_route(const struct model_port *from, const struct ibv_ah_attr *address,
-                             const struct model_port **to);
+                             struct model_arrival *arrival);
+
+/* Follow a multicast address vector to one port that has a member of the group. */
+enum model_reach model_route_to_member(const struct model_port *from,
+                                       const struct ibv_ah_attr *address,
+                                       const struct model_port *to, struct model_arrival *arrival);
 
 /* Whether a packet gets from one port to another now, loss aside. */
 enum model_reach model_reach(const struct model_port *from, const struct model_port *to);

@@ -40,6 +40,17 @@ const struct model_address *model_find_address(const struct model_topology *topo
     return NULL;
 }
 
+static enum ibv_rate static_rate(unsigned mbps)
+{
+    /* Indexed by enum ibv_rate. */
+    static const uint16_t gbps[] = {0,   0,   2,  10,  30,  5,   20, 40, 60,  80,  120, 14,  56,
+                                    112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1200};
+    for (unsigned rate = IBV_RATE_2_5_GBPS; rate < sizeof gbps / sizeof *gbps; rate++)
+        if (gbps[rate] == mbps / 1000)
+            return rate;
+    return IBV_RATE_MAX;
+}
+
 struct model_rate model_port_rate(const struct model_port *port)
 {
     /* Of two ways to make one rate, the first is the more common. */
@@ -66,6 +77,7 @@ struct model_rate model_port_rate(const struct model_port *port)
     struct model_rate rate = {.width = widths[width].code,
                               .speed = speeds[speed].code,
                               .mbps = widths[width].lanes * speeds[speed].mbps};
+    rate.static_rate = static_rate(rate.mbps);
     snprintf(rate.text, sizeof rate.text, "%u%s Gb/sec (%uX %s)", rate.mbps / 1000,
              rate.mbps % 1000 ? ".5" : "", widths[width].lanes, speeds[speed].name);
     return rate;

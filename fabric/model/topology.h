@@ -168,6 +168,7 @@ enum {
 /* A port's speed as a card reports it: a number of lanes, and the speed of each. */
 struct model_rate {
     uint8_t width, speed; /* in ibv_port_attr's encoding */
+    uint8_t static_rate;  /* enum ibv_rate, as in path records */
     uint32_t mbps;
     char text[32]; /* as in sysfs: "100 Gb/sec (4X EDR)" */
 };
@@ -183,6 +184,8 @@ const struct model_device *model_find_device(const struct model_topology *topolo
                                              const struct model_host *host, const char *name);
 const struct model_interface *model_find_interface(const struct model_topology *topology,
                                                    const struct model_host *host, const char *name);
+
+/* Several interfaces of one host may have an address. This gives the first. */
 const struct model_address *model_find_address(const struct model_topology *topology,
                                                struct model_ip ip);
 

@@ -70,6 +70,7 @@ static inline void describe(const struct slot *slot, uint64_t wr_id, struct ibv_
         wc->src_qp = slot->source.qpn;
         wc->slid = slot->source.lid;
         wc->sl = slot->source.service_level;
+        wc->dlid_path_bits = slot->source.path_bits;
     }
     if (UNLIKELY(slot->qpn_and_status > MASK_24))
         *wc = (struct ibv_wc){.wr_id = wr_id,

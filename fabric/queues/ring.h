@@ -45,7 +45,7 @@ enum {
 struct datagram_source {
     uint32_t qpn;
     uint16_t lid;
-    uint8_t service_level;
+    uint8_t service_level, path_bits;
 };
 
 struct slot {

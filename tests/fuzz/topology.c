@@ -48,8 +48,14 @@ static void check_port(const struct model_port *port, const struct model_device 
     REQUIRE((port->link == MODEL_IWARP) == device->is_iwarp);
     REQUIRE(is_within(port->gids, model.gid_count) && port->gids.count);
     REQUIRE(port->fixed_gids <= port->gids.count && port->gids.count <= MODEL_MAX_PORT_GIDS);
-    for (const struct model_port *other = model.ports; other < port; other++)
+    REQUIRE((port->link == MODEL_IB) == (port->lid != 0) && port->lid <= MODEL_LAST_LID);
+    REQUIRE(port->lmc <= MODEL_MAX_LMC && port->lid % (1 << port->lmc) == 0);
+    REQUIRE(port->speed_mbps && port->messages_per_s && model_port_rate(port).static_rate);
+    for (const struct model_port *other = model.ports; other < port; other++) {
         REQUIRE(other->guid != port->guid);
+        REQUIRE(other->network != port->network ||
+                !(model_port_has_lid(other, port->lid) || model_port_has_lid(port, other->lid)));
+    }
 }
 
 static void check_host(const struct model_host *host)
@@ -74,7 +80,9 @@ static void check_host(const struct model_host *host)
         REQUIRE(is_within(interface->addresses, model.address_count));
     }
     MODEL_EACH (address, model.addresses, host->addresses) {
-        REQUIRE(model_find_address(&model, address->ip) == address);
+        const struct model_address *first = model_find_address(&model, address->ip);
+        REQUIRE(model.interfaces[first->interface].host == host->index);
+        REQUIRE(first == address || first->interface != address->interface);
         REQUIRE(address->prefix_bits <= (model_ip_is_v4(address->ip) ? 32 : 128));
     }
 }

@@ -70,6 +70,69 @@ YAML
     same_as_plain a.json
 }
 
+test_a_port_reports_the_rate_nearest_to_its_speed() {
+    local speed width lane
+    while read -r speed width lane; do
+        with_port "{link: ib, speed_gbps: $speed}" >speed.yaml
+        exits 0 describe speed.yaml
+        says "active_width: $width" "active_speed: $lane Gbps"
+    done <<'RATES'
+1 1X 2.5
+2.5 1X 2.5
+25GbE 1X 25.0
+56 4X 14.0
+100 4X 25.0
+200Gb/s 4X 50.0
+4e2 4X 100.0
+RATES
+}
+
+test_numbers_and_flags_are_read_as_people_type_them() {
+    cat >plain.yaml <<'YAML'
+networks: [{name: n, prefix: 0xfec0000000000007, routed: false, latency_ns: 1500}]
+hosts:
+  - name: a
+    devices:
+      - name: d
+        numa_node: 1
+        max_qp: 65536
+        max_mr_size: 1099511627776
+        ports: [{link: ib, network: n, lid: 32772, lmc: 2, speed_gbps: 200, messages_per_s: 2500000}]
+YAML
+    plain=$(describe plain.yaml)
+    output=$plain
+    says 'port_lid: 32772' 'port_lmc: 0x02' 'GID[ 0]: fec0:0000:0000:0007:'
+    for edit in s/false/False/ s/false/no/ s/false/OFF/ s/1500/1.5us/ s/1500/1_500/ s/65536/64K/ \
+        s/1099511627776/1TiB/ s/32772/0x8004/ 's/: 200/: 200.0/' 's/: 200/: 200 Gbps/' s/2500000/2.5M/ \
+        s/2500000/2.5e6/ 's/0xfec0[0-9]*/"fec0:0:0:7::"/' 's|0xfec0[0-9]*|"FEC0:0:0:7::/64"|' \
+        's/0xfec0[0-9]*/fec0:0000:0000:0007/'; do
+        sed "$edit" plain.yaml >saved.yaml
+        same_as_plain saved.yaml
+    done
+}
+
+test_a_wrong_number_gives_line_and_cause() {
+    local hosts='hosts: [{name: a}]' device='hosts:\n- name: a\n  devices:\n  - name: d\n    '
+    refused 1 'routed must be true or false' "networks: [{name: n, routed: maybe}]\n$hosts"
+    refused 1 'whole number of nanoseconds' "networks: [{name: n, latency_ns: 0.7}]\n$hosts"
+    refused 1 'first 64 bits of a GID' "networks: [{name: n, prefix: 'fe80::1'}]\n$hosts"
+    refused 1 'as multicast GIDs do' "networks: [{name: n, prefix: 'ff12::'}]\n$hosts"
+    refused 5 'max_qp must be a whole number from 1' "${device}max_qp: 0"
+    refused 5 'max_mr_size cannot be 0' "${device}max_mr_size: 0"
+    refused 5 'numa_node must be a whole number' "${device}numa_node: first"
+    refused 7 'a number of Gb/s' "$(with_port '{link: ib, speed_gbps: 100000}')"
+    refused 7 'a number of Gb/s' "$(with_port '{link: ib, speed_gbps: "2,5"}')"
+    refused 7 'messages_per_s must be' "$(with_port '{link: ib, messages_per_s: 0}')"
+    refused 7 'a unicast LID' "$(with_port '{link: ib, lid: 0xc000}')"
+    refused 7 "'state: init'" "$(with_port '{link: ib, lid: 0}')"
+    refused 7 'a multiple of 4' "$(with_port '{link: ib, lid: 6, lmc: 2}')"
+    refused 7 'only an InfiniBand port' "$(with_port '{link: roce, lid: 6}')"
+    refused 7 'only a RoCE port' "$(with_port '{link: ib, default_traffic_class: 106}')"
+    refused 8 'a/d:1 has LID 6 already' "$(with_port '{link: ib, lid: 6}')\n    - {link: ib, lid: 4, lmc: 2}"
+    refused 2 'no LIDs are left' "hosts:\n$(seq -f '- {name: h%g, devices: {name: d, ports: [&p {link: ib, lmc: 7}, *p]}}' 200 |
+        sed '2,$s/&p {[^}]*}/*p/')"
+}
+
 test_a_gid_table_keeps_its_holes() {
     exits 0 verbena run --topology pods --host pod-b ibv_devinfo -v
     says 'GID[ 5]: ::ffff:127.1.0.2, RoCE v2' 'active_mtu: 1024'
@@ -104,6 +167,7 @@ test_a_wrong_file_gives_line_and_cause() {
     refused 2 'prefix length' 'hosts:\n- {name: a, interfaces: [{name: e, addresses: [10.0.0.1]}]}'
     refused 2 'prefix length' 'hosts:\n- {name: a, interfaces: [{name: e, addresses: [10.0.0.1/33]}]}'
     refused 3 'already belongs to e of a' 'hosts:\n- {name: a, interfaces: &i [{name: e,\n  addresses: [10.0.0.1/8]}]}\n- {name: b, interfaces: *i}'
+    refused 2 'already belongs to e of a' 'hosts:\n- {name: a, interfaces: {name: e, addresses: [10.0.0.1/8, 10.0.0.1/9]}}'
     refused 7 'one of ib, roce, iwarp' "$(with_port '{link: ethernet}')"
     refused 7 'one of 256, 512' "$(with_port '{link: ib, mtu: 1500}')"
     refused 7 "no interface 'e1'" "$(with_port '{link: ib, interfaces: [e1]}')"

@@ -1,10 +1,10 @@
 # The software device, tested through plain libibverbs.
 
-add_library(verbs_rig STATIC rig.c ends.c child.c stepper.c)
+add_library(verbs_rig STATIC rig.c ends.c child.c explained.c stepper.c)
 target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
 
 foreach(program transfers failures mistakes processes interruptions threads xrc scale faults cards
-                iwarp exhaustion forks batches steps cm_steps)
+                networks iwarp exhaustion forks batches steps cm_steps)
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
@@ -29,6 +29,9 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 verbena_test(verbs.faults
              COMMAND ${VERBENA} run --topology ${here}/two-cards.yaml --seed 1 -- verbs_faults)
 verbena_test(verbs.cards COMMAND ${VERBENA} run --topology ${here}/odd-cards.yaml -- verbs_cards)
+verbena_test(verbs.networks
+             COMMAND ${VERBENA} run --topology ${here}/networks.yaml
+                     --explain=${CMAKE_CURRENT_BINARY_DIR}/networks.log -- verbs_networks)
 verbena_test(verbs.iwarp COMMAND ${VERBENA} run --topology iwarp -- verbs_iwarp)
 
 # A restartable sequence would start again at each step, and a string instruction take one a byte.

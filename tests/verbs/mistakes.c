@@ -1,4 +1,5 @@
 /* Beginners' mistakes: each fails as on a card, and `verbena run --explain=FILE` names it. */
+#include "explained.h"
 #include "rig.h"
 
 #include <pthread.h>
@@ -6,21 +7,6 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-static FILE *explanations;
-
-/* Whether a line that has not been read yet contains @text. */
-static bool is_explained(const char *text)
-{
-    char line[1024];
-    clearerr(explanations);
-    while (fgets(line, sizeof(line), explanations))
-        if (strstr(line, text))
-            return true;
-    return false;
-}
-
-#define EXPLAINS(text) assert_true(is_explained(text))
 
 TEST(leaving_a_bit_out_of_the_mask)
 {
@@ -313,7 +299,7 @@ TEST(exiting_without_cleaning_up)
 
 static int clear(void **state)
 {
-    fseek(explanations, 0, SEEK_END);
+    explanations_skip();
     return rig_clear(state);
 }
 
@@ -355,12 +341,5 @@ int main(void)
         CASE(not_acknowledging_an_event),
         CASE(exiting_without_cleaning_up),
     };
-    const char *path = getenv("VERBENA_EXPLAIN");
-    explanations = path ? fopen(path, "w+") : NULL;
-    if (!explanations) {
-        fputs("run this under `verbena run --explain=FILE`\n", stderr);
-        return 2;
-    }
-    setvbuf(explanations, NULL, _IONBF, 0);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return explanations_open() ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
 }

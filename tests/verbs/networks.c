@@ -1,0 +1,297 @@
+/* Routers, links, VLANs and LIDs, on the cards of networks.yaml. */
+#include "explained.h"
+#include "rig.h"
+
+#include <arpa/inet.h>
+#include <endian.h>
+#include <netinet/ip.h>
+#include <stdio.h>
+
+enum {
+    NEAR,
+    NEXT,
+    FAR,
+    RACK3,
+    RACK4,
+    TWIN,
+    LMC1,
+    LMC2,
+    V1 = IBV_GID_TYPE_ROCE_V1,
+    V2 = IBV_GID_TYPE_ROCE_V2,
+    LENGTH = 100
+};
+
+struct way {
+    unsigned from, to;
+    const char *source, *target;
+    unsigned type;
+    uint8_t hop_limit;
+};
+
+static union ibv_gid gid_of(const char *text)
+{
+    char mapped[64];
+    union ibv_gid gid;
+    snprintf(mapped, sizeof(mapped), "%s%s", strchr(text, ':') ? "" : "::ffff:", text);
+    REQUIRE(inet_pton(AF_INET6, mapped, gid.raw) == 1);
+    return gid;
+}
+
+static uint8_t gid_index(struct device *device, const char *text, unsigned type)
+{
+    union ibv_gid gid = gid_of(text);
+    struct ibv_gid_entry entry;
+    for (int index = 0;; index++) {
+        REQUIRE(index < device->port.gid_tbl_len);
+        if (!ibv_query_gid_ex(device->context, 1, index, &entry, 0) && entry.gid_type == type &&
+            !memcmp(&entry.gid, &gid, sizeof(gid)))
+            return index;
+    }
+}
+
+static struct ibv_ah_attr address_of(struct way way)
+{
+    return (struct ibv_ah_attr){
+        .grh = {.dgid = gid_of(way.target),
+                .sgid_index = gid_index(rig_device(way.from), way.source, way.type),
+                .hop_limit = way.hop_limit},
+        .is_global = true,
+        .port_num = 1};
+}
+
+static struct pair pair_between(unsigned from, unsigned to, enum ibv_qp_type type)
+{
+    struct pair pair = {end_create((struct shape){.type = type, .device = rig_device(from)}),
+                        end_create((struct shape){.type = type, .device = rig_device(to)})};
+    end_aim(pair.a, end_card(pair.b));
+    end_aim(pair.b, end_card(pair.a));
+    pair.a->attr.retry_cnt = 0;
+    return pair;
+}
+
+static struct pair pair_along(struct way way, enum ibv_qp_type type)
+{
+    struct pair pair = pair_between(way.from, way.to, type);
+    pair.a->attr.ah_attr = address_of(way);
+    pair.b->attr.ah_attr =
+        address_of((struct way){way.to, way.from, way.target, way.source, way.type, 64});
+    return pair;
+}
+
+static void delivers(struct way way)
+{
+    struct pair pair = pair_start(pair_along(way, IBV_QPT_RC));
+    exchange(pair.a, pair.b, LENGTH);
+}
+
+static void times_out(struct pair pair, const char *reason)
+{
+    pair_start(pair);
+    assert_int_equal(outcome(pair.a, work_for(pair.a, IBV_WR_RDMA_WRITE, LENGTH)),
+                     IBV_WC_RETRY_EXC_ERR);
+    EXPLAINS(reason);
+}
+
+static void drops(struct way way, const char *reason)
+{
+    times_out(pair_along(way, IBV_QPT_RC), reason);
+}
+
+static void refuses(struct way way, int error, const char *reason)
+{
+    struct end *end = pair_along(way, IBV_QPT_RC).a;
+    assert_int_equal(end_move(end, IBV_QPS_INIT, 0), 0);
+    assert_int_equal(end_move(end, IBV_QPS_RTR, 0), error);
+    EXPLAINS(reason);
+    assert_null(ibv_create_ah(end->device->pd, &end->attr.ah_attr));
+    assert_int_equal(errno, error);
+}
+
+TEST(one_link_carries_every_kind_of_gid_with_any_hop_limit)
+{
+    delivers((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 0});
+    delivers((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V1, 1});
+    delivers((struct way){NEAR, NEXT, "fe80::1", "fe80::2", V2, 1});
+    delivers((struct way){NEAR, NEXT, "fe80::1", "fe80::2", V1, 1});
+}
+
+TEST(a_router_forwards_only_roce_v2_with_a_hop_to_spare)
+{
+    delivers((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 2});
+    delivers((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 2});
+    drops((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 1}, "raise grh.hop_limit");
+    drops((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 0}, "raise grh.hop_limit");
+    drops((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V1, 64}, "RoCE v1 does not cross");
+}
+
+TEST(acknowledgements_cross_the_router_too)
+{
+    struct pair pair =
+        pair_along((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 64}, IBV_QPT_RC);
+    pair.b->attr.ah_attr.grh.hop_limit = 1;
+    times_out(pair, "answers to GID 10.1.0.1: the router");
+}
+
+TEST(a_link_local_gid_stays_on_its_link)
+{
+    refuses((struct way){NEAR, FAR, "fe80::1", "fe80::3", V2, 64}, ETIMEDOUT, "is link-local");
+    drops((struct way){NEAR, FAR, "fe80::1", "fe80::3", V1, 64}, "is link-local");
+
+    struct pair pair =
+        pair_along((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 64}, IBV_QPT_RC);
+    pair.a->attr.ah_attr.grh.sgid_index = gid_index(pair.a->device, "fe80::1", V2);
+    times_out(pair, "a link-local GID does not cross");
+}
+
+TEST(the_source_gid_chooses_the_vlan)
+{
+    delivers((struct way){NEAR, NEXT, "fe80::71", "fe80::72", V2, 1});
+    refuses((struct way){NEAR, NEXT, "fe80::1", "fe80::72", V2, 1}, ETIMEDOUT, "subnet or VLAN");
+    refuses((struct way){NEAR, NEXT, "10.7.0.1", "10.7.0.8", V2, 64}, ETIMEDOUT, "another VLAN");
+    delivers((struct way){NEAR, NEXT, "10.7.0.1", "10.1.0.2", V2, 64});
+    drops((struct way){NEAR, NEXT, "10.7.0.1", "10.1.0.2", V2, 1}, "raise grh.hop_limit");
+}
+
+TEST(the_subnets_of_an_unrouted_network_do_not_reach_each_other)
+{
+    delivers((struct way){RACK3, RACK4, "10.5.0.1", "10.5.0.2", V2, 1});
+    refuses((struct way){RACK3, RACK4, "10.3.0.1", "10.4.0.1", V2, 64}, ETIMEDOUT, "not routed");
+    refuses((struct way){RACK3, RACK4, "fd03::1", "fd04::1", V2, 64}, ENETUNREACH, "not routed");
+}
+
+static const uint8_t *header_after(struct way way)
+{
+    struct pair pair = pair_start(pair_along(way, IBV_QPT_UD));
+    exchange(pair.a, pair.b, LENGTH);
+    return pair.b->buffer;
+}
+
+TEST(a_receiver_sees_the_hop_that_the_router_took)
+{
+    const size_t ipv4_at = GRH - sizeof(struct iphdr),
+                 ttl_at = ipv4_at + offsetof(struct iphdr, ttl);
+    assert_int_equal(header_after((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 9})[ttl_at],
+                     9);
+    const uint8_t *header = header_after((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 9});
+    assert_int_equal(header[ttl_at], 8);
+    unsigned sum = 0;
+    for (size_t at = ipv4_at; at < GRH; at += 2)
+        sum += header[at] << 8 | header[at + 1];
+    assert_int_equal(sum % 0xffff, 0);
+
+    header = header_after((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 9});
+    assert_int_equal(header[offsetof(struct ibv_grh, hop_limit)], 8);
+}
+
+/* @way's target is a group. With @fault, that strikes once the address handle exists. */
+static bool is_heard(struct way way, const char *fault)
+{
+    struct pair pair = pair_between(way.from, way.to, IBV_QPT_UD);
+    const union ibv_gid group = gid_of(way.target);
+    pair.a->attr.ah_attr = address_of(way);
+    pair.a->peer.qpn = 0xffffff;
+    pair.b->attr.ah_attr = pair.b->device->address;
+    pair_start(pair);
+    assert_int_equal(ibv_attach_mcast(pair.b->qp, &group, 0), 0);
+    receive(pair.b, 0, GRH + LENGTH);
+    if (fault)
+        inject(fault);
+    assert_int_equal(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    bool heard = !is_empty(pair.b->cq);
+    assert_int_equal(ibv_detach_mcast(pair.b->qp, &group, 0), 0);
+    return heard;
+}
+
+TEST(multicast_meets_the_same_router)
+{
+    assert_true(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
+    assert_true(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "224.0.0.9", V2, 1}, NULL));
+    assert_true(is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 2}, NULL));
+    assert_true(is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V2, 2}, NULL));
+    assert_false(is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
+    assert_false(is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V1, 64}, NULL));
+    assert_false(is_heard((struct way){NEAR, FAR, "10.1.0.1", "224.0.0.9", V2, 64}, NULL));
+    assert_false(is_heard((struct way){NEAR, FAR, "fd01::1", "ff02::9", V2, 64}, NULL));
+    assert_false(is_heard((struct way){RACK3, NEAR, "10.3.0.1", "239.1.1.1", V2, 64}, NULL));
+}
+
+TEST(multicast_from_a_gid_that_has_moved_is_dropped)
+{
+    struct way way = {NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 64};
+    assert_false(is_heard(way, "gid-move near:1"));
+    EXPLAINS("names a hole in the table");
+    assert_true(is_heard(way, NULL));
+}
+
+TEST(a_derived_lid_is_aligned_and_avoids_those_given)
+{
+    assert_int_equal(rig_device(LMC2)->port.lid, 8);
+    assert_int_equal(rig_device(LMC2)->port.lmc, 2);
+    assert_int_equal(rig_device(LMC1)->port.lid, 12);
+    assert_int_equal(be64toh(rig_device(LMC1)->address.grh.dgid.global.subnet_prefix),
+                     0xfec0000000000007);
+    assert_int_equal(be64toh(rig_device(TWIN)->address.grh.dgid.global.subnet_prefix),
+                     0xfe80000000000000);
+}
+
+TEST(a_datagram_tells_which_lids_it_used)
+{
+    struct pair pair = pair_between(LMC1, LMC2, IBV_QPT_UD);
+    pair.a->attr.ah_attr.dlid += 3;
+    pair.a->attr.ah_attr.src_path_bits = 3; /* its LMC leaves one bit of these */
+    pair_start(pair);
+    receive(pair.b, 0, GRH + LENGTH);
+    assert_int_equal(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    struct ibv_wc wc = expect(pair.b, IBV_WC_SUCCESS);
+    assert_int_equal(wc.slid, 13);
+    assert_int_equal(wc.dlid_path_bits, 3);
+
+    pair.b->ah = rig_keep(THING_AH, ibv_create_ah_from_wc(pair.b->device->pd, &wc, NULL, 1));
+    receive(pair.a, 0, GRH + LENGTH);
+    assert_int_equal(outcome(pair.b, work_for(pair.b, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    wc = expect(pair.a, IBV_WC_SUCCESS);
+    assert_int_equal(wc.slid, 11);
+    assert_int_equal(wc.dlid_path_bits, 1);
+}
+
+TEST(connected_ends_must_agree_on_their_lids)
+{
+    struct pair pair = pair_between(LMC1, LMC2, IBV_QPT_RC);
+    pair.a->attr.ah_attr.dlid += 2;
+    pair.b->attr.ah_attr.src_path_bits = 2;
+    pair_start(pair);
+    exchange(pair.a, pair.b, LENGTH);
+
+    pair = pair_between(LMC1, LMC2, IBV_QPT_RC);
+    pair.a->attr.ah_attr.dlid += 2;
+    times_out(pair, "src_path_bits");
+
+    pair = pair_between(LMC2, LMC1, IBV_QPT_RC);
+    pair.a->attr.ah_attr.dlid += 2;
+    times_out(pair, "no port has the destination LID");
+}
+
+TEST(a_lid_counts_on_its_own_network)
+{
+    times_out(pair_between(LMC1, TWIN, IBV_QPT_RC), "the address leads to node/lmc2:1");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(one_link_carries_every_kind_of_gid_with_any_hop_limit),
+        CASE(a_router_forwards_only_roce_v2_with_a_hop_to_spare),
+        CASE(acknowledgements_cross_the_router_too),
+        CASE(a_link_local_gid_stays_on_its_link),
+        CASE(the_source_gid_chooses_the_vlan),
+        CASE(the_subnets_of_an_unrouted_network_do_not_reach_each_other),
+        CASE(a_receiver_sees_the_hop_that_the_router_took),
+        CASE(multicast_meets_the_same_router),
+        CASE(multicast_from_a_gid_that_has_moved_is_dropped),
+        CASE(a_derived_lid_is_aligned_and_avoids_those_given),
+        CASE(a_datagram_tells_which_lids_it_used),
+        CASE(connected_ends_must_agree_on_their_lids),
+        CASE(a_lid_counts_on_its_own_network),
+    };
+    return explanations_open() ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
+}
