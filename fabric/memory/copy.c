@@ -71,7 +71,8 @@ static bool copy_through_kernel(struct visitor *visitor, enum direction directio
                                 const struct place *place, struct cursor *local, size_t length,
                                 enum copy_result *result)
 {
-    pid_t pid = model_pid(place->owner);
+    /* Its pid would also name the program that it may be about to exec. */
+    pid_t pid = model_thread_id(place->owner);
     if (!pid)
         return false;
     struct cursor moved = *local;

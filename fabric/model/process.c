@@ -194,6 +194,12 @@ pid_t model_pid(model_id id)
     return visible && model_alive(id) ? pid : 0;
 }
 
+pid_t model_thread_id(model_id id)
+{
+    int word = __atomic_load_n(&process_of(id)->life.__data.__lock, __ATOMIC_ACQUIRE);
+    return model_pid(id) ? word & FUTEX_TID_MASK : 0;
+}
+
 pid_t model_common_ancestor(void)
 {
     return model_state->launcher_pid;

@@ -47,6 +47,12 @@ static inline bool model_alive(model_id id)
 /* Its pid, or 0 if it is dead or in another pid namespace. */
 pid_t model_pid(model_id id);
 
+/*
+ * The id of its sleeping thread, or 0 as above. Unlike the pid it never names another program,
+ * since exec ends that thread before it replaces the memory.
+ */
+pid_t model_thread_id(model_id id);
+
 /* For PR_SET_PTRACER: an ancestor of every member, or 0 if anyone of this user may join. */
 pid_t model_common_ancestor(void);
 

@@ -8,6 +8,10 @@ foreach(program transfers failures mistakes processes interruptions threads xrc 
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
+foreach(program execs)
+  add_executable(verbs_${program} ${program}.c)
+  target_link_libraries(verbs_${program} PRIVATE verbs_rig)
+endforeach()
 foreach(program iwarp cm_steps)
   target_link_libraries(verbs_${program} PRIVATE PkgConfig::RDMACM)
 endforeach()
@@ -39,6 +43,7 @@ set(tunables glibc.pthread.rseq=0:glibc.cpu.x86_rep_stosb_threshold=0x1000000)
 verbena_test(verbs.steps LABELS slow plain TIMEOUT 900 COMMAND ${VERBENA} run --private --
              env GLIBC_TUNABLES=${tunables} LD_BIND_NOW=1 verbs_steps)
 verbena_test(verbs.cm_steps LABELS slow plain COMMAND ${VERBENA} run --private -- verbs_cm_steps)
+verbena_test(verbs.execs LABELS plain COMMAND ${VERBENA} run --private -- verbs_execs)
 verbena_test(verbs.surroundings LABELS slow plain
              COMMAND ${here}/surroundings.sh $<TARGET_FILE:verbena_fabric>)
 verbena_test(verbs.pyverbs LABELS slow plain COMMAND ${here}/pyverbs.sh)
