@@ -243,7 +243,7 @@ static void frame_datagram(struct delivery *delivery, uint8_t grh[GRH_BYTES])
 static COLD enum verdict refuse_invalidation(struct request *request)
 {
     request_ends(request, REJECTED, IBV_WC_REM_ACCESS_ERR,
-                 "invalidate_rkey %#x is no bound type 2 window in the peer's protection domain",
+                 "invalidate_rkey %#x is no type 2 window that was bound through the peer's QP",
                  request->wr->invalidate_rkey);
     return responder_rejects(request);
 }

@@ -28,8 +28,6 @@ static const char *check_window(const struct scope *scope, const struct ibv_mw *
 {
     if (((struct pd *)mw->pd)->id != scope->pd)
         return "the window belongs to another protection domain than the QP";
-    if ((key ^ mw->handle) & ~KEY_TAG_MASK)
-        return "the new rkey must differ from the window's only in its low byte; see ibv_inc_rkey";
     if (key_record(key)->owner != model_self)
         return "the window has been deallocated";
     if (mw->type == IBV_MW_TYPE_2 && key_record(key)->key)
@@ -41,11 +39,13 @@ const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr)
 {
     const struct ibv_mw_bind_info *info = &wr->bind_mw.bind_info;
     bool is_type_2 = wr->bind_mw.mw->type == IBV_MW_TYPE_2;
-    const char *problem = check_window(scope, wr->bind_mw.mw, wr->bind_mw.rkey);
+    /* The caller chooses only the low byte. */
+    uint32_t key = (wr->bind_mw.mw->handle & ~KEY_TAG_MASK) | (wr->bind_mw.rkey & KEY_TAG_MASK);
+    const char *problem = check_window(scope, wr->bind_mw.mw, key);
     if (problem)
         return problem;
     if (!info->length) {
-        key_revoke(wr->bind_mw.rkey);
+        key_revoke(key);
         return is_type_2 ? "a type 2 window cannot be empty" : NULL;
     }
 
@@ -66,8 +66,8 @@ const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr)
     struct key_record *region = key_record(grant.region);
     if (info->length > region->length - (info->addr - region->iova))
         return "the window runs past the end of its region";
-    key_revoke(wr->bind_mw.rkey);
-    key_grant(wr->bind_mw.rkey, &grant);
+    key_revoke(key);
+    key_grant(key, &grant);
     return NULL;
 }
 
@@ -75,13 +75,13 @@ bool window_can_be_invalidated(const struct scope *scope, uint32_t key)
 {
     struct key_record *record = key_record(key);
     return key_is_valid(key) && record->owner == scope->owner && record->pd == scope->pd &&
-           record->only_qp;
+           record->only_qp == scope->number;
 }
 
 const char *window_invalidate(const struct scope *scope, uint32_t key)
 {
     if (!window_can_be_invalidated(scope, key))
-        return "the key is not that of a bound type 2 window in the QP's protection domain";
+        return "the key is not that of a type 2 window that was bound through this QP";
     key_revoke(key);
     return NULL;
 }

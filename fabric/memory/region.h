@@ -26,7 +26,7 @@ bool mr_has_windows(const struct mr *mr);
 const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr);
 const char *window_invalidate(const struct scope *scope, uint32_t key);
 
-/* Whether @key is a type 2 window that may be invalidated through @scope. */
+/* Whether @key is a type 2 window that was bound through @scope, as invalidating needs. */
 bool window_can_be_invalidated(const struct scope *scope, uint32_t key);
 
 #endif

@@ -105,6 +105,38 @@ TEST(a_window_is_bound_and_either_end_invalidates_it_once)
     expect(p.a, IBV_WC_REM_ACCESS_ERR);
 }
 
+TEST(a_window_is_invalidated_only_through_the_qp_that_bound_it)
+{
+    struct pair p = pair_connect((struct shape){.operations = SENDS | WINDOWS});
+    struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
+    p.a->peer.rkey = bind_window(p.b, window);
+
+    struct end *other = pair_connect((struct shape){.operations = WINDOWS}).a;
+    struct ibv_qp_ex *qp = start(other);
+    ibv_wr_local_inv(qp, window->rkey);
+    assert_int_equal(ibv_wr_complete(qp), 0);
+    expect(other, IBV_WC_MW_BIND_ERR);
+
+    struct pair others = pair_connect((struct shape){.operations = SENDS});
+    send_invalidating(others, window->rkey);
+    expect(others.a, IBV_WC_REM_ACCESS_ERR);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+}
+
+TEST(a_bind_takes_only_the_low_byte_of_its_key)
+{
+    struct pair p = pair_connect((struct shape){.operations = SENDS | WINDOWS});
+    struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
+    struct ibv_mw_bind_info info = {p.b->mr, (uintptr_t)p.b->buffer, 8, IBV_ACCESS_REMOTE_READ};
+    struct ibv_qp_ex *qp = start(p.b);
+    ibv_wr_bind_mw(qp, window, (p.b->mr->rkey & ~0xffU) | 0x5a, &info);
+    assert_int_equal(ibv_wr_complete(qp), 0);
+    expect(p.b, IBV_WC_SUCCESS);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    p.a->peer.rkey = (window->rkey & ~0xffU) | 0x5a;
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+}
+
 static struct ibv_qp_ex *start_with_a_good_send(struct end *end)
 {
     struct ibv_qp_ex *qp = start(end);
@@ -163,6 +195,8 @@ int main(void)
         CASE(one_sided_operations_of_a_batch_run_in_order),
         CASE(a_datagram_is_gathered_from_an_inline_list),
         CASE(a_window_is_bound_and_either_end_invalidates_it_once),
+        CASE(a_window_is_invalidated_only_through_the_qp_that_bound_it),
+        CASE(a_bind_takes_only_the_low_byte_of_its_key),
         CASE(one_bad_request_keeps_the_whole_batch_from_being_posted),
         CASE(a_qp_gets_only_the_operations_of_its_type),
     };
