@@ -89,9 +89,12 @@ int check_feature(const char *call, struct ibv_context *context, enum model_feat
     const struct model_device *device = context_of(context)->device;
     if (!(device->without & feature))
         return 0;
-    const char *name = feature == MODEL_XRC ? "XRC" : "multicast";
-    return model_refuse(EOPNOTSUPP, "%s: %s has no %s", call, device->name,
-                        feature == MODEL_SRQ ? "shared receive queues" : name);
+    static const char *const names[] = {[MODEL_XRC] = "XRC",
+                                        [MODEL_SRQ] = "shared receive queues",
+                                        [MODEL_MULTICAST] = "multicast",
+                                        [MODEL_UD] = "UD queue pairs",
+                                        [MODEL_WINDOWS] = "memory windows"};
+    return model_refuse(EOPNOTSUPP, "%s: %s has no %s", call, device->name, names[feature]);
 }
 
 int pin_ring(const char *call, struct ibv_context *context, struct object *payer, size_t bytes)

@@ -6,6 +6,8 @@
 #include "memory/backing.h"
 #include "memory/region.h"
 
+#include <inttypes.h>
+
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
@@ -61,6 +63,12 @@ static int check_span(const char *call, const struct span *span)
     if (!span->length || span->length > UINTPTR_MAX - (uintptr_t)span->address)
         return model_refuse(EINVAL, "%s: cannot register %zu bytes at %p", call, span->length,
                             span->address);
+    const struct model_device *device = context_of(span->pd->context)->device;
+    if (span->length > device->max_mr_size)
+        return model_refuse(EINVAL,
+                            "%s: %zu bytes exceed the max_mr_size of %s, which is %" PRIu64
+                            "; register them in parts",
+                            call, span->length, device->name, device->max_mr_size);
     return 0;
 }
 
@@ -201,6 +209,7 @@ MODEL_EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
 struct ibv_mw *front_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
     if (check_limit("ibv_alloc_mw", "the type", type, IBV_MW_TYPE_1, IBV_MW_TYPE_2) ||
+        check_feature("ibv_alloc_mw", pd->context, MODEL_WINDOWS) ||
         ENTER(ibv_alloc_mw, pd->context))
         return NULL;
     struct mw *mw = calloc(1, sizeof(*mw));

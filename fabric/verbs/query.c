@@ -24,9 +24,10 @@ int ibv_query_gid_type(struct ibv_context *context, uint8_t number, unsigned ind
 
 static unsigned capability_flags(const struct model_device *device)
 {
-    unsigned flags = IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |
-                     IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |
-                     IBV_DEVICE_MEM_MGT_EXTENSIONS;
+    unsigned flags =
+        IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_MEM_MGT_EXTENSIONS;
+    if (!(device->without & MODEL_WINDOWS))
+        flags |= IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
     if (!device->is_iwarp)
         flags |= IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR | IBV_DEVICE_RC_RNR_NAK_GEN |
                  IBV_DEVICE_UD_AV_PORT_ENFORCE;
@@ -45,7 +46,7 @@ MODEL_EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device
         .fw_ver = "1.0.0",
         .node_guid = htobe64(device->node_guid),
         .sys_image_guid = htobe64(device->node_guid),
-        .max_mr_size = UINT64_MAX,
+        .max_mr_size = device->max_mr_size,
         .page_size_cap = ~0xfffULL,
         .vendor_id = MODEL_VENDOR_ID,
         .max_qp = MAX_QPS,
@@ -61,7 +62,7 @@ MODEL_EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device
         .max_res_rd_atom = MAX_RD_ATOMIC * MAX_QPS,
         .max_qp_init_rd_atom = MAX_RD_ATOMIC,
         .atomic_cap = device->without & MODEL_ATOMICS ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
-        .max_mw = MAX_KEYS,
+        .max_mw = device->without & MODEL_WINDOWS ? 0 : MAX_KEYS,
         .max_mcast_grp = attachments,
         .max_mcast_qp_attach = attachments,
         .max_total_mcast_qp_attach = attachments,

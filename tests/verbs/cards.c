@@ -10,7 +10,8 @@ enum {
     FLAG_IGNORED,
     FLAG_REFUSED,
     BARE,
-    PARTED
+    PARTED,
+    SMALL
 };
 
 enum {
@@ -112,6 +113,25 @@ TEST(what_a_card_lacks_is_absent_from_its_capabilities_and_refused)
     assert_int_equal(ibv_query_qp_data_in_order(p.a->qp, IBV_WR_RDMA_WRITE, 0), 0);
 }
 
+TEST(a_card_may_limit_the_size_of_regions_and_lack_windows)
+{
+    static char memory[64 * KIB + 1];
+    struct device *device = rig_device(SMALL);
+    struct ibv_device_attr has;
+    assert_int_equal(ibv_query_device(device->context, &has), 0);
+    assert_int_equal(has.max_mr_size, 64 * KIB);
+    assert_true(!ibv_reg_mr(device->pd, memory, sizeof(memory), 0) && errno == EINVAL);
+    struct ibv_mr *mr = rig_register(device, memory, has.max_mr_size, 0);
+    assert_int_equal(
+        ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, sizeof(memory), 0),
+        IBV_REREG_MR_ERR_INPUT);
+
+    assert_false(has.max_mw ||
+                 (has.device_cap_flags & (IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B)));
+    for (enum ibv_mw_type type = IBV_MW_TYPE_1; type <= IBV_MW_TYPE_2; type++)
+        assert_true(!ibv_alloc_mw(device->pd, type) && errno == EOPNOTSUPP);
+}
+
 TEST(what_no_card_here_offers_is_refused_without_a_crash)
 {
     struct end *end = end_create((struct shape){0});
@@ -179,6 +199,7 @@ int main(void)
         CASE(one_card_refuses_the_flag),
         CASE(on_infiniband_attaching_without_joining_routes_nothing),
         CASE(what_a_card_lacks_is_absent_from_its_capabilities_and_refused),
+        CASE(a_card_may_limit_the_size_of_regions_and_lack_windows),
         CASE(what_no_card_here_offers_is_refused_without_a_crash),
         CASE(partitions_must_match_and_one_end_must_be_a_full_member),
         CASE(regions_and_rings_count_against_memlock_until_they_go),

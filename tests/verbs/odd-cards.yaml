@@ -11,3 +11,4 @@ hosts:
         without: [xrc, srq, atomics, multicast, in-order, pinned-rings]
         ports: [{link: ib}]
       - {name: parted, ports: [{link: ib, pkeys: [0xffff, 0x8001, 0x0001]}]}
+      - {name: small, max_mr_size: 65536, without: [windows], ports: [{link: ib}]}
