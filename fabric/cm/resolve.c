@@ -91,7 +91,7 @@ static const char *reach_target(struct cm_id *id, struct host_route route)
     if (obstacle)
         return obstacle;
     const struct model_interface *interface = host_interface_of(route.target);
-    const struct model_port *from = cm_port(&id->local), *port = host_port_of(interface), *found;
+    const struct model_port *from = cm_port(&id->local), *port = host_port_of(interface);
     const struct model_gid *entry =
         port ? cm_gid_for(port, route.target->ip, interface->ifindex, false) : NULL;
     if (!entry)
@@ -101,7 +101,7 @@ static const char *reach_target(struct cm_id *id, struct host_route route)
         .is_global = true};
     enum model_reach reach = model_reach(from, port);
     if (reach == MODEL_REACHED && from->link == MODEL_ROCE)
-        reach = model_route(from, &vector, &found);
+        reach = model_route(from, &vector, &(struct model_arrival){0});
     if (reach != MODEL_REACHED)
         return model_reach_text(reach);
     id->peer.gid = entry->gid;
