@@ -18,15 +18,24 @@ add_library(verbena_stock_name SHARED stock_name.c)
 set_target_properties(verbena_stock_name PROPERTIES OUTPUT_NAME ibverbs-stock
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
+# And this one makes the fabric need itself as libibverbs.so. The loader then knows it by that name,
+# and gives it to dlopen() even if the program's RPATH leads to another, as in a conda environment.
+add_library(verbena_short_name SHARED stock_name.c)
+set_target_properties(verbena_short_name PROPERTIES OUTPUT_NAME ibverbs
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 verbena_sources(sources base memory queues engine strict verbs cm host)
 add_library(verbena_fabric SHARED stock_name.c ${sources})
 target_link_libraries(verbena_fabric PRIVATE verbena_model ${CMAKE_DL_LIBS}
-                      -Wl,--push-state,--no-as-needed verbena_stock_name -Wl,--pop-state)
+                      -Wl,--push-state,--no-as-needed verbena_stock_name verbena_short_name
+                      -Wl,--pop-state)
 target_link_options(verbena_fabric PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
+# An RPATH, unlike a RUNPATH, is searched before any LD_LIBRARY_PATH that the program sets.
+target_link_options(verbena_fabric PRIVATE -Wl,--disable-new-dtags)
 # It defines open() and open64() and their kin, which these settings would rename or wrap.
 target_compile_options(verbena_fabric PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 # Other libraries' constructors call into these before a sanitizer has started.
-set_source_files_properties(host/identity.c host/paths.c host/views.c
+set_source_files_properties(host/identity.c host/listing.c host/lookup.c host/paths.c host/views.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_target_properties(verbena_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${output}

@@ -1,2 +1,2 @@
-/* The whole of the stand-in for the system's libibverbs at link time: see CMakeLists.txt. */
+/* The whole of the libraries that stand for a name at link time: see CMakeLists.txt. */
 typedef int nothing_to_export;

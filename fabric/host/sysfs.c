@@ -1,18 +1,29 @@
-/* What the views hold, in the kernel's formats. */
+#include "host/sysfs.h"
+
 #include "base/kernel.h"
+#include "base/raw.h"
 #include "host/links.h"
-#include "host/views.h"
 #include "model/faults.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <net/if_arp.h>
 #include <rdma/rdma_user_cm.h>
+#include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
+
+/* From a directory in /sys/class, and from a device that lies in a directory of a PCI function. */
+#define CLASS_TO_FUNCTIONS "../../devices/pci" VIEW_PCI_DOMAIN ":00"
+#define DEVICE_TO_SYS "../../../../.."
 
 enum {
     UVERBS_MAJOR = 231,
-    UVERBS_FIRST_MINOR = 192
+    UVERBS_FIRST_MINOR = 192,
+    PCI_SLOTS = 32, /* on a bus */
+    PCI_CLASS_ETHERNET = 0x020000,
+    PCI_CLASS_INFINIBAND = 0x020700
 };
 
 struct text {
@@ -36,10 +47,31 @@ static struct text numbered(const char *prefix, unsigned number)
     return out;
 }
 
-static void write_counters(const struct view_folder *folder, const struct model_port *port)
+static struct text uverbs_of(const struct model_device *device)
 {
-    struct device_counters counters;
-    device_port_counters(port, &counters);
+    return numbered("uverbs", model_device_number(device));
+}
+
+static struct text pci_address_of(const struct model_device *device)
+{
+    struct text out;
+    unsigned number = model_device_number(device);
+    snprintf(out.text, sizeof out.text, VIEW_PCI_DOMAIN ":%02x:%02x.0", number / PCI_SLOTS,
+             number % PCI_SLOTS);
+    return out;
+}
+
+static void each_card(const struct view_folder *root,
+                      void (*write)(const struct view_folder *, const struct model_device *))
+{
+    MODEL_EACH (device, model_topology()->devices, model_my_host()->devices)
+        if (!model_device_is_removed(device))
+            write(root, device);
+}
+
+static void write_counters(const struct view_folder *folder, const struct model_port *port,
+                           struct device_counters counters)
+{
     view_file(folder, "port_xmit_packets", "%" PRIu64, counters.xmit_packets);
     view_file(folder, "port_rcv_packets", "%" PRIu64, counters.rcv_packets);
     /* Data is counted in words of four bytes. */
@@ -48,17 +80,41 @@ static void write_counters(const struct view_folder *folder, const struct model_
     view_file(folder, "link_downed", "%u", (model_port_transitions(port) + !port->starts_down) / 2);
 }
 
-void sysfs_refresh_counters(const struct view_folder *root, const char *path)
+/* The fabric's links have no such errors. */
+static void write_error_counters(const struct view_folder *folder)
 {
-    if (!strstr(path, "/counters"))
+    static const char *const names[] = {"VL15_dropped",
+                                        "excessive_buffer_overrun_errors",
+                                        "link_error_recovery",
+                                        "local_link_integrity_errors",
+                                        "port_rcv_constraint_errors",
+                                        "port_rcv_errors",
+                                        "port_rcv_remote_physical_errors",
+                                        "port_rcv_switch_relay_errors",
+                                        "port_xmit_constraint_errors",
+                                        "port_xmit_discards",
+                                        "port_xmit_wait",
+                                        "symbol_error"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++)
+        view_file(folder, names[i], "0");
+}
+
+void sysfs_refresh_counters(const char *root, const char *name)
+{
+    if (name && !strstr(name, "/counters"))
         return;
     MODEL_EACH (port, model_topology()->ports, model_my_host()->ports) {
-        struct view_folder folder = *root;
-        size_t used = strlen(folder.path);
-        snprintf(folder.path + used, sizeof folder.path - used, "/%s/ports/%u/counters",
-                 model_device_at(port->device)->name, port->number);
-        if (strstr(path, folder.path + used))
-            write_counters(&folder, port);
+        const struct model_device *device = model_device_at(port->device);
+        bool failed = false;
+        struct view_folder folder = {.failed = &failed};
+        snprintf(folder.path, sizeof folder.path,
+                 "%.3000s" SYSFS_PCI_ROOT "/%s/infiniband/%s/ports/%u/counters", root,
+                 pci_address_of(device).text, device->name, port->number);
+        if (name && !strstr(name, folder.path + strlen(root)))
+            continue;
+        struct device_counters counters;
+        device_port_counters(port, &counters);
+        write_counters(&folder, port, counters);
     }
 }
 
@@ -87,80 +143,226 @@ static void write_port(const struct view_folder *ports, const struct model_port 
 {
     struct view_folder folder, inner;
     bool up = model_port_is_up(port), ib = port->link == MODEL_IB;
+    bool has_lid = up || !port->lacks_manager;
     view_folder(ports, &folder, numbered("", port->number).text);
     view_file(&folder, "state", up ? "4: ACTIVE" : port->lacks_manager ? "2: INIT" : "1: DOWN");
     view_file(&folder, "phys_state", up || port->lacks_manager ? "5: LinkUp" : "2: Polling");
     view_file(&folder, "link_layer", ib ? "InfiniBand" : "Ethernet");
-    view_file(&folder, "rate", "100 Gb/sec (4X EDR)");
-    view_file(&folder, "lid", "0x%x", port->lid);
-    view_file(&folder, "lid_mask_count", "0");
-    view_file(&folder, "sm_lid", "0x%x", ib ? MODEL_SM_LID : 0);
+    view_file(&folder, "rate", "%s", model_port_rate(port).text);
+    view_file(&folder, "cap_mask", "0x%08x", model_port_capabilities(port));
+    view_file(&folder, "lid", "0x%x", has_lid ? port->lid : 0);
+    view_file(&folder, "lid_mask_count", "%u", has_lid ? port->lmc : 0);
+    view_file(&folder, "sm_lid", "0x%x", ib && has_lid ? MODEL_SM_LID : 0);
     view_file(&folder, "sm_sl", "0");
     write_gids(&folder, port);
     view_folder(&folder, &inner, "pkeys");
     for (unsigned i = 0; i < port->pkey_count; i++)
         view_file(&inner, numbered("", i).text, "0x%04x", port->pkeys[i]);
     view_folder(&folder, &inner, "counters");
+    write_counters(&inner, port, (struct device_counters){0}); /* until someone looks */
+    write_error_counters(&inner);
 }
 
-/* The PCI function, which has the interfaces of all the card's ports but not their children. */
-static void write_function(const struct view_folder *card, const struct model_device *device)
+/* The directory of a device of @class that belongs to a card's PCI function. */
+static void start_device(const struct view_folder *function, const struct model_device *device,
+                         const char *class, const char *name, struct view_folder *folder)
 {
-    struct view_folder function, interfaces, inner;
-    view_folder(card, &function, "device");
-    view_file(&function, "numa_node", "-1");
-    view_folder(&function, &interfaces, "net");
-    MODEL_EACH (interface, model_topology()->interfaces, model_my_host()->interfaces) {
-        if (interface->port == MODEL_NONE || interface->pkey != MODEL_DEFAULT_PKEY ||
-            model_port_at(interface->port)->device != device->index)
-            continue;
-        view_folder(&interfaces, &inner, interface->name);
-        view_file(&inner, "dev_port", "%d", model_port_at(interface->port)->number - 1);
-    }
+    struct view_folder devices;
+    view_folder(function, &devices, class);
+    view_folder(&devices, folder, name);
+    view_link(folder, "device", "../../../%s", pci_address_of(device).text);
+    view_link(folder, "subsystem", DEVICE_TO_SYS "/class/%s", class);
 }
 
-static void write_card(const struct view_folder *root, const struct model_device *device)
+static void write_card(const struct view_folder *function, const struct model_device *device)
 {
     struct view_folder card, ports;
     uint64_t guid = htobe64(device->node_guid);
-    view_folder(root, &card, device->name);
+    start_device(function, device, "infiniband", device->name, &card);
     view_file(&card, "node_type", device->is_iwarp ? "4: RNIC" : "1: CA");
     view_file(&card, "node_guid", "%s", hex_of(&guid, sizeof guid, 2).text);
     view_file(&card, "sys_image_guid", "%s", hex_of(&guid, sizeof guid, 2).text);
     view_file(&card, "node_desc", "%s %s", model_my_host()->name, device->name);
-    write_function(&card, device);
+    view_file(&card, "fw_ver", MODEL_FIRMWARE);
+    view_file(&card, "hca_type", "Verbena");
+    view_file(&card, "hw_rev", "0");
+    view_file(&card, "board_id", "software-fabric");
+    view_file(&card, "uevent", "NAME=%s", device->name);
     view_folder(&card, &ports, "ports");
     MODEL_EACH (port, model_topology()->ports, device->ports)
         write_port(&ports, port);
 }
 
-static void each_card(const struct view_folder *root,
-                      void (*write)(const struct view_folder *, const struct model_device *))
-{
-    MODEL_EACH (device, model_topology()->devices, model_my_host()->devices)
-        if (!model_device_is_removed(device))
-            write(root, device);
-}
-
-void sysfs_write_cards(const struct view_folder *root)
-{
-    each_card(root, write_card);
-}
-
-static void write_uverbs(const struct view_folder *root, const struct model_device *device)
+static void write_uverbs(const struct view_folder *function, const struct model_device *device)
 {
     struct view_folder folder;
-    view_folder(root, &folder, numbered("uverbs", model_device_number(device)).text);
+    unsigned minor = UVERBS_FIRST_MINOR + model_device_number(device);
+    start_device(function, device, "infiniband_verbs", uverbs_of(device).text, &folder);
     view_file(&folder, "ibdev", "%s", device->name);
     view_file(&folder, "abi_version", "1");
-    view_file(&folder, "dev", "%d:%u", UVERBS_MAJOR,
-              UVERBS_FIRST_MINOR + model_device_number(device));
+    view_file(&folder, "dev", "%d:%u", UVERBS_MAJOR, minor);
+    view_file(&folder, "uevent", "MAJOR=%d\nMINOR=%u\nDEVNAME=infiniband/%s", UVERBS_MAJOR, minor,
+              uverbs_of(device).text);
 }
 
-void sysfs_write_uverbs(const struct view_folder *root)
+static void write_link(const struct view_folder *folder, const struct host_link *link)
+{
+    const struct model_interface *parent = NULL;
+    bool running = link->flags & IFF_RUNNING;
+    if (link->interface && link->interface->parent != MODEL_NONE)
+        parent = &model_topology()->interfaces[link->interface->parent];
+    view_file(folder, "ifindex", "%u", link->ifindex);
+    view_file(folder, "iflink", "%u", parent ? parent->ifindex : link->ifindex);
+    view_file(folder, "type", "%u", link->type);
+    view_file(folder, "mtu", "%u", link->mtu);
+    view_file(folder, "flags", "0x%x", link->flags & ~IFF_RUNNING);
+    view_file(folder, "operstate", running ? "up" : "down");
+    view_file(folder, "carrier", "%d", running);
+    view_file(folder, "addr_len", "%u", link->hardware_length);
+    view_file(folder, "address", "%s", hex_of(link->hardware, link->hardware_length, 1).text);
+    view_file(folder, "broadcast", "%s", hex_of(link->broadcast, link->hardware_length, 1).text);
+    view_file(folder, "dev_port", "%d", link->port && !parent ? link->port->number - 1 : 0);
+    view_file(folder, "uevent", "INTERFACE=%s\nIFINDEX=%u", link->name, link->ifindex);
+    if (link->port)
+        view_file(folder, "speed", "%u", model_port_rate(link->port).mbps);
+    if (link->interface && link->type == ARPHRD_INFINIBAND) {
+        view_file(folder, "pkey", "0x%04x", link->interface->pkey);
+        view_file(folder, "mode", "datagram");
+    }
+    if (parent)
+        view_file(folder, "parent", "%s", parent->name);
+}
+
+/* The card whose function has the interface; NULL for an IPoIB child, or without RDMA. */
+static const struct model_device *card_of(const struct model_interface *interface)
+{
+    if (!interface || interface->port == MODEL_NONE || interface->pkey != MODEL_DEFAULT_PKEY)
+        return NULL;
+    const struct model_device *device = model_device_at(model_port_at(interface->port)->device);
+    return model_device_is_removed(device) ? NULL : device;
+}
+
+static void write_interfaces(const struct view_folder *function, const struct model_device *device)
+{
+    struct view_folder folder;
+    struct host_link link;
+    view_folder(function, &folder, "net");
+    MODEL_EACH (interface, model_topology()->interfaces, model_my_host()->interfaces) {
+        if (card_of(interface) != device)
+            continue;
+        start_device(function, device, "net", interface->name, &folder);
+        if (!model_my_host()->is_machine && host_link_by_index(interface->ifindex, &link))
+            write_link(&folder, &link);
+        else
+            view_file(&folder, "dev_port", "%d", model_port_at(interface->port)->number - 1);
+    }
+}
+
+static bool read_machine_line(const char *path, char *line, size_t size)
+{
+    int fd = raw_open(path, O_RDONLY);
+    long length = fd < 0 ? 0 : raw_read(fd, line, size - 1);
+    if (fd >= 0)
+        raw_close(fd);
+    line[length < 0 ? 0 : length] = '\0';
+    line[strcspn(line, "\n")] = '\0';
+    return line[0];
+}
+
+/* A list such as "0-3,8" as the kernel's mask: words of 32 bits, the highest first. */
+static void write_cpu_mask(const struct view_folder *folder, const char *name, char *list)
+{
+    uint32_t words[CPU_SETSIZE / 32] = {0};
+    char mask[sizeof words / sizeof *words * sizeof "12345678"];
+    unsigned long top = 0;
+    for (char *next = list; *next; next += *next != '\0') {
+        unsigned long cpu = strtoul(next, &next, 10);
+        unsigned long last = *next == '-' ? strtoul(next + 1, &next, 10) : cpu;
+        for (; cpu <= last && cpu < CPU_SETSIZE; cpu++)
+            words[top = cpu / 32] |= 1U << cpu % 32;
+    }
+    for (int used = sprintf(mask, "%x", words[top]); top--;)
+        used += sprintf(mask + used, ",%08x", words[top]);
+    view_file(folder, name, "%s", mask);
+}
+
+/* Programs bind themselves to these, so they are the machine's: all, if it lacks the node. */
+static void write_locality(const struct view_folder *function, int node)
+{
+    char path[64], list[512];
+    snprintf(path, sizeof path, "/sys/devices/system/node/node%d/cpulist", node);
+    if (!read_machine_line(path, list, sizeof list) &&
+        !read_machine_line("/sys/devices/system/cpu/online", list, sizeof list))
+        snprintf(list, sizeof list, "0");
+    view_file(function, "numa_node", "%d", node);
+    view_file(function, "local_cpulist", "%s", list);
+    write_cpu_mask(function, "local_cpus", list);
+}
+
+static void write_function(const struct view_folder *root, const struct model_device *device)
+{
+    struct view_folder function;
+    bool is_ib = model_device_port(device, 1)->link == MODEL_IB;
+    view_folder(root, &function, pci_address_of(device).text);
+    view_link(&function, "subsystem", "../../../bus/pci");
+    view_file(&function, "class", "0x%06x", is_ib ? PCI_CLASS_INFINIBAND : PCI_CLASS_ETHERNET);
+    view_file(&function, "vendor", "0x%04x", MODEL_VENDOR_ID & 0xffff);
+    view_file(&function, "device", "0x0000");
+    view_file(&function, "subsystem_vendor", "0x%04x", MODEL_VENDOR_ID & 0xffff);
+    view_file(&function, "subsystem_device", "0x0000");
+    view_file(&function, "revision", "0x00");
+    view_file(&function, "current_link_speed", "32.0 GT/s PCIe");
+    view_file(&function, "max_link_speed", "32.0 GT/s PCIe");
+    view_file(&function, "current_link_width", "16");
+    view_file(&function, "max_link_width", "16");
+    view_file(&function, "uevent", "PCI_SLOT_NAME=%s", pci_address_of(device).text);
+    write_locality(&function, device->numa_node);
+    write_card(&function, device);
+    write_uverbs(&function, device);
+    write_interfaces(&function, device);
+}
+
+void sysfs_write_functions(const struct view_folder *root)
+{
+    each_card(root, write_function);
+}
+
+static void link_function(const struct view_folder *root, const struct model_device *device)
+{
+    struct text address = pci_address_of(device);
+    view_link(root, address.text, "../" CLASS_TO_FUNCTIONS "/%s", address.text);
+}
+
+void sysfs_write_pci_bus(const struct view_folder *root)
+{
+    each_card(root, link_function);
+}
+
+static void link_device(const struct view_folder *root, const struct model_device *device,
+                        const char *class, const char *name)
+{
+    view_link(root, name, CLASS_TO_FUNCTIONS "/%s/%s/%s", pci_address_of(device).text, class, name);
+}
+
+static void link_card(const struct view_folder *root, const struct model_device *device)
+{
+    link_device(root, device, "infiniband", device->name);
+}
+
+void sysfs_write_card_class(const struct view_folder *root)
+{
+    each_card(root, link_card);
+}
+
+static void link_uverbs(const struct view_folder *root, const struct model_device *device)
+{
+    link_device(root, device, "infiniband_verbs", uverbs_of(device).text);
+}
+
+void sysfs_write_uverbs_class(const struct view_folder *root)
 {
     view_file(root, "abi_version", "%d", IB_USER_VERBS_ABI_VERSION);
-    each_card(root, write_uverbs);
+    each_card(root, link_uverbs);
 }
 
 void sysfs_write_rdma_cm(const struct view_folder *root)
@@ -168,10 +370,34 @@ void sysfs_write_rdma_cm(const struct view_folder *root)
     view_file(root, "abi_version", "%d", RDMA_USER_CM_ABI_VERSION);
 }
 
+void sysfs_write_rdma_cm_link(const struct view_folder *root)
+{
+    view_link(root, "rdma_cm", "../../devices/virtual/misc/rdma_cm");
+}
+
+/* As if the administrator had made each card's directory in configfs. */
+static void write_card_settings(const struct view_folder *root, const struct model_device *device)
+{
+    struct view_folder card, ports, folder;
+    view_folder(root, &card, device->name);
+    view_folder(&card, &ports, "ports");
+    MODEL_EACH (port, model_topology()->ports, device->ports) {
+        view_folder(&ports, &folder, numbered("", port->number).text);
+        view_file(&folder, "default_roce_tos", "%u", port->default_traffic_class);
+        view_file(&folder, "default_roce_mode",
+                  port->link == MODEL_ROCE ? "RoCE v2" : "IB/RoCE v1");
+    }
+}
+
+void sysfs_write_rdma_cm_settings(const struct view_folder *root)
+{
+    each_card(root, write_card_settings);
+}
+
 /* Programs check that it is a character device which they may use. */
 static void write_device_file(const struct view_folder *root, const struct model_device *device)
 {
-    view_link(root, numbered("uverbs", model_device_number(device)).text, "/dev/null");
+    view_link(root, uverbs_of(device).text, "/dev/null");
 }
 
 void sysfs_write_device_files(const struct view_folder *root)
@@ -180,38 +406,28 @@ void sysfs_write_device_files(const struct view_folder *root)
     each_card(root, write_device_file);
 }
 
-static void write_link(const struct view_folder *root, const struct host_link *link)
-{
-    struct view_folder folder;
-    const struct model_interface *parent = NULL;
-    bool running = link->flags & IFF_RUNNING;
-    if (link->interface && link->interface->parent != MODEL_NONE)
-        parent = &model_topology()->interfaces[link->interface->parent];
-    view_folder(root, &folder, link->name);
-    view_file(&folder, "ifindex", "%u", link->ifindex);
-    view_file(&folder, "iflink", "%u", parent ? parent->ifindex : link->ifindex);
-    view_file(&folder, "type", "%u", link->type);
-    view_file(&folder, "mtu", "%u", link->mtu);
-    view_file(&folder, "flags", "0x%x", link->flags & ~IFF_RUNNING);
-    view_file(&folder, "operstate", running ? "up" : "down");
-    view_file(&folder, "carrier", "%d", running);
-    view_file(&folder, "addr_len", "%u", link->hardware_length);
-    view_file(&folder, "address", "%s", hex_of(link->hardware, link->hardware_length, 1).text);
-    view_file(&folder, "broadcast", "%s", hex_of(link->broadcast, link->hardware_length, 1).text);
-    view_file(&folder, "dev_port", "%d", link->port && !parent ? link->port->number - 1 : 0);
-    if (link->interface && link->type == ARPHRD_INFINIBAND) {
-        view_file(&folder, "pkey", "0x%04x", link->interface->pkey);
-        view_file(&folder, "mode", "datagram");
-    }
-    if (parent)
-        view_file(&folder, "parent", "%s", parent->name);
-}
-
-void sysfs_write_links(const struct view_folder *root)
+void sysfs_write_net_class(const struct view_folder *root)
 {
     struct host_link link;
-    for (unsigned ifindex = 1; host_link_by_index(ifindex, &link); ifindex++)
-        write_link(root, &link);
+    for (unsigned ifindex = 1; host_link_by_index(ifindex, &link); ifindex++) {
+        if (card_of(link.interface))
+            link_device(root, card_of(link.interface), "net", link.name);
+        else
+            view_link(root, link.name, "../../devices/virtual/net/%s", link.name);
+    }
+}
+
+void sysfs_write_virtual_links(const struct view_folder *root)
+{
+    struct view_folder folder;
+    struct host_link link;
+    for (unsigned ifindex = 1; host_link_by_index(ifindex, &link); ifindex++) {
+        if (card_of(link.interface))
+            continue;
+        view_folder(root, &folder, link.name);
+        view_link(&folder, "subsystem", "../../../../class/net");
+        write_link(&folder, &link);
+    }
 }
 
 static void write_arp_defaults(const struct view_folder *root, const char *name)

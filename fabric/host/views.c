@@ -1,10 +1,12 @@
 #include "host/views.h"
 
-#include "host/host.h"
+#include "base/raw.h"
+#include "host/sysfs.h"
 #include "model/faults.h"
 #include "model/files.h"
 #include "model/hash.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -13,50 +15,105 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+enum {
+    LINE_BYTES = 1024
+};
+
 static const struct view {
     const char *path;
     void (*write)(const struct view_folder *root);
     bool only_virtual;
+    const char *only_entries; /* those that start so; the rest of the directory is the machine's */
 } views[] = {
-    {"/sys/class/infiniband", sysfs_write_cards, false},
-    {"/sys/class/infiniband_verbs", sysfs_write_uverbs, false},
-    {"/sys/class/misc/rdma_cm", sysfs_write_rdma_cm, false},
-    {"/dev/infiniband", sysfs_write_device_files, false},
-    {"/sys/class/net", sysfs_write_links, true},
-    {"/proc/sys/net/ipv4/conf", sysfs_write_arp_settings, true},
+    {SYSFS_PCI_ROOT, sysfs_write_functions, false, NULL},
+    {"/sys/bus/pci/devices", sysfs_write_pci_bus, false, VIEW_PCI_DOMAIN ":"},
+    {"/sys/class/infiniband", sysfs_write_card_class, false, NULL},
+    {"/sys/class/infiniband_verbs", sysfs_write_uverbs_class, false, NULL},
+    {"/sys/class/misc", sysfs_write_rdma_cm_link, false, "rdma_cm"},
+    {"/sys/devices/virtual/misc/rdma_cm", sysfs_write_rdma_cm, false, NULL},
+    {"/sys/kernel/config/rdma_cm", sysfs_write_rdma_cm_settings, false, NULL},
+    {"/dev/infiniband", sysfs_write_device_files, false, NULL},
+    {"/sys/class/net", sysfs_write_net_class, true, NULL},
+    {"/sys/devices/virtual/net", sysfs_write_virtual_links, true, NULL},
+    {"/proc/sys/net/ipv4/conf", sysfs_write_arp_settings, true, NULL},
 };
 
-static bool join(const struct view_folder *folder, const char *name, char path[PATH_MAX])
+#define EACH_VIEW(view) \
+    for (const struct view *view = views; (view) < views + sizeof views / sizeof *views; (view)++)
+
+static bool is_shown(const struct view *view)
 {
-    *folder->failed |= snprintf(path, PATH_MAX, "%s/%s", folder->path, name) >= PATH_MAX;
-    return !*folder->failed;
+    return !view->only_virtual || model_virtual_host_name();
 }
 
-void view_folder(const struct view_folder *parent, struct view_folder *child, const char *name)
+static bool starts_with(const char *text, const char *start)
 {
-    child->failed = parent->failed;
-    *parent->failed = !join(parent, name, child->path) || model_make_directory(child->path);
+    return strncmp(text, start, strlen(start)) == 0;
 }
 
-void view_link(const struct view_folder *folder, const char *name, const char *target)
+/* What follows @folder in @name, which is empty or starts with a slash; NULL if it is elsewhere. */
+static const char *inside(const char *folder, const char *name)
 {
-    char path[PATH_MAX];
-    *folder->failed = !join(folder, name, path) || symlink(target, path);
+    size_t length = strlen(folder);
+    if (length == 1)
+        return name;
+    return starts_with(name, folder) && (!name[length] || name[length] == '/') ? name + length
+                                                                               : NULL;
 }
 
-void view_file(const struct view_folder *folder, const char *name, const char *format, ...)
+const struct view *view_containing(const char *name)
 {
-    char path[PATH_MAX], draft[PATH_MAX], line[256];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
-    va_end(args);
-    int fd = join(folder, name, path) && join(folder, ".XXXXXX", draft) ? mkostemp(draft, O_CLOEXEC)
-                                                                        : -1;
-    *folder->failed =
-        fd < 0 || dprintf(fd, "%s\n", line) < 0 || fchmod(fd, 0444) || rename(draft, path);
-    if (fd >= 0)
-        close(fd);
+    EACH_VIEW (view) {
+        const char *rest = inside(view->path, name);
+        if (rest && (!view->only_entries || (*rest && starts_with(rest + 1, view->only_entries))))
+            return is_shown(view) ? view : NULL;
+    }
+    return NULL;
+}
+
+bool view_is_below(const char *name)
+{
+    EACH_VIEW (view)
+        if (inside(name, view->path) && is_shown(view))
+            return !view_containing(name);
+    return false;
+}
+
+static bool has_component(const char *path, const char *start, bool whole)
+{
+    size_t length = strlen(start);
+    for (const char *at = path; (at = strstr(at, start)); at++)
+        if ((at == path || at[-1] == '/') && (!whole || !at[length] || at[length] == '/'))
+            return true;
+    return false;
+}
+
+bool view_is_named_in(const char *path)
+{
+    EACH_VIEW (view) {
+        const char *entries = view->only_entries;
+        if (has_component(path, entries ? entries : strrchr(view->path, '/') + 1, !entries) &&
+            is_shown(view))
+            return true;
+    }
+    /* The machine may lack these directories, which are on the way to a view. */
+    return has_component(path, "kernel/config", true) ||
+           has_component(path, "virtual/misc", true) || has_component(path, "bus/pci", true) ||
+           has_component(path, "class/misc", true);
+}
+
+const char *view_name_of(const char *real)
+{
+    if (!strstr(real, "/" VIEW_TREE_PREFIX))
+        return NULL;
+    /* The kernel may know the fabric's directory by another path, but not by another last part. */
+    char mark[NAME_MAX + sizeof VIEW_TREE_PREFIX + 2];
+    const char *fabric = model_attach() ? NULL : strrchr(model_directory(), '/');
+    if (!fabric)
+        return NULL;
+    snprintf(mark, sizeof mark, "%s/" VIEW_TREE_PREFIX, fabric);
+    const char *tree = strstr(real, mark);
+    return tree ? strchr(tree + strlen(mark), '/') : NULL;
 }
 
 /* Differs between any two states of this host that a view shows. */
@@ -71,59 +128,104 @@ static uint64_t fingerprint(void)
     return hash;
 }
 
-/* Rivals each write their own, and the first to finish gives it the name. */
-static void write_view(const struct view *view, const char *path)
+size_t view_tree(char root[PATH_MAX])
 {
+    char name[64];
+    snprintf(name, sizeof name, VIEW_TREE_PREFIX "%u.%" PRIx64, model_my_host()->index,
+             fingerprint());
+    model_file_path(0, name, root);
+    return strlen(root);
+}
+
+/* The mode is sysfs', whatever the umask. The fabric's directory keeps other users out. */
+static int make_directory(const char *path)
+{
+    return mkdir(path, 0755) && errno != EEXIST ? -1 : chmod(path, 0755);
+}
+
+static void make_parents(char *path, size_t from)
+{
+    for (char *slash = path + from; (slash = strchr(slash, '/')); slash++) {
+        *slash = '\0';
+        make_directory(path);
+        *slash = '/';
+    }
+}
+
+/* Rivals each write their own, and the first to finish gives it the name. */
+void view_prepare(const char *root, const struct view *view)
+{
+    char path[PATH_MAX];
     bool failed = false;
     struct view_folder draft = {.failed = &failed};
-    model_file_path(0, "draft.XXXXXX", draft.path);
-    if (model_make_unique_directory(draft.path))
+    if (snprintf(path, sizeof path, "%s%s", root, view->path) >= PATH_MAX || !access(path, F_OK))
         return;
+    model_file_path(0, "draft.XXXXXX", draft.path);
+    if (!mkdtemp(draft.path))
+        return;
+    failed = make_directory(draft.path);
     view->write(&draft);
+    make_parents(path, strlen(root));
     if (failed || rename(draft.path, path))
         model_remove_tree(draft.path);
 }
 
-static const struct view *find_view(const char *path)
+void view_prepare_below(const char *root, const char *name)
 {
-    if (!path || path[0] != '/')
-        return NULL;
-    for (const struct view *view = views; view < views + sizeof views / sizeof *views; view++) {
-        size_t length = strlen(view->path);
-        if (strncmp(path, view->path, length) == 0 && (!path[length] || path[length] == '/'))
-            return !view->only_virtual || model_virtual_host_name() ? view : NULL;
-    }
-    return NULL;
+    EACH_VIEW (view)
+        if (inside(name, view->path) && is_shown(view))
+            view_prepare(root, view);
 }
 
-bool view_covers(const char *path)
+static bool join(const struct view_folder *folder, const char *name, char path[PATH_MAX])
 {
-    return find_view(path);
+    *folder->failed |= snprintf(path, PATH_MAX, "%s/%s", folder->path, name) >= PATH_MAX;
+    return !*folder->failed;
 }
 
-/* Kept apart, so that other paths do not pay for its stack. */
-__attribute__((noinline)) static const char *redirect(const struct view *view, const char *rest,
-                                                      char buffer[PATH_MAX])
+void view_folder(const struct view_folder *parent, struct view_folder *child, const char *name)
 {
-    char name[64];
-    bool failed = false;
-    struct view_folder root = {.failed = &failed};
-    int saved = errno;
-    snprintf(name, sizeof name, "view.%u.%td.%" PRIx64, model_my_host()->index, view - views,
-             fingerprint());
-    model_file_path(0, name, root.path);
-    if (access(root.path, F_OK))
-        write_view(view, root.path);
-    if (view->write == sysfs_write_cards)
-        sysfs_refresh_counters(&root, rest);
-    if (snprintf(buffer, PATH_MAX, "%s%s", root.path, rest) >= PATH_MAX)
-        buffer[0] = '\0';
-    errno = saved;
-    return buffer;
+    child->failed = parent->failed;
+    *parent->failed = !join(parent, name, child->path) || make_directory(child->path);
 }
 
-const char *view_redirect(const char *path, char buffer[PATH_MAX])
+void view_link(const struct view_folder *folder, const char *name, const char *format, ...)
 {
-    const struct view *view = find_view(path);
-    return view && model_attach() == 0 ? redirect(view, path + strlen(view->path), buffer) : path;
+    char path[PATH_MAX], target[LINE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(target, sizeof target, format, args);
+    va_end(args);
+    *folder->failed = !join(folder, name, path) || symlink(target, path);
+}
+
+static bool holds(const char *path, const char *line)
+{
+    char old[LINE_BYTES];
+    int fd = raw_open(path, O_RDONLY);
+    if (fd < 0)
+        return false;
+    long length = raw_read(fd, old, sizeof old);
+    raw_close(fd);
+    return (size_t)length == strlen(line) + 1 && memcmp(old, line, length - 1) == 0;
+}
+
+void view_file(const struct view_folder *folder, const char *name, const char *format, ...)
+{
+    char path[PATH_MAX], draft[PATH_MAX], line[LINE_BYTES];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    if (!join(folder, name, path) || holds(path, line))
+        return;
+    /* Outside the folder, which someone may be listing. */
+    model_file_path(0, "draft.XXXXXX", draft);
+    int fd = mkostemp(draft, O_CLOEXEC);
+    *folder->failed =
+        fd < 0 || dprintf(fd, "%s\n", line) < 0 || fchmod(fd, 0444) || rename(draft, path);
+    if (fd >= 0 && *folder->failed)
+        unlink(draft);
+    if (fd >= 0)
+        close(fd);
 }

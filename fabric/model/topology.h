@@ -38,6 +38,7 @@ enum {
     MODEL_VENDOR_ID = 0xffffff, /* nobody's, so that no program takes a vendor's private path */
 };
 
+#define MODEL_FIRMWARE "1.0.0"
 #define MODEL_NO_MEMLOCK UINT64_MAX
 
 enum model_link {
@@ -212,6 +213,11 @@ static inline union ibv_gid model_ip_to_gid(struct model_ip ip)
 static inline bool model_port_has_lid(const struct model_port *port, unsigned lid)
 {
     return port->lid && lid >> port->lmc == (unsigned)port->lid >> port->lmc;
+}
+
+static inline uint32_t model_port_capabilities(const struct model_port *port)
+{
+    return IBV_PORT_CM_SUP | (port->link == MODEL_ROCE ? IBV_PORT_IP_BASED_GIDS : 0);
 }
 
 /* The rate that is nearest to the port's speed. */

@@ -43,7 +43,7 @@ MODEL_EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device
     if (error)
         return error;
     *attr = (struct ibv_device_attr){
-        .fw_ver = "1.0.0",
+        .fw_ver = MODEL_FIRMWARE,
         .node_guid = htobe64(device->node_guid),
         .sys_image_guid = htobe64(device->node_guid),
         .max_mr_size = device->max_mr_size,
@@ -127,7 +127,7 @@ int front_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
         .max_mtu = IBV_MTU_4096,
         .active_mtu = port->mtu,
         .gid_tbl_len = port->gids.count,
-        .port_cap_flags = IBV_PORT_CM_SUP | (port->link == MODEL_ROCE ? IBV_PORT_IP_BASED_GIDS : 0),
+        .port_cap_flags = model_port_capabilities(port),
         .max_msg_sz = MAX_MESSAGE_BYTES,
         .bad_pkey_cntr = shared->ports[port->index].bad_pkeys,
         .qkey_viol_cntr = shared->ports[port->index].bad_qkeys,
