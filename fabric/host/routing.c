@@ -2,6 +2,7 @@
 
 #include "model/faults.h"
 #include "model/route.h"
+#include "model/subnets.h"
 
 static bool works(const struct model_port *port)
 {
@@ -90,7 +91,8 @@ const char *host_route_obstacle(struct host_route route)
     const struct model_interface *from = host_interface_of(route.source);
     const struct model_interface *to = host_interface_of(route.target);
     const struct model_port *from_port = host_port_of(from), *to_port = host_port_of(to);
-    if (model_ip_is_link_local(route.target->ip) && !share_network(from, to))
+    bool on_one_link = (from_port && from_port->link == MODEL_IB) || model_share_link(from, to);
+    if (model_ip_is_link_local(route.target->ip) && !(share_network(from, to) && on_one_link))
         return "that link-local address is on another link than the scope names";
     enum model_reach reach = model_host_reach(from->host, to->host);
     if (reach == MODEL_REACHED && from->host == to->host)
@@ -105,6 +107,8 @@ const char *host_route_obstacle(struct host_route route)
         return model_reach_text(reach);
     if (!is_routed(from_port) && !is_on_link(from, route.target->ip))
         return "the network has no router between its subnets";
+    if (!on_one_link && is_on_link(from, route.target->ip))
+        return "the two interfaces are on different VLANs";
     return from->pkey == to->pkey ? NULL : "the two interfaces have different P_Keys";
 }
 
