@@ -23,6 +23,7 @@ static const char help[] =
     "  loss CHANCE                  lose packets; CHANCE is like 0.2 or 20%\n"
     "  duplicate CHANCE             deliver packets twice\n"
     "  reorder CHANCE               deliver packets late\n"
+    "  ack-loss CHANCE              lose the acknowledgement of a request that has executed\n"
     "  fail-call VERB N             fail the Nth call of VERB from now, or of `any` call\n"
     "  clear                        undo them all, except that moved GIDs stay\n"
     "\n"

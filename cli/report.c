@@ -1,6 +1,7 @@
 #include "report.h"
 
 #include "cli.h"
+#include "model/mode.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>
@@ -16,6 +17,11 @@ bool report_on_fabric(void)
 {
     const char *fabric = getenv("VERBENA_FABRIC");
     return fabric && *fabric;
+}
+
+unsigned report_slow_motion(void)
+{
+    return report_on_fabric() ? model_slow_motion() : 0;
 }
 
 int report_json(json_t *report)

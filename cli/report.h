@@ -10,6 +10,9 @@
 /* Whether this process runs under `verbena run`, so that its results are not a card's. */
 bool report_on_fabric(void);
 
+/* The N of `verbena run --slow-motion`, by which modelled times are too long; or 0. */
+unsigned report_slow_motion(void);
+
 /* Print @report, with "software_fabric" added, and free it. NULL means that memory ran out. */
 int report_json(json_t *report);
 

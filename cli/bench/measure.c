@@ -163,12 +163,13 @@ struct result *add_result(const struct bench *bench, struct findings *findings, 
     static const double fractions[PERCENTILE_COUNT] = {0, 0.5, 0.9, 0.99, 0.999, 1};
     const struct pattern *pattern = bench->plan->pattern;
     const struct histogram *latencies = bench->latencies;
-    double ns_per_us = (double)NS_PER_US * (pattern->halves ? 2 : 1);
+    double slowdown = report_slow_motion() ? report_slow_motion() : 1;
+    double ns_per_us = slowdown * NS_PER_US * (pattern->halves ? 2 : 1);
     double messages = (double)bench->paths * (pattern->halves && !pattern->piped ? 2 : 1);
 
     struct result *result = &findings->results[findings->result_count++];
     *result = (struct result){.size = bench->size, .iters = iters, .memory = bench->memory};
-    result->seconds = (double)elapsed_ns / NS_PER_S;
+    result->seconds = (double)elapsed_ns / NS_PER_S / slowdown;
     result->messages_per_s = (double)iters * messages / result->seconds;
     if (latencies->count)
         result->mean_us = (double)latencies->total_ns / (double)latencies->count / ns_per_us;

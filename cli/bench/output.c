@@ -20,9 +20,11 @@ static double bytes_per_s(const struct result *result)
 
 static void write_title(const struct bench *bench, const struct findings *findings, char title[160])
 {
+    const char *where = report_slow_motion() ? ", modelled by the software fabric (not a card)"
+                        : report_on_fabric() ? ", on the software fabric (not a card)"
+                                             : "";
     snprintf(title, 160, "%s, %d ranks connected by %s%s", bench->plan->pattern->name,
-             bench->team->size, findings->method,
-             report_on_fabric() ? ", on the software fabric (not a card)" : "");
+             bench->team->size, findings->method, where);
 }
 
 /* Three significant digits or more, and never an exponent. */
@@ -89,9 +91,9 @@ int output_json(const struct bench *bench, const struct findings *findings)
     for (unsigned i = 0; i < findings->result_count; i++)
         json_array_append_new(results, result_json(&findings->results[i]));
     json_t *report =
-        json_pack("{s:s, s:o, s:i, s:b, s:o}", "pattern", bench->plan->pattern->name, "method",
+        json_pack("{s:s, s:o, s:i, s:b, s:b, s:o}", "pattern", bench->plan->pattern->name, "method",
                   report_string(findings->method), "ranks", bench->team->size, "verified",
-                  bench->plan->verify, "results", results);
+                  bench->plan->verify, "modelled", report_slow_motion() > 0, "results", results);
     for (unsigned i = 0; i < findings->figure_count; i++) {
         double value = findings->figures[i].value;
         json_object_set_new(report, findings->figures[i].key,

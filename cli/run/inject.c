@@ -41,6 +41,7 @@ void spec_apply(const struct spec *spec)
     case SPEC_LOSS:
     case SPEC_DUPLICATE:
     case SPEC_REORDER:
+    case SPEC_ACK_LOSS:
         faults->parts_per_billion[spec->kind] = spec->value;
         if (spec->value)
             faults->active |= 1u << spec->kind;

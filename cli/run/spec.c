@@ -15,9 +15,9 @@ enum {
 
 static const char digits[] = "0123456789";
 
-const char *const spec_names[] = {"loss",      "duplicate", "reorder",       "port-down",
-                                  "port-up",   "gid-move",  "device-remove", "power-off",
-                                  "partition", "fail-call", "clear",         NULL};
+const char *const spec_names[] = {
+    "loss",          "duplicate", "reorder",   "ack-loss",  "port-down", "port-up", "gid-move",
+    "device-remove", "power-off", "partition", "fail-call", "clear",     NULL};
 
 struct parser {
     const struct model_topology *topology;
@@ -167,6 +167,7 @@ static const struct {
     [SPEC_LOSS] = {" CHANCE", 1, parse_chance},
     [SPEC_DUPLICATE] = {" CHANCE", 1, parse_chance},
     [SPEC_REORDER] = {" CHANCE", 1, parse_chance},
+    [SPEC_ACK_LOSS] = {" CHANCE", 1, parse_chance},
     [SPEC_PORT_DOWN] = {" HOST/DEVICE:PORT", 1, parse_port},
     [SPEC_PORT_UP] = {" HOST/DEVICE:PORT", 1, parse_port},
     [SPEC_GID_MOVE] = {" HOST/DEVICE:PORT", 1, parse_roce_port},

@@ -128,6 +128,14 @@ static inline void lock_take(struct lock *lock)
     checker_acquire(lock);
 }
 
+static inline bool lock_try(struct lock *lock)
+{
+    if (atomic_fetch_or(&lock->count, 1) & 1)
+        return false;
+    checker_acquire(lock);
+    return true;
+}
+
 static inline void lock_release(struct lock *lock)
 {
     checker_release(lock);

@@ -18,6 +18,11 @@ void control_lock(void)
     model_lock(&control);
 }
 
+bool control_try_lock(void)
+{
+    return model_try_lock(&control);
+}
+
 void control_unlock(void)
 {
     model_unlock(&control);

@@ -70,6 +70,7 @@ static inline struct context *context_of(struct ibv_context *context)
  * a queue pair's, a completion queue's, a receive queue's.
  */
 void control_lock(void);
+bool control_try_lock(void);
 void control_unlock(void);
 
 /* This process's objects. The rest of this file needs the control lock. */

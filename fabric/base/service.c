@@ -2,6 +2,7 @@
 
 #include "base/heap.h"
 #include "base/retire.h"
+#include "engine/schedule.h"
 #include "memory/backing.h"
 #include "memory/errand.h"
 #include "memory/views.h"
@@ -180,6 +181,7 @@ static void forget_parent(void)
     channels_forget();
     events_forget();
     qps_forget();
+    schedule_forget();
     rqs_forget();
 }
 

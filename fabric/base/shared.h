@@ -21,6 +21,7 @@ enum {
     CHUNK_BYTES = 16 << 10,
     MAX_CHUNKS = 1 << 17,
     NOTICE_BUCKETS = 256,
+    ATOMIC_USES = 512,
     SETTINGS_WORDS = 8,
     FIRST_RECORD = 2 /* 0 means none, and QP 1 is special on a card */
 };
@@ -100,6 +101,7 @@ struct hold {
 struct port_record {
     _Alignas(CACHE_LINE) struct traffic traffic;
     _Atomic uint32_t bad_pkeys, bad_qkeys;
+    _Atomic uint64_t sending_until_ns, receiving_until_ns; /* see slow_motion.c */
 };
 
 enum table {
@@ -119,6 +121,7 @@ struct shared {
     _Alignas(CACHE_LINE) _Atomic uint32_t first_free[TABLE_COUNT]; /* only a hint */
     _Atomic uint64_t serial;
     _Atomic uint32_t channel_count;
+    _Atomic uint64_t atomic_uses[ATOMIC_USES][2]; /* see strict/atomics.c */
     struct port_record ports[MODEL_MAX_PORTS];
     struct member members[MODEL_MAX_PROCESSES];
     struct visitor visitors[MAX_VISITORS];

@@ -169,7 +169,7 @@ static inline enum verdict check_buffers(struct delivery *delivery, struct ways 
 {
     const struct scope *scope = &delivery->sink->receive_scope;
     uint32_t left = delivery->length;
-    *ways = (struct ways){true, true};
+    *ways = (struct ways){!delivery->sink->rq->is_observed, true};
     for (unsigned i = 0; left && i < delivery->receive.sge_count; i++) {
         const struct ibv_sge *buffer = &delivery->receive.buffers[i];
         struct ibv_sge part = {buffer->addr, smaller(left, buffer->length), buffer->lkey};

@@ -1,6 +1,7 @@
 #include "engine/fast_path.h"
 
 #include "base/counters.h"
+#include "engine/schedule.h"
 #include "memory/guard.h"
 #include "memory/views.h"
 #include "queues/qp.h"
@@ -19,7 +20,7 @@ enum {
 void fast_path_open(struct qp *qp)
 {
     struct link *link = &qp->link;
-    if (link->fast.opcodes || model_wire_is_faulty())
+    if (link->fast.opcodes || schedule || model_wire_is_faulty())
         return;
     link->fast = (struct fast_path){
         .opcodes = 1 << IBV_WR_SEND |

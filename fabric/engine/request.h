@@ -1,8 +1,9 @@
 /*
  * One attempt at a work request. The sender's thread does the work of both cards:
  *
- *     requester.c  the send queue: checks, completions, retries
- *     transmit.c   local buffers; loss, duplication and reordering; multicast
+ *     requester.c  the send queue: posting, executing and completing; retries
+ *     schedule.h   when those happen, if not at once
+ *     transmit.c   loss, duplication and reordering; multicast
  *     link.c       which queue pair a packet reaches, if any
  *     responder.c  the responder's checks, and one-sided operations
  *     deliver.c    taking a receive and completing it
@@ -23,6 +24,16 @@ enum verdict {
     HELD       /* until the peer has spoken */
 };
 
+enum {
+    WRITE_END_BYTES = 8
+};
+
+/* The bytes at the start of a write that are placed early; its last WRITE_END_BYTES always are. */
+static inline uint32_t write_head_bytes(uint32_t length)
+{
+    return length > 2 * WRITE_END_BYTES ? WRITE_END_BYTES : 0;
+}
+
 struct operation {
     const char *name;
     enum ibv_wc_opcode completion;
@@ -38,7 +49,10 @@ struct request {
     const struct operation *operation;
     uint32_t length;
     enum ibv_wc_status status;
-    bool lacks_buffers; /* a read or atomic whose lkey will fail when the response comes */
+    bool lacks_buffers;    /* a read or atomic whose lkey will fail when the response comes */
+    bool has_ends_placed;  /* a write whose first and last WRITE_END_BYTES are there already */
+    bool may_outrun_fault; /* it was posted while its link was good */
+    void *response;        /* where a read or atomic puts its result, if not in its buffers */
     struct visitor *visitor;
     uint64_t destination; /* tells apart the places that one queue pair can send to */
 
@@ -77,10 +91,24 @@ enum verdict transmit(struct request *request);
 /* Send a packet that has been held back, with no further faults. */
 void transmit_late(struct request *request);
 
+/* Send a request that has executed again. Returns DONE if the responder acknowledges it. */
+enum verdict transmit_duplicate(struct request *request);
+
+/* Place the ends of an RDMA WRITE ahead of the rest. Returns false, harmlessly, at any doubt. */
+bool transmit_write_ends(struct request *request);
+
+/* Have the responder read again for an RDMA READ that has executed, as it does for a duplicate. */
+enum verdict transmit_read_again(struct request *request);
+
+/* The port that the request is addressed to; NULL for a group, or if there is none. */
+const struct model_port *transmit_destination(struct request *request);
+
 enum verdict link_resolve(struct request *request);
 
 /* These run during a visit, with a current link. */
 enum verdict respond(struct request *request);
+enum verdict respond_to_write_ends(struct request *request);
+enum verdict respond_to_read_again(struct request *request);
 enum verdict deliver_send(struct request *request);
 enum verdict deliver_write(struct request *request, const struct place *target);
 

@@ -1,7 +1,8 @@
-/* A request is tried as it is posted. Only one that cannot be done yet, and those behind it, wait.
- */
 #include "engine/requester.h"
 
+#include "base/watchpoint.h"
+#include "engine/retry.h"
+#include "engine/schedule.h"
 #include "engine/work.h"
 #include "memory/region.h"
 #include "model/explain.h"
@@ -10,11 +11,6 @@
 #include <stdlib.h>
 
 enum {
-    RETRY_FOR_EVER = 7,
-    ACK_TIMEOUT_UNIT_NS = 4096,
-    SHORTEST_WAIT_US = 20,
-    BUSY_DOUBLINGS = 9,      /* up to 10 ms */
-    NOT_READY_DOUBLINGS = 6, /* a short RNR timer must not keep a core busy */
     HOLD_MS = 1
 };
 
@@ -28,13 +24,6 @@ static const char *status_name(enum ibv_wc_status status)
     };
 #undef NAME
     return names[status];
-}
-
-/* 0 means the longest, 655 ms; from 2 on, each code is 1.5 or 1.33 times the one before. */
-static uint64_t rnr_timer_ns(unsigned code)
-{
-    code = code ? code : 32;
-    return code == 1 ? 10 * US : (uint64_t)(code % 2 ? 15 * US : 10 * US) << code / 2;
 }
 
 static inline bool is_signalled(const struct qp *qp, const struct ibv_send_wr *wr)
@@ -61,36 +50,52 @@ static void complete(const struct request *request, uint32_t sequence)
         signal_completion(request->qp, sequence, wc);
 }
 
-static struct pending *take_first(struct qp *qp)
+static struct wqe *take_oldest(struct send_queue *sq)
 {
-    struct pending *pending = qp->backlog;
-    if (pending)
-        qp->backlog = pending->next;
-    qp->retries = (struct retries){0};
-    return pending;
+    struct wqe *wqe = sq->oldest;
+    if (!wqe)
+        return NULL;
+    sq->oldest = wqe->next;
+    sq->ack_deadline_ns = sq->ack_timeouts = 0;
+    if (wqe == sq->next) {
+        sq->next = wqe->next;
+        sq->retries = (struct retries){0};
+    } else {
+        sq->fetches -= wqe_operation(wqe)->fetches;
+    }
+    return wqe;
+}
+
+static void release(struct wqe *wqe)
+{
+    if (wqe->plan)
+        schedule->release(wqe);
+    free(wqe);
 }
 
 void send_flush(struct qp *qp)
 {
     unsigned flushed = 0;
     qp->awaits_peer = false;
-    for (struct pending *pending; (pending = take_first(qp)); flushed++) {
+    for (struct wqe *wqe; (wqe = take_oldest(&qp->sq)); flushed++) {
         struct request request;
-        work_describe(&request, qp, &pending->wr);
+        work_describe(&request, qp, &wqe->wr);
         request.status = IBV_WC_WR_FLUSH_ERR;
-        complete(&request, pending->sequence);
-        free(pending);
+        if (wqe->plan)
+            schedule->release(wqe);
+        complete(&request, wqe->sequence);
+        free(wqe);
     }
     if (flushed)
         model_explain("QP %#x is in %s, so %u send %s with IBV_WC_WR_FLUSH_ERR", qp->ibv.qp_num,
-                      state_name(qp_state(qp)), flushed,
+                      state_name(status_state(qp->record->status)), flushed,
                       flushed == 1 ? "request completes" : "requests complete");
 }
 
 void send_discard(struct qp *qp)
 {
-    for (struct pending *pending; (pending = take_first(qp));)
-        free(pending);
+    for (struct wqe *wqe; (wqe = take_oldest(&qp->sq));)
+        release(wqe);
     free(qp->held);
     qp->held = NULL;
     qp->awaits_peer = false;
@@ -98,18 +103,23 @@ void send_discard(struct qp *qp)
     timer_cancel(&qp->timer);
 }
 
+static COLD void explain_failure(const struct request *request)
+{
+    request_explain(request, "completes with %s", status_name(request->status));
+}
+
 /* The state changes first, so that whoever polls the completion finds it changed. */
 static COLD void fail(struct request *request, uint32_t sequence)
 {
     struct qp *qp = request->qp;
-    request_explain(request, "completes with %s", status_name(request->status));
+    qp->sq.acknowledged = sequence - 1; /* No later request succeeds. */
     if (qp_is_reliable(qp))
         record_fail(qp->record, qp->status, 0);
     else
         record_move(qp->record, qp->status, IBV_QPS_SQE);
     complete(request, sequence);
-    qp_catch_up(qp);
     send_flush(qp);
+    qp_catch_up(qp);
 }
 
 static COLD enum verdict act_locally(struct request *request)
@@ -126,93 +136,130 @@ static inline enum verdict attempt(struct request *request)
     return UNLIKELY(request->operation->is_local) ? act_locally(request) : transmit(request);
 }
 
-static uint64_t growing_wait_ns(uint32_t tries, uint32_t doublings)
-{
-    return (uint64_t)SHORTEST_WAIT_US * US << smaller(tries, doublings);
-}
-
-static bool wait_for_receive(struct request *request)
+static void note_execution(struct request *request, struct wqe *wqe)
 {
     struct qp *qp = request->qp;
-    unsigned limit = qp->settings.rnr_retry, tries = qp->retries.not_ready;
-    if (limit != RETRY_FOR_EVER && tries >= limit) {
-        request->status = IBV_WC_RNR_RETRY_EXC_ERR;
-        return false;
+    struct send_queue *sq = &qp->sq;
+    wqe->state = WQE_EXECUTED;
+    sq->next = wqe->next;
+    sq->retries = (struct retries){0};
+    sq->fetches += request->operation->fetches;
+    if (qp_is_reliable(qp) && !request->operation->is_local) {
+        wqe->responder_port = qp->link.to;
+        ack_send(qp, wqe);
     }
-    uint64_t wait_ns = rnr_timer_ns(qp->link.settings.min_rnr_timer);
-    if (!tries)
-        request_explain(request, "is retried every %.2f ms (the peer's min_rnr_timer)%s",
-                        (double)wait_ns / MS, limit == RETRY_FOR_EVER ? ", for ever" : "");
-    uint64_t floor_ns = growing_wait_ns(tries / 4, NOT_READY_DOUBLINGS);
-    timer_set(&qp->timer, wait_ns > floor_ns ? wait_ns : floor_ns);
-    qp->retries.not_ready += tries < UINT32_MAX;
-    qp->retries.unanswered = 0;
-    return true;
+    if (wqe->plan)
+        schedule->executed(request, wqe);
 }
 
-static void wait_for_answer(struct request *request)
+static void note_verdict(struct request *request, struct wqe *wqe, enum verdict verdict)
 {
-    struct qp *qp = request->qp;
-    if (!qp->settings.timeout) {
-        request_explain(request, "gets no answer and, with timeout 0, waits for ever");
-        return;
-    }
-    request_explain(request, "gets no answer (try %u of %u)", qp->retries.unanswered + 1,
-                    qp->settings.retry_cnt + 1);
-    qp->retries.unanswered++;
-    timer_set(&qp->timer, (uint64_t)ACK_TIMEOUT_UNIT_NS << qp->settings.timeout);
-}
-
-/* Arrange the next attempt. Returns false if there is to be none. */
-static COLD bool wait_to_retry(struct request *request, enum verdict verdict)
-{
-    struct qp *qp = request->qp;
-    switch (verdict) {
-    case NOT_READY:
-        return wait_for_receive(request);
-    case DROPPED:
-        wait_for_answer(request);
-        return true;
-    case BUSY:
-        timer_set(&qp->timer, growing_wait_ns(qp->retries.busy++, BUSY_DOUBLINGS));
-        return true;
-    case HELD:
-        request_explain(request, "waits");
-        qp->awaits_peer = true;
-        return true;
-    default:
-        return false;
+    if (verdict == DONE) {
+        note_execution(request, wqe);
+    } else if (!retry_arrange(request, verdict)) {
+        explain_failure(request);
+        wqe->state = WQE_FAILED;
+        wqe->status = request->status;
     }
 }
 
-static enum verdict attempt_again(struct request *request)
+/*
+ * These two return 0 if they have taken a step, or else when to call again, which is
+ * MODEL_NO_DEADLINE if only something else can help.
+ */
+static uint64_t execute_next(struct qp *qp, uint64_t now_ns)
 {
-    struct qp *qp = request->qp;
-    if (qp->retries.unanswered <= qp->settings.retry_cnt)
-        return attempt(request);
-    return request_ends(request, FAILED, IBV_WC_RETRY_EXC_ERR,
-                        "QP %#x answered none of %u tries, for the reasons given before",
-                        qp->settings.dest_qpn, qp->retries.unanswered);
+    struct send_queue *sq = &qp->sq;
+    struct wqe *wqe = sq->next;
+    if (!wqe || wqe->state == WQE_FAILED || qp_state(qp) != IBV_QPS_RTS || qp->awaits_peer)
+        return MODEL_NO_DEADLINE;
+    if (sq->retries.next_try_ns > now_ns)
+        return sq->retries.next_try_ns;
+    if (send_awaits_fetches(qp, wqe, sq->fetches))
+        return MODEL_NO_DEADLINE;
+
+    struct request request;
+    work_describe(&request, qp, &wqe->wr);
+    uint64_t due_ns = wqe->plan ? schedule->execution_due(&request, wqe, now_ns) : 0;
+    if (due_ns > now_ns)
+        return due_ns;
+    note_verdict(&request, wqe, retry_is_exhausted(&request) ? FAILED : attempt(&request));
+    return 0;
+}
+
+static void complete_request(struct request *request, struct wqe *wqe)
+{
+    uint32_t sequence = wqe->sequence;
+    take_oldest(&request->qp->sq);
+    if (wqe->plan)
+        schedule->release(wqe);
+    if (request->status == IBV_WC_SUCCESS)
+        complete(request, sequence);
+    else
+        fail(request, sequence);
+    free(wqe);
+}
+
+static void complete_acknowledged(struct request *request, struct wqe *wqe)
+{
+    request->status = IBV_WC_SUCCESS;
+    if (wqe->plan && !schedule->completes(request, wqe))
+        explain_failure(request);
+    complete_request(request, wqe);
+}
+
+static uint64_t complete_oldest(struct qp *qp, uint64_t now_ns)
+{
+    struct wqe *wqe = qp->sq.oldest;
+    if (!wqe || wqe->state == WQE_POSTED)
+        return MODEL_NO_DEADLINE;
+    struct request request;
+    work_describe(&request, qp, &wqe->wr);
+    if (wqe->state == WQE_FAILED) {
+        request.status = wqe->status;
+        complete_request(&request, wqe);
+        return 0;
+    }
+    uint64_t due_ns = wqe->plan ? schedule->completion_due(&request, wqe, now_ns) : 0;
+    if (due_ns > now_ns || (due_ns = ack_await(&request, wqe, now_ns)))
+        return due_ns;
+    if (request.status == IBV_WC_SUCCESS) {
+        complete_acknowledged(&request, wqe);
+    } else {
+        explain_failure(&request);
+        complete_request(&request, wqe);
+    }
+    return 0;
+}
+
+void send_complete_executed(struct qp *qp)
+{
+    for (struct wqe *wqe;
+         (wqe = qp->sq.oldest) && wqe->state == WQE_EXECUTED && ack_is_back(qp, wqe);) {
+        struct request request;
+        work_describe(&request, qp, &wqe->wr);
+        complete_acknowledged(&request, wqe);
+    }
 }
 
 void send_resume(struct qp *qp)
 {
-    if (qp->awaits_peer && !(qp->record->marks & MARK_HEARD))
-        return;
-    qp->awaits_peer = false;
-    while (qp->backlog && qp_state(qp) == IBV_QPS_RTS) {
-        struct request request;
-        work_describe(&request, qp, &qp->backlog->wr);
-        enum verdict verdict = attempt_again(&request);
-        if (verdict != DONE && wait_to_retry(&request, verdict))
-            return;
-        struct pending *pending = take_first(qp);
-        if (verdict == DONE)
-            complete(&request, pending->sequence);
-        else
-            fail(&request, pending->sequence);
-        free(pending);
-    }
+    if (qp->record->marks & MARK_HEARD)
+        qp->awaits_peer = false;
+    watchpoints_pause();
+    uint64_t now_ns, wake_ns;
+    do {
+        now_ns = model_now_ns();
+        while (!(wake_ns = execute_next(qp, now_ns)))
+            continue;
+        uint64_t completion_ns = complete_oldest(qp, now_ns);
+        wake_ns = smaller(wake_ns, completion_ns);
+    } while (!wake_ns);
+    watchpoints_resume();
+    if (qp->held)
+        wake_ns = smaller(wake_ns, now_ns + HOLD_MS * MS);
+    if (wake_ns != MODEL_NO_DEADLINE)
+        timer_set(&qp->timer, wake_ns - smaller(wake_ns, model_now_ns()));
 }
 
 void send_on_timer(struct timer *timer)
@@ -236,7 +283,7 @@ bool send_hold(struct request *request)
 
 void send_release_held(struct qp *qp)
 {
-    struct pending *held = qp->held;
+    struct wqe *held = qp->held;
     if (!held)
         return;
     qp->held = NULL;
@@ -246,30 +293,55 @@ void send_release_held(struct qp *qp)
     free(held);
 }
 
-static COLD int enqueue(struct request *request)
+static struct wqe *enqueue(struct request *request)
 {
     struct qp *qp = request->qp;
-    struct pending *pending = work_copy(request, false);
-    if (!pending)
+    struct send_queue *sq = &qp->sq;
+    struct wqe *wqe = work_copy(request, false);
+    if (!wqe)
+        return NULL;
+    wqe->sequence = qp->posted + 1;
+    if (schedule && qp_state(qp) < IBV_QPS_SQE && !schedule_add(request, wqe)) {
+        free(wqe);
+        return NULL;
+    }
+    if (!sq->oldest)
+        sq->acknowledged = qp->posted;
+    qp->posted++;
+    *(sq->oldest ? &sq->newest->next : &sq->oldest) = wqe;
+    sq->newest = wqe;
+    sq->next = sq->next ? sq->next : wqe;
+    return wqe;
+}
+
+/* @verdict is that of a first attempt, or DONE if there has been none. */
+static __attribute__((noinline)) int submit_to_queue(struct request *request, enum verdict verdict)
+{
+    struct qp *qp = request->qp;
+    enum ibv_wc_status status = request->status;
+    watchpoints_pause();
+    struct wqe *wqe = enqueue(request);
+    watchpoints_resume();
+    if (!wqe)
         return model_refuse(ENOMEM, "ibv_post_send: QP %#x: out of memory", qp->ibv.qp_num);
-    pending->sequence = ++qp->posted;
-    *(qp->backlog ? &qp->backlog_end->next : &qp->backlog) = pending;
-    qp->backlog_end = pending;
+    request->status = status;
+    if (verdict != DONE)
+        note_verdict(request, wqe, verdict);
+    if (qp_state(qp) == IBV_QPS_RTS)
+        send_resume(qp);
     return 0;
 }
 
 static inline int submit(struct request *request)
 {
     struct qp *qp = request->qp;
-    if (UNLIKELY(qp->backlog || qp_state(qp) != IBV_QPS_RTS))
-        return enqueue(request);
+    if (UNLIKELY(qp->sq.oldest || qp_state(qp) != IBV_QPS_RTS || schedule ||
+                 model_fault_is_active(1 << MODEL_ACK_LOSS)))
+        return submit_to_queue(request, DONE);
     enum verdict verdict = attempt(request);
-    if (LIKELY(verdict == DONE))
-        complete(request, ++qp->posted);
-    else if (wait_to_retry(request, verdict))
-        return enqueue(request);
-    else
-        fail(request, ++qp->posted);
+    if (UNLIKELY(verdict != DONE))
+        return submit_to_queue(request, verdict);
+    complete(request, ++qp->posted);
     return 0;
 }
 
@@ -287,7 +359,7 @@ static __attribute__((noinline)) int post_generally(struct qp *qp, const struct 
 static inline bool post_fast(struct qp *qp, const struct ibv_send_wr *wr)
 {
     uint32_t sequence = qp->posted + 1, length;
-    if (UNLIKELY(qp->backlog || sequence - ACQUIRE(qp->released) > qp->cap.max_send_wr ||
+    if (UNLIKELY(qp->sq.oldest || sequence - ACQUIRE(qp->released) > qp->cap.max_send_wr ||
                  !fast_path_send(qp, wr, &length)))
         return false;
     qp->posted = sequence;

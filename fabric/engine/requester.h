@@ -1,4 +1,12 @@
-/* The send queue. All but send_post() and send_on_timer() need the queue pair's lock. */
+/*
+ * The requester. A request has three moments, which follow each other at once unless something is
+ * in the way or a schedule (schedule.h) keeps them apart:
+ *
+ *     posted --the responder acts--> executed --the ACK is back--> completed
+ *
+ * Requests execute in order and complete in order. All but send_post(), send_post_all() and
+ * send_on_timer() need the queue pair's lock.
+ */
 #ifndef FABRIC_ENGINE_REQUESTER_H
 #define FABRIC_ENGINE_REQUESTER_H
 
@@ -50,7 +58,10 @@ int send_post_all(struct qp *qp, struct ibv_send_wr *wr);
 void send_resume(struct qp *qp);
 void send_on_timer(struct timer *timer);
 
-/* Complete them as flushed. */
+/* Complete those whose ACK is on its way, whatever the schedule says. */
+void send_complete_executed(struct qp *qp);
+
+/* Complete them all as flushed. */
 void send_flush(struct qp *qp);
 
 /* Drop them, and free every place in the queue. */

@@ -88,6 +88,25 @@ static inline enum verdict find_target(struct request *request, const struct ibv
                                                                  : refuse_key(request, range);
 }
 
+static COLD enum copy_result write_part(struct request *request, struct place target,
+                                        uint32_t offset, uint32_t length)
+{
+    struct cursor local = request_payload(request);
+    for (uint32_t skipped = 0; skipped < offset;)
+        skipped += cursor_next(&local, offset - skipped).iov_len;
+    target.address += offset;
+    target.file_offset += offset;
+    return length ? copy_bytes(request->visitor, TO_PEER, &target, &local, length) : COPY_DONE;
+}
+
+static COLD enum verdict write_middle(struct request *request, const struct place *target)
+{
+    uint32_t head = write_head_bytes(request->length);
+    enum copy_result result =
+        write_part(request, *target, head, request->length - head - WRITE_END_BYTES);
+    return result == COPY_DONE ? DONE : copy_verdict(request, result);
+}
+
 static inline enum verdict read_or_write(struct request *request)
 {
     const struct ibv_send_wr *wr = request->wr;
@@ -100,6 +119,8 @@ static inline enum verdict read_or_write(struct request *request)
         return deliver_write(request, &target);
     if (!request->length || UNLIKELY(request->lacks_buffers))
         return DONE;
+    if (UNLIKELY(request->has_ends_placed))
+        return write_middle(request, &target);
     struct cursor local = request_payload(request);
     enum copy_result result =
         copy_bytes(request->visitor, request->operation->fetches ? FROM_PEER : TO_PEER, &target,
@@ -158,6 +179,35 @@ static enum verdict check_qkey(struct request *request)
                          status_number(link->status), link->settings.qkey);
 }
 
+static inline bool is_out_of_sequence(const struct qp *qp)
+{
+    uint64_t expected = PEEK(qp->link.responder->expected_psn);
+    return ((expected ^ qp->psn) & MASK_24) && expected >> 24 == status_life(qp->link.status);
+}
+
+enum verdict respond_to_write_ends(struct request *request)
+{
+    const struct link *link = &request->qp->link;
+    const struct ibv_send_wr *wr = request->wr;
+    struct ibv_sge range = {wr->wr.rdma.remote_addr, request->length, wr->wr.rdma.rkey};
+    struct place target;
+    if (request->length > link->safe_bytes || is_out_of_sequence(request->qp) ||
+        !(link->settings.access & IBV_ACCESS_REMOTE_WRITE) ||
+        (rq_may_cover(link->sink.rq, &range) &&
+         !land_payloads_in(request->visitor, &link->sink, &range)) ||
+        !key_find(&link->sink.scope, &range, IBV_ACCESS_REMOTE_WRITE, &target))
+        return BUSY;
+    enum copy_result result = write_part(request, target, 0, write_head_bytes(request->length));
+    if (result == COPY_DONE)
+        result = write_part(request, target, request->length - WRITE_END_BYTES, WRITE_END_BYTES);
+    return result == COPY_DONE ? DONE : BUSY;
+}
+
+enum verdict respond_to_read_again(struct request *request)
+{
+    return read_or_write(request);
+}
+
 enum verdict respond(struct request *request)
 {
     struct qp *qp = request->qp;
@@ -172,11 +222,8 @@ enum verdict respond(struct request *request)
         return DROPPED;
 
     bool is_reliable = qp_is_reliable(qp);
-    if (is_reliable) {
-        uint64_t expected = PEEK(link->responder->expected_psn);
-        if (UNLIKELY((expected ^ qp->psn) & MASK_24) && expected >> 24 == status_life(link->status))
-            return refuse_psn(request, expected & MASK_24);
-    }
+    if (is_reliable && UNLIKELY(is_out_of_sequence(qp)))
+        return refuse_psn(request, PEEK(link->responder->expected_psn) & MASK_24);
     enum verdict verdict = execute(request);
     if (LIKELY(is_reliable && verdict == DONE)) {
         record_expect_psn(link->responder, link->status, qp->psn + request_packets(request));

@@ -15,12 +15,13 @@ enum {
 static inline bool can_leave(struct request *request)
 {
     request->status = IBV_WC_SUCCESS;
-    request->lacks_buffers = !work_gather(request);
+    request->pieces[1] = (struct iovec){request->response, request->length};
+    request->lacks_buffers = !request->response && !work_gather(request);
     return !request->lacks_buffers || request->operation->fetches;
 }
 
-/* Bring the request to its responder. */
-static inline enum verdict carry(struct request *request)
+/* Bring the request to its responder, and have that @act. */
+static inline enum verdict carry_to(struct request *request, enum verdict (*act)(struct request *))
 {
     struct link *link = &request->qp->link;
     const struct ibv_send_wr *wr = request->wr;
@@ -36,7 +37,7 @@ static inline enum verdict carry(struct request *request)
         bool is_current = link_is_current(link, request->destination);
         enum verdict verdict = can_leave(request) ? DONE : FAILED;
         if (LIKELY(is_current && verdict == DONE)) {
-            verdict = respond(request);
+            verdict = act(request);
             if (UNLIKELY(request->lacks_buffers) && verdict == DONE)
                 verdict = FAILED;
         }
@@ -51,12 +52,37 @@ static inline enum verdict carry(struct request *request)
     return request_ends(request, BUSY, IBV_WC_SUCCESS, "the destination keeps changing");
 }
 
+static inline enum verdict carry(struct request *request)
+{
+    return carry_to(request, respond);
+}
+
 static bool loses_a_packet(struct request *request)
 {
     for (uint32_t draws = smaller(request_packets(request), MOST_DRAWS); draws; draws--)
         if (model_wire_strikes(MODEL_LOSS, &request->qp->random))
             return true;
     return false;
+}
+
+/* A request that was on its way when the path failed may get through, though its ACK cannot. */
+static COLD enum verdict outrun_fault(struct request *request)
+{
+    struct link *link = &request->qp->link;
+    uint32_t changes = link->changes;
+    if (!link->responder || model_reach(request->qp->port, link->to) == MODEL_REACHED)
+        return carry(request);
+    link->changes = model_changes();
+    enum verdict verdict = carry(request);
+    link->changes = changes;
+    if (verdict != DONE)
+        link->responder = NULL;
+    return verdict;
+}
+
+static inline enum verdict cross_wire(struct request *request)
+{
+    return UNLIKELY(request->may_outrun_fault) ? outrun_fault(request) : carry(request);
 }
 
 /* A reliable connection mends each of the wire's faults, at the cost of some time. */
@@ -66,12 +92,12 @@ static COLD enum verdict cross_faulty_wire(struct request *request)
     if (model_wire_loses_all())
         return can_leave(request) ? request_drops(request, "the `loss` fault takes every packet")
                                   : FAILED;
-    if (!qp->retries.was_delayed &&
+    if (!qp->sq.retries.was_delayed &&
         (loses_a_packet(request) || model_wire_strikes(MODEL_REORDERING, &qp->random))) {
-        qp->retries.was_delayed = true;
+        qp->sq.retries.was_delayed = true;
         return BUSY;
     }
-    return carry(request);
+    return cross_wire(request);
 }
 
 static inline enum verdict send_reliably(struct request *request)
@@ -84,7 +110,7 @@ static inline enum verdict send_reliably(struct request *request)
         return request_ends(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
                             "its max_rd_atomic (initiator_depth, under rdma_cm) is 0");
     enum verdict verdict =
-        UNLIKELY(model_wire_is_faulty()) ? cross_faulty_wire(request) : carry(request);
+        UNLIKELY(model_wire_is_faulty()) ? cross_faulty_wire(request) : cross_wire(request);
     if (LIKELY(verdict == DONE)) {
         uint32_t packets = request_packets(request);
         qp->psn += packets;
@@ -229,7 +255,7 @@ static enum verdict send_unreliably(struct request *request)
     if (qp->ibv.qp_type == IBV_QPT_UD && check_datagram(request) != DONE)
         return FAILED;
     /* One receiver must not hold up for long the datagrams for others. */
-    bool may_wait = qp->ibv.qp_type == IBV_QPT_UC || qp->retries.busy < WAITS_FOR_A_DATAGRAM;
+    bool may_wait = qp->ibv.qp_type == IBV_QPT_UC || qp->sq.retries.busy < WAITS_FOR_A_DATAGRAM;
     enum verdict verdict = UNLIKELY(model_wire_is_faulty()) ? send_into_faults(request)
                                                             : send_packet(request, may_wait);
     if (verdict == DONE)
@@ -249,4 +275,56 @@ void transmit_late(struct request *request)
 {
     address_datagram(request);
     send_packet(request, false);
+}
+
+static enum verdict acknowledge_duplicate(struct request *request)
+{
+    (void)request;
+    return DONE;
+}
+
+enum verdict transmit_duplicate(struct request *request)
+{
+    if (model_wire_loses_all())
+        return request_drops(request, "the `loss` fault takes every packet");
+    /* The responder ignores a duplicate's payload, so its buffers may be gone. */
+    struct ibv_send_wr bare = *request->wr;
+    const struct ibv_send_wr *wr = request->wr;
+    bare.num_sge = 0;
+    request->wr = &bare;
+    enum verdict verdict = carry_to(request, acknowledge_duplicate);
+    request->wr = wr;
+    return verdict;
+}
+
+bool transmit_write_ends(struct request *request)
+{
+    const struct qp *qp = request->qp;
+    bool may_send = !qp->settings.iwarp_accepted || (qp->record->marks & MARK_HEARD);
+    /* Looking up an XRC SRQ can fail the responder, which is for the request itself to do. */
+    bool may_look_up =
+        qp->ibv.qp_type == IBV_QPT_RC || link_is_current(&qp->link, request->destination);
+    return may_send && may_look_up && !model_wire_loses_all() &&
+           request->length <= MAX_MESSAGE_BYTES && carry_to(request, respond_to_write_ends) == DONE;
+}
+
+enum verdict transmit_read_again(struct request *request)
+{
+    return carry_to(request, respond_to_read_again);
+}
+
+const struct model_port *transmit_destination(struct request *request)
+{
+    const struct qp *qp = request->qp;
+    const struct model_port *to = NULL;
+    address_datagram(request);
+    if (request->is_multicast)
+        return NULL;
+    if (qp->port->link == MODEL_IWARP)
+        return model_port_at(qp->settings.iwarp_peer);
+    if (qp->link.responder && qp->link.destination == request->destination)
+        return qp->link.to;
+    model_route(qp->port, qp->ibv.qp_type == IBV_QPT_UD ? request->address : &qp->settings.address,
+                &to);
+    return to;
 }

@@ -1,6 +1,7 @@
 #include "engine/work.h"
 
 #include "engine/requester.h"
+#include "memory/visit.h"
 #include "model/explain.h"
 
 #include <errno.h>
@@ -15,7 +16,7 @@ enum {
     ANY = CONNECTED | 1 << IBV_QPT_UD
 };
 
-static const struct operation operations[] = {
+const struct operation work_operations[] = {
     [IBV_WR_SEND] = {"SEND", IBV_WC_SEND, ANY, .takes_receive = true},
     [IBV_WR_SEND_WITH_IMM] = {"SEND_WITH_IMM", IBV_WC_SEND, ANY, 0, SLOT_IMMEDIATE,
                               .takes_receive = true},
@@ -74,10 +75,12 @@ void work_describe(struct request *request, struct qp *qp, const struct ibv_send
 {
     request->qp = qp;
     request->wr = wr;
-    request->operation = &operations[wr->opcode];
+    request->operation = &work_operations[wr->opcode];
     request->length = request->operation->is_local ? 0 : smaller(total_length(wr), UINT32_MAX);
     request->status = IBV_WC_SUCCESS;
     request->destination = qp_destination(qp, wr);
+    request->response = NULL;
+    request->has_ends_placed = request->may_outrun_fault = false;
 }
 
 #define REFUSE(error, format, ...) \
@@ -118,9 +121,9 @@ int work_check(struct request *request, struct qp *qp, const struct ibv_send_wr 
 {
     if (UNLIKELY(qp_state(qp) < IBV_QPS_RTS))
         return REFUSE(EINVAL, " is in %s; it can send once it is in RTS", state_name(qp_state(qp)));
-    if (UNLIKELY((unsigned)wr->opcode >= COUNT_OF(operations)))
+    if (UNLIKELY((unsigned)wr->opcode >= COUNT_OF(work_operations)))
         return REFUSE(EOPNOTSUPP, ": the device has no opcode %d", wr->opcode);
-    const struct operation *operation = &operations[wr->opcode];
+    const struct operation *operation = &work_operations[wr->opcode];
     if (UNLIKELY(!(operation->qp_types & 1U << qp->ibv.qp_type)))
         return REFUSE(EINVAL, " is %s, which cannot do %s", type_name(qp->ibv.qp_type),
                       operation->name);
@@ -168,43 +171,57 @@ bool work_gather(struct request *request)
     return true;
 }
 
-static void copy_objects(struct pending *pending, const struct qp *qp)
+bool work_scatter(struct request *request, void *response)
 {
-    struct ibv_send_wr *wr = &pending->wr;
+    /* The visit keeps the buffers from being deregistered meanwhile. */
+    struct visitor *visitor = visitor_get();
+    if (visitor)
+        visit_begin(visitor, model_self, 0, 0);
+    bool found = work_gather(request);
+    struct cursor local = request_payload(request);
+    if (found)
+        cursor_copy(&local, FROM_PEER, response, request->length);
+    if (visitor)
+        visit_end(visitor);
+    return found;
+}
+
+static void copy_objects(struct wqe *wqe, const struct qp *qp)
+{
+    struct ibv_send_wr *wr = &wqe->wr;
     if (qp->ibv.qp_type == IBV_QPT_UD) {
-        pending->ah.address = ((struct ah *)wr->wr.ud.ah)->address;
-        pending->ah.id = ((struct ah *)wr->wr.ud.ah)->id;
-        pending->ah.ibv = *wr->wr.ud.ah;
-        wr->wr.ud.ah = &pending->ah.ibv;
+        wqe->ah.address = ((struct ah *)wr->wr.ud.ah)->address;
+        wqe->ah.id = ((struct ah *)wr->wr.ud.ah)->id;
+        wqe->ah.ibv = *wr->wr.ud.ah;
+        wr->wr.ud.ah = &wqe->ah.ibv;
     } else if (wr->opcode == IBV_WR_BIND_MW) {
-        pending->mw = *wr->bind_mw.mw;
-        pending->mr = wr->bind_mw.bind_info.mr ? *wr->bind_mw.bind_info.mr : (struct ibv_mr){0};
-        wr->bind_mw.mw = &pending->mw;
-        wr->bind_mw.bind_info.mr = &pending->mr;
+        wqe->mw = *wr->bind_mw.mw;
+        wqe->mr = wr->bind_mw.bind_info.mr ? *wr->bind_mw.bind_info.mr : (struct ibv_mr){0};
+        wr->bind_mw.mw = &wqe->mw;
+        wr->bind_mw.bind_info.mr = &wqe->mr;
     }
 }
 
-struct pending *work_copy(struct request *request, bool whole)
+struct wqe *work_copy(struct request *request, bool whole)
 {
     const struct ibv_send_wr *wr = request->wr;
     int count = request->operation->is_local ? 0 : wr->num_sge;
     bool carries_data = count && (whole || (wr->send_flags & IBV_SEND_INLINE));
-    struct pending *pending = malloc(sizeof(*pending) + count * sizeof(struct ibv_sge) +
-                                     (carries_data ? request->length : 0));
-    if (!pending)
+    struct wqe *wqe = malloc(sizeof(*wqe) + count * sizeof(struct ibv_sge) +
+                             (carries_data ? request->length : 0));
+    if (!wqe)
         return NULL;
-    pending->next = NULL;
-    pending->wr = *wr;
-    pending->wr.sg_list = pending->sges;
-    pending->wr.num_sge = carries_data ? 1 : count;
-    copy_objects(pending, request->qp);
+    *wqe = (struct wqe){.wr = *wr};
+    wqe->wr.sg_list = wqe->sges;
+    wqe->wr.num_sge = carries_data ? 1 : count;
+    copy_objects(wqe, request->qp);
     if (carries_data && (whole || work_gather(request))) {
         struct cursor payload = request_payload(request);
-        cursor_copy(&payload, TO_PEER, &pending->sges[count], request->length);
-        pending->sges[0] = (struct ibv_sge){(uintptr_t)&pending->sges[count], request->length, 0};
-        pending->wr.send_flags |= IBV_SEND_INLINE;
+        cursor_copy(&payload, TO_PEER, &wqe->sges[count], request->length);
+        wqe->sges[0] = (struct ibv_sge){(uintptr_t)&wqe->sges[count], request->length, 0};
+        wqe->wr.send_flags |= IBV_SEND_INLINE;
     } else if (count) {
-        memcpy(pending->sges, wr->sg_list, count * sizeof(struct ibv_sge));
+        memcpy(wqe->sges, wr->sg_list, count * sizeof(struct ibv_sge));
     }
-    return pending;
+    return wqe;
 }

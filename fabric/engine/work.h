@@ -4,10 +4,20 @@
 
 #include "engine/request.h"
 
+enum wqe_state {
+    WQE_POSTED,
+    WQE_EXECUTED,
+    WQE_FAILED /* it completes with its status once those before it have completed */
+};
+
 /* A copy of a request that needs nothing of the caller's but its registered buffers. */
-struct pending {
-    struct pending *next;
+struct wqe {
+    struct wqe *next;
     uint32_t sequence; /* in the send queue */
+    enum wqe_state state;
+    enum ibv_wc_status status;
+    const struct model_port *responder_port; /* once it has executed; NULL if it needs no ACK */
+    void *plan;                              /* the schedule's record of it */
     struct ibv_send_wr wr;
     union {
         struct ah ah;
@@ -18,6 +28,8 @@ struct pending {
     };
     struct ibv_sge sges[]; /* and then any inline data */
 };
+
+extern const struct operation work_operations[];
 
 /* Start a request for @wr, whose opcode and SGE count are known to be in range. */
 void work_describe(struct request *request, struct qp *qp, const struct ibv_send_wr *wr);
@@ -30,8 +42,23 @@ int work_check(struct request *request, struct qp *qp, const struct ibv_send_wr 
 /* Find the local buffers, or return false with the request failed. */
 bool work_gather(struct request *request);
 
+/* Store a read's or atomic's response in its buffers, or return false with the request failed. */
+bool work_scatter(struct request *request, void *response);
+
+static inline const struct operation *wqe_operation(const struct wqe *wqe)
+{
+    return &work_operations[wqe->wr.opcode];
+}
+
+/* Whether a fence, or max_rd_atomic, holds @wqe back while @fetches are outstanding before it. */
+static inline bool send_awaits_fetches(const struct qp *qp, const struct wqe *wqe, uint32_t fetches)
+{
+    return fetches && ((wqe->wr.send_flags & IBV_SEND_FENCE) ||
+                       (wqe_operation(wqe)->fetches && fetches >= qp->settings.max_rd_atomic));
+}
+
 /* To be freed with free(), or NULL. With @whole the payload is copied too, from gathered buffers.
  */
-struct pending *work_copy(struct request *request, bool whole);
+struct wqe *work_copy(struct request *request, bool whole);
 
 #endif

@@ -35,7 +35,7 @@ static inline bool model_fault_is_active(uint32_t bits)
     return atomic_load_explicit(&model_state->faults.active, memory_order_relaxed) & bits;
 }
 
-/* Whether packets are being lost, duplicated or reordered. */
+/* Whether packets or acknowledgements are being lost, duplicated or reordered. */
 static inline bool model_wire_is_faulty(void)
 {
     return model_fault_is_active(MODEL_ANY_WIRE_FAULT);

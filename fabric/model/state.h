@@ -30,6 +30,7 @@ enum model_wire_fault {
     MODEL_LOSS,
     MODEL_DUPLICATION,
     MODEL_REORDERING,
+    MODEL_ACK_LOSS,
     MODEL_WIRE_FAULT_COUNT
 };
 

@@ -37,6 +37,14 @@ void model_lock(struct model_mutex *mutex)
     mutex->cancel_state = state;
 }
 
+bool model_try_lock(struct model_mutex *mutex)
+{
+    if (pthread_mutex_trylock(&mutex->mutex))
+        return false;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mutex->cancel_state);
+    return true;
+}
+
 void model_unlock(struct model_mutex *mutex)
 {
     int state = mutex->cancel_state;

@@ -4,6 +4,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdint.h>
 
 uint64_t model_now_ns(void);
@@ -25,6 +26,7 @@ struct model_mutex {
     }
 
 void model_lock(struct model_mutex *mutex);
+bool model_try_lock(struct model_mutex *mutex);
 void model_unlock(struct model_mutex *mutex);
 
 #endif

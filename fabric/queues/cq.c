@@ -48,7 +48,9 @@ static int fit_ring(struct cq *cq, uint32_t capacity, uint64_t receives)
         slots = SMALLEST_RING;
     if (cq->ring && cq->ring->slot_count >= slots)
         return 0;
-    return poll_replace_ring(cq, slots, cq->ring ? cq->ring->bounce_lines : 0) ? 0 : ENOMEM;
+    uint32_t first_lines = receive_observer ? SMALLEST_BOUNCE_LINES : 0;
+    return poll_replace_ring(cq, slots, cq->ring ? cq->ring->bounce_lines : first_lines) ? 0
+                                                                                         : ENOMEM;
 }
 
 int cq_add_receives(struct cq *cq, uint32_t count)

@@ -279,6 +279,8 @@ static int try_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned ma
         qp->ibv.state = to;
     if (to == IBV_QPS_RTS && from == IBV_QPS_SQD)
         send_resume(qp);
+    if (to == IBV_QPS_SQD)
+        send_complete_executed(qp);
     if ((mask & NOTIFY) && attr->en_sqd_async_notify)
         qp_raise(qp, IBV_EVENT_SQ_DRAINED);
     return 0;

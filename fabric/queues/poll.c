@@ -12,7 +12,6 @@
 
 enum {
     TURNS_FOR_A_SENDER = 128, /* a few microseconds, enough for one that is running */
-    SMALLEST_BOUNCE_LINES = (32 << 10) / CACHE_LINE,
     LARGEST_BOUNCE_LINES = (256 << 10) / CACHE_LINE
 };
 
@@ -87,6 +86,8 @@ static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, 
         (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE && length <= receive->length;
     char *address = receive->address;
     describe(slot, receive->wr_id, wc);
+    if (UNLIKELY(receive_observer))
+        receive_observer->completes((struct shared_rq *)(arena + slot->rq), slot->receive, wc);
     if (LIKELY(is_simple))
         copy_small(address, slot->payload, length);
     else if (flags & (SLOT_INLINE | SLOT_BOUNCED))

@@ -4,6 +4,10 @@
 
 #include "queues/cq.h"
 
+enum {
+    SMALLEST_BOUNCE_LINES = (32 << 10) / CACHE_LINE
+};
+
 /* Read from @position of @ring, which may be NULL, from now on. */
 void poll_use_ring(struct cq *cq, struct ring *ring, uint32_t position);
 

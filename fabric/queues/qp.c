@@ -3,6 +3,7 @@
 
 #include "base/kernel.h"
 #include "engine/requester.h"
+#include "engine/schedule.h"
 #include "memory/views.h"
 #include "memory/visit.h"
 #include "model/explain.h"
@@ -53,6 +54,9 @@ static void stop_receiving(struct qp *qp)
 
 static void flush(struct qp *qp)
 {
+    /* TCP delivers its acknowledgements before the end of the stream. */
+    if (qp->is_iwarp_connected)
+        send_complete_executed(qp);
     send_flush(qp);
     if (qp->rq.shared)
         rq_flush(&qp->rq, qp->recv_cq, qp->ibv.qp_num);
@@ -259,6 +263,7 @@ void qp_destroy(struct qp *qp)
     record_clear(qp->record);
     qp_catch_up(qp);
     qp_unlock(qp);
+    schedule_remove(qp);
     record_destroy(qp->record);
     close_receive_queue(qp);
     views_collect();

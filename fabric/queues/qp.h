@@ -7,11 +7,24 @@
 #include "queues/cq.h"
 #include "queues/rq.h"
 
-/* How the oldest waiting request has fared. */
+/* How the next request to execute has fared. */
 struct retries {
+    uint64_t next_try_ns; /* 0 before the first */
     uint32_t busy, not_ready;
     uint8_t unanswered;
     bool was_delayed;
+};
+
+/* The requests that have not completed. Those before @next have executed. */
+struct send_queue {
+    struct wqe *oldest, *next, *newest;
+    uint32_t fetches;                /* reads and atomics among the executed */
+    uint32_t executed, acknowledged; /* the sequences of the latest */
+    struct retries retries;
+    uint64_t ack_deadline_ns; /* 0 unless the oldest's ACK has been lost */
+    uint8_t ack_timeouts;
+    struct node active;    /* see schedule.c */
+    uint64_t clocks_ns[2]; /* the schedule's */
 };
 
 struct qp {
@@ -35,9 +48,8 @@ struct qp {
     uint32_t posted;
     _Atomic uint32_t released; /* by polling */
     struct link link;
-    struct pending *backlog, *backlog_end; /* requests that could not be done at once */
-    struct pending *held;                  /* a packet that is being reordered */
-    struct retries retries;
+    struct send_queue sq;
+    struct wqe *held; /* a packet that is being reordered */
     struct timer timer;
     bool awaits_peer; /* to speak first, on iWARP */
     bool is_iwarp_connected;

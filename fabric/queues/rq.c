@@ -22,6 +22,8 @@ struct cq_use {
     unsigned count;
 };
 
+const struct receive_observer *receive_observer;
+
 static struct node *queues;
 
 static size_t shared_bytes(uint32_t buffers_offset, uint32_t depth, uint32_t max_sge)
@@ -36,13 +38,16 @@ int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd)
     uint32_t buffers_offset =
         round_up(sizeof(struct shared_rq) + order_count * sizeof(uint32_t), CACHE_LINE);
     *rq = (struct rq){.depth = depth, .scope = {.owner = model_self, .pd = pd}};
-    rq->receives = calloc(depth + 1, sizeof(*rq->receives));
+    rq->receives =
+        calloc(depth + 1, sizeof(*rq->receives) + (receive_observer ? sizeof(uint64_t) : 0));
     rq->shared = rq->receives ? heap_alloc(shared_bytes(buffers_offset, depth, max_sge)) : NULL;
     if (!rq->shared) {
         free(rq->receives);
         return ENOMEM;
     }
     rq->shared->receives = rq->receives;
+    rq->shared->is_observed = receive_observer;
+    rq->shared->post_times = (uint64_t *)&rq->receives[depth];
     rq->shared->depth = depth;
     rq->shared->order_mask = order_count - 1;
     rq->shared->max_sge = max_sge;
@@ -55,6 +60,8 @@ int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd)
 void rq_destroy(struct rq *rq)
 {
     list_remove(&rq->node);
+    if (receive_observer)
+        receive_observer->emptied(rq->shared);
     heap_retire(rq->shared,
                 shared_bytes(rq->shared->buffers_offset, rq->depth, rq->shared->max_sge));
     free(rq->receives);
@@ -185,6 +192,8 @@ static inline int post_one(struct rq *rq, const struct ibv_recv_wr *wr, const ch
     receive->length = first.length;
     receive->sge_count = count;
     POKE(receive->state, RECEIVE_POSTED);
+    if (UNLIKELY(receive_observer))
+        receive_observer->posted(rq->shared, index, rq->scope.number);
     return 0;
 }
 
@@ -208,6 +217,8 @@ int rq_post(struct rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, con
 void rq_flush(struct rq *rq, struct cq *cq, uint32_t qpn)
 {
     unsigned flushed = 0;
+    if (receive_observer)
+        receive_observer->emptied(rq->shared);
     if (cq)
         lock_take(&cq->lock);
     lock_take(&rq->lock);

@@ -19,6 +19,8 @@ struct shared_rq {
     _Atomic uint32_t limit; /* see ibv_modify_srq */
     _Atomic bool limit_reached;
     bool is_srq;
+    bool is_observed;     /* payloads are kept from their buffers for as long as they can be */
+    uint64_t *post_times; /* the observer's, one for each receive; only for the owner */
     _Atomic uint64_t lowest, highest; /* bound the addresses ever posted */
     _Alignas(CACHE_LINE) _Atomic uint32_t posted;
     _Alignas(CACHE_LINE) _Atomic uint32_t taken;
@@ -63,6 +65,18 @@ struct srq {
     struct cq *cq;
     struct qp_record *record;
 };
+
+/* Told of the life of each receive, with its queue's or its CQ's lock held. */
+struct receive_observer {
+    void (*posted)(struct shared_rq *rq, uint32_t index, uint32_t qpn);
+    /* Just before the payload, if the fabric still has it, is copied to the buffers. */
+    void (*completes)(struct shared_rq *rq, uint32_t index, const struct ibv_wc *wc);
+    /* Its receives have been flushed or dropped. */
+    void (*emptied)(struct shared_rq *rq);
+};
+
+/* NULL by default. It is set before the first device is opened, and never changes. */
+extern const struct receive_observer *receive_observer;
 
 /* A sender's receive. */
 struct taken_receive {

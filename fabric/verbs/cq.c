@@ -58,7 +58,7 @@ MODEL_EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned count)
 static int next_poll(struct ibv_cq_ex *ex)
 {
     struct cq *cq = (struct cq *)ex;
-    int count = cq_poll(&cq->ibv, 1, &cq->current);
+    int count = ibv_poll_cq(&cq->ibv, 1, &cq->current);
     if (count <= 0)
         return count ? -count : ENOENT;
     ex->wr_id = cq->current.wr_id;

@@ -2,7 +2,10 @@
 #include "verbs/front.h"
 
 #include "engine/requester.h"
+#include "engine/schedule.h"
+#include "model/mode.h"
 #include "queues/events.h"
+#include "strict/strict.h"
 
 #include <endian.h>
 #include <stdio.h>
@@ -110,6 +113,14 @@ static const struct verbs_context operations = {
                 .abi_compat = __VERBS_ABI_IS_EXTENDED},
 };
 
+static void choose_schedule(void)
+{
+    if (model_is_strict())
+        strict_start();
+    else if (model_slow_motion())
+        schedule = &slow_motion_schedule;
+}
+
 static int open_context(struct context *context, struct device *device)
 {
     int error = model_call_fails(MODEL_CALL_ibv_open_device);
@@ -120,6 +131,12 @@ static int open_context(struct context *context, struct device *device)
     if (model_device_is_removed(device->model))
         return model_refuse(ENODEV, "ibv_open_device: %s has been removed", device->ibv.name);
     context->verbs = operations;
+    if (!schedule)
+        choose_schedule();
+    if (schedule) {
+        context->verbs.context.ops.poll_cq = schedule_poll_cq;
+        context->verbs.context.ops.req_notify_cq = schedule_arm_cq;
+    }
     context->verbs.context.device = &device->ibv;
     context->verbs.context.async_fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);
     if (context->verbs.context.async_fd < 0)

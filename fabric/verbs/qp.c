@@ -2,6 +2,7 @@
 #include "verbs/front.h"
 
 #include "memory/copy.h"
+#include "model/mode.h"
 #include "queues/events.h"
 #include "queues/qp.h"
 
@@ -268,7 +269,7 @@ MODEL_EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcod
                                             uint32_t flags)
 {
     bool is_write = opcode == IBV_WR_RDMA_WRITE || opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
-    return is_write && !flags && qp->qp_type != IBV_QPT_UD &&
+    return is_write && !flags && !model_is_strict() && qp->qp_type != IBV_QPT_UD &&
            !(context_of(qp->context)->device->without & MODEL_IN_ORDER);
 }
 

@@ -74,6 +74,25 @@ TEST(a_moved_gid_is_announced_and_strands_its_old_index)
     assert_null(ibv_create_ah(p.a->device->pd, &p.a->attr.ah_attr));
 }
 
+TEST(multicast_does_not_leave_from_a_gid_that_has_moved)
+{
+    struct pair p = pair_start(across((struct shape){.type = IBV_QPT_UD}));
+    struct ibv_ah_attr address = p.a->attr.ah_attr;
+    address.grh.dgid = (union ibv_gid){.raw = {[10] = 0xff, 0xff, 239, 1, 2, 3}};
+    assert_int_equal(ibv_attach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
+    struct work work = work_for(p.a, IBV_WR_SEND, 8);
+    work.wr.wr.ud.ah = rig_keep(THING_AH, ibv_create_ah(p.a->device->pd, &address));
+    work.wr.wr.ud.remote_qpn = 0xffffff;
+    receive(p.b, 0, GRH + 8);
+    receive(p.b, 64, GRH + 8);
+    assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
+    expect(p.b, IBV_WC_SUCCESS);
+    inject("gid-move node/left:1");
+    assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
+    assert_true(is_empty(p.b->cq));
+    assert_int_equal(ibv_detach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
+}
+
 TEST(a_removed_device_fails_its_work_and_can_still_be_closed)
 {
     struct pair p = pair_start(across((struct shape){0}));
@@ -209,6 +228,7 @@ int main(int argc, char **argv)
         CASE(a_request_survives_an_outage_shorter_than_its_retries),
         CASE(nothing_passes_without_power_or_under_total_loss),
         CASE(a_moved_gid_is_announced_and_strands_its_old_index),
+        CASE(multicast_does_not_leave_from_a_gid_that_has_moved),
         CASE(a_removed_device_fails_its_work_and_can_still_be_closed),
         CASE(packets_larger_than_the_peers_port_takes_get_no_answer),
         CASE(an_address_that_nobody_has_is_refused_on_roce),

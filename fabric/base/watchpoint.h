@@ -1,0 +1,41 @@
+/*
+ * The processor's watchpoints, through perf_event_open(). One records whether the thread that set
+ * it touches a few bytes, and raises no signal. The kernel may refuse them: in a container, or with
+ * perf_event_paranoid above 2.
+ */
+#ifndef FABRIC_BASE_WATCHPOINT_H
+#define FABRIC_BASE_WATCHPOINT_H
+
+#include "base/base.h"
+
+enum {
+    MAX_WATCHPOINTS = 4
+};
+
+struct watchpoint;
+
+/* Whether the kernel has not refused one yet. */
+bool watchpoints_work(void);
+
+/* Watch the first bytes, up to 8, of the buffer from @start to @end; or return NULL. */
+struct watchpoint *watchpoint_set(uintptr_t start, uintptr_t end);
+
+/* Remove it, from any thread. Returns the address of the code that touched the bytes, or 0. */
+uintptr_t watchpoint_clear(struct watchpoint *watchpoint);
+
+struct code_text {
+    char text[128];
+};
+
+/* "FILE+0xOFFSET", as addr2line takes it; lasts until the end of the full expression. */
+#define CODE_TEXT(address) (code_format(address).text)
+struct code_text code_format(uintptr_t address);
+
+/* What this thread touches between these is the fabric's own doing. They do not nest. */
+void watchpoints_pause(void);
+void watchpoints_resume(void);
+
+/* In the child of a fork. */
+void watchpoints_forget(void);
+
+#endif

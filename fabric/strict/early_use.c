@@ -1,0 +1,129 @@
+/*
+ * Buffers that are touched between their posting and their completion. There are few watchpoints
+ * and each costs system calls, so a sample of the buffers is watched: at first all that fit.
+ */
+#include "base/watchpoint.h"
+#include "strict/plan.h"
+
+enum {
+    RECEIVE_WATCHES = 2, /* the others are for reads and atomics, which end sooner */
+    ALWAYS_WATCHED = 256,
+    LATER_ONE_IN = 251
+};
+
+struct watch {
+    struct watchpoint *watchpoint; /* NULL if this one is free */
+    const void *owner;
+    uint32_t index;
+    struct label label;
+    struct range buffer;
+};
+
+static struct early_use {
+    struct watch watches[MAX_WATCHPOINTS]; /* those for receives first */
+    uint64_t chances[2];
+    struct range shared_buffer; /* the latest that several requests had */
+} early_use;
+
+#define WATCHES_EACH(watch)                                        \
+    for (struct watch * (watch) = early_use.watches;               \
+         (watch) < early_use.watches + MAX_WATCHPOINTS; (watch)++) \
+        if ((watch)->watchpoint)
+
+static bool is_of_receive(const struct watch *watch)
+{
+    return watch < early_use.watches + RECEIVE_WATCHES;
+}
+
+static uintptr_t stop(struct watch *watch)
+{
+    uintptr_t touched_by = watchpoint_clear(watch->watchpoint);
+    watch->watchpoint = NULL;
+    return touched_by;
+}
+
+void early_use_watch(const void *owner, uint32_t index, struct label label, struct range buffer,
+                     bool is_receive)
+{
+    if (buffer.start >= buffer.end)
+        return;
+    struct watch *watch = early_use.watches + (is_receive ? 0 : RECEIVE_WATCHES);
+    struct watch *end = early_use.watches + (is_receive ? RECEIVE_WATCHES : MAX_WATCHPOINTS);
+    while (watch < end && watch->watchpoint)
+        watch++;
+    if (watch == end)
+        return;
+    uint64_t chance = early_use.chances[is_receive]++;
+    if (chance < ALWAYS_WATCHED || chance % LATER_ONE_IN == 0)
+        *watch =
+            (struct watch){watchpoint_set(buffer.start, buffer.end), owner, index, label, buffer};
+    if (!is_receive && !watchpoints_work())
+        model_note_reordering(MISTAKE_EARLY_USE,
+                              "ibv_post_send: " LABEL " filled its buffer only as it completed",
+                              LABEL_ARGS(label));
+}
+
+#define TOUCH "%s: the buffer of " LABEL ", at %#llx, was touched before its completion, by %s"
+#define TOUCH_ARGS(watch, code)                                                           \
+    is_of_receive(watch) ? "ibv_post_recv" : "ibv_post_send", LABEL_ARGS((watch)->label), \
+        (unsigned long long)(watch)->buffer.start, CODE_TEXT(code)
+
+void early_use_judge(const void *owner, uint32_t index, struct range filled, uint32_t qpn)
+{
+    WATCHES_EACH (watch) {
+        if (watch->owner != owner || watch->index != index)
+            continue;
+        uintptr_t code = stop(watch);
+        watch->label.qpn = qpn; /* An SRQ's receive had none so far. */
+        if (code && watch->buffer.start >= filled.start && watch->buffer.start < filled.end)
+            model_mistake(MISTAKE_EARLY_USE, TOUCH, TOUCH_ARGS(watch, code));
+    }
+}
+
+/*
+ * A program may free the buffer of a request that it has given up, and a receive might have got no
+ * payload, so a touch proves nothing.
+ */
+static void abandon(struct watch *watch)
+{
+    uintptr_t code = stop(watch);
+    if (code)
+        model_note_reordering(MISTAKE_EARLY_USE, TOUCH, TOUCH_ARGS(watch, code));
+}
+
+void early_use_abandon(const void *owner)
+{
+    WATCHES_EACH (watch)
+        if (watch->owner == owner)
+            abandon(watch);
+}
+
+bool early_use_excuse(struct range range)
+{
+    bool found = false;
+    WATCHES_EACH (watch) {
+        if (is_of_receive(watch) && ranges_overlap(watch->buffer, range)) {
+            stop(watch);
+            found = true;
+        }
+    }
+    if (found)
+        early_use.shared_buffer = range;
+    return found || ranges_overlap(early_use.shared_buffer, range);
+}
+
+/* A program that finds the wrong bytes often exits at once. */
+__attribute__((destructor)) static void abandon_at_exit(void)
+{
+    if (!lock_try(&strict.lock))
+        return;
+    WATCHES_EACH (watch)
+        abandon(watch);
+    lock_release(&strict.lock);
+}
+
+void early_use_forget(void)
+{
+    early_use = (struct early_use){0};
+    watchpoints_forget();
+}

@@ -1,0 +1,169 @@
+/* Requests that conflict with their own buffers or with each other. */
+#include "memory/visit.h"
+#include "model/hash.h"
+#include "strict/plan.h"
+
+/* Any change to one word changes it. */
+static uint64_t add_to_checksum(uint64_t sum, const char *bytes, size_t length)
+{
+    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t lanes[4] = {sum, 1, 2, 3}, words[4];
+    for (; length >= sizeof(words); bytes += sizeof(words), length -= sizeof(words)) {
+        memcpy(words, bytes, sizeof(words));
+        for (size_t i = 0; i < COUNT_OF(lanes); i++)
+            lanes[i] = ((lanes[i] << 29 | lanes[i] >> 35) ^ words[i]) * odd;
+    }
+    for (size_t i = 0; i < COUNT_OF(lanes); i++)
+        sum = model_mix(sum + lanes[i]);
+    return model_hash(sum, bytes, length);
+}
+
+/* Returns false if a buffer's key is bad, which the request itself will report. */
+static bool sum_source(struct request *request, uint64_t *sum)
+{
+    const struct ibv_send_wr *wr = request->wr;
+    struct visitor *visitor = visitor_get();
+    if (!visitor)
+        return false;
+    bool found = true;
+    *sum = 0;
+    visit_begin(visitor, model_self, 0, 0);
+    for (int i = 0; found && i < wr->num_sge; i++) {
+        const struct ibv_sge *buffer = &wr->sg_list[i];
+        struct place place;
+        if (buffer->length && (found = key_find(&request->qp->scope, buffer, ACCESS_LOCAL, &place)))
+            *sum = add_to_checksum(*sum, (const char *)place.address, buffer->length);
+    }
+    visit_end(visitor);
+    return found;
+}
+
+static void locate_target(const struct request *request, struct plan *plan)
+{
+    const struct ibv_send_wr *wr = request->wr;
+    bool is_atomic = request->operation->remote_access == IBV_ACCESS_REMOTE_ATOMIC;
+    uint32_t key = is_atomic ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
+    if (!key_is_valid(key))
+        return;
+    struct key_record *record = key_record(key);
+    uint64_t start = (is_atomic ? wr->wr.atomic.remote_addr : wr->wr.rdma.remote_addr) -
+                     record->iova + record->address;
+    plan->target = record->owner;
+    plan->remote = (struct range){start, start + request->length};
+}
+
+void hazards_measure(struct request *request, struct plan *plan)
+{
+    const struct operation *operation = request->operation;
+    if (operation->remote_access)
+        locate_target(request, plan);
+    if (request->length && !operation->fetches && !(request->wr->send_flags & IBV_SEND_INLINE))
+        plan->has_checksum = sum_source(request, &plan->checksum);
+}
+
+void hazards_check_source(struct request *request, const struct plan *plan)
+{
+    uint64_t sum;
+    if (!plan->has_checksum)
+        return;
+    if (!sum_source(request, &sum))
+        model_note_reordering(MISTAKE_SEND_BUFFER,
+                              "ibv_post_send: the buffer of " LABEL
+                              " lost its registration before the card read it",
+                              LABEL_ARGS(plan->label));
+    else if (sum != plan->checksum)
+        model_mistake(MISTAKE_SEND_BUFFER,
+                      "ibv_post_send: the buffer of " LABEL
+                      ", %u bytes at %#llx, was changed before the card had read it",
+                      LABEL_ARGS(plan->label), request->length,
+                      (unsigned long long)request->wr->sg_list->addr);
+}
+
+void hazards_check_depth(const struct request *request, const struct plan *plan)
+{
+    const struct qp *qp = request->qp;
+    if (qp->settings.max_rd_atomic > qp->link.settings.max_dest_rd_atomic)
+        model_mistake(MISTAKE_RD_ATOMIC,
+                      "ibv_modify_qp: " LABEL
+                      " may be one of %u in flight, but QP %#x answers only "
+                      "%u at once",
+                      LABEL_ARGS(plan->label), qp->settings.max_rd_atomic, qp->settings.dest_qpn,
+                      qp->link.settings.max_dest_rd_atomic);
+}
+
+static bool buffers_overlap(const struct ibv_send_wr *a, const struct ibv_send_wr *b)
+{
+    for (int i = 0; i < a->num_sge; i++)
+        for (int j = 0; j < b->num_sge; j++)
+            if (ranges_overlap(range_of(&a->sg_list[i]), range_of(&b->sg_list[j])))
+                return true;
+    return false;
+}
+
+static void name(enum model_mistake mistake, const struct plan *plan, const char *deed,
+                 const struct plan *earlier)
+{
+    model_mistake(mistake, "ibv_post_send: " LABEL " %s " LABEL ", which has not completed",
+                  LABEL_ARGS(plan->label), deed, LABEL_ARGS(earlier->label));
+}
+
+/* @earlier is a read or atomic. */
+static void compare_buffers(const struct plan *earlier, struct plan *plan,
+                            const struct ibv_send_wr *wr)
+{
+    if (!buffers_overlap(&earlier->wqe->wr, wr))
+        return;
+    if (wqe_operation(plan->wqe)->fetches) {
+        /* Atomics often share a buffer for results that nobody wants. */
+        if (wr->opcode == IBV_WR_RDMA_READ && earlier->wqe->wr.opcode == IBV_WR_RDMA_READ &&
+            plan->remote.end - plan->remote.start > sizeof(uint64_t) &&
+            earlier->remote.start - earlier->wqe->wr.sg_list->addr !=
+                plan->remote.start - wr->sg_list->addr)
+            name(MISTAKE_POSTED_TWICE, plan, "reads other bytes into the buffer of", earlier);
+        return;
+    }
+    plan->has_checksum = false;
+    bool could_be_fenced = plan->qp == earlier->qp && !(wr->send_flags & IBV_SEND_INLINE);
+    if (!could_be_fenced || !earlier->is_fenced)
+        name(could_be_fenced ? MISTAKE_FENCE : MISTAKE_EARLY_USE, plan, "sends from the buffer of",
+             earlier);
+}
+
+static bool conflict_across_qps(const struct plan *earlier, const struct plan *plan)
+{
+    unsigned first = wqe_operation(earlier->wqe)->remote_access;
+    unsigned second = wqe_operation(plan->wqe)->remote_access;
+    /* Once it has executed, the program may know so from its peer. */
+    if (earlier->has_started)
+        return false;
+    if (first != second)
+        return (first | second) & IBV_ACCESS_REMOTE_WRITE;
+    return first == IBV_ACCESS_REMOTE_WRITE && earlier->has_checksum && plan->has_checksum &&
+           earlier->checksum != plan->checksum;
+}
+
+static void compare_targets(const struct plan *earlier, const struct plan *plan)
+{
+    if (earlier->target != plan->target || !ranges_overlap(earlier->remote, plan->remote))
+        return;
+    const struct operation *first = wqe_operation(earlier->wqe), *second = wqe_operation(plan->wqe);
+    if (plan->qp != earlier->qp) {
+        if (conflict_across_qps(earlier, plan))
+            name(MISTAKE_QP_ORDER, plan, "reaches the same remote bytes as", earlier);
+    } else if (first->fetches && !earlier->is_fenced &&
+               second->remote_access != first->remote_access &&
+               second->remote_access != IBV_ACCESS_REMOTE_READ) {
+        name(MISTAKE_FENCE, plan, "changes the remote bytes of", earlier);
+    }
+}
+
+void hazards_compare(struct plan *earlier, struct plan *plan, const struct ibv_send_wr *wr)
+{
+    if (plan->qp == earlier->qp && (wr->send_flags & IBV_SEND_FENCE))
+        earlier->is_fenced = true;
+    if (wqe_operation(plan->wqe)->is_local)
+        return;
+    if (wqe_operation(earlier->wqe)->fetches)
+        compare_buffers(earlier, plan, wr);
+    compare_targets(earlier, plan);
+}

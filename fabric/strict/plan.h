@@ -1,0 +1,90 @@
+/* What strict mode knows of each request in flight, and the calls between its files. */
+#ifndef FABRIC_STRICT_PLAN_H
+#define FABRIC_STRICT_PLAN_H
+
+#include "engine/work.h"
+#include "model/mistakes.h"
+
+struct range {
+    uint64_t start, end;
+};
+
+static inline bool ranges_overlap(struct range a, struct range b)
+{
+    return a.start < a.end && b.start < b.end && a.start < b.end && b.start < a.end;
+}
+
+static inline struct range range_of(const struct ibv_sge *buffer)
+{
+    return (struct range){buffer->addr, buffer->addr + buffer->length};
+}
+
+/* A work request, for messages. */
+struct label {
+    const char *operation;
+    uint32_t qpn;
+    uint64_t wr_id;
+};
+
+#define LABEL "%s (wr_id %#llx) on QP %#x"
+#define LABEL_ARGS(label) (label).operation, (unsigned long long)(label).wr_id, (label).qpn
+
+/* A moment comes with the program's @poll-th poll or else at @latest_ns, but not before @hold_ns.
+ */
+struct moment {
+    uint64_t poll, latest_ns, hold_ns;
+};
+
+struct plan {
+    struct node node; /* in strict.plans */
+    const struct qp *qp;
+    const struct wqe *wqe;
+    struct label label;
+    uint64_t serial; /* counts the process's requests */
+
+    struct moment execution, completion;
+    bool has_yielded, has_started, has_ends_placed, has_executed, is_overtaken;
+    uint32_t changes; /* model_changes() when it was posted */
+    char *response;   /* of a read or atomic, until it completes */
+
+    bool is_fenced; /* a later request on its QP has a fence */
+    bool has_checksum;
+    uint64_t checksum;
+    model_id target; /* the process whose memory it reaches, or 0 */
+    struct range remote;
+};
+
+/* The lock is for all of strict mode's state. It comes after the locks of queues. */
+extern struct strict {
+    struct lock lock;
+    struct node *plans; /* the newest first */
+    uint64_t requests;
+} strict;
+
+/* These need the queue pair's lock, and not the one above. */
+void hazards_measure(struct request *request, struct plan *plan);
+void hazards_check_source(struct request *request, const struct plan *plan);
+void hazards_check_depth(const struct request *request, const struct plan *plan);
+void atomics_check_card(const struct request *request, const struct plan *plan);
+
+/* The rest needs it. Compare a new request, posted as @wr, with one that has not completed. */
+void hazards_compare(struct plan *earlier, struct plan *plan, const struct ibv_send_wr *wr);
+
+/* Watch a buffer from its posting. @owner is its plan, or its receive queue with its @index. */
+void early_use_watch(const void *owner, uint32_t index, struct label label, struct range buffer,
+                     bool is_receive);
+
+/* The card fills @filled for this request now, so whoever has touched those bytes was too early. */
+void early_use_judge(const void *owner, uint32_t index, struct range filled, uint32_t qpn);
+
+/* Stop watching the requests of @owner, which will not complete. */
+void early_use_abandon(const void *owner);
+
+/* Stop watching receives in a buffer that another request has too. Returns whether it is shared. */
+bool early_use_excuse(struct range range);
+
+void early_use_forget(void);
+
+extern const struct receive_observer strict_receive_observer;
+
+#endif

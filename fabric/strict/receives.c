@@ -1,0 +1,110 @@
+/*
+ * The observer of receives. It names a buffer that is posted twice once two messages land in it
+ * with nothing to keep them apart. A ping-pong that posts one buffer many times is safe, because
+ * each message is sent only after the answer to the last.
+ */
+#include "strict/plan.h"
+
+enum {
+    LANDINGS_KEPT = 16
+};
+
+/* A message that has reached its buffer. */
+struct landing {
+    struct range bytes;
+    struct label label;
+    uint64_t time;     /* on the clock below */
+    uint64_t requests; /* strict.requests then */
+    const struct shared_rq *rq;
+    uint32_t claimed; /* the queue's receives before this position had their messages by then */
+};
+
+static struct landing landings[LANDINGS_KEPT];
+static uint64_t landing_count, receive_clock;
+
+/* The first buffer that takes payload. Many programs send every GRH to one place. */
+static struct range first_payload(struct shared_rq *rq, uint32_t index, uint32_t length,
+                                  bool is_datagram)
+{
+    const struct ibv_sge *buffers = rq_buffers(rq, index);
+    uint32_t skip = is_datagram ? GRH_BYTES : 0;
+    for (uint32_t i = 0; i < rq->receives[index].sge_count && length > skip; i++) {
+        uint32_t bytes = smaller(buffers[i].length, length);
+        if (bytes > skip)
+            return (struct range){buffers[i].addr + skip, buffers[i].addr + bytes};
+        skip -= bytes;
+        length -= bytes;
+    }
+    return (struct range){0};
+}
+
+static bool is_ud(uint32_t qpn)
+{
+    uint64_t status;
+    struct qp_record *record = record_find(qpn, &status);
+    return record && record->type == IBV_QPT_UD;
+}
+
+static void posted(struct shared_rq *rq, uint32_t index, uint32_t qpn)
+{
+    struct range buffer = first_payload(rq, index, UINT32_MAX, !rq->is_srq && is_ud(qpn));
+    struct label label = {"RECV", qpn, rq->receives[index].wr_id};
+    lock_take(&strict.lock);
+    rq->post_times[index] = ++receive_clock;
+    if (!early_use_excuse(buffer))
+        early_use_watch(rq, index, label, buffer, true);
+    lock_release(&strict.lock);
+}
+
+static bool collides(const struct landing *earlier, const struct landing *landing, uint32_t index)
+{
+    const struct shared_rq *rq = landing->rq;
+    if (rq->post_times[index] > earlier->time || !ranges_overlap(earlier->bytes, landing->bytes))
+        return false;
+    return earlier->requests == landing->requests ||
+           (earlier->rq == rq && is_after(earlier->claimed, rq->receives[index].position));
+}
+
+static void record_landing(const struct landing *landing, uint32_t index)
+{
+    for (size_t i = 0; i < LANDINGS_KEPT; i++) {
+        if (!collides(&landings[i], landing, index))
+            continue;
+        model_mistake(MISTAKE_POSTED_TWICE,
+                      "ibv_post_recv: " LABEL " and " LABEL " were posted together with the buffer "
+                      "at %#llx, so the second message may overwrite the first before it is read",
+                      LABEL_ARGS(landings[i].label), LABEL_ARGS(landing->label),
+                      (unsigned long long)landing->bytes.start);
+        break;
+    }
+    landings[landing_count++ % LANDINGS_KEPT] = *landing;
+}
+
+static void completes(struct shared_rq *rq, uint32_t index, const struct ibv_wc *wc)
+{
+    bool has_payload = wc->status == IBV_WC_SUCCESS && wc->opcode == IBV_WC_RECV;
+    struct range bytes =
+        first_payload(rq, index, has_payload ? wc->byte_len : 0, is_ud(wc->qp_num));
+    const struct ibv_sge *buffers = rq_buffers(rq, index);
+    lock_take(&strict.lock);
+    early_use_judge(rq, index, bytes, wc->qp_num);
+    for (uint32_t i = 0; i < rq->receives[index].sge_count; i++)
+        early_use_excuse(range_of(&buffers[i]));
+    record_landing(&(struct landing){bytes,
+                                     {"RECV", wc->qp_num, wc->wr_id},
+                                     ++receive_clock,
+                                     strict.requests,
+                                     rq,
+                                     rq->taken},
+                   index);
+    lock_release(&strict.lock);
+}
+
+static void emptied(struct shared_rq *rq)
+{
+    lock_take(&strict.lock);
+    early_use_abandon(rq);
+    lock_release(&strict.lock);
+}
+
+const struct receive_observer strict_receive_observer = {posted, completes, emptied};
