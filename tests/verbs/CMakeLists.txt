@@ -34,11 +34,9 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 verbena_test(verbs.faults
              COMMAND ${VERBENA} run --topology ${here}/two-cards.yaml --seed 1 -- verbs_faults)
 verbena_test(verbs.cards COMMAND ${VERBENA} run --topology ${here}/odd-cards.yaml -- verbs_cards)
-<<<<<<< HEAD
 verbena_test(verbs.networks
              COMMAND ${VERBENA} run --topology ${here}/networks.yaml
                      --explain=${CMAKE_CURRENT_BINARY_DIR}/networks.log -- verbs_networks)
-=======
 verbena_test(verbs.strict COMMAND ${here}/strict.sh)
 verbena_test(verbs.slow_motion COMMAND
              ${VERBENA} run --topology ${here}/timing.yaml --slow-motion 1000 -- verbs_slow_motion)
@@ -46,7 +44,6 @@ set(two_cards ${VERBENA} run --topology ${here}/two-cards.yaml)
 verbena_test(verbs.acks COMMAND ${two_cards} -- verbs_acks)
 verbena_test(verbs.acks.strict COMMAND ${two_cards} --strict -- verbs_acks)
 verbena_test(verbs.acks.slow_motion COMMAND ${two_cards} --slow-motion 1 -- verbs_acks)
->>>>>>> a03807b (Keep a request's three moments apart, and add --strict, --slow-motion and ack-loss)
 verbena_test(verbs.iwarp COMMAND ${VERBENA} run --topology iwarp -- verbs_iwarp)
 
 # A restartable sequence would start again at each step, and a string instruction take one a byte.
