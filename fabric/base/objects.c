@@ -1,5 +1,6 @@
 #include "base/objects.h"
 
+#include "base/quota.h"
 #include "model/explain.h"
 
 #include <errno.h>
@@ -33,6 +34,7 @@ static void forget_parent(void)
     memset(objects, 0, sizeof(objects));
     pthread_mutex_init(&control.mutex, NULL);
     pinned_bytes = 0;
+    quota_forget();
 }
 
 __attribute__((constructor)) static void watch_forks(void)
@@ -44,12 +46,14 @@ void object_add(struct object *object, enum kind kind, struct context *context)
 {
     object->context = context;
     object->owner = model_self;
+    quota_assign(object);
     list_add(&objects[kind], &object->node);
 }
 
 void object_remove(struct object *object)
 {
     object_unpin(object);
+    quota_release(object);
     list_remove(&object->node);
 }
 

@@ -25,6 +25,7 @@ struct object {
     unsigned users; /* objects that must go first */
     uint32_t async_events_taken;
     uint64_t pinned_bytes;
+    _Atomic uint32_t *count; /* in its context's usage; NULL if it is not counted */
 };
 
 struct context {
@@ -35,6 +36,7 @@ struct context {
     struct {
         uint32_t transitions, gid_moves;
     } seen[MODEL_MAX_DEVICE_PORTS];
+    struct usage *usage; /* NULL until it makes something, and once it is closed */
     struct event *events;
     struct verbs_context verbs;
 };

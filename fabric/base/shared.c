@@ -38,6 +38,11 @@ static void clear_hold(void *record)
     ((struct hold *)record)->number = 0;
 }
 
+static void clear_usage(void *record)
+{
+    ((struct usage *)record)->card = 0;
+}
+
 static void clear_visitor(void *record)
 {
     visitor_clear(record);
@@ -62,6 +67,7 @@ static const struct layout {
     [TABLE_FILES] = {LAYOUT(files), clear_file},
     [TABLE_HOLDS] = {LAYOUT(holds), clear_hold},
     [TABLE_ATTACHMENTS] = {LAYOUT(attachments), clear_hold},
+    [TABLE_USAGES] = {LAYOUT(usages), clear_usage},
     [TABLE_CHUNKS] = {LAYOUT(chunks), NULL},
 };
 

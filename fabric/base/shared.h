@@ -18,6 +18,8 @@ enum {
     MAX_FILES = 1 << 16,
     MAX_HOLDS = 1 << 18,
     MAX_ATTACHMENTS = 1 << 16,
+    MAX_USAGES = 1 << 16,
+    USAGE_KINDS = 12,
     CHUNK_BYTES = 16 << 10,
     MAX_CHUNKS = 1 << 17,
     NOTICE_BUCKETS = 256,
@@ -98,6 +100,14 @@ struct hold {
     _Atomic uint64_t name[3];
 };
 
+/* The objects of one open context (quota.h). */
+struct usage {
+    _Alignas(CACHE_LINE) _Atomic model_id owner;
+    _Atomic model_id user; /* stays when another process takes the record back */
+    _Atomic uint64_t card; /* 0 while the rest is not filled in */
+    _Atomic uint32_t counts[USAGE_KINDS];
+};
+
 struct port_record {
     _Alignas(CACHE_LINE) struct traffic traffic;
     _Atomic uint32_t bad_pkeys, bad_qkeys;
@@ -111,6 +121,7 @@ enum table {
     TABLE_FILES,
     TABLE_HOLDS,
     TABLE_ATTACHMENTS,
+    TABLE_USAGES,
     TABLE_CHUNKS,
     TABLE_COUNT
 };
@@ -130,6 +141,7 @@ struct shared {
     struct file_record files[MAX_FILES];
     struct hold holds[MAX_HOLDS];
     struct hold attachments[MAX_ATTACHMENTS];
+    struct usage usages[MAX_USAGES];
     _Atomic model_id chunks[MAX_CHUNKS]; /* who owns each chunk of the arena, which follows */
 };
 

@@ -21,8 +21,8 @@ static int create_handle(struct ah *ah, struct ibv_pd *pd, const struct ibv_ah_a
     struct context *context = context_of(pd->context);
     if (context->device->is_iwarp)
         return model_refuse(EOPNOTSUPP, "ibv_create_ah: iWARP has no datagrams");
-    int error = check_address("ibv_create_ah", context, attr);
-    if (error)
+    int error = check_feature("ibv_create_ah", pd->context, MODEL_UD);
+    if (error || (error = check_address("ibv_create_ah", context, attr)))
         return error;
     ah->id = shared_serial();
     ah->ibv = (struct ibv_ah){pd->context, pd, ah->id};
@@ -34,7 +34,7 @@ static int create_handle(struct ah *ah, struct ibv_pd *pd, const struct ibv_ah_a
 
 MODEL_EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
-    if (ENTER(ibv_create_ah, pd->context))
+    if (ENTER_TO_CREATE(ibv_create_ah, pd->context, KIND_AH))
         return NULL;
     struct ah *ah = calloc(1, sizeof(*ah));
     return front_leave_with(ah, ah ? create_handle(ah, pd, attr) : ENOMEM);

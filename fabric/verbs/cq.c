@@ -156,7 +156,7 @@ static int create(struct cq *cq, struct ibv_context *context,
 
 struct ibv_cq_ex *front_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
-    if (ENTER(ibv_create_cq, context))
+    if (ENTER_TO_CREATE(ibv_create_cq, context, KIND_CQ))
         return NULL;
     struct cq *cq = aligned_alloc(CACHE_LINE, sizeof(*cq));
     return front_leave_with(cq, cq ? create(cq, context, attr) : ENOMEM);

@@ -1,6 +1,7 @@
 /* Listing, opening and closing devices, and their asynchronous events. */
 #include "verbs/front.h"
 
+#include "base/quota.h"
 #include "engine/requester.h"
 #include "engine/schedule.h"
 #include "model/mode.h"
@@ -167,6 +168,7 @@ MODEL_EXPORT int ibv_close_device(struct ibv_context *ibv)
     /* What the program has leaked stops working, but still points here. */
     bool is_needed = objects_explain_leaks("ibv_close_device", context);
     context_stop(context);
+    quota_close(context);
     events_withdraw(&context->object);
     object_remove(&context->object);
     close(ibv->async_fd);

@@ -1,5 +1,6 @@
 #include "verbs/front.h"
 
+#include "base/quota.h"
 #include "base/service.h"
 #include "queues/events.h"
 
@@ -20,6 +21,7 @@ static int adopt_context(struct context *context)
         return errno;
     dup3(fresh, async_fd, O_CLOEXEC);
     close(fresh);
+    context->usage = NULL; /* the parent's */
     events_start(context);
     object_add(&context->object, KIND_CONTEXT, context);
     return 0;
@@ -47,6 +49,16 @@ int front_enter(enum model_call call, const char *name, struct ibv_context *ibv)
     return error ? front_leave(error) : 0;
 }
 
+int front_enter_to_create(enum model_call call, const char *name, struct ibv_context *ibv,
+                          enum kind kind)
+{
+    int error = front_enter(call, name, ibv);
+    if (error)
+        return error;
+    error = quota_reserve(name, context_of(ibv), kind);
+    return error ? front_leave(error) : 0;
+}
+
 int front_enter_object(enum model_call call, const char *name, struct object *object)
 {
     if (object_is_inherited(object))
@@ -56,6 +68,7 @@ int front_enter_object(enum model_call call, const char *name, struct object *ob
 
 int front_leave(int error)
 {
+    quota_cancel();
     control_unlock();
     if (error)
         errno = error;

@@ -13,8 +13,6 @@
 #include <stdlib.h>
 
 enum {
-    MAX_QPS = (1 << QP_INDEX_BITS) - 1 - FIRST_RECORD,
-    MAX_KEYS = (1 << KEY_INDEX_BITS) - 1 - FIRST_RECORD,
     MAX_WR = 1 << 15,
     MAX_CQE = (1 << 22) - 1,
     MAX_INLINE_BYTES = 512,
@@ -30,6 +28,12 @@ enum {
  */
 #define ENTER(call, context) front_enter(MODEL_CALL_##call, #call, context)
 int front_enter(enum model_call call, const char *name, struct ibv_context *context);
+
+/* The same for a call that makes one object of @kind, for which the card must have room. */
+#define ENTER_TO_CREATE(call, context, kind) \
+    front_enter_to_create(MODEL_CALL_##call, #call, context, kind)
+int front_enter_to_create(enum model_call call, const char *name, struct ibv_context *context,
+                          enum kind kind);
 
 /* The same for a call on @object, which this process must have made. */
 #define ENTER_OBJECT(call, object) front_enter_object(MODEL_CALL_##call, #call, object)

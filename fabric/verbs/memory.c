@@ -27,7 +27,7 @@ struct span {
 
 MODEL_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
 {
-    if (ENTER(ibv_alloc_pd, context))
+    if (ENTER_TO_CREATE(ibv_alloc_pd, context, KIND_PD))
         return NULL;
     struct pd *pd = calloc(1, sizeof(*pd));
     if (!pd)
@@ -128,7 +128,7 @@ static int register_region(struct mr *mr, const struct span *span)
 MODEL_EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length,
                                              uint64_t iova, unsigned access)
 {
-    if (ENTER(ibv_reg_mr, pd->context))
+    if (ENTER_TO_CREATE(ibv_reg_mr, pd->context, KIND_MR))
         return NULL;
     struct mr *mr = calloc(1, sizeof(*mr));
     return front_leave_with(mr,
@@ -210,7 +210,7 @@ struct ibv_mw *front_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
     if (check_limit("ibv_alloc_mw", "the type", type, IBV_MW_TYPE_1, IBV_MW_TYPE_2) ||
         check_feature("ibv_alloc_mw", pd->context, MODEL_WINDOWS) ||
-        ENTER(ibv_alloc_mw, pd->context))
+        ENTER_TO_CREATE(ibv_alloc_mw, pd->context, KIND_MW))
         return NULL;
     struct mw *mw = calloc(1, sizeof(*mw));
     uint32_t key = mw ? key_create() : 0;

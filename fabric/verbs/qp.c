@@ -19,6 +19,8 @@ static int check_type(struct ibv_context *context, enum ibv_qp_type type)
     const struct model_device *device = context_of(context)->device;
     if (type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV)
         return check_feature(creating, context, MODEL_XRC);
+    if (type == IBV_QPT_UD && check_feature(creating, context, MODEL_UD))
+        return EOPNOTSUPP;
     if (type == IBV_QPT_RC || (!device->is_iwarp && (type == IBV_QPT_UC || type == IBV_QPT_UD)))
         return 0;
     bool exists = type == IBV_QPT_UC || type == IBV_QPT_UD || type == IBV_QPT_RAW_PACKET ||
@@ -169,7 +171,7 @@ static int create(struct qp *qp, struct ibv_qp_init_attr_ex *attr)
 
 struct ibv_qp *front_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
-    if (ENTER(ibv_create_qp, context))
+    if (ENTER_TO_CREATE(ibv_create_qp, context, KIND_QP))
         return NULL;
     struct qp *qp = allocate(context, attr->qp_type, attr->qp_context);
     return finish(qp, qp ? create(qp, attr) : ENOMEM);

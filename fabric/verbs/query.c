@@ -1,11 +1,11 @@
 /* What a device and its ports say about themselves. */
 #include "verbs/front.h"
 
+#include "base/quota.h"
 #include "engine/requester.h"
 #include "memory/copy.h"
 
 #include <endian.h>
-#include <limits.h>
 #include <string.h>
 
 #undef ibv_query_port
@@ -49,25 +49,25 @@ MODEL_EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device
         .max_mr_size = device->max_mr_size,
         .page_size_cap = ~0xfffULL,
         .vendor_id = MODEL_VENDOR_ID,
-        .max_qp = MAX_QPS,
+        .max_qp = quota_limit(device, KIND_QP),
         .max_qp_wr = MAX_WR,
         .device_cap_flags = capability_flags(device),
         .max_sge = MAX_SGE,
         .max_sge_rd = device->is_iwarp ? 1 : MAX_SGE,
-        .max_cq = MAX_QPS,
+        .max_cq = quota_limit(device, KIND_CQ),
         .max_cqe = MAX_CQE,
-        .max_mr = MAX_KEYS,
-        .max_pd = MAX_KEYS,
+        .max_mr = quota_limit(device, KIND_MR),
+        .max_pd = quota_limit(device, KIND_PD),
         .max_qp_rd_atom = MAX_RD_ATOMIC,
-        .max_res_rd_atom = MAX_RD_ATOMIC * MAX_QPS,
+        .max_res_rd_atom = MAX_RD_ATOMIC * quota_limit(device, KIND_QP),
         .max_qp_init_rd_atom = MAX_RD_ATOMIC,
         .atomic_cap = device->without & MODEL_ATOMICS ? IBV_ATOMIC_NONE : IBV_ATOMIC_HCA,
-        .max_mw = device->without & MODEL_WINDOWS ? 0 : MAX_KEYS,
+        .max_mw = quota_limit(device, KIND_MW),
         .max_mcast_grp = attachments,
         .max_mcast_qp_attach = attachments,
         .max_total_mcast_qp_attach = attachments,
-        .max_ah = device->is_iwarp ? 0 : INT_MAX,
-        .max_srq = has_srq ? MAX_QPS : 0,
+        .max_ah = quota_limit(device, KIND_AH),
+        .max_srq = quota_limit(device, KIND_SRQ),
         .max_srq_wr = has_srq ? MAX_WR : 0,
         .max_srq_sge = has_srq ? MAX_SGE : 0,
         .max_pkeys = model_device_port(device, 1)->pkey_count,

@@ -116,7 +116,7 @@ static int create(struct srq *srq, struct ibv_context *context, struct ibv_srq_i
 
 struct ibv_srq *front_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
 {
-    if (ENTER(ibv_create_srq, context))
+    if (ENTER_TO_CREATE(ibv_create_srq, context, KIND_SRQ))
         return NULL;
     struct srq *srq = calloc(1, sizeof(*srq));
     return front_leave_with(srq, srq ? create(srq, context, attr) : ENOMEM);

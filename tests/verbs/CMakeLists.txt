@@ -57,3 +57,9 @@ verbena_test(verbs.surroundings LABELS slow plain
 verbena_test(verbs.pyverbs LABELS slow plain COMMAND ${here}/pyverbs.sh)
 verbena_test(verbs.scenarios.rxe LABELS kernel plain TIMEOUT 600
              COMMAND ${KERNEL_VM} -- sh -c "verbs_transfers && verbs_failures")
+
+add_executable(verbs_limits limits.c)
+target_link_libraries(verbs_limits PRIVATE verbs_rig)
+set(run ${VERBENA} run --topology ${here}/limits.yaml -- verbs_limits)
+verbena_test(verbs.limits COMMAND ${run})
+verbena_test(verbs.limits.full LABELS slow plain COMMAND ${run} full)
