@@ -381,11 +381,25 @@ static int find_pkey_index(const vb_port *port, uint16_t pkey)
                     port->device->name, port->number, pkey);
 }
 
+/* A VLAN or tunnel may have the GID too, and the entry decides which interface a packet leaves by.
+ */
+static const vb_gid *source_gid(const vb_port *port, const struct vbi_port_name *from,
+                                const struct vbi_port_name *to)
+{
+    const vb_address *address = vbi_address_toward(port, from->gid, to->gid);
+    VBI_WALK (gid, port->gids) {
+        if (address && gid->interface == address->interface && gid->type == from->gid_type &&
+            !memcmp(gid->raw, from->gid, sizeof gid->raw))
+            return gid;
+    }
+    return find_gid(port, from->gid, from->gid_type);
+}
+
 int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
                   const struct vbi_port_name *to, uint8_t service_level, struct vbi_path *path)
 {
     char text[VBI_TEXT_MAX];
-    const vb_gid *gid = find_gid(port, from->gid, from->gid_type);
+    const vb_gid *gid = source_gid(port, from, to);
     if (!gid)
         return vbi_fail(VB_EUNREACH, "no-gid", "%s:%u no longer has GID %s", port->device->name,
                         port->number, vbi_gid_text(from->gid, text));

@@ -68,6 +68,27 @@ bool vbi_address_is_near(const vb_address *local, const uint8_t ip[16])
     return vbi_ip_same_subnet(own, ip, local->prefix_len);
 }
 
+static bool leads_better(const vb_address *one, const vb_address *other, const uint8_t peer[16])
+{
+    bool is_near = vbi_address_is_near(one, peer);
+    return is_near != vbi_address_is_near(other, peer)
+               ? is_near
+               : !is_near && one->prefix_len < other->prefix_len;
+}
+
+const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
+                                     const uint8_t peer[16])
+{
+    const vb_address *best = NULL;
+    VBI_WALK (address, port->addresses) {
+        uint8_t ip[16];
+        vbi_ip_from_sockaddr(address->sockaddr, ip);
+        if (!memcmp(ip, own, sizeof ip) && (!best || leads_better(address, best, peer)))
+            best = address;
+    }
+    return best;
+}
+
 const char *vbi_sockaddr_text(const struct sockaddr *address, char text[VBI_TEXT_MAX])
 {
     const void *any = address;

@@ -75,6 +75,13 @@ bool vbi_guid_parse(const char *text, uint64_t *guid);
 /* Whether @ip lies in the subnet of @local. */
 bool vbi_address_is_near(const vb_address *local, const uint8_t ip[16]);
 
+/*
+ * The port's address @own, or NULL. If several interfaces have it, the one with @peer in its
+ * subnet, or else the one with the widest subnet.
+ */
+const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
+                                     const uint8_t peer[16]);
+
 /* "host[:port]", "[v6]:port", a bare IPv6 address, "guid:GUID[@port]", or ":port". */
 struct vbi_target {
     char host[256]; /* empty for a GUID or a wildcard */

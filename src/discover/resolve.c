@@ -167,6 +167,12 @@ static const vb_address *source_of(struct resolver *resolver, struct rdma_cm_id 
     do
         address = vb_host_find_address(resolver->host, rdma_get_local_addr(id), address);
     while (address && address->port != port);
+    if (address && !vbi_sockaddr_scope(address->sockaddr)) {
+        uint8_t own[16], peer[16];
+        vbi_ip_from_sockaddr(address->sockaddr, own);
+        vbi_ip_from_sockaddr(&resolver->remote.any, peer);
+        address = vbi_address_toward(port, own, peer);
+    }
     return address && may_start_at(resolver, address) ? address : NULL;
 }
 

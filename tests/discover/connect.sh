@@ -53,6 +53,24 @@ test_a_vlan_on_the_second_port_works_while_the_first_is_down() {
     says 'client hca0:2' '::ffff:127.7.0.4 to ::ffff:127.7.0.1'
 }
 
+test_a_gid_that_two_interfaces_have_is_taken_from_the_one_that_leads_to_the_peer() {
+    for method in rdmacm oob udcm; do
+        VERBENA_METHODS=$method pair shared-gids/tunnel plain 10.1.0.2:
+        says 'client hca0:1 index 5, ::ffff:10.1.0.1'
+        VERBENA_METHODS=$method pair shared-gids/routed tunnel 10.1.0.1:
+        says 'server hca0:1 index 5, ::ffff:10.1.0.1'
+        VERBENA_METHODS=$method pair shared-gids/vlan tagged '[fe80::2%eth1.10]:'
+        says 'client hca0:1 index 5, fe80::1'
+    done
+    exits 0 on shared-gids/tunnel verbena resolve plain
+    says 'from 10.1.0.1 on bond0' 'index 5'
+}
+
+test_a_scope_does_not_reach_another_vlan() {
+    serve shared-gids/tagged discover_pingpong reset
+    exits 1 on shared-gids/untagged discover_pingpong reset "[fe80::2%eth1]:$port"
+}
+
 test_a_card_with_a_zero_guid_works() {
     pair field/plain virtual-function 127.7.0.10:
     says 'server vf1:1'
