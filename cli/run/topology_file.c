@@ -151,7 +151,10 @@ static bool parse_subnet(const char *text, struct model_ip *ip, unsigned *prefix
     return *prefix_bits <= (model_ip_is_v4(*ip) ? 32 : 128);
 }
 
-/* Interfaces of one host may share an address. Returns one that has @ip and may not, or NULL. */
+/*
+ * Interfaces of one host may share an address. Returns one that has @ip and may not, or NULL.
+ * Whether two hosts may share a link-local one is known only once their ports have been read.
+ */
 static const struct model_interface *rival_for_address(const struct reader *reader,
                                                        struct model_ip ip)
 {
@@ -159,8 +162,9 @@ static const struct model_interface *rival_for_address(const struct reader *read
     for (unsigned i = 0; i < topology->address_count; i++) {
         const struct model_interface *owner =
             &topology->interfaces[topology->addresses[i].interface];
+        bool is_foreign = owner->host != reader->host->index && !model_ip_is_link_local(ip);
         if (model_ip_equal(topology->addresses[i].ip, ip) &&
-            (owner->host != reader->host->index || owner->index == topology->interface_count - 1))
+            (is_foreign || owner->index == topology->interface_count - 1))
             return owner;
     }
     return NULL;
@@ -557,6 +561,29 @@ static bool read_resolves_to(void *context, yaml_node_t *node)
     return read_ip(reader, node, &host->resolves_to[host->resolves_count++]);
 }
 
+/* The interfaces without RDMA make up one network of their own. */
+static unsigned network_of(const struct model_topology *topology,
+                           const struct model_address *address)
+{
+    unsigned port = topology->interfaces[address->interface].port;
+    return port == MODEL_NONE ? MODEL_NONE : topology->ports[port].network;
+}
+
+static bool check_link_local_addresses(struct reader *reader, const yaml_node_t *node)
+{
+    const struct model_topology *topology = reader->topology;
+    const struct model_span earlier = {0, reader->host->addresses.first};
+    MODEL_EACH (own, topology->addresses, reader->host->addresses)
+        MODEL_EACH (other, topology->addresses, earlier) {
+            const struct model_interface *rival = &topology->interfaces[other->interface];
+            if (model_ip_equal(own->ip, other->ip) &&
+                network_of(topology, own) == network_of(topology, other))
+                return FAIL(reader, node, "%s already belongs to %s of %s, on the same network",
+                            MODEL_IP_TEXT(own->ip), rival->name, topology->hosts[rival->host].name);
+        }
+    return true;
+}
+
 static bool read_host(void *context, yaml_node_t *node)
 {
     enum {
@@ -584,7 +611,8 @@ static bool read_host(void *context, yaml_node_t *node)
     host->has_resolves_to = values[RESOLVES_TO];
     return read_list(reader, values[RESOLVES_TO], read_resolves_to) &&
            read_list(reader, values[INTERFACES], read_interface) &&
-           read_list(reader, values[DEVICES], read_device);
+           read_list(reader, values[DEVICES], read_device) &&
+           check_link_local_addresses(reader, values[INTERFACES]);
 }
 
 static bool check_version(struct reader *reader, const yaml_node_t *node)

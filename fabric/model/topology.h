@@ -186,7 +186,7 @@ const struct model_device *model_find_device(const struct model_topology *topolo
 const struct model_interface *model_find_interface(const struct model_topology *topology,
                                                    const struct model_host *host, const char *name);
 
-/* Several interfaces of one host may have an address. This gives the first. */
+/* The first: interfaces of one host may share an address, and networks a link-local one. */
 const struct model_address *model_find_address(const struct model_topology *topology,
                                                struct model_ip ip);
 

@@ -66,9 +66,14 @@ test_a_gid_that_two_interfaces_have_is_taken_from_the_one_that_leads_to_the_peer
     says 'from 10.1.0.1 on bond0' 'index 5'
 }
 
-test_a_scope_does_not_reach_another_vlan() {
+test_a_link_local_address_is_reached_on_its_own_link_only() {
+    for method in rdmacm oob udcm; do
+        VERBENA_METHODS=$method pair shared-gids/untagged namesake '[fe80::2%eth2]:'
+        says 'client hca1:1' 'fe80::4 to fe80::2'
+    done
     serve shared-gids/tagged discover_pingpong reset
     exits 1 on shared-gids/untagged discover_pingpong reset "[fe80::2%eth1]:$port"
+    says 'TCP to' 'No route to host'
 }
 
 test_a_card_with_a_zero_guid_works() {

@@ -81,7 +81,8 @@ static void check_host(const struct model_host *host)
     }
     MODEL_EACH (address, model.addresses, host->addresses) {
         const struct model_address *first = model_find_address(&model, address->ip);
-        REQUIRE(model.interfaces[first->interface].host == host->index);
+        REQUIRE(model.interfaces[first->interface].host == host->index ||
+                model_ip_is_link_local(address->ip));
         REQUIRE(first == address || first->interface != address->interface);
         REQUIRE(address->prefix_bits <= (model_ip_is_v4(address->ip) ? 32 : 128));
     }

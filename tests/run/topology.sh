@@ -168,6 +168,7 @@ test_a_wrong_file_gives_line_and_cause() {
     refused 2 'prefix length' 'hosts:\n- {name: a, interfaces: [{name: e, addresses: [10.0.0.1/33]}]}'
     refused 3 'already belongs to e of a' 'hosts:\n- {name: a, interfaces: &i [{name: e,\n  addresses: [10.0.0.1/8]}]}\n- {name: b, interfaces: *i}'
     refused 2 'already belongs to e of a' 'hosts:\n- {name: a, interfaces: {name: e, addresses: [10.0.0.1/8, 10.0.0.1/9]}}'
+    refused 2 'e of a, on the same network' 'hosts:\n- {name: a, interfaces: &i {name: e, addresses: "fe80::1/64"}}\n- {name: b, interfaces: *i}'
     refused 7 'one of ib, roce, iwarp' "$(with_port '{link: ethernet}')"
     refused 7 'one of 256, 512' "$(with_port '{link: ib, mtu: 1500}')"
     refused 7 "no interface 'e1'" "$(with_port '{link: ib, interfaces: [e1]}')"

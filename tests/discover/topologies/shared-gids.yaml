@@ -25,5 +25,12 @@ hosts:
     interfaces: [{name: eth1.10, addresses: ["fe80::2/64"]}]
     devices: [{name: hca0, ports: [{link: roce, interfaces: [eth1.10]}]}]
   - name: untagged
-    interfaces: [{name: eth1, addresses: ["fe80::3/64"]}]
-    devices: [{name: hca0, ports: [{link: roce, interfaces: [eth1]}]}]
+    interfaces:
+      - {name: eth1, addresses: ["fe80::3/64"]}
+      - {name: eth2, addresses: ["fe80::4/64"]}
+    devices:
+      - {name: hca0, ports: [{link: roce, interfaces: [eth1]}]}
+      - {name: hca1, ports: [{link: roce, network: cable, interfaces: [eth2]}]}
+  - name: namesake
+    interfaces: [{name: eth1, addresses: ["fe80::2/64"]}]
+    devices: [{name: hca0, ports: [{link: roce, network: cable, interfaces: [eth1]}]}]
