@@ -1,7 +1,7 @@
 /* ibv_modify_qp(): the state machine, its exact masks, and the values that a card accepts. */
 #include "engine/requester.h"
 #include "model/explain.h"
-#include "model/route.h"
+#include "queues/neighbour.h"
 #include "queues/qp.h"
 
 #include <errno.h>
@@ -148,27 +148,6 @@ static int check_ranges(struct qp *qp, const struct ibv_qp_attr *attr, unsigned 
     return 0;
 }
 
-/* The kernel looks for the next hop only, so what a router will drop is accepted here. */
-static int check_neighbour(const char *call, const struct model_port *port,
-                           const struct ibv_ah_attr *address)
-{
-    struct model_ip target = gid_as_ip(&address->grh.dgid);
-    const struct model_gid *source = model_port_gid(port, address->grh.sgid_index);
-    bool is_v1 = source && source->type == IBV_GID_TYPE_ROCE_V1;
-    /* RoCE v1 takes the MAC address out of a link-local GID, and asks nobody. */
-    if (address_is_multicast(port, address) || (is_v1 && model_ip_is_link_local(target)))
-        return 0;
-    struct model_arrival arrival;
-    enum model_reach reach = model_route(port, address, &arrival);
-    if (reach != MODEL_NO_SUCH_GID && reach != MODEL_OTHER_NETWORK && reach != MODEL_OTHER_VLAN &&
-        reach != MODEL_LINK_LOCAL_ELSEWHERE && reach != MODEL_NOT_ROUTED)
-        return 0;
-    /* With no route, IPv4 tries the link all the same. */
-    int error = reach == MODEL_NOT_ROUTED && !model_ip_is_v4(target) ? ENETUNREACH : ETIMEDOUT;
-    return model_refuse(error, "%s: RoCE finds the peer's MAC address now, and cannot: %s: %s",
-                        call, GID_TEXT(&address->grh.dgid), model_reach_text(reach));
-}
-
 int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address)
 {
     const struct model_port *port = model_device_port(context->device, address->port_num);
@@ -184,7 +163,7 @@ int check_address(const char *call, struct context *context, const struct ibv_ah
         return model_refuse(address->grh.sgid_index < port->gids.count ? ENODATA : EINVAL,
                             "%s: grh.sgid_index %u is an empty place in the GID table of %s", call,
                             address->grh.sgid_index, MODEL_PORT_TEXT(port));
-    return port->link == MODEL_ROCE ? check_neighbour(call, port, address) : 0;
+    return port->link == MODEL_ROCE ? neighbour_check(call, port, address) : 0;
 }
 
 static int check_values(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)

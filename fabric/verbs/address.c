@@ -3,6 +3,7 @@
 
 #include "engine/requester.h"
 #include "model/route.h"
+#include "queues/neighbour.h"
 
 #include <netinet/ip.h>
 #include <string.h>
@@ -34,6 +35,7 @@ static int create_handle(struct ah *ah, struct ibv_pd *pd, const struct ibv_ah_a
 
 MODEL_EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr)
 {
+    neighbour_await(context_of(pd->context)->device, attr);
     if (ENTER_TO_CREATE(ibv_create_ah, pd->context, KIND_AH))
         return NULL;
     struct ah *ah = calloc(1, sizeof(*ah));

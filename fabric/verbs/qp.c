@@ -4,6 +4,7 @@
 #include "memory/copy.h"
 #include "model/mode.h"
 #include "queues/events.h"
+#include "queues/neighbour.h"
 #include "queues/qp.h"
 
 enum {
@@ -219,6 +220,8 @@ struct ibv_qp *front_open_qp(struct ibv_context *context, struct ibv_qp_open_att
 MODEL_EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int mask)
 {
     struct qp *qp = (struct qp *)ibv;
+    if (mask & IBV_QP_AV)
+        neighbour_await(qp->object.context->device, &attr->ah_attr);
     int error = ENTER_OBJECT(ibv_modify_qp, &qp->object);
     return error ? error : front_leave(qp_modify(qp, attr, mask));
 }

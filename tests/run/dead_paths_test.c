@@ -5,7 +5,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -104,6 +103,44 @@ static void queries_succeed_if_the_path_comes_back(void **state)
     expect(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
 }
 
+struct lookup {
+    struct ibv_pd *pd;
+    struct ibv_ah_attr address;
+};
+
+static void *create_handle(void *given)
+{
+    struct lookup *lookup = given;
+    return ibv_create_ah(lookup->pd, &lookup->address);
+}
+
+static void roce_waits_for_its_next_hop_and_lets_other_calls_by(void **state)
+{
+    struct rdma_cm_id *id = route_to(new_id(RDMA_PS_TCP), address_of("10.3.0.2", PORT));
+    struct lookup lookup = {ibv_alloc_pd(id->verbs), {.is_global = 1, .port_num = 1}};
+    struct ibv_global_route *route = &lookup.address.grh;
+    union ibv_gid gid;
+    pthread_t thread;
+    void *handle;
+    *route = (struct ibv_global_route){.dgid = id->route.path_rec->dgid, .hop_limit = 64};
+    for (int i = 0; ibv_query_gid(id->verbs, 1, i, &gid) == 0; i++)
+        if (memcmp(&gid, &id->route.path_rec->sgid, sizeof gid) == 0)
+            route->sgid_index = i; /* the last is RoCE v2 */
+
+    fault("power-off beta"); /* the router still answers */
+    assert_non_null(handle = create_handle(&lookup));
+    assert_int_equal(ibv_destroy_ah(handle), 0);
+    clear_faults(state);
+
+    fault("port-down roce0:1");
+    assert_int_equal(pthread_create(&thread, NULL, create_handle, &lookup), 0);
+    assert_int_equal(ibv_dealloc_pd(ibv_alloc_pd(id->verbs)), 0);
+    assert_fails(!create_handle(&lookup), ETIMEDOUT);
+    assert_int_equal(pthread_join(thread, &handle), 0);
+    assert_null(handle);
+    assert_int_equal(ibv_dealloc_pd(lookup.pd), 0);
+}
+
 static void a_connection_attempt_fails_when_the_neighbour_does(void **state)
 {
     (void)state;
@@ -168,6 +205,7 @@ int main(int argc, char **argv)
     static const struct CMUnitTest tests[] = {
         cm_test(an_address_times_out_and_the_id_can_try_again),
         cm_test(queries_succeed_if_the_path_comes_back),
+        cm_test(roce_waits_for_its_next_hop_and_lets_other_calls_by),
         cm_test(a_connection_attempt_fails_when_the_neighbour_does),
         cm_test(tcp_is_silent_while_the_path_is_dead_and_loses_nothing),
         cm_test(udp_loses_datagrams_without_an_error),
