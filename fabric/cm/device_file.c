@@ -5,6 +5,7 @@
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "host/host.h"
+#include "host/netlink.h"
 #include "model/faults.h"
 
 #include <stdlib.h>
@@ -162,7 +163,9 @@ static ssize_t write_command(int fd, const void *bytes, size_t size)
 
 MODEL_EXPORT ssize_t write(int fd, const void *bytes, size_t size)
 {
-    return may_be_channel(fd) ? write_command(fd, bytes, size) : real_write()(fd, bytes, size);
+    if (may_be_channel(fd))
+        return write_command(fd, bytes, size);
+    return netlink_finish_write(fd, real_write()(fd, bytes, size), bytes, size);
 }
 
 /* The child of a vfork shares our memory, but closes only its own descriptor. */

@@ -1,6 +1,7 @@
-/* The calls that list a virtual host's interfaces. Netlink, which `ip` uses, is not among them. */
+/* The calls that list a virtual host's interfaces. Netlink is in rtnetlink.c. */
 #include "host/host.h"
 #include "host/links.h"
+#include "host/routing.h"
 
 #include <ifaddrs.h>
 #include <linux/sockios.h>
@@ -17,11 +18,6 @@ static struct model_ip netmask_of(const struct model_address *address)
     for (unsigned bit = 0; bit < bits; bit++)
         mask.bytes[bit / 8] |= 0x80 >> bit % 8;
     return mask;
-}
-
-static struct model_ip broadcast_of(const struct model_address *address)
-{
-    return model_ip_v4(model_ip_low_word(address->ip) | ~model_ip_low_word(netmask_of(address)));
 }
 
 union any_address {
@@ -72,7 +68,7 @@ static void describe_address(struct entry *entry, const struct host_link *link,
     model_ip_to_sockaddr(netmask_of(address), 0, family, &entry->netmask);
     entry->public.ifa_netmask = &entry->netmask.plain;
     if (family == AF_INET) {
-        model_ip_to_sockaddr(broadcast_of(address), 0, family, &entry->broadcast);
+        model_ip_to_sockaddr(host_subnet_last(address), 0, family, &entry->broadcast);
         entry->public.ifa_broadaddr = &entry->broadcast.plain;
     } else if (model_ip_is_link_local(address->ip)) {
         entry->address.v6.sin6_scope_id = link->ifindex;
@@ -175,7 +171,7 @@ static int query_v4_address(const struct host_link *link, unsigned long command,
         if (!model_ip_is_v4(address->ip))
             continue;
         struct model_ip answer = command == SIOCGIFNETMASK   ? netmask_of(address)
-                                 : command == SIOCGIFBRDADDR ? broadcast_of(address)
+                                 : command == SIOCGIFBRDADDR ? host_subnet_last(address)
                                                              : address->ip;
         model_ip_to_sockaddr(answer, 0, AF_INET, &request->ifr_addr);
         return 0;

@@ -1,7 +1,6 @@
 #include "host/routing.h"
 
 #include "model/faults.h"
-#include "model/route.h"
 #include "model/subnets.h"
 
 static bool works(const struct model_port *port)
@@ -71,6 +70,12 @@ static bool share_network(const struct model_interface *a, const struct model_in
     return from && to ? from->link == to->link && from->network == to->network : from == to;
 }
 
+static bool share_link(const struct model_interface *a, const struct model_interface *b)
+{
+    const struct model_port *port = host_port_of(a);
+    return share_network(a, b) && ((port && port->link == MODEL_IB) || model_share_link(a, b));
+}
+
 static bool is_on_link(const struct model_interface *interface, struct model_ip ip)
 {
     MODEL_EACH (address, model_topology()->addresses, interface->addresses)
@@ -91,8 +96,7 @@ const char *host_route_obstacle(struct host_route route)
     const struct model_interface *from = host_interface_of(route.source);
     const struct model_interface *to = host_interface_of(route.target);
     const struct model_port *from_port = host_port_of(from), *to_port = host_port_of(to);
-    bool on_one_link = (from_port && from_port->link == MODEL_IB) || model_share_link(from, to);
-    if (model_ip_is_link_local(route.target->ip) && !(share_network(from, to) && on_one_link))
+    if (model_ip_is_link_local(route.target->ip) && !share_link(from, to))
         return "that link-local address is on another link than the scope names";
     enum model_reach reach = model_host_reach(from->host, to->host);
     if (reach == MODEL_REACHED && from->host == to->host)
@@ -105,9 +109,10 @@ const char *host_route_obstacle(struct host_route route)
         reach = MODEL_TARGET_DOWN;
     if (reach != MODEL_REACHED)
         return model_reach_text(reach);
-    if (!is_routed(from_port) && !is_on_link(from, route.target->ip))
+    bool is_neighbour = is_on_link(from, route.target->ip);
+    if (!is_neighbour && !is_routed(from_port))
         return "the network has no router between its subnets";
-    if (!on_one_link && is_on_link(from, route.target->ip))
+    if (is_neighbour && share_network(from, to) && !share_link(from, to))
         return "the two interfaces are on different VLANs";
     return from->pkey == to->pkey ? NULL : "the two interfaces have different P_Keys";
 }
@@ -126,8 +131,8 @@ static const struct model_address *find_target(const struct model_address *sourc
             continue;
         const struct model_interface *to = host_interface_of(address);
         unsigned wideness = 128 - address->prefix_bits;
-        unsigned rank =
-            1 + (strcmp(from->name, to->name) == 0) + 2 * wideness + 512 * share_network(from, to);
+        unsigned rank = 1 + (strcmp(from->name, to->name) == 0) + 2 * wideness +
+                        512 * share_network(from, to) + 1024 * share_link(from, to);
         if (rank > best_rank) {
             best = address;
             best_rank = rank;
@@ -174,6 +179,12 @@ static struct host_route route_from(const struct model_address *source, struct m
     return route;
 }
 
+/* False for the lesser of two interfaces that have one address. */
+static bool is_main_holder(const struct model_address *own)
+{
+    return own == host_own_address(own->ip, host_interface_of(own)->ifindex);
+}
+
 static bool look_up(struct host_query query, struct host_route *best)
 {
     unsigned best_rank = 0;
@@ -184,10 +195,8 @@ static bool look_up(struct host_query query, struct host_route *best)
         if (!route.subnet)
             continue;
         route.target = find_target(source, query.destination);
-        bool is_chosen = source == (query.source ? query.source : host_own_address(source->ip, 0));
-        bool is_bound = query.source && is_chosen;
-        unsigned rank = 1 + 8 * route.subnet->prefix_bits + 4 * is_bound +
-                        2 * !host_route_obstacle(route) + is_chosen;
+        unsigned rank = 1 + 8 * route.subnet->prefix_bits + 4 * (source == query.source) +
+                        2 * !host_route_obstacle(route) + is_main_holder(source);
         if (rank > best_rank) {
             *best = route;
             best_rank = rank;
@@ -268,7 +277,7 @@ void host_each_route(void (*visit)(const struct host_route *route, unsigned metr
         MODEL_EACH (source, topology->addresses, model_my_host()->addresses) {
             const struct model_address *subnet = way_to(source, &topology->addresses[i]);
             if (!subnet || source->interface == last_interface ||
-                host_own_address(source->ip, host_interface_of(source)->ifindex) != source)
+                (subnet != source && !is_main_holder(source)))
                 continue;
             last_interface = source->interface;
             visit(
@@ -288,16 +297,21 @@ static struct model_ip fill_host_bits(const struct model_address *address, bool 
     return ip;
 }
 
-struct model_ip host_route_prefix(const struct host_route *route)
+struct model_ip host_subnet_first(const struct model_address *address)
 {
-    return fill_host_bits(route->subnet, false);
+    return fill_host_bits(address, false);
+}
+
+struct model_ip host_subnet_last(const struct model_address *address)
+{
+    return fill_host_bits(address, true);
 }
 
 struct model_ip host_route_gateway(const struct host_route *route)
 {
     const struct model_address *source = route->source;
     bool v4 = model_ip_is_v4(source->ip), has_broadcast = source->prefix_bits < (v4 ? 31 : 127);
-    struct model_ip ip = fill_host_bits(source, true), first = fill_host_bits(source, false);
+    struct model_ip ip = host_subnet_last(source), first = host_subnet_first(source);
     for (int last = ip.bytes[15] - has_broadcast; last >= first.bytes[15] + has_broadcast; last--) {
         ip.bytes[15] = last;
         if (!model_find_address(model_topology(), ip))

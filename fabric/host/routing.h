@@ -57,8 +57,9 @@ bool host_find_route(struct host_query query, struct host_route *route);
 void host_each_route(void (*visit)(const struct host_route *route, unsigned metric, void *context),
                      void *context);
 
-/* The first address of the route's subnet. */
-struct model_ip host_route_prefix(const struct host_route *route);
+/* The first and last address of the subnet of @address. */
+struct model_ip host_subnet_first(const struct model_address *address);
+struct model_ip host_subnet_last(const struct model_address *address);
 
 /* The router's address: the last free one of the source's subnet, or else a link-local one. */
 struct model_ip host_route_gateway(const struct host_route *route);

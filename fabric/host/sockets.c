@@ -1,5 +1,6 @@
 /* The socket calls that carry an address. On the default host they pass through. */
 #include "host/host.h"
+#include "host/netlink.h"
 #include "host/silence.h"
 #include "host/translate.h"
 
@@ -17,6 +18,8 @@ MODEL_EXPORT int socket(int family, int type, int protocol)
 {
     if (family == AF_NETLINK && protocol == NETLINK_RDMA)
         return host_result(EPROTONOSUPPORT);
+    if (family == AF_NETLINK && protocol == NETLINK_ROUTE && model_virtual_host_name())
+        return netlink_open(type);
     return REAL(socket)(family, type, protocol);
 }
 
@@ -31,6 +34,12 @@ static bool is_virtual(const struct sockaddr *address, socklen_t length,
     int family = copy->plain.sa_family;
     return family == AF_INET ||
            (family == AF_INET6 && length >= offsetof(struct sockaddr_in6, sin6_scope_id));
+}
+
+static bool is_our_netlink(int fd, const struct sockaddr *address, socklen_t length)
+{
+    return address && length >= sizeof address->sa_family && netlink_is_ours(fd) &&
+           address->sa_family == AF_NETLINK;
 }
 
 /* If the fabric cannot be joined, a virtual address must still not reach a real network. */
@@ -51,6 +60,8 @@ static void hand_out(const struct socket_address *address, struct sockaddr *out,
 MODEL_EXPORT int bind(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
     struct socket_address copy;
+    if (is_our_netlink(fd, PLAIN(address), length))
+        return netlink_bind(fd, PLAIN(address), length);
     if (!is_virtual(PLAIN(address), length, &copy))
         return REAL(bind)(fd, address, length);
     return host_result(model_attach() ? ENETDOWN : translate_bind(fd, &copy));
@@ -66,6 +77,8 @@ MODEL_EXPORT int listen(int fd, int backlog)
 MODEL_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 {
     struct socket_address copy;
+    if (is_our_netlink(fd, PLAIN(address), length))
+        return 0; /* once connected, it could not send itself the answers */
     if (!is_virtual(PLAIN(address), length, &copy))
         return REAL(connect)(fd, address, length);
     if (aim(fd, &copy, true))
@@ -78,13 +91,25 @@ MODEL_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
 
 MODEL_EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t *length)
 {
-    int error, result = REAL(getsockopt)(fd, level, name, value, length);
-    if (result || level != SOL_SOCKET || name != SO_ERROR || *length != sizeof error)
+    int number, result = REAL(getsockopt)(fd, level, name, value, length);
+    if (result || level != SOL_SOCKET || (name != SO_ERROR && name != SO_PROTOCOL) ||
+        *length != sizeof number)
         return result;
-    memcpy(&error, value, sizeof error);
-    error = silence_error(fd, error);
-    memcpy(value, &error, sizeof error);
+    memcpy(&number, value, sizeof number);
+    if (name == SO_ERROR)
+        number = silence_error(fd, number);
+    else if (number == NETLINK_USERSOCK && netlink_is_ours(fd))
+        number = NETLINK_ROUTE;
+    memcpy(value, &number, sizeof number);
     return 0;
+}
+
+MODEL_EXPORT int setsockopt(int fd, int level, int name, const void *value, socklen_t length)
+{
+    bool is_about_groups = name == NETLINK_ADD_MEMBERSHIP || name == NETLINK_DROP_MEMBERSHIP;
+    if (level == SOL_NETLINK && is_about_groups && netlink_is_ours(fd))
+        return 0;
+    return REAL(setsockopt)(fd, level, name, value, length);
 }
 
 MODEL_EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int flags)
@@ -131,12 +156,29 @@ MODEL_EXPORT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *length)
     return 0;
 }
 
+static __typeof__(send) *real_send(void)
+{
+    return REAL(send);
+}
+
+/* Signal handlers call send(), and looking a symbol up is not safe there. */
+__attribute__((constructor)) static void look_up_early(void)
+{
+    real_send();
+}
+
+MODEL_EXPORT ssize_t send(int fd, const void *bytes, size_t size, int flags)
+{
+    return netlink_finish_write(fd, real_send()(fd, bytes, size, flags), bytes, size);
+}
+
 MODEL_EXPORT ssize_t sendto(int fd, const void *bytes, size_t size, int flags,
                             __CONST_SOCKADDR_ARG address, socklen_t length)
 {
     struct socket_address copy;
     if (!is_virtual(PLAIN(address), length, &copy))
-        return REAL(sendto)(fd, bytes, size, flags, address, length);
+        return netlink_finish_write(fd, REAL(sendto)(fd, bytes, size, flags, address, length),
+                                    bytes, size);
     if (aim(fd, &copy, flags & MSG_FASTOPEN))
         return -1;
     return REAL(sendto)(fd, bytes, size, flags, &copy.plain, copy.length);
@@ -145,8 +187,11 @@ MODEL_EXPORT ssize_t sendto(int fd, const void *bytes, size_t size, int flags,
 MODEL_EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 {
     struct socket_address copy;
-    if (!message || !is_virtual(message->msg_name, message->msg_namelen, &copy))
+    if (!message)
         return REAL(sendmsg)(fd, message, flags);
+    if (!is_virtual(message->msg_name, message->msg_namelen, &copy))
+        return netlink_finish_send(fd, REAL(sendmsg)(fd, message, flags), message->msg_iov,
+                                   message->msg_iovlen);
     if (aim(fd, &copy, flags & MSG_FASTOPEN))
         return -1;
     struct msghdr aimed = *message;
@@ -172,6 +217,8 @@ MODEL_EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int 
 static void show_sender(int fd, void *address, socklen_t length, socklen_t room)
 {
     struct socket_address sender;
+    if (length <= room)
+        netlink_show_sender(fd, address, length);
     if (length <= room && is_virtual(address, length, &sender) && host_if_virtual()) {
         translate_peer(fd, &sender, false);
         hand_out(&sender, address, &length);

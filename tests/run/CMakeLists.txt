@@ -14,9 +14,14 @@ foreach(name host cm cm_survival cm_commands)
   verbena_test(run.${name} COMMAND ${on_alpha} run_${name}_test)
 endforeach()
 add_executable(run_dead_paths_test dead_paths_test.c)
-target_link_libraries(run_dead_paths_test PRIVATE run_test_support)
+target_link_libraries(run_dead_paths_test PRIVATE run_test_support Threads::Threads)
 verbena_test(run.dead_paths COMMAND ${isolated} verbena run --strict --topology ${here}/lab.yaml --
              run_dead_paths_test)
+add_executable(run_routes_test routes_test.c)
+target_link_libraries(run_routes_test PRIVATE run_test_support)
+verbena_test(run.routes COMMAND ${isolated} verbena run --topology ${here}/routes.yaml --
+             run_routes_test)
+verbena_test(run.ip COMMAND ${isolated} verbena run --topology ${here}/routes.yaml -- ${here}/ip.sh)
 verbena_test(run.cm_timers LABELS slow plain COMMAND ${on_alpha} run_cm_survival_test timers)
 
 verbena_test(run.launcher LABELS stock COMMAND ${isolated} ${here}/launcher.sh)
