@@ -1,5 +1,6 @@
 #include "host/lookup.h"
 
+#include "host/proc_net.h"
 #include "host/sysfs.h"
 
 #include <errno.h>
@@ -190,6 +191,7 @@ static enum step step(struct walk *walk, bool follow, unsigned *links)
     }
     if (!append(walk, "/", part, length))
         return STEP_TOO_LONG;
+    proc_net_shorten(walk->name);
     walk->next += part + length - walk->next;
     return *walk->next || follow ? follow_link(walk, links) : STEP_DONE;
 }

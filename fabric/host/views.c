@@ -1,6 +1,7 @@
 #include "host/views.h"
 
 #include "base/raw.h"
+#include "host/proc_net.h"
 #include "host/sysfs.h"
 #include "model/faults.h"
 #include "model/files.h"
@@ -36,6 +37,7 @@ static const struct view {
     {"/sys/class/net", sysfs_write_net_class, true, NULL},
     {"/sys/devices/virtual/net", sysfs_write_virtual_links, true, NULL},
     {"/proc/sys/net/ipv4/conf", sysfs_write_arp_settings, true, NULL},
+    {"/proc/net", proc_net_write_routes, true, "route"},
 };
 
 #define EACH_VIEW(view) \

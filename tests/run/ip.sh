@@ -56,6 +56,16 @@ END
     done
 }
 
+test_proc_has_the_same_routes() {
+    for file in /proc/net/route /proc/self/net/route; do
+        exits 0 cat "$file"
+        says 'Iface Destination Gateway Flags' 'eth2 0000030A 00000000 0001 0 0 0 00FFFFFF' \
+            'eth1 0000020A FE00010A 0003'
+        never_says outer
+    done
+    exits 0 cat /proc/net/unix # the rest is the machine's
+}
+
 test_nothing_can_be_changed() {
     exits 2 ip route add 10.8.0.0/24 dev eth1
     says 'Operation not permitted'
