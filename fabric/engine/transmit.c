@@ -316,7 +316,7 @@ enum verdict transmit_read_again(struct request *request)
 const struct model_port *transmit_destination(struct request *request)
 {
     const struct qp *qp = request->qp;
-    const struct model_port *to = NULL;
+    struct model_arrival arrival;
     address_datagram(request);
     if (request->is_multicast)
         return NULL;
@@ -325,6 +325,6 @@ const struct model_port *transmit_destination(struct request *request)
     if (qp->link.responder && qp->link.destination == request->destination)
         return qp->link.to;
     model_route(qp->port, qp->ibv.qp_type == IBV_QPT_UD ? request->address : &qp->settings.address,
-                &to);
-    return to;
+                &arrival);
+    return arrival.port;
 }
