@@ -35,7 +35,8 @@ target_link_options(verbena_fabric PRIVATE -Wl,--disable-new-dtags)
 # It defines open() and open64() and their kin, which these settings would rename or wrap.
 target_compile_options(verbena_fabric PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 # Other libraries' constructors call into these before a sanitizer has started.
-set_source_files_properties(host/identity.c host/listing.c host/lookup.c host/paths.c host/views.c
+set_source_files_properties(host/identity.c host/listing.c host/lookup.c host/paths.c
+                            host/rereading.c host/views.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_target_properties(verbena_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${output}

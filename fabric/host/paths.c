@@ -6,6 +6,7 @@
 #include "cm/device_file.h"
 #include "host/host.h"
 #include "host/lookup.h"
+#include "host/rereading.h"
 
 #include <fcntl.h>
 #include <stdarg.h>
@@ -39,7 +40,8 @@ _Noreturn void __chk_fail(void);
     REDIRECT(type, name, at, !(flags & AT_SYMLINK_NOFOLLOW), __VA_ARGS__)
 
 enum opening {
-    OPEN_FILE,
+    OPEN_ELSEWHERE,
+    OPEN_IN_VIEW,
     OPEN_CHANNEL,
     OPEN_REFUSED
 };
@@ -53,19 +55,22 @@ static enum opening prepare_open(int at, const char **path, int flags, char buff
     if (name && strcmp(name, CM_DEVICE_FILE) == 0 && !(flags & (O_PATH | O_DIRECTORY)))
         return OPEN_CHANNEL;
     *path = name ? lookup_device(real) : real;
-    if (!name || *path != real || !(flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)))
-        return OPEN_FILE;
+    if (!name || *path != real)
+        return OPEN_ELSEWHERE;
+    if (!(flags & (O_WRONLY | O_RDWR | O_CREAT | O_TRUNC)))
+        return OPEN_IN_VIEW;
     if (flags & O_CREAT || access(real, F_OK) == 0)
         errno = EACCES;
     return OPEN_REFUSED;
 }
 
-#define OPEN_BODY(name, at, ...)                                   \
-    char buffer[PATH_MAX];                                         \
-    enum opening opening = prepare_open(at, &path, flags, buffer); \
-    if (opening == OPEN_CHANNEL)                                   \
-        return cm_open_device_file(flags);                         \
-    return opening == OPEN_REFUSED ? -1 : REAL(name)(__VA_ARGS__)
+#define OPEN_BODY(name, at, ...)                                     \
+    char buffer[PATH_MAX];                                           \
+    enum opening opening = prepare_open(at, &path, flags, buffer);   \
+    if (opening == OPEN_CHANNEL)                                     \
+        return cm_open_device_file(flags);                           \
+    int fd = opening == OPEN_REFUSED ? -1 : REAL(name)(__VA_ARGS__); \
+    return opening == OPEN_IN_VIEW ? rereading_note(fd) : fd
 
 #define OPEN(name, at, parameters, ...)                             \
     MODEL_EXPORT int name parameters                                \
@@ -84,13 +89,15 @@ static enum opening prepare_open(int at, const char **path, int flags, char buff
         OPEN_BODY(name, at, __VA_ARGS__);         \
     }
 
-#define OPEN_STREAM(name, parameters, ...)                                         \
-    MODEL_EXPORT FILE *name parameters                                             \
-    {                                                                              \
-        char buffer[PATH_MAX];                                                     \
-        if (prepare_open(AT_FDCWD, &path, flags_of(mode), buffer) == OPEN_REFUSED) \
-            return NULL;                                                           \
-        return REAL(name)(__VA_ARGS__);                                            \
+#define OPEN_STREAM(name, parameters, ...)                                            \
+    MODEL_EXPORT FILE *name parameters                                                \
+    {                                                                                 \
+        char buffer[PATH_MAX];                                                        \
+        enum opening opening = prepare_open(AT_FDCWD, &path, flags_of(mode), buffer); \
+        FILE *opened = opening == OPEN_REFUSED ? NULL : REAL(name)(__VA_ARGS__);      \
+        if (opened && opening == OPEN_IN_VIEW)                                        \
+            rereading_note(fileno(opened));                                           \
+        return opened;                                                                \
     }
 
 /* A 64-bit machine has one layout of struct stat, so the version says nothing. */

@@ -30,3 +30,7 @@ verbena_test(run.faults LABELS stock COMMAND ${on_alpha} ${here}/faults.sh)
 verbena_test(run.kills LABELS slow plain TIMEOUT 900 COMMAND ${isolated} ${here}/kills.sh)
 verbena_test(run.users LABELS kernel plain TIMEOUT 660
              COMMAND ${KERNEL_VM} --devices 0 --timeout 600 -- ${here}/users.sh ${PROJECT_BINARY_DIR})
+
+add_executable(run_sysfs_test sysfs_test.c)
+target_link_libraries(run_sysfs_test PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS)
+verbena_test(run.sysfs LABELS stock COMMAND ${VERBENA} run --topology ${here}/sysfs.yaml -- run_sysfs_test)
