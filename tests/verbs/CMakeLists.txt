@@ -63,3 +63,7 @@ target_link_libraries(verbs_limits PRIVATE verbs_rig)
 set(run ${VERBENA} run --topology ${here}/limits.yaml -- verbs_limits)
 verbena_test(verbs.limits COMMAND ${run})
 verbena_test(verbs.limits.full LABELS slow plain COMMAND ${run} full)
+
+add_executable(verbs_buffers buffers.c)
+target_link_libraries(verbs_buffers PRIVATE verbs_rig ${CMAKE_DL_LIBS})
+verbena_test(verbs.buffers COMMAND ${VERBENA} run --private -- verbs_buffers)
