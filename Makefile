@@ -4,6 +4,7 @@
 #   make demo       list a port, and measure latency and bandwidth; needs no card
 #   make test       run the quick tests
 #   make check      those, the lint, the slow and kernel tests, and all again under sanitizers
+#   make test-conda run conda-forge's UCX, libfabric, Open MPI and rdma-core on the fabric
 #   make coverage   measure which lines of the library and the fabric the quick tests run
 #   make bench      compare with UCX, libfabric and Open MPI
 #   make soak       run verified workloads under random faults
@@ -29,7 +30,7 @@ endef
 
 .PHONY: all demo test check lint test-slow test-sanitized with-tests bench soak install deb clean
 .PHONY: fuzzers test-fuzz fuzz
-.PHONY: test-races coverage
+.PHONY: test-races test-conda coverage
 .NOTPARALLEL:
 
 all: packages-build
@@ -61,6 +62,9 @@ test-sanitized: packages-build packages-test packages-check
 test-races: packages-build packages-test packages-check
 	$(call build,$(BUILD)/races,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=thread,,setarch -R)
 	@setarch -R tools/run-tests $(BUILD)/races $(RACE_TESTS)
+
+test-conda: all packages-test
+	PATH=$(abspath $(BUILD))/bin:$$PATH tests/stock/conda.sh $(BUILD)/conda
 
 fuzzers: CLANG = -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 fuzzers: SANITIZE = address,undefined,fuzzer-no-link

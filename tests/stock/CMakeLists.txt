@@ -5,7 +5,9 @@ add_executable(mpi_ring mpi_ring.c)
 target_link_libraries(mpi_ring PRIVATE PkgConfig::MPI)
 
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/run.sh)
-verbena_test(stock.quick LABELS plain COMMAND ${run} devinfo rc-* ud-events xsrq-* rping* udaddy xclient)
+verbena_test(stock.quick LABELS plain COMMAND ${run} devinfo ibstat rc-* ud-events xsrq-* rping* udaddy xclient)
 foreach(preset ib roce iwarp cluster)
   verbena_test(stock.${preset} LABELS plain slow TIMEOUT 900 COMMAND ${run} -p ${preset})
 endforeach()
+
+add_subdirectory(package)

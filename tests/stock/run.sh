@@ -26,6 +26,8 @@ trap 'rm -rf "$tmp" /tmp/xrc_domain{,_server,_client}' EXIT
 cd "$tmp"
 export HOME=$tmp TMPDIR=$tmp DAT_OVERRIDE=$here/dat.conf
 export mpirun='mpirun -np 2 --oversubscribe' outer=10.77.0.1 host address client_address gid
+# Open MPI would otherwise use UCX on Mellanox cards only.
+export ucx='--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any'
 
 # Sets the variables that the cases use, and the options of each side's `verbena run`.
 use_preset() {

@@ -1,0 +1,20 @@
+#!/bin/bash
+# Run conda-forge's rdma-core, UCX, libfabric and Open MPI on the software fabric. The first run
+# installs them in FOLDER with micromamba, so it needs the network.
+#
+# usage: conda.sh FOLDER [RUN.SH-OPTION...]
+# `verbena` must be on the PATH.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")")
+folder=$(realpath -m "${1:?usage: conda.sh FOLDER [RUN.SH-OPTION...]}")
+
+if [[ ! -x $folder/bin/mpicc ]]; then
+    command -v micromamba >/dev/null || { echo "conda.sh: install micromamba first" >&2 && exit 1; }
+    micromamba create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge \
+        'rdma-core>=65' 'ucx>=1.22' 'libfabric>=2' 'openmpi>=5'
+fi
+export PATH=$folder/bin:$PATH
+OMPI_CC=cc mpicc -o "$folder/bin/mpi_ring" "$here/mpi_ring.c"
+# Open MPI 5 has no openib, and the others come from Debian alone.
+exec "$here/run.sh" "${@:2}" devinfo '*-pingpong' '*-events' 'rping*' 'ucmatose*' udaddy '*client' \
+    'r*stream' mckey 'ucx-*' 'fi-*' 'mpi-ucx*' mpi-ofi
