@@ -14,8 +14,8 @@ static const char *const reasons[] = {
     [MODEL_GID_TYPE_MISMATCH] = "the two GIDs differ in RoCE version or IP family",
     [MODEL_OTHER_NETWORK] = "the two ports are on different networks",
     [MODEL_OTHER_VLAN] = "the destination is on another VLAN; choose the source GID of that VLAN",
-    [MODEL_LINK_LOCAL_ELSEWHERE] = "the destination GID is link-local, and on another subnet or "
-                                   "VLAN; use the GIDs of IP addresses",
+    [MODEL_LINK_LOCAL_ELSEWHERE] =
+        "the destination GID is link-local, and on another subnet or VLAN",
     [MODEL_NOT_ROUTED] = "the destination is on another subnet, and the network is not routed",
     [MODEL_ROUTER_DROPS_V1] =
         "RoCE v1 does not cross the router between the two subnets; use a RoCE v2 GID",

@@ -13,7 +13,7 @@ foreach(program execs)
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
-foreach(program iwarp cm_steps)
+foreach(program networks iwarp cm_steps)
   target_link_libraries(verbs_${program} PRIVATE PkgConfig::RDMACM)
 endforeach()
 

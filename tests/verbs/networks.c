@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <endian.h>
 #include <netinet/ip.h>
+#include <rdma/rdma_cma.h>
 #include <stdio.h>
 
 enum {
@@ -276,6 +277,22 @@ TEST(a_lid_counts_on_its_own_network)
     times_out(pair_between(LMC1, TWIN, IBV_QPT_RC), "the address leads to node/lmc2:1");
 }
 
+TEST(a_path_record_has_the_first_lids_and_the_slower_rate)
+{
+    struct sockaddr_in from = {.sin_family = AF_INET}, to = from;
+    struct rdma_cm_id *id;
+    inet_pton(AF_INET, "10.9.0.1", &from.sin_addr);
+    inet_pton(AF_INET, "10.9.0.2", &to.sin_addr);
+    REQUIRE(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == 0);
+    REQUIRE(rdma_resolve_addr(id, (struct sockaddr *)&from, (struct sockaddr *)&to, 2000) == 0);
+    REQUIRE(rdma_resolve_route(id, 2000) == 0);
+    struct ibv_sa_path_rec path = *id->route.path_rec;
+    rdma_destroy_id(id);
+    assert_int_equal(be16toh(path.slid), 12);
+    assert_int_equal(be16toh(path.dlid), 8);
+    assert_int_equal(path.rate, IBV_RATE_56_GBPS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -292,6 +309,7 @@ int main(void)
         CASE(a_datagram_tells_which_lids_it_used),
         CASE(connected_ends_must_agree_on_their_lids),
         CASE(a_lid_counts_on_its_own_network),
+        CASE(a_path_record_has_the_first_lids_and_the_slower_rate),
     };
     return explanations_open() ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
 }

@@ -13,6 +13,8 @@ hosts:
       - {name: eth2, addresses: [10.2.0.1/24, "fd02::1/64", "fe80::3/64"]}
       - {name: eth3, addresses: [10.3.0.1/24, "fd03::1/64", 10.5.0.1/24]}
       - {name: eth4, addresses: [10.4.0.1/24, "fd04::1/64", 10.5.0.2/24]}
+      - {name: ib0, addresses: [10.9.0.1/24]}
+      - {name: ib1, addresses: [10.9.0.2/24]}
     devices:
       - {name: near, ports: [{link: roce, interfaces: [eth0, eth0.7]}]}
       - {name: next, ports: [{link: roce, interfaces: [eth1, eth1.7, eth1.8]}]}
@@ -20,5 +22,6 @@ hosts:
       - {name: rack3, ports: [{link: roce, network: unrouted, interfaces: [eth3]}]}
       - {name: rack4, ports: [{link: roce, network: unrouted, interfaces: [eth4]}]}
       - {name: twin, ports: [{link: ib, network: other, lid: 8}]}
-      - {name: lmc1, ports: [{link: ib, network: fast, lmc: 1}]}
-      - {name: lmc2, ports: [{link: ib, network: fast, lid: 8, lmc: 2}]}
+      - {name: lmc1, ports: [{link: ib, network: fast, lmc: 1, speed_gbps: 200, interfaces: [ib0]}]}
+      - name: lmc2
+        ports: [{link: ib, network: fast, lid: 8, lmc: 2, speed_gbps: 56, interfaces: [ib1]}]
