@@ -38,6 +38,13 @@ target_compile_options(verbena_fabric PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_B
 set_source_files_properties(host/identity.c host/listing.c host/lookup.c host/paths.c
                             host/rereading.c host/views.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+# So do they into these, which replace functions that the compiler takes for its own.
+set_source_files_properties(host/allocator.c host/mapping.c
+                            PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto;-fno-builtin")
+# The library's own calls must reach the allocator or sanitizer that a program has linked in.
+foreach(name free realloc mmap munmap)
+  target_link_options(verbena_fabric PRIVATE -Wl,--export-dynamic-symbol=${name})
+endforeach()
 set_target_properties(verbena_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${output}
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")

@@ -4,9 +4,11 @@
 #include "base/retire.h"
 #include "engine/schedule.h"
 #include "memory/backing.h"
+#include "memory/bindings.h"
 #include "memory/errand.h"
 #include "memory/views.h"
 #include "memory/visit.h"
+#include "memory/watch.h"
 #include "model/files.h"
 #include "model/thread.h"
 #include "queues/channel.h"
@@ -176,6 +178,9 @@ static void forget_parent(void)
     retired_forget();
     heap_forget();
     backing_forget();
+    keys_forget();
+    bindings_forget();
+    watches_forget();
     views_forget();
     errands_forget();
     channels_forget();

@@ -65,6 +65,7 @@ static const struct layout {
     [TABLE_QPS] = {LAYOUT(qps), clear_qp},
     [TABLE_KEYS] = {LAYOUT(keys), clear_key},
     [TABLE_FILES] = {LAYOUT(files), clear_file},
+    [TABLE_HOLES] = {LAYOUT(holes), NULL},
     [TABLE_HOLDS] = {LAYOUT(holds), clear_hold},
     [TABLE_ATTACHMENTS] = {LAYOUT(attachments), clear_hold},
     [TABLE_USAGES] = {LAYOUT(usages), clear_usage},

@@ -16,6 +16,7 @@ enum {
     KEY_INDEX_BITS = 20,
     MAX_VISITORS = 1 << 16,
     MAX_FILES = 1 << 16,
+    MAX_HOLES = 1 << 20,
     MAX_HOLDS = 1 << 18,
     MAX_ATTACHMENTS = 1 << 16,
     MAX_USAGES = 1 << 16,
@@ -81,8 +82,19 @@ struct key_record {
     _Atomic uint32_t key;        /* 0 while it grants nothing */
     _Atomic uint32_t generation; /* grows after each grant has ended */
     _Atomic uint16_t access, file;
-    _Atomic uint32_t region, only_qp; /* for a window */
+    union {
+        _Atomic uint32_t region;     /* for a window */
+        _Atomic uint32_t first_hole; /* for a region */
+    };
+    _Atomic uint32_t only_qp; /* for a type 2 window */
     _Atomic uint64_t pd, iova, length, address, file_offset;
+};
+
+/* A part of a region that has lost its pages (holes.h). */
+struct hole_record {
+    _Alignas(CACHE_LINE / 2) _Atomic model_id owner;
+    _Atomic uint32_t next, cause;
+    _Atomic uint64_t start, end;
 };
 
 /* A file that lies under memory regions, and that peers may map (views.h). */
@@ -119,6 +131,7 @@ enum table {
     TABLE_QPS,
     TABLE_KEYS,
     TABLE_FILES,
+    TABLE_HOLES,
     TABLE_HOLDS,
     TABLE_ATTACHMENTS,
     TABLE_USAGES,
@@ -139,6 +152,7 @@ struct shared {
     struct qp_record qps[1 << QP_INDEX_BITS];
     struct key_record keys[1 << KEY_INDEX_BITS];
     struct file_record files[MAX_FILES];
+    struct hole_record holes[MAX_HOLES];
     struct hold holds[MAX_HOLDS];
     struct hold attachments[MAX_ATTACHMENTS];
     struct usage usages[MAX_USAGES];

@@ -1,4 +1,5 @@
 /* Taking a posted receive, filling it, and completing it in the receiver's ring. */
+#include "engine/remapping.h"
 #include "engine/request.h"
 #include "memory/region.h"
 #include "memory/visit.h"
@@ -176,8 +177,10 @@ static inline enum verdict check_buffers(struct delivery *delivery, struct ways 
         struct place place;
         if (!part.length)
             continue;
-        if (UNLIKELY(!key_find(scope, &part, RECEIVE_ACCESS, &place)))
+        if (UNLIKELY(!key_find(scope, &part, RECEIVE_ACCESS, &place))) {
+            remapping_name(delivery->request, scope, &part, RECEIVE_ACCESS);
             return refuse_buffers(delivery, &part, 0);
+        }
         ways->by_stores &= place.file || scope->owner == model_self;
         ways->by_receiver &= mark_region(part.lkey);
         left -= part.length;

@@ -42,7 +42,7 @@ static APART bool learn_key(struct known_key *known, const struct scope *scope,
     uint32_t generation = record->generation;
     uint64_t iova = record->iova, length = record->length;
     struct place place;
-    if (!key_find(scope, &range, access, &place))
+    if (!key_find(scope, &range, access, &place) || (record->access & ACCESS_HAS_HOLES))
         return false;
     char *view = view_of(&place);
     *known = (struct known_key){range.lkey, generation, &record->generation,

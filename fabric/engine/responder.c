@@ -1,4 +1,5 @@
 /* What the responder's card does with a request. */
+#include "engine/remapping.h"
 #include "engine/request.h"
 #include "engine/requester.h"
 #include "memory/visit.h"
@@ -25,8 +26,10 @@ COLD enum verdict responder_rejects(struct request *request)
 
 COLD enum verdict copy_verdict(struct request *request, enum copy_result result)
 {
-    if (result == COPY_FAULT)
+    if (result == COPY_FAULT) {
+        remapping_name_fault(request);
         return REJECT(IBV_WC_REM_OP_ERR, "registered memory has been unmapped or made read-only");
+    }
     return request_ends(request, BUSY, IBV_WC_SUCCESS, "the peer's memory is out of reach for now");
 }
 
@@ -58,8 +61,10 @@ static COLD enum verdict refuse_psn(struct request *request, uint32_t expected)
 static COLD enum verdict refuse_key(struct request *request, const struct ibv_sge *range)
 {
     const struct operation *operation = request->operation;
-    request_ends(request, REJECTED, IBV_WC_REM_ACCESS_ERR, "the %s",
-                 KEY_TEXT(&request->qp->link.sink.scope, range, operation->remote_access));
+    const struct scope *scope = &request->qp->link.sink.scope;
+    bool is_remapped = remapping_name(request, scope, range, operation->remote_access);
+    request_ends(request, REJECTED, is_remapped ? IBV_WC_REM_OP_ERR : IBV_WC_REM_ACCESS_ERR,
+                 "the %s", KEY_TEXT(scope, range, operation->remote_access));
     /* The immediate data is in the last packet, so a longer write fails before it takes a receive.
      */
     bool fails_receive =

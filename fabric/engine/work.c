@@ -1,5 +1,6 @@
 #include "engine/work.h"
 
+#include "engine/remapping.h"
 #include "engine/requester.h"
 #include "memory/visit.h"
 #include "model/explain.h"
@@ -152,6 +153,7 @@ static inline unsigned local_access(const struct request *request)
 
 static COLD bool fail_buffer(struct request *request, const struct ibv_sge *buffer)
 {
+    remapping_name(request, &request->qp->scope, buffer, local_access(request));
     request_ends(request, FAILED, IBV_WC_LOC_PROT_ERR, "its %s",
                  KEY_TEXT(&request->qp->scope, buffer, local_access(request)));
     return false;

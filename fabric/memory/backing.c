@@ -1,48 +1,44 @@
 #include "memory/backing.h"
 
 #include "base/raw.h"
+#include "memory/mappings.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/sysmacros.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+#include <unistd.h>
 
-/* A line of /proc/self/maps. */
-struct mapping {
-    uint64_t start, end, file_offset, file_system, inode;
-    const char *rights, *path;
+enum {
+    MAX_OPEN_FILES = 64,        /* regions in further files are reached as ordinary memory is */
+    MAX_PROBED_BYTES = 16 << 20 /* faulting in more costs more than reading about 10,000 mappings */
 };
 
-/* A file that this process has put in shared->files. */
+/* A file that lies under regions of this process, and is held open for peers. */
+struct open_file {
+    struct node node;
+    uint64_t file_system, inode;
+    int fd;
+    struct node *offers; /* the largest first */
+};
+
+/*
+ * A record in shared->files. Peers map as many bytes as it says, and keep that view while any of
+ * its regions lasts. So a file that has outgrown its offer gets another.
+ */
 struct offer {
     struct node node;
     struct file_record *record;
-    int fd; /* as in the record, which the parent of a fork may be changing */
     unsigned regions;
 };
 
-static struct node *offers;
-
-static struct mapping parse_mapping(char *line)
-{
-    struct mapping mapping;
-    line[strcspn(line, "\n")] = '\0';
-    mapping.start = strtoull(line, &line, 16);
-    mapping.end = strtoull(line + 1, &line, 16);
-    mapping.rights = line + 1;
-    mapping.file_offset = strtoull(line + sizeof(" rwxp"), &line, 16);
-    unsigned major = strtoul(line, &line, 16);
-    mapping.file_system = makedev(major, strtoul(line + 1, &line, 16));
-    mapping.inode = strtoull(line, &line, 10);
-    mapping.path = line + strspn(line, " ");
-    return mapping;
-}
+static struct node *open_files;
+static unsigned open_file_count;
 
 static bool is_file_of(const struct stat *file, const struct mapping *mapping)
 {
@@ -51,123 +47,180 @@ static bool is_file_of(const struct stat *file, const struct mapping *mapping)
 }
 
 /* O_PATH, because closing any other descriptor would drop the program's locks on the file. */
-static int open_if_file_of(const char *path, const struct mapping *mapping, struct stat *file)
+static int open_if_file_of(const char *path, const struct mapping *mapping)
 {
-    return stat(path, file) == 0 && is_file_of(file, mapping) ? raw_open(path, O_PATH) : -1;
+    struct stat file;
+    return stat(path, &file) == 0 && is_file_of(&file, mapping) ? raw_open(path, O_PATH) : -1;
 }
 
-static int open_mapped_file(const struct mapping *mapping, struct stat *file)
+static bool can_have_descriptor(const struct mapping *mapping)
 {
-    int fd = open_if_file_of(mapping->path, mapping, file);
-    DIR *descriptors = fd < 0 ? opendir("/proc/self/fd") : NULL;
+    return strcmp(mapping->path, "/dev/zero (deleted)") != 0 &&
+           strncmp(mapping->path, "/SYSV", strlen("/SYSV")) != 0;
+}
+
+static int open_mapped_file(const struct mapping *mapping)
+{
+    int fd = open_if_file_of(mapping->path, mapping);
+    DIR *descriptors = fd < 0 && can_have_descriptor(mapping) ? opendir("/proc/self/fd") : NULL;
     if (!descriptors)
         return fd;
     for (struct dirent *entry; fd < 0 && (entry = readdir(descriptors));) {
         char path[sizeof("/proc/self/fd/") + NAME_MAX];
         snprintf(path, sizeof(path), "/proc/self/fd/%s", entry->d_name);
-        fd = open_if_file_of(path, mapping, file);
+        fd = open_if_file_of(path, mapping);
     }
     closedir(descriptors);
     return fd;
 }
 
-static struct offer *offer_create(const struct mapping *mapping, uint64_t end_offset)
+static struct open_file *file_find(uint64_t file_system, uint64_t inode)
 {
-    struct stat file;
-    int fd = open_mapped_file(mapping, &file);
+    LIST_EACH (struct open_file, file, open_files, node)
+        if (file->file_system == file_system && file->inode == inode)
+            return file;
+    return NULL;
+}
+
+static struct open_file *file_open(const struct mapping *mapping)
+{
+    int fd = open_file_count < MAX_OPEN_FILES ? open_mapped_file(mapping) : -1;
     if (fd < 0)
         return NULL;
-    struct offer *offer = (uint64_t)file.st_size < end_offset ? NULL : calloc(1, sizeof(*offer));
-    uint32_t index = offer ? table_claim(TABLE_FILES, 1) : 0;
-    if (!index) {
-        free(offer);
+    struct open_file *file = malloc(sizeof(*file));
+    if (!file) {
         raw_close(fd);
         return NULL;
     }
+    *file =
+        (struct open_file){.file_system = mapping->file_system, .inode = mapping->inode, .fd = fd};
+    list_add(&open_files, &file->node);
+    open_file_count++;
+    return file;
+}
+
+static void file_close_if_unused(struct open_file *file)
+{
+    if (file->offers)
+        return;
+    raw_close(file->fd);
+    list_remove(&file->node);
+    open_file_count--;
+    free(file);
+}
+
+/* A file that has grown will grow again. But mapping past the end takes pages in hugetlbfs. */
+static uint64_t bytes_to_offer(const struct open_file *file, uint64_t size)
+{
+    struct statfs system = {0};
+    if (!file->offers || syscall(SYS_fstatfs, file->fd, &system))
+        return size;
+    return system.f_type == HUGETLBFS_MAGIC ? size : 2 * size;
+}
+
+static struct offer *offer_create(struct open_file *file, uint64_t size)
+{
+    struct offer *offer = calloc(1, sizeof(*offer));
+    uint32_t index = offer ? table_claim(TABLE_FILES, 1) : 0;
+    if (!index) {
+        free(offer);
+        return NULL;
+    }
     struct file_record *record = offer->record = &shared->files[index];
-    record->fd = offer->fd = fd;
-    record->file_system = file.st_dev;
-    record->inode = file.st_ino;
-    record->size = file.st_size;
+    record->fd = file->fd;
+    record->file_system = file->file_system;
+    record->inode = file->inode;
+    record->size = bytes_to_offer(file, size);
     record->serial = shared_serial();
-    list_add(&offers, &offer->node);
+    list_add(&file->offers, &offer->node);
     return offer;
 }
 
-static struct offer *offer_get(const struct mapping *mapping, uint64_t end_offset)
+static struct offer *offer_get(struct open_file *file, uint64_t end_offset)
 {
-    LIST_EACH (struct offer, offer, offers, node) {
-        struct file_record *record = offer->record;
-        if (record->file_system == mapping->file_system && record->inode == mapping->inode &&
-            record->size >= end_offset)
-            return offer;
-    }
-    return offer_create(mapping, end_offset);
+    struct stat status = {0};
+    if (syscall(SYS_fstat, file->fd, &status) || (uint64_t)status.st_size < end_offset)
+        return NULL;
+    struct offer *largest = file->offers ? CONTAINER_OF(file->offers, struct offer, node) : NULL;
+    return largest && largest->record->size >= end_offset ? largest
+                                                          : offer_create(file, status.st_size);
 }
 
 static void share(const struct mapping *mapping, size_t length, struct place *place)
 {
     place->file_offset = mapping->file_offset + (place->address - mapping->start);
-    struct offer *offer = offer_get(mapping, place->file_offset + length);
+    struct open_file *file = file_find(mapping->file_system, mapping->inode);
+    if (!file && !(file = file_open(mapping)))
+        return;
+    struct offer *offer = offer_get(file, place->file_offset + length);
     if (offer) {
         offer->regions++;
         place->file = offer->record - shared->files;
     }
+    file_close_if_unused(file);
 }
 
-int backing_find(uintptr_t address, size_t length, bool writable, struct place *place,
-                 const char **problem)
+static const char *check_mappings(struct mappings *mappings, size_t length, bool writable,
+                                  struct place *place, bool *is_shared)
+{
+    struct mapping mapping;
+    for (uint64_t at = place->address, end = at + length; at < end; at = mapping.end) {
+        if (!mappings_find(mappings, at, &mapping))
+            return "is not mapped";
+        if (writable ? !mapping.is_writable : !mapping.is_readable)
+            return writable ? "is not writable" : "is not readable";
+        *is_shared |= mapping.is_shared;
+        if (mapping.is_shared && at == place->address && mapping.end >= end)
+            share(&mapping, length, place);
+    }
+    return NULL;
+}
+
+const char *backing_find(uintptr_t address, size_t length, bool writable, struct place *place,
+                         bool *is_shared)
 {
     *place = (struct place){.owner = model_self, .address = address};
-    FILE *maps = length ? fopen("/proc/self/maps", "re") : NULL;
-    if (!maps)
-        return 0; /* Without /proc or a spare descriptor, take the program's word. */
-
-    char line[PATH_MAX + 128];
-    uintptr_t checked = address, end = address + length;
-    *problem = "is not mapped";
-    while (checked < end && fgets(line, sizeof(line), maps)) {
-        if (strtoull(line + strcspn(line, "-") + 1, NULL, 16) <= checked)
-            continue;
-        struct mapping mapping = parse_mapping(line);
-        if (mapping.start > checked)
-            break;
-        if (mapping.rights[writable] == '-') {
-            *problem = writable ? "is not writable" : "is not readable";
-            break;
-        }
-        if (mapping.rights[3] == 's' && checked == address && mapping.end >= end)
-            share(&mapping, length, place);
-        checked = mapping.end;
+    *is_shared = false;
+    struct mappings mappings;
+    if (!mappings_open(&mappings)) {
+        *is_shared = true; /* Take the program's word, and assume what accuses it least. */
+        return NULL;
     }
-    fclose(maps);
-    return checked < end ? EFAULT : 0;
+    const char *problem = NULL;
+    if (length > MAX_PROBED_BYTES || !mappings_are_slow(&mappings) ||
+        !mappings_probe(address, length, writable))
+        problem = check_mappings(&mappings, length, writable, place, is_shared);
+    mappings_close(&mappings);
+    return problem;
 }
 
-static struct offer *offer_of(uint32_t file)
+static struct offer *offer_of(const struct open_file *file, const struct file_record *record)
 {
-    LIST_EACH (struct offer, offer, offers, node)
-        if (offer->record == &shared->files[file])
+    LIST_EACH (struct offer, offer, file->offers, node)
+        if (offer->record == record)
             return offer;
     return NULL;
 }
 
 void backing_release(const struct place *place)
 {
-    struct offer *offer = offer_of(place->file);
+    struct file_record *record = &shared->files[place->file];
+    struct open_file *file = place->file ? file_find(record->file_system, record->inode) : NULL;
+    struct offer *offer = file ? offer_of(file, record) : NULL;
     if (!offer || --offer->regions)
         return;
-    offer->record->serial = 0;
-    raw_close(offer->record->fd);
+    record->serial = 0;
     table_release(TABLE_FILES, place->file);
     list_remove(&offer->node);
     free(offer);
+    file_close_if_unused(file);
 }
 
 void backing_forget(void)
 {
     /* They would keep the parent's memory in being for as long as the child lives. */
-    LIST_EACH (struct offer, offer, offers, node)
-        raw_close(offer->fd);
-    offers = NULL;
+    LIST_EACH (struct open_file, file, open_files, node)
+        raw_close(file->fd);
+    open_files = NULL;
+    open_file_count = 0;
 }

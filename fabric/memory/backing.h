@@ -5,13 +5,13 @@
 #include "memory/keys.h"
 
 /*
- * Check that the range is mapped, and fill in @place. If it lies in one shared mapping of a file
- * that peers could open, offer them that file until backing_release().
+ * Check that the range is mapped, fill in @place, and tell whether any of it is shared. If it lies
+ * in one shared mapping of a file that peers could open, offer them that until backing_release().
  *
- * Returns 0, or EFAULT with *@problem set to a clause.
+ * Returns NULL, or the problem as a clause.
  */
-int backing_find(uintptr_t address, size_t length, bool writable, struct place *place,
-                 const char **problem);
+const char *backing_find(uintptr_t address, size_t length, bool writable, struct place *place,
+                         bool *is_shared);
 void backing_release(const struct place *place);
 
 /* In the child of a fork. */

@@ -5,18 +5,37 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum {
+    MAX_SPARES = 64
+};
+
+/* Records that this process keeps to use again, since finding a free one among many takes long. */
+static uint32_t spares[MAX_SPARES];
+static unsigned spare_count, live_count;
+
 uint32_t key_create(void)
 {
-    uint32_t index = table_claim(TABLE_KEYS, 1);
+    uint32_t index = spare_count ? spares[--spare_count] : table_claim(TABLE_KEYS, 1);
     if (!index)
         return 0;
+    live_count++;
     uint32_t generation = shared->keys[index].generation;
     return generation >> 8 << 28 | index << 8 | (generation & KEY_TAG_MASK);
 }
 
 void key_destroy(uint32_t key)
 {
-    table_release(TABLE_KEYS, key_index(key));
+    if (spare_count < MAX_SPARES)
+        spares[spare_count++] = key_index(key);
+    else
+        table_release(TABLE_KEYS, key_index(key));
+    for (live_count--; spare_count > live_count;)
+        table_release(TABLE_KEYS, spares[--spare_count]);
+}
+
+void keys_forget(void)
+{
+    spare_count = live_count = 0;
 }
 
 void key_grant(uint32_t key, const struct grant *grant)
@@ -71,6 +90,15 @@ static void describe_bounds(struct key_record *record, const struct ibv_sge *ran
         snprintf(text, size, "lie outside that region; register them, or correct the address");
 }
 
+COLD bool key_find_hole(const struct scope *scope, const struct ibv_sge *range, unsigned access,
+                        struct hole *hole)
+{
+    struct place place;
+    return key_covers(scope, range, access, &place) &&
+           holes_find(key_record(range->lkey), place.address, range->length, access & ACCESS_WRITES,
+                      hole);
+}
+
 COLD struct key_text key_diagnose(const struct scope *scope, const struct ibv_sge *range,
                                   unsigned access)
 {
@@ -80,8 +108,15 @@ COLD struct key_text key_diagnose(const struct scope *scope, const struct ibv_sg
     char *text = out.text + prefix;
     size_t size = sizeof(out.text) - prefix;
     struct key_record *record = key_record(range->lkey);
+    struct hole hole;
 
-    if (!key_is_valid(range->lkey))
+    if (key_find_hole(scope, range, access, &hole))
+        snprintf(text, size,
+                 "is used for %u bytes at %#" PRIx64 ", but after registration the %" PRIu64
+                 " bytes at %#" PRIx64 " were %s",
+                 range->length, range->addr, hole.end - hole.start, hole.start,
+                 hole_history(hole.cause));
+    else if (!key_is_valid(range->lkey))
         snprintf(text, size, "is no valid key: never registered, or deregistered since");
     else if (record->owner != scope->owner)
         snprintf(text, size, "belongs to another process than QP %#x does", scope->number);

@@ -10,11 +10,14 @@
 #define FABRIC_MEMORY_KEYS_H
 
 #include "base/shared.h"
+#include "memory/holes.h"
 
 enum {
     ACCESS_LOCAL = 1 << 15,         /* beside enum ibv_access_flags: a region, not a window */
     ACCESS_TOOK_MESSAGES = 1 << 14, /* a ring may hold payloads for it */
     ACCESS_UNTRANSLATED = 1 << 13,  /* its iova is its address */
+    ACCESS_HAS_HOLES = 1 << 12,     /* look for them at each use, and do not cache the key */
+    ACCESS_WRITES = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
     ACCESS_REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
     KEY_TAG_MASK = 0xff
 };
@@ -41,9 +44,12 @@ struct grant {
     uint32_t only_qp; /* for a type 2 window */
 };
 
-/* Take a record, which grants nothing yet. Returns its key, or 0. */
+/* Take a record, which grants nothing yet. Returns its key, or 0. Both need the control lock. */
 uint32_t key_create(void);
 void key_destroy(uint32_t key);
+
+/* In the child of a fork. */
+void keys_forget(void);
 
 void key_grant(uint32_t key, const struct grant *grant);
 
@@ -73,9 +79,9 @@ static inline bool key_is_valid(uint32_t key)
     return key && key_index(key) < PEEK(shared->used[TABLE_KEYS]) && key_record(key)->key == key;
 }
 
-/* Find the bytes of @range, if its key gives @access to them. */
-static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
-                            struct place *place)
+/* As key_find(), but blind to holes. */
+static inline bool key_covers(const struct scope *scope, const struct ibv_sge *range,
+                              unsigned access, struct place *place)
 {
     if (UNLIKELY(!key_is_valid(range->lkey)))
         return false;
@@ -90,8 +96,22 @@ static inline bool key_find(const struct scope *scope, const struct ibv_sge *ran
            PEEK(record->key) == range->lkey;
 }
 
+/* Find the bytes of @range, if its key gives @access to them and they are still there. */
+static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
+                            struct place *place)
+{
+    struct key_record *record = key_record(range->lkey);
+    return key_covers(scope, range, access, place) &&
+           (LIKELY(!(record->access & ACCESS_HAS_HOLES)) ||
+            !holes_find(record, place->address, range->length, access & ACCESS_WRITES, NULL));
+}
+
+/* Whether nothing but a hole stops key_find(). If so, and @hole is given, fill it in. */
+bool key_find_hole(const struct scope *scope, const struct ibv_sge *range, unsigned access,
+                   struct hole *hole);
+
 struct key_text {
-    char text[224];
+    char text[256];
 };
 
 /* Why key_find() failed, as a clause; lasts until the end of the full expression. */

@@ -1,27 +1,32 @@
 #include "memory/region.h"
 
+#include "memory/bindings.h"
 #include "memory/visit.h"
 #include "queues/cq.h"
+
+void mr_grant(struct mr *mr, bool is_shared)
+{
+    const struct grant *grant = &mr->grant;
+    key_grant(mr->ibv.lkey, grant);
+    mr->watch =
+        (struct watch){.range = {grant->place.address, grant->place.address + grant->length},
+                       .key = mr->ibv.lkey,
+                       .place = grant->place,
+                       .is_writable = grant->access & IBV_ACCESS_LOCAL_WRITE,
+                       .is_shared = is_shared};
+    watch_start(&mr->watch);
+}
 
 void mr_revoke(struct mr *mr)
 {
     key_revoke(mr->ibv.lkey);
-    if (!(key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES))
-        return;
-    /* Senders of small messages do not announce the key, and payloads may wait in any ring. */
-    visitors_await_all();
-    OBJECTS_EACH (struct cq, cq, KIND_CQ)
-        cq_settle_surely(cq);
-}
-
-bool mr_has_windows(const struct mr *mr)
-{
-    OBJECTS_EACH (struct mw, mw, KIND_MW) {
-        struct key_record *record = key_record(mw->ibv.handle);
-        if (record->key && record->region == mr->ibv.lkey)
-            return true;
+    if (key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES) {
+        /* Senders of small messages do not announce the key, and payloads may wait in any ring. */
+        visitors_await_all();
+        OBJECTS_EACH (struct cq, cq, KIND_CQ)
+            cq_settle_surely(cq);
     }
-    return false;
+    watch_stop(&mr->watch); /* Those payloads needed its holes. */
 }
 
 static const char *check_window(const struct scope *scope, const struct ibv_mw *mw, uint32_t key)
@@ -67,7 +72,7 @@ const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr)
     if (info->length > region->length - (info->addr - region->iova))
         return "the window runs past the end of its region";
     key_revoke(key);
-    key_grant(key, &grant);
+    bindings_grant(key, &grant);
     return NULL;
 }
 

@@ -3,12 +3,13 @@
 #define FABRIC_MEMORY_REGION_H
 
 #include "base/objects.h"
-#include "memory/keys.h"
+#include "memory/watch.h"
 
 struct mr {
     struct ibv_mr ibv;
     struct object object;
     struct grant grant;
+    struct watch watch;
 };
 
 struct mw {
@@ -16,11 +17,11 @@ struct mw {
     struct object object;
 };
 
+/* Grant the region's key, and watch its memory. Needs the control lock. */
+void mr_grant(struct mr *mr, bool is_shared);
+
 /* When this returns, nothing reads or writes the region's memory. Needs the control lock. */
 void mr_revoke(struct mr *mr);
-
-/* Needs the control lock. */
-bool mr_has_windows(const struct mr *mr);
 
 /* These work requests act on this process's own keys. They return NULL, or why they failed. */
 const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr);

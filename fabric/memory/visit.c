@@ -139,16 +139,18 @@ static bool await_visit(struct visitor *visitor, uint32_t sequence)
 enum concern {
     ABOUT_NUMBER,
     ABOUT_KEY,
+    ABOUT_MEMORY,
     ABOUT_ALL
 };
 
 static bool concerns(struct visitor *visitor, enum concern concern, uint32_t value)
 {
-    if (concern == ABOUT_KEY && visitor->owner == model_self)
+    if ((concern == ABOUT_KEY || concern == ABOUT_MEMORY) && visitor->owner == model_self)
         return true;
     if (visitor->target != model_self)
         return false;
-    return concern == ABOUT_ALL || value == (concern == ABOUT_KEY ? visitor->key : visitor->number);
+    return concern >= ABOUT_MEMORY ||
+           value == (concern == ABOUT_KEY ? visitor->key : visitor->number);
 }
 
 static bool await_visitors(enum concern concern, uint32_t value)
@@ -170,6 +172,13 @@ void visitors_await_number(uint32_t number)
 void visitors_await_key(uint32_t key)
 {
     await_visitors(ABOUT_KEY, key);
+}
+
+void visitors_await_memory(void)
+{
+    /* Two threads in visits would wait for each other. */
+    if (!this_visitor || !(PEEK(this_visitor->sequence) & 1))
+        await_visitors(ABOUT_MEMORY, 0);
 }
 
 bool visitors_await_all(void)

@@ -53,6 +53,9 @@ bool visit_is_harmless(struct visitor *visitor, uint32_t sequence);
 void visitors_await_number(uint32_t number);
 void visitors_await_key(uint32_t key);
 
+/* The same for all keys. During a visit of the calling thread it does nothing. */
+void visitors_await_memory(void);
+
 /* Wait for all who are in this process now. Returns false if one is suspended there. */
 bool visitors_await_all(void);
 

@@ -31,7 +31,7 @@ struct cq {
     uint32_t bounce_head;
     struct completion *queue;
     uint32_t first, capacity;
-    bool wants_bounce;
+    bool wants_bounce, has_dropped_payloads;
     struct shared_cq *shared;
 
     struct object object;

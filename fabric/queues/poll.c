@@ -3,6 +3,7 @@
 
 #include "base/checkers.h"
 #include "base/service.h"
+#include "memory/holes.h"
 #include "model/faults.h"
 #include "queues/record.h"
 #include "queues/rq.h"
@@ -39,14 +40,18 @@ RACES_HARMLESSLY static inline bool head_may_be_stuck(struct cq *cq)
 }
 
 /* The sender has checked the buffers, and their regions stay until the rings have been read. */
-static __attribute__((noinline)) void scatter(const struct slot *slot, const char *payload)
+static __attribute__((noinline)) void scatter(struct cq *cq, const struct slot *slot,
+                                              struct ibv_wc *wc)
 {
+    const char *payload = slot_payload(cq->ring, slot);
     const struct ibv_sge *buffer =
         rq_buffers((struct shared_rq *)(arena + slot->rq), slot->receive);
     uint32_t skip = slot_skipped_bytes(slot);
     for (uint32_t left = slot->length; left; buffer++) {
         uint32_t bytes = smaller(left, buffer->length), skipped = smaller(skip, bytes);
-        if (bytes > skipped)
+        if (UNLIKELY(PEEK(regions_with_holes)) && holes_drop_payload(buffer, bytes, wc))
+            cq->has_dropped_payloads = true;
+        else if (bytes > skipped)
             memcpy((char *)buffer->addr + skipped, payload, bytes - skipped);
         payload += bytes - skipped;
         left -= bytes;
@@ -82,8 +87,8 @@ static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, 
     struct receive *receive = &((struct shared_rq *)(arena + slot->rq))->receives[slot->receive];
     unsigned flags = slot->flags;
     uint32_t length = slot->length;
-    bool is_simple =
-        (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE && length <= receive->length;
+    bool is_simple = (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE &&
+                     length <= receive->length && !PEEK(regions_with_holes);
     char *address = receive->address;
     describe(slot, receive->wr_id, wc);
     if (UNLIKELY(receive_observer))
@@ -91,7 +96,7 @@ static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, 
     if (LIKELY(is_simple))
         copy_small(address, slot->payload, length);
     else if (flags & (SLOT_INLINE | SLOT_BOUNCED))
-        scatter(slot, slot_payload(cq->ring, slot));
+        scatter(cq, slot, wc);
     else if (flags & SLOT_WANTED_BOUNCE)
         cq->wants_bounce = true;
     else
@@ -286,6 +291,8 @@ static APART int poll_locked(struct cq *cq, int count, struct ibv_wc *wc)
     int taken = take_completions(cq, count, wc);
     if (UNLIKELY(cq->wants_bounce))
         grow_bounce(cq);
+    if (UNLIKELY(cq->has_dropped_payloads))
+        holes_name_dropped_payloads(wc, taken);
     lock_release(&cq->lock);
     return taken;
 }

@@ -4,6 +4,7 @@
 #include "base/checkers.h"
 #include "engine/requester.h"
 #include "memory/backing.h"
+#include "memory/bindings.h"
 #include "memory/region.h"
 
 #include <inttypes.h>
@@ -74,7 +75,7 @@ static int check_span(const char *call, const struct span *span)
 
 /* Check the memory, and charge it to @payer. */
 static int prepare_grant(const char *call, const struct span *span, struct object *payer,
-                         struct grant *grant)
+                         struct grant *grant, bool *is_shared)
 {
     int error = check_span(call, span);
     if (error || (error = object_pin(payer, call, (uintptr_t)span->address, span->length)))
@@ -83,23 +84,24 @@ static int prepare_grant(const char *call, const struct span *span, struct objec
                             .iova = span->access & IBV_ACCESS_ZERO_BASED ? 0 : span->iova,
                             .length = span->length,
                             .access = (span->access & KNOWN_ACCESS) | ACCESS_LOCAL};
-    const char *problem;
     bool writable = span->access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
-    if (!backing_find((uintptr_t)span->address, span->length, writable, &grant->place, &problem))
+    const char *problem =
+        backing_find((uintptr_t)span->address, span->length, writable, &grant->place, is_shared);
+    if (!problem)
         return 0;
     object_unpin(payer);
     return model_refuse(EFAULT, "%s: some of the %zu bytes at %p %s", call, span->length,
                         span->address, problem);
 }
 
-static void start_region(struct mr *mr, const struct span *span, uint32_t key)
+static void start_region(struct mr *mr, const struct span *span, uint32_t key, bool is_shared)
 {
     mr->ibv =
         (struct ibv_mr){span->pd->context, span->pd, span->address, span->length, key, key, key};
     ((struct pd *)span->pd)->object.users++;
     if (span->access & IBV_ACCESS_LOCAL_WRITE)
         TELL_VALGRIND(MAKE_MEM_DEFINED_IF_ADDRESSABLE, span->address, span->length);
-    key_grant(key, &mr->grant);
+    mr_grant(mr, is_shared);
 }
 
 static void end_region(struct mr *mr)
@@ -115,13 +117,15 @@ static int register_region(struct mr *mr, const struct span *span)
     uint32_t key = mr ? key_create() : 0;
     if (!key)
         return refuse_no_memory("ibv_reg_mr");
-    int error = prepare_grant("ibv_reg_mr", span, &mr->object, &mr->grant);
+    bool is_shared;
+    int error = prepare_grant("ibv_reg_mr", span, &mr->object, &mr->grant, &is_shared);
     if (error) {
         key_destroy(key);
         return error;
     }
     object_add(&mr->object, KIND_MR, context_of(span->pd->context));
-    start_region(mr, span, key);
+    bindings_start(key);
+    start_region(mr, span, key, is_shared);
     return 0;
 }
 
@@ -148,7 +152,7 @@ MODEL_EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t 
 
 static int check_no_windows(const char *call, const struct mr *mr)
 {
-    if (!mr_has_windows(mr))
+    if (!bindings_exist(mr->ibv.lkey))
         return 0;
     return model_refuse(EBUSY, "%s: a memory window is still bound to region %#x", call,
                         mr->ibv.lkey);
@@ -158,13 +162,14 @@ static int register_again(struct mr *mr, const struct span *span)
 {
     struct object payer = {0};
     struct grant grant;
+    bool is_shared;
     int error = check_no_windows("ibv_rereg_mr", mr);
-    if (error || (error = prepare_grant("ibv_rereg_mr", span, &payer, &grant)))
+    if (error || (error = prepare_grant("ibv_rereg_mr", span, &payer, &grant, &is_shared)))
         return error;
     end_region(mr);
     mr->grant = grant;
     mr->object.pinned_bytes = payer.pinned_bytes;
-    start_region(mr, span, mr->ibv.lkey);
+    start_region(mr, span, mr->ibv.lkey, is_shared);
     return 0;
 }
 
@@ -200,6 +205,7 @@ MODEL_EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
     if (check_no_windows("ibv_dereg_mr", mr))
         return front_leave(EBUSY);
     end_region(mr);
+    bindings_end(ibv->lkey);
     key_destroy(ibv->lkey);
     object_remove(&mr->object);
     free(mr);
@@ -216,6 +222,7 @@ struct ibv_mw *front_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
     uint32_t key = mw ? key_create() : 0;
     if (!key)
         return front_leave_with(mw, refuse_no_memory("ibv_alloc_mw"));
+    bindings_start(key);
     mw->ibv = (struct ibv_mw){pd->context, pd, key, key, type};
     ((struct pd *)pd)->object.users++;
     object_add(&mw->object, KIND_MW, context_of(pd->context));
@@ -241,6 +248,7 @@ int front_dealloc_mw(struct ibv_mw *ibv)
     if (!front_enter_to_destroy("ibv_dealloc_mw", &mw->object, &result))
         return result;
     key_revoke(ibv->handle);
+    bindings_end(ibv->handle);
     key_destroy(ibv->handle);
     ((struct pd *)ibv->pd)->object.users--;
     object_remove(&mw->object);

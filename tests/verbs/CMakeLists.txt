@@ -5,11 +5,7 @@ target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Thre
 
 foreach(program planted acks slow_motion
                 transfers failures mistakes processes interruptions threads xrc scale faults cards
-                networks iwarp exhaustion forks batches steps cm_steps)
-  add_executable(verbs_${program} ${program}.c)
-  target_link_libraries(verbs_${program} PRIVATE verbs_rig)
-endforeach()
-foreach(program execs)
+                networks iwarp exhaustion forks batches steps cm_steps execs remapping registering)
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_rig)
 endforeach()
@@ -52,6 +48,8 @@ verbena_test(verbs.steps LABELS slow plain TIMEOUT 900 COMMAND ${VERBENA} run --
              env GLIBC_TUNABLES=${tunables} LD_BIND_NOW=1 verbs_steps)
 verbena_test(verbs.cm_steps LABELS slow plain COMMAND ${VERBENA} run --private -- verbs_cm_steps)
 verbena_test(verbs.execs LABELS plain COMMAND ${VERBENA} run --private -- verbs_execs)
+verbena_test(verbs.remapping COMMAND ${VERBENA} run --private -- verbs_remapping)
+verbena_test(verbs.registering LABELS plain COMMAND ${VERBENA} run --private -- verbs_registering)
 verbena_test(verbs.surroundings LABELS slow plain
              COMMAND ${here}/surroundings.sh $<TARGET_FILE:verbena_fabric>)
 verbena_test(verbs.pyverbs LABELS slow plain COMMAND ${here}/pyverbs.sh)

@@ -10,6 +10,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 enum {
@@ -291,6 +292,22 @@ static void add_through_two_cards(void)
     expect(p.a, IBV_WC_SUCCESS);
 }
 
+/* The right twin registers the new memory, and deregisters the old only at its end. */
+static void send_from_remapped_memory(void)
+{
+    struct pair p = pair_connect((struct shape){0});
+    int rights = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+    p.a->buffer = mmap(NULL, BYTES, rights, flags, -1, 0);
+    p.a->mr = rig_register(p.a->device, p.a->buffer, BYTES, 0);
+    REQUIRE(munmap(p.a->buffer, BYTES) == 0);
+    REQUIRE(mmap(p.a->buffer, BYTES, rights, flags | MAP_FIXED, -1, 0) == p.a->buffer);
+    if (!is_wrong)
+        p.a->mr = rig_register(p.a->device, p.a->buffer, BYTES, 0);
+    receive(p.b, 0, BYTES);
+    post(p.a, IBV_WR_SEND, BYTES);
+    next_completion(p.a->cq);
+}
+
 static void (*chosen)(void);
 
 TEST(the_program_runs)
@@ -325,6 +342,7 @@ int main(int argc, char **argv)
         PROGRAM(watch_last_byte),
         PROGRAM(read_deeper_than_the_peer),
         PROGRAM(add_through_two_cards),
+        PROGRAM(send_from_remapped_memory),
     };
     for (size_t i = 0; argc == 3 && i < COUNT_OF(programs); i++)
         if (strcmp(argv[1], programs[i].name) == 0)

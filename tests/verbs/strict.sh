@@ -45,6 +45,7 @@ read_back_on_another_qp     123  mistake \(order-across-qps\)
 watch_last_byte             1    \(order-within-write\)
 read_deeper_than_the_peer   123  mistake \(max-rd-atomic\)
 add_through_two_cards       123  mistake \(atomics-two-cards\)
+send_from_remapped_memory   123  mistake \(memory-remapped\)
 EOF
 
 expect_status() {

@@ -1,0 +1,156 @@
+/*
+ * The libc calls that can take pages from under a region. Each is passed on unchanged, and reported
+ * (memory/watch.h). Libraries that patch libc's own code, as UCX and Open MPI do, still see it.
+ *
+ * A call that cannot fail is reported first, so that no request meets the missing pages.
+ */
+#include "host/host.h"
+#include "memory/mappings.h"
+#include "memory/watch.h"
+
+#include <stdarg.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+#ifndef MADV_DONTNEED_LOCKED
+#define MADV_DONTNEED_LOCKED 24
+#endif
+
+static struct change change_to(const void *address, size_t length)
+{
+    return (struct change){watch_latest, (uintptr_t)address, length};
+}
+
+MODEL_EXPORT int munmap(void *address, size_t length)
+{
+    struct change change = change_to(address, length);
+    if (change.latest && change.address % getpagesize() == 0 && length <= INT64_MAX)
+        watch_lose(change, HOLE_MUNMAP);
+    return REAL(munmap)(address, length);
+}
+
+MODEL_EXPORT void *mmap(void *address, size_t length, int protection, int flags, int fd,
+                        off_t offset)
+{
+    struct change change = change_to(address, length);
+    void *mapped = REAL(mmap)(address, length, protection, flags, fd, offset);
+    if (!change.latest || mapped == MAP_FAILED)
+        return mapped;
+    change.address = (uintptr_t)mapped;
+    struct stat file;
+    bool replaces = flags & MAP_FIXED;
+    if ((flags & (MAP_SHARED | MAP_ANONYMOUS)) == MAP_SHARED && (protection & PROT_WRITE) &&
+        (replaces || regions_with_holes) && fstat(fd, &file) == 0)
+        watch_map_file(change, replaces, &file, offset);
+    else if (replaces)
+        watch_lose(change, HOLE_MMAP);
+    return mapped;
+}
+
+MODEL_EXPORT void *mmap64(void *address, size_t length, int protection, int flags, int fd,
+                          off64_t offset) __attribute__((alias("mmap")));
+
+MODEL_EXPORT void *mremap(void *address, size_t old_length, size_t length, int flags, ...)
+{
+    va_list arguments;
+    va_start(arguments, flags);
+    void *wanted = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(arguments, void *) : NULL;
+    va_end(arguments);
+    struct change old = change_to(address, old_length);
+    void *mapped = REAL(mremap)(address, old_length, length, flags, wanted);
+    if (!old.latest || mapped == MAP_FAILED)
+        return mapped;
+    uint64_t kept = mapped == address ? smaller(round_up(length, getpagesize()), old_length) : 0;
+    watch_lose((struct change){old.latest, old.address + kept, old_length - kept}, HOLE_MREMAP);
+    if (flags & MREMAP_FIXED)
+        watch_lose((struct change){old.latest, (uintptr_t)mapped, length}, HOLE_MREMAP);
+    return mapped;
+}
+
+MODEL_EXPORT int madvise(void *address, size_t length, int advice)
+{
+    struct change change = change_to(address, length);
+    int result = REAL(madvise)(address, length, advice);
+    if (!change.latest || result)
+        return result;
+    if (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED)
+        watch_lose(change, HOLE_DONTNEED);
+    else if (advice == MADV_REMOVE)
+        watch_lose(change, HOLE_REMOVE);
+    return 0;
+}
+
+MODEL_EXPORT int mprotect(void *address, size_t length, int protection)
+{
+    struct change change = change_to(address, length);
+    int result = REAL(mprotect)(address, length, protection);
+    if (change.latest && !result)
+        watch_protect(change, protection);
+    return result;
+}
+
+/* The length of the System V segment that is attached at @address, or 0. */
+static size_t segment_length(const void *address)
+{
+    int saved = errno;
+    struct mappings mappings;
+    struct mapping mapping;
+    size_t length = 0;
+    if (mappings_open(&mappings)) {
+        if (mappings_find(&mappings, (uintptr_t)address, &mapping) &&
+            mapping.start == (uintptr_t)address && !mapping.file_offset &&
+            !strncmp(mapping.path, "/SYSV", strlen("/SYSV")))
+            length = mapping.end - mapping.start;
+        mappings_close(&mappings);
+    }
+    errno = saved;
+    return length;
+}
+
+MODEL_EXPORT int shmdt(const void *address)
+{
+    if (watch_latest)
+        watch_lose(change_to(address, segment_length(address)), HOLE_SHMDT);
+    return REAL(shmdt)(address);
+}
+
+MODEL_EXPORT void *shmat(int id, const void *address, int flags)
+{
+    uint64_t latest = watch_latest;
+    void *mapped = REAL(shmat)(id, address, flags);
+    if (latest && (flags & SHM_REMAP) && mapped != MAP_FAILED)
+        watch_lose((struct change){latest, (uintptr_t)mapped, segment_length(mapped)}, HOLE_SHMAT);
+    return mapped;
+}
+
+/* @file is as it was before. */
+static int report_size(int result, uint64_t latest, struct stat *file, off_t size)
+{
+    if (!result && size < file->st_size) {
+        file->st_size = size;
+        watch_truncate(latest, file);
+    }
+    return result;
+}
+
+MODEL_EXPORT int ftruncate(int fd, off_t size)
+{
+    uint64_t latest = watch_latest;
+    struct stat file;
+    if (!latest || fstat(fd, &file))
+        return REAL(ftruncate)(fd, size);
+    return report_size(REAL(ftruncate)(fd, size), latest, &file, size);
+}
+
+MODEL_EXPORT int truncate(const char *path, off_t size)
+{
+    uint64_t latest = watch_latest;
+    struct stat file;
+    if (!latest || stat(path, &file))
+        return REAL(truncate)(path, size);
+    return report_size(REAL(truncate)(path, size), latest, &file, size);
+}
+
+MODEL_EXPORT int ftruncate64(int fd, off64_t size) __attribute__((alias("ftruncate")));
+MODEL_EXPORT int truncate64(const char *path, off64_t size) __attribute__((alias("truncate")));

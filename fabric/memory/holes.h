@@ -1,0 +1,68 @@
+/*
+ * Holes: the parts of a region whose pages the program has given up since it registered them.
+ *
+ * A card would go on using the old pages. This device pins none, so a request that touches a hole
+ * fails, and is named as a mistake. A hole that is never touched is no mistake.
+ *
+ * A region's holes are a list in the shared file, since peers check its key. Only the owner changes
+ * the list, and it then advances the key's generation, which makes a reader start again.
+ */
+#ifndef FABRIC_MEMORY_HOLES_H
+#define FABRIC_MEMORY_HOLES_H
+
+#include "base/shared.h"
+
+enum hole_cause {
+    /* The address no longer leads to the pages: */
+    HOLE_MUNMAP,
+    HOLE_MMAP,
+    HOLE_MREMAP,
+    HOLE_SHMDT,
+    HOLE_SHMAT,
+    HOLE_FREE,
+    HOLE_REALLOC,
+    HOLE_TRIM,
+    /* The pages have left their mapping or file: */
+    HOLE_DONTNEED,
+    HOLE_REMOVE,
+    HOLE_TRUNCATE,
+    /* They are still there: */
+    HOLE_READ_ONLY,
+    HOLE_NO_ACCESS
+};
+
+/* Sets of causes. */
+enum {
+    HOLES_UNMAPPED = (1 << HOLE_DONTNEED) - 1,
+    HOLES_PROTECTED = 1 << HOLE_READ_ONLY | 1 << HOLE_NO_ACCESS,
+    HOLES_ALL = (2 << HOLE_NO_ACCESS) - 1
+};
+
+struct hole {
+    uint64_t start, end; /* addresses in the owner */
+    enum hole_cause cause;
+};
+
+/* How many of this process's regions have holes. */
+extern _Atomic uint32_t regions_with_holes;
+
+/* Whether the range meets a hole in the region or window. If so, and @hole is given, fill it in. */
+bool holes_find(struct key_record *record, uint64_t address, uint64_t length, bool writes,
+                struct hole *hole);
+
+/* What happened to the pages, such as "unmapped by munmap". */
+const char *hole_history(enum hole_cause cause);
+
+/*
+ * A small SEND waits in a ring, and its buffer may lose its pages meanwhile. The first call tells
+ * whether the first @bytes of @buffer have, and then marks @wc. That is a mistake only if the
+ * program goes on to poll the completion, so the second names and unmarks those that it has polled.
+ */
+bool holes_drop_payload(const struct ibv_sge *buffer, uint32_t bytes, struct ibv_wc *wc);
+void holes_name_dropped_payloads(struct ibv_wc *wc, int count);
+
+/* These two are for the owner, one thread at a time. The first returns whether the hole is new. */
+bool holes_add(struct key_record *region, struct hole hole);
+void holes_remove(struct key_record *region, uint64_t start, uint64_t end, unsigned causes);
+
+#endif

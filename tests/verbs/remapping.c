@@ -1,0 +1,584 @@
+/*
+ * Registered memory that loses its pages. Using it is named and fails; all else is left alone.
+ * Each case runs in a child, since a process names only its first few mistakes.
+ */
+#include "child.h"
+
+#include <malloc.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    BYTES = 256 << 10, /* of a region; a case uses and loses only the second half */
+    HALF = BYTES / 2,
+    READ_WRITE = PROT_READ | PROT_WRITE,
+    ANONYMOUS = MAP_PRIVATE | MAP_ANONYMOUS,
+    NEW_SEED = 77
+};
+
+static int file;
+static uint8_t *block;
+
+static uint8_t *map_at(void *address, size_t bytes, int flags, int fd, off_t offset)
+{
+    void *memory = mmap(address, bytes, READ_WRITE, flags, fd, offset);
+    REQUIRE(memory != MAP_FAILED);
+    return memory;
+}
+
+static uint8_t *get_anonymous(void)
+{
+    return map_at(NULL, BYTES, ANONYMOUS, -1, 0);
+}
+
+static uint8_t *get_file(void)
+{
+    file = memfd_create("region", MFD_CLOEXEC);
+    REQUIRE(file >= 0 && ftruncate(file, BYTES) == 0);
+    return map_at(NULL, BYTES, MAP_SHARED, file, 0);
+}
+
+static uint8_t *get_segment(void)
+{
+    int id = shmget(IPC_PRIVATE, BYTES, 0600);
+    uint8_t *memory = shmat(id, NULL, 0);
+    REQUIRE(memory != MAP_FAILED && shmctl(id, IPC_RMID, NULL) == 0);
+    return memory;
+}
+
+static uint8_t *get_mapped_block(void)
+{
+    mallopt(M_MMAP_THRESHOLD, HALF);
+    return block = malloc(4 * BYTES);
+}
+
+/* The heap's next blocks must not come after it, so it is got last. */
+static uint8_t *get_top_of_heap(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 16 * BYTES);
+    mallopt(M_TRIM_THRESHOLD, HALF);
+    void *volatile room_for_others = malloc(HALF / 2);
+    block = malloc(8 * BYTES);
+    free(room_for_others);
+    return block + 6 * BYTES;
+}
+
+static void *get_in_thread(void *unused)
+{
+    (void)unused;
+    return block = malloc(8 * BYTES);
+}
+
+static uint8_t *get_top_of_thread_heap(void)
+{
+    mallopt(M_MMAP_THRESHOLD, 16 * BYTES);
+    mallopt(M_TRIM_THRESHOLD, HALF);
+    pthread_t thread;
+    REQUIRE(!pthread_create(&thread, NULL, get_in_thread, NULL) && !pthread_join(thread, NULL));
+    return block + 6 * BYTES;
+}
+
+/* These return whether the program can read and write @half afterwards. */
+
+static bool unmap(uint8_t *half)
+{
+    REQUIRE(munmap(half, HALF) == 0);
+    return false;
+}
+
+static bool map_over(uint8_t *half)
+{
+    return map_at(half, HALF, ANONYMOUS | MAP_FIXED, -1, 0);
+}
+
+static bool unmap_and_map(uint8_t *half)
+{
+    unmap(half);
+    return map_over(half);
+}
+
+static bool map_other_offset(uint8_t *half)
+{
+    return map_at(half, HALF, MAP_SHARED | MAP_FIXED, file, 0);
+}
+
+static bool move_away(uint8_t *half)
+{
+    REQUIRE(mremap(half, HALF, HALF, MREMAP_MAYMOVE | MREMAP_FIXED, get_anonymous()) != MAP_FAILED);
+    return false;
+}
+
+static bool move_over(uint8_t *half)
+{
+    REQUIRE(mremap(get_anonymous(), HALF, HALF, MREMAP_MAYMOVE | MREMAP_FIXED, half) == half);
+    return true;
+}
+
+static bool shrink(uint8_t *half)
+{
+    REQUIRE(mremap(half - HALF, BYTES, HALF, 0) != MAP_FAILED);
+    return false;
+}
+
+static bool discard(uint8_t *half)
+{
+    REQUIRE(madvise(half, HALF, MADV_DONTNEED) == 0);
+    return true;
+}
+
+static bool punch(uint8_t *half)
+{
+    REQUIRE(madvise(half, HALF, MADV_REMOVE) == 0);
+    return true;
+}
+
+static bool detach(uint8_t *half)
+{
+    REQUIRE(shmdt(half - HALF) == 0);
+    return false;
+}
+
+static bool cut_file(uint8_t *half)
+{
+    REQUIRE(half && ftruncate(file, HALF) == 0);
+    return false;
+}
+
+static bool forbid(uint8_t *half)
+{
+    REQUIRE(mprotect(half, HALF, PROT_NONE) == 0);
+    return false;
+}
+
+static bool free_and_allocate(uint8_t *half)
+{
+    size_t bytes = malloc_usable_size(block) - 64;
+    free(block);
+    block = malloc(bytes);
+    return (uintptr_t)half - (uintptr_t)block <= bytes - HALF;
+}
+
+static bool reallocate(uint8_t *half)
+{
+    REQUIRE(half && (block = realloc(block, 16)));
+    return false;
+}
+
+static const struct loss {
+    uint8_t *(*get)(void);
+    bool (*lose)(uint8_t *half);
+    const char *named;
+    bool loses_all, needs_glibc;
+} losses[] = {
+    {get_anonymous, unmap, "unmapped by munmap", false, false},
+    {get_anonymous, unmap_and_map, "unmapped by munmap", false, false},
+    {get_file, unmap_and_map, "unmapped by munmap", false, false},
+    {get_anonymous, map_over, "MAP_FIXED", false, false},
+    {get_file, map_other_offset, "MAP_FIXED", false, false},
+    {get_anonymous, move_away, "by mremap", false, false},
+    {get_anonymous, move_over, "by mremap", false, false},
+    {get_anonymous, shrink, "by mremap", false, false},
+    {get_anonymous, discard, "MADV_DONTNEED", false, false},
+    {get_file, punch, "MADV_REMOVE", false, false},
+    {get_segment, detach, "by shmdt", true, false},
+    {get_file, cut_file, "truncated", false, false},
+    {get_anonymous, forbid, "by mprotect", false, false},
+    {get_mapped_block, free_and_allocate, "unmapped by free", true, true},
+    {get_mapped_block, reallocate, "by realloc", true, true},
+    {get_top_of_heap, free_and_allocate, "as the heap shrank", true, true},
+    {get_top_of_thread_heap, free_and_allocate, "as the heap shrank", true, true},
+};
+
+static const struct use {
+    enum ibv_wr_opcode opcode;
+    uint32_t length;
+    bool is_remote;
+} uses[] = {
+    {IBV_WR_SEND, 8, false},        {IBV_WR_RDMA_WRITE, 20000, false},
+    {IBV_WR_RDMA_READ, 100, false}, {IBV_WR_SEND, 8, true},
+    {IBV_WR_SEND, 20000, true},     {IBV_WR_RDMA_WRITE, 100, true},
+    {IBV_WR_RDMA_READ, 100, true},  {IBV_WR_ATOMIC_FETCH_AND_ADD, 8, true},
+};
+
+static const struct loss *loss;
+static const struct use *use;
+static int errors; /* a file that is the children's standard error */
+
+static bool has_glibc_allocator(void)
+{
+    return mallinfo2().arena;
+}
+
+static void take_memory(struct end *end, uint8_t *memory)
+{
+    end->mr = rig_register(end->device, memory, BYTES, ALL_ACCESS | IBV_ACCESS_MW_BIND);
+    end->buffer = memory + HALF;
+}
+
+static struct pair pair_with(uint8_t *(*get)(void), bool is_remote)
+{
+    struct pair p = pair_connect((struct shape){0});
+    take_memory(is_remote ? p.b : p.a, get());
+    p.a->peer = end_card(p.b);
+    return p;
+}
+
+static enum ibv_wc_status try_use(struct pair p)
+{
+    if (use->opcode == IBV_WR_SEND)
+        receive(p.b, 0, use->length);
+    struct work work = work_for(p.a, use->opcode, use->length);
+    work.wr.wr_id = 0x77;
+    enum ibv_wc_status status = outcome(p.a, work);
+    if (use->opcode == IBV_WR_SEND && status != IBV_WC_LOC_PROT_ERR)
+        expect(p.b, status ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS);
+    return status;
+}
+
+/* The first uses open the fast path, and have it remember the keys. */
+static void warm_up(struct pair p)
+{
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(try_use(p), IBV_WC_SUCCESS);
+}
+
+static const char *written_errors(void)
+{
+    static char text[4096];
+    ssize_t length = pread(errors, text, sizeof(text) - 1, 0);
+    REQUIRE(length >= 0);
+    text[length] = '\0';
+    return text;
+}
+
+static void expect_named(const char *text)
+{
+    REQUIRE(strstr(written_errors(), "mistake (memory-remapped)") &&
+            strstr(written_errors(), text));
+}
+
+static void expect_key_named(const char *kind, uint32_t key)
+{
+    char text[32];
+    snprintf(text, sizeof(text), "%s %#x ", kind, key);
+    expect_named(text);
+}
+
+static void (*child_body)(void);
+
+static void run_child_body(int socket)
+{
+    (void)socket;
+    REQUIRE(dup2(errors, STDERR_FILENO) == STDERR_FILENO);
+    child_body();
+}
+
+/* Returns what the child wrote to standard error. */
+static const char *in_child(void (*body)(void))
+{
+    errors = memfd_create("errors", MFD_CLOEXEC);
+    child_body = body;
+    struct child child = child_start(run_child_body);
+    siginfo_t end;
+    REQUIRE(waitid(P_PID, child.pid, &end, WEXITED | WNOWAIT) == 0);
+    const char *text = written_errors();
+    close(errors);
+    if (end.si_status)
+        print_error("%s\n", text);
+    child_join(child);
+    return text;
+}
+
+static void for_each_loss_and_use(void (*body)(void), bool is_right)
+{
+    for (loss = losses; loss < losses + COUNT_OF(losses); loss++) {
+        for (use = uses; use < uses + COUNT_OF(uses); use++) {
+            if (loss->needs_glibc && !has_glibc_allocator())
+                continue;
+            const char *text = in_child(body);
+            if (is_right)
+                assert_string_equal(text, "");
+        }
+    }
+}
+
+static void use_what_is_lost(void)
+{
+    struct pair p = pair_with(loss->get, use->is_remote);
+    struct end *loser = use->is_remote ? p.b : p.a;
+    warm_up(p);
+    bool is_mapped = loss->lose(loser->buffer);
+    if (is_mapped)
+        fill(loser->buffer, use->length, NEW_SEED);
+    assert_int_equal(try_use(p), use->is_remote ? IBV_WC_REM_OP_ERR : IBV_WC_LOC_PROT_ERR);
+    assert_true(!is_mapped || is_filled(loser->buffer, use->length, NEW_SEED));
+    expect_named(loss->named);
+    expect_named("(wr_id 0x77)");
+    expect_key_named(use->is_remote && use->opcode != IBV_WR_SEND ? "rkey" : "lkey",
+                     loser->mr->lkey);
+}
+
+TEST(each_use_of_lost_pages_is_named_and_fails_and_spares_the_new_ones)
+{
+    for_each_loss_and_use(use_what_is_lost, false);
+}
+
+static void use_what_is_left(void)
+{
+    struct pair p = pair_with(loss->get, use->is_remote);
+    struct end *loser = use->is_remote ? p.b : p.a;
+    warm_up(p);
+    bool is_mapped = loss->lose(loser->buffer);
+    if (!loss->loses_all) {
+        loser->buffer -= use->length + 8 - use->length % 8;
+        p.a->peer = end_card(p.b);
+        warm_up(p);
+        loser->buffer = (uint8_t *)loser->mr->addr + HALF;
+    }
+    if (is_mapped) {
+        loser->mr = rig_register(loser->device, loser->buffer, HALF, ALL_ACCESS);
+        p.a->peer = end_card(p.b);
+        warm_up(p);
+    }
+}
+
+TEST(using_the_rest_registering_again_and_deregistering_late_are_right)
+{
+    for_each_loss_and_use(use_what_is_left, true);
+}
+
+static void keep_the_pages(void)
+{
+    struct pair p = pair_with(get_file, use->is_remote);
+    uint8_t *half = (use->is_remote ? p.b : p.a)->buffer;
+    discard(half);
+    warm_up(p);
+    map_at(half, HALF, MAP_SHARED | MAP_FIXED, file, HALF);
+    warm_up(p);
+    unmap(half);
+    map_at(half, HALF, MAP_SHARED | MAP_FIXED, file, HALF);
+    warm_up(p);
+    REQUIRE(ftruncate(file, 2 * BYTES) == 0 && ftruncate(file, BYTES) == 0);
+    forbid(half);
+    REQUIRE(mprotect(half, HALF / 2, READ_WRITE) == 0);
+    warm_up(p);
+    REQUIRE(munmap(half + 1, HALF) != 0);
+    REQUIRE(mmap(half, HALF, READ_WRITE, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
+    pid_t pid = fork();
+    if (!pid)
+        _exit(unmap(half));
+    REQUIRE(waitpid(pid, NULL, 0) == pid);
+    warm_up(p);
+}
+
+TEST(changes_that_keep_the_pages_are_right)
+{
+    for (use = uses; use < uses + COUNT_OF(uses); use++)
+        assert_string_equal(in_child(keep_the_pages), "");
+}
+
+static void write_to_read_only_memory(void)
+{
+    struct pair p = pair_with(get_anonymous, true);
+    REQUIRE(mprotect(p.b->buffer, HALF, PROT_READ) == 0);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 100)), IBV_WC_SUCCESS);
+    assert_string_equal(written_errors(), "");
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    expect_named("made read-only");
+}
+
+TEST(read_only_memory_can_still_be_read)
+{
+    in_child(write_to_read_only_memory);
+}
+
+static void register_anew(void)
+{
+    struct pair p = pair_with(get_anonymous, false);
+    unmap_and_map(p.a->buffer);
+    assert_int_equal(
+        ibv_rereg_mr(p.a->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, p.a->buffer, HALF, 0), 0);
+    exchange(p.a, p.b, 100);
+}
+
+TEST(reregistering_takes_the_new_pages)
+{
+    assert_string_equal(in_child(register_anew), "");
+}
+
+static bool binds_first;
+
+static void write_through_a_window(void)
+{
+    struct pair p = pair_with(get_anonymous, true);
+    struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_1));
+    struct ibv_mw_bind bind = {
+        0, IBV_SEND_SIGNALED, {p.b->mr, (uintptr_t)p.b->mr->addr, BYTES, IBV_ACCESS_REMOTE_WRITE}};
+    if (!binds_first)
+        unmap(p.b->buffer);
+    assert_int_equal(ibv_bind_mw(p.b->qp, window, &bind), 0);
+    expect(p.b, IBV_WC_SUCCESS);
+    p.a->peer.rkey = window->rkey;
+    p.a->peer.buffer -= 8;
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    if (binds_first)
+        unmap(p.b->buffer);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 9)), IBV_WC_REM_OP_ERR);
+    expect_key_named("rkey", window->rkey);
+}
+
+TEST(a_window_loses_what_its_region_does)
+{
+    binds_first = false;
+    in_child(write_through_a_window);
+    binds_first = true;
+    in_child(write_through_a_window);
+}
+
+static struct pair remap_under_a_message(void)
+{
+    struct pair p = pair_with(get_anonymous, true);
+    fill(p.a->buffer, 8, NEW_SEED);
+    receive(p.b, 0, 8);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    unmap_and_map(p.b->buffer);
+    return p;
+}
+
+static void poll_the_message(void)
+{
+    struct pair p = remap_under_a_message();
+    assert_int_equal(expect(p.b, IBV_WC_SUCCESS).vendor_err, 0);
+    assert_int_equal(*(uint64_t *)p.b->buffer, 0);
+    expect_named("ibv_poll_cq");
+}
+
+static void abandon_the_message(void)
+{
+    struct pair p = remap_under_a_message();
+    rig_destroy(p.b->qp);
+    rig_destroy(p.b->mr);
+    assert_int_equal(*(uint64_t *)p.b->buffer, 0);
+}
+
+TEST(a_message_that_came_before_the_change_is_named_only_if_it_is_polled)
+{
+    in_child(poll_the_message);
+    assert_string_equal(in_child(abandon_the_message), "");
+}
+
+static const struct target {
+    uint8_t *(*get)(void);
+    bool (*lose)(uint8_t *half);
+    bool is_shielded;
+} * target;
+
+static void be_target(int socket)
+{
+    if (target->is_shielded)
+        prctl(PR_SET_DUMPABLE, 0);
+    struct end *end = end_create((struct shape){0});
+    take_memory(end, target->get());
+    connect_over(socket, end);
+    meet(socket);
+    bool is_mapped = target->lose(end->buffer);
+    if (is_mapped)
+        fill(end->buffer, 100, NEW_SEED);
+    meet(socket);
+    meet(socket);
+    assert_true(!is_mapped || is_filled(end->buffer, 100, NEW_SEED));
+}
+
+static void write_to_another_process(void)
+{
+    struct child child = child_start(be_target);
+    struct end *end = end_create((struct shape){0});
+    connect_over(child.socket, end);
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+    meet(child.socket);
+    meet(child.socket);
+    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    meet(child.socket);
+    child_join(child);
+    expect_named("RDMA_WRITE");
+}
+
+static bool unmap_unseen(uint8_t *half)
+{
+    REQUIRE(syscall(SYS_munmap, half, HALF) == 0);
+    return false;
+}
+
+TEST(a_peer_names_it_by_whichever_way_it_reaches_the_memory)
+{
+    static const struct target targets[] = {
+        {get_anonymous, unmap_and_map, false}, {get_file, unmap_and_map, false},
+        {get_file, cut_file, false},           {get_anonymous, unmap, true},
+        {get_anonymous, unmap_unseen, false},
+    };
+    for (target = targets; target < targets + COUNT_OF(targets); target++)
+        in_child(write_to_another_process);
+}
+
+/* Each thread's new mappings take the addresses that the others have just given up. */
+static void *map_use_and_unmap(void *argument)
+{
+    struct end *end = argument;
+    for (int i = 0; i < 300; i++) {
+        uint8_t *memory = i % 2 ? get_anonymous() : malloc(BYTES);
+        end->buffer = memory;
+        end->mr = ibv_reg_mr(end->device->pd, memory, BYTES, 0);
+        REQUIRE(end->mr && outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)) == IBV_WC_SUCCESS);
+        if (i % 2)
+            REQUIRE(munmap(mremap(memory, BYTES, 2 * BYTES, MREMAP_MAYMOVE), 2 * BYTES) == 0);
+        else
+            free(realloc(memory, 2 * BYTES));
+        REQUIRE(ibv_dereg_mr(end->mr) == 0);
+    }
+    return NULL;
+}
+
+static void churn_in_threads(void)
+{
+    pthread_t threads[3];
+    struct end *ends[COUNT_OF(threads)];
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        ends[i] = pair_connect((struct shape){0}).a;
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        REQUIRE(pthread_create(&threads[i], NULL, map_use_and_unmap, ends[i]) == 0);
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        REQUIRE(pthread_join(threads[i], NULL) == 0);
+}
+
+TEST(one_threads_unmapping_never_harms_anothers_new_region)
+{
+    assert_string_equal(in_child(churn_in_threads), "");
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        CASE(each_use_of_lost_pages_is_named_and_fails_and_spares_the_new_ones),
+        CASE(using_the_rest_registering_again_and_deregistering_late_are_right),
+        CASE(changes_that_keep_the_pages_are_right),
+        CASE(read_only_memory_can_still_be_read),
+        CASE(reregistering_takes_the_new_pages),
+        CASE(a_window_loses_what_its_region_does),
+        CASE(a_message_that_came_before_the_change_is_named_only_if_it_is_polled),
+        CASE(a_peer_names_it_by_whichever_way_it_reaches_the_memory),
+        CASE(one_threads_unmapping_never_harms_anothers_new_region),
+    };
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    drop_capabilities();
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
