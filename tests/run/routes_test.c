@@ -144,7 +144,7 @@ static int error_in_answer(int fd)
         struct nlmsghdr header;
         struct nlmsgerr outcome;
     } answer;
-    struct sockaddr_nl sender;
+    struct sockaddr_nl sender = {.nl_pid = 1};
     assert_int_equal(recvfrom(fd, &answer, sizeof answer, MSG_DONTWAIT, (struct sockaddr *)&sender,
                               &(socklen_t){sizeof sender}),
                      sizeof answer);
