@@ -311,6 +311,8 @@ static void write_function(const struct view_folder *root, const struct model_de
     view_file(&function, "subsystem_vendor", "0x%04x", MODEL_VENDOR_ID & 0xffff);
     view_file(&function, "subsystem_device", "0x0000");
     view_file(&function, "revision", "0x00");
+    view_file(&function, "irq", "0"); /* libpci ends its program if this or the next is absent */
+    view_file(&function, "resource", "0x%016x 0x%016x 0x%016x", 0, 0, 0);
     view_file(&function, "current_link_speed", "32.0 GT/s PCIe");
     view_file(&function, "max_link_speed", "32.0 GT/s PCIe");
     view_file(&function, "current_link_width", "16");
