@@ -2,7 +2,7 @@
 #
 # It is a library named libibverbs.so.1 that `verbena run` preloads, kept in a folder of its own so
 # that it never shadows the system's. The system's is loaded behind it, through a link named
-# libibverbs-stock.so, and supplies pure helpers and the private symbols that providers import.
+# libibverbs-stock.so, and supplies the pure helpers.
 
 set(folder ${CMAKE_INSTALL_LIBDIR}/verbena)
 set(output ${PROJECT_BINARY_DIR}/${folder})

@@ -1,13 +1,15 @@
 /*
  * What lets the providers of any rdma-core load. UCX and libfabric link libmlx5 and libefa, and a
- * conda or pip package brings its own, which import private symbols that the system's libibverbs
- * may lack. No provider ever gets a device here, so only the registration is really called.
+ * conda or pip package brings its own, which import private symbols under a version that the
+ * system's libibverbs lacks. These have no version, and so satisfy any. No provider ever gets a
+ * device here, so only the registration is really called.
  *
  * As in unsupported.c, no function declares arguments that it does not read.
  */
 #include "model/explain.h"
 
 #include <errno.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #define DEFINE(type, name, body)                            \
@@ -37,33 +39,41 @@ static int refuse(const char *name)
 
 #define RETURNS_ERROR(name) DEFINE(int, name, return refuse(#name))
 #define RETURNS_NULL(name) DEFINE(void *, name, refuse(#name); return NULL)
+#define COMMAND(name) RETURNS_ERROR(ibv_cmd_##name)
 
-/* Removed before rdma-core 44. */
-RETURNS_ERROR(ibv_cmd_query_device)
-RETURNS_ERROR(ibv_cmd_query_device_ex)
-RETURNS_ERROR(ibv_get_fw_ver)
+/* Every private function of rdma-core up to 65. */
+/* clang-format off */
+COMMAND(advise_mr) COMMAND(alloc_dm) COMMAND(alloc_dmah) COMMAND(alloc_mw) COMMAND(alloc_pd)
+COMMAND(attach_mcast) COMMAND(close_xrcd) COMMAND(create_ah) COMMAND(create_comp_cntr)
+COMMAND(create_counters) COMMAND(create_cq) COMMAND(create_cq_ex) COMMAND(create_cq_ex2)
+COMMAND(create_flow) COMMAND(create_flow_action_esp) COMMAND(create_qp) COMMAND(create_qp_ex)
+COMMAND(create_qp_ex2) COMMAND(create_rwq_ind_table) COMMAND(create_srq) COMMAND(create_srq_ex)
+COMMAND(create_wq) COMMAND(dealloc_mw) COMMAND(dealloc_pd) COMMAND(dereg_mr) COMMAND(destroy_ah)
+COMMAND(destroy_comp_cntr) COMMAND(destroy_counters) COMMAND(destroy_cq) COMMAND(destroy_flow)
+COMMAND(destroy_flow_action) COMMAND(destroy_qp) COMMAND(destroy_rwq_ind_table) COMMAND(destroy_srq)
+COMMAND(destroy_wq) COMMAND(detach_mcast) COMMAND(export_dmabuf_fd) COMMAND(free_dm)
+COMMAND(free_dmah) COMMAND(get_context) COMMAND(inc_comp_cntr) COMMAND(inc_err_comp_cntr)
+COMMAND(modify_cq) COMMAND(modify_flow_action_esp) COMMAND(modify_qp) COMMAND(modify_qp_ex)
+COMMAND(modify_srq) COMMAND(modify_wq) COMMAND(open_qp) COMMAND(open_xrcd) COMMAND(poll_cq)
+COMMAND(post_recv) COMMAND(post_send) COMMAND(post_srq_recv) COMMAND(qp_attach_comp_cntr)
+COMMAND(query_comp_cntr_caps) COMMAND(query_context) COMMAND(query_device) COMMAND(query_device_any)
+COMMAND(query_device_ex) COMMAND(query_mr) COMMAND(query_port) COMMAND(query_port_speed)
+COMMAND(query_qp) COMMAND(query_srq) COMMAND(read_comp_cntr) COMMAND(read_counters)
+COMMAND(read_err_comp_cntr) COMMAND(reg_dm_mr) COMMAND(reg_dmabuf_mr) COMMAND(reg_mr)
+COMMAND(reg_mr_ex) COMMAND(req_notify_cq) COMMAND(rereg_mr) COMMAND(resize_cq)
+COMMAND(set_comp_cntr) COMMAND(set_err_comp_cntr)
 
-/* Added since, up to rdma-core 65. */
-RETURNS_ERROR(ibv_cmd_alloc_dmah)
-RETURNS_ERROR(ibv_cmd_create_comp_cntr)
-RETURNS_ERROR(ibv_cmd_create_cq_ex2)
-RETURNS_ERROR(ibv_cmd_destroy_comp_cntr)
-RETURNS_ERROR(ibv_cmd_export_dmabuf_fd)
-RETURNS_ERROR(ibv_cmd_free_dmah)
-RETURNS_ERROR(ibv_cmd_inc_comp_cntr)
-RETURNS_ERROR(ibv_cmd_inc_err_comp_cntr)
-RETURNS_ERROR(ibv_cmd_qp_attach_comp_cntr)
-RETURNS_ERROR(ibv_cmd_query_comp_cntr_caps)
-RETURNS_ERROR(ibv_cmd_query_port_speed)
-RETURNS_ERROR(ibv_cmd_read_comp_cntr)
-RETURNS_ERROR(ibv_cmd_read_err_comp_cntr)
-RETURNS_ERROR(ibv_cmd_reg_mr_ex)
-RETURNS_ERROR(ibv_cmd_set_comp_cntr)
-RETURNS_ERROR(ibv_cmd_set_err_comp_cntr)
-RETURNS_ERROR(ibv_dmabuf_heap_destroy)
-RETURNS_ERROR(ibv_dmabuf_heap_free)
-RETURNS_NULL(ibv_dmabuf_heap_alloc)
-RETURNS_NULL(ibv_dmabuf_heap_cc_shared_init)
+RETURNS_ERROR(__ioctl_final_num_attrs) RETURNS_ERROR(execute_ioctl)
+RETURNS_ERROR(ibv_dmabuf_heap_destroy) RETURNS_ERROR(ibv_dmabuf_heap_free)
+RETURNS_ERROR(ibv_get_fw_ver) RETURNS_ERROR(ibv_read_ibdev_sysfs_file) RETURNS_ERROR(verbs_init_cq)
+RETURNS_ERROR(verbs_set_ops) RETURNS_ERROR(verbs_uninit_context)
+
+RETURNS_NULL(_verbs_init_and_alloc_context) RETURNS_NULL(ibv_dmabuf_heap_alloc)
+RETURNS_NULL(ibv_dmabuf_heap_cc_shared_init) RETURNS_NULL(verbs_open_device)
+DEFINE(void, __verbs_log, return)
+
+__attribute__((visibility("default"))) bool verbs_allow_disassociate_destroy;
+/* clang-format on */
 
 __attribute__((visibility("default"))) const char *ibv_wr_opcode_str(unsigned opcode);
 

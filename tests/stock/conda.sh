@@ -15,6 +15,13 @@ if [[ ! -x $folder/bin/mpicc ]]; then
 fi
 export PATH=$folder/bin:$PATH
 OMPI_CC=cc mpicc -o "$folder/bin/mpi_ring" "$here/mpi_ring.c"
+# conda-forge's libfabric comes without programs, so Debian's run on it.
+for program in fi_info fi_pingpong; do
+    # shellcheck disable=SC2016 # the new script expands it
+    printf '#!/bin/bash\nLD_LIBRARY_PATH=$LD_LIBRARY_PATH:%q exec /usr/bin/%s "$@"\n' \
+        "$folder/lib" $program >"$folder/bin/$program"
+    chmod +x "$folder/bin/$program"
+done
 # Open MPI 5 has no openib, and the others come from Debian alone.
 exec "$here/run.sh" "${@:2}" devinfo '*-pingpong' '*-events' 'rping*' 'ucmatose*' udaddy '*client' \
     'r*stream' mckey 'ucx-*' 'fi-*' 'mpi-ucx*' mpi-ofi

@@ -9,5 +9,6 @@ __attribute__((constructor)) static void register_driver(void)
 
 int provider_register_memory(void)
 {
-    return ibv_cmd_reg_mr_ex();
+    int error = ibv_cmd_alloc_pd();
+    return error == ibv_cmd_reg_mr_ex() ? error : 0;
 }

@@ -20,6 +20,11 @@ void verbs_register_driver_65(const void *operations)
     (void)operations;
 }
 
+int ibv_cmd_alloc_pd(void)
+{
+    return EBADF;
+}
+
 int ibv_cmd_reg_mr_ex(void)
 {
     return EBADF;
