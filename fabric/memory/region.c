@@ -8,12 +8,12 @@ void mr_grant(struct mr *mr, bool is_shared)
 {
     const struct grant *grant = &mr->grant;
     key_grant(mr->ibv.lkey, grant);
-    mr->watch =
-        (struct watch){.range = {grant->place.address, grant->place.address + grant->length},
-                       .key = mr->ibv.lkey,
-                       .place = grant->place,
-                       .is_writable = grant->access & IBV_ACCESS_LOCAL_WRITE,
-                       .is_shared = is_shared};
+    mr->watch = (struct watch){
+        .range = {.start = grant->place.address, .end = grant->place.address + grant->length},
+        .key = mr->ibv.lkey,
+        .place = grant->place,
+        .is_writable = grant->access & IBV_ACCESS_LOCAL_WRITE,
+        .is_shared = is_shared};
     watch_start(&mr->watch);
 }
 
