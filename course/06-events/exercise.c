@@ -26,7 +26,7 @@ int main(int argc, char **argv)
 
     for (int burst = 1; burst < argc; burst++) {
         for (int i = atoi(argv[burst]); i > 0; i--) {
-            post_receive(&node, qp, node.memory + 8, 8);
+            post_receive(&node, qp, node.memory + 8 * i, 8);
             post_send(&node, qp, node.memory, 8);
             await(node.sent);
         }

@@ -68,15 +68,16 @@ static void burst(struct ibv_qp *qp, struct way way)
 {
     int count = way.whole ? 1 : BURST, size = 512 / count, piece = way.gathered ? size / 2 : size;
     struct ibv_mr *mr = way.registers ? NEW(ibv_reg_mr(node.pd, node.memory, 512, 0)) : node.mr;
-    struct ibv_sge sge[] = {{(uintptr_t)node.memory, piece, mr->lkey},
-                            {(uintptr_t)node.memory + 256, piece, mr->lkey}};
+    struct ibv_sge sge[BURST][2];
     struct ibv_send_wr wr[BURST], *bad;
 
     for (int i = 0; i < count; i++) {
         bool last = i == count - 1;
+        sge[i][0] = (struct ibv_sge){(uintptr_t)node.memory + size * i, piece, mr->lkey};
+        sge[i][1] = (struct ibv_sge){sge[i][0].addr + 1024, piece, mr->lkey};
         wr[i] = (struct ibv_send_wr){
             .next = way.chained && !last ? &wr[i + 1] : NULL,
-            .sg_list = sge,
+            .sg_list = sge[i],
             .num_sge = size / piece,
             .opcode = way.reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
             .send_flags = way.few_signals && !last ? 0 : IBV_SEND_SIGNALED,
