@@ -34,6 +34,8 @@ int main(int argc, char **argv)
 
     connect_qp(&node, qp, address_of(&node, qp));
     printf("%d\n", stream(&node, qp, request, atoi(argv[1])));
+    if (poll_for(node.sent, 0.1, &(struct ibv_wc){0}))
+        die("stream", "it returned before its last completion");
     TRY(ibv_dereg_mr(target));
     TRY(ibv_destroy_qp(qp));
     close_node(&node);

@@ -9,6 +9,8 @@ static int sum_of_all(struct node *node, struct ibv_qp *qps[2], int mine)
     *out = mine;
     post_receive(node, qps[0], in, sizeof *in);
     barrier();
+    if (my_rank == 3)
+        usleep(50000); /* a slow rank: keep this */
     post_send(node, qps[0], out, sizeof *out);
     await(node->sent);
     await(node->received);

@@ -19,6 +19,7 @@ server=$!
 trap 'kill -KILL $server' EXIT
 read -r -t 30 -u "$from_server" line || true
 judge "the server starts" listening "${line-}"
+cat <&"$from_server" & # A mistake in the server is named there.
 
 word=v$RANDOM
 step "a put, then a get" $'not found\nok\n'"$word" $'get a\nput a '"$word"$'\nget a'

@@ -52,6 +52,9 @@ prints 'rank 2 heard: lunch' 09-multicast/raw $here
 prints 'Speed-ups on rxe0' 10-speed/raw
 prints 'N->1 [.123] M->N [....] all [.123]' 11-patterns/raw
 prints 'send 0: transport retry counter exceeded send 1: Work Request Flushed' 12-failure/raw
+for step in reuse early fence two-qps last-byte remap; do
+    prints "$step: the value is right" 13-ordering/raw $step
+done
 
 prints 'rxe0 port 1: active, MTU 1024, interface eth0' 01-ports/easy
 job 1 'received 10 bytes: hello, me' 02-queues/easy
@@ -66,6 +69,7 @@ says 'rank 0 heard: nothing'
 job 1 'all arrived' 10-speed/easy
 job 4 'M->N [01..] all [0123]' 11-patterns/easy
 job 2 'rank 1 is gone' 12-failure/easy
+job 2 'the copy is 42' 13-ordering/easy
 
 sed 's/"ib0 0"/"eth0 0"/' "$root/course/hellos/dat.conf" >"$tmp/dat.conf"
 export DAT_OVERRIDE=$tmp/dat.conf
@@ -89,5 +93,6 @@ prints 'a a b' ./09-multicast a a b
 prints 13 ./10-speed 200
 prints '10 10 10 10' ./11-patterns 1 2 3 4
 prints '1 3' ./12-failure 1 3
+prints '5 after 0 8 after 5' ./13-ordering 5 8
 serve ./project
 prints 'ok blue not found' ./project $here <<<$'put sky blue\nget sky\nget sea'

@@ -15,7 +15,7 @@ test_a_stale_page_is_refused_until_it_is_rewritten() {
 }
 
 test_a_check_that_cannot_be_tried_says_why() {
-    exits 2 "$root/course/check" 13
+    exits 2 "$root/course/check" 14
     says usage
     echo 'not C' >"$tmp/answer.c"
     exits 2 "$root/course/check" 3 "$tmp/answer.c"
