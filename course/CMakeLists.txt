@@ -48,14 +48,21 @@ foreach(page IN LISTS pages)
   endif()
 endforeach()
 
+course_test(strict COMMAND ${here}/tests/strict.sh ${CMAKE_CURRENT_BINARY_DIR})
+course_test(hellos.strict LABELS stock COMMAND ${here}/tests/strict.sh ${CMAKE_CURRENT_BINARY_DIR} hellos)
+
 # The stock uDAPL provider is unloaded without freeing its tables.
 if(VERBENA_SANITIZE MATCHES address)
-  set_property(TEST course.hellos.page APPEND PROPERTY ENVIRONMENT_MODIFICATION
+  set_property(TEST course.hellos.page course.hellos.strict APPEND PROPERTY ENVIRONMENT_MODIFICATION
                ASAN_OPTIONS=path_list_append:detect_leaks=0)
 endif()
 
 if(NOT VERBENA_SANITIZE)
   course_test(tools COMMAND ${here}/tests/tools.sh)
+  course_test(wrong_answers COMMAND ${here}/tests/wrong_answers.sh)
+  add_executable(course_no_watchpoints tests/no_watchpoints.c)
+  course_test(13-ordering.no_watchpoints COMMAND $<TARGET_FILE:course_no_watchpoints>
+              ${here}/tools/replay ${here}/13-ordering/README.md)
   course_test(slides LABELS slow COMMAND ${here}/tests/slides.sh)
   course_test(kernel LABELS kernel TIMEOUT 600 COMMAND ${here}/tests/kernel.sh ${CMAKE_CURRENT_BINARY_DIR})
 endif()
