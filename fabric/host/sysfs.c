@@ -17,6 +17,7 @@
 /* From a directory in /sys/class, and from a device that lies in a directory of a PCI function. */
 #define CLASS_TO_FUNCTIONS "../../devices/pci" VIEW_PCI_DOMAIN ":00"
 #define DEVICE_TO_SYS "../../../../.."
+#define MULTIPORT "multiport"
 
 enum {
     UVERBS_MAJOR = 231,
@@ -58,6 +59,18 @@ static struct text pci_address_of(const struct model_device *device)
     unsigned number = model_device_number(device);
     snprintf(out.text, sizeof out.text, VIEW_PCI_DOMAIN ":%02x:%02x.0", number / PCI_SLOTS,
              number % PCI_SLOTS);
+    return out;
+}
+
+/*
+ * Where the card's entry of @class lies, from the PCI root. UCX 1.22 mixes up the addresses of two
+ * ports that lie directly in one function, so a card that has several gets a level between.
+ */
+static struct text place_of(const struct model_device *device, const char *class)
+{
+    struct text out = pci_address_of(device);
+    if (device->ports.count > 1 && strcmp(class, "infiniband") == 0)
+        strncat(out.text, "/" MULTIPORT, sizeof out.text - strlen(out.text) - 1);
     return out;
 }
 
@@ -109,7 +122,7 @@ void sysfs_refresh_counters(const char *root, const char *name)
         struct view_folder folder = {.failed = &failed};
         snprintf(folder.path, sizeof folder.path,
                  "%.3000s" SYSFS_PCI_ROOT "/%s/infiniband/%s/ports/%u/counters", root,
-                 pci_address_of(device).text, device->name, port->number);
+                 place_of(device, "infiniband").text, device->name, port->number);
         if (name && !strstr(name, folder.path + strlen(root)))
             continue;
         struct device_counters counters;
@@ -167,11 +180,17 @@ static void write_port(const struct view_folder *ports, const struct model_port 
 static void start_device(const struct view_folder *function, const struct model_device *device,
                          const char *class, const char *name, struct view_folder *folder)
 {
-    struct view_folder devices;
-    view_folder(function, &devices, class);
+    struct view_folder between, devices;
+    const char *further = strchr(place_of(device, class).text, '/') ? "../" : "";
+    if (*further) {
+        view_folder(function, &between, MULTIPORT);
+        view_link(function, class, MULTIPORT "/%s", class);
+        view_link(&between, "device", "../../%s", pci_address_of(device).text);
+    }
+    view_folder(*further ? &between : function, &devices, class);
     view_folder(&devices, folder, name);
-    view_link(folder, "device", "../../../%s", pci_address_of(device).text);
-    view_link(folder, "subsystem", DEVICE_TO_SYS "/class/%s", class);
+    view_link(folder, "device", "%s../../../%s", further, pci_address_of(device).text);
+    view_link(folder, "subsystem", "%s" DEVICE_TO_SYS "/class/%s", further, class);
 }
 
 static void write_card(const struct view_folder *function, const struct model_device *device)
@@ -343,7 +362,8 @@ void sysfs_write_pci_bus(const struct view_folder *root)
 static void link_device(const struct view_folder *root, const struct model_device *device,
                         const char *class, const char *name)
 {
-    view_link(root, name, CLASS_TO_FUNCTIONS "/%s/%s/%s", pci_address_of(device).text, class, name);
+    view_link(root, name, CLASS_TO_FUNCTIONS "/%s/%s/%s", place_of(device, class).text, class,
+              name);
 }
 
 static void link_card(const struct view_folder *root, const struct model_device *device)

@@ -7,4 +7,4 @@ hosts:
       - name: hca0
         numa_node: 0
         ports: [{link: ib, interfaces: [ib0], speed_gbps: 200, lid: 0x40, lmc: 2}]
-      - {name: roce0, ports: [{link: roce, default_traffic_class: 106}]}
+      - {name: roce0, ports: [{link: roce, default_traffic_class: 106}, {link: roce}]}

@@ -20,6 +20,7 @@
 #define TEST(name) static void name(void **state __attribute__((unused)))
 #define CARD "/sys/class/infiniband/hca0"
 #define FUNCTION "/sys/devices/pcifab0:00/fab0:00:00.0"
+#define SECOND_FUNCTION "/sys/devices/pcifab0:00/fab0:00:01.0"
 #define REAL_CARD FUNCTION "/infiniband/hca0"
 
 static const char *line_in(int fd)
@@ -123,6 +124,14 @@ TEST(class_entries_are_links_into_sys_devices)
     assert_resolves("/sys/bus/pci/devices/fab0:00:00.0", FUNCTION);
     assert_resolves("/dev/infiniband/uverbs0", "/dev/infiniband/uverbs0");
     assert_true(lstat("/dev/infiniband/uverbs0", &status) == 0 && S_ISCHR(status.st_mode));
+}
+
+TEST(a_card_with_two_ports_lies_one_level_down)
+{
+    assert_resolves("/sys/class/infiniband/roce0/../..", SECOND_FUNCTION "/multiport");
+    assert_resolves("/sys/class/infiniband/roce0/device", SECOND_FUNCTION);
+    assert_resolves("/sys/class/infiniband/roce0/subsystem", "/sys/class/infiniband");
+    assert_string_equal(line_of(SECOND_FUNCTION "/infiniband/roce0/ports/2/state"), "4: ACTIVE");
 }
 
 TEST(dots_and_slashes_lead_where_the_kernel_would)
@@ -281,6 +290,7 @@ int main(void)
         cmocka_unit_test(the_mask_of_local_cpus_matches_their_list),
         cmocka_unit_test(the_files_agree_with_the_verbs),
         cmocka_unit_test(class_entries_are_links_into_sys_devices),
+        cmocka_unit_test(a_card_with_two_ports_lies_one_level_down),
         cmocka_unit_test(dots_and_slashes_lead_where_the_kernel_would),
         cmocka_unit_test(wrong_paths_and_writes_give_the_kernels_errors),
         cmocka_unit_test(relative_paths_start_above_or_inside),
