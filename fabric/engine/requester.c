@@ -262,6 +262,16 @@ void send_resume(struct qp *qp)
         timer_set(&qp->timer, wake_ns - smaller(wake_ns, model_now_ns()));
 }
 
+/* A card sends long before the kernel has destroyed the queue pair, and mckey counts on that. */
+void send_drain(struct qp *qp)
+{
+    for (unsigned turn = 0; !qp_is_reliable(qp) && qp_state(qp) == IBV_QPS_RTS && qp->sq.next &&
+                            qp->sq.next->plan && qp->sq.next->state == WQE_POSTED;) {
+        back_off(turn++);
+        send_resume(qp);
+    }
+}
+
 void send_on_timer(struct timer *timer)
 {
     struct qp *qp = CONTAINER_OF(timer, struct qp, timer);

@@ -61,6 +61,9 @@ void send_on_timer(struct timer *timer);
 /* Complete those whose ACK is on its way, whatever the schedule says. */
 void send_complete_executed(struct qp *qp);
 
+/* Before an unreliable queue pair is destroyed, wait until a schedule has let its requests go. */
+void send_drain(struct qp *qp);
+
 /* Complete them all as flushed. */
 void send_flush(struct qp *qp);
 

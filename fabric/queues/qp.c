@@ -259,6 +259,7 @@ void qp_destroy(struct qp *qp)
         return;
     }
     qp_lock(qp);
+    send_drain(qp);
     send_release_held(qp);
     record_clear(qp->record);
     qp_catch_up(qp);
