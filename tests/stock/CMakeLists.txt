@@ -11,3 +11,8 @@ foreach(preset ib roce iwarp cluster)
 endforeach()
 
 add_subdirectory(package)
+
+# One line of each program under --strict. `run.sh -s` runs them all.
+verbena_test(stock.strict LABELS plain slow TIMEOUT 600 COMMAND ${run} -s -p ib
+             rc-events ud-events srq-events xsrq-* *-lat-cm write-lat atomic-lat send-bw read-bw rping
+             ucmatose udaddy xclient r*stream mckey ucx-tag-bw fi-msg mpi-* dapl-ucm)

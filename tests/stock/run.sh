@@ -2,17 +2,19 @@
 # Run the stock programs of ./cases on the software fabric, as an ordinary user in a network
 # namespace of their own, with server and client under separate `verbena run`s.
 #
-# usage: run.sh [-r REPEATS] [-p 'PRESET...'] [PATTERN...]
+# usage: run.sh [-s] [-r REPEATS] [-p 'PRESET...'] [PATTERN...]
 # `verbena` and mpi_ring must be on the PATH. PATTERN is a glob for the cases' names.
+# With -s they run under --strict, which may name only the mistakes that ./cases lists.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
 
 [[ ${1-} == --isolated ]] || exec "$here/../run/isolated.sh" "$0" --isolated "$@"
 shift
 
-repeats=1 presets='ib roce iwarp cluster'
-while getopts r:p: option; do
+repeats=1 presets='ib roce iwarp cluster' strict=()
+while getopts r:p:s option; do
     case $option in
+    s) strict=(--strict) ;;
     r) repeats=$OPTARG ;;
     p) presets=$OPTARG ;;
     *) exit 2 ;;
@@ -45,7 +47,7 @@ use_preset() {
 
 # side NAME LINE OPTION...: become that side's `verbena run`.
 side() {
-    exec timeout -k 1 "${STOCK_TIMEOUT:-60}" verbena run "${@:3}" --explain="$1.explain" -- \
+    exec timeout -k 1 "${STOCK_TIMEOUT:-60}" verbena run "${strict[@]}" "${@:3}" --explain="$1.explain" -- \
         sh -c "exec stdbuf -oL $2" >"$1.log" 2>&1 </dev/null
 }
 
@@ -58,9 +60,20 @@ is_ready() {
     esac
 }
 
+# passes SIDE STATUS: it succeeded, or --strict named nothing but the case's known mistakes.
+passes() {
+    (($2 == 123)) || return "$2"
+    local id named=false
+    while read -r id; do
+        [[ " $known " == *" $id "* ]] || return 1
+        named=true
+    done < <(sed -n 's/.*mistake (\([a-z-]*\)): .*/\1/p' "$1.log")
+    $named
+}
+
 # An rdma_cm listener shows just before it listens, so a client that came too early goes again.
 run_client() {
-    until (side client "$1" "${client_options[@]}"); do
+    until (side client "$1" "${client_options[@]}") || passes client $?; do
         grep -qs 'nothing listens there' client.explain && kill -0 "$2" 2>/dev/null || return 1
         rm client.explain
     done
@@ -75,7 +88,7 @@ run_once() {
         while ! is_ready "$ready" && kill -0 $pid 2>/dev/null; do sleep 0.01; done
         run_client "$client" $pid || { status=1 && kill $pid 2>/dev/null; }
     fi
-    wait $pid || { echo "the server gave status $?" >>server.log && status=1; }
+    wait $pid || passes server $? || { echo "the server gave status $?" >>server.log && status=1; }
     return $status
 }
 
@@ -100,6 +113,8 @@ is_chosen() {
 
 passed=0 failed=0
 while IFS='|' read -r name applies ready server client; do
+    known=''
+    [[ $name != *' '* ]] || known=${name#* } name=${name%% *}
     is_chosen "$name" || continue
     for preset in $presets; do
         [[ " $applies " == *" $preset "* ]] || continue
