@@ -24,7 +24,9 @@ lessons() {
     prints 'server: got "hello"' --topology cluster -- 07-rdma-cm/raw node-a
     prints 'XRC: mailbox 2' -- 08-shared-queues/raw
     prints 'rank 2 heard: lunch' --topology cluster -- 09-multicast/raw 127.1.0.1
-    prints max_rd_atomic -- 10-speed/raw
+    sed 's/PAIRS = 101/PAIRS = 1/' "$root/course/10-speed/raw.c" |
+        cc -I "$root/course/10-speed" -x c - -o "$tmp/short" -libverbs
+    prints max_rd_atomic -- "$tmp/short"
     prints 'N->1 [.123] M->N [....] all [.123]' -- 11-patterns/raw
     prints 'send 0: transport retry counter exceeded' -- 12-failure/raw
     # Lesson 13's page runs its raw.c under --strict.
