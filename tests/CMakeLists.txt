@@ -37,6 +37,22 @@ function(verbena_test name)
   endif()
 endfunction()
 
+# library_test(), with the same arguments, also adds a quick test's twin, strict.NAME, on the hardest
+# card. Its command must contain `run` once, as in `verbena run`.
+set(STANDING_FAULT "ack-loss 1%")
+function(library_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "LABELS;COMMAND")
+  verbena_test(${ARGV})
+  if("slow" IN_LIST arg_LABELS)
+    return()
+  endif()
+  list(FIND arg_COMMAND run at)
+  math(EXPR at "${at} + 1")
+  list(INSERT arg_COMMAND ${at} --strict --fault ${STANDING_FAULT})
+  verbena_test(strict.${name} LABELS slow plain TIMEOUT 900 COMMAND
+               env TEST_STANDING_FAULT=${STANDING_FAULT} ${arg_COMMAND})
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)

@@ -234,12 +234,14 @@ static uint64_t complete_oldest(struct qp *qp, uint64_t now_ns)
 
 void send_complete_executed(struct qp *qp)
 {
-    for (struct wqe *wqe;
-         (wqe = qp->sq.oldest) && wqe->state == WQE_EXECUTED && ack_is_back(qp, wqe);) {
+    struct wqe *wqe;
+    while ((wqe = qp->sq.oldest) && wqe->state == WQE_EXECUTED && ack_is_back(qp, wqe)) {
         struct request request;
         work_describe(&request, qp, &wqe->wr);
         complete_acknowledged(&request, wqe);
     }
+    if (wqe && wqe->state == WQE_FAILED)
+        complete_oldest(qp, 0);
 }
 
 void send_resume(struct qp *qp)

@@ -58,7 +58,7 @@ int send_post_all(struct qp *qp, struct ibv_send_wr *wr);
 void send_resume(struct qp *qp);
 void send_on_timer(struct timer *timer);
 
-/* Complete those whose ACK is on its way, whatever the schedule says. */
+/* Complete those whose ACK or NAK is on its way, whatever the schedule says. */
 void send_complete_executed(struct qp *qp);
 
 /* Before an unreliable queue pair is destroyed, wait until a schedule has let its requests go. */

@@ -28,7 +28,8 @@ enum {
     FIRST_HOLD_US = 1000, /* against another thread's polls */
     FIRST_PATIENCE_US = 20000,
     LEAST_PATIENCE_US = 50,
-    UNWATCHED_CQ_MS = 1000
+    UNPOLLED_ACK_MS = 100,
+    UNPOLLED_RESPONSE_MS = 1000
 };
 
 struct strict strict;
@@ -246,7 +247,8 @@ static uint64_t completion_due(struct request *request, struct wqe *wqe, uint64_
     struct moment moment = plan->completion;
     /* Only a poll could tell, so the ACK stays on the wire and a response out of its buffer. */
     if (!qp->sq.next && !(qp->send_cq->shared->armed & ARMED_MASK))
-        moment.latest_ns += (uint64_t)UNWATCHED_CQ_MS * MS;
+        moment.latest_ns +=
+            (uint64_t)(plan->response ? UNPOLLED_RESPONSE_MS : UNPOLLED_ACK_MS) * MS;
     uint64_t due = is_about_to_be_overtaken(plan) ? MODEL_NO_DEADLINE : due_ns(&moment, now_ns);
     lock_release(&strict.lock);
     return due;

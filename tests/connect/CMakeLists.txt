@@ -16,7 +16,7 @@ verbena_test(connect.handshake COMMAND connect_handshake)
 foreach(case ib:rdmacm ib:udcm roce:oob iwarp:rdmacm)
   string(REPLACE ":" ";" parts ${case})
   list(POP_FRONT parts link method)
-  verbena_test(connect.pairs.${link}.${method} COMMAND ${isolated} verbena run --topology ${link} --
+  library_test(connect.pairs.${link}.${method} COMMAND ${isolated} verbena run --topology ${link} --
                env VERBENA_METHODS=${method} connect_pairs)
 endforeach()
 verbena_test(connect.methods COMMAND ${isolated} ${here}/methods.sh)
@@ -43,7 +43,7 @@ endforeach()
 
 # on_hosts(NAME LINK WORD...): the words are settings, connect_setups and its suites.
 function(on_hosts name link)
-  verbena_test(connect.${name} COMMAND ${isolated} verbena run --topology
+  library_test(connect.${name} COMMAND ${isolated} verbena run --topology
                ${CMAKE_CURRENT_BINARY_DIR}/hosts-${link}.yaml -- env TEST_HOST=node-a ${ARGN})
 endfunction()
 

@@ -41,18 +41,18 @@ add_executable(guards strangers.c reach.c exposure.c aborts.c limits.c raw.c ${h
 target_include_directories(guards PRIVATE ../integration)
 target_link_libraries(guards PRIVATE verbena_objects PkgConfig::CMOCKA)
 foreach(suite strangers reach limits)
-  verbena_test(failure.${suite} COMMAND ${here}/../run/isolated.sh verbena run --topology ib --
+  library_test(failure.${suite} COMMAND ${here}/../run/isolated.sh verbena run --topology ib --
                guards ${suite})
 endforeach()
 foreach(way ib.rdmacm ib.xoob iwarp.rdmacm)
   string(REPLACE "." ";" parts ${way})
   list(GET parts 0 link)
   list(GET parts 1 method)
-  verbena_test(failure.exposure.${way} COMMAND ${here}/../run/isolated.sh
+  library_test(failure.exposure.${way} COMMAND ${here}/../run/isolated.sh
                verbena run --topology ${link} -- env VERBENA_METHODS=${method} guards exposure)
 endforeach()
 foreach(method oob xoob)
-  verbena_test(failure.aborts.${method} COMMAND ${here}/../run/isolated.sh
+  library_test(failure.aborts.${method} COMMAND ${here}/../run/isolated.sh
                verbena run --topology cluster --
                env TEST_HOST=node-a VERBENA_METHODS=${method} guards aborts)
 endforeach()

@@ -77,8 +77,9 @@ TEST(a_large_send_opens_its_own_bytes_and_none_beside_them)
 {
     for (int is_after = 0; is_after < 2; is_after++) {
         start_send(MESSAGE);
-        OK(reach(pair.client.ep, VB_MEM_GET, &sent, announced_rkey(), MARGIN));
-        expect_closed(VB_MEM_GET, announced_rkey(), is_after ? MARGIN + MESSAGE : MARGIN - 8);
+        uint32_t rkey = announced_rkey();
+        OK(reach(pair.client.ep, VB_MEM_GET, &sent, rkey, MARGIN));
+        expect_closed(VB_MEM_GET, rkey, is_after ? MARGIN + MESSAGE : MARGIN - 8);
     }
 }
 
@@ -124,9 +125,10 @@ TEST(a_window_serves_only_its_peer_and_a_short_message_without_one_is_copied)
     start_send(LARGE_BYTES);
     CHECK_EQ(announced()->key_count, uses_windows());
     if (uses_windows()) {
+        uint32_t rkey = announced_rkey();
         OK(vb_connect(pair.client.ctx, pair.target, NULL, &stranger));
         OK(vb_accept(pair.server.listener, NULL, &accepted));
-        FAILS(reach(stranger, VB_MEM_GET, &sent, announced_rkey(), MARGIN), VB_EACCESS);
+        FAILS(reach(stranger, VB_MEM_GET, &sent, rkey, MARGIN), VB_EACCESS);
         vb_ep_close(stranger, NULL);
         vb_ep_close(accepted, VB_OP(.flags = VB_ABORT));
     }

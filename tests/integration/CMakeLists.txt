@@ -18,7 +18,7 @@ set(anywhere ${moving} context errors fairness forks listening memory survival t
 # on_fabric(NAME TOPOLOGY [LABELS ...] [WITH VARIABLE=VALUE ...] RUN SUITE|TEST ...)
 function(on_fabric name topology)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS;WITH;RUN")
-  verbena_test(integration.${name} LABELS ${arg_LABELS} TIMEOUT 900 COMMAND
+  library_test(integration.${name} LABELS ${arg_LABELS} TIMEOUT 900 COMMAND
                ${here}/../run/isolated.sh verbena run --topology ${topology} --
                env ${arg_WITH} integration ${arg_RUN})
 endfunction()

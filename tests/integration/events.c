@@ -230,11 +230,17 @@ TEST(kept_messages_slow_their_sender_and_no_other)
     size_t sent = flood(&pair, pair.client.ep, keep_all);
     CHECK(kept.count < sent);
 
+    static char received[FLOOD_BYTES];
     void *bytes = filled(FLOOD_BYTES, 2);
     for (size_t round = 0; round < scaled(300, 5000, 5000); round++) {
         OK(vb_send(second.client.ep, bytes, FLOOD_BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
-        OK(vb_poll(pair.client.ctx, NULL, 0, 0));
-        recv_tagged(second.server.ep, FLOOD_BYTES, 2);
+        int rc;
+        do {
+            OK(vb_poll(pair.client.ctx, NULL, 0, 0));
+            rc = vb_recv(second.server.ep, received, FLOOD_BYTES, NULL, VB_OP(.timeout_ms = 1));
+        } while (rc == VB_ETIMEDOUT);
+        OK(rc);
+        verify(received, FLOOD_BYTES, 2);
     }
     for (size_t i = 0; i < kept.count; i++) {
         verify(kept.data[i], FLOOD_BYTES, 1);

@@ -92,11 +92,12 @@ TEST(every_message_of_a_long_batch_can_be_kept_or_echoed_in_any_order)
         MANY = 300
     };
     static vb_event events[MANY];
+    char bytes[16];
     struct pair pair;
     pair_connect(&pair);
     for (int tag = 0; tag < MANY; tag++) {
-        send_tagged(pair.client.ep, 16, tag);
-        OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+        fill(bytes, sizeof bytes, tag);
+        OK(vb_send(pair.client.ep, bytes, sizeof bytes, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
         OK(vb_flush(pair.client.ep, ASYNC));
         AWAIT(&pair.client, VB_EV_DONE);
     }

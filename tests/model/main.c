@@ -106,6 +106,9 @@ static void inject(const char *spec)
     note("%s", spec);
     pid_t pid = spawn((const char *[]){"verbena", "fault", spec, NULL});
     NEED(waitpid(pid, &status, 0) == pid && status == 0);
+    const char *standing = getenv("TEST_STANDING_FAULT");
+    if (standing && strcmp(spec, "clear") == 0)
+        inject(standing);
 }
 
 static void strike(void)

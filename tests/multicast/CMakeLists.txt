@@ -4,7 +4,7 @@ add_executable(multicast_members members.c)
 target_link_libraries(multicast_members PRIVATE verbena PkgConfig::CMOCKA)
 
 foreach(link ib roce)
-  verbena_test(multicast.${link} COMMAND ${VERBENA} run --topology ${link} -- multicast_members)
+  library_test(multicast.${link} COMMAND ${VERBENA} run --topology ${link} -- multicast_members)
 endforeach()
 foreach(card qp host ignored refused)
   verbena_test(multicast.flag_${card} COMMAND ${VERBENA} run --topology loopback-flags

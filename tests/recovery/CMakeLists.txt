@@ -7,7 +7,7 @@ target_include_directories(recovery PRIVATE ../integration)
 target_link_libraries(recovery PRIVATE verbena PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
 function(recovery_test name topology method suite)
-  verbena_test(recovery.${name} COMMAND
+  library_test(recovery.${name} COMMAND
                ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topology ${topology} --
                env TEST_HOST=node-a VERBENA_METHODS=${method} recovery ${suite})
 endfunction()

@@ -3,6 +3,7 @@
 #include "posts.h"
 
 #include <signal.h>
+#include <stdlib.h>
 
 static void fail_main_port(vb_ep *ep, const char *host)
 {
@@ -16,8 +17,9 @@ ROLE(owner_that_clears_its_flag)
     struct region region = region_alloc(end.ctx, MIB, VB_MEM_PUT);
     send_key(end.ep, region.mem);
     size_t len = hear(director);
-    for (const volatile uint8_t *last = region.bytes + len - 1; !*last;)
-        sleep_ms(1);
+    for (const volatile uint8_t *byte = region.bytes; byte < region.bytes + len; byte++)
+        while (!*byte)
+            sleep_ms(1);
     memset(region.bytes, 0, len);
     tell(director, 0);
     recv_tagged(end.ep, 1, 1);
@@ -41,6 +43,8 @@ TEST(a_put_that_has_landed_is_not_repeated_over_newer_data)
         OK(vb_put(end.ep, local.bytes, len, key, 0,
                   VB_OP(.flags = VB_ASYNC | VB_QUIET, .mem = i % 2 ? local.mem : NULL)));
         hear(owner);
+        if (getenv("TEST_STANDING_FAULT"))
+            sleep_ms(600); /* A put whose ACK the port takes with it is repeated. */
         fail_main_port(end.ep, "node-a");
         send_tagged(end.ep, 1, 1);
         FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ECLOSED);

@@ -192,4 +192,7 @@ void fault(const char *format, ...)
     va_end(args);
     if (reap(spawn((const char *[]){"verbena", "fault", spec, NULL}, -1)))
         FAIL("cannot inject '%s'", spec);
+    const char *standing = getenv("TEST_STANDING_FAULT");
+    if (standing && strcmp(spec, "clear") == 0)
+        fault("%s", standing);
 }
