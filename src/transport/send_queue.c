@@ -69,10 +69,14 @@ struct vbi_work *vbi_work_allocate(void)
 
 void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status, uint32_t position)
 {
-    if (sq->failure)
+    /* A flushed receive may be polled before the send completion that says why. */
+    bool is_first = !sq->failure;
+    if (is_first || (sq->failure == IBV_WC_WR_FLUSH_ERR && status != IBV_WC_WR_FLUSH_ERR)) {
+        sq->failure = status;
+        sq->failed_position = position;
+    }
+    if (!is_first)
         return;
-    sq->failure = status;
-    sq->failed_position = position;
     sq->limit = 0;
     vbi_append(&sq->engine->failed, &sq->failed_node);
     sq->engine->is_unsettled = true;

@@ -85,7 +85,7 @@ void vbi_sq_free(struct vbi_sq *sq);
 /* Halt the queue, and hand its unconfirmed works back to their connections. */
 void vbi_sq_stop(struct vbi_sq *sq);
 
-/* Note the first failure, for vbi_engine_settle(). */
+/* Note the first failure, or the cause of a flush, for vbi_engine_settle(). */
 void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status, uint32_t position);
 
 /* The work that failed, if it is known. */
