@@ -158,6 +158,8 @@ static void note_verdict(struct request *request, struct wqe *wqe, enum verdict 
         note_execution(request, wqe);
     } else if (!retry_arrange(request, verdict)) {
         explain_failure(request);
+        if (verdict == REJECTED) /* A NAK acknowledges what came before. */
+            request->qp->sq.acknowledged = wqe->sequence - 1;
         wqe->state = WQE_FAILED;
         wqe->status = request->status;
     }
