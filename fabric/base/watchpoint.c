@@ -38,6 +38,7 @@ static struct watchpoints {
 } watchpoints;
 
 static _Atomic bool are_refused;
+static _Thread_local unsigned pauses;
 
 struct module {
     uintptr_t inside; /* the question */
@@ -197,12 +198,14 @@ static void set_paused(bool is_paused)
 
 void watchpoints_pause(void)
 {
-    set_paused(true);
+    if (!pauses++)
+        set_paused(true);
 }
 
 void watchpoints_resume(void)
 {
-    set_paused(false);
+    if (!--pauses)
+        set_paused(false);
 }
 
 /* The child has neither the events nor their mappings. */

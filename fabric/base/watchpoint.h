@@ -31,7 +31,7 @@ struct code_text {
 #define CODE_TEXT(address) (code_format(address).text)
 struct code_text code_format(uintptr_t address);
 
-/* What this thread touches between these is the fabric's own doing. They do not nest. */
+/* What this thread touches between these is the fabric's own doing. They may nest. */
 void watchpoints_pause(void);
 void watchpoints_resume(void);
 

@@ -237,6 +237,7 @@ static uint64_t complete_oldest(struct qp *qp, uint64_t now_ns)
 void send_complete_executed(struct qp *qp)
 {
     struct wqe *wqe;
+    watchpoints_pause();
     while ((wqe = qp->sq.oldest) && wqe->state == WQE_EXECUTED && ack_is_back(qp, wqe)) {
         struct request request;
         work_describe(&request, qp, &wqe->wr);
@@ -244,6 +245,7 @@ void send_complete_executed(struct qp *qp)
     }
     if (wqe && wqe->state == WQE_FAILED)
         complete_oldest(qp, 0);
+    watchpoints_resume();
 }
 
 void send_resume(struct qp *qp)

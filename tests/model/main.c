@@ -194,6 +194,7 @@ int main(int argc, char **argv)
     model->size = 3 + (int)pick(2);
     model->is_harsh = plan == KILL;
     model->has_two_cards = strcmp(argv[2], "cards") == 0;
+    model->is_strict = getenv("VERBENA_STRICT");
     model->is_iwarp = strcmp(argv[3], "iwarp") == 0;
     pair_ranks();
     /* Two ranks on one host share an XRC domain. */

@@ -50,12 +50,12 @@ unsigned model_cell_claim(int rank, unsigned cell)
 }
 
 /*
- * Where a read acknowledges a put, a fault can come between the two, and the put is then repeated
- * though it was visible. Elsewhere the fabric acknowledges a put as it lands.
+ * On the strict card, and where a read acknowledges a put, a fault can come between landing and
+ * acknowledgement. The put is then repeated though it was visible.
  */
 static bool is_acknowledged_later(size_t len)
 {
-    return model->is_iwarp || (model->has_two_cards && len > STRIPE_BYTES);
+    return model->is_strict || model->is_iwarp || (model->has_two_cards && len > STRIPE_BYTES);
 }
 
 void model_cell_read(int rank, unsigned cell, unsigned floor, const uint8_t *data, size_t len)

@@ -87,7 +87,7 @@ static void receive_early(void)
 static void read_next_to_a_receive(void)
 {
     struct pair p = pair_connect((struct shape){0});
-    strcpy((char *)p.a->buffer, "hello");
+    memcpy(p.a->buffer, "hello", sizeof "hello");
     receive(p.b, 0, 8);
     receive(p.b, 8, 8);
     for (size_t offset = 0; offset <= 8; offset += 8) {
