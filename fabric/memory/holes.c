@@ -1,7 +1,6 @@
 #include "memory/holes.h"
 
 #include "memory/keys.h"
-#include "model/mistakes.h"
 
 #include <inttypes.h>
 
@@ -21,8 +20,8 @@ const char *hole_history(enum hole_cause cause)
         [HOLE_DONTNEED] = "discarded by madvise with MADV_DONTNEED",
         [HOLE_REMOVE] = "discarded by madvise with MADV_REMOVE",
         [HOLE_TRUNCATE] = "cut off when their file was truncated",
-        [HOLE_READ_ONLY] = "made read-only by mprotect (which a card would not notice)",
-        [HOLE_NO_ACCESS] = "made inaccessible by mprotect (which a card would not notice)",
+        [HOLE_READ_ONLY] = "made read-only by mprotect",
+        [HOLE_NO_ACCESS] = "made inaccessible by mprotect",
     };
     return histories[cause];
 }
@@ -74,11 +73,11 @@ COLD void holes_name_dropped_payloads(struct ibv_wc *wc, int count)
         struct key_record *region = key_record(key);
         struct hole hole;
         bool is_known = holes_find(region, region->address, region->length, true, &hole);
-        model_mistake(MISTAKE_REMAPPED,
-                      "ibv_poll_cq: RECV (wr_id %#" PRIx64 ") on QP %#x: its message is not in its "
-                      "buffer, because after registration bytes of lkey %#x were %s",
-                      wc->wr_id, wc->qp_num, key,
-                      is_known ? hole_history(hole.cause) : "out of reach for a time");
+        HOLE_NAME(is_known ? hole.cause : HOLE_NO_ACCESS,
+                  "ibv_poll_cq: RECV (wr_id %#" PRIx64 ") on QP %#x: its message is not in its "
+                  "buffer, because after registration bytes of lkey %#x were %s",
+                  wc->wr_id, wc->qp_num, key,
+                  is_known ? hole_history(hole.cause) : "out of reach for a time");
     }
 }
 

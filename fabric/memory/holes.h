@@ -11,6 +11,8 @@
 #define FABRIC_MEMORY_HOLES_H
 
 #include "base/shared.h"
+#include "model/explain.h"
+#include "model/mistakes.h"
 
 enum hole_cause {
     /* The address no longer leads to the pages: */
@@ -42,6 +44,12 @@ struct hole {
     uint64_t start, end; /* addresses in the owner */
     enum hole_cause cause;
 };
+
+/* A card keeps working after mprotect(), so that failure is the fabric's and not a mistake. */
+#define HOLE_NAME(cause, ...)                                                     \
+    (HOLES_PROTECTED >> (cause)&1                                                 \
+         ? model_complain("the fabric cannot do what a card would: " __VA_ARGS__) \
+         : model_mistake(MISTAKE_REMAPPED, __VA_ARGS__))
 
 /* How many of this process's regions have holes. */
 extern _Atomic uint32_t regions_with_holes;

@@ -260,8 +260,9 @@ static const char *written_errors(void)
 
 static void expect_named(const char *text)
 {
-    REQUIRE(strstr(written_errors(), "mistake (memory-remapped)") &&
-            strstr(written_errors(), text));
+    bool is_mistake = !strstr(written_errors(), "by mprotect");
+    REQUIRE(is_mistake == !!strstr(written_errors(), "mistake (memory-remapped)"));
+    REQUIRE(strstr(written_errors(), text));
 }
 
 static void expect_key_named(const char *kind, uint32_t key)
