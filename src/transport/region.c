@@ -154,9 +154,14 @@ int vbi_fail_to_create(int err, const char *what, const struct vbi_device *devic
 
 static int fail_to_pin(int err, const struct vbi_region *region, const struct vbi_device *device)
 {
-    char attempt[160];
-    snprintf(attempt, sizeof attempt, "cannot pin %zu bytes (%zu KiB) on %s", region->len,
-             charge_of(region) / VBI_KIB, device->name);
+    char attempt[240];
+    bool seems_roomy =
+        may_be_memlock(err) && vbi_memlock_room() / 2 >= charge_of(region) + CONTEXT_MIN_BYTES;
+    snprintf(attempt, sizeof attempt, "cannot pin %zu bytes (%zu KiB) on %s%s", region->len,
+             charge_of(region) / VBI_KIB, device->name,
+             seems_roomy
+                 ? "; the card or the host is out of memory, unless queues have used the limit"
+                 : "");
     if (err == EFAULT)
         return vbi_fail(VB_EINVAL, "argument", "%s: the memory at %p must be mapped and writable",
                         attempt, (void *)region->base);
