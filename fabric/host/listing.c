@@ -85,8 +85,9 @@ MODEL_EXPORT DIR *fdopendir(int fd)
 
 MODEL_EXPORT int closedir(DIR *directory)
 {
-    __asm__("" : "+r"(directory)); /* libc declares that it is not NULL, but accepts NULL */
-    struct merged *slot = directory ? find_merged(directory) : NULL;
+    DIR *given = directory;
+    __asm__("" : "+r"(given)); /* libc declares that it is not NULL, but accepts NULL */
+    struct merged *slot = given ? find_merged(given) : NULL;
     if (slot) {
         REAL(closedir)(slot->tree);
         slot->machine = NULL;

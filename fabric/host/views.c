@@ -57,8 +57,6 @@ static bool starts_with(const char *text, const char *start)
 static const char *inside(const char *folder, const char *name)
 {
     size_t length = strlen(folder);
-    if (length == 1)
-        return name;
     return starts_with(name, folder) && (!name[length] || name[length] == '/') ? name + length
                                                                                : NULL;
 }
@@ -73,10 +71,17 @@ const struct view *view_containing(const char *name)
     return NULL;
 }
 
+static bool is_shown_below(const struct view *view, const char *name)
+{
+    size_t length = strcmp(name, "/") ? strlen(name) : 0;
+    return strncmp(view->path, name, length) == 0 &&
+           (!view->path[length] || view->path[length] == '/') && is_shown(view);
+}
+
 bool view_is_below(const char *name)
 {
     EACH_VIEW (view)
-        if (inside(name, view->path) && is_shown(view))
+        if (is_shown_below(view, name))
             return !view_containing(name);
     return false;
 }
@@ -175,7 +180,7 @@ void view_prepare(const char *root, const struct view *view)
 void view_prepare_below(const char *root, const char *name)
 {
     EACH_VIEW (view)
-        if (inside(name, view->path) && is_shown(view))
+        if (is_shown_below(view, name))
             view_prepare(root, view);
 }
 
