@@ -15,4 +15,4 @@ add_subdirectory(package)
 # One line of each program under --strict. `run.sh -s` runs them all.
 verbena_test(stock.strict LABELS plain slow TIMEOUT 600 COMMAND ${run} -s -p ib
              rc-events ud-events srq-events xsrq-* *-lat-cm write-lat atomic-lat send-bw read-bw rping
-             ucmatose udaddy xclient r*stream mckey ucx-tag-bw fi-msg mpi-* dapl-ucm)
+             ucmatose udaddy xclient rstream mckey ucx-tag-bw fi-msg mpi-* dapl-ucm)

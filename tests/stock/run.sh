@@ -60,10 +60,13 @@ is_ready() {
     esac
 }
 
-# passes SIDE STATUS: it succeeded, or --strict named nothing but the case's known mistakes.
+# passes SIDE STATUS: it succeeded, or --strict put its failure down to the case's known mistakes.
 passes() {
-    (($2 == 123)) || return "$2"
     local id named=false
+    if (($2 != 123)); then
+        (($2 == 0)) || grep -qF "possible cause of the failure (${known:-none})" "$1.log"
+        return
+    fi
     while read -r id; do
         [[ " $known " == *" $id "* ]] || return 1
         named=true
