@@ -23,5 +23,7 @@ for program in fi_info fi_pingpong; do
     chmod +x "$folder/bin/$program"
 done
 # Open MPI 5 has no openib, and the others come from Debian alone.
-exec "$here/run.sh" "${@:2}" devinfo '*-pingpong' '*-events' 'rping*' 'ucmatose*' udaddy '*client' \
-    'r*stream' mckey 'ucx-*' 'fi-*' 'mpi-ucx*' mpi-ofi
+"$here/run.sh" "${@:2}" devinfo '*-pingpong' '*-events' 'rping*' 'ucmatose*' udaddy '*client' \
+    'r*stream' mckey 'ucx-*' 'fi-*' 'mpi-ucx*'
+# It needs immediate data from libfabric, and iWARP has none.
+"$here/run.sh" "${@:2}" -p 'ib roce' mpi-ofi
