@@ -113,7 +113,7 @@ static size_t ring_bytes(void)
     return 2 * (size_t)getpagesize();
 }
 
-/* The mapping keeps the event, so it costs no descriptor. */
+/* The mapping keeps the event, so it costs no descriptor. The calls are raw, as raw.h asks. */
 static struct perf_event_mmap_page *open_ring(uintptr_t address, uintptr_t end)
 {
     unsigned length = HW_BREAKPOINT_LEN_8;
@@ -137,14 +137,10 @@ static struct perf_event_mmap_page *open_ring(uintptr_t address, uintptr_t end)
             are_refused = true;
         return NULL;
     }
-    void *ring = mmap(NULL, ring_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *ring =
+        (void *)syscall(SYS_mmap, NULL, ring_bytes(), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0L);
     raw_close(fd);
     return ring == MAP_FAILED ? NULL : ring;
-}
-
-bool watchpoints_work(void)
-{
-    return !are_refused;
 }
 
 struct watchpoint *watchpoint_set(uintptr_t start, uintptr_t end)
@@ -168,16 +164,23 @@ struct watchpoint *watchpoint_set(uintptr_t start, uintptr_t end)
     return free_one;
 }
 
-uintptr_t watchpoint_clear(struct watchpoint *watchpoint)
+uintptr_t watchpoint_take(struct watchpoint *watchpoint)
 {
     lock_take(&watchpoints.lock);
     read_samples(watchpoint);
     uintptr_t touched_by = watchpoint->touched_by;
-    munmap(watchpoint->ring, ring_bytes());
+    watchpoint->touched_by = 0;
+    lock_release(&watchpoints.lock);
+    return touched_by;
+}
+
+void watchpoint_clear(struct watchpoint *watchpoint)
+{
+    lock_take(&watchpoints.lock);
+    syscall(SYS_munmap, watchpoint->ring, ring_bytes());
     watchpoint->ring = NULL;
     watchpoints.count--;
     lock_release(&watchpoints.lock);
-    return touched_by;
 }
 
 static void set_paused(bool is_paused)

@@ -14,14 +14,12 @@ enum {
 
 struct watchpoint;
 
-/* Whether the kernel has not refused one yet. */
-bool watchpoints_work(void);
-
 /* Watch the first bytes, up to 8, of the buffer from @start to @end; or return NULL. */
 struct watchpoint *watchpoint_set(uintptr_t start, uintptr_t end);
 
-/* Remove it, from any thread. Returns the address of the code that touched the bytes, or 0. */
-uintptr_t watchpoint_clear(struct watchpoint *watchpoint);
+/* The address of the code that has touched the bytes since the last call, or 0. For any thread. */
+uintptr_t watchpoint_take(struct watchpoint *watchpoint);
+void watchpoint_clear(struct watchpoint *watchpoint);
 
 struct code_text {
     char text[128];

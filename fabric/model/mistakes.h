@@ -12,31 +12,34 @@
 #include <stdint.h>
 
 /* MISTAKE(code, id, rule). docs/strict.md lists the ids. */
-#define MODEL_MISTAKES(MISTAKE)                                                                   \
-    MISTAKE(SEND_BUFFER, "send-buffer-changed",                                                   \
-            "a send buffer belongs to the card until its completion, or a later one of that QP, " \
-            "is polled; wait for that, or use IBV_SEND_INLINE")                                   \
-    MISTAKE(EARLY_USE, "buffer-used-early",                                                       \
-            "a receive or read buffer belongs to the card until its completion is polled")        \
-    MISTAKE(POSTED_TWICE, "buffer-posted-twice",                                                  \
-            "requests that are outstanding together need buffers of their own")                   \
-    MISTAKE(FENCE, "missing-fence",                                                               \
-            "a later request may overtake a read or atomic; give it IBV_SEND_FENCE, or poll the " \
-            "earlier one's completion first")                                                     \
-    MISTAKE(QP_ORDER, "order-across-qps",                                                         \
-            "nothing orders the requests of different QPs; use one QP, or poll the first "        \
-            "request's completion before posting the second")                                     \
-    MISTAKE(BYTE_ORDER, "order-within-write",                                                     \
-            "the bytes of a write may arrive in any order unless ibv_query_qp_data_in_order "     \
-            "says otherwise; send the flag in a later request, or as immediate data")             \
-    MISTAKE(RD_ATOMIC, "max-rd-atomic",                                                           \
-            "max_rd_atomic must not exceed the peer's max_dest_rd_atomic (under rdma_cm, "        \
-            "initiator_depth its responder_resources)")                                           \
-    MISTAKE(REMAPPED, "memory-remapped",                                                          \
-            "a region keeps the pages that it was registered with; deregister memory before it "  \
-            "is unmapped or freed, and register the new memory")                                  \
-    MISTAKE(TWO_CARDS, "atomics-two-cards",                                                       \
-            "atomics are atomic only within one card (IBV_ATOMIC_HCA); send all atomics on a "    \
+#define MODEL_MISTAKES(MISTAKE)                                                                    \
+    MISTAKE(SEND_BUFFER, "send-buffer-changed",                                                    \
+            "a send buffer belongs to the card until its completion, or a later one of that QP, "  \
+            "is polled; wait for that, or use IBV_SEND_INLINE")                                    \
+    MISTAKE(EARLY_USE, "buffer-used-early",                                                        \
+            "a receive or read buffer belongs to the card until its completion is polled")         \
+    MISTAKE(POSTED_TWICE, "buffer-posted-twice",                                                   \
+            "requests that are outstanding together need buffers of their own")                    \
+    MISTAKE(FENCE, "missing-fence",                                                                \
+            "a later request may overtake a read or atomic; give it IBV_SEND_FENCE, or poll the "  \
+            "earlier one's completion first")                                                      \
+    MISTAKE(QP_ORDER, "order-across-qps",                                                          \
+            "nothing orders the requests of different QPs; use one QP, or poll the first "         \
+            "request's completion before posting the second")                                      \
+    MISTAKE(BYTE_ORDER, "order-within-write",                                                      \
+            "the bytes of a write may arrive in any order unless ibv_query_qp_data_in_order "      \
+            "says otherwise; send the flag in a later request, or as immediate data")              \
+    MISTAKE(ABANDONED, "request-abandoned",                                                        \
+            "a request is sure to arrive only once its completion, or a later one of that QP, is " \
+            "polled; wait for that before stopping the QP or exiting")                             \
+    MISTAKE(RD_ATOMIC, "max-rd-atomic",                                                            \
+            "max_rd_atomic must not exceed the peer's max_dest_rd_atomic (under rdma_cm, "         \
+            "initiator_depth its responder_resources)")                                            \
+    MISTAKE(REMAPPED, "memory-remapped",                                                           \
+            "a region keeps the pages that it was registered with; deregister memory before it "   \
+            "is unmapped or freed, and register the new memory")                                   \
+    MISTAKE(TWO_CARDS, "atomics-two-cards",                                                        \
+            "atomics are atomic only within one card (IBV_ATOMIC_HCA); send all atomics on a "     \
             "word through the same one")
 
 enum model_mistake {

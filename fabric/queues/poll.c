@@ -82,6 +82,15 @@ static inline void describe(const struct slot *slot, uint64_t wr_id, struct ibv_
                               .qp_num = slot->qpn_and_status & MASK_24};
 }
 
+static COLD void tell_observer(struct cq *cq, const struct slot *slot, const struct ibv_wc *wc)
+{
+    struct iovec payload = {0};
+    if (slot->flags & (SLOT_INLINE | SLOT_BOUNCED))
+        payload =
+            (struct iovec){slot_payload(cq->ring, slot), slot->length - slot_skipped_bytes(slot)};
+    receive_observer->completes((struct shared_rq *)(arena + slot->rq), slot->receive, wc, payload);
+}
+
 static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, struct ibv_wc *wc)
 {
     struct receive *receive = &((struct shared_rq *)(arena + slot->rq))->receives[slot->receive];
@@ -92,7 +101,7 @@ static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, 
     char *address = receive->address;
     describe(slot, receive->wr_id, wc);
     if (UNLIKELY(receive_observer))
-        receive_observer->completes((struct shared_rq *)(arena + slot->rq), slot->receive, wc);
+        tell_observer(cq, slot, wc);
     if (LIKELY(is_simple))
         copy_small(address, slot->payload, length);
     else if (flags & (SLOT_INLINE | SLOT_BOUNCED))

@@ -186,7 +186,7 @@ static struct qp_record *create_record(struct qp *qp)
     struct qp_record *record = record_create(&(struct identity){
         .type = qp->ibv.qp_type,
         .device = context_of(qp->ibv.context)->device->index,
-        .rq = arena_offset(qp->srq ? qp->srq->rq.shared : qp->rq.shared),
+        .rq = arena_offset(qp_shared_rq(qp)),
         .cq = qp->recv_cq ? arena_offset(qp->recv_cq->shared) : 0,
         .pd = qp->scope.pd,
         .receive_pd = qp->srq ? qp->srq->rq.scope.pd : qp->scope.pd,
@@ -212,6 +212,8 @@ int qp_create(struct qp *qp)
         close_receive_queue(qp);
         return ENOMEM;
     }
+    if (qp->ibv.qp_type == IBV_QPT_UD)
+        qp_shared_rq(qp)->serves_ud = true;
     adopt(qp, record, record->status);
     return 0;
 }

@@ -77,6 +77,12 @@ static inline bool qp_is_reliable(const struct qp *qp)
     return qp->ibv.qp_type != IBV_QPT_UC && qp->ibv.qp_type != IBV_QPT_UD;
 }
 
+/* NULL if it receives nothing. */
+static inline struct shared_rq *qp_shared_rq(const struct qp *qp)
+{
+    return qp->srq ? qp->srq->rq.shared : qp->rq.shared;
+}
+
 /* Tells apart the places that one connected queue pair can send to. */
 static inline uint32_t qp_destination(const struct qp *qp, const struct ibv_send_wr *wr)
 {

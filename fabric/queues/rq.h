@@ -11,6 +11,8 @@
 #include "base/objects.h"
 #include "memory/keys.h"
 
+#include <sys/uio.h>
+
 struct cq;
 
 struct shared_rq {
@@ -19,6 +21,7 @@ struct shared_rq {
     _Atomic uint32_t limit; /* see ibv_modify_srq */
     _Atomic bool limit_reached;
     bool is_srq;
+    _Atomic bool serves_ud;
     bool is_observed;     /* payloads are kept from their buffers for as long as they can be */
     uint64_t *post_times; /* the observer's, one for each receive; only for the owner */
     _Atomic uint64_t lowest, highest; /* bound the addresses ever posted */
@@ -69,8 +72,9 @@ struct srq {
 /* Told of the life of each receive, with its queue's or its CQ's lock held. */
 struct receive_observer {
     void (*posted)(struct shared_rq *rq, uint32_t index, uint32_t qpn);
-    /* Just before the payload, if the fabric still has it, is copied to the buffers. */
-    void (*completes)(struct shared_rq *rq, uint32_t index, const struct ibv_wc *wc);
+    /* Just before @payload is copied to the buffers. Its base is NULL if it is there already. */
+    void (*completes)(struct shared_rq *rq, uint32_t index, const struct ibv_wc *wc,
+                      struct iovec payload);
     /* Its receives have been flushed or dropped. */
     void (*emptied)(struct shared_rq *rq);
 };

@@ -37,7 +37,8 @@ static bool is_of_receive(const struct watch *watch)
 
 static uintptr_t stop(struct watch *watch)
 {
-    uintptr_t touched_by = watchpoint_clear(watch->watchpoint);
+    uintptr_t touched_by = watchpoint_take(watch->watchpoint);
+    watchpoint_clear(watch->watchpoint);
     watch->watchpoint = NULL;
     return touched_by;
 }
@@ -57,7 +58,7 @@ void early_use_watch(const void *owner, uint32_t index, struct label label, stru
     if (chance < ALWAYS_WATCHED || chance % LATER_ONE_IN == 0)
         *watch =
             (struct watch){watchpoint_set(buffer.start, buffer.end), owner, index, label, buffer};
-    if (!is_receive && !watchpoints_work())
+    if (!is_receive)
         model_note_reordering(MISTAKE_EARLY_USE,
                               "ibv_post_send: " LABEL " filled its buffer only as it completed",
                               LABEL_ARGS(label));
@@ -94,8 +95,20 @@ static void abandon(struct watch *watch)
 void early_use_abandon(const void *owner)
 {
     WATCHES_EACH (watch)
-        if (watch->owner == owner)
+        if (!owner || watch->owner == owner)
             abandon(watch);
+}
+
+/* The next message may be the answer to what is sent now, and then it cannot have come earlier. */
+void early_use_forgive(struct shared_rq *rq)
+{
+    WATCHES_EACH (watch) {
+        if (watch->owner != rq || is_after(rq->taken, rq->receives[watch->index].position))
+            continue;
+        uintptr_t code = watchpoint_take(watch->watchpoint);
+        if (code)
+            model_note_reordering(MISTAKE_EARLY_USE, TOUCH, TOUCH_ARGS(watch, code));
+    }
 }
 
 bool early_use_excuse(struct range range)
@@ -110,16 +123,6 @@ bool early_use_excuse(struct range range)
     if (found)
         early_use.shared_buffer = range;
     return found || ranges_overlap(early_use.shared_buffer, range);
-}
-
-/* A program that finds the wrong bytes often exits at once. */
-__attribute__((destructor)) static void abandon_at_exit(void)
-{
-    if (!lock_try(&strict.lock))
-        return;
-    WATCHES_EACH (watch)
-        abandon(watch);
-    lock_release(&strict.lock);
 }
 
 void early_use_forget(void)

@@ -3,8 +3,7 @@
 #include "model/hash.h"
 #include "strict/plan.h"
 
-/* Any change to one word changes it. */
-static uint64_t add_to_checksum(uint64_t sum, const char *bytes, size_t length)
+uint64_t checksum_add(uint64_t sum, const char *bytes, size_t length)
 {
     const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
     uint64_t lanes[4] = {sum, 1, 2, 3}, words[4];
@@ -30,9 +29,11 @@ static bool sum_source(struct request *request, uint64_t *sum)
     visit_begin(visitor, model_self, 0, 0);
     for (int i = 0; found && i < wr->num_sge; i++) {
         const struct ibv_sge *buffer = &wr->sg_list[i];
-        struct place place;
-        if (buffer->length && (found = key_find(&request->qp->scope, buffer, ACCESS_LOCAL, &place)))
-            *sum = add_to_checksum(*sum, (const char *)place.address, buffer->length);
+        struct place place = {.address = buffer->addr};
+        found = !buffer->length || (wr->send_flags & IBV_SEND_INLINE) ||
+                key_find(&request->qp->scope, buffer, ACCESS_LOCAL, &place);
+        if (found && buffer->length)
+            *sum = checksum_add(*sum, (const char *)place.address, buffer->length);
     }
     visit_end(visitor);
     return found;
@@ -57,14 +58,15 @@ void hazards_measure(struct request *request, struct plan *plan)
     const struct operation *operation = request->operation;
     if (operation->remote_access)
         locate_target(request, plan);
-    if (request->length && !operation->fetches && !(request->wr->send_flags & IBV_SEND_INLINE))
+    plan->may_change = !(request->wr->send_flags & IBV_SEND_INLINE);
+    if (request->length && !operation->fetches)
         plan->has_checksum = sum_source(request, &plan->checksum);
 }
 
 void hazards_check_source(struct request *request, const struct plan *plan)
 {
     uint64_t sum;
-    if (!plan->has_checksum)
+    if (!plan->has_checksum || !plan->may_change)
         return;
     if (!sum_source(request, &sum))
         model_note_reordering(MISTAKE_SEND_BUFFER,
@@ -139,6 +141,7 @@ static bool conflict_across_qps(const struct plan *earlier, const struct plan *p
     if (first != second)
         return (first | second) & IBV_ACCESS_REMOTE_WRITE;
     return first == IBV_ACCESS_REMOTE_WRITE && earlier->has_checksum && plan->has_checksum &&
+           earlier->remote.start == plan->remote.start && earlier->remote.end == plan->remote.end &&
            earlier->checksum != plan->checksum;
 }
 

@@ -43,12 +43,16 @@ struct plan {
     uint64_t serial; /* counts the process's requests */
 
     struct moment execution, completion;
-    bool has_yielded, has_started, has_ends_placed, has_executed, is_overtaken;
-    uint32_t changes; /* model_changes() when it was posted */
-    char *response;   /* of a read or atomic, until it completes */
+    uint8_t yields, overtakings; /* to and by requests of other QPs */
+    bool has_started, has_ends_placed, has_executed;
+    bool is_overtaken, reads_again; /* a read or atomic, on its own QP */
+    bool follows_completion;        /* the request before it is signalled */
+    uint64_t patience_ns; /* until when it waits for that to be polled; 0 if it has not begun to */
+    uint32_t changes;     /* model_changes() when it was posted */
+    char *response;       /* of a read or atomic, until it completes */
 
-    bool is_fenced; /* a later request on its QP has a fence */
-    bool has_checksum;
+    bool is_fenced;                /* a later request on its QP has a fence */
+    bool has_checksum, may_change; /* the second, if its buffer is not inline */
     uint64_t checksum;
     model_id target; /* the process whose memory it reaches, or 0 */
     struct range remote;
@@ -60,6 +64,9 @@ extern struct strict {
     struct node *plans; /* the newest first */
     uint64_t requests;
 } strict;
+
+/* Any change to one word changes it. */
+uint64_t checksum_add(uint64_t sum, const char *bytes, size_t length);
 
 /* These need the queue pair's lock, and not the one above. */
 void hazards_measure(struct request *request, struct plan *plan);
@@ -77,7 +84,10 @@ void early_use_watch(const void *owner, uint32_t index, struct label label, stru
 /* The card fills @filled for this request now, so whoever has touched those bytes was too early. */
 void early_use_judge(const void *owner, uint32_t index, struct range filled, uint32_t qpn);
 
-/* Stop watching the requests of @owner, which will not complete. */
+/* The process sends on a QP with this receive queue: excuse its touches so far. */
+void early_use_forgive(struct shared_rq *rq);
+
+/* Stop watching the requests of @owner, or all if it is NULL. They will not complete. */
 void early_use_abandon(const void *owner);
 
 /* Stop watching receives in a buffer that another request has too. Returns whether it is shared. */

@@ -1,7 +1,7 @@
 /*
  * The observer of receives. It names a buffer that is posted twice once two messages land in it
  * with nothing to keep them apart. A ping-pong that posts one buffer many times is safe, because
- * each message is sent only after the answer to the last.
+ * each message is sent only after the answer to the last. So are messages that are all the same.
  */
 #include "strict/plan.h"
 
@@ -12,6 +12,7 @@ enum {
 /* A message that has reached its buffer. */
 struct landing {
     struct range bytes;
+    uint64_t checksum; /* 0 if it is not known */
     struct label label;
     uint64_t time;     /* on the clock below */
     uint64_t requests; /* strict.requests then */
@@ -47,7 +48,7 @@ static bool is_ud(uint32_t qpn)
 
 static void posted(struct shared_rq *rq, uint32_t index, uint32_t qpn)
 {
-    struct range buffer = first_payload(rq, index, UINT32_MAX, !rq->is_srq && is_ud(qpn));
+    struct range buffer = first_payload(rq, index, UINT32_MAX, rq->serves_ud);
     struct label label = {"RECV", qpn, rq->receives[index].wr_id};
     lock_take(&strict.lock);
     rq->post_times[index] = ++receive_clock;
@@ -60,6 +61,9 @@ static bool collides(const struct landing *earlier, const struct landing *landin
 {
     const struct shared_rq *rq = landing->rq;
     if (rq->post_times[index] > earlier->time || !ranges_overlap(earlier->bytes, landing->bytes))
+        return false;
+    if (landing->checksum && landing->checksum == earlier->checksum &&
+        landing->bytes.start == earlier->bytes.start)
         return false;
     return earlier->requests == landing->requests ||
            (earlier->rq == rq && is_after(earlier->claimed, rq->receives[index].position));
@@ -80,17 +84,20 @@ static void record_landing(const struct landing *landing, uint32_t index)
     landings[landing_count++ % LANDINGS_KEPT] = *landing;
 }
 
-static void completes(struct shared_rq *rq, uint32_t index, const struct ibv_wc *wc)
+static void completes(struct shared_rq *rq, uint32_t index, const struct ibv_wc *wc,
+                      struct iovec payload)
 {
     bool has_payload = wc->status == IBV_WC_SUCCESS && wc->opcode == IBV_WC_RECV;
     struct range bytes =
         first_payload(rq, index, has_payload ? wc->byte_len : 0, is_ud(wc->qp_num));
+    uint64_t checksum = payload.iov_base ? checksum_add(0, payload.iov_base, payload.iov_len) : 0;
     const struct ibv_sge *buffers = rq_buffers(rq, index);
     lock_take(&strict.lock);
     early_use_judge(rq, index, bytes, wc->qp_num);
     for (uint32_t i = 0; i < rq->receives[index].sge_count; i++)
         early_use_excuse(range_of(&buffers[i]));
     record_landing(&(struct landing){bytes,
+                                     checksum,
                                      {"RECV", wc->qp_num, wc->wr_id},
                                      ++receive_clock,
                                      strict.requests,

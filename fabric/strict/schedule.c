@@ -1,8 +1,9 @@
 /*
  * The strict schedule. A request executes only once the program has polled a few times, and
- * completes a few polls later; if the program does not poll, a timer does it. Three liberties are
+ * completes a few polls later; if the program does not poll, a timer does it. Four liberties are
  * taken on top of that:
  *
+ * - a send or write waits until the completion of the request before it has been polled;
  * - the requests of one QP wait for those that are posted later on another;
  * - a read or atomic waits for later requests without a fence, and a read then reads again;
  * - the ends of a write arrive before its middle.
@@ -21,6 +22,7 @@
 enum {
     PLANS_COMPARED = 128, /* a new request is compared with this many of the latest */
     MOST_POLLS = 3,
+    MOST_YIELDS = 4, /* of one request to those of other QPs, so that none starves */
     FIRST_PAUSE_US = 30000,
     SHORTEST_PAUSE_US = 30,
     ONE_LATE_PAUSE_IN = 64,
@@ -92,16 +94,18 @@ static bool may_overtake_fetch(const struct plan *plan, const struct plan *earli
            !operation->fetches && !operation->is_local;
 }
 
-/* Let a new request on another QP go first. Each waits for one other only, so that none starves. */
-static void yield_to(struct plan *earlier, const struct plan *plan)
+/* Have the requests that other QPs posted before @plan wait until it is due. */
+static void go_before_others(const struct plan *plan, bool is_new)
 {
     struct moment after = plan->execution;
     after.poll++;
     after.latest_ns += LEAST_PATIENCE_US * US;
     after.hold_ns += after.hold_ns ? LEAST_PATIENCE_US * US : 0;
-    if (plan->qp != earlier->qp && !earlier->has_started && !earlier->has_yielded &&
-        !wqe_operation(plan->wqe)->is_local) {
-        earlier->has_yielded = true;
+    for (struct plan *earlier = recent(plan->node.next); earlier;
+         earlier = recent(earlier->node.next)) {
+        if (plan->qp == earlier->qp || earlier->has_started || earlier->yields > MOST_YIELDS)
+            continue;
+        earlier->yields += is_new;
         postpone(&earlier->execution, after);
     }
 }
@@ -109,6 +113,8 @@ static void yield_to(struct plan *earlier, const struct plan *plan)
 static void watch_buffers(const struct request *request, struct plan *plan)
 {
     const struct ibv_send_wr *wr = request->wr;
+    if (qp_shared_rq(request->qp))
+        early_use_forgive(qp_shared_rq(request->qp));
     for (int i = 0; request->length && i < wr->num_sge; i++) {
         if (!request->operation->fetches)
             early_use_excuse(range_of(&wr->sg_list[i]));
@@ -131,6 +137,9 @@ static void *make_plan(struct request *request, struct wqe *wqe)
     plan->label = (struct label){request->operation->name, qp->ibv.qp_num, wqe->wr.wr_id};
     plan->changes = model_changes();
     hazards_measure(request, plan);
+    const struct wqe *before = qp->sq.oldest ? qp->sq.newest : NULL;
+    plan->follows_completion = before && plan->has_checksum && plan->may_change &&
+                               (qp->signals_all || (before->wr.send_flags & IBV_SEND_SIGNALED));
 
     lock_take(&strict.lock);
     uint64_t now_ns = model_now_ns();
@@ -138,12 +147,11 @@ static void *make_plan(struct request *request, struct wqe *wqe)
     plan->execution = draw_moment(qp, now_ns);
     if (plan->serial <= FIRST_HOLD_US / SHORTEST_PAUSE_US)
         plan->execution.hold_ns = now_ns + FIRST_HOLD_US / plan->serial * US;
-    for (struct plan *earlier = recent(strict.plans); earlier;
-         earlier = recent(earlier->node.next)) {
+    for (struct plan *earlier = recent(strict.plans); earlier; earlier = recent(earlier->node.next))
         hazards_compare(earlier, plan, request->wr);
-        yield_to(earlier, plan);
-    }
     list_add(&strict.plans, &plan->node);
+    if (!request->operation->is_local)
+        go_before_others(plan, true);
     watch_buffers(request, plan);
     lock_release(&strict.lock);
     return plan;
@@ -166,8 +174,20 @@ static bool split_write(struct request *request, struct plan *plan)
     lock_take(&strict.lock);
     plan->has_ends_placed = true;
     plan->execution.hold_ns = model_now_ns() + pause_ns;
+    go_before_others(plan, false);
     lock_release(&strict.lock);
     return true;
+}
+
+/* A program may take the wrong completion to free this request's buffer. */
+static uint64_t await_earlier_completion(struct qp *qp, struct plan *plan, uint64_t now_ns)
+{
+    if (!plan->follows_completion || plan->has_started || qp->sq.fetches ||
+        !is_after(plan->wqe->sequence - 1, ACQUIRE(qp->released)))
+        return 0;
+    if (!plan->patience_ns)
+        plan->patience_ns = now_ns + draw_pause_ns(qp, MISTAKE_SEND_BUFFER);
+    return plan->patience_ns;
 }
 
 static uint64_t execution_due(struct request *request, struct wqe *wqe, uint64_t now_ns)
@@ -175,6 +195,8 @@ static uint64_t execution_due(struct request *request, struct wqe *wqe, uint64_t
     struct plan *plan = wqe->plan;
     lock_take(&strict.lock);
     uint64_t due = due_ns(&plan->execution, now_ns);
+    if (due <= now_ns)
+        due = await_earlier_completion(request->qp, plan, now_ns);
     bool starts = due <= now_ns && !plan->has_started;
     plan->has_started |= starts;
     lock_release(&strict.lock);
@@ -197,7 +219,9 @@ static void pause_overtaken(struct qp *qp, const struct plan *plan, uint64_t now
     for (struct plan *earlier = recent(plan->node.next); earlier;
          earlier = recent(earlier->node.next)) {
         bool is_fetch = may_overtake_fetch(plan, earlier);
-        if (earlier->is_overtaken || !(is_fetch || (earlier->qp != qp && !earlier->has_executed)))
+        if (is_fetch
+                ? earlier->is_overtaken
+                : earlier->qp == qp || earlier->has_executed || earlier->overtakings == MOST_YIELDS)
             continue;
         enum model_mistake kind = is_fetch ? MISTAKE_FENCE : MISTAKE_QP_ORDER;
         if (pauses_ns[is_fetch] == MODEL_NO_DEADLINE) {
@@ -205,7 +229,9 @@ static void pause_overtaken(struct qp *qp, const struct plan *plan, uint64_t now
             model_note_reordering(kind, "ibv_post_send: " LABEL " overtook " LABEL,
                                   LABEL_ARGS(plan->label), LABEL_ARGS(earlier->label));
         }
-        earlier->is_overtaken = true;
+        earlier->overtakings += !is_fetch;
+        earlier->is_overtaken |= is_fetch;
+        earlier->reads_again |= is_fetch;
         postpone(is_fetch ? &earlier->completion : &earlier->execution,
                  (struct moment){.hold_ns = now_ns + pauses_ns[is_fetch]});
     }
@@ -223,7 +249,6 @@ static void executed(struct request *request, struct wqe *wqe)
     lock_take(&strict.lock);
     uint64_t now_ns = model_now_ns();
     plan->has_executed = true;
-    plan->is_overtaken = false; /* From now on that means on its own QP. */
     postpone(&plan->completion, draw_moment(qp, now_ns));
     if (!request->operation->is_local)
         pause_overtaken(qp, plan, now_ns);
@@ -260,7 +285,11 @@ static bool completes(struct request *request, struct wqe *wqe)
     if (!request->operation->fetches)
         return true;
     lock_take(&strict.lock);
-    bool reads_again = plan->is_overtaken && request->wr->opcode == IBV_WR_RDMA_READ;
+    bool reads_again = plan->reads_again && request->wr->opcode == IBV_WR_RDMA_READ;
+    /* Reads keep their order, so those that have executed since must read again too. */
+    for (struct wqe *next = wqe->next; reads_again && next != request->qp->sq.next;
+         next = next->next)
+        ((struct plan *)next->plan)->reads_again = true;
     early_use_judge(plan, 0, (struct range){0, UINT64_MAX}, plan->label.qpn);
     lock_release(&strict.lock);
 
@@ -271,11 +300,20 @@ static bool completes(struct request *request, struct wqe *wqe)
     return work_scatter(request, plan->response);
 }
 
+static void note_if_abandoned(const struct plan *plan)
+{
+    if (!plan->has_started)
+        model_note_reordering(MISTAKE_ABANDONED,
+                              "ibv_post_send: " LABEL " had not left when its QP stopped",
+                              LABEL_ARGS(plan->label));
+}
+
 static void release(struct wqe *wqe)
 {
     struct plan *plan = wqe->plan;
     lock_take(&strict.lock);
     list_remove(&plan->node);
+    note_if_abandoned(plan);
     if (plan->response)
         early_use_abandon(plan);
     lock_release(&strict.lock);
@@ -287,6 +325,17 @@ static void polled(int count)
 {
     (void)count;
     pacing.polls++;
+}
+
+/* A program that finds the wrong bytes often exits at once. */
+__attribute__((destructor)) static void note_what_is_left(void)
+{
+    if (!lock_try(&strict.lock))
+        return;
+    LIST_EACH (struct plan, plan, strict.plans, node)
+        note_if_abandoned(plan);
+    early_use_abandon(NULL);
+    lock_release(&strict.lock);
 }
 
 static void forget(void)

@@ -42,6 +42,18 @@ static void reuse_send_buffer(void)
     expect(p.b, IBV_WC_SUCCESS);
 }
 
+static void reuse_after_the_wrong_completion(void)
+{
+    struct pair p = pair_connect((struct shape){0});
+    struct work second = work_for(p.a, IBV_WR_RDMA_WRITE, 8);
+    second.sge.addr += ELSEWHERE;
+    post(p.a, IBV_WR_RDMA_WRITE, 8);
+    post_work(p.a, second);
+    expect_successes(p.a, 2 - is_wrong);
+    p.a->buffer[ELSEWHERE]++;
+    expect_successes(p.a, is_wrong);
+}
+
 /* The reply proves that the card has read the buffer, and inline data is copied at once. */
 static void reuse_after_reply(void)
 {
@@ -83,6 +95,22 @@ static void receive_early(void)
     assert_true(has_arrived);
 }
 
+/* No message can come before the answer to the last, so the buffer is safe until then. */
+static void repost_before_reading(void)
+{
+    struct pair p = pair_connect((struct shape){0});
+    receive(p.a, ELSEWHERE, 8);
+    receive(p.b, ELSEWHERE, 8);
+    for (int i = 0; i < 6; i++) {
+        struct end *from = i % 2 ? p.b : p.a, *to = i % 2 ? p.a : p.b;
+        from->buffer[0] = i;
+        assert_int_equal(outcome(from, work_for(from, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+        expect(to, IBV_WC_SUCCESS);
+        receive(to, ELSEWHERE, 8);
+        assert_int_equal(to->buffer[ELSEWHERE], i);
+    }
+}
+
 /* A string function reads past the end of a message into the next buffer, which is no mistake. */
 static void read_next_to_a_receive(void)
 {
@@ -105,6 +133,19 @@ static void post_receive_twice(void)
     post(p.a, IBV_WR_SEND, BYTES);
     post(p.a, IBV_WR_SEND, BYTES);
     expect_successes(p.a, 2);
+    expect_successes(p.b, 2);
+}
+
+/* Messages that only ring a bell may share a buffer. */
+static void receive_bells_in_one_buffer(void)
+{
+    struct pair p = pair_connect((struct shape){0});
+    receive(p.b, 0, 1);
+    receive(p.b, 0, 1);
+    for (int i = 0; i < 2; i++) {
+        p.a->buffer[0] += is_wrong;
+        assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
+    }
     expect_successes(p.b, 2);
 }
 
@@ -192,12 +233,42 @@ static void release_what_is_read(void)
     assert_true(is_filled(p.a->buffer, BYTES, 1));
 }
 
+/* The first read is overtaken by the write, and must still not see newer bytes than the second. */
+static void keep_reads_in_order(void)
+{
+    struct pair p = pair_connect((struct shape){0});
+    struct work write = work_for(p.a, IBV_WR_RDMA_WRITE, 1);
+    struct work second = work_for(p.a, IBV_WR_RDMA_READ, 1);
+    write.sge.addr += ELSEWHERE;
+    write.wr.wr.rdma.remote_addr += ELSEWHERE;
+    second.sge.addr += BYTES;
+    p.a->buffer[ELSEWHERE] = 1;
+    post(p.a, IBV_WR_RDMA_READ, 1);
+    post_work(p.a, write);
+    post_work(p.a, second);
+    AWAIT(((volatile uint8_t *)p.b->buffer)[ELSEWHERE]);
+    usleep(5000);
+    p.b->buffer[0] = 1;
+    expect_successes(p.a, 3);
+    assert_true(p.a->buffer[0] <= p.a->buffer[BYTES]);
+}
+
+static void destroy_after_posting(void)
+{
+    struct pair p = pair_connect((struct shape){0});
+    p.a->buffer[0] = 1;
+    post(p.a, IBV_WR_RDMA_WRITE, 1);
+    expect_successes(p.a, !is_wrong);
+    rig_destroy(p.a->qp);
+    assert_int_equal(p.b->buffer[0], 1);
+}
+
 static void check_data_on_notice(int socket)
 {
     struct end *data = end_create((struct shape){0}), *control = end_create((struct shape){0});
     connect_over(socket, data);
     connect_over(socket, control);
-    receive(control, 0, 8);
+    receive(control, ELSEWHERE, 8);
     meet(socket);
     expect(control, IBV_WC_SUCCESS);
     bool has_arrived = is_filled(data->buffer, BYTES, 1);
@@ -224,8 +295,9 @@ static void notify_on_another_qp(void)
     meet(child.socket);
     post(data, IBV_WR_RDMA_WRITE, BYTES);
     expect_successes(data, !is_wrong);
+    post(control, IBV_WR_RDMA_WRITE, BYTES); /* as where one transfer is split between two QPs */
     post(control, IBV_WR_SEND, 0);
-    expect(control, IBV_WC_SUCCESS);
+    expect_successes(control, 2);
     expect_successes(data, is_wrong);
     expect_peer_saw_data(child);
 }
@@ -327,6 +399,11 @@ int main(int argc, char **argv)
     } programs[] = {
         PROGRAM(reuse_send_buffer),
         PROGRAM(reuse_after_reply),
+        PROGRAM(reuse_after_the_wrong_completion),
+        PROGRAM(repost_before_reading),
+        PROGRAM(receive_bells_in_one_buffer),
+        PROGRAM(keep_reads_in_order),
+        PROGRAM(destroy_after_posting),
         PROGRAM(read_early),
         PROGRAM(receive_early),
         PROGRAM(read_next_to_a_receive),

@@ -30,6 +30,11 @@ while read -r program status heading; do
 done <<'EOF'
 reuse_send_buffer           123  mistake \(send-buffer-changed\)
 reuse_after_reply           123  mistake \(send-buffer-changed\)
+reuse_after_the_wrong_completion 123 mistake \(send-buffer-changed\)
+repost_before_reading       -
+receive_bells_in_one_buffer 123  mistake \(buffer-posted-twice\)
+keep_reads_in_order         -
+destroy_after_posting       1    \(request-abandoned\)
 read_early                  1    \(buffer-used-early\)
 receive_early               1    \(buffer-used-early\)
 read_next_to_a_receive      -
