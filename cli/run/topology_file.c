@@ -13,11 +13,11 @@ static const struct document_measure latency = {
     0,
     1000000000,
     "a whole number of nanoseconds up to a second, such as 1500 or 1.5us",
-    {{"", 1}, {"ns", 1}, {"us", 1000}, {"\u00b5s", 1000}, {"ms", 1000000}}};
+    {{"", 1}, {"ns", 1}, {"us", 1000}, {"\u00b5s", 1000}, {"ms", 1000000}, {"s", 1000000000}}};
 static const struct document_measure speed = {
     1,
     MODEL_MAX_SPEED_MBPS,
-    "a number of Gb/s from 0.001 to 1200, such as 2.5 or 100",
+    "a number of Gb/s (bits, not bytes) from 0.001 to 1200, such as 2.5 or 100",
     {{"", 1000},
      {"G", 1000},
      {"GbE", 1000},

@@ -100,6 +100,14 @@ bool document_number(const struct document *document, const yaml_node_t *node, c
                          what, max, max, text);
 }
 
+/* Case does not matter, except that B means bytes where the unit has b for bits. */
+static bool is_unit(const char *text, const char *suffix)
+{
+    const char *bits = strchr(suffix, 'b');
+    bool is_bare = bits && (bits[1] == '/' || bits[1] == 'p');
+    return strcasecmp(text, suffix) == 0 && !(is_bare && text[bits - suffix] == 'B');
+}
+
 static bool scan_measure(const char *text, const struct document_measure *measure, uint32_t *value)
 {
     char plain[64], *end;
@@ -116,7 +124,7 @@ static bool scan_measure(const char *text, const struct document_measure *measur
     end += strspn(end, " ");
     for (unsigned i = 0; i < sizeof measure->units / sizeof *measure->units; i++) {
         const struct document_unit *unit = &measure->units[i];
-        if (!unit->suffix || strcasecmp(end, unit->suffix) != 0)
+        if (!unit->suffix || !is_unit(end, unit->suffix))
             continue;
         double exact = number * unit->factor;
         if (exact < measure->min || exact > measure->max)
@@ -225,6 +233,13 @@ bool document_prefix(const struct document *document, const yaml_node_t *node, c
     const char *text = "";
     if (!node || !document_text(document, node, what, &text))
         return !node;
+    /* As a number, 0xfe80 would be the last 16 bits. */
+    if (has_hex_prefix(text) && !text[2 + strspn(text + 2, hex_digits)] && strlen(text) < 2 + 16)
+        return document_fail(
+            document, node,
+            "%s must have all 16 hexadecimal digits, such as 0xfe80000000000000, or "
+            "be written like \"fe80::\", not '%s'",
+            what, text);
     return scan_ipv6_prefix(text, value) || scan_guid(text, value) ||
            document_fail(document, node,
                          "%s must be the first 64 bits of a GID, such as 0xfe80000000000001 or "

@@ -105,7 +105,7 @@ YAML
     for edit in s/false/False/ s/false/no/ s/false/OFF/ s/1500/1.5us/ s/1500/1_500/ s/65536/64K/ \
         s/1099511627776/1TiB/ s/32772/0x8004/ 's/: 200/: 200.0/' 's/: 200/: 200 Gbps/' s/2500000/2.5M/ \
         s/2500000/2.5e6/ 's/0xfec0[0-9]*/"fec0:0:0:7::"/' 's|0xfec0[0-9]*|"FEC0:0:0:7::/64"|' \
-        's/0xfec0[0-9]*/fec0:0000:0000:0007/'; do
+        's/0xfec0[0-9]*/fec0:0000:0000:0007/' s/1500/1s/ 's|: 200|: 200 gb/s|'; do
         sed "$edit" plain.yaml >saved.yaml
         same_as_plain saved.yaml
     done
@@ -116,6 +116,10 @@ test_a_wrong_number_gives_line_and_cause() {
     refused 1 'routed must be true or false' "networks: [{name: n, routed: maybe}]\n$hosts"
     refused 1 'whole number of nanoseconds' "networks: [{name: n, latency_ns: 0.7}]\n$hosts"
     refused 1 'first 64 bits of a GID' "networks: [{name: n, prefix: 'fe80::1'}]\n$hosts"
+    refused 1 'all 16 hexadecimal digits' "networks: [{name: n, prefix: 0xfe80}]\n$hosts"
+    refused 1 'up to a second' "networks: [{name: n, latency_ns: 2s}]\n$hosts"
+    refused 7 'bits, not bytes' "$(with_port '{link: ib, speed_gbps: 100 GB/s}')"
+    refused 7 'bits, not bytes' "$(with_port '{link: ib, speed_gbps: 100GBps}')"
     refused 1 'as multicast GIDs do' "networks: [{name: n, prefix: 'ff12::'}]\n$hosts"
     refused 5 'max_qp must be a whole number from 1' "${device}max_qp: 0"
     refused 5 'max_mr_size cannot be 0' "${device}max_mr_size: 0"
