@@ -8,18 +8,22 @@
 
 #include <errno.h>
 #include <semaphore.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum {
-    MAX_WATCHERS = 8
+    MAX_WATCHERS = 8,
+    LAST_THREAD_CHECK_NS = 50000000
 };
 
 model_id model_self;
 
 static struct model_mutex join_lock = MODEL_MUTEX_INITIALIZER;
 static _Atomic(void (*)(void)) watchers[MAX_WATCHERS];
+static pthread_key_t main_thread_key;
+static _Atomic bool main_has_ended;
 
 /* Between model_join() and the thread that it starts; guarded by join_lock. */
 static struct {
@@ -134,7 +138,11 @@ static void *stand_for_process(void *unused)
     if (error)
         return unused;
     for (;;) {
-        model_sleep(&model_state->faults.changes, seen, MODEL_NO_DEADLINE);
+        /* A process ends with its last thread, and the fabric's must not count. */
+        if (main_has_ended && model_only_own_threads_remain())
+            exit(0);
+        model_sleep(&model_state->faults.changes, seen,
+                    main_has_ended ? LAST_THREAD_CHECK_NS : MODEL_NO_DEADLINE);
         if (seen == model_changes())
             continue;
         seen = model_changes();
@@ -146,8 +154,21 @@ static void *stand_for_process(void *unused)
     }
 }
 
+/* Runs if the main thread calls pthread_exit(). */
+static void note_end_of_main(void *unused)
+{
+    (void)unused;
+    model_lock(&join_lock);
+    main_has_ended = true;
+    if (model_self)
+        model_announce();
+    model_unlock(&join_lock);
+}
+
 static void forget_in_child(void)
 {
+    main_has_ended = false;
+    pthread_setspecific(main_thread_key, &main_thread_key);
     model_self = 0;
     pthread_mutex_init(&join_lock.mutex, NULL);
 }
@@ -155,6 +176,8 @@ static void forget_in_child(void)
 /* Any later, and another thread could fork while this one holds the lock. */
 __attribute__((constructor)) static void watch_forks(void)
 {
+    pthread_key_create(&main_thread_key, note_end_of_main);
+    pthread_setspecific(main_thread_key, &main_thread_key);
     pthread_atfork(NULL, NULL, forget_in_child);
 }
 

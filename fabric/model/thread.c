@@ -1,8 +1,18 @@
 #include "model/thread.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    STATE_TO_THREADS = 17 /* fields of /proc/PID/stat */
+};
+
+static _Atomic long own_threads; /* never more than really exist */
 
 struct start {
     void *(*run)(void *);
@@ -32,8 +42,38 @@ static void *begin(void *given)
     struct start *start = given;
     void *(*run)(void *) = start->run, *argument = start->argument;
     keep_storage_table_reachable();
+    own_threads++;
     sem_post(&start->begun);
-    return run(argument);
+    void *result = run(argument);
+    own_threads--;
+    return result;
+}
+
+static void forget_in_child(void)
+{
+    own_threads = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* The kernel counts an ended main thread, as a zombie, until the process ends. */
+bool model_only_own_threads_remain(void)
+{
+    char text[512] = "";
+    long own = own_threads;
+    int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const char *field = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(fd);
+    if (!field || strncmp(field, ") Z", 3) != 0)
+        return false;
+    for (unsigned i = 0; field && i <= STATE_TO_THREADS; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtol(field, NULL, 10) == own + 1 && own == own_threads;
 }
 
 int model_start_thread(void *(*run)(void *), void *argument, const char *name)

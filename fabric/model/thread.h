@@ -2,7 +2,12 @@
 #ifndef FABRIC_MODEL_THREAD_H
 #define FABRIC_MODEL_THREAD_H
 
+#include <stdbool.h>
+
 /* Start one, with every signal blocked. Cancellation must be off. Returns 0 or an errno value. */
 int model_start_thread(void *(*run)(void *), void *argument, const char *name);
+
+/* Whether the main thread has ended, and every other thread of the program too. */
+bool model_only_own_threads_remain(void);
 
 #endif
