@@ -35,8 +35,8 @@ target_link_options(verbena_fabric PRIVATE -Wl,--disable-new-dtags)
 # It defines open() and open64() and their kin, which these settings would rename or wrap.
 target_compile_options(verbena_fabric PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 # Other libraries' constructors call into these before a sanitizer has started.
-set_source_files_properties(host/identity.c host/listing.c host/lookup.c host/paths.c
-                            host/rereading.c host/views.c
+set_source_files_properties(host/changes.c host/identity.c host/listing.c host/lookup.c
+                            host/paths.c host/rereading.c host/views.c model/scratch.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # So do they into these, which replace functions that the compiler takes for its own.
 set_source_files_properties(host/allocator.c host/mapping.c

@@ -50,9 +50,9 @@ static struct merged *take_slot(DIR *directory)
 /* Whether @directory needs merging; @path is then its counterpart in the tree. */
 static bool find_counterpart(DIR *directory, char path[PATH_MAX])
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     const char *name = lookup_name(dirfd(directory), buffer);
-    if (!name || !name[1] || !view_is_below(name) || model_attach())
+    if (!name || !name[1] || !view_is_below(name) || lookup_is_in_tree(name) || model_attach())
         return false;
     size_t used = view_tree(path);
     view_prepare_below(path, name);
@@ -62,7 +62,7 @@ static bool find_counterpart(DIR *directory, char path[PATH_MAX])
 
 static DIR *merge(DIR *directory)
 {
-    char path[PATH_MAX];
+    SCRATCH_PATH(path);
     int saved = errno;
     struct merged *slot =
         directory && find_counterpart(directory, path) ? take_slot(directory) : NULL;
@@ -74,7 +74,7 @@ static DIR *merge(DIR *directory)
 
 MODEL_EXPORT DIR *opendir(const char *path)
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     return merge(REAL(opendir)(lookup_file(AT_FDCWD, path, true, buffer)));
 }
 
@@ -171,7 +171,7 @@ static int scan_merged(DIR *directory, struct dirent ***out, filter *keep, order
 MODEL_EXPORT int scandirat(int at, const char *path, struct dirent ***list, filter *keep,
                            order *sort)
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     path = lookup_file(at, path, true, buffer);
     int fd = REAL(openat)(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);

@@ -22,9 +22,9 @@ static _Atomic enum {
 } presence;
 
 struct walk {
-    char *real;          /* the tree's root, and then the name */
-    char *name;          /* where the walk is; empty for "/" */
-    char rest[PATH_MAX]; /* what is left of the path, at the end of the array */
+    char *real; /* the tree's root, and then the name */
+    char *name; /* where the walk is; empty for "/" */
+    char *rest; /* what is left of the path, at the end of these PATH_MAX bytes */
     char *next;
     bool has_met_view;
 };
@@ -51,15 +51,23 @@ static bool real_path_of(int fd, char path[PATH_MAX])
     return path[0] == '/';
 }
 
+bool lookup_is_in_tree(const char *name)
+{
+    int saved = errno;
+    bool is_in_tree = view_containing(name) || (name[0] && view_is_below(name) && !exists(name));
+    errno = saved;
+    return is_in_tree;
+}
+
 /*
- * A tree's own directories above the views keep their real names. Otherwise a program that removes
- * the fabric's directory would go from its dev/ to the machine's.
+ * A tree's copies of the machine's directories keep their real names. Otherwise a program that
+ * removes the fabric's directory would go from its dev/ to the machine's.
  */
 void lookup_hide_tree(char *real)
 {
     int saved = errno;
     const char *name = view_name_of(real);
-    if (name && view_containing(name))
+    if (name && lookup_is_in_tree(name))
         memmove(real, name, strlen(name) + 1);
     errno = saved;
 }
@@ -76,12 +84,12 @@ const char *lookup_name(int fd, char buffer[PATH_MAX])
 }
 
 /* A process may start with its working directory in a view. */
-__attribute__((noinline)) static void find_presence(void)
+static void find_presence(void)
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     __typeof__(+presence) unknown = NOT_KNOWN;
     const char *name = lookup_name(AT_FDCWD, buffer);
-    if (name && view_containing(name))
+    if (name && lookup_is_in_tree(name))
         presence = ENTERED;
     else
         atomic_compare_exchange_strong(&presence, &unknown, NOT_ENTERED);
@@ -121,7 +129,7 @@ static void go_up(struct walk *walk)
 /* The real path of where the walk is. The tree stands in for a directory that the machine lacks. */
 static const char *locate(struct walk *walk)
 {
-    char root[PATH_MAX];
+    SCRATCH_PATH(root);
     const struct view *view = view_containing(walk->name);
     if (!walk->name[0])
         return "/";
@@ -129,7 +137,7 @@ static const char *locate(struct walk *walk)
         return walk->name;
     walk->has_met_view = true;
     if (!exists(walk->real)) {
-        snprintf(root, sizeof root, "%.*s", (int)(walk->name - walk->real), walk->real);
+        snprintf(root, PATH_MAX, "%.*s", (int)(walk->name - walk->real), walk->real);
         if (view)
             view_prepare(root, view);
         else
@@ -152,8 +160,8 @@ enum step {
 /* If the walk is at a link, go on with its target. */
 static enum step follow_link(struct walk *walk, unsigned *links)
 {
-    char target[PATH_MAX];
-    ssize_t length = read_link(locate(walk), target, sizeof target - 1);
+    SCRATCH_PATH(target);
+    ssize_t length = read_link(locate(walk), target, PATH_MAX - 1);
     if (length < 0)
         return errno == EINVAL ? STEP_DONE : STEP_STUCK;
     if (is_device_file(walk->name))
@@ -200,31 +208,32 @@ static const char *finish(struct walk *walk)
 {
     const char *real = locate(walk);
     if (real == walk->real) {
-        char root[PATH_MAX];
-        snprintf(root, sizeof root, "%.*s", (int)(walk->name - walk->real), walk->real);
+        SCRATCH_PATH(root);
+        snprintf(root, PATH_MAX, "%.*s", (int)(walk->name - walk->real), walk->real);
         sysfs_refresh_counters(root, walk->name);
         presence = ENTERED;
     }
     return append(walk, "", walk->next, strlen(walk->next)) ? real : NULL;
 }
 
-/* Returns NULL if the path is none of the fabric's. Kept apart, so that others save its stack. */
-__attribute__((noinline)) static const char *resolve(int at, const char *path, bool follow,
-                                                     bool is_named, char buffer[PATH_MAX])
+/* Returns NULL if the path is none of the fabric's. */
+static const char *resolve(int at, const char *path, bool follow, bool is_named,
+                           char buffer[PATH_MAX])
 {
-    struct walk walk = {.real = buffer};
+    SCRATCH_PATH(rest);
+    struct walk walk = {.real = buffer, .rest = rest};
     const char *base = path[0] == '/' ? "" : lookup_name(at, walk.rest);
-    if (!base || (!is_named && !view_containing(base)) || model_attach())
+    if (!base || (!is_named && !lookup_is_in_tree(base)) || model_attach())
         return NULL;
     walk.name = buffer + view_tree(buffer);
     if (!append(&walk, "", base, strcmp(base, "/") ? strlen(base) : 0))
         return NULL;
     if (view_name_of(path[0] == '/' ? path : base)) /* a tree, by its real path */
         return NULL;
-    walk.has_met_view = view_containing(base);
+    walk.has_met_view = lookup_is_in_tree(base);
     if (walk.has_met_view && !lookup_has_entered()) /* it came here by the real path */
         return NULL;
-    walk.next = walk.rest + sizeof walk.rest;
+    walk.next = walk.rest + PATH_MAX;
     if (!push(&walk, path, strlen(path) + 1))
         return NULL;
 

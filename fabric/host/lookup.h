@@ -23,6 +23,9 @@ const char *lookup_file(int at, const char *path, bool follow, char buffer[PATH_
 /* The name of an open file, or of AT_FDCWD, as the program should see it; NULL if it has none. */
 const char *lookup_name(int fd, char buffer[PATH_MAX]);
 
+/* Whether @name is in a view, or is a directory on the way to one that the machine lacks. */
+bool lookup_is_in_tree(const char *name);
+
 /* Turn a real path in a view into its name. Others stay as they are. */
 void lookup_hide_tree(char *real);
 

@@ -29,7 +29,7 @@ _Noreturn void __chk_fail(void);
 #define REDIRECT(type, name, at, follow, parameters, ...) \
     MODEL_EXPORT type name parameters                     \
     {                                                     \
-        char buffer[PATH_MAX];                            \
+        SCRATCH_PATH(buffer);                             \
         path = lookup_file(at, path, follow, buffer);     \
         return REAL(name)(__VA_ARGS__);                   \
     }
@@ -65,7 +65,7 @@ static enum opening prepare_open(int at, const char **path, int flags, char buff
 }
 
 #define OPEN_BODY(name, at, ...)                                     \
-    char buffer[PATH_MAX];                                           \
+    SCRATCH_PATH(buffer);                                            \
     enum opening opening = prepare_open(at, &path, flags, buffer);   \
     if (opening == OPEN_CHANNEL)                                     \
         return cm_open_device_file(flags);                           \
@@ -92,7 +92,7 @@ static enum opening prepare_open(int at, const char **path, int flags, char buff
 #define OPEN_STREAM(name, parameters, ...)                                            \
     MODEL_EXPORT FILE *name parameters                                                \
     {                                                                                 \
-        char buffer[PATH_MAX];                                                        \
+        SCRATCH_PATH(buffer);                                                         \
         enum opening opening = prepare_open(AT_FDCWD, &path, flags_of(mode), buffer); \
         FILE *opened = opening == OPEN_REFUSED ? NULL : REAL(name)(__VA_ARGS__);      \
         if (opened && opening == OPEN_IN_VIEW)                                        \
@@ -187,12 +187,13 @@ OLD_FSTATAT(__fxstatat64, fstatat64, stat64)
 /* A link in /proc may name something open in a view. */
 MODEL_EXPORT ssize_t readlinkat(int at, const char *path, char *out, size_t size)
 {
-    char buffer[PATH_MAX], target[PATH_MAX];
+    SCRATCH_PATH(buffer);
+    SCRATCH_PATH(target);
     path = lookup_file(at, path, false, buffer);
     ssize_t length = REAL(readlinkat)(at, path, out, size);
     if (length <= 0 || out[0] != '/' || !lookup_has_entered())
         return length;
-    ssize_t whole = REAL(readlinkat)(at, path, target, sizeof target - 1);
+    ssize_t whole = REAL(readlinkat)(at, path, target, PATH_MAX - 1);
     target[whole < 0 ? 0 : whole] = '\0';
     lookup_hide_tree(target);
     if (whole < 0 || strlen(target) == (size_t)whole)
@@ -222,7 +223,8 @@ DEFINE(ssize_t, __readlink_chk, (const char *path, char *out, size_t size, size_
 
 MODEL_EXPORT char *realpath(const char *path, char *out)
 {
-    char buffer[PATH_MAX], own[PATH_MAX];
+    SCRATCH_PATH(buffer);
+    SCRATCH_PATH(own);
     const char *real = lookup_path(AT_FDCWD, path, true, buffer);
     const char *name = real == path ? NULL : view_name_of(real);
     if (!name) {
@@ -249,9 +251,9 @@ DEFINE(char *, __realpath_chk, (const char *path, char *out, size_t room))
 
 MODEL_EXPORT char *getcwd(char *out, size_t size)
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     const char *name = lookup_has_entered() ? lookup_name(AT_FDCWD, buffer) : NULL;
-    if (!name || !view_containing(name) || (out && !size))
+    if (!name || !lookup_is_in_tree(name) || (out && !size))
         return REAL(getcwd)(out, size);
     size_t needed = strlen(name) + 1;
     if (size && size < needed) {

@@ -35,9 +35,9 @@ static void write_route(const struct host_route *route, unsigned metric, void *f
 
 void proc_net_write_routes(const struct view_folder *root)
 {
-    char path[PATH_MAX];
+    SCRATCH_PATH(path);
     FILE *file =
-        snprintf(path, sizeof path, "%s/route", root->path) < PATH_MAX ? fopen(path, "we") : NULL;
+        snprintf(path, PATH_MAX, "%s/route", root->root) < PATH_MAX ? fopen(path, "we") : NULL;
     if (!file) {
         *root->failed = true;
         return;

@@ -35,7 +35,8 @@ int rereading_note(int fd)
 static bool open_anew(int fd)
 {
     static const char replaced[] = " (deleted)";
-    char name[PATH_MAX], buffer[PATH_MAX];
+    SCRATCH_PATH(name);
+    SCRATCH_PATH(buffer);
     struct stat status;
     if (!lookup_name(fd, name) || !view_containing(name) || fstat(fd, &status) ||
         !S_ISREG(status.st_mode))

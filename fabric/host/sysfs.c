@@ -119,11 +119,11 @@ void sysfs_refresh_counters(const char *root, const char *name)
     MODEL_EACH (port, model_topology()->ports, model_my_host()->ports) {
         const struct model_device *device = model_device_at(port->device);
         bool failed = false;
-        struct view_folder folder = {.failed = &failed};
+        struct view_folder folder = {.root = root, .failed = &failed};
         snprintf(folder.path, sizeof folder.path,
-                 "%.3000s" SYSFS_PCI_ROOT "/%s/infiniband/%s/ports/%u/counters", root,
+                 SYSFS_PCI_ROOT "/%s/infiniband/%s/ports/%u/counters",
                  place_of(device, "infiniband").text, device->name, port->number);
-        if (name && !strstr(name, folder.path + strlen(root)))
+        if (name && !strstr(name, folder.path))
             continue;
         struct device_counters counters;
         device_port_counters(port, &counters);

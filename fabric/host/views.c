@@ -16,10 +16,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    LINE_BYTES = 1024
-};
-
 static const struct view {
     const char *path;
     void (*write)(const struct view_folder *root);
@@ -95,6 +91,13 @@ static bool has_component(const char *path, const char *start, bool whole)
     return false;
 }
 
+/* Whether @name is the first component of a relative path, after any "." and "..". */
+static bool starts_at(const char *path, const char *name)
+{
+    const char *first = path + strspn(path, "./");
+    return path[0] != '/' && (first == path || first[-1] == '/') && inside(name, first);
+}
+
 bool view_is_named_in(const char *path)
 {
     EACH_VIEW (view) {
@@ -106,7 +109,8 @@ bool view_is_named_in(const char *path)
     /* The machine may lack these directories, which are on the way to a view. */
     return has_component(path, "kernel/config", true) ||
            has_component(path, "virtual/misc", true) || has_component(path, "bus/pci", true) ||
-           has_component(path, "class/misc", true);
+           has_component(path, "class/misc", true) || starts_at(path, "config") ||
+           starts_at(path, "misc") || starts_at(path, "pci");
 }
 
 const char *view_name_of(const char *real)
@@ -162,19 +166,19 @@ static void make_parents(char *path, size_t from)
 /* Rivals each write their own, and the first to finish gives it the name. */
 void view_prepare(const char *root, const struct view *view)
 {
-    char path[PATH_MAX];
+    SCRATCH_PATH(path);
+    SCRATCH_PATH(draft);
     bool failed = false;
-    struct view_folder draft = {.failed = &failed};
-    if (snprintf(path, sizeof path, "%s%s", root, view->path) >= PATH_MAX || !access(path, F_OK))
+    if (snprintf(path, PATH_MAX, "%s%s", root, view->path) >= PATH_MAX || !access(path, F_OK))
         return;
-    model_file_path(0, "draft.XXXXXX", draft.path);
-    if (!mkdtemp(draft.path))
+    model_file_path(0, "draft.XXXXXX", draft);
+    if (!mkdtemp(draft))
         return;
-    failed = make_directory(draft.path);
-    view->write(&draft);
+    failed = make_directory(draft);
+    view->write(&(struct view_folder){.root = draft, .failed = &failed});
     make_parents(path, strlen(root));
-    if (failed || rename(draft.path, path))
-        model_remove_tree(draft.path);
+    if (failed || rename(draft, path))
+        model_remove_tree(draft);
 }
 
 void view_prepare_below(const char *root, const char *name)
@@ -186,51 +190,59 @@ void view_prepare_below(const char *root, const char *name)
 
 static bool join(const struct view_folder *folder, const char *name, char path[PATH_MAX])
 {
-    *folder->failed |= snprintf(path, PATH_MAX, "%s/%s", folder->path, name) >= PATH_MAX;
+    *folder->failed |=
+        snprintf(path, PATH_MAX, "%s%s/%s", folder->root, folder->path, name) >= PATH_MAX;
     return !*folder->failed;
 }
 
 void view_folder(const struct view_folder *parent, struct view_folder *child, const char *name)
 {
-    child->failed = parent->failed;
-    *parent->failed = !join(parent, name, child->path) || make_directory(child->path);
+    SCRATCH_PATH(path);
+    *child = *parent;
+    *parent->failed = !join(parent, name, path) || make_directory(path) ||
+                      snprintf(child->path, sizeof child->path, "%s",
+                               path + strlen(parent->root)) >= (int)sizeof child->path;
 }
 
 void view_link(const struct view_folder *folder, const char *name, const char *format, ...)
 {
-    char path[PATH_MAX], target[LINE_BYTES];
+    SCRATCH_PATH(path);
+    SCRATCH_PATH(target);
     va_list args;
     va_start(args, format);
-    vsnprintf(target, sizeof target, format, args);
+    vsnprintf(target, PATH_MAX, format, args);
     va_end(args);
     *folder->failed = !join(folder, name, path) || symlink(target, path);
 }
 
 static bool holds(const char *path, const char *line)
 {
-    char old[LINE_BYTES];
+    SCRATCH_PATH(old);
     int fd = raw_open(path, O_RDONLY);
     if (fd < 0)
         return false;
-    long length = raw_read(fd, old, sizeof old);
+    long length = raw_read(fd, old, PATH_MAX);
     raw_close(fd);
-    return (size_t)length == strlen(line) + 1 && memcmp(old, line, length - 1) == 0;
+    return (size_t)length == strlen(line) && memcmp(old, line, length) == 0;
 }
 
 void view_file(const struct view_folder *folder, const char *name, const char *format, ...)
 {
-    char path[PATH_MAX], draft[PATH_MAX], line[LINE_BYTES];
+    SCRATCH_PATH(path);
+    SCRATCH_PATH(draft);
+    SCRATCH_PATH(line);
     va_list args;
     va_start(args, format);
-    vsnprintf(line, sizeof line, format, args);
+    vsnprintf(line, PATH_MAX - 1, format, args);
     va_end(args);
+    ssize_t length = stpcpy(line + strlen(line), "\n") - line;
     if (!join(folder, name, path) || holds(path, line))
         return;
     /* Outside the folder, which someone may be listing. */
     model_file_path(0, "draft.XXXXXX", draft);
     int fd = mkostemp(draft, O_CLOEXEC);
     *folder->failed =
-        fd < 0 || dprintf(fd, "%s\n", line) < 0 || fchmod(fd, 0444) || rename(draft, path);
+        fd < 0 || write(fd, line, length) != length || fchmod(fd, 0444) || rename(draft, path);
     if (fd >= 0 && *folder->failed)
         unlink(draft);
     if (fd >= 0)

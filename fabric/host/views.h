@@ -11,8 +11,7 @@
 #define FABRIC_HOST_VIEWS_H
 
 #include "model/fabric.h"
-
-#include <limits.h>
+#include "model/scratch.h"
 
 #define VIEW_TREE_PREFIX "view."
 #define VIEW_PCI_DOMAIN "fab0" /* of the cards; no machine has so many */
@@ -42,7 +41,8 @@ void view_prepare_below(const char *root, const char *name);
 
 /* A directory being filled. After a failure, later calls do nothing. */
 struct view_folder {
-    char path[PATH_MAX];
+    const char *root;
+    char path[192]; /* from the root; short, since a dozen of these are on the stack at once */
     bool *failed;
 };
 

@@ -26,13 +26,15 @@ static bool is_same_file(const char *one, const char *other)
 /* Where libc must start: @path itself, or what is put in @start. */
 static const char *start_of(const char *path, char start[PATH_MAX])
 {
-    char buffer[PATH_MAX], root[PATH_MAX], here[PATH_MAX];
+    SCRATCH_PATH(buffer);
+    SCRATCH_PATH(root);
+    SCRATCH_PATH(here);
     const char *real = lookup_path(AT_FDCWD, path, false, buffer);
     const char *name = real == path ? NULL : view_name_of(real);
     if (!name)
         return real == path ? path : memmove(start, real, strlen(real) + 1);
     /* Links may lead to any view. */
-    snprintf(root, sizeof root, "%.*s", (int)(name - real), real);
+    snprintf(root, PATH_MAX, "%.*s", (int)(name - real), real);
     view_prepare_below(root, "/");
     sysfs_refresh_counters(root, NULL);
     const char *base = path[0] == '/' ? "" : lookup_name(AT_FDCWD, here);
@@ -73,7 +75,7 @@ static int report_with_place(const char *path, const struct stat *status, int ty
 
 MODEL_EXPORT int ftw(const char *path, visit *function, int descriptors)
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     const char *start = start_of(path, buffer);
     if (start == path)
         return REAL(ftw)(path, function, descriptors);
@@ -86,7 +88,7 @@ MODEL_EXPORT int ftw(const char *path, visit *function, int descriptors)
 
 MODEL_EXPORT int nftw(const char *path, visit_at *function, int descriptors, int flags)
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     const char *start = start_of(path, buffer);
     if (start == path)
         return REAL(nftw)(path, function, descriptors, flags);
@@ -111,7 +113,7 @@ typedef int fts_order(const FTSENT **, const FTSENT **);
 
 MODEL_EXPORT FTS *fts_open(char *const *paths, int options, fts_order *sort)
 {
-    char buffer[PATH_MAX];
+    SCRATCH_PATH(buffer);
     size_t count = 0, copied = 0;
     while (paths[count])
         count++;

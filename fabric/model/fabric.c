@@ -3,6 +3,7 @@
 
 #include "model/explain.h"
 #include "model/files.h"
+#include "model/scratch.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -73,11 +74,11 @@ static int map_state(int fd)
 
 static int open_state(void)
 {
-    char path[PATH_MAX];
+    SCRATCH_PATH(path);
     int error = model_check_directory(directory);
     if (error)
         return error;
-    snprintf(path, sizeof path, "%s/" MODEL_STATE_FILE, directory);
+    snprintf(path, PATH_MAX, "%s/" MODEL_STATE_FILE, directory);
     int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
     if (fd < 0)
         return errno;

@@ -1,5 +1,7 @@
 #include "model/files.h"
 
+#include "model/scratch.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -26,7 +28,7 @@ void model_file_path(model_id owner, const char *name, char path[PATH_MAX])
 
 int model_file_open(model_id owner, const char *name, int flags)
 {
-    char path[PATH_MAX];
+    SCRATCH_PATH(path);
     model_file_path(owner, name, path);
     return open(path, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
 }
@@ -100,7 +102,7 @@ int model_reserve(void *start, size_t size)
 
 static void empty_directory(int parent, const char *name, const char *spared)
 {
-    /* Not openat(), which under the fabric would lead from an old view into the present one. */
+    /* System calls: the fabric's own lead from an old view to the present one, and protect it. */
     int fd = syscall(SYS_openat, parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     if (!directory) {
@@ -112,9 +114,9 @@ static void empty_directory(int parent, const char *name, const char *spared)
         const char *child = entry->d_name;
         if (!strcmp(child, ".") || !strcmp(child, "..") || !strcmp(child, spared))
             continue;
-        if (unlinkat(fd, child, 0) && errno == EISDIR) {
+        if (syscall(SYS_unlinkat, fd, child, 0) && errno == EISDIR) {
             empty_directory(fd, child, "");
-            unlinkat(fd, child, AT_REMOVEDIR);
+            syscall(SYS_unlinkat, fd, child, AT_REMOVEDIR);
         }
     }
     closedir(directory);

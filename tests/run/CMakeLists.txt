@@ -34,3 +34,9 @@ verbena_test(run.users LABELS kernel plain TIMEOUT 660
 add_executable(run_sysfs_test sysfs_test.c)
 target_link_libraries(run_sysfs_test PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS)
 verbena_test(run.sysfs LABELS stock COMMAND ${VERBENA} run --topology ${here}/sysfs.yaml -- run_sysfs_test)
+
+# Sanitizers need large stacks, and have threads of their own.
+add_executable(run_threads_test threads_test.c)
+target_link_libraries(run_threads_test PRIVATE PkgConfig::CMOCKA PkgConfig::IBVERBS Threads::Threads)
+verbena_test(run.threads LABELS plain
+             COMMAND ${isolated} verbena run --strict --topology ${here}/lab.yaml -- run_threads_test)

@@ -158,6 +158,50 @@ TEST(wrong_paths_and_writes_give_the_kernels_errors)
     assert_true(!realpath(CARD "/none", buffer) && errno == ENOENT);
 }
 
+#define assert_refused(call, error) assert_true((call) == -1 && errno == (error))
+
+TEST(nothing_can_be_changed)
+{
+    char pattern[] = "newXXXXXX";
+    int port = open(CARD "/ports/1", O_RDONLY);
+    assert_int_equal(chdir(CARD "/ports/1"), 0);
+    assert_refused(unlink("state"), EACCES);
+    assert_refused(unlinkat(port, "state", 0), EACCES);
+    assert_refused(remove(CARD), EACCES);
+    assert_refused(unlink("none"), ENOENT);
+    assert_refused(mkdir("new", 0700), EACCES);
+    assert_refused(mkdir("gids", 0700), EEXIST);
+    assert_refused(symlink("state", "new"), EACCES);
+    assert_refused(link("state", "new"), EACCES);
+    assert_refused(rename("state", "lid"), EACCES);
+    assert_refused(creat("state", 0600), EACCES);
+    assert_refused(mkstemp(pattern), EACCES);
+    assert_refused(chmod("state", 0600), EPERM);
+    assert_string_equal(line_of("state"), "4: ACTIVE");
+    assert_int_equal(chdir("/"), 0);
+    close(port);
+}
+
+/* The machine may lack the directory, and each is then the fabric's. */
+TEST(directories_on_the_way_are_found_from_their_parents)
+{
+    static const char *const places[][2] = {{"/sys/kernel", "config"},
+                                            {"/sys/bus", "./pci"},
+                                            {"/sys/class", "misc"},
+                                            {"/sys/devices/virtual", "misc"}};
+    for (size_t i = 0; i < sizeof places / sizeof *places; i++) {
+        struct stat status, above;
+        int parent = open(places[i][0], O_RDONLY);
+        assert_int_equal(fstatat(parent, places[i][1], &status, AT_SYMLINK_NOFOLLOW), 0);
+        assert_true(S_ISDIR(status.st_mode));
+        int child = openat(parent, places[i][1], O_RDONLY);
+        assert_int_equal(fstat(parent, &status) || fstatat(child, "..", &above, 0), 0);
+        assert_true(above.st_dev == status.st_dev && above.st_ino == status.st_ino);
+        close(child);
+        close(parent);
+    }
+}
+
 TEST(relative_paths_start_above_or_inside)
 {
     char name[64];
@@ -293,6 +337,8 @@ int main(void)
         cmocka_unit_test(a_card_with_two_ports_lies_one_level_down),
         cmocka_unit_test(dots_and_slashes_lead_where_the_kernel_would),
         cmocka_unit_test(wrong_paths_and_writes_give_the_kernels_errors),
+        cmocka_unit_test(nothing_can_be_changed),
+        cmocka_unit_test(directories_on_the_way_are_found_from_their_parents),
         cmocka_unit_test(relative_paths_start_above_or_inside),
         cmocka_unit_test(the_working_directory_can_be_inside),
         cmocka_unit_test(what_is_open_shows_a_later_fault),
