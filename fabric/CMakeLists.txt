@@ -39,7 +39,7 @@ set_source_files_properties(host/changes.c host/identity.c host/listing.c host/l
                             host/paths.c host/rereading.c host/views.c model/scratch.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # So do they into these, which replace functions that the compiler takes for its own.
-set_source_files_properties(host/allocator.c host/mapping.c
+set_source_files_properties(host/allocator.c host/mapping.c host/real.c
                             PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto;-fno-builtin")
 # The library's own calls must reach the allocator or sanitizer that a program has linked in.
 foreach(name free realloc mmap munmap)

@@ -119,17 +119,6 @@ int cm_open_device_file(int flags)
     return fd;
 }
 
-static __typeof__(write) *real_write(void)
-{
-    return REAL(write);
-}
-
-/* Signal handlers call write(), and looking a symbol up is not safe there. */
-__attribute__((constructor)) static void look_up_early(void)
-{
-    real_write();
-}
-
 static bool asks_for_event(const void *bytes)
 {
     struct rdma_ucm_cmd_hdr header;
@@ -153,7 +142,7 @@ static ssize_t write_command(int fd, const void *bytes, size_t size)
         /* In the kernel, a call that waits goes on waiting when another thread closes the channel.
          */
         if (!channel)
-            return has_waited ? pause() : real_write()(fd, bytes, size);
+            return has_waited ? pause() : REAL(write)(fd, bytes, size);
         if (error != EAGAIN || !asks_for_event(bytes))
             return error ? host_result(error) : (ssize_t)size;
         if (recv(fd, &bell, 1, MSG_PEEK) < 0 && (errno == EAGAIN || errno == EINTR))
@@ -165,7 +154,7 @@ MODEL_EXPORT ssize_t write(int fd, const void *bytes, size_t size)
 {
     if (may_be_channel(fd))
         return write_command(fd, bytes, size);
-    return netlink_finish_write(fd, real_write()(fd, bytes, size), bytes, size);
+    return netlink_finish_write(fd, REAL(write)(fd, bytes, size), bytes, size);
 }
 
 /* The child of a vfork shares our memory, but closes only its own descriptor. */

@@ -10,14 +10,21 @@
 #include <dlfcn.h>
 #include <errno.h>
 
+/* The linker gathers these in one array, which real.c fills in at load. */
+struct real_function {
+    _Alignas(16) const char *name;
+    void *_Atomic address;
+};
+
+void *real_look_up(struct real_function *function);
+
 /* The function that ours replaces: REAL(write)(fd, bytes, size). */
-#define REAL(name)                                                        \
-    __extension__({                                                       \
-        static void *_Atomic next_;                                       \
-        void *real_ = atomic_load_explicit(&next_, memory_order_relaxed); \
-        if (!real_)                                                       \
-            next_ = real_ = dlsym(RTLD_NEXT, #name);                      \
-        (__typeof__(&(name)))real_;                                       \
+#define REAL(name)                                                                \
+    __extension__({                                                               \
+        static struct real_function next_                                         \
+            __attribute__((used, section("real_functions"))) = {#name, NULL};     \
+        void *real_ = atomic_load_explicit(&next_.address, memory_order_relaxed); \
+        (__typeof__(&(name)))(real_ ? real_ : real_look_up(&next_));              \
     })
 
 /* This process's host if it is a virtual one; NULL on the default host. */

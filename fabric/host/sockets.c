@@ -156,20 +156,9 @@ MODEL_EXPORT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *length)
     return 0;
 }
 
-static __typeof__(send) *real_send(void)
-{
-    return REAL(send);
-}
-
-/* Signal handlers call send(), and looking a symbol up is not safe there. */
-__attribute__((constructor)) static void look_up_early(void)
-{
-    real_send();
-}
-
 MODEL_EXPORT ssize_t send(int fd, const void *bytes, size_t size, int flags)
 {
-    return netlink_finish_write(fd, real_send()(fd, bytes, size, flags), bytes, size);
+    return netlink_finish_write(fd, REAL(send)(fd, bytes, size, flags), bytes, size);
 }
 
 MODEL_EXPORT ssize_t sendto(int fd, const void *bytes, size_t size, int flags,
