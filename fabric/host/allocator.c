@@ -13,11 +13,19 @@
 #include "memory/watch.h"
 
 #include <gnu/libc-version.h>
+#include <link.h>
 #include <malloc.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+/* The symbol version by which programs ask for malloc() and its kin. */
+#if defined(__aarch64__)
+#define MALLOC_VERSION "GLIBC_2.17"
+#else
+#define MALLOC_VERSION "GLIBC_2.2.5"
+#endif
 
 enum {
     BLOCK_IS_MAPPED = 2,
@@ -50,6 +58,8 @@ struct snapshot {
 extern void *__curbrk;
 
 static void (*_Atomic next_free)(void *block);
+static void *(*_Atomic next_realloc)(void *block, size_t size);
+static int (*_Atomic next_trim)(size_t pad);
 static _Atomic bool is_glibc;
 
 static struct change own_mapping(uint64_t latest, const struct block_header *header)
@@ -110,21 +120,46 @@ static inline void look_after(const struct snapshot *before)
         report_trim(before->latest, heap + size, heap + before->heap_size);
 }
 
+static bool is_loaded_before(void *function, void *other)
+{
+    Dl_info info;
+    struct link_map *object, *others;
+    if (!dladdr1(function, &info, (void **)&object, RTLD_DL_LINKMAP) ||
+        !dladdr1(other, &info, (void **)&others, RTLD_DL_LINKMAP))
+        return false;
+    while (object && object != others)
+        object = object->l_next;
+    return object;
+}
+
+/*
+ * The definition that the loader would bind without ours, and so the one that goes with malloc().
+ * dlsym() skips libc_malloc_debug's, whose version is hidden, and dlvsym() other allocators'.
+ */
+static void *find_next(const char *name)
+{
+    void *versioned = dlvsym(RTLD_NEXT, name, MALLOC_VERSION), *plain = dlsym(RTLD_NEXT, name);
+    return versioned && versioned != plain && is_loaded_before(versioned, plain) ? versioned
+                                                                                 : plain;
+}
+
 /* dlsym() may free its last error's text. That one block is lost. */
-static COLD bool find_next_free(void)
+static COLD bool find_allocator(void)
 {
     static _Thread_local volatile bool is_looking __attribute__((tls_model("initial-exec")));
     if (is_looking)
         return false;
     is_looking = true;
-    next_free = (void (*)(void *))dlsym(RTLD_NEXT, "free");
+    next_free = (void (*)(void *))find_next("free");
+    next_realloc = (void *(*)(void *, size_t))find_next("realloc");
+    next_trim = (int (*)(size_t))find_next("malloc_trim");
     is_looking = false;
     return true;
 }
 
 MODEL_EXPORT void free(void *block)
 {
-    if (!block || (UNLIKELY(!PEEK(next_free)) && !find_next_free()))
+    if (!block || (UNLIKELY(!PEEK(next_free)) && !find_allocator()))
         return;
     if (!PEEK(watch_latest) || !PEEK(is_glibc)) {
         PEEK(next_free)(block);
@@ -139,10 +174,12 @@ MODEL_EXPORT void free(void *block)
 
 MODEL_EXPORT void *realloc(void *block, size_t size)
 {
+    if (UNLIKELY(!PEEK(next_realloc)) && !find_allocator())
+        return NULL;
     if (!PEEK(watch_latest) || !PEEK(is_glibc))
-        return REAL(realloc)(block, size);
+        return PEEK(next_realloc)(block, size);
     struct snapshot before = look_before(block);
-    void *resized = REAL(realloc)(block, size);
+    void *resized = PEEK(next_realloc)(block, size);
     struct change old = before.mapping;
     if (old.length && (resized || !size)) {
         uint64_t kept = resized == block ? own_mapping(0, header_of(resized)).length : 0;
@@ -156,8 +193,10 @@ MODEL_EXPORT void *realloc(void *block, size_t size)
 
 MODEL_EXPORT int malloc_trim(size_t pad)
 {
+    if (!PEEK(next_trim) && !find_allocator())
+        return 0;
     struct snapshot before = look_before(NULL);
-    int result = REAL(malloc_trim)(pad);
+    int result = PEEK(next_trim)(pad);
     if (before.latest)
         look_after(&before);
     return result;
@@ -173,7 +212,7 @@ static bool has_usual_layout(void)
 __attribute__((constructor)) static void identify_allocator(void)
 {
     Dl_info allocator, libc;
-    is_glibc = find_next_free() && dladdr((void *)next_free, &allocator) &&
+    is_glibc = find_allocator() && dladdr((void *)next_free, &allocator) &&
                dladdr(gnu_get_libc_version(), &libc) && allocator.dli_fbase == libc.dli_fbase &&
                has_usual_layout();
 }

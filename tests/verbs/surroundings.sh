@@ -30,6 +30,13 @@ test_valgrind_finds_nothing() {
     never_says pthread_create # librdmacm has leaks of its own
 }
 
+test_glibcs_debugging_allocator_gets_its_own_blocks_back() {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    exits 0 verbena run --private -- sh -c 'MALLOC_CHECK_=3 \
+        LD_PRELOAD="$LD_PRELOAD libc_malloc_debug.so.0" exec verbs_remapping "one_threads_*"'
+    never_says "cannot be preloaded"
+}
+
 test_gdb_stops_in_a_verb_and_goes_on() {
     exits 0 verbena run --private -- gdb -q -batch -ex 'set breakpoint pending on' \
         -ex 'tbreak ibv_create_cq' -ex run -ex continue verbs_transfers
