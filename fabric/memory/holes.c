@@ -155,9 +155,25 @@ static bool is_covered(struct key_record *region, struct hole hole)
     return false;
 }
 
+/* Memory that is given up a page at a time would otherwise make the list long. */
+static struct hole with_neighbours(struct key_record *region, struct hole hole)
+{
+    for (uint32_t index = region->first_hole; index; index = shared->holes[index].next) {
+        struct hole old = read_hole(&shared->holes[index]);
+        if (old.cause == hole.cause && old.start <= hole.end && hole.start <= old.end) {
+            hole.start = smaller(hole.start, old.start);
+            hole.end = hole.end > old.end ? hole.end : old.end;
+        }
+    }
+    return hole;
+}
+
 bool holes_add(struct key_record *region, struct hole hole)
 {
-    if (is_covered(region, hole) || !link_hole(region, hole))
+    if (is_covered(region, hole))
+        return false;
+    hole = with_neighbours(region, hole);
+    if (!link_hole(region, hole))
         return false;
     cut(region, &shared->holes[region->first_hole].next, hole.start, hole.end, kind_of(hole.cause));
     return true;
