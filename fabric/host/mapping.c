@@ -72,13 +72,31 @@ MODEL_EXPORT int madvise(void *address, size_t length, int advice)
 {
     struct change change = change_to(address, length);
     int result = REAL(madvise)(address, length, advice);
-    if (!change.latest || result)
+    /* ENOMEM says that part of the range is not mapped. The advice was applied to the rest. */
+    if (!change.latest || (result && errno != ENOMEM))
         return result;
     if (advice == MADV_DONTNEED || advice == MADV_DONTNEED_LOCKED)
         watch_lose(change, HOLE_DONTNEED);
     else if (advice == MADV_REMOVE)
         watch_lose(change, HOLE_REMOVE);
-    return 0;
+    return result;
+}
+
+/* An mprotect() that fails has changed the mappings before the one that stopped it. */
+static COLD void report_protections(struct change change)
+{
+    int saved = errno;
+    struct mappings mappings;
+    struct mapping mapping;
+    if (mappings_open(&mappings)) {
+        uint64_t at = change.address, end = at + change.length;
+        for (; at < end && mappings_find(&mappings, at, &mapping); at = mapping.end)
+            watch_protect((struct change){change.latest, at, smaller(mapping.end, end) - at},
+                          (mapping.is_readable ? PROT_READ : 0) |
+                              (mapping.is_writable ? PROT_WRITE : 0));
+        mappings_close(&mappings);
+    }
+    errno = saved;
 }
 
 MODEL_EXPORT int mprotect(void *address, size_t length, int protection)
@@ -87,6 +105,8 @@ MODEL_EXPORT int mprotect(void *address, size_t length, int protection)
     int result = REAL(mprotect)(address, length, protection);
     if (change.latest && !result)
         watch_protect(change, protection);
+    else if (change.latest && watch_may_concern(change))
+        report_protections(change);
     return result;
 }
 

@@ -40,7 +40,10 @@ struct grant {
     struct place place;
     uint64_t pd, iova, length;
     unsigned access;
-    uint32_t region;  /* the key under a window */
+    union {
+        uint32_t region;     /* the key under a window */
+        uint32_t first_hole; /* for a region */
+    };
     uint32_t only_qp; /* for a type 2 window */
 };
 

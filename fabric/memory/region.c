@@ -17,7 +17,7 @@ void mr_grant(struct mr *mr, bool is_shared)
     watch_start(&mr->watch);
 }
 
-void mr_revoke(struct mr *mr)
+void mr_revoke(struct mr *mr, bool keeps_holes)
 {
     key_revoke(mr->ibv.lkey);
     if (key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES) {
@@ -27,6 +27,15 @@ void mr_revoke(struct mr *mr)
             cq_settle_surely(cq);
     }
     watch_stop(&mr->watch); /* Those payloads needed its holes. */
+    if (!keeps_holes)
+        holes_remove(key_record(mr->ibv.lkey), 0, UINT64_MAX, HOLES_ALL);
+}
+
+void mr_pass_holes(const struct mr *mr, struct grant *next)
+{
+    next->first_hole = key_record(mr->ibv.lkey)->first_hole;
+    if (next->first_hole)
+        next->access |= ACCESS_HAS_HOLES;
 }
 
 static const char *check_window(const struct scope *scope, const struct ibv_mw *mw, uint32_t key)

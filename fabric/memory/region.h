@@ -21,7 +21,10 @@ struct mw {
 void mr_grant(struct mr *mr, bool is_shared);
 
 /* When this returns, nothing reads or writes the region's memory. Needs the control lock. */
-void mr_revoke(struct mr *mr);
+void mr_revoke(struct mr *mr, bool keeps_holes);
+
+/* Give the holes that mr_revoke() kept to the region's next grant. */
+void mr_pass_holes(const struct mr *mr, struct grant *next);
 
 /* These work requests act on this process's own keys. They return NULL, or why they failed. */
 const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr);

@@ -4,8 +4,14 @@
 #include "memory/visit.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum {
+    GRANULE_BYTES = 64 << 10,
+    BUCKETS = 16 << 10
+};
 
 _Atomic uint64_t watch_latest;
 
@@ -13,6 +19,9 @@ static struct lock lock;
 static struct interval *watches;
 static uint64_t serials;
 static _Atomic pid_t owner;
+
+/* How many regions touch each granule of addresses, modulo BUCKETS. Reading takes no lock. */
+static _Atomic uint32_t buckets[BUCKETS];
 
 /* A change, as it is applied to each region that it touches. */
 struct report {
@@ -26,25 +35,72 @@ struct report {
     bool made_holes;
 };
 
+/*
+ * A signal handler may change a mapping, or park this thread until another has, as a garbage
+ * collector does. So none runs under the lock, but for faults, which are fatal when blocked.
+ */
+static void lock_without_signals(sigset_t *previous)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGTRAP, SIGSYS};
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_BLOCK, &blocked, previous);
+    lock_take(&lock);
+}
+
+static void unlock(const sigset_t *previous)
+{
+    lock_release(&lock);
+    pthread_sigmask(SIG_SETMASK, previous, NULL);
+}
+
+static uint64_t count_buckets(uint64_t start, uint64_t end)
+{
+    return smaller((end - 1) / GRANULE_BYTES - start / GRANULE_BYTES + 1, BUCKETS);
+}
+
+static void add_to_buckets(const struct interval *range, int step)
+{
+    for (uint64_t i = count_buckets(range->start, range->end); i--;) {
+        _Atomic uint32_t *bucket = &buckets[(range->start / GRANULE_BYTES + i) % BUCKETS];
+        POKE(*bucket, PEEK(*bucket) + step);
+    }
+}
+
+bool watch_may_concern(struct change change)
+{
+    if (!change.latest || !change.length)
+        return false;
+    for (uint64_t i = count_buckets(change.address, change.address + change.length); i--;)
+        if (PEEK(buckets[(change.address / GRANULE_BYTES + i) % BUCKETS]))
+            return true;
+    return false;
+}
+
 void watch_start(struct watch *watch)
 {
-    lock_take(&lock);
+    sigset_t signals;
+    lock_without_signals(&signals);
     if (!owner)
         owner = getpid();
     watch->serial = ++serials;
     intervals_add(&watches, &watch->range);
+    add_to_buckets(&watch->range, 1);
     watch_latest = serials;
-    lock_release(&lock);
+    unlock(&signals);
 }
 
 void watch_stop(struct watch *watch)
 {
-    lock_take(&lock);
+    sigset_t signals;
+    lock_without_signals(&signals);
     intervals_remove(&watches, &watch->range);
-    holes_remove(key_record(watch->key), 0, UINT64_MAX, HOLES_ALL);
+    add_to_buckets(&watch->range, -1);
     if (!watches)
         watch_latest = 0;
-    lock_release(&lock);
+    unlock(&signals);
 }
 
 static void apply_to(struct interval *range, void *argument)
@@ -61,15 +117,16 @@ static void apply_to(struct interval *range, void *argument)
 static void apply_to_all(struct report *report, struct change change)
 {
     /* A child has its parent's regions here until the handlers of its fork have run, if any do. */
-    if (!change.latest || !change.length || owner != getpid())
+    if (!watch_may_concern(change) || owner != getpid())
         return;
     int saved = errno;
     report->latest = change.latest;
     report->hole.start = change.address;
     report->hole.end = round_up(change.address + change.length, getpagesize());
-    lock_take(&lock);
+    sigset_t signals;
+    lock_without_signals(&signals);
     intervals_find(watches, report->hole.start, report->hole.end, apply_to, report);
-    lock_release(&lock);
+    unlock(&signals);
     if (report->made_holes)
         visitors_await_memory();
     errno = saved;
@@ -79,9 +136,11 @@ static void make_hole(struct report *report, struct watch *watch, struct hole pa
 {
     if (part.cause == HOLE_DONTNEED && watch->is_shared)
         return; /* The same pages come back from the file. */
+    bool is_first = !key_record(watch->key)->first_hole;
     if (!holes_add(key_record(watch->key), part))
         return;
-    bindings_mark_holes(watch->key);
+    if (is_first)
+        bindings_mark_holes(watch->key);
     report->made_holes = true;
 }
 
@@ -151,5 +210,8 @@ void watches_forget(void)
     regions_with_holes = 0;
     lock = (struct lock){0};
     watches = NULL;
+    for (size_t i = 0; owner && i < BUCKETS; i++)
+        if (PEEK(buckets[i]))
+            POKE(buckets[i], 0);
     owner = 0;
 }

@@ -2,8 +2,8 @@
  * This process's regions by address, so that a change to its mappings leaves holes (holes.h) in
  * those that it touches. host/mapping.c and host/allocator.c report the changes.
  *
- * A report may come from inside an allocator, or from the device under any of its locks. So it
- * allocates nothing, takes only locks under which nothing else is done, and keeps errno.
+ * A report may come from a signal handler, from inside an allocator, or from the device under any
+ * of its locks. So it allocates nothing, keeps errno, and takes one lock, whose holder never waits.
  */
 #ifndef FABRIC_MEMORY_WATCH_H
 #define FABRIC_MEMORY_WATCH_H
@@ -23,7 +23,7 @@ struct watch {
     bool is_shared; /* some of it lies in a shared mapping */
 };
 
-/* Start once the key is granted, with all but the serial filled in. Stopping removes its holes. */
+/* Start once the key is granted, with all but the serial filled in. */
 void watch_start(struct watch *watch);
 void watch_stop(struct watch *watch);
 
@@ -37,6 +37,9 @@ extern _Atomic uint64_t watch_latest;
 struct change {
     uint64_t latest, address, length;
 };
+
+/* False only if the change touches no region. It takes no lock and makes no system call. */
+bool watch_may_concern(struct change change);
 
 /* When these return, no request that the change forbids is still under way. */
 void watch_lose(struct change change, enum hole_cause cause);

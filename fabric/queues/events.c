@@ -133,7 +133,7 @@ void context_stop(struct context *context)
             qp_break(qp, 0);
     OBJECTS_EACH (struct mr, mr, KIND_MR)
         if (mr->object.context == context)
-            mr_revoke(mr);
+            mr_revoke(mr, false);
 }
 
 void events_review_faults(void)

@@ -104,9 +104,9 @@ static void start_region(struct mr *mr, const struct span *span, uint32_t key, b
     mr_grant(mr, is_shared);
 }
 
-static void end_region(struct mr *mr)
+static void end_region(struct mr *mr, bool keeps_holes)
 {
-    mr_revoke(mr);
+    mr_revoke(mr, keeps_holes);
     backing_release(&mr->grant.place);
     object_unpin(&mr->object);
     ((struct pd *)mr->ibv.pd)->object.users--;
@@ -158,7 +158,8 @@ static int check_no_windows(const char *call, const struct mr *mr)
                         mr->ibv.lkey);
 }
 
-static int register_again(struct mr *mr, const struct span *span)
+/* A card takes new pages only with a new translation. */
+static int register_again(struct mr *mr, const struct span *span, int flags)
 {
     struct object payer = {0};
     struct grant grant;
@@ -166,7 +167,8 @@ static int register_again(struct mr *mr, const struct span *span)
     int error = check_no_windows("ibv_rereg_mr", mr);
     if (error || (error = prepare_grant("ibv_rereg_mr", span, &payer, &grant, &is_shared)))
         return error;
-    end_region(mr);
+    end_region(mr, !(flags & IBV_REREG_MR_CHANGE_TRANSLATION));
+    mr_pass_holes(mr, &grant);
     mr->grant = grant;
     mr->object.pinned_bytes = payer.pinned_bytes;
     start_region(mr, span, mr->ibv.lkey, is_shared);
@@ -191,7 +193,7 @@ MODEL_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, 
         return IBV_REREG_MR_ERR_INPUT;
     }
     /* Whatever is wrong, the old region stays valid. */
-    if (ENTER_OBJECT(ibv_rereg_mr, &mr->object) || front_leave(register_again(mr, &span)))
+    if (ENTER_OBJECT(ibv_rereg_mr, &mr->object) || front_leave(register_again(mr, &span, flags)))
         return IBV_REREG_MR_ERR_INPUT;
     return 0;
 }
@@ -204,7 +206,7 @@ MODEL_EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
         return result;
     if (check_no_windows("ibv_dereg_mr", mr))
         return front_leave(EBUSY);
-    end_region(mr);
+    end_region(mr, false);
     bindings_end(ibv->lkey);
     key_destroy(ibv->lkey);
     object_remove(&mr->object);

@@ -4,8 +4,12 @@
  */
 #include "child.h"
 
+#include <dlfcn.h>
+#include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -13,6 +17,7 @@
 #include <sys/shm.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -133,6 +138,22 @@ static bool discard(uint8_t *half)
     return true;
 }
 
+/* These two fail at the last page, having changed the others. */
+
+static bool discard_up_to_a_gap(uint8_t *half)
+{
+    REQUIRE(munmap(half + HALF - getpagesize(), getpagesize()) == 0);
+    REQUIRE(madvise(half, HALF, MADV_DONTNEED) != 0 && errno == ENOMEM);
+    return false;
+}
+
+static bool forbid_up_to_a_gap(uint8_t *half)
+{
+    REQUIRE(munmap(half + HALF - getpagesize(), getpagesize()) == 0);
+    REQUIRE(mprotect(half, HALF, PROT_NONE) != 0 && errno == ENOMEM);
+    return false;
+}
+
 static bool punch(uint8_t *half)
 {
     REQUIRE(madvise(half, HALF, MADV_REMOVE) == 0);
@@ -186,6 +207,8 @@ static const struct loss {
     {get_anonymous, move_over, "by mremap", false, false},
     {get_anonymous, shrink, "by mremap", false, false},
     {get_anonymous, discard, "MADV_DONTNEED", false, false},
+    {get_anonymous, discard_up_to_a_gap, "MADV_DONTNEED", false, false},
+    {get_anonymous, forbid_up_to_a_gap, "by mprotect", false, false},
     {get_file, punch, "MADV_REMOVE", false, false},
     {get_segment, detach, "by shmdt", true, false},
     {get_file, cut_file, "truncated", false, false},
@@ -414,6 +437,39 @@ TEST(reregistering_takes_the_new_pages)
     assert_string_equal(in_child(register_anew), "");
 }
 
+static void change_only_the_access(void)
+{
+    struct pair p = pair_with(get_anonymous, false);
+    unmap_and_map(p.a->buffer);
+    assert_int_equal(ibv_rereg_mr(p.a->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ALL_ACCESS),
+                     0);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
+    expect_named("unmapped by munmap");
+}
+
+TEST(reregistering_without_a_translation_takes_no_new_pages)
+{
+    in_child(change_only_the_access);
+}
+
+static void unmap_page_by_page(void)
+{
+    struct pair p = pair_with(get_anonymous, false);
+    size_t page = getpagesize();
+    for (size_t first = 0; first < 2 * page; first += page)
+        for (size_t at = first; at < HALF; at += 2 * page)
+            REQUIRE(munmap(p.a->buffer + at, page) == 0);
+    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
+    char text[64];
+    snprintf(text, sizeof(text), "the %d bytes at %p were unmapped", HALF, (void *)p.a->buffer);
+    expect_named(text);
+}
+
+TEST(adjacent_losses_are_one)
+{
+    in_child(unmap_page_by_page);
+}
+
 static bool binds_first;
 
 static void write_through_a_window(void)
@@ -565,18 +621,73 @@ TEST(one_threads_unmapping_never_harms_anothers_new_region)
     assert_string_equal(in_child(churn_in_threads), "");
 }
 
+static uint8_t *_Atomic guarded;
+static atomic_int signals_handled;
+
+static void protect_and_restore(uint8_t *half)
+{
+    REQUIRE(mprotect(half, HALF, PROT_READ) == 0 && mprotect(half, HALF, READ_WRITE) == 0);
+}
+
+static void protect_in_handler(int signal)
+{
+    (void)signal;
+    protect_and_restore(guarded);
+    signals_handled++;
+}
+
+static void change_mappings_under_a_timer(void)
+{
+    struct pair p = pair_with(get_anonymous, false);
+    uint8_t *unregistered = get_anonymous();
+    guarded = unregistered;
+    REQUIRE(!sigaction(SIGPROF, &(struct sigaction){.sa_handler = protect_in_handler}, NULL));
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF};
+    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    for (int round = 0; round < 2000; round++) {
+        guarded = round % 2 ? p.a->buffer : unregistered;
+        struct itimerspec once = {.it_value.tv_nsec = 20000 + 10 * round};
+        REQUIRE(timer_settime(timer, 0, &once, NULL) == 0);
+        while (signals_handled == round) {
+            protect_and_restore(p.a->mr->addr);
+            REQUIRE(ibv_dereg_mr(ibv_reg_mr(p.a->device->pd, p.a->mr->addr, 8, 0)) == 0);
+        }
+    }
+    exchange(p.a, p.b, 100);
+}
+
+TEST(a_signal_handler_may_change_mappings)
+{
+    assert_string_equal(in_child(change_mappings_under_a_timer), "");
+}
+
+/* It must be the first to call these, as it is in a new process. */
+TEST(the_replaced_functions_keep_dlerror)
+{
+    assert_null(dlopen("libverbena-absent.so", RTLD_NOW));
+    block = realloc(block = malloc(1), 1000);
+    free(block);
+    REQUIRE(munmap(mremap(get_anonymous(), BYTES, HALF, 0), HALF) == 0);
+    assert_non_null(dlerror());
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
+        CASE(the_replaced_functions_keep_dlerror),
         CASE(each_use_of_lost_pages_is_named_and_fails_and_spares_the_new_ones),
         CASE(using_the_rest_registering_again_and_deregistering_late_are_right),
         CASE(changes_that_keep_the_pages_are_right),
         CASE(read_only_memory_can_still_be_read),
         CASE(reregistering_takes_the_new_pages),
+        CASE(reregistering_without_a_translation_takes_no_new_pages),
+        CASE(adjacent_losses_are_one),
         CASE(a_window_loses_what_its_region_does),
         CASE(a_message_that_came_before_the_change_is_named_only_if_it_is_polled),
         CASE(a_peer_names_it_by_whichever_way_it_reaches_the_memory),
         CASE(one_threads_unmapping_never_harms_anothers_new_region),
+        CASE(a_signal_handler_may_change_mappings),
     };
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
