@@ -21,6 +21,12 @@ static _Atomic enum {
     ENTERED
 } presence;
 
+/*
+ * Set while this thread walks down a tree by its real path, as `find /dev` does through /dev/shm.
+ * Its ".." must then lead back the same way. Entering a view by name clears it.
+ */
+static _Thread_local bool walks_real_tree;
+
 struct walk {
     char *real; /* the tree's root, and then the name */
     char *name; /* where the walk is; empty for "/" */
@@ -212,6 +218,7 @@ static const char *finish(struct walk *walk)
         snprintf(root, PATH_MAX, "%.*s", (int)(walk->name - walk->real), walk->real);
         sysfs_refresh_counters(root, walk->name);
         presence = ENTERED;
+        walks_real_tree = false;
     }
     return append(walk, "", walk->next, strlen(walk->next)) ? real : NULL;
 }
@@ -223,14 +230,19 @@ static const char *resolve(int at, const char *path, bool follow, bool is_named,
     SCRATCH_PATH(rest);
     struct walk walk = {.real = buffer, .rest = rest};
     const char *base = path[0] == '/' ? "" : lookup_name(at, walk.rest);
-    if (!base || (!is_named && !lookup_is_in_tree(base)) || model_attach())
+    bool starts_in_tree = base && lookup_is_in_tree(base);
+    if (base && at != AT_FDCWD && view_name_of(base))
+        walks_real_tree = true;
+    if (walks_real_tree && starts_in_tree && at != AT_FDCWD)
+        return NULL;
+    if (!base || (!is_named && !starts_in_tree) || model_attach())
         return NULL;
     walk.name = buffer + view_tree(buffer);
     if (!append(&walk, "", base, strcmp(base, "/") ? strlen(base) : 0))
         return NULL;
     if (view_name_of(path[0] == '/' ? path : base)) /* a tree, by its real path */
         return NULL;
-    walk.has_met_view = lookup_is_in_tree(base);
+    walk.has_met_view = starts_in_tree;
     if (walk.has_met_view && !lookup_has_entered()) /* it came here by the real path */
         return NULL;
     walk.next = walk.rest + PATH_MAX;

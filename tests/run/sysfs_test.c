@@ -195,7 +195,8 @@ TEST(directories_on_the_way_are_found_from_their_parents)
         assert_int_equal(fstatat(parent, places[i][1], &status, AT_SYMLINK_NOFOLLOW), 0);
         assert_true(S_ISDIR(status.st_mode));
         int child = openat(parent, places[i][1], O_RDONLY);
-        assert_int_equal(fstat(parent, &status) || fstatat(child, "..", &above, 0), 0);
+        assert_int_equal(fstat(parent, &status), 0);
+        assert_int_equal(fstatat(child, "..", &above, 0), 0);
         assert_true(above.st_dev == status.st_dev && above.st_ino == status.st_ino);
         close(child);
         close(parent);
@@ -327,6 +328,11 @@ TEST(the_fabrics_own_directory_is_left_as_it_is)
     globfree(&found);
 }
 
+TEST(find_climbs_back_the_way_it_came)
+{
+    inject("find /sys/kernel/config " CARD "/ \"$VERBENA_FABRIC\"/view.* " CARD "/ >/dev/null");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -345,6 +351,7 @@ int main(void)
         cmocka_unit_test(the_directories_above_list_them_beside_their_own),
         cmocka_unit_test(tree_walks_report_the_callers_own_paths),
         cmocka_unit_test(the_fabrics_own_directory_is_left_as_it_is),
+        cmocka_unit_test(find_climbs_back_the_way_it_came),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
