@@ -36,7 +36,7 @@ struct cq {
 
     struct object object;
     uint64_t receives; /* how many can be posted for it, which bounds the ring */
-    bool overrun_reported;
+    bool overrun_reported, is_settling;
     struct node channel_node;
     uint32_t events_taken;
     struct lock batch_lock; /* from ibv_start_poll to ibv_end_poll */

@@ -10,6 +10,8 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 enum {
     TURNS_FOR_A_SENDER = 128, /* a few microseconds, enough for one that is running */
@@ -39,6 +41,21 @@ RACES_HARMLESSLY static inline bool head_may_be_stuck(struct cq *cq)
     return is_after(*ACQUIRE(cq->gap), ACQUIRE(cq->position));
 }
 
+/*
+ * A registration cache may unmap buffers by a raw system call, and only then stop their QP. A card
+ * would still have the pages. So where the program has not asked by polling, the kernel copies.
+ */
+static void store_payload(const struct cq *cq, char *to, const char *from, size_t length)
+{
+    if (UNLIKELY(cq->is_settling)) {
+        struct iovec source = {(char *)from, length}, target = {to, length};
+        if (syscall(SYS_process_vm_writev, gettid(), &source, 1UL, &target, 1UL, 0UL) >= 0 ||
+            errno == EFAULT)
+            return;
+    }
+    memcpy(to, from, length);
+}
+
 /* The sender has checked the buffers, and their regions stay until the rings have been read. */
 static __attribute__((noinline)) void scatter(struct cq *cq, const struct slot *slot,
                                               struct ibv_wc *wc)
@@ -52,7 +69,7 @@ static __attribute__((noinline)) void scatter(struct cq *cq, const struct slot *
         if (UNLIKELY(PEEK(regions_with_holes)) && holes_drop_payload(buffer, bytes, wc))
             cq->has_dropped_payloads = true;
         else if (bytes > skipped)
-            memcpy((char *)buffer->addr + skipped, payload, bytes - skipped);
+            store_payload(cq, (char *)buffer->addr + skipped, payload, bytes - skipped);
         payload += bytes - skipped;
         left -= bytes;
         skip -= skipped;
@@ -91,12 +108,13 @@ static COLD void tell_observer(struct cq *cq, const struct slot *slot, const str
     receive_observer->completes((struct shared_rq *)(arena + slot->rq), slot->receive, wc, payload);
 }
 
-static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, struct ibv_wc *wc)
+static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, struct ibv_wc *wc,
+                                        bool is_settling)
 {
     struct receive *receive = &((struct shared_rq *)(arena + slot->rq))->receives[slot->receive];
     unsigned flags = slot->flags;
     uint32_t length = slot->length;
-    bool is_simple = (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE &&
+    bool is_simple = !is_settling && (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE &&
                      length <= receive->length && !PEEK(regions_with_holes);
     char *address = receive->address;
     describe(slot, receive->wr_id, wc);
@@ -124,12 +142,13 @@ static inline void pass_slot(struct cq *cq)
 }
 
 /* Consume the published slot at the head. Returns its receive, or NULL if it is void. */
-static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc)
+static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc, bool is_settling)
 {
     const struct slot *slot = PEEK(cq->next_slot);
     checker_acquire(shared);
     unsigned flags = slot->flags;
-    struct receive *receive = UNLIKELY(flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc);
+    struct receive *receive =
+        UNLIKELY(flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc, is_settling);
     if (flags & SLOT_BOUNCED)
         cq->bounce_head = slot->bounce_end;
     checker_release(shared);
@@ -154,7 +173,7 @@ static inline void append(struct cq *cq, const struct completion *completion)
 static __attribute__((noinline)) void drain_slot(struct cq *cq)
 {
     struct completion completion = {.released = RECEIVE_FREE};
-    struct receive *receive = take_slot(cq, &completion.wc);
+    struct receive *receive = take_slot(cq, &completion.wc, cq->is_settling);
     if (!receive)
         return;
     completion.release = &receive->state;
@@ -237,7 +256,9 @@ static COLD void close_gap(struct cq *cq)
 bool cq_settle(struct cq *cq)
 {
     lock_take(&cq->lock);
+    cq->is_settling = true;
     bool settled = !cq->ring || drain_until(cq, cq->ring->tail);
+    cq->is_settling = false;
     lock_release(&cq->lock);
     return settled;
 }
@@ -276,7 +297,7 @@ static inline int take_completions(struct cq *cq, int count, struct ibv_wc *wc)
         if (PEEK(cq->waiting)) {
             taken += take_waiting(cq, count - taken, wc + taken);
         } else if (head_is_published(cq)) {
-            struct receive *receive = take_slot(cq, &wc[taken]);
+            struct receive *receive = take_slot(cq, &wc[taken], false);
             if (UNLIKELY(!receive))
                 continue;
             RELEASE(receive->state, RECEIVE_FREE);

@@ -408,6 +408,22 @@ TEST(changes_that_keep_the_pages_are_right)
         assert_string_equal(in_child(keep_the_pages), "");
 }
 
+static void destroy_after_a_raw_call(void)
+{
+    for (uint32_t length = 8; length <= 800; length *= 10) {
+        struct pair p = pair_with(get_anonymous, true);
+        receive(p.b, 0, length);
+        assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, length)), IBV_WC_SUCCESS);
+        REQUIRE(syscall(SYS_mprotect, p.b->buffer, HALF, PROT_NONE) == 0);
+        rig_destroy(p.b->qp);
+    }
+}
+
+TEST(a_qp_can_be_destroyed_with_unpolled_messages_whose_buffers_have_gone_unseen)
+{
+    assert_string_equal(in_child(destroy_after_a_raw_call), "");
+}
+
 static void write_to_read_only_memory(void)
 {
     struct pair p = pair_with(get_anonymous, true);
@@ -679,6 +695,7 @@ int main(int argc, char **argv)
         CASE(each_use_of_lost_pages_is_named_and_fails_and_spares_the_new_ones),
         CASE(using_the_rest_registering_again_and_deregistering_late_are_right),
         CASE(changes_that_keep_the_pages_are_right),
+        CASE(a_qp_can_be_destroyed_with_unpolled_messages_whose_buffers_have_gone_unseen),
         CASE(read_only_memory_can_still_be_read),
         CASE(reregistering_takes_the_new_pages),
         CASE(reregistering_without_a_translation_takes_no_new_pages),
