@@ -1,5 +1,6 @@
 #include "base/heap.h"
 
+#include "base/checkers.h"
 #include "base/retire.h"
 #include "base/shared.h"
 #include "model/files.h"
@@ -69,7 +70,13 @@ void *heap_alloc(size_t bytes)
     lock_take(&heap.lock);
     void *block = bytes > LARGEST_SMALL_BLOCK ? claim_chunks(bytes) : take_small(bytes);
     lock_release(&heap.lock);
-    return block ? memset(block, 0, bytes) : NULL;
+    if (!block)
+        return NULL;
+    /* Other threads find the block by its offset, with no lock that ThreadSanitizer could see. */
+    checker_acquire(shared);
+    memset(block, 0, bytes);
+    checker_release(shared);
+    return block;
 }
 
 static void heap_free(void *block, size_t bytes)
@@ -79,6 +86,7 @@ static void heap_free(void *block, size_t bytes)
         return;
     }
     lock_take(&heap.lock);
+    checker_acquire(shared);
     memcpy(block, &heap.free[bytes / CACHE_LINE], sizeof(void *));
     heap.free[bytes / CACHE_LINE] = block;
     lock_release(&heap.lock);
