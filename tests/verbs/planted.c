@@ -233,8 +233,11 @@ static void release_what_is_read(void)
     assert_true(is_filled(p.a->buffer, BYTES, 1));
 }
 
-/* The first read is overtaken by the write, and must still not see newer bytes than the second. */
-static void keep_reads_in_order(void)
+/*
+ * The first read is overtaken by the write, and must still not see newer bytes than the second.
+ * The store races with both reads on purpose.
+ */
+__attribute__((no_sanitize("thread"))) static void keep_reads_in_order(void)
 {
     struct pair p = pair_connect((struct shape){0});
     struct work write = work_for(p.a, IBV_WR_RDMA_WRITE, 1);
