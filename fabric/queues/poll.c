@@ -49,9 +49,12 @@ static void store_payload(const struct cq *cq, char *to, const char *from, size_
 {
     if (UNLIKELY(cq->is_settling)) {
         struct iovec source = {(char *)from, length}, target = {to, length};
+        TELL_VALGRIND(MAKE_MEM_DEFINED, from, length); /* Another process wrote them. */
         if (syscall(SYS_process_vm_writev, gettid(), &source, 1UL, &target, 1UL, 0UL) >= 0 ||
-            errno == EFAULT)
+            errno == EFAULT) {
+            TELL_VALGRIND(MAKE_MEM_DEFINED_IF_ADDRESSABLE, to, length);
             return;
+        }
     }
     memcpy(to, from, length);
 }
