@@ -12,6 +12,7 @@
 #include <linux/filter.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -143,16 +144,45 @@ static void review(int fd)
     } while (seen != model_changes());
 }
 
+/* A child must not keep the copy: a listener's would hold its port. */
+static pthread_mutex_t copy_lock = PTHREAD_MUTEX_INITIALIZER;
+static int copy = -1;
+
+static void lock_copy(void)
+{
+    pthread_mutex_lock(&copy_lock);
+}
+
+static void unlock_copy(void)
+{
+    pthread_mutex_unlock(&copy_lock);
+}
+
+static void close_copy_and_unlock(void)
+{
+    if (copy >= 0)
+        raw_close(copy);
+    copy = -1;
+    unlock_copy();
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(lock_copy, unlock_copy, close_copy_and_unlock);
+}
+
 /* Work on a copy, in case the program closes the descriptor and opens another. */
 static void review_descriptor(int fd)
 {
     if (place_at(fd, SYS_getsockname).alias == ALIAS_NONE)
         return;
-    int copy = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0);
-    if (copy < 0)
-        return;
-    review(copy);
-    raw_close(copy);
+    lock_copy();
+    copy = syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0);
+    unlock_copy();
+    if (copy >= 0)
+        review(copy);
+    lock_copy();
+    close_copy_and_unlock();
 }
 
 static void review_all(void)
@@ -173,8 +203,10 @@ static void review_all(void)
 
 void silence_watch(int fd)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved = errno;
     if (model_is_strict() && place_at(fd, SYS_getsockname).alias != ALIAS_NONE) {
+        pthread_once(&once, watch_forks);
         model_watch(review_all);
         model_join();
         review(fd);
