@@ -42,6 +42,9 @@ void vbi_link_release(struct vbi_link *link)
     link->is_released = true;
     for (struct vbi_msg *msg; (msg = VBI_TAKE(&link->early, struct vbi_msg, node));)
         vbi_rq_return(msg->rq, msg);
+    for (unsigned i = 0; i < link->lanes_made; i++)
+        if (link->lanes[i].promised)
+            link->lanes[i].rq->returning += link->lanes[i].promised;
     link->destroy_at = vbi_now() + FLUSH_TIME_NS;
     vbi_append(&link->station->engine->stopped, &link->node);
 }
@@ -77,6 +80,7 @@ static void give_back(struct vbi_link *link)
         if (lane->rq && lane->promised) {
             vbi_rq_repost(lane->rq);
             lane->rq->promised -= lane->promised;
+            lane->rq->returning -= lane->promised;
         }
     }
     if (link->cq)

@@ -221,7 +221,7 @@ int vbi_rq_admit(struct vbi_rq *rq, uint32_t reserve, uint32_t *credits, uint32_
     if (needed > left) {
         uint32_t room = vbi_rq_capacity(&rq->spec, device) - rq->buffer_count;
         if (needed - left > room)
-            return vbi_fail(VB_ELIMIT, "queues",
+            return vbi_fail(needed - left > room + rq->returning ? VB_ELIMIT : VB_EAGAIN, "queues",
                             "all %u buffers of receive queue %u are promised to other peers; raise "
                             "its num (VERBENA_QUEUES)",
                             rq->buffer_count, rq->index + 1);

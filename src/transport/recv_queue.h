@@ -45,6 +45,7 @@ struct vbi_rq {
     struct vbi_queue_spec spec;
     struct vbi_chunk *chunks;
     uint32_t buffer_count, promised;
+    atomic_uint returning; /* of the promised buffers, those of links that are being destroyed */
     atomic_uint attached, users; /* lanes of a shared queue, until they are destroyed; and freed */
     struct vbi_node node;        /* once it has been replaced */
 };
