@@ -117,6 +117,7 @@ struct vbi_conn {
     uint32_t control_open, read_backs_open, bounces_held;
     uint32_t peer_window, peer_card_count;
     uint64_t peer_domain;
+    uint32_t first_xrc_target; /* the receive queue pair that the first link sent to, or 0 */
     uint64_t max_message, peer_max_message;
     struct vbi_conn_atomics atomics;
     struct vbi_flushes flushes;
@@ -171,6 +172,12 @@ void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link);
 
 /* Take a first link whose handshake failed so late that the peer may have sent on it. */
 void vbi_conn_keep_unproven(struct vbi_conn *conn, struct vbi_link *link);
+
+/*
+ * The peer's last word of the handshake names the XRC queue pair that it sends to. If that never
+ * came, the frames on the unproven link may have arrived by another than this end had offered.
+ */
+void vbi_conn_hear_first_target(struct vbi_conn *conn, uint32_t qpn);
 
 /* After VBI_HALTED and a drain: count in what the past links delivered, and answer. */
 void vbi_conn_hear_past(struct vbi_conn *conn);

@@ -173,7 +173,7 @@ int vbi_send_status(struct vbi_conn *conn, unsigned type)
     bool tells_next = type == VBI_FIN || type == VBI_RESUME;
     unsigned windows = type == VBI_FIN || type == VBI_HALTED ? 0 : VBI_STREAMS;
     unsigned lanes = type == VBI_CREDIT ? link->lane_count : 0;
-    unsigned tail = type == VBI_RESUME ? 2 : lanes;
+    unsigned tail = type == VBI_RESUME ? 2 : type == VBI_HALTED ? 1 : lanes;
     struct vbi_work *work;
     int rc = vbi_frame_begin(conn, type, 4 * (size_t)(tells_next + windows + tail), &work);
     if (rc < 0)
@@ -188,6 +188,8 @@ int vbi_send_status(struct vbi_conn *conn, unsigned type)
         vbi_rq_repost(lane->rq); /* A credit stands for a buffer that is really there. */
         vbi_store32(at, lane->granted = lane->freed);
     }
+    if (type == VBI_HALTED)
+        vbi_store32(at, conn->first_xrc_target);
     if (type == VBI_RESUME) {
         vbi_store32(at, conn->streams[VBI_USER_STREAM].arrived);
         vbi_store32(at + 4, conn->abort.code != 0);

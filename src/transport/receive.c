@@ -36,12 +36,13 @@ static void on_credit(struct vbi_link *link, const struct vbi_msg *frame)
 }
 
 /* The rest needs a drain, which cannot be done in the middle of a batch. */
-static void on_halted(struct vbi_conn *conn)
+static void on_halted(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
-    if (!conn->owes_resume || conn->has_heard_past) {
+    if (frame->len != 4 || !conn->owes_resume || conn->has_heard_past) {
         vbi_conn_violation(conn, "it resumed a connection that was not broken");
         return;
     }
+    vbi_conn_hear_first_target(conn, vbi_load32(frame->body));
     vbi_append_once(&conn->engine->resuming, &conn->resuming_node);
     conn->engine->is_unsettled = true;
 }
@@ -77,7 +78,7 @@ static void on_unnumbered(struct vbi_lane *lane, struct vbi_msg *frame)
     else if (frame->type == VBI_CREDIT && link->is_main)
         on_credit(link, frame);
     else if (frame->type == VBI_HALTED && link->is_main)
-        on_halted(conn);
+        on_halted(conn, frame);
     else if (frame->type == VBI_RESUME && link->is_main)
         on_resume(conn, frame);
     else if (frame->type != VBI_OPEN)

@@ -52,6 +52,15 @@ static void take_over(struct vbi_conn *conn, struct vbi_link *link)
         vbi_link_receive(link, msg);
 }
 
+void vbi_conn_hear_first_target(struct vbi_conn *conn, uint32_t qpn)
+{
+    struct vbi_link *first = VBI_FIRST(&conn->past, struct vbi_link, node);
+    if (!first || first->conn || !first->xrc_receiver)
+        return;
+    for (unsigned i = 0; i < first->lanes_made; i++)
+        first->lanes[i].qpn = qpn;
+}
+
 void vbi_conn_hear_past(struct vbi_conn *conn)
 {
     struct vbi_link *first = VBI_FIRST(&conn->past, struct vbi_link, node);
@@ -76,6 +85,7 @@ static void adopt_main(struct vbi_conn *conn, struct vbi_link *link)
     conn->peer_domain = link->peer.domain_id;
     conn->has_unplaced_puts = false;
     if (is_first) {
+        conn->first_xrc_target = vbi_xrc_target(link);
         vbi_bounces_prime(&conn->engine->bounces, link->device);
         conn->peer_window = link->peer.window;
         for (int i = 0; i < VBI_STREAMS; i++)

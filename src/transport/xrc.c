@@ -153,6 +153,11 @@ static struct vbi_sq *sender_of(const struct vbi_link *link)
     return sq && !sq->link ? sq : NULL;
 }
 
+uint32_t vbi_xrc_target(const struct vbi_link *link)
+{
+    return sender_of(link) ? sender_of(link)->peer_qpn : 0;
+}
+
 void vbi_xrc_describe(struct vbi_link *link, struct vbi_xrc_offer *own)
 {
     const struct vbi_sq *sq = sender_of(link);

@@ -30,6 +30,9 @@ uint64_t vbi_xrc_domain_id(const struct vbi_engine *engine);
 int vbi_xrc_open_domain(struct vbi_station *station);
 int vbi_xrc_attach(struct vbi_link *link, uint64_t destination);
 
+/* The receive queue pair that @link sends to; 0 for an RC link. */
+uint32_t vbi_xrc_target(const struct vbi_link *link);
+
 /* In the handshake. VB_EAGAIN means that the chosen queue pair has gone: start again. */
 void vbi_xrc_describe(struct vbi_link *link, struct vbi_xrc_offer *own);
 int vbi_xrc_advance(struct vbi_link *link, const struct vbi_xrc_offer *peer);

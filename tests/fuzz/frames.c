@@ -181,6 +181,8 @@ static void peer_obliges(unsigned choice)
         type = choice & 1 ? VBI_RESUME : VBI_HALTED;
     if (type < VBI_FIN)
         VBI_PUT(&out, announced->id);
+    if (type == VBI_HALTED)
+        vbi_put_number(&out, choice / 2, 4);
     if (type == VBI_RESUME)
         vbi_put_number(&out, conn->next_out - choice / 2, 4);
     for (unsigned i = 0; i < VBI_STREAMS && (type == VBI_CREDIT || type == VBI_RESUME); i++)

@@ -7,26 +7,33 @@
 
 enum {
     HEAD_BYTES = 28, /* hold a handshake message's type and the name of its attempt */
-    GREETINGS = 3
+    GREETINGS = 3,
+    PROOFS_MAX = 2
 };
 
-static atomic_bool loses_first_datagram, carries_only_datagrams, loses_acknowledgements;
+static atomic_uint first_datagrams_to_lose;
+static atomic_bool loses_all_datagrams, carries_only_datagrams, loses_acknowledgements;
 static _Thread_local bool loses_own_datagrams;
 
-/* Spoils the first datagram and all its repeats, which their receiver then ignores. */
+/* Whether it is one of the first datagrams, or a repeat of one. */
+static bool is_among_first(const void *head)
+{
+    static uint8_t first[PROOFS_MAX][HEAD_BYTES];
+    static unsigned count;
+    for (unsigned i = 0; i < first_datagrams_to_lose; i++) {
+        if (i == count)
+            memcpy(first[count++], head, HEAD_BYTES);
+        if (memcmp(first[i], head, HEAD_BYTES) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A spoiled datagram is ignored by its receiver. */
 static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
-    static uint8_t first[HEAD_BYTES];
-    static bool has_first;
-    if (qp->qp_type == IBV_QPT_UD && loses_first_datagram) {
-        uint8_t *head = (uint8_t *)(uintptr_t)wr->sg_list->addr;
-        if (!has_first)
-            memcpy(first, head, HEAD_BYTES);
-        has_first = true;
-        if (memcmp(first, head, HEAD_BYTES) == 0)
-            memset(head, 0, HEAD_BYTES);
-    }
-    if (qp->qp_type == IBV_QPT_UD && loses_own_datagrams)
+    if (qp->qp_type == IBV_QPT_UD && (loses_own_datagrams || loses_all_datagrams ||
+                                      is_among_first((void *)(uintptr_t)wr->sg_list->addr)))
         memset((void *)(uintptr_t)wr->sg_list->addr, 0, HEAD_BYTES);
     if (qp->qp_type != IBV_QPT_UD && loses_acknowledgements)
         wr->send_flags &= ~IBV_SEND_SIGNALED;
@@ -40,7 +47,7 @@ __attribute__((constructor)) static void spoil_by_default(void)
 
 ROLE(greeter)
 {
-    loses_first_datagram = true;
+    first_datagrams_to_lose = 1;
     struct end end = serve(NULL);
     for (int tag = 0; tag < GREETINGS; tag++)
         send_tagged(end.ep, 20, tag);
@@ -59,6 +66,46 @@ TEST(messages_that_the_card_confirmed_survive_the_loss_of_the_first_proof)
     send_tagged(end.ep, 20, GREETINGS);
     peer_join(server);
     OK(vb_close(end.ctx));
+}
+
+ROLE(greeter_of_two)
+{
+    struct end end = {0};
+    vb_ep *eps[PROOFS_MAX];
+    first_datagrams_to_lose = PROOFS_MAX;
+    OK(vb_open(NULL, &end.ctx));
+    OK(vb_listen(end.ctx, listen_address(0), NULL, &end.listener));
+    tell(director, vb_listener_port(end.listener));
+    for (int i = 0; i < PROOFS_MAX; i++)
+        OK(vb_accept(end.listener, NULL, &eps[i]));
+    for (int i = 0; i < PROOFS_MAX; i++) {
+        send_tagged(eps[i], 20, 1);
+        OK(vb_flush(eps[i], NULL));
+    }
+    for (int i = 0; i < PROOFS_MAX; i++)
+        recv_tagged(eps[i], 20, 2);
+    OK(vb_close(end.ctx));
+}
+
+/* Under XRC both offer a receive queue pair, and only a proof tells which of them is used. */
+TEST(messages_survive_the_loss_of_the_proofs_of_two_handshakes_at_once)
+{
+    struct peer *server = peer_start_on("node-b", greeter_of_two);
+    unsigned port = hear(server);
+    vb_ctx *ctx;
+    vb_ep *eps[PROOFS_MAX];
+    OK(vb_open(NULL, &ctx));
+    loses_all_datagrams = true;
+    for (int i = 0; i < PROOFS_MAX; i++)
+        OK(vb_connect(ctx, target_of("node-b", port), VB_EP_OPTIONS(.flags = VB_ASYNC), &eps[i]));
+    sleep_ms(100);
+    loses_all_datagrams = false;
+    for (int i = 0; i < PROOFS_MAX; i++) {
+        recv_tagged(eps[i], 20, 1);
+        send_tagged(eps[i], 20, 2);
+    }
+    peer_join(server);
+    OK(vb_close(ctx));
 }
 
 ROLE(receiver_of_nothing)
