@@ -11,6 +11,7 @@
 
 #define QKEY 0x5652424e
 #define SEND_PATIENCE_NS (20 * VBI_MS)
+#define CLOSING_PATIENCE_NS (200 * VBI_MS)
 #define REARM_NS (10 * VBI_MS)
 enum {
     GRH_BYTES = 40,
@@ -353,9 +354,9 @@ static void reap_sends(struct vbi_control *control)
 }
 
 /* A free slot of @len bytes; or with a @len of 0, wait for all to be free. NULL on giving up. */
-static struct send_slot *await_slot(struct vbi_control *control, size_t len)
+static struct send_slot *await_slot(struct vbi_control *control, size_t len, int64_t span_ns)
 {
-    for (int64_t deadline = vbi_now() + SEND_PATIENCE_NS; vbi_now() < deadline; sched_yield()) {
+    for (int64_t deadline = vbi_now() + span_ns; vbi_now() < deadline; sched_yield()) {
         bool any_busy = false;
         reap_sends(control);
         for (struct send_slot *slot = control->sends; slot < control->sends + control->send_count;
@@ -373,7 +374,7 @@ static struct send_slot *await_slot(struct vbi_control *control, size_t len)
 static void send_packet(struct vbi_control *control, struct vbi_destination *destination,
                         const uint8_t *bytes, size_t len)
 {
-    struct send_slot *slot = await_slot(control, len);
+    struct send_slot *slot = await_slot(control, len, SEND_PATIENCE_NS);
     if (!slot)
         return;
     struct ibv_sge sge = {(uintptr_t)memcpy(slot->bytes, bytes, len), len, lkey_of(control)};
@@ -406,7 +407,13 @@ void vbi_control_send(struct vbi_control *control, struct vbi_destination *desti
 
 void vbi_control_flush(struct vbi_control *control)
 {
-    await_slot(control, 0);
+    await_slot(control, 0, SEND_PATIENCE_NS);
+}
+
+void vbi_controls_flush(struct vbi_agent *agent)
+{
+    VBI_EACH (control, &agent->controls, struct vbi_control, node)
+        await_slot(control, 0, CLOSING_PATIENCE_NS);
 }
 
 void vbi_control_destroy(struct vbi_control *control)

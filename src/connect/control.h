@@ -26,6 +26,9 @@ void vbi_controls_close(struct vbi_agent *agent);
 /* Give the card a moment to finish the sends that are posted. */
 void vbi_control_flush(struct vbi_control *control);
 
+/* The same for every port's datagrams, with more patience, since a context closes only once. */
+void vbi_controls_flush(struct vbi_agent *agent);
+
 /* Handle what has arrived. The loop does this by itself, but perhaps after other news. */
 void vbi_control_poll(struct vbi_control *control);
 

@@ -1,5 +1,6 @@
 #include "connect/farewell.h"
 
+#include "connect/control.h"
 #include "connect/health.h"
 
 #include <stdio.h>
@@ -67,6 +68,8 @@ void vbi_farewells_await(struct vbi_agent *agent)
     struct vbi_loop *loop = &agent->loop;
     int64_t deadline = vbi_now() + agent->timeout_ns / CLOSING_SHARE;
     vbi_loop_enter(loop);
+    /* News that this end has gone takes another queue pair, and must not overtake a farewell. */
+    vbi_controls_flush(agent);
     VBI_EACH_SAFE (session, &agent->sessions, struct vbi_session, node) {
         if (is_needed(session))
             vbi_session_close_by(session, deadline);

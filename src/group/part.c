@@ -103,6 +103,13 @@ static inline bool is_done(struct vbi_part *part, const struct vbi_transfer *tra
     return second->status || second->len != transfer->len ? blame(part, transfer, second) : true;
 }
 
+/* The partner has the message, and may be in a later call while our card has yet to confirm. */
+static bool is_taken(const struct vbi_transfer *transfer)
+{
+    const struct vbi_op *last = transfer->is_joined ? &transfer->first : &transfer->second;
+    return !transfer->is_receive && last->answer == VBI_TAKEN;
+}
+
 static void review(struct vbi_part *part, bool asks)
 {
     struct vbi_inquest *inquest = &part->group->inquest;
@@ -116,7 +123,8 @@ static void review(struct vbi_part *part, bool asks)
         if (is_done(part, transfer) || has_failed(part))
             continue;
         awaited = awaited < 0 ? transfer->rank : awaited;
-        vbi_inquest_review(part->group, transfer->rank, asks, now);
+        if (!is_taken(transfer))
+            vbi_inquest_review(part->group, transfer->rank, asks, now);
     }
     /* Nobody is absent, so the call is just too slow. */
     if (awaited >= 0 && now - 2 * vbi_inquest_patience_ns(part->timeout_ms) >= part->deadline)

@@ -1,8 +1,8 @@
 # Failures at moments that the fabric's faults cannot aim at, made by wrapping the verbs.
 
 file(GLOB harness CONFIGURE_DEPENDS ../integration/harness/*.c)
-add_executable(recovery posts.c farewells.c repeats.c slow_paths.c spoiled_sends.c two_cards.c
-               ${harness})
+add_executable(recovery posts.c farewells.c late_acks.c repeats.c slow_paths.c spoiled_sends.c
+               two_cards.c ${harness})
 target_include_directories(recovery PRIVATE ../integration)
 target_link_libraries(recovery PRIVATE verbena PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
 
@@ -16,6 +16,7 @@ recovery_test(spoiled-sends.oob cluster oob spoiled_sends)
 recovery_test(spoiled-sends.xoob cluster xoob spoiled_sends)
 recovery_test(lost-farewell cluster rdmacm
               a_close_succeeds_though_its_acknowledgement_and_the_farewell_are_lost)
+recovery_test(late-acks cluster rdmacm late_acks)
 recovery_test(slow-paths.ib cluster oob slow_paths)
 recovery_test(slow-paths.roce ${PROJECT_BINARY_DIR}/tests/integration/cluster-roce.yaml oob
               slow_paths)
@@ -29,3 +30,9 @@ recovery_test(farewells.ib cluster rdmacm
               an_accepting_end_hears_that_all_arrived_once_its_only_rail_is_back)
 recovery_test(farewells.iwarp ${iwarp_cluster} rdmacm
               a_farewell_that_the_card_sends_late_still_arrives)
+
+# With so many acknowledgements lost, most of these closes depend on the peer's farewell.
+verbena_test(recovery.farewells.overtaken LABELS slow plain COMMAND
+             ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --strict --topology ib
+             --fault "ack-loss 30%" -- integration
+             a_close_right_after_the_last_sends_succeeds_though_the_peer_leaves_at_once)
