@@ -50,8 +50,7 @@ enum vbi_frame_type {
     VBI_FIN, /* the next sequence number that its sender expected (4) */
     /* Not numbered, and land in reserved buffers. */
     VBI_CREDIT, /* as WINDOW, then buffers freed (4) of each lane */
-    VBI_HALTED, /* its sender has stopped all earlier links; the XRC queue pair that the first sent
-                   to */
+    VBI_HALTED, /* its sender has stopped all earlier links; the first one's XRC target (4) */
     VBI_RESUME, /* as FIN, as WINDOW, then of the user's stream: arrived (4), has failed (4) */
     VBI_OPEN,   /* empty: on iWARP the dialling side must send first */
     VBI_FRAME_TYPES

@@ -70,8 +70,8 @@ TEST(resuming_on_a_new_link)
 {
     peer_says("00 010000 00000000");
     add_link(true);
-    we_say("13 efcdab 00000000");
-    peer_says("13 020000 00000000");
+    we_say("13 efcdab 00000000 00000000");
+    peer_says("13 020000 00000000 00000000");
     we_say("14 efcdab 00000000 01000000 00000000 00000000 80000000 00000000");
     peer_says("14 020000 00000000 00000000 00000000 00000000 00000000 00000000");
     assert_int_equal(conn->state, VBI_ESTABLISHED);
@@ -92,8 +92,8 @@ TEST(a_rank_aborts_the_users_stream_alone)
     peer_says("00 010000 00000000 796f");
     vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "too late"));
     add_link(true);
-    we_say("13 efcdab 00000000");
-    peer_says("13 020000 00000000");
+    we_say("13 efcdab 00000000 00000000");
+    peer_says("13 020000 00000000 00000000");
     we_say("14 efcdab 00000000 01000000 00000000 00000000 82000000 01000000");
     peer_says("14 020000 00000000 00000000 00000000 00000000 00000000 00000000");
     vbi_op_init(&op, VBI_OP_SEND);

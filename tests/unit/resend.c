@@ -23,7 +23,7 @@ static void recover(unsigned expected)
 {
     char hex[80];
     add_link(true);
-    peer_says("13 020000 00000000");
+    peer_says("13 020000 00000000 00000000");
     snprintf(hex, sizeof hex, "14 020000 00000000 %02x000000 00000000 00000000 00000000 00000000",
              expected);
     peer_says(hex);
@@ -99,7 +99,7 @@ TEST(a_put_is_not_repeated_to_a_rank_that_has_aborted)
     conn->rank = 1;
     submit(&put, VBI_OP_PUT, "data", 4);
     add_link(true);
-    peer_says("13 020000 00000000");
+    peer_says("13 020000 00000000 00000000");
     peer_says("14 020000 00000000 00000000 00000000 00000000 00000000 01000000");
     assert_int_equal(conn->state, VBI_ESTABLISHED);
     assert_int_equal(conn->abort.code, VB_EPEER);
