@@ -108,11 +108,14 @@ enum {
     ROUNDS = 3,
 };
 
-static void connect_clients(vb_ctx *ctx, vb_ep *eps[CLIENTS_PER_PROCESS])
+/* Returns how many the director has asked for. */
+static int connect_clients(vb_ctx *ctx, vb_ep *eps[CLIENTS_PER_PROCESS])
 {
     const char *target = target_of(getenv("TEST_SERVER"), hear(director));
-    for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+    int count = (int)hear(director);
+    for (int i = 0; i < count; i++)
         OK(vb_connect(ctx, target, NULL, &eps[i]));
+    return count;
 }
 
 /* An empty message asks for a flood. Some clients ask, and never read again. */
@@ -122,18 +125,18 @@ ROLE(clients_of_which_some_are_deaf)
     vb_ep *eps[CLIENTS_PER_PROCESS];
     allow_seconds(240);
     OK(vb_open(NULL, &ctx));
-    connect_clients(ctx, eps);
-    for (int i = 0; i < CLIENTS_PER_PROCESS; i += DEAF_EVERY) {
+    int count = connect_clients(ctx, eps);
+    for (int i = 0; i < count; i += DEAF_EVERY) {
         OK(vb_ep_pause(eps[i], 1));
         send_tagged(eps[i], 0, 0);
     }
     meet(director);
     for (int round = 0; round < ROUNDS; round++) {
         size_t len = round * 3000 + 300;
-        for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+        for (int i = 0; i < count; i++)
             if (i % DEAF_EVERY)
                 send_tagged(eps[i], len, i);
-        for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+        for (int i = 0; i < count; i++)
             if (i % DEAF_EVERY)
                 recv_tagged(eps[i], len, i);
     }
@@ -147,8 +150,8 @@ ROLE(clients_that_fall_asleep)
     vb_ep *eps[CLIENTS_PER_PROCESS];
     allow_seconds(240);
     OK(vb_open(NULL, &ctx));
-    connect_clients(ctx, eps);
-    for (int i = 0; i < CLIENTS_PER_PROCESS; i++)
+    int count = connect_clients(ctx, eps);
+    for (int i = 0; i < count; i++)
         send_tagged(eps[i], 0, 0);
     meet(director);
     meet(director);
@@ -195,8 +198,8 @@ ROLE(server_of_a_crowd)
     struct server server = {0};
     struct peer *peers[34];
     vb_listener *listener;
-    size_t count = hear(director) / CLIENTS_PER_PROCESS;
-    CHECK(count <= COUNT(peers));
+    size_t count = hear(director), each = hear(director);
+    CHECK(count <= COUNT(peers) && each <= CLIENTS_PER_PROCESS);
     allow_seconds(240);
     setenv("TEST_SERVER", own_host(), 1);
     OK(vb_open(NULL, &server.ctx));
@@ -205,38 +208,41 @@ ROLE(server_of_a_crowd)
         peers[i] =
             peer_start_on("roomy", i ? clients_of_which_some_are_deaf : clients_that_fall_asleep);
         tell(peers[i], vb_listener_port(listener));
+        tell(peers[i], each);
         serve_until_heard(&server, peers[i]);
     }
     for (size_t i = 0; i < count; i++)
         tell(peers[i], 0);
     for (size_t i = 0; i < count; i++)
         serve_until_heard(&server, peers[i]);
-    CHECK_EQ(server.accepted, count * CLIENTS_PER_PROCESS);
-    CHECK_EQ(server.echoed,
-             (count - 1) * ROUNDS * (CLIENTS_PER_PROCESS - CLIENTS_PER_PROCESS / DEAF_EVERY));
+    CHECK_EQ(server.accepted, count * each);
+    CHECK_EQ(server.echoed, (count - 1) * ROUNDS * (each - each / DEAF_EVERY));
     for (size_t i = 0; i < count; i++)
         peer_kill(peers[i]);
     CHECK(vb_close(server.ctx) < 0); /* The floods were never delivered. */
 }
 
-static void expect_crowd_served(const char *host, unsigned clients)
+static void expect_crowd_served(const char *host, unsigned processes, unsigned clients_in_each)
 {
     struct peer *server = peer_start_on(host, server_of_a_crowd);
-    tell(server, clients);
+    tell(server, processes);
+    tell(server, clients_in_each);
     allow_seconds(240);
     peer_join(server);
 }
 
-/* A card that pins its queues takes two pages for each client, which is what limits their number.
+/*
+ * A card that pins its queues takes about three pages for each client. They must fit beside bounce
+ * pools that late acknowledgements have made grow.
  */
 TEST(hundreds_are_served_though_some_never_read_and_the_server_keeps_buffers)
 {
-    expect_crowd_served("usual", 2 * CLIENTS_PER_PROCESS);
+    expect_crowd_served("usual", 2, 120);
 }
 
 TEST(thousands_are_served_where_the_card_does_not_pin_its_queues)
 {
-    expect_crowd_served("hub", scaled(0, 3, 34) * CLIENTS_PER_PROCESS);
+    expect_crowd_served("hub", scaled(0, 3, 34), CLIENTS_PER_PROCESS);
 }
 
 enum {
