@@ -11,7 +11,7 @@ reports() {
 # start NAME COMMAND...: run it in the background, with its output in $tmp/NAME; sets $pid.
 start() {
     : >"$tmp/$1"
-    timeout -k 1 120 "${@:2}" >>"$tmp/$1" 2>&1 &
+    timeout -k 20 120 "${@:2}" >>"$tmp/$1" 2>&1 &
     pid=$!
     started+=("$pid")
     trap 'kill "${started[@]}" 2>/dev/null || true' EXIT
