@@ -26,6 +26,7 @@ static bool is_sound(const struct spec *spec)
     case SPEC_LOSS:
     case SPEC_DUPLICATE:
     case SPEC_REORDER:
+    case SPEC_ACK_LOSS:
         return spec->value <= MODEL_BILLION;
     case SPEC_PORT_DOWN:
     case SPEC_PORT_UP:
