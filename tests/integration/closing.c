@@ -239,6 +239,7 @@ TEST(a_closed_endpoint_of_the_last_batch_fails_harmlessly)
     pair_connect(&pair);
     send_tagged(pair.client.ep, 9, 1);
     send_tagged(pair.client.ep, 9, 2);
+    OK(vb_flush(pair.client.ep, NULL)); /* or the close could cut off the second message */
     vb_event event = AWAIT(&pair.server, VB_EV_MESSAGE);
     OK(vb_ep_close(event.ep, NULL));
     CHECK(vb_send(event.ep, "x", 1, NULL) < 0);
