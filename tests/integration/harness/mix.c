@@ -71,6 +71,7 @@ struct mix {
     uint64_t progress;
 
     uint64_t sent, claimed, received, peer_sent; /* messages */
+    bool owes_recv;                              /* The next one is large, and has no receive. */
     struct kept {
         const void *data;
         uint64_t number;
@@ -216,6 +217,7 @@ static void start_send(struct mix *mix)
 static void start_recv(struct mix *mix)
 {
     uint64_t number = mix->claimed++;
+    mix->owes_recv = false;
     struct task *task = begin(mix, RECV, number, message_len(mix, mix->peer.seed + number));
     posted(mix, task, vb_recv(mix->ep, task->buffer.buf, task->buffer.len, NULL, &task->buffer.op));
 }
@@ -223,6 +225,13 @@ static void start_recv(struct mix *mix)
 static void start_early_recv(struct mix *mix)
 {
     if (mix->open[RECV] < 2)
+        start_recv(mix);
+}
+
+/* The peer can announce more large messages than there are tasks for receives. */
+static void start_owed_recv(struct mix *mix)
+{
+    if (mix->owes_recv && mix->open[RECV] < SPARE_TASKS)
         start_recv(mix);
 }
 
@@ -349,6 +358,7 @@ void mix_step(struct mix *mix)
         start_put,  start_get,  start_atomic, start_flush, start_put,        start_send};
     if (!mix->is_greeted || mix->failure || mix->has_ended)
         return;
+    start_owed_recv(mix);
     for (unsigned i = 0; i < SLOTS && has_room(mix); i++) {
         if (mix->slots[i].owes_check)
             start_signal(mix, SLOT_CHECKED, i);
@@ -426,7 +436,8 @@ void mix_hear(const vb_event *event)
         on_message(mix, event);
     } else if (event->kind == VB_EV_LARGE) {
         CHECK_EQ(event->len, message_len(mix, mix->peer.seed + mix->claimed));
-        start_recv(mix);
+        mix->owes_recv = true;
+        start_owed_recv(mix);
     } else if (event->kind == VB_EV_NOTIFY) {
         on_notify(mix, event->value);
     } else if (event->kind == VB_EV_ENDED) {
