@@ -45,8 +45,13 @@ test_the_next_run_clears_up_after_any_were_killed() {
     for_each_call the_next_run_works_and_clears_up -f verbena run --name doomed true
 }
 
+# rping's own status is left aside: its event thread may fail it while it is exiting.
 a_newcomer_is_served() {
-    rping -c -a 127.0.0.1 -C 1 -V -v 2>&1 | grep 'ping data' >/dev/null
+    local said
+    said=$(rping -c -a 127.0.0.1 -C 1 -V -v 2>&1) || true
+    [[ $said != *'ping data'* ]] || return 0
+    echo "the newcomer said: $said" >&2
+    return 1
 }
 
 test_a_killed_member_harms_no_server_and_no_newcomer() {

@@ -60,9 +60,17 @@ is_ready() {
     esac
 }
 
+# Before rdma-core 59, rping's event thread may read the channel that the main thread has just
+# closed, which fails a run that went well. Then that is its only complaint.
+rping_failed_only_at_exit() {
+    local usual='DISCONNECT EVENT|^wait for RDMA_READ_ADV state 10$|possible cause of the failure'
+    [[ $name == rping* && $(grep -vE "$usual" "$1.log") == 'rdma_get_cm_event: Bad file descriptor' ]]
+}
+
 # passes SIDE STATUS: it succeeded, or --strict put its failure down to the case's known mistakes.
 passes() {
     local id named=false
+    (($2 != 255)) || ! rping_failed_only_at_exit "$1" || return 0
     if (($2 != 123)); then
         (($2 == 0)) || grep -qF "possible cause of the failure (${known:-none})" "$1.log"
         return
