@@ -5,6 +5,7 @@
 #include "endpoint/submit.h"
 #include "group/group.h"
 #include "transport/direct.h"
+#include "transport/large.h"
 #include "transport/wait.h"
 
 #include <stdlib.h>
@@ -303,9 +304,9 @@ uint8_t *vbi_part_scratch(struct vbi_part *part, size_t len)
     return has_failed(part) ? NULL : part->scratch;
 }
 
-static const struct vbi_op *unfinished_op(struct vbi_part *part)
+static struct vbi_op *unfinished_op(struct vbi_part *part)
 {
-    const struct vbi_transfer *transfer;
+    struct vbi_transfer *transfer;
     for (unsigned i = 0; (transfer = open_transfer(part, i)); i++) {
         if (!transfer->first.is_finished)
             return &transfer->first;
@@ -315,7 +316,7 @@ static const struct vbi_op *unfinished_op(struct vbi_part *part)
     return NULL;
 }
 
-/* What has begun cannot be recalled: the partner lets go of it, or its endpoint has to fail. */
+/* A transfer that its partner leaves open is recalled. If the card holds it, its endpoint fails. */
 static VBI_COLD int wind_up(struct vbi_part *part)
 {
     vb_group *group = part->group;
@@ -327,8 +328,9 @@ static VBI_COLD int wind_up(struct vbi_part *part)
                vbi_wait(engine, &wait) == 0)
             ;
     }
-    for (const struct vbi_op *op; (op = unfinished_op(part));)
-        vbi_conn_end(op->conn, vbi_inquest_raise(&group->inquest), NULL);
+    for (struct vbi_op *op; (op = unfinished_op(part));)
+        if (!vbi_large_recall(op))
+            vbi_conn_end(op->conn, vbi_inquest_raise(&group->inquest), NULL);
     vbi_engine_attend(engine);
     return vbi_inquest_raise(&group->inquest);
 }

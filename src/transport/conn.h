@@ -44,8 +44,9 @@ struct vbi_stream {
     struct vbi_list receives; /* vbi_op: waiting for a message */
     struct vbi_list filling;  /* vbi_op: a large receive that waits for VBI_DATA */
     uint32_t arrived, consumed, reported;
-    uint32_t window; /* the engine's, at hand */
-    bool has_gap;    /* a receive failed part way, so no later message may be delivered */
+    uint32_t window;   /* the engine's, at hand */
+    bool has_gap;      /* a receive failed part way, so no later message may be delivered */
+    bool has_recalled; /* so answers and data may come for transfers that are over */
     uint32_t partial_left;
     struct vbi_msg *partial; /* arriving as VBI_PART */
 };

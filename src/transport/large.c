@@ -3,6 +3,7 @@
 #include "transport/outbox.h"
 #include "transport/parts.h"
 #include "transport/remote_access.h"
+#include "transport/resend.h"
 #include "transport/rma.h"
 
 #include <stdlib.h>
@@ -104,7 +105,8 @@ void vbi_large_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
     while (op && op->id != vbi_load32(frame->body))
         op = VBI_NEXT(&conn->announced, op, struct vbi_op, node);
     if (!op) {
-        if (!conn->abort.code) /* Or else the answer crossed VBI_ABORT. */
+        /* The answer may have crossed VBI_ABORT, or have come after a recall. */
+        if (!conn->abort.code && !conn->streams[VBI_PRIVATE_STREAM].has_recalled)
             vbi_conn_violation(conn, "it answered a message that was not announced");
     } else if (frame->type == VBI_PULL) {
         vbi_unlist(&op->node);
@@ -117,6 +119,18 @@ void vbi_large_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
         vbi_op_refuse(op, vbi_fail(VB_ECLOSED, "closed", "%s closed before it received the message",
                                    conn->peer));
     }
+}
+
+bool vbi_large_recall(struct vbi_op *op)
+{
+    struct vbi_stream *stream = &op->conn->streams[op->stream];
+    vbi_resend_drop_op(op);
+    if (op->works)
+        return false;
+    stream->has_recalled = true;
+    stream->large_open -= op->kind == VBI_OP_SEND;
+    vbi_op_finish(op, VB_ECANCELED); /* That revokes its keys. */
+    return true;
 }
 
 struct vbi_msg *vbi_announcement_read(struct vbi_conn *conn, const struct vbi_msg *frame)
@@ -218,7 +232,7 @@ int vbi_answer_step(struct vbi_conn *conn, struct vbi_op *op)
 void vbi_large_on_data(struct vbi_stream *stream, const struct vbi_msg *frame)
 {
     struct vbi_conn *conn = stream->conn;
-    if (conn->is_closing || vbi_stream_is_aborted(stream))
+    if (conn->is_closing || stream->has_recalled || vbi_stream_is_aborted(stream))
         return;
     struct vbi_op *op = VBI_FIRST(&stream->filling, struct vbi_op, node);
     if (!op || frame->len > op->len - op->issued) {

@@ -21,6 +21,9 @@ int vbi_withdraw_step(struct vbi_conn *conn, struct vbi_op *op);
 int vbi_fetch_step(struct vbi_conn *conn, struct vbi_op *op);
 int vbi_answer_step(struct vbi_conn *conn, struct vbi_op *op);
 
+/* Cancel a transfer of a stream that is given up. False if the card is at work on its buffer. */
+bool vbi_large_recall(struct vbi_op *op);
+
 /* Parse a frame into a message for the inbox. NULL if that ended the connection. */
 struct vbi_msg *vbi_announcement_read(struct vbi_conn *conn, const struct vbi_msg *frame);
 

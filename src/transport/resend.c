@@ -206,6 +206,18 @@ int vbi_resend_step(struct vbi_conn *conn)
     return rc < 0 ? rc : resend_some(conn, false);
 }
 
+void vbi_resend_drop_op(const struct vbi_op *op)
+{
+    for (struct vbi_work **place = &op->conn->resend, *work; (work = *place);) {
+        if (vbi_work_op(work) == op) {
+            *place = work->next;
+            vbi_work_finish(op->conn->engine, work, VB_ECANCELED);
+        } else {
+            place = &work->next;
+        }
+    }
+}
+
 void vbi_resend_drop_user_stream(struct vbi_conn *conn)
 {
     uint32_t *user_works = &conn->streams[VBI_USER_STREAM].works_open;

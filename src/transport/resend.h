@@ -35,4 +35,7 @@ int vbi_resend_step(struct vbi_conn *conn);
 /* The user's stream has failed: drop its works, and leave its operations to the caller. */
 void vbi_resend_drop_user_stream(struct vbi_conn *conn);
 
+/* Drop the reads and binds of @op that stopped links gave back. */
+void vbi_resend_drop_op(const struct vbi_op *op);
+
 #endif

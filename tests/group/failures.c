@@ -160,6 +160,44 @@ static void a_latecomer_hears_of_it_and_the_survivors_can_still_talk(void **stat
         .size = 5, .play = carry_on, .timeout_ms = KEEP_ALIVE_MS, .may_close_badly = true}));
 }
 
+/*
+ * The ranks take turns, and wait outside the library. Rank 2 times out. Rank 0 then offers long
+ * pieces that nobody takes, and has recalled them by the time that rank 1 comes for its own.
+ */
+static void offer_too_late(const struct rank *self)
+{
+    struct trial trial = trial_open(self, 512 * KIB, *(const bool *)self->argument);
+    MUST(patterns[ALL_TO_ALL].run(&trial));
+    job_arrive(self);
+    job_await(self, 3 + (self->rank + 1) % 3);
+    trial.root = self->rank == 2 ? 1 : 0;
+    trial.timeout_ms = self->rank == 2 ? 50 : 0;
+    REQUIRE(patterns[SCATTER].run(&trial) == VB_ETIMEDOUT);
+    job_arrive(self);
+    job_await(self, 6);
+
+    vb_ep *next, *previous;
+    int word = self->rank;
+    MUST(vb_group_ep(self->group, (self->rank + 1) % 3, &next));
+    MUST(vb_group_ep(self->group, (self->rank + 2) % 3, &previous));
+    MUST(vb_send(next, &word, sizeof word, NULL));
+    MUST(vb_recv(previous, &word, sizeof word, NULL, NULL));
+    REQUIRE(word == (self->rank + 2) % 3);
+
+    trial_close(&trial);
+}
+
+static void a_long_piece_that_nobody_takes_leaves_the_survivors_in_touch(void **state)
+{
+    (void)state;
+    static const bool is_registered[] = {false, true};
+    for (size_t i = 0; i < 2; i++)
+        assert_true(job_run((struct job){.size = 3,
+                                         .play = offer_too_late,
+                                         .argument = &is_registered[i],
+                                         .may_close_badly = true}));
+}
+
 struct version {
     int pattern;
     size_t len;
@@ -241,6 +279,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_timeout_names_a_rank_that_does_something_else),
         cmocka_unit_test(a_rank_that_is_only_computing_is_waited_for),
         cmocka_unit_test(a_latecomer_hears_of_it_and_the_survivors_can_still_talk),
+        cmocka_unit_test(a_long_piece_that_nobody_takes_leaves_the_survivors_in_touch),
         cmocka_unit_test(disagreeing_ranks_all_get_an_error),
         cmocka_unit_test(disagreeing_on_one_piece_is_an_error),
     };
