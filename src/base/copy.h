@@ -2,6 +2,7 @@
 #ifndef VBI_COPY_H
 #define VBI_COPY_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -11,10 +12,15 @@ enum {
 
 void vbi_copy_long(void *to, const void *from, size_t len);
 
+static inline bool vbi_is_short(size_t len)
+{
+    return len - 8 <= 8;
+}
+
 /* memcpy(), without the call for the lengths that matter most to latency. NULL is fine for none. */
 static inline void vbi_copy(void *to, const void *from, size_t len)
 {
-    if (len - 8 <= 8) {
+    if (vbi_is_short(len)) {
         memcpy(to, from, 8);
         memcpy((uint8_t *)to + len - 8, (const uint8_t *)from + len - 8, 8);
     } else if (len >= VBI_COPY_LONG_BYTES) {

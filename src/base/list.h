@@ -60,6 +60,13 @@ static inline void vbi_unlist(struct vbi_node *node)
     *node = (struct vbi_node){0};
 }
 
+/* Take @node out of any list that it is in, and append it to @list. */
+static inline void vbi_move(struct vbi_list *list, struct vbi_node *node)
+{
+    vbi_unlist(node);
+    vbi_append(list, node);
+}
+
 static inline void *vbi_item(const struct vbi_list *list, struct vbi_node *node, size_t offset)
 {
     return node == &list->ends ? NULL : (char *)node - offset;

@@ -43,16 +43,16 @@ static void on_caller_message(struct vbi_socket *socket, const struct vbi_messag
         vbi_caller_close(socket);
         return;
     }
-    struct vbi_rail *rail;
+    struct vbi_wireup *rail;
     uint8_t source[16];
     vbi_ip_from_sockaddr(&socket->peer.any, source);
-    if (vbi_rail_await(agent, message->rail, VBI_OOB, source, &rail) < 0) {
+    if (vbi_wireup_await(agent, message->rail, VBI_OOB, source, &rail) < 0) {
         turn_away(socket, message->rail ^ 1, VBI_WHY_BUSY);
         return;
     }
     agent->caller_count--;
     vbi_oob_adopt(rail, socket);
-    vbi_rail_dispatch(agent, rail, message);
+    vbi_wireup_dispatch(agent, rail, message);
 }
 
 static void on_caller_failed(struct vbi_socket *socket, int code)
@@ -88,17 +88,17 @@ void vbi_admit_caller(struct vbi_socket *socket, void *service)
 void vbi_admit_datagram(struct vbi_agent *agent, const struct vbi_message *request)
 {
     /* A stranger gets no answer, which could be aimed at anyone; the turned away send again. */
-    struct vbi_rail *rail;
+    struct vbi_wireup *rail;
     if (request->incarnation == agent->incarnation &&
-        vbi_rail_await(agent, request->rail, VBI_UDCM, request->source, &rail) == 0)
-        vbi_rail_dispatch(agent, rail, request);
+        vbi_wireup_await(agent, request->rail, VBI_UDCM, request->source, &rail) == 0)
+        vbi_wireup_dispatch(agent, rail, request);
 }
 
 /* rdma_cm has found the path already; the other methods have it from the request. */
-static int find_path(struct vbi_rail *rail, const struct vbi_message *request)
+static int find_path(struct vbi_wireup *rail, const struct vbi_message *request)
 {
     if (rail->device) {
-        vbi_rail_name_peer(rail, &request->from);
+        vbi_wireup_name_peer(rail, &request->from);
         return 0;
     }
     const vb_port *port = vbi_agent_port(rail->agent, request->to.card, request->to.number);
@@ -109,26 +109,26 @@ static int find_path(struct vbi_rail *rail, const struct vbi_message *request)
     vbi_port_name(port, device, &rail->route.from);
     int rc = vbi_path_make(port, &request->to, &request->from, request->service_level, &rail->path);
     rail->path.mtu = VBI_MIN(rail->path.mtu, request->to.mtu);
-    return rc < 0 ? rc : vbi_rail_aim_control(rail, request->from.control_qpn);
+    return rc < 0 ? rc : vbi_wireup_aim_control(rail, request->from.control_qpn);
 }
 
-static int check_terms(struct vbi_rail *rail, const struct vbi_terms *terms)
+static int check_terms(struct vbi_wireup *rail, const struct vbi_terms *terms)
 {
     struct vbi_agent *agent = rail->agent;
-    const vb_port *port = vbi_agent_port(agent, rail->device->index, rail->path.ah.port_num);
+    const vb_port *port = vbi_agent_port(agent, rail->device->index, rail->path.port);
     if (terms->methods.is_excluded[rail->route.method])
         return vbi_fail(VB_EUNREACH, "methods", "it excludes this method (VERBENA_METHODS)");
     if (!vbi_agent_device(agent, port, terms->ports))
         return vbi_fail(VB_EUNREACH, "ports", "it does not serve %s:%u", rail->device->name,
-                        rail->path.ah.port_num);
+                        rail->path.port);
     if (rail->uses_xrc && (rail->cm || !vbi_agent_has_xrc(agent, rail->device)))
         return vbi_fail(VB_EUNREACH, "unsupported", "it has no XRC on %s", rail->device->name);
     return 0;
 }
 
-static enum vbi_input turn_down(struct vbi_rail *rail, enum vbi_reason reason, const char *why)
+static enum vbi_input turn_down(struct vbi_wireup *rail, enum vbi_reason reason, const char *why)
 {
-    return vbi_rail_failing(rail, vbi_fail(VB_EREFUSED, "rejected", "%s", why), reason);
+    return vbi_wireup_failing(rail, vbi_fail(VB_EREFUSED, "rejected", "%s", why), reason);
 }
 
 static int create_session(struct vbi_service *service, const struct vbi_message *request,
@@ -161,11 +161,11 @@ static int create_session(struct vbi_service *service, const struct vbi_message 
     return 0;
 }
 
-static enum vbi_input join_as_rail(struct vbi_rail *rail, struct vbi_session *session,
+static enum vbi_input join_as_rail(struct vbi_wireup *rail, struct vbi_session *session,
                                    const struct vbi_message *request)
 {
     unsigned rails = 0;
-    VBI_EACH (other, &session->rails, struct vbi_rail, session_node)
+    VBI_EACH (other, &session->rails, struct vbi_wireup, session_node)
         rails++;
     if (session->id != request->session || session->is_dialler || !session->main ||
         session->main->name != request->main_rail || rails >= 2 * VBI_RAILS_MAX)
@@ -175,7 +175,7 @@ static enum vbi_input join_as_rail(struct vbi_rail *rail, struct vbi_session *se
     return VBI_IN_ACCEPT;
 }
 
-static enum vbi_input join_as_main(struct vbi_rail *rail, struct vbi_session *session,
+static enum vbi_input join_as_main(struct vbi_wireup *rail, struct vbi_session *session,
                                    const struct vbi_message *request)
 {
     struct vbi_claim ours = {
@@ -188,7 +188,7 @@ static enum vbi_input join_as_main(struct vbi_rail *rail, struct vbi_session *se
                          verdict == VBI_MAKE_WAIT ? "it is connecting to this rank itself"
                                                   : "it has a newer connection with this peer");
     if (session->pending)
-        vbi_rail_abandon(session->pending, VBI_WHY_BUSY, "another attempt takes its place");
+        vbi_wireup_abandon(session->pending, VBI_WHY_BUSY, "another attempt takes its place");
     vbi_dial_stop(session);
     session->is_dialler = false;
     session->id = request->session;
@@ -205,12 +205,12 @@ static enum vbi_input join_as_main(struct vbi_rail *rail, struct vbi_session *se
     vbi_session_add_rail(session, rail);
     if (!session->is_undecided)
         return VBI_IN_ACCEPT;
-    vbi_rail_send(rail, &(struct vbi_message){.type = VBI_MSG_PENDING});
+    vbi_wireup_send(rail, &(struct vbi_message){.type = VBI_MSG_PENDING});
     return VBI_IN_NOTHING;
 }
 
 /* Sets the rail's reason for a failure. */
-static int find_session(struct vbi_rail *rail, const struct vbi_message *request,
+static int find_session(struct vbi_wireup *rail, const struct vbi_message *request,
                         struct vbi_session **out)
 {
     struct vbi_agent *agent = rail->agent;
@@ -240,7 +240,7 @@ static int find_session(struct vbi_rail *rail, const struct vbi_message *request
     return create_session(service, request, out);
 }
 
-enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *request)
+enum vbi_input vbi_admit(struct vbi_wireup *rail, const struct vbi_message *request)
 {
     bool is_main = !request->main_rail;
     if (request->incarnation && request->incarnation != rail->agent->incarnation)
@@ -251,7 +251,6 @@ enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *reques
     rail->peer_xrc_domain = request->xrc_domain;
     rail->uses_xrc = request->xrc_domain != 0;
     rail->peer_offer = request->link;
-    rail->peer_xrc = request->xrc;
     rail->owes_profile = is_main && request->flags & VBI_WANTS_PROFILE;
 
     /* Finding a path can block, so a stranger, who can be answered over TCP, gets none. */
@@ -262,7 +261,7 @@ enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *reques
     if (rc == 0)
         rc = find_session(rail, request, &session);
     if (!session)
-        return vbi_rail_failing(rail, rc, rail->reason);
+        return vbi_wireup_failing(rail, rc, rail->reason);
     if (session->is_over)
         return turn_down(rail, VBI_WHY_GONE, "it has closed its connection with this rank");
     return is_main ? join_as_main(rail, session, request) : join_as_rail(rail, session, request);

@@ -2,7 +2,7 @@
 #ifndef VBI_ADMIT_H
 #define VBI_ADMIT_H
 
-#include "connect/rail.h"
+#include "connect/wireup.h"
 
 /* A TCP connection has come to @service's port, or to a rail listener if that is NULL. */
 void vbi_admit_caller(struct vbi_socket *socket, void *service);
@@ -12,6 +12,6 @@ void vbi_caller_close(struct vbi_socket *socket);
 void vbi_admit_datagram(struct vbi_agent *agent, const struct vbi_message *request);
 
 /* The handshake's action: give @rail its session, and say what follows. */
-enum vbi_input vbi_admit(struct vbi_rail *rail, const struct vbi_message *request);
+enum vbi_input vbi_admit(struct vbi_wireup *rail, const struct vbi_message *request);
 
 #endif

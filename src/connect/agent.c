@@ -29,17 +29,17 @@ struct vbi_device *vbi_agent_device(struct vbi_agent *agent, const vb_port *port
 {
     if (!port || !vbi_port_selected(agent->ports, port) || !vbi_port_selected(ports, port))
         return NULL;
-    struct vbi_device *device = vbi_domain_device(agent->engine->domain, port->device->name);
+    struct vbi_device *device = vbi_domain_device(agent->worker->domain, port->device->name);
     return device && !agent->cards[device->index].is_dead ? device : NULL;
 }
 
 const vb_port *vbi_agent_port(const struct vbi_agent *agent, unsigned card, unsigned number)
 {
-    const struct vbi_domain *domain = agent->engine->domain;
+    const struct vbi_domain *domain = agent->worker->domain;
     if (card >= domain->device_count || agent->cards[card].is_dead)
         return NULL;
     VBI_WALK_PORTS (port, agent->host) {
-        if (port->number == number && !strcmp(port->device->name, domain->devices[card].name))
+        if (port->number == number && !strcmp(port->device->name, domain->devices[card]->name))
             return port;
     }
     return NULL;
@@ -47,25 +47,17 @@ const vb_port *vbi_agent_port(const struct vbi_agent *agent, unsigned card, unsi
 
 bool vbi_agent_has_xrc(const struct vbi_agent *agent, const struct vbi_device *device)
 {
-    return vbi_xrc_domain_id(agent->engine) && device->capabilities & VB_CAN_XRC;
-}
-
-static bool changes_ports(enum ibv_event_type type)
-{
-    return type == IBV_EVENT_PORT_ACTIVE || type == IBV_EVENT_PORT_ERR ||
-           type == IBV_EVENT_GID_CHANGE || type == IBV_EVENT_LID_CHANGE ||
-           type == IBV_EVENT_PKEY_CHANGE || type == IBV_EVENT_SM_CHANGE ||
-           type == IBV_EVENT_CLIENT_REREGISTER || type == IBV_EVENT_DEVICE_FATAL;
+    return vbi_verbs_xrc_domain(agent->iface) && device->capabilities & VB_CAN_XRC;
 }
 
 static void review_ports(struct vbi_agent *agent)
 {
-    for (struct vbi_card *card = agent->cards;
-         card < agent->cards + agent->engine->domain->device_count; card++)
+    for (struct vbi_card_watch *card = agent->cards;
+         card < agent->cards + agent->worker->domain->device_count; card++)
         if ((card->is_dead = card->device->has_failed))
             vbi_unwatch(&agent->loop, &card->events);
     vbi_agent_survey(agent, 0);
-    vbi_rails_check_ports(agent);
+    vbi_wireups_check_ports(agent);
     VBI_EACH (session, &agent->sessions, struct vbi_session, node)
         vbi_session_hear_of_ports(session);
     VBI_EACH (watch, &agent->port_watches, struct vbi_port_watch, node)
@@ -77,22 +69,11 @@ static void on_port_news(struct vbi_watch *watch)
     review_ports(VBI_OWNER(watch, struct vbi_agent, port_news));
 }
 
-/* The errors of queue pairs show in their completions too, so only ports matter here. */
 static void on_card_event(struct vbi_watch *watch)
 {
-    struct vbi_card *card = VBI_OWNER(watch, struct vbi_card, events);
-    struct vbi_domain *domain = card->agent->engine->domain;
-    bool has_changed = false, has_failed = false;
-    errno = 0;
-    for (struct ibv_async_event event; !ibv_get_async_event(card->device->context, &event);) {
-        vbi_log("%s: %s", card->device->name, ibv_event_type_str(event.event_type));
-        has_changed |= changes_ports(event.event_type);
-        has_failed |= event.event_type == IBV_EVENT_DEVICE_FATAL;
-        ibv_ack_async_event(&event);
-    }
-    if (has_failed || errno == EIO)
-        card->device->has_failed = has_changed = true;
-    if (!has_changed)
+    struct vbi_card_watch *card = VBI_OWNER(watch, struct vbi_card_watch, events);
+    struct vbi_domain *domain = card->agent->worker->domain;
+    if (!vbi_verbs_read_events(card->device))
         return;
     vbi_path_forget();
     if (domain->users > 1)
@@ -108,21 +89,22 @@ static void on_stall(struct vbi_loop *loop, int64_t span_ns)
         if (session->deadline != VBI_NEVER)
             session->deadline += span_ns;
     }
-    VBI_EACH (rail, &agent->rails, struct vbi_rail, node)
-        vbi_rail_postpone(rail, span_ns);
+    VBI_EACH (rail, &agent->rails, struct vbi_wireup, node)
+        vbi_wireup_postpone(rail, span_ns);
 }
 
-int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_host *host,
+int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_host *host,
                    const char *ports, const struct vbi_methods *methods)
 {
-    *agent = (struct vbi_agent){.engine = engine,
-                                .timeout_ns = engine->tuning.timeout_ms * VBI_MS,
+    *agent = (struct vbi_agent){.worker = worker,
+                                .iface = worker->ifaces[VBI_VERBS],
+                                .timeout_ns = worker->tuning.timeout_ms * VBI_MS,
                                 .methods = *methods,
                                 .incarnation = vbi_random(),
                                 .host = host,
                                 .surveyed_at = vbi_now(),
-                                .port_news = {engine->domain->port_news_fd, on_port_news},
-                                .sweeper.fire = vbi_rails_sweep};
+                                .port_news = {worker->domain->port_news_fd, on_port_news},
+                                .sweeper.fire = vbi_wireups_sweep};
     struct vbi_list *lists[] = {&agent->controls,     &agent->callers,     &agent->services,
                                 &agent->sessions,     &agent->rails,       &agent->queued,
                                 &agent->notices,      &agent->spent_rails, &agent->scouts,
@@ -134,11 +116,11 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_
         rc = vbi_no_memory();
     if (rc == 0)
         rc = vbi_watch(&agent->loop, &agent->port_news, EPOLLIN | EPOLLET);
-    for (unsigned i = 0; i < engine->domain->device_count && rc == 0; i++) {
-        struct vbi_device *device = &engine->domain->devices[i];
+    for (unsigned i = 0; i < worker->domain->device_count && rc == 0; i++) {
+        struct vbi_device *device = worker->domain->devices[i];
         agent->cards[i] =
-            (struct vbi_card){agent, device, .events = {device->context->async_fd, on_card_event},
-                              .is_dead = device->has_failed};
+            (struct vbi_card_watch){agent, device, .events = {device->event_fd, on_card_event},
+                                    .is_dead = device->has_failed};
         rc = vbi_watch(&agent->loop, &agent->cards[i].events, EPOLLIN);
     }
     return rc < 0 ? rc : vbi_loop_start(&agent->loop);
@@ -159,15 +141,15 @@ void vbi_agent_stop(struct vbi_agent *agent)
 
     /* A peer that has our last messages must also learn that it is connected, to read them. */
     vbi_loop_enter(loop);
-    while (loop->is_running && vbi_rails_are_confirming(agent))
+    while (loop->is_running && vbi_wireups_are_confirming(agent))
         pthread_cond_wait(&loop->stepped, &loop->lock);
     vbi_loop_leave(loop);
     vbi_loop_stop(loop);
     vbi_scouts_recall(agent);
 
-    for (struct vbi_rail *rail; (rail = VBI_FIRST(&agent->rails, struct vbi_rail, node));)
-        vbi_rail_abandon(rail, VBI_WHY_GONE, "it closed its context");
-    vbi_rails_sweep(&agent->sweeper);
+    for (struct vbi_wireup *rail; (rail = VBI_FIRST(&agent->rails, struct vbi_wireup, node));)
+        vbi_wireup_abandon(rail, VBI_WHY_GONE, "it closed its context");
+    vbi_wireups_sweep(&agent->sweeper);
 }
 
 void vbi_agent_close(struct vbi_agent *agent)
@@ -198,7 +180,7 @@ void vbi_agent_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vbi
         agent->discards += kind == VBI_NOTICE_DISCARD;
     }
     vbi_append(&agent->notices, &notice->node);
-    vbi_engine_signal(agent->engine);
+    vbi_worker_signal(agent->worker);
 }
 
 struct vbi_notice *vbi_agent_take(struct vbi_agent *agent)

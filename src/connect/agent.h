@@ -15,6 +15,8 @@
 #include "connect/loop.h"
 #include "connect/profile.h"
 #include "discover/discover.h"
+#include "protocol/worker.h"
+#include "transport/verbs/iface.h"
 
 enum vbi_notice_kind {
     VBI_NOTICE_REQUEST,     /* a VB_ASK listener has a caller */
@@ -35,11 +37,11 @@ struct vbi_notice {
     struct vbi_quota *quota; /* that a discard counts against, if a peer began its handshake */
 };
 
-struct vbi_card {
+struct vbi_card_watch {
     struct vbi_agent *agent;
     struct vbi_device *device;
     struct vbi_watch events, completions;
-    struct ibv_comp_channel *channel;
+    struct vbi_ud_channel *channel;
     bool is_dead;
 };
 
@@ -51,7 +53,8 @@ struct vbi_port_watch {
 
 struct vbi_agent {
     struct vbi_loop loop;
-    struct vbi_engine *engine;
+    struct vbi_worker *worker;
+    struct vbi_iface *iface; /* of the verbs transport */
     int64_t timeout_ns;
     char *ports;
     struct vbi_methods methods;
@@ -59,7 +62,7 @@ struct vbi_agent {
 
     const vb_host *host; /* replaced when a port changes */
     int64_t surveyed_at;
-    struct vbi_card cards[VBI_DEVICES_MAX];
+    struct vbi_card_watch cards[VBI_DEVICES_MAX];
     struct vbi_watch port_news;
     struct vbi_list port_watches;
     struct vbi_list controls;
@@ -93,7 +96,7 @@ struct vbi_agent {
 };
 
 /* Takes over @host. Neither call needs the lock, and after a failure too the second must follow. */
-int vbi_agent_open(struct vbi_agent *agent, struct vbi_engine *engine, const vb_host *host,
+int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_host *host,
                    const char *ports, const struct vbi_methods *methods);
 
 /* Ends every session and stops the thread. Notices may remain, and need their owner's attention. */

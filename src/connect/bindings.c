@@ -66,8 +66,10 @@ static void add_port(const struct vbi_agent *agent, const struct vbi_terms *term
         if (with_tcp)
             add_routable(&bindings->tcp, address);
     }
-    if (port->link == VB_LINK_IB && port->gids && bindings->gid_count < VBI_COUNT(bindings->gids))
-        vbi_gid_to_sockaddr(port->gids->raw, port->pkey, 0, &bindings->gids[bindings->gid_count++]);
+    if (port->link == VB_LINK_IB && port->gids && bindings->gid_count < VBI_COUNT(bindings->gids)) {
+        memcpy(bindings->gids[bindings->gid_count].raw, port->gids->raw, 16);
+        bindings->gids[bindings->gid_count++].pkey = port->pkey;
+    }
 }
 
 static bool needs_cm(const struct vbi_terms *terms, const vb_port *port)

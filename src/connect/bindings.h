@@ -15,7 +15,10 @@ struct vbi_bindings {
     bool is_all; /* every address and GID, present or future; the rest is then empty */
     struct vbi_address_set tcp, cm;
     unsigned gid_count;
-    struct sockaddr_ib gids[VBI_PROFILE_PORTS]; /* for rdma_cm without IP */
+    struct vbi_bound_gid {
+        uint8_t raw[16];
+        uint16_t pkey;
+    } gids[VBI_PROFILE_PORTS]; /* for rdma_cm without IP */
 };
 
 /*

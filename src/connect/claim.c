@@ -12,8 +12,8 @@ int vbi_claim_ask(struct vbi_session *session, uint64_t region, uint8_t card)
     session->claim->card = card;
     session->claimed_region = region;
     if (session->main && session->main->state == VBI_READY) {
-        vbi_rail_ping(session->main);
-        vbi_rail_repeat_soon(session->main, vbi_now());
+        vbi_wireup_ping(session->main);
+        vbi_wireup_repeat_soon(session->main, vbi_now());
     }
     return 0;
 }
@@ -21,7 +21,7 @@ int vbi_claim_ask(struct vbi_session *session, uint64_t region, uint8_t card)
 void vbi_claim_answer(const struct vbi_agent *agent, const struct vbi_message *ping,
                       struct vbi_message *pong)
 {
-    struct vbi_domain *domain = agent->engine->domain;
+    struct vbi_domain *domain = agent->worker->domain;
     if (!ping->atomic_region || ping->atomic_card >= domain->device_count)
         return;
     pong->atomic_region = ping->atomic_region;

@@ -14,7 +14,7 @@
 int vbi_claim_ask(struct vbi_session *session, uint64_t region, uint8_t card);
 
 /* Whether @rail's pings carry a claim. */
-static inline bool vbi_claim_is_open(const struct vbi_rail *rail)
+static inline bool vbi_claim_is_open(const struct vbi_wireup *rail)
 {
     return rail->session->claim && rail->session->main == rail;
 }

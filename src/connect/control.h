@@ -8,18 +8,16 @@
 #define VBI_CONTROL_H
 
 #include "connect/agent.h"
+#include "transport/verbs/ud.h"
 
 struct vbi_control;
-
-/* Where datagrams go. It is counted, since an address handle must outlive its sends. */
-struct vbi_destination;
 
 /* The UD queue pair of a port, made on first use. It lasts until vbi_controls_close(). */
 int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint8_t port,
                         uint16_t pkey_index, struct vbi_control **control);
 
 /* An RC queue pair for rdma_cm to connect. What arrives on it is for @rail. */
-int vbi_control_create_rc(struct vbi_rail *rail, struct vbi_control **control);
+int vbi_control_create_rc(struct vbi_wireup *rail, struct vbi_control **control);
 void vbi_control_destroy(struct vbi_control *control);
 void vbi_controls_close(struct vbi_agent *agent);
 
@@ -34,12 +32,11 @@ void vbi_control_poll(struct vbi_control *control);
 
 uint32_t vbi_control_qpn(const struct vbi_control *control);
 
-int vbi_destination_create(struct vbi_control *control, const struct vbi_path *path, uint32_t qpn,
-                           struct vbi_destination **destination);
-void vbi_destination_drop(struct vbi_destination *destination);
+int vbi_control_address(struct vbi_control *control, const struct vbi_path *path, uint32_t qpn,
+                        struct vbi_ud_address **destination);
 
 /* Send, or else drop. A probe or a proof fills a packet of @mtu. RC takes no destination. */
-void vbi_control_send(struct vbi_control *control, struct vbi_destination *destination,
-                      uint32_t mtu, const struct vbi_message *message);
+void vbi_control_send(struct vbi_control *control, struct vbi_ud_address *destination, uint32_t mtu,
+                      const struct vbi_message *message);
 
 #endif

@@ -77,13 +77,6 @@ static void add_management_addresses(struct description *self)
     }
 }
 
-static uint8_t count_queues(struct vbi_engine *engine, struct vbi_device *device)
-{
-    struct vbi_queues queues;
-    vbi_station_queues(&(struct vbi_station){.engine = engine, .device = device}, false, &queues);
-    return queues.count;
-}
-
 /* A port that is down is listed too, so that peers can use it when it comes back. */
 static void add_port(struct description *self, const vb_port *port, struct vbi_device *device)
 {
@@ -92,7 +85,7 @@ static void add_port(struct description *self, const vb_port *port, struct vbi_d
     *entry = (struct vbi_profile_port){.link = port->link,
                                        .is_active = !port->problem,
                                        .has_xrc = vbi_agent_has_xrc(agent, device),
-                                       .queue_count = count_queues(agent->engine, device)};
+                                       .queue_count = vbi_verbs_lane_count(agent->iface, device)};
     vbi_port_name(port, device, &entry->name);
     for (int id = 0; id < VBI_METHODS; id++)
         entry->priorities[id] =
@@ -116,7 +109,7 @@ size_t vbi_describe(struct vbi_agent *agent, const struct vbi_terms *terms, uint
                                in_group,
                                {.incarnation = agent->incarnation,
                                 .token = token,
-                                .xrc_domain = vbi_xrc_domain_id(agent->engine),
+                                .xrc_domain = vbi_verbs_xrc_domain(agent->iface),
                                 .tcp_port = listener->tcp_port,
                                 .cm_port = listener->cm ? vbi_cm_listener_port(listener->cm) : 0}};
     snprintf(self.profile.host, sizeof self.profile.host, "%s", agent->host->name);

@@ -86,7 +86,7 @@ void vbi_dial_stop(struct vbi_session *session)
 void vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
 {
     if (session->pending)
-        vbi_rail_feed(session->pending, VBI_IN_DEADLINE);
+        vbi_wireup_feed(session->pending, VBI_IN_DEADLINE);
     if (session->is_over)
         return;
     /* Two ranks dial each other, so the fault may be that this end could not answer. */
@@ -122,7 +122,7 @@ void vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
     vbi_session_fail(session, rc);
 }
 
-static void note_failure(struct vbi_session *session, const struct vbi_rail *rail)
+static void note_failure(struct vbi_session *session, const struct vbi_wireup *rail)
 {
     const struct vbi_route *route = &rail->route;
     char ours[VBI_TEXT_MAX], theirs[VBI_TEXT_MAX];
@@ -131,12 +131,12 @@ static void note_failure(struct vbi_session *session, const struct vbi_rail *rai
         vbi_session_note(session, "%s to %s: %s", method, vbi_gid_text(route->to_ip, theirs), why);
     else
         vbi_session_note(session, "%s from %s:%u (GID %s) to GID %s: %s", method,
-                         session->agent->engine->domain->devices[route->from.card].name,
+                         session->agent->worker->domain->devices[route->from.card]->name,
                          route->from.number, vbi_gid_text(route->from.gid, ours),
                          vbi_gid_text(route->to.gid, theirs), why);
 }
 
-static void fail_finally(struct vbi_session *session, const struct vbi_rail *rail)
+static void fail_finally(struct vbi_session *session, const struct vbi_wireup *rail)
 {
     const char *why = rail->failure.text;
     int rc;
@@ -159,7 +159,7 @@ static bool is_outage(const struct vbi_error *failure)
            !strcmp(failure->id, "no-gid");
 }
 
-void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *rail)
+void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_wireup *rail)
 {
     if (rail->reason >= VBI_WHY_REFUSED && rail->is_main) {
         fail_finally(session, rail);
@@ -196,9 +196,9 @@ static int start(struct vbi_session *session, const struct vbi_route *route, boo
                   VBI_MIN(1 + session->silent_tries, QUICK_STEP_SHARE / STEP_SHARE);
     else if (session->plan.count > 1)
         step_ns /= STEP_SHARE;
-    struct vbi_rail *rail;
+    struct vbi_wireup *rail;
     vbi_session_wake_at(session, VBI_NEVER);
-    return vbi_rail_dial(session, route, is_main, step_ns, &rail);
+    return vbi_wireup_dial(session, route, is_main, step_ns, &rail);
 }
 
 /* Where a link has worked, each round starts from the ports as they are now. */
@@ -220,9 +220,8 @@ static int try_again(struct vbi_session *session)
 
 static bool is_taken(const struct vbi_session *session, const struct vbi_route *route)
 {
-    VBI_EACH (rail, &session->rails, struct vbi_rail, session_node) {
-        if ((rail->device->index == route->from.card &&
-             rail->path.ah.port_num == route->from.number) ||
+    VBI_EACH (rail, &session->rails, struct vbi_wireup, session_node) {
+        if ((rail->device->index == route->from.card && rail->path.port == route->from.number) ||
             (rail->peer_port.card == route->to.card && rail->peer_port.number == route->to.number))
             return true;
     }
@@ -237,7 +236,7 @@ static void add_rail(struct vbi_session *session)
     if (is_new_plan && vbi_plan_make(session, &session->plan) < 0)
         any_free = true;
     unsigned rail_count = 0;
-    VBI_EACH (rail, &session->rails, struct vbi_rail, session_node)
+    VBI_EACH (rail, &session->rails, struct vbi_wireup, session_node)
         rail_count++;
     for (unsigned i = 0; i < session->plan.count; i++) {
         struct vbi_route *route = &session->plan.routes[i];

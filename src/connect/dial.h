@@ -7,7 +7,7 @@
 /* Do what is next: look for the peer, or start an attempt at the main rail or at a further one. */
 void vbi_dial_step(struct vbi_session *session);
 
-void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_rail *rail);
+void vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_wireup *rail);
 
 /* Fail the first connect, saying what became of each way that was tried. */
 void vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time);

@@ -22,12 +22,12 @@ void vbi_farewell_make(struct vbi_session *session, enum vbi_reason reason, cons
     snprintf(session->farewell->text, sizeof session->farewell->text, "%s", text);
 }
 
-void vbi_farewell_send(struct vbi_rail *rail)
+void vbi_farewell_send(struct vbi_wireup *rail)
 {
     if (rail->has_sent_farewell)
         return;
-    rail->has_sent_farewell = rail->socket || !vbi_rail_is_lossy(rail);
-    vbi_rail_send(rail, rail->session->farewell);
+    rail->has_sent_farewell = rail->socket || !vbi_wireup_is_lossy(rail);
+    vbi_wireup_send(rail, rail->session->farewell);
 }
 
 void vbi_farewell_repeat(struct vbi_session *session, uint32_t expected)
@@ -42,9 +42,9 @@ void vbi_farewell_repeat(struct vbi_session *session, uint32_t expected)
     int64_t now = vbi_now();
     session->wants_rails = false;
     vbi_session_close_by(session, now + session->agent->timeout_ns);
-    VBI_EACH (rail, &session->rails, struct vbi_rail, session_node) {
+    VBI_EACH (rail, &session->rails, struct vbi_wireup, session_node) {
         if (rail->state == VBI_READY)
-            vbi_rail_repeat_soon(rail, now);
+            vbi_wireup_repeat_soon(rail, now);
         if (rail->was_connected)
             vbi_farewell_send(rail);
     }
@@ -56,10 +56,10 @@ void vbi_farewell_repeat(struct vbi_session *session, uint32_t expected)
  */
 static bool is_needed(const struct vbi_session *session)
 {
-    const struct vbi_rail *rail = session->main;
+    const struct vbi_wireup *rail = session->main;
     if (!session->farewell || !rail)
         return session->farewell;
-    const vb_port *port = vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num);
+    const vb_port *port = vbi_agent_port(rail->agent, rail->device->index, rail->path.port);
     return rail->device->iwarp || !port || port->problem;
 }
 

@@ -15,7 +15,7 @@ void vbi_farewell_make(struct vbi_session *session, enum vbi_reason reason, cons
                        const uint32_t *expected);
 
 /* Send it, unless it has gone already by a pipe that loses nothing. */
-void vbi_farewell_send(struct vbi_rail *rail);
+void vbi_farewell_send(struct vbi_wireup *rail);
 
 /* In place of vbi_session_finish(), for the end that has read VBI_FIN. */
 void vbi_farewell_repeat(struct vbi_session *session, uint32_t expected);

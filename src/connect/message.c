@@ -9,7 +9,7 @@ static const char magic[4] = "VRBN";
 enum part {
     CALL = 1,
     OFFER = 2,
-    XRC = 4,
+    ADDRESS = 4,
     PROFILE = 8,
     REASON = 16,
     TEXT = 32,
@@ -17,10 +17,10 @@ enum part {
 };
 
 static const uint8_t parts_of[VBI_MSG_TYPES] = {
-    [VBI_MSG_REQUEST] = CALL | OFFER | XRC | TEXT,
-    [VBI_MSG_REPLY] = OFFER | XRC | PROFILE,
-    [VBI_MSG_PROBE] = XRC,
-    [VBI_MSG_PROOF] = XRC,
+    [VBI_MSG_REQUEST] = CALL | OFFER | TEXT,
+    [VBI_MSG_REPLY] = OFFER | PROFILE,
+    [VBI_MSG_PROBE] = ADDRESS,
+    [VBI_MSG_PROOF] = ADDRESS,
     [VBI_MSG_REJECT] = REASON | TEXT,
     [VBI_MSG_BYE] = REASON | TEXT,
     [VBI_MSG_PING] = CLAIM,
@@ -124,12 +124,8 @@ size_t vbi_message_write(const struct vbi_message *message, size_t pad_to,
         vbi_link_offer_write(&out, &message->link);
         vbi_put_blob(&out, message->data.at, message->data.len);
     }
-    if (parts & XRC) {
-        VBI_PUT(&out, message->xrc.send_qpn);
-        VBI_PUT(&out, message->xrc.psn);
-        VBI_PUT(&out, message->xrc.chosen_qpn);
-        VBI_PUT(&out, message->xrc.held_qpn);
-    }
+    if (parts & ADDRESS)
+        vbi_put_blob(&out, message->link.address.bytes, message->link.address.len);
     if (parts & PROFILE)
         vbi_put_blob(&out, message->profile.at, message->profile.len);
     if (parts & REASON) {
@@ -168,12 +164,8 @@ int vbi_message_read(const uint8_t *bytes, size_t len, struct vbi_message *messa
         vbi_link_offer_read(&in, &message->link);
         message->data.at = vbi_get_blob(&in, VB_DATA_MAX, &message->data.len);
     }
-    if (parts & XRC) {
-        VBI_GET(&in, message->xrc.send_qpn);
-        VBI_GET(&in, message->xrc.psn);
-        VBI_GET(&in, message->xrc.chosen_qpn);
-        VBI_GET(&in, message->xrc.held_qpn);
-    }
+    if (parts & ADDRESS)
+        vbi_link_address_read(&in, &message->link.address);
     if (parts & PROFILE)
         message->profile.at = vbi_get_blob(&in, VBI_MESSAGE_MAX, &message->profile.len);
     if (parts & REASON) {

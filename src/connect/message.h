@@ -9,7 +9,7 @@
 #ifndef VBI_MESSAGE_H
 #define VBI_MESSAGE_H
 
-#include "transport/xrc.h"
+#include "transport/offer.h"
 
 enum {
     VBI_WIRE_VERSION = 2,
@@ -78,8 +78,7 @@ struct vbi_message {
     uint64_t atomic_region; /* in a keep-alive, unless 0; see claim.h */
     uint8_t atomic_card;
     struct vbi_port_name from, to;
-    struct vbi_link_offer link;
-    struct vbi_xrc_offer xrc;
+    struct vbi_link_offer link; /* of a probe or a proof, only its address */
     struct vbi_bytes data, profile;
     char text[VBI_REASON_MAX]; /* the sender's name, or its reason */
     uint8_t source[16];        /* not on the wire: where a datagram came from */

@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct vbi_rail;
+struct vbi_wireup;
 
 /* These numbers are on the wire. */
 enum vbi_method_id {
@@ -19,8 +19,8 @@ enum vbi_method_id {
 struct vbi_method {
     const char *name;
     /* Each returns 0 if it is done, VB_EAGAIN if it will feed the rail later, or a failure. */
-    int (*dial)(struct vbi_rail *rail); /* leads to VBI_IN_PIPE_UP */
-    int (*join)(struct vbi_rail *rail); /* leads to VBI_IN_JOINED; may be NULL */
+    int (*dial)(struct vbi_wireup *rail); /* leads to VBI_IN_PIPE_UP */
+    int (*join)(struct vbi_wireup *rail); /* leads to VBI_IN_JOINED; may be NULL */
 };
 
 extern const struct vbi_method vbi_udcm, vbi_rdmacm, vbi_oob;

@@ -8,16 +8,16 @@
 
 #include <sys/resource.h>
 
-static int connect_next(struct vbi_rail *rail);
+static int connect_next(struct vbi_wireup *rail);
 
 static void on_connected(struct vbi_socket *socket)
 {
-    struct vbi_rail *rail = socket->owner;
+    struct vbi_wireup *rail = socket->owner;
     rail->session->door_is_silent = false;
-    vbi_rail_feed(rail, VBI_IN_PIPE_UP);
+    vbi_wireup_feed(rail, VBI_IN_PIPE_UP);
 }
 
-static void close_socket(struct vbi_rail *rail)
+static void close_socket(struct vbi_wireup *rail)
 {
     vbi_socket_close(rail->socket);
     rail->socket = NULL;
@@ -25,44 +25,44 @@ static void close_socket(struct vbi_rail *rail)
 
 static void on_message(struct vbi_socket *socket, const struct vbi_message *message)
 {
-    struct vbi_rail *rail = socket->owner;
+    struct vbi_wireup *rail = socket->owner;
     if (message->type == VBI_MSG_REPLY && rail->state == VBI_REQUESTED)
         rail->session->door = socket->peer;
     if (message->type == VBI_MSG_HANG_UP)
         close_socket(rail);
     else
-        vbi_rail_dispatch(rail->agent, rail, message);
+        vbi_wireup_dispatch(rail->agent, rail, message);
 }
 
 /* Other addresses may lead to other hosts, but one that has worked proves the process gone. */
-static bool proves_death(const struct vbi_rail *rail, int code)
+static bool proves_death(const struct vbi_wireup *rail, int code)
 {
     return code == VB_EREFUSED && rail->doors_tried == 1 && rail->session->door.any.sa_family;
 }
 
 static void on_failed(struct vbi_socket *socket, int code)
 {
-    struct vbi_rail *rail = socket->owner;
+    struct vbi_wireup *rail = socket->owner;
     close_socket(rail);
     if (rail->state == VBI_DIALING && rail->doors_tried == 1)
         rail->session->door_is_silent = false;
     if (rail->state == VBI_DIALING && !proves_death(rail, code)) {
         code = connect_next(rail);
         if (code != VB_EAGAIN)
-            vbi_rail_fail(rail, code, rail->reason);
+            vbi_wireup_fail(rail, code, rail->reason);
     } else if (rail->state == VBI_DIALING) {
-        vbi_rail_fail(rail, code, VBI_WHY_GONE);
+        vbi_wireup_fail(rail, code, VBI_WHY_GONE);
     } else if (rail->was_connected && code == VB_ECLOSED) {
         vbi_session_hear_hang_up(rail, rail->agent->timeout_ns / 100);
     } else if (!rail->was_connected) { /* Else the RDMA path may well outlive the TCP one. */
         bool may_be_crowded = code == VB_ECLOSED && rail->state == VBI_REQUESTED;
-        vbi_rail_fail(rail, code, may_be_crowded ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
+        vbi_wireup_fail(rail, code, may_be_crowded ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
     }
 }
 
 static const struct vbi_socket_calls calls = {on_connected, on_message, on_failed};
 
-void vbi_oob_adopt(struct vbi_rail *rail, struct vbi_socket *socket)
+void vbi_oob_adopt(struct vbi_wireup *rail, struct vbi_socket *socket)
 {
     vbi_unlist(&socket->node);
     vbi_timer_cancel(&rail->agent->loop, &socket->timer);
@@ -85,7 +85,7 @@ static bool door_at(const struct vbi_session *session, unsigned index, union vbi
 }
 
 /* First the door that has worked. The others take turns across attempts, as one may be silent. */
-static bool next_door(struct vbi_rail *rail, union vbi_sockaddr *door)
+static bool next_door(struct vbi_wireup *rail, union vbi_sockaddr *door)
 {
     struct vbi_session *session = rail->session;
     unsigned count = session->peer->address_count + 1u;
@@ -102,7 +102,7 @@ static bool next_door(struct vbi_rail *rail, union vbi_sockaddr *door)
 }
 
 /* VB_EAGAIN while a connection is under way. */
-static int connect_next(struct vbi_rail *rail)
+static int connect_next(struct vbi_wireup *rail)
 {
     int rc = rail->doors_tried ? vbi_fail(VB_EUNREACH, "no-route", "%s", vb_error())
                                : vbi_fail(VB_EUNREACH, "no-route", "the peer has no IP address");
@@ -119,7 +119,7 @@ static int connect_next(struct vbi_rail *rail)
     return rc;
 }
 
-static int dial(struct vbi_rail *rail)
+static int dial(struct vbi_wireup *rail)
 {
     struct vbi_session *session = rail->session;
     if (!session->greeted)
@@ -129,13 +129,13 @@ static int dial(struct vbi_rail *rail)
     return 0;
 }
 
-void vbi_oob_spare_descriptor(struct vbi_rail *rail)
+void vbi_oob_spare_descriptor(struct vbi_wireup *rail)
 {
     struct rlimit limit = {0};
     if (!rail->socket || getrlimit(RLIMIT_NOFILE, &limit) ||
         (rail->is_main && (rlim_t)rail->socket->watch.fd < limit.rlim_cur / 2))
         return;
-    vbi_rail_send(rail, &(struct vbi_message){.type = VBI_MSG_HANG_UP});
+    vbi_wireup_send(rail, &(struct vbi_message){.type = VBI_MSG_HANG_UP});
     close_socket(rail);
 }
 

@@ -1,7 +1,7 @@
 #include "connect/quota.h"
 
 #include "connect/bindings.h"
-#include "connect/rail.h"
+#include "connect/wireup.h"
 
 #include <stdlib.h>
 
@@ -53,7 +53,7 @@ static bool has_room_for_discards(const struct vbi_agent *agent, const struct vb
 }
 
 int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota,
-                    struct vbi_rail **victim)
+                    struct vbi_wireup **victim)
 {
     *victim = NULL;
     if (!has_room_for_discards(agent, quota))
@@ -70,18 +70,18 @@ int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota
     /* With a difference of one, two sources would take the same slot from each other in turn. */
     if (largest->handshakes < quota->handshakes + 2)
         return vbi_fail(VB_EAGAIN, "again", "it has %d handshakes under way", VBI_HANDSHAKES_MAX);
-    *victim = VBI_FIRST(&largest->rails, struct vbi_rail, quota_node);
+    *victim = VBI_FIRST(&largest->rails, struct vbi_wireup, quota_node);
     return 0;
 }
 
-void vbi_quota_take_slot(struct vbi_rail *rail)
+void vbi_quota_take_slot(struct vbi_wireup *rail)
 {
     vbi_append(&rail->quota->rails, &rail->quota_node);
     rail->quota->handshakes++;
     rail->agent->accepting++;
 }
 
-void vbi_quota_free_slot(struct vbi_rail *rail)
+void vbi_quota_free_slot(struct vbi_wireup *rail)
 {
     if (!vbi_listed(&rail->quota_node))
         return;

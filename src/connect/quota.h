@@ -35,10 +35,10 @@ void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota);
  * give up its slot first, or NULL if a slot is free.
  */
 int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota,
-                    struct vbi_rail **victim);
+                    struct vbi_wireup **victim);
 
 /* Give @rail a slot of its quota, and take that back if it has one. */
-void vbi_quota_take_slot(struct vbi_rail *rail);
-void vbi_quota_free_slot(struct vbi_rail *rail);
+void vbi_quota_take_slot(struct vbi_wireup *rail);
+void vbi_quota_free_slot(struct vbi_wireup *rail);
 
 #endif

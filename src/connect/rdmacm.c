@@ -4,6 +4,8 @@
 #include "connect/session.h"
 #include "connect/socket.h"
 #include "discover/channels.h"
+#include "discover/verbs.h"
+#include "transport/verbs/qp.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -49,7 +51,7 @@ int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note
 
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
 {
-    struct vbi_rail *rail = id->rail;
+    struct vbi_wireup *rail = id->rail;
     unsigned lane = is_first(id) ? 0 : (unsigned)(id - rail->cm->lanes) + 1;
     uint32_t control_qpn = vbi_control_qpn(rail->control);
     uint8_t note[NOTE_BYTES] = {0};
@@ -71,8 +73,8 @@ int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
             VBI_MIN(vbi_reads_out(rail->device), request ? request->initiator_depth : UINT8_MAX),
         .retry_count = RETRIES,
         .rnr_retry_count = RETRIES,
-        .qp_num =
-            rail->device->iwarp && !lane ? control_qpn : rail->link->lanes[lane ? lane - 1 : 0].qpn,
+        .qp_num = rail->device->iwarp && !lane ? control_qpn
+                                               : rail->link->lanes[lane ? lane - 1 : 0].address,
     };
     if (request ? rdma_accept(id->id, &offer) : rdma_connect(id->id, &offer)) {
         /* On iWARP, rdma_cm may pick a source port that TCP has. The next attempt gets another. */
@@ -92,7 +94,7 @@ bool vbi_cm_awaits_answer(const struct vbi_cm *cm)
     return awaits;
 }
 
-int vbi_cm_prepare(struct vbi_rail *rail, unsigned lanes_max)
+int vbi_cm_prepare(struct vbi_wireup *rail, unsigned lanes_max)
 {
     struct rdma_cm_id *id = rail->cm->first.id;
     const vb_port *port = vbi_find_port(rail->agent->host, id->verbs, id->port_num);
@@ -112,17 +114,19 @@ int vbi_cm_prepare(struct vbi_rail *rail, unsigned lanes_max)
     int mask;
     if (!device->iwarp && rdma_init_qp_attr(id, &attr, &mask))
         return vbi_fail_errno(errno, "rdma_cm does not tell the partition");
-    rail->path = (struct vbi_path){.ah = {.port_num = id->port_num, .grh.dgid = ends->dgid},
+    rail->path = (struct vbi_path){.port = id->port_num,
+                                   .speed_mbps = port->speed_mbps,
                                    .guid = port->guid,
                                    .mtu = port->mtu,
                                    .pkey = be16toh(ends->pkey),
                                    .pkey_index = attr.pkey_index};
+    memcpy(rail->path.peer_gid, ends->dgid.raw, sizeof rail->path.peer_gid);
     memcpy(rail->path.gid, ends->sgid.raw, sizeof rail->path.gid);
-    int rc = vbi_rail_open_control(rail);
-    return rc < 0 ? rc : vbi_rail_make_link(rail, lanes_max);
+    int rc = vbi_wireup_open_control(rail);
+    return rc < 0 ? rc : vbi_wireup_make_link(rail, lanes_max);
 }
 
-int vbi_cm_learn_path(struct vbi_rail *rail, const struct vbi_cm_note *note)
+int vbi_cm_learn_path(struct vbi_wireup *rail, const struct vbi_cm_note *note)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTR};
     int mask;
@@ -132,11 +136,9 @@ int vbi_cm_learn_path(struct vbi_rail *rail, const struct vbi_cm_note *note)
         return 0;
     if (rdma_init_qp_attr(rail->cm->first.id, &attr, &mask))
         return vbi_fail_errno(errno, "rdma_cm does not tell the path");
-    if (!attr.ah_attr.is_global)
-        attr.ah_attr.grh = (struct ibv_global_route){.dgid = rail->path.ah.grh.dgid};
-    rail->path.ah = attr.ah_attr;
+    vbi_path_from_vector(&rail->path, &attr.ah_attr);
     rail->path.mtu = VBI_MIN(rail->path.mtu, vbi_mtu_bytes(attr.path_mtu));
-    return vbi_rail_aim_control(rail, note->control_qpn);
+    return vbi_wireup_aim_control(rail, note->control_qpn);
 }
 
 static int resolve(struct vbi_cm_id *id)
@@ -167,13 +169,13 @@ static int on_route(struct vbi_cm_id *id)
 
 static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
 {
-    struct vbi_rail *rail = id->rail;
+    struct vbi_wireup *rail = id->rail;
     if (!is_first(id)) {
         if (++rail->cm->lanes_joined < rail->link->lane_count)
             return 0;
-        int rc = vbi_link_send_open(rail->link);
+        int rc = vbi_verbs_send_first(rail->link);
         if (rc == 0)
-            vbi_rail_feed(rail, VBI_IN_JOINED);
+            vbi_wireup_feed(rail, VBI_IN_JOINED);
         return rc;
     }
     struct vbi_cm_note note;
@@ -184,11 +186,11 @@ static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
         rc = vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
     rail->may_send = rail->device->iwarp;
     if (rc == 0)
-        vbi_rail_feed(rail, VBI_IN_PIPE_UP);
+        vbi_wireup_feed(rail, VBI_IN_PIPE_UP);
     return rc;
 }
 
-static int on_rejected(struct vbi_rail *rail, const struct rdma_cm_event *event)
+static int on_rejected(struct vbi_wireup *rail, const struct rdma_cm_event *event)
 {
     char text[VBI_REASON_MAX];
     struct vbi_reader in =
@@ -217,13 +219,12 @@ static int on_rejected(struct vbi_rail *rail, const struct rdma_cm_event *event)
 
 static void on_disconnected(struct vbi_cm_id *id)
 {
-    struct vbi_rail *rail = id->rail;
+    struct vbi_wireup *rail = id->rail;
     if (rail->control) /* The peer's last word came first, and says why. */
         vbi_control_poll(rail->control);
     int64_t timeout_ns = rail->agent->timeout_ns;
     const vb_port *port =
-        rail->device ? vbi_agent_port(rail->agent, rail->device->index, rail->path.ah.port_num)
-                     : NULL;
+        rail->device ? vbi_agent_port(rail->agent, rail->device->index, rail->path.port) : NULL;
     /* A lane closes a moment before a farewell comes. If it broke, the data path will say so. */
     if (!is_first(id) && rail->was_connected)
         return;
@@ -231,8 +232,8 @@ static void on_disconnected(struct vbi_cm_id *id)
     if (is_first(id) && port && !port->problem)
         vbi_session_hear_hang_up(rail, rail->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
     else
-        vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "rdma_cm reports it disconnected"),
-                      VBI_WHY_SILENT);
+        vbi_wireup_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "rdma_cm reports it disconnected"),
+                        VBI_WHY_SILENT);
 }
 
 static int on_dialler_event(struct vbi_cm_id *id, const struct rdma_cm_event *event)
@@ -256,7 +257,7 @@ static int on_dialler_event(struct vbi_cm_id *id, const struct rdma_cm_event *ev
 
 static void on_rail_event(struct vbi_cm_id *id, const struct rdma_cm_event *event)
 {
-    struct vbi_rail *rail = id->rail;
+    struct vbi_wireup *rail = id->rail;
     enum rdma_cm_event_type type = event->event;
     bool is_dialing = rail->state == (is_first(id) ? VBI_DIALING : VBI_JOINING);
     bool is_progress = type <= RDMA_CM_EVENT_ROUTE_RESOLVED ||
@@ -273,7 +274,7 @@ static void on_rail_event(struct vbi_cm_id *id, const struct rdma_cm_event *even
         rc = vbi_fail(VB_EUNREACH, "unreachable", "rdma_cm reports %s (status %d)",
                       rdma_event_str(type), event->status);
     if (rc < 0)
-        vbi_rail_fail(rail, rc, event->status == -ETIMEDOUT ? VBI_WHY_SILENT : rail->reason);
+        vbi_wireup_fail(rail, rc, event->status == -ETIMEDOUT ? VBI_WHY_SILENT : rail->reason);
 }
 
 static void on_events(struct vbi_watch *watch)
@@ -320,7 +321,7 @@ int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id)
     return 0;
 }
 
-static int start(struct vbi_rail *rail, struct vbi_cm_id *id)
+static int start(struct vbi_wireup *rail, struct vbi_cm_id *id)
 {
     id->rail = rail;
     int rc = vbi_cm_create_id(rail->agent, id);
@@ -339,7 +340,7 @@ static void store_ip(struct sockaddr_storage *storage, const uint8_t ip[16], uin
     memcpy(storage, &address, sizeof address);
 }
 
-static int dial(struct vbi_rail *rail)
+static int dial(struct vbi_wireup *rail)
 {
     const struct vbi_route *route = &rail->route;
     struct vbi_cm *cm = rail->cm = calloc(1, sizeof *cm);
@@ -347,10 +348,8 @@ static int dial(struct vbi_rail *rail)
         return vbi_no_memory();
     uint16_t port = route->is_blind ? rail->session->target->port : rail->session->peer->cm_port;
     if (!route->has_ip) {
-        vbi_gid_to_sockaddr(route->from.gid, route->from.pkey, 0,
-                            (struct sockaddr_ib *)&cm->source);
-        vbi_gid_to_sockaddr(route->to.gid, route->from.pkey, port,
-                            (struct sockaddr_ib *)&cm->destination);
+        vbi_gid_to_sockaddr(route->from.gid, route->from.pkey, 0, &cm->source);
+        vbi_gid_to_sockaddr(route->to.gid, route->from.pkey, port, &cm->destination);
     } else {
         store_ip(&cm->destination, route->to_ip, port, route->scope);
         if (!route->is_blind) /* Two ports in one subnet must not stand in for each other. */
@@ -359,7 +358,7 @@ static int dial(struct vbi_rail *rail)
     return start(rail, &cm->first);
 }
 
-static int join(struct vbi_rail *rail)
+static int join(struct vbi_wireup *rail)
 {
     int rc = rail->device->iwarp ? VB_EAGAIN : 0;
     for (unsigned i = 0; i < rail->link->lane_count && rc == VB_EAGAIN; i++)

@@ -16,7 +16,7 @@
 struct vbi_cm_id {
     struct rdma_cm_id *id;
     struct vbi_cm_listener *listener;
-    struct vbi_rail *rail;
+    struct vbi_wireup *rail;
     int resolve_ms;
     bool awaits_answer; /* to an iWARP connect */
 };
@@ -62,10 +62,10 @@ void vbi_cm_listen_again(struct vbi_cm_id *id);
 int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note);
 
 /* Learn the device and the port that rdma_cm has bound, and prepare the first queue pair there. */
-int vbi_cm_prepare(struct vbi_rail *rail, unsigned lanes_max);
+int vbi_cm_prepare(struct vbi_wireup *rail, unsigned lanes_max);
 
 /* Learn the rest of the path, which rdma_cm knows once it has heard the peer. */
-int vbi_cm_learn_path(struct vbi_rail *rail, const struct vbi_cm_note *note);
+int vbi_cm_learn_path(struct vbi_wireup *rail, const struct vbi_cm_note *note);
 
 /* rdma_connect() or rdma_accept(), with our note. */
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request);

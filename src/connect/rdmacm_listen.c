@@ -16,7 +16,7 @@ enum {
 
 union cm_address {
     union vbi_sockaddr ip;
-    struct sockaddr_ib ib;
+    struct sockaddr_storage ib;
 };
 
 struct listening_id {
@@ -44,13 +44,13 @@ static void reject(struct rdma_cm_id *id, enum vbi_reason reason)
     rdma_reject(id, data, sizeof data);
 }
 
-static void take(struct vbi_cm_id *slot, struct vbi_rail *rail, struct rdma_cm_id *id)
+static void take(struct vbi_cm_id *slot, struct vbi_wireup *rail, struct rdma_cm_id *id)
 {
     *slot = (struct vbi_cm_id){.id = id, .rail = rail};
     id->context = slot;
 }
 
-static int accept_first(struct vbi_rail *rail, const struct rdma_cm_event *event,
+static int accept_first(struct vbi_wireup *rail, const struct rdma_cm_event *event,
                         const struct vbi_cm_note *note)
 {
     rail->is_main = note->is_main;
@@ -82,15 +82,15 @@ static int check_destination(const struct vbi_cm_listener *listener, struct rdma
 }
 
 /* Each of the next two gives the rail that now owns the id, or NULL. */
-static struct vbi_rail *on_first(struct vbi_cm_listener *listener,
-                                 const struct rdma_cm_event *event, const struct vbi_cm_note *note,
-                                 int *rc)
+static struct vbi_wireup *on_first(struct vbi_cm_listener *listener,
+                                   const struct rdma_cm_event *event,
+                                   const struct vbi_cm_note *note, int *rc)
 {
-    struct vbi_rail *rail = NULL;
+    struct vbi_wireup *rail = NULL;
     struct vbi_cm *cm = calloc(1, sizeof *cm);
     uint8_t source[16];
     read_source(event->id, source);
-    *rc = cm ? vbi_rail_await(listener->agent, note->rail, VBI_RDMACM, source, &rail)
+    *rc = cm ? vbi_wireup_await(listener->agent, note->rail, VBI_RDMACM, source, &rail)
              : vbi_no_memory();
     if (*rc < 0) {
         free(cm);
@@ -103,10 +103,10 @@ static struct vbi_rail *on_first(struct vbi_cm_listener *listener,
     return rail;
 }
 
-static struct vbi_rail *on_lane(struct vbi_agent *agent, const struct rdma_cm_event *event,
-                                const struct vbi_cm_note *note, int *rc)
+static struct vbi_wireup *on_lane(struct vbi_agent *agent, const struct rdma_cm_event *event,
+                                  const struct vbi_cm_note *note, int *rc)
 {
-    struct vbi_rail *rail = vbi_map_get(&agent->rails_by_name, note->rail);
+    struct vbi_wireup *rail = vbi_map_get(&agent->rails_by_name, note->rail);
     if (!rail || rail->state != VBI_REPLIED || !rail->cm || !rail->device->iwarp ||
         note->lane > rail->link->lane_count || rail->cm->lanes[note->lane - 1].id ||
         event->id->verbs != rail->cm->first.id->verbs) {
@@ -121,7 +121,7 @@ static struct vbi_rail *on_lane(struct vbi_agent *agent, const struct rdma_cm_ev
 void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event)
 {
     struct vbi_cm_note note;
-    struct vbi_rail *rail = NULL;
+    struct vbi_wireup *rail = NULL;
     int rc = check_destination(listener, event->id);
     if (rc == 0)
         rc = vbi_cm_note_read(event, &note);
@@ -133,7 +133,7 @@ void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_ev
     reject(event->id, rc == VB_EAGAIN ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
     if (rail) {
         rail->peer_knows = true;
-        vbi_rail_fail(rail, rc, VBI_WHY_DECLINED);
+        vbi_wireup_fail(rail, rc, VBI_WHY_DECLINED);
     } else {
         rdma_destroy_id(event->id);
     }
@@ -236,8 +236,8 @@ static int listen_some(struct vbi_cm_listener *listener, const struct vbi_bindin
     unsigned ip_count = may_use_ip(listener) ? bindings->cm.count : 0;
     int rc = 0;
     for (unsigned i = 0; i < ip_count + bindings->gid_count; i++) {
-        const struct sockaddr_ib *gid = i < ip_count ? NULL : &bindings->gids[i - ip_count];
-        rc = gid ? listen_gid(listener, gid->sib_addr.sib_raw, be16toh(gid->sib_pkey))
+        const struct vbi_bound_gid *gid = i < ip_count ? NULL : &bindings->gids[i - ip_count];
+        rc = gid ? listen_gid(listener, gid->raw, gid->pkey)
                  : listen_ip(listener, bindings->cm.at[i]);
         if (rc == VB_EBUSY || rc == VB_ELIMIT)
             return rc;

@@ -209,7 +209,7 @@ static int add_methods(struct vbi_session *session, const vb_port *port,
                        struct vbi_plan *plan)
 {
     const struct vbi_methods *methods = &session->terms.methods;
-    const struct vbi_device *device = &session->agent->engine->domain->devices[route->from.card];
+    const struct vbi_device *device = session->agent->worker->domain->devices[route->from.card];
     bool has_xrc = vbi_agent_has_xrc(session->agent, device) && theirs->has_xrc;
     int rc = 0;
     for (route->method = 0; route->method < VBI_METHODS && rc == 0; route->method++) {
@@ -408,12 +408,14 @@ int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
         return pkey_index;
     bool is_ib = port->link == VB_LINK_IB;
     *path = (struct vbi_path){
-        .ah = {.grh = {.sgid_index = gid->index, .hop_limit = HOP_LIMIT},
-               .dlid = is_ib ? to->lid : 0,
-               .sl = service_level,
-               .is_global =
-                   !is_ib || port->needs_grh || to->needs_grh || memcmp(from->gid, to->gid, 8) != 0,
-               .port_num = port->number},
+        .gid_index = gid->index,
+        .hop_limit = HOP_LIMIT,
+        .peer_lid = is_ib ? to->lid : 0,
+        .service_level = service_level,
+        .is_global =
+            !is_ib || port->needs_grh || to->needs_grh || memcmp(from->gid, to->gid, 8) != 0,
+        .port = port->number,
+        .speed_mbps = port->speed_mbps,
         .guid = port->guid,
         .peer_guid = to->guid,
         .mtu = VBI_MIN(port->mtu, to->mtu),
@@ -422,6 +424,6 @@ int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
         .pkey_index = pkey_index,
     };
     memcpy(path->gid, from->gid, sizeof path->gid);
-    memcpy(path->ah.grh.dgid.raw, to->gid, sizeof to->gid);
+    memcpy(path->peer_gid, to->gid, sizeof to->gid);
     return 0;
 }

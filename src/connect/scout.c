@@ -1,6 +1,7 @@
 #include "connect/scout.h"
 
 #include "connect/session.h"
+#include "transport/verbs/ud.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -13,13 +14,13 @@ enum {
 struct vbi_scout {
     struct vbi_node node;
     struct vbi_agent *agent;
-    struct vbi_rail *rail; /* NULL once that has gone */
+    struct vbi_wireup *rail; /* NULL once that has gone */
     pthread_t thread;
     struct vbi_timer report;
 
     /* The thread's, until it has set that timer. */
-    struct ibv_pd *pd; /* on RoCE */
-    struct ibv_ah_attr neighbour;
+    const struct vbi_device *device; /* on RoCE */
+    struct vbi_path neighbour;
     struct vbi_path_question question;
     int timeout_ms;
     struct vbi_path_record record;
@@ -29,17 +30,16 @@ struct vbi_scout {
 /* The kernel then knows the neighbour, and later handles and queue pairs get it at once. */
 static int greet_neighbour(struct vbi_scout *scout)
 {
-    struct ibv_ah *ah = ibv_create_ah(scout->pd, &scout->neighbour);
-    if (!ah)
-        return vbi_fail_errno(errno, "cannot address the peer's port");
-    ibv_destroy_ah(ah);
-    return 0;
+    struct vbi_ud_address *address = NULL;
+    int rc = vbi_ud_address_create(scout->device, &scout->neighbour, 0, 0, &address);
+    vbi_ud_address_drop(address);
+    return rc;
 }
 
 static void explore(struct vbi_scout *scout)
 {
-    int rc = scout->pd ? greet_neighbour(scout)
-                       : vbi_path_ask(&scout->question, scout->timeout_ms, &scout->record);
+    int rc = scout->device ? greet_neighbour(scout)
+                           : vbi_path_ask(&scout->question, scout->timeout_ms, &scout->record);
     if (rc < 0)
         vbi_error_save(&scout->failure, rc);
 }
@@ -56,11 +56,11 @@ static void *explore_apart(void *argument)
 }
 
 /* @rc is what became of the question. Only an answer that there is no path is a failure. */
-static int use_record(struct vbi_rail *rail, int rc, const struct vbi_path_record *record)
+static int use_record(struct vbi_wireup *rail, int rc, const struct vbi_path_record *record)
 {
     if (rc == 0) {
-        rail->path.ah.sl = record->service_level;
-        rail->path.ah.dlid = record->dlid;
+        rail->path.service_level = record->service_level;
+        rail->path.peer_lid = record->dlid;
         rail->path.mtu = VBI_MIN(rail->path.mtu, record->mtu);
     } else if (rc != VB_EUNREACH) {
         vbi_session_note(rail->session, "no path record (%s), so service level 0 is used",
@@ -72,7 +72,7 @@ static int use_record(struct vbi_rail *rail, int rc, const struct vbi_path_recor
 static int use_findings(const struct vbi_scout *scout)
 {
     int rc = scout->failure.code ? vbi_error_raise(&scout->failure) : 0;
-    return scout->pd ? rc : use_record(scout->rail, rc, &scout->record);
+    return scout->device ? rc : use_record(scout->rail, rc, &scout->record);
 }
 
 static void dismiss(struct vbi_scout *scout)
@@ -91,7 +91,7 @@ static void on_report(struct vbi_timer *timer)
     struct vbi_scout *scout = VBI_OWNER(timer, struct vbi_scout, report);
     pthread_join(scout->thread, NULL);
     if (scout->rail && scout->rail->state == VBI_DIALING)
-        vbi_rail_open_pipe(scout->rail, use_findings(scout));
+        vbi_wireup_open_pipe(scout->rail, use_findings(scout));
     dismiss(scout);
 }
 
@@ -116,11 +116,11 @@ static int send_out(const struct vbi_scout *orders)
     return rc;
 }
 
-int vbi_scout_path(struct vbi_rail *rail)
+int vbi_scout_path(struct vbi_wireup *rail)
 {
     const struct vbi_route *route = &rail->route;
     const vb_port *port = vbi_agent_port(rail->agent, route->from.card, route->from.number);
-    rail->device = &rail->agent->engine->domain->devices[route->from.card];
+    rail->device = rail->agent->worker->domain->devices[route->from.card];
     if (!port)
         return vbi_fail(VB_ENODEV, "no-device", "the card has gone");
     int rc = vbi_path_make(port, &route->from, &route->to, 0, &rail->path);
@@ -131,10 +131,10 @@ int vbi_scout_path(struct vbi_rail *rail)
     struct vbi_scout scout = {.agent = rail->agent,
                               .rail = rail,
                               .report.fire = on_report,
-                              .pd = port->link == VB_LINK_ROCE ? rail->device->pd : NULL,
-                              .neighbour = rail->path.ah,
+                              .device = port->link == VB_LINK_ROCE ? rail->device : NULL,
+                              .neighbour = rail->path,
                               .timeout_ms = (int)(VBI_MIN(rail->step_ns / 2, ASK_MAX_NS) / VBI_MS)};
-    if (scout.pd)
+    if (scout.device)
         return send_out(&scout);
     rc = vbi_path_pose(port, route->to.gid, route->from.pkey, &scout.question);
     if (rc == 0 && !vbi_path_recall(&scout.question, &scout.record))
@@ -142,7 +142,7 @@ int vbi_scout_path(struct vbi_rail *rail)
     return use_record(rail, rc, &scout.record);
 }
 
-void vbi_scout_disown(struct vbi_rail *rail)
+void vbi_scout_disown(struct vbi_wireup *rail)
 {
     if (rail->scout)
         rail->scout->rail = NULL;

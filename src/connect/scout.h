@@ -8,13 +8,13 @@
 #ifndef VBI_SCOUT_H
 #define VBI_SCOUT_H
 
-#include "connect/rail.h"
+#include "connect/wireup.h"
 
-/* Set @rail's device and path. With VB_EAGAIN, vbi_rail_open_pipe() is called later. */
-int vbi_scout_path(struct vbi_rail *rail);
+/* Set @rail's device and path. With VB_EAGAIN, vbi_wireup_open_pipe() is called later. */
+int vbi_scout_path(struct vbi_wireup *rail);
 
 /* @rail is about to be freed. */
-void vbi_scout_disown(struct vbi_rail *rail);
+void vbi_scout_disown(struct vbi_wireup *rail);
 
 /* Wait for those that are out. The loop must have stopped, and its lock be free. */
 void vbi_scouts_recall(struct vbi_agent *agent);

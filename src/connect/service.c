@@ -13,15 +13,8 @@ static int open_queues(struct vbi_agent *agent, const char *ports)
 {
     VBI_WALK_PORTS (port, agent->host) {
         struct vbi_device *device = port->problem ? NULL : vbi_agent_device(agent, port, ports);
-        if (!device)
-            continue;
-        struct vbi_station *station;
-        pthread_mutex_lock(&agent->engine->setup_lock);
-        int rc = vbi_station_get(agent->engine, device, &station);
-        if (rc == 0)
-            rc = vbi_station_fill(station, vbi_agent_has_xrc(agent, device));
-        pthread_mutex_unlock(&agent->engine->setup_lock);
-        return rc;
+        if (device)
+            return vbi_verbs_prepare(agent->iface, device, vbi_agent_has_xrc(agent, device));
     }
     return vbi_fail_no_port(ports ? ports : agent->ports, agent->host);
 }

@@ -45,14 +45,14 @@ static bool is_stranded(const struct vbi_session *session)
 {
     const struct vbi_agent *agent = session->agent;
     bool is_stranded = session->was_connected && !session->main;
-    for (unsigned i = 0; i < agent->engine->domain->device_count; i++)
+    for (unsigned i = 0; i < agent->worker->domain->device_count; i++)
         is_stranded &= agent->cards[i].is_dead;
     return is_stranded;
 }
 
 static void fail_recovery(struct vbi_session *session)
 {
-    const struct vbi_card *card = &session->agent->cards[session->lost_route.from.card];
+    const struct vbi_card_watch *card = &session->agent->cards[session->lost_route.from.card];
     if (card->is_dead) {
         vbi_session_fail(session, vbi_fail(VB_ENODEV, "device-failed",
                                            "this host's card %s has failed or was removed, and no "
@@ -76,7 +76,7 @@ static void expire(struct vbi_session *session)
     else if (session->is_dialler)
         vbi_dial_give_up(session, true);
     else if (session->rank >= 0 && session->pending) /* The rank may yet try again. */
-        vbi_rail_feed(session->pending, VBI_IN_DEADLINE);
+        vbi_wireup_feed(session->pending, VBI_IN_DEADLINE);
     else
         vbi_session_fail(session,
                          vbi_fail(VB_ETIMEDOUT, "timeout",
@@ -192,15 +192,15 @@ void vbi_session_accept(struct vbi_session *session)
 {
     session->is_undecided = false;
     if (session->pending)
-        vbi_rail_feed(session->pending, VBI_IN_ACCEPT);
+        vbi_wireup_feed(session->pending, VBI_IN_ACCEPT);
 }
 
-static void abandon_rails(struct vbi_session *session, const struct vbi_rail *kept,
+static void abandon_rails(struct vbi_session *session, const struct vbi_wireup *kept,
                           bool keeps_parked)
 {
-    VBI_EACH_SAFE (rail, &session->rails, struct vbi_rail, session_node) {
+    VBI_EACH_SAFE (rail, &session->rails, struct vbi_wireup, session_node) {
         if (rail != kept && !(rail->is_parked && keeps_parked))
-            vbi_rail_abandon(rail, VBI_WHY_DECLINED, "the connection is being rebuilt");
+            vbi_wireup_abandon(rail, VBI_WHY_DECLINED, "the connection is being rebuilt");
     }
 }
 
@@ -213,9 +213,9 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
     vbi_farewell_make(session, reason, text, expected);
     struct vbi_agent *agent = session->agent;
     /* One that is confirming parts once the peer knows that it is connected. */
-    VBI_EACH_SAFE (rail, &session->rails, struct vbi_rail, session_node) {
+    VBI_EACH_SAFE (rail, &session->rails, struct vbi_wireup, session_node) {
         if (rail->state != VBI_CONFIRMING)
-            vbi_rail_part(rail);
+            vbi_wireup_part(rail);
     }
     vbi_dial_stop(session);
     set_timer(session);
@@ -245,10 +245,10 @@ void vbi_session_fail(struct vbi_session *session, int code)
 
 void vbi_session_lose_rail(struct vbi_session *session, uint64_t name)
 {
-    struct vbi_rail *rail = vbi_map_get(&session->agent->rails_by_name, name);
+    struct vbi_wireup *rail = vbi_map_get(&session->agent->rails_by_name, name);
     if (rail && rail->session == session)
-        vbi_rail_fail(rail, vbi_fail(VB_EPEER, "path-failed", "a queue pair failed"),
-                      VBI_WHY_SILENT);
+        vbi_wireup_fail(rail, vbi_fail(VB_EPEER, "path-failed", "a queue pair failed"),
+                        VBI_WHY_SILENT);
 }
 
 void vbi_session_want_rails(struct vbi_session *session)
@@ -259,7 +259,7 @@ void vbi_session_want_rails(struct vbi_session *session)
     if (session->main && session->is_dialler)
         vbi_session_wake_at(session, vbi_now());
     else if (session->main && session->main->state == VBI_READY)
-        vbi_rail_ping(session->main);
+        vbi_wireup_ping(session->main);
 }
 
 void vbi_session_hear_of_ports(struct vbi_session *session)
@@ -271,7 +271,7 @@ void vbi_session_hear_of_ports(struct vbi_session *session)
     vbi_session_wake_at(session, vbi_now());
 }
 
-void vbi_session_add_rail(struct vbi_session *session, struct vbi_rail *rail)
+void vbi_session_add_rail(struct vbi_session *session, struct vbi_wireup *rail)
 {
     rail->session = session;
     session->refs++;
@@ -280,9 +280,9 @@ void vbi_session_add_rail(struct vbi_session *session, struct vbi_rail *rail)
         session->pending = rail;
 }
 
-static void note_missing_xrc(struct vbi_session *session, const struct vbi_rail *rail)
+static void note_missing_xrc(struct vbi_session *session, const struct vbi_wireup *rail)
 {
-    if (rail->uses_xrc || !vbi_xrc_domain_id(session->agent->engine))
+    if (rail->uses_xrc || !vbi_verbs_xrc_domain(session->agent->iface))
         return;
     if (!vbi_agent_has_xrc(session->agent, rail->device))
         vbi_session_note(session, "RC in place of XRC: %s has no XRC", rail->device->name);
@@ -293,7 +293,7 @@ static void note_missing_xrc(struct vbi_session *session, const struct vbi_rail 
                              : "the peer's card or queues have no XRC");
 }
 
-void vbi_session_rail_up(struct vbi_session *session, struct vbi_rail *rail)
+void vbi_session_rail_up(struct vbi_session *session, struct vbi_wireup *rail)
 {
     int64_t now = vbi_now();
     if (session->pending == rail)
@@ -313,17 +313,17 @@ void vbi_session_rail_up(struct vbi_session *session, struct vbi_rail *rail)
         vbi_error_clear(&session->setback);
     }
     vbi_log("%s: connected by %s on %s:%u", session->name, vbi_method(rail->route.method)->name,
-            rail->device->name, rail->path.ah.port_num);
+            rail->device->name, rail->path.port);
     vbi_session_wake_at(session, session->is_dialler && session->wants_rails ? now : VBI_NEVER);
 }
 
-static void keep_setback(struct vbi_session *session, const struct vbi_rail *rail)
+static void keep_setback(struct vbi_session *session, const struct vbi_wireup *rail)
 {
     if (session->setback.code != VB_ELIMIT)
         vbi_error_save(&session->setback, vbi_error_raise(&rail->failure));
 }
 
-static void lose_main(struct vbi_session *session, struct vbi_rail *rail)
+static void lose_main(struct vbi_session *session, struct vbi_wireup *rail)
 {
     session->main = NULL;
     session->lost_route = rail->route;
@@ -339,7 +339,7 @@ static void lose_main(struct vbi_session *session, struct vbi_rail *rail)
                         session->is_dialler || is_stranded(session) ? vbi_now() : VBI_NEVER);
 }
 
-static void lose_first_attempt(struct vbi_session *session, struct vbi_rail *rail)
+static void lose_first_attempt(struct vbi_session *session, struct vbi_wireup *rail)
 {
     bool peer_gave_up = rail->peer_knows && rail->reason >= VBI_WHY_REFUSED;
     if (session->rank >= 0) {
@@ -353,7 +353,7 @@ static void lose_first_attempt(struct vbi_session *session, struct vbi_rail *rai
     }
 }
 
-void vbi_session_rail_down(struct vbi_session *session, struct vbi_rail *rail)
+void vbi_session_rail_down(struct vbi_session *session, struct vbi_wireup *rail)
 {
     if (session->is_over)
         return;
@@ -382,11 +382,11 @@ int vbi_session_hear_reply(struct vbi_session *session, const struct vbi_message
     return vbi_dial_learn_profile(session, reply->profile.at, reply->profile.len);
 }
 
-void vbi_session_hear_farewell(struct vbi_session *session, struct vbi_rail *rail,
+void vbi_session_hear_farewell(struct vbi_session *session, struct vbi_wireup *rail,
                                const struct vbi_message *farewell)
 {
     rail->peer_knows = true;
-    vbi_rail_feed(rail, VBI_IN_CONFIRM);
+    vbi_wireup_feed(rail, VBI_IN_CONFIRM);
     if (session->is_over)
         return;
     session->knows_expected = farewell->flags & VBI_TELLS_EXPECTED;
@@ -402,13 +402,14 @@ void vbi_session_hear_farewell(struct vbi_session *session, struct vbi_rail *rai
     vbi_session_fail(session, rc);
 }
 
-void vbi_session_hear_hang_up(struct vbi_rail *rail, int64_t benefit_of_doubt_ns)
+void vbi_session_hear_hang_up(struct vbi_wireup *rail, int64_t benefit_of_doubt_ns)
 {
     struct vbi_session *session = rail->session;
     bool is_vital = rail->is_confirmed && session && (session->main == rail || rail->is_parked);
     rail->peer_knows = true;
-    vbi_rail_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "its end closed, as when a process exits"),
-                  VBI_WHY_BUSY);
+    vbi_wireup_fail(rail,
+                    vbi_fail(VB_EPEER, "peer-lost", "its end closed, as when a process exits"),
+                    VBI_WHY_BUSY);
     /* A dialler finds out by dialling. An acceptor can only wait a little for that to happen. */
     if (is_vital && !session->is_over && !session->is_dialler && !session->pending) {
         session->deadline = VBI_MIN(session->deadline, vbi_now() + benefit_of_doubt_ns);

@@ -3,8 +3,8 @@
 #ifndef VBI_SESSION_H
 #define VBI_SESSION_H
 
-#include "connect/rail.h"
-#include "transport/conn.h"
+#include "connect/wireup.h"
+#include "protocol/conn.h"
 
 #include <verbena/endpoint.h>
 
@@ -41,7 +41,7 @@ struct vbi_session {
     bool is_announced; /* the data path knows of it */
     bool was_connected, wants_rails, holds_window;
     struct vbi_list rails;
-    struct vbi_rail *main, *pending; /* the main rail, and the attempt at one */
+    struct vbi_wireup *main, *pending; /* the main rail, and the attempt at one */
 
     struct vbi_timer timer;
     int64_t timeout_ns;         /* of the first connect */
@@ -112,15 +112,15 @@ VBI_PRINTF(2, 3) void vbi_session_note(struct vbi_session *session, const char *
 void vbi_session_wake_at(struct vbi_session *session, int64_t when);
 
 /* From its rails and the agent. */
-void vbi_session_add_rail(struct vbi_session *session, struct vbi_rail *rail);
-void vbi_session_rail_up(struct vbi_session *session, struct vbi_rail *rail);
-void vbi_session_rail_down(struct vbi_session *session, struct vbi_rail *rail);
+void vbi_session_add_rail(struct vbi_session *session, struct vbi_wireup *rail);
+void vbi_session_rail_up(struct vbi_session *session, struct vbi_wireup *rail);
+void vbi_session_rail_down(struct vbi_session *session, struct vbi_wireup *rail);
 int vbi_session_hear_reply(struct vbi_session *session, const struct vbi_message *reply);
-void vbi_session_hear_farewell(struct vbi_session *session, struct vbi_rail *rail,
+void vbi_session_hear_farewell(struct vbi_session *session, struct vbi_wireup *rail,
                                const struct vbi_message *farewell);
 void vbi_session_hear_of_ports(struct vbi_session *session);
 
 /* The peer's end of @rail's pipe has closed, as it does when a process dies. */
-void vbi_session_hear_hang_up(struct vbi_rail *rail, int64_t benefit_of_doubt_ns);
+void vbi_session_hear_hang_up(struct vbi_wireup *rail, int64_t benefit_of_doubt_ns);
 
 #endif

@@ -2,8 +2,6 @@
 #ifndef VBI_DISCOVER_H
 #define VBI_DISCOVER_H
 
-#include <infiniband/ib.h>
-#include <infiniband/verbs.h>
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <verbena/ports.h>
@@ -17,21 +15,11 @@
 
 const vb_port *vbi_next_port(const vb_host *host, const vb_port *after);
 
-/* The record of a port that verbs or rdma_cm names; NULL if there is none, or @context is NULL. */
-const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, uint32_t number);
-
 /*
  * Why rdma_cm must not resolve an address from @port, or NULL if it may. A NULL @port stands for
  * whichever the routing table picks. Ask first: librdmacm crashes on a card whose GUID is zero.
  */
 const char *vbi_why_no_cm(const vb_host *host, const vb_port *port);
-
-/* An enum ibv_mtu in bytes, and the largest that fits in so many. */
-uint32_t vbi_mtu_bytes(unsigned mtu);
-enum ibv_mtu vbi_mtu_fitting(uint32_t bytes);
-
-/* The mask that takes a queue pair to INIT, RTR or RTS, off iWARP; 0 if there is no such step. */
-int vbi_qp_mask(enum ibv_qp_type type, enum ibv_qp_state state);
 
 /* An IP address with its port number. */
 union vbi_sockaddr {
@@ -67,7 +55,7 @@ uint64_t vbi_gid_guid(const uint8_t gid[16]);
 
 /* A GID as an address for rdma_cm's RDMA_PS_TCP. A @port of 0 stands for any. */
 void vbi_gid_to_sockaddr(const uint8_t gid[16], uint16_t pkey, uint16_t port,
-                         struct sockaddr_ib *address);
+                         struct sockaddr_storage *address);
 
 /* Read a GUID: 16 hex digits, bare, after "0x", or in groups of two or four. */
 bool vbi_guid_parse(const char *text, uint64_t *guid);

@@ -4,8 +4,8 @@
  */
 #include "base/error.h"
 #include "base/util.h"
-#include "discover/discover.h"
 #include "discover/query.h"
+#include "discover/verbs.h"
 
 #include <endian.h>
 #include <pthread.h>
@@ -56,15 +56,16 @@ static void remember(const struct slot *answer)
 }
 
 void vbi_gid_to_sockaddr(const uint8_t gid[16], uint16_t pkey, uint16_t port,
-                         struct sockaddr_ib *address)
+                         struct sockaddr_storage *storage)
 {
-    *address = (struct sockaddr_ib){
+    struct sockaddr_ib address = {
         .sib_family = AF_IB,
         .sib_pkey = htobe16(pkey),
         .sib_sid = htobe64(RDMA_IB_IP_PS_TCP | port),
         .sib_sid_mask = htobe64(RDMA_IB_IP_PS_MASK | (port ? RDMA_IB_IP_PORT_MASK : 0)),
     };
-    memcpy(address->sib_addr.sib_raw, gid, 16);
+    memcpy(address.sib_addr.sib_raw, gid, 16);
+    memcpy(storage, &address, sizeof address);
 }
 
 bool vbi_path_of_route(const struct rdma_route *route, struct vbi_path_record *record)
@@ -78,7 +79,7 @@ bool vbi_path_of_route(const struct rdma_route *route, struct vbi_path_record *r
 
 static int ask(struct slot *slot, int timeout_ms)
 {
-    struct sockaddr_ib source, destination;
+    struct sockaddr_storage source, destination;
     vbi_gid_to_sockaddr(slot->ends.source, slot->ends.pkey, 0, &source);
     vbi_gid_to_sockaddr(slot->ends.destination, slot->ends.pkey, 0, &destination);
 

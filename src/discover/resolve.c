@@ -8,6 +8,8 @@
  */
 #include "discover/resolve.h"
 
+#include "discover/verbs.h"
+
 #include "base/settings.h"
 #include "base/util.h"
 #include "discover/arena.h"

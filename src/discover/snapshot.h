@@ -10,7 +10,7 @@
 #define VBI_SNAPSHOT_H
 
 #include "discover/arena.h"
-#include "discover/discover.h"
+#include "discover/verbs.h"
 
 #include <infiniband/verbs.h>
 #include <net/if.h>

@@ -1,7 +1,7 @@
 /* Discovery's results in the terms of raw verbs. */
+#include "discover/verbs.h"
 #include "base/settings.h"
 #include "base/util.h"
-#include "discover/discover.h"
 
 #include <string.h>
 #include <verbena_verbs.h>

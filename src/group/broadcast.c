@@ -33,7 +33,7 @@ static const struct vbi_placement *learn_placement(struct vbi_part *part)
     if (!marks)
         return NULL;
     vbi_store64(marks + part->rank * sizeof(uint64_t),
-                vbi_placement_mark(group->ctx->engine.domain));
+                vbi_placement_mark(group->ctx->worker.domain));
     vbi_gather_in_place(part, marks, sizeof(uint64_t), 0);
     vbi_part_await_all(part);
     vbi_broadcast_by_tree(part, marks, part->size * sizeof(uint64_t), 0, VBI_WIDE_RADIX);

@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "group/job.h"
+#include "protocol/close.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,7 +26,7 @@ static int make_ep(vb_group *group, int slot)
         return vbi_negative(rc);
     ep->group = group;
     if (group->depth)
-        ep->conn.depth = group->depth;
+        ep->conn.events.depth = group->depth;
     vbi_ep_show(ep);
     group->eps[slot] = ep;
     if (session->was_unclaimed)
@@ -44,10 +45,11 @@ static int find_ep(vb_group *group, int rank, vb_ep **out)
         rc = make_ep(group, rank);
     if (rc == 0 && is_new_self) {
         vb_ep *sender = eps[rank]->sender = eps[group->size];
-        sender->receiver = sender->conn.ep = eps[rank];
+        sender->receiver = sender->conn.events.ep = eps[rank];
         eps[rank]->conn.sends_elsewhere = true;
         sender->conn.sends_for = &eps[rank]->conn;
-        sender->conn.has_told_end = true; /* Its events are the receiver's, which tells that. */
+        sender->conn.events.has_told_end =
+            true; /* Its events are the receiver's, which tells that. */
     }
     *out = eps[rank];
     return rc;
@@ -59,9 +61,9 @@ static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
     return find_ep(VBI_OWNER(member, vb_group, member), session->rank, &ep) < 0 ? NULL : ep;
 }
 
-static void hear_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
+static int hear_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
 {
-    vbi_inquest_hear(VBI_OWNER(member, vb_group, member), ep->conn.rank, alert);
+    return vbi_inquest_hear(VBI_OWNER(member, vb_group, member), ep->conn.rank, alert);
 }
 
 /* The context has closed the endpoints and the service by now. */

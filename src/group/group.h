@@ -2,7 +2,7 @@
 #ifndef VBI_GROUP_H
 #define VBI_GROUP_H
 
-#include "endpoint/endpoint.h"
+#include "api/endpoint.h"
 #include "group/inquest.h"
 
 #include <verbena/group.h>

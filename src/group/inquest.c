@@ -1,7 +1,9 @@
 #include "group/inquest.h"
 
+#include <stdlib.h>
+
 #include "group/group.h"
-#include "transport/inbox.h"
+#include "protocol/close.h"
 
 #define PATIENCE_MAX_NS (1000 * VBI_MS)
 
@@ -35,7 +37,8 @@ static void send_alert(struct vbi_conn *conn, enum alert_type type, const struct
     VBI_PUT(&out, body->timeout_ms);
     vbi_signature_store(out.at, &body->culprit_call);
     vbi_signature_store(out.at + VBI_SIGNATURE_BYTES, &body->witness_call);
-    vbi_conn_alert(conn, alert);
+    memcpy(conn->alert, alert, sizeof alert); /* in place of one that still waits for a credit */
+    vbi_conn_owe(conn, VBI_ALERT);
 }
 
 static struct vbi_finding read_alert(const uint8_t alert[VBI_ALERT_BYTES])
@@ -76,7 +79,7 @@ static void answer(vb_group *group, struct vbi_conn *conn, uint32_t overdue_ms)
         inquest->has_news = true;
     }
     /* A question of ours that is still here would be replaced, and says as much. */
-    if (!conn->owes_alert)
+    if (!vbi_conn_owes(conn, VBI_ALERT))
         send_alert(conn, inquest->is_in_call ? ANSWER_IN_CALL : ANSWER_OUTSIDE,
                    &(struct vbi_finding){.witness_call = inquest->call});
 }
@@ -91,7 +94,7 @@ static void note_whereabouts(struct vbi_partner *partner, const struct vbi_signa
         partner->absent_since = 0;
 }
 
-void vbi_inquest_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES])
+int vbi_inquest_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES])
 {
     struct vbi_inquest *inquest = &group->inquest;
     struct vbi_conn *conn = conn_to(group, rank);
@@ -106,13 +109,14 @@ void vbi_inquest_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_B
             inquest->has_news = true;
     } else if (alert[0] > VERDICT || !body.fault || body.fault >= VBI_FAULTS ||
                body.culprit >= group->size || body.witness >= group->size) {
-        vbi_conn_violation(conn, "it sent an alert that means nothing");
+        return vbi_violation(conn, "it sent an alert that means nothing");
     } else {
         if (!inquest->verdict.fault)
             inquest->verdict = body;
         inquest->has_news = true;
         vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
     }
+    return 0;
 }
 
 int64_t vbi_inquest_patience_ns(uint32_t timeout_ms)
@@ -219,7 +223,8 @@ bool vbi_inquest_is_spreading(const vb_group *group)
 {
     for (int rank = 0; rank < group->size; rank++) {
         const struct vbi_conn *conn = conn_to(group, rank);
-        if (conn && conn->owes_alert && conn->state != VBI_ENDED && may_hear(group, rank))
+        if (conn && vbi_conn_owes(conn, VBI_ALERT) && conn->state != VBI_ENDED &&
+            may_hear(group, rank))
             return true;
     }
     return false;

@@ -18,7 +18,7 @@
 #define VBI_INQUEST_H
 
 #include "group/signature.h"
-#include "transport/conn.h"
+#include "protocol/conn.h"
 
 enum vbi_fault {
     VBI_FAULT_NONE,
@@ -52,8 +52,8 @@ struct vbi_inquest {
 
 void vbi_inquest_free(struct vbi_inquest *inquest);
 
-/* An alert has come from @rank. */
-void vbi_inquest_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES]);
+/* An alert has come from @rank. A failure ends the connection. */
+int vbi_inquest_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES]);
 
 /* The call still waits for @rank: judge what that has said, and if @asks, ask it again. */
 void vbi_inquest_review(vb_group *group, int rank, bool asks, int64_t now);

@@ -1,12 +1,12 @@
 #include "group/part.h"
 
+#include "api/private_stream.h"
+#include "api/submit.h"
 #include "base/settings.h"
-#include "endpoint/private.h"
-#include "endpoint/submit.h"
 #include "group/group.h"
-#include "transport/direct.h"
-#include "transport/large.h"
-#include "transport/wait.h"
+#include "protocol/close.h"
+#include "protocol/fast_path.h"
+#include "protocol/wait.h"
 
 #include <stdlib.h>
 
@@ -44,8 +44,8 @@ static inline struct vbi_signature signature_of(const struct vbi_part *part, siz
 static void blame_connection(struct vbi_part *part, int rank, const struct vbi_op *op)
 {
     /* A rank that went because of another has left its verdict, here or with a third. */
-    vbi_engine_drain(op->conn->engine);
-    vbi_error_raise(op->conn->end.code ? &op->conn->end : &op->conn->refusal);
+    vbi_worker_poll(op->conn->worker, VBI_DRAIN_ALL);
+    vbi_error_raise(op->conn->end.cause.code ? &op->conn->end.cause : &op->conn->refusal);
     const vb_ep *ep = vbi_ep_of(op->conn);
     bool is_lost_there = op->status == VB_EPEER && ep->has_heard_farewell;
     bool is_lost_here = op->status == VB_ELIMIT || op->status == VB_ENODEV ||
@@ -60,12 +60,12 @@ static void blame_connection(struct vbi_part *part, int rank, const struct vbi_o
 
 static void blame_message(struct vbi_part *part, const struct vbi_transfer *transfer)
 {
-    const struct vbi_list *inbox = &transfer->first.conn->streams[VBI_PRIVATE_STREAM].inbox;
-    const struct vbi_msg *queued = VBI_FIRST(inbox, struct vbi_msg, node);
+    const struct vbi_list *queue = &transfer->first.conn->streams[VBI_PRIVATE_STREAM].unexpected;
+    const struct vbi_msg *queued = VBI_FIRST(queue, struct vbi_msg, node);
     struct vbi_signature ours = signature_of(part, transfer->len), theirs = {0};
     if (transfer->first.status == 0 && transfer->first.len >= VBI_SIGNATURE_BYTES)
         theirs = vbi_signature_load(transfer->head);
-    else if (queued && queued->type < VBI_ANNOUNCE && queued->len >= VBI_SIGNATURE_BYTES)
+    else if (queued && queued->type == VBI_EAGER && queued->len >= VBI_SIGNATURE_BYTES)
         theirs = vbi_signature_load(queued->body);
     if (theirs.kind && !vbi_signatures_match(&ours, &theirs))
         vbi_inquest_disagree(part->group, transfer->rank, &ours, &theirs);
@@ -95,11 +95,11 @@ static inline bool has_right_head(const struct vbi_part *part, const struct vbi_
 static inline bool is_done(struct vbi_part *part, const struct vbi_transfer *transfer)
 {
     const struct vbi_op *first = &transfer->first, *second = &transfer->second;
-    if (!first->is_finished)
+    if (first->state != VBI_OP_DONE)
         return false;
     if (first->status || (transfer->is_receive && !has_right_head(part, transfer)))
         return blame(part, transfer, first);
-    if (transfer->is_joined || !second->is_finished)
+    if (transfer->is_joined || second->state != VBI_OP_DONE)
         return transfer->is_joined;
     return second->status || second->len != transfer->len ? blame(part, transfer, second) : true;
 }
@@ -108,7 +108,7 @@ static inline bool is_done(struct vbi_part *part, const struct vbi_transfer *tra
 static bool is_taken(const struct vbi_transfer *transfer)
 {
     const struct vbi_op *last = transfer->is_joined ? &transfer->first : &transfer->second;
-    return !transfer->is_receive && last->answer == VBI_TAKEN;
+    return !transfer->is_receive && last->has_succeeded;
 }
 
 static void review(struct vbi_part *part, bool asks)
@@ -154,7 +154,7 @@ static bool await_slowly(struct vbi_part *part, const struct vbi_transfer *trans
                             .call = {conn, VBI_IN_COLLECTIVE, part->timeout_ms},
                             .takes_in = true};
     while (!has_failed(part) && !is_done(part, transfer)) {
-        bool is_due = vbi_wait(conn->engine, &wait) < 0;
+        bool is_due = vbi_wait(conn->worker, &wait) < 0;
         if (VBI_LIKELY(!is_due && !inquest->has_news))
             continue;
         if (wait.has_deadlocked)
@@ -248,12 +248,12 @@ static bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const
 {
     uint8_t message[VBI_INLINE_MAX];
     vbi_signature_store(message, signature);
-    if (VBI_SIGNATURE_BYTES + len >= ep->conn.fast_bytes)
+    if (!vbi_may_send_inline(&ep->conn, VBI_PRIVATE_STREAM, VBI_SIGNATURE_BYTES + len))
         return len <= VBI_JOINED_MAX &&
                vbi_send_copy(&ep->conn, VBI_PRIVATE_STREAM,
                              (struct iovec){message, VBI_SIGNATURE_BYTES}, buf, len);
     vbi_copy(message + VBI_SIGNATURE_BYTES, buf, len);
-    return vbi_send_short(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len);
+    return vbi_send_inline(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len) == 0;
 }
 
 void vbi_part_send(struct vbi_part *part, int rank, const void *buf, size_t len)
@@ -274,16 +274,16 @@ void vbi_part_send(struct vbi_part *part, int rank, const void *buf, size_t len)
 static bool receive_at_once(const struct vbi_part *part, vb_ep *ep, void *buf, size_t len)
 {
     struct vbi_stream *stream = &ep->conn.streams[VBI_PRIVATE_STREAM];
-    struct vbi_msg *msg = VBI_FIRST(&stream->inbox, struct vbi_msg, node);
-    if (!msg || !vbi_msg_is_whole(msg) || len > VBI_JOINED_MAX ||
+    struct vbi_msg *msg = VBI_FIRST(&stream->unexpected, struct vbi_msg, node);
+    if (!msg || msg->type != VBI_EAGER || len > VBI_JOINED_MAX ||
         msg->len != VBI_SIGNATURE_BYTES + len || part->receives.started != part->receives.retired)
         return false;
     struct vbi_signature ours = signature_of(part, len), theirs = vbi_signature_load(msg->body);
     if (!vbi_signatures_match(&ours, &theirs))
         return false;
     vbi_copy(buf, msg->body + VBI_SIGNATURE_BYTES, len);
-    vbi_unlist(&msg->node);
     vbi_msg_consume(msg);
+    vbi_worker_run(ep->conn.worker);
     return true;
 }
 
@@ -308,9 +308,9 @@ static struct vbi_op *unfinished_op(struct vbi_part *part)
 {
     struct vbi_transfer *transfer;
     for (unsigned i = 0; (transfer = open_transfer(part, i)); i++) {
-        if (!transfer->first.is_finished)
+        if (transfer->first.state != VBI_OP_DONE)
             return &transfer->first;
-        if (!transfer->is_joined && !transfer->second.is_finished)
+        if (!transfer->is_joined && transfer->second.state != VBI_OP_DONE)
             return &transfer->second;
     }
     return NULL;
@@ -320,18 +320,18 @@ static struct vbi_op *unfinished_op(struct vbi_part *part)
 static VBI_COLD int wind_up(struct vbi_part *part)
 {
     vb_group *group = part->group;
-    struct vbi_engine *engine = &group->ctx->engine;
+    struct vbi_worker *worker = &group->ctx->worker;
     if (!group->inquest.has_spread) {
         vbi_inquest_spread(group);
         struct vbi_wait wait = {.timeout_ns = LINGER_NS, .takes_in = true};
         while ((unfinished_op(part) || vbi_inquest_is_spreading(group)) &&
-               vbi_wait(engine, &wait) == 0)
+               vbi_wait(worker, &wait) == 0)
             ;
     }
     for (struct vbi_op *op; (op = unfinished_op(part));)
-        if (!vbi_large_recall(op))
+        if (!vbi_op_recall(op))
             vbi_conn_end(op->conn, vbi_inquest_raise(&group->inquest), NULL);
-    vbi_engine_attend(engine);
+    vbi_worker_settle(worker);
     return vbi_inquest_raise(&group->inquest);
 }
 
@@ -341,7 +341,7 @@ static int read_op(const vb_group *group, const vb_op *op, struct vbi_part *part
     int rc = op ? VBI_READ_OPTIONS(&ours, op, 0, vb_op) : 0;
     if (rc < 0)
         return rc;
-    if (ours.mem && ours.mem->region.domain != group->ctx->engine.domain)
+    if (ours.mem && ours.mem->region.domain != group->ctx->worker.domain)
         return vbi_fail(VB_EINVAL, "argument", "the vb_mem belongs to another context");
     part->mem = ours.mem;
     part->timeout_ms = ours.timeout_ms;
@@ -354,8 +354,8 @@ int vbi_part_begin(vb_group *group, struct vbi_signature signature, const vb_op 
 {
     if (VBI_UNLIKELY(group->ctx->forks != vbi_forks))
         return vbi_negative(vbi_ctx_check(group->ctx, vbi_call_name(signature.kind)));
-    if (VBI_UNLIKELY(atomic_load_explicit(&group->ctx->engine.has_mail, memory_order_relaxed)))
-        vbi_progress(&group->ctx->engine);
+    if (VBI_UNLIKELY(atomic_load_explicit(&group->ctx->worker.is_signalled, memory_order_relaxed)))
+        vbi_progress(&group->ctx->worker);
     /* Not cleared, so that a small group touches little of it. */
     if (!group->part && !(group->part = malloc(sizeof *group->part)))
         return vbi_no_memory();
@@ -385,5 +385,6 @@ int vbi_part_end(struct vbi_part *part)
     int rc = vbi_part_await_all(part) ? 0 : wind_up(part);
     part->group->inquest.is_in_call = false;
     free(part->scratch);
+    vbi_worker_run(&part->group->ctx->worker);
     return rc;
 }

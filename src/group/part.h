@@ -8,7 +8,7 @@
 #define VBI_PART_H
 
 #include "group/signature.h"
-#include "transport/op.h"
+#include "protocol/op.h"
 
 enum {
     VBI_TRANSFERS_MAX = 64,     /* each way; starting one more first waits for the oldest */

@@ -14,7 +14,7 @@ uint64_t vbi_placement_mark(const struct vbi_domain *domain)
     uname(&host);
     uint64_t mark = vbi_hash(0, host.nodename, strlen(host.nodename));
     for (unsigned i = 0; i < domain->device_count; i++)
-        mark = vbi_hash(mark, &domain->devices[i].limits.node_guid, sizeof(uint64_t));
+        mark = vbi_hash(mark, &domain->devices[i]->guid, sizeof(uint64_t));
     return mark;
 }
 

@@ -1,5 +1,5 @@
 /* What a card does with the loopback flag: one member sets it, and another on its port watches. */
-#include "multicast/membership.h"
+#include "multicast/join.h"
 
 #include <string.h>
 #include <verbena/endpoint.h>

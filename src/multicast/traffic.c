@@ -5,10 +5,13 @@
  *
  * mckey sends its 24-bit QP number there, which never looks like the mark, and ignores ours.
  */
-#include "multicast/membership.h"
+#include "multicast/traffic.h"
 
-#include "transport/flush.h"
-#include "transport/inbox.h"
+#include "protocol/close.h"
+#include "protocol/flush.h"
+#include "protocol/match.h"
+#include "protocol/outcome.h"
+#include "protocol/progress.h"
 
 #include <inttypes.h>
 
@@ -19,8 +22,12 @@
 
 enum {
     BACKLOG_BYTES = 4 << 20,
-    AT_SOURCE_GID = 8,   /* of a GRH */
-    AT_SOURCE_IPV4 = 32, /* RoCE v2 puts an IPv4 header in the second half instead */
+    DEFAULT_BUFFERS = 128,
+    BUFFERS_MIN = 4,
+    MEMLOCK_SHARE = 4, /* of what is left, so that further groups and peers fit too */
+    SEND_BUFFERS = 32,
+    INLINE_BYTES = 220,
+    MTU_MAX = 4096,
 };
 
 struct packet {
@@ -34,25 +41,17 @@ _Static_assert(offsetof(struct packet, body) == offsetof(struct packet, source) 
                "events find the source just before the body");
 _Static_assert(offsetof(struct packet, body) % sizeof(uint64_t) == 0, "programs may cast the body");
 
-static struct vbi_membership *owner_of(struct vbi_tap *tap)
-{
-    return VBI_OWNER(tap, struct vbi_membership, tap);
-}
-
-static vb_source source_of(const struct vbi_membership *membership, const struct ibv_wc *wc,
-                           const uint8_t *grh, uint32_t immediate)
+static vb_source source_of(const struct vbi_membership *membership,
+                           const struct vbi_datagram *packet)
 {
     const vb_multicast_info *info = &membership->info;
-    vb_source source = {.qpn = wc->src_qp, .is_numbered = (immediate & MARK_MASK) == MARK};
-    if (vbi_ip_is_v4(info->mgid)) {
-        source.gid[10] = source.gid[11] = 0xff;
-        memcpy(source.gid + 12, grh + AT_SOURCE_IPV4, 4);
-    } else {
-        memcpy(source.gid, grh + AT_SOURCE_GID, sizeof source.gid);
-    }
-    source.sequence = source.is_numbered ? immediate & SEQUENCE_MASK : 0;
-    source.is_own_host = vbi_place_is_own_host(&membership->place, source.gid);
+    vb_source source = {.qpn = packet->source_qpn,
+                        .is_numbered = (packet->immediate & MARK_MASK) == MARK};
+    memcpy(source.gid, packet->source_gid, sizeof source.gid);
+    source.sequence = source.is_numbered ? packet->immediate & SEQUENCE_MASK : 0;
     source.is_self = source.qpn == info->qpn && memcmp(source.gid, info->gid, 16) == 0;
+    for (size_t i = 0; i < membership->port.host_gid_count; i++)
+        source.is_own_host |= memcmp(membership->port.host_gids[i], source.gid, 16) == 0;
     return source;
 }
 
@@ -75,30 +74,28 @@ static bool enqueue(struct vbi_stream *stream, const vb_source *source, const ui
     if (!packet)
         return false;
     packet->msg = (struct vbi_msg){
-        .body = packet->body, .len = len, .stream = stream, .charge = charge, .type = VBI_MESSAGE};
-    packet->msg.seq = stream->conn->next_in++;
+        .body = packet->body, .len = len, .stream = stream, .charge = charge, .type = VBI_EAGER};
+    packet->msg.seq = stream->conn->in.next++;
     packet->source = *source;
     memcpy(packet->body, body, len);
     stream->arrived += charge;
     stream->reported = stream->consumed; /* There is no sender to tell. */
-    vbi_append(&stream->inbox, &packet->msg.node);
+    vbi_append(&stream->unexpected, &packet->msg.node);
     vbi_conn_mark_ready(stream->conn);
-    vbi_inbox_match(stream);
+    vbi_match(stream);
     return true;
 }
 
-static void on_received(struct vbi_tap *tap, const struct ibv_wc *wc, const uint8_t *grh)
+static void on_received(void *owner, const struct vbi_datagram *packet)
 {
-    struct vbi_membership *membership = owner_of(tap);
+    struct vbi_membership *membership = owner;
     struct vbi_conn *conn = &membership->ep.conn;
-    if (conn->is_closing || conn->state == VBI_ENDED)
+    if (conn->close_state != VBI_OPEN || conn->state == VBI_ENDED || !packet->has_grh)
         return;
-    uint32_t immediate = wc->wc_flags & IBV_WC_WITH_IMM ? be32toh(wc->imm_data) : 0;
-    vb_source source = source_of(membership, wc, grh, immediate);
-    if (is_withheld(membership->options.hear, &source, immediate))
+    vb_source source = source_of(membership, packet);
+    if (is_withheld(membership->options.hear, &source, packet->immediate))
         membership->info.withheld++;
-    else if (enqueue(&conn->streams[VBI_USER_STREAM], &source, grh + VBI_GRH_BYTES,
-                     wc->byte_len - VBI_GRH_BYTES))
+    else if (enqueue(&conn->streams[VBI_USER_STREAM], &source, packet->bytes, packet->len))
         membership->info.received++;
     else
         membership->info.overflowed++;
@@ -114,20 +111,24 @@ static int send_packet(struct vbi_membership *membership, struct vbi_op *op)
                         info->mtu, info->device, info->port, op->len);
     uint32_t immediate = MARK | (info->sent & SEQUENCE_MASK) |
                          (membership->options.flags & VB_MULTICAST_NO_LOOP ? NOT_FOR_MY_HOST : 0);
-    int rc = vbi_tap_send(&membership->tap, &op->span, op->len, immediate);
+    uint8_t gathered[MTU_MAX];
+    if (op->span.iov)
+        vbi_span_read(&op->span, 0, gathered, op->len);
+    int rc = vbi_ud_send(membership->ud, membership->group, op->span.iov ? gathered : op->span.base,
+                         op->len, &immediate);
     info->sent += rc == 0;
     return rc;
 }
 
-static void advance(struct vbi_tap *tap)
+static void advance(void *owner)
 {
-    struct vbi_membership *membership = owner_of(tap);
+    struct vbi_membership *membership = owner;
     struct vbi_conn *conn = &membership->ep.conn;
     struct vbi_list *pending = &conn->streams[VBI_USER_STREAM].pending;
     for (struct vbi_op *op; (op = VBI_FIRST(pending, struct vbi_op, node));) {
-        int rc = op->kind == VBI_OP_SEND ? send_packet(membership, op)
-                 : vbi_tap_is_idle(tap)  ? 0
-                                         : VB_EAGAIN;
+        int rc = op->kind == VBI_OP_SEND          ? send_packet(membership, op)
+                 : vbi_ud_is_idle(membership->ud) ? 0
+                                                  : VB_EAGAIN;
         if (rc == VB_EAGAIN)
             return;
         if (rc < 0)
@@ -137,25 +138,74 @@ static void advance(struct vbi_tap *tap)
         else
             vbi_op_finish(op, 0);
     }
-    if (conn->is_closing && conn->state != VBI_ENDED)
+    if (conn->close_state != VBI_OPEN && conn->state != VBI_ENDED)
         vbi_conn_end(conn, vbi_fail(VB_ECANCELED, "closed", "the endpoint was closed"), NULL);
 }
 
-static void on_failed(struct vbi_tap *tap, int code)
+static void on_failed(void *owner, int code)
 {
-    vbi_conn_end(&owner_of(tap)->ep.conn, code, NULL);
+    struct vbi_conn *conn = &((struct vbi_membership *)owner)->ep.conn;
+    vbi_conn_end(conn, vbi_fail(code, vb_error_id(), "%s; join %s again", vb_error(), conn->peer),
+                 NULL);
 }
 
-const struct vbi_tap_events vbi_traffic_events = {on_received, advance, on_failed};
+int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback)
+{
+    static const struct vbi_ud_events events = {on_received, advance, on_failed};
+    const struct vbi_join *join = &membership->join;
+    const struct vbi_path *path = &join->grant.path;
+    const struct vbi_worker *worker = membership->ep.conn.worker;
+    uint32_t wanted = membership->options.buffers ? membership->options.buffers : DEFAULT_BUFFERS;
+    size_t affordable = VBI_MAX(vbi_memlock_room() / MEMLOCK_SHARE / (path->mtu + 64), BUFFERS_MIN);
+    struct vbi_ud_plan plan = {.domain = worker->domain,
+                               .device = join->device,
+                               .path = path,
+                               .qkey = join->grant.qkey,
+                               .is_roce = !membership->port.is_infiniband,
+                               .blocks_loopback = blocks_loopback,
+                               .receives = join->is_send_only ? 0 : VBI_MIN(wanted, affordable),
+                               .sends = SEND_BUFFERS,
+                               .max_len = path->mtu,
+                               .max_inline = INLINE_BYTES,
+                               .iface = worker->ifaces[VBI_VERBS],
+                               .events = &events,
+                               .owner = membership};
+    int rc = vbi_ud_open(&plan, &membership->ud);
+    if (rc < 0)
+        return rc;
+    membership->info = (vb_multicast_info){.device = join->device->name,
+                                           .port = path->port,
+                                           .mtu = path->mtu,
+                                           .qpn = vbi_ud_qpn(membership->ud),
+                                           .buffers = plan.receives};
+    memcpy(membership->info.mgid, path->peer_gid, sizeof path->peer_gid);
+    return vbi_traffic_follow(membership, &join->grant);
+}
+
+int vbi_traffic_follow(struct vbi_membership *membership, const struct vbi_grant *grant)
+{
+    struct vbi_ud_address *old = membership->group;
+    int rc = vbi_ud_address_create(membership->join.device, &grant->path, grant->qpn, grant->qkey,
+                                   &membership->group);
+    if (rc < 0)
+        return rc;
+    vbi_ud_address_drop(old);
+    membership->info.mlid = membership->port.is_infiniband ? grant->path.peer_lid : 0;
+    membership->info.service_level = grant->path.service_level;
+    return membership->info.buffers
+               ? vbi_ud_attach(membership->ud, &grant->path, membership->ep.conn.peer)
+               : 0;
+}
 
 void vbi_traffic_submit(vb_ep *ep, struct vbi_op *op)
 {
     struct vbi_membership *membership = vbi_membership_of(ep);
     bool is_receive = op->kind == VBI_OP_RECV, is_open = ep->conn.state != VBI_ENDED;
     vbi_conn_submit(&ep->conn, op);
-    if (!is_receive)
-        advance(&membership->tap);
+    if (!is_receive && is_open)
+        advance(membership);
     else if (is_open && membership->options.flags & VB_MULTICAST_SEND_ONLY)
         vbi_op_refuse(op, vbi_fail(VB_ENOTSUP, "unsupported",
                                    "a send-only member of %s receives nothing", ep->conn.peer));
+    vbi_worker_run(ep->conn.worker);
 }

@@ -79,7 +79,8 @@ static void *map_arena(struct vbi_domain *domain, size_t len, off_t *offset)
     return base;
 }
 
-int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len, int access)
+int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len,
+                   unsigned access, struct vbi_device *device)
 {
     *region =
         (struct vbi_region){.domain = domain, .len = len, .access = access, .arena_offset = -1};
@@ -95,7 +96,10 @@ int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t 
         madvise(base, mapped_len, MADV_HUGEPAGE);
     region->base = base;
     region->mapped_len = mapped_len;
-    return 0;
+    int rc = device ? vbi_region_pin(region, device) : 0;
+    if (rc < 0)
+        vbi_region_free(region);
+    return rc;
 }
 
 /* The kernel charges whole pages. */
@@ -168,66 +172,49 @@ static int fail_to_pin(int err, const struct vbi_region *region, const struct vb
     return may_be_memlock(err) ? fail_memlock(attempt) : vbi_fail_errno(err, "%s", attempt);
 }
 
-/* Stands in on a card that has gone, whose links are about to fail, so that the others go on. */
-static struct ibv_mr no_registration;
+/* The handle on a device that has gone, whose links are about to fail. The others go on. */
+static char device_has_gone;
 
-/* Its event may not have been read yet. */
-static bool has_gone(const struct vbi_device *device, int err)
+int vbi_region_pin(struct vbi_region *region, struct vbi_device *device)
 {
-    struct ibv_device_attr attr;
-    return device->has_failed || (err == EIO && ibv_query_device(device->context, &attr) != 0);
-}
-
-static int access_on(const struct vbi_device *device, int wanted)
-{
-    int access = wanted & ~VBI_ACCESS_READ_SINK;
-    if (wanted & VBI_ACCESS_READ_SINK && device->iwarp)
-        access |= IBV_ACCESS_REMOTE_WRITE;
-    if (!(device->capabilities & VB_CAN_ATOMICS))
-        access &= ~IBV_ACCESS_REMOTE_ATOMIC;
-    if (!device->has_windows)
-        access &= ~IBV_ACCESS_MW_BIND;
-    return access;
-}
-
-int vbi_region_pin(struct vbi_region *region, const struct vbi_device *device)
-{
-    if (region->mrs[device->index])
+    struct vbi_registration *registration = &region->on[device->index];
+    if (registration->handle)
         return 0;
-    int access = access_on(device, region->access);
-    struct ibv_mr *mr = ibv_reg_mr(device->pd, region->base, region->len, access);
-    int err = errno;
-    if (!mr && !has_gone(device, err))
+    int err = device->transport->register_memory(device, region->base, region->len, region->access,
+                                                 registration);
+    if (err == ENODEV)
+        registration->handle = &device_has_gone;
+    else if (err)
         return fail_to_pin(err, region, device);
-    region->mrs[device->index] = mr ? mr : &no_registration;
-    pinned_bytes += mr ? charge_of(region) : 0;
+    else
+        pinned_bytes += charge_of(region);
     return 0;
 }
 
 int vbi_region_pin_all(struct vbi_region *region)
 {
-    bool has_card = false;
+    bool has_device = false;
     for (unsigned i = 0; i < region->domain->device_count; i++) {
-        int rc = vbi_region_pin(region, &region->domain->devices[i]);
+        int rc = vbi_region_pin(region, region->domain->devices[i]);
         if (rc < 0)
             return rc;
-        has_card |= region->mrs[i] != &no_registration;
+        has_device |= region->on[i].handle != &device_has_gone;
     }
-    if (has_card)
+    if (has_device)
         return 0;
     return vbi_fail(VB_ENODEV, "device-failed",
                     "cannot register memory: %s has failed or was removed; see the kernel's log",
-                    region->domain->devices[0].name);
+                    region->domain->devices[0]->name);
 }
 
 void vbi_region_unpin(struct vbi_region *region)
 {
-    for (unsigned i = 0; i < VBI_DEVICES_MAX; i++) {
-        if (region->mrs[i] && region->mrs[i] != &no_registration) {
-            ibv_dereg_mr(region->mrs[i]);
+    for (unsigned i = 0; region->domain && i < region->domain->device_count; i++) {
+        if (region->on[i].handle && region->on[i].handle != &device_has_gone) {
+            region->domain->devices[i]->transport->deregister(&region->on[i]);
             pinned_bytes -= charge_of(region);
         }
-        region->mrs[i] = NULL;
+        region->on[i].handle = NULL;
     }
 }
 

@@ -4,24 +4,22 @@
 
 #include "transport/domain.h"
 
-/* Among IBV_ACCESS_ flags: reads land in it, for which iWARP alone demands remote writes. */
-#define VBI_ACCESS_READ_SINK (1 << 30)
-
 struct vbi_region {
     struct vbi_domain *domain;
     uint8_t *base;
     size_t len;
-    int access;         /* IBV_ACCESS_... */
+    unsigned access;    /* VBI_ACCESS_... */
     size_t mapped_len;  /* 0 if the memory is the caller's */
     off_t arena_offset; /* -1 if it is not in the arena */
-    struct ibv_mr *mrs[VBI_DEVICES_MAX];
+    struct vbi_registration on[VBI_DEVICES_MAX];
 };
 
-/* Map @len zeroed bytes, on huge pages where there are any. Nothing is pinned yet. */
-int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len, int access);
+/* Map @len zeroed bytes, on huge pages where there are any, and pin them on @device if given. */
+int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len,
+                   unsigned access, struct vbi_device *device);
 
 /* Register it on one card or on all, where it is not yet. */
-int vbi_region_pin(struct vbi_region *region, const struct vbi_device *device);
+int vbi_region_pin(struct vbi_region *region, struct vbi_device *device);
 int vbi_region_pin_all(struct vbi_region *region);
 
 void vbi_region_unpin(struct vbi_region *region);

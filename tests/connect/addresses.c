@@ -1,9 +1,9 @@
 /* Nothing listens beyond the addresses that the user gave. */
 #include "harness/harness.h"
 
+#include "api/context.h"
 #include "connect/rail_listener.h"
 #include "connect/rdmacm.h"
-#include "endpoint/context.h"
 
 #include <arpa/inet.h>
 #include <unistd.h>

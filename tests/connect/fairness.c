@@ -1,8 +1,8 @@
 /* One host's handshakes cannot keep another host out. */
 #include "harness/harness.h"
 
+#include "api/context.h"
 #include "connect/quota.h"
-#include "endpoint/context.h"
 
 enum {
     DIALS_AT_ONCE = 64,
@@ -84,7 +84,7 @@ TEST(the_links_of_one_hosts_failed_handshakes_stop_only_that_host)
     static const uint8_t sources[2][16] = {{0xfd, [15] = 1}, {0xfd, [15] = 2}};
     vb_ctx *ctx;
     struct vbi_quota *quotas[2] = {0};
-    struct vbi_rail *victim;
+    struct vbi_wireup *victim;
     unsigned held[2] = {0};
     OK(vb_open(NULL, &ctx));
     struct vbi_agent *agent = &ctx->agent;

@@ -7,7 +7,8 @@
  *   absent   that rank never joins, and the others must name it
  *   busy     that rank makes no call for longer than the timeout, and must still answer
  */
-#include "endpoint/endpoint.h"
+#include "api/endpoint.h"
+#include "transport/verbs/link.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,13 +78,15 @@ static void meet(void)
 static int count_xrc_senders(void)
 {
     int count = 0;
-    pthread_mutex_lock(&ctx->engine.setup_lock);
-    for (int i = 0; i < VBI_DEVICES_MAX && ctx->engine.stations[i]; i++)
-        VBI_EACH (sq, &ctx->engine.stations[i]->xrc_senders, struct vbi_sq, xrc_node)
+    struct vbi_verbs_iface *iface = vbi_verbs_iface(ctx->worker.ifaces[VBI_VERBS]);
+    pthread_mutex_lock(&iface->setup_lock);
+    for (int i = 0; i < VBI_DEVICES_MAX && iface->cards[i]; i++)
+        VBI_EACH (sq, &iface->cards[i]->xrc_senders, struct vbi_sq, xrc_node)
             count += sq->qp->qp_type == IBV_QPT_XRC_SEND;
-    pthread_mutex_unlock(&ctx->engine.setup_lock);
-    VBI_EACH (conn, &ctx->engine.conns, struct vbi_conn, node)
-        check(!conn->links[0] || !conn->links[0]->lanes[0].sq->link, "a link has an RC queue pair");
+    pthread_mutex_unlock(&iface->setup_lock);
+    VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
+        check(!conn->rail_count || vbi_link_uses_xrc(conn->rails[0]->link),
+              "a link has an RC queue pair");
     return count;
 }
 

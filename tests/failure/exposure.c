@@ -1,8 +1,9 @@
 /* What a large message opens, as seen by a peer that keeps its key or guesses the region's. */
 #include "harness/harness.h"
 
-#include "endpoint/endpoint.h"
-#include "transport/large.h"
+#include "api/endpoint.h"
+#include "protocol/progress.h"
+#include "protocol/rendezvous.h"
 
 enum {
     AT_RIGHTS = 1,
@@ -11,39 +12,39 @@ enum {
 };
 
 static struct pair pair;
-static struct region sent, landing;
+static struct region sent, received;
 
 /* The message lies in the middle of its region. */
 static void start_send(size_t len)
 {
     pair_connect(&pair);
     sent = region_alloc(pair.server.ctx, len + 2 * MARGIN, 0);
-    landing = region_alloc(pair.client.ctx, len + 2 * MARGIN, 0);
+    received = region_alloc(pair.client.ctx, len + 2 * MARGIN, 0);
     fill(sent.bytes + MARGIN, len, 1);
     OK(vb_send(pair.server.ep, sent.bytes + MARGIN, len,
                VB_OP(.flags = VB_ASYNC, .mem = sent.mem)));
     CHECK_EQ(AWAIT(&pair.client, VB_EV_LARGE).len, len);
 }
 
-static const struct vbi_remote *announced(void)
+static const struct vbi_remote *offered(void)
 {
-    const struct vbi_list *inbox = &pair.client.ep->conn.streams[VBI_USER_STREAM].inbox;
-    return &((struct vbi_announcement *)VBI_FIRST(inbox, struct vbi_msg, node))->remote;
+    const struct vbi_list *queue = &pair.client.ep->conn.streams[VBI_USER_STREAM].unexpected;
+    return &((struct vbi_rts *)VBI_FIRST(queue, struct vbi_msg, node))->remote;
 }
 
-static uint32_t announced_rkey(void)
+static uint32_t offered_rkey(void)
 {
-    CHECK_EQ(announced()->key_count, 1);
-    return announced()->by_link[0].rkey;
+    CHECK_EQ(offered()->key_count, 1);
+    return offered()->by_link[0].rkey;
 }
 
 static void finish_send(size_t len)
 {
-    OK(vb_recv(pair.client.ep, landing.bytes + MARGIN, len, NULL,
-               VB_OP(.flags = VB_ASYNC, .mem = landing.mem)));
+    OK(vb_recv(pair.client.ep, received.bytes + MARGIN, len, NULL,
+               VB_OP(.flags = VB_ASYNC, .mem = received.mem)));
     AWAIT(&pair.client, VB_EV_DONE);
     AWAIT(&pair.server, VB_EV_DONE);
-    verify(landing.bytes + MARGIN, len, 1);
+    verify(received.bytes + MARGIN, len, 1);
 }
 
 /* Read or write 8 bytes of @region by @rkey, past the library's checks. */
@@ -77,7 +78,7 @@ TEST(a_large_send_opens_its_own_bytes_and_none_beside_them)
 {
     for (int is_after = 0; is_after < 2; is_after++) {
         start_send(MESSAGE);
-        uint32_t rkey = announced_rkey();
+        uint32_t rkey = offered_rkey();
         OK(reach(pair.client.ep, VB_MEM_GET, &sent, rkey, MARGIN));
         expect_closed(VB_MEM_GET, rkey, is_after ? MARGIN + MESSAGE : MARGIN - 8);
     }
@@ -86,13 +87,13 @@ TEST(a_large_send_opens_its_own_bytes_and_none_beside_them)
 TEST(a_large_send_opens_nothing_to_writing)
 {
     start_send(MESSAGE);
-    expect_closed(VB_MEM_PUT, announced_rkey(), MARGIN);
+    expect_closed(VB_MEM_PUT, offered_rkey(), MARGIN);
 }
 
 TEST(its_key_ends_with_the_send)
 {
     start_send(MESSAGE);
-    uint32_t rkey = announced_rkey();
+    uint32_t rkey = offered_rkey();
     finish_send(MESSAGE);
     expect_closed(VB_MEM_GET, rkey, MARGIN);
 }
@@ -101,31 +102,59 @@ TEST(the_senders_region_stays_closed_to_its_true_rkey)
 {
     start_send(MESSAGE);
     finish_send(MESSAGE);
-    expect_closed(VB_MEM_GET, sent.mem->region.mrs[0]->rkey, MARGIN);
+    expect_closed(VB_MEM_GET, sent.mem->region.on[0].rkey, MARGIN);
 }
 
 TEST(the_receivers_region_stays_closed_to_its_true_rkey)
 {
     start_send(MESSAGE);
     finish_send(MESSAGE);
-    FAILS(reach(pair.server.ep, VB_MEM_PUT, &landing, landing.mem->region.mrs[0]->rkey, MARGIN),
+    FAILS(reach(pair.server.ep, VB_MEM_PUT, &received, received.mem->region.on[0].rkey, MARGIN),
           VB_EACCESS);
+    close_both();
+}
+
+/* The sender's buffer is not registered, so the receiver offers its own. Gives that key. */
+static uint32_t start_receive(void)
+{
+    static uint8_t plain[MESSAGE];
+    pair_connect(&pair);
+    received = region_alloc(pair.client.ctx, MESSAGE + 2 * MARGIN, 0);
+    OK(vb_recv(pair.client.ep, received.bytes + MARGIN, MESSAGE, NULL,
+               VB_OP(.flags = VB_ASYNC, .mem = received.mem)));
+    struct vbi_op send;
+    vbi_op_init(&send, VBI_OP_SEND);
+    send.span.base = plain;
+    send.len = MESSAGE;
+    vbi_conn_submit(&pair.server.ep->conn, &send);
+    while (send.state != VBI_OP_DONE) {
+        OK(vb_poll(pair.client.ctx, NULL, 0, 0));
+        OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+    }
+    CHECK(send.status == 0 && send.remote.key_count == 1);
+    return send.remote.by_link[0].rkey;
+}
+
+TEST(the_key_of_a_receive_ends_with_it)
+{
+    uint32_t rkey = start_receive();
+    AWAIT(&pair.client, VB_EV_DONE);
+    FAILS(reach(pair.server.ep, VB_MEM_PUT, &received, rkey, MARGIN), VB_EACCESS);
     close_both();
 }
 
 static bool uses_windows(void)
 {
-    const struct vbi_link *link = pair.server.ep->conn.links[0];
-    return link->device->has_windows && !link->xrc_receiver;
+    return pair.server.ep->conn.rails[0]->link->has_windows;
 }
 
 TEST(a_window_serves_only_its_peer_and_a_short_message_without_one_is_copied)
 {
     vb_ep *stranger, *accepted;
     start_send(LARGE_BYTES);
-    CHECK_EQ(announced()->key_count, uses_windows());
+    CHECK_EQ(offered()->key_count, uses_windows());
     if (uses_windows()) {
-        uint32_t rkey = announced_rkey();
+        uint32_t rkey = offered_rkey();
         OK(vb_connect(pair.client.ctx, pair.target, NULL, &stranger));
         OK(vb_accept(pair.server.listener, NULL, &accepted));
         FAILS(reach(stranger, VB_MEM_GET, &sent, rkey, MARGIN), VB_EACCESS);

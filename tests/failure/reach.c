@@ -2,7 +2,7 @@
 #include "harness/harness.h"
 
 #include "base/wire.h"
-#include "transport/memory.h"
+#include "protocol/memory.h"
 
 enum {
     AT_RIGHTS = 1,
@@ -83,6 +83,6 @@ TEST(a_region_is_out_of_reach_once_it_is_freed)
 TEST(a_region_without_rights_is_closed_even_to_its_true_rkey)
 {
     offer(0, NULL);
-    vbi_store32(owner.key + VBI_KEY_HEAD, owner.mem->region.mrs[0]->rkey);
+    vbi_store32(owner.key + VBI_KEY_HEAD, owner.mem->region.on[0].rkey);
     expect_refused(VB_MEM_GET, middle);
 }

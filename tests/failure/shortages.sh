@@ -27,7 +27,7 @@ END
 }
 
 test_too_little_memlock_is_named() {
-    cause="ulimit -l|no locked memory" # A peer's reason may be cut short.
+    cause="ulimit -l|no locked memory|the memlock limit is" # A peer's reason may be cut short.
     for link in ib iwarp; do
         for story in pair job; do
             raise with_memlock "$cause" 0 4 64 256 512 768 1024 1280 1536 2048 3072 4096 8192

@@ -2,6 +2,9 @@
 
 #include "fuzz.h"
 
+#include "protocol/progress.h"
+#include "transport/verbs/iface.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <sanitizer/asan_interface.h>
@@ -12,7 +15,7 @@
 struct entry {
     struct vbi_node node;
     struct ibv_wc wc;
-    struct ibv_sge sge;
+    struct ibv_sge sge, second_sge;
     bool is_signalled, fetches;
 };
 
@@ -54,6 +57,7 @@ struct mw {
 
 static struct verbs_context card;
 static struct vbi_list regions, windows, xrc_receivers;
+static struct ibv_qp *last_qp;
 static uint32_t objects, last_number;
 
 static void *create(size_t size)
@@ -170,7 +174,9 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
         if (wr->opcode == IBV_WR_BIND_MW || wr->opcode == IBV_WR_LOCAL_INV)
             change_window(wr);
         struct ibv_sge sge = wr->num_sge ? *wr->sg_list : (struct ibv_sge){0};
-        REQUIRE(wr->opcode != IBV_WR_SEND || sge.length <= qp->send_bytes);
+        entry->second_sge = wr->num_sge > 1 ? wr->sg_list[1] : (struct ibv_sge){0};
+        REQUIRE(wr->opcode != IBV_WR_SEND ||
+                sge.length + entry->second_sge.length <= qp->send_bytes);
         if (wr->send_flags & IBV_SEND_INLINE)
             REQUIRE(sge.length <= qp->inline_bytes);
         else
@@ -191,6 +197,8 @@ uint64_t card_work(struct ibv_qp *verbs, unsigned count)
     for (struct entry *entry; count-- && (entry = pop(&qp->sends));) {
         if (entry->sge.length)
             require_registered(entry->sge);
+        if (entry->second_sge.length)
+            require_registered(entry->second_sge);
         if (entry->fetches) {
             memset(bytes_of(entry->sge), 'r', entry->sge.length);
             fetched += entry->sge.length;
@@ -274,14 +282,60 @@ static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
     return 0;
 }
 
-struct vbi_domain *card_open(bool is_iwarp)
+void card_open(struct vbi_worker *worker, bool is_iwarp, const char *text, struct vbi_tuning tuning,
+               const struct vbi_hooks *hooks)
 {
     vb_port port = {.link = is_iwarp ? VB_LINK_IWARP : VB_LINK_IB, .capabilities = CARD_CAN};
     vb_device device = {.name = CARD_NAME, .ports = &port};
     struct vbi_domain *domain;
+    struct vbi_queues queues;
     port.device = &device;
-    REQUIRE(vbi_domain_open(&(vb_host){.devices = &device}, NULL, &domain) == 0);
-    return domain;
+    REQUIRE(vbi_queues_parse(text, &queues) == 0 && vbi_domain_create(&domain) == 0);
+    REQUIRE(vbi_verbs_open_devices(domain, &(vb_host){.devices = &device}, NULL) == 0);
+    tuning.largest_frame = queues.at[queues.count - 1].size;
+    REQUIRE(vbi_worker_open(worker, domain, &tuning, hooks) == 0);
+    struct vbi_iface_terms terms = vbi_iface_terms(worker);
+    REQUIRE(vbi_verbs_open(domain, &queues, false, &terms, &worker->ifaces[VBI_VERBS]) == 0);
+}
+
+struct vbi_link *card_connect(struct vbi_worker *worker, struct vbi_link_plan plan,
+                              struct vbi_link_offer offer)
+{
+    struct vbi_iface *iface = worker->ifaces[VBI_VERBS];
+    struct vbi_link *link = NULL;
+    plan.device = worker->domain->devices[0];
+    plan.is_dialler = true;
+    REQUIRE(iface->transport->create(iface, &plan, &link) == 0);
+    offer.lane_count = VBI_MIN(offer.lane_count, link->lane_count);
+    if (!offer.address.len)
+        offer.address = card_address(0);
+    link->peer = offer;
+    int rc = vbi_link_offer_check(&link->own, &offer, plan.is_main);
+    if (rc == 0)
+        rc = iface->transport->connect(link, true);
+    if (rc == 0)
+        return link;
+    REQUIRE(failed_as(rc, rc == VB_EAGAIN ? "again" : "protocol"));
+    vbi_link_discard(link);
+    return NULL;
+}
+
+struct vbi_link_address card_address(uint32_t chosen_qpn)
+{
+    enum {
+        AT_READS = 16,
+        AT_LANES,
+        AT_XRC = AT_LANES + 1 + 4 * VBI_QUEUES_MAX
+    };
+    struct vbi_link_address address = {
+        AT_XRC + 16, {[AT_READS] = 1, [AT_LANES] = VBI_QUEUES_MAX, [AT_XRC + 12] = 1}};
+    vbi_store32(address.bytes + AT_XRC + 8, chosen_qpn);
+    return address;
+}
+
+struct ibv_qp *card_last_qp(void)
+{
+    return last_qp;
 }
 
 void card_require_closed(void)
@@ -432,6 +486,12 @@ struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *base, size_t len, uint6
     return &mr->verbs;
 }
 
+/* verbs.h calls this one if the compiler knows the flags. */
+struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *base, size_t len, int access)
+{
+    return ibv_reg_mr_iova2(pd, base, len, (uintptr_t)base, access);
+}
+
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
     VBI_EACH (mw, &windows, struct mw, node)
@@ -500,7 +560,7 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
     qp->signals_all = attr->sq_sig_all;
     queue_init(&qp->sends, attr->cap.max_send_wr);
     queue_init(&qp->receives, attr->cap.max_recv_wr);
-    return &qp->verbs;
+    return last_qp = &qp->verbs;
 }
 
 int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)

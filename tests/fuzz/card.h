@@ -6,12 +6,25 @@
 #ifndef FUZZ_CARD_H
 #define FUZZ_CARD_H
 
-#include "transport/domain.h"
+#include "protocol/worker.h"
+#include "transport/verbs/link.h"
 
 #define CARD_NAME "card"
 #define CARD_CAN (VB_CAN_UD | VB_CAN_SRQ | VB_CAN_XRC | VB_CAN_ATOMICS)
 
-struct vbi_domain *card_open(bool is_iwarp);
+/* Open @worker with the verbs transport on it. */
+void card_open(struct vbi_worker *worker, bool is_iwarp, const char *queues,
+               struct vbi_tuning tuning, const struct vbi_hooks *hooks);
+
+/* A link to a peer that offers @offer, or NULL if that is refused. */
+struct vbi_link *card_connect(struct vbi_worker *worker, struct vbi_link_plan plan,
+                              struct vbi_link_offer offer);
+
+/* What a peer would offer. Under XRC it has chosen our receive queue pair @chosen_qpn, unless 0. */
+struct vbi_link_address card_address(uint32_t chosen_qpn);
+
+/* The queue pair that was made last. */
+struct ibv_qp *card_last_qp(void);
 
 /* Require that all which was made on it has been destroyed. */
 void card_require_closed(void);

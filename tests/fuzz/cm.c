@@ -1,6 +1,8 @@
 #include "cm.h"
 
 #include "fuzz.h"
+
+#include "transport/verbs/device.h"
 #include "world.h"
 
 #include <errno.h>
@@ -59,7 +61,7 @@ static int step(struct rdma_cm_id *cm, enum cm_state from, enum cm_state to)
 
 static void attach(struct rdma_cm_id *id)
 {
-    id->verbs = agent->engine->domain->devices->context;
+    id->verbs = vbi_verbs_device(agent->worker->domain->devices[0])->context;
     id->port_num = 1;
     id->route.addr.addr.ibaddr.pkey = UINT16_MAX;
     memcpy(id->route.addr.addr.ibaddr.sgid.raw, world_port(0)->gids->raw, 16);

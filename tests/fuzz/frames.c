@@ -9,9 +9,14 @@
 #include "fuzz.h"
 
 #include "group/group.h"
-#include "transport/direct.h"
-#include "transport/events.h"
-#include "transport/xrc.h"
+#include "protocol/close.h"
+#include "protocol/deadlock.h"
+#include "protocol/events.h"
+#include "protocol/fast_path.h"
+#include "protocol/intake.h"
+#include "protocol/loans.h"
+#include "protocol/recovery.h"
+#include "transport/verbs/iface.h"
 
 #include <verbena/transfer.h>
 
@@ -27,21 +32,21 @@ static const struct vbi_link_offer honest_offer = {
     .max_message = VB_MESSAGE_MAX,
     .window = 16384,
     .card_count = 1,
-    .reads_in = 1,
     .has_atomics = 1,
-    .credit_slots = 2,
+    .reserve = 2,
     .lane_count = 2,
-    .lanes = {{.size = 128, .credits = 8}, {.size = 4096, .credits = 4}}};
+    .lanes = {{.size = 128, .buffers = 8}, {.size = 4096, .buffers = 4}}};
 
 static struct scene {
     struct vbi_reader in;
-    struct vbi_engine engine;
+    struct vbi_worker worker;
     vb_group group;
     vb_ep *ranks[RANKS], ep, bystander;
     vb_mem *mem;
     uint32_t next_seq; /* the peer's */
     uint64_t arrived, delivered;
     int64_t now;
+    int32_t room; /* of the iface, when nothing is posted */
     unsigned ops, destroyed, ends, kept_count;
     uint8_t outcomes[OPS_MAX];
     void *buffers[OPS_MAX], *kept[KEPT_MAX];
@@ -61,7 +66,7 @@ static void ignore(struct vbi_conn *any)
 
 static void on_link_lost(struct vbi_conn *loser, const struct vbi_link *link)
 {
-    REQUIRE(loser == conn && link->is_stopped);
+    REQUIRE(loser == conn && link->owner == conn);
 }
 
 static void on_destroy(struct vbi_conn *destroyed)
@@ -70,32 +75,24 @@ static void on_destroy(struct vbi_conn *destroyed)
     scene.destroyed++;
 }
 
-static void on_alert(struct vbi_conn *sender, const uint8_t *alert)
+static int on_alert(struct vbi_conn *sender, const uint8_t *alert)
 {
     REQUIRE(sender == conn);
-    vbi_inquest_hear(&scene.group, 1, alert);
+    return vbi_inquest_hear(&scene.group, 1, alert);
 }
 
 static void add_link(struct vbi_conn *owner, struct vbi_link_offer offer, bool is_main)
 {
-    struct vbi_link_plan plan = {.device = scene.engine.domain->devices,
-                                 .is_main = is_main,
-                                 .xrc_destination =
-                                     vbi_xrc_domain_id(&scene.engine) ? 1 + (owner == conn) : 0,
-                                 .lanes_max = VBI_QUEUES_MAX,
-                                 .max_message = owner->max_message};
-    struct vbi_link *link = NULL;
-    REQUIRE(vbi_link_create(&scene.engine, &plan, &link) == 0);
-    offer.lane_count = VBI_MIN(offer.lane_count, link->lane_count);
-    int rc = vbi_link_connect(link, &offer);
-    if (rc < 0) {
-        REQUIRE(failed_as(rc, "protocol"));
-        vbi_link_stop(link);
+    bool xrc = vbi_verbs_xrc_domain(scene.worker.ifaces[VBI_VERBS]);
+    struct vbi_link_plan plan = {.is_main = is_main,
+                                 .xrc_domain = xrc ? 1 + (owner == conn) : 0,
+                                 .lanes_max = VBI_QUEUES_MAX};
+    struct vbi_link *link = card_connect(&scene.worker, plan, offer);
+    if (!link)
         return;
-    }
-    REQUIRE(vbi_xrc_advance(link, &(struct vbi_xrc_offer){.held_qpn = 1}) == 0);
-    for (unsigned i = 0; i < link->lane_count && !link->xrc_receiver; i++)
-        card_limit_sends(link->lanes[i].sq->qp, VBI_FRAME_HEAD + (size_t)offer.lanes[i].size);
+    for (unsigned i = 0; i < link->lane_count && !xrc; i++)
+        card_limit_sends(vbi_sq_of(&link->lanes[i])->qp,
+                         VBI_FRAME_HEAD + (size_t)offer.lanes[i].size);
     vbi_conn_adopt(owner, link);
 }
 
@@ -107,26 +104,26 @@ static void peer_connects(unsigned choice)
         if (scene.in.bad)
             return;
     }
-    if (scene.engine.link_count < 2 * VBI_RAILS_MAX)
+    if (vbi_verbs_iface(scene.worker.ifaces[VBI_VERBS])->link_count < 2 * VBI_RAILS_MAX)
         add_link(conn, offer, !(choice & 2));
 }
 
 static struct vbi_lane *lane_of(unsigned choice)
 {
-    if (!conn->link_count)
+    if (!conn->rail_count)
         return NULL;
-    struct vbi_link *link = conn->links[choice / 2 % conn->link_count];
+    struct vbi_link *link = conn->rails[choice / 2 % conn->rail_count]->link;
     return &link->lanes[choice % link->lane_count];
 }
 
 static bool arrive(const struct vbi_lane *lane, const void *bytes, size_t len)
 {
-    struct ibv_qp *xrc = lane->link->xrc_receiver;
-    if (!lane->rq)
+    struct ibv_qp *xrc = vbi_verbs_link(lane->link)->xrc_receiver;
+    if (!lane->buffers)
         return false;
     if (xrc)
-        xrc->srq = lane->rq->srq;
-    return card_deliver(xrc ? xrc : lane->sq->qp, bytes, len, (struct ibv_wc){0});
+        xrc->srq = vbi_rq_of(lane->buffers)->srq;
+    return card_deliver(xrc ? xrc : vbi_sq_of(lane)->qp, bytes, len, (struct ibv_wc){0});
 }
 
 static bool deliver(const struct vbi_lane *lane, uint32_t id, unsigned type, uint32_t seq,
@@ -149,10 +146,10 @@ static void peer_sends(unsigned choice)
     uint8_t body[UINT8_MAX];
     vbi_get_bytes(&scene.in, body, given);
     const struct vbi_lane *lane = lane_of(choice & 3);
-    if (!lane ||
-        !deliver(lane, lane->link->id, type, scene.next_seq + ahead, body, given, given + padding))
+    if (!lane || !deliver(lane, lane->link->own.id, type, scene.next_seq + ahead, body, given,
+                          given + padding))
         return;
-    scene.next_seq += !ahead && type <= VBI_FIN;
+    scene.next_seq += !ahead && (type & VBI_TYPE_MASK) <= VBI_CLOSE;
     scene.arrived += given + padding;
 }
 
@@ -167,46 +164,53 @@ static void peer_babbles(unsigned choice)
         scene.arrived += len;
 }
 
-/* What chance would seldom get right: the credits, or an answer to the oldest announcement. */
+/* What chance would seldom get right: the credits, or an answer to the oldest RTS. */
 static void peer_obliges(unsigned choice)
 {
-    const struct vbi_link *link = conn->links[0];
-    const struct vbi_op *announced = VBI_FIRST(&conn->announced, struct vbi_op, node);
-    uint8_t body[4 * (VBI_STREAMS + VBI_QUEUES_MAX)];
+    const struct vbi_link *link = conn->rail_count ? conn->rails[0]->link : NULL;
+    const struct vbi_op *sent = VBI_FIRST(&conn->ops[VBI_OP_AWAITS_CTS], struct vbi_op, node);
+    uint8_t body[64];
     struct vbi_writer out = vbi_writer(body, sizeof body);
-    unsigned type = choice % 4 && announced ? VBI_PULL + choice % 4 - 1 : VBI_CREDIT;
+    unsigned type = choice % 4 && sent ? VBI_CTS + choice % 4 - 1 : VBI_CREDIT;
     if (!link)
         return;
     if (conn->state == VBI_RESUMING)
         type = choice & 1 ? VBI_RESUME : VBI_HALTED;
-    if (type < VBI_FIN)
-        VBI_PUT(&out, announced->id);
+    if (type < VBI_CLOSE)
+        VBI_PUT(&out, sent->id);
+    if (type == VBI_CTS)
+        vbi_put_number(&out, (sent->len - sent->issued + (choice >> 2 & 1)) >> (choice >> 2 & 1),
+                       8);
+    if (type == VBI_CTS && choice & 8) { /* with a key */
+        vbi_put_number(&out, 0, 8);
+        vbi_put_number(&out, link->own.id, 8);
+    }
     if (type == VBI_HALTED)
         vbi_put_number(&out, choice / 2, 4);
     if (type == VBI_RESUME)
-        vbi_put_number(&out, conn->next_out - choice / 2, 4);
+        vbi_put_number(&out, conn->next_seq - choice / 2, 4);
     for (unsigned i = 0; i < VBI_STREAMS && (type == VBI_CREDIT || type == VBI_RESUME); i++)
         VBI_PUT(&out, conn->streams[i].charged);
     for (unsigned i = 0; i < link->lane_count && type == VBI_CREDIT; i++)
-        VBI_PUT(&out, link->lanes[i].sent);
+        VBI_PUT(&out, conn->rails[0]->credits[i].sent);
     if (type == VBI_RESUME) {
         VBI_PUT(&out, conn->streams[VBI_USER_STREAM].charged);
         vbi_put_number(&out, choice == UINT8_MAX, 4);
     }
     size_t len = (size_t)(out.at - body);
-    scene.next_seq +=
-        deliver(link->lanes, link->id, type, scene.next_seq, body, len, len) && type < VBI_FIN;
+    scene.next_seq += deliver(link->lanes, link->own.id, type, scene.next_seq, body, len, len) &&
+                      type < VBI_CLOSE;
 }
 
 static void submit(enum vbi_op_kind kind, unsigned choice)
 {
     bool is_message = kind == VBI_OP_SEND || kind == VBI_OP_RECV;
     size_t len = kind == VBI_OP_FETCH_ADD ? 8 : kind == VBI_OP_FLUSH ? 0 : next(2);
-    if (conn->is_closing || scene.ops == OPS_MAX)
+    if (conn->close_state != VBI_OPEN || scene.ops == OPS_MAX)
         return;
     struct vbi_op *op = calloc(1, sizeof *op);
     REQUIRE(op);
-    op->kind = kind;
+    vbi_op_init(op, kind);
     op->flags = VB_ASYNC | (kind == VBI_OP_PUT && choice & 1 ? VB_NOTIFY : 0);
     op->stream = is_message && choice & 1;
     op->len = len;
@@ -226,8 +230,8 @@ static void program_sends(unsigned choice)
         return;
     }
     size_t len = next(choice & 2 ? 2 : 1);
-    if (len < conn->fast_bytes)
-        vbi_send_short(conn, choice & 1, bytes, len);
+    if (vbi_may_send_inline(conn, choice & 1, len))
+        vbi_send_inline(conn, choice & 1, bytes, len);
     else
         vbi_send_copy(conn, choice & 1, (struct iovec){0}, bytes, len);
 }
@@ -238,11 +242,14 @@ static void program_receives(unsigned choice)
         submit(VBI_OP_RECV, choice);
         return;
     }
-    size_t capacity = next(1), len;
+    size_t capacity = next(1);
+    int64_t len;
     void *buffer = malloc(capacity + !capacity);
-    if (vbi_list_empty(&conn->streams[VBI_USER_STREAM].receives) && vbi_may_receive_direct(conn) &&
-        vbi_receive_direct(conn, buffer, capacity, &len) == VBI_DIRECT_RECEIVED)
-        REQUIRE(len <= capacity && (scene.delivered += len) <= scene.arrived);
+    vbi_review_fast_receive(conn);
+    if (vbi_may_receive_fast(conn) &&
+        (len = vbi_receive_fast(
+             conn, &(struct vbi_expected_frame){.body = buffer, .capacity = capacity})) >= 0)
+        REQUIRE((size_t)len <= capacity && (scene.delivered += len) <= scene.arrived);
     free(buffer);
 }
 
@@ -263,7 +270,7 @@ static void hear(const vb_event *event, bool keeps)
         free(exact_copy(event->data, event->len));
         scene.delivered += event->len;
         if (keeps && scene.kept_count < KEPT_MAX)
-            REQUIRE(vbi_loan_keep(&scene.engine.loans,
+            REQUIRE(vbi_loan_keep(&scene.worker.loans,
                                   scene.kept[scene.kept_count++] = event->data) == 0);
     } else if (event->kind == VB_EV_ENDED) {
         REQUIRE(event->status < 0 && ++scene.ends == 1 && is_plain(vbi_conn_failure(conn)->text));
@@ -274,10 +281,10 @@ static void hear(const vb_event *event, bool keeps)
 static int poll_events(int most, bool keeps)
 {
     vb_event events[16];
-    vbi_loans_return(&scene.engine.loans);
-    while (vbi_progress_fully(&scene.engine))
+    vbi_loans_return(&scene.worker.loans);
+    while (vbi_progress_fully(&scene.worker))
         continue;
-    int count = vbi_events_collect(&scene.engine, events, most);
+    int count = vbi_events_collect(&scene.worker, events, most);
     for (int i = 0; i < count; i++)
         hear(&events[i], keeps);
     return count;
@@ -291,7 +298,7 @@ static void program_polls(unsigned choice)
 static void release_kept(void)
 {
     while (scene.kept_count)
-        REQUIRE(vbi_loan_release(&scene.engine.loans, scene.kept[--scene.kept_count]) == 0);
+        REQUIRE(vbi_loan_release(&scene.worker.loans, scene.kept[--scene.kept_count]) == 0);
 }
 
 /* The origin is one that an input can name. */
@@ -300,7 +307,7 @@ static void program_is_blocked(void)
     const struct vbi_blocked_call call = {conn, VBI_IN_RECV, false};
     if (!scene.now)
         vbi_deadlock_begin(&call, 0);
-    scene.engine.deadlock.origin = 1;
+    scene.worker.deadlock.origin = 1;
     if (vbi_deadlock_watch(&call, scene.now += VBI_MS) < 0)
         REQUIRE(is_plain(vb_error()));
 }
@@ -313,9 +320,9 @@ static void program_does_else(unsigned choice)
     else if (choice == 1)
         release_kept();
     else if (choice == 2)
-        vbi_take_in(&scene.engine);
+        vbi_take_in(&scene.worker);
     else if (choice == 3)
-        vbi_links_reap(&scene.engine, true);
+        vbi_worker_poll(&scene.worker, VBI_POLL_LAST);
     else if (choice == 4 && !inquest->verdict.fault)
         vbi_inquest_review(&scene.group, 1, true, next(1) * 100 * VBI_MS + 1);
     else if (choice == 5)
@@ -330,21 +337,21 @@ static void card_works(unsigned choice)
 {
     const struct vbi_lane *lane = lane_of(choice & 3);
     if (lane)
-        scene.arrived += card_work(lane->sq->qp, 1u << choice / 4 * 2);
+        scene.arrived += card_work(vbi_sq_of(lane)->qp, 1u << choice / 4 * 2);
 }
 
 static void card_fails(unsigned choice)
 {
     const struct vbi_lane *lane = lane_of(choice & 3);
     if (lane)
-        card_break(lane->sq->qp, choice & 4 ? IBV_WC_REM_ACCESS_ERR : IBV_WC_RETRY_EXC_ERR);
+        card_break(vbi_sq_of(lane)->qp, choice & 4 ? IBV_WC_REM_ACCESS_ERR : IBV_WC_RETRY_EXC_ERR);
 }
 
 static void check_limits(void)
 {
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS; stream++)
-        REQUIRE(stream->arrived - stream->consumed <= scene.engine.window_bytes);
-    REQUIRE(scene.engine.intake_used <= INTAKE_BYTES);
+        REQUIRE(stream->arrived - stream->consumed <= scene.worker.window_bytes);
+    REQUIRE(scene.worker.intake_used <= INTAKE_BYTES);
     REQUIRE(scene.bystander.conn.state == VBI_ESTABLISHED);
     const struct vbi_inquest *inquest = &scene.group.inquest;
     REQUIRE(inquest->verdict.culprit < RANKS && inquest->verdict.witness < RANKS);
@@ -352,9 +359,9 @@ static void check_limits(void)
 
 static void open_conn(vb_ep *ep)
 {
-    vbi_conn_init(&ep->conn, &scene.engine);
-    ep->conn.ep = ep;
-    ep->conn.user = &ep->conn;
+    vbi_conn_init(&ep->conn, &scene.worker);
+    ep->conn.events.ep = ep;
+    ep->conn.events.user = &ep->conn;
     ep->conn.max_message = BUFFER_BYTES / 2;
 }
 
@@ -363,7 +370,7 @@ static void set_up(unsigned choice)
     static const char *const queues[] = {"P,128,8:P,4096,4", "S,128,16,8,8:S,4096,8,4,4",
                                          "P,64,4:S,4096,8", "S,4096,8,4,8"};
     static const struct vbi_hooks hooks = {.link_lost = on_link_lost,
-                                           .shut_out = ignore,
+                                           .revoke = ignore,
                                            .wants_rails = ignore,
                                            .ended = ignore,
                                            .destroy = on_destroy,
@@ -371,11 +378,11 @@ static void set_up(unsigned choice)
     bool is_xrc = choice >= 0xc0 && !(choice & 4);
     struct vbi_tuning tuning = {
         .zero_copy_bytes = 256, .stripe_bytes = 4096, .intake_bytes = INTAKE_BYTES};
-    REQUIRE(vbi_queues_parse(is_xrc ? "X,128,16,8,8:X,4096,8,4,4" : queues[choice % 4],
-                             &tuning.queues) == 0);
-    REQUIRE(vbi_engine_open(&scene.engine, card_open(choice & 4), &tuning, &hooks) == 0);
-    scene.engine.window_bytes = 16384; /* within the reach of a short input */
-    REQUIRE(vbi_mem_create(scene.engine.domain, NULL, BUFFER_BYTES, 0, &scene.mem) == 0);
+    card_open(&scene.worker, choice & 4, is_xrc ? "X,128,16,8,8:X,4096,8,4,4" : queues[choice % 4],
+              tuning, &hooks);
+    scene.room = scene.worker.ifaces[VBI_VERBS]->room;
+    scene.worker.window_bytes = 16384; /* within the reach of a short input */
+    REQUIRE(vbi_mem_create(scene.worker.domain, NULL, BUFFER_BYTES, 0, &scene.mem) == 0);
     scene.ranks[1] = &scene.ep;
     scene.group = (vb_group){.size = RANKS, .eps = scene.ranks};
     scene.group.inquest.call.kind = VBI_CALL_GATHER;
@@ -384,21 +391,22 @@ static void set_up(unsigned choice)
     open_conn(&scene.ep);
     conn->rank = 1;
     peer_connects(choice >> 3 & 1);
+    vbi_worker_run(&scene.worker);
 }
 
 static void expect_bystander_served(void)
 {
-    const struct vbi_link *link = scene.bystander.conn.links[0];
+    const struct vbi_link *link = scene.bystander.conn.rails[0]->link;
     for (unsigned i = 0; i < link->lane_count; i++) {
         vb_event event;
-        REQUIRE(deliver(&link->lanes[i], link->id, VBI_MESSAGE, i, "well", 4, 4));
-        vbi_progress_fully(&scene.engine);
-        REQUIRE(vbi_events_collect(&scene.engine, &event, 1) == 1 && event.ep == &scene.bystander);
+        REQUIRE(deliver(&link->lanes[i], link->own.id, VBI_EAGER, i, "well", 4, 4));
+        vbi_progress_fully(&scene.worker);
+        REQUIRE(vbi_events_collect(&scene.worker, &event, 1) == 1 && event.ep == &scene.bystander);
         REQUIRE(event.kind == VB_EV_MESSAGE && event.len == 4 && !memcmp(event.data, "well", 4));
-        vbi_loans_return(&scene.engine.loans);
-        struct vbi_rq *rq = link->lanes[i].rq;
-        vbi_rq_repost(rq);
-        REQUIRE(!rq->held && (!rq->srq || card_buffers_posted(rq->srq) == rq->buffer_count));
+        vbi_loans_return(&scene.worker.loans);
+        struct vbi_rq *rq = vbi_rq_of(link->lanes[i].buffers);
+        rq->base.repost(&rq->base);
+        REQUIRE(!rq->base.held && (!rq->srq || card_buffers_posted(rq->srq) == rq->buffer_count));
     }
 }
 
@@ -406,7 +414,7 @@ static void end(struct vbi_conn *ended)
 {
     vbi_conn_close(ended);
     vbi_conn_end(ended, vbi_fail(VB_ECANCELED, "closed", "the input is over"), NULL);
-    vbi_engine_settle(&scene.engine);
+    vbi_worker_run(&scene.worker);
 }
 
 static void wind_up(void)
@@ -418,21 +426,21 @@ static void wind_up(void)
     release_kept();
     while (poll_events(16, false))
         continue;
-    vbi_links_reap(&scene.engine, true);
+    vbi_worker_poll(&scene.worker, VBI_POLL_LAST);
     for (unsigned i = 0; i < scene.ops; i++) {
         REQUIRE(scene.outcomes[i] == 1);
         free(scene.buffers[i]);
     }
-    REQUIRE(scene.ends == 1 && !scene.engine.intake_used && vb_mem_free(scene.mem) == 0);
-    REQUIRE(!conn->bounces_held && !scene.engine.works_posted);
+    REQUIRE(scene.ends == 1 && !scene.worker.intake_used && vb_mem_free(scene.mem) == 0);
+    REQUIRE(!conn->in_flight.bounces && scene.worker.ifaces[VBI_VERBS]->room == scene.room);
     expect_bystander_served();
 
     end(&scene.bystander.conn);
     vbi_conn_drop(conn);
     vbi_conn_drop(&scene.bystander.conn);
-    vbi_engine_empty(&scene.engine);
-    REQUIRE(scene.destroyed == 2 && vbi_list_empty(&scene.engine.spent));
-    vbi_engine_close(&scene.engine);
+    vbi_worker_empty(&scene.worker);
+    REQUIRE(scene.destroyed == 2);
+    vbi_worker_close(&scene.worker);
     vbi_inquest_free(&scene.group.inquest);
     card_require_closed();
 }
@@ -450,6 +458,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     set_up(next(1));
     for (unsigned step = next(1); !scene.in.bad; step = next(1)) {
         steps[step >> 4](step & 15);
+        vbi_worker_run(&scene.worker);
         check_limits();
     }
     wind_up();

@@ -63,13 +63,12 @@ static struct vbi_message right_message(unsigned type, const vb_port *port)
                                   .link = {.max_message = VB_MESSAGE_MAX,
                                            .window = 4096,
                                            .card_count = 1,
-                                           .reads_in = 1,
-                                           .credit_slots = 2,
+                                           .address = card_address(0),
+                                           .reserve = 2,
                                            .lane_count = 1,
-                                           .lanes = {{.size = 128, .credits = 4}}},
-                                  .xrc.held_qpn = 1,
+                                           .lanes = {{.size = 128, .buffers = 4}}},
                                   .text = "peer"};
-    vbi_port_name(port, scene.ctx->engine.domain->devices, &message.to);
+    vbi_port_name(port, scene.ctx->worker.domain->devices[0], &message.to);
     message.from = message.to;
     return message;
 }
@@ -94,18 +93,19 @@ static void deliver(const struct vbi_message *right, unsigned flips)
     bool is_stranger = !vbi_map_get(&agent->rails_by_name, message.rail) &&
                        !vbi_service_find(agent, message.token) &&
                        !vbi_map_get(&agent->accepted, message.session);
-    unsigned sessions = count_of(&agent->sessions), links = agent->engine->link_count;
-    vbi_rail_dispatch(agent, NULL, &message);
-    REQUIRE(!is_stranger ||
-            (count_of(&agent->sessions) == sessions && agent->engine->link_count == links));
+    unsigned sessions = count_of(&agent->sessions),
+             links = vbi_verbs_iface(agent->iface)->link_count;
+    vbi_wireup_dispatch(agent, NULL, &message);
+    REQUIRE(!is_stranger || (count_of(&agent->sessions) == sessions &&
+                             vbi_verbs_iface(agent->iface)->link_count == links));
 }
 
-static struct vbi_rail *some_rail(unsigned index)
+static struct vbi_wireup *some_rail(unsigned index)
 {
-    struct vbi_rail *rail = VBI_FIRST(&scene.agent->rails, struct vbi_rail, node);
+    struct vbi_wireup *rail = VBI_FIRST(&scene.agent->rails, struct vbi_wireup, node);
     unsigned count = count_of(&scene.agent->rails);
     for (index = count ? index % count : 0; rail && index; index--)
-        rail = VBI_NEXT(&scene.agent->rails, rail, struct vbi_rail, node);
+        rail = VBI_NEXT(&scene.agent->rails, rail, struct vbi_wireup, node);
     return rail;
 }
 
@@ -115,9 +115,9 @@ static void peer_requests(unsigned choice)
     struct vbi_message request = right_message(VBI_MSG_REQUEST, world_port(how >> 7));
     const struct vbi_service *listening =
         VBI_FIRST(&scene.agent->services, struct vbi_service, node);
-    const struct vbi_rail *main = choice & 8 ? some_rail(next(1)) : NULL;
+    const struct vbi_wireup *main = choice & 8 ? some_rail(next(1)) : NULL;
     request.token = who & 4 ? scene.group->service->token : listening->token;
-    request.xrc_domain = vbi_xrc_domain_id(&scene.ctx->engine) && !(how & 64);
+    request.xrc_domain = vbi_verbs_xrc_domain(scene.agent->iface) && !(how & 64);
     request.incarnation = scene.agent->incarnation;
     request.rank = who % RANKS;
     request.session = main && main->session ? main->session->id : 1 + who % 8;
@@ -132,10 +132,11 @@ static void peer_speaks(unsigned choice)
 {
     uint8_t profile[VBI_PROFILE_MAX];
     unsigned what = next(1), how = next(1);
-    const struct vbi_rail *rail = some_rail(what >> 4);
+    const struct vbi_wireup *rail = some_rail(what >> 4);
     struct vbi_message message = right_message(1 + what % 16 % (VBI_MSG_TYPES - 1), world_port(0));
     message.rail = rail ? rail->name : 0;
-    message.xrc.chosen_qpn = rail ? rail->xrc.held_qpn : 0;
+    message.link.address =
+        card_address(rail && rail->link && rail->uses_xrc ? rail->link->lanes[0].address : 0);
     message.flags = how % 16;
     message.reason = how / 16;
     if (choice & 8)
@@ -193,8 +194,8 @@ static void card_fails(unsigned choice)
 {
     for (unsigned i = 0; i < RANKS; i++) {
         const vb_ep *ep = choice & 1 ? scene.accepted[i] : scene.group->eps[i];
-        if (ep && ep->conn.link_count)
-            card_break(ep->conn.links[0]->lanes[0].sq->qp, IBV_WC_RETRY_EXC_ERR);
+        if (ep && ep->conn.rail_count)
+            card_break(vbi_sq_of(ep->conn.rails[0]->link->lanes)->qp, IBV_WC_RETRY_EXC_ERR);
     }
 }
 

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "base/wire.h"
-#include "transport/memory.h"
+#include "protocol/memory.h"
 
 static void try_access(const uint8_t *key, size_t key_len, uint64_t region_len, uint32_t right,
                        uint64_t offset, uint64_t len)

@@ -8,15 +8,19 @@
 #include "card.h"
 #include "fuzz.h"
 
-#include "multicast/membership.h"
-#include "transport/events.h"
+#include "multicast/traffic.h"
+#include "protocol/close.h"
+#include "protocol/events.h"
+#include "protocol/loans.h"
+#include "protocol/progress.h"
 
 enum {
+    GRH_BYTES = 40,
     MTU = 256,
     OWN_QPN = 7
 };
 
-static struct vbi_engine engine;
+static struct vbi_worker worker;
 static struct vbi_membership member;
 static uint8_t own_gid[1][16] = {{[10] = 0xff, 0xff, 10, 0, 0, 1}};
 
@@ -28,31 +32,25 @@ static void ignore(struct vbi_conn *conn)
 static void join(unsigned choice)
 {
     static const struct vbi_hooks hooks = {.ended = ignore, .destroy = ignore};
-    struct vbi_tuning tuning = {0};
-    memset(&engine, 0, sizeof engine);
-    vbi_queues_default_shared(&tuning.queues, 'S', 0);
-    REQUIRE(vbi_engine_open(&engine, card_open(false), &tuning, &hooks) == 0);
-    member = (struct vbi_membership){.options.hear = choice / 2 % 3,
-                                     .place = {.device = engine.domain->devices,
-                                               .mtu = MTU,
-                                               .host_gids = own_gid,
-                                               .host_gid_count = 1},
-                                     .info.qpn = OWN_QPN};
+    card_open(&worker, false, "S,512,8", (struct vbi_tuning){0}, &hooks);
+    member = (struct vbi_membership){
+        .options = {.hear = choice / 2 % 3, .buffers = 4},
+        .port = {.is_infiniband = !(choice & 1), .host_gids = own_gid, .host_gid_count = 1},
+        .join = {.device = worker.domain->devices[0], .grant.path.mtu = MTU}};
+    vbi_conn_init(&member.ep.conn, &worker);
+    member.ep.conn.events.ep = &member.ep;
+    member.ep.conn.is_multicast = true;
+    REQUIRE(vbi_traffic_open(&member, false) == 0);
+    member.info.qpn = OWN_QPN;
     memcpy(member.info.gid, own_gid, sizeof own_gid);
-    memcpy(member.info.mgid, own_gid, choice & 1 ? sizeof own_gid : 0);
-    vbi_conn_init(&member.ep.conn, &engine);
-    member.ep.conn.ep = &member.ep;
-    member.ep.conn.has_sources = true;
-    struct vbi_tap_plan plan = {&member.place, &vbi_traffic_events, .buffers = 4};
-    REQUIRE(vbi_tap_open(&member.tap, &engine, &plan, &(struct vbi_grant){0}) == 0);
 }
 
 static void check_message(const vb_event *event, const struct ibv_wc *wc, const uint8_t *packet,
                           size_t len)
 {
     const vb_source *source = event->source;
-    REQUIRE(event->kind == VB_EV_MESSAGE && event->len == len - VBI_GRH_BYTES);
-    REQUIRE(memcmp(event->data, packet + VBI_GRH_BYTES, event->len) == 0);
+    REQUIRE(event->kind == VB_EV_MESSAGE && event->len == len - GRH_BYTES);
+    REQUIRE(memcmp(event->data, packet + GRH_BYTES, event->len) == 0);
     REQUIRE(source->qpn == wc->src_qp && source->sequence < 1 << 24);
     REQUIRE(!source->is_numbered || wc->wc_flags & IBV_WC_WITH_IMM);
     REQUIRE(source->is_own_host == !memcmp(source->gid, own_gid, sizeof own_gid));
@@ -69,16 +67,17 @@ static void try_packet(struct vbi_reader *in)
     VBI_GET(in, wc.src_qp);
     const uint8_t *packet = vbi_get_blob(in, UINT16_MAX, &len);
     uint64_t withheld = member.info.withheld;
-    REQUIRE(card_deliver(member.tap.qp, packet, len, wc));
-    vbi_progress_fully(&engine);
+    REQUIRE(card_deliver(card_last_qp(), packet, len, wc));
+    vbi_progress_fully(&worker);
 
     vb_event events[2];
-    int count = vbi_events_collect(&engine, events, 2);
-    bool is_whole = wc.wc_flags & IBV_WC_GRH && len >= VBI_GRH_BYTES && len <= VBI_GRH_BYTES + MTU;
+    int count = vbi_events_collect(&worker, events, 2);
+    bool is_whole = (wc.wc_flags & IBV_WC_GRH || !member.port.is_infiniband) && len >= GRH_BYTES &&
+                    len <= GRH_BYTES + MTU;
     REQUIRE(count + member.info.withheld - withheld == is_whole);
     if (count)
         check_message(events, &wc, packet, len);
-    vbi_loans_return(&engine.loans);
+    vbi_loans_return(&worker.loans);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
@@ -87,11 +86,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     join(vbi_get_number(&in, 1));
     while (!in.bad)
         try_packet(&in);
-    vbi_tap_close(&member.tap);
+    vbi_ud_close(member.ud);
+    vbi_ud_address_drop(member.group);
     vbi_conn_end(&member.ep.conn, VB_ECANCELED, NULL);
-    vbi_engine_settle(&engine);
+    vbi_worker_run(&worker);
     vbi_conn_drop(&member.ep.conn);
-    vbi_engine_close(&engine);
+    vbi_worker_close(&worker);
     card_require_closed();
     return 0;
 }

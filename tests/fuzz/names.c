@@ -2,7 +2,8 @@
 #include "fuzz.h"
 
 #include "base/error.h"
-#include "multicast/place.h"
+#include "discover/discover.h"
+#include "multicast/address.h"
 
 #include <arpa/inet.h>
 #include <netdb.h>
@@ -97,10 +98,10 @@ int __wrap_vb_discover(const vb_host **found)
 
 static void try_group(const char *text)
 {
-    struct vbi_place place;
+    struct vbi_multicast_port port = {0};
     uint8_t ip[16];
-    int rc = vbi_place_find(NULL, text, (const char *[2]){0}, false, &place);
-    vbi_place_free(&place);
+    int rc = vbi_multicast_locate(NULL, text, (const char *[2]){0}, &(struct vbi_join){0}, &port);
+    free(port.host_gids);
     bool is_group = rc == VB_ENODEV;
     REQUIRE(is_group || failed_as(rc, "multicast-group") || failed_as(rc, "target") ||
             failed_as(rc, "unknown-host"));

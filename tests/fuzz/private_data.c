@@ -13,6 +13,7 @@
 
 #include "connect/rdmacm.h"
 #include "connect/service.h"
+#include "discover/verbs.h"
 #include "group/group.h"
 
 #include <verbena.h>
@@ -145,7 +146,7 @@ static void peer_goes_on(unsigned choice)
         [VBI_REPLIED] = VBI_MSG_PROBE,      [VBI_PROBING] = VBI_MSG_PROOF,
         [VBI_CONFIRMING] = VBI_MSG_CONFIRM, [VBI_READY] = VBI_MSG_PING};
     struct rdma_cm_id *id = cm_find(CM_CONNECTED, choice % 4);
-    struct vbi_rail *rail = id ? ((struct vbi_cm_id *)id->context)->rail : NULL;
+    struct vbi_wireup *rail = id ? ((struct vbi_cm_id *)id->context)->rail : NULL;
     if (!rail || !awaited[rail->state])
         return;
     struct vbi_message message = {
@@ -159,13 +160,13 @@ static void peer_goes_on(unsigned choice)
         .link = {.max_message = VB_MESSAGE_MAX,
                  .window = 4096,
                  .card_count = 1,
-                 .reads_in = 1,
-                 .credit_slots = 2,
+                 .address = card_address(0),
+                 .reserve = 2,
                  .lane_count = choice & 4 ? 1 : 2,
-                 .lanes = {{.size = 128, .credits = 4}, {.size = 256, .credits = 4}}},
+                 .lanes = {{.size = 128, .buffers = 4}, {.size = 256, .buffers = 4}}},
         .text = "peer"};
-    vbi_port_name(world_port(0), scene.ctx->engine.domain->devices, &message.from);
-    vbi_rail_dispatch(scene.agent, rail, &message);
+    vbi_port_name(world_port(0), scene.ctx->worker.domain->devices[0], &message.from);
+    vbi_wireup_dispatch(scene.agent, rail, &message);
 }
 
 static void program_polls(unsigned choice)
@@ -193,7 +194,7 @@ static void time_passes(unsigned choice)
 
 static void check_rails(void)
 {
-    VBI_EACH (rail, &scene.agent->rails, struct vbi_rail, node) {
+    VBI_EACH (rail, &scene.agent->rails, struct vbi_wireup, node) {
         REQUIRE(!rail->failure.text || is_plain(rail->failure.text));
         if (!rail->link)
             continue;

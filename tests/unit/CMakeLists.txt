@@ -4,10 +4,8 @@ add_executable(unit_tests containers.c copy.c formats.c frozen.c placement.c mai
 target_link_libraries(unit_tests PRIVATE verbena_objects PkgConfig::CMOCKA)
 verbena_test(unit COMMAND unit_tests)
 
-foreach(name frozen_frames resend)
-  add_executable(unit_${name} ${name}.c dialogue.c ../fuzz/card.c)
-  target_link_libraries(unit_${name} PRIVATE fuzz_support PkgConfig::CMOCKA)
-  verbena_test(unit.${name} COMMAND unit_${name})
-endforeach()
+add_executable(unit_lost_poll lost_poll.c ../fuzz/card.c)
+target_link_libraries(unit_lost_poll PRIVATE fuzz_support PkgConfig::CMOCKA)
+verbena_test(unit.lost_poll COMMAND unit_lost_poll)
 
 verbena_test(unit.error_ids COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/error-ids.sh)

@@ -3,25 +3,26 @@
  * version must read them, and may only write more after them.
  */
 #include "connect/profile.h"
-#include "transport/memory.h"
+#include "protocol/memory.h"
 #include "unit.h"
 
 #define MAGIC "5652424e 02"
 #define PORT_NAME \
     "a100000003c90200 fe800000000000000002c903000000a1 11000000 0200 ffff 0008 00 01 01 00"
-#define LINK_OFFER                                                                           \
-    "2100000000000000 2200000000000000 0000000000010000 24000000 25000000 26000000 00000800" \
-    "00 01 10 01 04 01 27000000 00800000 40000000"
+#define LINK_OFFER                                                                             \
+    "00 2100000000000000 0000004000000000 22000000 00000800 00 01 01 02 01 00800000 20000000 " \
+    "0100 23"
+
 #define CALL                                                                               \
     "0200000000000000 0300000000000000 0400000000000000 0500000000000000 0600000000000000" \
     "07000000 08000000 01 03" PORT_NAME
-#define XRC_OFFER "31000000 32000000 33000000 34000000"
 
 static const char request[] =
-    MAGIC "01 0000 0100000000000000 02" CALL PORT_NAME LINK_OFFER "0200 6869" XRC_OFFER "0100 61";
+    MAGIC "01 0000 0100000000000000 02" CALL PORT_NAME LINK_OFFER "0200 6869"
+          "0100 61";
 
-static const char reply[] =
-    MAGIC "03 0000 0100000000000000 00" PORT_NAME LINK_OFFER "0000" XRC_OFFER "0100 70";
+static const char reply[] = MAGIC "03 0000 0100000000000000 00" PORT_NAME LINK_OFFER "0000"
+                                  "0100 70";
 
 static const char bye[] = MAGIC "08 0000 0100000000000000 08 06 09000000 0200 6f6b";
 
@@ -65,10 +66,8 @@ TEST(a_request_of_version_2_is_understood)
     struct vbi_message got = read_message(request, VBI_MSG_REQUEST);
     ASSERT_FIELDS(1, got.rail, got.session, got.main_rail, got.token, got.incarnation,
                   got.xrc_domain, got.attempt, got.rank);
-    ASSERT_FIELDS(0x21, got.link.domain_id, got.link.scratch);
-    ASSERT_FIELDS(0x24, got.link.id, got.link.psn, got.link.scratch_rkey,
-                  got.link.lanes[0].address);
-    ASSERT_FIELDS(0x31, got.xrc.send_qpn, got.xrc.psn, got.xrc.chosen_qpn, got.xrc.held_qpn);
+    ASSERT_FIELDS(0x21, got.link.domain_id, got.link.id, got.link.address.bytes[0]);
+    assert_int_equal(got.link.transport, VBI_VERBS);
     assert_int_equal(got.flags, VBI_WANTS_PROFILE);
     assert_int_equal(got.service_level, 3);
     assert_int_equal(got.from.guid, 0x0002c903000000a1);

@@ -22,11 +22,12 @@ TEST(ranks_with_one_mark_are_one_host_in_order)
 
 TEST(other_cards_give_another_mark)
 {
-    struct vbi_domain domain = {.device_count = 1, .devices[0].limits.node_guid = 0x1000};
+    struct vbi_device device = {.guid = 0x1000};
+    struct vbi_domain domain = {.device_count = 1, .devices = {&device}};
     uint64_t mark = vbi_placement_mark(&domain);
     domain.id = domain.forks = 1;
     assert_true(vbi_placement_mark(&domain) == mark);
-    domain.devices[0].limits.node_guid++;
+    device.guid++;
     assert_true((vbi_placement_mark(&domain) | 1) != (mark | 1));
 }
 

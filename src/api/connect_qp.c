@@ -1,0 +1,122 @@
+/*
+ * Connecting a program's own queue pair, over an endpoint's private stream. Both ends do the same:
+ *
+ *   to INIT;  swap records (number, PSN, read depth);  to RTS;  swap records again
+ *
+ * The second swap means that neither returns before the other can receive. A record also tells of a
+ * failure, so both ends fail together and the stream stays in step.
+ */
+#include "api/endpoint.h"
+#include "api/private_stream.h"
+#include "base/settings.h"
+#include "protocol/close.h"
+#include "transport/verbs/user_qp.h"
+
+/* As in verbena_verbs.h, which would bring in all of libibverbs. */
+VB_API int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op);
+
+enum {
+    RECORD_MAGIC = 0x50514256, /* "VBQP" */
+    RECORD_MAX = 256,          /* later versions may append */
+    NUMBER_MASK = 0xffffff     /* queue pair numbers and PSNs have 24 bits */
+};
+
+struct exchange {
+    vb_ep *ep;
+    struct vbi_conn *conn;
+    int64_t deadline;
+    struct vbi_qp_end own, peer;
+    bool has_failed, peer_has_failed;
+};
+
+static int read_record(struct exchange *exchange, const uint8_t *bytes, size_t len)
+{
+    struct vbi_qp_end *peer = &exchange->peer;
+    struct vbi_reader in = vbi_reader(bytes, len);
+    uint32_t magic;
+    VBI_GET(&in, magic);
+    VBI_GET(&in, peer->qp_num);
+    VBI_GET(&in, peer->psn);
+    VBI_GET(&in, peer->type);
+    VBI_GET(&in, peer->reads_in);
+    VBI_GET(&in, exchange->peer_has_failed);
+    if (in.bad || magic != RECORD_MAGIC || (peer->qp_num | peer->psn) > NUMBER_MASK)
+        return vbi_fail(VB_EPEER, "protocol",
+                        "%s is not in vb_connect_qp(); both ends must call it in the same order as "
+                        "their collective operations",
+                        exchange->conn->peer);
+    return 0;
+}
+
+static int swap_records(struct exchange *exchange)
+{
+    const struct vbi_qp_end *own = &exchange->own;
+    uint8_t sent[RECORD_MAX], received[RECORD_MAX];
+    struct vbi_writer out = vbi_writer(sent, sizeof sent);
+    vbi_put_number(&out, RECORD_MAGIC, sizeof(uint32_t));
+    VBI_PUT(&out, own->qp_num);
+    VBI_PUT(&out, own->psn);
+    VBI_PUT(&out, own->type);
+    VBI_PUT(&out, own->reads_in);
+    VBI_PUT(&out, exchange->has_failed);
+
+    struct vbi_op ops[2];
+    vbi_private_recv(exchange->ep, received, sizeof received, NULL, &ops[0]);
+    vbi_private_send(exchange->ep, sent, out.at - sent, NULL, &ops[1]);
+    int rc = vbi_private_wait(ops, VBI_COUNT(ops), exchange->deadline);
+    if (rc == 0)
+        rc = read_record(exchange, received, ops[0].len);
+    /* Half a swap leaves the stream out of step. */
+    if (rc < 0 && exchange->conn->state != VBI_ENDED)
+        vbi_conn_end(exchange->conn, rc, NULL);
+    return rc;
+}
+
+/* Tell the peer the outcome @rc of a step, and give the first failure of either end. */
+static int agree(struct exchange *exchange, int rc)
+{
+    struct vbi_error failure = {0};
+    exchange->has_failed = rc < 0;
+    if (rc < 0)
+        vbi_error_save(&failure, rc);
+    int swapped = swap_records(exchange);
+    if (rc < 0) {
+        rc = vbi_error_raise(&failure);
+        vbi_error_clear(&failure);
+        return rc;
+    }
+    if (swapped == 0 && exchange->peer_has_failed)
+        return vbi_fail(VB_EREFUSED, "queue-pair",
+                        "%s could not connect its queue pair; its vb_error() says why",
+                        exchange->conn->peer);
+    return swapped;
+}
+
+int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
+{
+    if (!ep || !qp)
+        return vbi_null_argument("vb_connect_qp()");
+    vb_op options;
+    const struct vbi_link *link;
+    int rc = vbi_ep_check(ep, "vb_connect_qp()");
+    if (rc >= 0)
+        rc = VBI_READ_OPTIONS(&options, op, 0, vb_op);
+    if (rc >= 0)
+        rc = vbi_ep_main_link(ep, &link);
+    if (rc < 0)
+        return rc;
+
+    /* The link may be replaced while this waits. */
+    const struct vbi_path path = link->path;
+    const struct vbi_device *device = link->device;
+    struct exchange exchange = {
+        .ep = ep,
+        .conn = link->owner,
+        .deadline = options.timeout_ms ? vbi_now() + options.timeout_ms * VBI_MS : VBI_NEVER,
+
+    };
+    rc = agree(&exchange, vbi_user_qp_prepare(qp, device, &path, &exchange.own));
+    return rc < 0 ? rc
+                  : agree(&exchange, vbi_user_qp_connect(qp, device, &path, &exchange.own,
+                                                         &exchange.peer, exchange.conn->peer));
+}

@@ -1,0 +1,43 @@
+#include "api/context.h"
+
+#include <verbena/transfer.h>
+
+int vbi_ctx_check(const vb_ctx *ctx, const char *call)
+{
+    if (!ctx)
+        return vbi_fail(VB_EINVAL, "argument", "%s was given a NULL argument", call);
+    if (ctx->forks != vbi_forks)
+        return vbi_fail(VB_EINVAL, "fork",
+                        "%s was called in a child on a context from before fork(); that stays the "
+                        "parent's, so open another",
+                        call);
+    return 0;
+}
+
+int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *terms)
+{
+    if (options->data_len > VB_DATA_MAX || (options->data_len && !options->data))
+        return vbi_fail(
+            VB_EINVAL, "argument",
+            "private data can be at most %d bytes, at a pointer that is not NULL; %u were given",
+            VB_DATA_MAX, options->data_len);
+    *terms = (struct vbi_terms){
+        .methods = ctx->agent.methods,
+        .ports = options->ports && *options->ports ? (char *)options->ports : NULL,
+        .max_message = options->max_message ? options->max_message : VB_MESSAGE_MAX,
+        .data_len = options->data_len};
+    if (options->data_len)
+        memcpy(terms->data, options->data, options->data_len);
+    bool has_xrc = vbi_verbs_xrc_domain(ctx->worker.ifaces[VBI_VERBS]);
+    int rc = vbi_methods_narrow(
+        &terms->methods, options->methods && *options->methods ? options->methods : NULL, has_xrc);
+    if (rc == 0 && terms->methods.wants_xrc && !has_xrc)
+        return vbi_fail(VB_EINVAL, "methods",
+                        "xoob needs X queues, which are the context's; name it in vb_options");
+    if (rc < 0 || !terms->ports)
+        return rc;
+    vbi_ctx_lock(ctx);
+    rc = vbi_selector_check(terms->ports, ctx->agent.host);
+    vbi_ctx_unlock(ctx);
+    return rc;
+}

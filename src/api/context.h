@@ -1,0 +1,51 @@
+/* A context: the data path and the private thread, and what joins them. */
+#ifndef VBI_CONTEXT_H
+#define VBI_CONTEXT_H
+
+#include "base/fork.h"
+#include "connect/session.h"
+
+#include <verbena/context.h>
+
+/* Something that a context closes with itself. Listeners and groups also own endpoints. */
+struct vbi_member {
+    struct vbi_node node;
+    /* Make the endpoint for a session that a peer began. NULL if that failed. */
+    vb_ep *(*claim)(struct vbi_member *member, struct vbi_session *session);
+    int (*alerted)(struct vbi_member *member, vb_ep *ep, const uint8_t *alert); /* a group's */
+    void (*take_news)(struct vbi_member *member);     /* after vbi_worker_signal(); may be NULL */
+    void (*begin_closing)(struct vbi_member *member); /* before the endpoints; may be NULL */
+    void (*close)(struct vbi_member *member);         /* after them; may be NULL */
+};
+
+struct vb_ctx {
+    unsigned forks; /* vbi_forks when it was opened */
+    bool is_closing;
+    int64_t close_by;
+    atomic_bool is_woken;
+    struct vbi_list members;
+    struct vbi_list unreported; /* vb_ep: a request whose event is due */
+    struct vbi_list closed;     /* vb_ep: still named by the last batch of events */
+    uint64_t last_request;
+    bool did_requests_lead; /* and fill the last batch of events */
+    struct vbi_worker worker;
+    struct vbi_agent agent;
+};
+
+/* Fail if @ctx is NULL or belongs to a parent process. @call is for the message. */
+int vbi_ctx_check(const vb_ctx *ctx, const char *call);
+
+/* The context's methods and ports, narrowed by @options. `ports` is borrowed from those. */
+int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *terms);
+
+static inline void vbi_ctx_lock(vb_ctx *ctx)
+{
+    vbi_loop_enter(&ctx->agent.loop);
+}
+
+static inline void vbi_ctx_unlock(vb_ctx *ctx)
+{
+    vbi_loop_leave(&ctx->agent.loop);
+}
+
+#endif

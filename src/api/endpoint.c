@@ -1,0 +1,324 @@
+/* An endpoint's life, from connecting to closing. */
+#include "api/endpoint.h"
+
+#include "base/settings.h"
+#include "connect/farewell.h"
+#include "protocol/close.h"
+#include "protocol/flush.h"
+#include "protocol/outcome.h"
+#include "protocol/wait.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **out)
+{
+    vb_ep *ep = calloc(1, size);
+    if (!ep)
+        return vbi_no_memory();
+    vbi_conn_init(&ep->conn, &ctx->worker);
+    ep->ctx = ctx;
+    ep->forks = ctx->forks;
+    *out = ep;
+    return 0;
+}
+
+void vbi_ep_show(vb_ep *ep)
+{
+    ep->conn.events.ep = ep;
+    vbi_conn_mark_ready(&ep->conn);
+}
+
+void vbi_ep_attach(vb_ep *ep, struct vbi_session *session)
+{
+    ep->session = session;
+    ep->conn.max_message = session->terms.max_message;
+    memcpy(ep->conn.peer, session->name, sizeof ep->conn.peer);
+    ep->conn.rank = session->rank;
+    session->owner = ep;
+    session->refs++;
+}
+
+int vbi_ep_check(const vb_ep *ep, const char *call)
+{
+    int rc = vbi_ctx_check(ep ? ep->ctx : NULL, call);
+    if (rc == 0 && ep && ep->is_released)
+        return vbi_fail(VB_ECANCELED, "closed", "%s was called on an endpoint that has been closed",
+                        call);
+    return ep ? rc : VB_EINVAL;
+}
+
+void vbi_ep_use(vb_ep *ep)
+{
+    vb_ep *dialler = ep->sender ? ep->sender : ep;
+    if (!dialler->group || dialler->has_dialled)
+        return;
+    dialler->has_dialled = true;
+    vbi_ctx_lock(ep->ctx);
+    vbi_session_dial(dialler->session, NULL);
+    vbi_ctx_unlock(ep->ctx);
+}
+
+int vbi_ep_raise(vb_ep *ep, int status)
+{
+    struct vbi_conn *conn = &ep->conn;
+    if (status == conn->end.abort.code)
+        return vbi_error_raise(&conn->end.abort);
+    if (status == conn->end.cause.code)
+        return vbi_error_raise(&conn->end.cause);
+    if (status == conn->refusal.code)
+        return vbi_error_raise(&conn->refusal);
+    return vbi_fail(status, "closed", "%s", vb_strerror(status));
+}
+
+int vbi_ep_await_connection(vb_ep *ep)
+{
+    vbi_ep_use(ep);
+    struct vbi_wait wait = {0};
+    while (!ep->was_connected && ep->conn.state != VBI_ENDED)
+        vbi_wait(&ep->ctx->worker, &wait);
+    return ep->was_connected ? 0 : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
+}
+
+int vbi_ep_make_notice(vb_ep *ep, unsigned event, uint32_t flags, void *user, struct vbi_op **out)
+{
+    struct vbi_op *notice = malloc(sizeof *notice);
+    if (!notice)
+        return vbi_no_memory();
+    vbi_op_init(notice, VBI_OP_NOTICE);
+    notice->conn = &ep->conn;
+    notice->event = event;
+    notice->flags = flags;
+    notice->user = user;
+    ep->conn.refs++;
+    *out = notice;
+    return 0;
+}
+
+static int dial(vb_ep *ep, const char *text, const vb_ep_options *options)
+{
+    struct vbi_target target;
+    struct vbi_terms terms;
+    struct vbi_session *session;
+    int rc = vbi_target_parse(text, false, &target);
+    if (rc == 0)
+        rc = vbi_ctx_terms(ep->ctx, options, &terms);
+    if (rc < 0)
+        return rc;
+    vbi_ctx_lock(ep->ctx);
+    rc = vbi_session_create(&ep->ctx->agent, &terms, &session);
+    if (rc == 0) {
+        snprintf(session->name, sizeof session->name, "%s", text);
+        session->peer_guid = options->peer_guid;
+        session->wants_rails = true; /* They also carry the news when the first one fails. */
+        if (options->timeout_ms)
+            session->timeout_ns = options->timeout_ms * VBI_MS;
+        vbi_ep_attach(ep, session);
+        rc = vbi_session_dial(session, &target);
+    }
+    vbi_ctx_unlock(ep->ctx);
+    return rc;
+}
+
+int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *given, vb_ep **out)
+{
+    vb_ep_options options = {0};
+    vb_ep *ep = NULL;
+    if (out)
+        *out = NULL;
+    int rc = vbi_ctx_check(target && out ? ctx : NULL, "vb_connect()");
+    if (rc == 0)
+        rc = VBI_READ_OPTIONS(&options, given, VB_ASYNC, vb_ep_options);
+    if (rc == 0)
+        rc = vbi_ep_create(ctx, sizeof *ep, &ep);
+    if (!ep || !out)
+        return rc;
+    ep->conn.events.user = options.user;
+    if (options.depth)
+        ep->conn.events.depth = options.depth;
+    rc = dial(ep, target, &options);
+    if (rc == 0)
+        rc = options.flags & VB_ASYNC ? vbi_ep_make_notice(ep, VB_EV_CONNECTED, VB_ASYNC,
+                                                           options.user, &ep->connect_notice)
+                                      : vbi_ep_await_connection(ep);
+    if (rc < 0) {
+        vbi_ep_abort(ep, VBI_WHY_GONE, "it gave up connecting");
+        return rc;
+    }
+    vbi_ep_show(ep);
+    *out = ep;
+    return 0;
+}
+
+void vbi_ep_begin_closing(vb_ep *ep, int64_t deadline)
+{
+    if (ep->conn.close_state != VBI_OPEN)
+        return;
+    if (ep->kind && ep->conn.state != VBI_ENDED)
+        ep->kind->close(ep);
+    vbi_conn_close(&ep->conn);
+    if (ep->conn.state == VBI_ENDED || !ep->session)
+        return;
+    vbi_ctx_lock(ep->ctx);
+    vbi_session_close_by(ep->session, deadline);
+    vbi_ctx_unlock(ep->ctx);
+}
+
+int vbi_ep_close_result(vb_ep *ep)
+{
+    struct vbi_conn *conn = &ep->conn;
+    if (ep->is_aborted)
+        return 0;
+    if (!conn->end.undelivered)
+        return vbi_flush_check(conn);
+    int code = vbi_conn_failure(conn)->code;
+    const char *plural = conn->end.undelivered == 1 ? "" : "s";
+    const char *cause = code == VB_ECANCELED ? "it closed first" : vb_ep_error(ep);
+    return vbi_fail(code == VB_ETIMEDOUT ? VB_ETIMEDOUT : VB_EPEER, "undelivered",
+                    "the last %" PRIu64 " message%s or put%s to %s may not have been delivered: %s",
+                    conn->end.undelivered, plural, plural, conn->peer,
+                    cause ? cause : "it closed first");
+}
+
+void vbi_ep_release(vb_ep *ep)
+{
+    if (ep->is_released)
+        return;
+    ep->is_released = true;
+    ep->conn.events.ep = NULL;
+    vbi_conn_close(&ep->conn);
+    if (ep->conn.events.batch == ep->ctx->worker.batch)
+        vbi_append(&ep->ctx->closed, &ep->node);
+    else
+        vbi_conn_drop(&ep->conn);
+}
+
+void vbi_ctx_forget_closed(vb_ctx *ctx)
+{
+    for (vb_ep *ep; (ep = VBI_TAKE(&ctx->closed, vb_ep, node));)
+        vbi_conn_drop(&ep->conn);
+}
+
+void vbi_ep_revoke(vb_ep *ep)
+{
+    vbi_ctx_lock(ep->ctx);
+    VBI_EACH (rail, &ep->session->rails, struct vbi_wireup, session_node) {
+        if (rail->link)
+            rail->link->session = ep->session;
+    }
+    for (int i = 0; i < VBI_TRANSPORTS; i++)
+        ep->ctx->worker.ifaces[i]->transport->revoke(ep->ctx->worker.ifaces[i], ep->session);
+    vbi_ctx_unlock(ep->ctx);
+}
+
+void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text)
+{
+    if (ep->conn.end.must_revoke)
+        vbi_ep_revoke(ep);
+    vbi_ctx_lock(ep->ctx);
+    if (ep->conn.end.cause.code == VB_ECLOSED)
+        vbi_farewell_repeat(ep->session, ep->conn.in.next);
+    else
+        vbi_session_finish(ep->session, reason, text, &ep->conn.in.next);
+    vbi_ctx_unlock(ep->ctx);
+}
+
+void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text)
+{
+    /* The caller may be on its way to report something else. */
+    struct vbi_error before = {0};
+    vbi_error_save(&before, VB_ESYSTEM);
+    vb_ctx *ctx = ep->ctx;
+    ep->is_aborted = true;
+    if (ep->kind && ep->conn.state != VBI_ENDED)
+        ep->kind->close(ep);
+    vbi_conn_end(&ep->conn, vbi_fail(VB_ECANCELED, "closed", "the endpoint was aborted"), NULL);
+    if (ep->session)
+        vbi_ep_finish_session(ep, reason, text);
+    vbi_ep_release(ep);
+    vbi_worker_settle(&ctx->worker);
+    vbi_error_raise(&before);
+    vbi_error_clear(&before);
+}
+
+static int close_gracefully(vb_ep *ep, const vb_op *options)
+{
+    vb_ctx *ctx = ep->ctx;
+    int64_t timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS : ctx->agent.timeout_ns;
+    vbi_progress_fully(&ctx->worker);
+    vbi_ep_begin_closing(ep, vbi_now() + timeout_ns);
+    struct vbi_wait wait = {.takes_in = true};
+    while (!(options->flags & VB_ASYNC) && ep->conn.state != VBI_ENDED)
+        vbi_wait(&ctx->worker, &wait);
+    vbi_worker_settle(&ctx->worker);
+    return options->flags & VB_ASYNC ? 0 : vbi_ep_close_result(ep);
+}
+
+int vb_ep_close(vb_ep *ep, const vb_op *given)
+{
+    vb_op options = {0};
+    if (!ep)
+        return 0;
+    int rc = vbi_ep_check(ep, "vb_ep_close()");
+    if (rc == 0 && ep->group)
+        rc = vbi_fail(VB_EINVAL, "argument",
+                      "the endpoint of %s belongs to its group, and closes with the context",
+                      ep->conn.peer);
+    if (rc == 0)
+        rc = VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_QUIET | VB_ABORT, vb_op);
+    if (rc < 0)
+        return rc;
+    struct vbi_op *notice = NULL;
+    if (options.flags & VB_ASYNC)
+        rc = vbi_ep_make_notice(ep, VB_EV_DONE, options.flags, options.user, &notice);
+    if (rc < 0 || options.flags & VB_ABORT) {
+        vbi_ep_abort(ep, VBI_WHY_GONE, "it aborted");
+        if (notice)
+            vbi_op_finish(notice, 0);
+        return rc;
+    }
+    ep->conn.events.ep = NULL;
+    rc = close_gracefully(ep, &options);
+    if (notice && ep->has_ended)
+        vbi_op_finish(notice, vbi_ep_close_result(ep));
+    else
+        ep->close_notice = notice;
+    vbi_ep_release(ep);
+    return rc;
+}
+
+int vb_ep_pause(vb_ep *ep, int paused)
+{
+    int rc = vbi_ep_check(ep, "vb_ep_pause()");
+    if (rc < 0)
+        return rc;
+    ep->conn.events.is_paused = paused;
+    vbi_conn_mark_ready(&ep->conn);
+    return 0;
+}
+
+void vb_ep_set_user(vb_ep *ep, void *user)
+{
+    if (ep)
+        ep->conn.events.user = user;
+    if (ep && ep->sender)
+        ep->sender->conn.events.user = user;
+}
+
+static bool has_failed(const vb_ep *ep)
+{
+    int code = vbi_conn_failure(&ep->conn)->code;
+    return code && code != VB_ECLOSED;
+}
+
+const char *vb_ep_error(const vb_ep *ep)
+{
+    if (!ep)
+        return NULL;
+    if (!has_failed(ep) && ep->sender && has_failed(ep->sender))
+        ep = ep->sender;
+    const struct vbi_error *error =
+        has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
+    return error->text || !error->code ? error->text : vb_strerror(error->code);
+}

@@ -1,0 +1,84 @@
+/* An endpoint: a connection of the data path, and the session that supplies its links. */
+#ifndef VBI_ENDPOINT_H
+#define VBI_ENDPOINT_H
+
+#include "api/context.h"
+
+/* For an endpoint that is no connection. Its messages still go into the connection's queue. */
+struct vbi_ep_kind {
+    /* In place of vbi_conn_submit(). @op is as yet unknown to the connection. */
+    void (*submit)(vb_ep *ep, struct vbi_op *op);
+    void (*close)(vb_ep *ep); /* must lead to vbi_conn_end() */
+    void (*ended)(vb_ep *ep); /* once it has, and outside any completion handler */
+};
+
+struct vb_ep {
+    struct vbi_conn conn;
+    unsigned forks; /* the context's */
+    vb_ctx *ctx;
+    const struct vbi_ep_kind *kind; /* NULL for a connection */
+    struct vbi_session *session;
+
+    vb_group *group;
+    vb_ep *sender, *receiver; /* a rank's endpoint to itself receives, and a hidden one sends */
+    bool has_dialled, was_connected;
+
+    vb_listener *listener; /* while it waits to be accepted */
+    uint64_t request;
+    struct vbi_node node, unreported_node;
+
+    bool is_aborted, has_ended;
+    bool has_heard_farewell; /* so its peer was alive when it ended */
+    bool is_released;        /* by the program */
+    struct vbi_op *connect_notice, *close_notice;
+    struct vbi_ep_report *report;
+    vb_rail last_rail; /* the main link's, which outlast it */
+    struct vbi_queues last_queues;
+};
+
+static inline vb_ep *vbi_ep_of(struct vbi_conn *conn)
+{
+    return VBI_OWNER(conn, vb_ep, conn);
+}
+
+/* @size is sizeof(vb_ep), or that of a struct which begins with one. Events are off until shown. */
+int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **ep);
+void vbi_ep_show(vb_ep *ep);
+
+/* Tie it to @session, holding the context's lock. */
+void vbi_ep_attach(vb_ep *ep, struct vbi_session *session);
+
+/* Fail if @ep is NULL, closed, or belongs to a parent process. */
+int vbi_ep_check(const vb_ep *ep, const char *call);
+
+/* Start connecting a group's endpoint, unless that has begun. */
+void vbi_ep_use(vb_ep *ep);
+
+/* Wait until it has connected, or else give the reason why it did not. */
+int vbi_ep_await_connection(vb_ep *ep);
+
+/* An operation that is only an event. It finishes with vbi_op_finish(). */
+int vbi_ep_make_notice(vb_ep *ep, unsigned event, uint32_t flags, void *user,
+                       struct vbi_op **notice);
+
+/* Give the failure with which one of its operations finished, and its text. */
+int vbi_ep_raise(vb_ep *ep, int status);
+
+/* Closing, in its three steps. The last drops the program's reference. */
+void vbi_ep_begin_closing(vb_ep *ep, int64_t deadline);
+int vbi_ep_close_result(vb_ep *ep);
+void vbi_ep_release(vb_ep *ep);
+
+/* End and release it at once, telling the peer why. */
+void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text);
+
+/* Its connection has ended, so tell the peer, and stop the rails that are still being made. */
+void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text);
+
+/* End at once the peer's access to our memory, through any link that was made for it. */
+void vbi_ep_revoke(vb_ep *ep);
+
+/* Free the endpoints that were kept for the last batch of events. */
+void vbi_ctx_forget_closed(vb_ctx *ctx);
+
+#endif

@@ -1,0 +1,180 @@
+/* The public calls for messages. Where they can, they take the fast path. */
+#include "api/submit.h"
+#include "protocol/fast_path.h"
+#include "protocol/wait.h"
+
+#include <verbena/transfer.h>
+
+static inline bool may_send_fast(const vb_ep *ep, const void *buf)
+{
+    return ep && buf && ep->forks == vbi_forks &&
+           !atomic_load_explicit(&ep->conn.worker->is_signalled, memory_order_relaxed);
+}
+
+/* A call that yields no event needs no record once its message is posted. */
+static inline bool is_quiet(const vb_op *op)
+{
+    return op->size == sizeof *op &&
+           (!op->flags || (op->flags & ~VB_MORE) == (VB_ASYNC | VB_QUIET));
+}
+
+static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
+{
+    const struct vbi_worker *worker = ep->conn.worker;
+    return len <= vbi_bounce_max(&worker->bounces) &&
+           !(op->mem && len >= worker->tuning.zero_copy_bytes);
+}
+
+static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    struct vbi_conn *conn = &ep->conn;
+    if (!may_send_fast(ep, buf) || (op->mem && !vbi_ep_can_use(ep, op->mem, buf, len)))
+        return false;
+    bool is_sent = false;
+    conn->worker->has_more = op->flags & VB_MORE;
+    if (VBI_LIKELY(!conn->worker->has_more && vbi_may_send_inline(conn, VBI_USER_STREAM, len)))
+        is_sent = vbi_send_inline(conn, VBI_USER_STREAM, buf, len) == 0;
+    else if (is_copied(ep, len, op))
+        is_sent = vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
+    conn->worker->has_more = false;
+    return is_sent;
+}
+
+/*
+ * A program that never polls while it posts would queue behind the first full send queue, and then
+ * keep that backlog topped up for good. So a quiet send first looks for room that has come free.
+ */
+static bool send_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    if (!(op->flags & VB_ASYNC) || ep->forks != vbi_forks || ep->conn.state != VBI_ESTABLISHED ||
+        !is_copied(ep, len, op))
+        return false;
+    vbi_progress(ep->conn.worker);
+    return send_quietly(ep, buf, len, op);
+}
+
+static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    if (ep && op && is_quiet(op) && send_after_polling(ep, buf, len, op))
+        return 0;
+    struct vbi_call call;
+    int rc = vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, VBI_ASYNC_FLAGS | VB_IOV);
+    if (rc == 0)
+        rc = vbi_call_buffer(&call, buf, len);
+    return rc < 0 ? rc : vbi_call_run(&call);
+}
+
+static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    static const vb_op plain = {.size = sizeof plain};
+    if (ep && (!op || is_quiet(op)) && send_quietly(ep, buf, len, op ? op : &plain))
+        return 0;
+    return send_recorded(ep, buf, len, op);
+}
+
+/* Apart, so that a short message needs no call before the transport's, and saves no registers. */
+static VBI_NEVER_INLINE int send_inline(vb_ep *ep, const void *buf, size_t len)
+{
+    return vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len);
+}
+
+int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    if (op)
+        return send_any(ep, buf, len, op);
+    if (!may_send_fast(ep, buf) || !vbi_may_send_inline(&ep->conn, VBI_USER_STREAM, len))
+        return send_any(ep, buf, len, NULL);
+    return vbi_is_short(len) ? vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len)
+                             : send_inline(ep, buf, len);
+}
+
+static VBI_NEVER_INLINE int receive_recorded(vb_ep *ep, void *buf, size_t capacity, size_t *len,
+                                             const vb_op *op)
+{
+    struct vbi_call call;
+    if (len)
+        *len = 0;
+    int rc = vbi_call_begin(&call, "vb_recv()", ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_IOV);
+    if (rc == 0)
+        rc = vbi_call_buffer(&call, buf, capacity);
+    if (rc < 0)
+        return rc;
+    rc = vbi_call_run(&call);
+    if (len && !(call.op.flags & VB_ASYNC) && (rc == 0 || rc == VB_ERANGE))
+        *len = call.op.len;
+    return rc;
+}
+
+static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
+{
+    struct vbi_msg *msg =
+        VBI_FIRST(&ep->conn.streams[VBI_USER_STREAM].unexpected, struct vbi_msg, node);
+    /* Taking a message that vb_poll() has passed over may uncover an event. */
+    if (VBI_UNLIKELY(!msg || msg->type != VBI_EAGER || msg->len > capacity || msg->is_reported ||
+                     ep->conn.events.is_paused || ep->conn.worker->owes_doorbell))
+        return receive_recorded(ep, buf, capacity, len, op);
+    vbi_copy(buf, msg->body, msg->len);
+    if (len)
+        *len = msg->len;
+    vbi_msg_consume(msg);
+    vbi_worker_run(ep->conn.worker);
+    return 0;
+}
+
+static inline bool is_first_receive(const vb_ep *ep, const void *buf)
+{
+    return ep && buf && ep->forks == vbi_forks &&
+           vbi_list_empty(&ep->conn.streams[VBI_USER_STREAM].expected);
+}
+
+static inline bool is_plain(const vb_ep *ep, const void *buf, size_t capacity, const vb_op *op)
+{
+    return !op || (op->size == sizeof *op && !op->flags && !op->timeout_ms &&
+                   (!op->mem || vbi_ep_can_use(ep, op->mem, buf, capacity)));
+}
+
+static inline int give_length(int64_t got, size_t *len)
+{
+    if (len)
+        *len = got;
+    return 0;
+}
+
+static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, size_t *len,
+                                        const vb_op *op)
+{
+    if (VBI_UNLIKELY(!is_first_receive(ep, buf) || ep->conn.close_state != VBI_OPEN ||
+                     !is_plain(ep, buf, capacity, op)))
+        return receive_recorded(ep, buf, capacity, len, op);
+    struct vbi_conn *conn = &ep->conn;
+    struct vbi_expected_frame frame = {.body = buf, .capacity = capacity};
+    struct vbi_wait wait = {.call = {.awaited = conn, .in = VBI_IN_RECV}};
+    while (vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected) &&
+           conn->state == VBI_ESTABLISHED && !conn->end.abort.code) {
+        vbi_review_fast_receive(conn);
+        int64_t got =
+            vbi_may_receive_fast(conn) ? vbi_receive_fast(conn, &frame) : VBI_GOT_NOTHING_HERE;
+        if (got >= 0)
+            return give_length(got, len);
+        bool found = got == VBI_GOT_OTHER;
+        if (got == VBI_GOT_NOTHING_HERE ||
+            atomic_load_explicit(&conn->worker->is_signalled, memory_order_relaxed))
+            found |= vbi_progress(conn->worker) > 0;
+        vbi_worker_run(conn->worker);
+        if (VBI_UNLIKELY(vbi_wait_after_poll(conn->worker, &wait, found) < 0))
+            return VB_ETIMEDOUT;
+    }
+    return receive_queued(ep, buf, capacity, len, op);
+}
+
+int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
+{
+    if (op || !ep || !buf || ep->forks != vbi_forks || !vbi_may_receive_fast(&ep->conn))
+        return receive_any(ep, buf, capacity, len, op);
+    struct vbi_expected_frame frame = {.body = buf, .capacity = capacity};
+    int64_t got = vbi_receive_fast(&ep->conn, &frame);
+    if (VBI_LIKELY(got >= 0))
+        return give_length(got, len);
+    vbi_worker_run(ep->conn.worker);
+    return receive_any(ep, frame.body, frame.capacity, len, NULL);
+}

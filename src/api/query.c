@@ -1,0 +1,88 @@
+#include "api/query.h"
+
+#include "base/settings.h"
+#include "protocol/progress.h"
+
+#include <stdlib.h>
+
+/* One block, which the public record points into. */
+struct vbi_ep_report {
+    vb_ep_info info;
+    vb_rail rails[VBI_RAILS_MAX];
+    uint64_t peer_guids[VBI_PROFILE_PORTS + 1];
+    uint8_t data[VB_DATA_MAX];
+    char queues[VBI_QUEUES_TEXT_MAX];
+    char notes[];
+};
+
+static void describe_link(const struct vbi_link *link, vb_rail *rail)
+{
+    const struct vbi_path *path = &link->path;
+    *rail = (vb_rail){.device = link->device->name,
+                      .port = path->port,
+                      .gid_index = path->gid_index,
+                      .mtu = path->mtu,
+                      .peer_mtu = path->peer_mtu,
+                      .service_level = path->service_level,
+                      .guid = path->guid,
+                      .peer_guid = path->peer_guid};
+    memcpy(rail->gid, path->gid, sizeof rail->gid);
+    memcpy(rail->peer_gid, path->peer_gid, sizeof rail->peer_gid);
+}
+
+void vbi_ep_remember(vb_ep *ep, const struct vbi_link *link)
+{
+    describe_link(link, &ep->last_rail);
+    ep->last_queues = link->queues;
+}
+
+static struct vbi_ep_report *describe_session(const struct vbi_session *session)
+{
+    const char *notes = session && session->notes ? session->notes : "";
+    struct vbi_ep_report *report = calloc(1, sizeof *report + strlen(notes) + 1);
+    if (!report)
+        return NULL;
+    report->info = (vb_ep_info){.method = session ? session->method : "",
+                                .queues = report->queues,
+                                .notes = memcpy(report->notes, notes, strlen(notes) + 1),
+                                .data = report->data,
+                                .peer_guids = report->peer_guids};
+    if (session)
+        memcpy(report->data, session->peer_data, report->info.data_len = session->peer_data_len);
+    for (unsigned i = 0, count = 0; session && session->peer && i < session->peer->port_count; i++)
+        if (session->peer->ports[i].name.guid)
+            report->peer_guids[count++] = session->peer->ports[i].name.guid;
+    return report;
+}
+
+int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
+{
+    int rc = vbi_ep_check(info ? ep : NULL, "vb_ep_query()");
+    if (rc < 0 || !info)
+        return rc;
+    if (ep->conn.worker->is_signalled)
+        vbi_progress(ep->conn.worker);
+    vbi_ctx_lock(ep->ctx);
+    struct vbi_ep_report *report = describe_session(ep->session);
+    vbi_ctx_unlock(ep->ctx);
+    if (!report)
+        return vbi_no_memory();
+
+    const struct vbi_conn *conn = &ep->conn;
+    report->info.peer = conn->peer;
+    report->info.rank = conn->rank;
+    report->info.recoveries = conn->recovery.count;
+    vbi_queues_text(&ep->last_queues, report->queues);
+    if (!conn->rail_count && ep->last_rail.device)
+        report->info.rails = memcpy(report->rails, &ep->last_rail, sizeof ep->last_rail);
+    for (unsigned i = conn->rail_count; i-- > 0;) {
+        describe_link(conn->rails[i]->link, &report->rails[i]);
+        report->rails[i].bytes = conn->rails[i]->bytes;
+        report->rails[i].next = report->info.rails;
+        report->info.rails = &report->rails[i];
+    }
+    free(ep->report);
+    ep->report = report;
+    *info = &report->info;
+    return 0;
+}

@@ -1,0 +1,55 @@
+/* The public calls that register memory with a context's cards, and free it. */
+#include "api/context.h"
+#include "base/settings.h"
+#include "protocol/outcome.h"
+
+#include <verbena/transfer.h>
+
+static int create(const char *call, vb_ctx *ctx, void *base, size_t len,
+                  const vb_mem_options *given, vb_mem **mem)
+{
+    vb_mem_options options = {0};
+    if (mem)
+        *mem = NULL;
+    int rc = vbi_ctx_check(mem ? ctx : NULL, call);
+    if (rc == 0)
+        rc = VBI_READ_OPTIONS(&options, given, VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC,
+                              vb_mem_options);
+    if (rc < 0 || !ctx)
+        return rc;
+    if (!len || len > PTRDIFF_MAX)
+        return vbi_fail(VB_EINVAL, "argument", "%s cannot make a region of %zu bytes", call, len);
+    return vbi_mem_create(ctx->worker.domain, base, len, options.flags, mem);
+}
+
+int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem)
+{
+    return create("vb_mem_alloc()", ctx, NULL, len, options, mem);
+}
+
+int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_options *options,
+                    vb_mem **mem)
+{
+    return create("vb_mem_register()", base ? ctx : NULL, base, len, options, mem);
+}
+
+int vb_mem_free(vb_mem *mem)
+{
+    if (!mem)
+        return 0;
+    struct vbi_domain *domain = mem->region.domain;
+    if (domain->forks != vbi_forks)
+        return vbi_fail(VB_EINVAL, "fork",
+                        "vb_mem_free() was called in a child on a region from before fork(); that "
+                        "stays the parent's");
+    unsigned users = mem->users + vbi_ops_relying_on(mem);
+    if (users)
+        return vbi_fail(VB_EBUSY, "memory-in-use",
+                        "%u operation%s using the region; wait for events, or for vb_flush()",
+                        users, users == 1 ? " is" : "s are");
+    pthread_mutex_lock(&domain->lock);
+    vbi_unlist(&mem->node);
+    pthread_mutex_unlock(&domain->lock);
+    vbi_mem_destroy(mem);
+    return 0;
+}

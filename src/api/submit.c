@@ -1,0 +1,233 @@
+#include "api/submit.h"
+
+#include "base/settings.h"
+#include "protocol/close.h"
+#include "protocol/loans.h"
+#include "protocol/outcome.h"
+#include "protocol/wait.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <verbena/transfer.h>
+
+#define BINDS_NS (10 * VBI_US)
+
+int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
+                   const vb_op *options, uint32_t known_flags)
+{
+    int rc = vbi_ep_check(ep, name);
+    if (rc == 0)
+        rc = VBI_READ_OPTIONS(&call->options, options, known_flags, vb_op);
+    if (rc < 0)
+        return rc;
+    uint32_t flags = call->options.flags;
+    if (flags & (VB_QUIET | VB_MORE) && !(flags & VB_ASYNC))
+        return vbi_fail(VB_EINVAL, "options", "%s takes VB_QUIET and VB_MORE only with VB_ASYNC",
+                        name);
+    call->ep = ep;
+    vbi_op_init(&call->op, kind);
+    call->op.flags = flags;
+    call->op.user = call->options.user;
+    call->op.operand = call->options.value;
+    return 0;
+}
+
+static int check_range(const struct vbi_call *call, const void *base, size_t len)
+{
+    const vb_mem *mem = call->options.mem;
+    if (len && !base)
+        return vbi_fail(VB_EINVAL, "argument", "a buffer of %zu bytes is at NULL", len);
+    if (!mem || !len)
+        return 0;
+    if (mem->region.domain != call->ep->ctx->worker.domain)
+        return vbi_fail(
+            VB_EINVAL, "argument",
+            "the region belongs to another context; open this one with that as `share`");
+    if (!vbi_region_holds(&mem->region, base, len))
+        return vbi_fail(
+            VB_ERANGE, "bounds",
+            "the %zu bytes at %p do not lie within the region, which is %zu bytes at %p", len, base,
+            mem->region.len, (void *)mem->region.base);
+    return 0;
+}
+
+int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
+{
+    struct vbi_op *op = &call->op;
+    const struct iovec whole = {(void *)buf, len};
+    const struct iovec *parts = op->flags & VB_IOV ? buf : &whole;
+    size_t count = op->flags & VB_IOV ? len : 1;
+    if (count && !parts)
+        return vbi_fail(VB_EINVAL, "argument", "a list of %zu buffers is at NULL", count);
+    for (size_t i = 0; i < count; i++) {
+        int rc = check_range(call, parts[i].iov_base, parts[i].iov_len);
+        if (rc < 0)
+            return rc;
+        op->len += VBI_MIN(parts[i].iov_len, VB_MESSAGE_MAX + 1);
+        if (op->len > VB_MESSAGE_MAX && op->kind != VBI_OP_RECV)
+            return vbi_fail(VB_ELIMIT, "message-size",
+                            "one operation moves at most %" PRIu64 " bytes", VB_MESSAGE_MAX);
+    }
+    if (count == 1) {
+        op->span.base = parts[0].iov_base;
+        op->span.len = parts[0].iov_len;
+    } else if (count) {
+        op->span.iov = parts;
+        op->span.iov_count = count;
+    }
+    op->mem = count ? call->options.mem : NULL;
+    return 0;
+}
+
+static vb_ep *carrier_of(vb_ep *ep, const struct vbi_op *op)
+{
+    return ep->sender && op->kind != VBI_OP_RECV ? ep->sender : ep;
+}
+
+struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op)
+{
+    struct vbi_conn *conn = &carrier_of(ep, op)->conn;
+    if (VBI_UNLIKELY(conn->state == VBI_CONNECTING))
+        vbi_ep_use(ep);
+    if (VBI_UNLIKELY(ep->kind))
+        ep->kind->submit(ep, op);
+    else
+        vbi_conn_submit(conn, op);
+    return conn;
+}
+
+/*
+ * The program may make no further call for a while, so look for room that has come free. Binds take
+ * a card a moment, and only then can the peer hear of a message and read it unaided.
+ */
+static void await_card(struct vbi_conn *conn)
+{
+    int64_t until = conn->worker->awaits_binds ? vbi_now() + BINDS_NS : 0;
+    do {
+        vbi_worker_poll(conn->worker, VBI_DRAIN_SENDS);
+        vbi_worker_run(conn->worker);
+    } while (until && vbi_listed(&conn->blocked_node) && vbi_now() < until);
+}
+
+static int run_async(struct vbi_call *call)
+{
+    const struct vbi_op *record = &call->op;
+    vb_ep *carrier = carrier_of(call->ep, record);
+    struct vbi_conn *conn = &carrier->conn;
+    struct vbi_worker *worker = conn->worker;
+    bool is_receive = record->kind == VBI_OP_RECV;
+    int rc = vbi_conn_failure(conn)->code;
+    if (rc < 0 && (!is_receive || vbi_list_empty(&conn->streams[0].unexpected)))
+        return vbi_ep_raise(carrier, rc);
+    /* Refused now, it leaves no hole among the operations that were accepted. */
+    rc = conn->terms.card_count ? vbi_conn_check(conn, record) : 0;
+    if (rc < 0)
+        return rc;
+    if (conn->events.async_open[is_receive] >= conn->events.depth) {
+        conn->events.was_full[is_receive] = true;
+        vbi_worker_ring(worker);
+        return vbi_again();
+    }
+    /* The list of buffers is copied, so that only the buffers need outlast the call. */
+    size_t list_bytes = record->span.iov_count * sizeof(struct iovec);
+    struct vbi_op *op = malloc(sizeof *op + list_bytes);
+    if (!op)
+        return vbi_no_memory();
+    *op = *record;
+    if (list_bytes)
+        op->span.iov = memcpy(op + 1, record->span.iov, list_bytes);
+    rc = vbi_loans_extend(&worker->loans, op);
+    if (rc < 0) {
+        free(op);
+        return rc;
+    }
+    vbi_op_hold_buffer(worker, op);
+    bool has_more = worker->has_more = op->flags & VB_MORE;
+    worker->awaits_binds = false;
+    vbi_ep_submit(call->ep, op);
+    worker->has_more = false;
+    if (!has_more)
+        vbi_worker_ring(worker);
+    if (VBI_UNLIKELY(vbi_listed(&conn->blocked_node)) && !has_more)
+        await_card(conn);
+    return 0;
+}
+
+/* Whether it can be dropped with no harm to its endpoint. A rank's has no links to stop yet. */
+static bool has_not_begun(const struct vbi_op *op)
+{
+    if (op->kind == VBI_OP_RECV)
+        return op->state == VBI_OP_EXPECTED;
+    return op->stream == VBI_USER_STREAM && op->conn->rank >= 0 &&
+           op->conn->state == VBI_CONNECTING;
+}
+
+void vbi_op_withdraw(struct vbi_op *op, int code)
+{
+    if (op->state == VBI_OP_DONE)
+        return;
+    if (has_not_begun(op)) {
+        vbi_op_finish(op, code);
+        vbi_worker_run(op->conn->worker);
+        return;
+    }
+    if (op->stream == VBI_USER_STREAM)
+        vbi_conn_fail(op->conn, code);
+    else
+        vbi_conn_end(op->conn, code, NULL);
+    vbi_worker_settle(op->conn->worker);
+}
+
+static int explain_timeout(const struct vbi_call *call)
+{
+    const struct vbi_conn *conn = call->op.conn;
+    if (call->op.state == VBI_OP_EXPECTED)
+        return vbi_fail(VB_ETIMEDOUT, "timeout", "no message came from %s within %u ms", conn->peer,
+                        call->options.timeout_ms);
+    if (has_not_begun(&call->op))
+        return vbi_fail(VB_ETIMEDOUT, "timeout",
+                        "%s was not connected within %u ms, so the call did nothing", conn->peer,
+                        call->options.timeout_ms);
+    return vbi_fail(VB_ETIMEDOUT, "timeout",
+                    "a transfer with %s did not finish within %u ms, and cannot be recalled; the "
+                    "endpoint has failed",
+                    conn->peer, call->options.timeout_ms);
+}
+
+static enum vbi_blocked_in blocked_in(const struct vbi_op *op)
+{
+    if (op->kind == VBI_OP_SEND || op->kind == VBI_OP_RECV)
+        return op->kind == VBI_OP_SEND ? VBI_IN_SEND : VBI_IN_RECV;
+    if (op->kind == VBI_OP_FLUSH)
+        return op->state == VBI_OP_AWAITS_RECEIVES ? VBI_IN_FLUSH_OF_RECEIVES : VBI_IN_FLUSH;
+    return VBI_IN_ONE_SIDED;
+}
+
+int vbi_call_run(struct vbi_call *call)
+{
+    struct vbi_worker *worker = &call->ep->ctx->worker;
+    if (VBI_UNLIKELY(atomic_load_explicit(&worker->is_signalled, memory_order_relaxed)))
+        vbi_progress(worker);
+    struct vbi_op *op = &call->op;
+    if (op->flags & VB_ASYNC)
+        return run_async(call);
+
+    struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
+    vbi_worker_ring(worker);
+    struct vbi_wait wait = {.timeout_ns = call->options.timeout_ms * VBI_MS,
+                            .call = {.awaited = conn, .is_timed = call->options.timeout_ms},
+                            .takes_in = op->kind != VBI_OP_RECV};
+    while (op->state != VBI_OP_DONE) {
+        wait.call.in = blocked_in(op);
+        int rc = vbi_wait(worker, &wait);
+        if (rc == 0 || op->state == VBI_OP_DONE)
+            continue;
+        if (!wait.has_deadlocked)
+            rc = vbi_deadlock_annotate(&wait.call, explain_timeout(call));
+        bool is_harmless = has_not_begun(op);
+        vbi_op_withdraw(op, rc);
+        if (is_harmless)
+            return rc;
+    }
+    return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
+}

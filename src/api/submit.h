@@ -1,0 +1,40 @@
+/* From a public call to an operation of the data path, and to its outcome. */
+#ifndef VBI_SUBMIT_H
+#define VBI_SUBMIT_H
+
+#include "api/endpoint.h"
+
+enum {
+    VBI_ASYNC_FLAGS = VB_ASYNC | VB_QUIET | VB_MORE
+};
+
+struct vbi_call {
+    vb_ep *ep;
+    vb_op options;
+    struct vbi_op op;
+};
+
+/* Check the endpoint and the options, and start the operation's record. */
+int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
+                   const vb_op *options, uint32_t known_flags);
+
+/* Give it its buffer, which with VB_IOV is a list. */
+int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len);
+
+/* Submit it; unless it is async, wait for it. */
+int vbi_call_run(struct vbi_call *call);
+
+/* Hand @op to the connection that carries it, connecting first if need be. Returns that. */
+struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op);
+
+/* Get a blocking operation back before its time. If it has begun, that fails its endpoint. */
+void vbi_op_withdraw(struct vbi_op *op, int code);
+
+/* Whether a call on @ep may name @mem for that buffer. */
+static inline bool vbi_ep_can_use(const vb_ep *ep, const vb_mem *mem, const void *buf, size_t len)
+{
+    return mem->region.domain == ep->conn.worker->domain &&
+           vbi_region_holds(&mem->region, buf, len);
+}
+
+#endif

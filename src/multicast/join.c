@@ -1,0 +1,129 @@
+#include "multicast/join.h"
+
+#include "base/settings.h"
+#include "multicast/renewal.h"
+#include "multicast/traffic.h"
+#include "protocol/progress.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+
+    KNOWN_FLAGS = VB_MULTICAST_SEND_ONLY | VB_MULTICAST_NO_LOOP | VB_MULTICAST_IPOIB,
+};
+
+static void begin_leaving(vb_ep *ep)
+{
+    struct vbi_membership *membership = vbi_membership_of(ep);
+    if (ep->is_aborted || vbi_ud_is_idle(membership->ud))
+        return;
+    vbi_op_init(&membership->last_flush, VBI_OP_FLUSH);
+    vbi_conn_submit(&ep->conn, &membership->last_flush);
+    vbi_renewal_close_soon(membership);
+}
+
+static void leave(vb_ep *ep)
+{
+    struct vbi_membership *membership = vbi_membership_of(ep);
+    vbi_renewal_stop(membership);
+    vbi_ud_close(membership->ud);
+    vbi_ud_address_drop(membership->group);
+    vbi_join_close(&membership->join);
+    free(membership->port.host_gids);
+}
+
+static const struct vbi_ep_kind membership_kind = {vbi_traffic_submit, begin_leaving, leave};
+
+int vbi_membership_read_options(const char *call, vb_ctx *ctx, const char *group,
+                                const vb_multicast_options *given, vb_multicast_options *options)
+{
+    int rc = vbi_ctx_check(group ? ctx : NULL, call);
+    if (rc != 0)
+        return vbi_negative(rc);
+    rc = VBI_READ_OPTIONS(options, given, KNOWN_FLAGS, vb_multicast_options);
+    if (rc == 0 && options->hear > VB_HEAR_OTHER_HOSTS)
+        return vbi_fail(VB_EINVAL, "options", "hear is %u, which is none of VB_HEAR_...",
+                        options->hear);
+    return rc;
+}
+
+static int join(struct vbi_membership *membership, const char *group, bool blocks_loopback)
+{
+    vb_ctx *ctx = membership->ep.ctx;
+    const vb_multicast_options *options = &membership->options;
+    int64_t timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS : ctx->agent.timeout_ns;
+    const char *selectors[] = {ctx->agent.ports,
+                               options->ports && *options->ports ? options->ports : NULL};
+    struct vbi_join *join = &membership->join;
+    *join = (struct vbi_join){.name = membership->ep.conn.peer,
+                              .is_send_only = options->flags & VB_MULTICAST_SEND_ONLY,
+                              .is_ipoib = options->flags & VB_MULTICAST_IPOIB};
+    int rc = vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port);
+    if (rc == 0)
+        rc = vbi_join_open(join, vbi_now() + timeout_ns);
+    if (rc < 0)
+        return rc;
+    /* If the subnet manager chose the group, asking the same again would make another. */
+    if (membership->port.is_infiniband)
+        vbi_join_set_mgid(join, join->grant.path.peer_gid);
+    rc = vbi_traffic_open(membership, blocks_loopback);
+    if (rc == 0)
+        rc = vbi_join_source_gid(join, membership->info.gid);
+    return rc < 0 ? rc : vbi_renewal_start(membership);
+}
+
+int vbi_membership_join(vb_ctx *ctx, const char *group, const vb_multicast_options *options,
+                        bool blocks_loopback, vb_ep **out)
+{
+    vb_ep *ep;
+    int rc = vbi_ep_create(ctx, sizeof(struct vbi_membership), &ep);
+    if (rc < 0)
+        return rc;
+    struct vbi_membership *membership = vbi_membership_of(ep);
+    membership->options = *options;
+    ep->kind = &membership_kind;
+    ep->conn.events.user = options->user;
+    ep->conn.is_multicast = true;
+    if (options->depth)
+        ep->conn.events.depth = options->depth;
+    snprintf(ep->conn.peer, sizeof ep->conn.peer, "group %s", group);
+    rc = join(membership, group, blocks_loopback);
+    if (rc < 0) {
+        vbi_membership_discard(ep);
+        return rc;
+    }
+    vbi_ep_show(ep);
+    *out = ep;
+    return 0;
+}
+
+void vbi_membership_discard(vb_ep *ep)
+{
+    vbi_ep_abort(ep, VBI_WHY_GONE, "");
+}
+
+int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_options *given, vb_ep **ep)
+{
+    if (!ep)
+        return vbi_null_argument("vb_multicast_join()");
+    *ep = NULL;
+    vb_multicast_options options;
+    int rc = vbi_membership_read_options("vb_multicast_join()", ctx, group, given, &options);
+    return rc < 0 ? rc : vbi_membership_join(ctx, group, &options, false, ep);
+}
+
+int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info)
+{
+    if (!ep || !info)
+        return vbi_null_argument("vb_multicast_query()");
+    int rc = vbi_ep_check(ep, "vb_multicast_query()");
+    if (rc < 0)
+        return rc;
+    if (ep->kind != &membership_kind)
+        return vbi_fail(VB_EINVAL, "argument", "the endpoint of %s is no multicast membership",
+                        ep->conn.peer);
+    *info = &vbi_membership_of(ep)->info;
+    return 0;
+}

@@ -1,0 +1,13 @@
+/* The private thread's share of a membership: it joins again when the network has forgotten it. */
+#ifndef VBI_MULTICAST_RENEWAL_H
+#define VBI_MULTICAST_RENEWAL_H
+
+#include "multicast/membership.h"
+
+int vbi_renewal_start(struct vbi_membership *membership);
+void vbi_renewal_stop(struct vbi_membership *membership);
+
+/* Bound the time that closing may take. */
+void vbi_renewal_close_soon(struct vbi_membership *membership);
+
+#endif

@@ -1,0 +1,17 @@
+/*
+ * Atomics. A card is atomic only against itself, so all of a region's atomics go through one card
+ * of its owner. Where the owner has several, its private thread says which, once for each region
+ * and connection.
+ */
+#ifndef VBI_PROTOCOL_ATOMIC_H
+#define VBI_PROTOCOL_ATOMIC_H
+
+#include "protocol/conn.h"
+
+/* A step of progress.c. */
+int vbi_atomic_step(struct vbi_op *op);
+
+/* The peer's answer to the `claim_atomics` hook. */
+void vbi_atomic_hear_card(struct vbi_conn *conn, uint8_t card);
+
+#endif

@@ -1,0 +1,129 @@
+#include "protocol/bounce.h"
+
+#include "base/error.h"
+
+#include <stdlib.h>
+
+#define STALL_NS (10 * VBI_MS)
+enum {
+    SMALL_BYTES = 4152, /* a page and a header, in whole cache lines with the frame's head */
+    SLAB_BYTES = 64 * 1024,
+    CACHE_LINE = 64
+};
+
+struct vbi_slab {
+    struct vbi_slab *next;
+    struct vbi_region region;
+    struct vbi_bounce buffers[];
+};
+
+void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, size_t largest,
+                      size_t budget)
+{
+    *bounces = (struct vbi_bounces){.domain = domain, .budget = budget};
+    for (int for_reads = 0; for_reads < 2; for_reads++)
+        for (int large = 0; large < 2; large++)
+            bounces->pools[for_reads][large] = (struct vbi_bounce_pool){
+                .buffer_bytes = (large ? largest : SMALL_BYTES) + VBI_FRAME_HEAD,
+                .access = for_reads ? VBI_ACCESS_READ_SINK : 0};
+}
+
+static void free_pool(struct vbi_bounce_pool *pool)
+{
+    for (struct vbi_slab *slab; (slab = pool->slabs);) {
+        pool->slabs = slab->next;
+        vbi_region_free(&slab->region);
+        free(slab);
+    }
+}
+
+void vbi_bounces_free(struct vbi_bounces *bounces)
+{
+    for (int i = 0; i < 4; i++)
+        free_pool(&bounces->pools[i / 2][i % 2]);
+}
+
+static int grow(struct vbi_bounce_pool *pool, struct vbi_domain *domain, struct vbi_device *device)
+{
+    size_t stride = VBI_ROUND_UP(pool->buffer_bytes, CACHE_LINE);
+    size_t count = VBI_MAX(SLAB_BYTES / stride, 2);
+    struct vbi_slab *slab = calloc(1, sizeof *slab + count * sizeof slab->buffers[0]);
+    if (!slab)
+        return vbi_no_memory();
+    int rc = vbi_region_map(&slab->region, domain, count * stride, pool->access, device);
+    if (rc < 0) {
+        free(slab);
+        return rc;
+    }
+    for (size_t i = 0; i < count; i++) {
+        slab->buffers[i] = (struct vbi_bounce){
+            .pool = pool, .region = &slab->region, .bytes = slab->region.base + i * stride};
+        vbi_bounce_return(&slab->buffers[i]);
+    }
+    slab->next = pool->slabs;
+    pool->slabs = slab;
+    pool->total_bytes += count * stride;
+    return 0;
+}
+
+void vbi_bounces_prime(struct vbi_bounces *bounces, struct vbi_device *device)
+{
+    for (int i = 0; i < (device->opens_read_sinks ? 4 : 2); i++)
+        if (!bounces->pools[i / 2][i % 2].slabs)
+            grow(&bounces->pools[i / 2][i % 2], bounces->domain, device);
+}
+
+static int64_t stall_time(const struct vbi_bounce_pool *pool)
+{
+    return pool->dry_since && !pool->is_stalled ? pool->dry_since + STALL_NS : VBI_NEVER;
+}
+
+int64_t vbi_bounces_stall_time(const struct vbi_bounces *bounces)
+{
+    return VBI_MIN(stall_time(&bounces->pools[0][0]), stall_time(&bounces->pools[0][1]));
+}
+
+bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces)
+{
+    bool any = false;
+    for (struct vbi_bounce_pool *pool = bounces->pools[0]; pool < bounces->pools[0] + 2; pool++)
+        if (stall_time(pool) != VBI_NEVER && stall_time(pool) <= vbi_now())
+            any = pool->is_stalled = true;
+    return any;
+}
+
+static int run_dry(struct vbi_bounce_pool *pool, unsigned held)
+{
+    if (!held && !pool->dry_since)
+        pool->dry_since = vbi_now();
+    return VB_EAGAIN;
+}
+
+int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size_t len,
+                    bool for_read, unsigned held, struct vbi_bounce **out)
+{
+    bool is_large = len > bounces->pools[0][0].buffer_bytes;
+    bool is_apart =
+        for_read && (device->opens_read_sinks || bounces->pools[0][is_large].is_stalled);
+    struct vbi_bounce_pool *pool = &bounces->pools[is_apart][is_large];
+    /* No connection takes over half, and one that holds none may stretch the budget: peers that
+     * have stalled must not starve the rest. */
+    if (held && held * pool->buffer_bytes >= bounces->budget / 2)
+        return VB_EAGAIN;
+    if (held && bounces->pools[0][1].is_stalled)
+        return VB_EAGAIN; /* Or the same peers would take all the small ones too. */
+    if (!pool->spare) {
+        if (pool->total_bytes >= (held ? 1 : 2) * bounces->budget)
+            return run_dry(pool, held);
+        int rc = grow(pool, bounces->domain, device);
+        if (rc < 0)
+            return pool->slabs ? run_dry(pool, held) : rc;
+    }
+    struct vbi_bounce *bounce = pool->spare;
+    int rc = vbi_region_pin(bounce->region, device);
+    if (rc < 0)
+        return rc;
+    pool->spare = bounce->next;
+    *out = bounce;
+    return 0;
+}

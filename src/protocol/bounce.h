@@ -1,0 +1,63 @@
+/* Registered buffers that outgoing frames, and transfers of unregistered memory, pass through. */
+#ifndef VBI_PROTOCOL_BOUNCE_H
+#define VBI_PROTOCOL_BOUNCE_H
+
+#include "transport/region.h"
+
+struct vbi_bounce {
+    struct vbi_bounce *next;
+    struct vbi_bounce_pool *pool;
+    struct vbi_region *region; /* to be pinned on the card that will use it */
+    uint8_t *bytes;
+};
+
+struct vbi_bounce_pool {
+    struct vbi_bounce *spare;
+    struct vbi_slab *slabs;
+    size_t buffer_bytes, total_bytes;
+    unsigned access;
+    bool is_stalled;   /* it has been dry for so long that peers must be holding its buffers */
+    int64_t dry_since; /* 0 unless a connection that held none found none, and none has come back */
+};
+
+struct vbi_bounces {
+    struct vbi_domain *domain;
+    size_t budget; /* of each pool */
+    /* Small and large; and again for reads, on iWARP, whose target must allow remote writes, or
+     * when the first are stalled. */
+    struct vbi_bounce_pool pools[2][2];
+};
+
+void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, size_t largest,
+                      size_t budget);
+void vbi_bounces_free(struct vbi_bounces *bounces);
+
+/* Pin a few of each kind on @device if memlock allows, before the program can use it all up. */
+void vbi_bounces_prime(struct vbi_bounces *bounces, struct vbi_device *device);
+
+/* The longest body that a buffer holds behind a frame's head. */
+static inline size_t vbi_bounce_max(const struct vbi_bounces *bounces)
+{
+    return bounces->pools[0][1].buffer_bytes - VBI_FRAME_HEAD;
+}
+
+/*
+ * Take a buffer of at least @len bytes that is pinned on @device, for a connection that already
+ * holds @held. Gives VB_EAGAIN, with no text, if the caller must wait for one to come back.
+ */
+int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size_t len,
+                    bool for_read, unsigned held, struct vbi_bounce **bounce);
+
+/* When the next pool will count as stalled, or VBI_NEVER; and mark those whose time has come. */
+int64_t vbi_bounces_stall_time(const struct vbi_bounces *bounces);
+bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces);
+
+static inline void vbi_bounce_return(struct vbi_bounce *bounce)
+{
+    bounce->pool->dry_since = 0;
+    bounce->pool->is_stalled = false;
+    bounce->next = bounce->pool->spare;
+    bounce->pool->spare = bounce;
+}
+
+#endif

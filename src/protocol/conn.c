@@ -1,0 +1,62 @@
+#include "protocol/conn.h"
+
+#include <verbena/transfer.h>
+
+enum {
+    DEFAULT_DEPTH = 1024
+};
+
+void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker)
+{
+    *conn = (struct vbi_conn){.worker = worker,
+                              .refs = 1,
+                              .rank = -1,
+                              .events.depth = DEFAULT_DEPTH,
+                              .max_message = VB_MESSAGE_MAX};
+    struct vbi_list *lists[] = {&conn->notifications, &conn->accesses,    &conn->in.early,
+                                &conn->recovery.past, &conn->events.done, &conn->flushes.order};
+    for (size_t i = 0; i < VBI_COUNT(lists); i++)
+        vbi_list_init(lists[i]);
+    for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
+        vbi_list_init(&conn->ops[state]);
+    for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS;
+         stream++) {
+        stream->conn = conn;
+        stream->window = worker->window_bytes;
+        stream->report_every = stream->window / 4;
+        vbi_list_init(&stream->pending);
+        vbi_list_init(&stream->unexpected);
+        vbi_list_init(&stream->expected);
+    }
+    worker->unended_conns++;
+    vbi_append(&worker->conns, &conn->node);
+}
+
+void vbi_conn_destroy(struct vbi_conn *conn)
+{
+    assert(conn->state == VBI_ENDED && !conn->in_flight.bounces && vbi_list_empty(&conn->accesses));
+    struct vbi_node *nodes[] = {
+        &conn->node,        &conn->runnable_node, &conn->blocked_node,        &conn->events.node,
+        &conn->intake.node, &conn->probes.node,   &conn->recovery.failed_node};
+    for (size_t i = 0; i < VBI_COUNT(nodes); i++)
+        vbi_unlist(nodes[i]);
+    vbi_map_free(&conn->atomics.cards);
+    vbi_error_clear(&conn->flushes.failure);
+    vbi_error_clear(&conn->end.abort);
+    vbi_error_clear(&conn->end.cause);
+    vbi_error_clear(&conn->refusal);
+    conn->worker->hooks->destroy(conn);
+}
+
+int vbi_violation(const struct vbi_conn *conn, const char *what)
+{
+    return vbi_fail(VB_EPEER, "protocol", "%s broke the protocol: %s", conn->peer, what);
+}
+
+bool vbi_conn_has_begun_ops(const struct vbi_conn *conn, enum vbi_op_state except)
+{
+    for (unsigned state = 0; state < VBI_OP_AWAITS_RECEIVES; state++)
+        if (state != except && !vbi_list_empty(&conn->ops[state]))
+            return true;
+    return false;
+}

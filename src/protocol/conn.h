@@ -1,0 +1,296 @@
+/*
+ * A connection: two ordered streams to one peer, over links that may come and go.
+ *
+ *   CONNECTING --adopt--> ESTABLISHED --a link fails--> BROKEN --adopt--> RESUMING
+ *                              ^------------------- VBI_RESUME ---------------'
+ *
+ * Each of its parts names the file that changes it. Others only read.
+ */
+#ifndef VBI_PROTOCOL_CONN_H
+#define VBI_PROTOCOL_CONN_H
+
+#include "base/error.h"
+#include "base/map.h"
+#include "protocol/frame.h"
+#include "protocol/op.h"
+#include "protocol/worker.h"
+
+#include <assert.h>
+
+enum {
+    VBI_RAILS_MAX = 16,
+    VBI_PEER_NAME_MAX = 128
+};
+
+enum vbi_conn_state {
+    VBI_CONNECTING,
+    VBI_ESTABLISHED,
+    VBI_BROKEN,
+    VBI_RESUMING,
+    VBI_ENDED
+};
+
+enum vbi_close_state {
+    VBI_OPEN,
+    VBI_CLOSING, /* it receives no more, and delivers what was sent */
+    VBI_SENT_CLOSE,
+};
+
+/* The credits of one lane, in frames and as running totals. work.c spends, and message.c frees. */
+struct vbi_credits {
+    struct vbi_rail *rail;
+    uint32_t sent, allowed;
+    uint32_t freed, granted, batch; /* so many are freed before they are granted again */
+    uint32_t buffers, held, held_max;
+    uint32_t max_body; /* that the peer takes here */
+};
+
+/* A link as its connection uses it. The main one carries the frames; see rails.h. */
+struct vbi_rail {
+    struct vbi_link *link; /* NULL once that is freed */
+    struct vbi_conn *conn;
+    uint32_t tag; /* the peer's id for the link, as in a frame's head */
+    bool is_stopped;
+    bool is_untrusted;   /* its completions may have been lost */
+    uint32_t works_open; /* other than frames */
+    uint64_t bytes, bytes_open;
+    struct vbi_node node; /* while it is past */
+    struct vbi_credits credits[VBI_QUEUES_MAX];
+};
+
+/* The window's counts are running totals of bytes. */
+struct vbi_stream {
+    struct vbi_conn *conn;
+
+    struct vbi_list pending; /* vbi_op */
+    uint32_t charged, allowed;
+    uint32_t works_open, rendezvous_open;
+
+    struct vbi_list unexpected; /* vbi_msg: has met no receive */
+    struct vbi_list expected;   /* vbi_op */
+    uint32_t arrived, reported, consumed;
+    uint32_t window, report_every;
+    bool has_gap;      /* a receive failed part way, so no later message may be delivered */
+    bool has_recalled; /* so answers and data may come for a rendezvous that is over */
+    uint32_t partial_left;
+    struct vbi_msg *partial; /* arriving in fragments */
+};
+
+/* recovery.c's, from the peer's offer. card_count is 0 until there has been one. */
+struct vbi_peer_terms {
+    uint64_t domain, max_message;
+    uint32_t window, card_count;
+};
+
+/* work.c's: what is posted and not confirmed. */
+struct vbi_in_flight {
+    uint32_t puts, puts_aside; /* all, and those off the main rail */
+    uint32_t control, fences, bounces;
+    uint64_t last_order;
+    bool has_unplaced_puts; /* see vbi_await_placement() */
+};
+
+/* receive.c's. */
+struct vbi_sequence {
+    uint32_t next;
+    bool has_seen_close;
+    bool is_clear; /* no frame, message or receive of the user's stream waits; see fast_path.h */
+    struct vbi_list early; /* vbi_msg: ahead of its turn */
+};
+
+/* That of rails.c, resend.c and recovery.c. */
+struct vbi_recovery {
+    enum {
+        VBI_PAST_COUNTED, /* as it is when there has been no failure */
+        VBI_AWAITS_HALTED,
+        VBI_HEARD_HALTED,
+    } step;
+    bool has_unjudged_works;   /* only VBI_RESUME can tell which of `resend` to post again */
+    bool has_lost_completions; /* so it is not known which puts were acknowledged */
+    unsigned failures;         /* of main links, since the last VBI_RESUME came through */
+    uint32_t first_origin, peer_first_origin;
+    uint64_t count;
+    struct vbi_work *resend; /* taken back from stopped links, oldest first */
+    struct vbi_list past;    /* vbi_rail: stopped, and may yet deliver confirmed frames */
+    struct vbi_node failed_node, halted_node;
+};
+
+/* That of events.c, and of the calls that submit operations. */
+struct vbi_conn_events {
+    struct vbi_list done; /* vbi_op: its event is due */
+    struct vbi_node node;
+    uint32_t done_count, receives_done;
+    uint32_t done_in_round;        /* that are still to be reported */
+    uint32_t round_end;            /* the first frame that came after the round began */
+    uint32_t batch;                /* the last poll that named it */
+    uint32_t depth, async_open[2]; /* others, receives */
+    bool was_full[2];
+    bool is_in_round, is_paused, has_told_end;
+    vb_ep *ep; /* NULL before it is handed to the program, and once it is closed */
+    void *user;
+};
+
+/* That of flush.c and outcome.c. */
+struct vbi_flushes {
+    struct vbi_list order; /* vbi_op: the open flushes and quiet receives */
+    struct vbi_error failure;
+    bool has_hole;
+    uint32_t untold; /* failures whose events have not been read */
+};
+
+/* intake.c's. */
+struct vbi_intake {
+    struct vbi_node node;
+    uint64_t used;
+    uint64_t used_by_loans; /* the part that stands for lent messages, whichever end first */
+    bool has_own_share;
+};
+
+/* deadlock.c's. */
+struct vbi_conn_probes {
+    uint32_t idle_out, idle_in; /* frames */
+    bool is_unanswered;         /* the last that we sent */
+    struct vbi_node node;       /* while `heard` waits for a blocked call */
+    uint8_t heard[VBI_DEADLOCK_PROBE_BYTES];
+};
+
+/* atomic.c's. */
+struct vbi_conn_atomics {
+    struct vbi_map cards;  /* by the number of the peer's region: its card, plus one */
+    uint64_t asked_region; /* 0 unless an answer is awaited */
+    int64_t rail_deadline; /* 0 unless a rail has been awaited since the last one came up */
+};
+
+/* close.c's. */
+struct vbi_conn_end {
+    struct vbi_error cause;
+    struct vbi_error abort; /* why the user's stream failed, if it did so alone */
+    uint64_t undelivered;   /* messages */
+    bool must_revoke;       /* the peer's access to our regions must not outlast it */
+    struct vbi_node node;
+};
+
+struct vbi_conn {
+    struct vbi_worker *worker;
+    size_t fast_bytes; /* shorter messages go inline at once; 0 if fast_path.h may not be used */
+    uint8_t state, close_state;
+    bool has_asked_for_rails;
+    bool is_multicast;    /* it has no links, and a vb_source lies before each message's body */
+    bool sends_elsewhere; /* its program's messages leave by another connection */
+    uint32_t refs;
+    uint32_t owed;     /* a bit for each type of control frame that waits to be sent */
+    uint32_t next_seq; /* to send */
+    uint64_t max_message;
+    unsigned rail_count, next_rail;
+    struct vbi_rail *rails[VBI_RAILS_MAX]; /* the main one first */
+
+    struct vbi_stream streams[VBI_STREAMS];
+    struct vbi_list notifications;       /* vbi_msg */
+    struct vbi_list ops[VBI_OP_PENDING]; /* by state */
+    struct vbi_list accesses;            /* see remote_access.h */
+    struct vbi_node node, runnable_node, blocked_node;
+
+    struct vbi_sequence in;
+    struct vbi_in_flight in_flight;
+    struct vbi_peer_terms terms;
+    struct vbi_conn_events events;
+    struct vbi_intake intake;
+    struct vbi_flushes flushes;
+    struct vbi_recovery recovery;
+    struct vbi_conn_atomics atomics;
+    struct vbi_conn_probes probes;
+    struct vbi_conn_end end;
+
+    struct vbi_error refusal;   /* the last failure of a single operation */
+    struct vbi_conn *sends_for; /* the one that `sends_elsewhere`, and that the program asks */
+    uint8_t alert[VBI_ALERT_BYTES];
+    int rank; /* the peer's in its group, or -1 */
+    char peer[VBI_PEER_NAME_MAX];
+};
+
+/* The caller holds the first reference. */
+void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker);
+void vbi_conn_destroy(struct vbi_conn *conn);
+
+static inline void vbi_conn_drop(struct vbi_conn *conn)
+{
+    if (VBI_UNLIKELY(--conn->refs == 0))
+        vbi_conn_destroy(conn);
+}
+
+/* Have the next vbi_worker_run() post what it can. */
+static inline void vbi_conn_schedule(struct vbi_conn *conn)
+{
+    vbi_append_once(&conn->worker->runnable, &conn->runnable_node);
+    conn->worker->has_tasks = true;
+}
+
+/* The same, after the next send completions. Gives VB_EAGAIN. */
+static inline int vbi_conn_block(struct vbi_conn *conn)
+{
+    vbi_append_once(&conn->worker->blocked, &conn->blocked_node);
+    return VB_EAGAIN;
+}
+
+static inline void vbi_conn_owe(struct vbi_conn *conn, enum vbi_frame_type type)
+{
+    conn->owed |= 1u << type;
+    vbi_conn_schedule(conn);
+}
+
+static inline bool vbi_conn_owes(const struct vbi_conn *conn, enum vbi_frame_type type)
+{
+    return conn->owed & 1u << type;
+}
+
+static inline void vbi_conn_mark_ready(struct vbi_conn *conn)
+{
+    vbi_append_once(&conn->worker->ready, &conn->events.node);
+}
+
+/* Word a failure for what no correct peer would have sent. The caller ends the connection. */
+VBI_COLD int vbi_violation(const struct vbi_conn *conn, const char *what);
+
+/* Why the program can no longer use it. The code is 0 while it can. */
+static inline const struct vbi_error *vbi_conn_failure(const struct vbi_conn *conn)
+{
+    return conn->end.abort.code ? &conn->end.abort : &conn->end.cause;
+}
+
+static inline bool vbi_stream_is_aborted(const struct vbi_stream *stream)
+{
+    return stream->conn->end.abort.code && stream == &stream->conn->streams[VBI_USER_STREAM];
+}
+
+static inline int vbi_stream_failure(const struct vbi_stream *stream)
+{
+    return vbi_stream_is_aborted(stream) ? stream->conn->end.abort.code
+                                         : stream->conn->end.cause.code;
+}
+
+static inline bool vbi_conn_has_pending(const struct vbi_conn *conn)
+{
+    return !vbi_list_empty(&conn->streams[VBI_USER_STREAM].pending) ||
+           !vbi_list_empty(&conn->streams[VBI_PRIVATE_STREAM].pending);
+}
+
+/* Whether any operation has begun and not ended, leaving out those in the state @except. */
+bool vbi_conn_has_begun_ops(const struct vbi_conn *conn, enum vbi_op_state except);
+
+static inline struct vbi_stream *vbi_op_stream(const struct vbi_op *op)
+{
+    return &op->conn->streams[op->stream];
+}
+
+/* Put @op at the end of the list for @state. */
+static inline void vbi_op_enter(struct vbi_op *op, enum vbi_op_state state)
+{
+    assert(state < VBI_OP_NEW && op->state != VBI_OP_DONE);
+    op->state = state;
+    vbi_move(state == VBI_OP_PENDING    ? &vbi_op_stream(op)->pending
+             : state == VBI_OP_EXPECTED ? &vbi_op_stream(op)->expected
+                                        : &op->conn->ops[state],
+             &op->node);
+}
+
+#endif

@@ -1,0 +1,183 @@
+#include "protocol/events.h"
+
+#include "protocol/loans.h"
+#include "protocol/message.h"
+#include "protocol/outcome.h"
+#include "protocol/progress.h"
+
+#include <verbena/multicast.h>
+
+/* From one connection before the next has its turn. */
+enum {
+    EVENTS_PER_TURN = 32
+};
+
+static inline void begin_event(vb_event *event, struct vbi_conn *conn, uint32_t kind)
+{
+    *event = (vb_event){.kind = kind, .ep = conn->events.ep, .ep_user = conn->events.user};
+    conn->events.batch = conn->worker->batch;
+}
+
+static struct vbi_op *take_done(struct vbi_conn *conn)
+{
+    struct vbi_op *op = VBI_TAKE(&conn->events.done, struct vbi_op, node);
+    conn->events.done_count--;
+    conn->events.receives_done -= op->kind == VBI_OP_RECV;
+    return op;
+}
+
+static void report_operation(struct vbi_conn *conn, vb_event *event)
+{
+    struct vbi_op *op = take_done(conn);
+    begin_event(event, conn, op->event ? op->event : VB_EV_DONE);
+    event->status = op->status;
+    event->user = op->user;
+    if (op->kind == VBI_OP_RECV && (op->status == 0 || op->status == VB_ERANGE))
+        event->len = op->len;
+    vbi_op_retire(op);
+}
+
+static void report_notification(struct vbi_conn *conn, struct vbi_msg *note, vb_event *event)
+{
+    begin_event(event, conn, VB_EV_NOTIFY);
+    event->value = vbi_load64(note->body);
+    vbi_msg_consume(note);
+}
+
+static inline void lend(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *event)
+{
+    begin_event(event, conn, VB_EV_MESSAGE);
+    event->data = msg->body;
+    event->len = msg->len;
+    if (VBI_UNLIKELY(conn->is_multicast))
+        event->source = (const vb_source *)(const void *)msg->body - 1;
+    msg->loans = 1;
+    conn->refs++;
+    vbi_move(&conn->worker->loans.lent, &msg->node);
+}
+
+/* A large message is told once, and then holds up those behind it until it is received. */
+static bool report_large(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *event)
+{
+    if (msg->is_reported || !vbi_list_empty(&msg->stream->expected))
+        return false;
+    msg->is_reported = true;
+    begin_event(event, conn, VB_EV_LARGE);
+    event->len = msg->len;
+    return true;
+}
+
+static inline bool report_writable(struct vbi_conn *conn, vb_event *event)
+{
+    if (VBI_LIKELY(!vbi_conn_owes_writable(conn)))
+        return false;
+    conn->events.was_full[0] &= conn->events.async_open[0] > conn->events.depth / 2;
+    conn->events.was_full[1] &= conn->events.async_open[1] > conn->events.depth / 2;
+    begin_event(event, conn, VB_EV_WRITABLE);
+    return true;
+}
+
+static bool report_end(struct vbi_conn *conn, vb_event *event)
+{
+    int code = vbi_conn_failure(conn)->code;
+    if (!code || conn->events.has_told_end || !vbi_list_empty(&conn->notifications) ||
+        !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected))
+        return false;
+    conn->events.has_told_end = true;
+    begin_event(event, conn, VB_EV_ENDED);
+    event->status = code;
+    return true;
+}
+
+/* @msg, if it came before the frame numbered @end. */
+static inline struct vbi_msg *if_before(struct vbi_msg *msg, uint32_t end)
+{
+    return msg && (int32_t)(msg->seq - end) < 0 ? msg : NULL;
+}
+
+static inline bool report_arrival(struct vbi_conn *conn, bool in_round, vb_event *event)
+{
+    if (VBI_UNLIKELY(conn->events.is_paused))
+        return false;
+    struct vbi_msg *msg =
+        VBI_FIRST(&conn->streams[VBI_USER_STREAM].unexpected, struct vbi_msg, node);
+    struct vbi_msg *note = VBI_FIRST(&conn->notifications, struct vbi_msg, node);
+    if (VBI_UNLIKELY(in_round)) {
+        /* A finished receive holds an earlier message than any in the queue. */
+        msg = conn->events.receives_done ? NULL : if_before(msg, conn->events.round_end);
+        note = if_before(note, conn->events.round_end);
+    }
+    if (VBI_UNLIKELY(note) && (!msg || (int32_t)(note->seq - msg->seq) < 0 || msg->is_reported)) {
+        report_notification(conn, note, event);
+        return true;
+    }
+    if (VBI_LIKELY(msg && msg->type == VBI_EAGER && !msg->is_reported)) {
+        lend(conn, msg, event);
+        return true;
+    }
+    return msg && report_large(conn, msg, event);
+}
+
+static void report_in_round(struct vbi_conn *conn, vb_event *event)
+{
+    struct vbi_conn_events *events = &conn->events;
+    if (!events->done_in_round) {
+        if (events->is_in_round && conn->events.ep &&
+            (report_writable(conn, event) || report_arrival(conn, true, event)))
+            return;
+        events->done_in_round = events->done_count;
+        events->round_end = conn->in.next;
+    }
+    events->done_in_round--;
+    events->is_in_round = true;
+    report_operation(conn, event);
+}
+
+static inline bool report_next(struct vbi_conn *conn, vb_event *event)
+{
+    if (conn->events.done_count) {
+        report_in_round(conn, event);
+        return true;
+    }
+    if (conn->events.ep && (report_writable(conn, event) || report_arrival(conn, false, event)))
+        return true;
+    conn->events.is_in_round = false;
+    return conn->events.ep && report_end(conn, event);
+}
+
+int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
+{
+    int count = 0;
+    for (struct vbi_conn *conn;
+         count < max && (conn = VBI_FIRST(&worker->ready, struct vbi_conn, events.node));) {
+        vbi_unlist(&conn->events.node);
+        conn->refs++; /* An event may hold the last reference. */
+        int turn_end = VBI_MIN(max, count + EVENTS_PER_TURN);
+        while (count < turn_end && report_next(conn, &out[count]))
+            count++;
+        if (count == turn_end)
+            vbi_conn_mark_ready(conn);
+        vbi_conn_drop(conn);
+    }
+    vbi_worker_run(worker); /* Notifications have left their windows. */
+    return count;
+}
+
+void vbi_events_discard(struct vbi_worker *worker)
+{
+    for (struct vbi_conn *conn; (conn = VBI_TAKE(&worker->ready, struct vbi_conn, events.node));) {
+        conn->refs++;
+        while (conn->events.done_count)
+            vbi_op_retire(take_done(conn));
+        vbi_unlist(&conn->events.node);
+        vbi_conn_drop(conn);
+    }
+}
+
+void vbi_worker_empty(struct vbi_worker *worker)
+{
+    vbi_worker_run(worker);
+    vbi_events_discard(worker);
+    vbi_loans_free(&worker->loans);
+    vbi_worker_poll(worker, VBI_POLL_LAST);
+}

@@ -1,0 +1,96 @@
+/*
+ * Messages that need no record of an operation, because nothing is queued before them.
+ *
+ * These functions never fail. At the least doubt they decline, and the general path, which knows
+ * every error, takes over.
+ */
+#ifndef VBI_PROTOCOL_FAST_PATH_H
+#define VBI_PROTOCOL_FAST_PATH_H
+
+#include "base/copy.h"
+#include "protocol/eager.h"
+#include "protocol/progress.h"
+
+static inline bool vbi_may_send_inline(const struct vbi_conn *conn, unsigned stream_index,
+                                       size_t len)
+{
+    const struct vbi_rail *rail = conn->rails[0];
+    return len < conn->fast_bytes && rail->credits[0].sent != rail->credits[0].allowed &&
+           vbi_window_has_room(&conn->streams[stream_index], len) &&
+           vbi_lane_has_room(rail->link->lanes) && conn->worker->spare_works;
+}
+
+/* Send a message for which that holds. Gives 0. */
+static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned stream_index,
+                                             const void *bytes, size_t len)
+{
+    struct vbi_rail *rail = conn->rails[0];
+    struct vbi_link *link = rail->link;
+    struct vbi_stream *stream = &conn->streams[stream_index];
+    struct vbi_work *work = conn->worker->spare_works;
+    conn->worker->spare_works = work->next;
+    vbi_work_enqueue(work, link->lanes);
+    rail->credits[0].sent++;
+    rail->bytes += VBI_FRAME_HEAD + len;
+    stream->charged += len + VBI_FRAME_CHARGE;
+    stream->works_open++;
+    work->conn = conn;
+    work->open = &stream->works_open;
+    work->len = VBI_FRAME_HEAD + len;
+    vbi_store32(work->bytes, rail->tag | stream_index << VBI_STREAM_SHIFT | VBI_EAGER);
+    vbi_store32(work->bytes + 4, conn->next_seq++);
+    vbi_copy(work->bytes + VBI_FRAME_HEAD, bytes, len);
+    return link->transport->send_inline(link->lanes, work->bytes, VBI_FRAME_HEAD + len);
+}
+
+/* Copy @header and then @bytes into one frame of any size, and send it. */
+static inline bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, struct iovec header,
+                                 const void *bytes, size_t len)
+{
+    size_t total = header.iov_len + len;
+    return conn->fast_bytes && len <= vbi_frame_max(conn) && total <= vbi_frame_max(conn) &&
+           total <= conn->terms.max_message && vbi_work_fit(conn, total) == total &&
+           vbi_stream_send(&conn->streams[stream_index], VBI_EAGER, header,
+                           &(struct vbi_span){.base = (uint8_t *)bytes}, len) == 0;
+}
+
+/* Whether vbi_receive_fast() may be used. It may say no until the next has been called. */
+static inline bool vbi_may_receive_fast(const struct vbi_conn *conn)
+{
+    return conn->in.is_clear && conn->fast_bytes && conn->worker->polls_to_full;
+}
+
+static inline void vbi_review_fast_receive(struct vbi_conn *conn)
+{
+    const struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    conn->in.is_clear = vbi_list_empty(&stream->unexpected) && vbi_list_empty(&stream->expected) &&
+                        vbi_list_empty(&conn->in.early);
+}
+
+/*
+ * Poll for one frame. If it is the user's next message, on the first lane, copy it to @frame's body
+ * and give its length; else give what the transport says. It holds no buffer or memory of ours, so
+ * it needs no check against the credits or the window.
+ */
+static VBI_ALWAYS_INLINE int64_t vbi_receive_fast(struct vbi_conn *conn,
+                                                  struct vbi_expected_frame *frame)
+{
+    struct vbi_link *link = conn->rails[0]->link;
+    struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    frame->head = (uint64_t)conn->in.next << 32 | link->own.id << 8 | VBI_EAGER;
+    frame->capacity = VBI_MIN(frame->capacity, conn->max_message);
+    conn->worker->polls_to_full--;
+    int64_t len = link->transport->receive(link->lanes, frame);
+    if (VBI_UNLIKELY(len < 0))
+        return len;
+    struct vbi_credits *credits = conn->rails[0]->credits;
+    conn->in.next++;
+    stream->arrived += len + VBI_FRAME_CHARGE;
+    stream->consumed += len + VBI_FRAME_CHARGE;
+    if (VBI_UNLIKELY(++credits->freed - credits->granted >= credits->batch ||
+                     vbi_window_is_due(stream)))
+        vbi_conn_report(conn);
+    return len;
+}
+
+#endif

@@ -1,0 +1,30 @@
+/*
+ * What a flush waits for, and the failures that keep a flush or a close from succeeding.
+ *
+ * A flush holds up later operations only until the earlier ones have reached the peer. It then
+ * waits aside for the earlier quiet receives, whose messages may answer those later operations.
+ *
+ * An async send or put that fails alone leaves a hole in what the peer got, so every later flush
+ * fails. A get, an atomic or a quiet receive leaves none, and counts only until its event is read.
+ */
+#ifndef VBI_PROTOCOL_FLUSH_H
+#define VBI_PROTOCOL_FLUSH_H
+
+#include "protocol/conn.h"
+
+/* A step of progress.c. */
+int vbi_flush_step(struct vbi_op *op);
+
+/* All that was sent before @flush has arrived. */
+void vbi_flush_arrive(struct vbi_op *flush);
+
+/* Finish the flushes that have nothing left to wait for. */
+void vbi_flushes_finish(struct vbi_conn *conn);
+
+/* Fail if an async operation that failed alone keeps a flush or a close from succeeding. */
+int vbi_flush_check(struct vbi_conn *conn);
+
+/* On closing, which cancels the quiet receives that these flushes would vouch for. */
+void vbi_flush_cancel_behind_receives(struct vbi_conn *conn);
+
+#endif

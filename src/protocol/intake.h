@@ -1,0 +1,26 @@
+/*
+ * A blocked call takes unread and lent messages in: they leave their senders' windows, so that
+ * those senders can go on. No peer has more than intake_bytes taken in.
+ *
+ * All peers together have that much too, which bounds what senders that are merely fast can cost.
+ * But a peer that this process depends on has a share of its own, which no other can use up.
+ */
+#ifndef VBI_PROTOCOL_INTAKE_H
+#define VBI_PROTOCOL_INTAKE_H
+
+#include "protocol/conn.h"
+
+/* At the start of a wait: room may have come free for what did not fit. */
+void vbi_intake_retry(struct vbi_worker *worker);
+
+/* From all peers, or from one. Each returns whether it moved any. */
+bool vbi_take_in(struct vbi_worker *worker);
+bool vbi_take_in_from(struct vbi_conn *conn);
+
+/* For a blocked receive, whose message may be behind notifications that fill the window. */
+bool vbi_take_in_notifications(struct vbi_conn *conn);
+
+/* Whether a share of its own could let @conn's peer go on. */
+bool vbi_intake_lacks_share(const struct vbi_conn *conn);
+
+#endif

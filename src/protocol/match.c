@@ -1,0 +1,141 @@
+#include "protocol/match.h"
+
+#include "protocol/outcome.h"
+#include "protocol/rendezvous.h"
+
+#include <inttypes.h>
+
+static int discard(struct vbi_msg *msg)
+{
+    struct vbi_conn *conn = msg->stream->conn;
+    bool declines =
+        msg->type == VBI_RTS && conn->state != VBI_ENDED && conn->close_state != VBI_SENT_CLOSE;
+    int rc = declines ? vbi_rendezvous_answer(msg, NULL) : 0;
+    vbi_msg_consume(msg);
+    return rc;
+}
+
+int vbi_messages_discard(struct vbi_list *list)
+{
+    int rc = 0;
+    for (struct vbi_msg *msg; (msg = VBI_TAKE(list, struct vbi_msg, node));)
+        rc = discard(msg) < 0 ? VB_ELIMIT : rc;
+    return rc;
+}
+
+static int check_limits(const struct vbi_msg *msg, uint32_t charge)
+{
+    const struct vbi_stream *stream = msg->stream;
+    const struct vbi_conn *conn = stream->conn;
+    if (VBI_UNLIKELY(stream->arrived + charge - stream->reported > stream->window))
+        return vbi_violation(conn, "it sent more than its window allows");
+    if (VBI_UNLIKELY(msg->len > conn->max_message) && stream == conn->streams &&
+        msg->type != VBI_NOTIFY)
+        return vbi_violation(conn, "it sent a message above the largest that was agreed");
+    return 0;
+}
+
+/* A queued message must not hold a buffer or a credit that its lane or its queue is short of. */
+static int free_scarce_buffer(struct vbi_msg **place)
+{
+    struct vbi_msg *msg = *place;
+    struct vbi_credits *credits = msg->credits;
+    if (VBI_LIKELY(msg->frame)) {
+        const struct vbi_buffers *buffers = msg->frame->buffers;
+        bool is_scarce = credits->held > credits->held_max || buffers->held > buffers->held_max;
+        return VBI_UNLIKELY(is_scarce) ? vbi_msg_copy_out(place, false) : 0;
+    }
+    if (credits) {
+        msg->credits = NULL;
+        credits->held--;
+        vbi_credit_free(credits);
+    }
+    return 0;
+}
+
+int vbi_match_arrival(struct vbi_msg *msg)
+{
+    struct vbi_stream *stream = msg->stream;
+    struct vbi_conn *conn = stream->conn;
+    uint32_t charge = (msg->type == VBI_EAGER ? msg->len : 0) + VBI_FRAME_CHARGE;
+    bool is_aborted = vbi_stream_is_aborted(stream);
+    int rc = is_aborted ? 0 : check_limits(msg, charge);
+    if (VBI_UNLIKELY(rc < 0 || is_aborted)) {
+        vbi_msg_free(msg);
+        return rc;
+    }
+    struct vbi_list *list = msg->type == VBI_NOTIFY ? &conn->notifications : &stream->unexpected;
+    const struct vbi_op *receive = VBI_FIRST(&stream->expected, struct vbi_op, node);
+    bool leaves_at_once =
+        conn->close_state != VBI_OPEN || (receive && list == &stream->unexpected &&
+                                          vbi_list_empty(list) && receive->len >= msg->len);
+    rc = leaves_at_once ? 0 : free_scarce_buffer(&msg);
+    if (rc < 0)
+        return rc;
+    stream->arrived += msg->charge = charge;
+    if (VBI_UNLIKELY(conn->close_state != VBI_OPEN))
+        return discard(msg);
+    conn->in.is_clear = false;
+    vbi_append(list, &msg->node);
+    vbi_conn_mark_ready(conn);
+    vbi_append_once(&conn->worker->unread, &conn->intake.node);
+    if (receive)
+        vbi_match(stream);
+    return 0;
+}
+
+static void refuse_too_small(struct vbi_op *op, const struct vbi_msg *msg)
+{
+    int rc = vbi_fail(VB_ERANGE, "buffer-size",
+                      "the message from %s is %" PRIu64 " bytes, and the buffer holds %" PRIu64
+                      "; it stays queued, so receive again with more room",
+                      op->conn->peer, msg->len, op->len);
+    op->len = msg->len;
+    vbi_op_refuse(op, rc);
+}
+
+/* Returns false if the receive has to wait. */
+static bool meet(struct vbi_op *op, struct vbi_msg *msg)
+{
+    if (msg->len > op->len) {
+        refuse_too_small(op, msg);
+        return true;
+    }
+    if (msg->type == VBI_DATA)
+        return false;
+    if (msg->type == VBI_RTS) {
+        vbi_rendezvous_receive(op, msg);
+        vbi_msg_consume(msg);
+    } else {
+        vbi_span_write(&op->span, 0, msg->body, op->len = msg->len);
+        vbi_msg_consume(msg);
+        vbi_op_finish(op, 0);
+    }
+    return true;
+}
+
+void vbi_match(struct vbi_stream *stream)
+{
+    struct vbi_conn *conn = stream->conn;
+    for (struct vbi_op *op; (op = VBI_FIRST(&stream->expected, struct vbi_op, node));) {
+        struct vbi_msg *msg = VBI_FIRST(&stream->unexpected, struct vbi_msg, node);
+        if (!msg && vbi_stream_failure(stream))
+            vbi_op_finish(op, vbi_stream_failure(stream));
+        else if (!msg || !meet(op, msg))
+            break;
+        vbi_conn_mark_ready(conn); /* What was behind that message may now be an event. */
+    }
+}
+
+void vbi_stream_cut(struct vbi_stream *stream)
+{
+    free(stream->partial);
+    stream->partial = NULL;
+    bool is_past_gap = stream->has_gap;
+    VBI_EACH_SAFE (msg, &stream->unexpected, struct vbi_msg, node) {
+        is_past_gap |= msg->type != VBI_EAGER;
+        if (is_past_gap)
+            vbi_msg_consume(msg);
+    }
+    stream->has_gap = false;
+}

@@ -1,0 +1,191 @@
+#include "protocol/memory.h"
+
+#include "base/settings.h"
+#include "base/wire.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum {
+    KEY_VERSION = 2,
+    AT_VERSION = 0,
+    AT_RIGHTS = 1,
+    AT_CARDS = 2,
+    AT_DOMAIN = 4,
+    AT_BASE = 12,
+    AT_LENGTH = 20,
+    AT_NUMBER = 28,
+    RIGHTS_SHIFT = 8, /* from the VB_MEM_ flags to the bits of a key */
+};
+_Static_assert(sizeof((vb_mem *)0)->key <= VB_KEY_MAX, "VB_KEY_MAX is a promise");
+
+static unsigned access_for(uint32_t rights)
+{
+    return VBI_ACCESS_WINDOWS | (rights & VB_MEM_GET ? VBI_ACCESS_READ : 0) |
+           (rights & VB_MEM_PUT ? VBI_ACCESS_WRITE : 0) |
+           (rights & VB_MEM_ATOMIC ? VBI_ACCESS_ATOMIC : 0);
+}
+
+static void write_key(vb_mem *mem)
+{
+    const struct vbi_domain *domain = mem->region.domain;
+    mem->key[AT_VERSION] = KEY_VERSION;
+    mem->key[AT_RIGHTS] = mem->rights >> RIGHTS_SHIFT;
+    mem->key[AT_CARDS] = domain->device_count;
+    vbi_store64(mem->key + AT_DOMAIN, domain->id);
+    vbi_store64(mem->key + AT_BASE, (uintptr_t)mem->region.base);
+    vbi_store64(mem->key + AT_LENGTH, mem->region.len);
+    vbi_store64(mem->key + AT_NUMBER, mem->number);
+    for (unsigned i = 0; i < domain->device_count && mem->rights; i++)
+        vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, mem->region.on[i].rkey);
+}
+
+int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t rights, vb_mem **out)
+{
+    vb_mem *mem = calloc(1, sizeof *mem);
+    if (!mem)
+        return vbi_no_memory();
+    mem->rights = rights;
+    mem->atomic_card = -1;
+    mem->region = (struct vbi_region){
+        .domain = domain, .base = base, .len = len, .access = access_for(rights)};
+    int rc = base ? 0 : vbi_region_map(&mem->region, domain, len, access_for(rights), NULL);
+    if (rc == 0)
+        rc = vbi_region_pin_all(&mem->region);
+    if (rc < 0) {
+        vbi_mem_destroy(mem);
+        return rc;
+    }
+    pthread_mutex_lock(&domain->lock);
+    mem->number = ++domain->last_region;
+    vbi_append(&domain->regions, &mem->node);
+    pthread_mutex_unlock(&domain->lock);
+    write_key(mem);
+    *out = mem;
+    return 0;
+}
+
+void vbi_mem_destroy(vb_mem *mem)
+{
+    vbi_region_free(&mem->region);
+    free(mem);
+}
+
+void vbi_domain_drop(struct vbi_domain *domain)
+{
+    if (!domain || --domain->users)
+        return;
+    for (vb_mem *mem; (mem = VBI_TAKE(&domain->regions, vb_mem, node));)
+        vbi_mem_destroy(mem);
+    vbi_domain_free(domain);
+}
+
+void *vb_mem_base(const vb_mem *mem)
+{
+    return mem ? mem->region.base : NULL;
+}
+
+const void *vb_mem_key(const vb_mem *mem, size_t *len)
+{
+    if (len)
+        *len = mem ? VBI_KEY_HEAD + 4 * (size_t)mem->key[AT_CARDS] : 0;
+    return mem ? mem->key : NULL;
+}
+
+bool vbi_domain_grants_rights(struct vbi_domain *domain)
+{
+    bool grants = false;
+    pthread_mutex_lock(&domain->lock);
+    VBI_EACH (mem, &domain->regions, vb_mem, node) {
+        if ((grants = mem->rights))
+            break;
+    }
+    pthread_mutex_unlock(&domain->lock);
+    return grants;
+}
+
+/* Regions that share words must share the card too. */
+static int choose_atomic_card(struct vbi_domain *domain, const vb_mem *mem, int proposed)
+{
+    int card = -1;
+    VBI_EACH (other, &domain->regions, vb_mem, node) {
+        if (other->atomic_card < 0 ||
+            !vbi_region_overlaps(&other->region, mem->region.base, mem->region.len))
+            continue;
+        if (card >= 0 && card != other->atomic_card)
+            return -1;
+        card = other->atomic_card;
+    }
+    return card < 0 ? proposed : card;
+}
+
+uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_t proposed)
+{
+    uint8_t card = VBI_CARD_OF_FREED_REGION;
+    pthread_mutex_lock(&domain->lock);
+    VBI_EACH (mem, &domain->regions, vb_mem, node) {
+        if (mem->number != number || !(mem->rights & VB_MEM_ATOMIC))
+            continue;
+        if (mem->atomic_card < 0)
+            mem->atomic_card = choose_atomic_card(domain, mem, proposed);
+        card = mem->atomic_card < 0 ? VBI_CARDS_CONFLICT : mem->atomic_card;
+        break;
+    }
+    pthread_mutex_unlock(&domain->lock);
+    return card;
+}
+
+static int check_head(const uint8_t *key)
+{
+    if (key[AT_VERSION] == KEY_VERSION && key[AT_CARDS] && key[AT_CARDS] <= VBI_DEVICES_MAX)
+        return 0;
+    return vbi_fail(VB_EINVAL, "key",
+                    "these bytes are not a key of format %d (they say format %u, for %u cards); "
+                    "pass what the peer's vb_mem_key() gave, whole",
+                    KEY_VERSION, key[AT_VERSION], key[AT_CARDS]);
+}
+
+int vb_key_check(const void *bytes, size_t len, uint64_t *region_len)
+{
+    const uint8_t *key = bytes;
+    if (!key)
+        return vbi_null_argument("vb_key_check()");
+    int rc = len >= VBI_KEY_HEAD ? check_head(key) : 0;
+    if (rc < 0)
+        return rc;
+    if (len < VBI_KEY_HEAD || len != VBI_KEY_HEAD + 4 * (size_t)key[AT_CARDS])
+        return vbi_fail(VB_EINVAL, "key",
+                        "%zu bytes are not a whole key; send the length that vb_mem_key() gives",
+                        len);
+    if (region_len)
+        *region_len = vbi_load64(key + AT_LENGTH);
+    return 0;
+}
+
+int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t len,
+                   struct vbi_remote *remote, struct vbi_key_owner *owner)
+{
+    static const char *const flag_names[] = {[VB_MEM_GET >> RIGHTS_SHIFT] = "VB_MEM_GET",
+                                             [VB_MEM_PUT >> RIGHTS_SHIFT] = "VB_MEM_PUT",
+                                             [VB_MEM_ATOMIC >> RIGHTS_SHIFT] = "VB_MEM_ATOMIC"};
+    const uint8_t *key = bytes;
+    int rc = check_head(key);
+    if (rc < 0)
+        return rc;
+    if (!(key[AT_RIGHTS] & right >> RIGHTS_SHIFT))
+        return vbi_fail(VB_EACCESS, "rights",
+                        "the key does not allow this; its owner must register the region with %s",
+                        flag_names[right >> RIGHTS_SHIFT]);
+    uint64_t region_len = vbi_load64(key + AT_LENGTH);
+    if (offset > region_len || len > region_len - offset)
+        return vbi_fail(VB_ERANGE, "bounds",
+                        "%" PRIu64 " bytes at offset %" PRIu64 " do not fit: the region is %" PRIu64
+                        " bytes",
+                        len, offset, region_len);
+    *owner = (struct vbi_key_owner){vbi_load64(key + AT_DOMAIN), vbi_load64(key + AT_NUMBER)};
+    remote->address = vbi_load64(key + AT_BASE) + offset;
+    remote->key_count = key[AT_CARDS];
+    for (unsigned i = 0; i < remote->key_count; i++)
+        remote->by_card[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);
+    return 0;
+}

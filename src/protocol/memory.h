@@ -1,0 +1,71 @@
+/*
+ * Users' registered memory, and the keys with which peers reach it.
+ *
+ * A key:  version (1)  rights (1)  cards (1)  zero (1)  domain (8)  base (8)  length (8)
+ *         the region's number in its domain (8), then one rkey (4) for each card
+ */
+#ifndef VBI_PROTOCOL_MEMORY_H
+#define VBI_PROTOCOL_MEMORY_H
+
+#include "transport/region.h"
+
+#include <verbena/memory.h>
+
+enum {
+    VBI_KEY_HEAD = 36,
+    /* In place of the card that serves a region's atomics. */
+    VBI_CARD_OF_FREED_REGION = 0xff,
+    VBI_CARDS_CONFLICT = 0xfe, /* it overlaps regions that different cards serve */
+};
+
+struct vb_mem {
+    struct vbi_node node;
+    struct vbi_region region; /* with the rights that were asked for, and never more */
+    atomic_uint users;        /* operations under way that name it */
+    uint32_t rights;
+    uint64_t number;
+    int atomic_card; /* -1 until a peer has claimed one; guarded by the domain's lock */
+    uint8_t key[VBI_KEY_HEAD + 4 * VBI_DEVICES_MAX];
+};
+
+/* A place in a peer's memory. */
+struct vbi_remote {
+    uint64_t address;
+    uint32_t key_count;
+    union {
+        uint32_t by_card[VBI_DEVICES_MAX]; /* from a key */
+        struct vbi_link_key {
+            uint32_t link, rkey;
+        } by_link[VBI_DEVICES_MAX / 2]; /* from an RTS or a CTS */
+    };
+};
+
+/* Whose memory a key names. */
+struct vbi_key_owner {
+    uint64_t domain, region;
+};
+
+/* Register @len bytes at @base, or allocate them if it is NULL. */
+int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t rights,
+                   vb_mem **mem);
+
+/* For a region that is no longer listed in its domain. */
+void vbi_mem_destroy(vb_mem *mem);
+
+/* The last user frees the regions and closes the devices. NULL does nothing. */
+void vbi_domain_drop(struct vbi_domain *domain);
+
+/* Whether any region is open to peers that hold its key. */
+bool vbi_domain_grants_rights(struct vbi_domain *domain);
+
+/*
+ * A card is atomic only against itself, so one card serves all of a region's atomics: the first
+ * that a peer proposes. Gives that card, for the region with this @number. From any thread.
+ */
+uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_t proposed);
+
+/* Check that @key grants @right to @len bytes at @offset, and say where they are and whose. */
+int vbi_key_locate(const void *key, uint32_t right, uint64_t offset, uint64_t len,
+                   struct vbi_remote *remote, struct vbi_key_owner *owner);
+
+#endif

@@ -1,0 +1,96 @@
+/*
+ * A frame or a message from its arrival until it is consumed, and what it holds meanwhile.
+ *
+ * This is where credits are returned: freeing a frame's buffer counts towards the next VBI_CREDIT,
+ * and consuming a message towards the next VBI_WINDOW. control.c sends those.
+ */
+#ifndef VBI_PROTOCOL_MESSAGE_H
+#define VBI_PROTOCOL_MESSAGE_H
+
+#include "protocol/conn.h"
+
+#include <stdlib.h>
+
+/* How loans.c finds a message that the program holds. */
+enum vbi_loan {
+    VBI_LOAN_LISTED,
+    VBI_LOAN_IN_TREE,
+    VBI_LOAN_KEPT
+};
+
+/* It lies in the room behind its frame, or with its body on the heap. */
+struct vbi_msg {
+    struct vbi_node node;
+    uint8_t *body;
+    uint64_t len;
+    struct vbi_frame *frame;     /* NULL on the heap */
+    struct vbi_credits *credits; /* of the lane that is owed one for it, if any */
+    struct vbi_stream *stream;
+    uint32_t seq;
+    uint32_t charge; /* what it holds of the stream's window; 0 once it is taken in */
+    uint32_t loans;  /* the program's, and those of operations that use its bytes */
+    uint8_t type;    /* in a queue: VBI_EAGER if it is whole, VBI_RTS, or VBI_DATA while it fills */
+    uint8_t loan;    /* enum vbi_loan */
+    bool is_reported; /* by VB_EV_LARGE */
+    uint64_t intake;  /* what it holds of the context's intake budget */
+};
+
+/* A message on the heap, with the length, number, type and stream of @like; or NULL. */
+struct vbi_msg *vbi_msg_create(const struct vbi_msg *like);
+
+/* Move *@msg from its frame to the heap. After a failure it has been freed. */
+int vbi_msg_copy_out(struct vbi_msg **msg, bool keeps_credit);
+
+/* A batch of credits has come free. For a stopped rail, each one is a batch. */
+void vbi_credits_return(struct vbi_credits *credits);
+
+static inline void vbi_credit_free(struct vbi_credits *credits)
+{
+    if (VBI_UNLIKELY(++credits->freed - credits->granted >= credits->batch))
+        vbi_credits_return(credits);
+}
+
+/* Give back its buffer and its credit. */
+static inline void vbi_msg_free(struct vbi_msg *msg)
+{
+    struct vbi_credits *credits = msg->credits;
+    if (VBI_LIKELY(msg->frame))
+        vbi_frame_return(msg->frame);
+    else
+        free(msg);
+    if (VBI_LIKELY(credits)) {
+        credits->held--;
+        vbi_credit_free(credits);
+    }
+}
+
+static inline bool vbi_window_is_due(const struct vbi_stream *stream)
+{
+    return stream->consumed - stream->reported >= stream->report_every;
+}
+
+/* The program is done with bytes that were taken in. */
+static inline void vbi_intake_release(struct vbi_conn *conn, uint64_t cost)
+{
+    conn->worker->intake_used -= cost;
+    conn->intake.used -= cost;
+    conn->intake.has_own_share &= conn->intake.used > 0;
+}
+
+/* The program is done with a message that was queued. */
+static inline void vbi_msg_consume(struct vbi_msg *msg)
+{
+    struct vbi_stream *stream = msg->stream;
+    vbi_unlist(&msg->node);
+    stream->consumed += msg->charge;
+    if (VBI_UNLIKELY(!msg->charge))
+        vbi_intake_release(stream->conn, msg->intake);
+    vbi_msg_free(msg);
+    if (VBI_UNLIKELY(vbi_window_is_due(stream)))
+        vbi_conn_schedule(stream->conn);
+}
+
+/* One holder of a lent message is done with it. */
+void vbi_loan_end(struct vbi_msg *msg);
+
+#endif

@@ -1,0 +1,96 @@
+/* An operation that a connection has accepted, from then until its one outcome. */
+#ifndef VBI_PROTOCOL_OP_H
+#define VBI_PROTOCOL_OP_H
+
+#include "protocol/memory.h"
+#include "protocol/span.h"
+
+enum vbi_op_kind {
+    VBI_OP_SEND,
+    VBI_OP_PUT,
+    VBI_OP_GET,
+    VBI_OP_FETCH_ADD,
+    VBI_OP_COMPARE_SWAP,
+    VBI_OP_FLUSH,
+    VBI_OP_RECV,
+    VBI_OP_NOTICE, /* only an event, such as the end of a connect or a close */
+};
+
+/* An open operation is in its connection's list for its state. progress.c has their steps. */
+enum vbi_op_state {
+    VBI_OP_AWAITS_CARD, /* for its works to complete; then it enters `next_state` */
+
+    /* Of a rendezvous; see rendezvous.h. */
+    VBI_OP_INVALIDATING, /* then it enters `next_state` too */
+    VBI_OP_READING,
+    VBI_OP_OWES_FIN,
+    VBI_OP_OWES_DECLINE,
+    VBI_OP_OWES_CTS,
+    VBI_OP_AWAITS_DATA,
+    VBI_OP_AWAITS_CTS,
+    VBI_OP_SENDING_DATA,
+    VBI_OP_DECLINED,
+
+    VBI_OP_AWAITS_RECEIVES, /* a flush that waits only for earlier quiet receives */
+
+    /* Each stream has lists of its own for these two. */
+    VBI_OP_PENDING,  /* not yet posted in full */
+    VBI_OP_EXPECTED, /* a receive that has not met its message */
+
+    VBI_OP_NEW,
+    VBI_OP_DONE,
+};
+
+/*
+ * Without VB_ASYNC the caller owns it, and waits for VBI_OP_DONE. With VB_ASYNC it is on the heap,
+ * and is freed with its event.
+ */
+struct vbi_op {
+    struct vbi_node node;
+    struct vbi_conn *conn;
+    uint8_t kind, state, next_state, stream;
+    uint8_t event;          /* VB_EV_DONE, unless this is a notice */
+    uint8_t attempts;       /* recoveries that have restarted it */
+    bool has_succeeded;     /* a rendezvous that has only to clean up */
+    bool is_untold_failure; /* see flush.h */
+    bool is_internal;       /* the connection's own, freed when it finishes */
+    bool may_stripe;        /* a receive whose sender could write on every rail */
+    uint32_t flags;
+    int status;
+    void *user;
+
+    struct vbi_span span;
+    uint64_t len;         /* of a receive: its capacity, and then the message's length */
+    uint64_t issued, end; /* of the bytes to move now, which in a rendezvous may be only a range */
+    uint32_t works;       /* that are in flight and refer to it */
+    uint32_t id;          /* the sequence number of its RTS */
+    uint64_t operand;     /* what is added, expected or notified */
+    uint64_t desired;
+
+    struct vbi_node open_node;  /* async: in the worker's list of buffers in use */
+    struct vbi_node flush_node; /* a quiet receive or a flush; see flush.h */
+    vb_mem *mem;
+    struct vbi_region *region; /* set if the card uses the caller's buffer itself */
+    struct vbi_access *access; /* see remote_access.h */
+    struct vbi_msg *loan;      /* a lent message that holds the buffer, or one being filled */
+    struct vbi_key_owner owner;
+    struct vbi_remote remote; /* last, and not cleared with the rest */
+};
+
+static inline void vbi_op_init(struct vbi_op *op, enum vbi_op_kind kind)
+{
+    __builtin_memset(op, 0, offsetof(struct vbi_op, remote));
+    op->kind = kind;
+    op->state = VBI_OP_NEW;
+}
+
+/* Its registration, unless it has none, or is a list of pieces so short that copying is faster. */
+static inline struct vbi_region *vbi_op_registration(const struct vbi_op *op)
+{
+    enum {
+        PIECE_MIN = 1024
+    };
+    return op->mem && op->len >= op->span.iov_count * PIECE_MIN ? &op->mem->region : NULL;
+}
+
+#endif

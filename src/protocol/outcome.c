@@ -1,0 +1,146 @@
+#include "protocol/outcome.h"
+
+#include "protocol/message.h"
+#include "protocol/remote_access.h"
+
+void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op)
+{
+    pthread_mutex_lock(&worker->open_lock);
+    vbi_append(&worker->open_ops, &op->open_node);
+    pthread_mutex_unlock(&worker->open_lock);
+}
+
+static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
+{
+    if (op->access)
+        vbi_access_close(op);
+    if (op->mem)
+        op->mem->users--;
+    if (op->loan)
+        vbi_loan_end(op->loan);
+    if (!vbi_listed(&op->open_node))
+        return;
+    pthread_mutex_lock(&worker->open_lock);
+    vbi_unlist(&op->open_node);
+    pthread_mutex_unlock(&worker->open_lock);
+}
+
+static bool relies_on(const struct vbi_op *op, const vb_mem *mem)
+{
+    /* One that names another registration of these bytes needs only that they stay mapped. */
+    if (op->mem && (op->mem == mem || !mem->region.mapped_len))
+        return false;
+    bool overlaps = vbi_region_overlaps(&mem->region, op->span.base, op->span.len);
+    for (size_t i = 0; i < op->span.iov_count && !overlaps; i++)
+        overlaps =
+            vbi_region_overlaps(&mem->region, op->span.iov[i].iov_base, op->span.iov[i].iov_len);
+    return overlaps;
+}
+
+unsigned vbi_ops_relying_on(const vb_mem *mem)
+{
+    struct vbi_domain *domain = mem->region.domain;
+    unsigned count = 0;
+    pthread_mutex_lock(&domain->lock);
+    VBI_EACH (worker, &domain->workers, struct vbi_worker, domain_node) {
+        pthread_mutex_lock(&worker->open_lock);
+        VBI_EACH (op, &worker->open_ops, struct vbi_op, open_node)
+            count += relies_on(op, mem);
+        pthread_mutex_unlock(&worker->open_lock);
+    }
+    pthread_mutex_unlock(&domain->lock);
+    return count;
+}
+
+void vbi_op_retire(struct vbi_op *op)
+{
+    struct vbi_conn *conn = op->conn;
+    if (op->kind != VBI_OP_NOTICE)
+        conn->events.async_open[op->kind == VBI_OP_RECV]--;
+    vbi_flushes_of(conn)->untold -= op->is_untold_failure;
+    if (vbi_conn_owes_writable(conn))
+        vbi_conn_mark_ready(conn);
+    free(op);
+    vbi_conn_drop(conn);
+}
+
+/* It has declined a message, or filled one that was taken in. */
+static void finish_internal(struct vbi_op *op, int status)
+{
+    if (op->loan && status == 0) {
+        op->loan->type = VBI_EAGER;
+        vbi_conn_mark_ready(op->conn);
+        vbi_conn_schedule(op->conn); /* A receive may wait for it. */
+    }
+    free(op);
+}
+
+void vbi_op_finish(struct vbi_op *op, int status)
+{
+    struct vbi_conn *conn = op->conn;
+    assert(op->state != VBI_OP_DONE && !op->works);
+    vbi_unlist(&op->node);
+    if (op->is_internal) {
+        finish_internal(op, status);
+        return;
+    }
+    if (vbi_listed(&op->flush_node)) {
+        vbi_unlist(&op->flush_node);
+        struct vbi_op *next = VBI_FIRST(&vbi_flushes_of(conn)->order, struct vbi_op, flush_node);
+        if (next && next->state == VBI_OP_AWAITS_RECEIVES)
+            vbi_conn_schedule(next->conn);
+    }
+    release_buffer(conn->worker, op);
+    op->status = status;
+    op->state = VBI_OP_DONE;
+    if (!(op->flags & VB_ASYNC))
+        return;
+    if (op->flags & VB_QUIET && status == 0) {
+        vbi_op_retire(op);
+        return;
+    }
+    vbi_append(&conn->events.done, &op->node);
+    conn->events.done_count++;
+    conn->events.receives_done += op->kind == VBI_OP_RECV;
+    vbi_conn_mark_ready(conn);
+}
+
+/* flush.h says which failures later flushes report. */
+static void tell_flushes(struct vbi_op *op, int code)
+{
+    struct vbi_flushes *flushes = vbi_flushes_of(op->conn);
+    if (op->kind == VBI_OP_FLUSH || (op->kind == VBI_OP_RECV && !(op->flags & VB_QUIET)) ||
+        flushes->has_hole)
+        return;
+    vbi_error_save(&flushes->failure, code);
+    /* Multicast promises no delivery, so its stream may have holes. */
+    flushes->has_hole =
+        (op->kind == VBI_OP_SEND || op->kind == VBI_OP_PUT) && !op->conn->is_multicast;
+    op->is_untold_failure = true;
+    flushes->untold++;
+}
+
+int vbi_op_refuse(struct vbi_op *op, int code)
+{
+    vbi_error_save(&op->conn->refusal, code);
+    if (op->conn->sends_for)
+        vbi_error_save(&op->conn->sends_for->refusal, code);
+    if (op->flags & VB_ASYNC)
+        tell_flushes(op, code);
+    vbi_op_finish(op, code);
+    return 0;
+}
+
+int vbi_op_await_works(struct vbi_op *op, enum vbi_op_state state)
+{
+    if (op->works) {
+        op->next_state = state;
+        vbi_op_enter(op, VBI_OP_AWAITS_CARD);
+    } else if (state == VBI_OP_DONE) {
+        vbi_op_finish(op, 0);
+    } else {
+        vbi_op_enter(op, state);
+        vbi_conn_schedule(op->conn);
+    }
+    return 0;
+}

@@ -1,0 +1,37 @@
+/* The end of an operation: letting go of its buffer, and telling whoever waits for it. */
+#ifndef VBI_PROTOCOL_OUTCOME_H
+#define VBI_PROTOCOL_OUTCOME_H
+
+#include "protocol/conn.h"
+
+void vbi_op_finish(struct vbi_op *op, int status);
+
+/* Finish it with this thread's last failure, which leaves the connection working. Gives 0. */
+int vbi_op_refuse(struct vbi_op *op, int code);
+
+/* Enter @state, which may be VBI_OP_DONE, once none of its works is in flight. Gives 0. */
+int vbi_op_await_works(struct vbi_op *op, enum vbi_op_state state);
+
+/* Free an async operation that has had its event. */
+void vbi_op_retire(struct vbi_op *op);
+
+/* Note that the async @op uses its buffer until it finishes. */
+void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op);
+
+/* How many async operations, of any context that shares @mem, rely on it without naming it. */
+unsigned vbi_ops_relying_on(const vb_mem *mem);
+
+/* A rank's endpoint to itself sends by one connection and receives by another. */
+static inline struct vbi_flushes *vbi_flushes_of(struct vbi_conn *conn)
+{
+    return conn->sends_for ? &conn->sends_for->flushes : &conn->flushes;
+}
+
+static inline bool vbi_conn_owes_writable(const struct vbi_conn *conn)
+{
+    const struct vbi_conn_events *events = &conn->events;
+    return (events->was_full[0] && events->async_open[0] <= events->depth / 2) ||
+           (events->was_full[1] && events->async_open[1] <= events->depth / 2);
+}
+
+#endif

@@ -1,0 +1,288 @@
+/*
+ * A step returns 0 when its operation has moved on, VB_EAGAIN when it must wait, and any other
+ * code when the connection cannot continue.
+ */
+#include "protocol/progress.h"
+
+#include "protocol/atomic.h"
+#include "protocol/close.h"
+#include "protocol/completion.h"
+#include "protocol/control.h"
+#include "protocol/eager.h"
+#include "protocol/flush.h"
+#include "protocol/match.h"
+#include "protocol/outcome.h"
+#include "protocol/rails.h"
+#include "protocol/receive.h"
+#include "protocol/recovery.h"
+#include "protocol/rendezvous.h"
+#include "protocol/resend.h"
+#include "protocol/rma.h"
+
+#include <inttypes.h>
+
+enum {
+    FULL_POLL_EVERY = 64
+};
+
+typedef int step_function(struct vbi_op *op);
+
+struct vbi_iface_terms vbi_iface_terms(struct vbi_worker *worker)
+{
+    static const struct vbi_iface_events events = {vbi_on_received, vbi_on_completed, vbi_on_failed,
+                                                   vbi_on_poll_failed, vbi_on_link_closed};
+    return (struct vbi_iface_terms){&events, worker, sizeof(struct vbi_msg), worker->epoll_fd};
+}
+
+int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
+{
+    if (op->kind == VBI_OP_SEND && op->len > conn->terms.max_message &&
+        op->stream == VBI_USER_STREAM)
+        return vbi_fail(VB_ELIMIT, "message-size",
+                        "%s takes messages of at most %" PRIu64 " bytes, not %" PRIu64, conn->peer,
+                        conn->terms.max_message, op->len);
+    /* A wrong key would make the peer's card kill the link. */
+    bool has_key = op->kind >= VBI_OP_PUT && op->kind <= VBI_OP_COMPARE_SWAP;
+    if (has_key &&
+        (op->owner.domain != conn->terms.domain || op->remote.key_count != conn->terms.card_count))
+        return vbi_fail(
+            VB_EACCESS, "foreign-key",
+            "the key was not made by %s; use it on the endpoint that leads to its owner",
+            conn->peer);
+    return 0;
+}
+
+static int send_step(struct vbi_op *op)
+{
+    struct vbi_stream *stream = vbi_op_stream(op);
+    if (!op->issued && (op->access || op->len > vbi_frame_max(op->conn) || vbi_wants_zero_copy(op)))
+        return vbi_rts_step(op);
+    int rc;
+    if (VBI_LIKELY(!op->issued && vbi_work_fit(op->conn, op->len) == op->len)) {
+        rc = vbi_stream_send(stream, VBI_EAGER, (struct iovec){0}, &op->span, op->len);
+    } else {
+        op->end = op->len;
+        op->region = NULL;
+        rc =
+            vbi_window_has_room(stream, op->len) ? vbi_fragments_send(op, VBI_FRAGMENT) : VB_EAGAIN;
+        stream->charged += rc < 0 ? 0 : op->len + VBI_FRAME_CHARGE;
+    }
+    if (rc == 0)
+        vbi_op_finish(op, 0);
+    return rc;
+}
+
+static int pending_step(struct vbi_op *op)
+{
+    static step_function *const steps[] = {
+        [VBI_OP_SEND] = send_step,
+        [VBI_OP_PUT] = vbi_put_step,
+        [VBI_OP_GET] = vbi_get_step,
+        [VBI_OP_FETCH_ADD] = vbi_atomic_step,
+        [VBI_OP_COMPARE_SWAP] = vbi_atomic_step,
+        [VBI_OP_FLUSH] = vbi_flush_step,
+    };
+    int rc = op->issued || op->access ? 0 : vbi_conn_check(op->conn, op);
+    return rc < 0 ? vbi_op_refuse(op, rc) : steps[op->kind](op);
+}
+
+/* One list that has to wait holds up no other, so VB_EAGAIN ends here, as it does in the next. */
+static inline int advance(struct vbi_list *ops, step_function *step)
+{
+    int rc = 0;
+    while (rc == 0 && !vbi_list_empty(ops))
+        rc = step(VBI_OWNER(ops->ends.next, struct vbi_op, node));
+    return rc == VB_EAGAIN ? 0 : rc;
+}
+
+static inline int unless_waiting(int rc)
+{
+    return rc == VB_EAGAIN ? 0 : rc;
+}
+
+/* These frames have buffers reserved for them, and need no place in the order. */
+static int send_unnumbered(struct vbi_conn *conn)
+{
+    int rc = vbi_conn_owes(conn, VBI_HALTED) ? vbi_send_counts(conn, VBI_HALTED) : 0;
+    if (rc == 0 && vbi_conn_owes(conn, VBI_RESUME))
+        rc =
+            conn->recovery.step == VBI_PAST_COUNTED ? vbi_send_counts(conn, VBI_RESUME) : VB_EAGAIN;
+    if (rc == 0 && vbi_conn_owes(conn, VBI_CREDIT) && conn->close_state != VBI_SENT_CLOSE)
+        rc = unless_waiting(vbi_send_counts(conn, VBI_CREDIT));
+    return rc;
+}
+
+static int send_reports(struct vbi_conn *conn)
+{
+    if (conn->close_state == VBI_SENT_CLOSE)
+        return 0;
+    int rc = 0;
+    if (vbi_window_is_due(&conn->streams[0]) || vbi_window_is_due(&conn->streams[1]))
+        rc = vbi_send_counts(conn, VBI_WINDOW);
+    if (rc == 0 && vbi_conn_owes(conn, VBI_ALERT))
+        rc = vbi_send_control(conn, VBI_ALERT, conn->alert, VBI_ALERT_BYTES);
+    if (rc == 0)
+        conn->owed &= ~(1u << VBI_ALERT);
+    return unless_waiting(rc);
+}
+
+static int post_what_can_be(struct vbi_conn *conn)
+{
+    int rc = conn->owed ? send_unnumbered(conn) : 0;
+    if (rc < 0 || conn->state != VBI_ESTABLISHED)
+        return rc;
+    if (VBI_UNLIKELY(conn->recovery.resend) && (rc = vbi_resend_step(conn)) < 0)
+        return rc;
+    /* What the peer waits for goes before our own new work. */
+    struct vbi_list *ops = conn->ops;
+    if ((rc = advance(&ops[VBI_OP_OWES_FIN], vbi_answer_step)) < 0 ||
+        (rc = advance(&ops[VBI_OP_OWES_DECLINE], vbi_answer_step)) < 0 ||
+        (rc = advance(&ops[VBI_OP_OWES_CTS], vbi_cts_step)) < 0 || (rc = send_reports(conn)) < 0 ||
+        (rc = advance(&ops[VBI_OP_READING], vbi_read_step)) < 0 ||
+        (rc = advance(&conn->streams[VBI_PRIVATE_STREAM].pending, pending_step)) < 0 ||
+        (rc = advance(&conn->streams[VBI_USER_STREAM].pending, pending_step)) < 0 ||
+        (rc = advance(&ops[VBI_OP_SENDING_DATA], vbi_data_step)) < 0 ||
+        (rc = advance(&ops[VBI_OP_INVALIDATING], vbi_invalidate_step)) < 0 ||
+        (rc = advance(&ops[VBI_OP_DECLINED], vbi_declined_step)) < 0)
+        return rc;
+    return conn->close_state == VBI_OPEN ? 0 : vbi_close_step(conn);
+}
+
+static size_t fast_bytes(const struct vbi_conn *conn)
+{
+    if (conn->state != VBI_ESTABLISHED || conn->close_state != VBI_OPEN || conn->sends_elsewhere ||
+        conn->end.abort.code || conn->recovery.resend || vbi_conn_owes(conn, VBI_RESUME) ||
+        conn->in_flight.puts_aside || vbi_conn_has_pending(conn))
+        return 0;
+    uint32_t max_inline = vbi_first_lane(conn)->max_inline;
+    if (max_inline < VBI_FRAME_HEAD)
+        return 0;
+    uint64_t most = VBI_MIN(max_inline - VBI_FRAME_HEAD, conn->rails[0]->credits[0].max_body);
+    return VBI_MIN(most, conn->terms.max_message) + 1;
+}
+
+static void run_conn(struct vbi_conn *conn)
+{
+    conn->refs++;
+    if (VBI_UNLIKELY(conn->intake.used))
+        vbi_match(&conn->streams[VBI_USER_STREAM]); /* A message that was taken in may be whole. */
+    if (VBI_UNLIKELY(!vbi_list_empty(&conn->ops[VBI_OP_AWAITS_RECEIVES])))
+        vbi_flushes_finish(conn);
+    int rc = conn->rail_count ? unless_waiting(post_what_can_be(conn)) : 0;
+    if (rc < 0)
+        vbi_conn_end(conn, rc, NULL);
+    conn->fast_bytes = fast_bytes(conn);
+    if (VBI_UNLIKELY(conn->in_flight.puts_aside))
+        vbi_conn_block(conn); /* to open the fast path again */
+    vbi_conn_drop(conn);
+}
+
+static void unblock(struct vbi_worker *worker)
+{
+    for (struct vbi_conn *conn;
+         worker->to_unblock && (conn = VBI_TAKE(&worker->blocked, struct vbi_conn, blocked_node));
+         worker->to_unblock--)
+        vbi_conn_schedule(conn);
+    worker->to_unblock = 0;
+    if (!vbi_list_empty(&worker->blocked))
+        worker->unblock_at = 1; /* The others follow in the next full poll. */
+}
+
+void vbi_worker_run_tasks(struct vbi_worker *worker)
+{
+    if (worker->is_running)
+        return;
+    worker->is_running = true;
+    for (struct vbi_conn *conn;;) {
+        if (VBI_UNLIKELY(!vbi_list_empty(&worker->failed) || !vbi_list_empty(&worker->halted))) {
+            vbi_recovery_run(worker);
+        } else if (worker->to_unblock) {
+            unblock(worker);
+        } else if ((conn = VBI_FIRST(&worker->runnable, struct vbi_conn, runnable_node))) {
+            vbi_unlist(&conn->runnable_node);
+            run_conn(conn);
+        } else if (VBI_UNLIKELY(!vbi_list_empty(&worker->ended))) {
+            conn = VBI_TAKE(&worker->ended, struct vbi_conn, end.node);
+            worker->hooks->ended(conn);
+            vbi_conn_drop(conn);
+        } else {
+            break;
+        }
+    }
+    worker->has_tasks = worker->is_running = false;
+}
+
+void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
+{
+    op->conn = conn;
+    struct vbi_stream *stream = vbi_op_stream(op);
+    if (op->mem)
+        op->mem->users++;
+    if (op->flags & VB_ASYNC) {
+        conn->refs++;
+        conn->events.async_open[op->kind == VBI_OP_RECV]++;
+    }
+    if (op->kind == VBI_OP_FLUSH || (op->kind == VBI_OP_RECV && op->flags & VB_QUIET))
+        vbi_append(&vbi_flushes_of(conn)->order, &op->flush_node);
+    if (op->kind == VBI_OP_RECV) {
+        conn->in.is_clear = false;
+        vbi_op_enter(op, VBI_OP_EXPECTED);
+        vbi_match(stream);
+    } else if (vbi_stream_failure(stream)) {
+        vbi_op_finish(op, vbi_stream_failure(stream));
+    } else {
+        vbi_op_enter(op, VBI_OP_PENDING);
+        vbi_conn_schedule(conn);
+    }
+    vbi_worker_run(conn->worker);
+}
+
+void vbi_conn_report(struct vbi_conn *conn)
+{
+    const struct vbi_credits *credits = conn->rails[0]->credits;
+    if (credits->freed - credits->granted >= credits->batch)
+        vbi_conn_owe(conn, VBI_CREDIT);
+    vbi_conn_schedule(conn);
+    vbi_worker_run_tasks(conn->worker);
+}
+
+void vbi_worker_settle(struct vbi_worker *worker)
+{
+    do {
+        if (atomic_exchange(&worker->is_signalled, false))
+            worker->hooks->signalled(worker);
+        vbi_worker_run(worker);
+    } while (worker->is_signalled);
+}
+
+static inline int finish_poll(struct vbi_worker *worker, int count)
+{
+    if (VBI_UNLIKELY(atomic_load_explicit(&worker->is_signalled, memory_order_relaxed))) {
+        vbi_worker_settle(worker);
+        return count + 1;
+    }
+    count += worker->has_tasks;
+    vbi_worker_run(worker);
+    return count;
+}
+
+int vbi_progress_fully(struct vbi_worker *worker)
+{
+    worker->polls_to_full = FULL_POLL_EVERY;
+    vbi_worker_ring(worker);
+    int count = vbi_worker_poll(worker, VBI_POLL_FULLY);
+    bool is_due = worker->unblock_at != VBI_NEVER && worker->unblock_at <= vbi_now();
+    if (is_due)
+        worker->unblock_at = VBI_NEVER;
+    if (vbi_bounces_mark_stalled(&worker->bounces) || is_due)
+        vbi_worker_unblock(worker, UINT32_MAX);
+    return finish_poll(worker, count);
+}
+
+int vbi_progress(struct vbi_worker *worker)
+{
+    if (VBI_UNLIKELY(!worker->polls_to_full))
+        return vbi_progress_fully(worker);
+    worker->polls_to_full--;
+    return finish_poll(worker, vbi_worker_poll(worker, VBI_POLL_QUICKLY));
+}

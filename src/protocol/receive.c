@@ -1,0 +1,194 @@
+#include "protocol/receive.h"
+
+#include "protocol/close.h"
+#include "protocol/control.h"
+#include "protocol/eager.h"
+#include "protocol/match.h"
+#include "protocol/recovery.h"
+#include "protocol/rendezvous.h"
+
+static int on_fragment(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    (void)conn;
+    struct vbi_msg *whole;
+    int rc = vbi_eager_reassemble(frame, &whole);
+    return whole ? vbi_match_arrival(whole) : rc;
+}
+
+static int on_rts(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    (void)conn;
+    struct vbi_msg *rts;
+    int rc = vbi_rts_read(frame, &rts);
+    return rc < 0 ? rc : vbi_match_arrival(rts);
+}
+
+static int on_window(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    conn->probes.is_unanswered &= frame->type != VBI_DEADLOCK_ACK;
+    return vbi_read_windows(conn, frame->body);
+}
+
+static int on_abort(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    (void)frame;
+    return vbi_conn_hear_abort(conn);
+}
+
+static int on_alert(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    return conn->worker->hooks->alerted(conn, frame->body);
+}
+
+/* It waits until a call is blocked here. */
+static int on_probe(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    memcpy(conn->probes.heard, frame->body, sizeof conn->probes.heard);
+    vbi_append_once(&conn->worker->probed, &conn->probes.node);
+    return 0;
+}
+
+static int on_close(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    uint32_t expected = vbi_load32(frame->body);
+    vbi_conn_end(conn, vbi_fail(VB_ECLOSED, "closed", "%s closed the connection", conn->peer),
+                 &expected);
+    return 0;
+}
+
+static int on_credit(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    return vbi_read_credits(conn->rails[0], frame->body, frame->len);
+}
+
+/* Those without a handler stay queued. A failure of a handler ends the connection. */
+static const struct frame_kind {
+    int (*handle)(struct vbi_conn *conn, const struct vbi_msg *frame);
+    uint8_t len;
+    bool may_be_longer;
+} kinds[VBI_FRAME_TYPES] = {
+    [VBI_EAGER] = {NULL, 0, true},
+    [VBI_FRAGMENT] = {on_fragment, VBI_FRAGMENT_HEADER, true},
+    [VBI_NOTIFY] = {NULL, 8},
+    [VBI_RTS] = {on_rts, 8, true},
+    [VBI_DATA] = {vbi_on_data, VBI_FRAGMENT_HEADER, true},
+    [VBI_CTS] = {vbi_on_answer, 12, true},
+    [VBI_FIN] = {vbi_on_answer, 4},
+    [VBI_DECLINE] = {vbi_on_answer, 4},
+    [VBI_WINDOW] = {on_window, 4 * VBI_STREAMS},
+    [VBI_ABORT] = {on_abort, 0},
+    [VBI_ALERT] = {on_alert, VBI_ALERT_BYTES},
+    [VBI_DEADLOCK_PROBE] = {on_probe, VBI_DEADLOCK_PROBE_BYTES},
+    [VBI_DEADLOCK_ACK] = {on_window, 4 * VBI_STREAMS},
+    [VBI_CLOSE] = {on_close, 4},
+    [VBI_CREDIT] = {on_credit, 4 * VBI_STREAMS, true},
+    [VBI_HALTED] = {vbi_on_halted, 4},
+    [VBI_RESUME] = {vbi_on_resume, 12 + 4 * VBI_STREAMS},
+};
+
+static int handle(struct vbi_conn *conn, struct vbi_msg *frame)
+{
+    if (VBI_LIKELY(!kinds[frame->type].handle))
+        return vbi_match_arrival(frame);
+    conn->probes.idle_in += vbi_frame_is_idle(frame->type);
+    if (frame->type != VBI_DATA)
+        vbi_conn_schedule(conn);
+    int rc = kinds[frame->type].handle(conn, frame);
+    vbi_msg_free(frame);
+    return rc;
+}
+
+/* It keeps its credit, which bounds how far one lane can run ahead of another. */
+static int hold_for_later(struct vbi_conn *conn, struct vbi_msg *frame)
+{
+    struct vbi_node *place = &conn->in.early.ends;
+    int32_t ahead = (int32_t)(frame->seq - conn->in.next), before = -1;
+    for (; place->prev != &conn->in.early.ends; place = place->prev) {
+        before = (int32_t)(VBI_OWNER(place->prev, struct vbi_msg, node)->seq - conn->in.next);
+        if (before <= ahead)
+            break;
+    }
+    if (ahead < 0 || ahead == before) {
+        vbi_msg_free(frame); /* sent again after a failure */
+        return 0;
+    }
+    conn->in.is_clear = false;
+    int rc = vbi_msg_copy_out(&frame, true);
+    if (rc == 0)
+        vbi_insert_before(place, &frame->node);
+    return rc;
+}
+
+static int put_in_order(struct vbi_conn *conn, struct vbi_msg *frame)
+{
+    if (VBI_UNLIKELY(frame->seq != conn->in.next))
+        return hold_for_later(conn, frame);
+    for (;;) {
+        conn->in.next++;
+        int rc = handle(conn, frame);
+        frame = VBI_FIRST(&conn->in.early, struct vbi_msg, node);
+        if (VBI_LIKELY(rc < 0 || !frame || frame->seq != conn->in.next))
+            return rc;
+        vbi_unlist(&frame->node);
+    }
+}
+
+static inline bool is_well_formed(unsigned first_byte, uint64_t len)
+{
+    unsigned type = first_byte & VBI_TYPE_MASK, stream = first_byte >> VBI_STREAM_SHIFT;
+    return type < VBI_FRAME_TYPES && stream < (type == VBI_NOTIFY ? 1 : VBI_STREAMS) &&
+           (len == kinds[type].len || (len > kinds[type].len && kinds[type].may_be_longer));
+}
+
+/* Those that cost no credit lie in reserved buffers. */
+static int receive_reserved(struct vbi_rail *rail, struct vbi_msg *msg)
+{
+    struct vbi_conn *conn = rail->conn;
+    struct vbi_buffers *buffers = msg->frame->buffers;
+    int rc = 0;
+    if (msg->type == VBI_CLOSE && !conn->in.has_seen_close) {
+        conn->in.has_seen_close = true;
+        rc = put_in_order(conn, msg);
+    } else if (msg->type != VBI_CLOSE && rail == conn->rails[0]) {
+        rc = handle(conn, msg);
+    } else { /* It was sent again after a failure, or speaks of a link that is over. */
+        vbi_msg_free(msg);
+    }
+    buffers->repost(buffers); /* before our answer lets the peer send another */
+    return rc;
+}
+
+static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
+{
+    struct vbi_credits *credits = lane->owner;
+    struct vbi_conn *conn = credits->rail->conn;
+    struct vbi_msg *msg = (struct vbi_msg *)(frame + 1);
+    uint64_t head = vbi_load64(frame->bytes);
+    msg->len = frame->len - VBI_FRAME_HEAD;
+    if (VBI_UNLIKELY(conn->state == VBI_ENDED || !is_well_formed((uint8_t)head, msg->len))) {
+        vbi_frame_return(frame);
+        return conn->state == VBI_ENDED
+                   ? 0
+                   : vbi_violation(conn, "it sent a frame of an unknown kind or the wrong length");
+    }
+    msg->body = frame->bytes + VBI_FRAME_HEAD;
+    msg->frame = frame;
+    msg->type = head & VBI_TYPE_MASK;
+    msg->stream = &conn->streams[(uint8_t)head >> VBI_STREAM_SHIFT];
+    msg->seq = head >> 32;
+    msg->credits = msg->type < VBI_CLOSE ? credits : NULL;
+    if (VBI_UNLIKELY(!msg->credits))
+        return receive_reserved(credits->rail, msg);
+    if (VBI_UNLIKELY(++credits->held + credits->freed - credits->granted > credits->buffers)) {
+        vbi_msg_free(msg);
+        return vbi_violation(conn, "it sent more than its credits allow");
+    }
+    return put_in_order(conn, msg);
+}
+
+void vbi_on_received(struct vbi_lane *lane, struct vbi_frame *frame)
+{
+    int rc = receive(lane, frame);
+    if (VBI_UNLIKELY(rc < 0))
+        vbi_conn_end(lane->link->owner, rc, NULL);
+}

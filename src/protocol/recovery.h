@@ -1,0 +1,34 @@
+/*
+ * Links joining a connection, and what follows when one fails.
+ *
+ * On the next main link the two ends tell each other which frame they expect, and only then send
+ * again what is missing:
+ *
+ *   HALTED -->   <-- HALTED        each has stopped all of its earlier links
+ *   RESUME -->   <-- RESUME        each has counted what those delivered
+ *
+ * A sender forgets a frame once the card confirms it, and an XRC receive queue pair goes on
+ * confirming after its link has stopped. That is why an end counts only after the peer's HALTED.
+ */
+#ifndef VBI_PROTOCOL_RECOVERY_H
+#define VBI_PROTOCOL_RECOVERY_H
+
+#include "protocol/message.h"
+
+/* Take over a connected link from the private thread. */
+void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link);
+
+/* Take a first link whose handshake failed so late that the peer may have sent on it. */
+void vbi_conn_keep_unproven(struct vbi_conn *conn, struct vbi_link *link);
+
+/* Two events of struct vbi_iface_events. */
+void vbi_on_failed(void *worker, struct vbi_link *link);
+void vbi_on_poll_failed(void *worker, const struct vbi_device *device, bool of_sends);
+
+int vbi_on_halted(struct vbi_conn *conn, const struct vbi_msg *frame);
+int vbi_on_resume(struct vbi_conn *conn, const struct vbi_msg *frame);
+
+/* Do for the worker's `failed` and `halted` connections what a handler cannot. */
+void vbi_recovery_run(struct vbi_worker *worker);
+
+#endif

@@ -1,0 +1,214 @@
+#include "protocol/remote_access.h"
+
+#include "base/log.h"
+#include "protocol/work.h"
+
+#include <stdlib.h>
+
+/* Registering and deregistering take about as long as copying so much twice. */
+#define OWN_REGION_MIN (256 * VBI_KIB)
+#define WINDOW_MAX ((uint64_t)1 << 31) /* mlx5 binds no more */
+
+enum {
+    KEY_BYTES = 8,
+    BEFORE_KEYS_MAX = 20, /* bytes of a frame's body, the address included */
+};
+
+struct vbi_access {
+    struct vbi_node node;
+    struct vbi_region own; /* describes the bytes even if they are not registered */
+    unsigned count;
+    struct bound_window {
+        struct vbi_rail *rail;
+        struct vbi_window *window;
+        bool is_invalidated; /* or soon will be */
+    } windows[VBI_RAILS_MAX];
+};
+
+_Static_assert(VBI_COUNT((struct vbi_remote){0}.by_link) == VBI_RAILS_MAX, "a key for each rail");
+
+static bool create(struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned rights)
+{
+    op->access = malloc(sizeof *op->access);
+    if (!op->access)
+        return false;
+    op->access->own = (struct vbi_region){
+        .domain = op->mem->region.domain, .base = bytes, .len = len, .access = rights};
+    op->access->count = 0;
+    vbi_append(&op->conn->accesses, &op->access->node);
+    return true;
+}
+
+static bool register_own(struct vbi_access *access, const struct vbi_rail *rail)
+{
+    if (access->own.len < OWN_REGION_MIN)
+        return false;
+    if (vbi_region_pin(&access->own, rail->link->device) == 0)
+        return true;
+    vbi_log("a transfer is copied, or uses fewer rails: %s", vb_error());
+    return false;
+}
+
+static void post_awaited(struct vbi_op *op, struct vbi_rail *rail, struct vbi_work *work,
+                         struct vbi_request *request)
+{
+    vbi_work_begin(work, op,
+                   op->kind == VBI_OP_RECV ? &op->conn->in_flight.control
+                                           : &vbi_op_stream(op)->works_open);
+    vbi_work_post(work, rail, request);
+}
+
+static bool bind_window(struct vbi_op *op, struct vbi_rail *rail)
+{
+    struct vbi_access *access = op->access;
+    struct vbi_link *link = rail->link;
+    struct vbi_work *work = NULL;
+    if (!link->has_windows || access->own.len > WINDOW_MAX || !vbi_lane_has_room(link->lanes) ||
+        (!link->is_main && vbi_work_take(op->conn, VBI_WORK_WINDOW, &work) < 0))
+        return false;
+    struct vbi_request bind = {
+        .opcode = op->kind == VBI_OP_RECV ? VBI_BIND_FOR_WRITES : VBI_BIND_FOR_READS,
+        .pieces = {{access->own.base, access->own.len, &op->mem->region.on[link->device->index]}},
+        .window = link->transport->open_window(link)};
+    if (!bind.window) {
+        if (work)
+            vbi_work_recycle(work);
+        return false;
+    }
+    access->windows[access->count++] = (struct bound_window){rail, bind.window, false};
+    if (work)
+        post_awaited(op, rail, work, &bind);
+    else /* The frame with the keys follows on the same lane, and cannot overtake a bind. */
+        vbi_post(op->conn->worker, link->lanes, &bind);
+    return true;
+}
+
+static unsigned rails_to_use(const struct vbi_conn *conn, uint64_t len)
+{
+    return len > conn->worker->tuning.stripe_bytes ? conn->rail_count : 1;
+}
+
+static bool find_key(const struct vbi_access *access, const struct vbi_rail *rail, uint32_t *rkey)
+{
+    const struct vbi_registration *own = &access->own.on[rail->link->device->index];
+    *rkey = own->rkey;
+    for (unsigned i = 0; i < access->count; i++) {
+        if (access->windows[i].rail == rail) {
+            *rkey = access->windows[i].window->rkey;
+            return true;
+        }
+    }
+    return own->handle;
+}
+
+int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_stripe,
+                    struct vbi_writer *out)
+{
+    struct vbi_conn *conn = op->conn;
+    /* The keys must fit a frame of the first lane, where the main rail's bind is. */
+    unsigned count = VBI_MIN(may_stripe ? rails_to_use(conn, len) : 1,
+                             (conn->rails[0]->credits[0].max_body - BEFORE_KEYS_MAX) / KEY_BYTES);
+    if (!op->access) {
+        int rc = vbi_lane_admit(conn, vbi_first_lane(conn), false);
+        if (rc < 0 ||
+            !create(op, bytes, len, op->kind == VBI_OP_RECV ? VBI_ACCESS_WRITE : VBI_ACCESS_READ))
+            return rc;
+        for (unsigned i = 0; i < count; i++)
+            if (!bind_window(op, conn->rails[i]) && !register_own(op->access, conn->rails[i]) && !i)
+                break;
+    }
+    if (op->works) {
+        conn->worker->awaits_binds = true;
+        return vbi_conn_block(conn);
+    }
+    uint32_t rkey;
+    if (!find_key(op->access, conn->rails[0], &rkey))
+        return 0;
+    vbi_put_number(out, (uintptr_t)bytes, 8);
+    for (unsigned i = 0; i < count; i++) {
+        if (find_key(op->access, conn->rails[i], &rkey)) {
+            VBI_PUT(out, conn->rails[i]->link->peer.id);
+            VBI_PUT(out, rkey);
+        }
+    }
+    return 0;
+}
+
+void vbi_keys_read(struct vbi_reader *in, struct vbi_remote *remote)
+{
+    remote->key_count = 0;
+    remote->address = in->at < in->end ? vbi_get_number(in, 8) : 0;
+    while (in->at < in->end && !in->bad && remote->key_count < VBI_RAILS_MAX) {
+        struct vbi_link_key *key = &remote->by_link[remote->key_count++];
+        VBI_GET(in, key->link);
+        VBI_GET(in, key->rkey);
+    }
+}
+
+int vbi_access_invalidate(struct vbi_op *op)
+{
+    for (unsigned i = 0; op->access && i < op->access->count; i++) {
+        struct bound_window *bound = &op->access->windows[i];
+        if (bound->is_invalidated)
+            continue;
+        struct vbi_work *work;
+        int rc = vbi_lane_admit(op->conn, bound->rail->link->lanes, false);
+        if (rc == 0)
+            rc = vbi_work_take(op->conn, VBI_WORK_WINDOW, &work);
+        if (rc < 0)
+            return rc;
+        bound->is_invalidated = true;
+        post_awaited(op, bound->rail, work,
+                     &(struct vbi_request){.opcode = VBI_INVALIDATE, .window = bound->window});
+    }
+    return 0;
+}
+
+static void close_window(struct vbi_access *access, unsigned i, bool is_invalidated)
+{
+    struct bound_window *bound = &access->windows[i];
+    bound->rail->link->transport->close_window(bound->window, is_invalidated);
+    *bound = access->windows[--access->count];
+}
+
+void vbi_access_close(struct vbi_op *op)
+{
+    struct vbi_access *access = op->access;
+    assert(!op->works);
+    op->access = NULL;
+    op->region = NULL;
+    if (!access)
+        return;
+    while (access->count)
+        close_window(access, 0, access->windows[0].is_invalidated);
+    vbi_region_unpin(&access->own);
+    vbi_unlist(&access->node);
+    free(access);
+}
+
+void vbi_access_forget_rail(const struct vbi_rail *rail)
+{
+    VBI_EACH (access, &rail->conn->accesses, struct vbi_access, node) {
+        for (unsigned i = access->count; i-- > 0;)
+            if (access->windows[i].rail == rail)
+                close_window(access, i, false);
+    }
+}
+
+void vbi_access_choose_sink(struct vbi_op *op)
+{
+    const struct vbi_conn *conn = op->conn;
+    if (op->region || op->access)
+        return;
+    if (!conn->rails[0]->link->device->opens_read_sinks) {
+        op->region = vbi_op_registration(op);
+        return;
+    }
+    if (!op->mem || op->span.iov || op->len < OWN_REGION_MIN ||
+        !create(op, op->span.base, op->len, VBI_ACCESS_READ_SINK) ||
+        !register_own(op->access, conn->rails[0]))
+        return;
+    op->region = &op->access->own;
+    for (unsigned i = 1; i < rails_to_use(conn, op->len); i++)
+        register_own(op->access, conn->rails[i]);
+}

@@ -1,0 +1,252 @@
+#include "protocol/rendezvous.h"
+
+#include "protocol/control.h"
+#include "protocol/eager.h"
+#include "protocol/outcome.h"
+#include "protocol/remote_access.h"
+#include "protocol/rma.h"
+
+#include <verbena/transfer.h>
+
+enum {
+    LENGTH_BYTES = 7,
+    IS_REGISTERED = 1, /* the flag of an RTS */
+};
+
+static struct vbi_op *find(struct vbi_conn *conn, enum vbi_op_state state, uint32_t id)
+{
+    VBI_EACH (op, &conn->ops[state], struct vbi_op, node) {
+        if (op->id == id)
+            return op;
+    }
+    return NULL;
+}
+
+/* It enters @state once the peer can no longer reach its buffer. */
+static int invalidate_then(struct vbi_op *op, enum vbi_op_state state)
+{
+    op->has_succeeded = state == VBI_OP_DONE;
+    op->next_state = state;
+    vbi_op_enter(op, VBI_OP_INVALIDATING);
+    return 0;
+}
+
+int vbi_invalidate_step(struct vbi_op *op)
+{
+    int rc = vbi_access_invalidate(op);
+    if (rc < 0)
+        return rc;
+    if (op->kind == VBI_OP_SEND) {
+        vbi_op_stream(op)->rendezvous_open--;
+        vbi_conn_schedule(op->conn); /* A flush may have waited for it. */
+    }
+    return vbi_op_await_works(op, op->next_state);
+}
+
+/* The sender */
+
+int vbi_rts_step(struct vbi_op *op)
+{
+    struct vbi_stream *stream = vbi_op_stream(op);
+    if (!vbi_window_has_room(stream, 0))
+        return VB_EAGAIN;
+    uint8_t body[LENGTH_BYTES + 1 + VBI_KEYS_MAX_BYTES];
+    struct vbi_writer out = vbi_writer(body, sizeof body);
+    op->region = vbi_wants_zero_copy(op) ? vbi_op_registration(op) : NULL;
+    vbi_put_number(&out, op->len, LENGTH_BYTES);
+    vbi_put_number(&out, op->region ? IS_REGISTERED : 0, 1);
+    int rc =
+        op->region && !op->span.iov ? vbi_access_open(op, op->span.base, op->len, true, &out) : 0;
+    uint32_t id = op->conn->next_seq;
+    if (rc == 0)
+        rc = vbi_stream_send(stream, VBI_RTS, (struct iovec){body, out.at - body}, NULL, 0);
+    if (rc < 0)
+        return rc;
+    op->id = id;
+    stream->rendezvous_open++;
+    vbi_op_enter(op, VBI_OP_AWAITS_CTS);
+    return 0;
+}
+
+int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    struct vbi_reader in = vbi_reader(frame->body, frame->len);
+    struct vbi_op *op = find(conn, VBI_OP_AWAITS_CTS, vbi_get_number(&in, 4));
+    if (!op && (conn->end.abort.code || conn->streams[VBI_PRIVATE_STREAM].has_recalled))
+        return 0; /* The answer crossed VBI_ABORT, or came after a recall. */
+    if (!op)
+        return vbi_violation(conn, "it answered an RTS that was not sent");
+    if (frame->type == VBI_FIN)
+        return invalidate_then(op, VBI_OP_DONE);
+    if (frame->type == VBI_DECLINE)
+        return vbi_op_await_works(op, VBI_OP_DECLINED);
+    uint64_t len = vbi_get_number(&in, 8);
+    vbi_keys_read(&in, &op->remote);
+    if (in.bad || !len || len > op->len - op->issued)
+        return vbi_violation(conn, "it asked for bytes that the message does not have");
+    op->remote.address -= op->issued;
+    op->end = op->issued + len;
+    vbi_op_enter(op, VBI_OP_SENDING_DATA);
+    return 0;
+}
+
+int vbi_data_step(struct vbi_op *op)
+{
+    uint32_t rkey;
+    if (op->issued < op->end && vbi_op_rkey(op, op->conn->rails[0], &rkey)) {
+        /* The DATA that ends the range waits, for a write that fails cannot be posted again. */
+        int rc = vbi_rma_issue(op, VBI_WORK_WRITE);
+        return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_SENDING_DATA);
+    }
+    int rc = vbi_fragments_send(op, VBI_DATA);
+    if (rc < 0)
+        return rc;
+    if (op->end == op->len)
+        return invalidate_then(op, VBI_OP_DONE);
+    vbi_op_enter(op, VBI_OP_AWAITS_CTS);
+    return 0;
+}
+
+int vbi_declined_step(struct vbi_op *op)
+{
+    op->conn->end.undelivered++;
+    vbi_op_stream(op)->rendezvous_open--;
+    vbi_conn_schedule(op->conn);
+    return vbi_op_refuse(op, vbi_fail(VB_ECLOSED, "closed",
+                                      "%s closed before it received the message", op->conn->peer));
+}
+
+/* The receiver */
+
+int vbi_rts_read(const struct vbi_msg *frame, struct vbi_msg **out)
+{
+    struct vbi_reader in = vbi_reader(frame->body, frame->len);
+    struct vbi_rts parsed = {.msg = {.type = VBI_RTS, .seq = frame->seq, .stream = frame->stream}};
+    parsed.msg.len = vbi_get_number(&in, LENGTH_BYTES);
+    parsed.is_registered = vbi_get_number(&in, 1) & IS_REGISTERED;
+    vbi_keys_read(&in, &parsed.remote);
+    if (in.bad || !parsed.msg.len || parsed.msg.len > VB_MESSAGE_MAX)
+        return vbi_violation(frame->stream->conn, "it announced a message of an impossible size");
+    struct vbi_rts *rts = malloc(sizeof *rts);
+    if (!rts)
+        return vbi_no_memory();
+    *rts = parsed;
+    *out = &rts->msg;
+    return 0;
+}
+
+void vbi_rendezvous_receive(struct vbi_op *op, const struct vbi_msg *msg)
+{
+    const struct vbi_rts *rts = (const struct vbi_rts *)msg;
+    op->id = msg->seq;
+    op->len = msg->len;
+    op->may_stripe = rts->is_registered;
+    op->remote = rts->remote;
+    vbi_op_enter(op, op->mem && op->remote.key_count ? VBI_OP_READING : VBI_OP_OWES_CTS);
+    vbi_conn_schedule(op->conn);
+}
+
+int vbi_rendezvous_answer(const struct vbi_msg *rts, struct vbi_msg *into)
+{
+    struct vbi_op *op = malloc(sizeof *op);
+    if (!op)
+        return vbi_no_memory();
+    vbi_op_init(op, VBI_OP_RECV);
+    op->conn = rts->stream->conn;
+    op->stream = rts->stream - op->conn->streams;
+    op->is_internal = true;
+    op->loan = into;
+    op->span.base = into ? into->body : NULL;
+    vbi_rendezvous_receive(op, rts);
+    if (!into)
+        vbi_op_enter(op, VBI_OP_OWES_DECLINE);
+    return 0;
+}
+
+int vbi_read_step(struct vbi_op *op)
+{
+    uint32_t rkey;
+    bool has_key = vbi_op_rkey(op, op->conn->rails[0], &rkey);
+    if (has_key)
+        vbi_access_choose_sink(op);
+    if (!has_key || !op->region) {
+        op->issued = op->end = 0;
+        return vbi_op_await_works(op, VBI_OP_OWES_CTS);
+    }
+    op->end = op->len;
+    int rc = vbi_rma_issue(op, VBI_WORK_READ);
+    return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_OWES_FIN);
+}
+
+/* The next piece of the buffer if it is worth opening, or else all up to the next one that is. */
+static void choose_range(struct vbi_op *op)
+{
+    uint8_t *bytes;
+    vbi_access_close(op);
+    while (op->mem && op->end < op->len) {
+        uint64_t run = vbi_span_run(&op->span, op->end, op->len - op->end, &bytes);
+        if (run >= op->conn->worker->tuning.zero_copy_bytes) {
+            op->region = op->end == op->issued ? &op->mem->region : NULL;
+            op->end += op->region ? run : 0;
+            return;
+        }
+        op->end += run;
+    }
+    op->end = op->len;
+}
+
+int vbi_cts_step(struct vbi_op *op)
+{
+    if (op->issued == op->end)
+        choose_range(op);
+    if (op->conn->close_state != VBI_OPEN && !op->access)
+        return vbi_op_await_works(op, VBI_OP_OWES_DECLINE);
+    uint8_t body[4 + 8 + VBI_KEYS_MAX_BYTES], *bytes;
+    struct vbi_writer out = vbi_writer(body, sizeof body);
+    VBI_PUT(&out, op->id);
+    vbi_put_number(&out, op->end - op->issued, 8);
+    int rc = 0;
+    if (op->region) {
+        size_t len = vbi_span_run(&op->span, op->issued, op->end - op->issued, &bytes);
+        rc = vbi_access_open(op, bytes, len, op->may_stripe, &out);
+    }
+    if (rc == 0)
+        rc = vbi_send_control(op->conn, VBI_CTS, body, out.at - body);
+    if (rc == 0)
+        vbi_op_enter(op, VBI_OP_AWAITS_DATA);
+    return rc;
+}
+
+int vbi_answer_step(struct vbi_op *op)
+{
+    bool has_read = op->state == VBI_OP_OWES_FIN;
+    uint32_t id = htole32(op->id);
+    int rc = op->conn->close_state == VBI_SENT_CLOSE
+                 ? 0
+                 : vbi_send_control(op->conn, has_read ? VBI_FIN : VBI_DECLINE, &id, sizeof id);
+    if (rc == 0)
+        vbi_op_finish(op, has_read ? 0 : VB_ECANCELED);
+    return rc;
+}
+
+int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame)
+{
+    struct vbi_fragment fragment;
+    int rc = vbi_fragment_read(frame, &fragment);
+    struct vbi_op *op = find(conn, VBI_OP_AWAITS_DATA, fragment.id);
+    if (rc < 0 || (!op && (conn->close_state != VBI_OPEN || frame->stream->has_recalled ||
+                           vbi_stream_is_aborted(frame->stream))))
+        return rc;
+    /* It may skip only bytes that the sender could write. */
+    if (!op || fragment.left > op->end - op->issued ||
+        (!op->access && fragment.left < op->end - op->issued))
+        return vbi_violation(conn, "it sent data that was not asked for");
+    op->issued = op->end - fragment.left;
+    vbi_span_write(&op->span, op->issued, fragment.bytes, fragment.len);
+    op->issued += fragment.len;
+    if (op->issued < op->end)
+        return 0;
+    enum vbi_op_state next = op->end == op->len ? VBI_OP_DONE : VBI_OP_OWES_CTS;
+    vbi_conn_schedule(conn);
+    return op->access ? invalidate_then(op, next) : vbi_op_await_works(op, next);
+}

@@ -1,0 +1,173 @@
+#include "protocol/rma.h"
+
+#include "protocol/eager.h"
+#include "protocol/outcome.h"
+#include "protocol/remote_access.h"
+
+enum {
+    PIECE_MAX = 16 << 20, /* on one rail; far below any card's largest message */
+    PIECES_PER_RAIL = 4,  /* of a blocking call, so that a faster rail comes back for more */
+    UNKNOWN_MBPS = 100000,
+};
+
+bool vbi_op_rkey(const struct vbi_op *op, const struct vbi_rail *rail, uint32_t *rkey)
+{
+    const struct vbi_remote *remote = &op->remote;
+    if (op->kind != VBI_OP_SEND && op->kind != VBI_OP_RECV) {
+        *rkey = remote->by_card[rail->link->peer.card];
+        return true;
+    }
+    for (unsigned i = 0; i < remote->key_count; i++) {
+        *rkey = remote->by_link[i].rkey;
+        if (remote->by_link[i].link == rail->link->own.id)
+            return true;
+    }
+    return false;
+}
+
+/* The rail that would finish a piece of @len first, among those that can take it. */
+static struct vbi_rail *choose_rail(struct vbi_op *op, enum vbi_work_kind kind, size_t len)
+{
+    struct vbi_conn *conn = op->conn;
+    struct vbi_rail *best = NULL;
+    uint64_t best_ns = UINT64_MAX;
+    conn->next_rail++;
+    for (unsigned i = 0; i < conn->rail_count; i++) {
+        struct vbi_rail *rail = conn->rails[(conn->next_rail + i) % conn->rail_count];
+        const struct vbi_link *link = rail->link;
+        uint32_t rkey, mbps = link->speed_mbps ? link->speed_mbps : UNKNOWN_MBPS;
+        uint64_t ns = link->latency_ns + (rail->bytes_open + len) * 8000 / mbps;
+        /* An async call may be the program's last for a while, so it posts all that it can. */
+        if (ns < best_ns && (op->flags & VB_ASYNC || rail->works_open < PIECES_PER_RAIL) &&
+            vbi_lane_has_room(link->lanes) && vbi_op_rkey(op, rail, &rkey) &&
+            (kind != VBI_WORK_READ || vbi_access_has_sink(op, rail))) {
+            best = rail;
+            best_ns = ns;
+        }
+    }
+    return best;
+}
+
+static bool is_striped(const struct vbi_op *op)
+{
+    struct vbi_conn *conn = op->conn;
+    if (!op->region || op->len <= conn->worker->tuning.stripe_bytes)
+        return false;
+    if (!conn->has_asked_for_rails) {
+        conn->has_asked_for_rails = true;
+        conn->worker->hooks->wants_rails(conn);
+    }
+    return conn->rail_count > 1;
+}
+
+/* Point @work at the caller's memory if that is registered, and else at a copy. */
+static int choose_bytes(struct vbi_work *work, struct vbi_op *op, const struct vbi_link *link,
+                        size_t len)
+{
+    if (op->region) {
+        work->region = op->region;
+        work->user_len = vbi_span_run(&op->span, op->issued, len, &work->user_bytes);
+        return 0;
+    }
+    bool is_outward = work->kind == VBI_WORK_PUT || work->kind == VBI_WORK_WRITE;
+    work->len = is_outward ? vbi_work_fit(op->conn, len) : len;
+    int rc = is_outward && work->len <= link->lanes[0].max_inline
+                 ? 0
+                 : vbi_work_bounce(work, link->device, !is_outward);
+    if (rc == 0 && is_outward)
+        vbi_span_read(&op->span, op->issued, vbi_work_bytes(work), work->len);
+    return rc;
+}
+
+int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_rail *rail,
+                        size_t len)
+{
+    static const uint8_t opcodes[] = {[VBI_OP_SEND] = VBI_WRITE,
+                                      [VBI_OP_PUT] = VBI_WRITE,
+                                      [VBI_OP_GET] = VBI_READ,
+                                      [VBI_OP_RECV] = VBI_READ,
+                                      [VBI_OP_FETCH_ADD] = VBI_FETCH_ADD,
+                                      [VBI_OP_COMPARE_SWAP] = VBI_COMPARE_SWAP};
+    struct vbi_conn *conn = op->conn;
+    struct vbi_work *work;
+    int rc =
+        vbi_lane_admit(conn, rail->link->lanes, op->kind == VBI_OP_GET || kind == VBI_WORK_ATOMIC);
+    if (rc == 0)
+        rc = vbi_work_take(conn, kind, &work);
+    if (rc < 0)
+        return rc;
+    rc = choose_bytes(work, op, rail->link, len);
+    if (rc < 0) {
+        vbi_work_recycle(work);
+        return rc;
+    }
+    struct vbi_request request = {.opcode = opcodes[op->kind],
+                                  .address = op->remote.address + op->issued,
+                                  .operand = op->operand,
+                                  .desired = op->desired};
+    vbi_op_rkey(op, rail, &request.rkey);
+    work->attempts = op->attempts;
+    work->offset = op->issued;
+    work->remote.address = request.address;
+    for (unsigned i = 0; kind == VBI_WORK_PUT && i < op->remote.key_count; i++)
+        work->remote.by_card[i] = op->remote.by_card[i];
+    op->issued += work->len + work->user_len;
+    /* A put that was copied is done as far as its caller can tell. */
+    vbi_work_begin(work, kind == VBI_WORK_PUT && !op->region ? NULL : op,
+                   op->kind == VBI_OP_RECV ? &conn->in_flight.control
+                                           : &vbi_op_stream(op)->works_open);
+    vbi_work_post(work, rail, &request);
+    return 0;
+}
+
+int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind)
+{
+    struct vbi_conn *conn = op->conn;
+    bool stripes = is_striped(op);
+    size_t piece = stripes      ? conn->worker->tuning.stripe_bytes
+                   : op->region ? PIECE_MAX
+                                : vbi_bounce_max(&conn->worker->bounces);
+    int rc = 0;
+    while (rc == 0 && op->issued < op->end) {
+        size_t len = VBI_MIN(piece, op->end - op->issued);
+        struct vbi_rail *rail = stripes ? choose_rail(op, kind, len) : conn->rails[0];
+        rc = rail ? vbi_rma_issue_piece(op, kind, rail, len)
+                  : vbi_await_card(conn, vbi_first_lane(conn));
+    }
+    return rc;
+}
+
+int vbi_put_step(struct vbi_op *op)
+{
+    if (!op->issued && op->len > vbi_first_lane(op->conn)->max_inline)
+        op->region = vbi_op_registration(op);
+    op->end = op->len;
+    int rc = vbi_rma_issue(op, VBI_WORK_PUT);
+    uint64_t value = htole64(op->operand);
+    if (rc == 0 && op->flags & VB_NOTIFY)
+        rc = vbi_stream_send(vbi_op_stream(op), VBI_NOTIFY, (struct iovec){&value, sizeof value},
+                             NULL, 0);
+    return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_DONE);
+}
+
+int vbi_get_step(struct vbi_op *op)
+{
+    vbi_access_choose_sink(op);
+    op->end = op->len;
+    int rc = vbi_rma_issue(op, VBI_WORK_READ);
+    return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_DONE);
+}
+
+int vbi_put_resend(struct vbi_work *work)
+{
+    struct vbi_rail *rail = work->conn->rails[0];
+    int rc = vbi_lane_admit(work->conn, rail->link->lanes, false);
+    if (rc == 0)
+        rc = vbi_work_adapt(work, rail->link->lanes);
+    if (rc == 0)
+        vbi_work_post(work, rail,
+                      &(struct vbi_request){.opcode = VBI_WRITE,
+                                            .address = work->remote.address,
+                                            .rkey = work->remote.by_card[rail->link->peer.card]});
+    return rc;
+}

@@ -1,0 +1,160 @@
+/*
+ * Spinning wins when the peer has a core of its own, and only delays it when they share one. So
+ * the budget shrinks each time that a spin is in vain, and grows with each wait that ends within
+ * it. Two ends that both sleep would never learn that they need not, so now and then one wait
+ * tries the whole budget.
+ *
+ * A yield that comes back after a short while shows that this core is shared with others who also
+ * wait and yield, such as the ranks of an oversubscribed job. Then a wait does not spin at all.
+ * Under a tracer or an emulator every yield looks so; hence this needs a vain trial, and ends with
+ * the next trial.
+ *
+ * Where yields keep taking a whole time slice, the other never yields, and only a sleeper gets the
+ * core back when its message comes. Then waits sleep without yielding for a while.
+ */
+#include "protocol/wait.h"
+
+#include "protocol/intake.h"
+
+#include <sched.h>
+
+#define GROWTH_PER_WAIT_NS VBI_US
+#define LONE_YIELD_NS (2 * VBI_US)
+#define LONG_YIELD_NS (500 * VBI_US) /* beside which a spin costs nothing */
+#define TIME_SLICE_NS VBI_MS
+#define NO_YIELDS_NS (32 * VBI_MS)
+#define TRIAL_GAP_MIN_NS (2 * VBI_MS)
+#define TRIAL_GAP_MAX_NS (1000 * VBI_MS)
+enum {
+    YIELDS_BEFORE_SLEEP = 16,
+    LONE_YIELDS_TO_SPIN = 32, /* in a row; the scheduler may pass over the others a few times */
+    HOGGING_PER_SLICE = 4,    /* against 1 less for each shorter yield */
+    HOGGING_MAX = 5 * HOGGING_PER_SLICE,
+    WAITS_OF_A_GOOD_RUN = 256
+};
+
+static int64_t spin_budget_ns(const struct vbi_worker *worker, int64_t now)
+{
+    const struct vbi_spin *spin = &worker->spin;
+    int64_t most = worker->tuning.spin_us * VBI_US;
+    if (now >= spin->trial_at)
+        return most;
+    return VBI_MIN(most, spin->budget_ns + (spin->waits - 1) * GROWTH_PER_WAIT_NS);
+}
+
+static void note_vain_spin(struct vbi_worker *worker, int64_t now)
+{
+    struct vbi_spin *spin = &worker->spin;
+    if (spin->waits >= WAITS_OF_A_GOOD_RUN)
+        spin->trial_gap_ns = 0;
+    if (now >= spin->trial_at) {
+        spin->trial_gap_ns = VBI_CLAMP(2 * spin->trial_gap_ns, TRIAL_GAP_MIN_NS, TRIAL_GAP_MAX_NS);
+        spin->trial_at = now + spin->trial_gap_ns;
+    }
+    spin->budget_ns = spin_budget_ns(worker, now) / 4;
+    spin->waits = 1;
+}
+
+static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t now)
+{
+    if (spin->crowding)
+        spin->waits = 1; /* They did not spin, so they make no good run. */
+    if (yield_ns < LONE_YIELD_NS)
+        spin->crowding -= spin->crowding > 0;
+    else if (yield_ns >= LONG_YIELD_NS || now >= spin->trial_at)
+        spin->crowding = 0;
+    else if (spin->trial_gap_ns > TRIAL_GAP_MIN_NS)
+        spin->crowding = LONE_YIELDS_TO_SPIN;
+    if (yield_ns < TIME_SLICE_NS)
+        spin->hogging -= spin->hogging > 0;
+    else
+        spin->hogging = VBI_MIN(spin->hogging + HOGGING_PER_SLICE, HOGGING_MAX);
+    if (spin->hogging == HOGGING_MAX)
+        spin->yield_again_at = now + NO_YIELDS_NS;
+}
+
+/* One that returns at once shows that nobody wants this core, so spinning harms nobody. */
+static void yield(struct vbi_worker *worker, struct vbi_wait *wait, int64_t before)
+{
+    sched_yield();
+    int64_t now = vbi_now(), idle_ns = now - wait->idle_since;
+    judge_neighbours(&worker->spin, now - before, now);
+    if (now - before < LONE_YIELD_NS && idle_ns < worker->tuning.spin_us * VBI_US)
+        worker->spin.budget_ns = 2 * idle_ns;
+    else
+        wait->yields++;
+}
+
+static bool should_yield(const struct vbi_worker *worker, const struct vbi_wait *wait, int64_t now)
+{
+    if (now < worker->spin.yield_again_at && wait->call.in != VBI_IN_COLLECTIVE)
+        return false;
+    /* Among others who yield, only the switches are ours, and those count against the budget. */
+    return wait->yields < YIELDS_BEFORE_SLEEP ||
+           (worker->spin.crowding &&
+            wait->yields * LONE_YIELD_NS < worker->tuning.spin_us * VBI_US);
+}
+
+static bool take_in(struct vbi_worker *worker, const struct vbi_wait *wait)
+{
+    if (wait->takes_in)
+        return vbi_take_in(worker);
+    return wait->call.awaited && vbi_take_in_notifications(wait->call.awaited);
+}
+
+static int watch_for_deadlock(struct vbi_wait *wait, int64_t now)
+{
+    int rc = wait->call.in ? vbi_deadlock_watch(&wait->call, now) : 0;
+    wait->has_deadlocked = rc < 0;
+    if (rc > 0)
+        wait->was_active = wait->takes_in = true;
+    return rc;
+}
+
+int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    int64_t now = vbi_now();
+    bool is_first = !wait->started;
+    if (is_first) {
+        wait->started = wait->idle_since = now;
+        if (wait->takes_in)
+            vbi_intake_retry(worker);
+    }
+    wait->was_active |= take_in(worker, wait);
+    vbi_worker_run(worker);
+    if (is_first && wait->call.in)
+        vbi_deadlock_begin(&wait->call, now);
+    int64_t deadline = wait->timeout_ns ? wait->started + wait->timeout_ns : VBI_NEVER;
+    if (now >= deadline)
+        return VB_ETIMEDOUT;
+    if (wait->was_active) {
+        wait->was_active = wait->has_given_up = false;
+        wait->idle_since = now;
+        wait->yields = 0;
+        return 0;
+    }
+    int rc = watch_for_deadlock(wait, now);
+    if (rc)
+        return VBI_MIN(rc, 0);
+    wait->has_given_up |= worker->spin.crowding > 0;
+    if (!wait->has_given_up && now - wait->idle_since < spin_budget_ns(worker, now))
+        return 0;
+    if (!wait->has_given_up)
+        note_vain_spin(worker, now);
+    wait->has_given_up = true;
+
+    /* Where cores are short, a yield costs far less than a sleep and a wake-up. */
+    if (should_yield(worker, wait, now)) {
+        yield(worker, wait, now);
+    } else {
+        vbi_worker_arm(worker);
+        wait->was_active = vbi_progress_fully(worker);
+        if (!wait->was_active) {
+            int64_t probe_at = wait->call.in ? vbi_deadlock_due(&wait->call) : VBI_NEVER;
+            vbi_worker_sleep(worker, vbi_ms_until(VBI_MIN(deadline, probe_at)));
+            wait->was_active = vbi_progress_fully(worker);
+        }
+    }
+    wait->polls |= VBI_POLLS_PER_LOOK - 1; /* Come back after one poll. */
+    return 0;
+}

@@ -1,0 +1,256 @@
+#include "protocol/work.h"
+
+#include "base/copy.h"
+
+#include <stdlib.h>
+
+int vbi_work_take(struct vbi_conn *conn, enum vbi_work_kind kind, struct vbi_work **out)
+{
+    struct vbi_work *work = conn->worker->spare_works;
+    if (VBI_LIKELY(work))
+        conn->worker->spare_works = work->next;
+    else if (!(work = calloc(1, sizeof *work)))
+        return vbi_no_memory();
+    work->conn = conn;
+    work->kind = kind;
+    work->len = 0;
+    *out = work;
+    return 0;
+}
+
+void vbi_work_recycle(struct vbi_work *work)
+{
+    struct vbi_worker *worker = work->conn->worker;
+    if (work->bounce) {
+        vbi_bounce_return(work->bounce);
+        work->conn->in_flight.bounces--;
+    }
+    work->kind = VBI_WORK_INLINE;
+    memset(&work->attempts, 0,
+           offsetof(struct vbi_work, remote) - offsetof(struct vbi_work, attempts));
+    work->next = worker->spare_works;
+    worker->spare_works = work;
+}
+
+static int take_bounce(struct vbi_work *work, struct vbi_device *device, bool for_read,
+                       unsigned held)
+{
+    struct vbi_conn *conn = work->conn;
+    int rc =
+        vbi_bounce_take(&conn->worker->bounces, device, work->len, for_read, held, &work->bounce);
+    conn->in_flight.bounces += rc == 0;
+    return rc == VB_EAGAIN ? vbi_conn_block(conn) : rc;
+}
+
+int vbi_work_bounce(struct vbi_work *work, struct vbi_device *device, bool for_read)
+{
+    return take_bounce(work, device, for_read, work->conn->in_flight.bounces);
+}
+
+int vbi_work_adapt(struct vbi_work *work, const struct vbi_lane *lane)
+{
+    struct vbi_device *device = lane->link->device;
+    if (work->bounce)
+        return vbi_region_pin(work->bounce->region, device);
+    if (work->len <= lane->max_inline)
+        return 0;
+    /* The works behind it may hold the connection's whole quota until it has gone. */
+    int rc = take_bounce(work, device, false, 0);
+    if (rc == 0)
+        memcpy(work->bounce->bytes, work->bytes, work->len);
+    return rc == VB_EAGAIN ? vbi_await_card(work->conn, lane->link->lanes) : rc;
+}
+
+void vbi_post(struct vbi_worker *worker, struct vbi_lane *lane, struct vbi_request *request)
+{
+    assert(lane->queue->posted - lane->queue->completed < lane->queue->limit ||
+           lane->queue->failure);
+    if (VBI_UNLIKELY(worker->has_more)) {
+        request->flags |= VBI_MORE;
+        worker->owes_doorbell = true;
+        worker->polls_to_full = 0; /* That keeps the fast path from receiving before it rings. */
+    }
+    lane->link->transport->post(lane, request);
+}
+
+static void launch(struct vbi_work *work, struct vbi_rail *rail, struct vbi_lane *lane,
+                   struct vbi_request *request)
+{
+    unsigned device = lane->link->device->index;
+    struct vbi_piece *piece = request->pieces;
+    if (work->len)
+        *piece++ = (struct vbi_piece){vbi_work_bytes(work), work->len,
+                                      work->bounce ? &work->bounce->region->on[device] : NULL};
+    if (work->region)
+        *piece = (struct vbi_piece){work->user_bytes, work->user_len, &work->region->on[device]};
+    rail->bytes += work->len + work->user_len;
+    vbi_work_enqueue(work, lane);
+    vbi_post(work->conn->worker, lane, request);
+}
+
+void vbi_work_begin(struct vbi_work *work, struct vbi_op *op, uint32_t *open)
+{
+    work->seq = work->conn->next_seq;
+    work->order = ++work->conn->in_flight.last_order;
+    work->open = open;
+    ++*open;
+    if ((work->op = op))
+        op->works++;
+}
+
+/*
+ * Each is signalled, for recovery must know which puts were acknowledged. Flushed completions would
+ * not tell: some providers make those in software, for all that no completion has passed.
+ */
+void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request)
+{
+    struct vbi_in_flight *in_flight = &work->conn->in_flight;
+    struct vbi_link *link = rail->link;
+    request->flags = VBI_SIGNAL;
+    /* A frame through the main rail's card could overtake it. */
+    if (request->opcode == VBI_WRITE && link->places_late && !link->is_main)
+        request->flags |= VBI_PLACE;
+    if (work->kind == VBI_WORK_PUT) {
+        in_flight->puts++;
+        in_flight->puts_aside += !link->is_main;
+        in_flight->has_unplaced_puts |= link->places_late && link->is_main;
+    }
+    work->rail = rail;
+    rail->works_open++;
+    rail->bytes_open += work->len + work->user_len;
+    launch(work, rail, link->lanes, request);
+}
+
+int vbi_await_card(struct vbi_conn *conn, struct vbi_lane *lane)
+{
+    lane->link->transport->confirm(lane);
+    return vbi_conn_block(conn);
+}
+
+int vbi_await_placement(struct vbi_conn *conn)
+{
+    struct vbi_in_flight *in_flight = &conn->in_flight;
+    struct vbi_lane *first = vbi_first_lane(conn);
+    if (in_flight->has_unplaced_puts && vbi_lane_has_room(first)) {
+        struct vbi_work *work;
+        int rc = vbi_work_take(conn, VBI_WORK_FENCE, &work);
+        if (rc < 0)
+            return rc;
+        in_flight->has_unplaced_puts = false;
+        vbi_work_begin(work, NULL, &in_flight->fences);
+        vbi_work_post(work, conn->rails[0], &(struct vbi_request){.opcode = VBI_FENCE});
+    }
+    return in_flight->has_unplaced_puts || in_flight->fences ? vbi_await_card(conn, first) : 0;
+}
+
+int vbi_lane_admit(struct vbi_conn *conn, struct vbi_lane *lane, bool is_ordered)
+{
+    /* One send queue keeps its own order; across two, only a completion does. */
+    struct vbi_lane *first = vbi_first_lane(conn);
+    int rc = is_ordered && lane->link->peer.card != first->link->peer.card
+                 ? vbi_await_placement(conn)
+                 : 0;
+    if (rc < 0)
+        return rc;
+    if (is_ordered &&
+        (lane->queue == first->queue ? conn->in_flight.puts_aside : conn->in_flight.puts))
+        return vbi_await_card(conn, first);
+    return vbi_lane_has_room(lane) ? 0 : vbi_await_card(conn, lane);
+}
+
+size_t vbi_work_fit(const struct vbi_conn *conn, size_t len)
+{
+    const struct vbi_bounce_pool *pools = conn->worker->bounces.pools[0];
+    size_t small = pools[0].buffer_bytes - VBI_FRAME_HEAD;
+    if (VBI_LIKELY(!pools[len > small].is_stalled))
+        return len;
+    if (!pools[0].is_stalled)
+        return small;
+    uint32_t max_inline = vbi_first_lane(conn)->max_inline;
+    if (max_inline <= VBI_FRAME_HEAD + VBI_FRAGMENT_HEADER)
+        return len;
+    return VBI_MIN(len, VBI_MIN(max_inline - VBI_FRAME_HEAD, conn->rails[0]->credits[0].max_body));
+}
+
+/* Choose the lane for a body of @len, and see that it can take the frame now. */
+static int admit_frame(struct vbi_conn *conn, enum vbi_frame_type type, size_t len, bool is_ordered,
+                       struct vbi_lane **lane)
+{
+    const struct vbi_credits *credits = conn->rails[0]->credits;
+    for (*lane = vbi_first_lane(conn); credits->max_body < len; ++*lane)
+        credits++;
+    if (type < VBI_CLOSE && credits->sent == credits->allowed)
+        return VB_EAGAIN; /* until VBI_CREDIT */
+    return vbi_lane_admit(conn, *lane, is_ordered);
+}
+
+static void launch_frame(struct vbi_work *work, struct vbi_lane *lane, uint8_t type)
+{
+    struct vbi_credits *credits = lane->owner;
+    vbi_store32(vbi_work_bytes(work), credits->rail->tag | type);
+    credits->sent += (type & VBI_TYPE_MASK) < VBI_CLOSE;
+    /* Only the first lane is ever asked to confirm, and a bounce buffer is wanted back soon. */
+    bool is_signalled = work->bounce || lane != lane->link->lanes || type == VBI_CLOSE;
+    launch(work, credits->rail, lane,
+           &(struct vbi_request){.opcode = VBI_SEND, .flags = is_signalled ? VBI_SIGNAL : 0});
+}
+
+int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
+{
+    enum vbi_frame_type type = parts->type & VBI_TYPE_MASK;
+    size_t header_len = parts->header.iov_len;
+    struct vbi_lane *lane;
+    struct vbi_work *work = NULL;
+    assert(header_len + parts->len <= vbi_frame_max(conn));
+    int rc = admit_frame(conn, type, header_len + parts->len, vbi_frame_reveals_puts(type), &lane);
+    if (rc == 0)
+        rc = vbi_work_take(conn, VBI_WORK_INLINE, &work);
+    if (rc < 0)
+        return rc;
+    work->len = VBI_FRAME_HEAD + header_len + (parts->lender ? 0 : parts->len);
+    if (work->len > lane->max_inline || parts->lender) {
+        work->kind = VBI_WORK_FRAME;
+        /* Frames that wait to be sent again may hold the whole quota, and wait for this one. */
+        rc = type >= VBI_CREDIT ? vbi_work_adapt(work, lane)
+                                : vbi_work_bounce(work, lane->link->device, false);
+    }
+    if (rc < 0) {
+        vbi_work_recycle(work);
+        return rc;
+    }
+    uint8_t *frame = vbi_work_bytes(work);
+    vbi_store32(frame + 4, type <= VBI_CLOSE ? conn->next_seq++ : 0);
+    vbi_copy(frame + VBI_FRAME_HEAD, parts->header.iov_base, header_len);
+    if (parts->lender) {
+        work->op = parts->lender;
+        work->op->works++;
+        work->region = work->op->region;
+        work->user_len = vbi_span_run(parts->span, parts->offset, parts->len, &work->user_bytes);
+    } else if (parts->len) {
+        vbi_span_read(parts->span, parts->offset, frame + VBI_FRAME_HEAD + header_len, parts->len);
+    }
+    conn->probes.idle_out += vbi_frame_is_idle(type);
+    work->open = parts->open ? parts->open : &conn->in_flight.control;
+    ++*work->open;
+    launch_frame(work, lane, parts->type);
+    return 0;
+}
+
+int vbi_frame_resend(struct vbi_work *work)
+{
+    struct vbi_conn *conn = work->conn;
+    size_t len = work->len + work->user_len - VBI_FRAME_HEAD;
+    if (len > vbi_frame_max(conn))
+        return vbi_fail(VB_EPEER, "path-failed",
+                        "the path to %s failed, and the one that is left has smaller buffers; set "
+                        "VERBENA_QUEUES so that all cards have the same",
+                        conn->peer);
+    /* Whatever its type, its arrival may release a later notification at the peer. */
+    struct vbi_lane *lane;
+    int rc = admit_frame(conn, vbi_work_type(work), len, true, &lane);
+    if (rc == 0)
+        rc = vbi_work_adapt(work, lane);
+    if (rc == 0)
+        launch_frame(work, lane, vbi_work_bytes(work)[0]);
+    return rc;
+}

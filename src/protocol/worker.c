@@ -1,0 +1,116 @@
+#include "protocol/worker.h"
+
+#include "base/error.h"
+#include "base/fork.h"
+#include "protocol/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/timerfd.h>
+
+enum {
+    WINDOW_MIN = 512 * 1024,
+    BOUNCE_MIN = 8192,
+    EVENTS_AT_ONCE = 8,
+};
+
+static int watch(const struct vbi_worker *worker, int *fd)
+{
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = fd};
+    return *fd < 0 ? -1 : epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, *fd, &event);
+}
+
+int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
+                    const struct vbi_tuning *tuning, const struct vbi_hooks *hooks)
+{
+    size_t largest = VBI_MAX(tuning->largest_frame, BOUNCE_MIN);
+    *worker = (struct vbi_worker){.batch = 1,
+                                  .unblock_at = VBI_NEVER,
+                                  .hooks = hooks,
+                                  .domain = domain,
+                                  .tuning = *tuning,
+                                  .window_bytes = VBI_MAX(WINDOW_MIN, 4 * largest)};
+    struct vbi_list *lists[] = {&worker->conns,     &worker->runnable, &worker->blocked,
+                                &worker->failed,    &worker->halted,   &worker->ended,
+                                &worker->ready,     &worker->unread,   &worker->unfit,
+                                &worker->probed,    &worker->open_ops, &worker->loans.lent,
+                                &worker->loans.kept};
+    for (size_t i = 0; i < VBI_COUNT(lists); i++)
+        vbi_list_init(lists[i]);
+    pthread_mutex_init(&worker->open_lock, NULL);
+    pthread_mutex_lock(&domain->lock);
+    vbi_append(&domain->workers, &worker->domain_node);
+    pthread_mutex_unlock(&domain->lock);
+    size_t budget = VBI_CLAMP(vbi_memlock_room() / 16, 128 * VBI_KIB, 4 * VBI_MIB);
+    vbi_bounces_init(&worker->bounces, domain, largest, VBI_MAX(budget, 4 * largest));
+
+    worker->epoll_fd = VBI_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+    worker->signal_fd =
+        worker->epoll_fd < 0 ? -1 : VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    worker->timer_fd =
+        worker->signal_fd < 0
+            ? -1
+            : VBI_FD_OPEN(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    if (watch(worker, &worker->timer_fd) || watch(worker, &worker->signal_fd))
+        return vbi_fail_errno(errno, "cannot create the event queue");
+    return 0;
+}
+
+void vbi_worker_close(struct vbi_worker *worker)
+{
+    for (int i = 0; i < VBI_TRANSPORTS; i++)
+        if (worker->ifaces[i])
+            worker->ifaces[i]->transport->close(worker->ifaces[i]);
+    /* Each begins with its link to the next. */
+    for (void *work = worker->spare_works, *next; work; work = next) {
+        next = *(struct vbi_work **)work;
+        free(work);
+    }
+    vbi_bounces_free(&worker->bounces);
+    pthread_mutex_lock(&worker->domain->lock);
+    vbi_unlist(&worker->domain_node);
+    pthread_mutex_unlock(&worker->domain->lock);
+    vbi_domain_drop(worker->domain);
+    vbi_fd_close(worker->timer_fd);
+    vbi_fd_close(worker->signal_fd);
+    vbi_fd_close(worker->epoll_fd);
+    pthread_mutex_destroy(&worker->open_lock);
+}
+
+void vbi_worker_signal(struct vbi_worker *worker)
+{
+    worker->is_signalled = true;
+    eventfd_write(worker->signal_fd, 1);
+}
+
+void vbi_worker_arm(struct vbi_worker *worker)
+{
+    /* The timer is for what falls due with no completion to tell of it. */
+    int64_t at = vbi_bounces_stall_time(&worker->bounces);
+    at = VBI_MIN(at, worker->unblock_at);
+    for (int i = 0; i < VBI_TRANSPORTS; i++) {
+        int64_t poll_at = worker->ifaces[i]->transport->arm(worker->ifaces[i]);
+        at = VBI_MIN(at, poll_at);
+    }
+    struct itimerspec once = {.it_value = {at / (1000 * VBI_MS), at % (1000 * VBI_MS)}};
+    if (at != VBI_NEVER)
+        timerfd_settime(worker->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
+}
+
+bool vbi_worker_sleep(struct vbi_worker *worker, int timeout_ms)
+{
+    bool took_event = false;
+    struct epoll_event events[EVENTS_AT_ONCE];
+    int count = epoll_wait(worker->epoll_fd, events, EVENTS_AT_ONCE, timeout_ms);
+    for (int i = 0; i < count; i++) {
+        void *source = events[i].data.ptr;
+        eventfd_t times; /* A timer reads like an eventfd. */
+        if (source == &worker->signal_fd || source == &worker->timer_fd)
+            eventfd_read(*(int *)source, &times);
+        else
+            took_event |= ((struct vbi_wakeup *)source)->clear(source);
+    }
+    return took_event;
+}

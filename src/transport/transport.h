@@ -1,0 +1,309 @@
+/*
+ * The seam between the protocol and what carries it.
+ *
+ * A transport registers memory with its devices, connects links, and moves bytes on their lanes.
+ * It knows nothing of messages, credits or recovery. The protocol calls down through
+ * struct vbi_transport, and hears of completions through struct vbi_iface_events.
+ *
+ *   device   one card; the contexts of a domain share it
+ *   iface    what one context has of one transport
+ *   link     joins one of our ports to one of a peer's
+ *   lane     an ordered channel of a link, with one size of receive buffer
+ *
+ * A link goes:  create, connect ... start ... stop, release ... the `closed` event.
+ * The first two run in the private thread, and all that follows in the data path.
+ */
+#ifndef VBI_TRANSPORT_H
+#define VBI_TRANSPORT_H
+
+#include "transport/offer.h"
+#include "transport/path.h"
+
+#include <stdatomic.h>
+
+enum {
+    VBI_FRAME_HEAD = 8,   /* bytes that a buffer holds besides its size */
+    VBI_INLINE_MAX = 216, /* the most that any lane takes inline */
+    VBI_RESERVE_ONCE = 3, /* buffers for frames that are sent at most once on a link */
+    VBI_OWN_SLOTS = 2,    /* requests that a send queue may have out when the iface has no room */
+    VBI_QUEUE_ID_SHIFT = 40, /* the ids of two send queues' requests differ above this bit */
+};
+
+/* Memory */
+
+enum {
+    VBI_ACCESS_READ = 1, /* by peers, like the next two */
+    VBI_ACCESS_WRITE = 2,
+    VBI_ACCESS_ATOMIC = 4,
+    VBI_ACCESS_WINDOWS = 8,    /* windows may be bound to it */
+    VBI_ACCESS_READ_SINK = 16, /* our own reads land in it */
+};
+
+struct vbi_device {
+    const struct vbi_transport *transport;
+    char name[64];
+    uint64_t guid;
+    uint32_t capabilities; /* VB_CAN_... */
+    int event_fd;
+    uint8_t index; /* in its domain */
+    bool iwarp;
+    bool opens_read_sinks; /* peers can write to memory that has VBI_ACCESS_READ_SINK */
+    atomic_bool has_failed;
+};
+
+struct vbi_registration {
+    void *handle; /* NULL if there is none */
+    uint32_t lkey, rkey;
+};
+
+/* Opens part of a registration to the peer of one link, from its bind to its invalidation. */
+struct vbi_window {
+    uint32_t rkey; /* once its bind is posted */
+};
+
+/* Sending */
+
+enum vbi_opcode {
+    VBI_SEND,
+    VBI_WRITE,
+    VBI_READ,
+    VBI_FETCH_ADD,
+    VBI_COMPARE_SWAP,
+    VBI_BIND_FOR_READS,
+    VBI_BIND_FOR_WRITES,
+    VBI_INVALIDATE,
+    VBI_FENCE, /* completes once the earlier writes of its lane are in the peer's memory */
+};
+
+enum {
+    VBI_SIGNAL = 1, /* report its completion at once, and not only with a later one */
+    VBI_PLACE = 2,  /* a write that completes only once it is in the peer's memory */
+    VBI_MORE = 4,   /* more will follow, so it may wait for `ring` */
+};
+
+struct vbi_piece {
+    uint8_t *bytes;
+    uint64_t len;
+    const struct vbi_registration *registration; /* NULL for bytes that go inline */
+};
+
+/* The bytes must last until it completes. A frame may have a second piece, if none is inline. */
+struct vbi_request {
+    uint8_t opcode, flags;
+    uint32_t rkey;
+    uint64_t address;
+    struct vbi_piece pieces[2];
+    uint64_t operand, desired;
+    struct vbi_window *window;
+};
+
+enum vbi_failure {
+    VBI_WORKING,
+    VBI_PATH_FAILED,    /* another link may do better */
+    VBI_ACCESS_REFUSED, /* by the peer's device */
+    VBI_REQUEST_REFUSED /* by our own */
+};
+
+/*
+ * Requests have consecutive ids, and complete in order. Completion means that the peer has the
+ * bytes. Lanes that share a send queue keep order with each other, even those of different links.
+ */
+struct vbi_send_queue {
+    uint64_t posted, completed; /* the next id, and the first that has not completed */
+    uint32_t limit;             /* on requests in flight; 0 while it takes none */
+    bool is_shared;             /* by several links, so it outlasts the `stop` of one */
+    bool is_stopped;
+    enum vbi_failure failure;
+    uint64_t failed_id;
+    const char *failure_text;
+    struct vbi_work *oldest, **end; /* the protocol's record of what is in flight */
+};
+
+/* Receiving */
+
+/* A receive buffer. It is followed by the `frame_room` that the protocol asked for. */
+struct vbi_frame {
+    struct vbi_frame *next;
+    struct vbi_buffers *buffers; /* to which it goes back */
+    uint8_t *bytes;
+    uint64_t len;
+};
+
+struct vbi_buffers {
+    struct vbi_frame *idle; /* wait to be reposted together */
+    uint32_t idle_count, batch;
+    uint32_t held, held_max; /* by the protocol, which copies frames out beyond the maximum */
+    void (*repost)(struct vbi_buffers *buffers);
+};
+
+static inline void vbi_frame_return(struct vbi_frame *frame)
+{
+    struct vbi_buffers *buffers = frame->buffers;
+    buffers->held--;
+    frame->next = buffers->idle;
+    buffers->idle = frame;
+    if (VBI_UNLIKELY(++buffers->idle_count >= buffers->batch))
+        buffers->repost(buffers);
+}
+
+/* Links */
+
+struct vbi_lane {
+    struct vbi_link *link;
+    struct vbi_send_queue *queue;
+    struct vbi_buffers *buffers; /* NULL if nothing is received here */
+    void *owner;
+    uint32_t max_inline;
+    uint32_t address, peer_address; /* the transport's */
+};
+
+struct vbi_link {
+    struct vbi_lane lanes[VBI_QUEUES_MAX];
+    unsigned lane_count;
+    const struct vbi_transport *transport;
+    struct vbi_iface *iface;
+    struct vbi_device *device;
+    void *owner; /* NULL before `start` */
+    struct vbi_link_offer own, peer;
+    struct vbi_path path;
+    struct vbi_queues queues;
+
+    /* What it costs and can do. */
+    uint32_t latency_ns, speed_mbps;
+    bool is_main; /* it carries frames */
+    bool has_windows;
+    bool places_late;         /* a write may complete before another device can see it */
+    bool receives_after_stop; /* and confirms those frames to their sender */
+    uint32_t origin;          /* by which the peer's transport knows our frames; see `start` */
+
+    /* The connecting layer's. */
+    const void *session;
+    uint64_t name;
+    bool resumes; /* it follows a link that failed */
+};
+
+struct vbi_link_plan {
+    struct vbi_device *device;
+    struct vbi_path path;
+    bool is_main, is_dialler;
+    unsigned lanes_max;
+    uint64_t xrc_domain; /* the peer's; 0 for RC */
+};
+
+/* Ifaces */
+
+/* These are called from `poll`, but for `failed`, which any call of the data path may raise. */
+struct vbi_iface_events {
+    /* Give @frame back with vbi_frame_return(). */
+    void (*received)(struct vbi_lane *lane, struct vbi_frame *frame);
+    /* @queue has advanced or gained room. @link is NULL if the queue is shared, as in the next. */
+    void (*completed)(void *owner, struct vbi_link *link, struct vbi_send_queue *queue);
+    void (*failed)(void *owner, struct vbi_link *link);
+    /* Completions may be lost, so no link of @device can be trusted. */
+    void (*poll_failed)(void *owner, const struct vbi_device *device, bool of_sends);
+    /* A released link is about to be freed. */
+    void (*closed)(struct vbi_link *link);
+};
+
+/* What the protocol asks of every iface. */
+struct vbi_iface_terms {
+    const struct vbi_iface_events *events;
+    void *owner;
+    size_t frame_room;
+    int epoll_fd; /* takes the iface's descriptors, each with a struct vbi_wakeup as its data */
+};
+
+struct vbi_wakeup {
+    /* Make the descriptor unreadable. True if it had an event, and so may have more. */
+    bool (*clear)(struct vbi_wakeup *wakeup);
+};
+
+struct vbi_iface {
+    const struct vbi_transport *transport;
+    int32_t room; /* for requests, over all its send queues */
+    struct vbi_iface_terms terms;
+};
+
+enum vbi_poll {
+    VBI_POLL_QUICKLY,
+    VBI_POLL_FULLY,  /* also what is needed only now and then */
+    VBI_DRAIN_SENDS, /* every completion that had been written when the call began */
+    VBI_DRAIN_ALL,
+    VBI_POLL_LAST, /* the context closes, so free all released links now */
+};
+
+/* A frame that the fast path would take: its head, and where its body would go. */
+struct vbi_expected_frame {
+    uint64_t head;
+    void *body;
+    size_t capacity;
+};
+
+/* What `receive` gives in place of a length. */
+enum {
+    VBI_GOT_NOTHING = -1,
+    VBI_GOT_NOTHING_HERE = -2, /* but `poll` may find something elsewhere */
+    VBI_GOT_OTHER = -3,        /* which went to the events */
+};
+
+struct vbi_transport {
+    /* 0 or an errno value. ENODEV means that the device has gone. */
+    int (*register_memory)(struct vbi_device *device, void *base, size_t len, unsigned access,
+                           struct vbi_registration *registration);
+    void (*deregister)(struct vbi_registration *registration);
+    void (*close_device)(struct vbi_device *device);
+    /* NULL if there is none to be had. One that is not invalidated is revoked as it closes. */
+    struct vbi_window *(*open_window)(struct vbi_link *link);
+    void (*close_window)(struct vbi_window *window, bool is_invalidated);
+
+    /* Even after a failure, a *@link that is set must be stopped and released. */
+    int (*create)(struct vbi_iface *iface, const struct vbi_link_plan *plan,
+                  struct vbi_link **link);
+    /*
+     * Act on link->peer, and bring link->own up to date. Each message of the handshake that brings
+     * an address calls it again. VB_EAGAIN means to start over with a new link.
+     */
+    int (*connect)(struct vbi_link *link, bool is_last);
+    /* Deliver its frames, the early ones first. @peer_origin, unless 0, replaces the last address.
+     */
+    void (*start)(struct vbi_link *link, uint32_t peer_origin);
+    /* Stop its send queues, a shared one only if @even_shared. Frames that have come still arrive.
+     */
+    void (*stop)(struct vbi_link *link, bool even_shared);
+    void (*release)(struct vbi_link *link);
+    /* End at once all access to our memory through the links of @session. */
+    void (*revoke)(struct vbi_iface *iface, const void *session);
+
+    /* Each needs vbi_lane_has_room(), and takes the id queue->posted. */
+    void (*post)(struct vbi_lane *lane, const struct vbi_request *request);
+    int (*send_inline)(struct vbi_lane *lane, const void *frame, uint32_t len); /* gives 0 */
+    /* See to it that a completion will come for all that @lane has posted. */
+    void (*confirm)(struct vbi_lane *lane);
+    /* Start the requests that VBI_MORE held back. */
+    void (*ring)(struct vbi_iface *iface);
+
+    /* Returns how many things happened. */
+    int (*poll)(struct vbi_iface *iface, enum vbi_poll how);
+    /* Poll once. If that gives the @expected frame on @lane, copy its body and return its length.
+     */
+    int64_t (*receive)(struct vbi_lane *lane, const struct vbi_expected_frame *expected);
+    /* Have the next completion signal a descriptor. Returns when to poll fully in any case. */
+    int64_t (*arm)(struct vbi_iface *iface);
+    void (*close)(struct vbi_iface *iface);
+};
+
+static inline bool vbi_lane_has_room(const struct vbi_lane *lane)
+{
+    uint32_t in_flight = (uint32_t)lane->queue->posted - (uint32_t)lane->queue->completed;
+    return in_flight < lane->queue->limit &&
+           (VBI_LIKELY(lane->link->iface->room > 0) || in_flight < VBI_OWN_SLOTS);
+}
+
+/* Give up a link that was never started. */
+static inline void vbi_link_discard(struct vbi_link *link)
+{
+    link->transport->stop(link, false);
+    link->transport->release(link);
+}
+
+#endif

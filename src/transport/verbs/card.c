@@ -1,0 +1,141 @@
+#include "transport/verbs/card.h"
+
+#include "base/error.h"
+#include "discover/channels.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+
+#define UNARMED_NS (10 * VBI_MS) /* between polls of a queue that the card would not arm */
+
+/* If another event waits, the descriptor stays readable. */
+static bool take_event(struct vbi_wakeup *wakeup)
+{
+    struct ibv_cq *cq;
+    void *context;
+    if (ibv_get_cq_event(VBI_OWNER(wakeup, struct vbi_card, wakeup)->channel, &cq, &context))
+        return false;
+    ibv_ack_cq_events(cq, 1);
+    ((struct vbi_cq *)context)->is_armed = false;
+    return true;
+}
+
+static int open_channel(struct vbi_card *card)
+{
+    card->channel = vbi_create_comp_channel(card->device->context);
+    if (!card->channel)
+        return vbi_fail_errno(errno, "cannot create a completion channel");
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = &card->wakeup};
+    if (!fcntl(card->channel->fd, F_SETFL, O_NONBLOCK) &&
+        !epoll_ctl(card->iface->base.terms.epoll_fd, EPOLL_CTL_ADD, card->channel->fd, &event))
+        return 0;
+    int rc = vbi_fail_errno(errno, "cannot watch a completion channel");
+    vbi_destroy_comp_channel(card->channel);
+    card->channel = NULL;
+    return rc;
+}
+
+int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struct vbi_card **out)
+{
+    struct vbi_card *card = iface->cards[device->index];
+    if (!card) {
+        card = iface->cards[device->index] = malloc(sizeof *card);
+        if (!card)
+            return vbi_no_memory();
+        *card = (struct vbi_card){iface, vbi_verbs_device(device), .wakeup = {take_event}};
+        vbi_list_init(&card->xrc_senders);
+        vbi_list_init(&card->spare_windows);
+    }
+    *out = card;
+    int rc = card->channel ? 0 : open_channel(card);
+    if (rc < 0 || card->scratch.base)
+        return rc;
+    return vbi_region_map(&card->scratch, iface->domain, VBI_SCRATCH_BYTES,
+                          VBI_ACCESS_READ | VBI_ACCESS_READ_SINK, device);
+}
+
+static void destroy_cqs(struct vbi_cq_set *set, const struct vbi_card *card)
+{
+    for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++)
+        if (cq->card == card)
+            ibv_destroy_cq(cq->cq);
+}
+
+void vbi_card_close(struct vbi_card *card)
+{
+    if (card->xrcd)
+        ibv_close_xrcd(card->xrcd);
+    destroy_cqs(&card->iface->receiving, card);
+    destroy_cqs(&card->iface->sending, card);
+    if (card->channel)
+        vbi_destroy_comp_channel(card->channel);
+    vbi_region_free(&card->scratch);
+    free(card);
+}
+
+int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler *handle,
+                   uint32_t entries, uint32_t least, uint32_t shared, struct vbi_cq **out)
+{
+    const struct vbi_verbs_device *device = card->device;
+    struct vbi_cq *cq = set->at;
+    for (; cq < set->at + set->count; cq++) {
+        if (cq->card != card || cq->handle != handle)
+            continue;
+        if (cq->free_entries >= entries) {
+            cq->free_entries -= entries;
+            *out = cq;
+            return 0;
+        }
+        /* Not every card can resize one. Each is larger than the last, so that few are polled. */
+        least = VBI_MAX(least, 2 * (uint32_t)cq->cq->cqe);
+    }
+    uint32_t most = device->limits.max_cqe;
+    uint32_t total = VBI_MAX(VBI_MIN(shared + least, most), shared + entries);
+    if (set->count == VBI_CQS_MAX || total > most)
+        return vbi_fail(VB_ELIMIT, "queues",
+                        "%s cannot hold the completions of %u more buffers; use fewer, or shared "
+                        "queues (VERBENA_QUEUES)",
+                        device->base.name, total);
+    *cq = (struct vbi_cq){ibv_create_cq(device->context, (int)total, cq, card->channel, 0), handle,
+                          card, total - shared - entries, true};
+    if (!cq->cq)
+        return vbi_fail_to_create(errno, "a completion queue", &device->base);
+    int err = ibv_req_notify_cq(cq->cq, 0); /* The data path may be asleep already. */
+    if (err) {
+        ibv_destroy_cq(cq->cq);
+        return vbi_fail_errno(err, "cannot arm a completion queue on %s", device->base.name);
+    }
+    set->count++;
+    *out = cq;
+    return 0;
+}
+
+int vbi_cq_drain(struct vbi_cq *cq)
+{
+    /* Peers may keep sending, so stop after as many as the queue can have held. */
+    int total = 0;
+    for (int count = 1; count && total <= cq->cq->cqe; total += count)
+        count = vbi_cq_poll(cq);
+    return total;
+}
+
+int vbi_cqs_drain(struct vbi_verbs_iface *iface, bool only_sends)
+{
+    int count = 0;
+    for (unsigned i = 0; i < iface->sending.count; i++)
+        count += vbi_cq_drain(&iface->sending.at[i]);
+    for (unsigned i = 0; i < iface->receiving.count && !only_sends; i++)
+        count += vbi_cq_drain(&iface->receiving.at[i]);
+    return count;
+}
+
+int64_t vbi_cqs_arm(struct vbi_cq_set *set)
+{
+    int64_t due = VBI_NEVER;
+    for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++)
+        if (!cq->is_armed && !(cq->is_armed = ibv_req_notify_cq(cq->cq, 0) == 0))
+            due = vbi_now() + UNARMED_NS;
+    return due;
+}

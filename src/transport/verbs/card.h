@@ -1,0 +1,118 @@
+/*
+ * One context's verbs iface, and what it has on each card: completion queues and shared queues.
+ *
+ * The private thread builds links while the data path runs. So the fields that are marked as
+ * set-up, and the calls here that create something, need `setup_lock`.
+ */
+#ifndef VBI_CARD_H
+#define VBI_CARD_H
+
+#include "transport/region.h"
+#include "transport/verbs/device.h"
+
+enum {
+    VBI_CQS_MAX = 256,
+    VBI_LINKS_MAX = 1 << 16,
+    VBI_POLL_BATCH = 16,
+    VBI_STAGED_MAX = 32,
+    VBI_SCRATCH_BYTES = 64,
+};
+
+struct vbi_cq;
+
+/* A negative @count means that the poll failed. */
+typedef void vbi_cq_handler(struct vbi_cq *cq, const struct ibv_wc *wcs, int count);
+
+struct vbi_cq {
+    struct ibv_cq *cq;
+    vbi_cq_handler *handle;
+    struct vbi_card *card;
+    uint32_t free_entries; /* set-up: not yet promised to any queue */
+    bool is_armed;
+};
+
+/* Only grows, so that the data path reads it without a lock. */
+struct vbi_cq_set {
+    atomic_uint count;
+    struct vbi_cq at[VBI_CQS_MAX];
+};
+
+struct vbi_card {
+    struct vbi_verbs_iface *iface;
+    struct vbi_verbs_device *device;
+    struct ibv_comp_channel *channel;
+    struct vbi_wakeup wakeup;
+    struct vbi_region scratch; /* bytes of no meaning, which peers read to confirm delivery */
+    struct vbi_rq *shared[2][VBI_QUEUES_MAX]; /* set-up: for RC and for XRC */
+    struct ibv_xrcd *xrcd;
+    struct vbi_list xrc_senders; /* set-up: vbi_sq */
+    atomic_uint poll_failures;
+    struct vbi_list spare_windows;
+    bool refuses_binds; /* a bind has failed, so no more are tried */
+};
+
+struct vbi_verbs_iface {
+    struct vbi_iface base;
+    struct vbi_domain *domain;
+    struct vbi_queues queues;
+    bool queues_are_default;
+    struct vbi_xrc_file *xrc_file;
+
+    /* send_queue.c's. */
+    int32_t signal_all_below; /* of the iface's room */
+    uint32_t signalled, inline_bytes;
+    struct vbi_staging {
+        struct vbi_sq *sq; /* NULL unless requests wait for the doorbell */
+        unsigned count;
+        struct ibv_send_wr inline_wr, wrs[VBI_STAGED_MAX], *refused;
+        struct ibv_sge inline_sge, sges[VBI_STAGED_MAX][2];
+    } staging;
+
+    struct vbi_verbs_link *_Atomic *links; /* by the low 16 bits of their ids */
+    struct vbi_list released;              /* vbi_verbs_link: waits for the card to let go */
+    struct vbi_list retired;               /* vbi_rq: a shared queue that has been replaced */
+    struct vbi_list datagram_queues;       /* vbi_ud */
+    struct vbi_cq_set receiving, sending;
+
+    pthread_mutex_t setup_lock;
+    struct vbi_card *cards[VBI_DEVICES_MAX];
+    struct vbi_list all_links;
+    uint32_t last_link_id, link_count;
+    uint64_t last_queue;
+    size_t ring_budget; /* bytes that send queues may still pin to be deeper than the least */
+};
+
+static inline struct vbi_verbs_iface *vbi_verbs_iface(const struct vbi_iface *iface)
+{
+    return VBI_OWNER(iface, struct vbi_verbs_iface, base);
+}
+
+/* Made on first use. One that failed part way keeps what it has, and goes on from there. */
+int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struct vbi_card **card);
+void vbi_card_close(struct vbi_card *card);
+
+/*
+ * Promise @entries of a completion queue that @handle serves. If none has that many free, a new one
+ * is made, with @least entries or more, and @shared more that are promised to nobody. Completion
+ * queues last as long as the iface.
+ */
+int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler *handle,
+                   uint32_t entries, uint32_t least, uint32_t shared, struct vbi_cq **cq);
+
+static inline int vbi_cq_poll(struct vbi_cq *cq)
+{
+    struct ibv_wc wcs[VBI_POLL_BATCH];
+    int count = ibv_poll_cq(cq->cq, VBI_POLL_BATCH, wcs);
+    if (count)
+        cq->handle(cq, wcs, count);
+    return VBI_MAX(count, 0);
+}
+
+/* Handle every completion that had been written when the call began. Each returns how many. */
+int vbi_cq_drain(struct vbi_cq *cq);
+int vbi_cqs_drain(struct vbi_verbs_iface *iface, bool only_sends);
+
+/* Returns when they must be polled for want of an event. */
+int64_t vbi_cqs_arm(struct vbi_cq_set *set);
+
+#endif

@@ -1,0 +1,36 @@
+/* An open card, with its protection domain and its memory registrations. */
+#ifndef VBI_VERBS_DEVICE_H
+#define VBI_VERBS_DEVICE_H
+
+#include "transport/domain.h"
+
+#include <infiniband/verbs.h>
+#include <verbena/ports.h>
+
+struct vbi_verbs_device {
+    struct vbi_device base;
+    struct ibv_context *context;
+    struct ibv_pd *pd;
+    struct ibv_device_attr limits;
+    bool has_windows; /* of type 2 */
+};
+
+static inline struct vbi_verbs_device *vbi_verbs_device(const struct vbi_device *device)
+{
+    return VBI_OWNER(device, struct vbi_verbs_device, base);
+}
+
+/* Add each card of @host that has a selected port. One that will not open is passed over. */
+int vbi_devices_open(struct vbi_domain *domain, const vb_host *host, const char *selector,
+                     const struct vbi_transport *transport);
+
+/* Whether it was removed or has failed. Its event may not have been read yet. */
+bool vbi_device_has_gone(const struct vbi_device *device);
+
+/* These three are calls of struct vbi_transport. */
+void vbi_device_close(struct vbi_device *device);
+int vbi_device_register(struct vbi_device *device, void *base, size_t len, unsigned access,
+                        struct vbi_registration *registration);
+void vbi_device_deregister(struct vbi_registration *registration);
+
+#endif

@@ -1,0 +1,124 @@
+#include "transport/verbs/receive.h"
+
+#include "base/copy.h"
+
+static inline void deliver(struct vbi_verbs_link *link, struct vbi_frame *frame, uint32_t qpn)
+{
+    const struct vbi_iface_terms *terms = &link->sending.base.iface->terms;
+    struct vbi_lane *lane = link->lane_of[vbi_rq_of(frame->buffers)->index];
+    bool is_genuine = lane && lane->buffers == frame->buffers && lane->address == qpn;
+    if (VBI_LIKELY(is_genuine && frame->len >= VBI_FRAME_HEAD)) {
+        terms->events->received(lane, frame);
+        return;
+    }
+    vbi_frame_return(frame);
+    if (!is_genuine || !link->awaits_first_frame || lane->queue->failure || lane->queue->is_stopped)
+        return;
+    lane->buffers->repost(lane->buffers);
+    lane->queue->limit = vbi_sq_of(lane)->depth;
+    terms->events->completed(terms->owner, lane->link, lane->queue);
+}
+
+static inline void complete_one(struct vbi_verbs_iface *iface, const struct ibv_wc *wc)
+{
+    struct vbi_receive *receive = (struct vbi_receive *)(uintptr_t)wc->wr_id;
+    struct vbi_frame *frame = &receive->frame;
+    const struct vbi_rq *rq = vbi_rq_of(frame->buffers);
+    if (VBI_UNLIKELY(wc->status != IBV_WC_SUCCESS && rq->sq)) {
+        if (!rq->sq->base.is_stopped)
+            vbi_sq_fail(rq->sq, wc->status);
+        return;
+    }
+    frame->buffers->held++;
+    frame->len = wc->byte_len;
+    uint32_t id = vbi_load32(frame->bytes) >> 8;
+    struct vbi_verbs_link *link =
+        atomic_load_explicit(&iface->links[id % VBI_LINKS_MAX], memory_order_acquire);
+    bool is_known = wc->status == IBV_WC_SUCCESS && link && link->sending.base.own.id == id &&
+                    frame->len >= VBI_FIRST_FRAME_BYTES;
+    if (VBI_LIKELY(is_known && link->sending.base.owner)) {
+        deliver(link, frame, wc->qp_num);
+    } else if (is_known && !vbi_listed(&link->released_node) &&
+               (!rq->sq || rq->sq->link == &link->sending.base)) {
+        receive->qpn = wc->qp_num;
+        frame->next = NULL;
+        *link->early_end = frame;
+        link->early_end = &frame->next;
+    } else {
+        vbi_frame_return(frame);
+    }
+}
+
+void vbi_receives_complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int count)
+{
+    struct vbi_verbs_iface *iface = cq->card->iface;
+    if (VBI_UNLIKELY(count < 0)) {
+        vbi_rqs_replace(cq->card);
+        iface->base.terms.events->poll_failed(iface->base.terms.owner, &cq->card->device->base,
+                                              false);
+    }
+    for (int i = 0; i < count; i++)
+        complete_one(iface, &wcs[i]);
+}
+
+void vbi_verbs_start(struct vbi_link *base, uint32_t peer_origin)
+{
+    struct vbi_verbs_link *link = vbi_verbs_link(base);
+    for (struct vbi_lane *lane = base->lanes; lane < base->lanes + base->lane_count; lane++) {
+        if (peer_origin && link->xrc_receiver)
+            lane->address = peer_origin;
+        if (link->awaits_first_frame)
+            lane->queue->limit = 0;
+    }
+    if (link->poll_failures != link->card->poll_failures && !base->lanes[0].queue->is_stopped)
+        vbi_sq_fail(vbi_sq_of(base->lanes), IBV_WC_GENERAL_ERR); /* An early frame may be lost. */
+    for (struct vbi_frame *frame; (frame = link->early);) {
+        link->early = frame->next;
+        deliver(link, frame, VBI_OWNER(frame, struct vbi_receive, frame)->qpn);
+    }
+}
+
+static VBI_NEVER_INLINE int64_t receive_other(const struct vbi_lane *lane, const struct ibv_wc *wc,
+                                              int count)
+{
+    const struct vbi_verbs_iface *iface = vbi_verbs_iface(lane->link->iface);
+    if (!count)
+        return iface->signalled ||
+                       atomic_load_explicit(&iface->receiving.count, memory_order_relaxed) > 1
+                   ? VBI_GOT_NOTHING_HERE
+                   : VBI_GOT_NOTHING;
+    vbi_receives_complete(vbi_verbs_link(lane->link)->cq, wc, count);
+    return VBI_GOT_OTHER;
+}
+
+/* Apart, so that the usual case makes no call and saves no registers. */
+static VBI_NEVER_INLINE int64_t copy_and_repost(const struct vbi_receive *receive, void *body,
+                                                size_t len)
+{
+    struct vbi_buffers *buffers = receive->frame.buffers;
+    vbi_copy(body, receive->frame.bytes + VBI_FRAME_HEAD, len);
+    if (buffers->idle_count >= buffers->batch)
+        buffers->repost(buffers);
+    return (int64_t)len;
+}
+
+int64_t vbi_verbs_receive(struct vbi_lane *lane, const struct vbi_expected_frame *expected)
+{
+    struct ibv_wc wc;
+    int count = ibv_poll_cq(vbi_verbs_link(lane->link)->cq->cq, 1, &wc);
+    if (count <= 0)
+        return receive_other(lane, &wc, count);
+    struct vbi_receive *receive = (struct vbi_receive *)(uintptr_t)wc.wr_id;
+    struct vbi_rq *rq = vbi_rq_of(receive->frame.buffers);
+    uint64_t len = wc.byte_len - (uint64_t)VBI_FRAME_HEAD;
+    if (VBI_UNLIKELY(wc.status != IBV_WC_SUCCESS || len > expected->capacity ||
+                     &rq->base != lane->buffers || lane->address != wc.qp_num ||
+                     vbi_load64(receive->frame.bytes) != expected->head))
+        return receive_other(lane, &wc, 1);
+    receive->wr.next = rq->idle;
+    rq->idle = &receive->wr;
+    if (VBI_UNLIKELY(++rq->base.idle_count >= rq->base.batch || !vbi_is_short(len)))
+        return copy_and_repost(receive, expected->body, len);
+    vbi_copy(expected->body, receive->frame.bytes + VBI_FRAME_HEAD, len);
+    return (int64_t)len;
+}

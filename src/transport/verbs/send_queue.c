@@ -1,0 +1,378 @@
+#include "transport/verbs/send_queue.h"
+
+#include "base/error.h"
+#include "transport/verbs/qp.h"
+#include "transport/verbs/window.h"
+
+#include <stdlib.h>
+
+enum {
+    /* A wr_id is the queue's address plus the low bits of the request's id. */
+    SQ_ALIGN = 256,
+    ID_MASK = SQ_ALIGN - 1,
+    SIGNAL_EVERY_MAX = 32, /* so that those bits tell any two completions in a row apart */
+
+    SPARE_SLOTS = 3,                 /* for confirming reads, and iWARP's first frame */
+    OWN_ENTRIES = VBI_OWN_SLOTS + 1, /* of the completion queue, which no other queue can take */
+    FLUSH_ENTRIES = 512,             /* for the requests of stopped queues */
+    CONFIRM_BYTES = 8,
+
+    DEPTH_MAX = 2048,
+    FIRST_LANE_DEPTH = 64,
+    XRC_DEPTH = 256,
+    OTHER_LANE_DEPTH = 32,
+    REQUEST_HEAD_BYTES = 40, /* in a card's ring, before the inline data */
+
+    /* Cards pin their rings. So under a low memlock limit they are smaller, and past the first few
+     * links they take one page each. */
+    THRIFTY_INLINE = 88,
+    ROOMY_LINKS = 32,
+    LEAN_DEPTH = 32,
+    LEAN_INLINE = 64,
+};
+
+_Static_assert(sizeof(struct vbi_sq) <= SQ_ALIGN, "one aligned block holds a queue");
+
+void vbi_sending_init(struct vbi_verbs_iface *iface)
+{
+    size_t room = vbi_memlock_room();
+    bool is_roomy = room >= 64 * VBI_MIB;
+    iface->inline_bytes = is_roomy ? VBI_INLINE_MAX : THRIFTY_INLINE;
+    iface->ring_budget = VBI_MIN(room / 24, 16 * VBI_MIB);
+    iface->base.room = is_roomy ? 4 * DEPTH_MAX : DEPTH_MAX;
+    /* Unsignalled requests stay until their queue is used again, so idle peers may hold half. */
+    iface->signal_all_below = iface->base.room / 2;
+    iface->staging.inline_wr = (struct ibv_send_wr){.sg_list = &iface->staging.inline_sge,
+                                                    .num_sge = 1,
+                                                    .opcode = IBV_WR_SEND,
+                                                    .send_flags = IBV_SEND_INLINE};
+}
+
+static void fail(struct vbi_sq *sq, enum ibv_wc_status status, uint64_t id)
+{
+    struct vbi_send_queue *queue = &sq->base;
+    bool is_first = !queue->failure;
+    bool is_local = status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_LEN_ERR ||
+                    status == IBV_WC_LOC_QP_OP_ERR;
+    /* A flushed receive may be polled before the send completion that says why. */
+    if (is_first || (sq->is_only_flushed && status != IBV_WC_WR_FLUSH_ERR)) {
+        queue->failure = status == IBV_WC_REM_ACCESS_ERR ? VBI_ACCESS_REFUSED
+                         : is_local                      ? VBI_REQUEST_REFUSED
+                                                         : VBI_PATH_FAILED;
+        queue->failed_id = id;
+        queue->failure_text = ibv_wc_status_str(status);
+        sq->is_only_flushed = status == IBV_WC_WR_FLUSH_ERR;
+        sq->cq->card->refuses_binds |= status == IBV_WC_MW_BIND_ERR;
+    }
+    if (!is_first)
+        return;
+    queue->limit = 0;
+    if (queue->is_shared)
+        vbi_sq_withdraw(sq);
+    sq->iface->base.terms.events->failed(sq->iface->base.terms.owner, sq->link);
+}
+
+void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status)
+{
+    fail(sq, status, 0);
+}
+
+void vbi_sq_withdraw(struct vbi_sq *sq)
+{
+    pthread_mutex_lock(&sq->iface->setup_lock);
+    vbi_unlist(&sq->xrc_node);
+    pthread_mutex_unlock(&sq->iface->setup_lock);
+}
+
+static void complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int count)
+{
+    struct vbi_verbs_iface *iface = cq->card->iface;
+    const struct vbi_iface_terms *terms = &iface->base.terms;
+    if (VBI_UNLIKELY(count < 0)) {
+        cq->card->poll_failures++;
+        terms->events->poll_failed(terms->owner, &cq->card->device->base, true);
+    }
+    for (int i = 0; i < count; i++) {
+        struct vbi_sq *sq = (struct vbi_sq *)(uintptr_t)(wcs[i].wr_id & ~(uint64_t)ID_MASK);
+        uint32_t earlier = (wcs[i].wr_id - sq->base.completed) & ID_MASK;
+        if (VBI_UNLIKELY(wcs[i].status != IBV_WC_SUCCESS)) {
+            if (!sq->base.is_stopped)
+                fail(sq, wcs[i].status, sq->base.completed + earlier);
+            continue;
+        }
+        sq->base.completed += earlier + 1;
+        if (VBI_LIKELY(!sq->base.is_stopped)) {
+            iface->base.room += (int32_t)earlier + 1;
+            iface->signalled--;
+            sq->signalled--;
+        }
+        terms->events->completed(terms->owner, sq->link, &sq->base);
+    }
+}
+
+/*
+ * siw's provider takes a ring at offset 0x90000 of its context for a failure, and would meet that
+ * offset again on every retry. So the first ring is made long enough to lie across it.
+ */
+static int reserve_cq(struct vbi_card *card, struct vbi_cq **cq)
+{
+    enum {
+        SIW_VENDOR = 0x626d74,
+        SIW_ENTRIES = 32768 /* of 32 bytes */
+    };
+    struct vbi_verbs_iface *iface = card->iface;
+    uint32_t room = 2 * iface->signal_all_below, shared = room + FLUSH_ENTRIES;
+    uint32_t total = card->device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : 2 * room;
+    return vbi_cq_reserve(card, &iface->sending, complete, OWN_ENTRIES, total - shared, shared, cq);
+}
+
+int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool is_first_lane,
+                  struct vbi_sq **out)
+{
+    struct vbi_verbs_iface *iface = card->iface;
+    bool is_shared = attr->qp_type == IBV_QPT_XRC_SEND;
+    bool is_lean =
+        !is_shared && iface->inline_bytes < VBI_INLINE_MAX && iface->link_count > ROOMY_LINKS;
+    uint32_t inline_bytes = is_lean ? LEAN_INLINE : iface->inline_bytes;
+    uint32_t least = is_shared       ? XRC_DEPTH
+                     : is_lean       ? LEAN_DEPTH
+                     : is_first_lane ? FIRST_LANE_DEPTH
+                                     : OTHER_LANE_DEPTH;
+    /* It takes most of what is left, so the first peers get deep queues and a crowd small ones. */
+    size_t slot_bytes = REQUEST_HEAD_BYTES + inline_bytes;
+    uint32_t depth = least, most = VBI_MIN(DEPTH_MAX, card->device->limits.max_qp_wr);
+    while (is_first_lane && 2 * depth <= most &&
+           (2 * depth - least) * slot_bytes <= iface->ring_budget / 4 * 3)
+        depth *= 2;
+
+    struct vbi_cq *cq;
+    int rc = reserve_cq(card, &cq);
+    if (rc < 0)
+        return rc;
+    attr->comp_mask = IBV_QP_INIT_ATTR_PD;
+    attr->pd = card->device->pd;
+    attr->send_cq = cq->cq;
+    attr->recv_cq = attr->recv_cq || is_shared ? attr->recv_cq : cq->cq;
+    attr->cap.max_send_wr = depth;
+    attr->cap.max_send_sge = 2;
+    attr->cap.max_inline_data = is_first_lane || card->device->base.iwarp ? inline_bytes : 0;
+    bool has_inline = attr->cap.max_inline_data;
+    struct ibv_qp *qp;
+    struct vbi_sq *sq = aligned_alloc(SQ_ALIGN, SQ_ALIGN);
+    rc = sq ? vbi_qp_create(&card->device->base, attr, &qp) : vbi_no_memory();
+    if (rc < 0) {
+        cq->free_entries += OWN_ENTRIES;
+        free(sq);
+        return rc;
+    }
+    uint64_t first_id = ++iface->last_queue << VBI_QUEUE_ID_SHIFT;
+    *sq = (struct vbi_sq){
+        .base = {first_id, first_id, depth - SPARE_SLOTS, is_shared, .end = &sq->base.oldest},
+        .qp = qp,
+        .iface = iface,
+        .signal_every = VBI_MIN(depth / 2, SIGNAL_EVERY_MAX),
+        .depth = depth - SPARE_SLOTS,
+        .max_inline = has_inline ? VBI_MIN(attr->cap.max_inline_data, VBI_INLINE_MAX) : 0,
+        .cq = cq,
+        .ring_bytes = (depth - least) * slot_bytes};
+    iface->ring_budget -= sq->ring_bytes;
+    *out = sq;
+    return 0;
+}
+
+void vbi_sq_stop(struct vbi_sq *sq)
+{
+    if (sq->base.is_stopped)
+        return;
+    struct vbi_verbs_iface *iface = sq->iface;
+    vbi_qp_stop(sq->qp);
+    sq->base.is_stopped = true;
+    sq->base.limit = 0;
+    iface->base.room += (int32_t)(sq->base.posted - sq->base.completed);
+    iface->signalled -= sq->signalled;
+    if (iface->staging.sq == sq) {
+        iface->staging.sq = NULL;
+        iface->staging.count = 0;
+    }
+}
+
+void vbi_sq_destroy_qp(struct vbi_sq *sq)
+{
+    if (sq->qp)
+        ibv_destroy_qp(sq->qp);
+    sq->qp = NULL;
+}
+
+void vbi_sq_free(struct vbi_sq *sq)
+{
+    sq->cq->free_entries += OWN_ENTRIES;
+    sq->iface->ring_budget += sq->ring_bytes;
+    free(sq);
+}
+
+void vbi_verbs_ring(struct vbi_iface *iface)
+{
+    struct vbi_staging *staging = &vbi_verbs_iface(iface)->staging;
+    struct vbi_sq *sq = staging->sq;
+    if (!sq)
+        return;
+    staging->wrs[staging->count - 1].next = NULL;
+    staging->sq = NULL;
+    staging->count = 0;
+    if (!sq->base.failure && ibv_post_send(sq->qp, staging->wrs, &staging->refused))
+        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
+}
+
+/* Give the queue's next id to a work request, which waits for the doorbell. */
+static struct ibv_send_wr *stage(const struct vbi_lane *lane, bool is_signalled)
+{
+    struct vbi_sq *sq = vbi_sq_of(lane);
+    struct vbi_verbs_iface *iface = sq->iface;
+    struct vbi_staging *staging = &iface->staging;
+    if (staging->sq != sq || staging->count == VBI_STAGED_MAX)
+        vbi_verbs_ring(&iface->base);
+    staging->sq = sq;
+    struct ibv_send_wr *wr = &staging->wrs[staging->count];
+    wr->wr_id = (uintptr_t)sq + (sq->base.posted++ & ID_MASK);
+    wr->next = wr + 1;
+    wr->sg_list = staging->sges[staging->count++];
+    wr->send_flags = is_signalled ? IBV_SEND_SIGNALED : 0;
+    wr->invalidate_rkey = 0;
+    wr->qp_type.xrc.remote_srqn = lane->peer_address;
+    iface->base.room--;
+    iface->signalled += is_signalled;
+    sq->signalled += is_signalled;
+    sq->unsignalled = is_signalled ? 0 : sq->unsignalled + 1;
+    return wr;
+}
+
+/* A read is answered only once the writes before it are in memory. */
+static void read_back(const struct vbi_lane *lane)
+{
+    const struct vbi_sending_link *link = (const struct vbi_sending_link *)lane->link;
+    const struct vbi_region *scratch = &vbi_sq_of(lane)->cq->card->scratch;
+    struct ibv_send_wr *wr = stage(lane, true);
+    wr->opcode = IBV_WR_RDMA_READ;
+    wr->num_sge = 1;
+    /* Into the second word, since peers may be reading the first. */
+    wr->sg_list[0] = (struct ibv_sge){(uintptr_t)scratch->base + CONFIRM_BYTES, CONFIRM_BYTES,
+                                      scratch->on[link->base.device->index].lkey};
+    wr->wr.rdma.remote_addr = link->peer_scratch;
+    wr->wr.rdma.rkey = link->peer_scratch_rkey;
+}
+
+void vbi_verbs_confirm(struct vbi_lane *lane)
+{
+    if (vbi_sq_of(lane)->unsignalled && lane->queue->limit) {
+        read_back(lane);
+        vbi_verbs_ring(lane->link->iface);
+    }
+}
+
+static void describe_window(struct ibv_send_wr *wr, const struct vbi_request *request)
+{
+    const struct vbi_piece *piece = request->pieces;
+    wr->num_sge = 0;
+    if (request->opcode == VBI_INVALIDATE) {
+        wr->invalidate_rkey = request->window->rkey;
+        return;
+    }
+    wr->bind_mw.mw = VBI_OWNER(request->window, struct vbi_mw, base)->mw;
+    wr->bind_mw.rkey = request->window->rkey;
+    wr->bind_mw.bind_info = (struct ibv_mw_bind_info){
+        piece->registration->handle, (uintptr_t)piece->bytes, piece->len,
+        request->opcode == VBI_BIND_FOR_READS ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE};
+}
+
+static void describe(struct ibv_send_wr *wr, const struct vbi_request *request)
+{
+    static const enum ibv_wr_opcode opcodes[] = {
+        [VBI_SEND] = IBV_WR_SEND,
+        [VBI_WRITE] = IBV_WR_RDMA_WRITE,
+        [VBI_READ] = IBV_WR_RDMA_READ,
+        [VBI_FETCH_ADD] = IBV_WR_ATOMIC_FETCH_AND_ADD,
+        [VBI_COMPARE_SWAP] = IBV_WR_ATOMIC_CMP_AND_SWP,
+        [VBI_BIND_FOR_READS] = IBV_WR_BIND_MW,
+        [VBI_BIND_FOR_WRITES] = IBV_WR_BIND_MW,
+        [VBI_INVALIDATE] = IBV_WR_LOCAL_INV,
+    };
+    wr->opcode = opcodes[request->opcode];
+    if (request->opcode >= VBI_BIND_FOR_READS) {
+        describe_window(wr, request);
+        return;
+    }
+    wr->num_sge = request->pieces[1].len ? 2 : 1;
+    for (int i = 0; i < wr->num_sge; i++) {
+        const struct vbi_piece *piece = &request->pieces[i];
+        wr->sg_list[i] = (struct ibv_sge){(uintptr_t)piece->bytes, piece->len,
+                                          piece->registration ? piece->registration->lkey : 0};
+    }
+    wr->send_flags |= request->pieces[0].registration ? 0 : IBV_SEND_INLINE;
+    if (request->opcode >= VBI_FETCH_ADD) {
+        wr->wr.atomic.remote_addr = request->address;
+        wr->wr.atomic.compare_add = request->operand;
+        wr->wr.atomic.swap = request->desired;
+        wr->wr.atomic.rkey = request->rkey;
+    } else {
+        wr->wr.rdma.remote_addr = request->address;
+        wr->wr.rdma.rkey = request->rkey;
+    }
+}
+
+static inline bool is_signal_due(const struct vbi_sq *sq)
+{
+    return sq->unsignalled >= sq->signal_every ||
+           sq->iface->base.room < sq->iface->signal_all_below;
+}
+
+void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
+{
+    bool is_due = request->flags & VBI_SIGNAL || is_signal_due(vbi_sq_of(lane));
+    bool reads_back = request->opcode == VBI_FENCE || request->flags & VBI_PLACE ||
+                      (is_due && lane->link->device->iwarp && request->opcode != VBI_READ);
+    if (request->opcode != VBI_FENCE)
+        describe(stage(lane, is_due && !reads_back), request);
+    if (reads_back)
+        read_back(lane);
+    if (!(request->flags & VBI_MORE))
+        vbi_verbs_ring(lane->link->iface);
+}
+
+static VBI_NEVER_INLINE int send_inline_slowly(struct vbi_lane *lane, const void *frame,
+                                               uint32_t len)
+{
+    struct vbi_request request;
+    request.opcode = VBI_SEND;
+    request.flags = request.rkey = request.address = request.pieces[1].len = 0;
+    request.pieces[0] = (struct vbi_piece){(uint8_t *)frame, len, NULL};
+    vbi_verbs_post(lane, &request);
+    return 0;
+}
+
+int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len)
+{
+    struct vbi_sq *sq = vbi_sq_of(lane);
+    struct vbi_staging *staging = &sq->iface->staging;
+    if (VBI_UNLIKELY(is_signal_due(sq) || staging->sq))
+        return send_inline_slowly(lane, frame, len);
+    sq->unsignalled++;
+    sq->iface->base.room--;
+    staging->inline_sge.addr = (uintptr_t)frame;
+    staging->inline_sge.length = len;
+    staging->inline_wr.wr_id = (uintptr_t)sq + (sq->base.posted++ & ID_MASK);
+    staging->inline_wr.qp_type.xrc.remote_srqn = lane->peer_address;
+    if (VBI_UNLIKELY(ibv_post_send(sq->qp, &staging->inline_wr, &staging->refused)))
+        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
+    return 0;
+}
+
+int vbi_sq_send_first(struct vbi_sq *sq, const void *frame, uint32_t len)
+{
+    struct ibv_sge sge = {(uintptr_t)frame, len, 0};
+    struct ibv_send_wr *refused, wr = {.wr_id = (uintptr_t)sq,
+                                       .sg_list = &sge,
+                                       .num_sge = 1,
+                                       .opcode = IBV_WR_SEND,
+                                       .send_flags = IBV_SEND_INLINE};
+    return ibv_post_send(sq->qp, &wr, &refused);
+}

@@ -1,0 +1,71 @@
+/*
+ * Send queues: turning requests into work requests, and completions into progress.
+ *
+ * Most frames are unsignalled, and a later completion confirms them. On iWARP a completion proves
+ * nothing about the peer, so there a small read behind them does.
+ */
+#ifndef VBI_SEND_QUEUE_H
+#define VBI_SEND_QUEUE_H
+
+#include "transport/verbs/card.h"
+
+struct vbi_sq {
+    struct vbi_send_queue base;
+    struct ibv_qp *qp;
+    struct vbi_verbs_iface *iface;
+    uint32_t unsignalled, signal_every, signalled, depth, max_inline;
+    struct vbi_link *link; /* NULL for an XRC queue, which several share */
+    struct vbi_cq *cq;
+    bool is_only_flushed; /* it has failed, and no completion has said why */
+    size_t ring_bytes;    /* its part of the iface's ring_budget */
+
+    /* Set-up, for XRC. */
+    struct vbi_node xrc_node;
+    uint64_t xrc_destination;
+    uint32_t users, psn, peer_qpn;
+};
+
+/* The part of a link that sending needs. The rest is in link.h. */
+struct vbi_sending_link {
+    struct vbi_link base;
+    uint64_t peer_scratch;
+    uint32_t peer_scratch_rkey;
+};
+
+static inline struct vbi_sq *vbi_sq_of(const struct vbi_lane *lane)
+{
+    return (struct vbi_sq *)lane->queue;
+}
+
+/* Choose the iface's sizes, from the memory that may be pinned. */
+void vbi_sending_init(struct vbi_verbs_iface *iface);
+
+/*
+ * @attr gives the type and the receiving half. A first lane holds as much as an endpoint may have
+ * open, while the iface can afford that. This and vbi_sq_free() need the set-up lock.
+ */
+int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool is_first_lane,
+                  struct vbi_sq **sq);
+
+/* Its completions may still wait in the completion queue, so freeing is a separate step. */
+void vbi_sq_destroy_qp(struct vbi_sq *sq);
+void vbi_sq_free(struct vbi_sq *sq);
+
+void vbi_sq_stop(struct vbi_sq *sq);
+
+/* Offer an XRC queue to no further link. */
+void vbi_sq_withdraw(struct vbi_sq *sq);
+
+/* Tell the protocol of a failure that no request is to blame for. */
+void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status);
+
+/* Post a frame that is not counted, on a queue that has had no other. Gives an errno value. */
+int vbi_sq_send_first(struct vbi_sq *sq, const void *frame, uint32_t len);
+
+/* These are calls of struct vbi_transport. */
+void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request);
+int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
+void vbi_verbs_confirm(struct vbi_lane *lane);
+void vbi_verbs_ring(struct vbi_iface *iface);
+
+#endif

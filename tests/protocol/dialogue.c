@@ -1,0 +1,111 @@
+#include "dialogue.h"
+
+const struct vbi_link_offer offer = {.id = 0xabcdef,
+                                     .max_message = VB_MESSAGE_MAX,
+                                     .window = 16384,
+                                     .card_count = 1,
+                                     .has_atomics = 1,
+                                     .reserve = 2,
+                                     .lane_count = 1,
+                                     .lanes = {{.size = 64, .buffers = 64}}};
+
+struct end ours;
+struct vbi_conn *const conn = &ours.conn;
+static unsigned heard; /* requests of the latest link that have been compared */
+
+static void ignore(struct vbi_conn *any)
+{
+    (void)any;
+}
+
+static void ignore_link(struct vbi_conn *any, const struct vbi_link *link)
+{
+    (void)any, (void)link;
+}
+
+void end_open(struct end *end, uint32_t zero_copy_bytes)
+{
+    static const struct vbi_hooks hooks = {.link_lost = ignore_link,
+                                           .revoke = ignore,
+                                           .wants_rails = ignore,
+                                           .ended = ignore,
+                                           .destroy = ignore};
+    memory_open(&end->worker,
+                &(struct vbi_tuning){.zero_copy_bytes = zero_copy_bytes, .stripe_bytes = 4096},
+                &hooks);
+    vbi_conn_init(&end->conn, &end->worker);
+    end->conn.events.ep = (vb_ep *)end; /* Only events carry it. */
+}
+
+void end_close(struct end *end)
+{
+    vbi_conn_close(&end->conn);
+    vbi_conn_end(&end->conn, vbi_fail(VB_ECANCELED, "closed", "the test is over"), NULL);
+    vbi_worker_run(&end->worker);
+    vbi_conn_drop(&end->conn);
+    vbi_worker_empty(&end->worker);
+    assert_true(vbi_list_empty(&end->worker.conns));
+    vbi_worker_close(&end->worker);
+}
+
+void add_link(bool resumes)
+{
+    ours.link = memory_create(&ours.worker, 128, 16);
+    ours.link->base.peer = offer;
+    ours.link->base.resumes = resumes;
+    heard = 0;
+    vbi_conn_adopt(conn, &ours.link->base);
+    vbi_worker_run(&ours.worker);
+}
+
+int open_conn(void **unused __attribute__((unused)))
+{
+    end_open(&ours, 64);
+    add_link(false);
+    return 0;
+}
+
+int close_conn(void **unused __attribute__((unused)))
+{
+    end_close(&ours);
+    return 0;
+}
+
+void peer_says(const char *hex)
+{
+    uint8_t frame[128];
+    memory_deliver(ours.link, frame, unit_thaw(hex, frame));
+    while (vbi_progress_fully(&ours.worker))
+        continue;
+}
+
+void we_say(const char *hex)
+{
+    uint8_t frame[128];
+    vbi_worker_run(&ours.worker);
+    while (heard < ours.link->posted && ours.link->history[heard].request.opcode != VBI_SEND)
+        heard++;
+    if (heard == ours.link->posted)
+        fail_msg("%s was not sent", hex);
+    const struct memory_request *sent = &ours.link->history[heard++];
+    assert_int_equal(sent->len, unit_thaw(hex, frame));
+    assert_memory_equal(sent->frame, frame, sent->len);
+}
+
+void submit(struct vbi_op *op, enum vbi_op_kind kind, const void *bytes, size_t len)
+{
+    vbi_op_init(op, kind);
+    op->span.base = (uint8_t *)bytes;
+    op->len = len;
+    op->remote.key_count = 1;
+    vbi_conn_submit(conn, op);
+}
+
+vb_event next_event(uint32_t kind)
+{
+    vb_event event;
+    vbi_loans_return(&ours.worker.loans);
+    assert_int_equal(vbi_events_collect(&ours.worker, &event, 1), 1);
+    assert_int_equal(event.kind, kind);
+    return event;
+}
