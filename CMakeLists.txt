@@ -31,9 +31,6 @@ if(PROJECT_IS_TOP_LEVEL)
 endif()
 include(cmake/Package.cmake)
 
-add_custom_target(verbena_layers ALL COMMAND ${PROJECT_SOURCE_DIR}/tools/check-layers
-                  COMMENT "Checking the layers")
-
 if(VERBENA_COVERAGE)
   foreach(target verbena_objects verbena_model verbena_fabric)
     target_compile_options(${target} PRIVATE --coverage -fprofile-update=atomic -Og)

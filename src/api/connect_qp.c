@@ -32,7 +32,7 @@ struct exchange {
 static int read_record(struct exchange *exchange, const uint8_t *bytes, size_t len)
 {
     struct vbi_qp_end *peer = &exchange->peer;
-    struct vbi_reader in = vbi_reader(bytes, len);
+    struct vbi_wire in = vbi_reader(bytes, len);
     uint32_t magic;
     VBI_GET(&in, magic);
     VBI_GET(&in, peer->qp_num);
@@ -52,7 +52,7 @@ static int swap_records(struct exchange *exchange)
 {
     const struct vbi_qp_end *own = &exchange->own;
     uint8_t sent[RECORD_MAX], received[RECORD_MAX];
-    struct vbi_writer out = vbi_writer(sent, sizeof sent);
+    struct vbi_wire out = vbi_writer(sent, sizeof sent);
     vbi_put_number(&out, RECORD_MAGIC, sizeof(uint32_t));
     VBI_PUT(&out, own->qp_num);
     VBI_PUT(&out, own->psn);

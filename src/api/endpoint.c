@@ -2,7 +2,9 @@
 #include "api/endpoint.h"
 
 #include "base/settings.h"
-#include "connect/farewell.h"
+#include "connect/ending.h"
+#include "connect/lifecycle.h"
+#include "connect/wireup.h"
 #include "protocol/close.h"
 #include "protocol/flush.h"
 #include "protocol/outcome.h"
@@ -203,9 +205,9 @@ void vbi_ctx_forget_closed(vb_ctx *ctx)
 void vbi_ep_revoke(vb_ep *ep)
 {
     vbi_ctx_lock(ep->ctx);
-    VBI_EACH (rail, &ep->session->rails, struct vbi_wireup, session_node) {
-        if (rail->link)
-            rail->link->session = ep->session;
+    VBI_EACH (wireup, &ep->session->wireups, struct vbi_wireup, session_node) {
+        if (wireup->link)
+            wireup->link->session = ep->session;
     }
     for (int i = 0; i < VBI_TRANSPORTS; i++)
         ep->ctx->worker.ifaces[i]->transport->revoke(ep->ctx->worker.ifaces[i], ep->session);
@@ -218,7 +220,7 @@ void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text)
         vbi_ep_revoke(ep);
     vbi_ctx_lock(ep->ctx);
     if (ep->conn.end.cause.code == VB_ECLOSED)
-        vbi_farewell_repeat(ep->session, ep->conn.in.next);
+        vbi_session_repeat_bye(ep->session, ep->conn.in.next);
     else
         vbi_session_finish(ep->session, reason, text, &ep->conn.in.next);
     vbi_ctx_unlock(ep->ctx);

@@ -28,8 +28,8 @@ struct vb_ep {
     struct vbi_node node, unreported_node;
 
     bool is_aborted, has_ended;
-    bool has_heard_farewell; /* so its peer was alive when it ended */
-    bool is_released;        /* by the program */
+    bool has_heard_bye; /* so its peer was alive when it ended */
+    bool is_released;   /* by the program */
     struct vbi_op *connect_notice, *close_notice;
     struct vbi_ep_report *report;
     vb_rail last_rail; /* the main link's, which outlast it */

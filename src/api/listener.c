@@ -1,8 +1,9 @@
 #include "api/listener.h"
 
 #include "base/settings.h"
-#include "connect/service.h"
-#include "connect/socket.h"
+#include "connect/lifecycle.h"
+#include "connect/listen.h"
+#include "connect/tcp_listen.h"
 #include "protocol/outcome.h"
 #include "protocol/wait.h"
 

@@ -2,9 +2,10 @@
 
 #include "api/listener.h"
 #include "api/query.h"
-#include "connect/claim.h"
-#include "connect/farewell.h"
-#include "connect/service.h"
+#include "connect/ending.h"
+#include "connect/keepalive.h"
+#include "connect/lifecycle.h"
+#include "connect/notice.h"
 #include "protocol/atomic.h"
 #include "protocol/close.h"
 #include "protocol/outcome.h"
@@ -25,15 +26,15 @@ static vb_ep *owner_of(vb_ctx *ctx, struct vbi_session *session)
         return session->owner;
     vbi_ctx_lock(ctx);
     struct vbi_member *member = session->service ? session->service->owner : NULL;
-    bool has_had_owner = session->farewell && session->farewell->flags & VBI_TELLS_EXPECTED;
+    bool has_had_owner = session->end.bye && session->end.bye->flags & VBI_TELLS_EXPECTED;
     vbi_ctx_unlock(ctx);
     if (has_had_owner)
-        return NULL; /* It lives on only to repeat its farewell. */
+        return NULL; /* It lives on only to repeat its BYE. */
     vb_ep *ep = member ? member->claim(member, session) : NULL;
     if (!ep) {
         session->was_unclaimed = true;
         vbi_ctx_lock(ctx);
-        vbi_service_release(session);
+        vbi_session_leave_backlog(session);
         vbi_session_finish(session, VBI_WHY_GONE, member ? vb_error() : "it has closed", NULL);
         vbi_ctx_unlock(ctx);
     }
@@ -70,18 +71,18 @@ static void hear(vb_ep *ep, const struct vbi_notice *notice)
     if (notice->kind == VBI_NOTICE_LOST || notice->kind == VBI_NOTICE_END)
         vbi_worker_poll(&ep->ctx->worker, VBI_DRAIN_ALL);
     if (notice->kind == VBI_NOTICE_END && ep->conn.state != VBI_ENDED)
-        ep->has_heard_farewell = session->knows_expected;
+        ep->has_heard_bye = session->end.knows_expected;
     if (notice->kind == VBI_NOTICE_LINK)
         adopt(ep, notice->link);
     else if (notice->kind == VBI_NOTICE_DISCARD)
         vbi_conn_keep_unproven(&ep->conn, notice->link);
     else if (notice->kind == VBI_NOTICE_LOST)
-        lose(&ep->conn, notice->rail);
+        lose(&ep->conn, notice->wireup);
     else if (notice->kind == VBI_NOTICE_ATOMIC_CARD)
         vbi_atomic_hear_card(&ep->conn, notice->card);
     else if (notice->kind == VBI_NOTICE_END)
-        vbi_conn_end(&ep->conn, vbi_error_raise(&session->end),
-                     session->knows_expected ? &session->expected : NULL);
+        vbi_conn_end(&ep->conn, vbi_error_raise(&session->end.cause),
+                     session->end.knows_expected ? &session->end.expected : NULL);
     if (ep->ctx->is_closing)
         vbi_ep_begin_closing(ep, ep->ctx->close_by);
 }
@@ -89,7 +90,7 @@ static void hear(vb_ep *ep, const struct vbi_notice *notice)
 static void on_signalled(struct vbi_worker *worker)
 {
     vb_ctx *ctx = ctx_of(worker);
-    for (struct vbi_notice *notice; (notice = vbi_agent_take(&ctx->agent));) {
+    for (struct vbi_notice *notice; (notice = vbi_notice_take(&ctx->agent));) {
         vb_ep *ep = notice->session ? owner_of(ctx, notice->session) : NULL;
         if (ep) {
             ep->conn.refs++;
@@ -126,7 +127,7 @@ static int on_claim_atomics(struct vbi_conn *conn, uint64_t region, uint8_t card
 {
     vb_ep *ep = vbi_ep_of(conn);
     vbi_ctx_lock(ep->ctx);
-    int rc = vbi_claim_ask(ep->session, region, card);
+    int rc = vbi_session_claim_atomics(ep->session, region, card);
     vbi_ctx_unlock(ep->ctx);
     return rc;
 }
@@ -136,7 +137,7 @@ static void on_revoke(struct vbi_conn *conn)
     vbi_ep_revoke(vbi_ep_of(conn));
 }
 
-static void say_farewell(vb_ep *ep)
+static void say_bye(vb_ep *ep)
 {
     const struct vbi_conn *conn = &ep->conn;
     bool has_delivered =
@@ -154,7 +155,7 @@ static void on_ended(struct vbi_conn *conn)
     if (ep->kind)
         ep->kind->ended(ep);
     if (ep->session)
-        say_farewell(ep);
+        say_bye(ep);
     if (ep->connect_notice)
         vbi_op_finish(ep->connect_notice, conn->end.cause.code);
     if (ep->close_notice)

@@ -2,6 +2,7 @@
 #include "api/endpoint.h"
 #include "api/notices.h"
 #include "base/settings.h"
+#include "connect/thread.h"
 #include "protocol/events.h"
 #include "protocol/wait.h"
 #include "transport/verbs/iface.h"

@@ -7,3 +7,11 @@ void *vbi_list_take(struct vbi_list *list, size_t offset)
         vbi_unlist(list->ends.next);
     return item;
 }
+
+unsigned vbi_list_count(const struct vbi_list *list)
+{
+    unsigned count = 0;
+    for (const struct vbi_node *node = list->ends.next; node != &list->ends; node = node->next)
+        count++;
+    return count;
+}

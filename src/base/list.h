@@ -72,6 +72,8 @@ static inline void *vbi_item(const struct vbi_list *list, struct vbi_node *node,
     return node == &list->ends ? NULL : (char *)node - offset;
 }
 
+unsigned vbi_list_count(const struct vbi_list *list);
+
 /* Take the first item out; NULL if there is none. Out of line, which also keeps analysers sane. */
 void *vbi_list_take(struct vbi_list *list, size_t offset);
 

@@ -2,7 +2,7 @@
  * Bytes for the wire, little-endian, field by field.
  *
  * Running off the end sets `bad` and yields zeros, so a parser reads all its fields and checks
- * once.
+ * once. A format is described once, by a function that reads or writes as its vbi_wire says.
  */
 #ifndef VBI_WIRE_H
 #define VBI_WIRE_H
@@ -12,41 +12,48 @@
 #include <stdint.h>
 #include <string.h>
 
-struct vbi_writer {
+struct vbi_wire {
     uint8_t *at, *end;
-    bool bad;
+    bool is_reader, bad;
 };
 
-struct vbi_reader {
-    const uint8_t *at, *end;
-    bool bad;
+struct vbi_bytes {
+    const uint8_t *at;
+    size_t len;
 };
 
-static inline struct vbi_writer vbi_writer(void *bytes, size_t capacity)
+static inline struct vbi_wire vbi_writer(void *bytes, size_t capacity)
 {
-    return (struct vbi_writer){bytes, (uint8_t *)bytes + capacity, false};
+    return (struct vbi_wire){bytes, (uint8_t *)bytes + capacity, false, false};
 }
 
-static inline struct vbi_reader vbi_reader(const void *bytes, size_t len)
+static inline struct vbi_wire vbi_reader(const void *bytes, size_t len)
 {
-    return (struct vbi_reader){bytes, (const uint8_t *)bytes + len, false};
+    return (struct vbi_wire){(uint8_t *)bytes, (uint8_t *)bytes + len, true, false};
 }
 
-void vbi_put_bytes(struct vbi_writer *out, const void *bytes, size_t len);
-void vbi_put_number(struct vbi_writer *out, uint64_t value, size_t width);
-void vbi_get_bytes(struct vbi_reader *in, void *bytes, size_t len);
-uint64_t vbi_get_number(struct vbi_reader *in, size_t width);
+void vbi_put_bytes(struct vbi_wire *out, const void *bytes, size_t len);
+void vbi_put_number(struct vbi_wire *out, uint64_t value, size_t width);
+void vbi_get_bytes(struct vbi_wire *in, void *bytes, size_t len);
+uint64_t vbi_get_number(struct vbi_wire *in, size_t width);
 
 /* Bytes behind a 16-bit length. The reader gives their place in its input, and at most @max. */
-void vbi_put_blob(struct vbi_writer *out, const void *bytes, size_t len);
-const uint8_t *vbi_get_blob(struct vbi_reader *in, size_t max, size_t *len);
+void vbi_put_blob(struct vbi_wire *out, const void *bytes, size_t len);
+const uint8_t *vbi_get_blob(struct vbi_wire *in, size_t max, size_t *len);
 
 /* A blob as text that is safe to print, cut to fit @capacity. */
-void vbi_get_text(struct vbi_reader *in, char *text, size_t capacity);
+void vbi_get_text(struct vbi_wire *in, char *text, size_t capacity);
 
 /* An integer field, at its own width. */
 #define VBI_PUT(out, field) vbi_put_number(out, field, sizeof(field))
 #define VBI_GET(in, field) ((field) = vbi_get_number(in, sizeof(field)))
+
+/* The same in either direction. */
+#define VBI_FIELD(wire, field) \
+    ((wire)->is_reader ? (void)VBI_GET(wire, field) : VBI_PUT(wire, field))
+void vbi_wire_bytes(struct vbi_wire *wire, void *bytes, size_t len);
+void vbi_wire_blob(struct vbi_wire *wire, struct vbi_bytes *blob, size_t max);
+void vbi_wire_text(struct vbi_wire *wire, char *text, size_t capacity);
 
 /* For the data path, where the length is checked once. */
 static inline uint32_t vbi_load32(const void *bytes)

@@ -1,40 +1,40 @@
 /*
- * The connecting half of a context: what its private thread owns.
+ * The connection management agent of a context: what its private thread owns.
  *
  *   service   a listener or a group: where requests arrive
  *   session   one connection, across all the links that it will ever have
- *   rail      one run of the handshake, and then the keep-alives of the link that it made
+ *   wireup    one run of the handshake, and then the keep-alives of the link that it made
  *
  * Links reach the data path as notices in one queue. Except where a call says otherwise, hold the
  * loop's lock.
  */
-#ifndef VBI_AGENT_H
-#define VBI_AGENT_H
+#ifndef VBI_CONNECT_AGENT_H
+#define VBI_CONNECT_AGENT_H
 
-#include "base/error.h"
-#include "connect/loop.h"
+#include "base/loop.h"
 #include "connect/profile.h"
 #include "discover/discover.h"
 #include "protocol/worker.h"
 #include "transport/verbs/iface.h"
 
-enum vbi_notice_kind {
-    VBI_NOTICE_REQUEST,     /* a VB_ASK listener has a caller */
-    VBI_NOTICE_LINK,        /* connected: adopt it */
-    VBI_NOTICE_DISCARD,     /* never connected: free it, once any session has what came on it */
-    VBI_NOTICE_LOST,        /* give up the link of this rail */
-    VBI_NOTICE_ATOMIC_CARD, /* the peer has answered a claim */
-    VBI_NOTICE_END,         /* the session's `end` says why */
-};
+struct vbi_agent;
+struct vbi_terms;
+struct vbi_wireup;
 
-struct vbi_notice {
-    struct vbi_node node;
-    enum vbi_notice_kind kind;
-    struct vbi_session *session; /* holds a reference; NULL for a discard */
-    struct vbi_link *link;
-    uint64_t rail;
-    uint8_t card;
-    struct vbi_quota *quota; /* that a discard counts against, if a peer began its handshake */
+/* How the lower files of this folder tell the upper ones what has happened. thread.c fills it in.
+ */
+struct vbi_agent_events {
+    /* On a control channel: @wireup's own, or a port's if that is NULL. */
+    void (*received)(struct vbi_agent *agent, struct vbi_wireup *wireup,
+                     const struct vbi_message *message);
+    /* Write this context's profile as @terms narrow it, and return its length. */
+    size_t (*describe)(struct vbi_agent *agent, const struct vbi_terms *terms, uint64_t token,
+                       bool in_group, uint8_t bytes[VBI_PROFILE_MAX]);
+    /* Give @wireup its session, or else its `reason`. */
+    int (*requested)(struct vbi_wireup *wireup, const struct vbi_message *request);
+    void (*connected)(struct vbi_wireup *wireup);
+    void (*closed)(struct vbi_wireup *wireup);
+    void (*heard_bye)(struct vbi_wireup *wireup, const struct vbi_message *bye);
 };
 
 struct vbi_card_watch {
@@ -53,6 +53,7 @@ struct vbi_port_watch {
 
 struct vbi_agent {
     struct vbi_loop loop;
+    const struct vbi_agent_events *events;
     struct vbi_worker *worker;
     struct vbi_iface *iface; /* of the verbs transport */
     int64_t timeout_ns;
@@ -65,51 +66,38 @@ struct vbi_agent {
     struct vbi_card_watch cards[VBI_DEVICES_MAX];
     struct vbi_watch port_news;
     struct vbi_list port_watches;
-    struct vbi_list controls;
-    struct vbi_reassembly *reassembly;
 
-    struct rdma_event_channel *cm_channel;
-    struct vbi_watch cm_watch;
-    struct vbi_list rail_listeners;
-    struct vbi_list callers; /* vbi_socket: accepted, and has not asked to connect yet */
-    unsigned caller_count;
-
-    struct vbi_list services, sessions;
+    struct vbi_list services, sessions, rail_listeners, controls, path_lookups, notices;
     struct vbi_map accepted; /* sessions of listeners, by id */
-    struct vbi_list rails;
-    struct vbi_map rails_by_name;
-    struct vbi_list spent_rails; /* closed, and freed once nothing on the stack can refer to them */
-    struct vbi_timer sweeper;
-    struct vbi_list scouts;
-    unsigned scout_count;
-    unsigned accepting;       /* rails whose handshake a peer began and has not finished */
-    unsigned evicted;         /* rails that linger after giving up their slot */
-    unsigned discards;        /* links of our own attempts that the data path has yet to free */
-    unsigned caller_discards; /* the same of handshakes that peers began */
-    struct vbi_list quotas;
-    struct vbi_map quotas_by_source;
-    unsigned dialing;       /* sessions within the window */
-    struct vbi_list queued; /* vbi_session: waits for the window */
-    int64_t last_connected_at;
+    struct vbi_reassembly *reassembly;
+    unsigned discards; /* links of our own attempts that the data path has yet to free */
 
-    struct vbi_list notices;
+    struct { /* of wireup.c */
+        struct vbi_list all;
+        struct vbi_map by_name;
+        struct vbi_list spent; /* closed, and freed once nothing on the stack can refer to them */
+        struct vbi_timer sweeper;
+        unsigned evicted;
+    } wireups;
+    struct { /* of quota.c */
+        struct vbi_list all;
+        struct vbi_map by_source;
+        unsigned handshakes, discards;
+    } quotas;
+    struct { /* of dial.c: first connects that are in flight, and those that wait */
+        unsigned used;
+        struct vbi_list queued;
+        int64_t last_connected_at;
+    } window;
+    struct { /* of oob.c: accepted, and have not asked to connect yet */
+        struct vbi_list sockets;
+        unsigned count;
+    } callers;
+    struct { /* of rdmacm.c */
+        struct rdma_event_channel *channel;
+        struct vbi_watch watch;
+    } cm;
 };
-
-/* Takes over @host. Neither call needs the lock, and after a failure too the second must follow. */
-int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_host *host,
-                   const char *ports, const struct vbi_methods *methods);
-
-/* Ends every session and stops the thread. Notices may remain, and need their owner's attention. */
-void vbi_agent_stop(struct vbi_agent *agent);
-void vbi_agent_close(struct vbi_agent *agent);
-
-/* Takes over @notice. */
-void vbi_agent_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vbi_notice_kind kind,
-                    struct vbi_session *session);
-
-/* Without the lock: the oldest notice or NULL, and the way to free it. */
-struct vbi_notice *vbi_agent_take(struct vbi_agent *agent);
-void vbi_notice_free(struct vbi_agent *agent, struct vbi_notice *notice);
 
 /* Cards raise no event when an IPoIB or iWARP address changes, so a snapshot also ages. */
 #define VBI_SURVEY_AGE_NS (2000 * VBI_MS)

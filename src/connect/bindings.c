@@ -1,28 +1,6 @@
 #include "connect/bindings.h"
 
-static const uint8_t loopback_v4[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1},
-                     loopback_v6[16] = {[15] = 1};
 static const uint8_t any_v4[16] = {[10] = 0xff, 0xff}, any_v6[16];
-
-static bool leads_out(const vb_address *address, const uint8_t ip[16])
-{
-    return vbi_address_is_near(address, ip) && !vbi_address_is_near(address, loopback_v4) &&
-           strcmp(address->interface, "lo") != 0;
-}
-
-bool vbi_ip_is_loopback(const vb_host *host, const uint8_t ip[16])
-{
-    if (!vbi_ip_same_subnet(loopback_v4, ip, 8))
-        return !memcmp(ip, loopback_v6, 16);
-    bool is_elsewhere = false;
-    VBI_WALK (address, host->other_addresses)
-        is_elsewhere |= leads_out(address, ip);
-    VBI_WALK_PORTS (port, host) {
-        VBI_WALK (address, port->addresses)
-            is_elsewhere |= leads_out(address, ip);
-    }
-    return !is_elsewhere;
-}
 
 bool vbi_binding_covers(const union vbi_sockaddr *bound, const uint8_t ip[16])
 {
@@ -121,7 +99,7 @@ int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms
                           struct vbi_bindings *bindings)
 {
     union vbi_sockaddr loopback;
-    vbi_ip_to_sockaddr(loopback_v4, 0, &loopback);
+    vbi_ip_to_sockaddr(vbi_loopback_v4, 0, &loopback);
     bool names_ports = agent->ports || terms->ports;
     if (is_local)
         return vbi_bindings_at(agent, terms, &loopback, names_ports, bindings);

@@ -2,7 +2,7 @@
 #ifndef VBI_BINDINGS_H
 #define VBI_BINDINGS_H
 
-#include "connect/session.h"
+#include "connect/service.h"
 
 /* Without port numbers. */
 struct vbi_address_set {
@@ -35,8 +35,5 @@ int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms
 
 /* Whether a socket that is bound to @bound takes what is sent to @ip. */
 bool vbi_binding_covers(const union vbi_sockaddr *bound, const uint8_t ip[16]);
-
-/* Whether @ip is ::1, or is in 127/8 and not in a subnet of another interface of @host. */
-bool vbi_ip_is_loopback(const vb_host *host, const uint8_t ip[16]);
 
 #endif

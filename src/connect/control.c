@@ -1,7 +1,6 @@
 #include "connect/control.h"
 
 #include "connect/fragment.h"
-#include "connect/wireup.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -18,7 +17,7 @@ enum {
     UD_RECEIVES_MAX = 128,
     MEMLOCK_SHARE = 16, /* a datagram that finds no buffer is sent again, so a small one will do */
     /* iWARP cannot wait for a buffer. Besides the message at hand, at most a ping, a pong, a
-     * rejection and a farewell are out. */
+     * rejection and a BYE are out. */
     RC_RECEIVES = 5,
     RC_SENDS = 4,
 };
@@ -26,7 +25,7 @@ enum {
 struct vbi_control {
     struct vbi_node node;
     struct vbi_card_watch *card;
-    struct vbi_wireup *rail; /* of an RC queue pair */
+    struct vbi_wireup *wireup; /* of an RC queue pair */
     struct vbi_path path;
     bool is_roce;
     struct vbi_ud *ud;
@@ -38,18 +37,18 @@ static void on_received(void *owner, const struct vbi_datagram *datagram)
     struct vbi_control *control = owner;
     struct vbi_agent *agent = control->card->agent;
     uint8_t bytes[VBI_MESSAGE_MAX];
-    size_t len = control->rail
+    size_t len = control->wireup
                      ? datagram->len
                      : vbi_reassemble(agent->reassembly, datagram->bytes, datagram->len, bytes);
     struct vbi_message message;
-    if (!len || vbi_message_read(control->rail ? datagram->bytes : bytes, len, &message) < 0)
+    if (!len || vbi_message_read(control->wireup ? datagram->bytes : bytes, len, &message) < 0)
         return;
     /* On InfiniBand a sender may leave the GRH out, so the LID counts there. */
     if (control->is_roce)
         memcpy(message.source, datagram->source_gid, sizeof message.source);
     else
         memcpy(message.source, &datagram->source_lid, sizeof datagram->source_lid);
-    vbi_wireup_dispatch(agent, control->rail, &message);
+    agent->events->received(agent, control->wireup, &message);
 }
 
 void vbi_control_poll(struct vbi_control *control)
@@ -76,8 +75,9 @@ static void on_completions(struct vbi_watch *watch)
         vbi_unwatch(&card->agent->loop, watch);
 }
 
-static int create(struct vbi_agent *agent, struct vbi_device *device, const struct vbi_path *path,
-                  struct vbi_wireup *rail, struct vbi_control **out)
+int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
+                       const struct vbi_path *path, struct vbi_wireup *wireup,
+                       struct vbi_control **out)
 {
     static const struct vbi_ud_events events = {.received = on_received};
     struct vbi_card_watch *card = &agent->cards[device->index];
@@ -92,7 +92,7 @@ static int create(struct vbi_agent *agent, struct vbi_device *device, const stru
         return vbi_no_memory();
     const vb_port *port = vbi_agent_port(agent, device->index, path->port);
     *control = (struct vbi_control){.card = card,
-                                    .rail = rail,
+                                    .wireup = wireup,
                                     .path = *path,
                                     .is_roce = port && port->link == VB_LINK_ROCE,
                                     .rearm.fire = arm_and_poll};
@@ -105,9 +105,9 @@ static int create(struct vbi_agent *agent, struct vbi_device *device, const stru
         .path = path,
         .qkey = QKEY,
         .is_roce = control->is_roce,
-        .receives = rail ? RC_RECEIVES : VBI_CLAMP(affordable, UD_RECEIVES_MIN, UD_RECEIVES_MAX),
-        .sends = rail ? RC_SENDS : UD_SENDS,
-        .short_sends = (rail ? RC_SENDS : UD_SENDS) / 4 * 3,
+        .receives = wireup ? RC_RECEIVES : VBI_CLAMP(affordable, UD_RECEIVES_MIN, UD_RECEIVES_MAX),
+        .sends = wireup ? RC_SENDS : UD_SENDS,
+        .short_sends = (wireup ? RC_SENDS : UD_SENDS) / 4 * 3,
         .max_len = VBI_MESSAGE_MAX,
         .channel = card->channel,
         .events = &events,
@@ -132,16 +132,11 @@ int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint
     }
     if (!agent->reassembly && !(agent->reassembly = vbi_reassembly_create()))
         return vbi_no_memory();
-    int rc = create(agent, device, &(struct vbi_path){.port = port, .pkey_index = pkey_index}, NULL,
-                    out);
+    int rc = vbi_control_create(
+        agent, device, &(struct vbi_path){.port = port, .pkey_index = pkey_index}, NULL, out);
     if (rc == 0)
         vbi_append(&agent->controls, &(*out)->node);
     return rc;
-}
-
-int vbi_control_create_rc(struct vbi_wireup *rail, struct vbi_control **out)
-{
-    return create(rail->agent, rail->device, &rail->path, rail, out);
 }
 
 uint32_t vbi_control_qpn(const struct vbi_control *control)
@@ -177,11 +172,11 @@ void vbi_control_send(struct vbi_control *control, struct vbi_ud_address *to, ui
 {
     uint8_t bytes[VBI_MESSAGE_MAX], packet[VBI_MESSAGE_MAX];
     bool fills_packet =
-        !control->rail && (message->type == VBI_MSG_PROBE || message->type == VBI_MSG_PROOF);
+        !control->wireup && (message->type == VBI_MSG_PROBE || message->type == VBI_MSG_PROOF);
     size_t len = vbi_message_write(message, fills_packet ? mtu - VBI_FRAGMENT_HEAD : 0, bytes);
-    if (len && control->rail)
+    if (len && control->wireup)
         send_packet(control, NULL, bytes, len);
-    for (unsigned i = 0; !control->rail && i < vbi_fragment_count(len, mtu); i++)
+    for (unsigned i = 0; !control->wireup && i < vbi_fragment_count(len, mtu); i++)
         send_packet(control, to, packet, vbi_fragment_write(bytes, len, mtu, i, packet));
 }
 
@@ -204,7 +199,7 @@ void vbi_controls_flush(struct vbi_agent *agent)
 
 void vbi_control_destroy(struct vbi_control *control)
 {
-    vbi_control_flush(control); /* A farewell may still be on its way out. */
+    vbi_control_flush(control); /* A BYE may still be on its way out. */
     vbi_ud_close(control->ud);
     vbi_timer_cancel(&control->card->agent->loop, &control->rearm);
     free(control);

@@ -16,8 +16,10 @@ struct vbi_control;
 int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint8_t port,
                         uint16_t pkey_index, struct vbi_control **control);
 
-/* An RC queue pair for rdma_cm to connect. What arrives on it is for @rail. */
-int vbi_control_create_rc(struct vbi_wireup *rail, struct vbi_control **control);
+/* An RC queue pair for rdma_cm to connect. What arrives on it is for @wireup. */
+int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
+                       const struct vbi_path *path, struct vbi_wireup *wireup,
+                       struct vbi_control **control);
 void vbi_control_destroy(struct vbi_control *control);
 void vbi_controls_close(struct vbi_agent *agent);
 

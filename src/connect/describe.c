@@ -1,10 +1,9 @@
-/* This context's own profile. */
+#include "connect/describe.h"
+
 #include "base/log.h"
 #include "connect/control.h"
+#include "connect/methods/methods.h"
 #include "connect/rail_listener.h"
-#include "connect/rdmacm.h"
-#include "connect/service.h"
-#include "connect/socket.h"
 
 #include <stdio.h>
 
@@ -47,11 +46,13 @@ static void add_addresses(struct description *self, const vb_port *port, uint8_t
 {
     const struct vbi_rail_listener *listener = self->terms->rail_listener;
     VBI_WALK (address, port->addresses) {
-        struct vbi_profile_address entry = {.pkey = address->pkey, .port = index, .is_ip = true};
+        struct vbi_profile_address entry = {
+            .pkey = address->pkey, .port = index, .flags = VBI_IS_IP};
         vbi_ip_from_sockaddr(address->sockaddr, entry.ip);
         entry.gid_types = gid_types_of(port, entry.ip);
-        entry.lacks_tcp = !vbi_rail_listener_has_tcp_at(listener, entry.ip);
-        entry.lacks_cm = listener->cm && !vbi_cm_listener_covers(listener->cm, entry.ip);
+        entry.flags |=
+            (vbi_rail_listener_has_tcp_at(listener, entry.ip) ? 0 : VBI_LACKS_TCP) |
+            (listener->cm && !vbi_cm_listener_covers(listener->cm, entry.ip) ? VBI_LACKS_CM : 0);
         if (vbi_ip_is_link_local(entry.ip) == link_local &&
             vbi_address_selected(self->agent->ports, address) &&
             vbi_address_selected(self->terms->ports, address))
@@ -69,7 +70,7 @@ static void add_addresses(struct description *self, const vb_port *port, uint8_t
 static void add_management_addresses(struct description *self)
 {
     VBI_WALK (address, self->agent->host->other_addresses) {
-        struct vbi_profile_address entry = {.port = VBI_NO_PORT, .is_ip = true};
+        struct vbi_profile_address entry = {.port = VBI_NO_PORT, .flags = VBI_IS_IP};
         vbi_ip_from_sockaddr(address->sockaddr, entry.ip);
         if (!vbi_ip_is_link_local(entry.ip) && strcmp(address->interface, "lo") != 0 &&
             vbi_rail_listener_has_tcp_at(self->terms->rail_listener, entry.ip))

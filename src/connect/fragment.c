@@ -35,7 +35,7 @@ size_t vbi_fragment_write(const uint8_t *message, size_t len, uint32_t mtu, unsi
 {
     unsigned count = vbi_fragment_count(len, mtu);
     size_t offset, piece = locate(len, count, index, &offset);
-    struct vbi_writer out = vbi_writer(packet, mtu);
+    struct vbi_wire out = vbi_writer(packet, mtu);
     vbi_put_number(&out, count > 1 ? vbi_hash(0, message, len) : 0, 8);
     vbi_put_number(&out, len, 2);
     vbi_put_number(&out, index, 1);
@@ -62,7 +62,7 @@ static unsigned find_or_claim(struct vbi_reassembly *reassembly, uint64_t digest
 size_t vbi_reassemble(struct vbi_reassembly *reassembly, const uint8_t *packet, size_t packet_len,
                       uint8_t message[VBI_MESSAGE_MAX])
 {
-    struct vbi_reader in = vbi_reader(packet, packet_len);
+    struct vbi_wire in = vbi_reader(packet, packet_len);
     uint64_t digest = vbi_get_number(&in, 8);
     size_t len = vbi_get_number(&in, 2), offset;
     unsigned index = vbi_get_number(&in, 1), count = vbi_get_number(&in, 1);

@@ -2,7 +2,7 @@
  * The one handshake, as a table. It serves every method, for first links, rails and recovery.
  *
  *   dialler                                acceptor
- *   DIALING     (the method opens a pipe)  AWAITING
+ *   DIALING     (the method opens a channel)  AWAITING
  *   REQUESTED   ------- REQUEST ------->   ASKING      the listener may take its time: PENDING
  *   JOINING     <------- REPLY ---------   REPLIED     both connect their queue pairs
  *   PROBING     -- PROBE, a full packet -> CONFIRMING  the acceptor's program may use the link
@@ -43,7 +43,7 @@ enum vbi_input {
     VBI_IN_CONFIRM,
     VBI_IN_REJECT,
     /* From this end. */
-    VBI_IN_PIPE_UP,
+    VBI_IN_CHANNEL_UP,
     VBI_IN_JOINED,
     VBI_IN_ACCEPT,
     VBI_IN_RETRY,

@@ -1,7 +1,7 @@
 /*
  * What the private threads say to each other, over TCP or the control channel.
  *
- *   "VRBN"  version (1)  type (1)  features (2)  the recipient's rail (8)  body
+ *   "VRBN"  version (1)  type (1)  features (2)  recipient (8)  body
  *
  * The first five bytes keep their meaning in every version. No feature bit is defined yet, and
  * unknown ones are ignored, as are bytes after the known fields.
@@ -50,7 +50,7 @@ enum {
     VBI_RESUMES = 1,       /* the connection has had a link before */
     VBI_WANTS_PROFILE = 2, /* in a request */
     VBI_WANTS_RAILS = 4,   /* in a keep-alive */
-    VBI_TELLS_EXPECTED = 8 /* in a farewell */
+    VBI_TELLS_EXPECTED = 8 /* in a BYE */
 };
 
 /* One end of a path. */
@@ -62,15 +62,10 @@ struct vbi_port_name {
     uint8_t card, number, gid_type, needs_grh;
 };
 
-struct vbi_bytes {
-    const uint8_t *at;
-    size_t len;
-};
-
 /* The fields that each type uses are listed in message.c. */
 struct vbi_message {
     uint8_t type, flags;
-    uint64_t rail;
+    uint64_t recipient;          /* the name of its wireup */
     uint64_t session, main_rail; /* main_rail is 0 in the request for one */
     uint64_t token, incarnation, xrc_domain;
     uint32_t attempt, rank, expected;
@@ -92,10 +87,9 @@ size_t vbi_message_write(const struct vbi_message *message, size_t pad_to,
 int vbi_message_read(const uint8_t *bytes, size_t len, struct vbi_message *message);
 
 /* The first five bytes, for rdma_cm's private data too. */
-void vbi_write_magic(struct vbi_writer *out);
-int vbi_read_magic(struct vbi_reader *in);
+void vbi_write_magic(struct vbi_wire *out);
+int vbi_read_magic(struct vbi_wire *in);
 
-void vbi_port_name_write(struct vbi_writer *out, const struct vbi_port_name *name);
-void vbi_port_name_read(struct vbi_reader *in, struct vbi_port_name *name);
+void vbi_port_name_wire(struct vbi_wire *wire, struct vbi_port_name *name);
 
 #endif

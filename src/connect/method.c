@@ -9,11 +9,7 @@ enum {
     FIRST_LISTED = 100
 };
 
-const struct vbi_method *vbi_method(enum vbi_method_id id)
-{
-    static const struct vbi_method *const methods[] = {&vbi_udcm, &vbi_rdmacm, &vbi_oob};
-    return methods[id];
-}
+const char *const vbi_method_names[VBI_METHODS] = {"udcm", "rdmacm", "oob"};
 
 static bool is_word(const char *text, size_t len, const char *word)
 {
@@ -23,7 +19,7 @@ static bool is_word(const char *text, size_t len, const char *word)
 static int find_method(const char *text, size_t len)
 {
     for (int id = 0; id < VBI_METHODS; id++)
-        if (is_word(text, len, vbi_method(id)->name))
+        if (is_word(text, len, vbi_method_names[id]))
             return id;
     if (is_word(text, len, "xoob"))
         return VBI_OOB;

@@ -5,8 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct vbi_wireup;
-
 /* These numbers are on the wire. */
 enum vbi_method_id {
     VBI_UDCM,
@@ -15,17 +13,7 @@ enum vbi_method_id {
     VBI_METHODS
 };
 
-/* A method opens a pipe for the request and the reply, which name the queue pairs. */
-struct vbi_method {
-    const char *name;
-    /* Each returns 0 if it is done, VB_EAGAIN if it will feed the rail later, or a failure. */
-    int (*dial)(struct vbi_wireup *rail); /* leads to VBI_IN_PIPE_UP */
-    int (*join)(struct vbi_wireup *rail); /* leads to VBI_IN_JOINED; may be NULL */
-};
-
-extern const struct vbi_method vbi_udcm, vbi_rdmacm, vbi_oob;
-
-const struct vbi_method *vbi_method(enum vbi_method_id id);
+extern const char *const vbi_method_names[VBI_METHODS];
 
 struct vbi_methods {
     uint8_t listed[VBI_METHODS]; /* priorities from a list of wanted methods; else 0 */

@@ -19,13 +19,18 @@ struct vbi_profile_port {
     uint8_t priorities[VBI_METHODS]; /* 0 for a method that its settings exclude */
 };
 
+enum {
+    VBI_IS_IP = 1,     /* if not, it is a RoCE GID that no interface has */
+    VBI_LACKS_TCP = 2, /* tcp_port is not open at this address */
+    VBI_LACKS_CM = 4,
+};
+
 struct vbi_profile_address {
     uint8_t ip[16];
     uint16_t pkey;
-    uint8_t port;             /* an index into the ports, or VBI_NO_PORT: it serves only TCP */
-    uint8_t gid_types;        /* on RoCE, a bit for each VB_GID_... */
-    uint8_t is_ip;            /* if not, it is a RoCE GID that no interface has */
-    bool lacks_tcp, lacks_cm; /* tcp_port or cm_port is not open at this address */
+    uint8_t port;      /* an index into the ports, or VBI_NO_PORT: it serves only TCP */
+    uint8_t gid_types; /* on RoCE, a bit for each VB_GID_... */
+    uint8_t flags;
 };
 
 struct vbi_profile {

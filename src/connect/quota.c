@@ -1,8 +1,5 @@
 #include "connect/quota.h"
 
-#include "connect/bindings.h"
-#include "connect/wireup.h"
-
 #include <stdlib.h>
 
 enum {
@@ -15,17 +12,17 @@ int vbi_quota_get(struct vbi_agent *agent, const uint8_t source[16], struct vbi_
 {
     /* Any local user can call from any loopback address, so they all count as one. */
     uint64_t key = vbi_ip_is_loopback(agent->host, source) ? 2 : vbi_hash(0, source, 16) | 1;
-    struct vbi_quota *quota = vbi_map_get(&agent->quotas_by_source, key);
+    struct vbi_quota *quota = vbi_map_get(&agent->quotas.by_source, key);
     if (!quota) {
         quota = calloc(1, sizeof *quota);
-        int rc = quota ? vbi_map_put(&agent->quotas_by_source, key, quota) : vbi_no_memory();
+        int rc = quota ? vbi_map_put(&agent->quotas.by_source, key, quota) : vbi_no_memory();
         if (rc < 0) {
             free(quota);
             return rc;
         }
         quota->key = key;
-        vbi_list_init(&quota->rails);
-        vbi_append(&agent->quotas, &quota->node);
+        vbi_list_init(&quota->slots);
+        vbi_append(&agent->quotas.all, &quota->node);
     }
     quota->refs++;
     *out = quota;
@@ -36,7 +33,7 @@ void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota)
 {
     if (!quota || --quota->refs)
         return;
-    vbi_map_remove(&agent->quotas_by_source, quota->key);
+    vbi_map_remove(&agent->quotas.by_source, quota->key);
     vbi_unlist(&quota->node);
     free(quota);
 }
@@ -47,45 +44,45 @@ void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota)
  */
 static bool has_room_for_discards(const struct vbi_agent *agent, const struct vbi_quota *quota)
 {
-    return agent->caller_discards < DISCARDS_FREELY ||
-           agent->caller_discards + DISCARD_SHARE * (quota->discards + quota->handshakes) <
+    return agent->quotas.discards < DISCARDS_FREELY ||
+           agent->quotas.discards + DISCARD_SHARE * (quota->discards + quota->handshakes) <
                DISCARDS_MAX;
 }
 
 int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota,
-                    struct vbi_wireup **victim)
+                    struct vbi_slot **victim)
 {
     *victim = NULL;
     if (!has_room_for_discards(agent, quota))
         return vbi_fail(VB_EAGAIN, "again",
                         "%u failed handshakes wait there for its program's next call",
-                        agent->caller_discards);
-    if (agent->accepting < VBI_HANDSHAKES_MAX)
+                        agent->quotas.discards);
+    if (agent->quotas.handshakes < VBI_HANDSHAKES_MAX)
         return 0;
     const struct vbi_quota *largest = quota;
-    VBI_EACH (other, &agent->quotas, struct vbi_quota, node) {
+    VBI_EACH (other, &agent->quotas.all, struct vbi_quota, node) {
         if (other->handshakes > largest->handshakes)
             largest = other;
     }
     /* With a difference of one, two sources would take the same slot from each other in turn. */
     if (largest->handshakes < quota->handshakes + 2)
         return vbi_fail(VB_EAGAIN, "again", "it has %d handshakes under way", VBI_HANDSHAKES_MAX);
-    *victim = VBI_FIRST(&largest->rails, struct vbi_wireup, quota_node);
+    *victim = VBI_FIRST(&largest->slots, struct vbi_slot, node);
     return 0;
 }
 
-void vbi_quota_take_slot(struct vbi_wireup *rail)
+void vbi_quota_take_slot(struct vbi_agent *agent, struct vbi_slot *slot)
 {
-    vbi_append(&rail->quota->rails, &rail->quota_node);
-    rail->quota->handshakes++;
-    rail->agent->accepting++;
+    vbi_append(&slot->quota->slots, &slot->node);
+    slot->quota->handshakes++;
+    agent->quotas.handshakes++;
 }
 
-void vbi_quota_free_slot(struct vbi_wireup *rail)
+void vbi_quota_free_slot(struct vbi_agent *agent, struct vbi_slot *slot)
 {
-    if (!vbi_listed(&rail->quota_node))
+    if (!vbi_listed(&slot->node))
         return;
-    vbi_unlist(&rail->quota_node);
-    rail->quota->handshakes--;
-    rail->agent->accepting--;
+    vbi_unlist(&slot->node);
+    slot->quota->handshakes--;
+    agent->quotas.handshakes--;
 }

@@ -19,9 +19,15 @@ struct vbi_quota {
     struct vbi_node node;
     uint64_t key;
     unsigned refs;
-    struct vbi_list rails; /* that hold a handshake slot, oldest first */
+    struct vbi_list slots; /* in use, oldest first */
     unsigned handshakes;   /* their number */
     unsigned discards;     /* links of its failed handshakes that the data path has yet to free */
+};
+
+/* The right to run one handshake. */
+struct vbi_slot {
+    struct vbi_quota *quota;
+    struct vbi_node node; /* listed while it is in use */
 };
 
 /* Take a reference to the quota of @source: an IP address, a GID, or a LID padded with zeros. */
@@ -31,14 +37,14 @@ int vbi_quota_get(struct vbi_agent *agent, const uint8_t source[16], struct vbi_
 void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota);
 
 /*
- * VB_EAGAIN if @quota may not begin another handshake. Otherwise *@victim is the rail that must
- * give up its slot first, or NULL if a slot is free.
+ * VB_EAGAIN if @quota may not begin another handshake. Otherwise *@victim is the slot that must be
+ * given up first, or NULL if one is free.
  */
 int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota,
-                    struct vbi_wireup **victim);
+                    struct vbi_slot **victim);
 
-/* Give @rail a slot of its quota, and take that back if it has one. */
-void vbi_quota_take_slot(struct vbi_wireup *rail);
-void vbi_quota_free_slot(struct vbi_wireup *rail);
+/* The second does nothing to a slot that is not in use. */
+void vbi_quota_take_slot(struct vbi_agent *agent, struct vbi_slot *slot);
+void vbi_quota_free_slot(struct vbi_agent *agent, struct vbi_slot *slot);
 
 #endif

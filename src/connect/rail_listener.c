@@ -1,9 +1,7 @@
 #include "connect/rail_listener.h"
 
 #include "base/log.h"
-#include "connect/admit.h"
-#include "connect/rdmacm.h"
-#include "connect/socket.h"
+#include "connect/methods/methods.h"
 
 #include <stdlib.h>
 
@@ -40,10 +38,10 @@ static int open_tcp(struct vbi_rail_listener *listener)
     const struct vbi_bindings *bindings = &listener->bindings;
     int rc = 0;
     for (unsigned i = 0; i < (bindings->is_all ? 1 : bindings->tcp.count); i++) {
-        rc = vbi_tcp_listen(listener->agent, bindings->is_all ? NULL : &bindings->tcp.at[i],
+        rc = vbi_tcp_listen(&listener->agent->loop, bindings->is_all ? NULL : &bindings->tcp.at[i],
                             listener->tcp_port, false, &listener->tcp[i]);
         if (rc == 0) {
-            listener->tcp[i]->accepted = vbi_admit_caller;
+            listener->tcp[i]->accepted = vbi_oob_accept;
             listener->tcp_port = listener->tcp[i]->port;
         } else if (rc != VB_EINVAL) {
             close_tcp(listener);
@@ -125,8 +123,7 @@ int vbi_rail_listener_shortage(const struct vbi_rail_listener *listener, int64_t
 
 void vbi_rail_listeners_close(struct vbi_agent *agent)
 {
-    for (struct vbi_socket *caller; (caller = VBI_TAKE(&agent->callers, struct vbi_socket, node));)
-        vbi_socket_close(caller);
+
     for (struct vbi_rail_listener *listener;
          (listener = VBI_TAKE(&agent->rail_listeners, struct vbi_rail_listener, node));)
         destroy(listener);

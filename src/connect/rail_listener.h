@@ -9,6 +9,7 @@
 #define VBI_RAIL_LISTENER_H
 
 #include "connect/bindings.h"
+#include "connect/tcp_listen.h"
 
 struct vbi_rail_listener {
     struct vbi_agent *agent;
@@ -34,7 +35,6 @@ bool vbi_rail_listener_has_tcp_at(const struct vbi_rail_listener *listener, cons
 /* The errno value that has kept a TCP caller waiting at some time after @since, or 0. */
 int vbi_rail_listener_shortage(const struct vbi_rail_listener *listener, int64_t since);
 
-/* Close them all, and the connections of callers that have not asked to connect. */
 void vbi_rail_listeners_close(struct vbi_agent *agent);
 
 #endif

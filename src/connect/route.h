@@ -1,10 +1,8 @@
-/* The ways to reach a peer, best first: a method, one of our ports and one of its. */
-#ifndef VBI_ROUTE_H
-#define VBI_ROUTE_H
+/* A way to reach a peer: a method, one of our ports and one of its. */
+#ifndef VBI_CONNECT_ROUTE_H
+#define VBI_CONNECT_ROUTE_H
 
 #include "connect/agent.h"
-
-struct vbi_session;
 
 /* It holds values, not pointers, since the snapshot and the profile can be replaced. */
 struct vbi_route {
@@ -19,25 +17,14 @@ struct vbi_route {
     uint8_t penalty;
 };
 
+/* Best first. */
 struct vbi_plan {
     struct vbi_route *routes;
     unsigned count;
 };
 
-/* From the peer's profile. What does not apply goes into the session's notes. */
-int vbi_plan_make(struct vbi_session *session, struct vbi_plan *plan);
-
-/* Without a profile: rdma_cm to each of @addresses, or to the GUID of the session's target. */
-int vbi_plan_blindly(struct vbi_session *session, const union vbi_sockaddr *addresses, int count,
-                     struct vbi_plan *plan);
-void vbi_plan_free(struct vbi_plan *plan);
-
-/* NULL if all are ruled out. */
-struct vbi_route *vbi_plan_best(struct vbi_plan *plan);
-
-/* Try other ports before those of @silent, and its other methods before that one. */
-void vbi_plan_defer(struct vbi_plan *plan, const struct vbi_route *silent);
-void vbi_plan_rule_out(struct vbi_plan *plan, const struct vbi_route *declined);
+/* NULL if @port has no such entry. */
+const vb_gid *vbi_find_gid(const vb_port *port, const uint8_t raw[16], unsigned type);
 
 /* Name a port, with its default GID and partition. */
 void vbi_port_name(const vb_port *port, const struct vbi_device *device,

@@ -1,12 +1,7 @@
-/*
- * From a name or a rank to the peer's profile.
- *
- * A name's addresses are asked over TCP, in order, each a little after the one before, and the
- * first to answer wins. If none can be reached that way, rdma_cm may still get through.
- */
-#include "connect/dial.h"
-#include "connect/service.h"
-#include "connect/socket.h"
+#include "connect/search.h"
+
+#include "connect/plan.h"
+#include "connect/tcp.h"
 
 #include <stdlib.h>
 
@@ -36,7 +31,7 @@ struct vbi_search {
     struct vbi_error verdict; /* an answer that settles the matter */
 };
 
-static void let_go(struct lookup *lookup)
+static void drop(struct lookup *lookup)
 {
     if (!lookup || --lookup->holders)
         return;
@@ -52,16 +47,16 @@ static void look_up(struct lookup *lookup)
     lookup->is_done = true;
 }
 
-static void *look_up_apart(void *lookup)
+static void *look_up_in_thread(void *lookup)
 {
     look_up(lookup);
-    let_go(lookup);
+    drop(lookup);
     return NULL;
 }
 
 static int start_search(struct vbi_session *session)
 {
-    struct vbi_search *search = session->search = calloc(1, sizeof *search);
+    struct vbi_search *search = session->dial.search = calloc(1, sizeof *search);
     if (!search)
         return vbi_no_memory();
     vbi_list_init(&search->sockets);
@@ -69,15 +64,15 @@ static int start_search(struct vbi_session *session)
     struct lookup *lookup = search->lookup = calloc(1, sizeof *lookup);
     if (!lookup)
         return vbi_no_memory();
-    lookup->target = *session->target;
+    lookup->target = *session->dial.target;
     lookup->holders = 1;
-    if (vbi_target_is_numeric(session->target)) {
+    if (vbi_target_is_numeric(session->dial.target)) {
         look_up(lookup);
         return 0;
     }
     pthread_t thread;
     lookup->holders++;
-    int rc = vbi_thread_start(&thread, look_up_apart, lookup);
+    int rc = vbi_thread_start(&thread, look_up_in_thread, lookup);
     if (rc == 0)
         pthread_detach(thread);
     else
@@ -87,21 +82,21 @@ static int start_search(struct vbi_session *session)
 
 void vbi_search_stop(struct vbi_session *session)
 {
-    struct vbi_search *search = session->search;
+    struct vbi_search *search = session->dial.search;
     if (!search)
         return;
     for (struct vbi_socket *socket; (socket = VBI_TAKE(&search->sockets, struct vbi_socket, node));)
         vbi_socket_close(socket);
-    let_go(search->lookup);
+    drop(search->lookup);
     vbi_error_clear(&search->verdict);
     free(search);
-    session->search = NULL;
+    session->dial.search = NULL;
 }
 
-static void note_failure(struct vbi_session *session, int code)
+static void note_failure(struct vbi_session *session, int code, bool was_connected)
 {
-    struct vbi_search *search = session->search;
-    if (code == VB_EREFUSED && !strcmp(vb_error_id(), "no-listener"))
+    struct vbi_search *search = session->dial.search;
+    if (code == VB_EREFUSED && !was_connected)
         search->refused++;
     else if (code == VB_EREFUSED || code == VB_EPEER || code == VB_ELIMIT)
         vbi_error_save(&search->verdict, code);
@@ -110,20 +105,20 @@ static void note_failure(struct vbi_session *session, int code)
 
 static void on_connected(struct vbi_socket *socket)
 {
-    vbi_socket_send(socket, &(struct vbi_message){.type = VBI_MSG_HELLO});
+    vbi_socket_send(socket, &(struct vbi_message){.type = VBI_MSG_HELLO}, 0);
 }
 
 static void on_failed(struct vbi_socket *socket, int code)
 {
     struct vbi_session *session = socket->owner;
-    if (socket == session->greeted) {
-        session->greeted = NULL;
+    if (socket == session->tcp.socket) {
+        session->tcp.socket = NULL;
     } else {
         /* A listener that is flooded hangs up on its oldest callers. */
-        bool asks_again = code == VB_ECLOSED && session->search->hang_ups++ < HANG_UPS_MAX;
-        note_failure(session, code);
+        bool asks_again = code == VB_ECLOSED && session->dial.search->hang_ups++ < HANG_UPS_MAX;
+        note_failure(session, code, socket->is_connected);
         if (asks_again)
-            session->search->asked = session->search->refused = 0;
+            session->dial.search->asked = session->dial.search->refused = 0;
         vbi_session_wake_at(session, vbi_now());
     }
     vbi_socket_close(socket);
@@ -133,32 +128,34 @@ static void on_message(struct vbi_socket *socket, const struct vbi_message *mess
 {
     struct vbi_session *session = socket->owner;
     int rc = message->type == VBI_MSG_PROFILE && !session->peer
-                 ? vbi_dial_learn_profile(session, message->profile.at, message->profile.len)
+                 ? vbi_session_learn_profile(session, message->profile)
                  : vbi_fail(VB_EPEER, "protocol", "the listener did not answer with its profile");
     if (rc < 0) {
         on_failed(socket, rc);
         return;
     }
     vbi_unlist(&socket->node);
-    session->greeted = socket;
-    session->door = socket->peer;
+    session->tcp.socket = socket;
+    session->tcp.address = socket->peer;
     vbi_search_stop(session);
     vbi_session_wake_at(session, vbi_now());
 }
 
 static void ask_next(struct vbi_session *session)
 {
-    static const struct vbi_socket_calls calls = {on_connected, on_message, on_failed};
-    struct vbi_search *search = session->search;
+    static const struct vbi_socket_calls calls = {on_connected, on_message, on_failed, NULL};
+    struct vbi_search *search = session->dial.search;
     while (search->asked < search->lookup->count) {
         struct vbi_socket *socket;
-        int rc = vbi_socket_connect(session->agent, &search->lookup->addresses[search->asked++],
-                                    &calls, session, &socket);
+        int rc = vbi_socket_connect(&session->agent->loop,
+                                    &search->lookup->addresses[search->asked++], &socket);
         if (rc == 0) {
+            socket->calls = &calls;
+            socket->owner = session;
             vbi_append(&search->sockets, &socket->node);
             return;
         }
-        note_failure(session, rc);
+        note_failure(session, rc, false);
     }
 }
 
@@ -173,7 +170,7 @@ static bool any_has_answered(const struct vbi_search *search)
 
 static int give_up_on_tcp(struct vbi_session *session)
 {
-    struct vbi_search *search = session->search;
+    struct vbi_search *search = session->dial.search;
     if (search->verdict.code) {
         int rc = vbi_error_raise(&search->verdict);
         return vbi_fail(rc, search->verdict.id, "cannot connect to %s: %s", session->name,
@@ -183,26 +180,26 @@ static int give_up_on_tcp(struct vbi_session *session)
         return vbi_fail(VB_EREFUSED, "no-listener",
                         "cannot connect to %s: nobody listens on port %u there; start the server "
                         "first, or check the port",
-                        session->name, session->target->port);
+                        session->name, session->dial.target->port);
     VBI_EACH (socket, &search->sockets, struct vbi_socket, node) {
         char text[VBI_TEXT_MAX];
         vbi_session_note(session, "TCP to %s: no answer",
                          vbi_sockaddr_text(&socket->peer.any, text));
     }
-    int rc =
-        vbi_plan_blindly(session, search->lookup->addresses, search->lookup->count, &session->plan);
+    int rc = vbi_plan_blindly(session, search->lookup->addresses, search->lookup->count,
+                              &session->dial.plan);
     vbi_search_stop(session);
     return rc;
 }
 
 static int search_by_name(struct vbi_session *session)
 {
-    int rc = session->search ? 0 : start_search(session);
+    int rc = session->dial.search ? 0 : start_search(session);
     if (rc < 0)
         return rc;
-    struct vbi_search *search = session->search;
+    struct vbi_search *search = session->dial.search;
     if (!search->lookup->is_done) {
-        vbi_dial_pause(session, POLL_FIRST_NS, POLL_MAX_NS);
+        vbi_session_back_off(session, POLL_FIRST_NS, POLL_MAX_NS);
         return VB_EAGAIN;
     }
     if (search->lookup->count < 0)
@@ -224,16 +221,17 @@ static int search_by_rank(struct vbi_session *session)
     struct vbi_directory *directory = session->service->directory;
     int len = directory->fetch(directory, (uint32_t)session->rank, bytes);
     if (len == VB_EAGAIN)
-        vbi_dial_pause(session, POLL_FIRST_NS, POLL_MAX_NS);
-    return len < 0 ? len : vbi_dial_learn_profile(session, bytes, (size_t)len);
+        vbi_session_back_off(session, POLL_FIRST_NS, POLL_MAX_NS);
+    return len < 0 ? len
+                   : vbi_session_learn_profile(session, (struct vbi_bytes){bytes, (size_t)len});
 }
 
 int vbi_search_step(struct vbi_session *session)
 {
     if (session->peer)
         return 0;
-    if (!session->target)
+    if (!session->dial.target)
         return search_by_rank(session);
-    return session->target->guid ? vbi_plan_blindly(session, NULL, 0, &session->plan)
-                                 : search_by_name(session);
+    return session->dial.target->guid ? vbi_plan_blindly(session, NULL, 0, &session->dial.plan)
+                                      : search_by_name(session);
 }

@@ -1,119 +1,131 @@
-/* A rail: one run of the handshake, and then the keep-alives of the link that it made. */
-#ifndef VBI_WIREUP_H
-#define VBI_WIREUP_H
+/*
+ * A wireup: one run of the handshake, and then the keep-alives of the link that it made.
+ *
+ * This file has its record, its channels and its end. wireup_steps.c runs the handshake.
+ */
+#ifndef VBI_CONNECT_WIREUP_H
+#define VBI_CONNECT_WIREUP_H
 
 #include "connect/handshake.h"
-#include "connect/route.h"
+#include "connect/quota.h"
+#include "connect/session.h"
 
-struct vbi_socket;
+/* Handshake messages that may be lost are repeated, at first soon. */
+#define VBI_RETRY_FIRST_NS (20 * VBI_MS)
+#define VBI_RETRY_MAX_NS (200 * VBI_MS)
+
+/* A connection method opens a channel for the request and the reply, which name the queue pairs. */
+struct vbi_method {
+    enum vbi_method_id id;
+    /* These two return 0 if they are done, VB_EAGAIN if they will feed the wireup later, or a
+     * failure. */
+    int (*dial)(struct vbi_wireup *wireup); /* leads to VBI_IN_CHANNEL_UP */
+    int (*join)(
+        struct vbi_wireup *wireup); /* leads to VBI_IN_JOINED; this and the rest may be NULL */
+    void (*settle)(struct vbi_wireup *wireup);        /* the handshake is over */
+    bool (*is_busy)(const struct vbi_wireup *wireup); /* so its queue pairs cannot be freed yet */
+    void (*release)(struct vbi_wireup *wireup);
+};
+
+/* Why a closed wireup is kept. */
+enum vbi_afterwards {
+    VBI_NOT_KEPT,
+    VBI_PARKED,    /* it was the main one, and holds its channel open until there is another */
+    VBI_LINGERING, /* it was turned away, and answers a repeated request in the same way */
+    VBI_EVICTED,   /* the same, without a slot */
+};
 
 struct vbi_wireup {
     struct vbi_agent *agent;
     struct vbi_session *session; /* an acceptor has none until its request is admitted */
     struct vbi_node node, session_node;
-    struct vbi_quota *quota;    /* an acceptor's, until it is connected */
-    struct vbi_node quota_node; /* listed while it holds a handshake slot */
-    uint64_t name;              /* random; the peer's differs in the lowest bit */
+    struct vbi_slot slot; /* an acceptor's, until it is connected */
+    uint64_t name;        /* random; the peer's differs in the lowest bit */
     enum vbi_state state, previous;
+    enum vbi_afterwards afterwards;
     bool is_dialler, is_main, uses_xrc;
     bool was_connected; /* its link went to the data path */
-    bool is_parked;     /* lost, but holds its pipe open until there is another */
-    bool lingers;       /* turned away, and remembers that for a while */
-    bool is_evicted;    /* it lingers without a slot */
     bool is_confirmed;  /* the dialler is known to have taken its link into use */
-    bool has_sent_farewell;
-    bool resumes, owes_profile, awaits_pong, is_put_on_hold;
+    bool resumes, owes_profile, is_put_on_hold, has_sent_bye;
 
     struct vbi_route route;         /* the acceptor fills in only the method and the two ports */
     struct vbi_port_name peer_port; /* as the peer named it */
     struct vbi_device *device;
     struct vbi_path path;
-    struct vbi_scout *scout; /* while the path is looked for */
-    struct vbi_link *link;   /* until it is handed over */
+    struct vbi_link *link; /* until it is handed over */
     struct vbi_link_offer peer_offer;
     struct vbi_link_address address; /* the link's, once that is handed over */
     uint64_t peer_xrc_domain;
     uint64_t listener_token; /* of the listener whose port it arrived at, or 0 */
 
+    const struct vbi_method *method;
     struct vbi_socket *socket; /* oob */
-    unsigned doors_tried;
+    unsigned addresses_tried;
     struct vbi_cm *cm; /* rdmacm */
     struct vbi_control *control;
     struct vbi_ud_address *destination;
     bool may_send; /* on iWARP: the control channel is up, and the dialler has spoken first */
 
     struct vbi_timer timer;
-    int64_t step_ns, deadline, retry_ns, heard_at;
-    unsigned unanswered;               /* keep-alives since then */
+    int64_t step_ns, deadline, retry_ns;
     const struct vbi_message *message; /* the one being handled */
+    struct {                           /* of keepalive.c */
+        int64_t heard_at;
+        unsigned unanswered;
+        bool awaits_pong;
+    } keepalive;
 
     struct vbi_error failure;
     enum vbi_reason reason;
     bool peer_knows;
+    bool is_declined; /* by the peer or by a setting, so waiting for a path would not mend it */
     struct vbi_notice *handover, *loss; /* allocated first, so that telling cannot fail */
 };
 
 /* Whether its control channel is one of datagrams. */
-static inline bool vbi_wireup_is_lossy(const struct vbi_wireup *rail)
+static inline bool vbi_wireup_is_lossy(const struct vbi_wireup *wireup)
 {
-    return rail->destination;
+    return wireup->destination;
 }
 
-/* Start a handshake along @route, allowing @step_ns for each step. The session hears the outcome.
- */
-int vbi_wireup_dial(struct vbi_session *session, const struct vbi_route *route, bool is_main,
-                    int64_t step_ns, struct vbi_wireup **rail);
-
-/* Let the method dial, unless @rc says that no path was found. */
-void vbi_wireup_open_pipe(struct vbi_wireup *rail, int rc);
-
-/* A rail for a peer that dials us from @source (see quota.h). VB_EAGAIN if too many do. */
-int vbi_wireup_await(struct vbi_agent *agent, uint64_t name, enum vbi_method_id method,
-                     const uint8_t source[16], struct vbi_wireup **rail);
-
-/* A rail stays in memory until the loop's next round, whatever these do to it. */
-void vbi_wireup_feed(struct vbi_wireup *rail, enum vbi_input input);
-
-/* End it with this thread's last failure. */
-void vbi_wireup_fail(struct vbi_wireup *rail, int code, enum vbi_reason reason);
-
-/* End it, or unpark it, without its session drawing conclusions. */
-void vbi_wireup_abandon(struct vbi_wireup *rail, enum vbi_reason reason, const char *text);
-
-/* A message has come: through @rail's own pipe, or through a UD queue pair if that is NULL. */
-void vbi_wireup_dispatch(struct vbi_agent *agent, struct vbi_wireup *rail,
-                         const struct vbi_message *message);
-
-/* Address it to the peer's rail, and send it by the pipe that its type uses. */
-void vbi_wireup_send(struct vbi_wireup *rail, struct vbi_message *message);
+/* It stays in memory until the loop's next round, whatever the calls below do to it. */
+int vbi_wireup_create(struct vbi_agent *agent, uint64_t name, const struct vbi_method *method,
+                      struct vbi_wireup **wireup);
+void vbi_wireup_join_session(struct vbi_wireup *wireup, struct vbi_session *session);
 
 /* Once device and path are known: build the link; open the control channel; aim it at the peer. */
-int vbi_wireup_make_link(struct vbi_wireup *rail, unsigned lanes_max);
-int vbi_wireup_open_control(struct vbi_wireup *rail);
-int vbi_wireup_aim_control(struct vbi_wireup *rail, uint32_t qpn);
+int vbi_wireup_make_link(struct vbi_wireup *wireup, unsigned lanes_max);
+int vbi_wireup_open_control(struct vbi_wireup *wireup);
+int vbi_wireup_aim_control(struct vbi_wireup *wireup, uint32_t qpn);
 
 /* Keep what the peer says of its own port. */
-void vbi_wireup_name_peer(struct vbi_wireup *rail, const struct vbi_port_name *peer);
+void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name *peer);
 
-/* For wireup_actions.c, which has the handshake's actions. */
-vbi_actor vbi_wireup_act;
-enum vbi_input vbi_wireup_failing(struct vbi_wireup *rail, int code, enum vbi_reason reason);
-void vbi_wireup_start_step(struct vbi_wireup *rail, int64_t span_ns);
-void vbi_wireup_hand_over(struct vbi_wireup *rail);
-void vbi_wireup_settle(struct vbi_wireup *rail);
-void vbi_wireup_close(struct vbi_wireup *rail);
+/* Address it to the peer's wireup, and send it by the channel that its type uses. */
+void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message);
+void vbi_wireup_send_reject(struct vbi_wireup *wireup, struct vbi_wireup *through);
 
-/* Give the step under way so much longer. */
-void vbi_wireup_postpone(struct vbi_wireup *rail, int64_t span_ns);
+/* Send its session's BYE, unless that has gone already by a channel that loses nothing. */
+void vbi_wireup_send_bye(struct vbi_wireup *wireup);
 
-/* Send the farewell of its finished session, and end. */
-void vbi_wireup_part(struct vbi_wireup *rail);
+/* Give its connected link to the data path. */
+void vbi_wireup_hand_over(struct vbi_wireup *wireup);
 
-/* In oob.c: take over a caller's socket; and close a connected rail's, if descriptors are short. */
-void vbi_oob_adopt(struct vbi_wireup *rail, struct vbi_socket *socket);
-void vbi_oob_spare_descriptor(struct vbi_wireup *rail);
+/* End it with this thread's last failure. The second is the handshake's action for that. */
+void vbi_wireup_fail(struct vbi_wireup *wireup, int code, enum vbi_reason reason);
+void vbi_wireup_close(struct vbi_wireup *wireup);
 
-bool vbi_wireups_are_confirming(const struct vbi_agent *agent);
+/* End it, or stop keeping it, without its session drawing conclusions. */
+void vbi_wireup_abandon(struct vbi_wireup *wireup, enum vbi_reason reason, const char *text);
+
+/* The same, after sending the BYE of its finished session. */
+void vbi_wireup_leave(struct vbi_wireup *wireup);
+
+/* The peer's end of its channel has closed, as it does when a process dies. */
+void vbi_wireup_hear_hang_up(struct vbi_wireup *wireup, int64_t benefit_of_doubt_ns);
+
+/* Forget a closed one, and free those that are forgotten. */
+void vbi_wireup_retire(struct vbi_wireup *wireup);
 void vbi_wireups_sweep(struct vbi_timer *sweeper);
 
 #endif

@@ -1,5 +1,4 @@
-/* IP addresses, GIDs and GUIDs: converting, comparing and printing them. */
-#include "discover/discover.h"
+#include "discover/address.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
@@ -9,6 +8,8 @@
 #include <string.h>
 
 static const uint8_t v4_prefix[12] = {[10] = 0xff, [11] = 0xff};
+
+const uint8_t vbi_loopback_v4[16] = {[10] = 0xff, 0xff, 127, 0, 0, 1};
 
 bool vbi_ip_is_v4(const uint8_t ip[16])
 {
@@ -47,6 +48,16 @@ void vbi_ip_to_sockaddr(const uint8_t ip[16], uint16_t port, union vbi_sockaddr 
     }
 }
 
+socklen_t vbi_sockaddr_len(const union vbi_sockaddr *address)
+{
+    return address->any.sa_family == AF_INET ? sizeof address->v4 : sizeof address->v6;
+}
+
+void vbi_sockaddr_set_port(union vbi_sockaddr *address, uint16_t port)
+{
+    address->v4.sin_port = htons(port); /* Both families keep it in the same place. */
+}
+
 uint32_t vbi_sockaddr_scope(const struct sockaddr *address)
 {
     const void *any = address;
@@ -59,34 +70,6 @@ bool vbi_ip_same_subnet(const uint8_t a[16], const uint8_t b[16], unsigned prefi
     if (vbi_ip_is_v4(a) != vbi_ip_is_v4(b) || bits > 128 || memcmp(a, b, bits / 8) != 0)
         return false;
     return bits % 8 == 0 || (a[bits / 8] ^ b[bits / 8]) >> (8 - bits % 8) == 0;
-}
-
-bool vbi_address_is_near(const vb_address *local, const uint8_t ip[16])
-{
-    uint8_t own[16];
-    vbi_ip_from_sockaddr(local->sockaddr, own);
-    return vbi_ip_same_subnet(own, ip, local->prefix_len);
-}
-
-static bool leads_better(const vb_address *one, const vb_address *other, const uint8_t peer[16])
-{
-    bool is_near = vbi_address_is_near(one, peer);
-    return is_near != vbi_address_is_near(other, peer)
-               ? is_near
-               : !is_near && one->prefix_len < other->prefix_len;
-}
-
-const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
-                                     const uint8_t peer[16])
-{
-    const vb_address *best = NULL;
-    VBI_WALK (address, port->addresses) {
-        uint8_t ip[16];
-        vbi_ip_from_sockaddr(address->sockaddr, ip);
-        if (!memcmp(ip, own, sizeof ip) && (!best || leads_better(address, best, peer)))
-            best = address;
-    }
-    return best;
 }
 
 const char *vbi_sockaddr_text(const struct sockaddr *address, char text[VBI_TEXT_MAX])

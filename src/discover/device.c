@@ -24,19 +24,6 @@ struct reader {
     const char *call; /* the last one made, to explain a failure */
 };
 
-uint32_t vbi_mtu_bytes(unsigned mtu)
-{
-    return 128u << VBI_CLAMP(mtu, IBV_MTU_256, IBV_MTU_4096);
-}
-
-enum ibv_mtu vbi_mtu_fitting(uint32_t bytes)
-{
-    enum ibv_mtu mtu = IBV_MTU_4096;
-    while (mtu > IBV_MTU_256 && vbi_mtu_bytes(mtu) > bytes)
-        mtu--;
-    return mtu;
-}
-
 static uint32_t speed_mbps(const struct ibv_port_attr *attr)
 {
     /* Both fields have one bit set. */

@@ -1,4 +1,4 @@
-/* Taking a snapshot of the host, and finding things in one. */
+/* Taking a snapshot of the host. */
 #include "base/settings.h"
 #include "base/util.h"
 #include "discover/channels.h"
@@ -11,55 +11,11 @@
 #include <string.h>
 #include <unistd.h>
 
-const vb_port *vbi_next_port(const vb_host *host, const vb_port *after)
-{
-    if (after && after->next)
-        return after->next;
-    VBI_WALK (device, after ? after->device->next : host->devices)
-        if (device->ports)
-            return device->ports;
-    return NULL;
-}
-
 static const vb_device *find_device(const vb_host *host, const char *name)
 {
     VBI_WALK (device, host->devices)
         if (strcmp(device->name, name) == 0)
             return device;
-    return NULL;
-}
-
-const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, uint32_t number)
-{
-    const vb_device *device = context ? find_device(host, context->device->name) : NULL;
-    VBI_WALK (port, device ? device->ports : NULL)
-        if (port->number == number)
-            return port;
-    return NULL;
-}
-
-static bool is_address(const vb_address *address, const struct sockaddr *wanted)
-{
-    uint8_t ip[16], wanted_ip[16];
-    vbi_ip_from_sockaddr(address->sockaddr, ip);
-    vbi_ip_from_sockaddr(wanted, wanted_ip);
-    uint32_t scope = vbi_ip_is_link_local(ip) ? vbi_sockaddr_scope(wanted) : 0;
-    return memcmp(ip, wanted_ip, sizeof ip) == 0 &&
-           (!scope || scope == vbi_sockaddr_scope(address->sockaddr));
-}
-
-const vb_address *vb_host_find_address(const vb_host *host, const struct sockaddr *address,
-                                       const vb_address *after)
-{
-    if (!host || !address)
-        return NULL;
-    VBI_WALK_PORTS (port, host)
-        VBI_WALK (candidate, port->addresses) {
-            if (!after && is_address(candidate, address))
-                return candidate;
-            if (candidate == after)
-                after = NULL;
-        }
     return NULL;
 }
 

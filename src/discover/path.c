@@ -1,7 +1,5 @@
-/*
- * Path records. A program needs privileges to ask the subnet manager itself, so the kernel asks for
- * it: rdma_cm resolves a route between two GIDs, given as AF_IB addresses.
- */
+#include "discover/path.h"
+
 #include "base/error.h"
 #include "base/util.h"
 #include "discover/query.h"

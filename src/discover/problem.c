@@ -75,18 +75,6 @@ const char *vbi_explain_cm(struct vbi_snapshot *snapshot, int err)
             : "run `modprobe rdma_ucm`, and in a container pass that device in");
 }
 
-const char *vbi_why_no_cm(const vb_host *host, const vb_port *port)
-{
-    if (host->cm_problem)
-        return host->cm_problem;
-    VBI_WALK (device, host->devices)
-        if (!device->guid && device->ports && (!port || port->device == device))
-            return "rdma_cm cannot use a card whose GUID is zero; give the virtual function a MAC "
-                   "address or a node GUID with `ip link set INTERFACE vf N`, and rebind its "
-                   "driver";
-    return NULL;
-}
-
 void vbi_explain_state(struct vbi_snapshot *snapshot, vb_port *port,
                        const struct ibv_port_attr *attr)
 {

@@ -228,48 +228,27 @@ static bool assume(struct resolver *resolver, const vb_address *source, const ui
     return true;
 }
 
-/* How well a local address suits as the source for a remote one, from best to worst. */
-enum fit {
-    FIT_SAME,
-    FIT_SUBNET,
-    FIT_ROUTED,
-    FIT_NONE
-};
-
-static enum fit fit_of(const vb_address *local, const uint8_t ip[16], uint32_t scope)
-{
-    uint8_t own[16];
-    vbi_ip_from_sockaddr(local->sockaddr, own);
-    if (vbi_ip_is_v4(own) != vbi_ip_is_v4(ip) ||
-        vbi_ip_is_link_local(own) != vbi_ip_is_link_local(ip) ||
-        (scope && scope != vbi_sockaddr_scope(local->sockaddr)))
-        return FIT_NONE;
-    if (memcmp(own, ip, sizeof own) == 0)
-        return FIT_SAME;
-    return vbi_address_is_near(local, ip) ? FIT_SUBNET : FIT_ROUTED;
-}
-
-static bool try_sources(struct resolver *resolver, const union vbi_sockaddr *remote, enum fit fit,
-                        unsigned *tried)
+static bool try_sources(struct resolver *resolver, const union vbi_sockaddr *remote,
+                        enum vbi_distance distance, unsigned *tried)
 {
     static const char *const reasons[] = {
-        [FIT_SAME] = "the address is its own",
-        [FIT_SUBNET] = "it is in the same subnet",
-        [FIT_ROUTED] = "it was chosen, and a router leads on from it",
+        [VBI_SAME_ADDRESS] = "the address is its own",
+        [VBI_SAME_SUBNET] = "it is in the same subnet",
+        [VBI_ROUTED] = "it was chosen, and a router leads on from it",
     };
     uint8_t ip[16];
     vbi_ip_from_sockaddr(&remote->any, ip);
     VBI_WALK_PORTS (port, resolver->host)
         VBI_WALK (local, port->addresses) {
             if (!may_start_at(resolver, local) ||
-                fit_of(local, ip, vbi_sockaddr_scope(&remote->any)) != fit)
+                vbi_distance(local, ip, vbi_sockaddr_scope(&remote->any)) != distance)
                 continue;
             ++*tried;
             resolver->remote = *remote;
             if (vbi_ip_is_link_local(ip))
                 resolver->remote.v6.sin6_scope_id = vbi_sockaddr_scope(local->sockaddr);
-            if (vbi_why_no_cm(resolver->host, port) ? assume(resolver, local, ip, reasons[fit])
-                                                    : ask(resolver, local, reasons[fit]))
+            if (vbi_why_no_cm(resolver->host, port) ? assume(resolver, local, ip, reasons[distance])
+                                                    : ask(resolver, local, reasons[distance]))
                 return true;
         }
     return false;
@@ -291,8 +270,8 @@ static bool is_this_host(const vb_host *host, const uint8_t ip[16])
 static bool try_address(struct resolver *resolver, const union vbi_sockaddr *remote)
 {
     unsigned tried = 0;
-    if (try_sources(resolver, remote, FIT_SAME, &tried) ||
-        try_sources(resolver, remote, FIT_SUBNET, &tried))
+    if (try_sources(resolver, remote, VBI_SAME_ADDRESS, &tried) ||
+        try_sources(resolver, remote, VBI_SAME_SUBNET, &tried))
         return true;
     if (tried)
         return false;
@@ -311,7 +290,7 @@ static bool try_address(struct resolver *resolver, const union vbi_sockaddr *rem
         PASSED(resolver, "address", "%s by the routing table: %s",
                ip_text(&remote->any, TEXT_BUFFER), no_cm);
     return (!no_cm && ask(resolver, NULL, "the routing table leads through it")) ||
-           (resolver->ports && try_sources(resolver, remote, FIT_ROUTED, &tried));
+           (resolver->ports && try_sources(resolver, remote, VBI_ROUTED, &tried));
 }
 
 static bool try_addresses(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)

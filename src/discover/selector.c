@@ -1,6 +1,6 @@
-/* Choosing ports by card, GUID, interface, address or subnet. */
+#include "discover/selector.h"
+
 #include "base/settings.h"
-#include "discover/discover.h"
 
 #include <arpa/inet.h>
 #include <stdarg.h>

@@ -17,8 +17,7 @@
 #include <rdma/rdma_cma.h>
 
 enum {
-    VBI_IPOIB_ADDRESS_LEN = 20, /* flags (1), queue pair (3), port GID (16) */
-    VBI_PKEY_BASE = 0x7fff      /* a P_Key without its membership bit */
+    VBI_IPOIB_ADDRESS_LEN = 20 /* flags (1), queue pair (3), port GID (16) */
 };
 
 struct vbi_netdev {

@@ -1,6 +1,6 @@
-/* What a user writes to name a peer or a listener, and the addresses that it stands for. */
+#include "discover/target.h"
+
 #include "base/error.h"
-#include "discover/discover.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

@@ -1,19 +1,8 @@
-/* Discovery's results in the terms of raw verbs. */
 #include "discover/verbs.h"
-#include "base/settings.h"
+
 #include "base/util.h"
 
 #include <string.h>
-#include <verbena_verbs.h>
-
-enum {
-    READ_DEPTH = 16,
-    ACK_TIMEOUT_268_MS = 16,
-    RETRIES = 6, /* 7 means for ever on some devices, which would hide a dead peer */
-    RNR_TIMER_640_US = 12,
-    RNR_FOREVER = 7,
-    HOP_LIMIT = 64
-};
 
 enum {
     TO_INIT = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
@@ -48,90 +37,23 @@ int vbi_qp_mask(enum ibv_qp_type type, enum ibv_qp_state state)
     return 0;
 }
 
-static unsigned access_for(const vb_port *port, enum ibv_qp_type type)
+uint32_t vbi_mtu_bytes(unsigned mtu)
 {
-    if (type == IBV_QPT_UC)
-        return IBV_ACCESS_REMOTE_WRITE;
-    return IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
-           (port->capabilities & VB_CAN_ATOMICS ? IBV_ACCESS_REMOTE_ATOMIC : 0);
+    return 128u << VBI_CLAMP(mtu, IBV_MTU_256, IBV_MTU_4096);
 }
 
-static struct ibv_ah_attr address_vector(const vb_route *route)
+enum ibv_mtu vbi_mtu_fitting(uint32_t bytes)
 {
-    struct ibv_ah_attr vector = {
-        .dlid = route->peer_lid, .sl = route->service_level, .port_num = route->port->number};
-    bool other_subnet = memcmp(route->gid->raw, route->peer_gid, 8) != 0;
-    if (route->port->needs_grh || other_subnet) {
-        vector.is_global = 1;
-        vector.grh.sgid_index = route->gid->index;
-        vector.grh.hop_limit = HOP_LIMIT;
-        memcpy(vector.grh.dgid.raw, route->peer_gid, sizeof route->peer_gid);
-    }
-    return vector;
+    enum ibv_mtu mtu = IBV_MTU_4096;
+    while (mtu > IBV_MTU_256 && vbi_mtu_bytes(mtu) > bytes)
+        mtu--;
+    return mtu;
 }
 
-int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state state,
-               uint32_t peer_qpn, struct ibv_qp_attr *attr, int *mask)
+const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, uint32_t number)
 {
-    if (!route || !attr || !mask)
-        return vbi_null_argument("vb_qp_attr()");
-    const vb_port *port = route->port;
-    if (port->link == VB_LINK_IWARP)
-        return vbi_fail(VB_ENOTSUP, "unsupported",
-                        "%s is an iWARP card, where only rdma_cm can connect a queue pair; give "
-                        "the route's addresses to rdma_resolve_addr()",
-                        port->device->name);
-    *mask = vbi_qp_mask(type, state);
-    if (!*mask)
-        return vbi_fail(VB_EINVAL, "argument",
-                        "vb_qp_attr() takes an RC, UC, UD or XRC queue pair to INIT, RTR or RTS, "
-                        "not type %d to state %d",
-                        type, state);
-    *attr = (struct ibv_qp_attr){
-        .qp_state = state,
-        .port_num = port->number,
-        .pkey_index = route->pkey_index,
-        .qkey = VB_QKEY,
-        .qp_access_flags = access_for(port, type),
-        .ah_attr = address_vector(route),
-        .path_mtu = vbi_mtu_fitting(route->mtu),
-        .dest_qp_num = peer_qpn,
-        .max_dest_rd_atomic = VBI_MIN(port->device->max_reads_in, READ_DEPTH),
-        .max_rd_atomic = VBI_MIN(port->device->max_reads_out, READ_DEPTH),
-        .min_rnr_timer = RNR_TIMER_640_US,
-        .timeout = ACK_TIMEOUT_268_MS,
-        .retry_cnt = RETRIES,
-        .rnr_retry = RNR_FOREVER,
-    };
-    return 0;
-}
-
-static int copy_addresses(const vb_port *port, struct sockaddr_storage *addresses, int max)
-{
-    int count = 0;
-    VBI_WALK (address, port->addresses) {
-        if (count < max) {
-            memset(&addresses[count], 0, sizeof addresses[count]);
-            memcpy(&addresses[count], address->sockaddr, sizeof(union vbi_sockaddr));
-        }
-        count++;
-    }
-    return count;
-}
-
-int vb_port_addresses(struct ibv_context *context, uint8_t port_num,
-                      struct sockaddr_storage *addresses, int max)
-{
-    if (!context || (!addresses && max > 0))
-        return vbi_null_argument("vb_port_addresses()");
-    const vb_host *host;
-    int rc = vb_discover(&host);
-    if (rc < 0)
-        return rc;
-    const vb_port *port = vbi_find_port(host, context, port_num);
-    rc = port ? copy_addresses(port, addresses, max)
-              : vbi_fail(VB_ENODEV, "no-such-port", "%s has no port %u; ports count from 1",
-                         context->device->name, port_num);
-    vb_host_free(host);
-    return rc;
+    VBI_WALK_PORTS (port, host)
+        if (context && port->number == number && !strcmp(port->device->name, context->device->name))
+            return port;
+    return NULL;
 }

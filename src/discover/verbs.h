@@ -2,7 +2,7 @@
 #ifndef VBI_DISCOVER_VERBS_H
 #define VBI_DISCOVER_VERBS_H
 
-#include "discover/discover.h"
+#include "discover/ports.h"
 
 #include <infiniband/ib.h>
 #include <infiniband/verbs.h>

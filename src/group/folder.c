@@ -107,7 +107,7 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
     ssize_t len = read(fd, entry, sizeof entry);
     vbi_fd_close(fd);
 
-    struct vbi_reader in = vbi_reader(entry, len > 0 ? (size_t)len : 0);
+    struct vbi_wire in = vbi_reader(entry, len > 0 ? (size_t)len : 0);
     return vbi_entry_take(&folder->job, &in, rank, bytes);
 }
 

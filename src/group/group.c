@@ -2,6 +2,8 @@
 #include "group/group.h"
 
 #include "base/settings.h"
+#include "connect/describe.h"
+#include "connect/listen.h"
 #include "group/job.h"
 #include "protocol/close.h"
 

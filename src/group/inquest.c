@@ -30,7 +30,7 @@ struct vbi_partner {
 static void send_alert(struct vbi_conn *conn, enum alert_type type, const struct vbi_finding *body)
 {
     uint8_t alert[VBI_ALERT_BYTES] = {type};
-    struct vbi_writer out = vbi_writer(alert + 1, sizeof alert - 1);
+    struct vbi_wire out = vbi_writer(alert + 1, sizeof alert - 1);
     VBI_PUT(&out, body->fault);
     VBI_PUT(&out, body->culprit);
     VBI_PUT(&out, body->witness);
@@ -44,7 +44,7 @@ static void send_alert(struct vbi_conn *conn, enum alert_type type, const struct
 static struct vbi_finding read_alert(const uint8_t alert[VBI_ALERT_BYTES])
 {
     struct vbi_finding body;
-    struct vbi_reader in = vbi_reader(alert + 1, VBI_ALERT_BYTES - 1);
+    struct vbi_wire in = vbi_reader(alert + 1, VBI_ALERT_BYTES - 1);
     VBI_GET(&in, body.fault);
     VBI_GET(&in, body.culprit);
     VBI_GET(&in, body.witness);

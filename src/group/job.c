@@ -10,7 +10,7 @@ static uint64_t digest_of(const struct vbi_job *job)
 size_t vbi_entry_write(const struct vbi_job *job, const uint8_t *profile, size_t len,
                        uint8_t entry[VBI_ENTRY_MAX])
 {
-    struct vbi_writer out = vbi_writer(entry, VBI_ENTRY_MAX);
+    struct vbi_wire out = vbi_writer(entry, VBI_ENTRY_MAX);
     vbi_write_magic(&out);
     vbi_put_number(&out, digest_of(job), 8);
     VBI_PUT(&out, job->rank);
@@ -19,7 +19,7 @@ size_t vbi_entry_write(const struct vbi_job *job, const uint8_t *profile, size_t
     return (size_t)(out.at - entry);
 }
 
-int vbi_entry_read(const struct vbi_job *job, struct vbi_reader *in, uint32_t *rank,
+int vbi_entry_read(const struct vbi_job *job, struct vbi_wire *in, uint32_t *rank,
                    struct vbi_bytes *profile)
 {
     int rc = vbi_read_magic(in);
@@ -44,7 +44,7 @@ int vbi_entry_read(const struct vbi_job *job, struct vbi_reader *in, uint32_t *r
     return 0;
 }
 
-int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in, uint32_t rank,
+int vbi_entry_take(const struct vbi_job *job, struct vbi_wire *in, uint32_t rank,
                    uint8_t bytes[VBI_PROFILE_MAX])
 {
     uint32_t author;

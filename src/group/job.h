@@ -47,11 +47,11 @@ size_t vbi_entry_write(const struct vbi_job *job, const uint8_t *profile, size_t
                        uint8_t entry[VBI_ENTRY_MAX]);
 
 /* Check that an entry is of @job, and store its rank and the place of its profile. */
-int vbi_entry_read(const struct vbi_job *job, struct vbi_reader *in, uint32_t *rank,
+int vbi_entry_read(const struct vbi_job *job, struct vbi_wire *in, uint32_t *rank,
                    struct vbi_bytes *profile);
 
 /* The same, to answer a fetch: copy @rank's profile out, and return its length. */
-int vbi_entry_take(const struct vbi_job *job, struct vbi_reader *in, uint32_t rank,
+int vbi_entry_take(const struct vbi_job *job, struct vbi_wire *in, uint32_t rank,
                    uint8_t bytes[VBI_PROFILE_MAX]);
 
 #endif

@@ -47,7 +47,7 @@ static void blame_connection(struct vbi_part *part, int rank, const struct vbi_o
     vbi_worker_poll(op->conn->worker, VBI_DRAIN_ALL);
     vbi_error_raise(op->conn->end.cause.code ? &op->conn->end.cause : &op->conn->refusal);
     const vb_ep *ep = vbi_ep_of(op->conn);
-    bool is_lost_there = op->status == VB_EPEER && ep->has_heard_farewell;
+    bool is_lost_there = op->status == VB_EPEER && ep->has_heard_bye;
     bool is_lost_here = op->status == VB_ELIMIT || op->status == VB_ENODEV ||
                         op->status == VB_ESYSTEM ||
                         (op->status == VB_ETIMEDOUT && ep->was_connected);

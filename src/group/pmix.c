@@ -119,7 +119,7 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
         return ask(store, rank, false);
     if (!question->is_answered)
         return VB_EAGAIN;
-    struct vbi_reader in = vbi_reader(question->bytes, question->len);
+    struct vbi_wire in = vbi_reader(question->bytes, question->len);
     int rc = question->len ? vbi_entry_take(&store->job, &in, rank, bytes) : 0;
     let_go(question);
     store->questions[rank] = NULL;

@@ -44,7 +44,7 @@ static int fail_taken(int fd, const struct vbi_job *job)
     uint8_t bytes[2 + VBI_PROCESS_NAME_MAX];
     char holder[VBI_PROCESS_NAME_MAX];
     ssize_t len = pread(fd, bytes, sizeof bytes, 0);
-    struct vbi_reader in = vbi_reader(bytes, len > 0 ? (size_t)len : 0);
+    struct vbi_wire in = vbi_reader(bytes, len > 0 ? (size_t)len : 0);
     vbi_get_text(&in, holder, sizeof holder);
     return vbi_fail_rank_taken(job->rank, *holder ? holder : "another process", job->process);
 }
@@ -52,7 +52,7 @@ static int fail_taken(int fd, const struct vbi_job *job)
 static int write_holder(int fd, const struct vbi_job *job)
 {
     uint8_t bytes[2 + VBI_PROCESS_NAME_MAX] = {0};
-    struct vbi_writer out = vbi_writer(bytes, sizeof bytes);
+    struct vbi_wire out = vbi_writer(bytes, sizeof bytes);
     vbi_put_blob(&out, job->process, strlen(job->process));
     errno = ENOSPC; /* for a short write */
     if (pwrite(fd, bytes, sizeof bytes, 0) != sizeof bytes)

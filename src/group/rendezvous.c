@@ -1,56 +1,42 @@
 /* Joining a job at rank 0's TCP address. */
-#include "group/rendezvous.h"
-
 #include "base/fork.h"
-#include "connect/bindings.h"
-#include "connect/socket.h"
+#include "group/rendezvous_server.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define REDIAL_NS (20 * VBI_MS)
 #define DIAL_NS (1000 * VBI_MS)
+enum {
+    REDIAL_US = 20000
+};
 
-/* VB_EAGAIN, with no text, if nobody answers. */
-static int dial_once(const union vbi_sockaddr *address, int64_t deadline)
+/* Send this rank's claim. VB_EAGAIN if nobody answers. */
+static int call(const union vbi_sockaddr *address, struct vbi_bytes own, int64_t deadline,
+                struct vbi_socket **socket)
 {
-    int fd = VBI_FD_OPEN(
-            socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)),
-        err = 0;
-    if (fd < 0)
-        return errno == EAFNOSUPPORT ? VB_EAGAIN
-                                     : vbi_fail_errno(errno, "cannot call the rendezvous");
-    if ((!connect(fd, &address->any, vbi_sockaddr_len(address)) || errno == EINPROGRESS) &&
-        vbi_await_fd(fd, POLLOUT, deadline) &&
-        !getsockopt(fd, SOL_SOCKET, SO_ERROR, &err, &(socklen_t){sizeof err}) && !err)
-        return fd;
-    vbi_fd_close(fd);
-    return VB_EAGAIN;
+    *socket = NULL;
+    int rc = vbi_socket_connect(NULL, address, socket);
+    if (rc == 0)
+        rc = vbi_socket_write(*socket, own.at, own.len, deadline);
+    return rc == 0 || rc == VB_ELIMIT ? rc : VB_EAGAIN;
 }
 
-static int await_record(int fd, struct vbi_record *record, struct vbi_reader *in, int64_t deadline)
+static int fail_lost(void)
 {
-    int rc;
-    while ((rc = vbi_record_read(fd, record, in)) == VB_EAGAIN &&
-           vbi_await_fd(fd, POLLIN, deadline))
-        continue;
-    return rc == 0 ? 0
-                   : vbi_fail(VB_EPEER, "peer-lost",
-                              "rank 0 left the rendezvous, or fell silent there");
+    return vbi_fail(VB_EPEER, "peer-lost", "rank 0 left the rendezvous, or fell silent there");
 }
 
 /* 0 if it is @expected. VB_EAGAIN means to try again; *@doubt then keeps any reason that was given.
  */
-static int read_verdict(struct vbi_reader in, enum vbi_join_verdict expected,
-                        struct vbi_error *doubt)
+static int read_verdict(struct vbi_rendezvous *self, struct vbi_wire in,
+                        enum vbi_join_verdict expected, struct vbi_error *doubt)
 {
     char text[VBI_ERROR_MAX / 2];
     int rc = vbi_read_magic(&in);
     if (rc < 0)
         return rc;
-    uint64_t verdict = vbi_get_number(&in, 1);
+    enum vbi_join_verdict verdict = self->verdict = vbi_get_number(&in, 1);
     vbi_get_text(&in, text, sizeof text);
     if (in.bad)
         return vbi_fail(VB_EPEER, "protocol", "rank 0's answer at the rendezvous is malformed");
@@ -68,18 +54,17 @@ static int read_verdict(struct vbi_reader in, enum vbi_join_verdict expected,
 }
 
 /* As read_verdict(); or VB_ECLOSED if rank 0 hangs up without an answer. */
-static int send_claim(int fd, struct vbi_bytes own, int64_t deadline, struct vbi_error *doubt)
+static int await_admission(struct vbi_rendezvous *self, struct vbi_socket *socket, int64_t deadline,
+                           struct vbi_error *doubt)
 {
-    struct vbi_record record = {0};
-    struct vbi_reader in;
-    vbi_record_send(fd, own.at, own.len, deadline);
-    int rc = await_record(fd, &record, &in, deadline);
+    struct vbi_wire in;
+    int rc = vbi_socket_await(socket, &in, deadline);
     if (rc == 0)
-        return read_verdict(in, VBI_JOIN_ADMITTED, doubt);
-    return record.filled || vbi_now() >= deadline ? rc : VB_ECLOSED;
+        return read_verdict(self, in, VBI_JOIN_ADMITTED, doubt);
+    return rc == VB_ECLOSED && !socket->filled ? rc : fail_lost();
 }
 
-static int receive_claim(struct vbi_rendezvous *self, struct vbi_reader in)
+static int receive_claim(struct vbi_rendezvous *self, struct vbi_wire in)
 {
     struct vbi_rank_claim claim;
     int rc = vbi_claim_read(&self->job, in, &claim);
@@ -88,23 +73,20 @@ static int receive_claim(struct vbi_rendezvous *self, struct vbi_reader in)
     return rc < 0 ? rc : vbi_claim_keep(&self->ranks[claim.rank], in);
 }
 
-static int hear_rank_0(struct vbi_rendezvous *self, int fd, struct vbi_bytes own,
+static int hear_rank_0(struct vbi_rendezvous *self, struct vbi_socket *socket,
                        struct vbi_error *doubt)
 {
     /* Rank 0 may have come just now, and waits its own time for the others. */
     int64_t deadline = vbi_now() + 2 * self->job.timeout_ns;
-    struct vbi_record record = {0};
-    struct vbi_reader in;
-    int rc = send_claim(fd, own, deadline, doubt);
+    int rc = await_admission(self, socket, deadline, doubt);
     if (rc == VB_ECLOSED) /* It is flooded, or the previous group has just closed. */
         return VB_EAGAIN;
-    if (rc == 0)
-        rc = await_record(fd, &record, &in, deadline);
-    if (rc == 0)
-        rc = read_verdict(in, VBI_JOIN_COMPLETE, doubt);
-    for (uint32_t i = 0; i < self->job.size && rc == 0; i++)
-        if ((rc = await_record(fd, &record, &in, deadline)) == 0)
-            rc = receive_claim(self, in);
+    for (uint32_t i = 0; i <= self->job.size && rc == 0; i++) {
+        struct vbi_wire in;
+        if (vbi_socket_await(socket, &in, deadline) < 0)
+            return fail_lost();
+        rc = i ? receive_claim(self, in) : read_verdict(self, in, VBI_JOIN_COMPLETE, doubt);
+    }
     return rc;
 }
 
@@ -130,15 +112,17 @@ static int attend(struct vbi_rendezvous *self, struct vbi_bytes own)
     struct vbi_error doubt = {0};
     int rc = VB_EAGAIN;
     for (int i = 0; rc == VB_EAGAIN && vbi_now() < deadline; i++) {
-        int fd = dial_once(&self->addresses[i % self->address_count],
-                           VBI_MIN(deadline, vbi_now() + DIAL_NS));
-        rc = fd < 0 ? fd : hear_rank_0(self, fd, own, &doubt);
+        struct vbi_socket *socket;
+        rc = call(&self->addresses[i % self->address_count], own,
+                  VBI_MIN(deadline, vbi_now() + DIAL_NS), &socket);
         if (rc == 0)
-            self->ranks[0].fd = fd;
-        else if (fd >= 0)
-            vbi_fd_close(fd);
+            rc = hear_rank_0(self, socket, &doubt);
+        if (rc == 0)
+            self->ranks[0].socket = socket;
+        else
+            vbi_socket_close(socket);
         if (rc == VB_EAGAIN)
-            vbi_await_fd(-1, 0, vbi_now() + REDIAL_NS);
+            usleep(REDIAL_US);
     }
     if (rc == VB_EAGAIN)
         rc = doubt.code ? vbi_error_raise(&doubt) : fail_unopened(self);
@@ -151,16 +135,18 @@ static int attend(struct vbi_rendezvous *self, struct vbi_bytes own)
  * this one or gives up the port. Returns that refusal, VB_EAGAIN if it says to try again, or else
  * @rc.
  */
-static int ask_holder(const struct vbi_rendezvous *self, struct vbi_bytes own, int rc)
+static int ask_holder(struct vbi_rendezvous *self, struct vbi_bytes own, int rc)
 {
     struct vbi_error failure = {0}, doubt = {0};
     vbi_error_save(&failure, rc);
-    int fd = VB_EAGAIN;
-    for (int i = 0; i < self->address_count && fd < 0; i++)
-        fd = dial_once(&self->addresses[i], vbi_now() + DIAL_NS);
-    int answer = fd < 0 ? VB_ECLOSED : send_claim(fd, own, vbi_now() + DIAL_NS, &doubt);
-    vbi_fd_close(fd);
-    if (answer != VB_EREFUSED || strcmp(vb_error_id(), "job-rank") != 0) {
+    int answer = VB_ECLOSED;
+    for (int i = 0, called = VB_EAGAIN; i < self->address_count && called < 0; i++) {
+        struct vbi_socket *socket;
+        if ((called = call(&self->addresses[i], own, vbi_now() + DIAL_NS, &socket)) == 0)
+            answer = await_admission(self, socket, vbi_now() + DIAL_NS, &doubt);
+        vbi_socket_close(socket);
+    }
+    if (answer != VB_EREFUSED || self->verdict != VBI_JOIN_RANK_TAKEN) {
         vbi_error_raise(&failure);
         answer = answer == VB_EAGAIN && rc == VB_EBUSY ? VB_EAGAIN : rc;
     }
@@ -173,15 +159,17 @@ static int serve(struct vbi_rendezvous *self, struct vbi_bytes own)
 {
     int64_t deadline = vbi_now() + self->job.timeout_ns;
     for (bool is_first = true;; is_first = false) {
-        int rc = vbi_rendezvous_listen(self);
+        vbi_loop_enter(self->loop);
+        int rc = vbi_rendezvous_listen(self, own);
+        vbi_loop_leave(self->loop);
         if (rc == 0)
-            return vbi_rendezvous_serve(self, own);
+            return vbi_rendezvous_serve(self);
         if ((rc == VB_EBUSY || rc == VB_EINVAL) && vbi_now() < deadline)
             rc = ask_holder(self, own, rc);
         /* A holder that gives no answer may have been closing, so there is a second try. */
         if (rc != VB_EAGAIN && !(rc == VB_EBUSY && is_first))
             return rc;
-        vbi_await_fd(-1, 0, vbi_now() + REDIAL_NS);
+        usleep(REDIAL_US);
     }
 }
 
@@ -197,7 +185,7 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
 static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX])
 {
     struct vbi_rendezvous *self = VBI_OWNER(directory, struct vbi_rendezvous, exchange.directory);
-    struct vbi_reader in = vbi_reader(self->ranks[rank].claim, self->ranks[rank].len);
+    struct vbi_wire in = vbi_reader(self->ranks[rank].claim, self->ranks[rank].len);
     return vbi_entry_take(&self->job, &in, rank, bytes);
 }
 
@@ -207,10 +195,9 @@ static void close_rendezvous(struct vbi_directory *directory)
     vbi_rendezvous_server_close(self->server);
     for (struct vbi_rendezvous_rank *rank = self->ranks; rank < self->ranks + self->job.size;
          rank++) {
-        if (rank->fd >= 0) {
-            shutdown(rank->fd, SHUT_RDWR); /* A child of fork() may have it too. */
-            vbi_fd_close(rank->fd);
-        }
+        if (rank->socket) /* A child of fork() may have it too. */
+            shutdown(rank->socket->watch.fd, SHUT_RDWR);
+        vbi_socket_close(rank->socket);
         free(rank->claim);
     }
     free(self);
@@ -260,8 +247,7 @@ static struct vbi_rendezvous *create(const struct vbi_job *job)
         return NULL;
     self->exchange = (struct vbi_exchange){{fetch, close_rendezvous}, publish};
     self->job = *job;
-    for (uint32_t rank = 0; rank < job->size; rank++)
-        self->ranks[rank].fd = -1;
+
     return self;
 }
 
@@ -278,6 +264,7 @@ int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job, struct vbi
         free(self);
         return rc;
     }
+    self->loop = &agent->loop;
     job->is_local = self->job.is_local;
     *out = &self->exchange;
     return 0;

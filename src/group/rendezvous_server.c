@@ -1,17 +1,11 @@
-/* Rank 0's half of the TCP rendezvous. */
-#include "base/fork.h"
-#include "connect/socket.h"
-#include "group/rendezvous.h"
+#include "group/rendezvous_server.h"
 
-#include <errno.h>
-#include <poll.h>
+#include "connect/tcp_listen.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
-#define SHORTAGE_PAUSE_NS (50 * VBI_MS)
 enum {
     CALLERS_MAX = 64,
     NAMED_MAX = 8,
@@ -21,28 +15,21 @@ enum {
 struct vbi_rendezvous_server {
     struct vbi_rendezvous *rendezvous;
     uint32_t present;
-    int listeners[VBI_ADDRESSES_MAX];
+    struct vbi_tcp_listener *listeners[VBI_ADDRESSES_MAX];
     unsigned listener_count;
-    /* Those who have connected and not yet said who they are, oldest first. */
-    struct caller {
-        int fd;
-        struct vbi_record record;
-    } callers[CALLERS_MAX];
-    unsigned caller_count;
-    int stop_fd;
-    pthread_t thread;
-    bool has_thread;
+    struct vbi_list callers; /* vbi_socket: has not yet said who it is; oldest first */
 };
 
 /* With this thread's last failure as its text, if @explains. */
-static bool send_verdict(int fd, enum vbi_join_verdict verdict, bool explains, int64_t deadline)
+static bool send_verdict(struct vbi_socket *socket, enum vbi_join_verdict verdict, bool explains,
+                         int64_t deadline)
 {
     uint8_t bytes[VBI_RECORD_MAX];
-    struct vbi_writer out = vbi_writer(bytes, sizeof bytes);
+    struct vbi_wire out = vbi_writer(bytes, sizeof bytes);
     vbi_write_magic(&out);
     vbi_put_number(&out, verdict, 1);
     vbi_put_blob(&out, vb_error(), explains ? VBI_MIN(strlen(vb_error()), VBI_ERROR_MAX / 2) : 0);
-    return vbi_record_send(fd, bytes, (size_t)(out.at - bytes), deadline);
+    return vbi_socket_write(socket, bytes, (size_t)(out.at - bytes), deadline) == 0;
 }
 
 static int fail_missing(const struct vbi_rendezvous *self)
@@ -69,13 +56,10 @@ static int fail_missing(const struct vbi_rendezvous *self)
                     self->is_name ? ", or correct the name in its /etc/hosts" : "");
 }
 
-/* A child of fork() may not have closed its copies yet, and must not keep the port. */
 static void stop_listening(struct vbi_rendezvous_server *server)
 {
-    while (server->listener_count) {
-        shutdown(server->listeners[--server->listener_count], SHUT_RDWR);
-        vbi_fd_close(server->listeners[server->listener_count]);
-    }
+    while (server->listener_count)
+        vbi_tcp_listener_close(server->listeners[--server->listener_count]);
 }
 
 static bool is_complete(const struct vbi_rendezvous_server *server)
@@ -86,11 +70,11 @@ static bool is_complete(const struct vbi_rendezvous_server *server)
 /* A rank sends nothing after its claim, so its connection becomes readable only by closing. */
 static bool has_left(const struct vbi_rendezvous_rank *rank)
 {
-    return rank->fd >= 0 && vbi_await_fd(rank->fd, POLLIN, 0);
+    return rank->socket && vbi_socket_is_readable(rank->socket);
 }
 
 /* Answer a claim to a rank that is taken. */
-static void answer_second_claim(struct vbi_rendezvous_server *server, int fd,
+static void answer_second_claim(struct vbi_rendezvous_server *server, struct vbi_socket *socket,
                                 const struct vbi_rank_claim *claim)
 {
     const struct vbi_rendezvous *self = server->rendezvous;
@@ -101,17 +85,18 @@ static void answer_second_claim(struct vbi_rendezvous_server *server, int fd,
     if (is_next_join && claim->rank == 0 && is_complete(server))
         stop_listening(server);
     if (is_next_join || (is_complete(server) && has_left(rank))) {
-        send_verdict(fd, VBI_JOIN_TRY_AGAIN, false, 0);
+        send_verdict(socket, VBI_JOIN_TRY_AGAIN, false, 0);
         return;
     }
     /* Without a connection the holder may have left, and the claim be for the next job. */
-    bool is_sure = claim->rank == 0 || rank->fd >= 0;
+    bool is_sure = claim->rank == 0 || rank->socket;
     vbi_fail_rank_taken(claim->rank, holder.process, claim->process);
-    send_verdict(fd, is_sure ? VBI_JOIN_RANK_TAKEN : VBI_JOIN_TRY_AGAIN, true, 0);
+    send_verdict(socket, is_sure ? VBI_JOIN_RANK_TAKEN : VBI_JOIN_TRY_AGAIN, true, 0);
 }
 
-/* Returns whether the rank has joined, and so keeps @fd. */
-static bool answer_claim(struct vbi_rendezvous_server *server, int fd, struct vbi_reader in)
+/* Returns whether the rank has joined, and so keeps @socket. */
+static bool answer_claim(struct vbi_rendezvous_server *server, struct vbi_socket *socket,
+                         struct vbi_wire in)
 {
     struct vbi_rendezvous *self = server->rendezvous;
     struct vbi_rank_claim claim;
@@ -119,128 +104,112 @@ static bool answer_claim(struct vbi_rendezvous_server *server, int fd, struct vb
     if (rc == VB_EREFUSED && is_complete(server)) { /* Another job may have the address now. */
         if (claim.rank == 0)
             stop_listening(server);
-        send_verdict(fd, VBI_JOIN_TRY_AGAIN, false, 0);
+        send_verdict(socket, VBI_JOIN_TRY_AGAIN, false, 0);
         return false;
     }
     if (rc == 0 && self->ranks[claim.rank].claim) {
-        answer_second_claim(server, fd, &claim);
+        answer_second_claim(server, socket, &claim);
         return false;
     }
     if (rc == 0)
         rc = vbi_claim_keep(&self->ranks[claim.rank], in);
-    send_verdict(fd, rc < 0 ? VBI_JOIN_REFUSED : VBI_JOIN_ADMITTED, rc < 0, 0);
+    send_verdict(socket, rc < 0 ? VBI_JOIN_REFUSED : VBI_JOIN_ADMITTED, rc < 0, 0);
     if (rc < 0)
         return false;
-    self->ranks[claim.rank].fd = fd;
+    vbi_socket_detach(socket);
+    self->ranks[claim.rank].socket = socket;
     server->present++;
     return true;
 }
 
-static void forget_caller(struct vbi_rendezvous_server *server, unsigned index)
+static void on_claim(struct vbi_socket *socket, struct vbi_wire in)
 {
-    memmove(&server->callers[index], &server->callers[index + 1],
-            (--server->caller_count - index) * sizeof *server->callers);
+    if (!answer_claim(socket->owner, socket, in))
+        vbi_socket_close(socket);
 }
 
-static void hear_caller(struct vbi_rendezvous_server *server, unsigned index)
+static void on_failed(struct vbi_socket *socket, int code)
 {
-    struct caller *caller = &server->callers[index];
-    struct vbi_reader in;
-    int rc = vbi_record_read(caller->fd, &caller->record, &in);
-    if (rc == VB_EAGAIN)
-        return;
-    if (rc < 0 || !answer_claim(server, caller->fd, in))
-        vbi_fd_close(caller->fd);
-    forget_caller(server, index);
+    (void)code;
+    vbi_socket_close(socket);
 }
 
-/* The oldest caller gives way to a new one. */
-static int accept_caller(struct vbi_rendezvous_server *server, int listener)
+static void on_accepted(struct vbi_socket *socket, void *owner)
 {
-    int fd = VBI_FD_OPEN(accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
-    if (fd < 0)
-        return errno == EMFILE || errno == ENFILE
-                   ? vbi_fail_errno(errno, "rank 0 needs a descriptor for each rank")
-                   : 0;
-    if (server->caller_count == CALLERS_MAX) {
-        vbi_fd_close(server->callers->fd);
-        forget_caller(server, 0);
+    static const struct vbi_socket_calls calls = {.failed = on_failed, .record = on_claim};
+    struct vbi_rendezvous_server *server = socket->owner = owner;
+    socket->calls = &calls;
+    if (vbi_list_count(&server->callers) == CALLERS_MAX)
+        vbi_socket_close(VBI_FIRST(&server->callers, struct vbi_socket, node));
+    vbi_append(&server->callers, &socket->node);
+}
+
+static void close_all(struct vbi_rendezvous_server *server)
+{
+    stop_listening(server);
+    for (struct vbi_socket *caller; (caller = VBI_TAKE(&server->callers, struct vbi_socket, node));)
+        vbi_socket_close(caller);
+}
+
+static int await_claims(struct vbi_rendezvous *self)
+{
+    struct vbi_rendezvous_server *server = self->server;
+    for (int64_t deadline = vbi_now() + self->job.timeout_ns; !is_complete(server);) {
+        for (unsigned i = 0; i < server->listener_count; i++)
+            if (server->listeners[i]->shortage)
+                return vbi_fail_errno(server->listeners[i]->shortage,
+                                      "rank 0 needs a descriptor for each rank");
+        if (vbi_now() >= deadline)
+            return fail_missing(self);
+        vbi_loop_await_round(self->loop, deadline);
     }
-    server->callers[server->caller_count++] = (struct caller){.fd = fd};
     return 0;
 }
 
-/* Wait for news until @deadline, and handle it. Returns 1 if the server was told to stop. */
-static int serve_once(struct vbi_rendezvous_server *server, int64_t deadline)
-{
-    struct pollfd fds[CALLERS_MAX + VBI_ADDRESSES_MAX + 1];
-    unsigned callers = server->caller_count, count = 0;
-    for (unsigned i = 0; i < callers; i++)
-        fds[count++] = (struct pollfd){.fd = server->callers[i].fd, .events = POLLIN};
-    for (unsigned i = 0; i < server->listener_count; i++)
-        fds[count++] = (struct pollfd){.fd = server->listeners[i], .events = POLLIN};
-    fds[count++] = (struct pollfd){.fd = server->stop_fd, .events = POLLIN};
-    if (poll(fds, count, vbi_ms_until(deadline)) < 0)
-        return errno == EINTR ? 0 : vbi_fail_errno(errno, "rank 0 cannot wait at the rendezvous");
-    for (unsigned i = callers; i--;)
-        if (fds[i].revents)
-            hear_caller(server, i);
-    int rc = 0;
-    for (unsigned i = callers; i < count - 1 && server->listener_count && rc == 0; i++)
-        rc = fds[i].revents ? accept_caller(server, fds[i].fd) : 0;
-    return fds[count - 1].revents ? 1 : rc;
-}
-
-static void *answer_later_claims(void *argument)
-{
-    struct vbi_rendezvous_server *server = argument;
-    for (int rc; server->listener_count && (rc = serve_once(server, VBI_NEVER)) != 1;)
-        if (rc < 0 && vbi_await_fd(server->stop_fd, POLLIN, vbi_now() + SHORTAGE_PAUSE_NS))
-            break;
-    while (server->caller_count)
-        vbi_fd_close(server->callers[--server->caller_count].fd);
-    return NULL;
-}
-
-static void hand_out(struct vbi_rendezvous *self, int rc)
+/* This may block, so it holds no lock. The private thread changes no rank's record any more. */
+static bool hand_out(struct vbi_rendezvous *self, struct vbi_socket *socket, int rc,
+                     int64_t deadline)
 {
     enum vbi_join_verdict verdict = rc == 0              ? VBI_JOIN_COMPLETE
                                     : rc == VB_ETIMEDOUT ? VBI_JOIN_TIMED_OUT
                                                          : VBI_JOIN_REFUSED;
+    bool is_heard = send_verdict(socket, verdict, rc < 0, deadline);
+    for (uint32_t i = 0; i < self->job.size && rc == 0 && is_heard; i++)
+        is_heard =
+            vbi_socket_write(socket, self->ranks[i].claim, self->ranks[i].len, deadline) == 0;
+    return is_heard;
+}
+
+int vbi_rendezvous_serve(struct vbi_rendezvous *self)
+{
+    struct vbi_error failure = {0};
+    vbi_loop_enter(self->loop);
+    int rc = await_claims(self);
+    if (rc < 0) {
+        vbi_error_save(&failure, rc);
+        close_all(self->server); /* first, so that a rank's next join does not come to this one */
+    }
+    vbi_loop_leave(self->loop);
+
     struct rlimit descriptors = {0};
     getrlimit(RLIMIT_NOFILE, &descriptors);
     int64_t deadline = vbi_now() + self->job.timeout_ns;
     for (struct vbi_rendezvous_rank *to = self->ranks + 1; to < self->ranks + self->job.size;
          to++) {
-        bool is_heard = to->claim && send_verdict(to->fd, verdict, rc < 0, deadline);
-        for (uint32_t i = 0; i < self->job.size && rc == 0 && is_heard; i++)
-            is_heard = vbi_record_send(to->fd, self->ranks[i].claim, self->ranks[i].len, deadline);
         /* The program has more need of descriptors than the check for second claims has. */
-        if (to->claim && (!is_heard || (rlim_t)to->fd >= descriptors.rlim_cur / DESCRIPTOR_SHARE)) {
-            vbi_fd_close(to->fd);
-            to->fd = -1;
-        }
+        bool keeps = to->socket && hand_out(self, to->socket, rc, deadline) &&
+                     (rlim_t)to->socket->watch.fd < descriptors.rlim_cur / DESCRIPTOR_SHARE;
+        if (keeps)
+            continue;
+        vbi_loop_enter(self->loop);
+        vbi_socket_close(to->socket);
+        to->socket = NULL;
+        vbi_loop_leave(self->loop);
+        if (rc < 0) /* A failed write has replaced the text. */
+            vbi_error_raise(&failure);
     }
-}
-
-int vbi_rendezvous_serve(struct vbi_rendezvous *self, struct vbi_bytes own)
-{
-    struct vbi_rendezvous_server *server = self->server;
-    int64_t deadline = vbi_now() + self->job.timeout_ns;
-    int rc = vbi_claim_keep(self->ranks, vbi_reader(own.at, own.len));
-    server->present = 1;
-    while (rc == 0 && !is_complete(server))
-        rc = vbi_now() >= deadline ? fail_missing(self) : serve_once(server, deadline);
-    if (rc < 0)
-        stop_listening(server); /* first, so that a rank's next join does not come to this one */
-    hand_out(self, rc);
-    if (rc < 0)
-        return rc;
-    /* The ranks have their answer, so the job goes on even without the thread. */
-    server->has_thread = vbi_thread_start(&server->thread, answer_later_claims, server) == 0;
-    if (!server->has_thread)
-        stop_listening(server);
-    return 0;
+    vbi_error_clear(&failure);
+    return rc;
 }
 
 static int open_listeners(struct vbi_rendezvous_server *server)
@@ -248,11 +217,15 @@ static int open_listeners(struct vbi_rendezvous_server *server)
     const struct vbi_rendezvous *self = server->rendezvous;
     uint16_t port = ntohs(self->addresses->v4.sin_port);
     for (int i = 0; i < self->address_count; i++) {
-        int fd = vbi_tcp_listen_fd(&self->addresses[i], &port, false);
-        if (fd >= 0)
-            server->listeners[server->listener_count++] = fd;
-        else if (fd != VB_EINVAL)
-            return fd;
+        struct vbi_tcp_listener *listener;
+        int rc = vbi_tcp_listen(self->loop, &self->addresses[i], port, false, &listener);
+        if (rc == VB_EINVAL)
+            continue;
+        if (rc < 0)
+            return rc;
+        listener->accepted = on_accepted;
+        listener->owner = server;
+        server->listeners[server->listener_count++] = listener;
     }
     if (server->listener_count)
         return 0;
@@ -263,15 +236,16 @@ static int open_listeners(struct vbi_rendezvous_server *server)
                     self->job.rendezvous, vbi_sockaddr_text(&self->addresses->any, text), port);
 }
 
-int vbi_rendezvous_listen(struct vbi_rendezvous *self)
+int vbi_rendezvous_listen(struct vbi_rendezvous *self, struct vbi_bytes own)
 {
-    struct vbi_rendezvous_server *server = calloc(1, sizeof *server);
+    struct vbi_rendezvous_server *server = malloc(sizeof *server);
     if (!server)
         return vbi_no_memory();
-    server->rendezvous = self;
-    server->stop_fd = VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC));
-    int rc = server->stop_fd < 0 ? vbi_fail_errno(errno, "cannot open the rendezvous")
-                                 : open_listeners(server);
+    *server = (struct vbi_rendezvous_server){.rendezvous = self, .present = 1};
+    vbi_list_init(&server->callers);
+    int rc = open_listeners(server);
+    if (rc == 0)
+        rc = vbi_claim_keep(self->ranks, vbi_reader(own.at, own.len));
     if (rc < 0)
         vbi_rendezvous_server_close(server);
     else
@@ -281,15 +255,7 @@ int vbi_rendezvous_listen(struct vbi_rendezvous *self)
 
 void vbi_rendezvous_server_close(struct vbi_rendezvous_server *server)
 {
-    if (!server)
-        return;
-    if (server->has_thread) {
-        eventfd_write(server->stop_fd, 1);
-        pthread_join(server->thread, NULL);
-    }
-    stop_listening(server);
-    while (server->caller_count)
-        vbi_fd_close(server->callers[--server->caller_count].fd);
-    vbi_fd_close(server->stop_fd);
+    if (server)
+        close_all(server);
     free(server);
 }

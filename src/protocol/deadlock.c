@@ -101,7 +101,7 @@ static bool send_probe(struct vbi_conn *conn, const struct vbi_deadlock_probe *p
     if (conn->probes.is_unanswered || !is_quiet(conn))
         return false;
     uint8_t body[VBI_DEADLOCK_PROBE_BYTES];
-    struct vbi_writer out = vbi_writer(body, sizeof body);
+    struct vbi_wire out = vbi_writer(body, sizeof body);
     VBI_PUT(&out, probe->origin);
     VBI_PUT(&out, probe->marker);
     VBI_PUT(&out, probe->hops);
@@ -119,7 +119,7 @@ static bool send_probe(struct vbi_conn *conn, const struct vbi_deadlock_probe *p
 /* False unless its sender had seen all that this end has done for it. */
 static bool read_probe(const struct vbi_conn *conn, struct vbi_deadlock_probe *probe)
 {
-    struct vbi_reader in = vbi_reader(conn->probes.heard, sizeof conn->probes.heard);
+    struct vbi_wire in = vbi_reader(conn->probes.heard, sizeof conn->probes.heard);
     VBI_GET(&in, probe->origin);
     VBI_GET(&in, probe->marker);
     VBI_GET(&in, probe->hops);

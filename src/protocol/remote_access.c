@@ -102,7 +102,7 @@ static bool find_key(const struct vbi_access *access, const struct vbi_rail *rai
 }
 
 int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_stripe,
-                    struct vbi_writer *out)
+                    struct vbi_wire *out)
 {
     struct vbi_conn *conn = op->conn;
     /* The keys must fit a frame of the first lane, where the main rail's bind is. */
@@ -134,7 +134,7 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
     return 0;
 }
 
-void vbi_keys_read(struct vbi_reader *in, struct vbi_remote *remote)
+void vbi_keys_read(struct vbi_wire *in, struct vbi_remote *remote)
 {
     remote->key_count = 0;
     remote->address = in->at < in->end ? vbi_get_number(in, 8) : 0;

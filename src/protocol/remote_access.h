@@ -24,10 +24,10 @@ enum {
  * The peer may write them if @op is a receive, and else read. VB_EAGAIN waits for the card.
  */
 int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_stripe,
-                    struct vbi_writer *out);
+                    struct vbi_wire *out);
 
 /* Read the keys with which a frame ends, if it has any. */
-void vbi_keys_read(struct vbi_reader *in, struct vbi_remote *remote);
+void vbi_keys_read(struct vbi_wire *in, struct vbi_remote *remote);
 
 /* Post the invalidations of its windows. VB_EAGAIN waits for room. */
 int vbi_access_invalidate(struct vbi_op *op);

@@ -51,7 +51,7 @@ int vbi_rts_step(struct vbi_op *op)
     if (!vbi_window_has_room(stream, 0))
         return VB_EAGAIN;
     uint8_t body[LENGTH_BYTES + 1 + VBI_KEYS_MAX_BYTES];
-    struct vbi_writer out = vbi_writer(body, sizeof body);
+    struct vbi_wire out = vbi_writer(body, sizeof body);
     op->region = vbi_wants_zero_copy(op) ? vbi_op_registration(op) : NULL;
     vbi_put_number(&out, op->len, LENGTH_BYTES);
     vbi_put_number(&out, op->region ? IS_REGISTERED : 0, 1);
@@ -70,7 +70,7 @@ int vbi_rts_step(struct vbi_op *op)
 
 int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
-    struct vbi_reader in = vbi_reader(frame->body, frame->len);
+    struct vbi_wire in = vbi_reader(frame->body, frame->len);
     struct vbi_op *op = find(conn, VBI_OP_AWAITS_CTS, vbi_get_number(&in, 4));
     if (!op && (conn->end.abort.code || conn->streams[VBI_PRIVATE_STREAM].has_recalled))
         return 0; /* The answer crossed VBI_ABORT, or came after a recall. */
@@ -120,7 +120,7 @@ int vbi_declined_step(struct vbi_op *op)
 
 int vbi_rts_read(const struct vbi_msg *frame, struct vbi_msg **out)
 {
-    struct vbi_reader in = vbi_reader(frame->body, frame->len);
+    struct vbi_wire in = vbi_reader(frame->body, frame->len);
     struct vbi_rts parsed = {.msg = {.type = VBI_RTS, .seq = frame->seq, .stream = frame->stream}};
     parsed.msg.len = vbi_get_number(&in, LENGTH_BYTES);
     parsed.is_registered = vbi_get_number(&in, 1) & IS_REGISTERED;
@@ -202,7 +202,7 @@ int vbi_cts_step(struct vbi_op *op)
     if (op->conn->close_state != VBI_OPEN && !op->access)
         return vbi_op_await_works(op, VBI_OP_OWES_DECLINE);
     uint8_t body[4 + 8 + VBI_KEYS_MAX_BYTES], *bytes;
-    struct vbi_writer out = vbi_writer(body, sizeof body);
+    struct vbi_wire out = vbi_writer(body, sizeof body);
     VBI_PUT(&out, op->id);
     vbi_put_number(&out, op->end - op->issued, 8);
     int rc = 0;

@@ -4,50 +4,32 @@ enum {
     WINDOW_MIN = 512
 };
 
-void vbi_link_offer_write(struct vbi_writer *out, const struct vbi_link_offer *offer)
+void vbi_link_address_wire(struct vbi_wire *wire, struct vbi_link_address *address)
 {
-    VBI_PUT(out, offer->transport);
-    VBI_PUT(out, offer->domain_id);
-    VBI_PUT(out, offer->max_message);
-    VBI_PUT(out, offer->id);
-    VBI_PUT(out, offer->window);
-    VBI_PUT(out, offer->card);
-    VBI_PUT(out, offer->card_count);
-    VBI_PUT(out, offer->has_atomics);
-    VBI_PUT(out, offer->reserve);
-    VBI_PUT(out, offer->lane_count);
-    for (unsigned i = 0; i < offer->lane_count; i++) {
-        VBI_PUT(out, offer->lanes[i].size);
-        VBI_PUT(out, offer->lanes[i].buffers);
-    }
-    vbi_put_blob(out, offer->address.bytes, offer->address.len);
+    struct vbi_bytes blob = {address->bytes, address->len};
+    vbi_wire_blob(wire, &blob, sizeof address->bytes);
+    if (wire->is_reader)
+        memcpy(address->bytes, blob.at, address->len = blob.len);
 }
 
-void vbi_link_address_read(struct vbi_reader *in, struct vbi_link_address *address)
+void vbi_link_offer_wire(struct vbi_wire *wire, struct vbi_link_offer *offer)
 {
-    size_t len;
-    const uint8_t *bytes = vbi_get_blob(in, sizeof address->bytes, &len);
-    memcpy(address->bytes, bytes, address->len = len);
-}
-
-void vbi_link_offer_read(struct vbi_reader *in, struct vbi_link_offer *offer)
-{
-    VBI_GET(in, offer->transport);
-    VBI_GET(in, offer->domain_id);
-    VBI_GET(in, offer->max_message);
-    VBI_GET(in, offer->id);
-    VBI_GET(in, offer->window);
-    VBI_GET(in, offer->card);
-    VBI_GET(in, offer->card_count);
-    VBI_GET(in, offer->has_atomics);
-    VBI_GET(in, offer->reserve);
-    VBI_GET(in, offer->lane_count);
-    in->bad |= offer->lane_count > VBI_QUEUES_MAX;
-    for (unsigned i = 0; i < offer->lane_count && !in->bad; i++) {
-        VBI_GET(in, offer->lanes[i].size);
-        VBI_GET(in, offer->lanes[i].buffers);
+    VBI_FIELD(wire, offer->transport);
+    VBI_FIELD(wire, offer->domain_id);
+    VBI_FIELD(wire, offer->max_message);
+    VBI_FIELD(wire, offer->id);
+    VBI_FIELD(wire, offer->window);
+    VBI_FIELD(wire, offer->card);
+    VBI_FIELD(wire, offer->card_count);
+    VBI_FIELD(wire, offer->has_atomics);
+    VBI_FIELD(wire, offer->reserve);
+    VBI_FIELD(wire, offer->lane_count);
+    wire->bad |= offer->lane_count > VBI_QUEUES_MAX;
+    for (unsigned i = 0; i < offer->lane_count && !wire->bad; i++) {
+        VBI_FIELD(wire, offer->lanes[i].size);
+        VBI_FIELD(wire, offer->lanes[i].buffers);
     }
-    vbi_link_address_read(in, &offer->address);
+    vbi_link_address_wire(wire, &offer->address);
 }
 
 int vbi_link_offer_check(const struct vbi_link_offer *own, const struct vbi_link_offer *peer,

@@ -40,9 +40,8 @@ struct vbi_link_offer {
     uint8_t card_count;
 };
 
-void vbi_link_offer_write(struct vbi_writer *out, const struct vbi_link_offer *offer);
-void vbi_link_offer_read(struct vbi_reader *in, struct vbi_link_offer *offer);
-void vbi_link_address_read(struct vbi_reader *in, struct vbi_link_address *address);
+void vbi_link_offer_wire(struct vbi_wire *wire, struct vbi_link_offer *offer);
+void vbi_link_address_wire(struct vbi_wire *wire, struct vbi_link_address *address);
 
 /* Fail unless @peer makes sense as an answer to @own. */
 int vbi_link_offer_check(const struct vbi_link_offer *own, const struct vbi_link_offer *peer,

@@ -2,8 +2,8 @@
 #include "harness/harness.h"
 
 #include "api/context.h"
+#include "connect/methods/rdmacm.h"
 #include "connect/rail_listener.h"
-#include "connect/rdmacm.h"
 
 #include <arpa/inet.h>
 #include <unistd.h>
@@ -72,20 +72,20 @@ static void expect_open(vb_ctx *ctx, unsigned tcp, unsigned cm)
 TEST(a_context_is_open_at_the_addresses_of_its_listeners_and_no_others)
 {
     vb_ctx *ctx;
-    vb_listener *local, *rail, *all;
+    vb_listener *local, *wireup, *all;
     OK(vb_open(NULL, &ctx));
     OK(vb_listen(ctx, "127.0.0.1:7471", NULL, &local));
     expect_open(ctx, LOOPBACK, 0);
     CHECK_EQ(open_at(tcp_answers, ALL, 7471), LOOPBACK);
     CHECK_EQ(open_at(cm_answers, RAILS, 7471), 0);
-    OK(vb_listen(ctx, "127.2.0.1:7472", NULL, &rail));
+    OK(vb_listen(ctx, "127.2.0.1:7472", NULL, &wireup));
     expect_open(ctx, LOOPBACK | RAIL_2, RAIL_2);
     CHECK_EQ(open_at(cm_answers, RAILS, 7472), RAIL_2);
     OK(vb_listen(ctx, ":7473", NULL, &all));
     expect_open(ctx, ALL, RAILS);
     OK(vb_listener_close(all));
     expect_open(ctx, LOOPBACK | RAIL_2, RAIL_2);
-    OK(vb_listener_close(rail));
+    OK(vb_listener_close(wireup));
     OK(vb_listener_close(local));
     expect_open(ctx, 0, 0);
     OK(vb_close(ctx));

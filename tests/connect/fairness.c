@@ -2,6 +2,7 @@
 #include "harness/harness.h"
 
 #include "api/context.h"
+#include "connect/notice.h"
 #include "connect/quota.h"
 
 enum {
@@ -56,7 +57,7 @@ static struct peer *fill_slots(struct end *end)
     OK(vb_open(PATIENT, &end->ctx));
     OK(vb_listen(end->ctx, "127.1.0.1:7471", VB_EP_OPTIONS(.flags = VB_ASK), &end->listener));
     struct peer *peer = peer_start_on("node-b", crowd);
-    while (read_count(end->ctx, &end->ctx->agent.accepting) < VBI_HANDSHAKES_MAX)
+    while (read_count(end->ctx, &end->ctx->agent.quotas.handshakes) < VBI_HANDSHAKES_MAX)
         sleep_ms(5);
     return peer;
 }
@@ -69,7 +70,7 @@ TEST(the_host_that_holds_every_slot_gives_one_up_and_still_connects_in_full)
         vb_event event;
         if (OK(vb_poll(end.ctx, &event, 1, 5)) && event.kind == VB_EV_REQUEST && event.len)
             OK(vb_accept(end.listener, VB_OP(.value = event.value), &end.ep));
-        CHECK_RANGE(read_count(end.ctx, &end.ctx->agent.accepting), 0, VBI_HANDSHAKES_MAX);
+        CHECK_RANGE(read_count(end.ctx, &end.ctx->agent.quotas.handshakes), 0, VBI_HANDSHAKES_MAX);
     }
     while (!has_spoken(many))
         if (vb_accept(end.listener, ASYNC, &end.ep) < 0)
@@ -84,7 +85,7 @@ TEST(the_links_of_one_hosts_failed_handshakes_stop_only_that_host)
     static const uint8_t sources[2][16] = {{0xfd, [15] = 1}, {0xfd, [15] = 2}};
     vb_ctx *ctx;
     struct vbi_quota *quotas[2] = {0};
-    struct vbi_wireup *victim;
+    struct vbi_slot *victim;
     unsigned held[2] = {0};
     OK(vb_open(NULL, &ctx));
     struct vbi_agent *agent = &ctx->agent;
@@ -94,21 +95,21 @@ TEST(the_links_of_one_hosts_failed_handshakes_stop_only_that_host)
         for (; vbi_quota_admit(agent, quotas[i], &victim) == 0; held[i]++) {
             struct vbi_notice *notice = allocate(sizeof *notice);
             notice->quota = quotas[i];
-            vbi_agent_post(agent, notice, VBI_NOTICE_DISCARD, NULL);
+            vbi_notice_post(agent, notice, VBI_NOTICE_DISCARD, NULL);
         }
     }
     CHECK_EQ(held[0], VBI_HANDSHAKES_MAX);
     CHECK_RANGE(held[1], DIALS_AT_ONCE, VBI_HANDSHAKES_MAX);
     CHECK_EQ(agent->discards, 0); /* which would hold back this end's own dials */
     vbi_ctx_unlock(ctx);
-    while (read_count(ctx, &agent->caller_discards))
+    while (read_count(ctx, &agent->quotas.discards))
         OK(vb_poll(ctx, &(vb_event){0}, 1, 1));
     vbi_ctx_lock(ctx);
     for (unsigned i = 0; i < 2; i++) {
         OK(vbi_quota_admit(agent, quotas[i], &victim));
         vbi_quota_drop(agent, quotas[i]);
     }
-    CHECK(vbi_list_empty(&agent->quotas));
+    CHECK(vbi_list_empty(&agent->quotas.all));
     vbi_ctx_unlock(ctx);
     OK(vb_close(ctx));
 }

@@ -93,7 +93,7 @@ static void dial(struct world *world, unsigned rank)
     unsigned rail = end->pending = 2 * end->dialled + rank;
     end->attempts[rail] = end->attempt = ++end->dialled;
     end->states[rail] = VBI_DIALING;
-    feed((struct turn){.world = world, .rank = rank, .rail = rail}, VBI_IN_PIPE_UP);
+    feed((struct turn){.world = world, .rank = rank, .rail = rail}, VBI_IN_CHANNEL_UP);
 }
 
 static enum vbi_input admit(struct turn *turn)

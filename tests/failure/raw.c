@@ -32,7 +32,7 @@ int raw_listen(unsigned *port)
 void raw_send(int fd, const struct vbi_message *message)
 {
     uint8_t bytes[VBI_MESSAGE_MAX], frame[2 + VBI_MESSAGE_MAX];
-    struct vbi_writer out = vbi_writer(frame, sizeof frame);
+    struct vbi_wire out = vbi_writer(frame, sizeof frame);
     vbi_put_blob(&out, bytes, vbi_message_write(message, 0, bytes));
     CHECK_EQ(send(fd, frame, out.at - frame, MSG_NOSIGNAL), out.at - frame);
 }

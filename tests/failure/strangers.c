@@ -123,7 +123,7 @@ static struct vbi_message request_for(unsigned port)
     close(fd);
     return (struct vbi_message){.type = VBI_MSG_REQUEST,
                                 .method = VBI_OOB,
-                                .rail = 2,
+                                .recipient = 2,
                                 .session = 1,
                                 .attempt = 1,
                                 .token = profile.token,
@@ -164,7 +164,7 @@ TEST(past_the_limit_a_handshake_is_turned_away_until_others_end)
                                              .listen = VB_EP_OPTIONS(.flags = VB_ASK)});
     unsigned port = vb_listener_port(pair.server.listener);
     struct vbi_message request = request_for(port);
-    for (size_t i = 0; i < COUNT(fds); i++, request.rail += 2, request.session++) {
+    for (size_t i = 0; i < COUNT(fds); i++, request.recipient += 2, request.session++) {
         fds[i] = ask(port, &request, &answer);
         CHECK_EQ(answer.type, i < HANDSHAKES_MAX ? VBI_MSG_PENDING : VBI_MSG_REJECT);
     }
@@ -198,7 +198,7 @@ static const char *knock_by_rdma_cm(unsigned port, const char *data, size_t len)
     CHECK(rdma_resolve_route(id, 10000) == 0 && rdma_connect(id, &offer) != 0);
     CHECK(id->event && id->event->event == RDMA_CM_EVENT_REJECTED);
     const struct rdma_conn_param *answer = &id->event->param.conn;
-    struct vbi_reader in = vbi_reader(answer->private_data, answer->private_data_len);
+    struct vbi_wire in = vbi_reader(answer->private_data, answer->private_data_len);
     OK(vbi_read_magic(&in));
     vbi_get_number(&in, 1);
     vbi_get_text(&in, text, sizeof text);

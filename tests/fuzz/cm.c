@@ -85,7 +85,7 @@ void cm_raise(struct rdma_cm_event event, enum cm_state state)
     param->private_data =
         param->private_data_len ? exact_copy(param->private_data, param->private_data_len) : NULL;
     raised = exact_copy(&event, sizeof event);
-    agent->cm_watch.ready(&agent->cm_watch);
+    agent->cm.watch.ready(&agent->cm.watch);
     REQUIRE(!raised && !cm_find(CM_REQUESTED, 0)); /* Every request is answered at once. */
 }
 
@@ -187,7 +187,7 @@ int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *param)
 
 int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t len)
 {
-    struct vbi_reader in = vbi_reader(data, len);
+    struct vbi_wire in = vbi_reader(data, len);
     char text[REJECT_BYTES];
     REQUIRE(len <= REJECT_BYTES && vbi_read_magic(&in) == 0);
     vbi_get_number(&in, 1);

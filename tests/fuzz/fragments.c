@@ -41,7 +41,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     uint8_t whole[VBI_MESSAGE_MAX];
     struct vbi_reassembly *reassembly = vbi_reassembly_create();
     REQUIRE(reassembly);
-    for (struct vbi_reader in = vbi_reader(bytes, len); in.at < in.end && !in.bad;) {
+    for (struct vbi_wire in = vbi_reader(bytes, len); in.at < in.end && !in.bad;) {
         size_t packet_len;
         const uint8_t *packet = vbi_get_blob(&in, UINT16_MAX, &packet_len);
         deliver(reassembly, packet, packet_len, whole);

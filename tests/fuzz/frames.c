@@ -38,7 +38,7 @@ static const struct vbi_link_offer honest_offer = {
     .lanes = {{.size = 128, .buffers = 8}, {.size = 4096, .buffers = 4}}};
 
 static struct scene {
-    struct vbi_reader in;
+    struct vbi_wire in;
     struct vbi_worker worker;
     vb_group group;
     vb_ep *ranks[RANKS], ep, bystander;
@@ -100,7 +100,7 @@ static void peer_connects(unsigned choice)
 {
     struct vbi_link_offer offer = honest_offer;
     if (choice & 1) {
-        vbi_link_offer_read(&scene.in, &offer);
+        vbi_link_offer_wire(&scene.in, &offer);
         if (scene.in.bad)
             return;
     }
@@ -170,7 +170,7 @@ static void peer_obliges(unsigned choice)
     const struct vbi_link *link = conn->rail_count ? conn->rails[0]->link : NULL;
     const struct vbi_op *sent = VBI_FIRST(&conn->ops[VBI_OP_AWAITS_CTS], struct vbi_op, node);
     uint8_t body[64];
-    struct vbi_writer out = vbi_writer(body, sizeof body);
+    struct vbi_wire out = vbi_writer(body, sizeof body);
     unsigned type = choice % 4 && sent ? VBI_CTS + choice % 4 - 1 : VBI_CREDIT;
     if (!link)
         return;

@@ -21,7 +21,7 @@ enum {
 };
 
 static struct scene {
-    struct vbi_reader in;
+    struct vbi_wire in;
     vb_ctx *ctx;
     vb_listener *listener;
     vb_group *group;
@@ -90,7 +90,7 @@ static void deliver(const struct vbi_message *right, unsigned flips)
     flip(bytes, len, flips);
     if (vbi_message_read(bytes, len, &message) < 0)
         return;
-    bool is_stranger = !vbi_map_get(&agent->rails_by_name, message.rail) &&
+    bool is_stranger = !vbi_map_get(&agent->wireups.by_name, message.recipient) &&
                        !vbi_service_find(agent, message.token) &&
                        !vbi_map_get(&agent->accepted, message.session);
     unsigned sessions = count_of(&agent->sessions),
@@ -102,11 +102,11 @@ static void deliver(const struct vbi_message *right, unsigned flips)
 
 static struct vbi_wireup *some_rail(unsigned index)
 {
-    struct vbi_wireup *rail = VBI_FIRST(&scene.agent->rails, struct vbi_wireup, node);
-    unsigned count = count_of(&scene.agent->rails);
-    for (index = count ? index % count : 0; rail && index; index--)
-        rail = VBI_NEXT(&scene.agent->rails, rail, struct vbi_wireup, node);
-    return rail;
+    struct vbi_wireup *wireup = VBI_FIRST(&scene.agent->wireups.all, struct vbi_wireup, node);
+    unsigned count = count_of(&scene.agent->wireups.all);
+    for (index = count ? index % count : 0; wireup && index; index--)
+        wireup = VBI_NEXT(&scene.agent->wireups.all, wireup, struct vbi_wireup, node);
+    return wireup;
 }
 
 static void peer_requests(unsigned choice)
@@ -122,7 +122,7 @@ static void peer_requests(unsigned choice)
     request.rank = who % RANKS;
     request.session = main && main->session ? main->session->id : 1 + who % 8;
     request.main_rail = main ? main->name : 0;
-    request.rail = 2 + 2 * (who >> 3);
+    request.recipient = 2 + 2 * (who >> 3);
     request.flags = how % 8;
     request.attempt = 1 + how / 8 % 8;
     deliver(&request, choice % 8);
@@ -132,11 +132,11 @@ static void peer_speaks(unsigned choice)
 {
     uint8_t profile[VBI_PROFILE_MAX];
     unsigned what = next(1), how = next(1);
-    const struct vbi_wireup *rail = some_rail(what >> 4);
+    const struct vbi_wireup *wireup = some_rail(what >> 4);
     struct vbi_message message = right_message(1 + what % 16 % (VBI_MSG_TYPES - 1), world_port(0));
-    message.rail = rail ? rail->name : 0;
-    message.link.address =
-        card_address(rail && rail->link && rail->uses_xrc ? rail->link->lanes[0].address : 0);
+    message.recipient = wireup ? wireup->name : 0;
+    message.link.address = card_address(
+        wireup && wireup->link && wireup->uses_xrc ? wireup->link->lanes[0].address : 0);
     message.flags = how % 16;
     message.reason = how / 16;
     if (choice & 8)
@@ -221,9 +221,10 @@ static void wind_up(void)
         world_wait(&scene.agent->loop, TIMEOUT_MS * VBI_MS);
         program_polls(0);
     }
-    REQUIRE(vbi_list_empty(&scene.agent->rails) && vbi_list_empty(&scene.agent->spent_rails));
-    REQUIRE(!scene.agent->accepting && !scene.agent->dialing && !scene.agent->discards);
-    REQUIRE(!scene.agent->caller_discards && vbi_list_empty(&scene.agent->quotas));
+    REQUIRE(vbi_list_empty(&scene.agent->wireups.all) &&
+            vbi_list_empty(&scene.agent->wireups.spent));
+    REQUIRE(!scene.agent->quotas.handshakes && !scene.agent->window.used && !scene.agent->discards);
+    REQUIRE(!scene.agent->quotas.discards && vbi_list_empty(&scene.agent->quotas.all));
     REQUIRE(scene.open_sends == 0);
     vb_close(scene.ctx);
     card_require_closed();

@@ -25,7 +25,7 @@ static void try_access(const uint8_t *key, size_t key_len, uint64_t region_len, 
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
-    struct vbi_reader in = vbi_reader(bytes, len);
+    struct vbi_wire in = vbi_reader(bytes, len);
     uint64_t offset = vbi_get_number(&in, 8), access_len = vbi_get_number(&in, 8), region_len;
     size_t key_len = (size_t)(in.end - in.at);
     int rc = vb_key_check(in.at, key_len, &region_len);

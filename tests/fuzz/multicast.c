@@ -59,7 +59,7 @@ static void check_message(const vb_event *event, const struct ibv_wc *wc, const 
     REQUIRE(member.options.hear != VB_HEAR_OTHER_HOSTS || !source->is_own_host);
 }
 
-static void try_packet(struct vbi_reader *in)
+static void try_packet(struct vbi_wire *in)
 {
     size_t len;
     struct ibv_wc wc = {.wc_flags = vbi_get_number(in, 1)};
@@ -82,7 +82,7 @@ static void try_packet(struct vbi_reader *in)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
-    struct vbi_reader in = vbi_reader(bytes, len);
+    struct vbi_wire in = vbi_reader(bytes, len);
     join(vbi_get_number(&in, 1));
     while (!in.bad)
         try_packet(&in);

@@ -11,7 +11,7 @@
 #include "fuzz.h"
 #include "world.h"
 
-#include "connect/rdmacm.h"
+#include "connect/methods/rdmacm.h"
 #include "connect/service.h"
 #include "discover/verbs.h"
 #include "group/group.h"
@@ -24,7 +24,7 @@ enum {
 };
 
 static struct scene {
-    struct vbi_reader in;
+    struct vbi_wire in;
     vb_ctx *ctx;
     vb_listener *listener;
     vb_group *group;
@@ -43,16 +43,16 @@ int world_fetch_profile(uint8_t bytes[VBI_PROFILE_MAX])
     return (int)vbi_describe(scene.agent, &scene.group->service->terms, 1, true, bytes);
 }
 
-static struct vbi_writer begin_data(size_t skipped)
+static struct vbi_wire begin_data(size_t skipped)
 {
     memset(scene.data, 0, sizeof scene.data);
-    struct vbi_writer out = vbi_writer(scene.data + skipped, sizeof scene.data - skipped);
+    struct vbi_wire out = vbi_writer(scene.data + skipped, sizeof scene.data - skipped);
     vbi_write_magic(&out);
     return out;
 }
 
 /* The low bits of @choice count the flips, and the next lets the input give the length. */
-static struct rdma_conn_param spoil(const struct vbi_writer *out, unsigned choice)
+static struct rdma_conn_param spoil(const struct vbi_wire *out, unsigned choice)
 {
     size_t len = (size_t)(out->at - scene.data);
     for (unsigned flips = choice % 8; flips; flips--) {
@@ -64,10 +64,10 @@ static struct rdma_conn_param spoil(const struct vbi_writer *out, unsigned choic
                                     .initiator_depth = 1};
 }
 
-static struct rdma_conn_param make_note(uint64_t rail, unsigned lane, unsigned choice)
+static struct rdma_conn_param make_note(uint64_t wireup, unsigned lane, unsigned choice)
 {
-    struct vbi_writer out = begin_data(2);
-    vbi_put_number(&out, rail, 8);
+    struct vbi_wire out = begin_data(2);
+    vbi_put_number(&out, wireup, 8);
     vbi_put_number(&out, 5, 4); /* the control queue pair */
     vbi_put_number(&out, 1024, 2);
     vbi_put_number(&out, 1, 1); /* the main rail */
@@ -111,7 +111,7 @@ static void peer_accepts(unsigned choice)
     cm_raise((struct rdma_cm_event){.id = id,
                                     .event = scene.is_iwarp ? RDMA_CM_EVENT_ESTABLISHED
                                                             : RDMA_CM_EVENT_CONNECT_RESPONSE,
-                                    .param.conn = make_note(ours->rail->name, 0, choice)},
+                                    .param.conn = make_note(ours->wireup->name, 0, choice)},
              CM_CONNECTED);
 }
 
@@ -120,7 +120,7 @@ static void peer_rejects(unsigned choice)
     struct rdma_cm_id *id = await_connecting();
     if (!id)
         return;
-    struct vbi_writer out = begin_data(0);
+    struct vbi_wire out = begin_data(0);
     vbi_put_number(&out, VBI_WHY_DECLINED, 1);
     vbi_put_blob(&out, "not now", 7);
     int status = (int)next(1) - 128;
@@ -146,13 +146,13 @@ static void peer_goes_on(unsigned choice)
         [VBI_REPLIED] = VBI_MSG_PROBE,      [VBI_PROBING] = VBI_MSG_PROOF,
         [VBI_CONFIRMING] = VBI_MSG_CONFIRM, [VBI_READY] = VBI_MSG_PING};
     struct rdma_cm_id *id = cm_find(CM_CONNECTED, choice % 4);
-    struct vbi_wireup *rail = id ? ((struct vbi_cm_id *)id->context)->rail : NULL;
-    if (!rail || !awaited[rail->state])
+    struct vbi_wireup *wireup = id ? ((struct vbi_cm_id *)id->context)->wireup : NULL;
+    if (!wireup || !awaited[wireup->state])
         return;
     struct vbi_message message = {
-        .type = awaited[rail->state],
-        .rail = rail->name,
-        .session = rail->name,
+        .type = awaited[wireup->state],
+        .recipient = wireup->name,
+        .session = wireup->name,
         .attempt = 1,
         .method = VBI_RDMACM,
         .token = VBI_FIRST(&scene.agent->services, struct vbi_service, node)->token,
@@ -166,7 +166,7 @@ static void peer_goes_on(unsigned choice)
                  .lanes = {{.size = 128, .buffers = 4}, {.size = 256, .buffers = 4}}},
         .text = "peer"};
     vbi_port_name(world_port(0), scene.ctx->worker.domain->devices[0], &message.from);
-    vbi_wireup_dispatch(scene.agent, rail, &message);
+    vbi_wireup_dispatch(scene.agent, wireup, &message);
 }
 
 static void program_polls(unsigned choice)
@@ -194,12 +194,12 @@ static void time_passes(unsigned choice)
 
 static void check_rails(void)
 {
-    VBI_EACH (rail, &scene.agent->rails, struct vbi_wireup, node) {
-        REQUIRE(!rail->failure.text || is_plain(rail->failure.text));
-        if (!rail->link)
+    VBI_EACH (wireup, &scene.agent->wireups.all, struct vbi_wireup, node) {
+        REQUIRE(!wireup->failure.text || is_plain(wireup->failure.text));
+        if (!wireup->link)
             continue;
-        REQUIRE(rail->link->lane_count >= 1 && rail->link->lane_count <= VBI_QUEUES_MAX);
-        REQUIRE(rail->path.mtu == vbi_mtu_bytes(vbi_mtu_fitting(rail->path.mtu)));
+        REQUIRE(wireup->link->lane_count >= 1 && wireup->link->lane_count <= VBI_QUEUES_MAX);
+        REQUIRE(wireup->path.mtu == vbi_mtu_bytes(vbi_mtu_fitting(wireup->path.mtu)));
     }
 }
 
@@ -228,8 +228,9 @@ static void wind_up(void)
         world_wait(&agent->loop, TIMEOUT_MS * VBI_MS);
         program_polls(0);
     }
-    REQUIRE(vbi_list_empty(&agent->rails) && vbi_list_empty(&agent->spent_rails));
-    REQUIRE(!agent->accepting && !agent->caller_discards && vbi_list_empty(&agent->quotas));
+    REQUIRE(vbi_list_empty(&agent->wireups.all) && vbi_list_empty(&agent->wireups.spent));
+    REQUIRE(!agent->quotas.handshakes && !agent->quotas.discards &&
+            vbi_list_empty(&agent->quotas.all));
     vb_close(scene.ctx);
     cm_require_closed();
     card_require_closed();

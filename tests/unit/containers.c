@@ -1,5 +1,5 @@
 /* The hash table and the timer heap, against plain arrays. */
-#include "connect/loop.h"
+#include "base/loop.h"
 #include "unit.h"
 
 enum {

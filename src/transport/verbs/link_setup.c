@@ -120,7 +120,7 @@ static void write_address(struct vbi_verbs_link *link)
 {
     struct vbi_link *base = &link->sending.base;
     struct vbi_link_address *address = &base->own.address;
-    struct vbi_writer out = vbi_writer(address->bytes, sizeof address->bytes);
+    struct vbi_wire out = vbi_writer(address->bytes, sizeof address->bytes);
     vbi_put_number(&out, (uintptr_t)link->card->scratch.base, 8);
     VBI_PUT(&out, link->card->scratch.on[base->device->index].rkey);
     VBI_PUT(&out, link->psn);
@@ -224,7 +224,7 @@ static int connect_lanes(struct vbi_verbs_link *link, uint32_t peer_psn)
 int vbi_verbs_connect(struct vbi_link *base, bool is_last)
 {
     struct vbi_verbs_link *link = vbi_verbs_link(base);
-    struct vbi_reader in = vbi_reader(base->peer.address.bytes, base->peer.address.len);
+    struct vbi_wire in = vbi_reader(base->peer.address.bytes, base->peer.address.len);
     VBI_GET(&in, link->sending.peer_scratch);
     VBI_GET(&in, link->sending.peer_scratch_rkey);
     uint32_t peer_psn = vbi_get_number(&in, 4);

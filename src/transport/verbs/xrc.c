@@ -131,7 +131,7 @@ int vbi_xrc_attach(struct vbi_verbs_link *link, uint64_t destination)
     return 0;
 }
 
-void vbi_xrc_describe(const struct vbi_verbs_link *link, struct vbi_writer *out)
+void vbi_xrc_describe(const struct vbi_verbs_link *link, struct vbi_wire *out)
 {
     const struct vbi_lane *lane = link->sending.base.lanes;
     VBI_PUT(out, vbi_sq_of(lane)->qp->qp_num);
@@ -198,7 +198,7 @@ static int connect_sender(struct vbi_verbs_link *link, struct vbi_sq *sq, uint32
     return rc;
 }
 
-int vbi_xrc_advance(struct vbi_verbs_link *link, struct vbi_reader *in, bool is_last)
+int vbi_xrc_advance(struct vbi_verbs_link *link, struct vbi_wire *in, bool is_last)
 {
     struct vbi_link *base = &link->sending.base;
     struct vbi_sq *sq = vbi_sq_of(base->lanes);

@@ -31,8 +31,8 @@ int vbi_xrc_open_domain(struct vbi_card *card);
 int vbi_xrc_attach(struct vbi_verbs_link *link, uint64_t destination);
 
 /* In the handshake. VB_EAGAIN means that the chosen queue pair has gone: start again. */
-void vbi_xrc_describe(const struct vbi_verbs_link *link, struct vbi_writer *out);
-int vbi_xrc_advance(struct vbi_verbs_link *link, struct vbi_reader *in, bool is_last);
+void vbi_xrc_describe(const struct vbi_verbs_link *link, struct vbi_wire *out);
+int vbi_xrc_advance(struct vbi_verbs_link *link, struct vbi_wire *in, bool is_last);
 
 /* When a link is destroyed. The last user is left with the send queue in its first lane. */
 void vbi_xrc_detach(struct vbi_verbs_link *link);

@@ -8,15 +8,16 @@
 #ifndef VBI_RDMACM_H
 #define VBI_RDMACM_H
 
-#include "connect/bindings.h"
+#include "connect/wireup.h"
 
 #include <rdma/rdma_cma.h>
 
-/* What rdma_cm's events are for: a listener's id, or one of a rail's. */
+/* What rdma_cm's events are for: a listener's id, or one of a wireup's. */
 struct vbi_cm_id {
     struct rdma_cm_id *id;
+    void (*on_event)(struct vbi_cm_id *id, const struct rdma_cm_event *event); /* a listener's */
     struct vbi_cm_listener *listener;
-    struct vbi_wireup *rail;
+    struct vbi_wireup *wireup;
     int resolve_ms;
     bool awaits_answer; /* to an iWARP connect */
 };
@@ -29,43 +30,22 @@ struct vbi_cm {
 
 /* The private data of a connect or an accept. */
 struct vbi_cm_note {
-    uint64_t rail; /* the recipient's */
+    uint64_t wireup; /* the recipient's */
     uint32_t control_qpn;
     uint16_t mtu;
     uint8_t is_main, lane_count;
     uint8_t lane; /* 0 for the first queue pair, or else the lane's index plus one */
 };
 
-/* Listen at those of @bindings that rdma_cm takes. Port 0 picks one. Stores NULL if there are none.
- */
-int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
-                  uint64_t token, struct vbi_cm_listener **listener);
-uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener);
-bool vbi_cm_listener_covers(const struct vbi_cm_listener *listener, const uint8_t ip[16]);
-
-/* Each takes NULL. */
-void vbi_cm_listener_close(struct vbi_cm_listener *listener);
-void vbi_cm_free(struct vbi_cm *cm);
-
-/*
- * Whether an iWARP connect has yet to end. Until its event, which a suspended peer puts off for
- * seconds, the kernel blocks whoever destroys its id or its queue pair. Takes NULL.
- */
-bool vbi_cm_awaits_answer(const struct vbi_cm *cm);
-
-void vbi_cm_close(struct vbi_agent *agent);
-
-/* Between rdmacm.c, which dials, and rdmacm_listen.c. */
 int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id);
-void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event);
-void vbi_cm_listen_again(struct vbi_cm_id *id);
+
 int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note);
 
 /* Learn the device and the port that rdma_cm has bound, and prepare the first queue pair there. */
-int vbi_cm_prepare(struct vbi_wireup *rail, unsigned lanes_max);
+int vbi_cm_prepare(struct vbi_wireup *wireup, unsigned lanes_max);
 
 /* Learn the rest of the path, which rdma_cm knows once it has heard the peer. */
-int vbi_cm_learn_path(struct vbi_wireup *rail, const struct vbi_cm_note *note);
+int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_note *note);
 
 /* rdma_connect() or rdma_accept(), with our note. */
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request);

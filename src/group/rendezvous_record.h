@@ -8,17 +8,17 @@
  *        <- a verdict: COMPLETE --------------           or TIMED_OUT or REFUSED
  *        <- every rank's claim ---------------
  *
- * Each record is behind a 16-bit length. A verdict is the magic, its kind and a text. Rank 0 goes
+ * A verdict is the magic, its kind and a text. Rank 0 goes
  * on listening while it is in the group, to refuse a second process that claims a rank. The
  * connections stay open for that too, and tell it which ranks have left.
  */
-#ifndef VBI_RENDEZVOUS_H
-#define VBI_RENDEZVOUS_H
+#ifndef VBI_GROUP_RENDEZVOUS_RECORD_H
+#define VBI_GROUP_RENDEZVOUS_RECORD_H
 
+#include "connect/tcp.h"
 #include "group/job.h"
 
 enum {
-    VBI_RECORD_HEAD = 2,
     VBI_RECORD_MAX = VBI_ENTRY_MAX + 16 + VBI_PROCESS_NAME_MAX
 };
 
@@ -30,11 +30,6 @@ enum vbi_join_verdict {
     VBI_JOIN_RANK_TAKEN,
     VBI_JOIN_TRY_AGAIN, /* the claim may be for the next join or the next job */
     VBI_JOIN_ADMITTED,
-};
-
-struct vbi_record {
-    size_t filled;
-    uint8_t bytes[VBI_RECORD_HEAD + VBI_RECORD_MAX];
 };
 
 struct vbi_rank_claim {
@@ -49,40 +44,22 @@ struct vbi_rendezvous {
     union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
     int address_count;
     bool is_name;
+    struct vbi_loop *loop;
+    enum vbi_join_verdict verdict;        /* the last that was heard */
     struct vbi_rendezvous_server *server; /* at rank 0 */
     struct vbi_rendezvous_rank {
-        int fd;         /* the connection with that rank, or -1 */
-        uint8_t *claim; /* as it was sent, which begins with the entry */
+        struct vbi_socket *socket; /* on no loop; NULL once it is closed */
+        uint8_t *claim;            /* as it was sent, which begins with the entry */
         size_t len;
     } ranks[];
 };
-
-/* In rendezvous_record.c. */
-
-/* Whether @fd became ready before @deadline. */
-bool vbi_await_fd(int fd, short events, int64_t deadline);
-bool vbi_record_send(int fd, const uint8_t *body, size_t len, int64_t deadline);
-
-/* 0 once it is whole, with its body in @in; VB_EAGAIN until then; else VB_EPEER. No text. */
-int vbi_record_read(int fd, struct vbi_record *record, struct vbi_reader *in);
 
 /* Returns the length. */
 size_t vbi_claim_write(const struct vbi_job *job, const uint8_t *profile, size_t len,
                        uint8_t bytes[VBI_RECORD_MAX]);
 
 /* VB_EREFUSED means another job or version; the rank is then stored if it could be read. */
-int vbi_claim_read(const struct vbi_job *job, struct vbi_reader in, struct vbi_rank_claim *claim);
-int vbi_claim_keep(struct vbi_rendezvous_rank *rank, struct vbi_reader in);
-
-/* In rendezvous_server.c, for rank 0. */
-
-/* VB_EBUSY if the port is taken; VB_EINVAL if none of the addresses is this host's. */
-int vbi_rendezvous_listen(struct vbi_rendezvous *self);
-
-/* Gather the claims and hand them out, and then answer later ones from a thread. */
-int vbi_rendezvous_serve(struct vbi_rendezvous *self, struct vbi_bytes own);
-
-/* NULL does nothing. */
-void vbi_rendezvous_server_close(struct vbi_rendezvous_server *server);
+int vbi_claim_read(const struct vbi_job *job, struct vbi_wire in, struct vbi_rank_claim *claim);
+int vbi_claim_keep(struct vbi_rendezvous_rank *rank, struct vbi_wire in);
 
 #endif

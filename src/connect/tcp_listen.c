@@ -1,6 +1,6 @@
-/* Listening on TCP. */
-#include "connect/socket.h"
+#include "connect/tcp_listen.h"
 
+#include "base/error.h"
 #include "base/fork.h"
 
 #include <errno.h>
@@ -20,14 +20,14 @@ static int set_flag(int fd, int level, int option, int value)
 static void resume_accepting(struct vbi_timer *timer)
 {
     struct vbi_tcp_listener *listener = VBI_OWNER(timer, struct vbi_tcp_listener, pause);
-    if (vbi_watch(&listener->agent->loop, &listener->watch, EPOLLIN) < 0)
-        vbi_timer_set(&listener->agent->loop, timer, vbi_now() + ACCEPT_PAUSE_NS);
+    if (vbi_watch(listener->loop, &listener->watch, EPOLLIN) < 0)
+        vbi_timer_set(listener->loop, timer, vbi_now() + ACCEPT_PAUSE_NS);
 }
 
 static void on_callers(struct vbi_watch *watch)
 {
     struct vbi_tcp_listener *listener = VBI_OWNER(watch, struct vbi_tcp_listener, watch);
-    struct vbi_agent *agent = listener->agent;
+
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
         union vbi_sockaddr peer;
         struct vbi_socket *socket;
@@ -40,13 +40,13 @@ static void on_callers(struct vbi_watch *watch)
                 listener->last_shortage = listener->shortage;
                 listener->last_shortage_at = vbi_now();
             }
-            vbi_unwatch(&agent->loop, watch);
-            vbi_timer_set(&agent->loop, &listener->pause, vbi_now() + ACCEPT_PAUSE_NS);
+            vbi_unwatch(listener->loop, watch);
+            vbi_timer_set(listener->loop, &listener->pause, vbi_now() + ACCEPT_PAUSE_NS);
         }
         if (fd < 0)
             return;
         listener->shortage = 0;
-        if (vbi_socket_wrap(agent, fd, &peer, true, &socket) == 0)
+        if (vbi_socket_wrap(listener->loop, fd, &peer, true, &socket) == 0)
             listener->accepted(socket, listener->owner);
     }
 }
@@ -69,7 +69,7 @@ static int fail_to_listen(int err, const union vbi_sockaddr *address, uint16_t p
     return vbi_fail_errno(err, "cannot listen at %s", text);
 }
 
-int vbi_tcp_listen_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool shares_port)
+static int open_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool shares_port)
 {
     enum {
         TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC
@@ -96,10 +96,10 @@ int vbi_tcp_listen_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool sha
     return fd;
 }
 
-int vbi_tcp_listen(struct vbi_agent *agent, const union vbi_sockaddr *address, uint16_t port,
+int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
                    bool shares_port, struct vbi_tcp_listener **out)
 {
-    int fd = vbi_tcp_listen_fd(address, &port, shares_port);
+    int fd = open_fd(address, &port, shares_port);
     if (fd < 0)
         return fd;
     struct vbi_tcp_listener *listener = malloc(sizeof *listener);
@@ -108,8 +108,8 @@ int vbi_tcp_listen(struct vbi_agent *agent, const union vbi_sockaddr *address, u
         return vbi_no_memory();
     }
     *listener = (struct vbi_tcp_listener){
-        .agent = agent, .port = port, .watch = {fd, on_callers}, .pause.fire = resume_accepting};
-    int rc = vbi_watch(&agent->loop, &listener->watch, EPOLLIN);
+        .loop = loop, .port = port, .watch = {fd, on_callers}, .pause.fire = resume_accepting};
+    int rc = vbi_watch(listener->loop, &listener->watch, EPOLLIN);
     if (rc < 0)
         vbi_tcp_listener_close(listener);
     else
@@ -121,8 +121,8 @@ void vbi_tcp_listener_close(struct vbi_tcp_listener *listener)
 {
     if (!listener)
         return;
-    vbi_timer_cancel(&listener->agent->loop, &listener->pause);
-    vbi_unwatch(&listener->agent->loop, &listener->watch);
+    vbi_timer_cancel(listener->loop, &listener->pause);
+    vbi_unwatch(listener->loop, &listener->watch);
     shutdown(listener->watch.fd, SHUT_RDWR); /* A child may not have closed its copy yet. */
     vbi_fd_close(listener->watch.fd);
     free(listener);

@@ -1,8 +1,8 @@
 /*
  * The private thread: descriptors to watch, and timers.
  *
- * It holds `lock` except while it sleeps. The user's thread takes the same lock to call into this
- * folder, so everything here runs one step at a time.
+ * It holds `lock` except while it sleeps. The user's thread takes the same lock to touch what the
+ * private thread owns, so all of that runs one step at a time.
  */
 #ifndef VBI_LOOP_H
 #define VBI_LOOP_H
@@ -50,6 +50,9 @@ void vbi_loop_close(struct vbi_loop *loop);
 
 void vbi_loop_enter(struct vbi_loop *loop);
 void vbi_loop_leave(struct vbi_loop *loop);
+
+/* With the lock, which this releases meanwhile: wait for the end of a round, or for @deadline. */
+void vbi_loop_await_round(struct vbi_loop *loop, int64_t deadline);
 
 /* Start watching for @events, or change them. */
 int vbi_watch(struct vbi_loop *loop, struct vbi_watch *watch, uint32_t events);

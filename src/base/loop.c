@@ -1,4 +1,4 @@
-#include "connect/loop.h"
+#include "base/loop.h"
 
 #include "base/error.h"
 #include "base/fork.h"
@@ -212,12 +212,23 @@ void vbi_loop_enter(struct vbi_loop *loop)
     pthread_mutex_lock(&loop->lock);
 }
 
+static void wake_if_oversleeping(struct vbi_loop *loop)
+{
+    if (!loop->soonest || loop->soonest->at >= loop->sleeps_until)
+        return;
+    loop->sleeps_until = loop->soonest->at;
+    eventfd_write(loop->kick_fd, 1);
+}
+
 void vbi_loop_leave(struct vbi_loop *loop)
 {
-    bool oversleeps = loop->soonest && loop->soonest->at < loop->sleeps_until;
-    if (oversleeps)
-        loop->sleeps_until = loop->soonest->at;
+    wake_if_oversleeping(loop);
     pthread_mutex_unlock(&loop->lock);
-    if (oversleeps)
-        eventfd_write(loop->kick_fd, 1);
+}
+
+void vbi_loop_await_round(struct vbi_loop *loop, int64_t deadline)
+{
+    const struct timespec until = {deadline / (1000 * VBI_MS), deadline % (1000 * VBI_MS)};
+    wake_if_oversleeping(loop);
+    pthread_cond_clockwait(&loop->stepped, &loop->lock, CLOCK_MONOTONIC, &until);
 }

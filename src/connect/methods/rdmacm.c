@@ -1,8 +1,8 @@
-#include "connect/rdmacm.h"
+#include "connect/methods/rdmacm.h"
 
 #include "connect/control.h"
-#include "connect/session.h"
-#include "connect/socket.h"
+#include "connect/methods/methods.h"
+#include "connect/wireup_steps.h"
 #include "discover/channels.h"
 #include "discover/verbs.h"
 #include "transport/verbs/qp.h"
@@ -25,16 +25,16 @@ enum {
 
 static bool is_first(const struct vbi_cm_id *id)
 {
-    return id == &id->rail->cm->first;
+    return id == &id->wireup->cm->first;
 }
 
 int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note)
 {
-    struct vbi_reader in =
+    struct vbi_wire in =
         vbi_reader(event->param.conn.private_data, event->param.conn.private_data_len);
     vbi_get_number(&in, 2);
     int rc = vbi_read_magic(&in);
-    VBI_GET(&in, note->rail);
+    VBI_GET(&in, note->wireup);
     VBI_GET(&in, note->control_qpn);
     VBI_GET(&in, note->mtu);
     VBI_GET(&in, note->is_main);
@@ -51,99 +51,105 @@ int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note
 
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
 {
-    struct vbi_wireup *rail = id->rail;
-    unsigned lane = is_first(id) ? 0 : (unsigned)(id - rail->cm->lanes) + 1;
-    uint32_t control_qpn = vbi_control_qpn(rail->control);
+    struct vbi_wireup *wireup = id->wireup;
+    unsigned lane = is_first(id) ? 0 : (unsigned)(id - wireup->cm->lanes) + 1;
+    uint32_t control_qpn = vbi_control_qpn(wireup->control);
     uint8_t note[NOTE_BYTES] = {0};
     /* With AF_IB, the kernel would take anything but two zeros for a header of its own. */
-    struct vbi_writer out = vbi_writer(note + 2, sizeof note - 2);
+    struct vbi_wire out = vbi_writer(note + 2, sizeof note - 2);
     vbi_write_magic(&out);
-    vbi_put_number(&out, rail->name ^ 1, 8);
+    vbi_put_number(&out, wireup->name ^ 1, 8);
     vbi_put_number(&out, control_qpn, 4);
-    vbi_put_number(&out, rail->route.from.mtu, 2);
-    vbi_put_number(&out, rail->is_main, 1);
-    vbi_put_number(&out, rail->link->lane_count, 1);
+    vbi_put_number(&out, wireup->route.from.mtu, 2);
+    vbi_put_number(&out, wireup->is_main, 1);
+    vbi_put_number(&out, wireup->link->lane_count, 1);
     vbi_put_number(&out, lane, 1);
 
     struct rdma_conn_param offer = {
         .private_data = note,
         .private_data_len = sizeof note,
-        .responder_resources = vbi_reads_in(rail->device),
+        .responder_resources = vbi_reads_in(wireup->device),
         .initiator_depth =
-            VBI_MIN(vbi_reads_out(rail->device), request ? request->initiator_depth : UINT8_MAX),
+            VBI_MIN(vbi_reads_out(wireup->device), request ? request->initiator_depth : UINT8_MAX),
         .retry_count = RETRIES,
         .rnr_retry_count = RETRIES,
-        .qp_num = rail->device->iwarp && !lane ? control_qpn
-                                               : rail->link->lanes[lane ? lane - 1 : 0].address,
+        .qp_num = wireup->device->iwarp && !lane ? control_qpn
+                                                 : wireup->link->lanes[lane ? lane - 1 : 0].address,
     };
     if (request ? rdma_accept(id->id, &offer) : rdma_connect(id->id, &offer)) {
         /* On iWARP, rdma_cm may pick a source port that TCP has. The next attempt gets another. */
         if (errno == EADDRINUSE)
-            rail->reason = VBI_WHY_BUSY;
-        return vbi_fail_errno(errno, "rdma_cm cannot connect on %s", rail->device->name);
+            wireup->reason = VBI_WHY_BUSY;
+        return vbi_fail_errno(errno, "rdma_cm cannot connect on %s", wireup->device->name);
     }
-    id->awaits_answer = !request && rail->device->iwarp;
+    id->awaits_answer = !request && wireup->device->iwarp;
     return 0;
 }
 
-bool vbi_cm_awaits_answer(const struct vbi_cm *cm)
+/*
+ * Whether an iWARP connect has yet to end. Until its event, which a suspended peer puts off for
+ * seconds, the kernel blocks whoever destroys its id or its queue pair.
+ */
+static bool awaits_answer(const struct vbi_wireup *wireup)
 {
+    const struct vbi_cm *cm = wireup->cm;
     bool awaits = cm && cm->first.awaits_answer;
     for (unsigned i = 0; cm && i < VBI_QUEUES_MAX; i++)
         awaits |= cm->lanes[i].awaits_answer;
     return awaits;
 }
 
-int vbi_cm_prepare(struct vbi_wireup *rail, unsigned lanes_max)
+int vbi_cm_prepare(struct vbi_wireup *wireup, unsigned lanes_max)
 {
-    struct rdma_cm_id *id = rail->cm->first.id;
-    const vb_port *port = vbi_find_port(rail->agent->host, id->verbs, id->port_num);
-    struct vbi_device *device =
-        vbi_agent_device(rail->agent, port, rail->session ? rail->session->terms.ports : NULL);
+    struct rdma_cm_id *id = wireup->cm->first.id;
+    const vb_port *port = vbi_find_port(wireup->agent->host, id->verbs, id->port_num);
+    struct vbi_device *device = vbi_agent_device(
+        wireup->agent, port, wireup->session ? wireup->session->terms.ports : NULL);
+    wireup->is_declined = !device;
     if (!device)
         return vbi_fail(VB_EUNREACH, "ports",
                         "rdma_cm leads through a port that is not in use (VERBENA_PORTS)");
-    rail->device = device;
-    if (rail->is_dialler && !rail->route.is_blind)
-        rail->route.from.mtu = port->mtu;
-    else if (!rail->is_dialler || rail->route.has_ip)
-        vbi_port_name(port, device, &rail->route.from);
+    wireup->device = device;
+    if (wireup->is_dialler && !wireup->route.is_blind)
+        wireup->route.from.mtu = port->mtu;
+    else if (!wireup->is_dialler || wireup->route.has_ip)
+        vbi_port_name(port, device, &wireup->route.from);
 
     const struct rdma_ib_addr *ends = &id->route.addr.addr.ibaddr;
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT};
     int mask;
     if (!device->iwarp && rdma_init_qp_attr(id, &attr, &mask))
         return vbi_fail_errno(errno, "rdma_cm does not tell the partition");
-    rail->path = (struct vbi_path){.port = id->port_num,
-                                   .speed_mbps = port->speed_mbps,
-                                   .guid = port->guid,
-                                   .mtu = port->mtu,
-                                   .pkey = be16toh(ends->pkey),
-                                   .pkey_index = attr.pkey_index};
-    memcpy(rail->path.peer_gid, ends->dgid.raw, sizeof rail->path.peer_gid);
-    memcpy(rail->path.gid, ends->sgid.raw, sizeof rail->path.gid);
-    int rc = vbi_wireup_open_control(rail);
-    return rc < 0 ? rc : vbi_wireup_make_link(rail, lanes_max);
+    wireup->path = (struct vbi_path){.port = id->port_num,
+                                     .speed_mbps = port->speed_mbps,
+                                     .guid = port->guid,
+                                     .mtu = port->mtu,
+                                     .pkey = be16toh(ends->pkey),
+                                     .pkey_index = attr.pkey_index};
+    memcpy(wireup->path.peer_gid, ends->dgid.raw, sizeof wireup->path.peer_gid);
+    memcpy(wireup->path.gid, ends->sgid.raw, sizeof wireup->path.gid);
+    int rc = vbi_wireup_open_control(wireup);
+    return rc < 0 ? rc : vbi_wireup_make_link(wireup, lanes_max);
 }
 
-int vbi_cm_learn_path(struct vbi_wireup *rail, const struct vbi_cm_note *note)
+int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_note *note)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTR};
     int mask;
-    rail->path.peer_mtu = note->mtu;
-    rail->path.mtu = VBI_MIN(rail->path.mtu, note->mtu);
-    if (rail->device->iwarp)
+    wireup->path.peer_mtu = note->mtu;
+    wireup->path.mtu = VBI_MIN(wireup->path.mtu, note->mtu);
+    if (wireup->device->iwarp)
         return 0;
-    if (rdma_init_qp_attr(rail->cm->first.id, &attr, &mask))
+    if (rdma_init_qp_attr(wireup->cm->first.id, &attr, &mask))
         return vbi_fail_errno(errno, "rdma_cm does not tell the path");
-    vbi_path_from_vector(&rail->path, &attr.ah_attr);
-    rail->path.mtu = VBI_MIN(rail->path.mtu, vbi_mtu_bytes(attr.path_mtu));
-    return vbi_wireup_aim_control(rail, note->control_qpn);
+    vbi_path_from_vector(&wireup->path, &attr.ah_attr);
+    wireup->path.mtu = VBI_MIN(wireup->path.mtu, vbi_mtu_bytes(attr.path_mtu));
+    return vbi_wireup_aim_control(wireup, note->control_qpn);
 }
 
 static int resolve(struct vbi_cm_id *id)
 {
-    struct vbi_cm *cm = id->rail->cm;
+    struct vbi_cm *cm = id->wireup->cm;
     struct sockaddr *source =
         cm->source.ss_family && !id->resolve_ms ? (struct sockaddr *)&cm->source : NULL;
     if (source && rdma_bind_addr(id->id, source))
@@ -163,76 +169,77 @@ static int on_addr_error(struct vbi_cm_id *id, const struct rdma_cm_event *event
 
 static int on_route(struct vbi_cm_id *id)
 {
-    int rc = is_first(id) ? vbi_cm_prepare(id->rail, id->rail->route.queue_count) : 0;
+    int rc = is_first(id) ? vbi_cm_prepare(id->wireup, id->wireup->route.queue_count) : 0;
     return rc < 0 ? rc : vbi_cm_offer(id, NULL);
 }
 
 static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
 {
-    struct vbi_wireup *rail = id->rail;
+    struct vbi_wireup *wireup = id->wireup;
     if (!is_first(id)) {
-        if (++rail->cm->lanes_joined < rail->link->lane_count)
+        if (++wireup->cm->lanes_joined < wireup->link->lane_count)
             return 0;
-        int rc = vbi_verbs_send_first(rail->link);
+        int rc = vbi_verbs_send_first(wireup->link);
         if (rc == 0)
-            vbi_wireup_feed(rail, VBI_IN_JOINED);
+            vbi_wireup_feed(wireup, VBI_IN_JOINED);
         return rc;
     }
     struct vbi_cm_note note;
     int rc = vbi_cm_note_read(event, &note);
     if (rc == 0)
-        rc = vbi_cm_learn_path(rail, &note);
-    if (rc == 0 && !rail->device->iwarp && rdma_establish(id->id))
+        rc = vbi_cm_learn_path(wireup, &note);
+    if (rc == 0 && !wireup->device->iwarp && rdma_establish(id->id))
         rc = vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
-    rail->may_send = rail->device->iwarp;
+    wireup->may_send = wireup->device->iwarp;
     if (rc == 0)
-        vbi_wireup_feed(rail, VBI_IN_PIPE_UP);
+        vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
     return rc;
 }
 
-static int on_rejected(struct vbi_wireup *rail, const struct rdma_cm_event *event)
+static int on_rejected(struct vbi_wireup *wireup, const struct rdma_cm_event *event)
 {
     char text[VBI_REASON_MAX];
-    struct vbi_reader in =
+    struct vbi_wire in =
         vbi_reader(event->param.conn.private_data, event->param.conn.private_data_len);
     int rc = vbi_read_magic(&in);
     if (rc == VB_EREFUSED) {
-        rail->reason = VBI_WHY_REFUSED;
+        wireup->reason = VBI_WHY_REFUSED;
         return rc;
     }
     if (rc == 0) {
-        rail->reason = vbi_get_number(&in, 1) == VBI_WHY_BUSY ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
+        wireup->reason = vbi_get_number(&in, 1) == VBI_WHY_BUSY ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
         vbi_get_text(&in, text, sizeof text);
         return vbi_fail(VB_EUNREACH, "unreachable", "the peer says: %s", text);
     }
     if (event->status == NO_LISTENER || event->status == -ECONNREFUSED) {
         /* Only an IPv4 address is sure to stay open for as long as the connection does. */
-        const struct vbi_route *route = &rail->route;
+        const struct vbi_route *route = &wireup->route;
         bool is_sure = !route->is_blind && route->has_ip && vbi_ip_is_v4(route->to_ip);
-        rail->reason = is_sure ? VBI_WHY_GONE : VBI_WHY_DECLINED;
+        wireup->reason = is_sure ? VBI_WHY_GONE : VBI_WHY_DECLINED;
         return vbi_fail(VB_EREFUSED, "no-listener", "nobody listens on that rdma_cm port");
     }
-    rail->reason = event->status == STALE_CONNECTION ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
+    wireup->reason = event->status == STALE_CONNECTION ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
     return vbi_fail(VB_EUNREACH, "unreachable", "rdma_cm was rejected, with status %d",
                     event->status);
 }
 
 static void on_disconnected(struct vbi_cm_id *id)
 {
-    struct vbi_wireup *rail = id->rail;
-    if (rail->control) /* The peer's last word came first, and says why. */
-        vbi_control_poll(rail->control);
-    int64_t timeout_ns = rail->agent->timeout_ns;
+    struct vbi_wireup *wireup = id->wireup;
+    if (wireup->control) /* The peer's last word came first, and says why. */
+        vbi_control_poll(wireup->control);
+    int64_t timeout_ns = wireup->agent->timeout_ns;
     const vb_port *port =
-        rail->device ? vbi_agent_port(rail->agent, rail->device->index, rail->path.port) : NULL;
-    /* A lane closes a moment before a farewell comes. If it broke, the data path will say so. */
-    if (!is_first(id) && rail->was_connected)
+        wireup->device ? vbi_agent_port(wireup->agent, wireup->device->index, wireup->path.port)
+                       : NULL;
+    /* A lane closes a moment before a BYE comes. If it broke, the data path will say so. */
+    if (!is_first(id) && wireup->was_connected)
         return;
     /* On iWARP a failed path closes connections too, so the peer gets time to dial again. */
     if (is_first(id) && port && !port->problem)
-        vbi_session_hear_hang_up(rail, rail->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
+        vbi_wireup_hear_hang_up(wireup, wireup->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
     else
-        vbi_wireup_fail(rail, vbi_fail(VB_EPEER, "peer-lost", "rdma_cm reports it disconnected"),
+        vbi_wireup_fail(wireup, vbi_fail(VB_EPEER, "peer-lost", "rdma_cm reports it disconnected"),
                         VBI_WHY_SILENT);
 }
 
@@ -251,37 +258,38 @@ static int on_dialler_event(struct vbi_cm_id *id, const struct rdma_cm_event *ev
     case RDMA_CM_EVENT_ESTABLISHED:
         return on_accepted(id, event);
     default:
-        return on_rejected(id->rail, event);
+        return on_rejected(id->wireup, event);
     }
 }
 
-static void on_rail_event(struct vbi_cm_id *id, const struct rdma_cm_event *event)
+static void on_wireup_event(struct vbi_cm_id *id, const struct rdma_cm_event *event)
 {
-    struct vbi_wireup *rail = id->rail;
+    struct vbi_wireup *wireup = id->wireup;
     enum rdma_cm_event_type type = event->event;
-    bool is_dialing = rail->state == (is_first(id) ? VBI_DIALING : VBI_JOINING);
+    bool is_dialing = wireup->state == (is_first(id) ? VBI_DIALING : VBI_JOINING);
     bool is_progress = type <= RDMA_CM_EVENT_ROUTE_RESOLVED ||
                        type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED;
-    if (id->awaits_answer && rail->state == VBI_CLOSED)
-        vbi_timer_set(&rail->agent->loop, &rail->agent->sweeper, vbi_now());
+    if (id->awaits_answer && wireup->state == VBI_CLOSED)
+        vbi_timer_set(&wireup->agent->loop, &wireup->agent->wireups.sweeper, vbi_now());
     id->awaits_answer = false;
     int rc = 0;
     if (type == RDMA_CM_EVENT_DISCONNECTED)
         on_disconnected(id);
     else if (is_dialing && (is_progress || type == RDMA_CM_EVENT_REJECTED))
         rc = on_dialler_event(id, event);
-    else if (!is_progress && type != RDMA_CM_EVENT_TIMEWAIT_EXIT && rail->state != VBI_CLOSED)
+    else if (!is_progress && type != RDMA_CM_EVENT_TIMEWAIT_EXIT && wireup->state != VBI_CLOSED)
         rc = vbi_fail(VB_EUNREACH, "unreachable", "rdma_cm reports %s (status %d)",
                       rdma_event_str(type), event->status);
+    wireup->is_declined |= rc < 0 && !is_progress;
     if (rc < 0)
-        vbi_wireup_fail(rail, rc, event->status == -ETIMEDOUT ? VBI_WHY_SILENT : rail->reason);
+        vbi_wireup_fail(wireup, rc, event->status == -ETIMEDOUT ? VBI_WHY_SILENT : wireup->reason);
 }
 
 static void on_events(struct vbi_watch *watch)
 {
-    struct vbi_agent *agent = VBI_OWNER(watch, struct vbi_agent, cm_watch);
+    struct vbi_agent *agent = VBI_OWNER(watch, struct vbi_agent, cm.watch);
     struct rdma_cm_event *original;
-    for (int i = 0; i < EVENTS_AT_ONCE && !rdma_get_cm_event(agent->cm_channel, &original); i++) {
+    for (int i = 0; i < EVENTS_AT_ONCE && !rdma_get_cm_event(agent->cm.channel, &original); i++) {
         /* Copied, since an id cannot be destroyed while one of its events is out. */
         uint8_t data[UINT8_MAX];
         struct rdma_cm_event event = *original;
@@ -294,37 +302,32 @@ static void on_events(struct vbi_watch *watch)
         rdma_ack_cm_event(original);
 
         struct vbi_cm_id *id = event.id->context;
-        if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST)
-            vbi_cm_on_request(id->listener, &event);
-        else if (id->rail)
-            on_rail_event(id, &event);
-        else if (event.event == RDMA_CM_EVENT_ADDR_CHANGE)
-            vbi_cm_listen_again(id);
+        (id->wireup ? on_wireup_event : id->on_event)(id, &event);
     }
 }
 
 int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id)
 {
-    if (!agent->cm_channel && !(agent->cm_channel = vbi_create_event_channel()))
+    if (!agent->cm.channel && !(agent->cm.channel = vbi_create_event_channel()))
         return vbi_fail_errno(errno, "cannot use rdma_cm");
-    if (!agent->cm_watch.ready) {
-        agent->cm_watch = (struct vbi_watch){agent->cm_channel->fd, on_events};
-        fcntl(agent->cm_channel->fd, F_SETFL, O_NONBLOCK);
-        int rc = vbi_watch(&agent->loop, &agent->cm_watch, EPOLLIN);
+    if (!agent->cm.watch.ready) {
+        agent->cm.watch = (struct vbi_watch){agent->cm.channel->fd, on_events};
+        fcntl(agent->cm.channel->fd, F_SETFL, O_NONBLOCK);
+        int rc = vbi_watch(&agent->loop, &agent->cm.watch, EPOLLIN);
         if (rc < 0) {
-            agent->cm_watch.ready = NULL;
+            agent->cm.watch.ready = NULL;
             return rc;
         }
     }
-    if (rdma_create_id(agent->cm_channel, &id->id, id, RDMA_PS_TCP))
+    if (rdma_create_id(agent->cm.channel, &id->id, id, RDMA_PS_TCP))
         return vbi_fail_errno(errno, "cannot use rdma_cm");
     return 0;
 }
 
-static int start(struct vbi_wireup *rail, struct vbi_cm_id *id)
+static int start(struct vbi_wireup *wireup, struct vbi_cm_id *id)
 {
-    id->rail = rail;
-    int rc = vbi_cm_create_id(rail->agent, id);
+    id->wireup = wireup;
+    int rc = vbi_cm_create_id(wireup->agent, id);
     if (rc == 0)
         rc = resolve(id);
     return rc < 0 ? rc : VB_EAGAIN;
@@ -340,13 +343,14 @@ static void store_ip(struct sockaddr_storage *storage, const uint8_t ip[16], uin
     memcpy(storage, &address, sizeof address);
 }
 
-static int dial(struct vbi_wireup *rail)
+static int dial(struct vbi_wireup *wireup)
 {
-    const struct vbi_route *route = &rail->route;
-    struct vbi_cm *cm = rail->cm = calloc(1, sizeof *cm);
+    const struct vbi_route *route = &wireup->route;
+    struct vbi_cm *cm = wireup->cm = calloc(1, sizeof *cm);
     if (!cm)
         return vbi_no_memory();
-    uint16_t port = route->is_blind ? rail->session->target->port : rail->session->peer->cm_port;
+    uint16_t port =
+        route->is_blind ? wireup->session->dial.target->port : wireup->session->peer->cm_port;
     if (!route->has_ip) {
         vbi_gid_to_sockaddr(route->from.gid, route->from.pkey, 0, &cm->source);
         vbi_gid_to_sockaddr(route->to.gid, route->from.pkey, port, &cm->destination);
@@ -355,19 +359,20 @@ static int dial(struct vbi_wireup *rail)
         if (!route->is_blind) /* Two ports in one subnet must not stand in for each other. */
             store_ip(&cm->source, route->from_ip, 0, route->scope);
     }
-    return start(rail, &cm->first);
+    return start(wireup, &cm->first);
 }
 
-static int join(struct vbi_wireup *rail)
+static int join(struct vbi_wireup *wireup)
 {
-    int rc = rail->device->iwarp ? VB_EAGAIN : 0;
-    for (unsigned i = 0; i < rail->link->lane_count && rc == VB_EAGAIN; i++)
-        rc = start(rail, &rail->cm->lanes[i]);
+    int rc = wireup->device->iwarp ? VB_EAGAIN : 0;
+    for (unsigned i = 0; i < wireup->link->lane_count && rc == VB_EAGAIN; i++)
+        rc = start(wireup, &wireup->cm->lanes[i]);
     return rc;
 }
 
-void vbi_cm_free(struct vbi_cm *cm)
+static void release(struct vbi_wireup *wireup)
 {
+    struct vbi_cm *cm = wireup->cm;
     for (unsigned i = 0; cm && i < VBI_QUEUES_MAX; i++)
         if (cm->lanes[i].id)
             rdma_destroy_id(cm->lanes[i].id);
@@ -378,8 +383,9 @@ void vbi_cm_free(struct vbi_cm *cm)
 
 void vbi_cm_close(struct vbi_agent *agent)
 {
-    if (agent->cm_channel)
-        vbi_destroy_event_channel(agent->cm_channel);
+    if (agent->cm.channel)
+        vbi_destroy_event_channel(agent->cm.channel);
 }
 
-const struct vbi_method vbi_rdmacm = {"rdmacm", dial, join};
+const struct vbi_method vbi_rdmacm = {VBI_RDMACM, dial, join, .is_busy = awaits_answer,
+                                      .release = release};

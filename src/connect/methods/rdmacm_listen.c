@@ -1,8 +1,8 @@
 /* The accepting half of rdmacm. */
-#include "connect/rdmacm.h"
-
 #include "base/log.h"
-#include "connect/socket.h"
+#include "connect/methods/methods.h"
+#include "connect/methods/rdmacm.h"
+#include "connect/wireup_steps.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -37,27 +37,27 @@ struct vbi_cm_listener {
 static void reject(struct rdma_cm_id *id, enum vbi_reason reason)
 {
     uint8_t data[REJECT_BYTES] = {0};
-    struct vbi_writer out = vbi_writer(data, sizeof data);
+    struct vbi_wire out = vbi_writer(data, sizeof data);
     vbi_write_magic(&out);
     vbi_put_number(&out, reason, 1);
     vbi_put_blob(&out, vb_error(), VBI_MIN(strlen(vb_error()), (size_t)(out.end - out.at) - 2));
     rdma_reject(id, data, sizeof data);
 }
 
-static void take(struct vbi_cm_id *slot, struct vbi_wireup *rail, struct rdma_cm_id *id)
+static void take(struct vbi_cm_id *slot, struct vbi_wireup *wireup, struct rdma_cm_id *id)
 {
-    *slot = (struct vbi_cm_id){.id = id, .rail = rail};
+    *slot = (struct vbi_cm_id){.id = id, .wireup = wireup};
     id->context = slot;
 }
 
-static int accept_first(struct vbi_wireup *rail, const struct rdma_cm_event *event,
+static int accept_first(struct vbi_wireup *wireup, const struct rdma_cm_event *event,
                         const struct vbi_cm_note *note)
 {
-    rail->is_main = note->is_main;
-    int rc = vbi_cm_prepare(rail, note->lane_count);
+    wireup->is_main = note->is_main;
+    int rc = vbi_cm_prepare(wireup, note->lane_count);
     if (rc == 0)
-        rc = vbi_cm_learn_path(rail, note);
-    return rc < 0 ? rc : vbi_cm_offer(&rail->cm->first, &event->param.conn);
+        rc = vbi_cm_learn_path(wireup, note);
+    return rc < 0 ? rc : vbi_cm_offer(&wireup->cm->first, &event->param.conn);
 }
 
 /* Except on iWARP a requester writes its IP address itself, while answers go to its GID. */
@@ -86,54 +86,54 @@ static struct vbi_wireup *on_first(struct vbi_cm_listener *listener,
                                    const struct rdma_cm_event *event,
                                    const struct vbi_cm_note *note, int *rc)
 {
-    struct vbi_wireup *rail = NULL;
+    struct vbi_wireup *wireup = NULL;
     struct vbi_cm *cm = calloc(1, sizeof *cm);
     uint8_t source[16];
     read_source(event->id, source);
-    *rc = cm ? vbi_wireup_await(listener->agent, note->rail, VBI_RDMACM, source, &rail)
+    *rc = cm ? vbi_wireup_await(listener->agent, note->wireup, &vbi_rdmacm, source, &wireup)
              : vbi_no_memory();
     if (*rc < 0) {
         free(cm);
         return NULL;
     }
-    rail->cm = cm;
-    rail->listener_token = listener->token;
-    take(&cm->first, rail, event->id);
-    *rc = accept_first(rail, event, note);
-    return rail;
+    wireup->cm = cm;
+    wireup->listener_token = listener->token;
+    take(&cm->first, wireup, event->id);
+    *rc = accept_first(wireup, event, note);
+    return wireup;
 }
 
 static struct vbi_wireup *on_lane(struct vbi_agent *agent, const struct rdma_cm_event *event,
                                   const struct vbi_cm_note *note, int *rc)
 {
-    struct vbi_wireup *rail = vbi_map_get(&agent->rails_by_name, note->rail);
-    if (!rail || rail->state != VBI_REPLIED || !rail->cm || !rail->device->iwarp ||
-        note->lane > rail->link->lane_count || rail->cm->lanes[note->lane - 1].id ||
-        event->id->verbs != rail->cm->first.id->verbs) {
+    struct vbi_wireup *wireup = vbi_map_get(&agent->wireups.by_name, note->wireup);
+    if (!wireup || wireup->state != VBI_REPLIED || !wireup->cm || !wireup->device->iwarp ||
+        note->lane > wireup->link->lane_count || wireup->cm->lanes[note->lane - 1].id ||
+        event->id->verbs != wireup->cm->first.id->verbs) {
         *rc = vbi_fail(VB_EPEER, "protocol", "no handshake waits for this queue pair");
         return NULL;
     }
-    take(&rail->cm->lanes[note->lane - 1], rail, event->id);
-    *rc = vbi_cm_offer(&rail->cm->lanes[note->lane - 1], &event->param.conn);
-    return rail;
+    take(&wireup->cm->lanes[note->lane - 1], wireup, event->id);
+    *rc = vbi_cm_offer(&wireup->cm->lanes[note->lane - 1], &event->param.conn);
+    return wireup;
 }
 
-void vbi_cm_on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event)
+static void on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event)
 {
     struct vbi_cm_note note;
-    struct vbi_wireup *rail = NULL;
+    struct vbi_wireup *wireup = NULL;
     int rc = check_destination(listener, event->id);
     if (rc == 0)
         rc = vbi_cm_note_read(event, &note);
     if (rc == 0)
-        rail = note.lane ? on_lane(listener->agent, event, &note, &rc)
-                         : on_first(listener, event, &note, &rc);
+        wireup = note.lane ? on_lane(listener->agent, event, &note, &rc)
+                           : on_first(listener, event, &note, &rc);
     if (rc == 0)
         return;
     reject(event->id, rc == VB_EAGAIN ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
-    if (rail) {
-        rail->peer_knows = true;
-        vbi_wireup_fail(rail, rc, VBI_WHY_DECLINED);
+    if (wireup) {
+        wireup->peer_knows = true;
+        vbi_wireup_fail(wireup, rc, VBI_WHY_DECLINED);
     } else {
         rdma_destroy_id(event->id);
     }
@@ -155,9 +155,13 @@ static int open_id(struct listening_id *slot)
     return rc;
 }
 
-/* An id stays bound to its port when a bond moves the address to another. */
-void vbi_cm_listen_again(struct vbi_cm_id *id)
+static void on_event(struct vbi_cm_id *id, const struct rdma_cm_event *event)
 {
+    if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+        on_request(id->listener, event);
+    if (event->event != RDMA_CM_EVENT_ADDR_CHANGE)
+        return;
+    /* An id stays bound to its port when a bond moves the address to another. */
     struct listening_id *slot = VBI_OWNER(id, struct listening_id, id);
     rdma_destroy_id(id->id);
     id->id = NULL;
@@ -168,7 +172,8 @@ void vbi_cm_listen_again(struct vbi_cm_id *id)
 static int add_id(struct vbi_cm_listener *listener, union cm_address address)
 {
     struct listening_id *slot = &listener->ids[listener->count];
-    *slot = (struct listening_id){.id.listener = listener, .address = address};
+    *slot = (struct listening_id){.id = {.listener = listener, .on_event = on_event},
+                                  .address = address};
     int rc = open_id(slot);
     if (rc < 0)
         return rc;

@@ -1,0 +1,258 @@
+#include "connect/lifecycle.h"
+
+#include "base/log.h"
+#include "connect/dial.h"
+#include "connect/ending.h"
+#include "connect/notice.h"
+#include "connect/plan.h"
+#include "connect/rail_listener.h"
+#include "connect/wireup_steps.h"
+
+#include <stdlib.h>
+
+static void fail_if(struct vbi_session *session, int rc)
+{
+    if (rc < 0)
+        vbi_session_fail(session, rc);
+}
+
+/* A card that has failed never comes back to this context, so with none left, waiting is no use. */
+static bool is_stranded(const struct vbi_session *session)
+{
+    const struct vbi_agent *agent = session->agent;
+    bool is_stranded = session->state == VBI_SESSION_CONNECTED && !session->main;
+    for (unsigned i = 0; i < agent->worker->domain->device_count; i++)
+        is_stranded &= agent->cards[i].is_dead;
+    return is_stranded;
+}
+
+static void fail_recovery(struct vbi_session *session)
+{
+    const struct vbi_card_watch *card = &session->agent->cards[session->dial.lost_route.from.card];
+    if (card->is_dead) {
+        vbi_session_fail(session, vbi_fail(VB_ENODEV, "device-failed",
+                                           "this host's card %s has failed or was removed, and no "
+                                           "other path leads to %s; see the kernel's log",
+                                           card->device->name, session->name));
+        return;
+    }
+    vbi_session_fail(session,
+                     vbi_fail(VB_EPEER, "peer-lost",
+                              "the connection to %s stopped working, and nothing has come from it "
+                              "for %lld ms: it has died or is suspended, or no path to it is left "
+                              "(%s). VERBENA_TIMEOUT_MS sets how long to wait",
+                              session->name, (long long)(vbi_now() - session->heard_at) / VBI_MS,
+                              session->setback.text ? session->setback.text : "the link failed"));
+}
+
+static void expire(struct vbi_session *session)
+{
+    if (session->state == VBI_SESSION_CONNECTED)
+        fail_recovery(session);
+    else if (session->is_dialler)
+        fail_if(session, vbi_dial_give_up(session, true));
+    else if (session->rank >= 0 && session->pending) /* The rank may yet try again. */
+        vbi_wireup_feed(session->pending, VBI_IN_DEADLINE);
+    else
+        vbi_session_fail(session,
+                         vbi_fail(VB_ETIMEDOUT, "timeout",
+                                  "%s began to connect, and did not finish (%s)", session->name,
+                                  session->setback.text ? session->setback.text : "silence"));
+}
+
+static void on_timer(struct vbi_timer *timer)
+{
+    struct vbi_session *session = VBI_OWNER(timer, struct vbi_session, timer);
+    int64_t now = vbi_now();
+    session->refs++;
+    if (now >= session->close_by)
+        vbi_session_fail(session,
+                         vbi_fail(VB_ETIMEDOUT, "timeout",
+                                  "%s did not take what was sent before the deadline for "
+                                  "closing; it must receive it, or VERBENA_TIMEOUT_MS be raised",
+                                  session->name));
+    else if (now >= session->deadline || is_stranded(session))
+        expire(session);
+    else if (session->is_dialler && now >= session->next_try_at)
+        fail_if(session, vbi_dial_step(session));
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the reference above keeps it
+    if (!timer->place && session->state != VBI_SESSION_OVER)
+        vbi_session_wake_at(session, session->next_try_at > now ? session->next_try_at : VBI_NEVER);
+    vbi_session_drop(session);
+}
+
+int vbi_session_create(struct vbi_agent *agent, const struct vbi_terms *terms,
+                       struct vbi_session **out)
+{
+    struct vbi_session *session = malloc(sizeof *session);
+    if (!session)
+        return vbi_no_memory();
+    *session = (struct vbi_session){.agent = agent,
+                                    .refs = 1,
+                                    .rank = -1,
+                                    .timer.fire = on_timer,
+                                    .timeout_ns = agent->timeout_ns,
+                                    .deadline = VBI_NEVER,
+                                    .close_by = VBI_NEVER,
+                                    .next_try_at = VBI_NEVER,
+                                    .method = "",
+                                    .end.notice = calloc(1, sizeof *session->end.notice)};
+    vbi_list_init(&session->wireups);
+    int rc = session->end.notice ? vbi_terms_copy(&session->terms, terms) : vbi_no_memory();
+    if (rc < 0) {
+        vbi_session_drop(session);
+        return rc;
+    }
+    if (terms->rail_listener)
+        terms->rail_listener->refs++;
+    vbi_append(&agent->sessions, &session->node);
+    *out = session;
+    return 0;
+}
+
+int vbi_session_dial(struct vbi_session *session, const struct vbi_target *target)
+{
+    if (target && !(session->dial.target = malloc(sizeof *target)))
+        return vbi_no_memory();
+    if (target)
+        *session->dial.target = *target;
+    session->is_wanted = session->is_announced = true;
+    if (session->state != VBI_SESSION_CONNECTING || session->is_dialler || session->pending)
+        return 0;
+    session->is_dialler = true;
+    session->id = vbi_random();
+    session->attempt = 0;
+    session->deadline = vbi_now() + session->timeout_ns;
+    vbi_session_wake_at(session, vbi_now());
+    return 0;
+}
+
+void vbi_session_accept(struct vbi_session *session)
+{
+    if (session->state == VBI_SESSION_ASKING)
+        session->state = VBI_SESSION_CONNECTING;
+    if (session->pending)
+        vbi_wireup_feed(session->pending, VBI_IN_ACCEPT);
+}
+
+static void abandon_wireups(struct vbi_session *session, const struct vbi_wireup *kept,
+                            bool keeps_parked)
+{
+    VBI_EACH_SAFE (wireup, &session->wireups, struct vbi_wireup, session_node) {
+        if (wireup != kept && !(wireup->afterwards == VBI_PARKED && keeps_parked))
+            vbi_wireup_abandon(wireup, VBI_WHY_DECLINED, "the connection is being rebuilt");
+    }
+}
+
+void vbi_session_lose_rail(struct vbi_session *session, uint64_t name)
+{
+    struct vbi_wireup *wireup = vbi_map_get(&session->agent->wireups.by_name, name);
+    if (wireup && wireup->session == session)
+        vbi_wireup_fail(wireup, vbi_fail(VB_EPEER, "path-failed", "a queue pair failed"),
+                        VBI_WHY_SILENT);
+}
+
+void vbi_session_hear_of_ports(struct vbi_session *session)
+{
+    if (session->state != VBI_SESSION_CONNECTED || (!session->is_dialler && !is_stranded(session)))
+        return;
+    session->pause_ns = 0;
+    vbi_plan_free(&session->dial.plan);
+    vbi_session_wake_at(session, vbi_now());
+}
+
+static void note_missing_xrc(struct vbi_session *session, const struct vbi_wireup *wireup)
+{
+    if (wireup->uses_xrc || !vbi_verbs_xrc_domain(session->agent->iface))
+        return;
+    if (!vbi_agent_has_xrc(session->agent, wireup->device))
+        vbi_session_note(session, "RC in place of XRC: %s has no XRC", wireup->device->name);
+    else
+        vbi_session_note(session, "RC in place of XRC: %s",
+                         wireup->route.method == VBI_RDMACM
+                             ? "rdmacm connects only RC"
+                             : "the peer's card or queues have no XRC");
+}
+
+void vbi_session_hear_connected(struct vbi_wireup *wireup)
+{
+    struct vbi_session *session = wireup->session;
+    int64_t now = vbi_now();
+    if (session->pending == wireup)
+        session->pending = NULL;
+    session->pause_ns = 0;
+    if (wireup->is_main) {
+        abandon_wireups(session, wireup, false);
+        vbi_dial_stop(session);
+        bool is_xoob = wireup->uses_xrc && wireup->route.method == VBI_OOB;
+        session->method = is_xoob ? "xoob" : vbi_method_names[wireup->route.method];
+        note_missing_xrc(session, wireup);
+        session->main = wireup;
+        session->dial.silent_tries = 0;
+        session->state = VBI_SESSION_CONNECTED;
+        session->is_announced = true;
+        session->deadline = VBI_NEVER;
+        session->heard_at = session->agent->window.last_connected_at = now;
+        vbi_error_clear(&session->setback);
+    }
+    vbi_log("%s: connected by %s on %s:%u", session->name, vbi_method_names[wireup->route.method],
+            wireup->device->name, wireup->path.port);
+    vbi_session_wake_at(session, session->is_dialler && session->wants_rails ? now : VBI_NEVER);
+}
+
+static void keep_setback(struct vbi_session *session, const struct vbi_wireup *wireup)
+{
+    if (session->setback.code != VB_ELIMIT)
+        vbi_error_save(&session->setback, vbi_error_raise(&wireup->failure));
+}
+
+static void lose_main(struct vbi_session *session, struct vbi_wireup *wireup)
+{
+    session->main = NULL;
+    session->dial.lost_route = wireup->route;
+    session->pause_ns = 0;
+    keep_setback(session, wireup);
+    /* An acceptor may have the next attempt under way already. */
+    abandon_wireups(session, session->is_dialler ? NULL : session->pending, true);
+    vbi_plan_free(&session->dial.plan);
+    int64_t timeout_ns = session->agent->timeout_ns;
+    /* Having been late to notice takes nothing from the time for trying other paths. */
+    session->deadline = VBI_MAX(session->heard_at + timeout_ns, vbi_now() + timeout_ns / 3);
+    vbi_session_wake_at(session,
+                        session->is_dialler || is_stranded(session) ? vbi_now() : VBI_NEVER);
+}
+
+static void lose_first_attempt(struct vbi_session *session, struct vbi_wireup *wireup)
+{
+    bool peer_gave_up = wireup->peer_knows && wireup->reason >= VBI_WHY_REFUSED;
+    if (session->rank >= 0) {
+        session->deadline = VBI_NEVER;
+        if (session->is_wanted)
+            vbi_session_dial(session, NULL);
+    } else if (!session->is_announced || session->state == VBI_SESSION_ASKING || peer_gave_up) {
+        vbi_session_fail(session,
+                         vbi_fail(VB_EPEER, "peer-lost", "%s did not finish connecting: %s",
+                                  session->name, wireup->failure.text));
+    }
+}
+
+void vbi_session_hear_closed(struct vbi_wireup *wireup)
+{
+    struct vbi_session *session = wireup->session;
+    if (session->state == VBI_SESSION_OVER)
+        return;
+    if (session->main == wireup) {
+        lose_main(session, wireup);
+    } else if (session->pending == wireup) {
+        session->pending = NULL;
+        if (wireup->is_main && session->state != VBI_SESSION_CONNECTED)
+            keep_setback(session, wireup);
+        if (wireup->is_dialler)
+            fail_if(session, vbi_dial_hear_failure(session, wireup));
+        else if (session->state != VBI_SESSION_CONNECTED)
+            lose_first_attempt(session, wireup);
+    } else if (session->is_dialler && session->main) {
+        vbi_plan_free(&session->dial.plan);
+        vbi_session_wake_at(session, vbi_now());
+    }
+}

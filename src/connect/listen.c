@@ -1,0 +1,167 @@
+#include "connect/listen.h"
+
+#include "base/log.h"
+#include "connect/ending.h"
+#include "connect/lifecycle.h"
+#include "connect/methods/methods.h"
+#include "connect/notice.h"
+#include "connect/rail_listener.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static int open_queues(struct vbi_agent *agent, const char *ports)
+{
+    VBI_WALK_PORTS (port, agent->host) {
+        struct vbi_device *device = port->problem ? NULL : vbi_agent_device(agent, port, ports);
+        if (device)
+            return vbi_verbs_prepare(agent->iface, device, vbi_agent_has_xrc(agent, device));
+    }
+    return vbi_fail_no_port(ports ? ports : agent->ports, agent->host);
+}
+
+int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, void *owner,
+                     struct vbi_service **out)
+{
+    struct vbi_service *service = malloc(sizeof *service);
+    if (!service)
+        return vbi_no_memory();
+    *service = (struct vbi_service){.agent = agent, .owner = owner, .token = vbi_random()};
+    vbi_agent_survey(agent, VBI_SURVEY_AGE_NS);
+    int rc = vbi_terms_copy(&service->terms, terms);
+    if (rc == 0)
+        rc = open_queues(agent, terms->ports);
+    if (rc < 0) {
+        vbi_service_close(service);
+        return rc;
+    }
+    vbi_append(&agent->services, &service->node);
+    *out = service;
+    return 0;
+}
+
+/* A listener at an address of a port serves that port; at any other, it serves them all. */
+static int narrow_to(struct vbi_service *service, const union vbi_sockaddr *address)
+{
+    const vb_address *owner = vb_host_find_address(service->agent->host, &address->any, NULL);
+    if (!owner || !owner->port || service->terms.ports)
+        return 0;
+    if (!vbi_agent_device(service->agent, owner->port, NULL))
+        return vbi_fail(VB_EINVAL, "ports",
+                        "the address belongs to %s:%u, which VERBENA_PORTS leaves out",
+                        owner->port->device->name, owner->port->number);
+    char text[VBI_TEXT_MAX];
+    uint8_t ip[16];
+    union vbi_sockaddr bare;
+    vbi_ip_from_sockaddr(&address->any, ip);
+    vbi_ip_to_sockaddr(ip, 0, &bare);
+    service->terms.ports = strdup(vbi_sockaddr_text(&bare.any, text));
+    return service->terms.ports ? 0 : vbi_no_memory();
+}
+
+/* The listener's own port asks for no token, so it must not be open at any other address. */
+static bool has_cm_at_own_address(const struct vbi_bindings *bindings)
+{
+    return bindings->is_all ||
+           !memcmp(&bindings->cm.at->v6, &bindings->tcp.at->v6, sizeof bindings->cm.at->v6);
+}
+
+int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *address,
+                       uint16_t port, bool shares_port)
+{
+    struct vbi_agent *agent = service->agent;
+    struct vbi_terms *terms = &service->terms;
+    struct vbi_bindings bindings = {0};
+    bool names_ports = agent->ports || terms->ports;
+    int rc = address ? narrow_to(service, address) : 0;
+    if (rc == 0)
+        rc = vbi_tcp_listen(&agent->loop, address, port, shares_port, &service->tcp);
+    if (rc == 0)
+        rc = vbi_bindings_at(agent, terms, address, names_ports, &bindings);
+    if (rc == 0)
+        rc = vbi_rail_listener_get(agent, &bindings, &terms->rail_listener);
+    if (rc < 0) {
+        vbi_tcp_listener_close(service->tcp);
+        service->tcp = NULL;
+        return rc;
+    }
+    service->tcp->accepted = vbi_oob_accept;
+    service->tcp->owner = service;
+    /* This serves those whom TCP cannot bring: callers by GUID, or from behind a firewall. */
+    if (terms->rail_listener->cm && !terms->methods.is_excluded[VBI_RDMACM] &&
+        has_cm_at_own_address(&bindings) &&
+        vbi_cm_listen(agent, &bindings, service->tcp->port, service->token, &service->cm) < 0)
+        vbi_log("rdma_cm port %u is not ours: %s", service->tcp->port, vb_error());
+    return service->tcp->port;
+}
+
+int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local)
+{
+    struct vbi_bindings bindings;
+    int rc = vbi_bindings_of_group(service->agent, &service->terms, is_local, &bindings);
+    if (rc == 0)
+        rc = vbi_rail_listener_get(service->agent, &bindings, &service->terms.rail_listener);
+    if (rc < 0)
+        return rc;
+    service->sessions = calloc((size_t)size + 1, sizeof *service->sessions);
+    if (!service->sessions)
+        return vbi_no_memory();
+    service->rank = rank;
+    service->size = size;
+    return 0;
+}
+
+int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_session **out)
+{
+    struct vbi_session *session = service->sessions[slot];
+    int rc = session ? 0 : vbi_session_create(service->agent, &service->terms, &session);
+    if (rc < 0)
+        return rc;
+    if (!service->sessions[slot]) {
+        session->refs++; /* Even when it is over, it says that the rank cannot come back. */
+        session->service = service;
+        session->rank = (int)(slot < service->size ? slot : service->rank);
+        session->timeout_ns = service->timeout_ns;
+        snprintf(session->name, sizeof session->name, "rank %d", session->rank);
+    }
+    *out = service->sessions[slot] = session;
+    return 0;
+}
+
+static void close_group(struct vbi_service *service)
+{
+    for (uint32_t slot = 0; service->sessions && slot <= service->size; slot++) {
+        struct vbi_session *session = service->sessions[slot];
+        if (!session)
+            continue;
+        vbi_session_finish(session, VBI_WHY_GONE, "it has left the job", NULL);
+        session->service = NULL;
+        vbi_session_drop(session);
+    }
+    free(service->sessions);
+    if (service->directory)
+        service->directory->close(service->directory);
+}
+
+void vbi_service_close(struct vbi_service *service)
+{
+    struct vbi_agent *agent = service->agent;
+    close_group(service);
+    VBI_EACH_SAFE (session, &agent->sessions, struct vbi_session, node) {
+        if (session->service != service)
+            continue;
+        session->service = NULL;
+        vbi_session_finish(session, VBI_WHY_REFUSED, "the listener has closed", NULL);
+    }
+    VBI_EACH (notice, &agent->notices, struct vbi_notice, node) {
+        if (notice->session && notice->session->service == service)
+            notice->session->service = NULL;
+    }
+    vbi_oob_close_callers(agent, service);
+    vbi_tcp_listener_close(service->tcp);
+    vbi_cm_listener_close(service->cm);
+    vbi_rail_listener_drop(service->terms.rail_listener, 0);
+    vbi_unlist(&service->node);
+    free(service->terms.ports);
+    free(service);
+}

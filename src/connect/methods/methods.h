@@ -1,0 +1,32 @@
+/* The connection methods: how each dials, and how requests reach it. */
+#ifndef VBI_CONNECT_METHODS_METHODS_H
+#define VBI_CONNECT_METHODS_METHODS_H
+
+#include "connect/bindings.h"
+#include "connect/tcp.h"
+#include "connect/wireup.h"
+
+extern const struct vbi_method vbi_udcm, vbi_rdmacm, vbi_oob;
+
+/* The agent's `received`. A request that no wireup knows begins a handshake by udcm. */
+void vbi_udcm_receive(struct vbi_agent *agent, struct vbi_wireup *wireup,
+                      const struct vbi_message *message);
+
+/* A TCP connection has come to @service's port, or to a rail listener if that is NULL. */
+void vbi_oob_accept(struct vbi_socket *socket, void *service);
+
+/* Hang up on those at @service that have not asked to connect yet, or on all if that is NULL. */
+void vbi_oob_close_callers(struct vbi_agent *agent, const struct vbi_service *service);
+
+/* Listen at those of @bindings that rdma_cm takes. Port 0 picks one. Stores NULL if there are none.
+ */
+int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
+                  uint64_t token, struct vbi_cm_listener **listener);
+uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener);
+bool vbi_cm_listener_covers(const struct vbi_cm_listener *listener, const uint8_t ip[16]);
+
+/* NULL does nothing. */
+void vbi_cm_listener_close(struct vbi_cm_listener *listener);
+void vbi_cm_close(struct vbi_agent *agent);
+
+#endif

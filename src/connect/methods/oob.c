@@ -1,0 +1,248 @@
+/*
+ * oob: the request and the reply travel over TCP, by any IP path. With X queues it is called xoob.
+ *
+ * The socket then stays open, since its closing is the quickest news of the peer's death.
+ */
+#include "connect/methods/methods.h"
+#include "connect/methods/path_lookup.h"
+#include "connect/wireup_steps.h"
+
+#include <stdio.h>
+#include <sys/resource.h>
+
+enum {
+    CALLERS_MAX = 1024,
+    DESCRIPTOR_SHARE = 4
+};
+
+static int connect_next(struct vbi_wireup *wireup);
+
+static void on_connected(struct vbi_socket *socket)
+{
+    struct vbi_wireup *wireup = socket->owner;
+    wireup->session->tcp.is_silent = false;
+    vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
+}
+
+static void close_socket(struct vbi_wireup *wireup)
+{
+    vbi_socket_close(wireup->socket);
+    wireup->socket = NULL;
+}
+
+static void on_message(struct vbi_socket *socket, const struct vbi_message *message)
+{
+    struct vbi_wireup *wireup = socket->owner;
+    if (message->type == VBI_MSG_REPLY && wireup->state == VBI_REQUESTED)
+        wireup->session->tcp.address = socket->peer;
+    if (message->type == VBI_MSG_HANG_UP)
+        close_socket(wireup);
+    else
+        vbi_wireup_dispatch(wireup, message);
+}
+
+/* Other addresses may lead to other hosts, but one that has worked proves the process gone. */
+static bool proves_death(const struct vbi_wireup *wireup, int code)
+{
+    return code == VB_EREFUSED && wireup->addresses_tried == 1 &&
+           wireup->session->tcp.address.any.sa_family;
+}
+
+static void on_failed(struct vbi_socket *socket, int code)
+{
+    struct vbi_wireup *wireup = socket->owner;
+    close_socket(wireup);
+    if (wireup->state == VBI_DIALING && wireup->addresses_tried == 1)
+        wireup->session->tcp.is_silent = false;
+    if (wireup->state == VBI_DIALING && !proves_death(wireup, code)) {
+        code = connect_next(wireup);
+        if (code != VB_EAGAIN)
+            vbi_wireup_fail(wireup, code, wireup->reason);
+    } else if (wireup->state == VBI_DIALING) {
+        vbi_wireup_fail(wireup, code, VBI_WHY_GONE);
+    } else if (wireup->was_connected && code == VB_ECLOSED) {
+        vbi_wireup_hear_hang_up(wireup, wireup->agent->timeout_ns / 100);
+    } else if (!wireup->was_connected) { /* Else the RDMA path may well outlive the TCP one. */
+        bool may_be_crowded = code == VB_ECLOSED && wireup->state == VBI_REQUESTED;
+        vbi_wireup_fail(wireup, code, may_be_crowded ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
+    }
+}
+
+static const struct vbi_socket_calls calls = {on_connected, on_message, on_failed, NULL};
+
+static void adopt(struct vbi_wireup *wireup, struct vbi_socket *socket)
+{
+    vbi_unlist(&socket->node);
+    vbi_timer_cancel(&wireup->agent->loop, &socket->timer);
+    socket->calls = &calls;
+    socket->owner = wireup;
+    wireup->socket = socket;
+}
+
+/* The peer's addresses: loopback if it seems to be on this host, then the addresses in its profile.
+ */
+static bool address_at(const struct vbi_session *session, unsigned index, union vbi_sockaddr *to)
+{
+
+    const struct vbi_profile *peer = session->peer;
+    const struct vbi_profile_address *address = index ? &peer->addresses[index - 1] : NULL;
+    if (address ? !(address->flags & VBI_IS_IP) || address->flags & VBI_LACKS_TCP ||
+                      vbi_ip_is_link_local(address->ip)
+                : strcmp(peer->host, session->agent->host->name) != 0)
+        return false;
+    vbi_ip_to_sockaddr(address ? address->ip : vbi_loopback_v4, 0, to);
+    return true;
+}
+
+/* First the one that has worked. The others take turns across attempts, as one may be silent. */
+static bool next_address(struct vbi_wireup *wireup, union vbi_sockaddr *to)
+{
+    struct vbi_session *session = wireup->session;
+    unsigned count = session->peer->address_count + 1u;
+    if (wireup->addresses_tried++ == 0 && session->tcp.address.any.sa_family &&
+        !session->tcp.is_silent) {
+        *to = session->tcp.address;
+        session->tcp.is_silent = true; /* until it answers */
+        return true;
+    }
+    for (wireup->addresses_tried = VBI_MAX(wireup->addresses_tried, 2);
+         wireup->addresses_tried < count + 2; wireup->addresses_tried++)
+        if (address_at(session, session->tcp.next++ % count, to))
+            return true;
+    return false;
+}
+
+/* VB_EAGAIN while a connection is under way. */
+static int connect_next(struct vbi_wireup *wireup)
+{
+    int rc = wireup->addresses_tried
+                 ? vbi_fail(VB_EUNREACH, "no-route", "%s", vb_error())
+                 : vbi_fail(VB_EUNREACH, "no-route", "the peer has no IP address");
+    for (union vbi_sockaddr to; next_address(wireup, &to);) {
+        vbi_sockaddr_set_port(&to, wireup->session->peer->tcp_port);
+        rc = vbi_socket_connect(&wireup->agent->loop, &to, &wireup->socket);
+        if (rc == 0) {
+            adopt(wireup, wireup->socket);
+            return VB_EAGAIN;
+        }
+        if (proves_death(wireup, rc)) {
+            wireup->reason = VBI_WHY_GONE;
+            break;
+        }
+    }
+    return rc;
+}
+
+static int open_socket(struct vbi_wireup *wireup)
+{
+    struct vbi_session *session = wireup->session;
+    if (!session->tcp.socket)
+        return connect_next(wireup);
+    adopt(wireup, session->tcp.socket);
+    session->tcp.socket = NULL;
+    return 0;
+}
+
+/* The program has more need of descriptors than quick news of a death has. */
+static void spare_descriptor(struct vbi_wireup *wireup)
+{
+    struct rlimit limit = {0};
+    if (!wireup->socket || getrlimit(RLIMIT_NOFILE, &limit) ||
+        (wireup->is_main && (rlim_t)wireup->socket->watch.fd < limit.rlim_cur / 2))
+        return;
+    vbi_wireup_send(wireup, &(struct vbi_message){.type = VBI_MSG_HANG_UP});
+    close_socket(wireup);
+}
+
+static int dial(struct vbi_wireup *wireup)
+{
+    return vbi_path_look_up(wireup, open_socket);
+}
+
+const struct vbi_method vbi_oob = {VBI_OOB, dial, .settle = spare_descriptor};
+
+static struct vbi_agent *agent_of(const struct vbi_socket *socket)
+{
+    return VBI_OWNER(socket->loop, struct vbi_agent, loop);
+}
+
+static void close_caller(struct vbi_socket *socket)
+{
+    agent_of(socket)->callers.count--;
+    vbi_socket_close(socket);
+}
+
+static void turn_away(struct vbi_socket *socket, uint64_t recipient, enum vbi_reason reason)
+{
+    struct vbi_message reject = {.type = VBI_MSG_REJECT, .recipient = recipient, .reason = reason};
+    snprintf(reject.text, sizeof reject.text, "%s", vb_error());
+    vbi_socket_send(socket, &reject, 0);
+    close_caller(socket);
+}
+
+static void on_caller_message(struct vbi_socket *socket, const struct vbi_message *message)
+{
+    struct vbi_agent *agent = agent_of(socket);
+    struct vbi_service *service = socket->owner;
+    if (message->type == VBI_MSG_HELLO && service) {
+        uint8_t bytes[VBI_PROFILE_MAX];
+        size_t len = agent->events->describe(agent, &service->terms, service->token, false, bytes);
+        socket->owner = NULL; /* Once only. */
+        vbi_socket_send(socket,
+                        &(struct vbi_message){.type = VBI_MSG_PROFILE, .profile = {bytes, len}}, 0);
+        return;
+    }
+    if (message->type != VBI_MSG_REQUEST || message->method != VBI_OOB) {
+        close_caller(socket);
+        return;
+    }
+    struct vbi_wireup *wireup;
+    uint8_t source[16];
+    vbi_ip_from_sockaddr(&socket->peer.any, source);
+    if (vbi_wireup_await(agent, message->recipient, &vbi_oob, source, &wireup) < 0) {
+        turn_away(socket, message->recipient ^ 1, VBI_WHY_BUSY);
+        return;
+    }
+    agent->callers.count--;
+    adopt(wireup, socket);
+    vbi_wireup_dispatch(wireup, message);
+}
+
+static void on_caller_failed(struct vbi_socket *socket, int code)
+{
+    if (code == VB_EREFUSED) /* It speaks another version, and can read ours in any answer. */
+        turn_away(socket, 0, VBI_WHY_REFUSED);
+    else
+        close_caller(socket);
+}
+
+static void on_caller_silent(struct vbi_timer *timer)
+{
+    close_caller(VBI_OWNER(timer, struct vbi_socket, timer));
+}
+
+void vbi_oob_accept(struct vbi_socket *socket, void *service)
+{
+    static const struct vbi_socket_calls caller_calls = {.message = on_caller_message,
+                                                         .failed = on_caller_failed};
+    struct vbi_agent *agent = agent_of(socket);
+    struct rlimit descriptors = {0};
+    getrlimit(RLIMIT_NOFILE, &descriptors);
+    /* A real client speaks at once, so in a flood it is the silent ones that grow old. */
+    if (agent->callers.count >= VBI_CLAMP(descriptors.rlim_cur / DESCRIPTOR_SHARE, 2, CALLERS_MAX))
+        close_caller(VBI_FIRST(&agent->callers.sockets, struct vbi_socket, node));
+    socket->calls = &caller_calls;
+    socket->owner = service;
+    socket->timer.fire = on_caller_silent;
+    vbi_timer_set(&agent->loop, &socket->timer, vbi_now() + agent->timeout_ns);
+    vbi_append(&agent->callers.sockets, &socket->node);
+    agent->callers.count++;
+}
+
+void vbi_oob_close_callers(struct vbi_agent *agent, const struct vbi_service *service)
+{
+    VBI_EACH_SAFE (caller, &agent->callers.sockets, struct vbi_socket, node) {
+        if (!service || caller->owner == service)
+            close_caller(caller);
+    }
+}

@@ -1,0 +1,19 @@
+/*
+ * Finding the path of a wireup that is dialled without rdma_cm.
+ *
+ * Asking a subnet manager blocks, and so does the first address handle for a RoCE neighbour, each
+ * for up to a second if nobody answers. The private thread owes keep-alives to other peers, so a
+ * temporary thread does the waiting.
+ */
+#ifndef VBI_CONNECT_METHODS_PATH_LOOKUP_H
+#define VBI_CONNECT_METHODS_PATH_LOOKUP_H
+
+#include "connect/wireup.h"
+
+/* Set @wireup's device and path, and go on with @next. Returns as a method's `dial` does. */
+int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *wireup));
+
+/* Wait for those under way. The loop must have stopped, and its lock be free. */
+void vbi_path_lookups_finish(struct vbi_agent *agent);
+
+#endif

@@ -1,0 +1,29 @@
+/* udcm: the request and the reply are datagrams on the control channel. It needs no IP address. */
+#include "connect/methods/methods.h"
+#include "connect/methods/path_lookup.h"
+#include "connect/wireup_steps.h"
+
+static int aim(struct vbi_wireup *wireup)
+{
+    return vbi_wireup_aim_control(wireup, wireup->route.to.control_qpn);
+}
+
+static int dial(struct vbi_wireup *wireup)
+{
+    return vbi_path_look_up(wireup, aim);
+}
+
+const struct vbi_method vbi_udcm = {VBI_UDCM, .dial = dial};
+
+void vbi_udcm_receive(struct vbi_agent *agent, struct vbi_wireup *wireup,
+                      const struct vbi_message *message)
+{
+    if (!wireup)
+        wireup = vbi_map_get(&agent->wireups.by_name, message->recipient);
+    /* A stranger gets no answer, which could be aimed at anyone; the turned away send again. */
+    if (!wireup && message->type == VBI_MSG_REQUEST && message->method == VBI_UDCM &&
+        message->incarnation == agent->incarnation)
+        vbi_wireup_await(agent, message->recipient, &vbi_udcm, message->source, &wireup);
+    if (wireup)
+        vbi_wireup_dispatch(wireup, message);
+}

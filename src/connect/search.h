@@ -1,0 +1,19 @@
+/*
+ * From a name or a rank to the peer's profile.
+ *
+ * A name's addresses are asked over TCP, in order, each a little after the one before, and the
+ * first to answer wins. If none can be reached that way, rdma_cm may still get through.
+ */
+#ifndef VBI_CONNECT_SEARCH_H
+#define VBI_CONNECT_SEARCH_H
+
+#include "connect/session.h"
+
+/*
+ * 0 means that there is a profile, or else a blind plan. With VB_EAGAIN the session's timer is set.
+ * Any other code is final.
+ */
+int vbi_search_step(struct vbi_session *session);
+void vbi_search_stop(struct vbi_session *session);
+
+#endif

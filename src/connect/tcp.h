@@ -1,0 +1,65 @@
+/*
+ * Records over TCP, each behind a 16-bit length: control messages, and those of a job's rendezvous.
+ *
+ * A socket with a loop never blocks, and tells its owner what happens. One without is for a thread
+ * that may block, in vbi_socket_await().
+ */
+#ifndef VBI_CONNECT_TCP_H
+#define VBI_CONNECT_TCP_H
+
+#include "base/list.h"
+#include "base/loop.h"
+#include "connect/message.h"
+#include "discover/address.h"
+
+struct vbi_socket;
+
+/* Each may close the socket, or give it another owner. */
+struct vbi_socket_calls {
+    void (*connected)(struct vbi_socket *socket);
+    void (*message)(struct vbi_socket *socket, const struct vbi_message *message);
+    /* It must be closed now. @code is this thread's last failure; VB_ECLOSED if the peer hung up.
+     */
+    void (*failed)(struct vbi_socket *socket, int code);
+    void (*record)(struct vbi_socket *socket, struct vbi_wire in); /* in place of `message` */
+};
+
+struct vbi_socket {
+    struct vbi_loop *loop;
+    const struct vbi_socket_calls *calls;
+    void *owner;
+    struct vbi_node node;   /* for the owner */
+    struct vbi_timer timer; /* likewise */
+    union vbi_sockaddr peer;
+    bool is_connected;
+
+    struct vbi_watch watch;
+    uint8_t head[2], *body;
+    size_t filled; /* of head and body together */
+};
+
+/* The caller sets `calls` and `owner` before the loop's next round. */
+int vbi_socket_connect(struct vbi_loop *loop, const union vbi_sockaddr *address,
+                       struct vbi_socket **socket);
+
+/* A peer that has not taken it by @deadline is cut off. With 0, this does not block. */
+int vbi_socket_write(struct vbi_socket *socket, const void *bytes, size_t len, int64_t deadline);
+int vbi_socket_send(struct vbi_socket *socket, const struct vbi_message *message, int64_t deadline);
+
+/* Wait for the next record, which stays in @in until the next call. */
+int vbi_socket_await(struct vbi_socket *socket, struct vbi_wire *in, int64_t deadline);
+
+/* Whether reading would not block. */
+bool vbi_socket_is_readable(const struct vbi_socket *socket);
+
+/* Take it off its loop and out of its owner's list. */
+void vbi_socket_detach(struct vbi_socket *socket);
+
+/* NULL does nothing. */
+void vbi_socket_close(struct vbi_socket *socket);
+
+/* Takes over @fd. */
+int vbi_socket_wrap(struct vbi_loop *loop, int fd, const union vbi_sockaddr *peer,
+                    bool is_connected, struct vbi_socket **socket);
+
+#endif

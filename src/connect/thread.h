@@ -1,0 +1,15 @@
+/* Starting and stopping the private thread, and telling its parts when ports change. */
+#ifndef VBI_CONNECT_THREAD_H
+#define VBI_CONNECT_THREAD_H
+
+#include "connect/agent.h"
+
+/* Takes over @host. Neither call needs the lock, and after a failure too the second must follow. */
+int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_host *host,
+                   const char *ports, const struct vbi_methods *methods);
+
+/* Ends every session and stops the thread. Notices may remain, and need their owner's attention. */
+void vbi_agent_stop(struct vbi_agent *agent);
+void vbi_agent_close(struct vbi_agent *agent);
+
+#endif

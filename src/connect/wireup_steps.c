@@ -1,0 +1,458 @@
+#include "connect/wireup_steps.h"
+
+#include "connect/control.h"
+#include "connect/keepalive.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+/* How long a closing program waits for the peer to learn that it was connected. */
+#define CONFIRM_NS (1000 * VBI_MS)
+enum {
+    EVICTED_MAX = 4096
+};
+
+_Static_assert((int)VBI_MSG_REQUEST == VBI_IN_REQUEST && (int)VBI_MSG_REJECT == VBI_IN_REJECT,
+               "messages are inputs");
+
+static void schedule_retry(struct vbi_wireup *wireup, int64_t now)
+{
+    struct vbi_loop *loop = &wireup->agent->loop;
+    bool repeats = vbi_wireup_is_lossy(wireup) &&
+                   !(wireup->socket && wireup->state == VBI_REQUESTED) &&
+                   (wireup->is_dialler || wireup->state >= VBI_CONFIRMING);
+    int64_t retry_at = repeats ? now + vbi_jitter(loop, wireup->retry_ns) : VBI_NEVER;
+    wireup->retry_ns =
+        VBI_MIN(2 * wireup->retry_ns, VBI_MIN(VBI_RETRY_MAX_NS, wireup->step_ns / 8));
+    vbi_timer_set(loop, &wireup->timer, VBI_MIN(retry_at, wireup->deadline));
+}
+
+static void start_step(struct vbi_wireup *wireup, int64_t span_ns)
+{
+    int64_t now = vbi_now();
+    wireup->deadline = now + span_ns;
+    wireup->retry_ns = VBI_RETRY_FIRST_NS;
+    schedule_retry(wireup, now);
+}
+
+void vbi_wireup_postpone(struct vbi_wireup *wireup, int64_t span_ns)
+{
+    if (wireup->state >= VBI_READY)
+        return;
+    wireup->deadline += span_ns;
+    if (wireup->timer.at + span_ns == wireup->deadline)
+        vbi_timer_set(&wireup->agent->loop, &wireup->timer, wireup->deadline);
+}
+
+static enum vbi_input failing(struct vbi_wireup *wireup, int code, enum vbi_reason reason)
+{
+    vbi_error_save(&wireup->failure, code);
+    wireup->reason = reason;
+    return VBI_IN_FAILURE;
+}
+
+static enum vbi_input settle(struct vbi_wireup *wireup)
+{
+    if (wireup->session->state == VBI_SESSION_OVER) {
+        vbi_wireup_leave(wireup);
+        return VBI_IN_NOTHING;
+    }
+    vbi_wireup_keep_alive(wireup, wireup->keepalive.heard_at = vbi_now());
+    if (wireup->method->settle)
+        wireup->method->settle(wireup);
+    return VBI_IN_NOTHING;
+}
+
+static enum vbi_input decline(struct vbi_wireup *wireup, int rc)
+{
+    return failing(wireup, rc, rc == VB_EAGAIN ? VBI_WHY_XRC_GONE : VBI_WHY_DECLINED);
+}
+
+static enum vbi_input send_bare(struct vbi_wireup *wireup, enum vbi_message_type type)
+{
+    vbi_wireup_send(wireup,
+                    &(struct vbi_message){.type = type,
+                                          .link.address = wireup->link ? wireup->link->own.address
+                                                                       : wireup->address});
+    return VBI_IN_NOTHING;
+}
+
+static void fill_offer(struct vbi_wireup *wireup, struct vbi_message *message)
+{
+    const struct vbi_terms *terms = &wireup->session->terms;
+    const struct vbi_worker *worker = wireup->agent->worker;
+    struct vbi_link_offer *own = &wireup->link->own;
+    own->max_message = terms->max_message;
+    own->domain_id = worker->domain->id;
+    own->card_count = worker->domain->device_count;
+    own->window = worker->window_bytes;
+    message->from = wireup->route.from;
+    message->from.control_qpn = vbi_control_qpn(wireup->control);
+    message->link = *own;
+    message->data = (struct vbi_bytes){terms->data, terms->data_len};
+}
+
+static enum vbi_input send_request(struct vbi_wireup *wireup)
+{
+    const struct vbi_session *session = wireup->session;
+    if (wireup->previous == VBI_DIALING) {
+        int rc = vbi_wireup_open_control(wireup);
+        if (rc == 0)
+            rc = vbi_wireup_make_link(wireup, wireup->route.queue_count);
+        if (rc < 0)
+            return decline(wireup, rc);
+        start_step(wireup, wireup->step_ns);
+    }
+    struct vbi_message request = {
+        .type = VBI_MSG_REQUEST,
+        .flags = (session->state == VBI_SESSION_CONNECTED ? VBI_RESUMES | VBI_WANTS_PROFILE : 0) |
+                 (session->peer ? 0 : VBI_WANTS_PROFILE),
+        .session = session->id,
+        .main_rail = wireup->is_main ? 0 : session->main->name ^ 1,
+        .token = session->token,
+        .incarnation = session->peer ? session->peer->incarnation : 0,
+        .xrc_domain = wireup->uses_xrc ? vbi_verbs_xrc_domain(wireup->agent->iface) : 0,
+        .attempt = session->attempt,
+        .rank = session->service ? session->service->rank : 0,
+        .method = wireup->route.method,
+        .service_level = wireup->path.service_level,
+        .to = wireup->route.to,
+    };
+    request.to.mtu = wireup->path.mtu;
+    fill_offer(wireup, &request);
+    snprintf(request.text, sizeof request.text, "%.64s, pid %d", wireup->agent->host->name,
+             getpid());
+    vbi_wireup_send(wireup, &request);
+    return VBI_IN_NOTHING;
+}
+
+static enum vbi_input keep_waiting(struct vbi_wireup *wireup)
+{
+    wireup->deadline = VBI_MAX(wireup->deadline, wireup->session->deadline);
+    wireup->is_put_on_hold = true;
+    return VBI_IN_NOTHING;
+}
+
+static int connect_link(struct vbi_wireup *wireup, const struct vbi_link_offer *offer)
+{
+    struct vbi_link *link = wireup->link;
+    int rc = vbi_link_offer_check(&link->own, offer, link->is_main);
+    if (rc < 0)
+        return rc;
+    link->path = wireup->path;
+    link->peer = *offer;
+    return link->transport->connect(link, false);
+}
+
+/* A probe or a proof brings the peer's last address. */
+static int finish_link(struct vbi_wireup *wireup)
+{
+    wireup->link->peer.address = wireup->message->link.address;
+    int rc = wireup->link->transport->connect(wireup->link, true);
+    wireup->address = wireup->link->own.address;
+    return rc;
+}
+
+static int hear_reply(struct vbi_session *session, const struct vbi_message *reply)
+{
+    if (session->state != VBI_SESSION_CONNECTED)
+        memcpy(session->peer_data, reply->data.at, session->peer_data_len = reply->data.len);
+    if (!reply->profile.len)
+        return session->peer ? 0 : vbi_fail(VB_EPEER, "protocol", "the peer sent no profile");
+    return vbi_session_learn_profile(session, reply->profile);
+}
+
+static enum vbi_input connect_dialler(struct vbi_wireup *wireup)
+{
+    const struct vbi_message *reply = wireup->message;
+    wireup->resumes = reply->flags & VBI_RESUMES;
+    wireup->path.mtu = VBI_MIN(wireup->path.mtu, reply->from.mtu);
+    wireup->path.peer_mtu = reply->from.mtu;
+    vbi_wireup_name_peer(wireup, &reply->from);
+    int rc = hear_reply(wireup->session, reply);
+    if (rc == 0)
+        rc = vbi_wireup_aim_control(wireup, reply->from.control_qpn);
+    if (rc == 0)
+        rc = connect_link(wireup, &reply->link);
+    if (rc < 0)
+        return decline(wireup, rc);
+
+    start_step(wireup, wireup->step_ns);
+    rc = wireup->method->join ? wireup->method->join(wireup) : 0;
+    if (rc == VB_EAGAIN)
+        return VBI_IN_NOTHING;
+    return rc < 0 ? decline(wireup, rc) : VBI_IN_JOINED;
+}
+
+static enum vbi_input send_probe(struct vbi_wireup *wireup)
+{
+    if (wireup->previous == VBI_JOINING)
+        start_step(wireup, wireup->step_ns);
+    return send_bare(wireup, VBI_MSG_PROBE);
+}
+
+static enum vbi_input finish_dialler(struct vbi_wireup *wireup)
+{
+    int rc = finish_link(wireup);
+    if (rc < 0)
+        return decline(wireup, rc);
+    send_bare(wireup, VBI_MSG_CONFIRM);
+    vbi_wireup_hand_over(wireup);
+    return settle(wireup);
+}
+
+static enum vbi_input send_confirm(struct vbi_wireup *wireup)
+{
+    return wireup->is_dialler ? send_bare(wireup, VBI_MSG_CONFIRM) : VBI_IN_NOTHING;
+}
+
+static enum vbi_input send_pending(struct vbi_wireup *wireup)
+{
+    return send_bare(wireup, VBI_MSG_PENDING);
+}
+
+static enum vbi_input admit(struct vbi_wireup *wireup)
+{
+    int rc = wireup->agent->events->requested(wireup, wireup->message);
+    if (rc < 0)
+        return failing(wireup, rc, wireup->reason);
+    return wireup->session->state == VBI_SESSION_ASKING ? send_pending(wireup) : VBI_IN_ACCEPT;
+}
+
+static enum vbi_input send_reply(struct vbi_wireup *wireup)
+{
+    uint8_t profile[VBI_PROFILE_MAX];
+    struct vbi_message reply = {.type = VBI_MSG_REPLY, .flags = wireup->resumes ? VBI_RESUMES : 0};
+    fill_offer(wireup, &reply);
+    if (wireup->owes_profile)
+        reply.profile = (struct vbi_bytes){
+            profile, wireup->agent->events->describe(wireup->agent, &wireup->session->terms, 0,
+                                                     wireup->session->rank >= 0, profile)};
+    vbi_wireup_send(wireup, &reply);
+    return VBI_IN_NOTHING;
+}
+
+static enum vbi_input connect_acceptor(struct vbi_wireup *wireup)
+{
+    int rc = vbi_wireup_make_link(wireup, wireup->peer_offer.lane_count);
+    if (rc == 0) {
+        wireup->peer_offer.lane_count =
+            VBI_MIN(wireup->peer_offer.lane_count, wireup->link->lane_count);
+        rc = connect_link(wireup, &wireup->peer_offer);
+    }
+    if (rc < 0)
+        return decline(wireup, rc);
+    start_step(wireup, wireup->step_ns);
+    return send_reply(wireup);
+}
+
+static enum vbi_input send_proof(struct vbi_wireup *wireup)
+{
+    return send_bare(wireup, VBI_MSG_PROOF);
+}
+
+static enum vbi_input finish_acceptor(struct vbi_wireup *wireup)
+{
+    int rc = finish_link(wireup);
+    if (rc < 0)
+        return decline(wireup, rc);
+    send_proof(wireup);
+    vbi_wireup_hand_over(wireup);
+    start_step(wireup, VBI_MIN(CONFIRM_NS, wireup->agent->timeout_ns / 4));
+    return VBI_IN_NOTHING;
+}
+
+static enum vbi_input note_timeout(struct vbi_wireup *wireup)
+{
+    static const char *const silences[VBI_STATES] = {
+        [VBI_DIALING] = "nothing answers there",
+        [VBI_REQUESTED] = "the request had no answer",
+        [VBI_JOINING] = "rdma_cm did not connect the queue pairs",
+        [VBI_PROBING] =
+            ("the peer answered, but this RDMA path has never carried a full-size packet; "
+             "check cables, VLANs, partitions and MTUs with `verbena doctor`"),
+        [VBI_AWAITING] = "no request came",
+        [VBI_ASKING] = "the listener did not answer the request in time",
+        [VBI_REPLIED] = "no probe came over the RDMA path",
+    };
+    bool is_on_hold = wireup->state == VBI_REQUESTED && wireup->is_put_on_hold;
+    const char *silence = silences[is_on_hold ? VBI_ASKING : wireup->state];
+    return failing(wireup, vbi_fail(VB_ETIMEDOUT, "timeout", "%s", silence), VBI_WHY_SILENT);
+}
+
+static enum vbi_input note_rejection(struct vbi_wireup *wireup)
+{
+    const struct vbi_message *reject = wireup->message;
+    wireup->peer_knows = wireup->is_declined = true;
+    if (reject->reason == VBI_WHY_XRC_GONE && wireup->link)
+        vbi_verbs_forget_xrc(wireup->link);
+    int rc = reject->reason == VBI_WHY_REFUSED
+                 ? vbi_fail(VB_EREFUSED, "rejected", "the peer said no: %s", reject->text)
+                 : vbi_fail(VB_EUNREACH, "unreachable", "the peer says: %s", reject->text);
+    return failing(wireup, rc, reject->reason);
+}
+
+static enum vbi_input give_up(struct vbi_wireup *wireup)
+{
+    vbi_wireup_close(wireup);
+    return VBI_IN_NOTHING;
+}
+
+static enum vbi_input act(void *self, enum vbi_action action, enum vbi_state before)
+{
+    static enum vbi_input (*const actions[VBI_ACTIONS])(struct vbi_wireup *) = {
+        [VBI_SEND_REQUEST] = send_request,
+        [VBI_KEEP_WAITING] = keep_waiting,
+        [VBI_CONNECT_DIALLER] = connect_dialler,
+        [VBI_SEND_PROBE] = send_probe,
+        [VBI_FINISH_DIALLER] = finish_dialler,
+        [VBI_SEND_CONFIRM] = send_confirm,
+        [VBI_ADMIT] = admit,
+        [VBI_SEND_PENDING] = send_pending,
+        [VBI_CONNECT_ACCEPTOR] = connect_acceptor,
+        [VBI_SEND_REPLY] = send_reply,
+        [VBI_FINISH_ACCEPTOR] = finish_acceptor,
+        [VBI_SEND_PROOF] = send_proof,
+        [VBI_SETTLE] = settle,
+        [VBI_NOTE_TIMEOUT] = note_timeout,
+        [VBI_NOTE_REJECTION] = note_rejection,
+        [VBI_GIVE_UP] = give_up,
+    };
+    struct vbi_wireup *wireup = self;
+    wireup->previous = before;
+    return actions[action](wireup);
+}
+
+void vbi_wireup_feed(struct vbi_wireup *wireup, enum vbi_input input)
+{
+    vbi_handshake_advance(&wireup->state, input, act, wireup);
+}
+
+static void on_timer(struct vbi_timer *timer)
+{
+    struct vbi_wireup *wireup = VBI_OWNER(timer, struct vbi_wireup, timer);
+    int64_t now = vbi_now();
+    if (wireup->state == VBI_READY) {
+        vbi_wireup_keep_alive(wireup, now);
+    } else if (wireup->afterwards == VBI_PARKED) {
+        vbi_wireup_send_reject(wireup,
+                               wireup); /* An idle peer has no other way to learn of it soon. */
+        vbi_timer_set(&wireup->agent->loop, timer, now + VBI_RETRY_MAX_NS / 2);
+    } else if (wireup->state == VBI_CLOSED) {
+        vbi_wireup_retire(wireup);
+    } else if (now >= wireup->deadline) {
+        vbi_wireup_feed(wireup, VBI_IN_DEADLINE);
+    } else {
+        schedule_retry(wireup, now);
+        vbi_wireup_feed(wireup, VBI_IN_RETRY);
+    }
+}
+
+void vbi_wireup_dialled(struct vbi_wireup *wireup, int rc)
+{
+    if (rc == 0)
+        vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
+    else if (rc != VB_EAGAIN)
+        vbi_wireup_fail(wireup, rc, wireup->reason);
+}
+
+int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method,
+                    const struct vbi_route *route, bool is_main, int64_t step_ns)
+{
+    struct vbi_wireup *wireup;
+    int rc = vbi_wireup_create(session->agent, vbi_random() | 3, method, &wireup);
+    if (rc < 0)
+        return rc;
+    wireup->timer.fire = on_timer;
+    wireup->state = VBI_DIALING;
+    wireup->is_dialler = true;
+    wireup->is_main = is_main;
+    wireup->route = *route;
+    wireup->uses_xrc = route->uses_xrc;
+    wireup->peer_xrc_domain = session->peer ? session->peer->xrc_domain : 0;
+    wireup->step_ns = step_ns;
+    session->attempt++;
+    vbi_wireup_join_session(wireup, session);
+    start_step(wireup, step_ns);
+    vbi_wireup_dialled(wireup, method->dial(wireup));
+    return 0;
+}
+
+/* Its dialler is told to try again. A rail that lingers goes on doing so, up to a limit. */
+static void evict(struct vbi_wireup *wireup)
+{
+    vbi_wireup_fail(wireup,
+                    vbi_fail(VB_EAGAIN, "again",
+                             "it has %d handshakes under way, most of them from this host",
+                             VBI_HANDSHAKES_MAX),
+                    VBI_WHY_BUSY);
+    vbi_quota_free_slot(wireup->agent, &wireup->slot);
+    if (wireup->afterwards != VBI_LINGERING)
+        return;
+    wireup->afterwards = VBI_EVICTED;
+    if (++wireup->agent->wireups.evicted > EVICTED_MAX)
+        vbi_wireup_retire(wireup);
+}
+
+int vbi_wireup_await(struct vbi_agent *agent, uint64_t name, const struct vbi_method *method,
+                     const uint8_t source[16], struct vbi_wireup **out)
+{
+    if (!name || name & 1 || vbi_map_get(&agent->wireups.by_name, name))
+        return vbi_fail(VB_EPEER, "protocol", "the request bears a name that cannot be used");
+    struct vbi_quota *quota = NULL;
+    struct vbi_slot *victim = NULL;
+    int rc = vbi_quota_get(agent, source, &quota);
+    if (rc == 0)
+        rc = vbi_quota_admit(agent, quota, &victim);
+    if (rc == 0)
+        rc = vbi_wireup_create(agent, name, method, out);
+    if (rc < 0) {
+        vbi_quota_drop(agent, quota);
+        return rc;
+    }
+    if (victim)
+        evict(VBI_OWNER(victim, struct vbi_wireup, slot));
+    struct vbi_wireup *wireup = *out;
+    wireup->state = VBI_AWAITING;
+    wireup->timer.fire = on_timer;
+    wireup->slot.quota = quota;
+    vbi_quota_take_slot(wireup->agent, &wireup->slot);
+    start_step(wireup, wireup->step_ns);
+    return 0;
+}
+
+static void hear_keepalive(struct vbi_wireup *wireup, const struct vbi_message *message)
+{
+    vbi_wireup_feed(wireup, VBI_IN_CONFIRM); /* Only a dialler that is ready sends these. */
+    if (wireup->state == VBI_READY)
+        vbi_wireup_hear_keep_alive(wireup, message);
+}
+
+static void hear_bye(struct vbi_wireup *wireup, const struct vbi_message *bye)
+{
+    wireup->peer_knows = true;
+    vbi_wireup_feed(wireup, VBI_IN_CONFIRM);
+    wireup->agent->events->heard_bye(wireup, bye);
+}
+
+void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *message)
+{
+    if (wireup->name != message->recipient)
+        return;
+    if (wireup->state != VBI_CLOSED && wireup->session)
+        wireup->session->heard_at = wireup->keepalive.heard_at = vbi_now();
+    wireup->keepalive.unanswered = 0;
+
+    wireup->may_send = wireup->control && wireup->device->iwarp;
+    wireup->message = message;
+    wireup->is_confirmed |= message->type == VBI_MSG_CONFIRM || message->type == VBI_MSG_PING;
+    if (wireup->afterwards >= VBI_LINGERING && message->type == VBI_MSG_REQUEST)
+        vbi_wireup_send_reject(wireup, wireup);
+    else if (message->type <= VBI_MSG_REJECT)
+        vbi_wireup_feed(wireup, (enum vbi_input)message->type);
+    else if (message->type == VBI_MSG_PING || message->type == VBI_MSG_PONG)
+        hear_keepalive(wireup, message);
+    else if (message->type == VBI_MSG_BYE && wireup->session)
+        hear_bye(wireup, message);
+    wireup->message = NULL;
+}

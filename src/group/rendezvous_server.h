@@ -1,0 +1,16 @@
+/* Rank 0's half of the TCP rendezvous. The private thread answers the claims. */
+#ifndef VBI_GROUP_RENDEZVOUS_SERVER_H
+#define VBI_GROUP_RENDEZVOUS_SERVER_H
+
+#include "group/rendezvous_record.h"
+
+/* With the loop's lock. VB_EBUSY if the port is taken; VB_EINVAL if no address is this host's. */
+int vbi_rendezvous_listen(struct vbi_rendezvous *self, struct vbi_bytes own);
+
+/* Without it: wait for all the claims, and hand them out. */
+int vbi_rendezvous_serve(struct vbi_rendezvous *self);
+
+/* With it. NULL does nothing. */
+void vbi_rendezvous_server_close(struct vbi_rendezvous_server *server);
+
+#endif
