@@ -29,45 +29,37 @@ struct exchange {
     bool has_failed, peer_has_failed;
 };
 
-static int read_record(struct exchange *exchange, const uint8_t *bytes, size_t len)
+/* Gives whether the bytes are a record. */
+static bool wire_record(struct vbi_wire *wire, struct vbi_qp_end *end, bool *has_failed)
 {
-    struct vbi_qp_end *peer = &exchange->peer;
-    struct vbi_wire in = vbi_reader(bytes, len);
-    uint32_t magic;
-    VBI_GET(&in, magic);
-    VBI_GET(&in, peer->qp_num);
-    VBI_GET(&in, peer->psn);
-    VBI_GET(&in, peer->type);
-    VBI_GET(&in, peer->reads_in);
-    VBI_GET(&in, exchange->peer_has_failed);
-    if (in.bad || magic != RECORD_MAGIC || (peer->qp_num | peer->psn) > NUMBER_MASK)
-        return vbi_fail(VB_EPEER, "protocol",
-                        "%s is not in vb_connect_qp(); both ends must call it in the same order as "
-                        "their collective operations",
-                        exchange->conn->peer);
-    return 0;
+    uint32_t magic = RECORD_MAGIC;
+    VBI_FIELD(wire, magic);
+    VBI_FIELD(wire, end->qp_num);
+    VBI_FIELD(wire, end->psn);
+    VBI_FIELD(wire, end->type);
+    VBI_FIELD(wire, end->reads_in);
+    VBI_FIELD(wire, *has_failed);
+    return !wire->bad && magic == RECORD_MAGIC && (end->qp_num | end->psn) <= NUMBER_MASK;
 }
 
 static int swap_records(struct exchange *exchange)
 {
-    const struct vbi_qp_end *own = &exchange->own;
     uint8_t sent[RECORD_MAX], received[RECORD_MAX];
     struct vbi_wire out = vbi_writer(sent, sizeof sent);
-    vbi_put_number(&out, RECORD_MAGIC, sizeof(uint32_t));
-    VBI_PUT(&out, own->qp_num);
-    VBI_PUT(&out, own->psn);
-    VBI_PUT(&out, own->type);
-    VBI_PUT(&out, own->reads_in);
-    VBI_PUT(&out, exchange->has_failed);
+    wire_record(&out, &exchange->own, &exchange->has_failed);
 
     struct vbi_op ops[2];
-    vbi_private_recv(exchange->ep, received, sizeof received, NULL, &ops[0]);
-    vbi_private_send(exchange->ep, sent, out.at - sent, NULL, &ops[1]);
+    vbi_private_start(exchange->ep, VBI_OP_RECV, received, sizeof received, NULL, &ops[0]);
+    vbi_private_start(exchange->ep, VBI_OP_SEND, sent, out.at - sent, NULL, &ops[1]);
     int rc = vbi_private_wait(ops, VBI_COUNT(ops), exchange->deadline);
-    if (rc == 0)
-        rc = read_record(exchange, received, ops[0].len);
+    struct vbi_wire in = vbi_reader(received, rc == 0 ? ops[0].len : 0);
+    if (rc == 0 && !wire_record(&in, &exchange->peer, &exchange->peer_has_failed))
+        rc = vbi_fail(VB_EPEER, "protocol",
+                      "%s is not in vb_connect_qp(); both ends must call it in the same order as "
+                      "their collective operations",
+                      exchange->conn->peer);
     /* Half a swap leaves the stream out of step. */
-    if (rc < 0 && exchange->conn->state != VBI_ENDED)
+    if (rc < 0)
         vbi_conn_end(exchange->conn, rc, NULL);
     return rc;
 }
@@ -80,11 +72,7 @@ static int agree(struct exchange *exchange, int rc)
     if (rc < 0)
         vbi_error_save(&failure, rc);
     int swapped = swap_records(exchange);
-    if (rc < 0) {
-        rc = vbi_error_raise(&failure);
-        vbi_error_clear(&failure);
-        return rc;
-    }
+    VBI_TRY(vbi_error_take(&failure));
     if (swapped == 0 && exchange->peer_has_failed)
         return vbi_fail(VB_EREFUSED, "queue-pair",
                         "%s could not connect its queue pair; its vb_error() says why",
@@ -98,13 +86,9 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
         return vbi_null_argument("vb_connect_qp()");
     vb_op options;
     const struct vbi_link *link;
-    int rc = vbi_ep_check(ep, "vb_connect_qp()");
-    if (rc >= 0)
-        rc = VBI_READ_OPTIONS(&options, op, 0, vb_op);
-    if (rc >= 0)
-        rc = vbi_ep_main_link(ep, &link);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ep_check(ep, "vb_connect_qp()"));
+    VBI_TRY(VBI_READ_OPTIONS(&options, op, 0, vb_op));
+    VBI_TRY(vbi_ep_main_link(ep, &link));
 
     /* The link may be replaced while this waits. */
     const struct vbi_path path = link->path;
@@ -115,8 +99,7 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
         .deadline = options.timeout_ms ? vbi_now() + options.timeout_ms * VBI_MS : VBI_NEVER,
 
     };
-    rc = agree(&exchange, vbi_user_qp_prepare(qp, device, &path, &exchange.own));
-    return rc < 0 ? rc
-                  : agree(&exchange, vbi_user_qp_connect(qp, device, &path, &exchange.own,
-                                                         &exchange.peer, exchange.conn->peer));
+    VBI_TRY(agree(&exchange, vbi_user_qp_prepare(qp, device, &path, &exchange.own)));
+    return agree(&exchange, vbi_user_qp_connect(qp, device, &path, &exchange.own, &exchange.peer,
+                                                exchange.conn->peer));
 }

@@ -2,16 +2,14 @@
 
 #include <verbena/transfer.h>
 
-int vbi_ctx_check(const vb_ctx *ctx, const char *call)
+int vbi_ctx_refuse(const vb_ctx *ctx, const char *call)
 {
     if (!ctx)
         return vbi_fail(VB_EINVAL, "argument", "%s was given a NULL argument", call);
-    if (ctx->forks != vbi_forks)
-        return vbi_fail(VB_EINVAL, "fork",
-                        "%s was called in a child on a context from before fork(); that stays the "
-                        "parent's, so open another",
-                        call);
-    return 0;
+    return vbi_fail(VB_EINVAL, "fork",
+                    "%s was called in a child on a context from before fork(); that stays the "
+                    "parent's, so open another",
+                    call);
 }
 
 int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *terms)
@@ -29,15 +27,15 @@ int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *t
     if (options->data_len)
         memcpy(terms->data, options->data, options->data_len);
     bool has_xrc = vbi_verbs_xrc_domain(ctx->worker.ifaces[VBI_VERBS]);
-    int rc = vbi_methods_narrow(
-        &terms->methods, options->methods && *options->methods ? options->methods : NULL, has_xrc);
-    if (rc == 0 && terms->methods.wants_xrc && !has_xrc)
+    VBI_TRY(vbi_methods_narrow(
+        &terms->methods, options->methods && *options->methods ? options->methods : NULL, has_xrc));
+    if (terms->methods.wants_xrc && !has_xrc)
         return vbi_fail(VB_EINVAL, "methods",
                         "xoob needs X queues, which are the context's; name it in vb_options");
-    if (rc < 0 || !terms->ports)
-        return rc;
+    if (!terms->ports)
+        return 0;
     vbi_ctx_lock(ctx);
-    rc = vbi_selector_check(terms->ports, ctx->agent.host);
+    int rc = vbi_selector_check(terms->ports, ctx->agent.host);
     vbi_ctx_unlock(ctx);
     return rc;
 }

@@ -1,6 +1,5 @@
 /* A context: the data path and the private thread, and what joins them. */
-#ifndef VBI_CONTEXT_H
-#define VBI_CONTEXT_H
+#pragma once
 
 #include "base/fork.h"
 #include "connect/session.h"
@@ -33,7 +32,11 @@ struct vb_ctx {
 };
 
 /* Fail if @ctx is NULL or belongs to a parent process. @call is for the message. */
-int vbi_ctx_check(const vb_ctx *ctx, const char *call);
+VBI_COLD int vbi_ctx_refuse(const vb_ctx *ctx, const char *call);
+static inline int vbi_ctx_check(const vb_ctx *ctx, const char *call)
+{
+    return ctx && ctx->forks == vbi_forks ? 0 : vbi_negative(vbi_ctx_refuse(ctx, call));
+}
 
 /* The context's methods and ports, narrowed by @options. `ports` is borrowed from those. */
 int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *terms);
@@ -47,5 +50,3 @@ static inline void vbi_ctx_unlock(vb_ctx *ctx)
 {
     vbi_loop_leave(&ctx->agent.loop);
 }
-
-#endif

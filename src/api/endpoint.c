@@ -10,10 +10,6 @@
 #include "protocol/outcome.h"
 #include "protocol/wait.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **out)
 {
     vb_ep *ep = calloc(1, size);
@@ -40,15 +36,6 @@ void vbi_ep_attach(vb_ep *ep, struct vbi_session *session)
     ep->conn.rank = session->rank;
     session->owner = ep;
     session->refs++;
-}
-
-int vbi_ep_check(const vb_ep *ep, const char *call)
-{
-    int rc = vbi_ctx_check(ep ? ep->ctx : NULL, call);
-    if (rc == 0 && ep && ep->is_released)
-        return vbi_fail(VB_ECANCELED, "closed", "%s was called on an endpoint that has been closed",
-                        call);
-    return ep ? rc : VB_EINVAL;
 }
 
 void vbi_ep_use(vb_ep *ep)
@@ -103,13 +90,10 @@ static int dial(vb_ep *ep, const char *text, const vb_ep_options *options)
     struct vbi_target target;
     struct vbi_terms terms;
     struct vbi_session *session;
-    int rc = vbi_target_parse(text, false, &target);
-    if (rc == 0)
-        rc = vbi_ctx_terms(ep->ctx, options, &terms);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_target_parse(text, false, &target));
+    VBI_TRY(vbi_ctx_terms(ep->ctx, options, &terms));
     vbi_ctx_lock(ep->ctx);
-    rc = vbi_session_create(&ep->ctx->agent, &terms, &session);
+    int rc = vbi_session_create(&ep->ctx->agent, &terms, &session);
     if (rc == 0) {
         snprintf(session->name, sizeof session->name, "%s", text);
         session->peer_guid = options->peer_guid;
@@ -129,17 +113,13 @@ int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *given, vb_e
     vb_ep *ep = NULL;
     if (out)
         *out = NULL;
-    int rc = vbi_ctx_check(target && out ? ctx : NULL, "vb_connect()");
-    if (rc == 0)
-        rc = VBI_READ_OPTIONS(&options, given, VB_ASYNC, vb_ep_options);
-    if (rc == 0)
-        rc = vbi_ep_create(ctx, sizeof *ep, &ep);
-    if (!ep || !out)
-        return rc;
+    VBI_TRY(vbi_ctx_check(target && out ? ctx : NULL, "vb_connect()"));
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC, vb_ep_options));
+    VBI_TRY(vbi_ep_create(ctx, sizeof *ep, &ep));
     ep->conn.events.user = options.user;
     if (options.depth)
         ep->conn.events.depth = options.depth;
-    rc = dial(ep, target, &options);
+    int rc = dial(ep, target, &options);
     if (rc == 0)
         rc = options.flags & VB_ASYNC ? vbi_ep_make_notice(ep, VB_EV_CONNECTED, VB_ASYNC,
                                                            options.user, &ep->connect_notice)
@@ -240,8 +220,7 @@ void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text)
         vbi_ep_finish_session(ep, reason, text);
     vbi_ep_release(ep);
     vbi_worker_settle(&ctx->worker);
-    vbi_error_raise(&before);
-    vbi_error_clear(&before);
+    vbi_error_take(&before);
 }
 
 static int close_gracefully(vb_ep *ep, const vb_op *options)
@@ -262,18 +241,17 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
     vb_op options = {0};
     if (!ep)
         return 0;
-    int rc = vbi_ep_check(ep, "vb_ep_close()");
-    if (rc == 0 && ep->group)
-        rc = vbi_fail(VB_EINVAL, "argument",
-                      "the endpoint of %s belongs to its group, and closes with the context",
-                      ep->conn.peer);
-    if (rc == 0)
-        rc = VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_QUIET | VB_ABORT, vb_op);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ep_check(ep, "vb_ep_close()"));
+    if (ep->group)
+        return vbi_fail(VB_EINVAL, "argument",
+                        "the endpoint of %s belongs to its group, and closes with the context",
+                        ep->conn.peer);
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_QUIET | VB_ABORT, vb_op));
+
     struct vbi_op *notice = NULL;
-    if (options.flags & VB_ASYNC)
-        rc = vbi_ep_make_notice(ep, VB_EV_DONE, options.flags, options.user, &notice);
+    int rc = options.flags & VB_ASYNC
+                 ? vbi_ep_make_notice(ep, VB_EV_DONE, options.flags, options.user, &notice)
+                 : 0;
     if (rc < 0 || options.flags & VB_ABORT) {
         vbi_ep_abort(ep, VBI_WHY_GONE, "it aborted");
         if (notice)
@@ -292,9 +270,7 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
 
 int vb_ep_pause(vb_ep *ep, int paused)
 {
-    int rc = vbi_ep_check(ep, "vb_ep_pause()");
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ep_check(ep, "vb_ep_pause()"));
     ep->conn.events.is_paused = paused;
     vbi_conn_mark_ready(&ep->conn);
     return 0;

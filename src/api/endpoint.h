@@ -1,6 +1,5 @@
 /* An endpoint: a connection of the data path, and the session that supplies its links. */
-#ifndef VBI_ENDPOINT_H
-#define VBI_ENDPOINT_H
+#pragma once
 
 #include "api/context.h"
 
@@ -32,7 +31,8 @@ struct vb_ep {
     bool is_released;   /* by the program */
     struct vbi_op *connect_notice, *close_notice;
     struct vbi_ep_report *report;
-    vb_rail last_rail; /* the main link's, which outlast it */
+    const struct vbi_device *last_device; /* these three are the main link's, and outlast it */
+    struct vbi_path last_path;
     struct vbi_queues last_queues;
 };
 
@@ -49,7 +49,14 @@ void vbi_ep_show(vb_ep *ep);
 void vbi_ep_attach(vb_ep *ep, struct vbi_session *session);
 
 /* Fail if @ep is NULL, closed, or belongs to a parent process. */
-int vbi_ep_check(const vb_ep *ep, const char *call);
+static inline int vbi_ep_check(const vb_ep *ep, const char *call)
+{
+    VBI_TRY(vbi_ctx_check(ep ? ep->ctx : NULL, call));
+    if (ep->is_released)
+        return vbi_fail(VB_ECANCELED, "closed", "%s was called on an endpoint that has been closed",
+                        call);
+    return 0;
+}
 
 /* Start connecting a group's endpoint, unless that has begun. */
 void vbi_ep_use(vb_ep *ep);
@@ -80,5 +87,3 @@ void vbi_ep_revoke(vb_ep *ep);
 
 /* Free the endpoints that were kept for the last batch of events. */
 void vbi_ctx_forget_closed(vb_ctx *ctx);
-
-#endif

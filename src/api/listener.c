@@ -7,9 +7,6 @@
 #include "protocol/outcome.h"
 #include "protocol/wait.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
-
 enum {
     BACKLOG = 4096
 };
@@ -102,11 +99,9 @@ static int start(vb_listener *listener, const char *address, const vb_ep_options
     struct vbi_terms terms;
     union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
     int count = find_addresses(address, &target, addresses);
-    int rc = count < 0 ? count : vbi_ctx_terms(ctx, options, &terms);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(count < 0 ? count : vbi_ctx_terms(ctx, options, &terms));
     vbi_ctx_lock(ctx);
-    rc = vbi_service_open(&ctx->agent, &terms, &listener->member, &listener->service);
+    int rc = vbi_service_open(&ctx->agent, &terms, &listener->member, &listener->service);
     if (rc == 0) {
         listener->service->asks = listener->asks;
         listener->service->backlog = options->backlog ? options->backlog : BACKLOG;
@@ -126,11 +121,8 @@ int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *given, vb_l
     vb_ep_options options = {0};
     if (out)
         *out = NULL;
-    int rc = vbi_ctx_check(address && out ? ctx : NULL, "vb_listen()");
-    if (rc == 0)
-        rc = VBI_READ_OPTIONS(&options, given, VB_ASK | VB_SHARE_PORT, vb_ep_options);
-    if (rc < 0 || !out)
-        return rc;
+    VBI_TRY(vbi_ctx_check(address && out ? ctx : NULL, "vb_listen()"));
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASK | VB_SHARE_PORT, vb_ep_options));
     vb_listener *listener = malloc(sizeof *listener);
     if (!listener)
         return vbi_no_memory();
@@ -141,7 +133,7 @@ int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *given, vb_l
                               .asks = options.flags & VB_ASK};
     vbi_list_init(&listener->requests);
     vbi_append(&ctx->members, &listener->member.node);
-    rc = listener->port = start(listener, address, &options);
+    int rc = listener->port = start(listener, address, &options);
     if (rc < 0) {
         close_listener(&listener->member);
         return rc;
@@ -237,11 +229,8 @@ int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
     if (!listener || !out)
         return vbi_null_argument("vb_accept()");
     *out = NULL;
-    int rc = vbi_ctx_check(listener->ctx, "vb_accept()");
-    if (rc == 0)
-        rc = VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_QUIET, vb_op);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ctx_check(listener->ctx, "vb_accept()"));
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_QUIET, vb_op));
     if (options.data_len && (!listener->asks || !options.data || options.data_len > VB_DATA_MAX))
         return vbi_fail(
             VB_EINVAL, "argument",
@@ -250,11 +239,10 @@ int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
             VB_DATA_MAX);
     struct vbi_wait wait = {.timeout_ns = options.timeout_ms * VBI_MS};
     vb_ep *ep = NULL;
+    int rc;
     /* A caller that leaves while it is being answered is no reason to stop serving. */
     do {
-        rc = await_request(listener, &options, &wait, &ep);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(await_request(listener, &options, &wait, &ep));
         rc = say_yes(ep, &options);
     } while (rc < 0 && rc != VB_ELIMIT && !options.value);
     if (rc == 0)
@@ -268,16 +256,12 @@ int vb_reject(vb_listener *listener, const char *reason, const vb_op *given)
     vb_ep *ep = NULL;
     if (!listener)
         return vbi_null_argument("vb_reject()");
-    int rc = vbi_ctx_check(listener->ctx, "vb_reject()");
-    if (rc == 0)
-        rc = VBI_READ_OPTIONS(&options, given, 0, vb_op);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ctx_check(listener->ctx, "vb_reject()"));
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, 0, vb_op));
     if (reason && strlen(reason) > VB_DATA_MAX)
         return vbi_fail(VB_EINVAL, "argument", "a reason can be at most %d bytes", VB_DATA_MAX);
     vbi_progress(&listener->ctx->worker);
-    rc = find_request(listener, options.value, &ep);
-    if (rc == 0)
-        turn_away(ep, reason && *reason ? reason : "no reason given");
-    return rc;
+    VBI_TRY(find_request(listener, options.value, &ep));
+    turn_away(ep, reason && *reason ? reason : "no reason given");
+    return 0;
 }

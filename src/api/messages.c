@@ -58,10 +58,9 @@ static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len
     if (ep && op && is_quiet(op) && send_after_polling(ep, buf, len, op))
         return 0;
     struct vbi_call call;
-    int rc = vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, VBI_ASYNC_FLAGS | VB_IOV);
-    if (rc == 0)
-        rc = vbi_call_buffer(&call, buf, len);
-    return rc < 0 ? rc : vbi_call_run(&call);
+    VBI_TRY(vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, VBI_ASYNC_FLAGS | VB_IOV));
+    VBI_TRY(vbi_call_buffer(&call, buf, len));
+    return vbi_call_run(&call);
 }
 
 static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
@@ -94,12 +93,9 @@ static VBI_NEVER_INLINE int receive_recorded(vb_ep *ep, void *buf, size_t capaci
     struct vbi_call call;
     if (len)
         *len = 0;
-    int rc = vbi_call_begin(&call, "vb_recv()", ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_IOV);
-    if (rc == 0)
-        rc = vbi_call_buffer(&call, buf, capacity);
-    if (rc < 0)
-        return rc;
-    rc = vbi_call_run(&call);
+    VBI_TRY(vbi_call_begin(&call, "vb_recv()", ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_IOV));
+    VBI_TRY(vbi_call_buffer(&call, buf, capacity));
+    int rc = vbi_call_run(&call);
     if (len && !(call.op.flags & VB_ASYNC) && (rc == 0 || rc == VB_ERANGE))
         *len = call.op.len;
     return rc;

@@ -1,7 +1,7 @@
 #include "api/notices.h"
 
 #include "api/listener.h"
-#include "api/query.h"
+
 #include "connect/ending.h"
 #include "connect/keepalive.h"
 #include "connect/lifecycle.h"
@@ -11,8 +11,6 @@
 #include "protocol/outcome.h"
 #include "protocol/rails.h"
 #include "protocol/recovery.h"
-
-#include <stdlib.h>
 
 static vb_ctx *ctx_of(struct vbi_worker *worker)
 {
@@ -52,8 +50,11 @@ static void adopt(vb_ep *ep, struct vbi_link *link)
             vbi_op_finish(ep->connect_notice, 0);
         ep->connect_notice = NULL;
     }
-    if (link->is_main)
-        vbi_ep_remember(ep, link);
+    if (link->is_main) {
+        ep->last_device = link->device;
+        ep->last_path = link->path;
+        ep->last_queues = link->queues;
+    }
     vbi_conn_adopt(&ep->conn, link);
 }
 

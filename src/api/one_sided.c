@@ -1,7 +1,6 @@
 /* The public calls for one-sided operations. */
 #include "api/submit.h"
 
-#include <inttypes.h>
 #include <verbena/transfer.h>
 
 enum {
@@ -22,26 +21,25 @@ static int aim(struct vbi_call *call, const void *key, uint32_t right, uint64_t 
 static int run_one_sided(struct vbi_call *call, const void *buf, size_t len, const void *key,
                          uint32_t right, uint64_t offset)
 {
-    int rc = vbi_call_buffer(call, buf, len);
-    if (rc == 0)
-        rc = aim(call, key, right, offset);
-    return rc < 0 ? rc : vbi_call_run(call);
+    VBI_TRY(vbi_call_buffer(call, buf, len));
+    VBI_TRY(aim(call, key, right, offset));
+    return vbi_call_run(call);
 }
 
 int vb_put(vb_ep *ep, const void *buf, size_t len, const void *key, uint64_t offset,
            const vb_op *op)
 {
     struct vbi_call call;
-    int rc =
-        vbi_call_begin(&call, "vb_put()", ep, VBI_OP_PUT, op, VBI_ASYNC_FLAGS | VB_IOV | VB_NOTIFY);
-    return rc < 0 ? rc : run_one_sided(&call, buf, len, key, VB_MEM_PUT, offset);
+    VBI_TRY(vbi_call_begin(&call, "vb_put()", ep, VBI_OP_PUT, op,
+                           VBI_ASYNC_FLAGS | VB_IOV | VB_NOTIFY));
+    return run_one_sided(&call, buf, len, key, VB_MEM_PUT, offset);
 }
 
 int vb_get(vb_ep *ep, void *buf, size_t len, const void *key, uint64_t offset, const vb_op *op)
 {
     struct vbi_call call;
-    int rc = vbi_call_begin(&call, "vb_get()", ep, VBI_OP_GET, op, VBI_ASYNC_FLAGS | VB_IOV);
-    return rc < 0 ? rc : run_one_sided(&call, buf, len, key, VB_MEM_GET, offset);
+    VBI_TRY(vbi_call_begin(&call, "vb_get()", ep, VBI_OP_GET, op, VBI_ASYNC_FLAGS | VB_IOV));
+    return run_one_sided(&call, buf, len, key, VB_MEM_GET, offset);
 }
 
 static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, const void *key,
@@ -50,21 +48,21 @@ static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, co
     call->op.operand = operand;
     call->op.len = WORD_BYTES;
     call->op.span = (struct vbi_span){.base = (uint8_t *)old, .len = old ? WORD_BYTES : 0};
-    int rc = aim(call, key, VB_MEM_ATOMIC, offset);
-    if (rc == 0 && call->op.remote.address % WORD_BYTES)
+    VBI_TRY(aim(call, key, VB_MEM_ATOMIC, offset));
+    if (call->op.remote.address % WORD_BYTES)
         return vbi_fail(VB_EINVAL, "alignment",
                         "an atomic's word must lie at a multiple of 8, and offset %" PRIu64
                         " of the region is %" PRIu64 " bytes past one",
                         offset, call->op.remote.address % WORD_BYTES);
-    return rc < 0 ? rc : vbi_call_run(call);
+    return vbi_call_run(call);
 }
 
 int vb_fetch_add(vb_ep *ep, uint64_t addend, uint64_t *old, const void *key, uint64_t offset,
                  const vb_op *op)
 {
     struct vbi_call call;
-    int rc = vbi_call_begin(&call, "vb_fetch_add()", ep, VBI_OP_FETCH_ADD, op, VBI_ASYNC_FLAGS);
-    return rc < 0 ? rc : run_atomic(&call, addend, old, key, offset);
+    VBI_TRY(vbi_call_begin(&call, "vb_fetch_add()", ep, VBI_OP_FETCH_ADD, op, VBI_ASYNC_FLAGS));
+    return run_atomic(&call, addend, old, key, offset);
 }
 
 int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint64_t *old, const void *key,
@@ -80,6 +78,6 @@ int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint64_t *ol
 int vb_flush(vb_ep *ep, const vb_op *op)
 {
     struct vbi_call call;
-    int rc = vbi_call_begin(&call, "vb_flush()", ep, VBI_OP_FLUSH, op, VB_ASYNC | VB_QUIET);
-    return rc < 0 ? rc : vbi_call_run(&call);
+    VBI_TRY(vbi_call_begin(&call, "vb_flush()", ep, VBI_OP_FLUSH, op, VB_ASYNC | VB_QUIET));
+    return vbi_call_run(&call);
 }

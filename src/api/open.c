@@ -7,8 +7,6 @@
 #include "protocol/wait.h"
 #include "transport/verbs/iface.h"
 
-#include <stdlib.h>
-
 #define INTAKE_BYTES (64 * VBI_MIB)
 enum {
     TIMEOUT_MS = 10000,
@@ -31,58 +29,45 @@ static int read_numbers(const vb_options *options, struct vbi_tuning *tuning)
                                   .stripe_bytes = options->stripe_bytes,
                                   .intake_bytes =
                                       options->intake_bytes ? options->intake_bytes : INTAKE_BYTES};
-    const struct {
-        uint32_t *value;
-        const char *variable;
-        uint32_t min, max, fallback;
-    } numbers[] = {
-        {&tuning->timeout_ms, "VERBENA_TIMEOUT_MS", TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, TIMEOUT_MS},
-        {&tuning->spin_us, "VERBENA_SPIN_US", 0, UINT32_MAX, SPIN_US},
-        {&tuning->zero_copy_bytes, "VERBENA_ZERO_COPY_BYTES", 256, UINT32_MAX, ZERO_COPY_BYTES},
-        {&tuning->stripe_bytes, "VERBENA_STRIPE_BYTES", STRIPE_MIN_BYTES, STRIPE_MAX_BYTES,
-         STRIPE_BYTES},
-    };
-    int rc = 0;
-    for (size_t i = 0; i < VBI_COUNT(numbers) && rc == 0; i++)
-        rc = vbi_setting_number(numbers[i].value, numbers[i].variable, numbers[i].min,
-                                numbers[i].max, numbers[i].fallback);
-    return rc;
+    VBI_TRY(vbi_setting_number(&tuning->timeout_ms, "VERBENA_TIMEOUT_MS", TIMEOUT_MIN_MS,
+                               TIMEOUT_MAX_MS, TIMEOUT_MS));
+    VBI_TRY(vbi_setting_number(&tuning->spin_us, "VERBENA_SPIN_US", 0, UINT32_MAX, SPIN_US));
+    VBI_TRY(vbi_setting_number(&tuning->zero_copy_bytes, "VERBENA_ZERO_COPY_BYTES", 256, UINT32_MAX,
+                               ZERO_COPY_BYTES));
+    return vbi_setting_number(&tuning->stripe_bytes, "VERBENA_STRIPE_BYTES", STRIPE_MIN_BYTES,
+                              STRIPE_MAX_BYTES, STRIPE_BYTES);
 }
 
 static int read_settings(const vb_options *options, struct vbi_tuning *tuning,
                          struct vbi_queues *parsed, struct vbi_methods *methods)
 {
     const char *queues = vbi_setting(options->queues, "VERBENA_QUEUES");
-    int rc = read_numbers(options, tuning);
-    if (rc == 0 && queues)
-        rc = vbi_queues_parse(queues, parsed);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(read_numbers(options, tuning));
+    if (queues)
+        VBI_TRY(vbi_queues_parse(queues, parsed));
     bool has_xrc_queues = queues && parsed->at[0].kind == 'X';
-    rc = vbi_methods_narrow(methods, vbi_setting(options->methods, "VERBENA_METHODS"),
-                            has_xrc_queues);
-    if (rc == 0 && methods->wants_xrc && queues && !has_xrc_queues)
+    VBI_TRY(vbi_methods_narrow(methods, vbi_setting(options->methods, "VERBENA_METHODS"),
+                               has_xrc_queues));
+    if (methods->wants_xrc && queues && !has_xrc_queues)
         return vbi_fail(
             VB_EINVAL, "methods",
             "xoob is oob with X queues, but the queues are '%.80s'; use oob, or X queues", queues);
-    return rc;
+    return 0;
 }
 
 static int open_domain(const vb_options *options, const vb_host *host, const char *ports,
                        struct vbi_domain **domain)
 {
-    int rc = ports && host->devices ? vbi_selector_check(ports, host) : 0;
-    if (rc == 0 && options->share)
-        rc = vbi_ctx_check(options->share, "vb_open()");
-    if (rc < 0)
-        return rc;
+    VBI_TRY(ports && host->devices ? vbi_selector_check(ports, host) : 0);
+    if (options->share)
+        VBI_TRY(vbi_ctx_check(options->share, "vb_open()"));
     if (options->share) {
         *domain = options->share->worker.domain;
         (*domain)->users++;
         return 0;
     }
-    rc = vbi_domain_create(domain);
-    return rc < 0 ? rc : vbi_verbs_open_devices(*domain, host, ports);
+    VBI_TRY(vbi_domain_create(domain));
+    return vbi_verbs_open_devices(*domain, host, ports);
 }
 
 /* Takes over @host and @domain. */
@@ -97,9 +82,7 @@ static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain, co
         vbi_queues_default_shared(queues, methods->wants_xrc ? 'X' : 'S', budget);
     tuning->largest_frame = queues->at[queues->count - 1].size;
     ctx->forks = vbi_forks;
-    vbi_list_init(&ctx->members);
-    vbi_list_init(&ctx->unreported);
-    vbi_list_init(&ctx->closed);
+    VBI_LISTS_INIT(&ctx->members, &ctx->unreported, &ctx->closed);
     int rc = vbi_worker_open(&ctx->worker, domain, tuning, &vbi_endpoint_hooks);
     struct vbi_iface_terms terms = vbi_iface_terms(&ctx->worker);
     if (rc == 0)
@@ -124,14 +107,11 @@ int vb_open(const vb_options *given, vb_ctx **out)
     struct vbi_methods methods = {0};
     const vb_host *host = NULL;
     struct vbi_domain *domain = NULL;
-    int rc = VBI_READ_OPTIONS(&options, given, 0, vb_options);
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, 0, vb_options));
+    VBI_TRY(read_settings(&options, &tuning, &queues, &methods));
+    VBI_TRY(vb_discover(&host));
     const char *ports = vbi_setting(options.ports, "VERBENA_PORTS");
-    if (rc == 0)
-        rc = read_settings(&options, &tuning, &queues, &methods);
-    if (rc == 0)
-        rc = vb_discover(&host);
-    if (rc == 0)
-        rc = open_domain(&options, host, ports, &domain);
+    int rc = open_domain(&options, host, ports, &domain);
     vb_ctx *ctx = rc == 0 ? calloc(1, sizeof *ctx) : NULL;
     if (!ctx) {
         vbi_domain_drop(domain);
@@ -187,9 +167,7 @@ int vb_close(vb_ctx *ctx)
 {
     if (!ctx)
         return 0;
-    int rc = vbi_ctx_check(ctx, "vb_close()");
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ctx_check(ctx, "vb_close()"));
     VBI_EACH_SAFE (member, &ctx->members, struct vbi_member, node) {
         if (member->begin_closing)
             member->begin_closing(member);
@@ -211,7 +189,5 @@ int vb_close(vb_ctx *ctx)
     vbi_agent_close(&ctx->agent);
     vbi_worker_close(&ctx->worker);
     free(ctx);
-    rc = loss.code ? vbi_error_raise(&loss) : 0;
-    vbi_error_clear(&loss);
-    return rc;
+    return vbi_error_take(&loss);
 }

@@ -5,7 +5,6 @@
 #include "protocol/loans.h"
 #include "protocol/wait.h"
 
-#include <errno.h>
 #include <sys/eventfd.h>
 
 static int report_requests(vb_ctx *ctx, vb_event *out, int max)
@@ -78,8 +77,7 @@ static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 
 int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 {
-    if (VBI_UNLIKELY(!ctx || ctx->forks != vbi_forks))
-        return vbi_ctx_check(ctx, "vb_poll()");
+    VBI_TRY(vbi_ctx_check(ctx, "vb_poll()"));
     if (VBI_UNLIKELY(max < 0 || (max ? !out : timeout_ms != 0) || timeout_ms < VB_ARM))
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_poll() needs room for events, unless both that and the timeout are 0; "
@@ -100,14 +98,13 @@ int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 
 int vb_fd(vb_ctx *ctx)
 {
-    int rc = vbi_ctx_check(ctx, "vb_fd()");
-    return rc < 0 ? rc : ctx->worker.epoll_fd;
+    VBI_TRY(vbi_ctx_check(ctx, "vb_fd()"));
+    return ctx->worker.epoll_fd;
 }
 
 int vb_wake(vb_ctx *ctx)
 {
-    if (!ctx || ctx->forks != vbi_forks)
-        return vbi_ctx_check(ctx, "vb_wake()");
+    VBI_TRY(vbi_ctx_check(ctx, "vb_wake()"));
     ctx->is_woken = true;
     signal_descriptor(ctx);
     return 0;
@@ -115,16 +112,14 @@ int vb_wake(vb_ctx *ctx)
 
 int vb_keep(vb_ctx *ctx, const void *data)
 {
-    int rc = vbi_ctx_check(data ? ctx : NULL, "vb_keep()");
-    return rc < 0 ? rc : vbi_loan_keep(&ctx->worker.loans, data);
+    VBI_TRY(vbi_ctx_check(data ? ctx : NULL, "vb_keep()"));
+    return vbi_loan_keep(&ctx->worker.loans, data);
 }
 
 int vb_release(vb_ctx *ctx, const void *data)
 {
-    int rc = vbi_ctx_check(data ? ctx : NULL, "vb_release()");
-    if (rc < 0)
-        return rc;
-    rc = vbi_loan_release(&ctx->worker.loans, data);
+    VBI_TRY(vbi_ctx_check(data ? ctx : NULL, "vb_release()"));
+    int rc = vbi_loan_release(&ctx->worker.loans, data);
     vbi_worker_run(&ctx->worker);
     return rc;
 }

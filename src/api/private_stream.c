@@ -3,8 +3,8 @@
 #include "api/submit.h"
 #include "protocol/wait.h"
 
-static void start(vb_ep *ep, enum vbi_op_kind kind, void *buf, size_t len, vb_mem *mem,
-                  struct vbi_op *op)
+void vbi_private_start(vb_ep *ep, enum vbi_op_kind kind, void *buf, size_t len, vb_mem *mem,
+                       struct vbi_op *op)
 {
     vbi_op_init(op, kind);
     op->stream = VBI_PRIVATE_STREAM;
@@ -12,16 +12,6 @@ static void start(vb_ep *ep, enum vbi_op_kind kind, void *buf, size_t len, vb_me
     op->len = len;
     op->mem = mem;
     vbi_ep_submit(ep, op);
-}
-
-void vbi_private_send(vb_ep *ep, const void *buf, size_t len, vb_mem *mem, struct vbi_op *op)
-{
-    start(ep, VBI_OP_SEND, (void *)buf, len, mem, op);
-}
-
-void vbi_private_recv(vb_ep *ep, void *buf, size_t capacity, vb_mem *mem, struct vbi_op *op)
-{
-    start(ep, VBI_OP_RECV, buf, capacity, mem, op);
 }
 
 /* The first failure, VB_EAGAIN while any is open, or 0. */

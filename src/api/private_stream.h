@@ -1,6 +1,5 @@
 /* An endpoint's private stream, for the library's own exchanges. It never meets users' messages. */
-#ifndef VBI_PRIVATE_STREAM_H
-#define VBI_PRIVATE_STREAM_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -9,8 +8,8 @@
  * NULL. @op must stay in place until vbi_private_wait() has returned for it; then op->len is the
  * length received. A message that is too long gives VB_ERANGE and stays queued.
  */
-void vbi_private_send(vb_ep *ep, const void *buf, size_t len, vb_mem *mem, struct vbi_op *op);
-void vbi_private_recv(vb_ep *ep, void *buf, size_t capacity, vb_mem *mem, struct vbi_op *op);
+void vbi_private_start(vb_ep *ep, enum vbi_op_kind kind, void *buf, size_t len, vb_mem *mem,
+                       struct vbi_op *op);
 
 /*
  * Wait until @count operations of one endpoint have finished, taking in users' messages meanwhile.
@@ -22,5 +21,3 @@ int vbi_private_wait(struct vbi_op *ops, size_t count, int64_t deadline);
 
 /* Wait until @ep is connected, and give the link that carries its messages. */
 int vbi_ep_main_link(vb_ep *ep, const struct vbi_link **link);
-
-#endif

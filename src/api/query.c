@@ -1,9 +1,8 @@
-#include "api/query.h"
+/* What an endpoint tells of itself. */
+#include "api/endpoint.h"
 
 #include "base/settings.h"
 #include "protocol/progress.h"
-
-#include <stdlib.h>
 
 /* One block, which the public record points into. */
 struct vbi_ep_report {
@@ -15,10 +14,10 @@ struct vbi_ep_report {
     char notes[];
 };
 
-static void describe_link(const struct vbi_link *link, vb_rail *rail)
+static void describe_rail(const struct vbi_device *device, const struct vbi_path *path,
+                          vb_rail *rail)
 {
-    const struct vbi_path *path = &link->path;
-    *rail = (vb_rail){.device = link->device->name,
+    *rail = (vb_rail){.device = device->name,
                       .port = path->port,
                       .gid_index = path->gid_index,
                       .mtu = path->mtu,
@@ -28,12 +27,6 @@ static void describe_link(const struct vbi_link *link, vb_rail *rail)
                       .peer_guid = path->peer_guid};
     memcpy(rail->gid, path->gid, sizeof rail->gid);
     memcpy(rail->peer_gid, path->peer_gid, sizeof rail->peer_gid);
-}
-
-void vbi_ep_remember(vb_ep *ep, const struct vbi_link *link)
-{
-    describe_link(link, &ep->last_rail);
-    ep->last_queues = link->queues;
 }
 
 static struct vbi_ep_report *describe_session(const struct vbi_session *session)
@@ -57,9 +50,7 @@ static struct vbi_ep_report *describe_session(const struct vbi_session *session)
 
 int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
 {
-    int rc = vbi_ep_check(info ? ep : NULL, "vb_ep_query()");
-    if (rc < 0 || !info)
-        return rc;
+    VBI_TRY(vbi_ep_check(info ? ep : NULL, "vb_ep_query()"));
     if (ep->conn.worker->is_signalled)
         vbi_progress(ep->conn.worker);
     vbi_ctx_lock(ep->ctx);
@@ -73,10 +64,12 @@ int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
     report->info.rank = conn->rank;
     report->info.recoveries = conn->recovery.count;
     vbi_queues_text(&ep->last_queues, report->queues);
-    if (!conn->rail_count && ep->last_rail.device)
-        report->info.rails = memcpy(report->rails, &ep->last_rail, sizeof ep->last_rail);
+    if (!conn->rail_count && ep->last_device) {
+        describe_rail(ep->last_device, &ep->last_path, report->rails);
+        report->info.rails = report->rails;
+    }
     for (unsigned i = conn->rail_count; i-- > 0;) {
-        describe_link(conn->rails[i]->link, &report->rails[i]);
+        describe_rail(conn->rails[i]->link->device, &conn->rails[i]->link->path, &report->rails[i]);
         report->rails[i].bytes = conn->rails[i]->bytes;
         report->rails[i].next = report->info.rails;
         report->info.rails = &report->rails[i];

@@ -11,12 +11,9 @@ static int create(const char *call, vb_ctx *ctx, void *base, size_t len,
     vb_mem_options options = {0};
     if (mem)
         *mem = NULL;
-    int rc = vbi_ctx_check(mem ? ctx : NULL, call);
-    if (rc == 0)
-        rc = VBI_READ_OPTIONS(&options, given, VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC,
-                              vb_mem_options);
-    if (rc < 0 || !ctx)
-        return rc;
+    VBI_TRY(vbi_ctx_check(mem ? ctx : NULL, call));
+    VBI_TRY(
+        VBI_READ_OPTIONS(&options, given, VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC, vb_mem_options));
     if (!len || len > PTRDIFF_MAX)
         return vbi_fail(VB_EINVAL, "argument", "%s cannot make a region of %zu bytes", call, len);
     return vbi_mem_create(ctx->worker.domain, base, len, options.flags, mem);
@@ -47,6 +44,7 @@ int vb_mem_free(vb_mem *mem)
         return vbi_fail(VB_EBUSY, "memory-in-use",
                         "%u operation%s using the region; wait for events, or for vb_flush()",
                         users, users == 1 ? " is" : "s are");
+
     pthread_mutex_lock(&domain->lock);
     vbi_unlist(&mem->node);
     pthread_mutex_unlock(&domain->lock);

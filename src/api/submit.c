@@ -6,8 +6,6 @@
 #include "protocol/outcome.h"
 #include "protocol/wait.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
 #include <verbena/transfer.h>
 
 #define BINDS_NS (10 * VBI_US)
@@ -15,11 +13,8 @@
 int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
                    const vb_op *options, uint32_t known_flags)
 {
-    int rc = vbi_ep_check(ep, name);
-    if (rc == 0)
-        rc = VBI_READ_OPTIONS(&call->options, options, known_flags, vb_op);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ep_check(ep, name));
+    VBI_TRY(VBI_READ_OPTIONS(&call->options, options, known_flags, vb_op));
     uint32_t flags = call->options.flags;
     if (flags & (VB_QUIET | VB_MORE) && !(flags & VB_ASYNC))
         return vbi_fail(VB_EINVAL, "options", "%s takes VB_QUIET and VB_MORE only with VB_ASYNC",
@@ -60,9 +55,7 @@ int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
     if (count && !parts)
         return vbi_fail(VB_EINVAL, "argument", "a list of %zu buffers is at NULL", count);
     for (size_t i = 0; i < count; i++) {
-        int rc = check_range(call, parts[i].iov_base, parts[i].iov_len);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(check_range(call, parts[i].iov_base, parts[i].iov_len));
         op->len += VBI_MIN(parts[i].iov_len, VB_MESSAGE_MAX + 1);
         if (op->len > VB_MESSAGE_MAX && op->kind != VBI_OP_RECV)
             return vbi_fail(VB_ELIMIT, "message-size",
@@ -120,9 +113,7 @@ static int run_async(struct vbi_call *call)
     if (rc < 0 && (!is_receive || vbi_list_empty(&conn->streams[0].unexpected)))
         return vbi_ep_raise(carrier, rc);
     /* Refused now, it leaves no hole among the operations that were accepted. */
-    rc = conn->terms.card_count ? vbi_conn_check(conn, record) : 0;
-    if (rc < 0)
-        return rc;
+    VBI_TRY(conn->terms.card_count ? vbi_conn_check(conn, record) : 0);
     if (conn->events.async_open[is_receive] >= conn->events.depth) {
         conn->events.was_full[is_receive] = true;
         vbi_worker_ring(worker);

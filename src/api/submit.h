@@ -1,6 +1,5 @@
 /* From a public call to an operation of the data path, and to its outcome. */
-#ifndef VBI_SUBMIT_H
-#define VBI_SUBMIT_H
+#pragma once
 
 #include "api/endpoint.h"
 
@@ -36,5 +35,3 @@ static inline bool vbi_ep_can_use(const vb_ep *ep, const vb_mem *mem, const void
     return mem->region.domain == ep->conn.worker->domain &&
            vbi_region_holds(&mem->region, buf, len);
 }
-
-#endif

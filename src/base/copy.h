@@ -1,6 +1,5 @@
 /* Copying a program's payload, which is on the path of every message. */
-#ifndef VBI_COPY_H
-#define VBI_COPY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -29,5 +28,3 @@ static inline void vbi_copy(void *to, const void *from, size_t len)
         memcpy(to, from, len);
     }
 }
-
-#endif

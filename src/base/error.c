@@ -1,13 +1,6 @@
 #include "base/error.h"
 
-#include "base/util.h"
-
-#include <errno.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/resource.h>
 
 static _Thread_local struct {
     const char *id, *text;
@@ -61,12 +54,10 @@ void vbi_set_error(const char *id, const char *format, ...)
 
 static int fail_descriptors(const char *what)
 {
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
     return vbi_fail(VB_ELIMIT, "descriptors",
                     "%s: all %llu descriptors are in use; raise `ulimit -n`, or LimitNOFILE= for a "
                     "systemd service",
-                    what, (unsigned long long)limit.rlim_cur);
+                    what, (unsigned long long)vbi_descriptor_limit());
 }
 
 int vbi_set_errno(int err, const char *format, ...)
@@ -120,4 +111,11 @@ void vbi_error_clear(struct vbi_error *error)
 {
     free(error->text);
     *error = (struct vbi_error){0};
+}
+
+int vbi_error_take(struct vbi_error *error)
+{
+    int rc = error->code ? vbi_error_raise(error) : 0;
+    vbi_error_clear(error);
+    return rc;
 }

@@ -2,8 +2,9 @@
  * Failures. The place that knows the cause words it, with the numbers and a cure, and callers pass
  * the code up untouched. The text lives in the failing thread.
  */
-#ifndef VBI_ERROR_H
-#define VBI_ERROR_H
+#pragma once
+
+#include "base/util.h"
 
 #include <verbena/base.h>
 
@@ -35,6 +36,17 @@ VBI_COLD VBI_PRINTF(2, 3) int vbi_set_errno(int err, const char *format, ...);
 
 #define vbi_no_memory() vbi_fail(VB_ELIMIT, "memory", "out of memory")
 
+/* Return the code of @call if it fails. For functions that have nothing to undo at that point. */
+#define VBI_TRY(call)        \
+    do {                     \
+        int tried_ = (call); \
+        if (tried_ < 0)      \
+            return tried_;   \
+    } while (0)
+
+/* The meaning of an errno value, for use in one expression or block. */
+#define VBI_STRERROR(err) strerror_r(err, (char[128]){0}, 128)
+
 /* VB_EAGAIN, with a fixed text: it is too frequent to format. */
 int vbi_again(void);
 
@@ -51,4 +63,5 @@ int vbi_error_raise(const struct vbi_error *error);
 
 void vbi_error_clear(struct vbi_error *error);
 
-#endif
+/* Raise it unless it is none, and clear it. */
+int vbi_error_take(struct vbi_error *error);

@@ -2,8 +2,7 @@
  * A forked child closes every descriptor of the library's at once. Otherwise it would keep its
  * parent's ports taken, and its parent's connections and queue pairs alive after that has gone.
  */
-#ifndef VBI_FORK_H
-#define VBI_FORK_H
+#pragma once
 
 /* How many forks lie between the first process and this one. */
 extern unsigned vbi_forks __attribute__((visibility("hidden")));
@@ -20,5 +19,3 @@ void vbi_fd_remove(int fd);
 #define VBI_FD_OPEN(call) (vbi_fork_hold(), vbi_fd_opened(call))
 int vbi_fd_opened(int fd);
 void vbi_fd_close(int fd);
-
-#endif

@@ -15,3 +15,9 @@ unsigned vbi_list_count(const struct vbi_list *list)
         count++;
     return count;
 }
+
+void vbi_lists_init(struct vbi_list **lists)
+{
+    while (*lists)
+        vbi_list_init(*lists++);
+}

@@ -1,6 +1,5 @@
 /* Intrusive, circular, doubly linked lists. A node that is in no list is all zeros. */
-#ifndef VBI_LIST_H
-#define VBI_LIST_H
+#pragma once
 
 #include "base/util.h"
 
@@ -16,6 +15,9 @@ static inline void vbi_list_init(struct vbi_list *list)
 {
     list->ends.next = list->ends.prev = &list->ends;
 }
+
+#define VBI_LISTS_INIT(...) vbi_lists_init((struct vbi_list *[]){__VA_ARGS__, NULL})
+void vbi_lists_init(struct vbi_list **lists);
 
 static inline bool vbi_list_empty(const struct vbi_list *list)
 {
@@ -97,5 +99,3 @@ void *vbi_list_take(struct vbi_list *list, size_t offset);
     for (type *item = VBI_FIRST(list, type, member), *item##_next; \
          item && (item##_next = VBI_NEXT(list, item, type, member), true); item = item##_next)
 // NOLINTEND(bugprone-macro-parentheses)
-
-#endif

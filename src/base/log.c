@@ -1,12 +1,8 @@
 #include "base/log.h"
 
 #include "base/settings.h"
-#include "base/util.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
 
 void vbi_log(const char *format, ...)
 {

@@ -1,10 +1,7 @@
 /* The trace that VERBENA_LOG asks for. */
-#ifndef VBI_LOG_H
-#define VBI_LOG_H
+#pragma once
 
 #include "base/error.h"
 
 /* One line on standard error, or nothing. */
 VBI_PRINTF(1, 2) void vbi_log(const char *format, ...);
-
-#endif

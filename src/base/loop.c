@@ -3,10 +3,8 @@
 #include "base/error.h"
 #include "base/fork.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <sys/eventfd.h>
-#include <unistd.h>
 
 #define TIMER_BATCH_NS (10 * VBI_MS)
 enum {
@@ -87,10 +85,9 @@ int vbi_watch(struct vbi_loop *loop, struct vbi_watch *watch, uint32_t events)
     uint64_t key = (uint64_t)watch->fd + 1;
     struct epoll_event event = {.events = events, .data.u64 = key};
     bool is_new = !vbi_map_get(&loop->watches, key);
-    int rc = is_new ? vbi_map_put(&loop->watches, key, watch) : 0;
-    if (rc < 0 ||
-        !epoll_ctl(loop->epoll_fd, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, watch->fd, &event))
-        return rc;
+    VBI_TRY(is_new ? vbi_map_put(&loop->watches, key, watch) : 0);
+    if (!epoll_ctl(loop->epoll_fd, is_new ? EPOLL_CTL_ADD : EPOLL_CTL_MOD, watch->fd, &event))
+        return 0;
     if (is_new)
         vbi_map_remove(&loop->watches, key);
     return vbi_fail_errno(errno, "cannot watch a descriptor");

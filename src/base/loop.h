@@ -4,8 +4,7 @@
  * It holds `lock` except while it sleeps. The user's thread takes the same lock to touch what the
  * private thread owns, so all of that runs one step at a time.
  */
-#ifndef VBI_LOOP_H
-#define VBI_LOOP_H
+#pragma once
 
 #include "base/map.h"
 #include "base/util.h"
@@ -67,5 +66,3 @@ int64_t vbi_jitter(struct vbi_loop *loop, int64_t span_ns);
 
 /* Start a thread that takes none of the program's signals. */
 int vbi_thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
-
-#endif

@@ -2,9 +2,6 @@
 #include "base/map.h"
 
 #include "base/error.h"
-#include "base/util.h"
-
-#include <stdlib.h>
 
 static size_t home_of(const struct vbi_map *map, uint64_t key)
 {
@@ -37,9 +34,7 @@ static int grow(struct vbi_map *map)
 
 int vbi_map_put(struct vbi_map *map, uint64_t key, void *value)
 {
-    int rc = 2 * map->count >= map->capacity ? grow(map) : 0;
-    if (rc < 0)
-        return rc;
+    VBI_TRY(2 * map->count >= map->capacity ? grow(map) : 0);
     struct vbi_map_slot *slot = find(map, key);
     map->count += !slot->key;
     *slot = (struct vbi_map_slot){key, value};

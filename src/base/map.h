@@ -1,6 +1,5 @@
 /* A hash table from non-zero 64-bit keys to pointers. All zeros is an empty one. */
-#ifndef VBI_MAP_H
-#define VBI_MAP_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -22,5 +21,3 @@ void *vbi_map_get(const struct vbi_map *map, uint64_t key);
 void *vbi_map_remove(struct vbi_map *map, uint64_t key);
 
 void vbi_map_free(struct vbi_map *map);
-
-#endif

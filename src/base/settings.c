@@ -1,11 +1,6 @@
 #include "base/settings.h"
 
-#include "base/util.h"
-
 #include <ctype.h>
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum {
     OPTIONS_MAX_BYTES = 4096

@@ -1,10 +1,7 @@
 /* Option structs and environment variables. */
-#ifndef VBI_SETTINGS_H
-#define VBI_SETTINGS_H
+#pragma once
 
 #include "base/error.h"
-
-#include <stddef.h>
 
 /* The last field that each option struct had in its first release. No program has a shorter one. */
 #define VBI_FIRST_END_vb_op timeout_ms
@@ -44,5 +41,3 @@ int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint
 
 /* Fail because a required argument of @call is NULL. */
 #define vbi_null_argument(call) vbi_fail(VB_EINVAL, "argument", call " was given a NULL argument")
-
-#endif

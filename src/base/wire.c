@@ -1,7 +1,5 @@
 #include "base/wire.h"
 
-#include "base/util.h"
-
 void vbi_put_bytes(struct vbi_wire *out, const void *bytes, size_t len)
 {
     out->bad |= len > (size_t)(out->end - out->at);

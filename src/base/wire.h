@@ -4,13 +4,11 @@
  * Running off the end sets `bad` and yields zeros, so a parser reads all its fields and checks
  * once. A format is described once, by a function that reads or writes as its vbi_wire says.
  */
-#ifndef VBI_WIRE_H
-#define VBI_WIRE_H
+#pragma once
+
+#include "base/util.h"
 
 #include <endian.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
 
 struct vbi_wire {
     uint8_t *at, *end;
@@ -81,5 +79,3 @@ static inline void vbi_store64(void *bytes, uint64_t value)
     value = htole64(value);
     memcpy(bytes, &value, sizeof value);
 }
-
-#endif

@@ -6,9 +6,6 @@
 #include "connect/listen.h"
 #include "connect/notice.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 /* rdma_cm has found the path already; the other methods have it from the request. */
 static int find_path(struct vbi_wireup *wireup, const struct vbi_message *request)
 {
@@ -143,9 +140,9 @@ static int find_session(struct vbi_wireup *wireup, const struct vbi_message *req
         return vbi_fail(VB_EREFUSED, "closed", "it has closed this connection");
 
     wireup->reason = VBI_WHY_DECLINED;
-    int rc = check_terms(wireup, session ? &session->terms : &service->terms);
-    if (rc < 0 || (*out = session))
-        return rc;
+    VBI_TRY(check_terms(wireup, session ? &session->terms : &service->terms));
+    if ((*out = session))
+        return 0;
     wireup->reason = VBI_WHY_BUSY;
     if (is_group)
         return vbi_service_session(service, request->rank, out);

@@ -34,3 +34,12 @@ bool vbi_agent_has_xrc(const struct vbi_agent *agent, const struct vbi_device *d
 {
     return vbi_verbs_xrc_domain(agent->iface) && device->capabilities & VB_CAN_XRC;
 }
+
+struct vbi_device *vbi_agent_working_device(struct vbi_agent *agent, const char *ports)
+{
+    struct vbi_device *device = NULL;
+    VBI_WALK_PORTS (port, agent->host)
+        if (!device && !port->problem)
+            device = vbi_agent_device(agent, port, ports);
+    return device;
+}

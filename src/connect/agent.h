@@ -8,8 +8,7 @@
  * Links reach the data path as notices in one queue. Except where a call says otherwise, hold the
  * loop's lock.
  */
-#ifndef VBI_CONNECT_AGENT_H
-#define VBI_CONNECT_AGENT_H
+#pragma once
 
 #include "base/loop.h"
 #include "connect/profile.h"
@@ -115,4 +114,5 @@ const vb_port *vbi_agent_port(const struct vbi_agent *agent, unsigned card, unsi
 /* Whether links on @device would use XRC, if the peer agrees. */
 bool vbi_agent_has_xrc(const struct vbi_agent *agent, const struct vbi_device *device);
 
-#endif
+/* The card of the first such port that works, or NULL. */
+struct vbi_device *vbi_agent_working_device(struct vbi_agent *agent, const char *ports);

@@ -1,39 +1,30 @@
 /* vb_resolve()'s question to a listener. It has no context and no private thread, so it blocks. */
-#include "base/error.h"
 #include "connect/profile.h"
 #include "connect/tcp.h"
 #include "discover/resolve.h"
 
 static int fetch_profile(const union vbi_sockaddr *listener, int64_t deadline,
-                         struct vbi_profile *profile)
+                         struct vbi_socket **socket, struct vbi_profile *profile)
 {
-    char text[VBI_TEXT_MAX];
-    struct vbi_socket *socket = NULL;
     struct vbi_message message = {.type = VBI_MSG_HELLO};
     struct vbi_wire in;
-    int rc = vbi_socket_connect(NULL, listener, &socket);
-    if (rc == 0)
-        rc = vbi_socket_send(socket, &message, deadline);
-    if (rc == 0)
-        rc = vbi_socket_await(socket, &in, deadline);
-    if (rc == 0)
-        rc = vbi_message_read(in.at, (size_t)(in.end - in.at), &message);
-    if (rc == 0)
-        rc = vbi_profile_read(message.profile.at, message.profile.len, profile);
-    vbi_socket_close(socket);
-    if (rc < 0)
-        vbi_set_error(vb_error_id(), "%s over TCP: %s", vbi_sockaddr_text(&listener->any, text),
-                      vb_error());
-    return rc;
+    VBI_TRY(vbi_socket_connect(NULL, listener, socket));
+    VBI_TRY(vbi_socket_send(*socket, &message, deadline));
+    VBI_TRY(vbi_socket_await(*socket, &in, deadline));
+    VBI_TRY(vbi_message_read(in.at, (size_t)(in.end - in.at), &message));
+    return vbi_profile_read(message.profile.at, message.profile.len, profile);
 }
 
 static int ask_listener(const union vbi_sockaddr *listener, int64_t deadline,
                         struct vbi_peer_ports *ports)
 {
     struct vbi_profile profile = {0};
-    int rc = fetch_profile(listener, deadline, &profile);
+    struct vbi_socket *socket = NULL;
+    int rc = fetch_profile(listener, deadline, &socket, &profile);
+    vbi_socket_close(socket);
     if (rc < 0)
-        return rc;
+        return vbi_fail(rc, vb_error_id(), "%s over TCP: %s", VBI_ADDRESS_TEXT(&listener->any),
+                        vb_error());
     for (unsigned i = 0; i < profile.address_count; i++) {
         const struct vbi_profile_address *address = &profile.addresses[i];
         if (address->flags & VBI_IS_IP && address->port < profile.port_count &&

@@ -4,32 +4,22 @@ static const uint8_t any_v4[16] = {[10] = 0xff, 0xff}, any_v6[16];
 
 bool vbi_binding_covers(const union vbi_sockaddr *bound, const uint8_t ip[16])
 {
-    uint8_t own[16];
-    vbi_ip_from_sockaddr(&bound->any, own);
+    const uint8_t *own = VBI_IP(&bound->any);
     return !memcmp(own, ip, 16) || !memcmp(own, vbi_ip_is_v4(ip) ? any_v4 : any_v6, 16);
 }
 
 static void add(struct vbi_address_set *set, const struct sockaddr *address)
 {
-    uint8_t ip[16];
     union vbi_sockaddr bare;
-    vbi_ip_from_sockaddr(address, ip);
-    vbi_ip_to_sockaddr(ip, 0, &bare);
-    if (!vbi_ip_is_v4(ip))
-        bare.v6.sin6_scope_id = vbi_sockaddr_scope(address);
-    for (unsigned i = 0; i < set->count; i++)
-        if (!memcmp(&set->at[i].v6, &bare.v6, sizeof bare.v6))
-            return;
-    if (set->count < VBI_COUNT(set->at))
+    vbi_sockaddr_bare(address, &bare);
+    if (set->count < VBI_COUNT(set->at) && !vbi_sockaddr_is_among(&bare, set->at, set->count))
         set->at[set->count++].v6 = bare.v6;
 }
 
 /* Peers never dial a link-local address by TCP. */
 static void add_routable(struct vbi_address_set *set, const vb_address *address)
 {
-    uint8_t ip[16];
-    vbi_ip_from_sockaddr(address->sockaddr, ip);
-    if (!vbi_ip_is_link_local(ip))
+    if (!vbi_ip_is_link_local(VBI_IP(address->sockaddr)))
         add(set, address->sockaddr);
 }
 
@@ -86,13 +76,12 @@ int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
     }
     if (has_method)
         return 0;
-    char text[VBI_TEXT_MAX];
     return vbi_fail(
         VB_EINVAL, "ports",
         "only rdmacm can connect here (iWARP, or VERBENA_METHODS), and it cannot listen "
         "at %s, which no RDMA port has; use a port's address, or name in VERBENA_PORTS "
         "the ports at whose addresses rdma_cm may listen",
-        vbi_sockaddr_text(&bindings->tcp.at->any, text));
+        VBI_ADDRESS_TEXT(&bindings->tcp.at->any));
 }
 
 int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms, bool is_local,

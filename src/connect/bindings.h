@@ -1,6 +1,5 @@
 /* The local addresses at which a listener or a group takes requests: those that the user gave. */
-#ifndef VBI_BINDINGS_H
-#define VBI_BINDINGS_H
+#pragma once
 
 #include "connect/service.h"
 
@@ -35,5 +34,3 @@ int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms
 
 /* Whether a socket that is bound to @bound takes what is sent to @ip. */
 bool vbi_binding_covers(const union vbi_sockaddr *bound, const uint8_t ip[16]);
-
-#endif

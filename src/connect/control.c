@@ -3,7 +3,6 @@
 #include "connect/fragment.h"
 
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 
 #define QKEY 0x5652424e
@@ -20,16 +19,6 @@ enum {
      * rejection and a BYE are out. */
     RC_RECEIVES = 5,
     RC_SENDS = 4,
-};
-
-struct vbi_control {
-    struct vbi_node node;
-    struct vbi_card_watch *card;
-    struct vbi_wireup *wireup; /* of an RC queue pair */
-    struct vbi_path path;
-    bool is_roce;
-    struct vbi_ud *ud;
-    struct vbi_timer rearm;
 };
 
 static void on_received(void *owner, const struct vbi_datagram *datagram)
@@ -51,18 +40,13 @@ static void on_received(void *owner, const struct vbi_datagram *datagram)
     agent->events->received(agent, control->wireup, &message);
 }
 
-void vbi_control_poll(struct vbi_control *control)
-{
-    vbi_ud_receive(control->ud);
-}
-
 /* For as long as the card will not raise events, a timer stands in for them. */
 static void arm_and_poll(struct vbi_timer *timer)
 {
     struct vbi_control *control = VBI_OWNER(timer, struct vbi_control, rearm);
     if (!vbi_ud_arm(control->ud) && !control->card->is_dead)
         vbi_timer_set(&control->card->agent->loop, timer, vbi_now() + REARM_NS);
-    vbi_control_poll(control);
+    vbi_ud_receive(control->ud);
 }
 
 static void on_completions(struct vbi_watch *watch)
@@ -82,11 +66,8 @@ int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
     static const struct vbi_ud_events events = {.received = on_received};
     struct vbi_card_watch *card = &agent->cards[device->index];
     card->completions.ready = on_completions;
-    int rc = card->channel ? 0 : vbi_ud_channel_open(device, &card->channel, &card->completions.fd);
-    if (rc == 0)
-        rc = vbi_watch(&agent->loop, &card->completions, EPOLLIN);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(card->channel ? 0 : vbi_ud_channel_open(device, &card->channel, &card->completions.fd));
+    VBI_TRY(vbi_watch(&agent->loop, &card->completions, EPOLLIN));
     struct vbi_control *control = malloc(sizeof *control);
     if (!control)
         return vbi_no_memory();
@@ -112,7 +93,7 @@ int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
         .channel = card->channel,
         .events = &events,
         .owner = control};
-    rc = vbi_ud_open(&plan, &control->ud);
+    int rc = vbi_ud_open(&plan, &control->ud);
     if (rc < 0)
         free(control);
     else
@@ -132,16 +113,10 @@ int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint
     }
     if (!agent->reassembly && !(agent->reassembly = vbi_reassembly_create()))
         return vbi_no_memory();
-    int rc = vbi_control_create(
-        agent, device, &(struct vbi_path){.port = port, .pkey_index = pkey_index}, NULL, out);
-    if (rc == 0)
-        vbi_append(&agent->controls, &(*out)->node);
-    return rc;
-}
-
-uint32_t vbi_control_qpn(const struct vbi_control *control)
-{
-    return vbi_ud_qpn(control->ud);
+    VBI_TRY(vbi_control_create(
+        agent, device, &(struct vbi_path){.port = port, .pkey_index = pkey_index}, NULL, out));
+    vbi_append(&agent->controls, &(*out)->node);
+    return 0;
 }
 
 int vbi_control_address(struct vbi_control *control, const struct vbi_path *path, uint32_t qpn,

@@ -4,13 +4,20 @@
  * On InfiniBand and RoCE it is one UD queue pair for each port and partition; messages may be lost,
  * and long ones travel in pieces. On iWARP, which has no UD, each rail has an RC queue pair.
  */
-#ifndef VBI_CONTROL_H
-#define VBI_CONTROL_H
+#pragma once
 
 #include "connect/agent.h"
 #include "transport/verbs/ud.h"
 
-struct vbi_control;
+struct vbi_control {
+    struct vbi_node node;
+    struct vbi_card_watch *card;
+    struct vbi_wireup *wireup; /* of an RC queue pair */
+    struct vbi_path path;
+    bool is_roce;
+    struct vbi_ud *ud;
+    struct vbi_timer rearm;
+};
 
 /* The UD queue pair of a port, made on first use. It lasts until vbi_controls_close(). */
 int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint8_t port,
@@ -29,16 +36,9 @@ void vbi_control_flush(struct vbi_control *control);
 /* The same for every port's datagrams, with more patience, since a context closes only once. */
 void vbi_controls_flush(struct vbi_agent *agent);
 
-/* Handle what has arrived. The loop does this by itself, but perhaps after other news. */
-void vbi_control_poll(struct vbi_control *control);
-
-uint32_t vbi_control_qpn(const struct vbi_control *control);
-
 int vbi_control_address(struct vbi_control *control, const struct vbi_path *path, uint32_t qpn,
                         struct vbi_ud_address **destination);
 
 /* Send, or else drop. A probe or a proof fills a packet of @mtu. RC takes no destination. */
 void vbi_control_send(struct vbi_control *control, struct vbi_ud_address *destination, uint32_t mtu,
                       const struct vbi_message *message);
-
-#endif

@@ -5,8 +5,6 @@
 #include "connect/methods/methods.h"
 #include "connect/rail_listener.h"
 
-#include <stdio.h>
-
 /* So that one port with many addresses leaves room for the others. */
 enum {
     ADDRESSES_PER_PORT = 12
@@ -95,7 +93,7 @@ static void add_port(struct description *self, const vb_port *port, struct vbi_d
         return;
     struct vbi_control *control;
     if (vbi_control_of_port(agent, device, port->number, 0, &control) == 0)
-        entry->name.control_qpn = vbi_control_qpn(control);
+        entry->name.control_qpn = vbi_ud_qpn(control->ud);
     else
         vbi_log("udcm is not offered on %s:%u: %s", device->name, port->number, vb_error());
 }

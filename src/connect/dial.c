@@ -6,9 +6,6 @@
 #include "connect/search.h"
 #include "connect/wireup_steps.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #define PAUSE_FIRST_NS (5 * VBI_MS)
 #define PAUSE_MAX_NS (200 * VBI_MS)
 #define RAIL_PAUSE_FIRST_NS (50 * VBI_MS)
@@ -78,10 +75,10 @@ int vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
         vbi_session_note(session, "%s", vb_error());
     }
     char lines[VBI_ERROR_MAX] = "";
-    size_t used = 0;
-    for (const char *line = session->notes; line && *line && used < sizeof lines;) {
+
+    for (const char *line = session->notes; line && *line;) {
         int len = (int)strcspn(line, "\n");
-        used += (size_t)snprintf(lines + used, sizeof lines - used, "\n  %.*s", len, line);
+        vbi_text_add(lines, sizeof lines, "\n  %.*s", len, line);
         line += len + (line[len] != '\0');
     }
     if (session->setback.code == VB_ELIMIT || session->setback.code == VB_EREFUSED)
@@ -105,15 +102,14 @@ int vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
 static void note_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
     const struct vbi_route *route = &wireup->route;
-    char ours[VBI_TEXT_MAX], theirs[VBI_TEXT_MAX];
     const char *method = vbi_method_names[route->method], *why = wireup->failure.text;
     if (route->is_blind && route->has_ip)
-        vbi_session_note(session, "%s to %s: %s", method, vbi_gid_text(route->to_ip, theirs), why);
+        vbi_session_note(session, "%s to %s: %s", method, VBI_GID_TEXT(route->to_ip), why);
     else
         vbi_session_note(session, "%s from %s:%u (GID %s) to GID %s: %s", method,
                          session->agent->worker->domain->devices[route->from.card]->name,
-                         route->from.number, vbi_gid_text(route->from.gid, ours),
-                         vbi_gid_text(route->to.gid, theirs), why);
+                         route->from.number, VBI_GID_TEXT(route->from.gid),
+                         VBI_GID_TEXT(route->to.gid), why);
 }
 
 static int explain_refusal(const struct vbi_session *session, const struct vbi_wireup *wireup)
@@ -228,23 +224,15 @@ static void add_rail(struct vbi_session *session)
         vbi_session_back_off(session, RAIL_PAUSE_FIRST_NS, RAIL_PAUSE_MAX_NS);
 }
 
-static bool has_working_port(struct vbi_session *session)
-{
-    VBI_WALK_PORTS (port, session->agent->host) {
-        if (!port->problem && vbi_agent_device(session->agent, port, session->terms.ports))
-            return true;
-    }
-    return false;
-}
-
 /*
  * A rank gets one connection, at a moment that the program does not choose, so it waits for a path.
  * Others look once more, since ports may have come and gone while they were tried in turn.
  */
 static bool deserves_another_round(struct vbi_session *session)
 {
-    bool is_path_down =
-        session->dial.plan.count ? !session->dial.was_declined : !has_working_port(session);
+    bool is_path_down = session->dial.plan.count
+                            ? !session->dial.was_declined
+                            : !vbi_agent_working_device(session->agent, session->terms.ports);
     return is_path_down && session->peer && (session->rank >= 0 || !session->dial.rounds++);
 }
 

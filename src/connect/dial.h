@@ -1,6 +1,5 @@
 /* The dialling end of a session: find the peer, then try one route after another. */
-#ifndef VBI_CONNECT_DIAL_H
-#define VBI_CONNECT_DIAL_H
+#pragma once
 
 #include "connect/wireup.h"
 
@@ -15,5 +14,3 @@ int vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time);
 
 /* Free what dialling held, and let the next session into the window. */
 void vbi_dial_stop(struct vbi_session *session);
-
-#endif

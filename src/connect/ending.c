@@ -7,9 +7,6 @@
 #include "connect/notice.h"
 #include "connect/rail_listener.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 enum {
     CLOSING_SHARE = 4 /* of the timeout */
 };

@@ -5,8 +5,7 @@
  * reads VBI_CLOSE keeps its session, with keep-alives and redialling, and repeats its BYE until the
  * peer's comes, or for the timeout. Any other end sends it once.
  */
-#ifndef VBI_CONNECT_ENDING_H
-#define VBI_CONNECT_ENDING_H
+#pragma once
 
 #include "connect/session.h"
 
@@ -24,5 +23,3 @@ void vbi_session_hear_bye(struct vbi_wireup *wireup, const struct vbi_message *b
 
 /* Before a context closes: wait a while for the peers that may not have heard theirs. */
 void vbi_sessions_await_byes(struct vbi_agent *agent);
-
-#endif

@@ -1,7 +1,5 @@
 #include "connect/fragment.h"
 
-#include <stdlib.h>
-
 enum {
     UNFINISHED_MAX = 64,
     PIECES_MAX = 31

@@ -3,8 +3,7 @@
  *
  * Nothing here is acknowledged. The sender repeats the whole message, and its pieces add up.
  */
-#ifndef VBI_FRAGMENT_H
-#define VBI_FRAGMENT_H
+#pragma once
 
 #include "connect/message.h"
 
@@ -24,5 +23,3 @@ struct vbi_reassembly *vbi_reassembly_create(void);
 /* If @packet completes a message, store that and return its length; else return 0. */
 size_t vbi_reassemble(struct vbi_reassembly *reassembly, const uint8_t *packet, size_t len,
                       uint8_t message[VBI_MESSAGE_MAX]);
-
-#endif

@@ -12,8 +12,7 @@
  * Whoever waits for an answer repeats its message, and a repeated message draws the same answer.
  * Any input that a state does not list is late or repeated, and is ignored.
  */
-#ifndef VBI_HANDSHAKE_H
-#define VBI_HANDSHAKE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -93,5 +92,3 @@ enum vbi_verdict {
 };
 
 enum vbi_verdict vbi_judge_request(const struct vbi_claim *ours, const struct vbi_claim *theirs);
-
-#endif

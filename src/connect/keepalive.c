@@ -2,8 +2,6 @@
 
 #include "connect/notice.h"
 
-#include <stdlib.h>
-
 enum {
     PINGS_MIN = 8
 };
@@ -138,11 +136,7 @@ static bool has_other_port(struct vbi_wireup *wireup)
         if (other != wireup && other->state == VBI_READY)
             return true;
     }
-    VBI_WALK_PORTS (port, wireup->agent->host) {
-        if (wireup->is_dialler && !port->problem && vbi_agent_device(wireup->agent, port, NULL))
-            return true;
-    }
-    return false;
+    return wireup->is_dialler && vbi_agent_working_device(wireup->agent, NULL);
 }
 
 static int check_port(struct vbi_wireup *wireup)

@@ -7,8 +7,7 @@
  *   PING(region, the card that we would use) -->
  *                                            <-- PONG(region, the card that the first claim named)
  */
-#ifndef VBI_CONNECT_KEEPALIVE_H
-#define VBI_CONNECT_KEEPALIVE_H
+#pragma once
 
 #include "connect/wireup.h"
 
@@ -27,5 +26,3 @@ void vbi_session_want_rails(struct vbi_session *session);
 
 /* End the wireups whose card, port or GID the snapshot no longer has. */
 void vbi_wireups_check_ports(struct vbi_agent *agent);
-
-#endif

@@ -8,8 +8,6 @@
 #include "connect/rail_listener.h"
 #include "connect/wireup_steps.h"
 
-#include <stdlib.h>
-
 static void fail_if(struct vbi_session *session, int rc)
 {
     if (rc < 0)

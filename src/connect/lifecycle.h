@@ -1,6 +1,5 @@
 /* Creating a session, and keeping it connected as its wireups succeed and fail. */
-#ifndef VBI_CONNECT_LIFECYCLE_H
-#define VBI_CONNECT_LIFECYCLE_H
+#pragma once
 
 #include "connect/session.h"
 
@@ -20,5 +19,3 @@ void vbi_session_lose_rail(struct vbi_session *session, uint64_t name);
 void vbi_session_hear_connected(struct vbi_wireup *wireup);
 void vbi_session_hear_closed(struct vbi_wireup *wireup);
 void vbi_session_hear_of_ports(struct vbi_session *session);
-
-#endif

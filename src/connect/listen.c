@@ -7,16 +7,11 @@
 #include "connect/notice.h"
 #include "connect/rail_listener.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 static int open_queues(struct vbi_agent *agent, const char *ports)
 {
-    VBI_WALK_PORTS (port, agent->host) {
-        struct vbi_device *device = port->problem ? NULL : vbi_agent_device(agent, port, ports);
-        if (device)
-            return vbi_verbs_prepare(agent->iface, device, vbi_agent_has_xrc(agent, device));
-    }
+    struct vbi_device *device = vbi_agent_working_device(agent, ports);
+    if (device)
+        return vbi_verbs_prepare(agent->iface, device, vbi_agent_has_xrc(agent, device));
     return vbi_fail_no_port(ports ? ports : agent->ports, agent->host);
 }
 
@@ -50,12 +45,9 @@ static int narrow_to(struct vbi_service *service, const union vbi_sockaddr *addr
         return vbi_fail(VB_EINVAL, "ports",
                         "the address belongs to %s:%u, which VERBENA_PORTS leaves out",
                         owner->port->device->name, owner->port->number);
-    char text[VBI_TEXT_MAX];
-    uint8_t ip[16];
     union vbi_sockaddr bare;
-    vbi_ip_from_sockaddr(&address->any, ip);
-    vbi_ip_to_sockaddr(ip, 0, &bare);
-    service->terms.ports = strdup(vbi_sockaddr_text(&bare.any, text));
+    vbi_ip_to_sockaddr(VBI_IP(&address->any), 0, &bare);
+    service->terms.ports = strdup(VBI_ADDRESS_TEXT(&bare.any));
     return service->terms.ports ? 0 : vbi_no_memory();
 }
 
@@ -98,11 +90,8 @@ int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *ad
 int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local)
 {
     struct vbi_bindings bindings;
-    int rc = vbi_bindings_of_group(service->agent, &service->terms, is_local, &bindings);
-    if (rc == 0)
-        rc = vbi_rail_listener_get(service->agent, &bindings, &service->terms.rail_listener);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_bindings_of_group(service->agent, &service->terms, is_local, &bindings));
+    VBI_TRY(vbi_rail_listener_get(service->agent, &bindings, &service->terms.rail_listener));
     service->sessions = calloc((size_t)size + 1, sizeof *service->sessions);
     if (!service->sessions)
         return vbi_no_memory();
@@ -114,9 +103,7 @@ int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size
 int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_session **out)
 {
     struct vbi_session *session = service->sessions[slot];
-    int rc = session ? 0 : vbi_session_create(service->agent, &service->terms, &session);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(session ? 0 : vbi_session_create(service->agent, &service->terms, &session));
     if (!service->sessions[slot]) {
         session->refs++; /* Even when it is over, it says that the rank cannot come back. */
         session->service = service;

@@ -1,6 +1,5 @@
 /* Opening and closing services. */
-#ifndef VBI_CONNECT_LISTEN_H
-#define VBI_CONNECT_LISTEN_H
+#pragma once
 
 #include "connect/session.h"
 
@@ -20,5 +19,3 @@ int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_s
 
 /* Fails the sessions that still wait at it, and those of a group. */
 void vbi_service_close(struct vbi_service *service);
-
-#endif

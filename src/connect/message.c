@@ -1,7 +1,5 @@
 #include "connect/message.h"
 
-#include "base/error.h"
-
 #include <verbena/endpoint.h>
 
 static const char magic[4] = "VRBN";
@@ -129,9 +127,7 @@ int vbi_message_read(const uint8_t *bytes, size_t len, struct vbi_message *messa
 {
     struct vbi_wire in = vbi_reader(bytes, len);
     *message = (struct vbi_message){0};
-    int rc = vbi_read_magic(&in);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_read_magic(&in));
     wire_message(&in, message);
     if (message->reason >= VBI_REASONS)
         message->reason = VBI_WHY_DECLINED;

@@ -6,8 +6,7 @@
  * The first five bytes keep their meaning in every version. No feature bit is defined yet, and
  * unknown ones are ignored, as are bytes after the known fields.
  */
-#ifndef VBI_MESSAGE_H
-#define VBI_MESSAGE_H
+#pragma once
 
 #include "transport/offer.h"
 
@@ -91,5 +90,3 @@ void vbi_write_magic(struct vbi_wire *out);
 int vbi_read_magic(struct vbi_wire *in);
 
 void vbi_port_name_wire(struct vbi_wire *wire, struct vbi_port_name *name);
-
-#endif

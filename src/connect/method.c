@@ -1,9 +1,6 @@
 #include "connect/method.h"
 
 #include "base/error.h"
-#include "base/util.h"
-
-#include <string.h>
 
 enum {
     FIRST_LISTED = 100

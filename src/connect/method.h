@@ -1,6 +1,5 @@
 /* The connection methods, and the order in which an end prefers them. */
-#ifndef VBI_METHOD_H
-#define VBI_METHOD_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -27,5 +26,3 @@ int vbi_methods_narrow(struct vbi_methods *methods, const char *text, bool has_x
 /* 0 if it is excluded. A pair of ports uses the method that either end ranks highest. */
 uint8_t vbi_method_priority(const struct vbi_methods *methods, enum vbi_method_id id, bool in_group,
                             bool has_xrc);
-
-#endif

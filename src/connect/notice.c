@@ -2,8 +2,6 @@
 
 #include "connect/quota.h"
 
-#include <stdlib.h>
-
 void vbi_notice_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vbi_notice_kind kind,
                      struct vbi_session *session)
 {

@@ -1,6 +1,5 @@
 /* What the private thread tells the data path. */
-#ifndef VBI_CONNECT_NOTICE_H
-#define VBI_CONNECT_NOTICE_H
+#pragma once
 
 #include "connect/session.h"
 
@@ -30,5 +29,3 @@ void vbi_notice_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vb
 /* Without the lock: the oldest notice or NULL, and the way to free it. */
 struct vbi_notice *vbi_notice_take(struct vbi_agent *agent);
 void vbi_notice_free(struct vbi_agent *agent, struct vbi_notice *notice);
-
-#endif

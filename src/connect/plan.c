@@ -1,7 +1,5 @@
 #include "connect/plan.h"
 
-#include <stdlib.h>
-
 enum {
     ROUTES_MAX = 192,
 
@@ -21,11 +19,9 @@ enum distance {
 
 static bool is_named(const struct vbi_session *session, const uint8_t ip[16])
 {
-    uint8_t named[16];
     if (!session->tcp.address.any.sa_family)
         return false;
-    vbi_ip_from_sockaddr(&session->tcp.address.any, named);
-    return !memcmp(named, ip, sizeof named);
+    return !memcmp(VBI_IP(&session->tcp.address.any), ip, 16);
 }
 
 static enum distance measure(const struct vbi_session *session, const vb_address *ours,
@@ -61,8 +57,7 @@ static bool choose_roce_gids(const vb_port *port, const uint8_t ours[16],
 static void consider_addresses(const struct vbi_session *session, const vb_address *ours,
                                const struct vbi_profile_address *theirs, struct vbi_route *route)
 {
-    uint8_t ip[16];
-    vbi_ip_from_sockaddr(ours->sockaddr, ip);
+    const uint8_t *ip = VBI_IP(ours->sockaddr);
     enum distance distance = measure(session, ours, theirs);
     bool is_closer = distance < route->distance ||
                      (distance == route->distance && distance != NO_WAY &&
@@ -75,8 +70,8 @@ static void consider_addresses(const struct vbi_session *session, const vb_addre
     route->has_ip = true;
     route->lacks_cm = theirs->flags & VBI_LACKS_CM;
     route->scope = vbi_sockaddr_scope(ours->sockaddr);
-    memcpy(route->from_ip, ip, sizeof ip);
-    memcpy(route->to_ip, theirs->ip, sizeof ip);
+    memcpy(route->from_ip, ip, 16);
+    memcpy(route->to_ip, theirs->ip, 16);
     if (ours->port->link == VB_LINK_IB && distance != OTHER_SUBNET) {
         route->from.pkey = ours->pkey;
         route->to.pkey = theirs->pkey;

@@ -1,6 +1,5 @@
 /* Choosing among the ways to reach a peer. */
-#ifndef VBI_CONNECT_PLAN_H
-#define VBI_CONNECT_PLAN_H
+#pragma once
 
 #include "connect/session.h"
 
@@ -18,5 +17,3 @@ struct vbi_route *vbi_plan_best(struct vbi_plan *plan);
 /* Try other ports before those of @silent, and its other methods before that one. */
 void vbi_plan_defer(struct vbi_plan *plan, const struct vbi_route *silent);
 void vbi_plan_rule_out(struct vbi_plan *plan, const struct vbi_route *declined);
-
-#endif

@@ -1,7 +1,5 @@
 #include "connect/profile.h"
 
-#include "base/error.h"
-
 static void wire_port(struct vbi_wire *wire, struct vbi_profile_port *port)
 {
     vbi_port_name_wire(wire, &port->name);
@@ -53,9 +51,7 @@ int vbi_profile_read(const uint8_t *bytes, size_t len, struct vbi_profile *profi
 {
     struct vbi_wire in = vbi_reader(bytes, len);
     memset(profile, 0, sizeof *profile);
-    int rc = vbi_read_magic(&in);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_read_magic(&in));
     wire_profile(&in, profile);
     return in.bad ? vbi_fail(VB_EPEER, "protocol", "the peer's profile is malformed") : 0;
 }

@@ -1,6 +1,5 @@
 /* A profile: how to reach one listener or rank. It travels over TCP, PMIx or the rendezvous. */
-#ifndef VBI_PROFILE_H
-#define VBI_PROFILE_H
+#pragma once
 
 #include "connect/message.h"
 #include "connect/method.h"
@@ -47,5 +46,3 @@ struct vbi_profile {
 /* Returns the length. */
 size_t vbi_profile_write(const struct vbi_profile *profile, uint8_t bytes[VBI_PROFILE_MAX]);
 int vbi_profile_read(const uint8_t *bytes, size_t len, struct vbi_profile *profile);
-
-#endif

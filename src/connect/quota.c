@@ -1,7 +1,5 @@
 #include "connect/quota.h"
 
-#include <stdlib.h>
-
 enum {
     DISCARDS_FREELY = 512,
     DISCARDS_MAX = 3 * DISCARDS_FREELY,

@@ -5,8 +5,7 @@
  * never one that its request names. One source may use all that is free. At the limit, the source
  * that holds most gives way to one that holds fewer.
  */
-#ifndef VBI_QUOTA_H
-#define VBI_QUOTA_H
+#pragma once
 
 #include "connect/agent.h"
 
@@ -46,5 +45,3 @@ int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota
 /* The second does nothing to a slot that is not in use. */
 void vbi_quota_take_slot(struct vbi_agent *agent, struct vbi_slot *slot);
 void vbi_quota_free_slot(struct vbi_agent *agent, struct vbi_slot *slot);
-
-#endif

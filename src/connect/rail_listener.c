@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "connect/methods/methods.h"
 
-#include <stdlib.h>
-
 enum {
     PORT_TRIES = 16
 };

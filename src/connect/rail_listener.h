@@ -5,8 +5,7 @@
  * its listener has closed, or when several contexts share the listener's port. Services with the
  * same bindings share one, and it closes after the last of their sessions.
  */
-#ifndef VBI_RAIL_LISTENER_H
-#define VBI_RAIL_LISTENER_H
+#pragma once
 
 #include "connect/bindings.h"
 #include "connect/tcp_listen.h"
@@ -36,5 +35,3 @@ bool vbi_rail_listener_has_tcp_at(const struct vbi_rail_listener *listener, cons
 int vbi_rail_listener_shortage(const struct vbi_rail_listener *listener, int64_t since);
 
 void vbi_rail_listeners_close(struct vbi_agent *agent);
-
-#endif

@@ -58,11 +58,10 @@ static const vb_gid *source_gid(const vb_port *port, const struct vbi_port_name 
 int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
                   const struct vbi_port_name *to, uint8_t service_level, struct vbi_path *path)
 {
-    char text[VBI_TEXT_MAX];
     const vb_gid *gid = source_gid(port, from, to);
     if (!gid)
         return vbi_fail(VB_EUNREACH, "no-gid", "%s:%u no longer has GID %s", port->device->name,
-                        port->number, vbi_gid_text(from->gid, text));
+                        port->number, VBI_GID_TEXT(from->gid));
     int pkey_index = find_pkey_index(port, from->pkey);
     if (pkey_index < 0)
         return pkey_index;

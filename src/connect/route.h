@@ -1,6 +1,5 @@
 /* A way to reach a peer: a method, one of our ports and one of its. */
-#ifndef VBI_CONNECT_ROUTE_H
-#define VBI_CONNECT_ROUTE_H
+#pragma once
 
 #include "connect/agent.h"
 
@@ -33,5 +32,3 @@ void vbi_port_name(const vb_port *port, const struct vbi_device *device,
 /* Find @from's GID and partition in @port's tables as they are now. */
 int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
                   const struct vbi_port_name *to, uint8_t service_level, struct vbi_path *path);
-
-#endif

@@ -3,8 +3,6 @@
 #include "connect/plan.h"
 #include "connect/tcp.h"
 
-#include <stdlib.h>
-
 #define HEAD_START_NS (200 * VBI_MS)
 #define POLL_FIRST_NS (500 * VBI_US)
 #define POLL_MAX_NS (20 * VBI_MS)
@@ -182,9 +180,7 @@ static int give_up_on_tcp(struct vbi_session *session)
                         "first, or check the port",
                         session->name, session->dial.target->port);
     VBI_EACH (socket, &search->sockets, struct vbi_socket, node) {
-        char text[VBI_TEXT_MAX];
-        vbi_session_note(session, "TCP to %s: no answer",
-                         vbi_sockaddr_text(&socket->peer.any, text));
+        vbi_session_note(session, "TCP to %s: no answer", VBI_ADDRESS_TEXT(&socket->peer.any));
     }
     int rc = vbi_plan_blindly(session, search->lookup->addresses, search->lookup->count,
                               &session->dial.plan);
@@ -194,9 +190,7 @@ static int give_up_on_tcp(struct vbi_session *session)
 
 static int search_by_name(struct vbi_session *session)
 {
-    int rc = session->dial.search ? 0 : start_search(session);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(session->dial.search ? 0 : start_search(session));
     struct vbi_search *search = session->dial.search;
     if (!search->lookup->is_done) {
         vbi_session_back_off(session, POLL_FIRST_NS, POLL_MAX_NS);

@@ -4,8 +4,7 @@
  * A name's addresses are asked over TCP, in order, each a little after the one before, and the
  * first to answer wins. If none can be reached that way, rdma_cm may still get through.
  */
-#ifndef VBI_CONNECT_SEARCH_H
-#define VBI_CONNECT_SEARCH_H
+#pragma once
 
 #include "connect/session.h"
 
@@ -15,5 +14,3 @@
  */
 int vbi_search_step(struct vbi_session *session);
 void vbi_search_stop(struct vbi_session *session);
-
-#endif

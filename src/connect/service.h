@@ -1,6 +1,5 @@
 /* Where requests arrive: listeners and groups. Each also holds a rail listener. */
-#ifndef VBI_CONNECT_SERVICE_H
-#define VBI_CONNECT_SERVICE_H
+#pragma once
 
 #include "connect/agent.h"
 
@@ -51,5 +50,3 @@ struct vbi_service {
 
 /* NULL if no service has this token. */
 struct vbi_service *vbi_service_find(struct vbi_agent *agent, uint64_t token);
-
-#endif

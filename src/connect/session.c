@@ -3,8 +3,6 @@
 #include "base/log.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 enum {
     NOTES_MAX = 1536

@@ -3,8 +3,7 @@
  *
  * This file has its record. lifecycle.c creates it and keeps it connected, and ending.c ends it.
  */
-#ifndef VBI_CONNECT_SESSION_H
-#define VBI_CONNECT_SESSION_H
+#pragma once
 
 #include "connect/route.h"
 #include "connect/service.h"
@@ -99,5 +98,3 @@ void vbi_session_back_off(struct vbi_session *session, int64_t first_ns, int64_t
 
 /* Have it fail at @deadline if it is not over by then. */
 void vbi_session_close_by(struct vbi_session *session, int64_t deadline);
-
-#endif

@@ -1,12 +1,9 @@
 #include "connect/tcp.h"
 
-#include "base/error.h"
 #include "base/fork.h"
 
-#include <errno.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <stdlib.h>
 
 enum {
     HEAD_BYTES = 2
@@ -19,20 +16,6 @@ static int fail_errno(const struct vbi_socket *socket, int err)
     if (socket->is_connected && (!err || err == ECONNRESET || err == EPIPE))
         return vbi_fail(VB_ECLOSED, "closed", "%s hung up", text);
     return vbi_fail_errno(err, "TCP to %s", text);
-}
-
-static bool await(const struct vbi_socket *socket, short events, int64_t deadline)
-{
-    int ready;
-    do
-        ready = poll(&(struct pollfd){socket->watch.fd, events, 0}, 1, vbi_ms_until(deadline));
-    while (ready < 0 && errno == EINTR);
-    return ready > 0;
-}
-
-bool vbi_socket_is_readable(const struct vbi_socket *socket)
-{
-    return await(socket, POLLIN, 0);
 }
 
 /* Read up to byte @until of the record. VB_EAGAIN, with no text, if there is no more for now. */
@@ -51,16 +34,14 @@ static int read_record(struct vbi_socket *socket, struct vbi_wire *in)
         free(socket->body);
         socket->body = NULL;
     }
-    int rc =
-        socket->filled < HEAD_BYTES ? fill(socket, socket->head + socket->filled, HEAD_BYTES) : 0;
-    if (rc < 0)
-        return rc;
+    VBI_TRY(socket->filled < HEAD_BYTES ? fill(socket, socket->head + socket->filled, HEAD_BYTES)
+                                        : 0);
     size_t len = socket->head[0] | (size_t)socket->head[1] << 8;
     if (!len || len > VBI_MESSAGE_MAX)
         return vbi_negative(vbi_read_magic(&(struct vbi_wire){.bad = true}));
     if (!socket->body && !(socket->body = malloc(len)))
         return vbi_no_memory();
-    rc = fill(socket, socket->body + socket->filled - HEAD_BYTES, HEAD_BYTES + len);
+    int rc = fill(socket, socket->body + socket->filled - HEAD_BYTES, HEAD_BYTES + len);
     if (rc == 0)
         socket->filled = 0;
     *in = vbi_reader(socket->body, len);
@@ -71,7 +52,7 @@ int vbi_socket_await(struct vbi_socket *socket, struct vbi_wire *in, int64_t dea
 {
     int rc;
     while ((rc = read_record(socket, in)) == VB_EAGAIN)
-        if (!await(socket, POLLIN, deadline))
+        if (!vbi_await_fd(socket->watch.fd, POLLIN, deadline))
             return fail_errno(socket, ETIMEDOUT);
     return rc;
 }
@@ -104,10 +85,9 @@ static int finish_connecting(struct vbi_socket *socket)
     if (getpeername(socket->watch.fd, &peer.any, &(socklen_t){sizeof peer}))
         return VB_EAGAIN;
     socket->is_connected = true;
-    int rc = vbi_watch(socket->loop, &socket->watch, EPOLLIN);
-    if (rc == 0)
-        socket->calls->connected(socket);
-    return rc;
+    VBI_TRY(vbi_watch(socket->loop, &socket->watch, EPOLLIN));
+    socket->calls->connected(socket);
+    return 0;
 }
 
 static void on_ready(struct vbi_watch *watch)
@@ -156,10 +136,10 @@ int vbi_socket_write(struct vbi_socket *socket, const void *bytes, size_t len, i
     vbi_put_blob(&out, bytes, len);
     for (const uint8_t *at = record; at < out.at;) {
         ssize_t sent = send(socket->watch.fd, at, (size_t)(out.at - at), MSG_NOSIGNAL);
-        int err = sent >= 0                          ? 0
-                  : errno != EAGAIN                  ? errno
-                  : await(socket, POLLOUT, deadline) ? 0
-                                                     : ETIMEDOUT;
+        int err = sent >= 0                                           ? 0
+                  : errno != EAGAIN                                   ? errno
+                  : vbi_await_fd(socket->watch.fd, POLLOUT, deadline) ? 0
+                                                                      : ETIMEDOUT;
         if (err) {
             shutdown(socket->watch.fd, SHUT_RDWR);
             return fail_errno(socket, err);

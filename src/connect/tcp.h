@@ -4,8 +4,7 @@
  * A socket with a loop never blocks, and tells its owner what happens. One without is for a thread
  * that may block, in vbi_socket_await().
  */
-#ifndef VBI_CONNECT_TCP_H
-#define VBI_CONNECT_TCP_H
+#pragma once
 
 #include "base/list.h"
 #include "base/loop.h"
@@ -49,9 +48,6 @@ int vbi_socket_send(struct vbi_socket *socket, const struct vbi_message *message
 /* Wait for the next record, which stays in @in until the next call. */
 int vbi_socket_await(struct vbi_socket *socket, struct vbi_wire *in, int64_t deadline);
 
-/* Whether reading would not block. */
-bool vbi_socket_is_readable(const struct vbi_socket *socket);
-
 /* Take it off its loop and out of its owner's list. */
 void vbi_socket_detach(struct vbi_socket *socket);
 
@@ -61,5 +57,3 @@ void vbi_socket_close(struct vbi_socket *socket);
 /* Takes over @fd. */
 int vbi_socket_wrap(struct vbi_loop *loop, int fd, const union vbi_sockaddr *peer,
                     bool is_connected, struct vbi_socket **socket);
-
-#endif

@@ -1,11 +1,6 @@
 #include "connect/tcp_listen.h"
 
-#include "base/error.h"
 #include "base/fork.h"
-
-#include <errno.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 #define ACCEPT_PAUSE_NS (50 * VBI_MS)
 enum {

@@ -1,6 +1,5 @@
 /* Listening on TCP. */
-#ifndef VBI_CONNECT_TCP_LISTEN_H
-#define VBI_CONNECT_TCP_LISTEN_H
+#pragma once
 
 #include "connect/tcp.h"
 
@@ -20,5 +19,3 @@ struct vbi_tcp_listener {
 int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
                    bool shares_port, struct vbi_tcp_listener **listener);
 void vbi_tcp_listener_close(struct vbi_tcp_listener *listener);
-
-#endif

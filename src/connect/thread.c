@@ -12,7 +12,6 @@
 #include "connect/rail_listener.h"
 #include "connect/wireup_steps.h"
 
-#include <stdlib.h>
 #include <sys/eventfd.h>
 
 static void review_ports(struct vbi_agent *agent)
@@ -77,12 +76,10 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_
                                 .surveyed_at = vbi_now(),
                                 .port_news = {worker->domain->port_news_fd, on_port_news},
                                 .wireups.sweeper.fire = vbi_wireups_sweep};
-    struct vbi_list *lists[] = {
-        &agent->controls,     &agent->callers.sockets, &agent->services,   &agent->sessions,
-        &agent->wireups.all,  &agent->window.queued,   &agent->notices,    &agent->wireups.spent,
-        &agent->path_lookups, &agent->port_watches,    &agent->quotas.all, &agent->rail_listeners};
-    for (size_t i = 0; i < VBI_COUNT(lists); i++)
-        vbi_list_init(lists[i]);
+    VBI_LISTS_INIT(&agent->controls, &agent->callers.sockets, &agent->services, &agent->sessions,
+                   &agent->wireups.all, &agent->window.queued, &agent->notices,
+                   &agent->wireups.spent, &agent->path_lookups, &agent->port_watches,
+                   &agent->quotas.all, &agent->rail_listeners);
     int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4, on_stall);
     if (rc == 0 && ports && !(agent->ports = strdup(ports)))
         rc = vbi_no_memory();

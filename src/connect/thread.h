@@ -1,6 +1,5 @@
 /* Starting and stopping the private thread, and telling its parts when ports change. */
-#ifndef VBI_CONNECT_THREAD_H
-#define VBI_CONNECT_THREAD_H
+#pragma once
 
 #include "connect/agent.h"
 
@@ -11,5 +10,3 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_
 /* Ends every session and stops the thread. Notices may remain, and need their owner's attention. */
 void vbi_agent_stop(struct vbi_agent *agent);
 void vbi_agent_close(struct vbi_agent *agent);
-
-#endif

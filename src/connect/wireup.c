@@ -5,9 +5,6 @@
 #include "connect/notice.h"
 #include "connect/tcp.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
 #define LINGER_NS (5 * VBI_RETRY_MAX_NS)
 
 void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message)
@@ -143,9 +140,9 @@ int vbi_wireup_open_control(struct vbi_wireup *wireup)
 
 int vbi_wireup_aim_control(struct vbi_wireup *wireup, uint32_t qpn)
 {
-    int rc = vbi_wireup_open_control(wireup);
-    if (rc < 0 || wireup->destination || wireup->device->iwarp)
-        return rc;
+    VBI_TRY(vbi_wireup_open_control(wireup));
+    if (wireup->destination || wireup->device->iwarp)
+        return 0;
     return vbi_control_address(wireup->control, &wireup->path, qpn, &wireup->destination);
 }
 

@@ -3,8 +3,7 @@
  *
  * This file has its record, its channels and its end. wireup_steps.c runs the handshake.
  */
-#ifndef VBI_CONNECT_WIREUP_H
-#define VBI_CONNECT_WIREUP_H
+#pragma once
 
 #include "connect/handshake.h"
 #include "connect/quota.h"
@@ -127,5 +126,3 @@ void vbi_wireup_hear_hang_up(struct vbi_wireup *wireup, int64_t benefit_of_doubt
 /* Forget a closed one, and free those that are forgotten. */
 void vbi_wireup_retire(struct vbi_wireup *wireup);
 void vbi_wireups_sweep(struct vbi_timer *sweeper);
-
-#endif

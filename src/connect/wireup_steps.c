@@ -3,9 +3,6 @@
 #include "connect/control.h"
 #include "connect/keepalive.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 /* How long a closing program waits for the peer to learn that it was connected. */
 #define CONFIRM_NS (1000 * VBI_MS)
 enum {
@@ -87,7 +84,7 @@ static void fill_offer(struct vbi_wireup *wireup, struct vbi_message *message)
     own->card_count = worker->domain->device_count;
     own->window = worker->window_bytes;
     message->from = wireup->route.from;
-    message->from.control_qpn = vbi_control_qpn(wireup->control);
+    message->from.control_qpn = vbi_ud_qpn(wireup->control->ud);
     message->link = *own;
     message->data = (struct vbi_bytes){terms->data, terms->data_len};
 }
@@ -136,9 +133,7 @@ static enum vbi_input keep_waiting(struct vbi_wireup *wireup)
 static int connect_link(struct vbi_wireup *wireup, const struct vbi_link_offer *offer)
 {
     struct vbi_link *link = wireup->link;
-    int rc = vbi_link_offer_check(&link->own, offer, link->is_main);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_link_offer_check(&link->own, offer, link->is_main));
     link->path = wireup->path;
     link->peer = *offer;
     return link->transport->connect(link, false);
@@ -153,35 +148,30 @@ static int finish_link(struct vbi_wireup *wireup)
     return rc;
 }
 
-static int hear_reply(struct vbi_session *session, const struct vbi_message *reply)
+static int take_reply(struct vbi_wireup *wireup, const struct vbi_message *reply)
 {
-    if (session->state != VBI_SESSION_CONNECTED)
-        memcpy(session->peer_data, reply->data.at, session->peer_data_len = reply->data.len);
-    if (!reply->profile.len)
-        return session->peer ? 0 : vbi_fail(VB_EPEER, "protocol", "the peer sent no profile");
-    return vbi_session_learn_profile(session, reply->profile);
-}
-
-static enum vbi_input connect_dialler(struct vbi_wireup *wireup)
-{
-    const struct vbi_message *reply = wireup->message;
     wireup->resumes = reply->flags & VBI_RESUMES;
     wireup->path.mtu = VBI_MIN(wireup->path.mtu, reply->from.mtu);
     wireup->path.peer_mtu = reply->from.mtu;
     vbi_wireup_name_peer(wireup, &reply->from);
-    int rc = hear_reply(wireup->session, reply);
-    if (rc == 0)
-        rc = vbi_wireup_aim_control(wireup, reply->from.control_qpn);
-    if (rc == 0)
-        rc = connect_link(wireup, &reply->link);
+    struct vbi_session *session = wireup->session;
+    if (session->state != VBI_SESSION_CONNECTED)
+        memcpy(session->peer_data, reply->data.at, session->peer_data_len = reply->data.len);
+    if (!reply->profile.len && !session->peer)
+        return vbi_fail(VB_EPEER, "protocol", "the peer sent no profile");
+    VBI_TRY(reply->profile.len ? vbi_session_learn_profile(session, reply->profile) : 0);
+    VBI_TRY(vbi_wireup_aim_control(wireup, reply->from.control_qpn));
+    return connect_link(wireup, &reply->link);
+}
+
+static enum vbi_input connect_dialler(struct vbi_wireup *wireup)
+{
+    int rc = take_reply(wireup, wireup->message);
     if (rc < 0)
         return decline(wireup, rc);
-
     start_step(wireup, wireup->step_ns);
     rc = wireup->method->join ? wireup->method->join(wireup) : 0;
-    if (rc == VB_EAGAIN)
-        return VBI_IN_NOTHING;
-    return rc < 0 ? decline(wireup, rc) : VBI_IN_JOINED;
+    return rc == 0 ? VBI_IN_JOINED : rc == VB_EAGAIN ? VBI_IN_NOTHING : decline(wireup, rc);
 }
 
 static enum vbi_input send_probe(struct vbi_wireup *wireup)
@@ -206,17 +196,13 @@ static enum vbi_input send_confirm(struct vbi_wireup *wireup)
     return wireup->is_dialler ? send_bare(wireup, VBI_MSG_CONFIRM) : VBI_IN_NOTHING;
 }
 
-static enum vbi_input send_pending(struct vbi_wireup *wireup)
-{
-    return send_bare(wireup, VBI_MSG_PENDING);
-}
-
 static enum vbi_input admit(struct vbi_wireup *wireup)
 {
     int rc = wireup->agent->events->requested(wireup, wireup->message);
     if (rc < 0)
         return failing(wireup, rc, wireup->reason);
-    return wireup->session->state == VBI_SESSION_ASKING ? send_pending(wireup) : VBI_IN_ACCEPT;
+    return wireup->session->state == VBI_SESSION_ASKING ? send_bare(wireup, VBI_MSG_PENDING)
+                                                        : VBI_IN_ACCEPT;
 }
 
 static enum vbi_input send_reply(struct vbi_wireup *wireup)
@@ -246,17 +232,12 @@ static enum vbi_input connect_acceptor(struct vbi_wireup *wireup)
     return send_reply(wireup);
 }
 
-static enum vbi_input send_proof(struct vbi_wireup *wireup)
-{
-    return send_bare(wireup, VBI_MSG_PROOF);
-}
-
 static enum vbi_input finish_acceptor(struct vbi_wireup *wireup)
 {
     int rc = finish_link(wireup);
     if (rc < 0)
         return decline(wireup, rc);
-    send_proof(wireup);
+    send_bare(wireup, VBI_MSG_PROOF);
     vbi_wireup_hand_over(wireup);
     start_step(wireup, VBI_MIN(CONFIRM_NS, wireup->agent->timeout_ns / 4));
     return VBI_IN_NOTHING;
@@ -292,12 +273,6 @@ static enum vbi_input note_rejection(struct vbi_wireup *wireup)
     return failing(wireup, rc, reject->reason);
 }
 
-static enum vbi_input give_up(struct vbi_wireup *wireup)
-{
-    vbi_wireup_close(wireup);
-    return VBI_IN_NOTHING;
-}
-
 static enum vbi_input act(void *self, enum vbi_action action, enum vbi_state before)
 {
     static enum vbi_input (*const actions[VBI_ACTIONS])(struct vbi_wireup *) = {
@@ -308,19 +283,24 @@ static enum vbi_input act(void *self, enum vbi_action action, enum vbi_state bef
         [VBI_FINISH_DIALLER] = finish_dialler,
         [VBI_SEND_CONFIRM] = send_confirm,
         [VBI_ADMIT] = admit,
-        [VBI_SEND_PENDING] = send_pending,
+
         [VBI_CONNECT_ACCEPTOR] = connect_acceptor,
         [VBI_SEND_REPLY] = send_reply,
         [VBI_FINISH_ACCEPTOR] = finish_acceptor,
-        [VBI_SEND_PROOF] = send_proof,
+
         [VBI_SETTLE] = settle,
         [VBI_NOTE_TIMEOUT] = note_timeout,
         [VBI_NOTE_REJECTION] = note_rejection,
-        [VBI_GIVE_UP] = give_up,
+
     };
     struct vbi_wireup *wireup = self;
     wireup->previous = before;
-    return actions[action](wireup);
+    if (action == VBI_SEND_PENDING || action == VBI_SEND_PROOF)
+        return send_bare(wireup, action == VBI_SEND_PROOF ? VBI_MSG_PROOF : VBI_MSG_PENDING);
+    if (action != VBI_GIVE_UP)
+        return actions[action](wireup);
+    vbi_wireup_close(wireup);
+    return VBI_IN_NOTHING;
 }
 
 void vbi_wireup_feed(struct vbi_wireup *wireup, enum vbi_input input)
@@ -360,9 +340,7 @@ int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method
                     const struct vbi_route *route, bool is_main, int64_t step_ns)
 {
     struct vbi_wireup *wireup;
-    int rc = vbi_wireup_create(session->agent, vbi_random() | 3, method, &wireup);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_wireup_create(session->agent, vbi_random() | 3, method, &wireup));
     wireup->timer.fire = on_timer;
     wireup->state = VBI_DIALING;
     wireup->is_dialler = true;

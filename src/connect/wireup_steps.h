@@ -1,6 +1,5 @@
 /* Running a wireup's handshake: what each step of handshake.c's table does, and what feeds it. */
-#ifndef VBI_CONNECT_WIREUP_STEPS_H
-#define VBI_CONNECT_WIREUP_STEPS_H
+#pragma once
 
 #include "connect/wireup.h"
 
@@ -21,5 +20,3 @@ void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *me
 
 /* Give the step under way so much longer. */
 void vbi_wireup_postpone(struct vbi_wireup *wireup, int64_t span_ns);
-
-#endif

@@ -21,7 +21,7 @@ bool vbi_ip_is_link_local(const uint8_t ip[16])
     return ip[0] == 0xfe && (ip[1] & 0xc0) == 0x80;
 }
 
-void vbi_ip_from_sockaddr(const struct sockaddr *address, uint8_t ip[16])
+const uint8_t *vbi_ip_from_sockaddr(const struct sockaddr *address, uint8_t ip[16])
 {
     const void *any = address;
     if (address->sa_family == AF_INET) {
@@ -32,6 +32,7 @@ void vbi_ip_from_sockaddr(const struct sockaddr *address, uint8_t ip[16])
     } else {
         memset(ip, 0, 16);
     }
+    return ip;
 }
 
 void vbi_ip_to_sockaddr(const uint8_t ip[16], uint16_t port, union vbi_sockaddr *address)
@@ -64,6 +65,22 @@ uint32_t vbi_sockaddr_scope(const struct sockaddr *address)
     return address->sa_family == AF_INET6 ? ((const struct sockaddr_in6 *)any)->sin6_scope_id : 0;
 }
 
+const struct sockaddr *vbi_sockaddr_bare(const struct sockaddr *address, union vbi_sockaddr *bare)
+{
+    vbi_ip_to_sockaddr(VBI_IP(address), 0, bare);
+    if (bare->any.sa_family == AF_INET6)
+        bare->v6.sin6_scope_id = vbi_sockaddr_scope(address);
+    return &bare->any;
+}
+
+bool vbi_sockaddr_is_among(const union vbi_sockaddr *address, const union vbi_sockaddr *list,
+                           unsigned count)
+{
+    while (count && memcmp(&list[count - 1].v6, &address->v6, sizeof address->v6) != 0)
+        count--;
+    return count;
+}
+
 bool vbi_ip_same_subnet(const uint8_t a[16], const uint8_t b[16], unsigned prefix_len)
 {
     unsigned bits = prefix_len + (vbi_ip_is_v4(a) ? 8 * sizeof v4_prefix : 0);
@@ -75,9 +92,8 @@ bool vbi_ip_same_subnet(const uint8_t a[16], const uint8_t b[16], unsigned prefi
 const char *vbi_sockaddr_text(const struct sockaddr *address, char text[VBI_TEXT_MAX])
 {
     const void *any = address;
-    uint8_t ip[16];
     char host[INET6_ADDRSTRLEN], scope[IF_NAMESIZE + 1] = "";
-    vbi_ip_from_sockaddr(address, ip);
+    const uint8_t *ip = VBI_IP(address);
     bool v4 = vbi_ip_is_v4(ip);
     inet_ntop(v4 ? AF_INET : AF_INET6, v4 ? ip + sizeof v4_prefix : ip, host, sizeof host);
 

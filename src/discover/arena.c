@@ -1,9 +1,6 @@
 #include "discover/arena.h"
 
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct vbi_piece {
     struct vbi_piece *next;

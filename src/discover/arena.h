@@ -1,10 +1,7 @@
 /* Memory for a result that has many small parts and is freed at once. All zeros is empty. */
-#ifndef VBI_ARENA_H
-#define VBI_ARENA_H
+#pragma once
 
 #include "base/error.h"
-
-#include <stdbool.h>
 
 struct vbi_arena {
     struct vbi_piece *pieces;
@@ -22,5 +19,3 @@ void vbi_arena_free(struct vbi_arena *arena);
 
 /* Append to a list that its readers see as constant. Each record starts with its `next`. */
 void vbi_chain(void *list, const void *record);
-
-#endif

@@ -1,12 +1,8 @@
 /* What one card says of itself and its ports. */
-#include "base/util.h"
 #include "discover/channels.h"
 #include "discover/snapshot.h"
 
 #include <endian.h>
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum {
     GIDS_USUAL = 64,

@@ -1,15 +1,10 @@
 /* Taking a snapshot of the host. */
 #include "base/settings.h"
-#include "base/util.h"
 #include "discover/channels.h"
 #include "discover/snapshot.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 static const vb_device *find_device(const vb_host *host, const char *name)
 {
@@ -100,13 +95,9 @@ static int take_snapshot(struct vbi_snapshot *snapshot)
     gethostname(name, sizeof name - 1);
     snapshot->host.name = vbi_arena_text(&snapshot->arena, "%s", name);
 
-    int rc = vbi_read_network(snapshot);
-    if (rc == 0)
-        rc = read_devices(snapshot);
-    if (rc == 0)
-        rc = read_addresses(snapshot);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_read_network(snapshot));
+    VBI_TRY(read_devices(snapshot));
+    VBI_TRY(read_addresses(snapshot));
     add_hidden_devices(snapshot);
     if (!snapshot->host.devices)
         snapshot->host.problem = vbi_no_card;

@@ -1,18 +1,12 @@
 /* The host's network interfaces and their addresses, whether or not they have RDMA. */
 #include "base/fork.h"
-#include "base/util.h"
 #include "discover/snapshot.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
 #include <limits.h>
 #include <netpacket/packet.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
 bool vbi_read_line(char *line, size_t size, const char *path_format, ...)
 {

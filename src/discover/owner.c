@@ -10,9 +10,7 @@
 #include "discover/snapshot.h"
 
 #include <endian.h>
-#include <errno.h>
 #include <net/ethernet.h>
-#include <string.h>
 
 static const vb_interface *find_interface(const vb_port *port, const struct vbi_netdev *netdev)
 {
@@ -183,9 +181,7 @@ static int assign_address(struct vbi_snapshot *snapshot, const struct vbi_netdev
 {
     struct binding bound = {0};
     if (snapshot->cm && is_in_doubt(&snapshot->host, source)) {
-        int rc = try_binding(snapshot, source, &bound);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(try_binding(snapshot, source, &bound));
     }
 
     const vb_address plain = {.sockaddr = &source->sockaddr.any,
@@ -218,9 +214,7 @@ static int assign_address(struct vbi_snapshot *snapshot, const struct vbi_netdev
 int vbi_assign_addresses(struct vbi_snapshot *snapshot)
 {
     VBI_WALK (address, snapshot->addresses) {
-        int rc = assign_address(snapshot, address);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(assign_address(snapshot, address));
     }
     return 0;
 }

@@ -1,15 +1,12 @@
 #include "discover/path.h"
 
 #include "base/error.h"
-#include "base/util.h"
 #include "discover/query.h"
 #include "discover/verbs.h"
 
 #include <endian.h>
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 
 /*
  * A new answer replaces whichever shares its slot. A busy lock counts as a miss, so that nobody
@@ -43,14 +40,6 @@ bool vbi_path_recall(const struct vbi_path_question *question, struct vbi_path_r
     *record = slot->record;
     pthread_mutex_unlock(&cache_lock);
     return known;
-}
-
-static void remember(const struct slot *answer)
-{
-    if (pthread_mutex_trylock(&cache_lock) != 0)
-        return;
-    *slot_of(&answer->ends) = *answer;
-    pthread_mutex_unlock(&cache_lock);
 }
 
 void vbi_gid_to_sockaddr(const uint8_t gid[16], uint16_t pkey, uint16_t port,
@@ -108,14 +97,16 @@ int vbi_path_pose(const vb_port *port, const uint8_t gid[16], uint16_t pkey,
 int vbi_path_ask(const struct vbi_path_question *question, int timeout_ms,
                  struct vbi_path_record *record)
 {
-    char text[VBI_TEXT_MAX];
     struct slot slot = {.ends = question->ends, .era = current_era};
     int rc = ask(&slot, timeout_ms);
     if (rc < 0)
         return vbi_fail(rc, vb_error_id(), "no path record from %s to %s in partition %#x: %s",
-                        question->port, vbi_gid_text(slot.ends.destination, text), slot.ends.pkey,
+                        question->port, VBI_GID_TEXT(slot.ends.destination), slot.ends.pkey,
                         vb_error());
-    remember(&slot);
+    if (pthread_mutex_trylock(&cache_lock) == 0) {
+        *slot_of(&slot.ends) = slot;
+        pthread_mutex_unlock(&cache_lock);
+    }
     *record = slot.record;
     return 0;
 }

@@ -2,8 +2,7 @@
  * Path records. A program needs privileges to ask the subnet manager itself, so the kernel asks for
  * it: rdma_cm resolves a route between two GIDs, given as AF_IB addresses.
  */
-#ifndef VBI_DISCOVER_PATH_H
-#define VBI_DISCOVER_PATH_H
+#pragma once
 
 #include "discover/ports.h"
 
@@ -47,5 +46,3 @@ bool vbi_path_of_route(const struct rdma_route *route, struct vbi_path_record *r
 
 /* Drop the cached paths, after a port or the subnet manager changed. */
 void vbi_path_forget(void);
-
-#endif

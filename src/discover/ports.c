@@ -14,11 +14,9 @@ const vb_port *vbi_next_port(const vb_host *host, const vb_port *after)
 
 static bool is_address(const vb_address *address, const struct sockaddr *wanted)
 {
-    uint8_t ip[16], wanted_ip[16];
-    vbi_ip_from_sockaddr(address->sockaddr, ip);
-    vbi_ip_from_sockaddr(wanted, wanted_ip);
+    const uint8_t *ip = VBI_IP(address->sockaddr);
     uint32_t scope = vbi_ip_is_link_local(ip) ? vbi_sockaddr_scope(wanted) : 0;
-    return memcmp(ip, wanted_ip, sizeof ip) == 0 &&
+    return memcmp(ip, VBI_IP(wanted), 16) == 0 &&
            (!scope || scope == vbi_sockaddr_scope(address->sockaddr));
 }
 
@@ -51,9 +49,7 @@ const char *vbi_why_no_cm(const vb_host *host, const vb_port *port)
 
 bool vbi_address_is_near(const vb_address *local, const uint8_t ip[16])
 {
-    uint8_t own[16];
-    vbi_ip_from_sockaddr(local->sockaddr, own);
-    return vbi_ip_same_subnet(own, ip, local->prefix_len);
+    return vbi_ip_same_subnet(VBI_IP(local->sockaddr), ip, local->prefix_len);
 }
 
 static bool leads_better(const vb_address *one, const vb_address *other, const uint8_t peer[16])
@@ -69,9 +65,8 @@ const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
 {
     const vb_address *best = NULL;
     VBI_WALK (address, port->addresses) {
-        uint8_t ip[16];
-        vbi_ip_from_sockaddr(address->sockaddr, ip);
-        if (!memcmp(ip, own, sizeof ip) && (!best || leads_better(address, best, peer)))
+        if (!memcmp(VBI_IP(address->sockaddr), own, 16) &&
+            (!best || leads_better(address, best, peer)))
             best = address;
     }
     return best;
@@ -99,13 +94,12 @@ bool vbi_ip_is_loopback(const vb_host *host, const uint8_t ip[16])
 
 enum vbi_distance vbi_distance(const vb_address *local, const uint8_t ip[16], uint32_t scope)
 {
-    uint8_t own[16];
-    vbi_ip_from_sockaddr(local->sockaddr, own);
+    const uint8_t *own = VBI_IP(local->sockaddr);
     if (vbi_ip_is_v4(own) != vbi_ip_is_v4(ip) ||
         vbi_ip_is_link_local(own) != vbi_ip_is_link_local(ip) ||
         (scope && scope != vbi_sockaddr_scope(local->sockaddr)))
         return VBI_NO_WAY;
-    if (memcmp(own, ip, sizeof own) == 0)
+    if (memcmp(own, ip, 16) == 0)
         return VBI_SAME_ADDRESS;
     return vbi_address_is_near(local, ip) ? VBI_SAME_SUBNET : VBI_ROUTED;
 }

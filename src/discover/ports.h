@@ -1,6 +1,5 @@
 /* Finding ports and addresses in a snapshot, and judging which of them reach a peer. */
-#ifndef VBI_DISCOVER_PORTS_H
-#define VBI_DISCOVER_PORTS_H
+#pragma once
 
 #include "discover/address.h"
 
@@ -48,5 +47,3 @@ enum vbi_distance {
 
 /* Connecting and vb_resolve() both choose by this. @scope is that of a link-local @ip, or 0. */
 enum vbi_distance vbi_distance(const vb_address *local, const uint8_t ip[16], uint32_t scope);
-
-#endif

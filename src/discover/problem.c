@@ -1,11 +1,6 @@
 /* Why a card or a port cannot be used, and the cure. Each text follows the name of its subject. */
 #include "discover/snapshot.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <string.h>
-#include <unistd.h>
-
 /* Of a port's physical states. */
 enum {
     PHYSICAL_DISABLED = 3
@@ -43,9 +38,8 @@ void vbi_explain_device(struct vbi_snapshot *snapshot, vb_device *device, const 
         device->problem_id = "no-device-file";
         cure = pass_devices;
     }
-    char meaning[128];
-    device->problem = vbi_arena_text(&snapshot->arena, "%s failed: %s; %s", call,
-                                     strerror_r(err, meaning, sizeof meaning), cure);
+    device->problem =
+        vbi_arena_text(&snapshot->arena, "%s failed: %s; %s", call, VBI_STRERROR(err), cure);
 }
 
 void vbi_explain_hidden_device(struct vbi_snapshot *snapshot, vb_device *device)
@@ -66,10 +60,8 @@ void vbi_explain_hidden_device(struct vbi_snapshot *snapshot, vb_device *device)
 
 const char *vbi_explain_cm(struct vbi_snapshot *snapshot, int err)
 {
-    char meaning[128];
     return vbi_arena_text(
-        &snapshot->arena, "cannot open /dev/infiniband/rdma_cm: %s; %s",
-        strerror_r(err, meaning, sizeof meaning),
+        &snapshot->arena, "cannot open /dev/infiniband/rdma_cm: %s; %s", VBI_STRERROR(err),
         err == EACCES || err == EPERM
             ? "give this user read and write access to it, as the udev rules of rdma-core do"
             : "run `modprobe rdma_ucm`, and in a container pass that device in");

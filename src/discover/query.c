@@ -1,12 +1,9 @@
 #include "discover/query.h"
 
 #include "base/error.h"
-#include "base/util.h"
 #include "discover/channels.h"
 
-#include <errno.h>
 #include <poll.h>
-#include <string.h>
 
 enum {
     FIRST_WAIT_MS = 10
@@ -15,14 +12,8 @@ enum {
 /* Returns 0 or an errno value. */
 static int await(struct vbi_query *query, enum rdma_cm_event_type expected, int64_t deadline)
 {
-    struct pollfd readable = {.fd = query->channel->fd, .events = POLLIN};
-    int ready;
-    do
-        ready = poll(&readable, 1, vbi_ms_until(deadline));
-    while (ready < 0 && errno == EINTR);
-    if (ready <= 0)
-        return ready ? errno : ETIMEDOUT;
-
+    if (!vbi_await_fd(query->channel->fd, POLLIN, deadline))
+        return ETIMEDOUT;
     struct rdma_cm_event *event;
     if (rdma_get_cm_event(query->channel, &event) != 0)
         return errno;
@@ -33,13 +24,11 @@ static int await(struct vbi_query *query, enum rdma_cm_event_type expected, int6
 
 static int fail_step(int err, const char *silence, const char *refusal)
 {
-    char meaning[128];
     if (err == ETIMEDOUT)
         return vbi_fail(VB_ETIMEDOUT, "timeout", "%s", silence);
     if (err == ENOMEM || err == EMFILE || err == EACCES || err == EPERM || err == EAFNOSUPPORT)
         return vbi_fail_errno(err, "cannot ask rdma_cm for a route");
-    return vbi_fail(VB_EUNREACH, "no-route", "%s (%s)", refusal,
-                    strerror_r(err, meaning, sizeof meaning));
+    return vbi_fail(VB_EUNREACH, "no-route", "%s (%s)", refusal, VBI_STRERROR(err));
 }
 
 static int patience_ms(int64_t deadline)
@@ -65,12 +54,18 @@ static int resolve_address(struct vbi_query *query, struct sockaddr *destination
     return err;
 }
 
+int vbi_query_begin(struct vbi_query *query, int space)
+{
+    *query = (struct vbi_query){.channel = vbi_create_event_channel()};
+    if (!query->channel || rdma_create_id(query->channel, &query->id, NULL, space) != 0)
+        return vbi_fail_errno(errno, "cannot use rdma_cm");
+    return 0;
+}
+
 int vbi_query_route(struct vbi_query *query, struct sockaddr *source, struct sockaddr *destination,
                     int64_t deadline)
 {
-    *query = (struct vbi_query){.channel = vbi_create_event_channel()};
-    if (!query->channel || rdma_create_id(query->channel, &query->id, NULL, RDMA_PS_TCP) != 0)
-        return vbi_fail_errno(errno, "cannot use rdma_cm");
+    VBI_TRY(vbi_query_begin(query, RDMA_PS_TCP));
     if (source && rdma_bind_addr(query->id, source) != 0)
         return vbi_fail_errno(errno, "rdma_cm cannot bind the local address");
 

@@ -1,14 +1,15 @@
 /* Asking rdma_cm the way to an address, without connecting. */
-#ifndef VBI_QUERY_H
-#define VBI_QUERY_H
+#pragma once
 
-#include <rdma/rdma_cma.h>
-#include <stdint.h>
+#include <netinet/in.h>
 
 struct vbi_query {
     struct rdma_event_channel *channel;
     struct rdma_cm_id *id; /* holds the answer */
 };
+
+/* Make the channel, and an id in the port space @space. */
+int vbi_query_begin(struct vbi_query *query, int space);
 
 /*
  * Resolve the address and then the route, giving up at @deadline. @source may be NULL.
@@ -19,5 +20,3 @@ struct vbi_query {
 int vbi_query_route(struct vbi_query *query, struct sockaddr *source, struct sockaddr *destination,
                     int64_t deadline);
 void vbi_query_end(struct vbi_query *query);
-
-#endif

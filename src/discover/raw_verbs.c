@@ -1,9 +1,7 @@
 /* Discovery's results in the terms of raw verbs. */
 #include "base/settings.h"
-#include "base/util.h"
 #include "discover/verbs.h"
 
-#include <string.h>
 #include <verbena_verbs.h>
 
 enum {
@@ -73,32 +71,21 @@ int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state s
     return 0;
 }
 
-static int copy_addresses(const vb_port *port, struct sockaddr_storage *addresses, int max)
-{
-    int count = 0;
-    VBI_WALK (address, port->addresses) {
-        if (count < max) {
-            memset(&addresses[count], 0, sizeof addresses[count]);
-            memcpy(&addresses[count], address->sockaddr, sizeof(union vbi_sockaddr));
-        }
-        count++;
-    }
-    return count;
-}
-
 int vb_port_addresses(struct ibv_context *context, uint8_t port_num,
                       struct sockaddr_storage *addresses, int max)
 {
     if (!context || (!addresses && max > 0))
         return vbi_null_argument("vb_port_addresses()");
     const vb_host *host;
-    int rc = vb_discover(&host);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vb_discover(&host));
     const vb_port *port = vbi_find_port(host, context, port_num);
-    rc = port ? copy_addresses(port, addresses, max)
-              : vbi_fail(VB_ENODEV, "no-such-port", "%s has no port %u; ports count from 1",
-                         context->device->name, port_num);
+    int rc = port ? 0
+                  : vbi_fail(VB_ENODEV, "no-such-port", "%s has no port %u; ports count from 1",
+                             context->device->name, port_num);
+    VBI_WALK (address, port ? port->addresses : NULL)
+        if (rc++ < max)
+            memcpy(memset(&addresses[rc - 1], 0, sizeof *addresses), address->sockaddr,
+                   sizeof(union vbi_sockaddr));
     vb_host_free(host);
     return rc;
 }

@@ -11,13 +11,10 @@
 #include "discover/verbs.h"
 
 #include "base/settings.h"
-#include "base/util.h"
 #include "discover/arena.h"
 #include "discover/query.h"
 
 #include <endian.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum {
     DEFAULT_TIMEOUT_MS = 10000,
@@ -48,16 +45,8 @@ static void add_step(struct resolver *resolver, const char *subject, bool passed
 #define PASSED(resolver, subject, ...) \
     add_step(resolver, subject, true, vbi_arena_text(&(resolver)->arena, __VA_ARGS__))
 
-#define TEXT_BUFFER ((char[VBI_TEXT_MAX]){0})
-
 /* Without its port number, which has no part in a route. */
-static const char *ip_text(const struct sockaddr *address, char text[VBI_TEXT_MAX])
-{
-    union vbi_sockaddr bare;
-    memcpy(&bare, address, sizeof bare);
-    bare.v4.sin_port = 0;
-    return vbi_sockaddr_text(&bare.any, text);
-}
+#define IP_TEXT(address) VBI_ADDRESS_TEXT(vbi_sockaddr_bare(address, &(union vbi_sockaddr){0}))
 
 static bool may_use(const struct resolver *resolver, const vb_port *port)
 {
@@ -99,11 +88,11 @@ static void start_at(struct resolver *resolver, const vb_port *port, const vb_ad
     route->mtu = port->mtu;
     if (address)
         CHOSE(resolver, "port", "%s:%u, from %s on %s: %s", port->device->name, port->number,
-              ip_text(address->sockaddr, TEXT_BUFFER), address->interface, why);
+              IP_TEXT(address->sockaddr), address->interface, why);
     else
         CHOSE(resolver, "port", "%s:%u: %s", port->device->name, port->number, why);
-    CHOSE(resolver, "gid", "index %u, %s: %s", route->gid->index,
-          vbi_gid_text(route->gid->raw, TEXT_BUFFER), why_this_gid(route));
+    CHOSE(resolver, "gid", "index %u, %s: %s", route->gid->index, VBI_GID_TEXT(route->gid->raw),
+          why_this_gid(route));
 }
 
 static void end_at(struct resolver *resolver, const uint8_t gid[16],
@@ -116,8 +105,8 @@ static void end_at(struct resolver *resolver, const uint8_t gid[16],
         route->peer_lid = route->port->link == VB_LINK_IB ? record->dlid : 0;
         route->service_level = record->service_level;
     }
-    CHOSE(resolver, "path", "to GID %s, MTU %u, service level %u: %s",
-          vbi_gid_text(gid, TEXT_BUFFER), route->mtu, route->service_level, source);
+    CHOSE(resolver, "path", "to GID %s, MTU %u, service level %u: %s", VBI_GID_TEXT(gid),
+          route->mtu, route->service_level, source);
 }
 
 static void loop_back(struct resolver *resolver, const vb_port *port, const char *why)
@@ -170,10 +159,8 @@ static const vb_address *source_of(struct resolver *resolver, struct rdma_cm_id 
         address = vb_host_find_address(resolver->host, rdma_get_local_addr(id), address);
     while (address && address->port != port);
     if (address && !vbi_sockaddr_scope(address->sockaddr)) {
-        uint8_t own[16], peer[16];
-        vbi_ip_from_sockaddr(address->sockaddr, own);
-        vbi_ip_from_sockaddr(&resolver->remote.any, peer);
-        address = vbi_address_toward(port, own, peer);
+        address =
+            vbi_address_toward(port, VBI_IP(address->sockaddr), VBI_IP(&resolver->remote.any));
     }
     return address && may_start_at(resolver, address) ? address : NULL;
 }
@@ -192,8 +179,8 @@ static void take_answer(struct resolver *resolver, const struct rdma_route *answ
 static bool ask(struct resolver *resolver, const vb_address *source, const char *why)
 {
     union vbi_sockaddr local;
-    const char *remote = ip_text(&resolver->remote.any, TEXT_BUFFER);
-    const char *from = source ? ip_text(source->sockaddr, TEXT_BUFFER) : "the routing table";
+    const char *remote = IP_TEXT(&resolver->remote.any);
+    const char *from = source ? IP_TEXT(source->sockaddr) : "the routing table";
     if (source)
         memcpy(&local, source->sockaddr, sizeof local);
 
@@ -217,7 +204,7 @@ static bool ask(struct resolver *resolver, const vb_address *source, const char 
 static bool assume(struct resolver *resolver, const vb_address *source, const uint8_t ip[16],
                    const char *why)
 {
-    const char *remote = ip_text(&resolver->remote.any, TEXT_BUFFER);
+    const char *remote = IP_TEXT(&resolver->remote.any);
     if (source->port->link != VB_LINK_ROCE) {
         PASSED(resolver, "address", "%s: %s", remote, vbi_why_no_cm(resolver->host, source->port));
         return false;
@@ -236,8 +223,7 @@ static bool try_sources(struct resolver *resolver, const union vbi_sockaddr *rem
         [VBI_SAME_SUBNET] = "it is in the same subnet",
         [VBI_ROUTED] = "it was chosen, and a router leads on from it",
     };
-    uint8_t ip[16];
-    vbi_ip_from_sockaddr(&remote->any, ip);
+    const uint8_t *ip = VBI_IP(&remote->any);
     VBI_WALK_PORTS (port, resolver->host)
         VBI_WALK (local, port->addresses) {
             if (!may_start_at(resolver, local) ||
@@ -258,10 +244,8 @@ static bool try_sources(struct resolver *resolver, const union vbi_sockaddr *rem
 static bool is_this_host(const vb_host *host, const uint8_t ip[16])
 {
     static const uint8_t alias[16] = {[10] = 0xff, 0xff, 127, 0, 1, 1};
-    uint8_t own[16];
     VBI_WALK (address, host->other_addresses) {
-        vbi_ip_from_sockaddr(address->sockaddr, own);
-        if (memcmp(own, ip, sizeof own) == 0)
+        if (memcmp(VBI_IP(address->sockaddr), ip, 16) == 0)
             return true;
     }
     return memcmp(alias, ip, sizeof alias) == 0;
@@ -276,19 +260,16 @@ static bool try_address(struct resolver *resolver, const union vbi_sockaddr *rem
     if (tried)
         return false;
 
-    uint8_t ip[16];
-    vbi_ip_from_sockaddr(&remote->any, ip);
-    if (is_this_host(resolver->host, ip)) {
+    if (is_this_host(resolver->host, VBI_IP(&remote->any))) {
         PASSED(resolver, "address", "%s: it is this host's own, but no RDMA port has it",
-               ip_text(&remote->any, TEXT_BUFFER));
+               IP_TEXT(&remote->any));
         resolver->is_this_host = true;
         return false;
     }
     resolver->remote = *remote;
     const char *no_cm = vbi_why_no_cm(resolver->host, NULL);
     if (no_cm)
-        PASSED(resolver, "address", "%s by the routing table: %s",
-               ip_text(&remote->any, TEXT_BUFFER), no_cm);
+        PASSED(resolver, "address", "%s by the routing table: %s", IP_TEXT(&remote->any), no_cm);
     return (!no_cm && ask(resolver, NULL, "the routing table leads through it")) ||
            (resolver->ports && try_sources(resolver, remote, VBI_ROUTED, &tried));
 }
@@ -297,9 +278,8 @@ static bool try_addresses(struct resolver *resolver, const union vbi_sockaddr *a
 {
     for (int link_local = 0; link_local <= 1; link_local++)
         for (int i = 0; i < count; i++) {
-            uint8_t ip[16];
-            vbi_ip_from_sockaddr(&addresses[i].any, ip);
-            if (vbi_ip_is_link_local(ip) == link_local && try_address(resolver, &addresses[i])) {
+            if (vbi_ip_is_link_local(VBI_IP(&addresses[i].any)) == link_local &&
+                try_address(resolver, &addresses[i])) {
                 resolver->route.peer_address = &resolver->remote.any;
                 return true;
             }
@@ -307,28 +287,21 @@ static bool try_addresses(struct resolver *resolver, const union vbi_sockaddr *a
     return false;
 }
 
-static const char *extend(struct resolver *resolver, const char *list, const char *item)
+static char *list_of(const union vbi_sockaddr *addresses, int count, char list[VBI_ERROR_MAX])
 {
-    return vbi_arena_text(&resolver->arena, "%s%s%s", list, *list ? ", " : "", item);
-}
-
-static const char *list_of(struct resolver *resolver, const union vbi_sockaddr *addresses,
-                           int count)
-{
-    const char *list = "";
     for (int i = 0; i < count; i++)
-        list = extend(resolver, list, ip_text(&addresses[i].any, TEXT_BUFFER));
+        vbi_text_add(list, VBI_ERROR_MAX, "%s%s", i ? ", " : "", IP_TEXT(&addresses[i].any));
     return list;
 }
 
 static bool try_peer_ports(struct resolver *resolver, const union vbi_sockaddr *listener,
                            const struct vbi_peer_ports *peer)
 {
-    const char *list = list_of(resolver, peer->addresses, peer->address_count);
+    char *list = list_of(peer->addresses, peer->address_count, (char[VBI_ERROR_MAX]){0});
     for (int i = 0; i < peer->guid_count; i++)
-        list = extend(resolver, list, vbi_guid_text(peer->guids[i], TEXT_BUFFER));
+        vbi_text_add(list, VBI_ERROR_MAX, "%s%s", *list ? ", " : "", VBI_GUID_TEXT(peer->guids[i]));
     CHOSE(resolver, "name", "asked over TCP, the listener at %s offers %s",
-          vbi_sockaddr_text(&listener->any, TEXT_BUFFER), *list ? list : "no address");
+          VBI_ADDRESS_TEXT(&listener->any), *list ? list : "no address");
     bool found = try_addresses(resolver, peer->addresses, peer->address_count);
     for (int i = 0; i < peer->guid_count && !found; i++)
         found = try_guid(resolver, peer->guids[i]);
@@ -362,7 +335,8 @@ static bool resolve_name(struct resolver *resolver, const union vbi_sockaddr *ad
     if (vbi_target_is_numeric(&resolver->target))
         CHOSE(resolver, "name", "%s is an address already", name);
     else
-        CHOSE(resolver, "name", "%s gives %s", name, list_of(resolver, addresses, count));
+        CHOSE(resolver, "name", "%s gives %s", name,
+              list_of(addresses, count, (char[VBI_ERROR_MAX]){0}));
     return try_addresses(resolver, addresses, count) || try_own_port(resolver) ||
            try_listeners(resolver, addresses, count);
 }
@@ -370,7 +344,7 @@ static bool resolve_name(struct resolver *resolver, const union vbi_sockaddr *ad
 static bool resolve_guid(struct resolver *resolver)
 {
     CHOSE(resolver, "name", "%s is a port GUID, which needs no IP address",
-          vbi_guid_text(resolver->target.guid, TEXT_BUFFER));
+          VBI_GUID_TEXT(resolver->target.guid));
     return try_guid(resolver, resolver->target.guid);
 }
 
@@ -406,19 +380,14 @@ static int fail_unresolved(struct resolver *resolver, const char *target)
 static int resolve(struct resolver *resolver, const char *target)
 {
     union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
-    int rc = vbi_target_parse(target, false, &resolver->target);
-    if (rc == 0)
-        rc = vb_discover(&resolver->host);
-    if (rc == 0)
-        rc = vbi_selector_check(resolver->ports, resolver->host);
-    if (rc == 0)
-        rc = check_ports(resolver);
-    if (rc == 0 && !resolver->target.guid)
-        rc = vbi_target_lookup(&resolver->target, addresses);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_target_parse(target, false, &resolver->target));
+    VBI_TRY(vb_discover(&resolver->host));
+    VBI_TRY(vbi_selector_check(resolver->ports, resolver->host));
+    VBI_TRY(check_ports(resolver));
+    int count = resolver->target.guid ? 0 : vbi_target_lookup(&resolver->target, addresses);
+    VBI_TRY(count);
     bool found =
-        resolver->target.guid ? resolve_guid(resolver) : resolve_name(resolver, addresses, rc);
+        resolver->target.guid ? resolve_guid(resolver) : resolve_name(resolver, addresses, count);
     if (resolver->arena.exhausted)
         return vbi_no_memory();
     return found ? 0 : fail_unresolved(resolver, target);
@@ -431,14 +400,11 @@ int vbi_resolve(const char *target, const vb_resolve_options *options,
         return vbi_null_argument("vb_resolve()");
     *route = NULL;
     vb_resolve_options settings;
-    int rc = VBI_READ_OPTIONS(&settings, options, 0, vb_resolve_options);
-    if (rc == 0 && settings.reserved)
-        rc = vbi_fail(VB_EINVAL, "options", "vb_resolve_options.reserved must be 0");
-    if (rc == 0)
-        rc = vbi_setting_number(&settings.timeout_ms, "VERBENA_TIMEOUT_MS", 1, INT32_MAX,
-                                DEFAULT_TIMEOUT_MS);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(VBI_READ_OPTIONS(&settings, options, 0, vb_resolve_options));
+    if (settings.reserved)
+        VBI_TRY(vbi_fail(VB_EINVAL, "options", "vb_resolve_options.reserved must be 0"));
+    VBI_TRY(vbi_setting_number(&settings.timeout_ms, "VERBENA_TIMEOUT_MS", 1, INT32_MAX,
+                               DEFAULT_TIMEOUT_MS));
 
     struct resolver *resolver = calloc(1, sizeof *resolver);
     if (!resolver)
@@ -447,7 +413,7 @@ int vbi_resolve(const char *target, const vb_resolve_options *options,
     resolver->ask_listener = ask_listener;
     resolver->deadline = vbi_now() + settings.timeout_ms * VBI_MS;
     resolver->patience = settings.timeout_ms * VBI_MS / PATIENCE_SHARE;
-    rc = resolve(resolver, target);
+    int rc = resolve(resolver, target);
     if (rc < 0)
         vb_route_free(&resolver->route);
     else

@@ -1,6 +1,5 @@
 /* vb_resolve(), less the one step that needs the wire protocol: asking a listener what it has. */
-#ifndef VBI_RESOLVE_H
-#define VBI_RESOLVE_H
+#pragma once
 
 #include "discover/discover.h"
 
@@ -16,5 +15,3 @@ typedef int vbi_ask_listener(const union vbi_sockaddr *listener, int64_t deadlin
 
 int vbi_resolve(const char *target, const vb_resolve_options *options, vbi_ask_listener *ask,
                 const vb_route **route);
-
-#endif

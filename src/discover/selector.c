@@ -3,10 +3,6 @@
 #include "base/settings.h"
 
 #include <arpa/inet.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 struct item {
     enum {
@@ -98,10 +94,8 @@ static bool names_port(const struct item *item, const vb_port *port)
 
 static bool names_address(const struct item *item, const vb_address *address)
 {
-    uint8_t ip[16];
-    vbi_ip_from_sockaddr(address->sockaddr, ip);
     if (item->kind == SUBNET)
-        return vbi_ip_same_subnet(item->ip, ip, item->number);
+        return vbi_ip_same_subnet(item->ip, VBI_IP(address->sockaddr), item->number);
     return item->kind == NAME && strcmp(item->name, address->interface) == 0;
 }
 
@@ -154,35 +148,21 @@ static bool device_selected(const char *selector, const vb_device *device)
     return !selector;
 }
 
-struct text {
-    char bytes[VBI_ERROR_MAX];
-    size_t len;
-};
-
-VBI_PRINTF(2, 3) static void add(struct text *text, const char *format, ...)
-{
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text->bytes + text->len, sizeof text->bytes - text->len, format, args);
-    va_end(args);
-    text->len += strlen(text->bytes + text->len);
-}
-
 static int fail_unmatched(const struct item *item, const vb_host *host)
 {
-    struct text ports = {.len = 0};
-    char word[VBI_TEXT_MAX];
+    char ports[VBI_ERROR_MAX] = "";
     VBI_WALK_PORTS (port, host) {
-        add(&ports, "%s%s:%u (GUID %s", ports.len ? ", " : "", port->device->name, port->number,
-            vbi_guid_text(port->guid, word));
+        vbi_text_add(ports, sizeof ports, "%s%s:%u (GUID %s", *ports ? ", " : "",
+                     port->device->name, port->number, VBI_GUID_TEXT(port->guid));
         VBI_WALK (address, port->addresses)
-            add(&ports, ", %s %s", address->interface, vbi_sockaddr_text(address->sockaddr, word));
-        add(&ports, ")");
+            vbi_text_add(ports, sizeof ports, ", %s %s", address->interface,
+                         VBI_ADDRESS_TEXT(address->sockaddr));
+        vbi_text_add(ports, sizeof ports, ")");
     }
-    if (!ports.len)
+    if (!*ports)
         return vbi_fail_no_port(NULL, host);
     return vbi_fail(VB_ENODEV, "no-such-port", "'%s' matches no RDMA port of %s; choose from %s",
-                    item->text, host->name, ports.bytes);
+                    item->text, host->name, ports);
 }
 
 static int check_item(const struct item *item, const vb_host *host)
@@ -213,9 +193,7 @@ int vbi_selector_check(const char *selector, const vb_host *host)
 {
     struct item item;
     for (const char *cursor = selector; next_item(&cursor, &item);) {
-        int rc = check_item(&item, host);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(check_item(&item, host));
     }
     return 0;
 }
@@ -224,28 +202,29 @@ int vb_port_selected(const vb_host *host, const vb_port *port, const char *list)
 {
     if (!host || !port)
         return vbi_null_argument("vb_port_selected()");
-    int rc = vbi_selector_check(list, host);
-    return rc < 0 ? rc : vbi_port_selected(list, port);
+    VBI_TRY(vbi_selector_check(list, host));
+    return vbi_port_selected(list, port);
 }
 
 int vbi_fail_no_port(const char *selector, const vb_host *host)
 {
     if (host->problem)
         return vbi_fail(VB_ENODEV, "no-device", "%s", host->problem);
-    struct text reasons = {.len = 0};
+    char reasons[VBI_ERROR_MAX] = "";
     const char *id = NULL;
     VBI_WALK (device, host->devices) {
         if (device->problem && device_selected(selector, device)) {
-            add(&reasons, "\n  %s: %s", device->name, device->problem);
+            vbi_text_add(reasons, sizeof reasons, "\n  %s: %s", device->name, device->problem);
             id = id ? id : device->problem_id;
         }
         VBI_WALK (port, device->ports)
             if (port->problem && vbi_port_selected(selector, port)) {
-                add(&reasons, "\n  %s:%u: %s", device->name, port->number, port->problem);
+                vbi_text_add(reasons, sizeof reasons, "\n  %s:%u: %s", device->name, port->number,
+                             port->problem);
                 id = id ? id : port->problem_id;
             }
     }
     return vbi_fail(VB_ENODEV, id ? id : "no-such-port", "%s has no usable RDMA port%s%s%s%s",
                     host->name, selector ? " among " : "", selector ? selector : "",
-                    id ? ":" : "; `verbena info` lists its ports", reasons.bytes);
+                    id ? ":" : "; `verbena info` lists its ports", reasons);
 }

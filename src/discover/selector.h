@@ -1,6 +1,5 @@
 /* Choosing ports by card, GUID, interface, address or subnet. */
-#ifndef VBI_DISCOVER_SELECTOR_H
-#define VBI_DISCOVER_SELECTOR_H
+#pragma once
 
 #include "discover/ports.h"
 
@@ -17,5 +16,3 @@ bool vbi_address_selected(const char *selector, const vb_address *address);
 
 /* Fail with VB_ENODEV, saying why @host has no usable port among those selected, and the cure. */
 int vbi_fail_no_port(const char *selector, const vb_host *host);
-
-#endif

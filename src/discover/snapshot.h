@@ -6,15 +6,12 @@
  *   owner.c     each address goes to its ports
  *   problem.c   what keeps a card or a port from working
  */
-#ifndef VBI_SNAPSHOT_H
-#define VBI_SNAPSHOT_H
+#pragma once
 
 #include "discover/arena.h"
 #include "discover/verbs.h"
 
-#include <infiniband/verbs.h>
 #include <net/if.h>
-#include <rdma/rdma_cma.h>
 
 enum {
     VBI_IPOIB_ADDRESS_LEN = 20 /* flags (1), queue pair (3), port GID (16) */
@@ -73,5 +70,3 @@ void vbi_explain_state(struct vbi_snapshot *snapshot, vb_port *port,
 void vbi_explain_addressing(struct vbi_snapshot *snapshot, vb_port *port);
 const char *vbi_explain_cm(struct vbi_snapshot *snapshot, int err);
 extern const char vbi_no_card[];
-
-#endif

@@ -3,11 +3,7 @@
 #include "base/error.h"
 
 #include <arpa/inet.h>
-#include <errno.h>
 #include <netdb.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <verbena/endpoint.h>
 
 static const char guid_mark[] = "guid:";
@@ -120,14 +116,6 @@ static int fail_lookup(const char *host, int result)
                     host, gai_strerror(result));
 }
 
-static bool is_listed(const union vbi_sockaddr *list, int count, const union vbi_sockaddr *address)
-{
-    for (int i = 0; i < count; i++)
-        if (memcmp(&list[i].v6, &address->v6, sizeof address->v6) == 0)
-            return true;
-    return false;
-}
-
 int vbi_target_lookup(const struct vbi_target *target,
                       union vbi_sockaddr addresses[VBI_ADDRESSES_MAX])
 {
@@ -143,12 +131,9 @@ int vbi_target_lookup(const struct vbi_target *target,
     for (struct addrinfo *at = answers; at && count < VBI_ADDRESSES_MAX; at = at->ai_next) {
         if (at->ai_family != AF_INET && at->ai_family != AF_INET6)
             continue;
-        uint8_t ip[16];
-        vbi_ip_from_sockaddr(at->ai_addr, ip);
-        vbi_ip_to_sockaddr(ip, target->port, &addresses[count]);
-        if (!vbi_ip_is_v4(ip))
-            addresses[count].v6.sin6_scope_id = vbi_sockaddr_scope(at->ai_addr);
-        count += !is_listed(addresses, count, &addresses[count]);
+        vbi_sockaddr_bare(at->ai_addr, &addresses[count]);
+        vbi_sockaddr_set_port(&addresses[count], target->port);
+        count += !vbi_sockaddr_is_among(&addresses[count], addresses, count);
     }
     freeaddrinfo(answers);
     return count ? count : fail_lookup(target->host, EAI_NONAME);

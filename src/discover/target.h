@@ -1,6 +1,5 @@
 /* What a user writes to name a peer or a listener, and the addresses that it stands for. */
-#ifndef VBI_DISCOVER_TARGET_H
-#define VBI_DISCOVER_TARGET_H
+#pragma once
 
 #include "discover/address.h"
 
@@ -24,5 +23,3 @@ enum {
 /* Ask the name service. Returns how many distinct addresses it stored, at least one, or a code. */
 int vbi_target_lookup(const struct vbi_target *target,
                       union vbi_sockaddr addresses[VBI_ADDRESSES_MAX]);
-
-#endif

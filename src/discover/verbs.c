@@ -2,8 +2,6 @@
 
 #include "base/util.h"
 
-#include <string.h>
-
 enum {
     TO_INIT = IBV_QP_PKEY_INDEX | IBV_QP_PORT,
     PEER = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,

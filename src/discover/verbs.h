@@ -1,11 +1,10 @@
 /* What discovery knows of libibverbs' own types. */
-#ifndef VBI_DISCOVER_VERBS_H
-#define VBI_DISCOVER_VERBS_H
+#pragma once
 
 #include "discover/ports.h"
 
 #include <infiniband/ib.h>
-#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
 
 /* The record of a port that verbs or rdma_cm names; NULL if there is none, or @context is NULL. */
 const vb_port *vbi_find_port(const vb_host *host, struct ibv_context *context, uint32_t number);
@@ -16,5 +15,3 @@ enum ibv_mtu vbi_mtu_fitting(uint32_t bytes);
 
 /* The mask that takes a queue pair to INIT, RTR or RTS, off iWARP; 0 if there is no such step. */
 int vbi_qp_mask(enum ibv_qp_type type, enum ibv_qp_state state);
-
-#endif

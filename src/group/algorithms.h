@@ -2,27 +2,26 @@
  * Who sends what to whom. Each choice rests only on what all ranks agree on, so all make the same.
  * Every schedule starts its receives in an order that lets sends wait for their receivers.
  */
-#ifndef VBI_ALGORITHMS_H
-#define VBI_ALGORITHMS_H
+#pragma once
 
 #include "base/copy.h"
-#include "group/part.h"
+#include "group/call.h"
 
 /* broadcast.c */
-void vbi_broadcast(struct vbi_part *part, uint8_t *buf, size_t len, int root);
+void vbi_broadcast(struct vbi_coll *coll, uint8_t *buf, size_t len, int root);
 
 /* rooted.c. With a @len of 0 they still pass a message along every edge. */
-void vbi_broadcast_by_tree(struct vbi_part *part, uint8_t *buf, size_t len, int root, int radix);
-void vbi_scatter(struct vbi_part *part, const uint8_t *all, uint8_t *mine, size_t len, int root);
-void vbi_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len, int root);
+void vbi_broadcast_by_tree(struct vbi_coll *coll, uint8_t *buf, size_t len, int root, int radix);
+void vbi_scatter(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_t len, int root);
+void vbi_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len, int root);
 
 /* The same along the tree, where each rank has @all, with its own piece in place. */
-void vbi_gather_in_place(struct vbi_part *part, uint8_t *all, size_t len, int root);
+void vbi_gather_in_place(struct vbi_coll *coll, uint8_t *all, size_t len, int root);
 
 /* exchange.c */
-void vbi_all_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len);
-void vbi_all_to_all(struct vbi_part *part, const uint8_t *out, uint8_t *in, size_t len);
-void vbi_all_to_all_varying(struct vbi_part *part, const struct iovec *out, const struct iovec *in);
+void vbi_all_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len);
+void vbi_all_to_all(struct vbi_coll *coll, const uint8_t *out, uint8_t *in, size_t len);
+void vbi_all_to_all_varying(struct vbi_coll *coll, const struct iovec *out, const struct iovec *in);
 
 enum {
     /* Posting this many short messages takes about as long as one more hop. */
@@ -45,5 +44,3 @@ static inline void vbi_copy_own(void *to, const void *from, size_t len)
     if (to && from && to != from)
         vbi_copy(to, from, len);
 }
-
-#endif

@@ -24,22 +24,22 @@ struct pipeline {
 };
 
 /* NULL if the call has failed. */
-static const struct vbi_placement *learn_placement(struct vbi_part *part)
+static const struct vbi_placement *learn_placement(struct vbi_coll *coll)
 {
-    vb_group *group = part->group;
+    vb_group *group = coll->group;
     if (group->placement)
         return group->placement;
-    uint8_t *marks = vbi_part_scratch(part, part->size * sizeof(uint64_t));
-    if (!marks)
+    uint8_t *host_ids = vbi_coll_scratch(coll, coll->size * sizeof(uint64_t));
+    if (!host_ids)
         return NULL;
-    vbi_store64(marks + part->rank * sizeof(uint64_t),
-                vbi_placement_mark(group->ctx->worker.domain));
-    vbi_gather_in_place(part, marks, sizeof(uint64_t), 0);
-    vbi_part_await_all(part);
-    vbi_broadcast_by_tree(part, marks, part->size * sizeof(uint64_t), 0, VBI_WIDE_RADIX);
-    if (vbi_part_await_all(part) &&
-        vbi_placement_create((const uint64_t *)(void *)marks, part->size, &group->placement) < 0)
-        vbi_part_give_up(part);
+    vbi_store64(host_ids + coll->rank * sizeof(uint64_t),
+                vbi_placement_host_id(group->ctx->worker.domain));
+    vbi_gather_in_place(coll, host_ids, sizeof(uint64_t), 0);
+    vbi_coll_await_all(coll);
+    vbi_broadcast_by_tree(coll, host_ids, coll->size * sizeof(uint64_t), 0, VBI_WIDE_RADIX);
+    if (vbi_coll_await_all(coll) &&
+        vbi_placement_create((const uint64_t *)(void *)host_ids, coll->size, &group->placement) < 0)
+        vbi_coll_give_up(coll);
     return group->placement;
 }
 
@@ -51,49 +51,49 @@ static int leader_at(const struct pipeline *pipeline, int place)
     return place ? placement->at[host].first : pipeline->root;
 }
 
-static void pass_on(struct vbi_part *part, const struct pipeline *pipeline, const uint8_t *bytes,
+static void pass_on(struct vbi_coll *coll, const struct pipeline *pipeline, const uint8_t *bytes,
                     size_t len)
 {
     const struct vbi_placement *placement = pipeline->placement;
     for (int child = 2 * pipeline->place + 1;
          child <= 2 * pipeline->place + 2 && child < placement->host_count; child++)
-        vbi_part_send(part, leader_at(pipeline, child), bytes, len);
-    const struct vbi_place *own = &placement->at[part->rank];
+        vbi_coll_send(coll, leader_at(pipeline, child), bytes, len);
+    const struct vbi_place *own = &placement->at[coll->rank];
     for (int rank = own->next; rank >= 0; rank = placement->at[rank].next)
-        vbi_part_send(part, rank, bytes, len);
-    for (int rank = placement->at[own->host].first; rank != part->rank;
+        vbi_coll_send(coll, rank, bytes, len);
+    for (int rank = placement->at[own->host].first; rank != coll->rank;
          rank = placement->at[rank].next)
-        vbi_part_send(part, rank, bytes, len);
+        vbi_coll_send(coll, rank, bytes, len);
 }
 
-static void broadcast_by_pipeline(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+static void broadcast_by_pipeline(struct vbi_coll *coll, uint8_t *buf, size_t len, int root)
 {
-    const struct vbi_placement *placement = learn_placement(part);
+    const struct vbi_placement *placement = learn_placement(coll);
     if (!placement)
         return;
     int hosts = placement->host_count;
-    int place = (placement->at[part->rank].host - placement->at[root].host + hosts) % hosts;
+    int place = (placement->at[coll->rank].host - placement->at[root].host + hosts) % hosts;
     const struct pipeline pipeline = {placement, root, place};
-    bool leads = leader_at(&pipeline, place) == part->rank;
+    bool leads = leader_at(&pipeline, place) == coll->rank;
     int source = leader_at(&pipeline, leads ? (place - 1) / 2 : place);
     size_t segment = hosts > 1 ? SEGMENT_BYTES : len;
-    size_t asked = part->rank == root ? len : 0, at = 0;
+    size_t asked = coll->rank == root ? len : 0, at = 0;
     for (unsigned open = 0; at < len; at += segment) {
         for (; asked < len && open < SEGMENTS_AHEAD; asked += segment, open++)
-            vbi_part_recv(part, source, buf + asked, VBI_MIN(segment, len - asked));
+            vbi_coll_recv(coll, source, buf + asked, VBI_MIN(segment, len - asked));
         open -= open > 0;
-        if (!vbi_part_await_receives(part, open))
+        if (!vbi_coll_await_receives(coll, open))
             return;
         if (leads)
-            pass_on(part, &pipeline, buf + at, VBI_MIN(segment, len - at));
+            pass_on(coll, &pipeline, buf + at, VBI_MIN(segment, len - at));
     }
 }
 
-void vbi_broadcast(struct vbi_part *part, uint8_t *buf, size_t len, int root)
+void vbi_broadcast(struct vbi_coll *coll, uint8_t *buf, size_t len, int root)
 {
     if (len <= TREE_BROADCAST_MAX)
-        vbi_broadcast_by_tree(part, buf, len, root,
-                              part->size <= FLAT_RANKS_MAX ? FLAT_RANKS_MAX : NARROW_RADIX);
+        vbi_broadcast_by_tree(coll, buf, len, root,
+                              coll->size <= FLAT_RANKS_MAX ? FLAT_RANKS_MAX : NARROW_RADIX);
     else
-        broadcast_by_pipeline(part, buf, len, root);
+        broadcast_by_pipeline(coll, buf, len, root);
 }

@@ -2,7 +2,6 @@
 #include "group/algorithms.h"
 #include "group/group.h"
 
-#include <inttypes.h>
 #include <verbena/collective.h>
 #include <verbena/transfer.h>
 
@@ -26,7 +25,7 @@ static int fail_length(enum vbi_call_kind kind, size_t len)
 }
 
 static inline int begin(vb_group *group, enum vbi_call_kind kind, size_t len, int root,
-                        bool has_buffers, const vb_op *op, struct vbi_part **part)
+                        bool has_buffers, const vb_op *op, struct vbi_coll **coll)
 {
     if (!group || (len && !has_buffers))
         return fail_null(kind);
@@ -35,7 +34,7 @@ static inline int begin(vb_group *group, enum vbi_call_kind kind, size_t len, in
                         vbi_call_name(kind), root, group->size - 1);
     if (len > VB_MESSAGE_MAX)
         return fail_length(kind, len);
-    return vbi_part_begin(group, (struct vbi_signature){0, kind, root, len}, op, part);
+    return vbi_coll_begin(group, (struct vbi_signature){0, kind, root, len}, op, coll);
 }
 
 static bool is_root(const vb_group *group, int root)
@@ -45,54 +44,44 @@ static bool is_root(const vb_group *group, int root)
 
 int vb_barrier(vb_group *group, const vb_op *op)
 {
-    struct vbi_part *part;
-    int rc = begin(group, VBI_CALL_BARRIER, 0, 0, true, op, &part);
-    if (rc < 0)
-        return rc;
-    vbi_all_gather(part, nothing, nothing, 0);
-    return vbi_part_end(part);
+    struct vbi_coll *coll;
+    VBI_TRY(begin(group, VBI_CALL_BARRIER, 0, 0, true, op, &coll));
+    vbi_all_gather(coll, nothing, nothing, 0);
+    return vbi_coll_end(coll);
 }
 
 int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *op)
 {
-    struct vbi_part *part;
-    int rc = begin(group, VBI_CALL_BROADCAST, len, root, buf, op, &part);
-    if (rc < 0)
-        return rc;
-    vbi_broadcast(part, bytes_of(buf), len, root);
-    return vbi_part_end(part);
+    struct vbi_coll *coll;
+    VBI_TRY(begin(group, VBI_CALL_BROADCAST, len, root, buf, op, &coll));
+    vbi_broadcast(coll, bytes_of(buf), len, root);
+    return vbi_coll_end(coll);
 }
 
 int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root, const vb_op *op)
 {
-    struct vbi_part *part;
-    int rc = begin(group, VBI_CALL_SCATTER, len, root, mine && (all || !is_root(group, root)), op,
-                   &part);
-    if (rc < 0)
-        return rc;
-    vbi_scatter(part, bytes_of(all), bytes_of(mine), len, root);
-    return vbi_part_end(part);
+    struct vbi_coll *coll;
+    VBI_TRY(begin(group, VBI_CALL_SCATTER, len, root, mine && (all || !is_root(group, root)), op,
+                  &coll));
+    vbi_scatter(coll, bytes_of(all), bytes_of(mine), len, root);
+    return vbi_coll_end(coll);
 }
 
 int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root, const vb_op *op)
 {
-    struct vbi_part *part;
-    int rc =
-        begin(group, VBI_CALL_GATHER, len, root, mine && (all || !is_root(group, root)), op, &part);
-    if (rc < 0)
-        return rc;
-    vbi_gather(part, bytes_of(mine), bytes_of(all), len, root);
-    return vbi_part_end(part);
+    struct vbi_coll *coll;
+    VBI_TRY(begin(group, VBI_CALL_GATHER, len, root, mine && (all || !is_root(group, root)), op,
+                  &coll));
+    vbi_gather(coll, bytes_of(mine), bytes_of(all), len, root);
+    return vbi_coll_end(coll);
 }
 
 int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, const vb_op *op)
 {
-    struct vbi_part *part;
-    int rc = begin(group, VBI_CALL_ALL_GATHER, len, 0, mine && all, op, &part);
-    if (rc < 0)
-        return rc;
-    vbi_all_gather(part, bytes_of(mine), bytes_of(all), len);
-    return vbi_part_end(part);
+    struct vbi_coll *coll;
+    VBI_TRY(begin(group, VBI_CALL_ALL_GATHER, len, 0, mine && all, op, &coll));
+    vbi_all_gather(coll, bytes_of(mine), bytes_of(all), len);
+    return vbi_coll_end(coll);
 }
 
 int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const vb_op *op)
@@ -100,12 +89,10 @@ int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const 
     if (len && out && out == in)
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_all_to_all() cannot work in place; give it two buffers");
-    struct vbi_part *part;
-    int rc = begin(group, VBI_CALL_ALL_TO_ALL, len, 0, out && in, op, &part);
-    if (rc < 0)
-        return rc;
-    vbi_all_to_all(part, bytes_of(out), bytes_of(in), len);
-    return vbi_part_end(part);
+    struct vbi_coll *coll;
+    VBI_TRY(begin(group, VBI_CALL_ALL_TO_ALL, len, 0, out && in, op, &coll));
+    vbi_all_to_all(coll, bytes_of(out), bytes_of(in), len);
+    return vbi_coll_end(coll);
 }
 
 static int check_pieces(const vb_group *group, const struct iovec *pieces)
@@ -124,19 +111,14 @@ static int check_pieces(const vb_group *group, const struct iovec *pieces)
 int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct iovec *in,
                           const vb_op *op)
 {
-    int rc = check_pieces(group, out);
-    if (rc == 0)
-        rc = check_pieces(group, in);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(check_pieces(group, out));
+    VBI_TRY(check_pieces(group, in));
     if (out[group->rank].iov_len != in[group->rank].iov_len)
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_all_to_all_varying(): rank %d sends itself %zu bytes, and expects %zu",
                         group->rank, out[group->rank].iov_len, in[group->rank].iov_len);
-    struct vbi_part *part;
-    rc = begin(group, VBI_CALL_VARYING, 0, 0, true, op, &part);
-    if (rc < 0)
-        return rc;
-    vbi_all_to_all_varying(part, out, in);
-    return vbi_part_end(part);
+    struct vbi_coll *coll;
+    VBI_TRY(begin(group, VBI_CALL_VARYING, 0, 0, true, op, &coll));
+    vbi_all_to_all_varying(coll, out, in);
+    return vbi_coll_end(coll);
 }

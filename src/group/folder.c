@@ -9,13 +9,8 @@
 
 #include "base/fork.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #define OPEN_MIN_NS (60000 * VBI_MS)
 enum {
@@ -75,9 +70,7 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
                    size_t profile_len)
 {
     struct folder *folder = VBI_OWNER(exchange, struct folder, exchange);
-    int rc = vbi_rank_lock_take(folder->fd, job, &folder->lock);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_rank_lock_take(folder->fd, job, &folder->lock));
     uint8_t entry[VBI_ENTRY_MAX];
     size_t len = vbi_entry_write(job, profile, profile_len, entry);
     char draft[NAME_BYTES];

@@ -1,15 +1,8 @@
-/* Joining a job, and its endpoints. */
 #include "group/group.h"
 
 #include "base/settings.h"
-#include "connect/describe.h"
 #include "connect/listen.h"
-#include "group/job.h"
 #include "protocol/close.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <unistd.h>
 
 /* The last slot is the hidden endpoint with which a rank dials itself. */
 static int make_ep(vb_group *group, int slot)
@@ -38,14 +31,13 @@ static int make_ep(vb_group *group, int slot)
     return 0;
 }
 
-static int find_ep(vb_group *group, int rank, vb_ep **out)
+int vbi_group_ep(vb_group *group, int rank, vb_ep **out)
 {
     vb_ep **eps = group->eps;
     bool is_new_self = !eps[rank] && rank == group->rank;
-    int rc = is_new_self && !eps[group->size] ? make_ep(group, group->size) : 0;
-    if (rc == 0 && !eps[rank])
-        rc = make_ep(group, rank);
-    if (rc == 0 && is_new_self) {
+    VBI_TRY(is_new_self && !eps[group->size] ? make_ep(group, group->size) : 0);
+    VBI_TRY(eps[rank] ? 0 : make_ep(group, rank));
+    if (is_new_self) {
         vb_ep *sender = eps[rank]->sender = eps[group->size];
         sender->receiver = sender->conn.events.ep = eps[rank];
         eps[rank]->conn.sends_elsewhere = true;
@@ -54,166 +46,6 @@ static int find_ep(vb_group *group, int rank, vb_ep **out)
             true; /* Its events are the receiver's, which tells that. */
     }
     *out = eps[rank];
-    return rc;
-}
-
-static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
-{
-    vb_ep *ep;
-    return find_ep(VBI_OWNER(member, vb_group, member), session->rank, &ep) < 0 ? NULL : ep;
-}
-
-static int hear_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
-{
-    return vbi_inquest_hear(VBI_OWNER(member, vb_group, member), ep->conn.rank, alert);
-}
-
-/* The context has closed the endpoints and the service by now. */
-static void free_group(struct vbi_member *member)
-{
-    vb_group *group = VBI_OWNER(member, vb_group, member);
-    vbi_inquest_free(&group->inquest);
-    free(group->part);
-    free(group->placement);
-    free(group->eps);
-    free(group);
-}
-
-static int read_rank_and_size(const vb_group_options *options, struct vbi_job *job)
-{
-    job->size = options->ranks;
-    job->rank = options->ranks ? options->rank : 0;
-    int rc = vbi_setting_number(&job->size, "VERBENA_SIZE", 1, VB_RANKS_MAX, 0);
-    if (rc == 0 && !options->ranks)
-        rc = vbi_setting_number(&job->rank, "VERBENA_RANK", 0, VB_RANKS_MAX - 1, UINT32_MAX);
-    if (rc == 0 && (!job->size || job->rank == UINT32_MAX))
-        return vbi_fail(VB_EINVAL, "no-job",
-                        "a rendezvous needs VERBENA_RANK and VERBENA_SIZE too, or .rank and .ranks "
-                        "in the options");
-    if (rc == 0 && job->rank >= job->size)
-        return vbi_fail(VB_EINVAL, "job-rank", "there is no rank %u among %u; they count from 0",
-                        job->rank, job->size);
-    return rc;
-}
-
-/* An option that the launcher overrules would leave the program wrong about who it is. */
-static int check_rank_and_size(const vb_group_options *options, const struct vbi_job *job)
-{
-    if (!options->ranks && options->rank && options->rank != job->rank)
-        return vbi_fail(VB_EINVAL, "options",
-                        "vb_group_options has .rank = %u without .ranks, and the launcher makes "
-                        "this process rank %u of %u; set both fields, or neither",
-                        options->rank, job->rank, job->size);
-    if (options->ranks && (options->rank != job->rank || options->ranks != job->size))
-        return vbi_fail(VB_EINVAL, "options",
-                        "vb_group_options has .rank = %u and .ranks = %u, but PMIx makes this "
-                        "process rank %u of %u; leave both out, or give a rendezvous too",
-                        options->rank, options->ranks, job->rank, job->size);
-    return 0;
-}
-
-static int open_exchange(vb_ctx *ctx, const vb_group_options *options, struct vbi_job *job,
-                         struct vbi_exchange **exchange)
-{
-    const char *key = vbi_setting(options->key, "VERBENA_JOB_KEY");
-    job->key = key ? vbi_hash(0, key, strlen(key)) | 1 : 0;
-    job->rendezvous = vbi_setting(options->rendezvous, "VERBENA_RENDEZVOUS");
-    if (!job->rendezvous && vbi_setting(NULL, "PMIX_RANK"))
-        return vbi_pmix_open(job, exchange);
-    if (!job->rendezvous)
-        return vbi_fail(VB_EINVAL, "no-job",
-                        "this process is not a rank of any job; start it with `verbena run -n N`, "
-                        "mpirun or srun, or set VERBENA_RENDEZVOUS, VERBENA_RANK and VERBENA_SIZE");
-    int rc = read_rank_and_size(options, job);
-    if (rc < 0)
-        return rc;
-    return strchr(job->rendezvous, '/') ? vbi_folder_open(job, exchange)
-                                        : vbi_rendezvous_open(&ctx->agent, job, exchange);
-}
-
-/* Takes over @exchange. Returns the length of the profile. */
-static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_exchange *exchange,
-                        uint8_t profile[VBI_PROFILE_MAX])
-{
-    vb_ctx *ctx = group->ctx;
-    struct vbi_terms terms;
-    int rc = vbi_ctx_terms(ctx, &(vb_ep_options){0}, &terms);
-    vbi_ctx_lock(ctx);
-    if (rc == 0)
-        rc = vbi_service_open(&ctx->agent, &terms, &group->member, &group->service);
-    if (rc == 0) {
-        struct vbi_service *service = group->service;
-        service->directory = &exchange->directory;
-        service->key = job->key;
-        service->timeout_ns = job->timeout_ns;
-        rc = vbi_service_gather(service, job->rank, job->size, job->is_local);
-    } else {
-        exchange->directory.close(&exchange->directory);
-    }
-    if (rc == 0)
-        rc = (int)vbi_describe(&ctx->agent, &group->service->terms,
-                               group->service->token ^ job->key, true, profile);
-    vbi_ctx_unlock(ctx);
-    return rc;
-}
-
-static int join(vb_group *group, const vb_group_options *options)
-{
-    struct vbi_job job = {.timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS
-                                                            : group->ctx->agent.timeout_ns};
-    vbi_ctx_lock(group->ctx);
-    snprintf(job.process, sizeof job.process, "pid %d on %.64s", getpid(),
-             group->ctx->agent.host->name);
-    vbi_ctx_unlock(group->ctx);
-    struct vbi_exchange *exchange;
-    uint8_t profile[VBI_PROFILE_MAX];
-    int rc = open_exchange(group->ctx, options, &job, &exchange);
-    if (rc == 0 && (rc = check_rank_and_size(options, &job)) < 0)
-        exchange->directory.close(&exchange->directory);
-    int len = rc < 0 ? rc : open_service(group, &job, exchange, profile);
-    if (len < 0)
-        return len;
-    group->rank = (int)job.rank;
-    group->size = (int)job.size;
-    group->eps = calloc((size_t)job.size + 1, sizeof *group->eps);
-    return group->eps ? exchange->publish(exchange, &job, profile, (size_t)len) : vbi_no_memory();
-}
-
-static int read_options(vb_group_options *options, const vb_group_options *given)
-{
-    int rc = VBI_READ_OPTIONS(options, given, 0, vb_group_options);
-    if (rc < 0 && given->size != sizeof *given)
-        return vbi_fail(rc, "options", "%s. The number of ranks goes in .ranks", vb_error());
-    return rc;
-}
-
-int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
-{
-    vb_group_options options = {0};
-    if (out)
-        *out = NULL;
-    int rc = vbi_ctx_check(out ? ctx : NULL, "vb_group_join()");
-    if (rc == 0)
-        rc = read_options(&options, given);
-    if (rc < 0 || !out)
-        return rc;
-    vb_group *group = malloc(sizeof *group);
-    if (!group)
-        return vbi_no_memory();
-    *group = (vb_group){.member = {.claim = claim, .alerted = hear_alert, .close = free_group},
-                        .ctx = ctx,
-                        .depth = options.depth};
-    rc = join(group, &options);
-    if (rc < 0) {
-        vbi_ctx_lock(ctx);
-        if (group->service)
-            vbi_service_close(group->service);
-        vbi_ctx_unlock(ctx);
-        free_group(&group->member);
-        return rc;
-    }
-    vbi_append(&ctx->members, &group->member.node);
-    *out = group;
     return 0;
 }
 
@@ -232,9 +64,9 @@ int vb_group_ep(vb_group *group, int rank, vb_ep **ep)
     if (!group || !ep)
         return vbi_null_argument("vb_group_ep()");
     *ep = NULL;
-    int rc = vbi_ctx_check(group->ctx, "vb_group_ep()");
-    if (rc == 0 && (rank < 0 || rank >= group->size))
+    VBI_TRY(vbi_ctx_check(group->ctx, "vb_group_ep()"));
+    if (rank < 0 || rank >= group->size)
         return vbi_fail(VB_EINVAL, "job-rank", "there is no rank %d; the group has ranks 0 to %d",
                         rank, group->size - 1);
-    return rc < 0 ? rc : find_ep(group, rank, ep);
+    return vbi_group_ep(group, rank, ep);
 }

@@ -1,11 +1,41 @@
 /* A group: the ranks of a job, and an endpoint for each that has been used. */
-#ifndef VBI_GROUP_H
-#define VBI_GROUP_H
+#pragma once
 
 #include "api/endpoint.h"
-#include "group/inquest.h"
+#include "group/signature.h"
 
 #include <verbena/group.h>
+
+enum vbi_fault {
+    VBI_FAULT_NONE,
+    VBI_FAULT_LOST,
+    VBI_FAULT_LEFT,
+    VBI_FAULT_ABSENT,
+    VBI_FAULT_DISAGREES,
+    VBI_FAULT_MISFIT,
+    VBI_FAULT_GAVE_UP,
+    VBI_FAULT_DEADLOCK,
+    VBI_FAULTS
+};
+
+struct vbi_finding {
+    uint8_t fault;
+    uint16_t culprit, witness;
+    uint32_t timeout_ms;
+    struct vbi_signature culprit_call, witness_call;
+};
+
+/* failure_trace.c's. */
+struct vbi_trace {
+    struct vbi_signature call; /* the one under way, or else the last */
+    bool is_in_call;
+    bool has_news; /* an alert calls for a review */
+    bool has_spread;
+    uint32_t overdue_ms;          /* this call's timeout, or a waiting rank's, once it has passed */
+    struct vbi_partner *partners; /* by rank; made when a call first has to ask */
+    struct vbi_finding verdict;
+    struct vbi_error detail; /* what the witness knows besides */
+};
 
 struct vb_group {
     struct vbi_member member;
@@ -14,9 +44,10 @@ struct vb_group {
     uint32_t depth;
     struct vbi_service *service;
     vb_ep **eps; /* by rank; NULL until asked for, or until that rank connects */
-    struct vbi_inquest inquest;
-    struct vbi_part *part;           /* made by the first collective call */
+    struct vbi_trace trace;
+    struct vbi_coll *coll;           /* made by the first collective call */
     struct vbi_placement *placement; /* learnt by the first long broadcast */
 };
 
-#endif
+/* The endpoint of @rank, made on first use. */
+int vbi_group_ep(vb_group *group, int rank, vb_ep **ep);

@@ -22,9 +22,7 @@ size_t vbi_entry_write(const struct vbi_job *job, const uint8_t *profile, size_t
 int vbi_entry_read(const struct vbi_job *job, struct vbi_wire *in, uint32_t *rank,
                    struct vbi_bytes *profile)
 {
-    int rc = vbi_read_magic(in);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_read_magic(in));
     uint64_t digest = vbi_get_number(in, 8);
     VBI_GET(in, *rank);
     uint32_t size = vbi_get_number(in, 4);
@@ -49,9 +47,7 @@ int vbi_entry_take(const struct vbi_job *job, struct vbi_wire *in, uint32_t rank
 {
     uint32_t author;
     struct vbi_bytes profile;
-    int rc = vbi_entry_read(job, in, &author, &profile);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_entry_read(job, in, &author, &profile));
     if (author != rank)
         return vbi_fail(VB_EPEER, "protocol",
                         "the entry for rank %u at the rendezvous is rank %u's; give each job a "

@@ -1,6 +1,5 @@
 /* The ways in which the ranks of a job learn each other's profiles. */
-#ifndef VBI_JOB_H
-#define VBI_JOB_H
+#pragma once
 
 #include "connect/service.h"
 
@@ -53,5 +52,3 @@ int vbi_entry_read(const struct vbi_job *job, struct vbi_wire *in, uint32_t *ran
 /* The same, to answer a fetch: copy @rank's profile out, and return its length. */
 int vbi_entry_take(const struct vbi_job *job, struct vbi_wire *in, uint32_t rank,
                    uint8_t bytes[VBI_PROFILE_MAX]);
-
-#endif

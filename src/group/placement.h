@@ -1,6 +1,5 @@
 /* Which ranks of a group share a host's cards, and so its bus and its links. */
-#ifndef VBI_PLACEMENT_H
-#define VBI_PLACEMENT_H
+#pragma once
 
 #include "transport/domain.h"
 
@@ -15,9 +14,7 @@ struct vbi_placement {
 };
 
 /* The same for all processes on this host that use the same cards. */
-uint64_t vbi_placement_mark(const struct vbi_domain *domain);
+uint64_t vbi_placement_host_id(const struct vbi_domain *domain);
 
-/* From the mark of each rank. Free it with free(). Any marks give a valid placement. */
-int vbi_placement_create(const uint64_t *marks, int size, struct vbi_placement **placement);
-
-#endif
+/* From the host_id of each rank. Free it with free(). Any host_ids give a valid placement. */
+int vbi_placement_create(const uint64_t *host_ids, int size, struct vbi_placement **placement);

@@ -3,8 +3,6 @@
 
 #include <dlfcn.h>
 #include <pmix.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <verbena/group.h>
 
 static struct {

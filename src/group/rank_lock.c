@@ -3,12 +3,8 @@
 #include "base/fork.h"
 #include "base/log.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 /* The file's text names the holder. One byte's lock guards that text, and another's is the rank. */
 enum {

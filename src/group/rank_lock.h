@@ -4,8 +4,7 @@
  * A process holds a POSIX lock on its rank's file while it is in any group there. Such a lock works
  * between the hosts of a shared file system, ends with its process, and is not inherited.
  */
-#ifndef VBI_RANK_LOCK_H
-#define VBI_RANK_LOCK_H
+#pragma once
 
 #include "group/job.h"
 
@@ -16,5 +15,3 @@ int vbi_rank_lock_take(int directory_fd, const struct vbi_job *job, struct vbi_r
 
 /* NULL does nothing. */
 void vbi_rank_lock_drop(struct vbi_rank_lock *lock);
-
-#endif

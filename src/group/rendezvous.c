@@ -2,10 +2,6 @@
 #include "base/fork.h"
 #include "group/rendezvous_server.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #define DIAL_NS (1000 * VBI_MS)
 enum {
     REDIAL_US = 20000
@@ -33,9 +29,7 @@ static int read_verdict(struct vbi_rendezvous *self, struct vbi_wire in,
                         enum vbi_join_verdict expected, struct vbi_error *doubt)
 {
     char text[VBI_ERROR_MAX / 2];
-    int rc = vbi_read_magic(&in);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_read_magic(&in));
     enum vbi_join_verdict verdict = self->verdict = vbi_get_number(&in, 1);
     vbi_get_text(&in, text, sizeof text);
     if (in.bad)
@@ -67,10 +61,10 @@ static int await_admission(struct vbi_rendezvous *self, struct vbi_socket *socke
 static int receive_claim(struct vbi_rendezvous *self, struct vbi_wire in)
 {
     struct vbi_rank_claim claim;
-    int rc = vbi_claim_read(&self->job, in, &claim);
-    if (rc == 0 && self->ranks[claim.rank].claim)
+    VBI_TRY(vbi_claim_read(&self->job, in, &claim));
+    if (self->ranks[claim.rank].claim)
         return vbi_fail(VB_EPEER, "protocol", "rank 0 handed out rank %u twice", claim.rank);
-    return rc < 0 ? rc : vbi_claim_keep(&self->ranks[claim.rank], in);
+    return vbi_claim_keep(&self->ranks[claim.rank], in);
 }
 
 static int hear_rank_0(struct vbi_rendezvous *self, struct vbi_socket *socket,
@@ -206,8 +200,7 @@ static void close_rendezvous(struct vbi_directory *directory)
 /* Part of 127/8 may be routed to other hosts, and then it cannot be bound here. */
 static bool is_own_loopback(struct vbi_agent *agent, union vbi_sockaddr address)
 {
-    uint8_t ip[16];
-    vbi_ip_from_sockaddr(&address.any, ip);
+    const uint8_t *ip = VBI_IP(&address.any);
     vbi_loop_enter(&agent->loop);
     bool is_loopback = vbi_ip_is_loopback(agent->host, ip);
     vbi_loop_leave(&agent->loop);

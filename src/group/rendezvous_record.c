@@ -1,8 +1,5 @@
 #include "group/rendezvous_record.h"
 
-#include <stdlib.h>
-#include <unistd.h>
-
 static uint64_t own_process_id(void)
 {
     static _Atomic uint64_t drawn;
@@ -24,9 +21,7 @@ int vbi_claim_read(const struct vbi_job *job, struct vbi_wire in, struct vbi_ran
 {
     struct vbi_bytes profile;
     *claim = (struct vbi_rank_claim){.rank = UINT32_MAX};
-    int rc = vbi_entry_read(job, &in, &claim->rank, &profile);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_entry_read(job, &in, &claim->rank, &profile));
     VBI_GET(&in, claim->process_id);
     vbi_get_text(&in, claim->process, sizeof claim->process);
     return in.bad ? vbi_fail(VB_EPEER, "protocol", "a claim at the rendezvous is malformed") : 0;

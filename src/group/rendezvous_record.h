@@ -12,8 +12,7 @@
  * on listening while it is in the group, to refuse a second process that claims a rank. The
  * connections stay open for that too, and tell it which ranks have left.
  */
-#ifndef VBI_GROUP_RENDEZVOUS_RECORD_H
-#define VBI_GROUP_RENDEZVOUS_RECORD_H
+#pragma once
 
 #include "connect/tcp.h"
 #include "group/job.h"
@@ -61,5 +60,3 @@ size_t vbi_claim_write(const struct vbi_job *job, const uint8_t *profile, size_t
 /* VB_EREFUSED means another job or version; the rank is then stored if it could be read. */
 int vbi_claim_read(const struct vbi_job *job, struct vbi_wire in, struct vbi_rank_claim *claim);
 int vbi_claim_keep(struct vbi_rendezvous_rank *rank, struct vbi_wire in);
-
-#endif

@@ -2,9 +2,7 @@
 
 #include "connect/tcp_listen.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/resource.h>
+#include <poll.h>
 
 enum {
     CALLERS_MAX = 64,
@@ -34,12 +32,11 @@ static bool send_verdict(struct vbi_socket *socket, enum vbi_join_verdict verdic
 
 static int fail_missing(const struct vbi_rendezvous *self)
 {
-    char names[NAMED_MAX * 8 + 8] = "", text[VBI_TEXT_MAX];
+    char names[NAMED_MAX * 8 + 8] = "";
     unsigned missing = 0;
     for (uint32_t rank = 0; rank < self->job.size; rank++)
         if (!self->ranks[rank].claim && missing++ < NAMED_MAX)
-            snprintf(names + strlen(names), sizeof names - strlen(names), "%s%u",
-                     missing > 1 ? ", " : "", rank);
+            vbi_text_add(names, sizeof names, "%s%u", missing > 1 ? ", " : "", rank);
     int rc =
         vbi_fail(VB_ETIMEDOUT, "rank-missing",
                  "rank%s %s%s did not come to the rendezvous within %lld ms; see that all %u ranks "
@@ -51,8 +48,7 @@ static int fail_missing(const struct vbi_rendezvous *self)
     return vbi_fail(rc, "rank-missing",
                     "%s. At rank 0, %s gives only loopback (%s), which other hosts cannot reach; "
                     "for a job on several hosts, put an address of rank 0 in VERBENA_RENDEZVOUS%s",
-                    vb_error(), self->job.rendezvous,
-                    vbi_sockaddr_text(&self->addresses->any, text),
+                    vb_error(), self->job.rendezvous, VBI_ADDRESS_TEXT(&self->addresses->any),
                     self->is_name ? ", or correct the name in its /etc/hosts" : "");
 }
 
@@ -70,7 +66,7 @@ static bool is_complete(const struct vbi_rendezvous_server *server)
 /* A rank sends nothing after its claim, so its connection becomes readable only by closing. */
 static bool has_left(const struct vbi_rendezvous_rank *rank)
 {
-    return rank->socket && vbi_socket_is_readable(rank->socket);
+    return rank->socket && vbi_await_fd(rank->socket->watch.fd, POLLIN, 0);
 }
 
 /* Answer a claim to a rank that is taken. */
@@ -191,14 +187,12 @@ int vbi_rendezvous_serve(struct vbi_rendezvous *self)
     }
     vbi_loop_leave(self->loop);
 
-    struct rlimit descriptors = {0};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
     int64_t deadline = vbi_now() + self->job.timeout_ns;
     for (struct vbi_rendezvous_rank *to = self->ranks + 1; to < self->ranks + self->job.size;
          to++) {
         /* The program has more need of descriptors than the check for second claims has. */
         bool keeps = to->socket && hand_out(self, to->socket, rc, deadline) &&
-                     (rlim_t)to->socket->watch.fd < descriptors.rlim_cur / DESCRIPTOR_SHARE;
+                     (uint64_t)to->socket->watch.fd < vbi_descriptor_limit() / DESCRIPTOR_SHARE;
         if (keeps)
             continue;
         vbi_loop_enter(self->loop);
@@ -229,11 +223,10 @@ static int open_listeners(struct vbi_rendezvous_server *server)
     }
     if (server->listener_count)
         return 0;
-    char text[VBI_TEXT_MAX];
     return vbi_fail(VB_EINVAL, "target",
                     "rank 0 cannot listen at the rendezvous %s: %s is not an address of its host; "
                     "start rank 0 there, or give rank 0 alone \"[::]:%u\" for all its addresses",
-                    self->job.rendezvous, vbi_sockaddr_text(&self->addresses->any, text), port);
+                    self->job.rendezvous, VBI_ADDRESS_TEXT(&self->addresses->any), port);
 }
 
 int vbi_rendezvous_listen(struct vbi_rendezvous *self, struct vbi_bytes own)

@@ -1,6 +1,5 @@
 /* Rank 0's half of the TCP rendezvous. The private thread answers the claims. */
-#ifndef VBI_GROUP_RENDEZVOUS_SERVER_H
-#define VBI_GROUP_RENDEZVOUS_SERVER_H
+#pragma once
 
 #include "group/rendezvous_record.h"
 
@@ -12,5 +11,3 @@ int vbi_rendezvous_serve(struct vbi_rendezvous *self);
 
 /* With it. NULL does nothing. */
 void vbi_rendezvous_server_close(struct vbi_rendezvous_server *server);
-
-#endif

@@ -32,9 +32,9 @@ static struct block block_at(int first, int span, int size)
     return (struct block){first, VBI_MIN(span, size - first)};
 }
 
-static void plan_tree(const struct vbi_part *part, int root, int radix, struct tree *tree)
+static void plan_tree(const struct vbi_coll *coll, int root, int radix, struct tree *tree)
 {
-    int rank = part->rank, size = part->size, leader = root, span = 1;
+    int rank = coll->rank, size = coll->size, leader = root, span = 1;
     while (span < size)
         span *= radix;
     struct block whole = tree->own = block_at(0, span, size);
@@ -58,20 +58,20 @@ static void plan_tree(const struct vbi_part *part, int root, int radix, struct t
     }
 }
 
-void vbi_broadcast_by_tree(struct vbi_part *part, uint8_t *buf, size_t len, int root, int radix)
+void vbi_broadcast_by_tree(struct vbi_coll *coll, uint8_t *buf, size_t len, int root, int radix)
 {
     struct tree tree;
-    plan_tree(part, root, radix, &tree);
+    plan_tree(coll, root, radix, &tree);
     if (tree.parent >= 0)
-        vbi_part_recv(part, tree.parent, buf, len);
-    vbi_part_await_receives(part, 0);
+        vbi_coll_recv(coll, tree.parent, buf, len);
+    vbi_coll_await_receives(coll, 0);
     /* Where the root goes round the ranks, all wait for the next one, so that hears first. */
     int first = 0;
     while (first < tree.child_count && tree.children[first].count == 1 &&
-           tree.children[first].first < part->rank)
+           tree.children[first].first < coll->rank)
         first++;
     for (int i = 0; i < tree.child_count; i++)
-        vbi_part_send(part, tree.children[(first + i) % tree.child_count].first, buf, len);
+        vbi_coll_send(coll, tree.children[(first + i) % tree.child_count].first, buf, len);
 }
 
 /* Where a child's pieces lie among those of this rank's subtree. */
@@ -80,88 +80,88 @@ static size_t offset_of(const struct tree *tree, int rank, size_t len)
     return (size_t)(rank - tree->own.first) * len;
 }
 
-static void scatter_by_tree(struct vbi_part *part, const uint8_t *all, uint8_t *mine, size_t len,
+static void scatter_by_tree(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_t len,
                             int root)
 {
     struct tree tree;
-    plan_tree(part, root, VBI_WIDE_RADIX, &tree);
+    plan_tree(coll, root, VBI_WIDE_RADIX, &tree);
     const uint8_t *pieces = all;
     if (tree.parent >= 0) {
-        uint8_t *landing = tree.child_count ? vbi_part_scratch(part, tree.own.count * len) : mine;
-        vbi_part_recv(part, tree.parent, landing, tree.own.count * len);
-        if (!vbi_part_await_receives(part, 0))
+        uint8_t *received = tree.child_count ? vbi_coll_scratch(coll, tree.own.count * len) : mine;
+        vbi_coll_recv(coll, tree.parent, received, tree.own.count * len);
+        if (!vbi_coll_await_receives(coll, 0))
             return;
-        pieces = landing;
+        pieces = received;
     }
     for (const struct block *child = tree.children; child < tree.children + tree.child_count;
          child++)
-        vbi_part_send(part, child->first, pieces + offset_of(&tree, child->first, len),
+        vbi_coll_send(coll, child->first, pieces + offset_of(&tree, child->first, len),
                       child->count * len);
-    vbi_copy_own(mine, pieces + offset_of(&tree, part->rank, len), len);
+    vbi_copy_own(mine, pieces + offset_of(&tree, coll->rank, len), len);
 }
 
-void vbi_scatter(struct vbi_part *part, const uint8_t *all, uint8_t *mine, size_t len, int root)
+void vbi_scatter(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_t len, int root)
 {
     if (len <= TREE_PIECE_MAX) {
-        scatter_by_tree(part, all, mine, len, root);
-    } else if (part->rank != root) {
-        vbi_part_recv(part, root, mine, len);
+        scatter_by_tree(coll, all, mine, len, root);
+    } else if (coll->rank != root) {
+        vbi_coll_recv(coll, root, mine, len);
     } else {
-        for (int step = 1; step < part->size; step++) {
-            int rank = (root + step) % part->size;
-            vbi_part_send(part, rank, all + rank * len, len);
+        for (int step = 1; step < coll->size; step++) {
+            int rank = (root + step) % coll->size;
+            vbi_coll_send(coll, rank, all + rank * len, len);
         }
         vbi_copy_own(mine, all + root * len, len);
     }
 }
 
 /* The smallest subtrees are ready first. */
-static void collect_children(struct vbi_part *part, const struct tree *tree, uint8_t *pieces,
+static void collect_children(struct vbi_coll *coll, const struct tree *tree, uint8_t *pieces,
                              size_t len)
 {
     for (const struct block *child = tree->children + tree->child_count; child-- > tree->children;)
-        vbi_part_recv(part, child->first, pieces + offset_of(tree, child->first, len),
+        vbi_coll_recv(coll, child->first, pieces + offset_of(tree, child->first, len),
                       child->count * len);
-    vbi_part_await_receives(part, 0);
+    vbi_coll_await_receives(coll, 0);
     if (tree->parent >= 0)
-        vbi_part_send(part, tree->parent, pieces, tree->own.count * len);
+        vbi_coll_send(coll, tree->parent, pieces, tree->own.count * len);
 }
 
-void vbi_gather_in_place(struct vbi_part *part, uint8_t *all, size_t len, int root)
+void vbi_gather_in_place(struct vbi_coll *coll, uint8_t *all, size_t len, int root)
 {
     struct tree tree;
-    plan_tree(part, root, VBI_WIDE_RADIX, &tree);
-    collect_children(part, &tree, all + tree.own.first * len, len);
+    plan_tree(coll, root, VBI_WIDE_RADIX, &tree);
+    collect_children(coll, &tree, all + tree.own.first * len, len);
 }
 
-static void gather_by_tree(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len,
+static void gather_by_tree(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len,
                            int root)
 {
     struct tree tree;
-    plan_tree(part, root, VBI_WIDE_RADIX, &tree);
+    plan_tree(coll, root, VBI_WIDE_RADIX, &tree);
     if (tree.parent >= 0 && !tree.child_count) {
-        vbi_part_send(part, tree.parent, mine, len);
+        vbi_coll_send(coll, tree.parent, mine, len);
         return;
     }
-    uint8_t *pieces = tree.parent < 0 ? all : vbi_part_scratch(part, tree.own.count * len);
+    uint8_t *pieces = tree.parent < 0 ? all : vbi_coll_scratch(coll, tree.own.count * len);
     if (!pieces)
         return;
-    vbi_copy_own(pieces + offset_of(&tree, part->rank, len), mine, len);
-    collect_children(part, &tree, pieces, len);
+    vbi_copy_own(pieces + offset_of(&tree, coll->rank, len), mine, len);
+    collect_children(coll, &tree, pieces, len);
 }
 
-void vbi_gather(struct vbi_part *part, const uint8_t *mine, uint8_t *all, size_t len, int root)
+void vbi_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len, int root)
 {
     if (len <= TREE_PIECE_MAX) {
-        gather_by_tree(part, mine, all, len, root);
-    } else if (part->rank != root) {
-        vbi_part_send(part, root, mine, len);
+        gather_by_tree(coll, mine, all, len, root);
+    } else if (coll->rank != root) {
+        vbi_coll_send(coll, root, mine, len);
     } else {
         /* A long message waits at its sender, so the root's open receives bound the fan-in. */
-        for (int step = 1; step < part->size; step++) {
-            int rank = (root + step) % part->size;
-            vbi_part_await_receives(part, vbi_fan_in(len) - 1);
-            vbi_part_recv(part, rank, all + rank * len, len);
+        for (int step = 1; step < coll->size; step++) {
+            int rank = (root + step) % coll->size;
+            vbi_coll_await_receives(coll, vbi_fan_in(len) - 1);
+            vbi_coll_recv(coll, rank, all + rank * len, len);
         }
         vbi_copy_own(all + root * len, mine, len);
     }

@@ -1,8 +1,5 @@
 #include "group/signature.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 static const struct kind {
     const char *name, *before_len;
     bool has_root;

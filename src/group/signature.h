@@ -3,8 +3,7 @@
  *
  *   number (4)  kind (2)  root (2)  length (8)
  */
-#ifndef VBI_SIGNATURE_H
-#define VBI_SIGNATURE_H
+#pragma once
 
 #include "base/wire.h"
 
@@ -56,5 +55,3 @@ const char *vbi_call_name(unsigned kind);
 
 /* Such as "call 7, vb_gather() of 8 bytes with root 0". Returns @text. */
 const char *vbi_signature_text(const struct vbi_signature *call, char text[VBI_SIGNATURE_TEXT_MAX]);
-
-#endif

@@ -1,12 +1,8 @@
 #include "multicast/address.h"
 
-#include "base/error.h"
 #include "discover/discover.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define MGID_PREFIX "mgid:"
 
@@ -37,25 +33,22 @@ static int read_address(const char *text, struct search *search)
     }
     struct vbi_target target;
     union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
-    int rc = vbi_target_parse(text, false, &target);
-    if (rc == 0 && strcmp(text, target.host) != 0)
-        rc = vbi_fail(VB_EINVAL, "multicast-group",
-                      "'%s' is not a group; give a bare address with no port, such as 239.1.1.1",
-                      text);
-    if (rc == 0)
-        rc = vbi_target_lookup(&target, addresses);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_target_parse(text, false, &target));
+    if (strcmp(text, target.host) != 0)
+        return vbi_fail(VB_EINVAL, "multicast-group",
+                        "'%s' is not a group; give a bare address with no port, such as 239.1.1.1",
+                        text);
+    VBI_TRY(vbi_target_lookup(&target, addresses));
     vbi_ip_from_sockaddr(&addresses[0].any, search->group);
     return 0;
 }
 
 static int read_group(const char *text, struct search *search)
 {
-    int rc = read_address(text, search);
+    VBI_TRY(read_address(text, search));
     const uint8_t *ip = search->group;
-    if (rc < 0 || is_any(ip) || (vbi_ip_is_v4(ip) ? ip[12] >> 4 == 0xe : ip[0] == 0xff))
-        return rc;
+    if (is_any(ip) || (vbi_ip_is_v4(ip) ? ip[12] >> 4 == 0xe : ip[0] == 0xff))
+        return 0;
     return vbi_fail(VB_EINVAL, "multicast-group",
                     "%s is not a multicast address; those lie in 224.0.0.0/4 and ff00::/8", text);
 }
@@ -184,12 +177,9 @@ int vbi_multicast_locate(struct vbi_domain *domain, const char *group,
 {
     struct search search = {.domain = domain, .selectors = selectors};
     const vb_host *host;
-    int rc = read_group(group, &search);
-    if (rc == 0)
-        rc = vb_discover(&host);
-    if (rc < 0)
-        return rc;
-    rc = vbi_selector_check(selectors[1], host);
+    VBI_TRY(read_group(group, &search));
+    VBI_TRY(vb_discover(&host));
+    int rc = vbi_selector_check(selectors[1], host);
     if (rc == 0)
         rc = choose_port(&search, host, join);
     if (rc == 0)

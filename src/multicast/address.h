@@ -1,6 +1,5 @@
 /* From a group's name to its address, and to the port and address to join it from. */
-#ifndef VBI_MULTICAST_ADDRESS_H
-#define VBI_MULTICAST_ADDRESS_H
+#pragma once
 
 #include "transport/domain.h"
 #include "transport/verbs/cm_join.h"
@@ -18,5 +17,3 @@ struct vbi_multicast_port {
 int vbi_multicast_locate(struct vbi_domain *domain, const char *group,
                          const char *const selectors[2], struct vbi_join *join,
                          struct vbi_multicast_port *port);
-
-#endif

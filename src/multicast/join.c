@@ -5,10 +5,6 @@
 #include "multicast/traffic.h"
 #include "protocol/progress.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-
 enum {
 
     KNOWN_FLAGS = VB_MULTICAST_SEND_ONLY | VB_MULTICAST_NO_LOOP | VB_MULTICAST_IPOIB,
@@ -39,14 +35,12 @@ static const struct vbi_ep_kind membership_kind = {vbi_traffic_submit, begin_lea
 int vbi_membership_read_options(const char *call, vb_ctx *ctx, const char *group,
                                 const vb_multicast_options *given, vb_multicast_options *options)
 {
-    int rc = vbi_ctx_check(group ? ctx : NULL, call);
-    if (rc != 0)
-        return vbi_negative(rc);
-    rc = VBI_READ_OPTIONS(options, given, KNOWN_FLAGS, vb_multicast_options);
-    if (rc == 0 && options->hear > VB_HEAR_OTHER_HOSTS)
+    VBI_TRY(vbi_ctx_check(group ? ctx : NULL, call));
+    VBI_TRY(VBI_READ_OPTIONS(options, given, KNOWN_FLAGS, vb_multicast_options));
+    if (options->hear > VB_HEAR_OTHER_HOSTS)
         return vbi_fail(VB_EINVAL, "options", "hear is %u, which is none of VB_HEAR_...",
                         options->hear);
-    return rc;
+    return 0;
 }
 
 static int join(struct vbi_membership *membership, const char *group, bool blocks_loopback)
@@ -60,27 +54,21 @@ static int join(struct vbi_membership *membership, const char *group, bool block
     *join = (struct vbi_join){.name = membership->ep.conn.peer,
                               .is_send_only = options->flags & VB_MULTICAST_SEND_ONLY,
                               .is_ipoib = options->flags & VB_MULTICAST_IPOIB};
-    int rc = vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port);
-    if (rc == 0)
-        rc = vbi_join_open(join, vbi_now() + timeout_ns);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port));
+    VBI_TRY(vbi_join_open(join, vbi_now() + timeout_ns));
     /* If the subnet manager chose the group, asking the same again would make another. */
     if (membership->port.is_infiniband)
         vbi_join_set_mgid(join, join->grant.path.peer_gid);
-    rc = vbi_traffic_open(membership, blocks_loopback);
-    if (rc == 0)
-        rc = vbi_join_source_gid(join, membership->info.gid);
-    return rc < 0 ? rc : vbi_renewal_start(membership);
+    VBI_TRY(vbi_traffic_open(membership, blocks_loopback));
+    VBI_TRY(vbi_join_source_gid(join, membership->info.gid));
+    return vbi_renewal_start(membership);
 }
 
 int vbi_membership_join(vb_ctx *ctx, const char *group, const vb_multicast_options *options,
                         bool blocks_loopback, vb_ep **out)
 {
     vb_ep *ep;
-    int rc = vbi_ep_create(ctx, sizeof(struct vbi_membership), &ep);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ep_create(ctx, sizeof(struct vbi_membership), &ep));
     struct vbi_membership *membership = vbi_membership_of(ep);
     membership->options = *options;
     ep->kind = &membership_kind;
@@ -89,19 +77,14 @@ int vbi_membership_join(vb_ctx *ctx, const char *group, const vb_multicast_optio
     if (options->depth)
         ep->conn.events.depth = options->depth;
     snprintf(ep->conn.peer, sizeof ep->conn.peer, "group %s", group);
-    rc = join(membership, group, blocks_loopback);
+    int rc = join(membership, group, blocks_loopback);
     if (rc < 0) {
-        vbi_membership_discard(ep);
+        vbi_ep_abort(ep, VBI_WHY_GONE, "");
         return rc;
     }
     vbi_ep_show(ep);
     *out = ep;
     return 0;
-}
-
-void vbi_membership_discard(vb_ep *ep)
-{
-    vbi_ep_abort(ep, VBI_WHY_GONE, "");
 }
 
 int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_options *given, vb_ep **ep)
@@ -110,17 +93,15 @@ int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_options
         return vbi_null_argument("vb_multicast_join()");
     *ep = NULL;
     vb_multicast_options options;
-    int rc = vbi_membership_read_options("vb_multicast_join()", ctx, group, given, &options);
-    return rc < 0 ? rc : vbi_membership_join(ctx, group, &options, false, ep);
+    VBI_TRY(vbi_membership_read_options("vb_multicast_join()", ctx, group, given, &options));
+    return vbi_membership_join(ctx, group, &options, false, ep);
 }
 
 int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info)
 {
     if (!ep || !info)
         return vbi_null_argument("vb_multicast_query()");
-    int rc = vbi_ep_check(ep, "vb_multicast_query()");
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ep_check(ep, "vb_multicast_query()"));
     if (ep->kind != &membership_kind)
         return vbi_fail(VB_EINVAL, "argument", "the endpoint of %s is no multicast membership",
                         ep->conn.peer);

@@ -1,6 +1,5 @@
 /* Joining a multicast group, and leaving it. */
-#ifndef VBI_MULTICAST_JOIN_H
-#define VBI_MULTICAST_JOIN_H
+#pragma once
 
 #include "multicast/membership.h"
 
@@ -8,8 +7,3 @@ int vbi_membership_read_options(const char *call, vb_ctx *ctx, const char *group
                                 const vb_multicast_options *given, vb_multicast_options *options);
 int vbi_membership_join(vb_ctx *ctx, const char *group, const vb_multicast_options *options,
                         bool blocks_loopback, vb_ep **ep);
-
-/* Leave at once, keeping this thread's last failure. */
-void vbi_membership_discard(vb_ep *ep);
-
-#endif

@@ -2,8 +2,7 @@
  * A membership: an endpoint that is no connection. Its sends wait in the connection's pending
  * queue, and its packets are copied into the connection's unexpected queue.
  */
-#ifndef VBI_MEMBERSHIP_H
-#define VBI_MEMBERSHIP_H
+#pragma once
 
 #include "api/endpoint.h"
 #include "multicast/address.h"
@@ -36,5 +35,3 @@ static inline struct vbi_membership *vbi_membership_of(vb_ep *ep)
 {
     return VBI_OWNER(ep, struct vbi_membership, ep);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* What a card does with the loopback flag: one member sets it, and another on its port watches. */
 #include "multicast/join.h"
 
-#include <string.h>
 #include <verbena/endpoint.h>
 #include <verbena/transfer.h>
 
@@ -44,17 +43,11 @@ static int compare(vb_ep *flagged, vb_ep *plain, const char *group)
     int proofs = 0;
     for (int round = 0; round < ROUNDS_MAX && proofs < PROOFS_NEEDED; round++) {
         bool at_flagged[2] = {0}, at_plain[2] = {0};
-        int rc = vb_send(flagged, &(struct mark){probe, true}, sizeof(struct mark), NULL);
-        if (rc == 0)
-            rc = vb_flush(flagged, NULL);
-        if (rc == 0)
-            rc = vb_send(plain, &(struct mark){probe, false}, sizeof(struct mark), NULL);
-        if (rc == 0)
-            rc = listen_for(plain, probe, at_plain, ECHO_MS);
-        if (rc == 0)
-            rc = listen_for(flagged, probe, at_flagged, STRAGGLER_MS);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(vb_send(flagged, &(struct mark){probe, true}, sizeof(struct mark), NULL));
+        VBI_TRY(vb_flush(flagged, NULL));
+        VBI_TRY(vb_send(plain, &(struct mark){probe, false}, sizeof(struct mark), NULL));
+        VBI_TRY(listen_for(plain, probe, at_plain, ECHO_MS));
+        VBI_TRY(listen_for(flagged, probe, at_flagged, STRAGGLER_MS));
         proofs += at_plain[false];
         reached_itself |= at_flagged[true];
         reached_other |= at_plain[true];
@@ -70,22 +63,18 @@ static int compare(vb_ep *flagged, vb_ep *plain, const char *group)
 int vb_multicast_probe(vb_ctx *ctx, const char *group, const vb_multicast_options *options)
 {
     vb_multicast_options ours;
-    int rc = vbi_membership_read_options("vb_multicast_probe()", ctx, group, options, &ours);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_membership_read_options("vb_multicast_probe()", ctx, group, options, &ours));
     ours.flags &= VB_MULTICAST_IPOIB;
     ours.hear = VB_HEAR_EVERYONE;
     vb_ep *plain, *flagged;
-    rc = vbi_membership_join(ctx, group, &ours, false, &plain);
-    if (rc < 0)
-        return rc;
-    rc = vbi_membership_join(ctx, group, &ours, true, &flagged);
+    VBI_TRY(vbi_membership_join(ctx, group, &ours, false, &plain));
+    int rc = vbi_membership_join(ctx, group, &ours, true, &flagged);
     if (rc == 0) {
         rc = compare(flagged, plain, group);
-        vbi_membership_discard(flagged);
+        vbi_ep_abort(flagged, VBI_WHY_GONE, "");
     } else if (rc == VB_ENOTSUP) {
         rc = VB_LOOPBACK_REFUSED;
     }
-    vbi_membership_discard(plain);
+    vbi_ep_abort(plain, VBI_WHY_GONE, "");
     return rc;
 }

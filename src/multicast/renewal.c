@@ -4,8 +4,6 @@
 #include "multicast/traffic.h"
 #include "protocol/close.h"
 
-#include <string.h>
-
 #define RETRY_GAP_MIN_NS (20 * VBI_MS)
 #define RETRY_GAP_MAX_NS (1000 * VBI_MS)
 

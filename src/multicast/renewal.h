@@ -1,6 +1,5 @@
 /* The private thread's share of a membership: it joins again when the network has forgotten it. */
-#ifndef VBI_MULTICAST_RENEWAL_H
-#define VBI_MULTICAST_RENEWAL_H
+#pragma once
 
 #include "multicast/membership.h"
 
@@ -9,5 +8,3 @@ void vbi_renewal_stop(struct vbi_membership *membership);
 
 /* Bound the time that closing may take. */
 void vbi_renewal_close_soon(struct vbi_membership *membership);
-
-#endif

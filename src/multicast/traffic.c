@@ -13,8 +13,6 @@
 #include "protocol/outcome.h"
 #include "protocol/progress.h"
 
-#include <inttypes.h>
-
 #define MARK 0xb6000000u
 #define MARK_MASK 0xfe000000u
 #define NOT_FOR_MY_HOST 0x01000000u
@@ -170,9 +168,7 @@ int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback)
                                .iface = worker->ifaces[VBI_VERBS],
                                .events = &events,
                                .owner = membership};
-    int rc = vbi_ud_open(&plan, &membership->ud);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ud_open(&plan, &membership->ud));
     membership->info = (vb_multicast_info){.device = join->device->name,
                                            .port = path->port,
                                            .mtu = path->mtu,
@@ -185,10 +181,8 @@ int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback)
 int vbi_traffic_follow(struct vbi_membership *membership, const struct vbi_grant *grant)
 {
     struct vbi_ud_address *old = membership->group;
-    int rc = vbi_ud_address_create(membership->join.device, &grant->path, grant->qpn, grant->qkey,
-                                   &membership->group);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_ud_address_create(membership->join.device, &grant->path, grant->qpn, grant->qkey,
+                                  &membership->group));
     vbi_ud_address_drop(old);
     membership->info.mlid = membership->port.is_infiniband ? grant->path.peer_lid : 0;
     membership->info.service_level = grant->path.service_level;

@@ -1,6 +1,5 @@
 /* A membership's packets, on the data path. */
-#ifndef VBI_MULTICAST_TRAFFIC_H
-#define VBI_MULTICAST_TRAFFIC_H
+#pragma once
 
 #include "multicast/membership.h"
 
@@ -11,5 +10,3 @@ int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback);
 int vbi_traffic_follow(struct vbi_membership *membership, const struct vbi_grant *grant);
 
 void vbi_traffic_submit(vb_ep *ep, struct vbi_op *op);
-
-#endif

@@ -100,6 +100,6 @@ int vbi_atomic_step(struct vbi_op *op)
     /* It may release a lock on what they wrote, and then none of them could be repeated. */
     if (conn->in_flight.puts)
         return vbi_await_card(conn, vbi_first_lane(conn));
-    rc = vbi_rma_issue_piece(op, VBI_WORK_ATOMIC, rail, ATOMIC_BYTES);
-    return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_DONE);
+    VBI_TRY(vbi_rma_issue_piece(op, VBI_WORK_ATOMIC, rail, ATOMIC_BYTES));
+    return vbi_op_await_works(op, VBI_OP_DONE);
 }

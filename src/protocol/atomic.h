@@ -3,8 +3,7 @@
  * of its owner. Where the owner has several, its private thread says which, once for each region
  * and connection.
  */
-#ifndef VBI_PROTOCOL_ATOMIC_H
-#define VBI_PROTOCOL_ATOMIC_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -13,5 +12,3 @@ int vbi_atomic_step(struct vbi_op *op);
 
 /* The peer's answer to the `claim_atomics` hook. */
 void vbi_atomic_hear_card(struct vbi_conn *conn, uint8_t card);
-
-#endif

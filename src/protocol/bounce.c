@@ -1,9 +1,5 @@
 #include "protocol/bounce.h"
 
-#include "base/error.h"
-
-#include <stdlib.h>
-
 #define STALL_NS (10 * VBI_MS)
 enum {
     SMALL_BYTES = 4152, /* a page and a header, in whole cache lines with the frame's head */
@@ -120,9 +116,7 @@ int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size
             return pool->slabs ? run_dry(pool, held) : rc;
     }
     struct vbi_bounce *bounce = pool->spare;
-    int rc = vbi_region_pin(bounce->region, device);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_region_pin(bounce->region, device));
     pool->spare = bounce->next;
     *out = bounce;
     return 0;

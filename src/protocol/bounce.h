@@ -1,6 +1,5 @@
 /* Registered buffers that outgoing frames, and transfers of unregistered memory, pass through. */
-#ifndef VBI_PROTOCOL_BOUNCE_H
-#define VBI_PROTOCOL_BOUNCE_H
+#pragma once
 
 #include "transport/region.h"
 
@@ -59,5 +58,3 @@ static inline void vbi_bounce_return(struct vbi_bounce *bounce)
     bounce->next = bounce->pool->spare;
     bounce->pool->spare = bounce;
 }
-
-#endif

@@ -77,9 +77,7 @@ int vbi_close_step(struct vbi_conn *conn)
     if (conn->close_state == VBI_CLOSING) {
         bool is_busy =
             vbi_conn_has_pending(conn) || vbi_conn_has_begun_ops(conn, VBI_OP_AWAITS_DATA);
-        int rc = is_busy ? VB_EAGAIN : vbi_send_counts(conn, VBI_CLOSE);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(is_busy ? VB_EAGAIN : vbi_send_counts(conn, VBI_CLOSE));
         conn->close_state = VBI_SENT_CLOSE;
     }
     if (conn->in_flight.control || conn->streams[0].works_open || conn->streams[1].works_open)

@@ -1,6 +1,5 @@
 /* The ways in which a connection ends. */
-#ifndef VBI_PROTOCOL_CLOSE_H
-#define VBI_PROTOCOL_CLOSE_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -31,5 +30,3 @@ void vbi_stream_abandon(struct vbi_stream *stream);
 
 /* Cancel one of that stream's that has begun. False if the card still needs its buffer. */
 bool vbi_op_recall(struct vbi_op *op);
-
-#endif

@@ -1,6 +1,5 @@
 /* From a send completion to the operations that waited for it. */
-#ifndef VBI_PROTOCOL_COMPLETION_H
-#define VBI_PROTOCOL_COMPLETION_H
+#pragma once
 
 #include "protocol/work.h"
 
@@ -12,5 +11,3 @@ void vbi_work_leave_rail(struct vbi_work *work);
 
 /* It is over. Unless it @has_succeeded, its operation is left for the caller to move on. */
 void vbi_work_finish(struct vbi_work *work, bool has_succeeded);
-
-#endif

@@ -13,10 +13,8 @@ void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker)
                               .rank = -1,
                               .events.depth = DEFAULT_DEPTH,
                               .max_message = VB_MESSAGE_MAX};
-    struct vbi_list *lists[] = {&conn->notifications, &conn->accesses,    &conn->in.early,
-                                &conn->recovery.past, &conn->events.done, &conn->flushes.order};
-    for (size_t i = 0; i < VBI_COUNT(lists); i++)
-        vbi_list_init(lists[i]);
+    VBI_LISTS_INIT(&conn->notifications, &conn->accesses, &conn->in.early, &conn->recovery.past,
+                   &conn->events.done, &conn->flushes.order);
     for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
         vbi_list_init(&conn->ops[state]);
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS;
@@ -24,9 +22,7 @@ void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker)
         stream->conn = conn;
         stream->window = worker->window_bytes;
         stream->report_every = stream->window / 4;
-        vbi_list_init(&stream->pending);
-        vbi_list_init(&stream->unexpected);
-        vbi_list_init(&stream->expected);
+        VBI_LISTS_INIT(&stream->pending, &stream->unexpected, &stream->expected);
     }
     worker->unended_conns++;
     vbi_append(&worker->conns, &conn->node);

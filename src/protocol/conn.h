@@ -6,10 +6,8 @@
  *
  * Each of its parts names the file that changes it. Others only read.
  */
-#ifndef VBI_PROTOCOL_CONN_H
-#define VBI_PROTOCOL_CONN_H
+#pragma once
 
-#include "base/error.h"
 #include "base/map.h"
 #include "protocol/frame.h"
 #include "protocol/op.h"
@@ -292,5 +290,3 @@ static inline void vbi_op_enter(struct vbi_op *op, enum vbi_op_state state)
                                         : &op->conn->ops[state],
              &op->node);
 }
-
-#endif

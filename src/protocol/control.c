@@ -29,9 +29,7 @@ int vbi_send_counts(struct vbi_conn *conn, enum vbi_frame_type type)
         vbi_store32(at++, conn->streams[VBI_USER_STREAM].arrived);
         vbi_store32(at++, conn->end.abort.code != 0);
     }
-    int rc = vbi_send_control(conn, type, body, (size_t)(at - body) * sizeof *body);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_send_control(conn, type, body, (size_t)(at - body) * sizeof *body));
     for (unsigned i = 0; i < windows; i++)
         conn->streams[i].reported = conn->streams[i].consumed;
     for (unsigned i = 0; i < lanes; i++)

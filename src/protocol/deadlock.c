@@ -1,15 +1,7 @@
-/*
- * A probe:  origin (8)  marker (8)  hops (4)  flags (1), then what its sender has seen of the
- *           receiver: frames (4) and consumed bytes (4); then the first steps: call (1), rank + 1
- * (3)
- */
 #include "protocol/deadlock.h"
 
 #include "protocol/control.h"
 #include "protocol/intake.h"
-
-#include <inttypes.h>
-#include <stdio.h>
 
 #define SHORT_OF_INTAKE_NS VBI_MS /* before the first probe, when some message did not fit */
 #define OUTRANKS_COLLECTIVES ((uint64_t)1 << 63)
@@ -17,7 +9,7 @@ enum {
     FIRST_PROBE_SHARE = 40, /* of the timeout */
     LONGEST_GAP_SHARE = 4,
     HOPS_MAX = 1 << 20,
-    RANK_BYTES = 3,
+
     CYCLE_TEXT_MAX = 1024
 };
 
@@ -88,7 +80,7 @@ static bool is_collective(const struct vbi_blocked_call *call)
 static void add_step(struct vbi_deadlock_probe *probe, const struct vbi_blocked_call *call)
 {
     if (probe->hops < VBI_STEPS_NAMED)
-        probe->steps[probe->hops] = (struct vbi_deadlock_step){call->in, call->awaited->rank};
+        probe->steps[probe->hops] = call->in | (uint32_t)(call->awaited->rank + 1) << 8;
     probe->hops++;
     probe->flags |=
         (call->is_timed ? HAS_TIMED_CALL : 0) |
@@ -96,22 +88,26 @@ static void add_step(struct vbi_deadlock_probe *probe, const struct vbi_blocked_
         (is_collective(call) ? 0 : HAS_OTHER_THAN_COLLECTIVES);
 }
 
-static bool send_probe(struct vbi_conn *conn, const struct vbi_deadlock_probe *probe)
+static void wire_probe(struct vbi_wire wire, struct vbi_deadlock_probe *probe)
+{
+    VBI_FIELD(&wire, probe->origin);
+    VBI_FIELD(&wire, probe->marker);
+    VBI_FIELD(&wire, probe->hops);
+    VBI_FIELD(&wire, probe->flags);
+    VBI_FIELD(&wire, probe->frames);
+    VBI_FIELD(&wire, probe->consumed);
+    for (int i = 0; i < VBI_STEPS_NAMED; i++)
+        VBI_FIELD(&wire, probe->steps[i]);
+}
+
+static bool send_probe(struct vbi_conn *conn, struct vbi_deadlock_probe *probe)
 {
     if (conn->probes.is_unanswered || !is_quiet(conn))
         return false;
     uint8_t body[VBI_DEADLOCK_PROBE_BYTES];
-    struct vbi_wire out = vbi_writer(body, sizeof body);
-    VBI_PUT(&out, probe->origin);
-    VBI_PUT(&out, probe->marker);
-    VBI_PUT(&out, probe->hops);
-    VBI_PUT(&out, probe->flags);
-    vbi_put_number(&out, frames_in(conn), 4);
-    vbi_put_number(&out, consumed_there(conn), 4);
-    for (int i = 0; i < VBI_STEPS_NAMED; i++) {
-        VBI_PUT(&out, probe->steps[i].in);
-        vbi_put_number(&out, probe->steps[i].rank + 1, RANK_BYTES);
-    }
+    probe->frames = frames_in(conn);
+    probe->consumed = consumed_there(conn);
+    wire_probe(vbi_writer(body, sizeof body), probe);
     conn->probes.is_unanswered = vbi_send_control(conn, VBI_DEADLOCK_PROBE, body, sizeof body) == 0;
     return conn->probes.is_unanswered;
 }
@@ -119,18 +115,9 @@ static bool send_probe(struct vbi_conn *conn, const struct vbi_deadlock_probe *p
 /* False unless its sender had seen all that this end has done for it. */
 static bool read_probe(const struct vbi_conn *conn, struct vbi_deadlock_probe *probe)
 {
-    struct vbi_wire in = vbi_reader(conn->probes.heard, sizeof conn->probes.heard);
-    VBI_GET(&in, probe->origin);
-    VBI_GET(&in, probe->marker);
-    VBI_GET(&in, probe->hops);
-    VBI_GET(&in, probe->flags);
-    uint32_t frames = vbi_get_number(&in, 4), consumed = vbi_get_number(&in, 4);
-    for (int i = 0; i < VBI_STEPS_NAMED; i++) {
-        VBI_GET(&in, probe->steps[i].in);
-        probe->steps[i].rank = (int32_t)vbi_get_number(&in, RANK_BYTES) - 1;
-    }
-    return probe->hops && probe->hops < HOPS_MAX && frames == frames_out(conn) &&
-           consumed == conn->streams[0].consumed + conn->streams[1].consumed;
+    wire_probe(vbi_reader(conn->probes.heard, sizeof conn->probes.heard), probe);
+    return probe->hops && probe->hops < HOPS_MAX && probe->frames == frames_out(conn) &&
+           probe->consumed == conn->streams[0].consumed + conn->streams[1].consumed;
 }
 
 static const char *call_name(unsigned in)
@@ -150,21 +137,20 @@ static const char *call_name(unsigned in)
 static const char *describe_cycle(const struct vbi_blocked_call *call, char text[CYCLE_TEXT_MAX])
 {
     const struct vbi_deadlock_probe *cycle = &watch_of(call)->cycle;
-    int used = snprintf(text, CYCLE_TEXT_MAX, "this process waits in %s for %s",
-                        call_name(call->in), call->awaited->peer);
+    snprintf(text, CYCLE_TEXT_MAX, "this process waits in %s for %s", call_name(call->in),
+             call->awaited->peer);
     for (uint32_t i = 1; i < VBI_MIN(cycle->hops, VBI_STEPS_NAMED); i++) {
         char whom[32] = "this process";
+        int rank = (int)(cycle->steps[i] >> 8) - 1;
         if (i + 1 < cycle->hops)
-            snprintf(whom, sizeof whom, cycle->steps[i].rank < 0 ? "another peer" : "rank %d",
-                     cycle->steps[i].rank);
-        used += snprintf(text + used, CYCLE_TEXT_MAX - used, ", which waits in %s for %s",
-                         call_name(cycle->steps[i].in), whom);
+            snprintf(whom, sizeof whom, rank < 0 ? "another peer" : "rank %d", rank);
+        vbi_text_add(text, CYCLE_TEXT_MAX, ", which waits in %s for %s",
+                     call_name(cycle->steps[i] & UINT8_MAX), whom);
     }
     if (cycle->hops == 1)
-        snprintf(text + used, CYCLE_TEXT_MAX - used, ", which is this process");
+        vbi_text_add(text, CYCLE_TEXT_MAX, ", which is this process");
     else if (cycle->hops > VBI_STEPS_NAMED)
-        snprintf(text + used, CYCLE_TEXT_MAX - used, ", and so on round a cycle of %" PRIu32,
-                 cycle->hops);
+        vbi_text_add(text, CYCLE_TEXT_MAX, ", and so on round a cycle of %" PRIu32, cycle->hops);
     return text;
 }
 

@@ -14,8 +14,7 @@
  * Only a blocked call answers a probe, and the next is sent only then. So none pile up at a peer
  * that computes, and a call that waits for such a peer sleeps undisturbed.
  */
-#ifndef VBI_PROTOCOL_DEADLOCK_H
-#define VBI_PROTOCOL_DEADLOCK_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -54,5 +53,3 @@ int64_t vbi_deadlock_due(const struct vbi_blocked_call *call);
 
 /* For a call that has timed out: add the cycle that it was in, if any, to this thread's failure. */
 int vbi_deadlock_annotate(const struct vbi_blocked_call *call, int code);
-
-#endif

@@ -36,9 +36,7 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
                           : vbi_work_fit(conn, most) - sizeof header;
         vbi_store32(header, op->id);
         vbi_store64(header + 4, left);
-        int rc = vbi_frame_send(conn, &parts);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(vbi_frame_send(conn, &parts));
         op->issued += parts.len;
     } while (op->issued < op->end);
     return 0;
@@ -59,9 +57,9 @@ int vbi_eager_reassemble(const struct vbi_msg *frame, struct vbi_msg **whole)
     struct vbi_stream *stream = frame->stream;
     struct vbi_fragment fragment;
     *whole = NULL;
-    int rc = vbi_fragment_read(frame, &fragment);
-    if (rc < 0 || vbi_stream_is_aborted(stream))
-        return rc;
+    VBI_TRY(vbi_fragment_read(frame, &fragment));
+    if (vbi_stream_is_aborted(stream))
+        return 0;
     if (!fragment.len || fragment.left > stream->window ||
         (stream->partial && fragment.left != stream->partial_left))
         return vbi_violation(stream->conn, "it sent fragments that do not make a message");

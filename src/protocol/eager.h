@@ -4,8 +4,7 @@
  * An eager message is fragmented only while bounce buffers are stalled. Peers that make no call can
  * hold them all for as long as they like, and this is how the others are served meanwhile.
  */
-#ifndef VBI_PROTOCOL_EAGER_H
-#define VBI_PROTOCOL_EAGER_H
+#pragma once
 
 #include "protocol/message.h"
 #include "protocol/work.h"
@@ -36,5 +35,3 @@ int vbi_fragment_read(const struct vbi_msg *frame, struct vbi_fragment *fragment
 
 /* Add a VBI_FRAGMENT to its message. *@whole is that message if it is now complete, else NULL. */
 int vbi_eager_reassemble(const struct vbi_msg *frame, struct vbi_msg **whole);
-
-#endif

@@ -3,8 +3,7 @@
  * had finished when the round began, and then the messages that had arrived by then. So neither
  * kind can starve the other, and a send's event still comes before the reply to it.
  */
-#ifndef VBI_PROTOCOL_EVENTS_H
-#define VBI_PROTOCOL_EVENTS_H
+#pragma once
 
 #include "protocol/worker.h"
 
@@ -18,5 +17,3 @@ void vbi_worker_empty(struct vbi_worker *worker);
 
 /* Drop every event, when the context closes. */
 void vbi_events_discard(struct vbi_worker *worker);
-
-#endif

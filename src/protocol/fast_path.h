@@ -4,8 +4,7 @@
  * These functions never fail. At the least doubt they decline, and the general path, which knows
  * every error, takes over.
  */
-#ifndef VBI_PROTOCOL_FAST_PATH_H
-#define VBI_PROTOCOL_FAST_PATH_H
+#pragma once
 
 #include "base/copy.h"
 #include "protocol/eager.h"
@@ -92,5 +91,3 @@ static VBI_ALWAYS_INLINE int64_t vbi_receive_fast(struct vbi_conn *conn,
         vbi_conn_report(conn);
     return len;
 }
-
-#endif

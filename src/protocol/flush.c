@@ -6,9 +6,7 @@
 int vbi_flush_step(struct vbi_op *op)
 {
     const struct vbi_stream *stream = vbi_op_stream(op);
-    int rc = stream->rendezvous_open ? VB_EAGAIN : vbi_await_placement(op->conn);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(stream->rendezvous_open ? VB_EAGAIN : vbi_await_placement(op->conn));
     if (stream->works_open)
         return vbi_await_card(op->conn, vbi_first_lane(op->conn));
     vbi_flush_arrive(op);

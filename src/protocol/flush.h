@@ -7,8 +7,7 @@
  * An async send or put that fails alone leaves a hole in what the peer got, so every later flush
  * fails. A get, an atomic or a quiet receive leaves none, and counts only until its event is read.
  */
-#ifndef VBI_PROTOCOL_FLUSH_H
-#define VBI_PROTOCOL_FLUSH_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -26,5 +25,3 @@ int vbi_flush_check(struct vbi_conn *conn);
 
 /* On closing, which cancels the quiet receives that these flushes would vouch for. */
 void vbi_flush_cancel_behind_receives(struct vbi_conn *conn);
-
-#endif

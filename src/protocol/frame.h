@@ -9,8 +9,7 @@
  * receiver polls, so that control frames always flow. The window counts the bytes of a stream that
  * the receiving program has not consumed. Both travel as running totals, which are safe to repeat.
  */
-#ifndef VBI_PROTOCOL_FRAME_H
-#define VBI_PROTOCOL_FRAME_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -73,5 +72,3 @@ static inline bool vbi_frame_is_idle(unsigned type)
 {
     return type >= VBI_ALERT && type <= VBI_DEADLOCK_ACK;
 }
-
-#endif

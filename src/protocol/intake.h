@@ -5,8 +5,7 @@
  * All peers together have that much too, which bounds what senders that are merely fast can cost.
  * But a peer that this process depends on has a share of its own, which no other can use up.
  */
-#ifndef VBI_PROTOCOL_INTAKE_H
-#define VBI_PROTOCOL_INTAKE_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -22,5 +21,3 @@ bool vbi_take_in_notifications(struct vbi_conn *conn);
 
 /* Whether a share of its own could let @conn's peer go on. */
 bool vbi_intake_lacks_share(const struct vbi_conn *conn);
-
-#endif

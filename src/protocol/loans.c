@@ -65,9 +65,7 @@ static int find(struct vbi_loans *loans, const void *bytes, struct vbi_msg **fou
     }
     if (msg && msg->loan == VBI_LOAN_LISTED) {
         VBI_EACH (lent, &loans->lent, struct vbi_msg, node) {
-            int rc = add_to_tree(loans, lent);
-            if (rc < 0)
-                return rc;
+            VBI_TRY(add_to_tree(loans, lent));
         }
     }
     *found = find_in_tree(loans, &place);
@@ -77,15 +75,11 @@ static int find(struct vbi_loans *loans, const void *bytes, struct vbi_msg **fou
 int vbi_loan_keep(struct vbi_loans *loans, const void *data)
 {
     struct vbi_msg *msg;
-    int rc = find(loans, data, &msg);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(find(loans, data, &msg));
     if (!msg || msg->body != data || msg->loan == VBI_LOAN_KEPT)
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_keep() takes the data of a message from the last vb_poll(), once");
-    rc = add_to_tree(loans, msg);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(add_to_tree(loans, msg));
     msg->loan = VBI_LOAN_KEPT;
     vbi_move(&loans->kept, &msg->node);
     return 0;

@@ -1,6 +1,5 @@
 /* Messages that the program holds in place: lent until the next poll, or kept until released. */
-#ifndef VBI_PROTOCOL_LOANS_H
-#define VBI_PROTOCOL_LOANS_H
+#pragma once
 
 #include "protocol/op.h"
 #include "protocol/worker.h"
@@ -16,5 +15,3 @@ int vbi_loan_release(struct vbi_loans *loans, const void *data);
 
 /* If @op's buffer lies in a lent or kept message, it holds that until it ends. */
 int vbi_loans_extend(struct vbi_loans *loans, struct vbi_op *op);
-
-#endif

@@ -3,8 +3,6 @@
 #include "protocol/outcome.h"
 #include "protocol/rendezvous.h"
 
-#include <inttypes.h>
-
 static int discard(struct vbi_msg *msg)
 {
     struct vbi_conn *conn = msg->stream->conn;
@@ -69,9 +67,7 @@ int vbi_match_arrival(struct vbi_msg *msg)
     bool leaves_at_once =
         conn->close_state != VBI_OPEN || (receive && list == &stream->unexpected &&
                                           vbi_list_empty(list) && receive->len >= msg->len);
-    rc = leaves_at_once ? 0 : free_scarce_buffer(&msg);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(leaves_at_once ? 0 : free_scarce_buffer(&msg));
     stream->arrived += msg->charge = charge;
     if (VBI_UNLIKELY(conn->close_state != VBI_OPEN))
         return discard(msg);

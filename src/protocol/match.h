@@ -1,7 +1,6 @@
 /* Matching messages with receives, in order, and the unexpected queue of those that have met none.
  */
-#ifndef VBI_PROTOCOL_MATCH_H
-#define VBI_PROTOCOL_MATCH_H
+#pragma once
 
 #include "protocol/message.h"
 
@@ -16,5 +15,3 @@ int vbi_messages_discard(struct vbi_list *list);
 
 /* When a stream ends: drop the messages that can never be whole, and those behind them. */
 void vbi_stream_cut(struct vbi_stream *stream);
-
-#endif

@@ -1,10 +1,6 @@
 #include "protocol/memory.h"
 
 #include "base/settings.h"
-#include "base/wire.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
 
 enum {
     KEY_VERSION = 2,
@@ -150,9 +146,7 @@ int vb_key_check(const void *bytes, size_t len, uint64_t *region_len)
     const uint8_t *key = bytes;
     if (!key)
         return vbi_null_argument("vb_key_check()");
-    int rc = len >= VBI_KEY_HEAD ? check_head(key) : 0;
-    if (rc < 0)
-        return rc;
+    VBI_TRY(len >= VBI_KEY_HEAD ? check_head(key) : 0);
     if (len < VBI_KEY_HEAD || len != VBI_KEY_HEAD + 4 * (size_t)key[AT_CARDS])
         return vbi_fail(VB_EINVAL, "key",
                         "%zu bytes are not a whole key; send the length that vb_mem_key() gives",
@@ -169,9 +163,7 @@ int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t 
                                              [VB_MEM_PUT >> RIGHTS_SHIFT] = "VB_MEM_PUT",
                                              [VB_MEM_ATOMIC >> RIGHTS_SHIFT] = "VB_MEM_ATOMIC"};
     const uint8_t *key = bytes;
-    int rc = check_head(key);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(check_head(key));
     if (!(key[AT_RIGHTS] & right >> RIGHTS_SHIFT))
         return vbi_fail(VB_EACCESS, "rights",
                         "the key does not allow this; its owner must register the region with %s",

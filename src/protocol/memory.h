@@ -4,8 +4,7 @@
  * A key:  version (1)  rights (1)  cards (1)  zero (1)  domain (8)  base (8)  length (8)
  *         the region's number in its domain (8), then one rkey (4) for each card
  */
-#ifndef VBI_PROTOCOL_MEMORY_H
-#define VBI_PROTOCOL_MEMORY_H
+#pragma once
 
 #include "transport/region.h"
 
@@ -67,5 +66,3 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
 /* Check that @key grants @right to @len bytes at @offset, and say where they are and whose. */
 int vbi_key_locate(const void *key, uint32_t right, uint64_t offset, uint64_t len,
                    struct vbi_remote *remote, struct vbi_key_owner *owner);
-
-#endif

@@ -4,12 +4,9 @@
  * This is where credits are returned: freeing a frame's buffer counts towards the next VBI_CREDIT,
  * and consuming a message towards the next VBI_WINDOW. control.c sends those.
  */
-#ifndef VBI_PROTOCOL_MESSAGE_H
-#define VBI_PROTOCOL_MESSAGE_H
+#pragma once
 
 #include "protocol/conn.h"
-
-#include <stdlib.h>
 
 /* How loans.c finds a message that the program holds. */
 enum vbi_loan {
@@ -92,5 +89,3 @@ static inline void vbi_msg_consume(struct vbi_msg *msg)
 
 /* One holder of a lent message is done with it. */
 void vbi_loan_end(struct vbi_msg *msg);
-
-#endif

@@ -1,6 +1,5 @@
 /* An operation that a connection has accepted, from then until its one outcome. */
-#ifndef VBI_PROTOCOL_OP_H
-#define VBI_PROTOCOL_OP_H
+#pragma once
 
 #include "protocol/memory.h"
 #include "protocol/span.h"
@@ -92,5 +91,3 @@ static inline struct vbi_region *vbi_op_registration(const struct vbi_op *op)
     };
     return op->mem && op->len >= op->span.iov_count * PIECE_MIN ? &op->mem->region : NULL;
 }
-
-#endif

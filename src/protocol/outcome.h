@@ -1,6 +1,5 @@
 /* The end of an operation: letting go of its buffer, and telling whoever waits for it. */
-#ifndef VBI_PROTOCOL_OUTCOME_H
-#define VBI_PROTOCOL_OUTCOME_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -33,5 +32,3 @@ static inline bool vbi_conn_owes_writable(const struct vbi_conn *conn)
     return (events->was_full[0] && events->async_open[0] <= events->depth / 2) ||
            (events->was_full[1] && events->async_open[1] <= events->depth / 2);
 }
-
-#endif

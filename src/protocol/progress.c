@@ -19,8 +19,6 @@
 #include "protocol/resend.h"
 #include "protocol/rma.h"
 
-#include <inttypes.h>
-
 enum {
     FULL_POLL_EVERY = 64
 };
@@ -103,48 +101,45 @@ static inline int unless_waiting(int rc)
 /* These frames have buffers reserved for them, and need no place in the order. */
 static int send_unnumbered(struct vbi_conn *conn)
 {
-    int rc = vbi_conn_owes(conn, VBI_HALTED) ? vbi_send_counts(conn, VBI_HALTED) : 0;
-    if (rc == 0 && vbi_conn_owes(conn, VBI_RESUME))
-        rc =
-            conn->recovery.step == VBI_PAST_COUNTED ? vbi_send_counts(conn, VBI_RESUME) : VB_EAGAIN;
-    if (rc == 0 && vbi_conn_owes(conn, VBI_CREDIT) && conn->close_state != VBI_SENT_CLOSE)
-        rc = unless_waiting(vbi_send_counts(conn, VBI_CREDIT));
-    return rc;
+    VBI_TRY(vbi_conn_owes(conn, VBI_HALTED) ? vbi_send_counts(conn, VBI_HALTED) : 0);
+    if (vbi_conn_owes(conn, VBI_RESUME))
+        VBI_TRY(conn->recovery.step == VBI_PAST_COUNTED ? vbi_send_counts(conn, VBI_RESUME)
+                                                        : VB_EAGAIN);
+    if (vbi_conn_owes(conn, VBI_CREDIT) && conn->close_state != VBI_SENT_CLOSE)
+        VBI_TRY(unless_waiting(vbi_send_counts(conn, VBI_CREDIT)));
+    return 0;
 }
 
 static int send_reports(struct vbi_conn *conn)
 {
     if (conn->close_state == VBI_SENT_CLOSE)
         return 0;
-    int rc = 0;
     if (vbi_window_is_due(&conn->streams[0]) || vbi_window_is_due(&conn->streams[1]))
-        rc = vbi_send_counts(conn, VBI_WINDOW);
-    if (rc == 0 && vbi_conn_owes(conn, VBI_ALERT))
-        rc = vbi_send_control(conn, VBI_ALERT, conn->alert, VBI_ALERT_BYTES);
-    if (rc == 0)
-        conn->owed &= ~(1u << VBI_ALERT);
-    return unless_waiting(rc);
+        VBI_TRY(vbi_send_counts(conn, VBI_WINDOW));
+    if (vbi_conn_owes(conn, VBI_ALERT))
+        VBI_TRY(vbi_send_control(conn, VBI_ALERT, conn->alert, VBI_ALERT_BYTES));
+    conn->owed &= ~(1u << VBI_ALERT);
+    return 0;
 }
 
 static int post_what_can_be(struct vbi_conn *conn)
 {
-    int rc = conn->owed ? send_unnumbered(conn) : 0;
-    if (rc < 0 || conn->state != VBI_ESTABLISHED)
-        return rc;
-    if (VBI_UNLIKELY(conn->recovery.resend) && (rc = vbi_resend_step(conn)) < 0)
-        return rc;
+    VBI_TRY(conn->owed ? send_unnumbered(conn) : 0);
+    if (conn->state != VBI_ESTABLISHED)
+        return 0;
+    VBI_TRY(VBI_UNLIKELY(conn->recovery.resend) ? vbi_resend_step(conn) : 0);
     /* What the peer waits for goes before our own new work. */
     struct vbi_list *ops = conn->ops;
-    if ((rc = advance(&ops[VBI_OP_OWES_FIN], vbi_answer_step)) < 0 ||
-        (rc = advance(&ops[VBI_OP_OWES_DECLINE], vbi_answer_step)) < 0 ||
-        (rc = advance(&ops[VBI_OP_OWES_CTS], vbi_cts_step)) < 0 || (rc = send_reports(conn)) < 0 ||
-        (rc = advance(&ops[VBI_OP_READING], vbi_read_step)) < 0 ||
-        (rc = advance(&conn->streams[VBI_PRIVATE_STREAM].pending, pending_step)) < 0 ||
-        (rc = advance(&conn->streams[VBI_USER_STREAM].pending, pending_step)) < 0 ||
-        (rc = advance(&ops[VBI_OP_SENDING_DATA], vbi_data_step)) < 0 ||
-        (rc = advance(&ops[VBI_OP_INVALIDATING], vbi_invalidate_step)) < 0 ||
-        (rc = advance(&ops[VBI_OP_DECLINED], vbi_declined_step)) < 0)
-        return rc;
+    VBI_TRY(advance(&ops[VBI_OP_OWES_FIN], vbi_answer_step));
+    VBI_TRY(advance(&ops[VBI_OP_OWES_DECLINE], vbi_answer_step));
+    VBI_TRY(advance(&ops[VBI_OP_OWES_CTS], vbi_cts_step));
+    VBI_TRY(unless_waiting(send_reports(conn)));
+    VBI_TRY(advance(&ops[VBI_OP_READING], vbi_read_step));
+    VBI_TRY(advance(&conn->streams[VBI_PRIVATE_STREAM].pending, pending_step));
+    VBI_TRY(advance(&conn->streams[VBI_USER_STREAM].pending, pending_step));
+    VBI_TRY(advance(&ops[VBI_OP_SENDING_DATA], vbi_data_step));
+    VBI_TRY(advance(&ops[VBI_OP_INVALIDATING], vbi_invalidate_step));
+    VBI_TRY(advance(&ops[VBI_OP_DECLINED], vbi_declined_step));
     return conn->close_state == VBI_OPEN ? 0 : vbi_close_step(conn);
 }
 

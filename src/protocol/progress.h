@@ -1,6 +1,5 @@
 /* Driving the data path: polling the transports, and turning operations into works. */
-#ifndef VBI_PROTOCOL_PROGRESS_H
-#define VBI_PROTOCOL_PROGRESS_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -33,5 +32,3 @@ int vbi_progress(struct vbi_worker *worker);
 
 /* The same, leaving out nothing that it does only now and then. */
 int vbi_progress_fully(struct vbi_worker *worker);
-
-#endif

@@ -4,8 +4,7 @@
  * The main rail carries the frames, and the others only reads and writes. When one with work in
  * flight fails, both ends stop all of theirs; recovery.h goes on from there.
  */
-#ifndef VBI_PROTOCOL_RAILS_H
-#define VBI_PROTOCOL_RAILS_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -28,5 +27,3 @@ void vbi_rails_release_past(struct vbi_conn *conn);
 void vbi_rail_lose(struct vbi_rail *rail);
 
 bool vbi_rail_has_failed(const struct vbi_rail *rail);
-
-#endif

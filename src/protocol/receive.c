@@ -7,20 +7,13 @@
 #include "protocol/recovery.h"
 #include "protocol/rendezvous.h"
 
-static int on_fragment(struct vbi_conn *conn, const struct vbi_msg *frame)
+static int on_message_part(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     (void)conn;
     struct vbi_msg *whole;
-    int rc = vbi_eager_reassemble(frame, &whole);
-    return whole ? vbi_match_arrival(whole) : rc;
-}
-
-static int on_rts(struct vbi_conn *conn, const struct vbi_msg *frame)
-{
-    (void)conn;
-    struct vbi_msg *rts;
-    int rc = vbi_rts_read(frame, &rts);
-    return rc < 0 ? rc : vbi_match_arrival(rts);
+    VBI_TRY(frame->type == VBI_RTS ? vbi_rts_read(frame, &whole)
+                                   : vbi_eager_reassemble(frame, &whole));
+    return whole ? vbi_match_arrival(whole) : 0;
 }
 
 static int on_window(struct vbi_conn *conn, const struct vbi_msg *frame)
@@ -68,9 +61,9 @@ static const struct frame_kind {
     bool may_be_longer;
 } kinds[VBI_FRAME_TYPES] = {
     [VBI_EAGER] = {NULL, 0, true},
-    [VBI_FRAGMENT] = {on_fragment, VBI_FRAGMENT_HEADER, true},
+    [VBI_FRAGMENT] = {on_message_part, VBI_FRAGMENT_HEADER, true},
     [VBI_NOTIFY] = {NULL, 8},
-    [VBI_RTS] = {on_rts, 8, true},
+    [VBI_RTS] = {on_message_part, 8, true},
     [VBI_DATA] = {vbi_on_data, VBI_FRAGMENT_HEADER, true},
     [VBI_CTS] = {vbi_on_answer, 12, true},
     [VBI_FIN] = {vbi_on_answer, 4},
@@ -113,10 +106,9 @@ static int hold_for_later(struct vbi_conn *conn, struct vbi_msg *frame)
         return 0;
     }
     conn->in.is_clear = false;
-    int rc = vbi_msg_copy_out(&frame, true);
-    if (rc == 0)
-        vbi_insert_before(place, &frame->node);
-    return rc;
+    VBI_TRY(vbi_msg_copy_out(&frame, true));
+    vbi_insert_before(place, &frame->node);
+    return 0;
 }
 
 static int put_in_order(struct vbi_conn *conn, struct vbi_msg *frame)

@@ -1,10 +1,7 @@
 /* From a frame that has arrived to its handler, in its turn. Every byte of a frame is untrusted. */
-#ifndef VBI_PROTOCOL_RECEIVE_H
-#define VBI_PROTOCOL_RECEIVE_H
+#pragma once
 
 #include "transport/transport.h"
 
 /* The event of struct vbi_iface_events. */
 void vbi_on_received(struct vbi_lane *lane, struct vbi_frame *frame);
-
-#endif

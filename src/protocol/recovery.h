@@ -10,8 +10,7 @@
  * A sender forgets a frame once the card confirms it, and an XRC receive queue pair goes on
  * confirming after its link has stopped. That is why an end counts only after the peer's HALTED.
  */
-#ifndef VBI_PROTOCOL_RECOVERY_H
-#define VBI_PROTOCOL_RECOVERY_H
+#pragma once
 
 #include "protocol/message.h"
 
@@ -30,5 +29,3 @@ int vbi_on_resume(struct vbi_conn *conn, const struct vbi_msg *frame);
 
 /* Do for the worker's `failed` and `halted` connections what a handler cannot. */
 void vbi_recovery_run(struct vbi_worker *worker);
-
-#endif

@@ -3,8 +3,6 @@
 #include "base/log.h"
 #include "protocol/work.h"
 
-#include <stdlib.h>
-
 /* Registering and deregistering take about as long as copying so much twice. */
 #define OWN_REGION_MIN (256 * VBI_KIB)
 #define WINDOW_MAX ((uint64_t)1 << 31) /* mlx5 binds no more */
@@ -109,10 +107,9 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
     unsigned count = VBI_MIN(may_stripe ? rails_to_use(conn, len) : 1,
                              (conn->rails[0]->credits[0].max_body - BEFORE_KEYS_MAX) / KEY_BYTES);
     if (!op->access) {
-        int rc = vbi_lane_admit(conn, vbi_first_lane(conn), false);
-        if (rc < 0 ||
-            !create(op, bytes, len, op->kind == VBI_OP_RECV ? VBI_ACCESS_WRITE : VBI_ACCESS_READ))
-            return rc;
+        VBI_TRY(vbi_lane_admit(conn, vbi_first_lane(conn), false));
+        if (!create(op, bytes, len, op->kind == VBI_OP_RECV ? VBI_ACCESS_WRITE : VBI_ACCESS_READ))
+            return 0;
         for (unsigned i = 0; i < count; i++)
             if (!bind_window(op, conn->rails[i]) && !register_own(op->access, conn->rails[i]) && !i)
                 break;
@@ -152,11 +149,8 @@ int vbi_access_invalidate(struct vbi_op *op)
         if (bound->is_invalidated)
             continue;
         struct vbi_work *work;
-        int rc = vbi_lane_admit(op->conn, bound->rail->link->lanes, false);
-        if (rc == 0)
-            rc = vbi_work_take(op->conn, VBI_WORK_WINDOW, &work);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(vbi_lane_admit(op->conn, bound->rail->link->lanes, false));
+        VBI_TRY(vbi_work_take(op->conn, VBI_WORK_WINDOW, &work));
         bound->is_invalidated = true;
         post_awaited(op, bound->rail, work,
                      &(struct vbi_request){.opcode = VBI_INVALIDATE, .window = bound->window});

@@ -10,8 +10,7 @@
  * Where reads open their sink to the peer, as on iWARP, the buffer of a receive or a get gets a
  * registration of its own by the same rule.
  */
-#ifndef VBI_PROTOCOL_REMOTE_ACCESS_H
-#define VBI_PROTOCOL_REMOTE_ACCESS_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -47,5 +46,3 @@ static inline bool vbi_access_has_sink(const struct vbi_op *op, const struct vbi
     const struct vbi_device *device = rail->link->device;
     return op->access ? op->region->on[device->index].handle != NULL : !device->opens_read_sinks;
 }
-
-#endif

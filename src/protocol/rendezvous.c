@@ -33,9 +33,7 @@ static int invalidate_then(struct vbi_op *op, enum vbi_op_state state)
 
 int vbi_invalidate_step(struct vbi_op *op)
 {
-    int rc = vbi_access_invalidate(op);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_access_invalidate(op));
     if (op->kind == VBI_OP_SEND) {
         vbi_op_stream(op)->rendezvous_open--;
         vbi_conn_schedule(op->conn); /* A flush may have waited for it. */
@@ -55,13 +53,10 @@ int vbi_rts_step(struct vbi_op *op)
     op->region = vbi_wants_zero_copy(op) ? vbi_op_registration(op) : NULL;
     vbi_put_number(&out, op->len, LENGTH_BYTES);
     vbi_put_number(&out, op->region ? IS_REGISTERED : 0, 1);
-    int rc =
-        op->region && !op->span.iov ? vbi_access_open(op, op->span.base, op->len, true, &out) : 0;
+    VBI_TRY(op->region && !op->span.iov ? vbi_access_open(op, op->span.base, op->len, true, &out)
+                                        : 0);
     uint32_t id = op->conn->next_seq;
-    if (rc == 0)
-        rc = vbi_stream_send(stream, VBI_RTS, (struct iovec){body, out.at - body}, NULL, 0);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_stream_send(stream, VBI_RTS, (struct iovec){body, out.at - body}, NULL, 0));
     op->id = id;
     stream->rendezvous_open++;
     vbi_op_enter(op, VBI_OP_AWAITS_CTS);
@@ -95,12 +90,10 @@ int vbi_data_step(struct vbi_op *op)
     uint32_t rkey;
     if (op->issued < op->end && vbi_op_rkey(op, op->conn->rails[0], &rkey)) {
         /* The DATA that ends the range waits, for a write that fails cannot be posted again. */
-        int rc = vbi_rma_issue(op, VBI_WORK_WRITE);
-        return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_SENDING_DATA);
+        VBI_TRY(vbi_rma_issue(op, VBI_WORK_WRITE));
+        return vbi_op_await_works(op, VBI_OP_SENDING_DATA);
     }
-    int rc = vbi_fragments_send(op, VBI_DATA);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_fragments_send(op, VBI_DATA));
     if (op->end == op->len)
         return invalidate_then(op, VBI_OP_DONE);
     vbi_op_enter(op, VBI_OP_AWAITS_CTS);
@@ -174,8 +167,8 @@ int vbi_read_step(struct vbi_op *op)
         return vbi_op_await_works(op, VBI_OP_OWES_CTS);
     }
     op->end = op->len;
-    int rc = vbi_rma_issue(op, VBI_WORK_READ);
-    return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_OWES_FIN);
+    VBI_TRY(vbi_rma_issue(op, VBI_WORK_READ));
+    return vbi_op_await_works(op, VBI_OP_OWES_FIN);
 }
 
 /* The next piece of the buffer if it is worth opening, or else all up to the next one that is. */
@@ -205,38 +198,34 @@ int vbi_cts_step(struct vbi_op *op)
     struct vbi_wire out = vbi_writer(body, sizeof body);
     VBI_PUT(&out, op->id);
     vbi_put_number(&out, op->end - op->issued, 8);
-    int rc = 0;
     if (op->region) {
         size_t len = vbi_span_run(&op->span, op->issued, op->end - op->issued, &bytes);
-        rc = vbi_access_open(op, bytes, len, op->may_stripe, &out);
+        VBI_TRY(vbi_access_open(op, bytes, len, op->may_stripe, &out));
     }
-    if (rc == 0)
-        rc = vbi_send_control(op->conn, VBI_CTS, body, out.at - body);
-    if (rc == 0)
-        vbi_op_enter(op, VBI_OP_AWAITS_DATA);
-    return rc;
+    VBI_TRY(vbi_send_control(op->conn, VBI_CTS, body, out.at - body));
+    vbi_op_enter(op, VBI_OP_AWAITS_DATA);
+    return 0;
 }
 
 int vbi_answer_step(struct vbi_op *op)
 {
     bool has_read = op->state == VBI_OP_OWES_FIN;
     uint32_t id = htole32(op->id);
-    int rc = op->conn->close_state == VBI_SENT_CLOSE
-                 ? 0
-                 : vbi_send_control(op->conn, has_read ? VBI_FIN : VBI_DECLINE, &id, sizeof id);
-    if (rc == 0)
-        vbi_op_finish(op, has_read ? 0 : VB_ECANCELED);
-    return rc;
+    VBI_TRY(op->conn->close_state == VBI_SENT_CLOSE
+                ? 0
+                : vbi_send_control(op->conn, has_read ? VBI_FIN : VBI_DECLINE, &id, sizeof id));
+    vbi_op_finish(op, has_read ? 0 : VB_ECANCELED);
+    return 0;
 }
 
 int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     struct vbi_fragment fragment;
-    int rc = vbi_fragment_read(frame, &fragment);
+    VBI_TRY(vbi_fragment_read(frame, &fragment));
     struct vbi_op *op = find(conn, VBI_OP_AWAITS_DATA, fragment.id);
-    if (rc < 0 || (!op && (conn->close_state != VBI_OPEN || frame->stream->has_recalled ||
-                           vbi_stream_is_aborted(frame->stream))))
-        return rc;
+    if (!op && (conn->close_state != VBI_OPEN || frame->stream->has_recalled ||
+                vbi_stream_is_aborted(frame->stream)))
+        return 0;
     /* It may skip only bytes that the sender could write. */
     if (!op || fragment.left > op->end - op->issued ||
         (!op->access && fragment.left < op->end - op->issued))

@@ -13,8 +13,7 @@
  *
  * Each key works on one link only. Once the links have changed, what is left travels in DATA.
  */
-#ifndef VBI_PROTOCOL_RENDEZVOUS_H
-#define VBI_PROTOCOL_RENDEZVOUS_H
+#pragma once
 
 #include "protocol/message.h"
 
@@ -49,5 +48,3 @@ int vbi_rendezvous_answer(const struct vbi_msg *rts, struct vbi_msg *into);
 /* VBI_DATA; and VBI_CTS, VBI_FIN or VBI_DECLINE. */
 int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame);
 int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame);
-
-#endif

@@ -110,9 +110,9 @@ int vbi_conn_resume(struct vbi_conn *conn, uint32_t expected)
     vbi_worker_poll(conn->worker, VBI_DRAIN_SENDS); /* for the stopped queues' last completions */
     acknowledge_by_messages(recovery->resend, expected);
     fail_if_puts_are_in_doubt(conn);
-    int rc = conn->state == VBI_RESUMING ? check_resumable(conn, expected) : 0;
-    if (rc < 0 || conn->state != VBI_RESUMING)
-        return rc;
+    VBI_TRY(conn->state == VBI_RESUMING ? check_resumable(conn, expected) : 0);
+    if (conn->state != VBI_RESUMING)
+        return 0;
     for (struct vbi_work **place = &recovery->resend, *work; (work = *place);) {
         work->attempts++;
         if (vbi_work_is_frame(work) ? !has_arrived(work, expected) : is_unconfirmed_put(work)) {
@@ -138,9 +138,7 @@ static int resend_some(struct vbi_conn *conn, bool only_puts)
             continue;
         }
         struct vbi_work *next = work->next;
-        int rc = only_puts ? vbi_put_resend(work) : vbi_frame_resend(work);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(only_puts ? vbi_put_resend(work) : vbi_frame_resend(work));
         *place = next;
     }
     return 0;
@@ -150,6 +148,6 @@ static int resend_some(struct vbi_conn *conn, bool only_puts)
 int vbi_resend_step(struct vbi_conn *conn)
 {
     /* A shared queue has stopped under it, and its rails are about to follow. */
-    int rc = conn->recovery.has_unjudged_works ? VB_EAGAIN : resend_some(conn, true);
-    return rc < 0 ? rc : resend_some(conn, false);
+    VBI_TRY(conn->recovery.has_unjudged_works ? VB_EAGAIN : resend_some(conn, true));
+    return resend_some(conn, false);
 }

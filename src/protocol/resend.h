@@ -9,8 +9,7 @@
  * known. Only a message or a notification can tell: atomics wait for earlier puts to be
  * acknowledged, and a get has no effect until it completes, which acknowledges them too.
  */
-#ifndef VBI_PROTOCOL_RESEND_H
-#define VBI_PROTOCOL_RESEND_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -25,5 +24,3 @@ int vbi_conn_resume(struct vbi_conn *conn, uint32_t expected);
 
 /* Post the rest. VB_EAGAIN if some must wait. */
 int vbi_resend_step(struct vbi_conn *conn);
-
-#endif

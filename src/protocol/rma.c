@@ -71,12 +71,12 @@ static int choose_bytes(struct vbi_work *work, struct vbi_op *op, const struct v
     }
     bool is_outward = work->kind == VBI_WORK_PUT || work->kind == VBI_WORK_WRITE;
     work->len = is_outward ? vbi_work_fit(op->conn, len) : len;
-    int rc = is_outward && work->len <= link->lanes[0].max_inline
-                 ? 0
-                 : vbi_work_bounce(work, link->device, !is_outward);
-    if (rc == 0 && is_outward)
+    VBI_TRY(is_outward && work->len <= link->lanes[0].max_inline
+                ? 0
+                : vbi_work_bounce(work, link->device, !is_outward));
+    if (is_outward)
         vbi_span_read(&op->span, op->issued, vbi_work_bytes(work), work->len);
-    return rc;
+    return 0;
 }
 
 int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_rail *rail,
@@ -90,13 +90,10 @@ int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_r
                                       [VBI_OP_COMPARE_SWAP] = VBI_COMPARE_SWAP};
     struct vbi_conn *conn = op->conn;
     struct vbi_work *work;
-    int rc =
-        vbi_lane_admit(conn, rail->link->lanes, op->kind == VBI_OP_GET || kind == VBI_WORK_ATOMIC);
-    if (rc == 0)
-        rc = vbi_work_take(conn, kind, &work);
-    if (rc < 0)
-        return rc;
-    rc = choose_bytes(work, op, rail->link, len);
+    VBI_TRY(
+        vbi_lane_admit(conn, rail->link->lanes, op->kind == VBI_OP_GET || kind == VBI_WORK_ATOMIC));
+    VBI_TRY(vbi_work_take(conn, kind, &work));
+    int rc = choose_bytes(work, op, rail->link, len);
     if (rc < 0) {
         vbi_work_recycle(work);
         return rc;
@@ -142,32 +139,30 @@ int vbi_put_step(struct vbi_op *op)
     if (!op->issued && op->len > vbi_first_lane(op->conn)->max_inline)
         op->region = vbi_op_registration(op);
     op->end = op->len;
-    int rc = vbi_rma_issue(op, VBI_WORK_PUT);
+    VBI_TRY(vbi_rma_issue(op, VBI_WORK_PUT));
     uint64_t value = htole64(op->operand);
-    if (rc == 0 && op->flags & VB_NOTIFY)
-        rc = vbi_stream_send(vbi_op_stream(op), VBI_NOTIFY, (struct iovec){&value, sizeof value},
-                             NULL, 0);
-    return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_DONE);
+    if (op->flags & VB_NOTIFY)
+        VBI_TRY(vbi_stream_send(vbi_op_stream(op), VBI_NOTIFY, (struct iovec){&value, sizeof value},
+                                NULL, 0));
+    return vbi_op_await_works(op, VBI_OP_DONE);
 }
 
 int vbi_get_step(struct vbi_op *op)
 {
     vbi_access_choose_sink(op);
     op->end = op->len;
-    int rc = vbi_rma_issue(op, VBI_WORK_READ);
-    return rc < 0 ? rc : vbi_op_await_works(op, VBI_OP_DONE);
+    VBI_TRY(vbi_rma_issue(op, VBI_WORK_READ));
+    return vbi_op_await_works(op, VBI_OP_DONE);
 }
 
 int vbi_put_resend(struct vbi_work *work)
 {
     struct vbi_rail *rail = work->conn->rails[0];
-    int rc = vbi_lane_admit(work->conn, rail->link->lanes, false);
-    if (rc == 0)
-        rc = vbi_work_adapt(work, rail->link->lanes);
-    if (rc == 0)
-        vbi_work_post(work, rail,
-                      &(struct vbi_request){.opcode = VBI_WRITE,
-                                            .address = work->remote.address,
-                                            .rkey = work->remote.by_card[rail->link->peer.card]});
-    return rc;
+    VBI_TRY(vbi_lane_admit(work->conn, rail->link->lanes, false));
+    VBI_TRY(vbi_work_adapt(work, rail->link->lanes));
+    vbi_work_post(work, rail,
+                  &(struct vbi_request){.opcode = VBI_WRITE,
+                                        .address = work->remote.address,
+                                        .rkey = work->remote.by_card[rail->link->peer.card]});
+    return 0;
 }

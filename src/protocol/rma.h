@@ -1,6 +1,5 @@
 /* Puts, gets, and the reads and writes of a rendezvous, as pieces on the rails. */
-#ifndef VBI_PROTOCOL_RMA_H
-#define VBI_PROTOCOL_RMA_H
+#pragma once
 
 #include "protocol/work.h"
 
@@ -18,5 +17,3 @@ bool vbi_op_rkey(const struct vbi_op *op, const struct vbi_rail *rail, uint32_t 
 
 /* Post a put that a stopped link gave back. */
 int vbi_put_resend(struct vbi_work *work);
-
-#endif

@@ -1,6 +1,5 @@
 /* A caller's buffer: one range, or a list of them. */
-#ifndef VBI_PROTOCOL_SPAN_H
-#define VBI_PROTOCOL_SPAN_H
+#pragma once
 
 #include <stdint.h>
 #include <sys/uio.h>
@@ -18,5 +17,3 @@ size_t vbi_span_run(struct vbi_span *span, uint64_t offset, size_t len, uint8_t 
 
 void vbi_span_read(struct vbi_span *span, uint64_t offset, void *to, size_t len);
 void vbi_span_write(struct vbi_span *span, uint64_t offset, const void *from, size_t len);
-
-#endif

@@ -1,6 +1,5 @@
 /* Blocking: spin while that pays, then sleep. Use as `while (!done && !(rc = vbi_wait(...)))`. */
-#ifndef VBI_PROTOCOL_WAIT_H
-#define VBI_PROTOCOL_WAIT_H
+#pragma once
 
 #include "protocol/deadlock.h"
 #include "protocol/progress.h"
@@ -38,5 +37,3 @@ static inline int vbi_wait(struct vbi_worker *worker, struct vbi_wait *wait)
 {
     return vbi_wait_after_poll(worker, wait, vbi_progress(worker));
 }
-
-#endif

@@ -2,8 +2,6 @@
 
 #include "base/copy.h"
 
-#include <stdlib.h>
-
 int vbi_work_take(struct vbi_conn *conn, enum vbi_work_kind kind, struct vbi_work **out)
 {
     struct vbi_work *work = conn->worker->spare_works;
@@ -133,9 +131,7 @@ int vbi_await_placement(struct vbi_conn *conn)
     struct vbi_lane *first = vbi_first_lane(conn);
     if (in_flight->has_unplaced_puts && vbi_lane_has_room(first)) {
         struct vbi_work *work;
-        int rc = vbi_work_take(conn, VBI_WORK_FENCE, &work);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(vbi_work_take(conn, VBI_WORK_FENCE, &work));
         in_flight->has_unplaced_puts = false;
         vbi_work_begin(work, NULL, &in_flight->fences);
         vbi_work_post(work, conn->rails[0], &(struct vbi_request){.opcode = VBI_FENCE});
@@ -147,11 +143,9 @@ int vbi_lane_admit(struct vbi_conn *conn, struct vbi_lane *lane, bool is_ordered
 {
     /* One send queue keeps its own order; across two, only a completion does. */
     struct vbi_lane *first = vbi_first_lane(conn);
-    int rc = is_ordered && lane->link->peer.card != first->link->peer.card
-                 ? vbi_await_placement(conn)
-                 : 0;
-    if (rc < 0)
-        return rc;
+    VBI_TRY(is_ordered && lane->link->peer.card != first->link->peer.card
+                ? vbi_await_placement(conn)
+                : 0);
     if (is_ordered &&
         (lane->queue == first->queue ? conn->in_flight.puts_aside : conn->in_flight.puts))
         return vbi_await_card(conn, first);
@@ -202,21 +196,17 @@ int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
     struct vbi_lane *lane;
     struct vbi_work *work = NULL;
     assert(header_len + parts->len <= vbi_frame_max(conn));
-    int rc = admit_frame(conn, type, header_len + parts->len, vbi_frame_reveals_puts(type), &lane);
-    if (rc == 0)
-        rc = vbi_work_take(conn, VBI_WORK_INLINE, &work);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(admit_frame(conn, type, header_len + parts->len, vbi_frame_reveals_puts(type), &lane));
+    VBI_TRY(vbi_work_take(conn, VBI_WORK_INLINE, &work));
     work->len = VBI_FRAME_HEAD + header_len + (parts->lender ? 0 : parts->len);
     if (work->len > lane->max_inline || parts->lender) {
         work->kind = VBI_WORK_FRAME;
         /* Frames that wait to be sent again may hold the whole quota, and wait for this one. */
-        rc = type >= VBI_CREDIT ? vbi_work_adapt(work, lane)
-                                : vbi_work_bounce(work, lane->link->device, false);
-    }
-    if (rc < 0) {
-        vbi_work_recycle(work);
-        return rc;
+        int rc = type >= VBI_CREDIT ? vbi_work_adapt(work, lane)
+                                    : vbi_work_bounce(work, lane->link->device, false);
+        if (rc < 0)
+            vbi_work_recycle(work);
+        VBI_TRY(rc);
     }
     uint8_t *frame = vbi_work_bytes(work);
     vbi_store32(frame + 4, type <= VBI_CLOSE ? conn->next_seq++ : 0);
@@ -247,10 +237,8 @@ int vbi_frame_resend(struct vbi_work *work)
                         conn->peer);
     /* Whatever its type, its arrival may release a later notification at the peer. */
     struct vbi_lane *lane;
-    int rc = admit_frame(conn, vbi_work_type(work), len, true, &lane);
-    if (rc == 0)
-        rc = vbi_work_adapt(work, lane);
-    if (rc == 0)
-        launch_frame(work, lane, vbi_work_bytes(work)[0]);
-    return rc;
+    VBI_TRY(admit_frame(conn, vbi_work_type(work), len, true, &lane));
+    VBI_TRY(vbi_work_adapt(work, lane));
+    launch_frame(work, lane, vbi_work_bytes(work)[0]);
+    return 0;
 }

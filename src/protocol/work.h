@@ -4,8 +4,7 @@
  * A work is the record of one request until it completes. That of a frame or a put holds all that
  * is needed to post it again on another link.
  */
-#ifndef VBI_PROTOCOL_WORK_H
-#define VBI_PROTOCOL_WORK_H
+#pragma once
 
 #include "protocol/conn.h"
 
@@ -135,5 +134,3 @@ int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts);
 
 /* Post a frame that a stopped link gave back. */
 int vbi_frame_resend(struct vbi_work *work);
-
-#endif

@@ -1,11 +1,8 @@
 #include "protocol/worker.h"
 
-#include "base/error.h"
 #include "base/fork.h"
 #include "protocol/memory.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
@@ -32,13 +29,9 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
                                   .domain = domain,
                                   .tuning = *tuning,
                                   .window_bytes = VBI_MAX(WINDOW_MIN, 4 * largest)};
-    struct vbi_list *lists[] = {&worker->conns,     &worker->runnable, &worker->blocked,
-                                &worker->failed,    &worker->halted,   &worker->ended,
-                                &worker->ready,     &worker->unread,   &worker->unfit,
-                                &worker->probed,    &worker->open_ops, &worker->loans.lent,
-                                &worker->loans.kept};
-    for (size_t i = 0; i < VBI_COUNT(lists); i++)
-        vbi_list_init(lists[i]);
+    VBI_LISTS_INIT(&worker->conns, &worker->runnable, &worker->blocked, &worker->failed,
+                   &worker->halted, &worker->ended, &worker->ready, &worker->unread, &worker->unfit,
+                   &worker->probed, &worker->open_ops, &worker->loans.lent, &worker->loans.kept);
     pthread_mutex_init(&worker->open_lock, NULL);
     pthread_mutex_lock(&domain->lock);
     vbi_append(&domain->workers, &worker->domain_node);

@@ -4,8 +4,7 @@
  * All of it belongs to the user's thread. Handlers of completions and frames only change state and
  * put a connection on one of these lists. progress.c then acts on the lists.
  */
-#ifndef VBI_PROTOCOL_WORKER_H
-#define VBI_PROTOCOL_WORKER_H
+#pragma once
 
 #include "protocol/bounce.h"
 
@@ -54,10 +53,8 @@ struct vbi_deadlock_probe {
     uint64_t marker; /* of a later call, which drops a probe that circles without its origin */
     uint32_t hops;
     uint8_t flags;
-    struct vbi_deadlock_step {
-        uint8_t in;
-        int32_t rank; /* of the peer that the call waits for, or -1 */
-    } steps[VBI_STEPS_NAMED];
+    uint32_t frames, consumed;       /* what its sender has seen of the receiver */
+    uint32_t steps[VBI_STEPS_NAMED]; /* the call, and above it the awaited rank plus one */
 };
 
 /* deadlock.c's, of the call that is blocked now. */
@@ -154,5 +151,3 @@ void vbi_worker_arm(struct vbi_worker *worker);
 
 /* Wait on that descriptor, and clear it. True if a card had an event, and so may have more. */
 bool vbi_worker_sleep(struct vbi_worker *worker, int timeout_ms);
-
-#endif

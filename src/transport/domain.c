@@ -1,10 +1,7 @@
 #include "transport/domain.h"
 
-#include "base/error.h"
 #include "base/fork.h"
 
-#include <errno.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
@@ -18,8 +15,7 @@ int vbi_domain_create(struct vbi_domain **out)
     domain->users = 1;
     domain->arena_fd = VBI_FD_OPEN(memfd_create("verbena", MFD_CLOEXEC));
     pthread_mutex_init(&domain->lock, NULL);
-    vbi_list_init(&domain->regions);
-    vbi_list_init(&domain->workers);
+    VBI_LISTS_INIT(&domain->regions, &domain->workers);
     domain->port_news_fd = VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     return domain->port_news_fd < 0 ? vbi_fail_errno(errno, "cannot watch the ports") : 0;
 }

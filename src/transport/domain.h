@@ -1,7 +1,6 @@
 /* The open devices of a context, and the memory that is registered there. Contexts may share one.
  */
-#ifndef VBI_DOMAIN_H
-#define VBI_DOMAIN_H
+#pragma once
 
 #include "base/list.h"
 #include "transport/transport.h"
@@ -32,5 +31,3 @@ void vbi_domain_free(struct vbi_domain *domain);
 
 /* NULL if the domain has no such device. */
 struct vbi_device *vbi_domain_device(const struct vbi_domain *domain, const char *name);
-
-#endif

@@ -1,9 +1,7 @@
 /* What one end of a link tells the other in the handshake, whatever the transport. */
-#ifndef VBI_OFFER_H
-#define VBI_OFFER_H
+#pragma once
 
 #include "base/error.h"
-#include "base/util.h"
 #include "base/wire.h"
 #include "transport/queue_spec.h"
 
@@ -46,5 +44,3 @@ void vbi_link_address_wire(struct vbi_wire *wire, struct vbi_link_address *addre
 /* Fail unless @peer makes sense as an answer to @own. */
 int vbi_link_offer_check(const struct vbi_link_offer *own, const struct vbi_link_offer *peer,
                          bool is_main);
-
-#endif

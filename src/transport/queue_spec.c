@@ -1,11 +1,8 @@
 #include "transport/queue_spec.h"
 
 #include "base/error.h"
-#include "base/util.h"
 
 #include <ctype.h>
-#include <stdio.h>
-#include <string.h>
 
 enum {
     SIZE,
@@ -101,39 +98,31 @@ static struct vbi_queue_spec shared_queue(char kind, uint32_t size, uint32_t num
 static int settle_private(struct written *queue, struct vbi_queue_spec *spec)
 {
     const uint32_t *field = queue->fields, num = field[NUM];
-    int rc = settle(queue, WIN, 1, VBI_QUEUE_NUM_MAX, 2 * (num - field[LOW]));
-    if (rc == 0)
-        rc = settle(queue, RSV, 0, VBI_QUEUE_NUM_MAX, 2 * num / field[WIN]);
+    VBI_TRY(settle(queue, WIN, 1, VBI_QUEUE_NUM_MAX, 2 * (num - field[LOW])));
+    VBI_TRY(settle(queue, RSV, 0, VBI_QUEUE_NUM_MAX, 2 * num / field[WIN]));
     *spec = (struct vbi_queue_spec){'P', field[SIZE], num, field[LOW], num, field[WIN], field[RSV]};
-    return rc;
+    return 0;
 }
 
 /* init and limit are checked and then unused: all buffers are pinned, so all are posted. */
 static int settle_shared(struct written *queue, struct vbi_queue_spec *spec)
 {
     const uint32_t *field = queue->fields, num = field[NUM];
-    int rc = settle(queue, SD_MAX, 1, VBI_QUEUE_NUM_MAX, field[LOW] / 4);
-    if (rc == 0)
-        rc = settle(queue, INIT, 0, num, 0);
-    if (rc == 0)
-        rc = settle(queue, LIMIT, 0, num, 0);
+    VBI_TRY(settle(queue, SD_MAX, 1, VBI_QUEUE_NUM_MAX, field[LOW] / 4));
+    VBI_TRY(settle(queue, INIT, 0, num, 0));
+    VBI_TRY(settle(queue, LIMIT, 0, num, 0));
     *spec = shared_queue(queue->kind, field[SIZE], num, VBI_MIN(field[SD_MAX], num));
     spec->low = field[LOW];
-    return rc;
+    return 0;
 }
 
 static int parse_queue(struct written *queue, struct vbi_queue_spec *spec)
 {
     const uint32_t *field = queue->fields;
-    int rc = read_fields(queue);
-    if (rc == 0)
-        rc = settle(queue, SIZE, VBI_QUEUE_SIZE_MIN, VBI_QUEUE_SIZE_MAX, 0);
-    if (rc == 0)
-        rc = settle(queue, NUM, 2, VBI_QUEUE_NUM_MAX, 0);
-    if (rc == 0)
-        rc = settle(queue, LOW, 0, field[NUM] - 1, field[NUM] - field[NUM] / 4);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(read_fields(queue));
+    VBI_TRY(settle(queue, SIZE, VBI_QUEUE_SIZE_MIN, VBI_QUEUE_SIZE_MAX, 0));
+    VBI_TRY(settle(queue, NUM, 2, VBI_QUEUE_NUM_MAX, 0));
+    VBI_TRY(settle(queue, LOW, 0, field[NUM] - 1, field[NUM] - field[NUM] / 4));
     return queue->kind == 'P' ? settle_private(queue, spec) : settle_shared(queue, spec);
 }
 
@@ -144,9 +133,7 @@ int vbi_queues_parse(const char *text, struct vbi_queues *queues)
         if (queues->count == VBI_QUEUES_MAX)
             return refuse(&queue, "there can be at most %d queues", VBI_QUEUES_MAX);
         struct vbi_queue_spec *spec = &queues->at[queues->count];
-        int rc = parse_queue(&queue, spec);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(parse_queue(&queue, spec));
         if (queues->count && (spec->kind == 'X') != (spec[-1].kind == 'X'))
             return refuse(&queue, "its type is %c, but X cannot be mixed with P or S", spec->kind);
         if (queues->count && spec->size <= spec[-1].size)
@@ -160,15 +147,14 @@ int vbi_queues_parse(const char *text, struct vbi_queues *queues)
 
 const char *vbi_queues_text(const struct vbi_queues *queues, char text[VBI_QUEUES_TEXT_MAX])
 {
-    char *at = text, *end = text + VBI_QUEUES_TEXT_MAX;
-    *at = '\0';
+    *text = '\0';
     for (unsigned i = 0; i < queues->count; i++) {
         const struct vbi_queue_spec *queue = &queues->at[i];
-        at += snprintf(at, (size_t)(end - at), "%s%c,%u,%u,%u,%u", i ? ":" : "", queue->kind,
-                       queue->size, queue->num, queue->low,
-                       queue->kind == 'P' ? queue->win : queue->credits);
+        vbi_text_add(text, VBI_QUEUES_TEXT_MAX, "%s%c,%u,%u,%u,%u", i ? ":" : "", queue->kind,
+                     queue->size, queue->num, queue->low,
+                     queue->kind == 'P' ? queue->win : queue->credits);
         if (queue->kind == 'P')
-            at += snprintf(at, (size_t)(end - at), ",%u", queue->rsv);
+            vbi_text_add(text, VBI_QUEUES_TEXT_MAX, ",%u", queue->rsv);
     }
     return text;
 }

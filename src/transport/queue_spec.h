@@ -5,8 +5,7 @@
  *   S,size,num[,low[,sd_max[,init[,limit]]]]      buffers that all peers share
  *   X,...                                         as S, reached through XRC
  */
-#ifndef VBI_QUEUE_SPEC_H
-#define VBI_QUEUE_SPEC_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -46,5 +45,3 @@ void vbi_queues_default_private(struct vbi_queues *queues, size_t room);
 
 /* Turn a shared queue into one for a single peer, with the same credits. */
 void vbi_queue_make_private(struct vbi_queue_spec *queue);
-
-#endif

@@ -1,14 +1,10 @@
 #include "transport/region.h"
 
-#include "base/error.h"
 #include "base/fork.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #define HUGE_PAGE_BYTES (2 * VBI_MIB)
 #define CONTEXT_MIN_BYTES VBI_MIB
@@ -195,9 +191,7 @@ int vbi_region_pin_all(struct vbi_region *region)
 {
     bool has_device = false;
     for (unsigned i = 0; i < region->domain->device_count; i++) {
-        int rc = vbi_region_pin(region, region->domain->devices[i]);
-        if (rc < 0)
-            return rc;
+        VBI_TRY(vbi_region_pin(region, region->domain->devices[i]));
         has_device |= region->on[i].handle != &device_has_gone;
     }
     if (has_device)

@@ -1,6 +1,5 @@
 /* A range of memory and its registration on each card: the base of all buffers. */
-#ifndef VBI_REGION_H
-#define VBI_REGION_H
+#pragma once
 
 #include "transport/domain.h"
 
@@ -44,5 +43,3 @@ static inline bool vbi_region_overlaps(const struct vbi_region *region, const vo
     uintptr_t start = (uintptr_t)bytes, base = (uintptr_t)region->base;
     return len && (start < base ? base - start < len : start - base < region->len);
 }
-
-#endif

@@ -13,11 +13,9 @@
  * A link goes:  create, connect ... start ... stop, release ... the `closed` event.
  * The first two run in the private thread, and all that follows in the data path.
  */
-#ifndef VBI_TRANSPORT_H
-#define VBI_TRANSPORT_H
+#pragma once
 
 #include "transport/offer.h"
-#include "transport/path.h"
 
 #include <stdatomic.h>
 
@@ -147,6 +145,17 @@ static inline void vbi_frame_return(struct vbi_frame *frame)
 }
 
 /* Links */
+
+/* The way from one of our ports to one of a peer's, or to a multicast group. */
+struct vbi_path {
+    uint8_t gid[16], peer_gid[16];
+    uint64_t guid, peer_guid;
+    uint32_t mtu, peer_mtu; /* bytes */
+    uint32_t speed_mbps, flow_label;
+    uint16_t pkey, pkey_index, peer_lid;
+    uint8_t port, gid_index, service_level, traffic_class, hop_limit, path_bits, static_rate;
+    bool is_global; /* its packets have a GRH */
+};
 
 struct vbi_lane {
     struct vbi_link *link;
@@ -305,5 +314,3 @@ static inline void vbi_link_discard(struct vbi_link *link)
     link->transport->stop(link, false);
     link->transport->release(link);
 }
-
-#endif

@@ -2,6 +2,7 @@
 #include "harness/harness.h"
 
 #include "api/context.h"
+#include "connect/methods/methods.h"
 #include "connect/methods/rdmacm.h"
 #include "connect/rail_listener.h"
 

@@ -9,6 +9,7 @@
  */
 #include "api/endpoint.h"
 #include "transport/verbs/link.h"
+#include "transport/verbs/recv_queue.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -4,6 +4,7 @@
 #include "api/endpoint.h"
 #include "protocol/rails.h"
 #include "transport/verbs/link.h"
+#include "transport/verbs/recv_queue.h"
 
 static bool is_closed(struct ibv_qp *qp)
 {
@@ -37,7 +38,7 @@ static void abort_and_expect_no_way_in(struct pair *pair)
     unsigned seen = 0;
     for (unsigned id = 0; id < VBI_LINKS_MAX; id++) {
         const struct vbi_verbs_link *link = vbi_verbs_iface(worker->ifaces[VBI_VERBS])->links[id];
-        CHECK(!link || is_closed(responder_of(&link->sending.base)));
+        CHECK(!link || is_closed(responder_of(&link->base)));
         seen += link != NULL;
     }
     CHECK(seen > 0);

@@ -8,6 +8,7 @@
 
 #include "protocol/worker.h"
 #include "transport/verbs/link.h"
+#include "transport/verbs/recv_queue.h"
 
 #define CARD_NAME "card"
 #define CARD_CAN (VB_CAN_UD | VB_CAN_SRQ | VB_CAN_XRC | VB_CAN_ATOMICS)

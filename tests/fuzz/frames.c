@@ -1,6 +1,6 @@
 /*
  * A connection of the real data path, whose peer sends anything. The input is a set-up and then
- * steps, of the peer, the program and the card in any order. Group alerts go to a real inquest.
+ * steps, of the peer, the program and the card in any order. Group alerts go to a real trace.
  *
  * Whatever happens, each operation has one outcome, no more is delivered than arrived, unread
  * bytes stay within their limits, and a second connection on the same queues goes on working.
@@ -8,7 +8,7 @@
 #include "card.h"
 #include "fuzz.h"
 
-#include "group/group.h"
+#include "group/failure_trace.h"
 #include "protocol/close.h"
 #include "protocol/deadlock.h"
 #include "protocol/events.h"
@@ -78,7 +78,7 @@ static void on_destroy(struct vbi_conn *destroyed)
 static int on_alert(struct vbi_conn *sender, const uint8_t *alert)
 {
     REQUIRE(sender == conn);
-    return vbi_inquest_hear(&scene.group, 1, alert);
+    return vbi_trace_hear(&scene.group, 1, alert);
 }
 
 static void add_link(struct vbi_conn *owner, struct vbi_link_offer offer, bool is_main)
@@ -314,7 +314,7 @@ static void program_is_blocked(void)
 
 static void program_does_else(unsigned choice)
 {
-    struct vbi_inquest *inquest = &scene.group.inquest;
+    struct vbi_trace *trace = &scene.group.trace;
     if (choice == 0)
         vbi_conn_close(conn);
     else if (choice == 1)
@@ -323,10 +323,10 @@ static void program_does_else(unsigned choice)
         vbi_take_in(&scene.worker);
     else if (choice == 3)
         vbi_worker_poll(&scene.worker, VBI_POLL_LAST);
-    else if (choice == 4 && !inquest->verdict.fault)
-        vbi_inquest_review(&scene.group, 1, true, next(1) * 100 * VBI_MS + 1);
+    else if (choice == 4 && !trace->verdict.fault)
+        vbi_trace_review(&scene.group, 1, true, next(1) * 100 * VBI_MS + 1);
     else if (choice == 5)
-        inquest->is_in_call = (inquest->call.number += !inquest->is_in_call) && next(1);
+        trace->is_in_call = (trace->call.number += !trace->is_in_call) && next(1);
     else if (choice == 6)
         vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "a call took too long"));
     else if (choice == 7)
@@ -353,8 +353,8 @@ static void check_limits(void)
         REQUIRE(stream->arrived - stream->consumed <= scene.worker.window_bytes);
     REQUIRE(scene.worker.intake_used <= INTAKE_BYTES);
     REQUIRE(scene.bystander.conn.state == VBI_ESTABLISHED);
-    const struct vbi_inquest *inquest = &scene.group.inquest;
-    REQUIRE(inquest->verdict.culprit < RANKS && inquest->verdict.witness < RANKS);
+    const struct vbi_trace *trace = &scene.group.trace;
+    REQUIRE(trace->verdict.culprit < RANKS && trace->verdict.witness < RANKS);
 }
 
 static void open_conn(vb_ep *ep)
@@ -385,7 +385,7 @@ static void set_up(unsigned choice)
     REQUIRE(vbi_mem_create(scene.worker.domain, NULL, BUFFER_BYTES, 0, &scene.mem) == 0);
     scene.ranks[1] = &scene.ep;
     scene.group = (vb_group){.size = RANKS, .eps = scene.ranks};
-    scene.group.inquest.call.kind = VBI_CALL_GATHER;
+    scene.group.trace.call.kind = VBI_CALL_GATHER;
     open_conn(&scene.bystander);
     add_link(&scene.bystander.conn, honest_offer, true);
     open_conn(&scene.ep);
@@ -420,8 +420,8 @@ static void end(struct vbi_conn *ended)
 static void wind_up(void)
 {
     poll_events(16, false);
-    if (scene.group.inquest.verdict.fault)
-        REQUIRE(vbi_inquest_raise(&scene.group.inquest) < 0 && is_plain(vb_error()));
+    if (scene.group.trace.verdict.fault)
+        REQUIRE(vbi_trace_raise(&scene.group.trace) < 0 && is_plain(vb_error()));
     end(conn);
     release_kept();
     while (poll_events(16, false))
@@ -441,7 +441,7 @@ static void wind_up(void)
     vbi_worker_empty(&scene.worker);
     REQUIRE(scene.destroyed == 2);
     vbi_worker_close(&scene.worker);
-    vbi_inquest_free(&scene.group.inquest);
+    vbi_trace_free(&scene.group.trace);
     card_require_closed();
 }
 

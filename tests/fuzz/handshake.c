@@ -8,7 +8,8 @@
 #include "fuzz.h"
 #include "world.h"
 
-#include "connect/service.h"
+#include "connect/describe.h"
+#include "connect/methods/methods.h"
 #include "group/group.h"
 
 #include <verbena.h>
@@ -73,14 +74,6 @@ static struct vbi_message right_message(unsigned type, const vb_port *port)
     return message;
 }
 
-static unsigned count_of(const struct vbi_list *list)
-{
-    unsigned count = 0;
-    for (const struct vbi_node *node = list->ends.next; node != &list->ends; node = node->next)
-        count++;
-    return count;
-}
-
 static void deliver(const struct vbi_message *right, unsigned flips)
 {
     struct vbi_agent *agent = scene.agent;
@@ -93,17 +86,17 @@ static void deliver(const struct vbi_message *right, unsigned flips)
     bool is_stranger = !vbi_map_get(&agent->wireups.by_name, message.recipient) &&
                        !vbi_service_find(agent, message.token) &&
                        !vbi_map_get(&agent->accepted, message.session);
-    unsigned sessions = count_of(&agent->sessions),
+    unsigned sessions = vbi_list_count(&agent->sessions),
              links = vbi_verbs_iface(agent->iface)->link_count;
-    vbi_wireup_dispatch(agent, NULL, &message);
-    REQUIRE(!is_stranger || (count_of(&agent->sessions) == sessions &&
+    vbi_udcm_receive(agent, NULL, &message);
+    REQUIRE(!is_stranger || (vbi_list_count(&agent->sessions) == sessions &&
                              vbi_verbs_iface(agent->iface)->link_count == links));
 }
 
-static struct vbi_wireup *some_rail(unsigned index)
+static struct vbi_wireup *some_wireup(unsigned index)
 {
     struct vbi_wireup *wireup = VBI_FIRST(&scene.agent->wireups.all, struct vbi_wireup, node);
-    unsigned count = count_of(&scene.agent->wireups.all);
+    unsigned count = vbi_list_count(&scene.agent->wireups.all);
     for (index = count ? index % count : 0; wireup && index; index--)
         wireup = VBI_NEXT(&scene.agent->wireups.all, wireup, struct vbi_wireup, node);
     return wireup;
@@ -115,7 +108,7 @@ static void peer_requests(unsigned choice)
     struct vbi_message request = right_message(VBI_MSG_REQUEST, world_port(how >> 7));
     const struct vbi_service *listening =
         VBI_FIRST(&scene.agent->services, struct vbi_service, node);
-    const struct vbi_wireup *main = choice & 8 ? some_rail(next(1)) : NULL;
+    const struct vbi_wireup *main = choice & 8 ? some_wireup(next(1)) : NULL;
     request.token = who & 4 ? scene.group->service->token : listening->token;
     request.xrc_domain = vbi_verbs_xrc_domain(scene.agent->iface) && !(how & 64);
     request.incarnation = scene.agent->incarnation;
@@ -132,7 +125,7 @@ static void peer_speaks(unsigned choice)
 {
     uint8_t profile[VBI_PROFILE_MAX];
     unsigned what = next(1), how = next(1);
-    const struct vbi_wireup *wireup = some_rail(what >> 4);
+    const struct vbi_wireup *wireup = some_wireup(what >> 4);
     struct vbi_message message = right_message(1 + what % 16 % (VBI_MSG_TYPES - 1), world_port(0));
     message.recipient = wireup ? wireup->name : 0;
     message.link.address = card_address(

@@ -11,8 +11,9 @@
 #include "fuzz.h"
 #include "world.h"
 
+#include "connect/describe.h"
+#include "connect/methods/methods.h"
 #include "connect/methods/rdmacm.h"
-#include "connect/service.h"
 #include "discover/verbs.h"
 #include "group/group.h"
 
@@ -166,7 +167,7 @@ static void peer_goes_on(unsigned choice)
                  .lanes = {{.size = 128, .buffers = 4}, {.size = 256, .buffers = 4}}},
         .text = "peer"};
     vbi_port_name(world_port(0), scene.ctx->worker.domain->devices[0], &message.from);
-    vbi_wireup_dispatch(scene.agent, wireup, &message);
+    vbi_udcm_receive(scene.agent, wireup, &message);
 }
 
 static void program_polls(unsigned choice)

@@ -62,10 +62,12 @@ static void try_file(const uint8_t *bytes, size_t len)
     REQUIRE(entry_len <= len && memcmp(entry, bytes, entry_len) == 0);
 }
 
-static struct vbi_rendezvous *feed(const uint8_t *bytes, size_t len, int ends[2])
+static struct vbi_rendezvous *feed(const uint8_t *bytes, size_t len, int ends[2],
+                                   struct vbi_socket **socket)
 {
     REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     REQUIRE(write(ends[1], bytes, len) == (ssize_t)len && shutdown(ends[1], SHUT_WR) == 0);
+    REQUIRE(vbi_socket_wrap(NULL, ends[0], &(union vbi_sockaddr){0}, true, socket) == 0);
     struct vbi_rendezvous *self = create(&job);
     REQUIRE(self);
     return self;
@@ -74,16 +76,17 @@ static struct vbi_rendezvous *feed(const uint8_t *bytes, size_t len, int ends[2]
 static void try_answer(const uint8_t *bytes, size_t len)
 {
     int ends[2];
-    struct vbi_rendezvous *self = feed(bytes, len, ends);
+    struct vbi_socket *socket;
+    struct vbi_rendezvous *self = feed(bytes, len, ends, &socket);
     struct vbi_error doubt = {0};
-    int rc = hear_rank_0(self, ends[0], (struct vbi_bytes){0}, &doubt);
+    int rc = hear_rank_0(self, socket, &doubt);
     REQUIRE(rc == 0 || is_plain(vb_error()));
     vbi_error_clear(&doubt);
     uint8_t profile[VBI_PROFILE_MAX];
     for (uint32_t rank = 0; rank < RANKS && rc == 0; rank++)
         REQUIRE(fetch(&self->exchange.directory, rank, profile) >= 0);
     close_rendezvous(&self->exchange.directory);
-    close(ends[0]);
+    vbi_socket_close(socket);
     close(ends[1]);
 }
 
@@ -92,7 +95,8 @@ static void try_stranger(const uint8_t *bytes, size_t len, uint32_t present)
 {
     static struct vbi_rendezvous_server server;
     int ends[2];
-    struct vbi_rendezvous *self = feed(bytes, len, ends);
+    struct vbi_socket *socket;
+    struct vbi_rendezvous *self = feed(bytes, len, ends, &socket);
     struct vbi_job holder = job;
     for (holder.rank = 0; holder.rank < present; holder.rank++) {
         uint8_t claim[VBI_RECORD_MAX];
@@ -101,10 +105,12 @@ static void try_stranger(const uint8_t *bytes, size_t len, uint32_t present)
     }
     server.rendezvous = self;
     server.present = present;
-    server.callers[server.caller_count++] = (struct caller){.fd = ends[0]};
-    hear_caller(&server, 0);
+    vbi_list_init(&server.callers);
+    on_accepted(socket, &server);
+    for (int reads = 0; reads < 3 && !vbi_list_empty(&server.callers); reads++)
+        socket->watch.ready(&socket->watch);
     bool has_joined = server.present > present;
-    REQUIRE(server.caller_count == 0);
+    REQUIRE(vbi_list_empty(&server.callers));
     REQUIRE(server.present == (unsigned)(!!self->ranks[0].claim + !!self->ranks[1].claim));
     REQUIRE(has_joined == (fcntl(ends[0], F_GETFD) >= 0));
     close(ends[1]);

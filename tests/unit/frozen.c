@@ -64,7 +64,7 @@ static struct vbi_message read_message(const char *hex, uint8_t type)
 TEST(a_request_of_version_2_is_understood)
 {
     struct vbi_message got = read_message(request, VBI_MSG_REQUEST);
-    ASSERT_FIELDS(1, got.rail, got.session, got.main_rail, got.token, got.incarnation,
+    ASSERT_FIELDS(1, got.recipient, got.session, got.main_rail, got.token, got.incarnation,
                   got.xrc_domain, got.attempt, got.rank);
     ASSERT_FIELDS(0x21, got.link.domain_id, got.link.id, got.link.address.bytes[0]);
     assert_int_equal(got.link.transport, VBI_VERBS);

@@ -24,11 +24,11 @@ TEST(other_cards_give_another_mark)
 {
     struct vbi_device device = {.guid = 0x1000};
     struct vbi_domain domain = {.device_count = 1, .devices = {&device}};
-    uint64_t mark = vbi_placement_mark(&domain);
+    uint64_t mark = vbi_placement_host_id(&domain);
     domain.id = domain.forks = 1;
-    assert_true(vbi_placement_mark(&domain) == mark);
+    assert_true(vbi_placement_host_id(&domain) == mark);
     device.guid++;
-    assert_true((vbi_placement_mark(&domain) | 1) != (mark | 1));
+    assert_true((vbi_placement_host_id(&domain) | 1) != (mark | 1));
 }
 
 int test_placement(void)

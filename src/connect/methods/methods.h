@@ -1,6 +1,5 @@
 /* The connection methods: how each dials, and how requests reach it. */
-#ifndef VBI_CONNECT_METHODS_METHODS_H
-#define VBI_CONNECT_METHODS_METHODS_H
+#pragma once
 
 #include "connect/bindings.h"
 #include "connect/tcp.h"
@@ -28,5 +27,3 @@ bool vbi_cm_listener_covers(const struct vbi_cm_listener *listener, const uint8_
 /* NULL does nothing. */
 void vbi_cm_listener_close(struct vbi_cm_listener *listener);
 void vbi_cm_close(struct vbi_agent *agent);
-
-#endif

@@ -7,9 +7,6 @@
 #include "connect/methods/path_lookup.h"
 #include "connect/wireup_steps.h"
 
-#include <stdio.h>
-#include <sys/resource.h>
-
 enum {
     CALLERS_MAX = 1024,
     DESCRIPTOR_SHARE = 4
@@ -146,9 +143,9 @@ static int open_socket(struct vbi_wireup *wireup)
 /* The program has more need of descriptors than quick news of a death has. */
 static void spare_descriptor(struct vbi_wireup *wireup)
 {
-    struct rlimit limit = {0};
-    if (!wireup->socket || getrlimit(RLIMIT_NOFILE, &limit) ||
-        (wireup->is_main && (rlim_t)wireup->socket->watch.fd < limit.rlim_cur / 2))
+
+    if (!wireup->socket ||
+        (wireup->is_main && (uint64_t)wireup->socket->watch.fd < vbi_descriptor_limit() / 2))
         return;
     vbi_wireup_send(wireup, &(struct vbi_message){.type = VBI_MSG_HANG_UP});
     close_socket(wireup);
@@ -197,9 +194,8 @@ static void on_caller_message(struct vbi_socket *socket, const struct vbi_messag
         return;
     }
     struct vbi_wireup *wireup;
-    uint8_t source[16];
-    vbi_ip_from_sockaddr(&socket->peer.any, source);
-    if (vbi_wireup_await(agent, message->recipient, &vbi_oob, source, &wireup) < 0) {
+    if (vbi_wireup_await(agent, message->recipient, &vbi_oob, VBI_IP(&socket->peer.any), &wireup) <
+        0) {
         turn_away(socket, message->recipient ^ 1, VBI_WHY_BUSY);
         return;
     }
@@ -226,10 +222,9 @@ void vbi_oob_accept(struct vbi_socket *socket, void *service)
     static const struct vbi_socket_calls caller_calls = {.message = on_caller_message,
                                                          .failed = on_caller_failed};
     struct vbi_agent *agent = agent_of(socket);
-    struct rlimit descriptors = {0};
-    getrlimit(RLIMIT_NOFILE, &descriptors);
     /* A real client speaks at once, so in a flood it is the silent ones that grow old. */
-    if (agent->callers.count >= VBI_CLAMP(descriptors.rlim_cur / DESCRIPTOR_SHARE, 2, CALLERS_MAX))
+    if (agent->callers.count >=
+        VBI_CLAMP(vbi_descriptor_limit() / DESCRIPTOR_SHARE, 2, CALLERS_MAX))
         close_caller(VBI_FIRST(&agent->callers.sockets, struct vbi_socket, node));
     socket->calls = &caller_calls;
     socket->owner = service;

@@ -3,8 +3,6 @@
 #include "connect/wireup_steps.h"
 #include "transport/verbs/ud.h"
 
-#include <stdlib.h>
-
 #define ASK_MAX_NS (1000 * VBI_MS)
 enum {
     LOOKUPS_MAX = 128
@@ -122,9 +120,7 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
     wireup->device = wireup->agent->worker->domain->devices[route->from.card];
     if (!port)
         return vbi_fail(VB_ENODEV, "no-device", "the card has gone");
-    int rc = vbi_path_make(port, &route->from, &route->to, 0, &wireup->path);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_path_make(port, &route->from, &route->to, 0, &wireup->path));
 
     /* A silent subnet manager must leave time to go on without it. */
     struct lookup lookup = {.agent = wireup->agent,
@@ -136,7 +132,7 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
                             .timeout_ms = (int)(VBI_MIN(wireup->step_ns / 2, ASK_MAX_NS) / VBI_MS)};
     if (lookup.device)
         return start(&lookup, wireup);
-    rc = vbi_path_pose(port, route->to.gid, route->from.pkey, &lookup.question);
+    int rc = vbi_path_pose(port, route->to.gid, route->from.pkey, &lookup.question);
     if (rc == 0 && !vbi_path_recall(&lookup.question, &lookup.record))
         return start(&lookup, wireup);
     rc = use_record(wireup, rc, &lookup.record);

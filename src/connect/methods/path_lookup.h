@@ -5,8 +5,7 @@
  * for up to a second if nobody answers. The private thread owes keep-alives to other peers, so a
  * temporary thread does the waiting.
  */
-#ifndef VBI_CONNECT_METHODS_PATH_LOOKUP_H
-#define VBI_CONNECT_METHODS_PATH_LOOKUP_H
+#pragma once
 
 #include "connect/wireup.h"
 
@@ -15,5 +14,3 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
 
 /* Wait for those under way. The loop must have stopped, and its lock be free. */
 void vbi_path_lookups_finish(struct vbi_agent *agent);
-
-#endif

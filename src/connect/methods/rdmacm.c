@@ -7,9 +7,7 @@
 #include "discover/verbs.h"
 #include "transport/verbs/qp.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 
 enum {
     EVENTS_AT_ONCE = 32,
@@ -28,43 +26,41 @@ static bool is_first(const struct vbi_cm_id *id)
     return id == &id->wireup->cm->first;
 }
 
+static void wire_note(struct vbi_wire *wire, struct vbi_cm_note *note)
+{
+    VBI_FIELD(wire, note->wireup);
+    VBI_FIELD(wire, note->control_qpn);
+    VBI_FIELD(wire, note->mtu);
+    VBI_FIELD(wire, note->is_main);
+    VBI_FIELD(wire, note->lane_count);
+    VBI_FIELD(wire, note->lane);
+}
+
 int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note)
 {
     struct vbi_wire in =
         vbi_reader(event->param.conn.private_data, event->param.conn.private_data_len);
     vbi_get_number(&in, 2);
-    int rc = vbi_read_magic(&in);
-    VBI_GET(&in, note->wireup);
-    VBI_GET(&in, note->control_qpn);
-    VBI_GET(&in, note->mtu);
-    VBI_GET(&in, note->is_main);
-    VBI_GET(&in, note->lane_count);
-    VBI_GET(&in, note->lane);
+    VBI_TRY(vbi_read_magic(&in));
+    wire_note(&in, note);
     note->mtu = vbi_mtu_bytes(vbi_mtu_fitting(VBI_CLAMP(note->mtu, 256, 4096)));
-    if (rc == 0 && in.bad)
-        return vbi_fail(VB_EPEER, "protocol", "the peer's private data is cut short");
     /* Drivers put flags of their own beside the 24 bits. */
-    if (rc == 0 && note->control_qpn >= MULTICAST_QPN)
-        return vbi_fail(VB_EPEER, "protocol", "the peer's private data names no queue pair");
-    return rc;
+    if (in.bad || note->control_qpn >= MULTICAST_QPN)
+        return vbi_fail(VB_EPEER, "protocol", "the peer's private data is malformed");
+    return 0;
 }
 
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
 {
     struct vbi_wireup *wireup = id->wireup;
     unsigned lane = is_first(id) ? 0 : (unsigned)(id - wireup->cm->lanes) + 1;
-    uint32_t control_qpn = vbi_control_qpn(wireup->control);
+    uint32_t control_qpn = vbi_ud_qpn(wireup->control->ud);
     uint8_t note[NOTE_BYTES] = {0};
     /* With AF_IB, the kernel would take anything but two zeros for a header of its own. */
     struct vbi_wire out = vbi_writer(note + 2, sizeof note - 2);
     vbi_write_magic(&out);
-    vbi_put_number(&out, wireup->name ^ 1, 8);
-    vbi_put_number(&out, control_qpn, 4);
-    vbi_put_number(&out, wireup->route.from.mtu, 2);
-    vbi_put_number(&out, wireup->is_main, 1);
-    vbi_put_number(&out, wireup->link->lane_count, 1);
-    vbi_put_number(&out, lane, 1);
-
+    wire_note(&out, &(struct vbi_cm_note){wireup->name ^ 1, control_qpn, wireup->route.from.mtu,
+                                          wireup->is_main, wireup->link->lane_count, lane});
     struct rdma_conn_param offer = {
         .private_data = note,
         .private_data_len = sizeof note,
@@ -128,8 +124,8 @@ int vbi_cm_prepare(struct vbi_wireup *wireup, unsigned lanes_max)
                                      .pkey_index = attr.pkey_index};
     memcpy(wireup->path.peer_gid, ends->dgid.raw, sizeof wireup->path.peer_gid);
     memcpy(wireup->path.gid, ends->sgid.raw, sizeof wireup->path.gid);
-    int rc = vbi_wireup_open_control(wireup);
-    return rc < 0 ? rc : vbi_wireup_make_link(wireup, lanes_max);
+    VBI_TRY(vbi_wireup_open_control(wireup));
+    return vbi_wireup_make_link(wireup, lanes_max);
 }
 
 int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_note *note)
@@ -169,8 +165,8 @@ static int on_addr_error(struct vbi_cm_id *id, const struct rdma_cm_event *event
 
 static int on_route(struct vbi_cm_id *id)
 {
-    int rc = is_first(id) ? vbi_cm_prepare(id->wireup, id->wireup->route.queue_count) : 0;
-    return rc < 0 ? rc : vbi_cm_offer(id, NULL);
+    VBI_TRY(is_first(id) ? vbi_cm_prepare(id->wireup, id->wireup->route.queue_count) : 0);
+    return vbi_cm_offer(id, NULL);
 }
 
 static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
@@ -179,21 +175,18 @@ static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
     if (!is_first(id)) {
         if (++wireup->cm->lanes_joined < wireup->link->lane_count)
             return 0;
-        int rc = vbi_verbs_send_first(wireup->link);
-        if (rc == 0)
-            vbi_wireup_feed(wireup, VBI_IN_JOINED);
-        return rc;
+        VBI_TRY(vbi_verbs_send_first(wireup->link));
+        vbi_wireup_feed(wireup, VBI_IN_JOINED);
+        return 0;
     }
     struct vbi_cm_note note;
-    int rc = vbi_cm_note_read(event, &note);
-    if (rc == 0)
-        rc = vbi_cm_learn_path(wireup, &note);
-    if (rc == 0 && !wireup->device->iwarp && rdma_establish(id->id))
-        rc = vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
+    VBI_TRY(vbi_cm_note_read(event, &note));
+    VBI_TRY(vbi_cm_learn_path(wireup, &note));
+    if (!wireup->device->iwarp && rdma_establish(id->id))
+        return vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
     wireup->may_send = wireup->device->iwarp;
-    if (rc == 0)
-        vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
-    return rc;
+    vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
+    return 0;
 }
 
 static int on_rejected(struct vbi_wireup *wireup, const struct rdma_cm_event *event)
@@ -227,7 +220,7 @@ static void on_disconnected(struct vbi_cm_id *id)
 {
     struct vbi_wireup *wireup = id->wireup;
     if (wireup->control) /* The peer's last word came first, and says why. */
-        vbi_control_poll(wireup->control);
+        vbi_ud_receive(wireup->control->ud);
     int64_t timeout_ns = wireup->agent->timeout_ns;
     const vb_port *port =
         wireup->device ? vbi_agent_port(wireup->agent, wireup->device->index, wireup->path.port)
@@ -310,15 +303,8 @@ int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id)
 {
     if (!agent->cm.channel && !(agent->cm.channel = vbi_create_event_channel()))
         return vbi_fail_errno(errno, "cannot use rdma_cm");
-    if (!agent->cm.watch.ready) {
-        agent->cm.watch = (struct vbi_watch){agent->cm.channel->fd, on_events};
-        fcntl(agent->cm.channel->fd, F_SETFL, O_NONBLOCK);
-        int rc = vbi_watch(&agent->loop, &agent->cm.watch, EPOLLIN);
-        if (rc < 0) {
-            agent->cm.watch.ready = NULL;
-            return rc;
-        }
-    }
+    agent->cm.watch = (struct vbi_watch){agent->cm.channel->fd, on_events};
+    VBI_TRY(vbi_watch(&agent->loop, &agent->cm.watch, EPOLLIN));
     if (rdma_create_id(agent->cm.channel, &id->id, id, RDMA_PS_TCP))
         return vbi_fail_errno(errno, "cannot use rdma_cm");
     return 0;
@@ -327,10 +313,9 @@ int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id)
 static int start(struct vbi_wireup *wireup, struct vbi_cm_id *id)
 {
     id->wireup = wireup;
-    int rc = vbi_cm_create_id(wireup->agent, id);
-    if (rc == 0)
-        rc = resolve(id);
-    return rc < 0 ? rc : VB_EAGAIN;
+    VBI_TRY(vbi_cm_create_id(wireup->agent, id));
+    VBI_TRY(resolve(id));
+    return VB_EAGAIN;
 }
 
 static void store_ip(struct sockaddr_storage *storage, const uint8_t ip[16], uint16_t port,

@@ -5,8 +5,7 @@
  * the handshake then runs. On InfiniBand and RoCE the first queue pair is the link's own, and the
  * others follow its path. On iWARP it is the control channel, and each lane is connected in turn.
  */
-#ifndef VBI_RDMACM_H
-#define VBI_RDMACM_H
+#pragma once
 
 #include "connect/wireup.h"
 
@@ -49,5 +48,3 @@ int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_note *note)
 
 /* rdma_connect() or rdma_accept(), with our note. */
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request);
-
-#endif

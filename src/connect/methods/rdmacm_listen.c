@@ -4,9 +4,6 @@
 #include "connect/methods/rdmacm.h"
 #include "connect/wireup_steps.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 enum {
     BACKLOG = 1024,
     REJECT_BYTES = 148,
@@ -50,16 +47,6 @@ static void take(struct vbi_cm_id *slot, struct vbi_wireup *wireup, struct rdma_
     id->context = slot;
 }
 
-static int accept_first(struct vbi_wireup *wireup, const struct rdma_cm_event *event,
-                        const struct vbi_cm_note *note)
-{
-    wireup->is_main = note->is_main;
-    int rc = vbi_cm_prepare(wireup, note->lane_count);
-    if (rc == 0)
-        rc = vbi_cm_learn_path(wireup, note);
-    return rc < 0 ? rc : vbi_cm_offer(&wireup->cm->first, &event->param.conn);
-}
-
 /* Except on iWARP a requester writes its IP address itself, while answers go to its GID. */
 static void read_source(struct rdma_cm_id *id, uint8_t source[16])
 {
@@ -73,49 +60,40 @@ static void read_source(struct rdma_cm_id *id, uint8_t source[16])
 /* The kernel gives an id that is bound to loopback the requests for every address. */
 static int check_destination(const struct vbi_cm_listener *listener, struct rdma_cm_id *id)
 {
-    uint8_t ip[16];
     const struct sockaddr *local = rdma_get_local_addr(id);
-    vbi_ip_from_sockaddr(local, ip);
-    if (local->sa_family == AF_IB || vbi_cm_listener_covers(listener, ip))
+    if (local->sa_family == AF_IB || vbi_cm_listener_covers(listener, VBI_IP(local)))
         return 0;
     return vbi_fail(VB_EREFUSED, "no-listener", "it does not listen at that address");
 }
 
-/* Each of the next two gives the rail that now owns the id, or NULL. */
-static struct vbi_wireup *on_first(struct vbi_cm_listener *listener,
-                                   const struct rdma_cm_event *event,
-                                   const struct vbi_cm_note *note, int *rc)
+/* The next two store the wireup that now owns the id, if there is one. */
+static int accept_first(struct vbi_cm_listener *listener, const struct rdma_cm_event *event,
+                        const struct vbi_cm_note *note, struct vbi_wireup **out)
 {
-    struct vbi_wireup *wireup = NULL;
-    struct vbi_cm *cm = calloc(1, sizeof *cm);
     uint8_t source[16];
     read_source(event->id, source);
-    *rc = cm ? vbi_wireup_await(listener->agent, note->wireup, &vbi_rdmacm, source, &wireup)
-             : vbi_no_memory();
-    if (*rc < 0) {
-        free(cm);
-        return NULL;
-    }
-    wireup->cm = cm;
+    VBI_TRY(vbi_wireup_await(listener->agent, note->wireup, &vbi_rdmacm, source, out));
+    struct vbi_wireup *wireup = *out;
+    if (!(wireup->cm = calloc(1, sizeof *wireup->cm)))
+        return vbi_no_memory();
     wireup->listener_token = listener->token;
-    take(&cm->first, wireup, event->id);
-    *rc = accept_first(wireup, event, note);
-    return wireup;
+    wireup->is_main = note->is_main;
+    take(&wireup->cm->first, wireup, event->id);
+    VBI_TRY(vbi_cm_prepare(wireup, note->lane_count));
+    VBI_TRY(vbi_cm_learn_path(wireup, note));
+    return vbi_cm_offer(&wireup->cm->first, &event->param.conn);
 }
 
-static struct vbi_wireup *on_lane(struct vbi_agent *agent, const struct rdma_cm_event *event,
-                                  const struct vbi_cm_note *note, int *rc)
+static int accept_lane(struct vbi_cm_listener *listener, const struct rdma_cm_event *event,
+                       const struct vbi_cm_note *note, struct vbi_wireup **out)
 {
-    struct vbi_wireup *wireup = vbi_map_get(&agent->wireups.by_name, note->wireup);
+    struct vbi_wireup *wireup = vbi_map_get(&listener->agent->wireups.by_name, note->wireup);
     if (!wireup || wireup->state != VBI_REPLIED || !wireup->cm || !wireup->device->iwarp ||
         note->lane > wireup->link->lane_count || wireup->cm->lanes[note->lane - 1].id ||
-        event->id->verbs != wireup->cm->first.id->verbs) {
-        *rc = vbi_fail(VB_EPEER, "protocol", "no handshake waits for this queue pair");
-        return NULL;
-    }
-    take(&wireup->cm->lanes[note->lane - 1], wireup, event->id);
-    *rc = vbi_cm_offer(&wireup->cm->lanes[note->lane - 1], &event->param.conn);
-    return wireup;
+        event->id->verbs != wireup->cm->first.id->verbs)
+        return vbi_fail(VB_EPEER, "protocol", "no handshake waits for this queue pair");
+    take(&wireup->cm->lanes[note->lane - 1], *out = wireup, event->id);
+    return vbi_cm_offer(&wireup->cm->lanes[note->lane - 1], &event->param.conn);
 }
 
 static void on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event)
@@ -126,16 +104,15 @@ static void on_request(struct vbi_cm_listener *listener, const struct rdma_cm_ev
     if (rc == 0)
         rc = vbi_cm_note_read(event, &note);
     if (rc == 0)
-        wireup = note.lane ? on_lane(listener->agent, event, &note, &rc)
-                           : on_first(listener, event, &note, &rc);
+        rc = (note.lane ? accept_lane : accept_first)(listener, event, &note, &wireup);
     if (rc == 0)
         return;
     reject(event->id, rc == VB_EAGAIN ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
+    if (!wireup || !wireup->cm)
+        rdma_destroy_id(event->id);
     if (wireup) {
         wireup->peer_knows = true;
         vbi_wireup_fail(wireup, rc, VBI_WHY_DECLINED);
-    } else {
-        rdma_destroy_id(event->id);
     }
 }
 
@@ -143,9 +120,8 @@ static int open_id(struct listening_id *slot)
 {
     struct vbi_cm_id *id = &slot->id;
     struct vbi_cm_listener *listener = id->listener;
-    int rc = vbi_cm_create_id(listener->agent, id), yes = 1;
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_cm_create_id(listener->agent, id));
+    int rc = 0, yes = 1;
     rdma_set_option(id->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &yes, sizeof yes);
     if (rdma_bind_addr(id->id, &slot->address.ip.any) || rdma_listen(id->id, BACKLOG)) {
         rc = vbi_fail_errno(errno, "rdma_cm cannot listen on port %u", listener->port);
@@ -174,9 +150,7 @@ static int add_id(struct vbi_cm_listener *listener, union cm_address address)
     struct listening_id *slot = &listener->ids[listener->count];
     *slot = (struct listening_id){.id = {.listener = listener, .on_event = on_event},
                                   .address = address};
-    int rc = open_id(slot);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(open_id(slot));
     listener->port = be16toh(rdma_get_src_port(slot->id.id));
     if (address.ip.any.sa_family != AF_IB)
         vbi_sockaddr_set_port(&slot->address.ip, listener->port);

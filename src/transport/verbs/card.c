@@ -1,11 +1,8 @@
 #include "transport/verbs/card.h"
 
-#include "base/error.h"
 #include "discover/channels.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 
 #define UNARMED_NS (10 * VBI_MS) /* between polls of a queue that the card would not arm */
@@ -13,13 +10,10 @@
 /* If another event waits, the descriptor stays readable. */
 static bool take_event(struct vbi_wakeup *wakeup)
 {
-    struct ibv_cq *cq;
-    void *context;
-    if (ibv_get_cq_event(VBI_OWNER(wakeup, struct vbi_card, wakeup)->channel, &cq, &context))
-        return false;
-    ibv_ack_cq_events(cq, 1);
-    ((struct vbi_cq *)context)->is_armed = false;
-    return true;
+    struct vbi_cq *cq = vbi_take_cq_event(VBI_OWNER(wakeup, struct vbi_card, wakeup)->channel);
+    if (cq)
+        cq->is_armed = false;
+    return cq;
 }
 
 static int open_channel(struct vbi_card *card)
@@ -28,8 +22,7 @@ static int open_channel(struct vbi_card *card)
     if (!card->channel)
         return vbi_fail_errno(errno, "cannot create a completion channel");
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = &card->wakeup};
-    if (!fcntl(card->channel->fd, F_SETFL, O_NONBLOCK) &&
-        !epoll_ctl(card->iface->base.terms.epoll_fd, EPOLL_CTL_ADD, card->channel->fd, &event))
+    if (!epoll_ctl(card->iface->base.terms.epoll_fd, EPOLL_CTL_ADD, card->channel->fd, &event))
         return 0;
     int rc = vbi_fail_errno(errno, "cannot watch a completion channel");
     vbi_destroy_comp_channel(card->channel);
@@ -45,13 +38,12 @@ int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struc
         if (!card)
             return vbi_no_memory();
         *card = (struct vbi_card){iface, vbi_verbs_device(device), .wakeup = {take_event}};
-        vbi_list_init(&card->xrc_senders);
-        vbi_list_init(&card->spare_windows);
+        VBI_LISTS_INIT(&card->xrc_senders, &card->spare_windows);
     }
     *out = card;
-    int rc = card->channel ? 0 : open_channel(card);
-    if (rc < 0 || card->scratch.base)
-        return rc;
+    VBI_TRY(card->channel ? 0 : open_channel(card));
+    if (card->scratch.base)
+        return 0;
     return vbi_region_map(&card->scratch, iface->domain, VBI_SCRATCH_BYTES,
                           VBI_ACCESS_READ | VBI_ACCESS_READ_SINK, device);
 }

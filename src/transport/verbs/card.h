@@ -4,8 +4,7 @@
  * The private thread builds links while the data path runs. So the fields that are marked as
  * set-up, and the calls here that create something, need `setup_lock`.
  */
-#ifndef VBI_CARD_H
-#define VBI_CARD_H
+#pragma once
 
 #include "transport/region.h"
 #include "transport/verbs/device.h"
@@ -114,5 +113,3 @@ int vbi_cqs_drain(struct vbi_verbs_iface *iface, bool only_sends);
 
 /* Returns when they must be polled for want of an event. */
 int64_t vbi_cqs_arm(struct vbi_cq_set *set);
-
-#endif

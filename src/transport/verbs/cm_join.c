@@ -1,14 +1,10 @@
 #include "transport/verbs/cm_join.h"
 
-#include "base/error.h"
-#include "discover/channels.h"
+#include "discover/verbs.h"
 #include "transport/verbs/qp.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <infiniband/ib.h>
 #include <poll.h>
-#include <string.h>
 
 enum {
     KERNEL_ENOTSUPP = 524 /* an internal code that the RoCE join lets out */
@@ -24,7 +20,7 @@ void vbi_join_set_mgid(struct vbi_join *join, const uint8_t mgid[16])
 static void leave(struct vbi_join *join)
 {
     if (join->asked.ss_family)
-        rdma_leave_multicast(join->id, (struct sockaddr *)&join->asked);
+        rdma_leave_multicast(join->cm.id, (struct sockaddr *)&join->asked);
     join->asked.ss_family = AF_UNSPEC;
 }
 
@@ -37,7 +33,7 @@ int vbi_join_ask(struct vbi_join *join)
         .join_flags = join->is_send_only ? RDMA_MC_JOIN_FLAG_SENDONLY_FULLMEMBER
                                          : RDMA_MC_JOIN_FLAG_FULLMEMBER,
         .addr = (struct sockaddr *)&join->asked};
-    if (rdma_join_multicast_ex(join->id, &attr, NULL) == 0)
+    if (rdma_join_multicast_ex(join->cm.id, &attr, NULL) == 0)
         return 0;
     join->asked.ss_family = AF_UNSPEC;
     if ((errno == EOPNOTSUPP || errno == KERNEL_ENOTSUPP) && join->group.ss_family == AF_INET6)
@@ -50,7 +46,6 @@ int vbi_join_ask(struct vbi_join *join)
 
 static enum vbi_join_news understand(struct vbi_join *join, const struct rdma_cm_event *event)
 {
-    char meaning[128];
     switch (event->event) {
     case RDMA_CM_EVENT_MULTICAST_JOIN:
         vbi_path_from_vector(&join->grant.path, &event->param.ud.ah_attr);
@@ -60,7 +55,7 @@ static enum vbi_join_news understand(struct vbi_join *join, const struct rdma_cm
     case RDMA_CM_EVENT_MULTICAST_ERROR:
         vbi_set_error("multicast-join", "the network does not admit %s:%u to %s (%s); check %s",
                       join->device->name, join->grant.path.port, join->name,
-                      strerror_r(-event->status, meaning, sizeof meaning),
+                      VBI_STRERROR(-event->status),
                       join->is_send_only ? "that the subnet manager has send-only members"
                                          : "the subnet manager, and the group's partition");
         return VBI_GRANT_LAPSED;
@@ -77,7 +72,7 @@ static enum vbi_join_news understand(struct vbi_join *join, const struct rdma_cm
 enum vbi_join_news vbi_join_read(struct vbi_join *join)
 {
     struct rdma_cm_event *event;
-    if (rdma_get_cm_event(join->channel, &event) != 0)
+    if (rdma_get_cm_event(join->cm.channel, &event) != 0)
         return VBI_GRANT_AWAITED;
     enum vbi_join_news news = understand(join, event);
     rdma_ack_cm_event(event);
@@ -86,17 +81,14 @@ enum vbi_join_news vbi_join_read(struct vbi_join *join)
 
 static int bind_port(struct vbi_join *join)
 {
-    join->channel = vbi_create_event_channel();
-    if (!join->channel || fcntl(join->fd = join->channel->fd, F_SETFL, O_NONBLOCK) ||
-        rdma_create_id(join->channel, &join->id, NULL,
-                       join->is_ipoib ? RDMA_PS_IPOIB : RDMA_PS_UDP))
-        return vbi_fail_errno(errno, "cannot use rdma_cm");
+    VBI_TRY(vbi_query_begin(&join->cm, join->is_ipoib ? RDMA_PS_IPOIB : RDMA_PS_UDP));
+    join->fd = join->cm.channel->fd;
     if (join->local.ss_family == AF_IB)
         ((struct sockaddr_ib *)&join->local)->sib_sid = htobe64(RDMA_IB_IP_PS_UDP);
-    if (rdma_bind_addr(join->id, (struct sockaddr *)&join->local))
+    if (rdma_bind_addr(join->cm.id, (struct sockaddr *)&join->local))
         return vbi_fail_errno(errno, "rdma_cm cannot bind an address of %s:%u", join->device->name,
                               join->grant.path.port);
-    const struct rdma_cm_id *id = join->id;
+    const struct rdma_cm_id *id = join->cm.id;
     if (!id->verbs || id->port_num != join->grant.path.port ||
         strcmp(ibv_get_device_name(id->verbs->device), join->device->name) != 0)
         return vbi_fail(VB_ENODEV, "no-address",
@@ -107,35 +99,26 @@ static int bind_port(struct vbi_join *join)
 
 static int await_grant(struct vbi_join *join, int64_t deadline)
 {
-    struct pollfd readable = {.fd = join->channel->fd, .events = POLLIN};
     enum vbi_join_news news;
-    while ((news = vbi_join_read(join)) == VBI_GRANT_AWAITED) {
-        if (vbi_now() >= deadline)
+    while ((news = vbi_join_read(join)) == VBI_GRANT_AWAITED)
+        if (!vbi_await_fd(join->fd, POLLIN, deadline))
             return vbi_fail(VB_ETIMEDOUT, "timeout",
                             "the subnet manager did not answer %s:%u, which asked to join %s",
                             join->device->name, join->grant.path.port, join->name);
-        poll(&readable, 1, vbi_ms_until(deadline));
-    }
     return news == VBI_GRANT_GIVEN ? 0 : news == VBI_GRANT_LAPSED ? VB_EREFUSED : VB_ENODEV;
 }
 
 int vbi_join_open(struct vbi_join *join, int64_t deadline)
 {
-    int rc = bind_port(join);
-    if (rc == 0)
-        rc = vbi_join_ask(join);
-    return rc < 0 ? rc : await_grant(join, deadline);
+    VBI_TRY(bind_port(join));
+    VBI_TRY(vbi_join_ask(join));
+    return await_grant(join, deadline);
 }
 
 void vbi_join_close(struct vbi_join *join)
 {
     leave(join);
-    if (join->id)
-        rdma_destroy_id(join->id);
-    if (join->channel)
-        vbi_destroy_event_channel(join->channel);
-    join->id = NULL;
-    join->channel = NULL;
+    vbi_query_end(&join->cm);
 }
 
 int vbi_join_source_gid(const struct vbi_join *join, uint8_t gid[16])

@@ -2,9 +2,9 @@
  * The network's side of a multicast membership, through rdma_cm: the subnet manager's record on
  * InfiniBand, and IGMP on RoCE. Attaching a queue pair alone would route nothing to it.
  */
-#ifndef VBI_CM_JOIN_H
-#define VBI_CM_JOIN_H
+#pragma once
 
+#include "discover/query.h"
 #include "transport/transport.h"
 
 #include <sys/socket.h>
@@ -23,8 +23,7 @@ struct vbi_join {
     } grant;
 
     int fd; /* readable when there is news */
-    struct rdma_event_channel *channel;
-    struct rdma_cm_id *id;
+    struct vbi_query cm;
     struct sockaddr_storage asked; /* rdma_cm knows a join by its address; unset if there is none */
 };
 
@@ -50,5 +49,3 @@ enum vbi_join_news vbi_join_read(struct vbi_join *join);
 
 /* Read the GID that packets now carry, which a grant names by its index. */
 int vbi_join_source_gid(const struct vbi_join *join, uint8_t gid[16]);
-
-#endif

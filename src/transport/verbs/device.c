@@ -4,10 +4,7 @@
 #include "discover/channels.h"
 #include "discover/discover.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
-#include <stdlib.h>
 
 void vbi_device_close(struct vbi_device *base)
 {
@@ -39,10 +36,9 @@ static int open_device(struct vbi_verbs_device *device, struct ibv_device *liste
     device->pd = ibv_alloc_pd(device->context);
     if (!device->pd)
         return vbi_fail_errno(errno, "cannot make a protection domain on %s", name);
-    /* The threads of several contexts may find the same event waiting. */
+
     device->base.event_fd = device->context->async_fd;
-    if (fcntl(device->base.event_fd, F_SETFL, O_NONBLOCK))
-        return vbi_fail_errno(errno, "cannot watch the events of %s", name);
+
     return 0;
 }
 

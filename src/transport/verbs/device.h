@@ -1,6 +1,5 @@
 /* An open card, with its protection domain and its memory registrations. */
-#ifndef VBI_VERBS_DEVICE_H
-#define VBI_VERBS_DEVICE_H
+#pragma once
 
 #include "transport/domain.h"
 
@@ -20,7 +19,7 @@ static inline struct vbi_verbs_device *vbi_verbs_device(const struct vbi_device 
     return VBI_OWNER(device, struct vbi_verbs_device, base);
 }
 
-/* Add each card of @host that has a selected port. One that will not open is passed over. */
+/* As vbi_verbs_open_devices(). */
 int vbi_devices_open(struct vbi_domain *domain, const vb_host *host, const char *selector,
                      const struct vbi_transport *transport);
 
@@ -32,5 +31,3 @@ void vbi_device_close(struct vbi_device *device);
 int vbi_device_register(struct vbi_device *device, void *base, size_t len, unsigned access,
                         struct vbi_registration *registration);
 void vbi_device_deregister(struct vbi_registration *registration);
-
-#endif

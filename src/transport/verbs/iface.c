@@ -8,9 +8,6 @@
 #include "transport/verbs/window.h"
 #include "transport/verbs/xrc.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 static inline int poll_set(struct vbi_cq_set *set)
 {
     int count = 0;
@@ -124,10 +121,7 @@ int vbi_verbs_open(struct vbi_domain *domain, const struct vbi_queues *queues, b
     iface->domain = domain;
     iface->queues = *queues;
     iface->queues_are_default = are_default;
-    vbi_list_init(&iface->released);
-    vbi_list_init(&iface->retired);
-    vbi_list_init(&iface->all_links);
-    vbi_list_init(&iface->datagram_queues);
+    VBI_LISTS_INIT(&iface->released, &iface->retired, &iface->all_links, &iface->datagram_queues);
     pthread_mutex_init(&iface->setup_lock, NULL);
     vbi_sending_init(iface);
     *out = &iface->base;

@@ -1,6 +1,5 @@
 /* The verbs transport, and what connecting needs of it besides the seam. */
-#ifndef VBI_VERBS_IFACE_H
-#define VBI_VERBS_IFACE_H
+#pragma once
 
 #include "transport/domain.h"
 
@@ -30,5 +29,3 @@ void vbi_verbs_forget_xrc(struct vbi_link *link);
 
 /* The dialling end of an iWARP link must send first on each queue pair. */
 int vbi_verbs_send_first(struct vbi_link *link);
-
-#endif

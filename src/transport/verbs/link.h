@@ -4,13 +4,12 @@
  * Its address:  scratch (8)  its rkey (4)  PSN (4)  reads served at once (1)  lanes (1), then for
  *               each a QP number or under XRC an SRQ number (4), then what xrc.h adds
  */
-#ifndef VBI_VERBS_LINK_H
-#define VBI_VERBS_LINK_H
+#pragma once
 
-#include "transport/verbs/recv_queue.h"
+#include "transport/verbs/card.h"
 
 struct vbi_verbs_link {
-    struct vbi_sending_link sending;
+    struct vbi_link base;
     struct vbi_card *card;
     struct vbi_cq *cq;
     struct vbi_lane *lane_of[VBI_QUEUES_MAX]; /* by the index of its receive queue */
@@ -18,6 +17,8 @@ struct vbi_verbs_link {
     struct ibv_qp *xrc_receiver;
     bool is_connected, awaits_first_frame;
     uint8_t peer_reads_in;
+    uint64_t peer_scratch;
+    uint32_t peer_scratch_rkey;
     uint32_t psn, cq_entries;
     uint32_t addresses[VBI_QUEUES_MAX]; /* as the peer names its lanes */
     uint32_t promised[VBI_QUEUES_MAX];  /* buffers of shared queues */
@@ -35,5 +36,3 @@ static inline struct vbi_verbs_link *vbi_verbs_link(const struct vbi_link *link)
 {
     return (struct vbi_verbs_link *)link;
 }
-
-#endif

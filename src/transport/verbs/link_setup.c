@@ -1,11 +1,8 @@
 #include "transport/verbs/link_setup.h"
 
-#include "base/error.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/receive.h"
 #include "transport/verbs/xrc.h"
-
-#include <stdlib.h>
 
 enum {
     RESERVE_MIN = 2,
@@ -16,17 +13,17 @@ enum {
 int vbi_card_prepare(struct vbi_card *card, bool xrc)
 {
     struct vbi_cq *cq = NULL;
-    int rc = xrc ? vbi_xrc_open_domain(card) : 0;
-    if (rc == 0 && xrc)
-        rc = vbi_rq_reserve_cq(card, vbi_receives_complete, 0, &cq);
-    return rc < 0 ? rc : vbi_rqs_create_shared(card, cq);
+    VBI_TRY(xrc ? vbi_xrc_open_domain(card) : 0);
+    if (xrc)
+        VBI_TRY(vbi_rq_reserve_cq(card, vbi_receives_complete, 0, &cq));
+    return vbi_rqs_create_shared(card, cq);
 }
 
 /* Ids count up, so that a late frame does not find a new link in its old one's place. */
 static int publish(struct vbi_verbs_iface *iface, struct vbi_verbs_link *link)
 {
     for (int tries = 0; tries < VBI_LINKS_MAX; tries++) {
-        uint32_t id = link->sending.base.own.id = ++iface->last_link_id & VBI_LINK_ID_MASK;
+        uint32_t id = link->base.own.id = ++iface->last_link_id & VBI_LINK_ID_MASK;
         if (!iface->links[id % VBI_LINKS_MAX]) {
             iface->links[id % VBI_LINKS_MAX] = link;
             iface->link_count++;
@@ -47,7 +44,7 @@ static uint32_t reserve_of_lane(const struct vbi_link *link, unsigned i)
 
 static int make_rc_queue_pair(struct vbi_verbs_link *link, unsigned i, uint32_t receives)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     struct vbi_lane *lane = &base->lanes[i];
     struct ibv_qp_init_attr_ex attr = {
         .qp_type = IBV_QPT_RC,
@@ -60,9 +57,7 @@ static int make_rc_queue_pair(struct vbi_verbs_link *link, unsigned i, uint32_t 
                         "receive queue %u: num and rsv come to %u buffers, and %s allows %d", i + 1,
                         receives, base->device->name, link->card->device->limits.max_qp_wr);
     struct vbi_sq *sq;
-    int rc = vbi_sq_create(link->card, &attr, i == 0, &sq);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_sq_create(link->card, &attr, i == 0, &sq));
     sq->link = base;
     lane->queue = &sq->base;
     lane->max_inline = sq->max_inline;
@@ -72,30 +67,28 @@ static int make_rc_queue_pair(struct vbi_verbs_link *link, unsigned i, uint32_t 
 
 static int make_lane(struct vbi_verbs_link *link, unsigned i, unsigned queue_index, bool xrc)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     const struct vbi_queue_spec *spec = &base->queues.at[i];
     struct vbi_lane_offer *offer = &base->own.lanes[i];
     struct vbi_rq *rq = NULL;
     uint32_t reserve = reserve_of_lane(base, i);
     *offer = (struct vbi_lane_offer){spec->size, spec->num};
     link->lane_of[queue_index] = &base->lanes[i];
-    int rc;
     if (spec->kind == 'P') {
-        rc = make_rc_queue_pair(link, i, spec->num + reserve);
-        if (rc == 0)
-            rc = vbi_rq_create_private(vbi_sq_of(&base->lanes[i]), spec, queue_index, reserve, &rq);
+        VBI_TRY(make_rc_queue_pair(link, i, spec->num + reserve));
+        int rc = vbi_rq_create_private(vbi_sq_of(&base->lanes[i]), spec, queue_index, reserve, &rq);
         base->lanes[i].buffers = rq ? &rq->base : NULL;
         return rc;
     }
     rq = link->card->shared[xrc][queue_index];
     base->lanes[i].buffers = &rq->base;
-    rc = vbi_rq_admit(rq, reserve, &offer->buffers, &link->promised[i]);
-    return rc < 0 || xrc ? rc : make_rc_queue_pair(link, i, 0);
+    VBI_TRY(vbi_rq_admit(rq, reserve, &offer->buffers, &link->promised[i]));
+    return xrc ? 0 : make_rc_queue_pair(link, i, 0);
 }
 
 static int make_receiving_lanes(struct vbi_verbs_link *link, unsigned lanes_max, bool xrc)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     struct vbi_queues all;
     vbi_rq_specs(link->card->iface, base->device, xrc, &all);
     unsigned count = base->lane_count = base->queues.count = VBI_CLAMP(lanes_max, 1, all.count);
@@ -108,17 +101,16 @@ static int make_receiving_lanes(struct vbi_verbs_link *link, unsigned lanes_max,
         base->queues.at[i] = *spec;
         link->cq_entries += spec->kind == 'P' ? spec->num + reserve_of_lane(base, i) : 0;
     }
-    int rc = vbi_card_prepare(link->card, xrc);
-    if (rc == 0)
-        rc = vbi_rq_reserve_cq(link->card, vbi_receives_complete, link->cq_entries, &link->cq);
-    for (unsigned i = 0; i < count && rc == 0; i++)
-        rc = make_lane(link, i, i + 1 == count ? all.count - 1 : i, xrc);
-    return rc;
+    VBI_TRY(vbi_card_prepare(link->card, xrc));
+    VBI_TRY(vbi_rq_reserve_cq(link->card, vbi_receives_complete, link->cq_entries, &link->cq));
+    for (unsigned i = 0; i < count; i++)
+        VBI_TRY(make_lane(link, i, i + 1 == count ? all.count - 1 : i, xrc));
+    return 0;
 }
 
 static void write_address(struct vbi_verbs_link *link)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     struct vbi_link_address *address = &base->own.address;
     struct vbi_wire out = vbi_writer(address->bytes, sizeof address->bytes);
     vbi_put_number(&out, (uintptr_t)link->card->scratch.base, 8);
@@ -135,60 +127,54 @@ static void write_address(struct vbi_verbs_link *link)
 
 static int make_lanes(struct vbi_verbs_link *link, const struct vbi_link_plan *plan)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     bool xrc = plan->xrc_domain;
-    int rc;
     if (plan->is_main || plan->device->iwarp)
-        rc = make_receiving_lanes(link, plan->is_main ? plan->lanes_max : 1, xrc);
+        VBI_TRY(make_receiving_lanes(link, plan->is_main ? plan->lanes_max : 1, xrc));
     else
-        rc = xrc ? vbi_card_prepare(link->card, xrc) : make_rc_queue_pair(link, 0, 1);
+        VBI_TRY(xrc ? vbi_card_prepare(link->card, xrc) : make_rc_queue_pair(link, 0, 1));
     base->own.lane_count = base->lane_count;
-    if (rc == 0 && xrc)
-        rc = vbi_xrc_attach(link, plan->xrc_domain);
-    if (rc == 0)
-        write_address(link);
-    return rc;
+    VBI_TRY(xrc ? vbi_xrc_attach(link, plan->xrc_domain) : 0);
+    write_address(link);
+    return 0;
 }
 
 static int create(struct vbi_verbs_iface *iface, const struct vbi_link_plan *plan,
                   struct vbi_link **out)
 {
     struct vbi_card *card;
-    int rc = vbi_card_get(iface, plan->device, &card);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_card_get(iface, plan->device, &card));
     struct vbi_verbs_link *link = malloc(sizeof *link);
     if (!link)
         return vbi_no_memory();
     *link = (struct vbi_verbs_link){
-        .sending
-            .base = {.lane_count = 1,
-                     .transport = iface->base.transport,
-                     .iface = &iface->base,
-                     .device = plan->device,
-                     .own = {.transport = VBI_VERBS,
-                             .card = plan->device->index,
-                             .has_atomics = !!(plan->device->capabilities & VB_CAN_ATOMICS),
-                             .reserve = RESERVE_MIN},
-                     .path = plan->path,
-                     .latency_ns = LATENCY_NS,
-                     .speed_mbps = plan->path.speed_mbps,
-                     .is_main = plan->is_main,
-                     /* Under XRC, reads arrive at another queue pair than the one that binds. */
-                     .has_windows = card->device->has_windows && !plan->xrc_domain},
+        .base = {.lane_count = 1,
+                 .transport = iface->base.transport,
+                 .iface = &iface->base,
+                 .device = plan->device,
+                 .own = {.transport = VBI_VERBS,
+                         .card = plan->device->index,
+                         .has_atomics = !!(plan->device->capabilities & VB_CAN_ATOMICS),
+                         .reserve = RESERVE_MIN},
+                 .path = plan->path,
+                 .latency_ns = LATENCY_NS,
+                 .speed_mbps = plan->path.speed_mbps,
+                 .is_main = plan->is_main,
+                 /* Under XRC, reads arrive at another queue pair than the one that binds. */
+                 .has_windows = card->device->has_windows && !plan->xrc_domain},
         .card = card,
         .early_end = &link->early,
         .awaits_first_frame = plan->device->iwarp && !plan->is_dialler,
         .psn = vbi_random() & VBI_PSN_MASK,
         .poll_failures = card->poll_failures};
     for (unsigned i = 0; i < VBI_QUEUES_MAX; i++)
-        link->sending.base.lanes[i].link = &link->sending.base;
-    rc = publish(iface, link);
+        link->base.lanes[i].link = &link->base;
+    int rc = publish(iface, link);
     if (rc < 0) {
         free(link);
         return rc;
     }
-    *out = &link->sending.base;
+    *out = &link->base;
     return make_lanes(link, plan);
 }
 
@@ -204,7 +190,7 @@ int vbi_verbs_create(struct vbi_iface *base, const struct vbi_link_plan *plan,
 
 static int connect_lanes(struct vbi_verbs_link *link, uint32_t peer_psn)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     link->is_connected = true;
     base->lane_count = base->peer.lane_count;
     base->queues.count = VBI_MIN(base->queues.count, base->lane_count);
@@ -225,8 +211,8 @@ int vbi_verbs_connect(struct vbi_link *base, bool is_last)
 {
     struct vbi_verbs_link *link = vbi_verbs_link(base);
     struct vbi_wire in = vbi_reader(base->peer.address.bytes, base->peer.address.len);
-    VBI_GET(&in, link->sending.peer_scratch);
-    VBI_GET(&in, link->sending.peer_scratch_rkey);
+    VBI_GET(&in, link->peer_scratch);
+    VBI_GET(&in, link->peer_scratch_rkey);
     uint32_t peer_psn = vbi_get_number(&in, 4);
     VBI_GET(&in, link->peer_reads_in);
     unsigned lane_count = vbi_get_number(&in, 1);

@@ -1,6 +1,5 @@
 /* Building and connecting a link. This runs in the private thread. */
-#ifndef VBI_LINK_SETUP_H
-#define VBI_LINK_SETUP_H
+#pragma once
 
 #include "transport/verbs/link.h"
 
@@ -11,5 +10,3 @@ int vbi_card_prepare(struct vbi_card *card, bool xrc);
 int vbi_verbs_create(struct vbi_iface *iface, const struct vbi_link_plan *plan,
                      struct vbi_link **link);
 int vbi_verbs_connect(struct vbi_link *link, bool is_last);
-
-#endif

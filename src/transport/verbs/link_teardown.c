@@ -3,8 +3,6 @@
 #include "transport/verbs/qp.h"
 #include "transport/verbs/xrc.h"
 
-#include <stdlib.h>
-
 /* A card flushes a half-received frame shortly after the stop. Destroying its queue pair sooner
  * would lose that buffer of the shared queue. */
 #define FLUSH_TIME_NS (20 * VBI_MS)
@@ -42,7 +40,7 @@ void vbi_verbs_revoke(struct vbi_iface *base, const void *session)
         return;
     pthread_mutex_lock(&iface->setup_lock);
     VBI_EACH (link, &iface->all_links, struct vbi_verbs_link, node) {
-        if (link->sending.base.session == session && link->xrc_receiver)
+        if (link->base.session == session && link->xrc_receiver)
             vbi_qp_stop(link->xrc_receiver);
     }
     pthread_mutex_unlock(&iface->setup_lock);
@@ -51,7 +49,7 @@ void vbi_verbs_revoke(struct vbi_iface *base, const void *session)
 /* Leaves in each lane only the send queues that are now this link's to free. */
 static void destroy_queue_pairs(struct vbi_verbs_link *link)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     if (vbi_link_uses_xrc(base))
         vbi_xrc_detach(link);
     for (unsigned i = 0; i < VBI_QUEUES_MAX; i++)
@@ -62,7 +60,7 @@ static void destroy_queue_pairs(struct vbi_verbs_link *link)
 static void free_link(struct vbi_verbs_link *link)
 {
     struct vbi_verbs_iface *iface = link->card->iface;
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     pthread_mutex_lock(&iface->setup_lock);
     for (unsigned i = 0; i < VBI_QUEUES_MAX; i++) {
         struct vbi_rq *rq = vbi_rq_of(base->lanes[i].buffers);

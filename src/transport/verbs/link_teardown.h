@@ -5,8 +5,7 @@
  *   released    the protocol waits for no more of them
  *   destroyed   a little later, once the card has let go of it
  */
-#ifndef VBI_LINK_TEARDOWN_H
-#define VBI_LINK_TEARDOWN_H
+#pragma once
 
 #include "transport/verbs/link.h"
 
@@ -17,5 +16,3 @@ void vbi_verbs_revoke(struct vbi_iface *iface, const void *session);
 
 /* Destroy the released links that are due by @now. Returns whether there were any. */
 bool vbi_links_reap(struct vbi_verbs_iface *iface, int64_t now);
-
-#endif

@@ -1,10 +1,7 @@
 #include "transport/verbs/qp.h"
 
-#include "base/error.h"
 #include "discover/verbs.h"
 #include "transport/region.h"
-
-#include <errno.h>
 
 enum {
     ACK_TIMEOUT = 14, /* 67 ms, so that a dead path shows in about half a second */
@@ -104,10 +101,9 @@ int vbi_qp_connect(struct ibv_qp *qp, const struct vbi_device *device, const str
     }
     if (!err)
         return 0;
-    char ours[VBI_TEXT_MAX], theirs[VBI_TEXT_MAX];
     return vbi_fail_errno(err, "cannot connect a queue pair from GID %s on %s:%u to GID %s",
-                          vbi_gid_text(path->gid, ours), device->name, path->port,
-                          vbi_gid_text(path->peer_gid, theirs));
+                          VBI_GID_TEXT(path->gid), device->name, path->port,
+                          VBI_GID_TEXT(path->peer_gid));
 }
 
 void vbi_qp_stop(struct ibv_qp *qp)

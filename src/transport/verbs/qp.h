@@ -1,6 +1,5 @@
 /* Making queue pairs, and taking them through their states. */
-#ifndef VBI_QP_H
-#define VBI_QP_H
+#pragma once
 
 #include "transport/verbs/device.h"
 
@@ -35,5 +34,3 @@ void vbi_qp_stop(struct ibv_qp *qp);
 /* How many reads a queue pair of @device may serve, and issue, at once. */
 uint8_t vbi_reads_in(const struct vbi_device *device);
 uint8_t vbi_reads_out(const struct vbi_device *device);
-
-#endif

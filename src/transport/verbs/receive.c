@@ -4,7 +4,7 @@
 
 static inline void deliver(struct vbi_verbs_link *link, struct vbi_frame *frame, uint32_t qpn)
 {
-    const struct vbi_iface_terms *terms = &link->sending.base.iface->terms;
+    const struct vbi_iface_terms *terms = &link->base.iface->terms;
     struct vbi_lane *lane = link->lane_of[vbi_rq_of(frame->buffers)->index];
     bool is_genuine = lane && lane->buffers == frame->buffers && lane->address == qpn;
     if (VBI_LIKELY(is_genuine && frame->len >= VBI_FRAME_HEAD)) {
@@ -34,12 +34,12 @@ static inline void complete_one(struct vbi_verbs_iface *iface, const struct ibv_
     uint32_t id = vbi_load32(frame->bytes) >> 8;
     struct vbi_verbs_link *link =
         atomic_load_explicit(&iface->links[id % VBI_LINKS_MAX], memory_order_acquire);
-    bool is_known = wc->status == IBV_WC_SUCCESS && link && link->sending.base.own.id == id &&
+    bool is_known = wc->status == IBV_WC_SUCCESS && link && link->base.own.id == id &&
                     frame->len >= VBI_FIRST_FRAME_BYTES;
-    if (VBI_LIKELY(is_known && link->sending.base.owner)) {
+    if (VBI_LIKELY(is_known && link->base.owner)) {
         deliver(link, frame, wc->qp_num);
     } else if (is_known && !vbi_listed(&link->released_node) &&
-               (!rq->sq || rq->sq->link == &link->sending.base)) {
+               (!rq->sq || rq->sq->link == &link->base)) {
         receive->qpn = wc->qp_num;
         frame->next = NULL;
         *link->early_end = frame;

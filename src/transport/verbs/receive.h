@@ -1,8 +1,8 @@
 /* From a receive completion to the lane that it is for. Any peer could name any link. */
-#ifndef VBI_VERBS_RECEIVE_H
-#define VBI_VERBS_RECEIVE_H
+#pragma once
 
 #include "transport/verbs/link.h"
+#include "transport/verbs/recv_queue.h"
 
 /* On iWARP the dialling end must send first on each queue pair. That frame is only a link's id. */
 enum {
@@ -14,5 +14,3 @@ vbi_cq_handler vbi_receives_complete;
 /* Calls of struct vbi_transport. */
 void vbi_verbs_start(struct vbi_link *link, uint32_t peer_origin);
 int64_t vbi_verbs_receive(struct vbi_lane *lane, const struct vbi_expected_frame *expected);
-
-#endif

@@ -2,9 +2,6 @@
 
 #include "base/log.h"
 
-#include <errno.h>
-#include <stdlib.h>
-
 enum {
     CACHE_LINE = 64,
     BATCH_MAX = 32,
@@ -288,9 +285,7 @@ int vbi_rq_admit(struct vbi_rq *rq, uint32_t reserve, uint32_t *credits, uint32_
                             "all %u buffers of receive queue %u are promised to other peers; raise "
                             "its num (VERBENA_QUEUES)",
                             rq->buffer_count, rq->index + 1);
-        int rc = add_buffers(rq, VBI_MIN(4 * needed, room));
-        if (rc < 0)
-            return rc;
+        VBI_TRY(add_buffers(rq, VBI_MIN(4 * needed, room)));
     }
     rq->promised += *promised = needed;
     return 0;

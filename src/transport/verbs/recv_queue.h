@@ -1,6 +1,5 @@
 /* Receive queues, for one peer or shared, with their buffers. */
-#ifndef VBI_RECV_QUEUE_H
-#define VBI_RECV_QUEUE_H
+#pragma once
 
 #include "transport/verbs/send_queue.h"
 
@@ -65,5 +64,3 @@ int vbi_rq_admit(struct vbi_rq *rq, uint32_t reserve, uint32_t *credits, uint32_
  */
 void vbi_rqs_replace(struct vbi_card *card);
 int vbi_rqs_reap(struct vbi_verbs_iface *iface);
-
-#endif

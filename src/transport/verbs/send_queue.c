@@ -1,10 +1,8 @@
 #include "transport/verbs/send_queue.h"
 
-#include "base/error.h"
+#include "transport/verbs/link.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/window.h"
-
-#include <stdlib.h>
 
 enum {
     /* A wr_id is the queue's address plus the low bits of the request's id. */
@@ -146,9 +144,7 @@ int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool 
         depth *= 2;
 
     struct vbi_cq *cq;
-    int rc = reserve_cq(card, &cq);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(reserve_cq(card, &cq));
     attr->comp_mask = IBV_QP_INIT_ATTR_PD;
     attr->pd = card->device->pd;
     attr->send_cq = cq->cq;
@@ -159,7 +155,7 @@ int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool 
     bool has_inline = attr->cap.max_inline_data;
     struct ibv_qp *qp;
     struct vbi_sq *sq = aligned_alloc(SQ_ALIGN, SQ_ALIGN);
-    rc = sq ? vbi_qp_create(&card->device->base, attr, &qp) : vbi_no_memory();
+    int rc = sq ? vbi_qp_create(&card->device->base, attr, &qp) : vbi_no_memory();
     if (rc < 0) {
         cq->free_entries += OWN_ENTRIES;
         free(sq);
@@ -249,8 +245,8 @@ static struct ibv_send_wr *stage(const struct vbi_lane *lane, bool is_signalled)
 /* A read is answered only once the writes before it are in memory. */
 static void read_back(const struct vbi_lane *lane)
 {
-    const struct vbi_sending_link *link = (const struct vbi_sending_link *)lane->link;
-    const struct vbi_region *scratch = &vbi_sq_of(lane)->cq->card->scratch;
+    const struct vbi_verbs_link *link = vbi_verbs_link(lane->link);
+    const struct vbi_region *scratch = &link->card->scratch;
     struct ibv_send_wr *wr = stage(lane, true);
     wr->opcode = IBV_WR_RDMA_READ;
     wr->num_sge = 1;

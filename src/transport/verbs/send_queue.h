@@ -4,8 +4,7 @@
  * Most frames are unsignalled, and a later completion confirms them. On iWARP a completion proves
  * nothing about the peer, so there a small read behind them does.
  */
-#ifndef VBI_SEND_QUEUE_H
-#define VBI_SEND_QUEUE_H
+#pragma once
 
 #include "transport/verbs/card.h"
 
@@ -23,13 +22,6 @@ struct vbi_sq {
     struct vbi_node xrc_node;
     uint64_t xrc_destination;
     uint32_t users, psn, peer_qpn;
-};
-
-/* The part of a link that sending needs. The rest is in link.h. */
-struct vbi_sending_link {
-    struct vbi_link base;
-    uint64_t peer_scratch;
-    uint32_t peer_scratch_rkey;
 };
 
 static inline struct vbi_sq *vbi_sq_of(const struct vbi_lane *lane)
@@ -67,5 +59,3 @@ void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request);
 int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
 void vbi_verbs_confirm(struct vbi_lane *lane);
 void vbi_verbs_ring(struct vbi_iface *iface);
-
-#endif

@@ -1,13 +1,11 @@
 #include "transport/verbs/ud.h"
 
-#include "base/error.h"
 #include "discover/channels.h"
+#include "discover/verbs.h"
 #include "transport/verbs/card.h"
 #include "transport/verbs/qp.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 
 enum {
     GRH_BYTES = 40, /* come before the payload of every datagram */
@@ -257,24 +255,30 @@ static int create_qp(struct vbi_ud *ud)
 
 static int start_qp(struct vbi_ud *ud)
 {
-    static const struct {
-        enum ibv_qp_state state;
-        int mask;
-    } steps[] = {{IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY},
-                 {IBV_QPS_RTR, 0},
-                 {IBV_QPS_RTS, IBV_QP_SQ_PSN}};
     const struct vbi_ud_plan *plan = &ud->plan;
     if (plan->device->iwarp)
         return vbi_qp_init(ud->qp, plan->device, plan->path);
     struct ibv_qp_attr attr = {
         .port_num = plan->path->port, .pkey_index = plan->path->pkey_index, .qkey = plan->qkey};
-    for (size_t i = 0; i < VBI_COUNT(steps); i++) {
-        attr.qp_state = steps[i].state;
-        int err = ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE | steps[i].mask);
+    for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++) {
+        int err = ibv_modify_qp(ud->qp, &attr, vbi_qp_mask(IBV_QPT_UD, attr.qp_state));
         if (err)
             return vbi_fail_errno(err, "cannot start a UD queue pair on %s:%u", plan->device->name,
                                   attr.port_num);
     }
+    return 0;
+}
+
+static int start(struct vbi_ud *ud)
+{
+    VBI_TRY(make_buffers(ud));
+    VBI_TRY(find_cqs(ud));
+    VBI_TRY(create_qp(ud));
+    VBI_TRY(start_qp(ud));
+    if (ud->plan.channel && !vbi_ud_arm(ud))
+        return vbi_fail_errno(errno, "cannot arm a completion queue on %s", ud->plan.device->name);
+    for (uint32_t i = 0; i < ud->plan.receives; i++)
+        VBI_TRY(post_receive(&ud->slots[ud->plan.sends + i]));
     return 0;
 }
 
@@ -286,17 +290,7 @@ int vbi_ud_open(struct vbi_ud_plan *plan, struct vbi_ud **out)
     if (!ud)
         return vbi_no_memory();
     ud->plan = *plan;
-    int rc = make_buffers(ud);
-    if (rc == 0)
-        rc = find_cqs(ud);
-    if (rc == 0)
-        rc = create_qp(ud);
-    if (rc == 0)
-        rc = start_qp(ud);
-    if (rc == 0 && plan->channel && !vbi_ud_arm(ud))
-        rc = vbi_fail_errno(errno, "cannot arm a completion queue on %s", plan->device->name);
-    for (uint32_t i = 0; i < plan->receives && rc == 0; i++)
-        rc = post_receive(&ud->slots[plan->sends + i]);
+    int rc = start(ud);
     if (rc < 0)
         vbi_ud_close(ud);
     else
@@ -424,7 +418,7 @@ int vbi_ud_channel_open(const struct vbi_device *device, struct vbi_ud_channel *
     struct ibv_comp_channel *channel = vbi_create_comp_channel(vbi_verbs_device(device)->context);
     if (!channel)
         return vbi_fail_errno(errno, "cannot create a completion channel");
-    fcntl(*fd = channel->fd, F_SETFL, O_NONBLOCK);
+    *fd = channel->fd;
     *out = (struct vbi_ud_channel *)channel;
     return 0;
 }
@@ -437,12 +431,7 @@ void vbi_ud_channel_close(struct vbi_ud_channel *channel)
 
 void *vbi_ud_channel_take(struct vbi_ud_channel *channel)
 {
-    struct ibv_cq *cq;
-    void *owner;
-    if (ibv_get_cq_event((struct ibv_comp_channel *)channel, &cq, &owner))
-        return NULL;
-    ibv_ack_cq_events(cq, 1);
-    return owner;
+    return vbi_take_cq_event((struct ibv_comp_channel *)channel);
 }
 
 bool vbi_ud_arm(struct vbi_ud *ud)

@@ -3,8 +3,7 @@
  *
  * iWARP has no UD, so there the same calls drive an RC queue pair that rdma_cm connects.
  */
-#ifndef VBI_UD_H
-#define VBI_UD_H
+#pragma once
 
 #include "transport/domain.h"
 
@@ -86,5 +85,3 @@ bool vbi_ud_arm(struct vbi_ud *ud);
 /* Handle what has arrived; and free the buffers of what has been sent. */
 void vbi_ud_receive(struct vbi_ud *ud);
 void vbi_ud_reap(struct vbi_ud *ud);
-
-#endif

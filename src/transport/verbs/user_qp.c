@@ -1,6 +1,5 @@
 #include "transport/verbs/user_qp.h"
 
-#include "base/error.h"
 #include "transport/verbs/qp.h"
 
 /* The type that a queue pair's peer must have, or 0 if it has no peer. */

@@ -1,6 +1,5 @@
 /* The steps by which vb_connect_qp() connects a program's own queue pair along a link's path. */
-#ifndef VBI_USER_QP_H
-#define VBI_USER_QP_H
+#pragma once
 
 #include "transport/transport.h"
 
@@ -20,5 +19,3 @@ int vbi_user_qp_prepare(struct ibv_qp *qp, const struct vbi_device *device,
 int vbi_user_qp_connect(struct ibv_qp *qp, const struct vbi_device *device,
                         const struct vbi_path *path, const struct vbi_qp_end *own,
                         const struct vbi_qp_end *peer, const char *peer_name);
-
-#endif

@@ -1,7 +1,5 @@
 #include "transport/verbs/window.h"
 
-#include <stdlib.h>
-
 struct vbi_window *vbi_window_open(struct vbi_link *link)
 {
     struct vbi_card *card = vbi_verbs_iface(link->iface)->cards[link->device->index];

@@ -1,6 +1,5 @@
 /* Memory windows of type 2, each of which works on one queue pair alone. Cards keep spare ones. */
-#ifndef VBI_WINDOW_H
-#define VBI_WINDOW_H
+#pragma once
 
 #include "transport/verbs/card.h"
 
@@ -16,5 +15,3 @@ struct vbi_window *vbi_window_open(struct vbi_link *link);
 void vbi_window_close(struct vbi_window *window, bool is_invalidated);
 
 void vbi_windows_free_spare(struct vbi_card *card);
-
-#endif

@@ -5,14 +5,9 @@
 #include "base/settings.h"
 #include "transport/verbs/qp.h"
 
-#include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 static bool choose_path(char path[PATH_MAX], uint64_t host)
 {
@@ -88,11 +83,9 @@ static int find_sender(struct vbi_verbs_link *link, uint64_t destination, struct
         }
     }
     struct vbi_sq *sq;
-    int rc = vbi_sq_create(link->card, &(struct ibv_qp_init_attr_ex){.qp_type = IBV_QPT_XRC_SEND},
-                           true, &sq);
-    if (rc < 0)
-        return rc;
-    rc = vbi_qp_init(sq->qp, link->sending.base.device, &link->sending.base.path);
+    VBI_TRY(vbi_sq_create(link->card, &(struct ibv_qp_init_attr_ex){.qp_type = IBV_QPT_XRC_SEND},
+                          true, &sq));
+    int rc = vbi_qp_init(sq->qp, link->base.device, &link->base.path);
     if (rc < 0) {
         vbi_sq_destroy_qp(sq);
         vbi_sq_free(sq);
@@ -107,14 +100,12 @@ static int find_sender(struct vbi_verbs_link *link, uint64_t destination, struct
 
 int vbi_xrc_attach(struct vbi_verbs_link *link, uint64_t destination)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     destination = vbi_hash(destination, base->path.gid, sizeof base->path.gid) + base->path.port;
     destination =
         vbi_hash(destination + base->path.pkey, base->path.peer_gid, sizeof base->path.peer_gid);
     struct vbi_sq *sq;
-    int rc = find_sender(link, destination, &sq);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(find_sender(link, destination, &sq));
     sq->users++;
     for (unsigned i = 0; i < base->lane_count; i++) {
         base->lanes[i].queue = &sq->base;
@@ -133,7 +124,7 @@ int vbi_xrc_attach(struct vbi_verbs_link *link, uint64_t destination)
 
 void vbi_xrc_describe(const struct vbi_verbs_link *link, struct vbi_wire *out)
 {
-    const struct vbi_lane *lane = link->sending.base.lanes;
+    const struct vbi_lane *lane = link->base.lanes;
     VBI_PUT(out, vbi_sq_of(lane)->qp->qp_num);
     VBI_PUT(out, vbi_sq_of(lane)->psn);
     VBI_PUT(out, vbi_sq_of(lane)->peer_qpn);
@@ -145,9 +136,9 @@ static void hold_receiver(struct vbi_verbs_link *link, struct ibv_qp *qp)
     if (link->xrc_receiver)
         ibv_destroy_qp(link->xrc_receiver);
     link->xrc_receiver = qp;
-    link->sending.base.receives_after_stop = qp;
+    link->base.receives_after_stop = qp;
     for (unsigned i = 0; i < VBI_QUEUES_MAX && qp; i++)
-        link->sending.base.lanes[i].address = qp->qp_num;
+        link->base.lanes[i].address = qp->qp_num;
 }
 
 static int open_receiver(struct vbi_verbs_link *link, uint32_t qpn)
@@ -169,23 +160,21 @@ static int open_receiver(struct vbi_verbs_link *link, uint32_t qpn)
 
 static int create_receiver(struct vbi_verbs_link *link, uint32_t send_qpn, uint32_t psn)
 {
-    const struct vbi_link *base = &link->sending.base;
+    const struct vbi_link *base = &link->base;
     struct ibv_qp_init_attr_ex attr = {
         .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = link->card->xrcd};
     struct vbi_qp_terms terms = {
         .peer_qpn = send_qpn, .peer_psn = psn, .reads_in = vbi_reads_in(base->device)};
     struct ibv_qp *qp;
-    int rc = vbi_qp_create(base->device, &attr, &qp);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(vbi_qp_create(base->device, &attr, &qp));
     hold_receiver(link, qp);
-    rc = vbi_qp_init(qp, base->device, &base->path);
-    return rc < 0 ? rc : vbi_qp_connect(qp, base->device, &base->path, &terms);
+    VBI_TRY(vbi_qp_init(qp, base->device, &base->path));
+    return vbi_qp_connect(qp, base->device, &base->path, &terms);
 }
 
 static int connect_sender(struct vbi_verbs_link *link, struct vbi_sq *sq, uint32_t qpn)
 {
-    const struct vbi_link *base = &link->sending.base;
+    const struct vbi_link *base = &link->base;
     struct vbi_qp_terms terms = {.peer_qpn = qpn,
                                  .psn = sq->psn,
                                  .reads_out =
@@ -200,7 +189,7 @@ static int connect_sender(struct vbi_verbs_link *link, struct vbi_sq *sq, uint32
 
 int vbi_xrc_advance(struct vbi_verbs_link *link, struct vbi_wire *in, bool is_last)
 {
-    struct vbi_link *base = &link->sending.base;
+    struct vbi_link *base = &link->base;
     struct vbi_sq *sq = vbi_sq_of(base->lanes);
     uint32_t send_qpn, psn, chosen_qpn, held_qpn;
     VBI_GET(in, send_qpn);
@@ -222,7 +211,7 @@ int vbi_xrc_advance(struct vbi_verbs_link *link, struct vbi_wire *in, bool is_la
 
 void vbi_xrc_detach(struct vbi_verbs_link *link)
 {
-    struct vbi_lane *lanes = link->sending.base.lanes;
+    struct vbi_lane *lanes = link->base.lanes;
     struct vbi_sq *sq = vbi_sq_of(lanes);
     hold_receiver(link, NULL);
     pthread_mutex_lock(&sq->iface->setup_lock);

@@ -9,10 +9,10 @@
  *   our send queue pair  its PSN  the receive queue pair that it has chosen, or 0
  *   the receive queue pair that we hold for the other direction, or 0
  */
-#ifndef VBI_XRC_H
-#define VBI_XRC_H
+#pragma once
 
 #include "transport/verbs/link.h"
+#include "transport/verbs/recv_queue.h"
 
 #include <limits.h>
 
@@ -36,5 +36,3 @@ int vbi_xrc_advance(struct vbi_verbs_link *link, struct vbi_wire *in, bool is_la
 
 /* When a link is destroyed. The last user is left with the send queue in its first lane. */
 void vbi_xrc_detach(struct vbi_verbs_link *link);
-
-#endif

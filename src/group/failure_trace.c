@@ -1,8 +1,5 @@
-#include "group/inquest.h"
+#include "group/failure_trace.h"
 
-#include <stdlib.h>
-
-#include "group/group.h"
 #include "protocol/close.h"
 
 #define PATIENCE_MAX_NS (1000 * VBI_MS)
@@ -27,31 +24,29 @@ struct vbi_partner {
     int64_t absent_since; /* the first question that it has not answered from within a call */
 };
 
-static void send_alert(struct vbi_conn *conn, enum alert_type type, const struct vbi_finding *body)
+static void wire_signature(struct vbi_wire *wire, struct vbi_signature *call)
 {
-    uint8_t alert[VBI_ALERT_BYTES] = {type};
-    struct vbi_wire out = vbi_writer(alert + 1, sizeof alert - 1);
-    VBI_PUT(&out, body->fault);
-    VBI_PUT(&out, body->culprit);
-    VBI_PUT(&out, body->witness);
-    VBI_PUT(&out, body->timeout_ms);
-    vbi_signature_store(out.at, &body->culprit_call);
-    vbi_signature_store(out.at + VBI_SIGNATURE_BYTES, &body->witness_call);
-    memcpy(conn->alert, alert, sizeof alert); /* in place of one that still waits for a credit */
-    vbi_conn_owe(conn, VBI_ALERT);
+    VBI_FIELD(wire, call->number);
+    VBI_FIELD(wire, call->kind);
+    VBI_FIELD(wire, call->root);
+    VBI_FIELD(wire, call->len);
 }
 
-static struct vbi_finding read_alert(const uint8_t alert[VBI_ALERT_BYTES])
+static void wire_alert(struct vbi_wire wire, uint8_t type, struct vbi_finding *body)
 {
-    struct vbi_finding body;
-    struct vbi_wire in = vbi_reader(alert + 1, VBI_ALERT_BYTES - 1);
-    VBI_GET(&in, body.fault);
-    VBI_GET(&in, body.culprit);
-    VBI_GET(&in, body.witness);
-    VBI_GET(&in, body.timeout_ms);
-    body.culprit_call = vbi_signature_load(in.at);
-    body.witness_call = vbi_signature_load(in.at + VBI_SIGNATURE_BYTES);
-    return body;
+    VBI_FIELD(&wire, type);
+    VBI_FIELD(&wire, body->fault);
+    VBI_FIELD(&wire, body->culprit);
+    VBI_FIELD(&wire, body->witness);
+    VBI_FIELD(&wire, body->timeout_ms);
+    wire_signature(&wire, &body->culprit_call);
+    wire_signature(&wire, &body->witness_call);
+}
+
+static void send_alert(struct vbi_conn *conn, enum alert_type type, struct vbi_finding *body)
+{
+    wire_alert(vbi_writer(conn->alert, sizeof conn->alert), type, body);
+    vbi_conn_owe(conn, VBI_ALERT);
 }
 
 /* NULL if neither end has used it. */
@@ -60,28 +55,28 @@ static struct vbi_conn *conn_to(const vb_group *group, int rank)
     return group->eps[rank] ? &group->eps[rank]->conn : NULL;
 }
 
-void vbi_inquest_free(struct vbi_inquest *inquest)
+void vbi_trace_free(struct vbi_trace *trace)
 {
-    free(inquest->partners);
-    vbi_error_clear(&inquest->detail);
+    free(trace->partners);
+    vbi_error_clear(&trace->detail);
 }
 
 static void answer(vb_group *group, struct vbi_conn *conn, uint32_t overdue_ms)
 {
-    struct vbi_inquest *inquest = &group->inquest;
-    if (inquest->verdict.fault) {
+    struct vbi_trace *trace = &group->trace;
+    if (trace->verdict.fault) {
         vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
-        send_alert(conn, VERDICT, &inquest->verdict);
+        send_alert(conn, VERDICT, &trace->verdict);
         return;
     }
-    if (inquest->is_in_call && overdue_ms && !inquest->overdue_ms) {
-        inquest->overdue_ms = overdue_ms;
-        inquest->has_news = true;
+    if (trace->is_in_call && overdue_ms && !trace->overdue_ms) {
+        trace->overdue_ms = overdue_ms;
+        trace->has_news = true;
     }
     /* A question of ours that is still here would be replaced, and says as much. */
     if (!vbi_conn_owes(conn, VBI_ALERT))
-        send_alert(conn, inquest->is_in_call ? ANSWER_IN_CALL : ANSWER_OUTSIDE,
-                   &(struct vbi_finding){.witness_call = inquest->call});
+        send_alert(conn, trace->is_in_call ? ANSWER_IN_CALL : ANSWER_OUTSIDE,
+                   &(struct vbi_finding){.witness_call = trace->call});
 }
 
 static void note_whereabouts(struct vbi_partner *partner, const struct vbi_signature *call,
@@ -94,41 +89,42 @@ static void note_whereabouts(struct vbi_partner *partner, const struct vbi_signa
         partner->absent_since = 0;
 }
 
-int vbi_inquest_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES])
+int vbi_trace_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES])
 {
-    struct vbi_inquest *inquest = &group->inquest;
+    struct vbi_trace *trace = &group->trace;
     struct vbi_conn *conn = conn_to(group, rank);
-    struct vbi_finding body = read_alert(alert);
+    struct vbi_finding body;
+    wire_alert(vbi_reader(alert, VBI_ALERT_BYTES), 0, &body);
     if (alert[0] < VERDICT) {
-        if (inquest->partners)
-            note_whereabouts(&inquest->partners[rank], &body.witness_call,
+        if (trace->partners)
+            note_whereabouts(&trace->partners[rank], &body.witness_call,
                              alert[0] != ANSWER_OUTSIDE);
         if (alert[0] == QUESTION)
             answer(group, conn, body.timeout_ms);
         else
-            inquest->has_news = true;
+            trace->has_news = true;
     } else if (alert[0] > VERDICT || !body.fault || body.fault >= VBI_FAULTS ||
                body.culprit >= group->size || body.witness >= group->size) {
         return vbi_violation(conn, "it sent an alert that means nothing");
     } else {
-        if (!inquest->verdict.fault)
-            inquest->verdict = body;
-        inquest->has_news = true;
+        if (!trace->verdict.fault)
+            trace->verdict = body;
+        trace->has_news = true;
         vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
     }
     return 0;
 }
 
-int64_t vbi_inquest_patience_ns(uint32_t timeout_ms)
+int64_t vbi_trace_patience_ns(uint32_t timeout_ms)
 {
     return VBI_MIN(timeout_ms * VBI_MS / 2, PATIENCE_MAX_NS);
 }
 
 static void ask(vb_group *group, int rank, int64_t now)
 {
-    struct vbi_inquest *inquest = &group->inquest;
-    struct vbi_partner *partner = &inquest->partners[rank];
-    bool urges = inquest->overdue_ms && !partner->was_urged;
+    struct vbi_trace *trace = &group->trace;
+    struct vbi_partner *partner = &trace->partners[rank];
+    bool urges = trace->overdue_ms && !partner->was_urged;
     if (!partner->absent_since)
         partner->absent_since = now;
     /* Questions must not pile up in the buffers of a rank that is computing. */
@@ -136,74 +132,72 @@ static void ask(vb_group *group, int rank, int64_t now)
         return;
     partner->owes_answer = true;
     partner->was_urged |= urges;
-    send_alert(
-        conn_to(group, rank), QUESTION,
-        &(struct vbi_finding){.timeout_ms = inquest->overdue_ms, .witness_call = inquest->call});
+    send_alert(conn_to(group, rank), QUESTION,
+               &(struct vbi_finding){.timeout_ms = trace->overdue_ms, .witness_call = trace->call});
 }
 
-void vbi_inquest_review(vb_group *group, int rank, bool asks, int64_t now)
+void vbi_trace_review(vb_group *group, int rank, bool asks, int64_t now)
 {
-    struct vbi_inquest *inquest = &group->inquest;
-    if (!inquest->partners)
-        inquest->partners = calloc(group->size, sizeof *inquest->partners);
-    if (!inquest->partners) {
+    struct vbi_trace *trace = &group->trace;
+    if (!trace->partners)
+        trace->partners = calloc(group->size, sizeof *trace->partners);
+    if (!trace->partners) {
         (void)vbi_no_memory();
-        vbi_inquest_blame(group, VBI_FAULT_GAVE_UP, group->rank);
+        vbi_trace_blame(group, VBI_FAULT_GAVE_UP, group->rank);
         return;
     }
-    struct vbi_partner *partner = &inquest->partners[rank];
-    if (partner->asked_in != inquest->call.number)
-        *partner = (struct vbi_partner){.asked_in = inquest->call.number,
+    struct vbi_partner *partner = &trace->partners[rank];
+    if (partner->asked_in != trace->call.number)
+        *partner = (struct vbi_partner){.asked_in = trace->call.number,
                                         .owes_answer = partner->owes_answer};
 
     /* Its answer came behind all that it sent before, so nothing is still on the way. */
-    int32_t ahead =
-        partner->call.kind ? (int32_t)(partner->call.number - inquest->call.number) : -1;
-    if (ahead == 0 && !vbi_signatures_match(&partner->call, &inquest->call))
-        vbi_inquest_disagree(group, rank, &inquest->call, &partner->call);
+    int32_t ahead = partner->call.kind ? (int32_t)(partner->call.number - trace->call.number) : -1;
+    if (ahead == 0 && !vbi_signatures_match(&partner->call, &trace->call))
+        vbi_trace_disagree(group, rank, &trace->call, &partner->call);
     else if (ahead > 0 || (ahead == 0 && !partner->is_in_call))
-        vbi_inquest_blame(group, VBI_FAULT_MISFIT, rank);
-    else if (inquest->overdue_ms && partner->absent_since &&
-             now - partner->absent_since >= vbi_inquest_patience_ns(inquest->overdue_ms))
-        vbi_inquest_blame(group, VBI_FAULT_ABSENT, rank);
-    else if (asks || (inquest->overdue_ms && !partner->was_urged))
+        vbi_trace_blame(group, VBI_FAULT_MISFIT, rank);
+    else if (trace->overdue_ms && partner->absent_since &&
+             now - partner->absent_since >= vbi_trace_patience_ns(trace->overdue_ms))
+        vbi_trace_blame(group, VBI_FAULT_ABSENT, rank);
+    else if (asks || (trace->overdue_ms && !partner->was_urged))
         ask(group, rank, now);
 }
 
-void vbi_inquest_blame(vb_group *group, enum vbi_fault fault, int rank)
+void vbi_trace_blame(vb_group *group, enum vbi_fault fault, int rank)
 {
-    struct vbi_inquest *inquest = &group->inquest;
-    if (inquest->verdict.fault)
+    struct vbi_trace *trace = &group->trace;
+    if (trace->verdict.fault)
         return;
-    inquest->verdict = (struct vbi_finding){.fault = fault,
-                                            .culprit = rank,
-                                            .witness = group->rank,
-                                            .timeout_ms = inquest->overdue_ms,
-                                            .witness_call = inquest->call};
+    trace->verdict = (struct vbi_finding){.fault = fault,
+                                          .culprit = rank,
+                                          .witness = group->rank,
+                                          .timeout_ms = trace->overdue_ms,
+                                          .witness_call = trace->call};
     if (fault == VBI_FAULT_LOST || fault >= VBI_FAULT_GAVE_UP)
-        vbi_error_save(&inquest->detail, VB_EPEER);
+        vbi_error_save(&trace->detail, VB_EPEER);
 }
 
-void vbi_inquest_disagree(vb_group *group, int rank, const struct vbi_signature *ours,
-                          const struct vbi_signature *theirs)
+void vbi_trace_disagree(vb_group *group, int rank, const struct vbi_signature *ours,
+                        const struct vbi_signature *theirs)
 {
-    struct vbi_finding *verdict = &group->inquest.verdict;
+    struct vbi_finding *verdict = &group->trace.verdict;
     if (verdict->fault)
         return;
-    vbi_inquest_blame(group, VBI_FAULT_DISAGREES, rank);
+    vbi_trace_blame(group, VBI_FAULT_DISAGREES, rank);
     verdict->witness_call = *ours;
     verdict->culprit_call = *theirs;
 }
 
 static bool may_hear(const vb_group *group, int rank)
 {
-    const struct vbi_finding *verdict = &group->inquest.verdict;
+    const struct vbi_finding *verdict = &group->trace.verdict;
     return rank != group->rank && (rank != verdict->culprit || verdict->fault > VBI_FAULT_ABSENT);
 }
 
-void vbi_inquest_spread(vb_group *group)
+void vbi_trace_spread(vb_group *group)
 {
-    group->inquest.has_spread = true;
+    group->trace.has_spread = true;
     for (int distance = 1; distance < group->size; distance *= 2) {
         int rank = (group->rank + distance) % group->size;
         vb_ep *ep;
@@ -215,11 +209,11 @@ void vbi_inquest_spread(vb_group *group)
         if (!conn || rank == group->rank)
             continue;
         vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
-        send_alert(conn, VERDICT, &group->inquest.verdict);
+        send_alert(conn, VERDICT, &group->trace.verdict);
     }
 }
 
-bool vbi_inquest_is_spreading(const vb_group *group)
+bool vbi_trace_is_spreading(const vb_group *group)
 {
     for (int rank = 0; rank < group->size; rank++) {
         const struct vbi_conn *conn = conn_to(group, rank);
@@ -230,10 +224,10 @@ bool vbi_inquest_is_spreading(const vb_group *group)
     return false;
 }
 
-int vbi_inquest_raise(const struct vbi_inquest *inquest)
+int vbi_trace_raise(const struct vbi_trace *trace)
 {
-    const struct vbi_finding *verdict = &inquest->verdict;
-    const char *detail = inquest->detail.text ? inquest->detail.text : "";
+    const struct vbi_finding *verdict = &trace->verdict;
+    const char *detail = trace->detail.text ? trace->detail.text : "";
     const char *colon = *detail ? ": " : "";
     unsigned culprit = verdict->culprit, witness = verdict->witness;
     char call[VBI_SIGNATURE_TEXT_MAX], other[VBI_SIGNATURE_TEXT_MAX];
