@@ -8,6 +8,9 @@ target_include_directories(verbena_objects SYSTEM PUBLIC ${PMIX_INCLUDE_DIRS})
 target_compile_definitions(verbena_objects PRIVATE VBI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbena_objects PUBLIC PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads
                       ${CMAKE_DL_LIBS})
+if(VERBENA_TESTS)
+  target_compile_options(verbena_objects PUBLIC -UNDEBUG) # The invariants are checked.
+endif()
 
 add_library(verbena SHARED)
 target_link_libraries(verbena PRIVATE verbena_objects)

@@ -101,7 +101,7 @@ static int await_grant(struct vbi_join *join, int64_t deadline)
 {
     enum vbi_join_news news;
     while ((news = vbi_join_read(join)) == VBI_GRANT_AWAITED)
-        if (!vbi_await_fd(join->fd, POLLIN, deadline))
+        if (vbi_now() >= deadline || !vbi_await_fd(join->fd, POLLIN, deadline))
             return vbi_fail(VB_ETIMEDOUT, "timeout",
                             "the subnet manager did not answer %s:%u, which asked to join %s",
                             join->device->name, join->grant.path.port, join->name);
