@@ -90,6 +90,8 @@ VB_API int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms);
  * Give the one descriptor to watch for reading in poll() or epoll. It belongs to @ctx.
  *
  * Before each sleep, call vb_poll() with VB_ARM until it returns 0.
+ *
+ * Returns the descriptor, or a negative code.
  */
 VB_API int vb_fd(vb_ctx *ctx);
 

@@ -66,6 +66,8 @@ VB_API int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *opti
 
 /**
  * Give the port number that @listener has.
+ *
+ * Returns the port number, or a negative code.
  */
 VB_API int vb_listener_port(const vb_listener *listener);
 

@@ -45,11 +45,15 @@ VB_API int vb_group_join(vb_ctx *ctx, const vb_group_options *options, vb_group 
 
 /**
  * Give this process's rank, from 0.
+ *
+ * Returns the rank, or a negative code.
  */
 VB_API int vb_group_rank(const vb_group *group);
 
 /**
  * Give the number of ranks.
+ *
+ * Returns that number, or a negative code.
  */
 VB_API int vb_group_size(const vb_group *group);
 
