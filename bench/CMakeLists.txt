@@ -26,3 +26,6 @@ bench_program(mpi PkgConfig::MPI mpi.c)
 bench_program(libfabric PkgConfig::LIBFABRIC libfabric.c)
 bench_program(count_verbena verbena count.c count_verbena.c)
 bench_program(count_ucx PkgConfig::UCX count.c count_ucx.c)
+
+verbena_test(bench.statistics LABELS plain
+             COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_statistics.py)
