@@ -19,12 +19,20 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(IBVERBS REQUIRED IMPORTED_TARGET libibverbs)
 pkg_check_modules(RDMACM REQUIRED IMPORTED_TARGET librdmacm)
-pkg_check_modules(PMIX REQUIRED pmix) # only its headers: the library is loaded at run time
+pkg_check_modules(PMIX QUIET pmix) # only its headers: the library is loaded at run time
+if(NOT PMIX_FOUND)
+  message(NOTICE "PMIx is left out: groups under mpirun or srun need its headers (Debian: libpmix-dev).")
+endif()
 
 add_subdirectory(src)
 if(VERBENA_TOOLS OR VERBENA_TESTS)
   add_subdirectory(fabric)
   add_subdirectory(cli)
+  # The fabric uses this header if it exists. The definition rebuilds it once valgrind is installed.
+  find_file(VALGRIND_HEADER valgrind/memcheck.h)
+  if(VALGRIND_HEADER)
+    set_property(DIRECTORY fabric APPEND PROPERTY COMPILE_DEFINITIONS VERBENA_HAS_VALGRIND)
+  endif()
 endif()
 if(PROJECT_IS_TOP_LEVEL)
   add_subdirectory(docs/man)

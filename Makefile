@@ -1,4 +1,5 @@
-# A thin front for CMake. Each target first installs the Debian packages that it lacks.
+# A thin front for CMake. `make`, `make install` and `make deb` never install a package. The other
+# targets first offer to install the Debian packages that they lack.
 #
 #   make            build the library, the command and the software fabric in build/
 #   make demo       list a port, and measure latency and bandwidth; needs no card
@@ -23,8 +24,8 @@ RACE_TESTS ?= -LE 'slow|kernel' -E 'handshake|collectives|crowds' \
 # $(call build,FOLDER,FLAGS[,TARGET[,WRAPPER]]). A folder that exists keeps its generator and
 # earlier settings.
 define build
-@cmake -S . -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,-G Ninja) --log-level=WARNING \
-	$(2) $(CMAKE_FLAGS)
+@cmake -S . -B $(1) $(if $(wildcard $(1)/CMakeCache.txt),,-G Ninja) --log-level=NOTICE \
+	$(2) $(CMAKE_FLAGS) || { tools/install-packages --check build; exit 1; }
 @$(4) cmake --build $(1) $(if $(3),--target $(3))
 endef
 
@@ -33,13 +34,13 @@ endef
 .PHONY: test-races test-conda coverage
 .NOTPARALLEL:
 
-all: packages-build
+all:
 	$(call build,$(BUILD))
 
-demo: all
+demo: packages-build all
 	@tools/demo $(BUILD)
 
-with-tests: packages-build packages-test
+with-tests: packages-test
 	$(call build,$(BUILD),-DVERBENA_TESTS=ON)
 
 test: with-tests
@@ -54,21 +55,21 @@ test-slow: packages-check with-tests
 	@tools/run-tests $(BUILD) -L 'slow|kernel'
 
 test-sanitized: SANITIZE = address,undefined
-test-sanitized: packages-build packages-test packages-check
+test-sanitized: packages-check
 	$(call build,$(BUILD)/sanitized,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE))
 	@tools/run-tests $(BUILD)/sanitized -LE kernel
 
 # gcc 12's ThreadSanitizer cannot start where addresses are randomised as widely as kernels now may.
-test-races: packages-build packages-test packages-check
+test-races: packages-check
 	$(call build,$(BUILD)/races,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=thread,,setarch -R)
 	@setarch -R tools/run-tests $(BUILD)/races $(RACE_TESTS)
 
-test-conda: all packages-test
+test-conda: packages-test all
 	PATH=$(abspath $(BUILD))/bin:$$PATH tests/stock/conda.sh $(BUILD)/conda
 
 fuzzers: CLANG = -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 fuzzers: SANITIZE = address,undefined,fuzzer-no-link
-fuzzers: packages-build packages-test packages-check
+fuzzers: packages-check
 	$(call build,$(BUILD)/fuzz,$(CLANG) -DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE),fuzzers)
 
 test-fuzz: fuzzers
@@ -78,7 +79,7 @@ fuzz: fuzzers
 	@for target in $(notdir $(wildcard tests/fuzz/seeds/*)); do \
 		tests/fuzz/run $(BUILD)/fuzz $$target -max_total_time=$(FUZZ_SECONDS) || exit; done
 
-coverage: packages-build packages-test packages-check
+coverage: packages-check
 	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete
 	$(call build,$(BUILD)/coverage,-DVERBENA_TESTS=ON -DVERBENA_COVERAGE=ON)
 	@tools/run-tests $(BUILD)/coverage -LE 'slow|kernel' \
@@ -95,12 +96,16 @@ install: all
 	cmake --install $(BUILD) --prefix $(PREFIX) >/dev/null
 	@echo "Installed under $(PREFIX); $(BUILD)/install_manifest.txt lists the files."
 
-deb: packages-build
+deb:
+	@tools/install-packages --check build optional
 	$(call build,$(BUILD)/deb,-DCMAKE_INSTALL_PREFIX=/usr)
 	cmake --build $(BUILD)/deb --target package
 
 clean:
 	rm -rf $(BUILD)
 
+packages-build: LISTS = build optional
+packages-test: LISTS = build optional test
+packages-check: LISTS = build optional test check
 packages-%:
-	@tools/install-packages $*
+	@tools/install-packages $(LISTS)

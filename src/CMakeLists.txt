@@ -5,6 +5,9 @@ verbena_sources(sources base discover transport transport/verbs protocol connect
 add_library(verbena_objects OBJECT ${sources})
 target_include_directories(verbena_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_include_directories(verbena_objects SYSTEM PUBLIC ${PMIX_INCLUDE_DIRS})
+if(PMIX_FOUND)
+  set_source_files_properties(group/pmix.c PROPERTIES COMPILE_DEFINITIONS VBI_HAS_PMIX)
+endif()
 target_compile_definitions(verbena_objects PRIVATE VBI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbena_objects PUBLIC PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads
                       ${CMAKE_DL_LIBS})

@@ -1,6 +1,19 @@
 /* Profiles in the launcher's PMIx store. The library is loaded only when a launcher is there. */
 #include "group/job.h"
 
+#ifndef VBI_HAS_PMIX
+
+int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **out)
+{
+    (void)job, (void)out;
+    return vbi_fail(VB_ENOTSUP, "pmix",
+                    "the launcher offers PMIx, but this Verbena was built without PMIx; install "
+                    "its headers (libpmix-dev on Debian) and rebuild Verbena, or set "
+                    "VERBENA_RENDEZVOUS, VERBENA_RANK and VERBENA_SIZE");
+}
+
+#else
+
 #include <dlfcn.h>
 #include <pmix.h>
 #include <verbena/group.h>
@@ -11,16 +24,16 @@ static struct {
     __typeof__(PMIx_Put) *put;
     __typeof__(PMIx_Commit) *commit;
     __typeof__(PMIx_Get) *get;
-    __typeof__(PMIx_Get_nb) *get_later;
+    __typeof__(PMIx_Get_nb) *get_nb;
     __typeof__(PMIx_Error_string) *error_string;
 } calls;
 static bool is_loaded;
 static atomic_uint joins;
 
-/* One question to the server. PMIx's thread answers it, perhaps after the group has gone. */
-struct question {
-    atomic_int holders;
-    atomic_bool is_answered;
+/* One PMIx_Get_nb() request. PMIx's thread completes it, perhaps after the group has gone. */
+struct request {
+    atomic_int references;
+    atomic_bool is_complete;
     pmix_proc_t proc;
     pmix_info_t refresh;
     pmix_key_t key;
@@ -33,7 +46,7 @@ struct store {
     pmix_proc_t self;
     pmix_key_t key;
     struct vbi_job job;
-    struct question *questions[];
+    struct request *requests[];
 };
 
 static void load(void)
@@ -70,41 +83,41 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
     return status == PMIX_SUCCESS ? 0 : fail("publish this rank's profile", status);
 }
 
-static void let_go(struct question *question)
+static void release(struct request *request)
 {
-    if (question && --question->holders == 0)
-        free(question);
+    if (request && --request->references == 0)
+        free(request);
 }
 
-static void on_answer(pmix_status_t status, pmix_value_t *value, void *argument)
+static void on_complete(pmix_status_t status, pmix_value_t *value, void *argument)
 {
-    struct question *question = argument;
+    struct request *request = argument;
     if (status == PMIX_SUCCESS && value && value->type == PMIX_BYTE_OBJECT &&
-        value->data.bo.size <= sizeof question->bytes)
-        memcpy(question->bytes, value->data.bo.bytes, question->len = value->data.bo.size);
-    question->is_answered = true;
-    let_go(question);
+        value->data.bo.size <= sizeof request->bytes)
+        memcpy(request->bytes, value->data.bo.bytes, request->len = value->data.bo.size);
+    request->is_complete = true;
+    release(request);
 }
 
-static int ask(struct store *store, uint32_t rank, bool again)
+static int start_get(struct store *store, uint32_t rank, bool again)
 {
-    struct question *question = calloc(1, sizeof *question);
-    if (!question)
+    struct request *request = calloc(1, sizeof *request);
+    if (!request)
         return vbi_no_memory();
-    question->holders = 2;
-    question->proc = store->self;
-    question->proc.rank = rank;
-    question->refresh =
+    request->references = 2;
+    request->proc = store->self;
+    request->proc.rank = rank;
+    request->refresh =
         (pmix_info_t){PMIX_GET_REFRESH_CACHE, .value = {PMIX_BOOL, .data.flag = true}};
-    memcpy(question->key, store->key, sizeof question->key);
+    memcpy(request->key, store->key, sizeof request->key);
     pmix_status_t status =
-        calls.get_later(&question->proc, question->key, again ? &question->refresh : NULL, again,
-                        on_answer, question);
+        calls.get_nb(&request->proc, request->key, again ? &request->refresh : NULL, again,
+                     on_complete, request);
     if (status != PMIX_SUCCESS) {
-        free(question);
+        free(request);
         return fail("ask for a rank's profile", status);
     }
-    store->questions[rank] = question;
+    store->requests[rank] = request;
     return VB_EAGAIN;
 }
 
@@ -112,16 +125,16 @@ static int ask(struct store *store, uint32_t rank, bool again)
 static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX])
 {
     struct store *store = VBI_OWNER(directory, struct store, exchange.directory);
-    struct question *question = store->questions[rank];
-    if (!question)
-        return ask(store, rank, false);
-    if (!question->is_answered)
+    struct request *request = store->requests[rank];
+    if (!request)
+        return start_get(store, rank, false);
+    if (!request->is_complete)
         return VB_EAGAIN;
-    struct vbi_wire in = vbi_reader(question->bytes, question->len);
-    int rc = question->len ? vbi_entry_take(&store->job, &in, rank, bytes) : 0;
-    let_go(question);
-    store->questions[rank] = NULL;
-    return rc ? rc : ask(store, rank, true);
+    struct vbi_wire in = vbi_reader(request->bytes, request->len);
+    int rc = request->len ? vbi_entry_take(&store->job, &in, rank, bytes) : 0;
+    release(request);
+    store->requests[rank] = NULL;
+    return rc ? rc : start_get(store, rank, true);
 }
 
 static void close_store(struct vbi_directory *directory)
@@ -129,7 +142,7 @@ static void close_store(struct vbi_directory *directory)
     struct store *store = VBI_OWNER(directory, struct store, exchange.directory);
     calls.finalize(NULL, 0);
     for (uint32_t rank = 0; rank < store->job.size; rank++)
-        let_go(store->questions[rank]);
+        release(store->requests[rank]);
     free(store);
 }
 
@@ -162,7 +175,7 @@ int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **out)
         return fail("reach the launcher", status);
     int rc = read_size(self, &job->size);
     struct store *store =
-        rc < 0 ? NULL : calloc(1, sizeof *store + job->size * sizeof store->questions[0]);
+        rc < 0 ? NULL : calloc(1, sizeof *store + job->size * sizeof store->requests[0]);
     if (!store) {
         calls.finalize(NULL, 0);
         return rc < 0 ? rc : vbi_no_memory();
@@ -175,3 +188,5 @@ int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **out)
     *out = &store->exchange;
     return 0;
 }
+
+#endif

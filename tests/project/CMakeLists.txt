@@ -5,6 +5,8 @@ set(isolated ${here}/../run/isolated.sh)
 set(consume ${isolated} ${here}/consume.sh)
 verbena_test(project.layers LABELS plain COMMAND ${here}/layers.sh)
 verbena_test(project.packages LABELS plain COMMAND ${here}/packages.sh)
+verbena_test(project.optional-packages LABELS plain
+             COMMAND ${here}/optional.sh $<TARGET_FILE:verbena_static>)
 verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
 verbena_test(project.abi LABELS plain
              COMMAND ${PROJECT_SOURCE_DIR}/tools/abi check $<TARGET_FILE:verbena>)

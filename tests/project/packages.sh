@@ -15,12 +15,13 @@ machine() {
     cp "$root/tools/install-packages" "$dir"
     printf 'gcc\n' >"$dir/packages/old"
     printf 'gcc\ng++ # a comment\n\ncmake\n' >"$dir/packages/new"
+    printf 'scdoc\n' >"$dir/packages/optional"
     ln -s /usr/bin/{dirname,env,sort} /bin/sed "$dir/bin"
     stand_in id "echo $1"
     stand_in dpkg-query 'echo installed gcc; echo config-files cmake; echo installed g++-12'
     stand_in apt-get "echo \"apt-get \$*\" >&2
         if [[ \$* == *update ]]; then : >'$dir/lists'; else [[ -e '$dir/lists' ]]; fi"
-    installer=(env PATH="$dir/bin" "$dir/install-packages")
+    installer=(env -u CI -u DEBIAN_FRONTEND PATH="$dir/bin" "$dir/install-packages")
 }
 
 test_nothing_happens_when_nothing_is_missing() {
@@ -46,4 +47,28 @@ test_a_user_goes_through_sudo_or_is_told_what_to_ask_for() {
     says 'through sudo apt-get'
 }
 
-run_tests
+test_a_check_installs_nothing() {
+    machine 0
+    exits 0 "${installer[@]}" --check old
+    exits 1 "${installer[@]}" --check new optional
+    says 'apt-get install --no-install-recommends cmake g++ scdoc'
+    never_says 'apt-get -qq'
+}
+
+test_the_build_goes_on_without_optional_packages() {
+    machine 1000
+    exits 0 "${installer[@]}" old optional
+    says scdoc 'They are optional'
+    exits 1 "${installer[@]}" new optional
+}
+
+test_it_asks_first_on_a_terminal() {
+    machine 0
+    exits 1 script -qec "${installer[*]@Q} new" /dev/null <<<n
+    says '[Y/n]' 'Nothing was installed'
+    never_says 'apt-get -qq'
+    exits 0 script -qec "${installer[*]@Q} new" /dev/null <<<''
+    says '[Y/n]' 'apt-get -qq'
+}
+
+run_tests </dev/null
