@@ -39,6 +39,8 @@ if(PROJECT_IS_TOP_LEVEL)
   install(DIRECTORY docs examples TYPE DOC PATTERN man EXCLUDE PATTERN .clang-format EXCLUDE)
   install(DIRECTORY course TYPE DOC USE_SOURCE_PERMISSIONS FILES_MATCHING PATTERN tests EXCLUDE
           REGEX "\\.(c|h|md|patch|sh|yaml|conf|html|lua)$|/(check|slides)$" PATTERN broken.c EXCLUDE)
+  install(SCRIPT cmake/SourceLinks.cmake
+          CODE "verbena_unlink_sources([[${PROJECT_SOURCE_DIR}]] [[${CMAKE_INSTALL_DOCDIR}]])")
 
   # A program needs the newest forms of calls that the C library had when it was linked.
   execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE glibc ERROR_QUIET)

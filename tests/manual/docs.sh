@@ -3,20 +3,8 @@
 # shellcheck source=../project/user.sh
 . "$(dirname "$0")/../project/user.sh"
 
-anchors_of() { sed -nE 's/^#+ //p' "$1" | tr 'A-Z ' 'a-z-' | tr -cd 'a-z0-9_\n-'; }
-
-# shellcheck disable=SC2016 # the backticks are the fences of a code block
 test_every_link_leads_somewhere() {
-    local page link file
-    for page in "$root"/{README,CHANGELOG,docs/*,course/README,course/*/README}.md; do
-        while read -r link; do
-            file=$(dirname "$page")/${link%#*}
-            [[ $link != \#* ]] || file=$page
-            [[ -e $file ]] || fail "$page links to $link"
-            [[ $link != *\#* ]] || grep -qxF "${link#*#}" <<<"$(anchors_of "$file")" ||
-                fail "$page links to $link, and there is no such heading"
-        done < <(sed '/^```/,/^```/d' "$page" | grep -oP '\]\((?!https?:)\K[^)]+')
-    done
+    exits 0 "$root/tests/manual/links.py" "$root"
 }
 
 test_the_readme_leads_to_every_page() {

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The installed man pages and bash completion.
+# The installed manual, man pages and bash completion.
 #
 # usage: manual.sh BUILD-DIR
 # shellcheck source=../checks.sh
@@ -46,6 +46,26 @@ test_every_line_of_help_is_in_its_page() {
             says "$line"
         done < <(verbena "$command" --help | sed 's/^usage://' | tr -d '`' | tr -s ' ')
     done
+}
+
+test_every_header_has_a_page() {
+    local header
+    for header in $(cd "$root/include" && find . -name '*.h' -printf '%P\n' | tr / -); do
+        shows "${header%.h}.7"
+    done
+    shows verbena-base.7
+    says '#define VB_ENODEV (-8) this host has no usable RDMA port' 'vb_error_id(3)'
+}
+
+test_every_link_of_the_installed_manual_leads_somewhere() {
+    local docs=$tmp/share/doc/verbena
+    exits 0 "$root/tests/manual/links.py" "$docs"
+    output=$(<"$docs/docs/install.md")
+    says 'tools/packages/build` in the source tree'
+    echo '[a](gone.md) [b](README.md#gone) [c](README.md#limits)' >"$docs/broken.md"
+    exits 1 "$root/tests/manual/links.py" "$docs"
+    says 'gone.md, and the tree has no such file' '#gone, and there is no such heading'
+    never_says '#limits'
 }
 
 test_groff_has_no_warning() {
