@@ -1,7 +1,7 @@
 #include "report.h"
 
 #include "cli.h"
-#include "model/mode.h"
+#include "model/environment.h"
 
 #include <arpa/inet.h>
 #include <net/if.h>

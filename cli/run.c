@@ -1,8 +1,9 @@
 /* verbena run: run a command, or the ranks of a job, on the software fabric. */
 #include "cli.h"
+#include "model/environment.h"
 #include "model/faults.h"
 #include "model/files.h"
-#include "model/mode.h"
+#include "model/process.h"
 #include "run/environment.h"
 #include "run/job.h"
 #include "run/lifecycle.h"

@@ -8,24 +8,24 @@ set(folder ${CMAKE_INSTALL_LIBDIR}/verbena)
 set(output ${PROJECT_BINARY_DIR}/${folder})
 
 # The command links the model too, to create fabrics and inject faults.
-verbena_sources(model_sources model)
+verbena_sources(model_sources base model)
 add_library(verbena_model STATIC ${model_sources})
 target_include_directories(verbena_model PUBLIC . ${IBVERBS_INCLUDE_DIRS})
 target_link_libraries(verbena_model PUBLIC Threads::Threads)
 
 # Linking against this empty library is what puts the link's name among the fabric's needs.
-add_library(verbena_stock_name SHARED stock_name.c)
+add_library(verbena_stock_name SHARED verbs/stock_name.c)
 set_target_properties(verbena_stock_name PROPERTIES OUTPUT_NAME ibverbs-stock
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 # And this one makes the fabric need itself as libibverbs.so. The loader then knows it by that name,
 # and gives it to dlopen() even if the program's RPATH leads to another, as in a conda environment.
-add_library(verbena_short_name SHARED stock_name.c)
+add_library(verbena_short_name SHARED verbs/stock_name.c)
 set_target_properties(verbena_short_name PROPERTIES OUTPUT_NAME ibverbs
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-verbena_sources(sources base memory queues engine strict verbs cm host)
-add_library(verbena_fabric SHARED stock_name.c ${sources})
+verbena_sources(sources shared memory queues engine strict control host cm verbs libc)
+add_library(verbena_fabric SHARED ${sources})
 target_link_libraries(verbena_fabric PRIVATE verbena_model ${CMAKE_DL_LIBS}
                       -Wl,--push-state,--no-as-needed verbena_stock_name verbena_short_name
                       -Wl,--pop-state)
@@ -35,11 +35,12 @@ target_link_options(verbena_fabric PRIVATE -Wl,--disable-new-dtags)
 # It defines open() and open64() and their kin, which these settings would rename or wrap.
 target_compile_options(verbena_fabric PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 # Other libraries' constructors call into these before a sanitizer has started.
-set_source_files_properties(host/changes.c host/identity.c host/listing.c host/lookup.c
-                            host/paths.c host/rereading.c host/views.c model/scratch.c
+set_source_files_properties(libc/changes.c libc/identity.c libc/listing.c host/lookup.c
+                            libc/paths.c libc/rereading.c host/views.c host/view_folder.c
+                            base/scratch.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # So do they into these, which replace functions that the compiler takes for its own.
-set_source_files_properties(host/allocator.c host/mapping.c host/real.c
+set_source_files_properties(libc/allocator.c libc/mapping.c host/host.c
                             PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto;-fno-builtin")
 # The library's own calls must reach the allocator or sanitizer that a program has linked in.
 foreach(name free realloc mmap munmap)

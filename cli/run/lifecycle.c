@@ -1,6 +1,7 @@
 #include "run/lifecycle.h"
 
 #include "cli.h"
+#include "model/fabric.h"
 #include "model/files.h"
 #include "run/words.h"
 

@@ -1,8 +1,8 @@
 #include "run/strict.h"
 
 #include "cli.h"
+#include "model/environment.h"
 #include "model/files.h"
-#include "model/mode.h"
 #include "run/environment.h"
 #include "run/words.h"
 

@@ -1,5 +1,7 @@
 #include "base/base.h"
 
+#include "base/wait.h"
+
 #include <sched.h>
 
 enum {
@@ -15,7 +17,7 @@ void back_off(unsigned turn)
     else if (turn < YIELDING_TURNS)
         sched_yield();
     else
-        model_sleep(&nobody_wakes, 0, smaller((uint64_t)turn * US, MS));
+        futex_wait(&nobody_wakes, 0, smaller((uint64_t)turn * US, MS));
 }
 
 COLD void lock_wait(struct lock *lock)

@@ -3,8 +3,6 @@
 #define FABRIC_BASE_BASE_H
 
 #include "base/checkers.h"
-#include "base/list.h"
-#include "model/wait.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>

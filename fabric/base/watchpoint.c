@@ -1,5 +1,6 @@
 #include "base/watchpoint.h"
 
+#include "base/base.h"
 #include "base/raw.h"
 
 #include <errno.h>
@@ -7,6 +8,7 @@
 #include <link.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>

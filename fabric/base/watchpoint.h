@@ -6,7 +6,7 @@
 #ifndef FABRIC_BASE_WATCHPOINT_H
 #define FABRIC_BASE_WATCHPOINT_H
 
-#include "base/base.h"
+#include <stdint.h>
 
 enum {
     MAX_WATCHPOINTS = 4

@@ -12,7 +12,7 @@
 #define FABRIC_CM_CM_H
 
 #include "model/explain.h"
-#include "model/process.h"
+#include "model/fabric.h"
 
 #include <errno.h>
 #include <rdma/rdma_user_cm.h>
@@ -91,6 +91,16 @@ struct cm_end {
 /* What the two ends settle on; the requester's choice. */
 struct cm_path {
     uint8_t gid_type, mtu, service_level, traffic_class, ack_timeout;
+};
+
+struct cm_join {
+    LIST_ENTRY(cm_join) in_all;
+    struct cm_id *id;
+    uint64_t uid;
+    uint32_t handle, events_reported;
+    uint32_t port_transitions;
+    bool is_live;
+    int ticket; /* the subnet manager's record, or -1 */
 };
 
 struct cm_event {

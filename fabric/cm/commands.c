@@ -3,11 +3,14 @@
 #include "cm/address.h"
 #include "cm/bind.h"
 #include "cm/connect.h"
+#include "cm/connection.h"
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "cm/multicast.h"
 #include "cm/query.h"
+#include "cm/receive.h"
 #include "cm/resolve.h"
+#include "engine/request.h"
 #include "model/faults.h"
 
 #include <sys/param.h>

@@ -1,27 +1,8 @@
-/*
- * Connections, as the program drives them (connect.c) and as the peer and the clock do (receive.c).
- *
- *     requester                               listener
- *     rdma_connect      --- REQUEST --->      CONNECT_REQUEST
- *     CONNECT_RESPONSE  <---- REPLY ----      rdma_accept
- *     rdma_establish    ---- READY ---->      ESTABLISHED
- *
- *     rdma_disconnect   -- DISCONNECT ->      DISCONNECTED
- *     DISCONNECTED      <---- GONE -----      rdma_disconnect
- *
- * For datagrams and on iWARP the REPLY is the end, and on iWARP either side just says GONE.
- */
+/* The program's calls that set up and end a connection (connection.h). */
 #ifndef FABRIC_CM_CONNECT_H
 #define FABRIC_CM_CONNECT_H
 
-#include "cm/mail.h"
-
-/* InfiniBand's reasons for a rejection. */
-enum {
-    CM_REJECT_TIMEOUT = 4,
-    CM_REJECT_NO_LISTENER = 8,
-    CM_REJECT_BY_PROGRAM = 28
-};
+#include "cm/cm.h"
 
 int cm_listen(struct cm_id *id, uint32_t backlog);
 int cm_connect(struct cm_id *id, const struct rdma_ucm_conn_param *param);
@@ -29,40 +10,5 @@ int cm_accept(struct cm_id *id, uint64_t uid, const struct rdma_ucm_conn_param *
 int cm_reject(struct cm_id *id, uint8_t reason, const void *data, uint8_t size);
 int cm_disconnect(struct cm_id *id);
 int cm_notify(struct cm_id *id, enum ibv_event_type event);
-
-/* Tell the peer, drop the events and free the id. */
-void cm_destroy(struct cm_id *id);
-
-/* After a fault, or news of a death. It takes the lock itself. */
-void cm_review(void);
-
-/* In the child of a fork. */
-void cm_forget_connections(void);
-
-/* The rest is between the two files. */
-
-LIST_HEAD(cm_listeners, cm_id);
-extern struct cm_listeners cm_listeners;
-
-int cm_start_receiving(void);
-
-/* Move to @state, with the deadline that it has. */
-void cm_enter(struct cm_id *id, enum cm_state state);
-
-/* Send a message to the id's peer; @param may be NULL. */
-void cm_send(const struct cm_id *id, enum cm_message_type type, int reason,
-             const struct rdma_ucm_conn_param *param);
-
-/* Act as if the peer had said GONE, once what it did send has been read and faults allow. */
-void cm_presume_gone(struct cm_id *id, int reason);
-
-/* Tell the peer that the id is no more, if it has one, and give up its port number. */
-void cm_abandon(struct cm_id *id, bool ignoring_faults);
-
-/* End an iWARP connection from this side. */
-void cm_close_stream(struct cm_id *id);
-
-/* The room for private data in a message of @type. */
-unsigned cm_private_data_room(const struct cm_id *id, enum cm_message_type type);
 
 #endif

@@ -1,12 +1,14 @@
 #include "cm/device_file.h"
 
 #include "cm/commands.h"
-#include "cm/connect.h"
+#include "cm/connection.h"
 #include "cm/events.h"
 #include "cm/ids.h"
+#include "cm/receive.h"
 #include "host/host.h"
 #include "host/netlink.h"
 #include "model/faults.h"
+#include "model/process.h"
 
 #include <stdlib.h>
 #include <sys/stat.h>

@@ -1,7 +1,5 @@
 #include "cm/events.h"
 
-#include "cm/multicast.h"
-
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>

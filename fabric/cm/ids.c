@@ -1,34 +1,12 @@
 #include "cm/ids.h"
 
-#include "model/hash.h"
-#include "model/wait.h"
+#include "base/hash.h"
+#include "model/process.h"
 
 #include <stdlib.h>
 
-const char *cm_call = "";
-
-static struct model_mutex lock = MODEL_MUTEX_INITIALIZER;
-static _Thread_local bool holds_lock;
-
 static struct cm_id *table[CM_MAX_IDS];
 static uint32_t handle_limit, lowest_free;
-
-void cm_lock(void)
-{
-    model_lock(&lock);
-    holds_lock = true;
-}
-
-void cm_unlock(void)
-{
-    holds_lock = false;
-    model_unlock(&lock);
-}
-
-bool cm_holds_lock(void)
-{
-    return holds_lock;
-}
 
 struct cm_id *cm_id_new(uint16_t port_space, uint8_t qp_type)
 {
@@ -47,7 +25,7 @@ struct cm_id *cm_id_new(uint16_t port_space, uint8_t qp_type)
                   .pkey = MODEL_DEFAULT_PKEY,
                   .process = model_self,
                   .token = token,
-                  .psn = model_mix(token ^ (uint64_t)model_self << 32) & 0xffffff},
+                  .psn = hash_mix(token ^ (uint64_t)model_self << 32) & 0xffffff},
         .peer.port_index = MODEL_NONE,
         .tcp_socket = -1,
     };

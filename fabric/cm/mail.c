@@ -1,10 +1,11 @@
 #include "cm/mail.h"
 
+#include "base/thread.h"
+#include "base/wait.h"
 #include "model/faults.h"
 #include "model/files.h"
+#include "model/process.h"
 #include "model/route.h"
-#include "model/thread.h"
-#include "model/wait.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -42,7 +43,7 @@ static struct {
 
 uint64_t cm_now_ms(void)
 {
-    return model_now_ns() / 1000000;
+    return monotonic_ns() / 1000000;
 }
 
 /* If the FIFO is full, the thread is about to wake anyway. */
@@ -223,7 +224,7 @@ int cm_open_mailbox(const struct cm_mail_handlers *handlers)
         (mail.fd = model_file_open(model_self, mailbox_name, O_RDWR | O_NONBLOCK)) < 0)
         return cm_refuse(errno, "cannot open %s", path);
     TAILQ_INIT(&mail.outbox);
-    int error = model_start_thread(serve_mailbox, NULL, "verbena-cm");
+    int error = thread_start(serve_mailbox, NULL, "verbena-cm");
     if (error) {
         close(mail.fd);
         return cm_refuse(error, "cannot start a thread");

@@ -1,11 +1,12 @@
 #include "cm/multicast.h"
 
+#include "base/hash.h"
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "cm/query.h"
 #include "model/faults.h"
-#include "model/hash.h"
 #include "model/joins.h"
+#include "model/process.h"
 
 #include <stdlib.h>
 
@@ -41,7 +42,7 @@ static union ibv_gid infiniband_mgid(const struct cm_id *id, const struct cm_add
     if (model_ip_is_any(group->ip)) {
         head[2] = SIGNATURE_ASSIGNED;
         head[3] = SIGNATURE_IPOIB;
-        mgid.global.interface_id = model_mix((uint64_t)model_self << 32 | handle);
+        mgid.global.interface_id = hash_mix((uint64_t)model_self << 32 | handle);
     } else if (group->family == AF_IB || is_assigned_mgid(group->ip)) {
         return mgid;
     } else if (v4) { /* only the low 28 bits count */

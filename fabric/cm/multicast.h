@@ -4,16 +4,6 @@
 
 #include "cm/cm.h"
 
-struct cm_join {
-    LIST_ENTRY(cm_join) in_all;
-    struct cm_id *id;
-    uint64_t uid;
-    uint32_t handle, events_reported;
-    uint32_t port_transitions;
-    bool is_live;
-    int ticket; /* the subnet manager's record, or -1 */
-};
-
 int cm_join_group(struct cm_id *id, const struct cm_address *group, bool send_only, uint64_t uid,
                   uint32_t *handle);
 int cm_leave_group(uint32_t handle, uint32_t *events_reported);

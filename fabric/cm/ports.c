@@ -5,9 +5,10 @@
  */
 #include "cm/ports.h"
 
+#include "base/hash.h"
 #include "cm/address.h"
 #include "model/files.h"
-#include "model/hash.h"
+#include "model/process.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -66,7 +67,7 @@ static _Atomic uint64_t *row_of(unsigned host, uint16_t port_space, uint16_t por
 static uint64_t address_bits(const struct cm_address *address)
 {
     bool is_scoped = model_ip_is_link_local(address->ip) && !model_my_host()->is_machine;
-    return (model_hash(is_scoped ? address->scope : 0, &address->ip, sizeof address->ip) &
+    return (hash_bytes(is_scoped ? address->scope : 0, &address->ip, sizeof address->ip) &
             ADDRESS_HASH) |
            (address->family == AF_INET6 ? IS_V6 : 0) | (address->family == AF_IB ? IS_IB : 0);
 }

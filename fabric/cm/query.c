@@ -3,7 +3,6 @@
 #include "cm/address.h"
 #include "cm/bind.h"
 #include "cm/ids.h"
-#include "model/route.h"
 
 #include <endian.h>
 #include <infiniband/sa.h>

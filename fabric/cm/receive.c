@@ -1,15 +1,17 @@
-/* What the peer, the clock and faults do to a connection. */
-#include "cm/connect.h"
+#include "cm/receive.h"
 
-#include "base/kernel.h"
 #include "cm/address.h"
 #include "cm/bind.h"
+#include "cm/connection.h"
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "cm/multicast.h"
 #include "cm/ports.h"
 #include "cm/query.h"
 #include "cm/resolve.h"
+#include "control/iwarp.h"
+#include "control/qp.h"
+#include "engine/qp_state.h"
 #include "host/routing.h"
 #include "model/faults.h"
 
@@ -144,9 +146,9 @@ static void on_datagram_reply(struct cm_id *id, const struct cm_message *reply)
 static void on_iwarp_reply(struct cm_id *id, const struct cm_message *reply)
 {
     cm_enter(id, CM_ESTABLISHED);
-    int error = device_iwarp_connect(
-        cm_port(&id->local), id->local.qpn, cm_port(&id->peer), id->peer.qpn, true,
-        MIN(id->initiator_depth, reply->param.responder_resources), id->responder_resources);
+    int error = iwarp_connect(cm_port(&id->local), id->local.qpn, cm_port(&id->peer), id->peer.qpn,
+                              true, MIN(id->initiator_depth, reply->param.responder_resources),
+                              id->responder_resources);
     if (error)
         cm_abandon(id, false);
     report(cm_raise(id, error ? CM_EVENT_CONNECT_ERROR : CM_EVENT_ESTABLISHED, -error), id, reply);
@@ -197,7 +199,7 @@ static void on_rejection(struct cm_id *id, const struct cm_message *message)
 static bool postpone(const struct cm_id *id, const struct cm_message *message)
 {
     if (id->state != CM_ESTABLISHED || message->postponements == MAX_POSTPONEMENTS ||
-        !device_has_unpolled(id->local.qpn))
+        !qp_has_unpolled(id->local.qpn))
         return false;
     struct cm_message again = *message;
     again.postponements++;
@@ -217,7 +219,7 @@ static void on_disconnect(struct cm_id *id, const struct cm_message *message)
         cm_send(id, CM_GONE, 0, NULL);
     if (cm_is_iwarp(id)) {
         cm_enter(id, CM_CLOSED);
-        device_iwarp_close(cm_port(&id->local), id->local.qpn);
+        iwarp_close(cm_port(&id->local), id->local.qpn);
     } else {
         cm_enter(id, id->state == CM_DISCONNECT_SENT ? CM_TIMEWAIT : CM_DISCONNECT_RECEIVED);
     }
@@ -325,7 +327,7 @@ int cm_start_receiving(void)
     static const struct cm_mail_handlers handlers = {receive, tick};
     int error = cm_open_mailbox(&handlers);
     if (!error)
-        device_iwarp_on_failure(note_failure);
+        iwarp_on_failure(note_failure);
     return error;
 }
 

@@ -8,8 +8,7 @@
 #include "cm/ports.h"
 #include "cm/query.h"
 #include "host/routing.h"
-#include "model/faults.h"
-#include "model/mode.h"
+#include "model/environment.h"
 #include "model/route.h"
 
 #include <sys/param.h>

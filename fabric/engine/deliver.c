@@ -1,8 +1,11 @@
-/* Taking a posted receive, filling it, and completing it in the receiver's ring. */
-#include "engine/remapping.h"
+#include "engine/deliver.h"
+
+#include "engine/grh.h"
 #include "engine/request.h"
-#include "memory/region.h"
-#include "memory/visit.h"
+#include "memory/copy.h"
+#include "memory/key_check.h"
+#include "memory/windows.h"
+#include "shared/visit.h"
 
 enum {
     RECEIVE_ACCESS = ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE

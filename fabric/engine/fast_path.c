@@ -1,10 +1,11 @@
 #include "engine/fast_path.h"
 
-#include "base/counters.h"
 #include "engine/schedule.h"
 #include "memory/guard.h"
+#include "memory/key_check.h"
 #include "memory/views.h"
 #include "queues/qp.h"
+#include "shared/counters.h"
 
 enum {
     MAX_FAST_PATH_BYTES = 128 << 10,

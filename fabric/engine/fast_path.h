@@ -9,25 +9,7 @@
 #ifndef FABRIC_ENGINE_FAST_PATH_H
 #define FABRIC_ENGINE_FAST_PATH_H
 
-#include "base/shared.h"
-
-struct qp;
-
-/* A key that has been checked. The answer holds while its record's generation stays the same. */
-struct known_key {
-    uint32_t key, generation;
-    _Atomic uint32_t *current; /* NULL if none is known */
-    uint64_t iova, length;
-    char *view; /* where plain stores reach its first byte, or NULL */
-};
-
-struct fast_path {
-    unsigned opcodes; /* a bit for each that may go this way; 0 until a request has been done */
-    uint32_t max_bytes[2];        /* without and with IBV_SEND_INLINE */
-    uint32_t rq, qpn;             /* for the slots */
-    uint32_t slots_taken, streak; /* tell a stream from a dialogue */
-    struct known_key local, receive, remote;
-};
+#include "queues/qp.h"
 
 /* Call when a request has been done the general way, and so the link is good. */
 void fast_path_open(struct qp *qp);

@@ -1,6 +1,6 @@
-/* The network header that a datagram's receiver is shown. */
+#include "engine/grh.h"
+
 #include "engine/request.h"
-#include "engine/requester.h"
 
 #include <netinet/ip.h>
 
@@ -37,8 +37,8 @@ static void build_ipv4(const struct ibv_global_route *route, const union ibv_gid
         .frag_off = htons(IP_DF),
         .ttl = hop_limit,
         .protocol = IPPROTO_UDP,
-        .saddr = htonl(model_ip_low_word(gid_as_ip(source))),
-        .daddr = htonl(model_ip_low_word(gid_as_ip(&route->dgid))),
+        .saddr = htonl(model_ip_low_word(model_gid_to_ip(source))),
+        .daddr = htonl(model_ip_low_word(model_gid_to_ip(&route->dgid))),
     };
     header.check = ip_checksum(&header);
     memset(grh, 0, GRH_BYTES - sizeof(header));
@@ -54,7 +54,7 @@ uint8_t grh_build(const struct request *request, uint8_t grh[GRH_BYTES])
     source = source ? source : &moved_away;
     bool is_v2 = source->type == IBV_GID_TYPE_ROCE_V2;
     uint32_t bytes = round_up(request->length, 4) + TRANSPORT_BYTES + (is_v2 ? UDP_BYTES : 0);
-    if (is_v2 && model_ip_is_v4(gid_as_ip(&source->gid))) {
+    if (is_v2 && model_ip_is_v4(model_gid_to_ip(&source->gid))) {
         build_ipv4(route, &source->gid, bytes, hop_limit, grh);
         return HEADER_IPV4;
     }

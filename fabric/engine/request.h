@@ -11,7 +11,6 @@
 #ifndef FABRIC_ENGINE_REQUEST_H
 #define FABRIC_ENGINE_REQUEST_H
 
-#include "memory/copy.h"
 #include "queues/qp.h"
 
 enum verdict {
@@ -86,47 +85,32 @@ static inline uint32_t request_packets(const struct request *request)
     return qp->ibv.qp_type == IBV_QPT_UD ? 1 : count_packets(request->length, qp->settings.mtu);
 }
 
-enum verdict transmit(struct request *request);
-
-/* Send a packet that has been held back, with no further faults. */
-void transmit_late(struct request *request);
-
-/* Send a request that has executed again. Returns DONE if the responder acknowledges it. */
-enum verdict transmit_duplicate(struct request *request);
-
-/* Place the ends of an RDMA WRITE ahead of the rest. Returns false, harmlessly, at any doubt. */
-bool transmit_write_ends(struct request *request);
-
-/* Have the responder read again for an RDMA READ that has executed, as it does for a duplicate. */
-enum verdict transmit_read_again(struct request *request);
-
-/* The port that the request is addressed to; NULL for a group, or if there is none. */
-const struct model_port *transmit_destination(struct request *request);
-
-enum verdict link_resolve(struct request *request);
-
-/* These run during a visit, with a current link. */
-enum verdict respond(struct request *request);
-enum verdict respond_to_write_ends(struct request *request);
-enum verdict respond_to_read_again(struct request *request);
-enum verdict deliver_send(struct request *request);
-enum verdict deliver_write(struct request *request, const struct place *target);
-
-/* Fail the receive that a refused write with immediate data would have completed. */
-enum verdict deliver_refusal(struct request *request);
-
-/* Fill the first @length bytes of a receive's buffers, but for the first @skip of those. */
-enum copy_result deliver_bytes(struct visitor *visitor, const struct scope *scope,
-                               const struct taken_receive *receive, uint32_t skip, uint32_t length,
-                               struct cursor *payload);
-
 /* Have the responder refuse, and unless the service is unreliable fail too. */
 enum verdict responder_rejects(struct request *request);
 
 /* The verdict on a copy that was not done. */
 enum verdict copy_verdict(struct request *request, enum copy_result result);
 
-/* What a datagram's receiver finds in its first 40 bytes. Returns the value for wc.sl. */
-uint8_t grh_build(const struct request *request, uint8_t grh[GRH_BYTES]);
+enum {
+    OPERATION_COUNT = IBV_WR_SEND_WITH_INV + 1
+};
+
+extern const struct operation operations_by_opcode[OPERATION_COUNT];
+
+/* Start a request for @wr, whose opcode and SGE count are known to be in range. */
+void request_init(struct request *request, struct qp *qp, const struct ibv_send_wr *wr);
+
+/* Find the local buffers, or return false with the request failed. */
+bool request_gather(struct request *request);
+
+/* Store a read's or atomic's response in its buffers, or return false with the request failed. */
+bool request_scatter(struct request *request, void *response);
+
+/* Call when key_find() has failed. Returns whether a hole was why, and then names the mistake. */
+bool remapping_name(const struct request *request, const struct scope *scope,
+                    const struct ibv_sge *range, unsigned access);
+
+#define REJECT(status, ...) \
+    (request_ends(request, REJECTED, status, __VA_ARGS__), responder_rejects(request))
 
 #endif

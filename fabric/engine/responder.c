@@ -1,37 +1,18 @@
-/* What the responder's card does with a request. */
-#include "engine/remapping.h"
+#include "engine/responder.h"
+
+#include "engine/deliver.h"
+#include "engine/fast_path.h"
+#include "engine/placement.h"
 #include "engine/request.h"
-#include "engine/requester.h"
-#include "memory/visit.h"
-#include "queues/landing.h"
+#include "memory/copy.h"
+#include "memory/key_check.h"
+#include "model/fabric.h"
 
 #include <inttypes.h>
 
 enum {
     HALF_OF_PSNS = 1 << 23
 };
-
-COLD enum verdict responder_rejects(struct request *request)
-{
-    struct link *link = &request->qp->link;
-    if (qp_is_reliable(request->qp))
-        record_fail(link->responder, link->status,
-                    request->status == IBV_WC_REM_ACCESS_ERR ? MARK_ACCESS_ERROR
-                                                             : MARK_REQUEST_ERROR);
-    return REJECTED;
-}
-
-#define REJECT(status, ...) \
-    (request_ends(request, REJECTED, status, __VA_ARGS__), responder_rejects(request))
-
-COLD enum verdict copy_verdict(struct request *request, enum copy_result result)
-{
-    if (result == COPY_FAULT) {
-        remapping_name_fault(request);
-        return REJECT(IBV_WC_REM_OP_ERR, "registered memory has been unmapped or made read-only");
-    }
-    return request_ends(request, BUSY, IBV_WC_SUCCESS, "the peer's memory is out of reach for now");
-}
 
 static COLD enum verdict refuse_size(struct request *request)
 {

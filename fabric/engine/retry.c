@@ -1,6 +1,8 @@
 #include "engine/retry.h"
 
-#include "model/mode.h"
+#include "base/wait.h"
+#include "engine/transmit.h"
+#include "model/environment.h"
 #include "model/route.h"
 
 enum {
@@ -39,7 +41,7 @@ static bool wait_for_receive(struct request *request)
         request_explain(request, "is retried every %.2f ms (the peer's min_rnr_timer)%s",
                         (double)wait_ns / MS, limit == RETRY_FOR_EVER ? ", for ever" : "");
     uint64_t floor_ns = growing_wait_ns(tries / 4, NOT_READY_DOUBLINGS);
-    retries->next_try_ns = model_now_ns() + (wait_ns > floor_ns ? wait_ns : floor_ns);
+    retries->next_try_ns = monotonic_ns() + (wait_ns > floor_ns ? wait_ns : floor_ns);
     retries->not_ready += tries < UINT32_MAX;
     retries->unanswered = 0;
     return true;
@@ -51,10 +53,10 @@ static uint64_t start_ack_timer(struct request *request, unsigned earlier)
     const struct settings *settings = &request->qp->settings;
     if (!settings->timeout) {
         request_explain(request, "gets no answer and, with timeout 0, waits for ever");
-        return MODEL_NO_DEADLINE;
+        return NO_DEADLINE;
     }
     request_explain(request, "gets no answer (try %u of %u)", earlier + 1, settings->retry_cnt + 1);
-    return model_now_ns() + ((uint64_t)ACK_TIMEOUT_UNIT_NS << settings->timeout);
+    return monotonic_ns() + ((uint64_t)ACK_TIMEOUT_UNIT_NS << settings->timeout);
 }
 
 COLD bool retry_arrange(struct request *request, enum verdict verdict)
@@ -67,7 +69,7 @@ COLD bool retry_arrange(struct request *request, enum verdict verdict)
         retries->next_try_ns = start_ack_timer(request, retries->unanswered++);
         return true;
     case BUSY:
-        retries->next_try_ns = model_now_ns() + growing_wait_ns(retries->busy++, BUSY_DOUBLINGS);
+        retries->next_try_ns = monotonic_ns() + growing_wait_ns(retries->busy++, BUSY_DOUBLINGS);
         return true;
     case HELD:
         request_explain(request, "waits");

@@ -2,7 +2,7 @@
 #ifndef FABRIC_ENGINE_RETRY_H
 #define FABRIC_ENGINE_RETRY_H
 
-#include "engine/work.h"
+#include "engine/wqe.h"
 
 /* After an attempt that was not done, set when the next is due. Returns false if there is none. */
 bool retry_arrange(struct request *request, enum verdict verdict);

@@ -1,7 +1,5 @@
 #include "engine/schedule.h"
 
-#include "engine/requester.h"
-
 const struct schedule *schedule;
 
 /*
@@ -31,53 +29,12 @@ void schedule_remove(struct qp *qp)
     lock_release(&active.lock);
 }
 
-static struct node *first_active(void)
+struct node *schedule_first_active(void)
 {
     lock_take(&active.lock);
     struct node *first = active.qps;
     lock_release(&active.lock);
     return first;
-}
-
-static void resume_all(void)
-{
-    for (struct node *node = first_active(), *next; node; node = next) {
-        struct qp *qp = CONTAINER_OF(node, struct qp, sq.active);
-        next = node->next;
-        qp_lock(qp);
-        send_resume(qp);
-        if (!qp->sq.oldest)
-            schedule_remove(qp);
-        qp_unlock(qp);
-    }
-}
-
-/* If another thread has the lock, a later poll or a timer does the work. */
-static void try_to_resume_all(void)
-{
-    if (!first_active() || !control_try_lock())
-        return;
-    resume_all();
-    control_unlock();
-}
-
-int schedule_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
-{
-    try_to_resume_all();
-    int taken = cq_poll(cq, count, wc);
-    schedule->polled(taken);
-    return taken;
-}
-
-int schedule_arm_cq(struct ibv_cq *cq, int solicited_only)
-{
-    int error = cq_arm(cq, solicited_only);
-    if (first_active()) {
-        control_lock();
-        resume_all();
-        control_unlock();
-    }
-    return error;
 }
 
 void schedule_forget(void)

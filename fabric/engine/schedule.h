@@ -5,7 +5,7 @@
 #ifndef FABRIC_ENGINE_SCHEDULE_H
 #define FABRIC_ENGINE_SCHEDULE_H
 
-#include "engine/work.h"
+#include "engine/wqe.h"
 
 /* All but polled() and forget() are called with the queue pair's lock held. */
 struct schedule {
@@ -33,17 +33,14 @@ struct schedule {
 /* NULL by default. It is set before the first device is opened, and never changes. */
 extern const struct schedule *schedule;
 
-extern const struct schedule slow_motion_schedule;
-
 /* Give @wqe its plan, and have polls move its queue on. Returns false for want of memory. */
 bool schedule_add(struct request *request, struct wqe *wqe);
 
 /* Before a queue pair is freed. Needs the control lock. */
 void schedule_remove(struct qp *qp);
 
-/* ibv_poll_cq() and ibv_req_notify_cq() under a schedule. */
-int schedule_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc);
-int schedule_arm_cq(struct ibv_cq *cq, int solicited_only);
+/* The list of queue pairs, by sq.active, that may have WQEs. Walking it needs the control lock. */
+struct node *schedule_first_active(void);
 
 /* In the child of a fork. */
 void schedule_forget(void);

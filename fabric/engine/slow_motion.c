@@ -10,8 +10,13 @@
  *
  * Bookings follow the model's times and not the clock, so a thread that runs late catches up.
  */
+#include "engine/slow_motion.h"
+
+#include "base/wait.h"
 #include "engine/schedule.h"
-#include "model/mode.h"
+#include "engine/transmit.h"
+#include "model/environment.h"
+#include "model/fabric.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -114,7 +119,7 @@ static uint64_t send_requests(struct qp *qp, uint64_t now_ns)
             return next_ns;
         fetches += wqe_operation(wqe)->fetches;
     }
-    return MODEL_NO_DEADLINE;
+    return NO_DEADLINE;
 }
 
 static uint64_t send_responses(struct qp *qp, uint64_t now_ns)
@@ -124,7 +129,7 @@ static uint64_t send_responses(struct qp *qp, uint64_t now_ns)
         if (next_ns)
             return next_ns;
     }
-    return MODEL_NO_DEADLINE;
+    return NO_DEADLINE;
 }
 
 static void *make_plan(struct request *request, struct wqe *wqe)
@@ -139,7 +144,7 @@ static void *make_plan(struct request *request, struct wqe *wqe)
     uint64_t latency_ns = here ? model_topology()->networks[here->network].latency_ns : 0;
     bool is_held_back = send_awaits_fetches(qp, wqe, qp->sq.fetches);
     *plan = (struct plan){
-        .legs[REQUEST] = {here, there, is_held_back ? 0 : model_now_ns(),
+        .legs[REQUEST] = {here, there, is_held_back ? 0 : monotonic_ns(),
                           .bytes_left = operation->fetches ? 0 : request->length},
         .legs[RESPONSE] = {there, here, .bytes_left = request->length},
         .latency_ns = latency_ns * model_slow_motion(),

@@ -1,9 +1,14 @@
-/* Putting a request on the wire, and what the wire does to it. */
-#include "base/counters.h"
-#include "engine/requester.h"
-#include "engine/work.h"
-#include "memory/visit.h"
+#include "engine/transmit.h"
+
+#include "engine/lookup.h"
+#include "engine/responder.h"
+#include "engine/wqe.h"
+#include "model/fabric.h"
 #include "model/route.h"
+#include "shared/counters.h"
+#include "shared/visit.h"
+
+#include <stdlib.h>
 
 enum {
     LOOKUPS = 3, /* a peer that changes faster than this makes the request wait */
@@ -16,7 +21,7 @@ static inline bool can_leave(struct request *request)
 {
     request->status = IBV_WC_SUCCESS;
     request->pieces[1] = (struct iovec){request->response, request->length};
-    request->lacks_buffers = !request->response && !work_gather(request);
+    request->lacks_buffers = !request->response && !request_gather(request);
     return !request->lacks_buffers || request->operation->fetches;
 }
 
@@ -157,7 +162,7 @@ static bool hears_group(const struct request *request, uint32_t number)
 static enum verdict send_to_group(struct request *request)
 {
     const struct ibv_ah_attr *address = request->address;
-    if (!work_gather(request))
+    if (!request_gather(request))
         return FAILED;
     if (address->is_global && !model_port_gid(request->qp->port, address->grh.sgid_index)) {
         request_drops(request, "%s", model_reach_text(MODEL_NO_SOURCE_GID));
@@ -199,10 +204,46 @@ static enum verdict send_packet(struct request *request, bool may_wait)
     return verdict;
 }
 
+/* Keep a copy of a gathered request, to send after the next. Returns false if it cannot. */
+static bool hold_back(struct request *request)
+{
+    struct qp *qp = request->qp;
+    if (qp->held)
+        return false;
+    qp->held = wqe_copy(request, true);
+    timer_set(&qp->timer, HOLD_MS * MS);
+    return qp->held;
+}
+
+static void address_datagram(struct request *request)
+{
+    request->is_multicast = false;
+    if (request->qp->ibv.qp_type != IBV_QPT_UD)
+        return;
+    const struct ah *ah = (const struct ah *)request->wr->wr.ud.ah;
+    request->address = &ah->address;
+    request->dest_qpn = request->wr->wr.ud.remote_qpn & MASK_24;
+    request->destination = ah->id << 24 | request->dest_qpn;
+    request->is_multicast = address_is_multicast(request->qp->port, &ah->address);
+}
+
+void transmit_release_held(struct qp *qp)
+{
+    struct wqe *held = qp->held;
+    if (!held)
+        return;
+    qp->held = NULL;
+    struct request request;
+    request_init(&request, qp, &held->wr);
+    address_datagram(&request);
+    send_packet(&request, false);
+    free(held);
+}
+
 static COLD enum verdict send_into_faults(struct request *request)
 {
     struct qp *qp = request->qp;
-    if (!work_gather(request))
+    if (!request_gather(request))
         return FAILED;
     bool is_lost = loses_a_packet(request);
     bool is_late = model_wire_strikes(MODEL_REORDERING, &qp->random);
@@ -216,23 +257,11 @@ static COLD enum verdict send_into_faults(struct request *request)
     }
     if (is_repeated)
         send_packet(request, false);
-    if (is_late && send_hold(request))
+    if (is_late && hold_back(request))
         return DONE;
     send_packet(request, false);
-    send_release_held(qp);
+    transmit_release_held(qp);
     return DONE;
-}
-
-static void address_datagram(struct request *request)
-{
-    request->is_multicast = false;
-    if (request->qp->ibv.qp_type != IBV_QPT_UD)
-        return;
-    const struct ah *ah = (const struct ah *)request->wr->wr.ud.ah;
-    request->address = &ah->address;
-    request->dest_qpn = request->wr->wr.ud.remote_qpn & MASK_24;
-    request->destination = ah->id << 24 | request->dest_qpn;
-    request->is_multicast = address_is_multicast(request->qp->port, &ah->address);
 }
 
 static enum verdict check_datagram(struct request *request)
@@ -269,12 +298,6 @@ enum verdict transmit(struct request *request)
         return request_ends(request, FAILED, IBV_WC_LOC_LEN_ERR,
                             "it is longer than the port's max_msg_sz of %u", MAX_MESSAGE_BYTES);
     return LIKELY(qp_is_reliable(request->qp)) ? send_reliably(request) : send_unreliably(request);
-}
-
-void transmit_late(struct request *request)
-{
-    address_datagram(request);
-    send_packet(request, false);
 }
 
 static enum verdict acknowledge_duplicate(struct request *request)

@@ -5,6 +5,7 @@
 #ifndef FABRIC_HOST_HOST_H
 #define FABRIC_HOST_HOST_H
 
+#include "model/environment.h"
 #include "model/fabric.h"
 
 #include <dlfcn.h>

@@ -2,7 +2,7 @@
 #ifndef FABRIC_HOST_LINKS_H
 #define FABRIC_HOST_LINKS_H
 
-#include "model/fabric.h"
+#include "model/topology.h"
 
 enum {
     HOST_MAX_HARDWARE_ADDRESS = 20 /* IPoIB's */

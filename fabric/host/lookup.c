@@ -1,7 +1,10 @@
 #include "host/lookup.h"
 
-#include "host/proc_net.h"
+#include "base/scratch.h"
 #include "host/sysfs.h"
+#include "host/views.h"
+#include "model/environment.h"
+#include "model/fabric.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -191,6 +194,18 @@ static bool is_in_directory(struct walk *walk)
     return is_directory;
 }
 
+/* /proc/net is a link to /proc/PID/net. Turn a name there back into /proc/net, if a view has it. */
+static void shorten_proc_net(char *name)
+{
+    char own[32], shorter[32];
+    const char *tail = strstr(name, "/net/");
+    if (!tail || strncmp(name, own, snprintf(own, sizeof own, "/proc/%d/", getpid())) != 0)
+        return;
+    int length = snprintf(shorter, sizeof shorter, "/proc%s", tail);
+    if (length < (int)sizeof shorter && view_containing(shorter))
+        memcpy(name, shorter, length + 1);
+}
+
 static enum step step(struct walk *walk, bool follow, unsigned *links)
 {
     const char *part = walk->next + strspn(walk->next, "/");
@@ -205,7 +220,7 @@ static enum step step(struct walk *walk, bool follow, unsigned *links)
     }
     if (!append(walk, "/", part, length))
         return STEP_TOO_LONG;
-    proc_net_shorten(walk->name);
+    shorten_proc_net(walk->name);
     walk->next += part + length - walk->next;
     return *walk->next || follow ? follow_link(walk, links) : STEP_DONE;
 }

@@ -5,7 +5,8 @@
 #ifndef FABRIC_HOST_LOOKUP_H
 #define FABRIC_HOST_LOOKUP_H
 
-#include "host/views.h"
+#include <limits.h>
+#include <stdbool.h>
 
 /*
  * The real path for @path, which is relative to the directory @at as in openat(). That is @path

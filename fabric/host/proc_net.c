@@ -1,11 +1,11 @@
 #include "host/proc_net.h"
 
+#include "base/scratch.h"
 #include "host/routing.h"
 
 #include <net/route.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     LINE_WIDTH = 127 /* the kernel pads every line */
@@ -47,15 +47,4 @@ void proc_net_write_routes(const struct view_folder *root)
     host_each_route(write_route, file);
     *root->failed |= ferror(file) || fchmod(fileno(file), 0444);
     *root->failed |= fclose(file) != 0;
-}
-
-void proc_net_shorten(char *name)
-{
-    char own[32], shorter[32];
-    const char *tail = strstr(name, "/net/");
-    if (!tail || strncmp(name, own, snprintf(own, sizeof own, "/proc/%d/", getpid())) != 0)
-        return;
-    int length = snprintf(shorter, sizeof shorter, "/proc%s", tail);
-    if (length < (int)sizeof shorter && view_containing(shorter))
-        memcpy(name, shorter, length + 1);
 }

@@ -2,12 +2,8 @@
 #ifndef FABRIC_HOST_PROC_NET_H
 #define FABRIC_HOST_PROC_NET_H
 
-#include "host/views.h"
+#include "host/view_folder.h"
 
 void proc_net_write_routes(const struct view_folder *root);
-
-/* /proc/net is a link into the process's own directory. Turn a name there back, if a view has it.
- */
-void proc_net_shorten(char *name);
 
 #endif

@@ -1,7 +1,7 @@
 #include "host/routing.h"
 
 #include "model/faults.h"
-#include "model/subnets.h"
+#include "model/route.h"
 
 static bool works(const struct model_port *port)
 {

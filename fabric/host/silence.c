@@ -2,9 +2,8 @@
 
 #include "base/raw.h"
 #include "host/aliases.h"
-#include "host/host.h"
+#include "model/environment.h"
 #include "model/faults.h"
-#include "model/mode.h"
 #include "model/process.h"
 
 #include <dirent.h>

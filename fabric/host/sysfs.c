@@ -1,9 +1,10 @@
 #include "host/sysfs.h"
 
-#include "base/kernel.h"
 #include "base/raw.h"
 #include "host/links.h"
+#include "model/fabric.h"
 #include "model/faults.h"
+#include "shared/counters.h"
 
 #include <endian.h>
 #include <fcntl.h>
@@ -83,7 +84,7 @@ static void each_card(const struct view_folder *root,
 }
 
 static void write_counters(const struct view_folder *folder, const struct model_port *port,
-                           struct device_counters counters)
+                           struct port_counters counters)
 {
     view_file(folder, "port_xmit_packets", "%" PRIu64, counters.xmit_packets);
     view_file(folder, "port_rcv_packets", "%" PRIu64, counters.rcv_packets);
@@ -125,8 +126,8 @@ void sysfs_refresh_counters(const char *root, const char *name)
                  place_of(device, "infiniband").text, device->name, port->number);
         if (name && !strstr(name, folder.path))
             continue;
-        struct device_counters counters;
-        device_port_counters(port, &counters);
+        struct port_counters counters;
+        counters_read(port, &counters);
         write_counters(&folder, port, counters);
     }
 }
@@ -172,7 +173,7 @@ static void write_port(const struct view_folder *ports, const struct model_port 
     for (unsigned i = 0; i < port->pkey_count; i++)
         view_file(&inner, numbered("", i).text, "0x%04x", port->pkeys[i]);
     view_folder(&folder, &inner, "counters");
-    write_counters(&inner, port, (struct device_counters){0}); /* until someone looks */
+    write_counters(&inner, port, (struct port_counters){0}); /* until someone looks */
     write_error_counters(&inner);
 }
 

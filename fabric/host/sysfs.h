@@ -2,8 +2,9 @@
 #ifndef FABRIC_HOST_SYSFS_H
 #define FABRIC_HOST_SYSFS_H
 
-#include "host/views.h"
+#include "host/view_folder.h"
 
+#define VIEW_PCI_DOMAIN "fab0" /* of the cards; no machine has so many */
 #define SYSFS_PCI_ROOT "/sys/devices/pci" VIEW_PCI_DOMAIN ":00"
 
 void sysfs_write_functions(const struct view_folder *root);

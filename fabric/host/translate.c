@@ -1,11 +1,11 @@
 #include "host/translate.h"
 
+#include "base/wait.h"
 #include "host/aliases.h"
 #include "host/host.h"
 #include "host/routing.h"
+#include "model/environment.h"
 #include "model/explain.h"
-#include "model/mode.h"
-#include "model/wait.h"
 
 static int option_of(int fd, int level, int name)
 {
@@ -94,7 +94,7 @@ static int bind_place(int fd, int family, struct place *place, struct model_ip i
     note.is_active = false;
     note.is_real = is_real;
     if (place->datagram || is_real)
-        note.listened_ns = model_now_ns();
+        note.listened_ns = monotonic_ns();
     return alias_write_note(*place, &note);
 }
 
@@ -135,7 +135,7 @@ int translate_listen(int fd)
     if (place.alias == ALIAS_NONE || place.datagram)
         return 0;
     struct alias_note note = alias_read_note(place);
-    note.listened_ns = model_now_ns();
+    note.listened_ns = monotonic_ns();
     return alias_write_note(place, &note);
 }
 

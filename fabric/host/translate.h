@@ -3,7 +3,8 @@
 #ifndef FABRIC_HOST_TRANSLATE_H
 #define FABRIC_HOST_TRANSLATE_H
 
-#include "model/ip.h"
+#include <netinet/in.h>
+#include <stdbool.h>
 
 struct socket_address {
     union {

@@ -1,19 +1,17 @@
 #include "host/views.h"
 
-#include "base/raw.h"
+#include "base/hash.h"
+#include "base/scratch.h"
 #include "host/proc_net.h"
 #include "host/sysfs.h"
+#include "model/environment.h"
+#include "model/fabric.h"
 #include "model/faults.h"
 #include "model/files.h"
-#include "model/hash.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 static const struct view {
@@ -132,9 +130,9 @@ static uint64_t fingerprint(void)
 {
     uint64_t hash = model_my_host()->index;
     MODEL_EACH (port, model_topology()->ports, model_my_host()->ports) {
-        hash = model_mix(hash + 1 + model_port_is_up(port));
-        hash = model_mix(hash + model_device_is_removed(model_device_at(port->device)));
-        hash = model_mix(hash + model_gid_moves(port));
+        hash = hash_mix(hash + 1 + model_port_is_up(port));
+        hash = hash_mix(hash + model_device_is_removed(model_device_at(port->device)));
+        hash = hash_mix(hash + model_gid_moves(port));
     }
     return hash;
 }
@@ -148,17 +146,11 @@ size_t view_tree(char root[PATH_MAX])
     return strlen(root);
 }
 
-/* The mode is sysfs', whatever the umask. The fabric's directory keeps other users out. */
-static int make_directory(const char *path)
-{
-    return mkdir(path, 0755) && errno != EEXIST ? -1 : chmod(path, 0755);
-}
-
 static void make_parents(char *path, size_t from)
 {
     for (char *slash = path + from; (slash = strchr(slash, '/')); slash++) {
         *slash = '\0';
-        make_directory(path);
+        view_make_directory(path);
         *slash = '/';
     }
 }
@@ -174,7 +166,7 @@ void view_prepare(const char *root, const struct view *view)
     model_file_path(0, "draft.XXXXXX", draft);
     if (!mkdtemp(draft))
         return;
-    failed = make_directory(draft);
+    failed = view_make_directory(draft);
     view->write(&(struct view_folder){.root = draft, .failed = &failed});
     make_parents(path, strlen(root));
     if (failed || rename(draft, path))
@@ -186,65 +178,4 @@ void view_prepare_below(const char *root, const char *name)
     EACH_VIEW (view)
         if (is_shown_below(view, name))
             view_prepare(root, view);
-}
-
-static bool join(const struct view_folder *folder, const char *name, char path[PATH_MAX])
-{
-    *folder->failed |=
-        snprintf(path, PATH_MAX, "%s%s/%s", folder->root, folder->path, name) >= PATH_MAX;
-    return !*folder->failed;
-}
-
-void view_folder(const struct view_folder *parent, struct view_folder *child, const char *name)
-{
-    SCRATCH_PATH(path);
-    *child = *parent;
-    *parent->failed = !join(parent, name, path) || make_directory(path) ||
-                      snprintf(child->path, sizeof child->path, "%s",
-                               path + strlen(parent->root)) >= (int)sizeof child->path;
-}
-
-void view_link(const struct view_folder *folder, const char *name, const char *format, ...)
-{
-    SCRATCH_PATH(path);
-    SCRATCH_PATH(target);
-    va_list args;
-    va_start(args, format);
-    vsnprintf(target, PATH_MAX, format, args);
-    va_end(args);
-    *folder->failed = !join(folder, name, path) || symlink(target, path);
-}
-
-static bool holds(const char *path, const char *line)
-{
-    SCRATCH_PATH(old);
-    int fd = raw_open(path, O_RDONLY);
-    if (fd < 0)
-        return false;
-    long length = raw_read(fd, old, PATH_MAX);
-    raw_close(fd);
-    return (size_t)length == strlen(line) && memcmp(old, line, length) == 0;
-}
-
-void view_file(const struct view_folder *folder, const char *name, const char *format, ...)
-{
-    SCRATCH_PATH(path);
-    SCRATCH_PATH(draft);
-    SCRATCH_PATH(line);
-    va_list args;
-    va_start(args, format);
-    vsnprintf(line, PATH_MAX - 1, format, args);
-    va_end(args);
-    ssize_t length = stpcpy(line + strlen(line), "\n") - line;
-    if (!join(folder, name, path) || holds(path, line))
-        return;
-    /* Outside the folder, which someone may be listing. */
-    model_file_path(0, "draft.XXXXXX", draft);
-    int fd = mkostemp(draft, O_CLOEXEC);
-    *folder->failed =
-        fd < 0 || write(fd, line, length) != length || fchmod(fd, 0444) || rename(draft, path);
-    if (fd >= 0 && *folder->failed)
-        unlink(draft);
-    if (fd >= 0)
-        close(fd);
 }

@@ -10,11 +10,11 @@
 #ifndef FABRIC_HOST_VIEWS_H
 #define FABRIC_HOST_VIEWS_H
 
-#include "model/fabric.h"
-#include "model/scratch.h"
+#include <limits.h>
+#include <stdbool.h>
+#include <stddef.h>
 
 #define VIEW_TREE_PREFIX "view."
-#define VIEW_PCI_DOMAIN "fab0" /* of the cards; no machine has so many */
 
 struct view;
 
@@ -38,20 +38,5 @@ size_t view_tree(char root[PATH_MAX]);
 /* Write a view, or all those below @name, unless that has been done. */
 void view_prepare(const char *root, const struct view *view);
 void view_prepare_below(const char *root, const char *name);
-
-/* A directory being filled. After a failure, later calls do nothing. */
-struct view_folder {
-    const char *root;
-    char path[192]; /* from the root; short, since a dozen of these are on the stack at once */
-    bool *failed;
-};
-
-void view_folder(const struct view_folder *parent, struct view_folder *child, const char *name);
-void view_link(const struct view_folder *folder, const char *name, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
-
-/* A file of one line. If an older one differs, it is replaced in a single step. */
-void view_file(const struct view_folder *folder, const char *name, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
 
 #endif

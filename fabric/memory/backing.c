@@ -1,7 +1,9 @@
 #include "memory/backing.h"
 
+#include "base/list.h"
 #include "base/raw.h"
 #include "memory/mappings.h"
+#include "shared/shared.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -118,10 +120,15 @@ static uint64_t bytes_to_offer(const struct open_file *file, uint64_t size)
     return system.f_type == HUGETLBFS_MAGIC ? size : 2 * size;
 }
 
+static void clear_file(void *record)
+{
+    ((struct file_record *)record)->serial = 0;
+}
+
 static struct offer *offer_create(struct open_file *file, uint64_t size)
 {
     struct offer *offer = calloc(1, sizeof(*offer));
-    uint32_t index = offer ? table_claim(TABLE_FILES, 1) : 0;
+    uint32_t index = offer ? table_claim(TABLE_FILES, 1, (struct reclaim){.clear = clear_file}) : 0;
     if (!index) {
         free(offer);
         return NULL;

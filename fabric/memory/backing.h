@@ -2,7 +2,7 @@
 #ifndef FABRIC_MEMORY_BACKING_H
 #define FABRIC_MEMORY_BACKING_H
 
-#include "memory/keys.h"
+#include "memory/transfer.h"
 
 /*
  * Check that the range is mapped, fill in @place, and tell whether any of it is shared. If it lies

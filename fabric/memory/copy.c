@@ -3,7 +3,7 @@
 #include "memory/errand.h"
 #include "memory/guard.h"
 #include "memory/views.h"
-#include "memory/visit.h"
+#include "shared/visit.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -11,24 +11,9 @@
 
 enum {
     /* A revoked visit is noticed between pieces. */
-    VIEW_PIECE_BYTES = 256 << 10,
     KERNEL_PIECE_BYTES = 8 << 20,
     TURNS_FOR_ATOMICS = 70
 };
-
-bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length)
-{
-    size_t body_bytes = length - smaller(length, TAIL_BYTES);
-    for (size_t done = 0; done < body_bytes;) {
-        struct iovec run = cursor_next(source, smaller(body_bytes - done, VIEW_PIECE_BYTES));
-        if (!guarded_copy(visitor, target + done, run.iov_base, run.iov_len))
-            return false;
-        done += run.iov_len;
-    }
-    char tail[TAIL_BYTES] = {0};
-    cursor_copy(source, TO_PEER, tail, length - body_bytes);
-    return guarded_tail(visitor, target + body_bytes, tail, length - body_bytes);
-}
 
 static bool load_bytes(struct visitor *visitor, struct cursor *target, char *source, size_t length)
 {
@@ -117,15 +102,6 @@ bool copy_peek(struct visitor *visitor, const struct place *place, uint32_t *wor
     enum copy_result result;
     return copy_through_kernel(visitor, FROM_PEER, place, &local, sizeof(*word), &result) &&
            result == COPY_DONE;
-}
-
-uint64_t atomic_op_apply(const struct atomic_op *op, void *word)
-{
-    uint64_t old = op->operand;
-    if (!op->swaps)
-        return atomic_fetch_add((_Atomic uint64_t *)word, op->operand);
-    atomic_compare_exchange_strong((_Atomic uint64_t *)word, &old, op->swap);
-    return old;
 }
 
 /*

@@ -1,19 +1,14 @@
 #include "memory/errand.h"
 
-#include "base/heap.h"
-#include "base/service.h"
-#include "memory/visit.h"
+#include "base/wait.h"
+#include "memory/guard.h"
+#include "shared/heap.h"
+#include "shared/service.h"
+#include "shared/visit.h"
 
 enum {
     BUFFER_BYTES = 128 << 10,
     PATIENCE_MS = 20 /* after that the request waits in its queue, and the caller goes on */
-};
-
-enum errand_state {
-    IDLE,
-    ASKED,
-    RUNNING,
-    FINISHED
 };
 
 enum errand_kind {
@@ -24,15 +19,12 @@ enum errand_kind {
 };
 
 static struct lock running;
+static _Thread_local char *thread_buffer;
+static pthread_key_t thread_exit;
 
 bool errand_is_asked(struct visitor *visitor)
 {
-    return visitor->errand.state == ASKED;
-}
-
-bool errand_cancel(struct visitor *visitor)
-{
-    return swap_if(&visitor->errand.state, ASKED, IDLE);
+    return visitor->errand.state == ERRAND_ASKED;
 }
 
 /* Returns false if the visit has been revoked. */
@@ -58,13 +50,13 @@ void errands_run(void)
     TABLE_EACH (visitor, visitors, TABLE_VISITORS) {
         struct errand *errand = &visitor->errand;
         if (!errand_is_asked(visitor) || visitor->target != model_self ||
-            !swap_if(&errand->state, ASKED, RUNNING))
+            !swap_if(&errand->state, ERRAND_ASKED, ERRAND_RUNNING))
             continue;
         bool valid = visitor->target == model_self && !visit_is_revoked(visitor) &&
                      model_alive(visitor->owner);
-        errand->state = valid && perform(visitor) ? FINISHED : IDLE;
+        errand->state = valid && perform(visitor) ? ERRAND_FINISHED : ERRAND_IDLE;
         TELL_VALGRIND(MAKE_MEM_DEFINED, errand, sizeof(*errand));
-        model_wake(&errand->state);
+        futex_wake(&errand->state);
     }
     lock_release(&running);
 }
@@ -80,32 +72,54 @@ static bool ask(struct visitor *visitor, model_id target, enum errand_kind kind,
     struct errand *errand = &visitor->errand;
     errand->kind = kind;
     errand->address = address;
-    errand->state = ASKED;
+    errand->state = ERRAND_ASKED;
     service_call(target, CALL_ERRAND);
 
-    uint64_t deadline_ns = model_now_ns() + PATIENCE_MS * MS;
-    for (uint32_t state; (state = errand->state) == ASKED || state == RUNNING;) {
+    uint64_t deadline_ns = monotonic_ns() + PATIENCE_MS * MS;
+    for (uint32_t state; (state = errand->state) == ERRAND_ASKED || state == ERRAND_RUNNING;) {
         if (!model_alive(target)) {
-            errand->state = IDLE; /* Or the next process that it visits would run it. */
+            errand->state = ERRAND_IDLE; /* Or the next process that it visits would run it. */
             return false;
         }
-        if (model_now_ns() > deadline_ns && errand_cancel(visitor))
+        if (monotonic_ns() > deadline_ns && errand_cancel(visitor))
             return false;
         errands_run(); /* The target may be waiting for us in the same way. */
-        model_sleep(&errand->state, state, MS);
+        futex_wait(&errand->state, state, MS);
     }
-    return errand->state == FINISHED;
+    return errand->state == ERRAND_FINISHED;
+}
+
+static void retire_buffer(void *unused)
+{
+    (void)unused;
+    heap_retire(thread_buffer, BUFFER_BYTES);
+    thread_buffer = NULL;
+}
+
+static void watch_thread_exits(void)
+{
+    pthread_key_create(&thread_exit, retire_buffer);
+}
+
+static char *get_buffer(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!thread_buffer) {
+        thread_buffer = heap_alloc(BUFFER_BYTES);
+        pthread_once(&once, watch_thread_exits);
+        pthread_setspecific(thread_exit, thread_buffer);
+    }
+    return thread_buffer;
 }
 
 enum copy_result errand_copy(struct visitor *visitor, enum direction direction,
                              const struct place *place, struct cursor *local, size_t length)
 {
     struct errand *errand = &visitor->errand;
-    if (!errand->buffer)
-        errand->buffer = arena_offset(heap_alloc(BUFFER_BYTES));
-    char *buffer = arena_at(errand->buffer);
+    char *buffer = get_buffer();
     if (!buffer)
         return COPY_INTERRUPTED;
+    errand->buffer = arena_offset(buffer);
 
     for (size_t done = 0, piece; done < length; done += piece) {
         errand->length = piece = smaller(length - done, BUFFER_BYTES);
@@ -130,12 +144,8 @@ enum copy_result errand_atomic(struct visitor *visitor, const struct place *plac
     return COPY_DONE;
 }
 
-void errand_free_buffer(struct visitor *visitor)
-{
-    heap_retire(arena_at(visitor->errand.buffer), BUFFER_BYTES);
-}
-
 void errands_forget(void)
 {
     running = (struct lock){0};
+    thread_buffer = NULL;
 }

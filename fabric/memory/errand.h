@@ -5,7 +5,8 @@
 #ifndef FABRIC_MEMORY_ERRAND_H
 #define FABRIC_MEMORY_ERRAND_H
 
-#include "memory/copy.h"
+#include "memory/transfer.h"
+#include "shared/shared.h"
 
 enum copy_result errand_copy(struct visitor *visitor, enum direction direction,
                              const struct place *place, struct cursor *local, size_t length);
@@ -19,11 +20,6 @@ void errands_run(void);
 void errands_await(void);
 
 bool errand_is_asked(struct visitor *visitor);
-
-/* Withdraw the errand unless it has been started. Returns whether it was withdrawn. */
-bool errand_cancel(struct visitor *visitor);
-
-void errand_free_buffer(struct visitor *visitor);
 
 /* In the child of a fork. */
 void errands_forget(void);

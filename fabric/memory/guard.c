@@ -1,6 +1,6 @@
 #include "memory/guard.h"
 
-#include "memory/visit.h"
+#include "shared/visit.h"
 
 #if defined(__x86_64__) && __has_include(<sys/rseq.h>)
 #include <sys/rseq.h>
@@ -136,4 +136,18 @@ bool guarded_tail(struct visitor *visitor, char *to, const char *from, size_t le
         if (!store_byte(visitor, to + i, from[i]))
             return false;
     return true;
+}
+
+bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length)
+{
+    size_t body_bytes = length - smaller(length, TAIL_BYTES);
+    for (size_t done = 0; done < body_bytes;) {
+        struct iovec run = cursor_next(source, smaller(body_bytes - done, VIEW_PIECE_BYTES));
+        if (!guarded_copy(visitor, target + done, run.iov_base, run.iov_len))
+            return false;
+        done += run.iov_len;
+    }
+    char tail[TAIL_BYTES] = {0};
+    cursor_copy(source, TO_PEER, tail, length - body_bytes);
+    return guarded_tail(visitor, target + body_bytes, tail, length - body_bytes);
 }

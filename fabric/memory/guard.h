@@ -11,15 +11,23 @@
 #ifndef FABRIC_MEMORY_GUARD_H
 #define FABRIC_MEMORY_GUARD_H
 
-#include "base/shared.h"
+#include "memory/transfer.h"
+#include "shared/shared.h"
 
 enum {
-    TAIL_BYTES = sizeof(uint64_t)
+    TAIL_BYTES = sizeof(uint64_t),
+    VIEW_PIECE_BYTES = 256 << 10 /* a revoked access is noticed between pieces */
 };
 
 bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length);
 
 /* Store up to TAIL_BYTES after all earlier stores, the last of them exactly once. */
 bool guarded_tail(struct visitor *visitor, char *to, const char *from, size_t length);
+
+/*
+ * Store @length bytes so that whoever sees any of the last eight also sees all before them.
+ * Returns false if the visit has been revoked, in which case the last has not been stored.
+ */
+bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length);
 
 #endif

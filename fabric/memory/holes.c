@@ -84,7 +84,7 @@ COLD void holes_name_dropped_payloads(struct ibv_wc *wc, int count)
 /* With no room in the table the hole goes unnoticed, which accuses nobody. */
 static bool link_hole(struct key_record *region, struct hole hole)
 {
-    uint32_t index = table_claim(TABLE_HOLES, 1), next = region->first_hole;
+    uint32_t index = table_claim(TABLE_HOLES, 1, (struct reclaim){0}), next = region->first_hole;
     if (!index)
         return false;
     struct hole_record *record = &shared->holes[index];

@@ -10,9 +10,9 @@
 #ifndef FABRIC_MEMORY_HOLES_H
 #define FABRIC_MEMORY_HOLES_H
 
-#include "base/shared.h"
 #include "model/explain.h"
 #include "model/mistakes.h"
+#include "shared/shared.h"
 
 enum hole_cause {
     /* The address no longer leads to the pages: */

@@ -9,8 +9,8 @@
 #ifndef FABRIC_MEMORY_KEYS_H
 #define FABRIC_MEMORY_KEYS_H
 
-#include "base/shared.h"
-#include "memory/holes.h"
+#include "memory/transfer.h"
+#include "shared/shared.h"
 
 enum {
     ACCESS_LOCAL = 1 << 15,         /* beside enum ibv_access_flags: a region, not a window */
@@ -20,13 +20,6 @@ enum {
     ACCESS_WRITES = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
     ACCESS_REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
     KEY_TAG_MASK = 0xff
-};
-
-/* Where some bytes are. */
-struct place {
-    model_id owner;
-    uint32_t file; /* an index in shared->files, or 0 for ordinary memory */
-    uint64_t address, file_offset;
 };
 
 /* Whose keys may be used: one process's, in one protection domain, through one queue pair. */
@@ -81,48 +74,5 @@ static inline bool key_is_valid(uint32_t key)
 {
     return key && key_index(key) < PEEK(shared->used[TABLE_KEYS]) && key_record(key)->key == key;
 }
-
-/* As key_find(), but blind to holes. */
-static inline bool key_covers(const struct scope *scope, const struct ibv_sge *range,
-                              unsigned access, struct place *place)
-{
-    if (UNLIKELY(!key_is_valid(range->lkey)))
-        return false;
-    struct key_record *record = key_record(range->lkey);
-    uint64_t offset = range->addr - ACQUIRE(record->iova), length = ACQUIRE(record->length);
-    uint32_t only_qp = ACQUIRE(record->only_qp);
-    *place = (struct place){scope->owner, ACQUIRE(record->file), ACQUIRE(record->address) + offset,
-                            ACQUIRE(record->file_offset) + offset};
-    return ACQUIRE(record->owner) == scope->owner && ACQUIRE(record->pd) == scope->pd &&
-           (ACQUIRE(record->access) & access) == access && offset <= length &&
-           range->length <= length - offset && (!only_qp || only_qp == scope->number) &&
-           PEEK(record->key) == range->lkey;
-}
-
-/* Find the bytes of @range, if its key gives @access to them and they are still there. */
-static inline bool key_find(const struct scope *scope, const struct ibv_sge *range, unsigned access,
-                            struct place *place)
-{
-    struct key_record *record = key_record(range->lkey);
-    return key_covers(scope, range, access, place) &&
-           (LIKELY(!(record->access & ACCESS_HAS_HOLES)) ||
-            !holes_find(record, place->address, range->length, access & ACCESS_WRITES, NULL));
-}
-
-/* Whether nothing but a hole stops key_find(). If so, and @hole is given, fill it in. */
-bool key_find_hole(const struct scope *scope, const struct ibv_sge *range, unsigned access,
-                   struct hole *hole);
-
-struct key_text {
-    char text[256];
-};
-
-/* Why key_find() failed, as a clause; lasts until the end of the full expression. */
-#define KEY_TEXT(scope, range, access) (key_diagnose(scope, range, access).text)
-struct key_text key_diagnose(const struct scope *scope, const struct ibv_sge *range,
-                             unsigned access);
-
-/* The name of the lowest flag of enum ibv_access_flags in @access. */
-const char *access_name(unsigned access);
 
 #endif

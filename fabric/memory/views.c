@@ -1,6 +1,7 @@
 #include "memory/views.h"
 
-#include "base/retire.h"
+#include "base/list.h"
+#include "shared/retire.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-_Atomic(struct view *) views[MAX_FILES];
+struct view *_Atomic views[MAX_FILES];
 
 struct mapped_view {
     struct view view;

@@ -2,14 +2,15 @@
 #ifndef FABRIC_MEMORY_VIEWS_H
 #define FABRIC_MEMORY_VIEWS_H
 
-#include "memory/keys.h"
+#include "memory/transfer.h"
+#include "shared/shared.h"
 
 struct view {
     uint64_t serial;
     char *base; /* NULL if the file cannot be mapped */
 };
 
-extern _Atomic(struct view *) views[MAX_FILES];
+extern struct view *_Atomic views[MAX_FILES];
 
 struct view *view_create(uint32_t file);
 

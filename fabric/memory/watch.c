@@ -1,7 +1,8 @@
 #include "memory/watch.h"
 
-#include "memory/bindings.h"
-#include "memory/visit.h"
+#include "base/list.h"
+#include "memory/access_wait.h"
+#include "memory/windows.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -10,7 +10,7 @@
 
 #include "base/intervals.h"
 #include "memory/holes.h"
-#include "memory/keys.h"
+#include "memory/transfer.h"
 
 #include <sys/stat.h>
 

@@ -1,10 +1,11 @@
 #include "model/explain.h"
 
-#include "model/fabric.h"
+#include "model/environment.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

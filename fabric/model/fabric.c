@@ -1,15 +1,15 @@
 /* Finding and mapping the fabric. */
 #include "model/fabric.h"
 
+#include "base/scratch.h"
+#include "model/environment.h"
 #include "model/explain.h"
 #include "model/files.h"
-#include "model/scratch.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -18,32 +18,8 @@
 
 struct model_state *model_state;
 
-static char directory[PATH_MAX / 2]; /* leaves room for the names inside */
-static char host_name[MODEL_NAME_SIZE];
 static const struct model_host *my_host;
 static int attach_error;
-
-static void read_environment(void)
-{
-    const char *fabric = secure_getenv(MODEL_ENV_FABRIC), *host = secure_getenv(MODEL_ENV_HOST);
-    if (!fabric)
-        return;
-    snprintf(directory, sizeof directory, "%s", fabric);
-    snprintf(host_name, sizeof host_name, "%s", host ? host : "");
-}
-
-/* At load, since a program may clear its environment; and on demand, for earlier constructors. */
-__attribute__((constructor)) static void remember_environment(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, read_environment);
-}
-
-const char *model_virtual_host_name(void)
-{
-    remember_environment();
-    return host_name[0] ? host_name : NULL;
-}
 
 /* The mapping keeps the open file, and with it the shared lock that keeps the fabric. */
 static int map_state(int fd)
@@ -75,6 +51,7 @@ static int map_state(int fd)
 static int open_state(void)
 {
     SCRATCH_PATH(path);
+    const char *host_name = model_virtual_host_name(), *directory = model_directory();
     int error = model_check_directory(directory);
     if (error)
         return error;
@@ -85,14 +62,14 @@ static int open_state(void)
     error = map_state(fd);
     close(fd);
     if (!error)
-        my_host = host_name[0] ? model_find_host(model_topology(), host_name) : model_host_at(0);
+        my_host = host_name ? model_find_host(model_topology(), host_name) : model_host_at(0);
     return error;
 }
 
 static void attach(void)
 {
     int saved = errno;
-    remember_environment();
+    const char *host_name = model_virtual_host_name(), *directory = model_directory();
     if (!directory[0]) {
         attach_error = ENODEV;
         model_complain("this is the software fabric's libibverbs, but " MODEL_ENV_FABRIC
@@ -118,13 +95,8 @@ int model_attach(void)
 
 int model_attach_directory(const char *path)
 {
-    remember_environment();
-    if (strlen(path) >= sizeof directory)
-        return ENAMETOOLONG;
-    if (strcmp(path, directory) != 0)
-        host_name[0] = '\0';
-    snprintf(directory, sizeof directory, "%s", path);
-    return open_state();
+    int error = model_set_directory(path);
+    return error ? error : open_state();
 }
 
 void model_detach(void)
@@ -132,11 +104,6 @@ void model_detach(void)
     if (model_state)
         munmap(model_state, sizeof *model_state);
     model_state = NULL;
-}
-
-const char *model_directory(void)
-{
-    return directory;
 }
 
 const struct model_host *model_my_host(void)

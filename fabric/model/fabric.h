@@ -2,12 +2,8 @@
 #ifndef FABRIC_MODEL_FABRIC_H
 #define FABRIC_MODEL_FABRIC_H
 
+#include "model/environment.h"
 #include "model/state.h"
-
-/* The environment that `verbena run` gives its programs. */
-#define MODEL_ENV_FABRIC "VERBENA_FABRIC"   /* the fabric's directory */
-#define MODEL_ENV_HOST "VERBENA_HOST"       /* the virtual host's name; unset on the default host */
-#define MODEL_ENV_EXPLAIN "VERBENA_EXPLAIN" /* an absolute path, or "-" for standard error */
 
 /* Marks what the preloaded library exports. */
 #define MODEL_EXPORT __attribute__((visibility("default")))
@@ -26,17 +22,12 @@ int model_attach_directory(const char *directory);
 /* Unmap it, so that this process no longer keeps it. Only for a process that never joined. */
 void model_detach(void);
 
-/* The name of the virtual host that this process runs on, or NULL. It needs no model_attach(). */
-const char *model_virtual_host_name(void);
-
 /* Everything below, and in the other headers, needs a successful model_attach(). */
 
 static inline const struct model_topology *model_topology(void)
 {
     return &model_state->topology;
 }
-
-const char *model_directory(void);
 
 /* The host that this process runs on. */
 const struct model_host *model_my_host(void);

@@ -1,8 +1,9 @@
 #include "model/faults.h"
 
+#include "base/hash.h"
+#include "base/wait.h"
 #include "model/explain.h"
-#include "model/hash.h"
-#include "model/wait.h"
+#include "model/fabric.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -19,7 +20,7 @@ static const struct {
 void model_announce(void)
 {
     atomic_fetch_add(&model_state->faults.changes, 1);
-    model_wake(&model_state->faults.changes);
+    futex_wake(&model_state->faults.changes);
 }
 
 uint32_t model_port_transitions(const struct model_port *port)
@@ -75,15 +76,15 @@ bool model_hosts_are_partitioned(unsigned host, unsigned other)
 uint64_t model_random_stream(uint64_t key)
 {
     const char *rank = getenv("VERBENA_RANK");
-    uint64_t stream = model_mix(atomic_load(&model_state->seed));
-    stream = model_mix(stream + model_my_host()->index);
-    stream = model_mix(stream + (rank ? strtoull(rank, NULL, 10) : 0));
-    return model_mix(stream + key);
+    uint64_t stream = hash_mix(atomic_load(&model_state->seed));
+    stream = hash_mix(stream + model_my_host()->index);
+    stream = hash_mix(stream + (rank ? strtoull(rank, NULL, 10) : 0));
+    return hash_mix(stream + key);
 }
 
 uint64_t model_random(uint64_t *stream)
 {
-    return model_mix(*stream += UINT64_C(0x9e3779b97f4a7c15));
+    return hash_mix(*stream += UINT64_C(0x9e3779b97f4a7c15));
 }
 
 bool model_wire_strikes(enum model_wire_fault fault, uint64_t *stream)

@@ -1,6 +1,7 @@
 #include "model/files.h"
 
-#include "model/scratch.h"
+#include "base/scratch.h"
+#include "model/environment.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -7,7 +7,7 @@
 #ifndef FABRIC_MODEL_FILES_H
 #define FABRIC_MODEL_FILES_H
 
-#include "model/process.h"
+#include "model/state.h"
 
 #include <limits.h>
 #include <stddef.h>

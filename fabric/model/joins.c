@@ -1,17 +1,18 @@
 #include "model/joins.h"
 
+#include "base/hash.h"
 #include "model/files.h"
-#include "model/hash.h"
+#include "model/process.h"
 
 /* An entry is one word: the member above, and a hash of the port and group below. */
 static uint32_t key_of(const struct model_port *port, const union ibv_gid *group)
 {
-    return (uint32_t)model_hash(port->index, group->raw, sizeof group->raw);
+    return (uint32_t)hash_bytes(port->index, group->raw, sizeof group->raw);
 }
 
 uint16_t model_group_lid(const union ibv_gid *group)
 {
-    return 0xc000 + model_hash(0, group->raw, sizeof group->raw) % 0x3fff;
+    return 0xc000 + hash_bytes(0, group->raw, sizeof group->raw) % 0x3fff;
 }
 
 int model_group_join(const struct model_port *port, const union ibv_gid *group)

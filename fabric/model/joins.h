@@ -5,7 +5,7 @@
 #ifndef FABRIC_MODEL_JOINS_H
 #define FABRIC_MODEL_JOINS_H
 
-#include "model/fabric.h"
+#include "model/topology.h"
 
 /* The group's LID, from 0xc000 to 0xfffe. */
 uint16_t model_group_lid(const union ibv_gid *group);

@@ -1,7 +1,7 @@
 #include "model/mistakes.h"
 
+#include "model/environment.h"
 #include "model/explain.h"
-#include "model/mode.h"
 
 #include <errno.h>
 #include <fcntl.h>

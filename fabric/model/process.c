@@ -1,10 +1,12 @@
 #include "model/process.h"
 
+#include "base/thread.h"
+#include "base/wait.h"
+#include "model/environment.h"
 #include "model/explain.h"
+#include "model/fabric.h"
 #include "model/faults.h"
 #include "model/files.h"
-#include "model/thread.h"
-#include "model/wait.h"
 
 #include <errno.h>
 #include <semaphore.h>
@@ -20,7 +22,7 @@ enum {
 
 model_id model_self;
 
-static struct model_mutex join_lock = MODEL_MUTEX_INITIALIZER;
+static struct mutex join_lock = MUTEX_INITIALIZER;
 static _Atomic(void (*)(void)) watchers[MAX_WATCHERS];
 static pthread_key_t main_thread_key;
 static _Atomic bool main_has_ended;
@@ -139,10 +141,10 @@ static void *stand_for_process(void *unused)
         return unused;
     for (;;) {
         /* A process ends with its last thread, and the fabric's must not count. */
-        if (main_has_ended && model_only_own_threads_remain())
+        if (main_has_ended && only_fabric_threads_remain())
             exit(0);
-        model_sleep(&model_state->faults.changes, seen,
-                    main_has_ended ? LAST_THREAD_CHECK_NS : MODEL_NO_DEADLINE);
+        futex_wait(&model_state->faults.changes, seen,
+                   main_has_ended ? LAST_THREAD_CHECK_NS : NO_DEADLINE);
         if (seen == model_changes())
             continue;
         seen = model_changes();
@@ -158,11 +160,11 @@ static void *stand_for_process(void *unused)
 static void note_end_of_main(void *unused)
 {
     (void)unused;
-    model_lock(&join_lock);
+    mutex_lock(&join_lock);
     main_has_ended = true;
     if (model_self)
         model_announce();
-    model_unlock(&join_lock);
+    mutex_unlock(&join_lock);
 }
 
 static void forget_in_child(void)
@@ -185,7 +187,7 @@ static int become_member(void)
 {
     model_sweep();
     sem_init(&claim.done, 0, 0);
-    int error = model_start_thread(stand_for_process, NULL, "verbena-member");
+    int error = thread_start(stand_for_process, NULL, "verbena-member");
     while (!error && sem_wait(&claim.done))
         continue;
     if (error || (error = claim.error))
@@ -202,10 +204,10 @@ int model_join(void)
     int error = model_attach();
     if (error)
         return error;
-    model_lock(&join_lock);
+    mutex_lock(&join_lock);
     if (!model_self)
         error = become_member();
-    model_unlock(&join_lock);
+    mutex_unlock(&join_lock);
     return error;
 }
 

@@ -8,16 +8,10 @@
 #ifndef FABRIC_MODEL_PROCESS_H
 #define FABRIC_MODEL_PROCESS_H
 
-#include "model/fabric.h"
+#include "model/state.h"
 
 #include <linux/futex.h>
 #include <sys/types.h>
-
-/*
- * A process's identity: its slot in the low bits, and above them a count of the slot's users.
- * Never 0, so 0 can mean "nobody" in a shared word.
- */
-typedef uint32_t model_id;
 
 static inline unsigned model_slot(model_id id)
 {

@@ -5,7 +5,7 @@
 #ifndef FABRIC_MODEL_ROUTE_H
 #define FABRIC_MODEL_ROUTE_H
 
-#include "model/fabric.h"
+#include "model/topology.h"
 
 /* The later a reason is listed, the further the packet got. */
 enum model_reach {
@@ -74,5 +74,21 @@ const struct model_port *model_port_with_gid(const struct model_port *from,
 
 /* The index at which the port now has @gid with this enum ibv_gid_type (-1 for any), or -1. */
 int model_gid_index(const struct model_port *port, const union ibv_gid *gid, int type);
+
+/* Whether the two hear each other's frames with no router between. NULL is a bare port. */
+bool model_share_link(const struct model_interface *one, const struct model_interface *other);
+
+enum {
+    FIRST_MULTICAST_LID = 0xc000,
+    PERMISSIVE_LID = 0xffff
+};
+
+static inline bool address_is_multicast(const struct model_port *port,
+                                        const struct ibv_ah_attr *address)
+{
+    if (port->link == MODEL_IB)
+        return address->dlid >= FIRST_MULTICAST_LID && address->dlid != PERMISSIVE_LID;
+    return model_ip_is_multicast(model_gid_to_ip(&address->grh.dgid));
+}
 
 #endif

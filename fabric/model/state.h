@@ -18,6 +18,12 @@ enum {
     MODEL_BILLION = 1000000000
 };
 
+/*
+ * A process's identity: its slot in the low bits, and above them a count of the slot's users.
+ * Never 0, so 0 can mean "nobody" in a shared word.
+ */
+typedef uint32_t model_id;
+
 /* The calls that `fail-call` can fail: MODEL_CALL_ibv_reg_mr and so on. */
 enum model_call {
 #define CALL(name, error) MODEL_CALL_##name,

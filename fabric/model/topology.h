@@ -203,6 +203,8 @@ static inline struct model_ip model_gid_to_ip(const union ibv_gid *gid)
     return ip;
 }
 
+#define GID_TEXT(gid) MODEL_IP_TEXT(model_gid_to_ip(gid))
+
 static inline union ibv_gid model_ip_to_gid(struct model_ip ip)
 {
     union ibv_gid gid;

@@ -98,11 +98,11 @@ void channel_close(struct channel *channel)
     close(channel->ibv.fd);
 }
 
-void channel_add(struct channel *channel, struct cq *cq)
+void channel_add(struct channel *channel, struct channel_entry *entry)
 {
-    cq->shared->channel = channel->name;
+    entry->shared->channel = channel->name;
     lock_take(&channel->lock);
-    list_add(&channel->cqs, &cq->channel_node);
+    list_add(&channel->cqs, &entry->node);
     lock_release(&channel->lock);
 }
 
@@ -117,16 +117,16 @@ static void drop_tokens(int fd, uint32_t cq_name)
     }
 }
 
-void channel_remove(struct channel *channel, struct cq *cq)
+void channel_remove(struct channel *channel, struct channel_entry *entry)
 {
     lock_take(&channel->lock);
-    list_remove(&cq->channel_node);
+    list_remove(&entry->node);
     lock_release(&channel->lock);
 
     int fd = open_fifo(model_self, channel->name);
     if (fd < 0)
         return; /* Then the reader skips them. */
-    drop_tokens(fd, cq->shared->name);
+    drop_tokens(fd, entry->shared->name);
     raw_close(fd);
 }
 
@@ -135,32 +135,32 @@ static void disarm(struct shared_cq *cq, uint32_t armed)
     swap_if(&cq->armed, armed, armed & ~ARMED_MASK);
 }
 
-static struct cq *find_cq(struct channel *channel, uint32_t name)
+static struct channel_entry *find_entry(struct channel *channel, uint32_t name)
 {
-    LIST_EACH (struct cq, cq, channel->cqs, channel_node)
-        if (cq->shared->name == name)
-            return cq;
+    LIST_EACH (struct channel_entry, entry, channel->cqs, node)
+        if (entry->shared->name == name)
+            return entry;
     return NULL;
 }
 
-struct cq *channel_take(struct channel *channel)
+struct channel_entry *channel_take(struct channel *channel)
 {
-    struct cq *cq = NULL;
-    while (!cq) {
+    struct channel_entry *entry = NULL;
+    while (!entry) {
         struct token token;
         if (read(channel->ibv.fd, &token, sizeof(token)) != sizeof(token))
             return NULL;
         lock_take(&channel->lock);
-        cq = find_cq(channel, token.cq_name);
-        if (cq) {
-            cq->events_taken++;
-            disarm(cq->shared, token.armed);
-            list_remove(&cq->channel_node); /* The busy ones stay near the front. */
-            list_add(&channel->cqs, &cq->channel_node);
+        entry = find_entry(channel, token.cq_name);
+        if (entry) {
+            entry->events_taken++;
+            disarm(entry->shared, token.armed);
+            list_remove(&entry->node); /* The busy ones stay near the front. */
+            list_add(&channel->cqs, &entry->node);
         }
         lock_release(&channel->lock);
     }
-    return cq;
+    return entry;
 }
 
 /*
@@ -182,14 +182,14 @@ bool channel_send(struct shared_cq *cq, uint32_t armed)
     return sent;
 }
 
-bool channel_send_here(struct channel *channel, struct cq *cq, uint32_t armed)
+bool channel_send_here(struct channel *channel, struct channel_entry *entry, uint32_t armed)
 {
-    struct token token = {cq->shared->name, armed};
+    struct token token = {entry->shared->name, armed};
     struct pollfd room = {.fd = channel->ibv.fd, .events = POLLOUT};
     bool sent =
         poll(&room, 1, 0) == 1 && raw_write(room.fd, &token, sizeof(token)) == sizeof(token);
     if (sent)
-        disarm(cq->shared, armed);
+        disarm(entry->shared, armed);
     return sent;
 }
 

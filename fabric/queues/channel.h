@@ -5,7 +5,8 @@
 #ifndef FABRIC_QUEUES_CHANNEL_H
 #define FABRIC_QUEUES_CHANNEL_H
 
-#include "queues/cq.h"
+#include "queues/ring.h"
+#include "shared/objects.h"
 
 struct channel {
     struct ibv_comp_channel ibv;
@@ -15,24 +16,31 @@ struct channel {
     struct node *cqs;
 };
 
+/* A completion queue's entry in its channel. */
+struct channel_entry {
+    struct node node;
+    struct shared_cq *shared;
+    uint32_t events_taken;
+};
+
 /* Returns 0 or an errno value. */
 int channel_open(struct channel *channel);
 void channel_close(struct channel *channel);
 
-void channel_add(struct channel *channel, struct cq *cq);
+void channel_add(struct channel *channel, struct channel_entry *entry);
 
 /* Also drops the queue's unread events. */
-void channel_remove(struct channel *channel, struct cq *cq);
+void channel_remove(struct channel *channel, struct channel_entry *entry);
 
 /* Wait for an event as the descriptor's flags say. Returns its queue, or NULL with errno set. */
-struct cq *channel_take(struct channel *channel);
+struct channel_entry *channel_take(struct channel *channel);
 
 /* Send the event for which @cq is @armed, and disarm it. Returns false if that cannot be done now.
  */
 bool channel_send(struct shared_cq *cq, uint32_t armed);
 
 /* The same by the owner, which needs no new descriptor. */
-bool channel_send_here(struct channel *channel, struct cq *cq, uint32_t armed);
+bool channel_send_here(struct channel *channel, struct channel_entry *entry, uint32_t armed);
 
 /* In the child of a fork. */
 void channels_forget(void);

@@ -5,8 +5,10 @@
 #ifndef FABRIC_QUEUES_CQ_H
 #define FABRIC_QUEUES_CQ_H
 
-#include "base/objects.h"
+#include "queues/channel.h"
 #include "queues/ring.h"
+#include "queues/rq.h"
+#include "shared/objects.h"
 
 struct completion {
     struct ibv_wc wc;
@@ -37,8 +39,7 @@ struct cq {
     struct object object;
     uint64_t receives; /* how many can be posted for it, which bounds the ring */
     bool overrun_reported, is_settling;
-    struct node channel_node;
-    uint32_t events_taken;
+    struct channel_entry in_channel;
     struct lock batch_lock; /* from ibv_start_poll to ibv_end_poll */
     struct ibv_wc current;
 };
@@ -79,7 +80,6 @@ bool cq_settle(struct cq *cq);
 void cq_settle_surely(struct cq *cq);
 
 /* Delete the completions of a queue pair, or if @rq is not NULL those of a receive queue. */
-struct rq;
 void cq_purge(struct cq *cq, uint32_t qpn, const struct rq *rq);
 
 /* The rest needs the control lock. These return 0 or an errno value. */
@@ -90,8 +90,10 @@ int cq_add_receives(struct cq *cq, uint32_t count);
 void cq_remove_receives(struct cq *cq, uint32_t count);
 void cq_destroy(struct cq *cq);
 
-/* For every queue of this process: cq_settle(); and acting on overruns and owed events. */
+/* cq_settle() for every queue of this process. */
 bool cqs_settle(void);
-void cqs_review(void);
+
+/* Send the event that a peer could not. */
+void cq_retry_event(struct cq *cq);
 
 #endif

@@ -2,10 +2,18 @@
 #ifndef FABRIC_QUEUES_QP_H
 #define FABRIC_QUEUES_QP_H
 
-#include "base/service.h"
-#include "engine/link.h"
 #include "queues/cq.h"
+#include "queues/path.h"
 #include "queues/rq.h"
+#include "queues/srq.h"
+#include "shared/service.h"
+
+enum {
+    MAX_RD_ATOMIC = 16
+};
+
+#define MAX_MESSAGE_BYTES (1U << 30)
+#define QKEY_CONTROLLED (1U << 31)
 
 /* How the next request to execute has fared. */
 struct retries {
@@ -89,55 +97,10 @@ static inline uint32_t qp_destination(const struct qp *qp, const struct ibv_send
     return qp->ibv.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0;
 }
 
-void qp_catch_up(struct qp *qp);
-
-/* Take the lock, and do what follows from any change of state that a peer has made. */
-static inline void qp_lock(struct qp *qp)
-{
-    lock_take(&qp->lock);
-    if (UNLIKELY(ACQUIRE(qp->record->status) != qp->status))
-        qp_catch_up(qp);
-}
-
-static inline void qp_unlock(struct qp *qp)
-{
-    lock_release(&qp->lock);
-}
-
 void qp_raise(struct qp *qp, enum ibv_event_type type);
 
-/* Move to ERR, with these of enum mark. */
-void qp_break(struct qp *qp, unsigned marks);
-
-int qp_post_recv(struct ibv_qp *qp, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad);
-
-/* Called in the owner when a connected iWARP queue pair stops. */
-void iwarp_report_failure(struct qp *qp);
-
-/*
- * The rest needs the control lock.
- *
- * Bring to life a queue pair whose type, capacities, queues and domains are filled in; or give
- * it an XRC receive QP that exists. These return 0 or an errno value.
+/* Complete its own receives as flushed on @cq, or drop them if that is NULL. Senders must be gone.
  */
-int qp_create(struct qp *qp);
-int qp_open(struct qp *qp, uint32_t number);
-
-/* Nothing is delivered or reported afterwards, so the object may be freed. */
-void qp_destroy(struct qp *qp);
-
-/* As ibv_modify_qp(). */
-int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask);
-
-/* Whether packets can leave @context's device for @address. Returns 0 or an errno, explained. */
-int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address);
-
-struct qp *qp_find(uint32_t number);
-
-/* Act on what peers have done to the queue pairs in one bucket of numbers. */
-void qps_review(unsigned bucket);
-
-/* In the child of a fork. */
-void qps_forget(void);
+void qp_flush_receives(struct qp *qp, struct cq *cq);
 
 #endif

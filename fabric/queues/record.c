@@ -1,7 +1,7 @@
 #include "queues/record.h"
 
-#include "base/counters.h"
-#include "base/service.h"
+#include "shared/counters.h"
+#include "shared/service.h"
 
 #include <string.h>
 
@@ -37,9 +37,20 @@ static uint64_t next_status(uint64_t from, uint32_t number, enum ibv_qp_state st
     return (uint64_t)number << 40 | (uint64_t)life << 24 | (uint64_t)version << 8 | state;
 }
 
+static bool qp_is_in_use(void *record, model_id dead)
+{
+    (void)dead;
+    return record_find_heir(record);
+}
+
+static void clear_qp(void *record)
+{
+    record_clear(record);
+}
+
 struct qp_record *record_create(const struct identity *identity)
 {
-    uint32_t index = table_claim(TABLE_QPS, 1);
+    uint32_t index = table_claim(TABLE_QPS, 1, (struct reclaim){qp_is_in_use, clear_qp});
     if (!index)
         return NULL;
     struct qp_record *record = &shared->qps[index];

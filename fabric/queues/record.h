@@ -11,7 +11,7 @@
 #ifndef FABRIC_QUEUES_RECORD_H
 #define FABRIC_QUEUES_RECORD_H
 
-#include "base/holds.h"
+#include "shared/holds.h"
 
 #define STATE_GONE IBV_QPS_UNKNOWN
 

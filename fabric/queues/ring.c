@@ -1,6 +1,6 @@
 #include "queues/ring.h"
 
-#include "base/heap.h"
+#include "shared/heap.h"
 
 _Static_assert(sizeof(struct slot) == CACHE_LINE, "a slot is one line");
 

@@ -13,7 +13,7 @@
 #ifndef FABRIC_QUEUES_RING_H
 #define FABRIC_QUEUES_RING_H
 
-#include "memory/visit.h"
+#include "shared/visit.h"
 
 enum slot_flag {
     SLOT_GRH = IBV_WC_GRH,

@@ -1,11 +1,8 @@
 #include "queues/rq.h"
 
-#include "base/heap.h"
-#include "base/service.h"
-#include "memory/visit.h"
 #include "model/explain.h"
-#include "queues/cq.h"
-#include "queues/events.h"
+#include "shared/heap.h"
+#include "shared/service.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,12 +11,6 @@
 enum {
     ORDER_PER_LINE = CACHE_LINE / sizeof(uint32_t),
     BUFFERS_AHEAD = 4
-};
-
-struct cq_use {
-    struct node node;
-    struct cq *cq;
-    unsigned count;
 };
 
 const struct receive_observer *receive_observer;
@@ -214,92 +205,6 @@ int rq_post(struct rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, con
     return error;
 }
 
-void rq_flush(struct rq *rq, struct cq *cq, uint32_t qpn)
-{
-    unsigned flushed = 0;
-    if (receive_observer)
-        receive_observer->emptied(rq->shared);
-    if (cq)
-        lock_take(&cq->lock);
-    lock_take(&rq->lock);
-    for (uint32_t i = 0; i < rq->depth; i++) {
-        struct receive *receive = &rq->receives[(rq->next + i) % rq->depth];
-        if (receive->state != RECEIVE_POSTED)
-            continue;
-        receive->state = cq ? RECEIVE_COMPLETED : RECEIVE_FREE;
-        if (!cq)
-            continue;
-        flushed++;
-        cq_add(cq,
-               &(struct completion){
-                   .wc = {.wr_id = receive->wr_id, .status = IBV_WC_WR_FLUSH_ERR, .qp_num = qpn},
-                   .release = &receive->state,
-                   .released = RECEIVE_FREE,
-               });
-    }
-    /* The jump keeps a suspended sender from giving back a receive when it wakes. */
-    rq->posted += rq->shared->order_mask + 1;
-    rq->shared->taken = rq->posted;
-    rq->shared->posted = rq->posted;
-    lock_release(&rq->lock);
-    if (cq)
-        lock_release(&cq->lock);
-    if (flushed) {
-        model_explain("QP %#x is in ERR, so %u %s with IBV_WC_WR_FLUSH_ERR", qpn, flushed,
-                      flushed == 1 ? "receive completes" : "receives complete");
-        cq_announce(cq->shared, true);
-    }
-}
-
-static struct cq_use *find_use(struct srq *srq, struct cq *cq)
-{
-    LIST_EACH (struct cq_use, use, srq->cqs, node)
-        if (use->cq == cq)
-            return use;
-    return NULL;
-}
-
-int srq_join_cq(struct srq *srq, struct cq *cq)
-{
-    struct cq_use *use = find_use(srq, cq);
-    if (!use) {
-        use = calloc(1, sizeof(*use));
-        if (!use || cq_add_receives(cq, srq->rq.depth)) {
-            free(use);
-            return ENOMEM;
-        }
-        use->cq = cq;
-        list_add(&srq->cqs, &use->node);
-    }
-    use->count++;
-    return 0;
-}
-
-void srq_leave_cq(struct srq *srq, struct cq *cq)
-{
-    struct cq_use *use = find_use(srq, cq);
-    if (!use || --use->count)
-        return;
-    cq_remove_receives(cq, srq->rq.depth);
-    list_remove(&use->node);
-    free(use);
-}
-
-void rqs_review_limits(void)
-{
-    OBJECTS_EACH (struct srq, srq, KIND_SRQ) {
-        struct shared_rq *rq = srq->rq.shared;
-        if (!rq->limit_reached)
-            continue;
-        bool was_armed = atomic_exchange(&rq->limit, 0);
-        rq->limit_reached = false;
-        if (was_armed)
-            event_raise(&srq->object,
-                        (struct ibv_async_event){.element.srq = &srq->ibv,
-                                                 .event_type = IBV_EVENT_SRQ_LIMIT_REACHED});
-    }
-}
-
 static void relist_orphans(struct rq *rq)
 {
     lock_take(&rq->lock);
@@ -314,22 +219,14 @@ static void relist_orphans(struct rq *rq)
     lock_release(&rq->lock);
 }
 
-/*
- * Claims are made and used within one visit. So once the visits of some moment are over and the
- * rings have been read, a receive that was claimed by then and has not completed never will.
- */
-void rqs_recover_orphans(void)
+void rqs_note_claims(void)
 {
-    _Atomic uint32_t *has_orphans = &member_of(model_self)->has_orphans;
-    visitors_bury_the_dead();
-    if (!atomic_exchange(has_orphans, false))
-        return;
     LIST_EACH (struct rq, rq, queues, node)
         rq->orphans_before = rq->shared->taken;
-    if (!visitors_await_all() || !cqs_settle()) {
-        *has_orphans = true;
-        return;
-    }
+}
+
+void rqs_repost_orphans(void)
+{
     LIST_EACH (struct rq, rq, queues, node)
         relist_orphans(rq);
 }

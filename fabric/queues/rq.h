@@ -8,12 +8,10 @@
 #ifndef FABRIC_QUEUES_RQ_H
 #define FABRIC_QUEUES_RQ_H
 
-#include "base/objects.h"
+#include "base/list.h"
 #include "memory/keys.h"
 
 #include <sys/uio.h>
-
-struct cq;
 
 struct shared_rq {
     _Alignas(CACHE_LINE) struct receive *receives; /* means something only to the owner */
@@ -56,17 +54,6 @@ struct rq {
     uint32_t posted; /* as in the shared half */
     uint32_t orphans_before;
     struct scope scope;
-};
-
-struct srq {
-    struct ibv_srq ibv;
-    struct object object;
-    struct rq rq;
-    struct node *cqs; /* that its queue pairs complete on */
-    /* For XRC: */
-    struct xrcd *xrcd;
-    struct cq *cq;
-    struct qp_record *record;
 };
 
 /* Told of the life of each receive, with its queue's or its CQ's lock held. */
@@ -121,22 +108,17 @@ void rq_prefetch(struct shared_rq *rq, const struct taken_receive *taken);
 /* As ibv_post_recv(); @name starts its explanations. */
 int rq_post(struct rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, const char *name);
 
-/* Complete every posted receive as flushed on @cq, or with no @cq drop them. Nobody may be sending.
- */
-void rq_flush(struct rq *rq, struct cq *cq, uint32_t qpn);
-
-/* The rest needs the control lock. These return 0 or ENOMEM. */
+/* The rest needs the control lock. The first returns 0 or ENOMEM. */
 int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd);
-int srq_join_cq(struct srq *srq, struct cq *cq);
 
 void rq_destroy(struct rq *rq);
-void srq_leave_cq(struct srq *srq, struct cq *cq);
 
-/* Raise IBV_EVENT_SRQ_LIMIT_REACHED where it is due. */
-void rqs_review_limits(void);
-
-/* Post again the receives that senders claimed and then left, by dying or giving up. */
-void rqs_recover_orphans(void);
+/*
+ * An orphan is a receive that a sender claimed and never completed, because it died or gave up. The
+ * first call notes which receives are claimed now. The second posts again those still incomplete.
+ */
+void rqs_note_claims(void);
+void rqs_repost_orphans(void);
 
 /* In the child of a fork. */
 void rqs_forget(void);

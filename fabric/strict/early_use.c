@@ -1,8 +1,7 @@
-/*
- * Buffers that are touched between their posting and their completion. There are few watchpoints
- * and each costs system calls, so a sample of the buffers is watched: at first all that fit.
- */
+#include "strict/early_use.h"
+
 #include "base/watchpoint.h"
+#include "model/mistakes.h"
 #include "strict/plan.h"
 
 enum {

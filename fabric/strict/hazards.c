@@ -1,21 +1,10 @@
-/* Requests that conflict with their own buffers or with each other. */
-#include "memory/visit.h"
-#include "model/hash.h"
-#include "strict/plan.h"
+#include "strict/hazards.h"
 
-uint64_t checksum_add(uint64_t sum, const char *bytes, size_t length)
-{
-    const uint64_t odd = UINT64_C(0x9e3779b97f4a7c15);
-    uint64_t lanes[4] = {sum, 1, 2, 3}, words[4];
-    for (; length >= sizeof(words); bytes += sizeof(words), length -= sizeof(words)) {
-        memcpy(words, bytes, sizeof(words));
-        for (size_t i = 0; i < COUNT_OF(lanes); i++)
-            lanes[i] = ((lanes[i] << 29 | lanes[i] >> 35) ^ words[i]) * odd;
-    }
-    for (size_t i = 0; i < COUNT_OF(lanes); i++)
-        sum = model_mix(sum + lanes[i]);
-    return model_hash(sum, bytes, length);
-}
+#include "base/hash.h"
+#include "memory/key_check.h"
+#include "model/fabric.h"
+#include "shared/visit.h"
+#include "strict/plan.h"
 
 /* Returns false if a buffer's key is bad, which the request itself will report. */
 static bool sum_source(struct request *request, uint64_t *sum)
@@ -169,4 +158,39 @@ void hazards_compare(struct plan *earlier, struct plan *plan, const struct ibv_s
     if (wqe_operation(earlier->wqe)->fetches)
         compare_buffers(earlier, plan, wr);
     compare_targets(earlier, plan);
+}
+
+/* After a failover, or with the memory registered anew, the old card has finished with the word. */
+static bool is_still_usable(uint32_t key, uint32_t qpn, const struct model_port **port)
+{
+    uint64_t status;
+    struct settings settings;
+    struct qp_record *record = record_find(qpn, &status);
+    if (!record || !state_receives(status_state(status)) || !key_is_valid(key))
+        return false;
+    record_load(record, &settings);
+    *port = model_device_port(model_device_at(record->device), settings.port);
+    return *port && model_port_is_up(*port);
+}
+
+/*
+ * Atomics on one word through two cards. The fabric remembers the latest use of each word in a
+ * small table that all processes share. An entry is two words, each with a tag of the address, so
+ * that one torn by two writers matches nothing.
+ */
+void hazards_check_card(const struct request *request, const struct plan *plan)
+{
+    const struct link *link = &request->qp->link;
+    uint64_t hash = hash_mix(hash_mix(plan->target) + plan->remote.start), tag = hash >> 32;
+    _Atomic uint64_t *use = shared->atomic_uses[hash % ATOMIC_USES];
+    uint64_t key = atomic_exchange(&use[0], tag << 32 | request->wr->wr.atomic.rkey);
+    uint64_t qpn = atomic_exchange(&use[1], tag << 32 | status_number(link->status));
+    const struct model_port *other;
+    if (key >> 32 == tag && qpn >> 32 == tag && is_still_usable(key, qpn, &other) &&
+        other->device != link->to->device)
+        model_mistake(MISTAKE_TWO_CARDS,
+                      "ibv_post_send: " LABEL " reaches the word at %#llx through %s, and the last "
+                      "atomic did through %s",
+                      LABEL_ARGS(plan->label), (unsigned long long)plan->remote.start,
+                      MODEL_PORT_TEXT(link->to), MODEL_PORT_TEXT(other));
 }

@@ -1,9 +1,8 @@
-/* What strict mode knows of each request in flight, and the calls between its files. */
+/* What strict mode knows of each request in flight. */
 #ifndef FABRIC_STRICT_PLAN_H
 #define FABRIC_STRICT_PLAN_H
 
-#include "engine/work.h"
-#include "model/mistakes.h"
+#include "engine/wqe.h"
 
 struct range {
     uint64_t start, end;
@@ -67,34 +66,5 @@ extern struct strict {
 
 /* Any change to one word changes it. */
 uint64_t checksum_add(uint64_t sum, const char *bytes, size_t length);
-
-/* These need the queue pair's lock, and not the one above. */
-void hazards_measure(struct request *request, struct plan *plan);
-void hazards_check_source(struct request *request, const struct plan *plan);
-void hazards_check_depth(const struct request *request, const struct plan *plan);
-void atomics_check_card(const struct request *request, const struct plan *plan);
-
-/* The rest needs it. Compare a new request, posted as @wr, with one that has not completed. */
-void hazards_compare(struct plan *earlier, struct plan *plan, const struct ibv_send_wr *wr);
-
-/* Watch a buffer from its posting. @owner is its plan, or its receive queue with its @index. */
-void early_use_watch(const void *owner, uint32_t index, struct label label, struct range buffer,
-                     bool is_receive);
-
-/* The card fills @filled for this request now, so whoever has touched those bytes was too early. */
-void early_use_judge(const void *owner, uint32_t index, struct range filled, uint32_t qpn);
-
-/* The process sends on a QP with this receive queue: excuse its touches so far. */
-void early_use_forgive(struct shared_rq *rq);
-
-/* Stop watching the requests of @owner, or all if it is NULL. They will not complete. */
-void early_use_abandon(const void *owner);
-
-/* Stop watching receives in a buffer that another request has too. Returns whether it is shared. */
-bool early_use_excuse(struct range range);
-
-void early_use_forget(void);
-
-extern const struct receive_observer strict_receive_observer;
 
 #endif

@@ -3,6 +3,10 @@
  * with nothing to keep them apart. A ping-pong that posts one buffer many times is safe, because
  * each message is sent only after the answer to the last. So are messages that are all the same.
  */
+#include "strict/receives.h"
+
+#include "model/mistakes.h"
+#include "strict/early_use.h"
 #include "strict/plan.h"
 
 enum {

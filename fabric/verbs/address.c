@@ -1,9 +1,10 @@
 /* Address handles and multicast attachments. */
-#include "verbs/front.h"
-
-#include "engine/requester.h"
+#include "control/modify.h"
+#include "control/neighbour.h"
+#include "model/explain.h"
+#include "model/fabric.h"
 #include "model/route.h"
-#include "queues/neighbour.h"
+#include "verbs/entry.h"
 
 #include <netinet/ip.h>
 #include <string.h>
@@ -39,19 +40,19 @@ MODEL_EXPORT struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr 
     if (ENTER_TO_CREATE(ibv_create_ah, pd->context, KIND_AH))
         return NULL;
     struct ah *ah = calloc(1, sizeof(*ah));
-    return front_leave_with(ah, ah ? create_handle(ah, pd, attr) : ENOMEM);
+    return verb_leave_with(ah, ah ? create_handle(ah, pd, attr) : ENOMEM);
 }
 
 MODEL_EXPORT int ibv_destroy_ah(struct ibv_ah *ibv)
 {
     struct ah *ah = (struct ah *)ibv;
     int result;
-    if (!front_enter_to_destroy("ibv_destroy_ah", &ah->object, &result))
+    if (!verb_enter_to_destroy("ibv_destroy_ah", &ah->object, &result))
         return result;
     ((struct pd *)ibv->pd)->object.users--;
     object_remove(&ah->object);
     free(ah);
-    return front_leave(0);
+    return verb_leave(0);
 }
 
 static union ibv_gid gid_of_ipv4(uint32_t network_order)
@@ -128,7 +129,7 @@ static int attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
         return EOPNOTSUPP;
     if (qp->ibv.qp_type != IBV_QPT_UD)
         return model_refuse(EINVAL, "%s: QP %#x is not UD", call, qp->ibv.qp_num);
-    if (!model_ip_is_multicast(gid_as_ip(gid)))
+    if (!model_ip_is_multicast(model_gid_to_ip(gid)))
         return model_refuse(EINVAL, "%s: %s is no multicast GID", call, GID_TEXT(gid));
     if (port_of(qp)->link == MODEL_IB &&
         check_limit(call, "the LID", lid, FIRST_MULTICAST_LID, PERMISSIVE_LID - 1))
@@ -153,7 +154,7 @@ MODEL_EXPORT int ibv_attach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, 
 {
     struct qp *qp = (struct qp *)ibv;
     int error = ENTER_OBJECT(ibv_attach_mcast, &qp->object);
-    return error ? error : front_leave(attach(qp, gid, lid));
+    return error ? error : verb_leave(attach(qp, gid, lid));
 }
 
 MODEL_EXPORT int ibv_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, uint16_t lid)
@@ -164,11 +165,11 @@ MODEL_EXPORT int ibv_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, 
     control_lock();
     struct attachment *attachment = find_attachment(qp, gid, lid);
     if (!attachment)
-        return front_leave(model_refuse(EINVAL, "ibv_detach_mcast: QP %#x is not attached to %s",
-                                        ibv->qp_num, GID_TEXT(gid)));
+        return verb_leave(model_refuse(EINVAL, "ibv_detach_mcast: QP %#x is not attached to %s",
+                                       ibv->qp_num, GID_TEXT(gid)));
     hold_release(TABLE_ATTACHMENTS, attachment->hold);
     list_remove(&attachment->node);
     free(attachment);
     qp->object.users--;
-    return front_leave(0);
+    return verb_leave(0);
 }

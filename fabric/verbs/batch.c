@@ -1,9 +1,12 @@
-/* The ibv_wr_*() interface: it builds a list of ordinary work requests, and posts all or none. */
-#include "verbs/front.h"
+#include "verbs/batch.h"
 
 #include "engine/requester.h"
+#include "model/explain.h"
+#include "model/fabric.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -220,7 +223,7 @@ static int complete(struct ibv_qp_ex *ex)
     struct batch *batch = batch_of(ex);
     int error = batch->error;
     if (!error && batch->current)
-        error = send_post_all((struct qp *)ex, &batch->first->wr);
+        error = requester_post_all((struct qp *)ex, &batch->first->wr);
     abandon(ex);
     return error;
 }

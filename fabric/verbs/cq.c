@@ -1,8 +1,11 @@
 /* Completion channels, and completion queues with both their interfaces. */
-#include "verbs/front.h"
-
+#include "queues/cq.h"
+#include "model/explain.h"
+#include "model/fabric.h"
 #include "queues/channel.h"
 #include "queues/events.h"
+#include "verbs/entry.h"
+#include "verbs/ops.h"
 
 #include <string.h>
 
@@ -18,23 +21,23 @@ MODEL_EXPORT struct ibv_comp_channel *ibv_create_comp_channel(struct ibv_context
     struct channel *channel = calloc(1, sizeof(*channel));
     int error = channel ? channel_open(channel) : ENOMEM;
     if (error)
-        return front_leave_with(channel,
-                                model_refuse(error, "ibv_create_comp_channel: cannot make a FIFO"));
+        return verb_leave_with(channel,
+                               model_refuse(error, "ibv_create_comp_channel: cannot make a FIFO"));
     channel->ibv.context = context;
     object_add(&channel->object, KIND_CHANNEL, context_of(context));
-    return front_leave_with(channel, 0);
+    return verb_leave_with(channel, 0);
 }
 
 MODEL_EXPORT int ibv_destroy_comp_channel(struct ibv_comp_channel *ibv)
 {
     struct channel *channel = channel_of(ibv);
     int result;
-    if (!front_enter_to_destroy("ibv_destroy_comp_channel", &channel->object, &result))
+    if (!verb_enter_to_destroy("ibv_destroy_comp_channel", &channel->object, &result))
         return result;
     channel_close(channel);
     object_remove(&channel->object);
     free(channel);
-    return front_leave(0);
+    return verb_leave(0);
 }
 
 MODEL_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **ibv,
@@ -42,9 +45,10 @@ MODEL_EXPORT int ibv_get_cq_event(struct ibv_comp_channel *channel, struct ibv_c
 {
     if (object_is_inherited(&channel_of(channel)->object))
         return refuse_inherited("ibv_get_cq_event") ? -1 : 0;
-    struct cq *cq = channel_take(channel_of(channel));
-    if (!cq)
+    struct channel_entry *entry = channel_take(channel_of(channel));
+    if (!entry)
         return -1;
+    struct cq *cq = CONTAINER_OF(entry, struct cq, in_channel);
     *ibv = &cq->ibv;
     *cq_context = cq->ibv.cq_context;
     return 0;
@@ -147,25 +151,25 @@ static int create(struct cq *cq, struct ibv_context *context,
     }
     offer_extended_polling(&cq->ex);
     if (attr->channel) {
-        channel_add(channel_of(attr->channel), cq);
+        channel_add(channel_of(attr->channel), &cq->in_channel);
         attr->channel->refcnt = ++channel_of(attr->channel)->object.users;
     }
     object_add(&cq->object, KIND_CQ, context_of(context));
     return 0;
 }
 
-struct ibv_cq_ex *front_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
+struct ibv_cq_ex *op_create_cq_ex(struct ibv_context *context, struct ibv_cq_init_attr_ex *attr)
 {
     if (ENTER_TO_CREATE(ibv_create_cq, context, KIND_CQ))
         return NULL;
     struct cq *cq = aligned_alloc(CACHE_LINE, sizeof(*cq));
-    return front_leave_with(cq, cq ? create(cq, context, attr) : ENOMEM);
+    return verb_leave_with(cq, cq ? create(cq, context, attr) : ENOMEM);
 }
 
 MODEL_EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, void *cq_context,
                                           struct ibv_comp_channel *channel, int comp_vector)
 {
-    return (struct ibv_cq *)front_create_cq_ex(
+    return (struct ibv_cq *)op_create_cq_ex(
         context,
         &(struct ibv_cq_init_attr_ex){
             .cqe = cqe, .cq_context = cq_context, .channel = channel, .comp_vector = comp_vector});
@@ -190,7 +194,7 @@ MODEL_EXPORT int ibv_resize_cq(struct ibv_cq *ibv, int cqe)
 {
     struct cq *cq = (struct cq *)ibv;
     int error = ENTER_OBJECT(ibv_resize_cq, &cq->object);
-    return error ? error : front_leave(resize(cq, cqe));
+    return error ? error : verb_leave(resize(cq, cqe));
 }
 
 MODEL_EXPORT int ibv_destroy_cq(struct ibv_cq *ibv)
@@ -198,19 +202,19 @@ MODEL_EXPORT int ibv_destroy_cq(struct ibv_cq *ibv)
     static const char call[] = "ibv_destroy_cq";
     struct cq *cq = (struct cq *)ibv;
     int result;
-    if (!front_enter_to_destroy(call, &cq->object, &result))
+    if (!verb_enter_to_destroy(call, &cq->object, &result))
         return result;
     if (ibv->channel) {
-        channel_remove(channel_of(ibv->channel), cq);
+        channel_remove(channel_of(ibv->channel), &cq->in_channel);
         ibv->channel->refcnt = --channel_of(ibv->channel)->object.users;
     }
     uint32_t async_events = events_withdraw(&cq->object);
     object_remove(&cq->object);
     cq_destroy(cq);
-    front_leave(0);
+    verb_leave(0);
 
     await_acknowledgements(call, &ibv->mutex, &ibv->cond, &ibv->comp_events_completed,
-                           cq->events_taken);
+                           cq->in_channel.events_taken);
     await_acknowledgements(call, &ibv->mutex, &ibv->cond, &ibv->async_events_completed,
                            async_events);
     free(cq);

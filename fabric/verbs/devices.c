@@ -1,12 +1,17 @@
 /* Listing, opening and closing devices, and their asynchronous events. */
-#include "verbs/front.h"
-
-#include "base/quota.h"
+#include "control/context.h"
+#include "control/service_thread.h"
+#include "engine/qp_state.h"
 #include "engine/requester.h"
 #include "engine/schedule.h"
-#include "model/mode.h"
+#include "engine/slow_motion.h"
+#include "model/environment.h"
+#include "model/explain.h"
+#include "model/fabric.h"
 #include "queues/events.h"
 #include "strict/strict.h"
+#include "verbs/entry.h"
+#include "verbs/ops.h"
 
 #include <endian.h>
 #include <stdio.h>
@@ -60,14 +65,14 @@ MODEL_EXPORT struct ibv_device **ibv_get_device_list(int *count)
     control_lock();
     struct ibv_device **list = calloc(host->devices.count + 1, sizeof(*list));
     if (!list || (!devices && describe_devices(host)))
-        return front_leave_with(list, ENOMEM);
+        return verb_leave_with(list, ENOMEM);
     int listed = 0;
     for (uint32_t i = 0; i < host->devices.count; i++)
         if (!model_device_is_removed(devices[i].model))
             list[listed++] = &devices[i].ibv;
     if (count)
         *count = listed;
-    return front_leave_with(list, 0);
+    return verb_leave_with(list, 0);
 }
 
 MODEL_EXPORT void ibv_free_device_list(struct ibv_device **list)
@@ -91,23 +96,23 @@ MODEL_EXPORT int ibv_get_device_index(struct ibv_device *device)
 }
 
 static const struct verbs_context operations = {
-    .query_port = front_query_port,
-    .query_device_ex = front_query_device_ex,
-    .create_cq_ex = front_create_cq_ex,
-    .create_srq_ex = front_create_srq_ex,
-    .get_srq_num = front_get_srq_num,
-    .create_qp_ex = front_create_qp_ex,
-    .open_qp = front_open_qp,
-    .open_xrcd = front_open_xrcd,
-    .close_xrcd = front_close_xrcd,
+    .query_port = op_query_port,
+    .query_device_ex = op_query_device_ex,
+    .create_cq_ex = op_create_cq_ex,
+    .create_srq_ex = op_create_srq_ex,
+    .get_srq_num = op_get_srq_num,
+    .create_qp_ex = op_create_qp_ex,
+    .open_qp = op_open_qp,
+    .open_xrcd = op_open_xrcd,
+    .close_xrcd = op_close_xrcd,
     .sz = sizeof(operations),
-    .context = {.ops = {.alloc_mw = front_alloc_mw,
-                        .bind_mw = front_bind_mw,
-                        .dealloc_mw = front_dealloc_mw,
+    .context = {.ops = {.alloc_mw = op_alloc_mw,
+                        .bind_mw = op_bind_mw,
+                        .dealloc_mw = op_dealloc_mw,
                         .poll_cq = cq_poll,
                         .req_notify_cq = cq_arm,
-                        .post_srq_recv = front_post_srq_recv,
-                        .post_send = send_post,
+                        .post_srq_recv = op_post_srq_recv,
+                        .post_send = requester_post,
                         .post_recv = qp_post_recv},
                 .num_comp_vectors = COMPLETION_VECTORS,
                 .mutex = PTHREAD_MUTEX_INITIALIZER,
@@ -135,8 +140,8 @@ static int open_context(struct context *context, struct device *device)
     if (!schedule)
         choose_schedule();
     if (schedule) {
-        context->verbs.context.ops.poll_cq = schedule_poll_cq;
-        context->verbs.context.ops.req_notify_cq = schedule_arm_cq;
+        context->verbs.context.ops.poll_cq = requester_poll_cq;
+        context->verbs.context.ops.req_notify_cq = requester_arm_cq;
     }
     context->verbs.context.device = &device->ibv;
     context->verbs.context.async_fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);
@@ -144,7 +149,7 @@ static int open_context(struct context *context, struct device *device)
         return model_refuse(errno, "ibv_open_device: no descriptor for asynchronous events");
     /* Commands need no descriptor, but programs expect a valid one. */
     context->verbs.context.cmd_fd = context->verbs.context.async_fd;
-    events_start(context);
+    context_start(context);
     object_add(&context->object, KIND_CONTEXT, context);
     return 0;
 }
@@ -155,7 +160,7 @@ MODEL_EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)
     if (!context)
         return NULL;
     control_lock();
-    context = front_leave_with(context, open_context(context, (struct device *)device));
+    context = verb_leave_with(context, open_context(context, (struct device *)device));
     return context ? &context->verbs.context : NULL;
 }
 
@@ -163,7 +168,7 @@ MODEL_EXPORT int ibv_close_device(struct ibv_context *ibv)
 {
     struct context *context = context_of(ibv);
     int result;
-    if (!front_enter_to_destroy("ibv_close_device", &context->object, &result))
+    if (!verb_enter_to_destroy("ibv_close_device", &context->object, &result))
         return result;
     /* What the program has leaked stops working, but still points here. */
     bool is_needed = objects_explain_leaks("ibv_close_device", context);
@@ -175,7 +180,7 @@ MODEL_EXPORT int ibv_close_device(struct ibv_context *ibv)
     ibv->cmd_fd = ibv->async_fd = -1;
     if (!is_needed)
         free(context);
-    return front_leave(0);
+    return verb_leave(0);
 }
 
 MODEL_EXPORT int ibv_get_async_event(struct ibv_context *context, struct ibv_async_event *event)

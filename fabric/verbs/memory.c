@@ -1,11 +1,13 @@
 /* Protection domains, memory regions and memory windows. */
-#include "verbs/front.h"
-
 #include "base/checkers.h"
+#include "control/region.h"
 #include "engine/requester.h"
 #include "memory/backing.h"
-#include "memory/bindings.h"
-#include "memory/region.h"
+#include "memory/key_check.h"
+#include "memory/windows.h"
+#include "model/fabric.h"
+#include "verbs/entry.h"
+#include "verbs/ops.h"
 
 #include <inttypes.h>
 
@@ -32,22 +34,22 @@ MODEL_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
         return NULL;
     struct pd *pd = calloc(1, sizeof(*pd));
     if (!pd)
-        return front_leave_with(NULL, ENOMEM);
+        return verb_leave_with(NULL, ENOMEM);
     pd->id = shared_serial();
     pd->ibv = (struct ibv_pd){context, pd->id};
     object_add(&pd->object, KIND_PD, context_of(context));
-    return front_leave_with(pd, 0);
+    return verb_leave_with(pd, 0);
 }
 
 MODEL_EXPORT int ibv_dealloc_pd(struct ibv_pd *ibv)
 {
     struct pd *pd = (struct pd *)ibv;
     int result;
-    if (!front_enter_to_destroy("ibv_dealloc_pd", &pd->object, &result))
+    if (!verb_enter_to_destroy("ibv_dealloc_pd", &pd->object, &result))
         return result;
     object_remove(&pd->object);
     free(pd);
-    return front_leave(0);
+    return verb_leave(0);
 }
 
 static int check_span(const char *call, const struct span *span)
@@ -135,8 +137,8 @@ MODEL_EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, s
     if (ENTER_TO_CREATE(ibv_reg_mr, pd->context, KIND_MR))
         return NULL;
     struct mr *mr = calloc(1, sizeof(*mr));
-    return front_leave_with(mr,
-                            register_region(mr, &(struct span){pd, address, length, iova, access}));
+    return verb_leave_with(mr,
+                           register_region(mr, &(struct span){pd, address, length, iova, access}));
 }
 
 MODEL_EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *address, size_t length,
@@ -193,7 +195,7 @@ MODEL_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, 
         return IBV_REREG_MR_ERR_INPUT;
     }
     /* Whatever is wrong, the old region stays valid. */
-    if (ENTER_OBJECT(ibv_rereg_mr, &mr->object) || front_leave(register_again(mr, &span, flags)))
+    if (ENTER_OBJECT(ibv_rereg_mr, &mr->object) || verb_leave(register_again(mr, &span, flags)))
         return IBV_REREG_MR_ERR_INPUT;
     return 0;
 }
@@ -202,19 +204,19 @@ MODEL_EXPORT int ibv_dereg_mr(struct ibv_mr *ibv)
 {
     struct mr *mr = (struct mr *)ibv;
     int result;
-    if (!front_enter_to_destroy("ibv_dereg_mr", &mr->object, &result))
+    if (!verb_enter_to_destroy("ibv_dereg_mr", &mr->object, &result))
         return result;
     if (check_no_windows("ibv_dereg_mr", mr))
-        return front_leave(EBUSY);
+        return verb_leave(EBUSY);
     end_region(mr, false);
     bindings_end(ibv->lkey);
     key_destroy(ibv->lkey);
     object_remove(&mr->object);
     free(mr);
-    return front_leave(0);
+    return verb_leave(0);
 }
 
-struct ibv_mw *front_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
+struct ibv_mw *op_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
 {
     if (check_limit("ibv_alloc_mw", "the type", type, IBV_MW_TYPE_1, IBV_MW_TYPE_2) ||
         check_feature("ibv_alloc_mw", pd->context, MODEL_WINDOWS) ||
@@ -223,31 +225,31 @@ struct ibv_mw *front_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type)
     struct mw *mw = calloc(1, sizeof(*mw));
     uint32_t key = mw ? key_create() : 0;
     if (!key)
-        return front_leave_with(mw, refuse_no_memory("ibv_alloc_mw"));
+        return verb_leave_with(mw, refuse_no_memory("ibv_alloc_mw"));
     bindings_start(key);
     mw->ibv = (struct ibv_mw){pd->context, pd, key, key, type};
     ((struct pd *)pd)->object.users++;
     object_add(&mw->object, KIND_MW, context_of(pd->context));
-    return front_leave_with(mw, 0);
+    return verb_leave_with(mw, 0);
 }
 
-int front_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
+int op_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind)
 {
     struct ibv_send_wr wr = {.wr_id = bind->wr_id,
                              .opcode = IBV_WR_BIND_MW,
                              .send_flags = bind->send_flags,
                              .bind_mw = {mw, ibv_inc_rkey(mw->rkey), bind->bind_info}};
-    int error = send_post_all((struct qp *)qp, &wr);
+    int error = requester_post_all((struct qp *)qp, &wr);
     if (!error)
         mw->rkey = wr.bind_mw.rkey;
     return error;
 }
 
-int front_dealloc_mw(struct ibv_mw *ibv)
+int op_dealloc_mw(struct ibv_mw *ibv)
 {
     struct mw *mw = (struct mw *)ibv;
     int result;
-    if (!front_enter_to_destroy("ibv_dealloc_mw", &mw->object, &result))
+    if (!verb_enter_to_destroy("ibv_dealloc_mw", &mw->object, &result))
         return result;
     key_revoke(ibv->handle);
     bindings_end(ibv->handle);
@@ -255,7 +257,7 @@ int front_dealloc_mw(struct ibv_mw *ibv)
     ((struct pd *)ibv->pd)->object.users--;
     object_remove(&mw->object);
     free(mw);
-    return front_leave(0);
+    return verb_leave(0);
 }
 
 /* No page is pinned, so a fork needs no care. */

@@ -1,11 +1,16 @@
 /* Creating, querying and destroying queue pairs. */
-#include "verbs/front.h"
-
-#include "memory/copy.h"
-#include "model/mode.h"
+#include "control/qp.h"
+#include "control/modify.h"
+#include "control/neighbour.h"
+#include "engine/qp_state.h"
+#include "model/environment.h"
+#include "model/explain.h"
+#include "model/fabric.h"
 #include "queues/events.h"
-#include "queues/neighbour.h"
 #include "queues/qp.h"
+#include "verbs/batch.h"
+#include "verbs/entry.h"
+#include "verbs/ops.h"
 
 enum {
     KNOWN_ATTRIBUTES = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
@@ -145,7 +150,7 @@ static struct ibv_qp *finish(struct qp *qp, int error)
         count_uses(qp, 1);
         object_add(&qp->object, KIND_QP, context_of(qp->ibv.context));
     }
-    return front_leave_with(qp, error);
+    return verb_leave_with(qp, error);
 }
 
 static int create(struct qp *qp, struct ibv_qp_init_attr_ex *attr)
@@ -170,7 +175,7 @@ static int create(struct qp *qp, struct ibv_qp_init_attr_ex *attr)
     return 0;
 }
 
-struct ibv_qp *front_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
+struct ibv_qp *op_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
 {
     if (ENTER_TO_CREATE(ibv_create_qp, context, KIND_QP))
         return NULL;
@@ -189,7 +194,7 @@ MODEL_EXPORT struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_
                                      .sq_sig_all = attr->sq_sig_all,
                                      .comp_mask = IBV_QP_INIT_ATTR_PD,
                                      .pd = pd};
-    struct ibv_qp *qp = front_create_qp_ex(pd->context, &ex);
+    struct ibv_qp *qp = op_create_qp_ex(pd->context, &ex);
     attr->cap = ex.cap;
     return qp;
 }
@@ -208,7 +213,7 @@ static int open_existing(struct qp *qp, const struct ibv_qp_open_attr *attr)
                         call, attr->qp_num);
 }
 
-struct ibv_qp *front_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+struct ibv_qp *op_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
 {
     if (ENTER(ibv_open_qp, context))
         return NULL;
@@ -223,7 +228,7 @@ MODEL_EXPORT int ibv_modify_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int
     if (mask & IBV_QP_AV)
         neighbour_await(qp->object.context->device, &attr->ah_attr);
     int error = ENTER_OBJECT(ibv_modify_qp, &qp->object);
-    return error ? error : front_leave(qp_modify(qp, attr, mask));
+    return error ? error : verb_leave(qp_modify(qp, attr, mask));
 }
 
 static struct ibv_qp_attr describe(const struct qp *qp)
@@ -266,7 +271,7 @@ MODEL_EXPORT int ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int 
         ibv->state = attr->qp_state;
     *init = (struct ibv_qp_init_attr){ibv->qp_context, ibv->send_cq, ibv->recv_cq,   ibv->srq,
                                       qp->cap,         ibv->qp_type, qp->signals_all};
-    return front_leave(0);
+    return verb_leave(0);
 }
 
 /* A small SEND reaches its buffer only when it is polled, so its last byte cannot be watched. */
@@ -283,14 +288,14 @@ MODEL_EXPORT int ibv_destroy_qp(struct ibv_qp *ibv)
     static const char call[] = "ibv_destroy_qp";
     struct qp *qp = (struct qp *)ibv;
     int result;
-    if (!front_enter_to_destroy(call, &qp->object, &result))
+    if (!verb_enter_to_destroy(call, &qp->object, &result))
         return result;
     qp_destroy(qp);
     batch_destroy(qp);
     count_uses(qp, -1);
     uint32_t events = events_withdraw(&qp->object);
     object_remove(&qp->object);
-    front_leave(0);
+    verb_leave(0);
 
     await_acknowledgements(call, &ibv->mutex, &ibv->cond, &ibv->events_completed, events);
     free(qp);

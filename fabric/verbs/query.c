@@ -1,9 +1,9 @@
 /* What a device and its ports say about themselves. */
-#include "verbs/front.h"
-
-#include "base/quota.h"
-#include "engine/requester.h"
-#include "memory/copy.h"
+#include "model/explain.h"
+#include "model/fabric.h"
+#include "queues/qp.h"
+#include "verbs/entry.h"
+#include "verbs/ops.h"
 
 #include <endian.h>
 #include <string.h>
@@ -84,9 +84,8 @@ static void copy_out(void *to, size_t size, const void *from, size_t known_size)
     memcpy(to, from, smaller(size, known_size));
 }
 
-int front_query_device_ex(struct ibv_context *context,
-                          const struct ibv_query_device_ex_input *input,
-                          struct ibv_device_attr_ex *attr, size_t size)
+int op_query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,
+                       struct ibv_device_attr_ex *attr, size_t size)
 {
     (void)input;
     struct ibv_device_attr_ex all = {0};
@@ -101,7 +100,7 @@ static int find_port(enum model_call call, const char *name, struct ibv_context 
                      unsigned number, const struct model_port **port)
 {
     const struct model_device *device = context_of(context)->device;
-    int error = front_admit(call, name, context);
+    int error = verb_admit(call, name, context);
     *port = model_device_port(device, number);
     if (error || *port)
         return error;
@@ -112,8 +111,8 @@ static int find_port(enum model_call call, const char *name, struct ibv_context 
 #define FIND_PORT(call, context, number, port) \
     find_port(MODEL_CALL_##call, #call, context, number, port)
 
-int front_query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *attr,
-                     size_t size)
+int op_query_port(struct ibv_context *context, uint8_t number, struct ibv_port_attr *attr,
+                  size_t size)
 {
     const struct model_port *port;
     int error = FIND_PORT(ibv_query_port, context, number, &port);
@@ -150,8 +149,8 @@ int front_query_port(struct ibv_context *context, uint8_t number, struct ibv_por
 MODEL_EXPORT int ibv_query_port(struct ibv_context *context, uint8_t number,
                                 struct _compat_ibv_port_attr *attr)
 {
-    return front_query_port(context, number, (struct ibv_port_attr *)attr,
-                            offsetof(struct ibv_port_attr, port_cap_flags2));
+    return op_query_port(context, number, (struct ibv_port_attr *)attr,
+                         offsetof(struct ibv_port_attr, port_cap_flags2));
 }
 
 int ibv_query_port_speed(struct ibv_context *context, uint32_t number, uint64_t *speed);

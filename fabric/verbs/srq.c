@@ -1,10 +1,13 @@
 /* Shared receive queues, plain and XRC. */
-#include "verbs/front.h"
-
-#include "memory/copy.h"
-#include "memory/visit.h"
+#include "queues/srq.h"
+#include "memory/access_wait.h"
+#include "model/explain.h"
+#include "model/fabric.h"
+#include "model/faults.h"
 #include "queues/events.h"
-#include "queues/qp.h"
+#include "queues/record.h"
+#include "verbs/entry.h"
+#include "verbs/ops.h"
 
 enum {
     XRC_ATTRIBUTES = IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ
@@ -114,12 +117,12 @@ static int create(struct srq *srq, struct ibv_context *context, struct ibv_srq_i
     return 0;
 }
 
-struct ibv_srq *front_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
+struct ibv_srq *op_create_srq_ex(struct ibv_context *context, struct ibv_srq_init_attr_ex *attr)
 {
     if (ENTER_TO_CREATE(ibv_create_srq, context, KIND_SRQ))
         return NULL;
     struct srq *srq = calloc(1, sizeof(*srq));
-    return front_leave_with(srq, srq ? create(srq, context, attr) : ENOMEM);
+    return verb_leave_with(srq, srq ? create(srq, context, attr) : ENOMEM);
 }
 
 MODEL_EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *attr)
@@ -128,12 +131,12 @@ MODEL_EXPORT struct ibv_srq *ibv_create_srq(struct ibv_pd *pd, struct ibv_srq_in
                                       .attr = attr->attr,
                                       .comp_mask = IBV_SRQ_INIT_ATTR_PD,
                                       .pd = pd};
-    struct ibv_srq *srq = front_create_srq_ex(pd->context, &ex);
+    struct ibv_srq *srq = op_create_srq_ex(pd->context, &ex);
     attr->attr = ex.attr;
     return srq;
 }
 
-int front_get_srq_num(struct ibv_srq *ibv, uint32_t *number)
+int op_get_srq_num(struct ibv_srq *ibv, uint32_t *number)
 {
     if (!((struct srq *)ibv)->record)
         return model_refuse(EOPNOTSUPP, "ibv_get_srq_num: only an XRC SRQ has a number");
@@ -150,7 +153,7 @@ static int modify(struct srq *srq, const struct ibv_srq_attr *attr, unsigned mas
         return 0;
     if (check_limit(call, "srq_limit", attr->srq_limit, 0, srq->rq.depth))
         return EINVAL;
-    rqs_review_limits(); /* The last arming's event must not be taken for this one's. */
+    srqs_review_limits(); /* The last arming's event must not be taken for this one's. */
     srq->rq.shared->limit = attr->srq_limit;
     return 0;
 }
@@ -159,7 +162,7 @@ MODEL_EXPORT int ibv_modify_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr, 
 {
     struct srq *srq = (struct srq *)ibv;
     int error = ENTER_OBJECT(ibv_modify_srq, &srq->object);
-    return error ? error : front_leave(modify(srq, attr, mask));
+    return error ? error : verb_leave(modify(srq, attr, mask));
 }
 
 MODEL_EXPORT int ibv_query_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr)
@@ -169,11 +172,11 @@ MODEL_EXPORT int ibv_query_srq(struct ibv_srq *ibv, struct ibv_srq_attr *attr)
     if (error)
         return error;
     *attr = (struct ibv_srq_attr){srq->rq.depth, srq->rq.shared->max_sge, srq->rq.shared->limit};
-    return front_leave(0);
+    return verb_leave(0);
 }
 
-__attribute__((flatten)) int front_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
-                                                 struct ibv_recv_wr **bad)
+__attribute__((flatten)) int op_post_srq_recv(struct ibv_srq *ibv, struct ibv_recv_wr *wr,
+                                              struct ibv_recv_wr **bad)
 {
     struct srq *srq = (struct srq *)ibv;
     int error = UNLIKELY(object_is_inherited(&srq->object))
@@ -190,7 +193,7 @@ MODEL_EXPORT int ibv_destroy_srq(struct ibv_srq *ibv)
     static const char call[] = "ibv_destroy_srq";
     struct srq *srq = (struct srq *)ibv;
     int result;
-    if (!front_enter_to_destroy(call, &srq->object, &result))
+    if (!verb_enter_to_destroy(call, &srq->object, &result))
         return result;
     if (srq->record)
         withdraw_from_domain(srq);
@@ -198,7 +201,7 @@ MODEL_EXPORT int ibv_destroy_srq(struct ibv_srq *ibv)
     ((struct pd *)ibv->pd)->object.users--;
     uint32_t events = events_withdraw(&srq->object);
     object_remove(&srq->object);
-    front_leave(0);
+    verb_leave(0);
 
     await_acknowledgements(call, &ibv->mutex, &ibv->cond, &ibv->events_completed, events);
     free(srq);

@@ -1,8 +1,10 @@
 /* XRC domains. A shared one is named by a device and a file, and exists while someone holds it. */
-#include "verbs/front.h"
-
-#include "base/holds.h"
 #include "base/raw.h"
+#include "model/explain.h"
+#include "model/faults.h"
+#include "shared/holds.h"
+#include "verbs/entry.h"
+#include "verbs/ops.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -60,19 +62,19 @@ static int open_domain(struct xrcd *xrcd, struct ibv_context *context,
     return error;
 }
 
-struct ibv_xrcd *front_open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
+struct ibv_xrcd *op_open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr)
 {
     if (ENTER(ibv_open_xrcd, context))
         return NULL;
     struct xrcd *xrcd = malloc(sizeof(*xrcd));
-    return front_leave_with(xrcd, xrcd ? open_domain(xrcd, context, attr) : ENOMEM);
+    return verb_leave_with(xrcd, xrcd ? open_domain(xrcd, context, attr) : ENOMEM);
 }
 
-int front_close_xrcd(struct ibv_xrcd *ibv)
+int op_close_xrcd(struct ibv_xrcd *ibv)
 {
     struct xrcd *xrcd = (struct xrcd *)ibv;
     int result;
-    if (!front_enter_to_destroy("ibv_close_xrcd", &xrcd->object, &result))
+    if (!verb_enter_to_destroy("ibv_close_xrcd", &xrcd->object, &result))
         return result;
     if (xrcd->hold)
         hold_release(TABLE_HOLDS, xrcd->hold);
@@ -80,5 +82,5 @@ int front_close_xrcd(struct ibv_xrcd *ibv)
         raw_close(xrcd->fd);
     object_remove(&xrcd->object);
     free(xrcd);
-    return front_leave(0);
+    return verb_leave(0);
 }

@@ -1,0 +1,95 @@
+#include "base/thread.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    STATE_TO_THREADS = 17 /* fields of /proc/PID/stat */
+};
+
+static _Atomic long own_threads; /* never more than really exist */
+
+struct start {
+    void *(*run)(void *);
+    void *argument;
+    sem_t begun;
+};
+
+/*
+ * glibc keeps only a pointer into the middle of a thread's table of thread-local storage, so
+ * valgrind calls the table "possibly lost" if the thread lives at exit. Keep one to its start.
+ */
+static void keep_storage_table_reachable(void)
+{
+#if defined(__x86_64__) || defined(__aarch64__)
+    static _Thread_local void **volatile table;
+    void ***control_block = __builtin_thread_pointer();
+#if defined(__x86_64__)
+    control_block++;
+#endif
+    table = *control_block - 2;
+    (void)table;
+#endif
+}
+
+static void *begin(void *given)
+{
+    struct start *start = given;
+    void *(*run)(void *) = start->run, *argument = start->argument;
+    keep_storage_table_reachable();
+    own_threads++;
+    sem_post(&start->begun);
+    void *result = run(argument);
+    own_threads--;
+    return result;
+}
+
+static void forget_in_child(void)
+{
+    own_threads = 0;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, forget_in_child);
+}
+
+/* The kernel counts an ended main thread, as a zombie, until the process ends. */
+bool only_fabric_threads_remain(void)
+{
+    char text[512] = "";
+    long own = own_threads;
+    int fd = open("/proc/self/stat", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    const char *field = read(fd, text, sizeof text - 1) > 0 ? strrchr(text, ')') : NULL;
+    close(fd);
+    if (!field || strncmp(field, ") Z", 3) != 0)
+        return false;
+    for (unsigned i = 0; field && i <= STATE_TO_THREADS; i++)
+        field = strchr(field + 1, ' ');
+    return field && strtol(field, NULL, 10) == own + 1 && own == own_threads;
+}
+
+int thread_start(void *(*run)(void *), void *argument, const char *name)
+{
+    struct start start = {.run = run, .argument = argument};
+    sigset_t all, previous;
+    pthread_t thread;
+    sem_init(&start.begun, 0, 0);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous);
+    int error = pthread_create(&thread, NULL, begin, &start);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    if (error)
+        return error;
+    while (sem_wait(&start.begun))
+        continue;
+    pthread_setname_np(thread, name);
+    return pthread_detach(thread);
+}

@@ -1,0 +1,17 @@
+/* On RoCE, the kernel finds the next hop's MAC address inside ibv_modify_qp and ibv_create_ah. */
+#ifndef FABRIC_CONTROL_NEIGHBOUR_H
+#define FABRIC_CONTROL_NEIGHBOUR_H
+
+#include "model/topology.h"
+
+/* Whether the next hop from a RoCE port answers now. Returns 0 or an errno, explained. */
+int neighbour_check(const char *call, const struct model_port *port,
+                    const struct ibv_ah_attr *address);
+
+/*
+ * Under --strict, wait for it to answer, for as long as the kernel does. @address may be one that
+ * the call is about to refuse. Hold no lock.
+ */
+void neighbour_await(const struct model_device *device, const struct ibv_ah_attr *address);
+
+#endif

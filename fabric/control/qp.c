@@ -1,0 +1,179 @@
+#include "control/qp.h"
+
+#include "engine/qp_state.h"
+#include "engine/requester.h"
+#include "engine/schedule.h"
+#include "engine/transmit.h"
+#include "memory/views.h"
+#include "queues/qp.h"
+#include "shared/visit.h"
+
+#include <errno.h>
+
+static struct qps {
+    struct node *buckets[NOTICE_BUCKETS];
+    uint64_t created;
+} qps;
+
+static int open_receive_queue(struct qp *qp)
+{
+    if (!qp->recv_cq)
+        return 0;
+    if (qp->srq)
+        return srq_join_cq(qp->srq, qp->recv_cq);
+    if (rq_create(&qp->rq, qp->cap.max_recv_wr, qp->cap.max_recv_sge, qp->scope.pd))
+        return ENOMEM;
+    int error = cq_add_receives(qp->recv_cq, qp->rq.depth);
+    if (error)
+        rq_destroy(&qp->rq);
+    return error;
+}
+
+static void close_receive_queue(struct qp *qp)
+{
+    if (qp->srq) {
+        srq_leave_cq(qp->srq, qp->recv_cq);
+    } else if (qp->recv_cq) {
+        cq_remove_receives(qp->recv_cq, qp->rq.depth);
+        rq_destroy(&qp->rq);
+    }
+}
+
+static void adopt(struct qp *qp, struct qp_record *record, uint64_t status)
+{
+    qp->record = record;
+    qp->status = status;
+    qp->ibv.handle = qp->ibv.qp_num = qp->scope.number = status_number(status);
+    qp->ibv.state = status_state(status);
+    qp->rq.scope.number = qp->scope.number;
+    qp->scope.owner = model_self;
+    qp->marks_reported = record->marks;
+    qp->timer.fire = requester_on_timer;
+    qp->random = model_random_stream(qps.created++);
+    record_load(record, &qp->settings);
+    list_add(&qps.buckets[qp->ibv.qp_num % NOTICE_BUCKETS], &qp->bucket);
+}
+
+static struct qp_record *create_record(struct qp *qp)
+{
+    struct qp_record *record = record_create(&(struct identity){
+        .type = qp->ibv.qp_type,
+        .device = context_of(qp->ibv.context)->device->index,
+        .rq = arena_offset(qp_shared_rq(qp)),
+        .cq = qp->recv_cq ? arena_offset(qp->recv_cq->shared) : 0,
+        .pd = qp->scope.pd,
+        .receive_pd = qp->srq ? qp->srq->rq.scope.pd : qp->scope.pd,
+        .xrcd = qp->xrcd ? qp->xrcd->id : 0,
+    });
+    if (!record || !qp->xrcd)
+        return record;
+    qp->hold = hold_take(TABLE_HOLDS, status_number(record->status), record_hold_name(record));
+    if (qp->hold)
+        return record;
+    record_destroy(record);
+    return NULL;
+}
+
+int qp_create(struct qp *qp)
+{
+    /* Better to fail now than when the first request is posted. */
+    int error = visitor_get() ? open_receive_queue(qp) : ENOMEM;
+    if (error)
+        return error;
+    struct qp_record *record = create_record(qp);
+    if (!record) {
+        close_receive_queue(qp);
+        return ENOMEM;
+    }
+    if (qp->ibv.qp_type == IBV_QPT_UD)
+        qp_shared_rq(qp)->serves_ud = true;
+    adopt(qp, record, record->status);
+    return 0;
+}
+
+int qp_open(struct qp *qp, uint32_t number)
+{
+    qp->hold = hold_take(TABLE_HOLDS, number, (struct hold_name){{qp->xrcd->id}});
+    if (!qp->hold)
+        return ENOMEM;
+    uint64_t status;
+    for (struct qp_record *record; (record = record_find(number, &status));) {
+        if (record->type != IBV_QPT_XRC_RECV || record->xrcd != qp->xrcd->id)
+            break;
+        /* A new version makes a last holder, who may have missed our hold, look again. */
+        if (record_move(record, status, status_state(status))) {
+            adopt(qp, record, status);
+            return 0;
+        }
+    }
+    hold_release(TABLE_HOLDS, qp->hold);
+    return EINVAL;
+}
+
+static void let_go(struct qp *qp)
+{
+    struct qp_record *record = qp->record;
+    hold_release(TABLE_HOLDS, qp->hold);
+    for (;;) {
+        model_id owner = record->owner;
+        uint64_t status = record->status;
+        if (status_number(status) != qp->ibv.qp_num || status_state(status) == STATE_GONE ||
+            record_find_heir(record))
+            return;
+        if (swap_if(&record->owner, owner, model_self) && record_move(record, status, STATE_GONE))
+            break;
+    }
+    record_destroy(record);
+}
+
+void qp_destroy(struct qp *qp)
+{
+    list_remove(&qp->bucket);
+    if (qp->hold) {
+        let_go(qp);
+        return;
+    }
+    qp_lock(qp);
+    requester_drain(qp);
+    transmit_release_held(qp);
+    record_clear(qp->record);
+    qp_catch_up(qp);
+    qp_unlock(qp);
+    schedule_remove(qp);
+    record_destroy(qp->record);
+    close_receive_queue(qp);
+    views_collect();
+}
+
+struct qp *qp_find(uint32_t number)
+{
+    LIST_EACH (struct qp, qp, qps.buckets[number % NOTICE_BUCKETS], bucket)
+        if (qp->ibv.qp_num == number)
+            return qp;
+    return NULL;
+}
+
+bool qp_has_unpolled(uint32_t qpn)
+{
+    control_lock();
+    struct qp *qp = qp_find(qpn);
+    bool has_unpolled = qp && qp->recv_cq && !cq_is_empty(qp->recv_cq);
+    control_unlock();
+    return has_unpolled;
+}
+
+void qps_review(unsigned bucket)
+{
+    LIST_EACH (struct qp, qp, qps.buckets[bucket], bucket) {
+        qp_lock(qp);
+        qp_report_marks(qp);
+        if (qp->awaits_peer)
+            requester_resume(qp);
+        qp_unlock(qp);
+    }
+}
+
+void qps_forget(void)
+{
+    qps = (struct qps){0};
+}

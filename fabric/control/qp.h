@@ -1,0 +1,30 @@
+/* Creating, finding and destroying queue pairs. */
+#ifndef FABRIC_CONTROL_QP_H
+#define FABRIC_CONTROL_QP_H
+
+#include "queues/qp.h"
+
+/* Whether this process owns the queue pair, and its receive CQ holds any unpolled completion. */
+bool qp_has_unpolled(uint32_t qpn);
+
+/*
+ * The rest needs the control lock.
+ *
+ * Bring to life a queue pair whose type, capacities, queues and domains are filled in; or give
+ * it an XRC receive QP that exists. These return 0 or an errno value.
+ */
+int qp_create(struct qp *qp);
+int qp_open(struct qp *qp, uint32_t number);
+
+/* Nothing is delivered or reported afterwards, so the object may be freed. */
+void qp_destroy(struct qp *qp);
+
+struct qp *qp_find(uint32_t number);
+
+/* Act on what peers have done to the queue pairs in one bucket of numbers. */
+void qps_review(unsigned bucket);
+
+/* In the child of a fork. */
+void qps_forget(void);
+
+#endif

@@ -1,0 +1,38 @@
+#include "control/region.h"
+
+#include "memory/access_wait.h"
+#include "queues/cq.h"
+
+void mr_grant(struct mr *mr, bool is_shared)
+{
+    const struct grant *grant = &mr->grant;
+    key_grant(mr->ibv.lkey, grant);
+    mr->watch = (struct watch){
+        .range = {.start = grant->place.address, .end = grant->place.address + grant->length},
+        .key = mr->ibv.lkey,
+        .place = grant->place,
+        .is_writable = grant->access & IBV_ACCESS_LOCAL_WRITE,
+        .is_shared = is_shared};
+    watch_start(&mr->watch);
+}
+
+void mr_revoke(struct mr *mr, bool keeps_holes)
+{
+    key_revoke(mr->ibv.lkey);
+    if (key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES) {
+        /* Senders of small messages do not announce the key, and payloads may wait in any ring. */
+        visitors_await_all();
+        OBJECTS_EACH (struct cq, cq, KIND_CQ)
+            cq_settle_surely(cq);
+    }
+    watch_stop(&mr->watch); /* Those payloads needed its holes. */
+    if (!keeps_holes)
+        holes_remove(key_record(mr->ibv.lkey), 0, UINT64_MAX, HOLES_ALL);
+}
+
+void mr_pass_holes(const struct mr *mr, struct grant *next)
+{
+    next->first_hole = key_record(mr->ibv.lkey)->first_hole;
+    if (next->first_hole)
+        next->access |= ACCESS_HAS_HOLES;
+}

@@ -1,0 +1,12 @@
+/* The responder: it checks a request and executes it. */
+#ifndef FABRIC_ENGINE_RESPONDER_H
+#define FABRIC_ENGINE_RESPONDER_H
+
+#include "engine/request.h"
+
+/* These run during a visit, with a current link. */
+enum verdict respond(struct request *request);
+enum verdict respond_to_write_ends(struct request *request);
+enum verdict respond_to_read_again(struct request *request);
+
+#endif

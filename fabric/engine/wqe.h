@@ -1,0 +1,53 @@
+/* Work requests as programs write them: which are allowed, and keeping one for later. */
+#ifndef FABRIC_ENGINE_WQE_H
+#define FABRIC_ENGINE_WQE_H
+
+#include "engine/request.h"
+
+enum wqe_state {
+    WQE_POSTED,
+    WQE_EXECUTED,
+    WQE_FAILED /* it completes with its status once those before it have completed */
+};
+
+/* A copy of a request that needs nothing of the caller's but its registered buffers. */
+struct wqe {
+    struct wqe *next;
+    uint32_t sequence; /* in the send queue */
+    enum wqe_state state;
+    enum ibv_wc_status status;
+    const struct model_port *responder_port; /* once it has executed; NULL if it needs no ACK */
+    void *plan;                              /* the schedule's record of it */
+    struct ibv_send_wr wr;
+    union {
+        struct ah ah;
+        struct {
+            struct ibv_mw mw;
+            struct ibv_mr mr;
+        };
+    };
+    struct ibv_sge sges[]; /* and then any inline data */
+};
+
+/* Check @wr, with @earlier others not yet posted, and describe it. Returns 0 or an errno,
+ * explained. */
+int wqe_check(struct request *request, struct qp *qp, const struct ibv_send_wr *wr,
+              uint32_t earlier);
+
+static inline const struct operation *wqe_operation(const struct wqe *wqe)
+{
+    return &operations_by_opcode[wqe->wr.opcode];
+}
+
+/* Whether a fence, or max_rd_atomic, holds @wqe back while @fetches are outstanding before it. */
+static inline bool send_awaits_fetches(const struct qp *qp, const struct wqe *wqe, uint32_t fetches)
+{
+    return fetches && ((wqe->wr.send_flags & IBV_SEND_FENCE) ||
+                       (wqe_operation(wqe)->fetches && fetches >= qp->settings.max_rd_atomic));
+}
+
+/* To be freed with free(), or NULL. With @whole the payload is copied too, from gathered buffers.
+ */
+struct wqe *wqe_copy(struct request *request, bool whole);
+
+#endif

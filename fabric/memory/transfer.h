@@ -1,0 +1,81 @@
+/* How a copy or an atomic is described, whichever way it reaches the peer. */
+#ifndef FABRIC_MEMORY_TRANSFER_H
+#define FABRIC_MEMORY_TRANSFER_H
+
+#include "base/base.h"
+#include "model/state.h"
+
+#include <string.h>
+#include <sys/uio.h>
+
+/* Where some bytes are. */
+struct place {
+    model_id owner;
+    uint32_t file; /* an index in shared->files, or 0 for ordinary memory */
+    uint64_t address, file_offset;
+};
+
+enum {
+    MAX_SGE = 32
+};
+
+/* A position in a list of local buffers. */
+struct cursor {
+    const struct iovec *piece;
+    size_t offset;
+};
+
+enum copy_result {
+    COPY_DONE,
+    COPY_INTERRUPTED, /* revoked, or the peer has gone or cannot help now: check and start again */
+    COPY_FAULT        /* the memory has been unmapped */
+};
+
+enum direction {
+    TO_PEER,
+    FROM_PEER
+};
+
+/* Up to @limit contiguous bytes at the cursor, which moves past them. There must be some. */
+static inline struct iovec cursor_next(struct cursor *cursor, size_t limit)
+{
+    while (cursor->offset == cursor->piece->iov_len) {
+        cursor->piece++;
+        cursor->offset = 0;
+    }
+    struct iovec run = {(char *)cursor->piece->iov_base + cursor->offset,
+                        smaller(limit, cursor->piece->iov_len - cursor->offset)};
+    cursor->offset += run.iov_len;
+    return run;
+}
+
+/* Copy between the cursor and contiguous memory that stands for the peer. */
+static inline void cursor_copy(struct cursor *cursor, enum direction direction, void *flat,
+                               size_t length)
+{
+    for (size_t done = 0; done < length;) {
+        struct iovec run = cursor_next(cursor, length - done);
+        if (direction == TO_PEER)
+            memmove((char *)flat + done, run.iov_base, run.iov_len);
+        else
+            memmove(run.iov_base, (char *)flat + done, run.iov_len);
+        done += run.iov_len;
+    }
+}
+
+struct atomic_op {
+    bool swaps; /* compare and swap, or else fetch and add */
+    uint64_t operand, swap;
+};
+
+/* Returns the word's old value. */
+static inline uint64_t atomic_op_apply(const struct atomic_op *op, void *word)
+{
+    uint64_t old = op->operand;
+    if (!op->swaps)
+        return atomic_fetch_add((_Atomic uint64_t *)word, op->operand);
+    atomic_compare_exchange_strong((_Atomic uint64_t *)word, &old, op->swap);
+    return old;
+}
+
+#endif

@@ -1,0 +1,216 @@
+/*
+ * The one file that holds the devices of a fabric, which every process maps whole.
+ *
+ * It is sparse, and gets pages as its tables grow. Records never change their type, so a stale
+ * pointer to one is safe to read. Each starts with its owner, who took it by compare-and-swap, and
+ * is taken back by whoever next needs room after that owner's death. There is no lock.
+ */
+#ifndef FABRIC_SHARED_SHARED_H
+#define FABRIC_SHARED_SHARED_H
+
+#include "base/base.h"
+#include "model/process.h"
+
+enum {
+    QP_INDEX_BITS = 18,
+    KEY_INDEX_BITS = 20,
+    MAX_VISITORS = 1 << 16,
+    MAX_FILES = 1 << 16,
+    MAX_HOLES = 1 << 20,
+    MAX_HOLDS = 1 << 18,
+    MAX_ATTACHMENTS = 1 << 16,
+    MAX_USAGES = 1 << 16,
+    USAGE_KINDS = 12,
+    CHUNK_BYTES = 16 << 10,
+    MAX_CHUNKS = 1 << 17,
+    NOTICE_BUCKETS = 256,
+    ATOMIC_USES = 512,
+    SETTINGS_WORDS = 8,
+    FIRST_RECORD = 2 /* 0 means none, and QP 1 is special on a card */
+};
+
+/* A process, as its peers call on it. */
+struct member {
+    _Alignas(CACHE_LINE) _Atomic uint32_t calls;   /* enum call; a futex */
+    _Atomic uint32_t has_orphans;                  /* a sender left with a receive claimed */
+    _Atomic uint64_t atomics_holder;               /* see copy.c */
+    _Atomic uint64_t notices[NOTICE_BUCKETS / 64]; /* queue pairs to look at, by number */
+};
+
+enum errand_state {
+    ERRAND_IDLE,
+    ERRAND_ASKED,
+    ERRAND_RUNNING,
+    ERRAND_FINISHED
+};
+
+/* A copy or atomic that a visitor asks its target to do (errand.h). */
+struct errand {
+    _Atomic uint32_t state; /* a futex */
+    _Atomic uint32_t kind, buffer, length;
+    _Atomic uint64_t address, operand, swap;
+};
+
+/* A thread, and what it is doing in another process's queues and memory (visit.h). */
+struct visitor {
+    _Alignas(2 * CACHE_LINE) _Atomic model_id owner;
+    _Atomic uint32_t sequence; /* odd during a visit */
+    _Atomic uint32_t revoked;  /* the sequence of a visit that must give up */
+    _Atomic model_id target;
+    _Atomic uint32_t number, key, epoch;
+    _Atomic int32_t thread;
+    struct {
+        _Atomic uint64_t base, length;
+    } remote[2]; /* a struct iovec */
+    struct errand errand;
+};
+
+/* Withdraw the errand unless it has been started. Returns whether it was withdrawn. */
+static inline bool errand_cancel(struct visitor *visitor)
+{
+    return swap_if(&visitor->errand.state, ERRAND_ASKED, ERRAND_IDLE);
+}
+
+struct traffic {
+    _Atomic uint64_t packets_out, bytes_out, packets_in, bytes_in;
+};
+
+/* A queue pair or an XRC receive queue, as senders see it (record.h). */
+struct qp_record {
+    _Alignas(CACHE_LINE) _Atomic model_id owner;
+    _Atomic uint32_t marks; /* enum mark; they stay until RESET */
+    _Atomic uint64_t status;
+    _Atomic uint64_t pd, receive_pd, xrcd;
+    _Atomic uint32_t type, device;
+    _Atomic uint32_t rq, cq; /* offsets in the arena, or 0 */
+    _Alignas(CACHE_LINE) _Atomic uint64_t settings[SETTINGS_WORDS];
+    _Alignas(CACHE_LINE) _Atomic uint64_t expected_psn; /* the peer writes this line */
+    _Alignas(CACHE_LINE) struct traffic traffic;        /* and the owner this one */
+    _Atomic uint32_t traffic_from, traffic_to;          /* port indexes */
+};
+
+/* A memory region or window (keys.h). */
+struct key_record {
+    _Alignas(CACHE_LINE) _Atomic model_id owner;
+    _Atomic uint32_t key;        /* 0 while it grants nothing */
+    _Atomic uint32_t generation; /* grows after each grant has ended */
+    _Atomic uint16_t access, file;
+    union {
+        _Atomic uint32_t region;     /* for a window */
+        _Atomic uint32_t first_hole; /* for a region */
+    };
+    _Atomic uint32_t only_qp; /* for a type 2 window */
+    _Atomic uint64_t pd, iova, length, address, file_offset;
+};
+
+/* A part of a region that has lost its pages (holes.h). */
+struct hole_record {
+    _Alignas(CACHE_LINE / 2) _Atomic model_id owner;
+    _Atomic uint32_t next, cause;
+    _Atomic uint64_t start, end;
+};
+
+/* A file that lies under memory regions, and that peers may map (views.h). */
+struct file_record {
+    _Alignas(CACHE_LINE) _Atomic model_id owner;
+    _Atomic int32_t fd;
+    _Atomic uint64_t serial; /* 0 once it is withdrawn */
+    _Atomic uint64_t file_system, inode, size;
+};
+
+/* A process's use of something that several share: an XRC domain or QP, a multicast group. */
+struct hold {
+    _Atomic model_id owner;
+    _Atomic uint32_t number; /* 0 while the rest is not filled in */
+    _Atomic uint64_t name[3];
+};
+
+/* The objects of one open context (quota.h). */
+struct usage {
+    _Alignas(CACHE_LINE) _Atomic model_id owner;
+    _Atomic model_id user; /* stays when another process takes the record back */
+    _Atomic uint64_t card; /* 0 while the rest is not filled in */
+    _Atomic uint32_t counts[USAGE_KINDS];
+};
+
+struct port_record {
+    _Alignas(CACHE_LINE) struct traffic traffic;
+    _Atomic uint32_t bad_pkeys, bad_qkeys;
+    _Atomic uint64_t sending_until_ns, receiving_until_ns; /* see slow_motion.c */
+};
+
+enum table {
+    TABLE_VISITORS,
+    TABLE_QPS,
+    TABLE_KEYS,
+    TABLE_FILES,
+    TABLE_HOLES,
+    TABLE_HOLDS,
+    TABLE_ATTACHMENTS,
+    TABLE_USAGES,
+    TABLE_CHUNKS,
+    TABLE_COUNT
+};
+
+struct shared {
+    _Alignas(CACHE_LINE) _Atomic uint32_t used[TABLE_COUNT]; /* records that have their pages */
+    _Alignas(CACHE_LINE) _Atomic uint32_t epoch;
+    _Alignas(CACHE_LINE) _Atomic uint32_t first_free[TABLE_COUNT]; /* only a hint */
+    _Atomic uint64_t serial;
+    _Atomic uint32_t channel_count;
+    _Atomic uint64_t atomic_uses[ATOMIC_USES][2]; /* see strict/atomics.c */
+    struct port_record ports[MODEL_MAX_PORTS];
+    struct member members[MODEL_MAX_PROCESSES];
+    struct visitor visitors[MAX_VISITORS];
+    struct qp_record qps[1 << QP_INDEX_BITS];
+    struct key_record keys[1 << KEY_INDEX_BITS];
+    struct file_record files[MAX_FILES];
+    struct hole_record holes[MAX_HOLES];
+    struct hold holds[MAX_HOLDS];
+    struct hold attachments[MAX_ATTACHMENTS];
+    struct usage usages[MAX_USAGES];
+    _Atomic model_id chunks[MAX_CHUNKS]; /* who owns each chunk of the arena, which follows */
+};
+
+extern struct shared *shared;
+extern char *arena;
+
+/* Map the file. Returns 0 or an errno value. Needs the control lock. */
+int shared_attach(void);
+
+/* A number that the fabric has not given out before, and never 0. */
+static inline uint64_t shared_serial(void)
+{
+    return ++shared->serial;
+}
+
+static inline struct member *member_of(model_id id)
+{
+    return &shared->members[model_slot(id)];
+}
+
+static inline void *arena_at(uint32_t offset)
+{
+    return offset ? arena + offset : NULL;
+}
+
+static inline uint32_t arena_offset(const void *block)
+{
+    return block ? (const char *)block - arena : 0;
+}
+
+/* How to reclaim a record whose owner has died. Either function may be NULL. */
+struct reclaim {
+    bool (*is_in_use)(void *record, model_id dead);
+    void (*clear)(void *record);
+};
+
+/* Take @count neighbouring records. Returns the first's index, or 0 if there is no room. */
+uint32_t table_claim(enum table table, uint32_t count, struct reclaim reclaim);
+void table_release(enum table table, uint32_t index);
+
+#define TABLE_EACH(item, array, table)                                      \
+    for (__typeof__(&shared->array[0]) item = &shared->array[FIRST_RECORD]; \
+         (item) < &shared->array[ACQUIRE(shared->used[table])]; (item)++)
+
+#endif

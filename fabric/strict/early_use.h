@@ -1,0 +1,30 @@
+/*
+ * Buffers that are touched between their posting and their completion. There are few watchpoints
+ * and each costs system calls, so a sample of the buffers is watched: at first all that fit.
+ *
+ * All of this needs strict.lock.
+ */
+#ifndef FABRIC_STRICT_EARLY_USE_H
+#define FABRIC_STRICT_EARLY_USE_H
+
+#include "strict/plan.h"
+
+/* Watch a buffer from its posting. @owner is its plan, or its receive queue with its @index. */
+void early_use_watch(const void *owner, uint32_t index, struct label label, struct range buffer,
+                     bool is_receive);
+
+/* The card fills @filled for this request now, so whoever has touched those bytes was too early. */
+void early_use_judge(const void *owner, uint32_t index, struct range filled, uint32_t qpn);
+
+/* The process sends on a QP with this receive queue: excuse its touches so far. */
+void early_use_forgive(struct shared_rq *rq);
+
+/* Stop watching the requests of @owner, or all if it is NULL. They will not complete. */
+void early_use_abandon(const void *owner);
+
+/* Stop watching receives in a buffer that another request has too. Returns whether it is shared. */
+bool early_use_excuse(struct range range);
+
+void early_use_forget(void);
+
+#endif
