@@ -22,5 +22,5 @@ verbena_test(command.bench-watched LABELS plain
 set(bench ${PROJECT_SOURCE_DIR}/cli/bench)
 add_executable(test_instruments instruments.c ${bench}/meter.c ${bench}/payload.c)
 target_include_directories(test_instruments PRIVATE ${PROJECT_SOURCE_DIR}/cli)
-target_link_libraries(test_instruments PRIVATE PkgConfig::CMOCKA)
+target_link_libraries(test_instruments PRIVATE test_harness)
 verbena_test(command.instruments COMMAND test_instruments)

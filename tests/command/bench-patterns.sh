@@ -2,8 +2,8 @@
 # Every pattern of verbena bench verifies every byte, with small and with large messages.
 #
 # usage: bench-patterns.sh PRESET RANKS...
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
 
 patterns=$(verbena bench --help | sed -n '/The patterns:/,/--size/s/^  \([a-z][a-z-]*\) .*/\1/p')
 [[ $patterns == pingpong*all-to-all*connect* ]] || fail "the help lists no patterns"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # verbena bench: its options, its output, and how it starts and ends.
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=listeners.sh
+source "$(dirname "$0")/listeners.sh"
 
 bench() {
     verbena run -- verbena bench --time-ms 10 "$@"
@@ -109,7 +109,7 @@ test_a_listener_follows_its_clients_plan() {
         [[ $pattern != stream ]] || exits 0 verbena run -- silent_client "localhost:$port"
         reports bench $pattern --size 8,100K --iters 3 --verify --json "localhost:$port"
         json '[.pattern, .verified, .results[0].size, .results[0].iters]' "[\"$pattern\",true,8,3]"
-        ends listener "$listener" 0
+        ends listener 0
     done
     eventually no_fabrics
 }
@@ -126,14 +126,14 @@ test_a_long_run_shows_progress_and_a_killed_peer_ends_it() {
     for pattern in pingpong stream; do
         listens verbena run -- verbena bench $pattern --listen :0
         start client verbena run -- verbena bench $pattern --time-ms 9999999 "localhost:$port"
-        eventually grep -q "$pattern, 8 bytes: 0%" "$tmp/client"
-        victim=$listener survivor=(client "$pid")
-        [[ $pattern == pingpong ]] || victim=$pid survivor=(listener "$listener")
+        eventually has_printed client "$pattern, 8 bytes: 0%"
+        victim=listener survivor=client
+        [[ $pattern == pingpong ]] || victim=client survivor=listener
         kill_program "$victim"
-        ends "${survivor[@]}" 1
+        ends "$survivor" 1
         says "verbena bench: "
         never_says median
-        wait "$victim" || true
+        wait "${started[$victim]}" || true
     done
     eventually no_fabrics
 }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # verbena ping.
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=listeners.sh
+source "$(dirname "$0")/listeners.sh"
 
 test_wrong_usage_says_what_is_wrong() {
     exits 2 verbena ping
@@ -24,7 +24,7 @@ test_every_size_comes_back() {
     done
     exits 0 verbena run -- verbena ping --methods oob "127.0.0.1:$port"
     says "by oob, on the software fabric" "4 sent, 4 received"
-    ends listener "$listener" 0
+    ends listener 0
     says "echoed 16 messages"
     eventually no_fabrics
 }
@@ -33,35 +33,34 @@ test_the_default_port_needs_no_number() {
     listens verbena run -- verbena ping --listen
     ((port == 7471)) || fail "it listens on $port"
     exits 0 verbena run -- verbena ping -c 1 localhost
-    kill -TERM "$listener"
-    ends listener "$listener" 0
+    kill -TERM "${started[listener]}"
+    ends listener 0
 }
 
 test_a_listener_serves_many_at_once_and_outlives_any() {
     listens verbena run -- verbena ping --listen :0
     start slow verbena run -- verbena ping -c 99999 --interval-ms 20 "localhost:$port"
-    local slow=$pid
-    eventually grep -q "reply 1 " "$tmp/slow"
+    eventually has_printed slow "reply 1 "
 
     exits 0 verbena run -- silent_client "localhost:$port"
     (exec 3<>"/dev/tcp/127.0.0.1/$port")
     exits 0 verbena run -- verbena run -n 8 -- verbena ping -c 200 --size 40K "localhost:$port"
-    kill_program "$slow"
-    ends slow "$slow" 137
+    kill_program slow
+    ends slow 137
     exits 0 verbena run -- verbena ping "localhost:$port"
-    kill -INT "$listener"
-    ends listener "$listener" 0
+    kill -INT "${started[listener]}"
+    ends listener 0
     eventually no_fabrics
 }
 
 test_a_killed_listener_is_an_error() {
     listens verbena run -- verbena ping --listen :0
     start client verbena run -- verbena ping -c 99999 --interval-ms 1 --timeout 2 "localhost:$port"
-    eventually grep -q "reply 1 " "$tmp/client"
-    kill_program "$listener"
-    ends client "$pid" 1
+    eventually has_printed client "reply 1 "
+    kill_program listener
+    ends client 1
     says "localhost:$port" " sent, "
-    ends listener "$listener" 137
+    ends listener 137
     eventually no_fabrics
 }
 

@@ -2,8 +2,8 @@
 # verbena bench, watched from outside: by strace, and through a library that spoils its messages.
 #
 # usage: watched.sh SPOILER-LIBRARY
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
 spoiler=$1
 
 test_verify_notices_one_wrong_bit() {

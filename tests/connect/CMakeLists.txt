@@ -5,11 +5,11 @@ set(isolated ${here}/../run/isolated.sh)
 
 foreach(name handshake job)
   add_executable(connect_${name} ${name}.c)
-  target_link_libraries(connect_${name} PRIVATE verbena_objects PkgConfig::CMOCKA)
+  target_link_libraries(connect_${name} PRIVATE verbena_objects test_harness)
 endforeach()
 foreach(name pairs storm)
   add_executable(connect_${name} ${name}.c)
-  target_link_libraries(connect_${name} PRIVATE verbena PkgConfig::CMOCKA)
+  target_link_libraries(connect_${name} PRIVATE verbena test_harness)
 endforeach()
 
 verbena_test(connect.handshake COMMAND connect_handshake)
@@ -29,10 +29,8 @@ verbena_test(connect.siw LABELS kernel TIMEOUT 900
              COMMAND ${KERNEL_VM} --driver siw -- ${here}/jobs.sh siw)
 
 # Wrong set-ups, the addresses that listen, and the limits on handshakes: on each kind of link.
-file(GLOB harness CONFIGURE_DEPENDS ../integration/harness/*.c)
-add_executable(connect_setups addresses.c fairness.c options.c ranks.c ${harness})
-target_include_directories(connect_setups PRIVATE ../integration)
-target_link_libraries(connect_setups PRIVATE verbena_objects PkgConfig::CMOCKA)
+add_executable(connect_setups addresses.c fairness.c options.c ranks.c)
+target_link_libraries(connect_setups PRIVATE verbena_objects test_support)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hosts.yaml)
 file(READ hosts.yaml hosts)

@@ -1,5 +1,5 @@
 /* Nothing listens beyond the addresses that the user gave. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include "api/context.h"
 #include "connect/methods/methods.h"
@@ -128,7 +128,7 @@ TEST(where_only_rdmacm_can_connect_it_listens_at_another_address_only_if_ports_a
     vb_ep *ep;
     OK(vb_open(VB_OPTIONS(.methods = "rdmacm"), &ctx));
     FAILS(vb_listen(ctx, "127.3.0.1:7471", NULL, &listener), VB_EINVAL);
-    SAYS(vb_error(), "VERBENA_PORTS");
+    CHECK_CONTAINS(vb_error(), "VERBENA_PORTS");
     OK(vb_listen(ctx, "127.3.0.1:7471", VB_EP_OPTIONS(.ports = "ib1"), &listener));
     expect_open(ctx, 0, RAIL_2);
     CHECK_EQ(open_at(cm_answers, RAILS, 7471), 0);
@@ -204,8 +204,8 @@ ROLE(rank_that_is_told_of_loopback)
                                          .rank = hear(director), .ranks = 3, .timeout_ms = 1000),
                         &group),
           VB_ETIMEDOUT);
-    SAYS(vb_error(), "only loopback");
-    SAYS(vb_error(), "VERBENA_RENDEZVOUS");
+    CHECK_CONTAINS(vb_error(), "only loopback");
+    CHECK_CONTAINS(vb_error(), "VERBENA_RENDEZVOUS");
     OK(vb_close(ctx));
 }
 

@@ -1,5 +1,5 @@
 /* One host's handshakes cannot keep another host out. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include "api/context.h"
 #include "connect/notice.h"

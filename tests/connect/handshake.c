@@ -6,13 +6,7 @@
 #include "connect/handshake.h"
 #include "base/map.h"
 #include "base/util.h"
-
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
-
-#include <cmocka.h>
+#include "harness/harness.h"
 
 enum {
     FAULTS = 3,
@@ -53,7 +47,7 @@ static unsigned long connections, failures;
 static enum vbi_input transmit(struct turn *turn, enum vbi_input input)
 {
     struct world *world = turn->world;
-    assert_true(world->packet_count < IN_FLIGHT);
+    CHECK(world->packet_count < IN_FLIGHT);
     world->packets[world->packet_count++] =
         (struct packet){!turn->rank, turn->rail, input,
                         world->ends[turn->rank].attempts[turn->rail], turn->is_busy};
@@ -116,7 +110,7 @@ static enum vbi_input admit(struct turn *turn)
 static enum vbi_input hand_over(struct turn *turn, enum vbi_input answer)
 {
     struct end *end = &turn->world->ends[turn->rank];
-    assert_int_equal(end->pending, turn->rail);
+    CHECK_EQ(end->pending, turn->rail);
     abandon(turn->world, turn->rank, &end->main);
     end->main = turn->rail;
     end->pending = NONE;
@@ -230,20 +224,19 @@ static void check_outcome(struct world world)
     const struct end *ends = world.ends;
     for (unsigned rank = 0; rank < 2; rank++)
         for (unsigned rail = 0; rail < RAILS; rail++)
-            assert_int_equal(ends[rank].states[rail],
-                             rail == ends[rank].main ? VBI_READY : VBI_CLOSED);
-    assert_int_equal(ends[0].main, ends[1].main);
+            CHECK_EQ(ends[rank].states[rail], rail == ends[rank].main ? VBI_READY : VBI_CLOSED);
+    CHECK_EQ(ends[0].main, ends[1].main);
     if (ends[0].main != NONE) {
-        assert_int_equal(ends[0].session, ends[1].session);
+        CHECK_EQ(ends[0].session, ends[1].session);
         /* Without a timeout, not even a second attempt is needed. */
-        assert_true(world.had_timeout || ends[0].attempt == 1);
+        CHECK(world.had_timeout || ends[0].attempt == 1);
         connections++;
         return;
     }
     /* Only timeouts can bring that about. An acceptor that had a link reports at its deadline. */
-    assert_true(world.had_timeout);
+    CHECK(world.had_timeout);
     for (unsigned rank = 0; rank < 2; rank++)
-        assert_true(!ends[rank].wants || ends[rank].has_failed || ends[rank].was_connected);
+        CHECK(!ends[rank].wants || ends[rank].has_failed || ends[rank].was_connected);
     failures++;
 }
 
@@ -281,9 +274,9 @@ static void explore(struct world world)
     uint64_t digest = vbi_hash(0, &world, sizeof world) | 1;
     if (vbi_map_get(&seen, digest))
         return;
-    assert_int_equal(vbi_map_put(&seen, digest, &seen), 0);
+    CHECK_EQ(vbi_map_put(&seen, digest, &seen), 0);
     if (world.ends[0].was_connected && world.ends[1].was_connected)
-        assert_int_equal(world.ends[0].session, world.ends[1].session);
+        CHECK_EQ(world.ends[0].session, world.ends[1].session);
     if (!world.packet_count)
         check_outcome(world);
 
@@ -314,30 +307,19 @@ static void explore_all(bool first_dials, bool second_dials)
     }
     connections = failures = 0;
     explore(world);
-    print_message("%zu states; %lu end connected, and %lu in a reported failure\n", seen.count,
-                  connections, failures);
-    assert_true(connections && failures);
+    printf("%zu states; %lu end connected, and %lu in a reported failure\n", seen.count,
+           connections, failures);
+    CHECK(connections && failures);
     vbi_map_free(&seen);
 }
 
-static void one_dialler_gets_one_connection_or_a_failure(void **state)
+TEST(one_dialler_gets_one_connection_or_a_failure)
 {
-    (void)state;
     explore_all(true, false);
     explore_all(false, true);
 }
 
-static void two_diallers_get_one_connection_or_a_failure(void **state)
+TEST(two_diallers_get_one_connection_or_a_failure)
 {
-    (void)state;
     explore_all(true, true);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(one_dialler_gets_one_connection_or_a_failure),
-        cmocka_unit_test(two_diallers_get_one_connection_or_a_failure),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

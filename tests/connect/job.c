@@ -8,6 +8,7 @@
  *   busy     that rank makes no call for longer than the timeout, and must still answer
  */
 #include "api/endpoint.h"
+#include "harness/check.h"
 #include "transport/verbs/link.h"
 #include "transport/verbs/recv_queue.h"
 
@@ -18,15 +19,6 @@
 
 static vb_ctx *ctx;
 static vb_group *group;
-
-static void check(bool holds, const char *what)
-{
-    if (holds)
-        return;
-    fprintf(stderr, "rank %d: %s (%s)\n", group ? vb_group_rank(group) : -1, what, vb_error());
-    exit(1);
-}
-#define MUST(call) check((call) >= 0, #call)
 
 static int number_of(const char *text)
 {
@@ -44,7 +36,7 @@ static int argument(char **argv, const char *name)
 static vb_ep *ep_of(int rank)
 {
     vb_ep *ep;
-    MUST(vb_group_ep(group, rank, &ep));
+    OK(vb_group_ep(group, rank, &ep));
     return ep;
 }
 
@@ -53,14 +45,14 @@ static void trade(void)
 {
     int rank = vb_group_rank(group), size = vb_group_size(group), heard;
     for (int i = 0; i < size; i++)
-        MUST(vb_send(ep_of((rank + i) % size), &rank, sizeof rank,
-                     VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+        OK(vb_send(ep_of((rank + i) % size), &rank, sizeof rank,
+                   VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     for (int i = 0; i < size; i++) {
-        MUST(vb_recv(ep_of(i), &heard, sizeof heard, NULL, NULL));
-        check(heard == i, "a message came from the wrong rank");
+        OK(vb_recv(ep_of(i), &heard, sizeof heard, NULL, NULL));
+        CHECK_EQ(heard, i);
     }
     for (int i = 0; i < size; i++)
-        MUST(vb_flush(ep_of(i), NULL));
+        OK(vb_flush(ep_of(i), NULL));
 }
 
 /* So that nobody leaves, and takes queue pairs along, while another still looks at its own. */
@@ -69,11 +61,11 @@ static void meet(void)
     int rank = vb_group_rank(group), size = vb_group_size(group);
     char nothing;
     if (rank)
-        MUST(vb_send(ep_of(0), "", 0, NULL));
+        OK(vb_send(ep_of(0), "", 0, NULL));
     for (int i = rank ? 0 : 1; i < (rank ? 1 : size); i++)
-        MUST(vb_recv(ep_of(i), &nothing, 0, NULL, NULL));
+        OK(vb_recv(ep_of(i), &nothing, 0, NULL, NULL));
     for (int i = 1; i < size && !rank; i++)
-        MUST(vb_send(ep_of(i), "", 0, NULL));
+        OK(vb_send(ep_of(i), "", 0, NULL));
 }
 
 static int count_xrc_senders(void)
@@ -86,8 +78,7 @@ static int count_xrc_senders(void)
             count += sq->qp->qp_type == IBV_QPT_XRC_SEND;
     pthread_mutex_unlock(&iface->setup_lock);
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
-        check(!conn->rail_count || vbi_link_uses_xrc(conn->rails[0]->link),
-              "a link has an RC queue pair");
+        CHECK(!conn->rail_count || vbi_link_uses_xrc(conn->rails[0]->link));
     return count;
 }
 
@@ -95,12 +86,13 @@ static void check_connections(const char *method, int hosts)
 {
     for (int i = 0; i < vb_group_size(group); i++) {
         const vb_ep_info *info;
-        MUST(vb_ep_query(ep_of(i), &info));
-        check(info->rank == i, "an endpoint has the wrong rank");
-        check(!strcmp(method, "any") || !strcmp(method, info->method), info->method);
+        OK(vb_ep_query(ep_of(i), &info));
+        CHECK_EQ(info->rank, i);
+        if (strcmp(method, "any") != 0)
+            CHECK_STR(info->method, method);
     }
     if (hosts > 0)
-        check(count_xrc_senders() == hosts, "the send queue pairs do not number the hosts");
+        CHECK_EQ(count_xrc_senders(), hosts);
 }
 
 static void expect_absence(int joined, int absent)
@@ -108,8 +100,9 @@ static void expect_absence(int joined, int absent)
     char name[32];
     snprintf(name, sizeof name, "rank %d ", absent);
     int rc = joined < 0 ? joined : vb_send(ep_of(absent), "x", 1, NULL);
-    check(rc == VB_ETIMEDOUT && !strcmp(vb_error_id(), "rank-missing") && strstr(vb_error(), name),
-          "the absent rank is not named");
+    CHECK_EQ(rc, VB_ETIMEDOUT);
+    CHECK_STR(vb_error_id(), "rank-missing");
+    CHECK_CONTAINS(vb_error(), name);
 }
 
 /* Rank 0 finishes its send while the other makes no call at all. */
@@ -119,37 +112,39 @@ static void trade_with_busy_rank(int busy)
     int64_t timeout_ns = ctx->agent.timeout_ns, start = vbi_now();
     if (vb_group_rank(group) == busy) {
         usleep((useconds_t)(2 * timeout_ns / VBI_US));
-        MUST(vb_recv(ep_of(0), &byte, 1, NULL, NULL));
+        OK(vb_recv(ep_of(0), &byte, 1, NULL, NULL));
     } else if (vb_group_rank(group) == 0) {
-        MUST(vb_send(ep_of(busy), &byte, 1, NULL));
-        MUST(vb_flush(ep_of(busy), NULL));
-        check(vbi_now() - start < 3 * timeout_ns / 2, "the send waited for the busy rank");
+        OK(vb_send(ep_of(busy), &byte, 1, NULL));
+        OK(vb_flush(ep_of(busy), NULL));
+        CHECK(vbi_now() - start < 3 * timeout_ns / 2);
     }
 }
 
 int main(int argc, char **argv)
 {
-    check(argc > 1, "usage: connect_job METHOD [hosts=N] [absent=RANK] [busy=RANK]");
+    CHECK(argc > 1);
     int absent = argument(argv, "absent="), busy = argument(argv, "busy=");
     const char *rank = getenv("VERBENA_RANK");
     if (absent >= 0 && absent == number_of(rank ? rank : getenv("PMIX_RANK")))
         return 0;
-    MUST(vb_open(NULL, &ctx));
+    OK(vb_open(NULL, &ctx));
     int joined = vb_group_join(ctx, NULL, &group);
     if (absent >= 0) {
         expect_absence(joined, absent);
         vb_close(ctx);
         return 0;
     }
-    MUST(joined);
+    OK(joined);
+    static char name[32];
+    snprintf(name, sizeof name, "rank %d", vb_group_rank(group));
+    check_begin(name);
     if (busy >= 0)
         trade_with_busy_rank(busy);
     trade();
     check_connections(argv[1], argument(argv, "hosts="));
     meet();
     int size = vb_group_rank(group) ? 0 : vb_group_size(group);
-    group = NULL;
-    MUST(vb_close(ctx));
+    OK(vb_close(ctx));
     if (size)
         printf("%d ranks connected\n", size);
     return 0;

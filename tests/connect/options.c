@@ -1,5 +1,5 @@
 /* Option structs that no release could have made, and options that would be ignored. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #define SIZED(type, bytes) (&(type){.size = (bytes)})
 
@@ -20,9 +20,9 @@ TEST(a_struct_shorter_than_any_release_had_is_refused_by_every_call)
         FAILS(vb_resolve(pair.target, SIZED(vb_resolve_options, size), &route), VB_EINVAL);
         FAILS(vb_multicast_join(own, "239.1.1.1", SIZED(vb_multicast_options, size), &ep),
               VB_EINVAL);
-        SAYS(vb_error(), "sizeof(vb_multicast_options)");
+        CHECK_CONTAINS(vb_error(), "sizeof(vb_multicast_options)");
         FAILS(vb_group_join(own, SIZED(vb_group_options, size), &group), VB_EINVAL);
-        SAYS(vb_error(), ".ranks");
+        CHECK_CONTAINS(vb_error(), ".ranks");
     }
     FAILS(vb_connect(own, pair.target, SIZED(vb_ep_options, 64), &ep), VB_EINVAL);
     FAILS(vb_mem_alloc(own, 64, SIZED(vb_mem_options, 4), &mem), VB_EINVAL);
@@ -59,7 +59,7 @@ TEST(the_size_of_a_job_in_the_size_field_is_refused)
         if (size == sizeof(vb_group_options))
             continue;
         FAILS(vb_group_join(ctx, VB_GROUP_OPTIONS(.size = size), &group), VB_EINVAL);
-        SAYS(vb_error(), ".ranks");
+        CHECK_CONTAINS(vb_error(), ".ranks");
     }
     OK(vb_close(ctx));
 }
@@ -71,10 +71,10 @@ TEST(a_rank_without_ranks_is_refused_unless_the_launcher_agrees)
     make_rendezvous();
     OK(vb_open(NULL, &ctx));
     FAILS(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = 3), &group), VB_EINVAL);
-    SAYS(vb_error(), ".ranks");
+    CHECK_CONTAINS(vb_error(), ".ranks");
     CHECK(setenv("VERBENA_RANK", "1", 1) == 0 && setenv("VERBENA_SIZE", "4", 1) == 0);
     FAILS(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = 3), &group), VB_EINVAL);
-    SAYS(vb_error(), ".rank = 3 without .ranks");
+    CHECK_CONTAINS(vb_error(), ".rank = 3 without .ranks");
     OK(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = 1), &group));
     OK(vb_close(ctx));
 }

@@ -1,19 +1,10 @@
 /* What two ends agree on, on whichever link the surroundings offer. Both live in this process. */
+#include "harness/harness.h"
+
 #include <arpa/inet.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 #include <verbena.h>
-
-#include <cmocka.h>
-
-#define OK(call) assert_string_equal((call) < 0 ? vb_error() : "", "")
-#define SAYS(text, part) assert_string_equal(strstr(text, part) ? (part) : (text), part)
-#define TEST(name) static void name(void **unused __attribute__((unused)))
 
 enum {
     PATIENCE_MS = 60000
@@ -32,20 +23,18 @@ static void open_both(const vb_options *of_server, const vb_ep_options *of_liste
     OK(vb_open(of_client, &client));
 }
 
-static int close_both(void **unused)
+TEARDOWN(close_both)
 {
-    (void)unused;
     vb_close(client);
     vb_close(server);
     client = server = NULL;
-    return 0;
 }
 
 static vb_event await(vb_ctx *ctx, uint32_t kind)
 {
     vb_event event;
-    assert_int_equal(vb_poll(ctx, &event, 1, PATIENCE_MS), 1);
-    assert_int_equal(event.kind, kind);
+    CHECK_EQ(vb_poll(ctx, &event, 1, PATIENCE_MS), 1);
+    CHECK_EQ(event.kind, kind);
     return event;
 }
 
@@ -65,12 +54,12 @@ static void pass(vb_ctx *from_ctx, vb_ep *from, vb_ctx *to_ctx, vb_ep *to, size_
     OK(vb_send(from, sent, len, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     vb_event event;
     for (time_t start = time(NULL); !vb_poll(to_ctx, &event, 1, 0);) {
-        assert_true(time(NULL) - start < PATIENCE_MS / 1000);
+        CHECK(time(NULL) - start < PATIENCE_MS / 1000);
         OK(vb_poll(from_ctx, NULL, 0, 0));
     }
-    assert_int_equal(event.status, 0);
-    assert_int_equal(event.len, len);
-    assert_memory_equal(sent, received, len);
+    CHECK_EQ(event.status, 0);
+    CHECK_EQ(event.len, len);
+    CHECK_MEM(sent, received, len);
 }
 
 static void connect_and_trade(vb_ep **dialled)
@@ -78,8 +67,8 @@ static void connect_and_trade(vb_ep **dialled)
     vb_ep *accepted;
     OK(vb_connect(client, target, NULL, dialled));
     OK(vb_accept(listener, NULL, &accepted));
-    assert_string_equal(info_of(accepted)->method, info_of(*dialled)->method);
-    assert_memory_equal(info_of(accepted)->rails->gid, info_of(*dialled)->rails->peer_gid, 16);
+    CHECK_STR(info_of(accepted)->method, info_of(*dialled)->method);
+    CHECK_MEM(info_of(accepted)->rails->gid, info_of(*dialled)->rails->peer_gid, 16);
     for (size_t len = 0; len < 100000; len = 5 * len + 7) {
         pass(client, *dialled, server, accepted, len);
         pass(server, accepted, client, *dialled, len);
@@ -96,12 +85,12 @@ TEST(private_data_travels_both_ways_with_its_exact_length)
                   VB_EP_OPTIONS(.flags = VB_ASYNC, .data = question, .data_len = sizeof question),
                   &dialled));
     vb_event request = await(server, VB_EV_REQUEST);
-    assert_int_equal(request.len, sizeof question);
-    assert_memory_equal(request.data, question, sizeof question);
+    CHECK_EQ(request.len, sizeof question);
+    CHECK_MEM(request.data, question, sizeof question);
     OK(vb_accept(listener, VB_OP(.value = request.value, .data = "yes", .data_len = 3), &accepted));
-    assert_int_equal(await(client, VB_EV_CONNECTED).status, 0);
-    assert_int_equal(info_of(dialled)->data_len, 3);
-    assert_memory_equal(info_of(dialled)->data, "yes", 3);
+    CHECK_EQ(await(client, VB_EV_CONNECTED).status, 0);
+    CHECK_EQ(info_of(dialled)->data_len, 3);
+    CHECK_MEM(info_of(dialled)->data, "yes", 3);
 }
 
 TEST(a_rejection_gives_its_reason_as_harmless_text_and_is_asked_once)
@@ -111,18 +100,17 @@ TEST(a_rejection_gives_its_reason_as_harmless_text_and_is_asked_once)
     OK(vb_connect(client, target, VB_EP_OPTIONS(.flags = VB_ASYNC), &dialled));
     await(server, VB_EV_REQUEST);
     OK(vb_reject(listener, "closed for \033[31mrepairs", NULL));
-    assert_int_equal(await(client, VB_EV_CONNECTED).status, VB_EREFUSED);
-    SAYS(vb_ep_error(dialled), "closed for ?[31mrepairs");
-    assert_int_equal(vb_reject(listener, "again", NULL), VB_EAGAIN);
+    CHECK_EQ(await(client, VB_EV_CONNECTED).status, VB_EREFUSED);
+    CHECK_CONTAINS(vb_ep_error(dialled), "closed for ?[31mrepairs");
+    CHECK_EQ(vb_reject(listener, "again", NULL), VB_EAGAIN);
 }
 
 TEST(a_listener_that_never_answers_times_the_dialler_out)
 {
     open_both(NULL, VB_EP_OPTIONS(.flags = VB_ASK), NULL);
     vb_ep *dialled;
-    assert_int_equal(vb_connect(client, target, VB_EP_OPTIONS(.timeout_ms = 300), &dialled),
-                     VB_ETIMEDOUT);
-    SAYS(vb_error(), "within 300 ms");
+    CHECK_EQ(vb_connect(client, target, VB_EP_OPTIONS(.timeout_ms = 300), &dialled), VB_ETIMEDOUT);
+    CHECK_CONTAINS(vb_error(), "within 300 ms");
 }
 
 TEST(a_port_with_no_listener_is_refused)
@@ -130,8 +118,8 @@ TEST(a_port_with_no_listener_is_refused)
     open_both(NULL, NULL, NULL);
     OK(vb_listener_close(listener));
     vb_ep *dialled;
-    assert_int_equal(vb_connect(client, target, NULL, &dialled), VB_EREFUSED);
-    assert_string_equal(vb_error_id(), "no-listener");
+    CHECK_EQ(vb_connect(client, target, NULL, &dialled), VB_EREFUSED);
+    CHECK_STR(vb_error_id(), "no-listener");
 }
 
 TEST(ends_with_different_queues_agree)
@@ -143,8 +131,8 @@ TEST(ends_with_different_queues_agree)
         vb_ep *dialled;
         connect_and_trade(&dialled);
         if (i % 4 == 3 && i / 4 != 3)
-            SAYS(info_of(dialled)->notes, "RC in place of XRC");
-        close_both(NULL);
+            CHECK_CONTAINS(info_of(dialled)->notes, "RC in place of XRC");
+        close_both();
     }
 }
 
@@ -153,8 +141,8 @@ static int call(const void *bytes, size_t len)
     struct sockaddr_in address = {
         AF_INET, htons(vb_listener_port(listener)), {htonl(INADDR_LOOPBACK)}, {0}};
     int fd = socket(AF_INET, SOCK_STREAM, 0);
-    assert_int_equal(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
-    assert_int_equal(write(fd, bytes, len), len);
+    CHECK_EQ(connect(fd, (struct sockaddr *)&address, sizeof address), 0);
+    CHECK_EQ(write(fd, bytes, len), len);
     return fd;
 }
 
@@ -181,8 +169,8 @@ TEST(another_wire_version_is_refused_with_the_reason)
     int fd = call("\5\0VRBN\11", 7);
     ssize_t len = recv(fd, answer, sizeof answer, MSG_WAITALL);
     close(fd);
-    assert_memory_equal(answer + 2, "VRBN\2", 5);
-    assert_non_null(memmem(answer, (size_t)len, "version 9", 9));
+    CHECK_MEM(answer + 2, "VRBN\2", 5);
+    CHECK(memmem(answer, (size_t)len, "version 9", 9));
 }
 
 TEST(a_full_backlog_makes_a_client_wait_its_turn)
@@ -192,9 +180,9 @@ TEST(a_full_backlog_makes_a_client_wait_its_turn)
     vb_event event;
     OK(vb_connect(client, target, NULL, &first));
     OK(vb_connect(client, target, VB_EP_OPTIONS(.flags = VB_ASYNC), &second));
-    assert_int_equal(vb_poll(client, &event, 1, 100), 0);
+    CHECK_EQ(vb_poll(client, &event, 1, 100), 0);
     OK(vb_accept(listener, NULL, &accepted));
-    assert_int_equal(await(client, VB_EV_CONNECTED).status, 0);
+    CHECK_EQ(await(client, VB_EV_CONNECTED).status, 0);
 }
 
 TEST(a_client_that_came_and_went_is_still_accepted_with_its_message)
@@ -207,24 +195,6 @@ TEST(a_client_that_came_and_went_is_still_accepted_with_its_message)
     OK(vb_ep_close(dialled, NULL));
     OK(vb_accept(listener, NULL, &accepted));
     OK(vb_recv(accepted, text, sizeof text, NULL, NULL));
-    assert_string_equal(text, "gone");
-    assert_int_equal(vb_recv(accepted, text, sizeof text, NULL, NULL), VB_ECLOSED);
-}
-
-int main(int argc, char **argv)
-{
-#define CASE(name) cmocka_unit_test_teardown(name, close_both)
-    const struct CMUnitTest tests[] = {
-        CASE(private_data_travels_both_ways_with_its_exact_length),
-        CASE(a_rejection_gives_its_reason_as_harmless_text_and_is_asked_once),
-        CASE(a_listener_that_never_answers_times_the_dialler_out),
-        CASE(a_port_with_no_listener_is_refused),
-        CASE(ends_with_different_queues_agree),
-        CASE(garbage_and_silence_do_not_keep_a_real_client_out),
-        CASE(another_wire_version_is_refused_with_the_reason),
-        CASE(a_full_backlog_makes_a_client_wait_its_turn),
-        CASE(a_client_that_came_and_went_is_still_accepted_with_its_message),
-    };
-    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_STR(text, "gone");
+    CHECK_EQ(vb_recv(accepted, text, sizeof text, NULL, NULL), VB_ECLOSED);
 }

@@ -1,5 +1,5 @@
 /* One process for each rank, at each kind of rendezvous. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
@@ -59,13 +59,13 @@ ROLE(second_claimant)
     uint32_t rank = hear(director);
     OK(vb_open(NULL, &ctx));
     FAILS(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = rank, .ranks = 2), &group), VB_EREFUSED);
-    SAYS(vb_error_id(), "job-rank");
+    CHECK_CONTAINS(vb_error_id(), "job-rank");
     snprintf(name, sizeof name, "pid %d on %s has", (int)hear(director),
              rank ? "node-b" : "node-a");
-    SAYS(vb_error(), name);
+    CHECK_CONTAINS(vb_error(), name);
     CHECK(gethostname(host, sizeof host) == 0);
     snprintf(name, sizeof name, "pid %d on %s cannot", getpid(), host);
-    SAYS(vb_error(), name);
+    CHECK_CONTAINS(vb_error(), name);
     OK(vb_close(ctx));
 }
 
@@ -166,9 +166,9 @@ TEST(rank_0_is_told_when_the_address_is_taken_or_not_its_own)
     OK(vb_open(NULL, &ctx));
     OK(vb_listen(ctx, ":7500", NULL, &listener));
     FAILS(vb_group_join(ctx, VB_GROUP_OPTIONS(.ranks = 2), &group), VB_EBUSY);
-    SAYS(vb_error(), "TCP port 7500");
+    CHECK_CONTAINS(vb_error(), "TCP port 7500");
     FAILS(vb_group_join(ctx, VB_GROUP_OPTIONS(.rendezvous = "node-b:7500", .ranks = 2), &group),
           VB_EINVAL);
-    SAYS(vb_error(), "not an address of its host");
+    CHECK_CONTAINS(vb_error(), "not an address of its host");
     OK(vb_close(ctx));
 }

@@ -2,13 +2,13 @@
 
 foreach(name text selector cards)
   add_executable(discover_${name} ${name}.c)
-  target_link_libraries(discover_${name} PRIVATE verbena_objects PkgConfig::CMOCKA)
+  target_link_libraries(discover_${name} PRIVATE verbena_objects test_harness)
   verbena_test(discover.${name} COMMAND discover_${name})
 endforeach()
 
 foreach(name attributes pingpong)
   add_executable(discover_${name} ${name}.c queue.c)
-  target_link_libraries(discover_${name} PRIVATE verbena PkgConfig::IBVERBS PkgConfig::RDMACM)
+  target_link_libraries(discover_${name} PRIVATE verbena test_checks PkgConfig::IBVERBS PkgConfig::RDMACM)
 endforeach()
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})

@@ -17,8 +17,8 @@ static struct ibv_ah_attr follow(const vb_route *route, struct ibv_qp *qp, uint3
     struct ibv_qp_attr attr;
     int mask;
     for (size_t i = 0; i < sizeof states / sizeof *states; i++) {
-        REQUIRE(vb_qp_attr(route, qp->qp_type, states[i], peer_qp_num, &attr, &mask) == 0);
-        REQUIRE(ibv_modify_qp(qp, &attr, mask) == 0);
+        CHECK(vb_qp_attr(route, qp->qp_type, states[i], peer_qp_num, &attr, &mask) == 0);
+        CHECK(ibv_modify_qp(qp, &attr, mask) == 0);
     }
     return attr.ah_attr;
 }
@@ -48,7 +48,7 @@ static void card_accepts_xrc_masks(const vb_route *route, struct queue *queue)
     struct ibv_xrcd *xrcd = ibv_open_xrcd(
         queue->context, &(struct ibv_xrcd_init_attr){
                             IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1, O_CREAT});
-    REQUIRE(xrcd);
+    CHECK(xrcd);
     struct ibv_qp *sender = ibv_create_qp_ex(
         queue->context, &(struct ibv_qp_init_attr_ex){.send_cq = queue->cq,
                                                       .cap = {1, 0, 1, 0, 0},
@@ -59,25 +59,25 @@ static void card_accepts_xrc_masks(const vb_route *route, struct queue *queue)
         queue->context, &(struct ibv_qp_init_attr_ex){.qp_type = IBV_QPT_XRC_RECV,
                                                       .comp_mask = IBV_QP_INIT_ATTR_XRCD,
                                                       .xrcd = xrcd});
-    REQUIRE(sender && receiver);
+    CHECK(sender && receiver);
     follow(route, sender, receiver->qp_num);
     follow(route, receiver, sender->qp_num);
-    REQUIRE(ibv_destroy_qp(sender) == 0 && ibv_destroy_qp(receiver) == 0);
-    REQUIRE(ibv_close_xrcd(xrcd) == 0);
+    CHECK(ibv_destroy_qp(sender) == 0 && ibv_destroy_qp(receiver) == 0);
+    CHECK(ibv_close_xrcd(xrcd) == 0);
 }
 
 static void addresses_bind_to_the_port(const vb_port *port, struct ibv_context *context)
 {
     struct sockaddr_storage addresses[128];
     int count = vb_port_addresses(context, port->number, addresses, 128);
-    REQUIRE(count > 0 && vb_port_addresses(context, port->number, NULL, 0) == count);
-    REQUIRE(vb_port_addresses(context, 0, addresses, 1) == VB_ENODEV);
+    CHECK(count > 0 && vb_port_addresses(context, port->number, NULL, 0) == count);
+    CHECK(vb_port_addresses(context, 0, addresses, 1) == VB_ENODEV);
     for (int i = 0; i < count && i < 128; i++) {
         struct rdma_cm_id *id;
-        REQUIRE(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == 0);
-        REQUIRE(rdma_bind_addr(id, (struct sockaddr *)&addresses[i]) == 0);
-        REQUIRE(id->verbs && strcmp(id->verbs->device->name, port->device->name) == 0);
-        REQUIRE(id->port_num == port->number);
+        CHECK(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == 0);
+        CHECK(rdma_bind_addr(id, (struct sockaddr *)&addresses[i]) == 0);
+        CHECK(id->verbs && strcmp(id->verbs->device->name, port->device->name) == 0);
+        CHECK(id->port_num == port->number);
         rdma_destroy_id(id);
     }
 }
@@ -88,10 +88,10 @@ int main(int argc, char **argv)
     const vb_route *routes[2];
     struct ibv_qp_attr attr;
     int mask;
-    REQUIRE(argc == 5);
+    CHECK(argc == 5);
     for (int i = 0; i < 2; i++)
-        REQUIRE(vb_resolve(argv[2 + 2 * i], VB_RESOLVE_OPTIONS(.ports = argv[1 + 2 * i]),
-                           &routes[i]) == 0);
+        CHECK(vb_resolve(argv[2 + 2 * i], VB_RESOLVE_OPTIONS(.ports = argv[1 + 2 * i]),
+                         &routes[i]) == 0);
 
     const vb_port *port = routes[0]->port;
     queue_open(&queue, port->device->name, IBV_QPT_RC);
@@ -101,9 +101,9 @@ int main(int argc, char **argv)
     queue_close(&queue);
 
     if (port->link == VB_LINK_IWARP) {
-        REQUIRE(vb_qp_attr(routes[0], IBV_QPT_RC, IBV_QPS_INIT, 1, &attr, &mask) == VB_ENOTSUP);
+        CHECK(vb_qp_attr(routes[0], IBV_QPT_RC, IBV_QPS_INIT, 1, &attr, &mask) == VB_ENOTSUP);
     } else {
-        REQUIRE(vb_qp_attr(routes[0], IBV_QPT_RC, IBV_QPS_ERR, 1, &attr, &mask) == VB_EINVAL);
+        CHECK(vb_qp_attr(routes[0], IBV_QPT_RC, IBV_QPS_ERR, 1, &attr, &mask) == VB_EINVAL);
         exchange(routes, IBV_QPT_RC);
         exchange(routes, IBV_QPT_UC);
         exchange(routes, IBV_QPT_UD);

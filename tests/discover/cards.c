@@ -2,8 +2,8 @@
  * Discovery on what neither the software fabric nor the kernel's drivers can show. This program
  * stands in for libibverbs and the interface list: one card with one port, and no rdma_cm.
  */
-#include "check.h"
 #include "discover/discover.h"
+#include "harness/harness.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -127,7 +127,7 @@ static void add_address(const char *name, const char *text)
 {
     uint8_t ip[16];
     union vbi_sockaddr address;
-    assert_int_equal(inet_pton(AF_INET6, text, ip), 1);
+    CHECK_EQ(inet_pton(AF_INET6, text, ip), 1);
     vbi_ip_to_sockaddr(ip, 0, &address);
     memcpy(&add_entry(name)->address, &address, sizeof address);
 }
@@ -137,22 +137,24 @@ static void add_gid(uint32_t index, const char *text, enum ibv_gid_type type, ui
     struct ibv_gid_entry *entry = &world.gids[world.gid_count++];
     *entry = (struct ibv_gid_entry){
         .gid_index = index, .port_num = 1, .gid_type = type, .ndev_ifindex = ifindex};
-    assert_int_equal(inet_pton(AF_INET6, text, entry->gid.raw), 1);
+    CHECK_EQ(inet_pton(AF_INET6, text, entry->gid.raw), 1);
 }
 
-static int reset(void **state)
+SETUP(create_card)
 {
-    vb_host_free(world.host);
-    memset(&world, 0, sizeof world);
     strcpy(world.device.name, "0card"); /* before any that this machine has */
     world.port.state = IBV_PORT_ACTIVE;
     world.port.link_layer = IBV_LINK_LAYER_ETHERNET;
-    return 0;
+}
+
+TEARDOWN(free_host)
+{
+    vb_host_free(world.host);
 }
 
 static const vb_port *discover(void)
 {
-    assert_int_equal(vb_discover(&world.host), 0);
+    CHECK_EQ(vb_discover(&world.host), 0);
     return world.host->devices->ports;
 }
 
@@ -164,11 +166,11 @@ TEST(a_foreign_gid_is_not_taken_for_a_local_interface_with_the_same_index)
     add_gid(1, "::ffff:10.0.0.1", IBV_GID_TYPE_ROCE_V2, 2);
     add_gid(2, "::ffff:10.9.0.5", IBV_GID_TYPE_ROCE_V2, 7);
     const vb_port *port = discover();
-    assert_null(port->gids);
-    assert_null(port->addresses);
-    assert_string_equal(port->problem_id, "no-gid");
-    assert_contains(port->problem, "macvlan");
-    assert_int_equal(port->foreign_gids->next->next->index, 2);
+    CHECK(!port->gids);
+    CHECK(!port->addresses);
+    CHECK_STR(port->problem_id, "no-gid");
+    CHECK_CONTAINS(port->problem, "macvlan");
+    CHECK_EQ(port->foreign_gids->next->next->index, 2);
 }
 
 TEST(an_interface_with_no_address_can_use_its_default_gid)
@@ -176,9 +178,9 @@ TEST(an_interface_with_no_address_can_use_its_default_gid)
     add_link("net0", 2, NULL, 0);
     add_gid(0, "fe80::1", IBV_GID_TYPE_ROCE_V2, 2);
     const vb_port *port = discover();
-    assert_null(port->problem);
-    assert_string_equal(port->gids->interface, "net0");
-    assert_string_equal(port->methods, "udcm,oob");
+    CHECK(!port->problem);
+    CHECK_STR(port->gids->interface, "net0");
+    CHECK_STR(port->methods, "udcm,oob");
 }
 
 TEST(an_address_is_found_under_an_alias_at_the_end_of_a_long_table)
@@ -190,10 +192,10 @@ TEST(an_address_is_found_under_an_alias_at_the_end_of_a_long_table)
     add_gid(200, "::ffff:10.0.0.1", IBV_GID_TYPE_ROCE_V2, 2);
     add_gid(201, "::ffff:10.0.0.1", IBV_GID_TYPE_ROCE_V1, 2);
     const vb_address *address = discover()->addresses;
-    assert_int_equal(address->gid->index, 200);
-    assert_string_equal(address->interface, "net0");
-    assert_ptr_equal(vb_host_find_address(world.host, address->sockaddr, NULL), address);
-    assert_null(vb_host_find_address(world.host, address->sockaddr, address));
+    CHECK_EQ(address->gid->index, 200);
+    CHECK_STR(address->interface, "net0");
+    CHECK(vb_host_find_address(world.host, address->sockaddr, NULL) == address);
+    CHECK(!vb_host_find_address(world.host, address->sockaddr, address));
 }
 
 TEST(ipoib_is_matched_by_guid_and_takes_the_full_members_pkey)
@@ -210,11 +212,11 @@ TEST(ipoib_is_matched_by_guid_and_takes_the_full_members_pkey)
     add_link("ibbarred", 4, "fe80::a1", 0x8006);
     add_address("ibbarred", "::ffff:10.0.2.1");
     const vb_port *port = discover();
-    assert_int_equal(port->guid, 0xa1);
-    assert_null(port->gids->next);
-    assert_string_equal(port->addresses->interface, "ibbond");
-    assert_int_equal(port->addresses->pkey_index, 3);
-    assert_null(port->addresses->next);
+    CHECK_EQ(port->guid, 0xa1);
+    CHECK(!port->gids->next);
+    CHECK_STR(port->addresses->interface, "ibbond");
+    CHECK_EQ(port->addresses->pkey_index, 3);
+    CHECK(!port->addresses->next);
 }
 
 TEST(a_link_without_a_subnet_manager_names_the_cure)
@@ -222,41 +224,25 @@ TEST(a_link_without_a_subnet_manager_names_the_cure)
     world.port = (struct ibv_port_attr){IBV_PORT_INIT, .link_layer = IBV_LINK_LAYER_INFINIBAND};
     add_gid(0, "fe80::a1", IBV_GID_TYPE_IB, 0);
     const vb_port *port = discover();
-    assert_string_equal(port->problem_id, "no-subnet-manager");
-    assert_contains(port->problem, "opensm");
-    assert_string_equal(port->methods, "");
+    CHECK_STR(port->problem_id, "no-subnet-manager");
+    CHECK_CONTAINS(port->problem, "opensm");
+    CHECK_STR(port->methods, "");
 }
 
 TEST(iwarp_without_rdma_cm_cannot_be_used)
 {
     world.device.transport_type = IBV_TRANSPORT_IWARP;
     add_gid(0, "200:0:1::", IBV_GID_TYPE_IB, 0);
-    assert_contains(discover()->problem, "modprobe rdma_ucm");
+    CHECK_CONTAINS(discover()->problem, "modprobe rdma_ucm");
 }
 
 TEST(a_card_that_is_barred_is_listed_but_a_lack_of_descriptors_is_an_error)
 {
     const vb_host *host;
     world.open_errno = EMFILE;
-    assert_int_equal(vb_discover(&host), VB_ELIMIT);
-    assert_null(host);
+    CHECK_EQ(vb_discover(&host), VB_ELIMIT);
+    CHECK(!host);
     world.open_errno = EACCES;
-    assert_null(discover());
-    assert_string_equal(world.host->devices->problem_id, "permission");
-}
-
-#define CASE(name) cmocka_unit_test_setup_teardown(name, reset, reset)
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_foreign_gid_is_not_taken_for_a_local_interface_with_the_same_index),
-        CASE(an_interface_with_no_address_can_use_its_default_gid),
-        CASE(an_address_is_found_under_an_alias_at_the_end_of_a_long_table),
-        CASE(ipoib_is_matched_by_guid_and_takes_the_full_members_pkey),
-        CASE(a_link_without_a_subnet_manager_names_the_cure),
-        CASE(iwarp_without_rdma_cm_cannot_be_used),
-        CASE(a_card_that_is_barred_is_listed_but_a_lack_of_descriptors_is_an_error),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK(!discover());
+    CHECK_STR(world.host->devices->problem_id, "permission");
 }

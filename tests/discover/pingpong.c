@@ -36,14 +36,14 @@ static void meet(vb_ep *ep)
 {
     char word[4];
     size_t len;
-    REQUIRE(vb_send(ep, "end", 4, NULL) == 0);
-    REQUIRE(vb_recv(ep, word, sizeof word, &len, NULL) == 0 && strcmp(word, "end") == 0);
+    CHECK(vb_send(ep, "end", 4, NULL) == 0);
+    CHECK(vb_recv(ep, word, sizeof word, &len, NULL) == 0 && strcmp(word, "end") == 0);
 }
 
 static void from_reset(vb_ep *ep)
 {
     queue_open(&queue, rail->device, IBV_QPT_RC);
-    REQUIRE(vb_connect_qp(ep, queue.qp, NULL) == 0);
+    CHECK(vb_connect_qp(ep, queue.qp, NULL) == 0);
     queue_post_receive(&queue);
     play();
     meet(ep);
@@ -56,13 +56,12 @@ static void from_init(vb_ep *ep)
     struct ibv_qp_init_attr init;
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT, .port_num = rail->port};
     queue_open(&queue, rail->device, IBV_QPT_UC);
-    REQUIRE(ibv_modify_qp(queue.qp, &attr,
-                          IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS) ==
-            0);
+    CHECK(ibv_modify_qp(queue.qp, &attr,
+                        IBV_QP_STATE | IBV_QP_PORT | IBV_QP_PKEY_INDEX | IBV_QP_ACCESS_FLAGS) == 0);
     queue_post_receive(&queue);
-    REQUIRE(vb_connect_qp(ep, queue.qp, NULL) == 0);
-    REQUIRE(ibv_query_qp(queue.qp, &attr, IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MTU, &init) == 0);
-    REQUIRE(attr.qp_access_flags == 0 && 128u << attr.path_mtu == rail->mtu);
+    CHECK(vb_connect_qp(ep, queue.qp, NULL) == 0);
+    CHECK(ibv_query_qp(queue.qp, &attr, IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MTU, &init) == 0);
+    CHECK(attr.qp_access_flags == 0 && 128u << attr.path_mtu == rail->mtu);
     play();
     meet(ep);
     queue_close(&queue);
@@ -71,7 +70,7 @@ static void from_init(vb_ep *ep)
 static void refuse(vb_ep *ep, enum ibv_qp_type type, int code, const char *cause)
 {
     queue_open(&queue, rail->device, type);
-    REQUIRE(vb_connect_qp(ep, queue.qp, NULL) == code && strstr(vb_error(), cause));
+    CHECK(vb_connect_qp(ep, queue.qp, NULL) == code && strstr(vb_error(), cause));
     queue_close(&queue);
 }
 
@@ -97,8 +96,8 @@ static void alone(vb_ep *ep)
     size_t len;
     queue_open(&queue, rail->device, IBV_QPT_RC);
     if (is_client)
-        REQUIRE(vb_connect_qp(ep, queue.qp, VB_OP(.timeout_ms = 50)) == VB_ETIMEDOUT);
-    REQUIRE(vb_recv(ep, &byte, 1, &len, NULL) < 0);
+        CHECK(vb_connect_qp(ep, queue.qp, VB_OP(.timeout_ms = 50)) == VB_ETIMEDOUT);
+    CHECK(vb_recv(ep, &byte, 1, &len, NULL) < 0);
     queue_close(&queue);
 }
 
@@ -113,13 +112,13 @@ static vb_ep *find_peer(vb_ctx *ctx, const char *target)
     vb_ep *ep;
     vb_listener *listener;
     if (target) {
-        REQUIRE(vb_connect(ctx, target, NULL, &ep) == 0);
+        CHECK(vb_connect(ctx, target, NULL, &ep) == 0);
         return ep;
     }
-    REQUIRE(vb_listen(ctx, ":0", NULL, &listener) == 0);
+    CHECK(vb_listen(ctx, ":0", NULL, &listener) == 0);
     printf("listening on port %d\n", vb_listener_port(listener));
     fflush(stdout);
-    REQUIRE(vb_accept(listener, NULL, &ep) == 0);
+    CHECK(vb_accept(listener, NULL, &ep) == 0);
     return ep;
 }
 
@@ -137,14 +136,14 @@ int main(int argc, char **argv)
 {
     vb_ctx *ctx;
     const vb_ep_info *info;
-    REQUIRE(argc == 2 || argc == 3);
+    CHECK(argc == 2 || argc == 3);
     const struct scene *scene = scenes;
     while (scene->name && strcmp(scene->name, argv[1]) != 0)
         scene++;
-    REQUIRE(scene->name && vb_open(NULL, &ctx) == 0);
+    CHECK(scene->name && vb_open(NULL, &ctx) == 0);
     is_client = argc == 3;
     vb_ep *ep = find_peer(ctx, argv[2]);
-    REQUIRE(vb_ep_query(ep, &info) == 0 && info->rails);
+    CHECK(vb_ep_query(ep, &info) == 0 && info->rails);
     rail = info->rails;
     print_path(info);
     scene->run(ep);

@@ -2,6 +2,8 @@
 #ifndef TESTS_DISCOVER_QUEUE_H
 #define TESTS_DISCOVER_QUEUE_H
 
+#include "harness/check.h"
+
 #include <verbena_verbs.h>
 
 enum {
@@ -19,10 +21,6 @@ struct queue {
     uint32_t peer_qp_num;
     uint8_t out[QUEUE_MESSAGE_BYTES], in[QUEUE_MESSAGE_BYTES];
 };
-
-/* End the program with a message unless @condition holds. */
-#define REQUIRE(condition) ((condition) ? (void)0 : queue_give_up(__FILE__, __LINE__, #condition))
-_Noreturn void queue_give_up(const char *file, int line, const char *condition);
 
 void queue_open(struct queue *queue, const char *device, enum ibv_qp_type type);
 void queue_close(struct queue *queue);

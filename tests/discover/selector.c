@@ -1,7 +1,7 @@
 /* Choosing ports, on a host with a dual-port card, two cards with one GUID and one with none. */
 #include "base/util.h"
-#include "check.h"
 #include "discover/discover.h"
+#include "harness/harness.h"
 
 static union vbi_sockaddr sockaddrs[2];
 static vb_device devices[4];
@@ -27,6 +27,12 @@ static vb_device devices[] = {
 };
 static const vb_host host = {.devices = devices, .name = "node"};
 
+SETUP(set_addresses)
+{
+    vbi_ip_to_sockaddr((uint8_t[16]){[10] = 0xff, 0xff, 10, 0, 0, 1}, 0, &sockaddrs[0]);
+    vbi_ip_to_sockaddr((uint8_t[16]){0xfd, [15] = 1}, 0, &sockaddrs[1]);
+}
+
 TEST(each_kind_of_item_selects_its_ports_and_addresses)
 {
     static const struct {
@@ -49,11 +55,11 @@ TEST(each_kind_of_item_selects_its_ports_and_addresses)
     };
     for (size_t i = 0; i < VBI_COUNT(cases); i++) {
         for (size_t n = 0; n < VBI_COUNT(ports); n++)
-            assert_int_equal(vb_port_selected(&host, &ports[n], cases[i].selector),
-                             cases[i].ports >> n & 1);
+            CHECK_EQ(vb_port_selected(&host, &ports[n], cases[i].selector),
+                     cases[i].ports >> n & 1);
         for (size_t n = 0; n < VBI_COUNT(addresses); n++)
-            assert_int_equal(vbi_address_selected(cases[i].selector, &addresses[n]),
-                             cases[i].addresses >> n & 1);
+            CHECK_EQ(vbi_address_selected(cases[i].selector, &addresses[n]),
+                     cases[i].addresses >> n & 1);
     }
 }
 
@@ -62,46 +68,32 @@ TEST(bad_syntax_is_refused)
     const char *const cases[] = {"",   "dual,",       "dual:",       "dual:x",
                                  ":1", "dual:999999", "10.0.0.0/33", "eth/8"};
     for (size_t i = 0; i < VBI_COUNT(cases); i++) {
-        assert_int_equal(vbi_selector_check(cases[i], &host), VB_EINVAL);
-        assert_contains(vb_error(), "write DEV, DEV:PORT");
+        CHECK_EQ(vbi_selector_check(cases[i], &host), VB_EINVAL);
+        CHECK_CONTAINS(vb_error(), "write DEV, DEV:PORT");
     }
 }
 
 TEST(a_zero_or_ambiguous_guid_is_refused)
 {
-    assert_int_equal(vbi_selector_check("0000:0000:0000:0000", &host), VB_EINVAL);
-    assert_contains(vb_error(), "zero");
-    assert_int_equal(vbi_selector_check("0000:0000:0000:00b1", &host), VB_EINVAL);
-    assert_contains(vb_error(), "both twin0 and twin1");
+    CHECK_EQ(vbi_selector_check("0000:0000:0000:0000", &host), VB_EINVAL);
+    CHECK_CONTAINS(vb_error(), "zero");
+    CHECK_EQ(vbi_selector_check("0000:0000:0000:00b1", &host), VB_EINVAL);
+    CHECK_CONTAINS(vb_error(), "both twin0 and twin1");
 }
 
 TEST(an_item_that_matches_nothing_is_refused_with_what_there_is)
 {
-    assert_int_equal(vbi_selector_check("dual,dual:3", &host), VB_ENODEV);
-    assert_contains(vb_error(), "'dual:3' matches no");
-    assert_contains(vb_error(), "dual:1 (GUID 0000:0000:0000:00a1, ib0 10.0.0.1");
+    CHECK_EQ(vbi_selector_check("dual,dual:3", &host), VB_ENODEV);
+    CHECK_CONTAINS(vb_error(), "'dual:3' matches no");
+    CHECK_CONTAINS(vb_error(), "dual:1 (GUID 0000:0000:0000:00a1, ib0 10.0.0.1");
 }
 
 TEST(having_no_port_is_explained_by_the_chosen_ones_alone)
 {
-    assert_int_equal(vbi_fail_no_port("ib1", &host), VB_ENODEV);
-    assert_string_equal(vb_error_id(), "port-down");
-    assert_contains(vb_error(), "dual:2: no cable");
-    assert_null(strstr(vb_error(), "locked"));
-    assert_int_equal(vbi_fail_no_port("locked", &host), VB_ENODEV);
-    assert_contains(vb_error(), "locked: no access");
-}
-
-int main(void)
-{
-    vbi_ip_to_sockaddr((uint8_t[16]){[10] = 0xff, 0xff, 10, 0, 0, 1}, 0, &sockaddrs[0]);
-    vbi_ip_to_sockaddr((uint8_t[16]){0xfd, [15] = 1}, 0, &sockaddrs[1]);
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_kind_of_item_selects_its_ports_and_addresses),
-        cmocka_unit_test(bad_syntax_is_refused),
-        cmocka_unit_test(a_zero_or_ambiguous_guid_is_refused),
-        cmocka_unit_test(an_item_that_matches_nothing_is_refused_with_what_there_is),
-        cmocka_unit_test(having_no_port_is_explained_by_the_chosen_ones_alone),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_EQ(vbi_fail_no_port("ib1", &host), VB_ENODEV);
+    CHECK_STR(vb_error_id(), "port-down");
+    CHECK_CONTAINS(vb_error(), "dual:2: no cable");
+    CHECK(!strstr(vb_error(), "locked"));
+    CHECK_EQ(vbi_fail_no_port("locked", &host), VB_ENODEV);
+    CHECK_CONTAINS(vb_error(), "locked: no access");
 }

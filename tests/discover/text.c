@@ -1,7 +1,7 @@
 /* Reading and writing targets, addresses and GUIDs. */
 #include "base/util.h"
-#include "check.h"
 #include "discover/discover.h"
+#include "harness/harness.h"
 
 static const uint64_t some_guid = 0x0002c90300012345;
 
@@ -9,9 +9,9 @@ static union vbi_sockaddr look_up(const char *text)
 {
     struct vbi_target target;
     union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
-    assert_int_equal(vbi_target_parse(text, true, &target), 0);
-    assert_true(vbi_target_is_numeric(&target));
-    assert_int_equal(vbi_target_lookup(&target, addresses), 1);
+    CHECK_EQ(vbi_target_parse(text, true, &target), 0);
+    CHECK(vbi_target_is_numeric(&target));
+    CHECK_EQ(vbi_target_lookup(&target, addresses), 1);
     return addresses[0];
 }
 
@@ -33,10 +33,10 @@ TEST(every_form_of_target_is_read)
     };
     for (size_t i = 0; i < VBI_COUNT(cases); i++) {
         struct vbi_target target;
-        assert_int_equal(vbi_target_parse(cases[i].text, false, &target), 0);
-        assert_string_equal(target.host, cases[i].host);
-        assert_int_equal(target.guid, cases[i].is_guid ? some_guid : 0);
-        assert_int_equal(target.port, cases[i].port);
+        CHECK_EQ(vbi_target_parse(cases[i].text, false, &target), 0);
+        CHECK_STR(target.host, cases[i].host);
+        CHECK_EQ(target.guid, cases[i].is_guid ? some_guid : 0);
+        CHECK_EQ(target.port, cases[i].port);
     }
 }
 
@@ -64,17 +64,17 @@ TEST(a_wrong_target_is_refused_with_the_cause)
     };
     for (size_t i = 0; i < VBI_COUNT(cases); i++) {
         struct vbi_target target;
-        assert_int_equal(vbi_target_parse(cases[i][0], false, &target), VB_EINVAL);
-        assert_contains(vb_error(), cases[i][1]);
+        CHECK_EQ(vbi_target_parse(cases[i][0], false, &target), VB_EINVAL);
+        CHECK_CONTAINS(vb_error(), cases[i][1]);
     }
 }
 
 TEST(a_listener_may_leave_out_the_host_and_use_port_0)
 {
     struct vbi_target target;
-    assert_int_equal(vbi_target_parse(":0", true, &target), 0);
-    assert_string_equal(target.host, "");
-    assert_int_equal(target.port, 0);
+    CHECK_EQ(vbi_target_parse(":0", true, &target), 0);
+    CHECK_STR(target.host, "");
+    CHECK_EQ(target.port, 0);
 }
 
 TEST(a_guid_is_read_in_each_usual_spelling_and_no_other)
@@ -91,11 +91,11 @@ TEST(a_guid_is_read_in_each_usual_spelling_and_no_other)
     uint64_t guid;
     for (size_t i = 0; i < VBI_COUNT(good); i++) {
         guid = 0;
-        assert_true(vbi_guid_parse(good[i], &guid));
-        assert_int_equal(guid, some_guid);
+        CHECK(vbi_guid_parse(good[i], &guid));
+        CHECK_EQ(guid, some_guid);
     }
     for (size_t i = 0; i < VBI_COUNT(bad); i++)
-        assert_false(vbi_guid_parse(bad[i], &guid));
+        CHECK(!vbi_guid_parse(bad[i], &guid));
 }
 
 TEST(an_address_is_written_as_it_is_read)
@@ -108,7 +108,7 @@ TEST(an_address_is_written_as_it_is_read)
     for (size_t i = 0; i < VBI_COUNT(cases); i++) {
         char text[VBI_TEXT_MAX];
         union vbi_sockaddr address = look_up(cases[i][0]);
-        assert_string_equal(vbi_sockaddr_text(&address.any, text), cases[i][1]);
+        CHECK_STR(vbi_sockaddr_text(&address.any, text), cases[i][1]);
     }
 }
 
@@ -129,19 +129,6 @@ TEST(subnets_are_compared_to_the_bit_and_within_a_family)
         union vbi_sockaddr first = look_up(cases[i].a), second = look_up(cases[i].b);
         vbi_ip_from_sockaddr(&first.any, a);
         vbi_ip_from_sockaddr(&second.any, b);
-        assert_int_equal(vbi_ip_same_subnet(a, b, cases[i].prefix_len), cases[i].same);
+        CHECK_EQ(vbi_ip_same_subnet(a, b, cases[i].prefix_len), cases[i].same);
     }
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_form_of_target_is_read),
-        cmocka_unit_test(a_wrong_target_is_refused_with_the_cause),
-        cmocka_unit_test(a_listener_may_leave_out_the_host_and_use_port_0),
-        cmocka_unit_test(a_guid_is_read_in_each_usual_spelling_and_no_other),
-        cmocka_unit_test(an_address_is_written_as_it_is_read),
-        cmocka_unit_test(subnets_are_compared_to_the_bit_and_within_a_family),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

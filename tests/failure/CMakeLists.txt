@@ -1,11 +1,9 @@
 # Every failure path: each call that the library makes fails in turn, and limits are set too low.
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
-set(harness ../integration/harness)
 add_executable(failure main.c stories.c strikes.c ledger.c wraps_system.c wraps_verbs.c
-               ${harness}/check.c ${harness}/measure.c ${harness}/pattern.c)
-target_include_directories(failure PRIVATE ../integration)
-target_link_libraries(failure PRIVATE verbena_static)
+               ../support/measure.c ../support/pattern.c)
+target_link_libraries(failure PRIVATE verbena_static test_checks)
 target_link_options(failure PRIVATE -no-pie) # so that addr2line knows the addresses in a report
 
 foreach(file wraps_system.c wraps_verbs.c)
@@ -36,10 +34,8 @@ failure_test(tcp-job descriptors roce oob slow plain)
 verbena_test(failure.shortages LABELS plain COMMAND ${here}/../run/isolated.sh ${here}/shortages.sh)
 
 # What keeps out strangers, forged keys and too much of anything.
-file(GLOB harness_sources CONFIGURE_DEPENDS ${harness}/*.c)
-add_executable(guards strangers.c reach.c exposure.c aborts.c limits.c raw.c ${harness_sources})
-target_include_directories(guards PRIVATE ../integration)
-target_link_libraries(guards PRIVATE verbena_objects PkgConfig::CMOCKA)
+add_executable(guards strangers.c reach.c exposure.c aborts.c limits.c raw.c)
+target_link_libraries(guards PRIVATE verbena_objects test_support)
 foreach(suite strangers reach limits)
   library_test(failure.${suite} COMMAND ${here}/../run/isolated.sh verbena run --topology ib --
                guards ${suite})

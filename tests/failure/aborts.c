@@ -1,5 +1,5 @@
 /* An abort leaves the peer no queue pair to reach memory by. These run on a host with two rails. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include "api/endpoint.h"
 #include "protocol/rails.h"

@@ -1,5 +1,5 @@
 /* What a large message opens, as seen by a peer that keeps its key or guesses the region's. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include "api/endpoint.h"
 #include "protocol/progress.h"

@@ -1,6 +1,6 @@
 #include "ledger.h"
 
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <stdatomic.h>
 

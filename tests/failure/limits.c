@@ -1,5 +1,5 @@
 /* The limits in docs/guarantees.md that the integration suite does not reach. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 enum {
     WINDOW_BYTES = 512 * 1024,
@@ -16,7 +16,7 @@ TEST(an_operation_past_a_tebibyte_is_refused_before_a_byte_is_touched)
     vb_ep *ep = pair.client.ep;
     const void *key = region_alloc(pair.server.ctx, 8, MEM_ALL).key;
     FAILS(vb_send(ep, &byte, VB_MESSAGE_MAX + 1, NULL), VB_ELIMIT);
-    SAYS(vb_error(), "1099511627776");
+    CHECK_CONTAINS(vb_error(), "1099511627776");
     FAILS(vb_send(ep, &byte, SIZE_MAX, VB_OP(.flags = VB_ASYNC | VB_QUIET)), VB_ELIMIT);
     FAILS(vb_send(ep, halves, COUNT(halves), VB_OP(.flags = VB_IOV)), VB_ELIMIT);
     FAILS(vb_put(ep, &byte, VB_MESSAGE_MAX + 1, key, 0, NULL), VB_ELIMIT);
@@ -33,7 +33,7 @@ TEST(a_job_may_have_the_most_ranks_and_not_one_more)
     make_rendezvous();
     OK(vb_open(NULL, &ctx));
     FAILS(vb_group_join(ctx, VB_GROUP_OPTIONS(.ranks = VB_RANKS_MAX + 1), &group), VB_EINVAL);
-    SAYS(vb_error(), "65536");
+    CHECK_CONTAINS(vb_error(), "65536");
     OK(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = VB_RANKS_MAX - 1, .ranks = VB_RANKS_MAX),
                      &group));
     FAILS(vb_group_ep(group, VB_RANKS_MAX, &ep), VB_EINVAL);
@@ -72,7 +72,7 @@ TEST(a_connect_that_a_full_backlog_keeps_out_says_so)
         if (strstr(vb_error(), "vb_accept()"))
             break;
     }
-    SAYS(vb_error(), "1 connections wait there for vb_accept()");
+    CHECK_CONTAINS(vb_error(), "1 connections wait there for vb_accept()");
     pair_close(&pair);
 }
 

@@ -5,10 +5,10 @@
  *
  * Every run must end, with clear errors or none, and leave nothing behind.
  */
-#include "harness/harness.h"
 #include "ledger.h"
 #include "stories.h"
 #include "strikes.h"
+#include "support/support.h"
 
 #include <stdio.h>
 #include <sys/resource.h>
@@ -118,7 +118,7 @@ static int run_short_of_descriptors(void)
 {
     if (tell_story(lower_limit))
         return FINISHED;
-    SAYS(story_errors(), "ulimit -n");
+    CHECK_CONTAINS(story_errors(), "ulimit -n");
     return CUT_SHORT;
 }
 

@@ -1,6 +1,6 @@
 #include "raw.h"
 
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <netinet/in.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* A peer that alters a key, and so passes the library's checks, meets those of the card. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include "base/wire.h"
 #include "protocol/memory.h"
@@ -44,7 +44,7 @@ static void expect_refused(uint32_t access, const uint8_t *place)
              : access == VB_MEM_PUT ? vb_put(ep, &word, sizeof word, owner.key, offset, NULL)
                                     : vb_fetch_add(ep, 1, &word, owner.key, offset, NULL);
     FAILS(rc ? rc : vb_flush(ep, NULL), VB_EACCESS);
-    SAYS(vb_error(), "refused access");
+    CHECK_CONTAINS(vb_error(), "refused access");
     CHECK_EQ(word, 0);
     verify(owner.bytes, sizeof owner.bytes, 1);
     vb_close(owner.pair.client.ctx);

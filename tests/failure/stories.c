@@ -1,6 +1,6 @@
 #include "stories.h"
 
-#include "harness/harness.h"
+#include "support/support.h"
 #include "wraps.h"
 
 #include <stdatomic.h>
@@ -31,7 +31,7 @@ static bool has_worked(const char *call, int rc)
         return true;
     if (rc == VB_EAGAIN || !strcmp(vb_error_id(), "argument") || strstr(vb_error(), "(null)") ||
         strstr(vb_error(), "Success"))
-        check_fail("%s gave %d, and no clear error: %s", call, rc, vb_error());
+        FAIL("%s gave %d, and no clear error: %s", call, rc, vb_error());
     pthread_mutex_lock(&lock);
     size_t used = strlen(errors);
     if (!strstr(errors, vb_error()))

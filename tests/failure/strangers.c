@@ -1,6 +1,6 @@
 /* Callers and listeners that are not what they should be. */
-#include "harness/harness.h"
 #include "raw.h"
+#include "support/support.h"
 
 #include "connect/profile.h"
 
@@ -150,7 +150,7 @@ TEST(a_request_without_the_token_is_refused_and_never_shown)
     request.token++;
     raw_await_hang_up(ask(port, &request, &answer));
     CHECK_EQ(answer.type, VBI_MSG_REJECT);
-    SAYS(answer.text, "another key");
+    CHECK_CONTAINS(answer.text, "another key");
     expect_no_event(&pair.server);
     pair_close(&pair);
 }
@@ -169,7 +169,7 @@ TEST(past_the_limit_a_handshake_is_turned_away_until_others_end)
         CHECK_EQ(answer.type, i < HANDSHAKES_MAX ? VBI_MSG_PENDING : VBI_MSG_REJECT);
     }
     CHECK_EQ(answer.reason, VBI_WHY_BUSY);
-    SAYS(answer.text, "512 handshakes");
+    CHECK_CONTAINS(answer.text, "512 handshakes");
 
     OK(vb_connect(pair.client.ctx, pair.target,
                   VB_EP_OPTIONS(.flags = VB_ASYNC, .data = "real", .data_len = 4),
@@ -211,10 +211,10 @@ TEST(garbage_and_another_version_are_refused_at_the_rdma_cm_port)
     struct pair pair;
     pair_listen(&pair, (struct pair_options){0});
     unsigned port = vb_listener_port(pair.server.listener);
-    SAYS(knock_by_rdma_cm(port, "\0\0VRBN\11", 7), "version 9");
-    SAYS(knock_by_rdma_cm(port, "\0\0VRBN\2", 7), "cannot be used");
+    CHECK_CONTAINS(knock_by_rdma_cm(port, "\0\0VRBN\11", 7), "version 9");
+    CHECK_CONTAINS(knock_by_rdma_cm(port, "\0\0VRBN\2", 7), "cannot be used");
     for (size_t len = 0; len <= RUDE_BYTES; len++)
-        SAYS(knock_by_rdma_cm(port, rude_text, len), "not a Verbena program");
+        CHECK_CONTAINS(knock_by_rdma_cm(port, rude_text, len), "not a Verbena program");
     expect_no_event(&pair.server);
     OK(vb_connect(pair.client.ctx, pair.target, NULL, &pair.client.ep));
     pair_close(&pair);
@@ -222,7 +222,7 @@ TEST(garbage_and_another_version_are_refused_at_the_rdma_cm_port)
 
 static void expect_plain(const char *text)
 {
-    SAYS(text, "rude!!");
+    CHECK_CONTAINS(text, "rude!!");
     for (; *text; text++)
         CHECK_RANGE(*text, ' ', '~');
 }
@@ -267,9 +267,9 @@ TEST(a_client_is_told_that_what_listens_is_another_version_or_no_verbena_or_sile
     struct end end = {0};
     OK(vb_open(NULL, &end.ctx));
     CHECK_EQ(connect_to_impostor(&end, "\5\0VRBN\11", 7), VB_EREFUSED);
-    SAYS(vb_ep_error(end.ep), "version 9");
+    CHECK_CONTAINS(vb_ep_error(end.ep), "version 9");
     CHECK_EQ(connect_to_impostor(&end, "SSH-2.0-OpenSSH_9.2\r\n", 21), VB_EPEER);
-    SAYS(vb_ep_error(end.ep), "not a Verbena program");
+    CHECK_CONTAINS(vb_ep_error(end.ep), "not a Verbena program");
     OK(vb_close(end.ctx));
 
     be_impatient();
@@ -289,7 +289,7 @@ static int join_and_meet(const char *rendezvous, uint32_t rank, const char *key)
     if (rc == 0)
         rc = vb_barrier(group, NULL);
     if (rc < 0)
-        SAYS(vb_error(), "VERBENA_JOB_KEY");
+        CHECK_CONTAINS(vb_error(), "VERBENA_JOB_KEY");
     vb_close(ctx);
     return rc;
 }

@@ -10,7 +10,7 @@ add_custom_target(fuzzers)
 
 add_library(fuzz_support STATIC fuzz.c replay.c)
 target_include_directories(fuzz_support PUBLIC ${PROJECT_SOURCE_DIR}/src ${cli})
-target_link_libraries(fuzz_support PUBLIC verbena_static verbena_model)
+target_link_libraries(fuzz_support PUBLIC verbena_static verbena_model test_checks)
 
 # fuzzer(NAME RUNS [SOURCE...]): `make check` gives it RUNS inputs, from a fixed seed.
 function(fuzzer name runs)

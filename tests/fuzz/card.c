@@ -63,7 +63,7 @@ static uint32_t objects, last_number;
 static void *create(size_t size)
 {
     void *object = calloc(1, size);
-    REQUIRE(object);
+    CHECK(object);
     objects++;
     return object;
 }
@@ -83,7 +83,7 @@ static void queue_init(struct queue *queue, unsigned capacity)
 
 static void push(struct queue *queue, struct entry *entry)
 {
-    REQUIRE(++queue->count <= queue->capacity);
+    CHECK(++queue->count <= queue->capacity);
     vbi_append(&queue->entries, &entry->node);
 }
 
@@ -112,7 +112,7 @@ static void require_registered(struct ibv_sge sge)
             sge.length <= mr->verbs.length - offset)
             return;
     }
-    REQUIRE(!"the memory is registered");
+    CHECK(!"the memory is registered");
 }
 
 static void complete(struct ibv_cq *cq, const struct qp *qp, struct entry *entry,
@@ -151,16 +151,16 @@ static int dealloc_mw(struct ibv_mw *mw)
 static void change_window(const struct ibv_send_wr *wr)
 {
     bool binds = wr->opcode == IBV_WR_BIND_MW;
-    REQUIRE(!wr->num_sge && !(binds && wr->imm_data));
+    CHECK(!wr->num_sge && !(binds && wr->imm_data));
     VBI_EACH (mw, &windows, struct mw, node) {
         if (binds ? &mw->verbs != wr->bind_mw.mw : mw->key != wr->invalidate_rkey)
             continue;
-        REQUIRE(binds == !mw->region && (!binds || !mw->key || mw->key == mw->verbs.rkey));
+        CHECK(binds == !mw->region && (!binds || !mw->key || mw->key == mw->verbs.rkey));
         mw->region = binds ? wr->bind_mw.bind_info.mr : NULL;
         mw->key = binds ? wr->bind_mw.rkey : mw->key;
         return;
     }
-    REQUIRE(!"the window exists");
+    CHECK(!"the window exists");
 }
 
 static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
@@ -175,10 +175,9 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
             change_window(wr);
         struct ibv_sge sge = wr->num_sge ? *wr->sg_list : (struct ibv_sge){0};
         entry->second_sge = wr->num_sge > 1 ? wr->sg_list[1] : (struct ibv_sge){0};
-        REQUIRE(wr->opcode != IBV_WR_SEND ||
-                sge.length + entry->second_sge.length <= qp->send_bytes);
+        CHECK(wr->opcode != IBV_WR_SEND || sge.length + entry->second_sge.length <= qp->send_bytes);
         if (wr->send_flags & IBV_SEND_INLINE)
-            REQUIRE(sge.length <= qp->inline_bytes);
+            CHECK(sge.length <= qp->inline_bytes);
         else
             entry->sge = sge;
         push(&qp->sends, entry);
@@ -217,7 +216,7 @@ static void post_receives(struct queue *queue, struct ibv_recv_wr *wr)
     for (; wr; wr = wr->next) {
         require_registered(*wr->sg_list);
         VBI_EACH (other, &queue->entries, struct entry, node)
-            REQUIRE(other->sge.addr != wr->sg_list->addr);
+            CHECK(other->sge.addr != wr->sg_list->addr);
         struct entry *entry = create(sizeof *entry);
         entry->wc.wr_id = wr->wr_id;
         entry->sge = *wr->sg_list;
@@ -290,12 +289,12 @@ void card_open(struct vbi_worker *worker, bool is_iwarp, const char *text, struc
     struct vbi_domain *domain;
     struct vbi_queues queues;
     port.device = &device;
-    REQUIRE(vbi_queues_parse(text, &queues) == 0 && vbi_domain_create(&domain) == 0);
-    REQUIRE(vbi_verbs_open_devices(domain, &(vb_host){.devices = &device}, NULL) == 0);
+    CHECK(vbi_queues_parse(text, &queues) == 0 && vbi_domain_create(&domain) == 0);
+    CHECK(vbi_verbs_open_devices(domain, &(vb_host){.devices = &device}, NULL) == 0);
     tuning.largest_frame = queues.at[queues.count - 1].size;
-    REQUIRE(vbi_worker_open(worker, domain, &tuning, hooks) == 0);
+    CHECK(vbi_worker_open(worker, domain, &tuning, hooks) == 0);
     struct vbi_iface_terms terms = vbi_iface_terms(worker);
-    REQUIRE(vbi_verbs_open(domain, &queues, false, &terms, &worker->ifaces[VBI_VERBS]) == 0);
+    CHECK(vbi_verbs_open(domain, &queues, false, &terms, &worker->ifaces[VBI_VERBS]) == 0);
 }
 
 struct vbi_link *card_connect(struct vbi_worker *worker, struct vbi_link_plan plan,
@@ -305,7 +304,7 @@ struct vbi_link *card_connect(struct vbi_worker *worker, struct vbi_link_plan pl
     struct vbi_link *link = NULL;
     plan.device = worker->domain->devices[0];
     plan.is_dialler = true;
-    REQUIRE(iface->transport->create(iface, &plan, &link) == 0);
+    CHECK(iface->transport->create(iface, &plan, &link) == 0);
     offer.lane_count = VBI_MIN(offer.lane_count, link->lane_count);
     if (!offer.address.len)
         offer.address = card_address(0);
@@ -315,7 +314,7 @@ struct vbi_link *card_connect(struct vbi_worker *worker, struct vbi_link_plan pl
         rc = iface->transport->connect(link, true);
     if (rc == 0)
         return link;
-    REQUIRE(failed_as(rc, rc == VB_EAGAIN ? "again" : "protocol"));
+    CHECK(failed_as(rc, rc == VB_EAGAIN ? "again" : "protocol"));
     vbi_link_discard(link);
     return NULL;
 }
@@ -340,7 +339,7 @@ struct ibv_qp *card_last_qp(void)
 
 void card_require_closed(void)
 {
-    REQUIRE(objects == 0);
+    CHECK(objects == 0);
 }
 
 void card_limit_sends(struct ibv_qp *qp, size_t len)
@@ -356,7 +355,7 @@ unsigned card_buffers_posted(struct ibv_srq *srq)
 struct ibv_device **ibv_get_device_list(int *count)
 {
     static struct ibv_device device = {.name = CARD_NAME}, *list[] = {&device, NULL};
-    REQUIRE(!count);
+    CHECK(!count);
     return list;
 }
 
@@ -400,7 +399,7 @@ static int get_srq_num(struct ibv_srq *srq, uint32_t *number)
 static struct ibv_qp *create_xrc_receiver(struct ibv_context *owner,
                                           struct ibv_qp_init_attr_ex *attr)
 {
-    REQUIRE(attr->qp_type == IBV_QPT_XRC_RECV);
+    CHECK(attr->qp_type == IBV_QPT_XRC_RECV);
     struct ibv_qp *qp = ibv_create_qp(&(struct ibv_pd){.context = owner},
                                       &(struct ibv_qp_init_attr){.qp_type = attr->qp_type});
     vbi_append(&xrc_receivers, &((struct qp *)qp)->node);
@@ -467,7 +466,7 @@ struct ibv_pd *ibv_alloc_pd(struct ibv_context *owner)
 
 int ibv_close_device(struct ibv_context *closed)
 {
-    REQUIRE(closed == &card.context);
+    CHECK(closed == &card.context);
     return close(closed->async_fd);
 }
 
@@ -495,7 +494,7 @@ struct ibv_mr *(ibv_reg_mr)(struct ibv_pd *pd, void *base, size_t len, int acces
 int ibv_dereg_mr(struct ibv_mr *mr)
 {
     VBI_EACH (mw, &windows, struct mw, node)
-        REQUIRE(mw->region != mr);
+        CHECK(mw->region != mr);
     ASAN_UNPOISON_MEMORY_REGION(mr->addr, mr->length);
     vbi_unlist(&((struct mr *)mr)->node);
     return destroy(mr);

@@ -36,7 +36,7 @@ void cm_begin(struct vbi_agent *owner)
 
 void cm_require_closed(void)
 {
-    REQUIRE(vbi_list_empty(&ids));
+    CHECK(vbi_list_empty(&ids));
 }
 
 struct rdma_cm_id *cm_find(enum cm_state state, unsigned index)
@@ -54,7 +54,7 @@ struct rdma_cm_id *cm_find(enum cm_state state, unsigned index)
 static int step(struct rdma_cm_id *cm, enum cm_state from, enum cm_state to)
 {
     struct id *id = (struct id *)cm;
-    REQUIRE(id->state == from);
+    CHECK(id->state == from);
     id->state = to;
     return 0;
 }
@@ -86,7 +86,7 @@ void cm_raise(struct rdma_cm_event event, enum cm_state state)
         param->private_data_len ? exact_copy(param->private_data, param->private_data_len) : NULL;
     raised = exact_copy(&event, sizeof event);
     agent->cm.watch.ready(&agent->cm.watch);
-    REQUIRE(!raised && !cm_find(CM_REQUESTED, 0)); /* Every request is answered at once. */
+    CHECK(!raised && !cm_find(CM_REQUESTED, 0)); /* Every request is answered at once. */
 }
 
 int rdma_get_cm_event(struct rdma_event_channel *channel, struct rdma_cm_event **event)
@@ -127,7 +127,7 @@ int rdma_create_id(struct rdma_event_channel *channel, struct rdma_cm_id **out, 
 
 int rdma_destroy_id(struct rdma_cm_id *id)
 {
-    REQUIRE(!raised); /* It would block until the event is acknowledged. */
+    CHECK(!raised); /* It would block until the event is acknowledged. */
     vbi_unlist(&((struct id *)id)->node);
     free(id);
     return 0;
@@ -175,13 +175,13 @@ int rdma_init_qp_attr(struct rdma_cm_id *id, struct ibv_qp_attr *attr, int *mask
 
 int rdma_connect(struct rdma_cm_id *id, struct rdma_conn_param *param)
 {
-    REQUIRE(param->private_data_len <= CONNECT_BYTES && param->qp_num);
+    CHECK(param->private_data_len <= CONNECT_BYTES && param->qp_num);
     return step(id, CM_IDLE, CM_CONNECTING);
 }
 
 int rdma_accept(struct rdma_cm_id *id, struct rdma_conn_param *param)
 {
-    REQUIRE(param->private_data_len <= ACCEPT_BYTES && param->qp_num);
+    CHECK(param->private_data_len <= ACCEPT_BYTES && param->qp_num);
     return step(id, CM_REQUESTED, CM_CONNECTED);
 }
 
@@ -189,10 +189,10 @@ int rdma_reject(struct rdma_cm_id *id, const void *data, uint8_t len)
 {
     struct vbi_wire in = vbi_reader(data, len);
     char text[REJECT_BYTES];
-    REQUIRE(len <= REJECT_BYTES && vbi_read_magic(&in) == 0);
+    CHECK(len <= REJECT_BYTES && vbi_read_magic(&in) == 0);
     vbi_get_number(&in, 1);
     vbi_get_text(&in, text, sizeof text);
-    REQUIRE(!in.bad && *text);
+    CHECK(!in.bad && *text);
     return step(id, CM_REQUESTED, CM_OVER);
 }
 

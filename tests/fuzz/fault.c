@@ -57,10 +57,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     char *text = input_text(bytes, len);
     struct spec spec;
     bool is_taken = spec_parse(&model, model.hosts, text, &spec);
-    REQUIRE(is_taken == !spec.error[0]);
-    REQUIRE(!is_taken || (is_sound(&spec) && strstr(text, spec_names[spec.kind])));
+    CHECK(is_taken == !spec.error[0]);
+    CHECK(!is_taken || (is_sound(&spec) && strstr(text, spec_names[spec.kind])));
     for (const char *at = spec.error; *at; at++)
-        REQUIRE(!iscntrl((unsigned char)*at));
+        CHECK(!iscntrl((unsigned char)*at));
     free(text);
     return 0;
 }

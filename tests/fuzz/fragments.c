@@ -11,9 +11,9 @@ static size_t deliver(struct vbi_reassembly *reassembly, const uint8_t *bytes, s
 {
     uint8_t *packet = exact_copy(bytes, len);
     size_t whole_len = vbi_reassemble(reassembly, packet, len, whole);
-    REQUIRE(whole_len <= VBI_MESSAGE_MAX);
+    CHECK(whole_len <= VBI_MESSAGE_MAX);
     if (whole_len && packet[VBI_FRAGMENT_HEAD - 1] > 1)
-        REQUIRE(vbi_hash(0, whole, whole_len) == vbi_load64(packet));
+        CHECK(vbi_hash(0, whole, whole_len) == vbi_load64(packet));
     free(packet);
     return whole_len;
 }
@@ -27,20 +27,20 @@ static void expect_passage(struct vbi_reassembly *reassembly, const uint8_t *mes
     for (unsigned sent = 0; sent < 2 * count; sent++) {
         unsigned index = (sent + message[len - 1]) % count;
         size_t packet_len = vbi_fragment_write(message, len, mtu, index, packet);
-        REQUIRE(packet_len <= mtu);
+        CHECK(packet_len <= mtu);
         if (deliver(reassembly, packet, packet_len, whole) == len) {
-            REQUIRE(memcmp(whole, message, len) == 0);
+            CHECK(memcmp(whole, message, len) == 0);
             return;
         }
     }
-    REQUIRE(!"the message came through");
+    CHECK(!"the message came through");
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     uint8_t whole[VBI_MESSAGE_MAX];
     struct vbi_reassembly *reassembly = vbi_reassembly_create();
-    REQUIRE(reassembly);
+    CHECK(reassembly);
     for (struct vbi_wire in = vbi_reader(bytes, len); in.at < in.end && !in.bad;) {
         size_t packet_len;
         const uint8_t *packet = vbi_get_blob(&in, UINT16_MAX, &packet_len);

@@ -66,18 +66,18 @@ static void ignore(struct vbi_conn *any)
 
 static void on_link_lost(struct vbi_conn *loser, const struct vbi_link *link)
 {
-    REQUIRE(loser == conn && link->owner == conn);
+    CHECK(loser == conn && link->owner == conn);
 }
 
 static void on_destroy(struct vbi_conn *destroyed)
 {
-    REQUIRE(destroyed->state == VBI_ENDED);
+    CHECK(destroyed->state == VBI_ENDED);
     scene.destroyed++;
 }
 
 static int on_alert(struct vbi_conn *sender, const uint8_t *alert)
 {
-    REQUIRE(sender == conn);
+    CHECK(sender == conn);
     return vbi_trace_hear(&scene.group, 1, alert);
 }
 
@@ -209,7 +209,7 @@ static void submit(enum vbi_op_kind kind, unsigned choice)
     if (conn->close_state != VBI_OPEN || scene.ops == OPS_MAX)
         return;
     struct vbi_op *op = calloc(1, sizeof *op);
-    REQUIRE(op);
+    CHECK(op);
     vbi_op_init(op, kind);
     op->flags = VB_ASYNC | (kind == VBI_OP_PUT && choice & 1 ? VB_NOTIFY : 0);
     op->stream = is_message && choice & 1;
@@ -249,7 +249,7 @@ static void program_receives(unsigned choice)
     if (vbi_may_receive_fast(conn) &&
         (len = vbi_receive_fast(
              conn, &(struct vbi_expected_frame){.body = buffer, .capacity = capacity})) >= 0)
-        REQUIRE((size_t)len <= capacity && (scene.delivered += len) <= scene.arrived);
+        CHECK((size_t)len <= capacity && (scene.delivered += len) <= scene.arrived);
     free(buffer);
 }
 
@@ -263,19 +263,19 @@ static void program_reaches_out(unsigned choice)
 static void hear(const vb_event *event, bool keeps)
 {
     if (event->kind == VB_EV_DONE) {
-        REQUIRE(++*(uint8_t *)event->user == 1);
+        CHECK(++*(uint8_t *)event->user == 1);
         scene.delivered += event->status ? 0 : event->len;
     } else if (event->kind == VB_EV_MESSAGE) {
-        REQUIRE(event->len <= conn->max_message && !scene.ends);
+        CHECK(event->len <= conn->max_message && !scene.ends);
         free(exact_copy(event->data, event->len));
         scene.delivered += event->len;
         if (keeps && scene.kept_count < KEPT_MAX)
-            REQUIRE(vbi_loan_keep(&scene.worker.loans,
-                                  scene.kept[scene.kept_count++] = event->data) == 0);
+            CHECK(vbi_loan_keep(&scene.worker.loans,
+                                scene.kept[scene.kept_count++] = event->data) == 0);
     } else if (event->kind == VB_EV_ENDED) {
-        REQUIRE(event->status < 0 && ++scene.ends == 1 && is_plain(vbi_conn_failure(conn)->text));
+        CHECK(event->status < 0 && ++scene.ends == 1 && is_plain(vbi_conn_failure(conn)->text));
     }
-    REQUIRE(event->ep_user == conn && scene.delivered <= scene.arrived);
+    CHECK(event->ep_user == conn && scene.delivered <= scene.arrived);
 }
 
 static int poll_events(int most, bool keeps)
@@ -298,7 +298,7 @@ static void program_polls(unsigned choice)
 static void release_kept(void)
 {
     while (scene.kept_count)
-        REQUIRE(vbi_loan_release(&scene.worker.loans, scene.kept[--scene.kept_count]) == 0);
+        CHECK(vbi_loan_release(&scene.worker.loans, scene.kept[--scene.kept_count]) == 0);
 }
 
 /* The origin is one that an input can name. */
@@ -309,7 +309,7 @@ static void program_is_blocked(void)
         vbi_deadlock_begin(&call, 0);
     scene.worker.deadlock.origin = 1;
     if (vbi_deadlock_watch(&call, scene.now += VBI_MS) < 0)
-        REQUIRE(is_plain(vb_error()));
+        CHECK(is_plain(vb_error()));
 }
 
 static void program_does_else(unsigned choice)
@@ -350,11 +350,11 @@ static void card_fails(unsigned choice)
 static void check_limits(void)
 {
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS; stream++)
-        REQUIRE(stream->arrived - stream->consumed <= scene.worker.window_bytes);
-    REQUIRE(scene.worker.intake_used <= INTAKE_BYTES);
-    REQUIRE(scene.bystander.conn.state == VBI_ESTABLISHED);
+        CHECK(stream->arrived - stream->consumed <= scene.worker.window_bytes);
+    CHECK(scene.worker.intake_used <= INTAKE_BYTES);
+    CHECK(scene.bystander.conn.state == VBI_ESTABLISHED);
     const struct vbi_trace *trace = &scene.group.trace;
-    REQUIRE(trace->verdict.culprit < RANKS && trace->verdict.witness < RANKS);
+    CHECK(trace->verdict.culprit < RANKS && trace->verdict.witness < RANKS);
 }
 
 static void open_conn(vb_ep *ep)
@@ -382,7 +382,7 @@ static void set_up(unsigned choice)
               tuning, &hooks);
     scene.room = scene.worker.ifaces[VBI_VERBS]->room;
     scene.worker.window_bytes = 16384; /* within the reach of a short input */
-    REQUIRE(vbi_mem_create(scene.worker.domain, NULL, BUFFER_BYTES, 0, &scene.mem) == 0);
+    CHECK(vbi_mem_create(scene.worker.domain, NULL, BUFFER_BYTES, 0, &scene.mem) == 0);
     scene.ranks[1] = &scene.ep;
     scene.group = (vb_group){.size = RANKS, .eps = scene.ranks};
     scene.group.trace.call.kind = VBI_CALL_GATHER;
@@ -399,14 +399,14 @@ static void expect_bystander_served(void)
     const struct vbi_link *link = scene.bystander.conn.rails[0]->link;
     for (unsigned i = 0; i < link->lane_count; i++) {
         vb_event event;
-        REQUIRE(deliver(&link->lanes[i], link->own.id, VBI_EAGER, i, "well", 4, 4));
+        CHECK(deliver(&link->lanes[i], link->own.id, VBI_EAGER, i, "well", 4, 4));
         vbi_progress_fully(&scene.worker);
-        REQUIRE(vbi_events_collect(&scene.worker, &event, 1) == 1 && event.ep == &scene.bystander);
-        REQUIRE(event.kind == VB_EV_MESSAGE && event.len == 4 && !memcmp(event.data, "well", 4));
+        CHECK(vbi_events_collect(&scene.worker, &event, 1) == 1 && event.ep == &scene.bystander);
+        CHECK(event.kind == VB_EV_MESSAGE && event.len == 4 && !memcmp(event.data, "well", 4));
         vbi_loans_return(&scene.worker.loans);
         struct vbi_rq *rq = vbi_rq_of(link->lanes[i].buffers);
         rq->base.repost(&rq->base);
-        REQUIRE(!rq->base.held && (!rq->srq || card_buffers_posted(rq->srq) == rq->buffer_count));
+        CHECK(!rq->base.held && (!rq->srq || card_buffers_posted(rq->srq) == rq->buffer_count));
     }
 }
 
@@ -421,25 +421,25 @@ static void wind_up(void)
 {
     poll_events(16, false);
     if (scene.group.trace.verdict.fault)
-        REQUIRE(vbi_trace_raise(&scene.group.trace) < 0 && is_plain(vb_error()));
+        CHECK(vbi_trace_raise(&scene.group.trace) < 0 && is_plain(vb_error()));
     end(conn);
     release_kept();
     while (poll_events(16, false))
         continue;
     vbi_worker_poll(&scene.worker, VBI_POLL_LAST);
     for (unsigned i = 0; i < scene.ops; i++) {
-        REQUIRE(scene.outcomes[i] == 1);
+        CHECK(scene.outcomes[i] == 1);
         free(scene.buffers[i]);
     }
-    REQUIRE(scene.ends == 1 && !scene.worker.intake_used && vb_mem_free(scene.mem) == 0);
-    REQUIRE(!conn->in_flight.bounces && scene.worker.ifaces[VBI_VERBS]->room == scene.room);
+    CHECK(scene.ends == 1 && !scene.worker.intake_used && vb_mem_free(scene.mem) == 0);
+    CHECK(!conn->in_flight.bounces && scene.worker.ifaces[VBI_VERBS]->room == scene.room);
     expect_bystander_served();
 
     end(&scene.bystander.conn);
     vbi_conn_drop(conn);
     vbi_conn_drop(&scene.bystander.conn);
     vbi_worker_empty(&scene.worker);
-    REQUIRE(scene.destroyed == 2);
+    CHECK(scene.destroyed == 2);
     vbi_worker_close(&scene.worker);
     vbi_trace_free(&scene.group.trace);
     card_require_closed();

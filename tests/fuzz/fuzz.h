@@ -2,16 +2,12 @@
 #ifndef FUZZ_H
 #define FUZZ_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "harness/check.h"
+
 #include <stdlib.h>
 #include <string.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len);
-
-__attribute__((noreturn)) void fuzz_fail(const char *file, int line, const char *condition);
-#define REQUIRE(condition) ((condition) ? (void)0 : fuzz_fail(__FILE__, __LINE__, #condition))
 
 /* A copy on the heap with no byte to spare, so that ASan sees a read past its end. */
 void *exact_copy(const void *bytes, size_t len);

@@ -89,8 +89,8 @@ static void deliver(const struct vbi_message *right, unsigned flips)
     unsigned sessions = vbi_list_count(&agent->sessions),
              links = vbi_verbs_iface(agent->iface)->link_count;
     vbi_udcm_receive(agent, NULL, &message);
-    REQUIRE(!is_stranger || (vbi_list_count(&agent->sessions) == sessions &&
-                             vbi_verbs_iface(agent->iface)->link_count == links));
+    CHECK(!is_stranger || (vbi_list_count(&agent->sessions) == sessions &&
+                           vbi_verbs_iface(agent->iface)->link_count == links));
 }
 
 static struct vbi_wireup *some_wireup(unsigned index)
@@ -141,13 +141,13 @@ static void program_polls(unsigned choice)
 {
     (void)choice;
     for (vb_event event; vb_poll(scene.ctx, &event, 1, 0) == 1;) {
-        REQUIRE(event.kind != VB_EV_REQUEST || event.len <= VB_DATA_MAX);
+        CHECK(event.kind != VB_EV_REQUEST || event.len <= VB_DATA_MAX);
         scene.open_sends -= event.kind == VB_EV_DONE;
         const vb_ep_info *info;
         if (!event.ep)
             continue;
-        REQUIRE(vb_ep_query(event.ep, &info) == 0 && is_plain(info->peer));
-        REQUIRE(!vb_ep_error(event.ep) || !strpbrk(vb_ep_error(event.ep), "\033\r\b\a"));
+        CHECK(vb_ep_query(event.ep, &info) == 0 && is_plain(info->peer));
+        CHECK(!vb_ep_error(event.ep) || !strpbrk(vb_ep_error(event.ep), "\033\r\b\a"));
     }
 }
 
@@ -164,7 +164,7 @@ static void program_sends(unsigned choice)
 {
     vb_ep *ep = choice & 8 ? scene.accepted[choice % EPS_MAX] : NULL;
     if (!ep)
-        REQUIRE(vb_group_ep(scene.group, choice % RANKS, &ep) == 0);
+        CHECK(vb_group_ep(scene.group, choice % RANKS, &ep) == 0);
     scene.open_sends += vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC)) == 0;
 }
 
@@ -198,14 +198,14 @@ static void set_up(unsigned choice)
     const char *queues = choice & 8   ? "X,128,16:X,256,8"
                          : choice & 2 ? "P,128,4"
                                       : "S,128,8:S,256,4";
-    REQUIRE(vb_open(VB_OPTIONS(.methods = "udcm", .queues = queues, .timeout_ms = TIMEOUT_MS),
-                    &scene.ctx) == 0);
+    CHECK(vb_open(VB_OPTIONS(.methods = "udcm", .queues = queues, .timeout_ms = TIMEOUT_MS),
+                  &scene.ctx) == 0);
     scene.agent = &scene.ctx->agent;
-    REQUIRE(vb_listen(scene.ctx, "127.0.0.1:0",
-                      VB_EP_OPTIONS(.flags = choice & 4 ? VB_ASK : 0, .backlog = BACKLOG),
-                      &scene.listener) == 0);
-    REQUIRE(vb_group_join(scene.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
-                          &scene.group) == 0);
+    CHECK(vb_listen(scene.ctx, "127.0.0.1:0",
+                    VB_EP_OPTIONS(.flags = choice & 4 ? VB_ASK : 0, .backlog = BACKLOG),
+                    &scene.listener) == 0);
+    CHECK(vb_group_join(scene.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
+                        &scene.group) == 0);
 }
 
 static void wind_up(void)
@@ -214,11 +214,10 @@ static void wind_up(void)
         world_wait(&scene.agent->loop, TIMEOUT_MS * VBI_MS);
         program_polls(0);
     }
-    REQUIRE(vbi_list_empty(&scene.agent->wireups.all) &&
-            vbi_list_empty(&scene.agent->wireups.spent));
-    REQUIRE(!scene.agent->quotas.handshakes && !scene.agent->window.used && !scene.agent->discards);
-    REQUIRE(!scene.agent->quotas.discards && vbi_list_empty(&scene.agent->quotas.all));
-    REQUIRE(scene.open_sends == 0);
+    CHECK(vbi_list_empty(&scene.agent->wireups.all) && vbi_list_empty(&scene.agent->wireups.spent));
+    CHECK(!scene.agent->quotas.handshakes && !scene.agent->window.used && !scene.agent->discards);
+    CHECK(!scene.agent->quotas.discards && vbi_list_empty(&scene.agent->quotas.all));
+    CHECK(scene.open_sends == 0);
     vb_close(scene.ctx);
     card_require_closed();
 }
@@ -235,7 +234,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     set_up(next(1));
     for (unsigned step = next(1); !scene.in.bad; step = next(1)) {
         steps[step >> 4](step & 15);
-        REQUIRE(VBI_FIRST(&scene.agent->services, struct vbi_service, node)->waiting <= BACKLOG);
+        CHECK(VBI_FIRST(&scene.agent->services, struct vbi_service, node)->waiting <= BACKLOG);
     }
     wind_up();
     return 0;

@@ -13,13 +13,13 @@ static void try_access(const uint8_t *key, size_t key_len, uint64_t region_len, 
     int rights = vbi_key_locate(key, right, 0, 0, &start, &owner);
     int rc = vbi_key_locate(key, right, offset, len, &remote, &owner);
     if (rights < 0) {
-        REQUIRE(rc == VB_EACCESS && failed_as(rc, "rights"));
+        CHECK(rc == VB_EACCESS && failed_as(rc, "rights"));
     } else if (__builtin_add_overflow(offset, len, &end) || end > region_len) {
-        REQUIRE(rc == VB_ERANGE && failed_as(rc, "bounds"));
+        CHECK(rc == VB_ERANGE && failed_as(rc, "bounds"));
     } else {
-        REQUIRE(rc == 0 && remote.address - start.address == offset);
-        REQUIRE(remote.key_count && VBI_KEY_HEAD + 4 * (size_t)remote.key_count == key_len);
-        REQUIRE(remote.by_card[remote.key_count - 1] == vbi_load32(key + key_len - 4));
+        CHECK(rc == 0 && remote.address - start.address == offset);
+        CHECK(remote.key_count && VBI_KEY_HEAD + 4 * (size_t)remote.key_count == key_len);
+        CHECK(remote.by_card[remote.key_count - 1] == vbi_load32(key + key_len - 4));
     }
 }
 
@@ -30,10 +30,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     size_t key_len = (size_t)(in.end - in.at);
     int rc = vb_key_check(in.at, key_len, &region_len);
     if (rc < 0) {
-        REQUIRE(rc == VB_EINVAL && failed_as(rc, "key") && is_plain(vb_error()));
+        CHECK(rc == VB_EINVAL && failed_as(rc, "key") && is_plain(vb_error()));
         return 0;
     }
-    REQUIRE(key_len <= VB_KEY_MAX && vb_key_check(in.at, key_len - 1, NULL) < 0);
+    CHECK(key_len <= VB_KEY_MAX && vb_key_check(in.at, key_len - 1, NULL) < 0);
     for (uint32_t right = VB_MEM_GET; right <= VB_MEM_ATOMIC; right *= 2)
         try_access(in.at, key_len, region_len, right, offset, access_len);
     return 0;

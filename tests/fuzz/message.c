@@ -22,23 +22,23 @@ static void try_profile(const uint8_t *bytes, size_t len)
     static struct vbi_profile profile, again;
     int rc = vbi_profile_read(bytes, len, &profile);
     if (rc < 0) {
-        REQUIRE(is_refused(rc));
+        CHECK(is_refused(rc));
         return;
     }
-    REQUIRE(is_plain(profile.host));
-    REQUIRE(profile.port_count <= VBI_PROFILE_PORTS);
-    REQUIRE(profile.address_count <= VBI_PROFILE_ADDRESSES);
+    CHECK(is_plain(profile.host));
+    CHECK(profile.port_count <= VBI_PROFILE_PORTS);
+    CHECK(profile.address_count <= VBI_PROFILE_ADDRESSES);
     for (unsigned i = 0; i < profile.port_count; i++)
-        REQUIRE(profile.ports[i].name.mtu >= 256 && profile.ports[i].name.mtu <= 4096);
+        CHECK(profile.ports[i].name.mtu >= 256 && profile.ports[i].name.mtu <= 4096);
     for (unsigned i = 0; i < profile.address_count; i++)
-        REQUIRE(profile.addresses[i].port < profile.port_count ||
-                profile.addresses[i].port == VBI_NO_PORT);
+        CHECK(profile.addresses[i].port < profile.port_count ||
+              profile.addresses[i].port == VBI_NO_PORT);
 
     uint8_t written[VBI_PROFILE_MAX];
     size_t written_len = vbi_profile_write(&profile, written);
-    REQUIRE(vbi_profile_read(written, written_len, &again) == 0);
-    REQUIRE(memcmp((const char *)&profile, (const char *)&again, sizeof profile) == 0);
-    REQUIRE(vbi_profile_read(written, written_len - 1, &again) < 0);
+    CHECK(vbi_profile_read(written, written_len, &again) == 0);
+    CHECK(memcmp((const char *)&profile, (const char *)&again, sizeof profile) == 0);
+    CHECK(vbi_profile_read(written, written_len - 1, &again) < 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
@@ -47,23 +47,23 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     try_profile(bytes, len);
     int rc = vbi_message_read(bytes, len, &message);
     if (rc < 0 || len > VBI_MESSAGE_MAX) {
-        REQUIRE(rc == 0 || is_refused(rc));
+        CHECK(rc == 0 || is_refused(rc));
         return 0;
     }
-    REQUIRE(message.type && message.type < VBI_MSG_TYPES && message.reason < VBI_REASONS);
-    REQUIRE(message.link.lane_count <= VBI_QUEUES_MAX && message.data.len <= VB_DATA_MAX);
-    REQUIRE(lies_within(message.data, bytes, len) && lies_within(message.profile, bytes, len));
-    REQUIRE(is_plain(message.text));
+    CHECK(message.type && message.type < VBI_MSG_TYPES && message.reason < VBI_REASONS);
+    CHECK(message.link.lane_count <= VBI_QUEUES_MAX && message.data.len <= VB_DATA_MAX);
+    CHECK(lies_within(message.data, bytes, len) && lies_within(message.profile, bytes, len));
+    CHECK(is_plain(message.text));
     if (message.profile.len)
         try_profile(message.profile.at, message.profile.len);
 
     /* Reading tidies a message, so only the second writing must equal the first. */
     uint8_t first[VBI_MESSAGE_MAX], second[VBI_MESSAGE_MAX];
     size_t first_len = vbi_message_write(&message, 0, first);
-    REQUIRE(first_len && first_len <= len);
-    REQUIRE(vbi_message_read(first, first_len, &again) == 0);
-    REQUIRE(vbi_message_write(&again, 0, second) == first_len);
-    REQUIRE(memcmp(first, second, first_len) == 0);
-    REQUIRE(vbi_message_read(first, first_len - 1, &again) < 0);
+    CHECK(first_len && first_len <= len);
+    CHECK(vbi_message_read(first, first_len, &again) == 0);
+    CHECK(vbi_message_write(&again, 0, second) == first_len);
+    CHECK(memcmp(first, second, first_len) == 0);
+    CHECK(vbi_message_read(first, first_len - 1, &again) < 0);
     return 0;
 }

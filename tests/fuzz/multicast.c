@@ -40,7 +40,7 @@ static void join(unsigned choice)
     vbi_conn_init(&member.ep.conn, &worker);
     member.ep.conn.events.ep = &member.ep;
     member.ep.conn.is_multicast = true;
-    REQUIRE(vbi_traffic_open(&member, false) == 0);
+    CHECK(vbi_traffic_open(&member, false) == 0);
     member.info.qpn = OWN_QPN;
     memcpy(member.info.gid, own_gid, sizeof own_gid);
 }
@@ -49,14 +49,14 @@ static void check_message(const vb_event *event, const struct ibv_wc *wc, const 
                           size_t len)
 {
     const vb_source *source = event->source;
-    REQUIRE(event->kind == VB_EV_MESSAGE && event->len == len - GRH_BYTES);
-    REQUIRE(memcmp(event->data, packet + GRH_BYTES, event->len) == 0);
-    REQUIRE(source->qpn == wc->src_qp && source->sequence < 1 << 24);
-    REQUIRE(!source->is_numbered || wc->wc_flags & IBV_WC_WITH_IMM);
-    REQUIRE(source->is_own_host == !memcmp(source->gid, own_gid, sizeof own_gid));
-    REQUIRE(source->is_self == (source->is_own_host && source->qpn == OWN_QPN));
-    REQUIRE(member.options.hear != VB_HEAR_OTHERS || !source->is_self);
-    REQUIRE(member.options.hear != VB_HEAR_OTHER_HOSTS || !source->is_own_host);
+    CHECK(event->kind == VB_EV_MESSAGE && event->len == len - GRH_BYTES);
+    CHECK(memcmp(event->data, packet + GRH_BYTES, event->len) == 0);
+    CHECK(source->qpn == wc->src_qp && source->sequence < 1 << 24);
+    CHECK(!source->is_numbered || wc->wc_flags & IBV_WC_WITH_IMM);
+    CHECK(source->is_own_host == !memcmp(source->gid, own_gid, sizeof own_gid));
+    CHECK(source->is_self == (source->is_own_host && source->qpn == OWN_QPN));
+    CHECK(member.options.hear != VB_HEAR_OTHERS || !source->is_self);
+    CHECK(member.options.hear != VB_HEAR_OTHER_HOSTS || !source->is_own_host);
 }
 
 static void try_packet(struct vbi_wire *in)
@@ -67,14 +67,14 @@ static void try_packet(struct vbi_wire *in)
     VBI_GET(in, wc.src_qp);
     const uint8_t *packet = vbi_get_blob(in, UINT16_MAX, &len);
     uint64_t withheld = member.info.withheld;
-    REQUIRE(card_deliver(card_last_qp(), packet, len, wc));
+    CHECK(card_deliver(card_last_qp(), packet, len, wc));
     vbi_progress_fully(&worker);
 
     vb_event events[2];
     int count = vbi_events_collect(&worker, events, 2);
     bool is_whole = (wc.wc_flags & IBV_WC_GRH || !member.port.is_infiniband) && len >= GRH_BYTES &&
                     len <= GRH_BYTES + MTU;
-    REQUIRE(count + member.info.withheld - withheld == is_whole);
+    CHECK(count + member.info.withheld - withheld == is_whole);
     if (count)
         check_message(events, &wc, packet, len);
     vbi_loans_return(&worker.loans);

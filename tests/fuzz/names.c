@@ -33,13 +33,13 @@ static void try_target(const char *text, bool listening)
     struct vbi_target target, again;
     int rc = vbi_target_parse(text, listening, &target);
     if (rc < 0) {
-        REQUIRE(rc == VB_EINVAL && failed_as(rc, "target") && !strchr(vb_error(), '\033'));
-        REQUIRE(!listening || vbi_target_parse(text, false, &again) < 0);
+        CHECK(rc == VB_EINVAL && failed_as(rc, "target") && !strchr(vb_error(), '\033'));
+        CHECK(!listening || vbi_target_parse(text, false, &again) < 0);
         return;
     }
-    REQUIRE(!target.guid || !target.host[0]);
-    REQUIRE(listening || (target.port && (target.guid || target.host[0])));
-    REQUIRE(!strchr(target.host, ':') || vbi_target_is_numeric(&target));
+    CHECK(!target.guid || !target.host[0]);
+    CHECK(listening || (target.port && (target.guid || target.host[0])));
+    CHECK(!strchr(target.host, ':') || vbi_target_is_numeric(&target));
 
     char written[sizeof target.host + 16], guid[VBI_TEXT_MAX];
     if (target.guid)
@@ -52,28 +52,28 @@ static void try_target(const char *text, bool listening)
     /* No address can be written with these as its name or its scope. */
     if (strcasecmp(target.host, "guid") == 0 || strchr(target.host, ']'))
         return;
-    REQUIRE(vbi_target_parse(written, listening, &again) == 0);
-    REQUIRE(again.guid == target.guid && again.port == target.port);
-    REQUIRE(strcmp(again.host, target.host) == 0);
+    CHECK(vbi_target_parse(written, listening, &again) == 0);
+    CHECK(again.guid == target.guid && again.port == target.port);
+    CHECK(strcmp(again.host, target.host) == 0);
 }
 
 static void try_selector(const char *text)
 {
     int rc = vbi_selector_check(text, &host);
-    REQUIRE(rc == 0 || failed_as(rc, "ports") || failed_as(rc, "no-such-port"));
+    CHECK(rc == 0 || failed_as(rc, "ports") || failed_as(rc, "no-such-port"));
     char *widened;
-    REQUIRE(asprintf(&widened, "%s,twin", text) > 0);
-    REQUIRE(vbi_selector_check(widened, &host) == rc);
+    CHECK(asprintf(&widened, "%s,twin", text) > 0);
+    CHECK(vbi_selector_check(widened, &host) == rc);
     unsigned selected = 0;
     VBI_WALK_PORTS (port, &host) {
         bool is_selected = vbi_port_selected(text, port);
         selected += is_selected;
-        REQUIRE(vbi_port_selected(widened, port) == (is_selected || port == &ports[2]));
+        CHECK(vbi_port_selected(widened, port) == (is_selected || port == &ports[2]));
         VBI_WALK (address, port->addresses)
-            REQUIRE(is_selected || !vbi_address_selected(text, address));
+            CHECK(is_selected || !vbi_address_selected(text, address));
     }
-    REQUIRE(rc < 0 || selected || strstr(text, "locked"));
-    REQUIRE(vbi_fail_no_port(text, &host) == VB_ENODEV);
+    CHECK(rc < 0 || selected || strstr(text, "locked"));
+    CHECK(vbi_fail_no_port(text, &host) == VB_ENODEV);
     free(widened);
 }
 
@@ -103,14 +103,14 @@ static void try_group(const char *text)
     int rc = vbi_multicast_locate(NULL, text, (const char *[2]){0}, &(struct vbi_join){0}, &port);
     free(port.host_gids);
     bool is_group = rc == VB_ENODEV;
-    REQUIRE(is_group || failed_as(rc, "multicast-group") || failed_as(rc, "target") ||
-            failed_as(rc, "unknown-host"));
+    CHECK(is_group || failed_as(rc, "multicast-group") || failed_as(rc, "target") ||
+          failed_as(rc, "unknown-host"));
     if (inet_pton(AF_INET, text, ip) == 1)
-        REQUIRE(is_group == (ip[0] >> 4 == 0xe || !strcmp(text, "0.0.0.0")));
+        CHECK(is_group == (ip[0] >> 4 == 0xe || !strcmp(text, "0.0.0.0")));
     else if (inet_pton(AF_INET6, text + (strncmp(text, "mgid:", 5) ? 0 : 5), ip) == 1)
-        REQUIRE(is_group ? ip[0] == 0xff || ip[0] == 0 : ip[0] != 0xff);
+        CHECK(is_group ? ip[0] == 0xff || ip[0] == 0 : ip[0] != 0xff);
     else
-        REQUIRE(!is_group || !strcmp(text, "mgid:0") || strchr(text, '%'));
+        CHECK(!is_group || !strcmp(text, "mgid:0") || strchr(text, '%'));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
@@ -120,7 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     char *text = input_text(bytes, len), written[VBI_TEXT_MAX];
     uint64_t guid, again;
     if (vbi_guid_parse(text, &guid))
-        REQUIRE(vbi_guid_parse(vbi_guid_text(guid, written), &again) && again == guid);
+        CHECK(vbi_guid_parse(vbi_guid_text(guid, written), &again) && again == guid);
     try_target(text, false);
     try_target(text, true);
     try_selector(text);

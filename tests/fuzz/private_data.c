@@ -76,7 +76,7 @@ static struct rdma_conn_param make_note(uint64_t wireup, unsigned lane, unsigned
     vbi_put_number(&out, lane, 1);
     struct rdma_cm_event event = {.param.conn = spoil(&out, choice)};
     struct vbi_cm_note note;
-    REQUIRE(vbi_cm_note_read(&event, &note) < 0 || note.control_qpn < 0xffffff);
+    CHECK(vbi_cm_note_read(&event, &note) < 0 || note.control_qpn < 0xffffff);
     return event.param.conn;
 }
 
@@ -174,8 +174,7 @@ static void program_polls(unsigned choice)
 {
     vb_ep *ep;
     for (vb_event event; vb_poll(scene.ctx, &event, 1, 0) == 1;)
-        REQUIRE(!event.ep || !vb_ep_error(event.ep) ||
-                !strpbrk(vb_ep_error(event.ep), "\033\r\b\a"));
+        CHECK(!event.ep || !vb_ep_error(event.ep) || !strpbrk(vb_ep_error(event.ep), "\033\r\b\a"));
     if (choice & 1 && vb_accept(scene.listener, VB_OP(.flags = VB_ASYNC), &ep) == 0)
         vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC));
 }
@@ -183,7 +182,7 @@ static void program_polls(unsigned choice)
 static void program_dials(unsigned choice)
 {
     vb_ep *ep;
-    REQUIRE(vb_group_ep(scene.group, choice % RANKS, &ep) == 0);
+    CHECK(vb_group_ep(scene.group, choice % RANKS, &ep) == 0);
     vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC));
     world_wait(&scene.agent->loop, VBI_MS);
 }
@@ -196,11 +195,11 @@ static void time_passes(unsigned choice)
 static void check_rails(void)
 {
     VBI_EACH (wireup, &scene.agent->wireups.all, struct vbi_wireup, node) {
-        REQUIRE(!wireup->failure.text || is_plain(wireup->failure.text));
+        CHECK(!wireup->failure.text || is_plain(wireup->failure.text));
         if (!wireup->link)
             continue;
-        REQUIRE(wireup->link->lane_count >= 1 && wireup->link->lane_count <= VBI_QUEUES_MAX);
-        REQUIRE(wireup->path.mtu == vbi_mtu_bytes(vbi_mtu_fitting(wireup->path.mtu)));
+        CHECK(wireup->link->lane_count >= 1 && wireup->link->lane_count <= VBI_QUEUES_MAX);
+        CHECK(wireup->path.mtu == vbi_mtu_bytes(vbi_mtu_fitting(wireup->path.mtu)));
     }
 }
 
@@ -209,17 +208,17 @@ static void set_up(unsigned choice)
     scene.is_iwarp = choice & 2;
     world_begin(choice & 1);
     world_add_rdma_cm(scene.is_iwarp);
-    REQUIRE(vb_open(VB_OPTIONS(.methods = "rdmacm",
-                               .queues = choice & 4 ? "P,128,4:P,256,4" : "S,128,8:S,256,4",
-                               .timeout_ms = TIMEOUT_MS),
-                    &scene.ctx) == 0);
+    CHECK(vb_open(VB_OPTIONS(.methods = "rdmacm",
+                             .queues = choice & 4 ? "P,128,4:P,256,4" : "S,128,8:S,256,4",
+                             .timeout_ms = TIMEOUT_MS),
+                  &scene.ctx) == 0);
     scene.agent = &scene.ctx->agent;
     cm_begin(scene.agent);
     /* TCP stays on the loopback, and the ports' addresses exist only for cm.c. */
-    REQUIRE(vb_listen(scene.ctx, "127.0.0.1:0", VB_EP_OPTIONS(.ports = CARD_NAME),
-                      &scene.listener) == 0);
-    REQUIRE(vb_group_join(scene.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
-                          &scene.group) == 0);
+    CHECK(vb_listen(scene.ctx, "127.0.0.1:0", VB_EP_OPTIONS(.ports = CARD_NAME), &scene.listener) ==
+          0);
+    CHECK(vb_group_join(scene.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
+                        &scene.group) == 0);
 }
 
 static void wind_up(void)
@@ -229,9 +228,9 @@ static void wind_up(void)
         world_wait(&agent->loop, TIMEOUT_MS * VBI_MS);
         program_polls(0);
     }
-    REQUIRE(vbi_list_empty(&agent->wireups.all) && vbi_list_empty(&agent->wireups.spent));
-    REQUIRE(!agent->quotas.handshakes && !agent->quotas.discards &&
-            vbi_list_empty(&agent->quotas.all));
+    CHECK(vbi_list_empty(&agent->wireups.all) && vbi_list_empty(&agent->wireups.spent));
+    CHECK(!agent->quotas.handshakes && !agent->quotas.discards &&
+          vbi_list_empty(&agent->quotas.all));
     vb_close(scene.ctx);
     cm_require_closed();
     card_require_closed();

@@ -6,11 +6,11 @@
 int main(int argc, char **argv)
 {
     static uint8_t bytes[1 << 20];
-    REQUIRE(argc > 1);
+    CHECK(argc > 1);
     for (char **path = argv + 1; *path; path++) {
         FILE *file = fopen(*path, "rbe");
         fprintf(stderr, "%s\n", *path);
-        REQUIRE(file);
+        CHECK(file);
         size_t len = fread(bytes, 1, sizeof bytes, file);
         fclose(file);
         uint8_t *input = exact_copy(bytes, len);

@@ -13,10 +13,10 @@ const struct pattern patterns[] = {{.name = "latency", .sizes = "8"},
 
 static void check_queue(const struct vbi_queue_spec *queue)
 {
-    REQUIRE(queue->kind == 'P' || queue->kind == 'S' || queue->kind == 'X');
-    REQUIRE(queue->size >= VBI_QUEUE_SIZE_MIN && queue->size <= VBI_QUEUE_SIZE_MAX);
-    REQUIRE(queue->num >= 2 && queue->num <= VBI_QUEUE_NUM_MAX && queue->low < queue->num);
-    REQUIRE(queue->credits && queue->credits <= queue->num && queue->win);
+    CHECK(queue->kind == 'P' || queue->kind == 'S' || queue->kind == 'X');
+    CHECK(queue->size >= VBI_QUEUE_SIZE_MIN && queue->size <= VBI_QUEUE_SIZE_MAX);
+    CHECK(queue->num >= 2 && queue->num <= VBI_QUEUE_NUM_MAX && queue->low < queue->num);
+    CHECK(queue->credits && queue->credits <= queue->num && queue->win);
 }
 
 static void try_queues(const char *text)
@@ -24,21 +24,21 @@ static void try_queues(const char *text)
     struct vbi_queues queues, again;
     int rc = vbi_queues_parse(text, &queues);
     if (rc < 0) {
-        REQUIRE(rc == VB_EINVAL && failed_as(rc, "queues"));
+        CHECK(rc == VB_EINVAL && failed_as(rc, "queues"));
         return;
     }
     char written[VBI_QUEUES_TEXT_MAX];
-    REQUIRE(queues.count && queues.count <= VBI_QUEUES_MAX);
-    REQUIRE(vbi_queues_parse(vbi_queues_text(&queues, written), &again) == 0);
-    REQUIRE(again.count == queues.count);
+    CHECK(queues.count && queues.count <= VBI_QUEUES_MAX);
+    CHECK(vbi_queues_parse(vbi_queues_text(&queues, written), &again) == 0);
+    CHECK(again.count == queues.count);
     for (unsigned i = 0; i < queues.count; i++) {
         struct vbi_queue_spec *queue = &queues.at[i], *twin = &again.at[i];
         check_queue(queue);
-        REQUIRE(!i ||
-                (queue->size > queue[-1].size && (queue->kind == 'X') == (queue[-1].kind == 'X')));
-        REQUIRE(queue->kind == twin->kind && queue->size == twin->size && queue->num == twin->num &&
-                queue->low == twin->low && queue->credits == twin->credits &&
-                queue->win == twin->win && queue->rsv == twin->rsv);
+        CHECK(!i ||
+              (queue->size > queue[-1].size && (queue->kind == 'X') == (queue[-1].kind == 'X')));
+        CHECK(queue->kind == twin->kind && queue->size == twin->size && queue->num == twin->num &&
+              queue->low == twin->low && queue->credits == twin->credits &&
+              queue->win == twin->win && queue->rsv == twin->rsv);
         vbi_queue_make_private(twin);
         check_queue(twin);
     }
@@ -49,20 +49,20 @@ static void try_methods(const char *text, bool has_xrc)
     struct vbi_methods methods = {.is_excluded[VBI_UDCM] = has_xrc};
     int rc = vbi_methods_narrow(&methods, text, has_xrc);
     if (rc < 0) {
-        REQUIRE(rc == VB_EINVAL && failed_as(rc, "methods"));
+        CHECK(rc == VB_EINVAL && failed_as(rc, "methods"));
         return;
     }
-    REQUIRE(!has_xrc || methods.is_excluded[VBI_UDCM]); /* Narrowing never brings one back. */
+    CHECK(!has_xrc || methods.is_excluded[VBI_UDCM]); /* Narrowing never brings one back. */
     unsigned usable = 0;
     for (int id = 0; id < VBI_METHODS; id++) {
         bool has_priority = vbi_method_priority(&methods, id, false, has_xrc);
-        REQUIRE(has_priority != methods.is_excluded[id]);
+        CHECK(has_priority != methods.is_excluded[id]);
         usable += has_priority;
     }
-    REQUIRE(usable);
+    CHECK(usable);
     struct vbi_methods twice = methods;
-    REQUIRE(vbi_methods_narrow(&twice, text, has_xrc) == 0);
-    REQUIRE(memcmp(&twice, &methods, sizeof methods) == 0);
+    CHECK(vbi_methods_narrow(&twice, text, has_xrc) == 0);
+    CHECK(memcmp(&twice, &methods, sizeof methods) == 0);
 }
 
 static void try_plan(char *text)
@@ -74,18 +74,18 @@ static void try_plan(char *text)
     bool is_taken = plan_read(&plan, text) && plan_complete(&plan, 4);
     fclose(stderr);
     stderr = terminal;
-    REQUIRE(is_taken == !*complaint);
+    CHECK(is_taken == !*complaint);
     for (char *rest = complaint; rest;)
-        REQUIRE(is_plain(strsep(&rest, "\n")));
+        CHECK(is_plain(strsep(&rest, "\n")));
     if (!is_taken)
         return;
-    REQUIRE(plan.pattern->name && plan.time_ms && plan.senders < 4);
-    REQUIRE(plan.size_count && plan.size_count <= PLAN_MAX_SIZES);
+    CHECK(plan.pattern->name && plan.time_ms && plan.senders < 4);
+    CHECK(plan.size_count && plan.size_count <= PLAN_MAX_SIZES);
     for (unsigned i = 0; i < plan.size_count; i++)
-        REQUIRE(plan.sizes[i] <= 1 << 30);
-    REQUIRE(plan_read(&again, plan.text) && plan_complete(&again, 4));
-    REQUIRE(again.pattern == plan.pattern && again.size_count == plan.size_count);
-    REQUIRE(memcmp(again.sizes, plan.sizes, plan.size_count * sizeof *plan.sizes) == 0);
+        CHECK(plan.sizes[i] <= 1 << 30);
+    CHECK(plan_read(&again, plan.text) && plan_complete(&again, 4));
+    CHECK(again.pattern == plan.pattern && again.size_count == plan.size_count);
+    CHECK(memcmp(again.sizes, plan.sizes, plan.size_count * sizeof *plan.sizes) == 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)

@@ -24,7 +24,7 @@ int cli_fail(const char *format, ...)
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     for (const char *at = text; *at; at++)
-        REQUIRE(!iscntrl((unsigned char)*at));
+        CHECK(!iscntrl((unsigned char)*at));
     complaints++;
     return CLI_FAILED;
 }
@@ -41,50 +41,50 @@ static bool is_port_of(uint16_t port, const struct model_host *host)
 
 static void check_port(const struct model_port *port, const struct model_device *device)
 {
-    REQUIRE(port->device == device->index && port->host == device->host);
-    REQUIRE(port->number == port->index - device->ports.first + 1);
-    REQUIRE(port->network < model.network_count && port->pkey_count <= MODEL_MAX_PORT_PKEYS);
-    REQUIRE(port->mtu >= IBV_MTU_256 && port->mtu <= IBV_MTU_4096);
-    REQUIRE((port->link == MODEL_IWARP) == device->is_iwarp);
-    REQUIRE(is_within(port->gids, model.gid_count) && port->gids.count);
-    REQUIRE(port->fixed_gids <= port->gids.count && port->gids.count <= MODEL_MAX_PORT_GIDS);
-    REQUIRE((port->link == MODEL_IB) == (port->lid != 0) && port->lid <= MODEL_LAST_LID);
-    REQUIRE(port->lmc <= MODEL_MAX_LMC && port->lid % (1 << port->lmc) == 0);
-    REQUIRE(port->speed_mbps && port->messages_per_s && model_port_rate(port).static_rate);
+    CHECK(port->device == device->index && port->host == device->host);
+    CHECK(port->number == port->index - device->ports.first + 1);
+    CHECK(port->network < model.network_count && port->pkey_count <= MODEL_MAX_PORT_PKEYS);
+    CHECK(port->mtu >= IBV_MTU_256 && port->mtu <= IBV_MTU_4096);
+    CHECK((port->link == MODEL_IWARP) == device->is_iwarp);
+    CHECK(is_within(port->gids, model.gid_count) && port->gids.count);
+    CHECK(port->fixed_gids <= port->gids.count && port->gids.count <= MODEL_MAX_PORT_GIDS);
+    CHECK((port->link == MODEL_IB) == (port->lid != 0) && port->lid <= MODEL_LAST_LID);
+    CHECK(port->lmc <= MODEL_MAX_LMC && port->lid % (1 << port->lmc) == 0);
+    CHECK(port->speed_mbps && port->messages_per_s && model_port_rate(port).static_rate);
     for (const struct model_port *other = model.ports; other < port; other++) {
-        REQUIRE(other->guid != port->guid);
-        REQUIRE(other->network != port->network ||
-                !(model_port_has_lid(other, port->lid) || model_port_has_lid(port, other->lid)));
+        CHECK(other->guid != port->guid);
+        CHECK(other->network != port->network ||
+              !(model_port_has_lid(other, port->lid) || model_port_has_lid(port, other->lid)));
     }
 }
 
 static void check_host(const struct model_host *host)
 {
-    REQUIRE(words_is_name(host->name, MODEL_NAME_SIZE - 1));
-    REQUIRE(model_find_host(&model, host->name) == host);
-    REQUIRE(is_within(host->devices, model.device_count));
-    REQUIRE(is_within(host->ports, model.port_count));
-    REQUIRE(is_within(host->interfaces, model.interface_count));
-    REQUIRE(is_within(host->addresses, model.address_count));
+    CHECK(words_is_name(host->name, MODEL_NAME_SIZE - 1));
+    CHECK(model_find_host(&model, host->name) == host);
+    CHECK(is_within(host->devices, model.device_count));
+    CHECK(is_within(host->ports, model.port_count));
+    CHECK(is_within(host->interfaces, model.interface_count));
+    CHECK(is_within(host->addresses, model.address_count));
     MODEL_EACH (device, model.devices, host->devices) {
-        REQUIRE(words_is_name(device->name, MODEL_NAME_SIZE - 1));
-        REQUIRE(model_find_device(&model, host, device->name) == device);
-        REQUIRE(device->ports.count && is_within(device->ports, model.port_count));
+        CHECK(words_is_name(device->name, MODEL_NAME_SIZE - 1));
+        CHECK(model_find_device(&model, host, device->name) == device);
+        CHECK(device->ports.count && is_within(device->ports, model.port_count));
         MODEL_EACH (port, model.ports, device->ports)
             check_port(port, device);
     }
     MODEL_EACH (interface, model.interfaces, host->interfaces) {
-        REQUIRE(model_find_interface(&model, host, interface->name) == interface);
-        REQUIRE(is_port_of(interface->port, host) && is_port_of(interface->standby_port, host));
-        REQUIRE(interface->parent == MODEL_NONE || interface->parent < model.interface_count);
-        REQUIRE(is_within(interface->addresses, model.address_count));
+        CHECK(model_find_interface(&model, host, interface->name) == interface);
+        CHECK(is_port_of(interface->port, host) && is_port_of(interface->standby_port, host));
+        CHECK(interface->parent == MODEL_NONE || interface->parent < model.interface_count);
+        CHECK(is_within(interface->addresses, model.address_count));
     }
     MODEL_EACH (address, model.addresses, host->addresses) {
         const struct model_address *first = model_find_address(&model, address->ip);
-        REQUIRE(model.interfaces[first->interface].host == host->index ||
-                model_ip_is_link_local(address->ip));
-        REQUIRE(first == address || first->interface != address->interface);
-        REQUIRE(address->prefix_bits <= (model_ip_is_v4(address->ip) ? 32 : 128));
+        CHECK(model.interfaces[first->interface].host == host->index ||
+              model_ip_is_link_local(address->ip));
+        CHECK(first == address || first->interface != address->interface);
+        CHECK(address->prefix_bits <= (model_ip_is_v4(address->ip) ? 32 : 128));
     }
 }
 
@@ -106,13 +106,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     char path[32];
     int fd = memfd_create("topology", MFD_CLOEXEC);
-    REQUIRE(fd >= 0 && write(fd, bytes, len) == (ssize_t)len);
+    CHECK(fd >= 0 && write(fd, bytes, len) == (ssize_t)len);
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     complaints = 0;
     bool is_taken = topology_of_file(&model, path);
     close(fd);
-    REQUIRE(complaints == !is_taken);
-    REQUIRE(!is_taken || model.host_count);
+    CHECK(complaints == !is_taken);
+    CHECK(!is_taken || model.host_count);
     for (unsigned i = 0; is_taken && i < model.host_count; i++)
         check_host(&model.hosts[i]);
     clear_model();

@@ -95,7 +95,7 @@ int __wrap_vb_discover(const vb_host **out)
 
 void __wrap_vb_host_free(const vb_host *freed)
 {
-    REQUIRE(!freed || freed == &host);
+    CHECK(!freed || freed == &host);
 }
 
 int __wrap_vbi_loop_start(struct vbi_loop *loop)
@@ -117,7 +117,7 @@ int __wrap_vbi_path_ask(const struct vbi_path_question *question, int timeout_ms
 
 int __wrap_connect(int fd, const struct sockaddr *address, socklen_t len)
 {
-    REQUIRE(!"no address from an input is ever dialled");
+    CHECK(!"no address from an input is ever dialled");
 }
 
 static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX])

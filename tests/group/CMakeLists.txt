@@ -2,7 +2,7 @@
 
 foreach(name aborts collectives deadlocks failures)
   add_executable(group_${name} ${name}.c job.c patterns.c)
-  target_link_libraries(group_${name} PRIVATE verbena PkgConfig::CMOCKA)
+  target_link_libraries(group_${name} PRIVATE verbena test_harness)
 endforeach()
 
 set(run ${VERBENA} run --private --)
@@ -15,7 +15,7 @@ verbena_test(group.failures LABELS slow COMMAND ${run} group_failures)
 
 foreach(preset cluster roce iwarp)
   verbena_test(group.${preset} LABELS slow COMMAND ${VERBENA} run --topology ${preset} -n 7 --
-               group_collectives --launched)
+               group_collectives --role launched)
 endforeach()
 foreach(driver rxe siw)
   verbena_test(group.${driver} LABELS kernel TIMEOUT 900 COMMAND ${KERNEL_VM} --driver ${driver}

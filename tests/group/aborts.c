@@ -1,26 +1,18 @@
 /* A rank's endpoint fails at both ends, and the group's collectives go on. */
 #include "job.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <string.h>
-
-#include <cmocka.h>
-
-#define MIB ((size_t)1 << 20)
-
 static char bytes[MIB];
 
 static vb_ep *peer(const struct rank *self, int rank)
 {
     vb_ep *ep;
-    MUST(vb_group_ep(self->group, rank, &ep));
+    OK(vb_group_ep(self->group, rank, &ep));
     return ep;
 }
 
 static void run(void (*play)(const struct rank *), const void *argument)
 {
-    assert_true(job_run(
+    CHECK(job_run(
         (struct job){.size = 2, .play = play, .argument = argument, .may_close_badly = true}));
 }
 
@@ -36,12 +28,12 @@ static int meet_with(enum mishap mishap, vb_ep *ep, vb_mem *mem)
 {
     char key[VB_KEY_MAX];
     const vb_op *hasty = VB_OP(.timeout_ms = 50, .mem = mishap == SEND_IN_PLACE ? mem : NULL);
-    MUST(vb_recv(ep, key, sizeof key, NULL, NULL));
+    OK(vb_recv(ep, key, sizeof key, NULL, NULL));
     if (mishap == STALE_KEY)
         return vb_get(ep, bytes, 8, key, 0, NULL);
     if (mishap != FLUSH)
         return vb_send(ep, vb_mem_base(mem), MIB, hasty);
-    MUST(vb_send(ep, vb_mem_base(mem), MIB, VB_OP(.flags = VB_ASYNC, .mem = mem)));
+    OK(vb_send(ep, vb_mem_base(mem), MIB, VB_OP(.flags = VB_ASYNC, .mem = mem)));
     return vb_flush(ep, hasty);
 }
 
@@ -51,37 +43,36 @@ static void fail_an_endpoint_between_barriers(const struct rank *self)
     char key[VB_KEY_MAX];
     size_t len;
     vb_mem *mem, *freed;
-    MUST(vb_mem_alloc(self->ctx, MIB, NULL, &mem));
+    OK(vb_mem_alloc(self->ctx, MIB, NULL, &mem));
     if (self->rank == 0) {
-        REQUIRE(meet_with(mishap, peer(self, 1), mem) ==
-                (mishap == STALE_KEY ? VB_EACCESS : VB_ETIMEDOUT));
-        REQUIRE(vb_send(peer(self, 1), "x", 1, NULL) < 0);
+        CHECK(meet_with(mishap, peer(self, 1), mem) ==
+              (mishap == STALE_KEY ? VB_EACCESS : VB_ETIMEDOUT));
+        CHECK(vb_send(peer(self, 1), "x", 1, NULL) < 0);
         job_arrive(self);
     } else if (self->rank == 1) {
-        MUST(vb_mem_alloc(self->ctx, 8, VB_MEM_OPTIONS(.flags = VB_MEM_GET), &freed));
+        OK(vb_mem_alloc(self->ctx, 8, VB_MEM_OPTIONS(.flags = VB_MEM_GET), &freed));
         const void *own = vb_mem_key(freed, &len);
         memcpy(key, own, len);
-        MUST(vb_mem_free(freed));
-        MUST(vb_send(peer(self, 0), key, len, NULL));
+        OK(vb_mem_free(freed));
+        OK(vb_send(peer(self, 0), key, len, NULL));
         job_await(self, 1);
-        REQUIRE(vb_recv(peer(self, 0), vb_mem_base(mem), MIB, NULL, VB_OP(.mem = mem)) == VB_EPEER);
-        REQUIRE(error_says("rank 0") && error_says("gave up"));
+        CHECK(vb_recv(peer(self, 0), vb_mem_base(mem), MIB, NULL, VB_OP(.mem = mem)) == VB_EPEER);
+        CHECK(error_says("rank 0") && error_says("gave up"));
     }
     memset(vb_mem_base(mem), self->rank + 1, MIB);
-    MUST(vb_broadcast(self->group, vb_mem_base(mem), MIB, 0, VB_OP(.mem = mem)));
-    REQUIRE(((char *)vb_mem_base(mem))[MIB - 1] == 1);
-    MUST(vb_barrier(self->group, NULL));
-    MUST(vb_mem_free(mem));
+    OK(vb_broadcast(self->group, vb_mem_base(mem), MIB, 0, VB_OP(.mem = mem)));
+    CHECK(((char *)vb_mem_base(mem))[MIB - 1] == 1);
+    OK(vb_barrier(self->group, NULL));
+    OK(vb_mem_free(mem));
 }
 
-static void a_failed_endpoint_leaves_the_collectives_working(void **state)
+TEST(a_failed_endpoint_leaves_the_collectives_working)
 {
-    (void)state;
     for (enum mishap mishap = 0; mishap < MISHAPS; mishap++)
-        assert_true(job_run((struct job){.size = 3,
-                                         .play = fail_an_endpoint_between_barriers,
-                                         .argument = &mishap,
-                                         .may_close_badly = true}));
+        CHECK(job_run((struct job){.size = 3,
+                                   .play = fail_an_endpoint_between_barriers,
+                                   .argument = &mishap,
+                                   .may_close_badly = true}));
 }
 
 static void send_to_a_rank_that_has_given_up(const struct rank *self)
@@ -91,42 +82,30 @@ static void send_to_a_rank_that_has_given_up(const struct rank *self)
     if (self->rank == 0) {
         vb_mem *mem;
         size_t len;
-        MUST(vb_mem_alloc(self->ctx, 8, VB_MEM_OPTIONS(.flags = VB_MEM_PUT), &mem));
+        OK(vb_mem_alloc(self->ctx, 8, VB_MEM_OPTIONS(.flags = VB_MEM_PUT), &mem));
         const void *key = vb_mem_key(mem, &len);
-        MUST(vb_send(ep, key, len, NULL));
+        OK(vb_send(ep, key, len, NULL));
         job_await(self, 1);
-        REQUIRE(vb_send(ep, bytes, MIB, VB_OP(.timeout_ms = 50)) == VB_ETIMEDOUT);
+        CHECK(vb_send(ep, bytes, MIB, VB_OP(.timeout_ms = 50)) == VB_ETIMEDOUT);
         job_arrive(self);
         job_await(self, 3);
-        MUST(vb_barrier(self->group, NULL));
-        REQUIRE(*(const char *)vb_mem_base(mem) == 0);
+        OK(vb_barrier(self->group, NULL));
+        CHECK(*(const char *)vb_mem_base(mem) == 0);
         return;
     }
     char key[VB_KEY_MAX];
-    MUST(vb_recv(ep, key, sizeof key, NULL, NULL));
+    OK(vb_recv(ep, key, sizeof key, NULL, NULL));
     job_arrive(self);
     job_await(self, 2);
     int rc = puts ? vb_put(ep, "x", 1, key, 0, VB_OP(.flags = VB_ASYNC | VB_QUIET))
                   : vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC | VB_QUIET));
     job_arrive(self);
-    REQUIRE((rc < 0 ? rc : vb_flush(ep, NULL)) == VB_EPEER);
-    MUST(vb_barrier(self->group, NULL));
+    CHECK((rc < 0 ? rc : vb_flush(ep, NULL)) == VB_EPEER);
+    OK(vb_barrier(self->group, NULL));
 }
 
-static void a_failed_endpoint_takes_no_put_and_confirms_no_message(void **state)
+TEST(a_failed_endpoint_takes_no_put_and_confirms_no_message)
 {
-    (void)state;
     run(send_to_a_rank_that_has_given_up, &(bool){false});
     run(send_to_a_rank_that_has_given_up, &(bool){true});
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_failed_endpoint_leaves_the_collectives_working),
-        cmocka_unit_test(a_failed_endpoint_takes_no_put_and_confirms_no_message),
-    };
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

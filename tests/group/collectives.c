@@ -1,16 +1,8 @@
-/* What the collective operations deliver. usage: group_collectives [FILTER | --launched] */
+/* What the collective operations deliver. */
 #include "patterns.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
-
-#include <cmocka.h>
-
-#define KIB ((size_t)1024)
 
 /* On both sides of each length at which an algorithm or the protocol changes. */
 static const size_t lengths[] = {
@@ -25,7 +17,7 @@ static void try_every_pattern(struct trial *trial)
         for (int i = 0; i < roots; i++) {
             trial->root = (int)((trial->len + i * (size <= 7 ? 1 : 13)) % size);
             trial->round++;
-            MUST(pattern->run(trial));
+            OK(pattern->run(trial));
         }
     }
 }
@@ -47,44 +39,37 @@ static void try_every_length(const struct rank *self)
 
 static void verify(int size, size_t longest)
 {
-    assert_true(
-        job_run((struct job){.size = size, .play = try_every_length, .argument = &longest}));
+    CHECK(job_run((struct job){.size = size, .play = try_every_length, .argument = &longest}));
 }
 
-static void every_pattern_verifies_at_1_rank(void **state)
+TEST(every_pattern_verifies_at_1_rank)
 {
-    (void)state;
     verify(1, SIZE_MAX);
 }
 
-static void every_pattern_verifies_at_2_ranks(void **state)
+TEST(every_pattern_verifies_at_2_ranks)
 {
-    (void)state;
     verify(2, SIZE_MAX);
 }
 
-static void every_pattern_verifies_at_3_ranks(void **state)
+TEST(every_pattern_verifies_at_3_ranks)
 {
-    (void)state;
     verify(3, SIZE_MAX);
 }
 
-static void every_pattern_verifies_at_7_ranks(void **state)
+TEST(every_pattern_verifies_at_7_ranks)
 {
-    (void)state;
     verify(7, 70 * KIB);
 }
 
-static void every_pattern_verifies_at_32_ranks(void **state)
+TEST(every_pattern_verifies_at_32_ranks)
 {
-    (void)state;
     verify(32, 32 * KIB + 1);
 }
 
 /* Past 32 the tree has ranks in the middle, and past 64 the relay has a third round. */
-static void every_pattern_verifies_at_67_ranks(void **state)
+TEST(every_pattern_verifies_at_67_ranks)
 {
-    (void)state;
     verify(67, 2049);
 }
 
@@ -93,14 +78,13 @@ static void broadcast_many_segments(const struct rank *self)
 {
     struct trial trial = trial_open(self, 3072 * KIB + 100, false);
     for (trial.root = 0; trial.root < self->size; trial.root++, trial.round++)
-        MUST(patterns[BROADCAST].run(&trial));
+        OK(patterns[BROADCAST].run(&trial));
     trial_close(&trial);
 }
 
-static void a_long_broadcast_arrives_whole(void **state)
+TEST(a_long_broadcast_arrives_whole)
 {
-    (void)state;
-    assert_true(job_run((struct job){.size = 7, .play = broadcast_many_segments}));
+    CHECK(job_run((struct job){.size = 7, .play = broadcast_many_segments}));
 }
 
 static void come_late_in_turn(const struct rank *self)
@@ -109,22 +93,21 @@ static void come_late_in_turn(const struct rank *self)
         if (round == self->rank)
             job_await(self, (round + 1) * self->size - 1);
         job_arrive(self);
-        MUST(vb_barrier(self->group, NULL));
-        REQUIRE(job_arrivals(self) >= (round + 1) * self->size);
+        OK(vb_barrier(self->group, NULL));
+        CHECK(job_arrivals(self) >= (round + 1) * self->size);
     }
 }
 
-static void nobody_leaves_a_barrier_before_all_have_come(void **state)
+TEST(nobody_leaves_a_barrier_before_all_have_come)
 {
-    (void)state;
-    assert_true(job_run((struct job){.size = 3, .play = come_late_in_turn}));
-    assert_true(job_run((struct job){.size = 7, .play = come_late_in_turn}));
+    CHECK(job_run((struct job){.size = 3, .play = come_late_in_turn}));
+    CHECK(job_run((struct job){.size = 7, .play = come_late_in_turn}));
 }
 
 static vb_ep *ep_of(const struct rank *self, int rank)
 {
     vb_ep *ep;
-    MUST(vb_group_ep(self->group, rank, &ep));
+    OK(vb_group_ep(self->group, rank, &ep));
     return ep;
 }
 
@@ -135,16 +118,15 @@ static void write_to_self(const struct rank *self)
     for (size_t i = 0; i < sizeof lens / sizeof lens[0]; i++) {
         size_t len;
         memset(out, (int)i + 1, lens[i]);
-        MUST(vb_send(ep_of(self, self->rank), out, lens[i], NULL));
-        MUST(vb_recv(ep_of(self, self->rank), in, sizeof in, &len, VB_OP(.timeout_ms = 20000)));
-        REQUIRE(len == lens[i] && memcmp(in, out, len) == 0);
+        OK(vb_send(ep_of(self, self->rank), out, lens[i], NULL));
+        OK(vb_recv(ep_of(self, self->rank), in, sizeof in, &len, VB_OP(.timeout_ms = 20000)));
+        CHECK(len == lens[i] && memcmp(in, out, len) == 0);
     }
 }
 
-static void a_rank_receives_all_that_it_sends_itself(void **state)
+TEST(a_rank_receives_all_that_it_sends_itself)
 {
-    (void)state;
-    assert_true(job_run((struct job){.size = 2, .play = write_to_self}));
+    CHECK(job_run((struct job){.size = 2, .play = write_to_self}));
 }
 
 /* The long message finishes only if its receiver takes it in from within the barrier. */
@@ -153,25 +135,24 @@ static void mix_with_messages(const struct rank *self)
     static uint8_t long_message[300 * KIB];
     vb_ep *next = ep_of(self, (self->rank + 1) % self->size);
     int previous = (self->rank + self->size - 1) % self->size, from = -1;
-    MUST(vb_send(next, &self->rank, sizeof self->rank, NULL));
+    OK(vb_send(next, &self->rank, sizeof self->rank, NULL));
     if (self->rank == 0)
-        MUST(vb_send(next, long_message, sizeof long_message, NULL));
+        OK(vb_send(next, long_message, sizeof long_message, NULL));
     struct trial trial = trial_open(self, 8, false);
     try_every_pattern(&trial);
     trial_close(&trial);
     size_t len;
-    MUST(vb_recv(ep_of(self, previous), &from, sizeof from, &len, NULL));
-    REQUIRE(from == previous && len == sizeof from);
+    OK(vb_recv(ep_of(self, previous), &from, sizeof from, &len, NULL));
+    CHECK(from == previous && len == sizeof from);
     if (previous == 0) {
-        MUST(vb_recv(ep_of(self, 0), long_message, sizeof long_message, &len, NULL));
-        REQUIRE(len == sizeof long_message);
+        OK(vb_recv(ep_of(self, 0), long_message, sizeof long_message, &len, NULL));
+        CHECK(len == sizeof long_message);
     }
 }
 
-static void collectives_never_meet_the_programs_messages(void **state)
+TEST(collectives_never_meet_the_programs_messages)
 {
-    (void)state;
-    assert_true(job_run((struct job){.size = 3, .play = mix_with_messages}));
+    CHECK(job_run((struct job){.size = 3, .play = mix_with_messages}));
 }
 
 static int count_connections(const struct rank *self)
@@ -179,7 +160,7 @@ static int count_connections(const struct rank *self)
     int count = 0;
     for (int rank = 0; rank < self->size; rank++) {
         const vb_ep_info *info;
-        MUST(vb_ep_query(ep_of(self, rank), &info));
+        OK(vb_ep_query(ep_of(self, rank), &info));
         count += *info->method != '\0';
     }
     return count;
@@ -195,9 +176,9 @@ static void send_from_two_to_three(const struct rank *self)
         out[to] = (struct iovec){&value, sizeof value};
     for (int from = 0; receives && from < 2; from++)
         in[from] = (struct iovec){&got[from], sizeof got[from]};
-    MUST(vb_all_to_all_varying(self->group, out, in, NULL));
-    REQUIRE(!receives || (got[0] == 0 && got[1] == 1));
-    REQUIRE(count_connections(self) == (self->rank < 2 ? 3 : receives ? 2 : 0));
+    OK(vb_all_to_all_varying(self->group, out, in, NULL));
+    CHECK(!receives || (got[0] == 0 && got[1] == 1));
+    CHECK(count_connections(self) == (self->rank < 2 ? 3 : receives ? 2 : 0));
     job_arrive(self);
     job_await(self, self->size);
 }
@@ -206,19 +187,18 @@ static void use_the_tree(const struct rank *self)
 {
     struct trial trial = trial_open(self, 8, false);
     for (int i = BARRIER; i <= (self->size > 3 ? ALL_TO_ALL : ALL_GATHER); i++)
-        MUST(patterns[i].run(&trial));
+        OK(patterns[i].run(&trial));
     trial_close(&trial);
-    REQUIRE(count_connections(self) == (self->rank ? 1 : self->size - 1));
+    CHECK(count_connections(self) == (self->rank ? 1 : self->size - 1));
     job_arrive(self);
     job_await(self, self->size);
 }
 
-static void ranks_connect_only_to_those_they_need(void **state)
+TEST(ranks_connect_only_to_those_they_need)
 {
-    (void)state;
-    assert_true(job_run((struct job){.size = 7, .play = send_from_two_to_three}));
-    assert_true(job_run((struct job){.size = 7, .play = use_the_tree}));
-    assert_true(job_run((struct job){.size = 3, .play = use_the_tree}));
+    CHECK(job_run((struct job){.size = 7, .play = send_from_two_to_three}));
+    CHECK(job_run((struct job){.size = 7, .play = use_the_tree}));
+    CHECK(job_run((struct job){.size = 3, .play = use_the_tree}));
 }
 
 static long resident_kib(void)
@@ -232,56 +212,54 @@ static long resident_kib(void)
 static void gather_to_a_slow_root(const struct rank *self)
 {
     struct trial trial = trial_open(self, 8 * KIB, false);
-    MUST(patterns[GATHER].run(&trial));
+    OK(patterns[GATHER].run(&trial));
     long before_kib = resident_kib();
     for (trial.round = 0; trial.round < 1000; trial.round++) {
         for (int i = 0; self->rank == 0 && trial.round % 250 == 0 && i < 100; i++) {
             vb_event event;
-            REQUIRE(vb_poll(self->ctx, &event, 1, 1) == 0);
+            CHECK(vb_poll(self->ctx, &event, 1, 1) == 0);
         }
-        MUST(patterns[GATHER].run(&trial));
+        OK(patterns[GATHER].run(&trial));
     }
 #ifndef __SANITIZE_ADDRESS__ /* It holds on to what is freed. */
-    REQUIRE(resident_kib() - before_kib < 100 * (long)KIB);
+    CHECK(resident_kib() - before_kib < 100 * (long)KIB);
 #endif
     (void)before_kib;
     trial_close(&trial);
 }
 
-static void a_slow_root_of_32_ranks_holds_its_senders_back(void **state)
+TEST(a_slow_root_of_32_ranks_holds_its_senders_back)
 {
-    (void)state;
-    assert_true(job_run((struct job){.size = 32, .play = gather_to_a_slow_root}));
+    CHECK(job_run((struct job){.size = 32, .play = gather_to_a_slow_root}));
 }
 
 static void make_wrong_calls(const struct rank *self)
 {
     vb_group *group = self->group;
     char out[16] = "", in[16];
-    REQUIRE(vb_barrier(NULL, NULL) == VB_EINVAL && error_says("vb_barrier()"));
-    REQUIRE(vb_barrier(group, VB_OP(.flags = VB_ASYNC)) == VB_EINVAL);
-    REQUIRE(vb_broadcast(group, out, 8, 2, NULL) == VB_EINVAL && error_says("ranks are 0 to 1"));
-    REQUIRE(vb_broadcast(group, out, 8, -1, NULL) == VB_EINVAL);
-    REQUIRE(vb_broadcast(group, NULL, 8, 0, NULL) == VB_EINVAL && error_says("NULL"));
-    REQUIRE(vb_broadcast(group, out, SIZE_MAX, 0, NULL) == VB_ELIMIT);
-    REQUIRE(vb_scatter(group, NULL, in, 8, self->rank, NULL) == VB_EINVAL);
-    REQUIRE(vb_gather(group, out, NULL, 8, self->rank, NULL) == VB_EINVAL);
-    REQUIRE(vb_all_gather(group, NULL, in, 8, NULL) == VB_EINVAL);
-    REQUIRE(vb_all_to_all(group, in, in, 8, NULL) == VB_EINVAL && error_says("in place"));
+    CHECK(vb_barrier(NULL, NULL) == VB_EINVAL && error_says("vb_barrier()"));
+    CHECK(vb_barrier(group, VB_OP(.flags = VB_ASYNC)) == VB_EINVAL);
+    CHECK(vb_broadcast(group, out, 8, 2, NULL) == VB_EINVAL && error_says("ranks are 0 to 1"));
+    CHECK(vb_broadcast(group, out, 8, -1, NULL) == VB_EINVAL);
+    CHECK(vb_broadcast(group, NULL, 8, 0, NULL) == VB_EINVAL && error_says("NULL"));
+    CHECK(vb_broadcast(group, out, SIZE_MAX, 0, NULL) == VB_ELIMIT);
+    CHECK(vb_scatter(group, NULL, in, 8, self->rank, NULL) == VB_EINVAL);
+    CHECK(vb_gather(group, out, NULL, 8, self->rank, NULL) == VB_EINVAL);
+    CHECK(vb_all_gather(group, NULL, in, 8, NULL) == VB_EINVAL);
+    CHECK(vb_all_to_all(group, in, in, 8, NULL) == VB_EINVAL && error_says("in place"));
     struct iovec none[2] = {0}, eight[2] = {{out, 8}, {out, 8}}, null[2] = {{NULL, 8}, {NULL, 8}};
-    REQUIRE(vb_all_to_all_varying(group, eight, none, NULL) == VB_EINVAL && error_says("itself"));
-    REQUIRE(vb_all_to_all_varying(group, null, eight, NULL) == VB_EINVAL);
-    REQUIRE(vb_all_to_all_varying(group, NULL, none, NULL) == VB_EINVAL);
+    CHECK(vb_all_to_all_varying(group, eight, none, NULL) == VB_EINVAL && error_says("itself"));
+    CHECK(vb_all_to_all_varying(group, null, eight, NULL) == VB_EINVAL);
+    CHECK(vb_all_to_all_varying(group, NULL, none, NULL) == VB_EINVAL);
     if (self->rank == 1)
-        REQUIRE(vb_broadcast(group, out, 8, 2, NULL) == VB_EINVAL);
-    MUST(vb_all_gather(group, NULL, NULL, 0, NULL));
-    MUST(vb_all_to_all(group, out, in, 8, NULL));
+        CHECK(vb_broadcast(group, out, 8, 2, NULL) == VB_EINVAL);
+    OK(vb_all_gather(group, NULL, NULL, 0, NULL));
+    OK(vb_all_to_all(group, out, in, 8, NULL));
 }
 
-static void a_refused_call_leaves_the_group_working(void **state)
+TEST(a_refused_call_leaves_the_group_working)
 {
-    (void)state;
-    assert_true(job_run((struct job){.size = 2, .play = make_wrong_calls}));
+    CHECK(job_run((struct job){.size = 2, .play = make_wrong_calls}));
 }
 
 static void try_launched(const struct rank *self)
@@ -292,28 +270,8 @@ static void try_launched(const struct rank *self)
     broadcast_many_segments(self); /* only between hosts is a message cut */
 }
 
-int main(int argc, char **argv)
+/* One rank of a job that `verbena run -n` started. */
+ROLE(launched)
 {
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_pattern_verifies_at_1_rank),
-        cmocka_unit_test(every_pattern_verifies_at_2_ranks),
-        cmocka_unit_test(every_pattern_verifies_at_3_ranks),
-        cmocka_unit_test(every_pattern_verifies_at_7_ranks),
-        cmocka_unit_test(every_pattern_verifies_at_32_ranks),
-        cmocka_unit_test(every_pattern_verifies_at_67_ranks),
-        cmocka_unit_test(a_long_broadcast_arrives_whole),
-        cmocka_unit_test(nobody_leaves_a_barrier_before_all_have_come),
-        cmocka_unit_test(a_rank_receives_all_that_it_sends_itself),
-        cmocka_unit_test(collectives_never_meet_the_programs_messages),
-        cmocka_unit_test(ranks_connect_only_to_those_they_need),
-        cmocka_unit_test(a_slow_root_of_32_ranks_holds_its_senders_back),
-        cmocka_unit_test(a_refused_call_leaves_the_group_working),
-    };
-    if (argc > 1 && strcmp(argv[1], "--launched") == 0) {
-        job_play_launched(try_launched);
-        return 0;
-    }
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    job_play_launched(try_launched);
 }

@@ -1,15 +1,7 @@
 /* Cycles of blocked calls end in an error that names them, and nothing else is taken for one. */
 #include "job.h"
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-#include <cmocka.h>
-
-#define MIB ((size_t)1 << 20)
 
 enum {
     TIMEOUT_MS = 1500, /* long enough for a healthy rank on a busy machine */
@@ -22,7 +14,7 @@ static char bytes[(INTAKE_MIB + 1) * MIB];
 static vb_ep *peer(const struct rank *self, int rank)
 {
     vb_ep *ep;
-    MUST(vb_group_ep(self->group, (rank + self->size) % self->size, &ep));
+    OK(vb_group_ep(self->group, (rank + self->size) % self->size, &ep));
     return ep;
 }
 
@@ -33,32 +25,31 @@ static bool failed_as(int rc, const char *id)
 
 static void run(int size, void (*play)(const struct rank *), bool may_close_badly)
 {
-    assert_true(job_run((struct job){
+    CHECK(job_run((struct job){
         .size = size, .play = play, .timeout_ms = TIMEOUT_MS, .may_close_badly = may_close_badly}));
 }
 
 /* Whoever is told of the cycle counts itself, and at least one must be. */
 static void expect_some_told(const struct rank *self)
 {
-    MUST(vb_barrier(self->group, NULL));
-    REQUIRE(job_arrivals(self) >= 1);
+    OK(vb_barrier(self->group, NULL));
+    CHECK(job_arrivals(self) >= 1);
 }
 
 static void send_past_the_budget(const struct rank *self)
 {
     int rc = self->rank < 2 ? vb_send(peer(self, !self->rank), bytes, sizeof bytes, NULL) : 0;
     if (failed_as(rc, "both-sending")) {
-        REQUIRE(error_says("in vb_send() for rank %d", !self->rank) && error_says("intake_bytes"));
+        CHECK(error_says("in vb_send() for rank %d", !self->rank) && error_says("intake_bytes"));
         job_arrive(self);
     } else {
-        REQUIRE(self->rank == 2 || (rc == VB_EPEER && error_says("gave up")));
+        CHECK(self->rank == 2 || (rc == VB_EPEER && error_says("gave up")));
     }
     expect_some_told(self);
 }
 
-static void two_senders_fail_while_a_third_rank_waits_in_a_barrier(void **state)
+TEST(two_senders_fail_while_a_third_rank_waits_in_a_barrier)
 {
-    (void)state;
     run(3, send_past_the_budget, true);
 }
 
@@ -66,23 +57,21 @@ static void receive_first(const struct rank *self)
 {
     int rc = vb_recv(peer(self, self->rank - 1), bytes, 1, NULL, NULL);
     if (rc < 0) {
-        REQUIRE(failed_as(rc, "deadlock"));
-        REQUIRE(error_says("in vb_recv() for rank %d", (self->rank + self->size - 1) % self->size));
-        REQUIRE(self->size < 3 ||
-                error_says("for rank %d", (self->rank + self->size - 2) % self->size));
-        REQUIRE(self->size <= 6 ? error_says("this process")
-                                : error_says("cycle of %d", self->size));
+        CHECK(failed_as(rc, "deadlock"));
+        CHECK(error_says("in vb_recv() for rank %d", (self->rank + self->size - 1) % self->size));
+        CHECK(self->size < 3 ||
+              error_says("for rank %d", (self->rank + self->size - 2) % self->size));
+        CHECK(self->size <= 6 ? error_says("this process") : error_says("cycle of %d", self->size));
         job_arrive(self);
     }
-    MUST(vb_send(peer(self, self->rank + 1), "x", 1, NULL));
+    OK(vb_send(peer(self, self->rank + 1), "x", 1, NULL));
     if (rc < 0)
-        MUST(vb_recv(peer(self, self->rank - 1), bytes, 1, NULL, NULL));
+        OK(vb_recv(peer(self, self->rank - 1), bytes, 1, NULL, NULL));
     expect_some_told(self);
 }
 
-static void a_ring_of_receives_fails_and_its_endpoints_go_on(void **state)
+TEST(a_ring_of_receives_fails_and_its_endpoints_go_on)
 {
-    (void)state;
     run(1, receive_first, false);
     run(3, receive_first, false);
     run(12, receive_first, false);
@@ -91,37 +80,35 @@ static void a_ring_of_receives_fails_and_its_endpoints_go_on(void **state)
 static void receive_across_a_barrier(const struct rank *self)
 {
     if (self->rank == 1) {
-        REQUIRE(failed_as(vb_recv(peer(self, 3), bytes, 1, NULL, NULL), "deadlock"));
-        REQUIRE(error_says("which waits in a collective call"));
+        CHECK(failed_as(vb_recv(peer(self, 3), bytes, 1, NULL, NULL), "deadlock"));
+        CHECK(error_says("which waits in a collective call"));
     }
-    MUST(vb_barrier(self->group, NULL));
+    OK(vb_barrier(self->group, NULL));
     if (self->rank == 3)
-        MUST(vb_send(peer(self, 1), "x", 1, NULL));
+        OK(vb_send(peer(self, 1), "x", 1, NULL));
     if (self->rank == 1)
-        MUST(vb_recv(peer(self, 3), bytes, 1, NULL, NULL));
+        OK(vb_recv(peer(self, 3), bytes, 1, NULL, NULL));
 }
 
-static void a_cycle_through_a_collective_fails_the_other_call_and_spares_the_group(void **state)
+TEST(a_cycle_through_a_collective_fails_the_other_call_and_spares_the_group)
 {
-    (void)state;
     run(5, receive_across_a_barrier, false);
 }
 
 static void call_two_groups_in_opposite_orders(const struct rank *self)
 {
     vb_group *second;
-    MUST(vb_group_join(self->ctx, self->options, &second));
+    OK(vb_group_join(self->ctx, self->options, &second));
     int rc = vb_barrier(self->rank ? second : self->group, NULL);
     if (failed_as(rc, "deadlock"))
         job_arrive(self);
     else
-        REQUIRE(rc < 0 && !error_says("died"));
-    REQUIRE(job_arrivals(self) >= 1);
+        CHECK(rc < 0 && !error_says("died"));
+    CHECK(job_arrivals(self) >= 1);
 }
 
-static void a_cycle_of_collectives_alone_fails_one_of_them(void **state)
+TEST(a_cycle_of_collectives_alone_fails_one_of_them)
 {
-    (void)state;
     run(2, call_two_groups_in_opposite_orders, true);
 }
 
@@ -130,20 +117,19 @@ static void send_first_after_a_flood(const struct rank *self)
 {
     int ring = self->size - 1;
     for (int i = 0; self->rank == ring && i < ring * INTAKE_MIB; i++)
-        MUST(vb_send(peer(self, i % ring), bytes, MIB, NULL));
-    MUST(vb_barrier(self->group, NULL));
+        OK(vb_send(peer(self, i % ring), bytes, MIB, NULL));
+    OK(vb_barrier(self->group, NULL));
     if (self->rank < ring) {
-        MUST(vb_send(peer(self, (self->rank + 1) % ring), bytes, MIB, NULL));
-        MUST(vb_recv(peer(self, (self->rank + ring - 1) % ring), bytes, MIB, NULL, NULL));
+        OK(vb_send(peer(self, (self->rank + 1) % ring), bytes, MIB, NULL));
+        OK(vb_recv(peer(self, (self->rank + ring - 1) % ring), bytes, MIB, NULL, NULL));
         for (int i = 0; i < INTAKE_MIB; i++)
-            MUST(vb_recv(peer(self, ring), bytes, MIB, NULL, NULL));
+            OK(vb_recv(peer(self, ring), bytes, MIB, NULL, NULL));
     }
-    MUST(vb_barrier(self->group, NULL));
+    OK(vb_barrier(self->group, NULL));
 }
 
-static void one_peers_flood_does_not_use_up_anothers_share(void **state)
+TEST(one_peers_flood_does_not_use_up_anothers_share)
 {
-    (void)state;
     run(3, send_first_after_a_flood, false);
     run(4, send_first_after_a_flood, false);
 }
@@ -151,20 +137,19 @@ static void one_peers_flood_does_not_use_up_anothers_share(void **state)
 static void send_while_the_receiver_waits_for_a_third(const struct rank *self)
 {
     if (self->rank == 0) {
-        MUST(vb_send(peer(self, 1), bytes, MIB, NULL));
-        MUST(vb_send(peer(self, 2), bytes, 1, NULL));
+        OK(vb_send(peer(self, 1), bytes, MIB, NULL));
+        OK(vb_send(peer(self, 2), bytes, 1, NULL));
     } else if (self->rank == 1) {
-        MUST(vb_recv(peer(self, 2), bytes, 1, NULL, NULL));
-        MUST(vb_recv(peer(self, 0), bytes, MIB, NULL, NULL));
+        OK(vb_recv(peer(self, 2), bytes, 1, NULL, NULL));
+        OK(vb_recv(peer(self, 0), bytes, MIB, NULL, NULL));
     } else {
-        MUST(vb_recv(peer(self, 0), bytes, 1, NULL, NULL));
-        MUST(vb_send(peer(self, 1), bytes, 1, NULL));
+        OK(vb_recv(peer(self, 0), bytes, 1, NULL, NULL));
+        OK(vb_send(peer(self, 1), bytes, 1, NULL));
     }
 }
 
-static void a_cycle_that_intake_can_end_is_no_error(void **state)
+TEST(a_cycle_that_intake_can_end_is_no_error)
 {
-    (void)state;
     run(3, send_while_the_receiver_waits_for_a_third, false);
 }
 
@@ -172,21 +157,20 @@ static void stream_to_a_rank_that_waits_for_a_busy_one(const struct rank *self)
 {
     int count = 2 * INTAKE_MIB;
     if (self->rank == 0) {
-        MUST(vb_send(peer(self, 1), bytes, MIB, NULL));
+        OK(vb_send(peer(self, 1), bytes, MIB, NULL));
         for (int i = 0; i < count; i++)
-            MUST(vb_recv(peer(self, 2), bytes, MIB, NULL, NULL));
+            OK(vb_recv(peer(self, 2), bytes, MIB, NULL, NULL));
     } else if (self->rank == 1) {
         usleep(BUSY_US);
-        MUST(vb_recv(peer(self, 0), bytes, MIB, NULL, NULL));
+        OK(vb_recv(peer(self, 0), bytes, MIB, NULL, NULL));
     }
     for (int i = 0; self->rank == 2 && i < count; i++)
-        MUST(vb_send(peer(self, 0), bytes, MIB, NULL));
-    MUST(vb_barrier(self->group, NULL));
+        OK(vb_send(peer(self, 0), bytes, MIB, NULL));
+    OK(vb_barrier(self->group, NULL));
 }
 
-static void a_chain_that_ends_at_a_busy_rank_waits_for_it(void **state)
+TEST(a_chain_that_ends_at_a_busy_rank_waits_for_it)
 {
-    (void)state;
     run(4, stream_to_a_rank_that_waits_for_a_busy_one, false);
 }
 
@@ -194,17 +178,15 @@ static void wait_for_each_other_with_a_timeout(const struct rank *self)
 {
     if (self->rank == 0) {
         int rc = vb_recv(peer(self, 1), bytes, 1, NULL, VB_OP(.timeout_ms = 2 * TIMEOUT_MS));
-        REQUIRE(failed_as(rc, "timeout") &&
-                error_says("which waits in vb_recv() for this process"));
-        MUST(vb_send(peer(self, 1), bytes, 1, NULL));
+        CHECK(failed_as(rc, "timeout") && error_says("which waits in vb_recv() for this process"));
+        OK(vb_send(peer(self, 1), bytes, 1, NULL));
     } else {
-        MUST(vb_recv(peer(self, 0), bytes, 1, NULL, NULL));
+        OK(vb_recv(peer(self, 0), bytes, 1, NULL, NULL));
     }
 }
 
-static void a_cycle_with_a_timeout_in_it_ends_by_that_which_names_it(void **state)
+TEST(a_cycle_with_a_timeout_in_it_ends_by_that_which_names_it)
 {
-    (void)state;
     run(2, wait_for_each_other_with_a_timeout, false);
 }
 
@@ -218,24 +200,23 @@ static void answer_while_all_is_lent(const struct rank *self)
     vb_ep *ep = peer(self, !self->rank);
     const void *kept[LOANS];
     for (int i = 0; i < LOANS; i++)
-        MUST(vb_send(ep, bytes, LOAN_BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+        OK(vb_send(ep, bytes, LOAN_BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     for (int i = 0; i < LOANS; i++) {
         vb_event event;
-        REQUIRE(vb_poll(self->ctx, &event, 1, VB_FOREVER) == 1 && event.kind == VB_EV_MESSAGE);
-        MUST(vb_keep(self->ctx, kept[i] = event.data));
+        CHECK(vb_poll(self->ctx, &event, 1, VB_FOREVER) == 1 && event.kind == VB_EV_MESSAGE);
+        OK(vb_keep(self->ctx, kept[i] = event.data));
     }
     for (int i = 0; i < LOANS; i++)
-        MUST(vb_send(ep, kept[i], LOAN_BYTES, NULL));
+        OK(vb_send(ep, kept[i], LOAN_BYTES, NULL));
     for (int i = 0; i < LOANS; i++) {
-        MUST(vb_release(self->ctx, kept[i]));
-        MUST(vb_recv(ep, bytes, LOAN_BYTES, NULL, NULL));
+        OK(vb_release(self->ctx, kept[i]));
+        OK(vb_recv(ep, bytes, LOAN_BYTES, NULL, NULL));
     }
-    MUST(vb_barrier(self->group, NULL));
+    OK(vb_barrier(self->group, NULL));
 }
 
-static void lent_messages_are_taken_in_like_unread_ones(void **state)
+TEST(lent_messages_are_taken_in_like_unread_ones)
 {
-    (void)state;
     run(2, answer_while_all_is_lent, false);
 }
 
@@ -245,66 +226,43 @@ static void relay_into_a_cycle(const struct rank *self)
     const int count = LOANS + LOANS / 2;
     if (self->rank == 0) {
         for (int i = 0; i < count; i++)
-            MUST(vb_send(peer(self, 1), bytes, LOAN_BYTES, NULL));
-        MUST(vb_recv(peer(self, 1), bytes, 1, NULL, NULL));
-        MUST(vb_send(peer(self, 2), bytes, 1, NULL));
+            OK(vb_send(peer(self, 1), bytes, LOAN_BYTES, NULL));
+        OK(vb_recv(peer(self, 1), bytes, 1, NULL, NULL));
+        OK(vb_send(peer(self, 2), bytes, 1, NULL));
     } else if (self->rank == 1) {
         for (int i = 0; i < count; i++) {
             vb_event event;
-            REQUIRE(vb_poll(self->ctx, &event, 1, VB_FOREVER) == 1 && event.kind == VB_EV_MESSAGE);
-            MUST(
-                vb_send(peer(self, 2), event.data, event.len, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+            CHECK(vb_poll(self->ctx, &event, 1, VB_FOREVER) == 1 && event.kind == VB_EV_MESSAGE);
+            OK(vb_send(peer(self, 2), event.data, event.len, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
         }
-        MUST(vb_flush(peer(self, 2), NULL));
-        MUST(vb_send(peer(self, 0), bytes, 1, NULL));
+        OK(vb_flush(peer(self, 2), NULL));
+        OK(vb_send(peer(self, 0), bytes, 1, NULL));
     } else {
-        MUST(vb_recv(peer(self, 0), bytes, 1, NULL, NULL));
+        OK(vb_recv(peer(self, 0), bytes, 1, NULL, NULL));
         for (int i = 0; i < count; i++)
-            MUST(vb_recv(peer(self, 1), bytes, LOAN_BYTES, NULL, NULL));
+            OK(vb_recv(peer(self, 1), bytes, LOAN_BYTES, NULL, NULL));
     }
-    MUST(vb_barrier(self->group, NULL));
+    OK(vb_barrier(self->group, NULL));
 }
 
-static void a_cycle_through_relayed_messages_is_found(void **state)
+TEST(a_cycle_through_relayed_messages_is_found)
 {
-    (void)state;
     run(3, relay_into_a_cycle, false);
 }
 
 static void flush_before_sending(const struct rank *self)
 {
     vb_ep *ep = peer(self, !self->rank);
-    MUST(vb_recv(ep, bytes, 1, NULL, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    OK(vb_recv(ep, bytes, 1, NULL, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     int rc = vb_flush(ep, NULL);
     if (rc != VB_EPEER) {
-        REQUIRE(failed_as(rc, "deadlock") && error_says("behind a VB_QUIET receive"));
+        CHECK(failed_as(rc, "deadlock") && error_says("behind a VB_QUIET receive"));
         job_arrive(self);
     }
     expect_some_told(self);
 }
 
-static void a_cycle_of_flushes_names_the_receives_that_they_wait_for(void **state)
+TEST(a_cycle_of_flushes_names_the_receives_that_they_wait_for)
 {
-    (void)state;
     run(2, flush_before_sending, true);
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(two_senders_fail_while_a_third_rank_waits_in_a_barrier),
-        cmocka_unit_test(a_ring_of_receives_fails_and_its_endpoints_go_on),
-        cmocka_unit_test(a_cycle_through_a_collective_fails_the_other_call_and_spares_the_group),
-        cmocka_unit_test(a_cycle_of_collectives_alone_fails_one_of_them),
-        cmocka_unit_test(one_peers_flood_does_not_use_up_anothers_share),
-        cmocka_unit_test(a_cycle_that_intake_can_end_is_no_error),
-        cmocka_unit_test(a_chain_that_ends_at_a_busy_rank_waits_for_it),
-        cmocka_unit_test(a_cycle_with_a_timeout_in_it_ends_by_that_which_names_it),
-        cmocka_unit_test(lent_messages_are_taken_in_like_unread_ones),
-        cmocka_unit_test(a_cycle_through_relayed_messages_is_found),
-        cmocka_unit_test(a_cycle_of_flushes_names_the_receives_that_they_wait_for),
-    };
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,15 +1,8 @@
-/* Collective operations when a rank dies, stalls or disagrees. usage: group_failures [FILTER] */
+/* Collective operations when a rank dies, stalls or disagrees. */
 #include "patterns.h"
 
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <string.h>
 #include <unistd.h>
-
-#include <cmocka.h>
-
-#define KIB ((size_t)1024)
 
 enum {
     KEEP_ALIVE_MS = 3000, /* long enough for a healthy rank on a busy machine */
@@ -42,7 +35,7 @@ static void suffer(const struct rank *self)
 {
     const struct mishap *mishap = self->argument;
     struct trial trial = trial_open(self, mishap->len, mishap->len * self->size <= 1024 * KIB);
-    MUST(patterns[mishap->pattern].run(&trial));
+    OK(patterns[mishap->pattern].run(&trial));
     job_arrive(self);
     if (self->rank == mishap->victim) {
         befall(self, mishap->how);
@@ -55,9 +48,9 @@ static void suffer(const struct rank *self)
     do
         trial.round++;
     while ((rc = patterns[mishap->pattern].run(&trial)) == 0);
-    REQUIRE(rc == mishap->code && error_says("rank %d %s", mishap->victim, mishap->words));
-    REQUIRE(vb_barrier(self->group, NULL) == mishap->code);
-    REQUIRE(error_says("rank %d %s", mishap->victim, mishap->words));
+    CHECK(rc == mishap->code && error_says("rank %d %s", mishap->victim, mishap->words));
+    CHECK(vb_barrier(self->group, NULL) == mishap->code);
+    CHECK(error_says("rank %d %s", mishap->victim, mishap->words));
     trial_close(&trial);
 }
 
@@ -71,19 +64,17 @@ static void stage(struct mishap mishap)
                                        .victim = mishap.victim,
                                        .may_close_badly = true});
     if (!passed)
-        fail_msg("in %s of %zu bytes, with %d ranks", patterns[mishap.pattern].name, mishap.len,
-                 mishap.size);
+        FAIL("in %s of %zu bytes, with %d ranks", patterns[mishap.pattern].name, mishap.len,
+             mishap.size);
 }
 
-static void every_survivor_names_a_killed_rank(void **state)
+TEST(every_survivor_names_a_killed_rank)
 {
-    (void)state;
     stage((struct mishap){7, 5, SIGKILL, BARRIER, 0, 0, VB_EPEER, "died"});
 }
 
-static void every_survivor_names_a_rank_killed_in_each_pattern(void **state)
+TEST(every_survivor_names_a_rank_killed_in_each_pattern)
 {
-    (void)state;
     stage((struct mishap){2, 0, SIGKILL, SCATTER, 4 * KIB, 0, VB_EPEER, "died"});
     stage((struct mishap){7, 2, SIGKILL, BROADCAST, 100 * KIB, 0, VB_EPEER, "died"});
     stage((struct mishap){7, 6, SIGKILL, GATHER, 8, 0, VB_EPEER, "died"});
@@ -92,44 +83,39 @@ static void every_survivor_names_a_rank_killed_in_each_pattern(void **state)
     stage((struct mishap){32, 17, SIGKILL, ALL_TO_ALL, 64, 0, VB_EPEER, "died"});
 }
 
-static void every_survivor_names_a_suspended_rank(void **state)
+TEST(every_survivor_names_a_suspended_rank)
 {
-    (void)state;
     stage((struct mishap){7, 3, SIGSTOP, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died, fell silent"});
 }
 
-static void every_survivor_names_a_rank_that_left(void **state)
+TEST(every_survivor_names_a_rank_that_left)
 {
-    (void)state;
     stage((struct mishap){7, 4, LEAVES, BARRIER, 0, 0, VB_EPEER, "left the job"});
 }
 
 /* On the ring, five of the six wait for a rank that is itself only waiting. */
-static void a_timeout_names_the_suspended_rank_at_the_end_of_the_chain(void **state)
+TEST(a_timeout_names_the_suspended_rank_at_the_end_of_the_chain)
 {
-    (void)state;
     stage((struct mishap){7, 3, SIGSTOP, ALL_GATHER, 20 * KIB, CALL_TIMEOUT_MS, VB_ETIMEDOUT,
                           "kept rank"});
 }
 
-static void a_timeout_names_a_rank_that_does_something_else(void **state)
+TEST(a_timeout_names_a_rank_that_does_something_else)
 {
-    (void)state;
     stage((struct mishap){7, 6, IDLES, BARRIER, 0, CALL_TIMEOUT_MS, VB_ETIMEDOUT, "kept rank"});
 }
 
 static void compute_past_the_keep_alive(const struct rank *self)
 {
-    MUST(vb_barrier(self->group, NULL));
+    OK(vb_barrier(self->group, NULL));
     if (self->rank == 2)
         usleep((KEEP_ALIVE_MS + 1000) * 1000);
-    MUST(vb_barrier(self->group, NULL));
+    OK(vb_barrier(self->group, NULL));
 }
 
-static void a_rank_that_is_only_computing_is_waited_for(void **state)
+TEST(a_rank_that_is_only_computing_is_waited_for)
 {
-    (void)state;
-    assert_true(job_run(
+    CHECK(job_run(
         (struct job){.size = 7, .play = compute_past_the_keep_alive, .timeout_ms = KEEP_ALIVE_MS}));
 }
 
@@ -142,21 +128,20 @@ static void carry_on(const struct rank *self)
     if (self->rank == 3)
         job_await(self, 1);
     uint8_t all[5];
-    REQUIRE(vb_all_gather(self->group, "x", all, 1, NULL) == VB_EPEER && error_says("rank 1 "));
+    CHECK(vb_all_gather(self->group, "x", all, 1, NULL) == VB_EPEER && error_says("rank 1 "));
     job_arrive(self);
     if (self->rank == 0 || self->rank == 3) {
         vb_ep *ep;
-        MUST(vb_group_ep(self->group, peer, &ep));
-        MUST(vb_send(ep, &word, sizeof word, NULL));
-        MUST(vb_recv(ep, &word, sizeof word, NULL, NULL));
-        REQUIRE(word == peer);
+        OK(vb_group_ep(self->group, peer, &ep));
+        OK(vb_send(ep, &word, sizeof word, NULL));
+        OK(vb_recv(ep, &word, sizeof word, NULL, NULL));
+        CHECK(word == peer);
     }
 }
 
-static void a_latecomer_hears_of_it_and_the_survivors_can_still_talk(void **state)
+TEST(a_latecomer_hears_of_it_and_the_survivors_can_still_talk)
 {
-    (void)state;
-    assert_true(job_run((struct job){
+    CHECK(job_run((struct job){
         .size = 5, .play = carry_on, .timeout_ms = KEEP_ALIVE_MS, .may_close_badly = true}));
 }
 
@@ -167,35 +152,34 @@ static void a_latecomer_hears_of_it_and_the_survivors_can_still_talk(void **stat
 static void offer_too_late(const struct rank *self)
 {
     struct trial trial = trial_open(self, 512 * KIB, *(const bool *)self->argument);
-    MUST(patterns[ALL_TO_ALL].run(&trial));
+    OK(patterns[ALL_TO_ALL].run(&trial));
     job_arrive(self);
     job_await(self, 3 + (self->rank + 1) % 3);
     trial.root = self->rank == 2 ? 1 : 0;
     trial.timeout_ms = self->rank == 2 ? 50 : 0;
-    REQUIRE(patterns[SCATTER].run(&trial) == VB_ETIMEDOUT);
+    CHECK(patterns[SCATTER].run(&trial) == VB_ETIMEDOUT);
     job_arrive(self);
     job_await(self, 6);
 
     vb_ep *next, *previous;
     int word = self->rank;
-    MUST(vb_group_ep(self->group, (self->rank + 1) % 3, &next));
-    MUST(vb_group_ep(self->group, (self->rank + 2) % 3, &previous));
-    MUST(vb_send(next, &word, sizeof word, NULL));
-    MUST(vb_recv(previous, &word, sizeof word, NULL, NULL));
-    REQUIRE(word == (self->rank + 2) % 3);
+    OK(vb_group_ep(self->group, (self->rank + 1) % 3, &next));
+    OK(vb_group_ep(self->group, (self->rank + 2) % 3, &previous));
+    OK(vb_send(next, &word, sizeof word, NULL));
+    OK(vb_recv(previous, &word, sizeof word, NULL, NULL));
+    CHECK(word == (self->rank + 2) % 3);
 
     trial_close(&trial);
 }
 
-static void a_long_piece_that_nobody_takes_leaves_the_survivors_in_touch(void **state)
+TEST(a_long_piece_that_nobody_takes_leaves_the_survivors_in_touch)
 {
-    (void)state;
     static const bool is_registered[] = {false, true};
     for (size_t i = 0; i < 2; i++)
-        assert_true(job_run((struct job){.size = 3,
-                                         .play = offer_too_late,
-                                         .argument = &is_registered[i],
-                                         .may_close_badly = true}));
+        CHECK(job_run((struct job){.size = 3,
+                                   .play = offer_too_late,
+                                   .argument = &is_registered[i],
+                                   .may_close_badly = true}));
 }
 
 struct version {
@@ -220,14 +204,13 @@ static void disagree(const struct rank *self)
     int rc = patterns[version->pattern].run(&trial);
     if (rc == 0)
         rc = vb_barrier(self->group, NULL);
-    REQUIRE(rc == VB_EINVAL && strcmp(vb_error_id(), "ranks-disagree") == 0);
-    REQUIRE(error_says("rank %d ", self->size - 1) && error_says("%s", quarrel->words));
+    CHECK(rc == VB_EINVAL && strcmp(vb_error_id(), "ranks-disagree") == 0);
+    CHECK(error_says("rank %d ", self->size - 1) && error_says("%s", quarrel->words));
     trial_close(&trial);
 }
 
-static void disagreeing_ranks_all_get_an_error(void **state)
+TEST(disagreeing_ranks_all_get_an_error)
 {
-    (void)state;
     static const struct quarrel quarrels[] = {
         {3, {BROADCAST, 8, 0}, {BROADCAST, 16, 0}, "of 16 bytes with root 0"},
         {3, {BROADCAST, 16, 0}, {BROADCAST, 8, 0}, "of 16 bytes with root 0"},
@@ -242,7 +225,7 @@ static void disagreeing_ranks_all_get_an_error(void **state)
                                   .play = disagree,
                                   .argument = &quarrels[i],
                                   .may_close_badly = true}))
-            fail_msg("in quarrel %zu", i);
+            FAIL("in quarrel %zu", i);
 }
 
 /* Rank 0 sends as many bytes as the argument says, where rank 1 expects 8. */
@@ -257,33 +240,12 @@ static void disagree_on_a_piece(const struct rank *self)
     int rc = vb_all_to_all_varying(self->group, out, in, NULL);
     if (self->rank == 0 && rc == 0)
         rc = vb_barrier(self->group, NULL);
-    REQUIRE(rc == VB_EINVAL && error_says("vb_all_to_all_varying()"));
+    CHECK(rc == VB_EINVAL && error_says("vb_all_to_all_varying()"));
 }
 
-static void disagreeing_on_one_piece_is_an_error(void **state)
+TEST(disagreeing_on_one_piece_is_an_error)
 {
-    (void)state;
     for (size_t len = 0; len <= 12; len += 6)
-        assert_true(job_run((struct job){
+        CHECK(job_run((struct job){
             .size = 2, .play = disagree_on_a_piece, .argument = &len, .may_close_badly = true}));
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_survivor_names_a_killed_rank),
-        cmocka_unit_test(every_survivor_names_a_rank_killed_in_each_pattern),
-        cmocka_unit_test(every_survivor_names_a_suspended_rank),
-        cmocka_unit_test(every_survivor_names_a_rank_that_left),
-        cmocka_unit_test(a_timeout_names_the_suspended_rank_at_the_end_of_the_chain),
-        cmocka_unit_test(a_timeout_names_a_rank_that_does_something_else),
-        cmocka_unit_test(a_rank_that_is_only_computing_is_waited_for),
-        cmocka_unit_test(a_latecomer_hears_of_it_and_the_survivors_can_still_talk),
-        cmocka_unit_test(a_long_piece_that_nobody_takes_leaves_the_survivors_in_touch),
-        cmocka_unit_test(disagreeing_ranks_all_get_an_error),
-        cmocka_unit_test(disagreeing_on_one_piece_is_an_error),
-    };
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

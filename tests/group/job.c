@@ -21,13 +21,11 @@ struct meeting {
     atomic_int arrivals;
 };
 
-static int own_rank;
-
-void job_fail(const char *file, int line, const char *what)
+static void name_process(int rank)
 {
-    fprintf(stderr, "%s:%d: rank %d: not so: %s\n  last error: %s\n", file, line, own_rank, what,
-            vb_error());
-    _exit(1);
+    static char name[32];
+    snprintf(name, sizeof name, "rank %d", rank);
+    check_begin(name);
 }
 
 bool error_says(const char *format, ...)
@@ -60,13 +58,14 @@ static void play(const struct job *job, const vb_group_options *options, struct 
 {
     struct rank self = {.options = options, .argument = job->argument, .meeting = meeting};
     alarm(HANG_S);
-    MUST(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : PATIENT_MS),
-                 &self.ctx));
-    MUST(vb_group_join(self.ctx, options, &self.group));
-    own_rank = self.rank = vb_group_rank(self.group);
+    OK(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : PATIENT_MS),
+               &self.ctx));
+    OK(vb_group_join(self.ctx, options, &self.group));
+    self.rank = vb_group_rank(self.group);
+    name_process(self.rank);
     self.size = vb_group_size(self.group);
     job->play(&self);
-    REQUIRE(vb_close(self.ctx) == 0 || job->may_close_badly);
+    CHECK(vb_close(self.ctx) == 0 || job->may_close_badly);
 }
 
 void job_play_launched(void (*part)(const struct rank *self))
@@ -80,9 +79,8 @@ static pid_t start_rank(const struct job *job, int rank, const char *folder,
     pid_t pid = fork();
     if (pid != 0)
         return pid;
-    own_rank = rank;
+    name_process(rank);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    signal(SIGSEGV, SIG_DFL); /* cmocka's handler would run the next test in this process */
     play(job,
          VB_GROUP_OPTIONS(.rendezvous = folder, .key = "the key of a test's job", .rank = rank,
                           .ranks = job->size, .timeout_ms = PATIENT_MS),

@@ -2,8 +2,9 @@
 #ifndef TESTS_GROUP_JOB_H
 #define TESTS_GROUP_JOB_H
 
+#include "harness/harness.h"
+
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <verbena.h>
 
 struct rank {
@@ -37,11 +38,6 @@ int job_arrivals(const struct rank *self);
 /* Count this rank as come; then, for a meeting, wait until @total have, outside the library. */
 void job_arrive(const struct rank *self);
 void job_await(const struct rank *self, int total);
-
-/* A rank that fails says why, and ends. */
-_Noreturn void job_fail(const char *file, int line, const char *what);
-#define REQUIRE(condition) ((condition) ? (void)0 : job_fail(__FILE__, __LINE__, #condition))
-#define MUST(call) REQUIRE((call) >= 0)
 
 /* Whether vb_error() holds the text that the arguments make. */
 bool error_says(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -64,7 +64,7 @@ static int broadcast(const struct trial *trial)
     if (trial->self->rank == trial->root)
         fill(trial, trial->in, len, trial->root, EVERYONE);
     int rc = vb_broadcast(trial->self->group, trial->in, len, trial->root, OP(trial));
-    REQUIRE(rc < 0 || (holds(trial, trial->in, len, trial->root, EVERYONE) && ends_at(trial, len)));
+    CHECK(rc < 0 || (holds(trial, trial->in, len, trial->root, EVERYONE) && ends_at(trial, len)));
     return rc;
 }
 
@@ -79,15 +79,15 @@ static int scatter(const struct trial *trial)
     uint8_t *mine = is_root && is_in_place(trial) ? trial->out + self->rank * len : trial->in;
     int rc =
         vb_scatter(self->group, is_root ? trial->out : NULL, mine, len, trial->root, OP(trial));
-    REQUIRE(rc < 0 || (holds(trial, mine, len, trial->root, self->rank) && ends_at(trial, len)));
+    CHECK(rc < 0 || (holds(trial, mine, len, trial->root, self->rank) && ends_at(trial, len)));
     return rc;
 }
 
 static int check_all_pieces(const struct trial *trial, int rc, int to)
 {
     for (int from = 0; rc == 0 && from < trial->self->size; from++)
-        REQUIRE(holds(trial, trial->in + from * trial->len, trial->len, from, to));
-    REQUIRE(ends_at(trial, trial->self->size * trial->len));
+        CHECK(holds(trial, trial->in + from * trial->len, trial->len, from, to));
+    CHECK(ends_at(trial, trial->self->size * trial->len));
     return rc;
 }
 
@@ -138,7 +138,7 @@ static int varying(const struct trial *trial)
 {
     const struct rank *self = trial->self;
     struct iovec *out = calloc(2 * (size_t)self->size, sizeof *out), *in = out + self->size;
-    REQUIRE(out);
+    CHECK(out);
     size_t total = 0;
     for (int rank = 0; rank < self->size; rank++) {
         out[rank] =
@@ -150,8 +150,8 @@ static int varying(const struct trial *trial)
     expect_input(trial, total);
     int rc = vb_all_to_all_varying(self->group, out, in, OP(trial));
     for (int from = 0; rc == 0 && from < self->size; from++)
-        REQUIRE(holds(trial, in[from].iov_base, in[from].iov_len, from, self->rank));
-    REQUIRE(ends_at(trial, total));
+        CHECK(holds(trial, in[from].iov_base, in[from].iov_len, from, self->rank));
+    CHECK(ends_at(trial, total));
     free(out);
     return rc;
 }
@@ -171,9 +171,9 @@ struct trial trial_open(const struct rank *self, size_t len, bool is_registered)
     struct trial trial = {.self = self, .len = len};
     size_t room = self->size * len + GUARD_BYTES;
     if (is_registered)
-        MUST(vb_mem_alloc(self->ctx, 2 * room, NULL, &trial.mem));
+        OK(vb_mem_alloc(self->ctx, 2 * room, NULL, &trial.mem));
     trial.out = is_registered ? vb_mem_base(trial.mem) : malloc(2 * room);
-    REQUIRE(trial.out);
+    CHECK(trial.out);
     trial.in = trial.out + room;
     return trial;
 }
@@ -181,7 +181,7 @@ struct trial trial_open(const struct rank *self, size_t len, bool is_registered)
 void trial_close(struct trial *trial)
 {
     if (trial->mem)
-        MUST(vb_mem_free(trial->mem));
+        OK(vb_mem_free(trial->mem));
     else
         free(trial->out);
 }

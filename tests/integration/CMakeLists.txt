@@ -1,10 +1,9 @@
 # The library's integration suite: one program, run on the software fabric and on kernel drivers.
 
 enable_language(CXX)
-verbena_sources(sources . harness)
+verbena_sources(sources .)
 add_executable(integration ${sources} cxx.cc ../group/job.c ../group/patterns.c)
-target_include_directories(integration PRIVATE .)
-target_link_libraries(integration PRIVATE verbena PkgConfig::CMOCKA Threads::Threads)
+target_link_libraries(integration PRIVATE verbena test_support)
 
 add_executable(hello ${PROJECT_SOURCE_DIR}/examples/hello.c) # for the lint; hello.sh has its own
 target_link_libraries(hello PRIVATE verbena)

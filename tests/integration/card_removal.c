@@ -1,6 +1,6 @@
 /* Losing one card of two. These tests run on node-a of two-cards.yaml. */
-#include "harness/harness.h"
-#include "harness/mix.h"
+#include "support/mix.h"
+#include "support/support.h"
 
 #define STRIPING VB_OPTIONS(.zero_copy_bytes = 16 * KIB, .stripe_bytes = 16 * KIB)
 #define MIX_BYTES (128 * KIB)

@@ -6,8 +6,8 @@
  * It plays rounds for TEST_SOAK_SECONDS, or else one.
  */
 #include "chaos_job.h"
-#include "harness/harness.h"
-#include "harness/mix.h"
+#include "support/mix.h"
+#include "support/support.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 #include "chaos_job.h"
 
 #include "../group/patterns.h"
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <errno.h>
 #include <limits.h>

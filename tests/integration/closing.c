@@ -1,5 +1,5 @@
 /* Graceful and abrupt ends, and what each side is told. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 enum {
     MESSAGES = 300
@@ -154,7 +154,7 @@ TEST(a_close_that_cannot_deliver_says_so_at_its_deadline)
     int64_t start = now_ms();
     FAILS(vb_close(pair.client.ctx), VB_ETIMEDOUT);
     CHECK_RANGE(now_ms() - start, timeout_ms, timeout_ms + LATENESS_MS);
-    SAYS(vb_error(), pair.target);
+    CHECK_CONTAINS(vb_error(), pair.target);
     FAILS(vb_recv(pair.server.ep, large, LARGE_BYTES, NULL, NULL), VB_EPEER);
     vb_close(pair.server.ctx);
     free(large);

@@ -1,5 +1,5 @@
 /* A context, its event queue and its descriptor; and how the library behaves as a guest. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <poll.h>
 #include <signal.h>

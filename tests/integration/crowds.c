@@ -1,5 +1,5 @@
 /* One receiver and many senders, within the usual memlock limit. These tests run on hosts.yaml. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 enum {
     SENDERS = 31,

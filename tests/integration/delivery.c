@@ -1,5 +1,5 @@
 /* A flush or a close that returns 0 means that everything before it arrived. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #define QUIET VB_OP(.flags = VB_ASYNC | VB_QUIET)
 #define SHORT_MESSAGES VB_EP_OPTIONS(.max_message = 100)
@@ -28,7 +28,7 @@ static void expect_loss_reported(bool polls)
         FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);
     FAILS(vb_flush(end.ep, NULL), VB_EPEER);
     FAILS(vb_close(end.ctx), VB_EPEER);
-    SAYS(vb_error_id(), "undelivered");
+    CHECK_CONTAINS(vb_error_id(), "undelivered");
 }
 
 TEST(closing_the_context_reports_a_loss_whichever_calls_and_events_told_of_the_failure)
@@ -63,13 +63,13 @@ static void expect_hole_reported(bool polls, bool closes_endpoint)
     }
     for (int flushes = 0; flushes < 2; flushes++) {
         FAILS(vb_flush(pair.client.ep, NULL), VB_ELIMIT);
-        SAYS(vb_error(), "at most 100 bytes");
+        CHECK_CONTAINS(vb_error(), "at most 100 bytes");
     }
     expect_working(&pair);
     if (closes_endpoint)
         FAILS(vb_ep_close(pair.client.ep, NULL), VB_ELIMIT);
     CHECK_EQ(vb_close(pair.client.ctx), closes_endpoint ? 0 : VB_ELIMIT);
-    SAYS(vb_error_id(), "undelivered");
+    CHECK_CONTAINS(vb_error_id(), "undelivered");
     OK(vb_close(pair.server.ctx));
 }
 
@@ -108,7 +108,7 @@ TEST(a_flush_waits_for_earlier_quiet_receives_and_holds_up_no_later_send)
     OK(vb_send(pair.server.ep, "reply", 6, NULL));
     AWAIT(&pair.client, VB_EV_DONE);
     AWAIT(&pair.client, VB_EV_DONE);
-    SAYS(reply, "reply");
+    CHECK_CONTAINS(reply, "reply");
     pair_close(&pair);
 }
 

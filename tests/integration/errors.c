@@ -1,5 +1,5 @@
 /* Wrong calls and settings are refused with cause and cure; option structs can grow. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <stddef.h>
 
@@ -9,7 +9,7 @@ static void expect_refused(const vb_options *options, int code, const char *caus
 {
     vb_ctx *ctx;
     FAILS(vb_open(options, &ctx), code);
-    SAYS(vb_error(), cause);
+    CHECK_CONTAINS(vb_error(), cause);
 }
 
 TEST(a_bad_setting_is_named_with_what_would_be_right)
@@ -17,10 +17,10 @@ TEST(a_bad_setting_is_named_with_what_would_be_right)
     expect_refused(VB_OPTIONS(.queues = "Q,256,64"), VB_EINVAL, "P, S or X");
     expect_refused(VB_OPTIONS(.queues = "P,4096,8:P,256,8"), VB_EINVAL, "4096");
     expect_refused(VB_OPTIONS(.methods = "pigeon"), VB_EINVAL, "pigeon");
-    SAYS(vb_error(), "rdmacm");
+    CHECK_CONTAINS(vb_error(), "rdmacm");
     vb_ctx *ctx;
     CHECK(vb_open(VB_OPTIONS(.ports = "nosuch9:1"), &ctx) < 0);
-    SAYS(vb_error(), "nosuch9");
+    CHECK_CONTAINS(vb_error(), "nosuch9");
 }
 
 TEST(the_environment_supplies_what_the_options_leave_out)
@@ -30,7 +30,7 @@ TEST(the_environment_supplies_what_the_options_leave_out)
     expect_refused(NULL, VB_EINVAL, "nonsense");
     pair_connect_with(&pair, (struct pair_options){
                                  VB_OPTIONS(.queues = "P,777,8", .methods = "^xoob"), NULL, NULL});
-    SAYS(info_of(pair.client.ep)->queues, "P,777,8");
+    CHECK_CONTAINS(info_of(pair.client.ep)->queues, "P,777,8");
     pair_close(&pair);
     unsetenv("VERBENA_QUEUES");
     setenv("VERBENA_TIMEOUT_MS", "soon", 1);
@@ -112,9 +112,9 @@ TEST(a_malformed_target_is_quoted_back)
     vb_ep *ep;
     OK(vb_open(NULL, &ctx));
     FAILS(vb_connect(ctx, "127.0.0.1:99999", NULL, &ep), VB_EINVAL);
-    SAYS(vb_error(), "99999");
+    CHECK_CONTAINS(vb_error(), "99999");
     FAILS(vb_connect(ctx, "guid:zz", NULL, &ep), VB_EINVAL);
-    SAYS(vb_error(), "zz");
+    CHECK_CONTAINS(vb_error(), "zz");
     OK(vb_close(ctx));
 }
 
@@ -129,7 +129,7 @@ TEST(each_thread_has_its_own_last_failure)
 {
     expect_refused(VB_OPTIONS(.methods = "pigeon"), VB_EINVAL, "pigeon");
     thread_join(thread_start(fail_differently, NULL));
-    SAYS(vb_error(), "pigeon");
+    CHECK_CONTAINS(vb_error(), "pigeon");
 }
 
 TEST(every_code_has_words_of_its_own)

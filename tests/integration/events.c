@@ -1,5 +1,5 @@
 /* Async calls, lent messages and back-pressure. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 static int tags[4]; /* Their addresses serve as user pointers. */
 
@@ -38,12 +38,12 @@ TEST(a_ranks_endpoint_to_itself_tells_its_user_pointer_and_its_failures)
     OK(vb_put(end.ep, "x", 1, region_alloc(other.ctx, 8, MEM_ALL).key, 0, ASYNC));
     vb_event event = AWAIT_STATUS(&end, VB_EV_DONE, VB_EACCESS);
     CHECK(event.ep == end.ep && event.ep_user == &tags[0]);
-    SAYS(vb_ep_error(end.ep), "the key was not made by");
+    CHECK_CONTAINS(vb_ep_error(end.ep), "the key was not made by");
 
     void *large = allocate(LARGE_BYTES);
     OK(vb_ep_pause(end.ep, 1));
     FAILS(vb_send(end.ep, large, LARGE_BYTES, VB_OP(.timeout_ms = 10)), VB_ETIMEDOUT);
-    SAYS(vb_ep_error(end.ep), "cannot be recalled");
+    CHECK_CONTAINS(vb_ep_error(end.ep), "cannot be recalled");
     FAILS(vb_close(end.ctx), VB_ETIMEDOUT);
     OK(vb_close(other.ctx));
     free(large);

@@ -1,5 +1,5 @@
 /* No kind of event, and no peer, starves another. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 enum {
     OPEN = 32,

@@ -1,5 +1,5 @@
 /* What a forked child has of its parent's, and what the parent keeps. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <errno.h>
 #include <sys/mman.h>
@@ -25,11 +25,11 @@ TEST(a_forked_child_is_told_not_to_use_the_context_and_the_parent_carries_on)
     if (child == 0) {
         allow_seconds(20);
         FAILS(vb_send(pair.client.ep, "x", 1, NULL), VB_EINVAL);
-        SAYS(vb_error(), "fork");
+        CHECK_CONTAINS(vb_error(), "fork");
         FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, NULL), VB_EINVAL);
         FAILS(vb_flush(pair.client.ep, NULL), VB_EINVAL);
         FAILS(vb_connect_qp(pair.client.ep, &(struct ibv_qp){0}, NULL), VB_EINVAL);
-        SAYS(vb_error(), "fork");
+        CHECK_CONTAINS(vb_error(), "fork");
         FAILS(vb_poll(pair.server.ctx, &event, 1, 0), VB_EINVAL);
         FAILS(vb_connect(pair.client.ctx, pair.target, NULL, &ep), VB_EINVAL);
         FAILS(vb_ep_close(pair.client.ep, NULL), VB_EINVAL);
@@ -148,7 +148,7 @@ TEST(a_child_keeps_no_port_of_its_parents_taken)
     OK(vb_listener_close(pair.server.listener));
     /* The child may not have run yet. */
     while (vb_listen(pair.client.ctx, listen_address(port), NULL, &pair.client.listener) < 0)
-        SAYS(vb_error_id(), "address-in-use");
+        CHECK_CONTAINS(vb_error_id(), "address-in-use");
     CHECK_EQ(write(gate[1], "", 1), 1);
     expect_success_of(child);
     pair_close(&pair);

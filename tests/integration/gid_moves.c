@@ -1,5 +1,5 @@
 /* A RoCE address that changes its place in the GID table. This runs on the roce preset. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 TEST(an_address_that_returns_at_another_gid_index_is_found_again)
 {

@@ -32,7 +32,7 @@ on_fabric() {
     mkdir -m 1777 fabrics
     local user=()
     ((EUID)) || user=("${as_nobody[@]}")
-    "${user[@]}" unshare -rn true || { echo "needs user and network namespaces"; exit 77; }
+    "${user[@]}" unshare -rn true || skip "needs user and network namespaces"
     exits 0 "${user[@]}" env VERBENA_TMPDIR="$tmp/fabrics" unshare -rn sh -c \
         'ip link set lo up && ./greet localhost prefix/bin/verbena run --'
     [[ -z $(ls -A fabrics) ]] || fail "the fabric was left behind"

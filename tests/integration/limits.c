@@ -1,5 +1,5 @@
 /* Hosts that are short of something. These tests run on hosts.yaml. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #define GIB (1024 * MIB)
 
@@ -8,7 +8,7 @@ ROLE(cardless_user)
     vb_ctx *ctx;
     FAILS(vb_open(NULL, &ctx), VB_ENODEV);
     CHECK(!strcmp(vb_error_id(), "no-device"));
-    SAYS(vb_error(), "verbena run");
+    CHECK_CONTAINS(vb_error(), "verbena run");
 }
 
 TEST(a_host_with_no_card_is_told_of_the_software_fabric)
@@ -22,7 +22,7 @@ static void expect_memlock_explained(int rc, const char *limit)
     CHECK(!strcmp(vb_error_id(), "memlock"));
     const char *parts[] = {limit, "hard limit", "ulimit -l", "LimitMEMLOCK"};
     for (size_t i = 0; i < COUNT(parts); i++)
-        SAYS(vb_error(), parts[i]);
+        CHECK_CONTAINS(vb_error(), parts[i]);
 }
 
 ROLE(cramped_client)
@@ -31,7 +31,7 @@ ROLE(cramped_client)
     const char *target = target_of("usual", hear(director));
     int rc = vb_open(NULL, &end.ctx);
     expect_memlock_explained(rc ? rc : vb_connect(end.ctx, target, NULL, &end.ep), "64 KiB");
-    SAYS(vb_error(), "1048576 bytes");
+    CHECK_CONTAINS(vb_error(), "1048576 bytes");
     OK(vb_close(end.ctx));
 }
 
@@ -64,7 +64,7 @@ TEST(a_region_past_the_memlock_limit_is_refused_and_does_no_harm)
     vb_mem *mem;
     pair_connect(&pair);
     expect_memlock_explained(vb_mem_alloc(pair.client.ctx, 16 * MIB, NULL, &mem), "8192 KiB");
-    SAYS(vb_error(), "16777216");
+    CHECK_CONTAINS(vb_error(), "16777216");
     for (int round = 0; round < 20; round++)
         OK(vb_mem_free(region_alloc(pair.client.ctx, MIB / 2, 0).mem));
     expect_working(&pair);
@@ -94,7 +94,7 @@ TEST(a_card_without_shared_queues_serves_and_its_lack_of_atomics_is_named)
     struct end end = dial(server, NULL);
     recv_key(end.ep, key);
     FAILS(vb_fetch_add(end.ep, 1, NULL, key, 0, NULL), VB_ENOTSUP);
-    SAYS(vb_error(), "plain");
+    CHECK_CONTAINS(vb_error(), "plain");
     expect_echoes_and_close(&end, server);
 }
 
@@ -127,9 +127,9 @@ TEST(a_rank_that_cannot_connect_for_want_of_memlock_blames_itself)
     }
     pin_all_that_is_left(contexts[0]);
     FAILS(vb_barrier(groups[0], NULL), VB_EPEER);
-    SAYS(vb_error_id(), "rank-failed");
-    SAYS(vb_error(), "rank 0 had to give up");
-    SAYS(vb_error(), "locked memory");
+    CHECK_CONTAINS(vb_error_id(), "rank-failed");
+    CHECK_CONTAINS(vb_error(), "rank 0 had to give up");
+    CHECK_CONTAINS(vb_error(), "locked memory");
     vb_close(contexts[0]);
     vb_close(contexts[1]);
 }

@@ -1,5 +1,5 @@
 /* Listening, connecting, accepting and rejecting. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 static int tags[3]; /* Their addresses serve as user pointers. */
 
@@ -48,7 +48,7 @@ TEST(a_port_in_use_is_refused_until_its_listener_closes)
     pair_connect(&pair);
     unsigned port = vb_listener_port(pair.server.listener);
     FAILS(vb_listen(pair.client.ctx, listen_address(port), NULL, &second), VB_EBUSY);
-    SAYS(vb_error(), strrchr(pair.target, ':') + 1);
+    CHECK_CONTAINS(vb_error(), strrchr(pair.target, ':') + 1);
     OK(vb_listener_close(pair.server.listener));
     OK(vb_listen(pair.client.ctx, listen_address(port), NULL, &second));
     CHECK_EQ(vb_listener_port(second), port);
@@ -63,7 +63,7 @@ TEST(a_closed_listener_turns_away_all_but_the_accepted)
     OK(vb_connect(pair.client.ctx, pair.target, NULL, &waiting));
     OK(vb_listener_close(pair.server.listener));
     FAILS(vb_connect(pair.client.ctx, pair.target, NULL, &late), VB_EREFUSED);
-    SAYS(vb_error(), pair.target);
+    CHECK_CONTAINS(vb_error(), pair.target);
     vb_event event;
     while (!OK(vb_poll(pair.client.ctx, &event, 1, 1)))
         OK(vb_poll(pair.server.ctx, NULL, 0, 0));
@@ -122,7 +122,7 @@ TEST(too_much_private_data_is_refused)
     FAILS(vb_connect(pair.client.ctx, pair.target,
                      VB_EP_OPTIONS(.data = data, .data_len = sizeof data), &pair.client.ep),
           VB_EINVAL);
-    SAYS(vb_error(), "256");
+    CHECK_CONTAINS(vb_error(), "256");
     pair_close(&pair);
 }
 
@@ -140,7 +140,7 @@ TEST(a_rejected_connect_fails_with_the_reason)
         CHECK_EQ(event.status, VB_EREFUSED);
         kinds |= 1 << event.kind;
     }
-    SAYS(vb_ep_error(pair.client.ep), "closed on Sundays");
+    CHECK_CONTAINS(vb_ep_error(pair.client.ep), "closed on Sundays");
     vb_ep_close(pair.client.ep, NULL);
     pair_close(&pair);
 }
@@ -154,7 +154,7 @@ TEST(rejecting_a_peer_that_is_connected_already_fails_its_endpoint)
     OK(vb_reject(pair.server.listener, "not you", NULL));
     int rc = vb_recv(pair.client.ep, NULL, 0, NULL, NULL);
     CHECK(rc == VB_EREFUSED || rc == VB_EPEER);
-    SAYS(vb_ep_error(pair.client.ep), "not you");
+    CHECK_CONTAINS(vb_ep_error(pair.client.ep), "not you");
     pair_close(&pair);
 }
 
@@ -187,7 +187,7 @@ TEST(a_connect_that_nobody_answers_ends_at_its_deadline)
         vb_connect(pair.client.ctx, pair.target, VB_EP_OPTIONS(.timeout_ms = 150), &pair.client.ep),
         VB_ETIMEDOUT);
     CHECK_RANGE(now_ms() - start, 150, 150 + LATENESS_MS);
-    SAYS(vb_error(), pair.target);
+    CHECK_CONTAINS(vb_error(), pair.target);
     pair_close(&pair);
 }
 
@@ -230,10 +230,10 @@ TEST(a_query_tells_the_peer_the_method_and_the_rail)
     pair_connect(&pair);
     const vb_ep_info *client = info_of(pair.client.ep), *server = info_of(pair.server.ep);
     const char *wanted = getenv("VERBENA_METHODS");
-    SAYS(client->peer, pair.target);
+    CHECK_CONTAINS(client->peer, pair.target);
     CHECK(*server->peer && *client->queues && client->notes);
     CHECK(*client->method && !strcmp(client->method, server->method));
-    SAYS(wanted ? wanted : "rdmacm,oob,xoob", client->method);
+    CHECK_CONTAINS(wanted ? wanted : "rdmacm,oob,xoob", client->method);
     CHECK(client->rank == -1 && !client->data_len && !client->recoveries);
     CHECK(client->rails && server->rails);
     CHECK(!memcmp(client->rails->gid, server->rails->peer_gid, 16));

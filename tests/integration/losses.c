@@ -3,8 +3,8 @@
  * These tests run on node-a of the cluster topology.
  */
 #include "../group/patterns.h"
-#include "harness/harness.h"
-#include "harness/victim.h"
+#include "support/support.h"
+#include "support/victim.h"
 
 enum {
     RANKS = 5,

@@ -1,5 +1,5 @@
 /* Registered memory and keys. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -29,7 +29,7 @@ TEST(memory_that_cannot_be_had_or_pinned_is_refused)
     CHECK(vb_mem_alloc(ctx, SIZE_MAX / 4, NULL, &mem) < 0);
     void *read_only = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     FAILS(vb_mem_register(ctx, read_only, 4096, NULL, &mem), VB_EINVAL);
-    SAYS(vb_error(), "writable");
+    CHECK_CONTAINS(vb_error(), "writable");
     OK(vb_mem_free(region_alloc(ctx, 1, 0).mem));
     OK(vb_close(ctx));
 }
@@ -77,7 +77,7 @@ TEST(a_buffer_outside_its_region_or_a_region_of_another_context_is_refused)
     FAILS(vb_send(pair.client.ep, own.bytes + 1, 4096, VB_OP(.mem = own.mem)), VB_ERANGE);
     FAILS(vb_recv(pair.client.ep, foreign.bytes, 8, NULL, VB_OP(.mem = own.mem)), VB_ERANGE);
     FAILS(vb_send(pair.client.ep, foreign.bytes, 4096, VB_OP(.mem = foreign.mem)), VB_EINVAL);
-    SAYS(vb_error(), "share");
+    CHECK_CONTAINS(vb_error(), "share");
     expect_working(&pair);
     OK(vb_flush(pair.client.ep, NULL)); /* Short messages now go with no record. */
     FAILS(vb_send(pair.client.ep, own.bytes + 4090, 8, VB_OP(.mem = own.mem)), VB_ERANGE);
@@ -132,7 +132,7 @@ TEST(the_key_of_a_freed_region_fails_the_endpoint_that_uses_it)
         OK(vb_poll(pair.server.ctx, NULL, 0, 0));
     /* iWARP only breaks the connection, without saying why. */
     CHECK(event.kind == VB_EV_DONE && (event.status == VB_EACCESS || event.status == VB_EPEER));
-    SAYS(vb_ep_error(pair.client.ep), "key");
+    CHECK_CONTAINS(vb_ep_error(pair.client.ep), "key");
     vb_close(pair.client.ctx);
     vb_close(pair.server.ctx);
 }
@@ -157,7 +157,7 @@ TEST(contexts_that_share_use_one_region_which_outlives_the_first)
 static void expect_busy_until_aborted(struct pair *pair, vb_mem *mem)
 {
     FAILS(vb_mem_free(mem), VB_EBUSY);
-    SAYS(vb_error_id(), "memory-in-use");
+    CHECK_CONTAINS(vb_error_id(), "memory-in-use");
     OK(vb_ep_close(pair->client.ep, VB_OP(.flags = VB_ABORT)));
     OK(vb_mem_free(mem));
     pair_close(pair);

@@ -1,5 +1,5 @@
 /* Messages of every size arrive whole and in order, whoever sends first. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <stdio.h>
 
@@ -174,7 +174,7 @@ TEST(a_receive_that_is_too_small_tells_the_length_and_leaves_the_message)
         OK(vb_send(pair.client.ep, sent, len, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
         FAILS(vb_recv(pair.server.ep, received, len - 1, &needed, NULL), VB_ERANGE);
         CHECK_EQ(needed, len);
-        SAYS(vb_error(), figure);
+        CHECK_CONTAINS(vb_error(), figure);
         OK(vb_recv(pair.server.ep, NULL, 0, NULL, ASYNC));
         OK(vb_recv(pair.server.ep, received, len, NULL, ASYNC));
         CHECK_EQ(AWAIT_STATUS(&pair.server, VB_EV_DONE, VB_ERANGE).len, len);
@@ -216,7 +216,7 @@ TEST(a_sender_is_refused_past_the_largest_message_and_carries_on)
     pair_connect_with(&pair, (struct pair_options){.listen = VB_EP_OPTIONS(.max_message = 50),
                                                    .connect = VB_EP_OPTIONS(.max_message = 100)});
     FAILS(vb_send(pair.client.ep, bytes, 51, NULL), VB_ELIMIT);
-    SAYS(vb_error(), "50");
+    CHECK_CONTAINS(vb_error(), "50");
     FAILS(vb_send(pair.server.ep, bytes, 101, NULL), VB_ELIMIT);
     CHECK(vb_send(pair.client.ep, bytes, VB_MESSAGE_MAX + 1, NULL) < 0);
     send_tagged(pair.client.ep, 50, 1);

@@ -1,5 +1,5 @@
 /* Put, get, atomics, notifications and flush. The owner of the memory need make no call. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 static const size_t lens[] = {0, 1, 8, 88, 89, 216, 217, 2048, 2057, 32768, 32777, LARGE_BYTES};
 
@@ -134,7 +134,7 @@ TEST(an_access_past_the_end_is_refused_and_the_endpoint_survives)
     vb_ep *ep = pair.client.ep;
     const void *key = region_alloc(pair.server.ctx, 4096, MEM_ALL).key;
     FAILS(vb_put(ep, "xy", 2, key, 4095, NULL), VB_ERANGE);
-    SAYS(vb_error(), "region is 4096 bytes");
+    CHECK_CONTAINS(vb_error(), "region is 4096 bytes");
     FAILS(vb_put(ep, "xy", 2, key, UINT64_MAX, ASYNC), VB_ERANGE);
     FAILS(vb_get(ep, bytes, 2, key, 4095, NULL), VB_ERANGE);
     FAILS(vb_fetch_add(ep, 1, NULL, key, 4096, NULL), VB_ERANGE);
@@ -170,7 +170,7 @@ TEST(a_key_of_another_context_or_no_key_is_refused_and_the_endpoint_survives)
     pair_connect(&pair);
     const void *own = region_alloc(pair.client.ctx, 8, VB_MEM_PUT).key;
     FAILS(vb_put(pair.client.ep, "x", 1, own, 0, NULL), VB_EACCESS);
-    SAYS(vb_error(), pair.target);
+    CHECK_CONTAINS(vb_error(), pair.target);
     FAILS(vb_put(pair.client.ep, "x", 1, garbage, 0, NULL), VB_EINVAL);
     expect_working(&pair);
     pair_close(&pair);
@@ -186,7 +186,7 @@ TEST(atomics_give_the_old_value_or_the_reason_why_the_card_cannot)
     OK(vb_put(ep, &word, sizeof word, remote.key, 8, NULL));
     if (!cards_can(VB_CAN_ATOMICS)) {
         FAILS(vb_compare_swap(ep, 0, 1, &old, remote.key, 8, NULL), VB_ENOTSUP);
-        SAYS(vb_error(), "atomic");
+        CHECK_CONTAINS(vb_error(), "atomic");
     } else {
         OK(vb_fetch_add(ep, -8, &old, remote.key, 8, NULL));
         CHECK_EQ(old, word);

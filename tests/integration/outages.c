@@ -1,5 +1,5 @@
 /* Hosts and cards that fail. These tests run on node-a of the cluster topology. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 ROLE(distant_echo_server)
 {
@@ -16,7 +16,7 @@ TEST(removing_our_own_card_fails_its_endpoints_and_the_context_still_closes)
     expect_echo(end.ep, LARGE_BYTES, 1);
     fault("device-remove node-a/mlx5_0");
     FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ENODEV);
-    SAYS(vb_error(), "mlx5_0");
+    CHECK_CONTAINS(vb_error(), "mlx5_0");
     vb_mem *mem;
     FAILS(vb_mem_alloc(end.ctx, KIB, NULL, &mem), VB_ENODEV);
     vb_close(end.ctx);

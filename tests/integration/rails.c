@@ -1,6 +1,6 @@
 /* Several rails, and rails that fail. These tests run on node-a of the cluster topology. */
-#include "harness/harness.h"
-#include "harness/mix.h"
+#include "support/mix.h"
+#include "support/support.h"
 
 #include <signal.h>
 
@@ -185,7 +185,7 @@ TEST(an_atomic_whose_path_fails_is_in_doubt_and_is_never_repeated)
     OK(vb_fetch_add(end.ep, 10, NULL, key, 0, ASYNC));
     peer_signal(owner, SIGCONT);
     AWAIT_STATUS(&end, VB_EV_DONE, VB_EINDOUBT);
-    SAYS(vb_ep_error(end.ep), "node-b");
+    CHECK_CONTAINS(vb_ep_error(end.ep), "node-b");
     OK(vb_fetch_add(end.ep, 100, &word, key, 0, NULL));
     CHECK_EQ(word, 1);
     fault("clear");

@@ -1,6 +1,6 @@
 /* A seeded random mix of all operations and sizes, between endpoints found by name and by rank. */
-#include "harness/harness.h"
-#include "harness/mix.h"
+#include "support/mix.h"
+#include "support/support.h"
 
 static void run_mix(vb_ctx *ctx, vb_ep *ep, unsigned side)
 {

@@ -1,6 +1,6 @@
 /* Peers that are killed, suspended, restarted or only busy. */
-#include "harness/harness.h"
-#include "harness/victim.h"
+#include "support/support.h"
+#include "support/victim.h"
 
 #include <signal.h>
 
@@ -43,7 +43,7 @@ TEST(a_server_reads_a_killed_clients_last_message_and_then_gets_an_error)
     peer_kill(accept_client(&pair));
     recv_tagged(pair.server.ep, 10, 1);
     FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, NULL), VB_EPEER);
-    SAYS(vb_error(), info_of(pair.server.ep)->peer);
+    CHECK_CONTAINS(vb_error(), info_of(pair.server.ep)->peer);
     pair_close(&pair);
 }
 

@@ -1,5 +1,5 @@
 /* A context for each thread: sharing a port, registrations and a counter. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <stdatomic.h>
 

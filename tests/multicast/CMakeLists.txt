@@ -1,7 +1,7 @@
 # Multicast: members in one process on each kind of card, and the command between hosts.
 
 add_executable(multicast_members members.c)
-target_link_libraries(multicast_members PRIVATE verbena PkgConfig::CMOCKA)
+target_link_libraries(multicast_members PRIVATE verbena test_harness)
 
 foreach(link ib roce)
   library_test(multicast.${link} COMMAND ${VERBENA} run --topology ${link} -- multicast_members)

@@ -2,14 +2,12 @@
 # `verbena mcast` on the software fabric, between hosts and with stock mckey.
 # shellcheck disable=SC2317 # run_tests calls them
 here=$(dirname "$(realpath "$0")")
-# shellcheck source=tests/checks.sh
-source "$here/../checks.sh"
 # shellcheck source=tests/multicast/receivers.sh
 source "$here/receivers.sh"
 
 group=(-m 239.1.1.1)
 mcast() { verbena run --host "$1" -- verbena mcast "${@:2}"; }
-receiver() { start "$1" verbena run --host "$2" -- verbena mcast --json "${@:3}"; }
+receiver() { joins "$1" verbena run --host "$2" -- verbena mcast --json "${@:3}"; }
 
 # inside TOPOLOGY FUNCTION [OPTION...]: run a function of this file in a fabric of its own.
 inside() { verbena run --topology "$1" "${@:3}" -- "$here/command.sh" "$2"; }
@@ -77,8 +75,8 @@ test_a_port_with_no_address_joins_the_usual_group() {
 faulty_wire() {
     receiver counter node-a "${group[@]}" -C 1000
     exits 0 mcast node-b "${group[@]}" -s -o -C 100
-    kill -TERM "${receivers[counter]}"
-    ends counter 1
+    kill -TERM "${started[counter]}"
+    ends_with_report counter 1
     json '.lost > 0 and .repeated > 0 and .received + .lost <= 100 and .received + .lost > 80' true
 }
 test_lost_and_repeated_packets_are_counted() {
@@ -90,7 +88,7 @@ flapping_port() {
     verbena fault port-down node-a/mlx5_0:1
     sleep 0.3 # so that a first attempt to join again is likely to fail
     verbena fault port-up node-a/mlx5_0:1
-    while kill -0 "${receivers[survivor]}" 2>/dev/null; do
+    while kill -0 "${started[survivor]}" 2>/dev/null; do
         exits 0 mcast node-b "${group[@]}" -s -o -C 1 --ports mlx5_0:1
     done
     ends survivor 0
@@ -101,14 +99,13 @@ removed_card() {
     receiver orphan node-a "${group[@]}" -C 1 --ports mlx5_0:1
     verbena fault device-remove node-a/mlx5_0
     ends orphan 1
-    output=$(cat "$tmp"/orphan.*)
     says mlx5_0 'has gone'
 }
 test_a_receiver_is_told_that_its_card_has_gone() { inside cluster removed_card; }
 
 # mckey waits three seconds before it sends or polls, so both directions run at once.
 with_mckey() {
-    start stock verbena run --host node-a -- stdbuf -oL mckey -m 239.1.1.2 -b 127.1.0.1
+    joins stock verbena run --host node-a -- stdbuf -oL mckey -m 239.1.1.2 -b 127.1.0.1
     receiver ours node-a "${group[@]}" -b 127.1.0.1
     exits 0 mcast node-b -m 239.1.1.2 -b 127.1.0.2 -s -l
     exits 0 verbena run --host node-b -- mckey "${group[@]}" -b 127.1.0.2 -s
@@ -141,4 +138,5 @@ test_wrong_usage_gives_status_2() {
     exits 0 verbena mcast --help
 }
 
-if (($#)); then "$1"; else run_tests; fi
+# The subshell keeps the trap that `start` sets from replacing the one that removes $tmp.
+if (($#)); then ("$1"); else run_tests; fi

@@ -2,8 +2,6 @@
 # Multicast on the kernel's rxe, inside tools/kernel-vm with two devices.
 # shellcheck disable=SC2317 # run_tests calls them
 here=$(dirname "$(realpath "$0")")
-# shellcheck source=tests/checks.sh
-source "$here/../checks.sh"
 # shellcheck source=tests/multicast/receivers.sh
 source "$here/receivers.sh"
 
@@ -16,19 +14,19 @@ test_members_behave_as_on_the_fabric_and_leave_nothing_behind() {
 
 test_another_card_of_this_host_is_still_this_host() {
     local mcast=(verbena mcast -m 239.1.1.1)
-    start everyone "${mcast[@]}" --json --ports rxe1 -C 3
-    start other_hosts "${mcast[@]}" --json --ports rxe1 -C 1 --hear other-hosts
+    joins everyone "${mcast[@]}" --json --ports rxe1 -C 3
+    joins other_hosts "${mcast[@]}" --json --ports rxe1 -C 1 --hear other-hosts
     exits 0 "${mcast[@]}" --ports rxe0 -s -l -C 2
     exits 0 "${mcast[@]}" --ports rxe0 -s -o -C 3
     counted everyone 3 3 2
-    kill -TERM "${receivers[other_hosts]}"
-    ends other_hosts 1
+    kill -TERM "${started[other_hosts]}"
+    ends_with_report other_hosts 1
     json '[.received, .withheld]' '[0,5]'
 }
 
 test_mckey_and_we_hear_each_other() {
-    start stock stdbuf -oL mckey -m 239.1.1.2 -b 192.0.2.1
-    start ours verbena mcast --json -m 239.1.1.1 -b 192.0.2.1
+    joins stock stdbuf -oL mckey -m 239.1.1.2 -b 192.0.2.1
+    joins ours verbena mcast --json -m 239.1.1.1 -b 192.0.2.1
     exits 0 verbena mcast -m 239.1.1.2 -b 192.0.2.2 -s
     exits 0 mckey -m 239.1.1.1 -b 192.0.2.2 -s
     counted ours 10 10 0

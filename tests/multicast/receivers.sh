@@ -1,39 +1,22 @@
 # shellcheck shell=bash
-# Receivers in the background, for tests of `verbena mcast`. Source it after checks.sh.
-# shellcheck disable=SC2034,SC2154 # tmp and output belong to that
+# Receivers in the background, for tests of `verbena mcast`.
+# shellcheck source=../checks.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../checks.sh"
 
-declare -A receivers
-
-# await_line NAME TEXT: wait until that receiver has printed it.
-await_line() {
-    local tries
-    for ((tries = 0; tries < 3000; tries++)); do
-        grep -qs "$2" "$tmp/$1.out" "$tmp/$1.err" && return
-        sleep 0.02
-    done
-    output=$(cat "$tmp/$1.err")
-    fail "$1 never said '$2'"
+# joins NAME COMMAND...: start a receiver, ours or mckey, and wait until it has joined.
+joins() {
+    start "$@"
+    eventually has_printed "$1" joined
 }
 
-# start NAME COMMAND...: start a receiver, ours or mckey, and wait until it has joined.
-start() {
-    rm -f "$tmp/$1".*
-    timeout 120 "${@:2}" >"$tmp/$1.out" 2>"$tmp/$1.err" &
-    receivers[$1]=$!
-    await_line "$1" joined
+# ends_with_report NAME STATUS: wait for it, and keep its standard output alone in $output.
+ends_with_report() {
+    ends "$@"
+    output=$(<"$tmp/$1.out")
 }
 
-# ends NAME STATUS: wait for it, and keep its standard output in $output.
-ends() {
-    local status=0
-    wait "${receivers[$1]}" || status=$?
-    output=$(cat "$tmp/$1.out" "$tmp/$1.err")
-    ((status == $2)) || fail "$1 gave status $status, not $2"
-    output=$(cat "$tmp/$1.out")
-}
-
-# counted NAME RECEIVED LOOPED-BACK WITHHELD: it ended well, with nothing lost or repeated.
+# counted NAME RECEIVED LOOPED-BACK WITHHELD: it succeeded, with nothing lost or repeated.
 counted() {
-    ends "$1" 0
+    ends_with_report "$1" 0
     json '[.received, .looped_back, .withheld, .lost, .repeated]' "[$2,$3,$4,0,0]"
 }

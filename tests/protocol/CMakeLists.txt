@@ -2,6 +2,6 @@
 
 foreach(name frames rendezvous resend)
   add_executable(protocol_${name} ${name}.c dialogue.c memory_transport.c)
-  target_link_libraries(protocol_${name} PRIVATE verbena_objects PkgConfig::CMOCKA)
+  target_link_libraries(protocol_${name} PRIVATE verbena_objects test_harness)
   verbena_test(protocol.${name} COMMAND protocol_${name})
 endforeach()

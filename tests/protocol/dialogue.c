@@ -1,4 +1,5 @@
 #include "dialogue.h"
+#include "harness/hex.h"
 
 const struct vbi_link_offer offer = {.id = 0xabcdef,
                                      .max_message = VB_MESSAGE_MAX,
@@ -44,7 +45,7 @@ void end_close(struct end *end)
     vbi_worker_run(&end->worker);
     vbi_conn_drop(&end->conn);
     vbi_worker_empty(&end->worker);
-    assert_true(vbi_list_empty(&end->worker.conns));
+    CHECK(vbi_list_empty(&end->worker.conns));
     vbi_worker_close(&end->worker);
 }
 
@@ -58,23 +59,16 @@ void add_link(bool resumes)
     vbi_worker_run(&ours.worker);
 }
 
-int open_conn(void **unused __attribute__((unused)))
+void open_conn(void)
 {
     end_open(&ours, 64);
     add_link(false);
-    return 0;
-}
-
-int close_conn(void **unused __attribute__((unused)))
-{
-    end_close(&ours);
-    return 0;
 }
 
 void peer_says(const char *hex)
 {
     uint8_t frame[128];
-    memory_deliver(ours.link, frame, unit_thaw(hex, frame));
+    memory_deliver(ours.link, frame, parse_hex(hex, frame));
     while (vbi_progress_fully(&ours.worker))
         continue;
 }
@@ -86,10 +80,10 @@ void we_say(const char *hex)
     while (heard < ours.link->posted && ours.link->history[heard].request.opcode != VBI_SEND)
         heard++;
     if (heard == ours.link->posted)
-        fail_msg("%s was not sent", hex);
+        FAIL("%s was not sent", hex);
     const struct memory_request *sent = &ours.link->history[heard++];
-    assert_int_equal(sent->len, unit_thaw(hex, frame));
-    assert_memory_equal(sent->frame, frame, sent->len);
+    CHECK_EQ(sent->len, parse_hex(hex, frame));
+    CHECK_MEM(sent->frame, frame, sent->len);
 }
 
 void submit(struct vbi_op *op, enum vbi_op_kind kind, const void *bytes, size_t len)
@@ -105,7 +99,7 @@ vb_event next_event(uint32_t kind)
 {
     vb_event event;
     vbi_loans_return(&ours.worker.loans);
-    assert_int_equal(vbi_events_collect(&ours.worker, &event, 1), 1);
-    assert_int_equal(event.kind, kind);
+    CHECK_EQ(vbi_events_collect(&ours.worker, &event, 1), 1);
+    CHECK_EQ(event.kind, kind);
     return event;
 }

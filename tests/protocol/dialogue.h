@@ -2,7 +2,7 @@
 #ifndef DIALOGUE_H
 #define DIALOGUE_H
 
-#include "../unit/unit.h"
+#include "harness/harness.h"
 #include "memory_transport.h"
 #include "protocol/close.h"
 #include "protocol/events.h"
@@ -27,9 +27,7 @@ extern struct end ours;
 extern struct vbi_conn *const conn;
 extern const struct vbi_link_offer offer;
 
-int open_conn(void **unused);
-int close_conn(void **unused);
-#define DIALOGUE(name) cmocka_unit_test_setup_teardown(name, open_conn, close_conn)
+void open_conn(void);
 
 /* Adopt a new main link. Links are numbered from 1. */
 void add_link(bool resumes);

@@ -8,18 +8,28 @@
 #define SIXTEEN "30313233343536373839616263646566"
 static const char long_text[] = "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdefg";
 
+SETUP(open_ours)
+{
+    open_conn();
+}
+
+TEARDOWN(close_ours)
+{
+    end_close(&ours);
+}
+
 TEST(short_messages_and_a_notification)
 {
     static struct vbi_op op;
     submit(&op, VBI_OP_SEND, "hi", 2);
     we_say("00 efcdab 00000000 6869");
     peer_says("00 010000 00000000 796f");
-    assert_memory_equal(next_event(VB_EV_MESSAGE).data, "yo", 2);
+    CHECK_MEM(next_event(VB_EV_MESSAGE).data, "yo", 2);
     peer_says("01 010000 01000000 00000000 0300000000000000 61");
     peer_says("01 010000 02000000 00000000 0200000000000000 6263");
-    assert_memory_equal(next_event(VB_EV_MESSAGE).data, "abc", 3);
+    CHECK_MEM(next_event(VB_EV_MESSAGE).data, "abc", 3);
     peer_says("02 010000 03000000 0700000000000000");
-    assert_int_equal(next_event(VB_EV_NOTIFY).value, 7);
+    CHECK_EQ(next_event(VB_EV_NOTIFY).value, 7);
 }
 
 TEST(a_long_message_each_way)
@@ -36,8 +46,8 @@ TEST(a_long_message_each_way)
     submit(&op, VBI_OP_RECV, in, sizeof in);
     we_say("05 efcdab 03000000 01000000 0300000000000000");
     peer_says("04 010000 02000000 01000000 0300000000000000 616263");
-    assert_true(op.state == VBI_OP_DONE && op.status == 0);
-    assert_memory_equal(in, "abc", 3);
+    CHECK(op.state == VBI_OP_DONE && op.status == 0);
+    CHECK_MEM(in, "abc", 3);
 }
 
 TEST(a_long_message_that_is_read_in_place_or_declined)
@@ -45,10 +55,10 @@ TEST(a_long_message_that_is_read_in_place_or_declined)
     static struct vbi_op op;
     submit(&op, VBI_OP_SEND, long_text, 65);
     peer_says("06 010000 00000000 00000000");
-    assert_true(op.state == VBI_OP_DONE && op.status == 0);
+    CHECK(op.state == VBI_OP_DONE && op.status == 0);
     submit(&op, VBI_OP_SEND, long_text, 65);
     peer_says("07 010000 01000000 01000000");
-    assert_int_equal(op.status, VB_ECLOSED);
+    CHECK_EQ(op.status, VB_ECLOSED);
 }
 
 TEST(a_registered_buffer_is_offered_with_its_key)
@@ -56,13 +66,13 @@ TEST(a_registered_buffer_is_offered_with_its_key)
     static struct vbi_op op;
     char hex[96];
     vb_mem *mem;
-    assert_int_equal(vbi_mem_create(ours.worker.domain, NULL, 65, 0, &mem), 0);
+    CHECK_EQ(vbi_mem_create(ours.worker.domain, NULL, 65, 0, &mem), 0);
     vbi_op_init(&op, VBI_OP_SEND);
     op.span.base = vb_mem_base(op.mem = mem);
     op.len = 65;
     vbi_conn_submit(conn, &op);
     const struct vbi_request *bind = &ours.link->history[0].request;
-    assert_int_equal(bind->opcode, VBI_BIND_FOR_READS);
+    CHECK_EQ(bind->opcode, VBI_BIND_FOR_READS);
     snprintf(hex, sizeof hex, "03 efcdab 00000000 41000000000000 01 %016" PRIx64 " efcdab00 %08x",
              htobe64((uintptr_t)op.span.base), htobe32(bind->window->rkey));
     we_say(hex);
@@ -71,7 +81,7 @@ TEST(a_registered_buffer_is_offered_with_its_key)
 TEST(a_frame_with_a_bit_that_is_kept_for_tags_is_refused)
 {
     peer_says("40 010000 00000000 0100000000000000");
-    assert_string_equal(conn->end.cause.id, "protocol");
+    CHECK_STR(conn->end.cause.id, "protocol");
 }
 
 TEST(credits_and_windows)
@@ -81,8 +91,8 @@ TEST(credits_and_windows)
     submit(&op, VBI_OP_SEND, "hi", 2);
     we_say("00 efcdab 00000000 6869");
     peer_says("0e 010000 00000000 82000000 00000000 01000000");
-    assert_int_equal(conn->streams[VBI_USER_STREAM].allowed, offer.window + 0x82);
-    assert_int_equal(conn->rails[0]->credits->allowed, offer.lanes->buffers + 1);
+    CHECK_EQ(conn->streams[VBI_USER_STREAM].allowed, offer.window + 0x82);
+    CHECK_EQ(conn->rails[0]->credits->allowed, offer.lanes->buffers + 1);
     peer_says("08 010000 00000000 82000000 00000000");
     for (unsigned seq = 1; seq < 8; seq++) {
         snprintf(hex, sizeof hex, "00 010000 %02x000000", seq);
@@ -101,7 +111,7 @@ TEST(resuming_on_a_new_link)
     peer_says("0f 020000 00000000 00000000");
     we_say("10 efcdab 00000000 01000000 00000000 00000000 80000000 00000000");
     peer_says("10 020000 00000000 00000000 00000000 00000000 00000000 00000000");
-    assert_int_equal(conn->state, VBI_ESTABLISHED);
+    CHECK_EQ(conn->state, VBI_ESTABLISHED);
 }
 
 TEST(closing_at_either_end)
@@ -109,7 +119,7 @@ TEST(closing_at_either_end)
     vbi_conn_close(conn);
     we_say("0d efcdab 00000000 00000000");
     peer_says("0d 010000 00000000 01000000");
-    assert_int_equal(conn->end.cause.code, VB_ECLOSED);
+    CHECK_EQ(conn->end.cause.code, VB_ECLOSED);
 }
 
 TEST(a_rank_aborts_the_users_stream_alone)
@@ -127,8 +137,8 @@ TEST(a_rank_aborts_the_users_stream_alone)
     op.stream = VBI_PRIVATE_STREAM;
     vbi_conn_submit(conn, &op);
     we_say("20 efcdab 00000000");
-    assert_memory_equal(next_event(VB_EV_MESSAGE).data, "yo", 2);
-    assert_int_equal(next_event(VB_EV_ENDED).status, VB_ETIMEDOUT);
+    CHECK_MEM(next_event(VB_EV_MESSAGE).data, "yo", 2);
+    CHECK_EQ(next_event(VB_EV_ENDED).status, VB_ETIMEDOUT);
 }
 
 #define NO_STEPS "00000000 00000000 00000000 00000000"
@@ -142,25 +152,8 @@ TEST(a_deadlock_probe_is_acknowledged_and_passed_on)
     ours.worker.deadlock.origin = 9;
     peer_says("0b 010000 00000000 0700000000000000 0000000000000000 01000000 08"
               "00000000 00000000 01030000 00000000" NO_STEPS);
-    assert_int_equal(vbi_deadlock_watch(&call, 0), 0);
+    CHECK_EQ(vbi_deadlock_watch(&call, 0), 0);
     we_say("0c efcdab 00000000 00000000 00000000");
     we_say("0b efcdab 01000000 0700000000000000 0900000000000000 02000000 0c"
            "00000000 00000000 01030000 02050000" NO_STEPS);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        DIALOGUE(short_messages_and_a_notification),
-        DIALOGUE(a_long_message_each_way),
-        DIALOGUE(a_long_message_that_is_read_in_place_or_declined),
-        DIALOGUE(a_registered_buffer_is_offered_with_its_key),
-        DIALOGUE(a_frame_with_a_bit_that_is_kept_for_tags_is_refused),
-        DIALOGUE(credits_and_windows),
-        DIALOGUE(resuming_on_a_new_link),
-        DIALOGUE(closing_at_either_end),
-        DIALOGUE(a_rank_aborts_the_users_stream_alone),
-        DIALOGUE(a_deadlock_probe_is_acknowledged_and_passed_on),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,6 +1,6 @@
 #include "memory_transport.h"
 
-#include "../unit/unit.h"
+#include "harness/harness.h"
 #include "protocol/progress.h"
 
 struct memory_iface {
@@ -65,7 +65,7 @@ static struct vbi_window *open_window(struct vbi_link *link)
 
 static void close_window(struct vbi_window *window, bool is_invalidated)
 {
-    assert_false(is_invalidated && keys[window->rkey].access);
+    CHECK(!(is_invalidated && keys[window->rkey].access));
     keys[window->rkey].is_taken = false;
 }
 
@@ -89,14 +89,14 @@ static void release(struct vbi_link *link)
 static void post(struct vbi_lane *lane, const struct vbi_request *request)
 {
     struct memory_link *link = (struct memory_link *)lane->link;
-    assert_true(link->posted < MEMORY_HISTORY && vbi_lane_has_room(lane));
+    CHECK(link->posted < MEMORY_HISTORY && vbi_lane_has_room(lane));
     struct memory_request *entry = &link->history[link->posted++];
     const struct vbi_piece *pieces = request->pieces;
     *entry = (struct memory_request){.request = *request, .len = pieces[0].len + pieces[1].len};
     link->queue.posted++;
     if (request->opcode > VBI_WRITE)
         return;
-    assert_true(pieces[0].registration || entry->len <= lane->max_inline);
+    CHECK(pieces[0].registration || entry->len <= lane->max_inline);
     entry->frame = malloc(entry->len);
     memcpy(entry->frame, pieces[0].bytes, pieces[0].len);
     if (pieces[1].len)
@@ -124,7 +124,7 @@ void memory_deliver(struct memory_link *link, const void *bytes, size_t len)
 {
     struct memory_iface *iface = (struct memory_iface *)link->base.iface;
     size_t record = sizeof(struct vbi_frame) + iface->base.terms.frame_room;
-    assert_true(len <= VBI_FRAME_HEAD + link->base.own.lanes[0].size);
+    CHECK(len <= VBI_FRAME_HEAD + link->base.own.lanes[0].size);
     struct vbi_frame *frame = calloc(1, record + len);
     *frame = (struct vbi_frame){NULL, &iface->buffers,
                                 memcpy((uint8_t *)frame + record, bytes, len), len};
@@ -145,9 +145,8 @@ static uint8_t *reach(const struct memory_link *link, const struct memory_reques
 {
     const struct key *key = &keys[entry->request.rkey];
     uint8_t *bytes = (uint8_t *)(uintptr_t)entry->request.address;
-    assert_true(key->is_taken && key->access & access &&
-                (!key->link || key->link == &link->peer->base));
-    assert_true(bytes >= key->base && bytes + entry->len <= key->base + key->len);
+    CHECK(key->is_taken && key->access & access && (!key->link || key->link == &link->peer->base));
+    CHECK(bytes >= key->base && bytes + entry->len <= key->base + key->len);
     return bytes;
 }
 
@@ -226,7 +225,7 @@ static void repost(struct vbi_buffers *buffers)
 static void close_iface(struct vbi_iface *base)
 {
     struct memory_iface *iface = (struct memory_iface *)base;
-    assert_true(vbi_list_empty(&iface->links) && !iface->buffers.held);
+    CHECK(vbi_list_empty(&iface->links) && !iface->buffers.held);
     free(iface);
 }
 
@@ -250,10 +249,10 @@ void memory_open(struct vbi_worker *worker, const struct vbi_tuning *tuning,
                  const struct vbi_hooks *hooks)
 {
     struct vbi_domain *domain;
-    assert_int_equal(vbi_domain_create(&domain), 0);
+    CHECK_EQ(vbi_domain_create(&domain), 0);
     struct vbi_device *device = domain->devices[domain->device_count++] = malloc(sizeof *device);
     *device = (struct vbi_device){.transport = &memory, .name = "memory"};
-    assert_int_equal(vbi_worker_open(worker, domain, tuning, hooks), 0);
+    CHECK_EQ(vbi_worker_open(worker, domain, tuning, hooks), 0);
     struct memory_iface *iface = malloc(sizeof *iface);
     *iface = (struct memory_iface){.base = {&memory, INT32_MAX, vbi_iface_terms(worker)},
                                    .buffers = {.held_max = UINT32_MAX, .repost = repost}};

@@ -46,7 +46,7 @@ static void connect_ends(bool resumes)
 static void open_side(struct side *side)
 {
     end_open(&side->end, ZERO_COPY_BYTES);
-    assert_int_equal(vbi_mem_create(side->end.worker.domain, NULL, REGION_BYTES, 0, &side->mem), 0);
+    CHECK_EQ(vbi_mem_create(side->end.worker.domain, NULL, REGION_BYTES, 0, &side->mem), 0);
     side->bytes = vb_mem_base(side->mem);
     for (size_t i = 0; i < PIECES; i++)
         side->list[i] = (struct iovec){side->bytes + layout[i][0], layout[i][1]};
@@ -91,23 +91,23 @@ static void end(void)
 {
     end_close(&sender.end);
     end_close(&receiver.end);
-    assert_int_equal(memory_open_windows(), 0);
+    CHECK_EQ(memory_open_windows(), 0);
 }
 
 static void expect_delivered(void)
 {
     static uint8_t sent[MESSAGE_BYTES], received[MESSAGE_BYTES];
     run(UINT32_MAX);
-    assert_true(sender.op.state == VBI_OP_DONE && sender.op.status == 0);
-    assert_true(receiver.op.state == VBI_OP_DONE && receiver.op.status == 0);
+    CHECK(sender.op.state == VBI_OP_DONE && sender.op.status == 0);
+    CHECK(receiver.op.state == VBI_OP_DONE && receiver.op.status == 0);
     vbi_span_read(&sender.op.span, 0, sent, MESSAGE_BYTES);
     vbi_span_read(&receiver.op.span, 0, received, MESSAGE_BYTES);
-    assert_memory_equal(sent, received, MESSAGE_BYTES);
+    CHECK_MEM(sent, received, MESSAGE_BYTES);
     size_t written = 0;
     for (size_t i = 0; i < REGION_BYTES; i++)
         written += receiver.bytes[i] != 0;
-    assert_int_equal(written, MESSAGE_BYTES);
-    assert_int_equal(memory_open_windows(), 0);
+    CHECK_EQ(written, MESSAGE_BYTES);
+    CHECK_EQ(memory_open_windows(), 0);
 }
 
 /* The bytes that the transport moved straight from or to @side's buffer. */
@@ -141,8 +141,8 @@ TEST(each_end_that_is_registered_saves_its_own_copy)
             size_t saved = receiver.op.mem ? MESSAGE_BYTES : 0;
             if (to == REGISTERED_LIST && from != REGISTERED) /* Its short pieces come in frames. */
                 saved = layout[0][1] + layout[3][1];
-            assert_int_equal(moved_in_place(&sender), sender.op.mem ? MESSAGE_BYTES : 0);
-            assert_int_equal(moved_in_place(&receiver), saved);
+            CHECK_EQ(moved_in_place(&sender), sender.op.mem ? MESSAGE_BYTES : 0);
+            CHECK_EQ(moved_in_place(&receiver), saved);
             end();
         }
     }
@@ -173,12 +173,12 @@ TEST(both_ends_finish_wherever_the_receiver_closes)
             was_under_way = run(steps);
             vbi_conn_close(&receiver.end.conn);
             run(UINT32_MAX);
-            assert_int_equal(sender.end.conn.end.cause.code, VB_ECLOSED);
+            CHECK_EQ(sender.end.conn.end.cause.code, VB_ECLOSED);
             /* The sender's farewell, for a receiver whose last requests it will never answer. */
             vbi_conn_end(&receiver.end.conn, vbi_fail(VB_ECLOSED, "closed", "farewell"),
                          &sender.end.conn.in.next);
-            assert_true(sender.op.state == VBI_OP_DONE && receiver.op.state == VBI_OP_DONE);
-            assert_true(receiver.op.status < 0 || sender.op.status == 0);
+            CHECK(sender.op.state == VBI_OP_DONE && receiver.op.state == VBI_OP_DONE);
+            CHECK(receiver.op.status < 0 || sender.op.status == 0);
             end();
         }
     }
@@ -194,25 +194,14 @@ TEST(neither_buffer_is_touched_after_a_rank_aborts)
             sender.end.conn.rank = receiver.end.conn.rank = 1;
             was_under_way = run(steps);
             vbi_conn_fail(&side->end.conn, vbi_fail(VB_ETIMEDOUT, "timeout", "too late"));
-            assert_int_equal(side->op.state, VBI_OP_DONE);
+            CHECK_EQ(side->op.state, VBI_OP_DONE);
             connect_ends(true);
             run(UINT32_MAX);
-            assert_int_equal(moved_in_place(&sender) + moved_in_place(&receiver), 0);
-            assert_true(sender.op.state == VBI_OP_DONE && receiver.op.state == VBI_OP_DONE);
-            assert_true(sender.end.conn.state == VBI_ESTABLISHED &&
-                        receiver.end.conn.state == VBI_ESTABLISHED);
+            CHECK_EQ(moved_in_place(&sender) + moved_in_place(&receiver), 0);
+            CHECK(sender.op.state == VBI_OP_DONE && receiver.op.state == VBI_OP_DONE);
+            CHECK(sender.end.conn.state == VBI_ESTABLISHED &&
+                  receiver.end.conn.state == VBI_ESTABLISHED);
             end();
         }
     }
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_end_that_is_registered_saves_its_own_copy),
-        cmocka_unit_test(the_message_is_whole_wherever_its_link_breaks),
-        cmocka_unit_test(both_ends_finish_wherever_the_receiver_closes),
-        cmocka_unit_test(neither_buffer_is_touched_after_a_rank_aborts),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -23,11 +23,21 @@ static void recover(unsigned expected)
     peer_says(hex);
 }
 
+SETUP(open_ours)
+{
+    open_conn();
+}
+
+TEARDOWN(close_ours)
+{
+    end_close(&ours);
+}
+
 TEST(a_put_that_the_card_had_not_acknowledged_is_repeated)
 {
     submit(&put, VBI_OP_PUT, "flag", 4);
     recover(0);
-    assert_int_equal(posted(VBI_WRITE), 1);
+    CHECK_EQ(posted(VBI_WRITE), 1);
 }
 
 TEST(a_put_whose_completion_had_not_been_polled_is_not_repeated)
@@ -36,8 +46,8 @@ TEST(a_put_whose_completion_had_not_been_polled_is_not_repeated)
     submit(&other, VBI_OP_PUT, "next", 4);
     memory_step(ours.link);
     recover(0);
-    assert_int_equal(posted(VBI_WRITE), 1);
-    assert_memory_equal(ours.link->history[ours.link->posted - 1].frame, "next", 4);
+    CHECK_EQ(posted(VBI_WRITE), 1);
+    CHECK_MEM(ours.link->history[ours.link->posted - 1].frame, "next", 4);
 }
 
 TEST(a_put_that_a_message_has_revealed_is_not_repeated)
@@ -45,18 +55,18 @@ TEST(a_put_that_a_message_has_revealed_is_not_repeated)
     submit(&put, VBI_OP_PUT, "flag", 4);
     submit(&other, VBI_OP_SEND, "hi", 2);
     recover(1);
-    assert_int_equal(conn->state, VBI_ESTABLISHED);
-    assert_int_equal(posted(VBI_WRITE), 0);
+    CHECK_EQ(conn->state, VBI_ESTABLISHED);
+    CHECK_EQ(posted(VBI_WRITE), 0);
 }
 
 TEST(an_atomic_that_could_reveal_a_put_waits_for_its_acknowledgement)
 {
     submit(&put, VBI_OP_PUT, "data", 4);
     submit(&other, VBI_OP_FETCH_ADD, NULL, 8);
-    assert_int_equal(posted(VBI_FETCH_ADD), 0);
+    CHECK_EQ(posted(VBI_FETCH_ADD), 0);
     memory_step(ours.link);
     vbi_progress_fully(&ours.worker);
-    assert_int_equal(posted(VBI_FETCH_ADD), 1);
+    CHECK_EQ(posted(VBI_FETCH_ADD), 1);
 }
 
 TEST(a_put_whose_completion_was_lost_is_in_doubt)
@@ -65,8 +75,8 @@ TEST(a_put_whose_completion_was_lost_is_in_doubt)
     vbi_on_poll_failed(&ours.worker, ours.link->base.device, true);
     vbi_worker_run(&ours.worker);
     recover(0);
-    assert_int_equal(conn->end.cause.code, VB_EINDOUBT);
-    assert_int_equal(conn->end.undelivered, 1);
+    CHECK_EQ(conn->end.cause.code, VB_EINDOUBT);
+    CHECK_EQ(conn->end.undelivered, 1);
 }
 
 TEST(a_notification_does_not_outlive_the_put_that_an_abort_dropped)
@@ -76,10 +86,10 @@ TEST(a_notification_does_not_outlive_the_put_that_an_abort_dropped)
     submit(&other, VBI_OP_SEND, "ok", 2);
     vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "too late"));
     recover(0);
-    assert_int_equal(conn->state, VBI_ESTABLISHED);
-    assert_int_equal(posted(VBI_WRITE), 0);
-    assert_int_equal(ours.link->history[ours.link->posted - 1].frame[0], VBI_ABORT);
-    assert_true(conn->end.undelivered);
+    CHECK_EQ(conn->state, VBI_ESTABLISHED);
+    CHECK_EQ(posted(VBI_WRITE), 0);
+    CHECK_EQ(ours.link->history[ours.link->posted - 1].frame[0], VBI_ABORT);
+    CHECK(conn->end.undelivered);
 }
 
 TEST(a_put_is_not_repeated_to_a_rank_that_has_aborted)
@@ -89,10 +99,10 @@ TEST(a_put_is_not_repeated_to_a_rank_that_has_aborted)
     add_link(true);
     peer_says("0f 020000 00000000 00000000");
     peer_says("10 020000 00000000 00000000 00000000 00000000 00000000 01000000");
-    assert_int_equal(conn->state, VBI_ESTABLISHED);
-    assert_int_equal(conn->end.abort.code, VB_EPEER);
-    assert_int_equal(posted(VBI_WRITE), 0);
-    assert_true(conn->end.undelivered);
+    CHECK_EQ(conn->state, VBI_ESTABLISHED);
+    CHECK_EQ(conn->end.abort.code, VB_EPEER);
+    CHECK_EQ(posted(VBI_WRITE), 0);
+    CHECK(conn->end.undelivered);
 }
 
 TEST(a_close_that_has_arrived_vouches_for_the_puts_before_it)
@@ -101,20 +111,5 @@ TEST(a_close_that_has_arrived_vouches_for_the_puts_before_it)
     vbi_conn_close(conn);
     vbi_worker_run(&ours.worker);
     vbi_conn_end(conn, vbi_fail(VB_ECLOSED, "closed", "it said farewell"), &(uint32_t){1});
-    assert_int_equal(conn->end.undelivered, 0);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        DIALOGUE(a_put_that_the_card_had_not_acknowledged_is_repeated),
-        DIALOGUE(a_put_whose_completion_had_not_been_polled_is_not_repeated),
-        DIALOGUE(a_put_that_a_message_has_revealed_is_not_repeated),
-        DIALOGUE(an_atomic_that_could_reveal_a_put_waits_for_its_acknowledgement),
-        DIALOGUE(a_put_whose_completion_was_lost_is_in_doubt),
-        DIALOGUE(a_notification_does_not_outlive_the_put_that_an_abort_dropped),
-        DIALOGUE(a_put_is_not_repeated_to_a_rank_that_has_aborted),
-        DIALOGUE(a_close_that_has_arrived_vouches_for_the_puts_before_it),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_EQ(conn->end.undelivered, 0);
 }

@@ -1,10 +1,8 @@
 # Failures at moments that the fabric's faults cannot aim at, made by wrapping the verbs.
 
-file(GLOB harness CONFIGURE_DEPENDS ../integration/harness/*.c)
 add_executable(recovery posts.c farewells.c late_acks.c repeats.c slow_paths.c spoiled_sends.c
-               two_cards.c ${harness})
-target_include_directories(recovery PRIVATE ../integration)
-target_link_libraries(recovery PRIVATE verbena PkgConfig::CMOCKA Threads::Threads ${CMAKE_DL_LIBS})
+               two_cards.c)
+target_link_libraries(recovery PRIVATE verbena test_support ${CMAKE_DL_LIBS})
 
 function(recovery_test name topology method suite)
   library_test(recovery.${name} COMMAND

@@ -1,6 +1,6 @@
 /* A close succeeds though the card's acknowledgement never comes. These run on node-a. */
-#include "harness/harness.h"
 #include "posts.h"
+#include "support/support.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>

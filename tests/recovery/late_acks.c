@@ -1,5 +1,5 @@
 /* Acknowledgements that come long after the peer has the data. It runs on node-a of the cluster. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* What recovery repeats on another card, and what it must not. These run on node-a. */
-#include "harness/harness.h"
 #include "posts.h"
+#include "support/support.h"
 
 #include <signal.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Looking for a path can block. These tests run on node-a of a cluster, on either kind of link. */
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <dlfcn.h>
 #include <rdma/rdma_cma.h>

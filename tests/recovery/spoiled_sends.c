@@ -1,6 +1,6 @@
 /* Paths that lose only some kinds of packet. These tests run on node-a of the cluster topology. */
-#include "harness/harness.h"
 #include "posts.h"
+#include "support/support.h"
 
 #include <errno.h>
 #include <stdatomic.h>
@@ -122,8 +122,8 @@ TEST(a_path_that_connects_but_never_delivers_is_given_up)
     carries_only_datagrams = true;
     int rc = vb_send(end.ep, "x", 1, NULL);
     FAILS(rc ? rc : vb_flush(end.ep, NULL), VB_EPEER);
-    SAYS(vb_error_id(), "path-failed");
-    SAYS(vb_error(), "node-b");
+    CHECK_CONTAINS(vb_error_id(), "path-failed");
+    CHECK_CONTAINS(vb_error(), "node-b");
     vb_close(end.ctx);
     peer_join(server);
 }

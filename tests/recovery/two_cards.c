@@ -2,8 +2,8 @@
  * Order and atomicity across cards. The fabric places every byte at once and is atomic everywhere,
  * so these tests look at what is posted. They run on node-a of two-cards.yaml.
  */
-#include "harness/harness.h"
 #include "posts.h"
+#include "support/support.h"
 
 static struct post {
     struct ibv_qp *qp;
@@ -119,7 +119,7 @@ static struct peer *connect_clients(struct client clients[2], bool is_confined)
                               .timeout_ms = is_confined ? 3000 : 60000),
                    &clients[i].ctx));
         OK(vb_connect(clients[i].ctx, target_of(addresses[i], port), NULL, &clients[i].ep));
-        SAYS(info_of(clients[i].ep)->rails->device, card);
+        CHECK_CONTAINS(info_of(clients[i].ep)->rails->device, card);
         for (int key = 0; key < 3; key++)
             recv_key(clients[i].ep, clients[i].keys[key]);
     }
@@ -138,7 +138,7 @@ static void expect_added_through(const struct client *client, int key, const cha
     while (atomic < post_count && posts[atomic].opcode != IBV_WR_ATOMIC_FETCH_AND_ADD)
         atomic++;
     CHECK(atomic < post_count);
-    SAYS(posts[atomic].qp->context->device->name, card);
+    CHECK_CONTAINS(posts[atomic].qp->context->device->name, card);
 }
 
 static void finish(struct client clients[2], struct peer *owner)
@@ -167,7 +167,7 @@ TEST(a_peer_that_cannot_reach_that_card_is_refused_and_may_use_other_regions)
     struct peer *owner = connect_clients(clients, true);
     expect_added_through(&clients[0], 0, "mlx5_0", 0);
     FAILS(vb_fetch_add(clients[1].ep, 1, NULL, clients[1].keys[0], 0, NULL), VB_EUNREACH);
-    SAYS(vb_error_id(), "atomic-card");
+    CHECK_CONTAINS(vb_error_id(), "atomic-card");
     expect_added_through(&clients[1], 1, "mlx5_1", 0);
     expect_added_through(&clients[0], 0, "mlx5_0", 1);
     finish(clients, owner);

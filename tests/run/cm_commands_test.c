@@ -16,6 +16,11 @@ enum {
 
 static int fd;
 
+SETUP(open_device_file)
+{
+    fd = OK(open("/dev/infiniband/rdma_cm", O_RDWR | O_NONBLOCK | O_CLOEXEC));
+}
+
 static int execute(unsigned command, const void *body, size_t size, size_t answer_size)
 {
     struct {
@@ -33,7 +38,7 @@ static uint32_t create_id(uint16_t port_space)
 {
     struct rdma_ucm_create_id_resp made;
     struct rdma_ucm_create_id create = {.uid = 1, .response = (uintptr_t)&made, .ps = port_space};
-    assert_int_equal(EXECUTE(CREATE_ID, create, sizeof made), 0);
+    CHECK_EQ(EXECUTE(CREATE_ID, create, sizeof made), 0);
     return made.id;
 }
 
@@ -48,13 +53,12 @@ static void expect_event(unsigned type)
 {
     struct rdma_ucm_event_resp event;
     struct rdma_ucm_get_event get = {.response = (uintptr_t)&event};
-    assert_int_equal(EXECUTE(GET_EVENT, get, sizeof event), 0);
-    assert_int_equal(event.event, type);
+    CHECK_EQ(EXECUTE(GET_EVENT, get, sizeof event), 0);
+    CHECK_EQ(event.event, type);
 }
 
-static void a_route_is_resolved_and_queried(void **state)
+TEST(a_route_is_resolved_and_queried)
 {
-    (void)state;
     char gid[INET6_ADDRSTRLEN];
     uint32_t id = create_id(RDMA_PS_TCP);
     struct rdma_ucm_query_route_resp route;
@@ -62,50 +66,36 @@ static void a_route_is_resolved_and_queried(void **state)
     struct rdma_ucm_resolve_route resolve_route = {.id = id, .timeout_ms = 1000};
     struct rdma_ucm_resolve_ip resolve = {
         .id = id, .dst_addr = short_address("fd01::2", 7000), .timeout_ms = 1000};
-    assert_int_equal(EXECUTE(RESOLVE_IP, resolve, 0), 0);
+    CHECK_EQ(EXECUTE(RESOLVE_IP, resolve, 0), 0);
     expect_event(ADDR_RESOLVED);
-    assert_int_equal(EXECUTE(QUERY_ROUTE, query, sizeof route), 0);
-    assert_int_equal(route.num_paths, 0);
-    assert_int_equal(route.port_num, 1);
-    assert_string_equal(text_of(&route.src_addr), "fd01::1");
-    assert_string_equal(inet_ntop(AF_INET6, route.ib_route[0].dgid, gid, sizeof gid),
-                        "fe80::2:c903:0:b1");
+    CHECK_EQ(EXECUTE(QUERY_ROUTE, query, sizeof route), 0);
+    CHECK_EQ(route.num_paths, 0);
+    CHECK_EQ(route.port_num, 1);
+    CHECK_STR(text_of(&route.src_addr), "fd01::1");
+    CHECK_STR(inet_ntop(AF_INET6, route.ib_route[0].dgid, gid, sizeof gid), "fe80::2:c903:0:b1");
 
-    assert_int_equal(EXECUTE(RESOLVE_ROUTE, resolve_route, 0), 0);
+    CHECK_EQ(EXECUTE(RESOLVE_ROUTE, resolve_route, 0), 0);
     expect_event(ROUTE_RESOLVED);
-    assert_int_equal(EXECUTE(QUERY_ROUTE, query, sizeof route), 0);
-    assert_int_equal(route.num_paths, 1);
-    assert_int_equal(route.ib_route[0].sl, 5);
-    assert_int_equal(ntohs(route.dst_addr.sin6_port), 7000);
-    assert_int_equal(EXECUTE(QUERY_ROUTE, query, 8), ENOSPC);
+    CHECK_EQ(EXECUTE(QUERY_ROUTE, query, sizeof route), 0);
+    CHECK_EQ(route.num_paths, 1);
+    CHECK_EQ(route.ib_route[0].sl, 5);
+    CHECK_EQ(ntohs(route.dst_addr.sin6_port), 7000);
+    CHECK_EQ(EXECUTE(QUERY_ROUTE, query, 8), ENOSPC);
 }
 
-static void a_bound_id_joins_a_group(void **state)
+TEST(a_bound_id_joins_a_group)
 {
-    (void)state;
     struct rdma_ucm_create_id_resp joined;
     struct rdma_ucm_bind_ip bind = {.id = create_id(RDMA_PS_UDP), .addr.sin6_family = AF_IB};
     struct rdma_ucm_join_ip_mcast join = {.id = bind.id,
                                           .uid = 2,
                                           .response = (uintptr_t)&joined,
                                           .addr = short_address("239.1.1.1", 0)};
-    assert_int_equal(EXECUTE(BIND_IP, bind, 0), EINVAL);
+    CHECK_EQ(EXECUTE(BIND_IP, bind, 0), EINVAL);
     bind.addr = short_address("10.2.0.1", 0);
-    assert_int_equal(EXECUTE(BIND_IP, bind, 0), 0);
-    assert_int_equal(EXECUTE(JOIN_IP_MCAST, join, sizeof joined), 0);
+    CHECK_EQ(EXECUTE(BIND_IP, bind, 0), 0);
+    CHECK_EQ(EXECUTE(JOIN_IP_MCAST, join, sizeof joined), 0);
     expect_event(MULTICAST_JOIN);
-    assert_int_equal(EXECUTE(GET_OPTION, bind, 0), ENOSYS);
-    assert_int_equal(execute(1000, &bind, sizeof bind, 0), EINVAL);
-}
-
-int main(void)
-{
-    static const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_route_is_resolved_and_queried),
-        cmocka_unit_test(a_bound_id_joins_a_group),
-    };
-    fd = open("/dev/infiniband/rdma_cm", O_RDWR | O_NONBLOCK | O_CLOEXEC);
-    int failures = cmocka_run_group_tests(tests, NULL, NULL);
-    close(fd);
-    return failures;
+    CHECK_EQ(EXECUTE(GET_OPTION, bind, 0), ENOSYS);
+    CHECK_EQ(execute(1000, &bind, sizeof bind, 0), EINVAL);
 }

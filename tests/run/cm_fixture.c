@@ -18,7 +18,7 @@ static void release(struct rdma_cm_id **slot)
     if (*slot && (*slot)->qp)
         rdma_destroy_qp(*slot);
     if (*slot)
-        assert_works(rdma_destroy_id(*slot));
+        OK(rdma_destroy_id(*slot));
     *slot = NULL;
 }
 
@@ -29,25 +29,25 @@ void destroy_id(struct rdma_cm_id *id)
             release(&ids[i]);
 }
 
-int cm_teardown(void **state)
+TEARDOWN(destroy_ids_and_clear_faults)
 {
     while (id_count)
         release(&ids[--id_count]);
     while (channel_count)
         rdma_destroy_event_channel(channels[--channel_count]);
-    return clear_faults(state);
+    fault("clear");
 }
 
 struct rdma_event_channel *new_channel(void)
 {
     struct rdma_event_channel *channel = rdma_create_event_channel();
-    assert_non_null(channel);
+    CHECK(channel);
     return channels[channel_count++] = channel;
 }
 
 struct rdma_cm_id *new_id_on(struct rdma_event_channel *channel, enum rdma_port_space space)
 {
-    assert_works(rdma_create_id(channel, &ids[id_count], NULL, space));
+    OK(rdma_create_id(channel, &ids[id_count], NULL, space));
     return ids[id_count++];
 }
 
@@ -69,8 +69,8 @@ bool has_event(const struct rdma_cm_id *id)
 struct event next_event(struct rdma_event_channel *channel)
 {
     struct rdma_cm_event *lent;
-    assert_true(is_readable(channel, PATIENCE_MS));
-    assert_works(rdma_get_cm_event(channel, &lent));
+    CHECK(is_readable(channel, PATIENCE_MS));
+    OK(rdma_get_cm_event(channel, &lent));
     struct event event = {.cm = *lent};
     if (lent->param.conn.private_data_len)
         memcpy(event.data, lent->param.conn.private_data, lent->param.conn.private_data_len);
@@ -83,24 +83,24 @@ struct event next_event(struct rdma_event_channel *channel)
 struct event expect(const struct rdma_cm_id *id, enum rdma_cm_event_type type, int status)
 {
     struct event event = next_event(id->channel);
-    assert_string_equal(rdma_event_str(event.cm.event), rdma_event_str(type));
-    assert_int_equal(event.cm.status, status);
+    CHECK_STR(rdma_event_str(event.cm.event), rdma_event_str(type));
+    CHECK_EQ(event.cm.status, status);
     return event;
 }
 
 struct rdma_cm_id *listener_at(struct sockaddr *address, enum rdma_port_space space)
 {
     struct rdma_cm_id *id = new_id(space);
-    assert_works(rdma_bind_addr(id, address));
-    assert_works(rdma_listen(id, 0));
+    OK(rdma_bind_addr(id, address));
+    OK(rdma_listen(id, 0));
     return id;
 }
 
 struct rdma_cm_id *route_to(struct rdma_cm_id *id, struct sockaddr *address)
 {
-    assert_works(rdma_resolve_addr(id, NULL, address, 1000));
+    OK(rdma_resolve_addr(id, NULL, address, 1000));
     expect(id, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
-    assert_works(rdma_resolve_route(id, 1000));
+    OK(rdma_resolve_route(id, 1000));
     expect(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
     return id;
 }
@@ -108,39 +108,39 @@ struct rdma_cm_id *route_to(struct rdma_cm_id *id, struct sockaddr *address)
 struct rdma_cm_id *connected_to(const char *address)
 {
     struct rdma_cm_id *id = route_to(new_id(RDMA_PS_TCP), address_of(address, PORT));
-    assert_works(rdma_connect(id, &(struct rdma_conn_param){0}));
+    OK(rdma_connect(id, &(struct rdma_conn_param){0}));
     expect(id, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
-    assert_works(rdma_establish(id));
+    OK(rdma_establish(id));
     return id;
 }
 
 void add_queue_pair(struct rdma_cm_id *id)
 {
     struct ibv_qp_init_attr attributes = {.cap = {4, 4, 1, 1, 0}, .qp_type = id->qp_type};
-    assert_works(rdma_create_qp(id, NULL, &attributes));
+    OK(rdma_create_qp(id, NULL, &attributes));
 }
 
 struct pair connect_pair(struct rdma_cm_id *listener, struct sockaddr *address)
 {
     struct pair pair = {.client = route_to(new_id(listener->ps), address)};
     add_queue_pair(pair.client);
-    assert_works(rdma_connect(pair.client, NULL));
+    OK(rdma_connect(pair.client, NULL));
     pair.server = expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0).cm.id;
     add_queue_pair(pair.server);
-    assert_works(rdma_accept(pair.server, NULL));
+    OK(rdma_accept(pair.server, NULL));
     expect(pair.client, RDMA_CM_EVENT_ESTABLISHED, 0);
     expect(pair.server, RDMA_CM_EVENT_ESTABLISHED, 0);
     return pair;
 }
 
-void accept_all(const char *address)
+ROLE(accept_all)
 {
-    struct rdma_cm_id *listener = listener_at(address_of(address, PORT), RDMA_PS_TCP);
+    struct rdma_cm_id *listener = listener_at(address_of(role_argument, PORT), RDMA_PS_TCP);
     peer_is_ready();
     for (;;) {
         struct event event = next_event(listener->channel);
         if (event.cm.event == RDMA_CM_EVENT_CONNECT_REQUEST)
-            assert_works(rdma_accept(event.cm.id, &(struct rdma_conn_param){0}));
+            OK(rdma_accept(event.cm.id, &(struct rdma_conn_param){0}));
         else
             puts(rdma_event_str(event.cm.event) + strlen("RDMA_CM_EVENT_"));
     }

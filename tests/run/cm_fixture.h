@@ -1,4 +1,4 @@
-/* Driving stock librdmacm by hand. Every id and channel made here is destroyed by cm_teardown(). */
+/* Driving stock librdmacm by hand. Every id and channel made here is destroyed after the test. */
 #ifndef TESTS_RUN_CM_FIXTURE_H
 #define TESTS_RUN_CM_FIXTURE_H
 
@@ -12,10 +12,6 @@ enum {
     PORT = 7000
 };
 
-#define cm_test(name) cmocka_unit_test_teardown(name, cm_teardown)
-#define assert_works(call) assert_return_code(call, errno)
-#define assert_fails(call, error) assert_int_equal((call) ? errno : 0, error)
-
 /* An event that has been acknowledged. */
 struct event {
     struct rdma_cm_event cm;
@@ -25,8 +21,6 @@ struct event {
 struct pair {
     struct rdma_cm_id *client, *server;
 };
-
-int cm_teardown(void **state);
 
 struct rdma_event_channel *new_channel(void);
 struct rdma_cm_id *new_id(enum rdma_port_space space); /* on a channel of its own */
@@ -51,7 +45,7 @@ struct rdma_cm_id *connected_to(const char *address);
 struct pair connect_pair(struct rdma_cm_id *listener, struct sockaddr *address);
 void add_queue_pair(struct rdma_cm_id *id);
 
-/* A peer's main(): accept every request at @address, and print each event. */
-_Noreturn void accept_all(const char *address);
+/* The role accept_all accepts every request at the address in its argument, and prints each event.
+ */
 
 #endif

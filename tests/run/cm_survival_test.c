@@ -9,7 +9,7 @@
 
 static struct rdma_cm_id *dial(struct rdma_cm_id *id)
 {
-    assert_works(rdma_connect(id, &(struct rdma_conn_param){0}));
+    OK(rdma_connect(id, &(struct rdma_conn_param){0}));
     return id;
 }
 
@@ -18,11 +18,10 @@ static struct rdma_cm_id *routed_to_beta(void)
     return route_to(new_id(RDMA_PS_TCP), address_of("10.1.0.2", PORT));
 }
 
-static void a_peers_death_disconnects_and_frees_its_port(void **state)
+TEST(a_peers_death_disconnects_and_frees_its_port)
 {
-    (void)state;
     for (int round = 0; round < 2; round++) {
-        struct peer server = peer_start("beta", "accept", "0.0.0.0");
+        struct peer server = peer_start("beta", "accept_all", "0.0.0.0");
         struct rdma_cm_id *id = connected_to("10.1.0.2");
         peer_expect(server, "ESTABLISHED");
         kill(server.pid, SIGSTOP);
@@ -35,9 +34,8 @@ static void a_peers_death_disconnects_and_frees_its_port(void **state)
     }
 }
 
-static void a_child_of_fork_can_connect_and_its_exec_counts_as_death(void **state)
+TEST(a_child_of_fork_can_connect_and_its_exec_counts_as_death)
 {
-    (void)state;
     struct rdma_cm_id *listener = listener_at(address_of("10.1.0.1", PORT), RDMA_PS_TCP);
     pid_t child = fork();
     if (child == 0) {
@@ -45,18 +43,17 @@ static void a_child_of_fork_can_connect_and_its_exec_counts_as_death(void **stat
         execlp("sleep", "sleep", "100", NULL);
         _exit(1);
     }
-    assert_works(rdma_accept(expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0).cm.id,
-                             &(struct rdma_conn_param){0}));
+    OK(rdma_accept(expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0).cm.id,
+                   &(struct rdma_conn_param){0}));
     expect(listener, RDMA_CM_EVENT_ESTABLISHED, 0);
     expect(listener, RDMA_CM_EVENT_DISCONNECTED, 0);
-    assert_int_equal(waitpid(child, NULL, WNOHANG), 0);
+    CHECK_EQ(waitpid(child, NULL, WNOHANG), 0);
     kill(child, SIGKILL);
     waitpid(child, NULL, 0);
 }
 
-static void a_child_of_fork_cannot_touch_its_parents_ids(void **state)
+TEST(a_child_of_fork_cannot_touch_its_parents_ids)
 {
-    (void)state;
     struct rdma_cm_id *listener = listener_at(address_of("10.1.0.1", PORT), RDMA_PS_TCP);
     int status;
     pid_t child = fork();
@@ -66,79 +63,75 @@ static void a_child_of_fork_cannot_touch_its_parents_ids(void **state)
         _exit(!refused);
     }
     waitpid(child, &status, 0);
-    assert_int_equal(status, 0);
+    CHECK_EQ(status, 0);
     connect_pair(listener, address_of("10.1.0.1", PORT));
 }
 
-static void a_request_waits_out_a_fault(void **state)
+TEST(a_request_waits_out_a_fault)
 {
     static const char *const specs[] = {"partition alpha beta", "port-down hca0:1", "loss 1"};
-    struct peer server = peer_start("beta", "accept", "10.1.0.2");
+    struct peer server = peer_start("beta", "accept_all", "10.1.0.2");
     for (size_t i = 0; i < sizeof specs / sizeof *specs; i++) {
         struct rdma_cm_id *id = routed_to_beta();
-        fault(specs[i]);
+        fault("%s", specs[i]);
         dial(id);
         fault("duplicate 0"); /* time for an answer, were one to come */
-        assert_false(has_event(id));
-        clear_faults(state);
+        CHECK(!has_event(id));
+        fault("clear");
         expect(id, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
     }
     peer_stop(server);
 }
 
-static void a_host_that_loses_power_says_nothing(void **state)
+TEST(a_host_that_loses_power_says_nothing)
 {
-    struct peer server = peer_start("beta", "accept", "10.1.0.2");
+    struct peer server = peer_start("beta", "accept_all", "10.1.0.2");
     struct rdma_cm_id *id = connected_to("10.1.0.2");
     fault("power-off beta");
     peer_stop(server);
     fault("duplicate 0");
-    assert_false(has_event(id));
-    clear_faults(state);
+    CHECK(!has_event(id));
+    fault("clear");
     expect(id, RDMA_CM_EVENT_DISCONNECTED, 0);
 }
 
-static void a_bond_fails_over(void **state)
+TEST(a_bond_fails_over)
 {
-    (void)state;
     struct rdma_cm_id *id = listener_at(address_of("10.2.0.1", PORT), RDMA_PS_TCP);
     fault("port-down roce0:1");
     expect(id, RDMA_CM_EVENT_ADDR_CHANGE, 0);
     id = route_to(new_id(RDMA_PS_TCP), address_of("10.3.0.2", PORT));
-    assert_string_equal(id->verbs->device->name, "roce1");
+    CHECK_STR(id->verbs->device->name, "roce1");
 }
 
-static void a_port_that_goes_down_loses_its_groups(void **state)
+TEST(a_port_that_goes_down_loses_its_groups)
 {
-    (void)state;
     struct rdma_cm_id *id = new_id(RDMA_PS_UDP);
-    assert_works(rdma_bind_addr(id, address_of("10.1.0.1", 0)));
-    assert_works(rdma_join_multicast(id, address_of("239.1.2.3", 0), NULL));
+    OK(rdma_bind_addr(id, address_of("10.1.0.1", 0)));
+    OK(rdma_join_multicast(id, address_of("239.1.2.3", 0), NULL));
     expect(id, RDMA_CM_EVENT_MULTICAST_JOIN, 0);
     fault("port-down hca0:1");
     expect(id, RDMA_CM_EVENT_MULTICAST_ERROR, -ENETRESET);
-    assert_works(rdma_leave_multicast(id, address_of("239.1.2.3", 0)));
+    OK(rdma_leave_multicast(id, address_of("239.1.2.3", 0)));
 }
 
-static void the_nth_call_fails(void **state)
+TEST(the_nth_call_fails)
 {
-    (void)state;
     fault("fail-call rdma_listen 2");
     listener_at(address_of("10.1.0.1", PORT), RDMA_PS_TCP);
     struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
-    assert_fails(rdma_listen(id, 0), ENOMEM);
-    assert_works(rdma_listen(id, 0));
+    FAILS_ERRNO(rdma_listen(id, 0), ENOMEM);
+    OK(rdma_listen(id, 0));
 }
 
 /* More than a mailbox holds are sent while the server is stopped. */
-static void five_thousand_clients_need_no_descriptors(void **state)
+TEST(five_thousand_clients_need_no_descriptors)
 {
-    (void)state;
     enum {
         CLIENTS = 5000,
         BURST = 500
     };
-    struct peer server = peer_start("beta", "accept", "10.1.0.2");
+    struct peer server = peer_start("beta", "accept_all", "10.1.0.2");
     struct rdma_event_channel *channel = new_channel();
     for (int done = 0; done < CLIENTS; done += BURST) {
         kill(server.pid, SIGSTOP);
@@ -149,80 +142,51 @@ static void five_thousand_clients_need_no_descriptors(void **state)
             dial(ids[i]);
         kill(server.pid, SIGCONT);
         for (int i = 0; i < BURST; i++)
-            assert_works(rdma_establish(expect(ids[i], RDMA_CM_EVENT_CONNECT_RESPONSE, 0).cm.id));
+            OK(rdma_establish(expect(ids[i], RDMA_CM_EVENT_CONNECT_RESPONSE, 0).cm.id));
         for (int i = 0; i < BURST; i++)
             peer_expect(server, "ESTABLISHED");
     }
     int lowest_free = dup(0);
-    assert_in_range(lowest_free, 0, 32);
+    CHECK_RANGE(lowest_free, 0, 32);
     close(lowest_free);
     peer_stop(server);
     for (int i = 0; i < CLIENTS; i++)
-        assert_int_equal(next_event(channel).cm.event, RDMA_CM_EVENT_DISCONNECTED);
+        CHECK_EQ(next_event(channel).cm.event, RDMA_CM_EVENT_DISCONNECTED);
 }
 
-/* Last, since librdmacm keeps the dead device open. */
-static void removing_a_device_tells_both_ends(void **state)
+TEST(removing_a_device_tells_both_ends)
 {
-    (void)state;
-    struct peer server = peer_start("beta", "accept", "10.1.0.2");
+    struct peer server = peer_start("beta", "accept_all", "10.1.0.2");
     struct rdma_cm_id *id = connected_to("10.1.0.2");
     peer_expect(server, "ESTABLISHED");
     fault("device-remove hca0");
     expect(id, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
-    assert_fails(rdma_disconnect(id), ENXIO);
+    FAILS_ERRNO(rdma_disconnect(id), ENXIO);
     peer_expect(server, "DISCONNECTED");
     peer_stop(server);
 }
 
-static void a_full_backlog_delays_a_request(void **state)
+TEST(timer_a_full_backlog_delays_a_request)
 {
-    (void)state;
     struct rdma_cm_id *listener = new_id(RDMA_PS_TCP), *clients[3];
-    assert_works(rdma_bind_addr(listener, address_of("10.1.0.1", PORT)));
-    assert_works(rdma_listen(listener, 1));
+    OK(rdma_bind_addr(listener, address_of("10.1.0.1", PORT)));
+    OK(rdma_listen(listener, 1));
     for (int i = 0; i < 3;
          i++) /* the last finds no listener, and shows that the others have arrived */
         clients[i] = dial(route_to(new_id(RDMA_PS_TCP), address_of("10.1.0.1", PORT + i / 2)));
     expect(clients[2], RDMA_CM_EVENT_REJECTED, 8);
     expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
-    assert_false(has_event(listener) || has_event(clients[1]));
+    CHECK(!(has_event(listener) || has_event(clients[1])));
     expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0);
 }
 
-static void silence_ends_in_a_time_out(void **state)
+TEST(timer_silence_ends_in_a_time_out)
 {
-    (void)state;
-    struct peer server = peer_start("beta", "accept", "10.1.0.2");
+    struct peer server = peer_start("beta", "accept_all", "10.1.0.2");
     struct rdma_cm_id *leaving = connected_to("10.1.0.2"), *arriving = routed_to_beta();
     fault("partition alpha beta");
-    assert_works(rdma_disconnect(leaving));
+    OK(rdma_disconnect(leaving));
     expect(dial(arriving), RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
     expect(leaving, RDMA_CM_EVENT_DISCONNECTED, -ETIMEDOUT);
     peer_stop(server);
-}
-
-int main(int argc, char **argv)
-{
-    static const struct CMUnitTest tests[] = {
-        cm_test(a_peers_death_disconnects_and_frees_its_port),
-        cm_test(a_child_of_fork_can_connect_and_its_exec_counts_as_death),
-        cm_test(a_child_of_fork_cannot_touch_its_parents_ids),
-        cm_test(a_request_waits_out_a_fault),
-        cm_test(a_host_that_loses_power_says_nothing),
-        cm_test(a_bond_fails_over),
-        cm_test(a_port_that_goes_down_loses_its_groups),
-        cm_test(the_nth_call_fails),
-        cm_test(five_thousand_clients_need_no_descriptors),
-        cm_test(removing_a_device_tells_both_ends),
-    };
-    static const struct CMUnitTest timers[] = {
-        cm_test(a_full_backlog_delays_a_request),
-        cm_test(silence_ends_in_a_time_out),
-    };
-    if (argc == 3)
-        accept_all(argv[2]);
-    if (argc == 2 && strcmp(argv[1], "timers") == 0)
-        return cmocka_run_group_tests(timers, NULL, NULL);
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # `verbena fault` and --fault, and what sysfs shows of them. It runs on host alpha of lab.yaml.
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
 cards=/sys/class/infiniband
 
 test_every_fault_is_listed_until_cleared() {

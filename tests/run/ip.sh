@@ -1,7 +1,7 @@
 #!/bin/bash
 # What `ip` and /proc show of a virtual host. It runs on host near of routes.yaml.
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
 
 test_links_and_addresses_are_the_hosts() {
     exits 0 ip -json address

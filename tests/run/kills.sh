@@ -1,7 +1,7 @@
 #!/bin/bash
 # Kill the processes that create, join and remove a fabric, before each of their system calls.
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
 
 # list_calls STRACE-ARGUMENT...: print "NAME N" for the Nth call of each name in a run, from the
 # first that has to do with fabrics. Memory and signal masks are the process's own affair.

@@ -1,8 +1,8 @@
 #!/bin/bash
 # `verbena run`: statuses, signals, ranks, and the life of a fabric.
 # shellcheck disable=SC2016 # the commands' own shells expand these
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
 
 has_ended() {
     ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
@@ -15,13 +15,6 @@ hold() {
     launcher=$!
     eventually test -s "$tmp/held"
     read -r program fabric <"$tmp/held"
-}
-
-# ends_with STATUS PID
-ends_with() {
-    local status=0
-    wait "$2" 2>/dev/null || status=$?
-    ((status == $1)) || fail "the run gave status $status, not $1"
 }
 
 release() {

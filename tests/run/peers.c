@@ -20,8 +20,7 @@ static pid_t spawn(const char *const arguments[], int output)
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    assert_int_equal(posix_spawnp(&pid, arguments[0], &actions, NULL, (char **)arguments, environ),
-                     0);
+    CHECK_EQ(posix_spawnp(&pid, arguments[0], &actions, NULL, (char **)arguments, environ), 0);
     posix_spawn_file_actions_destroy(&actions);
     return pid;
 }
@@ -30,14 +29,15 @@ struct peer peer_start(const char *host, const char *role, const char *argument)
 {
     char self[PATH_MAX], line[32];
     int ends[2];
-    assert_non_null(realpath("/proc/self/exe", self));
-    assert_return_code(pipe2(ends, O_CLOEXEC), 0);
-    const char *arguments[] = {"verbena", "run", "--host", host, self, role, argument, NULL};
+    CHECK(realpath("/proc/self/exe", self));
+    OK(pipe2(ends, O_CLOEXEC));
+    const char *arguments[] = {"verbena", "run", "--host", host, self,
+                               "--role",  role,  argument, NULL};
     struct peer peer = {.launcher = spawn(arguments, ends[1]), .output = fdopen(ends[0], "r")};
     close(ends[1]);
-    assert_non_null(fgets(line, sizeof line, peer.output));
+    CHECK(fgets(line, sizeof line, peer.output));
     peer.pid = strtol(line, NULL, 10);
-    assert_true(peer.pid > 0);
+    CHECK(peer.pid > 0);
     return peer;
 }
 
@@ -50,30 +50,16 @@ void peer_is_ready(void)
 void peer_expect(struct peer peer, const char *line)
 {
     char found[256];
-    assert_non_null(fgets(found, sizeof found, peer.output));
+    CHECK(fgets(found, sizeof found, peer.output));
     found[strcspn(found, "\n")] = '\0';
-    assert_string_equal(found, line);
+    CHECK_STR(found, line);
 }
 
 void peer_stop(struct peer peer)
 {
     kill(peer.launcher, SIGTERM);
-    assert_int_equal(waitpid(peer.launcher, NULL, 0), peer.launcher);
+    CHECK_EQ(waitpid(peer.launcher, NULL, 0), peer.launcher);
     fclose(peer.output);
-}
-
-void fault(const char *spec)
-{
-    int status;
-    waitpid(spawn((const char *[]){"verbena", "fault", spec, NULL}, STDOUT_FILENO), &status, 0);
-    assert_int_equal(status, 0);
-}
-
-int clear_faults(void **state)
-{
-    (void)state;
-    fault("clear");
-    return 0;
 }
 
 struct sockaddr *address_of(const char *text, unsigned port)
@@ -84,8 +70,7 @@ struct sockaddr *address_of(const char *text, unsigned port)
     struct addrinfo *found;
     char service[8];
     snprintf(service, sizeof service, "%u", port);
-    assert_int_equal(
-        getaddrinfo(text, service, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found), 0);
+    CHECK_EQ(getaddrinfo(text, service, &(struct addrinfo){.ai_flags = AI_NUMERICHOST}, &found), 0);
     memset(result, 0, sizeof *result);
     memcpy(result, found->ai_addr, found->ai_addrlen);
     freeaddrinfo(found);
@@ -102,8 +87,8 @@ const char *text_of(const void *address)
     static char results[KEPT_RESULTS][NI_MAXHOST];
     static unsigned calls;
     char *result = results[calls++ % KEPT_RESULTS];
-    assert_int_equal(
-        getnameinfo(address, length_of(address), result, NI_MAXHOST, NULL, 0, NI_NUMERICHOST), 0);
+    CHECK_EQ(getnameinfo(address, length_of(address), result, NI_MAXHOST, NULL, 0, NI_NUMERICHOST),
+             0);
     result[strcspn(result, "%")] = '\0';
     return result;
 }

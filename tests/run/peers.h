@@ -1,24 +1,18 @@
-/* Parts of a C test that run on another host of lab.yaml, and injecting faults. */
+/* Parts of a C test that run on another host of lab.yaml. */
 #ifndef TESTS_RUN_PEERS_H
 #define TESTS_RUN_PEERS_H
 
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdio.h>
+#include "harness/harness.h"
+
 #include <sys/socket.h>
 #include <sys/types.h>
-
-#include <cmocka.h>
 
 struct peer {
     pid_t launcher, pid;
     FILE *output;
 };
 
-/* Run this program on @host with the arguments @role and @argument; wait for its peer_is_ready().
- */
+/* Run the ROLE() called @role on @host, and wait for its peer_is_ready(). */
 struct peer peer_start(const char *host, const char *role, const char *argument);
 void peer_is_ready(void);
 
@@ -27,11 +21,6 @@ void peer_expect(struct peer peer, const char *line);
 
 /* Kill it, and wait until it is gone. */
 void peer_stop(struct peer peer);
-
-void fault(const char *spec);
-
-/* A cmocka teardown. */
-int clear_faults(void **state);
 
 /* A numeric address, perhaps with a %scope. The result lasts for a few more calls. */
 struct sockaddr *address_of(const char *text, unsigned port);

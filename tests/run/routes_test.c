@@ -14,7 +14,7 @@ static const char *name_of(int fd, __typeof__(getsockname) *ask)
     static char text[NI_MAXHOST];
     char interface[IF_NAMESIZE];
     struct sockaddr_in6 name = {0};
-    assert_works(ask(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}));
+    OK(ask(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}));
     bool is_scoped = if_indextoname(name.sin6_scope_id, interface);
     snprintf(text, sizeof text, "%s%s%s", text_of(&name), is_scoped ? "%" : "",
              is_scoped ? interface : "");
@@ -37,62 +37,59 @@ static int listener_for(const char *text)
 {
     struct sockaddr *address = address_of(text, PORT);
     int fd = socket(address->sa_family, SOCK_STREAM, 0);
-    assert_works(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
-    assert_works(bind(fd, address, length_of(address)));
-    assert_works(listen(fd, 16));
+    OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
+    OK(bind(fd, address, length_of(address)));
+    OK(listen(fd, 16));
     return fd;
 }
 
-static _Noreturn void serve_tcp(const char *text)
+ROLE(serve_tcp)
 {
-    int listener = listener_for(text);
+    int listener = listener_for(role_argument);
     peer_is_ready();
     for (;;)
         puts(name_of(accept(listener, NULL, NULL), getpeername));
 }
 
-static void a_udp_socket_tells_the_source_address(void **state)
+TEST(a_udp_socket_tells_the_source_address)
 {
-    (void)state;
-    assert_string_equal(source_for(SOCK_DGRAM, NULL, "10.2.0.99"), "10.1.0.1");
-    assert_string_equal(source_for(SOCK_DGRAM, NULL, "fd02::2"), "fd01::1");
-    assert_string_equal(source_for(SOCK_DGRAM, NULL, "10.3.0.99"), "10.3.0.1");
-    assert_string_equal(source_for(SOCK_DGRAM, NULL, "fe80::4%eth4"), "fe80::1%eth4");
-    assert_string_equal(source_for(SOCK_DGRAM, NULL, "10.4.0.2"), "ENETUNREACH");
-    assert_string_equal(source_for(SOCK_DGRAM, NULL, "fe80::4"), "EINVAL");
+    CHECK_STR(source_for(SOCK_DGRAM, NULL, "10.2.0.99"), "10.1.0.1");
+    CHECK_STR(source_for(SOCK_DGRAM, NULL, "fd02::2"), "fd01::1");
+    CHECK_STR(source_for(SOCK_DGRAM, NULL, "10.3.0.99"), "10.3.0.1");
+    CHECK_STR(source_for(SOCK_DGRAM, NULL, "fe80::4%eth4"), "fe80::1%eth4");
+    CHECK_STR(source_for(SOCK_DGRAM, NULL, "10.4.0.2"), "ENETUNREACH");
+    CHECK_STR(source_for(SOCK_DGRAM, NULL, "fe80::4"), "EINVAL");
 }
 
-static void a_scope_chooses_the_link_for_tcp(void **state)
+TEST(a_scope_chooses_the_link_for_tcp)
 {
-    (void)state;
-    struct peer server = peer_start("far", "tcp", "::");
-    assert_string_equal(source_for(SOCK_STREAM, NULL, "fe80::4%eth4"), "fe80::1%eth4");
+    struct peer server = peer_start("far", "serve_tcp", "::");
+    CHECK_STR(source_for(SOCK_STREAM, NULL, "fe80::4%eth4"), "fe80::1%eth4");
     peer_expect(server, "fe80::1%eth4");
-    assert_string_equal(source_for(SOCK_STREAM, "fe80::1%eth3", "fe80::3"), "fe80::1%eth3");
+    CHECK_STR(source_for(SOCK_STREAM, "fe80::1%eth3", "fe80::3"), "fe80::1%eth3");
     peer_expect(server, "fe80::1%eth3");
-    assert_string_equal(source_for(SOCK_STREAM, NULL, "fe80::4%eth3"), "EHOSTUNREACH");
-    assert_string_equal(source_for(SOCK_STREAM, NULL, "fe80::4%eth2"), "ENETUNREACH");
-    assert_string_equal(source_for(SOCK_STREAM, NULL, "fe80::4"), "EINVAL");
-    assert_string_equal(source_for(SOCK_STREAM, "fe80::1%eth3", "fe80::4%eth4"), "EINVAL");
-    assert_string_equal(source_for(SOCK_STREAM, "fe80::1", "fe80::4%eth4"), "EINVAL");
-    assert_string_equal(source_for(SOCK_STREAM, "fe80::1%eth2", "fe80::4"), "EADDRNOTAVAIL");
-    assert_string_equal(source_for(SOCK_STREAM, "fe80::1%99", "fe80::4"), "ENODEV");
+    CHECK_STR(source_for(SOCK_STREAM, NULL, "fe80::4%eth3"), "EHOSTUNREACH");
+    CHECK_STR(source_for(SOCK_STREAM, NULL, "fe80::4%eth2"), "ENETUNREACH");
+    CHECK_STR(source_for(SOCK_STREAM, NULL, "fe80::4"), "EINVAL");
+    CHECK_STR(source_for(SOCK_STREAM, "fe80::1%eth3", "fe80::4%eth4"), "EINVAL");
+    CHECK_STR(source_for(SOCK_STREAM, "fe80::1", "fe80::4%eth4"), "EINVAL");
+    CHECK_STR(source_for(SOCK_STREAM, "fe80::1%eth2", "fe80::4"), "EADDRNOTAVAIL");
+    CHECK_STR(source_for(SOCK_STREAM, "fe80::1%99", "fe80::4"), "ENODEV");
     peer_stop(server);
 }
 
-static void a_scope_chooses_the_card_for_rdma_cm(void **state)
+TEST(a_scope_chooses_the_card_for_rdma_cm)
 {
-    (void)state;
-    struct peer server = peer_start("far", "cm", "fe80::4%eth4");
-    assert_string_equal(connected_to("fe80::4%eth4")->verbs->device->name, "card4");
+    struct peer server = peer_start("far", "accept_all", "fe80::4%eth4");
+    CHECK_STR(connected_to("fe80::4%eth4")->verbs->device->name, "card4");
     struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
-    assert_works(rdma_resolve_addr(id, NULL, address_of("fe80::4%eth3", PORT), 1000));
+    OK(rdma_resolve_addr(id, NULL, address_of("fe80::4%eth3", PORT), 1000));
     expect(id, RDMA_CM_EVENT_ADDR_ERROR, -EHOSTUNREACH);
-    assert_fails(rdma_resolve_addr(id, NULL, address_of("fe80::4", PORT), 1000), EINVAL);
+    FAILS_ERRNO(rdma_resolve_addr(id, NULL, address_of("fe80::4", PORT), 1000), EINVAL);
 
     listener_at(address_of("fe80::1%eth3", PORT), RDMA_PS_TCP);
     id = listener_at(address_of("fe80::1%eth4", PORT), RDMA_PS_TCP);
-    assert_string_equal(id->verbs->device->name, "card4");
+    CHECK_STR(id->verbs->device->name, "card4");
     peer_stop(server);
 }
 
@@ -100,41 +97,38 @@ static struct ibv_global_route route_of(struct rdma_cm_id *id)
 {
     struct ibv_qp_attr attributes = {.qp_state = IBV_QPS_RTR};
     int mask;
-    assert_works(rdma_init_qp_attr(id, &attributes, &mask));
+    OK(rdma_init_qp_attr(id, &attributes, &mask));
     return attributes.ah_attr.grh;
 }
 
-static void rdma_cm_takes_the_gid_and_class_of_the_way_out(void **state)
+TEST(rdma_cm_takes_the_gid_and_class_of_the_way_out)
 {
-    (void)state;
-    struct peer server = peer_start("far", "cm", "0.0.0.0");
+    struct peer server = peer_start("far", "accept_all", "0.0.0.0");
     struct ibv_global_route route = route_of(connected_to("10.2.0.2"));
-    assert_int_equal(route.sgid_index, 5);
-    assert_int_equal(route.hop_limit, 64);
-    assert_int_equal(route.traffic_class, 106);
+    CHECK_EQ(route.sgid_index, 5);
+    CHECK_EQ(route.hop_limit, 64);
+    CHECK_EQ(route.traffic_class, 106);
 
     struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
-    assert_works(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){0}, 1));
-    assert_int_equal(route_to(id, address_of("10.2.0.2", PORT))->route.path_rec->traffic_class, 0);
+    OK(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){0}, 1));
+    CHECK_EQ(route_to(id, address_of("10.2.0.2", PORT))->route.path_rec->traffic_class, 0);
     peer_stop(server);
 }
 
-static void rdma_cm_finds_no_way_between_unrouted_subnets(void **state)
+TEST(rdma_cm_finds_no_way_between_unrouted_subnets)
 {
-    (void)state;
     struct sockaddr *target = address_of("10.4.0.2", PORT);
-    assert_fails(rdma_resolve_addr(new_id(RDMA_PS_TCP), NULL, target, 1000), ENETUNREACH);
+    FAILS_ERRNO(rdma_resolve_addr(new_id(RDMA_PS_TCP), NULL, target, 1000), ENETUNREACH);
     struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
-    assert_works(rdma_resolve_addr(id, address_of("10.3.0.1", 0), target, 1000));
+    OK(rdma_resolve_addr(id, address_of("10.3.0.1", 0), target, 1000));
     expect(id, RDMA_CM_EVENT_ADDR_ERROR, -EHOSTUNREACH);
 }
 
-static void an_address_on_two_interfaces_has_one_set_of_ports(void **state)
+TEST(an_address_on_two_interfaces_has_one_set_of_ports)
 {
-    (void)state;
     int listener = listener_for("10.1.0.1");
-    assert_int_equal(system("verbena run --host far -- bash -c ': </dev/tcp/10.1.0.1/7000'"), 0);
-    assert_string_equal(source_for(SOCK_STREAM, NULL, "10.1.0.1"), "10.1.0.1");
+    CHECK_EQ(system("verbena run --host far -- bash -c ': </dev/tcp/10.1.0.1/7000'"), 0);
+    CHECK_STR(source_for(SOCK_STREAM, NULL, "10.1.0.1"), "10.1.0.1");
     close(listener);
 }
 
@@ -145,18 +139,17 @@ static int error_in_answer(int fd)
         struct nlmsgerr outcome;
     } answer;
     struct sockaddr_nl sender = {.nl_pid = 1};
-    assert_int_equal(recvfrom(fd, &answer, sizeof answer, MSG_DONTWAIT, (struct sockaddr *)&sender,
-                              &(socklen_t){sizeof sender}),
-                     sizeof answer);
-    assert_int_equal(sender.nl_pid, 0);
-    assert_int_equal(answer.header.nlmsg_seq, 7);
+    CHECK_EQ(recvfrom(fd, &answer, sizeof answer, MSG_DONTWAIT, (struct sockaddr *)&sender,
+                      &(socklen_t){sizeof sender}),
+             sizeof answer);
+    CHECK_EQ(sender.nl_pid, 0);
+    CHECK_EQ(answer.header.nlmsg_seq, 7);
     return answer.header.nlmsg_type == NLMSG_ERROR ? -answer.outcome.error : 0;
 }
 
 /* ip.sh has the answers themselves. */
-static void netlink_takes_requests_by_every_call_and_survives_bad_ones(void **state)
+TEST(netlink_takes_requests_by_every_call_and_survives_bad_ones)
 {
-    (void)state;
     struct {
         struct nlmsghdr header;
         struct ifinfomsg link;
@@ -166,37 +159,19 @@ static void netlink_takes_requests_by_every_call_and_survives_bad_ones(void **st
     struct sockaddr_nl kernel = {.nl_family = AF_NETLINK};
     struct sockaddr_nl own = {.nl_family = AF_NETLINK, .nl_groups = RTMGRP_LINK};
     int fd = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
-    assert_works(bind(fd, (struct sockaddr *)&own, sizeof own));
-    assert_works(connect(fd, (struct sockaddr *)&kernel, sizeof kernel));
-    assert_int_equal(write(fd, &request, sizeof request), sizeof request);
-    assert_int_equal(error_in_answer(fd), 0);
+    OK(bind(fd, (struct sockaddr *)&own, sizeof own));
+    OK(connect(fd, (struct sockaddr *)&kernel, sizeof kernel));
+    CHECK_EQ(write(fd, &request, sizeof request), sizeof request);
+    CHECK_EQ(error_in_answer(fd), 0);
     request.link.ifi_index = 99;
-    assert_int_equal(send(fd, &request, sizeof request, 0), sizeof request);
-    assert_int_equal(error_in_answer(fd), ENODEV);
+    CHECK_EQ(send(fd, &request, sizeof request, 0), sizeof request);
+    CHECK_EQ(error_in_answer(fd), ENODEV);
     request.link.ifi_index = 0; /* and the name's length is wrong */
-    assert_int_equal(sendto(fd, &request, sizeof request, 0, (void *)&kernel, sizeof kernel),
-                     sizeof request);
-    assert_int_equal(error_in_answer(fd), EINVAL);
+    CHECK_EQ(sendto(fd, &request, sizeof request, 0, (void *)&kernel, sizeof kernel),
+             sizeof request);
+    CHECK_EQ(error_in_answer(fd), EINVAL);
     request.header.nlmsg_len = 999;
-    assert_int_equal(write(fd, &request, sizeof request), sizeof request);
-    assert_fails(recv(fd, &request, sizeof request, MSG_DONTWAIT), EAGAIN);
+    CHECK_EQ(write(fd, &request, sizeof request), sizeof request);
+    FAILS_ERRNO(recv(fd, &request, sizeof request, MSG_DONTWAIT), EAGAIN);
     close(fd);
-}
-
-int main(int argc, char **argv)
-{
-    static const struct CMUnitTest tests[] = {
-        cm_test(a_udp_socket_tells_the_source_address),
-        cm_test(a_scope_chooses_the_link_for_tcp),
-        cm_test(a_scope_chooses_the_card_for_rdma_cm),
-        cm_test(rdma_cm_takes_the_gid_and_class_of_the_way_out),
-        cm_test(rdma_cm_finds_no_way_between_unrouted_subnets),
-        cm_test(an_address_on_two_interfaces_has_one_set_of_ports),
-        cm_test(netlink_takes_requests_by_every_call_and_survives_bad_ones),
-    };
-    if (argc == 3 && strcmp(argv[1], "tcp") == 0)
-        serve_tcp(argv[2]);
-    if (argc == 3)
-        accept_all(argv[2]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

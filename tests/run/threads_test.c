@@ -1,22 +1,17 @@
 /* Small stacks, and a main thread that ends first. It runs with --strict on alpha of lab.yaml. */
+#include "harness/harness.h"
+
 #include <arpa/inet.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <infiniband/verbs.h>
 #include <pthread.h>
-#include <setjmp.h>
 #include <signal.h>
-#include <stdarg.h>
-#include <stdbool.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-#include <cmocka.h>
 
 enum {
     GUARD_BYTES = 1 << 20,
@@ -40,25 +35,23 @@ static void use_paths(int signal)
     _exit(!works);
 }
 
-static void assert_exits(pid_t child, int code)
+static void expect_exits(pid_t child, int code)
 {
     int status;
     for (int waited_ms = 0; !waitpid(child, &status, WNOHANG); usleep(1000))
         if (++waited_ms == PATIENCE_S * 1000)
             kill(child, SIGKILL);
-    assert_true(WIFEXITED(status));
-    assert_int_equal(WEXITSTATUS(status), code);
+    CHECK(WIFEXITED(status));
+    CHECK_EQ(WEXITSTATUS(status), code);
 }
 
-static void paths_work_on_a_small_stack(void **state)
+TEST(paths_work_on_a_small_stack)
 {
-    (void)state;
     pid_t child = fork();
     if (!child) {
         size_t size = sysconf(_SC_MINSIGSTKSZ) + CALL_BYTES;
         char *guard = mmap(NULL, GUARD_BYTES + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         mprotect(guard + GUARD_BYTES, size, PROT_READ | PROT_WRITE);
-        signal(SIGSEGV, SIG_DFL);
         if (sigaltstack(&(stack_t){.ss_sp = guard + GUARD_BYTES, .ss_size = size}, NULL))
             _exit(2);
         sigaction(SIGUSR1, &(struct sigaction){.sa_handler = use_paths, .sa_flags = SA_ONSTACK},
@@ -66,7 +59,7 @@ static void paths_work_on_a_small_stack(void **state)
         raise(SIGUSR1);
         _exit(3);
     }
-    assert_exits(child, 0);
+    expect_exits(child, 0);
 }
 
 static _Atomic bool has_worked;
@@ -83,9 +76,8 @@ static void say_last_words(void)
     _exit(has_worked ? LAST_WORDS : 1);
 }
 
-static void the_process_ends_with_the_programs_last_thread(void **state)
+TEST(the_process_ends_with_the_programs_last_thread)
 {
-    (void)state;
     for (int uses_verbs = 0; uses_verbs < 2; uses_verbs++) {
         pid_t child = fork();
         if (!child) {
@@ -100,15 +92,6 @@ static void the_process_ends_with_the_programs_last_thread(void **state)
             pthread_create(&worker, NULL, work, NULL);
             pthread_exit(NULL);
         }
-        assert_exits(child, LAST_WORDS);
+        expect_exits(child, LAST_WORDS);
     }
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(paths_work_on_a_small_stack),
-        cmocka_unit_test(the_process_ends_with_the_programs_last_thread),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

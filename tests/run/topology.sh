@@ -1,8 +1,9 @@
 #!/bin/bash
 # Topology files: what they give, the forms that they come in, and what is wrong with them.
 # shellcheck disable=SC2016 # the commands' own shells expand these
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
+lab=$root/tests/run/lab.yaml
 cd "$tmp"
 
 describe() {

@@ -3,8 +3,8 @@
 #
 # usage: users.sh BUILD-DIR
 # shellcheck disable=SC2016 # the commands' own shells expand these
-# shellcheck source=common.sh
-source "$(dirname "$0")/common.sh"
+# shellcheck source=../checks.sh
+source "$(dirname "$0")/../checks.sh"
 
 # The users may not be let into the build's folder.
 chmod 755 "$tmp"

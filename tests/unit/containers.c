@@ -1,6 +1,6 @@
 /* The hash table and the timer heap, against plain arrays. */
 #include "base/loop.h"
-#include "unit.h"
+#include "harness/harness.h"
 
 enum {
     KEYS = 500,
@@ -18,11 +18,11 @@ TEST(a_map_holds_what_an_array_would)
     static bool is_present[KEYS];
     for (unsigned step = 0; step < STEPS; step++) {
         unsigned key = pick(step);
-        assert_ptr_equal(vbi_map_get(&map, key + 1), is_present[key] ? &is_present[key] : NULL);
+        CHECK(vbi_map_get(&map, key + 1) == (is_present[key] ? &is_present[key] : NULL));
         if (is_present[key])
-            assert_ptr_equal(vbi_map_remove(&map, key + 1), &is_present[key]);
+            CHECK(vbi_map_remove(&map, key + 1) == &is_present[key]);
         else
-            assert_int_equal(vbi_map_put(&map, key + 1, &is_present[key]), 0);
+            CHECK_EQ(vbi_map_put(&map, key + 1, &is_present[key]), 0);
         is_present[key] = !is_present[key];
     }
     vbi_map_free(&map);
@@ -40,13 +40,6 @@ TEST(the_soonest_timer_is_always_first)
         int64_t soonest = VBI_NEVER;
         for (unsigned i = 0; i < KEYS; i++)
             soonest = timers[i].place ? VBI_MIN(soonest, timers[i].at) : soonest;
-        assert_int_equal(loop.soonest ? loop.soonest->at : VBI_NEVER, soonest);
+        CHECK_EQ(loop.soonest ? loop.soonest->at : VBI_NEVER, soonest);
     }
-}
-
-int test_containers(void)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_map_holds_what_an_array_would),
-                                       cmocka_unit_test(the_soonest_timer_is_always_first)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

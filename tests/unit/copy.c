@@ -1,7 +1,7 @@
 /* vbi_copy() takes another way at some lengths and distances, and must be memcpy() on all. */
 #include "base/copy.h"
 #include "base/util.h"
-#include "unit.h"
+#include "harness/harness.h"
 
 enum {
     PAGE = 4096,
@@ -20,12 +20,6 @@ TEST(a_copy_changes_exactly_its_target)
             memset(expected, 0, ROOM);
             memcpy(expected + offset, from + 16, lengths[i]);
             vbi_copy(to + offset, from + 16, lengths[i]);
-            assert_memory_equal(to, expected, ROOM);
+            CHECK_MEM(to, expected, ROOM);
         }
-}
-
-int test_copy(void)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(a_copy_changes_exactly_its_target)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,7 +1,7 @@
 /* What the library parses: queue notation, control messages, profiles and datagram pieces. */
 #include "connect/fragment.h"
 #include "connect/profile.h"
-#include "unit.h"
+#include "harness/harness.h"
 
 #include <stdlib.h>
 
@@ -9,10 +9,9 @@ TEST(queues_take_open_mpis_defaults)
 {
     struct vbi_queues queues;
     char text[VBI_QUEUES_TEXT_MAX];
-    assert_int_equal(
-        vbi_queues_parse("p, 128, 256 : S,2048,1024,128,32,256,48:S,65536,1024", &queues), 0);
-    assert_string_equal(vbi_queues_text(&queues, text),
-                        "P,128,256,192,128,4:S,2048,1024,128,32:S,65536,1024,768,192");
+    CHECK_EQ(vbi_queues_parse("p, 128, 256 : S,2048,1024,128,32,256,48:S,65536,1024", &queues), 0);
+    CHECK_STR(vbi_queues_text(&queues, text),
+              "P,128,256,192,128,4:S,2048,1024,128,32:S,65536,1024,768,192");
 }
 
 TEST(a_wrong_queue_names_its_field)
@@ -37,9 +36,8 @@ TEST(a_wrong_queue_names_its_field)
     };
     for (size_t i = 0; i < VBI_COUNT(cases); i++) {
         struct vbi_queues queues;
-        assert_int_equal(vbi_queues_parse(cases[i][0], &queues), VB_EINVAL);
-        assert_string_equal(strstr(vb_error(), cases[i][1]) ? cases[i][1] : vb_error(),
-                            cases[i][1]);
+        CHECK_EQ(vbi_queues_parse(cases[i][0], &queues), VB_EINVAL);
+        CHECK_STR(strstr(vb_error(), cases[i][1]) ? cases[i][1] : vb_error(), cases[i][1]);
     }
 }
 
@@ -57,13 +55,13 @@ TEST(the_largest_profile_fits_a_reply_and_every_cut_of_it_is_refused)
                                       .data = {data, sizeof data},
                                       .profile = {written, vbi_profile_write(&profile, written)}};
     size_t len = vbi_message_write(&reply, 0, bytes);
-    assert_int_equal(vbi_message_read(bytes, len, &read), 0);
-    assert_int_equal(vbi_profile_read(read.profile.at, read.profile.len, &back), 0);
-    assert_int_equal(back.addresses[VBI_PROFILE_ADDRESSES - 1].pkey, 0x8001);
+    CHECK_EQ(vbi_message_read(bytes, len, &read), 0);
+    CHECK_EQ(vbi_profile_read(read.profile.at, read.profile.len, &back), 0);
+    CHECK_EQ(back.addresses[VBI_PROFILE_ADDRESSES - 1].pkey, 0x8001);
     while (len--) {
-        assert_int_equal(vbi_message_read(bytes, len, &read), VB_EPEER);
+        CHECK_EQ(vbi_message_read(bytes, len, &read), VB_EPEER);
         if (len < reply.profile.len)
-            assert_int_equal(vbi_profile_read(written, len, &back), VB_EPEER);
+            CHECK_EQ(vbi_profile_read(written, len, &back), VB_EPEER);
     }
 }
 
@@ -76,25 +74,13 @@ TEST(pieces_add_up_in_any_order_and_with_repeats)
             message[i] = (uint8_t)(i * len);
         for (unsigned index = vbi_fragment_count(len, 256); index-- > 0;) {
             size_t packet_len = vbi_fragment_write(message, len, 256, index, packet);
-            assert_in_range(packet_len, 1, 256);
-            assert_int_equal(vbi_reassemble(reassembly, packet, packet_len - 1, whole), 0);
+            CHECK_RANGE(packet_len, 1, 256);
+            CHECK_EQ(vbi_reassemble(reassembly, packet, packet_len - 1, whole), 0);
             if (index)
-                assert_int_equal(vbi_reassemble(reassembly, packet, packet_len, whole), 0);
-            assert_int_equal(vbi_reassemble(reassembly, packet, packet_len, whole),
-                             index ? 0 : len);
+                CHECK_EQ(vbi_reassemble(reassembly, packet, packet_len, whole), 0);
+            CHECK_EQ(vbi_reassemble(reassembly, packet, packet_len, whole), index ? 0 : len);
         }
-        assert_memory_equal(whole, message, len);
+        CHECK_MEM(whole, message, len);
     }
     free(reassembly);
-}
-
-int test_formats(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(queues_take_open_mpis_defaults),
-        cmocka_unit_test(a_wrong_queue_names_its_field),
-        cmocka_unit_test(the_largest_profile_fits_a_reply_and_every_cut_of_it_is_refused),
-        cmocka_unit_test(pieces_add_up_in_any_order_and_with_repeats),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

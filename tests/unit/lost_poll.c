@@ -1,12 +1,12 @@
 /* What the verbs transport does when a poll fails, on the fuzzers' card. */
 #include "../fuzz/card.h"
+#include "harness/harness.h"
 #include "protocol/close.h"
 #include "protocol/events.h"
 #include "protocol/loans.h"
 #include "protocol/progress.h"
 #include "protocol/recovery.h"
 #include "transport/verbs/recv_queue.h"
-#include "unit.h"
 
 static struct vbi_worker worker;
 static struct vbi_conn conn;
@@ -42,35 +42,28 @@ TEST(a_shared_buffer_that_a_failed_poll_lost_is_made_good)
     struct ibv_qp *qp = vbi_sq_of(add_link())->qp;
 
     vb_event kept;
-    assert_true(card_deliver(qp, "\0\1\0\0\0\0\0\0kept", 12, (struct ibv_wc){0}));
+    CHECK(card_deliver(qp, "\0\1\0\0\0\0\0\0kept", 12, (struct ibv_wc){0}));
     vbi_progress_fully(&worker);
-    assert_int_equal(vbi_events_collect(&worker, &kept, 1), 1);
-    assert_int_equal(vbi_loan_keep(&worker.loans, kept.data), 0);
+    CHECK_EQ(vbi_events_collect(&worker, &kept, 1), 1);
+    CHECK_EQ(vbi_loan_keep(&worker.loans, kept.data), 0);
 
     struct vbi_cq *cq = iface->receiving.at;
-    assert_true(card_deliver(qp, "anything", 8, (struct ibv_wc){0}));
-    assert_int_equal(ibv_poll_cq(cq->cq, 1, &(struct ibv_wc){0}), 1);
+    CHECK(card_deliver(qp, "anything", 8, (struct ibv_wc){0}));
+    CHECK_EQ(ibv_poll_cq(cq->cq, 1, &(struct ibv_wc){0}), 1);
     cq->handle(cq, NULL, -1);
     vbi_worker_run(&worker);
-    assert_int_equal(conn.state, VBI_BROKEN);
+    CHECK_EQ(conn.state, VBI_BROKEN);
 
     const struct vbi_rq *rq = vbi_rq_of(add_link()->buffers);
-    assert_int_equal(card_buffers_posted(rq->srq), rq->spec.num);
+    CHECK_EQ(card_buffers_posted(rq->srq), rq->spec.num);
     vbi_worker_poll(&worker, VBI_POLL_LAST);
-    assert_true(vbi_list_empty(&iface->retired));
-    assert_memory_equal(kept.data, "kept", 4);
-    assert_int_equal(vbi_loan_release(&worker.loans, kept.data), 0);
+    CHECK(vbi_list_empty(&iface->retired));
+    CHECK_MEM(kept.data, "kept", 4);
+    CHECK_EQ(vbi_loan_release(&worker.loans, kept.data), 0);
 
     vbi_conn_end(&conn, vbi_fail(VB_ECANCELED, "closed", "the test is over"), NULL);
     vbi_conn_drop(&conn);
     vbi_worker_empty(&worker);
     vbi_worker_close(&worker);
     card_require_closed();
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_shared_buffer_that_a_failed_poll_lost_is_made_good)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

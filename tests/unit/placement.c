@@ -1,6 +1,6 @@
 /* Sorting ranks by host. */
 #include "group/placement.h"
-#include "unit.h"
+#include "harness/harness.h"
 
 #include <stdlib.h>
 
@@ -9,14 +9,14 @@ TEST(ranks_with_one_mark_are_one_host_in_order)
     const uint64_t marks[] = {40, 0, 40, UINT64_MAX, 0, 40};
     const int hosts[] = {0, 1, 0, 2, 1, 0}, nexts[] = {2, 4, 5, -1, -1, -1}, firsts[] = {0, 1, 3};
     struct vbi_placement *placement;
-    assert_int_equal(vbi_placement_create(marks, VBI_COUNT(marks), &placement), 0);
-    assert_int_equal(placement->host_count, VBI_COUNT(firsts));
+    CHECK_EQ(vbi_placement_create(marks, VBI_COUNT(marks), &placement), 0);
+    CHECK_EQ(placement->host_count, VBI_COUNT(firsts));
     for (size_t rank = 0; rank < VBI_COUNT(marks); rank++) {
-        assert_int_equal(placement->at[rank].host, hosts[rank]);
-        assert_int_equal(placement->at[rank].next, nexts[rank]);
+        CHECK_EQ(placement->at[rank].host, hosts[rank]);
+        CHECK_EQ(placement->at[rank].next, nexts[rank]);
     }
     for (size_t host = 0; host < VBI_COUNT(firsts); host++)
-        assert_int_equal(placement->at[host].first, firsts[host]);
+        CHECK_EQ(placement->at[host].first, firsts[host]);
     free(placement);
 }
 
@@ -26,14 +26,7 @@ TEST(other_cards_give_another_mark)
     struct vbi_domain domain = {.device_count = 1, .devices = {&device}};
     uint64_t mark = vbi_placement_host_id(&domain);
     domain.id = domain.forks = 1;
-    assert_true(vbi_placement_host_id(&domain) == mark);
+    CHECK(vbi_placement_host_id(&domain) == mark);
     device.guid++;
-    assert_true((vbi_placement_host_id(&domain) | 1) != (mark | 1));
-}
-
-int test_placement(void)
-{
-    const struct CMUnitTest tests[] = {cmocka_unit_test(ranks_with_one_mark_are_one_host_in_order),
-                                       cmocka_unit_test(other_cards_give_another_mark)};
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK((vbi_placement_host_id(&domain) | 1) != (mark | 1));
 }

@@ -1,7 +1,8 @@
 # The software device, tested through plain libibverbs.
 
 add_library(verbs_rig STATIC rig.c ends.c child.c explained.c stepper.c)
-target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS PkgConfig::CMOCKA Threads::Threads)
+target_compile_definitions(verbs_rig PRIVATE TEST_SUPPORT)
+target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS test_harness Threads::Threads)
 
 foreach(program planted acks slow_motion
                 transfers failures mistakes processes interruptions threads xrc scale faults cards
@@ -59,8 +60,8 @@ verbena_test(verbs.scenarios.rxe LABELS kernel plain TIMEOUT 600
 add_executable(verbs_limits limits.c)
 target_link_libraries(verbs_limits PRIVATE verbs_rig)
 set(run ${VERBENA} run --topology ${here}/limits.yaml -- verbs_limits)
-verbena_test(verbs.limits COMMAND ${run})
-verbena_test(verbs.limits.full LABELS slow plain COMMAND ${run} full)
+verbena_test(verbs.limits COMMAND ${run} ^each_reported_limit*)
+verbena_test(verbs.limits.full LABELS slow plain COMMAND ${run} each_reported_limit*)
 
 add_executable(verbs_buffers buffers.c)
 target_link_libraries(verbs_buffers PRIVATE verbs_rig ${CMAKE_DL_LIBS})

@@ -20,19 +20,19 @@ TEST(with_every_ack_lost_requests_execute_once_and_fail)
     struct pair p = pair_connect((struct shape){0});
     receive(p.b, 64, 8);
     receive(p.b, 128, 8);
-    inject("ack-loss 1");
+    fault("ack-loss 1");
     p.a->buffer[8] = 42;
     struct work send = work_for(p.a, IBV_WR_SEND, 1);
     send.sge.addr += 8;
-    assert_int_equal(try_post(p.a, send), 0);
-    assert_int_equal(try_post(p.a, add_one(p.a)), 0);
+    CHECK_EQ(try_post(p.a, send), 0);
+    CHECK_EQ(try_post(p.a, add_one(p.a)), 0);
     expect(p.a, IBV_WC_RETRY_EXC_ERR);
     expect(p.a, IBV_WC_WR_FLUSH_ERR);
     expect(p.b, IBV_WC_SUCCESS);
-    assert_int_equal(p.b->buffer[64], 42);
-    assert_true(is_empty(p.b->cq));
-    assert_int_equal(word_of(p.b), 1);
-    assert_int_equal(end_state(p.b), IBV_QPS_RTS);
+    CHECK_EQ(p.b->buffer[64], 42);
+    CHECK(is_empty(p.b->cq));
+    CHECK_EQ(word_of(p.b), 1);
+    CHECK_EQ(end_state(p.b), IBV_QPS_RTS);
 }
 
 TEST(a_duplicate_is_acknowledged_and_not_executed_again)
@@ -41,12 +41,12 @@ TEST(a_duplicate_is_acknowledged_and_not_executed_again)
     p.a->attr.timeout = 6;
     p.a->attr.retry_cnt = 7;
     pair_start(p);
-    inject("ack-loss 20%");
+    fault("ack-loss 20%%");
     for (uint64_t i = 0; i < 200; i++) {
-        assert_int_equal(outcome(p.a, add_one(p.a)), IBV_WC_SUCCESS);
-        assert_int_equal(word_of(p.a), i);
+        CHECK_EQ(outcome(p.a, add_one(p.a)), IBV_WC_SUCCESS);
+        CHECK_EQ(word_of(p.a), i);
     }
-    assert_int_equal(word_of(p.b), 200);
+    CHECK_EQ(word_of(p.b), 200);
 }
 
 TEST(a_later_ack_covers_a_lost_one)
@@ -54,55 +54,44 @@ TEST(a_later_ack_covers_a_lost_one)
     struct pair p = pair_create((struct shape){0});
     p.a->attr.timeout = 0;
     pair_start(p);
-    inject("ack-loss 1");
-    assert_int_equal(try_post(p.a, add_one(p.a)), 0);
+    fault("ack-loss 1");
+    CHECK_EQ(try_post(p.a, add_one(p.a)), 0);
     AWAIT(word_of(p.b) == 1);
-    assert_true(is_empty(p.a->cq));
-    inject("ack-loss 0");
-    assert_int_equal(try_post(p.a, add_one(p.a)), 0);
+    CHECK(is_empty(p.a->cq));
+    fault("ack-loss 0");
+    CHECK_EQ(try_post(p.a, add_one(p.a)), 0);
     expect(p.a, IBV_WC_SUCCESS);
     expect(p.a, IBV_WC_SUCCESS);
-    assert_int_equal(word_of(p.b), 2);
+    CHECK_EQ(word_of(p.b), 2);
 }
 
 TEST(datagrams_need_no_ack)
 {
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
-    inject("ack-loss 1");
+    fault("ack-loss 1");
     exchange(p.a, p.b, 8);
 }
 
 /* In the default mode the request has completed before the port can fail. */
 TEST(a_port_that_fails_takes_the_acks_that_are_on_their_way)
 {
-    struct end *a = end_create((struct shape){0});
+    struct end *a = end_create((struct shape){.with_channel = true});
     struct end *b = end_create((struct shape){.device = rig_device(1)});
     end_connect(a, end_card(b));
     end_connect(b, end_card(a));
     exchange(a, b, 1);
     memset(b->buffer, 0, 8);
-    assert_int_equal(try_post(a, add_one(a)), 0);
-    inject("port-down node/right:1");
+    CHECK_EQ(ibv_req_notify_cq(a->cq, 0), 0);
+    CHECK_EQ(try_post(a, add_one(a)), 0);
+    if (getenv("VERBENA_SLOW_MOTION")) /* A timer thread completes it, and may run late. */
+        CHECK(is_readable(a->channel->fd, 60000));
+    fault("port-down node/right:1");
     bool is_strict = getenv("VERBENA_STRICT");
     expect(a, is_strict ? IBV_WC_RETRY_EXC_ERR : IBV_WC_SUCCESS);
-    assert_int_equal(word_of(b), 1);
+    CHECK_EQ(word_of(b), 1);
 }
 
-static int clear_faults(void **state)
+TEARDOWN(clear_faults)
 {
-    inject("clear");
-    return rig_clear(state);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test_teardown(with_every_ack_lost_requests_execute_once_and_fail, clear_faults),
-        cmocka_unit_test_teardown(a_duplicate_is_acknowledged_and_not_executed_again, clear_faults),
-        cmocka_unit_test_teardown(a_later_ack_covers_a_lost_one, clear_faults),
-        cmocka_unit_test_teardown(datagrams_need_no_ack, clear_faults),
-        cmocka_unit_test_teardown(a_port_that_fails_takes_the_acks_that_are_on_their_way,
-                                  clear_faults),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    fault("clear");
 }

@@ -40,14 +40,14 @@ TEST(one_sided_operations_of_a_batch_run_in_order)
     use_bytes(p.a, 16, 8);
     ibv_wr_rdma_read(qp, rkey, target);
     use_bytes(p.a, 24, 8);
-    assert_int_equal(ibv_wr_complete(qp), 0);
+    CHECK_EQ(ibv_wr_complete(qp), 0);
 
     static const enum ibv_wc_opcode opcodes[] = {IBV_WC_RDMA_WRITE, IBV_WC_FETCH_ADD,
                                                  IBV_WC_COMP_SWAP, IBV_WC_RDMA_READ};
-    for (size_t i = 0; i < COUNT_OF(opcodes); i++)
-        assert_int_equal(expect(p.a, IBV_WC_SUCCESS).opcode, opcodes[i]);
-    assert_true(words[1] == 5 && words[2] == 7 && words[3] == 40);
-    assert_int_equal(ntohl(expect(p.b, IBV_WC_SUCCESS).imm_data), 9);
+    for (size_t i = 0; i < COUNT(opcodes); i++)
+        CHECK_EQ(expect(p.a, IBV_WC_SUCCESS).opcode, opcodes[i]);
+    CHECK(words[1] == 5 && words[2] == 7 && words[3] == 40);
+    CHECK_EQ(ntohl(expect(p.b, IBV_WC_SUCCESS).imm_data), 9);
 }
 
 TEST(a_datagram_is_gathered_from_an_inline_list)
@@ -58,9 +58,9 @@ TEST(a_datagram_is_gathered_from_an_inline_list)
     ibv_wr_send(qp);
     ibv_wr_set_ud_addr(qp, p.a->ah, p.a->peer.qpn, QKEY);
     ibv_wr_set_inline_data_list(qp, 3, (struct ibv_data_buf[]){{"one ", 4}, {NULL, 0}, {"two", 4}});
-    assert_int_equal(ibv_wr_complete(qp), 0);
-    assert_int_equal(expect(p.b, IBV_WC_SUCCESS).byte_len, GRH + 8);
-    assert_string_equal((char *)p.b->buffer + GRH, "one two");
+    CHECK_EQ(ibv_wr_complete(qp), 0);
+    CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).byte_len, GRH + 8);
+    CHECK_STR((char *)p.b->buffer + GRH, "one two");
 }
 
 /* The owner posts while it is drained, so the bind must outlive the caller's arguments. */
@@ -71,9 +71,9 @@ static uint32_t bind_window(struct end *owner, struct ibv_mw *window)
     end_set_state(owner, IBV_QPS_SQD);
     struct ibv_qp_ex *qp = start(owner);
     ibv_wr_bind_mw(qp, window, rkey, &info);
-    assert_int_equal(ibv_wr_complete(qp), 0);
+    CHECK_EQ(ibv_wr_complete(qp), 0);
     end_set_state(owner, IBV_QPS_RTS);
-    assert_int_equal(expect(owner, IBV_WC_SUCCESS).opcode, IBV_WC_BIND_MW);
+    CHECK_EQ(expect(owner, IBV_WC_SUCCESS).opcode, IBV_WC_BIND_MW);
     return rkey;
 }
 
@@ -83,7 +83,7 @@ static void send_invalidating(struct pair p, uint32_t rkey)
     struct ibv_qp_ex *qp = start(p.a);
     ibv_wr_send_inv(qp, rkey);
     use_bytes(p.a, 0, 8);
-    assert_int_equal(ibv_wr_complete(qp), 0);
+    CHECK_EQ(ibv_wr_complete(qp), 0);
 }
 
 TEST(a_window_is_bound_and_either_end_invalidates_it_once)
@@ -91,16 +91,16 @@ TEST(a_window_is_bound_and_either_end_invalidates_it_once)
     struct pair p = pair_connect((struct shape){.operations = SENDS | WINDOWS});
     struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
     p.a->peer.rkey = bind_window(p.b, window);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
     send_invalidating(p, window->rkey);
     expect(p.a, IBV_WC_SUCCESS);
-    assert_int_equal(expect(p.b, IBV_WC_SUCCESS).invalidated_rkey, window->rkey);
+    CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).invalidated_rkey, window->rkey);
 
     bind_window(p.b, window);
     struct ibv_qp_ex *qp = start(p.b);
     ibv_wr_local_inv(qp, window->rkey);
-    assert_int_equal(ibv_wr_complete(qp), 0);
-    assert_int_equal(expect(p.b, IBV_WC_SUCCESS).opcode, IBV_WC_LOCAL_INV);
+    CHECK_EQ(ibv_wr_complete(qp), 0);
+    CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).opcode, IBV_WC_LOCAL_INV);
     send_invalidating(p, window->rkey);
     expect(p.a, IBV_WC_REM_ACCESS_ERR);
 }
@@ -114,13 +114,13 @@ TEST(a_window_is_invalidated_only_through_the_qp_that_bound_it)
     struct end *other = pair_connect((struct shape){.operations = WINDOWS}).a;
     struct ibv_qp_ex *qp = start(other);
     ibv_wr_local_inv(qp, window->rkey);
-    assert_int_equal(ibv_wr_complete(qp), 0);
+    CHECK_EQ(ibv_wr_complete(qp), 0);
     expect(other, IBV_WC_MW_BIND_ERR);
 
     struct pair others = pair_connect((struct shape){.operations = SENDS});
     send_invalidating(others, window->rkey);
     expect(others.a, IBV_WC_REM_ACCESS_ERR);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
 }
 
 TEST(a_bind_takes_only_the_low_byte_of_its_key)
@@ -130,11 +130,11 @@ TEST(a_bind_takes_only_the_low_byte_of_its_key)
     struct ibv_mw_bind_info info = {p.b->mr, (uintptr_t)p.b->buffer, 8, IBV_ACCESS_REMOTE_READ};
     struct ibv_qp_ex *qp = start(p.b);
     ibv_wr_bind_mw(qp, window, (p.b->mr->rkey & ~0xffU) | 0x5a, &info);
-    assert_int_equal(ibv_wr_complete(qp), 0);
+    CHECK_EQ(ibv_wr_complete(qp), 0);
     expect(p.b, IBV_WC_SUCCESS);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
     p.a->peer.rkey = (window->rkey & ~0xffU) | 0x5a;
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
 }
 
 static struct ibv_qp_ex *start_with_a_good_send(struct end *end)
@@ -154,23 +154,23 @@ TEST(one_bad_request_keeps_the_whole_batch_from_being_posted)
     struct ibv_qp_ex *qp = start_with_a_good_send(p.a);
     ibv_wr_rdma_read(qp, p.a->peer.rkey, p.a->peer.buffer);
     use_bytes(p.a, 0, 8);
-    assert_int_equal(ibv_wr_complete(qp), EINVAL);
+    CHECK_EQ(ibv_wr_complete(qp), EINVAL);
 
     ibv_wr_send(start_with_a_good_send(p.a));
-    ibv_wr_set_sge_list(qp, COUNT_OF(too_many), too_many);
-    assert_int_equal(ibv_wr_complete(qp), ENOMEM);
+    ibv_wr_set_sge_list(qp, COUNT(too_many), too_many);
+    CHECK_EQ(ibv_wr_complete(qp), ENOMEM);
 
     ibv_wr_send(start_with_a_good_send(p.a));
     ibv_wr_set_inline_data(qp, p.a->buffer, BUFFER_BYTES);
-    assert_int_not_equal(ibv_wr_complete(qp), 0);
+    CHECK(ibv_wr_complete(qp) != 0);
 
     start(p.a);
     for (int i = 0; i <= DEPTH; i++)
         ibv_wr_send(qp);
-    assert_int_equal(ibv_wr_complete(qp), ENOMEM);
+    CHECK_EQ(ibv_wr_complete(qp), ENOMEM);
 
-    assert_true(is_empty(p.a->cq) && is_empty(p.b->cq));
-    assert_int_equal(ibv_wr_complete(start_with_a_good_send(p.a)), 0);
+    CHECK(is_empty(p.a->cq) && is_empty(p.b->cq));
+    CHECK_EQ(ibv_wr_complete(start_with_a_good_send(p.a)), 0);
     expect(p.b, IBV_WC_SUCCESS);
 }
 
@@ -184,21 +184,7 @@ TEST(a_qp_gets_only_the_operations_of_its_type)
                                            IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
                                        .pd = end->device->pd,
                                        .send_ops_flags = IBV_QP_EX_WITH_RDMA_READ};
-    assert_null(ibv_create_qp_ex(end->device->context, &attr));
-    assert_int_equal(errno, EOPNOTSUPP);
-    assert_null(ibv_qp_to_qp_ex(end->qp));
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(one_sided_operations_of_a_batch_run_in_order),
-        CASE(a_datagram_is_gathered_from_an_inline_list),
-        CASE(a_window_is_bound_and_either_end_invalidates_it_once),
-        CASE(a_window_is_invalidated_only_through_the_qp_that_bound_it),
-        CASE(a_bind_takes_only_the_low_byte_of_its_key),
-        CASE(one_bad_request_keeps_the_whole_batch_from_being_posted),
-        CASE(a_qp_gets_only_the_operations_of_its_type),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK(!ibv_create_qp_ex(end->device->context, &attr));
+    CHECK_EQ(errno, EOPNOTSUPP);
+    CHECK(!ibv_qp_to_qp_ex(end->qp));
 }

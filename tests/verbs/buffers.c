@@ -33,7 +33,16 @@ static void write_to(struct end *from, uint64_t address, const struct ibv_mr *mr
     fill(from->buffer, 100, 7);
     work.wr.wr.rdma.remote_addr = address;
     work.wr.wr.rdma.rkey = mr->rkey;
-    assert_int_equal(outcome(from, work), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(from, work), IBV_WC_SUCCESS);
+}
+
+SETUP(find_the_verbs)
+{
+    alloc_buf = dlvsym(RTLD_DEFAULT, "ibv_alloc_buf", "IBVERBS_1.17");
+    free_buf = dlvsym(RTLD_DEFAULT, "ibv_free_buf", "IBVERBS_1.17");
+    reg_buf_mr = dlvsym(RTLD_DEFAULT, "ibv_reg_buf_mr", "IBVERBS_1.17");
+    export_buf = dlvsym(RTLD_DEFAULT, "ibv_export_buf_dmabuf_fd", "IBVERBS_1.18");
+    reg_mr_ex = dlvsym(RTLD_DEFAULT, "ibv_reg_mr_ex", "IBVERBS_1.15");
 }
 
 TEST(part_of_a_buffer_is_registered_and_written)
@@ -42,17 +51,17 @@ TEST(part_of_a_buffer_is_registered_and_written)
     struct ibv_pd *pd = p.b->device->pd, *other = rig_keep(THING_PD, ibv_alloc_pd(pd->context));
     void *handle;
     uint8_t *bytes = alloc_buf(pd, BYTES, &handle);
-    REQUIRE(bytes && (uintptr_t)bytes % getpagesize() == 0);
-    assert_true(!reg_buf_mr(pd, handle, bytes + 1, BYTES, 0) && errno == EINVAL);
-    assert_true(!reg_buf_mr(pd, handle, p.b->buffer, 8, 0) && errno == EINVAL);
-    assert_true(!reg_buf_mr(other, handle, bytes, BYTES, 0) && errno == EINVAL);
-    assert_true(export_buf(handle) == -1 && errno == ENODATA);
+    CHECK(bytes && (uintptr_t)bytes % getpagesize() == 0);
+    CHECK(!reg_buf_mr(pd, handle, bytes + 1, BYTES, 0) && errno == EINVAL);
+    CHECK(!reg_buf_mr(pd, handle, p.b->buffer, 8, 0) && errno == EINVAL);
+    CHECK(!reg_buf_mr(other, handle, bytes, BYTES, 0) && errno == EINVAL);
+    CHECK(export_buf(handle) == -1 && errno == ENODATA);
 
     struct ibv_mr *mr = reg_buf_mr(pd, handle, bytes + 8, BYTES - 8, ALL_ACCESS);
-    REQUIRE(mr);
+    CHECK(mr);
     write_to(p.a, (uintptr_t)bytes + 8, mr);
-    assert_true(is_filled(bytes + 8, 100, 7));
-    assert_int_equal(ibv_dereg_mr(mr), 0);
+    CHECK(is_filled(bytes + 8, 100, 7));
+    CHECK_EQ(ibv_dereg_mr(mr), 0);
     free_buf(handle);
 }
 
@@ -62,26 +71,12 @@ TEST(the_extended_registration_takes_an_address_and_an_iova)
     struct ibv_pd *pd = p.b->device->pd;
     struct registration attr = {BYTES, ALL_ACCESS, HAS_ADDRESS | HAS_IOVA, 1 << 20, p.b->buffer};
     write_to(p.a, attr.iova + 8, rig_keep(THING_MR, reg_mr_ex(pd, &attr)));
-    assert_true(is_filled(p.b->buffer + 8, 100, 7));
+    CHECK(is_filled(p.b->buffer + 8, 100, 7));
 
     attr.comp_mask = HAS_IOVA;
-    assert_true(!reg_mr_ex(pd, &attr) && errno == EINVAL);
+    CHECK(!reg_mr_ex(pd, &attr) && errno == EINVAL);
     attr.comp_mask = HAS_IOVA | HAS_FD | HAS_FD_OFFSET;
-    assert_true(!reg_mr_ex(pd, &attr) && errno == EOPNOTSUPP);
+    CHECK(!reg_mr_ex(pd, &attr) && errno == EOPNOTSUPP);
     attr.comp_mask = HAS_ADDRESS | HAS_DMA_HANDLE;
-    assert_true(!reg_mr_ex(pd, &attr) && errno == EOPNOTSUPP);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(part_of_a_buffer_is_registered_and_written),
-        CASE(the_extended_registration_takes_an_address_and_an_iova),
-    };
-    alloc_buf = dlvsym(RTLD_DEFAULT, "ibv_alloc_buf", "IBVERBS_1.17");
-    free_buf = dlvsym(RTLD_DEFAULT, "ibv_free_buf", "IBVERBS_1.17");
-    reg_buf_mr = dlvsym(RTLD_DEFAULT, "ibv_reg_buf_mr", "IBVERBS_1.17");
-    export_buf = dlvsym(RTLD_DEFAULT, "ibv_export_buf_dmabuf_fd", "IBVERBS_1.18");
-    reg_mr_ex = dlvsym(RTLD_DEFAULT, "ibv_reg_mr_ex", "IBVERBS_1.15");
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK(!reg_mr_ex(pd, &attr) && errno == EOPNOTSUPP);
 }

@@ -15,8 +15,7 @@ enum {
 };
 
 enum {
-    GROUP_LID = 0xc001,
-    KIB = 1024
+    GROUP_LID = 0xc001
 };
 
 static const union ibv_gid group = {.raw = {0xff, 0x0e, [15] = 7}};
@@ -32,7 +31,7 @@ static struct end *member(unsigned device, unsigned create_flags)
     card.address.grh.dgid = group;
     card.address.dlid = GROUP_LID;
     end_connect(end, card);
-    assert_int_equal(ibv_attach_mcast(end->qp, &group, GROUP_LID), 0);
+    CHECK_EQ(ibv_attach_mcast(end->qp, &group, GROUP_LID), 0);
     receive(end, 0, 100);
     return end;
 }
@@ -42,11 +41,11 @@ static int leave(struct end *end)
 {
     struct ibv_wc wc[4];
     int heard = 0;
-    for (int i = 0, count = ibv_poll_cq(end->cq, COUNT_OF(wc), wc); i < count; i++)
+    for (int i = 0, count = ibv_poll_cq(end->cq, COUNT(wc), wc); i < count; i++)
         heard += wc[i].opcode == IBV_WC_RECV && (wc[i].wc_flags & IBV_WC_GRH);
-    assert_int_equal(ibv_destroy_qp(end->qp), EBUSY);
-    assert_int_equal(ibv_detach_mcast(end->qp, &group, GROUP_LID), 0);
-    assert_int_equal(ibv_detach_mcast(end->qp, &group, GROUP_LID), EINVAL);
+    CHECK_EQ(ibv_destroy_qp(end->qp), EBUSY);
+    CHECK_EQ(ibv_detach_mcast(end->qp, &group, GROUP_LID), 0);
+    CHECK_EQ(ibv_detach_mcast(end->qp, &group, GROUP_LID), EINVAL);
     return heard;
 }
 
@@ -62,14 +61,14 @@ TEST(each_card_gives_the_loopback_flag_its_own_meaning)
         {FLAG_IGNORED, IBV_QP_CREATE_BLOCK_SELF_MCAST_LB, 1, 1},
         {FLAG_REFUSED, 0, 1, 1},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    for (size_t i = 0; i < COUNT(cases); i++) {
         struct end *sender = member(cases[i].device, cases[i].flags);
         struct end *neighbour = member(cases[i].device, 0);
-        assert_int_equal(ibv_attach_mcast(neighbour->qp, &group, GROUP_LID), 0);
+        CHECK_EQ(ibv_attach_mcast(neighbour->qp, &group, GROUP_LID), 0);
         receive(neighbour, 0, 100);
         post(sender, IBV_WR_SEND, 8);
-        assert_int_equal(leave(sender), cases[i].by_itself);
-        assert_int_equal(leave(neighbour), cases[i].by_neighbour);
+        CHECK_EQ(leave(sender), cases[i].by_itself);
+        CHECK_EQ(leave(neighbour), cases[i].by_neighbour);
     }
 }
 
@@ -83,34 +82,34 @@ TEST(one_card_refuses_the_flag)
                                            IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS,
                                        .pd = end->device->pd,
                                        .create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB};
-    assert_true(!ibv_create_qp_ex(end->device->context, &attr) && errno == EOPNOTSUPP);
+    CHECK(!ibv_create_qp_ex(end->device->context, &attr) && errno == EOPNOTSUPP);
 }
 
 TEST(on_infiniband_attaching_without_joining_routes_nothing)
 {
     struct end *end = member(PARTED, 0);
-    assert_int_equal(ibv_attach_mcast(end->qp, &group, 1), EINVAL);
+    CHECK_EQ(ibv_attach_mcast(end->qp, &group, 1), EINVAL);
     post(end, IBV_WR_SEND, 8);
-    assert_int_equal(leave(end), 0);
+    CHECK_EQ(leave(end), 0);
 }
 
 TEST(what_a_card_lacks_is_absent_from_its_capabilities_and_refused)
 {
     struct device *device = rig_device(BARE);
     struct ibv_device_attr has;
-    assert_int_equal(ibv_query_device(device->context, &has), 0);
-    assert_false(has.max_srq || has.max_mcast_grp || has.atomic_cap ||
-                 (has.device_cap_flags & IBV_DEVICE_XRC));
+    CHECK_EQ(ibv_query_device(device->context, &has), 0);
+    CHECK(!(has.max_srq || has.max_mcast_grp || has.atomic_cap ||
+            (has.device_cap_flags & IBV_DEVICE_XRC)));
 
-    assert_null(ibv_create_srq(device->pd, &(struct ibv_srq_init_attr){.attr = {1, 1, 0}}));
-    assert_int_equal(errno, EOPNOTSUPP);
-    assert_null(ibv_open_xrcd(device->context, &(struct ibv_xrcd_init_attr){3, -1, O_CREAT}));
-    assert_int_equal(errno, EOPNOTSUPP);
+    CHECK(!ibv_create_srq(device->pd, &(struct ibv_srq_init_attr){.attr = {1, 1, 0}}));
+    CHECK_EQ(errno, EOPNOTSUPP);
+    CHECK(!ibv_open_xrcd(device->context, &(struct ibv_xrcd_init_attr){3, -1, O_CREAT}));
+    CHECK_EQ(errno, EOPNOTSUPP);
     struct end *end = end_create((struct shape){.type = IBV_QPT_UD, .device = device});
-    assert_int_equal(ibv_attach_mcast(end->qp, &group, GROUP_LID), EOPNOTSUPP);
+    CHECK_EQ(ibv_attach_mcast(end->qp, &group, GROUP_LID), EOPNOTSUPP);
     struct pair p = pair_connect((struct shape){.device = device});
-    assert_int_equal(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EOPNOTSUPP);
-    assert_int_equal(ibv_query_qp_data_in_order(p.a->qp, IBV_WR_RDMA_WRITE, 0), 0);
+    CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EOPNOTSUPP);
+    CHECK_EQ(ibv_query_qp_data_in_order(p.a->qp, IBV_WR_RDMA_WRITE, 0), 0);
 }
 
 TEST(a_card_may_limit_the_size_of_regions_and_lack_windows)
@@ -118,31 +117,30 @@ TEST(a_card_may_limit_the_size_of_regions_and_lack_windows)
     static char memory[64 * KIB + 1];
     struct device *device = rig_device(SMALL);
     struct ibv_device_attr has;
-    assert_int_equal(ibv_query_device(device->context, &has), 0);
-    assert_int_equal(has.max_mr_size, 64 * KIB);
-    assert_true(!ibv_reg_mr(device->pd, memory, sizeof(memory), 0) && errno == EINVAL);
+    CHECK_EQ(ibv_query_device(device->context, &has), 0);
+    CHECK_EQ(has.max_mr_size, 64 * KIB);
+    CHECK(!ibv_reg_mr(device->pd, memory, sizeof(memory), 0) && errno == EINVAL);
     struct ibv_mr *mr = rig_register(device, memory, has.max_mr_size, 0);
-    assert_int_equal(
-        ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, sizeof(memory), 0),
-        IBV_REREG_MR_ERR_INPUT);
+    CHECK_EQ(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, sizeof(memory), 0),
+             IBV_REREG_MR_ERR_INPUT);
 
-    assert_false(has.max_mw ||
-                 (has.device_cap_flags & (IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B)));
+    CHECK(!(has.max_mw ||
+            (has.device_cap_flags & (IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B))));
     for (enum ibv_mw_type type = IBV_MW_TYPE_1; type <= IBV_MW_TYPE_2; type++)
-        assert_true(!ibv_alloc_mw(device->pd, type) && errno == EOPNOTSUPP);
+        CHECK(!ibv_alloc_mw(device->pd, type) && errno == EOPNOTSUPP);
 }
 
 TEST(what_no_card_here_offers_is_refused_without_a_crash)
 {
     struct end *end = end_create((struct shape){0});
     struct ibv_context *context = end->device->context;
-    assert_true(!ibv_import_pd(context, 1) && errno == EOPNOTSUPP);
-    assert_true(!ibv_reg_dmabuf_mr(end->device->pd, 0, 8, 0, 0, 0) && errno == EOPNOTSUPP);
-    assert_true(!ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){0}) && errno == EOPNOTSUPP);
-    assert_null(ibv_reg_mr(end->device->pd, end->buffer, 8, IBV_ACCESS_ON_DEMAND));
-    assert_int_equal(errno, EOPNOTSUPP);
-    assert_int_equal(ibv_query_ece(end->qp, &(struct ibv_ece){0}), EOPNOTSUPP);
-    assert_null(ibv_qp_to_qp_ex(end->qp));
+    CHECK(!ibv_import_pd(context, 1) && errno == EOPNOTSUPP);
+    CHECK(!ibv_reg_dmabuf_mr(end->device->pd, 0, 8, 0, 0, 0) && errno == EOPNOTSUPP);
+    CHECK(!ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){0}) && errno == EOPNOTSUPP);
+    CHECK(!ibv_reg_mr(end->device->pd, end->buffer, 8, IBV_ACCESS_ON_DEMAND));
+    CHECK_EQ(errno, EOPNOTSUPP);
+    CHECK_EQ(ibv_query_ece(end->qp, &(struct ibv_ece){0}), EOPNOTSUPP);
+    CHECK(!ibv_qp_to_qp_ex(end->qp));
 }
 
 TEST(partitions_must_match_and_one_end_must_be_a_full_member)
@@ -155,15 +153,14 @@ TEST(partitions_must_match_and_one_end_must_be_a_full_member)
                  {2, 2, IBV_WC_RETRY_EXC_ERR},
                  {0, 1, IBV_WC_RETRY_EXC_ERR}};
     struct device *device = rig_device(PARTED);
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+    for (size_t i = 0; i < COUNT(cases); i++) {
         struct pair p = pair_create((struct shape){.device = device, .bytes = 8});
         p.a->attr.pkey_index = cases[i].ours;
         p.b->attr.pkey_index = cases[i].theirs;
-        assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)),
-                         cases[i].status);
+        CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), cases[i].status);
     }
-    assert_int_equal(ibv_query_port(device->context, 1, &device->port), 0);
-    assert_int_not_equal(device->port.bad_pkey_cntr, 0);
+    CHECK_EQ(ibv_query_port(device->context, 1, &device->port), 0);
+    CHECK(device->port.bad_pkey_cntr != 0);
 }
 
 TEST(regions_and_rings_count_against_memlock_until_they_go)
@@ -171,8 +168,8 @@ TEST(regions_and_rings_count_against_memlock_until_they_go)
     struct device *device = rig_device(0);
     void *memory = rig_keep(THING_MEMORY, calloc(600, KIB));
     struct ibv_mr *first = rig_register(device, memory, 600 * KIB, 0);
-    assert_true(!ibv_reg_mr(device->pd, memory, 600 * KIB, 0) && errno == ENOMEM);
-    assert_true(!ibv_create_cq(device->context, 10000, NULL, NULL, 0) && errno == ENOMEM);
+    CHECK(!ibv_reg_mr(device->pd, memory, 600 * KIB, 0) && errno == ENOMEM);
+    CHECK(!ibv_create_cq(device->context, 10000, NULL, NULL, 0) && errno == ENOMEM);
     rig_keep(THING_CQ, ibv_create_cq(rig_device(BARE)->context, 10000, NULL, NULL, 0));
     rig_destroy(first);
     rig_register(device, memory, 600 * KIB, 0);
@@ -181,29 +178,12 @@ TEST(regions_and_rings_count_against_memlock_until_they_go)
 TEST(reregistration_changes_rights_under_the_same_key)
 {
     struct pair p = pair_connect((struct shape){0});
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
-    assert_int_equal(
-        ibv_rereg_mr(p.b->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, (void *)4096, 8, 0),
-        IBV_REREG_MR_ERR_INPUT);
-    assert_int_equal(
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(ibv_rereg_mr(p.b->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, (void *)4096, 8, 0),
+             IBV_REREG_MR_ERR_INPUT);
+    CHECK_EQ(
         ibv_rereg_mr(p.b->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, IBV_ACCESS_REMOTE_READ),
         0);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(each_card_gives_the_loopback_flag_its_own_meaning),
-        CASE(one_card_refuses_the_flag),
-        CASE(on_infiniband_attaching_without_joining_routes_nothing),
-        CASE(what_a_card_lacks_is_absent_from_its_capabilities_and_refused),
-        CASE(a_card_may_limit_the_size_of_regions_and_lack_windows),
-        CASE(what_no_card_here_offers_is_refused_without_a_crash),
-        CASE(partitions_must_match_and_one_end_must_be_a_full_member),
-        CASE(regions_and_rings_count_against_memlock_until_they_go),
-        CASE(reregistration_changes_rights_under_the_same_key),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
 }

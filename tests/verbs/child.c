@@ -13,47 +13,45 @@
 struct child child_start(void (*body)(int socket))
 {
     int sockets[2];
-    REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0);
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0);
     fflush(NULL);
     pid_t pid = fork();
-    REQUIRE(pid >= 0);
+    CHECK(pid >= 0);
     close(sockets[!!pid]);
     if (pid)
         return (struct child){pid, sockets[0]};
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    setenv("CMOCKA_TEST_ABORT", "1", 1);
-    for (int crash = SIGILL; crash <= SIGSEGV; crash++)
-        signal(crash, SIG_DFL); /* cmocka's handler would go on with the parent's tests */
     rig_forget();
     body(sockets[1]);
-    _exit(rig_clear(NULL));
+    rig_clear();
+    _exit(0);
 }
 
 static int reap(struct child child)
 {
     int status;
-    REQUIRE(waitpid(child.pid, &status, 0) == child.pid);
+    CHECK(waitpid(child.pid, &status, 0) == child.pid);
     close(child.socket);
     return status;
 }
 
 void child_join(struct child child)
 {
-    assert_int_equal(reap(child), 0);
+    CHECK_EQ(reap(child), 0);
 }
 
 void child_kill(struct child child)
 {
     kill(child.pid, SIGKILL);
-    assert_int_equal(reap(child), SIGKILL);
+    CHECK_EQ(reap(child), SIGKILL);
 }
 
 void child_suspend(struct child child)
 {
     int status;
     kill(child.pid, SIGSTOP);
-    REQUIRE(waitpid(child.pid, &status, WUNTRACED) == child.pid && WIFSTOPPED(status));
+    CHECK(waitpid(child.pid, &status, WUNTRACED) == child.pid && WIFSTOPPED(status));
 }
 
 void child_resume(struct child child)
@@ -65,17 +63,17 @@ void drop_capabilities(void)
 {
     struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3, 0};
     struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
-    REQUIRE(syscall(SYS_capset, &header, none) == 0);
+    CHECK(syscall(SYS_capset, &header, none) == 0);
 }
 
 void tell(int socket, const void *bytes, size_t length)
 {
-    REQUIRE(send(socket, bytes, length, MSG_NOSIGNAL) == (ssize_t)length);
+    CHECK(send(socket, bytes, length, MSG_NOSIGNAL) == (ssize_t)length);
 }
 
 void hear(int socket, void *bytes, size_t length)
 {
-    REQUIRE(recv(socket, bytes, length, MSG_WAITALL) == (ssize_t)length);
+    CHECK(recv(socket, bytes, length, MSG_WAITALL) == (ssize_t)length);
 }
 
 void meet(int socket)

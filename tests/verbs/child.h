@@ -11,7 +11,7 @@ struct child {
     int socket;
 };
 
-/* Run @body in a new process, where a failed assertion aborts. It dies with this one. */
+/* Run @body in a new process, which dies with this one. */
 struct child child_start(void (*body)(int socket));
 
 /* Wait for it to end, which it must do well. */

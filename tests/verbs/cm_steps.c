@@ -24,15 +24,15 @@ static struct rdma_cm_id *bound_id(uint16_t port)
     struct rdma_cm_id *id;
     struct sockaddr_in address = loopback(port);
     struct rdma_event_channel *channel = rdma_create_event_channel();
-    REQUIRE(channel && rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0);
-    REQUIRE(rdma_bind_addr(id, (struct sockaddr *)&address) == 0);
+    CHECK(channel && rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) == 0);
+    CHECK(rdma_bind_addr(id, (struct sockaddr *)&address) == 0);
     return id;
 }
 
 static struct rdma_cm_event next_event(struct rdma_event_channel *channel)
 {
     struct rdma_cm_event *event;
-    REQUIRE(rdma_get_cm_event(channel, &event) == 0);
+    CHECK(rdma_get_cm_event(channel, &event) == 0);
     struct rdma_cm_event copy = *event;
     rdma_ack_cm_event(event);
     return copy;
@@ -48,9 +48,9 @@ static void *serve(void *channel)
         } else if (event.event == RDMA_CM_EVENT_ESTABLISHED) {
             connections++;
         } else {
-            REQUIRE(event.event == RDMA_CM_EVENT_REJECTED ||
-                    event.event == RDMA_CM_EVENT_DISCONNECTED);
-            REQUIRE(rdma_destroy_id(event.id) == 0);
+            CHECK(event.event == RDMA_CM_EVENT_REJECTED ||
+                  event.event == RDMA_CM_EVENT_DISCONNECTED);
+            CHECK(rdma_destroy_id(event.id) == 0);
             open_requests--;
         }
     }
@@ -62,15 +62,15 @@ static void connect_and_leave(int socket)
     (void)socket;
     struct sockaddr_in server = loopback(SERVER_PORT);
     struct rdma_cm_id *id = bound_id(CLIENT_PORT);
-    REQUIRE(rdma_resolve_addr(id, NULL, (struct sockaddr *)&server, 1000) == 0);
-    REQUIRE(next_event(id->channel).event == RDMA_CM_EVENT_ADDR_RESOLVED);
-    REQUIRE(rdma_resolve_route(id, 1000) == 0);
-    REQUIRE(next_event(id->channel).event == RDMA_CM_EVENT_ROUTE_RESOLVED);
-    REQUIRE(rdma_connect(id, &(struct rdma_conn_param){0}) == 0);
-    REQUIRE(next_event(id->channel).event == RDMA_CM_EVENT_CONNECT_RESPONSE);
-    REQUIRE(rdma_establish(id) == 0 && rdma_disconnect(id) == 0);
-    REQUIRE(next_event(id->channel).event == RDMA_CM_EVENT_DISCONNECTED);
-    REQUIRE(rdma_destroy_id(id) == 0);
+    CHECK(rdma_resolve_addr(id, NULL, (struct sockaddr *)&server, 1000) == 0);
+    CHECK(next_event(id->channel).event == RDMA_CM_EVENT_ADDR_RESOLVED);
+    CHECK(rdma_resolve_route(id, 1000) == 0);
+    CHECK(next_event(id->channel).event == RDMA_CM_EVENT_ROUTE_RESOLVED);
+    CHECK(rdma_connect(id, &(struct rdma_conn_param){0}) == 0);
+    CHECK(next_event(id->channel).event == RDMA_CM_EVENT_CONNECT_RESPONSE);
+    CHECK(rdma_establish(id) == 0 && rdma_disconnect(id) == 0);
+    CHECK(next_event(id->channel).event == RDMA_CM_EVENT_DISCONNECTED);
+    CHECK(rdma_destroy_id(id) == 0);
 }
 
 static void be_the_victim(int socket)
@@ -85,13 +85,13 @@ static void serve_and_await_every_outcome(int socket)
 {
     pthread_t thread;
     struct rdma_cm_id *listener = bound_id(SERVER_PORT);
-    REQUIRE(rdma_listen(listener, 0) == 0);
-    REQUIRE(pthread_create(&thread, NULL, serve, listener->channel) == 0);
+    CHECK(rdma_listen(listener, 0) == 0);
+    CHECK(pthread_create(&thread, NULL, serve, listener->channel) == 0);
     meet(socket);
     int newcomers;
     hear(socket, &newcomers, sizeof(newcomers));
     AWAIT(!open_requests);
-    assert_in_range(connections, newcomers + 1, 2 * newcomers - 1);
+    CHECK_RANGE(connections, newcomers + 1, 2 * newcomers - 1);
 }
 
 TEST(the_port_comes_free_and_the_server_hears_an_end_to_each_request)
@@ -105,15 +105,7 @@ TEST(the_port_comes_free_and_the_server_hears_an_end_to_each_request)
         child_kill(victim);
         child_join(child_start(connect_and_leave));
     }
-    print_message("%d points\n", points);
+    printf("%d points\n", points);
     tell(server.socket, &points, sizeof(points));
     child_join(server);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(the_port_comes_free_and_the_server_hears_an_end_to_each_request),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -17,9 +17,9 @@ static void give_memory(struct end *end, struct shape shape)
     int fd = -1;
     if (shape.in_file) {
         fd = memfd_create("buffer", MFD_CLOEXEC);
-        REQUIRE(fd >= 0 && ftruncate(fd, bytes) == 0);
+        CHECK(fd >= 0 && ftruncate(fd, bytes) == 0);
         end->buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        REQUIRE(end->buffer != MAP_FAILED);
+        CHECK(end->buffer != MAP_FAILED);
     } else {
         end->buffer = rig_keep(THING_MEMORY, calloc(1, bytes));
     }
@@ -117,7 +117,7 @@ void end_aim(struct end *end, struct card peer)
 void end_start(struct end *end)
 {
     for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++)
-        assert_int_equal(end_move(end, state, 0), 0);
+        CHECK_EQ(end_move(end, state, 0), 0);
     if (end->qp->qp_type == IBV_QPT_UD)
         end->ah = rig_keep(THING_AH, ibv_create_ah(end->device->pd, &end->attr.ah_attr));
 }
@@ -130,14 +130,13 @@ void end_connect(struct end *end, struct card peer)
 
 void end_set_state(struct end *end, enum ibv_qp_state state)
 {
-    assert_int_equal(ibv_modify_qp(end->qp, &(struct ibv_qp_attr){.qp_state = state}, IBV_QP_STATE),
-                     0);
+    CHECK_EQ(ibv_modify_qp(end->qp, &(struct ibv_qp_attr){.qp_state = state}, IBV_QP_STATE), 0);
 }
 
 enum ibv_qp_state end_state(struct end *end)
 {
     struct ibv_qp_attr attr;
-    assert_int_equal(ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){0}), 0);
+    CHECK_EQ(ibv_query_qp(end->qp, &attr, IBV_QP_STATE, &(struct ibv_qp_init_attr){0}), 0);
     return attr.qp_state;
 }
 
@@ -192,12 +191,12 @@ int try_post(struct end *end, struct work work)
 
 void post(struct end *end, enum ibv_wr_opcode opcode, uint32_t length)
 {
-    assert_int_equal(try_post(end, work_for(end, opcode, length)), 0);
+    CHECK_EQ(try_post(end, work_for(end, opcode, length)), 0);
 }
 
 enum ibv_wc_status outcome(struct end *end, struct work work)
 {
-    assert_int_equal(try_post(end, work), 0);
+    CHECK_EQ(try_post(end, work), 0);
     return next_completion(end->cq).status;
 }
 
@@ -211,7 +210,7 @@ int try_receive(struct end *end, size_t offset, uint32_t length)
 
 void receive(struct end *end, size_t offset, uint32_t length)
 {
-    assert_int_equal(try_receive(end, offset, length), 0);
+    CHECK_EQ(try_receive(end, offset, length), 0);
 }
 
 struct ibv_wc next_completion(struct ibv_cq *cq)
@@ -222,14 +221,14 @@ struct ibv_wc next_completion(struct ibv_cq *cq)
         count = ibv_poll_cq(cq, 1, &wc);
     if (!count)
         AWAIT((count = ibv_poll_cq(cq, 1, &wc)));
-    REQUIRE(count == 1);
+    CHECK(count == 1);
     return wc;
 }
 
-struct ibv_wc expect_at(struct end *end, enum ibv_wc_status status, const char *file, int line)
+struct ibv_wc expect_completion(struct end *end, enum ibv_wc_status status)
 {
     struct ibv_wc wc = next_completion(end->cq);
-    _assert_string_equal(ibv_wc_status_str(wc.status), ibv_wc_status_str(status), file, line);
+    CHECK_STR(ibv_wc_status_str(wc.status), ibv_wc_status_str(status));
     return wc;
 }
 
@@ -246,11 +245,11 @@ void exchange(struct end *from, struct end *to, uint32_t length)
     to->buffer[header + length] = 0xee;
     receive(to, 0, header + length + 1);
     post(from, IBV_WR_SEND, length);
-    assert_int_equal(expect(from, IBV_WC_SUCCESS).opcode, IBV_WC_SEND);
+    CHECK_EQ(expect(from, IBV_WC_SUCCESS).opcode, IBV_WC_SEND);
     struct ibv_wc wc = expect(to, IBV_WC_SUCCESS);
-    assert_int_equal(wc.opcode, IBV_WC_RECV);
-    assert_int_equal(wc.byte_len, header + length);
-    assert_int_equal(wc.qp_num, to->qp->qp_num);
-    assert_true(is_filled(to->buffer + header, length, seed));
-    assert_int_equal(to->buffer[header + length], 0xee);
+    CHECK_EQ(wc.opcode, IBV_WC_RECV);
+    CHECK_EQ(wc.byte_len, header + length);
+    CHECK_EQ(wc.qp_num, to->qp->qp_num);
+    CHECK(is_filled(to->buffer + header, length, seed));
+    CHECK_EQ(to->buffer[header + length], 0xee);
 }

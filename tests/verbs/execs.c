@@ -20,7 +20,7 @@ static uint8_t *map_target(unsigned seed)
 {
     uint8_t *memory = mmap((void *)(1UL << 36), BYTES, PROT_READ | PROT_WRITE,
                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-    REQUIRE(memory != MAP_FAILED);
+    CHECK(memory != MAP_FAILED);
     fill(memory, BYTES, seed);
     return memory;
 }
@@ -32,17 +32,17 @@ static void be_old_program(int socket)
     end->mr = rig_register(end->device, end->buffer, BYTES, ALL_ACCESS);
     connect_over(between[1], end);
     meet(socket);
-    REQUIRE(dup2(socket, STDIN_FILENO) == STDIN_FILENO);
-    execl("/proc/self/exe", "verbs_execs", "--new-program", NULL);
+    CHECK(dup2(socket, STDIN_FILENO) == STDIN_FILENO);
+    execl("/proc/self/exe", "verbs_execs", "--role", "new_program", NULL);
     abort();
 }
 
-static int be_new_program(void)
+ROLE(new_program)
 {
     uint8_t *memory = map_target(NEW_SEED);
     meet(STDIN_FILENO);
     meet(STDIN_FILENO);
-    return !is_filled(memory, BYTES, NEW_SEED);
+    CHECK(is_filled(memory, BYTES, NEW_SEED));
 }
 
 static void be_sender(int socket)
@@ -51,12 +51,12 @@ static void be_sender(int socket)
     struct end *end = end_create((struct shape){0});
     end->attr.timeout = 1;
     connect_over(between[0], end);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
     stepper_begin();
     post(end, opcode, 8);
     stepper_end();
     next_completion(end->cq);
-    assert_false(is_filled(end->buffer, 8, NEW_SEED));
+    CHECK(!is_filled(end->buffer, 8, NEW_SEED));
 }
 
 static void exec_at_each_system_call(enum ibv_wr_opcode what)
@@ -64,12 +64,12 @@ static void exec_at_each_system_call(enum ibv_wr_opcode what)
     opcode = what;
     bool is_midway = true;
     for (unsigned calls = 1; is_midway; calls++) {
-        REQUIRE(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, between) == 0);
+        CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, between) == 0);
         struct child target = child_start(be_old_program), sender = child_start(be_sender);
         close(between[0]);
         close(between[1]);
         is_midway = step_through_calls(sender, calls);
-        assert_true(is_midway || calls > 2); /* The copy itself is a system call. */
+        CHECK(is_midway || calls > 2); /* The copy itself is a system call. */
         meet(target.socket);
         meet(target.socket);
         stepper_release(sender);
@@ -92,16 +92,4 @@ TEST(a_read_does_not_come_from_the_new_program)
 TEST(an_atomic_does_not_act_on_the_new_program)
 {
     exec_at_each_system_call(IBV_WR_ATOMIC_FETCH_AND_ADD);
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_write_does_not_land_in_the_new_program),
-        CASE(a_read_does_not_come_from_the_new_program),
-        CASE(an_atomic_does_not_act_on_the_new_program),
-    };
-    if (argc > 1 && !strcmp(argv[1], "--new-program"))
-        return be_new_program();
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

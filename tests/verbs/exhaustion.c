@@ -8,20 +8,12 @@ TEST(a_full_file_system_is_an_error_and_no_crash)
         .send_cq = p.a->cq, .recv_cq = p.a->cq, .cap = {1, 4096, 1, 32, 0}, .qp_type = IBV_QPT_RC};
     struct ibv_qp *qp, *last = NULL;
     for (unsigned count = 0; (qp = ibv_create_qp(p.a->device->pd, &attr)); count++) {
-        REQUIRE(count < 40);
+        CHECK(count < 40);
         last = rig_keep(THING_QP, qp);
     }
-    assert_int_equal(errno, ENOMEM);
+    CHECK_EQ(errno, ENOMEM);
     exchange(p.a, p.b, 8);
     exchange(p.a, p.b, 5000);
     rig_destroy(last);
     rig_keep(THING_QP, ibv_create_qp(p.a->device->pd, &attr));
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_full_file_system_is_an_error_and_no_crash),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

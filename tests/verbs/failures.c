@@ -9,7 +9,7 @@ static void expect_broken_responder(struct end *end, enum ibv_event_type event)
 {
     AWAIT(end_state(end) == IBV_QPS_ERR);
     if (!on_rxe())
-        assert_ptr_equal(await_event(end->device, event).element.qp, end->qp);
+        CHECK(await_event(end->device, event).element.qp == end->qp);
 }
 
 static enum ibv_wc_status bad_local_key(void)
@@ -37,23 +37,23 @@ TEST(every_required_bit_is_required_and_no_other_is_allowed)
     for (enum ibv_qp_state to = IBV_QPS_INIT; to <= IBV_QPS_RTS; to++) {
         for (int bit = 1; bit <= IBV_QP_DEST_QPN; bit <<= 1)
             if (required[to] & bit)
-                assert_int_equal(end_move(end, to, bit), EINVAL);
-        assert_int_equal(
-            ibv_modify_qp(end->qp, &end->attr, required[to] | IBV_QP_STATE | IBV_QP_QKEY), EINVAL);
-        assert_int_equal(end_move(end, to, 0), 0);
+                CHECK_EQ(end_move(end, to, bit), EINVAL);
+        CHECK_EQ(ibv_modify_qp(end->qp, &end->attr, required[to] | IBV_QP_STATE | IBV_QP_QKEY),
+                 EINVAL);
+        CHECK_EQ(end_move(end, to, 0), 0);
     }
 }
 
 TEST(states_are_passed_in_order)
 {
     struct pair p = pair_create((struct shape){0});
-    assert_int_equal(end_move(p.a, IBV_QPS_RTR, 0), EINVAL);
-    assert_int_equal(end_move(p.a, IBV_QPS_INIT, 0), 0);
-    assert_int_equal(end_move(p.a, IBV_QPS_RTS, 0), EINVAL);
-    assert_int_equal(end_move(p.a, IBV_QPS_RTR, 0), 0);
-    assert_int_equal(end_move(p.a, IBV_QPS_RTR, 0), EINVAL);
+    CHECK_EQ(end_move(p.a, IBV_QPS_RTR, 0), EINVAL);
+    CHECK_EQ(end_move(p.a, IBV_QPS_INIT, 0), 0);
+    CHECK_EQ(end_move(p.a, IBV_QPS_RTS, 0), EINVAL);
+    CHECK_EQ(end_move(p.a, IBV_QPS_RTR, 0), 0);
+    CHECK_EQ(end_move(p.a, IBV_QPS_RTR, 0), EINVAL);
     end_set_state(p.a, IBV_QPS_ERR);
-    assert_int_equal(end_move(p.a, IBV_QPS_INIT, 0), EINVAL);
+    CHECK_EQ(end_move(p.a, IBV_QPS_INIT, 0), EINVAL);
     end_set_state(p.a, IBV_QPS_RESET);
     exchange(pair_start(p).a, p.b, 100);
 }
@@ -62,27 +62,27 @@ TEST(what_is_in_use_cannot_be_destroyed)
 {
     struct ibv_srq *srq = rig_srq(rig_device(0), 4);
     struct end *end = end_create((struct shape){.srq = srq, .with_channel = true});
-    assert_int_equal(ibv_dealloc_pd(end->device->pd), EBUSY);
-    assert_int_equal(ibv_destroy_cq(end->cq), EBUSY);
-    assert_int_equal(ibv_destroy_srq(srq), EBUSY);
-    assert_int_equal(ibv_destroy_comp_channel(end->channel), EBUSY);
+    CHECK_EQ(ibv_dealloc_pd(end->device->pd), EBUSY);
+    CHECK_EQ(ibv_destroy_cq(end->cq), EBUSY);
+    CHECK_EQ(ibv_destroy_srq(srq), EBUSY);
+    CHECK_EQ(ibv_destroy_comp_channel(end->channel), EBUSY);
 }
 
 TEST(sizes_past_the_limits_are_refused)
 {
     struct end *end = end_create((struct shape){0});
     struct ibv_device_attr limits;
-    assert_int_equal(ibv_query_device(end->device->context, &limits), 0);
-    assert_null(ibv_create_cq(end->device->context, limits.max_cqe + 1, NULL, NULL, 0));
+    CHECK_EQ(ibv_query_device(end->device->context, &limits), 0);
+    CHECK(!ibv_create_cq(end->device->context, limits.max_cqe + 1, NULL, NULL, 0));
     const struct ibv_qp_cap caps[] = {{limits.max_qp_wr + 1, 1, 1, 1, 0},
                                       {1, limits.max_qp_wr + 1, 1, 1, 0},
                                       {1, 1, limits.max_sge + 1, 1, 0},
                                       {1, 1, 1, 1, 4096}};
-    for (size_t i = 0; i < COUNT_OF(caps); i++) {
+    for (size_t i = 0; i < COUNT(caps); i++) {
         struct ibv_qp_init_attr attr = {
             .send_cq = end->cq, .recv_cq = end->cq, .cap = caps[i], .qp_type = IBV_QPT_RC};
-        assert_null(ibv_create_qp(end->device->pd, &attr));
-        assert_int_equal(errno, EINVAL);
+        CHECK(!ibv_create_qp(end->device->pd, &attr));
+        CHECK_EQ(errno, EINVAL);
     }
 }
 
@@ -91,12 +91,12 @@ TEST(registration_checks_rights_and_memory)
     static const char constant[] = "read-only";
     struct ibv_pd *pd = rig_device(0)->pd;
     char bytes[8];
-    assert_null(ibv_reg_mr(pd, bytes, sizeof(bytes), IBV_ACCESS_REMOTE_WRITE));
-    assert_int_equal(errno, EINVAL);
-    assert_null(ibv_reg_mr(pd, (void *)4096, 100, 0));
-    assert_int_equal(errno, EFAULT);
-    assert_null(ibv_reg_mr(pd, (void *)constant, sizeof(constant), IBV_ACCESS_LOCAL_WRITE));
-    assert_int_equal(errno, EFAULT);
+    CHECK(!ibv_reg_mr(pd, bytes, sizeof(bytes), IBV_ACCESS_REMOTE_WRITE));
+    CHECK_EQ(errno, EINVAL);
+    CHECK(!ibv_reg_mr(pd, (void *)4096, 100, 0));
+    CHECK_EQ(errno, EFAULT);
+    CHECK(!ibv_reg_mr(pd, (void *)constant, sizeof(constant), IBV_ACCESS_LOCAL_WRITE));
+    CHECK_EQ(errno, EFAULT);
     rig_register(rig_device(0), (void *)constant, sizeof(constant), IBV_ACCESS_REMOTE_READ);
 }
 
@@ -107,10 +107,10 @@ TEST(a_bad_local_key_fails_the_sender_alone)
     struct work work = work_for(p.a, IBV_WR_SEND, 8);
     work.sge.lkey++;
     work.wr.send_flags = 0; /* Errors complete all the same. */
-    assert_int_equal(outcome(p.a, work), bad_local_key());
+    CHECK_EQ(outcome(p.a, work), bad_local_key());
     AWAIT(end_state(p.a) == IBV_QPS_ERR);
-    assert_int_equal(end_state(p.b), IBV_QPS_RTS);
-    assert_true(is_empty(p.b->cq));
+    CHECK_EQ(end_state(p.b), IBV_QPS_RTS);
+    CHECK(is_empty(p.b->cq));
 }
 
 TEST(a_bad_remote_key_or_range_fails_both_ends)
@@ -121,7 +121,7 @@ TEST(a_bad_remote_key_or_range_fails_both_ends)
         work.wr.wr.rdma.rkey += wrong == 0;
         work.wr.wr.rdma.remote_addr += wrong == 1 ? BUFFER_BYTES - 7 : -(wrong == 2);
         receive(p.b, 0, 8);
-        assert_int_equal(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+        CHECK_EQ(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
         expect_broken_responder(p.b, IBV_EVENT_QP_ACCESS_ERR);
         expect(p.b, IBV_WC_WR_FLUSH_ERR);
     }
@@ -135,22 +135,22 @@ TEST(a_region_gives_only_the_rights_that_it_has)
     } needs[] = {{IBV_WR_RDMA_WRITE, IBV_ACCESS_REMOTE_WRITE},
                  {IBV_WR_RDMA_READ, IBV_ACCESS_REMOTE_READ},
                  {IBV_WR_ATOMIC_FETCH_AND_ADD, IBV_ACCESS_REMOTE_ATOMIC}};
-    for (size_t i = 0; i < COUNT_OF(needs); i++) {
+    for (size_t i = 0; i < COUNT(needs); i++) {
         struct pair p = working_pair();
         p.a->peer.rkey =
             rig_register(p.b->device, p.b->buffer, 8, ALL_ACCESS & ~needs[i].right)->rkey;
         enum ibv_wc_status status = outcome(p.a, work_for(p.a, needs[i].opcode, 8));
-        assert_int_equal(status, IBV_WC_REM_ACCESS_ERR);
+        CHECK_EQ(status, IBV_WC_REM_ACCESS_ERR);
     }
 }
 
 TEST(a_key_ends_with_its_region)
 {
     struct pair p = working_pair();
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
     rig_destroy(p.b->mr);
     rig_register(p.b->device, p.b->buffer, BUFFER_BYTES, ALL_ACCESS);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(a_misaligned_atomic_is_an_invalid_request)
@@ -158,11 +158,10 @@ TEST(a_misaligned_atomic_is_an_invalid_request)
     struct pair p = working_pair();
     p.a->peer.buffer += 4;
     if (on_rxe()) {
-        assert_int_equal(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EINVAL);
+        CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EINVAL);
         return;
     }
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
-                     IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_REM_INV_REQ_ERR);
     expect_broken_responder(p.b, IBV_EVENT_QP_REQ_ERR);
 }
 
@@ -170,16 +169,15 @@ TEST(a_responder_without_resources_refuses_reads)
 {
     struct pair p = pair_create((struct shape){0});
     p.b->attr.max_dest_rd_atomic = 0;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)),
-                     IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_REM_INV_REQ_ERR);
 }
 
 TEST(a_message_larger_than_its_receive_fails_both_ends)
 {
     struct pair p = working_pair();
     receive(p.b, 0, 15);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 16)),
-                     on_rxe() ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 16)),
+             on_rxe() ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);
     expect(p.b, on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_LEN_ERR);
     AWAIT(end_state(p.b) == IBV_QPS_ERR);
 }
@@ -189,7 +187,7 @@ TEST(a_receive_with_a_bad_key_fails_both_ends)
     struct pair p = working_pair();
     receive(p.b, 0, 8);
     rig_destroy(p.b->mr);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
     expect(p.b, on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_PROT_ERR);
 }
 
@@ -198,29 +196,28 @@ TEST(a_send_waits_for_a_receive_as_long_as_it_is_told_to)
     struct pair p = pair_connect((struct shape){0});
     for (uint32_t length = 1; length <= 3; length++)
         post(p.a, IBV_WR_SEND, length);
-    assert_true(is_empty(p.a->cq));
+    CHECK(is_empty(p.a->cq));
     for (uint32_t length = 1; length <= 3; length++) {
         receive(p.b, 0, 8);
-        assert_int_equal(expect(p.b, IBV_WC_SUCCESS).byte_len, length);
+        CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).byte_len, length);
     }
 
     p = pair_create((struct shape){0});
     p.a->attr.rnr_retry = 2;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)),
-                     IBV_WC_RNR_RETRY_EXC_ERR);
-    assert_int_equal(end_state(p.b), IBV_QPS_RTS);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RNR_RETRY_EXC_ERR);
+    CHECK_EQ(end_state(p.b), IBV_QPS_RTS);
 }
 
 TEST(a_peer_that_has_gone_is_noticed_only_by_sending_and_after_the_retries)
 {
     struct pair p = working_pair();
     rig_destroy(p.b->qp);
-    assert_int_equal(end_state(p.a), IBV_QPS_RTS);
+    CHECK_EQ(end_state(p.a), IBV_QPS_RTS);
     uint64_t start_ms = rig_now_ms();
     post(p.a, IBV_WR_SEND, 8);
     post(p.a, IBV_WR_SEND, 8);
     expect(p.a, IBV_WC_RETRY_EXC_ERR);
-    assert_true(rig_now_ms() - start_ms >= 6 * 4);
+    CHECK(rig_now_ms() - start_ms >= 6 * 4);
     expect(p.a, IBV_WC_WR_FLUSH_ERR);
 }
 
@@ -239,8 +236,8 @@ TEST(a_psn_that_is_ahead_gets_nothing_through)
     struct pair p = pair_create((struct shape){0});
     p.a->attr.sq_psn += 100;
     receive(pair_start(p).b, 0, 8);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
-    assert_true(is_empty(p.b->cq));
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK(is_empty(p.b->cq));
 }
 
 TEST(a_psn_that_is_behind_looks_like_success_and_delivers_nothing)
@@ -248,8 +245,8 @@ TEST(a_psn_that_is_behind_looks_like_success_and_delivers_nothing)
     struct pair p = pair_create((struct shape){0});
     p.a->attr.sq_psn -= 1;
     receive(pair_start(p).b, 0, 8);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
-    assert_true(is_empty(p.b->cq));
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK(is_empty(p.b->cq));
 }
 
 TEST(err_flushes_old_and_new_requests_in_order)
@@ -259,21 +256,21 @@ TEST(err_flushes_old_and_new_requests_in_order)
         receive(p.b, i, 1);
     end_set_state(p.b, IBV_QPS_ERR);
     for (size_t i = 0; i < DEPTH; i++)
-        assert_int_equal(expect(p.b, IBV_WC_WR_FLUSH_ERR).wr_id, i);
-    assert_int_equal(outcome(p.b, work_for(p.b, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
+        CHECK_EQ(expect(p.b, IBV_WC_WR_FLUSH_ERR).wr_id, i);
+    CHECK_EQ(outcome(p.b, work_for(p.b, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
     if (on_rxe())
         return;
     receive(p.b, 99, 1);
-    assert_int_equal(expect(p.b, IBV_WC_WR_FLUSH_ERR).wr_id, 99);
+    CHECK_EQ(expect(p.b, IBV_WC_WR_FLUSH_ERR).wr_id, 99);
 }
 
 TEST(reset_deletes_unpolled_completions)
 {
     struct pair p = pair_connect((struct shape){0});
     receive(p.b, 0, 8);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     end_set_state(p.b, IBV_QPS_RESET);
-    assert_int_equal(is_empty(p.b->cq), !on_rxe());
+    CHECK_EQ(is_empty(p.b->cq), !on_rxe());
 }
 
 TEST(send_slots_come_back_only_by_polling)
@@ -283,13 +280,13 @@ TEST(send_slots_come_back_only_by_polling)
     for (uint8_t i = 1; i <= 15; i++) {
         p.a->buffer[0] = i;
         work.wr.send_flags = i == 2 ? IBV_SEND_SIGNALED : 0;
-        assert_int_equal(try_post(p.a, work), 0);
+        CHECK_EQ(try_post(p.a, work), 0);
         AWAIT(*(volatile uint8_t *)p.b->buffer == i);
     }
-    assert_int_equal(try_post(p.a, work), on_rxe() ? 0 : ENOMEM);
+    CHECK_EQ(try_post(p.a, work), on_rxe() ? 0 : ENOMEM);
     expect(p.a, IBV_WC_SUCCESS);
-    assert_true(try_post(p.a, work) == 0 && try_post(p.a, work) == 0);
-    assert_int_equal(try_post(p.a, work), on_rxe() ? 0 : ENOMEM);
+    CHECK(try_post(p.a, work) == 0 && try_post(p.a, work) == 0);
+    CHECK_EQ(try_post(p.a, work), on_rxe() ? 0 : ENOMEM);
 }
 
 TEST(requests_before_the_bad_one_are_live)
@@ -301,9 +298,9 @@ TEST(requests_before_the_bad_one_are_live)
     good.wr.sg_list = &good.sge;
     wrong.wr.sg_list = too_many;
     good.wr.next = &wrong.wr;
-    wrong.wr.num_sge = COUNT_OF(too_many);
-    assert_int_not_equal(ibv_post_send(p.a->qp, &good.wr, &bad), 0);
-    assert_ptr_equal(bad, &wrong.wr);
+    wrong.wr.num_sge = COUNT(too_many);
+    CHECK(ibv_post_send(p.a->qp, &good.wr, &bad) != 0);
+    CHECK(bad == &wrong.wr);
     expect(p.a, IBV_WC_SUCCESS);
 }
 
@@ -316,7 +313,7 @@ TEST(an_overrun_queue_raises_an_event)
         if (i < 3)
             expect(p.a, IBV_WC_SUCCESS);
     }
-    assert_ptr_equal(await_event(p.b->device, IBV_EVENT_CQ_ERR).element.cq, p.b->cq);
+    CHECK(await_event(p.b->device, IBV_EVENT_CQ_ERR).element.cq == p.b->cq);
     if (!on_rxe())
         expect_broken_responder(p.b, IBV_EVENT_QP_FATAL);
 }
@@ -324,37 +321,36 @@ TEST(an_overrun_queue_raises_an_event)
 TEST(datagrams_vanish_with_a_wrong_qkey_or_no_receive)
 {
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
     receive(p.b, 0, 100);
     struct work work = work_for(p.a, IBV_WR_SEND, 2);
     work.wr.wr.ud.remote_qkey++;
-    assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
     post(p.a, IBV_WR_SEND, 3);
-    assert_int_equal(expect(p.b, IBV_WC_SUCCESS).byte_len, GRH + 3);
+    CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).byte_len, GRH + 3);
 }
 
 TEST(a_datagram_cannot_exceed_the_mtu)
 {
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
     receive(p.b, 0, 8192);
-    assert_int_equal(
-        outcome(p.a, work_for(p.a, IBV_WR_SEND, (128U << p.a->device->port.active_mtu) + 1)),
-        on_rxe() ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR);
-    assert_true(is_empty(p.b->cq));
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, (128U << p.a->device->port.active_mtu) + 1)),
+             on_rxe() ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR);
+    CHECK(is_empty(p.b->cq));
 }
 
 TEST(a_datagram_too_long_for_its_receive_does_not_stop_the_receiver)
 {
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
     receive(p.b, 0, GRH + 8);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 200)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 200)), IBV_WC_SUCCESS);
     if (on_rxe()) {
         AWAIT(end_state(p.b) == IBV_QPS_ERR);
         return;
     }
     expect(p.b, IBV_WC_LOC_LEN_ERR);
     receive(p.b, 0, GRH + 8);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     expect(p.b, IBV_WC_SUCCESS);
 }
 
@@ -365,8 +361,8 @@ TEST(an_atomic_with_a_bad_local_key_fails_after_it_has_executed)
     struct work work = work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
     work.wr.wr.atomic.compare_add = 1;
     work.sge.lkey ^= 0x5500;
-    assert_int_equal(outcome(p.a, work), IBV_WC_LOC_PROT_ERR);
-    assert_int_equal(*(uint64_t *)p.b->buffer, 1);
+    CHECK_EQ(outcome(p.a, work), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(*(uint64_t *)p.b->buffer, 1);
 }
 
 TEST(a_read_with_two_bad_keys_reports_the_remote_one)
@@ -375,7 +371,7 @@ TEST(a_read_with_two_bad_keys_reports_the_remote_one)
     struct work work = work_for(p.a, IBV_WR_RDMA_READ, 8);
     work.sge.lkey ^= 0x5500;
     work.wr.wr.rdma.rkey ^= 0x5500;
-    assert_int_equal(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(a_refused_write_with_immediate_data_fails_its_receive)
@@ -384,7 +380,7 @@ TEST(a_refused_write_with_immediate_data_fails_its_receive)
     receive(p.b, 0, 8);
     struct work work = work_for(p.a, IBV_WR_RDMA_WRITE_WITH_IMM, 8);
     work.wr.wr.rdma.rkey ^= 0x5500;
-    assert_int_equal(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
     expect(p.b, on_rxe() ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_ACCESS_ERR);
 }
 
@@ -405,9 +401,9 @@ static enum ibv_wc_status receive_on_srq_of_other_pd(bool in_pd_of_srq)
 
 TEST(a_receive_on_an_srq_is_checked_against_the_pd_of_the_srq)
 {
-    assert_int_equal(receive_on_srq_of_other_pd(!on_rxe()), IBV_WC_SUCCESS);
-    assert_int_equal(receive_on_srq_of_other_pd(on_rxe()),
-                     on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(receive_on_srq_of_other_pd(!on_rxe()), IBV_WC_SUCCESS);
+    CHECK_EQ(receive_on_srq_of_other_pd(on_rxe()),
+             on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_PROT_ERR);
 }
 
 TEST(a_send_error_stops_only_the_send_queue_of_a_ud_qp)
@@ -415,11 +411,11 @@ TEST(a_send_error_stops_only_the_send_queue_of_a_ud_qp)
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
     struct work work = work_for(p.a, IBV_WR_SEND, 8);
     work.sge.lkey++;
-    assert_int_equal(outcome(p.a, work), bad_local_key());
+    CHECK_EQ(outcome(p.a, work), bad_local_key());
     AWAIT(end_state(p.a) == (on_rxe() ? IBV_QPS_ERR : IBV_QPS_SQE));
     if (on_rxe())
         return;
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
     exchange(p.b, p.a, 8);
     end_set_state(p.a, IBV_QPS_RTS);
     exchange(p.a, p.b, 8);
@@ -430,8 +426,8 @@ TEST(uc_drops_what_it_cannot_take_and_carries_on)
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UC});
     struct work work = work_for(p.a, IBV_WR_RDMA_WRITE, 8);
     work.wr.wr.rdma.rkey++;
-    assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     exchange(p.a, p.b, 100);
 }
 
@@ -440,45 +436,5 @@ TEST(different_mtus_fail_only_large_messages)
     struct pair p = pair_create((struct shape){0});
     p.b->attr.path_mtu = IBV_MTU_512;
     exchange(pair_start(p).a, p.b, 512);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 3000)), IBV_WC_REM_INV_REQ_ERR);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(every_required_bit_is_required_and_no_other_is_allowed),
-        CASE(states_are_passed_in_order),
-        CASE(what_is_in_use_cannot_be_destroyed),
-        CASE(sizes_past_the_limits_are_refused),
-        CASE(registration_checks_rights_and_memory),
-        CASE(a_bad_local_key_fails_the_sender_alone),
-        CASE(a_bad_remote_key_or_range_fails_both_ends),
-        CASE(a_region_gives_only_the_rights_that_it_has),
-        CASE(a_key_ends_with_its_region),
-        CASE(a_misaligned_atomic_is_an_invalid_request),
-        CASE(a_responder_without_resources_refuses_reads),
-        CASE(a_message_larger_than_its_receive_fails_both_ends),
-        CASE(a_receive_with_a_bad_key_fails_both_ends),
-        CASE(a_send_waits_for_a_receive_as_long_as_it_is_told_to),
-        CASE(a_peer_that_has_gone_is_noticed_only_by_sending_and_after_the_retries),
-        CASE(a_packet_that_comes_before_rtr_is_sent_again),
-        CASE(a_psn_that_is_ahead_gets_nothing_through),
-        CASE(a_psn_that_is_behind_looks_like_success_and_delivers_nothing),
-        CASE(err_flushes_old_and_new_requests_in_order),
-        CASE(reset_deletes_unpolled_completions),
-        CASE(send_slots_come_back_only_by_polling),
-        CASE(requests_before_the_bad_one_are_live),
-        CASE(an_overrun_queue_raises_an_event),
-        CASE(datagrams_vanish_with_a_wrong_qkey_or_no_receive),
-        CASE(a_datagram_cannot_exceed_the_mtu),
-        CASE(a_datagram_too_long_for_its_receive_does_not_stop_the_receiver),
-        CASE(an_atomic_with_a_bad_local_key_fails_after_it_has_executed),
-        CASE(a_read_with_two_bad_keys_reports_the_remote_one),
-        CASE(a_refused_write_with_immediate_data_fails_its_receive),
-        CASE(a_receive_on_an_srq_is_checked_against_the_pd_of_the_srq),
-        CASE(a_send_error_stops_only_the_send_queue_of_a_ud_qp),
-        CASE(uc_drops_what_it_cannot_take_and_carries_on),
-        CASE(different_mtus_fail_only_large_messages),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 3000)), IBV_WC_REM_INV_REQ_ERR);
 }

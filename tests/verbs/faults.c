@@ -22,20 +22,20 @@ static struct pair across(struct shape shape)
 
 static void expect_silence(struct end *end)
 {
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
 }
 
 TEST(a_port_that_goes_down_is_announced_and_retries_run_out)
 {
     struct pair p = pair_start(across((struct shape){0}));
     exchange(p.a, p.b, 8);
-    inject("port-down node/right:1");
-    assert_int_equal(await_event(p.b->device, IBV_EVENT_PORT_ERR).element.port_num, 1);
-    assert_int_equal(ibv_query_port(p.b->device->context, 1, &p.b->device->port), 0);
-    assert_int_equal(p.b->device->port.state, IBV_PORT_DOWN);
+    fault("port-down node/right:1");
+    CHECK_EQ(await_event(p.b->device, IBV_EVENT_PORT_ERR).element.port_num, 1);
+    CHECK_EQ(ibv_query_port(p.b->device->context, 1, &p.b->device->port), 0);
+    CHECK_EQ(p.b->device->port.state, IBV_PORT_DOWN);
     expect_silence(p.a);
-    assert_int_equal(end_state(p.b), IBV_QPS_RTS);
-    assert_false(is_readable(p.a->device->context->async_fd, 0));
+    CHECK_EQ(end_state(p.b), IBV_QPS_RTS);
+    CHECK(!is_readable(p.a->device->context->async_fd, 0));
 }
 
 TEST(a_request_survives_an_outage_shorter_than_its_retries)
@@ -44,10 +44,10 @@ TEST(a_request_survives_an_outage_shorter_than_its_retries)
     p.a->attr.timeout = 18;
     p.a->attr.retry_cnt = 7;
     exchange(pair_start(p).a, p.b, 8);
-    inject("port-down node/left:1");
+    fault("port-down node/left:1");
     post(p.a, IBV_WR_RDMA_WRITE, 8);
-    assert_true(is_empty(p.a->cq));
-    inject("port-up node/left:1");
+    CHECK(is_empty(p.a->cq));
+    fault("port-up node/left:1");
     await_event(p.a->device, IBV_EVENT_PORT_ACTIVE);
     expect(p.a, IBV_WC_SUCCESS);
 }
@@ -55,12 +55,12 @@ TEST(a_request_survives_an_outage_shorter_than_its_retries)
 TEST(nothing_passes_without_power_or_under_total_loss)
 {
     const char *const faults[] = {"power-off node", "loss 1"};
-    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+    for (size_t i = 0; i < COUNT(faults); i++) {
         struct pair p = pair_start(across((struct shape){0}));
         exchange(p.a, p.b, 8);
-        inject(faults[i]);
+        fault("%s", faults[i]);
         expect_silence(p.a);
-        inject("clear");
+        fault("clear");
     }
 }
 
@@ -68,10 +68,10 @@ TEST(a_moved_gid_is_announced_and_strands_its_old_index)
 {
     struct pair p = pair_start(across((struct shape){0}));
     exchange(p.a, p.b, 8);
-    inject("gid-move node/left:1");
+    fault("gid-move node/left:1");
     await_event(p.a->device, IBV_EVENT_GID_CHANGE);
     expect_silence(p.a);
-    assert_null(ibv_create_ah(p.a->device->pd, &p.a->attr.ah_attr));
+    CHECK(!ibv_create_ah(p.a->device->pd, &p.a->attr.ah_attr));
 }
 
 TEST(multicast_does_not_leave_from_a_gid_that_has_moved)
@@ -79,18 +79,18 @@ TEST(multicast_does_not_leave_from_a_gid_that_has_moved)
     struct pair p = pair_start(across((struct shape){.type = IBV_QPT_UD}));
     struct ibv_ah_attr address = p.a->attr.ah_attr;
     address.grh.dgid = (union ibv_gid){.raw = {[10] = 0xff, 0xff, 239, 1, 2, 3}};
-    assert_int_equal(ibv_attach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
+    CHECK_EQ(ibv_attach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
     struct work work = work_for(p.a, IBV_WR_SEND, 8);
     work.wr.wr.ud.ah = rig_keep(THING_AH, ibv_create_ah(p.a->device->pd, &address));
     work.wr.wr.ud.remote_qpn = 0xffffff;
     receive(p.b, 0, GRH + 8);
     receive(p.b, 64, GRH + 8);
-    assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
     expect(p.b, IBV_WC_SUCCESS);
-    inject("gid-move node/left:1");
-    assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
-    assert_true(is_empty(p.b->cq));
-    assert_int_equal(ibv_detach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
+    fault("gid-move node/left:1");
+    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
+    CHECK(is_empty(p.b->cq));
+    CHECK_EQ(ibv_detach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
 }
 
 TEST(a_removed_device_fails_its_work_and_can_still_be_closed)
@@ -98,14 +98,14 @@ TEST(a_removed_device_fails_its_work_and_can_still_be_closed)
     struct pair p = pair_start(across((struct shape){0}));
     exchange(p.a, p.b, 8);
     receive(p.b, 0, 8);
-    inject("device-remove node/right");
+    fault("device-remove node/right");
     await_event(p.b->device, IBV_EVENT_DEVICE_FATAL);
     expect(p.b, IBV_WC_WR_FLUSH_ERR);
-    assert_true(!ibv_alloc_pd(p.b->device->context) && errno == EIO);
+    CHECK(!ibv_alloc_pd(p.b->device->context) && errno == EIO);
     expect_silence(p.a);
     int count;
     ibv_free_device_list(ibv_get_device_list(&count));
-    assert_int_equal(count, 1);
+    CHECK_EQ(count, 1);
 }
 
 TEST(packets_larger_than_the_peers_port_takes_get_no_answer)
@@ -113,14 +113,14 @@ TEST(packets_larger_than_the_peers_port_takes_get_no_answer)
     struct pair p = across((struct shape){0});
     p.a->attr.path_mtu = p.b->attr.path_mtu = IBV_MTU_4096;
     exchange(pair_start(p).a, p.b, 1024);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 1025)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 1025)), IBV_WC_RETRY_EXC_ERR);
 }
 
 TEST(an_address_that_nobody_has_is_refused_on_roce)
 {
     struct ibv_ah_attr address = rig_device(0)->address;
     address.grh.dgid.raw[15] = 99;
-    assert_true(!ibv_create_ah(rig_device(0)->pd, &address) && errno == ETIMEDOUT);
+    CHECK(!ibv_create_ah(rig_device(0)->pd, &address) && errno == ETIMEDOUT);
 }
 
 struct arrivals {
@@ -128,18 +128,18 @@ struct arrivals {
     uint32_t digest;
 };
 
-static struct arrivals stream(enum ibv_qp_type type, const char *fault)
+static struct arrivals stream(enum ibv_qp_type type, const char *spec)
 {
     struct pair p = pair_start(across((struct shape){.type = type, .depth = 2 * PACKETS}));
-    inject(fault);
+    fault("%s", spec);
     for (uint32_t i = 0; i < 2 * PACKETS; i++)
         receive(p.b, 0, 100);
     for (uint32_t i = 0; i < PACKETS; i++) {
         struct work work = work_for(p.a, IBV_WR_SEND_WITH_IMM, 8);
         work.wr.imm_data = i;
-        assert_int_equal(outcome(p.a, work), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
     }
-    inject("clear");
+    fault("clear");
     rig_destroy(p.a->qp); /* What was held back is on the wire already, and arrives. */
 
     struct arrivals arrivals = {0};
@@ -157,36 +157,36 @@ TEST(unreliable_services_show_loss_duplication_and_reordering)
 {
     for (enum ibv_qp_type type = IBV_QPT_UC; type <= IBV_QPT_UD; type++) {
         struct arrivals lossy = stream(type, "loss 0.25");
-        assert_in_range(lossy.count, 250, 350);
-        assert_int_equal(lossy.repeated + lossy.late, 0);
+        CHECK_RANGE(lossy.count, 250, 350);
+        CHECK_EQ(lossy.repeated + lossy.late, 0);
         struct arrivals doubled = stream(type, "duplicate 0.25");
-        assert_in_range(doubled.repeated, 50, 150);
-        assert_int_equal(doubled.count, PACKETS + doubled.repeated);
+        CHECK_RANGE(doubled.repeated, 50, 150);
+        CHECK_EQ(doubled.count, PACKETS + doubled.repeated);
         struct arrivals shuffled = stream(type, "reorder 0.25");
-        assert_in_range(shuffled.late, 30, 150);
-        assert_int_equal(shuffled.count, PACKETS);
+        CHECK_RANGE(shuffled.late, 30, 150);
+        CHECK_EQ(shuffled.count, PACKETS);
     }
 }
 
 TEST(rc_mends_them_all)
 {
     const char *const faults[] = {"loss 0.5", "duplicate 0.5", "reorder 0.5"};
-    for (size_t i = 0; i < COUNT_OF(faults); i++) {
+    for (size_t i = 0; i < COUNT(faults); i++) {
         struct arrivals arrivals = stream(IBV_QPT_RC, faults[i]);
-        assert_int_equal(arrivals.count, PACKETS);
-        assert_int_equal(arrivals.repeated + arrivals.late, 0);
+        CHECK_EQ(arrivals.count, PACKETS);
+        CHECK_EQ(arrivals.repeated + arrivals.late, 0);
     }
 }
 
 TEST(the_chosen_call_fails_once_and_does_no_harm)
 {
     struct pair p = pair_start(across((struct shape){0}));
-    inject("fail-call ibv_post_send 2");
+    fault("fail-call ibv_post_send 2");
     exchange(p.a, p.b, 8);
-    assert_int_equal(try_post(p.a, work_for(p.a, IBV_WR_SEND, 8)), ENOMEM);
+    CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_SEND, 8)), ENOMEM);
     exchange(p.a, p.b, 8);
-    inject("fail-call ibv_reg_mr 1");
-    assert_true(!ibv_reg_mr(p.a->device->pd, p.a->buffer, 8, 0) && errno == ENOMEM);
+    fault("fail-call ibv_reg_mr 1");
+    CHECK(!ibv_reg_mr(p.a->device->pd, p.a->buffer, 8, 0) && errno == ENOMEM);
     rig_register(p.a->device, p.a->buffer, 8, 0);
 }
 
@@ -195,7 +195,7 @@ static unsigned long counter(const char *device, const char *name)
     char text[256];
     snprintf(text, sizeof(text), "/sys/class/infiniband/%s/ports/1/counters/%s", device, name);
     FILE *file = fopen(text, "r");
-    REQUIRE(file && fgets(text, sizeof(text), file));
+    CHECK(file && fgets(text, sizeof(text), file));
     fclose(file);
     return strtoul(text, NULL, 10);
 }
@@ -207,39 +207,18 @@ TEST(ports_count_packets_also_of_queue_pairs_that_have_gone)
     struct pair p = pair_start(across((struct shape){0}));
     exchange(p.a, p.b, 8);
     exchange(p.a, p.b, 3000);
-    assert_int_equal(counter("left", "port_xmit_packets") - out, 4);
+    CHECK_EQ(counter("left", "port_xmit_packets") - out, 4);
     rig_destroy(p.a->qp);
-    assert_int_equal(counter("right", "port_rcv_packets") - in, 4);
+    CHECK_EQ(counter("right", "port_rcv_packets") - in, 4);
 }
 
-static int clear(void **state)
+TEARDOWN(clear_faults)
 {
-    inject("clear");
-    return rig_clear(state);
+    fault("clear");
 }
 
-#undef CASE
-#define CASE(name) cmocka_unit_test_teardown(name, clear)
-
-int main(int argc, char **argv)
+/* For surroundings.sh: a digest of which packets arrive. */
+ROLE(print_digest)
 {
-    const struct CMUnitTest tests[] = {
-        CASE(a_port_that_goes_down_is_announced_and_retries_run_out),
-        CASE(a_request_survives_an_outage_shorter_than_its_retries),
-        CASE(nothing_passes_without_power_or_under_total_loss),
-        CASE(a_moved_gid_is_announced_and_strands_its_old_index),
-        CASE(multicast_does_not_leave_from_a_gid_that_has_moved),
-        CASE(a_removed_device_fails_its_work_and_can_still_be_closed),
-        CASE(packets_larger_than_the_peers_port_takes_get_no_answer),
-        CASE(an_address_that_nobody_has_is_refused_on_roce),
-        CASE(unreliable_services_show_loss_duplication_and_reordering),
-        CASE(rc_mends_them_all),
-        CASE(the_chosen_call_fails_once_and_does_no_harm),
-        CASE(ports_count_packets_also_of_queue_pairs_that_have_gone),
-    };
-    if (argc > 1 && !strcmp(argv[1], "--digest")) {
-        printf("%u\n", stream(IBV_QPT_UD, "loss 0.25").digest);
-        return rig_clear(NULL);
-    }
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    printf("%u\n", stream(IBV_QPT_UD, "loss 0.25").digest);
 }

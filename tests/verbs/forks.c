@@ -20,7 +20,7 @@ static unsigned round_number;
 static pthread_t start(void *(*body)(void *), void *argument)
 {
     pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, body, argument) == 0);
+    CHECK(pthread_create(&thread, NULL, body, argument) == 0);
     return thread;
 }
 
@@ -29,16 +29,16 @@ static void work_alone(int socket)
     (void)socket;
     alarm(HANG_SECONDS);
     struct pair p = pair_connect((struct shape){.with_channel = true, .in_file = true});
-    REQUIRE(ibv_req_notify_cq(p.b->cq, 0) == 0);
+    CHECK(ibv_req_notify_cq(p.b->cq, 0) == 0);
     exchange(p.a, p.b, 100);
-    assert_true(is_readable(p.b->channel->fd, 0));
+    CHECK(is_readable(p.b->channel->fd, 0));
 }
 
 static void *open_and_close(void *unused)
 {
     struct ibv_device **list = ibv_get_device_list(NULL);
     struct ibv_context *context = list ? ibv_open_device(list[0]) : NULL;
-    REQUIRE(context && ibv_close_device(context) == 0);
+    CHECK(context && ibv_close_device(context) == 0);
     ibv_free_device_list(list);
     return unused;
 }
@@ -49,11 +49,10 @@ static void fork_while_joining(int socket)
     pthread_t threads[] = {start(open_and_close, NULL), start(open_and_close, NULL)};
     usleep(round_number * 5);
     child_join(child_start(work_alone));
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
+    for (size_t i = 0; i < COUNT(threads); i++)
         pthread_join(threads[i], NULL);
 }
 
-/* It comes first, so that its children have never opened a device. */
 TEST(a_child_works_if_forked_while_threads_open_the_first_device)
 {
     for (round_number = 0; round_number < ROUNDS; round_number++)
@@ -65,9 +64,9 @@ static void *keep_sending(void *pair)
     struct pair *p = pair;
     struct ibv_cq *cq;
     for (uint32_t length = 0; !is_over; length += 13) {
-        REQUIRE(ibv_req_notify_cq(p->b->cq, 0) == 0);
+        CHECK(ibv_req_notify_cq(p->b->cq, 0) == 0);
         exchange(p->a, p->b, length % 200);
-        REQUIRE(ibv_get_cq_event(p->b->channel, &cq, &(void *){0}) == 0);
+        CHECK(ibv_get_cq_event(p->b->channel, &cq, &(void *){0}) == 0);
         ibv_ack_cq_events(cq, 1);
     }
     return NULL;
@@ -81,7 +80,7 @@ static void *keep_creating(void *inbox)
             .send_cq = end->cq, .recv_cq = end->cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
         struct ibv_qp *qp = ibv_create_qp(end->device->pd, &attr);
         struct ibv_mr *mr = ibv_reg_mr(end->device->pd, end->buffer, BUFFER_BYTES, ALL_ACCESS);
-        REQUIRE(qp && mr && ibv_destroy_qp(qp) == 0 && ibv_dereg_mr(mr) == 0);
+        CHECK(qp && mr && ibv_destroy_qp(qp) == 0 && ibv_dereg_mr(mr) == 0);
     }
     return NULL;
 }
@@ -94,7 +93,7 @@ TEST(parent_and_child_both_work_after_a_fork_among_busy_threads)
     for (int round = 0; round < ROUNDS; round++)
         child_join(child_start(work_alone));
     is_over = true;
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
+    for (size_t i = 0; i < COUNT(threads); i++)
         pthread_join(threads[i], NULL);
 }
 
@@ -124,8 +123,8 @@ TEST(exec_ends_a_thread_that_is_inside_a_verb)
         connect_over(child.socket, end);
         AWAIT(*(volatile uint8_t *)end->buffer);
         meet(child.socket);
-        assert_int_equal(read(child.socket, &(char){0}, 1), 0);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
+        CHECK_EQ(read(child.socket, &(char){0}, 1), 0);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
         rig_destroy(end->mr);
         child_kill(child);
     }
@@ -144,7 +143,7 @@ TEST(exec_keeps_none_of_the_devices_descriptors)
     int before = count_descriptors_that_exec_keeps();
     work_alone(-1);
     alarm(0);
-    assert_int_equal(count_descriptors_that_exec_keeps(), before);
+    CHECK_EQ(count_descriptors_that_exec_keeps(), before);
 }
 
 static void *exchange_once(void *pair)
@@ -157,7 +156,7 @@ static blkcnt_t shared_blocks(void)
 {
     struct stat file;
     const char *fabric = getenv("VERBENA_FABRIC");
-    REQUIRE(fabric && chdir(fabric) == 0 && stat("devices", &file) == 0);
+    CHECK(fabric && chdir(fabric) == 0 && stat("devices", &file) == 0);
     return file.st_blocks;
 }
 
@@ -168,14 +167,14 @@ TEST(threads_that_have_ended_take_no_room)
     blkcnt_t before = shared_blocks();
     for (int round = 0; round < 10 * ROUNDS; round++)
         pthread_join(start(exchange_once, &p), NULL);
-    assert_int_equal(shared_blocks(), before);
+    CHECK_EQ(shared_blocks(), before);
 }
 
 static void *send_while_cancelled(void *end)
 {
     pthread_cancel(pthread_self());
     post(end, IBV_WR_SEND, 100);
-    REQUIRE(ibv_dealloc_pd(ibv_alloc_pd(((struct end *)end)->device->context)) == 0);
+    CHECK(ibv_dealloc_pd(ibv_alloc_pd(((struct end *)end)->device->context)) == 0);
     is_over = true;
     ibv_get_cq_event(((struct end *)end)->channel, &(struct ibv_cq *){0}, &(void *){0});
     return NULL;
@@ -185,7 +184,7 @@ static void receive_twice(int socket)
 {
     struct end *end = end_create((struct shape){.in_file = true, .with_channel = true});
     connect_over(socket, end);
-    REQUIRE(ibv_req_notify_cq(end->cq, 0) == 0);
+    CHECK(ibv_req_notify_cq(end->cq, 0) == 0);
     receive(end, 0, 100);
     receive(end, 0, 100);
     meet(socket);
@@ -203,22 +202,8 @@ TEST(a_thread_is_cancelled_only_where_it_waits_for_an_event)
     meet(child.socket);
     is_over = false;
     pthread_join(start(send_while_cancelled, end), &result);
-    assert_true(is_over && result == PTHREAD_CANCELED);
+    CHECK(is_over && result == PTHREAD_CANCELED);
     expect(end, IBV_WC_SUCCESS);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
     child_join(child);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_child_works_if_forked_while_threads_open_the_first_device),
-        CASE(parent_and_child_both_work_after_a_fork_among_busy_threads),
-        CASE(exec_ends_a_thread_that_is_inside_a_verb),
-        CASE(exec_keeps_none_of_the_devices_descriptors),
-        CASE(threads_that_have_ended_take_no_room),
-        CASE(a_thread_is_cancelled_only_where_it_waits_for_an_event),
-    };
-    setenv("CMOCKA_TEST_ABORT", "1", 1); /* A thread cannot jump out of the test. */
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -56,10 +56,10 @@ static void start_sender(struct sender *sender, struct end *inbox)
 static void check_message(struct end *inbox, struct ibv_wc wc, struct sender senders[2])
 {
     struct sender *from = &senders[wc.qp_num == senders[1].end->qp->qp_num];
-    assert_int_equal(wc.status, IBV_WC_SUCCESS);
-    assert_int_equal(wc.imm_data, from->next);
-    assert_int_equal(wc.byte_len, length_of(from->next));
-    assert_true(is_filled(inbox->buffer + wc.wr_id, wc.byte_len, from->next++ % 256));
+    CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+    CHECK_EQ(wc.imm_data, from->next);
+    CHECK_EQ(wc.byte_len, length_of(from->next));
+    CHECK(is_filled(inbox->buffer + wc.wr_id, wc.byte_len, from->next++ % 256));
     receive(inbox, wc.wr_id, RECEIVE_BYTES);
 }
 
@@ -76,13 +76,13 @@ static void drain(struct end *inbox, struct sender senders[2])
 }
 
 /* The device finds a dead sender's receive a little later, so the last may take a retry. */
-static void assert_no_receive_is_lost(struct end *inbox)
+static void expect_no_receive_is_lost(struct end *inbox)
 {
     struct end *end = end_create((struct shape){0});
     end_connect(end, end_card(inbox));
     end_connect(inbox, end_card(end));
     for (int i = 0; i < RECEIVES; i++)
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
 }
 
 static struct end *open_inbox(void)
@@ -121,7 +121,7 @@ static void interrupt_senders(void)
             child_suspend(sender->child);
         }
     }
-    assert_no_receive_is_lost(inbox);
+    expect_no_receive_is_lost(inbox);
 }
 
 TEST(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_ordinary_memory)
@@ -156,7 +156,7 @@ TEST(senders_that_race_for_one_queue_each_arrive_whole_and_in_order)
         end_set_state(senders[i].end, IBV_QPS_ERR);
     }
     drain(inbox, senders);
-    assert_no_receive_is_lost(inbox);
+    expect_no_receive_is_lost(inbox);
 }
 
 static void write_until_refused(int socket)
@@ -181,7 +181,7 @@ static void deregister_under_a_writer(bool suspends)
     memset(end->buffer, 0, REGION_BYTES);
     child_resume(child);
     child_join(child);
-    assert_true(!memcmp(end->buffer, zeros, REGION_BYTES));
+    CHECK(!memcmp(end->buffer, zeros, REGION_BYTES));
 }
 
 TEST(nothing_is_written_after_deregistration)
@@ -217,7 +217,7 @@ static void create_for_ever(int socket)
         exchange(p.a, p.b, 100);
         if (!told)
             tell(socket, "", 1);
-        assert_int_equal(rig_clear(NULL), 0);
+        rig_clear();
     }
 }
 
@@ -231,19 +231,6 @@ TEST(a_process_killed_while_creating_and_destroying_leaves_the_fabric_whole)
         struct pair p = pair_connect((struct shape){.with_channel = true});
         child_kill(child);
         exchange(p.a, p.b, 100);
-        assert_int_equal(rig_clear(NULL), 0);
+        rig_clear();
     }
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_ordinary_memory),
-        CASE(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_a_shared_file),
-        CASE(senders_that_race_for_one_queue_each_arrive_whole_and_in_order),
-        CASE(nothing_is_written_after_deregistration),
-        CASE(deregistration_neither_waits_for_a_suspended_writer_nor_lets_it_finish),
-        CASE(a_process_killed_while_creating_and_destroying_leaves_the_fabric_whole),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,16 +11,16 @@ static struct device device;
 static struct rdma_cm_id *await_cm(enum rdma_cm_event_type type)
 {
     struct rdma_cm_event *event;
-    REQUIRE(is_readable(channel->fd, 60000) && rdma_get_cm_event(channel, &event) == 0);
+    CHECK(is_readable(channel->fd, 60000) && rdma_get_cm_event(channel, &event) == 0);
     struct rdma_cm_id *id = event->id;
-    assert_string_equal(rdma_event_str(event->event), rdma_event_str(type));
+    CHECK_STR(rdma_event_str(event->event), rdma_event_str(type));
     rdma_ack_cm_event(event);
     return id;
 }
 
 static struct rdma_conn_param parameters_of(struct end *end)
 {
-    assert_int_equal(end_move(end, IBV_QPS_INIT, 0), 0);
+    CHECK_EQ(end_move(end, IBV_QPS_INIT, 0), 0);
     return (struct rdma_conn_param){
         .responder_resources = 1, .initiator_depth = 1, .qp_num = end->qp->qp_num};
 }
@@ -29,49 +29,45 @@ static struct rdma_conn_param parameters_of(struct end *end)
 static struct pair dial(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = inet_addr("127.0.0.2")};
-    REQUIRE((channel = rdma_create_event_channel()));
-    REQUIRE(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP) == 0);
-    REQUIRE(rdma_create_id(channel, &dialler, NULL, RDMA_PS_TCP) == 0);
-    REQUIRE(rdma_bind_addr(listener, (struct sockaddr *)&address) == 0);
-    REQUIRE(rdma_listen(listener, 1) == 0);
-    REQUIRE(rdma_resolve_addr(dialler, NULL, rdma_get_local_addr(listener), 1000) == 0);
+    CHECK((channel = rdma_create_event_channel()));
+    CHECK(rdma_create_id(channel, &listener, NULL, RDMA_PS_TCP) == 0);
+    CHECK(rdma_create_id(channel, &dialler, NULL, RDMA_PS_TCP) == 0);
+    CHECK(rdma_bind_addr(listener, (struct sockaddr *)&address) == 0);
+    CHECK(rdma_listen(listener, 1) == 0);
+    CHECK(rdma_resolve_addr(dialler, NULL, rdma_get_local_addr(listener), 1000) == 0);
     await_cm(RDMA_CM_EVENT_ADDR_RESOLVED);
-    REQUIRE(rdma_resolve_route(dialler, 1000) == 0);
+    CHECK(rdma_resolve_route(dialler, 1000) == 0);
     await_cm(RDMA_CM_EVENT_ROUTE_RESOLVED);
 
     device.context = dialler->verbs;
     device.pd = rig_keep(THING_PD, ibv_alloc_pd(device.context));
     struct pair p = pair_create((struct shape){.device = &device});
     struct rdma_conn_param ours = parameters_of(p.a), theirs = parameters_of(p.b);
-    REQUIRE(rdma_connect(dialler, &ours) == 0);
+    CHECK(rdma_connect(dialler, &ours) == 0);
     acceptor = await_cm(RDMA_CM_EVENT_CONNECT_REQUEST);
-    REQUIRE(rdma_accept(acceptor, &theirs) == 0);
+    CHECK(rdma_accept(acceptor, &theirs) == 0);
     await_cm(RDMA_CM_EVENT_ESTABLISHED);
     await_cm(RDMA_CM_EVENT_ESTABLISHED);
     return p;
 }
 
-static int hang_up(void **state)
+TEARDOWN(destroy_ids)
 {
-    int failures = rig_clear(state);
+    rig_clear();
     rdma_destroy_id(acceptor);
     rdma_destroy_id(dialler);
     rdma_destroy_id(listener);
     rdma_destroy_event_channel(channel);
-    return failures;
 }
-
-#undef CASE
-#define CASE(name) cmocka_unit_test_teardown(name, hang_up)
 
 TEST(only_rc_exists_and_only_rdma_cm_connects_it)
 {
     struct pair p = dial();
     struct ibv_qp_init_attr attr = {.send_cq = p.a->cq, .recv_cq = p.a->cq, .qp_type = IBV_QPT_UD};
-    assert_true(!ibv_create_qp(device.pd, &attr) && errno == EOPNOTSUPP);
+    CHECK(!ibv_create_qp(device.pd, &attr) && errno == EOPNOTSUPP);
     struct end *end = end_create((struct shape){0});
-    assert_true(end_move(end, IBV_QPS_INIT, 0) == 0 && end_move(end, IBV_QPS_RTR, 0) == 0);
-    assert_int_equal(end_move(end, IBV_QPS_RTS, 0), EINVAL);
+    CHECK(end_move(end, IBV_QPS_INIT, 0) == 0 && end_move(end, IBV_QPS_RTR, 0) == 0);
+    CHECK_EQ(end_move(end, IBV_QPS_RTS, 0), EINVAL);
 }
 
 TEST(the_accepting_side_waits_until_the_other_has_sent)
@@ -79,7 +75,7 @@ TEST(the_accepting_side_waits_until_the_other_has_sent)
     struct pair p = dial();
     receive(p.a, 0, 8);
     post(p.b, IBV_WR_SEND, 8);
-    assert_true(is_empty(p.b->cq) && is_empty(p.a->cq));
+    CHECK(is_empty(p.b->cq) && is_empty(p.a->cq));
     post(p.a, IBV_WR_RDMA_WRITE, 0);
     expect(p.b, IBV_WC_SUCCESS);
 }
@@ -88,28 +84,17 @@ TEST(a_send_with_no_receive_ends_the_connection)
 {
     struct pair p = dial();
     exchange(p.a, p.b, 100);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
-    assert_int_equal(end_state(p.b), IBV_QPS_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(end_state(p.b), IBV_QPS_ERR);
     await_cm(RDMA_CM_EVENT_DISCONNECTED);
 }
 
 TEST(there_is_no_immediate_data_and_a_read_needs_remote_write_here)
 {
     struct pair p = dial();
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
-    assert_int_equal(try_post(p.a, work_for(p.a, IBV_WR_SEND_WITH_IMM, 8)), EOPNOTSUPP);
-    assert_int_equal(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EOPNOTSUPP);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_SEND_WITH_IMM, 8)), EOPNOTSUPP);
+    CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EOPNOTSUPP);
     p.a->mr = rig_register(&device, p.a->buffer, 8, IBV_ACCESS_LOCAL_WRITE);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_LOC_PROT_ERR);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(only_rc_exists_and_only_rdma_cm_connects_it),
-        CASE(the_accepting_side_waits_until_the_other_has_sent),
-        CASE(a_send_with_no_receive_ends_the_connection),
-        CASE(there_is_no_immediate_data_and_a_read_needs_remote_write_here),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_LOC_PROT_ERR);
 }

@@ -26,7 +26,7 @@ static struct maker maker_for(unsigned card)
 {
     struct maker maker = {.device = rig_device(card)};
     maker.cq = rig_keep(THING_CQ, ibv_create_cq(maker.device->context, 1, NULL, NULL, 0));
-    assert_int_equal(ibv_query_device(maker.device->context, &maker.has), 0);
+    CHECK_EQ(ibv_query_device(maker.device->context, &maker.has), 0);
     return maker;
 }
 
@@ -79,17 +79,17 @@ static int destroy(enum thing thing, void *object)
 static void expect_room(const struct maker *maker, enum thing thing, int room)
 {
     void **made = calloc(room + 1, sizeof(*made));
-    REQUIRE(made);
+    CHECK(made);
     for (int i = 0; i < room; i++)
-        REQUIRE((made[i] = make(maker, thing)));
-    assert_null(make(maker, thing));
-    assert_int_equal(errno, ENOMEM);
+        CHECK((made[i] = make(maker, thing)));
+    CHECK(!make(maker, thing));
+    CHECK_EQ(errno, ENOMEM);
     if (room) {
-        assert_int_equal(destroy(thing, made[0]), 0);
-        REQUIRE((made[0] = make(maker, thing)));
+        CHECK_EQ(destroy(thing, made[0]), 0);
+        CHECK((made[0] = make(maker, thing)));
     }
     while (room--)
-        assert_int_equal(destroy(thing, made[room]), 0);
+        CHECK_EQ(destroy(thing, made[room]), 0);
     free(made);
 }
 
@@ -108,8 +108,8 @@ TEST(each_reported_limit_is_reached_and_not_passed)
 TEST(the_topology_sets_each_cards_own_limits)
 {
     struct maker small = maker_for(SMALL), twin = maker_for(TWIN);
-    assert_int_equal(small.has.max_qp, SMALL_MAX_QP);
-    assert_int_equal(small.has.max_mr_size, 1 << 20);
+    CHECK_EQ(small.has.max_qp, SMALL_MAX_QP);
+    CHECK_EQ(small.has.max_mr_size, 1 << 20);
     rig_keep(THING_QP, make(&twin, THING_QP));
     expect_room(&small, THING_QP, SMALL_MAX_QP);
     expect_room(&twin, THING_QP, SMALL_MAX_QP - 1);
@@ -118,8 +118,8 @@ TEST(the_topology_sets_each_cards_own_limits)
 TEST(a_refused_call_takes_no_room)
 {
     struct maker maker = maker_for(SMALL);
-    assert_null(ibv_create_qp(maker.device->pd, &(struct ibv_qp_init_attr){.qp_type = IBV_QPT_RC}));
-    assert_int_equal(errno, EINVAL);
+    CHECK(!ibv_create_qp(maker.device->pd, &(struct ibv_qp_init_attr){.qp_type = IBV_QPT_RC}));
+    CHECK_EQ(errno, EINVAL);
     expect_room(&maker, THING_QP, SMALL_MAX_QP);
 }
 
@@ -141,18 +141,18 @@ TEST(processes_share_a_limit_and_the_dead_hold_nothing)
     struct child children[3];
     int total = 1;
     rig_keep(THING_QP, make(&maker, THING_QP));
-    for (size_t i = 0; i < COUNT_OF(children); i++)
+    for (size_t i = 0; i < COUNT(children); i++)
         children[i] = child_start(take_all);
-    for (size_t i = 0; i < COUNT_OF(children); i++)
+    for (size_t i = 0; i < COUNT(children); i++)
         meet(children[i].socket);
-    for (size_t i = 0; i < COUNT_OF(children); i++) {
+    for (size_t i = 0; i < COUNT(children); i++) {
         int count;
         hear(children[i].socket, &count, sizeof(count));
         total += count;
     }
-    assert_int_equal(total, SMALL_MAX_QP);
+    CHECK_EQ(total, SMALL_MAX_QP);
     expect_room(&maker, THING_QP, 0);
-    for (size_t i = 0; i < COUNT_OF(children); i++)
+    for (size_t i = 0; i < COUNT(children); i++)
         child_kill(children[i]);
     expect_room(&maker, THING_QP, SMALL_MAX_QP - 1);
 }
@@ -160,8 +160,8 @@ TEST(processes_share_a_limit_and_the_dead_hold_nothing)
 static void close_with_a_leak(int socket)
 {
     struct maker maker = maker_for(SMALL);
-    REQUIRE(make(&maker, THING_QP));
-    REQUIRE(ibv_close_device(maker.device->context) == 0);
+    CHECK(make(&maker, THING_QP));
+    CHECK(ibv_close_device(maker.device->context) == 0);
     meet(socket);
     meet(socket);
 }
@@ -180,25 +180,10 @@ TEST(a_card_without_ud_and_windows_reports_and_makes_none)
     struct maker maker = maker_for(BARE);
     struct ibv_qp_init_attr ud = {
         .send_cq = maker.cq, .recv_cq = maker.cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_UD};
-    assert_false(maker.has.max_ah || maker.has.max_mw || maker.has.max_mcast_grp ||
-                 (maker.has.device_cap_flags & IBV_DEVICE_MEM_WINDOW));
-    assert_true(!ibv_create_qp(maker.device->pd, &ud) && errno == EOPNOTSUPP);
-    assert_true(!make(&maker, THING_AH) && errno == EOPNOTSUPP);
-    assert_true(!make(&maker, THING_MW) && errno == EOPNOTSUPP);
+    CHECK(!(maker.has.max_ah || maker.has.max_mw || maker.has.max_mcast_grp ||
+            (maker.has.device_cap_flags & IBV_DEVICE_MEM_WINDOW)));
+    CHECK(!ibv_create_qp(maker.device->pd, &ud) && errno == EOPNOTSUPP);
+    CHECK(!make(&maker, THING_AH) && errno == EOPNOTSUPP);
+    CHECK(!make(&maker, THING_MW) && errno == EOPNOTSUPP);
     rig_keep(THING_QP, make(&maker, THING_QP));
-}
-
-int main(int count, char **arguments)
-{
-    const struct CMUnitTest full[] = {CASE(each_reported_limit_is_reached_and_not_passed)};
-    const struct CMUnitTest tests[] = {
-        CASE(the_topology_sets_each_cards_own_limits),
-        CASE(a_refused_call_takes_no_room),
-        CASE(processes_share_a_limit_and_the_dead_hold_nothing),
-        CASE(closing_a_device_frees_what_was_leaked),
-        CASE(a_card_without_ud_and_windows_reports_and_makes_none),
-    };
-    if (count > 1 && strcmp(arguments[1], "full") == 0)
-        return cmocka_run_group_tests(full, NULL, NULL);
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -11,8 +11,8 @@
 TEST(leaving_a_bit_out_of_the_mask)
 {
     struct end *end = pair_create((struct shape){0}).a;
-    assert_int_equal(end_move(end, IBV_QPS_INIT, 0), 0);
-    assert_int_equal(end_move(end, IBV_QPS_RTR, IBV_QP_MIN_RNR_TIMER), EINVAL);
+    CHECK_EQ(end_move(end, IBV_QPS_INIT, 0), 0);
+    CHECK_EQ(end_move(end, IBV_QPS_RTR, IBV_QP_MIN_RNR_TIMER), EINVAL);
     EXPLAINS("INIT to RTR: attr_mask lacks IBV_QP_MIN_RNR_TIMER");
 }
 
@@ -21,13 +21,13 @@ TEST(using_rcs_mask_on_ud)
     struct end *end = end_create((struct shape){.type = IBV_QPT_UD});
     end->attr.qp_state = IBV_QPS_INIT;
     int mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY | IBV_QP_ACCESS_FLAGS;
-    assert_int_equal(ibv_modify_qp(end->qp, &end->attr, mask), EINVAL);
+    CHECK_EQ(ibv_modify_qp(end->qp, &end->attr, mask), EINVAL);
     EXPLAINS("must not have IBV_QP_ACCESS_FLAGS");
 }
 
 TEST(skipping_a_state)
 {
-    assert_int_equal(end_move(end_create((struct shape){0}), IBV_QPS_RTS, 0), EINVAL);
+    CHECK_EQ(end_move(end_create((struct shape){0}), IBV_QPS_RTS, 0), EINVAL);
     EXPLAINS("cannot go from RESET to RTS");
 }
 
@@ -35,7 +35,7 @@ TEST(counting_ports_from_zero)
 {
     struct end *end = end_create((struct shape){0});
     end->attr.port_num = 0;
-    assert_int_equal(end_move(end, IBV_QPS_INIT, 0), EINVAL);
+    CHECK_EQ(end_move(end, IBV_QPS_INIT, 0), EINVAL);
     EXPLAINS("port_num is 0, outside 1 to 1");
 }
 
@@ -43,8 +43,8 @@ TEST(giving_the_mtu_in_bytes)
 {
     struct end *end = pair_create((struct shape){0}).a;
     end->attr.path_mtu = 1024;
-    assert_int_equal(end_move(end, IBV_QPS_INIT, 0), 0);
-    assert_int_equal(end_move(end, IBV_QPS_RTR, 0), EINVAL);
+    CHECK_EQ(end_move(end, IBV_QPS_INIT, 0), 0);
+    CHECK_EQ(end_move(end, IBV_QPS_RTR, 0), EINVAL);
     EXPLAINS("path_mtu (an enum ibv_mtu) is 1024");
 }
 
@@ -53,12 +53,11 @@ TEST(addressing_by_lid_alone)
     struct pair p = pair_create((struct shape){0});
     p.a->attr.ah_attr = (struct ibv_ah_attr){.dlid = 999, .port_num = 1};
     if (p.a->device->port.link_layer == IBV_LINK_LAYER_ETHERNET) {
-        assert_int_equal(end_move(p.a, IBV_QPS_INIT, 0), 0);
-        assert_int_equal(end_move(p.a, IBV_QPS_RTR, 0), EINVAL);
+        CHECK_EQ(end_move(p.a, IBV_QPS_INIT, 0), 0);
+        CHECK_EQ(end_move(p.a, IBV_QPS_RTR, 0), EINVAL);
         EXPLAINS("RoCE has no LIDs");
     } else {
-        assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)),
-                         IBV_WC_RETRY_EXC_ERR);
+        CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
         EXPLAINS("to LID 0x3e7");
     }
 }
@@ -66,9 +65,9 @@ TEST(addressing_by_lid_alone)
 TEST(posting_too_early)
 {
     struct end *end = end_create((struct shape){0});
-    assert_int_equal(try_receive(end, 0, 8), EINVAL);
+    CHECK_EQ(try_receive(end, 0, 8), EINVAL);
     EXPLAINS("is in RESET; move it to INIT first");
-    assert_int_equal(try_post(end, work_for(end, IBV_WR_SEND, 8)), EINVAL);
+    CHECK_EQ(try_post(end, work_for(end, IBV_WR_SEND, 8)), EINVAL);
     EXPLAINS("it can send once it is in RTS");
 }
 
@@ -76,7 +75,7 @@ TEST(sending_before_the_peer_is_ready)
 {
     struct pair p = pair_create((struct shape){0});
     end_start(p.a);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
     EXPLAINS("is in RESET, and receives only in RTR or RTS");
     EXPLAINS("completes with IBV_WC_RETRY_EXC_ERR");
 }
@@ -85,7 +84,7 @@ TEST(using_the_wrong_qp_number)
 {
     struct pair p = pair_create((struct shape){0});
     p.a->attr.dest_qp_num = 0xabcde;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
     EXPLAINS("there is no QP 0xabcde");
 }
 
@@ -93,7 +92,7 @@ TEST(mixing_up_the_psns)
 {
     struct pair p = pair_create((struct shape){0});
     p.a->attr.sq_psn = 5;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
     EXPLAINS("sq_psn must equal the peer's rq_psn");
 }
 
@@ -101,8 +100,8 @@ TEST(disagreeing_on_the_mtu)
 {
     struct pair p = pair_create((struct shape){0});
     p.b->attr.path_mtu = IBV_MTU_512;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_WRITE, 2000)),
-                     IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_WRITE, 2000)),
+             IBV_WC_REM_INV_REQ_ERR);
     EXPLAINS("the two MTUs differ: path_mtu is 1024 here, 512 at");
 }
 
@@ -110,8 +109,7 @@ TEST(posting_no_receive)
 {
     struct pair p = pair_create((struct shape){0});
     p.a->attr.rnr_retry = 0;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)),
-                     IBV_WC_RNR_RETRY_EXC_ERR);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RNR_RETRY_EXC_ERR);
     EXPLAINS("has no receive posted");
 }
 
@@ -119,7 +117,7 @@ TEST(posting_too_small_a_receive)
 {
     struct pair p = pair_connect((struct shape){0});
     receive(p.b, 0, 90);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 100)), IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 100)), IBV_WC_REM_INV_REQ_ERR);
     EXPLAINS("100 bytes overrun its buffer of 90 by 10");
 }
 
@@ -137,24 +135,24 @@ TEST(using_the_wrong_qkey)
     struct pair p = pair_create((struct shape){.type = IBV_QPT_UD});
     p.b->attr.qkey = 0x99;
     receive(pair_start(p).b, 0, 100);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
-    assert_true(is_empty(p.b->cq));
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK(is_empty(p.b->cq));
     EXPLAINS("is dropped: its Q_Key is 0x1234");
-    assert_int_equal(ibv_query_port(p.b->device->context, 1, &p.b->device->port), 0);
-    assert_int_equal(p.b->device->port.qkey_viol_cntr, 1);
+    CHECK_EQ(ibv_query_port(p.b->device->context, 1, &p.b->device->port), 0);
+    CHECK_EQ(p.b->device->port.qkey_viol_cntr, 1);
 }
 
 TEST(sending_a_datagram_larger_than_the_mtu)
 {
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 5000)), IBV_WC_LOC_LEN_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 5000)), IBV_WC_LOC_LEN_ERR);
     EXPLAINS("its 5000 bytes exceed the MTU");
 }
 
 TEST(asking_ud_for_rdma)
 {
     struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
-    assert_int_equal(try_post(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), EINVAL);
+    CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), EINVAL);
     EXPLAINS("is UD, which cannot do RDMA_WRITE");
 }
 
@@ -163,7 +161,7 @@ TEST(sending_unregistered_memory)
     struct pair p = pair_connect((struct shape){0});
     struct work work = work_for(p.a, IBV_WR_SEND, 0);
     work.sge = (struct ibv_sge){(uintptr_t) "hello", 6, 0};
-    assert_int_equal(outcome(p.a, work), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(outcome(p.a, work), IBV_WC_LOC_PROT_ERR);
     EXPLAINS("lkey 0 is no valid key");
 }
 
@@ -172,7 +170,7 @@ TEST(registering_in_another_protection_domain)
     struct pair p = pair_connect((struct shape){0});
     struct ibv_pd *other = rig_keep(THING_PD, ibv_alloc_pd(p.a->device->context));
     p.a->mr = rig_keep(THING_MR, ibv_reg_mr(other, p.a->buffer, 8, 0));
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_LOC_PROT_ERR);
     EXPLAINS("belongs to another protection domain");
 }
 
@@ -181,14 +179,14 @@ TEST(receiving_into_memory_without_local_write)
     struct pair p = pair_connect((struct shape){0});
     p.b->mr = rig_register(p.b->device, p.b->buffer, 8, 0);
     receive(p.b, 0, 8);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
     EXPLAINS("was registered without IBV_ACCESS_LOCAL_WRITE");
 }
 
 TEST(granting_remote_write_alone)
 {
     char bytes[8];
-    assert_null(ibv_reg_mr(rig_device(0)->pd, bytes, sizeof(bytes), IBV_ACCESS_REMOTE_WRITE));
+    CHECK(!ibv_reg_mr(rig_device(0)->pd, bytes, sizeof(bytes), IBV_ACCESS_REMOTE_WRITE));
     EXPLAINS("IBV_ACCESS_REMOTE_WRITE needs IBV_ACCESS_LOCAL_WRITE too");
 }
 
@@ -196,8 +194,7 @@ TEST(granting_access_on_the_region_but_not_the_qp)
 {
     struct pair p = pair_create((struct shape){0});
     p.b->attr.qp_access_flags = 0;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)),
-                     IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_REM_ACCESS_ERR);
     EXPLAINS("lack IBV_ACCESS_REMOTE_READ");
 }
 
@@ -205,7 +202,7 @@ TEST(writing_past_the_end)
 {
     struct pair p = pair_connect((struct shape){0});
     p.a->peer.buffer += BUFFER_BYTES - 5;
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
     EXPLAINS("overrun that region by 3 bytes");
 }
 
@@ -213,8 +210,7 @@ TEST(misaligning_an_atomic)
 {
     struct pair p = pair_connect((struct shape){0});
     p.a->peer.buffer++;
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_ATOMIC_CMP_AND_SWP, 8)),
-                     IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_ATOMIC_CMP_AND_SWP, 8)), IBV_WC_REM_INV_REQ_ERR);
     EXPLAINS("is not aligned to 8 bytes");
 }
 
@@ -222,8 +218,7 @@ TEST(reading_with_a_depth_of_zero)
 {
     struct pair p = pair_create((struct shape){0});
     p.a->attr.max_rd_atomic = 0;
-    assert_int_equal(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)),
-                     IBV_WC_LOC_QP_OP_ERR);
+    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_LOC_QP_OP_ERR);
     EXPLAINS("its max_rd_atomic");
 }
 
@@ -233,7 +228,7 @@ TEST(never_signalling)
     struct work work = work_for(p.a, IBV_WR_RDMA_WRITE, 8);
     work.wr.send_flags = 0;
     for (int i = 0; i <= DEPTH; i++)
-        assert_int_equal(try_post(p.a, work), i < DEPTH ? 0 : ENOMEM);
+        CHECK_EQ(try_post(p.a, work), i < DEPTH ? 0 : ENOMEM);
     EXPLAINS("some requests must be IBV_SEND_SIGNALED");
 }
 
@@ -242,7 +237,7 @@ TEST(sending_too_much_inline)
     struct pair p = pair_connect((struct shape){0});
     struct work work = work_for(p.a, IBV_WR_SEND, 129);
     work.wr.send_flags |= IBV_SEND_INLINE;
-    assert_int_equal(try_post(p.a, work), ENOMEM);
+    CHECK_EQ(try_post(p.a, work), ENOMEM);
     EXPLAINS("129 bytes are IBV_SEND_INLINE, but its max_inline_data is 128");
 }
 
@@ -257,7 +252,7 @@ TEST(making_the_cq_too_small)
 
 TEST(destroying_in_the_wrong_order)
 {
-    assert_int_equal(ibv_destroy_cq(end_create((struct shape){0})->cq), EBUSY);
+    CHECK_EQ(ibv_destroy_cq(end_create((struct shape){0})->cq), EBUSY);
     EXPLAINS("ibv_destroy_cq: it is still in use");
 }
 
@@ -272,15 +267,15 @@ TEST(not_acknowledging_an_event)
     struct pair p = pair_connect((struct shape){.with_channel = true});
     struct ibv_cq *cq;
     void *context;
-    assert_int_equal(ibv_req_notify_cq(p.a->cq, 0), 0);
+    CHECK_EQ(ibv_req_notify_cq(p.a->cq, 0), 0);
     post(p.a, IBV_WR_RDMA_WRITE, 8);
-    assert_int_equal(ibv_get_cq_event(p.a->channel, &cq, &context), 0);
+    CHECK_EQ(ibv_get_cq_event(p.a->channel, &cq, &context), 0);
     rig_destroy(p.a->qp);
 
     pthread_t thread;
-    REQUIRE(pthread_create(&thread, NULL, destroy_cq, cq) == 0);
+    CHECK(pthread_create(&thread, NULL, destroy_cq, cq) == 0);
     AWAIT(is_explained("ibv_destroy_cq: blocks until 1 more of its events are acknowledged"));
-    assert_int_equal(pthread_tryjoin_np(thread, NULL), EBUSY);
+    CHECK_EQ(pthread_tryjoin_np(thread, NULL), EBUSY);
     ibv_ack_cq_events(cq, 1);
     pthread_join(thread, NULL);
 }
@@ -293,53 +288,6 @@ TEST(exiting_without_cleaning_up)
         end_create((struct shape){0});
         exit(0);
     }
-    REQUIRE(waitpid(child, NULL, 0) == child);
+    CHECK(waitpid(child, NULL, 0) == child);
     EXPLAINS("exit: leaked 1 queue pair; see ibv_destroy_qp");
-}
-
-static int clear(void **state)
-{
-    explanations_skip();
-    return rig_clear(state);
-}
-
-#undef CASE
-#define CASE(name) cmocka_unit_test_teardown(name, clear)
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(leaving_a_bit_out_of_the_mask),
-        CASE(using_rcs_mask_on_ud),
-        CASE(skipping_a_state),
-        CASE(counting_ports_from_zero),
-        CASE(giving_the_mtu_in_bytes),
-        CASE(addressing_by_lid_alone),
-        CASE(posting_too_early),
-        CASE(sending_before_the_peer_is_ready),
-        CASE(using_the_wrong_qp_number),
-        CASE(mixing_up_the_psns),
-        CASE(disagreeing_on_the_mtu),
-        CASE(posting_no_receive),
-        CASE(posting_too_small_a_receive),
-        CASE(leaving_no_room_for_the_grh),
-        CASE(using_the_wrong_qkey),
-        CASE(sending_a_datagram_larger_than_the_mtu),
-        CASE(asking_ud_for_rdma),
-        CASE(sending_unregistered_memory),
-        CASE(registering_in_another_protection_domain),
-        CASE(receiving_into_memory_without_local_write),
-        CASE(granting_remote_write_alone),
-        CASE(granting_access_on_the_region_but_not_the_qp),
-        CASE(writing_past_the_end),
-        CASE(misaligning_an_atomic),
-        CASE(reading_with_a_depth_of_zero),
-        CASE(never_signalling),
-        CASE(sending_too_much_inline),
-        CASE(making_the_cq_too_small),
-        CASE(destroying_in_the_wrong_order),
-        CASE(not_acknowledging_an_event),
-        CASE(exiting_without_cleaning_up),
-    };
-    return explanations_open() ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
 }

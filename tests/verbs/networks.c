@@ -34,7 +34,7 @@ static union ibv_gid gid_of(const char *text)
     char mapped[64];
     union ibv_gid gid;
     snprintf(mapped, sizeof(mapped), "%s%s", strchr(text, ':') ? "" : "::ffff:", text);
-    REQUIRE(inet_pton(AF_INET6, mapped, gid.raw) == 1);
+    CHECK(inet_pton(AF_INET6, mapped, gid.raw) == 1);
     return gid;
 }
 
@@ -43,7 +43,7 @@ static uint8_t gid_index(struct device *device, const char *text, unsigned type)
     union ibv_gid gid = gid_of(text);
     struct ibv_gid_entry entry;
     for (int index = 0;; index++) {
-        REQUIRE(index < device->port.gid_tbl_len);
+        CHECK(index < device->port.gid_tbl_len);
         if (!ibv_query_gid_ex(device->context, 1, index, &entry, 0) && entry.gid_type == type &&
             !memcmp(&entry.gid, &gid, sizeof(gid)))
             return index;
@@ -88,8 +88,7 @@ static void delivers(struct way way)
 static void times_out(struct pair pair, const char *reason)
 {
     pair_start(pair);
-    assert_int_equal(outcome(pair.a, work_for(pair.a, IBV_WR_RDMA_WRITE, LENGTH)),
-                     IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(outcome(pair.a, work_for(pair.a, IBV_WR_RDMA_WRITE, LENGTH)), IBV_WC_RETRY_EXC_ERR);
     EXPLAINS(reason);
 }
 
@@ -101,11 +100,11 @@ static void drops(struct way way, const char *reason)
 static void refuses(struct way way, int error, const char *reason)
 {
     struct end *end = pair_along(way, IBV_QPT_RC).a;
-    assert_int_equal(end_move(end, IBV_QPS_INIT, 0), 0);
-    assert_int_equal(end_move(end, IBV_QPS_RTR, 0), error);
+    CHECK_EQ(end_move(end, IBV_QPS_INIT, 0), 0);
+    CHECK_EQ(end_move(end, IBV_QPS_RTR, 0), error);
     EXPLAINS(reason);
-    assert_null(ibv_create_ah(end->device->pd, &end->attr.ah_attr));
-    assert_int_equal(errno, error);
+    CHECK(!ibv_create_ah(end->device->pd, &end->attr.ah_attr));
+    CHECK_EQ(errno, error);
 }
 
 TEST(one_link_carries_every_kind_of_gid_with_any_hop_limit)
@@ -171,21 +170,20 @@ TEST(a_receiver_sees_the_hop_that_the_router_took)
 {
     const size_t ipv4_at = GRH - sizeof(struct iphdr),
                  ttl_at = ipv4_at + offsetof(struct iphdr, ttl);
-    assert_int_equal(header_after((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 9})[ttl_at],
-                     9);
+    CHECK_EQ(header_after((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 9})[ttl_at], 9);
     const uint8_t *header = header_after((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 9});
-    assert_int_equal(header[ttl_at], 8);
+    CHECK_EQ(header[ttl_at], 8);
     unsigned sum = 0;
     for (size_t at = ipv4_at; at < GRH; at += 2)
         sum += header[at] << 8 | header[at + 1];
-    assert_int_equal(sum % 0xffff, 0);
+    CHECK_EQ(sum % 0xffff, 0);
 
     header = header_after((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 9});
-    assert_int_equal(header[offsetof(struct ibv_grh, hop_limit)], 8);
+    CHECK_EQ(header[offsetof(struct ibv_grh, hop_limit)], 8);
 }
 
-/* @way's target is a group. With @fault, that strikes once the address handle exists. */
-static bool is_heard(struct way way, const char *fault)
+/* @way's target is a group. The fault in @spec, if any, starts once the address handle exists. */
+static bool is_heard(struct way way, const char *spec)
 {
     struct pair pair = pair_between(way.from, way.to, IBV_QPT_UD);
     const union ibv_gid group = gid_of(way.target);
@@ -193,46 +191,44 @@ static bool is_heard(struct way way, const char *fault)
     pair.a->peer.qpn = 0xffffff;
     pair.b->attr.ah_attr = pair.b->device->address;
     pair_start(pair);
-    assert_int_equal(ibv_attach_mcast(pair.b->qp, &group, 0), 0);
+    CHECK_EQ(ibv_attach_mcast(pair.b->qp, &group, 0), 0);
     receive(pair.b, 0, GRH + LENGTH);
-    if (fault)
-        inject(fault);
-    assert_int_equal(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    if (spec)
+        fault("%s", spec);
+    CHECK_EQ(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
     bool heard = !is_empty(pair.b->cq);
-    assert_int_equal(ibv_detach_mcast(pair.b->qp, &group, 0), 0);
+    CHECK_EQ(ibv_detach_mcast(pair.b->qp, &group, 0), 0);
     return heard;
 }
 
 TEST(multicast_meets_the_same_router)
 {
-    assert_true(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
-    assert_true(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "224.0.0.9", V2, 1}, NULL));
-    assert_true(is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 2}, NULL));
-    assert_true(is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V2, 2}, NULL));
-    assert_false(is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
-    assert_false(is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V1, 64}, NULL));
-    assert_false(is_heard((struct way){NEAR, FAR, "10.1.0.1", "224.0.0.9", V2, 64}, NULL));
-    assert_false(is_heard((struct way){NEAR, FAR, "fd01::1", "ff02::9", V2, 64}, NULL));
-    assert_false(is_heard((struct way){RACK3, NEAR, "10.3.0.1", "239.1.1.1", V2, 64}, NULL));
+    CHECK(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
+    CHECK(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "224.0.0.9", V2, 1}, NULL));
+    CHECK(is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 2}, NULL));
+    CHECK(is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V2, 2}, NULL));
+    CHECK(!is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
+    CHECK(!is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V1, 64}, NULL));
+    CHECK(!is_heard((struct way){NEAR, FAR, "10.1.0.1", "224.0.0.9", V2, 64}, NULL));
+    CHECK(!is_heard((struct way){NEAR, FAR, "fd01::1", "ff02::9", V2, 64}, NULL));
+    CHECK(!is_heard((struct way){RACK3, NEAR, "10.3.0.1", "239.1.1.1", V2, 64}, NULL));
 }
 
 TEST(multicast_from_a_gid_that_has_moved_is_dropped)
 {
     struct way way = {NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 64};
-    assert_false(is_heard(way, "gid-move near:1"));
+    CHECK(!is_heard(way, "gid-move near:1"));
     EXPLAINS("names a hole in the table");
-    assert_true(is_heard(way, NULL));
+    CHECK(is_heard(way, NULL));
 }
 
 TEST(a_derived_lid_is_aligned_and_avoids_those_given)
 {
-    assert_int_equal(rig_device(LMC2)->port.lid, 8);
-    assert_int_equal(rig_device(LMC2)->port.lmc, 2);
-    assert_int_equal(rig_device(LMC1)->port.lid, 12);
-    assert_int_equal(be64toh(rig_device(LMC1)->address.grh.dgid.global.subnet_prefix),
-                     0xfec0000000000007);
-    assert_int_equal(be64toh(rig_device(TWIN)->address.grh.dgid.global.subnet_prefix),
-                     0xfe80000000000000);
+    CHECK_EQ(rig_device(LMC2)->port.lid, 8);
+    CHECK_EQ(rig_device(LMC2)->port.lmc, 2);
+    CHECK_EQ(rig_device(LMC1)->port.lid, 12);
+    CHECK_EQ(be64toh(rig_device(LMC1)->address.grh.dgid.global.subnet_prefix), 0xfec0000000000007);
+    CHECK_EQ(be64toh(rig_device(TWIN)->address.grh.dgid.global.subnet_prefix), 0xfe80000000000000);
 }
 
 TEST(a_datagram_tells_which_lids_it_used)
@@ -242,17 +238,17 @@ TEST(a_datagram_tells_which_lids_it_used)
     pair.a->attr.ah_attr.src_path_bits = 3; /* its LMC leaves one bit of these */
     pair_start(pair);
     receive(pair.b, 0, GRH + LENGTH);
-    assert_int_equal(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
     struct ibv_wc wc = expect(pair.b, IBV_WC_SUCCESS);
-    assert_int_equal(wc.slid, 13);
-    assert_int_equal(wc.dlid_path_bits, 3);
+    CHECK_EQ(wc.slid, 13);
+    CHECK_EQ(wc.dlid_path_bits, 3);
 
     pair.b->ah = rig_keep(THING_AH, ibv_create_ah_from_wc(pair.b->device->pd, &wc, NULL, 1));
     receive(pair.a, 0, GRH + LENGTH);
-    assert_int_equal(outcome(pair.b, work_for(pair.b, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(pair.b, work_for(pair.b, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
     wc = expect(pair.a, IBV_WC_SUCCESS);
-    assert_int_equal(wc.slid, 11);
-    assert_int_equal(wc.dlid_path_bits, 1);
+    CHECK_EQ(wc.slid, 11);
+    CHECK_EQ(wc.dlid_path_bits, 1);
 }
 
 TEST(connected_ends_must_agree_on_their_lids)
@@ -283,33 +279,12 @@ TEST(a_path_record_has_the_first_lids_and_the_slower_rate)
     struct rdma_cm_id *id;
     inet_pton(AF_INET, "10.9.0.1", &from.sin_addr);
     inet_pton(AF_INET, "10.9.0.2", &to.sin_addr);
-    REQUIRE(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == 0);
-    REQUIRE(rdma_resolve_addr(id, (struct sockaddr *)&from, (struct sockaddr *)&to, 2000) == 0);
-    REQUIRE(rdma_resolve_route(id, 2000) == 0);
+    CHECK(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == 0);
+    CHECK(rdma_resolve_addr(id, (struct sockaddr *)&from, (struct sockaddr *)&to, 2000) == 0);
+    CHECK(rdma_resolve_route(id, 2000) == 0);
     struct ibv_sa_path_rec path = *id->route.path_rec;
     rdma_destroy_id(id);
-    assert_int_equal(be16toh(path.slid), 12);
-    assert_int_equal(be16toh(path.dlid), 8);
-    assert_int_equal(path.rate, IBV_RATE_56_GBPS);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(one_link_carries_every_kind_of_gid_with_any_hop_limit),
-        CASE(a_router_forwards_only_roce_v2_with_a_hop_to_spare),
-        CASE(acknowledgements_cross_the_router_too),
-        CASE(a_link_local_gid_stays_on_its_link),
-        CASE(the_source_gid_chooses_the_vlan),
-        CASE(the_subnets_of_an_unrouted_network_do_not_reach_each_other),
-        CASE(a_receiver_sees_the_hop_that_the_router_took),
-        CASE(multicast_meets_the_same_router),
-        CASE(multicast_from_a_gid_that_has_moved_is_dropped),
-        CASE(a_derived_lid_is_aligned_and_avoids_those_given),
-        CASE(a_datagram_tells_which_lids_it_used),
-        CASE(connected_ends_must_agree_on_their_lids),
-        CASE(a_lid_counts_on_its_own_network),
-        CASE(a_path_record_has_the_first_lids_and_the_slower_rate),
-    };
-    return explanations_open() ? cmocka_run_group_tests(tests, NULL, NULL) : 2;
+    CHECK_EQ(be16toh(path.slid), 12);
+    CHECK_EQ(be16toh(path.dlid), 8);
+    CHECK_EQ(path.rate, IBV_RATE_56_GBPS);
 }

@@ -34,10 +34,10 @@ static void be_a_target(int socket)
 {
     struct end *end = reachable_end();
     connect_over(socket, end);
-    for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+    for (size_t i = 0; i < 3 * COUNT(sizes); i++) {
         receive(end, 0, LARGE);
-        assert_int_equal(expect(end, IBV_WC_SUCCESS).byte_len, sizes[i / 3]);
-        assert_true(is_filled(end->buffer, sizes[i / 3], i));
+        CHECK_EQ(expect(end, IBV_WC_SUCCESS).byte_len, sizes[i / 3]);
+        CHECK(is_filled(end->buffer, sizes[i / 3], i));
         meet(socket);
     }
     meet(socket);
@@ -51,25 +51,30 @@ static void move_every_size(enum way chosen)
     connect_over(child.socket, end);
     struct iovec here = {end->buffer, 1}, there = {(void *)end->peer.buffer, 1};
     if (way == BY_THREAD)
-        assert_int_equal(process_vm_readv(child.pid, &here, 1, &there, 1, 0), -1);
+        CHECK_EQ(process_vm_readv(child.pid, &here, 1, &there, 1, 0), -1);
 
-    for (size_t i = 0; i < 3 * COUNT_OF(sizes); i++) {
+    for (size_t i = 0; i < 3 * COUNT(sizes); i++) {
         fill(end->buffer, sizes[i / 3], i);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, sizes[i / 3])), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, sizes[i / 3])), IBV_WC_SUCCESS);
         meet(child.socket);
     }
     if (way == BY_FILE)
         child_suspend(child); /* None of its code is needed. */
-    for (size_t i = 0; i < COUNT_OF(sizes); i++) {
+    for (size_t i = 0; i < COUNT(sizes); i++) {
         fill(end->buffer, sizes[i], i);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, sizes[i])), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, sizes[i])), IBV_WC_SUCCESS);
         memset(end->buffer, 0, sizes[i]);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_READ, sizes[i])), IBV_WC_SUCCESS);
-        assert_true(is_filled(end->buffer, sizes[i], i));
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_READ, sizes[i])), IBV_WC_SUCCESS);
+        CHECK(is_filled(end->buffer, sizes[i], i));
     }
     child_resume(child);
     meet(child.socket);
     child_join(child);
+}
+
+SETUP(drop_privileges)
+{
+    drop_capabilities();
 }
 
 TEST(every_size_reaches_a_shared_file)
@@ -93,25 +98,24 @@ static void add_to_the_word(int socket)
     connect_over(socket, end);
     hear(socket, &end->peer, sizeof(end->peer));
     for (int i = 0; i < ADDITIONS; i++)
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
-                         IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_SUCCESS);
 }
 
 static void hold_the_word(int socket)
 {
     (void)socket;
     struct child adders[3];
-    for (size_t i = 0; i < COUNT_OF(adders); i++)
+    for (size_t i = 0; i < COUNT(adders); i++)
         adders[i] = child_start(add_to_the_word);
     struct end *word = reachable_end();
     struct card card = end_card(word);
-    for (size_t i = 0; i < COUNT_OF(adders); i++)
+    for (size_t i = 0; i < COUNT(adders); i++)
         connect_over(adders[i].socket, end_create((struct shape){0}));
-    for (size_t i = 0; i < COUNT_OF(adders); i++)
+    for (size_t i = 0; i < COUNT(adders); i++)
         tell(adders[i].socket, &card, sizeof(card));
-    for (size_t i = 0; i < COUNT_OF(adders); i++)
+    for (size_t i = 0; i < COUNT(adders); i++)
         child_join(adders[i]);
-    assert_int_equal(*(uint64_t *)word->buffer, COUNT_OF(adders) * ADDITIONS);
+    CHECK_EQ(*(uint64_t *)word->buffer, COUNT(adders) * ADDITIONS);
 }
 
 TEST(no_addition_is_lost_by_any_way)
@@ -130,7 +134,7 @@ static void post_receives_and_wait(int socket)
     meet(socket);
     for (size_t i = 0; i < 3; i++) {
         expect(end, IBV_WC_SUCCESS);
-        assert_true(is_filled(end->buffer + 1000 + i * 100, 10 + i * 40, i));
+        CHECK(is_filled(end->buffer + 1000 + i * 100, 10 + i * 40, i));
     }
     expect(end, IBV_WC_LOC_LEN_ERR);
 }
@@ -144,11 +148,11 @@ TEST(a_suspended_peer_answers_as_its_card_would)
     child_suspend(child);
     for (size_t i = 0; i < 3; i++) {
         fill(end->buffer, 100, i);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 10 + i * 40)), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 10 + i * 40)), IBV_WC_SUCCESS);
     }
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_SUCCESS);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 101)), IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 101)), IBV_WC_REM_INV_REQ_ERR);
     child_resume(child);
     meet(child.socket);
     child_join(child);
@@ -163,15 +167,15 @@ static void find_sends_overwritten(int socket)
     connect_over(socket, end);
     receive(end, 0, LARGE);
     expect(end, IBV_WC_SUCCESS);
-    for (size_t i = 0; i < 20 * COUNT_OF(unpolled_sizes); i++) {
-        uint32_t size = unpolled_sizes[i % COUNT_OF(unpolled_sizes)];
+    for (size_t i = 0; i < 20 * COUNT(unpolled_sizes); i++) {
+        uint32_t size = unpolled_sizes[i % COUNT(unpolled_sizes)];
         receive(end, 0, LARGE);
         meet(socket);
         meet(socket);
-        assert_int_equal(expect(end, IBV_WC_SUCCESS).byte_len, size);
-        assert_int_equal(*(uint64_t *)end->buffer, i + 1);
+        CHECK_EQ(expect(end, IBV_WC_SUCCESS).byte_len, size);
+        CHECK_EQ(*(uint64_t *)end->buffer, i + 1);
         memcpy(end->buffer, end->buffer + size, 8);
-        assert_true(is_filled(end->buffer, size, i));
+        CHECK(is_filled(end->buffer, size, i));
     }
 }
 
@@ -181,24 +185,23 @@ TEST(one_sided_operations_see_a_send_that_a_suspended_peer_has_not_polled)
         struct child child = child_start(find_sends_overwritten);
         struct end *end = end_create((struct shape){0});
         connect_over(child.socket, end);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 1000)), IBV_WC_SUCCESS);
-        for (uint64_t i = 0; i < 20 * COUNT_OF(unpolled_sizes); i++) {
-            uint32_t size = unpolled_sizes[i % COUNT_OF(unpolled_sizes)];
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 1000)), IBV_WC_SUCCESS);
+        for (uint64_t i = 0; i < 20 * COUNT(unpolled_sizes); i++) {
+            uint32_t size = unpolled_sizes[i % COUNT(unpolled_sizes)];
             meet(child.socket);
             child_suspend(child);
             fill(end->buffer, size, i);
-            assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, size)), IBV_WC_SUCCESS);
+            CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, size)), IBV_WC_SUCCESS);
             memset(end->buffer, 0, size);
-            assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_READ, size)), IBV_WC_SUCCESS);
-            assert_true(is_filled(end->buffer, size, i));
+            CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_READ, size)), IBV_WC_SUCCESS);
+            CHECK(is_filled(end->buffer, size, i));
 
             struct work save_first_word = work_for(end, IBV_WR_RDMA_WRITE, 8);
             save_first_word.wr.wr.rdma.remote_addr += size;
-            assert_int_equal(outcome(end, save_first_word), IBV_WC_SUCCESS);
+            CHECK_EQ(outcome(end, save_first_word), IBV_WC_SUCCESS);
             memcpy(end->buffer, &i, sizeof(i));
-            assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
-            assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
-                             IBV_WC_SUCCESS);
+            CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+            CHECK_EQ(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_SUCCESS);
             child_resume(child);
             meet(child.socket);
         }
@@ -215,7 +218,7 @@ static void poll_while_overwritten(int socket)
         receive(end, 8, 8);
         expect(end, IBV_WC_SUCCESS);
         expect(end, IBV_WC_SUCCESS);
-        assert_int_equal(*(uint64_t *)end->buffer, i + 1);
+        CHECK_EQ(*(uint64_t *)end->buffer, i + 1);
     }
 }
 
@@ -227,11 +230,10 @@ TEST(an_atomic_follows_a_send_whichever_end_lands_it)
         connect_over(child.socket, end);
         for (uint64_t i = 0; i < RACES; i++) {
             memcpy(end->buffer, &i, sizeof(i));
-            assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
-            assert_int_equal(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
-                             IBV_WC_SUCCESS);
-            assert_int_equal(*(uint64_t *)end->buffer, i);
-            assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+            CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+            CHECK_EQ(outcome(end, work_for(end, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_SUCCESS);
+            CHECK_EQ(*(uint64_t *)end->buffer, i);
+            CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
         }
         child_join(child);
     }
@@ -243,7 +245,7 @@ static void send_and_exec(int socket)
     connect_over(socket, end);
     meet(socket);
     fill(end->buffer, 30, 1);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 30)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 30)), IBV_WC_SUCCESS);
     execlp("sleep", "sleep", "600", NULL);
 }
 
@@ -253,12 +255,12 @@ TEST(a_message_outlives_its_sender_and_exec_ends_a_qp)
     struct end *end = end_create((struct shape){0});
     connect_over(child.socket, end);
     receive(end, 100, 30);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
     meet(child.socket);
-    assert_int_equal(read(child.socket, &(char){0}, 1), 0);
+    CHECK_EQ(read(child.socket, &(char){0}, 1), 0);
     expect(end, IBV_WC_SUCCESS);
-    assert_true(is_filled(end->buffer + 100, 30, 1));
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK(is_filled(end->buffer + 100, 30, 1));
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
     child_kill(child);
 }
 
@@ -276,14 +278,14 @@ TEST(a_killed_peer_gives_an_error_and_its_room_is_used_again)
         struct end *end = end_create((struct shape){0});
         end->attr.timeout = 1;
         connect_over(child.socket, end);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
         child_kill(child);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
         if (highest_index < (end->peer.qpn & 0xffff))
             highest_index = end->peer.qpn & 0xffff;
         rig_destroy(end->qp);
     }
-    assert_in_range(highest_index, 2, 35);
+    CHECK_RANGE(highest_index, 2, 35);
 }
 
 static struct pair inherited;
@@ -292,12 +294,12 @@ static struct device inherited_device;
 static void use_the_parents_objects(int socket)
 {
     (void)socket;
-    assert_int_equal(try_post(inherited.a, work_for(inherited.a, IBV_WR_SEND, 8)), EPERM);
-    assert_int_equal(try_receive(inherited.b, 0, 8), EPERM);
-    assert_true(ibv_poll_cq(inherited.b->cq, 1, &(struct ibv_wc){0}) < 0);
-    assert_int_equal(end_move(inherited.a, IBV_QPS_RTS, 0), EPERM);
-    assert_int_equal(ibv_destroy_qp(inherited.a->qp), 0);
-    assert_int_equal(ibv_dereg_mr(inherited.a->mr), 0);
+    CHECK_EQ(try_post(inherited.a, work_for(inherited.a, IBV_WR_SEND, 8)), EPERM);
+    CHECK_EQ(try_receive(inherited.b, 0, 8), EPERM);
+    CHECK(ibv_poll_cq(inherited.b->cq, 1, &(struct ibv_wc){0}) < 0);
+    CHECK_EQ(end_move(inherited.a, IBV_QPS_RTS, 0), EPERM);
+    CHECK_EQ(ibv_destroy_qp(inherited.a->qp), 0);
+    CHECK_EQ(ibv_dereg_mr(inherited.a->mr), 0);
 
     struct pair own = pair_connect((struct shape){.device = &inherited_device});
     exchange(own.a, own.b, 100);
@@ -308,7 +310,7 @@ TEST(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents)
     inherited = pair_connect((struct shape){0});
     inherited_device = *rig_device(0);
     receive(inherited.b, 0, 8);
-    assert_int_equal(outcome(inherited.a, work_for(inherited.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(inherited.a, work_for(inherited.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     child_join(child_start(use_the_parents_objects));
     expect(inherited.b, IBV_WC_SUCCESS);
     exchange(inherited.a, inherited.b, 100);
@@ -319,21 +321,21 @@ static void send_with_no_descriptor_to_spare(int socket)
     struct end *end = end_create((struct shape){0});
     struct rlimit limit;
     connect_over(socket, end);
-    REQUIRE(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    REQUIRE(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
-    REQUIRE(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}) == 0);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
 }
 
 TEST(a_sender_that_cannot_open_the_channel_still_wakes_the_receiver)
 {
     struct child child = child_start(send_with_no_descriptor_to_spare);
     struct end *end = end_create((struct shape){.with_channel = true});
-    REQUIRE(ibv_req_notify_cq(end->cq, 0) == 0);
+    CHECK(ibv_req_notify_cq(end->cq, 0) == 0);
     connect_over(child.socket, end);
     receive(end, 0, 8);
     child_join(child);
-    assert_true(is_readable(end->channel->fd, 60000));
+    CHECK(is_readable(end->channel->fd, 60000));
     expect(end, IBV_WC_SUCCESS);
 }
 
@@ -342,7 +344,7 @@ static void unmap_a_region(int socket)
     struct end *end = end_create((struct shape){0});
     end->buffer = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     end->mr = rig_register(end->device, end->buffer, 4096, ALL_ACCESS);
-    REQUIRE(mprotect(end->buffer, 4096, PROT_NONE) == 0);
+    CHECK(mprotect(end->buffer, 4096, PROT_NONE) == 0);
     connect_over(socket, end);
     meet(socket);
 }
@@ -352,29 +354,7 @@ TEST(memory_taken_from_under_a_region_is_an_error_and_no_crash)
     struct child child = child_start(unmap_a_region);
     struct end *end = end_create((struct shape){0});
     connect_over(child.socket, end);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
     meet(child.socket);
     child_join(child);
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(every_size_reaches_a_shared_file),
-        CASE(every_size_reaches_ordinary_memory),
-        CASE(every_size_reaches_a_process_that_the_kernel_shields),
-        CASE(no_addition_is_lost_by_any_way),
-        CASE(a_suspended_peer_answers_as_its_card_would),
-        CASE(one_sided_operations_see_a_send_that_a_suspended_peer_has_not_polled),
-        CASE(an_atomic_follows_a_send_whichever_end_lands_it),
-        CASE(a_message_outlives_its_sender_and_exec_ends_a_qp),
-        CASE(a_killed_peer_gives_an_error_and_its_room_is_used_again),
-        CASE(a_forked_child_makes_its_own_objects_and_cannot_harm_its_parents),
-        CASE(memory_taken_from_under_a_region_is_an_error_and_no_crash),
-        CASE(a_sender_that_cannot_open_the_channel_still_wakes_the_receiver),
-    };
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    drop_capabilities();
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

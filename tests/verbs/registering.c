@@ -26,14 +26,14 @@ static size_t page;
 static uint8_t *map(size_t bytes, int protection, int flags, int fd, off_t offset)
 {
     void *memory = mmap(NULL, bytes, protection, flags, fd, offset);
-    REQUIRE(memory != MAP_FAILED);
+    CHECK(memory != MAP_FAILED);
     return memory;
 }
 
 static unsigned count_descriptors(void)
 {
     DIR *directory = opendir("/proc/self/fd");
-    REQUIRE(directory);
+    CHECK(directory);
     unsigned count = 0;
     while (readdir(directory))
         count++;
@@ -46,7 +46,7 @@ static uint64_t count_bytes_read(void)
 {
     char line[64];
     FILE *io = fopen("/proc/thread-self/io", "re");
-    REQUIRE(io && fgets(line, sizeof(line), io) && !strncmp(line, "rchar: ", 7));
+    CHECK(io && fgets(line, sizeof(line), io) && !strncmp(line, "rchar: ", 7));
     fclose(io);
     return strtoull(line + 7, NULL, 10);
 }
@@ -59,9 +59,9 @@ static void act_as_an_old_kernel(void)
         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOTTY),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-    REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
-                  &(struct sock_fprog){COUNT_OF(steps), steps}) == 0);
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT(steps), steps}) ==
+          0);
 }
 
 static void (*child_body)(int socket);
@@ -85,10 +85,15 @@ static void register_above_many_mappings(int socket)
     struct device *device = rig_device(0);
     uint8_t *memory = map((MAPPINGS + 1) * page, READ_WRITE, ANONYMOUS, -1, 0);
     for (size_t i = 1; i < MAPPINGS; i += 2)
-        REQUIRE(mprotect(memory + i * page, page, PROT_NONE) == 0);
+        CHECK(mprotect(memory + i * page, page, PROT_NONE) == 0);
     uint64_t before = count_bytes_read();
     rig_register(device, memory + MAPPINGS * page, page, ALL_ACCESS);
-    assert_in_range(count_bytes_read() - before, 0, 1024);
+    CHECK_RANGE(count_bytes_read() - before, 0, 1024);
+}
+
+SETUP(find_page_size)
+{
+    page = getpagesize();
 }
 
 TEST(registering_does_not_read_about_other_mappings)
@@ -101,13 +106,13 @@ static void register_bad_memory(int socket)
     (void)socket;
     struct device *device = rig_device(0);
     uint8_t *memory = map(3 * page, READ_WRITE, ANONYMOUS, -1, 0);
-    REQUIRE(mprotect(memory + page, page, PROT_READ) == 0);
+    CHECK(mprotect(memory + page, page, PROT_READ) == 0);
     rig_register(device, memory + 1, 3 * page - 1, IBV_ACCESS_REMOTE_READ);
-    assert_true(!ibv_reg_mr(device->pd, memory, 3 * page, ALL_ACCESS) && errno == EFAULT);
-    REQUIRE(mprotect(memory + page, page, PROT_NONE) == 0);
-    assert_true(!ibv_reg_mr(device->pd, memory, 3 * page, 0) && errno == EFAULT);
-    REQUIRE(munmap(memory + page, page) == 0);
-    assert_true(!ibv_reg_mr(device->pd, memory + 1, page, 0) && errno == EFAULT);
+    CHECK(!ibv_reg_mr(device->pd, memory, 3 * page, ALL_ACCESS) && errno == EFAULT);
+    CHECK(mprotect(memory + page, page, PROT_NONE) == 0);
+    CHECK(!ibv_reg_mr(device->pd, memory, 3 * page, 0) && errno == EFAULT);
+    CHECK(munmap(memory + page, page) == 0);
+    CHECK(!ibv_reg_mr(device->pd, memory + 1, page, 0) && errno == EFAULT);
     rig_register(device, memory, page, ALL_ACCESS);
 }
 
@@ -125,7 +130,7 @@ static void write_to_each_region(int socket)
     fill(end->buffer, 100, 1);
     for (hear(socket, &end->peer, sizeof(end->peer)); end->peer.rkey;
          hear(socket, &end->peer, sizeof(end->peer))) {
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
         meet(socket);
     }
 }
@@ -136,7 +141,7 @@ static void expect_write(int socket, struct ibv_mr *mr)
     struct card card = {.rkey = mr->rkey, .buffer = (uintptr_t)mr->addr};
     tell(socket, &card, sizeof(card));
     meet(socket);
-    assert_true(is_filled(mr->addr, 100, 1));
+    CHECK(is_filled(mr->addr, 100, 1));
 }
 
 static void register_in_files(int unused)
@@ -154,19 +159,19 @@ static void register_in_files(int unused)
             close(fd);
             fd = memfd_create("regions", MFD_CLOEXEC);
         }
-        REQUIRE(ftruncate(fd, offset + page) == 0);
+        CHECK(ftruncate(fd, offset + page) == 0);
         regions[i] = ibv_reg_mr(end->device->pd, map(page, READ_WRITE, MAP_SHARED, fd, offset),
                                 page, ALL_ACCESS);
-        REQUIRE(regions[i]);
+        CHECK(regions[i]);
         expect_write(writer.socket, regions[i]);
     }
     close(fd);
-    assert_int_equal(count_descriptors() - before, grows_one_file ? 1 : MAX_HELD_FILES);
+    CHECK_EQ(count_descriptors() - before, grows_one_file ? 1 : MAX_HELD_FILES);
     for (unsigned i = 0; i < count; i++) {
         expect_write(writer.socket, regions[i]);
-        assert_int_equal(ibv_dereg_mr(regions[i]), 0);
+        CHECK_EQ(ibv_dereg_mr(regions[i]), 0);
     }
-    assert_int_equal(count_descriptors(), before);
+    CHECK_EQ(count_descriptors(), before);
     tell(writer.socket, &(struct card){0}, sizeof(struct card));
     child_join(writer);
 }
@@ -188,28 +193,15 @@ TEST(a_region_is_busy_only_while_a_window_is_bound_to_it)
     struct end *end = pair_connect((struct shape){0}).a;
     struct ibv_mw *window = ibv_alloc_mw(end->device->pd, IBV_MW_TYPE_1);
     struct ibv_mr *regions[2];
-    for (size_t i = 0; i < COUNT_OF(regions); i++) {
+    for (size_t i = 0; i < COUNT(regions); i++) {
         regions[i] = ibv_reg_mr(end->device->pd, end->buffer, 8, IBV_ACCESS_MW_BIND);
         struct ibv_mw_bind bind = {
             0, IBV_SEND_SIGNALED, {regions[i], (uintptr_t)end->buffer, 8, IBV_ACCESS_REMOTE_READ}};
-        assert_int_equal(ibv_bind_mw(end->qp, window, &bind), 0);
+        CHECK_EQ(ibv_bind_mw(end->qp, window, &bind), 0);
         expect(end, IBV_WC_SUCCESS);
-        assert_int_equal(ibv_dereg_mr(regions[i]), EBUSY);
+        CHECK_EQ(ibv_dereg_mr(regions[i]), EBUSY);
     }
-    assert_int_equal(ibv_dereg_mr(regions[0]), 0);
-    assert_int_equal(ibv_dealloc_mw(window), 0);
-    assert_int_equal(ibv_dereg_mr(regions[1]), 0);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(registering_does_not_read_about_other_mappings),
-        CASE(every_page_must_be_mapped_with_the_regions_rights),
-        CASE(regions_in_a_growing_file_share_one_descriptor),
-        CASE(only_so_many_files_are_held_open_and_the_rest_still_work),
-        CASE(a_region_is_busy_only_while_a_window_is_bound_to_it),
-    };
-    page = getpagesize();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK_EQ(ibv_dereg_mr(regions[0]), 0);
+    CHECK_EQ(ibv_dealloc_mw(window), 0);
+    CHECK_EQ(ibv_dereg_mr(regions[1]), 0);
 }

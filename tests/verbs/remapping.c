@@ -34,7 +34,7 @@ static uint8_t *block;
 static uint8_t *map_at(void *address, size_t bytes, int flags, int fd, off_t offset)
 {
     void *memory = mmap(address, bytes, READ_WRITE, flags, fd, offset);
-    REQUIRE(memory != MAP_FAILED);
+    CHECK(memory != MAP_FAILED);
     return memory;
 }
 
@@ -46,7 +46,7 @@ static uint8_t *get_anonymous(void)
 static uint8_t *get_file(void)
 {
     file = memfd_create("region", MFD_CLOEXEC);
-    REQUIRE(file >= 0 && ftruncate(file, BYTES) == 0);
+    CHECK(file >= 0 && ftruncate(file, BYTES) == 0);
     return map_at(NULL, BYTES, MAP_SHARED, file, 0);
 }
 
@@ -54,7 +54,7 @@ static uint8_t *get_segment(void)
 {
     int id = shmget(IPC_PRIVATE, BYTES, 0600);
     uint8_t *memory = shmat(id, NULL, 0);
-    REQUIRE(memory != MAP_FAILED && shmctl(id, IPC_RMID, NULL) == 0);
+    CHECK(memory != MAP_FAILED && shmctl(id, IPC_RMID, NULL) == 0);
     return memory;
 }
 
@@ -86,7 +86,7 @@ static uint8_t *get_top_of_thread_heap(void)
     mallopt(M_MMAP_THRESHOLD, 16 * BYTES);
     mallopt(M_TRIM_THRESHOLD, HALF);
     pthread_t thread;
-    REQUIRE(!pthread_create(&thread, NULL, get_in_thread, NULL) && !pthread_join(thread, NULL));
+    CHECK(!pthread_create(&thread, NULL, get_in_thread, NULL) && !pthread_join(thread, NULL));
     return block + 6 * BYTES;
 }
 
@@ -94,7 +94,7 @@ static uint8_t *get_top_of_thread_heap(void)
 
 static bool unmap(uint8_t *half)
 {
-    REQUIRE(munmap(half, HALF) == 0);
+    CHECK(munmap(half, HALF) == 0);
     return false;
 }
 
@@ -116,25 +116,25 @@ static bool map_other_offset(uint8_t *half)
 
 static bool move_away(uint8_t *half)
 {
-    REQUIRE(mremap(half, HALF, HALF, MREMAP_MAYMOVE | MREMAP_FIXED, get_anonymous()) != MAP_FAILED);
+    CHECK(mremap(half, HALF, HALF, MREMAP_MAYMOVE | MREMAP_FIXED, get_anonymous()) != MAP_FAILED);
     return false;
 }
 
 static bool move_over(uint8_t *half)
 {
-    REQUIRE(mremap(get_anonymous(), HALF, HALF, MREMAP_MAYMOVE | MREMAP_FIXED, half) == half);
+    CHECK(mremap(get_anonymous(), HALF, HALF, MREMAP_MAYMOVE | MREMAP_FIXED, half) == half);
     return true;
 }
 
 static bool shrink(uint8_t *half)
 {
-    REQUIRE(mremap(half - HALF, BYTES, HALF, 0) != MAP_FAILED);
+    CHECK(mremap(half - HALF, BYTES, HALF, 0) != MAP_FAILED);
     return false;
 }
 
 static bool discard(uint8_t *half)
 {
-    REQUIRE(madvise(half, HALF, MADV_DONTNEED) == 0);
+    CHECK(madvise(half, HALF, MADV_DONTNEED) == 0);
     return true;
 }
 
@@ -142,39 +142,39 @@ static bool discard(uint8_t *half)
 
 static bool discard_up_to_a_gap(uint8_t *half)
 {
-    REQUIRE(munmap(half + HALF - getpagesize(), getpagesize()) == 0);
-    REQUIRE(madvise(half, HALF, MADV_DONTNEED) != 0 && errno == ENOMEM);
+    CHECK(munmap(half + HALF - getpagesize(), getpagesize()) == 0);
+    CHECK(madvise(half, HALF, MADV_DONTNEED) != 0 && errno == ENOMEM);
     return false;
 }
 
 static bool forbid_up_to_a_gap(uint8_t *half)
 {
-    REQUIRE(munmap(half + HALF - getpagesize(), getpagesize()) == 0);
-    REQUIRE(mprotect(half, HALF, PROT_NONE) != 0 && errno == ENOMEM);
+    CHECK(munmap(half + HALF - getpagesize(), getpagesize()) == 0);
+    CHECK(mprotect(half, HALF, PROT_NONE) != 0 && errno == ENOMEM);
     return false;
 }
 
 static bool punch(uint8_t *half)
 {
-    REQUIRE(madvise(half, HALF, MADV_REMOVE) == 0);
+    CHECK(madvise(half, HALF, MADV_REMOVE) == 0);
     return true;
 }
 
 static bool detach(uint8_t *half)
 {
-    REQUIRE(shmdt(half - HALF) == 0);
+    CHECK(shmdt(half - HALF) == 0);
     return false;
 }
 
 static bool cut_file(uint8_t *half)
 {
-    REQUIRE(half && ftruncate(file, HALF) == 0);
+    CHECK(half && ftruncate(file, HALF) == 0);
     return false;
 }
 
 static bool forbid(uint8_t *half)
 {
-    REQUIRE(mprotect(half, HALF, PROT_NONE) == 0);
+    CHECK(mprotect(half, HALF, PROT_NONE) == 0);
     return false;
 }
 
@@ -188,7 +188,7 @@ static bool free_and_allocate(uint8_t *half)
 
 static bool reallocate(uint8_t *half)
 {
-    REQUIRE(half && (block = realloc(block, 16)));
+    CHECK(half && (block = realloc(block, 16)));
     return false;
 }
 
@@ -269,14 +269,14 @@ static enum ibv_wc_status try_use(struct pair p)
 static void warm_up(struct pair p)
 {
     for (int i = 0; i < 3; i++)
-        assert_int_equal(try_use(p), IBV_WC_SUCCESS);
+        CHECK_EQ(try_use(p), IBV_WC_SUCCESS);
 }
 
 static const char *written_errors(void)
 {
     static char text[4096];
     ssize_t length = pread(errors, text, sizeof(text) - 1, 0);
-    REQUIRE(length >= 0);
+    CHECK(length >= 0);
     text[length] = '\0';
     return text;
 }
@@ -284,8 +284,8 @@ static const char *written_errors(void)
 static void expect_named(const char *text)
 {
     bool is_mistake = !strstr(written_errors(), "by mprotect");
-    REQUIRE(is_mistake == !!strstr(written_errors(), "mistake (memory-remapped)"));
-    REQUIRE(strstr(written_errors(), text));
+    CHECK(is_mistake == !!strstr(written_errors(), "mistake (memory-remapped)"));
+    CHECK(strstr(written_errors(), text));
 }
 
 static void expect_key_named(const char *kind, uint32_t key)
@@ -300,7 +300,7 @@ static void (*child_body)(void);
 static void run_child_body(int socket)
 {
     (void)socket;
-    REQUIRE(dup2(errors, STDERR_FILENO) == STDERR_FILENO);
+    CHECK(dup2(errors, STDERR_FILENO) == STDERR_FILENO);
     child_body();
 }
 
@@ -311,24 +311,24 @@ static const char *in_child(void (*body)(void))
     child_body = body;
     struct child child = child_start(run_child_body);
     siginfo_t end;
-    REQUIRE(waitid(P_PID, child.pid, &end, WEXITED | WNOWAIT) == 0);
+    CHECK(waitid(P_PID, child.pid, &end, WEXITED | WNOWAIT) == 0);
     const char *text = written_errors();
     close(errors);
     if (end.si_status)
-        print_error("%s\n", text);
+        fprintf(stderr, "%s\n", text);
     child_join(child);
     return text;
 }
 
 static void for_each_loss_and_use(void (*body)(void), bool is_right)
 {
-    for (loss = losses; loss < losses + COUNT_OF(losses); loss++) {
-        for (use = uses; use < uses + COUNT_OF(uses); use++) {
+    for (loss = losses; loss < losses + COUNT(losses); loss++) {
+        for (use = uses; use < uses + COUNT(uses); use++) {
             if (loss->needs_glibc && !has_glibc_allocator())
                 continue;
             const char *text = in_child(body);
             if (is_right)
-                assert_string_equal(text, "");
+                CHECK_STR(text, "");
         }
     }
 }
@@ -341,12 +341,17 @@ static void use_what_is_lost(void)
     bool is_mapped = loss->lose(loser->buffer);
     if (is_mapped)
         fill(loser->buffer, use->length, NEW_SEED);
-    assert_int_equal(try_use(p), use->is_remote ? IBV_WC_REM_OP_ERR : IBV_WC_LOC_PROT_ERR);
-    assert_true(!is_mapped || is_filled(loser->buffer, use->length, NEW_SEED));
+    CHECK_EQ(try_use(p), use->is_remote ? IBV_WC_REM_OP_ERR : IBV_WC_LOC_PROT_ERR);
+    CHECK(!is_mapped || is_filled(loser->buffer, use->length, NEW_SEED));
     expect_named(loss->named);
     expect_named("(wr_id 0x77)");
     expect_key_named(use->is_remote && use->opcode != IBV_WR_SEND ? "rkey" : "lkey",
                      loser->mr->lkey);
+}
+
+SETUP(drop_privileges)
+{
+    drop_capabilities();
 }
 
 TEST(each_use_of_lost_pages_is_named_and_fails_and_spares_the_new_ones)
@@ -389,23 +394,23 @@ static void keep_the_pages(void)
     unmap(half);
     map_at(half, HALF, MAP_SHARED | MAP_FIXED, file, HALF);
     warm_up(p);
-    REQUIRE(ftruncate(file, 2 * BYTES) == 0 && ftruncate(file, BYTES) == 0);
+    CHECK(ftruncate(file, 2 * BYTES) == 0 && ftruncate(file, BYTES) == 0);
     forbid(half);
-    REQUIRE(mprotect(half, HALF / 2, READ_WRITE) == 0);
+    CHECK(mprotect(half, HALF / 2, READ_WRITE) == 0);
     warm_up(p);
-    REQUIRE(munmap(half + 1, HALF) != 0);
-    REQUIRE(mmap(half, HALF, READ_WRITE, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
+    CHECK(munmap(half + 1, HALF) != 0);
+    CHECK(mmap(half, HALF, READ_WRITE, MAP_SHARED | MAP_FIXED, -1, 0) == MAP_FAILED);
     pid_t pid = fork();
     if (!pid)
         _exit(unmap(half));
-    REQUIRE(waitpid(pid, NULL, 0) == pid);
+    CHECK(waitpid(pid, NULL, 0) == pid);
     warm_up(p);
 }
 
 TEST(changes_that_keep_the_pages_are_right)
 {
-    for (use = uses; use < uses + COUNT_OF(uses); use++)
-        assert_string_equal(in_child(keep_the_pages), "");
+    for (use = uses; use < uses + COUNT(uses); use++)
+        CHECK_STR(in_child(keep_the_pages), "");
 }
 
 static void destroy_after_a_raw_call(void)
@@ -413,24 +418,24 @@ static void destroy_after_a_raw_call(void)
     for (uint32_t length = 8; length <= 800; length *= 10) {
         struct pair p = pair_with(get_anonymous, true);
         receive(p.b, 0, length);
-        assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, length)), IBV_WC_SUCCESS);
-        REQUIRE(syscall(SYS_mprotect, p.b->buffer, HALF, PROT_NONE) == 0);
+        CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, length)), IBV_WC_SUCCESS);
+        CHECK(syscall(SYS_mprotect, p.b->buffer, HALF, PROT_NONE) == 0);
         rig_destroy(p.b->qp);
     }
 }
 
 TEST(a_qp_can_be_destroyed_with_unpolled_messages_whose_buffers_have_gone_unseen)
 {
-    assert_string_equal(in_child(destroy_after_a_raw_call), "");
+    CHECK_STR(in_child(destroy_after_a_raw_call), "");
 }
 
 static void write_to_read_only_memory(void)
 {
     struct pair p = pair_with(get_anonymous, true);
-    REQUIRE(mprotect(p.b->buffer, HALF, PROT_READ) == 0);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 100)), IBV_WC_SUCCESS);
-    assert_string_equal(written_errors(), "");
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    CHECK(mprotect(p.b->buffer, HALF, PROT_READ) == 0);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 100)), IBV_WC_SUCCESS);
+    CHECK_STR(written_errors(), "");
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
     expect_named("made read-only");
 }
 
@@ -443,23 +448,21 @@ static void register_anew(void)
 {
     struct pair p = pair_with(get_anonymous, false);
     unmap_and_map(p.a->buffer);
-    assert_int_equal(
-        ibv_rereg_mr(p.a->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, p.a->buffer, HALF, 0), 0);
+    CHECK_EQ(ibv_rereg_mr(p.a->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, p.a->buffer, HALF, 0), 0);
     exchange(p.a, p.b, 100);
 }
 
 TEST(reregistering_takes_the_new_pages)
 {
-    assert_string_equal(in_child(register_anew), "");
+    CHECK_STR(in_child(register_anew), "");
 }
 
 static void change_only_the_access(void)
 {
     struct pair p = pair_with(get_anonymous, false);
     unmap_and_map(p.a->buffer);
-    assert_int_equal(ibv_rereg_mr(p.a->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ALL_ACCESS),
-                     0);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(ibv_rereg_mr(p.a->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ALL_ACCESS), 0);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
     expect_named("unmapped by munmap");
 }
 
@@ -474,8 +477,8 @@ static void unmap_page_by_page(void)
     size_t page = getpagesize();
     for (size_t first = 0; first < 2 * page; first += page)
         for (size_t at = first; at < HALF; at += 2 * page)
-            REQUIRE(munmap(p.a->buffer + at, page) == 0);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
+            CHECK(munmap(p.a->buffer + at, page) == 0);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
     char text[64];
     snprintf(text, sizeof(text), "the %d bytes at %p were unmapped", HALF, (void *)p.a->buffer);
     expect_named(text);
@@ -496,15 +499,15 @@ static void write_through_a_window(void)
         0, IBV_SEND_SIGNALED, {p.b->mr, (uintptr_t)p.b->mr->addr, BYTES, IBV_ACCESS_REMOTE_WRITE}};
     if (!binds_first)
         unmap(p.b->buffer);
-    assert_int_equal(ibv_bind_mw(p.b->qp, window, &bind), 0);
+    CHECK_EQ(ibv_bind_mw(p.b->qp, window, &bind), 0);
     expect(p.b, IBV_WC_SUCCESS);
     p.a->peer.rkey = window->rkey;
     p.a->peer.buffer -= 8;
     for (int i = 0; i < 3; i++)
-        assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
     if (binds_first)
         unmap(p.b->buffer);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 9)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 9)), IBV_WC_REM_OP_ERR);
     expect_key_named("rkey", window->rkey);
 }
 
@@ -521,7 +524,7 @@ static struct pair remap_under_a_message(void)
     struct pair p = pair_with(get_anonymous, true);
     fill(p.a->buffer, 8, NEW_SEED);
     receive(p.b, 0, 8);
-    assert_int_equal(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     unmap_and_map(p.b->buffer);
     return p;
 }
@@ -529,8 +532,8 @@ static struct pair remap_under_a_message(void)
 static void poll_the_message(void)
 {
     struct pair p = remap_under_a_message();
-    assert_int_equal(expect(p.b, IBV_WC_SUCCESS).vendor_err, 0);
-    assert_int_equal(*(uint64_t *)p.b->buffer, 0);
+    CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).vendor_err, 0);
+    CHECK_EQ(*(uint64_t *)p.b->buffer, 0);
     expect_named("ibv_poll_cq");
 }
 
@@ -539,13 +542,13 @@ static void abandon_the_message(void)
     struct pair p = remap_under_a_message();
     rig_destroy(p.b->qp);
     rig_destroy(p.b->mr);
-    assert_int_equal(*(uint64_t *)p.b->buffer, 0);
+    CHECK_EQ(*(uint64_t *)p.b->buffer, 0);
 }
 
 TEST(a_message_that_came_before_the_change_is_named_only_if_it_is_polled)
 {
     in_child(poll_the_message);
-    assert_string_equal(in_child(abandon_the_message), "");
+    CHECK_STR(in_child(abandon_the_message), "");
 }
 
 static const struct target {
@@ -567,7 +570,7 @@ static void be_target(int socket)
         fill(end->buffer, 100, NEW_SEED);
     meet(socket);
     meet(socket);
-    assert_true(!is_mapped || is_filled(end->buffer, 100, NEW_SEED));
+    CHECK(!is_mapped || is_filled(end->buffer, 100, NEW_SEED));
 }
 
 static void write_to_another_process(void)
@@ -576,10 +579,10 @@ static void write_to_another_process(void)
     struct end *end = end_create((struct shape){0});
     connect_over(child.socket, end);
     for (int i = 0; i < 3; i++)
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
     meet(child.socket);
     meet(child.socket);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
     meet(child.socket);
     child_join(child);
     expect_named("RDMA_WRITE");
@@ -587,7 +590,7 @@ static void write_to_another_process(void)
 
 static bool unmap_unseen(uint8_t *half)
 {
-    REQUIRE(syscall(SYS_munmap, half, HALF) == 0);
+    CHECK(syscall(SYS_munmap, half, HALF) == 0);
     return false;
 }
 
@@ -598,7 +601,7 @@ TEST(a_peer_names_it_by_whichever_way_it_reaches_the_memory)
         {get_file, cut_file, false},           {get_anonymous, unmap, true},
         {get_anonymous, unmap_unseen, false},
     };
-    for (target = targets; target < targets + COUNT_OF(targets); target++)
+    for (target = targets; target < targets + COUNT(targets); target++)
         in_child(write_to_another_process);
 }
 
@@ -610,12 +613,12 @@ static void *map_use_and_unmap(void *argument)
         uint8_t *memory = i % 2 ? get_anonymous() : malloc(BYTES);
         end->buffer = memory;
         end->mr = ibv_reg_mr(end->device->pd, memory, BYTES, 0);
-        REQUIRE(end->mr && outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)) == IBV_WC_SUCCESS);
+        CHECK(end->mr && outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)) == IBV_WC_SUCCESS);
         if (i % 2)
-            REQUIRE(munmap(mremap(memory, BYTES, 2 * BYTES, MREMAP_MAYMOVE), 2 * BYTES) == 0);
+            CHECK(munmap(mremap(memory, BYTES, 2 * BYTES, MREMAP_MAYMOVE), 2 * BYTES) == 0);
         else
             free(realloc(memory, 2 * BYTES));
-        REQUIRE(ibv_dereg_mr(end->mr) == 0);
+        CHECK(ibv_dereg_mr(end->mr) == 0);
     }
     return NULL;
 }
@@ -623,18 +626,18 @@ static void *map_use_and_unmap(void *argument)
 static void churn_in_threads(void)
 {
     pthread_t threads[3];
-    struct end *ends[COUNT_OF(threads)];
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
+    struct end *ends[COUNT(threads)];
+    for (size_t i = 0; i < COUNT(threads); i++)
         ends[i] = pair_connect((struct shape){0}).a;
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        REQUIRE(pthread_create(&threads[i], NULL, map_use_and_unmap, ends[i]) == 0);
-    for (size_t i = 0; i < COUNT_OF(threads); i++)
-        REQUIRE(pthread_join(threads[i], NULL) == 0);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        CHECK(pthread_create(&threads[i], NULL, map_use_and_unmap, ends[i]) == 0);
+    for (size_t i = 0; i < COUNT(threads); i++)
+        CHECK(pthread_join(threads[i], NULL) == 0);
 }
 
 TEST(one_threads_unmapping_never_harms_anothers_new_region)
 {
-    assert_string_equal(in_child(churn_in_threads), "");
+    CHECK_STR(in_child(churn_in_threads), "");
 }
 
 static uint8_t *_Atomic guarded;
@@ -642,7 +645,7 @@ static atomic_int signals_handled;
 
 static void protect_and_restore(uint8_t *half)
 {
-    REQUIRE(mprotect(half, HALF, PROT_READ) == 0 && mprotect(half, HALF, READ_WRITE) == 0);
+    CHECK(mprotect(half, HALF, PROT_READ) == 0 && mprotect(half, HALF, READ_WRITE) == 0);
 }
 
 static void protect_in_handler(int signal)
@@ -657,17 +660,17 @@ static void change_mappings_under_a_timer(void)
     struct pair p = pair_with(get_anonymous, false);
     uint8_t *unregistered = get_anonymous();
     guarded = unregistered;
-    REQUIRE(!sigaction(SIGPROF, &(struct sigaction){.sa_handler = protect_in_handler}, NULL));
+    CHECK(!sigaction(SIGPROF, &(struct sigaction){.sa_handler = protect_in_handler}, NULL));
     timer_t timer;
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGPROF};
-    REQUIRE(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
+    CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
     for (int round = 0; round < 2000; round++) {
         guarded = round % 2 ? p.a->buffer : unregistered;
         struct itimerspec once = {.it_value.tv_nsec = 20000 + 10 * round};
-        REQUIRE(timer_settime(timer, 0, &once, NULL) == 0);
+        CHECK(timer_settime(timer, 0, &once, NULL) == 0);
         while (signals_handled == round) {
             protect_and_restore(p.a->mr->addr);
-            REQUIRE(ibv_dereg_mr(ibv_reg_mr(p.a->device->pd, p.a->mr->addr, 8, 0)) == 0);
+            CHECK(ibv_dereg_mr(ibv_reg_mr(p.a->device->pd, p.a->mr->addr, 8, 0)) == 0);
         }
     }
     exchange(p.a, p.b, 100);
@@ -675,39 +678,15 @@ static void change_mappings_under_a_timer(void)
 
 TEST(a_signal_handler_may_change_mappings)
 {
-    assert_string_equal(in_child(change_mappings_under_a_timer), "");
+    CHECK_STR(in_child(change_mappings_under_a_timer), "");
 }
 
-/* It must be the first to call these, as it is in a new process. */
+/* These must be the first calls of the replaced functions in this process. */
 TEST(the_replaced_functions_keep_dlerror)
 {
-    assert_null(dlopen("libverbena-absent.so", RTLD_NOW));
+    CHECK(!dlopen("libverbena-absent.so", RTLD_NOW));
     block = realloc(block = malloc(1), 1000);
     free(block);
-    REQUIRE(munmap(mremap(get_anonymous(), BYTES, HALF, 0), HALF) == 0);
-    assert_non_null(dlerror());
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(the_replaced_functions_keep_dlerror),
-        CASE(each_use_of_lost_pages_is_named_and_fails_and_spares_the_new_ones),
-        CASE(using_the_rest_registering_again_and_deregistering_late_are_right),
-        CASE(changes_that_keep_the_pages_are_right),
-        CASE(a_qp_can_be_destroyed_with_unpolled_messages_whose_buffers_have_gone_unseen),
-        CASE(read_only_memory_can_still_be_read),
-        CASE(reregistering_takes_the_new_pages),
-        CASE(reregistering_without_a_translation_takes_no_new_pages),
-        CASE(adjacent_losses_are_one),
-        CASE(a_window_loses_what_its_region_does),
-        CASE(a_message_that_came_before_the_change_is_named_only_if_it_is_polled),
-        CASE(a_peer_names_it_by_whichever_way_it_reaches_the_memory),
-        CASE(one_threads_unmapping_never_harms_anothers_new_region),
-        CASE(a_signal_handler_may_change_mappings),
-    };
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    drop_capabilities();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK(munmap(mremap(get_anonymous(), BYTES, HALF, 0), HALF) == 0);
+    CHECK(dlerror());
 }

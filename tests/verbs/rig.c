@@ -2,9 +2,6 @@
 #include "rig.h"
 
 #include <poll.h>
-#include <spawn.h>
-#include <stdlib.h>
-#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -30,17 +27,11 @@ const char *__tsan_default_options(void)
     return "die_after_fork=0";
 }
 
-void rig_fail(const char *condition, const char *file, int line)
-{
-    _assert_true(false, condition, file, line);
-    abort();
-}
-
 void *rig_keep(enum thing thing, void *object)
 {
     if (!object)
-        print_error("cannot create an object of kind %d: %s\n", thing, strerror(errno));
-    REQUIRE(object && rig.count < MAX_THINGS);
+        FAIL("cannot create an object of kind %d", thing);
+    CHECK(rig.count < MAX_THINGS);
     rig.things[rig.count].thing = thing;
     rig.things[rig.count++].object = object;
     return object;
@@ -80,11 +71,11 @@ void rig_destroy(void *object)
     for (size_t i = 0; i < rig.count; i++) {
         if (rig.things[i].object != object)
             continue;
-        assert_int_equal(destroy(rig.things[i].thing, object), 0);
+        CHECK_EQ(destroy(rig.things[i].thing, object), 0);
         rig.things[i].object = NULL;
         return;
     }
-    fail();
+    FAIL("the fixture does not own this object");
 }
 
 void rig_forget(void)
@@ -92,15 +83,17 @@ void rig_forget(void)
     memset(&rig, 0, sizeof(rig));
 }
 
-int rig_clear(void **state)
+void rig_clear(void)
 {
-    (void)state;
-    int failures = 0;
     for (size_t i = rig.count; i--;)
         if (rig.things[i].object)
-            failures += destroy(rig.things[i].thing, rig.things[i].object) != 0;
+            CHECK_EQ(destroy(rig.things[i].thing, rig.things[i].object), 0);
     rig_forget();
-    return failures;
+}
+
+TEARDOWN(destroy_everything)
+{
+    rig_clear();
 }
 
 uint64_t rig_now_ms(void)
@@ -145,11 +138,11 @@ struct device *rig_device(unsigned index)
         return device;
     int count;
     struct ibv_device **list = ibv_get_device_list(&count);
-    REQUIRE(list && (int)index < count);
+    CHECK(list && (int)index < count);
     device->context = rig_keep(THING_CONTEXT, ibv_open_device(list[index]));
     ibv_free_device_list(list);
     device->pd = rig_keep(THING_PD, ibv_alloc_pd(device->context));
-    assert_int_equal(ibv_query_port(device->context, 1, &device->port), 0);
+    CHECK_EQ(ibv_query_port(device->context, 1, &device->port), 0);
     device->address = own_address(device);
     return device;
 }
@@ -174,8 +167,8 @@ struct ibv_async_event await_event(struct device *device, enum ibv_event_type ty
 {
     struct ibv_async_event event;
     do {
-        REQUIRE(is_readable(device->context->async_fd, PATIENCE_MS));
-        REQUIRE(ibv_get_async_event(device->context, &event) == 0);
+        CHECK(is_readable(device->context->async_fd, PATIENCE_MS));
+        CHECK(ibv_get_async_event(device->context, &event) == 0);
         ibv_ack_async_event(&event);
     } while (event.event_type != type);
     return event;
@@ -198,13 +191,4 @@ bool is_filled(const uint8_t *bytes, size_t length, unsigned seed)
         if (bytes[i] != pattern(i, seed))
             return false;
     return true;
-}
-
-void inject(const char *spec)
-{
-    pid_t pid;
-    int status;
-    char *arguments[] = {"verbena", "fault", (char *)spec, NULL};
-    REQUIRE(posix_spawnp(&pid, arguments[0], NULL, NULL, arguments, environ) == 0);
-    REQUIRE(waitpid(pid, &status, 0) == pid && status == 0);
 }

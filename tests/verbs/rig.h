@@ -5,27 +5,13 @@
 #ifndef TESTS_VERBS_RIG_H
 #define TESTS_VERBS_RIG_H
 
-#include <errno.h>
+#include "harness/harness.h"
+
 #include <infiniband/verbs.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <string.h>
-
-#include <cmocka.h>
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
-#define TEST(name) static void name(void **state __attribute__((unused)))
-#define CASE(name) cmocka_unit_test_teardown(name, rig_clear)
-
-/* Fails the test, and unlike cmocka's own tells the compiler that nothing follows. */
-#define REQUIRE(condition) ((condition) ? (void)0 : rig_fail(#condition, __FILE__, __LINE__))
-_Noreturn void rig_fail(const char *condition, const char *file, int line);
 
 #define AWAIT(condition)                                  \
     for (uint64_t since_ms = rig_now_ms(); !(condition);) \
-    REQUIRE(rig_pause(since_ms) && #condition)
+    CHECK(rig_pause(since_ms) && #condition)
 
 enum {
     BUFFER_BYTES = 1 << 16,
@@ -80,7 +66,8 @@ struct pair {
     struct end *a, *b;
 };
 
-int rig_clear(void **state);
+/* Destroy everything now. */
+void rig_clear(void);
 
 /* Forget the parent's objects, in the child of a fork. */
 void rig_forget(void);
@@ -151,8 +138,8 @@ int try_receive(struct end *end, size_t offset, uint32_t length);
 void receive(struct end *end, size_t offset, uint32_t length);
 
 struct ibv_wc next_completion(struct ibv_cq *cq);
-#define expect(end, status_) expect_at(end, status_, __FILE__, __LINE__)
-struct ibv_wc expect_at(struct end *end, enum ibv_wc_status status, const char *file, int line);
+#define expect(end, status) (HERE(), expect_completion(end, status))
+struct ibv_wc expect_completion(struct end *end, enum ibv_wc_status status);
 bool is_empty(struct ibv_cq *cq);
 
 /* Send @length patterned bytes, and check every byte and both completions. */
@@ -164,8 +151,5 @@ bool is_readable(int fd, int timeout_ms);
 
 void fill(uint8_t *bytes, size_t length, unsigned seed);
 bool is_filled(const uint8_t *bytes, size_t length, unsigned seed);
-
-/* Run `verbena fault` with this SPEC. */
-void inject(const char *spec);
 
 #endif

@@ -49,14 +49,14 @@ static void be_a_rank(int socket)
     for (unsigned lane = 0; lane < LANES; lane++) {
         struct work work = work_for(&lanes[lane], IBV_WR_SEND_WITH_IMM, lane + 1);
         work.wr.imm_data = lane;
-        assert_int_equal(try_post(&lanes[lane], work), 0);
+        CHECK_EQ(try_post(&lanes[lane], work), 0);
     }
     for (unsigned i = 0; i < 2 * LANES; i++) {
         struct ibv_wc wc = expect(end, IBV_WC_SUCCESS);
         if (wc.opcode != IBV_WC_RECV)
             continue;
-        REQUIRE(wc.imm_data < LANES && wc.qp_num == lanes[wc.imm_data].qp->qp_num);
-        assert_true(is_filled(end->buffer + wc.wr_id, wc.imm_data + 1, peer_of(wc.imm_data)));
+        CHECK(wc.imm_data < LANES && wc.qp_num == lanes[wc.imm_data].qp->qp_num);
+        CHECK(is_filled(end->buffer + wc.wr_id, wc.imm_data + 1, peer_of(wc.imm_data)));
     }
     meet(socket);
     meet(socket);
@@ -67,7 +67,7 @@ TEST(sixty_four_processes_use_ten_thousand_queue_pairs)
     struct child children[PROCESSES];
     cards = mmap(NULL, PROCESSES * sizeof(*cards), PROT_READ | PROT_WRITE,
                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    REQUIRE(cards != MAP_FAILED);
+    CHECK(cards != MAP_FAILED);
     for (rank = 0; rank < PROCESSES; rank++)
         children[rank] = child_start(be_a_rank);
     for (int step = 0; step < 6; step++) /* Two meetings with all make one barrier. */
@@ -82,18 +82,18 @@ static long switches_of_fabric_threads(void)
 {
     glob_t tasks;
     long switches = 0;
-    REQUIRE(glob("/proc/self/task/*/status", 0, NULL, &tasks) == 0);
+    CHECK(glob("/proc/self/task/*/status", 0, NULL, &tasks) == 0);
     for (size_t i = 0; i < tasks.gl_pathc; i++) {
         char line[256];
         FILE *status = fopen(tasks.gl_pathv[i], "r");
-        REQUIRE(status && fgets(line, sizeof(line), status));
+        CHECK(status && fgets(line, sizeof(line), status));
         for (bool is_ours = strstr(line, "verbena"); is_ours && fgets(line, sizeof(line), status);)
             if (strstr(line, "ctxt_switches:"))
                 switches += strtol(strchr(line, ':') + 1, NULL, 10);
         fclose(status);
     }
     globfree(&tasks);
-    REQUIRE(switches > 0);
+    CHECK(switches > 0);
     return switches;
 }
 
@@ -113,13 +113,4 @@ TEST(an_idle_fabric_wakes_no_thread)
     expect(p.a, IBV_WC_SUCCESS);
     usleep(20 * 1000);
     AWAIT(nothing_wakes_for_a_while());
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(sixty_four_processes_use_ten_thousand_queue_pairs),
-        CASE(an_idle_fabric_wakes_no_thread),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

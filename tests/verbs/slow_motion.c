@@ -30,7 +30,7 @@ static uint64_t time_ms(struct end *end, enum ibv_wr_opcode opcode, uint32_t byt
     return rig_now_ms() - start_ms;
 }
 
-#define AT_LEAST(ms, least_ms) assert_in_range(ms, least_ms, UINT32_MAX)
+#define AT_LEAST(ms, least_ms) CHECK_RANGE(ms, least_ms, UINT32_MAX)
 
 TEST(a_message_takes_one_latency_and_its_completion_two)
 {
@@ -49,7 +49,7 @@ TEST(the_slower_port_sets_the_speed_in_either_direction)
     struct pair p = across(0, 2);
     fill(p.a->buffer, BYTES_FOR_SLOW, 1);
     AT_LEAST(time_ms(p.a, IBV_WR_RDMA_WRITE, BYTES_FOR_SLOW, 1), SLOW_PORT_MS + 2 * LATENCY_MS);
-    assert_true(is_filled(p.b->buffer, BYTES_FOR_SLOW, 1));
+    CHECK(is_filled(p.b->buffer, BYTES_FOR_SLOW, 1));
     AT_LEAST(time_ms(p.a, IBV_WR_RDMA_READ, BYTES_FOR_SLOW, 1), SLOW_PORT_MS + 2 * LATENCY_MS);
     AT_LEAST(time_ms(p.b, IBV_WR_RDMA_WRITE, BYTES_FOR_SLOW, 1), SLOW_PORT_MS + 2 * LATENCY_MS);
 }
@@ -73,16 +73,4 @@ TEST(two_senders_share_their_receivers_port)
     expect(p.a, IBV_WC_SUCCESS);
     expect(q.a, IBV_WC_SUCCESS);
     AT_LEAST(rig_now_ms() - start_ms, 2 * SLOW_PORT_MS);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_message_takes_one_latency_and_its_completion_two),
-        CASE(the_slower_port_sets_the_speed_in_either_direction),
-        CASE(a_port_keeps_to_its_message_rate),
-        CASE(reads_wait_for_max_rd_atomic),
-        CASE(two_senders_share_their_receivers_port),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

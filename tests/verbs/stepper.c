@@ -15,7 +15,7 @@
 
 void stepper_begin(void)
 {
-    REQUIRE(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
+    CHECK(ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0);
     raise(MARK);
 }
 
@@ -28,14 +28,14 @@ void stepper_end(void)
 static bool await_stop(struct child child)
 {
     int status;
-    REQUIRE(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
-    REQUIRE(WSTOPSIG(status) == SIGTRAP || WSTOPSIG(status) == MARK);
+    CHECK(waitpid(child.pid, &status, 0) == child.pid && WIFSTOPPED(status));
+    CHECK(WSTOPSIG(status) == SIGTRAP || WSTOPSIG(status) == MARK);
     return WSTOPSIG(status) == SIGTRAP;
 }
 
 static bool step(struct child child, enum __ptrace_request how)
 {
-    REQUIRE(ptrace(how, child.pid, NULL, NULL) == 0);
+    CHECK(ptrace(how, child.pid, NULL, NULL) == 0);
     return await_stop(child);
 }
 
@@ -54,9 +54,9 @@ static uint64_t digest_shared_file(void)
     if (!file) {
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%s/devices", getenv("VERBENA_FABRIC"));
-        REQUIRE((fd = open(path, O_RDONLY | O_CLOEXEC)) >= 0);
+        CHECK((fd = open(path, O_RDONLY | O_CLOEXEC)) >= 0);
         file = mmap(NULL, lseek(fd, 0, SEEK_END), PROT_READ, MAP_SHARED, fd, 0);
-        REQUIRE(file != MAP_FAILED);
+        CHECK(file != MAP_FAILED);
     }
     uint64_t sum = 0;
     for (off_t start, end = 0; (start = lseek(fd, end, SEEK_DATA)) >= 0;) {
@@ -74,7 +74,7 @@ static uint64_t what_others_see(const struct end *end)
 
 bool step_through_changes(struct child child, unsigned count, const struct end *watched)
 {
-    REQUIRE(!await_stop(child));
+    CHECK(!await_stop(child));
     for (uint64_t before = what_others_see(watched); count;) {
         if (!step(child, PTRACE_SINGLESTEP))
             return false;
@@ -87,7 +87,7 @@ bool step_through_changes(struct child child, unsigned count, const struct end *
 
 bool step_through_calls(struct child child, unsigned count)
 {
-    REQUIRE(!await_stop(child));
+    CHECK(!await_stop(child));
     while (count--)
         if (!step(child, PTRACE_SYSCALL))
             return false;
@@ -96,5 +96,5 @@ bool step_through_calls(struct child child, unsigned count)
 
 void stepper_release(struct child child)
 {
-    REQUIRE(ptrace(PTRACE_DETACH, child.pid, NULL, NULL) == 0);
+    CHECK(ptrace(PTRACE_DETACH, child.pid, NULL, NULL) == 0);
 }

@@ -41,7 +41,7 @@ static void send_as(struct end *end, unsigned who)
     struct work work = work_for(end, IBV_WR_SEND_WITH_IMM, scene.length);
     work.wr.imm_data = who;
     fill(end->buffer, scene.length, who);
-    assert_int_equal(outcome(end, work), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work), IBV_WC_SUCCESS);
 }
 
 static struct work work_of_the_scene(struct end *end, unsigned who)
@@ -73,7 +73,7 @@ static void be_the_victim(int socket)
     stepper_begin();
     int error = try_post(end, work);
     stepper_end();
-    assert_int_equal(error, 0);
+    CHECK_EQ(error, 0);
     expect(end, IBV_WC_SUCCESS);
 }
 
@@ -81,11 +81,11 @@ static void be_the_victim(int socket)
 static size_t check_message(struct stage *stage, struct ibv_wc wc)
 {
     bool is_write = wc.opcode == IBV_WC_RECV_RDMA_WITH_IMM;
-    assert_int_equal(wc.status, IBV_WC_SUCCESS);
-    assert_in_range(wc.imm_data, VICTIM, SURVIVOR);
-    assert_int_equal(wc.byte_len, header_bytes() + scene.length);
-    assert_true(is_filled(stage->inbox->buffer + (is_write ? WORD : wc.wr_id + header_bytes()),
-                          scene.length, wc.imm_data));
+    CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+    CHECK_RANGE(wc.imm_data, VICTIM, SURVIVOR);
+    CHECK_EQ(wc.byte_len, header_bytes() + scene.length);
+    CHECK(is_filled(stage->inbox->buffer + (is_write ? WORD : wc.wr_id + header_bytes()),
+                    scene.length, wc.imm_data));
     stage->heard[wc.imm_data]++;
     return wc.wr_id;
 }
@@ -120,7 +120,7 @@ static struct stage set_the_stage(void)
         hear_one(&stage);
         meet(stage.victim.socket);
     }
-    REQUIRE(ibv_req_notify_cq(inbox->cq, 0) == 0);
+    CHECK(ibv_req_notify_cq(inbox->cq, 0) == 0);
     stage.heard[VICTIM] = 0;
     return stage;
 }
@@ -130,15 +130,15 @@ static void check_that_nobody_is_blocked(struct stage *stage)
 {
     struct ibv_cq *cq;
     for (; is_readable(stage->inbox->channel->fd, 0); ibv_ack_cq_events(cq, 1))
-        REQUIRE(ibv_get_cq_event(stage->inbox->channel, &cq, &(void *){0}) == 0);
-    REQUIRE(ibv_req_notify_cq(stage->inbox->cq, 0) == 0);
+        CHECK(ibv_get_cq_event(stage->inbox->channel, &cq, &(void *){0}) == 0);
+    CHECK(ibv_req_notify_cq(stage->inbox->cq, 0) == 0);
     send_as(stage->survivor, SURVIVOR);
-    assert_true(is_readable(stage->inbox->channel->fd, 60000));
+    CHECK(is_readable(stage->inbox->channel->fd, 60000));
     while (!stage->heard[SURVIVOR])
         hear_one(stage);
     if (scene.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
-        assert_int_equal(outcome(stage->survivor, work_of_the_scene(stage->survivor, SURVIVOR)),
-                         IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(stage->survivor, work_of_the_scene(stage->survivor, SURVIVOR)),
+                 IBV_WC_SUCCESS);
 }
 
 /* None is posted again. A datagram may come before a lost one has been found. */
@@ -169,12 +169,12 @@ static bool interrupt_at(unsigned point, bool kills)
     }
     for (int i = 0; i < RECEIVES; i++)
         AWAIT(uses_another_receive(&stage));
-    assert_true(is_empty(stage.inbox->cq));
+    CHECK(is_empty(stage.inbox->cq));
 
     uint64_t effects = adds ? *(uint64_t *)(stage.inbox->buffer + WORD) - 1 : stage.heard[VICTIM];
     bool may_be_undone = kills && is_inside && scene.opcode != IBV_WR_RDMA_READ;
-    assert_in_range(effects, may_be_undone ? 0 : 1, 1);
-    assert_int_equal(rig_clear(NULL), 0);
+    CHECK_RANGE(effects, may_be_undone ? 0 : 1, 1);
+    rig_clear();
     return is_inside;
 }
 
@@ -182,12 +182,17 @@ static void interrupt_everywhere(struct scene chosen)
 {
     unsigned point = 1;
     scene = chosen;
-    REQUIRE(prctl(PR_SET_DUMPABLE, !scene.is_shielded) == 0);
+    CHECK(prctl(PR_SET_DUMPABLE, !scene.is_shielded) == 0);
     for (; interrupt_at(point, true); point++)
         interrupt_at(point, false);
-    REQUIRE(prctl(PR_SET_DUMPABLE, 1) == 0);
-    print_message("%u points\n", point);
-    assert_true(point > 5);
+    CHECK(prctl(PR_SET_DUMPABLE, 1) == 0);
+    printf("%u points\n", point);
+    CHECK(point > 5);
+}
+
+SETUP(drop_privileges)
+{
+    drop_capabilities();
 }
 
 TEST(a_first_send)
@@ -252,9 +257,9 @@ static void live_a_whole_life(int socket)
     (void)socket;
     stepper_begin();
     struct pair p = pair_connect((struct shape){.with_channel = true, .in_file = true});
-    REQUIRE(ibv_req_notify_cq(p.b->cq, 0) == 0);
+    CHECK(ibv_req_notify_cq(p.b->cq, 0) == 0);
     exchange(p.a, p.b, 100);
-    REQUIRE(rig_clear(NULL) == 0);
+    rig_clear();
     stepper_end();
 }
 
@@ -263,7 +268,7 @@ static void use_the_fabric(int socket)
     struct end *end = end_create((struct shape){.with_channel = true, .in_file = true});
     connect_over(socket, end);
     fill(end->buffer, 100, 1);
-    assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
+    CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
 }
 
 /* The newcomer takes the dead one's place and records. */
@@ -274,9 +279,9 @@ static void check_that_a_newcomer_works(void)
     connect_over(newcomer.socket, end);
     receive(end, 0, 100);
     expect(end, IBV_WC_SUCCESS);
-    assert_true(is_filled(end->buffer, 100, 1));
+    CHECK(is_filled(end->buffer, 100, 1));
     child_join(newcomer);
-    assert_int_equal(rig_clear(NULL), 0);
+    rig_clear();
 }
 
 TEST(each_system_call_from_opening_a_device_to_closing_it)
@@ -288,8 +293,8 @@ TEST(each_system_call_from_opening_a_device_to_closing_it)
         child_kill(victim);
         check_that_a_newcomer_works();
     }
-    print_message("%u points\n", point / 2);
-    assert_true(point > 50);
+    printf("%u points\n", point / 2);
+    CHECK(point > 50);
 }
 
 /* Its first poll moves the queue to a ring with a bounce area. */
@@ -316,7 +321,7 @@ TEST(a_receiver_that_polls_and_destroys)
         end->attr.timeout = 1;
         connect_over(victim.socket, end);
         meet(victim.socket);
-        assert_int_equal(outcome(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
         meet(victim.socket);
         is_inside = step_through_changes(victim, ++point, end);
         post(end, IBV_WR_SEND, 100);
@@ -325,32 +330,9 @@ TEST(a_receiver_that_polls_and_destroys)
         post(end, IBV_WR_RDMA_READ, 100);
         for (int i = 0; i < 2; i++)
             next_completion(end->cq);
-        assert_int_not_equal(next_completion(end->cq).status, IBV_WC_SUCCESS);
+        CHECK(next_completion(end->cq).status != IBV_WC_SUCCESS);
         check_that_a_newcomer_works();
     }
-    print_message("%u points\n", point);
-    assert_true(point > 5);
-}
-
-int main(int argc, char **argv)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_first_send),
-        CASE(a_small_send),
-        CASE(a_send_through_the_bounce_area),
-        CASE(a_send_into_a_shared_file),
-        CASE(a_send_that_the_kernel_copies),
-        CASE(a_datagram),
-        CASE(a_write_with_immediate),
-        CASE(an_atomic),
-        CASE(a_write_to_a_shielded_process),
-        CASE(an_atomic_in_a_shielded_process),
-        CASE(a_read_of_an_unpolled_send),
-        CASE(each_system_call_from_opening_a_device_to_closing_it),
-        CASE(a_receiver_that_polls_and_destroys),
-    };
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    drop_capabilities();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    printf("%u points\n", point);
+    CHECK(point > 5);
 }

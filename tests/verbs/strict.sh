@@ -1,33 +1,28 @@
 #!/bin/bash
-# Each planted mistake is caught by --strict, and its right twin is left alone.
+# --strict catches each planted mistake, and says nothing about the corrected program.
 #
 # usage: strict.sh [SEEDS]    (default: 2)
-set -uo pipefail
+# shellcheck source=../checks.sh
+. "$(dirname "$0")/../checks.sh"
 seeds=${1:-2}
-topology=$(dirname "$0")/two-cards.yaml
-failures=0
 
-# check PROGRAM VARIANT STATUS PATTERN: with no pattern, the fabric must say nothing.
-check() {
-    local seed output status
-    for ((seed = 0; seed < seeds; seed++)); do
-        output=$(verbena run --strict --seed $seed --topology "$topology" -- verbs_planted "$1" "$2" 2>&1)
-        status=$?
-        if [[ $status == "$3" ]] &&
-            if [[ $4 ]]; then grep -qE "$4" <<<"$output"; else [[ $output != *verbena:* ]]; fi; then
-            continue
-        fi
-        printf '%s %s, seed %s: status %s, wanted %s and /%s/:\n%s\n' "$1" "$2" $seed $status "$3" "$4" "$output"
-        failures=$((failures + 1))
-    done
+# planted SEED PROGRAM wrong|right
+planted() {
+    verbena run --strict --seed "$1" --topology "$root/tests/verbs/two-cards.yaml" -- \
+        verbs_planted --role "$2" "$3" </dev/null
 }
 
-# The call, a work request and the rule.
-details='ibv_[a-z_]+: .*\(wr_id [0-9a-fx]+\) on QP 0x.* Rule: '
-while read -r program status heading; do
-    check "$program" right 0 ''
-    [[ $status == - ]] || check "$program" wrong "$status" "$heading: $details"
-done <<'EOF'
+test_each_mistake_is_reported_with_its_call_work_request_and_rule() {
+    local program code heading seed details='ibv_[a-z_]+: .*\(wr_id [0-9a-fx]+\) on QP 0x.* Rule: '
+    while read -r program code heading; do
+        for ((seed = 0; seed < seeds; seed++)); do
+            exits 0 planted $seed "$program" right
+            never_says verbena:
+            [[ $code != - ]] || continue
+            exits "$code" planted $seed "$program" wrong
+            grep -qE "$heading: $details" <<<"$output" || fail "$program, seed $seed: no '$heading'"
+        done
+    done <<'EOF'
 reuse_send_buffer           123  mistake \(send-buffer-changed\)
 reuse_after_reply           123  mistake \(send-buffer-changed\)
 reuse_after_the_wrong_completion 123 mistake \(send-buffer-changed\)
@@ -52,24 +47,21 @@ read_deeper_than_the_peer   123  mistake \(max-rd-atomic\)
 add_through_two_cards       123  mistake \(atomics-two-cards\)
 send_from_remapped_memory   123  mistake \(memory-remapped\)
 EOF
-
-expect_status() {
-    local wanted=$1
-    shift
-    "$@" >/dev/null 2>&1
-    [[ $? == "$wanted" ]] && return
-    echo "$*: wanted status $wanted"
-    failures=$((failures + 1))
 }
 
-# A mistake reaches every strict run around it, and never hides the command's own failure.
-planted='verbs_planted reuse_send_buffer wrong'
-expect_status 0 verbena run --private -- sh -c "$planted"
-expect_status 123 verbena run --strict --private -- sh -c "verbena run --private -- $planted"
-expect_status 123 verbena run --strict --private -- sh -c "verbena run --strict -- $planted; true"
-expect_status 123 verbena run --strict -n 2 -- sh -c "$planted"
-expect_status 7 verbena run --strict --private -- sh -c "$planted; exit 7"
-expect_status 125 verbena run --strict --slow-motion 10 -- true
-expect_status 125 verbena run --strict --native -- true
-expect_status 125 verbena run --slow-motion 0 -- true
-((failures == 0))
+test_a_mistake_fails_every_enclosing_strict_run_and_never_hides_a_failure() {
+    local wrong='verbs_planted --role reuse_send_buffer wrong'
+    exits 0 verbena run --private -- sh -c "$wrong"
+    exits 123 verbena run --strict --private -- sh -c "verbena run --private -- $wrong"
+    exits 123 verbena run --strict --private -- sh -c "verbena run --strict -- $wrong; true"
+    exits 123 verbena run --strict -n 2 -- sh -c "$wrong"
+    exits 7 verbena run --strict --private -- sh -c "$wrong; exit 7"
+}
+
+test_options_that_conflict_are_refused() {
+    exits 125 verbena run --strict --slow-motion 10 -- true
+    exits 125 verbena run --strict --native -- true
+    exits 125 verbena run --slow-motion 0 -- true
+}
+
+run_tests

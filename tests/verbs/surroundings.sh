@@ -9,7 +9,8 @@ here=$root/tests/verbs
 
 # Build a test program with other compiler flags.
 build() {
-    cc -D_GNU_SOURCE -g "${@:2}" -o "$tmp/$1" "$here"/{"$1",rig,ends,child}.c -libverbs -lcmocka
+    cc -D_GNU_SOURCE -g "${@:2}" -I"$root/tests" -o "$tmp/$1" "$here"/{"$1",rig,ends,child}.c \
+        "$root"/tests/harness/{check,main}.c -libverbs -lcmocka
 }
 
 test_programs_built_with_address_sanitizer_run() {
@@ -39,7 +40,7 @@ test_glibcs_debugging_allocator_gets_its_own_blocks_back() {
 
 test_gdb_stops_in_a_verb_and_goes_on() {
     exits 0 verbena run --private -- gdb -q -batch -ex 'set breakpoint pending on' \
-        -ex 'tbreak ibv_create_cq' -ex run -ex continue verbs_transfers
+        -ex 'tbreak ibv_create_cq' -ex run -ex continue --args verbs_transfers --no-fork
     says "Temporary breakpoint 1" "exited normally"
 }
 
@@ -60,7 +61,7 @@ test_a_full_file_system_is_reported() {
 test_a_seed_repeats_the_same_losses() {
     local seed digests=()
     for seed in 1 1 2; do
-        exits 0 verbena run --topology "$here/two-cards.yaml" --seed $seed -- verbs_faults --digest
+        exits 0 verbena run --topology "$here/two-cards.yaml" --seed $seed -- verbs_faults --role print_digest
         digests+=("$output")
     done
     [[ ${digests[0]} == "${digests[1]}" && ${digests[0]} != "${digests[2]}" ]] ||

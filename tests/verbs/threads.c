@@ -20,7 +20,7 @@ static void run_threads(void *(*const bodies[])(void *), size_t count)
 {
     pthread_t threads[2 * THREADS + 1];
     for (size_t i = 0; i < count; i++)
-        REQUIRE(pthread_create(&threads[i], NULL, bodies[i], NULL) == 0);
+        CHECK(pthread_create(&threads[i], NULL, bodies[i], NULL) == 0);
     for (size_t i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
 }
@@ -32,7 +32,7 @@ static void *send_many(void *unused)
         struct work work = work_for(shared_pair.a, IBV_WR_SEND, 0);
         work.sge = (struct ibv_sge){(uintptr_t)words, value % 2 ? sizeof(words) : sizeof(value), 0};
         work.wr.send_flags |= IBV_SEND_INLINE;
-        assert_int_equal(outcome(shared_pair.a, work), IBV_WC_SUCCESS);
+        CHECK_EQ(outcome(shared_pair.a, work), IBV_WC_SUCCESS);
         sent_sum += value;
     }
     return unused;
@@ -59,8 +59,8 @@ static void *create_and_destroy(void *unused)
                                         .qp_type = IBV_QPT_RC};
         struct ibv_qp *qp = ibv_create_qp(inbox->device->pd, &attr);
         struct ibv_mr *mr = ibv_reg_mr(inbox->device->pd, &attr, sizeof(attr), ALL_ACCESS);
-        REQUIRE(qp && mr && ibv_destroy_qp(qp) == 0 && ibv_dereg_mr(mr) == 0);
-        REQUIRE(ibv_resize_cq(inbox->cq, 2048 + i) == 0);
+        CHECK(qp && mr && ibv_destroy_qp(qp) == 0 && ibv_dereg_mr(mr) == 0);
+        CHECK(ibv_resize_cq(inbox->cq, 2048 + i) == 0);
     }
     return unused;
 }
@@ -77,9 +77,9 @@ TEST(threads_share_a_qp_a_cq_and_an_srq_while_another_creates)
 
     void *(*const bodies[])(void *) = {send_many,    send_many,    send_many,
                                        receive_many, receive_many, create_and_destroy};
-    run_threads(bodies, COUNT_OF(bodies));
-    assert_int_equal(received_sum, sent_sum);
-    assert_true(is_empty(inbox->cq));
+    run_threads(bodies, COUNT(bodies));
+    CHECK_EQ(received_sum, sent_sum);
+    CHECK(is_empty(inbox->cq));
 }
 
 /* The usual loop: arm, poll once more, and only then sleep. */
@@ -90,14 +90,14 @@ static void sleep_until_received(struct end *end)
         struct ibv_cq *cq;
         void *context;
         if (ibv_poll_cq(end->cq, 1, &wc) == 1) {
-            assert_int_equal(wc.status, IBV_WC_SUCCESS);
+            CHECK_EQ(wc.status, IBV_WC_SUCCESS);
             if (wc.opcode == IBV_WC_RECV)
                 return;
         } else if (!armed) {
             armed = ibv_req_notify_cq(end->cq, 0) == 0;
         } else {
-            REQUIRE(is_readable(end->channel->fd, 60000));
-            REQUIRE(ibv_get_cq_event(end->channel, &cq, &context) == 0);
+            CHECK(is_readable(end->channel->fd, 60000));
+            CHECK(ibv_get_cq_event(end->channel, &cq, &context) == 0);
             ibv_ack_cq_events(cq, 1);
             armed = false;
         }
@@ -131,14 +131,4 @@ TEST(no_wake_up_is_lost)
     struct child child = child_start(return_the_ball);
     play(child.socket, true);
     child_join(child);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(no_wake_up_is_lost),
-        CASE(threads_share_a_qp_a_cq_and_an_srq_while_another_creates),
-    };
-    setenv("CMOCKA_TEST_ABORT", "1", 1); /* A thread cannot jump out of the test. */
-    return cmocka_run_group_tests(tests, NULL, NULL);
 }

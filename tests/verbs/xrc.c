@@ -33,12 +33,12 @@ static struct inbox inbox_create(int fd)
                                         .xrcd = inbox.xrcd,
                                         .cq = inbox.end->cq};
     inbox.srq = rig_keep(THING_SRQ, ibv_create_srq_ex(inbox.end->device->context, &attr));
-    assert_int_equal(ibv_get_srq_num(inbox.srq, &inbox.number), 0);
+    CHECK_EQ(ibv_get_srq_num(inbox.srq, &inbox.number), 0);
     for (size_t i = 0; i < DEPTH; i++) {
         struct ibv_sge sge = {(uintptr_t)inbox.end->buffer + 1000 + i * 100, 100,
                               inbox.end->mr->lkey};
         struct ibv_recv_wr wr = {.sg_list = &sge, .num_sge = 1}, *bad;
-        assert_int_equal(ibv_post_srq_recv(inbox.srq, &wr, &bad), 0);
+        CHECK_EQ(ibv_post_srq_recv(inbox.srq, &wr, &bad), 0);
     }
     return inbox;
 }
@@ -68,16 +68,21 @@ static enum ibv_wc_status send_to(struct end *sender, enum ibv_wr_opcode opcode,
     return outcome(sender, work);
 }
 
+SETUP(create_domain_file)
+{
+    domain_file = OK(memfd_create("domain", MFD_CLOEXEC));
+}
+
 TEST(a_domain_exists_while_someone_holds_it)
 {
-    assert_true(!try_domain(domain_file, 0) && errno == EAGAIN);
+    CHECK(!try_domain(domain_file, 0) && errno == EAGAIN);
     struct ibv_xrcd *first = rig_keep(THING_XRCD, try_domain(domain_file, O_CREAT | O_EXCL));
-    assert_true(!try_domain(domain_file, O_CREAT | O_EXCL) && errno == EINVAL);
+    CHECK(!try_domain(domain_file, O_CREAT | O_EXCL) && errno == EINVAL);
     struct ibv_xrcd *second = rig_keep(THING_XRCD, try_domain(domain_file, 0));
     rig_destroy(first);
     rig_destroy(rig_keep(THING_XRCD, try_domain(domain_file, 0)));
     rig_destroy(second);
-    assert_true(!try_domain(domain_file, 0) && errno == EAGAIN);
+    CHECK(!try_domain(domain_file, 0) && errno == EAGAIN);
 }
 
 TEST(one_pair_reaches_every_queue_of_its_domain_and_no_other)
@@ -86,15 +91,15 @@ TEST(one_pair_reaches_every_queue_of_its_domain_and_no_other)
     struct inbox far = inbox_create(-1);
     struct end *sender = sender_to(near[0].end);
     for (int i = 0; i < 6; i++) {
-        assert_int_equal(send_to(sender, IBV_WR_SEND, near[i / 2 % 2].number), IBV_WC_SUCCESS);
-        assert_int_equal(expect(near[i / 2 % 2].end, IBV_WC_SUCCESS).qp_num, sender->peer.qpn);
+        CHECK_EQ(send_to(sender, IBV_WR_SEND, near[i / 2 % 2].number), IBV_WC_SUCCESS);
+        CHECK_EQ(expect(near[i / 2 % 2].end, IBV_WC_SUCCESS).qp_num, sender->peer.qpn);
     }
-    assert_int_equal(send_to(sender, IBV_WR_ATOMIC_FETCH_AND_ADD, near[0].number), IBV_WC_SUCCESS);
-    assert_int_equal(near[0].end->buffer[0], 1);
-    assert_int_equal(ibv_close_xrcd(near[0].xrcd), EBUSY);
-    assert_null(try_open(far.xrcd, sender->peer.qpn));
-    assert_int_equal(send_to(sender, IBV_WR_SEND, far.number), IBV_WC_REM_INV_REQ_ERR);
-    assert_int_equal(end_state(near[0].end), IBV_QPS_ERR);
+    CHECK_EQ(send_to(sender, IBV_WR_ATOMIC_FETCH_AND_ADD, near[0].number), IBV_WC_SUCCESS);
+    CHECK_EQ(near[0].end->buffer[0], 1);
+    CHECK_EQ(ibv_close_xrcd(near[0].xrcd), EBUSY);
+    CHECK(!try_open(far.xrcd, sender->peer.qpn));
+    CHECK_EQ(send_to(sender, IBV_WR_SEND, far.number), IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(end_state(near[0].end), IBV_QPS_ERR);
 }
 
 static void create_the_receive_qp(int socket)
@@ -114,18 +119,18 @@ TEST(a_receive_qp_outlives_its_creator_until_its_last_holder_lets_go)
         connect_over(creator.socket, sender);
         hear(creator.socket, &(uint32_t){0}, sizeof(uint32_t));
         struct ibv_qp *held = rig_keep(THING_QP, try_open(inbox.xrcd, sender->peer.qpn));
-        assert_int_equal(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+        CHECK_EQ(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
         if (killed) {
             child_kill(creator);
         } else {
             meet(creator.socket);
             child_join(creator);
         }
-        assert_int_equal(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+        CHECK_EQ(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
 
         rig_destroy(held);
-        assert_true(!try_open(inbox.xrcd, sender->peer.qpn) && errno == EINVAL);
-        assert_int_equal(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_RETRY_EXC_ERR);
+        CHECK(!try_open(inbox.xrcd, sender->peer.qpn) && errno == EINVAL);
+        CHECK_EQ(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_RETRY_EXC_ERR);
     }
 }
 
@@ -138,29 +143,16 @@ TEST(a_message_for_a_dead_process_breaks_the_pair_for_every_holder)
     connect_over(creator.socket, sender);
     hear(creator.socket, &theirs, sizeof(theirs));
     struct ibv_qp *held = rig_keep(THING_QP, try_open(inbox.xrcd, sender->peer.qpn));
-    assert_int_equal(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_SUCCESS);
+    CHECK_EQ(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_SUCCESS);
     child_kill(creator);
-    assert_int_equal(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_REM_INV_REQ_ERR);
-    assert_ptr_equal(await_event(sender->device, IBV_EVENT_QP_REQ_ERR).element.qp, held);
+    CHECK_EQ(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_REM_INV_REQ_ERR);
+    CHECK(await_event(sender->device, IBV_EVENT_QP_REQ_ERR).element.qp == held);
 }
 
 TEST(destroying_a_queue_deletes_its_completions)
 {
     struct inbox inbox = inbox_create(-1);
-    assert_int_equal(send_to(sender_to(inbox.end), IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+    CHECK_EQ(send_to(sender_to(inbox.end), IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
     rig_destroy(inbox.srq);
-    assert_true(is_empty(inbox.end->cq));
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        CASE(a_domain_exists_while_someone_holds_it),
-        CASE(one_pair_reaches_every_queue_of_its_domain_and_no_other),
-        CASE(a_receive_qp_outlives_its_creator_until_its_last_holder_lets_go),
-        CASE(a_message_for_a_dead_process_breaks_the_pair_for_every_holder),
-        CASE(destroying_a_queue_deletes_its_completions),
-    };
-    domain_file = memfd_create("domain", MFD_CLOEXEC);
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK(is_empty(inbox.end->cq));
 }

@@ -15,6 +15,6 @@ foreach(kind conda wheel)
   set_target_properties(${kind}_verbs ${kind}_provider PROPERTIES C_VISIBILITY_PRESET default
                         LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/${kind})
   add_executable(${kind}_program program.c)
-  target_link_libraries(${kind}_program PRIVATE ${kind}_provider PkgConfig::CMOCKA ${CMAKE_DL_LIBS})
+  target_link_libraries(${kind}_program PRIVATE ${kind}_provider test_harness ${CMAKE_DL_LIBS})
   verbena_test(stock.package.${kind} LABELS plain COMMAND ${VERBENA} run --private -- ${kind}_program)
 endforeach()

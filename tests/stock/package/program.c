@@ -1,19 +1,12 @@
+#include "harness/harness.h"
 #include "package.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdint.h>
-#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cmocka.h>
-
-#define TEST(name) static void name(void **state __attribute__((unused)))
 #define CARD "/sys/class/infiniband/vb0"
 
 /* What stat() and its kin compiled to before glibc 2.33. */
@@ -48,12 +41,12 @@ TEST(the_package_finds_the_fabrics_card)
 {
     int count;
     ibv_free_device_list(ibv_get_device_list(&count));
-    assert_int_equal(count, 1);
+    CHECK_EQ(count, 1);
 }
 
 TEST(its_provider_loads_and_is_refused)
 {
-    assert_int_equal(provider_register_memory(), EOPNOTSUPP);
+    CHECK_EQ(provider_register_memory(), EOPNOTSUPP);
 }
 
 TEST(dlopen_finds_the_fabric_before_the_rpath)
@@ -62,10 +55,10 @@ TEST(dlopen_finds_the_fabric_before_the_rpath)
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
         int count = 0;
         void *library = dlopen(names[i], RTLD_NOW);
-        assert_non_null(library);
+        CHECK(library);
         __typeof__(ibv_get_device_list) *list = dlsym(library, "ibv_get_device_list");
         ibv_free_device_list(list(&count));
-        assert_int_equal(count, 1);
+        CHECK_EQ(count, 1);
         dlclose(library);
     }
 }
@@ -74,15 +67,14 @@ TEST(old_stat_calls_see_the_device_files_and_sysfs)
 {
     struct stat s;
     int channel = open("/dev/infiniband/rdma_cm", O_RDWR), card = open(CARD, O_RDONLY);
-    assert_true(!__xstat(STAT_VERSION, "/dev/infiniband/uverbs0", &s) && S_ISCHR(s.st_mode));
-    assert_true(!__xstat64(STAT_VERSION, CARD, &s) && S_ISDIR(s.st_mode));
-    assert_true(!__lxstat(STAT_VERSION, CARD, &s) && S_ISLNK(s.st_mode));
-    assert_true(!__lxstat64(STAT_VERSION, CARD "/fw_ver", &s) && S_ISREG(s.st_mode));
-    assert_true(!__fxstat(STAT_VERSION, channel, &s) && S_ISCHR(s.st_mode));
-    assert_true(!__fxstat64(STAT_VERSION, channel, &s) && S_ISCHR(s.st_mode));
-    assert_true(!__fxstatat(STAT_VERSION, AT_FDCWD, CARD, &s, 0) && S_ISDIR(s.st_mode));
-    assert_true(!__fxstatat64(STAT_VERSION, card, "device/../../system", &s, 0) &&
-                S_ISDIR(s.st_mode));
+    CHECK(!__xstat(STAT_VERSION, "/dev/infiniband/uverbs0", &s) && S_ISCHR(s.st_mode));
+    CHECK(!__xstat64(STAT_VERSION, CARD, &s) && S_ISDIR(s.st_mode));
+    CHECK(!__lxstat(STAT_VERSION, CARD, &s) && S_ISLNK(s.st_mode));
+    CHECK(!__lxstat64(STAT_VERSION, CARD "/fw_ver", &s) && S_ISREG(s.st_mode));
+    CHECK(!__fxstat(STAT_VERSION, channel, &s) && S_ISCHR(s.st_mode));
+    CHECK(!__fxstat64(STAT_VERSION, channel, &s) && S_ISCHR(s.st_mode));
+    CHECK(!__fxstatat(STAT_VERSION, AT_FDCWD, CARD, &s, 0) && S_ISDIR(s.st_mode));
+    CHECK(!__fxstatat64(STAT_VERSION, card, "device/../../system", &s, 0) && S_ISDIR(s.st_mode));
     close(channel);
     close(card);
 }
@@ -90,21 +82,9 @@ TEST(old_stat_calls_see_the_device_files_and_sysfs)
 TEST(fortified_calls_see_sysfs)
 {
     char resolved[PATH_MAX], other[PATH_MAX] = "";
-    assert_non_null(__realpath_chk(CARD, resolved, sizeof resolved));
-    assert_true(__readlink_chk(CARD, other, sizeof other - 1, sizeof other) > 0);
-    assert_string_equal(other + strlen("../.."), resolved + strlen("/sys"));
-    assert_int_equal(chdir(CARD), 0);
-    assert_string_equal(__getcwd_chk(other, sizeof other, sizeof other), resolved);
-}
-
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_package_finds_the_fabrics_card),
-        cmocka_unit_test(its_provider_loads_and_is_refused),
-        cmocka_unit_test(dlopen_finds_the_fabric_before_the_rpath),
-        cmocka_unit_test(old_stat_calls_see_the_device_files_and_sysfs),
-        cmocka_unit_test(fortified_calls_see_sysfs),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    CHECK(__realpath_chk(CARD, resolved, sizeof resolved));
+    CHECK(__readlink_chk(CARD, other, sizeof other - 1, sizeof other) > 0);
+    CHECK_STR(other + strlen("../.."), resolved + strlen("/sys"));
+    CHECK_EQ(chdir(CARD), 0);
+    CHECK_STR(__getcwd_chk(other, sizeof other, sizeof other), resolved);
 }

@@ -1,7 +1,7 @@
-#include "harness/victim.h"
+#include "support/victim.h"
 
-#include "harness/harness.h"
-#include "harness/mix.h"
+#include "support/mix.h"
+#include "support/support.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -149,7 +149,7 @@ static void expect_named(struct party *self, enum way way, const char *name)
 {
     char cause[256];
     vb_ep *ep = self->eps[way];
-    SAYS(vb_ep_error(ep), name);
+    CHECK_CONTAINS(vb_ep_error(ep), name);
     int rc = vb_send(ep, "x", 1, NULL);
     CHECK(!strcmp(vb_error(), vb_ep_error(ep)));
     if (way == ASKING || way == LATE || way == ASKED)

@@ -4,10 +4,10 @@
  * Both ends run one. The length and bytes of a message follow from its sender's seed and its
  * number. Each end alone writes a region of the other's, and keeps a copy of what it must hold.
  */
-#ifndef HARNESS_MIX_H
-#define HARNESS_MIX_H
+#ifndef SUPPORT_MIX_H
+#define SUPPORT_MIX_H
 
-#include "harness/ends.h"
+#include "support/ends.h"
 
 struct mix;
 

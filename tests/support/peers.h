@@ -1,11 +1,9 @@
 /* Other processes, and a line to each that does not depend on the library. */
-#ifndef HARNESS_PEERS_H
-#define HARNESS_PEERS_H
+#ifndef SUPPORT_PEERS_H
+#define SUPPORT_PEERS_H
 
 #include <stdbool.h>
 #include <stdint.h>
-
-#define PLAY_OPTION "--play"
 
 struct peer;
 
@@ -38,12 +36,5 @@ void peer_kill(struct peer *peer);
 
 /* Set VERBENA_RENDEZVOUS to a new folder, which goes when this process exits. */
 void make_rendezvous(void);
-
-/* Run `verbena fault` on the enclosing fabric. */
-__attribute__((format(printf, 1, 2))) void fault(const char *format, ...);
-
-/* The first and the last thing that a started process does. */
-void peers_enter(void);
-void peers_check_all_ended(void);
 
 #endif

@@ -1,8 +1,8 @@
 /* Losing a peer that is idle, connecting or in the midst of transfers, while another carries on. */
-#ifndef HARNESS_VICTIM_H
-#define HARNESS_VICTIM_H
+#ifndef SUPPORT_VICTIM_H
+#define SUPPORT_VICTIM_H
 
-#include "harness/harms.h"
+#include "support/harms.h"
 
 /*
  * Connect both ways with a peer on @host (NULL for this one), and harm it. Every open operation

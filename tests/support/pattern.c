@@ -1,4 +1,4 @@
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <inttypes.h>
 

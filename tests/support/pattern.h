@@ -1,6 +1,6 @@
 /* Bytes that can be checked, and the ways in which a call can be given them. */
-#ifndef HARNESS_PATTERN_H
-#define HARNESS_PATTERN_H
+#ifndef SUPPORT_PATTERN_H
+#define SUPPORT_PATTERN_H
 
 #include <sys/uio.h>
 #include <verbena.h>

@@ -1,6 +1,6 @@
 /* Time, and what this process holds. */
-#ifndef HARNESS_MEASURE_H
-#define HARNESS_MEASURE_H
+#ifndef SUPPORT_MEASURE_H
+#define SUPPORT_MEASURE_H
 
 #include <stddef.h>
 #include <stdint.h>

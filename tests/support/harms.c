@@ -1,6 +1,6 @@
-#include "harness/harms.h"
+#include "support/harms.h"
 
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <signal.h>
 

@@ -1,6 +1,6 @@
-#include "harness/mix.h"
+#include "support/mix.h"
 
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <stdio.h>
 

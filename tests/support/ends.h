@@ -1,8 +1,8 @@
 /* The ends of connections: setting them up, moving checked data, and waiting for events. */
-#ifndef HARNESS_ENDS_H
-#define HARNESS_ENDS_H
+#ifndef SUPPORT_ENDS_H
+#define SUPPORT_ENDS_H
 
-#include "harness/peers.h"
+#include "support/peers.h"
 
 #include <pthread.h>
 #include <verbena.h>

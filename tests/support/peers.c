@@ -1,4 +1,4 @@
-#include "harness/harness.h"
+#include "support/support.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -6,7 +6,6 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -38,7 +37,7 @@ static pid_t spawn(const char *const argv[], int line)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (line == LINE_FD)
         fcntl(line, F_SETFD, 0);
-    else if (line >= 0)
+    else
         dup2(line, LINE_FD);
     execvp(argv[0], (char *const *)argv);
     _exit(127);
@@ -59,11 +58,11 @@ struct peer *peer_start_on(const char *host, void (*role)(void))
     CHECK(realpath("/proc/self/exe", self));
     CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, lines) == 0);
     struct peer *peer = allocate(sizeof *peer);
-    *peer = (struct peer){lines[0], .role = part_name(role), .host = host ? host : own_host()};
+    *peer = (struct peer){lines[0], .role = role_name(role), .host = host ? host : own_host()};
     snprintf(host_setting, sizeof host_setting, "TEST_HOST=%s", peer->host);
-    const char *here[] = {self, PLAY_OPTION, peer->role, NULL};
-    const char *there[] = {"env", host_setting, "verbena",   "run",      "--host", host,
-                           "--",  self,         PLAY_OPTION, peer->role, NULL};
+    const char *here[] = {self, "--role", peer->role, NULL};
+    const char *there[] = {"env", host_setting, "verbena", "run",      "--host", host,
+                           "--",  self,         "--role",  peer->role, NULL};
     peer->child = spawn(host ? there : here, lines[1]);
     close(lines[1]);
     peer->player = (pid_t)hear(peer);
@@ -76,14 +75,16 @@ struct peer *peer_start(void (*role)(void))
     return peer_start_on(NULL, role);
 }
 
-void peers_enter(void)
+SETUP(report_to_the_test)
 {
+    if (!role_argument)
+        return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     fcntl(LINE_FD, F_SETFD, FD_CLOEXEC);
     tell(director, getpid());
 }
 
-void peers_check_all_ended(void)
+TEARDOWN(expect_no_peer_left)
 {
     CHECK_EQ(running, 0);
 }
@@ -181,18 +182,4 @@ void make_rendezvous(void)
 {
     CHECK(mkdtemp(rendezvous) && setenv("VERBENA_RENDEZVOUS", rendezvous, 1) == 0);
     atexit(remove_rendezvous);
-}
-
-void fault(const char *format, ...)
-{
-    char spec[256];
-    va_list args;
-    va_start(args, format);
-    vsnprintf(spec, sizeof spec, format, args);
-    va_end(args);
-    if (reap(spawn((const char *[]){"verbena", "fault", spec, NULL}, -1)))
-        FAIL("cannot inject '%s'", spec);
-    const char *standing = getenv("TEST_STANDING_FAULT");
-    if (standing && strcmp(spec, "clear") == 0)
-        fault("%s", standing);
 }

@@ -1,8 +1,8 @@
 /* The ways in which a peer can be lost. */
-#ifndef HARNESS_HARMS_H
-#define HARNESS_HARMS_H
+#ifndef SUPPORT_HARMS_H
+#define SUPPORT_HARMS_H
 
-#include "harness/peers.h"
+#include "support/peers.h"
 
 struct harm {
     void (*strike)(struct peer *victim); /* It is still to be ended, by peer_kill(). */
