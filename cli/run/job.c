@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -44,6 +45,21 @@ static void end_job(struct supervisor *supervisor, int status)
     alarm(GRACE_SECONDS);
 }
 
+static bool is_on_path(const char *name)
+{
+    const char *folder = getenv("PATH");
+    for (folder = folder ? folder : "/bin:/usr/bin";; folder++) {
+        char path[PATH_MAX];
+        int len = (int)strcspn(folder, ":");
+        snprintf(path, sizeof path, "%.*s%s%s", len, folder, len ? "/" : "", name);
+        if (access(path, F_OK) == 0)
+            return true;
+        folder += len;
+        if (!*folder)
+            return false;
+    }
+}
+
 static _Noreturn void become_rank(const struct supervisor *supervisor, unsigned rank, pid_t parent)
 {
     const struct job *job = supervisor->job;
@@ -56,6 +72,9 @@ static _Noreturn void become_rank(const struct supervisor *supervisor, unsigned 
     sigprocmask(SIG_SETMASK, &supervisor->original_mask, NULL);
     execvp(job->command[0], job->command);
     int error = errno;
+    /* execvp() gives EACCES for a missing command too, if any folder of PATH cannot be searched. */
+    if (error == EACCES && !strchr(job->command[0], '/') && !is_on_path(job->command[0]))
+        error = ENOENT;
     cli_fail("cannot run %s: %s", job->command[0], strerror(error));
     _exit(error == ENOENT ? RUN_NOT_FOUND : RUN_CANNOT_EXECUTE);
 }

@@ -47,6 +47,17 @@ test_its_own_failures_are_125_to_127() {
     no_fabrics || fail "a fabric was left"
 }
 
+test_a_folder_of_path_that_cannot_be_searched_hides_no_cause() {
+    mkdir -m 0 "$tmp/locked"
+    mkdir "$tmp/bin"
+    touch "$tmp/bin/not-executable"
+    PATH=$tmp/locked:$tmp/bin:$PATH
+    exits 127 verbena run -- no-such-program
+    says 'No such file'
+    exits 126 verbena run -- not-executable
+    rmdir "$tmp/locked"
+}
+
 test_signals_reach_the_command() {
     verbena run -- sh -c 'trap "exit 7" USR1; : >"$0"; while :; do sleep 0.01; done' "$tmp/trapped" &
     eventually test -e "$tmp/trapped"
