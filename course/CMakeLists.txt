@@ -30,7 +30,7 @@ function(course_test name)
     return()
   endif()
   set_property(TEST course.${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
-               PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/bin
+               TEST_PATH=path_list_prepend:${CMAKE_CURRENT_BINARY_DIR}/bin
                PKG_CONFIG_PATH=set:${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 

@@ -11,9 +11,11 @@ pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
 set(VERBENA $<TARGET_FILE:verbena_cli>)
 set(KERNEL_VM ${PROJECT_SOURCE_DIR}/tools/kernel-vm)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests/home)
 
 # verbena_test(NAME [LABELS ...] [TIMEOUT seconds] COMMAND ...)
-# The command finds `verbena` and the test programs on its PATH.
+# The command finds `verbena` and the test programs on its PATH. harness/clean-env removes the
+# user's environment.
 function(verbena_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "LABELS;COMMAND")
   if(VERBENA_SANITIZE AND "plain" IN_LIST arg_LABELS)
@@ -25,10 +27,12 @@ function(verbena_test name)
   if(NOT arg_TIMEOUT)
     set(arg_TIMEOUT 240)
   endif()
-  add_test(NAME ${name} COMMAND ${arg_COMMAND})
+  add_test(NAME ${name} COMMAND ${PROJECT_SOURCE_DIR}/tests/harness/clean-env ${arg_COMMAND})
   set(path ${PROJECT_BINARY_DIR}/${CMAKE_INSTALL_BINDIR}:${PROJECT_BINARY_DIR}/tests/bin)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT}
-                       SKIP_RETURN_CODE 77 ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${path})
+                       SKIP_RETURN_CODE 77)
+  set_property(TEST ${name} PROPERTY ENVIRONMENT_MODIFICATION TEST_PATH=set:${path}
+               TEST_HOME=set:${PROJECT_BINARY_DIR}/tests/home PKG_CONFIG_PATH=unset:)
   # Stop at a race even if nobody reads the status, do not linger, and let children start threads.
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
                TSAN_OPTIONS=path_list_prepend:halt_on_error=1:atexit_sleep_ms=0:die_after_fork=0)

@@ -7,7 +7,8 @@ source "$(dirname "$0")/../checks.sh"
 spoiler=$1
 
 test_verify_notices_one_wrong_bit() {
-    export LD_PRELOAD=$spoiler
+    cp "$spoiler" "$tmp/preload.so" # LD_PRELOAD cannot hold a path with a space.
+    export LD_PRELOAD=$tmp/preload.so
     for pattern in pingpong stream put fan-in all-to-all connect; do
         exits 0 verbena run -- verbena bench $pattern --size 777 --iters 2
         exits 1 verbena run -- verbena bench $pattern --size 777 --iters 2 --verify

@@ -53,4 +53,16 @@ END
     TEST_ONLY=absent exits 77 bash "$tmp/sample.sh"
 }
 
+test_the_users_environment_does_not_reach_a_test() {
+    umask 077
+    trap '' INT
+    exits 0 env TEST_PATH=/built TEST_HOME=/empty TEST_ONLY='a b' HOME='/a b' TMPDIR='/a b' \
+        VERBENA_PORTS=none LANGUAGE=de "$root/tests/harness/clean-env" \
+        sh -c 'env; umask; grep SigIgn /proc/self/status'
+    says PATH=/built:/usr HOME=/empty 'TEST_ONLY=a b' 'XDG_CACHE_HOME=' 0022 'SigIgn: 0000000000000000'
+    never_says VERBENA_
+    never_says TMPDIR
+    never_says LANGUAGE
+}
+
 run_tests
