@@ -252,9 +252,9 @@ TEST(two_private_fabrics_do_not_meet)
 {
     int mine = listener_at("0.0.0.0", PORT);
     /* The same host of the same topology, in another fabric. */
-    CHECK_EQ(
-        system("verbena run --topology '" LAB "' -- bash -c '! : </dev/tcp/alpha/7000' 2>/dev/null"),
-        0);
+    CHECK_EQ(system("verbena run --topology '" LAB
+                    "' -- bash -c '! : </dev/tcp/alpha/7000' 2>/dev/null"),
+             0);
     CHECK_EQ(system("verbena run --host beta -- bash -c ': </dev/tcp/alpha/7000'"), 0);
     close(mine);
 }
