@@ -1,5 +1,5 @@
 /*
- * What the machine can copy: within a process, and into another one.
+ * Measure the machine's copy bandwidth: within a process, and into another one.
  *
  * usage: bench_copy memcpy|process_vm_writev TIME_MS SIZE
  */
@@ -16,14 +16,15 @@
 static char *from, *to;
 static pid_t child;
 
-static uint64_t alone(uint64_t ns)
+static uint64_t single_process(uint64_t ns)
 {
     return ns;
 }
 
 static void copy_here(size_t size, uint64_t iters)
 {
-    void *(*volatile copy)(void *, const void *, size_t) = memcpy; /* or one would do for all */
+    void *(*volatile copy)(void *, const void *, size_t) =
+        memcpy; /* so that no copy is optimised out */
     while (iters--)
         copy(to, from, size);
 }
@@ -51,8 +52,8 @@ int main(int argc, char **argv)
         pause();
         return 0;
     }
-    harness_measure(
-        &(struct harness){argv[1], size, is_local ? copy_here : copy_to_child, alone, true, 1},
-        strtoull(argv[2], NULL, 10));
+    harness_measure(&(struct harness){argv[1], size, is_local ? copy_here : copy_to_child,
+                                      single_process, true, 1},
+                    strtoull(argv[2], NULL, 10));
     return 0;
 }

@@ -10,27 +10,27 @@
 
 enum {
     WARM_UP_MESSAGES = 4096,
-    CATCH_UP_EVERY = 64
+    PROGRESS_EVERY = 64
 };
 
 static void exchange(long messages)
 {
     for (long i = 0; i < messages; i++) {
         count_message(i % 2 != 0);
-        if (i % CATCH_UP_EVERY == 0)
-            count_catch_up();
+        if (i % PROGRESS_EVERY == 0)
+            count_progress();
     }
 }
 
 static void counted_messages(long messages)
 {
     exchange(messages);
-    count_catch_up();
+    count_progress();
 }
 
 int main(int argc, char **argv)
 {
-    void (*volatile counted)(long) = counted_messages; /* so that it keeps its name */
+    void (*volatile counted)(long) = counted_messages; /* not inlined: callgrind needs its name */
     if (argc != 2)
         return 2;
     count_connect();

@@ -1,4 +1,4 @@
-/* One library's two ends, both in this thread, for callgrind to count. */
+/* Both endpoints of one library, in one thread, so that callgrind can count their instructions. */
 #ifndef BENCH_COUNT_H
 #define BENCH_COUNT_H
 
@@ -7,7 +7,7 @@ void count_connect(void);
 /* Send 8 bytes from end @from, 0 or 1, and receive them at the other. */
 void count_message(int from);
 
-/* Let both ends catch up on what they would do while waiting, such as reaping completions. */
-void count_catch_up(void);
+/* Make progress at both ends, as a waiting program would: reap completions, for example. */
+void count_progress(void);
 
 #endif

@@ -37,13 +37,13 @@ void count_connect(void)
     }
 }
 
-/* A send stays open only while connecting, or when it finds no room. */
+/* A send returns a request only during connection setup, or when the send queue is full. */
 static void await(ucs_status_ptr_t request)
 {
     if (UCS_PTR_IS_ERR(request))
         must(UCS_PTR_STATUS(request));
     while (ucp_request_check_status(request) == UCS_INPROGRESS)
-        count_catch_up();
+        count_progress();
     must(ucp_request_check_status(request));
     ucp_request_free(request);
 }
@@ -59,11 +59,11 @@ void count_message(int from)
     ucp_worker_progress(workers[!from]);
     ucs_status_t status;
     while ((status = ucp_request_check_status(own_request.request)) == UCS_INPROGRESS)
-        count_catch_up();
+        count_progress();
     must(status);
 }
 
-void count_catch_up(void)
+void count_progress(void)
 {
     ucp_worker_progress(workers[0]);
     ucp_worker_progress(workers[1]);

@@ -33,7 +33,7 @@ void count_message(int from)
     must(vb_recv(eps[!from], &in, sizeof in, &len, NULL));
 }
 
-void count_catch_up(void)
+void count_progress(void)
 {
     vb_event event;
     must(vb_poll(contexts[0], &event, 1, 0));

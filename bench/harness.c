@@ -20,11 +20,11 @@ struct span {
 
 static struct span burst(const struct harness *harness, uint64_t iters)
 {
-    harness->slowest(0);
+    harness->max_over_ranks(0);
     uint64_t start_ns = meter_now_ns();
     harness->loop(harness->size, iters);
-    harness->slowest(0);
-    return (struct span){iters, harness->slowest(meter_now_ns() - start_ns + 1)};
+    harness->max_over_ranks(0);
+    return (struct span){iters, harness->max_over_ranks(meter_now_ns() - start_ns + 1)};
 }
 
 static struct span fill_time(const struct harness *harness, struct span *last, uint64_t ns)

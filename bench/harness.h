@@ -14,9 +14,9 @@ struct harness {
     const char *pattern;
     size_t size;
     void (*loop)(size_t size, uint64_t iters);
-    uint64_t (*slowest)(uint64_t ns); /* wait for all processes, and give the greatest @ns */
+    uint64_t (*max_over_ranks)(uint64_t ns); /* wait for all processes, and give the greatest @ns */
     bool prints;
-    uint64_t connecting_iters; /* how many it takes to use every path */
+    uint64_t connecting_iters; /* iterations needed to make every connection */
 };
 
 /* Warm up, run for @time_ms, and print a line of JSON. Latency is half of the median sample. */

@@ -1,6 +1,6 @@
 /*
- * 8-byte pingpong and stream on libfabric's "verbs;ofi_rxm", since fi_pingpong gives no rate.
- * It takes the provider's fastest way: injected sends, one thread, and receives posted ahead.
+ * 8-byte pingpong and stream on libfabric's "verbs;ofi_rxm", since fi_pingpong gives no rate. It
+ * uses the provider's fastest path: injected sends, one thread, and receives posted ahead.
  *
  * usage: bench_libfabric pingpong|stream TIME_MS server|client SERVER-HOST PORT
  */
@@ -33,7 +33,7 @@ static bool is_server;
 
 /* Messages fill the slots in turn. */
 static char slots[POSTED][SLOT_BYTES];
-static uint64_t posted, arrived, taken;
+static uint64_t posted, arrived, consumed;
 
 static inline long must(long rc, const char *call)
 {
@@ -52,7 +52,7 @@ static inline void progress(void)
 
 static inline void post_receives(void)
 {
-    for (; posted < taken + POSTED; posted++)
+    for (; posted < consumed + POSTED; posted++)
         MUST(fi_recv(ep, slots[posted % POSTED], SLOT_BYTES, NULL, FI_ADDR_UNSPEC, NULL));
 }
 
@@ -64,16 +64,16 @@ static inline void send_bytes(const void *bytes, size_t len)
     must(rc, "fi_inject");
 }
 
-/* Reposting comes first, so that it is not between a message and its reply. */
+/* Receives are reposted first, so that reposting does not delay the reply to a message. */
 static inline const void *receive(void)
 {
     post_receives();
-    while (taken == arrived)
+    while (consumed == arrived)
         progress();
-    return slots[taken++ % POSTED];
+    return slots[consumed++ % POSTED];
 }
 
-static uint64_t slowest(uint64_t ns)
+static uint64_t max_over_ranks(uint64_t ns)
 {
     uint64_t theirs;
     send_bytes(&ns, sizeof ns);
@@ -97,23 +97,23 @@ static void pingpong(size_t size, uint64_t iters)
 }
 
 /*
- * The server answers every WINDOW messages, and the client stays within the receives posted. rxm
- * would otherwise keep each early message in a buffer of 16 KiB, without limit.
+ * The server acknowledges every WINDOW messages, so the client never exceeds the posted receives.
+ * rxm would otherwise keep each unexpected message in a buffer of 16 KiB, without limit.
  */
 static void stream(size_t size, uint64_t iters)
 {
-    uint64_t answered = 0;
+    uint64_t acknowledged = 0;
     for (uint64_t i = 0; i < iters; i++)
         if (is_server) {
             receive();
             if ((i + 1) % WINDOW == 0)
                 send_bytes(&i, size);
         } else {
-            for (; i - answered >= POSTED - 1; answered += WINDOW)
+            for (; i - acknowledged >= POSTED - 1; acknowledged += WINDOW)
                 receive();
             send_bytes(&i, size);
         }
-    for (; !is_server && answered + WINDOW <= iters; answered += WINDOW)
+    for (; !is_server && acknowledged + WINDOW <= iters; acknowledged += WINDOW)
         receive();
 }
 
@@ -148,7 +148,7 @@ static void open_endpoint(struct fi_info *info)
     MUST(fi_enable(ep));
 }
 
-static void meet(const struct fi_info *info)
+static void exchange_addresses(const struct fi_info *info)
 {
     struct sockaddr_in6 name; /* an IPv4 address has its port in the same place */
     size_t len = sizeof name;
@@ -169,12 +169,12 @@ int main(int argc, char **argv)
     is_server = strcmp(argv[3], "server") == 0;
     struct fi_info *info = find_provider(argv[4], argv[5]);
     open_endpoint(info);
-    meet(info);
+    exchange_addresses(info);
     fi_freeinfo(info);
     bool streams = strcmp(argv[1], "stream") == 0;
-    harness_measure(
-        &(struct harness){argv[1], SIZE, streams ? stream : pingpong, slowest, !is_server, 1},
-        strtoull(argv[2], NULL, 10));
+    harness_measure(&(struct harness){argv[1], SIZE, streams ? stream : pingpong, max_over_ranks,
+                                      !is_server, 1},
+                    strtoull(argv[2], NULL, 10));
     meter_sleep_ns(20 * NS_PER_MS); /* an injected send has no completion to wait for */
     return 0;
 }

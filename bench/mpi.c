@@ -18,9 +18,9 @@ enum {
 
 static int rank, ranks;
 static char *out, *in;
-static uint64_t turn;
+static uint64_t call_count;
 
-static uint64_t slowest(uint64_t ns)
+static uint64_t max_over_ranks(uint64_t ns)
 {
     MPI_Allreduce(MPI_IN_PLACE, &ns, 1, MPI_UINT64_T, MPI_MAX, MPI_COMM_WORLD);
     return ns;
@@ -41,16 +41,18 @@ static void pingpong(size_t size, uint64_t iters)
     histogram_lap(&harness_latencies, mark_ns);
 }
 
-static void await_answer(void)
+static void await_ack(void)
 {
     MPI_Recv(NULL, 0, MPI_BYTE, 1, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-/* Each window is answered. A sender that ran on would have its messages pile up as unexpected. */
+/*
+ * The receiver acknowledges each window. Otherwise messages would pile up in its unexpected queue.
+ */
 static void stream(size_t size, uint64_t iters)
 {
     MPI_Request requests[WINDOW];
-    int unanswered = 0;
+    int unacknowledged = 0;
     for (uint64_t done = 0; done < iters; done += WINDOW) {
         int count = iters - done < WINDOW ? (int)(iters - done) : WINDOW;
         for (int i = 0; i < count; i++)
@@ -62,25 +64,25 @@ static void stream(size_t size, uint64_t iters)
         MPI_Waitall(count, requests, MPI_STATUSES_IGNORE);
         if (rank)
             MPI_Send(NULL, 0, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
-        else if (unanswered == WINDOWS_AHEAD)
-            await_answer();
+        else if (unacknowledged == WINDOWS_AHEAD)
+            await_ack();
         else
-            unanswered++;
+            unacknowledged++;
     }
-    while (unanswered--)
-        await_answer();
+    while (unacknowledged--)
+        await_ack();
 }
 
 static void broadcast(size_t size, uint64_t iters)
 {
     while (iters--)
-        MPI_Bcast(out, (int)size, MPI_BYTE, (int)(turn++ % ranks), MPI_COMM_WORLD);
+        MPI_Bcast(out, (int)size, MPI_BYTE, (int)(call_count++ % ranks), MPI_COMM_WORLD);
 }
 
 static void gather(size_t size, uint64_t iters)
 {
     while (iters--)
-        MPI_Gather(out, (int)size, MPI_BYTE, in, (int)size, MPI_BYTE, (int)(turn++ % ranks),
+        MPI_Gather(out, (int)size, MPI_BYTE, in, (int)size, MPI_BYTE, (int)(call_count++ % ranks),
                    MPI_COMM_WORLD);
 }
 
@@ -100,7 +102,7 @@ static void connect_all(size_t size)
         MPI_Isend(out, (int)size, MPI_BYTE, to, 0, MPI_COMM_WORLD, next++);
     }
     MPI_Waitall((int)(next - requests), requests, MPI_STATUSES_IGNORE);
-    slowest(0);
+    max_over_ranks(0);
     uint64_t bytes = meter_memory_bytes();
     MPI_Allreduce(MPI_IN_PLACE, &bytes, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
     if (rank == 0)
@@ -109,11 +111,12 @@ static void connect_all(size_t size)
 
 static void run(const char *name, size_t size, uint64_t time_ms)
 {
-    const struct harness patterns[] = {{"pingpong", size, pingpong, slowest, rank == 0, 1},
-                                       {"stream", size, stream, slowest, rank == 0, 1},
-                                       {"broadcast", size, broadcast, slowest, rank == 0, ranks},
-                                       {"gather", size, gather, slowest, rank == 0, ranks},
-                                       {"all-to-all", size, all_to_all, slowest, rank == 0, 1}};
+    const struct harness patterns[] = {
+        {"pingpong", size, pingpong, max_over_ranks, rank == 0, 1},
+        {"stream", size, stream, max_over_ranks, rank == 0, 1},
+        {"broadcast", size, broadcast, max_over_ranks, rank == 0, ranks},
+        {"gather", size, gather, max_over_ranks, rank == 0, ranks},
+        {"all-to-all", size, all_to_all, max_over_ranks, rank == 0, 1}};
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
         if (strcmp(name, patterns[i].pattern) == 0) {
             harness_measure(&patterns[i], time_ms);

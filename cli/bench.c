@@ -16,9 +16,9 @@ enum {
 };
 
 static const char usage[] =
-    "usage: verbena bench PATTERN [OPTION...]          start ranks here, or be one of a job\n"
+    "usage: verbena bench PATTERN [OPTION...]          start local ranks, or run as a rank\n"
     "       verbena bench PATTERN [OPTION...] TARGET   measure against a listener\n"
-    "       verbena bench --listen [:PORT]             serve one such client\n"
+    "       verbena bench --listen [:PORT]             serve one client\n"
     "\n"
     "Measure latency, message rate and bandwidth. The patterns:\n"
     "\n";
@@ -34,14 +34,14 @@ static const char options_help[] =
     "                    (default: alloc, or unregistered if that is too much to pin)\n"
     "  --senders M       m-to-n: how many ranks send (default: half)\n"
     "  --idle N          first open N idle connections between ranks 0 and 1\n"
-    "  -n N              ranks to start (default: 2, or 4 for patterns of many)\n"
+    "  -n N              ranks to start (default: 2, or 4 for group patterns)\n"
     "  --plot FILE       also draw the results, as SVG\n"
     "  --json            print JSON\n";
 
 struct arguments {
     struct plan plan;
     uint64_t ranks;
-    const char *address, *plot; /* a target, or where to listen */
+    const char *address, *plot; /* address: a target, or where to listen */
     bool listens, json, wants_help;
 };
 
@@ -54,7 +54,7 @@ static int print_help(void)
     return CLI_OK;
 }
 
-static bool take_option(struct arguments *arguments, int option, char **argv)
+static bool parse_option(struct arguments *arguments, int option, char **argv)
 {
     switch (option) {
     case 'l':
@@ -77,7 +77,7 @@ static bool take_option(struct arguments *arguments, int option, char **argv)
     }
 }
 
-static bool take_operands(struct arguments *arguments, char **operand)
+static bool parse_operands(struct arguments *arguments, char **operand)
 {
     /* A listener needs no pattern, since its client names one. */
     bool names_pattern = *operand && (!arguments->listens || !strpbrk(*operand, ":0123456789"));
@@ -115,9 +115,9 @@ static bool read_arguments(struct arguments *arguments, int argc, char **argv)
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     for (int option; (option = getopt_long(argc, argv, ":hn:", options, NULL)) != -1;)
-        if (!take_option(arguments, option, argv))
+        if (!parse_option(arguments, option, argv))
             return false;
-    return arguments->wants_help || take_operands(arguments, argv + optind);
+    return arguments->wants_help || parse_operands(arguments, argv + optind);
 }
 
 static bool has_card(void)
@@ -129,53 +129,56 @@ static bool has_card(void)
     return found;
 }
 
-/* Become `verbena run [-n RANKS] [--native] -- verbena bench ...`. Returns only if that fails. */
-static int start_again(int argc, char **argv, uint64_t ranks, bool native)
+/* Exec `verbena run [-n RANKS] [--native] -- verbena bench ...`. Returns only if that fails. */
+static int exec_under_launcher(int argc, char **argv, uint64_t ranks, bool native)
 {
     char self[PATH_MAX] = "", count[24];
     if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return cli_fail("cannot find this program in /proc: %s", strerror(errno));
     snprintf(count, sizeof count, "-n%llu", (unsigned long long)ranks);
 
-    char **words = must_calloc(argc + 7, sizeof *words), **word = words;
-    *word++ = self;
-    *word++ = "run";
+    char **command = must_calloc(argc + 7, sizeof *command), **next = command;
+    *next++ = self;
+    *next++ = "run";
     if (ranks)
-        *word++ = count;
+        *next++ = count;
     if (native)
-        *word++ = "--native";
-    *word++ = "--";
-    *word++ = self;
-    memcpy(word, argv, argc * sizeof *argv);
-    execv(self, words);
-    free(words);
+        *next++ = "--native";
+    *next++ = "--";
+    *next++ = self;
+    memcpy(next, argv, argc * sizeof *argv);
+    execv(self, command);
+    free(command);
     return cli_fail("cannot run %s: %s", self, strerror(errno));
 }
 
-static void find_team(struct arguments *arguments, struct team *team)
+static void connect_team(struct arguments *arguments, struct team *team)
 {
-    struct door door = {0};
-    must(vb_open(NULL, &door.ctx));
+    struct connector connector = {0};
+    must(vb_open(NULL, &connector.ctx));
     if (arguments->listens) {
         char text[PLAN_TEXT_BYTES];
-        must(listen_and_tell(door.ctx, arguments->address, NULL, arguments->json, &door.listener));
-        team_answer(team, &door, text, sizeof text);
+        must(listen_and_print_port(connector.ctx, arguments->address, NULL, arguments->json,
+                                   &connector.listener));
+        team_accept(team, &connector, text, sizeof text);
         if (!plan_read(&arguments->plan, text))
             exit(CLI_FAILED);
         if (arguments->plan.pattern->needs_job)
             DIE("the client asks for a pattern that runs only in a job");
     } else if (arguments->address) {
-        if (snprintf(door.target, sizeof door.target, "%s", arguments->address) >=
-            (int)sizeof door.target)
+        if (snprintf(connector.target, sizeof connector.target, "%s", arguments->address) >=
+            (int)sizeof connector.target)
             exit(cli_usage("the target is too long for a host name and a port"));
-        team_dial(team, &door, arguments->plan.text);
+        team_connect(team, &connector, arguments->plan.text);
     } else {
-        team_join(team, door.ctx);
+        team_join(team, connector.ctx);
     }
 }
 
-/* A job's ranks connect on first use, and collectives may not have used this pair. */
-static void learn_method(const struct team *team, struct findings *findings)
+/*
+ * Ranks connect on first use, so connect ranks 0 and 1 with a message before querying the method.
+ */
+static void query_method(const struct team *team, struct measurements *measurements)
 {
     const vb_ep_info *info;
     if (team->rank > 1)
@@ -184,38 +187,38 @@ static void learn_method(const struct team *team, struct findings *findings)
     must(vb_send(ep, "", 0, NULL));
     must(vb_recv(ep, NULL, 0, NULL, NULL));
     must(vb_ep_query(ep, &info));
-    snprintf(findings->method, sizeof findings->method, "%s", info->method);
+    snprintf(measurements->method, sizeof measurements->method, "%s", info->method);
 }
 
 static int report(const struct arguments *arguments, const struct bench *bench,
-                  const struct findings *findings)
+                  const struct measurements *measurements)
 {
-    int status = (arguments->json ? output_json : output_text)(bench, findings);
+    int status = (arguments->json ? output_json : output_text)(bench, measurements);
     fflush(stdout);
-    return status == CLI_OK && arguments->plot ? output_plot(bench, findings, arguments->plot)
+    return status == CLI_OK && arguments->plot ? output_plot(bench, measurements, arguments->plot)
                                                : status;
 }
 
-static int take_part(struct arguments *arguments)
+static int run_benchmark(struct arguments *arguments)
 {
-    static struct findings findings;
+    static struct measurements measurements;
     struct plan *plan = &arguments->plan;
     struct team team;
     struct bench bench;
-    find_team(arguments, &team);
+    connect_team(arguments, &team);
     if (!plan_complete(plan, team.size))
         exit(CLI_USAGE);
 
     bench_start(&bench, plan, &team);
     if (plan->pattern->run != connections_run)
-        learn_method(&team, &findings);
+        query_method(&team, &measurements);
     if (plan->idle)
-        connections_add_idle(&bench, &findings);
-    plan->pattern->run(&bench, &findings);
-    if (!*findings.method)
-        learn_method(&team, &findings);
-    team_barrier(&team); /* nothing is reported unless every rank got through */
-    int status = team.rank == 0 ? report(arguments, &bench, &findings) : CLI_OK;
+        connections_add_idle(&bench, &measurements);
+    plan->pattern->run(&bench, &measurements);
+    if (!*measurements.method)
+        query_method(&team, &measurements);
+    team_barrier(&team); /* report only if every rank finished */
+    int status = team.rank == 0 ? report(arguments, &bench, &measurements) : CLI_OK;
     team_close(&team);
     bench_finish(&bench);
     return status;
@@ -231,7 +234,7 @@ int bench_main(int argc, char **argv)
 
     bool is_pair = arguments.listens || arguments.address;
     if (!is_pair && team_is_job())
-        return take_part(&arguments);
+        return run_benchmark(&arguments);
 
     uint64_t ranks = arguments.ranks;
     if (!is_pair && !ranks)
@@ -241,9 +244,9 @@ int bench_main(int argc, char **argv)
 
     bool native = !report_on_fabric() && has_card();
     if (is_pair && (native || report_on_fabric()))
-        return take_part(&arguments);
+        return run_benchmark(&arguments);
     if (!native && !report_on_fabric())
         fputs("This machine has no RDMA card, so the benchmark uses the software fabric.\n",
               stderr);
-    return start_again(argc, argv, ranks, native);
+    return exec_under_launcher(argc, argv, ranks, native);
 }

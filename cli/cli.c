@@ -12,7 +12,7 @@
 
 const char *cli_command = "";
 
-__attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list args)
+__attribute__((format(printf, 1, 0))) static void print_error(const char *format, va_list args)
 {
     char text[4096];
     vsnprintf(text, sizeof text, format, args);
@@ -25,7 +25,7 @@ int cli_fail(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    complain(format, args);
+    print_error(format, args);
     va_end(args);
     return CLI_FAILED;
 }
@@ -34,7 +34,7 @@ int cli_usage(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    complain(format, args);
+    print_error(format, args);
     va_end(args);
     fprintf(stderr, "See `verbena %s --help`.\n", cli_command);
     return CLI_USAGE;

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 enum {
-    CLI_GO_ON = -1, /* from a reader of arguments: there is no status to exit with yet */
+    CLI_CONTINUE = -1, /* the arguments are parsed, and the command should run */
     CLI_OK = 0,
     CLI_FAILED = 1,
     CLI_USAGE = 2

@@ -15,7 +15,7 @@ static const char help[] =
     "\n"
     "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
     "  --ports PORTS       check only these: DEV, DEV:PORT, GUID, interface, address or\n"
-    "                      subnet, by commas (default: VERBENA_PORTS, or all)\n"
+    "                      subnet; comma-separated (default: VERBENA_PORTS, or all)\n"
     "  --timeout SECONDS   for each attempt (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
     "  --json              print JSON\n";
 
@@ -31,8 +31,8 @@ static char *split(char *text, const char *separator)
     return at + strlen(separator);
 }
 
-void doctor_find(struct doctor *doctor, enum doctor_level level, const char *id,
-                 const char *subject, const char *format, ...)
+void doctor_add_finding(struct doctor *doctor, enum doctor_level level, const char *id,
+                        const char *subject, const char *format, ...)
 {
     char text[4096];
     va_list args;
@@ -74,14 +74,14 @@ static void print_finding(const json_t *finding)
     char head[16], text[4096];
     snprintf(head, sizeof head, "%-9s", field(finding, "level"));
     snprintf(text, sizeof text, "%s: %s", field(finding, "subject"), field(finding, "text"));
-    report_folded(head, text);
+    report_wrapped(head, text);
     snprintf(text, sizeof text, "%s", field(finding, "details") ? field(finding, "details") : "");
     for (char *line = text, *rest; line && *line; line = rest) {
         rest = split(line, "\n");
-        report_folded("         - ", line + strspn(line, " "));
+        report_wrapped("         - ", line + strspn(line, " "));
     }
     if (field(finding, "cure"))
-        report_folded("         cure: ", field(finding, "cure"));
+        report_wrapped("         cure: ", field(finding, "cure"));
 }
 
 static int print_findings(const struct doctor *doctor)
@@ -94,15 +94,15 @@ static int print_findings(const struct doctor *doctor)
     return CLI_OK;
 }
 
-/* Opening a context tries the settings and the limits as any program would. */
-static void examine(struct doctor *doctor, const char *target)
+/* Opening a context tests the settings and resource limits, as it does in any program. */
+static void run_checks(struct doctor *doctor, const char *target)
 {
     vb_ctx *ctx;
     bool usable = doctor_check_host(doctor);
     if (!usable && doctor->counts[DOCTOR_PROBLEM])
         return;
     if (vb_open(VB_OPTIONS(.ports = doctor->ports, .timeout_ms = doctor->timeout_ms), &ctx) < 0) {
-        doctor_find(doctor, DOCTOR_PROBLEM, vb_error_id(), "vb_open()", "%s", vb_error());
+        doctor_add_finding(doctor, DOCTOR_PROBLEM, vb_error_id(), "vb_open()", "%s", vb_error());
         return;
     }
     if (target)
@@ -110,7 +110,10 @@ static void examine(struct doctor *doctor, const char *target)
     vb_close(ctx);
 }
 
-/* Wrong usage is not a finding. Resolving reads both the target and the choice of ports first. */
+/*
+ * Report wrong usage as such, not as a finding. vb_resolve() validates the target and the ports
+ * before it sends anything.
+ */
 static int check_arguments(const struct find_arguments *arguments)
 {
     const vb_route *route = NULL;
@@ -126,7 +129,7 @@ int doctor_main(int argc, char **argv)
 {
     struct find_arguments arguments;
     int status = find_read_arguments(argc, argv, help, true, &arguments);
-    if (status != CLI_GO_ON)
+    if (status != CLI_CONTINUE)
         return status;
 
     const char *ports = arguments.ports ? arguments.ports : getenv("VERBENA_PORTS");
@@ -140,7 +143,7 @@ int doctor_main(int argc, char **argv)
 
     doctor.findings = json_array();
     doctor.pairs = json_array();
-    examine(&doctor, arguments.operand);
+    run_checks(&doctor, arguments.operand);
     bool healthy = !doctor.counts[DOCTOR_PROBLEM];
     json_t *report = json_pack("{s:o, s:b, s:o, s:o}", "host", report_string(doctor.host->name),
                                "ok", healthy, "findings", doctor.findings, "pairs", doctor.pairs);

@@ -1,4 +1,4 @@
-/* verbena fault: break, mend or inspect a running software fabric. */
+/* verbena fault: inject, clear or list faults in a running software fabric. */
 #include "cli.h"
 #include "model/fabric.h"
 #include "report.h"
@@ -18,8 +18,8 @@ static const char help[] =
     "  port-up HOST/DEVICE:PORT     bring it up\n"
     "  gid-move HOST/DEVICE:PORT    move a RoCE port's addresses to other GID indexes\n"
     "  device-remove HOST/DEVICE    unplug a card\n"
-    "  power-off HOST               let nothing in or out of a host\n"
-    "  partition HOST HOST          let nothing pass between two hosts\n"
+    "  power-off HOST               drop all traffic to and from a host\n"
+    "  partition HOST HOST          drop all traffic between two hosts\n"
     "  loss CHANCE                  lose packets; CHANCE is like 0.2 or 20%\n"
     "  duplicate CHANCE             deliver packets twice\n"
     "  reorder CHANCE               deliver packets late\n"

@@ -9,7 +9,8 @@ static const char help[] =
     "\n"
     "List this host's RDMA cards and ports, with their addresses and what they can do.\n"
     "\n"
-    "  PORTS           only these: DEV, DEV:PORT, GUID, interface, address or subnet, by commas\n"
+    "  PORTS           only these: DEV, DEV:PORT, GUID, interface, address or subnet; "
+    "comma-separated\n"
     "  --ports PORTS   the same\n"
     "  --json          print JSON\n";
 
@@ -45,11 +46,11 @@ static bool shows_device(const struct listing *listing, const vb_device *device)
 }
 
 /* Without a scope, since its interface is shown beside it. */
-static struct report_word bare_address(const vb_address *address)
+static struct report_text bare_address(const vb_address *address)
 {
-    struct report_word word = report_address(address->sockaddr);
-    word.text[strcspn(word.text, "%")] = '\0';
-    return word;
+    struct report_text result = report_address(address->sockaddr);
+    result.text[strcspn(result.text, "%")] = '\0';
+    return result;
 }
 
 static bool has_address(const vb_port *port, const vb_interface *interface)
@@ -77,7 +78,7 @@ static void print_addresses(const vb_port *port)
 static void print_gids(const vb_gid *gids, const char *remark)
 {
     FIND_EACH (gid, gids) {
-        const char *type = find_gid_type(gid->type)->words;
+        const char *type = find_gid_type(gid->type)->label;
         printf("    GID %-6u %s%s%s%s%s%s\n", gid->index, report_gid(gid->raw).text,
                *type ? ", " : "", type, gid->interface ? " on " : "",
                gid->interface ? gid->interface : "", remark);
@@ -91,14 +92,14 @@ static void print_capabilities(const char *head, const char *always, uint32_t bi
     for (const struct capability *can = capabilities; can->bit; can++)
         if (bits & can->bit)
             snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s", *list ? ", " : "",
-                     can->term.words);
+                     can->term.label);
     if (*list)
-        report_folded(head, list);
+        report_wrapped(head, list);
 }
 
 static void print_port(const vb_port *port)
 {
-    printf("  port %u: %s, %s", port->number, find_link(port->link)->words, port->state);
+    printf("  port %u: %s, %s", port->number, find_link(port->link)->label, port->state);
     if (port->is_active && port->speed_mbps)
         printf(", %g Gb/s", port->speed_mbps / 1000.0);
     printf(", MTU %u, GUID %s", port->mtu, report_guid(port->guid).text);
@@ -106,7 +107,7 @@ static void print_port(const vb_port *port)
         printf(", LID %u", port->lid);
     putchar('\n');
     if (port->problem)
-        report_folded("    problem    ", port->problem);
+        report_wrapped("    problem    ", port->problem);
     print_addresses(port);
     print_gids(port->gids, "");
     print_gids(port->foreign_gids, ", of another network namespace");
@@ -128,7 +129,7 @@ static void print_device(const struct listing *listing, const vb_device *device)
         printf(", NUMA node %d", device->numa_node);
     putchar('\n');
     if (device->problem)
-        report_folded("  problem: ", device->problem);
+        report_wrapped("  problem: ", device->problem);
     else
         printf("  up to %u queue pairs, each %u deep, with %u reads in flight\n",
                device->max_queue_pairs, device->max_queue_depth, device->max_reads_out);
@@ -142,9 +143,9 @@ static int print_host(const struct listing *listing)
     const vb_host *host = listing->host;
     printf("Host %s%s\n", host->name, report_on_fabric() ? ", on the software fabric" : "");
     if (host->problem)
-        report_folded("  ", host->problem);
+        report_wrapped("  ", host->problem);
     if (host->cm_problem)
-        report_folded("  ", host->cm_problem);
+        report_wrapped("  ", host->cm_problem);
     FIND_EACH (device, host->devices)
         if (shows_device(listing, device))
             print_device(listing, device);
@@ -278,7 +279,7 @@ int info_main(int argc, char **argv)
 {
     struct find_arguments arguments;
     int status = find_read_arguments(argc, argv, help, false, &arguments);
-    if (status != CLI_GO_ON)
+    if (status != CLI_CONTINUE)
         return status;
     if (arguments.operand && arguments.ports)
         return cli_usage("give the ports once, as one list with commas");

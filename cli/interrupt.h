@@ -1,4 +1,4 @@
-/* SIGINT and SIGTERM end a long run in good order, with its summary. */
+/* SIGINT and SIGTERM end a long run cleanly, so that it prints its summary. */
 #ifndef CLI_INTERRUPT_H
 #define CLI_INTERRUPT_H
 
@@ -7,7 +7,10 @@
 
 extern volatile sig_atomic_t is_interrupted;
 
-/* From now on they set is_interrupted, and wake @ctx. Give NULL before closing that context. */
+/*
+ * From now on both signals set is_interrupted, and wake @ctx. Give NULL before closing that
+ * context.
+ */
 void interrupt_wakes(vb_ctx *ctx);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include <string.h>
 
-int listen_and_tell(vb_ctx *ctx, const char *address, const vb_ep_options *options, bool json,
-                    vb_listener **listener)
+int listen_and_print_port(vb_ctx *ctx, const char *address, const vb_ep_options *options, bool json,
+                          vb_listener **listener)
 {
     char any[32];
     if (!address)

@@ -1,4 +1,6 @@
-/* verbena mcast: send to a multicast group, or receive from it and count what went astray. */
+/*
+ * verbena mcast: send to a multicast group, or receive from it and count lost and repeated packets.
+ */
 #include "bench/meter.h"
 #include "cli.h"
 #include "interrupt.h"
@@ -9,7 +11,7 @@
 #include <stdlib.h>
 
 #define MS_NS ((int64_t)NS_PER_MS) /* signed, since a deadline may have passed */
-#define ECHO_NS (20 * MS_NS)       /* for a repeat of the last packet, or a sender's own, to come */
+#define LINGER_NS (20 * MS_NS)     /* wait for a last duplicate or looped-back packet */
 
 enum {
     BUFFERS_MIN = 128,
@@ -43,7 +45,7 @@ static int64_t now_ns(void)
 static int probe(const struct session *session)
 {
     static const struct meaning {
-        const char *key, *words;
+        const char *key, *label;
     } meanings[] = {
         [VB_LOOPBACK_REFUSED] = {"refused", "the card will not create such a queue pair"},
         [VB_LOOPBACK_IGNORED] = {"ignored", "the sender hears itself all the same"},
@@ -56,11 +58,11 @@ static int probe(const struct session *session)
         return report_failure(rc);
     if (arguments->json)
         return report_json(json_pack("{s:s, s:s}", "loopback_flag", meanings[rc].key, "meaning",
-                                     meanings[rc].words));
+                                     meanings[rc].label));
     printf("%sIBV_QP_CREATE_BLOCK_SELF_MCAST_LB: %s: %s.\n"
            "Verbena's loopback choices do not use the flag, and work either way.\n",
            report_on_fabric() ? "On the software fabric:\n" : "", meanings[rc].key,
-           meanings[rc].words);
+           meanings[rc].label);
     return CLI_OK;
 }
 
@@ -97,7 +99,7 @@ static int join(struct session *session)
     return CLI_OK;
 }
 
-static int take_events(struct session *session, int64_t wait_ns)
+static int poll_events(struct session *session, int64_t wait_ns)
 {
     vb_event events[EVENTS_AT_ONCE];
     int timeout_ms = wait_ns > 0 ? (int)((wait_ns + MS_NS - 1) / MS_NS) : 0;
@@ -111,11 +113,11 @@ static int take_events(struct session *session, int64_t wait_ns)
     return count < 0 ? report_failure(count) : CLI_OK;
 }
 
-static int listen_until(struct session *session, int64_t deadline)
+static int poll_until(struct session *session, int64_t deadline)
 {
     int status = CLI_OK;
     for (int64_t left; !status && !is_interrupted && (left = deadline - now_ns()) > 0;)
-        status = take_events(session, left);
+        status = poll_events(session, left);
     return status;
 }
 
@@ -129,9 +131,9 @@ static int send_all(struct session *session)
     int status = CLI_OK;
     for (uint64_t i = 0; i < arguments->count * arguments->members && !is_interrupted; i++) {
         if (arguments->rate)
-            status = listen_until(session, start + (int64_t)((double)i / arguments->rate * 1e9));
+            status = poll_until(session, start + (int64_t)((double)i / arguments->rate * 1e9));
         if (!status && i % SENDS_PER_POLL == 0)
-            status = take_events(session, 0);
+            status = poll_events(session, 0);
         if (status)
             break;
         int rc =
@@ -157,11 +159,11 @@ static int receive_all(struct session *session)
         if (session->members[i].tally.received >= arguments->count)
             i++;
         else
-            status = take_events(session, left);
+            status = poll_events(session, left);
     }
     /* What had arrived before the signal still counts. */
     for (int polls = 0; is_interrupted && !status && polls < LAST_POLLS; polls++)
-        status = take_events(session, 0);
+        status = poll_events(session, 0);
     return status;
 }
 
@@ -186,7 +188,7 @@ static struct totals add_up(const struct session *session)
 static int print_totals(const struct session *session, const struct totals *totals)
 {
     const struct {
-        const char *key, *words;
+        const char *key, *label;
         uint64_t value;
     } rows[] = {
         {"sent", "sent", totals->sent},
@@ -200,7 +202,7 @@ static int print_totals(const struct session *session, const struct totals *tota
     const size_t count = sizeof rows / sizeof rows[0];
     if (!session->arguments.json) {
         for (size_t i = 0; i < count; i++)
-            printf("%" PRIu64 " %s%s", rows[i].value, rows[i].words, i + 1 < count ? ", " : "\n");
+            printf("%" PRIu64 " %s%s", rows[i].value, rows[i].label, i + 1 < count ? ", " : "\n");
         return CLI_OK;
     }
     const vb_multicast_info *info = info_of(session->members);
@@ -212,7 +214,7 @@ static int print_totals(const struct session *session, const struct totals *tota
     return report_json(report);
 }
 
-static int conclude(const struct session *session)
+static int report_totals(const struct session *session)
 {
     const struct mcast_arguments *arguments = &session->arguments;
     struct totals totals = add_up(session);
@@ -239,9 +241,9 @@ static int exchange(struct session *session)
     if (!status)
         status = session->arguments.sends ? send_all(session) : receive_all(session);
     if (!status)
-        status = listen_until(session, now_ns() + ECHO_NS);
+        status = poll_until(session, now_ns() + LINGER_NS);
     if (!status)
-        status = conclude(session);
+        status = report_totals(session);
     interrupt_wakes(NULL);
     for (uint64_t i = 0; i < session->arguments.members; i++)
         tally_free(&session->members[i].tally);
@@ -253,7 +255,7 @@ int mcast_main(int argc, char **argv)
 {
     struct session session = {0};
     int status = mcast_read_arguments(argc, argv, &session.arguments);
-    if (status != CLI_GO_ON)
+    if (status != CLI_CONTINUE)
         return status;
     int rc = vb_open(VB_OPTIONS(.ports = session.arguments.options.ports), &session.ctx);
     if (rc < 0)

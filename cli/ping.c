@@ -41,11 +41,11 @@ struct ping {
     uint32_t timeout_ms;
     bool listens, json, wants_help;
 
-    uint64_t sent, received, least_ns, most_ns;
+    uint64_t sent, received, min_ns, max_ns;
     struct histogram round_trips;
 };
 
-static bool take_option(struct ping *ping, int option, char **argv)
+static bool parse_option(struct ping *ping, int option, char **argv)
 {
     switch (option) {
     case 'l':
@@ -90,7 +90,7 @@ static bool read_arguments(struct ping *ping, int argc, char **argv)
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     for (int option; (option = getopt_long(argc, argv, ":hc:s:", options, NULL)) != -1;)
-        if (!take_option(ping, option, argv))
+        if (!parse_option(ping, option, argv))
             return false;
     if (!ping->address && optind < argc)
         ping->address = argv[optind++];
@@ -103,13 +103,13 @@ static bool read_arguments(struct ping *ping, int argc, char **argv)
     return true;
 }
 
-static int serve(const struct ping *ping, vb_ctx *ctx)
+static int run_listener(const struct ping *ping, vb_ctx *ctx)
 {
     vb_listener *listener;
     struct echo_totals totals = {0};
     interrupt_wakes(ctx);
-    int rc = listen_and_tell(ctx, ping->address, VB_EP_OPTIONS(.max_message = ECHO_MAX_BYTES),
-                             ping->json, &listener);
+    int rc = listen_and_print_port(ctx, ping->address, VB_EP_OPTIONS(.max_message = ECHO_MAX_BYTES),
+                                   ping->json, &listener);
     if (rc == 0)
         rc = echo_serve(ctx, ping->clients, &totals);
     if (rc < 0)
@@ -119,7 +119,9 @@ static int serve(const struct ping *ping, vb_ctx *ctx)
     return CLI_OK;
 }
 
-/* The library waits for as long as a peer lives, but one that is no echo would never reply. */
+/*
+ * By default a receive waits while the peer lives, but a peer that is no echo server never replies.
+ */
 static uint32_t reply_timeout_ms(const struct ping *ping)
 {
     const char *setting = getenv("VERBENA_TIMEOUT_MS");
@@ -146,8 +148,8 @@ static int echo_once(struct ping *ping, vb_ep *ep, void *bytes, const vb_op *op)
     if (len != ping->size || payload_check(reply, len, seed) < len)
         return cli_fail("reply %" PRIu64 " differs from the message; is %s a `verbena ping`?",
                         ping->sent, ping->address);
-    ping->least_ns = ping->received++ ? MIN(ping->least_ns, elapsed_ns) : elapsed_ns;
-    ping->most_ns = MAX(ping->most_ns, elapsed_ns);
+    ping->min_ns = ping->received++ ? MIN(ping->min_ns, elapsed_ns) : elapsed_ns;
+    ping->max_ns = MAX(ping->max_ns, elapsed_ns);
     histogram_add(&ping->round_trips, elapsed_ns);
     if (!ping->json)
         printf("%zu bytes: reply %" PRIu64 " after %.2f us\n", len, ping->sent,
@@ -175,10 +177,10 @@ static int echo_all(struct ping *ping, vb_ep *ep)
 /* The histogram rounds, but the extremes must match the lines that were printed for them. */
 static double round_trip_us(const struct ping *ping, double fraction)
 {
-    uint64_t ns = fraction == 0   ? ping->least_ns
-                  : fraction == 1 ? ping->most_ns
+    uint64_t ns = fraction == 0   ? ping->min_ns
+                  : fraction == 1 ? ping->max_ns
                                   : histogram_percentile_ns(&ping->round_trips, fraction);
-    return (double)MIN(MAX(ns, ping->least_ns), ping->most_ns) / NS_PER_US;
+    return (double)MIN(MAX(ns, ping->min_ns), ping->max_ns) / NS_PER_US;
 }
 
 static json_t *connection_json(const vb_ep_info *info)
@@ -203,7 +205,7 @@ static void print_connection(const vb_ep_info *info)
         printf("  %s:%u, MTU %u, GID %s to %s\n", rail->device, rail->port, rail->mtu,
                report_gid(rail->gid).text, report_gid(rail->peer_gid).text);
     if (info->notes && *info->notes)
-        report_folded("  passed over: ", info->notes);
+        report_wrapped("  passed over: ", info->notes);
 }
 
 static int summarize(const struct ping *ping, json_t *report)
@@ -224,7 +226,7 @@ static int summarize(const struct ping *ping, json_t *report)
     return report_json(report);
 }
 
-static int call(struct ping *ping, vb_ctx *ctx)
+static int run_client(struct ping *ping, vb_ctx *ctx)
 {
     vb_ep *ep;
     const vb_ep_info *info;
@@ -258,9 +260,9 @@ int ping_main(int argc, char **argv)
         &ctx);
     if (rc < 0)
         return report_failure(rc);
-    int status = ping.listens ? serve(&ping, ctx) : call(&ping, ctx);
+    int status = ping.listens ? run_listener(&ping, ctx) : run_client(&ping, ctx);
     interrupt_wakes(NULL);
-    vb_close(ctx); /* the echoes have told what arrived */
+    vb_close(ctx); /* its result adds nothing: the replies showed what arrived */
     echo_free();
     return status;
 }

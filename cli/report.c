@@ -65,7 +65,7 @@ static size_t fitting(const char *text, size_t room)
     return space && space > text ? (size_t)(space - text) : strcspn(text + 1, " \n") + 1;
 }
 
-void report_folded(const char *head, const char *text)
+void report_wrapped(const char *head, const char *text)
 {
     int indent = (int)strlen(head);
     do {
@@ -76,32 +76,32 @@ void report_folded(const char *head, const char *text)
     } while (*text);
 }
 
-struct report_word report_address(const struct sockaddr *address)
+struct report_text report_address(const struct sockaddr *address)
 {
     const struct sockaddr_in *v4 = (const void *)address;
     const struct sockaddr_in6 *v6 = (const void *)address;
-    struct report_word word = {"?"};
+    struct report_text result = {"?"};
     char scope[IF_NAMESIZE];
     if (address->sa_family == AF_INET)
-        inet_ntop(AF_INET, &v4->sin_addr, word.text, sizeof word.text);
-    else if (inet_ntop(address->sa_family, &v6->sin6_addr, word.text, sizeof word.text) &&
+        inet_ntop(AF_INET, &v4->sin_addr, result.text, sizeof result.text);
+    else if (inet_ntop(address->sa_family, &v6->sin6_addr, result.text, sizeof result.text) &&
              v6->sin6_scope_id && if_indextoname(v6->sin6_scope_id, scope))
-        snprintf(word.text + strlen(word.text), sizeof scope + 1, "%%%s", scope);
-    return word;
+        snprintf(result.text + strlen(result.text), sizeof scope + 1, "%%%s", scope);
+    return result;
 }
 
-struct report_word report_gid(const uint8_t gid[16])
+struct report_text report_gid(const uint8_t gid[16])
 {
-    struct report_word word;
-    inet_ntop(AF_INET6, gid, word.text, sizeof word.text);
-    return word;
+    struct report_text result;
+    inet_ntop(AF_INET6, gid, result.text, sizeof result.text);
+    return result;
 }
 
-struct report_word report_guid(uint64_t guid)
+struct report_text report_guid(uint64_t guid)
 {
-    struct report_word word = {""};
+    struct report_text result = {""};
     for (int shift = 48; shift >= 0; shift -= 16)
-        snprintf(word.text + strlen(word.text), 6, "%04x%s", (uint16_t)(guid >> shift),
+        snprintf(result.text + strlen(result.text), 6, "%04x%s", (uint16_t)(guid >> shift),
                  shift ? ":" : "");
-    return word;
+    return result;
 }

@@ -22,16 +22,16 @@ json_t *report_string(const char *text);
 /* Print vb_error() for @code. Returns CLI_USAGE if the user's input was wrong, else CLI_FAILED. */
 int report_failure(int code);
 
-/* Print @text after @head, folding it into lines that start under its first word. */
-void report_folded(const char *head, const char *text);
+/* Print @text after @head, wrapping it into lines that start under its first word. */
+void report_wrapped(const char *head, const char *text);
 
 /* Returned by value, so that a call can stand among printf()'s arguments: report_gid(raw).text */
-struct report_word {
+struct report_text {
     char text[80];
 };
 
-struct report_word report_address(const struct sockaddr *address); /* without its port number */
-struct report_word report_gid(const uint8_t gid[16]);
-struct report_word report_guid(uint64_t guid);
+struct report_text report_address(const struct sockaddr *address); /* without its port number */
+struct report_text report_gid(const uint8_t gid[16]);
+struct report_text report_guid(uint64_t guid);
 
 #endif

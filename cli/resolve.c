@@ -10,8 +10,8 @@ static const char help[] =
     "\n"
     "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
     "  --ports PORTS       start only from these: DEV, DEV:PORT, GUID, interface, address or\n"
-    "                      subnet, by commas (default: VERBENA_PORTS, or all)\n"
-    "  --timeout SECONDS   give up after so long (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
+    "                      subnet; comma-separated (default: VERBENA_PORTS, or all)\n"
+    "  --timeout SECONDS   give up after this time (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
     "  --json              print JSON\n";
 
 static void print_end(const char *head, const struct sockaddr *address, const uint8_t gid[16])
@@ -27,7 +27,7 @@ static int print_route(const vb_route *route)
     FIND_EACH (step, route->steps) {
         char head[32];
         snprintf(head, sizeof head, "%-8s %s", step->subject, step->passed_over ? "not " : "");
-        report_folded(head, step->text);
+        report_wrapped(head, step->text);
     }
     putchar('\n');
     print_end("local", route->address ? route->address->sockaddr : NULL, route->gid->raw);
@@ -77,7 +77,7 @@ int resolve_main(int argc, char **argv)
 {
     struct find_arguments arguments;
     int status = find_read_arguments(argc, argv, help, true, &arguments);
-    if (status != CLI_GO_ON)
+    if (status != CLI_CONTINUE)
         return status;
     if (!arguments.operand)
         return cli_usage("give a target, such as a host name");

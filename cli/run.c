@@ -34,15 +34,15 @@ static const char help[] =
     "  --topology T       a file, or a preset: ib, roce, iwarp, cluster, ...;\n"
     "                     the fabric is private unless it is named\n"
     "  --host HOST        run on this host of the topology (default: the first)\n"
-    "  -n N               start N ranks, dealt round the hosts, with VERBENA_RANK and\n"
+    "  -n N               start N ranks, round-robin over the hosts, with VERBENA_RANK and\n"
     "                     VERBENA_SIZE set; the first failure ends them all\n"
     "  --native           use this machine's real devices instead\n"
-    "  --strict           be the hardest legal card, and name the program's mistakes;\n"
+    "  --strict           act as the strictest legal card, and report the program's mistakes;\n"
     "                     if COMMAND succeeds but made one, the status is 123\n"
-    "  --slow-motion N    take as long as the topology's network would, N times over\n"
+    "  --slow-motion N    model the topology's network timing, slowed down N times\n"
     "  --explain[=FILE]   say why calls are refused, packets dropped and requests failed\n"
     "  --fault SPEC       start with a fault (see `verbena fault --help`); may be repeated\n"
-    "  --seed S           choose what random faults strike and --strict delays (default: 0)\n"
+    "  --seed S           the seed of random faults and of --strict's delays (default: 0)\n"
     "\n"
     "Its own failures are 125, 126 (cannot execute COMMAND) and 127 (cannot find it).\n";
 
@@ -52,10 +52,10 @@ struct run {
     unsigned fault_count;
     uint64_t ranks, seed, slow_motion; /* no ranks without -n */
     char **command;
-    const struct model_host *host; /* NULL to deal the ranks round the hosts */
+    const struct model_host *host; /* NULL to place the ranks round-robin over the hosts */
 };
 
-static bool take_option(struct run *run, int option, char **argv)
+static bool parse_option(struct run *run, int option, char **argv)
 {
     switch (option) {
     case 'p':
@@ -103,7 +103,7 @@ static bool parse_options(struct run *run, int argc, char **argv)
         {"strict", no_argument, NULL, 'S'},         {"slow-motion", required_argument, NULL, 'm'},
         {"help", no_argument, NULL, 'h'},           {0}};
     for (int option; (option = getopt_long(argc, argv, "+:hn:", options, NULL)) != -1;)
-        if (!take_option(run, option, argv))
+        if (!parse_option(run, option, argv))
             return false;
     run->command = argv + optind;
 
@@ -136,7 +136,7 @@ static bool enter_from(const struct run *run, struct fabric *fabric, struct mode
     const char *name = run->name;
     if (!name && !run->is_private && !run->topology && !run->ranks && !run->native)
         name = FABRIC_DEFAULT_NAME;
-    /* Real devices need no topology, only a directory that goes with the job. */
+    /* Real devices need no topology, only a directory that is removed when the job ends. */
     if (!run->native && !topology_by_name(&initial->topology, run->topology ? run->topology : "ib"))
         return false;
     if (!fabric_enter(fabric, name, initial))
@@ -184,7 +184,7 @@ static bool choose_host(struct run *run)
     return false;
 }
 
-/* All or none, since the fabric may be shared. */
+/* Inject all of the faults or none, since other runs may share the fabric. */
 static bool inject_faults(const struct run *run)
 {
     static struct spec specs[MAX_FAULTS];
@@ -222,8 +222,8 @@ static bool prepare_rank(unsigned rank, void *context)
                                             : model_host_at(rank % model_topology()->host_count));
 }
 
-/* Peers look for the dead only now and then, so tell them. */
-static void note_deaths(void)
+/* Processes check for dead peers only periodically, so notify them now. */
+static void notify_peers_of_exits(void)
 {
     model_sweep();
     model_announce();
@@ -231,7 +231,8 @@ static void note_deaths(void)
 
 static int run_job(struct run *run)
 {
-    struct job job = {run->command, run->ranks ? run->ranks : 1, prepare_rank, note_deaths, run};
+    struct job job = {run->command, run->ranks ? run->ranks : 1, prepare_rank,
+                      notify_peers_of_exits, run};
     char rendezvous[PATH_MAX], key[JOB_KEY_DIGITS + 1];
     if (!run->ranks)
         return job_run(&job);

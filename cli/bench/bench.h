@@ -6,14 +6,14 @@
 #include "bench/plan.h"
 #include "bench/team.h"
 
-/* Who talks to whom. Rank 0 is always among the leaders, which begin each exchange. */
+/* Which ranks communicate. An initiator begins each exchange, and rank 0 is always an initiator. */
 enum shape {
-    SHAPE_PAIRS,   /* each even rank leads the next one */
-    SHAPE_FAN_OUT, /* rank 0 leads all others */
-    SHAPE_FAN_IN,  /* the same, but the stream flows to it */
-    SHAPE_M_TO_N,  /* each of the first ranks leads each of the rest */
+    SHAPE_PAIRS,   /* each even rank initiates to the next rank */
+    SHAPE_FAN_OUT, /* rank 0 initiates to all others */
+    SHAPE_FAN_IN,  /* the same, but the stream flows to rank 0 */
+    SHAPE_M_TO_N,  /* each of the first ranks initiates to each of the rest */
     SHAPE_ROOTED,  /* a collective between one rank and all */
-    SHAPE_ALL      /* each with each */
+    SHAPE_ALL      /* every rank with every other */
 };
 
 struct peer {
@@ -25,11 +25,11 @@ struct peer {
 struct bench {
     const struct plan *plan;
     const struct team *team;
-    struct peer *peers; /* none for collectives, or for the odd rank out */
+    struct peer *peers; /* none for collectives, or for a rank without a partner */
     int peer_count;
-    bool leads;
-    uint64_t paths; /* the messages of one iteration, over all ranks */
-    uint64_t turn;  /* collectives and one-sided operations done so far */
+    bool is_initiator;
+    uint64_t paths;    /* the messages of one iteration, over all ranks */
+    uint64_t op_count; /* collectives and one-sided operations done so far */
     struct histogram *latencies;
 
     /* The buffers for one size: a region that holds @out, then @in. */
@@ -39,7 +39,7 @@ struct bench {
     size_t region_bytes;
     enum memory_kind memory;
     vb_mem *region;
-    vb_mem *mem; /* what operations name: the region, unless it counts as unregistered */
+    vb_mem *mem; /* vb_op.mem: the region, or NULL to use the buffers as unregistered */
     uint8_t peer_key[VB_KEY_MAX];
 };
 
@@ -53,7 +53,7 @@ enum percentile {
     PERCENTILE_COUNT
 };
 
-/* One size. Only rank 0 knows the latencies. */
+/* The result for one message size. Only rank 0 has the latencies. */
 struct result {
     char setting[48]; /* what `tune` tried; otherwise empty */
     uint64_t size, iters;
@@ -63,32 +63,32 @@ struct result {
 
 /* A figure that belongs to the whole run. */
 struct figure {
-    const char *key, *words;
+    const char *key, *label;
     double value;
 };
 
-struct findings {
+struct measurements {
     char method[16];
     struct result results[4 * PLAN_MAX_SIZES];
     struct figure figures[8];
     unsigned result_count, figure_count;
 };
 
-/* All ranks run a loop together. Each ends with its buffers free. */
+/* All ranks run a loop together. When it returns, no operation still uses the rank's buffers. */
 typedef void bench_loop(struct bench *bench, uint64_t iters);
 
 struct pattern {
     const char *name, *summary;
-    const char *latency; /* what its latency is the time of */
+    const char *latency; /* describes what one latency sample measures */
     const char *sizes;   /* the default */
-    void (*run)(struct bench *bench, struct findings *findings);
-    bench_loop *timed; /* one at a time, adding to the histogram */
-    bench_loop *piped; /* as many at once as the library takes; NULL to rate the first */
+    void (*run)(struct bench *bench, struct measurements *measurements);
+    bench_loop *timed;     /* one operation at a time, adding to the histogram */
+    bench_loop *pipelined; /* measures the rate; if NULL, the rate comes from @timed */
     enum shape shape;
-    uint32_t rights; /* what the peer does to the region: VB_MEM_PUT and so on */
-    bool halves;     /* a sample is a round trip, and is reported as one way */
-    bool wide_out;   /* @out holds a message for each rank */
-    bool wide_in;    /* and so does @in */
+    uint32_t access;    /* the region's remote access flags: VB_MEM_PUT and so on */
+    bool is_round_trip; /* a sample is a round trip, and is reported as one way */
+    bool out_per_rank;  /* @out holds a message for each rank */
+    bool in_per_rank;   /* and so does @in */
     bool has_fixed_size, needs_job;
 };
 
@@ -97,10 +97,11 @@ extern const struct pattern patterns[]; /* the last has no name */
 /* measure.c */
 void bench_start(struct bench *bench, const struct plan *plan, const struct team *team);
 void bench_finish(struct bench *bench);
-void measure_sizes(struct bench *bench, struct findings *findings);
-struct result *add_result(const struct bench *bench, struct findings *findings, uint64_t iters,
-                          uint64_t elapsed_ns);
-void add_figure(struct findings *findings, const char *key, const char *words, double value);
+void measure_sizes(struct bench *bench, struct measurements *measurements);
+struct result *add_result(const struct bench *bench, struct measurements *measurements,
+                          uint64_t iters, uint64_t elapsed_ns);
+void add_figure(struct measurements *measurements, const char *key, const char *label,
+                double value);
 
 /* buffers.c */
 void buffers_make(struct bench *bench, size_t size);
@@ -110,25 +111,26 @@ void buffers_check_length(const struct bench *bench, size_t len, int from);
 
 /* messages.c */
 bench_loop messages_round_trips, messages_stream, messages_wake;
-void messages_run_wake(struct bench *bench, struct findings *findings);
+void messages_run_wake(struct bench *bench, struct measurements *measurements);
 void messages_wait_for_room(const struct bench *bench);
 
 /* one_sided.c */
-bench_loop one_sided_timed, one_sided_piped;
+bench_loop one_sided_timed, one_sided_pipelined;
 
 /* collectives.c */
 bench_loop collective_broadcast, collective_gather, collective_all_to_all, collective_barrier;
 
 /* connections.c */
-void connections_run(struct bench *bench, struct findings *findings);
-void connections_add_idle(struct bench *bench, struct findings *findings);
+void connections_run(struct bench *bench, struct measurements *measurements);
+void connections_add_idle(struct bench *bench, struct measurements *measurements);
 
 /* tune.c */
-void tune_run(struct bench *bench, struct findings *findings);
+void tune_run(struct bench *bench, struct measurements *measurements);
 
 /* output.c; each returns an exit status */
-int output_text(const struct bench *bench, const struct findings *findings);
-int output_json(const struct bench *bench, const struct findings *findings);
-int output_plot(const struct bench *bench, const struct findings *findings, const char *path);
+int output_text(const struct bench *bench, const struct measurements *measurements);
+int output_json(const struct bench *bench, const struct measurements *measurements);
+int output_plot(const struct bench *bench, const struct measurements *measurements,
+                const char *path);
 
 #endif

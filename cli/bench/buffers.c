@@ -8,7 +8,7 @@
 
 enum {
     ALIGNMENT = 4096,
-    INLINE_BYTES = 256,        /* no program would name a region for a message this short */
+    INLINE_BYTES = 256,        /* shorter messages are sent without vb_op.mem */
     VERIFIED_BYTES = 64 << 10, /* messages in flight must differ, so each needs its own slot */
     VERIFIED_SLOTS = 512
 };
@@ -21,17 +21,17 @@ static uint64_t count_slots(const struct bench *bench)
     return slots < VERIFIED_SLOTS ? slots : VERIFIED_SLOTS;
 }
 
-static size_t part_bytes(const struct bench *bench, bool is_wide)
+static size_t part_bytes(const struct bench *bench, bool per_rank)
 {
-    size_t bytes = bench->size * (is_wide ? (uint64_t)bench->team->size : bench->slots);
+    size_t bytes = bench->size * (per_rank ? (uint64_t)bench->team->size : bench->slots);
     return ((bytes ? bytes : 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
 }
 
 static int make_region(struct bench *bench)
 {
     vb_ctx *ctx = bench->team->ctx;
-    uint32_t rights = bench->leads ? 0 : bench->plan->pattern->rights;
-    const vb_mem_options *options = VB_MEM_OPTIONS(.flags = rights);
+    uint32_t access = bench->is_initiator ? 0 : bench->plan->pattern->access;
+    const vb_mem_options *options = VB_MEM_OPTIONS(.flags = access);
     bench->region = NULL;
     bench->out = NULL;
     if (bench->memory == MEMORY_ALLOC) {
@@ -44,16 +44,16 @@ static int make_region(struct bench *bench)
         mmap(NULL, bench->region_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (bench->out == MAP_FAILED)
         DIE("cannot allocate %zu bytes of buffers; choose a smaller --size", bench->region_bytes);
-    if (bench->memory == MEMORY_UNREGISTERED && !rights)
+    if (bench->memory == MEMORY_UNREGISTERED && !access)
         return 0;
     return vb_mem_register(ctx, bench->out, bench->region_bytes, options, &bench->region);
 }
 
-static void pass_key(struct bench *bench)
+static void exchange_key(struct bench *bench)
 {
     size_t len;
     vb_ep *ep = bench->peers->ep;
-    if (bench->leads) {
+    if (bench->is_initiator) {
         must(vb_recv(ep, bench->peer_key, sizeof bench->peer_key, &len, NULL));
         must(vb_key_check(bench->peer_key, len, NULL));
     } else {
@@ -67,10 +67,10 @@ void buffers_make(struct bench *bench, size_t size)
     const struct plan *plan = bench->plan;
     bench->size = size;
     bench->slots = count_slots(bench);
-    size_t out_bytes = part_bytes(bench, plan->pattern->wide_out);
-    bench->region_bytes = out_bytes + part_bytes(bench, plan->pattern->wide_in);
+    size_t out_bytes = part_bytes(bench, plan->pattern->out_per_rank);
+    bench->region_bytes = out_bytes + part_bytes(bench, plan->pattern->in_per_rank);
     bench->memory = plan->memory;
-    bench->turn = 0;
+    bench->op_count = 0;
 
     int rc = make_region(bench);
     if (rc != VB_ELIMIT || plan->memory_is_chosen)
@@ -80,14 +80,14 @@ void buffers_make(struct bench *bench, size_t size)
         bench->memory = MEMORY_UNREGISTERED;
         must(make_region(bench));
     }
-    bool is_copied = !plan->pattern->rights && size < INLINE_BYTES;
+    bool is_copied = !plan->pattern->access && size < INLINE_BYTES;
     bench->mem = bench->memory == MEMORY_UNREGISTERED || is_copied ? NULL : bench->region;
     bench->in = bench->out + out_bytes;
-    /* Pages that were never written all map to one, which would flatter every copy. */
+    /* Unwritten pages all map to the zero page, which would make copies unrealistically fast. */
     payload_fill(bench->out, out_bytes, 0);
     memset(bench->in, 0, bench->region_bytes - out_bytes);
-    if (plan->pattern->rights && bench->peer_count)
-        pass_key(bench);
+    if (plan->pattern->access && bench->peer_count)
+        exchange_key(bench);
 }
 
 void buffers_free(struct bench *bench)

@@ -8,7 +8,7 @@ typedef void collective(const struct bench *bench, int root, const vb_op *op);
 static void fill_block(const struct bench *bench, int block, int to)
 {
     payload_fill(bench->out + block * bench->size, bench->size,
-                 payload_seed(bench->team->rank, to, bench->turn));
+                 payload_seed(bench->team->rank, to, bench->op_count));
 }
 
 static void check_blocks(const struct bench *bench)
@@ -16,7 +16,7 @@ static void check_blocks(const struct bench *bench)
     for (int from = 0; from < bench->team->size; from++)
         if (bench->team->group || from != bench->team->rank)
             buffers_check(bench, bench->in + from * bench->size, from,
-                          payload_seed(from, bench->team->rank, bench->turn));
+                          payload_seed(from, bench->team->rank, bench->op_count));
 }
 
 static void broadcast(const struct bench *bench, int root, const vb_op *op)
@@ -25,7 +25,7 @@ static void broadcast(const struct bench *bench, int root, const vb_op *op)
         fill_block(bench, 0, root);
     must(vb_broadcast(bench->team->group, bench->out, bench->size, root, op));
     if (bench->plan->verify)
-        buffers_check(bench, bench->out, root, payload_seed(root, root, bench->turn));
+        buffers_check(bench, bench->out, root, payload_seed(root, root, bench->op_count));
 }
 
 static void gather(const struct bench *bench, int root, const vb_op *op)
@@ -37,7 +37,7 @@ static void gather(const struct bench *bench, int root, const vb_op *op)
         check_blocks(bench);
 }
 
-/* A client and a listener have no group. Both may send first. */
+/* All-to-all for a client and a listener, which have no group. Both ends may send first. */
 static void swap_blocks(const struct bench *bench, const vb_op *op)
 {
     vb_ep *ep = bench->team->data;
@@ -67,15 +67,15 @@ static void barrier(const struct bench *bench, int root, const vb_op *op)
     team_barrier(bench->team);
 }
 
-/* A call takes longer in some roles than in others, so a sample is the mean over all @roots. */
+/* A call's time depends on which rank is the root, so a sample is the mean over all @roots. */
 static inline void repeat(struct bench *bench, uint64_t iters, collective *call, uint64_t roots)
 {
     const vb_op *op = VB_OP(.mem = bench->mem);
     uint64_t mark_ns = meter_now_ns();
     for (uint64_t done = 0; done < iters; done += roots) {
         uint64_t calls = iters - done < roots ? iters - done : roots;
-        for (uint64_t i = 0; i < calls; i++, bench->turn++)
-            call(bench, (int)(bench->turn % roots), op);
+        for (uint64_t i = 0; i < calls; i++, bench->op_count++)
+            call(bench, (int)(bench->op_count % roots), op);
         uint64_t now_ns = meter_now_ns();
         histogram_add(bench->latencies, (now_ns - mark_ns) / calls);
         mark_ns = now_ns;

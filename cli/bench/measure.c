@@ -1,6 +1,7 @@
 /*
- * Running a pattern's loops. They run in bursts between barriers, so that no loop need watch the
- * clock: the length of the next burst and the progress line are settled in between.
+ * Running a pattern's loops. They run in bursts between barriers, so that no loop has to check for
+ * its deadline. Between bursts, the ranks choose the length of the next burst and print the
+ * progress line.
  */
 #include "bench/bench.h"
 #include "bench/must.h"
@@ -30,7 +31,7 @@ struct phase {
     struct extent last; /* the latest burst */
 };
 
-static uint64_t least(uint64_t a, uint64_t b)
+static uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
 }
@@ -45,27 +46,28 @@ static void choose_peers(struct bench *bench, int first, int end)
     }
 }
 
-static void take_role(struct bench *bench)
+static void assign_role(struct bench *bench)
 {
-    int rank = bench->team->rank, size = bench->team->size, leaders = 1;
+    int rank = bench->team->rank, size = bench->team->size, initiators = 1;
     enum shape shape = bench->plan->pattern->shape;
     if (shape == SHAPE_M_TO_N)
-        leaders = bench->plan->senders ? (int)bench->plan->senders : size / 2;
-    bench->leads = shape == SHAPE_PAIRS ? rank % 2 == 0 : rank < leaders;
+        initiators = bench->plan->senders ? (int)bench->plan->senders : size / 2;
+    bench->is_initiator = shape == SHAPE_PAIRS ? rank % 2 == 0 : rank < initiators;
     bench->paths = shape == SHAPE_PAIRS ? (uint64_t)size / 2
                    : shape == SHAPE_ALL ? (uint64_t)size * (size - 1)
-                                        : (uint64_t)leaders * (size - leaders);
+                                        : (uint64_t)initiators * (size - initiators);
     if (shape == SHAPE_PAIRS && (rank ^ 1) < size)
         choose_peers(bench, rank ^ 1, (rank ^ 1) + 1);
     else if (shape == SHAPE_FAN_OUT || shape == SHAPE_FAN_IN || shape == SHAPE_M_TO_N)
-        choose_peers(bench, bench->leads ? leaders : 0, bench->leads ? size : leaders);
+        choose_peers(bench, bench->is_initiator ? initiators : 0,
+                     bench->is_initiator ? size : initiators);
 }
 
 void bench_start(struct bench *bench, const struct plan *plan, const struct team *team)
 {
     *bench = (struct bench){
         .plan = plan, .team = team, .latencies = must_calloc(1, sizeof *bench->latencies)};
-    take_role(bench);
+    assign_role(bench);
 }
 
 void bench_finish(struct bench *bench)
@@ -74,7 +76,7 @@ void bench_finish(struct bench *bench)
     free(bench->latencies);
 }
 
-/* Every rank gets the same time, the slowest one's, so all decide alike. */
+/* Every rank records the slowest rank's time, so that all choose the same next burst. */
 static void run_burst(struct phase *phase, uint64_t iters)
 {
     const struct team *team = phase->bench->team;
@@ -89,10 +91,10 @@ static uint64_t next_burst(const struct phase *phase, struct extent done, struct
 {
     if (!phase->last.iters)
         return 1;
-    double fitting = (double)phase->last.iters * (double)least(goal.ns - done.ns, BURST_NS) /
+    double fitting = (double)phase->last.iters * (double)min_u64(goal.ns - done.ns, BURST_NS) /
                      (double)phase->last.ns;
-    uint64_t iters = least((uint64_t)fitting + 1, phase->last.iters * GROWTH);
-    return goal.iters ? least(iters, goal.iters - done.iters) : iters;
+    uint64_t iters = min_u64((uint64_t)fitting + 1, phase->last.iters * GROWTH);
+    return goal.iters ? min_u64(iters, goal.iters - done.iters) : iters;
 }
 
 static void show_progress(const struct phase *phase, struct extent done, struct extent goal)
@@ -113,7 +115,7 @@ static struct extent run_until(struct phase *phase, struct extent goal)
 {
     struct extent done = {0};
     bool is_long = false;
-    /* A last sliver of the time would measure the barriers more than the loop. */
+    /* Skip the last tenth of the time: a very short burst would mostly measure the barriers. */
     while (done.ns <= goal.ns - goal.ns / 10 && (!goal.iters || done.iters < goal.iters)) {
         run_burst(phase, next_burst(phase, done, goal));
         done.iters += phase->last.iters;
@@ -127,7 +129,10 @@ static struct extent run_until(struct phase *phase, struct extent goal)
     return done;
 }
 
-/* The scheduler puts a process beside the one that woke it, where the two could only take turns. */
+/*
+ * The scheduler puts a process on the CPU of the one that woke it, where the two cannot run in
+ * parallel. Move the odd rank of each pair to another CPU.
+ */
 static void leave_partners_cpu(const struct team *team)
 {
     int cpu = sched_getcpu();
@@ -145,8 +150,8 @@ static void leave_partners_cpu(const struct team *team)
 static struct extent run_phase(struct bench *bench, bench_loop *loop, struct extent goal)
 {
     struct phase phase = {bench, loop, {0}};
-    uint64_t warm_up_ns = least(bench->plan->time_ms * NS_PER_MS / WARM_UP_SHARE, BURST_NS);
-    /* The first use of each path pays for connecting, so it tells nothing of the pace. */
+    uint64_t warm_up_ns = min_u64(bench->plan->time_ms * NS_PER_MS / WARM_UP_SHARE, BURST_NS);
+    /* The first burst includes connection setup, so its time is not used to size the next. */
     run_burst(&phase, bench->plan->pattern->shape == SHAPE_ROOTED ? bench->team->size : 1);
     phase.last.iters = 0;
     leave_partners_cpu(bench->team);
@@ -157,17 +162,18 @@ static struct extent run_phase(struct bench *bench, bench_loop *loop, struct ext
     return run_until(&phase, goal);
 }
 
-struct result *add_result(const struct bench *bench, struct findings *findings, uint64_t iters,
-                          uint64_t elapsed_ns)
+struct result *add_result(const struct bench *bench, struct measurements *measurements,
+                          uint64_t iters, uint64_t elapsed_ns)
 {
     static const double fractions[PERCENTILE_COUNT] = {0, 0.5, 0.9, 0.99, 0.999, 1};
     const struct pattern *pattern = bench->plan->pattern;
     const struct histogram *latencies = bench->latencies;
     double slowdown = report_slow_motion() ? report_slow_motion() : 1;
-    double ns_per_us = slowdown * NS_PER_US * (pattern->halves ? 2 : 1);
-    double messages = (double)bench->paths * (pattern->halves && !pattern->piped ? 2 : 1);
+    double ns_per_us = slowdown * NS_PER_US * (pattern->is_round_trip ? 2 : 1);
+    double messages =
+        (double)bench->paths * (pattern->is_round_trip && !pattern->pipelined ? 2 : 1);
 
-    struct result *result = &findings->results[findings->result_count++];
+    struct result *result = &measurements->results[measurements->result_count++];
     *result = (struct result){.size = bench->size, .iters = iters, .memory = bench->memory};
     result->seconds = (double)elapsed_ns / NS_PER_S / slowdown;
     result->messages_per_s = (double)iters * messages / result->seconds;
@@ -179,12 +185,12 @@ struct result *add_result(const struct bench *bench, struct findings *findings, 
     return result;
 }
 
-void add_figure(struct findings *findings, const char *key, const char *words, double value)
+void add_figure(struct measurements *measurements, const char *key, const char *label, double value)
 {
-    findings->figures[findings->figure_count++] = (struct figure){key, words, value};
+    measurements->figures[measurements->figure_count++] = (struct figure){key, label, value};
 }
 
-void measure_sizes(struct bench *bench, struct findings *findings)
+void measure_sizes(struct bench *bench, struct measurements *measurements)
 {
     const struct plan *plan = bench->plan;
     const struct pattern *pattern = plan->pattern;
@@ -192,11 +198,11 @@ void measure_sizes(struct bench *bench, struct findings *findings)
     struct extent goal = {plan->iters, plan->iters ? UINT64_MAX : time_ns};
     for (unsigned i = 0; i < plan->size_count; i++) {
         buffers_make(bench, plan->sizes[i]);
-        if (pattern->piped)
+        if (pattern->pipelined)
             run_phase(bench, pattern->timed, (struct extent){goal.iters, time_ns / LATENCY_SHARE});
         struct extent done =
-            run_phase(bench, pattern->piped ? pattern->piped : pattern->timed, goal);
-        add_result(bench, findings, done.iters, done.ns);
+            run_phase(bench, pattern->pipelined ? pattern->pipelined : pattern->timed, goal);
+        add_result(bench, measurements, done.iters, done.ns);
         buffers_free(bench);
     }
 }

@@ -1,11 +1,11 @@
-/* The loops that send and receive: round trips, streams, and waking a sleeper. */
+/* The loops that send and receive: round trips, streams, and waking a blocked receiver. */
 #include "bench/bench.h"
 #include "bench/must.h"
 #include "bench/payload.h"
 
 #include <string.h>
 
-#define DROWSE_NS (2 * NS_PER_MS) /* far longer than a blocked call spins */
+#define WAKE_INTERVAL_NS (2 * NS_PER_MS) /* far longer than a blocked call spins */
 
 enum {
     BATCH = 64
@@ -50,7 +50,7 @@ void messages_round_trips(struct bench *bench, uint64_t iters)
 {
     const vb_op *op = bench->mem ? VB_OP(.mem = bench->mem) : NULL;
     const bool verify = bench->plan->verify;
-    if (!bench->leads) {
+    if (!bench->is_initiator) {
         for (uint64_t i = 0; i < iters; i++) {
             receive_from_each(bench, op, verify);
             send_to_each(bench, op, verify);
@@ -60,7 +60,7 @@ void messages_round_trips(struct bench *bench, uint64_t iters)
     uint64_t mark_ns = meter_now_ns();
     for (uint64_t i = 0; i < iters && bench->peer_count; i++) {
         send_to_each(bench, op, verify);
-        if (i) /* while the message travels, where reading the clock delays nothing */
+        if (i) /* read the clock while the message is in flight, where that adds no latency */
             mark_ns = histogram_lap(bench->latencies, mark_ns);
         receive_from_each(bench, op, verify);
     }
@@ -124,7 +124,7 @@ static void send_stream(const struct bench *bench, uint64_t iters)
     flush_each(bench);
 }
 
-/* Returns whether the message is in already; if not, VB_EV_DONE will tell. */
+/* Returns whether the message has been received; if not, VB_EV_DONE follows. */
 static bool receive_large(const struct bench *bench, struct peer *from)
 {
     size_t len;
@@ -141,13 +141,13 @@ static bool receive_large(const struct bench *bench, struct peer *from)
 }
 
 /* Returns whether @event brought a message. */
-static inline bool take_event(const struct bench *bench, const vb_event *event, bool verify)
+static inline bool handle_event(const struct bench *bench, const vb_event *event, bool verify)
 {
     struct peer *from = event->ep_user;
     if (event->kind == VB_EV_MESSAGE && from) {
         if (verify || event->len != bench->size)
             check(bench, from, event->data, event->len);
-        /* A program could use it where it lies; the copy keeps the work equal to other tools'. */
+        /* A program could use the data in place. The copy makes the work equal to other tools'. */
         memcpy(bench->in, event->data, bench->size);
         return true;
     }
@@ -163,35 +163,35 @@ static void receive_stream(const struct bench *bench, uint64_t iters)
     for (uint64_t received = 0, expected = iters * bench->peer_count; received < expected;) {
         int count = must(vb_poll(bench->team->ctx, events, BATCH, VB_FOREVER));
         for (int i = 0; i < count; i++)
-            received += take_event(bench, &events[i], verify);
+            received += handle_event(bench, &events[i], verify);
     }
 }
 
 void messages_stream(struct bench *bench, uint64_t iters)
 {
-    if (bench->leads != (bench->plan->pattern->shape == SHAPE_FAN_IN))
+    if (bench->is_initiator != (bench->plan->pattern->shape == SHAPE_FAN_IN))
         send_stream(bench, iters);
     else
         receive_stream(bench, iters);
 }
 
-/* The leader never sleeps, so that a sample holds one wake-up and not two. */
+/* The initiator busy-polls, so that a sample holds one wake-up and not two. */
 static void await_reply(const struct bench *bench)
 {
     vb_event event;
     while (!must(vb_poll(bench->team->ctx, &event, 1, 0)) ||
-           !take_event(bench, &event, bench->plan->verify))
+           !handle_event(bench, &event, bench->plan->verify))
         continue;
 }
 
 void messages_wake(struct bench *bench, uint64_t iters)
 {
-    if (!bench->leads) {
+    if (!bench->is_initiator) {
         messages_round_trips(bench, iters);
         return;
     }
     for (uint64_t i = 0; i < iters && bench->peer_count; i++) {
-        meter_sleep_ns(DROWSE_NS);
+        meter_sleep_ns(WAKE_INTERVAL_NS);
         uint64_t start_ns = meter_now_ns();
         send_to_each(bench, VB_OP(.mem = bench->mem), bench->plan->verify);
         await_reply(bench);
@@ -199,11 +199,11 @@ void messages_wake(struct bench *bench, uint64_t iters)
     }
 }
 
-void messages_run_wake(struct bench *bench, struct findings *findings)
+void messages_run_wake(struct bench *bench, struct measurements *measurements)
 {
-    measure_sizes(bench, findings);
+    measure_sizes(bench, measurements);
     uint64_t idle_ns = bench->plan->time_ms * NS_PER_MS, cpu_ns = 0;
-    if (bench->peer_count && bench->leads) {
+    if (bench->peer_count && bench->is_initiator) {
         meter_sleep_ns(idle_ns);
         must(vb_send(bench->peers->ep, "", 0, NULL));
     } else if (bench->peer_count) {
@@ -211,6 +211,6 @@ void messages_run_wake(struct bench *bench, struct findings *findings)
         must(vb_recv(bench->peers->ep, NULL, 0, NULL, NULL));
         cpu_ns = meter_read_ns(CLOCK_PROCESS_CPUTIME_ID) - before_ns;
     }
-    add_figure(findings, "idle_cpu_percent", "percent of a CPU used by a blocked receiver",
+    add_figure(measurements, "idle_cpu_percent", "percent of a CPU used by a blocked receiver",
                100 * (double)team_max(bench->team, cpu_ns) / (double)idle_ns);
 }

@@ -1,4 +1,7 @@
-/* Instruments: the clock, a histogram of durations, and this process's use of CPU and memory. */
+/*
+ * Measurement helpers: the clock, a histogram of durations, and this process's use of CPU and
+ * memory.
+ */
 #ifndef CLI_BENCH_METER_H
 #define CLI_BENCH_METER_H
 
@@ -40,7 +43,7 @@ static inline void histogram_add(struct histogram *histogram, uint64_t ns)
     histogram->total_ns += ns;
 }
 
-/* Add the time since @since_ns, and return the present. */
+/* Add the time since @since_ns, and return the current time. */
 static inline uint64_t histogram_lap(struct histogram *histogram, uint64_t since_ns)
 {
     uint64_t now_ns = meter_now_ns();
@@ -48,7 +51,7 @@ static inline uint64_t histogram_lap(struct histogram *histogram, uint64_t since
     return now_ns;
 }
 
-/* The duration that @fraction of the samples do not exceed: 0 for the least, 1 for the most. */
+/* The duration that @fraction of the samples do not exceed: 0 gives the minimum, 1 the maximum. */
 uint64_t histogram_percentile_ns(const struct histogram *histogram, double fraction);
 
 void meter_sleep_ns(uint64_t ns);

@@ -1,4 +1,6 @@
-/* A benchmark has no use for a run that went wrong, so its failures end the process. */
+/*
+ * Error handling for benchmarks: any failure ends the process, since its results would be useless.
+ */
 #ifndef CLI_BENCH_MUST_H
 #define CLI_BENCH_MUST_H
 

@@ -1,6 +1,7 @@
 /*
- * The loops of put, get and atomic. Leaders work on their peers' regions: puts and atomics on @in,
- * gets from @out. The peer takes part only to verify, between laps of as many slots as there are.
+ * The loops of put, get and atomic. Initiators access their peers' regions: puts and atomics on
+ * @in, gets from @out. The peer takes part only with --verify: it checks the data after each batch,
+ * which uses each slot at most once.
  */
 #include "bench/bench.h"
 #include "bench/must.h"
@@ -9,7 +10,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-static inline int operate(const struct bench *bench, uint32_t kind, size_t at, const vb_op *op)
+static inline int post_operation(const struct bench *bench, uint32_t kind, size_t at,
+                                 const vb_op *op)
 {
     vb_ep *ep = bench->peers->ep;
     size_t peer_in = bench->in - bench->out;
@@ -20,33 +22,33 @@ static inline int operate(const struct bench *bench, uint32_t kind, size_t at, c
     return vb_fetch_add(ep, 1, (uint64_t *)(void *)(bench->in + at), bench->peer_key, peer_in, op);
 }
 
-static void lap_timed(const struct bench *bench, uint64_t count, size_t stride)
+static void batch_timed(const struct bench *bench, uint64_t count, size_t stride)
 {
-    const uint32_t kind = bench->plan->pattern->rights;
+    const uint32_t kind = bench->plan->pattern->access;
     const vb_op *op = VB_OP(.mem = bench->mem);
     uint64_t mark_ns = meter_now_ns();
     for (uint64_t i = 0; i < count; i++) {
-        must(operate(bench, kind, i * stride, op));
+        must(post_operation(bench, kind, i * stride, op));
         if (kind == VB_MEM_PUT)
             must(vb_flush(bench->peers->ep, NULL));
         mark_ns = histogram_lap(bench->latencies, mark_ns);
     }
 }
 
-static void lap_piped(const struct bench *bench, uint64_t count, size_t stride)
+static void batch_pipelined(const struct bench *bench, uint64_t count, size_t stride)
 {
-    const uint32_t kind = bench->plan->pattern->rights;
+    const uint32_t kind = bench->plan->pattern->access;
     const vb_op *op = VB_OP(.flags = VB_ASYNC | VB_QUIET | VB_MORE, .mem = bench->mem);
     for (uint64_t i = 0; i < count; i++) {
         int rc;
-        while ((rc = operate(bench, kind, i * stride, op)) == VB_EAGAIN)
+        while ((rc = post_operation(bench, kind, i * stride, op)) == VB_EAGAIN)
             messages_wait_for_room(bench);
         must(rc);
     }
     must(vb_flush(bench->peers->ep, NULL));
 }
 
-static void meet_peer(const struct bench *bench)
+static void sync_with_peer(const struct bench *bench)
 {
     must(vb_send(bench->peers->ep, "", 0, NULL));
     must(vb_recv(bench->peers->ep, NULL, 0, NULL, NULL));
@@ -65,7 +67,7 @@ static void fill_slots(const struct bench *bench, uint64_t count)
 {
     for (uint64_t i = 0; i < count; i++)
         payload_fill(bench->out + i * bench->size, bench->size,
-                     payload_seed(bench->team->rank, bench->peers->rank, bench->turn + i));
+                     payload_seed(bench->team->rank, bench->peers->rank, bench->op_count + i));
 }
 
 static void check_slots(const struct bench *bench, uint64_t count)
@@ -73,54 +75,54 @@ static void check_slots(const struct bench *bench, uint64_t count)
     int from = bench->peers->rank;
     for (uint64_t i = 0; i < count; i++)
         buffers_check(bench, bench->in + i * bench->size, from,
-                      payload_seed(from, bench->team->rank, bench->turn + i));
+                      payload_seed(from, bench->team->rank, bench->op_count + i));
 }
 
-/* The leader holds each old value, and its peer the sum. */
+/* The initiator checks each fetched value, and its peer checks the final sum. */
 static void check_counts(const struct bench *bench, uint64_t count)
 {
-    if (!bench->leads)
-        check_count(bench, 0, bench->turn + count);
-    for (uint64_t i = 0; bench->leads && i < count; i++)
-        check_count(bench, i * bench->size, bench->turn + i);
+    if (!bench->is_initiator)
+        check_count(bench, 0, bench->op_count + count);
+    for (uint64_t i = 0; bench->is_initiator && i < count; i++)
+        check_count(bench, i * bench->size, bench->op_count + i);
 }
 
-typedef void lap_function(const struct bench *bench, uint64_t count, size_t stride);
+typedef void batch_function(const struct bench *bench, uint64_t count, size_t stride);
 
-static void verify_lap(struct bench *bench, lap_function *lap, uint64_t count)
+static void verify_batch(struct bench *bench, batch_function *batch, uint64_t count)
 {
-    uint32_t kind = bench->plan->pattern->rights;
-    bool is_source = kind == (bench->leads ? VB_MEM_PUT : VB_MEM_GET);
+    uint32_t kind = bench->plan->pattern->access;
+    bool is_source = kind == (bench->is_initiator ? VB_MEM_PUT : VB_MEM_GET);
     if (is_source)
         fill_slots(bench, count);
-    meet_peer(bench);
-    if (bench->leads)
-        lap(bench, count, bench->size);
-    meet_peer(bench);
+    sync_with_peer(bench);
+    if (bench->is_initiator)
+        batch(bench, count, bench->size);
+    sync_with_peer(bench);
     if (kind == VB_MEM_ATOMIC)
         check_counts(bench, count);
     else if (!is_source)
         check_slots(bench, count);
-    bench->turn += count;
+    bench->op_count += count;
 }
 
-static void run_laps(struct bench *bench, lap_function *lap, uint64_t iters)
+static void run_batches(struct bench *bench, batch_function *batch, uint64_t iters)
 {
     if (!bench->peer_count)
         return;
     if (bench->plan->verify)
         for (uint64_t done = 0; done < iters; done += bench->slots)
-            verify_lap(bench, lap, iters - done < bench->slots ? iters - done : bench->slots);
-    else if (bench->leads)
-        lap(bench, iters, 0);
+            verify_batch(bench, batch, iters - done < bench->slots ? iters - done : bench->slots);
+    else if (bench->is_initiator)
+        batch(bench, iters, 0);
 }
 
 void one_sided_timed(struct bench *bench, uint64_t iters)
 {
-    run_laps(bench, lap_timed, iters);
+    run_batches(bench, batch_timed, iters);
 }
 
-void one_sided_piped(struct bench *bench, uint64_t iters)
+void one_sided_pipelined(struct bench *bench, uint64_t iters)
 {
-    run_laps(bench, lap_piped, iters);
+    run_batches(bench, batch_pipelined, iters);
 }

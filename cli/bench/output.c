@@ -1,4 +1,4 @@
-/* A benchmark's findings as a table, as JSON and as a plot. */
+/* A benchmark's measurements as a table, as JSON and as a plot. */
 #include "bench/bench.h"
 #include "bench/must.h"
 #include "bench/plot.h"
@@ -18,13 +18,14 @@ static double bytes_per_s(const struct result *result)
     return result->messages_per_s * (double)result->size;
 }
 
-static void write_title(const struct bench *bench, const struct findings *findings, char title[160])
+static void write_title(const struct bench *bench, const struct measurements *measurements,
+                        char title[160])
 {
     const char *where = report_slow_motion() ? ", modelled by the software fabric (not a card)"
                         : report_on_fabric() ? ", on the software fabric (not a card)"
                                              : "";
     snprintf(title, 160, "%s, %d ranks connected by %s%s", bench->plan->pattern->name,
-             bench->team->size, findings->method, where);
+             bench->team->size, measurements->method, where);
 }
 
 /* Three significant digits or more, and never an exponent. */
@@ -36,7 +37,7 @@ static void print_number(int width, double value)
 
 static void print_result(const struct result *result)
 {
-    printf("%8s", plot_size_word(result->size).text);
+    printf("%8s", plot_size_label(result->size).text);
     for (int i = 0; i < PERCENTILE_COUNT; i++)
         print_number(9, result->latency_us[i]);
     print_number(12, result->messages_per_s);
@@ -45,10 +46,10 @@ static void print_result(const struct result *result)
            result->setting);
 }
 
-int output_text(const struct bench *bench, const struct findings *findings)
+int output_text(const struct bench *bench, const struct measurements *measurements)
 {
     char title[160];
-    write_title(bench, findings, title);
+    write_title(bench, measurements, title);
     printf("%s\nLatency is the time of %s, in microseconds.\n%s\n%8s", title,
            bench->plan->pattern->latency,
            bench->plan->verify ? "Every byte was verified, and the figures include that work.\n"
@@ -57,16 +58,16 @@ int output_text(const struct bench *bench, const struct findings *findings)
     for (int i = 0; i < PERCENTILE_COUNT; i++)
         printf("%9s", percentiles[i].heading);
     printf("%12s%9s  %s\n", "messages/s", "MB/s", "memory");
-    for (unsigned i = 0; i < findings->result_count; i++)
-        print_result(&findings->results[i]);
-    for (unsigned i = 0; i < findings->figure_count; i++) {
-        double value = findings->figures[i].value;
+    for (unsigned i = 0; i < measurements->result_count; i++)
+        print_result(&measurements->results[i]);
+    for (unsigned i = 0; i < measurements->figure_count; i++) {
+        double value = measurements->figures[i].value;
         fputs(i ? "" : "\n", stdout);
         if (value == floor(value))
             printf("%.0f", value);
         else
             print_number(0, value);
-        printf(" %s\n", findings->figures[i].words);
+        printf(" %s\n", measurements->figures[i].label);
     }
     return CLI_OK;
 }
@@ -85,40 +86,41 @@ static json_t *result_json(const struct result *result)
     return object;
 }
 
-int output_json(const struct bench *bench, const struct findings *findings)
+int output_json(const struct bench *bench, const struct measurements *measurements)
 {
     json_t *results = json_array();
-    for (unsigned i = 0; i < findings->result_count; i++)
-        json_array_append_new(results, result_json(&findings->results[i]));
+    for (unsigned i = 0; i < measurements->result_count; i++)
+        json_array_append_new(results, result_json(&measurements->results[i]));
     json_t *report =
         json_pack("{s:s, s:o, s:i, s:b, s:b, s:o}", "pattern", bench->plan->pattern->name, "method",
-                  report_string(findings->method), "ranks", bench->team->size, "verified",
+                  report_string(measurements->method), "ranks", bench->team->size, "verified",
                   bench->plan->verify, "modelled", report_slow_motion() > 0, "results", results);
-    for (unsigned i = 0; i < findings->figure_count; i++) {
-        double value = findings->figures[i].value;
-        json_object_set_new(report, findings->figures[i].key,
+    for (unsigned i = 0; i < measurements->figure_count; i++) {
+        double value = measurements->figures[i].value;
+        json_object_set_new(report, measurements->figures[i].key,
                             value == floor(value) ? json_integer((json_int_t)value)
                                                   : json_real(value));
     }
     return report_json(report);
 }
 
-int output_plot(const struct bench *bench, const struct findings *findings, const char *path)
+int output_plot(const struct bench *bench, const struct measurements *measurements,
+                const char *path)
 {
     FILE *file = fopen(path, "we");
     if (!file)
         return cli_fail("cannot write %s: %s", path, strerror(errno));
-    struct plot_point *points = must_calloc(findings->result_count, sizeof *points);
-    for (unsigned i = 0; i < findings->result_count; i++) {
-        const struct result *result = &findings->results[i];
+    struct plot_point *points = must_calloc(measurements->result_count, sizeof *points);
+    for (unsigned i = 0; i < measurements->result_count; i++) {
+        const struct result *result = &measurements->results[i];
         points[i] = (struct plot_point){*result->setting ? result->setting
                                                          : memory_kind_names[result->memory],
                                         result->size,
                                         {result->latency_us[PERCENTILE_50], bytes_per_s(result)}};
     }
     char title[160];
-    write_title(bench, findings, title);
-    plot_write(file, title, points, findings->result_count);
+    write_title(bench, measurements, title);
+    plot_write(file, title, points, measurements->result_count);
     free(points);
     bool failed = ferror(file);
     if (fclose(file) != 0 || failed)

@@ -2,10 +2,10 @@
 
 #define STREAM(shape_, sizes_)                                                                 \
     .shape = (shape_), .sizes = (sizes_), .run = measure_sizes, .timed = messages_round_trips, \
-    .piped = messages_stream, .halves = true
-#define ONE_SIDED(rights_, sizes_)                                                          \
-    .rights = (rights_), .sizes = (sizes_), .run = measure_sizes, .timed = one_sided_timed, \
-    .piped = one_sided_piped
+    .pipelined = messages_stream, .is_round_trip = true
+#define ONE_SIDED(access_, sizes_)                                                          \
+    .access = (access_), .sizes = (sizes_), .run = measure_sizes, .timed = one_sided_timed, \
+    .pipelined = one_sided_pipelined
 #define COLLECTIVE(shape_, loop, sizes_)                                         \
     .shape = (shape_), .sizes = (sizes_), .run = measure_sizes, .timed = (loop), \
     .latency = "one call, among others back to back"
@@ -15,7 +15,7 @@ static const char one_round[] = "half a round in which every path carries a mess
 
 const struct pattern patterns[] = {
     {"pingpong", "a message, and a reply of the same size", one_way, .sizes = "8",
-     .run = measure_sizes, .timed = messages_round_trips, .halves = true},
+     .run = measure_sizes, .timed = messages_round_trips, .is_round_trip = true},
     {"stream", "messages one way, as fast as they go", one_way, STREAM(SHAPE_PAIRS, "8,4K,1M")},
     {"put", "writes into the peer's memory", "a put and its flush",
      ONE_SIDED(VB_MEM_PUT, "8,4K,1M")},
@@ -26,21 +26,24 @@ const struct pattern patterns[] = {
     {"fan-in", "all others stream to rank 0", one_round, STREAM(SHAPE_FAN_IN, "8,4K,64K")},
     {"m-to-n", "each of the first ranks streams to each of the rest", one_round,
      STREAM(SHAPE_M_TO_N, "8,4K,64K")},
-    {"all-to-all", "each rank gives each other rank a block",
-     COLLECTIVE(SHAPE_ALL, collective_all_to_all, "8,4K,64K"), .wide_out = true, .wide_in = true},
-    {"broadcast", "one rank gives all the same block; the root goes round",
+    {"all-to-all", "each rank sends a block to every other rank",
+     COLLECTIVE(SHAPE_ALL, collective_all_to_all, "8,4K,64K"), .out_per_rank = true,
+     .in_per_rank = true},
+    {"broadcast", "the root sends one block to all; each rank is root in turn",
      COLLECTIVE(SHAPE_ROOTED, collective_broadcast, "8,4K,64K"), .needs_job = true},
-    {"gather", "all give one rank a block; the root goes round",
-     COLLECTIVE(SHAPE_ROOTED, collective_gather, "8,4K,64K"), .wide_in = true, .needs_job = true},
+    {"gather", "each rank sends a block to the root; each is root in turn",
+     COLLECTIVE(SHAPE_ROOTED, collective_gather, "8,4K,64K"), .in_per_rank = true,
+     .needs_job = true},
     {"barrier", "each rank waits for all", COLLECTIVE(SHAPE_ROOTED, collective_barrier, "0"),
      .has_fixed_size = true, .needs_job = true},
-    {"connect", "in a job, each rank to each; with a TARGET, --iters connections",
+    {"connect", "in a job, connect all pairs; with a TARGET, --iters connections",
      "one connection and its first message", .sizes = "8", .run = connections_run,
      .shape = SHAPE_ALL},
-    {"wake", "a message to a receiver that sleeps, and its use of CPU meanwhile",
+    {"wake", "a message to a blocked receiver, and its CPU use while blocked",
      "a round trip that wakes the receiver", .sizes = "8", .run = messages_run_wake,
      .timed = messages_wake},
-    {"tune", "find the switch points that suit this card", one_way, .sizes = "1K:1M",
-     .run = tune_run, .timed = messages_round_trips, .piped = messages_stream, .halves = true},
+    {"tune", "find the best zero-copy threshold and stripe size for this card", one_way,
+     .sizes = "1K:1M", .run = tune_run, .timed = messages_round_trips, .pipelined = messages_stream,
+     .is_round_trip = true},
     {0},
 };

@@ -90,7 +90,7 @@ bool plan_set(struct plan *plan, enum plan_key key, const char *value)
 bool plan_read(struct plan *plan, char *text)
 {
     *plan = (struct plan){0};
-    for (char *at = text; *at; at++) /* messages quote it */
+    for (char *at = text; *at; at++) /* it may appear in error messages */
         if (*at != '\n' && !isprint((unsigned char)*at))
             *at = '?';
     for (const char *line; (line = strsep(&text, "\n")) && *line;)

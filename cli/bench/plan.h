@@ -1,4 +1,4 @@
-/* What to measure. A client sends its plan to the listener, as the options that made it. */
+/* What to measure. A client sends its plan to the listener as the text of its options. */
 #ifndef CLI_BENCH_PLAN_H
 #define CLI_BENCH_PLAN_H
 
@@ -43,7 +43,7 @@ struct plan {
     char text[PLAN_TEXT_BYTES]; /* a line for each option: its key, then its value */
 };
 
-/* These print why they fail. */
+/* On failure, these print the cause and return false. */
 bool plan_set(struct plan *plan, enum plan_key key, const char *value);
 bool plan_read(struct plan *plan, char *text);
 

@@ -33,15 +33,15 @@ struct panel {
     double left, x_min, x_max, y_min, y_max;
 };
 
-struct plot_word plot_size_word(uint64_t size)
+struct plot_label plot_size_label(uint64_t size)
 {
     static const char *const units[] = {"", "K", "M", "G"};
-    struct plot_word word;
+    struct plot_label label;
     unsigned unit = 0;
     for (; size && size % 1024 == 0 && unit + 1 < sizeof units / sizeof *units; unit++)
         size /= 1024;
-    snprintf(word.text, sizeof word.text, "%" PRIu64 "%s", size, units[unit]);
-    return word;
+    snprintf(label.text, sizeof label.text, "%" PRIu64 "%s", size, units[unit]);
+    return label;
 }
 
 static void write_text(FILE *file, double x, double y, const char *style, const char *text)
@@ -106,7 +106,7 @@ static void write_grid(const struct panel *panel)
     for (int x = (int)panel->x_max; x >= (int)panel->x_min; x -= step) {
         fprintf(file, "<path d=\"M%.1f %dv%d\" %s", x_of(panel, x), TOP, PANEL_HEIGHT, line);
         write_text(file, x_of(panel, x), TOP + PANEL_HEIGHT + 16, centred,
-                   plot_size_word(x < 0 ? 0 : 1ULL << x).text);
+                   plot_size_label(x < 0 ? 0 : 1ULL << x).text);
     }
     for (int y = (int)panel->y_min; y <= (int)panel->y_max; y++) {
         char label[32];

@@ -20,8 +20,8 @@ struct plot_point {
 void plot_write(FILE *file, const char *title, const struct plot_point *points, unsigned count);
 
 /* "4K": @size in the largest unit that divides it. */
-struct plot_word {
+struct plot_label {
     char text[24];
-} plot_size_word(uint64_t size);
+} plot_size_label(uint64_t size);
 
 #endif

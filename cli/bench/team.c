@@ -9,10 +9,10 @@
 #include <string.h>
 
 enum {
-    PATIENCE_MS = 30000 /* for a peer that is between two steps of setting up */
+    SETUP_TIMEOUT_MS = 30000 /* for the peer's next step of connection setup */
 };
 
-/* Private data, by which a listener tells its client's connections from those of strangers. */
+/* Private data, with which a listener distinguishes its client's connections from any others. */
 static const char control_tag[] = "verbena bench 1: control", data_tag[] = "verbena bench 1: data";
 static const char welcome[] = "verbena bench 1: welcome";
 
@@ -24,7 +24,7 @@ bool team_is_job(void)
 static void start(struct team *team, vb_ctx *ctx, int rank, int size)
 {
     *team = (struct team){
-        .ctx = ctx, .rank = rank, .size = size, .words = must_calloc(size, sizeof(uint64_t))};
+        .ctx = ctx, .rank = rank, .size = size, .values = must_calloc(size, sizeof(uint64_t))};
 }
 
 void team_join(struct team *team, vb_ctx *ctx)
@@ -35,20 +35,20 @@ void team_join(struct team *team, vb_ctx *ctx)
     team->group = group;
 }
 
-static vb_ep *dial(const struct door *door, const char *tag)
+static vb_ep *connect_tagged(const struct connector *connector, const char *tag)
 {
     vb_ep *ep;
-    must(vb_connect(door->ctx, door->target, VB_EP_OPTIONS(.data = tag, .data_len = strlen(tag)),
-                    &ep));
+    must(vb_connect(connector->ctx, connector->target,
+                    VB_EP_OPTIONS(.data = tag, .data_len = strlen(tag)), &ep));
     return ep;
 }
 
-static vb_ep *answer(const struct door *door, const char *tag, uint32_t timeout_ms)
+static vb_ep *accept_tagged(const struct connector *connector, const char *tag, uint32_t timeout_ms)
 {
     for (;;) {
         vb_ep *ep;
         const vb_ep_info *info;
-        must(vb_accept(door->listener, VB_OP(.timeout_ms = timeout_ms), &ep));
+        must(vb_accept(connector->listener, VB_OP(.timeout_ms = timeout_ms), &ep));
         if (vb_ep_query(ep, &info) == 0 && info->data_len == strlen(tag) &&
             memcmp(info->data, tag, info->data_len) == 0)
             return ep;
@@ -56,46 +56,47 @@ static vb_ep *answer(const struct door *door, const char *tag, uint32_t timeout_
     }
 }
 
-vb_ep *door_pass(const struct door *door)
+vb_ep *connector_new_ep(const struct connector *connector)
 {
-    return door->listener ? answer(door, data_tag, PATIENCE_MS) : dial(door, data_tag);
+    return connector->listener ? accept_tagged(connector, data_tag, SETUP_TIMEOUT_MS)
+                               : connect_tagged(connector, data_tag);
 }
 
-static void start_pair(struct team *team, const struct door *door, vb_ep *control)
+static void start_pair(struct team *team, const struct connector *connector, vb_ep *control)
 {
-    start(team, door->ctx, door->listener != NULL, 2);
+    start(team, connector->ctx, connector->listener != NULL, 2);
     must(vb_ep_pause(control, 1)); /* so that vb_poll() shows only measured messages */
-    team->door = *door;
+    team->connector = *connector;
     team->control = control;
-    team->data = door_pass(door);
+    team->data = connector_new_ep(connector);
 }
 
-void team_dial(struct team *team, const struct door *door, const char *text)
+void team_connect(struct team *team, const struct connector *connector, const char *text)
 {
     char reply[sizeof welcome] = "";
-    vb_ep *control = dial(door, control_tag);
+    vb_ep *control = connect_tagged(connector, control_tag);
     must(vb_send(control, text, strlen(text), NULL));
-    int rc = vb_recv(control, reply, sizeof reply, NULL, VB_OP(.timeout_ms = PATIENCE_MS));
+    int rc = vb_recv(control, reply, sizeof reply, NULL, VB_OP(.timeout_ms = SETUP_TIMEOUT_MS));
     if (rc < 0 || memcmp(reply, welcome, sizeof welcome) != 0)
         DIE("%s did not take the benchmark%s%s; it needs a `verbena bench --listen` that is free",
-            door->target, rc < 0 ? ": " : "", rc < 0 ? vb_error() : "");
-    start_pair(team, door, control);
+            connector->target, rc < 0 ? ": " : "", rc < 0 ? vb_error() : "");
+    start_pair(team, connector, control);
 }
 
-void team_answer(struct team *team, const struct door *door, char *text, size_t capacity)
+void team_accept(struct team *team, const struct connector *connector, char *text, size_t capacity)
 {
     size_t len;
-    vb_ep *control = answer(door, control_tag, 0);
-    must(vb_recv(control, text, capacity - 1, &len, VB_OP(.timeout_ms = PATIENCE_MS)));
+    vb_ep *control = accept_tagged(connector, control_tag, 0);
+    must(vb_recv(control, text, capacity - 1, &len, VB_OP(.timeout_ms = SETUP_TIMEOUT_MS)));
     text[len] = '\0';
     must(vb_send(control, welcome, sizeof welcome, NULL));
-    start_pair(team, door, control);
+    start_pair(team, connector, control);
 }
 
 void team_close(struct team *team)
 {
     must(vb_close(team->ctx));
-    free(team->words);
+    free(team->values);
 }
 
 vb_ep *team_ep(const struct team *team, int rank)
@@ -106,7 +107,7 @@ vb_ep *team_ep(const struct team *team, int rank)
     return ep;
 }
 
-void team_tell(const struct team *team, int root, void *bytes, size_t len)
+void team_broadcast(const struct team *team, int root, void *bytes, size_t len)
 {
     if (team->group)
         must(vb_broadcast(team->group, bytes, len, root, NULL));
@@ -116,19 +117,19 @@ void team_tell(const struct team *team, int root, void *bytes, size_t len)
         must(vb_recv(team->control, bytes, len, NULL, NULL));
 }
 
-const uint64_t *team_gather(const struct team *team, uint64_t word)
+const uint64_t *team_gather(const struct team *team, uint64_t value)
 {
-    uint64_t sent = htole64(word), *words = team->words;
+    uint64_t sent = htole64(value), *values = team->values;
     if (team->group) {
-        must(vb_all_gather(team->group, &sent, words, sizeof sent, NULL));
+        must(vb_all_gather(team->group, &sent, values, sizeof sent, NULL));
     } else {
-        words[team->rank] = sent;
+        values[team->rank] = sent;
         must(vb_send(team->control, &sent, sizeof sent, NULL));
-        must(vb_recv(team->control, &words[!team->rank], sizeof sent, NULL, NULL));
+        must(vb_recv(team->control, &values[!team->rank], sizeof sent, NULL, NULL));
     }
     for (int rank = 0; rank < team->size; rank++)
-        words[rank] = le64toh(words[rank]);
-    return words;
+        values[rank] = le64toh(values[rank]);
+    return values;
 }
 
 void team_barrier(const struct team *team)
@@ -139,20 +140,20 @@ void team_barrier(const struct team *team)
         team_gather(team, 0);
 }
 
-uint64_t team_max(const struct team *team, uint64_t word)
+uint64_t team_max(const struct team *team, uint64_t value)
 {
-    const uint64_t *words = team_gather(team, word);
+    const uint64_t *values = team_gather(team, value);
     for (int rank = 0; rank < team->size; rank++)
-        word = words[rank] > word ? words[rank] : word;
-    return word;
+        value = values[rank] > value ? values[rank] : value;
+    return value;
 }
 
-uint64_t team_sum(const struct team *team, uint64_t word)
+uint64_t team_sum(const struct team *team, uint64_t value)
 {
-    const uint64_t *words = team_gather(team, word);
+    const uint64_t *values = team_gather(team, value);
     uint64_t sum = 0;
     for (int rank = 0; rank < team->size; rank++)
-        sum += words[rank];
+        sum += values[rank];
     return sum;
 }
 
@@ -172,10 +173,11 @@ static const struct sockaddr *routable_address(const vb_port *port, const vb_rai
 }
 
 /*
- * Only at the address of the port that reaches rank 0. A port without one leaves the host's name,
- * which may give another address there than here, so all of them listen.
+ * Listen only at the address of the port that reaches rank 0. If that port has no address, rank 0
+ * connects to the host's name instead. The name may resolve differently there, so in that case
+ * listen on every address.
  */
-static void listen_for_rank_0(struct door *door, vb_ep *to_rank_0)
+static void listen_for_rank_0(struct connector *connector, vb_ep *to_rank_0)
 {
     const vb_host *host;
     const vb_ep_info *info;
@@ -188,22 +190,22 @@ static void listen_for_rank_0(struct door *door, vb_ep *to_rank_0)
                 strcmp(device->name, info->rails->device) == 0)
                 address = routable_address(port, info->rails);
     bool is_v6 = address && address->sa_family == AF_INET6;
-    int len = snprintf(door->target, sizeof door->target, is_v6 ? "[%s]:0" : "%.64s:0",
+    int len = snprintf(connector->target, sizeof connector->target, is_v6 ? "[%s]:0" : "%.64s:0",
                        address ? report_address(address).text : host->name);
-    must(vb_listen(door->ctx, address ? door->target : ":0", NULL, &door->listener));
-    snprintf(door->target + len - 1, sizeof door->target - len + 1, "%d",
-             vb_listener_port(door->listener));
+    must(vb_listen(connector->ctx, address ? connector->target : ":0", NULL, &connector->listener));
+    snprintf(connector->target + len - 1, sizeof connector->target - len + 1, "%d",
+             vb_listener_port(connector->listener));
     vb_host_free(host);
 }
 
-struct door team_open_door(const struct team *team, vb_ctx *ctx)
+struct connector team_make_connector(const struct team *team, vb_ctx *ctx)
 {
-    struct door door = {.ctx = ctx};
+    struct connector connector = {.ctx = ctx};
     if (team->rank == 1)
-        listen_for_rank_0(&door, team_ep(team, 0));
-    team_tell(team, 1, door.target, sizeof door.target - 1);
-    for (char *at = door.target; *at; at++) /* messages quote it */
+        listen_for_rank_0(&connector, team_ep(team, 0));
+    team_broadcast(team, 1, connector.target, sizeof connector.target - 1);
+    for (char *at = connector.target; *at; at++) /* it may appear in error messages */
         if (!isprint((unsigned char)*at))
             *at = '?';
-    return door;
+    return connector;
 }

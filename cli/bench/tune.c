@@ -1,6 +1,6 @@
 /*
- * Finding the switch points. They are options of a context, so for each value ranks 0 and 1 open a
- * new one, and stream between the two.
+ * Finding the best zero-copy threshold and stripe size. Both are options of a context, so for each
+ * value ranks 0 and 1 open a new context and stream through it.
  */
 #include "bench/bench.h"
 #include "bench/must.h"
@@ -15,18 +15,18 @@ enum {
     STRIPED_MESSAGE_BYTES = 1 << 20
 };
 
-static void stream_in_pair(const struct plan *plan, const struct door *door,
-                           struct findings *findings)
+static void stream_in_pair(const struct plan *plan, const struct connector *connector,
+                           struct measurements *measurements)
 {
     struct team pair;
     struct bench trial;
     char nothing[1];
-    if (door->listener)
-        team_answer(&pair, door, nothing, sizeof nothing);
+    if (connector->listener)
+        team_accept(&pair, connector, nothing, sizeof nothing);
     else
-        team_dial(&pair, door, "");
+        team_connect(&pair, connector, "");
     bench_start(&trial, plan, &pair);
-    measure_sizes(&trial, findings);
+    measure_sizes(&trial, measurements);
     team_close(&pair);
     bench_finish(&trial);
 }
@@ -34,44 +34,49 @@ static void stream_in_pair(const struct plan *plan, const struct door *door,
 /* Returns the first of the trial's results, which only ranks 0 and 1 fill in. */
 static const struct result *try_options(const struct team *team, const struct plan *plan,
                                         const vb_options *options, const char *setting,
-                                        struct findings *findings)
+                                        struct measurements *measurements)
 {
-    unsigned first = findings->result_count;
+    unsigned first = measurements->result_count;
     vb_ctx *ctx = NULL;
     if (team->rank < 2)
         must(vb_open(options, &ctx));
-    struct door door = team_open_door(team, ctx);
+    struct connector connector = team_make_connector(team, ctx);
     if (ctx)
-        stream_in_pair(plan, &door, findings);
-    for (unsigned i = first; i < findings->result_count; i++)
-        snprintf(findings->results[i].setting, sizeof findings->results[i].setting, "%s", setting);
+        stream_in_pair(plan, &connector, measurements);
+    for (unsigned i = first; i < measurements->result_count; i++)
+        snprintf(measurements->results[i].setting, sizeof measurements->results[i].setting, "%s",
+                 setting);
     team_barrier(team);
-    return &findings->results[first];
+    return &measurements->results[first];
 }
 
-/* The switch point that is best over all sizes together, so that one noisy size cannot move it. */
+/*
+ * Find the threshold that is best over all sizes together, so that one noisy size cannot move it.
+ */
 static void tune_zero_copy(const struct team *team, const struct plan *plan,
-                           struct findings *findings)
+                           struct measurements *measurements)
 {
     const struct result *copied =
-        try_options(team, plan, VB_OPTIONS(.zero_copy_bytes = UINT32_MAX), "copied", findings);
-    const struct result *direct = try_options(
-        team, plan, VB_OPTIONS(.zero_copy_bytes = LEAST_ZERO_COPY_BYTES), "zero-copy", findings);
+        try_options(team, plan, VB_OPTIONS(.zero_copy_bytes = UINT32_MAX), "copied", measurements);
+    const struct result *zero_copy =
+        try_options(team, plan, VB_OPTIONS(.zero_copy_bytes = LEAST_ZERO_COPY_BYTES), "zero-copy",
+                    measurements);
     double best_gain = 1, best_bytes = UINT32_MAX;
     for (unsigned from = 0; from < plan->size_count && team->rank == 0; from++) {
         double gain = 1;
         for (unsigned i = 0; i < plan->size_count; i++)
             if (plan->sizes[i] >= plan->sizes[from])
-                gain *= direct[i].messages_per_s / copied[i].messages_per_s;
+                gain *= zero_copy[i].messages_per_s / copied[i].messages_per_s;
         if (gain > best_gain && plan->sizes[from] >= LEAST_ZERO_COPY_BYTES) {
             best_gain = gain;
             best_bytes = (double)plan->sizes[from];
         }
     }
-    add_figure(findings, "zero_copy_bytes", "is the best VERBENA_ZERO_COPY_BYTES", best_bytes);
+    add_figure(measurements, "zero_copy_bytes", "is the best VERBENA_ZERO_COPY_BYTES", best_bytes);
 }
 
-static void tune_stripes(const struct team *team, struct plan *plan, struct findings *findings)
+static void tune_stripes(const struct team *team, struct plan *plan,
+                         struct measurements *measurements)
 {
     double best_rate = 0, best_bytes = 0;
     plan->sizes[0] = STRIPED_MESSAGE_BYTES;
@@ -80,13 +85,13 @@ static void tune_stripes(const struct team *team, struct plan *plan, struct find
         char setting[32];
         snprintf(setting, sizeof setting, "stripes of %" PRIu32 "K", bytes >> 10);
         const struct result *result =
-            try_options(team, plan, VB_OPTIONS(.stripe_bytes = bytes), setting, findings);
+            try_options(team, plan, VB_OPTIONS(.stripe_bytes = bytes), setting, measurements);
         if (result->messages_per_s > best_rate) {
             best_rate = result->messages_per_s;
             best_bytes = bytes;
         }
     }
-    add_figure(findings, "stripe_bytes", "is the best VERBENA_STRIPE_BYTES", best_bytes);
+    add_figure(measurements, "stripe_bytes", "is the best VERBENA_STRIPE_BYTES", best_bytes);
 }
 
 /* Further rails come up only for large transfers, so they cannot be counted yet. */
@@ -98,11 +103,11 @@ static bool peer_has_several_ports(const struct bench *bench)
     return team_max(bench->team, info && info->peer_guids[0] && info->peer_guids[1]);
 }
 
-void tune_run(struct bench *bench, struct findings *findings)
+void tune_run(struct bench *bench, struct measurements *measurements)
 {
     struct plan plan = *bench->plan;
     plan.time_ms = (plan.time_ms + TRIAL_SHARE - 1) / TRIAL_SHARE;
-    tune_zero_copy(bench->team, &plan, findings);
+    tune_zero_copy(bench->team, &plan, measurements);
     if (peer_has_several_ports(bench))
-        tune_stripes(bench->team, &plan, findings);
+        tune_stripes(bench->team, &plan, measurements);
 }

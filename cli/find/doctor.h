@@ -19,14 +19,16 @@ struct doctor {
 };
 
 /* The text is written as the library writes a failure: the cause, then "; " and the cure. */
-void doctor_find(struct doctor *doctor, enum doctor_level level, const char *id,
-                 const char *subject, const char *format, ...)
+void doctor_add_finding(struct doctor *doctor, enum doctor_level level, const char *id,
+                        const char *subject, const char *format, ...)
     __attribute__((format(printf, 5, 6)));
 
 /* Whether @port is among the chosen ones and has no problem. */
 bool doctor_can_use(const struct doctor *doctor, const vb_port *port);
 
-/* Whether the name led to @route by itself: not through a listener, nor as an alias of this host.
+/*
+ * Whether the name itself resolved to an RDMA address, without a TCP query to a listener and
+ * without being an alias of this host.
  */
 bool doctor_is_direct(const vb_route *route);
 

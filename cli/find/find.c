@@ -4,7 +4,7 @@
 
 #include <getopt.h>
 
-int find_read_arguments(int argc, char **argv, const char *help, bool reaches_out,
+int find_read_arguments(int argc, char **argv, const char *help, bool takes_timeout,
                         struct find_arguments *arguments)
 {
     static const struct option options[] = {{"timeout", required_argument, NULL, 't'},
@@ -13,7 +13,7 @@ int find_read_arguments(int argc, char **argv, const char *help, bool reaches_ou
                                             {"help", no_argument, NULL, 'h'},
                                             {0}};
     *arguments = (struct find_arguments){0};
-    const struct option *taken = reaches_out ? options : options + 1;
+    const struct option *taken = takes_timeout ? options : options + 1;
     for (int option; (option = getopt_long(argc, argv, ":h", taken, NULL)) != -1;) {
         switch (option) {
         case 'p':
@@ -36,14 +36,14 @@ int find_read_arguments(int argc, char **argv, const char *help, bool reaches_ou
     if (argc - optind > 1)
         return cli_usage("unexpected argument '%s'", argv[optind + 1]);
     arguments->operand = argv[optind];
-    return CLI_GO_ON;
+    return CLI_CONTINUE;
 }
 
-struct report_word find_port_name(const vb_port *port)
+struct report_text find_port_name(const vb_port *port)
 {
-    struct report_word word;
-    snprintf(word.text, sizeof word.text, "%s:%u", port->device->name, port->number);
-    return word;
+    struct report_text result;
+    snprintf(result.text, sizeof result.text, "%s:%u", port->device->name, port->number);
+    return result;
 }
 
 const struct find_term *find_link(uint32_t link)

@@ -17,16 +17,18 @@ struct find_arguments {
     const char *operand; /* NULL if there is none */
 };
 
-/* Returns CLI_GO_ON, or the status to exit with. Only commands that reach out take --timeout. */
-int find_read_arguments(int argc, char **argv, const char *help, bool reaches_out,
+/*
+ * Returns CLI_CONTINUE, or the status to exit with. --timeout is for commands that contact a peer.
+ */
+int find_read_arguments(int argc, char **argv, const char *help, bool takes_timeout,
                         struct find_arguments *arguments);
 
 /* "mlx5_0:1" */
-struct report_word find_port_name(const vb_port *port);
+struct report_text find_port_name(const vb_port *port);
 
-/* Each has a key for JSON and words for people. */
+/* A key for JSON output, and a label for text output. */
 struct find_term {
-    const char *key, *words;
+    const char *key, *label;
 };
 
 const struct find_term *find_link(uint32_t link);

@@ -1,4 +1,4 @@
-/* What the doctor can tell without a peer. */
+/* The checks of `verbena doctor` that need no peer. */
 #include "find/doctor.h"
 
 #include <glob.h>
@@ -41,10 +41,11 @@ static bool find_cards_without_driver(struct doctor *doctor)
         bool mellanox = read_number(slot, "vendor") == PCI_VENDOR_MELLANOX;
         if (class != PCI_CLASS_INFINIBAND && !(class == PCI_CLASS_ETHERNET && mellanox))
             continue;
-        doctor_find(doctor, DOCTOR_PROBLEM, "no-module", strrchr(slot, '/') + 1,
-                    "this PCI slot holds an RDMA card that the kernel does not offer here; load "
-                    "its RDMA driver%s, and in a container see `rdma system`",
-                    mellanox ? " with `modprobe mlx5_ib` (mlx4_ib up to ConnectX-3)" : "");
+        doctor_add_finding(
+            doctor, DOCTOR_PROBLEM, "no-module", strrchr(slot, '/') + 1,
+            "this PCI slot holds an RDMA card that the kernel does not offer here; load "
+            "its RDMA driver%s, and in a container see `rdma system`",
+            mellanox ? " with `modprobe mlx5_ib` (mlx4_ib up to ConnectX-3)" : "");
         found = true;
     }
     globfree(&slots);
@@ -53,19 +54,21 @@ static bool find_cards_without_driver(struct doctor *doctor)
 
 static void check_port(struct doctor *doctor, const vb_port *port, enum doctor_level if_broken)
 {
-    struct report_word name = find_port_name(port);
+    struct report_text name = find_port_name(port);
     if (port->problem) {
-        doctor_find(doctor, if_broken, port->problem_id, name.text, "%s", port->problem);
+        doctor_add_finding(doctor, if_broken, port->problem_id, name.text, "%s", port->problem);
         return;
     }
-    doctor_find(doctor, DOCTOR_OK, "port", name.text, "%s, active, MTU %u, %s",
-                find_link(port->link)->words, port->mtu,
-                port->addresses ? report_address(port->addresses->sockaddr).text : "no IP address");
+    doctor_add_finding(doctor, DOCTOR_OK, "port", name.text, "%s, active, MTU %u, %s",
+                       find_link(port->link)->label, port->mtu,
+                       port->addresses ? report_address(port->addresses->sockaddr).text
+                                       : "no IP address");
     if (port->link == VB_LINK_ROCE && !port->addresses)
-        doctor_find(doctor, DOCTOR_WARNING, "no-address", name.text,
-                    "with no IP address it reaches only its own Ethernet segment, and not through "
-                    "rdma_cm; run `ip address add ADDRESS/PREFIX dev %s`",
-                    port->interfaces->name);
+        doctor_add_finding(
+            doctor, DOCTOR_WARNING, "no-address", name.text,
+            "with no IP address it reaches only its own Ethernet segment, and not through "
+            "rdma_cm; run `ip address add ADDRESS/PREFIX dev %s`",
+            port->interfaces->name);
 }
 
 static bool any_usable_port(const struct doctor *doctor)
@@ -82,12 +85,13 @@ static void check_cards(struct doctor *doctor, enum doctor_level if_broken)
 {
     const vb_host *host = doctor->host;
     if (host->problem && !find_cards_without_driver(doctor))
-        doctor_find(doctor, DOCTOR_PROBLEM, "no-device", host->name, "%s", host->problem);
+        doctor_add_finding(doctor, DOCTOR_PROBLEM, "no-device", host->name, "%s", host->problem);
     FIND_EACH (device, host->devices) {
         if (device->problem)
-            doctor_find(doctor, if_broken, device->problem_id, device->name, "%s", device->problem);
+            doctor_add_finding(doctor, if_broken, device->problem_id, device->name, "%s",
+                               device->problem);
         else if (!device->guid)
-            doctor_find(
+            doctor_add_finding(
                 doctor, DOCTOR_WARNING, "zero-guid", device->name,
                 "its GUID is zero, so rdma_cm cannot use it; give the virtual function a MAC "
                 "address or a node GUID with `ip link set INTERFACE vf N`, and rebind its driver");
@@ -96,7 +100,7 @@ static void check_cards(struct doctor *doctor, enum doctor_level if_broken)
                 check_port(doctor, port, if_broken);
     }
     if (host->cm_problem)
-        doctor_find(doctor, DOCTOR_WARNING, "no-rdma-cm", "rdma_cm", "%s", host->cm_problem);
+        doctor_add_finding(doctor, DOCTOR_WARNING, "no-rdma-cm", "rdma_cm", "%s", host->cm_problem);
 }
 
 static void check_memlock(struct doctor *doctor)
@@ -106,17 +110,18 @@ static void check_memlock(struct doctor *doctor)
         return;
     uint64_t kib = limit.rlim_cur / 1024;
     if (limit.rlim_cur == RLIM_INFINITY)
-        doctor_find(doctor, DOCTOR_OK, "memlock", "memlock", "unlimited");
+        doctor_add_finding(doctor, DOCTOR_OK, "memlock", "memlock", "unlimited");
     else if (kib >= USUAL_MEMLOCK_KIB)
-        doctor_find(doctor, DOCTOR_OK, "memlock", "memlock",
-                    "%" PRIu64 " KiB, which is enough for the default queues", kib);
+        doctor_add_finding(doctor, DOCTOR_OK, "memlock", "memlock",
+                           "%" PRIu64 " KiB, which is enough for the default queues", kib);
     else
-        doctor_find(doctor, kib < USUAL_MEMLOCK_KIB / 8 ? DOCTOR_PROBLEM : DOCTOR_WARNING,
-                    "memlock", "memlock",
-                    "a process without CAP_IPC_LOCK may pin only %" PRIu64 " KiB, and %d KiB is "
-                    "usual; raise `ulimit -l`, LimitMEMLOCK= for a systemd service, or `docker "
-                    "run --ulimit memlock=-1`",
-                    kib, USUAL_MEMLOCK_KIB);
+        doctor_add_finding(
+            doctor, kib < USUAL_MEMLOCK_KIB / 8 ? DOCTOR_PROBLEM : DOCTOR_WARNING, "memlock",
+            "memlock",
+            "a process without CAP_IPC_LOCK may pin only %" PRIu64 " KiB, and %d KiB is "
+            "usual; raise `ulimit -l`, LimitMEMLOCK= for a systemd service, or `docker "
+            "run --ulimit memlock=-1`",
+            kib, USUAL_MEMLOCK_KIB);
 }
 
 static const struct sockaddr_in *as_ipv4(const vb_address *address)
@@ -132,7 +137,7 @@ static bool share_subnet(const vb_address *a, const vb_address *b)
     return differing >> (32 - a->prefix_len) == 0;
 }
 
-/* The kernel goes by the larger of an interface's setting and that of "all". */
+/* The kernel uses the larger of an interface's setting and that of "all". */
 static bool is_set(const char *interface, const char *setting)
 {
     char folder[PATH_MAX / 2];
@@ -148,20 +153,22 @@ static bool answers_only_for_itself(const vb_address *address)
 
 static void check_neighbours(struct doctor *doctor, const vb_address *a, const vb_address *b)
 {
-    char subject[2 * sizeof(struct report_word) + 8];
+    char subject[2 * sizeof(struct report_text) + 8];
     snprintf(subject, sizeof subject, "%s and %s", find_port_name(a->port).text,
              find_port_name(b->port).text);
     if (!answers_only_for_itself(a) || !answers_only_for_itself(b))
-        doctor_find(doctor, DOCTOR_WARNING, "arp", subject,
-                    "%s and %s are in one IP subnet and may answer ARP for each other, which leads "
-                    "peers to the wrong port; run `sysctl -w net.ipv4.conf.all.arp_ignore=2`, and "
-                    "set accept_local=1 there too if they are to reach each other",
-                    a->interface, b->interface);
+        doctor_add_finding(
+            doctor, DOCTOR_WARNING, "arp", subject,
+            "%s and %s are in one IP subnet and may answer ARP for each other, which leads "
+            "peers to the wrong port; run `sysctl -w net.ipv4.conf.all.arp_ignore=2`, and "
+            "set accept_local=1 there too if they are to reach each other",
+            a->interface, b->interface);
     if (a->port->mtu != b->port->mtu)
-        doctor_find(doctor, DOCTOR_WARNING, "mtu", subject,
-                    "they are in one IP subnet, but their MTUs are %u and %u; give %s, %s and the "
-                    "switch the same MTU",
-                    a->port->mtu, b->port->mtu, a->interface, b->interface);
+        doctor_add_finding(
+            doctor, DOCTOR_WARNING, "mtu", subject,
+            "they are in one IP subnet, but their MTUs are %u and %u; give %s, %s and the "
+            "switch the same MTU",
+            a->port->mtu, b->port->mtu, a->interface, b->interface);
 }
 
 static void check_port_pair(struct doctor *doctor, const vb_port *first, const vb_port *second)
@@ -192,12 +199,13 @@ static void check_own_name(struct doctor *doctor, const vb_port *port)
         doctor_is_direct(route);
     vb_route_free(route);
     if (direct)
-        doctor_find(doctor, DOCTOR_OK, "name", name, "this name gives an RDMA address");
+        doctor_add_finding(doctor, DOCTOR_OK, "name", name, "this name gives an RDMA address");
     else
-        doctor_find(doctor, DOCTOR_WARNING, "no-rdma-address", name,
-                    "this name gives no RDMA address here, so Verbena's peers must ask over TCP, "
-                    "and plain rdma_cm programs fail; give those %s, or add it to the name",
-                    report_address(port->addresses->sockaddr).text);
+        doctor_add_finding(
+            doctor, DOCTOR_WARNING, "no-rdma-address", name,
+            "this name gives no RDMA address here, so Verbena's peers must ask over TCP, "
+            "and plain rdma_cm programs fail; give those %s, or add it to the name",
+            report_address(port->addresses->sockaddr).text);
 }
 
 bool doctor_check_host(struct doctor *doctor)

@@ -1,6 +1,7 @@
 /*
- * What the doctor can tell with a listener at the other end. A connection is reported only after a
- * full-size packet has crossed it, so one that is pinned to two ports proves that pair.
+ * The checks of `verbena doctor` that need a listener at the other end. The library reports a
+ * connection only after a full-size packet has crossed it, so a connection that is restricted to
+ * one pair of ports proves that the pair works.
  */
 #include "find/doctor.h"
 
@@ -15,7 +16,10 @@ struct probe {
     char *failure;
 };
 
-/* A target that does not resolve will not connect either, and that failure says more. */
+/*
+ * A target that does not resolve will not connect either, and the connect's error is more
+ * informative.
+ */
 static void check_name(struct doctor *doctor, const char *target)
 {
     const vb_route *route;
@@ -24,10 +28,10 @@ static void check_name(struct doctor *doctor, const char *target)
                    &route) < 0)
         return;
     if (doctor_is_direct(route) || !route->peer_address)
-        doctor_find(doctor, DOCTOR_OK, "route", target, "it resolves to GID %s, from %s",
-                    report_gid(route->peer_gid).text, find_port_name(route->port).text);
+        doctor_add_finding(doctor, DOCTOR_OK, "route", target, "it resolves to GID %s, from %s",
+                           report_gid(route->peer_gid).text, find_port_name(route->port).text);
     else
-        doctor_find(
+        doctor_add_finding(
             doctor, DOCTOR_WARNING, "no-rdma-address", target,
             "it gives no address that RDMA reaches, so Verbena must ask over TCP, and plain "
             "rdma_cm programs fail; give those %s, or add it to the name",
@@ -40,12 +44,12 @@ static void fail_probe(struct probe *probe, const char *why)
     probe->failure = strdup(why ? why : "no answer");
 }
 
-/* All at once, since each pair that fails may take until the deadline. */
+/* Run the probes in parallel, since each pair that fails may take the whole timeout. */
 static void run_probes(vb_ctx *ctx, const char *target, struct probe *probes, size_t count)
 {
     size_t waiting = 0;
     for (struct probe *probe = probes; probe < probes + count; probe++) {
-        struct report_word port = find_port_name(probe->port);
+        struct report_text port = find_port_name(probe->port);
         if (vb_connect(ctx, target,
                        VB_EP_OPTIONS(.flags = VB_ASYNC, .user = probe, .ports = port.text,
                                      .peer_guid = probe->peer_guid),
@@ -71,10 +75,11 @@ static void check_mtu(struct doctor *doctor, const char *subject, const vb_port 
 {
     if (rail->mtu == port->mtu && rail->mtu == rail->peer_mtu)
         return;
-    doctor_find(doctor, DOCTOR_WARNING, "mtu", subject,
-                "the MTU is %u here and %u there, so Verbena uses %u, and programs that do not "
-                "agree on it fail; give both ports and the switches between them the same MTU",
-                port->mtu, rail->peer_mtu, rail->mtu);
+    doctor_add_finding(
+        doctor, DOCTOR_WARNING, "mtu", subject,
+        "the MTU is %u here and %u there, so Verbena uses %u, and programs that do not "
+        "agree on it fail; give both ports and the switches between them the same MTU",
+        port->mtu, rail->peer_mtu, rail->mtu);
 }
 
 static void report_probe(struct doctor *doctor, const struct probe *probe)
@@ -92,29 +97,34 @@ static void report_probe(struct doctor *doctor, const struct probe *probe)
                                     report_string(probe->failure)));
     if (!info)
         return;
-    char subject[2 * sizeof(struct report_word) + 8];
+    char subject[2 * sizeof(struct report_text) + 8];
     snprintf(subject, sizeof subject, "%s to %s", find_port_name(probe->port).text,
              report_guid(probe->peer_guid).text);
-    doctor_find(doctor, DOCTOR_OK, "pair", subject, "RDMA works, from GID %s to %s, at MTU %u",
-                report_gid(info->rails->gid).text, report_gid(info->rails->peer_gid).text,
-                info->rails->mtu);
+    doctor_add_finding(doctor, DOCTOR_OK, "pair", subject,
+                       "RDMA works, from GID %s to %s, at MTU %u",
+                       report_gid(info->rails->gid).text, report_gid(info->rails->peer_gid).text,
+                       info->rails->mtu);
     check_mtu(doctor, subject, probe->port, info->rails);
 }
 
-/* Pairs that fail are usual where rails are separate networks; a port left without any is not. */
+/*
+ * Some pairs always fail where rails are separate networks, so warn only if none of a port's works.
+ */
 static void check_port_has_a_pair(struct doctor *doctor, const struct probe *row, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         if (row[i].works)
             return;
-    doctor_find(doctor, DOCTOR_WARNING, "no-pair", find_port_name(row->port).text,
-                "it carries RDMA to none of the peer's ports; check its cable, VLAN and partition, "
-                "or leave it out of VERBENA_PORTS\n  %s",
-                row->failure ? row->failure : "");
+    doctor_add_finding(
+        doctor, DOCTOR_WARNING, "no-pair", find_port_name(row->port).text,
+        "it carries RDMA to none of the peer's ports; check its cable, VLAN and partition, "
+        "or leave it out of VERBENA_PORTS\n  %s",
+        row->failure ? row->failure : "");
 }
 
 /* A row for each usable port, with a probe for each of the peer's. Returns how many it made. */
-static size_t lay_out(const struct doctor *doctor, const uint64_t *peer_guids, struct probe *probes)
+static size_t make_probes(const struct doctor *doctor, const uint64_t *peer_guids,
+                          struct probe *probes)
 {
     size_t count = 0;
     FIND_EACH (device, doctor->host->devices)
@@ -130,15 +140,15 @@ static size_t lay_out(const struct doctor *doctor, const uint64_t *peer_guids, s
 static void check_pairs(struct doctor *doctor, vb_ctx *ctx, const char *target,
                         const uint64_t *peer_guids)
 {
-    size_t count = lay_out(doctor, peer_guids, NULL), row_len = 0;
+    size_t count = make_probes(doctor, peer_guids, NULL), row_len = 0;
     struct probe *probes = calloc(count + 1, sizeof *probes);
     if (!probes) {
-        doctor_find(doctor, DOCTOR_PROBLEM, "memory", target, "out of memory");
+        doctor_add_finding(doctor, DOCTOR_PROBLEM, "memory", target, "out of memory");
         return;
     }
     while (peer_guids[row_len])
         row_len++;
-    lay_out(doctor, peer_guids, probes);
+    make_probes(doctor, peer_guids, probes);
     run_probes(ctx, target, probes, count);
     for (size_t i = 0; i < count; i++)
         report_probe(doctor, &probes[i]);
@@ -160,12 +170,12 @@ void doctor_check_path(struct doctor *doctor, vb_ctx *ctx, const char *target)
     if (rc == 0)
         rc = vb_ep_query(ep, &info);
     if (rc != 0) {
-        doctor_find(doctor, DOCTOR_PROBLEM, vb_error_id(), target,
-                    "cannot connect; check that `verbena ping --listen` runs there, and see "
-                    "`verbena doctor` on that host\n  %s",
-                    vb_error());
+        doctor_add_finding(doctor, DOCTOR_PROBLEM, vb_error_id(), target,
+                           "cannot connect; check that `verbena ping --listen` runs there, and see "
+                           "`verbena doctor` on that host\n  %s",
+                           vb_error());
     } else {
-        doctor_find(doctor, DOCTOR_OK, "connect", target, "connected by %s", info->method);
+        doctor_add_finding(doctor, DOCTOR_OK, "connect", target, "connected by %s", info->method);
         check_pairs(doctor, ctx, target, info->peer_guids);
     }
     vb_ep_close(ep, NULL);

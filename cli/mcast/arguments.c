@@ -20,7 +20,7 @@ static const char help[] =
     "  -M MGID             join this raw group, such as ff12:a01b::1; 0 makes a new one\n"
     "  -s                  send, rather than receive\n"
     "  -b ADDRESS          join from this local address (default: the first port that can)\n"
-    "  -c MEMBERS          join with so many queue pairs (default: 1)\n"
+    "  -c MEMBERS          join with this many queue pairs (default: 1)\n"
     "  -C, --count N       packets that each sends, or must receive (default: 10)\n"
     "  -S, --size BYTES    the size of a packet, at most the MTU (default: 100)\n"
     "  -p SPACE            the port space: udp or 0x0111 (default), ipoib or 0x0002\n"
@@ -28,8 +28,8 @@ static const char help[] =
     "  -l                  no Verbena receiver on this host hears what is sent\n"
     "  --hear WHOM         everyone (default), others or other-hosts\n"
     "  --ports PORTS       in place of -b: DEV, DEV:PORT, GUID, interface or subnet\n"
-    "  --rate PACKETS      send no more than so many a second\n"
-    "  --timeout SECONDS   stop receiving after so long; 0 for never (default: 60)\n"
+    "  --rate PACKETS      send at most this many packets a second\n"
+    "  --timeout SECONDS   stop receiving after this time; 0 for never (default: 60)\n"
     "  --probe             tell what the card does with IBV_QP_CREATE_BLOCK_SELF_MCAST_LB\n"
     "  --json              print JSON\n";
 
@@ -170,5 +170,5 @@ int mcast_read_arguments(int argc, char **argv, struct mcast_arguments *argument
     if (arguments->options.flags & VB_MULTICAST_SEND_ONLY && !arguments->sends &&
         arguments->count && !arguments->probes)
         return cli_usage("a send-only member (-o) receives nothing; add -s");
-    return CLI_GO_ON;
+    return CLI_CONTINUE;
 }

@@ -9,14 +9,14 @@
 struct mcast_arguments {
     char group[300]; /* as vb_multicast_join() takes it */
     vb_multicast_options options;
-    struct report_word bound; /* the address behind -b */
+    struct report_text bound; /* the address behind -b */
     uint64_t members, count, size;
     uint64_t rate;       /* packets a second, or 0 */
     uint32_t timeout_ms; /* 0 for none */
     bool sends, probes, json;
 };
 
-/* Returns CLI_GO_ON, or the status to exit with. */
+/* Returns CLI_CONTINUE, or the status to exit with. */
 int mcast_read_arguments(int argc, char **argv, struct mcast_arguments *arguments);
 
 #endif

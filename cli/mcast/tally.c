@@ -6,11 +6,11 @@
 
 enum {
     SENDERS_MAX = 4096, /* the packets of any more are only counted */
-    WINDOW = 4096,      /* the newest numbers, among which a repeat is known as one */
+    WINDOW = 4096,      /* duplicates are detected among this many newest sequence numbers */
     SEQUENCE_MASK = 0xffffff,
 };
 
-/* Its numbers are widened, so that they never wrap. */
+/* Sequence numbers are extended to 64 bits, so that they never wrap. */
 struct tally_sender {
     uint8_t gid[16];
     uint32_t qpn;
@@ -35,7 +35,7 @@ static struct tally_sender *sender_of(struct tally *tally, const vb_source *sour
     return sender;
 }
 
-/* Returns what it was before. */
+/* Returns the bit's previous value. */
 static bool set_seen(struct tally_sender *sender, int64_t number, bool is_seen)
 {
     uint8_t *byte = &sender->seen[(uint64_t)number % WINDOW / 8], bit = 1u << (uint64_t)number % 8;

@@ -11,57 +11,59 @@ enum {
     BUDGET_BYTES = 4 * ECHO_MAX_BYTES /* for all large messages in transit */
 };
 
-/* A message too large to be lent. It is the user pointer of its receive, and then of its send. */
-struct parcel {
-    LIST_ENTRY(parcel) link;
+/*
+ * The echo of a VB_EV_LARGE message. It is the user pointer of the receive, and then of the send.
+ */
+struct transfer {
+    LIST_ENTRY(transfer) link;
     size_t len;
-    bool is_returning;
+    bool is_sending;
     char bytes[];
 };
 
-static LIST_HEAD(, parcel) parcels;
-static size_t parcel_bytes;
-static char has_spoken; /* its address is the user pointer of an endpoint that has */
+static LIST_HEAD(, transfer) transfers;
+static size_t transfer_bytes;
+static char has_sent; /* its address is the user pointer of each client that has sent a message */
 
-static void parcel_free(struct parcel *parcel)
+static void transfer_free(struct transfer *transfer)
 {
-    parcel_bytes -= parcel->len;
-    LIST_REMOVE(parcel, link);
-    free(parcel);
+    transfer_bytes -= transfer->len;
+    LIST_REMOVE(transfer, link);
+    free(transfer);
 }
 
-static int fetch_parcel(vb_ep *ep, size_t len)
+static int receive_large(vb_ep *ep, size_t len)
 {
-    struct parcel *parcel =
-        len <= BUDGET_BYTES - parcel_bytes ? malloc(sizeof *parcel + len) : NULL;
-    if (!parcel)
+    struct transfer *transfer =
+        len <= BUDGET_BYTES - transfer_bytes ? malloc(sizeof *transfer + len) : NULL;
+    if (!transfer)
         return VB_ELIMIT;
-    *parcel = (struct parcel){.len = len};
-    parcel_bytes += len;
-    LIST_INSERT_HEAD(&parcels, parcel, link);
-    int rc = vb_recv(ep, parcel->bytes, len, NULL, VB_OP(.flags = VB_ASYNC, .user = parcel));
+    *transfer = (struct transfer){.len = len};
+    transfer_bytes += len;
+    LIST_INSERT_HEAD(&transfers, transfer, link);
+    int rc = vb_recv(ep, transfer->bytes, len, NULL, VB_OP(.flags = VB_ASYNC, .user = transfer));
     if (rc < 0)
-        parcel_free(parcel);
+        transfer_free(transfer);
     return rc;
 }
 
-static int advance_parcel(const vb_event *event)
+static int on_transfer_done(const vb_event *event)
 {
-    struct parcel *parcel = event->user;
+    struct transfer *transfer = event->user;
     int rc = 0;
-    if (event->status == 0 && event->ep && !parcel->is_returning) {
-        parcel->is_returning = true;
-        rc = vb_send(event->ep, parcel->bytes, parcel->len,
-                     VB_OP(.flags = VB_ASYNC, .user = parcel));
+    if (event->status == 0 && event->ep && !transfer->is_sending) {
+        transfer->is_sending = true;
+        rc = vb_send(event->ep, transfer->bytes, transfer->len,
+                     VB_OP(.flags = VB_ASYNC, .user = transfer));
         if (rc == 0)
             return 0;
     }
-    parcel_free(parcel);
+    transfer_free(transfer);
     return rc;
 }
 
 /* A negative result means that the event's client cannot be served further. */
-static int answer(const vb_event *event, struct echo_totals *totals)
+static int handle_event(const vb_event *event, struct echo_totals *totals)
 {
     vb_ep *ep;
     switch (event->kind) {
@@ -71,18 +73,18 @@ static int answer(const vb_event *event, struct echo_totals *totals)
     case VB_EV_MESSAGE:
     case VB_EV_LARGE:
         totals->messages++;
-        vb_ep_set_user(event->ep, &has_spoken);
-        return event->kind == VB_EV_LARGE ? fetch_parcel(event->ep, event->len)
+        vb_ep_set_user(event->ep, &has_sent);
+        return event->kind == VB_EV_LARGE ? receive_large(event->ep, event->len)
                                           : vb_send(event->ep, event->data, event->len,
                                                     VB_OP(.flags = VB_ASYNC | VB_QUIET));
     case VB_EV_DONE:
-        return event->user ? advance_parcel(event) : 0;
+        return event->user ? on_transfer_done(event) : 0;
     default:
         return event->status;
     }
 }
 
-static void dismiss(vb_event *event, const vb_event *end, struct echo_totals *totals)
+static void close_client(vb_event *event, const vb_event *end, struct echo_totals *totals)
 {
     vb_ep *ep = event->ep;
     bool is_orderly = event->status == VB_ECLOSED;
@@ -102,8 +104,8 @@ int echo_serve(vb_ctx *ctx, uint64_t clients, struct echo_totals *totals)
             return count;
         for (vb_event *event = events; event < events + count; event++) {
             bool matters = event->ep || event->kind == VB_EV_REQUEST || event->kind == VB_EV_DONE;
-            if (matters && answer(event, totals) < 0 && event->ep)
-                dismiss(event, events + count, totals);
+            if (matters && handle_event(event, totals) < 0 && event->ep)
+                close_client(event, events + count, totals);
         }
     }
     return 0;
@@ -111,10 +113,10 @@ int echo_serve(vb_ctx *ctx, uint64_t clients, struct echo_totals *totals)
 
 void echo_free(void)
 {
-    for (struct parcel *parcel = LIST_FIRST(&parcels), *next; parcel; parcel = next) {
-        next = LIST_NEXT(parcel, link);
-        free(parcel);
+    for (struct transfer *transfer = LIST_FIRST(&transfers), *next; transfer; transfer = next) {
+        next = LIST_NEXT(transfer, link);
+        free(transfer);
     }
-    LIST_INIT(&parcels);
-    parcel_bytes = 0;
+    LIST_INIT(&transfers);
+    transfer_bytes = 0;
 }

@@ -1,4 +1,4 @@
-/* Filling in what a topology's author need not say. The result is the same on every run. */
+/* Defaults for what a topology file leaves out. The result is the same on every run. */
 #ifndef CLI_RUN_DERIVE_H
 #define CLI_RUN_DERIVE_H
 

@@ -55,7 +55,7 @@ static const char *hint_for_line(struct source source, size_t line)
     for (size_t i = 0; i < sizeof hints / sizeof *hints; i++)
         if (memmem(start, (next ? next : end) - start, hints[i][0], strlen(hints[i][0])))
             return hints[i][1];
-    /* After a key it joins two lines into one value, so the fault shows a line late. */
+    /* After a key it joins two lines into one value, so the error is reported a line late. */
     return memmem(previous, start - previous, ":\xc2\xa0", 3)
                ? "; the line above has a no-break space"
                : "";
@@ -80,45 +80,45 @@ static bool fail_syntax(const struct document *document, const yaml_parser_t *pa
     return fail_at(document, line, text);
 }
 
-struct census {
+struct counts {
     int depth, anchors, documents;
 };
 
-/* Returns whether the event is within the limits, and otherwise words the cause. */
-static bool count_event(struct census *census, const yaml_event_t *event, char *text, size_t size)
+/* Returns whether the event is within the limits, and otherwise writes the cause to @text. */
+static bool count_event(struct counts *counts, const yaml_event_t *event, char *text, size_t size)
 {
     bool empty = event->type == YAML_SCALAR_EVENT && event->data.scalar.length == 0;
     bool opens =
         event->type == YAML_SEQUENCE_START_EVENT || event->type == YAML_MAPPING_START_EVENT;
     if (opens || event->type == YAML_SCALAR_EVENT) {
-        census->documents += census->depth == 0 && !empty;
-        census->anchors += event->data.scalar.anchor != NULL; /* first in all three kinds */
+        counts->documents += counts->depth == 0 && !empty;
+        counts->anchors += event->data.scalar.anchor != NULL; /* first in all three kinds */
     }
-    census->depth += opens;
-    census->depth -=
+    counts->depth += opens;
+    counts->depth -=
         event->type == YAML_SEQUENCE_END_EVENT || event->type == YAML_MAPPING_END_EVENT;
 
-    if (census->depth > MAX_NESTING)
+    if (counts->depth > MAX_NESTING)
         snprintf(text, size, "nested more than %d deep", MAX_NESTING);
-    else if (census->anchors > MAX_ANCHORS)
+    else if (counts->anchors > MAX_ANCHORS)
         snprintf(text, size, "more than %d anchors", MAX_ANCHORS);
-    else if (census->documents > 1)
+    else if (counts->documents > 1)
         snprintf(text, size, "a second document starts here; a file holds one topology");
     else
         return true;
     return false;
 }
 
-/* libyaml's loader has no limits and can take quadratic time, so look before loading. */
+/* libyaml's loader has no limits and can take quadratic time, so check the limits first. */
 static bool check_limits(struct document *document, yaml_parser_t *parser, struct source source)
 {
-    struct census census = {0};
+    struct counts counts = {0};
     for (bool more = true; more;) {
         yaml_event_t event;
         char text[128];
         if (!yaml_parser_parse(parser, &event))
             return fail_syntax(document, parser, source);
-        bool within = count_event(&census, &event, text, sizeof text);
+        bool within = count_event(&counts, &event, text, sizeof text);
         size_t line = event.start_mark.line;
         more = event.type != YAML_STREAM_END_EVENT;
         yaml_event_delete(&event);

@@ -28,7 +28,7 @@ bool document_fail(const struct document *document, const yaml_node_t *node, con
 bool document_fields(struct document *document, yaml_node_t *node, const char *what,
                      const char *const keys[], yaml_node_t *values[]);
 
-/* The value of one key, or NULL, without judging the others. */
+/* The value of one key, or NULL, without validating the other keys. */
 yaml_node_t *document_peek(struct document *document, const yaml_node_t *node, const char *key);
 
 /* Call @read on each item until it fails. A lone value counts as a list of one. */

@@ -1,4 +1,4 @@
-/* What a program needs around it to run on the software fabric. */
+/* The environment that a program needs to run on the software fabric. */
 #ifndef CLI_RUN_ENVIRONMENT_H
 #define CLI_RUN_ENVIRONMENT_H
 

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-/* States are kept as counts of transitions: step to the wanted parity. */
+/* A state is stored as a count of transitions. Increment the count if its parity is not @odd. */
 static void make_parity(_Atomic uint32_t *transitions, bool odd)
 {
     uint32_t count = atomic_load(transitions);
@@ -81,8 +81,8 @@ struct visitor {
     void *context;
 };
 
-__attribute__((format(printf, 3, 4))) static void tell(struct visitor to, enum spec_kind kind,
-                                                       const char *format, ...)
+__attribute__((format(printf, 3, 4))) static void emit_fault(struct visitor to, enum spec_kind kind,
+                                                             const char *format, ...)
 {
     char text[256];
     int length = snprintf(text, sizeof text, "%s ", spec_names[kind]);
@@ -93,21 +93,21 @@ __attribute__((format(printf, 3, 4))) static void tell(struct visitor to, enum s
     to.visit(text, to.context);
 }
 
-static void tell_of_host(struct visitor to, const struct model_host *host)
+static void emit_host_faults(struct visitor to, const struct model_host *host)
 {
     const struct model_topology *topology = model_topology();
     if (model_host_is_off(host->index))
-        tell(to, SPEC_POWER_OFF, "%s", host->name);
+        emit_fault(to, SPEC_POWER_OFF, "%s", host->name);
     for (unsigned other = host->index + 1; other < topology->host_count; other++)
         if (model_hosts_are_partitioned(host->index, other))
-            tell(to, SPEC_PARTITION, "%s %s", host->name, topology->hosts[other].name);
+            emit_fault(to, SPEC_PARTITION, "%s %s", host->name, topology->hosts[other].name);
     MODEL_EACH (device, topology->devices, host->devices)
         if (model_device_is_removed(device))
-            tell(to, SPEC_DEVICE_REMOVE, "%s/%s", host->name, device->name);
+            emit_fault(to, SPEC_DEVICE_REMOVE, "%s/%s", host->name, device->name);
     MODEL_EACH (port, topology->ports, host->ports)
         if (model_port_transitions(port) % 2)
-            tell(to, port->starts_down ? SPEC_PORT_UP : SPEC_PORT_DOWN, "%s",
-                 MODEL_PORT_TEXT(port));
+            emit_fault(to, port->starts_down ? SPEC_PORT_UP : SPEC_PORT_DOWN, "%s",
+                       MODEL_PORT_TEXT(port));
 }
 
 void spec_each_active(void (*visit)(const char *text, void *context), void *context)
@@ -115,14 +115,14 @@ void spec_each_active(void (*visit)(const char *text, void *context), void *cont
     const struct model_faults *faults = &model_state->faults;
     struct visitor to = {visit, context};
     for (unsigned i = 0; i < model_topology()->host_count; i++)
-        tell_of_host(to, model_host_at(i));
+        emit_host_faults(to, model_host_at(i));
     for (unsigned i = 0; i < MODEL_WIRE_FAULT_COUNT; i++)
         if (faults->parts_per_billion[i])
-            tell(to, i, "%.9g", (double)faults->parts_per_billion[i] / MODEL_BILLION);
+            emit_fault(to, i, "%.9g", (double)faults->parts_per_billion[i] / MODEL_BILLION);
     for (unsigned i = 0; i <= MODEL_CALL_COUNT; i++) {
         uint32_t left = faults->calls_until_failure[i];
         if (left)
-            tell(to, SPEC_FAIL_CALL, "%s %u", i < MODEL_CALL_COUNT ? model_call_name(i) : "any",
-                 left);
+            emit_fault(to, SPEC_FAIL_CALL, "%s %u",
+                       i < MODEL_CALL_COUNT ? model_call_name(i) : "any", left);
     }
 }

@@ -60,10 +60,10 @@ static bool is_on_path(const char *name)
     }
 }
 
-static _Noreturn void become_rank(const struct supervisor *supervisor, unsigned rank, pid_t parent)
+static _Noreturn void exec_rank(const struct supervisor *supervisor, unsigned rank, pid_t parent)
 {
     const struct job *job = supervisor->job;
-    /* SIGKILL cannot be forwarded, but it can be followed. */
+    /* The launcher cannot forward SIGKILL, so have the kernel kill this rank when it dies. */
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent || !job->prepare(rank, job->context))
         _exit(RUN_FAILED);
@@ -85,7 +85,7 @@ static void start_ranks(struct supervisor *supervisor)
     for (unsigned rank = 0; rank < supervisor->job->size; rank++) {
         pid_t pid = fork();
         if (pid == 0)
-            become_rank(supervisor, rank, parent);
+            exec_rank(supervisor, rank, parent);
         if (pid < 0) {
             cli_fail("cannot start rank %u: %s", rank, strerror(errno));
             end_job(supervisor, RUN_FAILED);
@@ -96,20 +96,20 @@ static void start_ranks(struct supervisor *supervisor)
     }
 }
 
-/* Say what a shell would have said, had it been the parent, and why the other ranks end. */
+/* Report how a rank ended, as a shell would, and that the other ranks are being stopped. */
 static void report_failure(const struct supervisor *supervisor, unsigned rank, int wait_status)
 {
     const struct job *job = supervisor->job;
-    const char *sequel = supervisor->running ? "; ending the job" : "";
+    const char *suffix = supervisor->running ? "; ending the job" : "";
     int number = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : 0;
     if (number == SIGPIPE || (number && sigismember(&supervisor->received, number)))
         return;
     if (number && job->size == 1)
         cli_fail("%s was killed by signal %d (%s)", job->command[0], number, strsignal(number));
     else if (number)
-        cli_fail("rank %u was killed by signal %d (%s)%s", rank, number, strsignal(number), sequel);
+        cli_fail("rank %u was killed by signal %d (%s)%s", rank, number, strsignal(number), suffix);
     else if (job->size > 1)
-        cli_fail("rank %u exited with status %d%s", rank, WEXITSTATUS(wait_status), sequel);
+        cli_fail("rank %u exited with status %d%s", rank, WEXITSTATUS(wait_status), suffix);
 }
 
 static void reap(struct supervisor *supervisor)
@@ -140,7 +140,7 @@ static void handle_signal(struct supervisor *supervisor, const siginfo_t *info)
         signal_all(supervisor, SIGKILL);
     } else {
         sigaddset(&supervisor->received, number);
-        /* What is typed at the terminal has reached the whole process group already. */
+        /* A signal from the terminal has already reached the whole process group. */
         if (info->si_code != SI_KERNEL || (number != SIGINT && number != SIGQUIT))
             signal_all(supervisor, number);
     }

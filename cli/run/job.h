@@ -1,4 +1,4 @@
-/* Starting a command's processes and seeing them to their end. */
+/* Starting a command's processes and waiting for them to exit. */
 #ifndef CLI_RUN_JOB_H
 #define CLI_RUN_JOB_H
 

@@ -23,7 +23,7 @@
 
 enum {
     MAX_NAME_LENGTH = 64,
-    MAX_ATTEMPTS = 100,    /* each lost to a rival that created or removed the fabric meanwhile */
+    MAX_ATTEMPTS = 100,    /* one fails if another process creates or removes the fabric */
     LOCK_FD_FLOOR = 200,   /* above the numbers that shell scripts pick */
     UNMAPPED_USER = 65534, /* how root looks from inside a user namespace */
     ALIAS_BLOCKS = 1023,   /* of MODEL_ALIAS_COUNT addresses, in 127.128.0.0/9 */
@@ -74,7 +74,7 @@ static unsigned long outer_user(void)
 /* Fabrics are ROOT/verbena-USER-NAME, or ROOT/verbena-USER.RANDOM. */
 static struct {
     char root[PATH_MAX], stem[32];
-} home;
+} location;
 
 static bool lets_others_rename(const char *directory)
 {
@@ -86,16 +86,16 @@ static bool lets_others_rename(const char *directory)
     return !has_trusted_owner || (status.st_mode & (S_IWOTH | S_ISVTX)) == S_IWOTH;
 }
 
-static bool find_home(void)
+static bool find_location(void)
 {
     const char *root = getenv(ENV_ROOT);
     if (!root || !*root)
         root = access("/dev/shm", W_OK | X_OK) == 0 ? "/dev/shm" : "/tmp";
-    snprintf(home.stem, sizeof home.stem, "verbena-%lu", outer_user());
-    if (!realpath(root, home.root) || strlen(home.root) >= PATH_MAX / 4)
+    snprintf(location.stem, sizeof location.stem, "verbena-%lu", outer_user());
+    if (!realpath(root, location.root) || strlen(location.root) >= PATH_MAX / 4)
         cli_fail("cannot keep fabrics in %s; set " ENV_ROOT " to a directory with a short path",
                  root);
-    else if (lets_others_rename(home.root))
+    else if (lets_others_rename(location.root))
         cli_fail("another user could replace a fabric in %s, which is theirs or is open to all "
                  "with no sticky bit; set " ENV_ROOT " to a directory of your own",
                  root);
@@ -104,9 +104,10 @@ static bool find_home(void)
     return false;
 }
 
-static void home_path(char separator, const char *name, char path[PATH_MAX / 2])
+static void fabric_path(char separator, const char *name, char path[PATH_MAX / 2])
 {
-    snprintf(path, PATH_MAX / 2, "%.1024s/%s%c%.255s", home.root, home.stem, separator, name);
+    snprintf(path, PATH_MAX / 2, "%.1024s/%s%c%.255s", location.root, location.stem, separator,
+             name);
 }
 
 static void state_path(const char *directory, char path[PATH_MAX])
@@ -135,14 +136,14 @@ static int lock_state(const char *directory, int flags, int operation, int *fd)
 }
 
 /*
- * Remove the fabric if it has no users, and return whether it is gone. The state file goes last:
- * while it exists, newcomers wait on it; after that the directory is empty, and theirs may replace
- * it.
+ * Remove the fabric if it has no users, and return whether it is gone. The state file is removed
+ * last. While it exists, a process that wants to join waits for its lock. After that the directory
+ * is empty, so such a process can rename its new directory over it.
  */
-static bool collect(const char *directory, int patience)
+static bool remove_if_unused(const char *directory, int lock_flags)
 {
     char path[PATH_MAX];
-    int fd = -1, error = lock_state(directory, 0, LOCK_EX | patience, &fd);
+    int fd = -1, error = lock_state(directory, 0, LOCK_EX | lock_flags, &fd);
     if (!error) {
         model_empty_directory(directory, MODEL_STATE_FILE);
         state_path(directory, path);
@@ -155,17 +156,17 @@ static bool collect(const char *directory, int patience)
     return !error || error == ENOENT;
 }
 
-static void collect_abandoned(void)
+static void remove_abandoned(void)
 {
-    size_t length = strlen(home.stem);
-    DIR *root = opendir(home.root);
+    size_t length = strlen(location.stem);
+    DIR *root = opendir(location.root);
     for (const struct dirent *entry; root && (entry = readdir(root));) {
         char path[PATH_MAX / 2];
         const char *rest = entry->d_name + length;
-        if (strncmp(entry->d_name, home.stem, length) != 0 || (*rest != '-' && *rest != '.'))
+        if (strncmp(entry->d_name, location.stem, length) != 0 || (*rest != '-' && *rest != '.'))
             continue;
-        home_path(*rest, rest + 1, path);
-        collect(path, LOCK_NB);
+        fabric_path(*rest, rest + 1, path);
+        remove_if_unused(path, LOCK_NB);
     }
     if (root)
         closedir(root);
@@ -199,8 +200,12 @@ static void close_from(int first)
             close(fd);
 }
 
-/* It starts before anything exists, and learns from the end of @ready that the creator is done. */
-static _Noreturn void be_janitor(int ready, int aliases, const char *draft, const char *final)
+/*
+ * The cleanup process starts before the fabric's directory exists. End of file on @ready tells it
+ * that the creator has finished.
+ */
+static _Noreturn void run_cleanup_process(int ready, int aliases, const char *staging,
+                                          const char *final)
 {
     sigset_t all;
     char byte;
@@ -208,25 +213,25 @@ static _Noreturn void be_janitor(int ready, int aliases, const char *draft, cons
     sigprocmask(SIG_SETMASK, &all, NULL);
     setsid();
     prctl(PR_SET_NAME, "verbena-janitor");
-    /* Keep nobody's pipe or directory busy. */
+    /* Close inherited descriptors and leave the working directory, so that neither stays in use. */
     aliases = fcntl(aliases < 0 ? ready : aliases, F_DUPFD, STDERR_FILENO);
     dup2(ready, STDIN_FILENO);
     dup2(aliases, STDOUT_FILENO);
     close_from(STDERR_FILENO);
     if (chdir("/") || read(STDIN_FILENO, &byte, 1) < 0)
         _exit(1);
-    collect(draft, 0);
-    collect(final, 0);
+    remove_if_unused(staging, 0);
+    remove_if_unused(final, 0);
     _exit(0);
 }
 
-static void dismiss_janitor(struct fabric *fabric)
+static void stop_cleanup_process(struct fabric *fabric)
 {
-    if (fabric->janitor > 0 && waitpid(fabric->janitor, NULL, WNOHANG) == 0) {
-        kill(fabric->janitor, SIGKILL);
-        waitpid(fabric->janitor, NULL, 0);
+    if (fabric->cleanup_pid > 0 && waitpid(fabric->cleanup_pid, NULL, WNOHANG) == 0) {
+        kill(fabric->cleanup_pid, SIGKILL);
+        waitpid(fabric->cleanup_pid, NULL, 0);
     }
-    fabric->janitor = 0;
+    fabric->cleanup_pid = 0;
 }
 
 /* Write the pages that are in use; the rest of the file stays a hole. */
@@ -246,43 +251,43 @@ static int write_state(int fd, const struct model_state *initial)
     return 0;
 }
 
-static int build(struct fabric *fabric, const char *draft, const struct model_state *initial)
+static int build(struct fabric *fabric, const char *staging, const struct model_state *initial)
 {
     mode_t mask = umask(077);
-    int error = mkdir(draft, 0700) ? errno : lock_state(draft, O_CREAT, LOCK_SH, &fabric->lock);
+    int error = mkdir(staging, 0700) ? errno : lock_state(staging, O_CREAT, LOCK_SH, &fabric->lock);
     umask(mask);
     if (error)
         return error;
     error = write_state(fabric->lock, initial);
-    if (!error && rename(draft, fabric->path))
+    if (!error && rename(staging, fabric->path))
         error = errno == ENOTEMPTY || errno == EEXIST ? ENOENT : errno;
     if (error)
         close(fabric->lock);
     return error;
 }
 
-/* ENOENT means that a rival got in the way, and another try is in order. */
+/* ENOENT means that another process created or removed the fabric meanwhile, so try again. */
 static int create(struct fabric *fabric, bool named, struct model_state *initial)
 {
-    char token[17], draft[sizeof fabric->path];
+    char token[17], staging[sizeof fabric->path];
     int ready[2], aliases = -1;
     if (!random_hex(token, sizeof token - 1) || pipe2(ready, O_CLOEXEC))
         return errno;
-    home_path('.', token, draft);
+    fabric_path('.', token, staging);
     if (!named)
-        memcpy(fabric->path, draft, sizeof draft);
+        memcpy(fabric->path, staging, sizeof staging);
     initial->format = MODEL_FORMAT;
     initial->launcher_pid = named ? 0 : getpid();
 
     bool needs_aliases = initial->topology.host_count && !initial->topology.hosts[0].is_machine;
     int error = needs_aliases && (aliases = claim_aliases(initial)) < 0 ? EADDRINUSE : 0;
-    if (!error && (fabric->janitor = fork()) == 0)
-        be_janitor(ready[0], aliases, draft, fabric->path);
+    if (!error && (fabric->cleanup_pid = fork()) == 0)
+        run_cleanup_process(ready[0], aliases, staging, fabric->path);
     if (!error)
-        error = fabric->janitor < 0 ? errno : build(fabric, draft, initial);
+        error = fabric->cleanup_pid < 0 ? errno : build(fabric, staging, initial);
     if (error) {
-        collect(draft, 0);
-        dismiss_janitor(fabric);
+        remove_if_unused(staging, 0);
+        stop_cleanup_process(fabric);
     }
     if (aliases >= 0)
         close(aliases);
@@ -291,7 +296,7 @@ static int create(struct fabric *fabric, bool named, struct model_state *initial
     return error;
 }
 
-static bool settle(struct fabric *fabric, int error)
+static bool attach(struct fabric *fabric, int error)
 {
     if (!error) {
         int moved = fcntl(fabric->lock, F_DUPFD, LOCK_FD_FLOOR);
@@ -322,14 +327,14 @@ bool fabric_enter(struct fabric *fabric, const char *name, struct model_state *i
 {
     int error = ENOENT;
     *fabric = (struct fabric){.lock = -1};
-    if (!find_home())
+    if (!find_location())
         return false;
-    collect_abandoned();
-    home_path('-', name ? name : "", fabric->path);
+    remove_abandoned();
+    fabric_path('-', name ? name : "", fabric->path);
     for (int attempt = 0; error == ENOENT && attempt < MAX_ATTEMPTS; attempt++)
         if (!name || (error = lock_state(fabric->path, 0, LOCK_SH, &fabric->lock)) == ENOENT)
             error = create(fabric, name, initial);
-    return settle(fabric, error);
+    return attach(fabric, error);
 }
 
 bool fabric_enter_running(struct fabric *fabric, const char *name)
@@ -338,36 +343,36 @@ bool fabric_enter_running(struct fabric *fabric, const char *name)
     *fabric = (struct fabric){.lock = -1};
     if (!name && enclosing && *enclosing) {
         snprintf(fabric->path, sizeof fabric->path, "%s", enclosing);
-    } else if (find_home()) {
-        home_path('-', name ? name : FABRIC_DEFAULT_NAME, fabric->path);
-        collect(fabric->path, LOCK_NB);
+    } else if (find_location()) {
+        fabric_path('-', name ? name : FABRIC_DEFAULT_NAME, fabric->path);
+        remove_if_unused(fabric->path, LOCK_NB);
     } else {
         return false;
     }
     int error = lock_state(fabric->path, 0, LOCK_SH, &fabric->lock);
     if (error != ENOENT)
-        return settle(fabric, error);
+        return attach(fabric, error);
     cli_fail("no fabric is running in %s; one lasts only while a `verbena run` does", fabric->path);
     return false;
 }
 
 void fabric_leave(struct fabric *fabric)
 {
-    struct stat mine;
+    struct stat status;
     char path[PATH_MAX];
     int fd = -1;
     state_path(fabric->path, path);
-    int witness = open(path, O_PATH | O_CLOEXEC);
+    int state_fd = open(path, O_PATH | O_CLOEXEC);
     model_detach();
     close(fabric->lock);
-    /* The janitor may have been quicker: wait for it to finish. */
-    if (!collect(fabric->path, LOCK_NB) && lock_state(fabric->path, 0, LOCK_SH, &fd) == 0)
+    /* The cleanup process may have taken the lock first: wait for it to finish. */
+    if (!remove_if_unused(fabric->path, LOCK_NB) && lock_state(fabric->path, 0, LOCK_SH, &fd) == 0)
         close(fd);
-    if (witness < 0)
+    if (state_fd < 0)
         return;
-    if (fstat(witness, &mine) == 0 && mine.st_nlink == 0) {
+    if (fstat(state_fd, &status) == 0 && status.st_nlink == 0) {
         rmdir(fabric->path);
-        dismiss_janitor(fabric);
+        stop_cleanup_process(fabric);
     }
-    close(witness);
+    close(state_fd);
 }

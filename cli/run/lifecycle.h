@@ -1,13 +1,14 @@
 /*
- * The life of a fabric's directory.
+ * Creating, joining and removing a fabric's directory.
  *
- * Whoever uses a fabric holds a shared lock on its state file: `verbena run`, every descendant
- * that inherits its descriptor, and every process that maps the file. Only the holder of the
- * exclusive lock removes it. That is the last `verbena run` to leave or, if that was killed or
- * outlived, the janitor: a process that the creator starts, which sleeps on the lock. Should even
- * the janitor be killed, the user's next `verbena run` finds the lock free and clears up.
+ * Whoever uses a fabric holds a shared lock on its state file: `verbena run`, every descendant that
+ * inherits its descriptor, and every process that maps the file. Only the holder of the exclusive
+ * lock removes it. That is normally the last `verbena run` to leave. If that was killed, or its
+ * descendants outlive it, the cleanup process (`verbena-janitor` in ps) does it: the creator starts
+ * this process, which blocks on the lock. If the cleanup process is killed too, the user's next
+ * `verbena run` finds the lock free and removes the directory.
  *
- * A named fabric is built under a random name and renamed, so nobody sees half of one.
+ * A named fabric is built under a random name and renamed, so no process sees it half built.
  */
 #ifndef CLI_RUN_LIFECYCLE_H
 #define CLI_RUN_LIFECYCLE_H
@@ -21,8 +22,8 @@
 
 struct fabric {
     char path[PATH_MAX / 2];
-    int lock;      /* inherited across exec */
-    pid_t janitor; /* 0 unless this process created the fabric */
+    int lock;          /* inherited across exec */
+    pid_t cleanup_pid; /* 0 unless this process created the fabric */
 };
 
 /* On failure, these print why and return false. */

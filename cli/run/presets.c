@@ -99,7 +99,7 @@ static bool preset_path(const char *name, char path[PATH_MAX])
     return length < (int)sizeof relative && path_beside_command(relative, path);
 }
 
-static void complain_with_presets(const char *name)
+static void fail_listing_presets(const char *name)
 {
     char pattern[PATH_MAX], list[1024] = "ib, roce, iwarp";
     glob_t found;
@@ -126,6 +126,6 @@ bool topology_by_name(struct model_topology *topology, const char *name)
         return topology_of_file(topology, path);
     if (access(name, F_OK) == 0 || errno != ENOENT)
         return topology_of_file(topology, name);
-    complain_with_presets(name);
+    fail_listing_presets(name);
     return false;
 }

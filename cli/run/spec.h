@@ -29,7 +29,7 @@ struct spec {
 /* The words for enum spec_kind, ending in NULL. */
 extern const char *const spec_names[];
 
-/* A port or device without a host is @here's. On failure, words the cause in spec->error. */
+/* A port or device without a host is @here's. On failure, spec->error has the cause. */
 bool spec_parse(const struct model_topology *topology, const struct model_host *here,
                 const char *text, struct spec *spec);
 

@@ -155,8 +155,8 @@ static bool parse_subnet(const char *text, struct model_ip *ip, unsigned *prefix
  * Interfaces of one host may share an address. Returns one that has @ip and may not, or NULL.
  * Whether two hosts may share a link-local one is known only once their ports have been read.
  */
-static const struct model_interface *rival_for_address(const struct reader *reader,
-                                                       struct model_ip ip)
+static const struct model_interface *conflicting_interface(const struct reader *reader,
+                                                           struct model_ip ip)
 {
     const struct model_topology *topology = reader->topology;
     for (unsigned i = 0; i < topology->address_count; i++) {
@@ -186,10 +186,10 @@ static bool read_address(void *context, yaml_node_t *node)
     if (model_ip_is_any(ip) || model_ip_is_multicast(ip) ||
         model_ip_equal(ip, model_ip_loopback(model_ip_is_v4(ip))))
         return FAIL(reader, node, "%s cannot be an interface's address", MODEL_IP_TEXT(ip));
-    const struct model_interface *rival = rival_for_address(reader, ip);
-    if (rival)
-        return FAIL(reader, node, "%s already belongs to %s of %s", MODEL_IP_TEXT(ip), rival->name,
-                    topology->hosts[rival->host].name);
+    const struct model_interface *conflict = conflicting_interface(reader, ip);
+    if (conflict)
+        return FAIL(reader, node, "%s already belongs to %s of %s", MODEL_IP_TEXT(ip),
+                    conflict->name, topology->hosts[conflict->host].name);
     struct model_address *address = topology_add_address(topology);
     if (!address)
         return too_many(reader, node, "addresses", MODEL_MAX_ADDRESSES);
@@ -575,11 +575,12 @@ static bool check_link_local_addresses(struct reader *reader, const yaml_node_t 
     const struct model_span earlier = {0, reader->host->addresses.first};
     MODEL_EACH (own, topology->addresses, reader->host->addresses)
         MODEL_EACH (other, topology->addresses, earlier) {
-            const struct model_interface *rival = &topology->interfaces[other->interface];
+            const struct model_interface *conflict = &topology->interfaces[other->interface];
             if (model_ip_equal(own->ip, other->ip) &&
                 network_of(topology, own) == network_of(topology, other))
                 return FAIL(reader, node, "%s already belongs to %s of %s, on the same network",
-                            MODEL_IP_TEXT(own->ip), rival->name, topology->hosts[rival->host].name);
+                            MODEL_IP_TEXT(own->ip), conflict->name,
+                            topology->hosts[conflict->host].name);
         }
     return true;
 }

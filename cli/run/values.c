@@ -1,4 +1,4 @@
-/* The scalars of a YAML file, in the spellings that people use. */
+/* Parsing the scalars of a YAML file: names, flags, numbers with units, and GUIDs. */
 #include "run/document.h"
 
 #include "run/words.h"

@@ -22,7 +22,7 @@ struct words_text words_join(const char *const words[]);
 /* Whether @text is fit for a file's name, a host's name and a fault's target. */
 bool words_is_name(const char *text, size_t max_length);
 
-/* Replace control characters, so that quoted input cannot drive a terminal. */
+/* Replace control characters, so that quoted input cannot send escape sequences to a terminal. */
 void words_make_printable(char *text);
 
 #endif
