@@ -24,21 +24,21 @@ typedef struct vb_mem vb_mem;           /* registered memory */
 typedef struct vb_group vb_group;       /* the ranks of a job */
 
 /* Every call that can fail returns one of these, and vb_error() explains it. */
-#define VB_EINVAL (-1)     /* a wrong argument or setting: mend the call */
+#define VB_EINVAL (-1)     /* a wrong argument or setting */
 #define VB_EAGAIN (-2)     /* the queue is full or empty: poll, then retry */
 #define VB_ETIMEDOUT (-3)  /* a deadline passed */
-#define VB_ECLOSED (-4)    /* the peer closed in good order: the end of the stream */
-#define VB_EPEER (-5)      /* the peer died, fell silent or broke the protocol */
-#define VB_EUNREACH (-6)   /* no such name, or no path or method that leads there */
-#define VB_EREFUSED (-7)   /* nobody listens there, or the listener said no */
+#define VB_ECLOSED (-4)    /* the peer closed gracefully: the end of the stream */
+#define VB_EPEER (-5)      /* the peer died, stopped responding or broke the protocol */
+#define VB_EUNREACH (-6)   /* no such name, or no path or connection method to the peer */
+#define VB_EREFUSED (-7)   /* nothing listens there, or the listener rejected the request */
 #define VB_ENODEV (-8)     /* this host has no usable RDMA port */
 #define VB_ELIMIT (-9)     /* memory, memlock, descriptors or a stated limit ran out */
 #define VB_ERANGE (-10)    /* a buffer is too small, or an access lies outside a region */
 #define VB_ENOTSUP (-11)   /* the card or this kind of endpoint cannot do it */
 #define VB_EACCESS (-12)   /* a key or a permission does not allow it */
 #define VB_EBUSY (-13)     /* the address or the memory is in use */
-#define VB_ECANCELED (-14) /* the endpoint was closed here first */
-#define VB_EINDOUBT (-15)  /* an atomic or a put was cut off: it may or may not have happened */
+#define VB_ECANCELED (-14) /* this process closed the endpoint first */
+#define VB_EINDOUBT (-15)  /* an atomic or a put was interrupted: its outcome is unknown */
 #define VB_ESYSTEM (-16)   /* the system or the card failed in some other way */
 
 /*
@@ -62,13 +62,13 @@ typedef struct vb_group vb_group;       /* the ranks of a job */
 #endif
 
 /* Flags of vb_op and of the option structs. Each call says which it takes, and refuses others. */
-#define VB_ASYNC 0x1u       /* return at once; one event tells the outcome */
+#define VB_ASYNC 0x1u       /* return at once; one event reports the outcome */
 #define VB_QUIET 0x2u       /* with VB_ASYNC: no event on success */
-#define VB_MORE 0x4u        /* with VB_ASYNC: more follows, so hold the doorbell back */
+#define VB_MORE 0x4u        /* with VB_ASYNC: more follows, so defer the doorbell */
 #define VB_IOV 0x8u         /* the buffer is an array of struct iovec, and the length counts them */
-#define VB_NOTIFY 0x10u     /* tell the peer when a put has landed */
+#define VB_NOTIFY 0x10u     /* notify the peer when the put's data has arrived */
 #define VB_ABORT 0x20u      /* close at once, without delivering what is queued */
-#define VB_ASK 0x40u        /* a listener connects nobody until vb_accept() says so */
+#define VB_ASK 0x40u        /* a listener completes a connection only in vb_accept() */
 #define VB_SHARE_PORT 0x80u /* several contexts listen on this port and share its clients */
 
 /* Options of one operation. */
@@ -76,8 +76,8 @@ typedef struct vb_op {
     uint32_t size;
     uint32_t flags;
     void *user;          /* comes back in the operation's event */
-    vb_mem *mem;         /* the region that holds the buffer: the path with no copy */
-    uint64_t value;      /* VB_NOTIFY: what the peer is told; accept, reject: which request */
+    vb_mem *mem;         /* the registered region that holds the buffer, for zero copy */
+    uint64_t value;      /* VB_NOTIFY: sent to the peer; accept, reject: which request */
     const void *data;    /* accept: private data for the peer */
     uint32_t data_len;   /* its length, at most VB_DATA_MAX */
     uint32_t timeout_ms; /* of a blocking call; by default it waits while the peer lives */
@@ -102,7 +102,7 @@ VB_API const char *vb_error_id(void);
 VB_API const char *vb_strerror(int code);
 
 /**
- * Give the version of the library in use, such as "1.1.0".
+ * Return the version of the library in use, such as "1.1.0".
  */
 VB_API const char *vb_version(void);
 

@@ -2,15 +2,17 @@
  * Verbena: operations of a whole group. Include <verbena.h>.
  *
  * Every rank makes the same calls in the same order, with the same root and length. Each call
- * blocks until this rank's part is done, which only for vb_barrier() implies that the others have
- * begun. They never meet the messages of vb_send(), and take those in while they wait.
+ * blocks until this rank's part is done. Only vb_barrier() implies that the other ranks have
+ * entered the call. Collectives never match the messages of vb_send(). While a collective waits, it
+ * buffers those messages, so that their senders can continue.
  *
  * They take no flags. Of vb_op they read timeout_ms, and mem: whichever of a call's buffers lie in
  * that region move with no copy. Buffers must not overlap, except where a call says so.
  *
- * A rank that dies, falls silent, times out or disagrees with the others breaks the group's
- * collectives for good. The call fails on every rank that still needs anything, and so does each
- * later one, with an error that names that rank. After a failure the output is undefined.
+ * If a rank dies, stops responding, times out or makes a different call from the others, the
+ * group's collectives fail permanently. The call fails on every rank that is still waiting for
+ * another, and so does each later call, with an error that names the rank at fault. After a failure
+ * the output is undefined.
  */
 #ifndef VERBENA_COLLECTIVE_H
 #define VERBENA_COLLECTIVE_H
@@ -29,10 +31,10 @@ VB_API int vb_barrier(vb_group *group, const vb_op *op);
 VB_API int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *op);
 
 /**
- * Deal out a piece from one rank to each rank.
+ * Scatter a piece from one rank to each rank.
  *
- * @all of rank @root holds @len bytes for each rank in order, and they go to each one's @mine.
- * Only the root reads @all. Its @mine may be its own piece of @all.
+ * @all of rank @root holds @len bytes for each rank in order, and each rank receives its piece in
+ * @mine. Only the root reads @all. The root's @mine may be its own piece of @all.
  */
 VB_API int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root,
                       const vb_op *op);
@@ -40,8 +42,8 @@ VB_API int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, 
 /**
  * Collect a piece from each rank at one rank.
  *
- * The @len bytes at each rank's @mine go, in order of rank, to @all of rank @root.
- * Only the root writes @all. Its @mine may be its own piece of @all.
+ * The @len bytes at each rank's @mine go, in order of rank, to @all of rank @root. Only the root
+ * writes @all. The root's @mine may be its own piece of @all.
  */
 VB_API int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root,
                      const vb_op *op);
@@ -63,7 +65,8 @@ VB_API int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len,
  * Send each rank a buffer of its own length: @out[j] of rank i fills @in[i] of rank j.
  *
  * Both arrays have an entry for each rank, and those two entries must be equally long. A pair whose
- * length is 0 neither talks nor connects, so M ranks can send to N. Pieces of @out may overlap.
+ * length is 0 neither communicates nor connects, so M ranks can send to N. Pieces of @out may
+ * overlap.
  */
 VB_API int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct iovec *in,
                                  const vb_op *op);

@@ -12,19 +12,19 @@ typedef struct vb_options {
     const char *methods;      /* VERBENA_METHODS: "udcm,oob" by preference, or "^rdmacm" */
     const char *queues;       /* VERBENA_QUEUES: receive queues, as in "P,256,64:S,32768,64" */
     vb_ctx *share;            /* use that context's devices, so that one vb_mem serves both */
-    uint64_t intake_bytes;    /* unread bytes of a peer that blocked calls take in; 64 MiB */
-    uint32_t timeout_ms;      /* VERBENA_TIMEOUT_MS: to connect, close or miss a peer; 10,000 */
+    uint64_t intake_bytes;    /* a peer's unread bytes that blocked calls buffer; 64 MiB */
+    uint32_t timeout_ms;      /* VERBENA_TIMEOUT_MS: connect, close and keep-alive; 10,000 */
     uint32_t spin_us;         /* VERBENA_SPIN_US: how long a wait may poll before it sleeps */
-    uint32_t zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: the smallest message read in place */
+    uint32_t zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: the smallest zero-copy message */
     uint32_t stripe_bytes;    /* VERBENA_STRIPE_BYTES: the piece that one rail carries at a time */
 } vb_options;
 #define VB_OPTIONS(...) VB_MAKE_(vb_options, __VA_ARGS__)
 
 /* Kinds of event, with the fields that each fills besides ep and ep_user. */
 #define VB_EV_DONE 1      /* an async operation ended: status, user, and len if it received */
-#define VB_EV_MESSAGE 2   /* a message, lent until the next vb_poll(): data, len */
+#define VB_EV_MESSAGE 2   /* a message, valid until the next vb_poll(): data, len */
 #define VB_EV_LARGE 3     /* a large message waits for vb_recv(): len */
-#define VB_EV_NOTIFY 4    /* the peer's put has landed: value */
+#define VB_EV_NOTIFY 4    /* the data of the peer's put has arrived: value */
 #define VB_EV_REQUEST 5   /* answer with vb_accept() or vb_reject(): listener, value, data, len */
 #define VB_EV_CONNECTED 6 /* an async connect or accept ended: status, user */
 #define VB_EV_WRITABLE 7  /* after VB_EAGAIN, there is room again */
@@ -33,18 +33,18 @@ typedef struct vb_options {
 /* The sender of a multicast message: see multicast.h. */
 typedef struct vb_source vb_source;
 
-/* Something that happened. Its size never changes. */
+/* An event of vb_poll(). The size of this struct never changes. */
 typedef struct vb_event {
     uint32_t kind;
     int32_t status;          /* 0 or a VB_E code; vb_ep_error() has the cause */
     vb_ep *ep;               /* NULL for a request, and once the endpoint has been closed */
     void *ep_user;           /* the endpoint's user pointer; for a request, the listener's */
     void *user;              /* the operation's user pointer */
-    void *data;              /* lent until the next vb_poll() */
+    void *data;              /* valid until the next vb_poll() */
     uint64_t len;            /* the length of data, or of the message */
-    uint64_t value;          /* what a notification says, or the number of a request */
+    uint64_t value;          /* a notification's value, or the number of a request */
     vb_listener *listener;   /* where a request arrived */
-    const vb_source *source; /* who sent a multicast message; lent with the data */
+    const vb_source *source; /* a multicast message's sender; valid as long as data */
     uint64_t reserved[3];
 } vb_event;
 
@@ -56,9 +56,10 @@ typedef struct vb_event {
  * Open a context on this host's RDMA ports.
  *
  * One thread at a time may use a context and what belongs to it; open one for each thread.
- * Messages advance only inside calls. A private thread answers peers' connection requests and
- * keep-alives meanwhile, and runs none of your code. A forked child has none of the context's
- * descriptors, allocated regions or lent messages, and must open its own.
+ * Transfers make progress only inside calls of the library. A private thread answers peers'
+ * connection requests and keep-alives meanwhile, and runs none of your code. A forked child has
+ * none of the context's descriptors, allocated regions or received message buffers, and must open
+ * its own context.
  *
  * Returns 0, or VB_ENODEV if there is no port to use.
  */
@@ -69,25 +70,25 @@ VB_API int vb_open(const vb_options *options, vb_ctx **ctx);
  *
  * Whatever the result, @ctx is gone. NULL does nothing.
  *
- * Returns 0, or a negative code if something was left undelivered on any endpoint whose
- * vb_ep_close() has not told of that, whatever other calls and events have reported.
+ * Returns 0, or a negative code if any endpoint left something undelivered and vb_ep_close() has
+ * not already reported that. It does so even if other calls or events have reported the failure.
  */
 VB_API int vb_close(vb_ctx *ctx);
 
 /**
- * Advance all transfers, and store up to @max events in @out.
+ * Make progress on all transfers, and store up to @max events in @out.
  *
- * Waits up to @timeout_ms for the first event: 0 does not wait, and VB_FOREVER has no limit.
- * VB_ARM does not wait either, but if it returns 0, vb_fd() will signal the next event.
- * Endpoints take turns, and so do the kinds of event.
- * Takes back the messages that the previous call lent, unless vb_keep() holds them.
+ * Waits up to @timeout_ms for the first event: 0 does not wait, and VB_FOREVER has no limit. VB_ARM
+ * does not wait either, but if it returns 0, vb_fd() will signal the next event. Events are taken
+ * round-robin from the endpoints, and from the kinds of event. The data of the previous call's
+ * VB_EV_MESSAGE events becomes invalid, unless vb_keep() holds it.
  *
  * Returns the number of events, which is 0 after a timeout or vb_wake(), or a negative code.
  */
 VB_API int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms);
 
 /**
- * Give the one descriptor to watch for reading in poll() or epoll. It belongs to @ctx.
+ * Get the one descriptor to watch for reading in poll() or epoll. It belongs to @ctx.
  *
  * Before each sleep, call vb_poll() with VB_ARM until it returns 0.
  *
@@ -96,22 +97,22 @@ VB_API int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms);
 VB_API int vb_fd(vb_ctx *ctx);
 
 /**
- * Interrupt the vb_poll() that waits, or else the next one.
+ * Interrupt the vb_poll() that is waiting, or else the next one.
  *
- * Safe from any thread, and in a signal handler. Other blocking calls carry on.
+ * Safe from any thread, and in a signal handler. It interrupts no other blocking call.
  */
 VB_API int vb_wake(vb_ctx *ctx);
 
 /**
- * Keep a message that the last vb_poll() lent, until vb_release(). @data is the event's.
+ * Keep a message of the last vb_poll() valid until vb_release(). @data is the event's data.
  *
- * It outlives its endpoint, though not its context. Until released it counts against its sender's
- * credits, as an unread message does, so keeping many slows that sender and no other.
+ * The message outlives its endpoint, though not its context. Until released it counts against its
+ * sender's credits, as an unread message does, so keeping many slows that sender and no other.
  */
 VB_API int vb_keep(vb_ctx *ctx, const void *data);
 
 /**
- * Give back a message that vb_keep() holds.
+ * Release a message that vb_keep() holds.
  */
 VB_API int vb_release(vb_ctx *ctx, const void *data);
 

@@ -20,14 +20,17 @@ typedef struct vb_ep_options {
     const void *data;     /* private data for the peer */
     uint32_t data_len;    /* its length, at most VB_DATA_MAX */
     uint32_t timeout_ms;  /* connect: the deadline, by default the context's */
-    uint64_t max_message; /* the largest message to receive; the sender is refused past it */
+    uint64_t max_message; /* the largest message to receive; a larger send fails */
     uint64_t peer_guid;   /* connect: use only the peer's port with this GUID */
-    uint32_t depth;       /* async operations that may be open before VB_EAGAIN; 1,024 */
+    uint32_t depth;       /* outstanding async operations before VB_EAGAIN; 1,024 */
     uint32_t backlog;     /* listen: connections that may wait for vb_accept(); 4,096 */
 } vb_ep_options;
 #define VB_EP_OPTIONS(...) VB_MAKE_(vb_ep_options, __VA_ARGS__)
 
-/* One pair of ports that an endpoint uses. GIDs are in network byte order. */
+/*
+ * A rail: one pair of ports, local and remote, that an endpoint uses. GIDs are in network byte
+ * order.
+ */
 typedef struct vb_rail {
     const struct vb_rail *next;
     const char *device;
@@ -43,10 +46,10 @@ typedef struct vb_rail {
 
 /* What an endpoint is connected to, and how. */
 typedef struct vb_ep_info {
-    const char *peer;     /* as messages name it: "node-b:7471" or "rank 3 (node-b)" */
+    const char *peer;     /* as errors name it: "node-b:7471" or "rank 3 (node-b)" */
     const char *method;   /* "udcm", "rdmacm", "oob" or "xoob"; "" until connected */
     const char *queues;   /* this end's receive queues, in the notation of vb_options */
-    const char *notes;    /* what was passed over on the way, and why; one line each */
+    const char *notes;    /* the methods and paths that were skipped, and why; one line each */
     const vb_rail *rails; /* those that are up, or else the last; the first carries messages */
     const void *data;     /* the peer's private data */
     uint32_t data_len;
@@ -58,21 +61,22 @@ typedef struct vb_ep_info {
 /**
  * Listen at @address: ":PORT" for every port of the host, or "HOST:PORT" for one address.
  *
- * Port 0 picks a free number, which vb_listener_port() tells. As with TCP, peers connect without
+ * Port 0 picks a free number, which vb_listener_port() returns. As with TCP, peers connect without
  * waiting for vb_accept(), unless @options has VB_ASK.
  */
 VB_API int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *options,
                      vb_listener **listener);
 
 /**
- * Give the port number that @listener has.
+ * Get the port number of @listener.
  *
  * Returns the port number, or a negative code.
  */
 VB_API int vb_listener_port(const vb_listener *listener);
 
 /**
- * Stop listening, and turn away whoever was not yet accepted. Accepted endpoints carry on.
+ * Stop listening, and reject the connections that were not yet accepted. Accepted endpoints keep
+ * working.
  */
 VB_API int vb_listener_close(vb_listener *listener);
 
@@ -86,7 +90,7 @@ VB_API int vb_listener_close(vb_listener *listener);
 VB_API int vb_accept(vb_listener *listener, const vb_op *op, vb_ep **ep);
 
 /**
- * Turn away the oldest request, or the one named by the value in @op, giving @reason.
+ * Reject the oldest request, or the one named by the value in @op, giving @reason.
  *
  * With a VB_ASK listener the peer's vb_connect() fails. With another, the peer is connected
  * already and its endpoint fails.
@@ -109,10 +113,11 @@ VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *opti
  * Deliver what was sent, under one deadline, and close @ep. NULL does nothing.
  *
  * The peer gets its queued messages, then VB_ECLOSED. VB_ABORT drops what is undelivered, and the
- * peer gets VB_EPEER. VB_ASYNC reports through VB_EV_DONE. Operations still open end first.
+ * peer gets VB_EPEER. VB_ASYNC reports through VB_EV_DONE. Outstanding operations complete or fail
+ * first.
  *
- * Unless the result is VB_EINVAL, as for a group's endpoint or a wrong flag, @ep is dead when the
- * call returns. If the batch that vb_poll() last returned names it, calls on it fail harmlessly
+ * Unless the result is VB_EINVAL, as for a group's endpoint or a wrong flag, @ep is invalid when
+ * the call returns. If an event of the last vb_poll() refers to it, calls on it fail harmlessly
  * until the next vb_poll().
  *
  * Returns 0, or a negative code if something was left undelivered.
@@ -120,7 +125,7 @@ VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *opti
 VB_API int vb_ep_close(vb_ep *ep, const vb_op *op);
 
 /**
- * Hold back @ep's messages from vb_poll() if @paused is not 0, or let them flow again.
+ * Stop or resume the delivery of @ep's messages by vb_poll(). It stops if @paused is not 0.
  *
  * The peer soon runs out of credits and waits. vb_recv() still works.
  */
@@ -132,15 +137,16 @@ VB_API int vb_ep_pause(vb_ep *ep, int paused);
 VB_API void vb_ep_set_user(vb_ep *ep, void *user);
 
 /**
- * Describe the first failure of @ep, not the ones that it caused.
+ * Describe the first failure of @ep, not the later errors that resulted from it.
  *
- * While @ep has not failed, and after its peer closed in good order, this describes the last
- * operation that failed alone, or is NULL if none has.
+ * While @ep has not failed, and after its peer closed gracefully, this describes the last operation
+ * that failed without failing the endpoint, or is NULL if none has.
  */
 VB_API const char *vb_ep_error(const vb_ep *ep);
 
 /**
- * Tell how @ep is connected. @info belongs to @ep, and lasts until it is asked again or closed.
+ * Describe how @ep is connected. @info belongs to @ep, and is valid until @ep is queried again or
+ * closed.
  */
 VB_API int vb_ep_query(vb_ep *ep, const vb_ep_info **info);
 

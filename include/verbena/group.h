@@ -12,12 +12,15 @@ typedef struct vb_group_options {
     uint32_t flags;         /* none yet */
     const char *rendezvous; /* VERBENA_RENDEZVOUS: rank 0's "host:port", or a shared directory */
     const char *key;        /* VERBENA_JOB_KEY: a secret that all ranks hold */
-    uint32_t rank;          /* VERBENA_RANK; set ranks with it */
+    uint32_t rank;          /* VERBENA_RANK; set it together with ranks */
     uint32_t ranks;         /* VERBENA_SIZE: how many there are */
     uint32_t timeout_ms;    /* how long a rank may take to arrive; the context's by default */
     uint32_t depth;         /* as in vb_ep_options */
 } vb_group_options;
-/* A second struct follows the first, so that a job's size in .size never passes for a later one. */
+/*
+ * A caller may put the job's size in .size by mistake. A second struct follows the first, so that
+ * the library never takes that for the larger struct of a later version.
+ */
 #ifdef __cplusplus
 #define VB_GROUP_OPTIONS(...)                  \
     ([](const vb_group_options *vb_) {         \
@@ -44,21 +47,21 @@ typedef struct vb_group_options {
 VB_API int vb_group_join(vb_ctx *ctx, const vb_group_options *options, vb_group **group);
 
 /**
- * Give this process's rank, from 0.
+ * Get this process's rank, from 0.
  *
  * Returns the rank, or a negative code.
  */
 VB_API int vb_group_rank(const vb_group *group);
 
 /**
- * Give the number of ranks.
+ * Get the number of ranks.
  *
  * Returns that number, or a negative code.
  */
 VB_API int vb_group_size(const vb_group *group);
 
 /**
- * Store in @ep the endpoint that leads to @rank, which may be this process's own.
+ * Store in @ep the endpoint for @rank, which may be this process's own.
  *
  * It belongs to the group, and connects when either end first uses it.
  */

@@ -22,8 +22,8 @@ typedef struct vb_mem_options {
 /**
  * Allocate @len bytes of zeroed, page-aligned, registered memory: the fastest kind.
  *
- * Each card of the context pins it, and each counts against the memlock limit. It is not mapped in
- * a forked child.
+ * It is registered with each card of the context, and each registration counts against the memlock
+ * limit. It is not mapped in a forked child.
  */
 VB_API int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem);
 
@@ -44,12 +44,12 @@ VB_API int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_opt
 VB_API int vb_mem_free(vb_mem *mem);
 
 /**
- * Give the first byte of a region.
+ * Return the address of a region's first byte.
  */
 VB_API void *vb_mem_base(const vb_mem *mem);
 
 /**
- * Give the key with which peers reach a region, and store its length in @len.
+ * Return the key with which peers access a region, and store its length in @len.
  *
  * The bytes belong to @mem. Send them like any other data; there is nothing to unpack or free.
  * A key guards against mistakes, not against a hostile peer of the same context.

@@ -2,22 +2,23 @@
  * Verbena: lossy datagrams to every member of a group. Include <verbena.h>.
  *
  * A membership is an endpoint. Its messages are one packet long, and may be lost, repeated or
- * reordered; nobody is told, and a slow member slows no sender. Payloads are plain, so other
- * programs can share a group. Put, get and atomics give VB_ENOTSUP, and vb_ep_close() leaves.
+ * reordered without any error. There is no flow control, so a slow member slows no sender. Payloads
+ * have no Verbena header, so other programs can share a group. Put, get and atomics return
+ * VB_ENOTSUP, and vb_ep_close() leaves the group.
  */
 #ifndef VERBENA_MULTICAST_H
 #define VERBENA_MULTICAST_H
 
 #include <verbena/base.h>
 
-/* Whose messages a member hears. Each holds on every card. */
+/* Whose messages a member receives. The filter is in software, so it works on every card. */
 #define VB_HEAR_EVERYONE 0
 #define VB_HEAR_OTHERS 1      /* all but this endpoint's own */
 #define VB_HEAR_OTHER_HOSTS 2 /* all but those from any port of this host */
 
 /* Flags of vb_multicast_options. */
-#define VB_MULTICAST_SEND_ONLY 0x1000u /* the network brings this member nothing */
-#define VB_MULTICAST_NO_LOOP 0x2000u   /* no Verbena member on this host hears this one */
+#define VB_MULTICAST_SEND_ONLY 0x1000u /* the network delivers nothing to this member */
+#define VB_MULTICAST_NO_LOOP 0x2000u   /* no Verbena member on this host gets its messages */
 #define VB_MULTICAST_IPOIB 0x4000u     /* use IPoIB's groups and Q_Key, not those of RDMA_PS_UDP */
 
 /* Options of vb_multicast_join() and vb_multicast_probe(). */
@@ -27,13 +28,13 @@ typedef struct vb_multicast_options {
     void *user;          /* comes back as ep_user in events */
     const char *ports;   /* narrow the context's ports; the first that suits is used */
     uint32_t hear;       /* VB_HEAR_... */
-    uint32_t buffers;    /* packets that may wait on the card; 128, if memlock allows */
+    uint32_t buffers;    /* posted receive buffers, one packet each; 128, if memlock allows */
     uint32_t timeout_ms; /* to join; the context's by default */
     uint32_t depth;      /* as in vb_ep_options */
 } vb_multicast_options;
 #define VB_MULTICAST_OPTIONS(...) VB_MAKE_(vb_multicast_options, __VA_ARGS__)
 
-/* Who sent a message, as VB_EV_MESSAGE tells. The GID and the QP number together name a sender. */
+/* The sender in a VB_EV_MESSAGE event. The GID and the QP number together identify it. */
 struct vb_source {
     uint8_t gid[16]; /* an IPv4 address appears as ::ffff:a.b.c.d */
     uint32_t qpn;
@@ -51,20 +52,20 @@ typedef struct vb_multicast_info {
     uint8_t mgid[16];
     uint8_t gid[16]; /* with qpn: this member, as others see it */
     uint32_t qpn;
-    uint32_t mlid; /* 0 off InfiniBand */
+    uint32_t mlid; /* 0 except on InfiniBand */
     uint32_t service_level;
     uint32_t buffers;
     uint64_t sent, received;
-    uint64_t withheld;   /* came back from this host, and a loopback choice kept them out */
-    uint64_t overflowed; /* dropped here because too many were unread; the card counts none */
-    uint64_t rejoins;    /* times that the network forgot the membership and it was renewed */
+    uint64_t withheld;   /* from this host, and dropped by the loopback filter */
+    uint64_t overflowed; /* dropped because too many were unread; excludes the card's drops */
+    uint64_t rejoins;    /* times that the network lost the membership and it was renewed */
 } vb_multicast_info;
 
 /**
  * Join a multicast group.
  *
- * @group is an IPv4 or IPv6 multicast address, a name for one, or "mgid:ff12:a01b::1".
- * On InfiniBand "mgid:0" or "0.0.0.0" makes a new group, whose MGID vb_multicast_query() tells.
+ * @group is an IPv4 or IPv6 multicast address, a name for one, or "mgid:ff12:a01b::1". On
+ * InfiniBand "mgid:0" or "0.0.0.0" makes a new group, whose MGID vb_multicast_query() reports.
  * Blocks until the network has answered. The endpoint is yours to close.
  *
  * Returns 0, or VB_ENOTSUP if no selected port can do multicast, as on iWARP.
@@ -75,15 +76,15 @@ VB_API int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_
 /**
  * Describe a multicast membership.
  *
- * @info belongs to @ep, and lasts until it is asked again or closed.
+ * @info belongs to @ep, and is valid until @ep is queried again or closed.
  */
 VB_API int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info);
 
 /* What a card does with IBV_QP_CREATE_BLOCK_SELF_MCAST_LB. */
 #define VB_LOOPBACK_REFUSED 1 /* it will not create such a queue pair */
-#define VB_LOOPBACK_IGNORED 2 /* the sender hears itself all the same */
-#define VB_LOOPBACK_QP 3      /* the sender does not hear itself, and others on its port do */
-#define VB_LOOPBACK_HOST 4    /* nobody on its port hears it */
+#define VB_LOOPBACK_IGNORED 2 /* the sender still receives its own packets */
+#define VB_LOOPBACK_QP 3      /* blocked for the sender, but not for others on its port */
+#define VB_LOOPBACK_HOST 4    /* blocked for every queue pair on the sender's port */
 
 /**
  * Find out how the card blocks multicast loopback.

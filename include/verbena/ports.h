@@ -33,7 +33,7 @@ typedef struct vb_gid {
     uint8_t raw[16];
     uint32_t index;
     uint32_t type;         /* VB_GID_... */
-    const char *interface; /* on RoCE, the one that its packets leave by; otherwise NULL */
+    const char *interface; /* on RoCE, the GID's network interface; otherwise NULL */
 } vb_gid;
 
 /* A partition that an InfiniBand port is a member of. */
@@ -60,7 +60,7 @@ typedef struct vb_address {
     const vb_gid *gid; /* the GID to use with it: RoCE v2 before v1 */
     uint32_t prefix_len;
     uint16_t pkey, pkey_index;
-    uint8_t is_standby; /* ports under one bond share it, and rdma_cm binds it to another */
+    uint8_t is_standby; /* a bond's address that rdma_cm binds to another of its ports */
 } vb_address;
 
 /* A port of a card. */
@@ -75,7 +75,7 @@ typedef struct vb_port {
     const char *problem;    /* why it cannot be used, with the cure; NULL if it can */
     const char *problem_id; /* the same as one stable word, like vb_error_id() */
     const char *state;      /* "down", "init", "armed" or "active" */
-    const char *methods;    /* the ways to connect that suit it, by commas */
+    const char *methods;    /* the connection methods that it supports, comma-separated */
     uint64_t guid;          /* in host byte order */
     uint32_t number;
     uint32_t link;         /* VB_LINK_... */
@@ -144,7 +144,7 @@ VB_API const vb_address *vb_host_find_address(const vb_host *host, const struct 
                                               const vb_address *after);
 
 /**
- * Tell whether a list such as "mlx5_0:1,ib1" selects @port of @host.
+ * Test whether a list such as "mlx5_0:1,ib1" selects @port of @host.
  *
  * @list is written like the ports of vb_options. NULL selects every port; VERBENA_PORTS is not
  * read.
@@ -153,15 +153,15 @@ VB_API const vb_address *vb_host_find_address(const vb_host *host, const struct 
  */
 VB_API int vb_port_selected(const vb_host *host, const vb_port *port, const char *list);
 
-/* One step on the way from a name to a route. */
+/* One step of resolving a name to a route. */
 typedef struct vb_step {
     const struct vb_step *next;
     const char *subject; /* "name", "address", "port", "gid" or "path" */
-    const char *text;    /* what was chosen or passed over, and why */
+    const char *text;    /* what was chosen or skipped, and why */
     uint8_t passed_over;
 } vb_step;
 
-/* The way from a port of this host to a peer's. */
+/* The path from a port of this host to a port of a peer. */
 typedef struct vb_route {
     const vb_step *steps;
     const vb_port *port;
@@ -169,9 +169,9 @@ typedef struct vb_route {
     const vb_address *address;           /* NULL if the route needs no IP address */
     const struct sockaddr *peer_address; /* with its port number; NULL likewise */
     uint8_t peer_gid[16];
-    uint32_t mtu; /* bytes; off InfiniBand it is this end's, and the peer's may be smaller */
+    uint32_t mtu; /* bytes; on RoCE and iWARP this end's, and the peer's may be smaller */
     uint32_t service_level;
-    uint16_t peer_lid; /* 0 off InfiniBand */
+    uint16_t peer_lid; /* 0 except on InfiniBand */
     uint16_t pkey, pkey_index;
 } vb_route;
 
@@ -188,9 +188,10 @@ typedef struct vb_resolve_options {
 /**
  * Find the route to a host, an address or a port GUID. Free it with vb_route_free().
  *
- * @target is written as for vb_connect(). Every address of a name is tried, asking neighbours and
- * the subnet manager, so no program need be running there. If the name gives only a management
- * address, the listener at @target is asked over TCP which ports it has; its program sees nothing.
+ * @target is written as for vb_connect(). Every address of a name is tried by neighbour discovery
+ * and path queries to the subnet manager, so no program need be running on the peer. If the name
+ * gives only a management address, the listener at @target is asked over TCP which ports it has;
+ * its program sees nothing.
  *
  * Returns 0, or VB_EUNREACH with the reason for each address in vb_error().
  */

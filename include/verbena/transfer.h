@@ -2,13 +2,14 @@
  * Verbena: send, receive, put, get and atomics. Include <verbena.h>.
  *
  * Each call blocks, unless its vb_op has VB_ASYNC. An async call that returns 0 yields exactly one
- * VB_EV_DONE, and its buffer is the library's until then; one that returns a code yields none.
- * VB_QUIET drops the event of a success, and vb_flush() then tells when the buffer is free.
- * VB_EAGAIN means that too many are open: VB_EV_WRITABLE says when to retry.
+ * VB_EV_DONE, and the library owns its buffer until then; one that returns an error yields no
+ * event. VB_QUIET suppresses the event of a success, and the buffer is then free once vb_flush()
+ * has finished. VB_EAGAIN means that too many operations are outstanding: VB_EV_WRITABLE says when
+ * to retry.
  *
- * Posted work cannot be recalled, so a blocking call that times out fails the endpoint. The
- * exception is a vb_recv() that no message has met yet. Blocking calls that wait for each other in
- * a cycle, across any number of processes, end likewise: one of them gives VB_ETIMEDOUT.
+ * A posted work request cannot be cancelled, so a blocking call that times out fails the endpoint.
+ * The exception is a vb_recv() that has not yet matched a message. A deadlock of blocking calls,
+ * across any number of processes, ends in the same way: one of the calls returns VB_ETIMEDOUT.
  */
 #ifndef VERBENA_TRANSFER_H
 #define VERBENA_TRANSFER_H
@@ -22,8 +23,8 @@
  * Send one message. It arrives whole and in order, or the endpoint fails.
  *
  * A finished send means that @buf may be reused and that the message needs no further call to
- * travel; vb_flush() or a graceful close tells that it arrived. A message too large for the peer's
- * receive queues finishes only once the peer receives it. While blocked, the call takes in
+ * travel; vb_flush() or a graceful close confirms that it arrived. A message too large for the
+ * peer's receive queues finishes only once the peer receives it. While blocked, the call buffers
  * incoming messages up to the context's intake_bytes, so both ends may send first.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_IOV.
@@ -34,9 +35,9 @@ VB_API int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op);
  * Receive the next message into @buf, and store its length in @len unless that is NULL.
  *
  * If it exceeds @capacity, the call returns VB_ERANGE with the length needed and leaves the message
- * queued. After the last message of a peer that closed, it returns VB_ECLOSED. Receives meet
- * messages in the order posted, and have first claim before vb_poll(). An async one reports the
- * length in its event.
+ * queued. After the last message of a peer that closed, it returns VB_ECLOSED. Receives match
+ * messages in the order posted, and vb_poll() delivers only messages that no receive matches. An
+ * async receive reports the length in its event.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_IOV.
  */
@@ -45,10 +46,11 @@ VB_API int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_
 /**
  * Write @len bytes at @offset of the peer's region that @key names.
  *
- * A finished put means that @buf may be reused; vb_flush() tells that the data has arrived.
- * A later send, get or atomic comes after it. Two puts that overlap may land in either order.
- * With VB_NOTIFY the peer gets VB_EV_NOTIFY, with the value in @op, once the data is there.
- * Bounds and rights are checked here, so VB_ERANGE and VB_EACCESS leave the endpoint working.
+ * A finished put means that @buf may be reused; vb_flush() confirms that the data has arrived. A
+ * later send, get or atomic is ordered after it. Two puts that overlap may be written in either
+ * order. With VB_NOTIFY the peer gets VB_EV_NOTIFY, with the value in @op, once the data is there.
+ * Bounds and access rights are checked locally, so VB_ERANGE and VB_EACCESS leave the endpoint
+ * working.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_IOV, VB_NOTIFY.
  */
@@ -68,10 +70,10 @@ VB_API int vb_get(vb_ep *ep, void *buf, size_t len, const void *key, uint64_t of
 /**
  * Add @addend to the aligned 64-bit word at @offset, and store its old value in @old if not NULL.
  *
- * It is atomic against every other atomic on the region, not against the peer's processor. All go
- * through one card of the peer, and VB_EUNREACH means that no rail leads to that. It is never
- * repeated: if its path fails it ends with VB_EINDOUBT. VB_ENOTSUP means that one of the cards has
- * no atomics.
+ * It is atomic against every other atomic on the region, not against the peer's processor. All
+ * atomics on a region go through one card of the peer, and VB_EUNREACH means that no rail reaches
+ * that card. An atomic is never retried: if its path fails it ends with VB_EINDOUBT. VB_ENOTSUP
+ * means that one of the cards has no atomics.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_MORE.
  */
@@ -87,12 +89,14 @@ VB_API int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint6
 /**
  * Wait until every earlier send, put, get and atomic on @ep is complete at the peer's host.
  *
- * It also waits for earlier receives with VB_QUIET, and holds up nothing while it does.
+ * It also waits for earlier receives with VB_QUIET, and does not delay later operations while it
+ * waits.
  *
- * Once an async send or put has failed, every later flush fails. A failed async get or atomic, or
- * quiet receive, makes it fail until that event has been polled.
+ * Once an async send or put has failed, every later flush fails. After a failed async get, async
+ * atomic or VB_QUIET receive, flushes fail until that operation's event has been polled.
  *
- * A peer that closes first makes it VB_ECLOSED even if all had arrived. Closing @ep then tells.
+ * If the peer closes first, the result is VB_ECLOSED even if everything had arrived. The result of
+ * vb_ep_close() then says whether it had.
  *
  * Flags: VB_ASYNC, VB_QUIET.
  */
