@@ -57,7 +57,7 @@ static inline void checked_status(int status, const char *call)
 enum {
     DEPTH = 64,              /* requests that a queue holds */
     MEMORY_BYTES = 64 << 10, /* of registered memory */
-    QKEY = 0x01234567,       /* the password of a datagram queue pair */
+    QKEY = 0x01234567,       /* a datagram is dropped unless its Q_Key matches */
 };
 
 /* What a peer must know to reach a queue pair. */
@@ -131,7 +131,7 @@ static inline void open_card(struct node *node)
     die("open_card", "no InfiniBand or RoCE port is active; with no card, use `verbena run`");
 }
 
-/* Make all that a queue pair needs. */
+/* Make the PD, CQs and MR that a queue pair needs. */
 static inline struct node open_node(void)
 {
     struct node node = {.timeout = 14, .retries = 6};
@@ -193,7 +193,7 @@ static inline struct address address_of(const struct node *node, const struct ib
     return address;
 }
 
-/* The way to a peer's port. InfiniBand switches go by the LID, and RoCE by the GID. */
+/* The path to a peer's port. InfiniBand routes by the LID, and RoCE by the GID. */
 static inline struct ibv_ah_attr path_to(const struct node *node, struct address peer)
 {
     return (struct ibv_ah_attr){
@@ -345,7 +345,7 @@ static inline int spawn(int count)
     supervise(children);
 }
 
-/* Trade the bytes at `data` for the peer's. */
+/* Exchange the bytes at `data` for the peer's. */
 static inline void swap(int peer, void *data, size_t size)
 {
     if (write(sockets[my_rank][peer], data, size) < 0 ||
@@ -362,7 +362,7 @@ static inline void barrier(void)
             swap(peer, &token, 1);
 }
 
-/* Trade addresses with a peer, connect, and wait until it has connected too. */
+/* Exchange addresses with a peer, connect, and wait until it has connected too. */
 static inline void pair_up(const struct node *node, struct ibv_qp *qp, int peer)
 {
     struct address address = address_of(node, qp);

@@ -14,8 +14,8 @@ int main(int argc, char **argv)
     };
     struct ibv_qp *qp = init_qp(&node, NEW(ibv_create_qp(node.pd, &attr)));
     connect_qp(&node, qp, address_of(&node, qp));
-    char *inbox = node.memory + 100, *name = argv[1];
-    post_receive(&node, qp, inbox, 1000);
+    char *recv_buf = node.memory + 100, *name = argv[1];
+    post_receive(&node, qp, recv_buf, 1000);
 
     /* Your turn: the name lies outside the node's region, so its key is wrong. */
     struct ibv_sge pieces[] = {
@@ -27,7 +27,7 @@ int main(int argc, char **argv)
     struct ibv_send_wr *bad;
     TRY(ibv_post_send(qp, &request, &bad));
     await(node.sent);
-    printf("%.*s\n", (int)await(node.received).byte_len, inbox);
+    printf("%.*s\n", (int)await(node.received).byte_len, recv_buf);
 
     TRY(ibv_destroy_qp(qp));
     close_node(&node);

@@ -18,13 +18,13 @@ int main(void)
     connect_qp(&node, qp, address_of(&node, qp));
     show_state(qp);
 
-    /* First say where a message may land. */
-    char *inbox = node.memory, *outbox = node.memory + 100;
-    post_receive(&node, qp, inbox, 100);
+    /* First post a receive buffer for the message. */
+    char *recv_buf = node.memory, *send_buf = node.memory + 100;
+    post_receive(&node, qp, recv_buf, 100);
 
     /* A work request names its bytes by address, length and the key of their region. */
-    int length = sprintf(outbox, "hello, me") + 1;
-    struct ibv_sge bytes = {.addr = (uintptr_t)outbox, .length = length, .lkey = node.mr->lkey};
+    int length = sprintf(send_buf, "hello, me") + 1;
+    struct ibv_sge bytes = {.addr = (uintptr_t)send_buf, .length = length, .lkey = node.mr->lkey};
     struct ibv_send_wr request = {
         .wr_id = 42, /* any number: it comes back in the completion */
         .opcode = IBV_WR_SEND,
@@ -35,10 +35,10 @@ int main(void)
     struct ibv_send_wr *bad;
     TRY(ibv_post_send(qp, &request, &bad));
 
-    /* Both buffers are the card's until their completions say otherwise. */
+    /* The card owns each buffer until its completion is polled. */
     printf("request %d is complete\n", (int)await(node.sent).wr_id);
     struct ibv_wc wc = await(node.received);
-    printf("received %u bytes: %s\n", wc.byte_len, inbox);
+    printf("received %u bytes: %s\n", wc.byte_len, recv_buf);
 
     TRY(ibv_destroy_qp(qp));
     close_node(&node);

@@ -11,20 +11,20 @@ int main(void)
     int me = spawn(2);
     struct node node = open_node();
     struct ibv_qp *qp = make_qp(&node, IBV_QPT_RC, NULL);
-    char *inbox = node.memory, *outbox = node.memory + SIZE;
+    char *recv_buf = node.memory, *send_buf = node.memory + SIZE;
 
-    post_receive(&node, qp, inbox, SIZE); /* before the peer can send */
+    post_receive(&node, qp, recv_buf, SIZE); /* before the peer can send */
     pair_up(&node, qp, 1 - me);
 
     for (int turn = 0; turn < 2 * ROUNDS; turn++) {
         if (turn % 2 == me) {
-            int length = sprintf(outbox, "%s %d", me ? "pong" : "ping", turn / 2 + 1);
-            post_send(&node, qp, outbox, length);
+            int length = sprintf(send_buf, "%s %d", me ? "pong" : "ping", turn / 2 + 1);
+            post_send(&node, qp, send_buf, length);
             await(node.sent);
         } else {
             struct ibv_wc wc = await(node.received);
-            printf("rank %d got \"%.*s\"\n", me, (int)wc.byte_len, inbox);
-            post_receive(&node, qp, inbox, SIZE); /* before we answer */
+            printf("rank %d got \"%.*s\"\n", me, (int)wc.byte_len, recv_buf);
+            post_receive(&node, qp, recv_buf, SIZE); /* before we answer */
         }
     }
 

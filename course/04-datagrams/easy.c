@@ -1,4 +1,4 @@
-/* Rank 0 writes to every other rank, ready or not. */
+/* Rank 0 sends to every other rank, whether or not that is receiving yet. */
 #include "../helloib.h"
 
 #include <verbena.h>

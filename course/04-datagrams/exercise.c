@@ -12,14 +12,14 @@ int main(int argc, char **argv)
         .opcode = IBV_WR_SEND,
         .wr.ud = {NEW(ibv_create_ah(node.pd, &path)), qp->qp_num, QKEY},
     };
-    char *text = node.memory, *inbox = node.memory + 8192;
+    char *text = node.memory, *recv_buf = node.memory + 8192;
     int length = sprintf(text, "%s", argv[1]);
 
     /* Your turn: there are two mistakes here. See node.address.mtu, and lesson 1. */
-    post_receive(&node, qp, inbox, length);
+    post_receive(&node, qp, recv_buf, length);
     post(&node, qp, text, length, request);
     await(node.sent);
-    printf("%.*s", (int)await(node.received).byte_len, inbox);
+    printf("%.*s", (int)await(node.received).byte_len, recv_buf);
 
     printf("\n");
     TRY(ibv_destroy_ah(request.wr.ud.ah));

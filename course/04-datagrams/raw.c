@@ -1,4 +1,4 @@
-/* One datagram queue pair writes to two others. Only one of them is ready. */
+/* One datagram queue pair sends to two others. Only one of them has posted a receive. */
 #include "../helloib.h"
 
 enum {
@@ -15,7 +15,7 @@ static void send_to(struct node *node, struct ibv_qp *qp, struct address peer)
         .wr.ud = {.ah = handle, .remote_qpn = peer.qp_num, .remote_qkey = QKEY},
     };
     post(node, qp, node->memory, sprintf(node->memory, "postcard") + 1, request);
-    await(node->sent); /* It has left. That is all we learn. */
+    await(node->sent); /* It has left our card. It may still be lost. */
     TRY(ibv_destroy_ah(handle));
 }
 

@@ -9,9 +9,9 @@ int main(void)
     vb_group *group;
     vb_ep *peer;
     struct {
-        uint64_t visits;
-        char notice[32];
-    } board = {41, "room to let"}, copy;
+        uint64_t counter;
+        char text[32];
+    } shared = {41, "old text"}, copy;
 
     MUST(vb_open(NULL, &ctx));
     MUST(vb_group_join(ctx, NULL, &group));
@@ -19,20 +19,20 @@ int main(void)
     if (vb_group_rank(group) == 0) {
         vb_mem *mem;
         size_t length;
-        MUST(vb_mem_register(ctx, &board, sizeof board,
+        MUST(vb_mem_register(ctx, &shared, sizeof shared,
                              VB_MEM_OPTIONS(.flags = VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC),
                              &mem));
         const void *key = vb_mem_key(mem, &length);
         MUST(vb_send(peer, key, length, NULL));
         MUST(vb_recv(peer, NULL, 0, NULL, NULL)); /* an empty message: "done" */
-        printf("the owner finds \"%s\" and %d visits\n", board.notice, (int)board.visits);
+        printf("the owner finds \"%s\" and the count %d\n", shared.text, (int)shared.counter);
     } else {
         char key[VB_KEY_MAX];
         MUST(vb_recv(peer, key, sizeof key, NULL, NULL));
-        MUST(vb_get(peer, copy.notice, sizeof copy.notice, key, 8, NULL));
-        MUST(vb_put(peer, "taken", 6, key, 8, NULL));
-        MUST(vb_fetch_add(peer, 1, &copy.visits, key, 0, NULL));
-        printf("the visitor read \"%s\" and added 1 to %d\n", copy.notice, (int)copy.visits);
+        MUST(vb_get(peer, copy.text, sizeof copy.text, key, 8, NULL));
+        MUST(vb_put(peer, "new text", 9, key, 8, NULL));
+        MUST(vb_fetch_add(peer, 1, &copy.counter, key, 0, NULL));
+        printf("the requester read \"%s\" and added 1 to %d\n", copy.text, (int)copy.counter);
         MUST(vb_send(peer, NULL, 0, NULL));
     }
     MUST(vb_close(ctx));

@@ -1,55 +1,55 @@
 /* Rank 1 reads, writes and adds in rank 0's memory, while rank 0 sleeps. */
 #include "../helloib.h"
 
-struct board {
-    uint64_t visits;
-    char notice[32];
+struct shared {
+    uint64_t counter;
+    char text[32];
 };
 
 /* With these two numbers, a connected peer can reach a region. */
-struct ticket {
+struct remote_region {
     uint64_t address, rkey;
 };
 
-static void own(struct node *node)
+static void respond(struct node *node)
 {
-    static struct board board = {.visits = 41, .notice = "room to let"};
+    static struct shared shared = {.counter = 41, .text = "old text"};
     int rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
     struct ibv_mr *mr =
-        NEW(ibv_reg_mr(node->pd, &board, sizeof board, rights | IBV_ACCESS_REMOTE_ATOMIC));
-    struct ticket ticket = {(uintptr_t)&board, mr->rkey};
+        NEW(ibv_reg_mr(node->pd, &shared, sizeof shared, rights | IBV_ACCESS_REMOTE_ATOMIC));
+    struct remote_region region = {(uintptr_t)&shared, mr->rkey};
 
-    swap(1, &ticket, sizeof ticket);
+    swap(1, &region, sizeof region);
     barrier(); /* asleep in read(), with no receive posted and no queue polled */
-    printf("the owner finds \"%s\" and %d visits\n", board.notice, (int)board.visits);
+    printf("the owner finds \"%s\" and the count %d\n", shared.text, (int)shared.counter);
     TRY(ibv_dereg_mr(mr));
 }
 
-static void visit(struct node *node, struct ibv_qp *qp)
+static void issue_requests(struct node *node, struct ibv_qp *qp)
 {
-    struct board *copy = (struct board *)node->memory;
-    struct ticket ticket = {0};
-    swap(0, &ticket, sizeof ticket);
+    struct shared *copy = (struct shared *)node->memory;
+    struct remote_region region = {0};
+    swap(0, &region, sizeof region);
 
     struct ibv_send_wr request = {
         .opcode = IBV_WR_RDMA_READ,
-        .wr.rdma = {ticket.address + offsetof(struct board, notice), ticket.rkey},
+        .wr.rdma = {region.address + offsetof(struct shared, text), region.rkey},
     };
-    post(node, qp, copy->notice, sizeof copy->notice, request);
+    post(node, qp, copy->text, sizeof copy->text, request);
     await(node->sent);
-    printf("the visitor reads \"%s\"\n", copy->notice);
+    printf("the requester reads \"%s\"\n", copy->text);
 
     request.opcode = IBV_WR_RDMA_WRITE;
-    post(node, qp, copy->notice, sprintf(copy->notice, "taken") + 1, request);
+    post(node, qp, copy->text, sprintf(copy->text, "new text") + 1, request);
     await(node->sent);
 
     struct ibv_send_wr add = {
         .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD,
-        .wr.atomic = {.remote_addr = ticket.address, .compare_add = 1, .rkey = ticket.rkey},
+        .wr.atomic = {.remote_addr = region.address, .compare_add = 1, .rkey = region.rkey},
     };
-    post(node, qp, &copy->visits, sizeof copy->visits, add);
+    post(node, qp, &copy->counter, sizeof copy->counter, add);
     await(node->sent);
-    printf("the visitor adds 1 to %d\n", (int)copy->visits);
+    printf("the requester adds 1 to %d\n", (int)copy->counter);
     barrier();
 }
 
@@ -63,9 +63,9 @@ int main(void)
         die("this card", "it has no atomics");
     pair_up(&node, qp, 1 - me);
     if (me == 0)
-        own(&node);
+        respond(&node);
     else
-        visit(&node, qp);
+        issue_requests(&node, qp);
     TRY(ibv_destroy_qp(qp));
     close_node(&node);
 }

@@ -1,4 +1,4 @@
-/* Rank 0 sleeps in poll(), on one descriptor for every kind of news. */
+/* Rank 0 sleeps in poll(), on one descriptor for every kind of event. */
 #include "../helloib.h"
 
 #include <poll.h>

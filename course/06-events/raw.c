@@ -1,4 +1,4 @@
-/* Rank 0 sleeps in poll() until a message comes, or until the card has other news. */
+/* Rank 0 sleeps in poll() until a message comes, or an asynchronous event. */
 #include "../helloib.h"
 
 #include <poll.h>
@@ -38,8 +38,8 @@ static void sleep_and_serve(struct node *node)
     }
 }
 
-/* Send a few messages, then write where we have no right to. */
-static void disturb(struct node *node, struct ibv_qp *qp)
+/* Send a few messages, then make an RDMA WRITE with an invalid rkey. */
+static void send_then_misbehave(struct node *node, struct ibv_qp *qp)
 {
     struct ibv_wc wc;
     for (int i = 1; i <= MESSAGES; i++) {
@@ -62,7 +62,7 @@ int main(void)
     if (me == 0)
         sleep_and_serve(&node);
     else
-        disturb(&node, qp);
+        send_then_misbehave(&node, qp);
 
     barrier();
     TRY(ibv_destroy_qp(qp));

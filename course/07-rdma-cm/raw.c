@@ -22,8 +22,8 @@ static struct rdma_cm_id *expect(enum rdma_cm_event_type type)
     return id;
 }
 
-/* The id knows its card by now. rdma_cm adds a PD and CQs, and will walk the QP to RTS. */
-static struct ibv_mr *equip(struct rdma_cm_id *id)
+/* The id has a card by now. rdma_cm adds a PD and CQs, and will move the QP to RTS. */
+static struct ibv_mr *create_qp_and_mr(struct rdma_cm_id *id)
 {
     struct ibv_qp_init_attr attr = {
         .qp_type = IBV_QPT_RC,
@@ -33,7 +33,7 @@ static struct ibv_mr *equip(struct rdma_cm_id *id)
     return NEW(rdma_reg_msgs(id, text, sizeof text));
 }
 
-static void hang_up(struct rdma_cm_id *id, struct ibv_mr *mr)
+static void disconnect(struct rdma_cm_id *id, struct ibv_mr *mr)
 {
     barrier();
     TRY(rdma_disconnect(id));
@@ -50,13 +50,13 @@ static void server(struct rdma_cm_id *listener)
     swap(1, &port, sizeof port);
 
     struct rdma_cm_id *id = expect(RDMA_CM_EVENT_CONNECT_REQUEST); /* a new id, as from accept() */
-    struct ibv_mr *mr = equip(id);
+    struct ibv_mr *mr = create_qp_and_mr(id);
     TRY(rdma_post_recv(id, NULL, text, sizeof text, mr));
     TRY(rdma_accept(id, &retries));
     expect(RDMA_CM_EVENT_ESTABLISHED);
     await(id->recv_cq);
     printf("server: got \"%s\"\n", text);
-    hang_up(id, mr);
+    disconnect(id, mr);
     TRY(rdma_destroy_id(id));
 }
 
@@ -72,15 +72,15 @@ static void client(struct rdma_cm_id *id, const char *name)
 
     TRY(rdma_resolve_addr(id, NULL, (struct sockaddr *)&peer, 2000));
     expect(RDMA_CM_EVENT_ADDR_RESOLVED);
-    printf("client: the way is by %s, port %d\n", id->verbs->device->name, id->port_num);
+    printf("client: the route uses %s, port %d\n", id->verbs->device->name, id->port_num);
     TRY(rdma_resolve_route(id, 2000));
     expect(RDMA_CM_EVENT_ROUTE_RESOLVED);
-    struct ibv_mr *mr = equip(id);
+    struct ibv_mr *mr = create_qp_and_mr(id);
     TRY(rdma_connect(id, &retries));
     expect(RDMA_CM_EVENT_ESTABLISHED);
     TRY(rdma_post_send(id, NULL, text, sprintf(text, "hello") + 1, mr, IBV_SEND_SIGNALED));
     await(id->send_cq);
-    hang_up(id, mr);
+    disconnect(id, mr);
 }
 
 int main(int argc, char **argv)

@@ -45,7 +45,7 @@ static void share_buffers(struct node *node)
 }
 
 /* Each process of the receiving host would make one of these, and publish its number. */
-static struct ibv_srq *make_mailbox(struct node *node, struct ibv_xrcd *domain)
+static struct ibv_srq *make_xrc_srq(struct node *node, struct ibv_xrcd *domain)
 {
     struct ibv_srq_init_attr_ex attr = {
         .attr = {.max_wr = 1, .max_sge = 1},
@@ -77,15 +77,15 @@ static void share_connection(struct node *node, struct ibv_xrcd *domain)
     connect_qp(node, receiver, address_of(node, sender));
 
     for (int i = 0; i < PEERS; i++) {
-        struct ibv_srq *mailbox = make_mailbox(node, domain);
+        struct ibv_srq *srq = make_xrc_srq(node, domain);
         struct ibv_send_wr request = {.opcode = IBV_WR_SEND};
-        post_shared(node, mailbox, i);
-        TRY(ibv_get_srq_num(mailbox, &request.qp_type.xrc.remote_srqn));
+        post_shared(node, srq, i);
+        TRY(ibv_get_srq_num(srq, &request.qp_type.xrc.remote_srqn));
         post(node, sender, node->memory, SIZE, request);
         await(node->sent);
         struct ibv_wc wc = await(node->received);
-        printf("XRC: mailbox %d was reached by QP %#x\n", (int)wc.wr_id, wc.qp_num);
-        TRY(ibv_destroy_srq(mailbox));
+        printf("XRC: SRQ %d was reached by QP %#x\n", (int)wc.wr_id, wc.qp_num);
+        TRY(ibv_destroy_srq(srq));
     }
     TRY(ibv_destroy_qp(sender));
     TRY(ibv_destroy_qp(receiver));

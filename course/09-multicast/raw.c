@@ -5,7 +5,7 @@
 #include <rdma/rdma_cma.h>
 #include <rdma/rdma_verbs.h>
 
-static char inbox[sizeof(struct ibv_grh) + 32];
+static char recv_buf[sizeof(struct ibv_grh) + 32];
 
 static struct sockaddr_in parse(const char *text)
 {
@@ -15,7 +15,7 @@ static struct sockaddr_in parse(const char *text)
     return address;
 }
 
-/* Tell the switches and attach our queue pair. Returns the way to the group. */
+/* Join in the network and attach our queue pair. Returns the group's address. */
 static struct rdma_ud_param join(struct rdma_cm_id *id, struct sockaddr_in *group)
 {
     struct rdma_cm_event *event;
@@ -23,18 +23,19 @@ static struct rdma_ud_param join(struct rdma_cm_id *id, struct sockaddr_in *grou
     TRY(rdma_get_cm_event(id->channel, &event));
     if (event->event != RDMA_CM_EVENT_MULTICAST_JOIN)
         die("join", rdma_event_str(event->event));
-    struct rdma_ud_param way = event->param.ud;
+    struct rdma_ud_param destination = event->param.ud;
     TRY(rdma_ack_cm_event(event));
-    return way;
+    return destination;
 }
 
-static void announce(struct rdma_cm_id *id, struct rdma_ud_param way)
+static void send_to_group(struct rdma_cm_id *id, struct rdma_ud_param destination)
 {
-    static char news[] = "lunch";
-    struct ibv_mr *mr = NEW(rdma_reg_msgs(id, news, sizeof news));
-    struct ibv_ah *handle = NEW(ibv_create_ah(id->pd, &way.ah_attr));
+    static char text[] = "lunch";
+    struct ibv_mr *mr = NEW(rdma_reg_msgs(id, text, sizeof text));
+    struct ibv_ah *handle = NEW(ibv_create_ah(id->pd, &destination.ah_attr));
 
-    TRY(rdma_post_ud_send(id, NULL, news, sizeof news, mr, IBV_SEND_SIGNALED, handle, way.qp_num));
+    TRY(rdma_post_ud_send(id, NULL, text, sizeof text, mr, IBV_SEND_SIGNALED, handle,
+                          destination.qp_num));
     await(id->send_cq);
     TRY(ibv_destroy_ah(handle));
     TRY(rdma_dereg_mr(mr));
@@ -56,19 +57,19 @@ int main(int argc, char **argv)
     TRY(rdma_create_id(channel, &id, NULL, RDMA_PS_UDP));
     TRY(rdma_bind_addr(id, (struct sockaddr *)&local)); /* The address picks the port. */
     TRY(rdma_create_qp(id, NULL, &attr));
-    struct ibv_mr *mr = NEW(rdma_reg_msgs(id, inbox, sizeof inbox));
-    TRY(rdma_post_recv(id, NULL, inbox, sizeof inbox, mr));
-    struct rdma_ud_param way = join(id, &group);
+    struct ibv_mr *mr = NEW(rdma_reg_msgs(id, recv_buf, sizeof recv_buf));
+    TRY(rdma_post_recv(id, NULL, recv_buf, sizeof recv_buf, mr));
+    struct rdma_ud_param destination = join(id, &group);
 
     barrier();
     if (me == 0) {
         usleep(200000); /* Real switches may lag behind the join. */
-        announce(id, way);
+        send_to_group(id, destination);
     }
     barrier();
     struct ibv_wc wc;
     bool heard = poll_for(id->recv_cq, 0.3, &wc) && wc.status == IBV_WC_SUCCESS;
-    printf("rank %d heard: %s\n", me, heard ? inbox + sizeof(struct ibv_grh) : "nothing");
+    printf("rank %d heard: %s\n", me, heard ? recv_buf + sizeof(struct ibv_grh) : "nothing");
 
     TRY(rdma_leave_multicast(id, (struct sockaddr *)&group));
     rdma_destroy_qp(id);

@@ -1,4 +1,4 @@
-/* Stream small puts with the same tricks, in one line. */
+/* Stream small puts with the same optimisations, in one line. */
 #include "../helloib.h"
 
 #include <verbena.h>

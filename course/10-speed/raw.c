@@ -1,4 +1,4 @@
-/* Move the same bytes in two ways that differ in one field, turn about, and print the ratio. */
+/* Time two variants of a transfer that differ in one field, alternately, and print the ratio. */
 #include "../helloib.h"
 
 enum {
@@ -6,15 +6,15 @@ enum {
     PAIRS = 101 /* of runs; the median ratio is printed */
 };
 
-/* All zero is the plain way: 32-byte RDMA WRITEs, each posted alone and each signalled. */
-struct way {
+/* All zero is the baseline: 32-byte RDMA WRITEs, each posted alone and each signalled. */
+struct variant {
     bool few_signals, chained, inlined, whole, gathered;
     bool sends, reads, deep_reads, small_mtu, events, registers;
 };
 
 static const struct {
     const char *change;
-    struct way from, to;
+    struct variant from, to;
 } experiments[] = {
     {"nothing (the noise)", {0}, {0}},
     {"sge.length: 16 x 32 bytes -> 1 x 512", {0}, {.whole = true}},
@@ -32,7 +32,7 @@ static const struct {
 static struct node node;
 static struct ibv_mr *target;
 
-static struct ibv_qp *connect_to_self(struct way *way)
+static struct ibv_qp *connect_to_self(struct variant *variant)
 {
     struct ibv_qp_init_attr attr = {
         .qp_type = IBV_QPT_RC,
@@ -41,15 +41,15 @@ static struct ibv_qp *connect_to_self(struct way *way)
         .cap = {BURST, BURST, .max_send_sge = 2, .max_recv_sge = 1, .max_inline_data = 32},
     };
     struct ibv_qp *qp = ibv_create_qp(node.pd, &attr);
-    if (!qp) { /* Nothing tells a card's inline limit but a refusal. */
-        attr.cap.max_inline_data = way->inlined = 0;
+    if (!qp) { /* No query gives the inline limit: creation just fails above it. */
+        attr.cap.max_inline_data = variant->inlined = 0;
         qp = NEW(ibv_create_qp(node.pd, &attr));
     }
     struct node tuned = node;
     int in = node.limits.max_qp_rd_atom, out = node.limits.max_qp_init_rd_atom;
-    if (way->deep_reads)
+    if (variant->deep_reads)
         tuned.address.reads = in < out ? in : out;
-    if (way->small_mtu)
+    if (variant->small_mtu)
         tuned.address.mtu = IBV_MTU_256;
     connect_qp(&tuned, init_qp(&node, qp), address_of(&tuned, qp));
     return qp;
@@ -64,10 +64,11 @@ static void collect(struct ibv_cq *cq, int count)
 }
 
 /* Move 512 bytes, and wait until they have arrived. */
-static void burst(struct ibv_qp *qp, struct way way)
+static void burst(struct ibv_qp *qp, struct variant variant)
 {
-    int count = way.whole ? 1 : BURST, size = 512 / count, piece = way.gathered ? size / 2 : size;
-    struct ibv_mr *mr = way.registers ? NEW(ibv_reg_mr(node.pd, node.memory, 512, 0)) : node.mr;
+    int count = variant.whole ? 1 : BURST, size = 512 / count,
+        piece = variant.gathered ? size / 2 : size;
+    struct ibv_mr *mr = variant.registers ? NEW(ibv_reg_mr(node.pd, node.memory, 512, 0)) : node.mr;
     struct ibv_sge sge[BURST][2];
     struct ibv_send_wr wr[BURST], *bad;
 
@@ -76,41 +77,41 @@ static void burst(struct ibv_qp *qp, struct way way)
         sge[i][0] = (struct ibv_sge){(uintptr_t)node.memory + size * i, piece, mr->lkey};
         sge[i][1] = (struct ibv_sge){sge[i][0].addr + 1024, piece, mr->lkey};
         wr[i] = (struct ibv_send_wr){
-            .next = way.chained && !last ? &wr[i + 1] : NULL,
+            .next = variant.chained && !last ? &wr[i + 1] : NULL,
             .sg_list = sge[i],
             .num_sge = size / piece,
-            .opcode = way.reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
-            .send_flags = way.few_signals && !last ? 0 : IBV_SEND_SIGNALED,
+            .opcode = variant.reads ? IBV_WR_RDMA_READ : IBV_WR_RDMA_WRITE,
+            .send_flags = variant.few_signals && !last ? 0 : IBV_SEND_SIGNALED,
             .wr.rdma = {(uintptr_t)target->addr + size * i, target->rkey},
         };
-        wr[i].send_flags |= way.inlined ? IBV_SEND_INLINE : 0;
-        if (way.sends) {
+        wr[i].send_flags |= variant.inlined ? IBV_SEND_INLINE : 0;
+        if (variant.sends) {
             wr[i].opcode = IBV_WR_SEND;
             post_receive(&node, qp, node.memory + 512 + size * i, size);
         }
     }
 
-    if (way.events)
+    if (variant.events)
         TRY(ibv_req_notify_cq(node.received, 0));
-    for (int i = 0; i < (way.chained ? 1 : count); i++)
+    for (int i = 0; i < (variant.chained ? 1 : count); i++)
         TRY(ibv_post_send(qp, &wr[i], &bad));
-    if (way.events) {
+    if (variant.events) {
         struct ibv_cq *cq;
         void *unused;
         TRY(ibv_get_cq_event(node.channel, &cq, &unused));
         ibv_ack_cq_events(cq, 1);
     }
-    collect(node.sent, way.few_signals ? 1 : count);
-    collect(node.received, way.sends ? count : 0);
-    if (way.registers)
+    collect(node.sent, variant.few_signals ? 1 : count);
+    collect(node.received, variant.sends ? count : 0);
+    if (variant.registers)
         TRY(ibv_dereg_mr(mr));
 }
 
-static double time_bursts(struct ibv_qp *qp, struct way way)
+static double time_bursts(struct ibv_qp *qp, struct variant variant)
 {
     double start = seconds();
     for (int i = 0; i < 10; i++)
-        burst(qp, way);
+        burst(qp, variant);
     return seconds() - start;
 }
 
@@ -119,8 +120,8 @@ static int ascending(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-/* Short runs, turn about, so that a busy machine slows both ways alike. */
-static double speed_up(struct way from, struct way to)
+/* Alternate short runs, so that a busy machine slows both variants alike. */
+static double speed_up(struct variant from, struct variant to)
 {
     struct ibv_qp *before = connect_to_self(&from), *after = connect_to_self(&to);
     double ratios[PAIRS];

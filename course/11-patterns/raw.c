@@ -18,23 +18,23 @@ static bool sends(struct pattern pattern, int from, int to)
 
 static void run(struct node *node, struct ibv_qp **qps, struct pattern pattern)
 {
-    char *inbox = node->memory, *outbox = node->memory + N;
+    char *recv_buf = node->memory, *send_buf = node->memory + N;
     int incoming = 0, outgoing = 0;
 
-    memset(inbox, '.', N);
-    *outbox = (char)('0' + my_rank);
+    memset(recv_buf, '.', N);
+    *send_buf = (char)('0' + my_rank);
     for (int peer = 0; peer < N; peer++)
         if (sends(pattern, peer, my_rank)) {
-            post_receive(node, qps[peer], &inbox[peer], 1);
+            post_receive(node, qps[peer], &recv_buf[peer], 1);
             incoming++;
         }
     barrier();
 
-    /* Each begins with its neighbour, so that they do not all crowd rank 0 at once. */
+    /* Each begins with its neighbour, so that they do not all send to rank 0 at once. */
     for (int step = 1; step < N; step++) {
         int peer = (my_rank + step) % N;
         if (sends(pattern, my_rank, peer)) {
-            post_send(node, qps[peer], outbox, 1);
+            post_send(node, qps[peer], send_buf, 1);
             outgoing++;
         }
     }
@@ -42,7 +42,7 @@ static void run(struct node *node, struct ibv_qp **qps, struct pattern pattern)
         await(node->sent);
     while (incoming--)
         await(node->received);
-    printf("   %s [%.*s]", pattern.name, N, inbox);
+    printf("   %s [%.*s]", pattern.name, N, recv_buf);
 }
 
 int main(void)

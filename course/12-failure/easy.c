@@ -14,7 +14,7 @@ int main(void)
     MUST(vb_group_ep(group, 1 - vb_group_rank(group), &peer));
     if (vb_group_rank(group) == 1) {
         MUST(vb_recv(peer, NULL, 0, NULL, NULL));
-        _exit(0); /* with no goodbye, as in a crash */
+        _exit(0); /* without closing, as in a crash */
     }
     int status = vb_send(peer, NULL, 0, NULL);
     if (status == 0)

@@ -14,16 +14,17 @@ int main(void)
     pid_t peer = getpid();
     swap(1 - me, &peer, sizeof peer);
     if (me == 1)
-        _exit(0); /* with no goodbye, as in a crash */
+        _exit(0); /* without closing, as in a crash */
     while (kill(peer, 0) == 0)
         usleep(1000);
 
     struct ibv_wc wc;
-    printf("while idle: %s\n", poll_for(node.received, 0.2, &wc) ? "news" : "no news");
+    printf("while idle: %s\n",
+           poll_for(node.received, 0.2, &wc) ? "a completion" : "no completion");
 
     for (int i = 0; i < 3; i++)
         post_send(&node, qp, node.memory + i, 1);
-    /* In a failed completion, trust only status, wr_id and qp_num. Even opcode is junk. */
+    /* In a failed completion, trust only status, wr_id and qp_num. Even opcode is undefined. */
     for (int i = 0; i < 3; i++) {
         while (!poll_for(node.sent, 1, &wc))
             continue;

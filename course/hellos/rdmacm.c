@@ -31,7 +31,7 @@ int main(int argc, char **argv)
         TRY(rdma_post_recv(id, NULL, text, sizeof text, mr));
         TRY(rdma_accept(id, NULL));
         printf("%.*s by rdma_cm\n", (int)await(id->recv_cq).byte_len, text);
-        struct rdma_cm_event *goodbye; /* Hanging up first could cut off our acknowledgement. */
+        struct rdma_cm_event *goodbye; /* Disconnecting first could lose our acknowledgement. */
         TRY(rdma_get_cm_event(id->channel, &goodbye));
         TRY(rdma_ack_cm_event(goodbye));
     }

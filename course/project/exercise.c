@@ -2,7 +2,7 @@
  * A key-value store. Puts are messages; gets read the server's memory and never disturb it.
  *
  *   exercise        serves
- *   exercise HOST   obeys lines of "put KEY VALUE" and "get KEY"
+ *   exercise HOST   reads lines of "put KEY VALUE" and "get KEY"
  */
 #include "../helloib.h"
 
@@ -42,7 +42,7 @@ static size_t place(const struct slot *slot, int probe)
 static bool store(struct slot *table, struct slot item)
 {
     item.checksum = checksum(&item);
-    /* Step 1: this tramples on any other key that has the same place. */
+    /* Step 1: this overwrites any other key that has the same place. */
     table[place(&item, 0)] = item;
     return true;
 }
@@ -93,7 +93,7 @@ static _Noreturn void serve(vb_ctx *ctx)
     }
 }
 
-static void obey(vb_ep *server, const void *table_key, const char *line)
+static void run_command(vb_ep *server, const void *table_key, const char *line)
 {
     struct slot item = {0};
     char verb[8], key[sizeof item.key + 1], value[sizeof item.value + 1] = "", stored = 0;
@@ -131,7 +131,7 @@ int main(int argc, char **argv)
     MUST(vb_recv(server, table_key, sizeof table_key, &length, NULL));
     MUST(vb_key_check(table_key, length, NULL));
     while (getline(&line, &capacity, stdin) > 0)
-        obey(server, table_key, line);
+        run_command(server, table_key, line);
     free(line);
     MUST(vb_close(ctx));
 }

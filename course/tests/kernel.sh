@@ -43,7 +43,7 @@ prints 'received 10 bytes: hello, me' 02-queues/raw
 prints 'rank 0 got "pong 3"' 03-send/raw
 prints 'rank 1 got 49 bytes: postcard' 04-datagrams/raw
 says 'rank 2 got nothing'
-prints 'the owner finds "taken" and 42 visits' 05-one-sided/raw
+prints 'the owner finds "new text" and the count 42' 05-one-sided/raw
 prints 'completion: 30 bytes' 06-events/raw # rxe raises no event for an access error
 prints 'server: got "hello"' 07-rdma-cm/raw $here
 prints 'client 2 came in' 08-shared-queues/raw
@@ -60,7 +60,7 @@ prints 'rxe0 port 1: active, MTU 1024, interface eth0' 01-ports/easy
 job 1 'received 10 bytes: hello, me' 02-queues/easy
 job 2 'rank 0 got "pong 3"' 03-send/easy
 job 3 'rank 2 got: postcard' 04-datagrams/easy
-job 2 'the owner finds "taken" and 42 visits' 05-one-sided/easy
+job 2 'the owner finds "new text" and the count 42' 05-one-sided/easy
 job 2 'message 3: 30 bytes' 06-events/easy
 prints 'got "hello"' 07-rdma-cm/easy $here
 job 3 'rank 2 came in through a queue of kind S' 08-shared-queues/easy S,4096,64

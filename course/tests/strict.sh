@@ -19,10 +19,10 @@ lessons() {
     prints 'hello, me' -- 02-queues/raw
     prints 'rank 0 got "pong 3"' -- 03-send/raw
     prints 'rank 1 got 49 bytes: postcard' -- 04-datagrams/raw
-    prints 'the owner finds "taken" and 42 visits' -- 05-one-sided/raw
+    prints 'the owner finds "new text" and the count 42' -- 05-one-sided/raw
     prints 'completion: 30 bytes' -- 06-events/raw
     prints 'server: got "hello"' --topology cluster -- 07-rdma-cm/raw node-a
-    prints 'XRC: mailbox 2' -- 08-shared-queues/raw
+    prints 'XRC: SRQ 2' -- 08-shared-queues/raw
     prints 'rank 2 heard: lunch' --topology cluster -- 09-multicast/raw 127.1.0.1
     sed 's/PAIRS = 101/PAIRS = 1/' "$root/course/10-speed/raw.c" |
         cc -I "$root/course/10-speed" -x c - -o "$tmp/short" -libverbs
@@ -35,7 +35,7 @@ lessons() {
     prints 'hello, me' -n 1 -- 02-queues/easy
     prints 'rank 0 got "pong 3"' -n 2 -- 03-send/easy
     prints 'rank 2 got: postcard' -n 3 -- 04-datagrams/easy
-    prints 'the owner finds "taken" and 42 visits' -n 2 -- 05-one-sided/easy
+    prints 'the owner finds "new text" and the count 42' -n 2 -- 05-one-sided/easy
     prints 'message 3: 30 bytes' -n 2 -- 06-events/easy
     prints 'got "hello"' --topology cluster -- 07-rdma-cm/easy node-a
     prints 'rank 2 came in through a queue of kind S' -n 3 -- 08-shared-queues/easy S,4096,64
