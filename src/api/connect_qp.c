@@ -6,10 +6,10 @@
  * The second swap means that neither returns before the other can receive. A record also tells of a
  * failure, so both ends fail together and the stream stays in step.
  */
-#include "api/endpoint.h"
-#include "api/private_stream.h"
+#include "api/submit.h"
 #include "base/settings.h"
 #include "protocol/close.h"
+#include "protocol/wait.h"
 #include "transport/verbs/user_qp.h"
 
 /* As in verbena_verbs.h, which would bring in all of libibverbs. */
@@ -29,7 +29,7 @@ struct exchange {
     bool has_failed, peer_has_failed;
 };
 
-/* Gives whether the bytes are a record. */
+/* Returns whether the bytes are a valid record. */
 static bool wire_record(struct vbi_wire *wire, struct vbi_qp_end *end, bool *has_failed)
 {
     uint32_t magic = RECORD_MAGIC;
@@ -42,26 +42,35 @@ static bool wire_record(struct vbi_wire *wire, struct vbi_qp_end *end, bool *has
     return !wire->bad && magic == RECORD_MAGIC && (end->qp_num | end->psn) <= NUMBER_MASK;
 }
 
+/* Send or receive on the private stream, and give the length. */
+static int transfer(const struct exchange *exchange, enum vbi_op_kind kind, void *buf, size_t len)
+{
+    int left_ms = vbi_ms_until(exchange->deadline);
+    struct vbi_call call = {exchange->ep,
+                            .options.timeout_ms = left_ms < 0 ? 0 : VBI_MAX(left_ms, 1)};
+    vbi_op_init_private(&call.op, kind, (struct vbi_span){.base = buf}, len);
+    VBI_TRY(vbi_call_run(&call));
+    return (int)call.op.len;
+}
+
 static int swap_records(struct exchange *exchange)
 {
-    uint8_t sent[RECORD_MAX], received[RECORD_MAX];
-    struct vbi_wire out = vbi_writer(sent, sizeof sent);
+    uint8_t record[RECORD_MAX];
+    struct vbi_wire out = vbi_writer(record, sizeof record);
     wire_record(&out, &exchange->own, &exchange->has_failed);
-
-    struct vbi_op ops[2];
-    vbi_private_start(exchange->ep, VBI_OP_RECV, received, sizeof received, NULL, &ops[0]);
-    vbi_private_start(exchange->ep, VBI_OP_SEND, sent, out.at - sent, NULL, &ops[1]);
-    int rc = vbi_private_wait(ops, VBI_COUNT(ops), exchange->deadline);
-    struct vbi_wire in = vbi_reader(received, rc == 0 ? ops[0].len : 0);
-    if (rc == 0 && !wire_record(&in, &exchange->peer, &exchange->peer_has_failed))
+    int rc = transfer(exchange, VBI_OP_SEND, record, out.at - record);
+    if (rc >= 0)
+        rc = transfer(exchange, VBI_OP_RECV, record, sizeof record);
+    struct vbi_wire in = vbi_reader(record, VBI_MAX(rc, 0));
+    if (rc >= 0 && !wire_record(&in, &exchange->peer, &exchange->peer_has_failed))
         rc = vbi_fail(VB_EPEER, "protocol",
                       "%s is not in vb_connect_qp(); both ends must call it in the same order as "
                       "their collective operations",
                       exchange->conn->peer);
-    /* Half a swap leaves the stream out of step. */
+    /* After a partial swap the two ends disagree on what the private stream carries next. */
     if (rc < 0)
         vbi_conn_end(exchange->conn, rc, NULL);
-    return rc;
+    return VBI_MIN(rc, 0);
 }
 
 /* Tell the peer the outcome @rc of a step, and give the first failure of either end. */
@@ -80,6 +89,19 @@ static int agree(struct exchange *exchange, int rc)
     return swapped;
 }
 
+/* Wait until @ep is connected, and give the link that carries its messages. */
+static int await_main_link(vb_ep *ep, const struct vbi_link **link)
+{
+    if (ep->kind)
+        return vbi_fail(VB_ENOTSUP, "unsupported", "a multicast endpoint leads to no one peer");
+    int rc = vbi_ep_await_connection(ep);
+    struct vbi_wait wait = {0};
+    while (rc == 0 && !ep->conn.rail_count && ep->conn.state != VBI_ENDED)
+        vbi_wait(ep->conn.worker, &wait);
+    *link = ep->conn.rail_count ? ep->conn.rails[0]->link : NULL;
+    return rc < 0 || *link ? rc : vbi_ep_raise(ep, ep->conn.end.cause.code);
+}
+
 int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
 {
     if (!ep || !qp)
@@ -88,7 +110,7 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
     const struct vbi_link *link;
     VBI_TRY(vbi_ep_check(ep, "vb_connect_qp()"));
     VBI_TRY(VBI_READ_OPTIONS(&options, op, 0, vb_op));
-    VBI_TRY(vbi_ep_main_link(ep, &link));
+    VBI_TRY(await_main_link(ep, &link));
 
     /* The link may be replaced while this waits. */
     const struct vbi_path path = link->path;

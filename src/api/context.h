@@ -6,13 +6,13 @@
 
 #include <verbena/context.h>
 
-/* Something that a context closes with itself. Listeners and groups also own endpoints. */
+/* A listener, a group or a multicast membership: an object that closes with its context. */
 struct vbi_member {
     struct vbi_node node;
     /* Make the endpoint for a session that a peer began. NULL if that failed. */
     vb_ep *(*claim)(struct vbi_member *member, struct vbi_session *session);
-    int (*alerted)(struct vbi_member *member, vb_ep *ep, const uint8_t *alert); /* a group's */
-    void (*take_news)(struct vbi_member *member);     /* after vbi_worker_signal(); may be NULL */
+    int (*alerted)(struct vbi_member *member, vb_ep *ep, const uint8_t *alert); /* groups only */
+    void (*on_signal)(struct vbi_member *member);     /* after vbi_worker_signal(); may be NULL */
     void (*begin_closing)(struct vbi_member *member); /* before the endpoints; may be NULL */
     void (*close)(struct vbi_member *member);         /* after them; may be NULL */
 };
@@ -26,7 +26,7 @@ struct vb_ctx {
     struct vbi_list unreported; /* vb_ep: a request whose event is due */
     struct vbi_list closed;     /* vb_ep: still named by the last batch of events */
     uint64_t last_request;
-    bool did_requests_lead; /* and fill the last batch of events */
+    bool did_requests_lead; /* requests came first in the last batch, and filled it */
     struct vbi_worker worker;
     struct vbi_agent agent;
 };

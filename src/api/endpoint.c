@@ -97,7 +97,7 @@ static int dial(vb_ep *ep, const char *text, const vb_ep_options *options)
     if (rc == 0) {
         snprintf(session->name, sizeof session->name, "%s", text);
         session->peer_guid = options->peer_guid;
-        session->wants_rails = true; /* They also carry the news when the first one fails. */
+        session->wants_rails = true; /* They also report the failure of the main rail. */
         if (options->timeout_ms)
             session->timeout_ns = options->timeout_ms * VBI_MS;
         vbi_ep_attach(ep, session);
@@ -208,7 +208,7 @@ void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text)
 
 void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text)
 {
-    /* The caller may be on its way to report something else. */
+    /* Keep this thread's last failure, which the caller may be about to return. */
     struct vbi_error before = {0};
     vbi_error_save(&before, VB_ESYSTEM);
     vb_ctx *ctx = ep->ctx;

@@ -8,12 +8,12 @@ struct vbi_ep_kind {
     /* In place of vbi_conn_submit(). @op is as yet unknown to the connection. */
     void (*submit)(vb_ep *ep, struct vbi_op *op);
     void (*close)(vb_ep *ep); /* must lead to vbi_conn_end() */
-    void (*ended)(vb_ep *ep); /* once it has, and outside any completion handler */
+    void (*ended)(vb_ep *ep); /* after that, outside any completion handler */
 };
 
 struct vb_ep {
     struct vbi_conn conn;
-    unsigned forks; /* the context's */
+    unsigned forks; /* a copy of the context's */
     vb_ctx *ctx;
     const struct vbi_ep_kind *kind; /* NULL for a connection */
     struct vbi_session *session;
@@ -27,8 +27,8 @@ struct vb_ep {
     struct vbi_node node, unreported_node;
 
     bool is_aborted, has_ended;
-    bool has_heard_bye; /* so its peer was alive when it ended */
-    bool is_released;   /* by the program */
+    bool has_received_bye; /* so its peer was alive when it ended */
+    bool is_released;      /* by the program */
     struct vbi_op *connect_notice, *close_notice;
     struct vbi_ep_report *report;
     const struct vbi_device *last_device; /* these three are the main link's, and outlast it */
@@ -45,23 +45,23 @@ static inline vb_ep *vbi_ep_of(struct vbi_conn *conn)
 int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **ep);
 void vbi_ep_show(vb_ep *ep);
 
-/* Tie it to @session, holding the context's lock. */
+/* Attach @ep to @session. The caller holds the context's lock. */
 void vbi_ep_attach(vb_ep *ep, struct vbi_session *session);
 
 /* Fail if @ep is NULL, closed, or belongs to a parent process. */
 static inline int vbi_ep_check(const vb_ep *ep, const char *call)
 {
     VBI_TRY(vbi_ctx_check(ep ? ep->ctx : NULL, call));
-    if (ep->is_released)
-        return vbi_fail(VB_ECANCELED, "closed", "%s was called on an endpoint that has been closed",
-                        call);
-    return 0;
+    if (!ep->is_released)
+        return 0;
+    return vbi_fail(VB_ECANCELED, "closed", "%s was called on an endpoint that has been closed",
+                    call);
 }
 
 /* Start connecting a group's endpoint, unless that has begun. */
 void vbi_ep_use(vb_ep *ep);
 
-/* Wait until it has connected, or else give the reason why it did not. */
+/* Wait until @ep is connected, or return the reason why it failed. */
 int vbi_ep_await_connection(vb_ep *ep);
 
 /* An operation that is only an event. It finishes with vbi_op_finish(). */
@@ -71,15 +71,15 @@ int vbi_ep_make_notice(vb_ep *ep, unsigned event, uint32_t flags, void *user,
 /* Give the failure with which one of its operations finished, and its text. */
 int vbi_ep_raise(vb_ep *ep, int status);
 
-/* Closing, in its three steps. The last drops the program's reference. */
+/* The three steps of closing an endpoint. The last drops the program's reference. */
 void vbi_ep_begin_closing(vb_ep *ep, int64_t deadline);
 int vbi_ep_close_result(vb_ep *ep);
 void vbi_ep_release(vb_ep *ep);
 
-/* End and release it at once, telling the peer why. */
+/* End and release @ep at once, and tell the peer why. */
 void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text);
 
-/* Its connection has ended, so tell the peer, and stop the rails that are still being made. */
+/* After @ep's connection has ended: send BYE, and stop the handshakes that are under way. */
 void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text);
 
 /* End at once the peer's access to our memory, through any link that was made for it. */

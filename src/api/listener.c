@@ -60,7 +60,7 @@ void vbi_listener_drop(vb_ep *ep)
     vbi_ep_release(ep);
 }
 
-static void turn_away(vb_ep *ep, const char *reason)
+static void reject_caller(vb_ep *ep, const char *reason)
 {
     leave_backlog(ep);
     vbi_ep_abort(ep, VBI_WHY_REFUSED, reason);
@@ -70,7 +70,7 @@ static void close_listener(struct vbi_member *member)
 {
     vb_listener *listener = VBI_OWNER(member, vb_listener, member);
     for (vb_ep *ep; (ep = VBI_TAKE(&listener->requests, vb_ep, node));)
-        turn_away(ep, "the listener has closed");
+        reject_caller(ep, "the listener has closed");
     vbi_ctx_lock(listener->ctx);
     if (listener->service)
         vbi_service_close(listener->service);
@@ -193,7 +193,7 @@ static int await_request(vb_listener *listener, const vb_op *options, struct vbi
     return find_request(listener, options->value, ep);
 }
 
-static int say_yes(vb_ep *ep, const vb_op *options)
+static int accept_request(vb_ep *ep, const vb_op *options)
 {
     bool asks = ep->listener->asks;
     struct vbi_op *notice = NULL;
@@ -243,7 +243,7 @@ int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
     /* A caller that leaves while it is being answered is no reason to stop serving. */
     do {
         VBI_TRY(await_request(listener, &options, &wait, &ep));
-        rc = say_yes(ep, &options);
+        rc = accept_request(ep, &options);
     } while (rc < 0 && rc != VB_ELIMIT && !options.value);
     if (rc == 0)
         *out = ep;
@@ -262,6 +262,6 @@ int vb_reject(vb_listener *listener, const char *reason, const vb_op *given)
         return vbi_fail(VB_EINVAL, "argument", "a reason can be at most %d bytes", VB_DATA_MAX);
     vbi_progress(&listener->ctx->worker);
     VBI_TRY(find_request(listener, options.value, &ep));
-    turn_away(ep, reason && *reason ? reason : "no reason given");
+    reject_caller(ep, reason && *reason ? reason : "no reason given");
     return 0;
 }

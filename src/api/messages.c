@@ -71,7 +71,7 @@ static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, con
     return send_recorded(ep, buf, len, op);
 }
 
-/* Apart, so that a short message needs no call before the transport's, and saves no registers. */
+/* Not inlined, so that vb_send() of a short message saves no registers. */
 static VBI_NEVER_INLINE int send_inline(vb_ep *ep, const void *buf, size_t len)
 {
     return vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len);

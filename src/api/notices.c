@@ -27,7 +27,7 @@ static vb_ep *owner_of(vb_ctx *ctx, struct vbi_session *session)
     bool has_had_owner = session->end.bye && session->end.bye->flags & VBI_TELLS_EXPECTED;
     vbi_ctx_unlock(ctx);
     if (has_had_owner)
-        return NULL; /* It lives on only to repeat its BYE. */
+        return NULL; /* The session remains only to repeat its BYE. */
     vb_ep *ep = member ? member->claim(member, session) : NULL;
     if (!ep) {
         session->was_unclaimed = true;
@@ -65,14 +65,14 @@ static void lose(struct vbi_conn *conn, uint64_t name)
             vbi_rail_lose(conn->rails[i]);
 }
 
-static void hear(vb_ep *ep, const struct vbi_notice *notice)
+static void handle_notice(vb_ep *ep, const struct vbi_notice *notice)
 {
     const struct vbi_session *session = notice->session;
-    /* What the peer sent before it went comes first, and may be a proper close. */
+    /* First receive what the peer sent before it went, which may be an orderly close. */
     if (notice->kind == VBI_NOTICE_LOST || notice->kind == VBI_NOTICE_END)
         vbi_worker_poll(&ep->ctx->worker, VBI_DRAIN_ALL);
     if (notice->kind == VBI_NOTICE_END && ep->conn.state != VBI_ENDED)
-        ep->has_heard_bye = session->end.knows_expected;
+        ep->has_received_bye = session->end.knows_expected;
     if (notice->kind == VBI_NOTICE_LINK)
         adopt(ep, notice->link);
     else if (notice->kind == VBI_NOTICE_DISCARD)
@@ -80,7 +80,7 @@ static void hear(vb_ep *ep, const struct vbi_notice *notice)
     else if (notice->kind == VBI_NOTICE_LOST)
         lose(&ep->conn, notice->wireup);
     else if (notice->kind == VBI_NOTICE_ATOMIC_CARD)
-        vbi_atomic_hear_card(&ep->conn, notice->card);
+        vbi_atomic_on_card(&ep->conn, notice->card);
     else if (notice->kind == VBI_NOTICE_END)
         vbi_conn_end(&ep->conn, vbi_error_raise(&session->end.cause),
                      session->end.knows_expected ? &session->end.expected : NULL);
@@ -95,7 +95,7 @@ static void on_signalled(struct vbi_worker *worker)
         vb_ep *ep = notice->session ? owner_of(ctx, notice->session) : NULL;
         if (ep) {
             ep->conn.refs++;
-            hear(ep, notice);
+            handle_notice(ep, notice);
             vbi_conn_drop(&ep->conn);
         } else if (notice->link) {
             vbi_link_discard(notice->link);
@@ -103,8 +103,8 @@ static void on_signalled(struct vbi_worker *worker)
         vbi_notice_free(&ctx->agent, notice);
     }
     VBI_EACH (member, &ctx->members, struct vbi_member, node) {
-        if (member->take_news)
-            member->take_news(member);
+        if (member->on_signal)
+            member->on_signal(member);
     }
 }
 
@@ -138,11 +138,10 @@ static void on_revoke(struct vbi_conn *conn)
     vbi_ep_revoke(vbi_ep_of(conn));
 }
 
-static void say_bye(vb_ep *ep)
+static void send_bye(vb_ep *ep)
 {
     const struct vbi_conn *conn = &ep->conn;
-    bool has_delivered =
-        !conn->end.undelivered || conn->end.abort.code; /* which the peer has been told */
+    bool has_delivered = !conn->end.undelivered || conn->end.abort.code; /* The peer knows. */
     bool is_orderly = conn->end.cause.code == VB_ECLOSED ||
                       (conn->end.cause.code == VB_ECANCELED && has_delivered);
     vbi_ep_finish_session(ep, is_orderly ? VBI_WHY_CLOSED : VBI_WHY_GONE,
@@ -156,7 +155,7 @@ static void on_ended(struct vbi_conn *conn)
     if (ep->kind)
         ep->kind->ended(ep);
     if (ep->session)
-        say_bye(ep);
+        send_bye(ep);
     if (ep->connect_notice)
         vbi_op_finish(ep->connect_notice, conn->end.cause.code);
     if (ep->close_notice)
@@ -186,7 +185,7 @@ static void on_destroy(struct vbi_conn *conn)
 static int on_alerted(struct vbi_conn *conn, const uint8_t *alert)
 {
     vb_ep *ep = vbi_ep_of(conn);
-    struct vbi_member *group = (struct vbi_member *)ep->group; /* which begins with one */
+    struct vbi_member *group = (struct vbi_member *)ep->group; /* a group begins with a member */
     return group ? group->alerted(group, ep, alert)
                  : vbi_violation(conn, "it sent an alert, though it is in no group");
 }

@@ -1,4 +1,4 @@
-/* Where the two threads meet: notices from the private thread, and the data path's news for it. */
+/* Passes notices from the private thread to the data path, and the data path's requests back. */
 #pragma once
 
 #include "protocol/worker.h"

@@ -7,7 +7,7 @@ enum {
     WORD_BYTES = 8
 };
 
-static int aim(struct vbi_call *call, const void *key, uint32_t right, uint64_t offset)
+static int set_remote(struct vbi_call *call, const void *key, uint32_t right, uint64_t offset)
 {
     if (call->ep->kind)
         return vbi_fail(VB_ENOTSUP, "unsupported",
@@ -22,7 +22,7 @@ static int run_one_sided(struct vbi_call *call, const void *buf, size_t len, con
                          uint32_t right, uint64_t offset)
 {
     VBI_TRY(vbi_call_buffer(call, buf, len));
-    VBI_TRY(aim(call, key, right, offset));
+    VBI_TRY(set_remote(call, key, right, offset));
     return vbi_call_run(call);
 }
 
@@ -48,7 +48,7 @@ static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, co
     call->op.operand = operand;
     call->op.len = WORD_BYTES;
     call->op.span = (struct vbi_span){.base = (uint8_t *)old, .len = old ? WORD_BYTES : 0};
-    VBI_TRY(aim(call, key, VB_MEM_ATOMIC, offset));
+    VBI_TRY(set_remote(call, key, VB_MEM_ATOMIC, offset));
     if (call->op.remote.address % WORD_BYTES)
         return vbi_fail(VB_EINVAL, "alignment",
                         "an atomic's word must lie at a multiple of 8, and offset %" PRIu64
@@ -69,10 +69,10 @@ int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint64_t *ol
                     uint64_t offset, const vb_op *op)
 {
     struct vbi_call call;
-    int rc =
-        vbi_call_begin(&call, "vb_compare_swap()", ep, VBI_OP_COMPARE_SWAP, op, VBI_ASYNC_FLAGS);
+    VBI_TRY(
+        vbi_call_begin(&call, "vb_compare_swap()", ep, VBI_OP_COMPARE_SWAP, op, VBI_ASYNC_FLAGS));
     call.op.desired = desired;
-    return rc < 0 ? rc : run_atomic(&call, expected, old, key, offset);
+    return run_atomic(&call, expected, old, key, offset);
 }
 
 int vb_flush(vb_ep *ep, const vb_op *op)

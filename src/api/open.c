@@ -59,9 +59,8 @@ static int open_domain(const vb_options *options, const vb_host *host, const cha
                        struct vbi_domain **domain)
 {
     VBI_TRY(ports && host->devices ? vbi_selector_check(ports, host) : 0);
-    if (options->share)
-        VBI_TRY(vbi_ctx_check(options->share, "vb_open()"));
     if (options->share) {
+        VBI_TRY(vbi_ctx_check(options->share, "vb_open()"));
         *domain = options->share->worker.domain;
         (*domain)->users++;
         return 0;
@@ -150,7 +149,7 @@ static bool has_unread_close(const struct vbi_conn *conn)
     return false;
 }
 
-/* Only the outcome of vb_ep_close() settles an endpoint's account. No other call or event does. */
+/* vb_close() reports an endpoint's undelivered data, unless vb_ep_close() already has. */
 static void find_loss(vb_ctx *ctx, struct vbi_error *loss)
 {
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node) {

@@ -1,6 +1,5 @@
 /* The event queue. */
 #include "api/endpoint.h"
-#include "base/settings.h"
 #include "protocol/events.h"
 #include "protocol/loans.h"
 #include "protocol/wait.h"
@@ -54,7 +53,7 @@ static int arm(vb_ctx *ctx, vb_event *out, int max)
         was_active = vbi_progress_fully(worker);
         count = collect(ctx, out, max);
     } while (was_active && !count);
-    /* Its signal was just cleared, and the caller is about to sleep. */
+    /* Arming cleared the signal of vb_wake(), and the caller is about to sleep. */
     if (!count && atomic_exchange(&ctx->is_woken, false))
         signal_descriptor(ctx);
     return count;

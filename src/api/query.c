@@ -1,7 +1,6 @@
-/* What an endpoint tells of itself. */
+/* vb_ep_query(). */
 #include "api/endpoint.h"
 
-#include "base/settings.h"
 #include "protocol/progress.h"
 
 /* One block, which the public record points into. */

@@ -72,6 +72,14 @@ int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
     return 0;
 }
 
+void vbi_op_init_private(struct vbi_op *op, enum vbi_op_kind kind, struct vbi_span span, size_t len)
+{
+    vbi_op_init(op, kind);
+    op->stream = VBI_PRIVATE_STREAM;
+    op->span = span;
+    op->len = len;
+}
+
 static vb_ep *carrier_of(vb_ep *ep, const struct vbi_op *op)
 {
     return ep->sender && op->kind != VBI_OP_RECV ? ep->sender : ep;
@@ -112,7 +120,7 @@ static int run_async(struct vbi_call *call)
     int rc = vbi_conn_failure(conn)->code;
     if (rc < 0 && (!is_receive || vbi_list_empty(&conn->streams[0].unexpected)))
         return vbi_ep_raise(carrier, rc);
-    /* Refused now, it leaves no hole among the operations that were accepted. */
+    /* Refusing it now, and not in an event, leaves no gap among the accepted operations. */
     VBI_TRY(conn->terms.card_count ? vbi_conn_check(conn, record) : 0);
     if (conn->events.async_open[is_receive] >= conn->events.depth) {
         conn->events.was_full[is_receive] = true;
@@ -144,7 +152,7 @@ static int run_async(struct vbi_call *call)
     return 0;
 }
 
-/* Whether it can be dropped with no harm to its endpoint. A rank's has no links to stop yet. */
+/* Whether @op can be cancelled without failing its endpoint. */
 static bool has_not_begun(const struct vbi_op *op)
 {
     if (op->kind == VBI_OP_RECV)
@@ -153,10 +161,9 @@ static bool has_not_begun(const struct vbi_op *op)
            op->conn->state == VBI_CONNECTING;
 }
 
-void vbi_op_withdraw(struct vbi_op *op, int code)
+/* Cancel a blocking operation. If it has begun, that fails its endpoint. */
+static void withdraw(struct vbi_op *op, int code)
 {
-    if (op->state == VBI_OP_DONE)
-        return;
     if (has_not_begun(op)) {
         vbi_op_finish(op, code);
         vbi_worker_run(op->conn->worker);
@@ -172,6 +179,8 @@ void vbi_op_withdraw(struct vbi_op *op, int code)
 static int explain_timeout(const struct vbi_call *call)
 {
     const struct vbi_conn *conn = call->op.conn;
+    if (call->op.stream == VBI_PRIVATE_STREAM)
+        return vbi_fail(VB_ETIMEDOUT, "timeout", "%s did not take part in time", conn->peer);
     if (call->op.state == VBI_OP_EXPECTED)
         return vbi_fail(VB_ETIMEDOUT, "timeout", "no message came from %s within %u ms", conn->peer,
                         call->options.timeout_ms);
@@ -187,6 +196,8 @@ static int explain_timeout(const struct vbi_call *call)
 
 static enum vbi_blocked_in blocked_in(const struct vbi_op *op)
 {
+    if (op->stream == VBI_PRIVATE_STREAM)
+        return VBI_IN_CONNECT_QP;
     if (op->kind == VBI_OP_SEND || op->kind == VBI_OP_RECV)
         return op->kind == VBI_OP_SEND ? VBI_IN_SEND : VBI_IN_RECV;
     if (op->kind == VBI_OP_FLUSH)
@@ -207,7 +218,7 @@ int vbi_call_run(struct vbi_call *call)
     vbi_worker_ring(worker);
     struct vbi_wait wait = {.timeout_ns = call->options.timeout_ms * VBI_MS,
                             .call = {.awaited = conn, .is_timed = call->options.timeout_ms},
-                            .takes_in = op->kind != VBI_OP_RECV};
+                            .takes_in = op->kind != VBI_OP_RECV || op->stream != VBI_USER_STREAM};
     while (op->state != VBI_OP_DONE) {
         wait.call.in = blocked_in(op);
         int rc = vbi_wait(worker, &wait);
@@ -216,7 +227,7 @@ int vbi_call_run(struct vbi_call *call)
         if (!wait.has_deadlocked)
             rc = vbi_deadlock_annotate(&wait.call, explain_timeout(call));
         bool is_harmless = has_not_begun(op);
-        vbi_op_withdraw(op, rc);
+        withdraw(op, rc);
         if (is_harmless)
             return rc;
     }

@@ -17,17 +17,18 @@ struct vbi_call {
 int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
                    const vb_op *options, uint32_t known_flags);
 
-/* Give it its buffer, which with VB_IOV is a list. */
+/* Set the operation's buffer, which with VB_IOV is a list. */
 int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len);
 
-/* Submit it; unless it is async, wait for it. */
+/* Submit the operation and, unless it is async, wait for it. */
 int vbi_call_run(struct vbi_call *call);
 
-/* Hand @op to the connection that carries it, connecting first if need be. Returns that. */
+/* Submit @op to the connection that carries it, connecting first if need be, and return that. */
 struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op);
 
-/* Get a blocking operation back before its time. If it has begun, that fails its endpoint. */
-void vbi_op_withdraw(struct vbi_op *op, int code);
+/* Prepare @op for the private stream, which carries the library's own exchanges. */
+void vbi_op_init_private(struct vbi_op *op, enum vbi_op_kind kind, struct vbi_span span,
+                         size_t len);
 
 /* Whether a call on @ep may name @mem for that buffer. */
 static inline bool vbi_ep_can_use(const vb_ep *ep, const vb_mem *mem, const void *buf, size_t len)

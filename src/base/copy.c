@@ -1,7 +1,5 @@
 #include "base/copy.h"
 
-#include <stdbool.h>
-
 enum {
     PAGE_BYTES = 4096,
     ALIASING_BYTES = 32,

@@ -52,14 +52,6 @@ void vbi_set_error(const char *id, const char *format, ...)
     last.text = memcpy(last.buffer, text, strlen(text) + 1);
 }
 
-static int fail_descriptors(const char *what)
-{
-    return vbi_fail(VB_ELIMIT, "descriptors",
-                    "%s: all %llu descriptors are in use; raise `ulimit -n`, or LimitNOFILE= for a "
-                    "systemd service",
-                    what, (unsigned long long)vbi_descriptor_limit());
-}
-
 int vbi_set_errno(int err, const char *format, ...)
 {
     static const struct {
@@ -73,15 +65,19 @@ int vbi_set_errno(int err, const char *format, ...)
         {ETIMEDOUT, VB_ETIMEDOUT, "timeout"},    {ENETUNREACH, VB_EUNREACH, "no-route"},
         {EHOSTUNREACH, VB_EUNREACH, "no-route"}, {ENODEV, VB_ENODEV, "no-device"},
     };
-    char what[VBI_ERROR_MAX / 2], meaning[128];
+    char what[VBI_ERROR_MAX / 2];
     va_list args;
     va_start(args, format);
     vsnprintf(what, sizeof what, format, args);
     va_end(args);
 
     if (err == EMFILE || err == ENFILE)
-        return fail_descriptors(what);
-    const char *reason = strerror_r(err, meaning, sizeof meaning);
+        return vbi_fail(VB_ELIMIT, "descriptors",
+                        "%s: all %" PRIu64
+                        " descriptors are in use; raise `ulimit -n`, or LimitNOFILE= "
+                        "for a systemd service",
+                        what, vbi_descriptor_limit());
+    const char *reason = VBI_STRERROR(err);
     for (size_t i = 0; i < VBI_COUNT(kinds); i++)
         if (kinds[i].err == err)
             return vbi_fail(kinds[i].code, kinds[i].id, "%s: %s", what, reason);

@@ -15,7 +15,7 @@ enum {
     VBI_ERROR_MAX = 2048
 };
 
-/* A failure put aside, for later or for another thread. All zeros means none. */
+/* A saved failure, for later or for another thread. All zeros means none. */
 struct vbi_error {
     int code;
     const char *id;
@@ -55,7 +55,7 @@ static inline int vbi_negative(int code)
     return code < 0 ? code : VB_ESYSTEM;
 }
 
-/* Put this thread's last failure aside, in place of what @error held. */
+/* Save this thread's last failure, in place of what @error held. */
 void vbi_error_save(struct vbi_error *error, int code);
 
 /* Make @error this thread's last failure, and give its code. */
@@ -63,5 +63,5 @@ int vbi_error_raise(const struct vbi_error *error);
 
 void vbi_error_clear(struct vbi_error *error);
 
-/* Raise it unless it is none, and clear it. */
+/* Raise @error if it is set, and clear it. */
 int vbi_error_take(struct vbi_error *error);

@@ -1,12 +1,10 @@
 #include "base/fork.h"
 
-#include <errno.h>
+#include "base/util.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <time.h>
-#include <unistd.h>
 
 enum {
     FDS_MAX = 1 << 22, /* four times the kernel's default limit; most pages stay untouched */
@@ -42,7 +40,7 @@ static void in_child(void)
         for (uint64_t bits = atomic_exchange(&fds[word], 0); bits; bits &= bits - 1)
             close(word * WORD_BITS + __builtin_ctzll(bits));
     in_parent();
-    pthread_rwlock_init(&lock, NULL); /* Its holders were other threads. */
+    pthread_rwlock_init(&lock, NULL); /* Any readers were threads that the child lacks. */
 }
 
 static void watch_forks(void)

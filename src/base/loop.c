@@ -101,7 +101,7 @@ void vbi_unwatch(struct vbi_loop *loop, struct vbi_watch *watch)
     epoll_ctl(loop->epoll_fd, EPOLL_CTL_DEL, watch->fd, NULL);
 }
 
-/* It began at some time between the last check and the timer. */
+/* A stall began at some time between the last check and the timer that is now late. */
 static void check_for_stall(struct vbi_loop *loop, int64_t *checked_at)
 {
     int64_t now = vbi_now(), late_ns = loop->soonest ? now - loop->soonest->at : 0;
@@ -118,7 +118,7 @@ static void fire_timers(struct vbi_loop *loop)
         struct vbi_timer *timer = loop->soonest;
         vbi_timer_cancel(loop, timer);
         timer->fire(timer);
-        if (vbi_now() - now > TIMER_BATCH_NS) /* A card or a subnet manager has made it wait. */
+        if (vbi_now() - now > TIMER_BATCH_NS) /* A handler has blocked in the kernel. */
             break;
     }
 }

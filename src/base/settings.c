@@ -69,3 +69,8 @@ int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint
     *value = (uint32_t)number;
     return 0;
 }
+
+const char *vb_version(void)
+{
+    return VBI_VERSION;
+}

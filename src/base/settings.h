@@ -1,4 +1,4 @@
-/* Option structs and environment variables. */
+/* Option structs, environment variables and the library's version. */
 #pragma once
 
 #include "base/error.h"

@@ -22,7 +22,7 @@ static int find_path(struct vbi_wireup *wireup, const struct vbi_message *reques
     int rc =
         vbi_path_make(port, &request->to, &request->from, request->service_level, &wireup->path);
     wireup->path.mtu = VBI_MIN(wireup->path.mtu, request->to.mtu);
-    return rc < 0 ? rc : vbi_wireup_aim_control(wireup, request->from.control_qpn);
+    return rc < 0 ? rc : vbi_wireup_address_control(wireup, request->from.control_qpn);
 }
 
 static int check_terms(struct vbi_wireup *wireup, const struct vbi_terms *terms)
@@ -39,7 +39,7 @@ static int check_terms(struct vbi_wireup *wireup, const struct vbi_terms *terms)
     return 0;
 }
 
-static int turn_down(struct vbi_wireup *wireup, enum vbi_reason reason, const char *why)
+static int decline(struct vbi_wireup *wireup, enum vbi_reason reason, const char *why)
 {
     wireup->reason = reason;
     return vbi_fail(VB_EREFUSED, "rejected", "%s", why);
@@ -83,8 +83,8 @@ static int join_as_rail(struct vbi_wireup *wireup, struct vbi_session *session,
     if (session->id != request->session || session->is_dialler || !session->main ||
         session->main->name != request->main_rail ||
         vbi_list_count(&session->wireups) >= 2 * VBI_RAILS_MAX)
-        return turn_down(wireup, VBI_WHY_DECLINED,
-                         "the connection that this rail is for has changed");
+        return decline(wireup, VBI_WHY_DECLINED,
+                       "the connection that this rail is for has changed");
     vbi_wireup_join_session(wireup, session);
     return 0;
 }
@@ -99,9 +99,9 @@ static int join_as_main(struct vbi_wireup *wireup, struct vbi_session *session,
     struct vbi_claim theirs = {request->session, request->attempt, request->rank, true, false};
     enum vbi_verdict verdict = vbi_judge_request(&ours, &theirs);
     if (verdict != VBI_TAKE)
-        return turn_down(wireup, VBI_WHY_BUSY,
-                         verdict == VBI_MAKE_WAIT ? "it is connecting to this rank itself"
-                                                  : "it has a newer connection with this peer");
+        return decline(wireup, VBI_WHY_BUSY,
+                       verdict == VBI_MAKE_WAIT ? "it is connecting to this rank itself"
+                                                : "it has a newer connection with this peer");
     if (session->pending)
         vbi_wireup_abandon(session->pending, VBI_WHY_BUSY, "another attempt takes its place");
     vbi_dial_stop(session);
@@ -121,7 +121,7 @@ static int join_as_main(struct vbi_wireup *wireup, struct vbi_session *session,
     return 0;
 }
 
-/* Sets the rail's reason for a failure. */
+/* On failure this sets wireup->reason. */
 static int find_session(struct vbi_wireup *wireup, const struct vbi_message *request,
                         struct vbi_session **out)
 {
@@ -156,10 +156,10 @@ int vbi_admit(struct vbi_wireup *wireup, const struct vbi_message *request)
 {
     bool is_main = !request->main_rail;
     if (request->incarnation && request->incarnation != wireup->agent->incarnation)
-        return turn_down(wireup, VBI_WHY_DECLINED, "it is not the process that was meant");
+        return decline(wireup, VBI_WHY_DECLINED, "it is not the process that was meant");
     if ((wireup->link && wireup->is_main != is_main) ||
         (!is_main && !(request->flags & VBI_RESUMES)))
-        return turn_down(wireup, VBI_WHY_DECLINED, "the request contradicts itself");
+        return decline(wireup, VBI_WHY_DECLINED, "the request contradicts itself");
     wireup->is_main = is_main;
     wireup->peer_xrc_domain = request->xrc_domain;
     wireup->uses_xrc = request->xrc_domain != 0;
@@ -176,7 +176,7 @@ int vbi_admit(struct vbi_wireup *wireup, const struct vbi_message *request)
     if (!session)
         return vbi_negative(rc);
     if (session->state == VBI_SESSION_OVER)
-        return turn_down(wireup, VBI_WHY_GONE, "it has closed its connection with this rank");
+        return decline(wireup, VBI_WHY_GONE, "it has closed its connection with this rank");
     return is_main ? join_as_main(wireup, session, request)
                    : join_as_rail(wireup, session, request);
 }

@@ -3,5 +3,5 @@
 
 #include "connect/wireup.h"
 
-/* The agent's `requested`. */
+/* The handler of vbi_agent_events.requested. */
 int vbi_admit(struct vbi_wireup *wireup, const struct vbi_message *request);

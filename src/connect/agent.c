@@ -1,13 +1,13 @@
 #include "connect/agent.h"
 
-void vbi_agent_survey(struct vbi_agent *agent, int64_t max_age_ns)
+void vbi_agent_refresh(struct vbi_agent *agent, int64_t max_age_ns)
 {
     const vb_host *host;
-    if (vbi_now() - agent->surveyed_at < max_age_ns || vb_discover(&host) < 0)
+    if (vbi_now() - agent->refreshed_at < max_age_ns || vb_discover(&host) < 0)
         return;
     vb_host_free(agent->host);
     agent->host = host;
-    agent->surveyed_at = vbi_now();
+    agent->refreshed_at = vbi_now();
 }
 
 struct vbi_device *vbi_agent_device(struct vbi_agent *agent, const vb_port *port, const char *ports)

@@ -20,8 +20,7 @@ struct vbi_agent;
 struct vbi_terms;
 struct vbi_wireup;
 
-/* How the lower files of this folder tell the upper ones what has happened. thread.c fills it in.
- */
+/* The events that the lower files of this folder raise for the upper ones. See thread.c. */
 struct vbi_agent_events {
     /* On a control channel: @wireup's own, or a port's if that is NULL. */
     void (*received)(struct vbi_agent *agent, struct vbi_wireup *wireup,
@@ -29,11 +28,11 @@ struct vbi_agent_events {
     /* Write this context's profile as @terms narrow it, and return its length. */
     size_t (*describe)(struct vbi_agent *agent, const struct vbi_terms *terms, uint64_t token,
                        bool in_group, uint8_t bytes[VBI_PROFILE_MAX]);
-    /* Give @wireup its session, or else its `reason`. */
+    /* Find or create the session of @wireup. On failure, set wireup->reason. */
     int (*requested)(struct vbi_wireup *wireup, const struct vbi_message *request);
     void (*connected)(struct vbi_wireup *wireup);
     void (*closed)(struct vbi_wireup *wireup);
-    void (*heard_bye)(struct vbi_wireup *wireup, const struct vbi_message *bye);
+    void (*received_bye)(struct vbi_wireup *wireup, const struct vbi_message *bye);
 };
 
 struct vbi_card_watch {
@@ -61,7 +60,7 @@ struct vbi_agent {
     uint64_t incarnation;
 
     const vb_host *host; /* replaced when a port changes */
-    int64_t surveyed_at;
+    int64_t refreshed_at;
     struct vbi_card_watch cards[VBI_DEVICES_MAX];
     struct vbi_watch port_news;
     struct vbi_list port_watches;
@@ -99,10 +98,10 @@ struct vbi_agent {
 };
 
 /* Cards raise no event when an IPoIB or iWARP address changes, so a snapshot also ages. */
-#define VBI_SURVEY_AGE_NS (2000 * VBI_MS)
+#define VBI_SNAPSHOT_AGE_NS (2000 * VBI_MS)
 
 /* Take a new snapshot of the ports, unless the last is younger than @max_age_ns. */
-void vbi_agent_survey(struct vbi_agent *agent, int64_t max_age_ns);
+void vbi_agent_refresh(struct vbi_agent *agent, int64_t max_age_ns);
 
 /* The card of a port that the context may use and that @ports selects; else NULL. */
 struct vbi_device *vbi_agent_device(struct vbi_agent *agent, const vb_port *port,

@@ -59,8 +59,7 @@ int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
         return 0;
     }
     add(&bindings->tcp, &address->any);
-    /* rdma_cm refuses an address that no port has, or takes it for the wildcard if it is loopback.
-     */
+    /* rdma_cm refuses an address that no port has, and takes loopback for the wildcard. */
     const vb_address *owner = vb_host_find_address(agent->host, &address->any, NULL);
     if ((owner && owner->port) || !memcmp(ip, any_v4, 16)) {
         add(&bindings->cm, &address->any);
@@ -103,6 +102,6 @@ int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms
         VBI_WALK (address, agent->host->other_addresses)
             add_routable(&bindings->tcp, address);
     }
-    add(&bindings->tcp, &loopback.any); /* Ranks of this host try it first. */
+    add(&bindings->tcp, &loopback.any); /* Ranks on this host try loopback first. */
     return 0;
 }

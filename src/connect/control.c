@@ -5,7 +5,6 @@
 #include <sched.h>
 #include <sys/epoll.h>
 
-#define QKEY 0x5652424e
 #define SEND_PATIENCE_NS (20 * VBI_MS)
 #define CLOSING_PATIENCE_NS (200 * VBI_MS)
 #define REARM_NS (10 * VBI_MS)
@@ -84,7 +83,7 @@ int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
         .domain = domain,
         .device = device,
         .path = path,
-        .qkey = QKEY,
+        .qkey = VBI_CONTROL_QKEY,
         .is_roce = control->is_roce,
         .receives = wireup ? RC_RECEIVES : VBI_CLAMP(affordable, UD_RECEIVES_MIN, UD_RECEIVES_MAX),
         .sends = wireup ? RC_SENDS : UD_SENDS,
@@ -119,13 +118,7 @@ int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint
     return 0;
 }
 
-int vbi_control_address(struct vbi_control *control, const struct vbi_path *path, uint32_t qpn,
-                        struct vbi_ud_address **address)
-{
-    return vbi_ud_address_create(control->card->device, path, qpn, QKEY, address);
-}
-
-/* Free the buffers of what has been sent. False once it is no use waiting for more of them. */
+/* Free the buffers of completed sends. Returns whether it is worth waiting for more. */
 static bool reap_until(struct vbi_control *control, int64_t deadline)
 {
     vbi_ud_reap(control->ud);

@@ -9,6 +9,8 @@
 #include "connect/agent.h"
 #include "transport/verbs/ud.h"
 
+#define VBI_CONTROL_QKEY 0x5652424e
+
 struct vbi_control {
     struct vbi_node node;
     struct vbi_card_watch *card;
@@ -35,9 +37,6 @@ void vbi_control_flush(struct vbi_control *control);
 
 /* The same for every port's datagrams, with more patience, since a context closes only once. */
 void vbi_controls_flush(struct vbi_agent *agent);
-
-int vbi_control_address(struct vbi_control *control, const struct vbi_path *path, uint32_t qpn,
-                        struct vbi_ud_address **destination);
 
 /* Send, or else drop. A probe or a proof fills a packet of @mtu. RC takes no destination. */
 void vbi_control_send(struct vbi_control *control, struct vbi_ud_address *destination, uint32_t mtu,

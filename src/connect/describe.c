@@ -101,7 +101,7 @@ static void add_port(struct description *self, const vb_port *port, struct vbi_d
 size_t vbi_describe(struct vbi_agent *agent, const struct vbi_terms *terms, uint64_t token,
                     bool in_group, uint8_t bytes[VBI_PROFILE_MAX])
 {
-    vbi_agent_survey(agent, VBI_SURVEY_AGE_NS);
+    vbi_agent_refresh(agent, VBI_SNAPSHOT_AGE_NS);
     const struct vbi_rail_listener *listener = terms->rail_listener;
     struct description self = {agent,
                                terms,

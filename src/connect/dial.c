@@ -14,7 +14,7 @@ enum {
     WINDOW = 64,           /* first connects in flight, so that a storm does not swamp its peers */
     STEP_SHARE = 5,        /* of the timeout, for one step when other routes are left */
     QUICK_STEP_SHARE = 20, /* the same where a link has worked, and traffic waits */
-    ROUND_PENALTY = 2,     /* that of a route which has been silent itself */
+    ROUND_PENALTY = 2,     /* the penalty of a route that has itself timed out */
     DISCARDS_MAX = 256,
     RAIL_DISCARDS_MAX = 16,
 };
@@ -28,7 +28,7 @@ static bool enter_window(struct vbi_session *session)
         return true;
     if (agent->window.used >= WINDOW) {
         vbi_append_once(&agent->window.queued, &session->dial.queue_node);
-        if (session->timeout_ns == agent->timeout_ns) /* A deadline that was asked for stands. */
+        if (session->timeout_ns == agent->timeout_ns) /* The caller's own timeout still applies. */
             session->deadline = VBI_NEVER;
         return false;
     }
@@ -52,7 +52,7 @@ void vbi_dial_stop(struct vbi_session *session)
     agent->window.used -= !next;
     if (!next)
         return;
-    /* It gets its whole time while connects succeed, and little once they have stopped. */
+    /* A queued connect gets its whole timeout while others succeed, and little once they fail. */
     int64_t now = vbi_now();
     next->dial.holds_window = true;
     if (next->deadline == VBI_NEVER)
@@ -81,8 +81,8 @@ int vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
         vbi_text_add(lines, sizeof lines, "\n  %.*s", len, line);
         line += len + (line[len] != '\0');
     }
-    if (session->setback.code == VB_ELIMIT || session->setback.code == VB_EREFUSED)
-        return vbi_fail(session->setback.code, session->setback.id, "cannot connect to %s:%s",
+    if (session->failure.code == VB_ELIMIT || session->failure.code == VB_EREFUSED)
+        return vbi_fail(session->failure.code, session->failure.id, "cannot connect to %s:%s",
                         session->name, lines);
     if (!is_out_of_time)
         return vbi_fail(VB_EUNREACH, "unreachable", "cannot connect to %s:%s", session->name,
@@ -103,7 +103,7 @@ static void note_failure(struct vbi_session *session, const struct vbi_wireup *w
 {
     const struct vbi_route *route = &wireup->route;
     const char *method = vbi_method_names[route->method], *why = wireup->failure.text;
-    if (route->is_blind && route->has_ip)
+    if (route->lacks_profile && route->has_ip)
         vbi_session_note(session, "%s to %s: %s", method, VBI_GID_TEXT(route->to_ip), why);
     else
         vbi_session_note(session, "%s from %s:%u (GID %s) to GID %s: %s", method,
@@ -132,13 +132,13 @@ static bool is_outage(const struct vbi_wireup *wireup)
            (wireup->failure.code == VB_EUNREACH && !wireup->is_declined);
 }
 
-int vbi_dial_hear_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
+int vbi_dial_on_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
     if (wireup->reason >= VBI_WHY_REFUSED && wireup->is_main)
         return explain_refusal(session, wireup);
     if (wireup->is_main && (wireup->reason == VBI_WHY_BUSY || wireup->reason == VBI_WHY_XRC_GONE)) {
-        vbi_error_clear(&session->setback);
-        /* Only when it lasts, or may be the last word: a moment's wait is no news. */
+        vbi_error_clear(&session->failure);
+        /* A busy peer is worth a note only if it stays busy, or the deadline is near. */
         if (session->pause_ns == PAUSE_MAX_NS || session->deadline - vbi_now() < 2 * PAUSE_MAX_NS)
             note_failure(session, wireup);
         vbi_session_back_off(session, PAUSE_FIRST_NS, PAUSE_MAX_NS);
@@ -163,8 +163,8 @@ static int start(struct vbi_session *session, const struct vbi_route *route, boo
         return 0;
     }
     int64_t step_ns = session->timeout_ns;
-    if (session->state ==
-        VBI_SESSION_CONNECTED) /* Silence may only mean an overloaded peer, so patience grows. */
+    /* A silent peer may only be overloaded, so each further attempt waits longer. */
+    if (session->state == VBI_SESSION_CONNECTED)
         step_ns = session->agent->timeout_ns / QUICK_STEP_SHARE *
                   VBI_MIN(1 + session->dial.silent_tries, QUICK_STEP_SHARE / STEP_SHARE);
     else if (session->dial.plan.count > 1)
@@ -179,7 +179,7 @@ static int try_again(struct vbi_session *session)
     int rc = 0;
     if (!session->dial.plan.count) {
         rc = vbi_plan_make(session, &session->dial.plan);
-        session->dial.lost_route.method = VBI_METHODS; /* Its ports are in doubt, not its method. */
+        session->dial.lost_route.method = VBI_METHODS; /* Defer its ports, for all methods. */
         vbi_plan_defer(&session->dial.plan, &session->dial.lost_route);
     }
     const struct vbi_route *route = vbi_plan_best(&session->dial.plan);
@@ -202,8 +202,7 @@ static bool is_taken(const struct vbi_session *session, const struct vbi_route *
     return false;
 }
 
-/* One more rail for each pair of ports that no rail uses. Those that fail are tried now and then.
- */
+/* Add a rail on a pair of ports that none uses. Pairs that fail are retried now and then. */
 static void add_rail(struct vbi_session *session)
 {
     bool is_new_plan = !session->dial.plan.count, any_free = false;

@@ -31,7 +31,7 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
     session->state = VBI_SESSION_OVER;
     make_bye(session, reason, text, expected);
     struct vbi_agent *agent = session->agent;
-    /* One that is confirming parts once the peer knows that it is connected. */
+    /* A wireup in VBI_CONFIRMING ends later, once the peer knows that it is connected. */
     VBI_EACH_SAFE (wireup, &session->wireups, struct vbi_wireup, session_node) {
         if (wireup->state != VBI_CONFIRMING)
             vbi_wireup_leave(wireup);
@@ -62,7 +62,7 @@ void vbi_session_fail(struct vbi_session *session, int code)
     vbi_session_finish(session, VBI_WHY_GONE, "it gave the connection up", NULL);
 }
 
-void vbi_session_hear_bye(struct vbi_wireup *wireup, const struct vbi_message *bye)
+void vbi_session_on_bye(struct vbi_wireup *wireup, const struct vbi_message *bye)
 {
     struct vbi_session *session = wireup->session;
     if (session->state == VBI_SESSION_OVER)

@@ -9,17 +9,17 @@
 
 #include "connect/session.h"
 
-/* End it, and tell the peer. @expected is the next frame that this end would have taken. */
+/* End @session and send BYE. @expected is the next frame that this end would have received. */
 void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, const char *text,
                         const uint32_t *expected);
 
-/* In place of that, for the end that has read VBI_CLOSE. */
+/* In place of vbi_session_finish(), for the end that has received VBI_CLOSE. */
 void vbi_session_repeat_bye(struct vbi_session *session, uint32_t expected);
 
-/* End it with this thread's last failure, and tell the data path too. */
+/* End @session with this thread's last failure, and notify the data path. */
 void vbi_session_fail(struct vbi_session *session, int code);
 
-void vbi_session_hear_bye(struct vbi_wireup *wireup, const struct vbi_message *bye);
+void vbi_session_on_bye(struct vbi_wireup *wireup, const struct vbi_message *bye);
 
-/* Before a context closes: wait a while for the peers that may not have heard theirs. */
+/* Before a context closes: wait briefly for the peers that may not have received their BYE. */
 void vbi_sessions_await_byes(struct vbi_agent *agent);

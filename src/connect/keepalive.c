@@ -33,7 +33,7 @@ void vbi_wireup_repeat_soon(struct vbi_wireup *wireup, int64_t now)
                   VBI_MIN(wireup->timer.at, now + wireup->retry_ns));
 }
 
-/* Returns when to repeat them again. */
+/* Returns the time of the next repeat. */
 static int64_t repeat_open_messages(struct vbi_wireup *wireup, int64_t now)
 {
     if (wireup->session->end.bye)
@@ -105,7 +105,7 @@ static void answer_claim(const struct vbi_agent *agent, const struct vbi_message
     pong->atomic_card = vbi_mem_claim_atomics(domain, ping->atomic_region, ping->atomic_card);
 }
 
-static void hear_answer(struct vbi_session *session, const struct vbi_message *pong)
+static void on_answer(struct vbi_session *session, const struct vbi_message *pong)
 {
     if (!session->claim.notice || session->state == VBI_SESSION_OVER ||
         pong->atomic_region != session->claim.region)
@@ -115,7 +115,7 @@ static void hear_answer(struct vbi_session *session, const struct vbi_message *p
     session->claim.notice = NULL;
 }
 
-void vbi_wireup_hear_keep_alive(struct vbi_wireup *wireup, const struct vbi_message *message)
+void vbi_wireup_on_keep_alive(struct vbi_wireup *wireup, const struct vbi_message *message)
 {
 
     if (message->type == VBI_MSG_PING) {
@@ -124,7 +124,7 @@ void vbi_wireup_hear_keep_alive(struct vbi_wireup *wireup, const struct vbi_mess
         vbi_wireup_send(wireup, &pong);
     } else {
         wireup->keepalive.awaits_pong = false;
-        hear_answer(wireup->session, message);
+        on_answer(wireup->session, message);
     }
     if (message->flags & VBI_WANTS_RAILS && wireup->is_dialler)
         vbi_session_want_rails(wireup->session);
@@ -158,7 +158,7 @@ static int check_port(struct vbi_wireup *wireup)
 
 void vbi_wireups_check_ports(struct vbi_agent *agent)
 {
-    /* Ending one rail may end others, so each search starts afresh. */
+    /* Failing one wireup may end others, so each search starts again. */
     for (bool has_ended = true; has_ended;) {
         has_ended = false;
         VBI_EACH (wireup, &agent->wireups.all, struct vbi_wireup, node) {

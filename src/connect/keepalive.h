@@ -11,9 +11,9 @@
 
 #include "connect/wireup.h"
 
-/* Ask the peer or give the wireup up, if either is due, and set its timer. */
+/* Send a ping or fail the wireup, if either is due, and set its timer. */
 void vbi_wireup_keep_alive(struct vbi_wireup *wireup, int64_t now);
-void vbi_wireup_hear_keep_alive(struct vbi_wireup *wireup, const struct vbi_message *message);
+void vbi_wireup_on_keep_alive(struct vbi_wireup *wireup, const struct vbi_message *message);
 
 /* Have the timer repeat an open claim or a BYE, at first soon. */
 void vbi_wireup_repeat_soon(struct vbi_wireup *wireup, int64_t now);

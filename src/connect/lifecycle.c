@@ -15,13 +15,13 @@ static void fail_if(struct vbi_session *session, int rc)
 }
 
 /* A card that has failed never comes back to this context, so with none left, waiting is no use. */
-static bool is_stranded(const struct vbi_session *session)
+static bool has_no_card(const struct vbi_session *session)
 {
     const struct vbi_agent *agent = session->agent;
-    bool is_stranded = session->state == VBI_SESSION_CONNECTED && !session->main;
+    bool has_no_card = session->state == VBI_SESSION_CONNECTED && !session->main;
     for (unsigned i = 0; i < agent->worker->domain->device_count; i++)
-        is_stranded &= agent->cards[i].is_dead;
-    return is_stranded;
+        has_no_card &= agent->cards[i].is_dead;
+    return has_no_card;
 }
 
 static void fail_recovery(struct vbi_session *session)
@@ -40,7 +40,7 @@ static void fail_recovery(struct vbi_session *session)
                               "for %lld ms: it has died or is suspended, or no path to it is left "
                               "(%s). VERBENA_TIMEOUT_MS sets how long to wait",
                               session->name, (long long)(vbi_now() - session->heard_at) / VBI_MS,
-                              session->setback.text ? session->setback.text : "the link failed"));
+                              session->failure.text ? session->failure.text : "the link failed"));
 }
 
 static void expire(struct vbi_session *session)
@@ -55,7 +55,7 @@ static void expire(struct vbi_session *session)
         vbi_session_fail(session,
                          vbi_fail(VB_ETIMEDOUT, "timeout",
                                   "%s began to connect, and did not finish (%s)", session->name,
-                                  session->setback.text ? session->setback.text : "silence"));
+                                  session->failure.text ? session->failure.text : "silence"));
 }
 
 static void on_timer(struct vbi_timer *timer)
@@ -69,7 +69,7 @@ static void on_timer(struct vbi_timer *timer)
                                   "%s did not take what was sent before the deadline for "
                                   "closing; it must receive it, or VERBENA_TIMEOUT_MS be raised",
                                   session->name));
-    else if (now >= session->deadline || is_stranded(session))
+    else if (now >= session->deadline || has_no_card(session))
         expire(session);
     else if (session->is_dialler && now >= session->next_try_at)
         fail_if(session, vbi_dial_step(session));
@@ -150,9 +150,9 @@ void vbi_session_lose_rail(struct vbi_session *session, uint64_t name)
                         VBI_WHY_SILENT);
 }
 
-void vbi_session_hear_of_ports(struct vbi_session *session)
+void vbi_session_on_port_change(struct vbi_session *session)
 {
-    if (session->state != VBI_SESSION_CONNECTED || (!session->is_dialler && !is_stranded(session)))
+    if (session->state != VBI_SESSION_CONNECTED || (!session->is_dialler && !has_no_card(session)))
         return;
     session->pause_ns = 0;
     vbi_plan_free(&session->dial.plan);
@@ -172,7 +172,7 @@ static void note_missing_xrc(struct vbi_session *session, const struct vbi_wireu
                              : "the peer's card or queues have no XRC");
 }
 
-void vbi_session_hear_connected(struct vbi_wireup *wireup)
+void vbi_session_on_connected(struct vbi_wireup *wireup)
 {
     struct vbi_session *session = wireup->session;
     int64_t now = vbi_now();
@@ -191,17 +191,17 @@ void vbi_session_hear_connected(struct vbi_wireup *wireup)
         session->is_announced = true;
         session->deadline = VBI_NEVER;
         session->heard_at = session->agent->window.last_connected_at = now;
-        vbi_error_clear(&session->setback);
+        vbi_error_clear(&session->failure);
     }
     vbi_log("%s: connected by %s on %s:%u", session->name, vbi_method_names[wireup->route.method],
             wireup->device->name, wireup->path.port);
     vbi_session_wake_at(session, session->is_dialler && session->wants_rails ? now : VBI_NEVER);
 }
 
-static void keep_setback(struct vbi_session *session, const struct vbi_wireup *wireup)
+static void keep_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
-    if (session->setback.code != VB_ELIMIT)
-        vbi_error_save(&session->setback, vbi_error_raise(&wireup->failure));
+    if (session->failure.code != VB_ELIMIT)
+        vbi_error_save(&session->failure, vbi_error_raise(&wireup->failure));
 }
 
 static void lose_main(struct vbi_session *session, struct vbi_wireup *wireup)
@@ -209,15 +209,15 @@ static void lose_main(struct vbi_session *session, struct vbi_wireup *wireup)
     session->main = NULL;
     session->dial.lost_route = wireup->route;
     session->pause_ns = 0;
-    keep_setback(session, wireup);
+    keep_failure(session, wireup);
     /* An acceptor may have the next attempt under way already. */
     abandon_wireups(session, session->is_dialler ? NULL : session->pending, true);
     vbi_plan_free(&session->dial.plan);
     int64_t timeout_ns = session->agent->timeout_ns;
-    /* Having been late to notice takes nothing from the time for trying other paths. */
+    /* Even if the failure was noticed late, leave time to try other paths. */
     session->deadline = VBI_MAX(session->heard_at + timeout_ns, vbi_now() + timeout_ns / 3);
     vbi_session_wake_at(session,
-                        session->is_dialler || is_stranded(session) ? vbi_now() : VBI_NEVER);
+                        session->is_dialler || has_no_card(session) ? vbi_now() : VBI_NEVER);
 }
 
 static void lose_first_attempt(struct vbi_session *session, struct vbi_wireup *wireup)
@@ -234,7 +234,7 @@ static void lose_first_attempt(struct vbi_session *session, struct vbi_wireup *w
     }
 }
 
-void vbi_session_hear_closed(struct vbi_wireup *wireup)
+void vbi_session_on_closed(struct vbi_wireup *wireup)
 {
     struct vbi_session *session = wireup->session;
     if (session->state == VBI_SESSION_OVER)
@@ -244,9 +244,9 @@ void vbi_session_hear_closed(struct vbi_wireup *wireup)
     } else if (session->pending == wireup) {
         session->pending = NULL;
         if (wireup->is_main && session->state != VBI_SESSION_CONNECTED)
-            keep_setback(session, wireup);
+            keep_failure(session, wireup);
         if (wireup->is_dialler)
-            fail_if(session, vbi_dial_hear_failure(session, wireup));
+            fail_if(session, vbi_dial_on_failure(session, wireup));
         else if (session->state != VBI_SESSION_CONNECTED)
             lose_first_attempt(session, wireup);
     } else if (session->is_dialler && session->main) {

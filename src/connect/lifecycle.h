@@ -3,19 +3,19 @@
 
 #include "connect/session.h"
 
-/* It holds a reference to itself until it is over. */
+/* The session holds a reference to itself until it is over. */
 int vbi_session_create(struct vbi_agent *agent, const struct vbi_terms *terms,
                        struct vbi_session **session);
 
 /* Start connecting: to @target, or else to the session's rank unless that is dialling us. */
 int vbi_session_dial(struct vbi_session *session, const struct vbi_target *target);
 
-/* A VB_ASK listener says yes. */
+/* The program of a VB_ASK listener has accepted the request. */
 void vbi_session_accept(struct vbi_session *session);
 
 /* The data path has lost the link of the wireup with this name. */
 void vbi_session_lose_rail(struct vbi_session *session, uint64_t name);
 
-void vbi_session_hear_connected(struct vbi_wireup *wireup);
-void vbi_session_hear_closed(struct vbi_wireup *wireup);
-void vbi_session_hear_of_ports(struct vbi_session *session);
+void vbi_session_on_connected(struct vbi_wireup *wireup);
+void vbi_session_on_closed(struct vbi_wireup *wireup);
+void vbi_session_on_port_change(struct vbi_session *session);

@@ -22,7 +22,7 @@ int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, voi
     if (!service)
         return vbi_no_memory();
     *service = (struct vbi_service){.agent = agent, .owner = owner, .token = vbi_random()};
-    vbi_agent_survey(agent, VBI_SURVEY_AGE_NS);
+    vbi_agent_refresh(agent, VBI_SNAPSHOT_AGE_NS);
     int rc = vbi_terms_copy(&service->terms, terms);
     if (rc == 0)
         rc = open_queues(agent, terms->ports);
@@ -79,7 +79,7 @@ int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *ad
     }
     service->tcp->accepted = vbi_oob_accept;
     service->tcp->owner = service;
-    /* This serves those whom TCP cannot bring: callers by GUID, or from behind a firewall. */
+    /* This is for peers that cannot use TCP: they connect by GUID, or a firewall is in the way. */
     if (terms->rail_listener->cm && !terms->methods.is_excluded[VBI_RDMACM] &&
         has_cm_at_own_address(&bindings) &&
         vbi_cm_listen(agent, &bindings, service->tcp->port, service->token, &service->cm) < 0)
@@ -87,7 +87,7 @@ int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *ad
     return service->tcp->port;
 }
 
-int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local)
+int vbi_service_make_group(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local)
 {
     struct vbi_bindings bindings;
     VBI_TRY(vbi_bindings_of_group(service->agent, &service->terms, is_local, &bindings));
@@ -105,7 +105,7 @@ int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_s
     struct vbi_session *session = service->sessions[slot];
     VBI_TRY(session ? 0 : vbi_session_create(service->agent, &service->terms, &session));
     if (!service->sessions[slot]) {
-        session->refs++; /* Even when it is over, it says that the rank cannot come back. */
+        session->refs++; /* Kept after it ends, to refuse a rank that restarts. */
         session->service = service;
         session->rank = (int)(slot < service->size ? slot : service->rank);
         session->timeout_ns = service->timeout_ns;

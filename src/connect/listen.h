@@ -7,15 +7,16 @@
 int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, void *owner,
                      struct vbi_service **service);
 
-/* Make it a listener at @address, or at all addresses if that is NULL. Returns the port. */
+/* Listen at @address, or at all addresses if that is NULL. Returns the port number. */
 int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *address,
                        uint16_t port, bool shares_port);
 
-/* Make it a group. @is_local says that all its ranks are on this host. */
-int vbi_service_gather(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local);
+/* Make @service a group's. @is_local says that all its ranks are on this host. */
+int vbi_service_make_group(struct vbi_service *service, uint32_t rank, uint32_t size,
+                           bool is_local);
 
 /* The session in a group's @slot, made on first use. */
 int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_session **session);
 
-/* Fails the sessions that still wait at it, and those of a group. */
+/* Also ends the sessions that have not been accepted, and those of a group. */
 void vbi_service_close(struct vbi_service *service);

@@ -69,7 +69,7 @@ struct vbi_message {
     uint64_t token, incarnation, xrc_domain;
     uint32_t attempt, rank, expected;
     uint8_t method, service_level, reason;
-    uint64_t atomic_region; /* in a keep-alive, unless 0; see claim.h */
+    uint64_t atomic_region; /* in a keep-alive, unless 0; see keepalive.h */
     uint8_t atomic_card;
     struct vbi_port_name from, to;
     struct vbi_link_offer link; /* of a probe or a proof, only its address */

@@ -39,8 +39,7 @@ int vbi_methods_narrow(struct vbi_methods *methods, const char *text, bool has_x
         at += excludes && *at == '^';
         len = strcspn(at, separators);
         int id = find_method(at, len);
-        if (id < 0)
-            return id;
+        VBI_TRY(id);
         bool is_xoob = is_word(at, len, "xoob");
         methods->wants_xrc |= is_xoob && !excludes;
         if (!named[id] && !(is_xoob && excludes && !has_xrc_queues))

@@ -26,6 +26,6 @@ struct vbi_notice {
 void vbi_notice_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vbi_notice_kind kind,
                      struct vbi_session *session);
 
-/* Without the lock: the oldest notice or NULL, and the way to free it. */
+/* Take the oldest notice, or NULL; and free one. These two take the lock themselves. */
 struct vbi_notice *vbi_notice_take(struct vbi_agent *agent);
 void vbi_notice_free(struct vbi_agent *agent, struct vbi_notice *notice);

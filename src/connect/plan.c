@@ -231,7 +231,7 @@ static const struct vbi_device *usable_device(struct vbi_session *session, const
 int vbi_plan_make(struct vbi_session *session, struct vbi_plan *plan)
 {
     vbi_plan_free(plan);
-    vbi_agent_survey(session->agent, VBI_SURVEY_AGE_NS);
+    vbi_agent_refresh(session->agent, VBI_SNAPSHOT_AGE_NS);
     int rc = 0;
     VBI_WALK_PORTS (port, session->agent->host) {
         const struct vbi_device *device = rc == 0 ? usable_device(session, port) : NULL;
@@ -270,11 +270,11 @@ static int add_guid_routes(struct vbi_session *session, struct vbi_route *route,
     return rc;
 }
 
-int vbi_plan_blindly(struct vbi_session *session, const union vbi_sockaddr *addresses, int count,
-                     struct vbi_plan *plan)
+int vbi_plan_without_profile(struct vbi_session *session, const union vbi_sockaddr *addresses,
+                             int count, struct vbi_plan *plan)
 {
     struct vbi_route route = {
-        .method = VBI_RDMACM, .is_blind = true, .queue_count = VBI_QUEUES_MAX};
+        .method = VBI_RDMACM, .lacks_profile = true, .queue_count = VBI_QUEUES_MAX};
     vbi_plan_free(plan);
     if (session->terms.methods.is_excluded[VBI_RDMACM]) {
         vbi_session_note(session,
@@ -315,7 +315,7 @@ static bool joins_same_ports(const struct vbi_route *a, const struct vbi_route *
 {
     return a->from.card == b->from.card && a->from.number == b->from.number &&
            a->to.card == b->to.card && a->to.number == b->to.number &&
-           (!a->is_blind || !memcmp(a->to_ip, b->to_ip, sizeof a->to_ip));
+           (!a->lacks_profile || !memcmp(a->to_ip, b->to_ip, sizeof a->to_ip));
 }
 
 void vbi_plan_defer(struct vbi_plan *plan, const struct vbi_route *silent)

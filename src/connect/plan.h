@@ -7,8 +7,8 @@
 int vbi_plan_make(struct vbi_session *session, struct vbi_plan *plan);
 
 /* Without a profile: rdma_cm to each of @addresses, or to the GUID of the session's target. */
-int vbi_plan_blindly(struct vbi_session *session, const union vbi_sockaddr *addresses, int count,
-                     struct vbi_plan *plan);
+int vbi_plan_without_profile(struct vbi_session *session, const union vbi_sockaddr *addresses,
+                             int count, struct vbi_plan *plan);
 void vbi_plan_free(struct vbi_plan *plan);
 
 /* NULL if all are ruled out. */

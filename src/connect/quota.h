@@ -42,6 +42,6 @@ void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota);
 int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota,
                     struct vbi_slot **victim);
 
-/* The second does nothing to a slot that is not in use. */
+/* Freeing a slot that is not in use does nothing. */
 void vbi_quota_take_slot(struct vbi_agent *agent, struct vbi_slot *slot);
 void vbi_quota_free_slot(struct vbi_agent *agent, struct vbi_slot *slot);

@@ -30,7 +30,7 @@ static void on_unused(struct vbi_timer *timer)
     destroy(VBI_OWNER(timer, struct vbi_rail_listener, closer));
 }
 
-/* The first address picks the number. One that has gone, or is still tentative, is left out. */
+/* The first address picks the port number. Addresses that cannot be bound are left out. */
 static int open_tcp(struct vbi_rail_listener *listener)
 {
     const struct vbi_bindings *bindings = &listener->bindings;

@@ -22,11 +22,11 @@ struct vbi_rail_listener {
     struct vbi_cm_listener *cm;
 };
 
-/* Take a reference to the one with these bindings, opening it if need be. */
+/* Take a reference to the rail listener with these bindings, opening it if need be. */
 int vbi_rail_listener_get(struct vbi_agent *agent, const struct vbi_bindings *bindings,
                           struct vbi_rail_listener **listener);
 
-/* It stays open for at least @linger_ns more. NULL does nothing. */
+/* Drop a reference. The listener stays open for at least @linger_ns more. NULL does nothing. */
 void vbi_rail_listener_drop(struct vbi_rail_listener *listener, int64_t linger_ns);
 
 bool vbi_rail_listener_has_tcp_at(const struct vbi_rail_listener *listener, const uint8_t ip[16]);

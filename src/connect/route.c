@@ -37,12 +37,11 @@ static int find_pkey_index(const vb_port *port, uint16_t pkey)
     if (port->link != VB_LINK_IB)
         return 0;
     return vbi_fail(VB_EUNREACH, "no-route",
-                    "%s:%u is not in partition 0x%04x; ask the subnet manager's keeper to add it",
+                    "%s:%u is not in partition 0x%04x; ask the fabric's administrator to add it",
                     port->device->name, port->number, pkey);
 }
 
-/* A VLAN or tunnel may have the GID too, and the entry decides which interface a packet leaves by.
- */
+/* A VLAN or tunnel may have the same GID, and the entry decides which interface sends. */
 static const vb_gid *source_gid(const vb_port *port, const struct vbi_port_name *from,
                                 const struct vbi_port_name *to)
 {
@@ -63,8 +62,7 @@ int vbi_path_make(const vb_port *port, const struct vbi_port_name *from,
         return vbi_fail(VB_EUNREACH, "no-gid", "%s:%u no longer has GID %s", port->device->name,
                         port->number, VBI_GID_TEXT(from->gid));
     int pkey_index = find_pkey_index(port, from->pkey);
-    if (pkey_index < 0)
-        return pkey_index;
+    VBI_TRY(pkey_index);
     bool is_ib = port->link == VB_LINK_IB;
     *path = (struct vbi_path){
         .gid_index = gid->index,

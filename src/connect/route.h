@@ -10,13 +10,13 @@ struct vbi_route {
     uint32_t scope;
     uint8_t method, priority, distance, queue_count;
     bool has_ip, uses_xrc;
-    bool lacks_cm; /* rdma_cm does not listen at to_ip */
-    bool is_blind; /* there is no profile: rdma_cm finds the ports from the address */
+    bool lacks_cm;      /* rdma_cm does not listen at to_ip */
+    bool lacks_profile; /* there is no profile: rdma_cm finds the ports from the address */
     bool is_ruled_out;
     uint8_t penalty;
 };
 
-/* Best first. */
+/* The routes to a peer, best first. */
 struct vbi_plan {
     struct vbi_route *routes;
     unsigned count;

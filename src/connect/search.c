@@ -8,7 +8,7 @@
 #define POLL_MAX_NS (20 * VBI_MS)
 enum {
     HANG_UPS_MAX = 4,
-    TCP_SHARE = 3 /* of the timeout, before rdma_cm is tried blindly */
+    TCP_SHARE = 3 /* of the timeout, before rdma_cm is tried without a profile */
 };
 
 /* The name service may block, so a thread asks it. Whichever is done with this last frees it. */
@@ -26,7 +26,7 @@ struct vbi_search {
     int asked, refused, hang_ups;
     struct vbi_list sockets;
     int64_t started;
-    struct vbi_error verdict; /* an answer that settles the matter */
+    struct vbi_error verdict; /* a final answer, which ends the search */
 };
 
 static void drop(struct lookup *lookup)
@@ -182,8 +182,8 @@ static int give_up_on_tcp(struct vbi_session *session)
     VBI_EACH (socket, &search->sockets, struct vbi_socket, node) {
         vbi_session_note(session, "TCP to %s: no answer", VBI_ADDRESS_TEXT(&socket->peer.any));
     }
-    int rc = vbi_plan_blindly(session, search->lookup->addresses, search->lookup->count,
-                              &session->dial.plan);
+    int rc = vbi_plan_without_profile(session, search->lookup->addresses, search->lookup->count,
+                                      &session->dial.plan);
     vbi_search_stop(session);
     return rc;
 }
@@ -226,6 +226,7 @@ int vbi_search_step(struct vbi_session *session)
         return 0;
     if (!session->dial.target)
         return search_by_rank(session);
-    return session->dial.target->guid ? vbi_plan_blindly(session, NULL, 0, &session->dial.plan)
-                                      : search_by_name(session);
+    return session->dial.target->guid
+               ? vbi_plan_without_profile(session, NULL, 0, &session->dial.plan)
+               : search_by_name(session);
 }

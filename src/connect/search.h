@@ -9,8 +9,8 @@
 #include "connect/session.h"
 
 /*
- * 0 means that there is a profile, or else a blind plan. With VB_EAGAIN the session's timer is set.
- * Any other code is final.
+ * 0 means that there is a profile, or else a plan without one. With VB_EAGAIN the session's timer
+ * is set. Any other code is final.
  */
 int vbi_search_step(struct vbi_session *session);
 void vbi_search_stop(struct vbi_session *session);

@@ -21,8 +21,7 @@ int vbi_terms_copy(struct vbi_terms *copy, const struct vbi_terms *terms);
 
 /* Where a group's profiles are. The private thread calls this, so it must not block. */
 struct vbi_directory {
-    /* Store @rank's profile and return its length; VB_EAGAIN, with no text, if it is not there yet.
-     */
+    /* Store @rank's profile and return its length; VB_EAGAIN, with no text, until it is there. */
     int (*fetch)(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX]);
     void (*close)(struct vbi_directory *directory);
 };

@@ -12,7 +12,7 @@ void vbi_session_drop(struct vbi_session *session)
 {
     if (!session || --session->refs)
         return;
-    vbi_error_clear(&session->setback);
+    vbi_error_clear(&session->failure);
     vbi_error_clear(&session->end.cause);
     free(session->terms.ports);
     free(session->dial.target);

@@ -47,7 +47,7 @@ struct vbi_session {
     size_t peer_data_len;
     const char *method;
     char *notes;
-    struct vbi_error setback; /* the most telling failure so far */
+    struct vbi_error failure; /* the most informative failure so far */
 
     struct {                       /* of dial.c and search.c */
         struct vbi_target *target; /* NULL for a rank */
@@ -87,14 +87,14 @@ VBI_PRINTF(2, 3) void vbi_session_note(struct vbi_session *session, const char *
 
 int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes profile);
 
-/* It no longer waits at its listener. */
+/* Stop counting @session against its listener's backlog. */
 void vbi_session_leave_backlog(struct vbi_session *session);
 
-/* Look again at what to do next, at @when or at a deadline if that is sooner. */
+/* Set the session's timer to @when, or to one of its deadlines if that is sooner. */
 void vbi_session_wake_at(struct vbi_session *session, int64_t when);
 
-/* The same a little later each time, up to @most_ns. */
+/* The same with exponential back-off, from @first_ns up to @most_ns. */
 void vbi_session_back_off(struct vbi_session *session, int64_t first_ns, int64_t most_ns);
 
-/* Have it fail at @deadline if it is not over by then. */
+/* Fail @session at @deadline if it has not ended by then. */
 void vbi_session_close_by(struct vbi_session *session, int64_t deadline);

@@ -62,9 +62,8 @@ static int deliver_record(struct vbi_socket *socket)
 {
     struct vbi_wire in;
     struct vbi_message message;
-    int rc = read_record(socket, &in);
-    if (rc < 0)
-        return rc;
+    VBI_TRY(read_record(socket, &in));
+    int rc = 0;
     uint8_t *body = socket->body;
     socket->body = NULL;
     if (socket->calls->record)

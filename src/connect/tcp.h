@@ -17,8 +17,7 @@ struct vbi_socket;
 struct vbi_socket_calls {
     void (*connected)(struct vbi_socket *socket);
     void (*message)(struct vbi_socket *socket, const struct vbi_message *message);
-    /* It must be closed now. @code is this thread's last failure; VB_ECLOSED if the peer hung up.
-     */
+    /* Close the socket. @code is this thread's last failure; VB_ECLOSED if the peer hung up. */
     void (*failed)(struct vbi_socket *socket, int code);
     void (*record)(struct vbi_socket *socket, struct vbi_wire in); /* in place of `message` */
 };
@@ -41,14 +40,14 @@ struct vbi_socket {
 int vbi_socket_connect(struct vbi_loop *loop, const union vbi_sockaddr *address,
                        struct vbi_socket **socket);
 
-/* A peer that has not taken it by @deadline is cut off. With 0, this does not block. */
+/* Send one record. If that takes until @deadline, shut the socket down. 0 does not block. */
 int vbi_socket_write(struct vbi_socket *socket, const void *bytes, size_t len, int64_t deadline);
 int vbi_socket_send(struct vbi_socket *socket, const struct vbi_message *message, int64_t deadline);
 
 /* Wait for the next record, which stays in @in until the next call. */
 int vbi_socket_await(struct vbi_socket *socket, struct vbi_wire *in, int64_t deadline);
 
-/* Take it off its loop and out of its owner's list. */
+/* Take @socket off its loop and out of its owner's list. */
 void vbi_socket_detach(struct vbi_socket *socket);
 
 /* NULL does nothing. */

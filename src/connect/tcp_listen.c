@@ -95,8 +95,7 @@ int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uin
                    bool shares_port, struct vbi_tcp_listener **out)
 {
     int fd = open_fd(address, &port, shares_port);
-    if (fd < 0)
-        return fd;
+    VBI_TRY(fd);
     struct vbi_tcp_listener *listener = malloc(sizeof *listener);
     if (!listener) {
         vbi_fd_close(fd);

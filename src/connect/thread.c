@@ -20,10 +20,10 @@ static void review_ports(struct vbi_agent *agent)
          card < agent->cards + agent->worker->domain->device_count; card++)
         if ((card->is_dead = card->device->has_failed))
             vbi_unwatch(&agent->loop, &card->events);
-    vbi_agent_survey(agent, 0);
+    vbi_agent_refresh(agent, 0);
     vbi_wireups_check_ports(agent);
     VBI_EACH (session, &agent->sessions, struct vbi_session, node)
-        vbi_session_hear_of_ports(session);
+        vbi_session_on_port_change(session);
     VBI_EACH (watch, &agent->port_watches, struct vbi_port_watch, node)
         watch->changed(watch);
 }
@@ -63,9 +63,9 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_
     static const struct vbi_agent_events events = {.received = vbi_udcm_receive,
                                                    .describe = vbi_describe,
                                                    .requested = vbi_admit,
-                                                   .connected = vbi_session_hear_connected,
-                                                   .closed = vbi_session_hear_closed,
-                                                   .heard_bye = vbi_session_hear_bye};
+                                                   .connected = vbi_session_on_connected,
+                                                   .closed = vbi_session_on_closed,
+                                                   .received_bye = vbi_session_on_bye};
     *agent = (struct vbi_agent){.events = &events,
                                 .worker = worker,
                                 .iface = worker->ifaces[VBI_VERBS],
@@ -73,7 +73,7 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_
                                 .methods = *methods,
                                 .incarnation = vbi_random(),
                                 .host = host,
-                                .surveyed_at = vbi_now(),
+                                .refreshed_at = vbi_now(),
                                 .port_news = {worker->domain->port_news_fd, on_port_news},
                                 .wireups.sweeper.fire = vbi_wireups_sweep};
     VBI_LISTS_INIT(&agent->controls, &agent->callers.sockets, &agent->services, &agent->sessions,

@@ -9,7 +9,7 @@
 
 void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message)
 {
-    /* What tests the path must take the path. */
+    /* Probes and keep-alives test the RDMA path, so they must not go over TCP. */
     unsigned type = message->type;
     bool tests_path = (type >= VBI_MSG_PROBE && type <= VBI_MSG_CONFIRM) || type == VBI_MSG_PING ||
                       type == VBI_MSG_PONG;
@@ -138,12 +138,13 @@ int vbi_wireup_open_control(struct vbi_wireup *wireup)
                                wireup->path.pkey_index, &wireup->control);
 }
 
-int vbi_wireup_aim_control(struct vbi_wireup *wireup, uint32_t qpn)
+int vbi_wireup_address_control(struct vbi_wireup *wireup, uint32_t qpn)
 {
     VBI_TRY(vbi_wireup_open_control(wireup));
     if (wireup->destination || wireup->device->iwarp)
         return 0;
-    return vbi_control_address(wireup->control, &wireup->path, qpn, &wireup->destination);
+    return vbi_ud_address_create(wireup->device, &wireup->path, qpn, VBI_CONTROL_QKEY,
+                                 &wireup->destination);
 }
 
 static void post_link(struct vbi_wireup *wireup, enum vbi_notice_kind kind,
@@ -179,7 +180,7 @@ static void tell_peer(struct vbi_wireup *wireup)
         return;
     VBI_EACH (other, &wireup->session->wireups, struct vbi_wireup, session_node) {
         if (other != wireup && other->state == VBI_READY)
-            vbi_wireup_send_reject(wireup, other); /* Its own path is the one in doubt. */
+            vbi_wireup_send_reject(wireup, other); /* Its own path may be down. */
     }
 }
 
@@ -264,7 +265,7 @@ void vbi_wireup_leave(struct vbi_wireup *wireup)
                        bye ? bye->text : "the connection is over");
 }
 
-void vbi_wireup_hear_hang_up(struct vbi_wireup *wireup, int64_t benefit_of_doubt_ns)
+void vbi_wireup_on_hang_up(struct vbi_wireup *wireup, int64_t grace_ns)
 {
     struct vbi_session *session = wireup->session;
     bool is_vital = wireup->is_confirmed && session &&
@@ -276,7 +277,7 @@ void vbi_wireup_hear_hang_up(struct vbi_wireup *wireup, int64_t benefit_of_doubt
     /* A dialler finds out by dialling. An acceptor can only wait a little for that to happen. */
     if (is_vital && session->state != VBI_SESSION_OVER && !session->is_dialler &&
         !session->pending) {
-        session->deadline = VBI_MIN(session->deadline, vbi_now() + benefit_of_doubt_ns);
+        session->deadline = VBI_MIN(session->deadline, vbi_now() + grace_ns);
         vbi_session_wake_at(session, session->next_try_at);
     }
 }

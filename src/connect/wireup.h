@@ -16,12 +16,10 @@
 /* A connection method opens a channel for the request and the reply, which name the queue pairs. */
 struct vbi_method {
     enum vbi_method_id id;
-    /* These two return 0 if they are done, VB_EAGAIN if they will feed the wireup later, or a
-     * failure. */
-    int (*dial)(struct vbi_wireup *wireup); /* leads to VBI_IN_CHANNEL_UP */
-    int (*join)(
-        struct vbi_wireup *wireup); /* leads to VBI_IN_JOINED; this and the rest may be NULL */
-    void (*settle)(struct vbi_wireup *wireup);        /* the handshake is over */
+    /* `dial` and `join` return 0 when done, or VB_EAGAIN if they will feed the wireup later. */
+    int (*dial)(struct vbi_wireup *wireup);    /* leads to VBI_IN_CHANNEL_UP */
+    int (*join)(struct vbi_wireup *wireup);    /* leads to VBI_IN_JOINED; optional, like the rest */
+    void (*settle)(struct vbi_wireup *wireup); /* the handshake is over */
     bool (*is_busy)(const struct vbi_wireup *wireup); /* so its queue pairs cannot be freed yet */
     void (*release)(struct vbi_wireup *wireup);
 };
@@ -78,7 +76,7 @@ struct vbi_wireup {
     enum vbi_reason reason;
     bool peer_knows;
     bool is_declined; /* by the peer or by a setting, so waiting for a path would not mend it */
-    struct vbi_notice *handover, *loss; /* allocated first, so that telling cannot fail */
+    struct vbi_notice *handover, *loss; /* allocated in advance, so that posting cannot fail */
 };
 
 /* Whether its control channel is one of datagrams. */
@@ -87,7 +85,7 @@ static inline bool vbi_wireup_is_lossy(const struct vbi_wireup *wireup)
     return wireup->destination;
 }
 
-/* It stays in memory until the loop's next round, whatever the calls below do to it. */
+/* A wireup stays in memory until the loop's next round, even if a call below closes it. */
 int vbi_wireup_create(struct vbi_agent *agent, uint64_t name, const struct vbi_method *method,
                       struct vbi_wireup **wireup);
 void vbi_wireup_join_session(struct vbi_wireup *wireup, struct vbi_session *session);
@@ -95,34 +93,34 @@ void vbi_wireup_join_session(struct vbi_wireup *wireup, struct vbi_session *sess
 /* Once device and path are known: build the link; open the control channel; aim it at the peer. */
 int vbi_wireup_make_link(struct vbi_wireup *wireup, unsigned lanes_max);
 int vbi_wireup_open_control(struct vbi_wireup *wireup);
-int vbi_wireup_aim_control(struct vbi_wireup *wireup, uint32_t qpn);
+int vbi_wireup_address_control(struct vbi_wireup *wireup, uint32_t qpn);
 
 /* Keep what the peer says of its own port. */
 void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name *peer);
 
-/* Address it to the peer's wireup, and send it by the channel that its type uses. */
+/* Address @message to the peer's wireup, and send it by the channel that its type uses. */
 void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message);
 void vbi_wireup_send_reject(struct vbi_wireup *wireup, struct vbi_wireup *through);
 
 /* Send its session's BYE, unless that has gone already by a channel that loses nothing. */
 void vbi_wireup_send_bye(struct vbi_wireup *wireup);
 
-/* Give its connected link to the data path. */
+/* Give the wireup's connected link to the data path. */
 void vbi_wireup_hand_over(struct vbi_wireup *wireup);
 
-/* End it with this thread's last failure. The second is the handshake's action for that. */
+/* End @wireup with this thread's last failure. The handshake's table calls the second. */
 void vbi_wireup_fail(struct vbi_wireup *wireup, int code, enum vbi_reason reason);
 void vbi_wireup_close(struct vbi_wireup *wireup);
 
-/* End it, or stop keeping it, without its session drawing conclusions. */
+/* End @wireup, or free one that is closed, without counting that as a failure of its session. */
 void vbi_wireup_abandon(struct vbi_wireup *wireup, enum vbi_reason reason, const char *text);
 
 /* The same, after sending the BYE of its finished session. */
 void vbi_wireup_leave(struct vbi_wireup *wireup);
 
 /* The peer's end of its channel has closed, as it does when a process dies. */
-void vbi_wireup_hear_hang_up(struct vbi_wireup *wireup, int64_t benefit_of_doubt_ns);
+void vbi_wireup_on_hang_up(struct vbi_wireup *wireup, int64_t grace_ns);
 
-/* Forget a closed one, and free those that are forgotten. */
+/* Queue a closed wireup to be freed; and free those in the queue. */
 void vbi_wireup_retire(struct vbi_wireup *wireup);
 void vbi_wireups_sweep(struct vbi_timer *sweeper);

@@ -160,7 +160,7 @@ static int take_reply(struct vbi_wireup *wireup, const struct vbi_message *reply
     if (!reply->profile.len && !session->peer)
         return vbi_fail(VB_EPEER, "protocol", "the peer sent no profile");
     VBI_TRY(reply->profile.len ? vbi_session_learn_profile(session, reply->profile) : 0);
-    VBI_TRY(vbi_wireup_aim_control(wireup, reply->from.control_qpn));
+    VBI_TRY(vbi_wireup_address_control(wireup, reply->from.control_qpn));
     return connect_link(wireup, &reply->link);
 }
 
@@ -356,7 +356,7 @@ int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method
     return 0;
 }
 
-/* Its dialler is told to try again. A rail that lingers goes on doing so, up to a limit. */
+/* Free the slot of @wireup, and tell its dialler to retry. A lingering wireup repeats that. */
 static void evict(struct vbi_wireup *wireup)
 {
     vbi_wireup_fail(wireup,
@@ -399,18 +399,18 @@ int vbi_wireup_await(struct vbi_agent *agent, uint64_t name, const struct vbi_me
     return 0;
 }
 
-static void hear_keepalive(struct vbi_wireup *wireup, const struct vbi_message *message)
+static void on_keepalive(struct vbi_wireup *wireup, const struct vbi_message *message)
 {
-    vbi_wireup_feed(wireup, VBI_IN_CONFIRM); /* Only a dialler that is ready sends these. */
+    vbi_wireup_feed(wireup, VBI_IN_CONFIRM); /* A keep-alive implies CONFIRM. */
     if (wireup->state == VBI_READY)
-        vbi_wireup_hear_keep_alive(wireup, message);
+        vbi_wireup_on_keep_alive(wireup, message);
 }
 
-static void hear_bye(struct vbi_wireup *wireup, const struct vbi_message *bye)
+static void on_bye(struct vbi_wireup *wireup, const struct vbi_message *bye)
 {
     wireup->peer_knows = true;
     vbi_wireup_feed(wireup, VBI_IN_CONFIRM);
-    wireup->agent->events->heard_bye(wireup, bye);
+    wireup->agent->events->received_bye(wireup, bye);
 }
 
 void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *message)
@@ -429,8 +429,8 @@ void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *me
     else if (message->type <= VBI_MSG_REJECT)
         vbi_wireup_feed(wireup, (enum vbi_input)message->type);
     else if (message->type == VBI_MSG_PING || message->type == VBI_MSG_PONG)
-        hear_keepalive(wireup, message);
+        on_keepalive(wireup, message);
     else if (message->type == VBI_MSG_BYE && wireup->session)
-        hear_bye(wireup, message);
+        on_bye(wireup, message);
     wireup->message = NULL;
 }

@@ -3,8 +3,7 @@
 
 #include "connect/wireup.h"
 
-/* Start a handshake along @route, allowing @step_ns for each step. The session hears the outcome.
- */
+/* Start a handshake along @route, allowing @step_ns for each step. An event gives the result. */
 int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method,
                     const struct vbi_route *route, bool is_main, int64_t step_ns);
 
@@ -18,5 +17,5 @@ int vbi_wireup_await(struct vbi_agent *agent, uint64_t name, const struct vbi_me
 void vbi_wireup_feed(struct vbi_wireup *wireup, enum vbi_input input);
 void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *message);
 
-/* Give the step under way so much longer. */
+/* Extend the deadline of the current step by @span_ns. */
 void vbi_wireup_postpone(struct vbi_wireup *wireup, int64_t span_ns);

@@ -2,21 +2,21 @@
 
 #include <stdarg.h>
 
-struct vbi_piece {
-    struct vbi_piece *next;
+struct vbi_arena_block {
+    struct vbi_arena_block *next;
     max_align_t bytes[];
 };
 
 void *vbi_arena_alloc(struct vbi_arena *arena, size_t size)
 {
-    struct vbi_piece *piece = calloc(1, sizeof *piece + size);
-    if (!piece) {
+    struct vbi_arena_block *block = calloc(1, sizeof *block + size);
+    if (!block) {
         arena->exhausted = true;
         return NULL;
     }
-    piece->next = arena->pieces;
-    arena->pieces = piece;
-    return piece->bytes;
+    block->next = arena->blocks;
+    arena->blocks = block;
+    return block->bytes;
 }
 
 void *vbi_arena_copy(struct vbi_arena *arena, const void *bytes, size_t size)
@@ -38,10 +38,10 @@ const char *vbi_arena_text(struct vbi_arena *arena, const char *format, ...)
 
 void vbi_arena_free(struct vbi_arena *arena)
 {
-    while (arena->pieces) {
-        struct vbi_piece *piece = arena->pieces;
-        arena->pieces = piece->next;
-        free(piece);
+    while (arena->blocks) {
+        struct vbi_arena_block *block = arena->blocks;
+        arena->blocks = block->next;
+        free(block);
     }
 }
 

@@ -4,7 +4,7 @@
 #include "base/error.h"
 
 struct vbi_arena {
-    struct vbi_piece *pieces;
+    struct vbi_arena_block *blocks;
     bool exhausted; /* something could not be allocated, so the result is not to be used */
 };
 

@@ -1,4 +1,4 @@
-/* What one card says of itself and its ports. */
+/* Querying one card and its ports. */
 #include "discover/channels.h"
 #include "discover/snapshot.h"
 
@@ -7,7 +7,7 @@
 enum {
     GIDS_USUAL = 64,
     GIDS_MOST = UINT16_MAX / sizeof(struct ibv_gid_entry), /* what one system call can return */
-    PKEY_GAP = 16 /* each entry costs a question to the card, so so many empty ones end the table */
+    PKEY_GAP = 16 /* each entry costs a query, so this many empty ones end the table */
 };
 
 struct reader {

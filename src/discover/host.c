@@ -45,7 +45,7 @@ static int read_devices(struct vbi_snapshot *snapshot)
     return rc;
 }
 
-/* libibverbs leaves out, without a word, the cards that it cannot drive. */
+/* libibverbs silently leaves out the cards that it has no provider for. */
 static void add_hidden_devices(struct vbi_snapshot *snapshot)
 {
     DIR *folder = opendir("/sys/class/infiniband");

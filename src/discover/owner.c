@@ -145,7 +145,7 @@ static int try_binding(const struct vbi_snapshot *snapshot,
     return vbi_is_shortage(err) ? vbi_fail_errno(err, "cannot bind an rdma_cm id") : 0;
 }
 
-/* A GID table is the whole truth about RoCE, and one IPoIB match about InfiniBand. */
+/* The GID table decides ownership on RoCE, and a single IPoIB match does on InfiniBand. */
 static bool is_in_doubt(const vb_host *host, const struct vbi_netdev_address *address)
 {
     unsigned owners = 0;
@@ -180,9 +180,8 @@ static bool set_partition(vb_address *address, uint16_t wanted)
 static int assign_address(struct vbi_snapshot *snapshot, const struct vbi_netdev_address *source)
 {
     struct binding bound = {0};
-    if (snapshot->cm && is_in_doubt(&snapshot->host, source)) {
+    if (snapshot->cm && is_in_doubt(&snapshot->host, source))
         VBI_TRY(try_binding(snapshot, source, &bound));
-    }
 
     const vb_address plain = {.sockaddr = &source->sockaddr.any,
                               .interface = source->netdev->name,
@@ -213,8 +212,7 @@ static int assign_address(struct vbi_snapshot *snapshot, const struct vbi_netdev
 
 int vbi_assign_addresses(struct vbi_snapshot *snapshot)
 {
-    VBI_WALK (address, snapshot->addresses) {
+    VBI_WALK (address, snapshot->addresses)
         VBI_TRY(assign_address(snapshot, address));
-    }
     return 0;
 }

@@ -15,14 +15,14 @@
 static struct slot {
     struct vbi_path_ends ends;
     struct vbi_path_record record;
-    uint32_t era;
+    uint32_t generation;
 } cache[4096];
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
-static _Atomic uint32_t current_era = 1;
+static _Atomic uint32_t current_generation = 1;
 
 void vbi_path_forget(void)
 {
-    current_era++;
+    current_generation++;
 }
 
 static struct slot *slot_of(const struct vbi_path_ends *ends)
@@ -30,13 +30,13 @@ static struct slot *slot_of(const struct vbi_path_ends *ends)
     return &cache[vbi_hash(0, ends, sizeof *ends) % VBI_COUNT(cache)];
 }
 
-bool vbi_path_recall(const struct vbi_path_question *question, struct vbi_path_record *record)
+bool vbi_path_cached(const struct vbi_path_query *query, struct vbi_path_record *record)
 {
     if (pthread_mutex_trylock(&cache_lock) != 0)
         return false;
-    const struct slot *slot = slot_of(&question->ends);
-    bool known =
-        slot->era == current_era && memcmp(&slot->ends, &question->ends, sizeof slot->ends) == 0;
+    const struct slot *slot = slot_of(&query->ends);
+    bool known = slot->generation == current_generation &&
+                 memcmp(&slot->ends, &query->ends, sizeof slot->ends) == 0;
     *record = slot->record;
     pthread_mutex_unlock(&cache_lock);
     return known;
@@ -79,29 +79,28 @@ static int ask(struct slot *slot, int timeout_ms)
     return rc;
 }
 
-int vbi_path_pose(const vb_port *port, const uint8_t gid[16], uint16_t pkey,
-                  struct vbi_path_question *question)
+int vbi_path_query_init(const vb_port *port, const uint8_t gid[16], uint16_t pkey,
+                        struct vbi_path_query *query)
 {
     if (port->link != VB_LINK_IB || !port->gids || !port->device->guid)
         return vbi_fail(
             VB_ENOTSUP, "unsupported",
             "%s:%u cannot ask for a path: that takes InfiniBand, and a card with a GUID",
             port->device->name, port->number);
-    memcpy(question->ends.source, port->gids->raw, sizeof question->ends.source);
-    memcpy(question->ends.destination, gid, sizeof question->ends.destination);
-    question->ends.pkey = pkey;
-    snprintf(question->port, sizeof question->port, "%s:%u", port->device->name, port->number);
+    memcpy(query->ends.source, port->gids->raw, sizeof query->ends.source);
+    memcpy(query->ends.destination, gid, sizeof query->ends.destination);
+    query->ends.pkey = pkey;
+    snprintf(query->port, sizeof query->port, "%s:%u", port->device->name, port->number);
     return 0;
 }
 
-int vbi_path_ask(const struct vbi_path_question *question, int timeout_ms,
-                 struct vbi_path_record *record)
+int vbi_path_ask(const struct vbi_path_query *query, int timeout_ms, struct vbi_path_record *record)
 {
-    struct slot slot = {.ends = question->ends, .era = current_era};
+    struct slot slot = {.ends = query->ends, .generation = current_generation};
     int rc = ask(&slot, timeout_ms);
     if (rc < 0)
         return vbi_fail(rc, vb_error_id(), "no path record from %s to %s in partition %#x: %s",
-                        question->port, VBI_GID_TEXT(slot.ends.destination), slot.ends.pkey,
+                        query->port, VBI_GID_TEXT(slot.ends.destination), slot.ends.pkey,
                         vb_error());
     if (pthread_mutex_trylock(&cache_lock) == 0) {
         *slot_of(&slot.ends) = slot;
@@ -114,9 +113,8 @@ int vbi_path_ask(const struct vbi_path_question *question, int timeout_ms,
 int vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t pkey, int timeout_ms,
                     struct vbi_path_record *record)
 {
-    struct vbi_path_question question;
-    int rc = vbi_path_pose(port, gid, pkey, &question);
-    return rc < 0 || vbi_path_recall(&question, record)
-               ? rc
-               : vbi_path_ask(&question, timeout_ms, record);
+    struct vbi_path_query query;
+    int rc = vbi_path_query_init(port, gid, pkey, &query);
+    return rc < 0 || vbi_path_cached(&query, record) ? rc
+                                                     : vbi_path_ask(&query, timeout_ms, record);
 }

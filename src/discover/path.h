@@ -25,8 +25,8 @@ struct vbi_path_record {
 int vbi_path_lookup(const vb_port *port, const uint8_t gid[16], uint16_t pkey, int timeout_ms,
                     struct vbi_path_record *record);
 
-/* The same in three steps, of which only the last blocks. A question outlives its snapshot. */
-struct vbi_path_question {
+/* The same in three steps, of which only the last blocks. A query may outlive its snapshot. */
+struct vbi_path_query {
     struct vbi_path_ends {
         uint8_t source[16], destination[16];
         uint16_t pkey;
@@ -34,10 +34,10 @@ struct vbi_path_question {
     char port[VBI_TEXT_MAX];
 };
 
-int vbi_path_pose(const vb_port *port, const uint8_t gid[16], uint16_t pkey,
-                  struct vbi_path_question *question);
-bool vbi_path_recall(const struct vbi_path_question *question, struct vbi_path_record *record);
-int vbi_path_ask(const struct vbi_path_question *question, int timeout_ms,
+int vbi_path_query_init(const vb_port *port, const uint8_t gid[16], uint16_t pkey,
+                        struct vbi_path_query *query);
+bool vbi_path_cached(const struct vbi_path_query *query, struct vbi_path_record *record);
+int vbi_path_ask(const struct vbi_path_query *query, int timeout_ms,
                  struct vbi_path_record *record);
 
 /* Read the record of a route that rdma_cm has resolved. False if it has none, as on iWARP. */

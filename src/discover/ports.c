@@ -47,17 +47,16 @@ const char *vbi_why_no_cm(const vb_host *host, const vb_port *port)
     return NULL;
 }
 
-bool vbi_address_is_near(const vb_address *local, const uint8_t ip[16])
+static bool is_in_subnet(const vb_address *local, const uint8_t ip[16])
 {
     return vbi_ip_same_subnet(VBI_IP(local->sockaddr), ip, local->prefix_len);
 }
 
 static bool leads_better(const vb_address *one, const vb_address *other, const uint8_t peer[16])
 {
-    bool is_near = vbi_address_is_near(one, peer);
-    return is_near != vbi_address_is_near(other, peer)
-               ? is_near
-               : !is_near && one->prefix_len < other->prefix_len;
+    bool is_near = is_in_subnet(one, peer);
+    return is_near != is_in_subnet(other, peer) ? is_near
+                                                : !is_near && one->prefix_len < other->prefix_len;
 }
 
 const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
@@ -74,7 +73,7 @@ const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
 
 static bool leads_out(const vb_address *address, const uint8_t ip[16])
 {
-    return vbi_address_is_near(address, ip) && !vbi_address_is_near(address, vbi_loopback_v4) &&
+    return is_in_subnet(address, ip) && !is_in_subnet(address, vbi_loopback_v4) &&
            strcmp(address->interface, "lo") != 0;
 }
 
@@ -101,5 +100,5 @@ enum vbi_distance vbi_distance(const vb_address *local, const uint8_t ip[16], ui
         return VBI_NO_WAY;
     if (memcmp(own, ip, 16) == 0)
         return VBI_SAME_ADDRESS;
-    return vbi_address_is_near(local, ip) ? VBI_SAME_SUBNET : VBI_ROUTED;
+    return is_in_subnet(local, ip) ? VBI_SAME_SUBNET : VBI_ROUTED;
 }

@@ -24,9 +24,6 @@ const vb_port *vbi_next_port(const vb_host *host, const vb_port *after);
  */
 const char *vbi_why_no_cm(const vb_host *host, const vb_port *port);
 
-/* Whether @ip lies in the subnet of @local. */
-bool vbi_address_is_near(const vb_address *local, const uint8_t ip[16]);
-
 /*
  * The port's address @own, or NULL. If several interfaces have it, the one with @peer in its
  * subnet, or else the one with the widest subnet.

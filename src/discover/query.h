@@ -1,4 +1,4 @@
-/* Asking rdma_cm the way to an address, without connecting. */
+/* Resolving an address and a route with rdma_cm, without connecting. */
 #pragma once
 
 #include <netinet/in.h>

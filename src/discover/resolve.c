@@ -8,11 +8,10 @@
  */
 #include "discover/resolve.h"
 
-#include "discover/verbs.h"
-
 #include "base/settings.h"
 #include "discover/arena.h"
 #include "discover/query.h"
+#include "discover/verbs.h"
 
 #include <endian.h>
 
@@ -200,7 +199,7 @@ static bool ask(struct resolver *resolver, const vb_address *source, const char 
     return address;
 }
 
-/* Without rdma_cm nobody can be asked, but on RoCE an address is a GID. */
+/* Without rdma_cm the address cannot be resolved, but on RoCE it is itself the GID. */
 static bool assume(struct resolver *resolver, const vb_address *source, const uint8_t ip[16],
                    const char *why)
 {
@@ -402,7 +401,7 @@ int vbi_resolve(const char *target, const vb_resolve_options *options,
     vb_resolve_options settings;
     VBI_TRY(VBI_READ_OPTIONS(&settings, options, 0, vb_resolve_options));
     if (settings.reserved)
-        VBI_TRY(vbi_fail(VB_EINVAL, "options", "vb_resolve_options.reserved must be 0"));
+        return vbi_fail(VB_EINVAL, "options", "vb_resolve_options.reserved must be 0");
     VBI_TRY(vbi_setting_number(&settings.timeout_ms, "VERBENA_TIMEOUT_MS", 1, INT32_MAX,
                                DEFAULT_TIMEOUT_MS));
 

@@ -192,9 +192,8 @@ static int check_item(const struct item *item, const vb_host *host)
 int vbi_selector_check(const char *selector, const vb_host *host)
 {
     struct item item;
-    for (const char *cursor = selector; next_item(&cursor, &item);) {
+    for (const char *cursor = selector; next_item(&cursor, &item);)
         VBI_TRY(check_item(&item, host));
-    }
     return 0;
 }
 

@@ -1,6 +1,5 @@
 #include "group/call.h"
 
-#include "api/private_stream.h"
 #include "api/submit.h"
 #include "base/settings.h"
 #include "group/failure_trace.h"
@@ -45,7 +44,7 @@ static void blame_connection(struct vbi_coll *coll, int rank, const struct vbi_o
     vbi_worker_poll(op->conn->worker, VBI_DRAIN_ALL);
     vbi_error_raise(op->conn->end.cause.code ? &op->conn->end.cause : &op->conn->refusal);
     const vb_ep *ep = vbi_ep_of(op->conn);
-    bool is_lost_there = op->status == VB_EPEER && ep->has_heard_bye;
+    bool is_lost_there = op->status == VB_EPEER && ep->has_received_bye;
     bool is_lost_here = op->status == VB_ELIMIT || op->status == VB_ENODEV ||
                         op->status == VB_ESYSTEM ||
                         (op->status == VB_ETIMEDOUT && ep->was_connected);
@@ -206,11 +205,6 @@ static inline vb_ep *make_room(struct vbi_coll *coll, struct vbi_transfers *tran
     return ep;
 }
 
-static vb_mem *region_of(const struct vbi_coll *coll, const void *buf, size_t len)
-{
-    return coll->mem && vbi_region_holds(&coll->mem->region, buf, len) ? coll->mem : NULL;
-}
-
 static struct vbi_transfer *start(struct vbi_coll *coll, struct vbi_transfers *transfers, int rank,
                                   const void *buf, size_t len)
 {
@@ -226,16 +220,17 @@ static struct vbi_transfer *start(struct vbi_coll *coll, struct vbi_transfers *t
 
 static void submit(const struct vbi_coll *coll, vb_ep *ep, struct vbi_transfer *transfer, void *buf)
 {
-    struct vbi_op *first = &transfer->first;
-    size_t len = transfer->len;
-    vbi_op_init(first, transfer->is_receive ? VBI_OP_RECV : VBI_OP_SEND);
-    first->stream = VBI_PRIVATE_STREAM;
-    first->span = (struct vbi_span){.iov = transfer->parts, .iov_count = 2};
-    first->len = VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len;
-    vbi_ep_submit(ep, first);
-    if (!transfer->is_one_message)
-        vbi_private_start(ep, transfer->is_receive ? VBI_OP_RECV : VBI_OP_SEND, buf, len,
-                          region_of(coll, buf, len), &transfer->second);
+    enum vbi_op_kind kind = transfer->is_receive ? VBI_OP_RECV : VBI_OP_SEND;
+    vbi_op_init_private(&transfer->first, kind,
+                        (struct vbi_span){.iov = transfer->parts, .iov_count = 2},
+                        VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len);
+    vbi_ep_submit(ep, &transfer->first);
+    if (transfer->is_one_message)
+        return;
+    vbi_op_init_private(&transfer->second, kind, (struct vbi_span){.base = buf}, transfer->len);
+    if (coll->mem && vbi_region_holds(&coll->mem->region, buf, transfer->len))
+        transfer->second.mem = coll->mem;
+    vbi_ep_submit(ep, &transfer->second);
 }
 
 /* False if the message needs a transfer. */

@@ -33,8 +33,8 @@ static inline void send_piece(struct vbi_coll *coll, const struct pieces *out, i
 }
 
 /*
- * In step k every rank sends to the one k ahead, so no two pick on the same. Sends run ahead, since
- * a long one only announces itself, and the open receives set the pace.
+ * In step k every rank sends to the one k ahead, so no two send to the same rank. Sends run
+ * ahead, since a long one posts only an RTS, and the open receives set the pace.
  */
 static void exchange_directly(struct vbi_coll *coll, const struct pieces *out,
                               const struct pieces *in)
@@ -134,7 +134,7 @@ static size_t sort_bundle(const struct relay *relay, int digit, uint8_t *bundle,
     return total;
 }
 
-/* Bruck's algorithm: in each round a piece travels one digit of its distance, with its fellows. */
+/* Bruck's algorithm: each round moves a piece by one digit of its distance, in a bundle. */
 static void all_to_all_by_bruck(struct vbi_coll *coll, const uint8_t *out, uint8_t *in, size_t len)
 {
     int rank = coll->rank, size = coll->size;

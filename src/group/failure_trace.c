@@ -5,9 +5,9 @@
 #define PATIENCE_MAX_NS (1000 * VBI_MS)
 
 /*
- * An alert:  type (1)  fault (1)  culprit (2)  witness (2)  timeout (4)  two signatures
+ * An alert:  type (1)  fault (1)  culprit (2)  reporter (2)  timeout (4)  two signatures
  *
- * A question or an answer has its sender's call as the witness's, and a timeout if it is urgent.
+ * A question or an answer has its sender's call as the reporter's, and a timeout if it is urgent.
  */
 enum alert_type {
     QUESTION,
@@ -37,10 +37,10 @@ static void wire_alert(struct vbi_wire wire, uint8_t type, struct vbi_finding *b
     VBI_FIELD(&wire, type);
     VBI_FIELD(&wire, body->fault);
     VBI_FIELD(&wire, body->culprit);
-    VBI_FIELD(&wire, body->witness);
+    VBI_FIELD(&wire, body->reporter);
     VBI_FIELD(&wire, body->timeout_ms);
     wire_signature(&wire, &body->culprit_call);
-    wire_signature(&wire, &body->witness_call);
+    wire_signature(&wire, &body->reporter_call);
 }
 
 static void send_alert(struct vbi_conn *conn, enum alert_type type, struct vbi_finding *body)
@@ -55,12 +55,6 @@ static struct vbi_conn *conn_to(const vb_group *group, int rank)
     return group->eps[rank] ? &group->eps[rank]->conn : NULL;
 }
 
-void vbi_trace_free(struct vbi_trace *trace)
-{
-    free(trace->partners);
-    vbi_error_clear(&trace->detail);
-}
-
 static void answer(vb_group *group, struct vbi_conn *conn, uint32_t overdue_ms)
 {
     struct vbi_trace *trace = &group->trace;
@@ -73,14 +67,14 @@ static void answer(vb_group *group, struct vbi_conn *conn, uint32_t overdue_ms)
         trace->overdue_ms = overdue_ms;
         trace->has_news = true;
     }
-    /* A question of ours that is still here would be replaced, and says as much. */
+    /* An unsent question of ours must not be replaced, and it carries the same facts. */
     if (!vbi_conn_owes(conn, VBI_ALERT))
         send_alert(conn, trace->is_in_call ? ANSWER_IN_CALL : ANSWER_OUTSIDE,
-                   &(struct vbi_finding){.witness_call = trace->call});
+                   &(struct vbi_finding){.reporter_call = trace->call});
 }
 
-static void note_whereabouts(struct vbi_partner *partner, const struct vbi_signature *call,
-                             bool is_in_call)
+static void note_state(struct vbi_partner *partner, const struct vbi_signature *call,
+                       bool is_in_call)
 {
     partner->call = *call;
     partner->is_in_call = is_in_call;
@@ -89,7 +83,7 @@ static void note_whereabouts(struct vbi_partner *partner, const struct vbi_signa
         partner->absent_since = 0;
 }
 
-int vbi_trace_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES])
+int vbi_trace_on_alert(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES])
 {
     struct vbi_trace *trace = &group->trace;
     struct vbi_conn *conn = conn_to(group, rank);
@@ -97,14 +91,13 @@ int vbi_trace_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTE
     wire_alert(vbi_reader(alert, VBI_ALERT_BYTES), 0, &body);
     if (alert[0] < VERDICT) {
         if (trace->partners)
-            note_whereabouts(&trace->partners[rank], &body.witness_call,
-                             alert[0] != ANSWER_OUTSIDE);
+            note_state(&trace->partners[rank], &body.reporter_call, alert[0] != ANSWER_OUTSIDE);
         if (alert[0] == QUESTION)
             answer(group, conn, body.timeout_ms);
         else
             trace->has_news = true;
     } else if (alert[0] > VERDICT || !body.fault || body.fault >= VBI_FAULTS ||
-               body.culprit >= group->size || body.witness >= group->size) {
+               body.culprit >= group->size || body.reporter >= group->size) {
         return vbi_violation(conn, "it sent an alert that means nothing");
     } else {
         if (!trace->verdict.fault)
@@ -132,8 +125,9 @@ static void ask(vb_group *group, int rank, int64_t now)
         return;
     partner->owes_answer = true;
     partner->was_urged |= urges;
-    send_alert(conn_to(group, rank), QUESTION,
-               &(struct vbi_finding){.timeout_ms = trace->overdue_ms, .witness_call = trace->call});
+    send_alert(
+        conn_to(group, rank), QUESTION,
+        &(struct vbi_finding){.timeout_ms = trace->overdue_ms, .reporter_call = trace->call});
 }
 
 void vbi_trace_review(vb_group *group, int rank, bool asks, int64_t now)
@@ -171,9 +165,9 @@ void vbi_trace_blame(vb_group *group, enum vbi_fault fault, int rank)
         return;
     trace->verdict = (struct vbi_finding){.fault = fault,
                                           .culprit = rank,
-                                          .witness = group->rank,
+                                          .reporter = group->rank,
                                           .timeout_ms = trace->overdue_ms,
-                                          .witness_call = trace->call};
+                                          .reporter_call = trace->call};
     if (fault == VBI_FAULT_LOST || fault >= VBI_FAULT_GAVE_UP)
         vbi_error_save(&trace->detail, VB_EPEER);
 }
@@ -185,7 +179,7 @@ void vbi_trace_disagree(vb_group *group, int rank, const struct vbi_signature *o
     if (verdict->fault)
         return;
     vbi_trace_blame(group, VBI_FAULT_DISAGREES, rank);
-    verdict->witness_call = *ours;
+    verdict->reporter_call = *ours;
     verdict->culprit_call = *theirs;
 }
 
@@ -229,39 +223,39 @@ int vbi_trace_raise(const struct vbi_trace *trace)
     const struct vbi_finding *verdict = &trace->verdict;
     const char *detail = trace->detail.text ? trace->detail.text : "";
     const char *colon = *detail ? ": " : "";
-    unsigned culprit = verdict->culprit, witness = verdict->witness;
+    unsigned culprit = verdict->culprit, reporter = verdict->reporter;
     char call[VBI_SIGNATURE_TEXT_MAX], other[VBI_SIGNATURE_TEXT_MAX];
-    vbi_signature_text(&verdict->witness_call, call);
+    vbi_signature_text(&verdict->reporter_call, call);
     switch (verdict->fault) {
     case VBI_FAULT_LOST:
         return vbi_fail(
             VB_EPEER, "rank-lost",
             "rank %u died, fell silent or cannot be reached, as rank %u found in %s%s%s", culprit,
-            witness, call, colon, detail);
+            reporter, call, colon, detail);
     case VBI_FAULT_LEFT:
         return vbi_fail(VB_EPEER, "rank-left",
                         "rank %u left the job while rank %u needed it for %s; every rank must make "
                         "every collective call before vb_close()",
-                        culprit, witness, call);
+                        culprit, reporter, call);
     case VBI_FAULT_ABSENT:
         return vbi_fail(VB_ETIMEDOUT, "rank-absent",
                         "rank %u kept rank %u waiting in %s, past a timeout of %u ms; it is "
                         "suspended, or busy with something else",
-                        culprit, witness, call, verdict->timeout_ms);
+                        culprit, reporter, call, verdict->timeout_ms);
     case VBI_FAULT_DISAGREES:
         return vbi_fail(VB_EINVAL, "ranks-disagree",
                         "rank %u made %s, but rank %u made %s; all ranks must make the same "
                         "collective calls in the same order",
-                        culprit, vbi_signature_text(&verdict->culprit_call, other), witness, call);
+                        culprit, vbi_signature_text(&verdict->culprit_call, other), reporter, call);
     case VBI_FAULT_MISFIT:
         return vbi_fail(VB_EINVAL, "ranks-disagree",
                         "rank %u did not send or take what rank %u expected in %s; the two "
                         "disagree on the operation, its root or a length",
-                        culprit, witness, call);
+                        culprit, reporter, call);
     case VBI_FAULT_DEADLOCK:
         return vbi_fail(VB_ETIMEDOUT, "deadlock",
                         "rank %u found %s in a cycle of calls that wait for each other%s%s",
-                        witness, call, colon, detail);
+                        reporter, call, colon, detail);
     default:
         return vbi_fail(VB_EPEER, "rank-failed", "rank %u had to give up %s%s%s", culprit, call,
                         colon, detail);

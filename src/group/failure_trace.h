@@ -18,10 +18,8 @@
 
 #include "group/group.h"
 
-void vbi_trace_free(struct vbi_trace *trace);
-
 /* An alert has come from @rank. A failure ends the connection. */
-int vbi_trace_hear(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES]);
+int vbi_trace_on_alert(vb_group *group, int rank, const uint8_t alert[VBI_ALERT_BYTES]);
 
 /* The call still waits for @rank: judge what that has said, and if @asks, ask it again. */
 void vbi_trace_review(vb_group *group, int rank, bool asks, int64_t now);

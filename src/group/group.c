@@ -42,8 +42,7 @@ int vbi_group_ep(vb_group *group, int rank, vb_ep **out)
         sender->receiver = sender->conn.events.ep = eps[rank];
         eps[rank]->conn.sends_elsewhere = true;
         sender->conn.sends_for = &eps[rank]->conn;
-        sender->conn.events.has_told_end =
-            true; /* Its events are the receiver's, which tells that. */
+        sender->conn.events.has_told_end = true; /* The receiver reports the end. */
     }
     *out = eps[rank];
     return 0;

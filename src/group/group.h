@@ -20,12 +20,12 @@ enum vbi_fault {
 
 struct vbi_finding {
     uint8_t fault;
-    uint16_t culprit, witness;
+    uint16_t culprit, reporter;
     uint32_t timeout_ms;
-    struct vbi_signature culprit_call, witness_call;
+    struct vbi_signature culprit_call, reporter_call;
 };
 
-/* failure_trace.c's. */
+/* Owned by failure_trace.c. */
 struct vbi_trace {
     struct vbi_signature call; /* the one under way, or else the last */
     bool is_in_call;
@@ -34,7 +34,7 @@ struct vbi_trace {
     uint32_t overdue_ms;          /* this call's timeout, or a waiting rank's, once it has passed */
     struct vbi_partner *partners; /* by rank; made when a call first has to ask */
     struct vbi_finding verdict;
-    struct vbi_error detail; /* what the witness knows besides */
+    struct vbi_error detail; /* what the reporter knows besides */
 };
 
 struct vb_group {

@@ -30,8 +30,7 @@ int vbi_folder_open(struct vbi_job *job, struct vbi_exchange **exchange);
 int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job,
                         struct vbi_exchange **exchange);
 
-/* The launcher's store, which also gives the rank and the size. Profiles are fetched on first use.
- */
+/* The launcher's store, which also gives the rank and size. Profiles are read on first use. */
 int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **exchange);
 
 /* Fail because the process @second claims @rank, which @holder has. */

@@ -5,7 +5,6 @@
 #include "connect/listen.h"
 #include "group/failure_trace.h"
 #include "group/job.h"
-#include "protocol/close.h"
 
 static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
 {
@@ -13,16 +12,17 @@ static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
     return vbi_group_ep(VBI_OWNER(member, vb_group, member), session->rank, &ep) < 0 ? NULL : ep;
 }
 
-static int hear_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
+static int on_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
 {
-    return vbi_trace_hear(VBI_OWNER(member, vb_group, member), ep->conn.rank, alert);
+    return vbi_trace_on_alert(VBI_OWNER(member, vb_group, member), ep->conn.rank, alert);
 }
 
 /* The context has closed the endpoints and the service by now. */
 static void free_group(struct vbi_member *member)
 {
     vb_group *group = VBI_OWNER(member, vb_group, member);
-    vbi_trace_free(&group->trace);
+    vbi_error_clear(&group->trace.detail);
+    free(group->trace.partners);
     free(group->coll);
     free(group->placement);
     free(group->eps);
@@ -94,7 +94,7 @@ static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_e
         service->directory = &exchange->directory;
         service->key = job->key;
         service->timeout_ns = job->timeout_ns;
-        rc = vbi_service_gather(service, job->rank, job->size, job->is_local);
+        rc = vbi_service_make_group(service, job->rank, job->size, job->is_local);
     } else {
         exchange->directory.close(&exchange->directory);
     }
@@ -119,8 +119,7 @@ static int join(vb_group *group, const vb_group_options *options)
     if (rc == 0 && (rc = check_rank_and_size(options, &job)) < 0)
         exchange->directory.close(&exchange->directory);
     int len = rc < 0 ? rc : open_service(group, &job, exchange, profile);
-    if (len < 0)
-        return len;
+    VBI_TRY(len);
     group->rank = (int)job.rank;
     group->size = (int)job.size;
     group->eps = calloc((size_t)job.size + 1, sizeof *group->eps);
@@ -145,7 +144,7 @@ int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
     vb_group *group = malloc(sizeof *group);
     if (!group)
         return vbi_no_memory();
-    *group = (vb_group){.member = {.claim = claim, .alerted = hear_alert, .close = free_group},
+    *group = (vb_group){.member = {.claim = claim, .alerted = on_alert, .close = free_group},
                         .ctx = ctx,
                         .depth = options.depth};
     int rc = join(group, &options);

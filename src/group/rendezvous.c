@@ -23,8 +23,7 @@ static int fail_lost(void)
     return vbi_fail(VB_EPEER, "peer-lost", "rank 0 left the rendezvous, or fell silent there");
 }
 
-/* 0 if it is @expected. VB_EAGAIN means to try again; *@doubt then keeps any reason that was given.
- */
+/* 0 if the verdict is @expected. VB_EAGAIN: try again; *@doubt keeps any reason given. */
 static int read_verdict(struct vbi_rendezvous *self, struct vbi_wire in,
                         enum vbi_join_verdict expected, struct vbi_error *doubt)
 {
@@ -67,13 +66,13 @@ static int receive_claim(struct vbi_rendezvous *self, struct vbi_wire in)
     return vbi_claim_keep(&self->ranks[claim.rank], in);
 }
 
-static int hear_rank_0(struct vbi_rendezvous *self, struct vbi_socket *socket,
-                       struct vbi_error *doubt)
+static int await_rank_0(struct vbi_rendezvous *self, struct vbi_socket *socket,
+                        struct vbi_error *doubt)
 {
     /* Rank 0 may have come just now, and waits its own time for the others. */
     int64_t deadline = vbi_now() + 2 * self->job.timeout_ns;
     int rc = await_admission(self, socket, deadline, doubt);
-    if (rc == VB_ECLOSED) /* It is flooded, or the previous group has just closed. */
+    if (rc == VB_ECLOSED) /* Rank 0 is flooded, or its previous group has just closed. */
         return VB_EAGAIN;
     for (uint32_t i = 0; i <= self->job.size && rc == 0; i++) {
         struct vbi_wire in;
@@ -100,7 +99,7 @@ static int fail_unopened(const struct vbi_rendezvous *self)
                     self->job.rendezvous, (long long)self->job.timeout_ns / VBI_MS, hint);
 }
 
-static int attend(struct vbi_rendezvous *self, struct vbi_bytes own)
+static int join_at_rank_0(struct vbi_rendezvous *self, struct vbi_bytes own)
 {
     int64_t deadline = vbi_now() + self->job.timeout_ns;
     struct vbi_error doubt = {0};
@@ -110,7 +109,7 @@ static int attend(struct vbi_rendezvous *self, struct vbi_bytes own)
         rc = call(&self->addresses[i % self->address_count], own,
                   VBI_MIN(deadline, vbi_now() + DIAL_NS), &socket);
         if (rc == 0)
-            rc = hear_rank_0(self, socket, &doubt);
+            rc = await_rank_0(self, socket, &doubt);
         if (rc == 0)
             self->ranks[0].socket = socket;
         else
@@ -173,7 +172,7 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
     struct vbi_rendezvous *self = VBI_OWNER(exchange, struct vbi_rendezvous, exchange);
     uint8_t claim[VBI_RECORD_MAX];
     struct vbi_bytes own = {claim, vbi_claim_write(job, profile, len, claim)};
-    return job->rank == 0 ? serve(self, own) : attend(self, own);
+    return job->rank == 0 ? serve(self, own) : join_at_rank_0(self, own);
 }
 
 static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX])
@@ -218,30 +217,17 @@ static bool is_own_loopback(struct vbi_agent *agent, union vbi_sockaddr address)
 static int find_addresses(struct vbi_agent *agent, struct vbi_rendezvous *self)
 {
     struct vbi_target target;
-    int rc = vbi_target_parse(self->job.rendezvous, false, &target);
-    if (rc == 0 && target.guid)
-        rc = vbi_fail(VB_EINVAL, "target",
-                      "the rendezvous must be host:port or a directory, not a GUID");
-    int count = rc < 0 ? rc : vbi_target_lookup(&target, self->addresses);
-    if (count < 0)
-        return count;
-    self->address_count = count;
+    VBI_TRY(vbi_target_parse(self->job.rendezvous, false, &target));
+    if (target.guid)
+        return vbi_fail(VB_EINVAL, "target",
+                        "the rendezvous must be host:port or a directory, not a GUID");
+    int count = self->address_count = vbi_target_lookup(&target, self->addresses);
+    VBI_TRY(count);
     self->is_name = !vbi_target_is_numeric(&target);
     self->job.is_local = true;
     for (int i = 0; i < count; i++)
         self->job.is_local &= is_own_loopback(agent, self->addresses[i]);
     return 0;
-}
-
-static struct vbi_rendezvous *create(const struct vbi_job *job)
-{
-    struct vbi_rendezvous *self = calloc(1, sizeof *self + job->size * sizeof self->ranks[0]);
-    if (!self)
-        return NULL;
-    self->exchange = (struct vbi_exchange){{fetch, close_rendezvous}, publish};
-    self->job = *job;
-
-    return self;
 }
 
 int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job, struct vbi_exchange **out)
@@ -251,8 +237,12 @@ int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job, struct vbi
             VB_EINVAL, "job-key",
             "anyone can reach a rendezvous at %s; give all ranks one secret in VERBENA_JOB_KEY",
             job->rendezvous);
-    struct vbi_rendezvous *self = create(job);
-    int rc = self ? find_addresses(agent, self) : vbi_no_memory();
+    struct vbi_rendezvous *self = calloc(1, sizeof *self + job->size * sizeof self->ranks[0]);
+    if (!self)
+        return vbi_no_memory();
+    self->exchange = (struct vbi_exchange){{fetch, close_rendezvous}, publish};
+    self->job = *job;
+    int rc = find_addresses(agent, self);
     if (rc < 0) {
         free(self);
         return rc;

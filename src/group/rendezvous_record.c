@@ -4,7 +4,7 @@ static uint64_t own_process_id(void)
 {
     static _Atomic uint64_t drawn;
     atomic_compare_exchange_strong(&drawn, &(uint64_t){0}, vbi_random());
-    return drawn + (uint64_t)getpid(); /* A child of fork() has the same draw. */
+    return drawn + (uint64_t)getpid(); /* A child of fork() has the same number. */
 }
 
 size_t vbi_claim_write(const struct vbi_job *job, const uint8_t *profile, size_t len,

@@ -8,9 +8,8 @@
  *        <- a verdict: COMPLETE --------------           or TIMED_OUT or REFUSED
  *        <- every rank's claim ---------------
  *
- * A verdict is the magic, its kind and a text. Rank 0 goes
- * on listening while it is in the group, to refuse a second process that claims a rank. The
- * connections stay open for that too, and tell it which ranks have left.
+ * A verdict is the magic, its kind and a text. Rank 0 goes on listening while it is in the group,
+ * to refuse a second process that claims a rank. The open connections tell it which have left.
  */
 #pragma once
 

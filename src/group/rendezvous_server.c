@@ -190,7 +190,7 @@ int vbi_rendezvous_serve(struct vbi_rendezvous *self)
     int64_t deadline = vbi_now() + self->job.timeout_ns;
     for (struct vbi_rendezvous_rank *to = self->ranks + 1; to < self->ranks + self->job.size;
          to++) {
-        /* The program has more need of descriptors than the check for second claims has. */
+        /* The socket only detects a duplicate rank, so close it if descriptors are short. */
         bool keeps = to->socket && hand_out(self, to->socket, rc, deadline) &&
                      (uint64_t)to->socket->watch.fd < vbi_descriptor_limit() / DESCRIPTOR_SHARE;
         if (keeps)

@@ -6,8 +6,8 @@
 /* With the loop's lock. VB_EBUSY if the port is taken; VB_EINVAL if no address is this host's. */
 int vbi_rendezvous_listen(struct vbi_rendezvous *self, struct vbi_bytes own);
 
-/* Without it: wait for all the claims, and hand them out. */
+/* Without the lock: wait for all the claims, and hand them out. */
 int vbi_rendezvous_serve(struct vbi_rendezvous *self);
 
-/* With it. NULL does nothing. */
+/* With the lock. NULL does nothing. */
 void vbi_rendezvous_server_close(struct vbi_rendezvous_server *server);

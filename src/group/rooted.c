@@ -65,7 +65,7 @@ void vbi_broadcast_by_tree(struct vbi_coll *coll, uint8_t *buf, size_t len, int 
     if (tree.parent >= 0)
         vbi_coll_recv(coll, tree.parent, buf, len);
     vbi_coll_await_receives(coll, 0);
-    /* Where the root goes round the ranks, all wait for the next one, so that hears first. */
+    /* If ranks take turns as root, all wait for the next one, so send to that rank first. */
     int first = 0;
     while (first < tree.child_count && tree.children[first].count == 1 &&
            tree.children[first].first < coll->rank)

@@ -14,19 +14,14 @@ static const struct kind {
     [VBI_CALL_VARYING] = {"vb_all_to_all_varying()", "with a piece of", false},
 };
 
-static const struct kind *kind_of(unsigned kind)
-{
-    return &kinds[kind < VBI_CALL_KINDS ? kind : VBI_CALL_NONE];
-}
-
 const char *vbi_call_name(unsigned kind)
 {
-    return kind_of(kind)->name;
+    return kinds[kind < VBI_CALL_KINDS ? kind : VBI_CALL_NONE].name;
 }
 
 const char *vbi_signature_text(const struct vbi_signature *call, char text[VBI_SIGNATURE_TEXT_MAX])
 {
-    const struct kind *kind = kind_of(call->kind);
+    const struct kind *kind = &kinds[call->kind < VBI_CALL_KINDS ? call->kind : VBI_CALL_NONE];
     char len[48] = "", root[24] = "";
     if (kind->before_len && (call->len || call->kind != VBI_CALL_VARYING))
         snprintf(len, sizeof len, " %s %" PRIu64 " bytes", kind->before_len, call->len);

@@ -121,9 +121,7 @@ static void settle_on(struct search *search, const vb_port *port, struct vbi_joi
         .port = port->number, .mtu = port->mtu, .pkey_index = address ? address->pkey_index : 0};
     search->is_infiniband = port->link == VB_LINK_IB;
     if (address)
-        memcpy(&join->local, address->sockaddr,
-               address->sockaddr->sa_family == AF_INET ? sizeof(struct sockaddr_in)
-                                                       : sizeof(struct sockaddr_in6));
+        memcpy(&join->local, address->sockaddr, sizeof(union vbi_sockaddr));
     else
         vbi_gid_to_sockaddr(port->gids->raw, port->pkey, 0, &join->local);
 
@@ -151,8 +149,7 @@ static int choose_port(struct search *search, const vb_host *host, struct vbi_jo
             return 0;
         }
     }
-    if (rc < 0)
-        return rc;
+    VBI_TRY(rc);
     return vbi_fail(VB_ENODEV, "ports", "none of the context's ports is among those asked for");
 }
 

@@ -20,7 +20,7 @@ struct vbi_membership {
     vb_multicast_info info;
     struct vbi_op last_flush; /* holds a closing endpoint open until its packets have left */
 
-    /* renewal.c's, and guarded by the context's lock, once it has joined. */
+    /* Owned by renewal.c. After the join, the context's lock guards these. */
     struct vbi_join join;
     struct vbi_watch watch;
     struct vbi_port_watch port_watch;

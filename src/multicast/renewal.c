@@ -80,8 +80,8 @@ static void on_close_deadline(struct vbi_timer *timer)
                           membership->join.device->name, membership->join.name));
 }
 
-/* On the data path. */
-static void take_news(struct vbi_member *member)
+/* This runs in the user's thread. */
+static void on_signal(struct vbi_member *member)
 {
     struct vbi_membership *membership = VBI_OWNER(member, struct vbi_membership, member);
     if (!atomic_exchange(&membership->has_news, false))
@@ -104,7 +104,7 @@ static void take_news(struct vbi_member *member)
 int vbi_renewal_start(struct vbi_membership *membership)
 {
     vb_ctx *ctx = membership->ep.ctx;
-    membership->member.take_news = take_news;
+    membership->member.on_signal = on_signal;
     membership->watch = (struct vbi_watch){membership->join.fd, on_join_news};
     membership->port_watch.changed = on_port_change;
     membership->retry.fire = on_retry;

@@ -1,4 +1,4 @@
-/* The private thread's share of a membership: it joins again when the network has forgotten it. */
+/* Rejoining a multicast group after the network has dropped the membership. */
 #pragma once
 
 #include "multicast/membership.h"

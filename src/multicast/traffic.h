@@ -3,7 +3,7 @@
 
 #include "multicast/membership.h"
 
-/* Make its queue pair. VB_ENOTSUP means that the card refuses to block loopback. */
+/* Create the membership's queue pair. VB_ENOTSUP: the card refuses to block loopback. */
 int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback);
 
 /* Follow the group to where @grant puts it. */

@@ -33,7 +33,7 @@ static int ask_for_card(struct vbi_conn *conn, struct vbi_op *op)
     return vbi_conn_block(conn);
 }
 
-void vbi_atomic_hear_card(struct vbi_conn *conn, uint8_t card)
+void vbi_atomic_on_card(struct vbi_conn *conn, uint8_t card)
 {
     struct vbi_map *cards = &conn->atomics.cards;
     if (cards->count >= REGIONS_MAX)
@@ -97,7 +97,7 @@ int vbi_atomic_step(struct vbi_op *op)
     int rc = check_link(conn, rail->link);
     if (rc < 0)
         return vbi_op_refuse(op, rc);
-    /* It may release a lock on what they wrote, and then none of them could be repeated. */
+    /* The atomic may release a lock on what earlier puts wrote, so they must be acknowledged. */
     if (conn->in_flight.puts)
         return vbi_await_card(conn, vbi_first_lane(conn));
     VBI_TRY(vbi_rma_issue_piece(op, VBI_WORK_ATOMIC, rail, ATOMIC_BYTES));

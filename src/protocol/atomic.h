@@ -7,8 +7,8 @@
 
 #include "protocol/conn.h"
 
-/* A step of progress.c. */
+/* Called by progress.c for an operation that is due. */
 int vbi_atomic_step(struct vbi_op *op);
 
 /* The peer's answer to the `claim_atomics` hook. */
-void vbi_atomic_hear_card(struct vbi_conn *conn, uint8_t card);
+void vbi_atomic_on_card(struct vbi_conn *conn, uint8_t card);

@@ -71,7 +71,7 @@ void vbi_bounces_prime(struct vbi_bounces *bounces, struct vbi_device *device)
 
 static int64_t stall_time(const struct vbi_bounce_pool *pool)
 {
-    return pool->dry_since && !pool->is_stalled ? pool->dry_since + STALL_NS : VBI_NEVER;
+    return pool->empty_since && !pool->is_stalled ? pool->empty_since + STALL_NS : VBI_NEVER;
 }
 
 int64_t vbi_bounces_stall_time(const struct vbi_bounces *bounces)
@@ -88,10 +88,10 @@ bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces)
     return any;
 }
 
-static int run_dry(struct vbi_bounce_pool *pool, unsigned held)
+static int note_empty(struct vbi_bounce_pool *pool, unsigned held)
 {
-    if (!held && !pool->dry_since)
-        pool->dry_since = vbi_now();
+    if (!held && !pool->empty_since)
+        pool->empty_since = vbi_now();
     return VB_EAGAIN;
 }
 
@@ -107,13 +107,13 @@ int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size
     if (held && held * pool->buffer_bytes >= bounces->budget / 2)
         return VB_EAGAIN;
     if (held && bounces->pools[0][1].is_stalled)
-        return VB_EAGAIN; /* Or the same peers would take all the small ones too. */
+        return VB_EAGAIN; /* Or stalled peers would take all the small buffers too. */
     if (!pool->spare) {
         if (pool->total_bytes >= (held ? 1 : 2) * bounces->budget)
-            return run_dry(pool, held);
+            return note_empty(pool, held);
         int rc = grow(pool, bounces->domain, device);
         if (rc < 0)
-            return pool->slabs ? run_dry(pool, held) : rc;
+            return pool->slabs ? note_empty(pool, held) : rc;
     }
     struct vbi_bounce *bounce = pool->spare;
     VBI_TRY(vbi_region_pin(bounce->region, device));

@@ -15,8 +15,9 @@ struct vbi_bounce_pool {
     struct vbi_slab *slabs;
     size_t buffer_bytes, total_bytes;
     unsigned access;
-    bool is_stalled;   /* it has been dry for so long that peers must be holding its buffers */
-    int64_t dry_since; /* 0 unless a connection that held none found none, and none has come back */
+    bool is_stalled; /* empty for so long that peers must be holding its buffers */
+    int64_t
+        empty_since; /* 0 unless a connection that held none found none, and none has come back */
 };
 
 struct vbi_bounces {
@@ -53,7 +54,7 @@ bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces);
 
 static inline void vbi_bounce_return(struct vbi_bounce *bounce)
 {
-    bounce->pool->dry_since = 0;
+    bounce->pool->empty_since = 0;
     bounce->pool->is_stalled = false;
     bounce->next = bounce->pool->spare;
     bounce->pool->spare = bounce;

@@ -34,7 +34,7 @@ void vbi_stream_abandon(struct vbi_stream *stream)
 
 bool vbi_op_recall(struct vbi_op *op)
 {
-    /* Stopped links have given these back. A frame has a number, and so must still be sent. */
+    /* Drop its works from the resend list. A frame has a sequence number, so it must stay. */
     for (struct vbi_work **place = &op->conn->recovery.resend, *work; (work = *place);) {
         if (work->op == op && !vbi_work_is_frame(work)) {
             *place = work->next;
@@ -46,7 +46,7 @@ bool vbi_op_recall(struct vbi_op *op)
     if (op->works)
         return false;
     vbi_op_stream(op)->has_recalled = true;
-    vbi_op_finish(op, VB_ECANCELED); /* That revokes its keys. */
+    vbi_op_finish(op, VB_ECANCELED); /* Finishing revokes its keys. */
     return true;
 }
 
@@ -57,7 +57,7 @@ void vbi_conn_close(struct vbi_conn *conn)
     conn->close_state = VBI_CLOSING;
     conn->fast_bytes = 0;
     vbi_flush_cancel_behind_receives(conn);
-    /* Taking back the keys of the others would make the sender's writes break the link. */
+    /* A receive that has given out keys goes on, or the sender's writes would break the link. */
     VBI_EACH_SAFE (op, &conn->ops[VBI_OP_AWAITS_DATA], struct vbi_op, node) {
         if (!op->access)
             vbi_op_finish(op, VB_ECANCELED);
@@ -85,7 +85,7 @@ int vbi_close_step(struct vbi_conn *conn)
     return vbi_fail(VB_ECANCELED, "closed", "the endpoint was closed");
 }
 
-/* The works that stopped links gave back are in order. A message vouches for the puts before it. */
+/* The resend list is in order. A message that has arrived implies the puts before it. */
 static uint64_t count_undelivered(const struct vbi_conn *conn, const uint32_t *expected)
 {
     uint64_t messages = 0, puts = 0;
@@ -95,7 +95,7 @@ static uint64_t count_undelivered(const struct vbi_conn *conn, const uint32_t *e
             continue;
         enum vbi_frame_type type = vbi_work_type(work);
         if (!expected || (int32_t)(vbi_work_seq(work) - *expected) >= 0)
-            messages += type <= VBI_DATA && type != VBI_RTS; /* That one's operation is counted. */
+            messages += type <= VBI_DATA && type != VBI_RTS; /* An RTS counts as its op. */
         else if (vbi_frame_reveals_puts(type))
             puts = 0;
     }
@@ -216,7 +216,7 @@ void vbi_conn_fail(struct vbi_conn *conn, int code)
         vbi_conn_end(conn, code, NULL);
 }
 
-int vbi_conn_hear_abort(struct vbi_conn *conn)
+int vbi_conn_on_abort(struct vbi_conn *conn)
 {
     if (conn->rank < 0)
         return vbi_violation(conn, "it aborted a stream, though it is in no group");

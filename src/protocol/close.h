@@ -6,7 +6,7 @@
 /* Stop receiving, deliver what was sent, and then end. */
 void vbi_conn_close(struct vbi_conn *conn);
 
-/* A step of progress.c for such a connection. It gives the code to end it with, in the end. */
+/* Advance a closing connection. Once all is delivered, returns the code that ends it. */
 int vbi_close_step(struct vbi_conn *conn);
 
 /*
@@ -22,11 +22,11 @@ void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected);
  */
 void vbi_conn_fail(struct vbi_conn *conn, int code);
 
-/* The peer has done so. */
-int vbi_conn_hear_abort(struct vbi_conn *conn);
+/* The peer has aborted the user's stream. */
+int vbi_conn_on_abort(struct vbi_conn *conn);
 
 /* Cancel a stream's operations that have not begun, and drop its messages. */
 void vbi_stream_abandon(struct vbi_stream *stream);
 
-/* Cancel one of that stream's that has begun. False if the card still needs its buffer. */
+/* Cancel an operation that has begun. False if the card still needs its buffer. */
 bool vbi_op_recall(struct vbi_op *op);

@@ -41,8 +41,8 @@ static void acknowledge(struct vbi_conn *conn, const struct vbi_send_queue *queu
                                  !((work->id ^ queue->completed) >> VBI_QUEUE_ID_SHIFT);
 }
 
-static void hear_late_completion(struct vbi_worker *worker, const struct vbi_link *link,
-                                 const struct vbi_send_queue *queue)
+static void on_late_completion(struct vbi_worker *worker, const struct vbi_link *link,
+                               const struct vbi_send_queue *queue)
 {
     if (link && link->owner)
         acknowledge(link->owner, queue);
@@ -55,7 +55,7 @@ void vbi_on_completed(void *owner, struct vbi_link *link, struct vbi_send_queue 
 {
     struct vbi_worker *worker = owner;
     if (VBI_UNLIKELY(queue->is_stopped)) {
-        hear_late_completion(worker, link, queue);
+        on_late_completion(worker, link, queue);
         return;
     }
     uint64_t completed = queue->completed;

@@ -56,3 +56,13 @@ bool vbi_conn_has_begun_ops(const struct vbi_conn *conn, enum vbi_op_state excep
             return true;
     return false;
 }
+
+void vbi_op_enter(struct vbi_op *op, enum vbi_op_state state)
+{
+    assert(state < VBI_OP_NEW && op->state != VBI_OP_DONE);
+    op->state = state;
+    vbi_move(state == VBI_OP_PENDING    ? &vbi_op_stream(op)->pending
+             : state == VBI_OP_EXPECTED ? &vbi_op_stream(op)->expected
+                                        : &op->conn->ops[state],
+             &op->node);
+}

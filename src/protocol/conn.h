@@ -52,7 +52,7 @@ struct vbi_rail {
     bool is_untrusted;   /* its completions may have been lost */
     uint32_t works_open; /* other than frames */
     uint64_t bytes, bytes_open;
-    struct vbi_node node; /* while it is past */
+    struct vbi_node node; /* in the list `past` of struct vbi_recovery */
     struct vbi_credits credits[VBI_QUEUES_MAX];
 };
 
@@ -64,7 +64,7 @@ struct vbi_stream {
     uint32_t charged, allowed;
     uint32_t works_open, rendezvous_open;
 
-    struct vbi_list unexpected; /* vbi_msg: has met no receive */
+    struct vbi_list unexpected; /* vbi_msg: not yet matched */
     struct vbi_list expected;   /* vbi_op */
     uint32_t arrived, reported, consumed;
     uint32_t window, report_every;
@@ -74,13 +74,13 @@ struct vbi_stream {
     struct vbi_msg *partial; /* arriving in fragments */
 };
 
-/* recovery.c's, from the peer's offer. card_count is 0 until there has been one. */
+/* Set by recovery.c from the peer's offer. card_count is 0 until there has been one. */
 struct vbi_peer_terms {
     uint64_t domain, max_message;
     uint32_t window, card_count;
 };
 
-/* work.c's: what is posted and not confirmed. */
+/* Owned by work.c: what is posted and not yet confirmed. */
 struct vbi_in_flight {
     uint32_t puts, puts_aside; /* all, and those off the main rail */
     uint32_t control, fences, bounces;
@@ -88,7 +88,7 @@ struct vbi_in_flight {
     bool has_unplaced_puts; /* see vbi_await_placement() */
 };
 
-/* receive.c's. */
+/* Owned by receive.c. */
 struct vbi_sequence {
     uint32_t next;
     bool has_seen_close;
@@ -96,7 +96,7 @@ struct vbi_sequence {
     struct vbi_list early; /* vbi_msg: ahead of its turn */
 };
 
-/* That of rails.c, resend.c and recovery.c. */
+/* Owned by rails.c, resend.c and recovery.c. */
 struct vbi_recovery {
     enum {
         VBI_PAST_COUNTED, /* as it is when there has been no failure */
@@ -113,7 +113,7 @@ struct vbi_recovery {
     struct vbi_node failed_node, halted_node;
 };
 
-/* That of events.c, and of the calls that submit operations. */
+/* Owned by events.c, and by the calls that submit operations. */
 struct vbi_conn_events {
     struct vbi_list done; /* vbi_op: its event is due */
     struct vbi_node node;
@@ -128,7 +128,7 @@ struct vbi_conn_events {
     void *user;
 };
 
-/* That of flush.c and outcome.c. */
+/* Owned by flush.c and outcome.c. */
 struct vbi_flushes {
     struct vbi_list order; /* vbi_op: the open flushes and quiet receives */
     struct vbi_error failure;
@@ -136,7 +136,7 @@ struct vbi_flushes {
     uint32_t untold; /* failures whose events have not been read */
 };
 
-/* intake.c's. */
+/* Owned by intake.c. */
 struct vbi_intake {
     struct vbi_node node;
     uint64_t used;
@@ -144,7 +144,7 @@ struct vbi_intake {
     bool has_own_share;
 };
 
-/* deadlock.c's. */
+/* Owned by deadlock.c. */
 struct vbi_conn_probes {
     uint32_t idle_out, idle_in; /* frames */
     bool is_unanswered;         /* the last that we sent */
@@ -152,14 +152,14 @@ struct vbi_conn_probes {
     uint8_t heard[VBI_DEADLOCK_PROBE_BYTES];
 };
 
-/* atomic.c's. */
+/* Owned by atomic.c. */
 struct vbi_conn_atomics {
     struct vbi_map cards;  /* by the number of the peer's region: its card, plus one */
     uint64_t asked_region; /* 0 unless an answer is awaited */
     int64_t rail_deadline; /* 0 unless a rail has been awaited since the last one came up */
 };
 
-/* close.c's. */
+/* Owned by close.c. */
 struct vbi_conn_end {
     struct vbi_error cause;
     struct vbi_error abort; /* why the user's stream failed, if it did so alone */
@@ -246,10 +246,10 @@ static inline void vbi_conn_mark_ready(struct vbi_conn *conn)
     vbi_append_once(&conn->worker->ready, &conn->events.node);
 }
 
-/* Word a failure for what no correct peer would have sent. The caller ends the connection. */
+/* Record a protocol violation by the peer. The caller ends the connection. */
 VBI_COLD int vbi_violation(const struct vbi_conn *conn, const char *what);
 
-/* Why the program can no longer use it. The code is 0 while it can. */
+/* Why the program can no longer use @conn. The code is 0 while it can. */
 static inline const struct vbi_error *vbi_conn_failure(const struct vbi_conn *conn)
 {
     return conn->end.abort.code ? &conn->end.abort : &conn->end.cause;
@@ -281,12 +281,4 @@ static inline struct vbi_stream *vbi_op_stream(const struct vbi_op *op)
 }
 
 /* Put @op at the end of the list for @state. */
-static inline void vbi_op_enter(struct vbi_op *op, enum vbi_op_state state)
-{
-    assert(state < VBI_OP_NEW && op->state != VBI_OP_DONE);
-    op->state = state;
-    vbi_move(state == VBI_OP_PENDING    ? &vbi_op_stream(op)->pending
-             : state == VBI_OP_EXPECTED ? &vbi_op_stream(op)->expected
-                                        : &op->conn->ops[state],
-             &op->node);
-}
+void vbi_op_enter(struct vbi_op *op, enum vbi_op_state state);

@@ -20,7 +20,7 @@ int vbi_send_counts(struct vbi_conn *conn, enum vbi_frame_type type)
         vbi_store32(at++, conn->streams[i].consumed);
     for (unsigned i = 0; i < lanes; i++) {
         struct vbi_buffers *buffers = rail->link->lanes[i].buffers;
-        buffers->repost(buffers); /* A credit stands for a buffer that is really there. */
+        buffers->repost(buffers); /* A credit must stand for a buffer that is posted. */
         vbi_store32(at++, rail->credits[i].freed);
     }
     if (type == VBI_HALTED)
@@ -45,7 +45,7 @@ int vbi_read_windows(struct vbi_conn *conn, const uint8_t *body)
         uint32_t consumed = vbi_load32(body + 4 * i), allowed = consumed + conn->terms.window;
         if ((int32_t)(consumed - stream->charged) > 0)
             return vbi_violation(conn, "it consumed more than was sent");
-        if ((int32_t)(allowed - stream->allowed) > 0) /* Reports overtake each other. */
+        if ((int32_t)(allowed - stream->allowed) > 0) /* An older report may arrive later. */
             stream->allowed = allowed;
     }
     return 0;

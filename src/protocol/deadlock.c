@@ -112,7 +112,7 @@ static bool send_probe(struct vbi_conn *conn, struct vbi_deadlock_probe *probe)
     return conn->probes.is_unanswered;
 }
 
-/* False unless its sender had seen all that this end has done for it. */
+/* False if the probe is stale: its sender had not yet seen all of this end's frames. */
 static bool read_probe(const struct vbi_conn *conn, struct vbi_deadlock_probe *probe)
 {
     wire_probe(vbi_reader(conn->probes.heard, sizeof conn->probes.heard), probe);
@@ -206,14 +206,14 @@ static uint64_t origin_of(const struct vbi_blocked_call *call)
     return watch->origin;
 }
 
-/* Where probes queue, the highest goes on. So one of a cycle's always gets round. */
+/* Of two waiting probes the higher origin is forwarded, so one always completes a cycle. */
 static void pass_on(const struct vbi_blocked_call *call, struct vbi_deadlock_probe *probe)
 {
     struct vbi_deadlock_watch *watch = watch_of(call);
     if (probe->marker == origin_of(call) ||
         (watch->has_onward && watch->onward.origin > probe->origin))
         return;
-    if (!(probe->hops & (probe->hops - 1))) /* Brent's way to notice a circle */
+    if (!(probe->hops & (probe->hops - 1))) /* Brent's cycle detection */
         probe->marker = watch->origin;
     add_step(probe, call);
     watch->onward = *probe;

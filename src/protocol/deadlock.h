@@ -48,7 +48,7 @@ void vbi_deadlock_begin(const struct vbi_blocked_call *call, int64_t now);
  */
 int vbi_deadlock_watch(const struct vbi_blocked_call *call, int64_t now);
 
-/* When it next has to be called, unless a completion comes. */
+/* When vbi_deadlock_watch() is next due, unless a completion comes. */
 int64_t vbi_deadlock_due(const struct vbi_blocked_call *call);
 
 /* For a call that has timed out: add the cycle that it was in, if any, to this thread's failure. */

@@ -56,7 +56,7 @@ static inline void lend(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *ev
     vbi_move(&conn->worker->loans.lent, &msg->node);
 }
 
-/* A large message is told once, and then holds up those behind it until it is received. */
+/* VB_EV_LARGE is reported once. Later messages wait until that one is received. */
 static bool report_large(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *event)
 {
     if (msg->is_reported || !vbi_list_empty(&msg->stream->expected))

@@ -19,7 +19,7 @@ static inline bool vbi_may_send_inline(const struct vbi_conn *conn, unsigned str
            vbi_lane_has_room(rail->link->lanes) && conn->worker->spare_works;
 }
 
-/* Send a message for which that holds. Gives 0. */
+/* Send a message that vbi_may_send_inline() allows. Returns 0. */
 static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned stream_index,
                                              const void *bytes, size_t len)
 {
@@ -53,7 +53,7 @@ static inline bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, s
                            &(struct vbi_span){.base = (uint8_t *)bytes}, len) == 0;
 }
 
-/* Whether vbi_receive_fast() may be used. It may say no until the next has been called. */
+/* Whether vbi_receive_fast() may be used. vbi_review_fast_receive() updates the answer. */
 static inline bool vbi_may_receive_fast(const struct vbi_conn *conn)
 {
     return conn->in.is_clear && conn->fast_bytes && conn->worker->polls_to_full;

@@ -11,7 +11,7 @@
 
 #include "protocol/conn.h"
 
-/* A step of progress.c. */
+/* Called by progress.c for an operation that is due. */
 int vbi_flush_step(struct vbi_op *op);
 
 /* All that was sent before @flush has arrived. */
@@ -23,5 +23,5 @@ void vbi_flushes_finish(struct vbi_conn *conn);
 /* Fail if an async operation that failed alone keeps a flush or a close from succeeding. */
 int vbi_flush_check(struct vbi_conn *conn);
 
-/* On closing, which cancels the quiet receives that these flushes would vouch for. */
+/* Closing cancels quiet receives, so cancel the flushes that wait for them. */
 void vbi_flush_cancel_behind_receives(struct vbi_conn *conn);

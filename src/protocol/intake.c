@@ -7,7 +7,7 @@ enum {
     RTS_INTAKE_MIN = 1024
 };
 
-/* Until it is filled, its stand-in has the type VBI_DATA. */
+/* Receive a rendezvous message into the heap. It has the type VBI_DATA until it is whole. */
 static struct vbi_msg *receive_early(struct vbi_msg *rts)
 {
     struct vbi_msg *msg = vbi_msg_create(rts);
@@ -31,7 +31,7 @@ static bool fits(const struct vbi_conn *conn, uint64_t cost, bool has_own_share)
     return used <= budget && cost <= budget - used;
 }
 
-/* Those that were taken in before are at the front. Returns false if one did not fit. */
+/* Messages that were taken in earlier are at the front. False if one did not fit. */
 static bool take_in_list(struct vbi_conn *conn, struct vbi_list *list, bool has_own_share,
                          bool *moved)
 {

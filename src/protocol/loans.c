@@ -9,7 +9,7 @@ enum {
     WALK_MAX = 16
 };
 
-/* Messages never touch, so two that overlap are the same. */
+/* Message bodies are never adjacent, so two ranges that touch are in the same message. */
 static int compare_places(const void *left, const void *right)
 {
     const struct vbi_msg *a = left, *b = right;
@@ -64,9 +64,8 @@ static int find(struct vbi_loans *loans, const void *bytes, struct vbi_msg **fou
         msg = VBI_PREVIOUS(&loans->lent, msg, struct vbi_msg, node);
     }
     if (msg && msg->loan == VBI_LOAN_LISTED) {
-        VBI_EACH (lent, &loans->lent, struct vbi_msg, node) {
+        VBI_EACH (lent, &loans->lent, struct vbi_msg, node)
             VBI_TRY(add_to_tree(loans, lent));
-        }
     }
     *found = find_in_tree(loans, &place);
     return 0;
@@ -112,8 +111,7 @@ int vbi_loans_extend(struct vbi_loans *loans, struct vbi_op *op)
                             "several; copy the others, or use a blocking call");
         loan = other;
     }
-    if (rc < 0)
-        return rc;
+    VBI_TRY(rc);
     if (loan)
         loan->loans++;
     op->loan = loan;

@@ -91,7 +91,7 @@ static void refuse_too_small(struct vbi_op *op, const struct vbi_msg *msg)
 }
 
 /* Returns false if the receive has to wait. */
-static bool meet(struct vbi_op *op, struct vbi_msg *msg)
+static bool match_one(struct vbi_op *op, struct vbi_msg *msg)
 {
     if (msg->len > op->len) {
         refuse_too_small(op, msg);
@@ -117,7 +117,7 @@ void vbi_match(struct vbi_stream *stream)
         struct vbi_msg *msg = VBI_FIRST(&stream->unexpected, struct vbi_msg, node);
         if (!msg && vbi_stream_failure(stream))
             vbi_op_finish(op, vbi_stream_failure(stream));
-        else if (!msg || !meet(op, msg))
+        else if (!msg || !match_one(op, msg))
             break;
         vbi_conn_mark_ready(conn); /* What was behind that message may now be an event. */
     }

@@ -1,5 +1,4 @@
-/* Matching messages with receives, in order, and the unexpected queue of those that have met none.
- */
+/* Matching messages with receives, in order, and the queue of unexpected messages. */
 #pragma once
 
 #include "protocol/message.h"
@@ -7,7 +6,7 @@
 /* Queue a message, an RTS or a notification that has had its turn. It is freed after a failure. */
 int vbi_match_arrival(struct vbi_msg *msg);
 
-/* Let waiting receives meet queued messages. */
+/* Match waiting receives with unexpected messages. */
 void vbi_match(struct vbi_stream *stream);
 
 /* Drop the messages of @list, declining those that wait at their sender. */

@@ -15,7 +15,7 @@ enum vbi_loan {
     VBI_LOAN_KEPT
 };
 
-/* It lies in the room behind its frame, or with its body on the heap. */
+/* The record lies in the room behind its receive buffer's vbi_frame, or on the heap. */
 struct vbi_msg {
     struct vbi_node node;
     uint8_t *body;
@@ -47,7 +47,7 @@ static inline void vbi_credit_free(struct vbi_credits *credits)
         vbi_credits_return(credits);
 }
 
-/* Give back its buffer and its credit. */
+/* Return the buffer and the credit of @msg. */
 static inline void vbi_msg_free(struct vbi_msg *msg)
 {
     struct vbi_credits *credits = msg->credits;

@@ -34,7 +34,7 @@ enum vbi_op_state {
 
     /* Each stream has lists of its own for these two. */
     VBI_OP_PENDING,  /* not yet posted in full */
-    VBI_OP_EXPECTED, /* a receive that has not met its message */
+    VBI_OP_EXPECTED, /* a receive that is not yet matched */
 
     VBI_OP_NEW,
     VBI_OP_DONE,
@@ -83,7 +83,7 @@ static inline void vbi_op_init(struct vbi_op *op, enum vbi_op_kind kind)
     op->state = VBI_OP_NEW;
 }
 
-/* Its registration, unless it has none, or is a list of pieces so short that copying is faster. */
+/* The registration of @op's buffer. NULL for a list of pieces so short that copying is faster. */
 static inline struct vbi_region *vbi_op_registration(const struct vbi_op *op)
 {
     enum {

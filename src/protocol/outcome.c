@@ -64,7 +64,7 @@ void vbi_op_retire(struct vbi_op *op)
     vbi_conn_drop(conn);
 }
 
-/* It has declined a message, or filled one that was taken in. */
+/* An internal receive has declined a message, or filled one that was taken in. */
 static void finish_internal(struct vbi_op *op, int status)
 {
     if (op->loan && status == 0) {

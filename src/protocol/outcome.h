@@ -5,7 +5,7 @@
 
 void vbi_op_finish(struct vbi_op *op, int status);
 
-/* Finish it with this thread's last failure, which leaves the connection working. Gives 0. */
+/* Finish @op with this thread's last failure. The connection goes on working. Returns 0. */
 int vbi_op_refuse(struct vbi_op *op, int code);
 
 /* Enter @state, which may be VBI_OP_DONE, once none of its works is in flight. Gives 0. */

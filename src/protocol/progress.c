@@ -84,18 +84,18 @@ static int pending_step(struct vbi_op *op)
     return rc < 0 ? vbi_op_refuse(op, rc) : steps[op->kind](op);
 }
 
-/* One list that has to wait holds up no other, so VB_EAGAIN ends here, as it does in the next. */
+/* A step that has to wait must not hold up the others. */
+static inline int unless_waiting(int rc)
+{
+    return rc == VB_EAGAIN ? 0 : rc;
+}
+
 static inline int advance(struct vbi_list *ops, step_function *step)
 {
     int rc = 0;
     while (rc == 0 && !vbi_list_empty(ops))
         rc = step(VBI_OWNER(ops->ends.next, struct vbi_op, node));
-    return rc == VB_EAGAIN ? 0 : rc;
-}
-
-static inline int unless_waiting(int rc)
-{
-    return rc == VB_EAGAIN ? 0 : rc;
+    return unless_waiting(rc);
 }
 
 /* These frames have buffers reserved for them, and need no place in the order. */

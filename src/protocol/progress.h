@@ -24,7 +24,7 @@ static inline void vbi_worker_run(struct vbi_worker *worker)
 /* Send the credits or the window that the fast path has made due. */
 void vbi_conn_report(struct vbi_conn *conn);
 
-/* Run, and hear the private thread until it is quiet: it may hold links of ended ones. */
+/* Run, and handle notices until none is left. They may hold links of ended connections. */
 void vbi_worker_settle(struct vbi_worker *worker);
 
 /* Poll, and act on what is there, without waiting. Returns how many things happened. */

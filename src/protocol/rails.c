@@ -73,7 +73,7 @@ static void take_back(struct vbi_send_queue *queue, const struct vbi_conn *conn)
         work->kind = VBI_MAX(work->kind, VBI_WORK_FRAME);
         if (work->kind == VBI_WORK_FENCE ||
             (work->kind == VBI_WORK_FRAME && vbi_work_type(work) >= VBI_CREDIT)) {
-            vbi_work_finish(work, false); /* It concerned only its link. */
+            vbi_work_finish(work, false); /* It applied only to the stopped link. */
             continue;
         }
         struct vbi_recovery *recovery = &work->conn->recovery;
@@ -114,7 +114,7 @@ void vbi_rail_stop(struct vbi_rail *rail)
     for (unsigned i = 0; i < link->lane_count; i++)
         take_back(link->lanes[i].queue, rail->conn);
     vbi_access_forget_rail(rail);
-    vbi_worker_unblock(rail->conn->worker, UINT32_MAX); /* What it held is free. */
+    vbi_worker_unblock(rail->conn->worker, UINT32_MAX); /* Its send slots are free again. */
 }
 
 void vbi_rails_stop(struct vbi_conn *conn)
@@ -124,7 +124,7 @@ void vbi_rails_stop(struct vbi_conn *conn)
     vbi_unlist(&conn->recovery.halted_node);
     if (conn->state != VBI_ENDED)
         conn->state = VBI_BROKEN;
-    /* A link that only lost its port says nothing against a peer that is too busy to resume. */
+    /* A port that went down does not count, since the peer may only be too busy to resume. */
     conn->recovery.failures += conn->rail_count && vbi_rail_has_failed(conn->rails[0]);
     while (conn->rail_count) {
         struct vbi_rail *rail = conn->rails[--conn->rail_count];

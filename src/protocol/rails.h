@@ -11,19 +11,19 @@
 /* NULL if memory has run out. */
 struct vbi_rail *vbi_rail_create(struct vbi_conn *conn, struct vbi_link *link);
 
-/* Let its frames come. From then on it holds a reference to its connection. */
+/* Start receiving on @rail. From then on it holds a reference to its connection. */
 void vbi_rail_start(struct vbi_rail *rail, uint32_t peer_origin);
 
-/* The event of struct vbi_iface_events. */
+/* The handler for struct vbi_iface_events. */
 void vbi_on_link_closed(struct vbi_link *link);
 
 void vbi_rail_stop(struct vbi_rail *rail);
 
-/* Stop them all. A main rail that goes on receiving waits in `past`, until that is released. */
+/* Stop all rails. A main rail that goes on receiving waits in `past`, until that is released. */
 void vbi_rails_stop(struct vbi_conn *conn);
 void vbi_rails_release_past(struct vbi_conn *conn);
 
-/* Give up one rail; if it matters to any work, all of them. */
+/* Stop one rail. If it is the main rail or has work in flight, stop all of them. */
 void vbi_rail_lose(struct vbi_rail *rail);
 
 bool vbi_rail_has_failed(const struct vbi_rail *rail);

@@ -25,7 +25,7 @@ static int on_window(struct vbi_conn *conn, const struct vbi_msg *frame)
 static int on_abort(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     (void)frame;
-    return vbi_conn_hear_abort(conn);
+    return vbi_conn_on_abort(conn);
 }
 
 static int on_alert(struct vbi_conn *conn, const struct vbi_msg *frame)
@@ -33,7 +33,7 @@ static int on_alert(struct vbi_conn *conn, const struct vbi_msg *frame)
     return conn->worker->hooks->alerted(conn, frame->body);
 }
 
-/* It waits until a call is blocked here. */
+/* The probe is kept until a call is blocked here. */
 static int on_probe(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     memcpy(conn->probes.heard, frame->body, sizeof conn->probes.heard);
@@ -54,7 +54,7 @@ static int on_credit(struct vbi_conn *conn, const struct vbi_msg *frame)
     return vbi_read_credits(conn->rails[0], frame->body, frame->len);
 }
 
-/* Those without a handler stay queued. A failure of a handler ends the connection. */
+/* Frames without a handler are queued for the program. A failed handler ends the connection. */
 static const struct frame_kind {
     int (*handle)(struct vbi_conn *conn, const struct vbi_msg *frame);
     uint8_t len;
@@ -91,7 +91,7 @@ static int handle(struct vbi_conn *conn, struct vbi_msg *frame)
     return rc;
 }
 
-/* It keeps its credit, which bounds how far one lane can run ahead of another. */
+/* An early frame keeps its credit, which bounds how far one lane can run ahead of another. */
 static int hold_for_later(struct vbi_conn *conn, struct vbi_msg *frame)
 {
     struct vbi_node *place = &conn->in.early.ends;
@@ -132,7 +132,7 @@ static inline bool is_well_formed(unsigned first_byte, uint64_t len)
            (len == kinds[type].len || (len > kinds[type].len && kinds[type].may_be_longer));
 }
 
-/* Those that cost no credit lie in reserved buffers. */
+/* Frames that cost no credit arrive in reserved buffers. */
 static int receive_reserved(struct vbi_rail *rail, struct vbi_msg *msg)
 {
     struct vbi_conn *conn = rail->conn;
@@ -143,7 +143,7 @@ static int receive_reserved(struct vbi_rail *rail, struct vbi_msg *msg)
         rc = put_in_order(conn, msg);
     } else if (msg->type != VBI_CLOSE && rail == conn->rails[0]) {
         rc = handle(conn, msg);
-    } else { /* It was sent again after a failure, or speaks of a link that is over. */
+    } else { /* The frame is a repeat, or refers to a link that has stopped. */
         vbi_msg_free(msg);
     }
     buffers->repost(buffers); /* before our answer lets the peer send another */

@@ -3,5 +3,5 @@
 
 #include "transport/transport.h"
 
-/* The event of struct vbi_iface_events. */
+/* The handler for struct vbi_iface_events. */
 void vbi_on_received(struct vbi_lane *lane, struct vbi_frame *frame);

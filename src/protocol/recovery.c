@@ -24,7 +24,7 @@ void vbi_conn_keep_unproven(struct vbi_conn *conn, struct vbi_link *link)
         vbi_link_discard(link);
         return;
     }
-    vbi_rails_release_past(conn); /* The peer knew nothing of an earlier one. */
+    vbi_rails_release_past(conn); /* The peer never used an earlier link. */
     struct vbi_rail *rail = make_rail(conn, link);
     if (!rail)
         return;
@@ -37,7 +37,7 @@ static void change_main_link(struct vbi_conn *conn, const struct vbi_link *link)
     bool is_first = conn->state == VBI_CONNECTING;
     vbi_rails_stop(conn);
     if (conn->recovery.failures >= VBI_ATTEMPTS_MAX) {
-        vbi_conn_end(conn, vbi_fail_for_good(conn), NULL);
+        vbi_conn_end(conn, vbi_fail_path(conn), NULL);
         return;
     }
     conn->terms = (struct vbi_peer_terms){link->peer.domain_id, link->peer.max_message,
@@ -117,7 +117,7 @@ void vbi_on_poll_failed(void *owner, const struct vbi_device *device, bool of_se
     VBI_EACH (conn, &worker->conns, struct vbi_conn, node) {
         conn->recovery.has_lost_completions |=
             of_sends && (conn->in_flight.puts || conn->recovery.resend);
-        /* New links mend a passing fault. One that strikes again before they work is lasting. */
+        /* New links mend a transient fault. If it recurs before they work, it is permanent. */
         if (conn->state == VBI_RESUMING && conn->rails[0]->link->device == device)
             vbi_conn_end(conn,
                          vbi_fail(VB_ESYSTEM, "card",
@@ -134,8 +134,7 @@ void vbi_on_poll_failed(void *owner, const struct vbi_device *device, bool of_se
     }
 }
 
-/* Another path would not mend these. The request may be of another connection that shares @queue.
- */
+/* Fail the connection whose request was refused. Another path would not mend that. */
 static void blame_request(const struct vbi_send_queue *queue)
 {
     const struct vbi_work *work = queue->oldest;
@@ -202,7 +201,7 @@ int vbi_on_resume(struct vbi_conn *conn, const struct vbi_msg *frame)
     const uint8_t *tail = frame->body + 4 + 4 * VBI_STREAMS;
     int rc = vbi_read_windows(conn, frame->body + 4);
     if (rc == 0 && vbi_load32(tail + 4))
-        rc = vbi_conn_hear_abort(conn);
+        rc = vbi_conn_on_abort(conn);
     /* What comes later is dropped there, whatever the card confirms. */
     if (conn->end.abort.code && vbi_load32(tail) != conn->streams[VBI_USER_STREAM].charged)
         conn->end.undelivered = VBI_MAX(conn->end.undelivered, 1);
@@ -211,13 +210,13 @@ int vbi_on_resume(struct vbi_conn *conn, const struct vbi_msg *frame)
 
 void vbi_recovery_run(struct vbi_worker *worker)
 {
-    /* Those that halt during the drain need one of their own. */
+    /* Connections that halt during this drain need a later one, so take the list first. */
     struct vbi_list halted;
     vbi_list_init(&halted);
     for (struct vbi_conn *conn;
          (conn = VBI_FIRST(&worker->halted, struct vbi_conn, recovery.halted_node));)
         vbi_move(&halted, &conn->recovery.halted_node);
-    /* The peer's last word may explain a failure, so it is heard first. */
+    /* The peer's last frames may explain a failure, so they are received first. */
     vbi_worker_poll(worker, VBI_DRAIN_ALL);
     for (struct vbi_conn *conn;
          (conn = VBI_TAKE(&worker->failed, struct vbi_conn, recovery.failed_node));)

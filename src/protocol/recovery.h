@@ -20,12 +20,12 @@ void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link);
 /* Take a first link whose handshake failed so late that the peer may have sent on it. */
 void vbi_conn_keep_unproven(struct vbi_conn *conn, struct vbi_link *link);
 
-/* Two events of struct vbi_iface_events. */
+/* Two handlers for struct vbi_iface_events. */
 void vbi_on_failed(void *worker, struct vbi_link *link);
 void vbi_on_poll_failed(void *worker, const struct vbi_device *device, bool of_sends);
 
 int vbi_on_halted(struct vbi_conn *conn, const struct vbi_msg *frame);
 int vbi_on_resume(struct vbi_conn *conn, const struct vbi_msg *frame);
 
-/* Do for the worker's `failed` and `halted` connections what a handler cannot. */
+/* Recover the worker's `failed` and `halted` connections. This polls, so a handler cannot. */
 void vbi_recovery_run(struct vbi_worker *worker);

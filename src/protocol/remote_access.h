@@ -31,7 +31,7 @@ void vbi_keys_read(struct vbi_wire *in, struct vbi_remote *remote);
 /* Post the invalidations of its windows. VB_EAGAIN waits for room. */
 int vbi_access_invalidate(struct vbi_op *op);
 
-/* Close it, if need be by system calls. No bind of its windows may be waiting for the card. */
+/* Revoke the peer's access, by system calls if need be. No bind may still be in flight. */
 void vbi_access_close(struct vbi_op *op);
 
 /* Close the windows on a rail that has stopped. */

@@ -22,7 +22,7 @@ static struct vbi_op *find(struct vbi_conn *conn, enum vbi_op_state state, uint3
     return NULL;
 }
 
-/* It enters @state once the peer can no longer reach its buffer. */
+/* @op enters @state once the peer can no longer reach its buffer. */
 static int invalidate_then(struct vbi_op *op, enum vbi_op_state state)
 {
     op->has_succeeded = state == VBI_OP_DONE;
@@ -119,7 +119,7 @@ int vbi_rts_read(const struct vbi_msg *frame, struct vbi_msg **out)
     parsed.is_registered = vbi_get_number(&in, 1) & IS_REGISTERED;
     vbi_keys_read(&in, &parsed.remote);
     if (in.bad || !parsed.msg.len || parsed.msg.len > VB_MESSAGE_MAX)
-        return vbi_violation(frame->stream->conn, "it announced a message of an impossible size");
+        return vbi_violation(frame->stream->conn, "its RTS has an impossible length");
     struct vbi_rts *rts = malloc(sizeof *rts);
     if (!rts)
         return vbi_no_memory();
@@ -226,7 +226,7 @@ int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame)
     if (!op && (conn->close_state != VBI_OPEN || frame->stream->has_recalled ||
                 vbi_stream_is_aborted(frame->stream)))
         return 0;
-    /* It may skip only bytes that the sender could write. */
+    /* The frame may skip only bytes that the sender could write by RDMA. */
     if (!op || fragment.left > op->end - op->issued ||
         (!op->access && fragment.left < op->end - op->issued))
         return vbi_violation(conn, "it sent data that was not asked for");

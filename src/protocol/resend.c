@@ -6,7 +6,7 @@
 #include "protocol/remote_access.h"
 #include "protocol/rma.h"
 
-int vbi_fail_for_good(const struct vbi_conn *conn)
+int vbi_fail_path(const struct vbi_conn *conn)
 {
     return vbi_fail(VB_EPEER, "path-failed",
                     "the connection to %s broke %d times in a row without delivering; a key may be "
@@ -39,7 +39,7 @@ static int check_resumable(const struct vbi_conn *conn, uint32_t expected)
     for (struct vbi_work *work = conn->recovery.resend; work; work = work->next) {
         has_expected |= vbi_work_is_frame(work) && vbi_work_seq(work) == expected;
         if (work->attempts >= VBI_ATTEMPTS_MAX)
-            return vbi_fail_for_good(conn);
+            return vbi_fail_path(conn);
     }
     if (has_expected)
         return 0;
@@ -62,7 +62,7 @@ static void fail_if_puts_are_in_doubt(struct vbi_conn *conn)
                                      conn->peer));
 }
 
-/* Its keys may not suit the new links, so the operation goes back to the step that issued it. */
+/* The work's keys may not suit the new links, so its operation issues it again. */
 static void restart(const struct vbi_work *work)
 {
     struct vbi_op *op = work->op;
@@ -147,7 +147,7 @@ static int resend_some(struct vbi_conn *conn, bool only_puts)
 /* Puts go first: the peer may hold their notification already, behind a frame that was lost. */
 int vbi_resend_step(struct vbi_conn *conn)
 {
-    /* A shared queue has stopped under it, and its rails are about to follow. */
+    /* A shared send queue has stopped, and this connection's rails are about to stop too. */
     VBI_TRY(conn->recovery.has_unjudged_works ? VB_EAGAIN : resend_some(conn, true));
     return resend_some(conn, false);
 }

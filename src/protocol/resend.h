@@ -17,7 +17,7 @@
 enum {
     VBI_ATTEMPTS_MAX = 16
 };
-int vbi_fail_for_good(const struct vbi_conn *conn);
+int vbi_fail_path(const struct vbi_conn *conn);
 
 /* The peer expects frame @expected next: settle what is not to be sent again. */
 int vbi_conn_resume(struct vbi_conn *conn, uint32_t expected);

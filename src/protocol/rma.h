@@ -3,7 +3,7 @@
 
 #include "protocol/work.h"
 
-/* Steps of progress.c. */
+/* Called by progress.c for an operation that is due. */
 int vbi_put_step(struct vbi_op *op);
 int vbi_get_step(struct vbi_op *op);
 

@@ -6,8 +6,8 @@
  *
  * A yield that comes back after a short while shows that this core is shared with others who also
  * wait and yield, such as the ranks of an oversubscribed job. Then a wait does not spin at all.
- * Under a tracer or an emulator every yield looks so; hence this needs a vain trial, and ends with
- * the next trial.
+ * Under a tracer or an emulator every yield looks so; hence this needs a trial spin that was
+ * wasted, and ends with the next trial.
  *
  * Where yields keep taking a whole time slice, the other never yields, and only a sleeper gets the
  * core back when its message comes. Then waits sleep without yielding for a while.
@@ -42,7 +42,7 @@ static int64_t spin_budget_ns(const struct vbi_worker *worker, int64_t now)
     return VBI_MIN(most, spin->budget_ns + (spin->waits - 1) * GROWTH_PER_WAIT_NS);
 }
 
-static void note_vain_spin(struct vbi_worker *worker, int64_t now)
+static void note_wasted_spin(struct vbi_worker *worker, int64_t now)
 {
     struct vbi_spin *spin = &worker->spin;
     if (spin->waits >= WAITS_OF_A_GOOD_RUN)
@@ -58,7 +58,7 @@ static void note_vain_spin(struct vbi_worker *worker, int64_t now)
 static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t now)
 {
     if (spin->crowding)
-        spin->waits = 1; /* They did not spin, so they make no good run. */
+        spin->waits = 1; /* These waits did not spin, so they do not count. */
     if (yield_ns < LONE_YIELD_NS)
         spin->crowding -= spin->crowding > 0;
     else if (yield_ns >= LONG_YIELD_NS || now >= spin->trial_at)
@@ -73,7 +73,7 @@ static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t no
         spin->yield_again_at = now + NO_YIELDS_NS;
 }
 
-/* One that returns at once shows that nobody wants this core, so spinning harms nobody. */
+/* A yield that returns at once shows that the core is free, so spinning costs nothing. */
 static void yield(struct vbi_worker *worker, struct vbi_wait *wait, int64_t before)
 {
     sched_yield();
@@ -140,7 +140,7 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     if (!wait->has_given_up && now - wait->idle_since < spin_budget_ns(worker, now))
         return 0;
     if (!wait->has_given_up)
-        note_vain_spin(worker, now);
+        note_wasted_spin(worker, now);
     wait->has_given_up = true;
 
     /* Where cores are short, a yield costs far less than a sleep and a wake-up. */

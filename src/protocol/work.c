@@ -66,7 +66,7 @@ void vbi_post(struct vbi_worker *worker, struct vbi_lane *lane, struct vbi_reque
     if (VBI_UNLIKELY(worker->has_more)) {
         request->flags |= VBI_MORE;
         worker->owes_doorbell = true;
-        worker->polls_to_full = 0; /* That keeps the fast path from receiving before it rings. */
+        worker->polls_to_full = 0; /* So the next poll rings the doorbell first. */
     }
     lane->link->transport->post(lane, request);
 }

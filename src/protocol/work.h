@@ -19,7 +19,7 @@ enum vbi_work_kind {
     VBI_WORK_FENCE,
 };
 
-/* A spare one is of the kind VBI_WORK_INLINE, and all zeros from `attempts` to `remote`. */
+/* A spare work is of the kind VBI_WORK_INLINE, and all zeros from `attempts` to `remote`. */
 struct vbi_work {
     struct vbi_work *next;
     struct vbi_conn *conn;
@@ -32,7 +32,7 @@ struct vbi_work {
     uint8_t attempts;
     bool is_acknowledged; /* its completion was polled after its queue had stopped */
     uint32_t seq;         /* of any but a frame: that of the next frame */
-    uint64_t order;       /* among those */
+    uint64_t order;       /* among the works that are not frames */
     struct vbi_bounce *bounce;
     struct vbi_op *op; /* that waits for it */
     struct vbi_rail *rail;
@@ -88,10 +88,10 @@ static inline void vbi_work_enqueue(struct vbi_work *work, const struct vbi_lane
 int vbi_work_take(struct vbi_conn *conn, enum vbi_work_kind kind, struct vbi_work **work);
 void vbi_work_recycle(struct vbi_work *work);
 
-/* Give it a bounce buffer for work->len bytes. */
+/* Give @work a bounce buffer for work->len bytes. */
 int vbi_work_bounce(struct vbi_work *work, struct vbi_device *device, bool for_read);
 
-/* Before it is posted again: see that its bytes suit @lane, which may be on another card. */
+/* Before @work is posted again: make its bytes usable on @lane, which may be on another card. */
 int vbi_work_adapt(struct vbi_work *work, const struct vbi_lane *lane);
 
 /* Count a new work other than a frame in @open, and in @op if that waits for it. */

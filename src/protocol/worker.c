@@ -56,7 +56,7 @@ void vbi_worker_close(struct vbi_worker *worker)
     for (int i = 0; i < VBI_TRANSPORTS; i++)
         if (worker->ifaces[i])
             worker->ifaces[i]->transport->close(worker->ifaces[i]);
-    /* Each begins with its link to the next. */
+    /* A work begins with its `next` pointer. */
     for (void *work = worker->spare_works, *next; work; work = next) {
         next = *(struct vbi_work **)work;
         free(work);

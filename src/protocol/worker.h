@@ -29,14 +29,14 @@ struct vbi_tuning {
     uint64_t intake_bytes;
 };
 
-/* loans.c's. */
+/* Owned by loans.c. */
 struct vbi_loans {
     struct vbi_list lent; /* vbi_msg: those that are in the tree come first */
     struct vbi_list kept;
     void *by_address; /* a tree of tsearch(3): the kept ones, and the lent ones of a long batch */
 };
 
-/* wait.c's: how long waits have lately been worth spinning for. */
+/* Owned by wait.c: how long waits have lately been worth spinning for. */
 struct vbi_spin {
     uint32_t waits;    /* since one last gave up spinning */
     uint32_t crowding; /* above 0 while others want this core */
@@ -57,7 +57,7 @@ struct vbi_deadlock_probe {
     uint32_t steps[VBI_STEPS_NAMED]; /* the call, and above it the awaited rank plus one */
 };
 
-/* deadlock.c's, of the call that is blocked now. */
+/* Owned by deadlock.c: the state of the call that is blocked now. */
 struct vbi_deadlock_watch {
     uint64_t origin;  /* of its probes; 0 until it needs one */
     uint32_t traffic; /* with the awaited peer, when that last changed */
@@ -73,7 +73,7 @@ struct vbi_worker {
     uint32_t batch;         /* counts the polls that could return events */
     atomic_bool is_signalled;
     bool has_tasks;      /* for vbi_worker_run() */
-    bool is_running;     /* in that */
+    bool is_running;     /* while vbi_worker_run() is running */
     bool has_more;       /* during a call with VB_MORE */
     bool owes_doorbell;  /* since such a call */
     bool awaits_binds;   /* an RTS has been held back for the windows of its rails */

@@ -1,5 +1,4 @@
-/* The open devices of a context, and the memory that is registered there. Contexts may share one.
- */
+/* A context's open devices and registered memory. Contexts may share one domain. */
 #pragma once
 
 #include "base/list.h"

@@ -32,7 +32,7 @@ struct vbi_link_offer {
     } lanes[VBI_QUEUES_MAX];
     struct vbi_link_address address;
 
-    /* The protocol's terms. */
+    /* Set by the protocol. */
     uint64_t domain_id, max_message;
     uint32_t window;
     uint8_t card_count;

@@ -17,19 +17,19 @@ struct vbi_region {
 int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len,
                    unsigned access, struct vbi_device *device);
 
-/* Register it on one card or on all, where it is not yet. */
+/* Register @region on one card or on all, unless it is registered there already. */
 int vbi_region_pin(struct vbi_region *region, struct vbi_device *device);
 int vbi_region_pin_all(struct vbi_region *region);
 
 void vbi_region_unpin(struct vbi_region *region);
 
-/* Unpin it, and unmap what vbi_region_map() mapped. All zeros is a region with nothing to free. */
+/* Unpin @region, and unmap what vbi_region_map() mapped. All zeros has nothing to free. */
 void vbi_region_free(struct vbi_region *region);
 
 /* How much more this process may pin, as far as the library knows; SIZE_MAX without a limit. */
 size_t vbi_memlock_room(void);
 
-/* Explain why creating @what failed with @err. Cards pin their queues, so memlock is a suspect. */
+/* Explain why creating @what failed with @err. Cards pin their queues, so it may be memlock. */
 int vbi_fail_to_create(int err, const char *what, const struct vbi_device *device);
 
 static inline bool vbi_region_holds(const struct vbi_region *region, const void *bytes, size_t len)

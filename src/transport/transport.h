@@ -185,7 +185,7 @@ struct vbi_link {
     bool receives_after_stop; /* and confirms those frames to their sender */
     uint32_t origin;          /* by which the peer's transport knows our frames; see `start` */
 
-    /* The connecting layer's. */
+    /* Owned by connect/. */
     const void *session;
     uint64_t name;
     bool resumes; /* it follows a link that failed */
@@ -273,11 +273,9 @@ struct vbi_transport {
      * an address calls it again. VB_EAGAIN means to start over with a new link.
      */
     int (*connect)(struct vbi_link *link, bool is_last);
-    /* Deliver its frames, the early ones first. @peer_origin, unless 0, replaces the last address.
-     */
+    /* Begin to deliver frames. @peer_origin, unless 0, replaces the peer's last address. */
     void (*start)(struct vbi_link *link, uint32_t peer_origin);
-    /* Stop its send queues, a shared one only if @even_shared. Frames that have come still arrive.
-     */
+    /* Stop the send queues, a shared one only if @even_shared. Received frames still arrive. */
     void (*stop)(struct vbi_link *link, bool even_shared);
     void (*release)(struct vbi_link *link);
     /* End at once all access to our memory through the links of @session. */
@@ -293,8 +291,7 @@ struct vbi_transport {
 
     /* Returns how many things happened. */
     int (*poll)(struct vbi_iface *iface, enum vbi_poll how);
-    /* Poll once. If that gives the @expected frame on @lane, copy its body and return its length.
-     */
+    /* Poll once. If the @expected frame is next on @lane, copy its body and return its length. */
     int64_t (*receive)(struct vbi_lane *lane, const struct vbi_expected_frame *expected);
     /* Have the next completion signal a descriptor. Returns when to poll fully in any case. */
     int64_t (*arm)(struct vbi_iface *iface);

@@ -78,7 +78,7 @@ static void on_destroy(struct vbi_conn *destroyed)
 static int on_alert(struct vbi_conn *sender, const uint8_t *alert)
 {
     CHECK(sender == conn);
-    return vbi_trace_hear(&scene.group, 1, alert);
+    return vbi_trace_on_alert(&scene.group, 1, alert);
 }
 
 static void add_link(struct vbi_conn *owner, struct vbi_link_offer offer, bool is_main)
@@ -354,7 +354,7 @@ static void check_limits(void)
     CHECK(scene.worker.intake_used <= INTAKE_BYTES);
     CHECK(scene.bystander.conn.state == VBI_ESTABLISHED);
     const struct vbi_trace *trace = &scene.group.trace;
-    CHECK(trace->verdict.culprit < RANKS && trace->verdict.witness < RANKS);
+    CHECK(trace->verdict.culprit < RANKS && trace->verdict.reporter < RANKS);
 }
 
 static void open_conn(vb_ep *ep)
@@ -441,7 +441,8 @@ static void wind_up(void)
     vbi_worker_empty(&scene.worker);
     CHECK(scene.destroyed == 2);
     vbi_worker_close(&scene.worker);
-    vbi_trace_free(&scene.group.trace);
+    vbi_error_clear(&scene.group.trace.detail);
+    free(scene.group.trace.partners);
     card_require_closed();
 }
 

@@ -75,8 +75,8 @@ static struct rdma_conn_param make_note(uint64_t wireup, unsigned lane, unsigned
     vbi_put_number(&out, 2, 1); /* its lanes */
     vbi_put_number(&out, lane, 1);
     struct rdma_cm_event event = {.param.conn = spoil(&out, choice)};
-    struct vbi_cm_note note;
-    CHECK(vbi_cm_note_read(&event, &note) < 0 || note.control_qpn < 0xffffff);
+    struct vbi_cm_data note;
+    CHECK(vbi_cm_data_read(&event, &note) < 0 || note.control_qpn < 0xffffff);
     return event.param.conn;
 }
 

@@ -68,8 +68,9 @@ static struct vbi_rendezvous *feed(const uint8_t *bytes, size_t len, int ends[2]
     CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends) == 0);
     CHECK(write(ends[1], bytes, len) == (ssize_t)len && shutdown(ends[1], SHUT_WR) == 0);
     CHECK(vbi_socket_wrap(NULL, ends[0], &(union vbi_sockaddr){0}, true, socket) == 0);
-    struct vbi_rendezvous *self = create(&job);
+    struct vbi_rendezvous *self = calloc(1, sizeof *self + RANKS * sizeof self->ranks[0]);
     CHECK(self);
+    self->job = job;
     return self;
 }
 
@@ -79,7 +80,7 @@ static void try_answer(const uint8_t *bytes, size_t len)
     struct vbi_socket *socket;
     struct vbi_rendezvous *self = feed(bytes, len, ends, &socket);
     struct vbi_error doubt = {0};
-    int rc = hear_rank_0(self, socket, &doubt);
+    int rc = await_rank_0(self, socket, &doubt);
     CHECK(rc == 0 || is_plain(vb_error()));
     vbi_error_clear(&doubt);
     uint8_t profile[VBI_PROFILE_MAX];

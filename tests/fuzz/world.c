@@ -108,7 +108,7 @@ int __wrap_vbi_thread_start(pthread_t *thread, void *(*run)(void *), void *argum
     return vbi_fail(VB_ELIMIT, "threads", "there is only one here");
 }
 
-int __wrap_vbi_path_ask(const struct vbi_path_question *question, int timeout_ms,
+int __wrap_vbi_path_ask(const struct vbi_path_query *question, int timeout_ms,
                         struct vbi_path_record *record)
 {
     *record = (struct vbi_path_record){.mtu = ports->mtu};

@@ -7,18 +7,17 @@
 
 extern const struct vbi_method vbi_udcm, vbi_rdmacm, vbi_oob;
 
-/* The agent's `received`. A request that no wireup knows begins a handshake by udcm. */
+/* The handler of vbi_agent_events.received. A request for no known wireup begins a handshake. */
 void vbi_udcm_receive(struct vbi_agent *agent, struct vbi_wireup *wireup,
                       const struct vbi_message *message);
 
 /* A TCP connection has come to @service's port, or to a rail listener if that is NULL. */
 void vbi_oob_accept(struct vbi_socket *socket, void *service);
 
-/* Hang up on those at @service that have not asked to connect yet, or on all if that is NULL. */
+/* Close the sockets that have sent no request yet: those of @service, or all if that is NULL. */
 void vbi_oob_close_callers(struct vbi_agent *agent, const struct vbi_service *service);
 
-/* Listen at those of @bindings that rdma_cm takes. Port 0 picks one. Stores NULL if there are none.
- */
+/* Listen at those of @bindings that rdma_cm takes, or store NULL. Port 0 picks a free one. */
 int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
                   uint64_t token, struct vbi_cm_listener **listener);
 uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener);

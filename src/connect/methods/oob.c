@@ -38,7 +38,7 @@ static void on_message(struct vbi_socket *socket, const struct vbi_message *mess
         vbi_wireup_dispatch(wireup, message);
 }
 
-/* Other addresses may lead to other hosts, but one that has worked proves the process gone. */
+/* A refusal proves that the process has gone only at an address where it has answered before. */
 static bool proves_death(const struct vbi_wireup *wireup, int code)
 {
     return code == VB_EREFUSED && wireup->addresses_tried == 1 &&
@@ -58,7 +58,7 @@ static void on_failed(struct vbi_socket *socket, int code)
     } else if (wireup->state == VBI_DIALING) {
         vbi_wireup_fail(wireup, code, VBI_WHY_GONE);
     } else if (wireup->was_connected && code == VB_ECLOSED) {
-        vbi_wireup_hear_hang_up(wireup, wireup->agent->timeout_ns / 100);
+        vbi_wireup_on_hang_up(wireup, wireup->agent->timeout_ns / 100);
     } else if (!wireup->was_connected) { /* Else the RDMA path may well outlive the TCP one. */
         bool may_be_crowded = code == VB_ECLOSED && wireup->state == VBI_REQUESTED;
         vbi_wireup_fail(wireup, code, may_be_crowded ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
@@ -76,8 +76,7 @@ static void adopt(struct vbi_wireup *wireup, struct vbi_socket *socket)
     wireup->socket = socket;
 }
 
-/* The peer's addresses: loopback if it seems to be on this host, then the addresses in its profile.
- */
+/* The peer's addresses: loopback if it seems to be on this host, then those in its profile. */
 static bool address_at(const struct vbi_session *session, unsigned index, union vbi_sockaddr *to)
 {
 
@@ -140,7 +139,7 @@ static int open_socket(struct vbi_wireup *wireup)
     return 0;
 }
 
-/* The program has more need of descriptors than quick news of a death has. */
+/* The socket only speeds up noticing a dead peer, so close it when descriptors are short. */
 static void spare_descriptor(struct vbi_wireup *wireup)
 {
 
@@ -169,7 +168,7 @@ static void close_caller(struct vbi_socket *socket)
     vbi_socket_close(socket);
 }
 
-static void turn_away(struct vbi_socket *socket, uint64_t recipient, enum vbi_reason reason)
+static void reject_caller(struct vbi_socket *socket, uint64_t recipient, enum vbi_reason reason)
 {
     struct vbi_message reject = {.type = VBI_MSG_REJECT, .recipient = recipient, .reason = reason};
     snprintf(reject.text, sizeof reject.text, "%s", vb_error());
@@ -184,7 +183,7 @@ static void on_caller_message(struct vbi_socket *socket, const struct vbi_messag
     if (message->type == VBI_MSG_HELLO && service) {
         uint8_t bytes[VBI_PROFILE_MAX];
         size_t len = agent->events->describe(agent, &service->terms, service->token, false, bytes);
-        socket->owner = NULL; /* Once only. */
+        socket->owner = NULL; /* A second HELLO is refused. */
         vbi_socket_send(socket,
                         &(struct vbi_message){.type = VBI_MSG_PROFILE, .profile = {bytes, len}}, 0);
         return;
@@ -196,7 +195,7 @@ static void on_caller_message(struct vbi_socket *socket, const struct vbi_messag
     struct vbi_wireup *wireup;
     if (vbi_wireup_await(agent, message->recipient, &vbi_oob, VBI_IP(&socket->peer.any), &wireup) <
         0) {
-        turn_away(socket, message->recipient ^ 1, VBI_WHY_BUSY);
+        reject_caller(socket, message->recipient ^ 1, VBI_WHY_BUSY);
         return;
     }
     agent->callers.count--;
@@ -206,8 +205,8 @@ static void on_caller_message(struct vbi_socket *socket, const struct vbi_messag
 
 static void on_caller_failed(struct vbi_socket *socket, int code)
 {
-    if (code == VB_EREFUSED) /* It speaks another version, and can read ours in any answer. */
-        turn_away(socket, 0, VBI_WHY_REFUSED);
+    if (code == VB_EREFUSED) /* The peer has another wire version. Any answer shows it ours. */
+        reject_caller(socket, 0, VBI_WHY_REFUSED);
     else
         close_caller(socket);
 }
@@ -222,7 +221,7 @@ void vbi_oob_accept(struct vbi_socket *socket, void *service)
     static const struct vbi_socket_calls caller_calls = {.message = on_caller_message,
                                                          .failed = on_caller_failed};
     struct vbi_agent *agent = agent_of(socket);
-    /* A real client speaks at once, so in a flood it is the silent ones that grow old. */
+    /* A real client sends at once, so in a flood the oldest socket is not one. */
     if (agent->callers.count >=
         VBI_CLAMP(vbi_descriptor_limit() / DESCRIPTOR_SHARE, 2, CALLERS_MAX))
         close_caller(VBI_FIRST(&agent->callers.sockets, struct vbi_socket, node));

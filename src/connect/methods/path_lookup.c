@@ -16,10 +16,10 @@ struct lookup {
     pthread_t thread;
     struct vbi_timer report;
 
-    /* The thread's, until it has set that timer. */
+    /* The lookup's thread owns these until it has set `report`. */
     const struct vbi_device *device; /* on RoCE */
     struct vbi_path neighbour;
-    struct vbi_path_question question;
+    struct vbi_path_query query;
     int timeout_ms;
     struct vbi_path_record record;
     struct vbi_error failure;
@@ -37,7 +37,7 @@ static int resolve_neighbour(struct lookup *lookup)
 static void ask(struct lookup *lookup)
 {
     int rc = lookup->device ? resolve_neighbour(lookup)
-                            : vbi_path_ask(&lookup->question, lookup->timeout_ms, &lookup->record);
+                            : vbi_path_ask(&lookup->query, lookup->timeout_ms, &lookup->record);
     if (rc < 0)
         vbi_error_save(&lookup->failure, rc);
 }
@@ -53,7 +53,7 @@ static void *ask_in_thread(void *argument)
     return NULL;
 }
 
-/* @rc is what became of the question. Only an answer that there is no path is a failure. */
+/* @rc is the result of the path query. Only an answer that there is no path is a failure. */
 static int use_record(struct vbi_wireup *wireup, int rc, const struct vbi_path_record *record)
 {
     if (rc == 0) {
@@ -107,7 +107,7 @@ static int start(const struct lookup *wanted, struct vbi_wireup *wireup)
     vbi_append(&wireup->agent->path_lookups, &lookup->node);
     if (vbi_thread_start(&lookup->thread, ask_in_thread, lookup) == 0)
         return VB_EAGAIN;
-    ask(lookup); /* Waiting here is better than not connecting. */
+    ask(lookup); /* With no thread, blocking here is better than not connecting. */
     int rc = use_answer(lookup, wireup);
     destroy(lookup);
     return rc;
@@ -122,7 +122,7 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
         return vbi_fail(VB_ENODEV, "no-device", "the card has gone");
     VBI_TRY(vbi_path_make(port, &route->from, &route->to, 0, &wireup->path));
 
-    /* A silent subnet manager must leave time to go on without it. */
+    /* If the subnet manager does not answer, half of the step is left to connect without it. */
     struct lookup lookup = {.agent = wireup->agent,
                             .wireup = wireup->name,
                             .next = next,
@@ -132,8 +132,8 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
                             .timeout_ms = (int)(VBI_MIN(wireup->step_ns / 2, ASK_MAX_NS) / VBI_MS)};
     if (lookup.device)
         return start(&lookup, wireup);
-    int rc = vbi_path_pose(port, route->to.gid, route->from.pkey, &lookup.question);
-    if (rc == 0 && !vbi_path_recall(&lookup.question, &lookup.record))
+    int rc = vbi_path_query_init(port, route->to.gid, route->from.pkey, &lookup.query);
+    if (rc == 0 && !vbi_path_cached(&lookup.query, &lookup.record))
         return start(&lookup, wireup);
     rc = use_record(wireup, rc, &lookup.record);
     return rc < 0 ? rc : next(wireup);

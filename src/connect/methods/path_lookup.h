@@ -12,5 +12,5 @@
 /* Set @wireup's device and path, and go on with @next. Returns as a method's `dial` does. */
 int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *wireup));
 
-/* Wait for those under way. The loop must have stopped, and its lock be free. */
+/* Wait for the lookups that are under way. The loop must have stopped, and its lock be free. */
 void vbi_path_lookups_finish(struct vbi_agent *agent);

@@ -7,8 +7,6 @@
 #include "discover/verbs.h"
 #include "transport/verbs/qp.h"
 
-#include <fcntl.h>
-
 enum {
     EVENTS_AT_ONCE = 32,
     NOTE_BYTES = 32,
@@ -26,7 +24,7 @@ static bool is_first(const struct vbi_cm_id *id)
     return id == &id->wireup->cm->first;
 }
 
-static void wire_note(struct vbi_wire *wire, struct vbi_cm_note *note)
+static void wire_note(struct vbi_wire *wire, struct vbi_cm_data *note)
 {
     VBI_FIELD(wire, note->wireup);
     VBI_FIELD(wire, note->control_qpn);
@@ -36,7 +34,7 @@ static void wire_note(struct vbi_wire *wire, struct vbi_cm_note *note)
     VBI_FIELD(wire, note->lane);
 }
 
-int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note)
+int vbi_cm_data_read(const struct rdma_cm_event *event, struct vbi_cm_data *note)
 {
     struct vbi_wire in =
         vbi_reader(event->param.conn.private_data, event->param.conn.private_data_len);
@@ -59,7 +57,7 @@ int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
     /* With AF_IB, the kernel would take anything but two zeros for a header of its own. */
     struct vbi_wire out = vbi_writer(note + 2, sizeof note - 2);
     vbi_write_magic(&out);
-    wire_note(&out, &(struct vbi_cm_note){wireup->name ^ 1, control_qpn, wireup->route.from.mtu,
+    wire_note(&out, &(struct vbi_cm_data){wireup->name ^ 1, control_qpn, wireup->route.from.mtu,
                                           wireup->is_main, wireup->link->lane_count, lane});
     struct rdma_conn_param offer = {
         .private_data = note,
@@ -106,7 +104,7 @@ int vbi_cm_prepare(struct vbi_wireup *wireup, unsigned lanes_max)
         return vbi_fail(VB_EUNREACH, "ports",
                         "rdma_cm leads through a port that is not in use (VERBENA_PORTS)");
     wireup->device = device;
-    if (wireup->is_dialler && !wireup->route.is_blind)
+    if (wireup->is_dialler && !wireup->route.lacks_profile)
         wireup->route.from.mtu = port->mtu;
     else if (!wireup->is_dialler || wireup->route.has_ip)
         vbi_port_name(port, device, &wireup->route.from);
@@ -128,7 +126,7 @@ int vbi_cm_prepare(struct vbi_wireup *wireup, unsigned lanes_max)
     return vbi_wireup_make_link(wireup, lanes_max);
 }
 
-int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_note *note)
+int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_data *note)
 {
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_RTR};
     int mask;
@@ -140,7 +138,7 @@ int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_note *note)
         return vbi_fail_errno(errno, "rdma_cm does not tell the path");
     vbi_path_from_vector(&wireup->path, &attr.ah_attr);
     wireup->path.mtu = VBI_MIN(wireup->path.mtu, vbi_mtu_bytes(attr.path_mtu));
-    return vbi_wireup_aim_control(wireup, note->control_qpn);
+    return vbi_wireup_address_control(wireup, note->control_qpn);
 }
 
 static int resolve(struct vbi_cm_id *id)
@@ -179,8 +177,8 @@ static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
         vbi_wireup_feed(wireup, VBI_IN_JOINED);
         return 0;
     }
-    struct vbi_cm_note note;
-    VBI_TRY(vbi_cm_note_read(event, &note));
+    struct vbi_cm_data note;
+    VBI_TRY(vbi_cm_data_read(event, &note));
     VBI_TRY(vbi_cm_learn_path(wireup, &note));
     if (!wireup->device->iwarp && rdma_establish(id->id))
         return vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
@@ -207,7 +205,7 @@ static int on_rejected(struct vbi_wireup *wireup, const struct rdma_cm_event *ev
     if (event->status == NO_LISTENER || event->status == -ECONNREFUSED) {
         /* Only an IPv4 address is sure to stay open for as long as the connection does. */
         const struct vbi_route *route = &wireup->route;
-        bool is_sure = !route->is_blind && route->has_ip && vbi_ip_is_v4(route->to_ip);
+        bool is_sure = !route->lacks_profile && route->has_ip && vbi_ip_is_v4(route->to_ip);
         wireup->reason = is_sure ? VBI_WHY_GONE : VBI_WHY_DECLINED;
         return vbi_fail(VB_EREFUSED, "no-listener", "nobody listens on that rdma_cm port");
     }
@@ -219,7 +217,7 @@ static int on_rejected(struct vbi_wireup *wireup, const struct rdma_cm_event *ev
 static void on_disconnected(struct vbi_cm_id *id)
 {
     struct vbi_wireup *wireup = id->wireup;
-    if (wireup->control) /* The peer's last word came first, and says why. */
+    if (wireup->control) /* A REJECT or BYE may have come first, and gives the cause. */
         vbi_ud_receive(wireup->control->ud);
     int64_t timeout_ns = wireup->agent->timeout_ns;
     const vb_port *port =
@@ -230,7 +228,7 @@ static void on_disconnected(struct vbi_cm_id *id)
         return;
     /* On iWARP a failed path closes connections too, so the peer gets time to dial again. */
     if (is_first(id) && port && !port->problem)
-        vbi_wireup_hear_hang_up(wireup, wireup->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
+        vbi_wireup_on_hang_up(wireup, wireup->device->iwarp ? timeout_ns / 2 : timeout_ns / 20);
     else
         vbi_wireup_fail(wireup, vbi_fail(VB_EPEER, "peer-lost", "rdma_cm reports it disconnected"),
                         VBI_WHY_SILENT);
@@ -335,13 +333,13 @@ static int dial(struct vbi_wireup *wireup)
     if (!cm)
         return vbi_no_memory();
     uint16_t port =
-        route->is_blind ? wireup->session->dial.target->port : wireup->session->peer->cm_port;
+        route->lacks_profile ? wireup->session->dial.target->port : wireup->session->peer->cm_port;
     if (!route->has_ip) {
         vbi_gid_to_sockaddr(route->from.gid, route->from.pkey, 0, &cm->source);
         vbi_gid_to_sockaddr(route->to.gid, route->from.pkey, port, &cm->destination);
     } else {
         store_ip(&cm->destination, route->to_ip, port, route->scope);
-        if (!route->is_blind) /* Two ports in one subnet must not stand in for each other. */
+        if (!route->lacks_profile) /* Two ports in one subnet must not stand in for each other. */
             store_ip(&cm->source, route->from_ip, 0, route->scope);
     }
     return start(wireup, &cm->first);

@@ -11,7 +11,7 @@
 
 #include <rdma/rdma_cma.h>
 
-/* What rdma_cm's events are for: a listener's id, or one of a wireup's. */
+/* The context of an rdma_cm id, which belongs to a listener or to a wireup. */
 struct vbi_cm_id {
     struct rdma_cm_id *id;
     void (*on_event)(struct vbi_cm_id *id, const struct rdma_cm_event *event); /* a listener's */
@@ -28,7 +28,7 @@ struct vbi_cm {
 };
 
 /* The private data of a connect or an accept. */
-struct vbi_cm_note {
+struct vbi_cm_data {
     uint64_t wireup; /* the recipient's */
     uint32_t control_qpn;
     uint16_t mtu;
@@ -38,13 +38,13 @@ struct vbi_cm_note {
 
 int vbi_cm_create_id(struct vbi_agent *agent, struct vbi_cm_id *id);
 
-int vbi_cm_note_read(const struct rdma_cm_event *event, struct vbi_cm_note *note);
+int vbi_cm_data_read(const struct rdma_cm_event *event, struct vbi_cm_data *note);
 
 /* Learn the device and the port that rdma_cm has bound, and prepare the first queue pair there. */
 int vbi_cm_prepare(struct vbi_wireup *wireup, unsigned lanes_max);
 
 /* Learn the rest of the path, which rdma_cm knows once it has heard the peer. */
-int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_note *note);
+int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_data *note);
 
-/* rdma_connect() or rdma_accept(), with our note. */
+/* rdma_connect() or rdma_accept(), with our private data. */
 int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request);

@@ -68,7 +68,7 @@ static int check_destination(const struct vbi_cm_listener *listener, struct rdma
 
 /* The next two store the wireup that now owns the id, if there is one. */
 static int accept_first(struct vbi_cm_listener *listener, const struct rdma_cm_event *event,
-                        const struct vbi_cm_note *note, struct vbi_wireup **out)
+                        const struct vbi_cm_data *note, struct vbi_wireup **out)
 {
     uint8_t source[16];
     read_source(event->id, source);
@@ -85,7 +85,7 @@ static int accept_first(struct vbi_cm_listener *listener, const struct rdma_cm_e
 }
 
 static int accept_lane(struct vbi_cm_listener *listener, const struct rdma_cm_event *event,
-                       const struct vbi_cm_note *note, struct vbi_wireup **out)
+                       const struct vbi_cm_data *note, struct vbi_wireup **out)
 {
     struct vbi_wireup *wireup = vbi_map_get(&listener->agent->wireups.by_name, note->wireup);
     if (!wireup || wireup->state != VBI_REPLIED || !wireup->cm || !wireup->device->iwarp ||
@@ -98,11 +98,11 @@ static int accept_lane(struct vbi_cm_listener *listener, const struct rdma_cm_ev
 
 static void on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event)
 {
-    struct vbi_cm_note note;
+    struct vbi_cm_data note;
     struct vbi_wireup *wireup = NULL;
     int rc = check_destination(listener, event->id);
     if (rc == 0)
-        rc = vbi_cm_note_read(event, &note);
+        rc = vbi_cm_data_read(event, &note);
     if (rc == 0)
         rc = (note.lane ? accept_lane : accept_first)(listener, event, &note, &wireup);
     if (rc == 0)

@@ -2,7 +2,6 @@
 
 #include "discover/channels.h"
 
-#include <fcntl.h>
 #include <sys/epoll.h>
 
 #define UNARMED_NS (10 * VBI_MS) /* between polls of a queue that the card would not arm */

@@ -57,7 +57,7 @@ struct vbi_verbs_iface {
     bool queues_are_default;
     struct vbi_xrc_file *xrc_file;
 
-    /* send_queue.c's. */
+    /* Owned by send_queue.c. */
     int32_t signal_all_below; /* of the iface's room */
     uint32_t signalled, inline_bytes;
     struct vbi_staging {
@@ -86,7 +86,7 @@ static inline struct vbi_verbs_iface *vbi_verbs_iface(const struct vbi_iface *if
     return VBI_OWNER(iface, struct vbi_verbs_iface, base);
 }
 
-/* Made on first use. One that failed part way keeps what it has, and goes on from there. */
+/* Create the card's resources on first use. After a partial failure, the next call continues. */
 int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struct vbi_card **card);
 void vbi_card_close(struct vbi_card *card);
 
@@ -111,5 +111,5 @@ static inline int vbi_cq_poll(struct vbi_cq *cq)
 int vbi_cq_drain(struct vbi_cq *cq);
 int vbi_cqs_drain(struct vbi_verbs_iface *iface, bool only_sends);
 
-/* Returns when they must be polled for want of an event. */
+/* Arm the completion queues. Returns when to poll those that could not be armed. */
 int64_t vbi_cqs_arm(struct vbi_cq_set *set);

@@ -3,7 +3,6 @@
 #include "discover/verbs.h"
 #include "transport/verbs/qp.h"
 
-#include <fcntl.h>
 #include <poll.h>
 
 enum {

@@ -43,7 +43,7 @@ int vbi_join_open(struct vbi_join *join, int64_t deadline);
 /* Leave. All zeros is a join with nothing to close. */
 void vbi_join_close(struct vbi_join *join);
 
-/* Leave if need be, and ask to join. The answer comes as news. */
+/* Leave if need be, and ask to join. vbi_join_read() gives the answer. */
 int vbi_join_ask(struct vbi_join *join);
 enum vbi_join_news vbi_join_read(struct vbi_join *join);
 

@@ -4,8 +4,6 @@
 #include "discover/channels.h"
 #include "discover/discover.h"
 
-#include <fcntl.h>
-
 void vbi_device_close(struct vbi_device *base)
 {
     struct vbi_verbs_device *device = vbi_verbs_device(base);

@@ -3,7 +3,6 @@
 #include "base/log.h"
 #include "transport/verbs/link_setup.h"
 #include "transport/verbs/link_teardown.h"
-#include "transport/verbs/qp.h"
 #include "transport/verbs/receive.h"
 #include "transport/verbs/window.h"
 #include "transport/verbs/xrc.h"

@@ -14,8 +14,7 @@ int vbi_card_prepare(struct vbi_card *card, bool xrc)
 {
     struct vbi_cq *cq = NULL;
     VBI_TRY(xrc ? vbi_xrc_open_domain(card) : 0);
-    if (xrc)
-        VBI_TRY(vbi_rq_reserve_cq(card, vbi_receives_complete, 0, &cq));
+    VBI_TRY(xrc ? vbi_rq_reserve_cq(card, vbi_receives_complete, 0, &cq) : 0);
     return vbi_rqs_create_shared(card, cq);
 }
 

@@ -97,8 +97,7 @@ bool vbi_links_reap(struct vbi_verbs_iface *iface, int64_t now)
     if (vbi_list_empty(&due))
         return false;
 
-    /* Before, since some cards drop a destroyed queue pair's completions; after, as others don't.
-     */
+    /* Drain before and after: some cards drop a destroyed QP's completions, and others do not. */
     vbi_cqs_drain(iface, false);
     VBI_EACH (link, &due, struct vbi_verbs_link, released_node)
         destroy_queue_pairs(link);

@@ -91,7 +91,7 @@ static VBI_NEVER_INLINE int64_t receive_other(const struct vbi_lane *lane, const
     return VBI_GOT_OTHER;
 }
 
-/* Apart, so that the usual case makes no call and saves no registers. */
+/* Not inlined, so that the usual case makes no call and saves no registers. */
 static VBI_NEVER_INLINE int64_t copy_and_repost(const struct vbi_receive *receive, void *body,
                                                 size_t len)
 {

@@ -48,7 +48,7 @@ int vbi_rqs_create_shared(struct vbi_card *card, struct vbi_cq *xrc_cq);
 int vbi_rq_create_private(struct vbi_sq *sq, const struct vbi_queue_spec *spec, unsigned index,
                           uint32_t reserve, struct vbi_rq **rq);
 
-/* It goes as soon as the protocol holds none of its frames. NULL does nothing. */
+/* The queue is freed as soon as the protocol holds none of its frames. NULL does nothing. */
 void vbi_rq_close(struct vbi_rq *rq);
 
 /*

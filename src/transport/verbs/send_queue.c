@@ -23,7 +23,7 @@ enum {
 
     /* Cards pin their rings. So under a low memlock limit they are smaller, and past the first few
      * links they take one page each. */
-    THRIFTY_INLINE = 88,
+    LOW_MEMLOCK_INLINE = 88,
     ROOMY_LINKS = 32,
     LEAN_DEPTH = 32,
     LEAN_INLINE = 64,
@@ -35,7 +35,7 @@ void vbi_sending_init(struct vbi_verbs_iface *iface)
 {
     size_t room = vbi_memlock_room();
     bool is_roomy = room >= 64 * VBI_MIB;
-    iface->inline_bytes = is_roomy ? VBI_INLINE_MAX : THRIFTY_INLINE;
+    iface->inline_bytes = is_roomy ? VBI_INLINE_MAX : LOW_MEMLOCK_INLINE;
     iface->ring_budget = VBI_MIN(room / 24, 16 * VBI_MIB);
     iface->base.room = is_roomy ? 4 * DEPTH_MAX : DEPTH_MAX;
     /* Unsignalled requests stay until their queue is used again, so idle peers may hold half. */
@@ -136,7 +136,7 @@ int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool 
                      : is_lean       ? LEAN_DEPTH
                      : is_first_lane ? FIRST_LANE_DEPTH
                                      : OTHER_LANE_DEPTH;
-    /* It takes most of what is left, so the first peers get deep queues and a crowd small ones. */
+    /* A ring takes most of the remaining budget: deep for the first peers, shallow for many. */
     size_t slot_bytes = REQUEST_HEAD_BYTES + inline_bytes;
     uint32_t depth = least, most = VBI_MIN(DEPTH_MAX, card->device->limits.max_qp_wr);
     while (is_first_lane && 2 * depth <= most &&

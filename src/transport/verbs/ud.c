@@ -5,8 +5,6 @@
 #include "transport/verbs/card.h"
 #include "transport/verbs/qp.h"
 
-#include <fcntl.h>
-
 enum {
     GRH_BYTES = 40, /* come before the payload of every datagram */
     IPV4_AT = 20,
@@ -61,8 +59,7 @@ static int post_receive(struct slot *slot)
                : 0;
 }
 
-/* RoCE v2 over IPv4 leaves junk in the first half of the GRH's place, and its header in the rest.
- */
+/* RoCE v2 over IPv4 puts its IP header in the second half of the GRH, and junk in the first. */
 static bool holds_ipv4_header(const uint8_t grh[GRH_BYTES])
 {
     uint32_t sum = 0;
@@ -208,7 +205,7 @@ static int make_buffers(struct vbi_ud *ud)
     return rc;
 }
 
-/* Those of an iface last as long as it does, so its queue pairs share them. */
+/* An iface's completion queues last as long as it does, so its UD queue pairs share them. */
 static int find_cqs(struct vbi_ud *ud)
 {
     const struct vbi_ud_plan *plan = &ud->plan;

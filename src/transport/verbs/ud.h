@@ -71,7 +71,7 @@ int vbi_ud_send(struct vbi_ud *ud, struct vbi_ud_address *to, const void *bytes,
 
 bool vbi_ud_is_idle(const struct vbi_ud *ud);
 
-/* For those with a channel. */
+/* The rest is for queue pairs that have a channel. */
 
 int vbi_ud_channel_open(const struct vbi_device *device, struct vbi_ud_channel **channel, int *fd);
 void vbi_ud_channel_close(struct vbi_ud_channel *channel); /* NULL does nothing. */

@@ -11,11 +11,11 @@ struct vbi_qp_end {
     uint8_t type, reads_in;
 };
 
-/* Take it to INIT. @own is set even after a failure. */
+/* Take @qp to INIT. @own is set even after a failure. */
 int vbi_user_qp_prepare(struct ibv_qp *qp, const struct vbi_device *device,
                         const struct vbi_path *path, struct vbi_qp_end *own);
 
-/* Take it to RTS. */
+/* Take @qp to RTS. */
 int vbi_user_qp_connect(struct ibv_qp *qp, const struct vbi_device *device,
                         const struct vbi_path *path, const struct vbi_qp_end *own,
                         const struct vbi_qp_end *peer, const char *peer_name);
