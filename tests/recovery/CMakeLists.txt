@@ -1,6 +1,6 @@
 # Failures at moments that the fabric's faults cannot aim at, made by wrapping the verbs.
 
-add_executable(recovery posts.c farewells.c late_acks.c repeats.c slow_paths.c spoiled_sends.c
+add_executable(recovery posts.c posted.c farewells.c late_acks.c repeats.c slow_paths.c spoiled_sends.c
                two_cards.c)
 target_link_libraries(recovery PRIVATE verbena test_support ${CMAKE_DL_LIBS})
 
@@ -15,6 +15,7 @@ recovery_test(spoiled-sends.xoob cluster xoob spoiled_sends)
 recovery_test(lost-farewell cluster rdmacm
               a_close_succeeds_though_its_acknowledgement_and_the_farewell_are_lost)
 recovery_test(late-acks cluster rdmacm late_acks)
+recovery_test(posted ${PROJECT_SOURCE_DIR}/tests/integration/two-cards.yaml rdmacm posted)
 recovery_test(slow-paths.ib cluster oob slow_paths)
 recovery_test(slow-paths.roce ${PROJECT_BINARY_DIR}/tests/integration/cluster-roce.yaml oob
               slow_paths)
