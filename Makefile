@@ -4,11 +4,11 @@
 #   make            build the library, the command and the software fabric in build/
 #   make demo       list a port, and measure latency and bandwidth; needs no card
 #   make test       run the quick tests
-#   make check      those, the lint, the slow and kernel tests, and all again under sanitizers
+#   make check      those, the lint, the slower and kernel tests, sanitizers, and a short fuzz
 #   make test-conda run conda-forge's UCX, libfabric, Open MPI and rdma-core on the fabric
-#   make coverage   measure which lines of the library and the fabric the quick tests run
+#   make coverage   measure which lines of the library and the fabric the tests run
 #   make bench      compare with UCX, libfabric and Open MPI
-#   make soak       run verified workloads under random faults
+#   make soak       run the long campaigns, which take hours
 #   make fuzz       run each fuzz target for FUZZ_SECONDS (300)
 #   make install    install under PREFIX (/usr/local)
 #   make deb        build a Debian package in build/deb/
@@ -18,8 +18,10 @@ BUILD ?= build
 PREFIX ?= /usr/local
 CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 300
-RACE_TESTS ?= -LE 'slow|kernel' -E 'handshake|collectives|crowds' \
-	-R '^(verbs|run|connect|integration|recovery|failure|multicast|group)\.'
+SANITIZED_TESTS ?= -LE 'slow|kernel|soak'
+QUICK = -LE 'medium|slow|kernel|soak'
+THREADED = -R '^(verbs|run|connect|integration|recovery|failure|multicast|group)\.'
+RACE_TESTS ?= $(QUICK) $(THREADED) -E handshake
 
 # $(call build,FOLDER,FLAGS[,TARGET[,WRAPPER]]). A folder that exists keeps its generator and
 # earlier settings.
@@ -44,7 +46,7 @@ with-tests: packages-test
 	$(call build,$(BUILD),-DVERBENA_TESTS=ON)
 
 test: with-tests
-	@tools/run-tests $(BUILD) -LE 'slow|kernel'
+	@tools/run-tests $(BUILD) $(QUICK)
 
 check: test lint test-slow test-sanitized test-races test-fuzz
 
@@ -52,12 +54,12 @@ lint: packages-check with-tests
 	tools/lint $(BUILD)
 
 test-slow: packages-check with-tests
-	@tools/run-tests $(BUILD) -L 'slow|kernel'
+	@tools/run-tests $(BUILD) -L 'medium|slow|kernel'
 
 test-sanitized: SANITIZE = address,undefined
 test-sanitized: packages-check
 	$(call build,$(BUILD)/sanitized,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE))
-	@tools/run-tests $(BUILD)/sanitized -LE kernel
+	@tools/run-tests $(BUILD)/sanitized $(SANITIZED_TESTS)
 
 # gcc 12's ThreadSanitizer cannot start where addresses are randomised as widely as kernels now may.
 test-races: packages-check
@@ -82,14 +84,18 @@ fuzz: fuzzers
 coverage: packages-check
 	@[ ! -d $(BUILD)/coverage ] || find $(BUILD)/coverage -name '*.gcda' -delete
 	$(call build,$(BUILD)/coverage,-DVERBENA_TESTS=ON -DVERBENA_COVERAGE=ON)
-	@tools/run-tests $(BUILD)/coverage -LE 'slow|kernel' \
+	@tools/run-tests $(BUILD)/coverage -LE 'slow|kernel|soak' \
 		-E '^(project|manual|course|stock)\.|hello$$'
 	@tools/coverage $(BUILD)/coverage src=90 fabric=85
 
 bench: packages-check with-tests
 	bench/run $(BUILD)
 
-soak: with-tests
+soak: packages-check with-tests
+	@tools/run-tests $(BUILD) -L soak
+	$(MAKE) test-sanitized SANITIZED_TESTS="-L 'slow|soak' -LE kernel"
+	$(MAKE) test-races RACE_TESTS="-L medium -E 'collectives|crowds' $(THREADED)"
+	tests/run/isolated.sh env MODEL_JOBS=2 tests/model/seeds $(BUILD) 1 1000
 	tests/soak $(BUILD)
 
 install: all

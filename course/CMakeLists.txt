@@ -44,7 +44,7 @@ foreach(page IN LISTS pages)
   course_test(${folder}.page ${labels} COMMAND ${here}/tools/replay ${here}/${page})
   if(EXISTS ${here}/${folder}/exercise.c)
     string(REGEX REPLACE "-.*" "" number ${folder})
-    course_test(${folder}.exercise COMMAND ${here}/tests/exercise.sh ${number})
+    course_test(${folder}.exercise LABELS slow COMMAND ${here}/tests/exercise.sh ${number})
   endif()
 endforeach()
 
@@ -59,7 +59,7 @@ endif()
 
 if(NOT VERBENA_SANITIZE)
   course_test(tools COMMAND ${here}/tests/tools.sh)
-  course_test(wrong_answers COMMAND ${here}/tests/wrong_answers.sh)
+  course_test(wrong_answers LABELS medium COMMAND ${here}/tests/wrong_answers.sh)
   add_executable(course_no_watchpoints tests/no_watchpoints.c)
   course_test(13-ordering.no_watchpoints COMMAND $<TARGET_FILE:course_no_watchpoints>
               ${here}/tools/replay ${here}/13-ordering/README.md)

@@ -1,10 +1,20 @@
 # Each folder here with a CMakeLists.txt is a suite.
 #
-# Labels: `slow` and `kernel` tests run in `make check` only; `plain` ones are left out of
-# sanitizer builds, and `stock` ones out of ThreadSanitizer's: a fabric built with it cannot start
-# threads in a program that was not. Exit status 77 means skipped, and the test prints why. CI runs
-# every test as an ordinary user and fails on a skip, so one that needs root belongs in the kernel
-# lane.
+# A test's label says when it runs:
+#
+#   label    in the plain build   under sanitizers
+#   none     make test            make check
+#   medium   make check           make check
+#   slow     make check           make soak
+#   kernel   make check           never
+#   soak     make soak            make soak
+#
+# Further labels: `plain` tests are left out of sanitizer builds, and `stock` ones out of
+# ThreadSanitizer's, since a fabric built with it cannot start threads in a program that was not.
+# A `heavy` test keeps a processor busy for long, so it starts early, and few run at once.
+#
+# Exit status 77 means skipped, and the test prints why. CI runs every test as an ordinary user and
+# fails on a skip, so one that needs root belongs in the kernel lane.
 
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 
@@ -36,18 +46,21 @@ function(verbena_test name)
   # Stop at a race even if nobody reads the status, do not linger, and let children start threads.
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
                TSAN_OPTIONS=path_list_prepend:halt_on_error=1:atexit_sleep_ms=0:die_after_fork=0)
-  if("kernel" IN_LIST arg_LABELS)
-    set_tests_properties(${name} PROPERTIES PROCESSORS 2) # an emulated guest needs room
+  # Most tests mainly wait, so tools/run-tests has more slots than processors.
+  if(arg_LABELS MATCHES "kernel|heavy")
+    set_tests_properties(${name} PROPERTIES PROCESSORS 3 COST ${arg_TIMEOUT})
+  elseif(VERBENA_SANITIZE)
+    set_tests_properties(${name} PROPERTIES PROCESSORS 2)
   endif()
 endfunction()
 
-# library_test(), with the same arguments, also adds a quick test's twin, strict.NAME, on the hardest
-# card. Its command must contain `run` once, as in `verbena run`.
+# library_test(), with the same arguments, also adds a twin, strict.NAME, that runs on the hardest
+# card, unless the test is slow. Its command must contain `run` once, as in `verbena run`.
 set(STANDING_FAULT "ack-loss 1%")
 function(library_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "LABELS;COMMAND")
   verbena_test(${ARGV})
-  if("slow" IN_LIST arg_LABELS)
+  if(arg_LABELS MATCHES "slow|soak")
     return()
   endif()
   list(FIND arg_COMMAND run at)

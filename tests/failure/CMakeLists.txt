@@ -20,18 +20,19 @@ function(failure_test story how link method)
                env VERBENA_METHODS=${method} failure ${story} ${how})
 endfunction()
 
-failure_test(pair once ib rdmacm)
+failure_test(pair once ib rdmacm medium heavy)
 failure_test(pair once roce oob slow plain)
 failure_test(pair once ib xoob slow)
 failure_test(pair once iwarp rdmacm slow)
 failure_test(tcp-job once roce udcm slow)
 failure_test(multicast once ib rdmacm)
-failure_test(pair lasting ib rdmacm slow plain)
+failure_test(pair lasting ib rdmacm soak plain)
 failure_test(job lasting ib xoob slow plain)
 failure_test(multicast lasting roce rdmacm slow plain)
 failure_test(pair descriptors ib rdmacm slow plain)
-failure_test(tcp-job descriptors roce oob slow plain)
-verbena_test(failure.shortages LABELS plain COMMAND ${here}/../run/isolated.sh ${here}/shortages.sh)
+failure_test(tcp-job descriptors roce oob soak plain)
+verbena_test(failure.shortages LABELS medium plain
+             COMMAND ${here}/../run/isolated.sh ${here}/shortages.sh)
 
 # What keeps out strangers, forged keys and too much of anything.
 add_executable(guards strangers.c reach.c exposure.c aborts.c limits.c raw.c)

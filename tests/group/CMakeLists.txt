@@ -6,7 +6,7 @@ foreach(name aborts collectives deadlocks failures)
 endforeach()
 
 set(run ${VERBENA} run --private --)
-library_test(group.collectives COMMAND ${run} group_collectives)
+library_test(group.collectives LABELS medium COMMAND ${run} group_collectives)
 library_test(group.deadlocks COMMAND ${run} group_deadlocks)
 library_test(group.aborts COMMAND ${run} group_aborts)
 library_test(group.aborts.xrc COMMAND ${run} env VERBENA_METHODS=xoob group_aborts)

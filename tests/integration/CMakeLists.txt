@@ -29,8 +29,8 @@ set(queues_X VERBENA_QUEUES=X,256,128:X,2048,64:X,16384,32)
 foreach(suite IN LISTS anywhere)
   on_fabric(${suite} ib RUN ${suite})
 endforeach()
-on_fabric(limits ${here}/hosts.yaml WITH TEST_HOST=usual RUN limits)
-on_fabric(crowds ${here}/hosts.yaml WITH TEST_HOST=usual RUN crowds)
+on_fabric(limits ${here}/hosts.yaml LABELS medium WITH TEST_HOST=usual RUN limits)
+on_fabric(crowds ${here}/hosts.yaml LABELS medium WITH TEST_HOST=usual RUN crowds)
 on_fabric(cluster cluster WITH TEST_HOST=node-a RUN rails outages)
 on_fabric(losses cluster WITH TEST_HOST=node-a RUN losses)
 on_fabric(card-removal ${here}/two-cards.yaml WITH TEST_HOST=node-a RUN card_removal)
@@ -39,6 +39,10 @@ on_fabric(gid-moves roce RUN gid_moves)
 # The random mix on each link, queue type and method that go together. Only ranks can use udcm.
 foreach(link ib roce iwarp)
   set(ways rdmacm.P rdmacm.S)
+  set(tier "")
+  if(link STREQUAL roce)
+    set(tier medium)
+  endif()
   if(NOT link STREQUAL iwarp)
     list(APPEND ways oob.P oob.S xoob.X udcm.P udcm.S udcm.X)
   endif()
@@ -49,8 +53,8 @@ foreach(link ib roce iwarp)
     if(method STREQUAL udcm)
       set(tests a_random_mix_between_ranks_matches_its_model)
     endif()
-    on_fabric(mix.${link}.${way} ${link} WITH VERBENA_METHODS=${method} ${queues_${kind}}
-              RUN ${tests})
+    on_fabric(mix.${link}.${way} ${link} LABELS ${tier}
+              WITH VERBENA_METHODS=${method} ${queues_${kind}} RUN ${tests})
   endforeach()
 endforeach()
 
@@ -72,11 +76,12 @@ foreach(link roce iwarp)
   on_fabric(losses.${link} ${CMAKE_CURRENT_BINARY_DIR}/cluster-${link}.yaml LABELS slow
             WITH TEST_HOST=node-a RUN losses)
 endforeach()
-on_fabric(large.crowds ${here}/hosts.yaml LABELS slow plain WITH TEST_HOST=usual TEST_SCALE=large
-          RUN crowds)
-on_fabric(large.rails cluster LABELS slow plain WITH TEST_HOST=node-a TEST_SCALE=large RUN rails)
-verbena_test(integration.soak LABELS slow TIMEOUT 900 COMMAND
-             ${here}/../soak ${PROJECT_BINARY_DIR} 14 0)
+set(large LABELS soak heavy plain WITH TEST_SCALE=large)
+on_fabric(large.crowds ${here}/hosts.yaml ${large} TEST_HOST=usual RUN crowds)
+on_fabric(large.rails cluster ${large} TEST_HOST=node-a RUN rails)
+# Each setup once. `make soak` runs a thousand seeds.
+verbena_test(integration.soak LABELS slow heavy TIMEOUT 900 COMMAND
+             ${here}/../soak ${PROJECT_BINARY_DIR} 7 0)
 
 foreach(driver rxe siw)
   verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND

@@ -3,7 +3,8 @@
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(isolated ${here}/../run/isolated.sh)
 set(consume ${isolated} ${here}/consume.sh)
-verbena_test(project.layers LABELS plain COMMAND ${here}/layers.sh)
+verbena_test(project.layers LABELS plain COMMAND ${PROJECT_SOURCE_DIR}/tools/check-layers)
+verbena_test(project.layers-breaks LABELS plain slow COMMAND ${here}/layers.sh)
 verbena_test(project.packages LABELS plain COMMAND ${here}/packages.sh)
 verbena_test(project.optional-packages LABELS plain
              COMMAND ${here}/optional.sh $<TARGET_FILE:verbena_static>)
@@ -14,9 +15,9 @@ verbena_test(project.abi-breaks LABELS plain slow COMMAND ${here}/abi.sh)
 verbena_test(project.promises LABELS plain COMMAND ${isolated} ${here}/promises.sh)
 verbena_test(project.install LABELS plain COMMAND ${consume} install ${PROJECT_BINARY_DIR})
 verbena_test(project.demo LABELS plain COMMAND ${here}/demo.sh ${PROJECT_BINARY_DIR})
-verbena_test(project.deb-from-clang LABELS plain slow TIMEOUT 900 COMMAND ${consume} deb)
-verbena_test(project.fetch-content LABELS plain slow TIMEOUT 900 COMMAND ${consume} fetch)
-verbena_test(project.arm64 LABELS plain slow TIMEOUT 900 COMMAND ${here}/arm64.sh)
+verbena_test(project.deb-from-clang LABELS slow heavy plain TIMEOUT 900 COMMAND ${consume} deb)
+verbena_test(project.fetch-content LABELS slow heavy plain TIMEOUT 900 COMMAND ${consume} fetch)
+verbena_test(project.arm64 LABELS slow heavy plain TIMEOUT 900 COMMAND ${here}/arm64.sh)
 
 # consume.sh builds it in other ways; this is for the lint.
 add_library(project_consumer OBJECT consumer/main.c)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# The project obeys tools/check-layers, which refuses each forbidden use, and no other.
+# tools/check-layers refuses each forbidden use, and no other.
 # shellcheck source=../checks.sh
 . "$(dirname "$0")/../checks.sh"
 
@@ -23,10 +23,6 @@ judging() {
         shift 2
     done
     exits "$status" "$root/tools/check-layers" "$tree"
-}
-
-test_the_project_obeys_its_layers() {
-    exits 0 "$root/tools/check-layers"
 }
 
 test_layers_may_point_down() {

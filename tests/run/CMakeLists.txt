@@ -27,7 +27,7 @@ verbena_test(run.routes COMMAND ${isolated} verbena run --topology ${here}/route
 verbena_test(run.ip COMMAND ${isolated} verbena run --topology ${here}/routes.yaml -- ${here}/ip.sh)
 verbena_test(run.cm_timers LABELS slow plain COMMAND ${on_alpha} run_cm_survival_test timer_*)
 
-verbena_test(run.launcher LABELS stock COMMAND ${isolated} ${here}/launcher.sh)
+verbena_test(run.launcher LABELS medium stock COMMAND ${isolated} ${here}/launcher.sh)
 verbena_test(run.topology LABELS stock COMMAND ${isolated} ${here}/topology.sh)
 verbena_test(run.faults LABELS stock COMMAND ${on_alpha} ${here}/faults.sh)
 verbena_test(run.kills LABELS slow plain TIMEOUT 900 COMMAND ${isolated} ${here}/kills.sh)
