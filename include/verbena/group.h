@@ -17,9 +17,11 @@ typedef struct vb_group_options {
     uint32_t timeout_ms;    /* how long a rank may take to arrive; the context's by default */
     uint32_t depth;         /* as in vb_ep_options */
 } vb_group_options;
+
 /*
- * A caller may put the job's size in .size by mistake. A second struct follows the first, so that
- * the library never takes that for the larger struct of a later version.
+ * VB_GROUP_OPTIONS(...) builds these options in place. A caller may put the job's size in .size by
+ * mistake, so the macro puts a second struct after the first. The library then never takes that
+ * size for the larger struct of a later version.
  */
 #ifdef __cplusplus
 #define VB_GROUP_OPTIONS(...)                  \

@@ -55,6 +55,10 @@ test_every_header_has_a_page() {
     done
     shows verbena-base.7
     says '#define VB_ENODEV (-8) this host has no usable RDMA port' 'vb_error_id(3)'
+    says 'Option structs start with their size'
+    shows verbena-group.7
+    says 'VB_GROUP_OPTIONS(...) builds'
+    never_says '#ifdef'
 }
 
 test_every_link_of_the_installed_manual_leads_somewhere() {
