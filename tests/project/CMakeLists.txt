@@ -6,7 +6,7 @@ set(consume ${isolated} ${here}/consume.sh)
 verbena_test(project.layers LABELS plain COMMAND ${PROJECT_SOURCE_DIR}/tools/check-layers)
 verbena_test(project.layers-breaks LABELS plain slow COMMAND ${here}/layers.sh)
 verbena_test(project.packages LABELS plain COMMAND ${here}/packages.sh)
-verbena_test(project.optional-packages LABELS plain
+verbena_test(project.optional-packages LABELS medium plain
              COMMAND ${here}/optional.sh $<TARGET_FILE:verbena_static>)
 verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
 verbena_test(project.abi LABELS plain
