@@ -2,9 +2,9 @@
 
 add_executable(silent_client silent_client.c)
 target_link_libraries(silent_client PRIVATE verbena)
-add_library(spoiler MODULE spoiler.c)
-target_include_directories(spoiler PRIVATE ${PROJECT_SOURCE_DIR}/include)
-set_target_properties(spoiler PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_library(bit_flipper MODULE bit_flipper.c)
+target_include_directories(bit_flipper PRIVATE ${PROJECT_SOURCE_DIR}/include)
+set_target_properties(bit_flipper PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(isolated ${here}/../run/isolated.sh)
@@ -17,7 +17,7 @@ foreach(preset roce iwarp cluster)
   verbena_test(command.bench-patterns-${preset} LABELS slow COMMAND ${patterns} ${preset} 5)
 endforeach()
 verbena_test(command.bench-watched LABELS plain
-             COMMAND ${isolated} ${here}/watched.sh $<TARGET_FILE:spoiler>)
+             COMMAND ${isolated} ${here}/watched.sh $<TARGET_FILE:bit_flipper>)
 
 set(bench ${PROJECT_SOURCE_DIR}/cli/bench)
 add_executable(test_instruments instruments.c ${bench}/meter.c ${bench}/payload.c)

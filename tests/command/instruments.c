@@ -1,4 +1,4 @@
-/* The instruments of `verbena bench` tell the truth. */
+/* The histogram and the payload check of `verbena bench`. */
 #include "bench/meter.h"
 #include "bench/payload.h"
 #include "harness/harness.h"

@@ -1,4 +1,4 @@
-/* Connects to a target twice and says nothing: once it closes in good order, and once not. */
+/* Connects to a target twice and sends nothing. It closes the first time, and then aborts. */
 #include <stdio.h>
 #include <verbena.h>
 

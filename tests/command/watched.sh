@@ -1,13 +1,13 @@
 #!/bin/bash
-# verbena bench, watched from outside: by strace, and through a library that spoils its messages.
+# verbena bench, watched from outside: by strace, and through a library that corrupts its messages.
 #
-# usage: watched.sh SPOILER-LIBRARY
+# usage: watched.sh BIT-FLIPPER-LIBRARY
 # shellcheck source=../checks.sh
 source "$(dirname "$0")/../checks.sh"
-spoiler=$1
+bit_flipper=$1
 
 test_verify_notices_one_wrong_bit() {
-    cp "$spoiler" "$tmp/preload.so" # LD_PRELOAD cannot hold a path with a space.
+    cp "$bit_flipper" "$tmp/preload.so" # LD_PRELOAD cannot hold a path with a space.
     export LD_PRELOAD=$tmp/preload.so
     for pattern in pingpong stream put fan-in all-to-all connect; do
         exits 0 verbena run -- verbena bench $pattern --size 777 --iters 2

@@ -201,7 +201,7 @@ ROLE(rank_that_is_told_of_loopback)
     OK(vb_open(NULL, &ctx));
     FAILS(vb_group_join(ctx,
                         VB_GROUP_OPTIONS(.rendezvous = "node-c:7500", .key = "secret",
-                                         .rank = hear(director), .ranks = 3, .timeout_ms = 1000),
+                                         .rank = peer_recv(parent), .ranks = 3, .timeout_ms = 1000),
                         &group),
           VB_ETIMEDOUT);
     CHECK_CONTAINS(vb_error(), "only loopback");
@@ -214,7 +214,7 @@ TEST(a_name_that_gives_only_loopback_is_blamed_by_every_rank)
     struct peer *peers[3];
     for (unsigned rank = 0; rank < COUNT(peers); rank++) {
         peers[rank] = peer_start_on(rank < 2 ? "node-c" : "node-b", rank_that_is_told_of_loopback);
-        tell(peers[rank], rank);
+        peer_send(peers[rank], rank);
     }
     for (unsigned rank = 0; rank < COUNT(peers); rank++)
         peer_join(peers[rank]);

@@ -8,10 +8,10 @@
 enum {
     DIALS_AT_ONCE = 64,
     CONTEXTS = VBI_HANDSHAKES_MAX / DIALS_AT_ONCE + 1,
-    PATIENT_MS = 600 * 1000 /* so that no slot is freed by its deadline */
+    LONG_TIMEOUT_MS = 600 * 1000 /* so that no slot is freed by its deadline */
 };
 
-#define PATIENT VB_OPTIONS(.timeout_ms = PATIENT_MS, .queues = "P,256,4")
+#define LONG_TIMEOUT VB_OPTIONS(.timeout_ms = LONG_TIMEOUT_MS, .queues = "P,256,4")
 
 /* It begins more handshakes than there are slots, and waits for them all. */
 ROLE(crowd)
@@ -19,7 +19,7 @@ ROLE(crowd)
     vb_ctx *contexts[CONTEXTS];
     vb_ep *ep;
     for (unsigned i = 0; i < CONTEXTS; i++) {
-        OK(vb_open(PATIENT, &contexts[i]));
+        OK(vb_open(LONG_TIMEOUT, &contexts[i]));
         for (unsigned j = 0; j < DIALS_AT_ONCE; j++)
             OK(vb_connect(contexts[i], "127.1.0.1:7471", VB_EP_OPTIONS(.flags = VB_ASYNC), &ep));
     }
@@ -30,8 +30,8 @@ ROLE(crowd)
         CHECK_EQ(event.status, 0);
         connected += event.kind == VB_EV_CONNECTED;
     }
-    tell(director, 0);
-    hear(director); /* It is killed here. */
+    peer_send(parent, 0);
+    peer_recv(parent); /* It is killed here. */
 }
 
 ROLE(latecomer)
@@ -40,8 +40,8 @@ ROLE(latecomer)
     vb_ep *ep;
     OK(vb_open(VB_OPTIONS(.timeout_ms = 30000), &ctx));
     OK(vb_connect(ctx, "127.1.0.1:7471", VB_EP_OPTIONS(.data = "late", .data_len = 4), &ep));
-    tell(director, 0);
-    hear(director);
+    peer_send(parent, 0);
+    peer_recv(parent);
 }
 
 static unsigned read_count(vb_ctx *ctx, const unsigned *count)
@@ -54,7 +54,7 @@ static unsigned read_count(vb_ctx *ctx, const unsigned *count)
 
 static struct peer *fill_slots(struct end *end)
 {
-    OK(vb_open(PATIENT, &end->ctx));
+    OK(vb_open(LONG_TIMEOUT, &end->ctx));
     OK(vb_listen(end->ctx, "127.1.0.1:7471", VB_EP_OPTIONS(.flags = VB_ASK), &end->listener));
     struct peer *peer = peer_start_on("node-b", crowd);
     while (read_count(end->ctx, &end->ctx->agent.quotas.handshakes) < VBI_HANDSHAKES_MAX)
@@ -66,13 +66,13 @@ TEST(the_host_that_holds_every_slot_gives_one_up_and_still_connects_in_full)
 {
     struct end end = {0};
     struct peer *many = fill_slots(&end), *late = peer_start_on("node-c", latecomer);
-    while (!has_spoken(late)) {
+    while (!peer_has_sent(late)) {
         vb_event event;
         if (OK(vb_poll(end.ctx, &event, 1, 5)) && event.kind == VB_EV_REQUEST && event.len)
             OK(vb_accept(end.listener, VB_OP(.value = event.value), &end.ep));
         CHECK_RANGE(read_count(end.ctx, &end.ctx->agent.quotas.handshakes), 0, VBI_HANDSHAKES_MAX);
     }
-    while (!has_spoken(many))
+    while (!peer_has_sent(many))
         if (vb_accept(end.listener, ASYNC, &end.ep) < 0)
             OK(vb_poll(end.ctx, &(vb_event){0}, 1, 1));
     peer_kill(many);

@@ -1,5 +1,5 @@
 /*
- * Two ranks and a network that does its worst, driven by the library's own handshake table and
+ * Two ranks on an unreliable network, driven by the library's own handshake table and
  * tie-break. Every order of delivery is explored, with every placing of up to FAULTS losses,
  * duplications, early retries and timeouts.
  */
@@ -130,7 +130,7 @@ static enum vbi_input give_up(struct turn *turn)
     else
         return VBI_IN_NOTHING;
     end->will_dial = end->is_dialling || (end->wants && !end->was_connected);
-    /* One that is told to wait dials again, but not before the other has had its say. */
+    /* An end that was rejected as busy dials again, but only after the other end has. */
     end->will_dial += end->will_dial && turn->packet.is_busy;
     return VBI_IN_NOTHING;
 }
@@ -196,7 +196,7 @@ static void tick(struct world *world, unsigned rank, enum vbi_input input)
         feed((struct turn){.world = world, .rank = rank, .rail = rail}, input);
 }
 
-/* From here on the network is kind: retries first, then deadlines, then keep-alives. */
+/* From here on no packet is lost: retries first, then deadlines, then keep-alives. */
 static void settle(struct world *world)
 {
     for (int round = 0; round < SETTLING_ROUNDS; round++) {
@@ -233,7 +233,7 @@ static void check_outcome(struct world world)
         connections++;
         return;
     }
-    /* Only timeouts can bring that about. An acceptor that had a link reports at its deadline. */
+    /* Only a timeout leaves them unconnected. An acceptor that had a link fails at its deadline. */
     CHECK(world.had_timeout);
     for (unsigned rank = 0; rank < 2; rank++)
         CHECK(!ends[rank].wants || ends[rank].has_failed || ends[rank].was_connected);

@@ -1,5 +1,5 @@
 /*
- * A rank that trades a message with every rank, itself too, and checks how it was connected.
+ * A rank that exchanges a message with every rank, itself too, and checks how it was connected.
  *
  * usage: connect_job METHOD [hosts=N] [absent=RANK] [busy=RANK]
  *   METHOD   that every endpoint must report, or "any"
@@ -41,22 +41,22 @@ static vb_ep *ep_of(int rank)
 }
 
 /* The sends are posted before any connection exists, and must wait in their endpoints. */
-static void trade(void)
+static void exchange(void)
 {
-    int rank = vb_group_rank(group), size = vb_group_size(group), heard;
+    int rank = vb_group_rank(group), size = vb_group_size(group), received;
     for (int i = 0; i < size; i++)
         OK(vb_send(ep_of((rank + i) % size), &rank, sizeof rank,
                    VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     for (int i = 0; i < size; i++) {
-        OK(vb_recv(ep_of(i), &heard, sizeof heard, NULL, NULL));
-        CHECK_EQ(heard, i);
+        OK(vb_recv(ep_of(i), &received, sizeof received, NULL, NULL));
+        CHECK_EQ(received, i);
     }
     for (int i = 0; i < size; i++)
         OK(vb_flush(ep_of(i), NULL));
 }
 
-/* So that nobody leaves, and takes queue pairs along, while another still looks at its own. */
-static void meet(void)
+/* A barrier, so that no rank exits and destroys queue pairs while another counts its own. */
+static void barrier(void)
 {
     int rank = vb_group_rank(group), size = vb_group_size(group);
     char nothing;
@@ -106,7 +106,7 @@ static void expect_absence(int joined, int absent)
 }
 
 /* Rank 0 finishes its send while the other makes no call at all. */
-static void trade_with_busy_rank(int busy)
+static void exchange_with_busy_rank(int busy)
 {
     char byte = 'b';
     int64_t timeout_ns = ctx->agent.timeout_ns, start = vbi_now();
@@ -139,10 +139,10 @@ int main(int argc, char **argv)
     snprintf(name, sizeof name, "rank %d", vb_group_rank(group));
     check_begin(name);
     if (busy >= 0)
-        trade_with_busy_rank(busy);
-    trade();
+        exchange_with_busy_rank(busy);
+    exchange();
     check_connections(argv[1], argument(argv, "hosts="));
-    meet();
+    barrier();
     int size = vb_group_rank(group) ? 0 : vb_group_size(group);
     OK(vb_close(ctx));
     if (size)

@@ -1,4 +1,4 @@
-/* Option structs that no release could have made, and options that would be ignored. */
+/* Option structs with an impossible size, and options that would be ignored, are refused. */
 #include "support/support.h"
 
 #define SIZED(type, bytes) (&(type){.size = (bytes)})

@@ -1,4 +1,4 @@
-/* What two ends agree on, on whichever link the surroundings offer. Both live in this process. */
+/* What two ends negotiate, on whichever link the host has. Both are in this process. */
 #include "harness/harness.h"
 
 #include <arpa/inet.h>
@@ -7,7 +7,7 @@
 #include <verbena.h>
 
 enum {
-    PATIENCE_MS = 60000
+    WAIT_LIMIT_MS = 60000
 };
 
 static vb_ctx *server, *client;
@@ -33,7 +33,7 @@ TEARDOWN(close_both)
 static vb_event await(vb_ctx *ctx, uint32_t kind)
 {
     vb_event event;
-    CHECK_EQ(vb_poll(ctx, &event, 1, PATIENCE_MS), 1);
+    CHECK_EQ(vb_poll(ctx, &event, 1, WAIT_LIMIT_MS), 1);
     CHECK_EQ(event.kind, kind);
     return event;
 }
@@ -54,7 +54,7 @@ static void pass(vb_ctx *from_ctx, vb_ep *from, vb_ctx *to_ctx, vb_ep *to, size_
     OK(vb_send(from, sent, len, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     vb_event event;
     for (time_t start = time(NULL); !vb_poll(to_ctx, &event, 1, 0);) {
-        CHECK(time(NULL) - start < PATIENCE_MS / 1000);
+        CHECK(time(NULL) - start < WAIT_LIMIT_MS / 1000);
         OK(vb_poll(from_ctx, NULL, 0, 0));
     }
     CHECK_EQ(event.status, 0);
@@ -62,7 +62,7 @@ static void pass(vb_ctx *from_ctx, vb_ep *from, vb_ctx *to_ctx, vb_ep *to, size_
     CHECK_MEM(sent, received, len);
 }
 
-static void connect_and_trade(vb_ep **dialled)
+static void connect_and_exchange(vb_ep **dialled)
 {
     vb_ep *accepted;
     OK(vb_connect(client, target, NULL, dialled));
@@ -129,14 +129,14 @@ TEST(ends_with_different_queues_agree)
     for (int i = 0; i < 16; i++) {
         open_both(VB_OPTIONS(.queues = queues[i / 4]), NULL, VB_OPTIONS(.queues = queues[i % 4]));
         vb_ep *dialled;
-        connect_and_trade(&dialled);
+        connect_and_exchange(&dialled);
         if (i % 4 == 3 && i / 4 != 3)
             CHECK_CONTAINS(info_of(dialled)->notes, "RC in place of XRC");
         close_both();
     }
 }
 
-static int call(const void *bytes, size_t len)
+static int connect_raw(const void *bytes, size_t len)
 {
     struct sockaddr_in address = {
         AF_INET, htons(vb_listener_port(listener)), {htonl(INADDR_LOOPBACK)}, {0}};
@@ -151,13 +151,13 @@ TEST(garbage_and_silence_do_not_keep_a_real_client_out)
     enum {
         STRANGERS = 200
     };
-    static const char *const noises[] = {"", "GET / HTTP/1.0\r\n\r\n", "\377", "\5\0VRBN"};
+    static const char *const garbage[] = {"", "GET / HTTP/1.0\r\n\r\n", "\377", "\5\0VRBN"};
     int fds[STRANGERS];
     open_both(NULL, NULL, NULL);
     for (int i = 0; i < STRANGERS; i++)
-        fds[i] = call(noises[i % 4], strlen(noises[i % 4]));
+        fds[i] = connect_raw(garbage[i % 4], strlen(garbage[i % 4]));
     vb_ep *dialled;
-    connect_and_trade(&dialled);
+    connect_and_exchange(&dialled);
     for (int i = 0; i < STRANGERS; i++)
         close(fds[i]);
 }
@@ -166,7 +166,7 @@ TEST(another_wire_version_is_refused_with_the_reason)
 {
     char answer[1024] = {0};
     open_both(NULL, NULL, NULL);
-    int fd = call("\5\0VRBN\11", 7);
+    int fd = connect_raw("\5\0VRBN\11", 7);
     ssize_t len = recv(fd, answer, sizeof answer, MSG_WAITALL);
     close(fd);
     CHECK_MEM(answer + 2, "VRBN\2", 5);

@@ -7,10 +7,10 @@
 enum {
     SERVERS = 16,
     CLIENTS = 2000,
-    PATIENCE_MS = 120000
+    WAIT_LIMIT_MS = 120000
 };
 
-/* Rank N is both a server and the home of its share of the clients. */
+/* Each rank runs one server and its share of the clients. */
 int main(void)
 {
     vb_ctx *ctx;
@@ -32,7 +32,7 @@ int main(void)
     }
     for (int greeted = 0, served = 0; greeted + served < 2 * CLIENTS / SERVERS;) {
         vb_event event;
-        CHECK_EQ(vb_poll(ctx, &event, 1, PATIENCE_MS), 1);
+        CHECK_EQ(vb_poll(ctx, &event, 1, WAIT_LIMIT_MS), 1);
         if (event.status)
             FAIL("%s", vb_ep_error(event.ep));
         greeted += event.kind == VB_EV_MESSAGE;

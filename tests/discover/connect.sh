@@ -3,7 +3,7 @@
 # shellcheck source=hosts.sh
 . "$(dirname "$0")/hosts.sh"
 
-# pair TOPOLOGY/HOST HOST TARGET: play from the first to the second, and keep both accounts.
+# pair TOPOLOGY/HOST HOST TARGET: ping-pong from the first to the second, and keep both outputs.
 pair() {
     local client
     serve "${1%/*}/$2" discover_pingpong reset

@@ -119,11 +119,11 @@ test_the_doctor_proves_a_pair_of_ports() {
 }
 
 test_a_programs_own_queue_pairs_connect() {
-    local scene scenes=(reset init)
-    [[ $driver == rxe ]] || scenes=(iwarp)
-    for scene in "${scenes[@]}"; do
-        serve - env VERBENA_PORTS=eth0 discover_pingpong "$scene"
-        exits 0 env VERBENA_PORTS=eth1 discover_pingpong "$scene" "192.0.2.1:$port"
+    local scenario scenarios=(reset init)
+    [[ $driver == rxe ]] || scenarios=(iwarp)
+    for scenario in "${scenarios[@]}"; do
+        serve - env VERBENA_PORTS=eth0 discover_pingpong "$scenario"
+        exits 0 env VERBENA_PORTS=eth1 discover_pingpong "$scenario" "192.0.2.1:$port"
         served
     done
 }

@@ -1,7 +1,7 @@
 /*
  * A raw-verbs ping-pong that uses the library only to find the peer and connect to it.
  *
- * usage: pingpong SCENE [TARGET]
+ * usage: pingpong SCENARIO [TARGET]
  *
  * Without TARGET it prints the port number that it listens on, and serves one client.
  */
@@ -19,7 +19,7 @@ static struct queue queue;
 static const vb_rail *rail;
 static int is_client;
 
-static void play(void)
+static void ping_pong(void)
 {
     for (unsigned round = 0; round < ROUNDS; round++) {
         if (is_client)
@@ -32,7 +32,7 @@ static void play(void)
 }
 
 /* Neither end may destroy its queue pair while the other still needs it. */
-static void meet(vb_ep *ep)
+static void barrier(vb_ep *ep)
 {
     char word[4];
     size_t len;
@@ -45,8 +45,8 @@ static void from_reset(vb_ep *ep)
     queue_open(&queue, rail->device, IBV_QPT_RC);
     CHECK(vb_connect_qp(ep, queue.qp, NULL) == 0);
     queue_post_receive(&queue);
-    play();
-    meet(ep);
+    ping_pong();
+    barrier(ep);
     queue_close(&queue);
 }
 
@@ -62,8 +62,8 @@ static void from_init(vb_ep *ep)
     CHECK(vb_connect_qp(ep, queue.qp, NULL) == 0);
     CHECK(ibv_query_qp(queue.qp, &attr, IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MTU, &init) == 0);
     CHECK(attr.qp_access_flags == 0 && 128u << attr.path_mtu == rail->mtu);
-    play();
-    meet(ep);
+    ping_pong();
+    barrier(ep);
     queue_close(&queue);
 }
 
@@ -87,7 +87,7 @@ static void after_mistakes(vb_ep *ep)
 static void on_iwarp(vb_ep *ep)
 {
     refuse(ep, IBV_QPT_RC, VB_ENOTSUP, "only rdma_cm");
-    meet(ep);
+    barrier(ep);
 }
 
 static void alone(vb_ep *ep)
@@ -101,11 +101,11 @@ static void alone(vb_ep *ep)
     queue_close(&queue);
 }
 
-static const struct scene {
+static const struct scenario {
     const char *name;
     void (*run)(vb_ep *ep);
-} scenes[] = {{"reset", from_reset}, {"init", from_init}, {"mistakes", after_mistakes},
-              {"iwarp", on_iwarp},   {"alone", alone},    {NULL, NULL}};
+} scenarios[] = {{"reset", from_reset}, {"init", from_init}, {"mistakes", after_mistakes},
+                 {"iwarp", on_iwarp},   {"alone", alone},    {NULL, NULL}};
 
 static vb_ep *find_peer(vb_ctx *ctx, const char *target)
 {
@@ -137,16 +137,16 @@ int main(int argc, char **argv)
     vb_ctx *ctx;
     const vb_ep_info *info;
     CHECK(argc == 2 || argc == 3);
-    const struct scene *scene = scenes;
-    while (scene->name && strcmp(scene->name, argv[1]) != 0)
-        scene++;
-    CHECK(scene->name && vb_open(NULL, &ctx) == 0);
+    const struct scenario *scenario = scenarios;
+    while (scenario->name && strcmp(scenario->name, argv[1]) != 0)
+        scenario++;
+    CHECK(scenario->name && vb_open(NULL, &ctx) == 0);
     is_client = argc == 3;
     vb_ep *ep = find_peer(ctx, argv[2]);
     CHECK(vb_ep_query(ep, &info) == 0 && info->rails);
     rail = info->rails;
     print_path(info);
-    scene->run(ep);
+    scenario->run(ep);
     vb_close(ctx);
     return 0;
 }

@@ -7,7 +7,7 @@
 #include <time.h>
 
 enum {
-    PATIENCE_S = 60,
+    WAIT_LIMIT_S = 60,
     DEPTH = 64
 };
 
@@ -70,7 +70,7 @@ void queue_send(struct queue *queue, uint32_t len, unsigned seed)
 void queue_expect(struct queue *queue, uint32_t len, unsigned seed)
 {
     struct ibv_wc wc = {0};
-    for (time_t end = time(NULL) + PATIENCE_S; wc.opcode != IBV_WC_RECV; sched_yield()) {
+    for (time_t end = time(NULL) + WAIT_LIMIT_S; wc.opcode != IBV_WC_RECV; sched_yield()) {
         CHECK(ibv_poll_cq(queue->cq, 1, &wc) >= 0 && time(NULL) < end);
         CHECK(wc.status == IBV_WC_SUCCESS);
     }

@@ -70,7 +70,7 @@ test_a_management_address_leads_on_only_through_a_listener() {
     serve misleading-names/node-b discover_pingpong reset
     exits 0 on misleading-names/node-a verbena resolve --json "node-b:$port"
     json "$route" 'mlx4_0:2 127.2.0.1 to 127.2.0.2'
-    # The listener's one accept is still to be had.
+    # Resolving has not used up the listener's one accept.
     exits 0 on misleading-names/node-a discover_pingpong reset "node-b:$port"
     served
 }

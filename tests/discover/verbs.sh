@@ -10,14 +10,14 @@ test_the_attributes_of_a_route_carry_messages_on_each_link() {
 }
 
 test_a_programs_own_queue_pairs_connect_on_infiniband_and_roce() {
-    local scene
-    for scene in reset init mistakes; do
-        serve partitions/node-b discover_pingpong $scene
-        exits 0 on partitions/node-a discover_pingpong $scene "node-b:$port"
+    local scenario
+    for scenario in reset init mistakes; do
+        serve partitions/node-b discover_pingpong $scenario
+        exits 0 on partitions/node-a discover_pingpong $scenario "node-b:$port"
         says 'MTU 2048'
         served
-        serve pods/pod-b discover_pingpong $scene
-        exits 0 on pods/pod-a discover_pingpong $scene "pod-b:$port"
+        serve pods/pod-b discover_pingpong $scenario
+        exits 0 on pods/pod-a discover_pingpong $scenario "pod-b:$port"
         served
     done
 }

@@ -1,7 +1,7 @@
 # Every failure path: each call that the library makes fails in turn, and limits are set too low.
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
-add_executable(failure main.c stories.c strikes.c ledger.c wraps_system.c wraps_verbs.c
+add_executable(failure main.c scenarios.c injection.c leaks.c wraps_system.c wraps_verbs.c
                ../support/measure.c ../support/pattern.c)
 target_link_libraries(failure PRIVATE verbena_static test_checks)
 target_link_options(failure PRIVATE -no-pie) # so that addr2line knows the addresses in a report
@@ -13,11 +13,11 @@ foreach(file wraps_system.c wraps_verbs.c)
   target_link_options(failure PRIVATE ${lines})
 endforeach()
 
-# failure_test(STORY HOW LINK METHOD [LABEL...])
-function(failure_test story how link method)
-  verbena_test(failure.${story}.${how}.${link}.${method} LABELS ${ARGN} TIMEOUT 900 COMMAND
+# failure_test(SCENARIO HOW LINK METHOD [LABEL...])
+function(failure_test scenario how link method)
+  verbena_test(failure.${scenario}.${how}.${link}.${method} LABELS ${ARGN} TIMEOUT 900 COMMAND
                ${here}/../run/isolated.sh verbena run --topology ${link} --
-               env VERBENA_METHODS=${method} failure ${story} ${how})
+               env VERBENA_METHODS=${method} failure ${scenario} ${how})
 endfunction()
 
 failure_test(pair once ib rdmacm medium heavy)
@@ -35,9 +35,9 @@ verbena_test(failure.shortages LABELS medium plain
              COMMAND ${here}/../run/isolated.sh ${here}/shortages.sh)
 
 # What keeps out strangers, forged keys and too much of anything.
-add_executable(guards strangers.c reach.c exposure.c aborts.c limits.c raw.c)
+add_executable(guards strangers.c forged_keys.c exposure.c aborts.c limits.c raw.c)
 target_link_libraries(guards PRIVATE verbena_objects test_support)
-foreach(suite strangers reach limits)
+foreach(suite strangers forged_keys limits)
   library_test(failure.${suite} COMMAND ${here}/../run/isolated.sh verbena run --topology ib --
                guards ${suite})
 endforeach()

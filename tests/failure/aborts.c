@@ -1,4 +1,4 @@
-/* An abort leaves the peer no queue pair to reach memory by. These run on a host with two rails. */
+/* After an abort, no queue pair gives the peer access to memory. The host has two rails. */
 #include "support/support.h"
 
 #include "api/endpoint.h"

@@ -1,4 +1,4 @@
-/* What a large message opens, as seen by a peer that keeps its key or guesses the region's. */
+/* What a rendezvous exposes to a peer that keeps its rkey, or guesses the region's. */
 #include "support/support.h"
 
 #include "api/endpoint.h"
@@ -47,9 +47,9 @@ static void finish_send(size_t len)
     verify(received.bytes + MARGIN, len, 1);
 }
 
-/* Read or write 8 bytes of @region by @rkey, past the library's checks. */
-static int reach(vb_ep *ep, uint32_t right, const struct region *region, uint32_t rkey,
-                 size_t offset)
+/* Read or write 8 bytes of @region by @rkey, bypassing the library's checks. */
+static int access_by_rkey(vb_ep *ep, uint32_t right, const struct region *region, uint32_t rkey,
+                          size_t offset)
 {
     uint8_t key[VB_KEY_MAX];
     uint64_t word = 0;
@@ -70,21 +70,21 @@ static void close_both(void)
 
 static void expect_closed(uint32_t right, uint32_t rkey, size_t offset)
 {
-    FAILS(reach(pair.client.ep, right, &sent, rkey, offset), VB_EACCESS);
+    FAILS(access_by_rkey(pair.client.ep, right, &sent, rkey, offset), VB_EACCESS);
     close_both();
 }
 
-TEST(a_large_send_opens_its_own_bytes_and_none_beside_them)
+TEST(a_rendezvous_exposes_its_own_bytes_and_none_beside_them)
 {
     for (int is_after = 0; is_after < 2; is_after++) {
         start_send(MESSAGE);
         uint32_t rkey = offered_rkey();
-        OK(reach(pair.client.ep, VB_MEM_GET, &sent, rkey, MARGIN));
+        OK(access_by_rkey(pair.client.ep, VB_MEM_GET, &sent, rkey, MARGIN));
         expect_closed(VB_MEM_GET, rkey, is_after ? MARGIN + MESSAGE : MARGIN - 8);
     }
 }
 
-TEST(a_large_send_opens_nothing_to_writing)
+TEST(a_rendezvous_exposes_nothing_to_writing)
 {
     start_send(MESSAGE);
     expect_closed(VB_MEM_PUT, offered_rkey(), MARGIN);
@@ -109,7 +109,8 @@ TEST(the_receivers_region_stays_closed_to_its_true_rkey)
 {
     start_send(MESSAGE);
     finish_send(MESSAGE);
-    FAILS(reach(pair.server.ep, VB_MEM_PUT, &received, received.mem->region.on[0].rkey, MARGIN),
+    FAILS(access_by_rkey(pair.server.ep, VB_MEM_PUT, &received, received.mem->region.on[0].rkey,
+                         MARGIN),
           VB_EACCESS);
     close_both();
 }
@@ -139,7 +140,7 @@ TEST(the_key_of_a_receive_ends_with_it)
 {
     uint32_t rkey = start_receive();
     AWAIT(&pair.client, VB_EV_DONE);
-    FAILS(reach(pair.server.ep, VB_MEM_PUT, &received, rkey, MARGIN), VB_EACCESS);
+    FAILS(access_by_rkey(pair.server.ep, VB_MEM_PUT, &received, rkey, MARGIN), VB_EACCESS);
     close_both();
 }
 
@@ -157,7 +158,7 @@ TEST(a_window_serves_only_its_peer_and_a_short_message_without_one_is_copied)
         uint32_t rkey = offered_rkey();
         OK(vb_connect(pair.client.ctx, pair.target, NULL, &stranger));
         OK(vb_accept(pair.server.listener, NULL, &accepted));
-        FAILS(reach(stranger, VB_MEM_GET, &sent, rkey, MARGIN), VB_EACCESS);
+        FAILS(access_by_rkey(stranger, VB_MEM_GET, &sent, rkey, MARGIN), VB_EACCESS);
         vb_ep_close(stranger, NULL);
         vb_ep_close(accepted, VB_OP(.flags = VB_ABORT));
     }

@@ -1,13 +1,13 @@
 /*
- * usage: failure STORY once|lasting    fail each place in turn, once or from then on
- *        failure STORY descriptors     raise that limit one by one, until it is enough
- *        failure STORY                 run it once, and print how it went
+ * usage: failure SCENARIO once|lasting    fail each call site in turn, once or from then on
+ *        failure SCENARIO descriptors     raise that limit one by one, until it is enough
+ *        failure SCENARIO                 run it once, and print how it went
  *
  * Every run must end, with clear errors or none, and leave nothing behind.
  */
-#include "ledger.h"
-#include "stories.h"
-#include "strikes.h"
+#include "injection.h"
+#include "leaks.h"
+#include "scenarios.h"
 #include "support/support.h"
 
 #include <stdio.h>
@@ -21,39 +21,39 @@ enum {
     DESCRIPTORS_MAX = 100,
     /* How a run ends, if all is in order. */
     FINISHED = 0,
-    STRUCK = 10,
+    INJECTED = 10,
     CUT_SHORT
 };
 
-static const struct story *story;
+static const struct scenario *scenario;
 static pthread_barrier_t start;
 
-static void *tell_second(void *result)
+static void *run_second(void *result)
 {
     pthread_barrier_wait(&start);
-    *(bool *)result = !story->second || story->second();
+    *(bool *)result = !scenario->second || scenario->second();
     return NULL;
 }
 
-/* Calls @prepare between the suite's own set-up and the story's. */
-static bool tell_story(void (*prepare)(void))
+/* Calls @prepare between the suite's own set-up and the scenario's. */
+static bool run_scenario(void (*prepare)(void))
 {
     char folder[256];
     pthread_t thread;
     bool second;
     snprintf(folder, sizeof folder, "%s/job.XXXXXX", getenv("VERBENA_TMPDIR"));
     CHECK(mkdtemp(folder) && setenv("VERBENA_RENDEZVOUS", folder, 1) == 0);
-    check_begin(story->name);
+    check_begin(scenario->name);
     const char *seconds = getenv("TEST_SECONDS");
     alarm(seconds ? strtoul(seconds, NULL, 10) : RUN_SECONDS);
     pthread_barrier_init(&start, NULL, 2);
-    CHECK(pthread_create(&thread, NULL, tell_second, &second) == 0);
-    ledger_open();
+    CHECK(pthread_create(&thread, NULL, run_second, &second) == 0);
+    leaks_start();
     prepare();
     pthread_barrier_wait(&start);
-    bool first = story->first();
+    bool first = scenario->first();
     CHECK(pthread_join(thread, NULL) == 0);
-    ledger_expect_empty();
+    leaks_expect_none();
     return first && second;
 }
 
@@ -61,15 +61,15 @@ static bool is_lasting;
 
 static void arm(void)
 {
-    strikes_arm(is_lasting);
+    injection_arm(is_lasting);
 }
 
-static int run_with_a_strike(void)
+static int run_with_injection(void)
 {
-    bool is_finished = tell_story(arm);
-    if (!is_finished && (!strikes_have_hit() || (story->tries_again && !is_lasting)))
-        FAIL("it did not come to its end:%s", story_errors());
-    return strikes_have_hit() ? STRUCK : FINISHED;
+    bool is_finished = run_scenario(arm);
+    if (!is_finished && (!injection_has_fired() || (scenario->tries_again && !is_lasting)))
+        FAIL("it did not come to its end:%s", scenario_errors());
+    return injection_has_fired() ? INJECTED : FINISHED;
 }
 
 static void launch(int (*run)(void))
@@ -87,24 +87,24 @@ static int await_run(pid_t *pid)
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }
 
-/* Until the runs meet no new place. One that goes wrong does not stop the others. */
-static int strike_each_place(void)
+/* Start runs until they reach no new call site. A run that fails does not stop the others. */
+static int fail_each_call_site(void)
 {
     int running = 0, failures = 0;
     pid_t pid;
-    strikes_prepare();
+    injection_prepare();
     for (bool has_more = true; has_more || running; running--) {
         for (; has_more && running < RUNS_AT_ONCE; running++)
-            launch(run_with_a_strike);
+            launch(run_with_injection);
         int status = await_run(&pid);
-        bool is_wrong = status != FINISHED && status != STRUCK;
+        bool is_wrong = status != FINISHED && status != INJECTED;
         if (is_wrong)
             fprintf(stderr, "a run ended with status %d\n", status);
-        has_more &= (is_wrong ? strikes_report(pid) : status == STRUCK);
+        has_more &= (is_wrong ? injection_report(pid) : status == INJECTED);
         failures += is_wrong;
     }
-    printf("%u places were failed, and %d runs went wrong\n", strikes_count(), failures);
-    return failures || !strikes_count();
+    printf("%u call sites were failed, and %d runs went wrong\n", injection_count(), failures);
+    return failures || !injection_count();
 }
 
 static rlim_t descriptors;
@@ -116,9 +116,9 @@ static void lower_limit(void)
 
 static int run_short_of_descriptors(void)
 {
-    if (tell_story(lower_limit))
+    if (run_scenario(lower_limit))
         return FINISHED;
-    CHECK_CONTAINS(story_errors(), "ulimit -n");
+    CHECK_CONTAINS(scenario_errors(), "ulimit -n");
     return CUT_SHORT;
 }
 
@@ -140,14 +140,14 @@ static void do_nothing(void)
 
 static int run_as_it_is(void)
 {
-    bool is_finished = tell_story(do_nothing);
-    printf("%s%s\n", is_finished ? "finished" : "cut short", story_errors());
+    bool is_finished = run_scenario(do_nothing);
+    printf("%s%s\n", is_finished ? "finished" : "cut short", scenario_errors());
     return 0;
 }
 
 int main(int argc, char **argv)
 {
-    CHECK(argc >= 2 && (story = story_called(argv[1])) && getenv("VERBENA_TMPDIR"));
+    CHECK(argc >= 2 && (scenario = scenario_find(argv[1])) && getenv("VERBENA_TMPDIR"));
     CHECK(setenv("VERBENA_TIMEOUT_MS", "2000", 1) == 0 && setenv("VERBENA_SPIN_US", "0", 1) == 0);
     if (argc == 2)
         return run_as_it_is();
@@ -155,6 +155,6 @@ int main(int argc, char **argv)
         return raise_descriptors();
     is_lasting = !strcmp(argv[2], "lasting");
     CHECK(is_lasting || !strcmp(argv[2], "once"));
-    story_attempts = is_lasting ? 1 : 4;
-    return strike_each_place();
+    scenario_attempts = is_lasting ? 1 : 4;
+    return fail_each_call_site();
 }

@@ -10,7 +10,7 @@ static struct sockaddr_in loopback(unsigned port)
     return (struct sockaddr_in){AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
 }
 
-int raw_call(unsigned port, const void *bytes, size_t len)
+int raw_connect(unsigned port, const void *bytes, size_t len)
 {
     struct sockaddr_in address = loopback(port);
     int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);

@@ -1,11 +1,11 @@
-/* TCP on the loopback, for tests that play a caller or a listener which is not Verbena. */
+/* TCP on the loopback, for tests that act as a client or a listener that is not Verbena. */
 #ifndef FAILURE_RAW_H
 #define FAILURE_RAW_H
 
 #include "connect/message.h"
 
 /* Connect to a port that the test has opened, and write @len bytes. */
-int raw_call(unsigned port, const void *bytes, size_t len);
+int raw_connect(unsigned port, const void *bytes, size_t len);
 
 /* Listen on a free port, and store its number. */
 int raw_listen(unsigned *port);

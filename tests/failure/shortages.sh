@@ -1,5 +1,5 @@
 #!/bin/bash
-# The stories on hosts that are short of something. Each must end, with nothing left behind.
+# The scenarios on hosts that are short of memory. Each must end, and leak nothing.
 # shellcheck disable=SC2317 # run_tests calls the functions
 # shellcheck source=../checks.sh
 . "$(dirname "$0")/../checks.sh"
@@ -23,17 +23,17 @@ hosts:
     interfaces: [{name: net0, addresses: [127.1.0.1/24]}]
     devices: [{name: card0, ports: [{link: $link, interfaces: [net0]}]}]
 END
-    verbena run --topology "$tmp/host.yaml" -- env VERBENA_PORTS=card0 failure "$story"
+    verbena run --topology "$tmp/host.yaml" -- env VERBENA_PORTS=card0 failure "$scenario"
 }
 
 test_too_little_memlock_is_named() {
     cause="ulimit -l|no locked memory|the memlock limit is" # A peer's reason may be cut short.
     for link in ib iwarp; do
-        for story in pair job; do
+        for scenario in pair job; do
             raise with_memlock "$cause" 0 4 64 256 512 768 1024 1280 1536 2048 3072 4096 8192
         done
     done
-    link=roce story=multicast raise with_memlock "$cause" 0 4 64 256 320 384 512 1024
+    link=roce scenario=multicast raise with_memlock "$cause" 0 4 64 256 320 384 512 1024
 }
 
 with_shared_memory() {

@@ -1,4 +1,4 @@
-/* Callers and listeners that are not what they should be. */
+/* Clients and listeners that are hostile, silent, or not Verbena. */
 #include "raw.h"
 #include "support/support.h"
 
@@ -16,23 +16,24 @@ enum {
     FLOOD = 3 * CALLERS_MAX,
     CLIENTS = 10,
     HANDSHAKES_MAX = 512,
-    RUDE_BYTES = 24
+    CONTROL_TEXT_BYTES = 24
 };
 
-static const char rude_text[RUDE_BYTES + 1] = "\033]0;owned\a\2332J\r\n\b\177 rude!!";
+static const char control_text[CONTROL_TEXT_BYTES + 1] = "\033]0;owned\a\2332J\r\n\b\177 rude!!";
 
 /* Silence; garbage; the start of the longest message; and a greeting with nothing after it. */
-static int call_noisily(unsigned port, unsigned turn)
+static int connect_with_garbage(unsigned port, unsigned turn)
 {
     static const struct {
         const char *bytes;
         size_t len;
-    } noises[] = {{"", 0},
-                  {"GET / HTTP/1.0\r\n\r\n", 18},
-                  {"\0\20VRBN\2", 7},
-                  {"\0\20VRBN\2", 7},
-                  {"\21\0VRBN\2\14\0\0\0\0\0\0\0\0\0\0\0", 19}};
-    return raw_call(port, noises[turn % COUNT(noises)].bytes, noises[turn % COUNT(noises)].len);
+    } garbage[] = {{"", 0},
+                   {"GET / HTTP/1.0\r\n\r\n", 18},
+                   {"\0\20VRBN\2", 7},
+                   {"\0\20VRBN\2", 7},
+                   {"\21\0VRBN\2\14\0\0\0\0\0\0\0\0\0\0\0", 19}};
+    return raw_connect(port, garbage[turn % COUNT(garbage)].bytes,
+                       garbage[turn % COUNT(garbage)].len);
 }
 
 ROLE(flooded_server)
@@ -48,7 +49,7 @@ ROLE(flooded_server)
         CHECK_RANGE(descriptor_count(), 0, descriptors + CALLERS_MAX + 16);
         CHECK_RANGE(heap_bytes(), 0, heap + CALLERS_MAX * 5 * KIB + MIB / 2);
     }
-    meet(director);
+    peer_barrier(parent);
     OK(vb_close(end.ctx));
 }
 
@@ -66,7 +67,7 @@ static void *keep_flooding(void *unused)
             close(fds[i % FLOOD]);
             sleep_ms(1);
         }
-        fds[i % FLOOD] = call_noisily(flood.port, i);
+        fds[i % FLOOD] = connect_with_garbage(flood.port, i);
     }
     for (int i = 0; i < FLOOD; i++)
         close(fds[i]);
@@ -78,7 +79,7 @@ TEST(a_flood_costs_a_listener_bounded_memory_and_starves_no_client)
     vb_ctx *ctx;
     vb_ep *ep;
     struct peer *server = peer_start(flooded_server);
-    flood.port = hear(server);
+    flood.port = peer_recv(server);
     OK(vb_open(NULL, &ctx));
     OK(vb_connect(ctx, target_of(own_host(), flood.port), NULL, &ep));
     expect_echo(ep, 100, 0);
@@ -92,7 +93,7 @@ TEST(a_flood_costs_a_listener_bounded_memory_and_starves_no_client)
     }
     flood.must_stop = true;
     thread_join(thread);
-    meet(server);
+    peer_barrier(server);
     peer_join(server);
     OK(vb_close(ctx));
 }
@@ -101,10 +102,10 @@ TEST(a_caller_that_never_asks_to_connect_is_cut_off)
 {
     struct pair pair;
     int fds[5];
-    be_impatient();
+    shorten_timeout();
     pair_listen(&pair, (struct pair_options){0});
     for (unsigned i = 0; i < COUNT(fds); i++)
-        fds[i] = call_noisily(vb_listener_port(pair.server.listener), i);
+        fds[i] = connect_with_garbage(vb_listener_port(pair.server.listener), i);
     for (unsigned i = 0; i < COUNT(fds); i++)
         raw_await_hang_up(fds[i]);
     expect_no_event(&pair.server);
@@ -116,7 +117,7 @@ static struct vbi_message request_for(unsigned port)
 {
     uint8_t bytes[VBI_MESSAGE_MAX];
     struct vbi_profile profile;
-    int fd = raw_call(port, "", 0);
+    int fd = raw_connect(port, "", 0);
     raw_send(fd, &(struct vbi_message){.type = VBI_MSG_HELLO});
     struct vbi_bytes written = raw_receive(fd, bytes).profile;
     OK(vbi_profile_read(written.at, written.len, &profile));
@@ -134,7 +135,7 @@ static struct vbi_message request_for(unsigned port)
 static int ask(unsigned port, const struct vbi_message *request, struct vbi_message *answer)
 {
     uint8_t bytes[VBI_MESSAGE_MAX];
-    int fd = raw_call(port, "", 0);
+    int fd = raw_connect(port, "", 0);
     raw_send(fd, request);
     *answer = raw_receive(fd, bytes);
     return fd;
@@ -187,7 +188,7 @@ TEST(past_the_limit_a_handshake_is_turned_away_until_others_end)
 }
 
 /* Gives the text in the rejection. */
-static const char *knock_by_rdma_cm(unsigned port, const char *data, size_t len)
+static const char *connect_by_rdma_cm(unsigned port, const char *data, size_t len)
 {
     static char text[VBI_REASON_MAX];
     struct sockaddr_in address = {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {0}};
@@ -211,10 +212,10 @@ TEST(garbage_and_another_version_are_refused_at_the_rdma_cm_port)
     struct pair pair;
     pair_listen(&pair, (struct pair_options){0});
     unsigned port = vb_listener_port(pair.server.listener);
-    CHECK_CONTAINS(knock_by_rdma_cm(port, "\0\0VRBN\11", 7), "version 9");
-    CHECK_CONTAINS(knock_by_rdma_cm(port, "\0\0VRBN\2", 7), "cannot be used");
-    for (size_t len = 0; len <= RUDE_BYTES; len++)
-        CHECK_CONTAINS(knock_by_rdma_cm(port, rude_text, len), "not a Verbena program");
+    CHECK_CONTAINS(connect_by_rdma_cm(port, "\0\0VRBN\11", 7), "version 9");
+    CHECK_CONTAINS(connect_by_rdma_cm(port, "\0\0VRBN\2", 7), "cannot be used");
+    for (size_t len = 0; len <= CONTROL_TEXT_BYTES; len++)
+        CHECK_CONTAINS(connect_by_rdma_cm(port, control_text, len), "not a Verbena program");
     expect_no_event(&pair.server);
     OK(vb_connect(pair.client.ctx, pair.target, NULL, &pair.client.ep));
     pair_close(&pair);
@@ -234,7 +235,7 @@ TEST(a_callers_name_stays_text)
     pair_listen(&pair, (struct pair_options){.listen = VB_EP_OPTIONS(.flags = VB_ASK)});
     unsigned port = vb_listener_port(pair.server.listener);
     struct vbi_message request = request_for(port);
-    memcpy(request.text, rude_text, sizeof rude_text);
+    memcpy(request.text, control_text, sizeof control_text);
     int fd = ask(port, &request, &answer);
     OK(vb_accept(pair.server.listener,
                  VB_OP(.flags = VB_ASYNC, .value = AWAIT(&pair.server, VB_EV_REQUEST).value),
@@ -272,7 +273,7 @@ TEST(a_client_is_told_that_what_listens_is_another_version_or_no_verbena_or_sile
     CHECK_CONTAINS(vb_ep_error(end.ep), "not a Verbena program");
     OK(vb_close(end.ctx));
 
-    be_impatient();
+    shorten_timeout();
     OK(vb_open(NULL, &end.ctx));
     CHECK_EQ(connect_to_impostor(&end, "", 0), VB_ETIMEDOUT);
     OK(vb_close(end.ctx));
@@ -296,7 +297,7 @@ static int join_and_meet(const char *rendezvous, uint32_t rank, const char *key)
 
 ROLE(rank_0_at_a_port)
 {
-    OK(join_and_meet(target_of(own_host(), hear(director)), 0, "secret"));
+    OK(join_and_meet(target_of(own_host(), peer_recv(parent)), 0, "secret"));
 }
 
 TEST(strangers_at_the_rendezvous_do_not_keep_a_rank_out)
@@ -305,10 +306,10 @@ TEST(strangers_at_the_rendezvous_do_not_keep_a_rank_out)
     int fds[FLOOD];
     close(raw_listen(&port));
     struct peer *rank_0 = peer_start(rank_0_at_a_port);
-    tell(rank_0, port);
+    peer_send(rank_0, port);
     FAILS(join_and_meet(target_of(own_host(), port), 1, "guess"), VB_EREFUSED);
     for (unsigned i = 0; i < FLOOD; i++)
-        fds[i] = i % 2 ? call_noisily(port, i / 2) : raw_call(port, "\1\1", 2);
+        fds[i] = i % 2 ? connect_with_garbage(port, i / 2) : raw_connect(port, "\1\1", 2);
     OK(join_and_meet(target_of(own_host(), port), 1, "secret"));
     peer_join(rank_0);
     for (unsigned i = 0; i < FLOOD; i++)

@@ -42,59 +42,59 @@ FREES(freeaddrinfo, struct addrinfo *)
 
 WRAP(realloc, void *, (void *old, size_t len))
 {
-    if (strikes("realloc", ENOMEM))
+    if (should_fail("realloc", ENOMEM))
         return NULL;
-    ledger_remove((uintptr_t)old);
+    leaks_untrack((uintptr_t)old);
     void *grown = __real_realloc(old, len);
-    ledger_add("realloc", (uintptr_t)grown);
+    leaks_track("realloc", (uintptr_t)grown);
     return grown;
 }
 
 WRAP(munmap, int, (void *base, size_t len))
 {
-    ledger_remove((uintptr_t)base);
+    leaks_untrack((uintptr_t)base);
     return __real_munmap(base, len);
 }
 
 WRAP(epoll_ctl, int, (int epoll, int what, int fd, struct epoll_event *event))
 {
-    if (what == EPOLL_CTL_ADD && strikes("epoll_ctl", ENOSPC))
+    if (what == EPOLL_CTL_ADD && should_fail("epoll_ctl", ENOSPC))
         return -1;
     return __real_epoll_ctl(epoll, what, fd, event);
 }
 
 WRAP(getifaddrs, int, (struct ifaddrs * *list))
 {
-    int rc = strikes("getifaddrs", ENOMEM) ? -1 : __real_getifaddrs(list);
+    int rc = should_fail("getifaddrs", ENOMEM) ? -1 : __real_getifaddrs(list);
     if (rc == 0 && *list)
-        ledger_add("getifaddrs", (uintptr_t)*list);
+        leaks_track("getifaddrs", (uintptr_t)*list);
     return rc;
 }
 
 WRAP(getaddrinfo, int,
      (const char *host, const char *port, const struct addrinfo *hints, struct addrinfo **list))
 {
-    int rc =
-        strikes("getaddrinfo", ENOMEM) ? EAI_MEMORY : __real_getaddrinfo(host, port, hints, list);
+    int rc = should_fail("getaddrinfo", ENOMEM) ? EAI_MEMORY
+                                                : __real_getaddrinfo(host, port, hints, list);
     if (rc == 0)
-        ledger_add("getaddrinfo", (uintptr_t)*list);
+        leaks_track("getaddrinfo", (uintptr_t)*list);
     return rc;
 }
 
 WRAP(pthread_create, int,
      (pthread_t * thread, const pthread_attr_t *attr, void *(*run)(void *), void *argument))
 {
-    int err = strikes("pthread_create", EAGAIN)
+    int err = should_fail("pthread_create", EAGAIN)
                   ? EAGAIN
                   : __real_pthread_create(thread, attr, run, argument);
     if (!err)
-        ledger_add("pthread_create", *thread);
+        leaks_track("pthread_create", *thread);
     return err;
 }
 
 WRAP(pthread_join, int, (pthread_t thread, void **result))
 {
-    ledger_remove(thread);
+    leaks_untrack(thread);
     return __real_pthread_join(thread, result);
 }
 

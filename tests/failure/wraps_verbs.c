@@ -60,7 +60,7 @@ MAY_FAIL(rdma_join_multicast_ex, -1, ENOMEM, (id *own, void *attr, void *user), 
 WRAP(_ibv_query_gid_table, ssize_t,
      (context * card, void *entries, size_t count, uint32_t flags, size_t entry_bytes))
 {
-    if (strikes("ibv_query_gid_table", EIO))
+    if (should_fail("ibv_query_gid_table", EIO))
         return -EIO;
     return __real__ibv_query_gid_table(card, entries, count, flags, entry_bytes);
 }
@@ -68,18 +68,20 @@ WRAP(_ibv_query_gid_table, ssize_t,
 WRAP(rdma_create_id, int,
      (struct rdma_event_channel * channel, id **made, void *user, enum rdma_port_space space))
 {
-    int rc =
-        strikes("rdma_create_id", ENOMEM) ? -1 : __real_rdma_create_id(channel, made, user, space);
+    int rc = should_fail("rdma_create_id", ENOMEM)
+                 ? -1
+                 : __real_rdma_create_id(channel, made, user, space);
     if (rc == 0)
-        ledger_add("rdma_create_id", (uintptr_t)*made);
+        leaks_track("rdma_create_id", (uintptr_t)*made);
     return rc;
 }
 
 WRAP(rdma_get_cm_event, int, (struct rdma_event_channel * channel, struct rdma_cm_event **event))
 {
-    int rc = strikes("rdma_get_cm_event", ENOMEM) ? -1 : __real_rdma_get_cm_event(channel, event);
+    int rc =
+        should_fail("rdma_get_cm_event", ENOMEM) ? -1 : __real_rdma_get_cm_event(channel, event);
     if (rc == 0 && (*event)->event == RDMA_CM_EVENT_CONNECT_REQUEST)
-        ledger_add("a connect request", (uintptr_t)(*event)->id);
+        leaks_track("a connect request", (uintptr_t)(*event)->id);
     return rc;
 }
 
@@ -96,52 +98,55 @@ static int post_send(qp *pair, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
     *bad = wr;
     if (pair->qp_type != IBV_QPT_UD && atomic_exchange(&breaks_send, false))
         return EIO;
-    return strikes("ibv_post_send", ENOMEM) ? ENOMEM : real.context.ops.post_send(pair, wr, bad);
+    return should_fail("ibv_post_send", ENOMEM) ? ENOMEM
+                                                : real.context.ops.post_send(pair, wr, bad);
 }
 
 static int post_recv(qp *pair, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
     *bad = wr;
-    return strikes("ibv_post_recv", ENOMEM) ? ENOMEM : real.context.ops.post_recv(pair, wr, bad);
+    return should_fail("ibv_post_recv", ENOMEM) ? ENOMEM
+                                                : real.context.ops.post_recv(pair, wr, bad);
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)
 {
     *bad = wr;
-    return strikes("ibv_post_srq_recv", ENOMEM) ? ENOMEM
-                                                : real.context.ops.post_srq_recv(srq, wr, bad);
+    return should_fail("ibv_post_srq_recv", ENOMEM) ? ENOMEM
+                                                    : real.context.ops.post_srq_recv(srq, wr, bad);
 }
 
-/* As on a card, the completions that it could not make sense of are gone. */
+/* As on a card, a poll that fails loses the completions that it had taken. */
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
 {
     int count = real.context.ops.poll_cq(cq, most, wcs);
-    return count > 0 && strikes("ibv_poll_cq", EIO) ? -EIO : count;
+    return count > 0 && should_fail("ibv_poll_cq", EIO) ? -EIO : count;
 }
 
 static int req_notify_cq(struct ibv_cq *cq, int solicited_only)
 {
-    return strikes("ibv_req_notify_cq", EIO) ? EIO
-                                             : real.context.ops.req_notify_cq(cq, solicited_only);
+    return should_fail("ibv_req_notify_cq", EIO)
+               ? EIO
+               : real.context.ops.req_notify_cq(cq, solicited_only);
 }
 
 static int query_port(context *card, uint8_t port, struct ibv_port_attr *attr, size_t len)
 {
-    return strikes("ibv_query_port", EIO) ? EIO : real.query_port(card, port, attr, len);
+    return should_fail("ibv_query_port", EIO) ? EIO : real.query_port(card, port, attr, len);
 }
 
 static int get_srq_num(struct ibv_srq *srq, uint32_t *number)
 {
-    return strikes("ibv_get_srq_num", EIO) ? EIO : real.get_srq_num(srq, number);
+    return should_fail("ibv_get_srq_num", EIO) ? EIO : real.get_srq_num(srq, number);
 }
 
-#define MAKER(name, type, attr_type)                                               \
-    static type *name(context *card, attr_type *attr)                              \
-    {                                                                              \
-        type *made = strikes("ibv_" #name, ENOMEM) ? NULL : real.name(card, attr); \
-        if (made)                                                                  \
-            ledger_add("ibv_" #name, (uintptr_t)made);                             \
-        return made;                                                               \
+#define MAKER(name, type, attr_type)                                                   \
+    static type *name(context *card, attr_type *attr)                                  \
+    {                                                                                  \
+        type *made = should_fail("ibv_" #name, ENOMEM) ? NULL : real.name(card, attr); \
+        if (made)                                                                      \
+            leaks_track("ibv_" #name, (uintptr_t)made);                                \
+        return made;                                                                   \
     }
 MAKER(create_qp_ex, qp, struct ibv_qp_init_attr_ex)
 MAKER(open_qp, qp, struct ibv_qp_open_attr)
@@ -151,22 +156,22 @@ MAKER(open_xrcd, struct ibv_xrcd, struct ibv_xrcd_init_attr)
 static struct ibv_mw *alloc_mw(pd *domain, enum ibv_mw_type type)
 {
     struct ibv_mw *made =
-        strikes("ibv_alloc_mw", ENOMEM) ? NULL : real.context.ops.alloc_mw(domain, type);
+        should_fail("ibv_alloc_mw", ENOMEM) ? NULL : real.context.ops.alloc_mw(domain, type);
     if (made)
-        ledger_add("ibv_alloc_mw", (uintptr_t)made);
+        leaks_track("ibv_alloc_mw", (uintptr_t)made);
     return made;
 }
 
 static int dealloc_mw(struct ibv_mw *window)
 {
-    ledger_remove((uintptr_t)window);
+    leaks_untrack((uintptr_t)window);
     CHECK(real.context.ops.dealloc_mw(window) == 0);
     return 0;
 }
 
 static int close_xrcd(struct ibv_xrcd *xrcd)
 {
-    ledger_remove((uintptr_t)xrcd);
+    leaks_untrack((uintptr_t)xrcd);
     CHECK(real.close_xrcd(xrcd) == 0);
     return 0;
 }
@@ -174,10 +179,10 @@ static int close_xrcd(struct ibv_xrcd *xrcd)
 WRAP(ibv_open_device, context *, (struct ibv_device * device))
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    context *card = strikes("ibv_open_device", ENOMEM) ? NULL : __real_ibv_open_device(device);
+    context *card = should_fail("ibv_open_device", ENOMEM) ? NULL : __real_ibv_open_device(device);
     if (!card)
         return NULL;
-    ledger_add("ibv_open_device", (uintptr_t)card);
+    leaks_track("ibv_open_device", (uintptr_t)card);
     struct verbs_context *table = verbs_get_ctx(card);
     pthread_mutex_lock(&lock);
     if (!real.sz) /* All cards here have one driver. */

@@ -1,4 +1,4 @@
-/* The SPEC of `verbena fault`. One that is taken must name something that the topology has. */
+/* The SPEC of `verbena fault`. One that is accepted must name something in the topology. */
 #include "fuzz.h"
 
 #include "model/faults.h"

@@ -1,6 +1,6 @@
 /*
  * Datagrams at a control queue pair. The input is a list of them, each behind a 16-bit length.
- * Whatever they leave behind, a real message that follows must come through.
+ * Whatever state they leave, a valid message that follows must be reassembled.
  */
 #include "fuzz.h"
 
@@ -18,7 +18,7 @@ static size_t deliver(struct vbi_reassembly *reassembly, const uint8_t *bytes, s
     return whole_len;
 }
 
-/* Forged pieces can spoil one round; the sender's next must then succeed. */
+/* Forged fragments can corrupt one transmission. The retransmission must then succeed. */
 static void expect_passage(struct vbi_reassembly *reassembly, const uint8_t *message, size_t len)
 {
     uint8_t packet[VBI_MESSAGE_MAX], whole[VBI_MESSAGE_MAX];

@@ -5,8 +5,8 @@
  * Whatever happens, each operation has one outcome, no more is delivered than arrived, unread
  * bytes stay within their limits, and a second connection on the same queues goes on working.
  */
-#include "card.h"
 #include "fuzz.h"
+#include "mock_card.h"
 
 #include "group/failure_trace.h"
 #include "protocol/close.h"
@@ -28,7 +28,7 @@ enum {
     RANKS = 4,
 };
 
-static const struct vbi_link_offer honest_offer = {
+static const struct vbi_link_offer valid_offer = {
     .max_message = VB_MESSAGE_MAX,
     .window = 16384,
     .card_count = 1,
@@ -37,7 +37,7 @@ static const struct vbi_link_offer honest_offer = {
     .lane_count = 2,
     .lanes = {{.size = 128, .buffers = 8}, {.size = 4096, .buffers = 4}}};
 
-static struct scene {
+static struct fuzz {
     struct vbi_wire in;
     struct vbi_worker worker;
     vb_group group;
@@ -50,13 +50,13 @@ static struct scene {
     unsigned ops, destroyed, ends, kept_count;
     uint8_t outcomes[OPS_MAX];
     void *buffers[OPS_MAX], *kept[KEPT_MAX];
-} scene;
+} fuzz;
 
-static struct vbi_conn *const conn = &scene.ep.conn;
+static struct vbi_conn *const conn = &fuzz.ep.conn;
 
 static uint32_t next(size_t width)
 {
-    return vbi_get_number(&scene.in, width);
+    return vbi_get_number(&fuzz.in, width);
 }
 
 static void ignore(struct vbi_conn *any)
@@ -72,22 +72,22 @@ static void on_link_lost(struct vbi_conn *loser, const struct vbi_link *link)
 static void on_destroy(struct vbi_conn *destroyed)
 {
     CHECK(destroyed->state == VBI_ENDED);
-    scene.destroyed++;
+    fuzz.destroyed++;
 }
 
 static int on_alert(struct vbi_conn *sender, const uint8_t *alert)
 {
     CHECK(sender == conn);
-    return vbi_trace_on_alert(&scene.group, 1, alert);
+    return vbi_trace_on_alert(&fuzz.group, 1, alert);
 }
 
 static void add_link(struct vbi_conn *owner, struct vbi_link_offer offer, bool is_main)
 {
-    bool xrc = vbi_verbs_xrc_domain(scene.worker.ifaces[VBI_VERBS]);
+    bool xrc = vbi_verbs_xrc_domain(fuzz.worker.ifaces[VBI_VERBS]);
     struct vbi_link_plan plan = {.is_main = is_main,
                                  .xrc_domain = xrc ? 1 + (owner == conn) : 0,
                                  .lanes_max = VBI_QUEUES_MAX};
-    struct vbi_link *link = card_connect(&scene.worker, plan, offer);
+    struct vbi_link *link = card_connect(&fuzz.worker, plan, offer);
     if (!link)
         return;
     for (unsigned i = 0; i < link->lane_count && !xrc; i++)
@@ -98,13 +98,13 @@ static void add_link(struct vbi_conn *owner, struct vbi_link_offer offer, bool i
 
 static void peer_connects(unsigned choice)
 {
-    struct vbi_link_offer offer = honest_offer;
+    struct vbi_link_offer offer = valid_offer;
     if (choice & 1) {
-        vbi_link_offer_wire(&scene.in, &offer);
-        if (scene.in.bad)
+        vbi_link_offer_wire(&fuzz.in, &offer);
+        if (fuzz.in.bad)
             return;
     }
-    if (vbi_verbs_iface(scene.worker.ifaces[VBI_VERBS])->link_count < 2 * VBI_RAILS_MAX)
+    if (vbi_verbs_iface(fuzz.worker.ifaces[VBI_VERBS])->link_count < 2 * VBI_RAILS_MAX)
         add_link(conn, offer, !(choice & 2));
 }
 
@@ -144,28 +144,28 @@ static void peer_sends(unsigned choice)
     int8_t ahead = (int8_t)(choice & 4 ? next(1) : 0);
     size_t padding = choice & 8 ? next(2) % 8192 : 0, given = next(1);
     uint8_t body[UINT8_MAX];
-    vbi_get_bytes(&scene.in, body, given);
+    vbi_get_bytes(&fuzz.in, body, given);
     const struct vbi_lane *lane = lane_of(choice & 3);
-    if (!lane || !deliver(lane, lane->link->own.id, type, scene.next_seq + ahead, body, given,
+    if (!lane || !deliver(lane, lane->link->own.id, type, fuzz.next_seq + ahead, body, given,
                           given + padding))
         return;
-    scene.next_seq += !ahead && (type & VBI_TYPE_MASK) <= VBI_CLOSE;
-    scene.arrived += given + padding;
+    fuzz.next_seq += !ahead && (type & VBI_TYPE_MASK) <= VBI_CLOSE;
+    fuzz.arrived += given + padding;
 }
 
-/* Not even the head is right: it may be cut short, or name another's link. */
-static void peer_babbles(unsigned choice)
+/* Random bytes with no valid header: it may be truncated, or name another link. */
+static void peer_sends_garbage(unsigned choice)
 {
     uint8_t bytes[UINT8_MAX];
     size_t len = next(1);
-    vbi_get_bytes(&scene.in, bytes, len);
+    vbi_get_bytes(&fuzz.in, bytes, len);
     const struct vbi_lane *lane = lane_of(choice);
     if (lane && arrive(lane, bytes, len))
-        scene.arrived += len;
+        fuzz.arrived += len;
 }
 
-/* What chance would seldom get right: the credits, or an answer to the oldest RTS. */
-static void peer_obliges(unsigned choice)
+/* A valid reply, which random bytes seldom give: credits, or an answer to the oldest RTS. */
+static void peer_replies(unsigned choice)
 {
     const struct vbi_link *link = conn->rail_count ? conn->rails[0]->link : NULL;
     const struct vbi_op *sent = VBI_FIRST(&conn->ops[VBI_OP_AWAITS_CTS], struct vbi_op, node);
@@ -198,15 +198,15 @@ static void peer_obliges(unsigned choice)
         vbi_put_number(&out, choice == UINT8_MAX, 4);
     }
     size_t len = (size_t)(out.at - body);
-    scene.next_seq += deliver(link->lanes, link->own.id, type, scene.next_seq, body, len, len) &&
-                      type < VBI_CLOSE;
+    fuzz.next_seq +=
+        deliver(link->lanes, link->own.id, type, fuzz.next_seq, body, len, len) && type < VBI_CLOSE;
 }
 
 static void submit(enum vbi_op_kind kind, unsigned choice)
 {
     bool is_message = kind == VBI_OP_SEND || kind == VBI_OP_RECV;
     size_t len = kind == VBI_OP_FETCH_ADD ? 8 : kind == VBI_OP_FLUSH ? 0 : next(2);
-    if (conn->close_state != VBI_OPEN || scene.ops == OPS_MAX)
+    if (conn->close_state != VBI_OPEN || fuzz.ops == OPS_MAX)
         return;
     struct vbi_op *op = calloc(1, sizeof *op);
     CHECK(op);
@@ -214,11 +214,10 @@ static void submit(enum vbi_op_kind kind, unsigned choice)
     op->flags = VB_ASYNC | (kind == VBI_OP_PUT && choice & 1 ? VB_NOTIFY : 0);
     op->stream = is_message && choice & 1;
     op->len = len;
-    op->mem = choice & 2 && kind != VBI_OP_FETCH_ADD ? scene.mem : NULL;
-    op->span.base =
-        op->mem ? vb_mem_base(op->mem) : (scene.buffers[scene.ops] = malloc(len + !len));
+    op->mem = choice & 2 && kind != VBI_OP_FETCH_ADD ? fuzz.mem : NULL;
+    op->span.base = op->mem ? vb_mem_base(op->mem) : (fuzz.buffers[fuzz.ops] = malloc(len + !len));
     op->remote.key_count = 1;
-    op->user = &scene.outcomes[scene.ops++];
+    op->user = &fuzz.outcomes[fuzz.ops++];
     vbi_conn_submit(conn, op);
 }
 
@@ -249,44 +248,44 @@ static void program_receives(unsigned choice)
     if (vbi_may_receive_fast(conn) &&
         (len = vbi_receive_fast(
              conn, &(struct vbi_expected_frame){.body = buffer, .capacity = capacity})) >= 0)
-        CHECK((size_t)len <= capacity && (scene.delivered += len) <= scene.arrived);
+        CHECK((size_t)len <= capacity && (fuzz.delivered += len) <= fuzz.arrived);
     free(buffer);
 }
 
-static void program_reaches_out(unsigned choice)
+static void program_accesses_remotely(unsigned choice)
 {
     static const enum vbi_op_kind kinds[] = {VBI_OP_PUT, VBI_OP_GET, VBI_OP_FETCH_ADD,
                                              VBI_OP_FLUSH};
     submit(kinds[choice / 4], choice);
 }
 
-static void hear(const vb_event *event, bool keeps)
+static void handle_event(const vb_event *event, bool keeps)
 {
     if (event->kind == VB_EV_DONE) {
         CHECK(++*(uint8_t *)event->user == 1);
-        scene.delivered += event->status ? 0 : event->len;
+        fuzz.delivered += event->status ? 0 : event->len;
     } else if (event->kind == VB_EV_MESSAGE) {
-        CHECK(event->len <= conn->max_message && !scene.ends);
+        CHECK(event->len <= conn->max_message && !fuzz.ends);
         free(exact_copy(event->data, event->len));
-        scene.delivered += event->len;
-        if (keeps && scene.kept_count < KEPT_MAX)
-            CHECK(vbi_loan_keep(&scene.worker.loans,
-                                scene.kept[scene.kept_count++] = event->data) == 0);
+        fuzz.delivered += event->len;
+        if (keeps && fuzz.kept_count < KEPT_MAX)
+            CHECK(vbi_loan_keep(&fuzz.worker.loans, fuzz.kept[fuzz.kept_count++] = event->data) ==
+                  0);
     } else if (event->kind == VB_EV_ENDED) {
-        CHECK(event->status < 0 && ++scene.ends == 1 && is_plain(vbi_conn_failure(conn)->text));
+        CHECK(event->status < 0 && ++fuzz.ends == 1 && is_plain(vbi_conn_failure(conn)->text));
     }
-    CHECK(event->ep_user == conn && scene.delivered <= scene.arrived);
+    CHECK(event->ep_user == conn && fuzz.delivered <= fuzz.arrived);
 }
 
 static int poll_events(int most, bool keeps)
 {
     vb_event events[16];
-    vbi_loans_return(&scene.worker.loans);
-    while (vbi_progress_fully(&scene.worker))
+    vbi_loans_return(&fuzz.worker.loans);
+    while (vbi_progress_fully(&fuzz.worker))
         continue;
-    int count = vbi_events_collect(&scene.worker, events, most);
+    int count = vbi_events_collect(&fuzz.worker, events, most);
     for (int i = 0; i < count; i++)
-        hear(&events[i], keeps);
+        handle_event(&events[i], keeps);
     return count;
 }
 
@@ -297,34 +296,34 @@ static void program_polls(unsigned choice)
 
 static void release_kept(void)
 {
-    while (scene.kept_count)
-        CHECK(vbi_loan_release(&scene.worker.loans, scene.kept[--scene.kept_count]) == 0);
+    while (fuzz.kept_count)
+        CHECK(vbi_loan_release(&fuzz.worker.loans, fuzz.kept[--fuzz.kept_count]) == 0);
 }
 
-/* The origin is one that an input can name. */
+/* The deadlock probe's origin is set to 1, so that an input can match it. */
 static void program_is_blocked(void)
 {
     const struct vbi_blocked_call call = {conn, VBI_IN_RECV, false};
-    if (!scene.now)
+    if (!fuzz.now)
         vbi_deadlock_begin(&call, 0);
-    scene.worker.deadlock.origin = 1;
-    if (vbi_deadlock_watch(&call, scene.now += VBI_MS) < 0)
+    fuzz.worker.deadlock.origin = 1;
+    if (vbi_deadlock_watch(&call, fuzz.now += VBI_MS) < 0)
         CHECK(is_plain(vb_error()));
 }
 
 static void program_does_else(unsigned choice)
 {
-    struct vbi_trace *trace = &scene.group.trace;
+    struct vbi_trace *trace = &fuzz.group.trace;
     if (choice == 0)
         vbi_conn_close(conn);
     else if (choice == 1)
         release_kept();
     else if (choice == 2)
-        vbi_take_in(&scene.worker);
+        vbi_take_in(&fuzz.worker);
     else if (choice == 3)
-        vbi_worker_poll(&scene.worker, VBI_POLL_LAST);
+        vbi_worker_poll(&fuzz.worker, VBI_POLL_LAST);
     else if (choice == 4 && !trace->verdict.fault)
-        vbi_trace_review(&scene.group, 1, true, next(1) * 100 * VBI_MS + 1);
+        vbi_trace_review(&fuzz.group, 1, true, next(1) * 100 * VBI_MS + 1);
     else if (choice == 5)
         trace->is_in_call = (trace->call.number += !trace->is_in_call) && next(1);
     else if (choice == 6)
@@ -337,7 +336,7 @@ static void card_works(unsigned choice)
 {
     const struct vbi_lane *lane = lane_of(choice & 3);
     if (lane)
-        scene.arrived += card_work(vbi_sq_of(lane)->qp, 1u << choice / 4 * 2);
+        fuzz.arrived += card_work(vbi_sq_of(lane)->qp, 1u << choice / 4 * 2);
 }
 
 static void card_fails(unsigned choice)
@@ -350,16 +349,16 @@ static void card_fails(unsigned choice)
 static void check_limits(void)
 {
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS; stream++)
-        CHECK(stream->arrived - stream->consumed <= scene.worker.window_bytes);
-    CHECK(scene.worker.intake_used <= INTAKE_BYTES);
-    CHECK(scene.bystander.conn.state == VBI_ESTABLISHED);
-    const struct vbi_trace *trace = &scene.group.trace;
+        CHECK(stream->arrived - stream->consumed <= fuzz.worker.window_bytes);
+    CHECK(fuzz.worker.intake_used <= INTAKE_BYTES);
+    CHECK(fuzz.bystander.conn.state == VBI_ESTABLISHED);
+    const struct vbi_trace *trace = &fuzz.group.trace;
     CHECK(trace->verdict.culprit < RANKS && trace->verdict.reporter < RANKS);
 }
 
 static void open_conn(vb_ep *ep)
 {
-    vbi_conn_init(&ep->conn, &scene.worker);
+    vbi_conn_init(&ep->conn, &fuzz.worker);
     ep->conn.events.ep = ep;
     ep->conn.events.user = &ep->conn;
     ep->conn.max_message = BUFFER_BYTES / 2;
@@ -378,32 +377,32 @@ static void set_up(unsigned choice)
     bool is_xrc = choice >= 0xc0 && !(choice & 4);
     struct vbi_tuning tuning = {
         .zero_copy_bytes = 256, .stripe_bytes = 4096, .intake_bytes = INTAKE_BYTES};
-    card_open(&scene.worker, choice & 4, is_xrc ? "X,128,16,8,8:X,4096,8,4,4" : queues[choice % 4],
+    card_open(&fuzz.worker, choice & 4, is_xrc ? "X,128,16,8,8:X,4096,8,4,4" : queues[choice % 4],
               tuning, &hooks);
-    scene.room = scene.worker.ifaces[VBI_VERBS]->room;
-    scene.worker.window_bytes = 16384; /* within the reach of a short input */
-    CHECK(vbi_mem_create(scene.worker.domain, NULL, BUFFER_BYTES, 0, &scene.mem) == 0);
-    scene.ranks[1] = &scene.ep;
-    scene.group = (vb_group){.size = RANKS, .eps = scene.ranks};
-    scene.group.trace.call.kind = VBI_CALL_GATHER;
-    open_conn(&scene.bystander);
-    add_link(&scene.bystander.conn, honest_offer, true);
-    open_conn(&scene.ep);
+    fuzz.room = fuzz.worker.ifaces[VBI_VERBS]->room;
+    fuzz.worker.window_bytes = 16384; /* within the reach of a short input */
+    CHECK(vbi_mem_create(fuzz.worker.domain, NULL, BUFFER_BYTES, 0, &fuzz.mem) == 0);
+    fuzz.ranks[1] = &fuzz.ep;
+    fuzz.group = (vb_group){.size = RANKS, .eps = fuzz.ranks};
+    fuzz.group.trace.call.kind = VBI_CALL_GATHER;
+    open_conn(&fuzz.bystander);
+    add_link(&fuzz.bystander.conn, valid_offer, true);
+    open_conn(&fuzz.ep);
     conn->rank = 1;
     peer_connects(choice >> 3 & 1);
-    vbi_worker_run(&scene.worker);
+    vbi_worker_run(&fuzz.worker);
 }
 
 static void expect_bystander_served(void)
 {
-    const struct vbi_link *link = scene.bystander.conn.rails[0]->link;
+    const struct vbi_link *link = fuzz.bystander.conn.rails[0]->link;
     for (unsigned i = 0; i < link->lane_count; i++) {
         vb_event event;
         CHECK(deliver(&link->lanes[i], link->own.id, VBI_EAGER, i, "well", 4, 4));
-        vbi_progress_fully(&scene.worker);
-        CHECK(vbi_events_collect(&scene.worker, &event, 1) == 1 && event.ep == &scene.bystander);
+        vbi_progress_fully(&fuzz.worker);
+        CHECK(vbi_events_collect(&fuzz.worker, &event, 1) == 1 && event.ep == &fuzz.bystander);
         CHECK(event.kind == VB_EV_MESSAGE && event.len == 4 && !memcmp(event.data, "well", 4));
-        vbi_loans_return(&scene.worker.loans);
+        vbi_loans_return(&fuzz.worker.loans);
         struct vbi_rq *rq = vbi_rq_of(link->lanes[i].buffers);
         rq->base.repost(&rq->base);
         CHECK(!rq->base.held && (!rq->srq || card_buffers_posted(rq->srq) == rq->buffer_count));
@@ -414,35 +413,35 @@ static void end(struct vbi_conn *ended)
 {
     vbi_conn_close(ended);
     vbi_conn_end(ended, vbi_fail(VB_ECANCELED, "closed", "the input is over"), NULL);
-    vbi_worker_run(&scene.worker);
+    vbi_worker_run(&fuzz.worker);
 }
 
-static void wind_up(void)
+static void tear_down(void)
 {
     poll_events(16, false);
-    if (scene.group.trace.verdict.fault)
-        CHECK(vbi_trace_raise(&scene.group.trace) < 0 && is_plain(vb_error()));
+    if (fuzz.group.trace.verdict.fault)
+        CHECK(vbi_trace_raise(&fuzz.group.trace) < 0 && is_plain(vb_error()));
     end(conn);
     release_kept();
     while (poll_events(16, false))
         continue;
-    vbi_worker_poll(&scene.worker, VBI_POLL_LAST);
-    for (unsigned i = 0; i < scene.ops; i++) {
-        CHECK(scene.outcomes[i] == 1);
-        free(scene.buffers[i]);
+    vbi_worker_poll(&fuzz.worker, VBI_POLL_LAST);
+    for (unsigned i = 0; i < fuzz.ops; i++) {
+        CHECK(fuzz.outcomes[i] == 1);
+        free(fuzz.buffers[i]);
     }
-    CHECK(scene.ends == 1 && !scene.worker.intake_used && vb_mem_free(scene.mem) == 0);
-    CHECK(!conn->in_flight.bounces && scene.worker.ifaces[VBI_VERBS]->room == scene.room);
+    CHECK(fuzz.ends == 1 && !fuzz.worker.intake_used && vb_mem_free(fuzz.mem) == 0);
+    CHECK(!conn->in_flight.bounces && fuzz.worker.ifaces[VBI_VERBS]->room == fuzz.room);
     expect_bystander_served();
 
-    end(&scene.bystander.conn);
+    end(&fuzz.bystander.conn);
     vbi_conn_drop(conn);
-    vbi_conn_drop(&scene.bystander.conn);
-    vbi_worker_empty(&scene.worker);
-    CHECK(scene.destroyed == 2);
-    vbi_worker_close(&scene.worker);
-    vbi_error_clear(&scene.group.trace.detail);
-    free(scene.group.trace.partners);
+    vbi_conn_drop(&fuzz.bystander.conn);
+    vbi_worker_empty(&fuzz.worker);
+    CHECK(fuzz.destroyed == 2);
+    vbi_worker_close(&fuzz.worker);
+    vbi_error_clear(&fuzz.group.trace.detail);
+    free(fuzz.group.trace.partners);
     card_require_closed();
 }
 
@@ -450,18 +449,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     /* The high half of a byte picks the step, and the low half is its choice. */
     static void (*const steps[16])(unsigned choice) = {
-        peer_sends,    peer_sends,    peer_sends,        peer_babbles,
-        peer_obliges,  peer_connects, program_sends,     program_receives,
-        program_polls, program_polls, program_does_else, program_reaches_out,
-        card_works,    card_works,    card_fails,        peer_obliges};
-    memset(&scene, 0, sizeof scene);
-    scene.in = vbi_reader(bytes, len);
+        peer_sends,    peer_sends,    peer_sends,        peer_sends_garbage,
+        peer_replies,  peer_connects, program_sends,     program_receives,
+        program_polls, program_polls, program_does_else, program_accesses_remotely,
+        card_works,    card_works,    card_fails,        peer_replies};
+    memset(&fuzz, 0, sizeof fuzz);
+    fuzz.in = vbi_reader(bytes, len);
     set_up(next(1));
-    for (unsigned step = next(1); !scene.in.bad; step = next(1)) {
+    for (unsigned step = next(1); !fuzz.in.bad; step = next(1)) {
         steps[step >> 4](step & 15);
-        vbi_worker_run(&scene.worker);
+        vbi_worker_run(&fuzz.worker);
         check_limits();
     }
-    wind_up();
+    tear_down();
     return 0;
 }

@@ -1,12 +1,12 @@
 /*
  * A real context, as listener and as rank, whose peers say anything in the handshake and offer any
- * profile. A message is a right one of its type, with bytes that the input flips.
+ * profile. Each message starts out valid, and the input flips some of its bytes.
  *
- * A stranger must cost nothing, and once the peers fall silent, nothing may remain of them.
+ * An unknown peer must use no resources. Once the peers fall silent, all state must be freed.
  */
-#include "card.h"
 #include "fuzz.h"
-#include "world.h"
+#include "mock_card.h"
+#include "mock_host.h"
 
 #include "connect/describe.h"
 #include "connect/methods/methods.h"
@@ -21,7 +21,7 @@ enum {
     EPS_MAX = 8
 };
 
-static struct scene {
+static struct fuzz {
     struct vbi_wire in;
     vb_ctx *ctx;
     vb_listener *listener;
@@ -30,11 +30,11 @@ static struct scene {
     vb_ep *accepted[EPS_MAX];
     unsigned accepted_count;
     int open_sends;
-} scene;
+} fuzz;
 
 static uint32_t next(size_t width)
 {
-    return vbi_get_number(&scene.in, width);
+    return vbi_get_number(&fuzz.in, width);
 }
 
 static void flip(uint8_t *bytes, size_t len, unsigned count)
@@ -48,17 +48,17 @@ static void flip(uint8_t *bytes, size_t len, unsigned count)
 /* The peers' hosts are like this one. */
 static size_t write_profile(uint8_t bytes[VBI_PROFILE_MAX], unsigned flips)
 {
-    size_t len = vbi_describe(scene.agent, &scene.group->service->terms, 1, true, bytes);
+    size_t len = vbi_describe(fuzz.agent, &fuzz.group->service->terms, 1, true, bytes);
     flip(bytes, len, flips);
     return len;
 }
 
-int world_fetch_profile(uint8_t bytes[VBI_PROFILE_MAX])
+int mock_host_fetch_profile(uint8_t bytes[VBI_PROFILE_MAX])
 {
     return (int)write_profile(bytes, next(1) % 8);
 }
 
-static struct vbi_message right_message(unsigned type, const vb_port *port)
+static struct vbi_message valid_message(unsigned type, const vb_port *port)
 {
     struct vbi_message message = {.type = type,
                                   .link = {.max_message = VB_MESSAGE_MAX,
@@ -69,17 +69,17 @@ static struct vbi_message right_message(unsigned type, const vb_port *port)
                                            .lane_count = 1,
                                            .lanes = {{.size = 128, .buffers = 4}}},
                                   .text = "peer"};
-    vbi_port_name(port, scene.ctx->worker.domain->devices[0], &message.to);
+    vbi_port_name(port, fuzz.ctx->worker.domain->devices[0], &message.to);
     message.from = message.to;
     return message;
 }
 
-static void deliver(const struct vbi_message *right, unsigned flips)
+static void deliver(const struct vbi_message *valid, unsigned flips)
 {
-    struct vbi_agent *agent = scene.agent;
+    struct vbi_agent *agent = fuzz.agent;
     struct vbi_message message;
     uint8_t bytes[VBI_MESSAGE_MAX];
-    size_t len = vbi_message_write(right, 0, bytes);
+    size_t len = vbi_message_write(valid, 0, bytes);
     flip(bytes, len, flips);
     if (vbi_message_read(bytes, len, &message) < 0)
         return;
@@ -95,23 +95,23 @@ static void deliver(const struct vbi_message *right, unsigned flips)
 
 static struct vbi_wireup *some_wireup(unsigned index)
 {
-    struct vbi_wireup *wireup = VBI_FIRST(&scene.agent->wireups.all, struct vbi_wireup, node);
-    unsigned count = vbi_list_count(&scene.agent->wireups.all);
+    struct vbi_wireup *wireup = VBI_FIRST(&fuzz.agent->wireups.all, struct vbi_wireup, node);
+    unsigned count = vbi_list_count(&fuzz.agent->wireups.all);
     for (index = count ? index % count : 0; wireup && index; index--)
-        wireup = VBI_NEXT(&scene.agent->wireups.all, wireup, struct vbi_wireup, node);
+        wireup = VBI_NEXT(&fuzz.agent->wireups.all, wireup, struct vbi_wireup, node);
     return wireup;
 }
 
 static void peer_requests(unsigned choice)
 {
     unsigned who = next(1), how = next(1);
-    struct vbi_message request = right_message(VBI_MSG_REQUEST, world_port(how >> 7));
+    struct vbi_message request = valid_message(VBI_MSG_REQUEST, mock_host_port(how >> 7));
     const struct vbi_service *listening =
-        VBI_FIRST(&scene.agent->services, struct vbi_service, node);
+        VBI_FIRST(&fuzz.agent->services, struct vbi_service, node);
     const struct vbi_wireup *main = choice & 8 ? some_wireup(next(1)) : NULL;
-    request.token = who & 4 ? scene.group->service->token : listening->token;
-    request.xrc_domain = vbi_verbs_xrc_domain(scene.agent->iface) && !(how & 64);
-    request.incarnation = scene.agent->incarnation;
+    request.token = who & 4 ? fuzz.group->service->token : listening->token;
+    request.xrc_domain = vbi_verbs_xrc_domain(fuzz.agent->iface) && !(how & 64);
+    request.incarnation = fuzz.agent->incarnation;
     request.rank = who % RANKS;
     request.session = main && main->session ? main->session->id : 1 + who % 8;
     request.main_rail = main ? main->name : 0;
@@ -121,12 +121,13 @@ static void peer_requests(unsigned choice)
     deliver(&request, choice % 8);
 }
 
-static void peer_speaks(unsigned choice)
+static void peer_sends_message(unsigned choice)
 {
     uint8_t profile[VBI_PROFILE_MAX];
     unsigned what = next(1), how = next(1);
     const struct vbi_wireup *wireup = some_wireup(what >> 4);
-    struct vbi_message message = right_message(1 + what % 16 % (VBI_MSG_TYPES - 1), world_port(0));
+    struct vbi_message message =
+        valid_message(1 + what % 16 % (VBI_MSG_TYPES - 1), mock_host_port(0));
     message.recipient = wireup ? wireup->name : 0;
     message.link.address = card_address(
         wireup && wireup->link && wireup->uses_xrc ? wireup->link->lanes[0].address : 0);
@@ -140,9 +141,9 @@ static void peer_speaks(unsigned choice)
 static void program_polls(unsigned choice)
 {
     (void)choice;
-    for (vb_event event; vb_poll(scene.ctx, &event, 1, 0) == 1;) {
+    for (vb_event event; vb_poll(fuzz.ctx, &event, 1, 0) == 1;) {
         CHECK(event.kind != VB_EV_REQUEST || event.len <= VB_DATA_MAX);
-        scene.open_sends -= event.kind == VB_EV_DONE;
+        fuzz.open_sends -= event.kind == VB_EV_DONE;
         const vb_ep_info *info;
         if (!event.ep)
             continue;
@@ -154,39 +155,39 @@ static void program_polls(unsigned choice)
 static void program_answers(unsigned choice)
 {
     if (choice & 1)
-        vb_reject(scene.listener, "no", NULL);
-    else if (scene.listener && scene.accepted_count < EPS_MAX)
-        scene.accepted_count += vb_accept(scene.listener, VB_OP(.flags = VB_ASYNC),
-                                          &scene.accepted[scene.accepted_count]) == 0;
+        vb_reject(fuzz.listener, "no", NULL);
+    else if (fuzz.listener && fuzz.accepted_count < EPS_MAX)
+        fuzz.accepted_count += vb_accept(fuzz.listener, VB_OP(.flags = VB_ASYNC),
+                                         &fuzz.accepted[fuzz.accepted_count]) == 0;
 }
 
 static void program_sends(unsigned choice)
 {
-    vb_ep *ep = choice & 8 ? scene.accepted[choice % EPS_MAX] : NULL;
+    vb_ep *ep = choice & 8 ? fuzz.accepted[choice % EPS_MAX] : NULL;
     if (!ep)
-        CHECK(vb_group_ep(scene.group, choice % RANKS, &ep) == 0);
-    scene.open_sends += vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC)) == 0;
+        CHECK(vb_group_ep(fuzz.group, choice % RANKS, &ep) == 0);
+    fuzz.open_sends += vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC)) == 0;
 }
 
 static void program_closes(unsigned choice)
 {
-    vb_ep **ep = &scene.accepted[choice % EPS_MAX];
+    vb_ep **ep = &fuzz.accepted[choice % EPS_MAX];
     if (choice & 8)
         vb_ep_close(*ep, VB_OP(.flags = VB_ABORT));
     else if (*ep)
-        vb_ep_close(*ep, VB_OP(.flags = VB_ASYNC)), scene.open_sends++;
+        vb_ep_close(*ep, VB_OP(.flags = VB_ASYNC)), fuzz.open_sends++;
     *ep = NULL;
 }
 
 static void time_passes(unsigned choice)
 {
-    world_wait(&scene.agent->loop, choice * choice * TIMEOUT_MS * VBI_MS / 200);
+    mock_host_wait(&fuzz.agent->loop, choice * choice * TIMEOUT_MS * VBI_MS / 200);
 }
 
 static void card_fails(unsigned choice)
 {
     for (unsigned i = 0; i < RANKS; i++) {
-        const vb_ep *ep = choice & 1 ? scene.accepted[i] : scene.group->eps[i];
+        const vb_ep *ep = choice & 1 ? fuzz.accepted[i] : fuzz.group->eps[i];
         if (ep && ep->conn.rail_count)
             card_break(vbi_sq_of(ep->conn.rails[0]->link->lanes)->qp, IBV_WC_RETRY_EXC_ERR);
     }
@@ -194,31 +195,31 @@ static void card_fails(unsigned choice)
 
 static void set_up(unsigned choice)
 {
-    world_begin(choice & 1);
+    mock_host_begin(choice & 1);
     const char *queues = choice & 8   ? "X,128,16:X,256,8"
                          : choice & 2 ? "P,128,4"
                                       : "S,128,8:S,256,4";
     CHECK(vb_open(VB_OPTIONS(.methods = "udcm", .queues = queues, .timeout_ms = TIMEOUT_MS),
-                  &scene.ctx) == 0);
-    scene.agent = &scene.ctx->agent;
-    CHECK(vb_listen(scene.ctx, "127.0.0.1:0",
+                  &fuzz.ctx) == 0);
+    fuzz.agent = &fuzz.ctx->agent;
+    CHECK(vb_listen(fuzz.ctx, "127.0.0.1:0",
                     VB_EP_OPTIONS(.flags = choice & 4 ? VB_ASK : 0, .backlog = BACKLOG),
-                    &scene.listener) == 0);
-    CHECK(vb_group_join(scene.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
-                        &scene.group) == 0);
+                    &fuzz.listener) == 0);
+    CHECK(vb_group_join(fuzz.ctx, VB_GROUP_OPTIONS(.rendezvous = "/", .rank = 1, .ranks = RANKS),
+                        &fuzz.group) == 0);
 }
 
-static void wind_up(void)
+static void tear_down(void)
 {
     for (int round = 0; round < 8; round++) {
-        world_wait(&scene.agent->loop, TIMEOUT_MS * VBI_MS);
+        mock_host_wait(&fuzz.agent->loop, TIMEOUT_MS * VBI_MS);
         program_polls(0);
     }
-    CHECK(vbi_list_empty(&scene.agent->wireups.all) && vbi_list_empty(&scene.agent->wireups.spent));
-    CHECK(!scene.agent->quotas.handshakes && !scene.agent->window.used && !scene.agent->discards);
-    CHECK(!scene.agent->quotas.discards && vbi_list_empty(&scene.agent->quotas.all));
-    CHECK(scene.open_sends == 0);
-    vb_close(scene.ctx);
+    CHECK(vbi_list_empty(&fuzz.agent->wireups.all) && vbi_list_empty(&fuzz.agent->wireups.spent));
+    CHECK(!fuzz.agent->quotas.handshakes && !fuzz.agent->window.used && !fuzz.agent->discards);
+    CHECK(!fuzz.agent->quotas.discards && vbi_list_empty(&fuzz.agent->quotas.all));
+    CHECK(fuzz.open_sends == 0);
+    vb_close(fuzz.ctx);
     card_require_closed();
 }
 
@@ -226,16 +227,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
 {
     /* The high half of a byte picks the step, and the low half is its choice. */
     static void (*const steps[16])(unsigned choice) = {
-        peer_requests, peer_requests,  peer_speaks,     peer_speaks,
-        peer_speaks,   peer_speaks,    program_polls,   program_polls,
-        program_sends, program_closes, program_answers, program_answers,
-        time_passes,   time_passes,    card_fails,      program_sends};
-    scene = (struct scene){.in = vbi_reader(bytes, len)};
+        peer_requests,      peer_requests,      peer_sends_message, peer_sends_message,
+        peer_sends_message, peer_sends_message, program_polls,      program_polls,
+        program_sends,      program_closes,     program_answers,    program_answers,
+        time_passes,        time_passes,        card_fails,         program_sends};
+    fuzz = (struct fuzz){.in = vbi_reader(bytes, len)};
     set_up(next(1));
-    for (unsigned step = next(1); !scene.in.bad; step = next(1)) {
+    for (unsigned step = next(1); !fuzz.in.bad; step = next(1)) {
         steps[step >> 4](step & 15);
-        CHECK(VBI_FIRST(&scene.agent->services, struct vbi_service, node)->waiting <= BACKLOG);
+        CHECK(VBI_FIRST(&fuzz.agent->services, struct vbi_service, node)->waiting <= BACKLOG);
     }
-    wind_up();
+    tear_down();
     return 0;
 }

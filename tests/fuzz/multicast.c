@@ -3,10 +3,10 @@
  *
  *   flags (1)  immediate data (4)  source (4)  routing header and payload, behind a 16-bit length
  *
- * and must be delivered as it came, or else be counted as withheld, unless the card spoilt it.
+ * and must be delivered as it came, or else be counted as withheld, unless it is malformed.
  */
-#include "card.h"
 #include "fuzz.h"
+#include "mock_card.h"
 
 #include "multicast/traffic.h"
 #include "protocol/close.h"

@@ -1,4 +1,4 @@
-/* Topology files. One that is taken must give a model whose indexes all hold. */
+/* Topology files. One that is accepted must give a model whose indexes are all in range. */
 #include "fuzz.h"
 
 #include "cli.h"

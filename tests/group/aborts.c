@@ -10,43 +10,44 @@ static vb_ep *peer(const struct rank *self, int rank)
     return ep;
 }
 
-static void run(void (*play)(const struct rank *), const void *argument)
+static void run_job(void (*run)(const struct rank *), const void *argument)
 {
     CHECK(job_run(
-        (struct job){.size = 2, .play = play, .argument = argument, .may_close_badly = true}));
+        (struct job){.size = 2, .run = run, .argument = argument, .may_close_badly = true}));
 }
 
-enum mishap {
+enum failure {
     COPIED_SEND,
     SEND_IN_PLACE,
     FLUSH,
     STALE_KEY,
-    MISHAPS
+    FAILURES
 };
 
-static int meet_with(enum mishap mishap, vb_ep *ep, vb_mem *mem)
+static int provoke(enum failure failure, vb_ep *ep, vb_mem *mem)
 {
     char key[VB_KEY_MAX];
-    const vb_op *hasty = VB_OP(.timeout_ms = 50, .mem = mishap == SEND_IN_PLACE ? mem : NULL);
+    const vb_op *short_timeout =
+        VB_OP(.timeout_ms = 50, .mem = failure == SEND_IN_PLACE ? mem : NULL);
     OK(vb_recv(ep, key, sizeof key, NULL, NULL));
-    if (mishap == STALE_KEY)
+    if (failure == STALE_KEY)
         return vb_get(ep, bytes, 8, key, 0, NULL);
-    if (mishap != FLUSH)
-        return vb_send(ep, vb_mem_base(mem), MIB, hasty);
+    if (failure != FLUSH)
+        return vb_send(ep, vb_mem_base(mem), MIB, short_timeout);
     OK(vb_send(ep, vb_mem_base(mem), MIB, VB_OP(.flags = VB_ASYNC, .mem = mem)));
-    return vb_flush(ep, hasty);
+    return vb_flush(ep, short_timeout);
 }
 
 static void fail_an_endpoint_between_barriers(const struct rank *self)
 {
-    enum mishap mishap = *(const enum mishap *)self->argument;
+    enum failure failure = *(const enum failure *)self->argument;
     char key[VB_KEY_MAX];
     size_t len;
     vb_mem *mem, *freed;
     OK(vb_mem_alloc(self->ctx, MIB, NULL, &mem));
     if (self->rank == 0) {
-        CHECK(meet_with(mishap, peer(self, 1), mem) ==
-              (mishap == STALE_KEY ? VB_EACCESS : VB_ETIMEDOUT));
+        CHECK(provoke(failure, peer(self, 1), mem) ==
+              (failure == STALE_KEY ? VB_EACCESS : VB_ETIMEDOUT));
         CHECK(vb_send(peer(self, 1), "x", 1, NULL) < 0);
         job_arrive(self);
     } else if (self->rank == 1) {
@@ -68,10 +69,10 @@ static void fail_an_endpoint_between_barriers(const struct rank *self)
 
 TEST(a_failed_endpoint_leaves_the_collectives_working)
 {
-    for (enum mishap mishap = 0; mishap < MISHAPS; mishap++)
+    for (enum failure failure = 0; failure < FAILURES; failure++)
         CHECK(job_run((struct job){.size = 3,
-                                   .play = fail_an_endpoint_between_barriers,
-                                   .argument = &mishap,
+                                   .run = fail_an_endpoint_between_barriers,
+                                   .argument = &failure,
                                    .may_close_badly = true}));
 }
 
@@ -106,6 +107,6 @@ static void send_to_a_rank_that_has_given_up(const struct rank *self)
 
 TEST(a_failed_endpoint_takes_no_put_and_confirms_no_message)
 {
-    run(send_to_a_rank_that_has_given_up, &(bool){false});
-    run(send_to_a_rank_that_has_given_up, &(bool){true});
+    run_job(send_to_a_rank_that_has_given_up, &(bool){false});
+    run_job(send_to_a_rank_that_has_given_up, &(bool){true});
 }

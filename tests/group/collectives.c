@@ -39,7 +39,7 @@ static void try_every_length(const struct rank *self)
 
 static void verify(int size, size_t longest)
 {
-    CHECK(job_run((struct job){.size = size, .play = try_every_length, .argument = &longest}));
+    CHECK(job_run((struct job){.size = size, .run = try_every_length, .argument = &longest}));
 }
 
 TEST(every_pattern_verifies_at_1_rank)
@@ -67,7 +67,7 @@ TEST(every_pattern_verifies_at_32_ranks)
     verify(32, 32 * KIB + 1);
 }
 
-/* Past 32 the tree has ranks in the middle, and past 64 the relay has a third round. */
+/* With over 32 ranks the tree has inner ranks, and with over 64 the relay has a third round. */
 TEST(every_pattern_verifies_at_67_ranks)
 {
     verify(67, 2049);
@@ -84,7 +84,7 @@ static void broadcast_many_segments(const struct rank *self)
 
 TEST(a_long_broadcast_arrives_whole)
 {
-    CHECK(job_run((struct job){.size = 7, .play = broadcast_many_segments}));
+    CHECK(job_run((struct job){.size = 7, .run = broadcast_many_segments}));
 }
 
 static void come_late_in_turn(const struct rank *self)
@@ -100,8 +100,8 @@ static void come_late_in_turn(const struct rank *self)
 
 TEST(nobody_leaves_a_barrier_before_all_have_come)
 {
-    CHECK(job_run((struct job){.size = 3, .play = come_late_in_turn}));
-    CHECK(job_run((struct job){.size = 7, .play = come_late_in_turn}));
+    CHECK(job_run((struct job){.size = 3, .run = come_late_in_turn}));
+    CHECK(job_run((struct job){.size = 7, .run = come_late_in_turn}));
 }
 
 static vb_ep *ep_of(const struct rank *self, int rank)
@@ -126,10 +126,10 @@ static void write_to_self(const struct rank *self)
 
 TEST(a_rank_receives_all_that_it_sends_itself)
 {
-    CHECK(job_run((struct job){.size = 2, .play = write_to_self}));
+    CHECK(job_run((struct job){.size = 2, .run = write_to_self}));
 }
 
-/* The long message finishes only if its receiver takes it in from within the barrier. */
+/* The long send finishes only if its receiver buffers it while waiting in the barrier. */
 static void mix_with_messages(const struct rank *self)
 {
     static uint8_t long_message[300 * KIB];
@@ -152,7 +152,7 @@ static void mix_with_messages(const struct rank *self)
 
 TEST(collectives_never_meet_the_programs_messages)
 {
-    CHECK(job_run((struct job){.size = 3, .play = mix_with_messages}));
+    CHECK(job_run((struct job){.size = 3, .run = mix_with_messages}));
 }
 
 static int count_connections(const struct rank *self)
@@ -196,9 +196,9 @@ static void use_the_tree(const struct rank *self)
 
 TEST(ranks_connect_only_to_those_they_need)
 {
-    CHECK(job_run((struct job){.size = 7, .play = send_from_two_to_three}));
-    CHECK(job_run((struct job){.size = 7, .play = use_the_tree}));
-    CHECK(job_run((struct job){.size = 3, .play = use_the_tree}));
+    CHECK(job_run((struct job){.size = 7, .run = send_from_two_to_three}));
+    CHECK(job_run((struct job){.size = 7, .run = use_the_tree}));
+    CHECK(job_run((struct job){.size = 3, .run = use_the_tree}));
 }
 
 static long resident_kib(void)
@@ -230,7 +230,7 @@ static void gather_to_a_slow_root(const struct rank *self)
 
 TEST(a_slow_root_of_32_ranks_holds_its_senders_back)
 {
-    CHECK(job_run((struct job){.size = 32, .play = gather_to_a_slow_root}));
+    CHECK(job_run((struct job){.size = 32, .run = gather_to_a_slow_root}));
 }
 
 static void make_wrong_calls(const struct rank *self)
@@ -259,7 +259,7 @@ static void make_wrong_calls(const struct rank *self)
 
 TEST(a_refused_call_leaves_the_group_working)
 {
-    CHECK(job_run((struct job){.size = 2, .play = make_wrong_calls}));
+    CHECK(job_run((struct job){.size = 2, .run = make_wrong_calls}));
 }
 
 static void try_launched(const struct rank *self)
@@ -267,11 +267,11 @@ static void try_launched(const struct rank *self)
     struct rank limited = *self;
     limited.argument = &(size_t){70 * KIB};
     try_every_length(&limited);
-    broadcast_many_segments(self); /* only between hosts is a message cut */
+    broadcast_many_segments(self); /* a broadcast is segmented only between hosts */
 }
 
 /* One rank of a job that `verbena run -n` started. */
 ROLE(launched)
 {
-    job_play_launched(try_launched);
+    job_run_launched(try_launched);
 }

@@ -1,4 +1,4 @@
-/* Cycles of blocked calls end in an error that names them, and nothing else is taken for one. */
+/* A deadlock ends in an error that names its cycle, and no other wait is taken for one. */
 #include "job.h"
 
 #include <unistd.h>
@@ -23,13 +23,13 @@ static bool failed_as(int rc, const char *id)
     return rc == VB_ETIMEDOUT && strcmp(vb_error_id(), id) == 0;
 }
 
-static void run(int size, void (*play)(const struct rank *), bool may_close_badly)
+static void run_job(int size, void (*run)(const struct rank *), bool may_close_badly)
 {
     CHECK(job_run((struct job){
-        .size = size, .play = play, .timeout_ms = TIMEOUT_MS, .may_close_badly = may_close_badly}));
+        .size = size, .run = run, .timeout_ms = TIMEOUT_MS, .may_close_badly = may_close_badly}));
 }
 
-/* Whoever is told of the cycle counts itself, and at least one must be. */
+/* Each rank that got the deadlock error has called job_arrive(). At least one must have. */
 static void expect_some_told(const struct rank *self)
 {
     OK(vb_barrier(self->group, NULL));
@@ -50,7 +50,7 @@ static void send_past_the_budget(const struct rank *self)
 
 TEST(two_senders_fail_while_a_third_rank_waits_in_a_barrier)
 {
-    run(3, send_past_the_budget, true);
+    run_job(3, send_past_the_budget, true);
 }
 
 static void receive_first(const struct rank *self)
@@ -72,9 +72,9 @@ static void receive_first(const struct rank *self)
 
 TEST(a_ring_of_receives_fails_and_its_endpoints_go_on)
 {
-    run(1, receive_first, false);
-    run(3, receive_first, false);
-    run(12, receive_first, false);
+    run_job(1, receive_first, false);
+    run_job(3, receive_first, false);
+    run_job(12, receive_first, false);
 }
 
 static void receive_across_a_barrier(const struct rank *self)
@@ -92,7 +92,7 @@ static void receive_across_a_barrier(const struct rank *self)
 
 TEST(a_cycle_through_a_collective_fails_the_other_call_and_spares_the_group)
 {
-    run(5, receive_across_a_barrier, false);
+    run_job(5, receive_across_a_barrier, false);
 }
 
 static void call_two_groups_in_opposite_orders(const struct rank *self)
@@ -109,10 +109,10 @@ static void call_two_groups_in_opposite_orders(const struct rank *self)
 
 TEST(a_cycle_of_collectives_alone_fails_one_of_them)
 {
-    run(2, call_two_groups_in_opposite_orders, true);
+    run_job(2, call_two_groups_in_opposite_orders, true);
 }
 
-/* The last rank fills every other's common intake, and those then all send first round a ring. */
+/* The last rank uses up the others' shared intake budget. They then all send first, in a ring. */
 static void send_first_after_a_flood(const struct rank *self)
 {
     int ring = self->size - 1;
@@ -130,8 +130,8 @@ static void send_first_after_a_flood(const struct rank *self)
 
 TEST(one_peers_flood_does_not_use_up_anothers_share)
 {
-    run(3, send_first_after_a_flood, false);
-    run(4, send_first_after_a_flood, false);
+    run_job(3, send_first_after_a_flood, false);
+    run_job(4, send_first_after_a_flood, false);
 }
 
 static void send_while_the_receiver_waits_for_a_third(const struct rank *self)
@@ -150,7 +150,7 @@ static void send_while_the_receiver_waits_for_a_third(const struct rank *self)
 
 TEST(a_cycle_that_intake_can_end_is_no_error)
 {
-    run(3, send_while_the_receiver_waits_for_a_third, false);
+    run_job(3, send_while_the_receiver_waits_for_a_third, false);
 }
 
 static void stream_to_a_rank_that_waits_for_a_busy_one(const struct rank *self)
@@ -171,7 +171,7 @@ static void stream_to_a_rank_that_waits_for_a_busy_one(const struct rank *self)
 
 TEST(a_chain_that_ends_at_a_busy_rank_waits_for_it)
 {
-    run(4, stream_to_a_rank_that_waits_for_a_busy_one, false);
+    run_job(4, stream_to_a_rank_that_waits_for_a_busy_one, false);
 }
 
 static void wait_for_each_other_with_a_timeout(const struct rank *self)
@@ -187,7 +187,7 @@ static void wait_for_each_other_with_a_timeout(const struct rank *self)
 
 TEST(a_cycle_with_a_timeout_in_it_ends_by_that_which_names_it)
 {
-    run(2, wait_for_each_other_with_a_timeout, false);
+    run_job(2, wait_for_each_other_with_a_timeout, false);
 }
 
 enum {
@@ -217,10 +217,10 @@ static void answer_while_all_is_lent(const struct rank *self)
 
 TEST(lent_messages_are_taken_in_like_unread_ones)
 {
-    run(2, answer_while_all_is_lent, false);
+    run_job(2, answer_while_all_is_lent, false);
 }
 
-/* Rank 1 passes on more than rank 2's window holds, from the buffers in which it came. */
+/* Rank 1 forwards more than rank 2's window holds, straight from its receive buffers. */
 static void relay_into_a_cycle(const struct rank *self)
 {
     const int count = LOANS + LOANS / 2;
@@ -247,7 +247,7 @@ static void relay_into_a_cycle(const struct rank *self)
 
 TEST(a_cycle_through_relayed_messages_is_found)
 {
-    run(3, relay_into_a_cycle, false);
+    run_job(3, relay_into_a_cycle, false);
 }
 
 static void flush_before_sending(const struct rank *self)
@@ -264,5 +264,5 @@ static void flush_before_sending(const struct rank *self)
 
 TEST(a_cycle_of_flushes_names_the_receives_that_they_wait_for)
 {
-    run(2, flush_before_sending, true);
+    run_job(2, flush_before_sending, true);
 }

@@ -11,7 +11,7 @@ enum {
     IDLES = -2,
 };
 
-struct mishap {
+struct failure {
     int size, victim;
     int how; /* a signal, LEAVES or IDLES */
     int pattern;
@@ -21,7 +21,7 @@ struct mishap {
     const char *words; /* that follow the victim's rank */
 };
 
-static void befall(const struct rank *self, int how)
+static void fail_as_victim(const struct rank *self, int how)
 {
     job_await(self, self->size);
     if (how > 0)
@@ -30,79 +30,81 @@ static void befall(const struct rank *self, int how)
         vb_poll(self->ctx, &event, 1, VB_FOREVER);
 }
 
-/* A rank that only sends may get through several calls before it hears. */
-static void suffer(const struct rank *self)
+/* A rank that only sends may complete several calls before it learns of the failure. */
+static void call_until_failure(const struct rank *self)
 {
-    const struct mishap *mishap = self->argument;
-    struct trial trial = trial_open(self, mishap->len, mishap->len * self->size <= 1024 * KIB);
-    OK(patterns[mishap->pattern].run(&trial));
+    const struct failure *failure = self->argument;
+    struct trial trial = trial_open(self, failure->len, failure->len * self->size <= 1024 * KIB);
+    OK(patterns[failure->pattern].run(&trial));
     job_arrive(self);
-    if (self->rank == mishap->victim) {
-        befall(self, mishap->how);
+    if (self->rank == failure->victim) {
+        fail_as_victim(self, failure->how);
         trial_close(&trial);
         return;
     }
     job_await(self, self->size);
-    trial.timeout_ms = mishap->call_timeout_ms;
+    trial.timeout_ms = failure->call_timeout_ms;
     int rc;
     do
         trial.round++;
-    while ((rc = patterns[mishap->pattern].run(&trial)) == 0);
-    CHECK(rc == mishap->code && error_says("rank %d %s", mishap->victim, mishap->words));
-    CHECK(vb_barrier(self->group, NULL) == mishap->code);
-    CHECK(error_says("rank %d %s", mishap->victim, mishap->words));
+    while ((rc = patterns[failure->pattern].run(&trial)) == 0);
+    CHECK(rc == failure->code && error_says("rank %d %s", failure->victim, failure->words));
+    CHECK(vb_barrier(self->group, NULL) == failure->code);
+    CHECK(error_says("rank %d %s", failure->victim, failure->words));
     trial_close(&trial);
 }
 
-static void stage(struct mishap mishap)
+static void run_failure(struct failure failure)
 {
-    bool passed = job_run((struct job){.size = mishap.size,
-                                       .play = suffer,
-                                       .argument = &mishap,
-                                       .timeout_ms = mishap.call_timeout_ms ? 8000 : KEEP_ALIVE_MS,
+    bool passed = job_run((struct job){.size = failure.size,
+                                       .run = call_until_failure,
+                                       .argument = &failure,
+                                       .timeout_ms = failure.call_timeout_ms ? 8000 : KEEP_ALIVE_MS,
                                        .has_victim = true,
-                                       .victim = mishap.victim,
+                                       .victim = failure.victim,
                                        .may_close_badly = true});
     if (!passed)
-        FAIL("in %s of %zu bytes, with %d ranks", patterns[mishap.pattern].name, mishap.len,
-             mishap.size);
+        FAIL("in %s of %zu bytes, with %d ranks", patterns[failure.pattern].name, failure.len,
+             failure.size);
 }
 
 TEST(every_survivor_names_a_killed_rank)
 {
-    stage((struct mishap){7, 5, SIGKILL, BARRIER, 0, 0, VB_EPEER, "died"});
+    run_failure((struct failure){7, 5, SIGKILL, BARRIER, 0, 0, VB_EPEER, "died"});
 }
 
 TEST(every_survivor_names_a_rank_killed_in_each_pattern)
 {
-    stage((struct mishap){2, 0, SIGKILL, SCATTER, 4 * KIB, 0, VB_EPEER, "died"});
-    stage((struct mishap){7, 2, SIGKILL, BROADCAST, 100 * KIB, 0, VB_EPEER, "died"});
-    stage((struct mishap){7, 6, SIGKILL, GATHER, 8, 0, VB_EPEER, "died"});
-    stage((struct mishap){7, 3, SIGKILL, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died"});
-    stage((struct mishap){3, 1, SIGKILL, VARYING, 100 * KIB, 0, VB_EPEER, "died"});
-    stage((struct mishap){32, 17, SIGKILL, ALL_TO_ALL, 64, 0, VB_EPEER, "died"});
+    run_failure((struct failure){2, 0, SIGKILL, SCATTER, 4 * KIB, 0, VB_EPEER, "died"});
+    run_failure((struct failure){7, 2, SIGKILL, BROADCAST, 100 * KIB, 0, VB_EPEER, "died"});
+    run_failure((struct failure){7, 6, SIGKILL, GATHER, 8, 0, VB_EPEER, "died"});
+    run_failure((struct failure){7, 3, SIGKILL, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died"});
+    run_failure((struct failure){3, 1, SIGKILL, VARYING, 100 * KIB, 0, VB_EPEER, "died"});
+    run_failure((struct failure){32, 17, SIGKILL, ALL_TO_ALL, 64, 0, VB_EPEER, "died"});
 }
 
 TEST(every_survivor_names_a_suspended_rank)
 {
-    stage((struct mishap){7, 3, SIGSTOP, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died, fell silent"});
+    run_failure(
+        (struct failure){7, 3, SIGSTOP, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died, fell silent"});
 }
 
 TEST(every_survivor_names_a_rank_that_left)
 {
-    stage((struct mishap){7, 4, LEAVES, BARRIER, 0, 0, VB_EPEER, "left the job"});
+    run_failure((struct failure){7, 4, LEAVES, BARRIER, 0, 0, VB_EPEER, "left the job"});
 }
 
 /* On the ring, five of the six wait for a rank that is itself only waiting. */
 TEST(a_timeout_names_the_suspended_rank_at_the_end_of_the_chain)
 {
-    stage((struct mishap){7, 3, SIGSTOP, ALL_GATHER, 20 * KIB, CALL_TIMEOUT_MS, VB_ETIMEDOUT,
-                          "kept rank"});
+    run_failure((struct failure){7, 3, SIGSTOP, ALL_GATHER, 20 * KIB, CALL_TIMEOUT_MS, VB_ETIMEDOUT,
+                                 "kept rank"});
 }
 
 TEST(a_timeout_names_a_rank_that_does_something_else)
 {
-    stage((struct mishap){7, 6, IDLES, BARRIER, 0, CALL_TIMEOUT_MS, VB_ETIMEDOUT, "kept rank"});
+    run_failure(
+        (struct failure){7, 6, IDLES, BARRIER, 0, CALL_TIMEOUT_MS, VB_ETIMEDOUT, "kept rank"});
 }
 
 static void compute_past_the_keep_alive(const struct rank *self)
@@ -116,10 +118,10 @@ static void compute_past_the_keep_alive(const struct rank *self)
 TEST(a_rank_that_is_only_computing_is_waited_for)
 {
     CHECK(job_run(
-        (struct job){.size = 7, .play = compute_past_the_keep_alive, .timeout_ms = KEEP_ALIVE_MS}));
+        (struct job){.size = 7, .run = compute_past_the_keep_alive, .timeout_ms = KEEP_ALIVE_MS}));
 }
 
-/* Rank 3 has spoken to nobody when the rest fail, and they stay but make no further call. */
+/* Rank 3 has no connection yet when the others fail. They stay, but make no further call. */
 static void carry_on(const struct rank *self)
 {
     int peer = self->rank == 3 ? 0 : 3, word = self->rank;
@@ -139,10 +141,10 @@ static void carry_on(const struct rank *self)
     }
 }
 
-TEST(a_latecomer_hears_of_it_and_the_survivors_can_still_talk)
+TEST(a_late_rank_learns_of_the_failure_and_the_survivors_can_still_talk)
 {
     CHECK(job_run((struct job){
-        .size = 5, .play = carry_on, .timeout_ms = KEEP_ALIVE_MS, .may_close_badly = true}));
+        .size = 5, .run = carry_on, .timeout_ms = KEEP_ALIVE_MS, .may_close_badly = true}));
 }
 
 /*
@@ -177,41 +179,42 @@ TEST(a_long_piece_that_nobody_takes_leaves_the_survivors_in_touch)
     static const bool is_registered[] = {false, true};
     for (size_t i = 0; i < 2; i++)
         CHECK(job_run((struct job){.size = 3,
-                                   .play = offer_too_late,
+                                   .run = offer_too_late,
                                    .argument = &is_registered[i],
                                    .may_close_badly = true}));
 }
 
-struct version {
+struct arguments {
     int pattern;
     size_t len;
     int root;
 };
 
-struct quarrel {
+struct mismatch {
     int size;
-    struct version most, last; /* what the last rank calls, and what the others do */
+    struct arguments most, last; /* what the last rank calls, and what the others do */
     const char *words;
 };
 
-/* Whoever gets through must have the right bytes, and then fails in the barrier. */
+/* A rank whose call succeeds must have the right bytes, and then fails in the barrier. */
 static void disagree(const struct rank *self)
 {
-    const struct quarrel *quarrel = self->argument;
-    const struct version *version = self->rank == self->size - 1 ? &quarrel->last : &quarrel->most;
-    struct trial trial = trial_open(self, version->len, false);
-    trial.root = version->root;
-    int rc = patterns[version->pattern].run(&trial);
+    const struct mismatch *mismatch = self->argument;
+    const struct arguments *arguments =
+        self->rank == self->size - 1 ? &mismatch->last : &mismatch->most;
+    struct trial trial = trial_open(self, arguments->len, false);
+    trial.root = arguments->root;
+    int rc = patterns[arguments->pattern].run(&trial);
     if (rc == 0)
         rc = vb_barrier(self->group, NULL);
     CHECK(rc == VB_EINVAL && strcmp(vb_error_id(), "ranks-disagree") == 0);
-    CHECK(error_says("rank %d ", self->size - 1) && error_says("%s", quarrel->words));
+    CHECK(error_says("rank %d ", self->size - 1) && error_says("%s", mismatch->words));
     trial_close(&trial);
 }
 
 TEST(disagreeing_ranks_all_get_an_error)
 {
-    static const struct quarrel quarrels[] = {
+    static const struct mismatch mismatches[] = {
         {3, {BROADCAST, 8, 0}, {BROADCAST, 16, 0}, "of 16 bytes with root 0"},
         {3, {BROADCAST, 16, 0}, {BROADCAST, 8, 0}, "of 16 bytes with root 0"},
         {3, {GATHER, 100 * KIB, 0}, {GATHER, 8, 0}, "vb_gather()"},
@@ -220,12 +223,12 @@ TEST(disagreeing_ranks_all_get_an_error)
         {2, {BROADCAST, 8, 1}, {BROADCAST, 8, 0}, "with root 1"},    /* both only wait */
         {7, {ALL_TO_ALL, 8, 0}, {ALL_TO_ALL, 4 * KIB, 0}, "vb_all_to_all()"},
     };
-    for (size_t i = 0; i < sizeof quarrels / sizeof quarrels[0]; i++)
-        if (!job_run((struct job){.size = quarrels[i].size,
-                                  .play = disagree,
-                                  .argument = &quarrels[i],
+    for (size_t i = 0; i < sizeof mismatches / sizeof mismatches[0]; i++)
+        if (!job_run((struct job){.size = mismatches[i].size,
+                                  .run = disagree,
+                                  .argument = &mismatches[i],
                                   .may_close_badly = true}))
-            FAIL("in quarrel %zu", i);
+            FAIL("in mismatch %zu", i);
 }
 
 /* Rank 0 sends as many bytes as the argument says, where rank 1 expects 8. */
@@ -247,5 +250,5 @@ TEST(disagreeing_on_one_piece_is_an_error)
 {
     for (size_t len = 0; len <= 12; len += 6)
         CHECK(job_run((struct job){
-            .size = 2, .play = disagree_on_a_piece, .argument = &len, .may_close_badly = true}));
+            .size = 2, .run = disagree_on_a_piece, .argument = &len, .may_close_badly = true}));
 }

@@ -13,11 +13,11 @@
 
 enum {
     RANKS_MAX = 128,
-    PATIENT_MS = 60000,
+    LONG_TIMEOUT_MS = 60000,
     HANG_S = 200,
 };
 
-struct meeting {
+struct counter {
     atomic_int arrivals;
 };
 
@@ -40,12 +40,12 @@ bool error_says(const char *format, ...)
 
 int job_arrivals(const struct rank *self)
 {
-    return self->meeting->arrivals;
+    return self->counter->arrivals;
 }
 
 void job_arrive(const struct rank *self)
 {
-    self->meeting->arrivals++;
+    self->counter->arrivals++;
 }
 
 void job_await(const struct rank *self, int total)
@@ -54,41 +54,42 @@ void job_await(const struct rank *self, int total)
         usleep(2000);
 }
 
-static void play(const struct job *job, const vb_group_options *options, struct meeting *meeting)
+static void run_rank(const struct job *job, const vb_group_options *options,
+                     struct counter *counter)
 {
-    struct rank self = {.options = options, .argument = job->argument, .meeting = meeting};
+    struct rank self = {.options = options, .argument = job->argument, .counter = counter};
     alarm(HANG_S);
-    OK(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : PATIENT_MS),
+    OK(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : LONG_TIMEOUT_MS),
                &self.ctx));
     OK(vb_group_join(self.ctx, options, &self.group));
     self.rank = vb_group_rank(self.group);
     name_process(self.rank);
     self.size = vb_group_size(self.group);
-    job->play(&self);
+    job->run(&self);
     CHECK(vb_close(self.ctx) == 0 || job->may_close_badly);
 }
 
-void job_play_launched(void (*part)(const struct rank *self))
+void job_run_launched(void (*part)(const struct rank *self))
 {
-    play(&(struct job){.play = part}, NULL, NULL);
+    run_rank(&(struct job){.run = part}, NULL, NULL);
 }
 
 static pid_t start_rank(const struct job *job, int rank, const char *folder,
-                        struct meeting *meeting)
+                        struct counter *counter)
 {
     pid_t pid = fork();
     if (pid != 0)
         return pid;
     name_process(rank);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    play(job,
-         VB_GROUP_OPTIONS(.rendezvous = folder, .key = "the key of a test's job", .rank = rank,
-                          .ranks = job->size, .timeout_ms = PATIENT_MS),
-         meeting);
+    run_rank(job,
+             VB_GROUP_OPTIONS(.rendezvous = folder, .key = "the key of a test's job", .rank = rank,
+                              .ranks = job->size, .timeout_ms = LONG_TIMEOUT_MS),
+             counter);
     exit(0);
 }
 
-/* After one failure the rest are ended, since they may wait for it at a meeting. */
+/* After one failure the other ranks are killed, since they may wait for it in job_await(). */
 static bool reap(const struct job *job, pid_t *pids)
 {
     bool all_passed = true;
@@ -121,15 +122,15 @@ bool job_run(struct job job)
 {
     char folder[] = "/tmp/verbena-job-XXXXXX";
     pid_t pids[RANKS_MAX] = {0};
-    struct meeting *meeting =
-        mmap(NULL, sizeof *meeting, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (meeting == MAP_FAILED || job.size > RANKS_MAX || !mkdtemp(folder))
+    struct counter *counter =
+        mmap(NULL, sizeof *counter, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (counter == MAP_FAILED || job.size > RANKS_MAX || !mkdtemp(folder))
         return false;
     fflush(NULL);
     for (int rank = 0; rank < job.size; rank++)
-        pids[rank] = start_rank(&job, rank, folder, meeting);
+        pids[rank] = start_rank(&job, rank, folder, counter);
     bool all_passed = reap(&job, pids);
-    munmap(meeting, sizeof *meeting);
+    munmap(counter, sizeof *counter);
     nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
     return all_passed;
 }

@@ -13,29 +13,29 @@ struct rank {
     int rank, size;
     const vb_group_options *options; /* with which it joined */
     const void *argument;
-    struct meeting *meeting;
+    struct counter *counter;
 };
 
 struct job {
     int size;
-    void (*play)(const struct rank *self);
+    void (*run)(const struct rank *self);
     const void *argument;
     uint32_t timeout_ms; /* of each context; by default long enough for any machine */
-    bool has_victim;     /* a rank that does not end by itself, or not well */
+    bool has_victim;     /* a rank that hangs or is killed */
     int victim;
     bool may_close_badly;
 };
 
-/* Whether every rank but the victim played its part and closed. */
+/* Whether every rank but the victim passed and closed its context. */
 bool job_run(struct job job);
 
 /* For a rank that `verbena run -n` or `mpirun` started. */
-void job_play_launched(void (*play)(const struct rank *self));
+void job_run_launched(void (*run)(const struct rank *self));
 
-/* How many ranks have come to job_meet(), in all. */
+/* The total number of calls of job_arrive(), by all ranks. */
 int job_arrivals(const struct rank *self);
 
-/* Count this rank as come; then, for a meeting, wait until @total have, outside the library. */
+/* Add 1 to that counter; wait until it reaches @total. Neither calls the library. */
 void job_arrive(const struct rank *self);
 void job_await(const struct rank *self, int total);
 

@@ -12,7 +12,7 @@ SETUP(count_setups)
     setups++;
 }
 
-TEARDOWN(announce_teardown)
+TEARDOWN(print_teardown)
 {
     puts("torn down");
 }

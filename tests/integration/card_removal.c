@@ -14,7 +14,7 @@ ROLE(mixer_with_two_cards)
 static void advance(struct mix *mix, vb_ep *ep)
 {
     for (uint64_t goal = mix_progress(mix) + 1000; mix_progress(mix) < goal;) {
-        mix_turn(mix);
+        mix_poll(mix);
         if (mix_is_over(mix))
             FAIL("the stream ended: %s", vb_ep_error(ep));
     }

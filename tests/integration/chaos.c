@@ -1,9 +1,9 @@
 /*
  * Seeded chaos, on node-a of the cluster topology: workers run verified mixes and collective calls
- * with each other while faults strike. A round is gentle, and then nothing may fail, or harsh, and
+ * with each other under random faults. A round is gentle, and then nothing may fail, or harsh, and
  * then it may but no byte may be wrong. After either, new connections work and nothing has leaked.
  *
- * It plays rounds for TEST_SOAK_SECONDS, or else one.
+ * It runs rounds for TEST_SOAK_SECONDS, or else one.
  */
 #include "chaos_job.h"
 #include "support/mix.h"
@@ -23,11 +23,11 @@ enum {
     GOAL_MAX = 3000, /* operations of one session */
 };
 
-/* A worker answers each order once it has carried it out. */
-enum order {
+/* A worker replies to each command once it has carried it out. */
+enum command {
     GENTLE,
     HARSH,
-    PROVE, /* finish a new session with each neighbour */
+    RECONNECT, /* finish a new session with each neighbour */
     DRAIN,
     MEASURE,
     QUIT
@@ -39,30 +39,30 @@ static const char *const hosts[WORKERS] = {"node-a", "node-b", "node-b", "node-c
 struct session {
     struct mix *mix;
     uint64_t goal;
-    bool must_succeed, proves;
+    bool must_succeed, is_reconnect;
     int64_t dial_at;
 };
 
-struct holdings {
+struct usage {
     int64_t heap_bytes;
     int mappings, descriptors, threads;
 };
 
 /* For pools that only grow, to a bound. The fabric keeps up to 61 descriptors to wake others. */
-static const struct holdings slack = {4 * MIB, 200, 64, 1};
+static const struct usage slack = {4 * MIB, 200, 64, 1};
 
 static struct {
     struct end end;
     unsigned index;
     uint64_t random;
-    enum order order;
+    enum command command;
     bool is_harsh;
     struct session sessions[SESSIONS_MAX]; /* the dialled ones first */
-    unsigned proven;
-    struct holdings first;
+    unsigned reconnected;
+    struct usage first;
 } self;
 
-/* The larger takes several turns of the window through which unregistered memory passes. */
+/* The larger size exceeds the window for unregistered memory several times. */
 static size_t mix_bytes(void)
 {
     return test_seed() % 3 ? 40 * KIB : 600 * KIB;
@@ -71,9 +71,11 @@ static size_t mix_bytes(void)
 static void session_start(struct session *session, vb_ep *ep, bool is_dialled)
 {
     session->mix = mix_start(self.end.ctx, ep, draw(&self.random), mix_bytes());
-    session->proves = is_dialled && self.order == PROVE;
-    session->must_succeed = !self.is_harsh || session->proves;
-    session->goal = session->proves ? 100 : is_dialled ? draw(&self.random) % GOAL_MAX : GOAL_MAX;
+    session->is_reconnect = is_dialled && self.command == RECONNECT;
+    session->must_succeed = !self.is_harsh || session->is_reconnect;
+    session->goal = session->is_reconnect ? 100
+                    : is_dialled          ? draw(&self.random) % GOAL_MAX
+                                          : GOAL_MAX;
 }
 
 static void session_dial(unsigned i)
@@ -99,7 +101,7 @@ static void session_accept(const vb_event *request)
 static void session_step(struct session *session)
 {
     if (mix_progress(session->mix) >= session->goal ||
-        (self.order >= PROVE && !session->proves && session < self.sessions + DIALS))
+        (self.command >= RECONNECT && !session->is_reconnect && session < self.sessions + DIALS))
         mix_stop(session->mix);
     if (!mix_is_over(session->mix)) {
         mix_step(session->mix);
@@ -109,13 +111,14 @@ static void session_step(struct session *session)
     int rc = mix_close(session->mix, cause);
     if (rc < 0 && session->must_succeed)
         FAIL("a session of worker %u failed with %d: %s", self.index, rc, cause);
-    self.proven |= session->proves ? 1u << (session - self.sessions) : 0;
+    self.reconnected |= session->is_reconnect ? 1u << (session - self.sessions) : 0;
     *session = (struct session){.dial_at = rc < 0 ? now_ms() + REDIAL_MS : 0};
 }
 
 static bool wants_dial(unsigned i)
 {
-    bool is_due = self.order <= HARSH || (self.order == PROVE && !(self.proven & 1u << i));
+    bool is_due =
+        self.command <= HARSH || (self.command == RECONNECT && !(self.reconnected & 1u << i));
     return is_due && now_ms() >= self.sessions[i].dial_at;
 }
 
@@ -133,16 +136,16 @@ static unsigned work(void)
     }
     int count = OK(vb_poll(self.end.ctx, events, COUNT(events), 1));
     for (const vb_event *event = events; event < events + count; event++)
-        (event->kind == VB_EV_REQUEST ? session_accept : mix_hear)(event);
+        (event->kind == VB_EV_REQUEST ? session_accept : mix_handle)(event);
     return open + count;
 }
 
-static struct holdings measure(void)
+static struct usage measure(void)
 {
-    return (struct holdings){heap_bytes(), mapping_count(), descriptor_count(), thread_count()};
+    return (struct usage){heap_bytes(), mapping_count(), descriptor_count(), thread_count()};
 }
 
-static bool is_flat(struct holdings now)
+static bool is_flat(struct usage now)
 {
     return now.heap_bytes <= self.first.heap_bytes + slack.heap_bytes &&
            now.mappings <= self.first.mappings + slack.mappings &&
@@ -150,14 +153,14 @@ static bool is_flat(struct holdings now)
            now.threads <= self.first.threads + slack.threads;
 }
 
-static void print_holdings(const char *when, struct holdings held)
+static void print_usage(const char *when, struct usage held)
 {
     printf("worker %u holds %s: %" PRId64 " KiB of heap, %d mappings, %d descriptors, %d threads\n",
            self.index, when, held.heap_bytes / 1024, held.mappings, held.descriptors, held.threads);
     fflush(stdout);
 }
 
-/* What closing left is freed a little later. The first round sets the level. */
+/* Closed connections are freed a little later. The first round gives the baseline. */
 static void expect_flat(void)
 {
     if (!self.first.threads)
@@ -165,190 +168,191 @@ static void expect_flat(void)
     for (int64_t until = now_ms() + 10000; !is_flat(measure()); work()) {
         if (now_ms() < until)
             continue;
-        print_holdings("at first", self.first);
-        print_holdings("now", measure());
+        print_usage("at first", self.first);
+        print_usage("now", measure());
         FAIL("worker %u leaks", self.index);
     }
 }
 
-/* A worker that has been restarted is told of no round, and so stays out of its job. */
-static void obey(enum order order, unsigned round)
+/* A restarted worker gets round 0, and so does not join the round's job. */
+static void handle_command(enum command command, unsigned round)
 {
-    self.order = order;
-    if (order <= HARSH)
-        self.is_harsh = order == HARSH;
+    self.command = command;
+    if (command <= HARSH)
+        self.is_harsh = command == HARSH;
     for (unsigned i = 0; i < SESSIONS_MAX; i++)
-        self.sessions[i].must_succeed &= order != HARSH;
-    if (order <= HARSH && round)
+        self.sessions[i].must_succeed &= command != HARSH;
+    if (command <= HARSH && round)
         chaos_job_start((struct chaos_job){self.end.ctx, self.index, WORKERS, round,
                                            draw(&self.random), self.is_harsh});
-    for (self.proven = 0; order == PROVE && (!chaos_job_stop() || self.proven != (1 << DIALS) - 1);)
+    for (self.reconnected = 0;
+         command == RECONNECT && (!chaos_job_stop() || self.reconnected != (1 << DIALS) - 1);)
         work();
-    while ((order == DRAIN || order == MEASURE) && work())
+    while ((command == DRAIN || command == MEASURE) && work())
         continue;
-    if (order == MEASURE)
+    if (command == MEASURE)
         expect_flat();
 }
 
 ROLE(chaos_worker)
 {
-    self.index = hear(director);
-    self.random = hear(director);
-    self.is_harsh = hear(director);
-    self.order = DRAIN;
+    self.index = peer_recv(parent);
+    self.random = peer_recv(parent);
+    self.is_harsh = peer_recv(parent);
+    self.command = DRAIN;
     /* While a fault blocks one send, all that the other sessions will send must fit. */
     OK(vb_open(
         VB_OPTIONS(.zero_copy_bytes = 8 * KIB, .stripe_bytes = 8 * KIB, .intake_bytes = 1024 * MIB),
         &self.end.ctx));
     OK(vb_listen(self.end.ctx, listen_address(FIRST_PORT + self.index), NULL, &self.end.listener));
-    while (self.order != QUIT) {
+    while (self.command != QUIT) {
         allow_seconds(60);
-        tell(director, 0);
-        while (!has_spoken(director))
+        peer_send(parent, 0);
+        while (!peer_has_sent(parent))
             work();
-        enum order order = hear(director);
-        obey(order, hear(director));
+        enum command command = peer_recv(parent);
+        handle_command(command, peer_recv(parent));
     }
     if (self.index == 0) {
-        print_holdings("after the first round", self.first);
-        print_holdings("after the last", measure());
+        print_usage("after the first round", self.first);
+        print_usage("after the last", measure());
     }
     OK(vb_close(self.end.ctx));
 }
 
-struct storm {
+struct chaos {
     struct peer *workers[WORKERS];
     uint64_t random;
     int timeout_ms;
     unsigned round;
 };
 
-static unsigned pick(struct storm *storm, unsigned count)
+static unsigned pick(struct chaos *chaos, unsigned count)
 {
-    return draw(&storm->random) % count;
+    return draw(&chaos->random) % count;
 }
 
-static void start_worker(struct storm *storm, unsigned i, bool is_harsh)
+static void start_worker(struct chaos *chaos, unsigned i, bool is_harsh)
 {
-    struct peer *worker = storm->workers[i] = peer_start_on(hosts[i], chaos_worker);
-    tell(worker, i);
-    tell(worker, draw(&storm->random));
-    tell(worker, is_harsh);
-    hear(worker);
+    struct peer *worker = chaos->workers[i] = peer_start_on(hosts[i], chaos_worker);
+    peer_send(worker, i);
+    peer_send(worker, draw(&chaos->random));
+    peer_send(worker, is_harsh);
+    peer_recv(worker);
 }
 
-static void give_order(struct peer *worker, enum order order, unsigned round)
+static void send_command(struct peer *worker, enum command command, unsigned round)
 {
-    tell(worker, order);
-    tell(worker, round);
+    peer_send(worker, command);
+    peer_send(worker, round);
 }
 
-static void command(struct storm *storm, enum order order)
+static void command_all(struct chaos *chaos, enum command command)
 {
     for (unsigned i = 0; i < WORKERS; i++)
-        give_order(storm->workers[i], order, storm->round);
+        send_command(chaos->workers[i], command, chaos->round);
     for (unsigned i = 0; i < WORKERS; i++)
-        hear(storm->workers[i]);
+        peer_recv(chaos->workers[i]);
 }
 
-static void drop_a_port(struct storm *storm)
+static void drop_a_port(struct chaos *chaos)
 {
-    fault("port-down %s/mlx5_0:%u", hosts[pick(storm, WORKERS)], 1 + pick(storm, 2));
-    sleep_ms((int)pick(storm, 4) ? 100 : 800);
+    fault("port-down %s/mlx5_0:%u", hosts[pick(chaos, WORKERS)], 1 + pick(chaos, 2));
+    sleep_ms((int)pick(chaos, 4) ? 100 : 800);
 }
 
 /* Only RoCE has GIDs that move. */
-static void move_gids(struct storm *storm)
+static void move_gids(struct chaos *chaos)
 {
     const char *link = getenv("TEST_LINK");
     if (!link || strcmp(link, "roce") != 0) {
-        drop_a_port(storm);
+        drop_a_port(chaos);
         return;
     }
-    fault("gid-move %s/mlx5_0:%u", hosts[pick(storm, WORKERS)], 1 + pick(storm, 2));
+    fault("gid-move %s/mlx5_0:%u", hosts[pick(chaos, WORKERS)], 1 + pick(chaos, 2));
     sleep_ms(100);
 }
 
-static void disturb_packets(struct storm *storm)
+static void disturb_packets(struct chaos *chaos)
 {
     static const char *const faults[] = {"loss 1%", "duplicate 5%", "reorder 5%"};
-    fault("%s", faults[pick(storm, COUNT(faults))]);
+    fault("%s", faults[pick(chaos, COUNT(faults))]);
     sleep_ms(100);
 }
 
-static void suspend_for(struct storm *storm, int ms)
+static void suspend_for(struct chaos *chaos, int ms)
 {
-    struct peer *worker = storm->workers[pick(storm, WORKERS)];
+    struct peer *worker = chaos->workers[pick(chaos, WORKERS)];
     peer_suspend(worker);
     sleep_ms(ms);
     peer_signal(worker, SIGCONT);
 }
 
-static void suspend_briefly(struct storm *storm)
+static void suspend_briefly(struct chaos *chaos)
 {
-    suspend_for(storm, (int)pick(storm, 100));
+    suspend_for(chaos, (int)pick(chaos, 100));
 }
 
-static void suspend_at_length(struct storm *storm)
+static void suspend_at_length(struct chaos *chaos)
 {
-    suspend_for(storm, (int)pick(storm, 3 * storm->timeout_ms / 2));
+    suspend_for(chaos, (int)pick(chaos, 3 * chaos->timeout_ms / 2));
 }
 
-static void cut_off_a_host(struct storm *storm)
+static void cut_off_a_host(struct chaos *chaos)
 {
-    fault(pick(storm, 2) ? "power-off %s" : "partition node-a %s", hosts[1 + pick(storm, 3)]);
-    sleep_ms((int)pick(storm, 3 * storm->timeout_ms / 2));
+    fault(pick(chaos, 2) ? "power-off %s" : "partition node-a %s", hosts[1 + pick(chaos, 3)]);
+    sleep_ms((int)pick(chaos, 3 * chaos->timeout_ms / 2));
 }
 
-static void kill_a_worker(struct storm *storm)
+static void kill_a_worker(struct chaos *chaos)
 {
-    unsigned i = 1 + pick(storm, WORKERS - 1);
-    peer_kill(storm->workers[i]);
-    sleep_ms((int)pick(storm, 50));
-    start_worker(storm, i, true);
-    give_order(storm->workers[i], HARSH, 0);
-    hear(storm->workers[i]);
+    unsigned i = 1 + pick(chaos, WORKERS - 1);
+    peer_kill(chaos->workers[i]);
+    sleep_ms((int)pick(chaos, 50));
+    start_worker(chaos, i, true);
+    send_command(chaos->workers[i], HARSH, 0);
+    peer_recv(chaos->workers[i]);
 }
 
-static void play_round(struct storm *storm, bool is_harsh)
+static void run_round(struct chaos *chaos, bool is_harsh)
 {
     enum {
         GENTLE_FAULTS = 4
     };
-    static void (*const faults[])(struct storm *) = {
+    static void (*const faults[])(struct chaos *) = {
         drop_a_port,   move_gids,     disturb_packets, suspend_briefly,  kill_a_worker,
         kill_a_worker, kill_a_worker, cut_off_a_host,  suspend_at_length};
     allow_seconds(90);
-    storm->round++;
-    command(storm, is_harsh ? HARSH : GENTLE);
+    chaos->round++;
+    command_all(chaos, is_harsh ? HARSH : GENTLE);
     for (int i = 0; i < FAULTS_PER_ROUND; i++) {
-        sleep_ms((int)pick(storm, 50));
-        faults[pick(storm, is_harsh ? COUNT(faults) : GENTLE_FAULTS)](storm);
+        sleep_ms((int)pick(chaos, 50));
+        faults[pick(chaos, is_harsh ? COUNT(faults) : GENTLE_FAULTS)](chaos);
         fault("clear");
     }
-    for (enum order order = PROVE; order <= MEASURE; order++)
-        command(storm, order);
+    for (enum command command = RECONNECT; command <= MEASURE; command++)
+        command_all(chaos, command);
 }
 
 TEST(verified_workloads_survive_random_faults)
 {
-    struct storm storm = {.random = test_seed()};
+    struct chaos chaos = {.random = test_seed()};
     const char *seconds = getenv("TEST_SOAK_SECONDS");
     int64_t until = now_ms() + (seconds ? 1000 * strtoll(seconds, NULL, 10) : 0);
-    bool is_harsh = pick(&storm, 2);
+    bool is_harsh = pick(&chaos, 2);
     /* A gentle fault must end well within the timeout. */
-    storm.timeout_ms = be_impatient();
+    chaos.timeout_ms = shorten_timeout();
     if (seconds || !is_harsh)
-        unsetenv("VERBENA_TIMEOUT_MS"), storm.timeout_ms = 10000;
+        unsetenv("VERBENA_TIMEOUT_MS"), chaos.timeout_ms = 10000;
     for (unsigned i = 0; i < WORKERS; i++)
-        start_worker(&storm, i, false);
+        start_worker(&chaos, i, false);
     do {
-        play_round(&storm, is_harsh);
-        is_harsh = pick(&storm, 2);
+        run_round(&chaos, is_harsh);
+        is_harsh = pick(&chaos, 2);
     } while (now_ms() < until);
     for (unsigned i = 0; i < WORKERS; i++)
-        give_order(storm.workers[i], QUIT, 0);
+        send_command(chaos.workers[i], QUIT, 0);
     for (unsigned i = 0; i < WORKERS; i++)
-        peer_join(storm.workers[i]);
-    printf("worker 0 has lived through %u rounds\n", storm.round);
+        peer_join(chaos.workers[i]);
+    printf("worker 0 has lived through %u rounds\n", chaos.round);
 }

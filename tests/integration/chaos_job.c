@@ -31,7 +31,7 @@ static int call_at_random(struct trial *trial, uint64_t choice)
 }
 
 /* Rank 0 chooses each call, and 0 ends the job. */
-static int play(struct trial *trial)
+static int make_calls(struct trial *trial)
 {
     for (;; sleep_ms(PAUSE_MS)) {
         uint64_t choice = self.must_stop && trial->round >= CALLS_MIN ? 0 : draw(&self.job.seed);
@@ -46,7 +46,7 @@ static int play(struct trial *trial)
 static void *run(void *unused)
 {
     struct trial trial = trial_open(&self.rank, PIECE_MAX, draw(&self.job.seed) % 2);
-    int rc = play(&trial);
+    int rc = make_calls(&trial);
     if (rc < 0 && !(self.job.may_fail && rc == VB_EPEER && !strncmp(vb_error(), "rank ", 5)))
         FAIL("a collective call of worker %u failed with %d: %s", self.job.rank, rc, vb_error());
     trial_close(&trial);

@@ -103,7 +103,7 @@ TEST(the_end_of_the_stream_follows_the_last_message_and_is_not_an_empty_one)
 TEST(messages_stay_readable_long_after_their_sender_has_gone)
 {
     struct pair pair;
-    int timeout_ms = be_impatient();
+    int timeout_ms = shorten_timeout();
     pair_connect(&pair);
     send_tagged(pair.client.ep, 9, 1);
     OK(vb_close(pair.client.ctx));
@@ -116,7 +116,7 @@ TEST(messages_stay_readable_long_after_their_sender_has_gone)
 ROLE(closer)
 {
     struct end end = serve(NULL);
-    while (hear(director)) {
+    while (peer_recv(parent)) {
         recv_tagged(end.ep, 5, 1);
         send_tagged(end.ep, 5, 2);
         OK(vb_ep_close(end.ep, NULL));
@@ -128,12 +128,12 @@ ROLE(closer)
 TEST(both_ends_may_close_at_once)
 {
     struct peer *peer = peer_start(closer);
-    unsigned port = hear(peer);
+    unsigned port = peer_recv(peer);
     struct end end;
     OK(vb_open(NULL, &end.ctx));
     for (size_t left = scaled(5, 50, 1000);; left--) {
         OK(vb_connect(end.ctx, target_of(own_host(), port), NULL, &end.ep));
-        tell(peer, left);
+        peer_send(peer, left);
         if (!left)
             break;
         send_tagged(end.ep, 5, 1);
@@ -148,7 +148,7 @@ TEST(a_close_that_cannot_deliver_says_so_at_its_deadline)
 {
     struct pair pair;
     void *large = filled(LARGE_BYTES, 1);
-    int timeout_ms = be_impatient();
+    int timeout_ms = shorten_timeout();
     pair_connect(&pair);
     OK(vb_send(pair.client.ep, large, LARGE_BYTES, ASYNC));
     int64_t start = now_ms();
@@ -204,7 +204,7 @@ TEST(an_abort_cancels_open_operations_and_fails_the_peer)
     free(large);
 }
 
-/* The receive races with the news of the abort. Under XRC the pair's own endpoints share fate. */
+/* The receive races with the abort. Under XRC the first pair shares the aborted queue pair. */
 TEST(a_message_that_was_aborted_is_not_read_from_its_reused_buffer)
 {
     struct pair pair;
@@ -212,18 +212,18 @@ TEST(a_message_that_was_aborted_is_not_read_from_its_reused_buffer)
     struct region from = region_alloc(pair.client.ctx, LARGE_BYTES, 0);
     struct region to = region_alloc(pair.server.ctx, LARGE_BYTES, 0);
     for (int round = 0; round < 8; round++) {
-        struct pair doomed = pair;
-        OK(vb_connect(pair.client.ctx, pair.target, NULL, &doomed.client.ep));
-        OK(vb_accept(pair.server.listener, NULL, &doomed.server.ep));
+        struct pair aborted = pair;
+        OK(vb_connect(pair.client.ctx, pair.target, NULL, &aborted.client.ep));
+        OK(vb_accept(pair.server.listener, NULL, &aborted.server.ep));
         fill(from.bytes, LARGE_BYTES, 1);
-        OK(vb_send(doomed.client.ep, from.bytes, LARGE_BYTES,
+        OK(vb_send(aborted.client.ep, from.bytes, LARGE_BYTES,
                    VB_OP(.flags = VB_ASYNC, .mem = from.mem)));
         AWAIT(&pair.server, VB_EV_LARGE);
-        OK(vb_ep_close(doomed.client.ep, VB_OP(.flags = VB_ABORT)));
+        OK(vb_ep_close(aborted.client.ep, VB_OP(.flags = VB_ABORT)));
         memset(from.bytes, 0, 8);
-        FAILS(vb_recv(doomed.server.ep, to.bytes, LARGE_BYTES, NULL, VB_OP(.mem = to.mem)),
+        FAILS(vb_recv(aborted.server.ep, to.bytes, LARGE_BYTES, NULL, VB_OP(.mem = to.mem)),
               VB_EPEER);
-        OK(vb_ep_close(doomed.server.ep, VB_OP(.flags = VB_ABORT)));
+        OK(vb_ep_close(aborted.server.ep, VB_OP(.flags = VB_ABORT)));
         AWAIT_STATUS(&pair.client, VB_EV_DONE, VB_ECANCELED);
         OK(vb_send(pair.server.ep, "x", 1, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
         CHECK(AWAIT(&pair.client, VB_EV_MESSAGE).ep == pair.client.ep);

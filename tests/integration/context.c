@@ -1,4 +1,4 @@
-/* A context, its event queue and its descriptor; and how the library behaves as a guest. */
+/* A context, its event queue and its descriptor; and the library's effect on its process. */
 #include "support/support.h"
 
 #include <poll.h>
@@ -34,7 +34,7 @@ static void use_and_close(void)
 
 TEST(closing_a_context_frees_all_that_belongs_to_it)
 {
-    use_and_close(); /* The verbs libraries keep some things for good. */
+    use_and_close(); /* The verbs libraries keep some descriptors open for good. */
     int descriptors = descriptor_count(), threads = thread_count();
     for (int round = 0; round < 3; round++)
         use_and_close();
@@ -195,7 +195,7 @@ ROLE(epoll_server)
     int epoll = epoll_create1(0);
     struct epoll_event ready = {.events = EPOLLIN};
     CHECK(epoll_ctl(epoll, EPOLL_CTL_ADD, OK(vb_fd(end.ctx)), &ready) == 0);
-    tell(director, vb_listener_port(end.listener));
+    peer_send(parent, vb_listener_port(end.listener));
     for (vb_event event = {0}; event.kind != VB_EV_ENDED;) {
         if (OK(vb_poll(end.ctx, &event, 1, VB_ARM)) == 0)
             CHECK_EQ(epoll_wait(epoll, &ready, 1, -1), 1);
@@ -223,18 +223,18 @@ ROLE(client_that_waits)
 {
     struct end end = {0};
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(own_host(), hear(director)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(own_host(), peer_recv(parent)), NULL, &end.ep));
     expect_echo(end.ep, 8, 0);
-    meet(director);
-    hear(director);
+    peer_barrier(parent);
+    peer_recv(parent);
 }
 
 TEST(an_epoll_loop_hears_of_a_dead_peer)
 {
-    be_impatient();
+    shorten_timeout();
     struct peer *server = peer_start(epoll_server), *client = peer_start(client_that_waits);
-    tell(client, hear(server));
-    meet(client);
+    peer_send(client, peer_recv(server));
+    peer_barrier(client);
     peer_kill(client);
     peer_join(server);
 }
@@ -258,7 +258,7 @@ TEST(the_library_prints_nothing_and_takes_no_signal)
     for (int i = 1; i < NSIG; i++)
         CHECK(sigaction(i, NULL, &after) || after.sa_handler == before[i].sa_handler);
 
-    /* Were the private thread open to it, this would end the process. */
+    /* If the private thread did not block this signal, it would kill the process. */
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGUSR2);

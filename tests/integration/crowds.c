@@ -21,10 +21,10 @@ static uint64_t tag_of(uint64_t sender, uint64_t number)
     return sender << 32 | number;
 }
 
-ROLE(eager_sender)
+ROLE(fast_sender)
 {
     struct end end;
-    uint64_t port = hear(director), index = hear(director);
+    uint64_t port = peer_recv(parent), index = peer_recv(parent);
     OK(vb_open(NULL, &end.ctx));
     OK(vb_connect(end.ctx, target_of("usual", port),
                   VB_EP_OPTIONS(.data = &index, .data_len = sizeof index), &end.ep));
@@ -48,7 +48,7 @@ static void accept_sender(const vb_event *request, struct sender senders[SENDERS
 }
 
 /* Returns whether that sender is done. */
-static bool hear_sender(const vb_event *event, void *large)
+static bool handle_sender_event(const vb_event *event, void *large)
 {
     struct sender *sender = event->ep_user;
     if (event->kind == VB_EV_ENDED) {
@@ -74,9 +74,9 @@ TEST(a_slow_receiver_holds_31_senders_back_with_bounded_memory)
     OK(vb_open(VB_OPTIONS(.intake_bytes = 4 * MIB), &end.ctx));
     OK(vb_listen(end.ctx, ":0", NULL, &end.listener));
     for (int i = 0; i < SENDERS; i++) {
-        peers[i] = peer_start(eager_sender);
-        tell(peers[i], vb_listener_port(end.listener));
-        tell(peers[i], i);
+        peers[i] = peer_start(fast_sender);
+        peer_send(peers[i], vb_listener_port(end.listener));
+        peer_send(peers[i], i);
     }
     /* They send 165 MB or more. Each may have half a MiB unread, besides the intake budget. */
     int64_t most = heap_bytes() + (int64_t)(4 + SENDERS * 3 / 4) * MIB;
@@ -86,7 +86,7 @@ TEST(a_slow_receiver_holds_31_senders_back_with_bounded_memory)
         if (event.kind == VB_EV_REQUEST)
             accept_sender(&event, senders);
         else
-            done += hear_sender(&event, large);
+            done += handle_sender_event(&event, large);
         if (count % 200 == 0) {
             sleep_ms(2);
             CHECK_RANGE(heap_bytes(), 0, most);
@@ -100,7 +100,7 @@ TEST(a_slow_receiver_holds_31_senders_back_with_bounded_memory)
 
 enum {
     CLIENTS_PER_PROCESS = 150,
-    DEAF_EVERY = 10,
+    PAUSED_EVERY = 10,
     FLOOD_BYTES = 5000,
     FLOOD_COUNT = 150, /* more than a client takes unread */
     KEEP_EVERY = 7,
@@ -108,39 +108,39 @@ enum {
     ROUNDS = 3,
 };
 
-/* Returns how many the director has asked for. */
+/* Connects as many clients as the test asks for, and returns that number. */
 static int connect_clients(vb_ctx *ctx, vb_ep *eps[CLIENTS_PER_PROCESS])
 {
-    const char *target = target_of(getenv("TEST_SERVER"), hear(director));
-    int count = (int)hear(director);
+    const char *target = target_of(getenv("TEST_SERVER"), peer_recv(parent));
+    int count = (int)peer_recv(parent);
     for (int i = 0; i < count; i++)
         OK(vb_connect(ctx, target, NULL, &eps[i]));
     return count;
 }
 
 /* An empty message asks for a flood. Some clients ask, and never read again. */
-ROLE(clients_of_which_some_are_deaf)
+ROLE(clients_of_which_some_never_read)
 {
     vb_ctx *ctx;
     vb_ep *eps[CLIENTS_PER_PROCESS];
     allow_seconds(240);
     OK(vb_open(NULL, &ctx));
     int count = connect_clients(ctx, eps);
-    for (int i = 0; i < count; i += DEAF_EVERY) {
+    for (int i = 0; i < count; i += PAUSED_EVERY) {
         OK(vb_ep_pause(eps[i], 1));
         send_tagged(eps[i], 0, 0);
     }
-    meet(director);
+    peer_barrier(parent);
     for (int round = 0; round < ROUNDS; round++) {
         size_t len = round * 3000 + 300;
         for (int i = 0; i < count; i++)
-            if (i % DEAF_EVERY)
+            if (i % PAUSED_EVERY)
                 send_tagged(eps[i], len, i);
         for (int i = 0; i < count; i++)
-            if (i % DEAF_EVERY)
+            if (i % PAUSED_EVERY)
                 recv_tagged(eps[i], len, i);
     }
-    meet(director);
+    peer_barrier(parent);
 }
 
 /* These ask for floods, and then their process makes no call at all. */
@@ -153,8 +153,8 @@ ROLE(clients_that_fall_asleep)
     int count = connect_clients(ctx, eps);
     for (int i = 0; i < count; i++)
         send_tagged(eps[i], 0, 0);
-    meet(director);
-    meet(director);
+    peer_barrier(parent);
+    peer_barrier(parent);
 }
 
 struct server {
@@ -182,15 +182,15 @@ static void serve_event(struct server *server, const vb_event *event)
         OK(vb_keep(server->ctx, event->data));
 }
 
-static void serve_until_heard(struct server *server, struct peer *peer)
+static void serve_until_peer_reports(struct server *server, struct peer *peer)
 {
-    while (!has_spoken(peer)) {
+    while (!peer_has_sent(peer)) {
         vb_event events[BATCH];
         int count = OK(vb_poll(server->ctx, events, BATCH, 5));
         for (int i = 0; i < count; i++)
             serve_event(server, &events[i]);
     }
-    hear(peer);
+    peer_recv(peer);
 }
 
 ROLE(server_of_a_crowd)
@@ -198,7 +198,7 @@ ROLE(server_of_a_crowd)
     struct server server = {0};
     struct peer *peers[34];
     vb_listener *listener;
-    size_t count = hear(director), each = hear(director);
+    size_t count = peer_recv(parent), each = peer_recv(parent);
     CHECK(count <= COUNT(peers) && each <= CLIENTS_PER_PROCESS);
     allow_seconds(240);
     setenv("TEST_SERVER", own_host(), 1);
@@ -206,17 +206,17 @@ ROLE(server_of_a_crowd)
     OK(vb_listen(server.ctx, ":0", NULL, &listener));
     for (size_t i = 0; i < count; i++) {
         peers[i] =
-            peer_start_on("roomy", i ? clients_of_which_some_are_deaf : clients_that_fall_asleep);
-        tell(peers[i], vb_listener_port(listener));
-        tell(peers[i], each);
-        serve_until_heard(&server, peers[i]);
+            peer_start_on("roomy", i ? clients_of_which_some_never_read : clients_that_fall_asleep);
+        peer_send(peers[i], vb_listener_port(listener));
+        peer_send(peers[i], each);
+        serve_until_peer_reports(&server, peers[i]);
     }
     for (size_t i = 0; i < count; i++)
-        tell(peers[i], 0);
+        peer_send(peers[i], 0);
     for (size_t i = 0; i < count; i++)
-        serve_until_heard(&server, peers[i]);
+        serve_until_peer_reports(&server, peers[i]);
     CHECK_EQ(server.accepted, count * each);
-    CHECK_EQ(server.echoed, (count - 1) * ROUNDS * (each - each / DEAF_EVERY));
+    CHECK_EQ(server.echoed, (count - 1) * ROUNDS * (each - each / PAUSED_EVERY));
     for (size_t i = 0; i < count; i++)
         peer_kill(peers[i]);
     CHECK(vb_close(server.ctx) < 0); /* The floods were never delivered. */
@@ -225,8 +225,8 @@ ROLE(server_of_a_crowd)
 static void expect_crowd_served(const char *host, unsigned processes, unsigned clients_in_each)
 {
     struct peer *server = peer_start_on(host, server_of_a_crowd);
-    tell(server, processes);
-    tell(server, clients_in_each);
+    peer_send(server, processes);
+    peer_send(server, clients_in_each);
     allow_seconds(240);
     peer_join(server);
 }
@@ -256,13 +256,13 @@ ROLE(thousand_clients_that_make_no_call)
     vb_ep *ep;
     allow_seconds(240);
     OK(vb_open(NULL, &ctx));
-    const char *target = target_of("hub", hear(director));
+    const char *target = target_of("hub", peer_recv(parent));
     for (int i = 0; i < SLEEPERS; i++)
         OK(vb_connect(ctx, target, NULL, &ep));
-    hear(director);
+    peer_recv(parent);
 }
 
-ROLE(attentive_server)
+ROLE(responsive_server)
 {
     allow_seconds(240);
     struct end end = serve(NULL);
@@ -275,11 +275,11 @@ ROLE(flooder_of_sleepers)
     vb_listener *listener;
     vb_ep *eps[SLEEPERS];
     allow_seconds(240);
-    struct peer *healthy = peer_start_on("roomy", attentive_server);
+    struct peer *healthy = peer_start_on("roomy", responsive_server);
     struct peer *sleepers = peer_start_on("roomy", thousand_clients_that_make_no_call);
     struct end end = dial(healthy, NULL);
     OK(vb_listen(end.ctx, ":0", NULL, &listener));
-    tell(sleepers, vb_listener_port(listener));
+    peer_send(sleepers, vb_listener_port(listener));
     for (int i = 0; i < SLEEPERS; i++)
         OK(vb_accept(listener, NULL, &eps[i]));
     for (int i = 0; i < SLEEPERS * SLEEPER_FLOOD_COUNT; i++)

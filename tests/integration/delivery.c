@@ -9,16 +9,16 @@ static const char bytes[200];
 ROLE(server_that_is_killed)
 {
     serve(NULL);
-    meet(director);
-    hear(director);
+    peer_barrier(parent);
+    peer_recv(parent);
 }
 
 static void expect_loss_reported(bool polls)
 {
-    be_impatient();
+    shorten_timeout();
     struct peer *server = peer_start(server_that_is_killed);
     struct end end = dial(server, NULL);
-    meet(server);
+    peer_barrier(server);
     peer_suspend(server);
     OK(vb_send(end.ep, "lost", 4, NULL));
     peer_kill(server);
@@ -134,7 +134,7 @@ enum {
 ROLE(end_that_leaves_at_the_end_of_the_stream)
 {
     struct end end = {0};
-    uint64_t port = hear(director);
+    uint64_t port = peer_recv(parent);
     if (port) {
         OK(vb_open(NULL, &end.ctx));
         OK(vb_connect(end.ctx, target_of(own_host(), port), NULL, &end.ep));
@@ -155,10 +155,10 @@ TEST(a_close_right_after_the_last_sends_succeeds_though_the_peer_leaves_at_once)
         if (round % 2) {
             OK(vb_open(NULL, &end.ctx));
             OK(vb_listen(end.ctx, listen_address(0), NULL, &end.listener));
-            tell(peer, vb_listener_port(end.listener));
+            peer_send(peer, vb_listener_port(end.listener));
             OK(vb_accept(end.listener, NULL, &end.ep));
         } else {
-            tell(peer, 0);
+            peer_send(peer, 0);
             end = dial(peer, NULL);
         }
         sleep_ms(5);

@@ -143,7 +143,7 @@ enum {
     FLOOD_MAX = 100000
 };
 
-/* Send quietly until the sender stays refused while both ends move. Gives the count. */
+/* Send until VB_EAGAIN persists though both ends poll. Returns the number of messages sent. */
 static size_t flood(struct pair *pair, vb_ep *ep, void (*serve_some)(struct pair *))
 {
     static char bytes[FLOOD_BYTES];

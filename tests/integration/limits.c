@@ -28,7 +28,7 @@ static void expect_memlock_explained(int rc, const char *limit)
 ROLE(cramped_client)
 {
     struct end end = {0};
-    const char *target = target_of("usual", hear(director));
+    const char *target = target_of("usual", peer_recv(parent));
     int rc = vb_open(NULL, &end.ctx);
     expect_memlock_explained(rc ? rc : vb_connect(end.ctx, target, NULL, &end.ep), "64 KiB");
     CHECK_CONTAINS(vb_error(), "1048576 bytes");
@@ -40,7 +40,7 @@ TEST(a_client_with_64_kib_of_memlock_is_told_the_need_the_limits_and_the_cure)
     struct pair pair;
     pair_listen(&pair, (struct pair_options){0});
     struct peer *client = peer_start_on("cramped", cramped_client);
-    tell(client, vb_listener_port(pair.server.listener));
+    peer_send(client, vb_listener_port(pair.server.listener));
     peer_join(client);
     pair_close(&pair);
 }

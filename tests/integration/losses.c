@@ -3,22 +3,22 @@
  * These tests run on node-a of the cluster topology.
  */
 #include "../group/patterns.h"
+#include "support/lost_peer.h"
 #include "support/support.h"
-#include "support/victim.h"
 
 enum {
     RANKS = 5,
     VICTIM = 1,
-    NEIGHBOUR = 4, /* on the victim's host, unless the harm takes that */
+    NEIGHBOUR = 4, /* on the victim's host, unless that host is lost */
     WARM_UP_CALLS = 2 * PATTERNS,
 };
 
 static struct rank join(void)
 {
-    struct rank self = {.rank = (int)hear(director), .size = RANKS};
+    struct rank self = {.rank = (int)peer_recv(parent), .size = RANKS};
     OK(vb_open(NULL, &self.ctx));
     OK(vb_group_join(self.ctx, VB_GROUP_OPTIONS(.rank = self.rank, .ranks = RANKS), &self.group));
-    meet(director);
+    peer_barrier(parent);
     return self;
 }
 
@@ -41,23 +41,24 @@ ROLE(rank_that_calls_until_it_fails)
     int rc;
     while ((rc = patterns[trial.round % PATTERNS].run(&trial)) == 0)
         if (++trial.round == WARM_UP_CALLS)
-            tell(director, 0);
+            peer_send(parent, 0);
     if (self.rank == VICTIM) {
-        tell(director, strstr(vb_error(), "rank 1 had to give up") && strstr(vb_error(), "mlx5_0"));
-        hear(director);
+        peer_send(parent,
+                  strstr(vb_error(), "rank 1 had to give up") && strstr(vb_error(), "mlx5_0"));
+        peer_recv(parent);
     }
     FAILS(rc, VB_EPEER);
     CHECK(!strncmp(vb_error(), "rank 1 ", 7));
     FAILS(vb_barrier(self.group, NULL), VB_EPEER);
     CHECK(!strncmp(vb_error(), "rank 1 ", 7));
-    meet(director);
+    peer_barrier(parent);
     expect_survivors_in_touch(&self);
-    meet(director);
+    peer_barrier(parent);
     trial_close(&trial);
     vb_close(self.ctx);
 }
 
-/* The job cannot take it back, and it must not hang. */
+/* A restarted rank cannot rejoin its job. It must fail, and not hang. */
 ROLE(rank_that_comes_back)
 {
     struct rank self = join();
@@ -65,58 +66,58 @@ ROLE(rank_that_comes_back)
     vb_close(self.ctx);
 }
 
-static void meet_all(struct peer *ranks[RANKS])
+static void barrier_with_all(struct peer *ranks[RANKS])
 {
     for (int i = 0; i < RANKS; i++)
         if (ranks[i])
-            hear(ranks[i]);
+            peer_recv(ranks[i]);
     for (int i = 0; i < RANKS; i++)
         if (ranks[i])
-            tell(ranks[i], 0);
+            peer_send(ranks[i], 0);
 }
 
-static void expect_rank_named(const struct harm *harm)
+static void expect_rank_named(const struct peer_loss *loss)
 {
     const char *hosts[RANKS] = {"node-a", "node-b", "node-c",
-                                "node-d", [NEIGHBOUR] = harm->takes_host ? "node-c" : "node-b"};
+                                "node-d", [NEIGHBOUR] = loss->loses_host ? "node-c" : "node-b"};
     struct peer *ranks[RANKS];
-    int timeout_ms = be_impatient();
+    int timeout_ms = shorten_timeout();
     make_rendezvous();
     for (int i = 0; i < RANKS; i++)
-        tell(ranks[i] = peer_start_on(hosts[i], rank_that_calls_until_it_fails), i);
-    meet_all(ranks);
+        peer_send(ranks[i] = peer_start_on(hosts[i], rank_that_calls_until_it_fails), i);
+    barrier_with_all(ranks);
     for (int i = 0; i < RANKS; i++)
-        hear(ranks[i]);
+        peer_recv(ranks[i]);
 
     struct peer *victim = ranks[VICTIM];
     ranks[VICTIM] = NULL;
-    harm->strike(victim);
+    loss->apply(victim);
     int64_t start = now_ms();
-    if (harm->restarts) {
+    if (loss->restarts) {
         peer_kill(victim);
-        tell(victim = peer_start_on(hosts[VICTIM], rank_that_comes_back), VICTIM);
-        meet(victim);
+        peer_send(victim = peer_start_on(hosts[VICTIM], rank_that_comes_back), VICTIM);
+        peer_barrier(victim);
     }
-    meet_all(ranks);
+    barrier_with_all(ranks);
     CHECK_RANGE(now_ms() - start, 0, timeout_ms + LATENESS_MS);
-    meet_all(ranks);
-    if (harm == &cardless)
-        CHECK(hear(victim)); /* It blames its own card, and no other rank. */
-    harm->restarts ? peer_join(victim) : peer_kill(victim);
+    barrier_with_all(ranks);
+    if (loss == &cardless)
+        CHECK(peer_recv(victim)); /* It blames its own card, and no other rank. */
+    loss->restarts ? peer_join(victim) : peer_kill(victim);
     for (int i = 0; i < RANKS; i++)
         if (ranks[i])
             peer_join(ranks[i]);
     fault("clear");
 }
 
-#define AT_EACH_STAGE(harm)                                                \
-    TEST(a_##harm##_peer_is_named_whether_idle_connecting_or_mid_transfer) \
+#define AT_EACH_STAGE(loss)                                                \
+    TEST(a_##loss##_peer_is_named_whether_idle_connecting_or_mid_transfer) \
     {                                                                      \
-        expect_loss_noticed("node-b", &(harm));                            \
+        expect_loss_noticed("node-b", &(loss));                            \
     }                                                                      \
-    TEST(a_##harm##_rank_is_named_by_every_other_in_a_collective)          \
+    TEST(a_##loss##_rank_is_named_by_every_other_in_a_collective)          \
     {                                                                      \
-        expect_rank_named(&(harm));                                        \
+        expect_rank_named(&(loss));                                        \
     }
 
 AT_EACH_STAGE(killed)

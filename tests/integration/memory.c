@@ -79,7 +79,7 @@ TEST(a_buffer_outside_its_region_or_a_region_of_another_context_is_refused)
     FAILS(vb_send(pair.client.ep, foreign.bytes, 4096, VB_OP(.mem = foreign.mem)), VB_EINVAL);
     CHECK_CONTAINS(vb_error(), "share");
     expect_working(&pair);
-    OK(vb_flush(pair.client.ep, NULL)); /* Short messages now go with no record. */
+    OK(vb_flush(pair.client.ep, NULL)); /* Short messages now take the fast path. */
     FAILS(vb_send(pair.client.ep, own.bytes + 4090, 8, VB_OP(.mem = own.mem)), VB_ERANGE);
     FAILS(vb_send(pair.client.ep, foreign.bytes, 8, VB_OP(.mem = foreign.mem)), VB_EINVAL);
     pair_close(&pair);
@@ -153,7 +153,7 @@ TEST(contexts_that_share_use_one_region_which_outlives_the_first)
     pair_close(&pair);
 }
 
-/* It stays open, since the peer makes no call and the message is not there. */
+/* The operation on @mem stays open, since the peer neither sends nor receives. */
 static void expect_busy_until_aborted(struct pair *pair, vb_mem *mem)
 {
     FAILS(vb_mem_free(mem), VB_EBUSY);

@@ -127,16 +127,16 @@ static bool send_past_the_budget(struct end *end, size_t len)
 ROLE(sender_past_the_budget)
 {
     struct end end = serve(SMALL_BUDGET);
-    tell(director, send_past_the_budget(&end, hear(director)));
+    peer_send(parent, send_past_the_budget(&end, peer_recv(parent)));
 }
 
 static void expect_deadlock_named(size_t len)
 {
-    be_impatient();
+    shorten_timeout();
     struct peer *peer = peer_start(sender_past_the_budget);
     struct end end = dial(peer, SMALL_BUDGET);
-    tell(peer, len);
-    CHECK(send_past_the_budget(&end, len) + hear(peer) >= 1);
+    peer_send(peer, len);
+    CHECK(send_past_the_budget(&end, len) + peer_recv(peer) >= 1);
     peer_join(peer);
 }
 

@@ -11,7 +11,7 @@ ROLE(idle_owner)
     OK(vb_mem_register(end.ctx, bytes, LARGE_BYTES + 2, VB_MEM_OPTIONS(.flags = MEM_ALL), &mem));
     send_key(end.ep, mem);
     send_key(end.ep, region_alloc(end.ctx, LARGE_BYTES + 2, MEM_ALL).mem);
-    meet(director);
+    peer_barrier(parent);
     OK(vb_close(end.ctx));
     free(bytes);
 }
@@ -44,18 +44,18 @@ TEST(a_get_reads_what_an_earlier_put_wrote_while_the_owner_makes_no_call)
         CHECK(!edges[0] && !edges[1]);
     }
     OK(vb_close(end.ctx));
-    meet(owner);
+    peer_barrier(owner);
     peer_join(owner);
 }
 
-enum proof {
+enum evidence {
     BY_FLUSH,
     BY_ASYNC_FLUSH,
     BY_MESSAGE,
     BY_NOTIFICATION
 };
 
-static void expect_puts_landed(enum proof proof)
+static void expect_puts_arrived(enum evidence evidence)
 {
     struct pair pair;
     pair_connect(&pair);
@@ -66,15 +66,16 @@ static void expect_puts_landed(enum proof proof)
         struct buffer buffer;
         fill(local.bytes, len, tag);
         present(&buffer, tag % FORMS, local.bytes, len, local.mem);
-        buffer.op.flags |= VB_ASYNC | VB_QUIET | (proof == BY_NOTIFICATION ? VB_NOTIFY : VB_MORE);
-        buffer.op.value = proof == BY_NOTIFICATION ? ~tag : 0;
+        buffer.op.flags |=
+            VB_ASYNC | VB_QUIET | (evidence == BY_NOTIFICATION ? VB_NOTIFY : VB_MORE);
+        buffer.op.value = evidence == BY_NOTIFICATION ? ~tag : 0;
         OK(vb_put(pair.client.ep, buffer.buf, buffer.len, remote.key, 0, &buffer.op));
-        if (proof == BY_FLUSH) {
+        if (evidence == BY_FLUSH) {
             OK(vb_flush(pair.client.ep, NULL));
-        } else if (proof == BY_ASYNC_FLUSH) {
+        } else if (evidence == BY_ASYNC_FLUSH) {
             OK(vb_flush(pair.client.ep, ASYNC));
             AWAIT(&pair.client, VB_EV_DONE);
-        } else if (proof == BY_MESSAGE) {
+        } else if (evidence == BY_MESSAGE) {
             send_tagged(pair.client.ep, tag % 2 ? 1 : 3000, tag);
             recv_tagged(pair.server.ep, tag % 2 ? 1 : 3000, tag);
         } else {
@@ -88,18 +89,18 @@ static void expect_puts_landed(enum proof proof)
 
 TEST(a_flush_tells_that_earlier_puts_have_arrived)
 {
-    expect_puts_landed(BY_FLUSH);
-    expect_puts_landed(BY_ASYNC_FLUSH);
+    expect_puts_arrived(BY_FLUSH);
+    expect_puts_arrived(BY_ASYNC_FLUSH);
 }
 
 TEST(a_send_after_a_put_arrives_after_its_data)
 {
-    expect_puts_landed(BY_MESSAGE);
+    expect_puts_arrived(BY_MESSAGE);
 }
 
 TEST(a_notification_brings_its_value_once_the_data_is_there)
 {
-    expect_puts_landed(BY_NOTIFICATION);
+    expect_puts_arrived(BY_NOTIFICATION);
 }
 
 TEST(a_flush_covers_earlier_gets_and_large_sends)

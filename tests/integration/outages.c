@@ -4,13 +4,13 @@
 ROLE(distant_echo_server)
 {
     struct end end = serve(NULL);
-    tell(director, -echo(end.ep));
+    peer_send(parent, -echo(end.ep));
     vb_close(end.ctx);
 }
 
 TEST(removing_our_own_card_fails_its_endpoints_and_the_context_still_closes)
 {
-    be_impatient();
+    shorten_timeout();
     struct peer *server = peer_start_on("node-b", distant_echo_server);
     struct end end = dial(server, NULL);
     expect_echo(end.ep, LARGE_BYTES, 1);
@@ -20,7 +20,7 @@ TEST(removing_our_own_card_fails_its_endpoints_and_the_context_still_closes)
     vb_mem *mem;
     FAILS(vb_mem_alloc(end.ctx, KIB, NULL, &mem), VB_ENODEV);
     vb_close(end.ctx);
-    CHECK_EQ(hear(server), -VB_EPEER);
+    CHECK_EQ(peer_recv(server), -VB_EPEER);
     peer_join(server);
     fault("clear");
 }
@@ -39,24 +39,24 @@ TEST(a_partition_that_heals_within_the_deadline_loses_nothing)
         recv_tagged(end.ep, 100, tag);
     CHECK(info_of(end.ep)->recoveries > 0);
     OK(vb_close(end.ctx));
-    CHECK_EQ(hear(server), -VB_ECLOSED);
+    CHECK_EQ(peer_recv(server), -VB_ECLOSED);
     peer_join(server);
 }
 
 ROLE(server_that_computes)
 {
     struct end end = serve(NULL);
-    meet(director);
-    hear(director);
+    peer_barrier(parent);
+    peer_recv(parent);
     FAILS(echo(end.ep), VB_ECLOSED);
     OK(vb_close(end.ctx));
 }
 
-TEST(a_peer_that_computes_while_its_paths_fail_again_and_again_is_not_condemned)
+TEST(a_peer_that_computes_while_its_paths_fail_again_and_again_is_not_declared_dead)
 {
     struct peer *server = peer_start_on("node-b", server_that_computes);
     struct end end = dial(server, NULL);
-    meet(server);
+    peer_barrier(server);
     send_tagged(end.ep, 100, 1);
     for (int flap = 0; flap < 20; flap++) {
         unsigned port = info_of(end.ep)->rails->port;
@@ -65,7 +65,7 @@ TEST(a_peer_that_computes_while_its_paths_fail_again_and_again_is_not_condemned)
             expect_no_event(&end);
         fault("clear");
     }
-    tell(server, 0);
+    peer_send(server, 0);
     recv_tagged(end.ep, 100, 1);
     OK(vb_close(end.ctx));
     peer_join(server);
@@ -76,8 +76,8 @@ ROLE(rank_that_meets_the_other)
     vb_ctx *ctx;
     vb_group *group;
     OK(vb_open(NULL, &ctx));
-    OK(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = hear(director), .ranks = 2), &group));
-    meet(director);
+    OK(vb_group_join(ctx, VB_GROUP_OPTIONS(.rank = peer_recv(parent), .ranks = 2), &group));
+    peer_barrier(parent);
     OK(vb_barrier(group, NULL));
     OK(vb_close(ctx));
 }
@@ -87,13 +87,13 @@ TEST(ranks_that_first_need_each_other_during_an_outage_wait_for_its_end)
     struct peer *ranks[2];
     make_rendezvous();
     for (int i = 0; i < 2; i++) {
-        tell(ranks[i] = peer_start_on(i ? "node-b" : "node-a", rank_that_meets_the_other), i);
-        hear(ranks[i]);
+        peer_send(ranks[i] = peer_start_on(i ? "node-b" : "node-a", rank_that_meets_the_other), i);
+        peer_recv(ranks[i]);
     }
     fault("port-down node-b/mlx5_0:1");
     fault("port-down node-b/mlx5_0:2");
     for (int i = 0; i < 2; i++)
-        tell(ranks[i], 0);
+        peer_send(ranks[i], 0);
     sleep_ms(300);
     fault("clear");
     for (int i = 0; i < 2; i++)

@@ -34,7 +34,7 @@ ROLE(owner_on_two_rails)
     OK(vb_close(end.ctx));
 }
 
-static void expect_shared_out(vb_ep *ep, uint64_t before[2], uint64_t bytes)
+static void expect_striped(vb_ep *ep, uint64_t before[2], uint64_t bytes)
 {
     for (unsigned port = 1; port <= 2; port++) {
         CHECK_RANGE(bytes_on(ep, port) - before[port - 1], bytes / 8, bytes);
@@ -56,7 +56,7 @@ TEST(large_puts_gets_and_messages_stripe_over_both_rails)
     uint64_t before[] = {bytes_on(end.ep, 1), bytes_on(end.ep, 2)};
     fill(local.bytes, 2 * MIB, 1);
     OK(vb_put(end.ep, local.bytes, 2 * MIB, key, 0, op));
-    expect_shared_out(end.ep, before, 2 * MIB);
+    expect_striped(end.ep, before, 2 * MIB);
     for (int as_message = 0; as_message < 2; as_message++) {
         memset(local.bytes, 0, 2 * MIB);
         if (as_message)
@@ -64,7 +64,7 @@ TEST(large_puts_gets_and_messages_stripe_over_both_rails)
         OK(as_message ? vb_recv(end.ep, local.bytes, 2 * MIB, NULL, op)
                       : vb_get(end.ep, local.bytes, 2 * MIB, key, 0, op));
         verify(local.bytes, 2 * MIB, 1);
-        expect_shared_out(end.ep, before, 2 * MIB);
+        expect_striped(end.ep, before, 2 * MIB);
     }
     OK(vb_close(end.ctx));
     peer_join(owner);
@@ -90,9 +90,9 @@ static struct stream stream_start(void)
     return stream;
 }
 
-static void turn(struct stream *stream)
+static void poll_stream(struct stream *stream)
 {
-    mix_turn(stream->mix);
+    mix_poll(stream->mix);
     if (mix_is_over(stream->mix))
         FAIL("the stream ended: %s", vb_ep_error(stream->end.ep));
 }
@@ -100,13 +100,13 @@ static void turn(struct stream *stream)
 static void advance(struct stream *stream, uint64_t operations)
 {
     for (uint64_t goal = mix_progress(stream->mix) + operations; mix_progress(stream->mix) < goal;)
-        turn(stream);
+        poll_stream(stream);
 }
 
 static void await_both_rails_in_use(struct stream *stream)
 {
     while (bytes_on(stream->end.ep, 1) < MIX_BYTES || bytes_on(stream->end.ep, 2) < MIX_BYTES)
-        turn(stream);
+        poll_stream(stream);
 }
 
 static void stream_finish(struct stream *stream)
@@ -127,7 +127,7 @@ TEST(a_verified_stream_goes_on_while_each_rail_goes_down_and_up)
         await_both_rails_in_use(&stream);
         fault("port-down %s/mlx5_0:%u", host, port);
         while (bytes_on(stream.end.ep, port))
-            turn(&stream);
+            poll_stream(&stream);
         advance(&stream, 200);
         fault("port-up %s/mlx5_0:%u", host, port);
     }
@@ -144,7 +144,7 @@ static void set_ports(const char *state)
 
 static void *raise_ports_later(void *unused)
 {
-    sleep_ms(900); /* The cards give up sooner. */
+    sleep_ms(900); /* longer than the cards' retries */
     set_ports("up");
     return unused;
 }
@@ -180,7 +180,7 @@ TEST(an_atomic_whose_path_fails_is_in_doubt_and_is_never_repeated)
     struct end end = dial(owner, NULL);
     recv_key(end.ep, key);
     OK(vb_fetch_add(end.ep, 1, NULL, key, 0, NULL));
-    peer_suspend(owner); /* Or it would tell of its port before the atomic is posted. */
+    peer_suspend(owner); /* Or it would report its port down before the atomic is posted. */
     fault("port-down node-b/mlx5_0:%u", info_of(end.ep)->rails->port);
     OK(vb_fetch_add(end.ep, 10, NULL, key, 0, ASYNC));
     peer_signal(owner, SIGCONT);
@@ -193,7 +193,7 @@ TEST(an_atomic_whose_path_fails_is_in_doubt_and_is_never_repeated)
     peer_join(owner);
 }
 
-/* Nothing moves and no keep-alive is due, so only the card's event can tell them. */
+/* With no traffic and no keep-alive due, only the card's async event reports the failure. */
 TEST(every_context_that_shares_a_card_hears_that_a_port_is_down)
 {
     struct peer *owners[4];

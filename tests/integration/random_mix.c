@@ -6,7 +6,7 @@ static void run_mix(vb_ctx *ctx, vb_ep *ep, unsigned side)
 {
     struct mix *mix = mix_start(ctx, ep, 2 * test_seed() + side, scaled(70, 150, 150) * KIB);
     while (mix_progress(mix) < scaled(400, 10000, 200000) && !mix_is_over(mix))
-        mix_turn(mix);
+        mix_poll(mix);
     mix_stop(mix);
     mix_finish(mix);
 }

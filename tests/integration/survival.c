@@ -1,6 +1,6 @@
 /* Peers that are killed, suspended, restarted or only busy. */
+#include "support/lost_peer.h"
 #include "support/support.h"
-#include "support/victim.h"
 
 #include <signal.h>
 
@@ -18,10 +18,10 @@ ROLE(client_that_stops_after_one_message)
 {
     struct end end;
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(own_host(), hear(director)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(own_host(), peer_recv(parent)), NULL, &end.ep));
     send_tagged(end.ep, 10, 1);
     OK(vb_flush(end.ep, NULL));
-    meet(director);
+    peer_barrier(parent);
     FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);
     vb_close(end.ctx);
 }
@@ -30,16 +30,16 @@ static struct peer *accept_client(struct pair *pair)
 {
     pair_listen(pair, (struct pair_options){0});
     struct peer *client = peer_start(client_that_stops_after_one_message);
-    tell(client, vb_listener_port(pair->server.listener));
+    peer_send(client, vb_listener_port(pair->server.listener));
     OK(vb_accept(pair->server.listener, NULL, &pair->server.ep));
-    meet(client);
+    peer_barrier(client);
     return client;
 }
 
 TEST(a_server_reads_a_killed_clients_last_message_and_then_gets_an_error)
 {
     struct pair pair;
-    be_impatient();
+    shorten_timeout();
     peer_kill(accept_client(&pair));
     recv_tagged(pair.server.ep, 10, 1);
     FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, NULL), VB_EPEER);
@@ -50,7 +50,7 @@ TEST(a_server_reads_a_killed_clients_last_message_and_then_gets_an_error)
 TEST(a_suspended_client_that_was_given_up_learns_so_when_it_resumes)
 {
     struct pair pair;
-    be_impatient();
+    shorten_timeout();
     struct peer *client = accept_client(&pair);
     peer_suspend(client);
     recv_tagged(pair.server.ep, 10, 1);
@@ -64,8 +64,8 @@ ROLE(server_on_a_given_port)
 {
     struct end end;
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_listen(end.ctx, listen_address(hear(director)), NULL, &end.listener));
-    tell(director, vb_listener_port(end.listener));
+    OK(vb_listen(end.ctx, listen_address(peer_recv(parent)), NULL, &end.listener));
+    peer_send(parent, vb_listener_port(end.listener));
     OK(vb_accept(end.listener, NULL, &end.ep));
     FAILS(echo(end.ep), VB_ECLOSED);
     OK(vb_close(end.ctx));
@@ -74,8 +74,8 @@ ROLE(server_on_a_given_port)
 static struct peer *start_server(unsigned *port)
 {
     struct peer *server = peer_start(server_on_a_given_port);
-    tell(server, *port);
-    *port = hear(server);
+    peer_send(server, *port);
+    *port = peer_recv(server);
     return server;
 }
 
@@ -84,7 +84,7 @@ TEST(when_a_server_restarts_the_old_endpoint_fails_and_a_new_connect_works)
     vb_ctx *ctx;
     vb_ep *old, *fresh;
     unsigned port = 0;
-    be_impatient();
+    shorten_timeout();
     struct peer *server = start_server(&port);
     OK(vb_open(NULL, &ctx));
     OK(vb_connect(ctx, target_of(own_host(), port), NULL, &old));
@@ -123,35 +123,35 @@ ROLE(client_that_waits_for_the_end)
 {
     struct end end;
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(own_host(), hear(director)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(own_host(), peer_recv(parent)), NULL, &end.ep));
     expect_echo(end.ep, 10, 1);
-    tell(director, 0);
+    peer_send(parent, 0);
     FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);
-    meet(director);
+    peer_barrier(parent);
     vb_close(end.ctx);
 }
 
-TEST(a_stop_of_both_ends_condemns_neither_and_repeated_stops_hide_no_death)
+TEST(a_stop_of_both_ends_fails_neither_and_repeated_stops_hide_no_death)
 {
     unsigned port = 0;
-    int timeout_ms = be_impatient();
+    int timeout_ms = shorten_timeout();
     struct peer *server = start_server(&port), *client = peer_start(client_that_waits_for_the_end);
-    tell(client, port);
-    hear(client);
+    peer_send(client, port);
+    peer_recv(client);
     peer_suspend(client);
     peer_suspend(server);
     sleep_ms(3 * timeout_ms / 2);
     peer_signal(server, SIGCONT);
     peer_signal(client, SIGCONT);
     sleep_ms(timeout_ms / 2);
-    CHECK(!has_spoken(client));
+    CHECK(!peer_has_sent(client));
 
-    for (peer_suspend(server); !has_spoken(client); sleep_ms(timeout_ms / 3)) {
+    for (peer_suspend(server); !peer_has_sent(client); sleep_ms(timeout_ms / 3)) {
         peer_suspend(client);
         sleep_ms(timeout_ms / 2);
         peer_signal(client, SIGCONT);
     }
-    meet(client);
+    peer_barrier(client);
     peer_join(client);
     peer_kill(server);
 }
@@ -164,7 +164,7 @@ enum {
 ROLE(busy_server)
 {
     struct end end = serve(NULL);
-    sleep_ms((int)hear(director));
+    sleep_ms((int)peer_recv(parent));
     for (int tag = 0; tag < BACKLOG_COUNT; tag++)
         recv_tagged(end.ep, BACKLOG_BYTES, tag);
     vb_ep *idle;
@@ -173,13 +173,13 @@ ROLE(busy_server)
     OK(vb_close(end.ctx));
 }
 
-TEST(a_peer_that_makes_no_call_for_several_timeouts_is_not_condemned)
+TEST(a_peer_that_makes_no_call_for_several_timeouts_is_not_declared_dead)
 {
-    int timeout_ms = be_impatient();
+    int timeout_ms = shorten_timeout();
     struct peer *server = peer_start(busy_server);
     struct end end = dial(server, NULL);
     vb_ep *idle;
-    tell(server, 5 * timeout_ms / 2);
+    peer_send(server, 5 * timeout_ms / 2);
     OK(vb_connect(end.ctx, info_of(end.ep)->peer, NULL, &idle));
     for (int tag = 0; tag < BACKLOG_COUNT; tag++)
         send_tagged(end.ep, BACKLOG_BYTES, tag);

@@ -45,7 +45,7 @@ static void *run_server(void *argument)
     return NULL;
 }
 
-static size_t visits(void)
+static size_t connection_count(void)
 {
     return scaled(5, 10, 200);
 }
@@ -61,14 +61,14 @@ static void *run_client(void *unused)
     uint8_t key[VB_KEY_MAX];
     size_t count = additions();
     OK(vb_open(NULL, &end.ctx));
-    for (size_t visit = 0; visit < visits(); visit++) {
+    for (size_t connection = 0; connection < connection_count(); connection++) {
         OK(vb_connect(end.ctx, target_of(own_host(), shared.port), NULL, &end.ep));
         recv_key(end.ep, key);
         for (uint64_t i = 0, old; i < count; i++) {
             OK(vb_fetch_add(end.ep, 1, &old, key, 0, NULL));
             shared.sum_of_olds += old;
         }
-        expect_echo(end.ep, LARGE_BYTES, (uintptr_t)&end + visit);
+        expect_echo(end.ep, LARGE_BYTES, (uintptr_t)&end + connection);
         OK(vb_ep_close(end.ep, NULL));
     }
     OK(vb_close(end.ctx));
@@ -104,7 +104,7 @@ TEST(threads_share_a_port_its_clients_a_region_and_an_atomic_counter)
         served += servers[i].served;
         busy += servers[i].served > 0;
     }
-    CHECK_EQ(served, CLIENTS * visits());
+    CHECK_EQ(served, CLIENTS * connection_count());
     CHECK(busy > 1);
     uint64_t total = served * additions();
     CHECK(!memcmp(shared.region.bytes, &total, sizeof total));

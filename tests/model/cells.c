@@ -34,12 +34,12 @@ __attribute__((no_sanitize("thread"))) static void write_cell(unsigned cell, uns
         bytes[at] = cell_byte(self.rank, cell, version, at);
 }
 
-/* A put may be landing meanwhile, which the model allows for. */
+/* A put may be arriving meanwhile, which the model allows for. */
 __attribute__((no_sanitize("thread"))) static void read_cell(unsigned cell)
 {
     static uint8_t copy[BYTES_MAX];
     const volatile uint8_t *bytes = exposed.base + cell_offset(cell);
-    unsigned floor = model->ranks[self.rank].cells[cell].landed;
+    unsigned floor = model->ranks[self.rank].cells[cell].arrived;
     size_t len = cell_len(cell);
     for (size_t at = 0; at < len; at++)
         copy[at] = bytes[at];
@@ -71,12 +71,12 @@ void cells_start(void)
     memcpy(run->ranks[self.rank].key, key, key_len);
 }
 
-/* Long cells take time, so they are read when a write is known to have landed, and at random. */
+/* Long cells take time, so they are read when a write is known to have arrived, and at random. */
 void cells_read(bool all)
 {
     for (unsigned cell = 0; cell < CELLS; cell++) {
         const struct cell *state = &model->ranks[self.rank].cells[cell];
-        if (all || cell_len(cell) < 256 || state->seen != state->landed ||
+        if (all || cell_len(cell) < 256 || state->seen != state->arrived ||
             one_in(state->seen == state->begun ? 256 : 16))
             read_cell(cell);
     }

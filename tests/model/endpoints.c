@@ -68,7 +68,7 @@ static void connected(struct endpoint *endpoint, int status)
     struct side *side = endpoint->side;
     unsigned faults = run->faults_at_dial[side->id & ~1];
     note("%s connecting gave %d", name_of(endpoint), status);
-    side->upsets += faults % 2 || faults != model->faults;
+    side->disruptions += faults % 2 || faults != model->faults;
     side->is_connected = status == 0;
     if (status)
         model_ended(side, status);
@@ -128,7 +128,7 @@ static void answer(const vb_event *request)
     bool rejects = was_answered[id] || one_in(16);
     was_answered[id] = true;
     if (rejects) {
-        side->upsets++;
+        side->disruptions++;
         note("%s rejects", name_of(endpoint));
         vb_reject(self.listener, "not this one", VB_OP(.value = request->value));
         return;
@@ -153,7 +153,7 @@ static void closed(struct endpoint *endpoint, int status)
 static void close_with(struct endpoint *endpoint, uint32_t flags)
 {
     endpoint->is_aborted = flags & VB_ABORT;
-    endpoint->side->upsets += endpoint->is_aborted;
+    endpoint->side->disruptions += endpoint->is_aborted;
     endpoint->side->is_closing = true;
     note("%s %s%s", name_of(endpoint), endpoint->is_aborted ? "aborts" : "closes",
          flags & VB_ASYNC ? "" : " and blocks");
@@ -211,7 +211,7 @@ static bool is_endpoint(const void *user)
     return (uintptr_t)user - (uintptr_t)self.endpoints < sizeof self.endpoints;
 }
 
-static void hear(const vb_event *event)
+static void handle_event(const vb_event *event)
 {
     struct endpoint *endpoint = event->kind == VB_EV_DONE ? event->user : event->ep_user;
     if (event->kind == VB_EV_REQUEST) {
@@ -241,7 +241,7 @@ static void hear(const vb_event *event)
     }
 }
 
-/* All events of a closed endpoint have been heard once the queue is empty. */
+/* All events of a closed endpoint have been handled once the queue is empty. */
 static void settle(void)
 {
     transfers_settle();
@@ -261,7 +261,7 @@ void serve(int timeout_ms)
     int count = vb_poll(self.ctx, events, 1 + (int)pick(COUNT(events)), timeout_ms);
     NEED(count >= 0);
     for (int i = 0; i < count; i++)
-        hear(&events[i]);
+        handle_event(&events[i]);
     if (count == 0)
         settle();
     EACH_ENDPOINT(e)

@@ -1,5 +1,5 @@
 /*
- * Start the ranks of one seeded run, strike faults while they work, and judge the end.
+ * Start the ranks of one seeded run, inject faults while they work, and check the result.
  * tests/model/seeds runs it in a fabric whose hosts are node-a to node-d.
  *
  * usage: model SEED rails|cards ib|roce|iwarp DIRECTORY
@@ -40,7 +40,7 @@ static void map_run(int fd, int rank)
     report_start(&run->history, rank);
 }
 
-/* Whatever becomes of this process, those that it starts go with it. */
+/* The child is killed when this process ends. */
 static pid_t spawn(const char *const argv[])
 {
     pid_t pid = fork();
@@ -111,7 +111,7 @@ static void inject(const char *spec)
         inject(standing);
 }
 
-static void strike(void)
+static void inject_random_fault(void)
 {
     char spec[64], cure[64] = "clear";
     const char *host = run->ranks[pick(model->size)].host;
@@ -132,7 +132,7 @@ static void strike(void)
     model->faults++;
 }
 
-/* Faults come at steps and not at times, so that a slow machine meets as many. */
+/* Faults are tied to steps, not to the clock, so that a slow machine sees as many. */
 static void disturb(enum plan plan)
 {
     int pacer = (int)pick(model->size);
@@ -150,7 +150,7 @@ static void disturb(enum plan plan)
             note("kill -9 rank %d", victim);
             kill(run->ranks[victim].pid, SIGKILL);
         } else if (plan == SHORT_FAULTS || one_in(3)) {
-            strike();
+            inject_random_fault();
         }
     }
 }
@@ -174,7 +174,7 @@ int main(int argc, char **argv)
     if (argc == 4 && strcmp(argv[1], "--rank") == 0) {
         int rank = (int)strtol(argv[2], NULL, 10);
         map_run((int)strtol(argv[3], NULL, 10), rank);
-        rank_play(rank);
+        rank_run(rank);
         return 0;
     }
     if (argc != 5) {
@@ -208,7 +208,7 @@ int main(int argc, char **argv)
         disturb(plan);
     while (running)
         watch();
-    model_judge();
+    model_check_closes();
 
     unsigned messages = 0, puts = 0;
     for (int id = 0; id < model->side_count; id++) {

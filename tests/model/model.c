@@ -24,7 +24,7 @@ static void raise_to(atomic_uint *value, unsigned least)
 
 static bool is_disturbed(const struct side *side)
 {
-    return model->is_harsh || side->upsets || model_other(side)->upsets;
+    return model->is_harsh || side->disruptions || model_other(side)->disruptions;
 }
 
 /*
@@ -40,17 +40,17 @@ static bool may_fail(const struct side *side)
            (!is_made && (model->faults || now_ms() - side->dialled_at_ms > TIMEOUT_MS / 2));
 }
 
-/* Puts and gets: a read gives a version between the last that landed and the last begun. */
+/* Puts and gets: a read gives a version between the last that arrived and the last begun. */
 
 unsigned model_cell_claim(int rank, unsigned cell)
 {
     struct cell *state = &model->ranks[rank].cells[cell];
-    unsigned landed = state->landed;
-    return atomic_compare_exchange_strong(&state->begun, &landed, landed + 1) ? landed + 1 : 0;
+    unsigned arrived = state->arrived;
+    return atomic_compare_exchange_strong(&state->begun, &arrived, arrived + 1) ? arrived + 1 : 0;
 }
 
 /*
- * On the strict card, and where a read acknowledges a put, a fault can come between landing and
+ * On the strict card, and where a read acknowledges a put, a fault can come between arrival and
  * acknowledgement. The put is then repeated though it was visible.
  */
 static bool is_acknowledged_later(size_t len)
@@ -75,7 +75,7 @@ void model_cell_read(int rank, unsigned cell, unsigned floor, const uint8_t *dat
         const char *name = subject("cell %d.%u,", rank, cell);
         if (is_old)
             report(found < state->seen ? RULE_REPLAY : state->promise, name,
-                   "byte %zu of %zu is of version %u, after version %u had landed", at, len, found,
+                   "byte %zu of %zu is of version %u, after version %u had arrived", at, len, found,
                    floor);
         else
             report(RULE_PUT, name, "byte %zu of %zu is %#x, of no version from %u to %u", at, len,
@@ -84,22 +84,22 @@ void model_cell_read(int rank, unsigned cell, unsigned floor, const uint8_t *dat
     }
     bool is_final = !first || floor + first == state->owners || !is_acknowledged_later(len);
     if (is_whole && is_final) {
-        raise_to(&state->landed, floor + first);
+        raise_to(&state->arrived, floor + first);
         raise_to(&state->seen, floor + first);
     }
 }
 
-static void puts_have_landed(const struct side *side, unsigned count, enum rule promise)
+static void puts_have_arrived(const struct side *side, unsigned count, enum rule promise)
 {
     for (unsigned i = 0; i < count; i++) {
         unsigned cell = side->puts[i].cell, version = side->puts[i].version;
         struct cell *state = &model->ranks[side->peer].cells[cell];
-        if (state->landed >= version)
+        if (state->arrived >= version)
             continue;
-        note("conn %d, cell %d.%u, version %u must have landed", side->id / 2, side->peer, cell,
+        note("conn %d, cell %d.%u, version %u must have arrived", side->id / 2, side->peer, cell,
              version);
         state->promise = promise;
-        raise_to(&state->landed, version);
+        raise_to(&state->arrived, version);
     }
 }
 
@@ -120,7 +120,7 @@ void model_notified(struct side *side, uint64_t put)
         return;
     }
     side->notified = put + 1;
-    puts_have_landed(sender, put + 1, RULE_PUT);
+    puts_have_arrived(sender, put + 1, RULE_PUT);
 }
 
 /* Messages: the nth receive gets the nth send. */
@@ -151,7 +151,7 @@ static void check_message(struct side *side, unsigned number, const uint8_t *dat
     side->received++;
     /* A quiet receive that had no data to check does not show that its message came. */
     if (!is_quiet || (data && sent))
-        puts_have_landed(sender, sender->messages[number].puts_before, RULE_PUT);
+        puts_have_arrived(sender, sender->messages[number].puts_before, RULE_PUT);
 }
 
 void model_message(struct side *side, const void *data, size_t len)
@@ -227,17 +227,17 @@ static void check_flush(const struct op *op, int status)
     struct side *side = op->side;
     if (status) {
         side->failed_flushes++;
-        side->unexplained_flushes += !side->spoiled && !may_fail(side);
+        side->unexplained_flushes += !side->first_failed && !may_fail(side);
         return;
     }
-    if (side->spoiled && side->spoiled < op->serial) {
+    if (side->first_failed && side->first_failed < op->serial) {
         BROKEN(RULE_FLUSH, side, "the flush (op %u) gave 0, but op %u did not arrive", op->serial,
-               side->spoiled);
+               side->first_failed);
         return;
     }
     side->flushed = op->serial;
     side->confirmed = op->messages_before;
-    puts_have_landed(side, op->puts_before, RULE_FLUSH);
+    puts_have_arrived(side, op->puts_before, RULE_FLUSH);
 }
 
 static void owe_failed_flush(const struct op *op, int status)
@@ -250,7 +250,7 @@ static void owe_failed_flush(const struct op *op, int status)
         BROKEN(RULE_FLUSH, side, "the flush (op %u) gave 0, but op %u failed with %d",
                side->flushed, op->serial, status);
     if (writes)
-        note_earliest(&side->spoiled, op);
+        note_earliest(&side->first_failed, op);
 }
 
 void model_closed(struct side *side)
@@ -263,7 +263,7 @@ void model_closed(struct side *side)
         return;
     }
     side->confirmed = side->messages_accepted;
-    puts_have_landed(side, side->puts_accepted, RULE_CLOSE);
+    puts_have_arrived(side, side->puts_accepted, RULE_CLOSE);
 }
 
 static bool may_report_loss(const struct side *side)
@@ -275,11 +275,11 @@ static bool may_report_loss(const struct side *side)
                other->received < side->messages_accepted ||
                next_notifying(side, other->notified, puts) < puts;
     for (unsigned i = 0; i < puts; i++)
-        may |= model->ranks[side->peer].cells[side->puts[i].cell].landed < side->puts[i].version;
+        may |= model->ranks[side->peer].cells[side->puts[i].cell].arrived < side->puts[i].version;
     return may;
 }
 
-void model_judge(void)
+void model_check_closes(void)
 {
     bool may_close_badly[RANKS_MAX] = {0};
     for (const struct side *side = model->sides; side < model->sides + model->side_count; side++) {
@@ -291,7 +291,7 @@ void model_judge(void)
         if (side->unexplained_flushes && !side->failures && !side->open && !model->is_harsh)
             BROKEN(RULE_FAILURE, side, "%u flushes of rank %d failed, but no operation did",
                    side->unexplained_flushes, side->rank);
-        if (side->close_status || side->upsets)
+        if (side->close_status || side->disruptions)
             may_close_badly[side->rank] |= may_report_loss(side);
         if (side->close_status && !side->closed_with_context && !may_report_loss(side))
             BROKEN(RULE_LOSS, side, "vb_ep_close() of rank %d gave %d, but all had arrived",
@@ -334,7 +334,7 @@ bool model_begin(struct op *op)
         side->puts[op->puts_before].notifies = op->flags & VB_NOTIFY;
         side->puts_begun++;
     } else if (op->kind == GET) {
-        op->floor = model->ranks[side->peer].cells[op->target].landed;
+        op->floor = model->ranks[side->peer].cells[op->target].arrived;
         for (unsigned i = 0; i < op->puts_before; i++)
             if (side->puts[i].cell == op->target && side->puts[i].version > op->floor)
                 op->floor = side->puts[i].version;
@@ -388,7 +388,7 @@ void model_return(const struct op *op, int status)
         side->has_open_flush |= op->kind == FLUSH;
         if ((op->kind == SEND || op->kind == PUT) && (op->refusal || op->is_to_dead_peer)) {
             note_earliest(&side->lost, op);
-            note_earliest(&side->spoiled, op);
+            note_earliest(&side->first_failed, op);
         }
     } else if ((status == VB_EAGAIN && is_async) || model_did_nothing(op, status)) {
         undo(op);
@@ -405,7 +405,7 @@ void model_return(const struct op *op, int status)
         side->failures += !is_async && status != op->refusal && !is_refused_atomic(op, status);
     }
     if (op->is_timed && status == VB_ETIMEDOUT && op->kind != RECV)
-        note_earliest(&side->spoiled, op);
+        note_earliest(&side->first_failed, op);
 }
 
 void model_finish(const struct op *op, int status, const void *data, size_t len)
@@ -429,11 +429,11 @@ void model_finish(const struct op *op, int status, const void *data, size_t len)
     } else if (op->kind == RECV) {
         check_message(side, op->number, data, len, op->flags & VB_QUIET);
     } else if (op->kind == GET) {
-        puts_have_landed(side, op->puts_before, RULE_PUT);
+        puts_have_arrived(side, op->puts_before, RULE_PUT);
         if (data)
             model_cell_read(side->peer, op->target, op->floor, data, op->len);
     } else if (is_atomic(op)) {
-        puts_have_landed(side, op->puts_before, RULE_PUT);
+        puts_have_arrived(side, op->puts_before, RULE_PUT);
         check_atomic(op, data);
     }
 }

@@ -27,13 +27,13 @@ enum {
 
 /*
  * Bytes that any rank may put and get, and that their owner reads and writes. Each write is the
- * next version, and changes every byte. It may begin once the last is known to have landed.
+ * next version, and changes every byte. It may begin once the last is known to have arrived.
  */
 struct cell {
-    atomic_uint begun, landed;
+    atomic_uint begun, arrived;
     atomic_uint seen;   /* the last version that was read whole */
     atomic_uint owners; /* the last version that its owner wrote */
-    atomic_int promise; /* the rule by which it is known to have landed, for the report */
+    atomic_int promise; /* the rule by which it is known to have arrived, for the report */
 };
 
 /* A counter. Each atomic that changes it adds 1. */
@@ -64,14 +64,14 @@ struct side {
     } puts[LOG_MAX];
     atomic_uint messages_begun, messages_accepted, puts_begun, puts_accepted;
     atomic_bool is_connected, is_closing;
-    atomic_int upsets; /* aborts, rejections and timeouts, which may fail the connection */
+    atomic_int disruptions; /* aborts, rejections and timeouts, which may fail the connection */
 
     unsigned confirmed;                 /* messages that a flush or close has said arrived */
     unsigned claimed, missed, received; /* the peer's messages: awaited, not had, and checked */
     unsigned notified;                  /* the peer's puts, up to its last notification */
     bool saw_close, has_lost_count;     /* the count is lost if a timeout may have taken one */
     unsigned flushed;                   /* the serial of the last flush that gave 0 */
-    unsigned spoiled;                   /* of the first operation that fails all later flushes */
+    unsigned first_failed;              /* of the first operation that fails all later flushes */
     unsigned lost;           /* of the first that cannot have arrived, and so fails the close */
     unsigned open, failures; /* operations but flushes */
     unsigned failed_flushes, unexplained_flushes;
@@ -120,7 +120,7 @@ struct op {
 
 struct side *model_other(const struct side *side);
 
-/* Before the call. False if it cannot be made now, as when the last put has not landed. */
+/* Before the call. False if it cannot be made now, as when the last put has not arrived. */
 bool model_begin(struct op *op);
 
 /* The call returned @status. */
@@ -143,13 +143,13 @@ void model_closed(struct side *side);
 /* Take the right to write a cell's next version, and give that; or 0. */
 unsigned model_cell_claim(int rank, unsigned cell);
 
-/* @data was read from a cell, after version @floor had landed. */
+/* @data was read from a cell, after version @floor had arrived. */
 void model_cell_read(int rank, unsigned cell, unsigned floor, const uint8_t *data, size_t len);
 
 /* Whether the library cannot have finished @op. */
 bool model_must_be_open(const struct op *op);
 
 /* After every rank has ended: compare what the closes said with what arrived. */
-void model_judge(void);
+void model_check_closes(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* A rank's life: a seeded action at each step, collectives between them, and the close. */
+/* One rank: a seeded action at each step, collectives between them, and the close. */
 #include "rank.h"
 
 #include <stdlib.h>
@@ -26,13 +26,13 @@ void end_blocking(void)
     run->ranks[self.rank].is_blocked = false;
 }
 
-/* Serve peers until all have come, so that none waits in a collective for one that is blocked. */
-static void meet(void)
+/* A barrier that keeps polling, so that no rank enters a collective while another is blocked. */
+static void barrier(void)
 {
-    unsigned count = ++run->ranks[self.rank].meetings;
-    note("waits for the others, at meeting %u", count);
+    unsigned count = ++run->ranks[self.rank].barriers;
+    note("waits for the others, at barrier %u", count);
     for (int rank = 0; rank < model->size; rank++)
-        while (run->ranks[rank].meetings < count && !model->ranks[rank].is_dead)
+        while (run->ranks[rank].barriers < count && !model->ranks[rank].is_dead)
             serve(1);
 }
 
@@ -43,11 +43,11 @@ static enum kind pick_kind(void)
     return kinds[pick(COUNT(kinds))];
 }
 
-static void transfer(enum twist twist)
+static void transfer(enum variant variant)
 {
     struct endpoint *endpoint = pick_endpoint();
-    if (endpoint && (twist == USUAL || !endpoint->is_groups || self.may_fail_group_endpoints))
-        transfer_start(endpoint, pick_kind(), twist);
+    if (endpoint && (variant == USUAL || !endpoint->is_groups || self.may_fail_group_endpoints))
+        transfer_start(endpoint, pick_kind(), variant);
 }
 
 static void transfer_usual(void)
@@ -117,7 +117,7 @@ static unsigned choose_actions(void)
     return total;
 }
 
-/* Every step draws afresh, so what timing changes in one does not shift the choices of the next. */
+/* Each step reseeds, so that timing in one step does not change the choices of the next. */
 static void take_step(unsigned step, unsigned total_weight)
 {
     random_start(run->seed, self.rank, step);
@@ -171,17 +171,17 @@ static void await_turn_to_close(void)
     }
 }
 
-void rank_play(int rank)
+void rank_run(int rank)
 {
     self.rank = rank;
     run->ranks[rank].pid = getpid();
     unsigned total_weight = choose_actions();
     open_context();
-    meet(); /* All keys are known and all listeners are open. */
+    barrier(); /* All keys are known and all listeners are open. */
     for (unsigned step = 1; step <= STEPS; step++) {
         take_step(step, total_weight);
         if (step % (STEPS / COLLECTIVES) == 0) {
-            meet();
+            barrier();
             collective_call(step);
         }
     }

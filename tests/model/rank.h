@@ -17,7 +17,7 @@ struct endpoint {
     bool is_groups;
     bool has_failed, has_ended;
     bool is_aborted, close_is_done;
-    unsigned must_claim; /* messages to receive, up to a large one that was announced */
+    unsigned must_claim; /* messages to receive, up to the last VB_EV_LARGE */
 };
 
 extern struct self {
@@ -50,14 +50,14 @@ void endpoints_close_context(void);
 void serve(int timeout_ms);
 
 /* transfers.c */
-enum twist {
+enum variant {
     USUAL,
     OWED,  /* async, and never quiet: a peer waits for it */
     WRONG, /* with an argument that must be refused */
     TIMED,
 };
 
-void transfer_start(struct endpoint *endpoint, enum kind kind, enum twist twist);
+void transfer_start(struct endpoint *endpoint, enum kind kind, enum variant variant);
 void transfer_done(const vb_event *event);
 
 /* The event queue is empty, so quiet operations that are over have succeeded. */

@@ -14,7 +14,7 @@ static const struct {
 } rules[RULES] = {
     [RULE_MESSAGE] = {"message", "Messages and notifications arrive once, whole and in order."},
     [RULE_PUT] = {"put", "A put is there before what follows it, and no older one comes back."},
-    [RULE_REPLAY] = {"replay", "A put that has landed is never repeated."},
+    [RULE_REPLAY] = {"replay", "A put that has arrived is never repeated."},
     [RULE_ATOMIC] = {"atomic", "An atomic happens once, unless it is in doubt or refused."},
     [RULE_CARD] = {"card", "All atomics on a region go through one card of its owner."},
     [RULE_OUTCOME] = {"outcome", "Every accepted operation has exactly one outcome."},
@@ -123,7 +123,7 @@ void report(enum rule rule, const char *about, const char *format, ...)
         note("%s passed over rule %s: %s", about, rules[rule].name, text);
         return;
     }
-    /* Only the first is told, since the rest may follow from it. Its exit ends the run. */
+    /* Only the first is printed, since the rest may follow from it. Its exit ends the run. */
     if (atomic_exchange(&history->is_reported, true) && is_rank)
         for (;;)
             pause();

@@ -24,7 +24,7 @@ struct run {
         char host[16];
         uint8_t key[VB_KEY_MAX];
         _Atomic pid_t pid;
-        atomic_uint step, meetings;
+        atomic_uint step, barriers;
         atomic_bool is_blocked, has_closed;
     } ranks[RANKS_MAX];
     atomic_uint wanted[SIDES_MAX];         /* messages that a side must send, as its peer waits */
@@ -34,6 +34,6 @@ struct run {
 extern struct run *run;
 
 /* Be one rank, from vb_open() to vb_close(). */
-void rank_play(int rank);
+void rank_run(int rank);
 
 #endif

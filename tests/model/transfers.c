@@ -52,7 +52,7 @@ static bool make_wrong(struct op *op, const struct endpoint *endpoint)
     return op->kind != FLUSH;
 }
 
-static void choose(struct op *op, const struct endpoint *endpoint, enum twist twist)
+static void choose(struct op *op, const struct endpoint *endpoint, enum variant variant)
 {
     bool is_atomic = op->kind == FETCH_ADD || op->kind == COMPARE_SWAP;
     op->target = pick(is_atomic ? WORDS : CELLS);
@@ -63,11 +63,11 @@ static void choose(struct op *op, const struct endpoint *endpoint, enum twist tw
     else if (op->kind != FLUSH)
         op->len = is_atomic ? sizeof(uint64_t) : cell_len(op->target);
 
-    op->is_timed = twist == TIMED;
-    if (twist == OWED || (twist != TIMED && !one_in(3)))
+    op->is_timed = variant == TIMED;
+    if (variant == OWED || (variant != TIMED && !one_in(3)))
         op->flags |= VB_ASYNC;
     bool may_be_quiet = op->kind == RECV ? self.has_quiet_receives : op->kind != FLUSH;
-    if (op->flags && twist != OWED && one_in(3) && may_be_quiet)
+    if (op->flags && variant != OWED && one_in(3) && may_be_quiet)
         op->flags |= VB_QUIET;
     if (op->flags && op->kind != RECV && op->kind != FLUSH && one_in(4))
         op->flags |= VB_MORE;
@@ -175,7 +175,7 @@ static void returned(const struct transfer *transfer, int rc)
     model_return(op, rc);
     /* Only an endpoint that has no error shows that a timeout did it no harm. */
     if (op->is_timed && !vb_ep_error(endpoint->ep))
-        op->side->upsets--;
+        op->side->disruptions--;
     else if (op->is_timed && op->kind == RECV && rc)
         op->side->has_lost_count = true;
     /* After a call has failed with its endpoint, only flushes and the close are tried. */
@@ -205,7 +205,7 @@ static void submit(struct transfer *transfer)
         note("%s blocks", text);
     /* Calls without options have a fast path of their own. */
     bool is_bare = !op->flags && !op->is_timed && !options.mem;
-    op->side->upsets += op->is_timed;
+    op->side->disruptions += op->is_timed;
     int rc = call(transfer, is_bare ? NULL : &options, &received);
     if (rc != VB_EAGAIN) {
         note("%s at %p gave %d %s", text, buffer ? (void *)buffer->bytes : NULL, rc,
@@ -225,26 +225,26 @@ static void submit(struct transfer *transfer)
 }
 
 /* With two flushes open, it is not stated which of them reports a failure. */
-static bool has_room(const struct endpoint *endpoint, enum kind kind, enum twist twist)
+static bool has_room(const struct endpoint *endpoint, enum kind kind, enum variant variant)
 {
     const struct side *side = endpoint->side;
     if (kind == FLUSH)
         return !side->has_open_flush;
-    if (twist == OWED)
+    if (variant == OWED)
         return kind == RECV || !endpoint->has_failed;
     return !endpoint->has_failed && side->open < OPEN_PER_ENDPOINT && open_count < OPEN_MAX &&
            !(kind == RECV && side->has_lost_count);
 }
 
-void transfer_start(struct endpoint *endpoint, enum kind kind, enum twist twist)
+void transfer_start(struct endpoint *endpoint, enum kind kind, enum variant variant)
 {
     NEED(next_serial < OPS_MAX);
     struct transfer *transfer = &transfers[next_serial];
     struct op *op = &transfer->op;
     *transfer =
         (struct transfer){{kind, endpoint->side, .serial = next_serial}, .endpoint = endpoint};
-    choose(op, endpoint, twist);
-    if (!has_room(endpoint, kind, twist) || (twist == WRONG && !make_wrong(op, endpoint)))
+    choose(op, endpoint, variant);
+    if (!has_room(endpoint, kind, variant) || (variant == WRONG && !make_wrong(op, endpoint)))
         return;
     bool has_buffer = kind != FLUSH && !(kind == FETCH_ADD && one_in(5));
     if (has_buffer && !(transfer->buffer = buffer_take(op->len)))

@@ -12,7 +12,7 @@ receiver() { joins "$1" verbena run --host "$2" -- verbena mcast --json "${@:3}"
 # inside TOPOLOGY FUNCTION [OPTION...]: run a function of this file in a fabric of its own.
 inside() { verbena run --topology "$1" "${@:3}" -- "$here/command.sh" "$2"; }
 
-# Each receiver ends on the far host's packets, which are sent last.
+# The far host's packets are sent last, and complete each receiver's count.
 loopback_choices() {
     local card far
     for card in qp host ignored refused; do

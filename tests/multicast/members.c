@@ -11,7 +11,7 @@
 #define JOIN(group, ...) join(group, VB_MULTICAST_OPTIONS(__VA_ARGS__))
 
 enum {
-    PATIENCE_MS = 30000
+    WAIT_LIMIT_MS = 30000
 };
 
 static vb_ctx *ctx;
@@ -40,21 +40,21 @@ static const vb_multicast_info *info_of(vb_ep *ep)
     return info;
 }
 
-static void say(vb_ep *ep, const char *word)
+static void send_text(vb_ep *ep, const char *word)
 {
     OK(vb_send(ep, word, strlen(word), NULL));
     OK(vb_flush(ep, NULL));
 }
 
 /* The next message is @word, which shows too that nothing came before it. */
-static void hears(vb_ep *ep, const char *word)
+static void expect_text(vb_ep *ep, const char *word)
 {
     char text[64] = "";
-    OK(vb_recv(ep, text, sizeof text - 1, NULL, VB_OP(.timeout_ms = PATIENCE_MS)));
+    OK(vb_recv(ep, text, sizeof text - 1, NULL, VB_OP(.timeout_ms = WAIT_LIMIT_MS)));
     CHECK_STR(text, word);
 }
 
-static void hears_nothing(vb_ep *ep)
+static void expect_no_message(vb_ep *ep)
 {
     char text[64];
     CHECK_EQ(vb_recv(ep, text, sizeof text, NULL, VB_OP(.timeout_ms = 20)), VB_ETIMEDOUT);
@@ -67,7 +67,7 @@ static void await_arrivals(vb_ep *ep, uint64_t count)
         const vb_multicast_info *info = info_of(ep);
         if (info->received + info->withheld + info->overflowed >= count)
             return;
-        CHECK(waited_ms < PATIENCE_MS);
+        CHECK(waited_ms < WAIT_LIMIT_MS);
         usleep(1000);
     }
 }
@@ -75,7 +75,7 @@ static void await_arrivals(vb_ep *ep, uint64_t count)
 static vb_event next_event(void)
 {
     vb_event event;
-    CHECK_EQ(vb_poll(ctx, &event, 1, PATIENCE_MS), 1);
+    CHECK_EQ(vb_poll(ctx, &event, 1, WAIT_LIMIT_MS), 1);
     return event;
 }
 
@@ -83,23 +83,23 @@ TEST(each_loopback_choice_delivers_exactly_what_it_says)
 {
     vb_ep *everyone = join(GROUP, NULL), *others = JOIN(GROUP, .hear = VB_HEAR_OTHERS);
     vb_ep *other_hosts = JOIN(GROUP, .hear = VB_HEAR_OTHER_HOSTS);
-    vb_ep *discreet = JOIN(GROUP, .flags = VB_MULTICAST_NO_LOOP);
-    say(discreet, "discreet");
-    say(others, "others");
-    say(other_hosts, "other hosts");
-    say(everyone, "everyone");
-    vb_ep *all[] = {everyone, others, other_hosts, discreet};
+    vb_ep *no_loop = JOIN(GROUP, .flags = VB_MULTICAST_NO_LOOP);
+    send_text(no_loop, "discreet");
+    send_text(others, "others");
+    send_text(other_hosts, "other hosts");
+    send_text(everyone, "everyone");
+    vb_ep *all[] = {everyone, others, other_hosts, no_loop};
     const uint64_t withheld[] = {1, 2, 4, 1};
     for (size_t i = 0; i < 4; i++) {
         await_arrivals(all[i], 4);
         CHECK_EQ(info_of(all[i])->withheld, withheld[i]);
-        if (all[i] == everyone || all[i] == discreet)
-            hears(all[i], "others");
+        if (all[i] == everyone || all[i] == no_loop)
+            expect_text(all[i], "others");
         if (all[i] != other_hosts) {
-            hears(all[i], "other hosts");
-            hears(all[i], "everyone");
+            expect_text(all[i], "other hosts");
+            expect_text(all[i], "everyone");
         }
-        hears_nothing(all[i]);
+        expect_no_message(all[i]);
     }
 }
 
@@ -110,7 +110,7 @@ TEST(an_event_names_the_sender_and_numbers_its_messages)
     vb_ep *sender = JOIN(GROUP, .flags = VB_MULTICAST_SEND_ONLY);
     for (uint32_t i = 0; i < 4; i++) {
         vb_ep *from = i < 3 ? sender : member;
-        say(from, "hello");
+        send_text(from, "hello");
         vb_event event = next_event();
         CHECK_EQ(event.kind, VB_EV_MESSAGE);
         CHECK(event.ep == member && event.ep_user == &tag && event.len == 5);
@@ -127,10 +127,10 @@ TEST(an_event_names_the_sender_and_numbers_its_messages)
 TEST(a_send_only_member_receives_nothing)
 {
     vb_ep *sender = JOIN(GROUP, .flags = VB_MULTICAST_SEND_ONLY), *member = join(GROUP, NULL);
-    say(member, "one");
-    say(sender, "two");
-    hears(member, "one");
-    hears(member, "two");
+    send_text(member, "one");
+    send_text(sender, "two");
+    expect_text(member, "one");
+    expect_text(member, "two");
     CHECK_EQ(info_of(sender)->received + info_of(sender)->withheld, 0);
     char text[8];
     CHECK_EQ(vb_recv(sender, text, sizeof text, NULL, NULL), VB_ENOTSUP);
@@ -139,14 +139,14 @@ TEST(a_send_only_member_receives_nothing)
 TEST(groups_do_not_mix_and_leaving_one_keeps_the_rest)
 {
     vb_ep *first = join(GROUP, NULL), *twin = join(GROUP, NULL), *second = join(OTHER_GROUP, NULL);
-    say(first, "first");
-    say(second, "second");
-    hears(second, "second");
-    hears(twin, "first");
+    send_text(first, "first");
+    send_text(second, "second");
+    expect_text(second, "second");
+    expect_text(twin, "first");
     OK(vb_ep_close(first, NULL));
-    say(twin, "still here");
-    hears(twin, "still here");
-    hears_nothing(second);
+    send_text(twin, "still here");
+    expect_text(twin, "still here");
+    expect_no_message(second);
 }
 
 TEST(an_mgid_names_the_same_group_as_its_address)
@@ -157,8 +157,8 @@ TEST(an_mgid_names_the_same_group_as_its_address)
     for (size_t i = 0; i < 16; i += 2)
         snprintf(name + strlen(name), 8, ":%x", mgid[i] << 8 | mgid[i + 1]);
     vb_ep *by_mgid = join(name, NULL);
-    say(by_address, "hello");
-    hears(by_mgid, "hello");
+    send_text(by_address, "hello");
+    expect_text(by_mgid, "hello");
 }
 
 TEST(every_length_up_to_one_packet_arrives_whole)
@@ -176,16 +176,16 @@ TEST(every_length_up_to_one_packet_arrives_whole)
         OK(vb_send(ep, halves, 2, VB_OP(.flags = VB_IOV)));
         for (int copy = 0; copy < 2; copy++) {
             memset(in, 0, sizeof in);
-            OK(vb_recv(ep, in, sizeof in, &len, VB_OP(.timeout_ms = PATIENCE_MS)));
+            OK(vb_recv(ep, in, sizeof in, &len, VB_OP(.timeout_ms = WAIT_LIMIT_MS)));
             CHECK_EQ(len, lengths[i]);
             CHECK(memcmp(in, out, len) == 0);
         }
     }
     CHECK_EQ(vb_send(ep, out, mtu + 1, NULL), VB_ELIMIT);
     CHECK_CONTAINS(vb_error(), "one packet");
-    say(ep, "still works");
-    CHECK_EQ(vb_recv(ep, in, 4, &len, VB_OP(.timeout_ms = PATIENCE_MS)), VB_ERANGE);
-    hears(ep, "still works");
+    send_text(ep, "still works");
+    CHECK_EQ(vb_recv(ep, in, 4, &len, VB_OP(.timeout_ms = WAIT_LIMIT_MS)), VB_ERANGE);
+    expect_text(ep, "still works");
 }
 
 TEST(put_get_and_atomics_are_refused)
@@ -200,8 +200,8 @@ TEST(put_get_and_atomics_are_refused)
     CHECK_EQ(vb_put(ep, &word, sizeof word, key, 0, NULL), VB_ENOTSUP);
     CHECK_EQ(vb_get(ep, &word, sizeof word, key, 0, VB_OP(.flags = VB_ASYNC)), VB_ENOTSUP);
     CHECK_EQ(vb_fetch_add(ep, 1, &word, key, 0, NULL), VB_ENOTSUP);
-    say(ep, "still works");
-    hears(ep, "still works");
+    send_text(ep, "still works");
+    expect_text(ep, "still works");
 }
 
 TEST(async_sends_each_yield_one_event_and_a_close_delivers_them)
@@ -220,7 +220,7 @@ TEST(async_sends_each_yield_one_event_and_a_close_delivers_them)
     for (uint32_t i = 0, number; i < SENDS; i++) {
         vb_event event = next_event();
         CHECK(event.kind == VB_EV_DONE && event.status == 0 && event.user == &numbers[i]);
-        OK(vb_recv(member, &number, sizeof number, NULL, VB_OP(.timeout_ms = PATIENCE_MS)));
+        OK(vb_recv(member, &number, sizeof number, NULL, VB_OP(.timeout_ms = WAIT_LIMIT_MS)));
         CHECK_EQ(number, i);
     }
 }
@@ -228,8 +228,8 @@ TEST(async_sends_each_yield_one_event_and_a_close_delivers_them)
 TEST(a_kept_message_outlives_its_membership)
 {
     vb_ep *ep = join(GROUP, NULL);
-    say(ep, "keep me");
-    say(ep, "unread");
+    send_text(ep, "keep me");
+    send_text(ep, "unread");
     vb_event event = next_event();
     OK(vb_keep(ctx, event.data));
     OK(vb_ep_close(ep, VB_OP(.flags = VB_ABORT)));
@@ -251,8 +251,8 @@ TEST(the_descriptor_signals_a_packet)
     CHECK_EQ(epoll_ctl(epoll_fd, EPOLL_CTL_ADD, vb_fd(ctx), &ready), 0);
     vb_event event;
     CHECK_EQ(vb_poll(ctx, &event, 1, VB_ARM), 0);
-    say(sender, "wake up");
-    CHECK_EQ(epoll_wait(epoll_fd, &ready, 1, PATIENCE_MS), 1);
+    send_text(sender, "wake up");
+    CHECK_EQ(epoll_wait(epoll_fd, &ready, 1, WAIT_LIMIT_MS), 1);
     CHECK(next_event().ep == member);
     close(epoll_fd);
     OK(vb_close(other));
@@ -272,8 +272,8 @@ TEST(a_member_that_never_reads_holds_a_bounded_backlog)
     }
     for (uint64_t left = info_of(ep)->received; left; left--)
         OK(vb_recv(ep, packet, sizeof packet, NULL, NULL));
-    say(ep, "room again");
-    hears(ep, "room again");
+    send_text(ep, "room again");
+    expect_text(ep, "room again");
 }
 
 TEST(wrong_groups_and_options_are_refused_with_the_reason)
@@ -319,11 +319,11 @@ TEST(churn_of_2000_joins_and_leaves_leaks_nothing)
             snprintf(group, sizeof group, "239.2.%d.%d", i / 250, i % 250 + 1);
         vb_ep *ep = JOIN(group, .flags = i % 3 ? 0 : VB_MULTICAST_SEND_ONLY, .buffers = 4);
         if (i % 10 == 0) {
-            say(ep, "passing through");
-            hears(resident, "passing through");
+            send_text(ep, "passing through");
+            expect_text(resident, "passing through");
         }
         OK(vb_ep_close(ep, NULL));
-        if (i == 100) /* by when whatever opens on first use has */
+        if (i == 100) /* descriptors that are opened on first use exist by now */
             descriptors = count_descriptors();
     }
     CHECK_EQ(count_descriptors(), descriptors);

@@ -1,5 +1,5 @@
-/* A dialogue in version 2 of the wire, frame by frame. Other bytes need another version. */
-#include "dialogue.h"
+/* The exact frames of version 2 of the wire. Changing any of these bytes needs a new version. */
+#include "scripted_peer.h"
 
 #include "protocol/deadlock.h"
 
@@ -22,42 +22,42 @@ TEST(short_messages_and_a_notification)
 {
     static struct vbi_op op;
     submit(&op, VBI_OP_SEND, "hi", 2);
-    we_say("00 efcdab 00000000 6869");
-    peer_says("00 010000 00000000 796f");
+    expect_sent("00 efcdab 00000000 6869");
+    peer_sends("00 010000 00000000 796f");
     CHECK_MEM(next_event(VB_EV_MESSAGE).data, "yo", 2);
-    peer_says("01 010000 01000000 00000000 0300000000000000 61");
-    peer_says("01 010000 02000000 00000000 0200000000000000 6263");
+    peer_sends("01 010000 01000000 00000000 0300000000000000 61");
+    peer_sends("01 010000 02000000 00000000 0200000000000000 6263");
     CHECK_MEM(next_event(VB_EV_MESSAGE).data, "abc", 3);
-    peer_says("02 010000 03000000 0700000000000000");
+    peer_sends("02 010000 03000000 0700000000000000");
     CHECK_EQ(next_event(VB_EV_NOTIFY).value, 7);
 }
 
-TEST(a_long_message_each_way)
+TEST(a_rendezvous_each_way)
 {
     static struct vbi_op op;
     static char in[3];
     submit(&op, VBI_OP_SEND, long_text, 65);
-    we_say("03 efcdab 00000000 4100000000000000");
-    peer_says("05 010000 00000000 00000000 4100000000000000");
-    we_say("04 efcdab 01000000 00000000 4100000000000000" SIXTEEN SIXTEEN SIXTEEN "30313233");
-    we_say("04 efcdab 02000000 00000000 0d00000000000000 343536373839616263646566 67");
+    expect_sent("03 efcdab 00000000 4100000000000000");
+    peer_sends("05 010000 00000000 00000000 4100000000000000");
+    expect_sent("04 efcdab 01000000 00000000 4100000000000000" SIXTEEN SIXTEEN SIXTEEN "30313233");
+    expect_sent("04 efcdab 02000000 00000000 0d00000000000000 343536373839616263646566 67");
 
-    peer_says("03 010000 01000000 0300000000000000");
+    peer_sends("03 010000 01000000 0300000000000000");
     submit(&op, VBI_OP_RECV, in, sizeof in);
-    we_say("05 efcdab 03000000 01000000 0300000000000000");
-    peer_says("04 010000 02000000 01000000 0300000000000000 616263");
+    expect_sent("05 efcdab 03000000 01000000 0300000000000000");
+    peer_sends("04 010000 02000000 01000000 0300000000000000 616263");
     CHECK(op.state == VBI_OP_DONE && op.status == 0);
     CHECK_MEM(in, "abc", 3);
 }
 
-TEST(a_long_message_that_is_read_in_place_or_declined)
+TEST(a_rendezvous_that_is_read_in_place_or_declined)
 {
     static struct vbi_op op;
     submit(&op, VBI_OP_SEND, long_text, 65);
-    peer_says("06 010000 00000000 00000000");
+    peer_sends("06 010000 00000000 00000000");
     CHECK(op.state == VBI_OP_DONE && op.status == 0);
     submit(&op, VBI_OP_SEND, long_text, 65);
-    peer_says("07 010000 01000000 01000000");
+    peer_sends("07 010000 01000000 01000000");
     CHECK_EQ(op.status, VB_ECLOSED);
 }
 
@@ -75,12 +75,12 @@ TEST(a_registered_buffer_is_offered_with_its_key)
     CHECK_EQ(bind->opcode, VBI_BIND_FOR_READS);
     snprintf(hex, sizeof hex, "03 efcdab 00000000 41000000000000 01 %016" PRIx64 " efcdab00 %08x",
              htobe64((uintptr_t)op.span.base), htobe32(bind->window->rkey));
-    we_say(hex);
+    expect_sent(hex);
 }
 
 TEST(a_frame_with_a_bit_that_is_kept_for_tags_is_refused)
 {
-    peer_says("40 010000 00000000 0100000000000000");
+    peer_sends("40 010000 00000000 0100000000000000");
     CHECK_STR(conn->end.cause.id, "protocol");
 }
 
@@ -89,36 +89,36 @@ TEST(credits_and_windows)
     static struct vbi_op op;
     char hex[32];
     submit(&op, VBI_OP_SEND, "hi", 2);
-    we_say("00 efcdab 00000000 6869");
-    peer_says("0e 010000 00000000 82000000 00000000 01000000");
+    expect_sent("00 efcdab 00000000 6869");
+    peer_sends("0e 010000 00000000 82000000 00000000 01000000");
     CHECK_EQ(conn->streams[VBI_USER_STREAM].allowed, offer.window + 0x82);
     CHECK_EQ(conn->rails[0]->credits->allowed, offer.lanes->buffers + 1);
-    peer_says("08 010000 00000000 82000000 00000000");
+    peer_sends("08 010000 00000000 82000000 00000000");
     for (unsigned seq = 1; seq < 8; seq++) {
         snprintf(hex, sizeof hex, "00 010000 %02x000000", seq);
-        peer_says(hex);
+        peer_sends(hex);
         next_event(VB_EV_MESSAGE);
     }
     vbi_loans_return(&ours.worker.loans);
-    we_say("0e efcdab 00000000 80030000 00000000 08000000");
+    expect_sent("0e efcdab 00000000 80030000 00000000 08000000");
 }
 
 TEST(resuming_on_a_new_link)
 {
-    peer_says("00 010000 00000000");
+    peer_sends("00 010000 00000000");
     add_link(true);
-    we_say("0f efcdab 00000000 00000000");
-    peer_says("0f 020000 00000000 00000000");
-    we_say("10 efcdab 00000000 01000000 00000000 00000000 80000000 00000000");
-    peer_says("10 020000 00000000 00000000 00000000 00000000 00000000 00000000");
+    expect_sent("0f efcdab 00000000 00000000");
+    peer_sends("0f 020000 00000000 00000000");
+    expect_sent("10 efcdab 00000000 01000000 00000000 00000000 80000000 00000000");
+    peer_sends("10 020000 00000000 00000000 00000000 00000000 00000000 00000000");
     CHECK_EQ(conn->state, VBI_ESTABLISHED);
 }
 
 TEST(closing_at_either_end)
 {
     vbi_conn_close(conn);
-    we_say("0d efcdab 00000000 00000000");
-    peer_says("0d 010000 00000000 01000000");
+    expect_sent("0d efcdab 00000000 00000000");
+    peer_sends("0d 010000 00000000 01000000");
     CHECK_EQ(conn->end.cause.code, VB_ECLOSED);
 }
 
@@ -126,17 +126,17 @@ TEST(a_rank_aborts_the_users_stream_alone)
 {
     static struct vbi_op op;
     conn->rank = 1;
-    peer_says("00 010000 00000000 796f");
+    peer_sends("00 010000 00000000 796f");
     vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "too late"));
     add_link(true);
-    we_say("0f efcdab 00000000 00000000");
-    peer_says("0f 020000 00000000 00000000");
-    we_say("10 efcdab 00000000 01000000 00000000 00000000 82000000 01000000");
-    peer_says("10 020000 00000000 00000000 00000000 00000000 00000000 00000000");
+    expect_sent("0f efcdab 00000000 00000000");
+    peer_sends("0f 020000 00000000 00000000");
+    expect_sent("10 efcdab 00000000 01000000 00000000 00000000 82000000 01000000");
+    peer_sends("10 020000 00000000 00000000 00000000 00000000 00000000 00000000");
     vbi_op_init(&op, VBI_OP_SEND);
     op.stream = VBI_PRIVATE_STREAM;
     vbi_conn_submit(conn, &op);
-    we_say("20 efcdab 00000000");
+    expect_sent("20 efcdab 00000000");
     CHECK_MEM(next_event(VB_EV_MESSAGE).data, "yo", 2);
     CHECK_EQ(next_event(VB_EV_ENDED).status, VB_ETIMEDOUT);
 }
@@ -150,10 +150,10 @@ TEST(a_deadlock_probe_is_acknowledged_and_passed_on)
     vbi_deadlock_begin(&call, 0);
     ours.worker.deadlock.probe_at = VBI_NEVER;
     ours.worker.deadlock.origin = 9;
-    peer_says("0b 010000 00000000 0700000000000000 0000000000000000 01000000 08"
-              "00000000 00000000 01030000 00000000" NO_STEPS);
+    peer_sends("0b 010000 00000000 0700000000000000 0000000000000000 01000000 08"
+               "00000000 00000000 01030000 00000000" NO_STEPS);
     CHECK_EQ(vbi_deadlock_watch(&call, 0), 0);
-    we_say("0c efcdab 00000000 00000000 00000000");
-    we_say("0b efcdab 01000000 0700000000000000 0900000000000000 02000000 0c"
-           "00000000 00000000 01030000 02050000" NO_STEPS);
+    expect_sent("0c efcdab 00000000 00000000 00000000");
+    expect_sent("0b efcdab 01000000 0700000000000000 0900000000000000 02000000 0c"
+                "00000000 00000000 01030000 02050000" NO_STEPS);
 }

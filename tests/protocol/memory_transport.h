@@ -14,7 +14,7 @@ enum {
 struct memory_link {
     struct vbi_link base;
     struct vbi_send_queue queue;
-    struct memory_link *peer; /* NULL if the test plays the peer */
+    struct memory_link *peer; /* NULL if the peer is scripted */
     struct memory_request {
         struct vbi_request request;
         uint8_t *frame; /* a copy of all that a send or a write carries */

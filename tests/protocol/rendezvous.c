@@ -1,5 +1,5 @@
 /* A rendezvous between two ends of the real protocol, with every kind of buffer at each. */
-#include "dialogue.h"
+#include "scripted_peer.h"
 
 enum {
     ZERO_COPY_BYTES = 2048,
@@ -17,7 +17,7 @@ enum buffer_kind {
     BUFFER_KINDS
 };
 
-/* Of a list: its offsets and lengths. Only the first and the fourth are worth opening. */
+/* The offsets and lengths of an iovec. Only the first and the fourth are long enough for RDMA. */
 static const size_t layout[PIECES][2] = {
     {8000, 5000}, {100, 1500}, {7000, 0}, {2000, 4000}, {14000, 1500}};
 
@@ -174,8 +174,9 @@ TEST(both_ends_finish_wherever_the_receiver_closes)
             vbi_conn_close(&receiver.end.conn);
             run(UINT32_MAX);
             CHECK_EQ(sender.end.conn.end.cause.code, VB_ECLOSED);
-            /* The sender's farewell, for a receiver whose last requests it will never answer. */
-            vbi_conn_end(&receiver.end.conn, vbi_fail(VB_ECLOSED, "closed", "farewell"),
+            /* Stands for the sender's BYE, since it will never answer the receiver's last requests.
+             */
+            vbi_conn_end(&receiver.end.conn, vbi_fail(VB_ECLOSED, "closed", "BYE"),
                          &sender.end.conn.in.next);
             CHECK(sender.op.state == VBI_OP_DONE && receiver.op.state == VBI_OP_DONE);
             CHECK(receiver.op.status < 0 || sender.op.status == 0);

@@ -1,9 +1,9 @@
 /* What recovery repeats, at moments between a card's steps that no fabric lets a test choose. */
-#include "dialogue.h"
+#include "scripted_peer.h"
 
 static struct vbi_op put, other;
 
-/* How many the latest link has been given. */
+/* How many requests with @opcode have been posted on the latest link. */
 static unsigned posted(enum vbi_opcode opcode)
 {
     unsigned count = 0;
@@ -17,10 +17,10 @@ static void recover(unsigned expected)
 {
     char hex[80];
     add_link(true);
-    peer_says("0f 020000 00000000 00000000");
+    peer_sends("0f 020000 00000000 00000000");
     snprintf(hex, sizeof hex, "10 020000 00000000 %02x000000 00000000 00000000 00000000 00000000",
              expected);
-    peer_says(hex);
+    peer_sends(hex);
 }
 
 SETUP(open_ours)
@@ -97,19 +97,19 @@ TEST(a_put_is_not_repeated_to_a_rank_that_has_aborted)
     conn->rank = 1;
     submit(&put, VBI_OP_PUT, "data", 4);
     add_link(true);
-    peer_says("0f 020000 00000000 00000000");
-    peer_says("10 020000 00000000 00000000 00000000 00000000 00000000 01000000");
+    peer_sends("0f 020000 00000000 00000000");
+    peer_sends("10 020000 00000000 00000000 00000000 00000000 00000000 01000000");
     CHECK_EQ(conn->state, VBI_ESTABLISHED);
     CHECK_EQ(conn->end.abort.code, VB_EPEER);
     CHECK_EQ(posted(VBI_WRITE), 0);
     CHECK(conn->end.undelivered);
 }
 
-TEST(a_close_that_has_arrived_vouches_for_the_puts_before_it)
+TEST(a_close_that_has_arrived_confirms_the_puts_before_it)
 {
     submit(&put, VBI_OP_PUT, "data", 4);
     vbi_conn_close(conn);
     vbi_worker_run(&ours.worker);
-    vbi_conn_end(conn, vbi_fail(VB_ECLOSED, "closed", "it said farewell"), &(uint32_t){1});
+    vbi_conn_end(conn, vbi_fail(VB_ECLOSED, "closed", "it sent BYE"), &(uint32_t){1});
     CHECK_EQ(conn->end.undelivered, 0);
 }

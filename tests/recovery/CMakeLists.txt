@@ -1,6 +1,6 @@
 # Failures at moments that the fabric's faults cannot aim at, made by wrapping the verbs.
 
-add_executable(recovery posts.c posted.c farewells.c late_acks.c repeats.c slow_paths.c spoiled_sends.c
+add_executable(recovery posts.c posted.c byes.c late_acks.c repeats.c slow_paths.c dropped_sends.c
                two_cards.c)
 target_link_libraries(recovery PRIVATE verbena test_support ${CMAKE_DL_LIBS})
 
@@ -10,10 +10,10 @@ function(recovery_test name topology method suite)
                env TEST_HOST=node-a VERBENA_METHODS=${method} recovery ${suite})
 endfunction()
 
-recovery_test(spoiled-sends.oob cluster oob spoiled_sends)
-recovery_test(spoiled-sends.xoob cluster xoob spoiled_sends)
-recovery_test(lost-farewell cluster rdmacm
-              a_close_succeeds_though_its_acknowledgement_and_the_farewell_are_lost)
+recovery_test(dropped-sends.oob cluster oob dropped_sends)
+recovery_test(dropped-sends.xoob cluster xoob dropped_sends)
+recovery_test(lost-bye cluster rdmacm
+              a_close_succeeds_though_its_acknowledgement_and_the_bye_are_lost)
 recovery_test(late-acks cluster rdmacm late_acks)
 recovery_test(posted ${PROJECT_SOURCE_DIR}/tests/integration/two-cards.yaml rdmacm posted)
 recovery_test(slow-paths.ib cluster oob slow_paths)
@@ -25,13 +25,13 @@ recovery_test(repeats.xrc cluster xoob repeats)
 recovery_test(repeats.iwarp ${iwarp_cluster} rdmacm repeats)
 recovery_test(repeats.mixed ${CMAKE_CURRENT_SOURCE_DIR}/mixed-cards.yaml rdmacm repeats)
 recovery_test(two-cards ${PROJECT_SOURCE_DIR}/tests/integration/two-cards.yaml rdmacm two_cards)
-recovery_test(farewells.ib cluster rdmacm
+recovery_test(bye.ib cluster rdmacm
               an_accepting_end_hears_that_all_arrived_once_its_only_rail_is_back)
-recovery_test(farewells.iwarp ${iwarp_cluster} rdmacm
-              a_farewell_that_the_card_sends_late_still_arrives)
+recovery_test(bye.iwarp ${iwarp_cluster} rdmacm
+              a_bye_that_the_card_sends_late_still_arrives)
 
-# With so many acknowledgements lost, most of these closes depend on the peer's farewell.
-verbena_test(recovery.farewells.overtaken LABELS slow plain COMMAND
+# With so many acknowledgements lost, most of these closes depend on the peer's BYE.
+verbena_test(recovery.bye.overtaken LABELS slow plain COMMAND
              ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --strict --topology ib
              --fault "ack-loss 30%" -- integration
              a_close_right_after_the_last_sends_succeeds_though_the_peer_leaves_at_once)

@@ -26,8 +26,8 @@ ROLE(root_that_lends_its_buffer)
     vb_group *group = join(&ctx, 0);
     void *buffer = filled(BYTES, 1);
     OK(vb_mem_register(ctx, buffer, BYTES, 0, &mem));
-    tell(director, 0);
-    hear(director);
+    peer_send(parent, 0);
+    peer_recv(parent);
     OK(vb_broadcast(group, buffer, BYTES, 0, VB_OP(.mem = mem)));
     OK(vb_barrier(group, NULL));
     OK(vb_close(ctx));
@@ -39,7 +39,7 @@ ROLE(rank_that_runs_ahead)
     vb_ctx *ctx;
     vb_group *group = join(&ctx, 1);
     void *buffer = filled(BYTES, 2);
-    tell(director, 0);
+    peer_send(parent, 0);
     OK(vb_broadcast(group, buffer, BYTES, 0, NULL));
     OK(vb_barrier(group, NULL));
     OK(vb_close(ctx));
@@ -53,10 +53,10 @@ TEST(a_rank_is_not_blamed_for_being_ahead_of_an_acknowledgement)
     setenv("TEST_FOLDER", folder, 1);
     struct peer *root = peer_start_on("node-b", root_that_lends_its_buffer);
     struct peer *other = peer_start_on("node-c", rank_that_runs_ahead);
-    hear(root);
-    hear(other);
+    peer_recv(root);
+    peer_recv(other);
     fault("ack-loss 100%%");
-    tell(root, 0);
+    peer_send(root, 0);
     sleep_ms(LATE_MS);
     fault("clear");
     peer_join(root);

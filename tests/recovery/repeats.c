@@ -16,19 +16,19 @@ ROLE(owner_that_clears_its_flag)
     struct end end = serve(NULL);
     struct region region = region_alloc(end.ctx, MIB, VB_MEM_PUT);
     send_key(end.ep, region.mem);
-    size_t len = hear(director);
+    size_t len = peer_recv(parent);
     for (const volatile uint8_t *byte = region.bytes; byte < region.bytes + len; byte++)
         while (!*byte)
             sleep_ms(1);
     memset(region.bytes, 0, len);
-    tell(director, 0);
+    peer_send(parent, 0);
     recv_tagged(end.ep, 1, 1);
     for (size_t i = 0; i < len; i++)
         CHECK_EQ(region.bytes[i], 0);
     OK(vb_close(end.ctx));
 }
 
-TEST(a_put_that_has_landed_is_not_repeated_over_newer_data)
+TEST(a_put_that_has_arrived_is_not_repeated_over_newer_data)
 {
     static const size_t lens[] = {8, 3000, 20000};
     for (size_t i = 0; i < 2 * COUNT(lens); i++) {
@@ -38,13 +38,13 @@ TEST(a_put_that_has_landed_is_not_repeated_over_newer_data)
         struct end end = dial(owner, NULL);
         struct region local = region_alloc(end.ctx, len, 0);
         recv_key(end.ep, key);
-        tell(owner, len);
+        peer_send(owner, len);
         memset(local.bytes, 1, len);
         OK(vb_put(end.ep, local.bytes, len, key, 0,
                   VB_OP(.flags = VB_ASYNC | VB_QUIET, .mem = i % 2 ? local.mem : NULL)));
-        hear(owner);
+        peer_recv(owner);
         if (getenv("TEST_STANDING_FAULT"))
-            sleep_ms(600); /* A put whose ACK the port takes with it is repeated. */
+            sleep_ms(600); /* A put is repeated if its ACK is lost with the port. */
         fail_main_port(end.ep, "node-a");
         send_tagged(end.ep, 1, 1);
         FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ECLOSED);
@@ -76,7 +76,7 @@ TEST(gets_and_a_large_receive_finish_on_the_card_that_is_left)
     const vb_op *op = VB_OP(.flags = VB_ASYNC, .mem = local.mem);
     recv_key(end.ep, key);
     AWAIT(&end, VB_EV_LARGE);
-    peer_suspend(owner); /* Or it would tell of its port before the reads are posted. */
+    peer_suspend(owner); /* Or it would report its port down before the reads are posted. */
     fail_main_port(end.ep, "node-b");
     OK(vb_recv(end.ep, local.bytes, MIB, NULL, op));
     OK(vb_get(end.ep, local.bytes + MIB, MIB, key, 0, op));
@@ -97,7 +97,7 @@ TEST(gets_and_a_large_receive_finish_on_the_card_that_is_left)
 static struct region sink;
 static unsigned reads_without_rights;
 
-/* An iWARP card writes a read's answer by its key, which this region has not been given. */
+/* On iWARP the target of an RDMA READ needs remote write access, which this region lacks. */
 static int note_reads(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
     for (const struct ibv_send_wr *wr = first; wr; wr = wr->next)

@@ -1,4 +1,4 @@
-/* Looking for a path can block. These tests run on node-a of a cluster, on either kind of link. */
+/* Resolving a path can block. These tests run on node-a of a cluster, on either kind of link. */
 #include "support/support.h"
 
 #include <dlfcn.h>
@@ -25,7 +25,7 @@ WRAPPER struct ibv_ah *ibv_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *attr
     return create(pd, attr);
 }
 
-/* As when the subnet manager does not. */
+/* As when the subnet manager does not answer. */
 WRAPPER int rdma_resolve_route(struct rdma_cm_id *id, int timeout_ms)
 {
     int (*resolve)(struct rdma_cm_id *, int) = dlsym(RTLD_NEXT, __func__);
@@ -48,10 +48,11 @@ TEST(others_connect_and_talk_while_the_path_to_one_peer_is_looked_for)
     vb_ep *held, *other;
     OK(vb_open(NULL, &ctx));
     holds_next = true;
-    OK(vb_connect(ctx, target_of("node-c", hear(slow)), VB_EP_OPTIONS(.flags = VB_ASYNC), &held));
+    OK(vb_connect(ctx, target_of("node-c", peer_recv(slow)), VB_EP_OPTIONS(.flags = VB_ASYNC),
+                  &held));
     while (!is_holding)
         sleep_ms(1);
-    OK(vb_connect(ctx, target_of("node-b", hear(quick)), NULL, &other));
+    OK(vb_connect(ctx, target_of("node-b", peer_recv(quick)), NULL, &other));
     expect_echo(other, LARGE_BYTES, 1);
     is_holding = false;
     expect_echo(held, 10, 2);

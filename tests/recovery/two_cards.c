@@ -89,7 +89,7 @@ ROLE(owner_of_counters)
     struct region first = region_alloc(end.ctx, KIB, MEM_ALL);
     struct region second = region_alloc(end.ctx, KIB, MEM_ALL);
     OK(vb_mem_register(end.ctx, first.bytes, 8, VB_MEM_OPTIONS(.flags = MEM_ALL), &alias));
-    tell(director, vb_listener_port(end.listener));
+    peer_send(parent, vb_listener_port(end.listener));
     for (int client = 0; client < 2; client++) {
         OK(vb_accept(end.listener, NULL, &end.ep));
         send_key(end.ep, first.mem);
@@ -97,7 +97,7 @@ ROLE(owner_of_counters)
         send_key(end.ep, alias);
         OK(vb_flush(end.ep, NULL));
     }
-    hear(director); /* It makes no call while the atomics come. */
+    peer_recv(parent); /* It makes no call while the atomics come. */
     OK(vb_close(end.ctx));
 }
 
@@ -112,7 +112,7 @@ static struct peer *connect_clients(struct client clients[2], bool is_confined)
 {
     post_hook = note;
     struct peer *owner = peer_start_on("node-b", owner_of_counters);
-    unsigned port = hear(owner);
+    unsigned port = peer_recv(owner);
     for (int i = 0; i < 2; i++) {
         const char *card = i ? "mlx5_1" : "mlx5_0";
         OK(vb_open(VB_OPTIONS(.ports = is_confined ? card : NULL,
@@ -145,7 +145,7 @@ static void finish(struct client clients[2], struct peer *owner)
 {
     for (int i = 0; i < 2; i++)
         OK(vb_close(clients[i].ctx));
-    tell(owner, 0);
+    peer_send(owner, 0);
     peer_join(owner);
 }
 

@@ -6,7 +6,7 @@
 enum {
     MAX_IDS = 16384,
     MAX_CHANNELS = 64,
-    PATIENCE_MS = 90000
+    WAIT_LIMIT_MS = 90000
 };
 
 static struct rdma_cm_id *ids[MAX_IDS];
@@ -69,7 +69,7 @@ bool has_event(const struct rdma_cm_id *id)
 struct event next_event(struct rdma_event_channel *channel)
 {
     struct rdma_cm_event *lent;
-    CHECK(is_readable(channel, PATIENCE_MS));
+    CHECK(is_readable(channel, WAIT_LIMIT_MS));
     OK(rdma_get_cm_event(channel, &lent));
     struct event event = {.cm = *lent};
     if (lent->param.conn.private_data_len)

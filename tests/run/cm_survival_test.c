@@ -1,4 +1,4 @@
-/* rdma_cm on host alpha of lab.yaml, while peers die or stop, faults strike and crowds arrive. */
+/* rdma_cm on host alpha of lab.yaml, with peers that die or stop, faults, and many clients. */
 #include "cm_fixture.h"
 
 #include <signal.h>
@@ -124,7 +124,7 @@ TEST(the_nth_call_fails)
     OK(rdma_listen(id, 0));
 }
 
-/* More than a mailbox holds are sent while the server is stopped. */
+/* While the server is stopped, more requests are sent than its mailbox holds. */
 TEST(five_thousand_clients_need_no_descriptors)
 {
     enum {

@@ -1,4 +1,4 @@
-/* rdma_cm under stock librdmacm, on host alpha of lab.yaml, while nothing goes wrong around it. */
+/* rdma_cm under stock librdmacm, on host alpha of lab.yaml, with no faults. */
 #include "cm_fixture.h"
 
 #include <arpa/inet.h>

@@ -9,7 +9,7 @@
 
 enum {
     QUIET_MS = 50,
-    PATIENCE_MS = 60000
+    WAIT_LIMIT_MS = 60000
 };
 
 static bool becomes(int fd, short events, int timeout_ms)
@@ -66,7 +66,7 @@ ROLE(echo)
 static void expect_byte(int fd, char expected)
 {
     char byte;
-    CHECK(becomes(fd, POLLIN, PATIENCE_MS));
+    CHECK(becomes(fd, POLLIN, WAIT_LIMIT_MS));
     CHECK_EQ(read(fd, &byte, 1), 1);
     CHECK_EQ(byte, expected);
 }
@@ -87,8 +87,8 @@ TEST(queries_succeed_if_the_path_comes_back)
 {
     struct rdma_cm_id *id = new_id(RDMA_PS_TCP), *abandoned = new_id(RDMA_PS_TCP);
     fault("partition alpha beta");
-    OK(rdma_resolve_addr(id, NULL, address_of("10.1.0.2", PORT), PATIENCE_MS));
-    OK(rdma_resolve_addr(abandoned, NULL, address_of("10.3.0.2", PORT), PATIENCE_MS));
+    OK(rdma_resolve_addr(id, NULL, address_of("10.1.0.2", PORT), WAIT_LIMIT_MS));
+    OK(rdma_resolve_addr(abandoned, NULL, address_of("10.3.0.2", PORT), WAIT_LIMIT_MS));
     CHECK(!becomes(id->channel->fd, POLLIN, QUIET_MS));
     FAILS_ERRNO(rdma_resolve_addr(id, NULL, address_of("10.1.0.2", PORT), 1000), EINVAL);
     destroy_id(abandoned);
@@ -98,7 +98,7 @@ TEST(queries_succeed_if_the_path_comes_back)
     fault("port-down beta/hca0:1");
     OK(rdma_resolve_route(id, 20));
     expect(id, RDMA_CM_EVENT_ROUTE_ERROR, -ETIMEDOUT);
-    OK(rdma_resolve_route(id, PATIENCE_MS));
+    OK(rdma_resolve_route(id, WAIT_LIMIT_MS));
     CHECK(!becomes(id->channel->fd, POLLIN, QUIET_MS));
     fault("clear");
     expect(id, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
@@ -148,7 +148,7 @@ TEST(a_connection_attempt_fails_when_the_neighbour_does)
     CHECK(!becomes(fd, POLLOUT, QUIET_MS));
     fault("power-off beta");
     close(dial("10.9.0.2", SOCK_STREAM, EHOSTUNREACH));
-    CHECK(becomes(fd, POLLOUT, PATIENCE_MS));
+    CHECK(becomes(fd, POLLOUT, WAIT_LIMIT_MS));
     CHECK_EQ(option_of(fd, SOL_SOCKET, SO_ERROR), EHOSTUNREACH);
     close(fd);
 }
@@ -160,7 +160,7 @@ TEST(tcp_is_silent_while_the_path_is_dead_and_loses_nothing)
     int fd = dial("10.3.0.2", SOCK_STREAM | SOCK_NONBLOCK, EINPROGRESS);
     CHECK(!becomes(fd, POLLOUT, QUIET_MS));
     fault("clear");
-    CHECK(becomes(fd, POLLOUT, PATIENCE_MS));
+    CHECK(becomes(fd, POLLOUT, WAIT_LIMIT_MS));
     CHECK_EQ(write(fd, "a", 1), 1);
     expect_byte(fd, 'a');
 

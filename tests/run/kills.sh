@@ -4,7 +4,7 @@
 source "$(dirname "$0")/../checks.sh"
 
 # list_calls STRACE-ARGUMENT...: print "NAME N" for the Nth call of each name in a run, from the
-# first that has to do with fabrics. Memory and signal masks are the process's own affair.
+# first that has to do with fabrics. Calls on memory and signal masks do not affect a fabric.
 list_calls() {
     strace -o "$tmp/trace" -e 'trace=!%memory,rt_sigprocmask,rt_sigaction,futex' "$@" &>/dev/null || true
     sed -E 's/^([0-9]+ +)?/&;/' "$tmp/trace" | awk -F'[;(]' -v home="$VERBENA_TMPDIR" '
@@ -32,7 +32,7 @@ nothing_is_left() {
     eventually no_fabrics
 }
 
-test_the_janitor_clears_up_after_a_launcher_killed_anywhere() {
+test_the_cleaner_clears_up_after_a_launcher_killed_anywhere() {
     for_each_call nothing_is_left verbena run --name doomed --topology cluster -n 2 true
 }
 
@@ -40,7 +40,7 @@ the_next_run_works_and_clears_up() {
     verbena run --name doomed -- ibv_devinfo | grep PORT_ACTIVE >/dev/null && nothing_is_left
 }
 
-# Each process is killed at its own Nth call, so the janitor and the launcher often both are.
+# Each process is killed at its own Nth call, so often both the launcher and its cleaner are.
 test_the_next_run_clears_up_after_any_were_killed() {
     for_each_call the_next_run_works_and_clears_up -f verbena run --name doomed true
 }

@@ -8,7 +8,7 @@ has_ended() {
     ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
 }
 
-# hold OPTION...: start a run that stays. Sets $launcher, $program and $fabric.
+# hold OPTION...: start a run that lasts until `release`. Sets $launcher, $program and $fabric.
 hold() {
     rm -f "$tmp/held"
     verbena run "$@" -- sh -c 'echo $$ "$VERBENA_FABRIC" >"$0"; exec sleep 100' "$tmp/held" 2>/dev/null &
@@ -166,7 +166,7 @@ test_a_fabric_lasts_as_long_as_a_program_that_outlives_its_run() {
     eventually no_fabrics
 }
 
-test_the_next_run_clears_up_when_even_the_janitor_was_killed() {
+test_the_next_run_clears_up_when_even_the_cleaner_was_killed() {
     local children
     hold --name doomed --fault 'loss 1'
     children=$(<"/proc/$launcher/task/$launcher/children")
@@ -174,7 +174,7 @@ test_the_next_run_clears_up_when_even_the_janitor_was_killed() {
     kill -STOP "$launcher" $children && kill -9 $children "$launcher"
     ends_with 137 "$launcher"
     for child in $children; do eventually has_ended "$child"; done
-    [[ -d $fabric ]] || fail "the janitor was not killed"
+    [[ -d $fabric ]] || fail "the cleaner was not killed"
     prints '' verbena run --name doomed verbena fault
     no_fabrics || fail "a fabric was left"
 }

@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-/* With its scope. */
+/* The socket's address as text, with its scope. */
 static const char *name_of(int fd, __typeof__(getsockname) *ask)
 {
     static char text[NI_MAXHOST];
@@ -147,7 +147,7 @@ static int error_in_answer(int fd)
     return answer.header.nlmsg_type == NLMSG_ERROR ? -answer.outcome.error : 0;
 }
 
-/* ip.sh has the answers themselves. */
+/* ip.sh checks the content of the answers. */
 TEST(netlink_takes_requests_by_every_call_and_survives_bad_ones)
 {
     struct {

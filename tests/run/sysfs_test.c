@@ -172,7 +172,7 @@ TEST(nothing_can_be_changed)
     close(port);
 }
 
-/* The machine may lack the directory, and each is then the fabric's. */
+/* If the machine lacks one of these directories, the fabric supplies it. */
 TEST(directories_on_the_way_are_found_from_their_parents)
 {
     static const char *const places[][2] = {{"/sys/kernel", "config"},
@@ -303,7 +303,7 @@ TEST(tree_walks_report_the_callers_own_paths)
     CHECK_EQ(chdir("/"), 0);
 }
 
-/* Whoever removes the fabric's directory must not be led from its dev/ to the machine's. */
+/* Removing the fabric's directory must never follow its dev/ into the machine's /dev. */
 TEST(the_fabrics_own_directory_is_left_as_it_is)
 {
     char pattern[PATH_MAX];

@@ -16,11 +16,11 @@
 enum {
     GUARD_BYTES = 1 << 20,
     CALL_BYTES = 12288, /* beyond the kernel's signal frame */
-    PATIENCE_S = 60,
-    LAST_WORDS = 7
+    WAIT_LIMIT_S = 60,
+    ATEXIT_STATUS = 7
 };
 
-/* The first looks at the fabric, and so the writing of its views, happen in here. */
+/* These are the first lookups, so the fabric also writes its sysfs files on this stack. */
 static void use_paths(int signal)
 {
     char target[256];
@@ -39,7 +39,7 @@ static void expect_exits(pid_t child, int code)
 {
     int status;
     for (int waited_ms = 0; !waitpid(child, &status, WNOHANG); usleep(1000))
-        if (++waited_ms == PATIENCE_S * 1000)
+        if (++waited_ms == WAIT_LIMIT_S * 1000)
             kill(child, SIGKILL);
     CHECK(WIFEXITED(status));
     CHECK_EQ(WEXITSTATUS(status), code);
@@ -71,9 +71,9 @@ static void *work(void *unused)
     return unused;
 }
 
-static void say_last_words(void)
+static void exit_with_status(void)
 {
-    _exit(has_worked ? LAST_WORDS : 1);
+    _exit(has_worked ? ATEXIT_STATUS : 1);
 }
 
 TEST(the_process_ends_with_the_programs_last_thread)
@@ -88,10 +88,10 @@ TEST(the_process_ends_with_the_programs_last_thread)
             if (uses_verbs ? !ibv_open_device(ibv_get_device_list(NULL)[0])
                            : connect(socket(AF_INET, SOCK_DGRAM, 0), (void *)&own, sizeof own))
                 _exit(2);
-            atexit(say_last_words);
+            atexit(exit_with_status);
             pthread_create(&worker, NULL, work, NULL);
             pthread_exit(NULL);
         }
-        expect_exits(child, LAST_WORDS);
+        expect_exits(child, ATEXIT_STATUS);
     }
 }

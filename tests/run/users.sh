@@ -32,7 +32,7 @@ release() {
     wait "$launcher" || true
 }
 
-# library_joins DIRECTORY USER...: what a program does that `verbena run` has not vetted.
+# library_joins DIRECTORY USER...: join a fabric directly, without the checks of `verbena run`.
 library_joins() {
     "${@:2}" env VERBENA_FABRIC="$1" LD_PRELOAD="$tmp/lib/verbena/libibverbs.so.1" ibv_devices
 }

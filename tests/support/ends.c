@@ -52,7 +52,7 @@ struct end serve(const vb_options *options)
     struct end end = {0};
     OK(vb_open(options, &end.ctx));
     OK(vb_listen(end.ctx, listen_address(0), NULL, &end.listener));
-    tell(director, vb_listener_port(end.listener));
+    peer_send(parent, vb_listener_port(end.listener));
     OK(vb_accept(end.listener, NULL, &end.ep));
     return end;
 }
@@ -61,7 +61,7 @@ struct end dial(struct peer *peer, const vb_options *options)
 {
     struct end end = {0};
     OK(vb_open(options, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(peer_host(peer), hear(peer)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(peer_host(peer), peer_recv(peer)), NULL, &end.ep));
     return end;
 }
 

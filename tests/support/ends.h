@@ -17,7 +17,7 @@ struct end {
     vb_ctx *ctx;
     vb_listener *listener;
     vb_ep *ep;
-    struct end *other; /* of a pair: kept moving while this end awaits an event */
+    struct end *other; /* of a pair: it is polled while this end awaits an event */
 };
 
 /* Two ends in this process, each with a context of its own. */
@@ -38,7 +38,7 @@ void pair_connect_with(struct pair *pair, struct pair_options options);
 void pair_connect(struct pair *pair);
 void pair_close(struct pair *pair);
 
-/* These last until the thread's next call. */
+/* The results are valid until this thread's next call of either. */
 const char *listen_address(unsigned port);
 const char *target_of(const char *host, unsigned port);
 
@@ -51,7 +51,7 @@ vb_event await_event(struct end *end, uint32_t kind, int status);
 #define AWAIT(end, kind) (HERE(), await_event(end, kind, 0))
 #define AWAIT_STATUS(end, kind, status) (HERE(), await_event(end, kind, status))
 
-/* Keep both ends moving for a moment, and check that @end gets no event. */
+/* Poll both ends for a moment, and check that @end gets no event. */
 void expect_no_event(struct end *end);
 
 /* Blocking calls for one message of checked bytes. */

@@ -11,7 +11,7 @@
 int64_t now_ms(void);
 void sleep_ms(int ms);
 
-/* Zeroed memory, or the end of the test. */
+/* Zeroed memory. The test fails if there is none. */
 __attribute__((returns_nonnull)) void *allocate(size_t bytes);
 
 int64_t heap_bytes(void);

@@ -23,7 +23,7 @@ enum kind {
     SIGNAL
 };
 
-/* A notification is one of these, and above it a number. */
+/* The value of a notification is number * SIGNALS + signal. */
 enum signal {
     CHECK_SLOT, /* the tag of the put, which says where it went */
     SLOT_CHECKED,
@@ -50,7 +50,7 @@ struct slot {
     bool awaits_check, owes_check;
 };
 
-struct greeting {
+struct hello {
     uint64_t seed;
     uint8_t key[VB_KEY_MAX];
 };
@@ -60,18 +60,18 @@ struct mix {
     vb_ep *ep;
     uint64_t random;
     size_t max_bytes;
-    struct greeting own, peer;
+    struct hello own, peer;
     struct region local, exposed;
-    bool has_atomics, is_greeted, is_stopping, has_stopped, has_peer_stopped, has_ended;
+    bool has_atomics, has_hello, is_stopping, has_stopped, has_peer_stopped, has_ended;
     int failure;
 
     struct task tasks[TASKS];
     unsigned open[SIGNAL + 1];
-    uint64_t order, landed; /* Every put before the second is in the peer's memory. */
+    uint64_t order, arrived; /* Every put older than `arrived` is in the peer's memory. */
     uint64_t progress;
 
     uint64_t sent, claimed, received, peer_sent; /* messages */
-    bool owes_recv;                              /* The next one is large, and has no receive. */
+    bool owes_recv;                              /* An RTS is waiting for its receive. */
     struct kept {
         const void *data;
         uint64_t number;
@@ -79,11 +79,11 @@ struct mix {
 
     uint8_t *model;
     struct slot slots[SLOTS];
-    unsigned slots_audited;
+    unsigned slots_verified;
     uint64_t word, word_in_doubt;
 };
 
-/* As many of each order of magnitude. */
+/* A length up to @max. Each power of two is equally likely as its bound. */
 static size_t draw_len(uint64_t *random, size_t max)
 {
     size_t bound = max >> draw(random) % (64 - __builtin_clzll(max));
@@ -157,8 +157,8 @@ static void check_result(struct mix *mix, const struct task *task, size_t len)
     } else if (task->kind == ATOMIC) {
         check_atomic(mix, task);
     }
-    if ((task->kind == FLUSH || task->kind == ATOMIC) && task->order > mix->landed)
-        mix->landed = task->order;
+    if ((task->kind == FLUSH || task->kind == ATOMIC) && task->order > mix->arrived)
+        mix->arrived = task->order;
     mix->progress++;
 }
 
@@ -175,7 +175,7 @@ static void note_failure(struct mix *mix, const struct task *task, int status)
 
 static void retire(struct mix *mix, struct task *task, int status, size_t len)
 {
-    CHECK(task->kind != IDLE); /* It had its outcome already. */
+    CHECK(task->kind != IDLE); /* or it has completed twice */
     if (status)
         note_failure(mix, task, status);
     else
@@ -191,7 +191,7 @@ static bool is_quiet(const struct task *task)
     return task->kind != IDLE && task->buffer.op.flags & VB_QUIET;
 }
 
-static void conclude(struct mix *mix, struct task *task, int status, size_t len)
+static void complete(struct mix *mix, struct task *task, int status, size_t len)
 {
     for (struct task *earlier = mix->tasks; earlier < mix->tasks + TASKS; earlier++)
         if (task->kind == FLUSH && (!status || status == VB_EINDOUBT || status == VB_EUNREACH) &&
@@ -203,7 +203,7 @@ static void conclude(struct mix *mix, struct task *task, int status, size_t len)
 static void posted(struct mix *mix, struct task *task, int rc)
 {
     if (rc < 0 || !(task->buffer.op.flags & VB_ASYNC))
-        conclude(mix, task, rc, 0);
+        complete(mix, task, rc, 0);
 }
 
 static void start_send(struct mix *mix)
@@ -228,7 +228,7 @@ static void start_early_recv(struct mix *mix)
         start_recv(mix);
 }
 
-/* The peer can announce more large messages than there are tasks for receives. */
+/* The peer can send more RTS frames than there are tasks for receives. */
 static void start_owed_recv(struct mix *mix)
 {
     if (mix->owes_recv && mix->open[RECV] < SPARE_TASKS)
@@ -260,7 +260,7 @@ static void start_put(struct mix *mix)
     uint64_t tag = draw(&mix->random) / SIGNALS;
     struct extent extent = extent_of(mix, tag);
     struct slot *slot = &mix->slots[extent.slot];
-    if (slot->put_order > mix->landed || slot->readers || slot->awaits_check)
+    if (slot->put_order > mix->arrived || slot->readers || slot->awaits_check)
         return;
     struct task *task = begin(mix, PUT, tag, extent.len);
     task->extent = extent;
@@ -288,7 +288,7 @@ static void start_get(struct mix *mix)
     get(mix, extent_of(mix, draw(&mix->random)));
 }
 
-/* While the word is in doubt, adding 0 finds out. */
+/* After an atomic that is in doubt, adding 0 reads the word's actual value. */
 static void start_atomic(struct mix *mix)
 {
     if (!mix->has_atomics || mix->open[ATOMIC])
@@ -330,11 +330,11 @@ static bool has_room(const struct mix *mix)
 
 static void wind_down(struct mix *mix)
 {
-    while (mix->slots_audited < SLOTS && has_room(mix)) {
-        unsigned slot = mix->slots_audited++;
+    while (mix->slots_verified < SLOTS && has_room(mix)) {
+        unsigned slot = mix->slots_verified++;
         get(mix, (struct extent){slot, slot * mix->max_bytes, mix->max_bytes});
     }
-    bool is_waiting = mix->slots_audited < SLOTS || own_tasks(mix);
+    bool is_waiting = mix->slots_verified < SLOTS || own_tasks(mix);
     for (unsigned i = 0; i < SLOTS; i++)
         is_waiting |= mix->slots[i].awaits_check;
     if (!is_waiting && !mix->has_stopped) {
@@ -356,7 +356,7 @@ void mix_step(struct mix *mix)
     static void (*const starts[])(struct mix *) = {
         start_send, start_send, start_send,   start_send,  start_early_recv, start_put,
         start_put,  start_get,  start_atomic, start_flush, start_put,        start_send};
-    if (!mix->is_greeted || mix->failure || mix->has_ended)
+    if (!mix->has_hello || mix->failure || mix->has_ended)
         return;
     start_owed_recv(mix);
     for (unsigned i = 0; i < SLOTS && has_room(mix); i++) {
@@ -414,18 +414,18 @@ static void on_notify(struct mix *mix, uint64_t value)
     }
 }
 
-/* The greeting's receive has no task. */
+/* The receive of the peer's seed and key has no task. */
 static void on_done(struct mix *mix, const vb_event *event)
 {
     if (event->user)
-        conclude(mix, event->user, event->status, event->len);
+        complete(mix, event->user, event->status, event->len);
     else if (event->status && !mix->failure)
         mix->failure = event->status;
     else
-        mix->is_greeted |= event->len == sizeof mix->peer;
+        mix->has_hello |= event->len == sizeof mix->peer;
 }
 
-void mix_hear(const vb_event *event)
+void mix_handle(const vb_event *event)
 {
     struct mix *mix = event->ep_user;
     if (!event->ep)
@@ -469,13 +469,13 @@ struct mix *mix_start(vb_ctx *ctx, vb_ep *ep, uint64_t seed, size_t max_bytes)
     return mix;
 }
 
-void mix_turn(struct mix *mix)
+void mix_poll(struct mix *mix)
 {
     vb_event events[BATCH];
     mix_step(mix);
     int count = OK(vb_poll(mix->ctx, events, BATCH, has_room(mix) && !mix->is_stopping ? 0 : 1));
     for (int i = 0; i < count; i++)
-        mix_hear(&events[i]);
+        mix_handle(&events[i]);
     if (mix->failure && mix->failure != VB_ECLOSED && !vb_ep_error(mix->ep))
         FAIL("an operation failed with %d, and the endpoint tells no cause", mix->failure);
 }
@@ -522,7 +522,7 @@ int mix_close(struct mix *mix, char cause[256])
 void mix_finish(struct mix *mix)
 {
     while (!mix_is_over(mix))
-        mix_turn(mix);
+        mix_poll(mix);
     if (mix->failure)
         FAIL("the mix failed with %d: %s", mix->failure, vb_ep_error(mix->ep));
     for (unsigned i = 0; i < KEPT_MAX; i++)

@@ -18,10 +18,10 @@ struct mix *mix_start(vb_ctx *ctx, vb_ep *ep, uint64_t seed, size_t max_bytes);
 void mix_step(struct mix *mix);
 
 /* Take an event whose ep_user is a mix. */
-void mix_hear(const vb_event *event);
+void mix_handle(const vb_event *event);
 
-/* Step, poll and hear once, for a context that has only this mix. */
-void mix_turn(struct mix *mix);
+/* Step, poll and handle the events once, for a context that has only this mix. */
+void mix_poll(struct mix *mix);
 
 /* Operations that have succeeded and been checked. */
 uint64_t mix_progress(const struct mix *mix);
@@ -36,7 +36,7 @@ bool mix_is_over(const struct mix *mix);
 /* Close the endpoint and free @mix. Gives 0, or the failure, and then its cause in @cause. */
 int mix_close(struct mix *mix, char cause[256]);
 
-/* Turn until it is over, which must not be by failure; close its context, and free it. */
+/* Run the mix to its end, which must be a success. Then close its context and free it. */
 void mix_finish(struct mix *mix);
 
 #endif

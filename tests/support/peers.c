@@ -13,32 +13,32 @@
 #include <unistd.h>
 
 enum {
-    LINE_FD = 100, /* where a started process finds its line */
+    SOCKET_FD = 100, /* the peer's end of its socket to the test */
     KILLED = 128 + SIGKILL,
 };
 
 struct peer {
-    int line;
-    pid_t child, player; /* On a virtual host the child is `verbena run`. */
+    int fd;
+    pid_t child, role_pid; /* On a virtual host the child is `verbena run`. */
     const char *role, *host;
     bool is_killed;
 };
 
-struct peer *const director = &(struct peer){.line = LINE_FD, .role = "the test"};
+struct peer *const parent = &(struct peer){.fd = SOCKET_FD, .role = "the test"};
 static unsigned running;
 
-/* Whatever becomes of a test, its processes go with it. */
-static pid_t spawn(const char *const argv[], int line)
+/* The child is killed when the test's process ends. */
+static pid_t spawn(const char *const argv[], int fd)
 {
     pid_t pid = fork();
     CHECK(pid >= 0);
     if (pid)
         return pid;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (line == LINE_FD)
-        fcntl(line, F_SETFD, 0);
+    if (fd == SOCKET_FD)
+        fcntl(fd, F_SETFD, 0);
     else
-        dup2(line, LINE_FD);
+        dup2(fd, SOCKET_FD);
     execvp(argv[0], (char *const *)argv);
     _exit(127);
 }
@@ -54,18 +54,18 @@ static int reap(pid_t pid)
 struct peer *peer_start_on(const char *host, void (*role)(void))
 {
     char self[PATH_MAX], host_setting[128];
-    int lines[2];
+    int sockets[2];
     CHECK(realpath("/proc/self/exe", self));
-    CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, lines) == 0);
+    CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0);
     struct peer *peer = allocate(sizeof *peer);
-    *peer = (struct peer){lines[0], .role = role_name(role), .host = host ? host : own_host()};
+    *peer = (struct peer){sockets[0], .role = role_name(role), .host = host ? host : own_host()};
     snprintf(host_setting, sizeof host_setting, "TEST_HOST=%s", peer->host);
     const char *here[] = {self, "--role", peer->role, NULL};
     const char *there[] = {"env", host_setting, "verbena", "run",      "--host", host,
                            "--",  self,         "--role",  peer->role, NULL};
-    peer->child = spawn(host ? there : here, lines[1]);
-    close(lines[1]);
-    peer->player = (pid_t)hear(peer);
+    peer->child = spawn(host ? there : here, sockets[1]);
+    close(sockets[1]);
+    peer->role_pid = (pid_t)peer_recv(peer);
     running++;
     return peer;
 }
@@ -80,8 +80,8 @@ SETUP(report_to_the_test)
     if (!role_argument)
         return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    fcntl(LINE_FD, F_SETFD, FD_CLOEXEC);
-    tell(director, getpid());
+    fcntl(SOCKET_FD, F_SETFD, FD_CLOEXEC);
+    peer_send(parent, getpid());
 }
 
 TEARDOWN(expect_no_peer_left)
@@ -94,35 +94,35 @@ const char *peer_host(const struct peer *peer)
     return peer->host;
 }
 
-void tell(struct peer *peer, uint64_t value)
+void peer_send(struct peer *peer, uint64_t value)
 {
-    if (send(peer->line, &value, sizeof value, MSG_NOSIGNAL) != sizeof value)
+    if (send(peer->fd, &value, sizeof value, MSG_NOSIGNAL) != sizeof value)
         FAIL("%s has gone", peer->role);
 }
 
-uint64_t hear(struct peer *peer)
+uint64_t peer_recv(struct peer *peer)
 {
     uint64_t value;
     HERE();
-    if (TEMP_FAILURE_RETRY(recv(peer->line, &value, sizeof value, 0)) != sizeof value)
+    if (TEMP_FAILURE_RETRY(recv(peer->fd, &value, sizeof value, 0)) != sizeof value)
         FAIL("%s has gone", peer->role);
     return value;
 }
 
-bool has_spoken(struct peer *peer)
+bool peer_has_sent(struct peer *peer)
 {
-    return poll(&(struct pollfd){peer->line, POLLIN, 0}, 1, 0) == 1;
+    return poll(&(struct pollfd){peer->fd, POLLIN, 0}, 1, 0) == 1;
 }
 
-void meet(struct peer *peer)
+void peer_barrier(struct peer *peer)
 {
-    tell(peer, 0);
-    hear(peer);
+    peer_send(peer, 0);
+    peer_recv(peer);
 }
 
 void peer_signal(struct peer *peer, int signal)
 {
-    CHECK(kill(peer->player, signal) == 0);
+    CHECK(kill(peer->role_pid, signal) == 0);
     peer->is_killed |= signal == SIGKILL;
 }
 
@@ -140,14 +140,14 @@ static bool is_suspended(pid_t pid)
 void peer_suspend(struct peer *peer)
 {
     peer_signal(peer, SIGSTOP);
-    while (!is_suspended(peer->player))
+    while (!is_suspended(peer->role_pid))
         sleep_ms(1);
 }
 
 int peer_wait(struct peer *peer)
 {
     int status = reap(peer->child);
-    close(peer->line);
+    close(peer->fd);
     free(peer);
     running--;
     return status;

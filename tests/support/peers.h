@@ -1,4 +1,4 @@
-/* Other processes, and a line to each that does not depend on the library. */
+/* Peer processes, each with a socket to the test that does not depend on the library. */
 #ifndef SUPPORT_PEERS_H
 #define SUPPORT_PEERS_H
 
@@ -7,22 +7,22 @@
 
 struct peer;
 
-/* In a role: the line to the test that started it. */
-extern struct peer *const director;
+/* In a role: the test that started this process. */
+extern struct peer *const parent;
 
-/* Start a process that plays @role: here, or on a host of the fabric's topology. */
+/* Start a process that runs @role: here, or on a host of the fabric's topology. */
 struct peer *peer_start(void (*role)(void));
 struct peer *peer_start_on(const char *host, void (*role)(void));
 
 /* The name by which to dial it. */
 const char *peer_host(const struct peer *peer);
 
-void tell(struct peer *peer, uint64_t value);
-uint64_t hear(struct peer *peer);
-bool has_spoken(struct peer *peer);
+void peer_send(struct peer *peer, uint64_t value);
+uint64_t peer_recv(struct peer *peer);
+bool peer_has_sent(struct peer *peer);
 
-/* Wait until the other end has come to its own meet(). */
-void meet(struct peer *peer);
+/* Wait until the other end calls this too. */
+void peer_barrier(struct peer *peer);
 
 void peer_signal(struct peer *peer, int signal);
 

@@ -31,7 +31,7 @@ void allow_seconds(unsigned seconds)
     alarm(seconds);
 }
 
-int be_impatient(void)
+int shorten_timeout(void)
 {
     int timeout_ms = (int)scaled(2000, 1000, 1000);
     char text[16];

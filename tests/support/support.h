@@ -27,6 +27,6 @@ size_t scaled(size_t small, size_t usual, size_t large);
 void allow_seconds(unsigned seconds);
 
 /* Shorten VERBENA_TIMEOUT_MS for contexts and peers that start from now on, and give its value. */
-int be_impatient(void);
+int shorten_timeout(void);
 
 #endif

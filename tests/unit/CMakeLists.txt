@@ -4,7 +4,7 @@ add_executable(unit_tests containers.c copy.c formats.c frozen.c placement.c)
 target_link_libraries(unit_tests PRIVATE verbena_objects test_harness)
 verbena_test(unit COMMAND unit_tests)
 
-add_executable(unit_lost_poll lost_poll.c ../fuzz/card.c)
+add_executable(unit_lost_poll lost_poll.c ../fuzz/mock_card.c)
 target_link_libraries(unit_lost_poll PRIVATE test_harness fuzz_support) # both have a main()
 verbena_test(unit.lost_poll COMMAND unit_lost_poll)
 

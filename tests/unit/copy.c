@@ -1,4 +1,4 @@
-/* vbi_copy() takes another way at some lengths and distances, and must be memcpy() on all. */
+/* vbi_copy() has special cases for some lengths and offsets. Each must act as memcpy() does. */
 #include "base/copy.h"
 #include "base/util.h"
 #include "harness/harness.h"

@@ -38,7 +38,7 @@ static const char key[] =
 
 static uint8_t frozen[VBI_MESSAGE_MAX], written[VBI_MESSAGE_MAX];
 
-static size_t thaw(const char *hex)
+static size_t load_hex(const char *hex)
 {
     return parse_hex(hex, frozen);
 }
@@ -47,7 +47,7 @@ static size_t thaw(const char *hex)
 static struct vbi_message read_message(const char *hex, uint8_t type)
 {
     struct vbi_message message;
-    size_t len = thaw(hex);
+    size_t len = load_hex(hex);
     CHECK_EQ(vbi_message_read(frozen, len, &message), 0);
     CHECK_EQ(message.type, type);
     CHECK_RANGE(vbi_message_write(&message, 0, written), len, sizeof written);
@@ -79,7 +79,7 @@ TEST(a_request_of_version_2_is_understood)
     CHECK_STR(got.text, "a");
 }
 
-TEST(a_reply_a_farewell_and_a_claim_of_version_2_are_understood)
+TEST(a_reply_a_bye_and_a_claim_of_version_2_are_understood)
 {
     CHECK_MEM(read_message(reply, VBI_MSG_REPLY).profile.at, "p", 1);
     struct vbi_message got = read_message(bye, VBI_MSG_BYE);
@@ -94,7 +94,7 @@ TEST(a_reply_a_farewell_and_a_claim_of_version_2_are_understood)
 TEST(a_later_release_may_add_features_and_fields)
 {
     struct vbi_message got;
-    size_t len = thaw(request);
+    size_t len = load_hex(request);
     frozen[6] = frozen[7] = 0xff;
     memset(frozen + len, 0xff, 16);
     CHECK_EQ(vbi_message_read(frozen, len + 16, &got), 0);
@@ -104,7 +104,7 @@ TEST(a_later_release_may_add_features_and_fields)
 TEST(an_earlier_or_later_version_is_refused)
 {
     struct vbi_message got;
-    size_t len = thaw(request);
+    size_t len = load_hex(request);
     for (frozen[4] = 1; frozen[4] <= 3; frozen[4] += 2) {
         CHECK_EQ(vbi_message_read(frozen, len, &got), VB_EREFUSED);
         CHECK_STR(vb_error_id(), "version");
@@ -114,7 +114,7 @@ TEST(an_earlier_or_later_version_is_refused)
 TEST(a_profile_of_version_2_is_understood)
 {
     static struct vbi_profile got;
-    size_t len = thaw(profile);
+    size_t len = load_hex(profile);
     CHECK_EQ(vbi_profile_read(frozen, len, &got), 0);
     EXPECT_FIELDS(1, got.incarnation, got.token, got.xrc_domain);
     EXPECT_FIELDS(7471, got.tcp_port, got.cm_port);
@@ -129,7 +129,7 @@ TEST(a_key_of_version_2_is_understood)
     struct vbi_remote remote;
     struct vbi_key_owner owner;
     uint64_t region_len;
-    CHECK_EQ(vb_key_check(frozen, thaw(key), &region_len), 0);
+    CHECK_EQ(vb_key_check(frozen, load_hex(key), &region_len), 0);
     CHECK_EQ(region_len, 0x2000);
     CHECK_EQ(vbi_key_locate(frozen, VB_MEM_PUT, 8, 8, &remote, &owner), 0);
     CHECK_EQ(remote.address, 0x1008);

@@ -1,5 +1,5 @@
-/* What the verbs transport does when a poll fails, on the fuzzers' card. */
-#include "../fuzz/card.h"
+/* What the verbs transport does when a poll fails, on the fuzzers' mock card. */
+#include "../fuzz/mock_card.h"
 #include "harness/harness.h"
 #include "protocol/close.h"
 #include "protocol/events.h"

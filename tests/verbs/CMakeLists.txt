@@ -1,14 +1,14 @@
 # The software device, tested through plain libibverbs.
 
-add_library(verbs_rig STATIC rig.c ends.c child.c explained.c stepper.c)
-target_compile_definitions(verbs_rig PRIVATE TEST_SUPPORT)
-target_link_libraries(verbs_rig PUBLIC PkgConfig::IBVERBS test_harness Threads::Threads)
+add_library(verbs_fixture STATIC fixture.c ends.c child.c explained.c stepper.c)
+target_compile_definitions(verbs_fixture PRIVATE TEST_SUPPORT)
+target_link_libraries(verbs_fixture PUBLIC PkgConfig::IBVERBS test_harness Threads::Threads)
 
 foreach(program planted acks slow_motion
                 transfers failures mistakes processes interruptions threads xrc scale faults cards
                 networks iwarp exhaustion forks batches steps cm_steps execs remapping registering)
   add_executable(verbs_${program} ${program}.c)
-  target_link_libraries(verbs_${program} PRIVATE verbs_rig)
+  target_link_libraries(verbs_${program} PRIVATE verbs_fixture)
 endforeach()
 foreach(program networks iwarp cm_steps)
   target_link_libraries(verbs_${program} PRIVATE PkgConfig::RDMACM)
@@ -59,11 +59,11 @@ verbena_test(verbs.scenarios.rxe LABELS kernel plain TIMEOUT 600
              COMMAND ${KERNEL_VM} -- sh -c "verbs_transfers && verbs_failures")
 
 add_executable(verbs_limits limits.c)
-target_link_libraries(verbs_limits PRIVATE verbs_rig)
+target_link_libraries(verbs_limits PRIVATE verbs_fixture)
 set(run ${VERBENA} run --topology ${here}/limits.yaml -- verbs_limits)
 verbena_test(verbs.limits COMMAND ${run} ^each_reported_limit*)
 verbena_test(verbs.limits.full LABELS slow plain COMMAND ${run} each_reported_limit*)
 
 add_executable(verbs_buffers buffers.c)
-target_link_libraries(verbs_buffers PRIVATE verbs_rig ${CMAKE_DL_LIBS})
+target_link_libraries(verbs_buffers PRIVATE verbs_fixture ${CMAKE_DL_LIBS})
 verbena_test(verbs.buffers COMMAND ${VERBENA} run --private -- verbs_buffers)

@@ -1,5 +1,5 @@
-/* Requests that execute and lose their acknowledgement, in any mode, on two-cards.yaml. */
-#include "rig.h"
+/* Requests that are executed but whose ACK is lost. It runs in each mode, on two-cards.yaml. */
+#include "fixture.h"
 
 #include <stdlib.h>
 
@@ -17,7 +17,7 @@ static struct work add_one(struct end *end)
 
 TEST(with_every_ack_lost_requests_execute_once_and_fail)
 {
-    struct pair p = pair_connect((struct shape){0});
+    struct pair p = pair_connect((struct end_options){0});
     receive(p.b, 64, 8);
     receive(p.b, 128, 8);
     fault("ack-loss 1");
@@ -37,13 +37,13 @@ TEST(with_every_ack_lost_requests_execute_once_and_fail)
 
 TEST(a_duplicate_is_acknowledged_and_not_executed_again)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     p.a->attr.timeout = 6;
     p.a->attr.retry_cnt = 7;
     pair_start(p);
     fault("ack-loss 20%%");
     for (uint64_t i = 0; i < 200; i++) {
-        CHECK_EQ(outcome(p.a, add_one(p.a)), IBV_WC_SUCCESS);
+        CHECK_EQ(post_and_poll(p.a, add_one(p.a)), IBV_WC_SUCCESS);
         CHECK_EQ(word_of(p.a), i);
     }
     CHECK_EQ(word_of(p.b), 200);
@@ -51,7 +51,7 @@ TEST(a_duplicate_is_acknowledged_and_not_executed_again)
 
 TEST(a_later_ack_covers_a_lost_one)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     p.a->attr.timeout = 0;
     pair_start(p);
     fault("ack-loss 1");
@@ -67,18 +67,18 @@ TEST(a_later_ack_covers_a_lost_one)
 
 TEST(datagrams_need_no_ack)
 {
-    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
+    struct pair p = pair_connect((struct end_options){.type = IBV_QPT_UD});
     fault("ack-loss 1");
     exchange(p.a, p.b, 8);
 }
 
 /* In the default mode the request has completed before the port can fail. */
-TEST(a_port_that_fails_takes_the_acks_that_are_on_their_way)
+TEST(a_port_that_fails_loses_the_acks_in_flight)
 {
-    struct end *a = end_create((struct shape){.with_channel = true});
-    struct end *b = end_create((struct shape){.device = rig_device(1)});
-    end_connect(a, end_card(b));
-    end_connect(b, end_card(a));
+    struct end *a = end_create((struct end_options){.with_channel = true});
+    struct end *b = end_create((struct end_options){.device = device_open(1)});
+    end_connect(a, end_info(b));
+    end_connect(b, end_info(a));
     exchange(a, b, 1);
     memset(b->buffer, 0, 8);
     CHECK_EQ(ibv_req_notify_cq(a->cq, 0), 0);

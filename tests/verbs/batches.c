@@ -1,5 +1,5 @@
 /* Each operation of the ibv_wr_*() interface, and what it refuses. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <arpa/inet.h>
 
@@ -26,7 +26,7 @@ static void use_bytes(struct end *end, size_t offset, uint32_t length)
 
 TEST(one_sided_operations_of_a_batch_run_in_order)
 {
-    struct pair p = pair_connect((struct shape){.operations = ONE_SIDED});
+    struct pair p = pair_connect((struct end_options){.operations = ONE_SIDED});
     uint64_t *words = (uint64_t *)p.a->buffer, target = p.a->peer.buffer;
     uint32_t rkey = p.a->peer.rkey;
     words[0] = 5;
@@ -52,7 +52,8 @@ TEST(one_sided_operations_of_a_batch_run_in_order)
 
 TEST(a_datagram_is_gathered_from_an_inline_list)
 {
-    struct pair p = pair_connect((struct shape){IBV_QPT_UD, .operations = IBV_QP_EX_WITH_SEND});
+    struct pair p =
+        pair_connect((struct end_options){IBV_QPT_UD, .operations = IBV_QP_EX_WITH_SEND});
     receive(p.b, 0, 100);
     struct ibv_qp_ex *qp = start(p.a);
     ibv_wr_send(qp);
@@ -63,7 +64,7 @@ TEST(a_datagram_is_gathered_from_an_inline_list)
     CHECK_STR((char *)p.b->buffer + GRH, "one two");
 }
 
-/* The owner posts while it is drained, so the bind must outlive the caller's arguments. */
+/* The bind is posted in SQD and runs later, so the device must have copied its arguments. */
 static uint32_t bind_window(struct end *owner, struct ibv_mw *window)
 {
     uint32_t rkey = window->rkey = ibv_inc_rkey(window->rkey);
@@ -88,10 +89,10 @@ static void send_invalidating(struct pair p, uint32_t rkey)
 
 TEST(a_window_is_bound_and_either_end_invalidates_it_once)
 {
-    struct pair p = pair_connect((struct shape){.operations = SENDS | WINDOWS});
-    struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
+    struct pair p = pair_connect((struct end_options){.operations = SENDS | WINDOWS});
+    struct ibv_mw *window = fixture_keep(OBJECT_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
     p.a->peer.rkey = bind_window(p.b, window);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
     send_invalidating(p, window->rkey);
     expect(p.a, IBV_WC_SUCCESS);
     CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).invalidated_rkey, window->rkey);
@@ -107,34 +108,34 @@ TEST(a_window_is_bound_and_either_end_invalidates_it_once)
 
 TEST(a_window_is_invalidated_only_through_the_qp_that_bound_it)
 {
-    struct pair p = pair_connect((struct shape){.operations = SENDS | WINDOWS});
-    struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
+    struct pair p = pair_connect((struct end_options){.operations = SENDS | WINDOWS});
+    struct ibv_mw *window = fixture_keep(OBJECT_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
     p.a->peer.rkey = bind_window(p.b, window);
 
-    struct end *other = pair_connect((struct shape){.operations = WINDOWS}).a;
+    struct end *other = pair_connect((struct end_options){.operations = WINDOWS}).a;
     struct ibv_qp_ex *qp = start(other);
     ibv_wr_local_inv(qp, window->rkey);
     CHECK_EQ(ibv_wr_complete(qp), 0);
     expect(other, IBV_WC_MW_BIND_ERR);
 
-    struct pair others = pair_connect((struct shape){.operations = SENDS});
+    struct pair others = pair_connect((struct end_options){.operations = SENDS});
     send_invalidating(others, window->rkey);
     expect(others.a, IBV_WC_REM_ACCESS_ERR);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
 }
 
 TEST(a_bind_takes_only_the_low_byte_of_its_key)
 {
-    struct pair p = pair_connect((struct shape){.operations = SENDS | WINDOWS});
-    struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
+    struct pair p = pair_connect((struct end_options){.operations = SENDS | WINDOWS});
+    struct ibv_mw *window = fixture_keep(OBJECT_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_2));
     struct ibv_mw_bind_info info = {p.b->mr, (uintptr_t)p.b->buffer, 8, IBV_ACCESS_REMOTE_READ};
     struct ibv_qp_ex *qp = start(p.b);
     ibv_wr_bind_mw(qp, window, (p.b->mr->rkey & ~0xffU) | 0x5a, &info);
     CHECK_EQ(ibv_wr_complete(qp), 0);
     expect(p.b, IBV_WC_SUCCESS);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
     p.a->peer.rkey = (window->rkey & ~0xffU) | 0x5a;
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
 }
 
 static struct ibv_qp_ex *start_with_a_good_send(struct end *end)
@@ -147,7 +148,7 @@ static struct ibv_qp_ex *start_with_a_good_send(struct end *end)
 
 TEST(one_bad_request_keeps_the_whole_batch_from_being_posted)
 {
-    struct pair p = pair_connect((struct shape){.operations = SENDS});
+    struct pair p = pair_connect((struct end_options){.operations = SENDS});
     struct ibv_sge too_many[64] = {0};
     receive(p.b, 0, 8);
 
@@ -176,7 +177,7 @@ TEST(one_bad_request_keeps_the_whole_batch_from_being_posted)
 
 TEST(a_qp_gets_only_the_operations_of_its_type)
 {
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     struct ibv_qp_init_attr_ex attr = {.send_cq = end->cq,
                                        .recv_cq = end->cq,
                                        .qp_type = IBV_QPT_UC,

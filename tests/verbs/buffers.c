@@ -1,5 +1,5 @@
 /* The buffer verbs of recent rdma-core, which the system's headers may lack. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <dlfcn.h>
 #include <unistd.h>
@@ -33,7 +33,7 @@ static void write_to(struct end *from, uint64_t address, const struct ibv_mr *mr
     fill(from->buffer, 100, 7);
     work.wr.wr.rdma.remote_addr = address;
     work.wr.wr.rdma.rkey = mr->rkey;
-    CHECK_EQ(outcome(from, work), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(from, work), IBV_WC_SUCCESS);
 }
 
 SETUP(find_the_verbs)
@@ -47,8 +47,9 @@ SETUP(find_the_verbs)
 
 TEST(part_of_a_buffer_is_registered_and_written)
 {
-    struct pair p = pair_connect((struct shape){0});
-    struct ibv_pd *pd = p.b->device->pd, *other = rig_keep(THING_PD, ibv_alloc_pd(pd->context));
+    struct pair p = pair_connect((struct end_options){0});
+    struct ibv_pd *pd = p.b->device->pd,
+                  *other = fixture_keep(OBJECT_PD, ibv_alloc_pd(pd->context));
     void *handle;
     uint8_t *bytes = alloc_buf(pd, BYTES, &handle);
     CHECK(bytes && (uintptr_t)bytes % getpagesize() == 0);
@@ -67,10 +68,10 @@ TEST(part_of_a_buffer_is_registered_and_written)
 
 TEST(the_extended_registration_takes_an_address_and_an_iova)
 {
-    struct pair p = pair_connect((struct shape){0});
+    struct pair p = pair_connect((struct end_options){0});
     struct ibv_pd *pd = p.b->device->pd;
     struct registration attr = {BYTES, ALL_ACCESS, HAS_ADDRESS | HAS_IOVA, 1 << 20, p.b->buffer};
-    write_to(p.a, attr.iova + 8, rig_keep(THING_MR, reg_mr_ex(pd, &attr)));
+    write_to(p.a, attr.iova + 8, fixture_keep(OBJECT_MR, reg_mr_ex(pd, &attr)));
     CHECK(is_filled(p.b->buffer + 8, 100, 7));
 
     attr.comp_mask = HAS_IOVA;

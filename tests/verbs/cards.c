@@ -1,5 +1,5 @@
 /* What differs from card to card, on odd-cards.yaml: multicast, features, partitions, memlock. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -22,31 +22,31 @@ static const union ibv_gid group = {.raw = {0xff, 0x0e, [15] = 7}};
 
 static struct end *member(unsigned device, unsigned create_flags)
 {
-    struct end *end = end_create((struct shape){.type = IBV_QPT_UD,
-                                                .device = rig_device(device),
-                                                .create_flags = create_flags,
-                                                .bytes = 100});
-    struct card card = {.address = end->device->address, .qpn = 0xffffff};
-    card.address.is_global = true;
-    card.address.grh.dgid = group;
-    card.address.dlid = GROUP_LID;
-    end_connect(end, card);
+    struct end *end = end_create((struct end_options){.type = IBV_QPT_UD,
+                                                      .device = device_open(device),
+                                                      .create_flags = create_flags,
+                                                      .bytes = 100});
+    struct peer_info info = {.address = end->device->address, .qpn = 0xffffff};
+    info.address.is_global = true;
+    info.address.grh.dgid = group;
+    info.address.dlid = GROUP_LID;
+    end_connect(end, info);
     CHECK_EQ(ibv_attach_mcast(end->qp, &group, GROUP_LID), 0);
     receive(end, 0, 100);
     return end;
 }
 
-/* Leave the group, and tell how many packets had come. */
+/* Detach from the group, and return how many packets had been received. */
 static int leave(struct end *end)
 {
     struct ibv_wc wc[4];
-    int heard = 0;
+    int received = 0;
     for (int i = 0, count = ibv_poll_cq(end->cq, COUNT(wc), wc); i < count; i++)
-        heard += wc[i].opcode == IBV_WC_RECV && (wc[i].wc_flags & IBV_WC_GRH);
+        received += wc[i].opcode == IBV_WC_RECV && (wc[i].wc_flags & IBV_WC_GRH);
     CHECK_EQ(ibv_destroy_qp(end->qp), EBUSY);
     CHECK_EQ(ibv_detach_mcast(end->qp, &group, GROUP_LID), 0);
     CHECK_EQ(ibv_detach_mcast(end->qp, &group, GROUP_LID), EINVAL);
-    return heard;
+    return received;
 }
 
 TEST(each_card_gives_the_loopback_flag_its_own_meaning)
@@ -74,7 +74,7 @@ TEST(each_card_gives_the_loopback_flag_its_own_meaning)
 
 TEST(one_card_refuses_the_flag)
 {
-    struct end *end = end_create((struct shape){.device = rig_device(FLAG_REFUSED)});
+    struct end *end = end_create((struct end_options){.device = device_open(FLAG_REFUSED)});
     struct ibv_qp_init_attr_ex attr = {.send_cq = end->cq,
                                        .recv_cq = end->cq,
                                        .qp_type = IBV_QPT_UD,
@@ -95,7 +95,7 @@ TEST(on_infiniband_attaching_without_joining_routes_nothing)
 
 TEST(what_a_card_lacks_is_absent_from_its_capabilities_and_refused)
 {
-    struct device *device = rig_device(BARE);
+    struct device *device = device_open(BARE);
     struct ibv_device_attr has;
     CHECK_EQ(ibv_query_device(device->context, &has), 0);
     CHECK(!(has.max_srq || has.max_mcast_grp || has.atomic_cap ||
@@ -105,9 +105,9 @@ TEST(what_a_card_lacks_is_absent_from_its_capabilities_and_refused)
     CHECK_EQ(errno, EOPNOTSUPP);
     CHECK(!ibv_open_xrcd(device->context, &(struct ibv_xrcd_init_attr){3, -1, O_CREAT}));
     CHECK_EQ(errno, EOPNOTSUPP);
-    struct end *end = end_create((struct shape){.type = IBV_QPT_UD, .device = device});
+    struct end *end = end_create((struct end_options){.type = IBV_QPT_UD, .device = device});
     CHECK_EQ(ibv_attach_mcast(end->qp, &group, GROUP_LID), EOPNOTSUPP);
-    struct pair p = pair_connect((struct shape){.device = device});
+    struct pair p = pair_connect((struct end_options){.device = device});
     CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EOPNOTSUPP);
     CHECK_EQ(ibv_query_qp_data_in_order(p.a->qp, IBV_WR_RDMA_WRITE, 0), 0);
 }
@@ -115,12 +115,12 @@ TEST(what_a_card_lacks_is_absent_from_its_capabilities_and_refused)
 TEST(a_card_may_limit_the_size_of_regions_and_lack_windows)
 {
     static char memory[64 * KIB + 1];
-    struct device *device = rig_device(SMALL);
+    struct device *device = device_open(SMALL);
     struct ibv_device_attr has;
     CHECK_EQ(ibv_query_device(device->context, &has), 0);
     CHECK_EQ(has.max_mr_size, 64 * KIB);
     CHECK(!ibv_reg_mr(device->pd, memory, sizeof(memory), 0) && errno == EINVAL);
-    struct ibv_mr *mr = rig_register(device, memory, has.max_mr_size, 0);
+    struct ibv_mr *mr = register_mr(device, memory, has.max_mr_size, 0);
     CHECK_EQ(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, sizeof(memory), 0),
              IBV_REREG_MR_ERR_INPUT);
 
@@ -132,7 +132,7 @@ TEST(a_card_may_limit_the_size_of_regions_and_lack_windows)
 
 TEST(what_no_card_here_offers_is_refused_without_a_crash)
 {
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     struct ibv_context *context = end->device->context;
     CHECK(!ibv_import_pd(context, 1) && errno == EOPNOTSUPP);
     CHECK(!ibv_reg_dmabuf_mr(end->device->pd, 0, 8, 0, 0, 0) && errno == EOPNOTSUPP);
@@ -152,12 +152,13 @@ TEST(partitions_must_match_and_one_end_must_be_a_full_member)
                  {2, 1, IBV_WC_SUCCESS},
                  {2, 2, IBV_WC_RETRY_EXC_ERR},
                  {0, 1, IBV_WC_RETRY_EXC_ERR}};
-    struct device *device = rig_device(PARTED);
+    struct device *device = device_open(PARTED);
     for (size_t i = 0; i < COUNT(cases); i++) {
-        struct pair p = pair_create((struct shape){.device = device, .bytes = 8});
+        struct pair p = pair_create((struct end_options){.device = device, .bytes = 8});
         p.a->attr.pkey_index = cases[i].ours;
         p.b->attr.pkey_index = cases[i].theirs;
-        CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), cases[i].status);
+        CHECK_EQ(post_and_poll(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)),
+                 cases[i].status);
     }
     CHECK_EQ(ibv_query_port(device->context, 1, &device->port), 0);
     CHECK(device->port.bad_pkey_cntr != 0);
@@ -165,25 +166,25 @@ TEST(partitions_must_match_and_one_end_must_be_a_full_member)
 
 TEST(regions_and_rings_count_against_memlock_until_they_go)
 {
-    struct device *device = rig_device(0);
-    void *memory = rig_keep(THING_MEMORY, calloc(600, KIB));
-    struct ibv_mr *first = rig_register(device, memory, 600 * KIB, 0);
+    struct device *device = device_open(0);
+    void *memory = fixture_keep(OBJECT_MEMORY, calloc(600, KIB));
+    struct ibv_mr *first = register_mr(device, memory, 600 * KIB, 0);
     CHECK(!ibv_reg_mr(device->pd, memory, 600 * KIB, 0) && errno == ENOMEM);
     CHECK(!ibv_create_cq(device->context, 10000, NULL, NULL, 0) && errno == ENOMEM);
-    rig_keep(THING_CQ, ibv_create_cq(rig_device(BARE)->context, 10000, NULL, NULL, 0));
-    rig_destroy(first);
-    rig_register(device, memory, 600 * KIB, 0);
+    fixture_keep(OBJECT_CQ, ibv_create_cq(device_open(BARE)->context, 10000, NULL, NULL, 0));
+    fixture_destroy(first);
+    register_mr(device, memory, 600 * KIB, 0);
 }
 
 TEST(reregistration_changes_rights_under_the_same_key)
 {
-    struct pair p = pair_connect((struct shape){0});
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    struct pair p = pair_connect((struct end_options){0});
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
     CHECK_EQ(ibv_rereg_mr(p.b->mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, (void *)4096, 8, 0),
              IBV_REREG_MR_ERR_INPUT);
     CHECK_EQ(
         ibv_rereg_mr(p.b->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, IBV_ACCESS_REMOTE_READ),
         0);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
 }

@@ -22,9 +22,9 @@ struct child child_start(void (*body)(int socket))
         return (struct child){pid, sockets[0]};
 
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    rig_forget();
+    fixture_forget();
     body(sockets[1]);
-    rig_clear();
+    fixture_clear();
     _exit(0);
 }
 
@@ -66,27 +66,27 @@ void drop_capabilities(void)
     CHECK(syscall(SYS_capset, &header, none) == 0);
 }
 
-void tell(int socket, const void *bytes, size_t length)
+void socket_send(int socket, const void *bytes, size_t length)
 {
     CHECK(send(socket, bytes, length, MSG_NOSIGNAL) == (ssize_t)length);
 }
 
-void hear(int socket, void *bytes, size_t length)
+void socket_recv(int socket, void *bytes, size_t length)
 {
     CHECK(recv(socket, bytes, length, MSG_WAITALL) == (ssize_t)length);
 }
 
-void meet(int socket)
+void socket_barrier(int socket)
 {
-    tell(socket, "", 1);
-    hear(socket, &(char){0}, 1);
+    socket_send(socket, "", 1);
+    socket_recv(socket, &(char){0}, 1);
 }
 
 void connect_over(int socket, struct end *end)
 {
-    struct card card = end_card(end);
-    tell(socket, &card, sizeof(card));
-    hear(socket, &card, sizeof(card));
-    end_connect(end, card);
-    meet(socket);
+    struct peer_info info = end_info(end);
+    socket_send(socket, &info, sizeof(info));
+    socket_recv(socket, &info, sizeof(info));
+    end_connect(end, info);
+    socket_barrier(socket);
 }

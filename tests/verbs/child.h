@@ -2,7 +2,7 @@
 #ifndef TESTS_VERBS_CHILD_H
 #define TESTS_VERBS_CHILD_H
 
-#include "rig.h"
+#include "fixture.h"
 
 #include <sys/types.h>
 
@@ -14,7 +14,7 @@ struct child {
 /* Run @body in a new process, which dies with this one. */
 struct child child_start(void (*body)(int socket));
 
-/* Wait for it to end, which it must do well. */
+/* Wait for the child, which must exit with status 0. */
 void child_join(struct child child);
 
 void child_kill(struct child child);
@@ -23,14 +23,14 @@ void child_kill(struct child child);
 void child_suspend(struct child child);
 void child_resume(struct child child);
 
-/* Root could otherwise reach a process that is not dumpable. */
+/* With its capabilities, root can access the memory of a process that is not dumpable. */
 void drop_capabilities(void);
 
-void tell(int socket, const void *bytes, size_t length);
-void hear(int socket, void *bytes, size_t length);
+void socket_send(int socket, const void *bytes, size_t length);
+void socket_recv(int socket, void *bytes, size_t length);
 
 /* Wait for the other side to call this too. */
-void meet(int socket);
+void socket_barrier(int socket);
 
 /* Both sides call this to connect their ends. */
 void connect_over(int socket, struct end *end);

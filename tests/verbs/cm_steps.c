@@ -73,39 +73,39 @@ static void connect_and_leave(int socket)
     CHECK(rdma_destroy_id(id) == 0);
 }
 
-static void be_the_victim(int socket)
+static void run_victim(int socket)
 {
     stepper_begin();
     connect_and_leave(socket);
     stepper_end();
 }
 
-/* A request has been reported by the time that a later client has been served. */
+/* Once a later client has been served, the request of the killed one has been reported too. */
 static void serve_and_await_every_outcome(int socket)
 {
     pthread_t thread;
     struct rdma_cm_id *listener = bound_id(SERVER_PORT);
     CHECK(rdma_listen(listener, 0) == 0);
     CHECK(pthread_create(&thread, NULL, serve, listener->channel) == 0);
-    meet(socket);
+    socket_barrier(socket);
     int newcomers;
-    hear(socket, &newcomers, sizeof(newcomers));
+    socket_recv(socket, &newcomers, sizeof(newcomers));
     AWAIT(!open_requests);
     CHECK_RANGE(connections, newcomers + 1, 2 * newcomers - 1);
 }
 
-TEST(the_port_comes_free_and_the_server_hears_an_end_to_each_request)
+TEST(the_port_comes_free_and_the_server_sees_each_request_end)
 {
     struct child server = child_start(serve_and_await_every_outcome);
     int points = 0;
-    meet(server.socket);
+    socket_barrier(server.socket);
     for (bool is_inside = true; is_inside;) {
-        struct child victim = child_start(be_the_victim);
+        struct child victim = child_start(run_victim);
         is_inside = step_through_calls(victim, 2 * ++points);
         child_kill(victim);
         child_join(child_start(connect_and_leave));
     }
     printf("%d points\n", points);
-    tell(server.socket, &points, sizeof(points));
+    socket_send(server.socket, &points, sizeof(points));
     child_join(server);
 }

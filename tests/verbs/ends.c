@@ -1,5 +1,5 @@
 /* Queue pairs for tests, and work on them. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,57 +11,58 @@ enum {
     EMPTY_POLLS_BEFORE_PAUSE = 100
 };
 
-static void give_memory(struct end *end, struct shape shape)
+static void give_memory(struct end *end, struct end_options options)
 {
-    size_t bytes = shape.bytes ? shape.bytes : BUFFER_BYTES;
+    size_t bytes = options.bytes ? options.bytes : BUFFER_BYTES;
     int fd = -1;
-    if (shape.in_file) {
+    if (options.in_file) {
         fd = memfd_create("buffer", MFD_CLOEXEC);
         CHECK(fd >= 0 && ftruncate(fd, bytes) == 0);
         end->buffer = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
         CHECK(end->buffer != MAP_FAILED);
     } else {
-        end->buffer = rig_keep(THING_MEMORY, calloc(1, bytes));
+        end->buffer = fixture_keep(OBJECT_MEMORY, calloc(1, bytes));
     }
-    end->mr = rig_register(end->device, end->buffer, bytes, ALL_ACCESS | IBV_ACCESS_MW_BIND);
+    end->mr = register_mr(end->device, end->buffer, bytes, ALL_ACCESS | IBV_ACCESS_MW_BIND);
     if (fd >= 0)
         close(fd);
 }
 
-static struct ibv_qp *create_qp(struct end *end, struct shape shape, unsigned depth)
+static struct ibv_qp *create_qp(struct end *end, struct end_options options, unsigned depth)
 {
     struct ibv_qp_init_attr_ex attr = {
         .send_cq = end->cq,
         .recv_cq = end->cq,
-        .srq = shape.srq,
+        .srq = options.srq,
         .cap = {depth, depth, SGES, SGES, INLINE_BYTES},
-        .qp_type = shape.type ? shape.type : IBV_QPT_RC,
-        .comp_mask = (shape.xrcd ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD) |
-                     (shape.create_flags ? IBV_QP_INIT_ATTR_CREATE_FLAGS : 0) |
-                     (shape.operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
+        .qp_type = options.type ? options.type : IBV_QPT_RC,
+        .comp_mask = (options.xrcd ? IBV_QP_INIT_ATTR_XRCD : IBV_QP_INIT_ATTR_PD) |
+                     (options.create_flags ? IBV_QP_INIT_ATTR_CREATE_FLAGS : 0) |
+                     (options.operations ? IBV_QP_INIT_ATTR_SEND_OPS_FLAGS : 0),
         .pd = end->device->pd,
-        .xrcd = shape.xrcd,
-        .create_flags = shape.create_flags,
-        .send_ops_flags = shape.operations,
+        .xrcd = options.xrcd,
+        .create_flags = options.create_flags,
+        .send_ops_flags = options.operations,
     };
-    return rig_keep(THING_QP, ibv_create_qp_ex(end->device->context, &attr));
+    return fixture_keep(OBJECT_QP, ibv_create_qp_ex(end->device->context, &attr));
 }
 
-struct end *end_create(struct shape shape)
+struct end *end_create(struct end_options options)
 {
-    struct device *device = shape.device ? shape.device : rig_device(0);
-    struct end *end = rig_keep(THING_MEMORY, calloc(1, sizeof(*end)));
-    unsigned depth = shape.depth ? shape.depth : DEPTH;
+    struct device *device = options.device ? options.device : device_open(0);
+    struct end *end = fixture_keep(OBJECT_MEMORY, calloc(1, sizeof(*end)));
+    unsigned depth = options.depth ? options.depth : DEPTH;
     end->device = device;
-    give_memory(end, shape);
-    if (shape.with_channel)
-        end->channel = rig_keep(THING_CHANNEL, ibv_create_comp_channel(device->context));
-    end->cq = shape.cq;
+    give_memory(end, options);
+    if (options.with_channel)
+        end->channel = fixture_keep(OBJECT_CHANNEL, ibv_create_comp_channel(device->context));
+    end->cq = options.cq;
     if (!end->cq)
-        end->cq = rig_keep(THING_CQ, ibv_create_cq(device->context,
-                                                   shape.cq_depth ? shape.cq_depth : 4 * depth, end,
-                                                   end->channel, 0));
-    end->qp = create_qp(end, shape, depth);
+        end->cq =
+            fixture_keep(OBJECT_CQ, ibv_create_cq(device->context,
+                                                  options.cq_depth ? options.cq_depth : 4 * depth,
+                                                  end, end->channel, 0));
+    end->qp = create_qp(end, options, depth);
     end->attr = (struct ibv_qp_attr){.path_mtu = IBV_MTU_1024,
                                      .qkey = QKEY,
                                      .rq_psn = FIRST_PSN,
@@ -77,10 +78,10 @@ struct end *end_create(struct shape shape)
     return end;
 }
 
-struct card end_card(const struct end *end)
+struct peer_info end_info(const struct end *end)
 {
-    return (struct card){end->device->address, end->qp->qp_num, end->mr->rkey,
-                         (uintptr_t)end->buffer};
+    return (struct peer_info){end->device->address, end->qp->qp_num, end->mr->rkey,
+                              (uintptr_t)end->buffer};
 }
 
 static int usual_mask(enum ibv_qp_type type, enum ibv_qp_state state)
@@ -106,7 +107,7 @@ int end_move(struct end *end, enum ibv_qp_state state, int without)
                          (usual_mask(end->qp->qp_type, state) | IBV_QP_STATE) & ~without);
 }
 
-void end_aim(struct end *end, struct card peer)
+void end_set_peer(struct end *end, struct peer_info peer)
 {
     end->peer = peer;
     end->attr.dest_qp_num = peer.qpn;
@@ -119,12 +120,12 @@ void end_start(struct end *end)
     for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++)
         CHECK_EQ(end_move(end, state, 0), 0);
     if (end->qp->qp_type == IBV_QPT_UD)
-        end->ah = rig_keep(THING_AH, ibv_create_ah(end->device->pd, &end->attr.ah_attr));
+        end->ah = fixture_keep(OBJECT_AH, ibv_create_ah(end->device->pd, &end->attr.ah_attr));
 }
 
-void end_connect(struct end *end, struct card peer)
+void end_connect(struct end *end, struct peer_info peer)
 {
-    end_aim(end, peer);
+    end_set_peer(end, peer);
     end_start(end);
 }
 
@@ -140,13 +141,13 @@ enum ibv_qp_state end_state(struct end *end)
     return attr.qp_state;
 }
 
-struct pair pair_create(struct shape shape)
+struct pair pair_create(struct end_options options)
 {
     struct pair pair;
-    pair.a = end_create(shape);
-    pair.b = end_create(shape);
-    end_aim(pair.a, end_card(pair.b));
-    end_aim(pair.b, end_card(pair.a));
+    pair.a = end_create(options);
+    pair.b = end_create(options);
+    end_set_peer(pair.a, end_info(pair.b));
+    end_set_peer(pair.b, end_info(pair.a));
     return pair;
 }
 
@@ -157,9 +158,9 @@ struct pair pair_start(struct pair pair)
     return pair;
 }
 
-struct pair pair_connect(struct shape shape)
+struct pair pair_connect(struct end_options options)
 {
-    return pair_start(pair_create(shape));
+    return pair_start(pair_create(options));
 }
 
 struct work work_for(struct end *end, enum ibv_wr_opcode opcode, uint32_t length)
@@ -194,7 +195,7 @@ void post(struct end *end, enum ibv_wr_opcode opcode, uint32_t length)
     CHECK_EQ(try_post(end, work_for(end, opcode, length)), 0);
 }
 
-enum ibv_wc_status outcome(struct end *end, struct work work)
+enum ibv_wc_status post_and_poll(struct end *end, struct work work)
 {
     CHECK_EQ(try_post(end, work), 0);
     return next_completion(end->cq).status;

@@ -1,4 +1,4 @@
-/* A request that is under way when its target calls exec never reaches the new program. */
+/* A request that is in flight when its target calls exec never touches the new program's memory. */
 #include "stepper.h"
 
 #include <stdlib.h>
@@ -25,13 +25,13 @@ static uint8_t *map_target(unsigned seed)
     return memory;
 }
 
-static void be_old_program(int socket)
+static void run_old_program(int socket)
 {
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     end->buffer = map_target(OLD_SEED);
-    end->mr = rig_register(end->device, end->buffer, BYTES, ALL_ACCESS);
+    end->mr = register_mr(end->device, end->buffer, BYTES, ALL_ACCESS);
     connect_over(between[1], end);
-    meet(socket);
+    socket_barrier(socket);
     CHECK(dup2(socket, STDIN_FILENO) == STDIN_FILENO);
     execl("/proc/self/exe", "verbs_execs", "--role", "new_program", NULL);
     abort();
@@ -40,18 +40,18 @@ static void be_old_program(int socket)
 ROLE(new_program)
 {
     uint8_t *memory = map_target(NEW_SEED);
-    meet(STDIN_FILENO);
-    meet(STDIN_FILENO);
+    socket_barrier(STDIN_FILENO);
+    socket_barrier(STDIN_FILENO);
     CHECK(is_filled(memory, BYTES, NEW_SEED));
 }
 
-static void be_sender(int socket)
+static void run_sender(int socket)
 {
     (void)socket;
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     end->attr.timeout = 1;
     connect_over(between[0], end);
-    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
     stepper_begin();
     post(end, opcode, 8);
     stepper_end();
@@ -65,21 +65,21 @@ static void exec_at_each_system_call(enum ibv_wr_opcode what)
     bool is_midway = true;
     for (unsigned calls = 1; is_midway; calls++) {
         CHECK(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, between) == 0);
-        struct child target = child_start(be_old_program), sender = child_start(be_sender);
+        struct child target = child_start(run_old_program), sender = child_start(run_sender);
         close(between[0]);
         close(between[1]);
         is_midway = step_through_calls(sender, calls);
         CHECK(is_midway || calls > 2); /* The copy itself is a system call. */
-        meet(target.socket);
-        meet(target.socket);
+        socket_barrier(target.socket);
+        socket_barrier(target.socket);
         stepper_release(sender);
         child_join(sender);
-        meet(target.socket);
+        socket_barrier(target.socket);
         child_join(target);
     }
 }
 
-TEST(a_write_does_not_land_in_the_new_program)
+TEST(a_write_does_not_reach_the_new_program)
 {
     exec_at_each_system_call(IBV_WR_RDMA_WRITE);
 }

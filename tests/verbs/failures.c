@@ -2,7 +2,7 @@
  * Scenarios in which something is wrong. They run on the fabric and on the kernel's rxe, and each
  * use of on_rxe() is a place where rxe differs from a card.
  */
-#include "rig.h"
+#include "fixture.h"
 
 /* A card tells the responder's program why its QP has failed. */
 static void expect_broken_responder(struct end *end, enum ibv_event_type event)
@@ -17,10 +17,10 @@ static enum ibv_wc_status bad_local_key(void)
     return on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_PROT_ERR;
 }
 
-/* After a success, so that the fabric's short way has its chance to miss the fault. */
+/* One send has succeeded, so the next request takes the fabric's fast path. */
 static struct pair working_pair(void)
 {
-    struct pair p = pair_connect((struct shape){0});
+    struct pair p = pair_connect((struct end_options){0});
     exchange(p.a, p.b, 8);
     return p;
 }
@@ -33,7 +33,7 @@ TEST(every_required_bit_is_required_and_no_other_is_allowed)
                         IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
         [IBV_QPS_RTS] = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                         IBV_QP_MAX_QP_RD_ATOMIC};
-    struct end *end = pair_create((struct shape){0}).a;
+    struct end *end = pair_create((struct end_options){0}).a;
     for (enum ibv_qp_state to = IBV_QPS_INIT; to <= IBV_QPS_RTS; to++) {
         for (int bit = 1; bit <= IBV_QP_DEST_QPN; bit <<= 1)
             if (required[to] & bit)
@@ -46,7 +46,7 @@ TEST(every_required_bit_is_required_and_no_other_is_allowed)
 
 TEST(states_are_passed_in_order)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     CHECK_EQ(end_move(p.a, IBV_QPS_RTR, 0), EINVAL);
     CHECK_EQ(end_move(p.a, IBV_QPS_INIT, 0), 0);
     CHECK_EQ(end_move(p.a, IBV_QPS_RTS, 0), EINVAL);
@@ -60,8 +60,8 @@ TEST(states_are_passed_in_order)
 
 TEST(what_is_in_use_cannot_be_destroyed)
 {
-    struct ibv_srq *srq = rig_srq(rig_device(0), 4);
-    struct end *end = end_create((struct shape){.srq = srq, .with_channel = true});
+    struct ibv_srq *srq = create_srq(device_open(0), 4);
+    struct end *end = end_create((struct end_options){.srq = srq, .with_channel = true});
     CHECK_EQ(ibv_dealloc_pd(end->device->pd), EBUSY);
     CHECK_EQ(ibv_destroy_cq(end->cq), EBUSY);
     CHECK_EQ(ibv_destroy_srq(srq), EBUSY);
@@ -70,7 +70,7 @@ TEST(what_is_in_use_cannot_be_destroyed)
 
 TEST(sizes_past_the_limits_are_refused)
 {
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     struct ibv_device_attr limits;
     CHECK_EQ(ibv_query_device(end->device->context, &limits), 0);
     CHECK(!ibv_create_cq(end->device->context, limits.max_cqe + 1, NULL, NULL, 0));
@@ -89,7 +89,7 @@ TEST(sizes_past_the_limits_are_refused)
 TEST(registration_checks_rights_and_memory)
 {
     static const char constant[] = "read-only";
-    struct ibv_pd *pd = rig_device(0)->pd;
+    struct ibv_pd *pd = device_open(0)->pd;
     char bytes[8];
     CHECK(!ibv_reg_mr(pd, bytes, sizeof(bytes), IBV_ACCESS_REMOTE_WRITE));
     CHECK_EQ(errno, EINVAL);
@@ -97,7 +97,7 @@ TEST(registration_checks_rights_and_memory)
     CHECK_EQ(errno, EFAULT);
     CHECK(!ibv_reg_mr(pd, (void *)constant, sizeof(constant), IBV_ACCESS_LOCAL_WRITE));
     CHECK_EQ(errno, EFAULT);
-    rig_register(rig_device(0), (void *)constant, sizeof(constant), IBV_ACCESS_REMOTE_READ);
+    register_mr(device_open(0), (void *)constant, sizeof(constant), IBV_ACCESS_REMOTE_READ);
 }
 
 TEST(a_bad_local_key_fails_the_sender_alone)
@@ -106,8 +106,8 @@ TEST(a_bad_local_key_fails_the_sender_alone)
     receive(p.b, 0, 8);
     struct work work = work_for(p.a, IBV_WR_SEND, 8);
     work.sge.lkey++;
-    work.wr.send_flags = 0; /* Errors complete all the same. */
-    CHECK_EQ(outcome(p.a, work), bad_local_key());
+    work.wr.send_flags = 0; /* An unsignalled request that fails still completes. */
+    CHECK_EQ(post_and_poll(p.a, work), bad_local_key());
     AWAIT(end_state(p.a) == IBV_QPS_ERR);
     CHECK_EQ(end_state(p.b), IBV_QPS_RTS);
     CHECK(is_empty(p.b->cq));
@@ -121,7 +121,7 @@ TEST(a_bad_remote_key_or_range_fails_both_ends)
         work.wr.wr.rdma.rkey += wrong == 0;
         work.wr.wr.rdma.remote_addr += wrong == 1 ? BUFFER_BYTES - 7 : -(wrong == 2);
         receive(p.b, 0, 8);
-        CHECK_EQ(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+        CHECK_EQ(post_and_poll(p.a, work), IBV_WC_REM_ACCESS_ERR);
         expect_broken_responder(p.b, IBV_EVENT_QP_ACCESS_ERR);
         expect(p.b, IBV_WC_WR_FLUSH_ERR);
     }
@@ -138,8 +138,8 @@ TEST(a_region_gives_only_the_rights_that_it_has)
     for (size_t i = 0; i < COUNT(needs); i++) {
         struct pair p = working_pair();
         p.a->peer.rkey =
-            rig_register(p.b->device, p.b->buffer, 8, ALL_ACCESS & ~needs[i].right)->rkey;
-        enum ibv_wc_status status = outcome(p.a, work_for(p.a, needs[i].opcode, 8));
+            register_mr(p.b->device, p.b->buffer, 8, ALL_ACCESS & ~needs[i].right)->rkey;
+        enum ibv_wc_status status = post_and_poll(p.a, work_for(p.a, needs[i].opcode, 8));
         CHECK_EQ(status, IBV_WC_REM_ACCESS_ERR);
     }
 }
@@ -147,10 +147,10 @@ TEST(a_region_gives_only_the_rights_that_it_has)
 TEST(a_key_ends_with_its_region)
 {
     struct pair p = working_pair();
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
-    rig_destroy(p.b->mr);
-    rig_register(p.b->device, p.b->buffer, BUFFER_BYTES, ALL_ACCESS);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+    fixture_destroy(p.b->mr);
+    register_mr(p.b->device, p.b->buffer, BUFFER_BYTES, ALL_ACCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(a_misaligned_atomic_is_an_invalid_request)
@@ -161,22 +161,24 @@ TEST(a_misaligned_atomic_is_an_invalid_request)
         CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EINVAL);
         return;
     }
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)),
+             IBV_WC_REM_INV_REQ_ERR);
     expect_broken_responder(p.b, IBV_EVENT_QP_REQ_ERR);
 }
 
 TEST(a_responder_without_resources_refuses_reads)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     p.b->attr.max_dest_rd_atomic = 0;
-    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(post_and_poll(pair_start(p).a, work_for(p.a, IBV_WR_RDMA_READ, 8)),
+             IBV_WC_REM_INV_REQ_ERR);
 }
 
 TEST(a_message_larger_than_its_receive_fails_both_ends)
 {
     struct pair p = working_pair();
     receive(p.b, 0, 15);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 16)),
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 16)),
              on_rxe() ? IBV_WC_REM_OP_ERR : IBV_WC_REM_INV_REQ_ERR);
     expect(p.b, on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_LEN_ERR);
     AWAIT(end_state(p.b) == IBV_QPS_ERR);
@@ -186,14 +188,14 @@ TEST(a_receive_with_a_bad_key_fails_both_ends)
 {
     struct pair p = working_pair();
     receive(p.b, 0, 8);
-    rig_destroy(p.b->mr);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
+    fixture_destroy(p.b->mr);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
     expect(p.b, on_rxe() ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_LOC_PROT_ERR);
 }
 
 TEST(a_send_waits_for_a_receive_as_long_as_it_is_told_to)
 {
-    struct pair p = pair_connect((struct shape){0});
+    struct pair p = pair_connect((struct end_options){0});
     for (uint32_t length = 1; length <= 3; length++)
         post(p.a, IBV_WR_SEND, length);
     CHECK(is_empty(p.a->cq));
@@ -202,28 +204,29 @@ TEST(a_send_waits_for_a_receive_as_long_as_it_is_told_to)
         CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).byte_len, length);
     }
 
-    p = pair_create((struct shape){0});
+    p = pair_create((struct end_options){0});
     p.a->attr.rnr_retry = 2;
-    CHECK_EQ(outcome(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RNR_RETRY_EXC_ERR);
+    CHECK_EQ(post_and_poll(pair_start(p).a, work_for(p.a, IBV_WR_SEND, 8)),
+             IBV_WC_RNR_RETRY_EXC_ERR);
     CHECK_EQ(end_state(p.b), IBV_QPS_RTS);
 }
 
 TEST(a_peer_that_has_gone_is_noticed_only_by_sending_and_after_the_retries)
 {
     struct pair p = working_pair();
-    rig_destroy(p.b->qp);
+    fixture_destroy(p.b->qp);
     CHECK_EQ(end_state(p.a), IBV_QPS_RTS);
-    uint64_t start_ms = rig_now_ms();
+    uint64_t start_ms = now_ms();
     post(p.a, IBV_WR_SEND, 8);
     post(p.a, IBV_WR_SEND, 8);
     expect(p.a, IBV_WC_RETRY_EXC_ERR);
-    CHECK(rig_now_ms() - start_ms >= 6 * 4);
+    CHECK(now_ms() - start_ms >= 6 * 4);
     expect(p.a, IBV_WC_WR_FLUSH_ERR);
 }
 
 TEST(a_packet_that_comes_before_rtr_is_sent_again)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     p.a->attr.timeout = 16;
     end_start(p.a);
     post(p.a, IBV_WR_RDMA_WRITE, 8);
@@ -233,19 +236,19 @@ TEST(a_packet_that_comes_before_rtr_is_sent_again)
 
 TEST(a_psn_that_is_ahead_gets_nothing_through)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     p.a->attr.sq_psn += 100;
     receive(pair_start(p).b, 0, 8);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
     CHECK(is_empty(p.b->cq));
 }
 
 TEST(a_psn_that_is_behind_looks_like_success_and_delivers_nothing)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     p.a->attr.sq_psn -= 1;
     receive(pair_start(p).b, 0, 8);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     CHECK(is_empty(p.b->cq));
 }
 
@@ -257,7 +260,7 @@ TEST(err_flushes_old_and_new_requests_in_order)
     end_set_state(p.b, IBV_QPS_ERR);
     for (size_t i = 0; i < DEPTH; i++)
         CHECK_EQ(expect(p.b, IBV_WC_WR_FLUSH_ERR).wr_id, i);
-    CHECK_EQ(outcome(p.b, work_for(p.b, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
+    CHECK_EQ(post_and_poll(p.b, work_for(p.b, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
     if (on_rxe())
         return;
     receive(p.b, 99, 1);
@@ -266,16 +269,16 @@ TEST(err_flushes_old_and_new_requests_in_order)
 
 TEST(reset_deletes_unpolled_completions)
 {
-    struct pair p = pair_connect((struct shape){0});
+    struct pair p = pair_connect((struct end_options){0});
     receive(p.b, 0, 8);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     end_set_state(p.b, IBV_QPS_RESET);
     CHECK_EQ(is_empty(p.b->cq), !on_rxe());
 }
 
 TEST(send_slots_come_back_only_by_polling)
 {
-    struct pair p = pair_connect((struct shape){.depth = 15});
+    struct pair p = pair_connect((struct end_options){.depth = 15});
     struct work work = work_for(p.a, IBV_WR_RDMA_WRITE, 1);
     for (uint8_t i = 1; i <= 15; i++) {
         p.a->buffer[0] = i;
@@ -306,7 +309,7 @@ TEST(requests_before_the_bad_one_are_live)
 
 TEST(an_overrun_queue_raises_an_event)
 {
-    struct pair p = pair_connect((struct shape){.cq_depth = 3});
+    struct pair p = pair_connect((struct end_options){.cq_depth = 3});
     for (size_t i = 0; i < 4; i++) {
         receive(p.b, 0, 8);
         post(p.a, IBV_WR_SEND, 8);
@@ -320,37 +323,38 @@ TEST(an_overrun_queue_raises_an_event)
 
 TEST(datagrams_vanish_with_a_wrong_qkey_or_no_receive)
 {
-    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
+    struct pair p = pair_connect((struct end_options){.type = IBV_QPT_UD});
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
     receive(p.b, 0, 100);
     struct work work = work_for(p.a, IBV_WR_SEND, 2);
     work.wr.wr.ud.remote_qkey++;
-    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work), IBV_WC_SUCCESS);
     post(p.a, IBV_WR_SEND, 3);
     CHECK_EQ(expect(p.b, IBV_WC_SUCCESS).byte_len, GRH + 3);
 }
 
 TEST(a_datagram_cannot_exceed_the_mtu)
 {
-    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
+    struct pair p = pair_connect((struct end_options){.type = IBV_QPT_UD});
     receive(p.b, 0, 8192);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, (128U << p.a->device->port.active_mtu) + 1)),
-             on_rxe() ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR);
+    CHECK_EQ(
+        post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, (128U << p.a->device->port.active_mtu) + 1)),
+        on_rxe() ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR);
     CHECK(is_empty(p.b->cq));
 }
 
 TEST(a_datagram_too_long_for_its_receive_does_not_stop_the_receiver)
 {
-    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
+    struct pair p = pair_connect((struct end_options){.type = IBV_QPT_UD});
     receive(p.b, 0, GRH + 8);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 200)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 200)), IBV_WC_SUCCESS);
     if (on_rxe()) {
         AWAIT(end_state(p.b) == IBV_QPS_ERR);
         return;
     }
     expect(p.b, IBV_WC_LOC_LEN_ERR);
     receive(p.b, 0, GRH + 8);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     expect(p.b, IBV_WC_SUCCESS);
 }
 
@@ -361,7 +365,7 @@ TEST(an_atomic_with_a_bad_local_key_fails_after_it_has_executed)
     struct work work = work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8);
     work.wr.wr.atomic.compare_add = 1;
     work.sge.lkey ^= 0x5500;
-    CHECK_EQ(outcome(p.a, work), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(post_and_poll(p.a, work), IBV_WC_LOC_PROT_ERR);
     CHECK_EQ(*(uint64_t *)p.b->buffer, 1);
 }
 
@@ -371,7 +375,7 @@ TEST(a_read_with_two_bad_keys_reports_the_remote_one)
     struct work work = work_for(p.a, IBV_WR_RDMA_READ, 8);
     work.sge.lkey ^= 0x5500;
     work.wr.wr.rdma.rkey ^= 0x5500;
-    CHECK_EQ(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(post_and_poll(p.a, work), IBV_WC_REM_ACCESS_ERR);
 }
 
 TEST(a_refused_write_with_immediate_data_fails_its_receive)
@@ -380,22 +384,22 @@ TEST(a_refused_write_with_immediate_data_fails_its_receive)
     receive(p.b, 0, 8);
     struct work work = work_for(p.a, IBV_WR_RDMA_WRITE_WITH_IMM, 8);
     work.wr.wr.rdma.rkey ^= 0x5500;
-    CHECK_EQ(outcome(p.a, work), IBV_WC_REM_ACCESS_ERR);
+    CHECK_EQ(post_and_poll(p.a, work), IBV_WC_REM_ACCESS_ERR);
     expect(p.b, on_rxe() ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_ACCESS_ERR);
 }
 
 static enum ibv_wc_status receive_on_srq_of_other_pd(bool in_pd_of_srq)
 {
-    struct device other = *rig_device(0);
-    other.pd = rig_keep(THING_PD, ibv_alloc_pd(other.context));
-    struct end *a = end_create((struct shape){0});
-    struct end *b = end_create((struct shape){.srq = rig_srq(&other, DEPTH)});
-    end_connect(a, end_card(b));
-    end_connect(b, end_card(a));
+    struct device other = *device_open(0);
+    other.pd = fixture_keep(OBJECT_PD, ibv_alloc_pd(other.context));
+    struct end *a = end_create((struct end_options){0});
+    struct end *b = end_create((struct end_options){.srq = create_srq(&other, DEPTH)});
+    end_connect(a, end_info(b));
+    end_connect(b, end_info(a));
     if (in_pd_of_srq)
-        b->mr = rig_register(&other, b->buffer, BUFFER_BYTES, ALL_ACCESS);
+        b->mr = register_mr(&other, b->buffer, BUFFER_BYTES, ALL_ACCESS);
     receive(b, 0, 8);
-    outcome(a, work_for(a, IBV_WR_SEND, 8));
+    post_and_poll(a, work_for(a, IBV_WR_SEND, 8));
     return next_completion(b->cq).status;
 }
 
@@ -408,14 +412,14 @@ TEST(a_receive_on_an_srq_is_checked_against_the_pd_of_the_srq)
 
 TEST(a_send_error_stops_only_the_send_queue_of_a_ud_qp)
 {
-    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UD});
+    struct pair p = pair_connect((struct end_options){.type = IBV_QPT_UD});
     struct work work = work_for(p.a, IBV_WR_SEND, 8);
     work.sge.lkey++;
-    CHECK_EQ(outcome(p.a, work), bad_local_key());
+    CHECK_EQ(post_and_poll(p.a, work), bad_local_key());
     AWAIT(end_state(p.a) == (on_rxe() ? IBV_QPS_ERR : IBV_QPS_SQE));
     if (on_rxe())
         return;
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_WR_FLUSH_ERR);
     exchange(p.b, p.a, 8);
     end_set_state(p.a, IBV_QPS_RTS);
     exchange(p.a, p.b, 8);
@@ -423,18 +427,18 @@ TEST(a_send_error_stops_only_the_send_queue_of_a_ud_qp)
 
 TEST(uc_drops_what_it_cannot_take_and_carries_on)
 {
-    struct pair p = pair_connect((struct shape){.type = IBV_QPT_UC});
+    struct pair p = pair_connect((struct end_options){.type = IBV_QPT_UC});
     struct work work = work_for(p.a, IBV_WR_RDMA_WRITE, 8);
     work.wr.wr.rdma.rkey++;
-    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     exchange(p.a, p.b, 100);
 }
 
 TEST(different_mtus_fail_only_large_messages)
 {
-    struct pair p = pair_create((struct shape){0});
+    struct pair p = pair_create((struct end_options){0});
     p.b->attr.path_mtu = IBV_MTU_512;
     exchange(pair_start(p).a, p.b, 512);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 3000)), IBV_WC_REM_INV_REQ_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 3000)), IBV_WC_REM_INV_REQ_ERR);
 }

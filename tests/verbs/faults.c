@@ -1,5 +1,5 @@
 /* What `verbena fault` does to packets, queue pairs and events, on two-cards.yaml. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,26 +8,26 @@ enum {
     PACKETS = 400
 };
 
-static struct pair across(struct shape shape)
+static struct pair across(struct end_options options)
 {
     struct pair p;
-    shape.device = rig_device(0);
-    p.a = end_create(shape);
-    shape.device = rig_device(1);
-    p.b = end_create(shape);
-    end_aim(p.a, end_card(p.b));
-    end_aim(p.b, end_card(p.a));
+    options.device = device_open(0);
+    p.a = end_create(options);
+    options.device = device_open(1);
+    p.b = end_create(options);
+    end_set_peer(p.a, end_info(p.b));
+    end_set_peer(p.b, end_info(p.a));
     return p;
 }
 
 static void expect_silence(struct end *end)
 {
-    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_RDMA_WRITE, 8)), IBV_WC_RETRY_EXC_ERR);
 }
 
 TEST(a_port_that_goes_down_is_announced_and_retries_run_out)
 {
-    struct pair p = pair_start(across((struct shape){0}));
+    struct pair p = pair_start(across((struct end_options){0}));
     exchange(p.a, p.b, 8);
     fault("port-down node/right:1");
     CHECK_EQ(await_event(p.b->device, IBV_EVENT_PORT_ERR).element.port_num, 1);
@@ -40,7 +40,7 @@ TEST(a_port_that_goes_down_is_announced_and_retries_run_out)
 
 TEST(a_request_survives_an_outage_shorter_than_its_retries)
 {
-    struct pair p = across((struct shape){0});
+    struct pair p = across((struct end_options){0});
     p.a->attr.timeout = 18;
     p.a->attr.retry_cnt = 7;
     exchange(pair_start(p).a, p.b, 8);
@@ -56,7 +56,7 @@ TEST(nothing_passes_without_power_or_under_total_loss)
 {
     const char *const faults[] = {"power-off node", "loss 1"};
     for (size_t i = 0; i < COUNT(faults); i++) {
-        struct pair p = pair_start(across((struct shape){0}));
+        struct pair p = pair_start(across((struct end_options){0}));
         exchange(p.a, p.b, 8);
         fault("%s", faults[i]);
         expect_silence(p.a);
@@ -66,7 +66,7 @@ TEST(nothing_passes_without_power_or_under_total_loss)
 
 TEST(a_moved_gid_is_announced_and_strands_its_old_index)
 {
-    struct pair p = pair_start(across((struct shape){0}));
+    struct pair p = pair_start(across((struct end_options){0}));
     exchange(p.a, p.b, 8);
     fault("gid-move node/left:1");
     await_event(p.a->device, IBV_EVENT_GID_CHANGE);
@@ -76,26 +76,26 @@ TEST(a_moved_gid_is_announced_and_strands_its_old_index)
 
 TEST(multicast_does_not_leave_from_a_gid_that_has_moved)
 {
-    struct pair p = pair_start(across((struct shape){.type = IBV_QPT_UD}));
+    struct pair p = pair_start(across((struct end_options){.type = IBV_QPT_UD}));
     struct ibv_ah_attr address = p.a->attr.ah_attr;
     address.grh.dgid = (union ibv_gid){.raw = {[10] = 0xff, 0xff, 239, 1, 2, 3}};
     CHECK_EQ(ibv_attach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
     struct work work = work_for(p.a, IBV_WR_SEND, 8);
-    work.wr.wr.ud.ah = rig_keep(THING_AH, ibv_create_ah(p.a->device->pd, &address));
+    work.wr.wr.ud.ah = fixture_keep(OBJECT_AH, ibv_create_ah(p.a->device->pd, &address));
     work.wr.wr.ud.remote_qpn = 0xffffff;
     receive(p.b, 0, GRH + 8);
     receive(p.b, 64, GRH + 8);
-    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work), IBV_WC_SUCCESS);
     expect(p.b, IBV_WC_SUCCESS);
     fault("gid-move node/left:1");
-    CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work), IBV_WC_SUCCESS);
     CHECK(is_empty(p.b->cq));
     CHECK_EQ(ibv_detach_mcast(p.b->qp, &address.grh.dgid, 0), 0);
 }
 
 TEST(a_removed_device_fails_its_work_and_can_still_be_closed)
 {
-    struct pair p = pair_start(across((struct shape){0}));
+    struct pair p = pair_start(across((struct end_options){0}));
     exchange(p.a, p.b, 8);
     receive(p.b, 0, 8);
     fault("device-remove node/right");
@@ -110,17 +110,17 @@ TEST(a_removed_device_fails_its_work_and_can_still_be_closed)
 
 TEST(packets_larger_than_the_peers_port_takes_get_no_answer)
 {
-    struct pair p = across((struct shape){0});
+    struct pair p = across((struct end_options){0});
     p.a->attr.path_mtu = p.b->attr.path_mtu = IBV_MTU_4096;
     exchange(pair_start(p).a, p.b, 1024);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 1025)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 1025)), IBV_WC_RETRY_EXC_ERR);
 }
 
 TEST(an_address_that_nobody_has_is_refused_on_roce)
 {
-    struct ibv_ah_attr address = rig_device(0)->address;
+    struct ibv_ah_attr address = device_open(0)->address;
     address.grh.dgid.raw[15] = 99;
-    CHECK(!ibv_create_ah(rig_device(0)->pd, &address) && errno == ETIMEDOUT);
+    CHECK(!ibv_create_ah(device_open(0)->pd, &address) && errno == ETIMEDOUT);
 }
 
 struct arrivals {
@@ -130,17 +130,17 @@ struct arrivals {
 
 static struct arrivals stream(enum ibv_qp_type type, const char *spec)
 {
-    struct pair p = pair_start(across((struct shape){.type = type, .depth = 2 * PACKETS}));
+    struct pair p = pair_start(across((struct end_options){.type = type, .depth = 2 * PACKETS}));
     fault("%s", spec);
     for (uint32_t i = 0; i < 2 * PACKETS; i++)
         receive(p.b, 0, 100);
     for (uint32_t i = 0; i < PACKETS; i++) {
         struct work work = work_for(p.a, IBV_WR_SEND_WITH_IMM, 8);
         work.wr.imm_data = i;
-        CHECK_EQ(outcome(p.a, work), IBV_WC_SUCCESS);
+        CHECK_EQ(post_and_poll(p.a, work), IBV_WC_SUCCESS);
     }
     fault("clear");
-    rig_destroy(p.a->qp); /* What was held back is on the wire already, and arrives. */
+    fixture_destroy(p.a->qp); /* This delivers the packets that `reorder` held back. */
 
     struct arrivals arrivals = {0};
     struct ibv_wc wc;
@@ -168,7 +168,7 @@ TEST(unreliable_services_show_loss_duplication_and_reordering)
     }
 }
 
-TEST(rc_mends_them_all)
+TEST(rc_hides_loss_duplication_and_reordering)
 {
     const char *const faults[] = {"loss 0.5", "duplicate 0.5", "reorder 0.5"};
     for (size_t i = 0; i < COUNT(faults); i++) {
@@ -180,14 +180,14 @@ TEST(rc_mends_them_all)
 
 TEST(the_chosen_call_fails_once_and_does_no_harm)
 {
-    struct pair p = pair_start(across((struct shape){0}));
+    struct pair p = pair_start(across((struct end_options){0}));
     fault("fail-call ibv_post_send 2");
     exchange(p.a, p.b, 8);
     CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_SEND, 8)), ENOMEM);
     exchange(p.a, p.b, 8);
     fault("fail-call ibv_reg_mr 1");
     CHECK(!ibv_reg_mr(p.a->device->pd, p.a->buffer, 8, 0) && errno == ENOMEM);
-    rig_register(p.a->device, p.a->buffer, 8, 0);
+    register_mr(p.a->device, p.a->buffer, 8, 0);
 }
 
 static unsigned long counter(const char *device, const char *name)
@@ -204,11 +204,11 @@ TEST(ports_count_packets_also_of_queue_pairs_that_have_gone)
 {
     unsigned long out = counter("left", "port_xmit_packets");
     unsigned long in = counter("right", "port_rcv_packets");
-    struct pair p = pair_start(across((struct shape){0}));
+    struct pair p = pair_start(across((struct end_options){0}));
     exchange(p.a, p.b, 8);
     exchange(p.a, p.b, 3000);
     CHECK_EQ(counter("left", "port_xmit_packets") - out, 4);
-    rig_destroy(p.a->qp);
+    fixture_destroy(p.a->qp);
     CHECK_EQ(counter("right", "port_rcv_packets") - in, 4);
 }
 

@@ -28,7 +28,7 @@ static void work_alone(int socket)
 {
     (void)socket;
     alarm(HANG_SECONDS);
-    struct pair p = pair_connect((struct shape){.with_channel = true, .in_file = true});
+    struct pair p = pair_connect((struct end_options){.with_channel = true, .in_file = true});
     CHECK(ibv_req_notify_cq(p.b->cq, 0) == 0);
     exchange(p.a, p.b, 100);
     CHECK(is_readable(p.b->channel->fd, 0));
@@ -72,9 +72,9 @@ static void *keep_sending(void *pair)
     return NULL;
 }
 
-static void *keep_creating(void *inbox)
+static void *keep_creating(void *receiver)
 {
-    struct end *end = inbox;
+    struct end *end = receiver;
     while (!is_over) {
         struct ibv_qp_init_attr attr = {
             .send_cq = end->cq, .recv_cq = end->cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
@@ -87,7 +87,7 @@ static void *keep_creating(void *inbox)
 
 TEST(parent_and_child_both_work_after_a_fork_among_busy_threads)
 {
-    struct pair p = pair_connect((struct shape){.with_channel = true, .in_file = true});
+    struct pair p = pair_connect((struct end_options){.with_channel = true, .in_file = true});
     is_over = false;
     pthread_t threads[] = {start(keep_sending, &p), start(keep_creating, p.b)};
     for (int round = 0; round < ROUNDS; round++)
@@ -99,18 +99,18 @@ TEST(parent_and_child_both_work_after_a_fork_among_busy_threads)
 
 static void *write_for_ever(void *end)
 {
-    while (outcome(end, work_for(end, IBV_WR_RDMA_WRITE, BUFFER_BYTES)) == IBV_WC_SUCCESS)
+    while (post_and_poll(end, work_for(end, IBV_WR_RDMA_WRITE, BUFFER_BYTES)) == IBV_WC_SUCCESS)
         continue;
     abort();
 }
 
 static void exec_while_writing(int socket)
 {
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     connect_over(socket, end);
     end->buffer[0] = 1;
     start(write_for_ever, end);
-    meet(socket);
+    socket_barrier(socket);
     execlp("sleep", "sleep", "600", NULL);
 }
 
@@ -118,14 +118,14 @@ TEST(exec_ends_a_thread_that_is_inside_a_verb)
 {
     for (int round = 0; round < 10; round++) {
         struct child child = child_start(exec_while_writing);
-        struct end *end = end_create((struct shape){.in_file = round % 2});
+        struct end *end = end_create((struct end_options){.in_file = round % 2});
         end->attr.timeout = 1;
         connect_over(child.socket, end);
         AWAIT(*(volatile uint8_t *)end->buffer);
-        meet(child.socket);
+        socket_barrier(child.socket);
         CHECK_EQ(read(child.socket, &(char){0}, 1), 0);
-        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
-        rig_destroy(end->mr);
+        CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_SEND, 8)), IBV_WC_RETRY_EXC_ERR);
+        fixture_destroy(end->mr);
         child_kill(child);
     }
 }
@@ -162,7 +162,7 @@ static blkcnt_t shared_blocks(void)
 
 TEST(threads_that_have_ended_take_no_room)
 {
-    struct pair p = pair_connect((struct shape){0});
+    struct pair p = pair_connect((struct end_options){0});
     pthread_join(start(exchange_once, &p), NULL);
     blkcnt_t before = shared_blocks();
     for (int round = 0; round < 10 * ROUNDS; round++)
@@ -182,12 +182,12 @@ static void *send_while_cancelled(void *end)
 
 static void receive_twice(int socket)
 {
-    struct end *end = end_create((struct shape){.in_file = true, .with_channel = true});
+    struct end *end = end_create((struct end_options){.in_file = true, .with_channel = true});
     connect_over(socket, end);
     CHECK(ibv_req_notify_cq(end->cq, 0) == 0);
     receive(end, 0, 100);
     receive(end, 0, 100);
-    meet(socket);
+    socket_barrier(socket);
     expect(end, IBV_WC_SUCCESS);
     expect(end, IBV_WC_SUCCESS);
 }
@@ -197,13 +197,13 @@ TEST(a_thread_is_cancelled_only_where_it_waits_for_an_event)
 {
     void *result;
     struct child child = child_start(receive_twice);
-    struct end *end = end_create((struct shape){.with_channel = true});
+    struct end *end = end_create((struct end_options){.with_channel = true});
     connect_over(child.socket, end);
-    meet(child.socket);
+    socket_barrier(child.socket);
     is_over = false;
     pthread_join(start(send_while_cancelled, end), &result);
     CHECK(is_over && result == PTHREAD_CANCELED);
     expect(end, IBV_WC_SUCCESS);
-    CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_SEND, 100)), IBV_WC_SUCCESS);
     child_join(child);
 }

@@ -1,6 +1,6 @@
 /*
- * Senders that are suspended or killed wherever they happen to be, which for one that does nothing
- * but send is mostly inside ibv_post_send.
+ * Senders that are suspended or killed at a random moment. They only send, so that moment is mostly
+ * inside ibv_post_send().
  */
 #include "child.h"
 
@@ -32,7 +32,7 @@ static uint32_t length_of(uint32_t sequence)
 
 static void send_for_ever(int socket)
 {
-    struct end *end = end_create((struct shape){.bytes = 256 * RECEIVE_BYTES});
+    struct end *end = end_create((struct end_options){.bytes = 256 * RECEIVE_BYTES});
     for (size_t seed = 0; seed < 256; seed++)
         fill(end->buffer + seed * RECEIVE_BYTES, RECEIVE_BYTES, seed);
     connect_over(socket, end);
@@ -40,88 +40,89 @@ static void send_for_ever(int socket)
         struct work work = work_for(end, IBV_WR_SEND_WITH_IMM, length_of(sequence));
         work.sge.addr += sequence % 256 * RECEIVE_BYTES;
         work.wr.imm_data = sequence;
-        outcome(end, work);
+        post_and_poll(end, work);
     }
 }
 
-static void start_sender(struct sender *sender, struct end *inbox)
+static void start_sender(struct sender *sender, struct end *receiver)
 {
     sender->child = child_start(send_for_ever);
-    sender->end = end_create((struct shape){.cq = inbox->cq, .srq = inbox->qp->srq});
+    sender->end = end_create((struct end_options){.cq = receiver->cq, .srq = receiver->qp->srq});
     sender->end->attr.min_rnr_timer = 1;
     sender->next = 0;
     connect_over(sender->child.socket, sender->end);
 }
 
-static void check_message(struct end *inbox, struct ibv_wc wc, struct sender senders[2])
+static void check_message(struct end *receiver, struct ibv_wc wc, struct sender senders[2])
 {
     struct sender *from = &senders[wc.qp_num == senders[1].end->qp->qp_num];
     CHECK_EQ(wc.status, IBV_WC_SUCCESS);
     CHECK_EQ(wc.imm_data, from->next);
     CHECK_EQ(wc.byte_len, length_of(from->next));
-    CHECK(is_filled(inbox->buffer + wc.wr_id, wc.byte_len, from->next++ % 256));
-    receive(inbox, wc.wr_id, RECEIVE_BYTES);
+    CHECK(is_filled(receiver->buffer + wc.wr_id, wc.byte_len, from->next++ % 256));
+    receive(receiver, wc.wr_id, RECEIVE_BYTES);
 }
 
-static void hear_from(struct end *inbox, struct sender senders[2], int which, uint32_t count)
+static void receive_from(struct end *receiver, struct sender senders[2], int which, uint32_t count)
 {
     for (uint32_t until = senders[which].next + count; senders[which].next < until;)
-        check_message(inbox, next_completion(inbox->cq), senders);
+        check_message(receiver, next_completion(receiver->cq), senders);
 }
 
-static void drain(struct end *inbox, struct sender senders[2])
+static void drain(struct end *receiver, struct sender senders[2])
 {
-    for (struct ibv_wc wc; ibv_poll_cq(inbox->cq, 1, &wc) == 1;)
-        check_message(inbox, wc, senders);
+    for (struct ibv_wc wc; ibv_poll_cq(receiver->cq, 1, &wc) == 1;)
+        check_message(receiver, wc, senders);
 }
 
-/* The device finds a dead sender's receive a little later, so the last may take a retry. */
-static void expect_no_receive_is_lost(struct end *inbox)
+/* A receive that a dead sender had claimed is freed later, so the last send may need a retry. */
+static void expect_no_receive_is_lost(struct end *receiver)
 {
-    struct end *end = end_create((struct shape){0});
-    end_connect(end, end_card(inbox));
-    end_connect(inbox, end_card(end));
+    struct end *end = end_create((struct end_options){0});
+    end_connect(end, end_info(receiver));
+    end_connect(receiver, end_info(end));
     for (int i = 0; i < RECEIVES; i++)
-        CHECK_EQ(outcome(end, work_for(end, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
+        CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
 }
 
-static struct end *open_inbox(void)
+static struct end *open_receiver(void)
 {
-    struct end *inbox = end_create((struct shape){.srq = rig_srq(rig_device(0), RECEIVES),
-                                                  .cq_depth = RECEIVES,
-                                                  .bytes = RECEIVES * RECEIVE_BYTES,
-                                                  .in_file = in_file});
+    struct end *receiver =
+        end_create((struct end_options){.srq = create_srq(device_open(0), RECEIVES),
+                                        .cq_depth = RECEIVES,
+                                        .bytes = RECEIVES * RECEIVE_BYTES,
+                                        .in_file = in_file});
     for (size_t i = 0; i < RECEIVES; i++)
-        receive(inbox, i * RECEIVE_BYTES, RECEIVE_BYTES);
-    return inbox;
+        receive(receiver, i * RECEIVE_BYTES, RECEIVE_BYTES);
+    return receiver;
 }
 
-/* Only one sender runs at a time, so that each is heard while the other is stuck. */
+/* One sender runs at a time, to show that its messages arrive while the other is suspended. */
 static void interrupt_senders(void)
 {
-    struct end *inbox = open_inbox();
+    struct end *receiver = open_receiver();
     struct sender senders[2];
     for (int i = 0; i < 2; i++) {
-        start_sender(&senders[i], inbox);
+        start_sender(&senders[i], receiver);
         child_suspend(senders[i].child);
     }
     for (int round = 0; round < 2 * ROUNDS; round++) {
         struct sender *sender = &senders[round % 2];
         child_resume(sender->child);
-        hear_from(inbox, senders, round % 2, 20 + round);
+        receive_from(receiver, senders, round % 2, 20 + round);
         child_suspend(sender->child);
-        drain(inbox, senders);
+        drain(receiver, senders);
         if (round % 3 && round < 2 * ROUNDS - 2)
             continue;
         child_kill(sender->child);
         end_set_state(sender->end, IBV_QPS_ERR);
-        drain(inbox, senders);
+        drain(receiver, senders);
         if (round < 2 * ROUNDS - 2) {
-            start_sender(sender, inbox);
+            start_sender(sender, receiver);
             child_suspend(sender->child);
         }
     }
-    expect_no_receive_is_lost(inbox);
+    expect_no_receive_is_lost(receiver);
 }
 
 TEST(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_ordinary_memory)
@@ -139,13 +140,13 @@ TEST(a_stopped_or_dead_sender_blocks_nobody_and_loses_nothing_in_a_shared_file)
 TEST(senders_that_race_for_one_queue_each_arrive_whole_and_in_order)
 {
     in_file = false;
-    struct end *inbox = open_inbox();
+    struct end *receiver = open_receiver();
     struct sender senders[2];
     for (int i = 0; i < 2; i++)
-        start_sender(&senders[i], inbox);
+        start_sender(&senders[i], receiver);
     for (int round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < 2 * RECEIVES; i++)
-            check_message(inbox, next_completion(inbox->cq), senders);
+            check_message(receiver, next_completion(receiver->cq), senders);
         if (round % 2)
             child_resume(senders[round / 2 % 2].child);
         else
@@ -155,16 +156,16 @@ TEST(senders_that_race_for_one_queue_each_arrive_whole_and_in_order)
         child_kill(senders[i].child);
         end_set_state(senders[i].end, IBV_QPS_ERR);
     }
-    drain(inbox, senders);
-    expect_no_receive_is_lost(inbox);
+    drain(receiver, senders);
+    expect_no_receive_is_lost(receiver);
 }
 
 static void write_until_refused(int socket)
 {
-    struct end *end = end_create((struct shape){.bytes = REGION_BYTES});
+    struct end *end = end_create((struct end_options){.bytes = REGION_BYTES});
     memset(end->buffer, 0xff, REGION_BYTES);
     connect_over(socket, end);
-    while (outcome(end, work_for(end, IBV_WR_RDMA_WRITE, REGION_BYTES)) == IBV_WC_SUCCESS)
+    while (post_and_poll(end, work_for(end, IBV_WR_RDMA_WRITE, REGION_BYTES)) == IBV_WC_SUCCESS)
         continue;
 }
 
@@ -172,12 +173,12 @@ static void deregister_under_a_writer(bool suspends)
 {
     static const uint8_t zeros[REGION_BYTES];
     struct child child = child_start(write_until_refused);
-    struct end *end = end_create((struct shape){.bytes = REGION_BYTES, .in_file = in_file});
+    struct end *end = end_create((struct end_options){.bytes = REGION_BYTES, .in_file = in_file});
     connect_over(child.socket, end);
     AWAIT(((volatile uint8_t *)end->buffer)[REGION_BYTES - 1]);
     if (suspends)
         child_suspend(child);
-    rig_destroy(end->mr);
+    fixture_destroy(end->mr);
     memset(end->buffer, 0, REGION_BYTES);
     child_resume(child);
     child_join(child);
@@ -192,7 +193,7 @@ TEST(nothing_is_written_after_deregistration)
     }
 }
 
-/* Elsewhere a suspended writer may finish its piece of a shared file. */
+/* Without restartable sequences, a suspended writer may still finish a copy to a shared file. */
 static bool stores_are_restartable(void)
 {
 #if defined(__x86_64__) && __has_include(<sys/rseq.h>)
@@ -213,11 +214,11 @@ TEST(deregistration_neither_waits_for_a_suspended_writer_nor_lets_it_finish)
 static void create_for_ever(int socket)
 {
     for (bool told = false;; told = true) {
-        struct pair p = pair_connect((struct shape){.with_channel = true, .in_file = true});
+        struct pair p = pair_connect((struct end_options){.with_channel = true, .in_file = true});
         exchange(p.a, p.b, 100);
         if (!told)
-            tell(socket, "", 1);
-        rig_clear();
+            socket_send(socket, "", 1);
+        fixture_clear();
     }
 }
 
@@ -225,12 +226,12 @@ TEST(a_process_killed_while_creating_and_destroying_leaves_the_fabric_whole)
 {
     for (int round = 0; round < ROUNDS; round++) {
         struct child child = child_start(create_for_ever);
-        hear(child.socket, &(char){0}, 1);
+        socket_recv(child.socket, &(char){0}, 1);
         usleep(round * 17);
         child_suspend(child);
-        struct pair p = pair_connect((struct shape){.with_channel = true});
+        struct pair p = pair_connect((struct end_options){.with_channel = true});
         child_kill(child);
         exchange(p.a, p.b, 100);
-        rig_clear();
+        fixture_clear();
     }
 }

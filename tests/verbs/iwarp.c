@@ -1,5 +1,5 @@
 /* What iWARP demands of a verbs program. */
-#include "rig.h"
+#include "fixture.h"
 
 #include <arpa/inet.h>
 #include <rdma/rdma_cma.h>
@@ -40,8 +40,8 @@ static struct pair dial(void)
     await_cm(RDMA_CM_EVENT_ROUTE_RESOLVED);
 
     device.context = dialler->verbs;
-    device.pd = rig_keep(THING_PD, ibv_alloc_pd(device.context));
-    struct pair p = pair_create((struct shape){.device = &device});
+    device.pd = fixture_keep(OBJECT_PD, ibv_alloc_pd(device.context));
+    struct pair p = pair_create((struct end_options){.device = &device});
     struct rdma_conn_param ours = parameters_of(p.a), theirs = parameters_of(p.b);
     CHECK(rdma_connect(dialler, &ours) == 0);
     acceptor = await_cm(RDMA_CM_EVENT_CONNECT_REQUEST);
@@ -53,7 +53,7 @@ static struct pair dial(void)
 
 TEARDOWN(destroy_ids)
 {
-    rig_clear();
+    fixture_clear();
     rdma_destroy_id(acceptor);
     rdma_destroy_id(dialler);
     rdma_destroy_id(listener);
@@ -65,7 +65,7 @@ TEST(only_rc_exists_and_only_rdma_cm_connects_it)
     struct pair p = dial();
     struct ibv_qp_init_attr attr = {.send_cq = p.a->cq, .recv_cq = p.a->cq, .qp_type = IBV_QPT_UD};
     CHECK(!ibv_create_qp(device.pd, &attr) && errno == EOPNOTSUPP);
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     CHECK(end_move(end, IBV_QPS_INIT, 0) == 0 && end_move(end, IBV_QPS_RTR, 0) == 0);
     CHECK_EQ(end_move(end, IBV_QPS_RTS, 0), EINVAL);
 }
@@ -84,7 +84,7 @@ TEST(a_send_with_no_receive_ends_the_connection)
 {
     struct pair p = dial();
     exchange(p.a, p.b, 100);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
     CHECK_EQ(end_state(p.b), IBV_QPS_ERR);
     await_cm(RDMA_CM_EVENT_DISCONNECTED);
 }
@@ -92,9 +92,9 @@ TEST(a_send_with_no_receive_ends_the_connection)
 TEST(there_is_no_immediate_data_and_a_read_needs_remote_write_here)
 {
     struct pair p = dial();
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
     CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_SEND_WITH_IMM, 8)), EOPNOTSUPP);
     CHECK_EQ(try_post(p.a, work_for(p.a, IBV_WR_ATOMIC_FETCH_AND_ADD, 8)), EOPNOTSUPP);
-    p.a->mr = rig_register(&device, p.a->buffer, 8, IBV_ACCESS_LOCAL_WRITE);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_LOC_PROT_ERR);
+    p.a->mr = register_mr(&device, p.a->buffer, 8, IBV_ACCESS_LOCAL_WRITE);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_LOC_PROT_ERR);
 }

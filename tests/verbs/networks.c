@@ -1,6 +1,6 @@
 /* Routers, links, VLANs and LIDs, on the cards of networks.yaml. */
 #include "explained.h"
-#include "rig.h"
+#include "fixture.h"
 
 #include <arpa/inet.h>
 #include <endian.h>
@@ -22,7 +22,7 @@ enum {
     LENGTH = 100
 };
 
-struct way {
+struct flow {
     unsigned from, to;
     const char *source, *target;
     unsigned type;
@@ -50,56 +50,57 @@ static uint8_t gid_index(struct device *device, const char *text, unsigned type)
     }
 }
 
-static struct ibv_ah_attr address_of(struct way way)
+static struct ibv_ah_attr address_of(struct flow flow)
 {
     return (struct ibv_ah_attr){
-        .grh = {.dgid = gid_of(way.target),
-                .sgid_index = gid_index(rig_device(way.from), way.source, way.type),
-                .hop_limit = way.hop_limit},
+        .grh = {.dgid = gid_of(flow.target),
+                .sgid_index = gid_index(device_open(flow.from), flow.source, flow.type),
+                .hop_limit = flow.hop_limit},
         .is_global = true,
         .port_num = 1};
 }
 
 static struct pair pair_between(unsigned from, unsigned to, enum ibv_qp_type type)
 {
-    struct pair pair = {end_create((struct shape){.type = type, .device = rig_device(from)}),
-                        end_create((struct shape){.type = type, .device = rig_device(to)})};
-    end_aim(pair.a, end_card(pair.b));
-    end_aim(pair.b, end_card(pair.a));
+    struct pair pair = {end_create((struct end_options){.type = type, .device = device_open(from)}),
+                        end_create((struct end_options){.type = type, .device = device_open(to)})};
+    end_set_peer(pair.a, end_info(pair.b));
+    end_set_peer(pair.b, end_info(pair.a));
     pair.a->attr.retry_cnt = 0;
     return pair;
 }
 
-static struct pair pair_along(struct way way, enum ibv_qp_type type)
+static struct pair pair_along(struct flow flow, enum ibv_qp_type type)
 {
-    struct pair pair = pair_between(way.from, way.to, type);
-    pair.a->attr.ah_attr = address_of(way);
+    struct pair pair = pair_between(flow.from, flow.to, type);
+    pair.a->attr.ah_attr = address_of(flow);
     pair.b->attr.ah_attr =
-        address_of((struct way){way.to, way.from, way.target, way.source, way.type, 64});
+        address_of((struct flow){flow.to, flow.from, flow.target, flow.source, flow.type, 64});
     return pair;
 }
 
-static void delivers(struct way way)
+static void delivers(struct flow flow)
 {
-    struct pair pair = pair_start(pair_along(way, IBV_QPT_RC));
+    struct pair pair = pair_start(pair_along(flow, IBV_QPT_RC));
     exchange(pair.a, pair.b, LENGTH);
 }
 
 static void times_out(struct pair pair, const char *reason)
 {
     pair_start(pair);
-    CHECK_EQ(outcome(pair.a, work_for(pair.a, IBV_WR_RDMA_WRITE, LENGTH)), IBV_WC_RETRY_EXC_ERR);
+    CHECK_EQ(post_and_poll(pair.a, work_for(pair.a, IBV_WR_RDMA_WRITE, LENGTH)),
+             IBV_WC_RETRY_EXC_ERR);
     EXPLAINS(reason);
 }
 
-static void drops(struct way way, const char *reason)
+static void drops(struct flow flow, const char *reason)
 {
-    times_out(pair_along(way, IBV_QPT_RC), reason);
+    times_out(pair_along(flow, IBV_QPT_RC), reason);
 }
 
-static void refuses(struct way way, int error, const char *reason)
+static void refuses(struct flow flow, int error, const char *reason)
 {
-    struct end *end = pair_along(way, IBV_QPT_RC).a;
+    struct end *end = pair_along(flow, IBV_QPT_RC).a;
     CHECK_EQ(end_move(end, IBV_QPS_INIT, 0), 0);
     CHECK_EQ(end_move(end, IBV_QPS_RTR, 0), error);
     EXPLAINS(reason);
@@ -109,59 +110,59 @@ static void refuses(struct way way, int error, const char *reason)
 
 TEST(one_link_carries_every_kind_of_gid_with_any_hop_limit)
 {
-    delivers((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 0});
-    delivers((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V1, 1});
-    delivers((struct way){NEAR, NEXT, "fe80::1", "fe80::2", V2, 1});
-    delivers((struct way){NEAR, NEXT, "fe80::1", "fe80::2", V1, 1});
+    delivers((struct flow){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 0});
+    delivers((struct flow){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V1, 1});
+    delivers((struct flow){NEAR, NEXT, "fe80::1", "fe80::2", V2, 1});
+    delivers((struct flow){NEAR, NEXT, "fe80::1", "fe80::2", V1, 1});
 }
 
 TEST(a_router_forwards_only_roce_v2_with_a_hop_to_spare)
 {
-    delivers((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 2});
-    delivers((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 2});
-    drops((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 1}, "raise grh.hop_limit");
-    drops((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 0}, "raise grh.hop_limit");
-    drops((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V1, 64}, "RoCE v1 does not cross");
+    delivers((struct flow){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 2});
+    delivers((struct flow){NEAR, FAR, "fd01::1", "fd02::1", V2, 2});
+    drops((struct flow){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 1}, "raise grh.hop_limit");
+    drops((struct flow){NEAR, FAR, "fd01::1", "fd02::1", V2, 0}, "raise grh.hop_limit");
+    drops((struct flow){NEAR, FAR, "10.1.0.1", "10.2.0.1", V1, 64}, "RoCE v1 does not cross");
 }
 
 TEST(acknowledgements_cross_the_router_too)
 {
     struct pair pair =
-        pair_along((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 64}, IBV_QPT_RC);
+        pair_along((struct flow){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 64}, IBV_QPT_RC);
     pair.b->attr.ah_attr.grh.hop_limit = 1;
     times_out(pair, "answers to GID 10.1.0.1: the router");
 }
 
 TEST(a_link_local_gid_stays_on_its_link)
 {
-    refuses((struct way){NEAR, FAR, "fe80::1", "fe80::3", V2, 64}, ETIMEDOUT, "is link-local");
-    drops((struct way){NEAR, FAR, "fe80::1", "fe80::3", V1, 64}, "is link-local");
+    refuses((struct flow){NEAR, FAR, "fe80::1", "fe80::3", V2, 64}, ETIMEDOUT, "is link-local");
+    drops((struct flow){NEAR, FAR, "fe80::1", "fe80::3", V1, 64}, "is link-local");
 
     struct pair pair =
-        pair_along((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 64}, IBV_QPT_RC);
+        pair_along((struct flow){NEAR, FAR, "fd01::1", "fd02::1", V2, 64}, IBV_QPT_RC);
     pair.a->attr.ah_attr.grh.sgid_index = gid_index(pair.a->device, "fe80::1", V2);
     times_out(pair, "a link-local GID does not cross");
 }
 
 TEST(the_source_gid_chooses_the_vlan)
 {
-    delivers((struct way){NEAR, NEXT, "fe80::71", "fe80::72", V2, 1});
-    refuses((struct way){NEAR, NEXT, "fe80::1", "fe80::72", V2, 1}, ETIMEDOUT, "subnet or VLAN");
-    refuses((struct way){NEAR, NEXT, "10.7.0.1", "10.7.0.8", V2, 64}, ETIMEDOUT, "another VLAN");
-    delivers((struct way){NEAR, NEXT, "10.7.0.1", "10.1.0.2", V2, 64});
-    drops((struct way){NEAR, NEXT, "10.7.0.1", "10.1.0.2", V2, 1}, "raise grh.hop_limit");
+    delivers((struct flow){NEAR, NEXT, "fe80::71", "fe80::72", V2, 1});
+    refuses((struct flow){NEAR, NEXT, "fe80::1", "fe80::72", V2, 1}, ETIMEDOUT, "subnet or VLAN");
+    refuses((struct flow){NEAR, NEXT, "10.7.0.1", "10.7.0.8", V2, 64}, ETIMEDOUT, "another VLAN");
+    delivers((struct flow){NEAR, NEXT, "10.7.0.1", "10.1.0.2", V2, 64});
+    drops((struct flow){NEAR, NEXT, "10.7.0.1", "10.1.0.2", V2, 1}, "raise grh.hop_limit");
 }
 
 TEST(the_subnets_of_an_unrouted_network_do_not_reach_each_other)
 {
-    delivers((struct way){RACK3, RACK4, "10.5.0.1", "10.5.0.2", V2, 1});
-    refuses((struct way){RACK3, RACK4, "10.3.0.1", "10.4.0.1", V2, 64}, ETIMEDOUT, "not routed");
-    refuses((struct way){RACK3, RACK4, "fd03::1", "fd04::1", V2, 64}, ENETUNREACH, "not routed");
+    delivers((struct flow){RACK3, RACK4, "10.5.0.1", "10.5.0.2", V2, 1});
+    refuses((struct flow){RACK3, RACK4, "10.3.0.1", "10.4.0.1", V2, 64}, ETIMEDOUT, "not routed");
+    refuses((struct flow){RACK3, RACK4, "fd03::1", "fd04::1", V2, 64}, ENETUNREACH, "not routed");
 }
 
-static const uint8_t *header_after(struct way way)
+static const uint8_t *header_after(struct flow flow)
 {
-    struct pair pair = pair_start(pair_along(way, IBV_QPT_UD));
+    struct pair pair = pair_start(pair_along(flow, IBV_QPT_UD));
     exchange(pair.a, pair.b, LENGTH);
     return pair.b->buffer;
 }
@@ -170,24 +171,24 @@ TEST(a_receiver_sees_the_hop_that_the_router_took)
 {
     const size_t ipv4_at = GRH - sizeof(struct iphdr),
                  ttl_at = ipv4_at + offsetof(struct iphdr, ttl);
-    CHECK_EQ(header_after((struct way){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 9})[ttl_at], 9);
-    const uint8_t *header = header_after((struct way){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 9});
+    CHECK_EQ(header_after((struct flow){NEAR, NEXT, "10.1.0.1", "10.1.0.2", V2, 9})[ttl_at], 9);
+    const uint8_t *header = header_after((struct flow){NEAR, FAR, "10.1.0.1", "10.2.0.1", V2, 9});
     CHECK_EQ(header[ttl_at], 8);
     unsigned sum = 0;
     for (size_t at = ipv4_at; at < GRH; at += 2)
         sum += header[at] << 8 | header[at + 1];
     CHECK_EQ(sum % 0xffff, 0);
 
-    header = header_after((struct way){NEAR, FAR, "fd01::1", "fd02::1", V2, 9});
+    header = header_after((struct flow){NEAR, FAR, "fd01::1", "fd02::1", V2, 9});
     CHECK_EQ(header[offsetof(struct ibv_grh, hop_limit)], 8);
 }
 
-/* @way's target is a group. The fault in @spec, if any, starts once the address handle exists. */
-static bool is_heard(struct way way, const char *spec)
+/* @flow's target is a group. The fault in @spec, if any, starts once the address handle exists. */
+static bool is_received(struct flow flow, const char *spec)
 {
-    struct pair pair = pair_between(way.from, way.to, IBV_QPT_UD);
-    const union ibv_gid group = gid_of(way.target);
-    pair.a->attr.ah_attr = address_of(way);
+    struct pair pair = pair_between(flow.from, flow.to, IBV_QPT_UD);
+    const union ibv_gid group = gid_of(flow.target);
+    pair.a->attr.ah_attr = address_of(flow);
     pair.a->peer.qpn = 0xffffff;
     pair.b->attr.ah_attr = pair.b->device->address;
     pair_start(pair);
@@ -195,40 +196,40 @@ static bool is_heard(struct way way, const char *spec)
     receive(pair.b, 0, GRH + LENGTH);
     if (spec)
         fault("%s", spec);
-    CHECK_EQ(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
-    bool heard = !is_empty(pair.b->cq);
+    CHECK_EQ(post_and_poll(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    bool received = !is_empty(pair.b->cq);
     CHECK_EQ(ibv_detach_mcast(pair.b->qp, &group, 0), 0);
-    return heard;
+    return received;
 }
 
 TEST(multicast_meets_the_same_router)
 {
-    CHECK(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
-    CHECK(is_heard((struct way){NEAR, NEXT, "10.1.0.1", "224.0.0.9", V2, 1}, NULL));
-    CHECK(is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 2}, NULL));
-    CHECK(is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V2, 2}, NULL));
-    CHECK(!is_heard((struct way){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
-    CHECK(!is_heard((struct way){NEAR, FAR, "fd01::1", "ff0e::9", V1, 64}, NULL));
-    CHECK(!is_heard((struct way){NEAR, FAR, "10.1.0.1", "224.0.0.9", V2, 64}, NULL));
-    CHECK(!is_heard((struct way){NEAR, FAR, "fd01::1", "ff02::9", V2, 64}, NULL));
-    CHECK(!is_heard((struct way){RACK3, NEAR, "10.3.0.1", "239.1.1.1", V2, 64}, NULL));
+    CHECK(is_received((struct flow){NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
+    CHECK(is_received((struct flow){NEAR, NEXT, "10.1.0.1", "224.0.0.9", V2, 1}, NULL));
+    CHECK(is_received((struct flow){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 2}, NULL));
+    CHECK(is_received((struct flow){NEAR, FAR, "fd01::1", "ff0e::9", V2, 2}, NULL));
+    CHECK(!is_received((struct flow){NEAR, FAR, "10.1.0.1", "239.1.1.1", V2, 1}, NULL));
+    CHECK(!is_received((struct flow){NEAR, FAR, "fd01::1", "ff0e::9", V1, 64}, NULL));
+    CHECK(!is_received((struct flow){NEAR, FAR, "10.1.0.1", "224.0.0.9", V2, 64}, NULL));
+    CHECK(!is_received((struct flow){NEAR, FAR, "fd01::1", "ff02::9", V2, 64}, NULL));
+    CHECK(!is_received((struct flow){RACK3, NEAR, "10.3.0.1", "239.1.1.1", V2, 64}, NULL));
 }
 
 TEST(multicast_from_a_gid_that_has_moved_is_dropped)
 {
-    struct way way = {NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 64};
-    CHECK(!is_heard(way, "gid-move near:1"));
+    struct flow flow = {NEAR, NEXT, "10.1.0.1", "239.1.1.1", V2, 64};
+    CHECK(!is_received(flow, "gid-move near:1"));
     EXPLAINS("names a hole in the table");
-    CHECK(is_heard(way, NULL));
+    CHECK(is_received(flow, NULL));
 }
 
 TEST(a_derived_lid_is_aligned_and_avoids_those_given)
 {
-    CHECK_EQ(rig_device(LMC2)->port.lid, 8);
-    CHECK_EQ(rig_device(LMC2)->port.lmc, 2);
-    CHECK_EQ(rig_device(LMC1)->port.lid, 12);
-    CHECK_EQ(be64toh(rig_device(LMC1)->address.grh.dgid.global.subnet_prefix), 0xfec0000000000007);
-    CHECK_EQ(be64toh(rig_device(TWIN)->address.grh.dgid.global.subnet_prefix), 0xfe80000000000000);
+    CHECK_EQ(device_open(LMC2)->port.lid, 8);
+    CHECK_EQ(device_open(LMC2)->port.lmc, 2);
+    CHECK_EQ(device_open(LMC1)->port.lid, 12);
+    CHECK_EQ(be64toh(device_open(LMC1)->address.grh.dgid.global.subnet_prefix), 0xfec0000000000007);
+    CHECK_EQ(be64toh(device_open(TWIN)->address.grh.dgid.global.subnet_prefix), 0xfe80000000000000);
 }
 
 TEST(a_datagram_tells_which_lids_it_used)
@@ -238,14 +239,14 @@ TEST(a_datagram_tells_which_lids_it_used)
     pair.a->attr.ah_attr.src_path_bits = 3; /* its LMC leaves one bit of these */
     pair_start(pair);
     receive(pair.b, 0, GRH + LENGTH);
-    CHECK_EQ(outcome(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(pair.a, work_for(pair.a, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
     struct ibv_wc wc = expect(pair.b, IBV_WC_SUCCESS);
     CHECK_EQ(wc.slid, 13);
     CHECK_EQ(wc.dlid_path_bits, 3);
 
-    pair.b->ah = rig_keep(THING_AH, ibv_create_ah_from_wc(pair.b->device->pd, &wc, NULL, 1));
+    pair.b->ah = fixture_keep(OBJECT_AH, ibv_create_ah_from_wc(pair.b->device->pd, &wc, NULL, 1));
     receive(pair.a, 0, GRH + LENGTH);
-    CHECK_EQ(outcome(pair.b, work_for(pair.b, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(pair.b, work_for(pair.b, IBV_WR_SEND, LENGTH)), IBV_WC_SUCCESS);
     wc = expect(pair.a, IBV_WC_SUCCESS);
     CHECK_EQ(wc.slid, 11);
     CHECK_EQ(wc.dlid_path_bits, 1);

@@ -1,4 +1,4 @@
-# All cards are on one host, so that one process can hold both ends of each way.
+# All cards are on one host, so that one process can hold both ends of each path.
 networks:
   - {name: unrouted, routed: false}
   - {name: fast, prefix: "fec0:0:0:7::/64"}

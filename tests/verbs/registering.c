@@ -1,4 +1,4 @@
-/* What registering costs beside many regions, mappings and files, on new kernels and on old. */
+/* The cost of ibv_reg_mr() with many regions, mappings and files, on new and old kernels. */
 #include "child.h"
 
 #include <dirent.h>
@@ -41,7 +41,7 @@ static unsigned count_descriptors(void)
     return count;
 }
 
-/* The size of /proc/self/maps is what made registering slow, and unlike time it is exact. */
+/* Reading /proc/self/maps is the slow part of registering. Bytes can be counted exactly. */
 static uint64_t count_bytes_read(void)
 {
     char line[64];
@@ -82,12 +82,12 @@ static void on_both_kernels(void (*body)(int socket))
 static void register_above_many_mappings(int socket)
 {
     (void)socket;
-    struct device *device = rig_device(0);
+    struct device *device = device_open(0);
     uint8_t *memory = map((MAPPINGS + 1) * page, READ_WRITE, ANONYMOUS, -1, 0);
     for (size_t i = 1; i < MAPPINGS; i += 2)
         CHECK(mprotect(memory + i * page, page, PROT_NONE) == 0);
     uint64_t before = count_bytes_read();
-    rig_register(device, memory + MAPPINGS * page, page, ALL_ACCESS);
+    register_mr(device, memory + MAPPINGS * page, page, ALL_ACCESS);
     CHECK_RANGE(count_bytes_read() - before, 0, 1024);
 }
 
@@ -104,16 +104,16 @@ TEST(registering_does_not_read_about_other_mappings)
 static void register_bad_memory(int socket)
 {
     (void)socket;
-    struct device *device = rig_device(0);
+    struct device *device = device_open(0);
     uint8_t *memory = map(3 * page, READ_WRITE, ANONYMOUS, -1, 0);
     CHECK(mprotect(memory + page, page, PROT_READ) == 0);
-    rig_register(device, memory + 1, 3 * page - 1, IBV_ACCESS_REMOTE_READ);
+    register_mr(device, memory + 1, 3 * page - 1, IBV_ACCESS_REMOTE_READ);
     CHECK(!ibv_reg_mr(device->pd, memory, 3 * page, ALL_ACCESS) && errno == EFAULT);
     CHECK(mprotect(memory + page, page, PROT_NONE) == 0);
     CHECK(!ibv_reg_mr(device->pd, memory, 3 * page, 0) && errno == EFAULT);
     CHECK(munmap(memory + page, page) == 0);
     CHECK(!ibv_reg_mr(device->pd, memory + 1, page, 0) && errno == EFAULT);
-    rig_register(device, memory, page, ALL_ACCESS);
+    register_mr(device, memory, page, ALL_ACCESS);
 }
 
 TEST(every_page_must_be_mapped_with_the_regions_rights)
@@ -125,22 +125,22 @@ static bool grows_one_file;
 
 static void write_to_each_region(int socket)
 {
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     connect_over(socket, end);
     fill(end->buffer, 100, 1);
-    for (hear(socket, &end->peer, sizeof(end->peer)); end->peer.rkey;
-         hear(socket, &end->peer, sizeof(end->peer))) {
-        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
-        meet(socket);
+    for (socket_recv(socket, &end->peer, sizeof(end->peer)); end->peer.rkey;
+         socket_recv(socket, &end->peer, sizeof(end->peer))) {
+        CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+        socket_barrier(socket);
     }
 }
 
 static void expect_write(int socket, struct ibv_mr *mr)
 {
     memset(mr->addr, 0, 100);
-    struct card card = {.rkey = mr->rkey, .buffer = (uintptr_t)mr->addr};
-    tell(socket, &card, sizeof(card));
-    meet(socket);
+    struct peer_info info = {.rkey = mr->rkey, .buffer = (uintptr_t)mr->addr};
+    socket_send(socket, &info, sizeof(info));
+    socket_barrier(socket);
     CHECK(is_filled(mr->addr, 100, 1));
 }
 
@@ -148,7 +148,7 @@ static void register_in_files(int unused)
 {
     (void)unused;
     struct child writer = child_start(write_to_each_region);
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     connect_over(writer.socket, end);
     struct ibv_mr *regions[REGIONS];
     unsigned before = count_descriptors(), count = grows_one_file ? REGIONS : FILES;
@@ -172,7 +172,7 @@ static void register_in_files(int unused)
         CHECK_EQ(ibv_dereg_mr(regions[i]), 0);
     }
     CHECK_EQ(count_descriptors(), before);
-    tell(writer.socket, &(struct card){0}, sizeof(struct card));
+    socket_send(writer.socket, &(struct peer_info){0}, sizeof(struct peer_info));
     child_join(writer);
 }
 
@@ -190,7 +190,7 @@ TEST(only_so_many_files_are_held_open_and_the_rest_still_work)
 
 TEST(a_region_is_busy_only_while_a_window_is_bound_to_it)
 {
-    struct end *end = pair_connect((struct shape){0}).a;
+    struct end *end = pair_connect((struct end_options){0}).a;
     struct ibv_mw *window = ibv_alloc_mw(end->device->pd, IBV_MW_TYPE_1);
     struct ibv_mr *regions[2];
     for (size_t i = 0; i < COUNT(regions); i++) {

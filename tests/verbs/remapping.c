@@ -1,6 +1,6 @@
 /*
- * Registered memory that loses its pages. Using it is named and fails; all else is left alone.
- * Each case runs in a child, since a process names only its first few mistakes.
+ * Registered memory whose pages are unmapped or replaced. Using those pages fails and is reported,
+ * and nothing else is. Each case runs in a child, since a process reports only a few mistakes.
  */
 #include "child.h"
 
@@ -64,7 +64,7 @@ static uint8_t *get_mapped_block(void)
     return block = malloc(4 * BYTES);
 }
 
-/* The heap's next blocks must not come after it, so it is got last. */
+/* The block must stay at the top of the heap, so a gap is left below it for later allocations. */
 static uint8_t *get_top_of_heap(void)
 {
     mallopt(M_MMAP_THRESHOLD, 16 * BYTES);
@@ -241,15 +241,15 @@ static bool has_glibc_allocator(void)
 
 static void take_memory(struct end *end, uint8_t *memory)
 {
-    end->mr = rig_register(end->device, memory, BYTES, ALL_ACCESS | IBV_ACCESS_MW_BIND);
+    end->mr = register_mr(end->device, memory, BYTES, ALL_ACCESS | IBV_ACCESS_MW_BIND);
     end->buffer = memory + HALF;
 }
 
 static struct pair pair_with(uint8_t *(*get)(void), bool is_remote)
 {
-    struct pair p = pair_connect((struct shape){0});
+    struct pair p = pair_connect((struct end_options){0});
     take_memory(is_remote ? p.b : p.a, get());
-    p.a->peer = end_card(p.b);
+    p.a->peer = end_info(p.b);
     return p;
 }
 
@@ -259,13 +259,13 @@ static enum ibv_wc_status try_use(struct pair p)
         receive(p.b, 0, use->length);
     struct work work = work_for(p.a, use->opcode, use->length);
     work.wr.wr_id = 0x77;
-    enum ibv_wc_status status = outcome(p.a, work);
+    enum ibv_wc_status status = post_and_poll(p.a, work);
     if (use->opcode == IBV_WR_SEND && status != IBV_WC_LOC_PROT_ERR)
         expect(p.b, status ? IBV_WC_LOC_PROT_ERR : IBV_WC_SUCCESS);
     return status;
 }
 
-/* The first uses open the fast path, and have it remember the keys. */
+/* The first requests enable the fast path and fill its cache of keys. */
 static void warm_up(struct pair p)
 {
     for (int i = 0; i < 3; i++)
@@ -336,17 +336,17 @@ static void for_each_loss_and_use(void (*body)(void), bool is_right)
 static void use_what_is_lost(void)
 {
     struct pair p = pair_with(loss->get, use->is_remote);
-    struct end *loser = use->is_remote ? p.b : p.a;
+    struct end *affected = use->is_remote ? p.b : p.a;
     warm_up(p);
-    bool is_mapped = loss->lose(loser->buffer);
+    bool is_mapped = loss->lose(affected->buffer);
     if (is_mapped)
-        fill(loser->buffer, use->length, NEW_SEED);
+        fill(affected->buffer, use->length, NEW_SEED);
     CHECK_EQ(try_use(p), use->is_remote ? IBV_WC_REM_OP_ERR : IBV_WC_LOC_PROT_ERR);
-    CHECK(!is_mapped || is_filled(loser->buffer, use->length, NEW_SEED));
+    CHECK(!is_mapped || is_filled(affected->buffer, use->length, NEW_SEED));
     expect_named(loss->named);
     expect_named("(wr_id 0x77)");
     expect_key_named(use->is_remote && use->opcode != IBV_WR_SEND ? "rkey" : "lkey",
-                     loser->mr->lkey);
+                     affected->mr->lkey);
 }
 
 SETUP(drop_privileges)
@@ -362,18 +362,18 @@ TEST(each_use_of_lost_pages_is_named_and_fails_and_spares_the_new_ones)
 static void use_what_is_left(void)
 {
     struct pair p = pair_with(loss->get, use->is_remote);
-    struct end *loser = use->is_remote ? p.b : p.a;
+    struct end *affected = use->is_remote ? p.b : p.a;
     warm_up(p);
-    bool is_mapped = loss->lose(loser->buffer);
+    bool is_mapped = loss->lose(affected->buffer);
     if (!loss->loses_all) {
-        loser->buffer -= use->length + 8 - use->length % 8;
-        p.a->peer = end_card(p.b);
+        affected->buffer -= use->length + 8 - use->length % 8;
+        p.a->peer = end_info(p.b);
         warm_up(p);
-        loser->buffer = (uint8_t *)loser->mr->addr + HALF;
+        affected->buffer = (uint8_t *)affected->mr->addr + HALF;
     }
     if (is_mapped) {
-        loser->mr = rig_register(loser->device, loser->buffer, HALF, ALL_ACCESS);
-        p.a->peer = end_card(p.b);
+        affected->mr = register_mr(affected->device, affected->buffer, HALF, ALL_ACCESS);
+        p.a->peer = end_info(p.b);
         warm_up(p);
     }
 }
@@ -418,9 +418,9 @@ static void destroy_after_a_raw_call(void)
     for (uint32_t length = 8; length <= 800; length *= 10) {
         struct pair p = pair_with(get_anonymous, true);
         receive(p.b, 0, length);
-        CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, length)), IBV_WC_SUCCESS);
+        CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, length)), IBV_WC_SUCCESS);
         CHECK(syscall(SYS_mprotect, p.b->buffer, HALF, PROT_NONE) == 0);
-        rig_destroy(p.b->qp);
+        fixture_destroy(p.b->qp);
     }
 }
 
@@ -433,9 +433,9 @@ static void write_to_read_only_memory(void)
 {
     struct pair p = pair_with(get_anonymous, true);
     CHECK(mprotect(p.b->buffer, HALF, PROT_READ) == 0);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_READ, 100)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 100)), IBV_WC_SUCCESS);
     CHECK_STR(written_errors(), "");
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
     expect_named("made read-only");
 }
 
@@ -462,7 +462,7 @@ static void change_only_the_access(void)
     struct pair p = pair_with(get_anonymous, false);
     unmap_and_map(p.a->buffer);
     CHECK_EQ(ibv_rereg_mr(p.a->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0, ALL_ACCESS), 0);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
     expect_named("unmapped by munmap");
 }
 
@@ -478,7 +478,7 @@ static void unmap_page_by_page(void)
     for (size_t first = 0; first < 2 * page; first += page)
         for (size_t at = first; at < HALF; at += 2 * page)
             CHECK(munmap(p.a->buffer + at, page) == 0);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_LOC_PROT_ERR);
     char text[64];
     snprintf(text, sizeof(text), "the %d bytes at %p were unmapped", HALF, (void *)p.a->buffer);
     expect_named(text);
@@ -494,7 +494,7 @@ static bool binds_first;
 static void write_through_a_window(void)
 {
     struct pair p = pair_with(get_anonymous, true);
-    struct ibv_mw *window = rig_keep(THING_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_1));
+    struct ibv_mw *window = fixture_keep(OBJECT_MW, ibv_alloc_mw(p.b->device->pd, IBV_MW_TYPE_1));
     struct ibv_mw_bind bind = {
         0, IBV_SEND_SIGNALED, {p.b->mr, (uintptr_t)p.b->mr->addr, BYTES, IBV_ACCESS_REMOTE_WRITE}};
     if (!binds_first)
@@ -504,10 +504,10 @@ static void write_through_a_window(void)
     p.a->peer.rkey = window->rkey;
     p.a->peer.buffer -= 8;
     for (int i = 0; i < 3; i++)
-        CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
+        CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_SUCCESS);
     if (binds_first)
         unmap(p.b->buffer);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 9)), IBV_WC_REM_OP_ERR);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 9)), IBV_WC_REM_OP_ERR);
     expect_key_named("rkey", window->rkey);
 }
 
@@ -524,7 +524,7 @@ static struct pair remap_under_a_message(void)
     struct pair p = pair_with(get_anonymous, true);
     fill(p.a->buffer, 8, NEW_SEED);
     receive(p.b, 0, 8);
-    CHECK_EQ(outcome(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
     unmap_and_map(p.b->buffer);
     return p;
 }
@@ -540,8 +540,8 @@ static void poll_the_message(void)
 static void abandon_the_message(void)
 {
     struct pair p = remap_under_a_message();
-    rig_destroy(p.b->qp);
-    rig_destroy(p.b->mr);
+    fixture_destroy(p.b->qp);
+    fixture_destroy(p.b->mr);
     CHECK_EQ(*(uint64_t *)p.b->buffer, 0);
 }
 
@@ -554,36 +554,36 @@ TEST(a_message_that_came_before_the_change_is_named_only_if_it_is_polled)
 static const struct target {
     uint8_t *(*get)(void);
     bool (*lose)(uint8_t *half);
-    bool is_shielded;
+    bool is_undumpable;
 } * target;
 
-static void be_target(int socket)
+static void run_target(int socket)
 {
-    if (target->is_shielded)
+    if (target->is_undumpable)
         prctl(PR_SET_DUMPABLE, 0);
-    struct end *end = end_create((struct shape){0});
+    struct end *end = end_create((struct end_options){0});
     take_memory(end, target->get());
     connect_over(socket, end);
-    meet(socket);
+    socket_barrier(socket);
     bool is_mapped = target->lose(end->buffer);
     if (is_mapped)
         fill(end->buffer, 100, NEW_SEED);
-    meet(socket);
-    meet(socket);
+    socket_barrier(socket);
+    socket_barrier(socket);
     CHECK(!is_mapped || is_filled(end->buffer, 100, NEW_SEED));
 }
 
 static void write_to_another_process(void)
 {
-    struct child child = child_start(be_target);
-    struct end *end = end_create((struct shape){0});
+    struct child child = child_start(run_target);
+    struct end *end = end_create((struct end_options){0});
     connect_over(child.socket, end);
     for (int i = 0; i < 3; i++)
-        CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
-    meet(child.socket);
-    meet(child.socket);
-    CHECK_EQ(outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
-    meet(child.socket);
+        CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_SUCCESS);
+    socket_barrier(child.socket);
+    socket_barrier(child.socket);
+    CHECK_EQ(post_and_poll(end, work_for(end, IBV_WR_RDMA_WRITE, 100)), IBV_WC_REM_OP_ERR);
+    socket_barrier(child.socket);
     child_join(child);
     expect_named("RDMA_WRITE");
 }
@@ -594,7 +594,7 @@ static bool unmap_unseen(uint8_t *half)
     return false;
 }
 
-TEST(a_peer_names_it_by_whichever_way_it_reaches_the_memory)
+TEST(a_peer_reports_lost_pages_on_every_access_path)
 {
     static const struct target targets[] = {
         {get_anonymous, unmap_and_map, false}, {get_file, unmap_and_map, false},
@@ -613,7 +613,7 @@ static void *map_use_and_unmap(void *argument)
         uint8_t *memory = i % 2 ? get_anonymous() : malloc(BYTES);
         end->buffer = memory;
         end->mr = ibv_reg_mr(end->device->pd, memory, BYTES, 0);
-        CHECK(end->mr && outcome(end, work_for(end, IBV_WR_RDMA_WRITE, 8)) == IBV_WC_SUCCESS);
+        CHECK(end->mr && post_and_poll(end, work_for(end, IBV_WR_RDMA_WRITE, 8)) == IBV_WC_SUCCESS);
         if (i % 2)
             CHECK(munmap(mremap(memory, BYTES, 2 * BYTES, MREMAP_MAYMOVE), 2 * BYTES) == 0);
         else
@@ -628,7 +628,7 @@ static void churn_in_threads(void)
     pthread_t threads[3];
     struct end *ends[COUNT(threads)];
     for (size_t i = 0; i < COUNT(threads); i++)
-        ends[i] = pair_connect((struct shape){0}).a;
+        ends[i] = pair_connect((struct end_options){0}).a;
     for (size_t i = 0; i < COUNT(threads); i++)
         CHECK(pthread_create(&threads[i], NULL, map_use_and_unmap, ends[i]) == 0);
     for (size_t i = 0; i < COUNT(threads); i++)

@@ -1,4 +1,4 @@
-/* 64 processes with 10,240 queue pairs among them; and then nothing at all. */
+/* 64 processes with 10,240 queue pairs among them, and an idle fabric. */
 #include "child.h"
 
 #include <glob.h>
@@ -14,7 +14,7 @@ enum {
     RECEIVES = 256
 };
 
-static struct card (*cards)[LANES];
+static struct peer_info (*cards)[LANES];
 static unsigned rank;
 
 static unsigned peer_of(unsigned lane)
@@ -22,10 +22,11 @@ static unsigned peer_of(unsigned lane)
     return rank ^ (1 + lane % (PROCESSES - 1));
 }
 
-static void be_a_rank(int socket)
+static void run_rank(int socket)
 {
-    struct end *end = end_create((struct shape){
-        .srq = rig_srq(rig_device(0), RECEIVES), .cq_depth = 2 * RECEIVES, .in_file = rank % 2});
+    struct end *end = end_create((struct end_options){.srq = create_srq(device_open(0), RECEIVES),
+                                                      .cq_depth = 2 * RECEIVES,
+                                                      .in_file = rank % 2});
     static struct end lanes[LANES];
     for (unsigned lane = 0; lane < LANES; lane++) {
         struct ibv_qp_init_attr attr = {.send_cq = end->cq,
@@ -34,17 +35,17 @@ static void be_a_rank(int socket)
                                         .cap = {.max_send_wr = DEPTH},
                                         .qp_type = IBV_QPT_RC};
         lanes[lane] = *end;
-        lanes[lane].qp = rig_keep(THING_QP, ibv_create_qp(end->device->pd, &attr));
-        cards[rank][lane] = end_card(&lanes[lane]);
+        lanes[lane].qp = fixture_keep(OBJECT_QP, ibv_create_qp(end->device->pd, &attr));
+        cards[rank][lane] = end_info(&lanes[lane]);
         receive(end, 256 + lane * 256, 256);
     }
     fill(end->buffer, 256, rank);
-    meet(socket);
-    meet(socket);
+    socket_barrier(socket);
+    socket_barrier(socket);
     for (unsigned lane = 0; lane < LANES; lane++)
         end_connect(&lanes[lane], cards[peer_of(lane)][lane]);
-    meet(socket);
-    meet(socket);
+    socket_barrier(socket);
+    socket_barrier(socket);
 
     for (unsigned lane = 0; lane < LANES; lane++) {
         struct work work = work_for(&lanes[lane], IBV_WR_SEND_WITH_IMM, lane + 1);
@@ -58,8 +59,8 @@ static void be_a_rank(int socket)
         CHECK(wc.imm_data < LANES && wc.qp_num == lanes[wc.imm_data].qp->qp_num);
         CHECK(is_filled(end->buffer + wc.wr_id, wc.imm_data + 1, peer_of(wc.imm_data)));
     }
-    meet(socket);
-    meet(socket);
+    socket_barrier(socket);
+    socket_barrier(socket);
 }
 
 TEST(sixty_four_processes_use_ten_thousand_queue_pairs)
@@ -69,15 +70,15 @@ TEST(sixty_four_processes_use_ten_thousand_queue_pairs)
                  MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(cards != MAP_FAILED);
     for (rank = 0; rank < PROCESSES; rank++)
-        children[rank] = child_start(be_a_rank);
-    for (int step = 0; step < 6; step++) /* Two meetings with all make one barrier. */
+        children[rank] = child_start(run_rank);
+    for (int step = 0; step < 6; step++) /* Two rounds with each child make one barrier for all. */
         for (size_t i = 0; i < PROCESSES; i++)
-            meet(children[i].socket);
+            socket_barrier(children[i].socket);
     for (size_t i = 0; i < PROCESSES; i++)
         child_join(children[i]);
 }
 
-/* How often the fabric's threads, and not a sanitizer's, have left a core. */
+/* The context switches of the fabric's threads. A sanitizer's threads do not count. */
 static long switches_of_fabric_threads(void)
 {
     glob_t tasks;
@@ -107,7 +108,7 @@ static bool nothing_wakes_for_a_while(void)
 
 TEST(an_idle_fabric_wakes_no_thread)
 {
-    struct pair p = pair_connect((struct shape){.with_channel = true});
+    struct pair p = pair_connect((struct end_options){.with_channel = true});
     post(p.a, IBV_WR_SEND, 8); /* It needs a timer, which must then stop. */
     receive(p.b, 0, 8);
     expect(p.a, IBV_WC_SUCCESS);

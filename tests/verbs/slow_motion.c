@@ -2,7 +2,7 @@
  * Under --slow-motion 1000 on timing.yaml, nothing happens sooner than the model allows. A busy
  * machine can only make things later; bench/slow-motion measures by how much.
  */
-#include "rig.h"
+#include "fixture.h"
 
 enum {
     LATENCY_MS = 5,
@@ -12,22 +12,22 @@ enum {
 
 static struct pair across(unsigned from, unsigned to)
 {
-    struct pair p = {end_create((struct shape){.device = rig_device(from)}),
-                     end_create((struct shape){.device = rig_device(to)})};
-    end_aim(p.a, end_card(p.b));
-    end_aim(p.b, end_card(p.a));
+    struct pair p = {end_create((struct end_options){.device = device_open(from)}),
+                     end_create((struct end_options){.device = device_open(to)})};
+    end_set_peer(p.a, end_info(p.b));
+    end_set_peer(p.b, end_info(p.a));
     p.a->attr.max_rd_atomic = 2;
     return pair_start(p);
 }
 
 static uint64_t time_ms(struct end *end, enum ibv_wr_opcode opcode, uint32_t bytes, int count)
 {
-    uint64_t start_ms = rig_now_ms();
+    uint64_t start_ms = now_ms();
     for (int i = 0; i < count; i++)
         post(end, opcode, bytes);
     for (int i = 0; i < count; i++)
         expect(end, IBV_WC_SUCCESS);
-    return rig_now_ms() - start_ms;
+    return now_ms() - start_ms;
 }
 
 #define AT_LEAST(ms, least_ms) CHECK_RANGE(ms, least_ms, UINT32_MAX)
@@ -36,12 +36,12 @@ TEST(a_message_takes_one_latency_and_its_completion_two)
 {
     struct pair p = across(0, 1);
     receive(p.b, 0, 8);
-    uint64_t start_ms = rig_now_ms();
+    uint64_t start_ms = now_ms();
     post(p.a, IBV_WR_SEND, 8);
     expect(p.b, IBV_WC_SUCCESS);
-    AT_LEAST(rig_now_ms() - start_ms, LATENCY_MS);
+    AT_LEAST(now_ms() - start_ms, LATENCY_MS);
     expect(p.a, IBV_WC_SUCCESS);
-    AT_LEAST(rig_now_ms() - start_ms, 2 * LATENCY_MS);
+    AT_LEAST(now_ms() - start_ms, 2 * LATENCY_MS);
 }
 
 TEST(the_slower_port_sets_the_speed_in_either_direction)
@@ -67,10 +67,10 @@ TEST(reads_wait_for_max_rd_atomic)
 TEST(two_senders_share_their_receivers_port)
 {
     struct pair p = across(0, 2), q = across(1, 2);
-    uint64_t start_ms = rig_now_ms();
+    uint64_t start_ms = now_ms();
     post(p.a, IBV_WR_RDMA_WRITE, BYTES_FOR_SLOW);
     post(q.a, IBV_WR_RDMA_WRITE, BYTES_FOR_SLOW);
     expect(p.a, IBV_WC_SUCCESS);
     expect(q.a, IBV_WC_SUCCESS);
-    AT_LEAST(rig_now_ms() - start_ms, 2 * SLOW_PORT_MS);
+    AT_LEAST(now_ms() - start_ms, 2 * SLOW_PORT_MS);
 }

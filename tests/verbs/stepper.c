@@ -10,7 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* The mark is a signal that does nothing once the child has been released. */
+/* This signal marks the start and the end. The child ignores it once it is detached. */
 #define MARK SIGURG
 
 void stepper_begin(void)

@@ -27,7 +27,7 @@ reuse_send_buffer           123  mistake \(send-buffer-changed\)
 reuse_after_reply           123  mistake \(send-buffer-changed\)
 reuse_after_the_wrong_completion 123 mistake \(send-buffer-changed\)
 repost_before_reading       -
-receive_bells_in_one_buffer 123  mistake \(buffer-posted-twice\)
+receive_signals_in_one_buffer 123  mistake \(buffer-posted-twice\)
 keep_reads_in_order         -
 destroy_after_posting       1    \(request-abandoned\)
 read_early                  1    \(buffer-used-early\)

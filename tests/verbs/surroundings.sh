@@ -9,7 +9,7 @@ here=$root/tests/verbs
 
 # Build a test program with other compiler flags.
 build() {
-    cc -D_GNU_SOURCE -g "${@:2}" -I"$root/tests" -o "$tmp/$1" "$here"/{"$1",rig,ends,child}.c \
+    cc -D_GNU_SOURCE -g "${@:2}" -I"$root/tests" -o "$tmp/$1" "$here"/{"$1",fixture,ends,child}.c \
         "$root"/tests/harness/{check,main}.c -libverbs -lcmocka
 }
 

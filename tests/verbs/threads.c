@@ -12,7 +12,7 @@ enum {
     ROUND_TRIPS = 3000
 };
 
-static struct end *inbox;
+static struct end *receiver;
 static struct pair shared_pair;
 static atomic_uint received, sent_sum, received_sum;
 
@@ -32,7 +32,7 @@ static void *send_many(void *unused)
         struct work work = work_for(shared_pair.a, IBV_WR_SEND, 0);
         work.sge = (struct ibv_sge){(uintptr_t)words, value % 2 ? sizeof(words) : sizeof(value), 0};
         work.wr.send_flags |= IBV_SEND_INLINE;
-        CHECK_EQ(outcome(shared_pair.a, work), IBV_WC_SUCCESS);
+        CHECK_EQ(post_and_poll(shared_pair.a, work), IBV_WC_SUCCESS);
         sent_sum += value;
     }
     return unused;
@@ -41,9 +41,9 @@ static void *send_many(void *unused)
 static void *receive_many(void *unused)
 {
     while (received++ < THREADS * MESSAGES) {
-        struct ibv_wc wc = expect(inbox, IBV_WC_SUCCESS);
-        received_sum += *(uint32_t *)(inbox->buffer + wc.wr_id);
-        receive(inbox, wc.wr_id, 128);
+        struct ibv_wc wc = expect(receiver, IBV_WC_SUCCESS);
+        received_sum += *(uint32_t *)(receiver->buffer + wc.wr_id);
+        receive(receiver, wc.wr_id, 128);
     }
     return unused;
 }
@@ -52,34 +52,35 @@ static void *receive_many(void *unused)
 static void *create_and_destroy(void *unused)
 {
     for (unsigned i = 0; i < 300; i++) {
-        struct ibv_qp_init_attr attr = {.send_cq = inbox->cq,
-                                        .recv_cq = inbox->cq,
-                                        .srq = i % 2 ? inbox->qp->srq : NULL,
+        struct ibv_qp_init_attr attr = {.send_cq = receiver->cq,
+                                        .recv_cq = receiver->cq,
+                                        .srq = i % 2 ? receiver->qp->srq : NULL,
                                         .cap = {1, 1 + 4 * i, 1, 1, 0},
                                         .qp_type = IBV_QPT_RC};
-        struct ibv_qp *qp = ibv_create_qp(inbox->device->pd, &attr);
-        struct ibv_mr *mr = ibv_reg_mr(inbox->device->pd, &attr, sizeof(attr), ALL_ACCESS);
+        struct ibv_qp *qp = ibv_create_qp(receiver->device->pd, &attr);
+        struct ibv_mr *mr = ibv_reg_mr(receiver->device->pd, &attr, sizeof(attr), ALL_ACCESS);
         CHECK(qp && mr && ibv_destroy_qp(qp) == 0 && ibv_dereg_mr(mr) == 0);
-        CHECK(ibv_resize_cq(inbox->cq, 2048 + i) == 0);
+        CHECK(ibv_resize_cq(receiver->cq, 2048 + i) == 0);
     }
     return unused;
 }
 
 TEST(threads_share_a_qp_a_cq_and_an_srq_while_another_creates)
 {
-    inbox = end_create((struct shape){.srq = rig_srq(rig_device(0), RECEIVES), .cq_depth = 2048});
-    inbox->attr.min_rnr_timer = 1;
-    shared_pair = (struct pair){end_create((struct shape){0}), inbox};
-    end_connect(shared_pair.a, end_card(inbox));
-    end_connect(inbox, end_card(shared_pair.a));
+    receiver = end_create(
+        (struct end_options){.srq = create_srq(device_open(0), RECEIVES), .cq_depth = 2048});
+    receiver->attr.min_rnr_timer = 1;
+    shared_pair = (struct pair){end_create((struct end_options){0}), receiver};
+    end_connect(shared_pair.a, end_info(receiver));
+    end_connect(receiver, end_info(shared_pair.a));
     for (size_t i = 0; i < RECEIVES; i++)
-        receive(inbox, i * 128, 128);
+        receive(receiver, i * 128, 128);
 
     void *(*const bodies[])(void *) = {send_many,    send_many,    send_many,
                                        receive_many, receive_many, create_and_destroy};
     run_threads(bodies, COUNT(bodies));
     CHECK_EQ(received_sum, sent_sum);
-    CHECK(is_empty(inbox->cq));
+    CHECK(is_empty(receiver->cq));
 }
 
 /* The usual loop: arm, poll once more, and only then sleep. */
@@ -104,31 +105,31 @@ static void sleep_until_received(struct end *end)
     }
 }
 
-static void play(int socket, bool serves)
+static void ping_pong(int socket, bool sends_first)
 {
-    struct end *end = end_create((struct shape){.with_channel = true});
+    struct end *end = end_create((struct end_options){.with_channel = true});
     connect_over(socket, end);
     receive(end, 100, 8);
     receive(end, 100, 8);
     for (int i = 0; i < ROUND_TRIPS; i++) {
-        if (serves)
+        if (sends_first)
             post(end, IBV_WR_SEND, 8);
         sleep_until_received(end);
         receive(end, 100, 8);
-        if (!serves)
+        if (!sends_first)
             post(end, IBV_WR_SEND, 8);
     }
-    meet(socket);
+    socket_barrier(socket);
 }
 
-static void return_the_ball(int socket)
+static void answer_pings(int socket)
 {
-    play(socket, false);
+    ping_pong(socket, false);
 }
 
 TEST(no_wake_up_is_lost)
 {
-    struct child child = child_start(return_the_ball);
-    play(child.socket, true);
+    struct child child = child_start(answer_pings);
+    ping_pong(child.socket, true);
     child_join(child);
 }

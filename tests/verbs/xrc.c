@@ -8,7 +8,7 @@
 static int domain_file;
 
 /* A receiving process: its end has the XRC receive QP. */
-struct inbox {
+struct receiver {
     struct end *end;
     struct ibv_xrcd *xrcd;
     struct ibv_srq *srq;
@@ -18,29 +18,31 @@ struct inbox {
 static struct ibv_xrcd *try_domain(int fd, int flags)
 {
     struct ibv_xrcd_init_attr attr = {IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, fd, flags};
-    return ibv_open_xrcd(rig_device(0)->context, &attr);
+    return ibv_open_xrcd(device_open(0)->context, &attr);
 }
 
-static struct inbox inbox_create(int fd)
+static struct receiver receiver_create(int fd)
 {
-    struct inbox inbox = {.xrcd = rig_keep(THING_XRCD, try_domain(fd, O_CREAT))};
-    inbox.end = end_create((struct shape){.type = IBV_QPT_XRC_RECV, .xrcd = inbox.xrcd});
+    struct receiver receiver = {.xrcd = fixture_keep(OBJECT_XRCD, try_domain(fd, O_CREAT))};
+    receiver.end =
+        end_create((struct end_options){.type = IBV_QPT_XRC_RECV, .xrcd = receiver.xrcd});
     struct ibv_srq_init_attr_ex attr = {.attr = {.max_wr = DEPTH, .max_sge = 1},
                                         .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD |
                                                      IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ,
                                         .srq_type = IBV_SRQT_XRC,
-                                        .pd = inbox.end->device->pd,
-                                        .xrcd = inbox.xrcd,
-                                        .cq = inbox.end->cq};
-    inbox.srq = rig_keep(THING_SRQ, ibv_create_srq_ex(inbox.end->device->context, &attr));
-    CHECK_EQ(ibv_get_srq_num(inbox.srq, &inbox.number), 0);
+                                        .pd = receiver.end->device->pd,
+                                        .xrcd = receiver.xrcd,
+                                        .cq = receiver.end->cq};
+    receiver.srq =
+        fixture_keep(OBJECT_SRQ, ibv_create_srq_ex(receiver.end->device->context, &attr));
+    CHECK_EQ(ibv_get_srq_num(receiver.srq, &receiver.number), 0);
     for (size_t i = 0; i < DEPTH; i++) {
-        struct ibv_sge sge = {(uintptr_t)inbox.end->buffer + 1000 + i * 100, 100,
-                              inbox.end->mr->lkey};
+        struct ibv_sge sge = {(uintptr_t)receiver.end->buffer + 1000 + i * 100, 100,
+                              receiver.end->mr->lkey};
         struct ibv_recv_wr wr = {.sg_list = &sge, .num_sge = 1}, *bad;
-        CHECK_EQ(ibv_post_srq_recv(inbox.srq, &wr, &bad), 0);
+        CHECK_EQ(ibv_post_srq_recv(receiver.srq, &wr, &bad), 0);
     }
-    return inbox;
+    return receiver;
 }
 
 static struct ibv_qp *try_open(struct ibv_xrcd *xrcd, uint32_t qpn)
@@ -55,9 +57,9 @@ static struct ibv_qp *try_open(struct ibv_xrcd *xrcd, uint32_t qpn)
 
 static struct end *sender_to(struct end *receiver)
 {
-    struct end *sender = end_create((struct shape){.type = IBV_QPT_XRC_SEND});
-    end_connect(sender, end_card(receiver));
-    end_connect(receiver, end_card(sender));
+    struct end *sender = end_create((struct end_options){.type = IBV_QPT_XRC_SEND});
+    end_connect(sender, end_info(receiver));
+    end_connect(receiver, end_info(sender));
     return sender;
 }
 
@@ -65,7 +67,7 @@ static enum ibv_wc_status send_to(struct end *sender, enum ibv_wr_opcode opcode,
 {
     struct work work = work_for(sender, opcode, 8);
     work.wr.qp_type.xrc.remote_srqn = srq;
-    return outcome(sender, work);
+    return post_and_poll(sender, work);
 }
 
 SETUP(create_domain_file)
@@ -76,19 +78,19 @@ SETUP(create_domain_file)
 TEST(a_domain_exists_while_someone_holds_it)
 {
     CHECK(!try_domain(domain_file, 0) && errno == EAGAIN);
-    struct ibv_xrcd *first = rig_keep(THING_XRCD, try_domain(domain_file, O_CREAT | O_EXCL));
+    struct ibv_xrcd *first = fixture_keep(OBJECT_XRCD, try_domain(domain_file, O_CREAT | O_EXCL));
     CHECK(!try_domain(domain_file, O_CREAT | O_EXCL) && errno == EINVAL);
-    struct ibv_xrcd *second = rig_keep(THING_XRCD, try_domain(domain_file, 0));
-    rig_destroy(first);
-    rig_destroy(rig_keep(THING_XRCD, try_domain(domain_file, 0)));
-    rig_destroy(second);
+    struct ibv_xrcd *second = fixture_keep(OBJECT_XRCD, try_domain(domain_file, 0));
+    fixture_destroy(first);
+    fixture_destroy(fixture_keep(OBJECT_XRCD, try_domain(domain_file, 0)));
+    fixture_destroy(second);
     CHECK(!try_domain(domain_file, 0) && errno == EAGAIN);
 }
 
 TEST(one_pair_reaches_every_queue_of_its_domain_and_no_other)
 {
-    struct inbox near[] = {inbox_create(domain_file), inbox_create(domain_file)};
-    struct inbox far = inbox_create(-1);
+    struct receiver near[] = {receiver_create(domain_file), receiver_create(domain_file)};
+    struct receiver far = receiver_create(-1);
     struct end *sender = sender_to(near[0].end);
     for (int i = 0; i < 6; i++) {
         CHECK_EQ(send_to(sender, IBV_WR_SEND, near[i / 2 % 2].number), IBV_WC_SUCCESS);
@@ -104,45 +106,45 @@ TEST(one_pair_reaches_every_queue_of_its_domain_and_no_other)
 
 static void create_the_receive_qp(int socket)
 {
-    struct inbox inbox = inbox_create(domain_file);
-    connect_over(socket, inbox.end);
-    tell(socket, &inbox.number, sizeof(inbox.number));
-    meet(socket);
+    struct receiver receiver = receiver_create(domain_file);
+    connect_over(socket, receiver.end);
+    socket_send(socket, &receiver.number, sizeof(receiver.number));
+    socket_barrier(socket);
 }
 
 TEST(a_receive_qp_outlives_its_creator_until_its_last_holder_lets_go)
 {
     for (int killed = 0; killed < 2; killed++) {
         struct child creator = child_start(create_the_receive_qp);
-        struct inbox inbox = inbox_create(domain_file);
-        struct end *sender = end_create((struct shape){.type = IBV_QPT_XRC_SEND});
+        struct receiver receiver = receiver_create(domain_file);
+        struct end *sender = end_create((struct end_options){.type = IBV_QPT_XRC_SEND});
         connect_over(creator.socket, sender);
-        hear(creator.socket, &(uint32_t){0}, sizeof(uint32_t));
-        struct ibv_qp *held = rig_keep(THING_QP, try_open(inbox.xrcd, sender->peer.qpn));
-        CHECK_EQ(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+        socket_recv(creator.socket, &(uint32_t){0}, sizeof(uint32_t));
+        struct ibv_qp *held = fixture_keep(OBJECT_QP, try_open(receiver.xrcd, sender->peer.qpn));
+        CHECK_EQ(send_to(sender, IBV_WR_SEND, receiver.number), IBV_WC_SUCCESS);
         if (killed) {
             child_kill(creator);
         } else {
-            meet(creator.socket);
+            socket_barrier(creator.socket);
             child_join(creator);
         }
-        CHECK_EQ(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
+        CHECK_EQ(send_to(sender, IBV_WR_SEND, receiver.number), IBV_WC_SUCCESS);
 
-        rig_destroy(held);
-        CHECK(!try_open(inbox.xrcd, sender->peer.qpn) && errno == EINVAL);
-        CHECK_EQ(send_to(sender, IBV_WR_SEND, inbox.number), IBV_WC_RETRY_EXC_ERR);
+        fixture_destroy(held);
+        CHECK(!try_open(receiver.xrcd, sender->peer.qpn) && errno == EINVAL);
+        CHECK_EQ(send_to(sender, IBV_WR_SEND, receiver.number), IBV_WC_RETRY_EXC_ERR);
     }
 }
 
 TEST(a_message_for_a_dead_process_breaks_the_pair_for_every_holder)
 {
     struct child creator = child_start(create_the_receive_qp);
-    struct inbox inbox = inbox_create(domain_file);
-    struct end *sender = end_create((struct shape){.type = IBV_QPT_XRC_SEND});
+    struct receiver receiver = receiver_create(domain_file);
+    struct end *sender = end_create((struct end_options){.type = IBV_QPT_XRC_SEND});
     uint32_t theirs;
     connect_over(creator.socket, sender);
-    hear(creator.socket, &theirs, sizeof(theirs));
-    struct ibv_qp *held = rig_keep(THING_QP, try_open(inbox.xrcd, sender->peer.qpn));
+    socket_recv(creator.socket, &theirs, sizeof(theirs));
+    struct ibv_qp *held = fixture_keep(OBJECT_QP, try_open(receiver.xrcd, sender->peer.qpn));
     CHECK_EQ(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_SUCCESS);
     child_kill(creator);
     CHECK_EQ(send_to(sender, IBV_WR_SEND, theirs), IBV_WC_REM_INV_REQ_ERR);
@@ -151,8 +153,8 @@ TEST(a_message_for_a_dead_process_breaks_the_pair_for_every_holder)
 
 TEST(destroying_a_queue_deletes_its_completions)
 {
-    struct inbox inbox = inbox_create(-1);
-    CHECK_EQ(send_to(sender_to(inbox.end), IBV_WR_SEND, inbox.number), IBV_WC_SUCCESS);
-    rig_destroy(inbox.srq);
-    CHECK(is_empty(inbox.end->cq));
+    struct receiver receiver = receiver_create(-1);
+    CHECK_EQ(send_to(sender_to(receiver.end), IBV_WR_SEND, receiver.number), IBV_WC_SUCCESS);
+    fixture_destroy(receiver.srq);
+    CHECK(is_empty(receiver.end->cq));
 }

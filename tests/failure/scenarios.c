@@ -1,4 +1,4 @@
-#include "stories.h"
+#include "scenarios.h"
 
 #include "support/support.h"
 #include "wraps.h"
@@ -12,17 +12,17 @@ enum {
     BIG = 100 * 1000
 };
 
-int story_attempts = 1;
+int scenario_attempts = 1;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char errors[4096];
 
-const char *story_errors(void)
+const char *scenario_errors(void)
 {
     return errors;
 }
 
-/* No call here has a wrong argument, so that failure, left behind first, shows a missing text. */
+/* Sets the last error to "argument" first. If @call fails and leaves that, it set no text. */
 #define TRY(call) (HERE(), vb_key_check(NULL, 0, NULL), has_worked(#call, call))
 
 static bool has_worked(const char *call, int rc)
@@ -68,7 +68,7 @@ static bool server(void)
 {
     vb_ctx *ctx = NULL;
     vb_listener *listener = NULL;
-    for (int i = 0; i < story_attempts && !listener; i++)
+    for (int i = 0; i < scenario_attempts && !listener; i++)
         if (ctx || TRY(vb_open(NULL, &ctx)))
             TRY(vb_listen(ctx, "127.0.0.1:0", VB_EP_OPTIONS(.flags = VB_ASK), &listener));
     server_port = listener ? vb_listener_port(listener) : -1;
@@ -110,7 +110,7 @@ static bool is_echoed_in_events(vb_ctx *ctx, vb_ep *ep)
     return TRY(vb_keep(ctx, event.data)) && OK(vb_release(ctx, event.data)) == 0;
 }
 
-static bool reaches(vb_ep *ep, const uint8_t *key, uint8_t *bytes, vb_mem *mem)
+static bool accesses_remotely(vb_ep *ep, const uint8_t *key, uint8_t *bytes, vb_mem *mem)
 {
     fill(bytes, BIG, 1);
     if (!TRY(vb_put(ep, bytes, BIG, key, 0, VB_OP(.flags = VB_NOTIFY, .mem = mem))) ||
@@ -123,7 +123,7 @@ static bool reaches(vb_ep *ep, const uint8_t *key, uint8_t *bytes, vb_mem *mem)
     return TRY(vb_fetch_add(ep, 1, NULL, key, 0, NULL)) || !strcmp(vb_error_id(), "no-atomics");
 }
 
-static bool converses(vb_ctx *ctx, vb_ep *ep, uint8_t *bytes, vb_mem *mem)
+static bool exchanges_data(vb_ctx *ctx, vb_ep *ep, uint8_t *bytes, vb_mem *mem)
 {
     static const size_t lens[] = {8, 1000, 20000, BIG};
     uint8_t key[VB_KEY_MAX];
@@ -135,8 +135,8 @@ static bool converses(vb_ctx *ctx, vb_ep *ep, uint8_t *bytes, vb_mem *mem)
     for (int i = 0; i < 80 && is_well; i++)
         is_well = is_echoed(ep, bytes, 16, NULL);
     is_well = is_well && is_echoed(ep, bytes, BIG - 1, mem) && is_echoed_in_events(ctx, ep) &&
-              reaches(ep, key, bytes, NULL) && reaches(ep, key, bytes, mem);
-    if (is_well && !strikes_have_hit())
+              accesses_remotely(ep, key, bytes, NULL) && accesses_remotely(ep, key, bytes, mem);
+    if (is_well && !injection_has_fired())
         break_next_send();
     return is_well && is_echoed(ep, bytes, 24, NULL);
 }
@@ -158,13 +158,13 @@ static bool client(void)
     while (!server_port)
         sleep_ms(1);
     snprintf(target, sizeof target, "localhost:%d", (int)server_port);
-    for (int i = 0; i < story_attempts && !is_done && server_port > 0; i++) {
+    for (int i = 0; i < scenario_attempts && !is_done && server_port > 0; i++) {
         vb_ep *ep = NULL;
         vb_mem *mem = NULL;
         is_done = (ctx || TRY(vb_open(NULL, &ctx))) && resolves(target) &&
                   TRY(vb_mem_register(ctx, bytes, BIG, NULL, &mem)) &&
                   TRY(vb_connect(ctx, target, VB_EP_OPTIONS(.timeout_ms = CONNECT_MS), &ep)) &&
-                  converses(ctx, ep, bytes, mem);
+                  exchanges_data(ctx, ep, bytes, mem);
         TRY(vb_ep_close(ep, NULL));
         OK(vb_mem_free(mem));
     }
@@ -230,7 +230,7 @@ static bool rank_1_by_tcp(void)
 }
 
 /* Other runs share the group, and a packet may be lost, so any packet will do. */
-static bool hears_a_packet(vb_ep *ep)
+static bool receives_a_packet(vb_ep *ep)
 {
     uint8_t bytes[8] = {0};
     const vb_multicast_info *info;
@@ -245,24 +245,24 @@ static bool member(void)
 {
     vb_ctx *ctx = NULL;
     bool is_done = false;
-    for (int i = 0; i < story_attempts && !is_done; i++) {
+    for (int i = 0; i < scenario_attempts && !is_done; i++) {
         vb_ep *ep = NULL;
         is_done = (ctx || TRY(vb_open(NULL, &ctx))) &&
-                  TRY(vb_multicast_join(ctx, "239.1.1.1", NULL, &ep)) && hears_a_packet(ep);
+                  TRY(vb_multicast_join(ctx, "239.1.1.1", NULL, &ep)) && receives_a_packet(ep);
         TRY(vb_ep_close(ep, NULL));
     }
     TRY(vb_close(ctx));
     return is_done;
 }
 
-const struct story *story_called(const char *name)
+const struct scenario *scenario_find(const char *name)
 {
-    static const struct story stories[] = {{"pair", client, server, true},
-                                           {"job", rank_0, rank_1, false},
-                                           {"tcp-job", rank_0_by_tcp, rank_1_by_tcp, false},
-                                           {"multicast", member, NULL, true}};
-    for (size_t i = 0; i < COUNT(stories); i++)
-        if (!strcmp(stories[i].name, name))
-            return &stories[i];
+    static const struct scenario scenarios[] = {{"pair", client, server, true},
+                                                {"job", rank_0, rank_1, false},
+                                                {"tcp-job", rank_0_by_tcp, rank_1_by_tcp, false},
+                                                {"multicast", member, NULL, true}};
+    for (size_t i = 0; i < COUNT(scenarios); i++)
+        if (!strcmp(scenarios[i].name, name))
+            return &scenarios[i];
     return NULL;
 }

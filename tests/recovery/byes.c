@@ -7,10 +7,10 @@
 
 enum {
     LATE_MS = 60,
-    HEAD_BYTES = 28 /* reach into the message, past the head of its datagram */
+    HEAD_BYTES = 28 /* the datagram's header and the start of its message */
 };
 
-static atomic_bool hears_nothing, is_cut_off, speaks_late;
+static atomic_bool loses_acknowledgements, is_cut_off, delays_next_control;
 
 static struct late_send {
     struct ibv_qp *qp;
@@ -31,7 +31,7 @@ static void *post_late(void *unused)
     return unused;
 }
 
-/* What a card has not yet sent goes with its queue pair. */
+/* Destroying a queue pair drops what the card has not sent yet. */
 __attribute__((visibility("default"))) int ibv_destroy_qp(struct ibv_qp *qp)
 {
     pthread_mutex_lock(&late_lock);
@@ -49,11 +49,11 @@ static bool is_control(const struct ibv_qp *qp, const struct ibv_send_wr *wr)
 
 static int post_or_lose(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
-    if (!is_control(qp, wr) && hears_nothing)
+    if (!is_control(qp, wr) && loses_acknowledgements)
         wr->send_flags &= ~IBV_SEND_SIGNALED;
     if (qp->qp_type == IBV_QPT_UD && is_cut_off)
         memset((void *)(uintptr_t)wr->sg_list->addr, 0, HEAD_BYTES);
-    if (!is_control(qp, wr) || !atomic_exchange(&speaks_late, false))
+    if (!is_control(qp, wr) || !atomic_exchange(&delays_next_control, false))
         return real_post_send(qp, wr, bad);
     pthread_mutex_lock(&late_lock);
     late = (struct late_send){qp, *wr, *wr->sg_list};
@@ -67,8 +67,8 @@ ROLE(accepting_closer)
 {
     post_hook = post_or_lose;
     struct end end = serve(NULL);
-    meet(director);
-    hears_nothing = true;
+    peer_barrier(parent);
+    loses_acknowledgements = true;
     send_tagged(end.ep, 20, 1);
     OK(vb_close(end.ctx));
 }
@@ -91,7 +91,7 @@ TEST(an_accepting_end_hears_that_all_arrived_once_its_only_rail_is_back)
     struct peer *closer;
     struct end end = dial_closer(&closer);
     is_cut_off = true;
-    meet(closer);
+    peer_barrier(closer);
     read_to_the_end(end.ep);
     fault("port-down node-a/mlx5_0:1");
     OK(vb_ep_close(end.ep, NULL));
@@ -102,12 +102,12 @@ TEST(an_accepting_end_hears_that_all_arrived_once_its_only_rail_is_back)
     OK(vb_close(end.ctx));
 }
 
-TEST(a_farewell_that_the_card_sends_late_still_arrives)
+TEST(a_bye_that_the_card_sends_late_still_arrives)
 {
     struct peer *closer;
     struct end end = dial_closer(&closer);
-    speaks_late = true;
-    meet(closer);
+    delays_next_control = true;
+    peer_barrier(closer);
     read_to_the_end(end.ep);
     OK(vb_close(end.ctx));
     thread_join(late_poster);

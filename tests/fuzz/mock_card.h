@@ -1,10 +1,10 @@
 /*
- * A card that exists only in this process and does nothing until told, so that an input always
- * takes the same course. It replaces the verbs that the data path calls, and ends the run if one
+ * A mock card that does nothing until told, so that an input always has the same effect. It
+ * replaces the verbs that the data path calls, and ends the run if one
  * is misused: memory that is not registered, a buffer posted twice, a queue that overflows.
  */
-#ifndef FUZZ_CARD_H
-#define FUZZ_CARD_H
+#ifndef FUZZ_MOCK_CARD_H
+#define FUZZ_MOCK_CARD_H
 
 #include "protocol/worker.h"
 #include "transport/verbs/link.h"
@@ -27,7 +27,7 @@ struct vbi_link_address card_address(uint32_t chosen_qpn);
 /* The queue pair that was made last. */
 struct ibv_qp *card_last_qp(void);
 
-/* Require that all which was made on it has been destroyed. */
+/* Check that every object created on it has been destroyed. */
 void card_require_closed(void);
 
 /*

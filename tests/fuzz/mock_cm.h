@@ -1,9 +1,9 @@
 /*
- * An rdma_cm that exists only in this process and raises events only when told. It replaces the
+ * A mock rdma_cm that raises events only when told. It replaces the
  * calls of librdmacm, and ends the run if one is given what the kernel would refuse.
  */
-#ifndef FUZZ_CM_H
-#define FUZZ_CM_H
+#ifndef FUZZ_MOCK_CM_H
+#define FUZZ_MOCK_CM_H
 
 #include "connect/agent.h"
 

@@ -1,24 +1,24 @@
-/* Devices and the life of test objects. */
-#include "rig.h"
+/* Opening devices, and destroying a test's objects when it ends. */
+#include "fixture.h"
 
 #include <poll.h>
 #include <time.h>
 #include <unistd.h>
 
 enum {
-    MAX_THINGS = 4096,
+    MAX_OBJECTS = 4096,
     MAX_DEVICES = 8,
-    PATIENCE_MS = 60000
+    WAIT_LIMIT_MS = 60000
 };
 
-static struct rig {
+static struct fixture {
     struct {
-        enum thing thing;
+        enum object_kind kind;
         void *object;
-    } things[MAX_THINGS];
+    } objects[MAX_OBJECTS];
     size_t count;
     struct device devices[MAX_DEVICES];
-} rig;
+} fixture;
 
 /* Children of these tests open a device, which starts threads after a fork. */
 __attribute__((visibility("default"))) const char *__tsan_default_options(void);
@@ -27,38 +27,38 @@ const char *__tsan_default_options(void)
     return "die_after_fork=0";
 }
 
-void *rig_keep(enum thing thing, void *object)
+void *fixture_keep(enum object_kind kind, void *object)
 {
     if (!object)
-        FAIL("cannot create an object of kind %d", thing);
-    CHECK(rig.count < MAX_THINGS);
-    rig.things[rig.count].thing = thing;
-    rig.things[rig.count++].object = object;
+        FAIL("cannot create an object of kind %d", kind);
+    CHECK(fixture.count < MAX_OBJECTS);
+    fixture.objects[fixture.count].kind = kind;
+    fixture.objects[fixture.count++].object = object;
     return object;
 }
 
-static int destroy(enum thing thing, void *object)
+static int destroy(enum object_kind kind, void *object)
 {
-    switch (thing) {
-    case THING_CONTEXT:
+    switch (kind) {
+    case OBJECT_CONTEXT:
         return ibv_close_device(object);
-    case THING_PD:
+    case OBJECT_PD:
         return ibv_dealloc_pd(object);
-    case THING_MR:
+    case OBJECT_MR:
         return ibv_dereg_mr(object);
-    case THING_MW:
+    case OBJECT_MW:
         return ibv_dealloc_mw(object);
-    case THING_CHANNEL:
+    case OBJECT_CHANNEL:
         return ibv_destroy_comp_channel(object);
-    case THING_CQ:
+    case OBJECT_CQ:
         return ibv_destroy_cq(object);
-    case THING_SRQ:
+    case OBJECT_SRQ:
         return ibv_destroy_srq(object);
-    case THING_QP:
+    case OBJECT_QP:
         return ibv_destroy_qp(object);
-    case THING_AH:
+    case OBJECT_AH:
         return ibv_destroy_ah(object);
-    case THING_XRCD:
+    case OBJECT_XRCD:
         return ibv_close_xrcd(object);
     default:
         free(object);
@@ -66,52 +66,52 @@ static int destroy(enum thing thing, void *object)
     }
 }
 
-void rig_destroy(void *object)
+void fixture_destroy(void *object)
 {
-    for (size_t i = 0; i < rig.count; i++) {
-        if (rig.things[i].object != object)
+    for (size_t i = 0; i < fixture.count; i++) {
+        if (fixture.objects[i].object != object)
             continue;
-        CHECK_EQ(destroy(rig.things[i].thing, object), 0);
-        rig.things[i].object = NULL;
+        CHECK_EQ(destroy(fixture.objects[i].kind, object), 0);
+        fixture.objects[i].object = NULL;
         return;
     }
     FAIL("the fixture does not own this object");
 }
 
-void rig_forget(void)
+void fixture_forget(void)
 {
-    memset(&rig, 0, sizeof(rig));
+    memset(&fixture, 0, sizeof(fixture));
 }
 
-void rig_clear(void)
+void fixture_clear(void)
 {
-    for (size_t i = rig.count; i--;)
-        if (rig.things[i].object)
-            CHECK_EQ(destroy(rig.things[i].thing, rig.things[i].object), 0);
-    rig_forget();
+    for (size_t i = fixture.count; i--;)
+        if (fixture.objects[i].object)
+            CHECK_EQ(destroy(fixture.objects[i].kind, fixture.objects[i].object), 0);
+    fixture_forget();
 }
 
 TEARDOWN(destroy_everything)
 {
-    rig_clear();
+    fixture_clear();
 }
 
-uint64_t rig_now_ms(void)
+uint64_t now_ms(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
-bool rig_pause(uint64_t since_ms)
+bool keep_waiting(uint64_t since_ms)
 {
     usleep(50);
-    return rig_now_ms() - since_ms < PATIENCE_MS;
+    return now_ms() - since_ms < WAIT_LIMIT_MS;
 }
 
 bool on_rxe(void)
 {
-    return !strncmp(rig_device(0)->context->device->name, "rxe", 3);
+    return !strncmp(device_open(0)->context->device->name, "rxe", 3);
 }
 
 static struct ibv_ah_attr own_address(struct device *device)
@@ -131,31 +131,31 @@ static struct ibv_ah_attr own_address(struct device *device)
     return address;
 }
 
-struct device *rig_device(unsigned index)
+struct device *device_open(unsigned index)
 {
-    struct device *device = &rig.devices[index];
+    struct device *device = &fixture.devices[index];
     if (device->context)
         return device;
     int count;
     struct ibv_device **list = ibv_get_device_list(&count);
     CHECK(list && (int)index < count);
-    device->context = rig_keep(THING_CONTEXT, ibv_open_device(list[index]));
+    device->context = fixture_keep(OBJECT_CONTEXT, ibv_open_device(list[index]));
     ibv_free_device_list(list);
-    device->pd = rig_keep(THING_PD, ibv_alloc_pd(device->context));
+    device->pd = fixture_keep(OBJECT_PD, ibv_alloc_pd(device->context));
     CHECK_EQ(ibv_query_port(device->context, 1, &device->port), 0);
     device->address = own_address(device);
     return device;
 }
 
-struct ibv_mr *rig_register(struct device *device, void *memory, size_t bytes, unsigned access)
+struct ibv_mr *register_mr(struct device *device, void *memory, size_t bytes, unsigned access)
 {
-    return rig_keep(THING_MR, ibv_reg_mr(device->pd, memory, bytes, access));
+    return fixture_keep(OBJECT_MR, ibv_reg_mr(device->pd, memory, bytes, access));
 }
 
-struct ibv_srq *rig_srq(struct device *device, unsigned depth)
+struct ibv_srq *create_srq(struct device *device, unsigned depth)
 {
     struct ibv_srq_init_attr attr = {.attr = {.max_wr = depth, .max_sge = 1}};
-    return rig_keep(THING_SRQ, ibv_create_srq(device->pd, &attr));
+    return fixture_keep(OBJECT_SRQ, ibv_create_srq(device->pd, &attr));
 }
 
 bool is_readable(int fd, int timeout_ms)
@@ -167,7 +167,7 @@ struct ibv_async_event await_event(struct device *device, enum ibv_event_type ty
 {
     struct ibv_async_event event;
     do {
-        CHECK(is_readable(device->context->async_fd, PATIENCE_MS));
+        CHECK(is_readable(device->context->async_fd, WAIT_LIMIT_MS));
         CHECK(ibv_get_async_event(device->context, &event) == 0);
         ibv_ack_async_event(&event);
     } while (event.event_type != type);

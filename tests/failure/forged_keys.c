@@ -1,4 +1,4 @@
-/* A peer that alters a key, and so passes the library's checks, meets those of the card. */
+/* A peer that forges a key gets past the library's checks, and the card still refuses it. */
 #include "support/support.h"
 
 #include "base/wire.h"

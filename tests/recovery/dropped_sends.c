@@ -29,8 +29,8 @@ static bool is_among_first(const void *head)
     return false;
 }
 
-/* A spoiled datagram is ignored by its receiver. */
-static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
+/* A datagram is dropped by zeroing its header, so that its receiver ignores it. */
+static int post_or_drop(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
     if (qp->qp_type == IBV_QPT_UD && (loses_own_datagrams || loses_all_datagrams ||
                                       is_among_first((void *)(uintptr_t)wr->sg_list->addr)))
@@ -40,9 +40,9 @@ static int post_or_spoil(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_s
     return qp->qp_type != IBV_QPT_UD && carries_only_datagrams ? EIO : real_post_send(qp, wr, bad);
 }
 
-__attribute__((constructor)) static void spoil_by_default(void)
+__attribute__((constructor)) static void install_hook(void)
 {
-    post_hook = post_or_spoil;
+    post_hook = post_or_drop;
 }
 
 ROLE(greeter)
@@ -75,7 +75,7 @@ ROLE(greeter_of_two)
     first_datagrams_to_lose = PROOFS_MAX;
     OK(vb_open(NULL, &end.ctx));
     OK(vb_listen(end.ctx, listen_address(0), NULL, &end.listener));
-    tell(director, vb_listener_port(end.listener));
+    peer_send(parent, vb_listener_port(end.listener));
     for (int i = 0; i < PROOFS_MAX; i++)
         OK(vb_accept(end.listener, NULL, &eps[i]));
     for (int i = 0; i < PROOFS_MAX; i++) {
@@ -87,11 +87,11 @@ ROLE(greeter_of_two)
     OK(vb_close(end.ctx));
 }
 
-/* Under XRC both offer a receive queue pair, and only a proof tells which of them is used. */
+/* Under XRC both offer a receive queue pair, and only a PROOF tells which of them is used. */
 TEST(messages_survive_the_loss_of_the_proofs_of_two_handshakes_at_once)
 {
     struct peer *server = peer_start_on("node-b", greeter_of_two);
-    unsigned port = hear(server);
+    unsigned port = peer_recv(server);
     vb_ctx *ctx;
     vb_ep *eps[PROOFS_MAX];
     OK(vb_open(NULL, &ctx));
@@ -128,24 +128,24 @@ TEST(a_path_that_connects_but_never_delivers_is_given_up)
     peer_join(server);
 }
 
-ROLE(receiver_whose_farewell_is_lost)
+ROLE(receiver_whose_bye_is_lost)
 {
     struct end end = serve(NULL);
     loses_own_datagrams = true;
     recv_tagged(end.ep, 20, 1);
     FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ECLOSED);
     OK(vb_ep_close(end.ep, NULL));
-    hear(director);
+    peer_recv(parent);
     OK(vb_close(end.ctx));
 }
 
-TEST(a_close_succeeds_though_its_acknowledgement_and_the_farewell_are_lost)
+TEST(a_close_succeeds_though_its_acknowledgement_and_the_bye_are_lost)
 {
-    struct peer *server = peer_start_on("node-b", receiver_whose_farewell_is_lost);
+    struct peer *server = peer_start_on("node-b", receiver_whose_bye_is_lost);
     struct end end = dial(server, NULL);
     loses_acknowledgements = true;
     send_tagged(end.ep, 20, 1);
     OK(vb_close(end.ctx));
-    tell(server, 0);
+    peer_send(server, 0);
     peer_join(server);
 }

@@ -1,4 +1,4 @@
-#include "ledger.h"
+#include "leaks.h"
 
 #include "support/support.h"
 
@@ -6,7 +6,7 @@
 
 enum {
     ENTRIES_MAX = 1 << 14,
-    PATIENCE_MS = 10000
+    WAIT_LIMIT_MS = 10000
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -17,23 +17,23 @@ static struct entry {
     uintptr_t handle;
 } entries[ENTRIES_MAX];
 
-void ledger_open(void)
+void leaks_start(void)
 {
     is_open = true;
 }
 
-void ledger_add(const char *name, uintptr_t handle)
+void leaks_track(const char *name, uintptr_t handle)
 {
     if (!is_open)
         return;
     pthread_mutex_lock(&lock);
     if (count == ENTRIES_MAX)
-        FAIL("the library holds %d things, the last from %s", ENTRIES_MAX, name);
+        FAIL("the library holds %d resources, the last from %s", ENTRIES_MAX, name);
     entries[count++] = (struct entry){name, handle};
     pthread_mutex_unlock(&lock);
 }
 
-void ledger_remove(uintptr_t handle)
+void leaks_untrack(uintptr_t handle)
 {
     pthread_mutex_lock(&lock);
     for (unsigned i = count; i-- > 0;) {
@@ -45,11 +45,11 @@ void ledger_remove(uintptr_t handle)
     pthread_mutex_unlock(&lock);
 }
 
-void ledger_expect_empty(void)
+void leaks_expect_none(void)
 {
     /* A thread that looks up a name may outlive its context for a moment. */
-    for (int waited = 0; count && waited < PATIENCE_MS; waited += 10)
+    for (int waited = 0; count && waited < WAIT_LIMIT_MS; waited += 10)
         sleep_ms(10);
     if (count)
-        FAIL("%u things have leaked, the first from %s", (unsigned)count, entries[0].name);
+        FAIL("%u resources have leaked, the first from %s", (unsigned)count, entries[0].name);
 }

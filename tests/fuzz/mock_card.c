@@ -1,4 +1,4 @@
-#include "card.h"
+#include "mock_card.h"
 
 #include "fuzz.h"
 
@@ -184,7 +184,7 @@ static int post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_se
     }
     if (verbs->state == IBV_QPS_ERR)
         card_break(verbs, IBV_WC_WR_FLUSH_ERR);
-    if (verbs->qp_type == IBV_QPT_UD) /* A datagram waits for nobody. */
+    if (verbs->qp_type == IBV_QPT_UD) /* A UD send completes at once. */
         card_work(verbs, UINT_MAX);
     return 0;
 }
@@ -210,7 +210,7 @@ uint64_t card_work(struct ibv_qp *verbs, unsigned count)
     return fetched;
 }
 
-/* A posted buffer is the card's, and ASan reports whoever touches it. */
+/* A posted buffer belongs to the card, so ASan reports any access to it. */
 static void post_receives(struct queue *queue, struct ibv_recv_wr *wr)
 {
     for (; wr; wr = wr->next) {

@@ -1,7 +1,7 @@
-#include "world.h"
+#include "mock_host.h"
 
-#include "card.h"
 #include "fuzz.h"
+#include "mock_card.h"
 
 #include "group/job.h"
 
@@ -19,7 +19,7 @@ static const vb_pkey pkey = {.value = UINT16_MAX};
 static const vb_device device = {.name = CARD_NAME, .guid = 1, .ports = ports};
 static vb_host host = {.devices = &device, .name = "node"};
 
-void world_begin(bool is_roce)
+void mock_host_begin(bool is_roce)
 {
     now = 1000 * VBI_MS;
     draws = 0;
@@ -47,19 +47,19 @@ void world_begin(bool is_roce)
     }
 }
 
-void world_add_rdma_cm(bool is_iwarp)
+void mock_host_add_rdma_cm(bool is_iwarp)
 {
     host.cm_problem = NULL;
     for (unsigned i = 0; i < 2 && is_iwarp; i++)
         ports[i].link = VB_LINK_IWARP;
 }
 
-const vb_port *world_port(unsigned index)
+const vb_port *mock_host_port(unsigned index)
 {
     return &ports[index];
 }
 
-void world_wait(struct vbi_loop *loop, int64_t span_ns)
+void mock_host_wait(struct vbi_loop *loop, int64_t span_ns)
 {
     int64_t end = now + span_ns;
     for (struct vbi_timer *timer; (timer = loop->soonest) && timer->at <= end;) {
@@ -108,7 +108,7 @@ int __wrap_vbi_thread_start(pthread_t *thread, void *(*run)(void *), void *argum
     return vbi_fail(VB_ELIMIT, "threads", "there is only one here");
 }
 
-int __wrap_vbi_path_ask(const struct vbi_path_query *question, int timeout_ms,
+int __wrap_vbi_path_ask(const struct vbi_path_query *query, int timeout_ms,
                         struct vbi_path_record *record)
 {
     *record = (struct vbi_path_record){.mtu = ports->mtu};
@@ -122,7 +122,7 @@ int __wrap_connect(int fd, const struct sockaddr *address, socklen_t len)
 
 static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX])
 {
-    return world_fetch_profile(bytes);
+    return mock_host_fetch_profile(bytes);
 }
 
 static void close_directory(struct vbi_directory *directory)

@@ -1,4 +1,4 @@
-#include "support/harms.h"
+#include "support/losses.h"
 
 #include "support/support.h"
 
@@ -26,9 +26,9 @@ static void remove_card(struct peer *victim)
     fault("device-remove %s/mlx5_0", peer_host(victim));
 }
 
-const struct harm killed = {.strike = kill_at_once};
-const struct harm suspended = {.strike = peer_suspend};
-const struct harm restarted = {kill_at_once, .restarts = true};
-const struct harm powered_off = {power_off, .takes_host = true};
-const struct harm partitioned = {cut_off, .takes_host = true};
-const struct harm cardless = {remove_card, .takes_host = true};
+const struct peer_loss killed = {.apply = kill_at_once};
+const struct peer_loss suspended = {.apply = peer_suspend};
+const struct peer_loss restarted = {kill_at_once, .restarts = true};
+const struct peer_loss powered_off = {power_off, .loses_host = true};
+const struct peer_loss partitioned = {cut_off, .loses_host = true};
+const struct peer_loss cardless = {remove_card, .loses_host = true};

@@ -1,4 +1,4 @@
-#include "dialogue.h"
+#include "scripted_peer.h"
 #include "harness/hex.h"
 
 const struct vbi_link_offer offer = {.id = 0xabcdef,
@@ -12,7 +12,7 @@ const struct vbi_link_offer offer = {.id = 0xabcdef,
 
 struct end ours;
 struct vbi_conn *const conn = &ours.conn;
-static unsigned heard; /* requests of the latest link that have been compared */
+static unsigned compared; /* requests of the latest link that have been compared */
 
 static void ignore(struct vbi_conn *any)
 {
@@ -54,7 +54,7 @@ void add_link(bool resumes)
     ours.link = memory_create(&ours.worker, 128, 16);
     ours.link->base.peer = offer;
     ours.link->base.resumes = resumes;
-    heard = 0;
+    compared = 0;
     vbi_conn_adopt(conn, &ours.link->base);
     vbi_worker_run(&ours.worker);
 }
@@ -65,7 +65,7 @@ void open_conn(void)
     add_link(false);
 }
 
-void peer_says(const char *hex)
+void peer_sends(const char *hex)
 {
     uint8_t frame[128];
     memory_deliver(ours.link, frame, parse_hex(hex, frame));
@@ -73,15 +73,15 @@ void peer_says(const char *hex)
         continue;
 }
 
-void we_say(const char *hex)
+void expect_sent(const char *hex)
 {
     uint8_t frame[128];
     vbi_worker_run(&ours.worker);
-    while (heard < ours.link->posted && ours.link->history[heard].request.opcode != VBI_SEND)
-        heard++;
-    if (heard == ours.link->posted)
+    while (compared < ours.link->posted && ours.link->history[compared].request.opcode != VBI_SEND)
+        compared++;
+    if (compared == ours.link->posted)
         FAIL("%s was not sent", hex);
-    const struct memory_request *sent = &ours.link->history[heard++];
+    const struct memory_request *sent = &ours.link->history[compared++];
     CHECK_EQ(sent->len, parse_hex(hex, frame));
     CHECK_MEM(sent->frame, frame, sent->len);
 }

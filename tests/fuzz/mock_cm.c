@@ -1,9 +1,9 @@
-#include "cm.h"
+#include "mock_cm.h"
 
 #include "fuzz.h"
 
+#include "mock_host.h"
 #include "transport/verbs/device.h"
-#include "world.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -64,7 +64,7 @@ static void attach(struct rdma_cm_id *id)
     id->verbs = vbi_verbs_device(agent->worker->domain->devices[0])->context;
     id->port_num = 1;
     id->route.addr.addr.ibaddr.pkey = UINT16_MAX;
-    memcpy(id->route.addr.addr.ibaddr.sgid.raw, world_port(0)->gids->raw, 16);
+    memcpy(id->route.addr.addr.ibaddr.sgid.raw, mock_host_port(0)->gids->raw, 16);
 }
 
 struct rdma_cm_id *cm_spawn(struct rdma_cm_id *listener, uint8_t source)
@@ -72,7 +72,8 @@ struct rdma_cm_id *cm_spawn(struct rdma_cm_id *listener, uint8_t source)
     struct rdma_cm_id *id;
     rdma_create_id(listener->channel, &id, listener->context, listener->ps);
     attach(id);
-    memcpy(&id->route.addr.src_sin, world_port(0)->addresses->sockaddr, sizeof(struct sockaddr_in));
+    memcpy(&id->route.addr.src_sin, mock_host_port(0)->addresses->sockaddr,
+           sizeof(struct sockaddr_in));
     id->route.addr.dst_sin = (struct sockaddr_in){.sin_family = AF_INET, .sin_addr = {source}};
     id->route.addr.addr.ibaddr.dgid.raw[15] = source;
     return id;

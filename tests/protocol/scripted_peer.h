@@ -1,6 +1,6 @@
-/* A connection of the real protocol on the in-memory transport, whose peer a test plays by hand. */
-#ifndef DIALOGUE_H
-#define DIALOGUE_H
+/* A connection of the real protocol on the in-memory transport, with a scripted peer. */
+#ifndef SCRIPTED_PEER_H
+#define SCRIPTED_PEER_H
 
 #include "harness/harness.h"
 #include "memory_transport.h"
@@ -22,7 +22,7 @@ struct end {
 void end_open(struct end *end, uint32_t zero_copy_bytes);
 void end_close(struct end *end);
 
-/* The one end of a dialogue, and what its peer offers. */
+/* The end under test, and the link offer of its scripted peer. */
 extern struct end ours;
 extern struct vbi_conn *const conn;
 extern const struct vbi_link_offer offer;
@@ -32,9 +32,9 @@ void open_conn(void);
 /* Adopt a new main link. Links are numbered from 1. */
 void add_link(bool resumes);
 
-/* A frame comes; or the next one that was posted is this. */
-void peer_says(const char *hex);
-void we_say(const char *hex);
+/* Deliver a frame from the peer; check the next frame that our end has posted. */
+void peer_sends(const char *hex);
+void expect_sent(const char *hex);
 
 void submit(struct vbi_op *op, enum vbi_op_kind kind, const void *bytes, size_t len);
 vb_event next_event(uint32_t kind);

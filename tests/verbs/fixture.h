@@ -2,16 +2,16 @@
  * Raw verbs for tests, on the first device of whatever provides them. Everything made through these
  * helpers is destroyed, and must be destroyed without error, when the test ends.
  */
-#ifndef TESTS_VERBS_RIG_H
-#define TESTS_VERBS_RIG_H
+#ifndef TESTS_VERBS_FIXTURE_H
+#define TESTS_VERBS_FIXTURE_H
 
 #include "harness/harness.h"
 
 #include <infiniband/verbs.h>
 
-#define AWAIT(condition)                                  \
-    for (uint64_t since_ms = rig_now_ms(); !(condition);) \
-    CHECK(rig_pause(since_ms) && #condition)
+#define AWAIT(condition)                              \
+    for (uint64_t since_ms = now_ms(); !(condition);) \
+    CHECK(keep_waiting(since_ms) && #condition)
 
 enum {
     BUFFER_BYTES = 1 << 16,
@@ -30,8 +30,8 @@ struct device {
     struct ibv_ah_attr address; /* its own */
 };
 
-/* What a peer needs to know. It may be copied to another process. */
-struct card {
+/* What a peer needs in order to connect. It may be copied to another process. */
+struct peer_info {
     struct ibv_ah_attr address;
     uint32_t qpn, rkey;
     uint64_t buffer;
@@ -46,11 +46,11 @@ struct end {
     struct ibv_ah *ah;
     uint8_t *buffer;
     struct ibv_qp_attr attr; /* what end_connect() will set; a test may change it first */
-    struct card peer;
+    struct peer_info peer;
 };
 
 /* Zero means the default, in every field. */
-struct shape {
+struct end_options {
     enum ibv_qp_type type; /* RC */
     struct device *device;
     struct ibv_cq *cq;
@@ -67,59 +67,59 @@ struct pair {
 };
 
 /* Destroy everything now. */
-void rig_clear(void);
+void fixture_clear(void);
 
 /* Forget the parent's objects, in the child of a fork. */
-void rig_forget(void);
+void fixture_forget(void);
 
-/* Have @object destroyed at the end, or no longer. */
-enum thing {
-    THING_MEMORY,
-    THING_CONTEXT,
-    THING_PD,
-    THING_MR,
-    THING_MW,
-    THING_CHANNEL,
-    THING_CQ,
-    THING_SRQ,
-    THING_QP,
-    THING_AH,
-    THING_XRCD
+/* fixture_keep() has @object destroyed when the test ends. fixture_destroy() does so now. */
+enum object_kind {
+    OBJECT_MEMORY,
+    OBJECT_CONTEXT,
+    OBJECT_PD,
+    OBJECT_MR,
+    OBJECT_MW,
+    OBJECT_CHANNEL,
+    OBJECT_CQ,
+    OBJECT_SRQ,
+    OBJECT_QP,
+    OBJECT_AH,
+    OBJECT_XRCD
 };
-void *rig_keep(enum thing thing, void *object);
-void rig_destroy(void *object);
+void *fixture_keep(enum object_kind kind, void *object);
+void fixture_destroy(void *object);
 
-uint64_t rig_now_ms(void);
+uint64_t now_ms(void);
 
-/* Sleep a little. Returns false once the wait has been hopelessly long. */
-bool rig_pause(uint64_t since_ms);
+/* Sleep briefly. Returns false once the wait that began at @since_ms has timed out. */
+bool keep_waiting(uint64_t since_ms);
 
 /* The kernel's driver differs from a card, and so from the fabric; see docs/fabric-device.md. */
 bool on_rxe(void);
 
 /* The device of this index, opened once in each test. */
-struct device *rig_device(unsigned index);
-struct ibv_mr *rig_register(struct device *device, void *memory, size_t bytes, unsigned access);
-struct ibv_srq *rig_srq(struct device *device, unsigned depth);
+struct device *device_open(unsigned index);
+struct ibv_mr *register_mr(struct device *device, void *memory, size_t bytes, unsigned access);
+struct ibv_srq *create_srq(struct device *device, unsigned depth);
 
-struct end *end_create(struct shape shape);
-struct card end_card(const struct end *end);
+struct end *end_create(struct end_options options);
+struct peer_info end_info(const struct end *end);
 
 /* Try to move to one of INIT, RTR and RTS, with its usual mask less @without. */
 int end_move(struct end *end, enum ibv_qp_state state, int without);
 
-/* Note the peer in the end's attributes; end_start() then goes to RTS. end_connect() does both. */
-void end_aim(struct end *end, struct card peer);
+/* Store the peer in the end's attributes; end_start() then goes to RTS. end_connect() does both. */
+void end_set_peer(struct end *end, struct peer_info peer);
 void end_start(struct end *end);
-void end_connect(struct end *end, struct card peer);
+void end_connect(struct end *end, struct peer_info peer);
 
 void end_set_state(struct end *end, enum ibv_qp_state state);
 enum ibv_qp_state end_state(struct end *end);
 
-/* Two ends that are aimed at each other, and then also started. */
-struct pair pair_create(struct shape shape);
+/* Create two ends that are each other's peer; move both to RTS; or do both. */
+struct pair pair_create(struct end_options options);
 struct pair pair_start(struct pair pair);
-struct pair pair_connect(struct shape shape);
+struct pair pair_connect(struct end_options options);
 
 /* A signalled request with one SGE at the start of the buffer, aimed at the start of the peer's. */
 struct work {
@@ -131,7 +131,7 @@ int try_post(struct end *end, struct work work);
 void post(struct end *end, enum ibv_wr_opcode opcode, uint32_t length);
 
 /* Post, and return the status of the next completion. */
-enum ibv_wc_status outcome(struct end *end, struct work work);
+enum ibv_wc_status post_and_poll(struct end *end, struct work work);
 
 /* The receive's wr_id is @offset. It goes to the SRQ if the end has one. */
 int try_receive(struct end *end, size_t offset, uint32_t length);
