@@ -17,11 +17,11 @@ void back_off(unsigned turn)
     else if (turn < YIELDING_TURNS)
         sched_yield();
     else
-        futex_wait(&nobody_wakes, 0, smaller((uint64_t)turn * US, MS));
+        futex_wait(&nobody_wakes, 0, min_u64((uint64_t)turn * US, MS));
 }
 
 COLD void lock_wait(struct lock *lock)
 {
-    for (unsigned turn = 0; (PEEK(lock->count) & 1) || (atomic_fetch_or(&lock->count, 1) & 1);)
+    for (unsigned turn = 0; (READ_ONCE(lock->count) & 1) || (atomic_fetch_or(&lock->count, 1) & 1);)
         back_off(turn++);
 }

@@ -12,13 +12,14 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define APART __attribute__((noinline, flatten)) /* keeps its caller small, and is whole itself */
+#define NOINLINE_FLAT \
+    __attribute__((noinline, flatten)) /* keeps its caller small, and is whole itself */
 #define COLD __attribute__((cold, noinline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* An atomic variable used by its plain name is sequentially consistent; these are weaker. */
-#define PEEK(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
-#define POKE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
+#define READ_ONCE(variable) atomic_load_explicit(&(variable), memory_order_relaxed)
+#define WRITE_ONCE(variable, value) atomic_store_explicit(&(variable), value, memory_order_relaxed)
 #define ACQUIRE(variable) atomic_load_explicit(&(variable), memory_order_acquire)
 #define RELEASE(variable, value) atomic_store_explicit(&(variable), value, memory_order_release)
 
@@ -28,12 +29,12 @@ enum {
     MS = 1000 * US
 };
 
-static inline bool swap_if(_Atomic uint32_t *word, uint32_t expected, uint32_t desired)
+static inline bool cas32(_Atomic uint32_t *word, uint32_t expected, uint32_t desired)
 {
     return atomic_compare_exchange_strong(word, &expected, desired);
 }
 
-static inline bool swap_if_64(_Atomic uint64_t *word, uint64_t expected, uint64_t desired)
+static inline bool cas64(_Atomic uint64_t *word, uint64_t expected, uint64_t desired)
 {
     return atomic_compare_exchange_strong(word, &expected, desired);
 }
@@ -44,7 +45,7 @@ static inline bool is_after(uint32_t a, uint32_t b)
     return (int32_t)(a - b) > 0;
 }
 
-static inline uint64_t smaller(uint64_t a, uint64_t b)
+static inline uint64_t min_u64(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
 }
@@ -137,7 +138,7 @@ static inline bool lock_try(struct lock *lock)
 static inline void lock_release(struct lock *lock)
 {
     checker_release(lock);
-    RELEASE(lock->count, PEEK(lock->count) + 1);
+    RELEASE(lock->count, READ_ONCE(lock->count) + 1);
 }
 
 #endif

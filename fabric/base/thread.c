@@ -49,14 +49,14 @@ static void *begin(void *given)
     return result;
 }
 
-static void forget_in_child(void)
+static void after_fork(void)
 {
     own_threads = 0;
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, forget_in_child);
+    pthread_atfork(NULL, NULL, after_fork);
 }
 
 /* The kernel counts an ended main thread, as a zombie, until the process ends. */

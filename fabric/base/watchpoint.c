@@ -84,7 +84,7 @@ struct code_text code_format(uintptr_t address)
 }
 
 /* String functions read past the bytes that they are given, so they count only if aimed here. */
-static bool is_meant(const struct watchpoint *watchpoint, const struct sample *sample)
+static bool is_real_touch(const struct watchpoint *watchpoint, const struct sample *sample)
 {
     if (sample->code < libc.start || sample->code >= libc.end)
         return true;
@@ -104,7 +104,7 @@ static void read_samples(struct watchpoint *watchpoint)
          at < head && !watchpoint->is_paused && !watchpoint->touched_by; at += sample.header.size) {
         for (size_t i = 0; i < sizeof(sample); i++)
             ((char *)&sample)[i] = data[(at + i) % ring->data_size];
-        if (sample.header.type == PERF_RECORD_SAMPLE && is_meant(watchpoint, &sample))
+        if (sample.header.type == PERF_RECORD_SAMPLE && is_real_touch(watchpoint, &sample))
             watchpoint->touched_by = sample.code;
     }
     __atomic_store_n(&ring->data_tail, head, __ATOMIC_RELEASE);
@@ -214,7 +214,7 @@ void watchpoints_resume(void)
 }
 
 /* The child has neither the events nor their mappings. */
-void watchpoints_forget(void)
+void watchpoints_after_fork(void)
 {
     watchpoints = (struct watchpoints){0};
 }

@@ -33,7 +33,6 @@ struct code_text code_format(uintptr_t address);
 void watchpoints_pause(void);
 void watchpoints_resume(void);
 
-/* In the child of a fork. */
-void watchpoints_forget(void);
+void watchpoints_after_fork(void);
 
 #endif

@@ -4,7 +4,7 @@
  * librdmacm writes commands to /dev/infiniband/rdma_cm; device_file.c takes them, in the same
  * process. Ids and events are private to the process and guarded by one lock, which every function
  * of these headers expects to be held. Processes share only the port spaces (ports.h), and talk by
- * mail (mail.h), so one that stops or dies holds nobody up.
+ * mail (messages.h), so one that stops or dies holds nobody up.
  *
  * Functions that return int give 0 or an errno value.
  */
@@ -100,7 +100,7 @@ struct cm_join {
     uint32_t handle, events_reported;
     uint32_t port_transitions;
     bool is_live;
-    int ticket; /* the subnet manager's record, or -1 */
+    int join_index; /* the subnet manager's record, or -1 */
 };
 
 struct cm_event {

@@ -29,14 +29,14 @@ unsigned cm_private_data_room(const struct cm_id *id, enum cm_message_type type)
 
 void cm_enter(struct cm_id *id, enum cm_state state)
 {
-    static const unsigned patience_ms[CM_STATE_COUNT] = {
+    static const unsigned timeout_ms[CM_STATE_COUNT] = {
         [CM_REQUEST_SENT] = CM_TIMEOUT_MS,
         [CM_REPLY_SENT] = CM_TIMEOUT_MS,
         [CM_DISCONNECT_SENT] = CM_TIMEOUT_MS,
         [CM_TIMEWAIT] = TIMEWAIT_MS,
     };
     id->state = state;
-    id->deadline_ms = patience_ms[state] ? cm_now_ms() + patience_ms[state] : 0;
+    id->deadline_ms = timeout_ms[state] ? cm_now_ms() + timeout_ms[state] : 0;
     if (state < CM_CLOSED)
         cm_start_ticking();
 }
@@ -115,13 +115,13 @@ void cm_destroy(struct cm_id *id)
     cm_id_free(id);
 }
 
-void cm_forget_connections(void)
+void cm_connections_after_fork(void)
 {
     for (uint32_t handle = 0; handle < cm_handle_limit(); handle++)
         if (cm_id_at(handle))
             cm_release_tcp_port(cm_id_at(handle));
     LIST_INIT(&cm_listeners);
-    cm_forget_groups();
-    cm_forget_mail();
-    cm_forget_ids();
+    cm_groups_after_fork();
+    cm_messages_after_fork();
+    cm_ids_after_fork();
 }

@@ -14,7 +14,7 @@
 #ifndef FABRIC_CM_CONNECTION_H
 #define FABRIC_CM_CONNECTION_H
 
-#include "cm/mail.h"
+#include "cm/messages.h"
 
 /* InfiniBand's reasons for a rejection. */
 enum {
@@ -26,8 +26,7 @@ enum {
 /* Tell the peer, drop the events and free the id. */
 void cm_destroy(struct cm_id *id);
 
-/* In the child of a fork. */
-void cm_forget_connections(void);
+void cm_connections_after_fork(void);
 
 LIST_HEAD(cm_listeners, cm_id);
 extern struct cm_listeners cm_listeners;

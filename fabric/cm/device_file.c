@@ -58,13 +58,13 @@ static struct cm_channel *channel_at(int fd)
     return NULL;
 }
 
-static void start_afresh_in_child(void)
+static void after_fork(void)
 {
     owner = getpid();
     for (int fd = 0; fd <= highest_fd; fd++)
         if (channels[fd])
             channels[fd]->is_inherited = true;
-    cm_forget_connections();
+    cm_connections_after_fork();
     cm_unlock();
 }
 
@@ -110,7 +110,7 @@ int cm_open_device_file(int flags)
     bool is_first = !atomic_flag_test_and_set(&opened_before);
     if (is_first) {
         owner = getpid();
-        pthread_atfork(cm_lock, cm_unlock, start_afresh_in_child);
+        pthread_atfork(cm_lock, cm_unlock, after_fork);
         model_watch(cm_review);
     } else if ((error = model_call_fails(MODEL_CALL_rdma_create_event_channel))) {
         return host_result(error);
@@ -132,7 +132,7 @@ static ssize_t write_command(int fd, const void *bytes, size_t size)
 {
     for (bool has_waited = false;; has_waited = true) {
         int error = 0;
-        char bell;
+        char byte;
         cm_lock();
         struct cm_channel *channel = channel_at(fd);
         if (channel && channel->is_inherited)
@@ -147,7 +147,7 @@ static ssize_t write_command(int fd, const void *bytes, size_t size)
             return has_waited ? pause() : REAL(write)(fd, bytes, size);
         if (error != EAGAIN || !asks_for_event(bytes))
             return error ? host_result(error) : (ssize_t)size;
-        if (recv(fd, &bell, 1, MSG_PEEK) < 0 && (errno == EAGAIN || errno == EINTR))
+        if (recv(fd, &byte, 1, MSG_PEEK) < 0 && (errno == EAGAIN || errno == EINTR))
             return -1;
     }
 }

@@ -12,7 +12,7 @@ static struct cm_event spare;
  * A datagram socket that is connected to itself. Unlike an eventfd it can be waited on without
  * being emptied, with MSG_PEEK, and that wait obeys O_NONBLOCK and SA_RESTART as the kernel's does.
  */
-static int open_bell(int open_flags, ino_t *inode)
+static int open_event_socket(int open_flags, ino_t *inode)
 {
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     socklen_t length = sizeof name;
@@ -41,7 +41,7 @@ struct cm_channel *cm_channel_new(int open_flags)
     if (!channel)
         return NULL;
     TAILQ_INIT(&channel->events);
-    channel->fd = open_bell(open_flags, &channel->inode);
+    channel->fd = open_event_socket(open_flags, &channel->inode);
     if (channel->fd >= 0)
         return channel;
     free(channel);
@@ -49,7 +49,7 @@ struct cm_channel *cm_channel_new(int open_flags)
 }
 
 /* Ringing anew each time wakes a second waiter, and serves edge-triggered epoll. */
-static void update_bell(struct cm_channel *channel)
+static void update_readiness(struct cm_channel *channel)
 {
     char byte = 0;
     bool was_readable = channel->readable;
@@ -72,7 +72,7 @@ struct cm_event *cm_raise(struct cm_id *id, enum cm_event_type type, int status)
     event->report.status = status;
     TAILQ_INSERT_TAIL(&id->channel->events, event, in_channel);
     id->events_queued++;
-    update_bell(id->channel);
+    update_readiness(id->channel);
     return event;
 }
 
@@ -102,7 +102,7 @@ int cm_take_event(struct cm_channel *channel, struct rdma_ucm_event_resp *report
         event->id->backlog_room++;
     }
     discard(channel, event);
-    update_bell(channel);
+    update_readiness(channel);
     return 0;
 }
 
@@ -119,7 +119,7 @@ void cm_drop_events(struct cm_id *id, const struct cm_join *join, void (*orphane
             orphaned(event->request);
         discard(id->channel, event);
     }
-    update_bell(id->channel);
+    update_readiness(id->channel);
 }
 
 void cm_move_id(struct cm_id *id, struct cm_channel *channel)
@@ -139,6 +139,6 @@ void cm_move_id(struct cm_id *id, struct cm_channel *channel)
             TAILQ_INSERT_TAIL(&channel->events, event, in_channel);
         }
     }
-    update_bell(old);
-    update_bell(channel);
+    update_readiness(old);
+    update_readiness(channel);
 }

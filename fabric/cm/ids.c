@@ -84,7 +84,7 @@ int cm_refuse_state(const struct cm_id *id, const char *wanted)
     return cm_refuse(EINVAL, "the id must be %s, but it %s", wanted, states[id->state]);
 }
 
-void cm_forget_ids(void)
+void cm_ids_after_fork(void)
 {
     for (; handle_limit; handle_limit--) {
         free(table[handle_limit - 1]);

@@ -17,7 +17,6 @@ uint32_t cm_handle_limit(void);
 /* Refuse the call that is being served, since the id is not @wanted, such as "bound". */
 int cm_refuse_state(const struct cm_id *id, const char *wanted);
 
-/* In the child of a fork. */
-void cm_forget_ids(void);
+void cm_ids_after_fork(void);
 
 #endif

@@ -90,7 +90,7 @@ static int ask_subnet_manager(struct cm_join *join, const union ibv_gid *mgid, b
         return cm_refuse(EINVAL, "%s is not a multicast GID", MODEL_IP_TEXT(model_gid_to_ip(mgid)));
     if (!model_port_is_up(port))
         return cm_refuse(ETIMEDOUT, "%s is down", MODEL_PORT_TEXT(port));
-    if (!send_only && (join->ticket = model_group_join(port, mgid)) < 0)
+    if (!send_only && (join->join_index = model_group_join(port, mgid)) < 0)
         return cm_refuse(ENOMEM, "the fabric holds at most %d memberships", MODEL_MAX_JOINS);
     join->is_live = true;
     return 0;
@@ -114,7 +114,7 @@ int cm_join_group(struct cm_id *id, const struct cm_address *group, bool send_on
                              .uid = uid,
                              .handle = next_handle++,
                              .port_transitions = model_port_transitions(port),
-                             .ticket = -1};
+                             .join_index = -1};
     LIST_INSERT_HEAD(&joins, join, in_all);
     *handle = join->handle;
 
@@ -127,17 +127,17 @@ int cm_join_group(struct cm_id *id, const struct cm_address *group, bool send_on
     return 0;
 }
 
-static void lapse(struct cm_join *join)
+static void end_membership(struct cm_join *join)
 {
-    if (join->ticket >= 0)
-        model_group_leave(join->ticket);
-    join->ticket = -1;
+    if (join->join_index >= 0)
+        model_group_leave(join->join_index);
+    join->join_index = -1;
     join->is_live = false;
 }
 
 static void leave(struct cm_join *join)
 {
-    lapse(join);
+    end_membership(join);
     cm_drop_events(join->id, join, NULL);
     LIST_REMOVE(join, in_all);
     free(join);
@@ -169,14 +169,14 @@ void cm_review_groups(void)
         const struct model_port *port = cm_port(&join->id->local);
         if (!join->is_live || join->port_transitions == model_port_transitions(port))
             continue;
-        lapse(join);
+        end_membership(join);
         model_explain("rdma_cm: MULTICAST_ERROR: %s went down and lost its groups; join again",
                       MODEL_PORT_TEXT(port));
         raise_for(join, ENETRESET);
     }
 }
 
-void cm_forget_groups(void)
+void cm_groups_after_fork(void)
 {
     for (struct cm_join *join = LIST_FIRST(&joins), *next; join; join = next) {
         next = LIST_NEXT(join, in_all);

@@ -12,7 +12,6 @@ void cm_leave_groups(struct cm_id *id);
 /* An InfiniBand port that goes down loses its groups. */
 void cm_review_groups(void);
 
-/* In the child of a fork. */
-void cm_forget_groups(void);
+void cm_groups_after_fork(void);
 
 #endif

@@ -127,10 +127,10 @@ static int claim(struct cm_id *id, uint16_t port, bool alone)
 
 static int claim_any(struct cm_id *id)
 {
-    _Atomic uint64_t *dealer = row_of(model_my_host()->index, id->port_space, 0);
-    int error = dealer ? EADDRINUSE : errno;
-    for (unsigned i = 0; dealer && error == EADDRINUSE && i < EPHEMERAL_COUNT; i++)
-        error = claim(id, FIRST_EPHEMERAL + atomic_fetch_add(dealer, 1) % EPHEMERAL_COUNT, true);
+    _Atomic uint64_t *next_port = row_of(model_my_host()->index, id->port_space, 0);
+    int error = next_port ? EADDRINUSE : errno;
+    for (unsigned i = 0; next_port && error == EADDRINUSE && i < EPHEMERAL_COUNT; i++)
+        error = claim(id, FIRST_EPHEMERAL + atomic_fetch_add(next_port, 1) % EPHEMERAL_COUNT, true);
     return error == EADDRINUSE ? EADDRNOTAVAIL : error;
 }
 
@@ -207,9 +207,9 @@ int cm_listen_on_port(struct cm_id *id)
     _Atomic uint64_t *row = row_of(model_my_host()->index, id->port_space, port);
     atomic_store(id->binding, bound & ~(uint64_t)REUSABLE);
     int error = row ? find_clash(row, id->binding, false) : ENOMEM;
-    const char *rival = "another id";
+    const char *user = "another id";
     if (!error && needs_tcp_port(id)) {
-        rival = "TCP, whose port numbers iWARP shares,";
+        user = "TCP, whose port numbers iWARP shares,";
         if (id->tcp_socket >= 0 || !(error = bind_tcp_port(id, &port)))
             error = listen(id->tcp_socket, 0) ? errno : 0;
     }
@@ -219,7 +219,7 @@ int cm_listen_on_port(struct cm_id *id)
     }
     atomic_store(id->binding, bound);
     cm_release_tcp_port(id);
-    return cm_refuse(error, "%s has %s", rival, CM_ADDRESS_TEXT(&id->local.address));
+    return cm_refuse(error, "%s has %s", user, CM_ADDRESS_TEXT(&id->local.address));
 }
 
 void cm_release_port(struct cm_id *id)

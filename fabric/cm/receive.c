@@ -57,7 +57,7 @@ static void learn_peer(struct cm_id *id, const struct cm_message *message)
 }
 
 /* Answer a message that no id is there for. */
-static void bounce(const struct cm_message *message, int reason)
+static void reply_gone(const struct cm_message *message, int reason)
 {
     struct cm_message answer;
     memset(&answer, 0, sizeof answer);
@@ -83,7 +83,7 @@ static struct cm_id *find_listener(const struct cm_message *request)
     return NULL;
 }
 
-static void take_up_request(struct cm_id *id, const struct cm_message *request)
+static void init_from_request(struct cm_id *id, const struct cm_message *request)
 {
     cm_attach(id, cm_port(&request->to));
     id->local.address = request->to.address;
@@ -105,7 +105,7 @@ static void on_request(const struct cm_message *request)
 {
     struct cm_id *listener = find_listener(request);
     if (!listener) {
-        bounce(request, CM_REJECT_NO_LISTENER);
+        reply_gone(request, CM_REJECT_NO_LISTENER);
         return;
     }
     if (!listener->backlog_room) {
@@ -118,10 +118,10 @@ static void on_request(const struct cm_message *request)
     }
     struct cm_id *id = cm_id_new(request->port_space, answering_type(request));
     if (!id) {
-        bounce(request, CM_REJECT_BY_PROGRAM);
+        reply_gone(request, CM_REJECT_BY_PROGRAM);
         return;
     }
-    take_up_request(id, request);
+    init_from_request(id, request);
     struct cm_event *event = cm_raise(listener, CM_EVENT_CONNECT_REQUEST, 0);
     if (!cm_was_queued(event)) {
         cm_destroy(id);
@@ -176,17 +176,17 @@ static void on_ready(struct cm_id *id, const struct cm_message *message)
 
 static void on_rejection(struct cm_id *id, const struct cm_message *message)
 {
-    bool unheard = message->reason == CM_REJECT_NO_LISTENER;
+    bool no_listener = message->reason == CM_REJECT_NO_LISTENER;
     model_explain(
         "rdma_cm: the connection with %s is rejected: %s", CM_ADDRESS_TEXT(&id->peer.address),
-        unheard ? "nothing listens there, in this port space and for this type of queue pair"
+        no_listener ? "nothing listens there, in this port space and for this type of queue pair"
         : id->peer_is_gone ? "the peer's process has ended"
                            : "the peer called rdma_reject, gave up or destroyed its id");
     cm_enter(id, CM_CLOSED);
     if (cm_is_datagram(id))
-        report(
-            cm_raise(id, CM_EVENT_UNREACHABLE, unheard ? DATAGRAM_NO_LISTENER : DATAGRAM_REJECTED),
-            id, message);
+        report(cm_raise(id, CM_EVENT_UNREACHABLE,
+                        no_listener ? DATAGRAM_NO_LISTENER : DATAGRAM_REJECTED),
+               id, message);
     else
         report(cm_raise(id, CM_EVENT_REJECTED, cm_is_iwarp(id) ? -ECONNREFUSED : message->reason),
                id, message);
@@ -246,7 +246,7 @@ static void receive(const struct cm_message *message)
         steps[id->state][message->type](id, message);
     else if (message->type == CM_REPLY ||
              (message->type == CM_DISCONNECT && (!id || id->state >= CM_TIMEWAIT)))
-        bounce(message, CM_REJECT_TIMEOUT);
+        reply_gone(message, CM_REJECT_TIMEOUT);
 }
 
 static void on_deadline(struct cm_id *id)
@@ -324,8 +324,8 @@ static bool tick(void)
 
 int cm_start_receiving(void)
 {
-    static const struct cm_mail_handlers handlers = {receive, tick};
-    int error = cm_open_mailbox(&handlers);
+    static const struct cm_message_handlers handlers = {receive, tick};
+    int error = cm_start_messages(&handlers);
     if (!error)
         iwarp_on_failure(note_failure);
     return error;
@@ -357,6 +357,6 @@ void cm_review(void)
         watch_peer(cm_id_at(handle), now_ms);
     }
     cm_review_groups();
-    cm_flush_mail();
+    cm_retry_messages();
     cm_unlock();
 }

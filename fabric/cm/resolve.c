@@ -4,7 +4,7 @@
 #include "cm/bind.h"
 #include "cm/events.h"
 #include "cm/ids.h"
-#include "cm/mail.h"
+#include "cm/messages.h"
 #include "cm/ports.h"
 #include "cm/query.h"
 #include "host/routing.h"
@@ -128,10 +128,10 @@ static int resolve_across(struct cm_id *id)
                          MODEL_IP_TEXT(target->ip));
     if (bound) /* which fixes the device */
         route.source = bound;
-    const struct model_interface *way_out = host_interface_of(route.source);
-    if (!host_port_of(way_out))
+    const struct model_interface *egress = host_interface_of(route.source);
+    if (!host_port_of(egress))
         return cm_refuse(ENODEV, "the route to %s leaves by %s, which is on no RDMA port",
-                         MODEL_IP_TEXT(target->ip), way_out->name);
+                         MODEL_IP_TEXT(target->ip), egress->name);
     int error = bound ? 0 : cm_use_address(id, route.source);
     if (error)
         return error;
@@ -184,11 +184,11 @@ static int query_path_record(struct cm_id *id)
     const struct model_port *from = cm_port(&id->local);
     const struct model_port *to = model_port_with_gid(from, &id->peer.gid);
     enum model_reach reach = to ? model_reach(from, to) : MODEL_NO_SUCH_GID;
-    bool is_silent = model_is_strict() && model_reach_is_fault(reach);
-    if (is_silent && !is_out_of_time(id))
+    bool times_out = model_is_strict() && model_reach_is_fault(reach);
+    if (times_out && !is_out_of_time(id))
         return EINPROGRESS;
     if (reach != MODEL_REACHED)
-        return cm_refuse(is_silent || reach == MODEL_SOURCE_DOWN ? ETIMEDOUT : EINVAL,
+        return cm_refuse(times_out || reach == MODEL_SOURCE_DOWN ? ETIMEDOUT : EINVAL,
                          "no path from %s to GID %s: %s", MODEL_PORT_TEXT(from),
                          MODEL_IP_TEXT(model_gid_to_ip(&id->peer.gid)), model_reach_text(reach));
     int mine = model_pkey_index(from, id->local.pkey),

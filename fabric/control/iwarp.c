@@ -38,7 +38,7 @@ int iwarp_connect(const struct model_port *local, uint32_t qpn, const struct mod
                 .iwarp_accepted = !initiator,
                 .port = local->number,
                 .access = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
-                .mtu = smaller(local->mtu, peer->mtu),
+                .mtu = min_u64(local->mtu, peer->mtu),
                 .timeout = TCP_TIMEOUT,
                 .retry_cnt = TCP_RETRIES,
                 .max_rd_atomic = ord,

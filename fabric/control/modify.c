@@ -254,7 +254,7 @@ static int try_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned ma
         error = check_values(qp, attr, mask);
     if (error)
         return error;
-    transmit_release_held(qp);
+    transmit_reordered(qp);
     if (!commit(qp, attr, mask, to))
         return EAGAIN;
 

@@ -11,7 +11,7 @@
 #include <errno.h>
 
 enum {
-    PATIENCE_NS = 1000 * MS
+    TIMEOUT_NS = 1000 * MS
 };
 
 /* Without --strict, the neighbour is taken to be in the cache from before the fault. */
@@ -66,7 +66,7 @@ void neighbour_await(const struct model_device *device, const struct ibv_ah_attr
     if (!port || port->link != MODEL_ROCE || model_device_is_removed(device) ||
         !address->is_global || !model_port_gid(port, address->grh.sgid_index))
         return;
-    for (uint64_t now = monotonic_ns(), deadline = now + PATIENCE_NS; now < deadline;
+    for (uint64_t now = monotonic_ns(), deadline = now + TIMEOUT_NS; now < deadline;
          now = monotonic_ns()) {
         enum model_reach reach;
         uint32_t seen = model_changes();

@@ -6,12 +6,12 @@
 #include "engine/transmit.h"
 #include "memory/views.h"
 #include "queues/qp.h"
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 
 #include <errno.h>
 
 static struct qps {
-    struct node *buckets[NOTICE_BUCKETS];
+    struct node *buckets[QP_BUCKETS];
     uint64_t created;
 } qps;
 
@@ -51,7 +51,7 @@ static void adopt(struct qp *qp, struct qp_record *record, uint64_t status)
     qp->timer.fire = requester_on_timer;
     qp->random = model_random_stream(qps.created++);
     record_load(record, &qp->settings);
-    list_add(&qps.buckets[qp->ibv.qp_num % NOTICE_BUCKETS], &qp->bucket);
+    list_add(&qps.buckets[qp->ibv.qp_num % QP_BUCKETS], &qp->bucket);
 }
 
 static struct qp_record *create_record(struct qp *qp)
@@ -67,8 +67,9 @@ static struct qp_record *create_record(struct qp *qp)
     });
     if (!record || !qp->xrcd)
         return record;
-    qp->hold = hold_take(TABLE_HOLDS, status_number(record->status), record_hold_name(record));
-    if (qp->hold)
+    qp->reference = reference_add(TABLE_REFERENCES, status_number(record->status),
+                                  record_reference_name(record));
+    if (qp->reference)
         return record;
     record_destroy(record);
     return NULL;
@@ -77,7 +78,7 @@ static struct qp_record *create_record(struct qp *qp)
 int qp_create(struct qp *qp)
 {
     /* Better to fail now than when the first request is posted. */
-    int error = visitor_get() ? open_receive_queue(qp) : ENOMEM;
+    int error = accessor_get() ? open_receive_queue(qp) : ENOMEM;
     if (error)
         return error;
     struct qp_record *record = create_record(qp);
@@ -93,8 +94,9 @@ int qp_create(struct qp *qp)
 
 int qp_open(struct qp *qp, uint32_t number)
 {
-    qp->hold = hold_take(TABLE_HOLDS, number, (struct hold_name){{qp->xrcd->id}});
-    if (!qp->hold)
+    qp->reference =
+        reference_add(TABLE_REFERENCES, number, (struct reference_name){{qp->xrcd->id}});
+    if (!qp->reference)
         return ENOMEM;
     uint64_t status;
     for (struct qp_record *record; (record = record_find(number, &status));) {
@@ -106,21 +108,21 @@ int qp_open(struct qp *qp, uint32_t number)
             return 0;
         }
     }
-    hold_release(TABLE_HOLDS, qp->hold);
+    reference_drop(TABLE_REFERENCES, qp->reference);
     return EINVAL;
 }
 
-static void let_go(struct qp *qp)
+static void close_xrc_qp(struct qp *qp)
 {
     struct qp_record *record = qp->record;
-    hold_release(TABLE_HOLDS, qp->hold);
+    reference_drop(TABLE_REFERENCES, qp->reference);
     for (;;) {
         model_id owner = record->owner;
         uint64_t status = record->status;
         if (status_number(status) != qp->ibv.qp_num || status_state(status) == STATE_GONE ||
-            record_find_heir(record))
+            record_find_new_owner(record))
             return;
-        if (swap_if(&record->owner, owner, model_self) && record_move(record, status, STATE_GONE))
+        if (cas32(&record->owner, owner, model_self) && record_move(record, status, STATE_GONE))
             break;
     }
     record_destroy(record);
@@ -129,13 +131,13 @@ static void let_go(struct qp *qp)
 void qp_destroy(struct qp *qp)
 {
     list_remove(&qp->bucket);
-    if (qp->hold) {
-        let_go(qp);
+    if (qp->reference) {
+        close_xrc_qp(qp);
         return;
     }
     qp_lock(qp);
     requester_drain(qp);
-    transmit_release_held(qp);
+    transmit_reordered(qp);
     record_clear(qp->record);
     qp_catch_up(qp);
     qp_unlock(qp);
@@ -147,7 +149,7 @@ void qp_destroy(struct qp *qp)
 
 struct qp *qp_find(uint32_t number)
 {
-    LIST_EACH (struct qp, qp, qps.buckets[number % NOTICE_BUCKETS], bucket)
+    LIST_EACH (struct qp, qp, qps.buckets[number % QP_BUCKETS], bucket)
         if (qp->ibv.qp_num == number)
             return qp;
     return NULL;
@@ -173,7 +175,7 @@ void qps_review(unsigned bucket)
     }
 }
 
-void qps_forget(void)
+void qps_after_fork(void)
 {
     qps = (struct qps){0};
 }

@@ -24,7 +24,6 @@ struct qp *qp_find(uint32_t number);
 /* Act on what peers have done to the queue pairs in one bucket of numbers. */
 void qps_review(unsigned bucket);
 
-/* In the child of a fork. */
-void qps_forget(void);
+void qps_after_fork(void);
 
 #endif

@@ -21,9 +21,9 @@ void mr_revoke(struct mr *mr, bool keeps_holes)
     key_revoke(mr->ibv.lkey);
     if (key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES) {
         /* Senders of small messages do not announce the key, and payloads may wait in any ring. */
-        visitors_await_all();
+        accessors_await_all();
         OBJECTS_EACH (struct cq, cq, KIND_CQ)
-            cq_settle_surely(cq);
+            cq_drain_ring_or_wait(cq);
     }
     watch_stop(&mr->watch); /* Those payloads needed its holes. */
     if (!keeps_holes)

@@ -8,7 +8,7 @@
 #include "engine/schedule.h"
 #include "memory/access_wait.h"
 #include "memory/backing.h"
-#include "memory/errand.h"
+#include "memory/proxy.h"
 #include "memory/views.h"
 #include "memory/watch.h"
 #include "memory/windows.h"
@@ -36,7 +36,7 @@ static void review_cqs(void)
     OBJECTS_EACH (struct cq, cq, KIND_CQ) {
         if (cq->shared->overrun && !cq->overrun_reported)
             report_overrun(cq);
-        if (atomic_exchange(&cq->shared->event_owed, false))
+        if (atomic_exchange(&cq->shared->event_unsent, false))
             cq_retry_event(cq);
     }
 }
@@ -48,52 +48,52 @@ static void review_cqs(void)
 static void recover_orphans(void)
 {
     _Atomic uint32_t *has_orphans = &member_of(model_self)->has_orphans;
-    visitors_bury_the_dead();
+    accessors_reap_dead();
     if (!atomic_exchange(has_orphans, false))
         return;
     rqs_note_claims();
-    if (!visitors_await_all() || !cqs_settle()) {
+    if (!accessors_await_all() || !cqs_drain_rings()) {
         *has_orphans = true;
         return;
     }
     rqs_repost_orphans();
 }
 
-static void read_notices(void)
+static void review_changed_qps(void)
 {
     struct member *self = member_of(model_self);
-    for (unsigned word = 0; word < COUNT_OF(self->notices); word++)
-        for (uint64_t bits = atomic_exchange(&self->notices[word], 0); bits; bits &= bits - 1)
+    for (unsigned word = 0; word < COUNT_OF(self->changed_qps); word++)
+        for (uint64_t bits = atomic_exchange(&self->changed_qps[word], 0); bits; bits &= bits - 1)
             qps_review(word * 64 + __builtin_ctzll(bits));
 }
 
-static void land_payloads(void)
+static void drain_rings(void)
 {
-    cqs_settle(); /* If it fails, the sender calls again. */
+    cqs_drain_rings(); /* If it fails, the sender calls again. */
 }
 
 static const struct {
-    enum call call;
-    void (*answer)(void);
-} answers[] = {
-    {CALL_FAULTS, contexts_review_faults}, {CALL_CQS, review_cqs},
-    {CALL_NOTICES, read_notices},          {CALL_LAND, land_payloads},
-    {CALL_SRQ_LIMIT, srqs_review_limits},  {CALL_ORPHANS, recover_orphans},
+    enum service_task task;
+    void (*run)(void);
+} handlers[] = {
+    {TASK_FAULTS, contexts_review_faults}, {TASK_CQS, review_cqs},
+    {TASK_QPS, review_changed_qps},        {TASK_DRAIN_RINGS, drain_rings},
+    {TASK_SRQ_LIMIT, srqs_review_limits},  {TASK_ORPHANS, recover_orphans},
 };
 
-static void *serve(void *member)
+static void *service_thread(void *member)
 {
-    _Atomic uint32_t *calls = &((struct member *)member)->calls;
+    _Atomic uint32_t *tasks = &((struct member *)member)->tasks;
     prctl(PR_SET_TIMERSLACK, US);
     for (;;) {
-        futex_wait(calls, 0, timers_sleep_ns());
-        uint32_t called = atomic_exchange(calls, 0);
-        if (called & CALL_ERRAND)
-            errands_run();
+        futex_wait(tasks, 0, timers_sleep_ns());
+        uint32_t requested = atomic_exchange(tasks, 0);
+        if (requested & TASK_PROXY)
+            proxy_serve();
         control_lock();
-        for (size_t i = 0; i < COUNT_OF(answers); i++)
-            if (called & answers[i].call)
-                answers[i].answer();
+        for (size_t i = 0; i < COUNT_OF(handlers); i++)
+            if (requested & handlers[i].task)
+                handlers[i].run();
         timers_fire();
         control_unlock();
     }
@@ -104,39 +104,39 @@ static void *serve(void *member)
 static void on_fault(void)
 {
     if (shared)
-        service_call(model_self, CALL_FAULTS | CALL_ORPHANS);
+        service_request(model_self, TASK_FAULTS | TASK_ORPHANS);
 }
 
 /* The parent's queues, threads and locks are not the child's; it starts afresh if it needs to. */
-static void forget_parent(void)
+static void after_fork(void)
 {
     if (!shared)
         return;
     is_started = false;
-    service_forget();
-    visits_forget();
-    retired_forget();
-    heap_forget();
-    backing_forget();
-    keys_forget();
-    bindings_forget();
-    watches_forget();
-    views_forget();
-    errands_forget();
-    channels_forget();
-    events_forget();
-    qps_forget();
-    schedule_forget();
-    rqs_forget();
+    service_after_fork();
+    accessors_after_fork();
+    retired_after_fork();
+    heap_after_fork();
+    backing_after_fork();
+    keys_after_fork();
+    windows_after_fork();
+    watches_after_fork();
+    views_after_fork();
+    proxy_after_fork();
+    channels_after_fork();
+    events_after_fork();
+    qps_after_fork();
+    schedule_after_fork();
+    rqs_after_fork();
 }
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, forget_parent);
+    pthread_atfork(NULL, NULL, after_fork);
 }
 
 /* Under Yama, only a declared tracer and its descendants may use process_vm_writev() on us. */
-static void admit_peers(void)
+static void allow_peer_access(void)
 {
     pid_t ancestor = model_common_ancestor();
     prctl(PR_SET_PTRACER, ancestor ? (unsigned long)ancestor : PR_SET_PTRACER_ANY);
@@ -152,11 +152,11 @@ int service_start(void)
     if (!error)
         error = model_reserve(member_of(model_self), sizeof(struct member));
     if (!error)
-        error = thread_start(serve, member_of(model_self), "verbena-device");
+        error = thread_start(service_thread, member_of(model_self), "verbena-device");
     if (error)
         return error;
     is_started = true;
     model_watch(on_fault);
-    admit_peers();
+    allow_peer_access();
     return 0;
 }

@@ -23,7 +23,7 @@ static const char *status_name(enum ibv_wc_status status)
 __attribute__((noinline)) void completer_signal(struct qp *qp, uint32_t sequence, struct ibv_wc wc)
 {
     wc.qp_num = qp->ibv.qp_num;
-    cq_complete(qp->send_cq, &(struct completion){wc, &qp->released, sequence});
+    cq_complete(qp->send_cq, &(struct cqe){wc, &qp->released, sequence});
 }
 
 void completer_complete(const struct request *request, uint32_t sequence)
@@ -49,7 +49,7 @@ static struct wqe *take_oldest(struct send_queue *sq)
         sq->next = wqe->next;
         sq->retries = (struct retries){0};
     } else {
-        sq->fetches -= wqe_operation(wqe)->fetches;
+        sq->rd_atomics -= wqe_operation(wqe)->is_rd_atomic;
     }
     return wqe;
 }
@@ -84,8 +84,8 @@ void completer_discard(struct qp *qp)
 {
     for (struct wqe *wqe; (wqe = take_oldest(&qp->sq));)
         release(wqe);
-    free(qp->held);
-    qp->held = NULL;
+    free(qp->reordered);
+    qp->reordered = NULL;
     qp->awaits_peer = false;
     qp->released = qp->posted;
     timer_cancel(&qp->timer);
@@ -161,7 +161,7 @@ bool completer_finish_executed(struct qp *qp)
     struct wqe *wqe;
     bool failed = false;
     watchpoints_pause();
-    while ((wqe = qp->sq.oldest) && wqe->state == WQE_EXECUTED && ack_is_back(qp, wqe)) {
+    while ((wqe = qp->sq.oldest) && wqe->state == WQE_EXECUTED && ack_has_arrived(qp, wqe)) {
         struct request request;
         request_init(&request, qp, &wqe->wr);
         failed = !complete_acknowledged(&request, wqe);

@@ -5,7 +5,7 @@
 #include "memory/copy.h"
 #include "memory/key_check.h"
 #include "memory/windows.h"
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 
 enum {
     RECEIVE_ACCESS = ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE
@@ -25,25 +25,25 @@ struct delivery {
 
 static COLD enum verdict find_no_receive(struct request *request)
 {
-    struct link *link = &request->qp->link;
-    bool is_iwarp = link->to->link == MODEL_IWARP;
-    const char *whose = link->sink.rq->is_srq ? "the SRQ of QP" : "QP";
-    if (visitors_left_orphans(link->sink.scope.owner))
-        service_call(link->sink.scope.owner, CALL_ORPHANS);
-    request_ends(request, NOT_READY, is_iwarp ? IBV_WC_REM_OP_ERR : IBV_WC_SUCCESS,
-                 "%s %#x has no receive posted%s",
-                 link->sink.record == link->responder ? whose : "SRQ", link->sink.scope.number,
-                 is_iwarp ? ", which on iWARP ends the connection" : "");
+    struct path *path = &request->qp->path;
+    bool is_iwarp = path->to->link == MODEL_IWARP;
+    const char *whose = path->sink.rq->is_srq ? "the SRQ of QP" : "QP";
+    if (accessors_left_orphans(path->sink.scope.owner))
+        service_request(path->sink.scope.owner, TASK_ORPHANS);
+    request_verdict(request, RNR_NAK, is_iwarp ? IBV_WC_REM_OP_ERR : IBV_WC_SUCCESS,
+                    "%s %#x has no receive posted%s",
+                    path->sink.record == path->responder ? whose : "SRQ", path->sink.scope.number,
+                    is_iwarp ? ", which on iWARP ends the connection" : "");
     if (!is_iwarp)
-        return NOT_READY;
-    record_fail(link->responder, link->status, MARK_FATAL);
+        return RNR_NAK;
+    record_fail(path->responder, path->status, MARK_FATAL);
     return REJECTED;
 }
 
 static inline bool start(struct delivery *delivery, struct request *request)
 {
     delivery->request = request;
-    delivery->sink = &request->qp->link.sink;
+    delivery->sink = &request->qp->path.sink;
     delivery->status = IBV_WC_SUCCESS;
     delivery->flags = request->operation->slot_flags;
     delivery->length = request->length;
@@ -69,49 +69,49 @@ static inline void fill_slot(struct delivery *delivery, const struct claim *clai
                     delivery->length - delivery->skipped);
     slot->length = delivery->length;
     slot->immediate = request->wr->imm_data;
-    slot->qpn_and_status = status_number(request->qp->link.status) | delivery->status << 24;
+    slot->qpn_and_status = status_number(request->qp->path.status) | delivery->status << 24;
     slot->rq = arena_offset(delivery->sink->rq);
     slot->receive = delivery->receive.index;
     slot->flags = delivery->flags;
     if (delivery->flags & SLOT_DATAGRAM)
         slot->source =
-            (struct datagram_source){request->qp->ibv.qp_num, request->qp->link.arrival.source_lid,
-                                     delivery->service_level, request->qp->link.arrival.path_bits};
+            (struct datagram_source){request->qp->ibv.qp_num, request->qp->path.arrival.source_lid,
+                                     delivery->service_level, request->qp->path.arrival.path_bits};
 }
 
 /* What must have happened by the time the receiver sees the completion. */
 static COLD void take_effect(struct delivery *delivery)
 {
-    struct link *link = &delivery->request->qp->link;
+    struct path *path = &delivery->request->qp->path;
     uint32_t key = delivery->request->wr->invalidate_rkey;
     /* Any stranger can send a datagram that is too long, so that does not stop a UD QP. */
-    if (delivery->status == IBV_WC_LOC_LEN_ERR && link->responder->type == IBV_QPT_UD)
+    if (delivery->status == IBV_WC_LOC_LEN_ERR && path->responder->type == IBV_QPT_UD)
         return;
     if (delivery->status != IBV_WC_SUCCESS)
-        record_fail(link->responder, link->status,
+        record_fail(path->responder, path->status,
                     delivery->status == IBV_WC_LOC_ACCESS_ERR ? MARK_ACCESS_ERROR : 0);
-    else if (swap_if(&key_record(key)->key, key, 0))
+    else if (cas32(&key_record(key)->key, key, 0))
         key_record(key)->generation++;
 }
 
 static inline enum claim_result complete_receive(struct delivery *delivery)
 {
     struct request *request = delivery->request;
-    struct claim *claim = &request->qp->link.claim;
+    struct claim *claim = &request->qp->path.claim;
     struct shared_cq *cq = delivery->sink->cq;
     uint32_t bounced = delivery->flags & SLOT_BOUNCED ? delivery->length - delivery->skipped : 0;
     do {
         enum claim_result result = ring_claim(cq, bounced, claim);
         if (UNLIKELY(result != CLAIMED))
             return result;
-        if (UNLIKELY(!visit_may_fill(request->visitor, claim)))
+        if (UNLIKELY(!ring_may_fill(request->accessor, claim)))
             return CLAIM_BUSY;
         if (UNLIKELY(delivery->status || (delivery->flags & SLOT_INVALIDATED)))
             take_effect(delivery);
         fill_slot(delivery, claim);
         checker_release(shared);
     } while (UNLIKELY(!ring_publish(claim)));
-    cq_announce(cq, delivery->status || (request->wr->send_flags & IBV_SEND_SOLICITED));
+    cq_notify(cq, delivery->status || (request->wr->send_flags & IBV_SEND_SOLICITED));
     return CLAIMED;
 }
 
@@ -119,10 +119,11 @@ static COLD enum verdict find_no_slot(struct delivery *delivery, enum claim_resu
 {
     struct request *request = delivery->request;
     if (result != CLAIM_OVERRUN)
-        return give_up(delivery, request_ends(request, BUSY, IBV_WC_SUCCESS, "the peer is busy"));
+        return give_up(delivery,
+                       request_verdict(request, BUSY, IBV_WC_SUCCESS, "the peer is busy"));
     cq_overrun(delivery->sink->cq);
-    return give_up(delivery, request_drops(request, "the CQ of QP %#x has overrun",
-                                           status_number(request->qp->link.status)));
+    return give_up(delivery, request_dropped(request, "the CQ of QP %#x has overrun",
+                                             status_number(request->qp->path.status)));
 }
 
 static inline enum verdict finish(struct delivery *delivery)
@@ -135,19 +136,19 @@ static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct 
                                         uint32_t missing_bytes)
 {
     struct request *request = delivery->request;
-    uint32_t number = status_number(request->qp->link.status);
+    uint32_t number = status_number(request->qp->path.status);
     if (bad)
-        request_ends(request, REJECTED, IBV_WC_REM_OP_ERR,
-                     "the receive at QP %#x completes with IBV_WC_LOC_PROT_ERR: its %s", number,
-                     KEY_TEXT(&delivery->sink->receive_scope, bad, RECEIVE_ACCESS));
+        request_verdict(request, REJECTED, IBV_WC_REM_OP_ERR,
+                        "the receive at QP %#x completes with IBV_WC_LOC_PROT_ERR: its %s", number,
+                        KEY_TEXT(&delivery->sink->receive_scope, bad, RECEIVE_ACCESS));
     else
-        request_ends(request, REJECTED, IBV_WC_REM_INV_REQ_ERR,
-                     "the receive at QP %#x completes with IBV_WC_LOC_LEN_ERR: %u bytes%s overrun "
-                     "its buffer of %u by %u",
-                     number, delivery->length,
-                     delivery->flags & SLOT_DATAGRAM ? ", with the 40 that UD keeps for a GRH,"
-                                                     : "",
-                     delivery->length - missing_bytes, missing_bytes);
+        request_verdict(
+            request, REJECTED, IBV_WC_REM_INV_REQ_ERR,
+            "the receive at QP %#x completes with IBV_WC_LOC_LEN_ERR: %u bytes%s overrun "
+            "its buffer of %u by %u",
+            number, delivery->length,
+            delivery->flags & SLOT_DATAGRAM ? ", with the 40 that UD keeps for a GRH," : "",
+            delivery->length - missing_bytes, missing_bytes);
     delivery->status = bad ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;
     delivery->flags = 0;
     enum verdict verdict = finish(delivery);
@@ -155,7 +156,7 @@ static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct 
 }
 
 /* Ways in which a payload may reach the buffers, besides a copy by the kernel. */
-struct ways {
+struct copy_methods {
     bool by_stores, by_receiver;
 };
 
@@ -169,54 +170,55 @@ static bool mark_region(uint32_t key)
 }
 
 /* Check the buffers that the message fills. */
-static inline enum verdict check_buffers(struct delivery *delivery, struct ways *ways)
+static inline enum verdict check_buffers(struct delivery *delivery, struct copy_methods *methods)
 {
     const struct scope *scope = &delivery->sink->receive_scope;
     uint32_t left = delivery->length;
-    *ways = (struct ways){!delivery->sink->rq->is_observed, true};
+    *methods = (struct copy_methods){!delivery->sink->rq->is_observed, true};
     for (unsigned i = 0; left && i < delivery->receive.sge_count; i++) {
         const struct ibv_sge *buffer = &delivery->receive.buffers[i];
-        struct ibv_sge part = {buffer->addr, smaller(left, buffer->length), buffer->lkey};
+        struct ibv_sge part = {buffer->addr, min_u64(left, buffer->length), buffer->lkey};
         struct place place;
         if (!part.length)
             continue;
         if (UNLIKELY(!key_find(scope, &part, RECEIVE_ACCESS, &place))) {
-            remapping_name(delivery->request, scope, &part, RECEIVE_ACCESS);
+            report_remapping(delivery->request, scope, &part, RECEIVE_ACCESS);
             return refuse_buffers(delivery, &part, 0);
         }
-        ways->by_stores &= place.file || scope->owner == model_self;
-        ways->by_receiver &= mark_region(part.lkey);
+        methods->by_stores &= place.file || scope->owner == model_self;
+        methods->by_receiver &= mark_region(part.lkey);
         left -= part.length;
     }
     return UNLIKELY(left) ? refuse_buffers(delivery, NULL, left) : DONE;
 }
 
-enum copy_result deliver_bytes(struct visitor *visitor, const struct scope *scope,
+enum copy_result deliver_bytes(struct accessor *accessor, const struct scope *scope,
                                const struct taken_receive *receive, uint32_t skip, uint32_t length,
                                struct cursor *payload)
 {
     const struct ibv_sge *buffer = receive->buffers;
     for (uint32_t left = length, i = 0; left && i < receive->sge_count; i++) {
-        uint32_t bytes = smaller(left, buffer[i].length), skipped = smaller(skip, bytes);
+        uint32_t bytes = min_u64(left, buffer[i].length), skipped = min_u64(skip, bytes);
         struct ibv_sge part = {buffer[i].addr + skipped, bytes - skipped, buffer[i].lkey};
         struct place place;
         left -= bytes;
         skip -= skipped;
         if (!part.length)
             continue;
-        visitor->key = part.lkey;
+        accessor->key = part.lkey;
         if (!key_find(scope, &part, RECEIVE_ACCESS, &place))
             return COPY_INTERRUPTED;
-        enum copy_result result = copy_bytes(visitor, TO_PEER, &place, payload, part.length);
+        enum copy_result result = copy_bytes(accessor, TO_PEER, &place, payload, part.length);
         if (result != COPY_DONE)
             return result;
     }
     return COPY_DONE;
 }
 
-static enum verdict deliver_large(struct delivery *delivery, struct ways ways)
+static enum verdict deliver_large(struct delivery *delivery, struct copy_methods methods)
 {
-    if (!ways.by_stores && ways.by_receiver && delivery->length <= MAX_BOUNCED_BYTES + GRH_BYTES) {
+    if (!methods.by_stores && methods.by_receiver &&
+        delivery->length <= MAX_BOUNCED_BYTES + GRH_BYTES) {
         delivery->flags |= SLOT_BOUNCED;
         enum claim_result result = complete_receive(delivery);
         if (result != CLAIM_NO_BOUNCE)
@@ -224,7 +226,7 @@ static enum verdict deliver_large(struct delivery *delivery, struct ways ways)
         delivery->flags ^= SLOT_BOUNCED | SLOT_WANTED_BOUNCE;
     }
     enum copy_result result =
-        deliver_bytes(delivery->request->visitor, &delivery->sink->receive_scope,
+        deliver_bytes(delivery->request->accessor, &delivery->sink->receive_scope,
                       &delivery->receive, delivery->skipped, delivery->length, &delivery->payload);
     return result == COPY_DONE ? finish(delivery)
                                : give_up(delivery, copy_verdict(delivery->request, result));
@@ -248,16 +250,16 @@ static void frame_datagram(struct delivery *delivery, uint8_t grh[GRH_BYTES])
 
 static COLD enum verdict refuse_invalidation(struct request *request)
 {
-    request_ends(request, REJECTED, IBV_WC_REM_ACCESS_ERR,
-                 "invalidate_rkey %#x is no type 2 window that was bound through the peer's QP",
-                 request->wr->invalidate_rkey);
+    request_verdict(request, REJECTED, IBV_WC_REM_ACCESS_ERR,
+                    "invalidate_rkey %#x is no type 2 window that was bound through the peer's QP",
+                    request->wr->invalidate_rkey);
     return responder_rejects(request);
 }
 
 enum verdict deliver_send(struct request *request)
 {
     if (UNLIKELY(request->operation->slot_flags & SLOT_INVALIDATED) &&
-        !window_can_be_invalidated(&request->qp->link.sink.scope, request->wr->invalidate_rkey))
+        !window_can_be_invalidated(&request->qp->path.sink.scope, request->wr->invalidate_rkey))
         return refuse_invalidation(request);
     struct delivery delivery;
     if (UNLIKELY(!start(&delivery, request)))
@@ -265,15 +267,15 @@ enum verdict deliver_send(struct request *request)
 
     uint8_t grh[GRH_BYTES];
     bool is_datagram = request->qp->ibv.qp_type == IBV_QPT_UD;
-    struct ways ways;
+    struct copy_methods methods;
     if (is_datagram)
         frame_datagram(&delivery, grh);
-    enum verdict verdict = check_buffers(&delivery, &ways);
+    enum verdict verdict = check_buffers(&delivery, &methods);
     if (UNLIKELY(verdict != DONE))
         return verdict;
-    if (!ways.by_receiver || delivery.length - delivery.skipped >
-                                 (is_datagram ? SLOT_DATAGRAM_BYTES : SLOT_PAYLOAD_BYTES))
-        return deliver_large(&delivery, ways);
+    if (!methods.by_receiver || delivery.length - delivery.skipped >
+                                    (is_datagram ? SLOT_DATAGRAM_BYTES : SLOT_PAYLOAD_BYTES))
+        return deliver_large(&delivery, methods);
     delivery.flags |= SLOT_INLINE;
     return finish(&delivery);
 }
@@ -283,7 +285,7 @@ enum verdict deliver_write(struct request *request, const struct place *target)
     struct delivery delivery;
     if (!start(&delivery, request))
         return find_no_receive(request);
-    enum copy_result result = request->length ? copy_bytes(request->visitor, TO_PEER, target,
+    enum copy_result result = request->length ? copy_bytes(request->accessor, TO_PEER, target,
                                                            &delivery.payload, request->length)
                                               : COPY_DONE;
     return result == COPY_DONE ? finish(&delivery)

@@ -11,7 +11,7 @@ enum verdict deliver_write(struct request *request, const struct place *target);
 enum verdict deliver_refusal(struct request *request);
 
 /* Fill the first @length bytes of a receive's buffers, but for the first @skip of those. */
-enum copy_result deliver_bytes(struct visitor *visitor, const struct scope *scope,
+enum copy_result deliver_bytes(struct accessor *accessor, const struct scope *scope,
                                const struct taken_receive *receive, uint32_t skip, uint32_t length,
                                struct cursor *payload);
 

@@ -20,22 +20,22 @@ enum {
 
 void fast_path_open(struct qp *qp)
 {
-    struct link *link = &qp->link;
-    if (link->fast.opcodes || schedule || model_wire_is_faulty())
+    struct path *path = &qp->path;
+    if (path->fast.opcodes || schedule || model_wire_is_faulty())
         return;
-    link->fast = (struct fast_path){
+    path->fast = (struct fast_path){
         .opcodes = 1 << IBV_WR_SEND |
                    (qp->port->link == MODEL_IWARP ? 0 : 1 << IBV_WR_SEND_WITH_IMM) |
-                   (link->settings.access & IBV_ACCESS_REMOTE_WRITE ? 1 << IBV_WR_RDMA_WRITE : 0),
-        .max_bytes = {smaller(link->safe_bytes, MAX_FAST_PATH_BYTES),
-                      smaller(link->safe_bytes, qp->cap.max_inline_data)},
-        .rq = arena_offset(link->sink.rq),
-        .qpn = status_number(link->status),
+                   (path->settings.access & IBV_ACCESS_REMOTE_WRITE ? 1 << IBV_WR_RDMA_WRITE : 0),
+        .max_bytes = {min_u64(path->safe_bytes, MAX_FAST_PATH_BYTES),
+                      min_u64(path->safe_bytes, qp->cap.max_inline_data)},
+        .rq = arena_offset(path->sink.rq),
+        .qpn = status_number(path->status),
     };
 }
 
-static APART bool learn_key(struct known_key *known, const struct scope *scope,
-                            struct ibv_sge range, unsigned access)
+static NOINLINE_FLAT bool cache_key(struct cached_key *cached, const struct scope *scope,
+                                    struct ibv_sge range, unsigned access)
 {
     if (!key_is_valid(range.lkey))
         return false;
@@ -46,36 +46,37 @@ static APART bool learn_key(struct known_key *known, const struct scope *scope,
     if (!key_find(scope, &range, access, &place) || (record->access & ACCESS_HAS_HOLES))
         return false;
     char *view = view_of(&place);
-    *known = (struct known_key){range.lkey, generation, &record->generation,
-                                iova,       length,     view ? view - (range.addr - iova) : NULL};
+    *cached = (struct cached_key){range.lkey, generation, &record->generation,
+                                  iova,       length,     view ? view - (range.addr - iova) : NULL};
     return record->generation == generation;
 }
 
-static inline bool key_allows(struct known_key *known, const struct scope *scope,
+static inline bool key_allows(struct cached_key *cached, const struct scope *scope,
                               struct ibv_sge range, unsigned access)
 {
-    uint64_t offset = range.addr - known->iova;
-    if (LIKELY(range.lkey == known->key && known->current && *known->current == known->generation))
-        return offset <= known->length && range.length <= known->length - offset;
-    return learn_key(known, scope, range, access);
+    uint64_t offset = range.addr - cached->iova;
+    if (LIKELY(range.lkey == cached->key && cached->current &&
+               *cached->current == cached->generation))
+        return offset <= cached->length && range.length <= cached->length - offset;
+    return cache_key(cached, scope, range, access);
 }
 
-static inline char *view_at(const struct known_key *known, uint64_t address)
+static inline char *view_at(const struct cached_key *cached, uint64_t address)
 {
-    return known->view + (address - known->iova);
+    return cached->view + (address - cached->iova);
 }
 
 /* With no @payload, it is in the buffer already. */
-static inline bool complete_receive(struct link *link, const struct ibv_send_wr *wr,
+static inline bool complete_receive(struct path *path, const struct ibv_send_wr *wr,
                                     const char *payload, uint32_t length, uint16_t receive)
 {
-    struct claim *claim = &link->claim;
+    struct claim *claim = &path->claim;
     do {
-        if (UNLIKELY(!ring_claim_next(link->sink.cq, claim) ||
-                     !visit_may_fill(this_visitor, claim)))
+        if (UNLIKELY(!ring_claim_next(path->sink.cq, claim) ||
+                     !ring_may_fill(this_accessor, claim)))
             return false;
         struct slot *slot = claim->slot;
-        uint32_t immediate = wr->imm_data, qpn = link->fast.qpn, rq = link->fast.rq;
+        uint32_t immediate = wr->imm_data, qpn = path->fast.qpn, rq = path->fast.rq;
         unsigned flags = wr->opcode == IBV_WR_SEND ? 0 : SLOT_IMMEDIATE;
         if (payload)
             copy_small(slot->payload, payload, length);
@@ -103,113 +104,114 @@ static inline bool is_streaming(struct fast_path *fast)
     return streak >= STREAK_OF_A_STREAM;
 }
 
-static void prefetch_buffer(struct link *link, const struct taken_receive *taken, uint32_t length)
+static void prefetch_buffer(struct path *path, const struct taken_receive *taken, uint32_t length)
 {
     if (taken->left <= RECEIVES_AHEAD)
         return;
     struct ibv_sge buffer =
-        rq_peek_buffer(rq_buffers_at(link->sink.rq, taken->position + RECEIVES_AHEAD));
-    if (buffer.lkey != link->fast.receive.key)
+        rq_peek_buffer(rq_buffers_at(path->sink.rq, taken->position + RECEIVES_AHEAD));
+    if (buffer.lkey != path->fast.receive.key)
         return;
-    for (uint32_t offset = 0; offset < smaller(length, MAX_PREFETCHED_BYTES); offset += CACHE_LINE)
-        prefetch_for_writing(view_at(&link->fast.receive, buffer.addr + offset));
+    for (uint32_t offset = 0; offset < min_u64(length, MAX_PREFETCHED_BYTES); offset += CACHE_LINE)
+        prefetch_for_writing(view_at(&path->fast.receive, buffer.addr + offset));
 }
 
-static inline bool send_message(struct link *link, const struct ibv_send_wr *wr, const char *source,
+static inline bool send_message(struct path *path, const struct ibv_send_wr *wr, const char *source,
                                 uint32_t length, bool is_small)
 {
-    const struct sink *sink = &link->sink;
-    struct known_key *known = &link->fast.receive;
+    const struct sink *sink = &path->sink;
+    struct cached_key *cached = &path->fast.receive;
     struct taken_receive receive;
     if (UNLIKELY(!rq_peek(sink->rq, &receive) || !receive.sge_count))
         return false;
     struct ibv_sge buffer = rq_peek_buffer(receive.buffers);
     if (!is_small)
-        this_visitor->key = buffer.lkey;
+        this_accessor->key = buffer.lkey;
     if (UNLIKELY(length > buffer.length ||
-                 !key_allows(known, &sink->receive_scope, buffer, RECEIVE_ACCESS) ||
-                 !(is_small || known->view)))
+                 !key_allows(cached, &sink->receive_scope, buffer, RECEIVE_ACCESS) ||
+                 !(is_small || cached->view)))
         return false;
 
     if (UNLIKELY(!rq_claim(sink->rq, sink->scope.owner, &receive)))
         return false;
     if (UNLIKELY((!is_small &&
-                  !guarded_copy(this_visitor, view_at(known, buffer.addr), source, length)) ||
-                 !complete_receive(link, wr, is_small ? source : NULL, length, receive.index))) {
+                  !guarded_copy(this_accessor, view_at(cached, buffer.addr), source, length)) ||
+                 !complete_receive(path, wr, is_small ? source : NULL, length, receive.index))) {
         rq_give_back(sink->rq, sink->scope.owner, receive.position);
         return false;
     }
-    cq_announce(sink->cq, wr->send_flags & IBV_SEND_SOLICITED);
+    cq_notify(sink->cq, wr->send_flags & IBV_SEND_SOLICITED);
     rq_prefetch(sink->rq, &receive);
-    if (is_streaming(&link->fast)) {
-        prefetch_for_writing(ring_slot(link->claim.ring, link->claim.position + SLOTS_AHEAD));
+    if (is_streaming(&path->fast)) {
+        prefetch_for_writing(ring_slot(path->claim.ring, path->claim.position + SLOTS_AHEAD));
         if (!is_small)
-            prefetch_buffer(link, &receive, length);
+            prefetch_buffer(path, &receive, length);
     }
     return true;
 }
 
-static APART bool send_large(struct link *link, const struct ibv_send_wr *wr, const char *source,
-                             uint32_t length)
+static NOINLINE_FLAT bool send_large(struct path *path, const struct ibv_send_wr *wr,
+                                     const char *source, uint32_t length)
 {
-    return send_message(link, wr, source, length, false);
+    return send_message(path, wr, source, length, false);
 }
 
-static APART bool write_bytes(struct link *link, const struct ibv_send_wr *wr, const char *source,
-                              uint32_t length)
+static NOINLINE_FLAT bool write_bytes(struct path *path, const struct ibv_send_wr *wr,
+                                      const char *source, uint32_t length)
 {
     struct ibv_sge range = {wr->wr.rdma.remote_addr, length, wr->wr.rdma.rkey};
-    struct known_key *known = &link->fast.remote;
-    if (!key_allows(known, &link->sink.scope, range, IBV_ACCESS_REMOTE_WRITE) || !known->view ||
-        rq_may_cover(link->sink.rq, &range))
+    struct cached_key *cached = &path->fast.remote;
+    if (!key_allows(cached, &path->sink.scope, range, IBV_ACCESS_REMOTE_WRITE) || !cached->view ||
+        rq_may_cover(path->sink.rq, &range))
         return false;
-    char *view = view_at(known, range.addr);
-    uint32_t body = length - smaller(length, TAIL_BYTES);
-    return (!body || guarded_copy(this_visitor, view, source, body)) &&
-           guarded_tail(this_visitor, view + body, source + body, length - body);
+    char *view = view_at(cached, range.addr);
+    uint32_t body = length - min_u64(length, TAIL_BYTES);
+    return (!body || guarded_copy(this_accessor, view, source, body)) &&
+           guarded_tail(this_accessor, view + body, source + body, length - body);
 }
 
-static inline bool carry(struct qp *qp, const struct ibv_send_wr *wr, const struct ibv_sge *buffer)
+static inline bool execute(struct qp *qp, const struct ibv_send_wr *wr,
+                           const struct ibv_sge *buffer)
 {
-    struct link *link = &qp->link;
+    struct path *path = &qp->path;
     const char *source = (const char *)buffer->addr;
-    if (UNLIKELY(!link_is_current(link, qp_destination(qp, wr))))
+    if (UNLIKELY(!path_is_current(path, qp_destination(qp, wr))))
         return false;
     if (!(wr->send_flags & IBV_SEND_INLINE) &&
-        !key_allows(&link->fast.local, &qp->scope, *buffer, LOCAL_ACCESS))
+        !key_allows(&path->fast.local, &qp->scope, *buffer, LOCAL_ACCESS))
         return false;
     if (wr->opcode == IBV_WR_RDMA_WRITE)
-        return write_bytes(link, wr, source, buffer->length);
+        return write_bytes(path, wr, source, buffer->length);
     if (buffer->length > SLOT_PAYLOAD_BYTES)
-        return send_large(link, wr, source, buffer->length);
-    return source && send_message(link, wr, source, buffer->length, true);
+        return send_large(path, wr, source, buffer->length);
+    return source && send_message(path, wr, source, buffer->length, true);
 }
 
 static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
                                const struct ibv_sge *buffer)
 {
-    struct link *link = &qp->link;
+    struct path *path = &qp->path;
     uint32_t length = buffer->length;
-    if (UNLIKELY(length > link->fast.max_bytes[!!(wr->send_flags & IBV_SEND_INLINE)]))
+    if (UNLIKELY(length > path->fast.max_bytes[!!(wr->send_flags & IBV_SEND_INLINE)]))
         return false;
     /* The likely slot travels during the checks. */
     if (length <= SLOT_PAYLOAD_BYTES && wr->opcode != IBV_WR_RDMA_WRITE)
-        ring_prefetch_next(&link->claim);
-    visit_begin(this_visitor, link->sink.scope.owner, link->sink.scope.number,
-                wr->opcode == IBV_WR_RDMA_WRITE ? wr->wr.rdma.rkey : 0);
-    bool done = carry(qp, wr, buffer);
+        ring_prefetch_next(&path->claim);
+    access_begin(this_accessor, path->sink.scope.owner, path->sink.scope.number,
+                 wr->opcode == IBV_WR_RDMA_WRITE ? wr->wr.rdma.rkey : 0);
+    bool done = execute(qp, wr, buffer);
     if (LIKELY(done)) {
         uint32_t packets = count_packets(length, qp->settings.mtu);
         qp->psn += packets;
-        record_expect_psn(link->responder, link->status, qp->psn);
+        record_expect_psn(path->responder, path->status, qp->psn);
         counters_add(qp->record, false, packets, length);
     }
-    visit_end(this_visitor);
+    access_end(this_accessor);
     return done;
 }
 
 /* A short inline list, such as a header and a payload, is made one buffer. So is an empty one. */
-static APART bool send_list(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
+static NOINLINE_FLAT bool send_list(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
 {
     char bytes[MAX_GATHERED_BYTES];
     uint32_t total = 0;
@@ -231,7 +233,7 @@ static APART bool send_list(struct qp *qp, const struct ibv_send_wr *wr, uint32_
 bool fast_path_send(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
 {
     if (UNLIKELY((unsigned)wr->opcode > IBV_WR_SEND_WITH_IMM ||
-                 !(qp->link.fast.opcodes >> wr->opcode & 1) || !this_visitor))
+                 !(qp->path.fast.opcodes >> wr->opcode & 1) || !this_accessor))
         return false;
     if (UNLIKELY(wr->num_sge != 1))
         return send_list(qp, wr, length);

@@ -49,7 +49,7 @@ uint8_t grh_build(const struct request *request, uint8_t grh[GRH_BYTES])
 {
     static const struct model_gid moved_away;
     const struct ibv_global_route *route = &request->address->grh;
-    uint8_t hop_limit = route->hop_limit - request->qp->link.arrival.is_routed;
+    uint8_t hop_limit = route->hop_limit - request->qp->path.arrival.is_routed;
     const struct model_gid *source = model_port_gid(request->qp->port, route->sgid_index);
     source = source ? source : &moved_away;
     bool is_v2 = source->type == IBV_GID_TYPE_ROCE_V2;

@@ -26,14 +26,14 @@ void qp_report_marks(struct qp *qp)
         enum mark mark;
         enum ibv_event_type event;
     } events[] = {
-        {MARK_HEARD_IN_RTR, IBV_EVENT_COMM_EST},
+        {MARK_RECEIVED_IN_RTR, IBV_EVENT_COMM_EST},
         {MARK_ACCESS_ERROR, IBV_EVENT_QP_ACCESS_ERR},
         {MARK_REQUEST_ERROR, IBV_EVENT_QP_REQ_ERR},
         {MARK_FATAL, IBV_EVENT_QP_FATAL},
     };
     unsigned marks = qp->record->marks;
     if (qp_state(qp) != IBV_QPS_ERR)
-        marks &= MARK_HEARD_IN_RTR; /* The others are set just before the state. */
+        marks &= MARK_RECEIVED_IN_RTR; /* The others are set just before the state. */
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (marks & ~qp->marks_reported & events[i].mark)
             qp_raise(qp, events[i].event);
@@ -45,10 +45,10 @@ static void stop_receiving(struct qp *qp)
 {
     if (!qp->recv_cq)
         return;
-    visitors_await_number(qp->ibv.qp_num);
-    cq_settle_surely(qp->recv_cq);
+    accessors_await_qp(qp->ibv.qp_num);
+    cq_drain_ring_or_wait(qp->recv_cq);
     if (qp->srq && member_of(model_self)->has_orphans)
-        service_call(model_self, CALL_ORPHANS);
+        service_request(model_self, TASK_ORPHANS);
 }
 
 static void flush(struct qp *qp)
@@ -63,7 +63,7 @@ static void flush(struct qp *qp)
         qp_raise(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
 }
 
-static void forget_work(struct qp *qp)
+static void discard_work(struct qp *qp)
 {
     if (qp->send_cq)
         cq_purge(qp->send_cq, qp->ibv.qp_num, NULL);
@@ -78,11 +78,11 @@ COLD void qp_catch_up(struct qp *qp)
 {
     uint64_t before = qp->status;
     qp->status = qp->record->status;
-    qp->link.responder = NULL;
-    if (qp->hold && status_number(qp->status) == qp->ibv.qp_num)
+    qp->path.responder = NULL;
+    if (qp->reference && status_number(qp->status) == qp->ibv.qp_num)
         record_load(qp->record, &qp->settings); /* Another process may have changed them. */
     qp_report_marks(qp);
-    if (status_life(qp->status) == status_life(before))
+    if (status_generation(qp->status) == status_generation(before))
         return;
 
     if (state_receives(status_state(before)))
@@ -90,7 +90,7 @@ COLD void qp_catch_up(struct qp *qp)
     if (qp_state(qp) == IBV_QPS_ERR)
         flush(qp);
     else
-        forget_work(qp);
+        discard_work(qp);
     if (qp->is_iwarp_connected)
         iwarp_report_failure(qp);
     qp->is_iwarp_connected = false;
@@ -129,7 +129,7 @@ __attribute__((flatten)) int qp_post_recv(struct ibv_qp *ibv, struct ibv_recv_wr
     struct qp *qp = (struct qp *)ibv;
     int error = model_call_fails(MODEL_CALL_ibv_post_recv);
     if (UNLIKELY(!error && (!qp->rq.shared || object_is_inherited(&qp->object) ||
-                            status_state(PEEK(qp->record->status)) == IBV_QPS_RESET)))
+                            status_state(READ_ONCE(qp->record->status)) == IBV_QPS_RESET)))
         error = refuse_receive(qp);
     if (UNLIKELY(error)) {
         *bad = wr;

@@ -19,22 +19,22 @@ const struct operation operations_by_opcode[OPERATION_COUNT] = {
     [IBV_WR_SEND_WITH_INV] = {"SEND_WITH_INV", IBV_WC_SEND, CONNECTED, 0, SLOT_INVALIDATED,
                               .takes_receive = true},
     [IBV_WR_RDMA_WRITE] = {"RDMA_WRITE", IBV_WC_RDMA_WRITE, CONNECTED,
-                           .remote_access = IBV_ACCESS_REMOTE_WRITE},
+                           .required_access = IBV_ACCESS_REMOTE_WRITE},
     [IBV_WR_RDMA_WRITE_WITH_IMM] = {"RDMA_WRITE_WITH_IMM", IBV_WC_RDMA_WRITE, CONNECTED,
                                     IBV_ACCESS_REMOTE_WRITE, SLOT_IMMEDIATE | SLOT_WRITE,
                                     .takes_receive = true},
     [IBV_WR_RDMA_READ] = {"RDMA_READ", IBV_WC_RDMA_READ, RELIABLE, IBV_ACCESS_REMOTE_READ,
-                          .fetches = true},
+                          .is_rd_atomic = true},
     [IBV_WR_ATOMIC_CMP_AND_SWP] = {"ATOMIC_CMP_AND_SWP", IBV_WC_COMP_SWAP, RELIABLE,
-                                   IBV_ACCESS_REMOTE_ATOMIC, .fetches = true},
+                                   IBV_ACCESS_REMOTE_ATOMIC, .is_rd_atomic = true},
     [IBV_WR_ATOMIC_FETCH_AND_ADD] = {"ATOMIC_FETCH_AND_ADD", IBV_WC_FETCH_ADD, RELIABLE,
-                                     IBV_ACCESS_REMOTE_ATOMIC, .fetches = true},
+                                     IBV_ACCESS_REMOTE_ATOMIC, .is_rd_atomic = true},
     [IBV_WR_LOCAL_INV] = {"LOCAL_INV", IBV_WC_LOCAL_INV, CONNECTED, .is_local = true},
     [IBV_WR_BIND_MW] = {"BIND_MW", IBV_WC_BIND_MW, CONNECTED, .is_local = true},
 };
 
-enum verdict request_ends(struct request *request, enum verdict verdict, enum ibv_wc_status status,
-                          const char *format, ...)
+enum verdict request_verdict(struct request *request, enum verdict verdict,
+                             enum ibv_wc_status status, const char *format, ...)
 {
     request->status = status;
     if (model_explaining()) {
@@ -72,53 +72,54 @@ void request_init(struct request *request, struct qp *qp, const struct ibv_send_
     request->qp = qp;
     request->wr = wr;
     request->operation = &operations_by_opcode[wr->opcode];
-    request->length = request->operation->is_local ? 0 : smaller(total_length(wr), UINT32_MAX);
+    request->length = request->operation->is_local ? 0 : min_u64(total_length(wr), UINT32_MAX);
     request->status = IBV_WC_SUCCESS;
     request->destination = qp_destination(qp, wr);
     request->response = NULL;
-    request->has_ends_placed = request->may_outrun_fault = false;
+    request->has_ends_placed = request->predates_fault = false;
 }
 
-#define NAME(request, cause, format, ...)                                                  \
-    HOLE_NAME(cause, "ibv_post_send: %s (wr_id %#" PRIx64 ") on QP %#x: " format,          \
-              (request)->operation->name, (request)->wr->wr_id, (request)->qp->ibv.qp_num, \
-              __VA_ARGS__)
+#define REPORT(request, cause, format, ...)                                                  \
+    HOLE_REPORT(cause, "ibv_post_send: %s (wr_id %#" PRIx64 ") on QP %#x: " format,          \
+                (request)->operation->name, (request)->wr->wr_id, (request)->qp->ibv.qp_num, \
+                __VA_ARGS__)
 
-COLD bool remapping_name(const struct request *request, const struct scope *scope,
-                         const struct ibv_sge *range, unsigned access)
+COLD bool report_remapping(const struct request *request, const struct scope *scope,
+                           const struct ibv_sge *range, unsigned access)
 {
     struct hole hole;
     if (!key_find_hole(scope, range, access, &hole))
         return false;
     if (scope == &request->qp->scope)
-        NAME(request, hole.cause, "its %s", KEY_TEXT(scope, range, access));
+        REPORT(request, hole.cause, "its %s", KEY_TEXT(scope, range, access));
     else
-        NAME(request, hole.cause, "%s QP %#x: the %s",
-             access & ACCESS_LOCAL ? "the receive at" : "its target at",
-             status_number(request->qp->link.status), KEY_TEXT(scope, range, access));
+        REPORT(request, hole.cause, "%s QP %#x: the %s",
+               access & ACCESS_LOCAL ? "the receive at" : "its target at",
+               status_number(request->qp->path.status), KEY_TEXT(scope, range, access));
     return true;
 }
 
 /* The kernel has found a page of the request missing, and the device had not seen it go. */
-static void remapping_name_fault(const struct request *request)
+static void report_page_fault(const struct request *request)
 {
     const struct ibv_send_wr *wr = request->wr;
-    unsigned access = request->operation->remote_access;
+    unsigned access = request->operation->required_access;
     uint32_t lkey = wr->num_sge ? wr->sg_list[0].lkey : 0;
     if (!access)
-        NAME(request, HOLE_MUNMAP, "its buffer (lkey %#x), or that of the receive at QP %#x, %s",
-             lkey, status_number(request->qp->link.status), "has been unmapped or made read-only");
+        REPORT(request, HOLE_MUNMAP, "its buffer (lkey %#x), or that of the receive at QP %#x, %s",
+               lkey, status_number(request->qp->path.status),
+               "has been unmapped or made read-only");
     else
-        NAME(request, HOLE_MUNMAP, "its buffer (lkey %#x), or its target (rkey %#x), %s", lkey,
-             access == IBV_ACCESS_REMOTE_ATOMIC ? wr->wr.atomic.rkey : wr->wr.rdma.rkey,
-             "has been unmapped or made read-only");
+        REPORT(request, HOLE_MUNMAP, "its buffer (lkey %#x), or its target (rkey %#x), %s", lkey,
+               access == IBV_ACCESS_REMOTE_ATOMIC ? wr->wr.atomic.rkey : wr->wr.rdma.rkey,
+               "has been unmapped or made read-only");
 }
 
 COLD enum verdict responder_rejects(struct request *request)
 {
-    struct link *link = &request->qp->link;
+    struct path *path = &request->qp->path;
     if (qp_is_reliable(request->qp))
-        record_fail(link->responder, link->status,
+        record_fail(path->responder, path->status,
                     request->status == IBV_WC_REM_ACCESS_ERR ? MARK_ACCESS_ERROR
                                                              : MARK_REQUEST_ERROR);
     return REJECTED;
@@ -127,15 +128,16 @@ COLD enum verdict responder_rejects(struct request *request)
 COLD enum verdict copy_verdict(struct request *request, enum copy_result result)
 {
     if (result == COPY_FAULT) {
-        remapping_name_fault(request);
+        report_page_fault(request);
         return REJECT(IBV_WC_REM_OP_ERR, "registered memory has been unmapped or made read-only");
     }
-    return request_ends(request, BUSY, IBV_WC_SUCCESS, "the peer's memory is out of reach for now");
+    return request_verdict(request, BUSY, IBV_WC_SUCCESS,
+                           "the peer's memory is out of reach for now");
 }
 
 static inline unsigned local_access(const struct request *request)
 {
-    if (!request->operation->fetches)
+    if (!request->operation->is_rd_atomic)
         return ACCESS_LOCAL;
     /* On iWARP the answer to a read is a write by the peer. */
     bool is_iwarp = request->qp->port->link == MODEL_IWARP;
@@ -144,9 +146,9 @@ static inline unsigned local_access(const struct request *request)
 
 static COLD bool fail_buffer(struct request *request, const struct ibv_sge *buffer)
 {
-    remapping_name(request, &request->qp->scope, buffer, local_access(request));
-    request_ends(request, FAILED, IBV_WC_LOC_PROT_ERR, "its %s",
-                 KEY_TEXT(&request->qp->scope, buffer, local_access(request)));
+    report_remapping(request, &request->qp->scope, buffer, local_access(request));
+    request_verdict(request, FAILED, IBV_WC_LOC_PROT_ERR, "its %s",
+                    KEY_TEXT(&request->qp->scope, buffer, local_access(request)));
     return false;
 }
 
@@ -167,14 +169,14 @@ bool request_gather(struct request *request)
 bool request_scatter(struct request *request, void *response)
 {
     /* The visit keeps the buffers from being deregistered meanwhile. */
-    struct visitor *visitor = visitor_get();
-    if (visitor)
-        visit_begin(visitor, model_self, 0, 0);
+    struct accessor *accessor = accessor_get();
+    if (accessor)
+        access_begin(accessor, model_self, 0, 0);
     bool found = request_gather(request);
     struct cursor local = request_payload(request);
     if (found)
         cursor_copy(&local, FROM_PEER, response, request->length);
-    if (visitor)
-        visit_end(visitor);
+    if (accessor)
+        access_end(accessor);
     return found;
 }

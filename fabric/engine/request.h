@@ -15,12 +15,12 @@
 
 enum verdict {
     DONE,
-    FAILED,    /* at this end, with request.status */
-    REJECTED,  /* by the responder, with request.status */
-    DROPPED,   /* no answer comes */
-    NOT_READY, /* no receive is posted */
-    BUSY,      /* no fault of anyone's: try again soon */
-    HELD       /* until the peer has spoken */
+    FAILED,     /* at this end, with request.status */
+    REJECTED,   /* by the responder, with request.status */
+    DROPPED,    /* no answer comes */
+    RNR_NAK,    /* no receive is posted */
+    BUSY,       /* no fault of anyone's: try again soon */
+    AWAITS_PEER /* until the peer has spoken */
 };
 
 enum {
@@ -36,10 +36,10 @@ static inline uint32_t write_head_bytes(uint32_t length)
 struct operation {
     const char *name;
     enum ibv_wc_opcode completion;
-    unsigned qp_types;      /* a bit for each enum ibv_qp_type */
-    unsigned remote_access; /* that it needs; 0 for a SEND */
+    unsigned qp_types;        /* a bit for each enum ibv_qp_type */
+    unsigned required_access; /* that it needs; 0 for a SEND */
     unsigned slot_flags;
-    bool takes_receive, fetches, is_local;
+    bool takes_receive, is_rd_atomic, is_local;
 };
 
 struct request {
@@ -48,11 +48,11 @@ struct request {
     const struct operation *operation;
     uint32_t length;
     enum ibv_wc_status status;
-    bool lacks_buffers;    /* a read or atomic whose lkey will fail when the response comes */
-    bool has_ends_placed;  /* a write whose first and last WRITE_END_BYTES are there already */
-    bool may_outrun_fault; /* it was posted while its link was good */
-    void *response;        /* where a read or atomic puts its result, if not in its buffers */
-    struct visitor *visitor;
+    bool lacks_buffers;   /* a read or atomic whose lkey will fail when the response comes */
+    bool has_ends_placed; /* a write whose first and last WRITE_END_BYTES are there already */
+    bool predates_fault;  /* it was posted while its link was good */
+    void *response;       /* where a read or atomic puts its result, if not in its buffers */
+    struct accessor *accessor;
     uint64_t destination; /* tells apart the places that one queue pair can send to */
 
     /* For a datagram: */
@@ -65,10 +65,11 @@ struct request {
 };
 
 /* Set the status and the reason, and return @verdict. */
-enum verdict request_ends(struct request *request, enum verdict verdict, enum ibv_wc_status status,
-                          const char *format, ...) __attribute__((format(printf, 4, 5), cold));
+enum verdict request_verdict(struct request *request, enum verdict verdict,
+                             enum ibv_wc_status status, const char *format, ...)
+    __attribute__((format(printf, 4, 5), cold));
 
-#define request_drops(request, ...) request_ends(request, DROPPED, IBV_WC_SUCCESS, __VA_ARGS__)
+#define request_dropped(request, ...) request_verdict(request, DROPPED, IBV_WC_SUCCESS, __VA_ARGS__)
 
 /* Explain the reason, after "QP 0x12 SEND (wr_id 7) " and @outcome. */
 void request_explain(const struct request *request, const char *outcome, ...)
@@ -107,10 +108,10 @@ bool request_gather(struct request *request);
 bool request_scatter(struct request *request, void *response);
 
 /* Call when key_find() has failed. Returns whether a hole was why, and then names the mistake. */
-bool remapping_name(const struct request *request, const struct scope *scope,
-                    const struct ibv_sge *range, unsigned access);
+bool report_remapping(const struct request *request, const struct scope *scope,
+                      const struct ibv_sge *range, unsigned access);
 
 #define REJECT(status, ...) \
-    (request_ends(request, REJECTED, status, __VA_ARGS__), responder_rejects(request))
+    (request_verdict(request, REJECTED, status, __VA_ARGS__), responder_rejects(request))
 
 #endif

@@ -21,7 +21,7 @@ static COLD enum verdict act_locally(struct request *request)
     const char *problem = wr->opcode == IBV_WR_BIND_MW
                               ? window_bind(&request->qp->scope, wr)
                               : window_invalidate(&request->qp->scope, wr->invalidate_rkey);
-    return problem ? request_ends(request, FAILED, IBV_WC_MW_BIND_ERR, "%s", problem) : DONE;
+    return problem ? request_verdict(request, FAILED, IBV_WC_MW_BIND_ERR, "%s", problem) : DONE;
 }
 
 static inline enum verdict attempt(struct request *request)
@@ -36,9 +36,9 @@ static void note_execution(struct request *request, struct wqe *wqe)
     wqe->state = WQE_EXECUTED;
     sq->next = wqe->next;
     sq->retries = (struct retries){0};
-    sq->fetches += request->operation->fetches;
+    sq->rd_atomics += request->operation->is_rd_atomic;
     if (qp_is_reliable(qp) && !request->operation->is_local) {
-        wqe->responder_port = qp->link.to;
+        wqe->responder_port = qp->path.to;
         ack_send(qp, wqe);
     }
     if (wqe->plan)
@@ -70,7 +70,7 @@ static uint64_t execute_next(struct qp *qp, uint64_t now_ns)
         return NO_DEADLINE;
     if (sq->retries.next_try_ns > now_ns)
         return sq->retries.next_try_ns;
-    if (send_awaits_fetches(qp, wqe, sq->fetches))
+    if (wqe_awaits_rd_atomics(qp, wqe, sq->rd_atomics))
         return NO_DEADLINE;
 
     struct request request;
@@ -84,7 +84,7 @@ static uint64_t execute_next(struct qp *qp, uint64_t now_ns)
 
 void requester_resume(struct qp *qp)
 {
-    if (qp->record->marks & MARK_HEARD)
+    if (qp->record->marks & MARK_RECEIVED)
         qp->awaits_peer = false;
     watchpoints_pause();
     uint64_t now_ns, wake_ns;
@@ -96,13 +96,13 @@ void requester_resume(struct qp *qp)
         uint64_t completion_ns = completer_step(qp, now_ns, &failed);
         if (failed)
             qp_catch_up(qp);
-        wake_ns = smaller(wake_ns, completion_ns);
+        wake_ns = min_u64(wake_ns, completion_ns);
     } while (!wake_ns);
     watchpoints_resume();
-    if (qp->held)
-        wake_ns = smaller(wake_ns, now_ns + HOLD_MS * MS);
+    if (qp->reordered)
+        wake_ns = min_u64(wake_ns, now_ns + REORDER_DELAY_MS * MS);
     if (wake_ns != NO_DEADLINE)
-        timer_set(&qp->timer, wake_ns - smaller(wake_ns, monotonic_ns()));
+        timer_set(&qp->timer, wake_ns - min_u64(wake_ns, monotonic_ns()));
 }
 
 /* A card sends long before the kernel has destroyed the queue pair, and mckey counts on that. */
@@ -119,7 +119,7 @@ void requester_on_timer(struct timer *timer)
 {
     struct qp *qp = CONTAINER_OF(timer, struct qp, timer);
     qp_lock(qp);
-    transmit_release_held(qp);
+    transmit_reordered(qp);
     requester_resume(qp);
     qp_unlock(qp);
 }
@@ -176,7 +176,7 @@ static inline int submit(struct request *request)
     return 0;
 }
 
-static __attribute__((noinline)) int post_generally(struct qp *qp, const struct ibv_send_wr *wr)
+static __attribute__((noinline)) int post_slow(struct qp *qp, const struct ibv_send_wr *wr)
 {
     struct request request;
     int error = wqe_check(&request, qp, wr, 0);
@@ -207,7 +207,7 @@ static inline bool post_fast(struct qp *qp, const struct ibv_send_wr *wr)
 static inline int post_locked(struct qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad)
 {
     for (; wr; wr = wr->next) {
-        int error = post_fast(qp, wr) ? 0 : post_generally(qp, wr);
+        int error = post_fast(qp, wr) ? 0 : post_slow(qp, wr);
         if (UNLIKELY(error)) {
             *bad = wr;
             return error;

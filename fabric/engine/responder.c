@@ -2,7 +2,7 @@
 
 #include "engine/deliver.h"
 #include "engine/fast_path.h"
-#include "engine/placement.h"
+#include "engine/pending_sends.h"
 #include "engine/request.h"
 #include "memory/copy.h"
 #include "memory/key_check.h"
@@ -17,23 +17,23 @@ enum {
 static COLD enum verdict refuse_size(struct request *request)
 {
     const struct qp *qp = request->qp;
-    const struct link *link = &qp->link;
-    uint32_t wire_bytes = mtu_bytes(smaller(qp->port->mtu, link->to->mtu));
+    const struct path *path = &qp->path;
+    uint32_t wire_bytes = mtu_bytes(min_u64(qp->port->mtu, path->to->mtu));
     uint32_t ours = qp->ibv.qp_type == IBV_QPT_UD ? request->length : mtu_bytes(qp->settings.mtu);
-    if (smaller(ours, request->length) > wire_bytes)
-        return request_drops(request, "its packets of %u bytes exceed a port's active MTU of %u",
-                             (unsigned)smaller(ours, request->length), wire_bytes);
+    if (min_u64(ours, request->length) > wire_bytes)
+        return request_dropped(request, "its packets of %u bytes exceed a port's active MTU of %u",
+                               (unsigned)min_u64(ours, request->length), wire_bytes);
     return REJECT(IBV_WC_REM_INV_REQ_ERR, "the two MTUs differ: path_mtu is %u here, %u at QP %#x",
-                  ours, mtu_bytes(link->settings.mtu), status_number(link->status));
+                  ours, mtu_bytes(path->settings.mtu), status_number(path->status));
 }
 
 static COLD enum verdict refuse_psn(struct request *request, uint32_t expected)
 {
     uint32_t psn = request->qp->psn & MASK_24;
-    request_drops(request,
-                  "its PSN is %#x, but QP %#x expects %#x: sq_psn must equal the peer's rq_psn",
-                  psn, status_number(request->qp->link.status), expected);
-    if (((psn - expected) & MASK_24) < HALF_OF_PSNS || request->operation->fetches)
+    request_dropped(request,
+                    "its PSN is %#x, but QP %#x expects %#x: sq_psn must equal the peer's rq_psn",
+                    psn, status_number(request->qp->path.status), expected);
+    if (((psn - expected) & MASK_24) < HALF_OF_PSNS || request->operation->is_rd_atomic)
         return DROPPED;
     request_explain(request, "is acknowledged as a duplicate, and not delivered");
     return DONE;
@@ -42,10 +42,10 @@ static COLD enum verdict refuse_psn(struct request *request, uint32_t expected)
 static COLD enum verdict refuse_key(struct request *request, const struct ibv_sge *range)
 {
     const struct operation *operation = request->operation;
-    const struct scope *scope = &request->qp->link.sink.scope;
-    bool is_remapped = remapping_name(request, scope, range, operation->remote_access);
-    request_ends(request, REJECTED, is_remapped ? IBV_WC_REM_OP_ERR : IBV_WC_REM_ACCESS_ERR,
-                 "the %s", KEY_TEXT(scope, range, operation->remote_access));
+    const struct scope *scope = &request->qp->path.sink.scope;
+    bool is_remapped = report_remapping(request, scope, range, operation->required_access);
+    request_verdict(request, REJECTED, is_remapped ? IBV_WC_REM_OP_ERR : IBV_WC_REM_ACCESS_ERR,
+                    "the %s", KEY_TEXT(scope, range, operation->required_access));
     /* The immediate data is in the last packet, so a longer write fails before it takes a receive.
      */
     bool fails_receive =
@@ -56,20 +56,22 @@ static COLD enum verdict refuse_key(struct request *request, const struct ibv_sg
 static inline enum verdict find_target(struct request *request, const struct ibv_sge *range,
                                        struct place *target)
 {
-    const struct link *link = &request->qp->link;
-    const struct sink *sink = &link->sink;
-    unsigned access = request->operation->remote_access;
-    if (UNLIKELY(!(link->settings.access & access)))
+    const struct path *path = &request->qp->path;
+    const struct sink *sink = &path->sink;
+    unsigned access = request->operation->required_access;
+    if (UNLIKELY(!(path->settings.access & access)))
         return REJECT(IBV_WC_REM_ACCESS_ERR, "the qp_access_flags of QP %#x lack %s",
-                      status_number(link->status), access_name(access));
-    if (UNLIKELY(request->operation->fetches && !link->settings.max_dest_rd_atomic))
+                      status_number(path->status), access_flag_name(access));
+    if (UNLIKELY(request->operation->is_rd_atomic && !path->settings.max_dest_rd_atomic))
         return REJECT(IBV_WC_REM_INV_REQ_ERR,
                       "the max_dest_rd_atomic (responder_resources, under rdma_cm) of QP %#x is 0",
-                      status_number(link->status));
+                      status_number(path->status));
     if (!range->length)
         return DONE;
-    if (UNLIKELY(rq_may_cover(sink->rq, range)) && !land_payloads_in(request->visitor, sink, range))
-        return request_ends(request, BUSY, IBV_WC_SUCCESS, "an earlier SEND must land first");
+    if (UNLIKELY(rq_may_cover(sink->rq, range)) &&
+        !copy_pending_sends(request->accessor, sink, range))
+        return request_verdict(request, BUSY, IBV_WC_SUCCESS,
+                               "an earlier SEND to those bytes has not been copied yet");
     return LIKELY(key_find(&sink->scope, range, access, target)) ? DONE
                                                                  : refuse_key(request, range);
 }
@@ -82,7 +84,7 @@ static COLD enum copy_result write_part(struct request *request, struct place ta
         skipped += cursor_next(&local, offset - skipped).iov_len;
     target.address += offset;
     target.file_offset += offset;
-    return length ? copy_bytes(request->visitor, TO_PEER, &target, &local, length) : COPY_DONE;
+    return length ? copy_bytes(request->accessor, TO_PEER, &target, &local, length) : COPY_DONE;
 }
 
 static COLD enum verdict write_middle(struct request *request, const struct place *target)
@@ -109,8 +111,8 @@ static inline enum verdict read_or_write(struct request *request)
         return write_middle(request, &target);
     struct cursor local = request_payload(request);
     enum copy_result result =
-        copy_bytes(request->visitor, request->operation->fetches ? FROM_PEER : TO_PEER, &target,
-                   &local, request->length);
+        copy_bytes(request->accessor, request->operation->is_rd_atomic ? FROM_PEER : TO_PEER,
+                   &target, &local, request->length);
     return LIKELY(result == COPY_DONE) ? DONE : copy_verdict(request, result);
 }
 
@@ -119,9 +121,10 @@ static enum verdict do_atomic(struct request *request)
     const struct ibv_send_wr *wr = request->wr;
     struct ibv_sge range = {wr->wr.atomic.remote_addr, sizeof(uint64_t), wr->wr.atomic.rkey};
     if (request->length != sizeof(uint64_t))
-        return request_ends(request, FAILED, IBV_WC_LOC_LEN_ERR,
-                            "an atomic needs a local buffer of 8 bytes, not %u", request->length);
-    if (model_device_at(request->qp->link.to->device)->without & MODEL_ATOMICS)
+        return request_verdict(request, FAILED, IBV_WC_LOC_LEN_ERR,
+                               "an atomic needs a local buffer of 8 bytes, not %u",
+                               request->length);
+    if (model_device_at(request->qp->path.to->device)->without & MODEL_ATOMICS)
         return REJECT(IBV_WC_REM_INV_REQ_ERR, "the peer's device has no atomics");
     struct place target = {.address = range.addr};
     enum verdict verdict =
@@ -135,7 +138,7 @@ static enum verdict do_atomic(struct request *request)
     uint64_t old;
     struct atomic_op op = {wr->opcode == IBV_WR_ATOMIC_CMP_AND_SWP, wr->wr.atomic.compare_add,
                            wr->wr.atomic.swap};
-    enum copy_result result = copy_atomic(request->visitor, &target, &op, &old);
+    enum copy_result result = copy_atomic(request->accessor, &target, &op, &old);
     if (result != COPY_DONE)
         return copy_verdict(request, result);
     struct cursor local = request_payload(request);
@@ -146,7 +149,7 @@ static enum verdict do_atomic(struct request *request)
 
 static inline enum verdict execute(struct request *request)
 {
-    unsigned access = request->operation->remote_access;
+    unsigned access = request->operation->required_access;
     if (!access)
         return deliver_send(request);
     return access == IBV_ACCESS_REMOTE_ATOMIC ? do_atomic(request) : read_or_write(request);
@@ -154,34 +157,34 @@ static inline enum verdict execute(struct request *request)
 
 static enum verdict check_qkey(struct request *request)
 {
-    const struct link *link = &request->qp->link;
+    const struct path *path = &request->qp->path;
     uint32_t qkey = request->wr->wr.ud.remote_qkey;
     if (qkey & QKEY_CONTROLLED)
         qkey = request->qp->settings.qkey;
-    if (LIKELY(qkey == link->settings.qkey))
+    if (LIKELY(qkey == path->settings.qkey))
         return DONE;
-    shared->ports[link->to->index].bad_qkeys++;
-    return request_drops(request, "its Q_Key is %#x, but QP %#x has %#x", qkey,
-                         status_number(link->status), link->settings.qkey);
+    shared->ports[path->to->index].bad_qkeys++;
+    return request_dropped(request, "its Q_Key is %#x, but QP %#x has %#x", qkey,
+                           status_number(path->status), path->settings.qkey);
 }
 
 static inline bool is_out_of_sequence(const struct qp *qp)
 {
-    uint64_t expected = PEEK(qp->link.responder->expected_psn);
-    return ((expected ^ qp->psn) & MASK_24) && expected >> 24 == status_life(qp->link.status);
+    uint64_t expected = READ_ONCE(qp->path.responder->expected_psn);
+    return ((expected ^ qp->psn) & MASK_24) && expected >> 24 == status_generation(qp->path.status);
 }
 
 enum verdict respond_to_write_ends(struct request *request)
 {
-    const struct link *link = &request->qp->link;
+    const struct path *path = &request->qp->path;
     const struct ibv_send_wr *wr = request->wr;
     struct ibv_sge range = {wr->wr.rdma.remote_addr, request->length, wr->wr.rdma.rkey};
     struct place target;
-    if (request->length > link->safe_bytes || is_out_of_sequence(request->qp) ||
-        !(link->settings.access & IBV_ACCESS_REMOTE_WRITE) ||
-        (rq_may_cover(link->sink.rq, &range) &&
-         !land_payloads_in(request->visitor, &link->sink, &range)) ||
-        !key_find(&link->sink.scope, &range, IBV_ACCESS_REMOTE_WRITE, &target))
+    if (request->length > path->safe_bytes || is_out_of_sequence(request->qp) ||
+        !(path->settings.access & IBV_ACCESS_REMOTE_WRITE) ||
+        (rq_may_cover(path->sink.rq, &range) &&
+         !copy_pending_sends(request->accessor, &path->sink, &range)) ||
+        !key_find(&path->sink.scope, &range, IBV_ACCESS_REMOTE_WRITE, &target))
         return BUSY;
     enum copy_result result = write_part(request, target, 0, write_head_bytes(request->length));
     if (result == COPY_DONE)
@@ -197,22 +200,22 @@ enum verdict respond_to_read_again(struct request *request)
 enum verdict respond(struct request *request)
 {
     struct qp *qp = request->qp;
-    struct link *link = &qp->link;
-    if (UNLIKELY(link->first_mark)) {
-        record_mark(link->responder, link->first_mark);
-        link->first_mark = 0;
+    struct path *path = &qp->path;
+    if (UNLIKELY(path->first_mark)) {
+        record_mark(path->responder, path->first_mark);
+        path->first_mark = 0;
     }
-    if (UNLIKELY(request->length > link->safe_bytes))
+    if (UNLIKELY(request->length > path->safe_bytes))
         return refuse_size(request);
     if (qp->ibv.qp_type == IBV_QPT_UD && check_qkey(request) != DONE)
         return DROPPED;
 
     bool is_reliable = qp_is_reliable(qp);
     if (is_reliable && UNLIKELY(is_out_of_sequence(qp)))
-        return refuse_psn(request, PEEK(link->responder->expected_psn) & MASK_24);
+        return refuse_psn(request, READ_ONCE(path->responder->expected_psn) & MASK_24);
     enum verdict verdict = execute(request);
     if (LIKELY(is_reliable && verdict == DONE)) {
-        record_expect_psn(link->responder, link->status, qp->psn + request_packets(request));
+        record_expect_psn(path->responder, path->status, qp->psn + request_packets(request));
         fast_path_open(qp);
     }
     return verdict;

@@ -9,8 +9,8 @@ enum {
     RETRY_FOR_EVER = 7,
     ACK_TIMEOUT_UNIT_NS = 4096,
     SHORTEST_WAIT_US = 20,
-    BUSY_DOUBLINGS = 9,     /* up to 10 ms */
-    NOT_READY_DOUBLINGS = 6 /* a short RNR timer must not keep a core busy */
+    BUSY_DOUBLINGS = 9, /* up to 10 ms */
+    RNR_DOUBLINGS = 6   /* a short RNR timer must not keep a core busy */
 };
 
 /* 0 means the longest, 655 ms; from 2 on, each code is 1.5 or 1.33 times the one before. */
@@ -22,27 +22,27 @@ static uint64_t rnr_timer_ns(unsigned code)
 
 static uint64_t growing_wait_ns(uint32_t tries, uint32_t doublings)
 {
-    return (uint64_t)SHORTEST_WAIT_US * US << smaller(tries, doublings);
+    return (uint64_t)SHORTEST_WAIT_US * US << min_u64(tries, doublings);
 }
 
 static bool wait_for_receive(struct request *request)
 {
     struct qp *qp = request->qp;
     struct retries *retries = &qp->sq.retries;
-    unsigned limit = qp->settings.rnr_retry, tries = retries->not_ready;
+    unsigned limit = qp->settings.rnr_retry, tries = retries->rnr_naks;
     if (limit != RETRY_FOR_EVER && tries >= limit) {
         request->status = IBV_WC_RNR_RETRY_EXC_ERR;
         return false;
     }
-    uint64_t wait_ns = rnr_timer_ns(qp->link.settings.min_rnr_timer);
+    uint64_t wait_ns = rnr_timer_ns(qp->path.settings.min_rnr_timer);
     if (model_slow_motion())
         wait_ns *= model_slow_motion();
     if (!tries)
         request_explain(request, "is retried every %.2f ms (the peer's min_rnr_timer)%s",
                         (double)wait_ns / MS, limit == RETRY_FOR_EVER ? ", for ever" : "");
-    uint64_t floor_ns = growing_wait_ns(tries / 4, NOT_READY_DOUBLINGS);
+    uint64_t floor_ns = growing_wait_ns(tries / 4, RNR_DOUBLINGS);
     retries->next_try_ns = monotonic_ns() + (wait_ns > floor_ns ? wait_ns : floor_ns);
-    retries->not_ready += tries < UINT32_MAX;
+    retries->rnr_naks += tries < UINT32_MAX;
     retries->unanswered = 0;
     return true;
 }
@@ -63,7 +63,7 @@ COLD bool retry_arrange(struct request *request, enum verdict verdict)
 {
     struct retries *retries = &request->qp->sq.retries;
     switch (verdict) {
-    case NOT_READY:
+    case RNR_NAK:
         return wait_for_receive(request);
     case DROPPED:
         retries->next_try_ns = start_ack_timer(request, retries->unanswered++);
@@ -71,7 +71,7 @@ COLD bool retry_arrange(struct request *request, enum verdict verdict)
     case BUSY:
         retries->next_try_ns = monotonic_ns() + growing_wait_ns(retries->busy++, BUSY_DOUBLINGS);
         return true;
-    case HELD:
+    case AWAITS_PEER:
         request_explain(request, "waits");
         request->qp->awaits_peer = true;
         return true;
@@ -85,9 +85,9 @@ static bool runs_out(struct request *request, unsigned unanswered)
     const struct settings *settings = &request->qp->settings;
     if (unanswered <= settings->retry_cnt)
         return false;
-    request_ends(request, FAILED, IBV_WC_RETRY_EXC_ERR,
-                 "QP %#x answered none of %u tries, for the reasons given before",
-                 settings->dest_qpn, unanswered);
+    request_verdict(request, FAILED, IBV_WC_RETRY_EXC_ERR,
+                    "QP %#x answered none of %u tries, for the reasons given before",
+                    settings->dest_qpn, unanswered);
     return true;
 }
 
@@ -99,30 +99,31 @@ bool retry_is_exhausted(struct request *request)
 void ack_send(struct qp *qp, const struct wqe *wqe)
 {
     qp->sq.executed = wqe->sequence;
-    if (!model_wire_strikes(MODEL_ACK_LOSS, &qp->random))
+    if (!model_draw_fault(MODEL_ACK_LOSS, &qp->random))
         qp->sq.acknowledged = wqe->sequence;
 }
 
 /* Under a schedule an ACK is on the wire until its request completes, so a fault can take it. */
-static enum model_reach find_way_back(const struct qp *qp, const struct wqe *wqe)
+static enum model_reach return_path_reach(const struct qp *qp, const struct wqe *wqe)
 {
     return wqe->plan ? model_reach(wqe->responder_port, qp->port) : MODEL_REACHED;
 }
 
-bool ack_is_back(struct qp *qp, const struct wqe *wqe)
+bool ack_has_arrived(struct qp *qp, const struct wqe *wqe)
 {
     if (!wqe->responder_port)
         return true;
-    if (find_way_back(qp, wqe) != MODEL_REACHED)
+    if (return_path_reach(qp, wqe) != MODEL_REACHED)
         qp->sq.acknowledged = wqe->sequence - 1;
     return !is_after(wqe->sequence, qp->sq.acknowledged);
 }
 
 static void describe_loss(struct request *request, const struct wqe *wqe)
 {
-    enum model_reach reach = find_way_back(request->qp, wqe);
-    request_drops(request, "it has executed, but its ACK was lost: %s",
-                  reach == MODEL_REACHED ? "the `ack-loss` fault struck" : model_reach_text(reach));
+    enum model_reach reach = return_path_reach(request->qp, wqe);
+    request_dropped(request, "it has executed, but its ACK was lost: %s",
+                    reach == MODEL_REACHED ? "the `ack-loss` fault struck"
+                                           : model_reach_text(reach));
 }
 
 static bool is_acknowledged_again(struct request *request, const struct wqe *wqe)
@@ -130,7 +131,7 @@ static bool is_acknowledged_again(struct request *request, const struct wqe *wqe
     struct qp *qp = request->qp;
     if (transmit_duplicate(request) != DONE)
         return false;
-    if (model_wire_strikes(MODEL_ACK_LOSS, &qp->random)) {
+    if (model_draw_fault(MODEL_ACK_LOSS, &qp->random)) {
         describe_loss(request, wqe);
         return false;
     }
@@ -141,7 +142,7 @@ static bool is_acknowledged_again(struct request *request, const struct wqe *wqe
 uint64_t ack_await(struct request *request, const struct wqe *wqe, uint64_t now_ns)
 {
     struct send_queue *sq = &request->qp->sq;
-    if (LIKELY(ack_is_back(request->qp, wqe)))
+    if (LIKELY(ack_has_arrived(request->qp, wqe)))
         return 0;
     if (sq->ack_deadline_ns > now_ns)
         return sq->ack_deadline_ns;

@@ -14,7 +14,7 @@ bool retry_is_exhausted(struct request *request);
 void ack_send(struct qp *qp, const struct wqe *wqe);
 
 /* Whether an executed request needs no more answer. */
-bool ack_is_back(struct qp *qp, const struct wqe *wqe);
+bool ack_has_arrived(struct qp *qp, const struct wqe *wqe);
 
 /*
  * Wait for the oldest request's ACK, sending duplicates as it times out. Returns when to call

@@ -37,9 +37,9 @@ struct node *schedule_first_active(void)
     return first;
 }
 
-void schedule_forget(void)
+void schedule_after_fork(void)
 {
     active = (struct active){0};
-    if (schedule && schedule->forget)
-        schedule->forget();
+    if (schedule && schedule->after_fork)
+        schedule->after_fork();
 }

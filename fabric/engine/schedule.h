@@ -7,7 +7,7 @@
 
 #include "engine/wqe.h"
 
-/* All but polled() and forget() are called with the queue pair's lock held. */
+/* All but polled() and after_fork() are called with the queue pair's lock held. */
 struct schedule {
     /* Returns what is to be wqe->plan, or NULL for want of memory. @wqe is not yet in its queue. */
     void *(*plan)(struct request *request, struct wqe *wqe);
@@ -27,7 +27,7 @@ struct schedule {
     void (*polled)(int count);
 
     /* In the child of a fork. May be NULL. */
-    void (*forget)(void);
+    void (*after_fork)(void);
 };
 
 /* NULL by default. It is set before the first device is opened, and never changes. */
@@ -42,7 +42,6 @@ void schedule_remove(struct qp *qp);
 /* The list of queue pairs, by sq.active, that may have WQEs. Walking it needs the control lock. */
 struct node *schedule_first_active(void);
 
-/* In the child of a fork. */
-void schedule_forget(void);
+void schedule_after_fork(void);
 
 #endif

@@ -68,7 +68,7 @@ static uint64_t book(_Atomic uint64_t *free_ns, uint64_t earliest_ns, uint64_t d
 /* Returns when the sender may start its next burst. */
 static uint64_t book_burst(struct flow *flow, uint64_t start_ns, uint64_t latency_ns)
 {
-    uint32_t bytes = smaller(flow->bytes_left, BURST_BYTES);
+    uint32_t bytes = min_u64(flow->bytes_left, BURST_BYTES);
     uint64_t end_ns = start_ns;
     if (flow->from) {
         uint64_t duration_ns = occupancy_ns(flow->from, bytes, !flow->has_started);
@@ -105,11 +105,11 @@ static uint64_t advance(struct qp *qp, struct plan *plan, enum leg leg, uint64_t
 /* Later requests leave while the first is on its way, as far as fences and max_rd_atomic allow. */
 static uint64_t send_requests(struct qp *qp, uint64_t now_ns)
 {
-    uint32_t fetches = qp->sq.fetches;
+    uint32_t rd_atomics = qp->sq.rd_atomics;
     for (struct wqe *wqe = qp->sq.next; wqe; wqe = wqe->next) {
         struct plan *plan = wqe->plan;
         struct flow *flow = &plan->legs[REQUEST];
-        if (send_awaits_fetches(qp, wqe, fetches)) {
+        if (wqe_awaits_rd_atomics(qp, wqe, rd_atomics)) {
             flow->ready_ns = 0;
             break;
         }
@@ -117,14 +117,15 @@ static uint64_t send_requests(struct qp *qp, uint64_t now_ns)
         uint64_t next_ns = advance(qp, plan, REQUEST, now_ns);
         if (next_ns)
             return next_ns;
-        fetches += wqe_operation(wqe)->fetches;
+        rd_atomics += wqe_operation(wqe)->is_rd_atomic;
     }
     return NO_DEADLINE;
 }
 
 static uint64_t send_responses(struct qp *qp, uint64_t now_ns)
 {
-    for (struct wqe *wqe = qp->sq.oldest; qp->sq.fetches && wqe != qp->sq.next; wqe = wqe->next) {
+    for (struct wqe *wqe = qp->sq.oldest; qp->sq.rd_atomics && wqe != qp->sq.next;
+         wqe = wqe->next) {
         uint64_t next_ns = advance(qp, wqe->plan, RESPONSE, now_ns);
         if (next_ns)
             return next_ns;
@@ -142,10 +143,10 @@ static void *make_plan(struct request *request, struct wqe *wqe)
     const struct model_port *here = operation->is_local ? NULL : qp->port;
     const struct model_port *there = here ? transmit_destination(request) : NULL;
     uint64_t latency_ns = here ? model_topology()->networks[here->network].latency_ns : 0;
-    bool is_held_back = send_awaits_fetches(qp, wqe, qp->sq.fetches);
+    bool is_held_back = wqe_awaits_rd_atomics(qp, wqe, qp->sq.rd_atomics);
     *plan = (struct plan){
         .legs[REQUEST] = {here, there, is_held_back ? 0 : monotonic_ns(),
-                          .bytes_left = operation->fetches ? 0 : request->length},
+                          .bytes_left = operation->is_rd_atomic ? 0 : request->length},
         .legs[RESPONSE] = {there, here, .bytes_left = request->length},
         .latency_ns = latency_ns * model_slow_motion(),
     };
@@ -154,7 +155,7 @@ static void *make_plan(struct request *request, struct wqe *wqe)
 
 static uint64_t arrival_or(const struct flow *flow, uint64_t booking_ns)
 {
-    return flow->arrival_ns ? smaller(flow->arrival_ns, booking_ns) : booking_ns;
+    return flow->arrival_ns ? min_u64(flow->arrival_ns, booking_ns) : booking_ns;
 }
 
 static uint64_t execution_due(struct request *request, struct wqe *wqe, uint64_t now_ns)
@@ -168,7 +169,7 @@ static void executed(struct request *request, struct wqe *wqe)
     struct plan *plan = wqe->plan;
     struct flow *response = &plan->legs[RESPONSE];
     response->ready_ns = plan->legs[REQUEST].arrival_ns;
-    if (!request->operation->fetches)
+    if (!request->operation->is_rd_atomic)
         response->arrival_ns = response->ready_ns + (wqe->responder_port ? plan->latency_ns : 0);
 }
 

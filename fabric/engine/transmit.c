@@ -1,12 +1,12 @@
 #include "engine/transmit.h"
 
-#include "engine/lookup.h"
+#include "engine/path_lookup.h"
 #include "engine/responder.h"
 #include "engine/wqe.h"
 #include "model/fabric.h"
 #include "model/route.h"
 #include "shared/counters.h"
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 
 #include <stdlib.h>
 
@@ -22,24 +22,25 @@ static inline bool can_leave(struct request *request)
     request->status = IBV_WC_SUCCESS;
     request->pieces[1] = (struct iovec){request->response, request->length};
     request->lacks_buffers = !request->response && !request_gather(request);
-    return !request->lacks_buffers || request->operation->fetches;
+    return !request->lacks_buffers || request->operation->is_rd_atomic;
 }
 
 /* Bring the request to its responder, and have that @act. */
-static inline enum verdict carry_to(struct request *request, enum verdict (*act)(struct request *))
+static inline enum verdict run_responder(struct request *request,
+                                         enum verdict (*act)(struct request *))
 {
-    struct link *link = &request->qp->link;
+    struct path *path = &request->qp->path;
     const struct ibv_send_wr *wr = request->wr;
-    struct visitor *visitor = request->visitor = visitor_get();
-    if (UNLIKELY(!visitor))
-        return request_ends(request, BUSY, IBV_WC_SUCCESS, "the fabric is out of memory");
-    unsigned access = request->operation->remote_access;
+    struct accessor *accessor = request->accessor = accessor_get();
+    if (UNLIKELY(!accessor))
+        return request_verdict(request, BUSY, IBV_WC_SUCCESS, "the fabric is out of memory");
+    unsigned access = request->operation->required_access;
     uint32_t rkey = access == IBV_ACCESS_REMOTE_ATOMIC ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
 
     for (int lookups = 0; lookups < LOOKUPS; lookups++) {
-        visit_begin(visitor, link->sink.scope.owner, link->sink.scope.number, access ? rkey : 0);
+        access_begin(accessor, path->sink.scope.owner, path->sink.scope.number, access ? rkey : 0);
         checker_acquire(shared);
-        bool is_current = link_is_current(link, request->destination);
+        bool is_current = path_is_current(path, request->destination);
         enum verdict verdict = can_leave(request) ? DONE : FAILED;
         if (LIKELY(is_current && verdict == DONE)) {
             verdict = act(request);
@@ -47,47 +48,48 @@ static inline enum verdict carry_to(struct request *request, enum verdict (*act)
                 verdict = FAILED;
         }
         checker_release(shared);
-        visit_end(visitor);
+        access_end(accessor);
         if (LIKELY(is_current) || verdict != DONE)
             return verdict;
-        verdict = link_resolve(request);
+        verdict = path_lookup(request);
         if (verdict != DONE)
             return verdict;
     }
-    return request_ends(request, BUSY, IBV_WC_SUCCESS, "the destination keeps changing");
+    return request_verdict(request, BUSY, IBV_WC_SUCCESS, "the destination keeps changing");
 }
 
-static inline enum verdict carry(struct request *request)
+static inline enum verdict send_to_responder(struct request *request)
 {
-    return carry_to(request, respond);
+    return run_responder(request, respond);
 }
 
 static bool loses_a_packet(struct request *request)
 {
-    for (uint32_t draws = smaller(request_packets(request), MOST_DRAWS); draws; draws--)
-        if (model_wire_strikes(MODEL_LOSS, &request->qp->random))
+    for (uint32_t draws = min_u64(request_packets(request), MOST_DRAWS); draws; draws--)
+        if (model_draw_fault(MODEL_LOSS, &request->qp->random))
             return true;
     return false;
 }
 
 /* A request that was on its way when the path failed may get through, though its ACK cannot. */
-static COLD enum verdict outrun_fault(struct request *request)
+static COLD enum verdict send_despite_fault(struct request *request)
 {
-    struct link *link = &request->qp->link;
-    uint32_t changes = link->changes;
-    if (!link->responder || model_reach(request->qp->port, link->to) == MODEL_REACHED)
-        return carry(request);
-    link->changes = model_changes();
-    enum verdict verdict = carry(request);
-    link->changes = changes;
+    struct path *path = &request->qp->path;
+    uint32_t changes = path->changes;
+    if (!path->responder || model_reach(request->qp->port, path->to) == MODEL_REACHED)
+        return send_to_responder(request);
+    path->changes = model_changes();
+    enum verdict verdict = send_to_responder(request);
+    path->changes = changes;
     if (verdict != DONE)
-        link->responder = NULL;
+        path->responder = NULL;
     return verdict;
 }
 
 static inline enum verdict cross_wire(struct request *request)
 {
-    return UNLIKELY(request->may_outrun_fault) ? outrun_fault(request) : carry(request);
+    return UNLIKELY(request->predates_fault) ? send_despite_fault(request)
+                                             : send_to_responder(request);
 }
 
 /* A reliable connection mends each of the wire's faults, at the cost of some time. */
@@ -95,10 +97,10 @@ static COLD enum verdict cross_faulty_wire(struct request *request)
 {
     struct qp *qp = request->qp;
     if (model_wire_loses_all())
-        return can_leave(request) ? request_drops(request, "the `loss` fault takes every packet")
+        return can_leave(request) ? request_dropped(request, "the `loss` fault takes every packet")
                                   : FAILED;
     if (!qp->sq.retries.was_delayed &&
-        (loses_a_packet(request) || model_wire_strikes(MODEL_REORDERING, &qp->random))) {
+        (loses_a_packet(request) || model_draw_fault(MODEL_REORDERING, &qp->random))) {
         qp->sq.retries.was_delayed = true;
         return BUSY;
     }
@@ -108,18 +110,18 @@ static COLD enum verdict cross_faulty_wire(struct request *request)
 static inline enum verdict send_reliably(struct request *request)
 {
     struct qp *qp = request->qp;
-    if (UNLIKELY(qp->settings.iwarp_accepted) && !(qp->record->marks & MARK_HEARD))
-        return request_ends(request, HELD, IBV_WC_SUCCESS,
-                            "on iWARP the connecting side must send first, and it has not");
-    if (UNLIKELY(request->operation->fetches && !qp->settings.max_rd_atomic))
-        return request_ends(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
-                            "its max_rd_atomic (initiator_depth, under rdma_cm) is 0");
+    if (UNLIKELY(qp->settings.iwarp_accepted) && !(qp->record->marks & MARK_RECEIVED))
+        return request_verdict(request, AWAITS_PEER, IBV_WC_SUCCESS,
+                               "on iWARP the connecting side must send first, and it has not");
+    if (UNLIKELY(request->operation->is_rd_atomic && !qp->settings.max_rd_atomic))
+        return request_verdict(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
+                               "its max_rd_atomic (initiator_depth, under rdma_cm) is 0");
     enum verdict verdict =
         UNLIKELY(model_wire_is_faulty()) ? cross_faulty_wire(request) : cross_wire(request);
     if (LIKELY(verdict == DONE)) {
         uint32_t packets = request_packets(request);
         qp->psn += packets;
-        counters_add(qp->record, request->operation->fetches, packets, request->length);
+        counters_add(qp->record, request->operation->is_rd_atomic, packets, request->length);
     }
     return verdict;
 }
@@ -128,19 +130,19 @@ static inline enum verdict send_reliably(struct request *request)
  */
 static enum verdict send_once(struct request *request, bool may_wait)
 {
-    enum verdict verdict = carry(request);
+    enum verdict verdict = send_to_responder(request);
     if (verdict == FAILED || (verdict == BUSY && may_wait))
         return verdict;
     if (verdict != DONE) {
         request_explain(request, "is dropped");
-        counters_aim(request->qp->record, request->qp->port->index, MODEL_NONE);
-        request->qp->link.responder = NULL;
+        counters_set_ports(request->qp->record, request->qp->port->index, MODEL_NONE);
+        request->qp->path.responder = NULL;
     }
     request->status = IBV_WC_SUCCESS;
     return DONE;
 }
 
-static bool hears_group(const struct request *request, uint32_t number)
+static bool receives_from_group(const struct request *request, uint32_t number)
 {
     const struct qp *qp = request->qp;
     uint64_t status;
@@ -165,31 +167,31 @@ static enum verdict send_to_group(struct request *request)
     if (!request_gather(request))
         return FAILED;
     if (address->is_global && !model_port_gid(request->qp->port, address->grh.sgid_index)) {
-        request_drops(request, "%s", model_reach_text(MODEL_NO_SOURCE_GID));
+        request_dropped(request, "%s", model_reach_text(MODEL_NO_SOURCE_GID));
         request_explain(request, "is dropped");
         return DONE;
     }
-    bool is_heard = false;
-    struct hold_name name = group_name(request->qp->port, &address->grh.dgid, address->dlid);
+    bool has_receiver = false;
+    struct reference_name name = group_name(request->qp->port, &address->grh.dgid, address->dlid);
     if (address->is_global && request->wr->wr.ud.remote_qpn == MULTICAST_QPN) {
         TABLE_EACH (attachment, attachments, TABLE_ATTACHMENTS) {
-            request->dest_qpn = hold_number(attachment, name);
-            if (!request->dest_qpn || !hears_group(request, request->dest_qpn))
+            request->dest_qpn = reference_number(attachment, name);
+            if (!request->dest_qpn || !receives_from_group(request, request->dest_qpn))
                 continue;
-            is_heard = true;
-            request->qp->link.responder = NULL;
+            has_receiver = true;
+            request->qp->path.responder = NULL;
             send_once(request, false);
-            if (request->qp->link.responder)
+            if (request->qp->path.responder)
                 counters_add(request->qp->record, false, 1, request->length);
         }
     }
-    counters_aim(request->qp->record, request->qp->port->index, MODEL_NONE);
-    request->qp->link.responder = NULL;
-    if (!is_heard) {
-        request_drops(request,
-                      "no QP that may hear it is attached to group %s, LID %#x; the address must "
-                      "be global and remote_qpn 0xffffff",
-                      GID_TEXT(&address->grh.dgid), address->dlid);
+    counters_set_ports(request->qp->record, request->qp->port->index, MODEL_NONE);
+    request->qp->path.responder = NULL;
+    if (!has_receiver) {
+        request_dropped(request,
+                        "no QP that may hear it is attached to group %s, LID %#x; the address must "
+                        "be global and remote_qpn 0xffffff",
+                        GID_TEXT(&address->grh.dgid), address->dlid);
         request_explain(request, "is dropped");
     }
     return DONE;
@@ -205,14 +207,14 @@ static enum verdict send_packet(struct request *request, bool may_wait)
 }
 
 /* Keep a copy of a gathered request, to send after the next. Returns false if it cannot. */
-static bool hold_back(struct request *request)
+static bool delay_packet(struct request *request)
 {
     struct qp *qp = request->qp;
-    if (qp->held)
+    if (qp->reordered)
         return false;
-    qp->held = wqe_copy(request, true);
-    timer_set(&qp->timer, HOLD_MS * MS);
-    return qp->held;
+    qp->reordered = wqe_copy(request, true);
+    timer_set(&qp->timer, REORDER_DELAY_MS * MS);
+    return qp->reordered;
 }
 
 static void address_datagram(struct request *request)
@@ -227,17 +229,17 @@ static void address_datagram(struct request *request)
     request->is_multicast = address_is_multicast(request->qp->port, &ah->address);
 }
 
-void transmit_release_held(struct qp *qp)
+void transmit_reordered(struct qp *qp)
 {
-    struct wqe *held = qp->held;
-    if (!held)
+    struct wqe *reordered = qp->reordered;
+    if (!reordered)
         return;
-    qp->held = NULL;
+    qp->reordered = NULL;
     struct request request;
-    request_init(&request, qp, &held->wr);
+    request_init(&request, qp, &reordered->wr);
     address_datagram(&request);
     send_packet(&request, false);
-    free(held);
+    free(reordered);
 }
 
 static COLD enum verdict send_into_faults(struct request *request)
@@ -246,21 +248,21 @@ static COLD enum verdict send_into_faults(struct request *request)
     if (!request_gather(request))
         return FAILED;
     bool is_lost = loses_a_packet(request);
-    bool is_late = model_wire_strikes(MODEL_REORDERING, &qp->random);
-    bool is_repeated = model_wire_strikes(MODEL_DUPLICATION, &qp->random);
+    bool is_late = model_draw_fault(MODEL_REORDERING, &qp->random);
+    bool is_repeated = model_draw_fault(MODEL_DUPLICATION, &qp->random);
     /* UC gives up on a message whose packets are not in sequence. */
     if (is_lost || ((is_late || is_repeated) && request_packets(request) > 1)) {
-        request_drops(request, "the `%s` fault struck",
-                      is_lost ? "loss" : (is_late ? "reorder" : "duplicate"));
+        request_dropped(request, "the `%s` fault struck",
+                        is_lost ? "loss" : (is_late ? "reorder" : "duplicate"));
         request_explain(request, "is dropped");
         return DONE;
     }
     if (is_repeated)
         send_packet(request, false);
-    if (is_late && hold_back(request))
+    if (is_late && delay_packet(request))
         return DONE;
     send_packet(request, false);
-    transmit_release_held(qp);
+    transmit_reordered(qp);
     return DONE;
 }
 
@@ -268,12 +270,12 @@ static enum verdict check_datagram(struct request *request)
 {
     struct qp *qp = request->qp;
     if (request->length > mtu_bytes(qp->port->mtu))
-        return request_ends(request, FAILED, IBV_WC_LOC_LEN_ERR,
-                            "a datagram is one packet, and its %u bytes exceed the MTU of %u",
-                            request->length, mtu_bytes(qp->port->mtu));
+        return request_verdict(request, FAILED, IBV_WC_LOC_LEN_ERR,
+                               "a datagram is one packet, and its %u bytes exceed the MTU of %u",
+                               request->length, mtu_bytes(qp->port->mtu));
     if (request->wr->wr.ud.ah->pd != qp->ibv.pd || request->address->port_num != qp->port->number)
-        return request_ends(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
-                            "its address handle is for another protection domain or port");
+        return request_verdict(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
+                               "its address handle is for another protection domain or port");
     return DONE;
 }
 
@@ -295,8 +297,8 @@ static enum verdict send_unreliably(struct request *request)
 enum verdict transmit(struct request *request)
 {
     if (UNLIKELY(request->length > MAX_MESSAGE_BYTES))
-        return request_ends(request, FAILED, IBV_WC_LOC_LEN_ERR,
-                            "it is longer than the port's max_msg_sz of %u", MAX_MESSAGE_BYTES);
+        return request_verdict(request, FAILED, IBV_WC_LOC_LEN_ERR,
+                               "it is longer than the port's max_msg_sz of %u", MAX_MESSAGE_BYTES);
     return LIKELY(qp_is_reliable(request->qp)) ? send_reliably(request) : send_unreliably(request);
 }
 
@@ -309,13 +311,13 @@ static enum verdict acknowledge_duplicate(struct request *request)
 enum verdict transmit_duplicate(struct request *request)
 {
     if (model_wire_loses_all())
-        return request_drops(request, "the `loss` fault takes every packet");
+        return request_dropped(request, "the `loss` fault takes every packet");
     /* The responder ignores a duplicate's payload, so its buffers may be gone. */
     struct ibv_send_wr bare = *request->wr;
     const struct ibv_send_wr *wr = request->wr;
     bare.num_sge = 0;
     request->wr = &bare;
-    enum verdict verdict = carry_to(request, acknowledge_duplicate);
+    enum verdict verdict = run_responder(request, acknowledge_duplicate);
     request->wr = wr;
     return verdict;
 }
@@ -323,17 +325,18 @@ enum verdict transmit_duplicate(struct request *request)
 bool transmit_write_ends(struct request *request)
 {
     const struct qp *qp = request->qp;
-    bool may_send = !qp->settings.iwarp_accepted || (qp->record->marks & MARK_HEARD);
+    bool may_send = !qp->settings.iwarp_accepted || (qp->record->marks & MARK_RECEIVED);
     /* Looking up an XRC SRQ can fail the responder, which is for the request itself to do. */
     bool may_look_up =
-        qp->ibv.qp_type == IBV_QPT_RC || link_is_current(&qp->link, request->destination);
+        qp->ibv.qp_type == IBV_QPT_RC || path_is_current(&qp->path, request->destination);
     return may_send && may_look_up && !model_wire_loses_all() &&
-           request->length <= MAX_MESSAGE_BYTES && carry_to(request, respond_to_write_ends) == DONE;
+           request->length <= MAX_MESSAGE_BYTES &&
+           run_responder(request, respond_to_write_ends) == DONE;
 }
 
 enum verdict transmit_read_again(struct request *request)
 {
-    return carry_to(request, respond_to_read_again);
+    return run_responder(request, respond_to_read_again);
 }
 
 const struct model_port *transmit_destination(struct request *request)
@@ -345,8 +348,8 @@ const struct model_port *transmit_destination(struct request *request)
         return NULL;
     if (qp->port->link == MODEL_IWARP)
         return model_port_at(qp->settings.iwarp_peer);
-    if (qp->link.responder && qp->link.destination == request->destination)
-        return qp->link.to;
+    if (qp->path.responder && qp->path.destination == request->destination)
+        return qp->path.to;
     model_route(qp->port, qp->ibv.qp_type == IBV_QPT_UD ? request->address : &qp->settings.address,
                 &arrival);
     return arrival.port;

@@ -5,13 +5,13 @@
 #include "engine/request.h"
 
 enum {
-    HOLD_MS = 1 /* the longest that a reordered packet waits for the next */
+    REORDER_DELAY_MS = 1 /* the longest that a reordered packet waits for the next */
 };
 
 enum verdict transmit(struct request *request);
 
 /* Let go of the packet that is being reordered, if there is one. */
-void transmit_release_held(struct qp *qp);
+void transmit_reordered(struct qp *qp);
 
 /* Send a request that has executed again. Returns DONE if the responder acknowledges it. */
 enum verdict transmit_duplicate(struct request *request);

@@ -14,11 +14,11 @@ static int check_features(const struct request *request)
     const struct model_device *device = qp->object.context->device;
     const struct operation *operation = request->operation;
     const struct ibv_send_wr *wr = request->wr;
-    if (operation->remote_access == IBV_ACCESS_REMOTE_ATOMIC && (device->without & MODEL_ATOMICS))
+    if (operation->required_access == IBV_ACCESS_REMOTE_ATOMIC && (device->without & MODEL_ATOMICS))
         return REFUSE(EOPNOTSUPP, ": %s has no atomics", device->name);
     if (device->is_iwarp && (operation->slot_flags & SLOT_IMMEDIATE))
         return REFUSE(EOPNOTSUPP, ": %s: iWARP has no immediate data", operation->name);
-    if (device->is_iwarp && operation->fetches && wr->num_sge > 1)
+    if (device->is_iwarp && operation->is_rd_atomic && wr->num_sge > 1)
         return REFUSE(EINVAL, ": a READ on iWARP takes one SGE, not %d", wr->num_sge);
     if (wr->opcode == IBV_WR_BIND_MW && !wr->bind_mw.mw)
         return REFUSE(EINVAL, ": %s names no window", operation->name);
@@ -30,7 +30,7 @@ static int check_features(const struct request *request)
 static inline int check_inline(const struct request *request)
 {
     const struct qp *qp = request->qp;
-    if (UNLIKELY(request->operation->fetches))
+    if (UNLIKELY(request->operation->is_rd_atomic))
         return REFUSE(EINVAL, ": %s cannot be IBV_SEND_INLINE", request->operation->name);
     if (UNLIKELY(request->length > qp->cap.max_inline_data))
         return REFUSE(ENOMEM, ": %u bytes are IBV_SEND_INLINE, but its max_inline_data is %u",

@@ -40,10 +40,12 @@ static inline const struct operation *wqe_operation(const struct wqe *wqe)
 }
 
 /* Whether a fence, or max_rd_atomic, holds @wqe back while @fetches are outstanding before it. */
-static inline bool send_awaits_fetches(const struct qp *qp, const struct wqe *wqe, uint32_t fetches)
+static inline bool wqe_awaits_rd_atomics(const struct qp *qp, const struct wqe *wqe,
+                                         uint32_t rd_atomics)
 {
-    return fetches && ((wqe->wr.send_flags & IBV_SEND_FENCE) ||
-                       (wqe_operation(wqe)->fetches && fetches >= qp->settings.max_rd_atomic));
+    return rd_atomics &&
+           ((wqe->wr.send_flags & IBV_SEND_FENCE) ||
+            (wqe_operation(wqe)->is_rd_atomic && rd_atomics >= qp->settings.max_rd_atomic));
 }
 
 /* To be freed with free(), or NULL. With @whole the payload is copied too, from gathered buffers.

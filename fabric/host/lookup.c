@@ -272,7 +272,7 @@ static const char *resolve(int at, const char *path, bool follow, bool is_named,
 }
 
 /* Whether the path has a chance to meet a view, apart from where it starts. */
-static bool is_suspect(const char *path)
+static bool may_meet_view(const char *path)
 {
     static const char own[] = "/proc/self/";
     if (!view_is_named_in(path))
@@ -288,7 +288,7 @@ const char *lookup_path(int at, const char *path, bool follow, char buffer[PATH_
     __asm__("" : "+r"(path));
     if (!path || !path[0])
         return path;
-    bool is_named = is_suspect(path);
+    bool is_named = may_meet_view(path);
     if (!is_named && (path[0] == '/' || !lookup_has_entered()))
         return path;
     int saved = errno;

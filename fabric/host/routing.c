@@ -253,8 +253,8 @@ static bool is_first_of_subnet(const struct model_address *address)
 }
 
 /* Of the addresses that make @subnet known to the host, one that gives @source a route to it. */
-static const struct model_address *way_to(const struct model_address *source,
-                                          const struct model_address *subnet)
+static const struct model_address *routed_address(const struct model_address *source,
+                                                  const struct model_address *subnet)
 {
     const struct model_topology *topology = model_topology();
     if (is_same_subnet(source, subnet))
@@ -266,7 +266,7 @@ static const struct model_address *way_to(const struct model_address *source,
     return NULL;
 }
 
-void host_each_route(void (*visit)(const struct host_route *route, unsigned metric, void *context),
+void host_each_route(void (*found)(const struct host_route *route, unsigned metric, void *context),
                      void *context)
 {
     const struct model_topology *topology = model_topology();
@@ -275,12 +275,12 @@ void host_each_route(void (*visit)(const struct host_route *route, unsigned metr
         if (!is_first_of_subnet(&topology->addresses[i]))
             continue;
         MODEL_EACH (source, topology->addresses, model_my_host()->addresses) {
-            const struct model_address *subnet = way_to(source, &topology->addresses[i]);
+            const struct model_address *subnet = routed_address(source, &topology->addresses[i]);
             if (!subnet || source->interface == last_interface ||
                 (subnet != source && !is_main_holder(source)))
                 continue;
             last_interface = source->interface;
-            visit(
+            found(
                 &(struct host_route){source, NULL, subnet,
                                      subnet == source ? HOST_ROUTE_ON_LINK : HOST_ROUTE_BY_ROUTER},
                 metric++, context);

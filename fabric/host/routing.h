@@ -54,7 +54,7 @@ const struct model_interface *host_interface_at(uint32_t ifindex);
 bool host_find_route(struct host_query query, struct host_route *route);
 
 /* Call @visit for each route of the main table. Routes to one subnet have different metrics. */
-void host_each_route(void (*visit)(const struct host_route *route, unsigned metric, void *context),
+void host_each_route(void (*found)(const struct host_route *route, unsigned metric, void *context),
                      void *context);
 
 /* The first and last address of the subnet of @address. */

@@ -171,7 +171,7 @@ static int apply_binding(struct place own, bool connecting, struct host_query *q
     return 0;
 }
 
-/* Under --strict a connection is aimed as if its path worked, and silence.h holds it back. */
+/* Under --strict a connection is aimed as if its path worked, and dead_path.h holds it back. */
 static int find_path(struct place own, struct host_query query, uint16_t port, bool connecting,
                      struct path *path)
 {

@@ -159,27 +159,27 @@ static COLD bool find_allocator(void)
 
 MODEL_EXPORT void free(void *block)
 {
-    if (!block || (UNLIKELY(!PEEK(next_free)) && !find_allocator()))
+    if (!block || (UNLIKELY(!READ_ONCE(next_free)) && !find_allocator()))
         return;
-    if (!PEEK(watch_latest) || !PEEK(is_glibc)) {
-        PEEK(next_free)(block);
+    if (!READ_ONCE(watch_latest) || !READ_ONCE(is_glibc)) {
+        READ_ONCE(next_free)(block);
         return;
     }
     struct snapshot before = look_before(block);
     if (before.mapping.length)
         watch_lose(before.mapping, HOLE_FREE);
-    PEEK(next_free)(block);
+    READ_ONCE(next_free)(block);
     look_after(&before);
 }
 
 MODEL_EXPORT void *realloc(void *block, size_t size)
 {
-    if (UNLIKELY(!PEEK(next_realloc)) && !find_allocator())
+    if (UNLIKELY(!READ_ONCE(next_realloc)) && !find_allocator())
         return NULL;
-    if (!PEEK(watch_latest) || !PEEK(is_glibc))
-        return PEEK(next_realloc)(block, size);
+    if (!READ_ONCE(watch_latest) || !READ_ONCE(is_glibc))
+        return READ_ONCE(next_realloc)(block, size);
     struct snapshot before = look_before(block);
-    void *resized = PEEK(next_realloc)(block, size);
+    void *resized = READ_ONCE(next_realloc)(block, size);
     struct change old = before.mapping;
     if (old.length && (resized || !size)) {
         uint64_t kept = resized == block ? own_mapping(0, header_of(resized)).length : 0;
@@ -193,10 +193,10 @@ MODEL_EXPORT void *realloc(void *block, size_t size)
 
 MODEL_EXPORT int malloc_trim(size_t pad)
 {
-    if (!PEEK(next_trim) && !find_allocator())
+    if (!READ_ONCE(next_trim) && !find_allocator())
         return 0;
     struct snapshot before = look_before(NULL);
-    int result = PEEK(next_trim)(pad);
+    int result = READ_ONCE(next_trim)(pad);
     if (before.latest)
         look_after(&before);
     return result;

@@ -61,7 +61,7 @@ MODEL_EXPORT void *mremap(void *address, size_t old_length, size_t length, int f
     void *mapped = REAL(mremap)(address, old_length, length, flags, wanted);
     if (!old.latest || mapped == MAP_FAILED)
         return mapped;
-    uint64_t kept = mapped == address ? smaller(round_up(length, getpagesize()), old_length) : 0;
+    uint64_t kept = mapped == address ? min_u64(round_up(length, getpagesize()), old_length) : 0;
     watch_lose((struct change){old.latest, old.address + kept, old_length - kept}, HOLE_MREMAP);
     if (flags & MREMAP_FIXED)
         watch_lose((struct change){old.latest, (uintptr_t)mapped, length}, HOLE_MREMAP);
@@ -91,7 +91,7 @@ static COLD void report_protections(struct change change)
     if (mappings_open(&mappings)) {
         uint64_t at = change.address, end = at + change.length;
         for (; at < end && mappings_find(&mappings, at, &mapping); at = mapping.end)
-            watch_protect((struct change){change.latest, at, smaller(mapping.end, end) - at},
+            watch_protect((struct change){change.latest, at, min_u64(mapping.end, end) - at},
                           (mapping.is_readable ? PROT_READ : 0) |
                               (mapping.is_writable ? PROT_WRITE : 0));
         mappings_close(&mappings);

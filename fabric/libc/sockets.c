@@ -1,7 +1,7 @@
 /* The socket calls that carry an address. On the default host they pass through. */
+#include "host/dead_path.h"
 #include "host/host.h"
 #include "host/netlink.h"
-#include "host/silence.h"
 #include "host/translate.h"
 
 #include <linux/netlink.h>
@@ -43,15 +43,15 @@ static bool is_our_netlink(int fd, const struct sockaddr *address, socklen_t len
 }
 
 /* If the fabric cannot be joined, a virtual address must still not reach a real network. */
-static int aim(int fd, struct socket_address *address, bool connecting)
+static int translate_target(int fd, struct socket_address *address, bool connecting)
 {
     int error = model_attach() ? ENETDOWN : translate_destination(fd, address, connecting);
     if (!error && connecting)
-        silence_watch(fd);
+        dead_path_watch(fd);
     return host_result(error);
 }
 
-static void hand_out(const struct socket_address *address, struct sockaddr *out, socklen_t *length)
+static void copy_out(const struct socket_address *address, struct sockaddr *out, socklen_t *length)
 {
     memcpy(out, &address->storage, MIN(*length, address->length));
     *length = address->length;
@@ -81,11 +81,11 @@ MODEL_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
         return 0; /* once connected, it could not send itself the answers */
     if (!is_virtual(PLAIN(address), length, &copy))
         return REAL(connect)(fd, address, length);
-    if (aim(fd, &copy, true))
+    if (translate_target(fd, &copy, true))
         return -1;
     if (REAL(connect)(fd, &copy.plain, copy.length))
-        return host_result(silence_error(fd, errno));
-    silence_watch(fd); /* a datagram socket can be silenced only once it is connected */
+        return host_result(dead_path_error(fd, errno));
+    dead_path_watch(fd); /* a datagram socket can be silenced only once it is connected */
     return 0;
 }
 
@@ -97,7 +97,7 @@ MODEL_EXPORT int getsockopt(int fd, int level, int name, void *value, socklen_t 
         return result;
     memcpy(&number, value, sizeof number);
     if (name == SO_ERROR)
-        number = silence_error(fd, number);
+        number = dead_path_error(fd, number);
     else if (number == NETLINK_USERSOCK && netlink_is_ours(fd))
         number = NETLINK_ROUTE;
     memcpy(value, &number, sizeof number);
@@ -119,10 +119,10 @@ MODEL_EXPORT int accept4(int fd, __SOCKADDR_ARG address, socklen_t *length, int 
         return REAL(accept4)(fd, address, length, flags);
     int accepted = REAL(accept4)(fd, &peer.plain, &peer.length, flags);
     if (accepted >= 0)
-        silence_watch(accepted);
+        dead_path_watch(accepted);
     if (accepted >= 0 && PLAIN(address)) {
         translate_peer(accepted, &peer, false);
-        hand_out(&peer, PLAIN(address), length);
+        copy_out(&peer, PLAIN(address), length);
     }
     return accepted;
 }
@@ -140,7 +140,7 @@ MODEL_EXPORT int getsockname(int fd, __SOCKADDR_ARG address, socklen_t *length)
     if (REAL(getsockname)(fd, &own.plain, &own.length))
         return -1;
     translate_own(fd, &own);
-    hand_out(&own, PLAIN(address), length);
+    copy_out(&own, PLAIN(address), length);
     return 0;
 }
 
@@ -152,7 +152,7 @@ MODEL_EXPORT int getpeername(int fd, __SOCKADDR_ARG address, socklen_t *length)
     if (REAL(getpeername)(fd, &peer.plain, &peer.length))
         return -1;
     translate_peer(fd, &peer, true);
-    hand_out(&peer, PLAIN(address), length);
+    copy_out(&peer, PLAIN(address), length);
     return 0;
 }
 
@@ -168,7 +168,7 @@ MODEL_EXPORT ssize_t sendto(int fd, const void *bytes, size_t size, int flags,
     if (!is_virtual(PLAIN(address), length, &copy))
         return netlink_finish_write(fd, REAL(sendto)(fd, bytes, size, flags, address, length),
                                     bytes, size);
-    if (aim(fd, &copy, flags & MSG_FASTOPEN))
+    if (translate_target(fd, &copy, flags & MSG_FASTOPEN))
         return -1;
     return REAL(sendto)(fd, bytes, size, flags, &copy.plain, copy.length);
 }
@@ -181,12 +181,12 @@ MODEL_EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
     if (!is_virtual(message->msg_name, message->msg_namelen, &copy))
         return netlink_finish_send(fd, REAL(sendmsg)(fd, message, flags), message->msg_iov,
                                    message->msg_iovlen);
-    if (aim(fd, &copy, flags & MSG_FASTOPEN))
+    if (translate_target(fd, &copy, flags & MSG_FASTOPEN))
         return -1;
-    struct msghdr aimed = *message;
-    aimed.msg_name = &copy.storage;
-    aimed.msg_namelen = copy.length;
-    return REAL(sendmsg)(fd, &aimed, flags);
+    struct msghdr translated = *message;
+    translated.msg_name = &copy.storage;
+    translated.msg_namelen = copy.length;
+    return REAL(sendmsg)(fd, &translated, flags);
 }
 
 MODEL_EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags)
@@ -210,7 +210,7 @@ static void show_sender(int fd, void *address, socklen_t length, socklen_t room)
         netlink_show_sender(fd, address, length);
     if (length <= room && is_virtual(address, length, &sender) && host_if_virtual()) {
         translate_peer(fd, &sender, false);
-        hand_out(&sender, address, &length);
+        copy_out(&sender, address, &length);
     }
 }
 

@@ -53,18 +53,18 @@ static size_t hidden_length(const char *path)
     return mark && view_name_of(path) ? mark + strlen(MARK) - path : 0;
 }
 
-typedef int visit(const char *, const struct stat *, int);
-typedef int visit_at(const char *, const struct stat *, int, struct FTW *);
+typedef int walk_function(const char *, const struct stat *, int);
+typedef int walk_function_at(const char *, const struct stat *, int, struct FTW *);
 
 /* The program's function; a walk may start another. */
-static _Thread_local union visitor {
-    visit *plain;
-    visit_at *with_place;
-} visitor;
+static _Thread_local union callback {
+    walk_function *plain;
+    walk_function_at *with_place;
+} callback;
 
 static int report(const char *path, const struct stat *status, int type)
 {
-    return visitor.plain(path + hidden_length(path), status, type);
+    return callback.plain(path + hidden_length(path), status, type);
 }
 
 static int report_with_place(const char *path, const struct stat *status, int type,
@@ -72,43 +72,43 @@ static int report_with_place(const char *path, const struct stat *status, int ty
 {
     int hidden = hidden_length(path);
     struct FTW shown = {.base = place->base - hidden, .level = place->level};
-    return visitor.with_place(path + hidden, status, type, &shown);
+    return callback.with_place(path + hidden, status, type, &shown);
 }
 
-MODEL_EXPORT int ftw(const char *path, visit *function, int descriptors)
+MODEL_EXPORT int ftw(const char *path, walk_function *function, int descriptors)
 {
     SCRATCH_PATH(buffer);
     const char *start = start_of(path, buffer);
     if (start == path)
         return REAL(ftw)(path, function, descriptors);
-    union visitor outer = visitor;
-    visitor.plain = function;
+    union callback outer = callback;
+    callback.plain = function;
     int result = REAL(ftw)(start, report, descriptors);
-    visitor = outer;
+    callback = outer;
     return result;
 }
 
-MODEL_EXPORT int nftw(const char *path, visit_at *function, int descriptors, int flags)
+MODEL_EXPORT int nftw(const char *path, walk_function_at *function, int descriptors, int flags)
 {
     SCRATCH_PATH(buffer);
     const char *start = start_of(path, buffer);
     if (start == path)
         return REAL(nftw)(path, function, descriptors, flags);
-    union visitor outer = visitor;
-    visitor.with_place = function;
+    union callback outer = callback;
+    callback.with_place = function;
     int result = REAL(nftw)(start, report_with_place, descriptors, flags);
-    visitor = outer;
+    callback = outer;
     return result;
 }
 
 MODEL_EXPORT int ftw64(const char *path, __ftw64_func_t function, int descriptors)
 {
-    return ftw(path, (visit *)function, descriptors);
+    return ftw(path, (walk_function *)function, descriptors);
 }
 
 MODEL_EXPORT int nftw64(const char *path, __nftw64_func_t function, int descriptors, int flags)
 {
-    return nftw(path, (visit_at *)function, descriptors, flags);
+    return nftw(path, (walk_function_at *)function, descriptors, flags);
 }
 
 typedef int fts_order(const FTSENT **, const FTSENT **);

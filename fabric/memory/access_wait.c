@@ -1,8 +1,8 @@
 #include "memory/access_wait.h"
 
 #include "base/wait.h"
-#include "memory/errand.h"
-#include "shared/visit.h"
+#include "memory/proxy.h"
+#include "shared/remote_access.h"
 
 enum {
     TURNS_BEFORE_ASKING = 72, /* whether a visitor is suspended, which takes system calls */
@@ -11,70 +11,70 @@ enum {
 };
 
 /* Returns whether the visit is over, rather than merely revoked. */
-static bool await_visit(struct visitor *visitor, uint32_t sequence)
+static bool await_access(struct accessor *accessor, uint32_t sequence)
 {
     uint64_t start_ns = monotonic_ns();
-    for (unsigned turn = 0; !visit_is_over(visitor, sequence); turn++) {
+    for (unsigned turn = 0; !access_is_over(accessor, sequence); turn++) {
         uint64_t waited_ms = (monotonic_ns() - start_ns) / MS;
-        if (waited_ms >= REVOKE_AFTER_MS && visitor->revoked != sequence)
-            visit_revoke(visitor, sequence);
+        if (waited_ms >= REVOKE_AFTER_MS && accessor->revoked != sequence)
+            access_revoke(accessor, sequence);
         if (waited_ms >= GIVE_UP_AFTER_MS ||
-            (turn >= TURNS_BEFORE_ASKING && visit_is_harmless(visitor, sequence)))
+            (turn >= TURNS_BEFORE_ASKING && access_is_harmless(accessor, sequence)))
             break;
-        if (errand_is_asked(visitor))
-            errands_run();
+        if (proxy_is_requested(accessor))
+            proxy_serve();
         back_off(turn);
     }
-    errands_await();
-    return visit_is_over(visitor, sequence);
+    proxy_await();
+    return access_is_over(accessor, sequence);
 }
 
 enum concern {
-    ABOUT_NUMBER,
+    ABOUT_QP,
     ABOUT_KEY,
     ABOUT_MEMORY,
     ABOUT_ALL
 };
 
-static bool concerns(struct visitor *visitor, enum concern concern, uint32_t value)
+static bool concerns(struct accessor *accessor, enum concern concern, uint32_t value)
 {
-    if ((concern == ABOUT_KEY || concern == ABOUT_MEMORY) && visitor->owner == model_self)
+    if ((concern == ABOUT_KEY || concern == ABOUT_MEMORY) && accessor->owner == model_self)
         return true;
-    if (visitor->target != model_self)
+    if (accessor->target != model_self)
         return false;
     return concern >= ABOUT_MEMORY ||
-           value == (concern == ABOUT_KEY ? visitor->key : visitor->number);
+           value == (concern == ABOUT_KEY ? accessor->key : accessor->number);
 }
 
-static bool await_visitors(enum concern concern, uint32_t value)
+static bool await_accessors(enum concern concern, uint32_t value)
 {
     bool all_left = true;
-    TABLE_EACH (visitor, visitors, TABLE_VISITORS) {
-        uint32_t sequence = visitor->sequence;
-        if ((sequence & 1) && concerns(visitor, concern, value))
-            all_left &= await_visit(visitor, sequence);
+    TABLE_EACH (accessor, accessors, TABLE_ACCESSORS) {
+        uint32_t sequence = accessor->sequence;
+        if ((sequence & 1) && concerns(accessor, concern, value))
+            all_left &= await_access(accessor, sequence);
     }
     return all_left;
 }
 
-void visitors_await_number(uint32_t number)
+void accessors_await_qp(uint32_t number)
 {
-    await_visitors(ABOUT_NUMBER, number);
+    await_accessors(ABOUT_QP, number);
 }
 
-void visitors_await_key(uint32_t key)
+void accessors_await_key(uint32_t key)
 {
-    await_visitors(ABOUT_KEY, key);
+    await_accessors(ABOUT_KEY, key);
 }
 
-void visitors_await_memory(void)
+void accessors_await_memory(void)
 {
     /* Two threads in visits would wait for each other. */
-    if (!this_visitor || !(PEEK(this_visitor->sequence) & 1))
-        await_visitors(ABOUT_MEMORY, 0);
+    if (!this_accessor || !(READ_ONCE(this_accessor->sequence) & 1))
+        await_accessors(ABOUT_MEMORY, 0);
 }
 
-bool visitors_await_all(void)
+bool accessors_await_all(void)
 {
-    return await_visitors(ABOUT_ALL, 0);
+    return await_accessors(ABOUT_ALL, 0);
 }

@@ -9,13 +9,13 @@
  * Wait until nobody is using this process's queue pair or key. The second also waits for this
  * process's own senders, which read and write local buffers during their visits.
  */
-void visitors_await_number(uint32_t number);
-void visitors_await_key(uint32_t key);
+void accessors_await_qp(uint32_t number);
+void accessors_await_key(uint32_t key);
 
 /* The same for all keys. During a visit of the calling thread it does nothing. */
-void visitors_await_memory(void);
+void accessors_await_memory(void);
 
 /* Wait for all who are in this process now. Returns false if one is suspended there. */
-bool visitors_await_all(void);
+bool accessors_await_all(void);
 
 #endif

@@ -223,7 +223,7 @@ void backing_release(const struct place *place)
     file_close_if_unused(file);
 }
 
-void backing_forget(void)
+void backing_after_fork(void)
 {
     /* They would keep the parent's memory in being for as long as the child lives. */
     LIST_EACH (struct open_file, file, open_files, node)

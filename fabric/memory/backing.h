@@ -14,7 +14,6 @@ const char *backing_find(uintptr_t address, size_t length, bool writable, struct
                          bool *is_shared);
 void backing_release(const struct place *place);
 
-/* In the child of a fork. */
-void backing_forget(void);
+void backing_after_fork(void);
 
 #endif

@@ -1,9 +1,9 @@
 #include "memory/copy.h"
 
-#include "memory/errand.h"
 #include "memory/guard.h"
+#include "memory/proxy.h"
 #include "memory/views.h"
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -15,23 +15,24 @@ enum {
     TURNS_FOR_ATOMICS = 70
 };
 
-static bool load_bytes(struct visitor *visitor, struct cursor *target, char *source, size_t length)
+static bool load_bytes(struct accessor *accessor, struct cursor *target, char *source,
+                       size_t length)
 {
-    for (size_t done = 0; done < length && !visit_is_revoked(visitor); done += VIEW_PIECE_BYTES)
-        cursor_copy(target, FROM_PEER, source + done, smaller(length - done, VIEW_PIECE_BYTES));
-    return !visit_is_revoked(visitor);
+    for (size_t done = 0; done < length && !access_is_revoked(accessor); done += VIEW_PIECE_BYTES)
+        cursor_copy(target, FROM_PEER, source + done, min_u64(length - done, VIEW_PIECE_BYTES));
+    return !access_is_revoked(accessor);
 }
 
-static enum copy_result copy_through_view(struct visitor *visitor, enum direction direction,
+static enum copy_result copy_through_view(struct accessor *accessor, enum direction direction,
                                           char *view, struct cursor *local, size_t length)
 {
-    bool done = direction == TO_PEER ? store_tail_last(visitor, local, view, length)
-                                     : load_bytes(visitor, local, view, length);
+    bool done = direction == TO_PEER ? store_tail_last(accessor, local, view, length)
+                                     : load_bytes(accessor, local, view, length);
     return done ? COPY_DONE : COPY_INTERRUPTED;
 }
 
 /* Returns the number of bytes copied, or -1 with errno set. */
-static long call_kernel(struct visitor *visitor, enum direction direction, pid_t pid,
+static long call_kernel(struct accessor *accessor, enum direction direction, pid_t pid,
                         uint64_t address, struct cursor *local, size_t length)
 {
     struct iovec runs[MAX_SGE + 1];
@@ -41,18 +42,18 @@ static long call_kernel(struct visitor *visitor, enum direction direction, pid_t
 
     /* The kernel finishes one range before it starts the next. */
     size_t tail_bytes = direction == TO_PEER && length > TAIL_BYTES ? TAIL_BYTES : 0;
-    POKE(visitor->remote[0].base, address);
-    POKE(visitor->remote[1].base, address + length - tail_bytes);
-    visitor->remote[0].length = length - tail_bytes;
-    visitor->remote[1].length = tail_bytes;
-    if (visit_is_revoked(visitor))
+    WRITE_ONCE(accessor->remote[0].base, address);
+    WRITE_ONCE(accessor->remote[1].base, address + length - tail_bytes);
+    accessor->remote[0].length = length - tail_bytes;
+    accessor->remote[1].length = tail_bytes;
+    if (access_is_revoked(accessor))
         return 0;
     return syscall(direction == TO_PEER ? SYS_process_vm_writev : SYS_process_vm_readv, pid, runs,
-                   count, visitor->remote, tail_bytes ? 2UL : 1UL, 0UL);
+                   count, accessor->remote, tail_bytes ? 2UL : 1UL, 0UL);
 }
 
 /* Returns false, with the cursor unmoved, if the kernel will not do it for us. */
-static bool copy_through_kernel(struct visitor *visitor, enum direction direction,
+static bool copy_through_kernel(struct accessor *accessor, enum direction direction,
                                 const struct place *place, struct cursor *local, size_t length,
                                 enum copy_result *result)
 {
@@ -65,11 +66,11 @@ static bool copy_through_kernel(struct visitor *visitor, enum direction directio
     for (size_t done = 0; done < length && *result == COPY_DONE;) {
         size_t piece =
             length - done > 2UL * KERNEL_PIECE_BYTES ? KERNEL_PIECE_BYTES : length - done;
-        long copied = call_kernel(visitor, direction, pid, place->address + done, &moved, piece);
+        long copied = call_kernel(accessor, direction, pid, place->address + done, &moved, piece);
         if (copied < 0 && errno != EFAULT)
             return false;
         if (copied != (long)piece) {
-            bool revoked = visit_is_revoked(visitor) || !visitor->remote[0].length;
+            bool revoked = access_is_revoked(accessor) || !accessor->remote[0].length;
             *result = revoked || !model_alive(place->owner) ? COPY_INTERRUPTED : COPY_FAULT;
         }
         done += piece;
@@ -78,29 +79,29 @@ static bool copy_through_kernel(struct visitor *visitor, enum direction directio
     return true;
 }
 
-static enum copy_result copy_without_view(struct visitor *visitor, enum direction direction,
+static enum copy_result copy_without_view(struct accessor *accessor, enum direction direction,
                                           const struct place *place, struct cursor *local,
                                           size_t length)
 {
     enum copy_result result;
-    if (copy_through_kernel(visitor, direction, place, local, length, &result))
+    if (copy_through_kernel(accessor, direction, place, local, length, &result))
         return result;
-    return errand_copy(visitor, direction, place, local, length);
+    return proxy_copy(accessor, direction, place, local, length);
 }
 
-enum copy_result copy_bytes(struct visitor *visitor, enum direction direction,
+enum copy_result copy_bytes(struct accessor *accessor, enum direction direction,
                             const struct place *place, struct cursor *local, size_t length)
 {
     char *view = view_of(place);
-    return view ? copy_through_view(visitor, direction, view, local, length)
-                : copy_without_view(visitor, direction, place, local, length);
+    return view ? copy_through_view(accessor, direction, view, local, length)
+                : copy_without_view(accessor, direction, place, local, length);
 }
 
-bool copy_peek(struct visitor *visitor, const struct place *place, uint32_t *word)
+bool copy_peek(struct accessor *accessor, const struct place *place, uint32_t *word)
 {
     struct cursor local = {&(struct iovec){word, sizeof(*word)}, 0};
     enum copy_result result;
-    return copy_through_kernel(visitor, FROM_PEER, place, &local, sizeof(*word), &result) &&
+    return copy_through_kernel(accessor, FROM_PEER, place, &local, sizeof(*word), &result) &&
            result == COPY_DONE;
 }
 
@@ -108,49 +109,49 @@ bool copy_peek(struct visitor *visitor, const struct place *place, uint32_t *wor
  * An atomic on ordinary memory is a read and a write, so visitors take turns. The turn belongs to
  * one visit: it passes on when that is over, and is taken from one that is suspended.
  */
-static bool take_turn(struct visitor *visitor, model_id target)
+static bool lock_atomics(struct accessor *accessor, model_id target)
 {
     _Atomic uint64_t *holder = &member_of(target)->atomics_holder;
-    uint64_t mine = (uint64_t)(visitor - shared->visitors) << 32 | PEEK(visitor->sequence);
+    uint64_t mine = (uint64_t)(accessor - shared->accessors) << 32 | READ_ONCE(accessor->sequence);
     for (unsigned turn = 0; turn <= TURNS_FOR_ATOMICS; turn++) {
         uint64_t held = *holder;
-        struct visitor *other = &shared->visitors[held >> 32];
+        struct accessor *other = &shared->accessors[held >> 32];
         bool is_free = !held || other->sequence != (uint32_t)held ||
-                       (turn == TURNS_FOR_ATOMICS && visit_is_harmless(other, held));
-        if (is_free && swap_if_64(holder, held, mine))
+                       (turn == TURNS_FOR_ATOMICS && access_is_harmless(other, held));
+        if (is_free && cas64(holder, held, mine))
             return true;
         back_off(turn);
     }
     return false;
 }
 
-static enum copy_result read_modify_write(struct visitor *visitor, const struct place *place,
+static enum copy_result read_modify_write(struct accessor *accessor, const struct place *place,
                                           const struct atomic_op *op, uint64_t *old)
 {
     uint64_t word;
     struct iovec piece = {&word, sizeof(word)};
     enum copy_result result;
-    if (!copy_through_kernel(visitor, FROM_PEER, place, &(struct cursor){&piece, 0}, sizeof(word),
+    if (!copy_through_kernel(accessor, FROM_PEER, place, &(struct cursor){&piece, 0}, sizeof(word),
                              &result))
-        return errand_atomic(visitor, place, op, old);
+        return proxy_atomic(accessor, place, op, old);
     if (result != COPY_DONE)
         return result;
     *old = atomic_op_apply(op, &word);
     if (word == *old)
         return COPY_DONE;
-    return copy_without_view(visitor, TO_PEER, place, &(struct cursor){&piece, 0}, sizeof(word));
+    return copy_without_view(accessor, TO_PEER, place, &(struct cursor){&piece, 0}, sizeof(word));
 }
 
-enum copy_result copy_atomic(struct visitor *visitor, const struct place *place,
+enum copy_result copy_atomic(struct accessor *accessor, const struct place *place,
                              const struct atomic_op *op, uint64_t *old)
 {
-    if (!place->file && !take_turn(visitor, place->owner))
+    if (!place->file && !lock_atomics(accessor, place->owner))
         return COPY_INTERRUPTED;
     char *view = view_of(place);
     if (!view)
-        return place->file ? errand_atomic(visitor, place, op, old)
-                           : read_modify_write(visitor, place, op, old);
-    if (visit_is_revoked(visitor))
+        return place->file ? proxy_atomic(accessor, place, op, old)
+                           : read_modify_write(accessor, place, op, old);
+    if (access_is_revoked(accessor))
         return COPY_INTERRUPTED;
     *old = atomic_op_apply(op, view);
     return COPY_DONE;

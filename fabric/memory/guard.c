@@ -1,6 +1,6 @@
 #include "memory/guard.h"
 
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 
 #if defined(__x86_64__) && __has_include(<sys/rseq.h>)
 #include <sys/rseq.h>
@@ -22,9 +22,10 @@
     "1: cmp %[sequence], %[revoked]\n"    \
     "je %l[was_revoked]\n" instructions "2:\n"
 
-#define SEQUENCE_INPUTS(visitor)                                                                 \
+#define SEQUENCE_INPUTS(accessor)                                                                \
     [signature] "i"(RSEQ_SIG), [descriptor] "r"(__rseq_offset + offsetof(struct rseq, rseq_cs)), \
-        [sequence] "r"(PEEK((visitor)->sequence)), [revoked] "m"(*(uint32_t *)&(visitor)->revoked)
+        [sequence] "r"(READ_ONCE((accessor)->sequence)),                                         \
+        [revoked] "m"(*(uint32_t *)&(accessor)->revoked)
 
 enum {
     STRING_MOVE_BYTES = 2048
@@ -32,13 +33,13 @@ enum {
 
 /* The registers are set outside the sequence: one that began anew might never end on a busy core.
  */
-static bool move_string(struct visitor *visitor, char *to, const char *from, size_t length)
+static bool move_string(struct accessor *accessor, char *to, const char *from, size_t length)
 {
     __asm__ goto("mov %[to], %%rdi\n"
                  "mov %[from], %%rsi\n"
                  "mov %[length], %%rcx\n" SEQUENCE("rep movsb\n")
                  :
-                 : SEQUENCE_INPUTS(visitor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
+                 : SEQUENCE_INPUTS(accessor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
                  : "rax", "rcx", "rsi", "rdi", "cc", "memory"
                  : was_revoked);
     return true;
@@ -47,10 +48,10 @@ was_revoked:
 }
 
 /* Short ones go in 16s, 8s and single bytes. */
-bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length)
+bool guarded_copy(struct accessor *accessor, char *to, const char *from, size_t length)
 {
     if (length >= STRING_MOVE_BYTES)
-        return move_string(visitor, to, from, length);
+        return move_string(accessor, to, from, length);
     __asm__ goto(SEQUENCE("   mov %[to], %%rdi\n"
                           "   mov %[from], %%rsi\n"
                           "   mov %[length], %%rcx\n"
@@ -79,7 +80,7 @@ bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t le
                           "   mov %%al, (%%rdi, %%rcx)\n"
                           "   jmp 8b\n")
                  :
-                 : SEQUENCE_INPUTS(visitor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
+                 : SEQUENCE_INPUTS(accessor), [to] "r"(to), [from] "r"(from), [length] "r"(length)
                  : "rax", "rcx", "rsi", "rdi", "xmm0", "cc", "memory"
                  : was_revoked);
     return true;
@@ -88,36 +89,36 @@ was_revoked:
 }
 
 /* The store ends its sequence, so it is never repeated over a flag that its reader has cleared. */
-#define DEFINE_STORE(name, type)                                                  \
-    static bool name(struct visitor *visitor, void *to, type value)               \
-    {                                                                             \
-        __asm__ goto(SEQUENCE("mov %[value], (%[to])\n")                          \
-                     :                                                            \
-                     : SEQUENCE_INPUTS(visitor), [to] "r"(to), [value] "r"(value) \
-                     : "rax", "cc", "memory"                                      \
-                     : was_revoked);                                              \
-        return true;                                                              \
-    was_revoked:                                                                  \
-        return false;                                                             \
+#define DEFINE_STORE(name, type)                                                   \
+    static bool name(struct accessor *accessor, void *to, type value)              \
+    {                                                                              \
+        __asm__ goto(SEQUENCE("mov %[value], (%[to])\n")                           \
+                     :                                                             \
+                     : SEQUENCE_INPUTS(accessor), [to] "r"(to), [value] "r"(value) \
+                     : "rax", "cc", "memory"                                       \
+                     : was_revoked);                                               \
+        return true;                                                               \
+    was_revoked:                                                                   \
+        return false;                                                              \
     }
 
 #else
 
-bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length)
+bool guarded_copy(struct accessor *accessor, char *to, const char *from, size_t length)
 {
-    if (visit_is_revoked(visitor))
+    if (access_is_revoked(accessor))
         return false;
     copy_small_or_large(to, from, length);
     return true;
 }
 
-#define DEFINE_STORE(name, type)                                    \
-    static bool name(struct visitor *visitor, void *to, type value) \
-    {                                                               \
-        if (visit_is_revoked(visitor))                              \
-            return false;                                           \
-        RELEASE(*(_Atomic(type) *)to, value);                       \
-        return true;                                                \
+#define DEFINE_STORE(name, type)                                      \
+    static bool name(struct accessor *accessor, void *to, type value) \
+    {                                                                 \
+        if (access_is_revoked(accessor))                              \
+            return false;                                             \
+        RELEASE(*(_Atomic(type) *)to, value);                         \
+        return true;                                                  \
     }
 
 #endif
@@ -125,29 +126,29 @@ bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t le
 DEFINE_STORE(store_word, uint64_t)
 DEFINE_STORE(store_byte, char)
 
-bool guarded_tail(struct visitor *visitor, char *to, const char *from, size_t length)
+bool guarded_tail(struct accessor *accessor, char *to, const char *from, size_t length)
 {
     if (length == TAIL_BYTES && (uintptr_t)to % TAIL_BYTES == 0) {
         uint64_t word;
         memcpy(&word, from, sizeof(word));
-        return store_word(visitor, to, word);
+        return store_word(accessor, to, word);
     }
     for (size_t i = 0; i < length; i++)
-        if (!store_byte(visitor, to + i, from[i]))
+        if (!store_byte(accessor, to + i, from[i]))
             return false;
     return true;
 }
 
-bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length)
+bool store_tail_last(struct accessor *accessor, struct cursor *source, char *target, size_t length)
 {
-    size_t body_bytes = length - smaller(length, TAIL_BYTES);
+    size_t body_bytes = length - min_u64(length, TAIL_BYTES);
     for (size_t done = 0; done < body_bytes;) {
-        struct iovec run = cursor_next(source, smaller(body_bytes - done, VIEW_PIECE_BYTES));
-        if (!guarded_copy(visitor, target + done, run.iov_base, run.iov_len))
+        struct iovec run = cursor_next(source, min_u64(body_bytes - done, VIEW_PIECE_BYTES));
+        if (!guarded_copy(accessor, target + done, run.iov_base, run.iov_len))
             return false;
         done += run.iov_len;
     }
     char tail[TAIL_BYTES] = {0};
     cursor_copy(source, TO_PEER, tail, length - body_bytes);
-    return guarded_tail(visitor, target + body_bytes, tail, length - body_bytes);
+    return guarded_tail(accessor, target + body_bytes, tail, length - body_bytes);
 }

@@ -19,15 +19,15 @@ enum {
     VIEW_PIECE_BYTES = 256 << 10 /* a revoked access is noticed between pieces */
 };
 
-bool guarded_copy(struct visitor *visitor, char *to, const char *from, size_t length);
+bool guarded_copy(struct accessor *accessor, char *to, const char *from, size_t length);
 
 /* Store up to TAIL_BYTES after all earlier stores, the last of them exactly once. */
-bool guarded_tail(struct visitor *visitor, char *to, const char *from, size_t length);
+bool guarded_tail(struct accessor *accessor, char *to, const char *from, size_t length);
 
 /*
  * Store @length bytes so that whoever sees any of the last eight also sees all before them.
  * Returns false if the visit has been revoked, in which case the last has not been stored.
  */
-bool store_tail_last(struct visitor *visitor, struct cursor *source, char *target, size_t length);
+bool store_tail_last(struct accessor *accessor, struct cursor *source, char *target, size_t length);
 
 #endif

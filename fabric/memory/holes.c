@@ -63,7 +63,7 @@ bool holes_drop_payload(const struct ibv_sge *buffer, uint32_t bytes, struct ibv
     return true;
 }
 
-COLD void holes_name_dropped_payloads(struct ibv_wc *wc, int count)
+COLD void holes_report_dropped_payloads(struct ibv_wc *wc, int count)
 {
     for (; count; count--, wc++) {
         uint32_t key = wc->vendor_err;
@@ -73,11 +73,11 @@ COLD void holes_name_dropped_payloads(struct ibv_wc *wc, int count)
         struct key_record *region = key_record(key);
         struct hole hole;
         bool is_known = holes_find(region, region->address, region->length, true, &hole);
-        HOLE_NAME(is_known ? hole.cause : HOLE_NO_ACCESS,
-                  "ibv_poll_cq: RECV (wr_id %#" PRIx64 ") on QP %#x: its message is not in its "
-                  "buffer, because after registration bytes of lkey %#x were %s",
-                  wc->wr_id, wc->qp_num, key,
-                  is_known ? hole_history(hole.cause) : "out of reach for a time");
+        HOLE_REPORT(is_known ? hole.cause : HOLE_NO_ACCESS,
+                    "ibv_poll_cq: RECV (wr_id %#" PRIx64 ") on QP %#x: its message is not in its "
+                    "buffer, because after registration bytes of lkey %#x were %s",
+                    wc->wr_id, wc->qp_num, key,
+                    is_known ? hole_history(hole.cause) : "out of reach for a time");
     }
 }
 
@@ -161,7 +161,7 @@ static struct hole with_neighbours(struct key_record *region, struct hole hole)
     for (uint32_t index = region->first_hole; index; index = shared->holes[index].next) {
         struct hole old = read_hole(&shared->holes[index]);
         if (old.cause == hole.cause && old.start <= hole.end && hole.start <= old.end) {
-            hole.start = smaller(hole.start, old.start);
+            hole.start = min_u64(hole.start, old.start);
             hole.end = hole.end > old.end ? hole.end : old.end;
         }
     }

@@ -46,7 +46,7 @@ struct hole {
 };
 
 /* A card keeps working after mprotect(), so that failure is the fabric's and not a mistake. */
-#define HOLE_NAME(cause, ...)                                                     \
+#define HOLE_REPORT(cause, ...)                                                   \
     (HOLES_PROTECTED >> (cause)&1                                                 \
          ? model_complain("the fabric cannot do what a card would: " __VA_ARGS__) \
          : model_mistake(MISTAKE_REMAPPED, __VA_ARGS__))
@@ -67,7 +67,7 @@ const char *hole_history(enum hole_cause cause);
  * program goes on to poll the completion, so the second names and unmarks those that it has polled.
  */
 bool holes_drop_payload(const struct ibv_sge *buffer, uint32_t bytes, struct ibv_wc *wc);
-void holes_name_dropped_payloads(struct ibv_wc *wc, int count);
+void holes_report_dropped_payloads(struct ibv_wc *wc, int count);
 
 /* These two are for the owner, one thread at a time. The first returns whether the hole is new. */
 bool holes_add(struct key_record *region, struct hole hole);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-const char *access_name(unsigned access)
+const char *access_flag_name(unsigned access)
 {
     static const char *const names[] = {"IBV_ACCESS_LOCAL_WRITE", "IBV_ACCESS_REMOTE_WRITE",
                                         "IBV_ACCESS_REMOTE_READ", "IBV_ACCESS_REMOTE_ATOMIC",
@@ -67,7 +67,8 @@ COLD struct key_text key_diagnose(const struct scope *scope, const struct ibv_sg
     else if (access & ~record->access & ACCESS_LOCAL)
         snprintf(text, size, "is a memory window's, which serves only remote access");
     else if (access & ~record->access)
-        snprintf(text, size, "was registered without %s", access_name(access & ~record->access));
+        snprintf(text, size, "was registered without %s",
+                 access_flag_name(access & ~record->access));
     else if (record->only_qp && record->only_qp != scope->number)
         snprintf(text, size, "is a window bound to QP %#x, not %#x", record->only_qp,
                  scope->number);

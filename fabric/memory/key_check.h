@@ -19,7 +19,7 @@ static inline bool key_covers(const struct scope *scope, const struct ibv_sge *r
     return ACQUIRE(record->owner) == scope->owner && ACQUIRE(record->pd) == scope->pd &&
            (ACQUIRE(record->access) & access) == access && offset <= length &&
            range->length <= length - offset && (!only_qp || only_qp == scope->number) &&
-           PEEK(record->key) == range->lkey;
+           READ_ONCE(record->key) == range->lkey;
 }
 
 /* Find the bytes of @range, if its key gives @access to them and they are still there. */
@@ -46,6 +46,6 @@ struct key_text key_diagnose(const struct scope *scope, const struct ibv_sge *ra
                              unsigned access);
 
 /* The name of the lowest flag of enum ibv_access_flags in @access. */
-const char *access_name(unsigned access);
+const char *access_flag_name(unsigned access);
 
 #endif

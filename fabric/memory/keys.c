@@ -36,7 +36,7 @@ void key_destroy(uint32_t key)
         table_release(TABLE_KEYS, spares[--spare_count]);
 }
 
-void keys_forget(void)
+void keys_after_fork(void)
 {
     spare_count = live_count = 0;
 }
@@ -61,5 +61,5 @@ void key_revoke(uint32_t key)
 {
     uint32_t granted = key_record_clear(key_record(key));
     if (granted)
-        visitors_await_key(granted);
+        accessors_await_key(granted);
 }

@@ -44,8 +44,7 @@ struct grant {
 uint32_t key_create(void);
 void key_destroy(uint32_t key);
 
-/* In the child of a fork. */
-void keys_forget(void);
+void keys_after_fork(void);
 
 void key_grant(uint32_t key, const struct grant *grant);
 
@@ -72,7 +71,8 @@ static inline uint32_t key_record_clear(struct key_record *record)
 
 static inline bool key_is_valid(uint32_t key)
 {
-    return key && key_index(key) < PEEK(shared->used[TABLE_KEYS]) && key_record(key)->key == key;
+    return key && key_index(key) < READ_ONCE(shared->used[TABLE_KEYS]) &&
+           key_record(key)->key == key;
 }
 
 #endif

@@ -44,7 +44,7 @@ static inline struct iovec cursor_next(struct cursor *cursor, size_t limit)
         cursor->offset = 0;
     }
     struct iovec run = {(char *)cursor->piece->iov_base + cursor->offset,
-                        smaller(limit, cursor->piece->iov_len - cursor->offset)};
+                        min_u64(limit, cursor->piece->iov_len - cursor->offset)};
     cursor->offset += run.iov_len;
     return run;
 }

@@ -114,10 +114,10 @@ COLD struct view *view_create(uint32_t file)
     return view;
 }
 
-void views_forget(void)
+void views_after_fork(void)
 {
     /* The mappings are as good in the child, unless a thread was changing the list. */
-    if (PEEK(lock.count) & 1) {
+    if (READ_ONCE(lock.count) & 1) {
         for (uint32_t file = 0; file < shared->used[TABLE_FILES]; file++)
             views[file] = NULL;
         mapped = NULL;

@@ -22,7 +22,7 @@ static inline char *view_of(const struct place *place)
     if (!place->file)
         return NULL;
     struct view *view = views[place->file];
-    if (UNLIKELY(!view || view->serial != PEEK(shared->files[place->file].serial)))
+    if (UNLIKELY(!view || view->serial != READ_ONCE(shared->files[place->file].serial)))
         view = view_create(place->file);
     return view && view->base ? view->base + place->file_offset : NULL;
 }
@@ -30,7 +30,6 @@ static inline char *view_of(const struct place *place)
 /* Unmap the files that peers have withdrawn or died with. */
 void views_collect(void);
 
-/* In the child of a fork. */
-void views_forget(void);
+void views_after_fork(void);
 
 #endif

@@ -59,14 +59,14 @@ static void unlock(const sigset_t *previous)
 
 static uint64_t count_buckets(uint64_t start, uint64_t end)
 {
-    return smaller((end - 1) / GRANULE_BYTES - start / GRANULE_BYTES + 1, BUCKETS);
+    return min_u64((end - 1) / GRANULE_BYTES - start / GRANULE_BYTES + 1, BUCKETS);
 }
 
 static void add_to_buckets(const struct interval *range, int step)
 {
     for (uint64_t i = count_buckets(range->start, range->end); i--;) {
         _Atomic uint32_t *bucket = &buckets[(range->start / GRANULE_BYTES + i) % BUCKETS];
-        POKE(*bucket, PEEK(*bucket) + step);
+        WRITE_ONCE(*bucket, READ_ONCE(*bucket) + step);
     }
 }
 
@@ -75,7 +75,7 @@ bool watch_may_concern(struct change change)
     if (!change.latest || !change.length)
         return false;
     for (uint64_t i = count_buckets(change.address, change.address + change.length); i--;)
-        if (PEEK(buckets[(change.address / GRANULE_BYTES + i) % BUCKETS]))
+        if (READ_ONCE(buckets[(change.address / GRANULE_BYTES + i) % BUCKETS]))
             return true;
     return false;
 }
@@ -110,7 +110,7 @@ static void apply_to(struct interval *range, void *argument)
     struct report *report = argument;
     struct hole part = report->hole;
     part.start = part.start > range->start ? part.start : range->start;
-    part.end = smaller(part.end, range->end);
+    part.end = min_u64(part.end, range->end);
     if (watch->serial <= report->latest)
         report->apply(report, watch, part);
 }
@@ -129,7 +129,7 @@ static void apply_to_all(struct report *report, struct change change)
     intervals_find(watches, report->hole.start, report->hole.end, apply_to, report);
     unlock(&signals);
     if (report->made_holes)
-        visitors_await_memory();
+        accessors_await_memory();
     errno = saved;
 }
 
@@ -194,7 +194,7 @@ void watch_map_file(struct change change, bool replaces, const struct stat *file
 static void cut_off(struct report *report, struct watch *watch, struct hole part)
 {
     uint64_t kept = round_up(report->file->st_size, getpagesize());
-    part.start += kept - smaller(kept, watch->place.file_offset);
+    part.start += kept - min_u64(kept, watch->place.file_offset);
     if (lies_in(watch, report->file) && part.start < part.end)
         make_hole(report, watch, part);
 }
@@ -205,14 +205,14 @@ void watch_truncate(uint64_t latest, const struct stat *file)
                  (struct change){latest, 0, INT64_MAX});
 }
 
-void watches_forget(void)
+void watches_after_fork(void)
 {
     watch_latest = 0;
     regions_with_holes = 0;
     lock = (struct lock){0};
     watches = NULL;
     for (size_t i = 0; owner && i < BUCKETS; i++)
-        if (PEEK(buckets[i]))
-            POKE(buckets[i], 0);
+        if (READ_ONCE(buckets[i]))
+            WRITE_ONCE(buckets[i], 0);
     owner = 0;
 }

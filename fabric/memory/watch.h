@@ -51,7 +51,6 @@ void watch_map_file(struct change change, bool replaces, const struct stat *file
 /* @file has been given a smaller size. */
 void watch_truncate(uint64_t latest, const struct stat *file);
 
-/* In the child of a fork. */
-void watches_forget(void);
+void watches_after_fork(void);
 
 #endif

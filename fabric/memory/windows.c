@@ -27,7 +27,7 @@ static void leave_list(uint32_t index)
 void bindings_start(uint32_t key)
 {
     uint32_t index = key_index(key);
-    POKE(has_had_windows[index], false);
+    WRITE_ONCE(has_had_windows[index], false);
     lock_take(&lock);
     lists[index] = (struct neighbours){index, index};
     lock_release(&lock);
@@ -56,7 +56,7 @@ static void bindings_grant(uint32_t window, struct grant *grant)
     lists[lists[region].next].previous = index;
     lists[region].next = index;
     grant->access |= shared->keys[region].access & ACCESS_HAS_HOLES;
-    POKE(has_had_windows[region], true);
+    WRITE_ONCE(has_had_windows[region], true);
     key_grant(window, grant);
     if (shared->keys[region].access & ~grant->access & ACCESS_HAS_HOLES)
         mark_holes(key_record(window)); /* The first hole came meanwhile. */
@@ -84,7 +84,7 @@ void bindings_mark_holes(uint32_t region)
             mark_holes(record);
 }
 
-void bindings_forget(void)
+void windows_after_fork(void)
 {
     lock = (struct lock){0};
 }

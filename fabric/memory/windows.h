@@ -14,8 +14,7 @@ bool bindings_exist(uint32_t region);
 /* Have users of the region's windows look for its holes. */
 void bindings_mark_holes(uint32_t region);
 
-/* In the child of a fork. */
-void bindings_forget(void);
+void windows_after_fork(void);
 
 /* These work requests act on this process's own keys. They return NULL, or why they failed. */
 const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr);

@@ -87,7 +87,7 @@ uint64_t model_random(uint64_t *stream)
     return hash_mix(*stream += UINT64_C(0x9e3779b97f4a7c15));
 }
 
-bool model_wire_strikes(enum model_wire_fault fault, uint64_t *stream)
+bool model_draw_fault(enum model_wire_fault fault, uint64_t *stream)
 {
     uint32_t chance = atomic_load(&model_state->faults.parts_per_billion[fault]);
     return chance && model_random(stream) % MODEL_BILLION < chance;

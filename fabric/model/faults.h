@@ -50,7 +50,7 @@ uint64_t model_random_stream(uint64_t key);
 uint64_t model_random(uint64_t *stream);
 
 /* Draw whether @fault strikes one packet. It draws nothing while that fault is off. */
-bool model_wire_strikes(enum model_wire_fault fault, uint64_t *stream);
+bool model_draw_fault(enum model_wire_fault fault, uint64_t *stream);
 
 /* Whether the chance of loss is 1, so that no retry can succeed. */
 bool model_wire_loses_all(void);

@@ -18,24 +18,24 @@ uint16_t model_group_lid(const union ibv_gid *group)
 int model_group_join(const struct model_port *port, const union ibv_gid *group)
 {
     uint64_t mine = (uint64_t)model_self << 32 | key_of(port, group);
-    for (uint32_t ticket = 0; ticket < MODEL_MAX_JOINS; ticket++) {
-        _Atomic uint64_t *entry = &model_state->joins[ticket];
-        uint32_t count = ticket;
-        if (atomic_load(&model_state->join_count) == ticket) {
+    for (uint32_t join_index = 0; join_index < MODEL_MAX_JOINS; join_index++) {
+        _Atomic uint64_t *entry = &model_state->joins[join_index];
+        uint32_t count = join_index;
+        if (atomic_load(&model_state->join_count) == join_index) {
             if (model_reserve(entry, sizeof *entry))
                 return -1;
-            atomic_compare_exchange_strong(&model_state->join_count, &count, ticket + 1);
+            atomic_compare_exchange_strong(&model_state->join_count, &count, join_index + 1);
         }
         uint64_t found = atomic_load(entry);
         if (!model_alive(found >> 32) && atomic_compare_exchange_strong(entry, &found, mine))
-            return ticket;
+            return join_index;
     }
     return -1;
 }
 
-void model_group_leave(int ticket)
+void model_group_leave(int join_index)
 {
-    atomic_store(&model_state->joins[ticket], 0);
+    atomic_store(&model_state->joins[join_index], 0);
 }
 
 bool model_group_is_joined(const struct model_port *port, const union ibv_gid *group)

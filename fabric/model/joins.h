@@ -12,7 +12,7 @@ uint16_t model_group_lid(const union ibv_gid *group);
 
 /* Join until model_group_leave() or this member's death. Returns a ticket, or -1 if out of room. */
 int model_group_join(const struct model_port *port, const union ibv_gid *group);
-void model_group_leave(int ticket);
+void model_group_leave(int join_index);
 
 bool model_group_is_joined(const struct model_port *port, const union ibv_gid *group);
 

@@ -57,9 +57,9 @@ static model_id take_dead_slot(struct model_process *process)
     if (!id || model_slot_is_held(process) ||
         !atomic_compare_exchange_strong(&process->id, &id, successor(id)))
         return 0;
-    int result = pthread_mutex_trylock(&process->life);
+    int result = pthread_mutex_trylock(&process->liveness);
     if (result == EOWNERDEAD)
-        result = pthread_mutex_consistent(&process->life);
+        result = pthread_mutex_consistent(&process->liveness);
     /* A rival may yet exchange the id that it read; this one is beyond its reach. */
     return result ? 0 : successor(successor(atomic_load(&process->id)));
 }
@@ -74,13 +74,13 @@ static model_id take_fresh_slot(void)
     } while (!atomic_compare_exchange_weak(&model_state->process_count, &slot, slot + 1));
 
     pthread_mutexattr_t attributes;
-    pthread_mutex_t *life = &model_state->processes[slot].life;
+    pthread_mutex_t *liveness = &model_state->processes[slot].liveness;
     pthread_mutexattr_init(&attributes);
     pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    int error = pthread_mutex_init(life, &attributes);
+    int error = pthread_mutex_init(liveness, &attributes);
     pthread_mutexattr_destroy(&attributes);
-    return error || pthread_mutex_trylock(life) ? 0 : successor(slot);
+    return error || pthread_mutex_trylock(liveness) ? 0 : successor(slot);
 }
 
 static void remove_files(model_id id)
@@ -132,7 +132,7 @@ static int claim_slot(model_id *out)
     return 0;
 }
 
-static void *stand_for_process(void *unused)
+static void *member_thread(void *unused)
 {
     uint32_t seen = model_changes();
     int error = claim.error = claim_slot(&claim.id);
@@ -167,7 +167,7 @@ static void note_end_of_main(void *unused)
     mutex_unlock(&join_lock);
 }
 
-static void forget_in_child(void)
+static void after_fork(void)
 {
     main_has_ended = false;
     pthread_setspecific(main_thread_key, &main_thread_key);
@@ -180,14 +180,14 @@ __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_key_create(&main_thread_key, note_end_of_main);
     pthread_setspecific(main_thread_key, &main_thread_key);
-    pthread_atfork(NULL, NULL, forget_in_child);
+    pthread_atfork(NULL, NULL, after_fork);
 }
 
 static int become_member(void)
 {
     model_sweep();
     sem_init(&claim.done, 0, 0);
-    int error = thread_start(stand_for_process, NULL, "verbena-member");
+    int error = thread_start(member_thread, NULL, "verbena-member");
     while (!error && sem_wait(&claim.done))
         continue;
     if (error || (error = claim.error))
@@ -221,7 +221,7 @@ pid_t model_pid(model_id id)
 
 pid_t model_thread_id(model_id id)
 {
-    int word = __atomic_load_n(&process_of(id)->life.__data.__lock, __ATOMIC_ACQUIRE);
+    int word = __atomic_load_n(&process_of(id)->liveness.__data.__lock, __ATOMIC_ACQUIRE);
     return model_pid(id) ? word & FUTEX_TID_MASK : 0;
 }
 

@@ -26,7 +26,7 @@ int model_join(void);
 
 static inline bool model_slot_is_held(const struct model_process *process)
 {
-    int word = __atomic_load_n(&process->life.__data.__lock, __ATOMIC_ACQUIRE);
+    int word = __atomic_load_n(&process->liveness.__data.__lock, __ATOMIC_ACQUIRE);
     return (word & FUTEX_TID_MASK) != 0;
 }
 

@@ -236,12 +236,12 @@ static enum model_reach cross_subnets(struct path_end from, struct path_end to, 
     *is_routed = false;
     if (from.port == to.port) /* the card loops it back */
         return MODEL_REACHED;
-    const struct model_interface *way_out = interface_of(from), *way_in = interface_of(to);
+    const struct model_interface *egress = interface_of(from), *ingress = interface_of(to);
     struct model_ip target = model_gid_to_ip(&to.entry->gid);
-    enum subnets subnets = find_subnet(way_out, target);
+    enum subnets subnets = find_subnet(egress, target);
     if (subnets == SUBNET_SHARED)
-        return on_different_vlans(way_out, way_in) ? MODEL_OTHER_VLAN : MODEL_REACHED;
-    if (subnets == SUBNETS_UNKNOWN && model_share_link(way_out, way_in))
+        return on_different_vlans(egress, ingress) ? MODEL_OTHER_VLAN : MODEL_REACHED;
+    if (subnets == SUBNETS_UNKNOWN && model_share_link(egress, ingress))
         return MODEL_REACHED;
     if (model_ip_is_link_local(target))
         return MODEL_LINK_LOCAL_ELSEWHERE;

@@ -59,7 +59,7 @@ struct model_faults {
 };
 
 struct model_process {
-    _Alignas(128) pthread_mutex_t life; /* robust: the kernel marks it when its holder dies */
+    _Alignas(128) pthread_mutex_t liveness; /* robust: the kernel marks it when its holder dies */
     _Atomic uint32_t id;
     _Atomic uint32_t files_of; /* the id whose files are still to be removed */
     _Atomic int32_t pid;

@@ -60,7 +60,7 @@ static bool may_keep(int fd)
     return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd < limit.rlim_cur / 2;
 }
 
-static bool aim_writer(struct writer *writer, model_id owner, uint32_t channel)
+static bool open_writer(struct writer *writer, model_id owner, uint32_t channel)
 {
     if (writer->channel == channel)
         return true;
@@ -132,7 +132,7 @@ void channel_remove(struct channel *channel, struct channel_entry *entry)
 
 static void disarm(struct shared_cq *cq, uint32_t armed)
 {
-    swap_if(&cq->armed, armed, armed & ~ARMED_MASK);
+    cas32(&cq->armed, armed, armed & ~ARMED_MASK);
 }
 
 static struct channel_entry *find_entry(struct channel *channel, uint32_t name)
@@ -172,7 +172,7 @@ bool channel_send(struct shared_cq *cq, uint32_t armed)
     struct token token = {cq->name, armed};
     struct writer *writer = lock_writer(cq->channel);
     bool is_new = writer->channel != cq->channel;
-    bool sent = aim_writer(writer, cq->owner, cq->channel) &&
+    bool sent = open_writer(writer, cq->owner, cq->channel) &&
                 raw_write(writer->fd, &token, sizeof(token)) == sizeof(token);
     if (is_new && !may_keep(writer->fd))
         close_writer(writer);
@@ -193,10 +193,10 @@ bool channel_send_here(struct channel *channel, struct channel_entry *entry, uin
     return sent;
 }
 
-void channels_forget(void)
+void channels_after_fork(void)
 {
     for (size_t i = 0; i < COUNT_OF(writers); i++) {
-        if (!(PEEK(writers[i].lock.count) & 1))
+        if (!(READ_ONCE(writers[i].lock.count) & 1))
             close_writer(&writers[i]);
         writers[i] = (struct writer){0};
     }

@@ -42,7 +42,6 @@ bool channel_send(struct shared_cq *cq, uint32_t armed);
 /* The same by the owner, which needs no new descriptor. */
 bool channel_send_here(struct channel *channel, struct channel_entry *entry, uint32_t armed);
 
-/* In the child of a fork. */
-void channels_forget(void);
+void channels_after_fork(void);
 
 #endif

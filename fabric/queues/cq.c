@@ -51,7 +51,7 @@ RACES_HARMLESSLY static inline bool head_may_be_stuck(struct cq *cq)
  */
 static void store_payload(const struct cq *cq, char *to, const char *from, size_t length)
 {
-    if (UNLIKELY(cq->is_settling)) {
+    if (UNLIKELY(cq->is_draining)) {
         struct iovec source = {(char *)from, length}, target = {to, length};
         TELL_VALGRIND(MAKE_MEM_DEFINED, from, length); /* Another process wrote them. */
         if (syscall(SYS_process_vm_writev, gettid(), &source, 1UL, &target, 1UL, 0UL) >= 0 ||
@@ -72,8 +72,8 @@ static __attribute__((noinline)) void scatter(struct cq *cq, const struct slot *
         rq_buffers((struct shared_rq *)(arena + slot->rq), slot->receive);
     uint32_t skip = slot_skipped_bytes(slot);
     for (uint32_t left = slot->length; left; buffer++) {
-        uint32_t bytes = smaller(left, buffer->length), skipped = smaller(skip, bytes);
-        if (UNLIKELY(PEEK(regions_with_holes)) && holes_drop_payload(buffer, bytes, wc))
+        uint32_t bytes = min_u64(left, buffer->length), skipped = min_u64(skip, bytes);
+        if (UNLIKELY(READ_ONCE(regions_with_holes)) && holes_drop_payload(buffer, bytes, wc))
             cq->has_dropped_payloads = true;
         else if (bytes > skipped)
             store_payload(cq, (char *)buffer->addr + skipped, payload, bytes - skipped);
@@ -116,13 +116,13 @@ static COLD void tell_observer(struct cq *cq, const struct slot *slot, const str
 }
 
 static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, struct ibv_wc *wc,
-                                        bool is_settling)
+                                        bool is_draining)
 {
     struct receive *receive = &((struct shared_rq *)(arena + slot->rq))->receives[slot->receive];
     unsigned flags = slot->flags;
     uint32_t length = slot->length;
-    bool is_simple = !is_settling && (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE &&
-                     length <= receive->length && !PEEK(regions_with_holes);
+    bool is_simple = !is_draining && (flags & (SLOT_INLINE | SLOT_DATAGRAM)) == SLOT_INLINE &&
+                     length <= receive->length && !READ_ONCE(regions_with_holes);
     char *address = receive->address;
     describe(slot, receive->wr_id, wc);
     if (UNLIKELY(receive_observer))
@@ -141,7 +141,7 @@ static inline struct receive *read_slot(struct cq *cq, const struct slot *slot, 
 static inline void pass_slot(struct cq *cq)
 {
     struct ring *ring = cq->ring;
-    uint32_t position = PEEK(cq->position) + 1;
+    uint32_t position = READ_ONCE(cq->position) + 1;
     uint64_t head = (uint64_t)cq->bounce_head << 32 | position;
     RELEASE(cq->next_slot, ring_slot(ring, position));
     RELEASE(cq->position, position);
@@ -149,13 +149,13 @@ static inline void pass_slot(struct cq *cq)
 }
 
 /* Consume the published slot at the head. Returns its receive, or NULL if it is void. */
-static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc, bool is_settling)
+static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc, bool is_draining)
 {
-    const struct slot *slot = PEEK(cq->next_slot);
+    const struct slot *slot = READ_ONCE(cq->next_slot);
     checker_acquire(shared);
     unsigned flags = slot->flags;
     struct receive *receive =
-        UNLIKELY(flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc, is_settling);
+        UNLIKELY(flags & SLOT_VOID) ? NULL : read_slot(cq, slot, wc, is_draining);
     if (flags & SLOT_BOUNCED)
         cq->bounce_head = slot->bounce_end;
     checker_release(shared);
@@ -166,36 +166,37 @@ static inline struct receive *take_slot(struct cq *cq, struct ibv_wc *wc, bool i
     return receive;
 }
 
-static inline void append(struct cq *cq, const struct completion *completion)
+static inline void append(struct cq *cq, const struct cqe *cqe)
 {
-    uint32_t waiting = PEEK(cq->waiting), index = cq->first + waiting;
+    uint32_t waiting = READ_ONCE(cq->waiting), index = cq->first + waiting;
     if (UNLIKELY(waiting == cq->capacity)) {
         cq_overrun(cq->shared);
         return;
     }
-    cq->queue[index < cq->capacity ? index : index - cq->capacity] = *completion;
+    cq->queue[index < cq->capacity ? index : index - cq->capacity] = *cqe;
     RELEASE(cq->waiting, waiting + 1);
 }
 
 static __attribute__((noinline)) void drain_slot(struct cq *cq)
 {
-    struct completion completion = {.released = RECEIVE_FREE};
-    struct receive *receive = take_slot(cq, &completion.wc, cq->is_settling);
+    struct cqe cqe = {.released = RECEIVE_FREE};
+    struct receive *receive = take_slot(cq, &cqe.wc, cq->is_draining);
     if (!receive)
         return;
-    completion.release = &receive->state;
+    cqe.release = &receive->state;
     RELEASE(receive->state, RECEIVE_COMPLETED);
-    append(cq, &completion);
+    append(cq, &cqe);
 }
 
-/* The same for a slot that has been published, but may have been borrowed since (landing.h). */
+/* The same for a slot that has been published, but may have been borrowed since (pending_sends.h).
+ */
 static COLD void reclaim_slot(struct cq *cq)
 {
     struct slot *slot = cq->next_slot;
     uint32_t published = cq->position + 1;
     if (slot->stamp == published - STAMP_BORROWED)
-        visitors_await_all();
-    if (atomic_exchange(&slot->stamp, published) == published - STAMP_LANDED) {
+        accessors_await_all();
+    if (atomic_exchange(&slot->stamp, published) == published - STAMP_COPIED) {
         if (slot->flags & SLOT_BOUNCED)
             cq->bounce_head = slot->bounce_end;
         slot->flags &= ~(SLOT_INLINE | SLOT_BOUNCED);
@@ -223,10 +224,10 @@ static bool replace_ring(struct cq *cq, uint32_t slot_count, uint32_t bounce_lin
     cq->shared->ring = arena_offset(ring);
     uint32_t end = old ? atomic_fetch_or(&old->tail, RING_CLOSED) : 0;
     while (old && cq->position != end) {
-        if (ring_settle_slot(old, cq->position))
-            reclaim_slot(cq);
-        else
+        if (ring_revoke_slot(old, cq->position))
             pass_slot(cq);
+        else
+            reclaim_slot(cq);
     }
     use_ring(cq, ring, position);
     cq->shared->is_moving = false;
@@ -240,13 +241,13 @@ static COLD bool drain_until(struct cq *cq, uint32_t end)
     for (unsigned turn = 0; is_after(end, cq->position);) {
         if (head_is_published(cq)) {
             drain_slot(cq);
-        } else if (stamp_is_lent(cq->next_slot->stamp, cq->position + 1)) {
+        } else if (stamp_is_borrowed(cq->next_slot->stamp, cq->position + 1)) {
             reclaim_slot(cq);
         } else if (turn++ < TURNS_FOR_A_SENDER) {
             cpu_relax();
         } else {
             /* If the sender has died, the receive that it claimed is an orphan. */
-            service_call(model_self, CALL_ORPHANS);
+            service_request(model_self, TASK_ORPHANS);
             return replace_ring(cq, cq->ring->slot_count, cq->ring->bounce_lines);
         }
     }
@@ -257,19 +258,19 @@ static COLD void close_gap(struct cq *cq)
 {
     uint32_t gap = cq->ring->gap;
     if (is_after(gap, cq->ring->tail))
-        swap_if(&cq->ring->gap, gap, cq->position); /* It is so old that it has wrapped. */
+        cas32(&cq->ring->gap, gap, cq->position); /* It is so old that it has wrapped. */
     else
         drain_until(cq, gap);
 }
 
-bool cq_settle(struct cq *cq)
+bool cq_drain_ring(struct cq *cq)
 {
     lock_take(&cq->lock);
-    cq->is_settling = true;
-    bool settled = !cq->ring || drain_until(cq, cq->ring->tail);
-    cq->is_settling = false;
+    cq->is_draining = true;
+    bool drained = !cq->ring || drain_until(cq, cq->ring->tail);
+    cq->is_draining = false;
     lock_release(&cq->lock);
-    return settled;
+    return drained;
 }
 
 static COLD void grow_bounce(struct cq *cq)
@@ -283,14 +284,14 @@ static COLD void grow_bounce(struct cq *cq)
 static inline int take_waiting(struct cq *cq, int count, struct ibv_wc *wc)
 {
     /* The ring's completions count against the queue's size too. */
-    if (cq->ring && PEEK(cq->waiting) + cq->ring->slot_count > cq->capacity &&
+    if (cq->ring && READ_ONCE(cq->waiting) + cq->ring->slot_count > cq->capacity &&
         head_is_published(cq))
         drain_published(cq);
-    uint32_t waiting = PEEK(cq->waiting), taken = smaller(waiting, count);
+    uint32_t waiting = READ_ONCE(cq->waiting), taken = min_u64(waiting, count);
     for (uint32_t i = 0; i < taken; i++) {
-        const struct completion *completion = &cq->queue[cq->first];
-        wc[i] = completion->wc;
-        RELEASE(*completion->release, completion->released);
+        const struct cqe *cqe = &cq->queue[cq->first];
+        wc[i] = cqe->wc;
+        RELEASE(*cqe->release, cqe->released);
         cq->first = cq->first + 1 == cq->capacity ? 0 : cq->first + 1;
     }
     if (taken == waiting)
@@ -303,7 +304,7 @@ static inline int take_completions(struct cq *cq, int count, struct ibv_wc *wc)
 {
     int taken = 0;
     while (taken < count) {
-        if (PEEK(cq->waiting)) {
+        if (READ_ONCE(cq->waiting)) {
             taken += take_waiting(cq, count - taken, wc + taken);
         } else if (head_is_published(cq)) {
             struct receive *receive = take_slot(cq, &wc[taken], false);
@@ -315,14 +316,14 @@ static inline int take_completions(struct cq *cq, int count, struct ibv_wc *wc)
             if (LIKELY(!head_may_be_stuck(cq)))
                 break;
             close_gap(cq);
-            if (!PEEK(cq->waiting) && !head_is_published(cq) && head_may_be_stuck(cq))
+            if (!READ_ONCE(cq->waiting) && !head_is_published(cq) && head_may_be_stuck(cq))
                 break; /* out of memory */
         }
     }
     return taken;
 }
 
-static APART int poll_locked(struct cq *cq, int count, struct ibv_wc *wc)
+static NOINLINE_FLAT int poll_locked(struct cq *cq, int count, struct ibv_wc *wc)
 {
     if (UNLIKELY(object_is_inherited(&cq->object)))
         return -refuse_inherited("ibv_poll_cq");
@@ -331,7 +332,7 @@ static APART int poll_locked(struct cq *cq, int count, struct ibv_wc *wc)
     if (UNLIKELY(cq->wants_bounce))
         grow_bounce(cq);
     if (UNLIKELY(cq->has_dropped_payloads))
-        holes_name_dropped_payloads(wc, taken);
+        holes_report_dropped_payloads(wc, taken);
     lock_release(&cq->lock);
     return taken;
 }
@@ -357,21 +358,21 @@ int cq_poll(struct ibv_cq *ibv, int count, struct ibv_wc *wc)
     return is_empty(cq) ? 0 : poll_locked(cq, count, wc);
 }
 
-void cq_add(struct cq *cq, const struct completion *completion)
+void cq_add(struct cq *cq, const struct cqe *cqe)
 {
-    if (UNLIKELY(PEEK(cq->shared->overrun)))
+    if (UNLIKELY(READ_ONCE(cq->shared->overrun)))
         return;
     drain_published(cq);
-    append(cq, completion);
+    append(cq, cqe);
 }
 
-void cq_complete(struct cq *cq, const struct completion *completion)
+void cq_complete(struct cq *cq, const struct cqe *cqe)
 {
     /* Taking the lock is ordered with arming: whoever arms later finds it held or changed. */
     lock_take(&cq->lock);
-    cq_add(cq, completion);
+    cq_add(cq, cqe);
     lock_release(&cq->lock);
-    cq_announce(cq->shared, completion->wc.status != IBV_WC_SUCCESS);
+    cq_notify(cq->shared, cqe->wc.status != IBV_WC_SUCCESS);
 }
 
 int cq_create(struct cq *cq, uint32_t capacity)
@@ -401,7 +402,7 @@ void cq_destroy(struct cq *cq)
 /* No more completions can be on their way than there are receives, however large the queue. */
 static int fit_ring(struct cq *cq, uint32_t capacity, uint64_t receives)
 {
-    uint32_t slots = power_of_two_from(smaller(capacity, receives));
+    uint32_t slots = power_of_two_from(min_u64(capacity, receives));
     if (slots < SMALLEST_RING)
         slots = SMALLEST_RING;
     if (cq->ring && cq->ring->slot_count >= slots)
@@ -425,7 +426,7 @@ void cq_remove_receives(struct cq *cq, uint32_t count)
     cq->receives -= count;
 }
 
-static struct completion *waiting_at(struct cq *cq, uint32_t index)
+static struct cqe *waiting_at(struct cq *cq, uint32_t index)
 {
     return &cq->queue[(cq->first + index) % cq->capacity];
 }
@@ -437,7 +438,7 @@ static int resize_locked(struct cq *cq, uint32_t capacity)
     drain_published(cq);
     if (cq->waiting > capacity)
         return EINVAL;
-    struct completion *queue = malloc(capacity * sizeof(*queue));
+    struct cqe *queue = malloc(capacity * sizeof(*queue));
     if (!queue)
         return ENOMEM;
     for (uint32_t i = 0; i < cq->waiting; i++)
@@ -457,10 +458,9 @@ int cq_resize(struct cq *cq, uint32_t capacity)
     return error;
 }
 
-static bool is_of_queue(const struct completion *completion, const struct rq *rq)
+static bool is_of_queue(const struct cqe *cqe, const struct rq *rq)
 {
-    return (uintptr_t)completion->release - (uintptr_t)rq->receives <
-           rq->depth * sizeof(*rq->receives);
+    return (uintptr_t)cqe->release - (uintptr_t)rq->receives < rq->depth * sizeof(*rq->receives);
 }
 
 void cq_purge(struct cq *cq, uint32_t qpn, const struct rq *rq)
@@ -468,11 +468,11 @@ void cq_purge(struct cq *cq, uint32_t qpn, const struct rq *rq)
     lock_take(&cq->lock);
     uint32_t kept = 0;
     for (uint32_t i = 0; i < cq->waiting; i++) {
-        struct completion *completion = waiting_at(cq, i);
-        if (rq ? is_of_queue(completion, rq) : completion->wc.qp_num == qpn)
-            *completion->release = completion->released;
+        struct cqe *cqe = waiting_at(cq, i);
+        if (rq ? is_of_queue(cqe, rq) : cqe->wc.qp_num == qpn)
+            *cqe->release = cqe->released;
         else
-            *waiting_at(cq, kept++) = *completion;
+            *waiting_at(cq, kept++) = *cqe;
     }
     cq->waiting = kept;
     lock_release(&cq->lock);
@@ -487,7 +487,7 @@ int cq_arm(struct ibv_cq *ibv, int solicited_only)
     if (error || !ibv->channel)
         return error;
     uint32_t wanted = solicited_only ? ARMED_FOR_SOLICITED : ARMED_FOR_ALL;
-    uint32_t armed = PEEK(cq->shared->armed);
+    uint32_t armed = READ_ONCE(cq->shared->armed);
     while (!atomic_compare_exchange_weak(&cq->shared->armed, &armed,
                                          (armed + ARMED_MASK + 1) | wanted))
         cpu_relax();
@@ -498,8 +498,8 @@ COLD void cq_send_event(struct shared_cq *cq, uint32_t armed)
 {
     if (channel_send(cq, armed))
         return;
-    cq->event_owed = true;
-    service_call(cq->owner, CALL_CQS);
+    cq->event_unsent = true;
+    service_request(cq->owner, TASK_CQS);
 }
 
 COLD void cq_overrun(struct shared_cq *cq)
@@ -508,21 +508,21 @@ COLD void cq_overrun(struct shared_cq *cq)
         model_explain("CQ overrun: the queue's %u entries are all unpolled, which is fatal to it "
                       "and its QPs (IBV_EVENT_CQ_ERR); size it for every request of every QP",
                       cq->capacity);
-    service_call(cq->owner, CALL_CQS);
+    service_request(cq->owner, TASK_CQS);
 }
 
-void cq_settle_surely(struct cq *cq)
+void cq_drain_ring_or_wait(struct cq *cq)
 {
-    for (unsigned turn = 0; !cq_settle(cq); turn++)
+    for (unsigned turn = 0; !cq_drain_ring(cq); turn++)
         back_off(turn);
 }
 
-bool cqs_settle(void)
+bool cqs_drain_rings(void)
 {
-    bool settled = true;
+    bool drained = true;
     OBJECTS_EACH (struct cq, cq, KIND_CQ)
-        settled &= cq_settle(cq);
-    return settled;
+        drained &= cq_drain_ring(cq);
+    return drained;
 }
 
 void cq_retry_event(struct cq *cq)
@@ -531,6 +531,6 @@ void cq_retry_event(struct cq *cq)
     if (!(armed & ARMED_MASK) ||
         channel_send_here((struct channel *)cq->ibv.channel, &cq->in_channel, armed))
         return;
-    cq->shared->event_owed = true;
-    service_call_later(CALL_CQS);
+    cq->shared->event_unsent = true;
+    service_request_later(TASK_CQS);
 }

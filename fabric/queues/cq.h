@@ -10,7 +10,7 @@
 #include "queues/rq.h"
 #include "shared/objects.h"
 
-struct completion {
+struct cqe {
     struct ibv_wc wc;
     _Atomic uint32_t *release; /* polling stores @released here, which frees places in a queue */
     uint32_t released;
@@ -31,14 +31,14 @@ struct cq {
 
     struct ring *ring; /* NULL until something receives on this queue */
     uint32_t bounce_head;
-    struct completion *queue;
+    struct cqe *queue;
     uint32_t first, capacity;
     bool wants_bounce, has_dropped_payloads;
     struct shared_cq *shared;
 
     struct object object;
     uint64_t receives; /* how many can be posted for it, which bounds the ring */
-    bool overrun_reported, is_settling;
+    bool overrun_reported, is_draining;
     struct channel_entry in_channel;
     struct lock batch_lock; /* from ibv_start_poll to ibv_end_poll */
     struct ibv_wc current;
@@ -52,15 +52,15 @@ bool cq_is_empty(struct cq *cq);
 int cq_arm(struct ibv_cq *cq, int solicited_only);
 
 /* Add a completion made in this process and announce it. */
-void cq_complete(struct cq *cq, const struct completion *completion);
+void cq_complete(struct cq *cq, const struct cqe *cqe);
 
 /* The same with the lock held, and without the announcement. */
-void cq_add(struct cq *cq, const struct completion *completion);
+void cq_add(struct cq *cq, const struct cqe *cqe);
 
 void cq_send_event(struct shared_cq *cq, uint32_t armed);
 
 /* Follows each new completion, in whichever process made it. */
-static inline void cq_announce(struct shared_cq *cq, bool urgent)
+static inline void cq_notify(struct shared_cq *cq, bool urgent)
 {
     uint32_t armed = cq->armed;
     if (UNLIKELY(armed & ARMED_MASK) && (urgent || (armed & ARMED_MASK) == ARMED_FOR_ALL))
@@ -74,10 +74,10 @@ void cq_overrun(struct shared_cq *cq);
  * Read the ring up to its present tail into the private queue, revoking what is not published.
  * Returns false if that needed memory that is not to be had.
  */
-bool cq_settle(struct cq *cq);
+bool cq_drain_ring(struct cq *cq);
 
 /* The same before a receive queue goes, when nothing else is safe: wait for memory if need be. */
-void cq_settle_surely(struct cq *cq);
+void cq_drain_ring_or_wait(struct cq *cq);
 
 /* Delete the completions of a queue pair, or if @rq is not NULL those of a receive queue. */
 void cq_purge(struct cq *cq, uint32_t qpn, const struct rq *rq);
@@ -90,8 +90,8 @@ int cq_add_receives(struct cq *cq, uint32_t count);
 void cq_remove_receives(struct cq *cq, uint32_t count);
 void cq_destroy(struct cq *cq);
 
-/* cq_settle() for every queue of this process. */
-bool cqs_settle(void);
+/* cq_drain_ring() for every queue of this process. */
+bool cqs_drain_rings(void);
 
 /* Send the event that a peer could not. */
 void cq_retry_event(struct cq *cq);

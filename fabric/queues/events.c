@@ -86,7 +86,7 @@ uint32_t events_withdraw(struct object *object)
     return taken;
 }
 
-void events_forget(void)
+void events_after_fork(void)
 {
     lock = (struct lock){0};
 }

@@ -13,7 +13,6 @@ int event_take(struct context *context, struct ibv_async_event *event);
 /* Drop the events about @object that nobody has taken. Returns how many were taken. */
 uint32_t events_withdraw(struct object *object);
 
-/* In the child of a fork. */
-void events_forget(void);
+void events_after_fork(void);
 
 #endif

@@ -10,7 +10,7 @@
 #include "queues/ring.h"
 
 /* A key that has been checked. The answer holds while its record's generation stays the same. */
-struct known_key {
+struct cached_key {
     uint32_t key, generation;
     _Atomic uint32_t *current; /* NULL if none is known */
     uint64_t iova, length;
@@ -22,7 +22,7 @@ struct fast_path {
     uint32_t max_bytes[2];        /* without and with IBV_SEND_INLINE */
     uint32_t rq, qpn;             /* for the slots */
     uint32_t slots_taken, streak; /* tell a stream from a dialogue */
-    struct known_key local, receive, remote;
+    struct cached_key local, receive, remote;
 };
 
 /* Where messages go and whose keys count: the responder itself, or under XRC a receive queue. */
@@ -35,7 +35,7 @@ struct sink {
     struct scope receive_scope; /* an SRQ has its own protection domain */
 };
 
-struct link {
+struct path {
     struct qp_record *responder; /* NULL if nothing has been looked up */
     uint64_t status;
     uint64_t destination; /* see struct request */
@@ -50,13 +50,13 @@ struct link {
     struct settings settings;     /* the responder's */
 };
 
-static inline bool link_is_current(const struct link *link, uint64_t destination)
+static inline bool path_is_current(const struct path *path, uint64_t destination)
 {
-    if (!link->responder || link->destination != destination || link->changes != model_changes() ||
-        link->responder->status != link->status || !model_alive(link->sink.scope.owner))
+    if (!path->responder || path->destination != destination || path->changes != model_changes() ||
+        path->responder->status != path->status || !model_alive(path->sink.scope.owner))
         return false;
-    return LIKELY(link->sink.record == link->responder) ||
-           (link->sink.record->status == link->sink.status && model_alive(link->responder->owner));
+    return LIKELY(path->sink.record == path->responder) ||
+           (path->sink.record->status == path->sink.status && model_alive(path->responder->owner));
 }
 
 #endif

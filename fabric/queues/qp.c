@@ -27,7 +27,7 @@ void qp_flush_receives(struct qp *qp, struct cq *cq)
             continue;
         flushed++;
         cq_add(cq,
-               &(struct completion){
+               &(struct cqe){
                    .wc = {.wr_id = receive->wr_id, .status = IBV_WC_WR_FLUSH_ERR, .qp_num = qpn},
                    .release = &receive->state,
                    .released = RECEIVE_FREE,
@@ -43,6 +43,6 @@ void qp_flush_receives(struct qp *qp, struct cq *cq)
     if (flushed) {
         model_explain("QP %#x is in ERR, so %u %s with IBV_WC_WR_FLUSH_ERR", qpn, flushed,
                       flushed == 1 ? "receive completes" : "receives complete");
-        cq_announce(cq->shared, true);
+        cq_notify(cq->shared, true);
     }
 }

@@ -18,7 +18,7 @@ enum {
 /* How the next request to execute has fared. */
 struct retries {
     uint64_t next_try_ns; /* 0 before the first */
-    uint32_t busy, not_ready;
+    uint32_t busy, rnr_naks;
     uint8_t unanswered;
     bool was_delayed;
 };
@@ -26,7 +26,7 @@ struct retries {
 /* The requests that have not completed. Those before @next have executed. */
 struct send_queue {
     struct wqe *oldest, *next, *newest;
-    uint32_t fetches;                /* reads and atomics among the executed */
+    uint32_t rd_atomics;             /* reads and atomics among the executed */
     uint32_t executed, acknowledged; /* the sequences of the latest */
     struct retries retries;
     uint64_t ack_deadline_ns; /* 0 unless the oldest's ACK has been lost */
@@ -55,9 +55,9 @@ struct qp {
     uint32_t psn;
     uint32_t posted;
     _Atomic uint32_t released; /* by polling */
-    struct link link;
+    struct path path;
     struct send_queue sq;
-    struct wqe *held; /* a packet that is being reordered */
+    struct wqe *reordered; /* a packet that is being reordered */
     struct timer timer;
     bool awaits_peer; /* to speak first, on iWARP */
     bool is_iwarp_connected;
@@ -70,7 +70,7 @@ struct qp {
     struct node bucket;
     struct node *attachments;
     struct xrcd *xrcd;
-    struct hold *hold; /* on an XRC receive QP */
+    struct reference *reference; /* on an XRC receive QP */
 
     struct batch *batch; /* for ibv_wr_start() and its kin */
 };

@@ -31,16 +31,16 @@ const char *type_name(unsigned type)
 
 static uint64_t next_status(uint64_t from, uint32_t number, enum ibv_qp_state state)
 {
-    bool life_ends = state == IBV_QPS_RESET || state >= IBV_QPS_ERR;
-    life_ends &= state != status_state(from);
-    uint16_t life = status_life(from) + life_ends, version = (from >> 8) + 1;
-    return (uint64_t)number << 40 | (uint64_t)life << 24 | (uint64_t)version << 8 | state;
+    bool generation_ends = state == IBV_QPS_RESET || state >= IBV_QPS_ERR;
+    generation_ends &= state != status_state(from);
+    uint16_t generation = status_generation(from) + generation_ends, version = (from >> 8) + 1;
+    return (uint64_t)number << 40 | (uint64_t)generation << 24 | (uint64_t)version << 8 | state;
 }
 
 static bool qp_is_in_use(void *record, model_id dead)
 {
     (void)dead;
-    return record_find_heir(record);
+    return record_find_new_owner(record);
 }
 
 static void clear_qp(void *record)
@@ -72,7 +72,7 @@ struct qp_record *record_create(const struct identity *identity)
 
 bool record_move(struct qp_record *record, uint64_t from, enum ibv_qp_state state)
 {
-    return swap_if_64(&record->status, from, next_status(from, status_number(from), state));
+    return cas64(&record->status, from, next_status(from, status_number(from), state));
 }
 
 void record_clear(struct qp_record *record)
@@ -89,16 +89,16 @@ void record_destroy(struct qp_record *record)
     table_release(TABLE_QPS, record - shared->qps);
 }
 
-bool record_find_heir(struct qp_record *record)
+bool record_find_new_owner(struct qp_record *record)
 {
     model_id owner = record->owner;
     uint64_t status = record->status;
     if (!owner || record->type != IBV_QPT_XRC_RECV || status_state(status) == STATE_GONE)
         return false;
-    model_id heir = hold_find(status_number(status), record_hold_name(record));
-    if (heir)
-        swap_if(&record->owner, owner, heir);
-    return heir;
+    model_id new_owner = reference_find(status_number(status), record_reference_name(record));
+    if (new_owner)
+        cas32(&record->owner, owner, new_owner);
+    return new_owner;
 }
 
 struct qp_record *record_find(uint32_t number, uint64_t *status)
@@ -109,37 +109,37 @@ struct qp_record *record_find(uint32_t number, uint64_t *status)
     *status = record->status;
     if (status_number(*status) != number || status_state(*status) == STATE_GONE)
         return NULL;
-    return model_alive(record->owner) || record_find_heir(record) ? record : NULL;
+    return model_alive(record->owner) || record_find_new_owner(record) ? record : NULL;
 }
 
-static void tell_holders(struct qp_record *record)
+static void notify_users(struct qp_record *record)
 {
     uint32_t number = status_number(record->status);
     if (record->type != IBV_QPT_XRC_RECV) {
-        service_notify(record->owner, number);
+        service_notify_qp(record->owner, number);
         return;
     }
-    TABLE_EACH (hold, holds, TABLE_HOLDS)
-        if (hold_number(hold, record_hold_name(record)) == number)
-            service_notify(hold->owner, number);
+    TABLE_EACH (reference, references, TABLE_REFERENCES)
+        if (reference_number(reference, record_reference_name(record)) == number)
+            service_notify_qp(reference->owner, number);
 }
 
 void record_fail(struct qp_record *record, uint64_t status, unsigned marks)
 {
-    for (uint64_t now = record->status; status_life(now) == status_life(status);
+    for (uint64_t now = record->status; status_generation(now) == status_generation(status);
          now = record->status) {
         if (status_state(now) >= IBV_QPS_ERR)
             return;
         record->marks |= marks;
         if (record_move(record, now, IBV_QPS_ERR))
-            tell_holders(record);
+            notify_users(record);
     }
 }
 
 void record_mark(struct qp_record *record, unsigned marks)
 {
     record->marks |= marks;
-    tell_holders(record);
+    notify_users(record);
 }
 
 void record_load(struct qp_record *record, struct settings *settings)

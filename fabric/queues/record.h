@@ -11,7 +11,7 @@
 #ifndef FABRIC_QUEUES_RECORD_H
 #define FABRIC_QUEUES_RECORD_H
 
-#include "shared/holds.h"
+#include "shared/references.h"
 
 #define STATE_GONE IBV_QPS_UNKNOWN
 
@@ -23,8 +23,8 @@ enum {
 
 /* What peers have done to a queue pair. */
 enum mark {
-    MARK_HEARD = 1 << 0,
-    MARK_HEARD_IN_RTR = 1 << 1,
+    MARK_RECEIVED = 1 << 0,
+    MARK_RECEIVED_IN_RTR = 1 << 1,
     MARK_ACCESS_ERROR = 1 << 2,
     MARK_REQUEST_ERROR = 1 << 3,
     MARK_FATAL = 1 << 4
@@ -59,7 +59,7 @@ static inline uint32_t status_number(uint64_t status)
 }
 
 /* The number and the life together. */
-static inline uint64_t status_life(uint64_t status)
+static inline uint64_t status_generation(uint64_t status)
 {
     return status >> 24;
 }
@@ -108,16 +108,16 @@ void record_store(struct qp_record *record, const struct settings *settings);
 /* Tagged with the life, so that a sender from an earlier one cannot upset it. */
 static inline void record_expect_psn(struct qp_record *record, uint64_t status, uint32_t psn)
 {
-    POKE(record->expected_psn, status_life(status) << 24 | (psn & MASK_24));
+    WRITE_ONCE(record->expected_psn, status_generation(status) << 24 | (psn & MASK_24));
 }
 
 /* The name under which processes hold an XRC receive QP. */
-static inline struct hold_name record_hold_name(struct qp_record *record)
+static inline struct reference_name record_reference_name(struct qp_record *record)
 {
-    return (struct hold_name){{record->xrcd}};
+    return (struct reference_name){{record->xrcd}};
 }
 
 /* Give an XRC receive QP to a living process that holds it. Returns whether there is one. */
-bool record_find_heir(struct qp_record *record);
+bool record_find_new_owner(struct qp_record *record);
 
 #endif

@@ -22,7 +22,7 @@ struct ring *ring_create(uint32_t slot_count, uint32_t bounce_lines, uint32_t po
     ring->head = position;
     /* As if a lap had just been read, so that senders know each stamp without reading it. */
     for (uint32_t at = position - slot_count; at != position; at++)
-        POKE(ring_slot(ring, at)->stamp, at + 1);
+        WRITE_ONCE(ring_slot(ring, at)->stamp, at + 1);
     return ring;
 }
 
@@ -34,16 +34,16 @@ void ring_retire(struct ring *ring)
 
 COLD bool slot_restamp(struct slot *slot, uint32_t unpublished, uint32_t stamp)
 {
-    for (uint32_t old = slot->stamp; old == unpublished || stamp_is_lent(old, unpublished);)
+    for (uint32_t old = slot->stamp; old == unpublished || stamp_is_borrowed(old, unpublished);)
         if (atomic_compare_exchange_weak(&slot->stamp, &old, stamp))
             return true;
     return false;
 }
 
-bool ring_settle_slot(struct ring *ring, uint32_t position)
+bool ring_revoke_slot(struct ring *ring, uint32_t position)
 {
     uint32_t unpublished = position + 1 - ring->slot_count;
-    return !slot_restamp(ring_slot(ring, position), unpublished, unpublished - 1);
+    return slot_restamp(ring_slot(ring, position), unpublished, unpublished - 1);
 }
 
 /* The tail after one more slot and @lines that do not wrap; *@start is the first of those. */
@@ -60,7 +60,7 @@ static enum claim_result check_room(struct shared_cq *cq, const struct ring *rin
                                     uint64_t tail)
 {
     uint32_t slots = tail - head, lines = ((tail >> 32) - (head >> 32)) & BOUNCE_CURSOR_MASK;
-    if (slots > PEEK(cq->capacity))
+    if (slots > READ_ONCE(cq->capacity))
         return ring->voids ? CLAIM_BUSY : CLAIM_OVERRUN;
     if (slots > ring->slot_count)
         return CLAIM_BUSY;
@@ -79,19 +79,20 @@ static __attribute__((noinline)) void note_gap(struct ring *ring, uint32_t posit
 static uint32_t room_after(struct shared_cq *cq, struct ring *ring, uint32_t position)
 {
     uint32_t used = position + 1 - ACQUIRE(ring->known_head);
-    uint32_t size = smaller(ring->slot_count, PEEK(cq->capacity));
+    uint32_t size = min_u64(ring->slot_count, READ_ONCE(cq->capacity));
     uint32_t before_end = ~position & (ring->slot_count - 1);
     /* Adding one to the tail must not carry out of the position. */
     return position + before_end == UINT32_MAX ? 0
-                                               : smaller(size - smaller(used, size), before_end);
+                                               : min_u64(size - min_u64(used, size), before_end);
 }
 
-APART enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct claim *claim)
+NOINLINE_FLAT enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes,
+                                           struct claim *claim)
 {
     uint32_t lines = (bounce_bytes + CACHE_LINE - 1) / CACHE_LINE, start;
     struct ring *ring;
     uint64_t tail, next;
-    if (UNLIKELY(PEEK(cq->overrun)))
+    if (UNLIKELY(READ_ONCE(cq->overrun)))
         return CLAIM_OVERRUN;
     for (;;) {
         ring = (struct ring *)(arena + cq->ring);
@@ -108,7 +109,7 @@ APART enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, 
             if (result != CLAIMED && ring->tail == tail)
                 return result;
         }
-        if (LIKELY(swap_if_64(&ring->tail, tail, next)))
+        if (LIKELY(cas64(&ring->tail, tail, next)))
             break;
     }
 

@@ -13,7 +13,7 @@
 #ifndef FABRIC_QUEUES_RING_H
 #define FABRIC_QUEUES_RING_H
 
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 
 enum slot_flag {
     SLOT_GRH = IBV_WC_GRH,
@@ -36,10 +36,11 @@ enum {
     BOUNCE_CURSOR_MASK = 0xffffff
 };
 
-/* How far below its published value a stamp is after a sender has borrowed the slot (landing.h). */
+/* How far below its published value a stamp is after a sender has borrowed the slot
+ * (pending_sends.h). */
 enum {
     STAMP_BORROWED = 2,
-    STAMP_LANDED = 3
+    STAMP_COPIED = 3
 };
 
 struct datagram_source {
@@ -91,11 +92,11 @@ struct shared_cq {
     _Atomic uint32_t ring; /* an offset in the arena */
     _Atomic uint32_t capacity;
     _Atomic uint32_t armed;
-    _Atomic bool overrun, event_owed;
+    _Atomic bool overrun, event_unsent;
     _Atomic bool is_moving; /* to a new ring, with the old one not yet read */
     model_id owner;
     uint32_t channel, name; /* see channel.h */
-    uint64_t lock_address;  /* in the owner; see landing.h */
+    uint64_t lock_address;  /* in the owner; see pending_sends.h */
 };
 
 /* A sender's slot. */
@@ -140,9 +141,9 @@ static inline uint32_t slot_skipped_bytes(const struct slot *slot)
     return (slot->flags & (SLOT_DATAGRAM | SLOT_GRH)) == SLOT_DATAGRAM ? GRH_BYTES : 0;
 }
 
-static inline bool stamp_is_lent(uint32_t stamp, uint32_t published)
+static inline bool stamp_is_borrowed(uint32_t stamp, uint32_t published)
 {
-    return published - stamp == STAMP_BORROWED || published - stamp == STAMP_LANDED;
+    return published - stamp == STAMP_BORROWED || published - stamp == STAMP_COPIED;
 }
 
 /* Change the stamp that the last lap left, even if a sender has borrowed that slot too late. */
@@ -152,8 +153,8 @@ bool slot_restamp(struct slot *slot, uint32_t unpublished, uint32_t stamp);
 struct ring *ring_create(uint32_t slot_count, uint32_t bounce_lines, uint32_t position);
 void ring_retire(struct ring *ring);
 
-/* Take a slot from its sender unless it has been published. Returns whether it has. */
-bool ring_settle_slot(struct ring *ring, uint32_t position);
+/* Take a claimed slot from its sender. Returns false if the sender has already published it. */
+bool ring_revoke_slot(struct ring *ring, uint32_t position);
 
 /* @claim comes in as this sender's previous one, or zeroed. */
 enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct claim *claim);
@@ -163,7 +164,7 @@ static inline bool ring_claim_next(struct shared_cq *cq, struct claim *claim)
 {
     uint64_t tail = claim->tail;
     if (UNLIKELY(!claim->room || cq->ring != claim->offset ||
-                 !swap_if_64(&claim->ring->tail, tail, tail + 1)))
+                 !cas64(&claim->ring->tail, tail, tail + 1)))
         return ring_claim(cq, 0, claim) == CLAIMED;
     checker_acquire(shared);
     claim->tail = tail + 1;
@@ -183,7 +184,7 @@ static inline void ring_prefetch_next(const struct claim *claim)
 /* Returns false if the owner has revoked the slot. */
 static inline bool ring_publish(const struct claim *claim)
 {
-    return LIKELY(swap_if(&claim->slot->stamp, claim->unpublished, claim->position + 1)) ||
+    return LIKELY(cas32(&claim->slot->stamp, claim->unpublished, claim->position + 1)) ||
            slot_restamp(claim->slot, claim->unpublished, claim->position + 1);
 }
 
@@ -191,9 +192,9 @@ static inline bool ring_publish(const struct claim *claim)
  * Call between claiming and filling a slot. The owner revokes a visit before it reads the tail, so
  * it cannot miss a slot that passes this test; one that fails is published as void.
  */
-static inline bool visit_may_fill(struct visitor *visitor, const struct claim *claim)
+static inline bool ring_may_fill(struct accessor *accessor, const struct claim *claim)
 {
-    if (LIKELY(!visit_is_revoked(visitor)))
+    if (LIKELY(!access_is_revoked(accessor)))
         return true;
     claim->ring->voids++;
     claim->slot->flags = SLOT_VOID | (claim->bounce ? SLOT_BOUNCED : 0);

@@ -62,7 +62,7 @@ static COLD void check_limit(struct shared_rq *rq, model_id owner, uint32_t take
 {
     if (!rq->limit_reached && rq->posted - taken < rq->limit) {
         rq->limit_reached = true;
-        service_call(owner, CALL_SRQ_LIMIT);
+        service_request(owner, TASK_SRQ_LIMIT);
     }
 }
 
@@ -75,7 +75,7 @@ bool rq_peek(struct shared_rq *rq, struct taken_receive *next)
             return false;
         RELEASE(rq->known_posted, posted);
     }
-    uint32_t entry = PEEK(rq->order[position & rq->order_mask]);
+    uint32_t entry = READ_ONCE(rq->order[position & rq->order_mask]);
     *next = (struct taken_receive){position, posted - position - 1, entry, entry >> 16,
                                    rq_buffers(rq, (uint16_t)entry)};
     return true;
@@ -98,10 +98,10 @@ void rq_prefetch(struct shared_rq *rq, const struct taken_receive *taken)
 bool rq_claim(struct shared_rq *rq, model_id owner, const struct taken_receive *next)
 {
     uint32_t position = next->position;
-    if (UNLIKELY(!swap_if(&rq->taken, position, position + 1)))
+    if (UNLIKELY(!cas32(&rq->taken, position, position + 1)))
         return false;
     checker_acquire(shared);
-    if (UNLIKELY(next->left < PEEK(rq->limit)))
+    if (UNLIKELY(next->left < READ_ONCE(rq->limit)))
         check_limit(rq, owner, position + 1);
     return true;
 }
@@ -118,18 +118,18 @@ bool rq_take(struct shared_rq *rq, model_id owner, struct taken_receive *taken)
 
 COLD void rq_give_back(struct shared_rq *rq, model_id owner, uint32_t position)
 {
-    if (swap_if(&rq->taken, position + 1, position))
+    if (cas32(&rq->taken, position + 1, position))
         return;
     member_of(owner)->has_orphans = true;
-    service_call(owner, CALL_ORPHANS);
+    service_request(owner, TASK_ORPHANS);
 }
 
 static inline void list_receive(struct rq *rq, uint32_t index, uint32_t sge_count)
 {
     uint32_t position = rq->posted, entry = sge_count << 16 | index;
     _Atomic uint32_t *place = &rq->shared->order[position & rq->shared->order_mask];
-    if (PEEK(*place) != entry)
-        POKE(*place, entry);
+    if (READ_ONCE(*place) != entry)
+        WRITE_ONCE(*place, entry);
     rq->receives[index].position = position;
     rq->posted = position + 1;
 }
@@ -144,10 +144,10 @@ static inline void describe_buffers(struct shared_rq *rq, uint32_t index,
             buffers[i].lkey == buffer->lkey)
             continue;
         buffers[i] = *buffer;
-        if (buffer->addr < PEEK(rq->lowest))
-            POKE(rq->lowest, buffer->addr);
-        if (buffer->addr + buffer->length > PEEK(rq->highest))
-            POKE(rq->highest, buffer->addr + buffer->length);
+        if (buffer->addr < READ_ONCE(rq->lowest))
+            WRITE_ONCE(rq->lowest, buffer->addr);
+        if (buffer->addr + buffer->length > READ_ONCE(rq->highest))
+            WRITE_ONCE(rq->highest, buffer->addr + buffer->length);
     }
 }
 
@@ -182,7 +182,7 @@ static inline int post_one(struct rq *rq, const struct ibv_recv_wr *wr, const ch
     receive->address = (char *)first.addr;
     receive->length = first.length;
     receive->sge_count = count;
-    POKE(receive->state, RECEIVE_POSTED);
+    WRITE_ONCE(receive->state, RECEIVE_POSTED);
     if (UNLIKELY(receive_observer))
         receive_observer->posted(rq->shared, index, rq->scope.number);
     return 0;
@@ -231,7 +231,7 @@ void rqs_repost_orphans(void)
         relist_orphans(rq);
 }
 
-void rqs_forget(void)
+void rqs_after_fork(void)
 {
     queues = NULL;
 }

@@ -83,13 +83,14 @@ static inline struct ibv_sge *rq_buffers(struct shared_rq *rq, uint32_t receive)
 
 static inline struct ibv_sge *rq_buffers_at(struct shared_rq *rq, uint32_t position)
 {
-    return rq_buffers(rq, (uint16_t)PEEK(rq->order[position & rq->order_mask]));
+    return rq_buffers(rq, (uint16_t)READ_ONCE(rq->order[position & rq->order_mask]));
 }
 
 /* Whether any receive has ever been posted near @range. */
 static inline bool rq_may_cover(struct shared_rq *rq, const struct ibv_sge *range)
 {
-    return range->addr < PEEK(rq->highest) && PEEK(rq->lowest) < range->addr + range->length;
+    return range->addr < READ_ONCE(rq->highest) &&
+           READ_ONCE(rq->lowest) < range->addr + range->length;
 }
 
 /*
@@ -120,7 +121,6 @@ void rq_destroy(struct rq *rq);
 void rqs_note_claims(void);
 void rqs_repost_orphans(void);
 
-/* In the child of a fork. */
-void rqs_forget(void);
+void rqs_after_fork(void);
 
 #endif

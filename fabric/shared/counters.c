@@ -20,19 +20,19 @@ void counters_fold(struct qp_record *record)
         add_traffic(&shared->ports[record->traffic_from].traffic, traffic, false);
     if (record->traffic_to != MODEL_NONE)
         add_traffic(&shared->ports[record->traffic_to].traffic, traffic, true);
-    POKE(traffic->packets_out, 0);
-    POKE(traffic->bytes_out, 0);
-    POKE(traffic->packets_in, 0);
-    POKE(traffic->bytes_in, 0);
+    WRITE_ONCE(traffic->packets_out, 0);
+    WRITE_ONCE(traffic->bytes_out, 0);
+    WRITE_ONCE(traffic->packets_in, 0);
+    WRITE_ONCE(traffic->bytes_in, 0);
 }
 
-void counters_aim(struct qp_record *record, uint32_t from, uint32_t to)
+void counters_set_ports(struct qp_record *record, uint32_t from, uint32_t to)
 {
-    if (PEEK(record->traffic_from) == from && PEEK(record->traffic_to) == to)
+    if (READ_ONCE(record->traffic_from) == from && READ_ONCE(record->traffic_to) == to)
         return;
     counters_fold(record);
-    POKE(record->traffic_from, from);
-    POKE(record->traffic_to, to);
+    WRITE_ONCE(record->traffic_from, from);
+    WRITE_ONCE(record->traffic_to, to);
 }
 
 void counters_read(const struct model_port *port, struct port_counters *counters)

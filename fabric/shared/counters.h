@@ -11,7 +11,7 @@
 void counters_fold(struct qp_record *record);
 
 /* Count further traffic between these ports. Either may be MODEL_NONE. */
-void counters_aim(struct qp_record *record, uint32_t from, uint32_t to);
+void counters_set_ports(struct qp_record *record, uint32_t from, uint32_t to);
 
 static inline void counters_add(struct qp_record *record, bool inward, uint32_t packets,
                                 uint32_t bytes)
@@ -19,8 +19,8 @@ static inline void counters_add(struct qp_record *record, bool inward, uint32_t 
     struct traffic *traffic = &record->traffic;
     _Atomic uint64_t *packet_count = inward ? &traffic->packets_in : &traffic->packets_out;
     _Atomic uint64_t *byte_count = inward ? &traffic->bytes_in : &traffic->bytes_out;
-    POKE(*packet_count, PEEK(*packet_count) + packets);
-    POKE(*byte_count, PEEK(*byte_count) + bytes);
+    WRITE_ONCE(*packet_count, READ_ONCE(*packet_count) + packets);
+    WRITE_ONCE(*byte_count, READ_ONCE(*byte_count) + bytes);
 }
 
 /* Requests and read responses; bytes of payload. */

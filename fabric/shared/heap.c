@@ -2,9 +2,9 @@
 
 #include "base/checkers.h"
 #include "model/files.h"
+#include "shared/remote_access.h"
 #include "shared/retire.h"
 #include "shared/shared.h"
-#include "shared/visit.h"
 
 #include <string.h>
 
@@ -36,7 +36,7 @@ static void release_chunks(void *block, size_t bytes)
 static bool chunk_is_in_use(void *record, model_id dead)
 {
     (void)record;
-    return visitors_are_in(dead);
+    return accessors_are_in(dead);
 }
 
 static void *claim_chunks(size_t bytes)
@@ -107,7 +107,7 @@ void heap_retire(void *block, size_t bytes)
         retire(heap_free, block, block_bytes(bytes));
 }
 
-void heap_forget(void)
+void heap_after_fork(void)
 {
     heap = (struct heap){0};
 }

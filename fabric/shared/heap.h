@@ -10,7 +10,6 @@ void *heap_alloc(size_t bytes);
 /* Free a block once no visitor can be in it. No new visitor may be able to find it. */
 void heap_retire(void *block, size_t bytes);
 
-/* In the child of a fork. */
-void heap_forget(void);
+void heap_after_fork(void);
 
 #endif

@@ -43,7 +43,7 @@ void control_unlock(void)
     mutex_unlock(&control);
 }
 
-static void forget_parent(void)
+static void after_fork(void)
 {
     memset(objects, 0, sizeof(objects));
     pthread_mutex_init(&control.mutex, NULL);
@@ -53,7 +53,7 @@ static void forget_parent(void)
 
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, forget_parent);
+    pthread_atfork(NULL, NULL, after_fork);
 }
 
 void object_add(struct object *object, enum kind kind, struct context *context)
@@ -86,7 +86,7 @@ int object_pin(struct object *object, const char *call, uintptr_t address, size_
         return 0;
     struct rlimit current;
     if (getrlimit(RLIMIT_MEMLOCK, &current) == 0 && current.rlim_cur < current.rlim_max)
-        limit = smaller(limit, current.rlim_cur);
+        limit = min_u64(limit, current.rlim_cur);
 
     uint64_t charge = round_up(address % page + bytes, page);
     if (pinned_bytes + charge > limit)
@@ -128,7 +128,7 @@ uint32_t quota_limit(const struct model_device *device, enum kind kind)
 {
     if (device->without & quotas[kind].feature || (kind == KIND_AH && device->is_iwarp))
         return 0;
-    return kind == KIND_QP ? smaller(device->max_qp, MAX_QP) : quotas[kind].limit;
+    return kind == KIND_QP ? min_u64(device->max_qp, MAX_QP) : quotas[kind].limit;
 }
 
 /* Never 0. What was made before a card was unplugged does not count when it is back. */

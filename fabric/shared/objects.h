@@ -52,8 +52,8 @@ struct xrcd {
     struct ibv_xrcd ibv;
     struct object object;
     uint64_t id;
-    int fd;            /* keeps the file's inode number from being used again */
-    struct hold *hold; /* NULL for a private domain */
+    int fd;                      /* keeps the file's inode number from being used again */
+    struct reference *reference; /* NULL for a private domain */
 };
 
 struct ah {

@@ -1,6 +1,6 @@
 #include "shared/retire.h"
 
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 
 #include <stdlib.h>
 
@@ -20,7 +20,7 @@ void retired_collect(void)
     lock_take(&retirement.lock);
     struct retiree **safe = &retirement.list;
     if (*safe) {
-        uint32_t oldest = visitors_oldest_epoch();
+        uint32_t oldest = accessors_oldest_epoch();
         while (*safe && !is_after(oldest, (*safe)->epoch)) /* the newest comes first */
             safe = &(*safe)->next;
     }
@@ -47,7 +47,7 @@ void retire(void (*release)(void *block, size_t bytes), void *block, size_t byte
     retired_collect();
 }
 
-void retired_forget(void)
+void retired_after_fork(void)
 {
     retirement = (struct retirement){0};
 }

@@ -1,4 +1,4 @@
-/* Freeing memory that a visitor may still be in (visit.h). */
+/* Freeing memory that a visitor may still be in (remote_access.h). */
 #ifndef FABRIC_SHARED_RETIRE_H
 #define FABRIC_SHARED_RETIRE_H
 
@@ -10,7 +10,6 @@ void retire(void (*release)(void *block, size_t bytes), void *block, size_t byte
 /* Release what has become safe. */
 void retired_collect(void);
 
-/* In the child of a fork. */
-void retired_forget(void);
+void retired_after_fork(void);
 
 #endif

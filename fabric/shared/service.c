@@ -12,24 +12,24 @@ static struct service {
     struct node *timers;
     uint64_t wake_ns; /* when the thread will next look at them */
     struct timer later;
-    unsigned later_calls;
+    unsigned later_tasks;
 } service;
 
-void service_call(model_id process, enum call call)
+void service_request(model_id process, enum service_task task)
 {
     struct member *member = member_of(process);
     if (!process)
         return;
-    member->calls |= call;
-    futex_wake(&member->calls);
+    member->tasks |= task;
+    futex_wake(&member->tasks);
 }
 
-void service_notify(model_id process, uint32_t number)
+void service_notify_qp(model_id process, uint32_t number)
 {
-    unsigned bucket = number % NOTICE_BUCKETS;
+    unsigned bucket = number % QP_BUCKETS;
     if (process)
-        member_of(process)->notices[bucket / 64] |= 1ULL << bucket % 64;
-    service_call(process, CALL_NOTICES);
+        member_of(process)->changed_qps[bucket / 64] |= 1ULL << bucket % 64;
+    service_request(process, TASK_QPS);
 }
 
 void timer_set(struct timer *timer, uint64_t delay_ns)
@@ -44,7 +44,7 @@ void timer_set(struct timer *timer, uint64_t delay_ns)
         service.wake_ns = due_ns;
     lock_release(&service.lock);
     if (is_first)
-        service_call(model_self, CALL_TIMERS);
+        service_request(model_self, TASK_TIMERS);
 }
 
 void timer_cancel(struct timer *timer)
@@ -54,19 +54,19 @@ void timer_cancel(struct timer *timer)
     lock_release(&service.lock);
 }
 
-static void make_later_calls(struct timer *timer)
+static void request_later_tasks(struct timer *timer)
 {
     (void)timer;
-    service_call(model_self, service.later_calls);
-    service.later_calls = 0;
+    service_request(model_self, service.later_tasks);
+    service.later_tasks = 0;
 }
 
-void service_call_later(enum call call)
+void service_request_later(enum service_task task)
 {
-    service.later.fire = make_later_calls;
-    if (!service.later_calls)
+    service.later.fire = request_later_tasks;
+    if (!service.later_tasks)
         timer_set(&service.later, LATER_MS * MS);
-    service.later_calls |= call;
+    service.later_tasks |= task;
 }
 
 void timers_fire(void)
@@ -97,13 +97,13 @@ uint64_t timers_sleep_ns(void)
     uint64_t wake_ns = NO_DEADLINE;
     lock_take(&service.lock);
     LIST_EACH (struct timer, timer, service.timers, node)
-        wake_ns = smaller(wake_ns, timer->due_ns);
+        wake_ns = min_u64(wake_ns, timer->due_ns);
     service.wake_ns = wake_ns;
     lock_release(&service.lock);
-    return wake_ns == NO_DEADLINE ? NO_DEADLINE : wake_ns - smaller(wake_ns, monotonic_ns());
+    return wake_ns == NO_DEADLINE ? NO_DEADLINE : wake_ns - min_u64(wake_ns, monotonic_ns());
 }
 
-void service_forget(void)
+void service_after_fork(void)
 {
     service = (struct service){0};
 }

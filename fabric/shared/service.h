@@ -5,15 +5,15 @@
 #include "base/list.h"
 #include "model/state.h"
 
-enum call {
-    CALL_TIMERS = 1 << 0,
-    CALL_NOTICES = 1 << 1,
-    CALL_FAULTS = 1 << 2,
-    CALL_ERRAND = 1 << 3,
-    CALL_CQS = 1 << 4,  /* one has overrun, or an event could not be sent */
-    CALL_LAND = 1 << 5, /* copy payloads out of the rings */
-    CALL_SRQ_LIMIT = 1 << 6,
-    CALL_ORPHANS = 1 << 7
+enum service_task {
+    TASK_TIMERS = 1 << 0,
+    TASK_QPS = 1 << 1,
+    TASK_FAULTS = 1 << 2,
+    TASK_PROXY = 1 << 3,
+    TASK_CQS = 1 << 4,         /* one has overrun, or an event could not be sent */
+    TASK_DRAIN_RINGS = 1 << 5, /* copy payloads out of the rings */
+    TASK_SRQ_LIMIT = 1 << 6,
+    TASK_ORPHANS = 1 << 7
 };
 
 struct timer {
@@ -22,13 +22,13 @@ struct timer {
     void (*fire)(struct timer *timer); /* with the control lock held */
 };
 
-void service_call(model_id process, enum call call);
+void service_request(model_id process, enum service_task task);
 
 /* Call this process again in a while. Needs the control lock. */
-void service_call_later(enum call call);
+void service_request_later(enum service_task task);
 
 /* Have a process look at one of its queue pairs. */
-void service_notify(model_id process, uint32_t number);
+void service_notify_qp(model_id process, uint32_t number);
 
 void timer_set(struct timer *timer, uint64_t delay_ns);
 
@@ -39,7 +39,6 @@ void timer_cancel(struct timer *timer);
 void timers_fire(void);
 uint64_t timers_sleep_ns(void);
 
-/* In the child of a fork. */
-void service_forget(void);
+void service_after_fork(void);
 
 #endif

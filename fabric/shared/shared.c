@@ -19,7 +19,7 @@ enum {
 
 #define TABLES_BYTES round_up(sizeof(struct shared), CHUNK_BYTES)
 #define FILE_BYTES (TABLES_BYTES + (size_t)MAX_CHUNKS * CHUNK_BYTES)
-#define SPARSE_BYTES (FILE_BYTES - offsetof(struct shared, visitors))
+#define SPARSE_BYTES (FILE_BYTES - offsetof(struct shared, accessors))
 
 #define LAYOUT(array) \
     offsetof(struct shared, array), sizeof(shared->array[0]), COUNT_OF(shared->array)
@@ -28,12 +28,12 @@ static const struct layout {
     size_t offset, record_bytes;
     uint32_t capacity;
 } layouts[TABLE_COUNT] = {
-    [TABLE_VISITORS] = {LAYOUT(visitors)},
+    [TABLE_ACCESSORS] = {LAYOUT(accessors)},
     [TABLE_QPS] = {LAYOUT(qps)},
     [TABLE_KEYS] = {LAYOUT(keys)},
     [TABLE_FILES] = {LAYOUT(files)},
     [TABLE_HOLES] = {LAYOUT(holes)},
-    [TABLE_HOLDS] = {LAYOUT(holds)},
+    [TABLE_REFERENCES] = {LAYOUT(references)},
     [TABLE_ATTACHMENTS] = {LAYOUT(attachments)},
     [TABLE_USAGES] = {LAYOUT(usages)},
     [TABLE_CHUNKS] = {LAYOUT(chunks)},
@@ -57,8 +57,8 @@ int shared_attach(void)
 
     /* A core dump or a scan for leaks would give every hole a page. */
     madvise(file, bytes, MADV_DONTDUMP);
-    TELL_VALGRIND(MAKE_MEM_NOACCESS, file->visitors, SPARSE_BYTES);
-    TELL_VALGRIND(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, file->visitors, SPARSE_BYTES);
+    TELL_VALGRIND(MAKE_MEM_NOACCESS, file->accessors, SPARSE_BYTES);
+    TELL_VALGRIND(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, file->accessors, SPARSE_BYTES);
     arena = (char *)file + TABLES_BYTES;
     shared = file;
     return 0;
@@ -68,7 +68,7 @@ int shared_attach(void)
 __attribute__((destructor)) static void end_valgrinds_exemption(void)
 {
     if (shared)
-        TELL_VALGRIND(ENABLE_ADDR_ERROR_REPORTING_IN_RANGE, shared->visitors, SPARSE_BYTES);
+        TELL_VALGRIND(ENABLE_ADDR_ERROR_REPORTING_IN_RANGE, shared->accessors, SPARSE_BYTES);
 }
 
 static _Atomic model_id *owner_at(enum table table, uint32_t index)
@@ -91,7 +91,7 @@ static void reclaim_dead_records(enum table table, struct reclaim reclaim)
         _Atomic model_id *owner = owner_at(table, index);
         model_id id = *owner;
         if (!id || model_alive(id) || (reclaim.is_in_use && reclaim.is_in_use(owner, id)) ||
-            !swap_if(owner, id, model_self))
+            !cas32(owner, id, model_self))
             continue;
         if (reclaim.clear)
             reclaim.clear(owner);
@@ -102,7 +102,7 @@ static void reclaim_dead_records(enum table table, struct reclaim reclaim)
 static bool claim_run(enum table table, uint32_t first, uint32_t count)
 {
     for (uint32_t taken = 0; taken < count; taken++) {
-        if (swap_if(owner_at(table, first + taken), 0, model_self))
+        if (cas32(owner_at(table, first + taken), 0, model_self))
             continue;
         while (taken--)
             table_release(table, first + taken);
@@ -115,12 +115,12 @@ static uint32_t claim_free(enum table table, uint32_t hint, uint32_t count)
 {
     uint32_t used = shared->used[table];
     for (uint32_t index = hint < FIRST_RECORD ? FIRST_RECORD : hint, run = 0; index < used;) {
-        run = PEEK(*owner_at(table, index++)) ? 0 : run + 1;
+        run = READ_ONCE(*owner_at(table, index++)) ? 0 : run + 1;
         if (run < count)
             continue;
         if (claim_run(table, index - count, count)) {
             if (count == 1)
-                swap_if(&shared->first_free[table], hint, index);
+                cas32(&shared->first_free[table], hint, index);
             return index - count;
         }
         run = 0;
@@ -135,11 +135,11 @@ static bool grow(enum table table, uint32_t used, uint32_t count)
     uint32_t step =
         table == TABLE_CHUNKS ? count + FIRST_RECORD : GROWTH_BYTES / layout->record_bytes;
     /* The last index would make QP number 0xffffff, which means multicast. */
-    uint32_t wanted = smaller(used + step + used / 8, layout->capacity - 1);
+    uint32_t wanted = min_u64(used + step + used / 8, layout->capacity - 1);
     if (wanted == used ||
         model_reserve(owner_at(table, used), (wanted - used) * layout->record_bytes))
         return false;
-    swap_if(&shared->used[table], used, wanted);
+    cas32(&shared->used[table], used, wanted);
     return true;
 }
 

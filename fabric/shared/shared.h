@@ -14,16 +14,16 @@
 enum {
     QP_INDEX_BITS = 18,
     KEY_INDEX_BITS = 20,
-    MAX_VISITORS = 1 << 16,
+    MAX_ACCESSORS = 1 << 16,
     MAX_FILES = 1 << 16,
     MAX_HOLES = 1 << 20,
-    MAX_HOLDS = 1 << 18,
+    MAX_REFERENCES = 1 << 18,
     MAX_ATTACHMENTS = 1 << 16,
     MAX_USAGES = 1 << 16,
     USAGE_KINDS = 12,
     CHUNK_BYTES = 16 << 10,
     MAX_CHUNKS = 1 << 17,
-    NOTICE_BUCKETS = 256,
+    QP_BUCKETS = 256,
     ATOMIC_USES = 512,
     SETTINGS_WORDS = 8,
     FIRST_RECORD = 2 /* 0 means none, and QP 1 is special on a card */
@@ -31,28 +31,28 @@ enum {
 
 /* A process, as its peers call on it. */
 struct member {
-    _Alignas(CACHE_LINE) _Atomic uint32_t calls;   /* enum call; a futex */
+    _Alignas(CACHE_LINE) _Atomic uint32_t tasks;   /* enum service_task; a futex */
     _Atomic uint32_t has_orphans;                  /* a sender left with a receive claimed */
     _Atomic uint64_t atomics_holder;               /* see copy.c */
-    _Atomic uint64_t notices[NOTICE_BUCKETS / 64]; /* queue pairs to look at, by number */
+    _Atomic uint64_t changed_qps[QP_BUCKETS / 64]; /* queue pairs to look at, by number */
 };
 
-enum errand_state {
-    ERRAND_IDLE,
-    ERRAND_ASKED,
-    ERRAND_RUNNING,
-    ERRAND_FINISHED
+enum proxy_state {
+    PROXY_IDLE,
+    PROXY_REQUESTED,
+    PROXY_RUNNING,
+    PROXY_FINISHED
 };
 
-/* A copy or atomic that a visitor asks its target to do (errand.h). */
-struct errand {
+/* A copy or atomic that a visitor asks its target to do (proxy.h). */
+struct proxy_request {
     _Atomic uint32_t state; /* a futex */
     _Atomic uint32_t kind, buffer, length;
     _Atomic uint64_t address, operand, swap;
 };
 
-/* A thread, and what it is doing in another process's queues and memory (visit.h). */
-struct visitor {
+/* A thread, and what it is doing in another process's queues and memory (remote_access.h). */
+struct accessor {
     _Alignas(2 * CACHE_LINE) _Atomic model_id owner;
     _Atomic uint32_t sequence; /* odd during a visit */
     _Atomic uint32_t revoked;  /* the sequence of a visit that must give up */
@@ -62,13 +62,13 @@ struct visitor {
     struct {
         _Atomic uint64_t base, length;
     } remote[2]; /* a struct iovec */
-    struct errand errand;
+    struct proxy_request proxy;
 };
 
 /* Withdraw the errand unless it has been started. Returns whether it was withdrawn. */
-static inline bool errand_cancel(struct visitor *visitor)
+static inline bool proxy_cancel(struct accessor *accessor)
 {
-    return swap_if(&visitor->errand.state, ERRAND_ASKED, ERRAND_IDLE);
+    return cas32(&accessor->proxy.state, PROXY_REQUESTED, PROXY_IDLE);
 }
 
 struct traffic {
@@ -119,7 +119,7 @@ struct file_record {
 };
 
 /* A process's use of something that several share: an XRC domain or QP, a multicast group. */
-struct hold {
+struct reference {
     _Atomic model_id owner;
     _Atomic uint32_t number; /* 0 while the rest is not filled in */
     _Atomic uint64_t name[3];
@@ -140,12 +140,12 @@ struct port_record {
 };
 
 enum table {
-    TABLE_VISITORS,
+    TABLE_ACCESSORS,
     TABLE_QPS,
     TABLE_KEYS,
     TABLE_FILES,
     TABLE_HOLES,
-    TABLE_HOLDS,
+    TABLE_REFERENCES,
     TABLE_ATTACHMENTS,
     TABLE_USAGES,
     TABLE_CHUNKS,
@@ -161,13 +161,13 @@ struct shared {
     _Atomic uint64_t atomic_uses[ATOMIC_USES][2]; /* see strict/atomics.c */
     struct port_record ports[MODEL_MAX_PORTS];
     struct member members[MODEL_MAX_PROCESSES];
-    struct visitor visitors[MAX_VISITORS];
+    struct accessor accessors[MAX_ACCESSORS];
     struct qp_record qps[1 << QP_INDEX_BITS];
     struct key_record keys[1 << KEY_INDEX_BITS];
     struct file_record files[MAX_FILES];
     struct hole_record holes[MAX_HOLES];
-    struct hold holds[MAX_HOLDS];
-    struct hold attachments[MAX_ATTACHMENTS];
+    struct reference references[MAX_REFERENCES];
+    struct reference attachments[MAX_ATTACHMENTS];
     struct usage usages[MAX_USAGES];
     _Atomic model_id chunks[MAX_CHUNKS]; /* who owns each chunk of the arena, which follows */
 };

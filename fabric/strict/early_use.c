@@ -68,7 +68,7 @@ void early_use_watch(const void *owner, uint32_t index, struct label label, stru
     is_of_receive(watch) ? "ibv_post_recv" : "ibv_post_send", LABEL_ARGS((watch)->label), \
         (unsigned long long)(watch)->buffer.start, CODE_TEXT(code)
 
-void early_use_judge(const void *owner, uint32_t index, struct range filled, uint32_t qpn)
+void early_use_check(const void *owner, uint32_t index, struct range filled, uint32_t qpn)
 {
     WATCHES_EACH (watch) {
         if (watch->owner != owner || watch->index != index)
@@ -99,7 +99,7 @@ void early_use_abandon(const void *owner)
 }
 
 /* The next message may be the answer to what is sent now, and then it cannot have come earlier. */
-void early_use_forgive(struct shared_rq *rq)
+void early_use_reset(struct shared_rq *rq)
 {
     WATCHES_EACH (watch) {
         if (watch->owner != rq || is_after(rq->taken, rq->receives[watch->index].position))
@@ -110,7 +110,7 @@ void early_use_forgive(struct shared_rq *rq)
     }
 }
 
-bool early_use_excuse(struct range range)
+bool early_use_skip_shared(struct range range)
 {
     bool found = false;
     WATCHES_EACH (watch) {
@@ -124,8 +124,8 @@ bool early_use_excuse(struct range range)
     return found || ranges_overlap(early_use.shared_buffer, range);
 }
 
-void early_use_forget(void)
+void early_use_after_fork(void)
 {
     early_use = (struct early_use){0};
-    watchpoints_forget();
+    watchpoints_after_fork();
 }

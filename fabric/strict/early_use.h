@@ -14,17 +14,17 @@ void early_use_watch(const void *owner, uint32_t index, struct label label, stru
                      bool is_receive);
 
 /* The card fills @filled for this request now, so whoever has touched those bytes was too early. */
-void early_use_judge(const void *owner, uint32_t index, struct range filled, uint32_t qpn);
+void early_use_check(const void *owner, uint32_t index, struct range filled, uint32_t qpn);
 
 /* The process sends on a QP with this receive queue: excuse its touches so far. */
-void early_use_forgive(struct shared_rq *rq);
+void early_use_reset(struct shared_rq *rq);
 
 /* Stop watching the requests of @owner, or all if it is NULL. They will not complete. */
 void early_use_abandon(const void *owner);
 
 /* Stop watching receives in a buffer that another request has too. Returns whether it is shared. */
-bool early_use_excuse(struct range range);
+bool early_use_skip_shared(struct range range);
 
-void early_use_forget(void);
+void early_use_after_fork(void);
 
 #endif

@@ -3,19 +3,19 @@
 #include "base/hash.h"
 #include "memory/key_check.h"
 #include "model/fabric.h"
-#include "shared/visit.h"
+#include "shared/remote_access.h"
 #include "strict/plan.h"
 
 /* Returns false if a buffer's key is bad, which the request itself will report. */
 static bool sum_source(struct request *request, uint64_t *sum)
 {
     const struct ibv_send_wr *wr = request->wr;
-    struct visitor *visitor = visitor_get();
-    if (!visitor)
+    struct accessor *accessor = accessor_get();
+    if (!accessor)
         return false;
     bool found = true;
     *sum = 0;
-    visit_begin(visitor, model_self, 0, 0);
+    access_begin(accessor, model_self, 0, 0);
     for (int i = 0; found && i < wr->num_sge; i++) {
         const struct ibv_sge *buffer = &wr->sg_list[i];
         struct place place = {.address = buffer->addr};
@@ -24,14 +24,14 @@ static bool sum_source(struct request *request, uint64_t *sum)
         if (found && buffer->length)
             *sum = checksum_add(*sum, (const char *)place.address, buffer->length);
     }
-    visit_end(visitor);
+    access_end(accessor);
     return found;
 }
 
 static void locate_target(const struct request *request, struct plan *plan)
 {
     const struct ibv_send_wr *wr = request->wr;
-    bool is_atomic = request->operation->remote_access == IBV_ACCESS_REMOTE_ATOMIC;
+    bool is_atomic = request->operation->required_access == IBV_ACCESS_REMOTE_ATOMIC;
     uint32_t key = is_atomic ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
     if (!key_is_valid(key))
         return;
@@ -45,10 +45,10 @@ static void locate_target(const struct request *request, struct plan *plan)
 void hazards_measure(struct request *request, struct plan *plan)
 {
     const struct operation *operation = request->operation;
-    if (operation->remote_access)
+    if (operation->required_access)
         locate_target(request, plan);
     plan->may_change = !(request->wr->send_flags & IBV_SEND_INLINE);
-    if (request->length && !operation->fetches)
+    if (request->length && !operation->is_rd_atomic)
         plan->has_checksum = sum_source(request, &plan->checksum);
 }
 
@@ -73,13 +73,13 @@ void hazards_check_source(struct request *request, const struct plan *plan)
 void hazards_check_depth(const struct request *request, const struct plan *plan)
 {
     const struct qp *qp = request->qp;
-    if (qp->settings.max_rd_atomic > qp->link.settings.max_dest_rd_atomic)
+    if (qp->settings.max_rd_atomic > qp->path.settings.max_dest_rd_atomic)
         model_mistake(MISTAKE_RD_ATOMIC,
                       "ibv_modify_qp: " LABEL
                       " may be one of %u in flight, but QP %#x answers only "
                       "%u at once",
                       LABEL_ARGS(plan->label), qp->settings.max_rd_atomic, qp->settings.dest_qpn,
-                      qp->link.settings.max_dest_rd_atomic);
+                      qp->path.settings.max_dest_rd_atomic);
 }
 
 static bool buffers_overlap(const struct ibv_send_wr *a, const struct ibv_send_wr *b)
@@ -91,11 +91,11 @@ static bool buffers_overlap(const struct ibv_send_wr *a, const struct ibv_send_w
     return false;
 }
 
-static void name(enum model_mistake mistake, const struct plan *plan, const char *deed,
-                 const struct plan *earlier)
+static void report_conflict(enum model_mistake mistake, const struct plan *plan, const char *action,
+                            const struct plan *earlier)
 {
     model_mistake(mistake, "ibv_post_send: " LABEL " %s " LABEL ", which has not completed",
-                  LABEL_ARGS(plan->label), deed, LABEL_ARGS(earlier->label));
+                  LABEL_ARGS(plan->label), action, LABEL_ARGS(earlier->label));
 }
 
 /* @earlier is a read or atomic. */
@@ -104,26 +104,27 @@ static void compare_buffers(const struct plan *earlier, struct plan *plan,
 {
     if (!buffers_overlap(&earlier->wqe->wr, wr))
         return;
-    if (wqe_operation(plan->wqe)->fetches) {
+    if (wqe_operation(plan->wqe)->is_rd_atomic) {
         /* Atomics often share a buffer for results that nobody wants. */
         if (wr->opcode == IBV_WR_RDMA_READ && earlier->wqe->wr.opcode == IBV_WR_RDMA_READ &&
             plan->remote.end - plan->remote.start > sizeof(uint64_t) &&
             earlier->remote.start - earlier->wqe->wr.sg_list->addr !=
                 plan->remote.start - wr->sg_list->addr)
-            name(MISTAKE_POSTED_TWICE, plan, "reads other bytes into the buffer of", earlier);
+            report_conflict(MISTAKE_POSTED_TWICE, plan, "reads other bytes into the buffer of",
+                            earlier);
         return;
     }
     plan->has_checksum = false;
     bool could_be_fenced = plan->qp == earlier->qp && !(wr->send_flags & IBV_SEND_INLINE);
     if (!could_be_fenced || !earlier->is_fenced)
-        name(could_be_fenced ? MISTAKE_FENCE : MISTAKE_EARLY_USE, plan, "sends from the buffer of",
-             earlier);
+        report_conflict(could_be_fenced ? MISTAKE_FENCE : MISTAKE_EARLY_USE, plan,
+                        "sends from the buffer of", earlier);
 }
 
 static bool conflict_across_qps(const struct plan *earlier, const struct plan *plan)
 {
-    unsigned first = wqe_operation(earlier->wqe)->remote_access;
-    unsigned second = wqe_operation(plan->wqe)->remote_access;
+    unsigned first = wqe_operation(earlier->wqe)->required_access;
+    unsigned second = wqe_operation(plan->wqe)->required_access;
     /* Once it has executed, the program may know so from its peer. */
     if (earlier->has_started)
         return false;
@@ -141,11 +142,11 @@ static void compare_targets(const struct plan *earlier, const struct plan *plan)
     const struct operation *first = wqe_operation(earlier->wqe), *second = wqe_operation(plan->wqe);
     if (plan->qp != earlier->qp) {
         if (conflict_across_qps(earlier, plan))
-            name(MISTAKE_QP_ORDER, plan, "reaches the same remote bytes as", earlier);
-    } else if (first->fetches && !earlier->is_fenced &&
-               second->remote_access != first->remote_access &&
-               second->remote_access != IBV_ACCESS_REMOTE_READ) {
-        name(MISTAKE_FENCE, plan, "changes the remote bytes of", earlier);
+            report_conflict(MISTAKE_QP_ORDER, plan, "reaches the same remote bytes as", earlier);
+    } else if (first->is_rd_atomic && !earlier->is_fenced &&
+               second->required_access != first->required_access &&
+               second->required_access != IBV_ACCESS_REMOTE_READ) {
+        report_conflict(MISTAKE_FENCE, plan, "changes the remote bytes of", earlier);
     }
 }
 
@@ -155,7 +156,7 @@ void hazards_compare(struct plan *earlier, struct plan *plan, const struct ibv_s
         earlier->is_fenced = true;
     if (wqe_operation(plan->wqe)->is_local)
         return;
-    if (wqe_operation(earlier->wqe)->fetches)
+    if (wqe_operation(earlier->wqe)->is_rd_atomic)
         compare_buffers(earlier, plan, wr);
     compare_targets(earlier, plan);
 }
@@ -180,17 +181,17 @@ static bool is_still_usable(uint32_t key, uint32_t qpn, const struct model_port 
  */
 void hazards_check_card(const struct request *request, const struct plan *plan)
 {
-    const struct link *link = &request->qp->link;
+    const struct path *path = &request->qp->path;
     uint64_t hash = hash_mix(hash_mix(plan->target) + plan->remote.start), tag = hash >> 32;
     _Atomic uint64_t *use = shared->atomic_uses[hash % ATOMIC_USES];
     uint64_t key = atomic_exchange(&use[0], tag << 32 | request->wr->wr.atomic.rkey);
-    uint64_t qpn = atomic_exchange(&use[1], tag << 32 | status_number(link->status));
+    uint64_t qpn = atomic_exchange(&use[1], tag << 32 | status_number(path->status));
     const struct model_port *other;
     if (key >> 32 == tag && qpn >> 32 == tag && is_still_usable(key, qpn, &other) &&
-        other->device != link->to->device)
+        other->device != path->to->device)
         model_mistake(MISTAKE_TWO_CARDS,
                       "ibv_post_send: " LABEL " reaches the word at %#llx through %s, and the last "
                       "atomic did through %s",
                       LABEL_ARGS(plan->label), (unsigned long long)plan->remote.start,
-                      MODEL_PORT_TEXT(link->to), MODEL_PORT_TEXT(other));
+                      MODEL_PORT_TEXT(path->to), MODEL_PORT_TEXT(other));
 }

@@ -28,10 +28,11 @@ struct label {
 #define LABEL "%s (wr_id %#llx) on QP %#x"
 #define LABEL_ARGS(label) (label).operation, (unsigned long long)(label).wr_id, (label).qpn
 
-/* A moment comes with the program's @poll-th poll or else at @latest_ns, but not before @hold_ns.
+/* A moment comes with the program's @poll-th poll or else at @latest_ns, but not before
+ * @earliest_ns.
  */
 struct moment {
-    uint64_t poll, latest_ns, hold_ns;
+    uint64_t poll, latest_ns, earliest_ns;
 };
 
 struct plan {
@@ -46,9 +47,10 @@ struct plan {
     bool has_started, has_ends_placed, has_executed;
     bool is_overtaken, reads_again; /* a read or atomic, on its own QP */
     bool follows_completion;        /* the request before it is signalled */
-    uint64_t patience_ns; /* until when it waits for that to be polled; 0 if it has not begun to */
-    uint32_t changes;     /* model_changes() when it was posted */
-    char *response;       /* of a read or atomic, until it completes */
+    uint64_t
+        wait_until_ns; /* until when it waits for that to be polled; 0 if it has not begun to */
+    uint32_t changes;  /* model_changes() when it was posted */
+    char *response;    /* of a read or atomic, until it completes */
 
     bool is_fenced;                /* a later request on its QP has a fence */
     bool has_checksum, may_change; /* the second, if its buffer is not inline */

@@ -10,11 +10,11 @@
 #include "strict/plan.h"
 
 enum {
-    LANDINGS_KEPT = 16
+    ARRIVALS_KEPT = 16
 };
 
 /* A message that has reached its buffer. */
-struct landing {
+struct arrival {
     struct range bytes;
     uint64_t checksum; /* 0 if it is not known */
     struct label label;
@@ -24,8 +24,8 @@ struct landing {
     uint32_t claimed; /* the queue's receives before this position had their messages by then */
 };
 
-static struct landing landings[LANDINGS_KEPT];
-static uint64_t landing_count, receive_clock;
+static struct arrival arrivals[ARRIVALS_KEPT];
+static uint64_t arrival_count, receive_clock;
 
 /* The first buffer that takes payload. Many programs send every GRH to one place. */
 static struct range first_payload(struct shared_rq *rq, uint32_t index, uint32_t length,
@@ -34,7 +34,7 @@ static struct range first_payload(struct shared_rq *rq, uint32_t index, uint32_t
     const struct ibv_sge *buffers = rq_buffers(rq, index);
     uint32_t skip = is_datagram ? GRH_BYTES : 0;
     for (uint32_t i = 0; i < rq->receives[index].sge_count && length > skip; i++) {
-        uint32_t bytes = smaller(buffers[i].length, length);
+        uint32_t bytes = min_u64(buffers[i].length, length);
         if (bytes > skip)
             return (struct range){buffers[i].addr + skip, buffers[i].addr + bytes};
         skip -= bytes;
@@ -56,36 +56,36 @@ static void posted(struct shared_rq *rq, uint32_t index, uint32_t qpn)
     struct label label = {"RECV", qpn, rq->receives[index].wr_id};
     lock_take(&strict.lock);
     rq->post_times[index] = ++receive_clock;
-    if (!early_use_excuse(buffer))
+    if (!early_use_skip_shared(buffer))
         early_use_watch(rq, index, label, buffer, true);
     lock_release(&strict.lock);
 }
 
-static bool collides(const struct landing *earlier, const struct landing *landing, uint32_t index)
+static bool collides(const struct arrival *earlier, const struct arrival *arrival, uint32_t index)
 {
-    const struct shared_rq *rq = landing->rq;
-    if (rq->post_times[index] > earlier->time || !ranges_overlap(earlier->bytes, landing->bytes))
+    const struct shared_rq *rq = arrival->rq;
+    if (rq->post_times[index] > earlier->time || !ranges_overlap(earlier->bytes, arrival->bytes))
         return false;
-    if (landing->checksum && landing->checksum == earlier->checksum &&
-        landing->bytes.start == earlier->bytes.start)
+    if (arrival->checksum && arrival->checksum == earlier->checksum &&
+        arrival->bytes.start == earlier->bytes.start)
         return false;
-    return earlier->requests == landing->requests ||
+    return earlier->requests == arrival->requests ||
            (earlier->rq == rq && is_after(earlier->claimed, rq->receives[index].position));
 }
 
-static void record_landing(const struct landing *landing, uint32_t index)
+static void record_arrival(const struct arrival *arrival, uint32_t index)
 {
-    for (size_t i = 0; i < LANDINGS_KEPT; i++) {
-        if (!collides(&landings[i], landing, index))
+    for (size_t i = 0; i < ARRIVALS_KEPT; i++) {
+        if (!collides(&arrivals[i], arrival, index))
             continue;
         model_mistake(MISTAKE_POSTED_TWICE,
                       "ibv_post_recv: " LABEL " and " LABEL " were posted together with the buffer "
                       "at %#llx, so the second message may overwrite the first before it is read",
-                      LABEL_ARGS(landings[i].label), LABEL_ARGS(landing->label),
-                      (unsigned long long)landing->bytes.start);
+                      LABEL_ARGS(arrivals[i].label), LABEL_ARGS(arrival->label),
+                      (unsigned long long)arrival->bytes.start);
         break;
     }
-    landings[landing_count++ % LANDINGS_KEPT] = *landing;
+    arrivals[arrival_count++ % ARRIVALS_KEPT] = *arrival;
 }
 
 static void completes(struct shared_rq *rq, uint32_t index, const struct ibv_wc *wc,
@@ -97,10 +97,10 @@ static void completes(struct shared_rq *rq, uint32_t index, const struct ibv_wc 
     uint64_t checksum = payload.iov_base ? checksum_add(0, payload.iov_base, payload.iov_len) : 0;
     const struct ibv_sge *buffers = rq_buffers(rq, index);
     lock_take(&strict.lock);
-    early_use_judge(rq, index, bytes, wc->qp_num);
+    early_use_check(rq, index, bytes, wc->qp_num);
     for (uint32_t i = 0; i < rq->receives[index].sge_count; i++)
-        early_use_excuse(range_of(&buffers[i]));
-    record_landing(&(struct landing){bytes,
+        early_use_skip_shared(range_of(&buffers[i]));
+    record_arrival(&(struct arrival){bytes,
                                      checksum,
                                      {"RECV", wc->qp_num, wc->wr_id},
                                      ++receive_clock,

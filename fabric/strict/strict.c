@@ -32,9 +32,9 @@ enum {
     SHORTEST_PAUSE_US = 30,
     ONE_LATE_PAUSE_IN = 64,
     LATE_PAUSE_US = 100,
-    FIRST_HOLD_US = 1000, /* against another thread's polls */
-    FIRST_PATIENCE_US = 20000,
-    LEAST_PATIENCE_US = 50,
+    FIRST_DELAY_US = 1000, /* against another thread's polls */
+    FIRST_TIMEOUT_US = 20000,
+    LEAST_TIMEOUT_US = 50,
     UNPOLLED_ACK_MS = 100,
     UNPOLLED_RESPONSE_MS = 1000
 };
@@ -61,23 +61,23 @@ static uint64_t draw_pause_ns(struct qp *qp, enum model_mistake kind)
 
 static struct moment draw_moment(struct qp *qp, uint64_t now_ns)
 {
-    uint64_t patience_us = later(FIRST_PATIENCE_US / (pacing.timeouts + 1), LEAST_PATIENCE_US);
+    uint64_t timeout_us = later(FIRST_TIMEOUT_US / (pacing.timeouts + 1), LEAST_TIMEOUT_US);
     return (struct moment){.poll = pacing.polls + 1 + model_random(&qp->random) % MOST_POLLS,
-                           .latest_ns = now_ns + patience_us * US};
+                           .latest_ns = now_ns + timeout_us * US};
 }
 
 static void postpone(struct moment *moment, struct moment until)
 {
     moment->poll = later(moment->poll, until.poll);
     moment->latest_ns = later(moment->latest_ns, until.latest_ns);
-    moment->hold_ns = later(moment->hold_ns, until.hold_ns);
+    moment->earliest_ns = later(moment->earliest_ns, until.earliest_ns);
 }
 
 static uint64_t due_ns(const struct moment *moment, uint64_t now_ns)
 {
-    if (moment->hold_ns > now_ns || pacing.polls >= moment->poll)
-        return moment->hold_ns;
-    if (moment->latest_ns <= now_ns && now_ns - pacing.last_timeout_ns > LEAST_PATIENCE_US * US) {
+    if (moment->earliest_ns > now_ns || pacing.polls >= moment->poll)
+        return moment->earliest_ns;
+    if (moment->latest_ns <= now_ns && now_ns - pacing.last_timeout_ns > LEAST_TIMEOUT_US * US) {
         pacing.timeouts++;
         pacing.last_timeout_ns = now_ns;
     }
@@ -90,11 +90,11 @@ static struct plan *recent(struct node *node)
     return plan && strict.requests - plan->serial <= PLANS_COMPARED ? plan : NULL;
 }
 
-static bool may_overtake_fetch(const struct plan *plan, const struct plan *earlier)
+static bool may_overtake_rd_atomic(const struct plan *plan, const struct plan *earlier)
 {
     const struct operation *operation = wqe_operation(plan->wqe);
-    return plan->qp == earlier->qp && wqe_operation(earlier->wqe)->fetches && !earlier->is_fenced &&
-           !operation->fetches && !operation->is_local;
+    return plan->qp == earlier->qp && wqe_operation(earlier->wqe)->is_rd_atomic &&
+           !earlier->is_fenced && !operation->is_rd_atomic && !operation->is_local;
 }
 
 /* Have the requests that other QPs posted before @plan wait until it is due. */
@@ -102,8 +102,8 @@ static void go_before_others(const struct plan *plan, bool is_new)
 {
     struct moment after = plan->execution;
     after.poll++;
-    after.latest_ns += LEAST_PATIENCE_US * US;
-    after.hold_ns += after.hold_ns ? LEAST_PATIENCE_US * US : 0;
+    after.latest_ns += LEAST_TIMEOUT_US * US;
+    after.earliest_ns += after.earliest_ns ? LEAST_TIMEOUT_US * US : 0;
     for (struct plan *earlier = recent(plan->node.next); earlier;
          earlier = recent(earlier->node.next)) {
         if (plan->qp == earlier->qp || earlier->has_started || earlier->yields > MOST_YIELDS)
@@ -117,10 +117,10 @@ static void watch_buffers(const struct request *request, struct plan *plan)
 {
     const struct ibv_send_wr *wr = request->wr;
     if (qp_shared_rq(request->qp))
-        early_use_forgive(qp_shared_rq(request->qp));
+        early_use_reset(qp_shared_rq(request->qp));
     for (int i = 0; request->length && i < wr->num_sge; i++) {
-        if (!request->operation->fetches)
-            early_use_excuse(range_of(&wr->sg_list[i]));
+        if (!request->operation->is_rd_atomic)
+            early_use_skip_shared(range_of(&wr->sg_list[i]));
         else if (i == 0)
             early_use_watch(plan, 0, plan->label, range_of(&wr->sg_list[i]), false);
     }
@@ -130,7 +130,7 @@ static void *make_plan(struct request *request, struct wqe *wqe)
 {
     struct qp *qp = request->qp;
     struct plan *plan = calloc(1, sizeof(*plan));
-    bool has_response = request->operation->fetches && request->length <= MAX_MESSAGE_BYTES;
+    bool has_response = request->operation->is_rd_atomic && request->length <= MAX_MESSAGE_BYTES;
     if (!plan || (has_response && !(plan->response = malloc(request->length + 1)))) {
         free(plan);
         return NULL;
@@ -148,8 +148,8 @@ static void *make_plan(struct request *request, struct wqe *wqe)
     uint64_t now_ns = monotonic_ns();
     plan->serial = ++strict.requests;
     plan->execution = draw_moment(qp, now_ns);
-    if (plan->serial <= FIRST_HOLD_US / SHORTEST_PAUSE_US)
-        plan->execution.hold_ns = now_ns + FIRST_HOLD_US / plan->serial * US;
+    if (plan->serial <= FIRST_DELAY_US / SHORTEST_PAUSE_US)
+        plan->execution.earliest_ns = now_ns + FIRST_DELAY_US / plan->serial * US;
     for (struct plan *earlier = recent(strict.plans); earlier; earlier = recent(earlier->node.next))
         hazards_compare(earlier, plan, request->wr);
     list_add(&strict.plans, &plan->node);
@@ -176,7 +176,7 @@ static bool split_write(struct request *request, struct plan *plan)
                           LABEL_ARGS(plan->label));
     lock_take(&strict.lock);
     plan->has_ends_placed = true;
-    plan->execution.hold_ns = monotonic_ns() + pause_ns;
+    plan->execution.earliest_ns = monotonic_ns() + pause_ns;
     go_before_others(plan, false);
     lock_release(&strict.lock);
     return true;
@@ -185,12 +185,12 @@ static bool split_write(struct request *request, struct plan *plan)
 /* A program may take the wrong completion to free this request's buffer. */
 static uint64_t await_earlier_completion(struct qp *qp, struct plan *plan, uint64_t now_ns)
 {
-    if (!plan->follows_completion || plan->has_started || qp->sq.fetches ||
+    if (!plan->follows_completion || plan->has_started || qp->sq.rd_atomics ||
         !is_after(plan->wqe->sequence - 1, ACQUIRE(qp->released)))
         return 0;
-    if (!plan->patience_ns)
-        plan->patience_ns = now_ns + draw_pause_ns(qp, MISTAKE_SEND_BUFFER);
-    return plan->patience_ns;
+    if (!plan->wait_until_ns)
+        plan->wait_until_ns = now_ns + draw_pause_ns(qp, MISTAKE_SEND_BUFFER);
+    return plan->wait_until_ns;
 }
 
 static uint64_t execution_due(struct request *request, struct wqe *wqe, uint64_t now_ns)
@@ -210,7 +210,7 @@ static uint64_t execution_due(struct request *request, struct wqe *wqe, uint64_t
         if (split_write(request, plan))
             return now_ns + 1;
     }
-    request->may_outrun_fault = plan->changes == request->qp->link.changes;
+    request->predates_fault = plan->changes == request->qp->path.changes;
     request->has_ends_placed = plan->has_ends_placed;
     request->response = plan->response;
     return 0;
@@ -221,22 +221,22 @@ static void pause_overtaken(struct qp *qp, const struct plan *plan, uint64_t now
     uint64_t pauses_ns[2] = {NO_DEADLINE, NO_DEADLINE};
     for (struct plan *earlier = recent(plan->node.next); earlier;
          earlier = recent(earlier->node.next)) {
-        bool is_fetch = may_overtake_fetch(plan, earlier);
-        if (is_fetch
+        bool is_rd_atomic = may_overtake_rd_atomic(plan, earlier);
+        if (is_rd_atomic
                 ? earlier->is_overtaken
                 : earlier->qp == qp || earlier->has_executed || earlier->overtakings == MOST_YIELDS)
             continue;
-        enum model_mistake kind = is_fetch ? MISTAKE_FENCE : MISTAKE_QP_ORDER;
-        if (pauses_ns[is_fetch] == NO_DEADLINE) {
-            pauses_ns[is_fetch] = draw_pause_ns(qp, kind);
+        enum model_mistake kind = is_rd_atomic ? MISTAKE_FENCE : MISTAKE_QP_ORDER;
+        if (pauses_ns[is_rd_atomic] == NO_DEADLINE) {
+            pauses_ns[is_rd_atomic] = draw_pause_ns(qp, kind);
             model_note_reordering(kind, "ibv_post_send: " LABEL " overtook " LABEL,
                                   LABEL_ARGS(plan->label), LABEL_ARGS(earlier->label));
         }
-        earlier->overtakings += !is_fetch;
-        earlier->is_overtaken |= is_fetch;
-        earlier->reads_again |= is_fetch;
-        postpone(is_fetch ? &earlier->completion : &earlier->execution,
-                 (struct moment){.hold_ns = now_ns + pauses_ns[is_fetch]});
+        earlier->overtakings += !is_rd_atomic;
+        earlier->is_overtaken |= is_rd_atomic;
+        earlier->reads_again |= is_rd_atomic;
+        postpone(is_rd_atomic ? &earlier->completion : &earlier->execution,
+                 (struct moment){.earliest_ns = now_ns + pauses_ns[is_rd_atomic]});
     }
 }
 
@@ -244,9 +244,9 @@ static void executed(struct request *request, struct wqe *wqe)
 {
     struct plan *plan = wqe->plan;
     struct qp *qp = request->qp;
-    if (request->operation->fetches)
+    if (request->operation->is_rd_atomic)
         hazards_check_depth(request, plan);
-    if (request->operation->remote_access == IBV_ACCESS_REMOTE_ATOMIC)
+    if (request->operation->required_access == IBV_ACCESS_REMOTE_ATOMIC)
         hazards_check_card(request, plan);
 
     lock_take(&strict.lock);
@@ -264,7 +264,7 @@ static bool is_about_to_be_overtaken(const struct plan *plan)
     const struct wqe *next = qp->sq.next;
     return !plan->is_overtaken && next && next->state == WQE_POSTED && next->plan &&
            !(next->wr.send_flags & IBV_SEND_FENCE) && !qp->sq.retries.next_try_ns &&
-           may_overtake_fetch(next->plan, plan);
+           may_overtake_rd_atomic(next->plan, plan);
 }
 
 static uint64_t completion_due(struct request *request, struct wqe *wqe, uint64_t now_ns)
@@ -285,7 +285,7 @@ static uint64_t completion_due(struct request *request, struct wqe *wqe, uint64_
 static bool completes(struct request *request, struct wqe *wqe)
 {
     struct plan *plan = wqe->plan;
-    if (!request->operation->fetches)
+    if (!request->operation->is_rd_atomic)
         return true;
     lock_take(&strict.lock);
     bool reads_again = plan->reads_again && request->wr->opcode == IBV_WR_RDMA_READ;
@@ -293,7 +293,7 @@ static bool completes(struct request *request, struct wqe *wqe)
     for (struct wqe *next = wqe->next; reads_again && next != request->qp->sq.next;
          next = next->next)
         ((struct plan *)next->plan)->reads_again = true;
-    early_use_judge(plan, 0, (struct range){0, UINT64_MAX}, plan->label.qpn);
+    early_use_check(plan, 0, (struct range){0, UINT64_MAX}, plan->label.qpn);
     lock_release(&strict.lock);
 
     request->response = plan->response;
@@ -341,17 +341,17 @@ __attribute__((destructor)) static void note_what_is_left(void)
     lock_release(&strict.lock);
 }
 
-static void forget(void)
+static void after_fork(void)
 {
     strict = (struct strict){0};
     pacing = (struct pacing){0};
-    early_use_forget();
+    early_use_after_fork();
 }
 
 void strict_start(void)
 {
     static const struct schedule strict_schedule = {
-        make_plan, execution_due, completion_due, executed, completes, release, polled, forget,
+        make_plan, execution_due, completion_due, executed, completes, release, polled, after_fork,
     };
     schedule = &strict_schedule;
     receive_observer = &strict_receive_observer;

@@ -15,7 +15,7 @@ enum {
 
 struct attachment {
     struct node node;
-    struct hold *hold;
+    struct reference *reference;
 };
 
 static int create_handle(struct ah *ah, struct ibv_pd *pd, const struct ibv_ah_attr *attr)
@@ -117,7 +117,7 @@ static const struct model_port *port_of(const struct qp *qp)
 static struct attachment *find_attachment(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
     LIST_EACH (struct attachment, attachment, qp->attachments, node)
-        if (hold_number(attachment->hold, group_name(port_of(qp), gid, lid)))
+        if (reference_number(attachment->reference, group_name(port_of(qp), gid, lid)))
             return attachment;
     return NULL;
 }
@@ -139,9 +139,9 @@ static int attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 
     struct attachment *attachment = calloc(1, sizeof(*attachment));
     if (attachment)
-        attachment->hold =
-            hold_take(TABLE_ATTACHMENTS, qp->ibv.qp_num, group_name(port_of(qp), gid, lid));
-    if (!attachment || !attachment->hold) {
+        attachment->reference =
+            reference_add(TABLE_ATTACHMENTS, qp->ibv.qp_num, group_name(port_of(qp), gid, lid));
+    if (!attachment || !attachment->reference) {
         free(attachment);
         return refuse_no_memory(call);
     }
@@ -167,7 +167,7 @@ MODEL_EXPORT int ibv_detach_mcast(struct ibv_qp *ibv, const union ibv_gid *gid, 
     if (!attachment)
         return verb_leave(model_refuse(EINVAL, "ibv_detach_mcast: QP %#x is not attached to %s",
                                        ibv->qp_num, GID_TEXT(gid)));
-    hold_release(TABLE_ATTACHMENTS, attachment->hold);
+    reference_drop(TABLE_ATTACHMENTS, attachment->reference);
     list_remove(&attachment->node);
     free(attachment);
     qp->object.users--;

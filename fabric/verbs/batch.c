@@ -174,7 +174,7 @@ static void set_srq_number(struct ibv_qp_ex *ex, uint32_t number)
 static void set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
 {
     struct ibv_send_wr *wr = current(ex);
-    wr->num_sge = smaller(count, INT32_MAX);
+    wr->num_sge = min_u64(count, INT32_MAX);
     if (wr != &batch_of(ex)->ignored && count && count <= ((struct qp *)ex)->cap.max_send_sge)
         memcpy(wr->sg_list, list, count * sizeof(*list));
 }
@@ -192,12 +192,12 @@ static void set_inline_list(struct ibv_qp_ex *ex, size_t count, const struct ibv
         return;
     char *data = (char *)&wr->sg_list[cap->max_send_sge];
     uint64_t length = 0;
-    for (size_t i = 0; i < count; length += smaller(list[i++].length, UINT32_MAX))
+    for (size_t i = 0; i < count; length += min_u64(list[i++].length, UINT32_MAX))
         if (list[i].length &&
-            list[i].length <= cap->max_inline_data - smaller(length, cap->max_inline_data))
+            list[i].length <= cap->max_inline_data - min_u64(length, cap->max_inline_data))
             memcpy(data + length, list[i].addr, list[i].length);
     wr->send_flags |= IBV_SEND_INLINE;
-    set_sge(ex, 0, (uintptr_t)data, smaller(length, UINT32_MAX));
+    set_sge(ex, 0, (uintptr_t)data, min_u64(length, UINT32_MAX));
 }
 
 static void set_inline(struct ibv_qp_ex *ex, void *address, size_t length)

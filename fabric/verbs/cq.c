@@ -178,13 +178,13 @@ MODEL_EXPORT struct ibv_cq *ibv_create_cq(struct ibv_context *context, int cqe, 
 static int resize(struct cq *cq, int cqe)
 {
     static const char call[] = "ibv_resize_cq";
-    struct object payer = {0};
+    struct object charged = {0};
     int error = check_limit(call, "cqe", cqe, 1, MAX_CQE);
-    if (error || (error = pin_ring(call, cq->ibv.context, &payer, (size_t)cqe * PINNED_PER_CQE)))
+    if (error || (error = pin_ring(call, cq->ibv.context, &charged, (size_t)cqe * PINNED_PER_CQE)))
         return error;
     error = cq_resize(cq, cqe);
-    object_unpin(error ? &payer : &cq->object);
-    cq->object.pinned_bytes += payer.pinned_bytes;
+    object_unpin(error ? &charged : &cq->object);
+    cq->object.pinned_bytes += charged.pinned_bytes;
     if (error == EINVAL)
         return model_refuse(EINVAL, "%s: it holds more than %d unpolled completions", call, cqe);
     return error ? refuse_no_memory(call) : 0;

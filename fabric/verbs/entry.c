@@ -112,10 +112,10 @@ int check_feature(const char *call, struct ibv_context *context, enum model_feat
     return model_refuse(EOPNOTSUPP, "%s: %s has no %s", call, device->name, names[feature]);
 }
 
-int pin_ring(const char *call, struct ibv_context *context, struct object *payer, size_t bytes)
+int pin_ring(const char *call, struct ibv_context *context, struct object *charged, size_t bytes)
 {
     bool is_free = context_of(context)->device->without & MODEL_PINNED_RINGS;
-    return is_free ? 0 : object_pin(payer, call, 0, bytes);
+    return is_free ? 0 : object_pin(charged, call, 0, bytes);
 }
 
 bool verb_enter_to_destroy(const char *call, struct object *object, int *result)

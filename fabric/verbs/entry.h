@@ -57,7 +57,7 @@ int check_limit(const char *call, const char *name, int64_t value, int64_t lowes
 int check_feature(const char *call, struct ibv_context *context, enum model_feature feature);
 
 /* Charge a queue against memlock, if this device does. Returns 0 or an errno value, explained. */
-int pin_ring(const char *call, struct ibv_context *context, struct object *payer, size_t bytes);
+int pin_ring(const char *call, struct ibv_context *context, struct object *charged, size_t bytes);
 
 /*
  * Start destroying an object. Returns true with the control lock held, or else false with *@result

@@ -62,7 +62,7 @@ static int check_span(const char *call, const struct span *span)
         return model_refuse(EINVAL, "%s: unknown access flags %#x", call, access & ~KNOWN_ACCESS);
     if (writing && !(access & IBV_ACCESS_LOCAL_WRITE))
         return model_refuse(EINVAL, "%s: %s needs IBV_ACCESS_LOCAL_WRITE too", call,
-                            access_name(writing));
+                            access_flag_name(writing));
     if (!span->length || span->length > UINTPTR_MAX - (uintptr_t)span->address)
         return model_refuse(EINVAL, "%s: cannot register %zu bytes at %p", call, span->length,
                             span->address);
@@ -76,11 +76,11 @@ static int check_span(const char *call, const struct span *span)
 }
 
 /* Check the memory, and charge it to @payer. */
-static int prepare_grant(const char *call, const struct span *span, struct object *payer,
+static int prepare_grant(const char *call, const struct span *span, struct object *charged,
                          struct grant *grant, bool *is_shared)
 {
     int error = check_span(call, span);
-    if (error || (error = object_pin(payer, call, (uintptr_t)span->address, span->length)))
+    if (error || (error = object_pin(charged, call, (uintptr_t)span->address, span->length)))
         return error;
     *grant = (struct grant){.pd = ((struct pd *)span->pd)->id,
                             .iova = span->access & IBV_ACCESS_ZERO_BASED ? 0 : span->iova,
@@ -91,7 +91,7 @@ static int prepare_grant(const char *call, const struct span *span, struct objec
         backing_find((uintptr_t)span->address, span->length, writable, &grant->place, is_shared);
     if (!problem)
         return 0;
-    object_unpin(payer);
+    object_unpin(charged);
     return model_refuse(EFAULT, "%s: some of the %zu bytes at %p %s", call, span->length,
                         span->address, problem);
 }
@@ -163,16 +163,16 @@ static int check_no_windows(const char *call, const struct mr *mr)
 /* A card takes new pages only with a new translation. */
 static int register_again(struct mr *mr, const struct span *span, int flags)
 {
-    struct object payer = {0};
+    struct object charged = {0};
     struct grant grant;
     bool is_shared;
     int error = check_no_windows("ibv_rereg_mr", mr);
-    if (error || (error = prepare_grant("ibv_rereg_mr", span, &payer, &grant, &is_shared)))
+    if (error || (error = prepare_grant("ibv_rereg_mr", span, &charged, &grant, &is_shared)))
         return error;
     end_region(mr, !(flags & IBV_REREG_MR_CHANGE_TRANSLATION));
     mr_pass_holes(mr, &grant);
     mr->grant = grant;
-    mr->object.pinned_bytes = payer.pinned_bytes;
+    mr->object.pinned_bytes = charged.pinned_bytes;
     start_region(mr, span, mr->ibv.lkey, is_shared);
     return 0;
 }

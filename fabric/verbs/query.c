@@ -81,7 +81,7 @@ MODEL_EXPORT int ibv_query_device(struct ibv_context *context, struct ibv_device
 static void copy_out(void *to, size_t size, const void *from, size_t known_size)
 {
     memset(to, 0, size);
-    memcpy(to, from, smaller(size, known_size));
+    memcpy(to, from, min_u64(size, known_size));
 }
 
 int op_query_device_ex(struct ibv_context *context, const struct ibv_query_device_ex_input *input,

@@ -70,8 +70,8 @@ static int offer_to_domain(struct srq *srq, const struct ibv_srq_init_attr_ex *a
 static void withdraw_from_domain(struct srq *srq)
 {
     record_clear(srq->record);
-    visitors_await_number(srq->ibv.handle);
-    cq_settle_surely(srq->cq);
+    accessors_await_qp(srq->ibv.handle);
+    cq_drain_ring_or_wait(srq->cq);
     cq_purge(srq->cq, 0, &srq->rq);
     record_destroy(srq->record);
     cq_remove_receives(srq->cq, srq->rq.depth);

@@ -2,7 +2,7 @@
 #include "base/raw.h"
 #include "model/explain.h"
 #include "model/faults.h"
-#include "shared/holds.h"
+#include "shared/references.h"
 #include "verbs/entry.h"
 #include "verbs/ops.h"
 
@@ -13,7 +13,7 @@
 static const char opening[] = "ibv_open_xrcd";
 
 /* The top bit sets it apart from the serial number of a private domain. */
-static uint64_t id_of(struct hold_name name)
+static uint64_t id_of(struct reference_name name)
 {
     uint64_t id = 0;
     for (size_t i = 0; i < COUNT_OF(name.words); i++) {
@@ -28,16 +28,16 @@ static int open_shared(struct xrcd *xrcd, const struct ibv_xrcd_init_attr *attr)
     struct stat file;
     if (fstat(attr->fd, &file))
         return model_refuse(EBADF, "%s: descriptor %d is not open", opening, attr->fd);
-    struct hold_name name = {
+    struct reference_name name = {
         {context_of(xrcd->ibv.context)->device->index, file.st_dev, file.st_ino}};
-    bool exists = hold_find(HOLD_ON_DOMAIN, name);
+    bool exists = reference_find(REFERENCE_TO_XRCD, name);
     if (!exists && !(attr->oflags & O_CREAT))
         return model_refuse(EAGAIN, "%s: that file has no domain, and oflags lacks O_CREAT",
                             opening);
     if (exists && (attr->oflags & O_EXCL))
         return model_refuse(EINVAL, "%s: that file has a domain, and oflags has O_EXCL", opening);
-    xrcd->hold = hold_take(TABLE_HOLDS, HOLD_ON_DOMAIN, name);
-    if (!xrcd->hold)
+    xrcd->reference = reference_add(TABLE_REFERENCES, REFERENCE_TO_XRCD, name);
+    if (!xrcd->reference)
         return refuse_no_memory(opening);
     xrcd->id = id_of(name);
 
@@ -76,8 +76,8 @@ int op_close_xrcd(struct ibv_xrcd *ibv)
     int result;
     if (!verb_enter_to_destroy("ibv_close_xrcd", &xrcd->object, &result))
         return result;
-    if (xrcd->hold)
-        hold_release(TABLE_HOLDS, xrcd->hold);
+    if (xrcd->reference)
+        reference_drop(TABLE_REFERENCES, xrcd->reference);
     if (xrcd->fd >= 0)
         raw_close(xrcd->fd);
     object_remove(&xrcd->object);

@@ -10,13 +10,13 @@
  * borrowed a slot, and then finds that lock free and the slot unread, has it to itself. The owner
  * pays nothing until it meets such a slot.
  */
-#ifndef FABRIC_ENGINE_PLACEMENT_H
-#define FABRIC_ENGINE_PLACEMENT_H
+#ifndef FABRIC_ENGINE_PENDING_SENDS_H
+#define FABRIC_ENGINE_PENDING_SENDS_H
 
 #include "queues/path.h"
 
 /* During a visit: whether no SEND for @range waits any longer. If one does, the owner is called. */
-bool land_payloads_in(struct visitor *visitor, const struct sink *sink,
-                      const struct ibv_sge *range);
+bool copy_pending_sends(struct accessor *accessor, const struct sink *sink,
+                        const struct ibv_sge *range);
 
 #endif

@@ -1,10 +1,10 @@
 /* Finding the responder that a request reaches, and explaining why it reaches none. */
-#ifndef FABRIC_ENGINE_LOOKUP_H
-#define FABRIC_ENGINE_LOOKUP_H
+#ifndef FABRIC_ENGINE_PATH_LOOKUP_H
+#define FABRIC_ENGINE_PATH_LOOKUP_H
 
 #include "engine/request.h"
 
 /* Fill in the queue pair's path. After DONE it may still be empty; then call again. */
-enum verdict link_resolve(struct request *request);
+enum verdict path_lookup(struct request *request);
 
 #endif

@@ -7,13 +7,13 @@
  * needs privileges. After each fault a process goes through its descriptors, so nothing is kept by
  * descriptor. Without --strict these functions do nothing.
  */
-#ifndef FABRIC_HOST_SILENCE_H
-#define FABRIC_HOST_SILENCE_H
+#ifndef FABRIC_HOST_DEAD_PATH_H
+#define FABRIC_HOST_DEAD_PATH_H
 
 /* Silence the socket if its path is dead, and follow the faults from now on. Keeps errno. */
-void silence_watch(int fd);
+void dead_path_watch(int fd);
 
 /* What the kernel would have reported in place of @error, the outcome of a connection attempt. */
-int silence_error(int fd, int error);
+int dead_path_error(int fd, int error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "host/silence.h"
+#include "host/dead_path.h"
 
 #include "base/raw.h"
 #include "host/aliases.h"
@@ -81,7 +81,7 @@ static void review_datagram(int fd, struct place own, const struct alias_note *n
 }
 
 /* A host or its router soon gives up on a neighbour. A partition beyond a router is never told. */
-static int cause_of_silence(struct host_route route)
+static int drop_cause(struct host_route route)
 {
     if (!route.source || !host_route_obstacle(route))
         return 0;
@@ -103,15 +103,15 @@ static bool has_error(int fd)
 
 static void review_stream(int fd, struct host_route route)
 {
-    int cause = cause_of_silence(route), before = get_option(fd, IPPROTO_IP, IP_MINTTL);
+    int cause = drop_cause(route), before = get_option(fd, IPPROTO_IP, IP_MINTTL);
     bool is_connected = place_at(fd, SYS_getpeername).alias != ALIAS_NONE;
     if (cause && is_connected) /* an established connection outlasts a neighbour's failure */
         cause = NO_ANSWER;
-    /* A socket that has failed keeps its cause for silence_error(). */
+    /* A socket that has failed keeps its cause for dead_path_error(). */
     if (cause == before || (!cause && before < NO_NEIGHBOUR) || has_error(fd))
         return;
-    int patience_ms = get_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT);
-    if (!patience_ms || patience_ms == NEIGHBOUR_FAILS_MS)
+    int timeout_ms = get_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT);
+    if (!timeout_ms || timeout_ms == NEIGHBOUR_FAILS_MS)
         set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT,
                    cause == NO_NEIGHBOUR ? NEIGHBOUR_FAILS_MS : 0);
     set_option(fd, IPPROTO_IP, IP_MINTTL, cause);
@@ -200,7 +200,7 @@ static void review_all(void)
     raw_close(folder);
 }
 
-void silence_watch(int fd)
+void dead_path_watch(int fd)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     int saved = errno;
@@ -213,7 +213,7 @@ void silence_watch(int fd)
     errno = saved;
 }
 
-int silence_error(int fd, int error)
+int dead_path_error(int fd, int error)
 {
     int saved = errno;
     if (error == ETIMEDOUT && model_is_strict() &&

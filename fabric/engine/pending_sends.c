@@ -1,4 +1,4 @@
-#include "engine/placement.h"
+#include "engine/pending_sends.h"
 
 #include "engine/deliver.h"
 #include "memory/copy.h"
@@ -14,7 +14,7 @@ RACES_HARMLESSLY static bool slot_is_for(const struct slot *slot, struct shared_
     const struct ibv_sge *buffers =
         (struct ibv_sge *)((char *)rq + rq->buffers_offset) + receive * rq->max_sge;
     for (uint32_t i = 0, left = slot->length; left && i < rq->max_sge; i++) {
-        uint64_t start = buffers[i].addr, bytes = smaller(left, buffers[i].length);
+        uint64_t start = buffers[i].addr, bytes = min_u64(left, buffers[i].length);
         if (range->addr < start + bytes && start < range->addr + range->length)
             return true;
         left -= bytes;
@@ -22,45 +22,46 @@ RACES_HARMLESSLY static bool slot_is_for(const struct slot *slot, struct shared_
     return false;
 }
 
-static bool is_left_to_us(struct visitor *visitor, const struct sink *sink, struct ring *ring,
-                          uint32_t position)
+static bool owner_is_not_reading(struct accessor *accessor, const struct sink *sink,
+                                 struct ring *ring, uint32_t position)
 {
     uint32_t lock_count;
     struct place lock = {.owner = sink->scope.owner, .address = sink->cq->lock_address};
-    return copy_peek(visitor, &lock, &lock_count) && !(lock_count & 1) &&
+    return copy_peek(accessor, &lock, &lock_count) && !(lock_count & 1) &&
            !is_after(ring->head, position);
 }
 
-static bool copy_payload(struct visitor *visitor, const struct sink *sink, struct ring *ring,
+static bool copy_payload(struct accessor *accessor, const struct sink *sink, struct ring *ring,
                          struct slot *slot)
 {
     uint32_t length = slot->length, skip = slot_skipped_bytes(slot);
     struct iovec payload = {slot_payload(ring, slot), length - skip};
     struct taken_receive receive = {.sge_count = sink->rq->max_sge,
                                     .buffers = rq_buffers(sink->rq, slot->receive)};
-    return !visit_is_revoked(visitor) &&
-           deliver_bytes(visitor, &sink->receive_scope, &receive, skip, length,
+    return !access_is_revoked(accessor) &&
+           deliver_bytes(accessor, &sink->receive_scope, &receive, skip, length,
                          &(struct cursor){&payload, 0}) == COPY_DONE;
 }
 
-static bool land(struct visitor *visitor, const struct sink *sink, struct ring *ring,
-                 uint32_t position)
+static bool borrow_and_copy(struct accessor *accessor, const struct sink *sink, struct ring *ring,
+                            uint32_t position)
 {
     struct slot *slot = ring_slot(ring, position);
-    uint32_t published = position + 1, key = visitor->key;
+    uint32_t published = position + 1, key = accessor->key;
     for (uint32_t gap = ring->gap; is_after(published, gap); gap = ring->gap)
-        swap_if(&ring->gap, gap, published);
-    if (!swap_if(&slot->stamp, published, published - STAMP_BORROWED))
+        cas32(&ring->gap, gap, published);
+    if (!cas32(&slot->stamp, published, published - STAMP_BORROWED))
         return false;
-    bool copied =
-        is_left_to_us(visitor, sink, ring, position) && copy_payload(visitor, sink, ring, slot);
-    visitor->key = key;
-    return swap_if(&slot->stamp, published - STAMP_BORROWED,
-                   copied ? published - STAMP_LANDED : published) &&
+    bool copied = owner_is_not_reading(accessor, sink, ring, position) &&
+                  copy_payload(accessor, sink, ring, slot);
+    accessor->key = key;
+    return cas32(&slot->stamp, published - STAMP_BORROWED,
+                 copied ? published - STAMP_COPIED : published) &&
            copied;
 }
 
-static bool land_all(struct visitor *visitor, const struct sink *sink, const struct ibv_sge *range)
+static bool copy_all(struct accessor *accessor, const struct sink *sink,
+                     const struct ibv_sge *range)
 {
     struct ring *ring = arena_at(sink->cq->ring);
     if (sink->cq->is_moving)
@@ -71,16 +72,17 @@ static bool land_all(struct visitor *visitor, const struct sink *sink, const str
         uint32_t behind = position + 1 - slot->stamp;
         if ((behind && behind != STAMP_BORROWED) || !slot_is_for(slot, sink->rq, range))
             continue;
-        if (sink->scope.owner == model_self || !land(visitor, sink, ring, position))
+        if (sink->scope.owner == model_self || !borrow_and_copy(accessor, sink, ring, position))
             return false;
     }
     return true;
 }
 
-bool land_payloads_in(struct visitor *visitor, const struct sink *sink, const struct ibv_sge *range)
+bool copy_pending_sends(struct accessor *accessor, const struct sink *sink,
+                        const struct ibv_sge *range)
 {
-    if (land_all(visitor, sink, range))
+    if (copy_all(accessor, sink, range))
         return true;
-    service_call(sink->scope.owner, CALL_LAND);
+    service_request(sink->scope.owner, TASK_DRAIN_RINGS);
     return false;
 }

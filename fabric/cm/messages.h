@@ -5,8 +5,8 @@
  * write. One that a fault holds back, or that finds the FIFO full, waits in the sender until it can
  * go or is too old. No descriptor is kept for a peer.
  */
-#ifndef FABRIC_CM_MAIL_H
-#define FABRIC_CM_MAIL_H
+#ifndef FABRIC_CM_MESSAGES_H
+#define FABRIC_CM_MESSAGES_H
 
 #include "cm/cm.h"
 
@@ -31,19 +31,19 @@ struct cm_message {
     struct rdma_ucm_conn_param param;
 };
 
-struct cm_mail_handlers {
+struct cm_message_handlers {
     void (*receive)(const struct cm_message *message);
     bool (*tick)(void); /* returns whether another is wanted */
 };
 
 /* Make the mailbox and start its thread, unless that is done. */
-int cm_open_mailbox(const struct cm_mail_handlers *handlers);
+int cm_start_messages(const struct cm_message_handlers *handlers);
 
 /* Send to message->to.process, in order with the sender's earlier messages. */
 void cm_post(const struct cm_message *message, unsigned delay_ms);
 
 /* Try again with what has been held back. */
-void cm_flush_mail(void);
+void cm_retry_messages(void);
 
 /* Have the tick handler called four times a second. */
 void cm_start_ticking(void);
@@ -56,7 +56,6 @@ void cm_tick_now(void);
 
 uint64_t cm_now_ms(void);
 
-/* In the child of a fork. */
-void cm_forget_mail(void);
+void cm_messages_after_fork(void);
 
 #endif

@@ -1,4 +1,4 @@
-#include "cm/mail.h"
+#include "cm/messages.h"
 
 #include "base/thread.h"
 #include "base/wait.h"
@@ -18,28 +18,28 @@ _Static_assert(sizeof(struct cm_message) <= PIPE_BUF, "a message must be one ato
 
 enum {
     TICK_MS = 250,
-    CROWDED_RETRY_MS = 2,
+    FULL_RETRY_MS = 2,
     BATCH = 32
 };
 
-static const char mailbox_name[] = "cm";
+static const char fifo_name[] = "cm";
 
-struct letter {
-    TAILQ_ENTRY(letter) in_outbox;
+struct pending_message {
+    TAILQ_ENTRY(pending_message) in_pending;
     uint64_t due_ms, expiry_ms;
     struct cm_message message;
 };
 
 static struct {
-    const struct cm_mail_handlers *handlers; /* NULL until the mailbox is open */
+    const struct cm_message_handlers *handlers; /* NULL until the mailbox is open */
     int fd;
     bool ticking;
     atomic_bool tick_is_due;
     uint64_t next_tick_ms;
     uint64_t next_flush_ms; /* 0 if the ticks will do */
-    TAILQ_HEAD(, letter) outbox;
+    TAILQ_HEAD(, pending_message) pending;
     uint64_t waiting[CM_MAX_IDS / 64]; /* the senders that have a letter in the outbox */
-} mail;
+} messages;
 
 uint64_t cm_now_ms(void)
 {
@@ -50,27 +50,27 @@ uint64_t cm_now_ms(void)
 static bool wake_thread(void)
 {
     static const struct cm_message wake = {.type = CM_WAKE};
-    return write(mail.fd, &wake, sizeof wake) > 0;
+    return write(messages.fd, &wake, sizeof wake) > 0;
 }
 
 void cm_tick_now(void)
 {
-    mail.tick_is_due = true;
+    messages.tick_is_due = true;
     wake_thread();
 }
 
 void cm_tick_by(uint64_t time_ms)
 {
-    if (mail.ticking && mail.next_tick_ms <= time_ms)
+    if (messages.ticking && messages.next_tick_ms <= time_ms)
         return;
-    mail.ticking = true;
-    mail.next_tick_ms = MIN(time_ms, cm_now_ms() + TICK_MS);
+    messages.ticking = true;
+    messages.next_tick_ms = MIN(time_ms, cm_now_ms() + TICK_MS);
     wake_thread();
 }
 
 void cm_start_ticking(void)
 {
-    if (!mail.ticking)
+    if (!messages.ticking)
         cm_tick_by(cm_now_ms() + TICK_MS);
 }
 
@@ -91,11 +91,11 @@ static bool deliver(const struct cm_message *message)
     model_id to = message->to.process;
     if (!model_alive(to))
         return true;
-    int fd = to == model_self ? mail.fd : model_file_open(to, mailbox_name, O_RDWR | O_NONBLOCK);
+    int fd = to == model_self ? messages.fd : model_file_open(to, fifo_name, O_RDWR | O_NONBLOCK);
     if (fd < 0)
         return errno == ENOENT;
     bool written = write(fd, message, sizeof *message) == sizeof *message;
-    if (fd != mail.fd)
+    if (fd != messages.fd)
         close(fd);
     return written;
 }
@@ -103,22 +103,22 @@ static bool deliver(const struct cm_message *message)
 static bool sender_waits(const struct cm_message *message)
 {
     unsigned handle = message->from.token % CM_MAX_IDS;
-    return message->from.process == model_self && mail.waiting[handle / 64] >> handle % 64 & 1;
+    return message->from.process == model_self && messages.waiting[handle / 64] >> handle % 64 & 1;
 }
 
 static void mark_sender(const struct cm_message *message)
 {
     unsigned handle = message->from.token % CM_MAX_IDS;
     if (message->from.process == model_self)
-        mail.waiting[handle / 64] |= UINT64_C(1) << handle % 64;
+        messages.waiting[handle / 64] |= UINT64_C(1) << handle % 64;
 }
 
 /* Returns whether that is sooner than was planned. */
 static bool flush_by(uint64_t time_ms)
 {
-    if (mail.next_flush_ms && mail.next_flush_ms <= time_ms)
+    if (messages.next_flush_ms && messages.next_flush_ms <= time_ms)
         return false;
-    mail.next_flush_ms = time_ms;
+    messages.next_flush_ms = time_ms;
     return true;
 }
 
@@ -132,116 +132,118 @@ void cm_post(const struct cm_message *message, unsigned delay_ms)
     if (!delay_ms && !obstacle && !sender_waits(message)) {
         if (deliver(message))
             return;
-        delay_ms = CROWDED_RETRY_MS;
+        delay_ms = FULL_RETRY_MS;
     }
     if (delay_ms && flush_by(cm_now_ms() + delay_ms))
         wake_thread();
-    struct letter *letter = malloc(sizeof *letter);
-    if (!letter)
+    struct pending_message *entry = malloc(sizeof *entry);
+    if (!entry)
         return; /* like a lost packet: a time-out follows */
-    *letter = (struct letter){.due_ms = cm_now_ms() + delay_ms,
-                              .expiry_ms = cm_now_ms() + CM_TIMEOUT_MS,
-                              .message = *message};
-    TAILQ_INSERT_TAIL(&mail.outbox, letter, in_outbox);
+    *entry = (struct pending_message){.due_ms = cm_now_ms() + delay_ms,
+                                      .expiry_ms = cm_now_ms() + CM_TIMEOUT_MS,
+                                      .message = *message};
+    TAILQ_INSERT_TAIL(&messages.pending, entry, in_pending);
     mark_sender(message);
     cm_start_ticking();
 }
 
-void cm_flush_mail(void)
+void cm_retry_messages(void)
 {
     uint64_t now = cm_now_ms();
     model_id full = 0;
-    mail.next_flush_ms = 0;
-    if (!mail.handlers || TAILQ_EMPTY(&mail.outbox))
+    messages.next_flush_ms = 0;
+    if (!messages.handlers || TAILQ_EMPTY(&messages.pending))
         return;
-    memset(mail.waiting, 0, sizeof mail.waiting);
-    for (struct letter *letter = TAILQ_FIRST(&mail.outbox), *next; letter; letter = next) {
-        const struct cm_message *message = &letter->message;
-        bool done = now >= letter->expiry_ms;
-        next = TAILQ_NEXT(letter, in_outbox);
-        if (!done && now >= letter->due_ms && message->to.process != full &&
+    memset(messages.waiting, 0, sizeof messages.waiting);
+    for (struct pending_message *entry = TAILQ_FIRST(&messages.pending), *next; entry;
+         entry = next) {
+        const struct cm_message *message = &entry->message;
+        bool done = now >= entry->expiry_ms;
+        next = TAILQ_NEXT(entry, in_pending);
+        if (!done && now >= entry->due_ms && message->to.process != full &&
             !sender_waits(message) && !obstacle_to(message)) {
             done = deliver(message);
             full = done ? full : message->to.process;
         }
-        if (now < letter->due_ms)
-            flush_by(letter->due_ms);
+        if (now < entry->due_ms)
+            flush_by(entry->due_ms);
         if (done) {
-            TAILQ_REMOVE(&mail.outbox, letter, in_outbox);
-            free(letter);
+            TAILQ_REMOVE(&messages.pending, entry, in_pending);
+            free(entry);
         } else {
             mark_sender(message);
         }
     }
     if (full)
-        flush_by(now + CROWDED_RETRY_MS);
+        flush_by(now + FULL_RETRY_MS);
 }
 
 /* Returns how long to sleep. */
-static int keep_time(void)
+static int run_timers(void)
 {
     uint64_t now = cm_now_ms();
-    bool tick =
-        atomic_exchange(&mail.tick_is_due, false) || (mail.ticking && now >= mail.next_tick_ms);
+    bool tick = atomic_exchange(&messages.tick_is_due, false) ||
+                (messages.ticking && now >= messages.next_tick_ms);
     if (tick) {
-        mail.next_tick_ms = now + TICK_MS; /* the handler may bring it forward */
-        mail.ticking = mail.handlers->tick();
+        messages.next_tick_ms = now + TICK_MS; /* the handler may bring it forward */
+        messages.ticking = messages.handlers->tick();
     }
-    if (tick || (mail.next_flush_ms && now >= mail.next_flush_ms))
-        cm_flush_mail();
-    mail.ticking |= !TAILQ_EMPTY(&mail.outbox);
-    if (mail.next_flush_ms && mail.next_flush_ms < mail.next_tick_ms)
-        return (int)(mail.next_flush_ms - now);
-    return mail.ticking ? (int)(MAX(mail.next_tick_ms, now) - now) : -1;
+    if (tick || (messages.next_flush_ms && now >= messages.next_flush_ms))
+        cm_retry_messages();
+    messages.ticking |= !TAILQ_EMPTY(&messages.pending);
+    if (messages.next_flush_ms && messages.next_flush_ms < messages.next_tick_ms)
+        return (int)(messages.next_flush_ms - now);
+    return messages.ticking ? (int)(MAX(messages.next_tick_ms, now) - now) : -1;
 }
 
-static void *serve_mailbox(void *unused)
+static void *receive_thread(void *unused)
 {
     static struct cm_message batch[BATCH];
-    struct pollfd mailbox = {.fd = mail.fd, .events = POLLIN};
+    struct pollfd fifo = {.fd = messages.fd, .events = POLLIN};
     for (int sleep_ms = -1;;) {
-        poll(&mailbox, 1, sleep_ms);
-        ssize_t size = read(mailbox.fd, batch, sizeof batch);
+        poll(&fifo, 1, sleep_ms);
+        ssize_t size = read(fifo.fd, batch, sizeof batch);
         if (size == 0 || (size < 0 && errno != EAGAIN && errno != EINTR))
             return unused; /* the program has closed our descriptor */
         cm_lock();
         cm_call = "rdma_cm";
         for (ssize_t i = 0; i < size / (ssize_t)sizeof *batch; i++)
             if (batch[i].type != CM_WAKE)
-                mail.handlers->receive(&batch[i]);
-        sleep_ms = keep_time();
+                messages.handlers->receive(&batch[i]);
+        sleep_ms = run_timers();
         cm_unlock();
     }
 }
 
-int cm_open_mailbox(const struct cm_mail_handlers *handlers)
+int cm_start_messages(const struct cm_message_handlers *handlers)
 {
     char path[PATH_MAX];
-    if (mail.handlers)
+    if (messages.handlers)
         return 0;
-    model_file_path(model_self, mailbox_name, path);
+    model_file_path(model_self, fifo_name, path);
     if ((mkfifo(path, 0600) && errno != EEXIST) ||
-        (mail.fd = model_file_open(model_self, mailbox_name, O_RDWR | O_NONBLOCK)) < 0)
+        (messages.fd = model_file_open(model_self, fifo_name, O_RDWR | O_NONBLOCK)) < 0)
         return cm_refuse(errno, "cannot open %s", path);
-    TAILQ_INIT(&mail.outbox);
-    int error = thread_start(serve_mailbox, NULL, "verbena-cm");
+    TAILQ_INIT(&messages.pending);
+    int error = thread_start(receive_thread, NULL, "verbena-cm");
     if (error) {
-        close(mail.fd);
+        close(messages.fd);
         return cm_refuse(error, "cannot start a thread");
     }
-    mail.handlers = handlers;
+    messages.handlers = handlers;
     return 0;
 }
 
-void cm_forget_mail(void)
+void cm_messages_after_fork(void)
 {
-    if (!mail.handlers)
+    if (!messages.handlers)
         return;
-    for (struct letter *letter = TAILQ_FIRST(&mail.outbox), *next; letter; letter = next) {
-        next = TAILQ_NEXT(letter, in_outbox);
-        free(letter);
+    for (struct pending_message *entry = TAILQ_FIRST(&messages.pending), *next; entry;
+         entry = next) {
+        next = TAILQ_NEXT(entry, in_pending);
+        free(entry);
     }
-    close(mail.fd);
-    memset(&mail, 0, sizeof mail);
-    mail.fd = -1;
+    close(messages.fd);
+    memset(&messages, 0, sizeof messages);
+    messages.fd = -1;
 }
