@@ -1,6 +1,6 @@
 #include "base/base.h"
 
-#include "base/wait.h"
+#include "base/thread.h"
 
 #include <sched.h>
 

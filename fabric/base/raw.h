@@ -5,11 +5,38 @@
 #ifndef FABRIC_BASE_RAW_H
 #define FABRIC_BASE_RAW_H
 
+#include <fcntl.h>
 #include <stddef.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-int raw_open(const char *path, int flags);
-long raw_read(int fd, void *bytes, size_t size);
-long raw_write(int fd, const void *bytes, size_t size);
-void raw_close(int fd);
+static inline int raw_open(const char *path, int flags)
+{
+    return syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC, 0);
+}
+
+static inline long raw_read(int fd, void *bytes, size_t size)
+{
+    return syscall(SYS_read, fd, bytes, size);
+}
+
+static inline long raw_write(int fd, const void *bytes, size_t size)
+{
+    return syscall(SYS_write, fd, bytes, size);
+}
+
+static inline void raw_close(int fd)
+{
+    syscall(SYS_close, fd);
+}
+
+/* An integer option, or 0. */
+static inline int raw_socket_option(int fd, int level, int name)
+{
+    int value = 0;
+    syscall(SYS_getsockopt, fd, level, name, &value, &(socklen_t){sizeof value});
+    return value;
+}
 
 #endif

@@ -1,5 +1,6 @@
 #include "cm/address.h"
 
+#include "cm/ids.h"
 #include "host/routing.h"
 
 #include <endian.h>
@@ -61,7 +62,7 @@ uint16_t cm_write_address(const struct cm_address *address, uint16_t port_space,
     return size_of_family(address->family);
 }
 
-bool cm_is_loopback(const struct cm_address *address)
+static bool is_loopback(const struct cm_address *address)
 {
     if (address->family == AF_IB || model_my_host()->is_machine)
         return model_ip_is_loopback(address->ip);
@@ -71,7 +72,7 @@ bool cm_is_loopback(const struct cm_address *address)
 bool cm_is_wildcard(const struct cm_address *address)
 {
     bool has_loopback_port = model_my_host()->is_machine && address->family != AF_IB;
-    return model_ip_is_any(address->ip) || (!has_loopback_port && cm_is_loopback(address));
+    return model_ip_is_any(address->ip) || (!has_loopback_port && is_loopback(address));
 }
 
 struct cm_address_text cm_format_address(const struct cm_address *address)

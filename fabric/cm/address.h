@@ -18,7 +18,6 @@ uint16_t cm_write_address(const struct cm_address *address, uint16_t port_space,
  * belongs to the port instead, so that programs work on a machine with no other address.
  */
 bool cm_is_wildcard(const struct cm_address *address);
-bool cm_is_loopback(const struct cm_address *address);
 
 struct cm_address_text {
     char text[INET6_ADDRSTRLEN + 16];

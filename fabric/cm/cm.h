@@ -142,15 +142,6 @@ struct cm_id {
     LIST_ENTRY(cm_id) in_listeners;
 };
 
-/* The librdmacm call being served, for explanations. */
-extern const char *cm_call;
-#define cm_refuse(error, format, ...) model_refuse(error, "%s: " format, cm_call, ##__VA_ARGS__)
-
-/* Also holds off cancellation. */
-void cm_lock(void);
-void cm_unlock(void);
-bool cm_holds_lock(void);
-
 static inline const struct model_port *cm_port(const struct cm_end *end)
 {
     return end->port_index == MODEL_NONE ? NULL : model_port_at(end->port_index);

@@ -11,7 +11,6 @@
 #include "cm/receive.h"
 #include "cm/resolve.h"
 #include "engine/request.h"
-#include "model/faults.h"
 
 #include <sys/param.h>
 

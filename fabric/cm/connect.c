@@ -7,7 +7,7 @@
 #include "cm/ids.h"
 #include "cm/ports.h"
 #include "cm/receive.h"
-#include "control/iwarp.h"
+#include "control/qp.h"
 
 #include <sys/param.h>
 

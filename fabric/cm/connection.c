@@ -4,7 +4,7 @@
 #include "cm/ids.h"
 #include "cm/multicast.h"
 #include "cm/ports.h"
-#include "control/iwarp.h"
+#include "control/qp.h"
 
 enum {
     TIMEWAIT_MS = 500,

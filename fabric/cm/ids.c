@@ -1,9 +1,32 @@
 #include "cm/ids.h"
 
 #include "base/hash.h"
+#include "base/thread.h"
 #include "model/process.h"
 
 #include <stdlib.h>
+
+const char *cm_call = "";
+
+static struct mutex lock = MUTEX_INITIALIZER;
+static _Thread_local bool holds_lock;
+
+void cm_lock(void)
+{
+    mutex_lock(&lock);
+    holds_lock = true;
+}
+
+void cm_unlock(void)
+{
+    holds_lock = false;
+    mutex_unlock(&lock);
+}
+
+bool cm_holds_lock(void)
+{
+    return holds_lock;
+}
 
 static struct cm_id *table[CM_MAX_IDS];
 static uint32_t handle_limit, lowest_free;

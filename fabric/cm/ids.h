@@ -1,8 +1,17 @@
-/* The table of this process's ids. */
+/* This process's ids, and the lock that guards them and all other state of cm/. */
 #ifndef FABRIC_CM_IDS_H
 #define FABRIC_CM_IDS_H
 
 #include "cm/cm.h"
+
+/* The librdmacm call being served, for explanations. */
+extern const char *cm_call;
+#define cm_refuse(error, format, ...) model_refuse(error, "%s: " format, cm_call, ##__VA_ARGS__)
+
+/* Also holds off cancellation. */
+void cm_lock(void);
+void cm_unlock(void);
+bool cm_holds_lock(void);
 
 struct cm_id *cm_id_new(uint16_t port_space, uint8_t qp_type); /* or NULL */
 void cm_id_free(struct cm_id *id);

@@ -1,7 +1,7 @@
 #include "cm/messages.h"
 
 #include "base/thread.h"
-#include "base/wait.h"
+#include "cm/ids.h"
 #include "model/faults.h"
 #include "model/files.h"
 #include "model/process.h"

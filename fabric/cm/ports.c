@@ -7,6 +7,7 @@
 
 #include "base/hash.h"
 #include "cm/address.h"
+#include "cm/ids.h"
 #include "model/files.h"
 #include "model/process.h"
 

@@ -9,11 +9,9 @@
 #include "cm/ports.h"
 #include "cm/query.h"
 #include "cm/resolve.h"
-#include "control/iwarp.h"
 #include "control/qp.h"
 #include "engine/qp_state.h"
 #include "host/routing.h"
-#include "model/faults.h"
 
 #include <stdlib.h>
 #include <sys/param.h>

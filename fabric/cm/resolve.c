@@ -8,7 +8,6 @@
 #include "cm/ports.h"
 #include "cm/query.h"
 #include "host/routing.h"
-#include "model/environment.h"
 #include "model/route.h"
 
 #include <sys/param.h>

@@ -2,7 +2,6 @@
 
 #include "control/region.h"
 #include "engine/qp_state.h"
-#include "model/fabric.h"
 #include "queues/events.h"
 
 enum {

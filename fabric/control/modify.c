@@ -1,13 +1,11 @@
 #include "control/modify.h"
 
-#include "control/neighbour.h"
+#include "control/address.h"
 #include "engine/completer.h"
 #include "engine/qp_state.h"
 #include "engine/requester.h"
 #include "engine/transmit.h"
 #include "model/explain.h"
-#include "model/fabric.h"
-#include "queues/qp.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -15,7 +13,6 @@
 enum {
     MAX_TIMER = 31,
     MAX_RETRIES = 7,
-    MAX_SERVICE_LEVEL = 15,
 
     PATH = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
     RESPONDER = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
@@ -151,24 +148,6 @@ static int check_ranges(struct qp *qp, const struct ibv_qp_attr *attr, unsigned 
                                 qp->ibv.qp_num, ranges[i].name, ranges[i].value, ranges[i].lowest,
                                 ranges[i].highest);
     return 0;
-}
-
-int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address)
-{
-    const struct model_port *port = model_device_port(context->device, address->port_num);
-    if (!port)
-        return model_refuse(EINVAL, "%s: %s has no port %u; ports count from 1", call,
-                            context->device->name, address->port_num);
-    if (address->sl > MAX_SERVICE_LEVEL)
-        return model_refuse(EINVAL, "%s: sl is %u, outside 0 to 15", call, address->sl);
-    if (!address->is_global && port->link == MODEL_ROCE)
-        return model_refuse(
-            EINVAL, "%s: RoCE has no LIDs: set is_global, grh.dgid and grh.sgid_index", call);
-    if (address->is_global && !model_port_gid(port, address->grh.sgid_index))
-        return model_refuse(address->grh.sgid_index < port->gids.count ? ENODATA : EINVAL,
-                            "%s: grh.sgid_index %u is an empty place in the GID table of %s", call,
-                            address->grh.sgid_index, MODEL_PORT_TEXT(port));
-    return port->link == MODEL_ROCE ? neighbour_check(call, port, address) : 0;
 }
 
 static int check_values(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask)

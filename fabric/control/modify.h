@@ -7,7 +7,4 @@
 /* Needs the control lock. Returns 0 or an errno value, explained. */
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask);
 
-/* Whether packets can leave @context's device for @address. Returns 0 or an errno, explained. */
-int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address);
-
 #endif

@@ -1,7 +1,6 @@
 #include "control/service_thread.h"
 
 #include "base/thread.h"
-#include "base/wait.h"
 #include "control/context.h"
 #include "control/qp.h"
 #include "engine/qp_state.h"
@@ -15,7 +14,6 @@
 #include "model/files.h"
 #include "queues/events.h"
 #include "shared/heap.h"
-#include "shared/retire.h"
 
 #include <sys/prctl.h>
 
@@ -115,7 +113,6 @@ static void after_fork(void)
     is_started = false;
     service_after_fork();
     accessors_after_fork();
-    retired_after_fork();
     heap_after_fork();
     backing_after_fork();
     keys_after_fork();

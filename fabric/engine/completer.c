@@ -1,6 +1,6 @@
 #include "engine/completer.h"
 
-#include "base/wait.h"
+#include "base/thread.h"
 #include "base/watchpoint.h"
 #include "engine/retry.h"
 #include "engine/schedule.h"

@@ -4,7 +4,6 @@
 #include "memory/guard.h"
 #include "memory/key_check.h"
 #include "memory/views.h"
-#include "queues/qp.h"
 #include "shared/counters.h"
 
 enum {

@@ -1,16 +1,9 @@
 #include "engine/path_lookup.h"
 
-#include "engine/request.h"
-#include "model/fabric.h"
 #include "model/joins.h"
-#include "model/route.h"
 #include "shared/counters.h"
 
 #include <stdio.h>
-
-enum {
-    PKEY_FULL_MEMBER = 0x8000
-};
 
 struct address_text {
     char text[64];
@@ -79,7 +72,7 @@ static enum verdict check_partition(struct request *request, const struct path *
         return DONE;
     uint16_t ours = qp->port->pkeys[qp->settings.pkey_index];
     uint16_t theirs = path->to->pkeys[path->settings.pkey_index];
-    if (!((ours ^ theirs) & ~PKEY_FULL_MEMBER) && ((ours | theirs) & PKEY_FULL_MEMBER))
+    if (!((ours ^ theirs) & ~MODEL_FULL_MEMBER) && ((ours | theirs) & MODEL_FULL_MEMBER))
         return DONE;
     shared->ports[path->to->index].bad_pkeys++;
     return request_dropped(request, "its P_Key %#x does not match QP %#x's, %#x", ours,

@@ -1,6 +1,6 @@
 #include "engine/requester.h"
 
-#include "base/wait.h"
+#include "base/thread.h"
 #include "base/watchpoint.h"
 #include "engine/completer.h"
 #include "engine/fast_path.h"
@@ -8,7 +8,6 @@
 #include "engine/retry.h"
 #include "engine/schedule.h"
 #include "engine/transmit.h"
-#include "engine/wqe.h"
 #include "memory/windows.h"
 #include "model/explain.h"
 

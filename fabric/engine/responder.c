@@ -3,10 +3,8 @@
 #include "engine/deliver.h"
 #include "engine/fast_path.h"
 #include "engine/pending_sends.h"
-#include "engine/request.h"
 #include "memory/copy.h"
 #include "memory/key_check.h"
-#include "model/fabric.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,7 @@
 #include "engine/retry.h"
 
-#include "base/wait.h"
+#include "base/thread.h"
 #include "engine/transmit.h"
-#include "model/environment.h"
-#include "model/route.h"
 
 enum {
     RETRY_FOR_EVER = 7,

@@ -12,11 +12,8 @@
  */
 #include "engine/slow_motion.h"
 
-#include "base/wait.h"
-#include "engine/schedule.h"
+#include "base/thread.h"
 #include "engine/transmit.h"
-#include "model/environment.h"
-#include "model/fabric.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -44,25 +41,21 @@ struct plan {
     uint64_t latency_ns;
 };
 
-static uint64_t later(uint64_t a_ns, uint64_t b_ns)
-{
-    return a_ns > b_ns ? a_ns : b_ns;
-}
-
 static uint64_t occupancy_ns(const struct model_port *port, uint32_t bytes, bool is_first)
 {
     uint64_t factor = model_slow_motion();
     uint64_t wire_ns = factor * bytes * 8000 / port->speed_mbps;
-    return is_first ? later(wire_ns, factor * MODEL_BILLION / port->messages_per_s) : wire_ns;
+    return is_first ? max_u64(wire_ns, factor * MODEL_BILLION / port->messages_per_s) : wire_ns;
 }
 
 /* Take the port's next free @duration_ns from @earliest_ns on. Returns their end. */
 static uint64_t book(_Atomic uint64_t *free_ns, uint64_t earliest_ns, uint64_t duration_ns)
 {
     uint64_t found = *free_ns;
-    while (!atomic_compare_exchange_weak(free_ns, &found, later(found, earliest_ns) + duration_ns))
+    while (
+        !atomic_compare_exchange_weak(free_ns, &found, max_u64(found, earliest_ns) + duration_ns))
         continue;
-    return later(found, earliest_ns) + duration_ns;
+    return max_u64(found, earliest_ns) + duration_ns;
 }
 
 /* Returns when the sender may start its next burst. */
@@ -79,7 +72,7 @@ static uint64_t book_burst(struct flow *flow, uint64_t start_ns, uint64_t latenc
         uint64_t taken_ns =
             book(&shared->ports[flow->to->index].receiving_until_ns, start_ns + latency_ns,
                  occupancy_ns(flow->to, bytes, !flow->has_started));
-        end_ns = later(end_ns, taken_ns - latency_ns);
+        end_ns = max_u64(end_ns, taken_ns - latency_ns);
     }
     flow->has_started = true;
     flow->bytes_left -= bytes;
@@ -94,7 +87,7 @@ static uint64_t advance(struct qp *qp, struct plan *plan, enum leg leg, uint64_t
     struct flow *flow = &plan->legs[leg];
     uint64_t *clock_ns = &qp->sq.clocks_ns[leg];
     while (!flow->arrival_ns) {
-        uint64_t start_ns = later(flow->ready_ns, *clock_ns);
+        uint64_t start_ns = max_u64(flow->ready_ns, *clock_ns);
         if (start_ns > now_ns)
             return start_ns;
         *clock_ns = book_burst(flow, start_ns, plan->latency_ns);

@@ -3,10 +3,7 @@
 #include "engine/path_lookup.h"
 #include "engine/responder.h"
 #include "engine/wqe.h"
-#include "model/fabric.h"
-#include "model/route.h"
 #include "shared/counters.h"
-#include "shared/remote_access.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,6 @@
 
 #include "base/raw.h"
 #include "host/aliases.h"
-#include "model/environment.h"
 #include "model/faults.h"
 #include "model/process.h"
 
@@ -23,14 +22,7 @@ enum {
     NEIGHBOUR_FAILS_MS = 3071 /* three probes; odd, so that it is not taken for a program's own */
 };
 
-/* Raw calls throughout: ThreadSanitizer would blame the program for our look at its sockets. */
-static int get_option(int fd, int level, int name)
-{
-    int value = 0;
-    syscall(SYS_getsockopt, fd, level, name, &value, &(socklen_t){sizeof value});
-    return value;
-}
-
+/* This file uses raw calls, or ThreadSanitizer would report our use of the program's sockets. */
 static void set_option(int fd, int level, int name, int value)
 {
     syscall(SYS_setsockopt, fd, level, name, &value, sizeof value);
@@ -39,7 +31,7 @@ static void set_option(int fd, int level, int name, int value)
 static struct place place_at(int fd, long call)
 {
     struct sockaddr_storage name = {0};
-    struct place place = {ALIAS_NONE, 0, get_option(fd, SOL_SOCKET, SO_TYPE) == SOCK_DGRAM};
+    struct place place = {ALIAS_NONE, 0, raw_socket_option(fd, SOL_SOCKET, SO_TYPE) == SOCK_DGRAM};
     struct model_ip ip;
     if (syscall(call, fd, &name, &(socklen_t){sizeof name}) == 0 &&
         model_ip_from_sockaddr((struct sockaddr *)&name, &ip, &place.port))
@@ -51,7 +43,7 @@ static void connect_to(int fd, struct place place)
 {
     struct sockaddr_storage name;
     socklen_t length = model_ip_to_sockaddr(alias_real_ip(place.alias), place.port,
-                                            get_option(fd, SOL_SOCKET, SO_DOMAIN), &name);
+                                            raw_socket_option(fd, SOL_SOCKET, SO_DOMAIN), &name);
     syscall(SYS_connect, fd, &name, length);
 }
 
@@ -103,14 +95,14 @@ static bool has_error(int fd)
 
 static void review_stream(int fd, struct host_route route)
 {
-    int cause = drop_cause(route), before = get_option(fd, IPPROTO_IP, IP_MINTTL);
+    int cause = drop_cause(route), before = raw_socket_option(fd, IPPROTO_IP, IP_MINTTL);
     bool is_connected = place_at(fd, SYS_getpeername).alias != ALIAS_NONE;
     if (cause && is_connected) /* an established connection outlasts a neighbour's failure */
         cause = NO_ANSWER;
     /* A socket that has failed keeps its cause for dead_path_error(). */
     if (cause == before || (!cause && before < NO_NEIGHBOUR) || has_error(fd))
         return;
-    int timeout_ms = get_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT);
+    int timeout_ms = raw_socket_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT);
     if (!timeout_ms || timeout_ms == NEIGHBOUR_FAILS_MS)
         set_option(fd, IPPROTO_TCP, TCP_USER_TIMEOUT,
                    cause == NO_NEIGHBOUR ? NEIGHBOUR_FAILS_MS : 0);
@@ -217,7 +209,7 @@ int dead_path_error(int fd, int error)
 {
     int saved = errno;
     if (error == ETIMEDOUT && model_is_strict() &&
-        get_option(fd, IPPROTO_IP, IP_MINTTL) == NO_NEIGHBOUR)
+        raw_socket_option(fd, IPPROTO_IP, IP_MINTTL) == NO_NEIGHBOUR)
         error = EHOSTUNREACH;
     errno = saved;
     return error;

@@ -5,7 +5,6 @@
 #ifndef FABRIC_HOST_HOST_H
 #define FABRIC_HOST_HOST_H
 
-#include "model/environment.h"
 #include "model/fabric.h"
 
 #include <dlfcn.h>

@@ -3,7 +3,6 @@
 #include "base/scratch.h"
 #include "host/sysfs.h"
 #include "host/views.h"
-#include "model/environment.h"
 #include "model/fabric.h"
 
 #include <errno.h>

@@ -1,24 +1,17 @@
 #include "host/netlink.h"
 
+#include "base/raw.h"
 #include "host/host.h"
 #include "host/rtnetlink.h"
 #include "model/explain.h"
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
     MARK = 0x76627274 /* kept in SO_RCVLOWAT, which netlink does not use */
 };
-
-static int option_of(int fd, int level, int name)
-{
-    int value = 0; /* A raw call, since a signal handler's write() can lead here. */
-    syscall(SYS_getsockopt, fd, level, name, &value, &(socklen_t){sizeof value});
-    return value;
-}
 
 int netlink_open(int type)
 {
@@ -28,11 +21,13 @@ int netlink_open(int type)
     return fd;
 }
 
+/* It uses raw calls, because a signal handler's write() can lead here. */
 bool netlink_is_ours(int fd)
 {
     int saved = errno;
-    bool is_ours = model_virtual_host_name() && option_of(fd, SOL_SOCKET, SO_RCVLOWAT) == MARK &&
-                   option_of(fd, SOL_SOCKET, SO_DOMAIN) == AF_NETLINK;
+    bool is_ours = model_virtual_host_name() &&
+                   raw_socket_option(fd, SOL_SOCKET, SO_RCVLOWAT) == MARK &&
+                   raw_socket_option(fd, SOL_SOCKET, SO_DOMAIN) == AF_NETLINK;
     errno = saved;
     return is_ours;
 }
@@ -86,7 +81,7 @@ ssize_t netlink_finish_send(int fd, ssize_t sent, const struct iovec *pieces, si
     struct rtnetlink_client client = {
         .fd = fd,
         .port = name_of(fd).nl_pid,
-        .filters_dumps = option_of(fd, SOL_NETLINK, NETLINK_GET_STRICT_CHK),
+        .filters_dumps = raw_socket_option(fd, SOL_NETLINK, NETLINK_GET_STRICT_CHK),
         .deliver = deliver,
     };
     int error = model_attach();

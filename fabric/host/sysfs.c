@@ -1,8 +1,9 @@
 #include "host/sysfs.h"
 
 #include "base/raw.h"
+#include "base/scratch.h"
 #include "host/links.h"
-#include "model/fabric.h"
+#include "host/routing.h"
 #include "model/faults.h"
 #include "shared/counters.h"
 
@@ -10,10 +11,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <net/if_arp.h>
+#include <net/route.h>
 #include <rdma/rdma_user_cm.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 /* From a directory in /sys/class, and from a device that lies in a directory of a PCI function. */
 #define CLASS_TO_FUNCTIONS "../../devices/pci" VIEW_PCI_DOMAIN ":00"
@@ -23,7 +26,8 @@
 enum {
     UVERBS_MAJOR = 231,
     UVERBS_FIRST_MINOR = 192,
-    PCI_SLOTS = 32, /* on a bus */
+    ROUTE_LINE_WIDTH = 127, /* the kernel pads every line of /proc/net/route */
+    PCI_SLOTS = 32,         /* on a bus */
     PCI_CLASS_ETHERNET = 0x020000,
     PCI_CLASS_INFINIBAND = 0x020700
 };
@@ -469,4 +473,43 @@ void sysfs_write_arp_settings(const struct view_folder *root)
     write_arp_defaults(root, "all");
     for (unsigned ifindex = 1; host_link_by_index(ifindex, &link); ifindex++)
         write_arp_defaults(root, link.name);
+}
+
+/* Addresses appear as words of this machine's byte order. */
+static unsigned word_of(struct model_ip ip)
+{
+    return htonl(model_ip_low_word(ip));
+}
+
+static void write_route(const struct host_route *route, unsigned metric, void *file)
+{
+    char line[ROUTE_LINE_WIDTH + 1];
+    bool has_router = route->kind == HOST_ROUTE_BY_ROUTER;
+    if (!model_ip_is_v4(route->source->ip))
+        return;
+    unsigned first = word_of(host_subnet_first(route->subnet));
+    snprintf(line, sizeof line, "%s\t%08X\t%08X\t%04X\t0\t0\t%u\t%08X\t0\t0\t0",
+             host_interface_of(route->source)->name, first,
+             has_router ? word_of(host_route_gateway(route)) : 0,
+             RTF_UP | (has_router ? RTF_GATEWAY : 0) |
+                 (route->subnet->prefix_bits == 32 ? RTF_HOST : 0),
+             metric, ~(first ^ word_of(host_subnet_last(route->subnet))));
+    fprintf(file, "%-*s\n", ROUTE_LINE_WIDTH, line);
+}
+
+/* /proc/net/route. */
+void sysfs_write_routes(const struct view_folder *root)
+{
+    SCRATCH_PATH(path);
+    FILE *file =
+        snprintf(path, PATH_MAX, "%s/route", root->root) < PATH_MAX ? fopen(path, "we") : NULL;
+    if (!file) {
+        *root->failed = true;
+        return;
+    }
+    fprintf(file, "%-*s\n", ROUTE_LINE_WIDTH,
+            "Iface\tDestination\tGateway \tFlags\tRefCnt\tUse\tMetric\tMask\t\tMTU\tWindow\tIRTT");
+    host_each_route(write_route, file);
+    *root->failed |= ferror(file) || fchmod(fileno(file), 0444);
+    *root->failed |= fclose(file) != 0;
 }

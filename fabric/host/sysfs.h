@@ -17,6 +17,7 @@ void sysfs_write_rdma_cm_settings(const struct view_folder *root);
 void sysfs_write_device_files(const struct view_folder *root);
 void sysfs_write_net_class(const struct view_folder *root);
 void sysfs_write_virtual_links(const struct view_folder *root);
+void sysfs_write_routes(const struct view_folder *root);
 void sysfs_write_arp_settings(const struct view_folder *root);
 
 /* Bring up to date the counters that @name is or lies in; with NULL, all in the tree at @root. */

@@ -1,10 +1,8 @@
 #include "host/translate.h"
 
-#include "base/wait.h"
+#include "base/thread.h"
 #include "host/aliases.h"
 #include "host/host.h"
-#include "host/routing.h"
-#include "model/environment.h"
 #include "model/explain.h"
 
 static int option_of(int fd, int level, int name)

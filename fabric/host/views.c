@@ -2,10 +2,7 @@
 
 #include "base/hash.h"
 #include "base/scratch.h"
-#include "host/proc_net.h"
 #include "host/sysfs.h"
-#include "model/environment.h"
-#include "model/fabric.h"
 #include "model/faults.h"
 #include "model/files.h"
 
@@ -31,7 +28,7 @@ static const struct view {
     {"/sys/class/net", sysfs_write_net_class, true, NULL},
     {"/sys/devices/virtual/net", sysfs_write_virtual_links, true, NULL},
     {"/proc/sys/net/ipv4/conf", sysfs_write_arp_settings, true, NULL},
-    {"/proc/net", proc_net_write_routes, true, "route"},
+    {"/proc/net", sysfs_write_routes, true, "route"},
 };
 
 #define EACH_VIEW(view) \

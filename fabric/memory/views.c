@@ -1,7 +1,7 @@
 #include "memory/views.h"
 
 #include "base/list.h"
-#include "shared/retire.h"
+#include "shared/heap.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -2,7 +2,6 @@
 #include "model/fabric.h"
 
 #include "base/scratch.h"
-#include "model/environment.h"
 #include "model/explain.h"
 #include "model/files.h"
 

@@ -1,11 +1,9 @@
 #include "model/faults.h"
 
 #include "base/hash.h"
-#include "base/wait.h"
+#include "base/thread.h"
 #include "model/explain.h"
-#include "model/fabric.h"
 
-#include <errno.h>
 #include <stdlib.h>
 
 static const struct {

@@ -1,10 +1,7 @@
 #include "model/process.h"
 
 #include "base/thread.h"
-#include "base/wait.h"
-#include "model/environment.h"
 #include "model/explain.h"
-#include "model/fabric.h"
 #include "model/faults.h"
 #include "model/files.h"
 

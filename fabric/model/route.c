@@ -1,6 +1,5 @@
 #include "model/route.h"
 
-#include "model/fabric.h"
 #include "model/faults.h"
 
 #include <stdlib.h>

@@ -6,9 +6,7 @@
 #define FABRIC_QUEUES_CQ_H
 
 #include "queues/channel.h"
-#include "queues/ring.h"
 #include "queues/rq.h"
-#include "shared/objects.h"
 
 struct cqe {
     struct ibv_wc wc;

@@ -2,12 +2,10 @@
 #ifndef FABRIC_QUEUES_PATH_H
 #define FABRIC_QUEUES_PATH_H
 
-#include "memory/keys.h"
 #include "model/faults.h"
 #include "model/route.h"
 #include "queues/cq.h"
 #include "queues/record.h"
-#include "queues/ring.h"
 
 /* A key that has been checked. The answer holds while its record's generation stays the same. */
 struct cached_key {

@@ -2,9 +2,7 @@
 #ifndef FABRIC_QUEUES_QP_H
 #define FABRIC_QUEUES_QP_H
 
-#include "queues/cq.h"
 #include "queues/path.h"
-#include "queues/rq.h"
 #include "queues/srq.h"
 #include "shared/service.h"
 

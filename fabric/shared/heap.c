@@ -1,11 +1,9 @@
 #include "shared/heap.h"
 
-#include "base/checkers.h"
 #include "model/files.h"
 #include "shared/remote_access.h"
-#include "shared/retire.h"
-#include "shared/shared.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum {
@@ -18,6 +16,50 @@ static struct heap {
     size_t rest_bytes;
     void *free[LARGEST_SMALL_BLOCK / CACHE_LINE + 1]; /* by size, linked through the blocks */
 } heap;
+
+static struct retirement {
+    struct lock lock;
+    struct retiree {
+        struct retiree *next;
+        uint32_t epoch;
+        void (*release)(void *block, size_t bytes);
+        void *block;
+        size_t bytes;
+    } * list;
+} retirement;
+
+/* Release what has become safe. */
+static void retired_collect(void)
+{
+    lock_take(&retirement.lock);
+    struct retiree **safe = &retirement.list;
+    if (*safe) {
+        uint32_t oldest = accessors_oldest_epoch();
+        while (*safe && !is_after(oldest, (*safe)->epoch)) /* the newest comes first */
+            safe = &(*safe)->next;
+    }
+    struct retiree *retiree = *safe;
+    *safe = NULL;
+    lock_release(&retirement.lock);
+
+    for (struct retiree *next; retiree; retiree = next) {
+        next = retiree->next;
+        retiree->release(retiree->block, retiree->bytes);
+        free(retiree);
+    }
+}
+
+void retire(void (*release)(void *block, size_t bytes), void *block, size_t bytes)
+{
+    struct retiree *retiree = malloc(sizeof(*retiree));
+    if (!retiree)
+        return; /* The block then stays until the process ends. */
+    lock_take(&retirement.lock);
+    *retiree = (struct retiree){retirement.list, shared->epoch++, release, block, bytes};
+    retirement.list = retiree;
+    lock_release(&retirement.lock);
+    retired_collect();
+}
 
 /* Four sizes to each doubling keep both the waste and the number of lists small. */
 static size_t block_bytes(size_t bytes)
@@ -110,4 +152,5 @@ void heap_retire(void *block, size_t bytes)
 void heap_after_fork(void)
 {
     heap = (struct heap){0};
+    retirement = (struct retirement){0};
 }

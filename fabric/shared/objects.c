@@ -1,7 +1,6 @@
 #include "shared/objects.h"
 
-#include "base/wait.h"
-#include "model/environment.h"
+#include "base/thread.h"
 #include "model/explain.h"
 #include "model/fabric.h"
 

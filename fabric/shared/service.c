@@ -1,6 +1,6 @@
 #include "shared/service.h"
 
-#include "base/wait.h"
+#include "base/thread.h"
 #include "shared/shared.h"
 
 enum {

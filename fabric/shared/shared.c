@@ -1,7 +1,5 @@
 #include "shared/shared.h"
 
-#include "base/checkers.h"
-#include "model/environment.h"
 #include "model/explain.h"
 #include "model/fabric.h"
 #include "model/files.h"

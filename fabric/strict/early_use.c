@@ -2,7 +2,6 @@
 
 #include "base/watchpoint.h"
 #include "model/mistakes.h"
-#include "strict/plan.h"
 
 enum {
     RECEIVE_WATCHES = 2, /* the others are for reads and atomics, which end sooner */

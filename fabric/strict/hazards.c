@@ -2,9 +2,6 @@
 
 #include "base/hash.h"
 #include "memory/key_check.h"
-#include "model/fabric.h"
-#include "shared/remote_access.h"
-#include "strict/plan.h"
 
 /* Returns false if a buffer's key is bad, which the request itself will report. */
 static bool sum_source(struct request *request, uint64_t *sum)

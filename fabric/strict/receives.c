@@ -7,7 +7,6 @@
 
 #include "model/mistakes.h"
 #include "strict/early_use.h"
-#include "strict/plan.h"
 
 enum {
     ARRIVALS_KEPT = 16

@@ -13,13 +13,12 @@
  */
 #include "strict/strict.h"
 
-#include "base/wait.h"
+#include "base/thread.h"
 #include "engine/schedule.h"
 #include "engine/transmit.h"
 #include "model/mistakes.h"
 #include "strict/early_use.h"
 #include "strict/hazards.h"
-#include "strict/plan.h"
 #include "strict/receives.h"
 
 #include <stdlib.h>
@@ -45,11 +44,6 @@ static struct pacing {
     uint64_t timeouts, last_timeout_ns; /* when the program did not poll in time */
 } pacing;
 
-static uint64_t later(uint64_t a, uint64_t b)
-{
-    return a > b ? a : b;
-}
-
 /* How long to pause to expose a mistake of this kind; 0 for not at all. */
 static uint64_t draw_pause_ns(struct qp *qp, enum model_mistake kind)
 {
@@ -61,16 +55,16 @@ static uint64_t draw_pause_ns(struct qp *qp, enum model_mistake kind)
 
 static struct moment draw_moment(struct qp *qp, uint64_t now_ns)
 {
-    uint64_t timeout_us = later(FIRST_TIMEOUT_US / (pacing.timeouts + 1), LEAST_TIMEOUT_US);
+    uint64_t timeout_us = max_u64(FIRST_TIMEOUT_US / (pacing.timeouts + 1), LEAST_TIMEOUT_US);
     return (struct moment){.poll = pacing.polls + 1 + model_random(&qp->random) % MOST_POLLS,
                            .latest_ns = now_ns + timeout_us * US};
 }
 
 static void postpone(struct moment *moment, struct moment until)
 {
-    moment->poll = later(moment->poll, until.poll);
-    moment->latest_ns = later(moment->latest_ns, until.latest_ns);
-    moment->earliest_ns = later(moment->earliest_ns, until.earliest_ns);
+    moment->poll = max_u64(moment->poll, until.poll);
+    moment->latest_ns = max_u64(moment->latest_ns, until.latest_ns);
+    moment->earliest_ns = max_u64(moment->earliest_ns, until.earliest_ns);
 }
 
 static uint64_t due_ns(const struct moment *moment, uint64_t now_ns)

@@ -1,9 +1,9 @@
 /* Address handles and multicast attachments. */
-#include "control/modify.h"
-#include "control/neighbour.h"
+#include "control/address.h"
 #include "model/explain.h"
 #include "model/fabric.h"
 #include "model/route.h"
+#include "queues/qp.h"
 #include "verbs/entry.h"
 
 #include <netinet/ip.h>
@@ -57,9 +57,7 @@ MODEL_EXPORT int ibv_destroy_ah(struct ibv_ah *ibv)
 
 static union ibv_gid gid_of_ipv4(uint32_t network_order)
 {
-    union ibv_gid gid;
-    memcpy(gid.raw, model_ip_v4(ntohl(network_order)).bytes, sizeof(gid.raw));
-    return gid;
+    return model_ip_to_gid(model_ip_v4(ntohl(network_order)));
 }
 
 /* Fill in the way back to a header's source. Returns the index of its destination GID, or -1. */

@@ -2,7 +2,6 @@
 
 #include "engine/requester.h"
 #include "model/explain.h"
-#include "model/fabric.h"
 
 #include <errno.h>
 #include <inttypes.h>

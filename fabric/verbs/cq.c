@@ -2,7 +2,6 @@
 #include "queues/cq.h"
 #include "model/explain.h"
 #include "model/fabric.h"
-#include "queues/channel.h"
 #include "queues/events.h"
 #include "verbs/entry.h"
 #include "verbs/ops.h"

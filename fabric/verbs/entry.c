@@ -2,7 +2,6 @@
 
 #include "control/context.h"
 #include "control/service_thread.h"
-#include "model/environment.h"
 #include "model/explain.h"
 #include "model/faults.h"
 

@@ -1,11 +1,9 @@
 /* Protection domains, memory regions and memory windows. */
-#include "base/checkers.h"
 #include "control/region.h"
 #include "engine/requester.h"
 #include "memory/backing.h"
 #include "memory/key_check.h"
 #include "memory/windows.h"
-#include "model/fabric.h"
 #include "verbs/entry.h"
 #include "verbs/ops.h"
 

@@ -1,6 +1,5 @@
 /* What a device and its ports say about themselves. */
 #include "model/explain.h"
-#include "model/fabric.h"
 #include "queues/qp.h"
 #include "verbs/entry.h"
 #include "verbs/ops.h"

@@ -2,7 +2,6 @@
 #include "queues/srq.h"
 #include "memory/access_wait.h"
 #include "model/explain.h"
-#include "model/fabric.h"
 #include "model/faults.h"
 #include "queues/events.h"
 #include "queues/record.h"

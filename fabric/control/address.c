@@ -1,16 +1,14 @@
-#include "control/neighbour.h"
+#include "control/address.h"
 
-#include "base/base.h"
-#include "base/wait.h"
-#include "model/environment.h"
+#include "base/thread.h"
 #include "model/explain.h"
-#include "model/fabric.h"
 #include "model/faults.h"
 #include "model/route.h"
 
 #include <errno.h>
 
 enum {
+    MAX_SERVICE_LEVEL = 15,
     TIMEOUT_NS = 1000 * MS
 };
 
@@ -47,8 +45,9 @@ static int look_up(const struct model_port *port, const struct ibv_ah_attr *addr
     }
 }
 
-int neighbour_check(const char *call, const struct model_port *port,
-                    const struct ibv_ah_attr *address)
+/* Whether the next hop from a RoCE port answers now. Returns 0 or an errno, explained. */
+static int neighbour_check(const char *call, const struct model_port *port,
+                           const struct ibv_ah_attr *address)
 {
     enum model_reach reach = MODEL_REACHED;
     int error = look_up(port, address, &reach);
@@ -74,4 +73,22 @@ void neighbour_await(const struct model_device *device, const struct ibv_ah_attr
             return;
         futex_wait(&model_state->faults.changes, seen, deadline - now);
     }
+}
+
+int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address)
+{
+    const struct model_port *port = model_device_port(context->device, address->port_num);
+    if (!port)
+        return model_refuse(EINVAL, "%s: %s has no port %u; ports count from 1", call,
+                            context->device->name, address->port_num);
+    if (address->sl > MAX_SERVICE_LEVEL)
+        return model_refuse(EINVAL, "%s: sl is %u, outside 0 to 15", call, address->sl);
+    if (!address->is_global && port->link == MODEL_ROCE)
+        return model_refuse(
+            EINVAL, "%s: RoCE has no LIDs: set is_global, grh.dgid and grh.sgid_index", call);
+    if (address->is_global && !model_port_gid(port, address->grh.sgid_index))
+        return model_refuse(address->grh.sgid_index < port->gids.count ? ENODATA : EINVAL,
+                            "%s: grh.sgid_index %u is an empty place in the GID table of %s", call,
+                            address->grh.sgid_index, MODEL_PORT_TEXT(port));
+    return port->link == MODEL_ROCE ? neighbour_check(call, port, address) : 0;
 }

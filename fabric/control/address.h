@@ -1,12 +1,11 @@
 /* On RoCE, the kernel finds the next hop's MAC address inside ibv_modify_qp and ibv_create_ah. */
-#ifndef FABRIC_CONTROL_NEIGHBOUR_H
-#define FABRIC_CONTROL_NEIGHBOUR_H
+#ifndef FABRIC_CONTROL_ADDRESS_H
+#define FABRIC_CONTROL_ADDRESS_H
 
-#include "model/topology.h"
+#include "shared/objects.h"
 
-/* Whether the next hop from a RoCE port answers now. Returns 0 or an errno, explained. */
-int neighbour_check(const char *call, const struct model_port *port,
-                    const struct ibv_ah_attr *address);
+/* Whether packets can leave @context's device for @address. Returns 0 or an errno, explained. */
+int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address);
 
 /*
  * Under --strict, wait for it to answer, for as long as the kernel does. @address may be one that
