@@ -7,18 +7,18 @@
 set(folder ${CMAKE_INSTALL_LIBDIR}/verbena)
 set(output ${PROJECT_BINARY_DIR}/${folder})
 
-# The command links the model too, to create fabrics and inject faults.
+# The command links base/ and model/ too, to create fabrics and inject faults.
 verbena_sources(model_sources base model)
 add_library(verbena_model STATIC ${model_sources})
 target_include_directories(verbena_model PUBLIC . ${IBVERBS_INCLUDE_DIRS})
 target_link_libraries(verbena_model PUBLIC Threads::Threads)
 
-# Linking against this empty library is what puts the link's name among the fabric's needs.
+# Linking against this empty library records libibverbs-stock.so as a dependency of the fabric.
 add_library(verbena_stock_name SHARED verbs/stock_name.c)
 set_target_properties(verbena_stock_name PROPERTIES OUTPUT_NAME ibverbs-stock
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-# And this one makes the fabric need itself as libibverbs.so. The loader then knows it by that name,
+# This one makes the fabric depend on itself as libibverbs.so. The loader then knows it by that name,
 # and gives it to dlopen() even if the program's RPATH leads to another, as in a conda environment.
 add_library(verbena_short_name SHARED verbs/stock_name.c)
 set_target_properties(verbena_short_name PROPERTIES OUTPUT_NAME ibverbs
@@ -32,14 +32,14 @@ target_link_libraries(verbena_fabric PRIVATE verbena_model ${CMAKE_DL_LIBS}
 target_link_options(verbena_fabric PRIVATE -Wl,-Bsymbolic-functions -Wl,-z,nodelete)
 # An RPATH, unlike a RUNPATH, is searched before any LD_LIBRARY_PATH that the program sets.
 target_link_options(verbena_fabric PRIVATE -Wl,--disable-new-dtags)
-# It defines open() and open64() and their kin, which these settings would rename or wrap.
+# It defines open(), open64() and similar functions, which these settings would rename or wrap.
 target_compile_options(verbena_fabric PRIVATE -U_FORTIFY_SOURCE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 # Other libraries' constructors call into these before a sanitizer has started.
 set_source_files_properties(libc/changes.c libc/identity.c libc/listing.c host/lookup.c
                             libc/paths.c libc/rereading.c host/views.c host/view_folder.c
                             base/scratch.c
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-# So do they into these, which replace functions that the compiler takes for its own.
+# The same goes for these, which also replace functions that the compiler treats as built in.
 set_source_files_properties(libc/allocator.c libc/mapping.c host/host.c
                             PROPERTIES COMPILE_OPTIONS "-fno-sanitize=all;-fno-lto;-fno-builtin")
 # The library's own calls must reach the allocator or sanitizer that a program has linked in.
@@ -50,7 +50,7 @@ set_target_properties(verbena_fabric PROPERTIES OUTPUT_NAME ibverbs SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${output}
                       BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN")
 
-# A send passes through several files, and is only fast as one function.
+# The fast path spans several files, and needs link-time optimisation to become one function.
 include(CheckIPOSupported)
 check_ipo_supported(RESULT has_ipo LANGUAGES C)
 if(has_ipo AND NOT VERBENA_SANITIZE AND NOT VERBENA_COVERAGE)

@@ -1,4 +1,4 @@
-/* Small tools for the whole device: atomics, arithmetic, short copies, a lock. */
+/* Helpers for the whole fabric: atomics, arithmetic, short copies and a spin lock. */
 #ifndef FABRIC_BASE_BASE_H
 #define FABRIC_BASE_BASE_H
 
@@ -12,8 +12,7 @@
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define NOINLINE_FLAT \
-    __attribute__((noinline, flatten)) /* keeps its caller small, and is whole itself */
+#define NOINLINE_FLAT __attribute__((noinline, flatten)) /* a call, with its callees inlined */
 #define COLD __attribute__((cold, noinline))
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -83,7 +82,7 @@ static inline void prefetch_for_writing(const void *line)
 #endif
 }
 
-/* For up to 48 bytes, which is more than a slot holds; it makes no call. */
+/* Copy up to 48 bytes, enough for a ring slot's payload, without calling memmove(). */
 static inline void copy_small(char *to, const char *from, size_t length)
 {
     if (length >= 16) {
@@ -116,8 +115,8 @@ static inline void copy_small_or_large(char *to, const char *from, size_t length
 void back_off(unsigned turn);
 
 /*
- * A lock among the threads of one process; no lock is ever shared with another. Releasing it is a
- * plain store. The count is odd while it is held, so a reader can tell that it saw no change.
+ * A spin lock for the threads of one process. The count is odd while it is held, so a reader
+ * without the lock can compare two counts to see that nothing changed.
  */
 struct lock {
     _Atomic uint32_t count;

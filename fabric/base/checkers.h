@@ -1,4 +1,4 @@
-/* Telling valgrind and ThreadSanitizer what other processes do, which they cannot see. */
+/* Annotations for valgrind and ThreadSanitizer, which cannot see what other processes do. */
 #ifndef FABRIC_BASE_CHECKERS_H
 #define FABRIC_BASE_CHECKERS_H
 
@@ -16,8 +16,8 @@ void __tsan_acquire(void *address) __attribute__((weak, visibility("default")));
 void __tsan_release(void *address) __attribute__((weak, visibility("default")));
 
 /*
- * State an order, by way of @token, that the sanitizer would miss: this library is not built with
- * it, and two threads that write one buffer of a peer in turn are ordered only by that peer.
+ * Tell ThreadSanitizer of a happens-before order on @token. It would miss the order, because this
+ * library is not built with it, or because only a peer process orders the two threads.
  */
 static inline void checker_acquire(void *token)
 {

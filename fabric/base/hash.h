@@ -1,4 +1,4 @@
-/* Scrambling bits, for random sequences and for short keys in shared words. */
+/* Hash functions, for random sequences and for short keys in shared words. */
 #ifndef FABRIC_BASE_HASH_H
 #define FABRIC_BASE_HASH_H
 

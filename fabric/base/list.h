@@ -1,4 +1,4 @@
-/* A list that is empty when zeroed, with nodes that are off it when zeroed. */
+/* A doubly linked list. A zeroed list is empty, and a zeroed node is on no list. */
 #ifndef FABRIC_BASE_LIST_H
 #define FABRIC_BASE_LIST_H
 

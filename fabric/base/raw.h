@@ -1,6 +1,6 @@
 /*
- * Calls that no thread is cancelled in and no interposer sees. Do not mix them with libc's on one
- * descriptor: ThreadSanitizer would see a use and no close, and blame the number's next user.
+ * Direct system calls, which are not cancellation points and cannot be interposed. Do not mix them
+ * with libc's on one descriptor: ThreadSanitizer would miss the close and report a race.
  */
 #ifndef FABRIC_BASE_RAW_H
 #define FABRIC_BASE_RAW_H
@@ -31,7 +31,7 @@ static inline void raw_close(int fd)
     syscall(SYS_close, fd);
 }
 
-/* An integer option, or 0. */
+/* The value of an integer socket option, or 0 on failure. */
 static inline int raw_socket_option(int fd, int level, int name)
 {
     int value = 0;

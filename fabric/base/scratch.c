@@ -11,7 +11,7 @@
 #endif
 
 enum {
-    SLOTS = 128 /* a lookup holds about four, and writing a view about ten */
+    SLOTS = 128 /* a path lookup uses about four, and writing a view about ten */
 };
 
 void __tsan_init(void) __attribute__((weak, visibility("default")));

@@ -17,7 +17,7 @@ enum {
     STATE_TO_THREADS = 17 /* fields of /proc/PID/stat */
 };
 
-static _Atomic long own_threads; /* never more than really exist */
+static _Atomic long own_threads; /* never more than the true number */
 
 struct start {
     void *(*run)(void *);
@@ -26,8 +26,8 @@ struct start {
 };
 
 /*
- * glibc keeps only a pointer into the middle of a thread's table of thread-local storage, so
- * valgrind calls the table "possibly lost" if the thread lives at exit. Keep one to its start.
+ * glibc keeps only a pointer into the middle of a thread's TLS table, so valgrind reports the table
+ * as "possibly lost" if the thread is alive at exit. Keep a pointer to its start.
  */
 static void keep_storage_table_reachable(void)
 {

@@ -1,4 +1,4 @@
-/* The fabric's own threads, which last as long as the process. */
+/* The fabric's own threads, and the clock, futexes and mutexes that they wait on. */
 #ifndef FABRIC_BASE_THREAD_H
 #define FABRIC_BASE_THREAD_H
 
@@ -7,20 +7,20 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Start one, with every signal blocked. Cancellation must be off. Returns 0 or an errno value. */
+/* Start a thread with all signals blocked. Cancellation must be off. Returns 0 or an errno. */
 int thread_start(void *(*run)(void *), void *argument, const char *name);
 
-/* Whether the main thread has ended, and every other thread of the program too. */
+/* Whether all the program's threads have ended, including the main thread. */
 bool only_fabric_threads_remain(void);
 
 uint64_t monotonic_ns(void);
 
-/* A futex that processes share. @timeout_ns may be NO_DEADLINE. */
+/* These futexes work between processes. @timeout_ns may be NO_DEADLINE. */
 #define NO_DEADLINE UINT64_MAX
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t timeout_ns);
 void futex_wake(_Atomic uint32_t *word);
 
-/* A mutex of one process, whose holder cannot be cancelled. */
+/* A mutex within one process. It disables cancellation while it is held. */
 struct mutex {
     pthread_mutex_t mutex;
     int cancel_state;

@@ -43,7 +43,7 @@ static _Atomic bool are_refused;
 static _Thread_local unsigned pauses;
 
 struct module {
-    uintptr_t inside; /* the question */
+    uintptr_t inside; /* the address to look up */
     uintptr_t base, start, end;
     const char *name;
 };
@@ -83,7 +83,7 @@ struct code_text code_format(uintptr_t address)
     return out;
 }
 
-/* String functions read past the bytes that they are given, so they count only if aimed here. */
+/* libc's string functions read past their buffers, so count them only if passed this buffer. */
 static bool is_real_touch(const struct watchpoint *watchpoint, const struct sample *sample)
 {
     if (sample->code < libc.start || sample->code >= libc.end)
@@ -115,7 +115,7 @@ static size_t ring_bytes(void)
     return 2 * (size_t)getpagesize();
 }
 
-/* The mapping keeps the event, so it costs no descriptor. The calls are raw, as raw.h asks. */
+/* The mapping keeps the event alive, so the descriptor can be closed. All calls are raw (raw.h). */
 static struct perf_event_mmap_page *open_ring(uintptr_t address, uintptr_t end)
 {
     unsigned length = HW_BREAKPOINT_LEN_8;
@@ -194,7 +194,7 @@ static void set_paused(bool is_paused)
         struct watchpoint *watchpoint = &watchpoints.all[i];
         if (!watchpoint->ring || !pthread_equal(watchpoint->thread, pthread_self()))
             continue;
-        watchpoint->is_paused = !is_paused; /* one that was set during the pause, too */
+        watchpoint->is_paused = !is_paused; /* even if it was set during the pause */
         read_samples(watchpoint);
         watchpoint->is_paused = is_paused;
     }
@@ -213,7 +213,7 @@ void watchpoints_resume(void)
         set_paused(false);
 }
 
-/* The child has neither the events nor their mappings. */
+/* The child inherits neither the perf events nor their mappings. */
 void watchpoints_after_fork(void)
 {
     watchpoints = (struct watchpoints){0};

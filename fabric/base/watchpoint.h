@@ -1,7 +1,6 @@
 /*
- * The processor's watchpoints, through perf_event_open(). One records whether the thread that set
- * it touches a few bytes, and raises no signal. The kernel may refuse them: in a container, or with
- * perf_event_paranoid above 2.
+ * Hardware watchpoints, through perf_event_open(). A watchpoint records whether the thread that set
+ * it touches a few bytes. The kernel may refuse: in a container, or if perf_event_paranoid > 2.
  */
 #ifndef FABRIC_BASE_WATCHPOINT_H
 #define FABRIC_BASE_WATCHPOINT_H
@@ -29,7 +28,7 @@ struct code_text {
 #define CODE_TEXT(address) (code_format(address).text)
 struct code_text code_format(uintptr_t address);
 
-/* What this thread touches between these is the fabric's own doing. They may nest. */
+/* Ignore this thread's touches between these two calls, which are the fabric's. They may nest. */
 void watchpoints_pause(void);
 void watchpoints_resume(void);
 

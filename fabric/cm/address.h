@@ -14,8 +14,8 @@ int cm_read_ip_address(const struct sockaddr_in6 *given, struct cm_address *addr
 uint16_t cm_write_address(const struct cm_address *address, uint16_t port_space, void *bytes);
 
 /*
- * Whether it names no device. The kernel counts loopback as such; on the default host, loopback
- * belongs to the port instead, so that programs work on a machine with no other address.
+ * Whether the address selects no device. In the kernel that includes loopback. On the default host
+ * loopback selects the port instead, so that programs work on a machine with no other address.
  */
 bool cm_is_wildcard(const struct cm_address *address);
 

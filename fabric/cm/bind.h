@@ -1,4 +1,4 @@
-/* Giving an id its local end: an address, a port number, an RDMA port and a GID. */
+/* Binding an id: giving it an address, a port number, an RDMA port and a GID. */
 #ifndef FABRIC_CM_BIND_H
 #define FABRIC_CM_BIND_H
 
@@ -19,16 +19,16 @@ int cm_use_port(struct cm_id *id, const struct model_port *port, struct model_ip
 const struct model_port *cm_first_port(const struct cm_address *ib_target);
 
 /*
- * The port's GID for @ip: that of interface @ifindex first, and RoCE v2 first. If @any_will_do and
- * it has none, its best for that family.
+ * The port's GID for @ip, preferring interface @ifindex and then RoCE v2. If it has none and
+ * @any_will_do is set, the best GID of that address family.
  */
 const struct model_gid *cm_gid_for(const struct model_port *port, struct model_ip ip,
                                    uint32_t ifindex, bool any_will_do);
 
-/* Where the id's GID is now. A table can have it twice, under different interfaces. */
+/* The current index of the id's GID. A table can have a GID twice, for different interfaces. */
 int cm_gid_index(const struct cm_id *id);
 
-/* Now, and in this network namespace: the topology has only what the fabric's creator saw. */
+/* Asks the kernel, because the topology has only the addresses that the fabric's creator saw. */
 bool cm_machine_has_address(struct model_ip ip);
 
 #endif

@@ -1,10 +1,10 @@
 /*
- * The kernel's rdma_cm, under stock librdmacm.
+ * An emulation of the kernel's rdma_cm, for stock librdmacm.
  *
- * librdmacm writes commands to /dev/infiniband/rdma_cm; device_file.c takes them, in the same
- * process. Ids and events are private to the process and guarded by one lock, which every function
- * of these headers expects to be held. Processes share only the port spaces (ports.h), and talk by
- * mail (messages.h), so one that stops or dies holds nobody up.
+ * librdmacm writes commands to /dev/infiniband/rdma_cm, and device_file.c handles them in the same
+ * process. Ids and events are private to the process, under one lock that every function in cm/
+ * expects to be held. Processes share only the port spaces (ports.h) and exchange messages
+ * (messages.h), so one that stops or dies blocks no other.
  *
  * Functions that return int give 0 or an errno value.
  */
@@ -84,11 +84,11 @@ struct cm_end {
     uint16_t pkey;
     uint32_t ifindex; /* on its own host, if that is virtual; or 0 */
     model_id process;
-    uint64_t token; /* names an id, and no later one with the same handle */
+    uint64_t token; /* identifies the id; unlike a handle, it is never reused */
     uint32_t qpn, psn;
 };
 
-/* What the two ends settle on; the requester's choice. */
+/* The path's parameters, which the connecting side chooses. */
 struct cm_path {
     uint8_t gid_type, mtu, service_level, traffic_class, ack_timeout;
 };
@@ -115,14 +115,14 @@ struct cm_channel {
     int fd;
     ino_t inode;
     bool readable;
-    bool is_probe;     /* librdmacm's own, at its start */
+    bool is_probe;     /* the channel that librdmacm opens as it initialises */
     bool is_inherited; /* across fork */
     unsigned id_count;
     TAILQ_HEAD(, cm_event) events;
 };
 
 struct cm_id {
-    uint64_t uid;               /* librdmacm's pointer; 0 from a request until it is accepted */
+    uint64_t uid;               /* librdmacm's pointer; 0 for a request until it is accepted */
     struct cm_channel *channel; /* NULL until its request has been reported */
     uint32_t handle, events_reported, events_queued;
     enum cm_state state;
@@ -157,7 +157,7 @@ static inline bool cm_is_datagram(const struct cm_id *id)
     return id->qp_type == IBV_QPT_UD;
 }
 
-/* Where a command wants its answer. */
+/* Convert the address of a command's response buffer to a pointer. */
 static inline void *cm_response(uint64_t address)
 {
     return (void *)(uintptr_t)address;

@@ -80,7 +80,7 @@ static int bind_ip(struct command *command)
     return error ? error : cm_bind(command->id, &address, true);
 }
 
-/* The mailbox's thread keeps the time of a query that stays open. */
+/* Have the message thread time out a query that stays open. */
 static int watch_query(struct cm_id *id, int error)
 {
     if (error || !cm_has_open_query(id))
@@ -217,7 +217,7 @@ static int set_id_option(struct cm_id *id, uint32_t name, const void *value, siz
     return 0;
 }
 
-/* There is one path between two ports, so a path that the program supplies is that one. */
+/* Two ports have only one path between them, so a supplied path record is resolved as usual. */
 static int set_option(struct command *command)
 {
     const struct rdma_ucm_set_option *in = &command->in.option;

@@ -64,7 +64,7 @@ void cm_send(const struct cm_id *id, enum cm_message_type type, int reason,
         memset(message.param.private_data + param->private_data_len, 0,
                sizeof param->private_data - param->private_data_len);
     }
-    /* The kernel writes its header's version here even when there is no header. */
+    /* The kernel writes its header's version into this byte even when there is no header. */
     if (type == CM_REQUEST && id->local.address.family == AF_IB)
         message.param.private_data[0] = 0;
     cm_post(&message, 0);
@@ -88,7 +88,7 @@ void cm_close_stream(struct cm_id *id)
     cm_raise(id, CM_EVENT_DISCONNECTED, 0);
 }
 
-/* A request's sender knows no id to tell; if an answer comes, it is met with GONE. */
+/* In CM_REQUEST_SENT there is no peer id to tell yet. A later REPLY is answered with GONE. */
 void cm_abandon(struct cm_id *id, bool ignoring_faults)
 {
     if (id->state == CM_LISTENING)

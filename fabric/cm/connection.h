@@ -1,15 +1,15 @@
 /*
- * Connections, as the program drives them (connect.c) and as the peer and the clock do (receive.c).
+ * A connection's state. The program changes it in connect.c; the peer and time-outs, in receive.c.
  *
- *     requester                               listener
- *     rdma_connect      --- REQUEST --->      CONNECT_REQUEST
- *     CONNECT_RESPONSE  <---- REPLY ----      rdma_accept
- *     rdma_establish    ---- READY ---->      ESTABLISHED
+ *     active side                             passive side
+ *     rdma_connect      --- REQUEST --->      CONNECT_REQUEST     (InfiniBand's REQ)
+ *     CONNECT_RESPONSE  <---- REPLY ----      rdma_accept         (REP)
+ *     rdma_establish    ---- READY ---->      ESTABLISHED         (RTU)
  *
- *     rdma_disconnect   -- DISCONNECT ->      DISCONNECTED
- *     DISCONNECTED      <---- GONE -----      rdma_disconnect
+ *     rdma_disconnect   -- DISCONNECT ->      DISCONNECTED        (DREQ)
+ *     DISCONNECTED      <---- GONE -----      rdma_disconnect     (DREP, and also REJ)
  *
- * For datagrams and on iWARP the REPLY is the end, and on iWARP either side just says GONE.
+ * For datagrams and on iWARP, REPLY ends the handshake. On iWARP either side closes with GONE.
  */
 #ifndef FABRIC_CM_CONNECTION_H
 #define FABRIC_CM_CONNECTION_H
@@ -31,17 +31,17 @@ void cm_connections_after_fork(void);
 LIST_HEAD(cm_listeners, cm_id);
 extern struct cm_listeners cm_listeners;
 
-/* Move to @state, with the deadline that it has. */
+/* Move to @state, and start its time-out if it has one. */
 void cm_enter(struct cm_id *id, enum cm_state state);
 
 /* Send a message to the id's peer; @param may be NULL. */
 void cm_send(const struct cm_id *id, enum cm_message_type type, int reason,
              const struct rdma_ucm_conn_param *param);
 
-/* Act as if the peer had said GONE, once what it did send has been read and faults allow. */
+/* Send ourselves a GONE from the peer. It arrives after its real messages, once faults allow. */
 void cm_presume_gone(struct cm_id *id, int reason);
 
-/* Tell the peer that the id is no more, if it has one, and give up its port number. */
+/* Close the id: tell its peer, if it has one, and release its port number. */
 void cm_abandon(struct cm_id *id, bool ignoring_faults);
 
 /* End an iWARP connection from this side. */

@@ -18,13 +18,12 @@ enum {
     MAX_FDS = 1 << 20
 };
 
-/* By descriptor. Any write() in the program reads its entry, without the lock; most pages stay
- * untouched. */
+/* By descriptor. Every write() reads its entry without the lock. Most pages are never touched. */
 static struct cm_channel *_Atomic channels[MAX_FDS];
 static int highest_fd = -1;
 static pid_t owner;
 
-/* The lock's holder writes to and closes descriptors of its own, which may have a stale entry. */
+/* The lock's holder uses internal descriptors, whose numbers may have a stale entry. */
 static bool may_be_channel(int fd)
 {
     return fd >= 0 && fd < MAX_FDS && atomic_load_explicit(&channels[fd], memory_order_relaxed) &&
@@ -45,7 +44,7 @@ static void destroy_channel(struct cm_channel *channel)
     free(channel);
 }
 
-/* The descriptor may have been replaced behind our back, by dup2() or close_range(). */
+/* Check the inode, because dup2() or close_range() may have replaced the descriptor. */
 static struct cm_channel *channel_at(int fd)
 {
     struct cm_channel *channel = channels[fd];
@@ -141,8 +140,7 @@ static ssize_t write_command(int fd, const void *bytes, size_t size)
         else if (channel)
             error = cm_execute(channel, bytes, size);
         cm_unlock();
-        /* In the kernel, a call that waits goes on waiting when another thread closes the channel.
-         */
+        /* As in the kernel, a blocked call stays blocked if another thread closes the channel. */
         if (!channel)
             return has_waited ? pause() : REAL(write)(fd, bytes, size);
         if (error != EAGAIN || !asks_for_event(bytes))

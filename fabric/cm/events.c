@@ -48,7 +48,7 @@ struct cm_channel *cm_channel_new(int open_flags)
     return NULL;
 }
 
-/* Ringing anew each time wakes a second waiter, and serves edge-triggered epoll. */
+/* Send a new byte each time, which wakes a second waiter and triggers edge-triggered epoll. */
 static void update_readiness(struct cm_channel *channel)
 {
     char byte = 0;

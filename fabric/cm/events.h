@@ -8,8 +8,8 @@
 struct cm_channel *cm_channel_new(int open_flags);
 
 /*
- * Queue an event, and return it for the caller to complete. As in the kernel, it is dropped if the
- * id has not been accepted yet or memory is short; the caller then writes to a spare one.
+ * Queue an event, and return it for the caller to fill in. As in the kernel, it is dropped if the
+ * id has not been accepted yet or memory is short. The caller then gets a dummy event.
  */
 struct cm_event *cm_raise(struct cm_id *id, enum cm_event_type type, int status);
 bool cm_was_queued(const struct cm_event *event);

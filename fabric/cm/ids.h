@@ -8,7 +8,7 @@
 extern const char *cm_call;
 #define cm_refuse(error, format, ...) model_refuse(error, "%s: " format, cm_call, ##__VA_ARGS__)
 
-/* Also holds off cancellation. */
+/* It also disables cancellation. */
 void cm_lock(void);
 void cm_unlock(void);
 bool cm_holds_lock(void);

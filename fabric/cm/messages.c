@@ -31,14 +31,14 @@ struct pending_message {
 };
 
 static struct {
-    const struct cm_message_handlers *handlers; /* NULL until the mailbox is open */
+    const struct cm_message_handlers *handlers; /* NULL until the FIFO is open */
     int fd;
     bool ticking;
     atomic_bool tick_is_due;
     uint64_t next_tick_ms;
-    uint64_t next_flush_ms; /* 0 if the ticks will do */
+    uint64_t next_flush_ms; /* 0 if the next tick is soon enough */
     TAILQ_HEAD(, pending_message) pending;
-    uint64_t waiting[CM_MAX_IDS / 64]; /* the senders that have a letter in the outbox */
+    uint64_t waiting[CM_MAX_IDS / 64]; /* a bit for each id that has a pending message */
 } messages;
 
 uint64_t cm_now_ms(void)
@@ -74,7 +74,7 @@ void cm_start_ticking(void)
         cm_tick_by(cm_now_ms() + TICK_MS);
 }
 
-/* The fault that is in a message's way, or NULL. Partial loss is left to the retransmissions. */
+/* The fault that blocks a message, or NULL. Partial loss is ignored, as if retransmitted. */
 static const char *obstacle_to(const struct cm_message *message)
 {
     if (message->ignores_faults)
@@ -85,7 +85,7 @@ static const char *obstacle_to(const struct cm_message *message)
     return model_wire_loses_all() ? "every packet is being lost" : NULL;
 }
 
-/* False if it should be tried again soon. Opening to read as well rules out SIGPIPE. */
+/* Returns false if it should be retried soon. Opening for reading too rules out SIGPIPE. */
 static bool deliver(const struct cm_message *message)
 {
     model_id to = message->to.process;
@@ -113,7 +113,7 @@ static void mark_sender(const struct cm_message *message)
         messages.waiting[handle / 64] |= UINT64_C(1) << handle % 64;
 }
 
-/* Returns whether that is sooner than was planned. */
+/* Retry the pending messages by @time_ms. Returns whether that is sooner than was planned. */
 static bool flush_by(uint64_t time_ms)
 {
     if (messages.next_flush_ms && messages.next_flush_ms <= time_ms)

@@ -1,9 +1,9 @@
 /*
  * Messages between connection managers.
  *
- * Each process has a FIFO, and a thread that reads it and keeps time. A message is one atomic
- * write. One that a fault holds back, or that finds the FIFO full, waits in the sender until it can
- * go or is too old. No descriptor is kept for a peer.
+ * Each process has a FIFO, and a thread that reads it and runs the timers. A message is one atomic
+ * write. If a fault blocks it or the FIFO is full, it stays pending in the sender until it can be
+ * sent or expires. No descriptor is kept open for a peer.
  */
 #ifndef FABRIC_CM_MESSAGES_H
 #define FABRIC_CM_MESSAGES_H
@@ -11,7 +11,7 @@
 #include "cm/cm.h"
 
 enum cm_message_type {
-    CM_WAKE, /* carries nothing */
+    CM_WAKE, /* only wakes the thread */
     CM_REQUEST,
     CM_REPLY,
     CM_READY,
@@ -33,16 +33,16 @@ struct cm_message {
 
 struct cm_message_handlers {
     void (*receive)(const struct cm_message *message);
-    bool (*tick)(void); /* returns whether another is wanted */
+    bool (*tick)(void); /* returns whether to keep ticking */
 };
 
-/* Make the mailbox and start its thread, unless that is done. */
+/* Create the FIFO and start its thread, unless that is done. */
 int cm_start_messages(const struct cm_message_handlers *handlers);
 
 /* Send to message->to.process, in order with the sender's earlier messages. */
 void cm_post(const struct cm_message *message, unsigned delay_ms);
 
-/* Try again with what has been held back. */
+/* Try again to send the pending messages. */
 void cm_retry_messages(void);
 
 /* Have the tick handler called four times a second. */
@@ -51,7 +51,7 @@ void cm_start_ticking(void);
 /* Have it called no later than this. */
 void cm_tick_by(uint64_t time_ms);
 
-/* Have it called at once. This alone needs no lock. */
+/* Have it called at once. Only this function needs no lock. */
 void cm_tick_now(void);
 
 uint64_t cm_now_ms(void);

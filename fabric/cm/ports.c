@@ -1,7 +1,7 @@
 /*
  * A port space is a shared file with a row of words for each port number. A binding is one word,
- * which lapses with its owner. A binder writes its word and only then looks for a clash, so two at
- * once may both fail but cannot both succeed.
+ * which is ignored once its owner dies. A process writes its word and only then looks for a clash,
+ * so two racing binds may both fail but cannot both succeed.
  */
 #include "cm/ports.h"
 
@@ -23,7 +23,7 @@ enum {
     TCP_PORT_TRIES = 16
 };
 
-/* The low half of a word; the owner is the high one. */
+/* Bits in the low half of a binding. The high half is its owner. */
 enum {
     ADDRESS_HASH = 0xffffff,
     IS_V6 = 1 << 24,
@@ -36,7 +36,7 @@ enum {
 };
 
 struct space {
-    _Atomic uint64_t rows[UINT16_MAX + 1][ROW_WORDS]; /* rows[0][0] deals out free numbers */
+    _Atomic uint64_t rows[UINT16_MAX + 1][ROW_WORDS]; /* rows[0][0] counts ephemeral ports */
 };
 
 /* The default host has a set of ports in each network namespace, as the kernel does. */
@@ -82,7 +82,7 @@ static uint64_t word_of(const struct cm_id *id)
            (id->reuse_address ? REUSABLE : 0);
 }
 
-/* The kernel's choice of errors. */
+/* Returns 0, or the error that the kernel gives for two such bindings. */
 static int clash(uint64_t mine, uint64_t other)
 {
     if (mine & other & REUSABLE || (mine & other & ONLY_FAMILY && (mine ^ other) & FAMILY))
@@ -234,7 +234,7 @@ void cm_release_port(struct cm_id *id)
 static bool word_matches(uint64_t word, const struct cm_end *target)
 {
     struct cm_address address = target->address;
-    if (address.scope) /* the requester gave it, in its own host's numbering */
+    if (address.scope) /* the given scope is an ifindex of the connecting side's host */
         address.scope = target->ifindex;
     uint64_t difference = word ^ address_bits(&address);
     if (!(word & LISTENING) || difference & IS_IB)

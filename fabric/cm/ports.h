@@ -4,13 +4,12 @@
 
 #include "cm/cm.h"
 
-/* Take the id's local port number, or a free one if that is 0. @may_listen tells an explicit bind.
- */
+/* Bind the id's port number, or a free one if that is 0. @may_listen means an explicit bind. */
 int cm_take_port(struct cm_id *id, bool may_listen);
 
 int cm_listen_on_port(struct cm_id *id);
 
-/* The id will not listen after all. */
+/* Release the TCP port that an iWARP id reserves in case it listens. */
 void cm_release_tcp_port(struct cm_id *id);
 
 void cm_release_port(struct cm_id *id);

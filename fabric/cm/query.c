@@ -32,7 +32,7 @@ static uint16_t lid_of(const struct cm_end *end)
     return cm_port(end) ? cm_port(end)->lid : 0;
 }
 
-/* The subnet administrator knows both ends; over Ethernet nobody is asked. */
+/* On InfiniBand the rate is the slower port's. Over Ethernet it is the local port's. */
 static uint8_t path_rate(const struct cm_id *id)
 {
     const struct model_port *from = cm_port(&id->local), *to = cm_port(&id->peer);
@@ -243,7 +243,7 @@ int cm_queue_pair_attributes(const struct cm_id *id, enum ibv_qp_state state,
              (state == IBV_QPS_INIT && id->state <= CM_ESTABLISHED))
         return attributes_for_init(id, out);
     else if (id->state < CM_REQUEST_RECEIVED || id->state > CM_ESTABLISHED)
-        return cm_refuse_state(id, "connecting, and have heard from its peer");
+        return cm_refuse_state(id, "connecting, and have had a message from its peer");
     else if (state == IBV_QPS_RTR)
         attributes_for_rtr(id, out);
     else if (state == IBV_QPS_RTS)

@@ -54,7 +54,7 @@ static void learn_peer(struct cm_id *id, const struct cm_message *message)
     id->responder_resources = message->param.initiator_depth;
 }
 
-/* Answer a message that no id is there for. */
+/* Answer a message whose id or listener does not exist. */
 static void reply_gone(const struct cm_message *message, int reason)
 {
     struct cm_message answer;
@@ -191,8 +191,8 @@ static void on_rejection(struct cm_id *id, const struct cm_message *message)
 }
 
 /*
- * On cards, a running program has long seen the last message when news of the disconnection comes.
- * Here the two ends may share a processor, so give the program a moment to run.
+ * On cards, a running program polls the last message long before the disconnection is reported.
+ * Here the two ends may share a processor, so delay the event while completions are unpolled.
  */
 static bool postpone(const struct cm_id *id, const struct cm_message *message)
 {
@@ -335,7 +335,7 @@ static void review_device(struct cm_id *id)
     if (!port || id->state == CM_REMOVED)
         return;
     if (id->device_transitions != model_device_transitions(model_device_at(port->device))) {
-        cm_abandon(id, true); /* a driver says goodbye before its card goes */
+        cm_abandon(id, true); /* a driver disconnects before its card is removed */
         cm_enter(id, CM_REMOVED);
         cm_raise(id, CM_EVENT_DEVICE_REMOVAL, 0);
     } else if (id->interface && !id->bond_has_moved && host_port_of(id->interface) != port) {

@@ -5,7 +5,7 @@
 /* Start the thread that receives messages, unless that is done. */
 int cm_start_receiving(void);
 
-/* After a fault, or news of a death. It takes the lock itself. */
+/* Check every id after a fault or a process's death. It takes the lock itself. */
 void cm_review(void);
 
 #endif

@@ -20,7 +20,7 @@ static void set_source(struct cm_id *id, struct model_ip ip, uint32_t scope)
     }
 }
 
-/* To this host itself, through one port. */
+/* Resolve an address of this host, with both ends on one port. */
 static int resolve_to_self(struct cm_id *id)
 {
     struct cm_address *target = &id->peer.address;
@@ -58,8 +58,7 @@ static int resolve_gid(struct cm_id *id)
     return 0;
 }
 
-/* A group is reached through the interface that is bound, or else the scope, or the first with
- * RDMA. */
+/* Use the bound interface, or else that of the scope, or else the first with RDMA. */
 static int resolve_group(struct cm_id *id)
 {
     bool v4 = id->peer.address.family == AF_INET;
@@ -82,7 +81,7 @@ static int resolve_group(struct cm_id *id)
                      MODEL_IP_TEXT(id->peer.address.ip));
 }
 
-/* Why RDMA cannot take the route from the id's port; or NULL, having filled in the far end. */
+/* Fill in the peer's end and return NULL, or return why RDMA cannot take the route. */
 static const char *reach_target(struct cm_id *id, struct host_route route)
 {
     const char *obstacle = host_route_obstacle(route);
@@ -125,7 +124,7 @@ static int resolve_across(struct cm_id *id)
     if (model_my_host()->is_machine || !host_find_route(query, &route))
         return cm_refuse(ENETUNREACH, "the fabric has no route from this host to %s",
                          MODEL_IP_TEXT(target->ip));
-    if (bound) /* which fixes the device */
+    if (bound) /* A bound address determines the device. */
         route.source = bound;
     const struct model_interface *egress = host_interface_of(route.source);
     if (!host_port_of(egress))
@@ -177,7 +176,7 @@ static int query_address(struct cm_id *id)
     return error;
 }
 
-/* What the subnet administrator answers; EINPROGRESS while a fault may yet end. */
+/* Get the path record from the subnet administrator. Returns EINPROGRESS while it may yet come. */
 static int query_path_record(struct cm_id *id)
 {
     const struct model_port *from = cm_port(&id->local);
@@ -200,7 +199,7 @@ static int query_path_record(struct cm_id *id)
     return 0;
 }
 
-/* Over Ethernet nobody is asked, so the MTU is the local one whatever the peer's. */
+/* Ethernet has no path query, so the MTU is the local port's, whatever the peer's is. */
 static int query_route(struct cm_id *id)
 {
     const struct model_port *port = cm_port(&id->local);
@@ -253,7 +252,7 @@ int cm_resolve_address(struct cm_id *id, const struct cm_address *source,
     id->peer.address = *target;
     id->deadline_ms = cm_now_ms() + timeout_ms;
     error = query_address(id);
-    /* The kernel needs no network to find these out, and so answers at once. */
+    /* The kernel finds these errors without the network, so the call itself fails. */
     if (error == ENETUNREACH || (error && (target->family == AF_IB || cm_is_wildcard(target)))) {
         id->deadline_ms = 0;
         return error;

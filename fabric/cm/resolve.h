@@ -1,8 +1,8 @@
 /*
- * Resolving an address and a route. What the kernel finds out later comes as an event.
+ * Resolving an address and a route. The result comes as an event.
  *
- * Under --strict, a query that meets a dead path stays open, with a deadline, and the caller must
- * see that cm_continue_query() is called at that time and after each fault.
+ * Under --strict, a query on a dead path stays open until a deadline. The caller must arrange for
+ * cm_continue_query() to be called at that time, and after each fault.
  */
 #ifndef FABRIC_CM_RESOLVE_H
 #define FABRIC_CM_RESOLVE_H

@@ -12,7 +12,7 @@ enum {
     TIMEOUT_NS = 1000 * MS
 };
 
-/* Without --strict, the neighbour is taken to be in the cache from before the fault. */
+/* Without --strict, assume that the neighbour is still cached from before the fault. */
 static bool fault_hides_next_hop(const struct model_port *port, enum model_reach reach,
                                  const struct model_arrival *arrival)
 {
@@ -28,12 +28,12 @@ static int look_up(const struct model_port *port, const struct ibv_ah_attr *addr
     struct model_ip target = model_gid_to_ip(&address->grh.dgid);
     const struct model_gid *source = model_port_gid(port, address->grh.sgid_index);
     bool is_v1 = source && source->type == IBV_GID_TYPE_ROCE_V1;
-    /* RoCE v1 takes the MAC address out of a link-local GID, and asks nobody. */
+    /* RoCE v1 derives the MAC address from a link-local GID, with no neighbour lookup. */
     if (address_is_multicast(port, address) || (is_v1 && model_ip_is_link_local(target)))
         return 0;
     struct model_arrival arrival;
     switch (*reach = model_route(port, address, &arrival)) {
-    case MODEL_NOT_ROUTED: /* With no route, IPv4 tries the link all the same. */
+    case MODEL_NOT_ROUTED: /* With no route, IPv4 still tries the link. */
         return model_ip_is_v4(target) ? ETIMEDOUT : ENETUNREACH;
     case MODEL_NO_SUCH_GID:
     case MODEL_OTHER_NETWORK:
@@ -45,7 +45,7 @@ static int look_up(const struct model_port *port, const struct ibv_ah_attr *addr
     }
 }
 
-/* Whether the next hop from a RoCE port answers now. Returns 0 or an errno, explained. */
+/* On RoCE the kernel looks up the next hop's MAC address. Returns 0 or an errno, explained. */
 static int neighbour_check(const char *call, const struct model_port *port,
                            const struct ibv_ah_attr *address)
 {

@@ -1,4 +1,4 @@
-/* On RoCE, the kernel finds the next hop's MAC address inside ibv_modify_qp and ibv_create_ah. */
+/* Checking the address vector of ibv_modify_qp() and ibv_create_ah(). */
 #ifndef FABRIC_CONTROL_ADDRESS_H
 #define FABRIC_CONTROL_ADDRESS_H
 
@@ -8,8 +8,8 @@
 int check_address(const char *call, struct context *context, const struct ibv_ah_attr *address);
 
 /*
- * Under --strict, wait for it to answer, for as long as the kernel does. @address may be one that
- * the call is about to refuse. Hold no lock.
+ * Under --strict, wait for a RoCE next hop to answer, for as long as the kernel does. @address need
+ * not be valid. The caller must hold no lock.
  */
 void neighbour_await(const struct model_device *device, const struct ibv_ah_attr *address);
 

@@ -44,7 +44,7 @@ void context_stop(struct context *context)
 {
     context->is_dead = true;
     OBJECTS_EACH (struct qp, qp, KIND_QP)
-        if (qp->object.context == context && !qp->reference) /* Others may hold that one. */
+        if (qp->object.context == context && !qp->reference) /* XRC QPs may be shared. */
             qp_break(qp, 0);
     OBJECTS_EACH (struct mr, mr, KIND_MR)
         if (mr->object.context == context)

@@ -4,7 +4,7 @@
 
 #include "shared/objects.h"
 
-/* Start @context from the present state of its ports. */
+/* Record the present state of the ports, so that only later changes raise events. */
 void context_start(struct context *context);
 
 /* Tell each context what has happened to its device. Needs the control lock. */

@@ -29,7 +29,7 @@ enum {
     NOTIFY = IBV_QP_EN_SQD_ASYNC_NOTIFY
 };
 
-/* Columns are UD, UC and RC. XRC has RC's, less the bits of the half that it lacks. */
+/* The columns are UD, UC and RC. XRC uses RC's, without the requester's or responder's bits. */
 static const struct transition {
     enum ibv_qp_state from, to;
     unsigned required[3], optional[3];
@@ -188,7 +188,7 @@ static void apply(struct settings *settings, const struct ibv_qp_attr *attr, uns
 #undef TAKE
 }
 
-/* The connection manager brings an iWARP QP to RTS; a program sets its rights, and closes it. */
+/* Only the connection manager moves an iWARP QP to RTS. A program may set access, or close it. */
 static int check_iwarp(struct qp *qp, const struct ibv_qp_attr *attr, unsigned *mask,
                        enum ibv_qp_state *to)
 {

@@ -9,7 +9,7 @@
 #include <errno.h>
 
 enum {
-    /* TCP's patience, in InfiniBand's terms: about four seconds in all. */
+    /* TCP's time-out, as an ACK timeout and a retry count: about four seconds in all. */
     TCP_TIMEOUT = 17,
     TCP_RETRIES = 7
 };
@@ -81,7 +81,7 @@ static struct qp_record *create_record(struct qp *qp)
 
 int qp_create(struct qp *qp)
 {
-    /* Better to fail now than when the first request is posted. */
+    /* Claim this thread's accessor now, so that a lack of room does not fail the first post. */
     int error = accessor_get() ? open_receive_queue(qp) : ENOMEM;
     if (error)
         return error;
@@ -106,7 +106,7 @@ int qp_open(struct qp *qp, uint32_t number)
     for (struct qp_record *record; (record = record_find(number, &status));) {
         if (record->type != IBV_QPT_XRC_RECV || record->xrcd != qp->xrcd->id)
             break;
-        /* A new version makes a last holder, who may have missed our hold, look again. */
+        /* Advance the version, so that a process that is closing the QP sees our reference. */
         if (record_move(record, status, status_state(status))) {
             adopt(qp, record, status);
             return 0;

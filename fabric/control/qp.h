@@ -8,21 +8,19 @@
 bool qp_has_unpolled(uint32_t qpn);
 
 /*
- * Put one of this process's iWARP queue pairs in RTS, connected to a peer's. If this end is not the
- * @initiator, its requests wait until the peer's first has arrived. @ord and @ird are the reads it
- * may issue and answer. Returns 0, or EINVAL if there is no such queue pair or it is in use.
+ * Move one of this process's iWARP queue pairs to RTS, connected to a peer's. Unless this end is
+ * the @initiator, its requests wait for the peer's first. @ord and @ird are how many reads it may
+ * issue and answer. Returns 0, or EINVAL if there is no such queue pair or it is in use.
  */
 int iwarp_connect(const struct model_port *local, uint32_t qpn, const struct model_port *peer,
                   uint32_t peer_qpn, bool initiator, uint8_t ord, uint8_t ird);
 
-/* Move it to ERR; its work is flushed soon after. Does nothing if it has gone. Takes no lock. */
+/* Move it to ERR, if it still exists. Its work is flushed soon after. Takes no lock. */
 void iwarp_close(const struct model_port *local, uint32_t qpn);
 
 /*
- * The rest needs the control lock.
- *
- * Bring to life a queue pair whose type, capacities, queues and domains are filled in; or give
- * it an XRC receive QP that exists. These return 0 or an errno value.
+ * The rest needs the control lock. qp_create() finishes a queue pair whose type, capacities, queues
+ * and domains are filled in. qp_open() opens an XRC receive QP. Both return 0 or an errno value.
  */
 int qp_create(struct qp *qp);
 int qp_open(struct qp *qp, uint32_t number);

@@ -20,12 +20,12 @@ void mr_revoke(struct mr *mr, bool keeps_holes)
 {
     key_revoke(mr->ibv.lkey);
     if (key_record(mr->ibv.lkey)->access & ACCESS_TOOK_MESSAGES) {
-        /* Senders of small messages do not announce the key, and payloads may wait in any ring. */
+        /* Small SENDs do not record their key in the accessor, and may be waiting in any ring. */
         accessors_await_all();
         OBJECTS_EACH (struct cq, cq, KIND_CQ)
             cq_drain_ring_or_wait(cq);
     }
-    watch_stop(&mr->watch); /* Those payloads needed its holes. */
+    watch_stop(&mr->watch); /* Only now, because draining the rings checks for holes. */
     if (!keeps_holes)
         holes_remove(key_record(mr->ibv.lkey), 0, UINT64_MAX, HOLES_ALL);
 }

@@ -1,4 +1,4 @@
-/* Memory regions and windows. */
+/* Granting and revoking the key of a memory region. */
 #ifndef FABRIC_CONTROL_REGION_H
 #define FABRIC_CONTROL_REGION_H
 

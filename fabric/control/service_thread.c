@@ -40,8 +40,8 @@ static void review_cqs(void)
 }
 
 /*
- * Claims are made and used within one visit. So once the visits of some moment are over and the
- * rings have been read, a receive that was claimed by then and has not completed never will.
+ * A sender claims and completes a receive within one remote access. So once the current accesses
+ * have ended and the rings are drained, a receive that was claimed before them is an orphan.
  */
 static void recover_orphans(void)
 {
@@ -67,7 +67,7 @@ static void review_changed_qps(void)
 
 static void drain_rings(void)
 {
-    cqs_drain_rings(); /* If it fails, the sender calls again. */
+    cqs_drain_rings(); /* If it fails, the sender asks again. */
 }
 
 static const struct {
@@ -98,14 +98,14 @@ static void *service_thread(void *member)
     return NULL;
 }
 
-/* `verbena run` also announces the end of each process that it started. */
+/* Also called when a process that `verbena run` started has ended, which may leave orphans. */
 static void on_fault(void)
 {
     if (shared)
         service_request(model_self, TASK_FAULTS | TASK_ORPHANS);
 }
 
-/* The parent's queues, threads and locks are not the child's; it starts afresh if it needs to. */
+/* Drop the parent's queues, threads and locks. The child starts its own if it needs them. */
 static void after_fork(void)
 {
     if (!shared)

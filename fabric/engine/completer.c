@@ -96,7 +96,7 @@ COLD void completer_explain_failure(const struct request *request)
     request_explain(request, "completes with %s", status_name(request->status));
 }
 
-/* The state changes first, so that whoever polls the completion finds it changed. */
+/* Change the state first, so that a program that polls the CQE finds the QP in error. */
 static COLD void fail(struct request *request, uint32_t sequence)
 {
     struct qp *qp = request->qp;

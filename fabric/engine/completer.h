@@ -28,8 +28,7 @@ void completer_explain_failure(const struct request *request);
  */
 uint64_t completer_step(struct qp *qp, uint64_t now_ns, bool *failed);
 
-/* Complete all whose ACK or NAK has been sent, ignoring the schedule. Returns whether one failed.
- */
+/* Complete the WQEs that have an ACK or NAK, ignoring the schedule. Returns whether one failed. */
 bool completer_finish_executed(struct qp *qp);
 
 /* Complete every WQE as flushed. */

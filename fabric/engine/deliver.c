@@ -11,8 +11,7 @@ enum {
     NEXT_HEADER_IB = 0x1b,
     TRANSPORT_BYTES = 12 + 8 + 4, /* base and datagram headers, and the CRC */
     UDP_BYTES = 8,
-    /* Where InfiniBand has a service level, RoCE cards give the kind of header, and UCX reads it.
-     */
+    /* RoCE cards report the kind of header in wc.sl, and UCX reads it. */
     HEADER_ROCE_V1 = 0,
     HEADER_IPV6 = 1,
     HEADER_IPV4 = 2
@@ -24,8 +23,8 @@ struct delivery {
     struct taken_receive receive;
     enum ibv_wc_status status; /* the receiver's */
     unsigned flags;            /* enum slot_flag */
-    uint32_t length;           /* as the receiver is told */
-    uint32_t skipped;          /* at the start of the buffer, for a GRH that is absent */
+    uint32_t length;           /* wc.byte_len */
+    uint32_t skipped;          /* bytes at the start of the buffer, for an absent GRH */
     uint8_t service_level;
     struct cursor payload;
 };
@@ -86,12 +85,12 @@ static inline void fill_slot(struct delivery *delivery, const struct claim *clai
                                      delivery->service_level, request->qp->path.arrival.path_bits};
 }
 
-/* What must have happened by the time the receiver sees the completion. */
+/* Fail the responder, or invalidate the key, before the receiver can see the CQE. */
 static COLD void take_effect(struct delivery *delivery)
 {
     struct path *path = &delivery->request->qp->path;
     uint32_t key = delivery->request->wr->invalidate_rkey;
-    /* Any stranger can send a datagram that is too long, so that does not stop a UD QP. */
+    /* Anyone can send a datagram that is too long, so that must not stop a UD QP. */
     if (delivery->status == IBV_WC_LOC_LEN_ERR && path->responder->type == IBV_QPT_UD)
         return;
     if (delivery->status != IBV_WC_SUCCESS)
@@ -162,12 +161,12 @@ static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct 
     return verdict == DONE ? REJECTED : verdict;
 }
 
-/* Ways in which a payload may reach the buffers, besides a copy by the kernel. */
+/* Whether the sender can store the payload, and whether the receiver can copy it from the ring. */
 struct copy_methods {
     bool by_stores, by_receiver;
 };
 
-/* Whoever deregisters the region reads this mark after revoking the key. */
+/* Returns whether the receiver may copy. Deregistering reads the flag after it revokes the key. */
 static bool mark_region(uint32_t key)
 {
     _Atomic uint16_t *access = &key_record(key)->access;
@@ -269,7 +268,7 @@ static void build_ipv4(const struct ibv_global_route *route, const union ibv_gid
     memcpy(grh + GRH_BYTES - sizeof(header), &header, sizeof(header));
 }
 
-/* What a datagram's receiver finds in its first 40 bytes. Returns the value for wc.sl. */
+/* Build the first 40 bytes of a datagram's receive buffer. Returns the value for wc.sl. */
 static uint8_t grh_build(const struct request *request, uint8_t grh[GRH_BYTES])
 {
     static const struct model_gid moved_away;

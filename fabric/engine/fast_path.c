@@ -65,7 +65,7 @@ static inline char *view_at(const struct cached_key *cached, uint64_t address)
     return cached->view + (address - cached->iova);
 }
 
-/* With no @payload, it is in the buffer already. */
+/* @payload is NULL if the message is already in the receive's buffer. */
 static inline bool complete_receive(struct path *path, const struct ibv_send_wr *wr,
                                     const char *payload, uint32_t length, uint16_t receive)
 {
@@ -91,8 +91,8 @@ static inline bool complete_receive(struct path *path, const struct ibv_send_wr 
 }
 
 /*
- * Whether this thread sends much more often than it receives. Fetching lines ahead then hides their
- * journey; in a dialogue it would only take them from the receiver's cache.
+ * Whether this thread sends much more often than it receives. Prefetching then hides the latency of
+ * cache misses. In a ping-pong it would only take the lines from the receiver's cache.
  */
 static inline bool is_streaming(struct fast_path *fast)
 {
@@ -193,7 +193,7 @@ static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
     uint32_t length = buffer->length;
     if (UNLIKELY(length > path->fast.max_bytes[!!(wr->send_flags & IBV_SEND_INLINE)]))
         return false;
-    /* The likely slot travels during the checks. */
+    /* Start fetching the next slot now, so that the cache miss overlaps the checks. */
     if (length <= SLOT_PAYLOAD_BYTES && wr->opcode != IBV_WR_RDMA_WRITE)
         ring_prefetch_next(&path->claim);
     access_begin(this_accessor, path->sink.scope.owner, path->sink.scope.number,
@@ -209,7 +209,7 @@ static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
     return done;
 }
 
-/* A short inline list, such as a header and a payload, is made one buffer. So is an empty one. */
+/* Gather a short inline list, such as a header and a payload, or an empty list, into one buffer. */
 static NOINLINE_FLAT bool send_list(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
 {
     char bytes[MAX_GATHERED_BYTES];

@@ -1,22 +1,22 @@
 /*
- * A short way for the commonest requests: a SEND or RDMA WRITE on a reliable connection that has
- * just worked, into a slot or into memory that plain stores reach.
+ * The fast path: a SEND or RDMA WRITE on a reliable connection that has already worked, into a ring
+ * slot or into memory that this process has mapped.
  *
- * It remembers the answers to the general way's questions (request.h), and checks only that they
- * still hold. It never fails: at the least doubt it declines, having changed nothing, and the
- * request takes the general way, which knows every error and how to word it.
+ * It caches the results of the slow path's checks (request.h), and only tests that they are still
+ * valid. It never fails: in any unusual case it returns false having changed nothing, and the
+ * request takes the slow path, which handles and explains every error.
  */
 #ifndef FABRIC_ENGINE_FAST_PATH_H
 #define FABRIC_ENGINE_FAST_PATH_H
 
 #include "queues/qp.h"
 
-/* Call when a request has been done the general way, and so the link is good. */
+/* Enable the fast path. Call it after the slow path has executed a request on this path. */
 void fast_path_open(struct qp *qp);
 
 /*
- * Needs the lock, room in the send queue and no backlog. Returns whether it has done the request,
- * and then sets *@length.
+ * Returns whether it has executed the request, and then sets *@length. Needs the queue pair's lock,
+ * room in the send queue, and no earlier WQE outstanding.
  */
 bool fast_path_send(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length);
 

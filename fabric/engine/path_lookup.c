@@ -79,7 +79,7 @@ static enum verdict check_partition(struct request *request, const struct path *
                            status_number(path->status), theirs);
 }
 
-/* With an LMC a port has several LIDs, and a connected QP hears only the one that it sends to. */
+/* With an LMC a port has several LIDs. A connected QP accepts only the one that it sends to. */
 static enum verdict check_path_bits(struct request *request, const struct path *path,
                                     const struct model_arrival *back)
 {
@@ -94,7 +94,7 @@ static enum verdict check_path_bits(struct request *request, const struct path *
                            back->source_lid, theirs);
 }
 
-/* Acknowledgements go where the responder's own settings say. */
+/* The responder sends its ACKs to its own address vector, which must lead back to this QP. */
 static enum verdict check_return_path(struct request *request, const struct path *path)
 {
     const struct qp *qp = request->qp;
@@ -171,7 +171,7 @@ static enum verdict find_responder(struct request *request, struct path *path)
             number);
     record_load(record, &path->settings);
     if (record->status != path->status)
-        return DONE; /* Look again. */
+        return DONE; /* The settings changed while we read them. The caller tries again. */
     if (check_responder(request, path, record) != DONE)
         return DROPPED;
 

@@ -3,7 +3,7 @@
 #include "engine/deliver.h"
 #include "memory/copy.h"
 
-/* The owner may be reading this slot and a sender filling it anew; both only make it stale. */
+/* The owner may consume this slot, and a sender refill it, meanwhile. The result is then unused. */
 RACES_HARMLESSLY static bool slot_is_for(const struct slot *slot, struct shared_rq *rq,
                                          const struct ibv_sge *range)
 {

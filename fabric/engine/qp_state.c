@@ -33,14 +33,14 @@ void qp_report_marks(struct qp *qp)
     };
     unsigned marks = qp->record->marks;
     if (qp_state(qp) != IBV_QPS_ERR)
-        marks &= MARK_RECEIVED_IN_RTR; /* The others are set just before the state. */
+        marks &= MARK_RECEIVED_IN_RTR; /* Error marks count only once the state is ERR. */
     for (size_t i = 0; i < COUNT_OF(events); i++)
         if (marks & ~qp->marks_reported & events[i].mark)
             qp_raise(qp, events[i].event);
     qp->marks_reported = marks;
 }
 
-/* Afterwards the rings hold nothing more for this queue pair, and never will from this life. */
+/* Afterwards the rings have no more CQEs for this generation of the queue pair, and get none. */
 static void stop_receiving(struct qp *qp)
 {
     if (!qp->recv_cq)
@@ -53,7 +53,7 @@ static void stop_receiving(struct qp *qp)
 
 static void flush(struct qp *qp)
 {
-    /* TCP delivers its acknowledgements before the end of the stream. */
+    /* iWARP runs over TCP, which delivers the ACKs that were sent before the connection closed. */
     if (qp->is_iwarp_connected)
         completer_finish_executed(qp);
     completer_flush(qp);

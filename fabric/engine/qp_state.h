@@ -7,7 +7,7 @@
 /* Act on the status in the record: raise events, and flush or drop work. Needs the lock. */
 void qp_catch_up(struct qp *qp);
 
-/* Take the lock, and do what follows from any change of state that a peer has made. */
+/* Take the lock, and act on any change of state that a peer has made. */
 static inline void qp_lock(struct qp *qp)
 {
     lock_take(&qp->lock);
@@ -23,7 +23,7 @@ static inline void qp_unlock(struct qp *qp)
 /* Raise the events for marks that peers have added. Needs the lock. */
 void qp_report_marks(struct qp *qp);
 
-/* Move to ERR, with these of enum mark. */
+/* Move to ERR, and set @marks, which are of enum mark. */
 void qp_break(struct qp *qp, unsigned marks);
 
 /* As ibv_post_recv(). */

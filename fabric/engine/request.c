@@ -99,7 +99,7 @@ COLD bool report_remapping(const struct request *request, const struct scope *sc
     return true;
 }
 
-/* The kernel has found a page of the request missing, and the device had not seen it go. */
+/* The kernel's copy met a missing page, which the fabric had not recorded as a hole. */
 static void report_page_fault(const struct request *request)
 {
     const struct ibv_send_wr *wr = request->wr;
@@ -139,7 +139,7 @@ static inline unsigned local_access(const struct request *request)
 {
     if (!request->operation->is_rd_atomic)
         return ACCESS_LOCAL;
-    /* On iWARP the answer to a read is a write by the peer. */
+    /* On iWARP a read response is an RDMA write by the peer. */
     bool is_iwarp = request->qp->port->link == MODEL_IWARP;
     return ACCESS_LOCAL | IBV_ACCESS_LOCAL_WRITE | (is_iwarp ? IBV_ACCESS_REMOTE_WRITE : 0);
 }
@@ -168,7 +168,7 @@ bool request_gather(struct request *request)
 
 bool request_scatter(struct request *request, void *response)
 {
-    /* The visit keeps the buffers from being deregistered meanwhile. */
+    /* A remote access to this process itself keeps the buffers from being deregistered. */
     struct accessor *accessor = accessor_get();
     if (accessor)
         access_begin(accessor, model_self, 0, 0);

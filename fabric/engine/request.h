@@ -1,12 +1,11 @@
 /*
- * One attempt at a work request. The sender's thread does the work of both cards:
+ * One attempt to execute a work request. The sender's thread does the work of both cards:
  *
- *     requester.c  the send queue: posting, executing and completing; retries
- *     schedule.h   when those happen, if not at once
- *     transmit.c   loss, duplication and reordering; multicast
- *     link.c       which queue pair a packet reaches, if any
- *     responder.c  the responder's checks, and one-sided operations
- *     deliver.c    taking a receive and completing it
+ *     requester.c    posts WQEs and executes them in order; retry.c has its timers
+ *     transmit.c     sends to the responder that path_lookup.c finds, with the wire's faults
+ *     responder.c    checks the request, and executes reads, writes and atomics
+ *     deliver.c      the responder's part for messages: takes a receive and completes it
+ *     completer.c    completes WQEs in order when their ACKs arrive
  */
 #ifndef FABRIC_ENGINE_REQUEST_H
 #define FABRIC_ENGINE_REQUEST_H
@@ -15,19 +14,19 @@
 
 enum verdict {
     DONE,
-    FAILED,     /* at this end, with request.status */
-    REJECTED,   /* by the responder, with request.status */
-    DROPPED,    /* no answer comes */
-    RNR_NAK,    /* no receive is posted */
-    BUSY,       /* no fault of anyone's: try again soon */
-    AWAITS_PEER /* until the peer has spoken */
+    FAILED,     /* at the requester, with request.status */
+    REJECTED,   /* the responder sent a NAK, with request.status */
+    DROPPED,    /* no response will come */
+    RNR_NAK,    /* the responder has no receive posted */
+    BUSY,       /* a passing conflict inside the fabric: try again soon */
+    AWAITS_PEER /* on iWARP, the peer must send first */
 };
 
 enum {
     WRITE_END_BYTES = 8
 };
 
-/* The bytes at the start of a write that are placed early; its last WRITE_END_BYTES always are. */
+/* How many leading bytes of a write --strict places early, with its last WRITE_END_BYTES. */
 static inline uint32_t write_head_bytes(uint32_t length)
 {
     return length > 2 * WRITE_END_BYTES ? WRITE_END_BYTES : 0;
@@ -37,7 +36,7 @@ struct operation {
     const char *name;
     enum ibv_wc_opcode completion;
     unsigned qp_types;        /* a bit for each enum ibv_qp_type */
-    unsigned required_access; /* that it needs; 0 for a SEND */
+    unsigned required_access; /* the remote access flag; 0 for a SEND */
     unsigned slot_flags;
     bool takes_receive, is_rd_atomic, is_local;
 };
@@ -50,10 +49,10 @@ struct request {
     enum ibv_wc_status status;
     bool lacks_buffers;   /* a read or atomic whose lkey will fail when the response comes */
     bool has_ends_placed; /* a write whose first and last WRITE_END_BYTES are there already */
-    bool predates_fault;  /* it was posted while its link was good */
+    bool predates_fault;  /* it was posted before its path failed */
     void *response;       /* where a read or atomic puts its result, if not in its buffers */
     struct accessor *accessor;
-    uint64_t destination; /* tells apart the places that one queue pair can send to */
+    uint64_t destination; /* identifies the XRC SRQ, or the UD address and QP */
 
     /* For a datagram: */
     const struct ibv_ah_attr *address;
@@ -61,7 +60,7 @@ struct request {
     bool is_multicast;
 
     struct iovec pieces[1 + MAX_SGE]; /* the first is for a GRH */
-    char reason[352];                 /* if explaining, and the verdict is not DONE */
+    char reason[352];                 /* set under --explain, unless the verdict is DONE */
 };
 
 /* Set the status and the reason, and return @verdict. */
@@ -86,10 +85,10 @@ static inline uint32_t request_packets(const struct request *request)
     return qp->ibv.qp_type == IBV_QPT_UD ? 1 : count_packets(request->length, qp->settings.mtu);
 }
 
-/* Have the responder refuse, and unless the service is unreliable fail too. */
+/* The responder sends a NAK, and a reliable one also moves to ERR. Returns REJECTED. */
 enum verdict responder_rejects(struct request *request);
 
-/* The verdict on a copy that was not done. */
+/* The verdict for a copy that was interrupted or faulted. */
 enum verdict copy_verdict(struct request *request, enum copy_result result);
 
 enum {
@@ -107,7 +106,7 @@ bool request_gather(struct request *request);
 /* Store a read's or atomic's response in its buffers, or return false with the request failed. */
 bool request_scatter(struct request *request, void *response);
 
-/* Call when key_find() has failed. Returns whether a hole was why, and then names the mistake. */
+/* Call when key_find() has failed. If a hole was the cause, report it and return true. */
 bool report_remapping(const struct request *request, const struct scope *scope,
                       const struct ibv_sge *range, unsigned access);
 

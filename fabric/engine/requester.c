@@ -50,7 +50,7 @@ static void note_verdict(struct request *request, struct wqe *wqe, enum verdict 
         note_execution(request, wqe);
     } else if (!retry_arrange(request, verdict)) {
         completer_explain_failure(request);
-        if (verdict == REJECTED) /* A NAK acknowledges what came before. */
+        if (verdict == REJECTED) /* A NAK acknowledges all earlier requests. */
             request->qp->sq.acknowledged = wqe->sequence - 1;
         wqe->state = WQE_FAILED;
         wqe->status = request->status;
@@ -104,7 +104,7 @@ void requester_resume(struct qp *qp)
         timer_set(&qp->timer, wake_ns - min_u64(wake_ns, monotonic_ns()));
 }
 
-/* A card sends long before the kernel has destroyed the queue pair, and mckey counts on that. */
+/* A card would send these before the kernel destroyed the queue pair, and mckey relies on that. */
 void requester_drain(struct qp *qp)
 {
     for (unsigned turn = 0; !qp_is_reliable(qp) && qp_state(qp) == IBV_QPS_RTS && qp->sq.next &&

@@ -1,11 +1,11 @@
 /*
- * The requester. A request has three moments, which follow each other at once unless something is
- * in the way or a schedule (schedule.h) keeps them apart:
+ * The requester. A request has three stages. They follow each other at once, unless it must be
+ * retried or a schedule (schedule.h) delays them:
  *
- *     posted --the responder acts--> executed --the ACK is back--> completed
+ *     posted --the responder acts--> executed --the ACK arrives--> completed
  *
- * Requests execute in order and complete in order. All but requester_post(), requester_post_all()
- * and requester_on_timer() need the queue pair's lock.
+ * Requests execute in order and complete in order. requester_resume() and requester_drain() need
+ * the queue pair's lock; the other functions take it.
  */
 #ifndef FABRIC_ENGINE_REQUESTER_H
 #define FABRIC_ENGINE_REQUESTER_H
@@ -18,11 +18,11 @@ int requester_post(struct ibv_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr
 /* The same, but if one request would be refused, none is posted. */
 int requester_post_all(struct qp *qp, struct ibv_send_wr *wr);
 
-/* Go on with the requests that wait. */
+/* Execute and complete the WQEs that are due, and set the timer for the rest. */
 void requester_resume(struct qp *qp);
 void requester_on_timer(struct timer *timer);
 
-/* Before an unreliable queue pair is destroyed, wait until a schedule has let its requests go. */
+/* Before an unreliable queue pair is destroyed, wait until its scheduled WQEs have been sent. */
 void requester_drain(struct qp *qp);
 
 /* ibv_poll_cq() and ibv_req_notify_cq() under a schedule. */

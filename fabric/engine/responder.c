@@ -44,8 +44,7 @@ static COLD enum verdict refuse_key(struct request *request, const struct ibv_sg
     bool is_remapped = report_remapping(request, scope, range, operation->required_access);
     request_verdict(request, REJECTED, is_remapped ? IBV_WC_REM_OP_ERR : IBV_WC_REM_ACCESS_ERR,
                     "the %s", KEY_TEXT(scope, range, operation->required_access));
-    /* The immediate data is in the last packet, so a longer write fails before it takes a receive.
-     */
+    /* Immediate data is in the last packet, so a longer write fails before it takes a receive. */
     bool fails_receive =
         operation->takes_receive && request_packets(request) == 1 && qp_is_reliable(request->qp);
     return fails_receive ? deliver_refusal(request) : responder_rejects(request);

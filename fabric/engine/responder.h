@@ -4,7 +4,7 @@
 
 #include "engine/request.h"
 
-/* These run during a visit, with a current link. */
+/* Call these during a remote access, with a current path. */
 enum verdict respond(struct request *request);
 enum verdict respond_to_write_ends(struct request *request);
 enum verdict respond_to_read_again(struct request *request);

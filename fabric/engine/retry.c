@@ -45,7 +45,7 @@ static bool wait_for_receive(struct request *request)
     return true;
 }
 
-/* When the try that has just gone unanswered, after @earlier others, times out. */
+/* Returns when the latest try times out. @earlier tries have already gone unanswered. */
 static uint64_t start_ack_timer(struct request *request, unsigned earlier)
 {
     const struct settings *settings = &request->qp->settings;
@@ -101,7 +101,7 @@ void ack_send(struct qp *qp, const struct wqe *wqe)
         qp->sq.acknowledged = wqe->sequence;
 }
 
-/* Under a schedule an ACK is on the wire until its request completes, so a fault can take it. */
+/* Under a schedule an ACK is in flight until its request completes, so a fault can lose it. */
 static enum model_reach return_path_reach(const struct qp *qp, const struct wqe *wqe)
 {
     return wqe->plan ? model_reach(wqe->responder_port, qp->port) : MODEL_REACHED;
@@ -120,7 +120,7 @@ static void describe_loss(struct request *request, const struct wqe *wqe)
 {
     enum model_reach reach = return_path_reach(request->qp, wqe);
     request_dropped(request, "it has executed, but its ACK was lost: %s",
-                    reach == MODEL_REACHED ? "the `ack-loss` fault struck"
+                    reach == MODEL_REACHED ? "the `ack-loss` fault dropped it"
                                            : model_reach_text(reach));
 }
 

@@ -4,21 +4,21 @@
 
 #include "engine/wqe.h"
 
-/* After an attempt that was not done, set when the next is due. Returns false if there is none. */
+/* Set the time of the next try after @verdict. Returns false if the request must fail. */
 bool retry_arrange(struct request *request, enum verdict verdict);
 
-/* Whether the last try has gone unanswered. If so, the request has its status. */
+/* Whether retry_cnt has run out. If so, this sets the request's status. */
 bool retry_is_exhausted(struct request *request);
 
-/* The responder acknowledges @wqe, and with it all before. The ACK may be lost. */
+/* The responder acknowledges @wqe and all earlier ones. The `ack-loss` fault may lose the ACK. */
 void ack_send(struct qp *qp, const struct wqe *wqe);
 
-/* Whether an executed request needs no more answer. */
+/* Whether an executed request has been acknowledged, or needs no ACK. */
 bool ack_has_arrived(struct qp *qp, const struct wqe *wqe);
 
 /*
- * Wait for the oldest request's ACK, sending duplicates as it times out. Returns when to call
- * again, or 0 once it is back or the request has failed, which its status then says.
+ * Wait for the oldest request's ACK, and send a duplicate at each time-out. Returns when to call
+ * again, or 0 if the ACK has arrived or the request has failed, as its status then says.
  */
 uint64_t ack_await(struct request *request, const struct wqe *wqe, uint64_t now_ns);
 

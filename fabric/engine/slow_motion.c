@@ -1,10 +1,10 @@
 /*
- * The schedule of --slow-motion: a LogGP model, with every time multiplied by N.
+ * A LogGP model of the network, with every time multiplied by N.
  *
  * A port sends one burst at a time and receives one at a time, each for as long as its speed and
  * message rate need. All processes book those times in the port's record. A burst reaches its
- * receiver one latency after it starts, and a queue pair books its next burst only when the last
- * has been taken, so that senders share a port evenly.
+ * receiver one latency after it starts. A queue pair books its next burst only when the last has
+ * been received, so that senders share a port evenly.
  *
  *     posted -> the request flows -> executed -> the response flows, or an ACK -> completed
  *
@@ -27,10 +27,10 @@ enum leg {
     RESPONSE
 };
 
-/* A message on its way. */
+/* A request or response in flight. */
 struct flow {
     const struct model_port *from, *to; /* either may be NULL */
-    uint64_t ready_ns;                  /* 0 while an earlier request holds it back */
+    uint64_t ready_ns;                  /* 0 while it waits for an earlier request */
     uint64_t arrival_ns;                /* 0 until its last burst is booked */
     uint32_t bytes_left;
     bool has_started;
@@ -95,7 +95,7 @@ static uint64_t advance(struct qp *qp, struct plan *plan, enum leg leg, uint64_t
     return 0;
 }
 
-/* Later requests leave while the first is on its way, as far as fences and max_rd_atomic allow. */
+/* Later requests are sent while the first is in flight, if fences and max_rd_atomic allow. */
 static uint64_t send_requests(struct qp *qp, uint64_t now_ns)
 {
     uint32_t rd_atomics = qp->sq.rd_atomics;
@@ -184,7 +184,7 @@ static void release(struct wqe *wqe)
     free(wqe->plan);
 }
 
-/* There may be many more ranks than cores, and each must act on time. */
+/* Yield after an empty poll: there may be many more ranks than cores, and each must run on time. */
 static void polled(int count)
 {
     if (!count)

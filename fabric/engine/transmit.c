@@ -8,12 +8,12 @@
 #include <stdlib.h>
 
 enum {
-    LOOKUPS = 3, /* a peer that changes faster than this makes the request wait */
+    LOOKUPS = 3, /* if the peer changes more often than this, retry later */
     WAITS_FOR_A_DATAGRAM = 8,
     MOST_DRAWS = 1024 /* for the packets of one message */
 };
 
-/* A read or atomic needs its buffers only for the response, so it leaves even if they are bad. */
+/* A read or atomic needs its buffers only for the response, so it is sent even if they are bad. */
 static inline bool can_leave(struct request *request)
 {
     request->status = IBV_WC_SUCCESS;
@@ -22,7 +22,7 @@ static inline bool can_leave(struct request *request)
     return !request->lacks_buffers || request->operation->is_rd_atomic;
 }
 
-/* Bring the request to its responder, and have that @act. */
+/* Look up the path if need be, and run @act, the responder's part, inside a remote access. */
 static inline enum verdict run_responder(struct request *request,
                                          enum verdict (*act)(struct request *))
 {
@@ -68,7 +68,7 @@ static bool loses_a_packet(struct request *request)
     return false;
 }
 
-/* A request that was on its way when the path failed may get through, though its ACK cannot. */
+/* A request that was in flight when the path failed may still execute, though its ACK is lost. */
 static COLD enum verdict send_despite_fault(struct request *request)
 {
     struct path *path = &request->qp->path;
@@ -89,12 +89,12 @@ static inline enum verdict cross_wire(struct request *request)
                                              : send_to_responder(request);
 }
 
-/* A reliable connection mends each of the wire's faults, at the cost of some time. */
+/* A reliable connection recovers from loss and reordering, so model them as one delay. */
 static COLD enum verdict cross_faulty_wire(struct request *request)
 {
     struct qp *qp = request->qp;
     if (model_wire_loses_all())
-        return can_leave(request) ? request_dropped(request, "the `loss` fault takes every packet")
+        return can_leave(request) ? request_dropped(request, "the `loss` fault drops every packet")
                                   : FAILED;
     if (!qp->sq.retries.was_delayed &&
         (loses_a_packet(request) || model_draw_fault(MODEL_REORDERING, &qp->random))) {
@@ -123,8 +123,7 @@ static inline enum verdict send_reliably(struct request *request)
     return verdict;
 }
 
-/* The sender learns nothing of a packet's fate, so this returns DONE, FAILED or, if it may, BUSY.
- */
+/* An unreliable sender never learns of a drop. Returns DONE, FAILED, or BUSY if @may_wait. */
 static enum verdict send_once(struct request *request, bool may_wait)
 {
     enum verdict verdict = send_to_responder(request);
@@ -186,8 +185,8 @@ static enum verdict send_to_group(struct request *request)
     request->qp->path.responder = NULL;
     if (!has_receiver) {
         request_dropped(request,
-                        "no QP that may hear it is attached to group %s, LID %#x; the address must "
-                        "be global and remote_qpn 0xffffff",
+                        "no QP that may receive it is attached to group %s, LID %#x; the address "
+                        "must be global and remote_qpn 0xffffff",
                         GID_TEXT(&address->grh.dgid), address->dlid);
         request_explain(request, "is dropped");
     }
@@ -249,7 +248,7 @@ static COLD enum verdict send_into_faults(struct request *request)
     bool is_repeated = model_draw_fault(MODEL_DUPLICATION, &qp->random);
     /* UC gives up on a message whose packets are not in sequence. */
     if (is_lost || ((is_late || is_repeated) && request_packets(request) > 1)) {
-        request_dropped(request, "the `%s` fault struck",
+        request_dropped(request, "the `%s` fault hit it",
                         is_lost ? "loss" : (is_late ? "reorder" : "duplicate"));
         request_explain(request, "is dropped");
         return DONE;
@@ -282,7 +281,7 @@ static enum verdict send_unreliably(struct request *request)
     address_datagram(request);
     if (qp->ibv.qp_type == IBV_QPT_UD && check_datagram(request) != DONE)
         return FAILED;
-    /* One receiver must not hold up for long the datagrams for others. */
+    /* A busy receiver must not delay datagrams to others for long. */
     bool may_wait = qp->ibv.qp_type == IBV_QPT_UC || qp->sq.retries.busy < WAITS_FOR_A_DATAGRAM;
     enum verdict verdict = UNLIKELY(model_wire_is_faulty()) ? send_into_faults(request)
                                                             : send_packet(request, may_wait);
@@ -308,7 +307,7 @@ static enum verdict acknowledge_duplicate(struct request *request)
 enum verdict transmit_duplicate(struct request *request)
 {
     if (model_wire_loses_all())
-        return request_dropped(request, "the `loss` fault takes every packet");
+        return request_dropped(request, "the `loss` fault drops every packet");
     /* The responder ignores a duplicate's payload, so its buffers may be gone. */
     struct ibv_send_wr bare = *request->wr;
     const struct ibv_send_wr *wr = request->wr;
@@ -323,7 +322,7 @@ bool transmit_write_ends(struct request *request)
 {
     const struct qp *qp = request->qp;
     bool may_send = !qp->settings.iwarp_accepted || (qp->record->marks & MARK_RECEIVED);
-    /* Looking up an XRC SRQ can fail the responder, which is for the request itself to do. */
+    /* Looking up an XRC SRQ can move the responder to ERR, so leave that to the whole request. */
     bool may_look_up =
         qp->ibv.qp_type == IBV_QPT_RC || path_is_current(&qp->path, request->destination);
     return may_send && may_look_up && !model_wire_loses_all() &&

@@ -1,4 +1,4 @@
-/* Sending a request to its responder, and what the wire's faults do to it on the way. */
+/* Sending a request to its responder, with loss, duplication, reordering and multicast. */
 #ifndef FABRIC_ENGINE_TRANSMIT_H
 #define FABRIC_ENGINE_TRANSMIT_H
 
@@ -10,13 +10,13 @@ enum {
 
 enum verdict transmit(struct request *request);
 
-/* Let go of the packet that is being reordered, if there is one. */
+/* Send the packet that the `reorder` fault has delayed, if there is one. */
 void transmit_reordered(struct qp *qp);
 
-/* Send a request that has executed again. Returns DONE if the responder acknowledges it. */
+/* Retransmit a request that has executed. Returns DONE if the responder acknowledges it. */
 enum verdict transmit_duplicate(struct request *request);
 
-/* Place the ends of an RDMA WRITE ahead of the rest. Returns false, harmlessly, at any doubt. */
+/* Place the ends of an RDMA WRITE before the rest. Returns false, with no error, if it cannot. */
 bool transmit_write_ends(struct request *request);
 
 /* Have the responder read again for an RDMA READ that has executed, as it does for a duplicate. */

@@ -1,4 +1,4 @@
-/* Work requests as programs write them: which are allowed, and keeping one for later. */
+/* Work queue elements: checking a send work request, and copying it to the send queue. */
 #ifndef FABRIC_ENGINE_WQE_H
 #define FABRIC_ENGINE_WQE_H
 
@@ -10,14 +10,14 @@ enum wqe_state {
     WQE_FAILED /* it completes with its status once those before it have completed */
 };
 
-/* A copy of a request that needs nothing of the caller's but its registered buffers. */
+/* A copy of a work request. It refers to no memory of the caller's but the registered buffers. */
 struct wqe {
     struct wqe *next;
     uint32_t sequence; /* in the send queue */
     enum wqe_state state;
     enum ibv_wc_status status;
     const struct model_port *responder_port; /* once it has executed; NULL if it needs no ACK */
-    void *plan;                              /* the schedule's record of it */
+    void *plan;                              /* the schedule's state for this WQE */
     struct ibv_send_wr wr;
     union {
         struct ah ah;
@@ -29,8 +29,7 @@ struct wqe {
     struct ibv_sge sges[]; /* and then any inline data */
 };
 
-/* Check @wr, with @earlier others not yet posted, and describe it. Returns 0 or an errno,
- * explained. */
+/* Check @wr, which follows @earlier unposted ones, and set up @request. Returns 0 or an errno. */
 int wqe_check(struct request *request, struct qp *qp, const struct ibv_send_wr *wr,
               uint32_t earlier);
 
@@ -39,7 +38,7 @@ static inline const struct operation *wqe_operation(const struct wqe *wqe)
     return &operations_by_opcode[wqe->wr.opcode];
 }
 
-/* Whether a fence, or max_rd_atomic, holds @wqe back while @fetches are outstanding before it. */
+/* Whether a fence or max_rd_atomic makes @wqe wait, with @rd_atomics outstanding before it. */
 static inline bool wqe_awaits_rd_atomics(const struct qp *qp, const struct wqe *wqe,
                                          uint32_t rd_atomics)
 {
@@ -48,8 +47,7 @@ static inline bool wqe_awaits_rd_atomics(const struct qp *qp, const struct wqe *
             (wqe_operation(wqe)->is_rd_atomic && rd_atomics >= qp->settings.max_rd_atomic));
 }
 
-/* To be freed with free(), or NULL. With @whole the payload is copied too, from gathered buffers.
- */
+/* Returns a WQE to free(), or NULL. With @whole it also copies the payload, already gathered. */
 struct wqe *wqe_copy(struct request *request, bool whole);
 
 #endif

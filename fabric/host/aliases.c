@@ -88,7 +88,7 @@ static bool overlap(int a, int b)
            families_of(a) & families_of(b);
 }
 
-/* Overlapping sockets cannot be bound at once, so only the latest can still be there. */
+/* Overlapping sockets cannot be bound at once, so only the latest one can still be listening. */
 int alias_listener(unsigned host, struct place place)
 {
     struct alias_note latest = alias_read_note(place);
@@ -103,7 +103,7 @@ int alias_listener(unsigned host, struct place place)
             chosen = wildcard.alias;
         }
     }
-    /* Loopback that nothing of this host has claimed is the machine's. */
+    /* A loopback port that this virtual host has never bound belongs to the real machine. */
     bool is_loopback = place.alias < ALIAS_FIRST_ADDRESS;
     return is_loopback && (latest.is_real || !latest.listened_ns) ? ALIAS_NONE : chosen;
 }

@@ -1,11 +1,10 @@
 /*
- * The real loopback addresses that stand for virtual ones.
+ * Aliases: the real loopback addresses that stand for virtual ones.
  *
  * Every address of a topology has an alias, and so has each host's loopback and each kind of
- * wildcard. A socket is really bound to an alias, which gives each host its own ports. What the
- * alias cannot tell (which address of a wildcard listener was dialled, and which of the aliases
- * behind an address listens) is noted in a file, by alias and port. Nothing is kept by descriptor,
- * so sockets may be duplicated, inherited and passed around.
+ * wildcard. A socket is really bound to an alias, which gives each host its own ports. A file of
+ * notes, by alias and port, records which address of a wildcard listener was dialled, and which
+ * alias is listening. No state is kept by descriptor, so sockets can be duplicated and inherited.
  */
 #ifndef FABRIC_HOST_ALIASES_H
 #define FABRIC_HOST_ALIASES_H
@@ -27,7 +26,7 @@ enum {
     ALIAS_NONE = -1                        /* the real address is used as it is */
 };
 
-/* Where a socket really is. */
+/* The alias and port that a socket is really bound to. */
 struct place {
     int alias;
     uint16_t port;
@@ -72,13 +71,13 @@ static inline bool alias_is_wildcard(int alias)
 struct model_ip alias_real_ip(int alias);
 int alias_at(struct model_ip real_ip); /* or ALIAS_NONE */
 
-/* The virtual address that an alias stands for, as far as it alone tells. */
+/* The virtual address that an alias stands for, without consulting its note. */
 struct model_ip alias_virtual_ip(int alias);
 
 struct alias_note alias_read_note(struct place place);
 int alias_write_note(struct place place, const struct alias_note *note); /* 0 or an errno value */
 
-/* Of the aliases that could answer for @place, an address of @host, the one that listened last. */
+/* The alias that last listened, of those that overlap @place, which is an address of @host. */
 int alias_listener(unsigned host, struct place place);
 
 /* The route of the socket that wrote an active note. Its source is NULL over loopback. */

@@ -19,7 +19,7 @@ enum {
     /* Minimum TTLs. Both drop every packet; the value records why. */
     NO_NEIGHBOUR = 254,
     NO_ANSWER = 255,
-    NEIGHBOUR_FAILS_MS = 3071 /* three probes; odd, so that it is not taken for a program's own */
+    NEIGHBOUR_FAILS_MS = 3071 /* three probes; an unusual value, to tell it from the program's */
 };
 
 /* This file uses raw calls, or ThreadSanitizer would report our use of the program's sockets. */
@@ -72,7 +72,7 @@ static void review_datagram(int fd, struct place own, const struct alias_note *n
     set_option(fd, SOL_SOCKET, SO_DETACH_FILTER, 0);
 }
 
-/* A host or its router soon gives up on a neighbour. A partition beyond a router is never told. */
+/* A failed neighbour lookup soon gives an error. A partition beyond a router gives none. */
 static int drop_cause(struct host_route route)
 {
     if (!route.source || !host_route_obstacle(route))
@@ -125,7 +125,7 @@ static void review_once(int fd)
     review_stream(fd, alias_noted_route(&note));
 }
 
-/* Two threads may review one socket at once. The repeat lets the newer faults win. */
+/* Repeat if the faults changed meanwhile, or this thread might undo another's newer review. */
 static void review(int fd)
 {
     uint32_t seen;
@@ -135,7 +135,7 @@ static void review(int fd)
     } while (seen != model_changes());
 }
 
-/* A child must not keep the copy: a listener's would hold its port. */
+/* A forked child must close the duplicate descriptor, or it would keep a listener's port bound. */
 static pthread_mutex_t copy_lock = PTHREAD_MUTEX_INITIALIZER;
 static int copy = -1;
 
@@ -162,7 +162,7 @@ static void watch_forks(void)
     pthread_atfork(lock_copy, unlock_copy, close_copy_and_unlock);
 }
 
-/* Work on a copy, in case the program closes the descriptor and opens another. */
+/* Work on a duplicate, in case the program closes the descriptor and opens another. */
 static void review_descriptor(int fd)
 {
     if (place_at(fd, SYS_getsockname).alias == ALIAS_NONE)

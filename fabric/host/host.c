@@ -1,6 +1,6 @@
 /*
- * Finds the functions that ours replace. It does so at load, because dlsym() is not safe in a
- * signal handler and erases the program's dlerror(). Only earlier constructors cause a lookup.
+ * Look up the functions that ours replace at load, because dlsym() is not safe in a signal handler
+ * and erases the program's dlerror(). Only calls from earlier constructors look up on demand.
  */
 #include "host/host.h"
 

@@ -1,7 +1,4 @@
-/*
- * host/ replaces the libc calls through which a program sees its machine. Each replacement passes
- * straight through when the matter is none of the fabric's.
- */
+/* Helpers for the functions that replace libc's, so that a program sees its virtual host. */
 #ifndef FABRIC_HOST_HOST_H
 #define FABRIC_HOST_HOST_H
 
@@ -10,7 +7,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 
-/* The linker gathers these in one array, which real.c fills in at load. */
+/* The linker gathers these in one array, which host.c fills in at load. */
 struct real_function {
     _Alignas(16) const char *name;
     void *_Atomic address;

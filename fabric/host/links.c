@@ -26,7 +26,7 @@ static const struct host_link loopback = {
     .address_count = 2,
 };
 
-/* A flags byte, a queue pair number and a GID. */
+/* An IPoIB hardware address is a flags byte, a queue pair number and a GID. */
 static void describe_ipoib(struct host_link *link)
 {
     uint16_t pkey = link->interface->pkey;
@@ -42,7 +42,7 @@ static void describe_ipoib(struct host_link *link)
     memcpy(link->broadcast, broadcast, sizeof broadcast);
 }
 
-/* The usual Ethernet MTU that leads to the port's. */
+/* The usual Ethernet MTU for the port's RDMA MTU. */
 static unsigned ethernet_mtu(const struct model_port *port)
 {
     static const unsigned by_port_mtu[] = {

@@ -68,8 +68,8 @@ bool lookup_is_in_tree(const char *name)
 }
 
 /*
- * A tree's copies of the machine's directories keep their real names. Otherwise a program that
- * removes the fabric's directory would go from its dev/ to the machine's.
+ * A tree's copies of the machine's directories keep their real paths. Otherwise a program that
+ * removes the fabric's directory would follow the tree's dev/ into the machine's /dev.
  */
 void lookup_hide_tree(char *real)
 {
@@ -134,7 +134,7 @@ static void go_up(struct walk *walk)
         *slash = '\0';
 }
 
-/* The real path of where the walk is. The tree stands in for a directory that the machine lacks. */
+/* The real path of the walk's position. The tree supplies directories that the machine lacks. */
 static const char *locate(struct walk *walk)
 {
     SCRATCH_PATH(root);
@@ -161,7 +161,7 @@ static bool is_device_file(const char *name)
 
 enum step {
     STEP_DONE,
-    STEP_STUCK, /* the kernel will find the same, and give the error */
+    STEP_STUCK, /* stop here; the kernel will return the error */
     STEP_TOO_LONG
 };
 
@@ -237,7 +237,7 @@ static const char *finish(struct walk *walk)
     return append(walk, "", walk->next, strlen(walk->next)) ? real : NULL;
 }
 
-/* Returns NULL if the path is none of the fabric's. */
+/* Returns NULL if the path does not involve a view. */
 static const char *resolve(int at, const char *path, bool follow, bool is_named,
                            char buffer[PATH_MAX])
 {
@@ -254,10 +254,10 @@ static const char *resolve(int at, const char *path, bool follow, bool is_named,
     walk.name = buffer + view_tree(buffer);
     if (!append(&walk, "", base, strcmp(base, "/") ? strlen(base) : 0))
         return NULL;
-    if (view_name_of(path[0] == '/' ? path : base)) /* a tree, by its real path */
+    if (view_name_of(path[0] == '/' ? path : base)) /* already a real path in a tree */
         return NULL;
     walk.has_met_view = starts_in_tree;
-    if (walk.has_met_view && !lookup_has_entered()) /* it came here by the real path */
+    if (walk.has_met_view && !lookup_has_entered()) /* it came by the tree's real path */
         return NULL;
     walk.next = walk.rest + PATH_MAX;
     if (!push(&walk, path, strlen(path) + 1))
@@ -270,13 +270,13 @@ static const char *resolve(int at, const char *path, bool follow, bool is_named,
     return walk.has_met_view ? real : NULL;
 }
 
-/* Whether the path has a chance to meet a view, apart from where it starts. */
+/* Whether the path may lead into a view, ignoring the directory that it starts from. */
 static bool may_meet_view(const char *path)
 {
     static const char own[] = "/proc/self/";
     if (!view_is_named_in(path))
         return presence == ENTERED && strncmp(path, own, strlen(own)) == 0;
-    /* The fabric's own files, and the trees among them, are what they are. */
+    /* Paths inside the fabric's own directory, which has the trees, are never translated. */
     const char *fabric = model_directory();
     return !fabric[0] || strncmp(path, fabric, strlen(fabric)) != 0;
 }

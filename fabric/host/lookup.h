@@ -15,16 +15,16 @@
  */
 const char *lookup_path(int at, const char *path, bool follow, char buffer[PATH_MAX]);
 
-/* A real character device if that result is a device file, or else the result itself. */
+/* Returns /dev/null if @real is a device file in a view, and otherwise @real. */
 const char *lookup_device(const char *real);
 
-/* Both in turn. */
+/* lookup_path(), and then lookup_device(). */
 const char *lookup_file(int at, const char *path, bool follow, char buffer[PATH_MAX]);
 
 /* The name of an open file, or of AT_FDCWD, as the program should see it; NULL if it has none. */
 const char *lookup_name(int fd, char buffer[PATH_MAX]);
 
-/* Whether @name is in a view, or is a directory on the way to one that the machine lacks. */
+/* Whether @name is in a view, or is a parent of one and does not exist on the machine. */
 bool lookup_is_in_tree(const char *name);
 
 /* Turn a real path in a view into its name. Others stay as they are. */

@@ -55,7 +55,7 @@ static bool send_to_self(int fd, const void *bytes, size_t size)
     return REAL(sendto)(fd, bytes, size, MSG_DONTWAIT, (struct sockaddr *)&self, sizeof self) >= 0;
 }
 
-/* The kernel writes a dump as it is read. Ours is queued whole, and may need a larger buffer. */
+/* The kernel generates a dump as it is read. Ours is queued whole, and may need a larger buffer. */
 static bool deliver(int fd, const void *bytes, size_t size)
 {
     if (send_to_self(fd, bytes, size))

@@ -17,10 +17,10 @@ int netlink_open(int type);
 /* Keeps errno. */
 bool netlink_is_ours(int fd);
 
-/* Bind it, without the groups: nothing is ever announced. */
+/* Bind it, ignoring the multicast groups, because the fabric sends no notifications. */
 int netlink_bind(int fd, const struct sockaddr *address, socklen_t length);
 
-/* Given what the real call to send @pieces returned, answer them if they are ours to answer. */
+/* Call after a real send returned @sent. If the socket is ours, answer the requests in @pieces. */
 ssize_t netlink_finish_send(int fd, ssize_t sent, const struct iovec *pieces, size_t count);
 
 static inline ssize_t netlink_finish_write(int fd, ssize_t sent, const void *bytes, size_t size)
@@ -29,7 +29,7 @@ static inline ssize_t netlink_finish_write(int fd, ssize_t sent, const void *byt
                      : netlink_finish_send(fd, sent, &(struct iovec){(void *)bytes, size}, 1);
 }
 
-/* If @sender shows that the socket received one of our answers, make it the kernel. */
+/* If the socket received one of our answers, change @sender to the kernel's address. */
 void netlink_show_sender(int fd, void *sender, socklen_t length);
 
 #endif

@@ -117,7 +117,7 @@ const char *host_route_obstacle(struct host_route route)
     return from->pkey == to->pkey ? NULL : "the two interfaces have different P_Keys";
 }
 
-/* Of the holders of @ip, the one that @source would hear from. */
+/* Of the interfaces that have @ip, choose the one that a packet from @source would reach. */
 static const struct model_address *find_target(const struct model_address *source,
                                                struct model_ip ip)
 {
@@ -179,7 +179,7 @@ static struct host_route route_from(const struct model_address *source, struct m
     return route;
 }
 
-/* False for the lesser of two interfaces that have one address. */
+/* Of two interfaces with one address, whether this is the one that carries its traffic. */
 static bool is_main_holder(const struct model_address *own)
 {
     return own == host_own_address(own->ip, host_interface_of(own)->ifindex);
@@ -252,7 +252,7 @@ static bool is_first_of_subnet(const struct model_address *address)
     return true;
 }
 
-/* Of the addresses that make @subnet known to the host, one that gives @source a route to it. */
+/* An address in @subnet through which @source has a route to that subnet, or NULL. */
 static const struct model_address *routed_address(const struct model_address *source,
                                                   const struct model_address *subnet)
 {

@@ -38,13 +38,13 @@ const struct model_port *host_port_of(const struct model_interface *interface);
 
 bool host_has_carrier(const struct model_interface *interface);
 
-/* Virtual addresses may lie in 127/8 too: loopback is what no subnet of the topology claims. */
+/* Virtual addresses may be in 127/8 too. Those in no subnet of the topology count as loopback. */
 bool host_is_loopback(struct model_ip ip);
 
 /* This host's address, or NULL. @scope counts only for a link-local one, where 0 means any. */
 const struct model_address *host_own_address(struct model_ip ip, uint32_t scope);
 
-/* This host's interface, or NULL; also for lo. */
+/* This host's interface; NULL if there is none, and for lo. */
 const struct model_interface *host_interface_at(uint32_t ifindex);
 
 /*
@@ -53,7 +53,7 @@ const struct model_interface *host_interface_at(uint32_t ifindex);
  */
 bool host_find_route(struct host_query query, struct host_route *route);
 
-/* Call @visit for each route of the main table. Routes to one subnet have different metrics. */
+/* Call @found for each route of the main table. Routes to one subnet have different metrics. */
 void host_each_route(void (*found)(const struct host_route *route, unsigned metric, void *context),
                      void *context);
 

@@ -347,7 +347,7 @@ static int get_routes(struct exchange *exchange)
     return 0;
 }
 
-/* Those of a machine that has been given none. */
+/* Report the kernel's default routing rules. */
 static int get_rules(struct exchange *exchange)
 {
     static const struct {
@@ -417,7 +417,7 @@ static bool answer(const struct rtnetlink_client *client, const struct nlmsghdr 
     return !exchange.has_failed;
 }
 
-/* As in the kernel, a message with a wrong length ends the batch in silence. */
+/* As in the kernel, a message with a wrong length ends the batch without an error. */
 bool rtnetlink_answer(const struct rtnetlink_client *client, const char *requests, size_t size)
 {
     for (size_t at = 0; at + NLMSG_HDRLEN <= size;) {

@@ -18,7 +18,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* From a directory in /sys/class, and from a device that lies in a directory of a PCI function. */
+/* Relative paths: from /sys/class/X to the PCI root, and from a PCI function's device to /sys. */
 #define CLASS_TO_FUNCTIONS "../../devices/pci" VIEW_PCI_DOMAIN ":00"
 #define DEVICE_TO_SYS "../../../../.."
 #define MULTIPORT "multiport"
@@ -68,8 +68,8 @@ static struct text pci_address_of(const struct model_device *device)
 }
 
 /*
- * Where the card's entry of @class lies, from the PCI root. UCX 1.22 mixes up the addresses of two
- * ports that lie directly in one function, so a card that has several gets a level between.
+ * The directory of the card's @class entry, from the PCI root. UCX 1.22 confuses the addresses of
+ * two ports directly under one function, so a card with several ports gets an extra level.
  */
 static struct text place_of(const struct model_device *device, const char *class)
 {
@@ -177,7 +177,7 @@ static void write_port(const struct view_folder *ports, const struct model_port 
     for (unsigned i = 0; i < port->pkey_count; i++)
         view_file(&inner, numbered("", i).text, "0x%04x", port->pkeys[i]);
     view_folder(&folder, &inner, "counters");
-    write_counters(&inner, port, (struct port_counters){0}); /* until someone looks */
+    write_counters(&inner, port, (struct port_counters){0}); /* refreshed when read */
     write_error_counters(&inner);
 }
 
@@ -310,7 +310,7 @@ static void write_cpu_mask(const struct view_folder *folder, const char *name, c
     view_file(folder, name, "%s", mask);
 }
 
-/* Programs bind themselves to these, so they are the machine's: all, if it lacks the node. */
+/* Programs bind to these CPUs, so list real ones: the node's, or all if there is no such node. */
 static void write_locality(const struct view_folder *function, int node)
 {
     char path[64], list[512];
@@ -335,7 +335,7 @@ static void write_function(const struct view_folder *root, const struct model_de
     view_file(&function, "subsystem_vendor", "0x%04x", MODEL_VENDOR_ID & 0xffff);
     view_file(&function, "subsystem_device", "0x0000");
     view_file(&function, "revision", "0x00");
-    view_file(&function, "irq", "0"); /* libpci ends its program if this or the next is absent */
+    view_file(&function, "irq", "0"); /* libpci exits if irq or resource is missing */
     view_file(&function, "resource", "0x%016x 0x%016x 0x%016x", 0, 0, 0);
     view_file(&function, "current_link_speed", "32.0 GT/s PCIe");
     view_file(&function, "max_link_speed", "32.0 GT/s PCIe");

@@ -4,7 +4,7 @@
 
 #include "host/view_folder.h"
 
-#define VIEW_PCI_DOMAIN "fab0" /* of the cards; no machine has so many */
+#define VIEW_PCI_DOMAIN "fab0" /* the cards' PCI domain, which no real machine uses */
 #define SYSFS_PCI_ROOT "/sys/devices/pci" VIEW_PCI_DOMAIN ":00"
 
 void sysfs_write_functions(const struct view_folder *root);

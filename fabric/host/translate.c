@@ -97,8 +97,8 @@ static int bind_place(int fd, int family, struct place *place, struct model_ip i
 }
 
 /*
- * Any free port of 127.0.0.1 cannot clash with another host's, so it is left on the machine's own
- * loopback. There a launcher's server, such as PMIx's, is within reach of ranks on every host.
+ * A bind to port 0 of 127.0.0.1 cannot clash with another host, so it stays on the machine's own
+ * loopback. Ranks on every host can then reach a launcher's server, such as PMIx's.
  */
 int translate_bind(int fd, const struct socket_address *address)
 {
@@ -169,7 +169,7 @@ static int apply_binding(struct place own, bool connecting, struct host_query *q
     return 0;
 }
 
-/* Under --strict a connection is aimed as if its path worked, and dead_path.h holds it back. */
+/* Under --strict, connect as if the path worked, and let dead_path.h drop the packets. */
 static int find_path(struct place own, struct host_query query, uint16_t port, bool connecting,
                      struct path *path)
 {
@@ -222,7 +222,7 @@ int translate_destination(int fd, struct socket_address *address, bool connectin
     struct place own = own_place(fd, &real);
     int family = real.plain.sa_family;
     if (family != AF_INET && family != AF_INET6)
-        return 0; /* the kernel has the right error for it */
+        return 0; /* let the kernel return its error */
     model_ip_from_sockaddr(&address->plain, &destination, &port);
     if (model_ip_is_any(destination))
         destination = model_ip_loopback(model_ip_is_v4(destination));
@@ -254,7 +254,7 @@ int translate_destination(int fd, struct socket_address *address, bool connectin
     return alias_write_note(own, &note);
 }
 
-/* The interface of this host at which a link-local @ip, of either end, is met. */
+/* The scope id for a link-local @ip of either end: the local interface of the connection. */
 static uint32_t scope_for(struct model_ip ip, struct place own, struct place peer)
 {
     struct alias_note mine = {0}, theirs = {0};

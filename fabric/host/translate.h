@@ -1,5 +1,4 @@
-/* Between the addresses that a program on a virtual host uses and the aliases that the kernel sees.
- */
+/* Translating between a virtual host's socket addresses and the aliases that the kernel sees. */
 #ifndef FABRIC_HOST_TRANSLATE_H
 #define FABRIC_HOST_TRANSLATE_H
 

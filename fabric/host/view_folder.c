@@ -68,7 +68,7 @@ void view_file(const struct view_folder *folder, const char *name, const char *f
     ssize_t length = stpcpy(line + strlen(line), "\n") - line;
     if (!join(folder, name, path) || has_text(path, line))
         return;
-    /* Outside the folder, which someone may be listing. */
+    /* Write the draft outside the folder, because someone may be listing that. */
     model_file_path(0, "draft.XXXXXX", draft);
     int fd = mkostemp(draft, O_CLOEXEC);
     *folder->failed =

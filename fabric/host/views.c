@@ -15,7 +15,7 @@ static const struct view {
     const char *path;
     void (*write)(const struct view_folder *root);
     bool only_virtual;
-    const char *only_entries; /* those that start so; the rest of the directory is the machine's */
+    const char *only_entries; /* a prefix; other entries of the directory are the machine's */
 } views[] = {
     {SYSFS_PCI_ROOT, sysfs_write_functions, false, NULL},
     {"/sys/bus/pci/devices", sysfs_write_pci_bus, false, VIEW_PCI_DOMAIN ":"},
@@ -112,7 +112,7 @@ const char *view_name_of(const char *real)
 {
     if (!strstr(real, "/" VIEW_TREE_PREFIX))
         return NULL;
-    /* The kernel may know the fabric's directory by another path, but not by another last part. */
+    /* The kernel may give another path to the fabric's directory, so match its last component. */
     char mark[NAME_MAX + sizeof VIEW_TREE_PREFIX + 2];
     const char *fabric = model_attach() ? NULL : strrchr(model_directory(), '/');
     if (!fabric)
@@ -122,7 +122,7 @@ const char *view_name_of(const char *real)
     return tree ? strchr(tree + strlen(mark), '/') : NULL;
 }
 
-/* Differs between any two states of this host that a view shows. */
+/* A hash of all the state of this host that its views show. */
 static uint64_t fingerprint(void)
 {
     uint64_t hash = model_my_host()->index;
@@ -152,7 +152,7 @@ static void make_parents(char *path, size_t from)
     }
 }
 
-/* Rivals each write their own, and the first to finish gives it the name. */
+/* Racing processes each write a draft, and the first to finish renames it into place. */
 void view_prepare(const char *root, const struct view *view)
 {
     SCRATCH_PATH(path);

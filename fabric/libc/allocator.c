@@ -1,13 +1,13 @@
 /*
- * Pages that glibc's allocator gives back to the kernel. It does so by inner calls that nobody can
- * replace, so these wrappers work out from its own records what a call has unmapped:
+ * Detecting the pages that glibc's allocator returns to the kernel. It uses internal calls that
+ * cannot be replaced, so these wrappers read its bookkeeping to see what a call has unmapped:
  *
  *     a block with a mapping of its own   the two words before the block
  *     the main heap                       the program break
  *     a thread's heap                     the size in that heap's header
  *
- * A freed block whose pages stay is not reported: its region is still good, and registration caches
- * rely on that. Other allocators call munmap() and madvise(), which mapping.c sees.
+ * A freed block whose pages stay is not reported: its region is still valid, and registration
+ * caches rely on that. Other allocators call munmap() and madvise(), which mapping.c sees.
  */
 #include "memory/watch.h"
 #include "model/fabric.h"
@@ -20,7 +20,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-/* The symbol version by which programs ask for malloc() and its kin. */
+/* The symbol version of malloc(), free() and realloc(). */
 #if defined(__aarch64__)
 #define MALLOC_VERSION "GLIBC_2.17"
 #else
@@ -46,7 +46,7 @@ struct heap_header {
     size_t size;
 };
 
-/* What a call might shrink, as it was before. */
+/* The state, before a call, of whatever the call might shrink. */
 struct snapshot {
     uint64_t latest, program_break;
     struct change mapping;
@@ -82,7 +82,7 @@ static inline struct snapshot look_before(const void *block)
         before.mapping = own_mapping(before.latest, header_of(block));
     } else if (word & BLOCK_IS_IN_THREAD_HEAP) {
         struct heap_header *heap = (void *)((uintptr_t)block & -(uintptr_t)THREAD_HEAP_BYTES);
-        /* An arena's later heaps can go altogether, and looking at one then takes a system call. */
+        /* An arena's later heaps may be unmapped, so reading one again takes a system call. */
         before.heap_may_go = heap->previous;
         before.heap = !before.heap_may_go || word >= LARGE_BLOCK_BYTES ? heap : NULL;
         before.heap_size = heap->size;
@@ -133,8 +133,8 @@ static bool is_loaded_before(void *function, void *other)
 }
 
 /*
- * The definition that the loader would bind without ours, and so the one that goes with malloc().
- * dlsym() skips libc_malloc_debug's, whose version is hidden, and dlvsym() other allocators'.
+ * Find the definition that the loader would use without ours, which matches malloc(). dlsym()
+ * misses libc_malloc_debug's, whose version is hidden, and dlvsym() misses other allocators'.
  */
 static void *find_next(const char *name)
 {
@@ -143,7 +143,7 @@ static void *find_next(const char *name)
                                                                                  : plain;
 }
 
-/* dlsym() may free its last error's text. That one block is lost. */
+/* dlsym() may call free() on its last error message. That one block is leaked. */
 static COLD bool find_allocator(void)
 {
     static _Thread_local volatile bool is_looking __attribute__((tls_model("initial-exec")));

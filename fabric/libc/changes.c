@@ -21,7 +21,7 @@ enum change {
     SETS_MODE
 };
 
-/* Sets errno if so. Otherwise *@path is replaced by the real one. */
+/* Returns true with errno set, or else replaces *@path by the real path. */
 static bool is_refused(int at, const char **path, enum change change, char buffer[PATH_MAX])
 {
     const char *given = *path;

@@ -37,7 +37,7 @@ static bool has_memlock(__rlimit_resource_t resource, uint64_t *bytes)
     return *bytes != MODEL_NO_MEMLOCK;
 }
 
-/* Sanitizers call it as they start, when looking up libc's own is not safe. */
+/* Use prlimit(): sanitizers call this as they start, when dlsym() is not safe. */
 MODEL_EXPORT int getrlimit(__rlimit_resource_t resource, struct rlimit *limit)
 {
     uint64_t bytes;

@@ -1,6 +1,6 @@
 /*
- * Listing directories. One in a view is an ordinary directory of the tree. One of the machine that
- * lies above a view, such as /sys/class, also lists the entries that only the tree has.
+ * Listing directories. A directory in a view is listed from the tree. A directory of the machine
+ * above a view, such as /sys/class, is merged with the entries that only the tree has.
  */
 #include "base/scratch.h"
 #include "host/host.h"

@@ -1,8 +1,8 @@
 /*
- * The libc calls that can take pages from under a region. Each is passed on unchanged, and reported
- * (memory/watch.h). Libraries that patch libc's own code, as UCX and Open MPI do, still see it.
+ * The libc calls that can take pages from a region. Each is passed on unchanged, so that hooks in
+ * libc's code, as UCX and Open MPI install, still see it. Each is also reported (memory/watch.h).
  *
- * A call that cannot fail is reported first, so that no request meets the missing pages.
+ * A call that cannot fail is reported first, so that no request touches the missing pages.
  */
 #include "host/host.h"
 #include "memory/mappings.h"
@@ -144,7 +144,7 @@ MODEL_EXPORT void *shmat(int id, const void *address, int flags)
     return mapped;
 }
 
-/* @file is as it was before. */
+/* @file is the status from before the truncation. */
 static int report_size(int result, uint64_t latest, struct stat *file, off_t size)
 {
     if (!result && size < file->st_size) {

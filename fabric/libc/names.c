@@ -1,5 +1,4 @@
-/* The name service of virtual hosts. It knows the topology and "localhost", and asks nobody else.
- */
+/* Name resolution on virtual hosts. It knows the topology and "localhost", and never uses DNS. */
 #include "host/host.h"
 #include "host/routing.h"
 
@@ -54,7 +53,7 @@ static const char *name_of(struct model_ip ip)
     return host_is_loopback(ip) ? localhost : NULL;
 }
 
-/* libc would look an interface's name up among the real ones. */
+/* Convert a %scope to its index, because libc would look the name up among real interfaces. */
 static int resolve_number(const char *node, const char *service, const struct addrinfo *hints,
                           struct addrinfo **result)
 {

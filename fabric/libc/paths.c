@@ -1,7 +1,7 @@
 /*
- * The calls that take or give a path. One inside a view (views.h) goes there, and rdma_cm's opens a
- * channel. Each has up to four names: plain, large-file, fortified, and that of glibc before 2.33,
- * which conda and pip packages are built against.
+ * The calls that take or return a path. A path in a view (host/views.h) is redirected to the tree,
+ * and opening rdma_cm's device file makes a channel. Each call has up to four names: plain,
+ * large-file, fortified, and that of glibc before 2.33, which conda and pip packages use.
  */
 #include "base/scratch.h"
 #include "cm/device_file.h"
@@ -22,7 +22,7 @@
 
 _Noreturn void __chk_fail(void);
 
-/* Declares too, for the names that libc's headers keep to themselves. */
+/* This also declares the function, for names that libc's headers do not. */
 #define DEFINE(type, name, parameters) \
     type name parameters;              \
     MODEL_EXPORT type name parameters
@@ -102,7 +102,7 @@ static enum opening prepare_open(int at, const char **path, int flags, char buff
         return opened;                                                                \
     }
 
-/* A 64-bit machine has one layout of struct stat, so the version says nothing. */
+/* A 64-bit machine has one layout of struct stat, so the version is ignored. */
 #define OLD_STAT(name, today, status)                                      \
     DEFINE(int, name, (int version, const char *path, struct status *out)) \
     {                                                                      \
@@ -129,7 +129,7 @@ static bool takes_mode(int flags)
     return flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE;
 }
 
-/* Enough for prepare_open(). A stream cannot be a channel, which O_PATH rules out. */
+/* Flags for prepare_open(). O_PATH keeps it from making an rdma_cm channel for a stream. */
 static int flags_of(const char *mode)
 {
     return O_PATH | (mode[0] != 'r' ? O_CREAT : 0) | (strchr(mode, '+') ? O_RDWR : 0);

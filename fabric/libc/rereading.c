@@ -1,6 +1,6 @@
 /*
- * The kernel makes a file's text anew whenever it is read from the start, so a monitor may keep a
- * counter open. Here, going back to the start opens the present file in the old one's place.
+ * The kernel regenerates a sysfs file whenever it is read from the start, so a monitor may keep a
+ * counter open. Here, seeking to the start reopens the current file on the same descriptor.
  */
 #include "libc/rereading.h"
 
@@ -24,7 +24,7 @@ _Noreturn void __chk_fail(void);
 ssize_t __pread_chk(int fd, void *bytes, size_t size, off_t offset, size_t room);
 ssize_t __pread64_chk(int fd, void *bytes, size_t size, off_t offset, size_t room);
 
-/* Descriptors that have been open in a view; others cost nothing. */
+/* Descriptors that may be open in a view. Seeks on others skip the check. */
 static _Atomic bool hints[HINTS];
 
 int rereading_note(int fd)

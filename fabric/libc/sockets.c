@@ -13,7 +13,7 @@
 ssize_t __recvfrom_chk(int fd, void *bytes, size_t size, size_t room, int flags,
                        __SOCKADDR_ARG address, socklen_t *length);
 
-/* On a machine with real cards, RDMA netlink would lead librdmacm to the real rdma_cm. */
+/* Refuse RDMA netlink: on a machine with cards it would lead librdmacm to the real rdma_cm. */
 MODEL_EXPORT int socket(int family, int type, int protocol)
 {
     if (family == AF_NETLINK && protocol == NETLINK_RDMA)
@@ -85,7 +85,7 @@ MODEL_EXPORT int connect(int fd, __CONST_SOCKADDR_ARG address, socklen_t length)
         return -1;
     if (REAL(connect)(fd, &copy.plain, copy.length))
         return host_result(dead_path_error(fd, errno));
-    dead_path_watch(fd); /* a datagram socket can be silenced only once it is connected */
+    dead_path_watch(fd); /* a datagram socket can be filtered only once it is connected */
     return 0;
 }
 
@@ -202,7 +202,7 @@ MODEL_EXPORT int sendmmsg(int fd, struct mmsghdr *messages, unsigned count, int 
     return count;
 }
 
-/* In place, since an alias has the length of what it stands for. @room is the buffer's size. */
+/* Translate in place, since an alias has the same length. @room is the buffer's size. */
 static void show_sender(int fd, void *address, socklen_t length, socklen_t room)
 {
     struct socket_address sender;

@@ -1,7 +1,7 @@
 /*
- * ftw(), nftw() and fts, whose own lookups cannot be replaced. A walk that starts in a view is
- * given a path into the tree that ends in MARK and the program's own path, and each path that it
- * reports is cut after MARK.
+ * ftw(), nftw() and fts, whose internal lookups cannot be replaced. A walk that starts in a view is
+ * given the path TREE + MARK + the program's path. Each path that it reports is then shortened to
+ * the part after MARK.
  */
 #include "base/scratch.h"
 #include "host/host.h"
@@ -56,7 +56,7 @@ static size_t hidden_length(const char *path)
 typedef int walk_function(const char *, const struct stat *, int);
 typedef int walk_function_at(const char *, const struct stat *, int, struct FTW *);
 
-/* The program's function; a walk may start another. */
+/* The program's callback. It is saved and restored, because a walk may start another. */
 static _Thread_local union callback {
     walk_function *plain;
     walk_function_at *with_place;
@@ -129,7 +129,7 @@ MODEL_EXPORT FTS *fts_open(char *const *paths, int options, fts_order *sort)
     return walk;
 }
 
-/* All entries share one buffer. Move the present one's path within it, which libc must not see. */
+/* Point the current entry's path at @offset in the walk's buffer. Undo that before calling libc. */
 static void show_from(FTS *walk, size_t offset)
 {
     FTSENT *entry = walk->fts_cur;

@@ -5,12 +5,12 @@
 #include "shared/remote_access.h"
 
 enum {
-    TURNS_BEFORE_ASKING = 72, /* whether a visitor is suspended, which takes system calls */
+    TURNS_BEFORE_ASKING = 72, /* whether an accessor is suspended, which takes system calls */
     REVOKE_AFTER_MS = 20,     /* makes a long copy stop at its next piece */
-    GIVE_UP_AFTER_MS = 5000   /* frozen, or suspended in a pid namespace that we cannot see */
+    GIVE_UP_AFTER_MS = 5000   /* its process is frozen, or in another pid namespace */
 };
 
-/* Returns whether the visit is over, rather than merely revoked. */
+/* Returns whether the access is over, rather than only revoked. */
 static bool await_access(struct accessor *accessor, uint32_t sequence)
 {
     uint64_t start_ns = monotonic_ns();
@@ -69,7 +69,7 @@ void accessors_await_key(uint32_t key)
 
 void accessors_await_memory(void)
 {
-    /* Two threads in visits would wait for each other. */
+    /* Two threads that are both in an access would wait for each other. */
     if (!this_accessor || !(READ_ONCE(this_accessor->sequence) & 1))
         await_accessors(ABOUT_MEMORY, 0);
 }

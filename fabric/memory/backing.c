@@ -17,11 +17,11 @@
 #include <unistd.h>
 
 enum {
-    MAX_OPEN_FILES = 64,        /* regions in further files are reached as ordinary memory is */
-    MAX_PROBED_BYTES = 16 << 20 /* faulting in more costs more than reading about 10,000 mappings */
+    MAX_OPEN_FILES = 64,        /* regions in further files are treated as private memory */
+    MAX_PROBED_BYTES = 16 << 20 /* above this, reading /proc/self/maps is cheaper */
 };
 
-/* A file that lies under regions of this process, and is held open for peers. */
+/* A file that backs regions of this process. It is kept open so that peers can map it. */
 struct open_file {
     struct node node;
     uint64_t file_system, inode;
@@ -30,8 +30,8 @@ struct open_file {
 };
 
 /*
- * A record in shared->files. Peers map as many bytes as it says, and keep that view while any of
- * its regions lasts. So a file that has outgrown its offer gets another.
+ * A record in shared->files that offers a file to peers. They map as many bytes as it says, and
+ * keep that mapping while any of its regions exists. So a file that has grown gets a new offer.
  */
 struct offer {
     struct node node;
@@ -111,7 +111,7 @@ static void file_close_if_unused(struct open_file *file)
     free(file);
 }
 
-/* A file that has grown will grow again. But mapping past the end takes pages in hugetlbfs. */
+/* Offer double for a file that has grown, but not in hugetlbfs, which would allocate the pages. */
 static uint64_t bytes_to_offer(const struct open_file *file, uint64_t size)
 {
     struct statfs system = {0};
@@ -190,7 +190,7 @@ const char *backing_find(uintptr_t address, size_t length, bool writable, struct
     *is_shared = false;
     struct mappings mappings;
     if (!mappings_open(&mappings)) {
-        *is_shared = true; /* Take the program's word, and assume what accuses it least. */
+        *is_shared = true; /* Without /proc, trust the program and assume shared memory. */
         return NULL;
     }
     const char *problem = NULL;
@@ -225,7 +225,7 @@ void backing_release(const struct place *place)
 
 void backing_after_fork(void)
 {
-    /* They would keep the parent's memory in being for as long as the child lives. */
+    /* The open files would keep the parent's memory allocated for as long as the child lives. */
     LIST_EACH (struct open_file, file, open_files, node)
         raw_close(file->fd);
     open_files = NULL;

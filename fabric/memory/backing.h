@@ -1,4 +1,4 @@
-/* What lies under memory that is being registered. These need the control lock. */
+/* Finding the mappings and files that back a new region. These need the control lock. */
 #ifndef FABRIC_MEMORY_BACKING_H
 #define FABRIC_MEMORY_BACKING_H
 
@@ -6,8 +6,7 @@
 
 /*
  * Check that the range is mapped, fill in @place, and tell whether any of it is shared. If it lies
- * in one shared mapping of a file that peers could open, offer them that until backing_release().
- *
+ * in one shared mapping of a file that peers can open, offer them the file until backing_release().
  * Returns NULL, or the problem as a clause.
  */
 const char *backing_find(uintptr_t address, size_t length, bool writable, struct place *place,

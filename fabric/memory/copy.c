@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 enum {
-    /* A revoked visit is noticed between pieces. */
+    /* a revoked access is noticed between pieces */
     KERNEL_PIECE_BYTES = 8 << 20,
     TURNS_FOR_ATOMICS = 70
 };
@@ -52,12 +52,12 @@ static long call_kernel(struct accessor *accessor, enum direction direction, pid
                    count, accessor->remote, tail_bytes ? 2UL : 1UL, 0UL);
 }
 
-/* Returns false, with the cursor unmoved, if the kernel will not do it for us. */
+/* Returns false, with the cursor unmoved, if the kernel refuses access to the peer. */
 static bool copy_through_kernel(struct accessor *accessor, enum direction direction,
                                 const struct place *place, struct cursor *local, size_t length,
                                 enum copy_result *result)
 {
-    /* Its pid would also name the program that it may be about to exec. */
+    /* Use a thread id: after an exec, the pid would name the new program. */
     pid_t pid = model_thread_id(place->owner);
     if (!pid)
         return false;
@@ -106,8 +106,8 @@ bool copy_peek(struct accessor *accessor, const struct place *place, uint32_t *w
 }
 
 /*
- * An atomic on ordinary memory is a read and a write, so visitors take turns. The turn belongs to
- * one visit: it passes on when that is over, and is taken from one that is suspended.
+ * An atomic on private memory is a read and then a write, so it needs a lock for each target. The
+ * lock is free again when its holder's access ends, and is taken from a holder that is suspended.
  */
 static bool lock_atomics(struct accessor *accessor, model_id target)
 {

@@ -1,6 +1,6 @@
 /*
- * Moving bytes to and from a peer's memory during a visit, by the first way that works: loads and
- * stores through a view of its file, process_vm_writev() and its twin, or an errand.
+ * Copying to and from a peer's memory during a remote access. It uses the first method that works:
+ * a mapping of the peer's file, process_vm_writev() or process_vm_readv(), or a proxy request.
  */
 #ifndef FABRIC_MEMORY_COPY_H
 #define FABRIC_MEMORY_COPY_H
@@ -11,7 +11,7 @@
 enum copy_result copy_bytes(struct accessor *accessor, enum direction direction,
                             const struct place *place, struct cursor *local, size_t length);
 
-/* Read a word of ordinary memory with no help from its owner. Returns false if that cannot be. */
+/* Read a word of a peer's memory through the kernel. Returns false if that is not possible. */
 bool copy_peek(struct accessor *accessor, const struct place *place, uint32_t *word);
 
 /* Unless this returns COPY_DONE, the word is unchanged. */

@@ -6,8 +6,8 @@
 #include <sys/rseq.h>
 
 /*
- * Label 1 starts a sequence and 2 ends it. The kernel finds both through 3, and resumes at 4, which
- * must follow the signature. Where the kernel has no rseq, nobody reads the descriptor.
+ * Labels 1 and 2 are the start and end of the sequence, and 3 is its descriptor. The kernel aborts
+ * to 4, which must follow the signature. A kernel without rseq ignores the descriptor.
  */
 #define SEQUENCE(instructions)            \
     ".pushsection .data.rel.ro, \"aw\"\n" \
@@ -31,8 +31,7 @@ enum {
     STRING_MOVE_BYTES = 2048
 };
 
-/* The registers are set outside the sequence: one that began anew might never end on a busy core.
- */
+/* Set the registers outside the sequence, so that a preempted copy resumes where it stopped. */
 static bool move_string(struct accessor *accessor, char *to, const char *from, size_t length)
 {
     __asm__ goto("mov %[to], %%rdi\n"
@@ -47,7 +46,7 @@ was_revoked:
     return false;
 }
 
-/* Short ones go in 16s, 8s and single bytes. */
+/* Short copies move 16 bytes, 8 bytes or one byte at a time. */
 bool guarded_copy(struct accessor *accessor, char *to, const char *from, size_t length)
 {
     if (length >= STRING_MOVE_BYTES)
@@ -88,7 +87,7 @@ was_revoked:
     return false;
 }
 
-/* The store ends its sequence, so it is never repeated over a flag that its reader has cleared. */
+/* The store is the sequence's last instruction, so a restart cannot set a flag a second time. */
 #define DEFINE_STORE(name, type)                                                   \
     static bool name(struct accessor *accessor, void *to, type value)              \
     {                                                                              \

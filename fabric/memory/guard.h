@@ -1,12 +1,10 @@
 /*
- * Stores into a peer's memory that cannot happen once the visit has been revoked.
+ * Stores into a peer's memory that cannot happen once the remote access has been revoked.
  *
- * A thread that is suspended in the middle of memcpy() would finish it on waking, long after the
- * region was deregistered. So the test and the stores form one restartable sequence (rseq): when
- * the thread has been off its core, the kernel sends it back to the test. That needs x86-64 and
- * glibc 2.35; elsewhere the test merely comes first.
- *
- * Both functions return false if the visit has been revoked.
+ * A thread that is suspended inside memcpy() would finish it on waking, long after the region was
+ * deregistered. So the test and the stores form one restartable sequence (rseq): if the thread is
+ * preempted, the kernel sends it back to the test. That needs x86-64 and glibc 2.35; elsewhere the
+ * test is made only once. Every function returns false if the access has been revoked.
  */
 #ifndef FABRIC_MEMORY_GUARD_H
 #define FABRIC_MEMORY_GUARD_H
@@ -25,8 +23,8 @@ bool guarded_copy(struct accessor *accessor, char *to, const char *from, size_t 
 bool guarded_tail(struct accessor *accessor, char *to, const char *from, size_t length);
 
 /*
- * Store @length bytes so that whoever sees any of the last eight also sees all before them.
- * Returns false if the visit has been revoked, in which case the last has not been stored.
+ * Store @length bytes so that whoever sees any of the last eight also sees all before them. If this
+ * returns false, the last byte has not been stored.
  */
 bool store_tail_last(struct accessor *accessor, struct cursor *source, char *target, size_t length);
 

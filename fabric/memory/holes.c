@@ -39,7 +39,7 @@ COLD bool holes_find(struct key_record *record, uint64_t address, uint64_t lengt
     for (;;) {
         struct hole_record *at = index ? &shared->holes[index] : NULL;
         struct hole seen = at ? read_hole(at) : (struct hole){0};
-        bool is_listed = at && at->owner == region->owner; /* A dead owner's are taken back. */
+        bool is_listed = at && at->owner == region->owner; /* A dead owner's holes may be reused. */
         index = at ? at->next : 0;
         if (region->generation != generation) {
             generation = region->generation;
@@ -81,7 +81,7 @@ COLD void holes_report_dropped_payloads(struct ibv_wc *wc, int count)
     }
 }
 
-/* With no room in the table the hole goes unnoticed, which accuses nobody. */
+/* If the table is full the hole is not recorded, and at worst a mistake goes unreported. */
 static bool link_hole(struct key_record *region, struct hole hole)
 {
     uint32_t index = table_claim(TABLE_HOLES, 1, (struct reclaim){0}), next = region->first_hole;
@@ -143,7 +143,7 @@ static unsigned kind_of(enum hole_cause cause)
                                         : HOLES_ALL & ~(HOLES_UNMAPPED | HOLES_PROTECTED);
 }
 
-/* The first cause is the one worth naming, except that only the latest protection holds. */
+/* An older hole of the same kind keeps its cause, except that a new protection replaces the old. */
 static bool is_covered(struct key_record *region, struct hole hole)
 {
     unsigned causes = HOLES_PROTECTED >> hole.cause & 1 ? 1U << hole.cause : kind_of(hole.cause);
@@ -155,7 +155,7 @@ static bool is_covered(struct key_record *region, struct hole hole)
     return false;
 }
 
-/* Memory that is given up a page at a time would otherwise make the list long. */
+/* Merge adjacent holes, or unmapping a page at a time would make the list long. */
 static struct hole with_neighbours(struct key_record *region, struct hole hole)
 {
     for (uint32_t index = region->first_hole; index; index = shared->holes[index].next) {

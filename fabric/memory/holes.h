@@ -1,11 +1,11 @@
 /*
- * Holes: the parts of a region whose pages the program has given up since it registered them.
+ * Holes: the parts of a region that have lost their pages since they were registered.
  *
  * A card would go on using the old pages. This device pins none, so a request that touches a hole
- * fails, and is named as a mistake. A hole that is never touched is no mistake.
+ * fails, and is reported as a mistake. A hole that is never touched is not a mistake.
  *
- * A region's holes are a list in the shared file, since peers check its key. Only the owner changes
- * the list, and it then advances the key's generation, which makes a reader start again.
+ * A region's holes are a list in the shared file, because peers check its key. Only the owner
+ * changes the list. It then advances the key's generation, which makes readers start again.
  */
 #ifndef FABRIC_MEMORY_HOLES_H
 #define FABRIC_MEMORY_HOLES_H
@@ -15,7 +15,7 @@
 #include "shared/shared.h"
 
 enum hole_cause {
-    /* The address no longer leads to the pages: */
+    /* The address no longer maps the pages: */
     HOLE_MUNMAP,
     HOLE_MMAP,
     HOLE_MREMAP,
@@ -24,11 +24,11 @@ enum hole_cause {
     HOLE_FREE,
     HOLE_REALLOC,
     HOLE_TRIM,
-    /* The pages have left their mapping or file: */
+    /* The pages have been discarded: */
     HOLE_DONTNEED,
     HOLE_REMOVE,
     HOLE_TRUNCATE,
-    /* They are still there: */
+    /* The pages are still there, but protected: */
     HOLE_READ_ONLY,
     HOLE_NO_ACCESS
 };
@@ -45,7 +45,7 @@ struct hole {
     enum hole_cause cause;
 };
 
-/* A card keeps working after mprotect(), so that failure is the fabric's and not a mistake. */
+/* A card keeps working after mprotect(), so report that as the fabric's limit, not a mistake. */
 #define HOLE_REPORT(cause, ...)                                                   \
     (HOLES_PROTECTED >> (cause)&1                                                 \
          ? model_complain("the fabric cannot do what a card would: " __VA_ARGS__) \
@@ -62,9 +62,9 @@ bool holes_find(struct key_record *record, uint64_t address, uint64_t length, bo
 const char *hole_history(enum hole_cause cause);
 
 /*
- * A small SEND waits in a ring, and its buffer may lose its pages meanwhile. The first call tells
- * whether the first @bytes of @buffer have, and then marks @wc. That is a mistake only if the
- * program goes on to poll the completion, so the second names and unmarks those that it has polled.
+ * A small SEND waits in a ring, and its buffer may lose its pages meanwhile. The first function
+ * tells whether the first @bytes of @buffer have, and if so flags @wc. That is a mistake only if
+ * the program polls the completion, so the second reports polled ones and clears their flags.
  */
 bool holes_drop_payload(const struct ibv_sge *buffer, uint32_t bytes, struct ibv_wc *wc);
 void holes_report_dropped_payloads(struct ibv_wc *wc, int count);

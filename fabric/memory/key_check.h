@@ -5,7 +5,7 @@
 #include "memory/holes.h"
 #include "memory/keys.h"
 
-/* As key_find(), but blind to holes. */
+/* As key_find(), but it ignores holes. */
 static inline bool key_covers(const struct scope *scope, const struct ibv_sge *range,
                               unsigned access, struct place *place)
 {
@@ -32,7 +32,7 @@ static inline bool key_find(const struct scope *scope, const struct ibv_sge *ran
             !holes_find(record, place->address, range->length, access & ACCESS_WRITES, NULL));
 }
 
-/* Whether nothing but a hole stops key_find(). If so, and @hole is given, fill it in. */
+/* Whether a hole is the only reason that key_find() fails. If so, fill in @hole unless NULL. */
 bool key_find_hole(const struct scope *scope, const struct ibv_sge *range, unsigned access,
                    struct hole *hole);
 

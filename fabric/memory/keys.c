@@ -6,7 +6,7 @@ enum {
     MAX_SPARES = 64
 };
 
-/* Records that this process keeps to use again, since finding a free one among many takes long. */
+/* Free records that this process keeps for reuse, because searching a large table is slow. */
 static uint32_t spares[MAX_SPARES];
 static unsigned spare_count, live_count;
 

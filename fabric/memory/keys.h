@@ -1,10 +1,10 @@
 /*
- * Memory keys, which senders check for both ends.
+ * Memory keys. The sender checks both the local and the remote key of a request.
  *
  *     31        28 27        8 7    0
  *     | generation |   index   | tag |
  *
- * The generation and tag change when a record is used again, so a stale key stays wrong.
+ * The generation and tag change when a record is reused, so a stale key stays invalid.
  */
 #ifndef FABRIC_MEMORY_KEYS_H
 #define FABRIC_MEMORY_KEYS_H
@@ -13,10 +13,10 @@
 #include "shared/shared.h"
 
 enum {
-    ACCESS_LOCAL = 1 << 15,         /* beside enum ibv_access_flags: a region, not a window */
-    ACCESS_TOOK_MESSAGES = 1 << 14, /* a ring may hold payloads for it */
+    ACCESS_LOCAL = 1 << 15,         /* extends enum ibv_access_flags: a region, not a window */
+    ACCESS_TOOK_MESSAGES = 1 << 14, /* a ring may have payloads for this region */
     ACCESS_UNTRANSLATED = 1 << 13,  /* its iova is its address */
-    ACCESS_HAS_HOLES = 1 << 12,     /* look for them at each use, and do not cache the key */
+    ACCESS_HAS_HOLES = 1 << 12,     /* check for holes at each use; do not cache the key */
     ACCESS_WRITES = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
     ACCESS_REMOTE = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
     KEY_TAG_MASK = 0xff
@@ -34,7 +34,7 @@ struct grant {
     uint64_t pd, iova, length;
     unsigned access;
     union {
-        uint32_t region;     /* the key under a window */
+        uint32_t region;     /* for a window: its region's key */
         uint32_t first_hole; /* for a region */
     };
     uint32_t only_qp; /* for a type 2 window */
@@ -48,7 +48,7 @@ void keys_after_fork(void);
 
 void key_grant(uint32_t key, const struct grant *grant);
 
-/* Make the record grant nothing, and wait for those who are using it. */
+/* Invalidate the key, and wait for the remote accesses that are using it. */
 void key_revoke(uint32_t key);
 
 static inline uint32_t key_index(uint32_t key)

@@ -28,7 +28,7 @@ enum {
     QUERY_READABLE = 1,
     QUERY_WRITABLE = 2,
     QUERY_SHARED = 8,
-    READ_BYTES = 1024 /* the kernel words only as many lines as are asked for */
+    READ_BYTES = 1024 /* small, since the kernel formats only what is asked for */
 };
 
 bool mappings_open(struct mappings *mappings)
@@ -43,7 +43,7 @@ void mappings_close(struct mappings *mappings)
     raw_close(mappings->fd);
 }
 
-/* Returns 0, ENOENT if nothing is mapped there, or why the kernel will not say. */
+/* Returns 0, ENOENT if nothing is mapped there, or another error if the ioctl is unsupported. */
 static int ask(struct mappings *mappings, struct query *query)
 {
     query->size = sizeof(*query);

@@ -13,7 +13,7 @@ struct mapping {
     const char *path; /* lasts until the next call */
 };
 
-/* A reading of /proc/self/maps, from low addresses to high. */
+/* An open /proc/self/maps, which is read from low addresses to high. */
 struct mappings {
     int fd;
     size_t used, filled;
@@ -27,12 +27,12 @@ void mappings_close(struct mappings *mappings);
 /* Find the mapping that holds @address, which must lie above the one found before. */
 bool mappings_find(struct mappings *mappings, uint64_t address, struct mapping *mapping);
 
-/* Whether mappings_find() must read about every mapping below the address, as before Linux 6.11. */
+/* Whether mappings_find() must read every mapping below the address, as before Linux 6.11. */
 bool mappings_are_slow(struct mappings *mappings);
 
 /*
- * Whether the range is surely mapped with these rights, and starts in private memory of no file.
- * It faults the pages in, as pinning does, so its cost follows the length alone.
+ * Whether the range is certainly mapped with these rights, and starts in anonymous private memory.
+ * It faults the pages in, as pinning does, so its cost depends only on the length.
  */
 bool mappings_probe(uint64_t address, uint64_t length, bool writable);
 

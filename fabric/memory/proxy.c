@@ -8,7 +8,7 @@
 
 enum {
     BUFFER_BYTES = 128 << 10,
-    TIMEOUT_MS = 20 /* after that the request waits in its queue, and the caller goes on */
+    TIMEOUT_MS = 20 /* then the work request is queued for a retry, so that the caller can go on */
 };
 
 enum proxy_kind {
@@ -27,7 +27,7 @@ bool proxy_is_requested(struct accessor *accessor)
     return accessor->proxy.state == PROXY_REQUESTED;
 }
 
-/* Returns false if the visit has been revoked. */
+/* Returns false if the access has been revoked. */
 static bool perform(struct accessor *accessor)
 {
     struct proxy_request *proxy = &accessor->proxy;
@@ -78,7 +78,7 @@ static bool ask(struct accessor *accessor, model_id target, enum proxy_kind kind
     uint64_t deadline_ns = monotonic_ns() + TIMEOUT_MS * MS;
     for (uint32_t state; (state = proxy->state) == PROXY_REQUESTED || state == PROXY_RUNNING;) {
         if (!model_alive(target)) {
-            proxy->state = PROXY_IDLE; /* Or the next process that it visits would run it. */
+            proxy->state = PROXY_IDLE; /* Or this thread's next target would run it. */
             return false;
         }
         if (monotonic_ns() > deadline_ns && proxy_cancel(accessor))

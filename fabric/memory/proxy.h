@@ -1,6 +1,6 @@
 /*
- * The last way to reach a peer's memory, where the kernel allows no other: the visitor asks the
- * peer's service thread, and the bytes pass through a buffer in the arena.
+ * The last resort for reaching a peer's memory, when the kernel allows no other: the accessor asks
+ * the peer's service thread to copy, and the bytes pass through a buffer in the shared heap.
  */
 #ifndef FABRIC_MEMORY_PROXY_H
 #define FABRIC_MEMORY_PROXY_H
@@ -13,10 +13,10 @@ enum copy_result proxy_copy(struct accessor *accessor, enum direction direction,
 enum copy_result proxy_atomic(struct accessor *accessor, const struct place *place,
                               const struct atomic_op *op, uint64_t *old);
 
-/* Do what visitors have asked of this process. Any thread may, whatever locks it holds. */
+/* Serve the requests made to this process. Any thread may call it, whatever locks it holds. */
 void proxy_serve(void);
 
-/* Wait for the errand that another thread of this process may be running. */
+/* Wait for the request that another thread of this process may be serving. */
 void proxy_await(void);
 
 bool proxy_is_requested(struct accessor *accessor);

@@ -1,4 +1,4 @@
-/* How a copy or an atomic is described, whichever way it reaches the peer. */
+/* Descriptions of copies and atomics, common to all methods of reaching a peer's memory. */
 #ifndef FABRIC_MEMORY_TRANSFER_H
 #define FABRIC_MEMORY_TRANSFER_H
 
@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/uio.h>
 
-/* Where some bytes are. */
+/* The location of some bytes in a process. */
 struct place {
     model_id owner;
     uint32_t file; /* an index in shared->files, or 0 for ordinary memory */
@@ -27,7 +27,7 @@ struct cursor {
 
 enum copy_result {
     COPY_DONE,
-    COPY_INTERRUPTED, /* revoked, or the peer has gone or cannot help now: check and start again */
+    COPY_INTERRUPTED, /* revoked, or the peer is dead or busy: check and start again */
     COPY_FAULT        /* the memory has been unmapped */
 };
 
@@ -36,7 +36,7 @@ enum direction {
     FROM_PEER
 };
 
-/* Up to @limit contiguous bytes at the cursor, which moves past them. There must be some. */
+/* Return up to @limit contiguous bytes, and move the cursor past them. Some must be left. */
 static inline struct iovec cursor_next(struct cursor *cursor, size_t limit)
 {
     while (cursor->offset == cursor->piece->iov_len) {
@@ -49,7 +49,7 @@ static inline struct iovec cursor_next(struct cursor *cursor, size_t limit)
     return run;
 }
 
-/* Copy between the cursor and contiguous memory that stands for the peer. */
+/* Copy between the cursor's buffers and @flat, which is the peer's side of the transfer. */
 static inline void cursor_copy(struct cursor *cursor, enum direction direction, void *flat,
                                size_t length)
 {

@@ -116,7 +116,7 @@ COLD struct view *view_create(uint32_t file)
 
 void views_after_fork(void)
 {
-    /* The mappings are as good in the child, unless a thread was changing the list. */
+    /* The child can keep the mappings, unless another thread was changing the list. */
     if (READ_ONCE(lock.count) & 1) {
         for (uint32_t file = 0; file < shared->used[TABLE_FILES]; file++)
             views[file] = NULL;

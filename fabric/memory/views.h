@@ -1,4 +1,4 @@
-/* This process's mappings of the files that lie under its peers' regions. */
+/* Views: this process's mappings of the files that back its peers' regions. */
 #ifndef FABRIC_MEMORY_VIEWS_H
 #define FABRIC_MEMORY_VIEWS_H
 
@@ -14,7 +14,7 @@ extern struct view *_Atomic views[MAX_FILES];
 
 struct view *view_create(uint32_t file);
 
-/* Where loads and stores reach @place until this visit ends, or NULL if they cannot. */
+/* A pointer to @place that is valid until this remote access ends, or NULL if there is none. */
 static inline char *view_of(const struct place *place)
 {
     if (place->owner == model_self)
@@ -27,7 +27,7 @@ static inline char *view_of(const struct place *place)
     return view && view->base ? view->base + place->file_offset : NULL;
 }
 
-/* Unmap the files that peers have withdrawn or died with. */
+/* Unmap the files that their owners have withdrawn, and those of dead owners. */
 void views_collect(void);
 
 void views_after_fork(void);

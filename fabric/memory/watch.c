@@ -37,8 +37,8 @@ struct report {
 };
 
 /*
- * A signal handler may change a mapping, or park this thread until another has, as a garbage
- * collector does. So none runs under the lock, but for faults, which are fatal when blocked.
+ * A signal handler may change a mapping, or stop this thread until another has, as a garbage
+ * collector does. So block signals under the lock, except faults, which are fatal when blocked.
  */
 static void lock_without_signals(sigset_t *previous)
 {
@@ -117,7 +117,7 @@ static void apply_to(struct interval *range, void *argument)
 
 static void apply_to_all(struct report *report, struct change change)
 {
-    /* A child has its parent's regions here until the handlers of its fork have run, if any do. */
+    /* Compare the pid: a child has its parent's regions here until its fork handlers have run. */
     if (!watch_may_concern(change) || owner != getpid())
         return;
     int saved = errno;
@@ -136,7 +136,7 @@ static void apply_to_all(struct report *report, struct change change)
 static void make_hole(struct report *report, struct watch *watch, struct hole part)
 {
     if (part.cause == HOLE_DONTNEED && watch->is_shared)
-        return; /* The same pages come back from the file. */
+        return; /* The same pages are faulted in again from the file. */
     bool is_first = !key_record(watch->key)->first_hole;
     if (!holes_add(key_record(watch->key), part))
         return;

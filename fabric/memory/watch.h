@@ -1,6 +1,6 @@
 /*
- * This process's regions by address, so that a change to its mappings leaves holes (holes.h) in
- * those that it touches. host/mapping.c and host/allocator.c report the changes.
+ * This process's regions by address, so that a change to its mappings leaves holes (holes.h) in the
+ * regions that it touches. libc/mapping.c and libc/allocator.c report the changes.
  *
  * A report may come from a signal handler, from inside an allocator, or from the device under any
  * of its locks. So it allocates nothing, keeps errno, and takes one lock, whose holder never waits.
@@ -28,12 +28,12 @@ void watch_start(struct watch *watch);
 void watch_stop(struct watch *watch);
 
 /*
- * The serial of the latest region, or 0 while there is none. Read it before a change and report it
- * after: by then another thread may have registered new memory at the same address.
+ * The serial number of the newest region, or 0 if there is none. Read it before making a change,
+ * and pass it with the report: by then another thread may have registered the same address anew.
  */
 extern _Atomic uint64_t watch_latest;
 
-/* A change to the pages that hold some bytes. It concerns the regions up to @latest. */
+/* A change to the pages of an address range. It affects regions with serials up to @latest. */
 struct change {
     uint64_t latest, address, length;
 };
@@ -45,7 +45,7 @@ bool watch_may_concern(struct change change);
 void watch_lose(struct change change, enum hole_cause cause);
 void watch_protect(struct change change, int protection);
 
-/* @file has been mapped there, shared and writable. If it was there before, so are the pages. */
+/* @file has been mapped shared and writable. Mapping it back where it was removes the hole. */
 void watch_map_file(struct change change, bool replaces, const struct stat *file, uint64_t offset);
 
 /* @file has been given a smaller size. */

@@ -4,8 +4,8 @@
 #include "shared/objects.h"
 
 /*
- * A circular list for each region and its windows, by key index. It is not in the objects, because
- * a bind that has waited in a send queue knows only their keys.
+ * A circular list of each region and its windows, by key index. It is not in struct mr or mw,
+ * because a bind that has waited in a send queue knows only their keys.
  */
 static struct neighbours {
     uint32_t next, previous;
@@ -59,7 +59,7 @@ static void bindings_grant(uint32_t window, struct grant *grant)
     WRITE_ONCE(has_had_windows[region], true);
     key_grant(window, grant);
     if (shared->keys[region].access & ~grant->access & ACCESS_HAS_HOLES)
-        mark_holes(key_record(window)); /* The first hole came meanwhile. */
+        mark_holes(key_record(window)); /* The region got its first hole meanwhile. */
     lock_release(&lock);
 }
 
@@ -74,7 +74,7 @@ bool bindings_exist(uint32_t region)
     return index != first;
 }
 
-/* A signal handler may have interrupted the lock's holder, so this does without the lists. */
+/* A signal handler may have interrupted the lock's holder, so scan the table, not the lists. */
 void bindings_mark_holes(uint32_t region)
 {
     if (!has_had_windows[key_index(region)])

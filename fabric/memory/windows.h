@@ -1,4 +1,4 @@
-/* Memory windows, and which of them are bound to each of this process's regions. All go by key. */
+/* Memory windows, and which are bound to each of this process's regions. All are named by key. */
 #ifndef FABRIC_MEMORY_WINDOWS_H
 #define FABRIC_MEMORY_WINDOWS_H
 
@@ -11,7 +11,7 @@ void bindings_end(uint32_t key);
 /* Whether any of the region's windows is still valid. */
 bool bindings_exist(uint32_t region);
 
-/* Have users of the region's windows look for its holes. */
+/* Set ACCESS_HAS_HOLES on the region's windows. */
 void bindings_mark_holes(uint32_t region);
 
 void windows_after_fork(void);

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static char directory[PATH_MAX / 2]; /* leaves room for the names inside */
+static char directory[PATH_MAX / 2]; /* leaves room for file names */
 static char host_name[MODEL_NAME_SIZE];
 static char report[PATH_MAX];
 static uint32_t slow_motion;
@@ -26,7 +26,7 @@ static void read_environment(void)
     slow_motion = number <= MODEL_MAX_SLOW_MOTION ? number : 0;
 }
 
-/* At load, since a program may clear its environment; and on demand, for earlier constructors. */
+/* Runs at load, since a program may clear its environment, and on demand if called before that. */
 __attribute__((constructor)) static void remember_environment(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;

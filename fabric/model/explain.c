@@ -28,7 +28,7 @@ bool model_explaining(void)
     return destination[0];
 }
 
-/* A file is opened for each line: a program may close or reuse any descriptor that we keep. */
+/* Open the file for each line, because the program may close or reuse a descriptor that we keep. */
 static void emit(const char *path, const char *line, size_t length)
 {
     int fd = -1;

@@ -1,10 +1,10 @@
-/* `verbena run --explain`: saying in words what a card would report as a number, or not at all. */
+/* `verbena run --explain`: messages for errors that a card reports as a number, or not at all. */
 #ifndef FABRIC_MODEL_EXPLAIN_H
 #define FABRIC_MODEL_EXPLAIN_H
 
 #include <stdbool.h>
 
-/* Whether anybody listens; test it before costly wording. */
+/* Whether --explain is on. Test it before formatting an expensive message. */
 bool model_explaining(void);
 
 /*
@@ -16,7 +16,7 @@ void model_explain(const char *format, ...) __attribute__((format(printf, 1, 2),
 /* Explain, set errno to @error and return @error. The line ends with the error's name. */
 int model_refuse(int error, const char *format, ...) __attribute__((format(printf, 2, 3), cold));
 
-/* Write to standard error whether asked or not: for when the fabric itself cannot work. */
+/* Write to standard error even without --explain. Use it when the fabric itself cannot work. */
 void model_complain(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
 
 #endif

@@ -20,7 +20,7 @@ struct model_state *model_state;
 static const struct model_host *my_host;
 static int attach_error;
 
-/* The mapping keeps the open file, and with it the shared lock that keeps the fabric. */
+/* The mapping keeps the file open, and so its shared lock, which stops the fabric's removal. */
 static int map_state(int fd)
 {
     struct stat status;

@@ -9,17 +9,16 @@
 #define MODEL_EXPORT __attribute__((visibility("default")))
 
 /*
- * Map the fabric, which then lasts as long as this process. It is enough for looking; owning
- * anything takes model_join(). Thread-safe, and cheap after the first call.
- *
- * Returns 0 or an errno value, having told the user why.
+ * Map the fabric, which then exists as long as this process does. That is enough to read it; to own
+ * anything in it, call model_join(). Thread-safe, and cheap after the first call. Returns 0, or an
+ * errno value after printing the reason.
  */
 int model_attach(void);
 
 /* Map the fabric in @directory instead, for the command. Returns 0 or an errno value, silently. */
 int model_attach_directory(const char *directory);
 
-/* Unmap it, so that this process no longer keeps it. Only for a process that never joined. */
+/* Unmap the fabric, so that it can be removed. Only for a process that never joined. */
 void model_detach(void);
 
 /* Everything below, and in the other headers, needs a successful model_attach(). */

@@ -36,7 +36,7 @@ uint32_t model_gid_moves(const struct model_port *port)
     return atomic_load(&model_state->faults.gid_moves[port->index]);
 }
 
-/* A move rotates the table, so that one counter describes it and no reader sees half of it. */
+/* A move rotates the table, so one counter describes it and no reader sees a partial move. */
 const struct model_gid *model_port_gid(const struct model_port *port, unsigned index)
 {
     if (index >= port->gids.count)

@@ -1,10 +1,10 @@
-/* The part of a fabric that changes while it runs. No function here makes a system call to read. */
+/* Faults: the part of a fabric that changes while it runs. Reading them makes no system call. */
 #ifndef FABRIC_MODEL_FAULTS_H
 #define FABRIC_MODEL_FAULTS_H
 
 #include "model/fabric.h"
 
-/* Grows with every change. What was looked up stays right while this stays the same. */
+/* Counts every change. A cached lookup stays valid while this number stays the same. */
 static inline uint32_t model_changes(void)
 {
     return atomic_load_explicit(&model_state->faults.changes, memory_order_acquire);
@@ -13,7 +13,7 @@ static inline uint32_t model_changes(void)
 /* Count a change, and wake the watchers (model_watch) of every member. */
 void model_announce(void);
 
-/* How often the port has gone down or up: a watcher that slept through a flap still sees it. */
+/* How often the port has gone down or up. A count lets a watcher notice a brief flap. */
 uint32_t model_port_transitions(const struct model_port *port);
 bool model_port_is_up(const struct model_port *port);
 
@@ -23,7 +23,7 @@ uint32_t model_gid_moves(const struct model_port *port);
 /* The entry now at @index of the port's GID table; NULL for a hole, or past port->gids.count. */
 const struct model_gid *model_port_gid(const struct model_port *port, unsigned index);
 
-/* Odd while the card is removed. What was opened under another count is dead for good. */
+/* Odd while the card is removed. Objects opened under another count never work again. */
 uint32_t model_device_transitions(const struct model_device *device);
 bool model_device_is_removed(const struct model_device *device);
 
@@ -49,7 +49,7 @@ static inline bool model_wire_is_faulty(void)
 uint64_t model_random_stream(uint64_t key);
 uint64_t model_random(uint64_t *stream);
 
-/* Draw whether @fault strikes one packet. It draws nothing while that fault is off. */
+/* Draw at random whether @fault hits one packet. @stream is unchanged while the fault is off. */
 bool model_draw_fault(enum model_wire_fault fault, uint64_t *stream);
 
 /* Whether the chance of loss is 1, so that no retry can succeed. */

@@ -56,7 +56,7 @@ static void *map_open_file(int fd, size_t size, bool create)
     void *start = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (start == MAP_FAILED)
         return NULL;
-    madvise(start, size, MADV_DONTDUMP); /* a core dump would fill every hole */
+    madvise(start, size, MADV_DONTDUMP); /* a core dump would allocate the whole sparse file */
     return start;
 }
 
@@ -94,7 +94,7 @@ int model_check_directory(const char *path)
 int model_reserve(void *start, size_t size)
 {
     size_t slack = (uintptr_t)start % getpagesize();
-    /* Before Linux 5.14 there is no way to ask, and the answer is EINVAL. */
+    /* Before Linux 5.14 this advice gives EINVAL, which is taken as success. */
     if (madvise((char *)start - slack, size + slack, MADV_POPULATE_WRITE) == 0 ||
         (errno != EFAULT && errno != ENOMEM))
         return 0;
@@ -103,7 +103,7 @@ int model_reserve(void *start, size_t size)
 
 static void empty_directory(int parent, const char *name, const char *spared)
 {
-    /* System calls: the fabric's own lead from an old view to the present one, and protect it. */
+    /* Raw calls, because the fabric's own would redirect to the current view and refuse. */
     int fd = syscall(SYS_openat, parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     DIR *directory = fd < 0 ? NULL : fdopendir(fd);
     if (!directory) {

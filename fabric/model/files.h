@@ -1,8 +1,6 @@
 /*
- * Files in the fabric's directory.
- *
- * A file belongs to a member, and is removed some time after its death, or with @owner 0 to the
- * fabric. Mappings outlive the name. Failures set errno.
+ * Files in the fabric's directory. A file belongs to the member @owner, and is removed some time
+ * after that process dies; with @owner 0 it belongs to the fabric. Failures set errno.
  */
 #ifndef FABRIC_MODEL_FILES_H
 #define FABRIC_MODEL_FILES_H
@@ -40,8 +38,8 @@ int model_make_unique_directory(char *path);
 int model_check_directory(const char *path);
 
 /*
- * Give part of a mapping its pages now. Touching a hole, even to read, is SIGBUS when the file
- * system is full; this returns ENOMEM instead, or 0.
+ * Allocate the pages of part of a mapping now. Returns 0, or ENOMEM if the file system is full, in
+ * which case touching those pages, even to read, would raise SIGBUS.
  */
 int model_reserve(void *start, size_t size);
 

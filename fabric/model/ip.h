@@ -1,4 +1,4 @@
-/* IP addresses of both families in one form, which is also a RoCE GID's. */
+/* IPv4 and IPv6 addresses in one 16-byte form, the same as a RoCE GID's. */
 #ifndef FABRIC_MODEL_IP_H
 #define FABRIC_MODEL_IP_H
 

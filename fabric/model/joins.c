@@ -4,7 +4,7 @@
 #include "model/files.h"
 #include "model/process.h"
 
-/* An entry is one word: the member above, and a hash of the port and group below. */
+/* An entry is one word: the process in the high half, a hash of port and group in the low. */
 static uint32_t key_of(const struct model_port *port, const union ibv_gid *group)
 {
     return (uint32_t)hash_bytes(port->index, group->raw, sizeof group->raw);

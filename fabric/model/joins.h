@@ -10,7 +10,7 @@
 /* The group's LID, from 0xc000 to 0xfffe. */
 uint16_t model_group_lid(const union ibv_gid *group);
 
-/* Join until model_group_leave() or this member's death. Returns a ticket, or -1 if out of room. */
+/* Join until model_group_leave() or this process's death. Returns an index, or -1 if full. */
 int model_group_join(const struct model_port *port, const union ibv_gid *group);
 void model_group_leave(int join_index);
 

@@ -49,7 +49,7 @@ struct model_report *model_report_map(const char *path)
     return mapped == MAP_FAILED ? NULL : mapped;
 }
 
-/* At load, since the program may be out of descriptors, or another user, by its first mistake. */
+/* Map it at load: by its first mistake a program may have changed user or used all descriptors. */
 __attribute__((constructor)) static void map_report(void)
 {
     int saved = errno;

@@ -1,9 +1,9 @@
 /*
- * Naming a program's mistakes, and the report through which `verbena run --strict` learns of them.
+ * Reporting a program's mistakes, and the file through which `verbena run --strict` learns of them.
  *
- * The report is a small file that every process of the run maps. Besides a count of mistakes it
- * keeps the latest reordering of each kind. A reordering is legal, and harms only a program that
- * assumed an order, so the launcher shows those only if the program fails.
+ * Every process of the run maps that file. It has a count of mistakes, and the latest reordering of
+ * each kind. A reordering is legal, and harms only a program that assumed an order, so the launcher
+ * shows those only if the program fails.
  */
 #ifndef FABRIC_MODEL_MISTAKES_H
 #define FABRIC_MODEL_MISTAKES_H
@@ -62,13 +62,13 @@ const char *model_mistake_rule(enum model_mistake mistake);
 
 /*
  * Write "mistake (ID): TEXT. Rule: ..." to standard error, in any mode, and under --strict count
- * it. Start the text with the call and the work request. A process names only the first few of a
- * kind. It keeps errno.
+ * it. Start the text with the call and the work request. A process reports only the first few of
+ * each kind. It keeps errno.
  */
 void model_mistake(enum model_mistake mistake, const char *format, ...)
     __attribute__((format(printf, 2, 3), cold));
 
-/* Record a reordering that exposes @mistake in a program that has made it. */
+/* Record a reordering that would break a program that has made @mistake. */
 void model_note_reordering(enum model_mistake mistake, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 

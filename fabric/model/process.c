@@ -24,7 +24,7 @@ static _Atomic(void (*)(void)) watchers[MAX_WATCHERS];
 static pthread_key_t main_thread_key;
 static _Atomic bool main_has_ended;
 
-/* Between model_join() and the thread that it starts; guarded by join_lock. */
+/* How the member thread returns its slot to model_join(). Guarded by join_lock. */
 static struct {
     sem_t done;
     model_id id;
@@ -47,7 +47,7 @@ static unsigned slots_in_use(void)
     return atomic_load(&model_state->process_count);
 }
 
-/* The id changes before the mutex does, so that the slot's last user never seems to live again. */
+/* Change the id before taking the mutex, or the slot's dead owner would appear alive again. */
 static model_id take_dead_slot(struct model_process *process)
 {
     model_id id = atomic_load(&process->id);
@@ -57,7 +57,7 @@ static model_id take_dead_slot(struct model_process *process)
     int result = pthread_mutex_trylock(&process->liveness);
     if (result == EOWNERDEAD)
         result = pthread_mutex_consistent(&process->liveness);
-    /* A rival may yet exchange the id that it read; this one is beyond its reach. */
+    /* Skip an id, because a competing process may still advance the one that it read by one. */
     return result ? 0 : successor(successor(atomic_load(&process->id)));
 }
 
@@ -137,7 +137,7 @@ static void *member_thread(void *unused)
     if (error)
         return unused;
     for (;;) {
-        /* A process ends with its last thread, and the fabric's must not count. */
+        /* A process exits when its last thread ends. The fabric's threads must not prevent that. */
         if (main_has_ended && only_fabric_threads_remain())
             exit(0);
         futex_wait(&model_state->faults.changes, seen,
@@ -172,7 +172,7 @@ static void after_fork(void)
     pthread_mutex_init(&join_lock.mutex, NULL);
 }
 
-/* Any later, and another thread could fork while this one holds the lock. */
+/* Registered at load. Any later, another thread could fork while this one holds join_lock. */
 __attribute__((constructor)) static void watch_forks(void)
 {
     pthread_key_create(&main_thread_key, note_end_of_main);

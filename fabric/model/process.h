@@ -1,9 +1,9 @@
 /*
- * The processes of a fabric, and whether they live.
+ * The processes that have joined a fabric, called its members, and whether they are alive.
  *
- * A member has one sleeping thread, which holds a robust mutex in the shared table. The kernel
- * marks that mutex when the process exits, is killed or calls exec, so the others learn of it from
- * a load. A suspended process is alive.
+ * Each member has a sleeping thread that holds a robust mutex in the shared table. The kernel marks
+ * that mutex when the process exits, is killed or calls exec, so the others can detect that with a
+ * load. A suspended process counts as alive.
  */
 #ifndef FABRIC_MODEL_PROCESS_H
 #define FABRIC_MODEL_PROCESS_H
@@ -30,7 +30,7 @@ static inline bool model_slot_is_held(const struct model_process *process)
     return (word & FUTEX_TID_MASK) != 0;
 }
 
-/* Two loads from a line that is rarely written, and no system call. Once false, it stays so. */
+/* Costs two loads from a cache line that is rarely written. Once false, it stays false. */
 static inline bool model_alive(model_id id)
 {
     const struct model_process *process = &model_state->processes[model_slot(id)];

@@ -142,12 +142,7 @@ struct path_end {
     const struct model_gid *entry; /* in the port's GID table */
 };
 
-/*
- * A topology lists neither the links nor the router inside an Ethernet network. Both follow from
- * the subnets and VLANs of its interfaces, and do not depend on faults.
- */
-
-/* From the usual names, eth0.7 and vlan7; 0 if it is untagged. */
+/* The VLAN in a name such as eth0.7 or vlan7; 0 if the interface is untagged. */
 static unsigned vlan_of(const struct model_interface *interface)
 {
     if (!interface)
@@ -165,7 +160,7 @@ static bool on_different_vlans(const struct model_interface *one,
     return vlan_of(one) && vlan_of(other) && vlan_of(one) != vlan_of(other);
 }
 
-/* A later value tells more. */
+/* In order of precedence, so that two results combine with MAX(). */
 enum subnets {
     SUBNETS_UNKNOWN, /* no two addresses are of one family, link-local ones aside */
     SUBNETS_DIFFER,
@@ -255,7 +250,7 @@ static bool has_link_scope(struct model_ip group)
     return (group.bytes[1] & 0xf) <= IPV6_LINK_SCOPE;
 }
 
-/* A queue pair attaches to a group on a port, and so hears it on any of the port's interfaces. */
+/* A queue pair attaches to a group on a port, so it receives on any of the port's interfaces. */
 static bool port_is_on_link(const struct model_port *port, const struct model_interface *link)
 {
     bool has_interface = false;
@@ -297,7 +292,7 @@ static enum model_reach reach_gid(struct path_end from, struct path_end to, uint
 
 /*
  * A GID may be in many entries: as v1 and v2, on VLANs, on both ports of a bond, on other networks.
- * The first that can be reached takes the packet. If none can, the nearest miss gives the reason.
+ * The packet goes to the first that it can reach. If none, report the one that it got closest to.
  */
 static enum model_reach route_by_gid(const struct model_port *from,
                                      const struct ibv_global_route *route,

@@ -1,6 +1,8 @@
 /*
- * Which port a packet reaches. This is the one place that turns an address on the wire into a
- * port, so a link that leaves the machine would start here.
+ * Routing: which port a packet reaches. Only this file turns an address on the wire into a port.
+ *
+ * A topology lists neither the links nor the router inside an Ethernet network. Both follow from
+ * the subnets and VLANs of its interfaces.
  */
 #ifndef FABRIC_MODEL_ROUTE_H
 #define FABRIC_MODEL_ROUTE_H
@@ -31,7 +33,7 @@ enum model_reach {
     MODEL_PARTITIONED,
 };
 
-/* Whether the cause is a fault, which can end. */
+/* Whether the cause is an injected fault, which may be cleared later. */
 static inline bool model_reach_is_fault(enum model_reach reach)
 {
     return reach >= MODEL_SOURCE_DOWN && reach <= MODEL_PARTITIONED;
@@ -42,10 +44,9 @@ const char *model_reach_text(enum model_reach reach);
 
 /* Where a packet arrives, and what its headers say there. */
 struct model_arrival {
-    const struct model_port
-        *port;         /* which has the address, even if a fault is in the way; or NULL */
-    bool is_routed;    /* a router has taken one from the hop limit */
-    uint8_t path_bits; /* of the destination LID */
+    const struct model_port *port; /* set even if a fault blocks the packet; or NULL */
+    bool is_routed;                /* a router has decremented the hop limit */
+    uint8_t path_bits;             /* of the destination LID */
     uint16_t source_lid;
 };
 
@@ -62,10 +63,10 @@ enum model_reach model_route_to_member(const struct model_port *from,
                                        const struct ibv_ah_attr *address,
                                        const struct model_port *to, struct model_arrival *arrival);
 
-/* Whether a packet gets from one port to another now, loss aside. */
+/* Whether a packet can get from one port to another now, ignoring random loss. */
 enum model_reach model_reach(const struct model_port *from, const struct model_port *to);
 
-/* The part of that which concerns the hosts, by index. */
+/* The same for two hosts, given by index: it checks power and partitions. */
 enum model_reach model_host_reach(unsigned from, unsigned to);
 
 /* The port that has @gid, preferably one on the network of @from; or NULL. */
@@ -75,7 +76,7 @@ const struct model_port *model_port_with_gid(const struct model_port *from,
 /* The index at which the port now has @gid with this enum ibv_gid_type (-1 for any), or -1. */
 int model_gid_index(const struct model_port *port, const union ibv_gid *gid, int type);
 
-/* Whether the two hear each other's frames with no router between. NULL is a bare port. */
+/* Whether two interfaces are on one link, with no router between. NULL is a port without one. */
 bool model_share_link(const struct model_interface *one, const struct model_interface *other);
 
 enum {

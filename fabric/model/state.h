@@ -19,7 +19,7 @@ enum {
 };
 
 /*
- * A process's identity: its slot in the low bits, and above them a count of the slot's users.
+ * A process's identity: its slot in the low bits, and above them how often the slot has been used.
  * Never 0, so 0 can mean "nobody" in a shared word.
  */
 typedef uint32_t model_id;
@@ -66,7 +66,7 @@ struct model_process {
     _Atomic uint64_t pid_namespace;
 };
 
-/* Virtual addresses stand on this many loopback addresses, from alias_base. */
+/* How many loopback addresses, from alias_base, can stand in for virtual ones (host/aliases.h). */
 enum {
     MODEL_ALIAS_COUNT = 8192
 };

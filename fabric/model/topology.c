@@ -53,7 +53,7 @@ static enum ibv_rate static_rate(unsigned mbps)
 
 struct model_rate model_port_rate(const struct model_port *port)
 {
-    /* Of two ways to make one rate, the first is the more common. */
+    /* Where two combinations give one rate, the more common comes first. */
     static const struct {
         uint8_t code, lanes;
     } widths[] = {{2, 4}, {1, 1}, {16, 2}, {4, 8}, {8, 12}};

@@ -1,9 +1,9 @@
 /*
- * What a fabric is made of: hosts, their interfaces and cards, and the networks between them.
+ * A fabric's hosts, their interfaces and cards, and the networks between them.
  *
- * It is built once, when the fabric is created, and never changes; faults.h has what does. Every
- * process maps it at another address, so records refer to each other by index. The members of a
- * host or device are neighbours in their array.
+ * The topology is built when the fabric is created and never changes; faults.h has the state that
+ * does. Every process maps it at a different address, so records refer to each other by index. The
+ * records that belong to one host or device are contiguous in their array.
  */
 #ifndef FABRIC_MODEL_TOPOLOGY_H
 #define FABRIC_MODEL_TOPOLOGY_H
@@ -35,7 +35,7 @@ enum {
     MODEL_DEFAULT_LATENCY_NS = 1000,
     MODEL_DEFAULT_SPEED_MBPS = 100000,
     MODEL_DEFAULT_MESSAGES_PER_S = 100000000,
-    MODEL_VENDOR_ID = 0xffffff, /* nobody's, so that no program takes a vendor's private path */
+    MODEL_VENDOR_ID = 0xffffff, /* unassigned, so that no program uses a vendor's own code */
 };
 
 #define MODEL_FIRMWARE "1.0.0"
@@ -61,8 +61,8 @@ enum model_feature {
 
 /* What IBV_QP_CREATE_BLOCK_SELF_MCAST_LB does on a card. */
 enum model_loopback_flag {
-    MODEL_LOOPBACK_QP,      /* the queue pair does not hear itself */
-    MODEL_LOOPBACK_HOST,    /* nothing on its host hears it */
+    MODEL_LOOPBACK_QP,      /* the sending queue pair does not receive it */
+    MODEL_LOOPBACK_HOST,    /* nothing on the sender's host receives it */
     MODEL_LOOPBACK_IGNORED, /* accepted, to no effect */
     MODEL_LOOPBACK_REFUSED, /* creating the queue pair fails */
 };
@@ -135,7 +135,7 @@ struct model_port {
     enum ibv_mtu mtu;                    /* the active one; the largest is always 4096 */
     uint32_t speed_mbps, messages_per_s; /* in each direction */
     bool starts_down;
-    bool lacks_manager; /* while it is not up, it is in INIT: linked, with no subnet manager */
+    bool lacks_manager; /* no subnet manager: the port is in INIT when it is not up */
     uint16_t lid;       /* the first of 2^lmc; 0 off InfiniBand */
     uint8_t lmc;
     uint8_t default_traffic_class; /* for rdma_cm on RoCE, as default_roce_tos */
@@ -160,7 +160,7 @@ struct model_topology {
 
 enum {
     MODEL_SM_LID = 1,
-    MODEL_FIRST_LID = 2, /* that of port 0, and the others follow, unless the file gives LIDs */
+    MODEL_FIRST_LID = 2, /* port 0's; the others follow, unless the topology sets LIDs */
     MODEL_LAST_LID = 0xbfff,
     MODEL_MAX_LMC = 7,
     MODEL_MAX_SPEED_MBPS = 1200000 /* 12X NDR */
@@ -186,7 +186,7 @@ const struct model_device *model_find_device(const struct model_topology *topolo
 const struct model_interface *model_find_interface(const struct model_topology *topology,
                                                    const struct model_host *host, const char *name);
 
-/* The first: interfaces of one host may share an address, and networks a link-local one. */
+/* Returns the first match: a host may have an address twice, and link-local ones may repeat. */
 const struct model_address *model_find_address(const struct model_topology *topology,
                                                struct model_ip ip);
 

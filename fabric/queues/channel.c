@@ -17,7 +17,7 @@ struct token {
     uint32_t cq_name, armed;
 };
 
-/* Descriptors of the channels last written to. So many at most, however many peers there are. */
+/* A cache of descriptors of peers' channels. Its size does not depend on the number of peers. */
 static struct writer {
     struct lock lock;
     uint32_t channel; /* 0 if there is no descriptor */
@@ -53,7 +53,7 @@ static struct writer *lock_writer(uint32_t channel)
     return writer;
 }
 
-/* The upper half of the program's descriptors is left to it. */
+/* Cache only descriptors in the lower half of the limit, and leave the rest to the program. */
 static bool may_keep(int fd)
 {
     struct rlimit limit;
@@ -125,7 +125,7 @@ void channel_remove(struct channel *channel, struct channel_entry *entry)
 
     int fd = open_fifo(model_self, channel->name);
     if (fd < 0)
-        return; /* Then the reader skips them. */
+        return; /* channel_take() then skips the stale events. */
     drop_tokens(fd, entry->shared->name);
     raw_close(fd);
 }
@@ -155,7 +155,7 @@ struct channel_entry *channel_take(struct channel *channel)
         if (entry) {
             entry->events_taken++;
             disarm(entry->shared, token.armed);
-            list_remove(&entry->node); /* The busy ones stay near the front. */
+            list_remove(&entry->node); /* Move to the front, so busy queues are found quickly. */
             list_add(&channel->cqs, &entry->node);
         }
         lock_release(&channel->lock);
@@ -164,8 +164,8 @@ struct channel_entry *channel_take(struct channel *channel)
 }
 
 /*
- * The write comes first. Two senders may then both write, which a program must allow for anyway;
- * the other order would lose the event, and all later ones, if this sender died in between.
+ * Write, and then disarm. Two senders may then both write, which a program must allow for anyway.
+ * In the other order, a sender that died in between would lose this event and all later ones.
  */
 bool channel_send(struct shared_cq *cq, uint32_t armed)
 {

@@ -35,11 +35,10 @@ void channel_remove(struct channel *channel, struct channel_entry *entry);
 /* Wait for an event as the descriptor's flags say. Returns its queue, or NULL with errno set. */
 struct channel_entry *channel_take(struct channel *channel);
 
-/* Send the event for which @cq is @armed, and disarm it. Returns false if that cannot be done now.
- */
+/* Send the event that @armed asks for, and disarm @cq. Returns false if the write fails. */
 bool channel_send(struct shared_cq *cq, uint32_t armed);
 
-/* The same by the owner, which needs no new descriptor. */
+/* The same in the owner, through the channel's own descriptor. */
 bool channel_send_here(struct channel *channel, struct channel_entry *entry, uint32_t armed);
 
 void channels_after_fork(void);

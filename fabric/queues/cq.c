@@ -1,4 +1,4 @@
-/* A completion queue in its owner. Reading the ring also copies small payloads to their buffers. */
+/* The owner's side of a CQ. Reading the ring also copies small payloads to their buffers. */
 #include "queues/cq.h"
 
 #include "memory/access_wait.h"
@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum {
-    TURNS_FOR_A_SENDER = 128, /* a few microseconds, enough for one that is running */
+    TURNS_FOR_A_SENDER = 128, /* a few microseconds: enough for a running sender to publish */
     SMALLEST_RING = 16,
     SMALLEST_BOUNCE_LINES = (32 << 10) / CACHE_LINE,
     LARGEST_BOUNCE_LINES = (256 << 10) / CACHE_LINE
@@ -34,7 +34,7 @@ static void use_ring(struct cq *cq, struct ring *ring, uint32_t position)
     RELEASE(cq->gap, ring ? &ring->gap : &cq->position);
 }
 
-/* is_empty() may ask these two of a ring that has just been freed, and then drops the answer. */
+/* is_empty() may call these two on a ring that has just been freed; it then ignores the result. */
 RACES_HARMLESSLY static inline bool head_is_published(struct cq *cq)
 {
     return ACQUIRE(cq->next_slot)->stamp == ACQUIRE(cq->position) + 1;
@@ -46,8 +46,8 @@ RACES_HARMLESSLY static inline bool head_may_be_stuck(struct cq *cq)
 }
 
 /*
- * A registration cache may unmap buffers by a raw system call, and only then stop their QP. A card
- * would still have the pages. So where the program has not asked by polling, the kernel copies.
+ * A registration cache may unmap buffers by a raw system call before it stops their QP, which is
+ * safe on a card. So outside ibv_poll_cq() let the kernel copy, which fails instead of crashing.
  */
 static void store_payload(const struct cq *cq, char *to, const char *from, size_t length)
 {
@@ -63,7 +63,7 @@ static void store_payload(const struct cq *cq, char *to, const char *from, size_
     memcpy(to, from, length);
 }
 
-/* The sender has checked the buffers, and their regions stay until the rings have been read. */
+/* The sender has checked the buffers, and deregistering them drains the rings first. */
 static __attribute__((noinline)) void scatter(struct cq *cq, const struct slot *slot,
                                               struct ibv_wc *wc)
 {
@@ -188,8 +188,7 @@ static __attribute__((noinline)) void drain_slot(struct cq *cq)
     append(cq, &cqe);
 }
 
-/* The same for a slot that has been published, but may have been borrowed since (pending_sends.h).
- */
+/* drain_slot() for a published slot that a sender may have borrowed (engine/pending_sends.h). */
 static COLD void reclaim_slot(struct cq *cq)
 {
     struct slot *slot = cq->next_slot;
@@ -211,10 +210,10 @@ static void drain_published(struct cq *cq)
         drain_slot(cq);
 }
 
-/* Move the senders to a new ring, and empty the old. Returns false for want of memory. */
+/* Move the senders to a new ring, and drain the old one. Returns false if out of memory. */
 static bool replace_ring(struct cq *cq, uint32_t slot_count, uint32_t bounce_lines)
 {
-    /* Far from the old positions, so that no sender takes a slot here for its own last one. */
+    /* Skip positions, so that no sender mistakes a new slot for the one that it last claimed. */
     struct ring *old = cq->ring;
     uint32_t position = old ? cq->position + 2 * old->slot_count : 0;
     struct ring *ring = ring_create(slot_count, bounce_lines, position);
@@ -258,7 +257,7 @@ static COLD void close_gap(struct cq *cq)
 {
     uint32_t gap = cq->ring->gap;
     if (is_after(gap, cq->ring->tail))
-        cas32(&cq->ring->gap, gap, cq->position); /* It is so old that it has wrapped. */
+        cas32(&cq->ring->gap, gap, cq->position); /* The gap is so old that it has wrapped. */
     else
         drain_until(cq, gap);
 }
@@ -295,7 +294,7 @@ static inline int take_waiting(struct cq *cq, int count, struct ibv_wc *wc)
         cq->first = cq->first + 1 == cq->capacity ? 0 : cq->first + 1;
     }
     if (taken == waiting)
-        cq->first = 0; /* A queue that keeps up touches only its first page. */
+        cq->first = 0; /* This keeps a lightly used queue within its first page. */
     RELEASE(cq->waiting, waiting - taken);
     return taken;
 }
@@ -337,7 +336,7 @@ static NOINLINE_FLAT int poll_locked(struct cq *cq, int count, struct ibv_wc *wc
     return taken;
 }
 
-/* With no lock; if another thread holds it, the answer is no. */
+/* Takes no lock. Returns false if another thread holds the lock or takes it meanwhile. */
 __attribute__((always_inline)) static inline bool is_empty(struct cq *cq)
 {
     uint32_t unlocked = ACQUIRE(cq->lock.count) & ~1U;
@@ -368,7 +367,7 @@ void cq_add(struct cq *cq, const struct cqe *cqe)
 
 void cq_complete(struct cq *cq, const struct cqe *cqe)
 {
-    /* Taking the lock is ordered with arming: whoever arms later finds it held or changed. */
+    /* The lock orders this with arming: a poll after a later arming sees it held or changed. */
     lock_take(&cq->lock);
     cq_add(cq, cqe);
     lock_release(&cq->lock);
@@ -399,7 +398,7 @@ void cq_destroy(struct cq *cq)
     free(cq->queue);
 }
 
-/* No more completions can be on their way than there are receives, however large the queue. */
+/* The ring needs no more slots than there are receives, however large the CQ is. */
 static int fit_ring(struct cq *cq, uint32_t capacity, uint64_t receives)
 {
     uint32_t slots = power_of_two_from(min_u64(capacity, receives));

@@ -1,6 +1,6 @@
 /*
- * A completion queue, as its owner sees it. Peers' completions arrive in the ring. Those made in
- * this process wait in a private queue, behind everything that the ring held at the time.
+ * A completion queue, as its owner sees it. Peers write their CQEs to the shared ring. CQEs made in
+ * this process go to a private queue, behind everything that was in the ring at the time.
  */
 #ifndef FABRIC_QUEUES_CQ_H
 #define FABRIC_QUEUES_CQ_H
@@ -10,7 +10,7 @@
 
 struct cqe {
     struct ibv_wc wc;
-    _Atomic uint32_t *release; /* polling stores @released here, which frees places in a queue */
+    _Atomic uint32_t *release; /* polling stores @released here, which frees WQEs */
     uint32_t released;
 };
 
@@ -35,7 +35,7 @@ struct cq {
     struct shared_cq *shared;
 
     struct object object;
-    uint64_t receives; /* how many can be posted for it, which bounds the ring */
+    uint64_t receives; /* how many can be posted for this CQ; it limits the ring's size */
     bool overrun_reported, is_draining;
     struct channel_entry in_channel;
     struct lock batch_lock; /* from ibv_start_poll to ibv_end_poll */
@@ -49,15 +49,15 @@ int cq_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 bool cq_is_empty(struct cq *cq);
 int cq_arm(struct ibv_cq *cq, int solicited_only);
 
-/* Add a completion made in this process and announce it. */
+/* Add a CQE that was made in this process, and send an event if the CQ is armed. */
 void cq_complete(struct cq *cq, const struct cqe *cqe);
 
-/* The same with the lock held, and without the announcement. */
+/* The same with the lock held, and without the event. */
 void cq_add(struct cq *cq, const struct cqe *cqe);
 
 void cq_send_event(struct shared_cq *cq, uint32_t armed);
 
-/* Follows each new completion, in whichever process made it. */
+/* Send an event if the CQ is armed. Call it after each new CQE, in the process that made it. */
 static inline void cq_notify(struct shared_cq *cq, bool urgent)
 {
     uint32_t armed = cq->armed;
@@ -65,16 +65,16 @@ static inline void cq_notify(struct shared_cq *cq, bool urgent)
         cq_send_event(cq, armed);
 }
 
-/* Kill a queue that has no room for a completion. */
+/* Put a full CQ in error. Its owner raises IBV_EVENT_CQ_ERR and fails its queue pairs. */
 void cq_overrun(struct shared_cq *cq);
 
 /*
- * Read the ring up to its present tail into the private queue, revoking what is not published.
- * Returns false if that needed memory that is not to be had.
+ * Move all that is in the ring to the private queue, and revoke the slots that are claimed but not
+ * published. Returns false if out of memory.
  */
 bool cq_drain_ring(struct cq *cq);
 
-/* The same before a receive queue goes, when nothing else is safe: wait for memory if need be. */
+/* The same, but wait for memory. Use it before freeing what the ring's slots refer to. */
 void cq_drain_ring_or_wait(struct cq *cq);
 
 /* Delete the completions of a queue pair, or if @rq is not NULL those of a receive queue. */
@@ -91,7 +91,7 @@ void cq_destroy(struct cq *cq);
 /* cq_drain_ring() for every queue of this process. */
 bool cqs_drain_rings(void);
 
-/* Send the event that a peer could not. */
+/* Send the completion event that a peer failed to send. */
 void cq_retry_event(struct cq *cq);
 
 #endif

@@ -15,7 +15,7 @@ struct event {
 
 static struct lock lock;
 
-/* The list is a ring, known by its newest event. */
+/* The list is circular, and context->events points to its newest event. */
 static void append(struct context *context, struct event *event)
 {
     struct event *newest = context->events;
@@ -76,7 +76,7 @@ uint32_t events_withdraw(struct object *object)
             append(context, event);
             continue;
         }
-        /* If a reader has the count already, it finds no event and reads again. */
+        /* If a reader has already taken this count, it finds no event and reads again. */
         struct iovec count = {&(uint64_t){0}, sizeof(uint64_t)};
         preadv2(context->verbs.context.async_fd, &count, 1, -1, RWF_NOWAIT);
         free(event);

@@ -1,4 +1,4 @@
-/* The way from a queue pair to the one that answers it, looked up once and then only checked. */
+/* The path from a queue pair to its responder. It is looked up once, and then only validated. */
 #ifndef FABRIC_QUEUES_PATH_H
 #define FABRIC_QUEUES_PATH_H
 
@@ -7,23 +7,23 @@
 #include "queues/cq.h"
 #include "queues/record.h"
 
-/* A key that has been checked. The answer holds while its record's generation stays the same. */
+/* A key that has been checked. It is valid while its record's generation stays the same. */
 struct cached_key {
     uint32_t key, generation;
-    _Atomic uint32_t *current; /* NULL if none is known */
+    _Atomic uint32_t *current; /* the record's generation; NULL if no key is cached */
     uint64_t iova, length;
-    char *view; /* where plain stores reach its first byte, or NULL */
+    char *view; /* a pointer to the region's first byte, or NULL if it cannot be mapped */
 };
 
 struct fast_path {
-    unsigned opcodes; /* a bit for each that may go this way; 0 until a request has been done */
-    uint32_t max_bytes[2];        /* without and with IBV_SEND_INLINE */
-    uint32_t rq, qpn;             /* for the slots */
-    uint32_t slots_taken, streak; /* tell a stream from a dialogue */
+    unsigned opcodes;      /* a bit for each that may take the fast path; 0 while it is closed */
+    uint32_t max_bytes[2]; /* without and with IBV_SEND_INLINE */
+    uint32_t rq, qpn;      /* copied into each slot */
+    uint32_t slots_taken, streak; /* see is_streaming() */
     struct cached_key local, receive, remote;
 };
 
-/* Where messages go and whose keys count: the responder itself, or under XRC a receive queue. */
+/* The queues and keys that requests reach: the responder's own, or under XRC those of an SRQ. */
 struct sink {
     struct qp_record *record;
     uint64_t status;
@@ -39,12 +39,12 @@ struct path {
     uint64_t destination; /* see struct request */
     uint32_t changes;     /* model_changes() */
     struct sink sink;
-    uint32_t safe_bytes; /* longer messages meet a mismatch of MTUs */
-    unsigned first_mark; /* to put on the responder with the first packet */
+    uint32_t safe_bytes; /* a longer message fails, because the MTUs differ */
+    unsigned first_mark; /* the mark that the first packet sets on the responder */
     struct fast_path fast;
     struct claim claim;
     const struct model_port *to;
-    struct model_arrival arrival; /* at that port */
+    struct model_arrival arrival; /* at the port @to */
     struct settings settings;     /* the responder's */
 };
 

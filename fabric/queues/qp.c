@@ -33,7 +33,7 @@ void qp_flush_receives(struct qp *qp, struct cq *cq)
                    .released = RECEIVE_FREE,
                });
     }
-    /* The jump keeps a suspended sender from giving back a receive when it wakes. */
+    /* Skip a whole lap, so that a suspended sender's rq_give_back() fails when it wakes. */
     rq->posted += rq->shared->order_mask + 1;
     rq->shared->taken = rq->posted;
     rq->shared->posted = rq->posted;

@@ -13,7 +13,7 @@ enum {
 #define MAX_MESSAGE_BYTES (1U << 30)
 #define QKEY_CONTROLLED (1U << 31)
 
-/* How the next request to execute has fared. */
+/* The retry state of the next WQE to execute. */
 struct retries {
     uint64_t next_try_ns; /* 0 before the first */
     uint32_t busy, rnr_naks;
@@ -21,16 +21,16 @@ struct retries {
     bool was_delayed;
 };
 
-/* The requests that have not completed. Those before @next have executed. */
+/* The WQEs that have not completed. Those before @next have executed. */
 struct send_queue {
     struct wqe *oldest, *next, *newest;
-    uint32_t rd_atomics;             /* reads and atomics among the executed */
-    uint32_t executed, acknowledged; /* the sequences of the latest */
+    uint32_t rd_atomics;             /* executed reads and atomics that have not completed */
+    uint32_t executed, acknowledged; /* the sequence number of the latest of each */
     struct retries retries;
     uint64_t ack_deadline_ns; /* 0 unless the oldest's ACK has been lost */
     uint8_t ack_timeouts;
     struct node active;    /* see schedule.c */
-    uint64_t clocks_ns[2]; /* the schedule's */
+    uint64_t clocks_ns[2]; /* for the schedule's use */
 };
 
 struct qp {
@@ -46,18 +46,18 @@ struct qp {
     struct scope scope;
     bool signals_all, blocks_loopback;
 
-    struct lock lock; /* for all down to the receive queue */
+    struct lock lock; /* guards the fields from here to @random */
     uint64_t status;  /* the record's, when last seen */
     struct settings settings;
     const struct model_port *port;
     uint32_t psn;
     uint32_t posted;
-    _Atomic uint32_t released; /* by polling */
+    _Atomic uint32_t released; /* the last WQE that polling has freed */
     struct path path;
     struct send_queue sq;
-    struct wqe *reordered; /* a packet that is being reordered */
+    struct wqe *reordered; /* a packet that the `reorder` fault is delaying */
     struct timer timer;
-    bool awaits_peer; /* to speak first, on iWARP */
+    bool awaits_peer; /* on iWARP, the peer must send first */
     bool is_iwarp_connected;
     unsigned marks_reported;
     uint64_t random;
@@ -70,7 +70,7 @@ struct qp {
     struct xrcd *xrcd;
     struct reference *reference; /* on an XRC receive QP */
 
-    struct batch *batch; /* for ibv_wr_start() and its kin */
+    struct batch *batch; /* for the ibv_wr_*() interface */
 };
 
 static inline enum ibv_qp_state qp_state(const struct qp *qp)
@@ -89,7 +89,7 @@ static inline struct shared_rq *qp_shared_rq(const struct qp *qp)
     return qp->srq ? qp->srq->rq.shared : qp->rq.shared;
 }
 
-/* Tells apart the places that one connected queue pair can send to. */
+/* The remote SRQ number under XRC, or 0. A cached path is valid for one destination. */
 static inline uint32_t qp_destination(const struct qp *qp, const struct ibv_send_wr *wr)
 {
     return qp->ibv.qp_type == IBV_QPT_XRC_SEND ? wr->qp_type.xrc.remote_srqn : 0;
@@ -97,8 +97,7 @@ static inline uint32_t qp_destination(const struct qp *qp, const struct ibv_send
 
 void qp_raise(struct qp *qp, enum ibv_event_type type);
 
-/* Complete its own receives as flushed on @cq, or drop them if that is NULL. Senders must be gone.
- */
+/* Flush its own receives to @cq, or drop them if that is NULL. No sender may still be active. */
 void qp_flush_receives(struct qp *qp, struct cq *cq);
 
 #endif

@@ -1,12 +1,12 @@
 /*
- * The shared half of a queue pair. Its whole state is one word, which the owner changes with
- * ibv_modify_qp and a peer by breaking the rules:
+ * The shared half of a queue pair. Its state is one word, the status, which the owner changes with
+ * ibv_modify_qp and a peer by causing an error:
  *
- *     63        40 39      24 23       8 7     0
- *     |  number   |   life   |  version | state |
+ *     63        40 39        24 23       8 7     0
+ *     |  number   | generation |  version | state |
  *
- * The version counts changes, so an equal word means that nothing need be looked up again. A life
- * ends in ERR, in RESET or with the queue pair, and nothing is delivered from one life to the next.
+ * The version counts changes, so a cached path is valid while the word is equal. The generation
+ * advances on ERR, RESET and destruction. Nothing sent to one generation is delivered to the next.
  */
 #ifndef FABRIC_QUEUES_RECORD_H
 #define FABRIC_QUEUES_RECORD_H
@@ -16,12 +16,12 @@
 #define STATE_GONE IBV_QPS_UNKNOWN
 
 enum {
-    TYPE_XRC_SRQ = 0x80, /* beside enum ibv_qp_type */
+    TYPE_XRC_SRQ = 0x80, /* extends enum ibv_qp_type */
     MASK_24 = 0xffffff,  /* queue pair numbers and PSNs */
     MULTICAST_QPN = 0xffffff
 };
 
-/* What peers have done to a queue pair. */
+/* Flags that peers set on a queue pair. The owner turns most into asynchronous events. */
 enum mark {
     MARK_RECEIVED = 1 << 0,
     MARK_RECEIVED_IN_RTR = 1 << 1,
@@ -58,7 +58,7 @@ static inline uint32_t status_number(uint64_t status)
     return status >> 40;
 }
 
-/* The number and the life together. */
+/* The generation, with the queue pair's number above it. */
 static inline uint64_t status_generation(uint64_t status)
 {
     return status >> 24;
@@ -86,7 +86,7 @@ const char *type_name(unsigned type);
 struct qp_record *record_create(const struct identity *identity);
 void record_destroy(struct qp_record *record);
 
-/* End the life in a record that this process has taken over from a dead one. */
+/* Mark the queue pair as destroyed, and move its traffic counts to its ports. */
 void record_clear(struct qp_record *record);
 
 /* The record of a number and its status, or NULL if it is gone or its process has died. */
@@ -95,29 +95,29 @@ struct qp_record *record_find(uint32_t number, uint64_t *status);
 /* Change the state, unless the status is no longer @from. */
 bool record_move(struct qp_record *record, uint64_t from, enum ibv_qp_state state);
 
-/* Move to ERR, unless the life of @status has ended, and tell whoever holds the queue pair. */
+/* Move to ERR, unless the generation of @status has ended. Notify the processes that use it. */
 void record_fail(struct qp_record *record, uint64_t status, unsigned marks);
 
-/* Add marks, and tell whoever holds the queue pair. */
+/* Add marks, and notify the processes that use the queue pair. */
 void record_mark(struct qp_record *record, unsigned marks);
 
-/* Fields are whole but need not be of one version: check the status afterwards. */
+/* This may mix fields of two versions, so check afterwards that the status is unchanged. */
 void record_load(struct qp_record *record, struct settings *settings);
 void record_store(struct qp_record *record, const struct settings *settings);
 
-/* Tagged with the life, so that a sender from an earlier one cannot upset it. */
+/* The PSN is tagged with the generation, so a late store by an earlier sender is ignored. */
 static inline void record_expect_psn(struct qp_record *record, uint64_t status, uint32_t psn)
 {
     WRITE_ONCE(record->expected_psn, status_generation(status) << 24 | (psn & MASK_24));
 }
 
-/* The name under which processes hold an XRC receive QP. */
+/* The name of the references to an XRC receive QP. */
 static inline struct reference_name record_reference_name(struct qp_record *record)
 {
     return (struct reference_name){{record->xrcd}};
 }
 
-/* Give an XRC receive QP to a living process that holds it. Returns whether there is one. */
+/* Give an XRC receive QP to a living process that has it open. Returns whether there is one. */
 bool record_find_new_owner(struct qp_record *record);
 
 #endif

@@ -20,7 +20,7 @@ struct ring *ring_create(uint32_t slot_count, uint32_t bounce_lines, uint32_t po
     ring->tail = position;
     ring->known_head = position;
     ring->head = position;
-    /* As if a lap had just been read, so that senders know each stamp without reading it. */
+    /* Stamp the slots as if a lap had just been read, so that senders can predict each stamp. */
     for (uint32_t at = position - slot_count; at != position; at++)
         WRITE_ONCE(ring_slot(ring, at)->stamp, at + 1);
     return ring;
@@ -98,7 +98,7 @@ NOINLINE_FLAT enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce
         ring = (struct ring *)(arena + cq->ring);
         tail = ACQUIRE(ring->tail);
         if (UNLIKELY(tail & RING_CLOSED))
-            continue; /* Its successor is in place already. */
+            continue; /* The new ring is already in cq->ring. */
         if (UNLIKELY(lines > ring->bounce_lines))
             return CLAIM_NO_BOUNCE;
         next = advance(ring, tail, lines, &start);

@@ -1,14 +1,13 @@
 /*
  * The shared half of a completion queue: a ring that any sender writes and the owner reads.
  *
- * A slot is one cache line with a completion and a small payload, and for such a message it is the
- * only line that passes between the cores. A sender claims a slot by moving the tail, fills it, and
- * publishes it by changing its stamp. Larger payloads for ordinary memory go in the bounce area,
- * which is claimed with the slot.
+ * A slot is one cache line with a CQE and a small payload, so a small message moves only that line
+ * between cores. A sender claims a slot by moving the tail, fills it, and publishes it by changing
+ * its stamp. A larger payload for private memory goes in the bounce area, claimed with the slot.
  *
- * A sender may stop or die between claim and publication. The next sender notes the gap, and the
- * owner then moves everyone to a new ring and revokes the slot; if the first sender wakes, its
- * publication fails and it starts again. A ring grows by the same move.
+ * A sender may stop or die between claiming and publishing. The next sender notes the gap, and the
+ * owner then revokes the slot and replaces the ring. If the first sender wakes, it fails to publish
+ * and starts again. A ring grows by being replaced, too.
  */
 #ifndef FABRIC_QUEUES_RING_H
 #define FABRIC_QUEUES_RING_H
@@ -36,8 +35,7 @@ enum {
     BOUNCE_CURSOR_MASK = 0xffffff
 };
 
-/* How far below its published value a stamp is after a sender has borrowed the slot
- * (pending_sends.h). */
+/* A borrowed slot's stamp is this far below its published value (engine/pending_sends.h). */
 enum {
     STAMP_BORROWED = 2,
     STAMP_COPIED = 3
@@ -65,13 +63,13 @@ struct slot {
     };
 };
 
-/* The head and tail are a position in the low half, and a count of bounce lines above it. */
+/* A head or tail has a position in its low half, and a count of bounce lines in its high half. */
 #define RING_CLOSED (1ULL << 63)
 
-/* A line lies unused between those that different cores write, since cores fetch them in pairs. */
+/* Cores fetch cache lines in pairs, so padding separates those that different cores write. */
 struct ring {
     _Alignas(CACHE_LINE) uint32_t slot_count, bounce_lines; /* powers of two, or 0 lines */
-    _Atomic uint32_t gap;   /* a slot before this position may be stuck */
+    _Atomic uint32_t gap;   /* a slot before this position may never be published */
     _Atomic uint32_t voids; /* unread slots that hold no completion */
     _Alignas(CACHE_LINE) char before_tail[CACHE_LINE];
     _Atomic uint64_t tail;
@@ -93,21 +91,20 @@ struct shared_cq {
     _Atomic uint32_t capacity;
     _Atomic uint32_t armed;
     _Atomic bool overrun, event_unsent;
-    _Atomic bool is_moving; /* to a new ring, with the old one not yet read */
+    _Atomic bool is_moving; /* the ring is being replaced, and the old one is not yet drained */
     model_id owner;
     uint32_t channel, name; /* see channel.h */
     uint64_t lock_address;  /* in the owner; see pending_sends.h */
 };
 
-/* A sender's slot. */
+/* A slot that a sender has claimed. */
 struct claim {
     struct ring *ring;
     struct slot *slot;
     char *bounce;
-    uint32_t position, unpublished; /* its stamp so far */
+    uint32_t position, unpublished; /* the second is the slot's stamp before it is published */
 
-    /* For the next claim: the ring's offset, the tail after this one, and slots known to be free.
-     */
+    /* For the next claim: the ring's offset, the slots known to be free, and the expected tail. */
     uint32_t offset, room;
     uint64_t tail;
 };
@@ -135,7 +132,7 @@ static inline char *slot_payload(struct ring *ring, const struct slot *slot)
                                      : ring_bounce(ring, slot->bounce_start);
 }
 
-/* At the start of the buffer, for a GRH that is absent. */
+/* How many bytes at the start of the buffer are skipped, for a datagram without a GRH. */
 static inline uint32_t slot_skipped_bytes(const struct slot *slot)
 {
     return (slot->flags & (SLOT_DATAGRAM | SLOT_GRH)) == SLOT_DATAGRAM ? GRH_BYTES : 0;
@@ -146,7 +143,7 @@ static inline bool stamp_is_borrowed(uint32_t stamp, uint32_t published)
     return published - stamp == STAMP_BORROWED || published - stamp == STAMP_COPIED;
 }
 
-/* Change the stamp that the last lap left, even if a sender has borrowed that slot too late. */
+/* Replace the stamp @unpublished, even if a late sender has borrowed the previous lap's slot. */
 bool slot_restamp(struct slot *slot, uint32_t unpublished, uint32_t stamp);
 
 /* An empty ring whose first slot is at @position, or NULL. */
@@ -156,10 +153,10 @@ void ring_retire(struct ring *ring);
 /* Take a claimed slot from its sender. Returns false if the sender has already published it. */
 bool ring_revoke_slot(struct ring *ring, uint32_t position);
 
-/* @claim comes in as this sender's previous one, or zeroed. */
+/* On entry, @claim is this sender's previous claim, or zeroed. */
 enum claim_result ring_claim(struct shared_cq *cq, uint32_t bounce_bytes, struct claim *claim);
 
-/* The same for a slot with no bounce. It is short if nobody has claimed since this sender. */
+/* The same without bounce space. It is fast if no other sender has claimed a slot meanwhile. */
 static inline bool ring_claim_next(struct shared_cq *cq, struct claim *claim)
 {
     uint64_t tail = claim->tail;
@@ -189,8 +186,8 @@ static inline bool ring_publish(const struct claim *claim)
 }
 
 /*
- * Call between claiming and filling a slot. The owner revokes a visit before it reads the tail, so
- * it cannot miss a slot that passes this test; one that fails is published as void.
+ * Call between claiming and filling a slot. If the access has been revoked, this publishes the slot
+ * as void. The owner revokes before it reads the tail, so it cannot miss a slot that passes.
  */
 static inline bool ring_may_fill(struct accessor *accessor, const struct claim *claim)
 {

@@ -24,7 +24,7 @@ static size_t shared_bytes(uint32_t buffers_offset, uint32_t depth, uint32_t max
 
 int rq_create(struct rq *rq, uint32_t depth, uint32_t max_sge, uint64_t pd)
 {
-    /* In a full queue, the owner must not be writing the line that senders are reading. */
+    /* Spare entries keep the owner off the cache line that senders read in a full queue. */
     uint32_t order_count = power_of_two_from(depth + 2 * ORDER_PER_LINE);
     uint32_t buffers_offset =
         round_up(sizeof(struct shared_rq) + order_count * sizeof(uint32_t), CACHE_LINE);
@@ -208,7 +208,7 @@ int rq_post(struct rq *rq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad, con
 static void relist_orphans(struct rq *rq)
 {
     lock_take(&rq->lock);
-    /* A receive that was claimed and then given back is listed still. */
+    /* A receive that was claimed and then given back is still listed, and is not an orphan. */
     uint32_t taken = rq->shared->taken;
     uint32_t before = is_after(taken, rq->orphans_before) ? rq->orphans_before : taken;
     for (uint32_t index = 0; index < rq->depth; index++)

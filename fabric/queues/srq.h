@@ -8,7 +8,7 @@ struct srq {
     struct ibv_srq ibv;
     struct object object;
     struct rq rq;
-    struct node *cqs; /* that its queue pairs complete on */
+    struct node *cqs; /* the CQs that its queue pairs' receives complete on */
     /* For XRC: */
     struct xrcd *xrcd;
     struct cq *cq;

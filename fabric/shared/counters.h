@@ -1,6 +1,6 @@
 /*
  * Port counters. A requester counts both directions in its own record, so that no two processes
- * write one line; a reader adds the records to the totals of queue pairs that have gone.
+ * write one cache line. A reader adds those records to the totals of destroyed queue pairs.
  */
 #ifndef FABRIC_SHARED_COUNTERS_H
 #define FABRIC_SHARED_COUNTERS_H
@@ -23,7 +23,7 @@ static inline void counters_add(struct qp_record *record, bool inward, uint32_t 
     WRITE_ONCE(*byte_count, READ_ONCE(*byte_count) + bytes);
 }
 
-/* Requests and read responses; bytes of payload. */
+/* Packets of requests and read responses, and bytes of their payload. */
 struct port_counters {
     uint64_t xmit_packets, xmit_bytes, rcv_packets, rcv_bytes;
 };

@@ -28,7 +28,7 @@ static struct retirement {
     } * list;
 } retirement;
 
-/* Release what has become safe. */
+/* Release the retired blocks that no remote access can still be using. */
 static void retired_collect(void)
 {
     lock_take(&retirement.lock);
@@ -61,7 +61,7 @@ void retire(void (*release)(void *block, size_t bytes), void *block, size_t byte
     retired_collect();
 }
 
-/* Four sizes to each doubling keep both the waste and the number of lists small. */
+/* Round up to one of four sizes per power of two, which limits both waste and free lists. */
 static size_t block_bytes(size_t bytes)
 {
     if (bytes > LARGEST_SMALL_BLOCK)

@@ -130,7 +130,7 @@ uint32_t quota_limit(const struct model_device *device, enum kind kind)
     return kind == KIND_QP ? min_u64(device->max_qp, MAX_QP) : quotas[kind].limit;
 }
 
-/* Never 0. What was made before a card was unplugged does not count when it is back. */
+/* Identifies the card since it was last plugged in, so older objects do not count. Never 0. */
 static uint64_t card_of(const struct context *context)
 {
     return (uint64_t)context->transitions << 32 | (context->device->index + 1U);
@@ -142,7 +142,7 @@ static uint64_t total(uint64_t card, enum kind kind)
     TABLE_EACH (usage, usages, TABLE_USAGES) {
         model_id user = usage->user;
         uint32_t count = usage->card == card ? usage->counts[kind] : 0;
-        /* The record may have changed hands meanwhile. */
+        /* Check again, because another process may have reused the record meanwhile. */
         if (count && model_alive(user) && usage->card == card && usage->user == user)
             sum += count;
     }
@@ -175,7 +175,7 @@ int quota_reserve(const char *call, struct context *context, enum kind kind)
     if (!context->usage && !(context->usage = open_usage(context)))
         return model_refuse(ENOMEM, "%s: too many devices are open, or no room is left under %s",
                             call, model_directory());
-    /* Two that want the last one may both step back, and then try again. */
+    /* Count first, then check. If two processes race for the last one, both may undo and retry. */
     _Atomic uint32_t *count = &context->usage->counts[kind];
     for (unsigned turn = 0;; back_off(turn++)) {
         ++*count;
@@ -239,7 +239,7 @@ unsigned objects_explain_leaks(const char *when, const struct context *context)
 
 __attribute__((destructor)) static void explain_leaks_at_exit(void)
 {
-    /* Another thread may be in a verb for good, and exit must not wait for it. */
+    /* Another thread may be blocked in a verb for ever, and exit must not wait for it. */
     if (!model_self || !model_explaining() || pthread_mutex_trylock(&control.mutex))
         return;
     objects_explain_leaks("exit", NULL);

@@ -1,4 +1,4 @@
-/* What every verbs object has in common, and the lock under which they come and go. */
+/* What all verbs objects have in common, and the lock for creating and destroying them. */
 #ifndef FABRIC_SHARED_OBJECTS_H
 #define FABRIC_SHARED_OBJECTS_H
 
@@ -23,7 +23,7 @@ struct object {
     struct node node;
     struct context *context;
     model_id owner; /* not this process, after a fork */
-    unsigned users; /* objects that must go first */
+    unsigned users; /* objects that must be destroyed first */
     uint32_t async_events_taken;
     uint64_t pinned_bytes;
     _Atomic uint32_t *count; /* in its context's usage; NULL if it is not counted */
@@ -37,7 +37,7 @@ struct context {
     struct {
         uint32_t transitions, gid_moves;
     } seen[MODEL_MAX_DEVICE_PORTS];
-    struct usage *usage; /* NULL until it makes something, and once it is closed */
+    struct usage *usage; /* NULL before its first object, and once it is closed */
     struct event *events;
     struct verbs_context verbs;
 };
@@ -83,7 +83,7 @@ extern struct node *objects[KIND_COUNT];
 
 void object_add(struct object *object, enum kind kind, struct context *context);
 
-/* Also gives back what it had pinned. */
+/* Also releases its pinned bytes and its quota. */
 void object_remove(struct object *object);
 
 static inline bool object_is_inherited(const struct object *object)
@@ -101,17 +101,13 @@ void object_unpin(struct object *object);
 /* Explain which objects of @context, or of any if NULL, still exist. Returns how many. */
 unsigned objects_explain_leaks(const char *when, const struct context *context);
 
-/*
- * Quotas limit the objects of each kind on a card, over all processes. Each open context counts its
- * own in a shared record, and only living processes are summed, so a death needs no repair.
- */
-
-/* As ibv_query_device() reports it; 0 if the card has none of this kind. Needs no lock. */
+/* The most objects of a kind on a card, over all processes; 0 if it has none. Needs no lock. */
 uint32_t quota_limit(const struct model_device *device, enum kind kind);
 
 /*
  * Count the object that @call is about to make. Returns 0, or ENOMEM, explained. The next
- * object_add() takes the count over; quota_cancel() gives it back if there was none.
+ * object_add() takes the count over; if there is none, call quota_cancel(). Each context counts in
+ * its own shared record, and only living processes are summed, so a death needs no repair.
  */
 int quota_reserve(const char *call, struct context *context, enum kind kind);
 void quota_cancel(void);

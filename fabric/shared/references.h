@@ -1,4 +1,4 @@
-/* Counting the users of something that processes share, in a way that a death cannot upset. */
+/* References to what processes share. Each is a record, which stops counting if its owner dies. */
 #ifndef FABRIC_SHARED_REFERENCES_H
 #define FABRIC_SHARED_REFERENCES_H
 
@@ -16,13 +16,13 @@ struct reference_name {
 struct reference *reference_add(enum table table, uint32_t number, struct reference_name name);
 void reference_drop(enum table table, struct reference *reference);
 
-/* The number that a living process holds under @name in this record, or 0. */
+/* The record's number, if it has @name and its owner is alive; otherwise 0. */
 uint32_t reference_number(struct reference *reference, struct reference_name name);
 
-/* A living process that holds this in TABLE_REFERENCES, or 0. */
+/* A living process that has this reference in TABLE_REFERENCES, or 0. */
 model_id reference_find(uint32_t number, struct reference_name name);
 
-/* The name under which queue pairs are attached to a group. Off InfiniBand, LIDs do not count. */
+/* The name for attachments to a multicast group. The LID matters only on InfiniBand. */
 static inline struct reference_name group_name(const struct model_port *port,
                                                const union ibv_gid *gid, uint16_t lid)
 {

@@ -67,8 +67,8 @@ static bool is_suspended(struct accessor *accessor)
 }
 
 /*
- * The kernel reads the ranges of process_vm_writev() from the record. A thread is suspended
- * between system calls, never in this one, so emptying them makes its next call do nothing.
+ * process_vm_writev() reads its remote ranges from the record. A thread is suspended only between
+ * system calls, so emptying the ranges makes its next call copy nothing.
  */
 void access_revoke(struct accessor *accessor, uint32_t sequence)
 {

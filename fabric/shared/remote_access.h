@@ -1,10 +1,11 @@
 /*
- * Visits: how a thread works in a peer's queues and memory with no lock that it could die holding.
+ * Remote access: how a thread uses a peer's queues and memory without a lock that it could die
+ * holding. Each such thread has a struct accessor in the shared file.
  *
- * A sender announces a visit, and only then checks that the queue pair and key are valid. An owner
- * makes them invalid, and only then looks for visitors. So one always sees the other. The owner
- * waits for a visitor that runs, ignores one that has died, and revokes the visit of one that is
- * suspended. Memory that a visitor might still touch is retired, and freed after it has left.
+ * A sender calls access_begin(), and only then checks that the queue pair and key are valid. An
+ * owner invalidates them, and only then looks for accessors. So at least one sees the other. The
+ * owner waits for an accessor that is running, ignores a dead one, and revokes the access of a
+ * suspended one. Memory that an access might still touch is freed after it ends (heap.h).
  */
 #ifndef FABRIC_SHARED_REMOTE_ACCESS_H
 #define FABRIC_SHARED_REMOTE_ACCESS_H
@@ -21,7 +22,7 @@ static inline struct accessor *accessor_get(void)
     return LIKELY(this_accessor) ? this_accessor : accessor_create();
 }
 
-/* A visit must not wait for a lock of a queue: the holder may be waiting for the visit. */
+/* Never wait for a queue's lock during an access: the lock's holder may be waiting for it. */
 static inline void access_begin(struct accessor *accessor, model_id target, uint32_t number,
                                 uint32_t key)
 {
@@ -48,18 +49,18 @@ void access_revoke(struct accessor *accessor, uint32_t sequence);
 /* Whether it has ended, or its thread has died. */
 bool access_is_over(struct accessor *accessor, uint32_t sequence);
 
-/* Whether that visit is over or revoked, or its thread dead. Revokes it if it is suspended. */
+/* Whether the access is over or revoked. If its thread is suspended, this revokes it. */
 bool access_is_harmless(struct accessor *accessor, uint32_t sequence);
 
 bool accessors_are_in(model_id process);
 
-/* Whether a sender has left @process, by dying or giving up, and may have had a receive claimed. */
+/* Whether a sender died or gave up in @process, and so may have left an orphan (rq.h). */
 bool accessors_left_orphans(model_id process);
 
-/* Free the records of threads that died in this process, and note that there may be orphans. */
+/* Free the records of threads that died while accessing this process, and set has_orphans. */
 void accessors_reap_dead(void);
 
-/* When the oldest visit in or by this process began, as a value of shared->epoch. */
+/* The value of shared->epoch when the oldest access to or by this process began. */
 uint32_t accessors_oldest_epoch(void);
 
 void accessors_after_fork(void);

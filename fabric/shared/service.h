@@ -1,4 +1,4 @@
-/* Asking the service thread of any process for work, and the timers that this one runs. */
+/* Asking any process's service thread for work, and setting timers on this process's own. */
 #ifndef FABRIC_SHARED_SERVICE_H
 #define FABRIC_SHARED_SERVICE_H
 
@@ -24,10 +24,10 @@ struct timer {
 
 void service_request(model_id process, enum service_task task);
 
-/* Call this process again in a while. Needs the control lock. */
+/* Ask this process's own thread for @task after a short delay. Needs the control lock. */
 void service_request_later(enum service_task task);
 
-/* Have a process look at one of its queue pairs. */
+/* Tell a process that the record of one of its queue pairs has changed. */
 void service_notify_qp(model_id process, uint32_t number);
 
 void timer_set(struct timer *timer, uint64_t delay_ns);

@@ -53,7 +53,7 @@ int shared_attach(void)
         return model_refuse(ENOMEM, "the file system under %s is full", model_directory());
     }
 
-    /* A core dump or a scan for leaks would give every hole a page. */
+    /* A core dump or a leak scan would allocate the whole sparse file. */
     madvise(file, bytes, MADV_DONTDUMP);
     TELL_VALGRIND(MAKE_MEM_NOACCESS, file->accessors, SPARSE_BYTES);
     TELL_VALGRIND(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, file->accessors, SPARSE_BYTES);
@@ -62,7 +62,7 @@ int shared_attach(void)
     return 0;
 }
 
-/* Valgrind warns of a range that it still ignores at exit. */
+/* Valgrind warns at exit if it is still told to ignore a range. */
 __attribute__((destructor)) static void end_valgrinds_exemption(void)
 {
     if (shared)
@@ -129,7 +129,7 @@ static uint32_t claim_free(enum table table, uint32_t hint, uint32_t count)
 static bool grow(enum table table, uint32_t used, uint32_t count)
 {
     const struct layout *layout = &layouts[table];
-    /* Every record of the last table stands for a chunk, so that one grows in small steps. */
+    /* Each record of TABLE_CHUNKS stands for a whole chunk, so that table grows in small steps. */
     uint32_t step =
         table == TABLE_CHUNKS ? count + FIRST_RECORD : GROWTH_BYTES / layout->record_bytes;
     /* The last index would make QP number 0xffffff, which means multicast. */

@@ -1,9 +1,9 @@
 /*
- * The one file that holds the devices of a fabric, which every process maps whole.
+ * The file of records for all of a fabric's devices. Every process maps all of it.
  *
- * It is sparse, and gets pages as its tables grow. Records never change their type, so a stale
- * pointer to one is safe to read. Each starts with its owner, who took it by compare-and-swap, and
- * is taken back by whoever next needs room after that owner's death. There is no lock.
+ * It is sparse, and gets pages as its tables grow. A record never changes its type, so a stale
+ * pointer to one is safe to read. Its first field is its owner, who claimed it by compare-and-swap.
+ * After the owner dies, whoever next needs room reclaims it. There is no lock.
  */
 #ifndef FABRIC_SHARED_SHARED_H
 #define FABRIC_SHARED_SHARED_H
@@ -29,12 +29,12 @@ enum {
     FIRST_RECORD = 2 /* 0 means none, and QP 1 is special on a card */
 };
 
-/* A process, as its peers call on it. */
+/* The words through which peers signal a process. */
 struct member {
     _Alignas(CACHE_LINE) _Atomic uint32_t tasks;   /* enum service_task; a futex */
-    _Atomic uint32_t has_orphans;                  /* a sender left with a receive claimed */
-    _Atomic uint64_t atomics_holder;               /* see copy.c */
-    _Atomic uint64_t changed_qps[QP_BUCKETS / 64]; /* queue pairs to look at, by number */
+    _Atomic uint32_t has_orphans;                  /* a receive is claimed but will not complete */
+    _Atomic uint64_t atomics_holder;               /* a lock: see memory/copy.c */
+    _Atomic uint64_t changed_qps[QP_BUCKETS / 64]; /* a bit for each changed bucket */
 };
 
 enum proxy_state {
@@ -44,7 +44,7 @@ enum proxy_state {
     PROXY_FINISHED
 };
 
-/* A copy or atomic that a visitor asks its target to do (proxy.h). */
+/* A copy or atomic that an accessor asks the target process to do for it (memory/proxy.h). */
 struct proxy_request {
     _Atomic uint32_t state; /* a futex */
     _Atomic uint32_t kind, buffer, length;
@@ -54,8 +54,8 @@ struct proxy_request {
 /* A thread, and what it is doing in another process's queues and memory (remote_access.h). */
 struct accessor {
     _Alignas(2 * CACHE_LINE) _Atomic model_id owner;
-    _Atomic uint32_t sequence; /* odd during a visit */
-    _Atomic uint32_t revoked;  /* the sequence of a visit that must give up */
+    _Atomic uint32_t sequence; /* odd during an access */
+    _Atomic uint32_t revoked;  /* the sequence of an access that must stop */
     _Atomic model_id target;
     _Atomic uint32_t number, key, epoch;
     _Atomic int32_t thread;
@@ -65,7 +65,7 @@ struct accessor {
     struct proxy_request proxy;
 };
 
-/* Withdraw the errand unless it has been started. Returns whether it was withdrawn. */
+/* Withdraw the proxy request unless it has been started. Returns whether it was withdrawn. */
 static inline bool proxy_cancel(struct accessor *accessor)
 {
     return cas32(&accessor->proxy.state, PROXY_REQUESTED, PROXY_IDLE);
@@ -84,8 +84,8 @@ struct qp_record {
     _Atomic uint32_t type, device;
     _Atomic uint32_t rq, cq; /* offsets in the arena, or 0 */
     _Alignas(CACHE_LINE) _Atomic uint64_t settings[SETTINGS_WORDS];
-    _Alignas(CACHE_LINE) _Atomic uint64_t expected_psn; /* the peer writes this line */
-    _Alignas(CACHE_LINE) struct traffic traffic;        /* and the owner this one */
+    _Alignas(CACHE_LINE) _Atomic uint64_t expected_psn; /* only the peer writes this cache line */
+    _Alignas(CACHE_LINE) struct traffic traffic;        /* only the owner writes this one */
     _Atomic uint32_t traffic_from, traffic_to;          /* port indexes */
 };
 
@@ -110,7 +110,7 @@ struct hole_record {
     _Atomic uint64_t start, end;
 };
 
-/* A file that lies under memory regions, and that peers may map (views.h). */
+/* A file that backs memory regions, and that peers may map (memory/views.h). */
 struct file_record {
     _Alignas(CACHE_LINE) _Atomic model_id owner;
     _Atomic int32_t fd;
@@ -118,17 +118,17 @@ struct file_record {
     _Atomic uint64_t file_system, inode, size;
 };
 
-/* A process's use of something that several share: an XRC domain or QP, a multicast group. */
+/* A process's reference to an XRC domain, an XRC QP or a multicast group (references.h). */
 struct reference {
     _Atomic model_id owner;
     _Atomic uint32_t number; /* 0 while the rest is not filled in */
     _Atomic uint64_t name[3];
 };
 
-/* The objects of one open context (quota.h). */
+/* How many objects of each kind one open context has, for the card's quotas. */
 struct usage {
     _Alignas(CACHE_LINE) _Atomic model_id owner;
-    _Atomic model_id user; /* stays when another process takes the record back */
+    _Atomic model_id user; /* unlike the owner, unchanged while it is being reclaimed */
     _Atomic uint64_t card; /* 0 while the rest is not filled in */
     _Atomic uint32_t counts[USAGE_KINDS];
 };
@@ -158,7 +158,7 @@ struct shared {
     _Alignas(CACHE_LINE) _Atomic uint32_t first_free[TABLE_COUNT]; /* only a hint */
     _Atomic uint64_t serial;
     _Atomic uint32_t channel_count;
-    _Atomic uint64_t atomic_uses[ATOMIC_USES][2]; /* see strict/atomics.c */
+    _Atomic uint64_t atomic_uses[ATOMIC_USES][2]; /* see strict/hazards.c */
     struct port_record ports[MODEL_MAX_PORTS];
     struct member members[MODEL_MAX_PROCESSES];
     struct accessor accessors[MAX_ACCESSORS];
@@ -169,7 +169,7 @@ struct shared {
     struct reference references[MAX_REFERENCES];
     struct reference attachments[MAX_ATTACHMENTS];
     struct usage usages[MAX_USAGES];
-    _Atomic model_id chunks[MAX_CHUNKS]; /* who owns each chunk of the arena, which follows */
+    _Atomic model_id chunks[MAX_CHUNKS]; /* the owner of each chunk of the arena */
 };
 
 extern struct shared *shared;
@@ -205,7 +205,7 @@ struct reclaim {
     void (*clear)(void *record);
 };
 
-/* Take @count neighbouring records. Returns the first's index, or 0 if there is no room. */
+/* Claim @count adjacent records. Returns the index of the first, or 0 if there is no room. */
 uint32_t table_claim(enum table table, uint32_t count, struct reclaim reclaim);
 void table_release(enum table table, uint32_t index);
 

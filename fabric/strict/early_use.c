@@ -20,7 +20,7 @@ struct watch {
 static struct early_use {
     struct watch watches[MAX_WATCHPOINTS]; /* those for receives first */
     uint64_t chances[2];
-    struct range shared_buffer; /* the latest that several requests had */
+    struct range shared_buffer; /* the latest buffer that several requests used */
 } early_use;
 
 #define WATCHES_EACH(watch)                                        \
@@ -73,15 +73,15 @@ void early_use_check(const void *owner, uint32_t index, struct range filled, uin
         if (watch->owner != owner || watch->index != index)
             continue;
         uintptr_t code = stop(watch);
-        watch->label.qpn = qpn; /* An SRQ's receive had none so far. */
+        watch->label.qpn = qpn; /* A receive on an SRQ has no QP until now. */
         if (code && watch->buffer.start >= filled.start && watch->buffer.start < filled.end)
             model_mistake(MISTAKE_EARLY_USE, TOUCH, TOUCH_ARGS(watch, code));
     }
 }
 
 /*
- * A program may free the buffer of a request that it has given up, and a receive might have got no
- * payload, so a touch proves nothing.
+ * Only note a touch: a program may free the buffer of a request that it has abandoned, and a
+ * receive might never have got a payload.
  */
 static void abandon(struct watch *watch)
 {
@@ -97,7 +97,7 @@ void early_use_abandon(const void *owner)
             abandon(watch);
 }
 
-/* The next message may be the answer to what is sent now, and then it cannot have come earlier. */
+/* The next message may be the reply to this send, so it could not have arrived before the touch. */
 void early_use_reset(struct shared_rq *rq)
 {
     WATCHES_EACH (watch) {

@@ -122,7 +122,7 @@ static bool conflict_across_qps(const struct plan *earlier, const struct plan *p
 {
     unsigned first = wqe_operation(earlier->wqe)->required_access;
     unsigned second = wqe_operation(plan->wqe)->required_access;
-    /* Once it has executed, the program may know so from its peer. */
+    /* Once it has started, the program may have learned from its peer that it has executed. */
     if (earlier->has_started)
         return false;
     if (first != second)
@@ -158,7 +158,7 @@ void hazards_compare(struct plan *earlier, struct plan *plan, const struct ibv_s
     compare_targets(earlier, plan);
 }
 
-/* After a failover, or with the memory registered anew, the old card has finished with the word. */
+/* Whether the earlier atomic's key, QP and port still work. After a failover they do not. */
 static bool is_still_usable(uint32_t key, uint32_t qpn, const struct model_port **port)
 {
     uint64_t status;
@@ -172,9 +172,8 @@ static bool is_still_usable(uint32_t key, uint32_t qpn, const struct model_port 
 }
 
 /*
- * Atomics on one word through two cards. The fabric remembers the latest use of each word in a
- * small table that all processes share. An entry is two words, each with a tag of the address, so
- * that one torn by two writers matches nothing.
+ * Detect atomics on one word through two cards. A small shared table has the latest use of each
+ * word. Both halves of an entry have a tag of the address, so a torn entry matches nothing.
  */
 void hazards_check_card(const struct request *request, const struct plan *plan)
 {

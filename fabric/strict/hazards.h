@@ -1,4 +1,4 @@
-/* Requests that conflict with their own buffers or with each other. */
+/* Detecting requests that conflict with their own buffers or with each other. */
 #ifndef FABRIC_STRICT_HAZARDS_H
 #define FABRIC_STRICT_HAZARDS_H
 

@@ -18,7 +18,7 @@ static inline struct range range_of(const struct ibv_sge *buffer)
     return (struct range){buffer->addr, buffer->addr + buffer->length};
 }
 
-/* A work request, for messages. */
+/* How messages identify a work request. */
 struct label {
     const char *operation;
     uint32_t qpn;
@@ -28,9 +28,7 @@ struct label {
 #define LABEL "%s (wr_id %#llx) on QP %#x"
 #define LABEL_ARGS(label) (label).operation, (unsigned long long)(label).wr_id, (label).qpn
 
-/* A moment comes with the program's @poll-th poll or else at @latest_ns, but not before
- * @earliest_ns.
- */
+/* A step is due at the program's @poll-th poll or at @latest_ns, but never before @earliest_ns. */
 struct moment {
     uint64_t poll, latest_ns, earliest_ns;
 };
@@ -43,30 +41,29 @@ struct plan {
     uint64_t serial; /* counts the process's requests */
 
     struct moment execution, completion;
-    uint8_t yields, overtakings; /* to and by requests of other QPs */
+    uint8_t yields, overtakings; /* how often it has waited for, and been overtaken by, other QPs */
     bool has_started, has_ends_placed, has_executed;
-    bool is_overtaken, reads_again; /* a read or atomic, on its own QP */
+    bool is_overtaken, reads_again; /* for a read or atomic: overtaken on its own QP */
     bool follows_completion;        /* the request before it is signalled */
-    uint64_t
-        wait_until_ns; /* until when it waits for that to be polled; 0 if it has not begun to */
-    uint32_t changes;  /* model_changes() when it was posted */
-    char *response;    /* of a read or atomic, until it completes */
+    uint64_t wait_until_ns;         /* the limit of the wait for that CQE to be polled; or 0 */
+    uint32_t changes;               /* model_changes() when it was posted */
+    char *response;                 /* of a read or atomic, until it completes */
 
     bool is_fenced;                /* a later request on its QP has a fence */
-    bool has_checksum, may_change; /* the second, if its buffer is not inline */
+    bool has_checksum, may_change; /* may_change: its buffer is not inline */
     uint64_t checksum;
     model_id target; /* the process whose memory it reaches, or 0 */
     struct range remote;
 };
 
-/* The lock is for all of strict mode's state. It comes after the locks of queues. */
+/* The lock guards all of strict mode's state. Take it after any lock of a queue. */
 extern struct strict {
     struct lock lock;
     struct node *plans; /* the newest first */
     uint64_t requests;
 } strict;
 
-/* Any change to one word changes it. */
+/* A checksum that changes whenever any one word of the input does. */
 uint64_t checksum_add(uint64_t sum, const char *bytes, size_t length);
 
 #endif

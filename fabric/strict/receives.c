@@ -1,7 +1,7 @@
 /*
- * The observer of receives. It names a buffer that is posted twice once two messages land in it
- * with nothing to keep them apart. A ping-pong that posts one buffer many times is safe, because
- * each message is sent only after the answer to the last. So are messages that are all the same.
+ * A buffer that is posted twice is reported once two messages arrive in it with no send between
+ * them. A ping-pong that posts one buffer many times is safe, because each message is sent only
+ * after the reply to the last. Identical messages are safe too.
  */
 #include "strict/receives.h"
 
@@ -17,10 +17,10 @@ struct arrival {
     struct range bytes;
     uint64_t checksum; /* 0 if it is not known */
     struct label label;
-    uint64_t time;     /* on the clock below */
-    uint64_t requests; /* strict.requests then */
+    uint64_t time;     /* receive_clock when it arrived */
+    uint64_t requests; /* strict.requests when it arrived */
     const struct shared_rq *rq;
-    uint32_t claimed; /* the queue's receives before this position had their messages by then */
+    uint32_t claimed; /* rq->taken when it arrived */
 };
 
 static struct arrival arrivals[ARRIVALS_KEPT];

@@ -1,15 +1,15 @@
 /*
  * The strict schedule. A request executes only once the program has polled a few times, and
- * completes a few polls later; if the program does not poll, a timer does it. Four liberties are
- * taken on top of that:
+ * completes a few polls later; if the program does not poll, a timer does it. It also adds four
+ * delays that the specification allows:
  *
  * - a send or write waits until the completion of the request before it has been polled;
  * - the requests of one QP wait for those that are posted later on another;
  * - a read or atomic waits for later requests without a fence, and a read then reads again;
  * - the ends of a write arrive before its middle.
  *
- * Each pause must be long enough for a peer to notice, and short enough for a busy program to get
- * on. So the Nth of a kind lasts 1/N of the first, and later only a few are made.
+ * Each pause must be long enough for a peer to notice, and short enough for a busy program to make
+ * progress. So the Nth of a kind lasts 1/N of the first, and later only a few are made.
  */
 #include "strict/strict.h"
 
@@ -26,12 +26,12 @@
 enum {
     PLANS_COMPARED = 128, /* a new request is compared with this many of the latest */
     MOST_POLLS = 3,
-    MOST_YIELDS = 4, /* of one request to those of other QPs, so that none starves */
+    MOST_YIELDS = 4, /* how often a request waits for other QPs, so that none starves */
     FIRST_PAUSE_US = 30000,
     SHORTEST_PAUSE_US = 30,
     ONE_LATE_PAUSE_IN = 64,
     LATE_PAUSE_US = 100,
-    FIRST_DELAY_US = 1000, /* against another thread's polls */
+    FIRST_DELAY_US = 1000, /* so that another thread's polls do not start it at once */
     FIRST_TIMEOUT_US = 20000,
     LEAST_TIMEOUT_US = 50,
     UNPOLLED_ACK_MS = 100,
@@ -41,7 +41,7 @@ enum {
 static struct pacing {
     _Atomic uint64_t polls;
     uint64_t pauses[MISTAKE_COUNT];
-    uint64_t timeouts, last_timeout_ns; /* when the program did not poll in time */
+    uint64_t timeouts, last_timeout_ns; /* waits that ended by time and not by polls */
 } pacing;
 
 /* How long to pause to expose a mistake of this kind; 0 for not at all. */
@@ -176,7 +176,7 @@ static bool split_write(struct request *request, struct plan *plan)
     return true;
 }
 
-/* A program may take the wrong completion to free this request's buffer. */
+/* Expose a program that reuses this request's buffer after an earlier request's completion. */
 static uint64_t await_earlier_completion(struct qp *qp, struct plan *plan, uint64_t now_ns)
 {
     if (!plan->follows_completion || plan->has_started || qp->sq.rd_atomics ||
@@ -267,7 +267,7 @@ static uint64_t completion_due(struct request *request, struct wqe *wqe, uint64_
     const struct plan *plan = wqe->plan;
     lock_take(&strict.lock);
     struct moment moment = plan->completion;
-    /* Only a poll could tell, so the ACK stays on the wire and a response out of its buffer. */
+    /* Only a poll could observe the completion, so keep the ACK or response in flight. */
     if (!qp->sq.next && !(qp->send_cq->shared->armed & ARMED_MASK))
         moment.latest_ns +=
             (uint64_t)(plan->response ? UNPOLLED_RESPONSE_MS : UNPOLLED_ACK_MS) * MS;
@@ -324,7 +324,7 @@ static void polled(int count)
     pacing.polls++;
 }
 
-/* A program that finds the wrong bytes often exits at once. */
+/* Record the unfinished requests at exit: a program that finds wrong bytes often exits at once. */
 __attribute__((destructor)) static void note_what_is_left(void)
 {
     if (!lock_try(&strict.lock))

@@ -60,7 +60,7 @@ static union ibv_gid gid_of_ipv4(uint32_t network_order)
     return model_ip_to_gid(model_ip_v4(ntohl(network_order)));
 }
 
-/* Fill in the way back to a header's source. Returns the index of its destination GID, or -1. */
+/* Fill in the route back to a header's source. Returns the index of its destination GID, or -1. */
 static int reverse_route(const struct model_port *port, const struct ibv_grh *grh,
                          struct ibv_global_route *route)
 {
@@ -106,7 +106,7 @@ MODEL_EXPORT struct ibv_ah *ibv_create_ah_from_wc(struct ibv_pd *pd, struct ibv_
                                                                     : ibv_create_ah(pd, &attr);
 }
 
-/* Before INIT a queue pair has no port, and is judged by its device's first. */
+/* Before INIT a queue pair has no port, so use its device's first. */
 static const struct model_port *port_of(const struct qp *qp)
 {
     return qp->port ? qp->port : model_device_port(qp->object.context->device, 1);

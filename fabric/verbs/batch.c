@@ -169,7 +169,7 @@ static void set_srq_number(struct ibv_qp_ex *ex, uint32_t number)
     current(ex)->qp_type.xrc.remote_srqn = number;
 }
 
-/* What does not fit is only counted, so that posting refuses it in the usual words. */
+/* A list that is too long is counted but not copied, so that posting refuses it as usual. */
 static void set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv_sge *list)
 {
     struct ibv_send_wr *wr = current(ex);

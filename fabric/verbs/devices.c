@@ -25,7 +25,7 @@ struct device {
     const struct model_device *model;
 };
 
-/* This host's. They last as long as the process, so a program may keep any pointer to one. */
+/* This host's devices. They are never freed, so a program may keep any pointer to one. */
 static struct device *_Atomic devices;
 
 static int describe_devices(const struct model_host *host)
@@ -45,7 +45,7 @@ static int describe_devices(const struct model_host *host)
                  number);
         snprintf(ibv->ibdev_path, sizeof(ibv->ibdev_path), "/sys/class/infiniband/%s", model->name);
     }
-    devices = all; /* only now, since another thread may fork */
+    devices = all; /* Publish it only when complete, since another thread may fork. */
     return 0;
 }
 
@@ -167,7 +167,7 @@ MODEL_EXPORT int ibv_close_device(struct ibv_context *ibv)
     int result;
     if (!verb_enter_to_destroy("ibv_close_device", &context->object, &result))
         return result;
-    /* What the program has leaked stops working, but still points here. */
+    /* Leaked objects stop working, but still point to the context, which then cannot be freed. */
     bool is_needed = objects_explain_leaks("ibv_close_device", context);
     context_stop(context);
     quota_close(context);

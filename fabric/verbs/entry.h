@@ -1,7 +1,4 @@
-/*
- * The libibverbs front: the public functions, the checks that the kernel and a provider make on
- * their arguments, and the device's limits. The work itself is done in the folders below.
- */
+/* What every verb does on entry and exit, and the checks and limits that many of them share. */
 #ifndef FABRIC_VERBS_ENTRY_H
 #define FABRIC_VERBS_ENTRY_H
 
@@ -14,15 +11,15 @@ enum {
     MAX_WR = 1 << 15,
     MAX_CQE = (1 << 22) - 1,
     MAX_INLINE_BYTES = 512,
-    /* What a card's rings take of the memlock limit. */
+    /* Bytes that a card's queues charge to the memlock limit. */
     PINNED_PER_SEND = 64,
     PINNED_PER_SGE = 16,
     PINNED_PER_CQE = 64
 };
 
 /*
- * Start a call that creates or changes something. Returns 0 with the control lock held, or an errno
- * value, set and explained, without it: after a `fail-call`, or if the device has been removed.
+ * Start a call that creates or changes something. Returns 0 with the control lock held. After a
+ * `fail-call` or the device's removal it returns an errno value, explained, without the lock.
  */
 #define ENTER(call, context) verb_enter(MODEL_CALL_##call, #call, context)
 int verb_enter(enum model_call call, const char *name, struct ibv_context *context);

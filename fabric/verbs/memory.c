@@ -73,7 +73,7 @@ static int check_span(const char *call, const struct span *span)
     return 0;
 }
 
-/* Check the memory, and charge it to @payer. */
+/* Check the memory, and add it to the pinned bytes of @charged. */
 static int prepare_grant(const char *call, const struct span *span, struct object *charged,
                          struct grant *grant, bool *is_shared)
 {
@@ -158,7 +158,7 @@ static int check_no_windows(const char *call, const struct mr *mr)
                         mr->ibv.lkey);
 }
 
-/* A card takes new pages only with a new translation. */
+/* A card pins new pages only with CHANGE_TRANSLATION, so otherwise the holes stay. */
 static int register_again(struct mr *mr, const struct span *span, int flags)
 {
     struct object charged = {0};

@@ -1,8 +1,8 @@
 /*
- * What lets the providers of any rdma-core load. UCX and libfabric link libmlx5 and libefa, and a
+ * Stubs that let the providers of any rdma-core load. UCX and libfabric link libmlx5 and libefa. A
  * conda or pip package brings its own, which import private symbols under a version that the
- * system's libibverbs lacks. These have no version, and so satisfy any. No provider ever gets a
- * device here, so only the registration is really called.
+ * system's libibverbs lacks. These stubs have no version, and so satisfy any. No provider gets a
+ * device here, so only the registration is ever called.
  *
  * As in unsupported.c, no function declares arguments that it does not read.
  */

@@ -89,8 +89,7 @@ static int take_queues(struct qp *qp, const struct ibv_qp_init_attr_ex *attr)
     return 0;
 }
 
-/* A queue pair gets what it asks for and no more, so that no program relies on a card's rounding.
- */
+/* Give exactly the requested capacities, so that no program relies on a card's rounding up. */
 static int take_capacities(struct qp *qp, struct ibv_qp_cap cap)
 {
     if (!qp->recv_cq || qp->srq)
@@ -152,7 +151,7 @@ static struct ibv_qp *finish(struct qp *qp, int error)
 
 static int create(struct qp *qp, struct ibv_qp_init_attr_ex *attr)
 {
-    /* Even where it is not used: librdmacm reads it back from an XRC receive QP. */
+    /* Set it even where it is unused: librdmacm reads it back from an XRC receive QP. */
     qp->ibv.pd = attr->pd;
     int error = check_type(qp->ibv.context, attr->qp_type);
     if (error || (error = take_flags(qp, attr)))
@@ -271,7 +270,7 @@ MODEL_EXPORT int ibv_query_qp(struct ibv_qp *ibv, struct ibv_qp_attr *attr, int 
     return verb_leave(0);
 }
 
-/* A small SEND reaches its buffer only when it is polled, so its last byte cannot be watched. */
+/* Only writes are in order: a small SEND reaches its buffer only when the receiver polls. */
 MODEL_EXPORT int ibv_query_qp_data_in_order(struct ibv_qp *qp, enum ibv_wr_opcode opcode,
                                             uint32_t flags)
 {

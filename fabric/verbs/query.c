@@ -1,4 +1,4 @@
-/* What a device and its ports say about themselves. */
+/* Querying a device and its ports. */
 #include "model/explain.h"
 #include "queues/qp.h"
 #include "verbs/entry.h"

@@ -152,7 +152,7 @@ static int modify(struct srq *srq, const struct ibv_srq_attr *attr, unsigned mas
         return 0;
     if (check_limit(call, "srq_limit", attr->srq_limit, 0, srq->rq.depth))
         return EINVAL;
-    srqs_review_limits(); /* The last arming's event must not be taken for this one's. */
+    srqs_review_limits(); /* Raise any event from the last arming before arming again. */
     srq->rq.shared->limit = attr->srq_limit;
     return 0;
 }

@@ -1,2 +1,2 @@
-/* The whole of the libraries that stand for a name at link time: see CMakeLists.txt. */
+/* The only source of the empty libraries that supply a name at link time: see CMakeLists.txt. */
 typedef int nothing_to_export;

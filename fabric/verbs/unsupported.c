@@ -2,8 +2,8 @@
  * Public functions for what the device does not offer. Stock libibverbs would crash on our objects,
  * so each is defined here, including those of releases newer than the headers.
  *
- * None reads its arguments, and a caller may pass more than a function takes in every ABI of Linux.
- * So this file declares them all without any, and must not include <infiniband/verbs.h>.
+ * None reads its arguments, and every Linux ABI lets a caller pass more than a function takes. So
+ * this file declares them all without any, and must not include <infiniband/verbs.h>.
  */
 #include "model/explain.h"
 
@@ -27,7 +27,7 @@ static int refuse(const char *name)
 #define RETURNS_MINUS_ONE(name) DEFINE(int, name, refuse(#name); return -1)
 #define RETURNS_NOTHING(name) DEFINE(void, name, refuse(#name))
 
-/* Libraries try these as a matter of course, so there is nothing to explain. */
+/* Libraries probe for these routinely, so they fail without an explanation. */
 #define DECLINES(name) DEFINE(int, name, return errno = EOPNOTSUPP)
 
 DECLINES(ibv_query_ece)

@@ -1,4 +1,4 @@
-/* XRC domains. A shared one is named by a device and a file, and exists while someone holds it. */
+/* XRC domains. A shared one is named by a device and a file, and exists while it is open. */
 #include "base/hash.h"
 #include "base/raw.h"
 #include "model/explain.h"
