@@ -1,8 +1,6 @@
-/* Helpers for the whole fabric: atomics, arithmetic, short copies and a spin lock. */
+/* Helpers for the whole fabric: atomics, arithmetic and short copies. */
 #ifndef FABRIC_BASE_BASE_H
 #define FABRIC_BASE_BASE_H
-
-#include "base/checkers.h"
 
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -109,40 +107,6 @@ static inline void copy_small_or_large(char *to, const char *from, size_t length
         memmove(to, from, length);
     else
         copy_small(to, from, length);
-}
-
-/* One turn of a waiting loop: spins at first, then yields, then sleeps. */
-void back_off(unsigned turn);
-
-/*
- * A spin lock for the threads of one process. The count is odd while it is held, so a reader
- * without the lock can compare two counts to see that nothing changed.
- */
-struct lock {
-    _Atomic uint32_t count;
-};
-
-void lock_wait(struct lock *lock);
-
-static inline void lock_take(struct lock *lock)
-{
-    if (UNLIKELY(atomic_fetch_or(&lock->count, 1) & 1))
-        lock_wait(lock);
-    checker_acquire(lock);
-}
-
-static inline bool lock_try(struct lock *lock)
-{
-    if (atomic_fetch_or(&lock->count, 1) & 1)
-        return false;
-    checker_acquire(lock);
-    return true;
-}
-
-static inline void lock_release(struct lock *lock)
-{
-    checker_release(lock);
-    RELEASE(lock->count, READ_ONCE(lock->count) + 1);
 }
 
 #endif

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -13,6 +14,8 @@
 #include <unistd.h>
 
 enum {
+    SPINNING_TURNS = 64,
+    YIELDING_TURNS = SPINNING_TURNS + 16,
     SECOND_NS = 1000000000,
     STATE_TO_THREADS = 17 /* fields of /proc/PID/stat */
 };
@@ -138,4 +141,21 @@ void mutex_unlock(struct mutex *mutex)
     int state = mutex->cancel_state;
     pthread_mutex_unlock(&mutex->mutex);
     pthread_setcancelstate(state, NULL);
+}
+
+void back_off(unsigned turn)
+{
+    _Atomic uint32_t nobody_wakes = 0;
+    if (turn < SPINNING_TURNS)
+        cpu_relax();
+    else if (turn < YIELDING_TURNS)
+        sched_yield();
+    else
+        futex_wait(&nobody_wakes, 0, min_u64((uint64_t)turn * US, MS));
+}
+
+COLD void lock_wait(struct lock *lock)
+{
+    for (unsigned turn = 0; (READ_ONCE(lock->count) & 1) || (atomic_fetch_or(&lock->count, 1) & 1);)
+        back_off(turn++);
 }

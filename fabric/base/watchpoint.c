@@ -1,14 +1,13 @@
 #include "base/watchpoint.h"
 
-#include "base/base.h"
 #include "base/raw.h"
+#include "base/thread.h"
 
 #include <errno.h>
 #include <gnu/libc-version.h>
 #include <link.h>
 #include <linux/hw_breakpoint.h>
 #include <linux/perf_event.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>

@@ -1,6 +1,5 @@
 #include "control/address.h"
 
-#include "base/thread.h"
 #include "model/explain.h"
 #include "model/faults.h"
 #include "model/route.h"

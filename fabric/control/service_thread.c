@@ -1,6 +1,5 @@
 #include "control/service_thread.h"
 
-#include "base/thread.h"
 #include "control/context.h"
 #include "control/qp.h"
 #include "engine/qp_state.h"

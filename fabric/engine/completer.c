@@ -1,6 +1,5 @@
 #include "engine/completer.h"
 
-#include "base/thread.h"
 #include "base/watchpoint.h"
 #include "engine/retry.h"
 #include "engine/schedule.h"
@@ -54,13 +53,6 @@ static struct wqe *take_oldest(struct send_queue *sq)
     return wqe;
 }
 
-static void release(struct wqe *wqe)
-{
-    if (wqe->plan)
-        schedule->release(wqe);
-    free(wqe);
-}
-
 void completer_flush(struct qp *qp)
 {
     unsigned flushed = 0;
@@ -82,8 +74,9 @@ void completer_flush(struct qp *qp)
 
 void completer_discard(struct qp *qp)
 {
-    for (struct wqe *wqe; (wqe = take_oldest(&qp->sq));)
-        release(wqe);
+    for (struct wqe *wqe; (wqe = take_oldest(&qp->sq)); free(wqe))
+        if (wqe->plan)
+            schedule->release(wqe);
     free(qp->reordered);
     qp->reordered = NULL;
     qp->awaits_peer = false;

@@ -23,6 +23,7 @@ enum verdict {
 };
 
 enum {
+    OPERATION_COUNT = IBV_WR_SEND_WITH_INV + 1,
     WRITE_END_BYTES = 8
 };
 
@@ -40,6 +41,8 @@ struct operation {
     unsigned slot_flags;
     bool takes_receive, is_rd_atomic, is_local;
 };
+
+extern const struct operation operations_by_opcode[OPERATION_COUNT];
 
 struct request {
     struct qp *qp;
@@ -87,15 +90,11 @@ static inline uint32_t request_packets(const struct request *request)
 
 /* The responder sends a NAK, and a reliable one also moves to ERR. Returns REJECTED. */
 enum verdict responder_rejects(struct request *request);
+#define REJECT(status, ...) \
+    (request_verdict(request, REJECTED, status, __VA_ARGS__), responder_rejects(request))
 
 /* The verdict for a copy that was interrupted or faulted. */
 enum verdict copy_verdict(struct request *request, enum copy_result result);
-
-enum {
-    OPERATION_COUNT = IBV_WR_SEND_WITH_INV + 1
-};
-
-extern const struct operation operations_by_opcode[OPERATION_COUNT];
 
 /* Start a request for @wr, whose opcode and SGE count are known to be in range. */
 void request_init(struct request *request, struct qp *qp, const struct ibv_send_wr *wr);
@@ -109,8 +108,5 @@ bool request_scatter(struct request *request, void *response);
 /* Call when key_find() has failed. If a hole was the cause, report it and return true. */
 bool report_remapping(const struct request *request, const struct scope *scope,
                       const struct ibv_sge *range, unsigned access);
-
-#define REJECT(status, ...) \
-    (request_verdict(request, REJECTED, status, __VA_ARGS__), responder_rejects(request))
 
 #endif

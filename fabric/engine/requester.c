@@ -1,6 +1,5 @@
 #include "engine/requester.h"
 
-#include "base/thread.h"
 #include "base/watchpoint.h"
 #include "engine/completer.h"
 #include "engine/fast_path.h"

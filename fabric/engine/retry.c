@@ -1,6 +1,5 @@
 #include "engine/retry.h"
 
-#include "base/thread.h"
 #include "engine/transmit.h"
 
 enum {

@@ -12,7 +12,6 @@
  */
 #include "engine/slow_motion.h"
 
-#include "base/thread.h"
 #include "engine/transmit.h"
 
 #include <sched.h>

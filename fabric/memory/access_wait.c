@@ -1,6 +1,5 @@
 #include "memory/access_wait.h"
 
-#include "base/thread.h"
 #include "memory/proxy.h"
 #include "shared/remote_access.h"
 

@@ -1,6 +1,5 @@
 #include "memory/proxy.h"
 
-#include "base/thread.h"
 #include "memory/guard.h"
 #include "shared/heap.h"
 #include "shared/remote_access.h"

@@ -1,6 +1,5 @@
 #include "shared/objects.h"
 
-#include "base/thread.h"
 #include "model/explain.h"
 #include "model/fabric.h"
 
@@ -110,24 +109,26 @@ _Static_assert(MAX_MR + MAX_MW + FIRST_RECORD < 1 << KEY_INDEX_BITS, "both take 
 _Static_assert((int)KIND_COUNT <= (int)USAGE_KINDS, "a usage record counts each kind");
 
 static const struct {
-    const char *attribute, *things;
+    const char *name, *destroyer, *attribute;
     uint32_t limit;
     unsigned feature;
-} quotas[KIND_COUNT] = {
-    [KIND_PD] = {"max_pd", "protection domains", MAX_PD, 0},
-    [KIND_MR] = {"max_mr", "memory regions", MAX_MR, 0},
-    [KIND_MW] = {"max_mw", "memory windows", MAX_MW, MODEL_WINDOWS},
-    [KIND_CQ] = {"max_cq", "completion queues", MAX_CQ, 0},
-    [KIND_SRQ] = {"max_srq", "shared receive queues", MAX_SRQ, MODEL_SRQ},
-    [KIND_QP] = {"max_qp", "queue pairs", MAX_QP, 0},
-    [KIND_AH] = {"max_ah", "address handles", MAX_AH, MODEL_UD},
+} kinds[KIND_COUNT] = {
+    [KIND_PD] = {"protection domain", "ibv_dealloc_pd", "max_pd", MAX_PD, 0},
+    [KIND_MR] = {"memory region", "ibv_dereg_mr", "max_mr", MAX_MR, 0},
+    [KIND_MW] = {"memory window", "ibv_dealloc_mw", "max_mw", MAX_MW, MODEL_WINDOWS},
+    [KIND_CHANNEL] = {"completion channel", "ibv_destroy_comp_channel", NULL, 0, 0},
+    [KIND_CQ] = {"completion queue", "ibv_destroy_cq", "max_cq", MAX_CQ, 0},
+    [KIND_SRQ] = {"shared receive queue", "ibv_destroy_srq", "max_srq", MAX_SRQ, MODEL_SRQ},
+    [KIND_QP] = {"queue pair", "ibv_destroy_qp", "max_qp", MAX_QP, 0},
+    [KIND_AH] = {"address handle", "ibv_destroy_ah", "max_ah", MAX_AH, MODEL_UD},
+    [KIND_XRCD] = {"XRC domain", "ibv_close_xrcd", NULL, 0, 0},
 };
 
 uint32_t quota_limit(const struct model_device *device, enum kind kind)
 {
-    if (device->without & quotas[kind].feature || (kind == KIND_AH && device->is_iwarp))
+    if (device->without & kinds[kind].feature || (kind == KIND_AH && device->is_iwarp))
         return 0;
-    return kind == KIND_QP ? min_u64(device->max_qp, MAX_QP) : quotas[kind].limit;
+    return kind == KIND_QP ? min_u64(device->max_qp, MAX_QP) : kinds[kind].limit;
 }
 
 /* Identifies the card since it was last plugged in, so older objects do not count. Never 0. */
@@ -186,10 +187,10 @@ int quota_reserve(const char *call, struct context *context, enum kind kind)
         --*count;
         if (total(card_of(context), kind) >= limit)
             return model_refuse(ENOMEM,
-                                "%s: %s has its %s of %u %s, counted over all processes; "
+                                "%s: %s has its %s of %u %ss, counted over all processes; "
                                 "destroy some",
-                                call, context->device->name, quotas[kind].attribute, limit,
-                                quotas[kind].things);
+                                call, context->device->name, kinds[kind].attribute, limit,
+                                kinds[kind].name);
     }
 }
 
@@ -211,19 +212,6 @@ void quota_close(struct context *context)
 
 unsigned objects_explain_leaks(const char *when, const struct context *context)
 {
-    static const struct {
-        const char *name, *cure;
-    } kinds[KIND_COUNT] = {
-        [KIND_PD] = {"protection domain", "ibv_dealloc_pd"},
-        [KIND_MR] = {"memory region", "ibv_dereg_mr"},
-        [KIND_MW] = {"memory window", "ibv_dealloc_mw"},
-        [KIND_CHANNEL] = {"completion channel", "ibv_destroy_comp_channel"},
-        [KIND_CQ] = {"completion queue", "ibv_destroy_cq"},
-        [KIND_SRQ] = {"shared receive queue", "ibv_destroy_srq"},
-        [KIND_QP] = {"queue pair", "ibv_destroy_qp"},
-        [KIND_AH] = {"address handle", "ibv_destroy_ah"},
-        [KIND_XRCD] = {"XRC domain", "ibv_close_xrcd"},
-    };
     unsigned total = 0;
     for (enum kind kind = KIND_PD; kind < KIND_COUNT; kind++) {
         unsigned count = 0;
@@ -231,7 +219,7 @@ unsigned objects_explain_leaks(const char *when, const struct context *context)
             count += context ? object->context == context : !object->context->is_dead;
         if (count)
             model_explain("%s: leaked %u %s%s; see %s", when, count, kinds[kind].name,
-                          count == 1 ? "" : "s", kinds[kind].cure);
+                          count == 1 ? "" : "s", kinds[kind].destroyer);
         total += count;
     }
     return total;

@@ -1,6 +1,5 @@
 #include "shared/service.h"
 
-#include "base/thread.h"
 #include "shared/shared.h"
 
 enum {

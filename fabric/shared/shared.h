@@ -8,7 +8,7 @@
 #ifndef FABRIC_SHARED_SHARED_H
 #define FABRIC_SHARED_SHARED_H
 
-#include "base/base.h"
+#include "base/thread.h"
 #include "model/process.h"
 
 enum {

@@ -13,7 +13,6 @@
  */
 #include "strict/strict.h"
 
-#include "base/thread.h"
 #include "engine/schedule.h"
 #include "engine/transmit.h"
 #include "model/mistakes.h"

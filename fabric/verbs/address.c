@@ -1,8 +1,6 @@
 /* Address handles and multicast attachments. */
 #include "control/address.h"
 #include "model/explain.h"
-#include "model/fabric.h"
-#include "model/route.h"
 #include "queues/qp.h"
 #include "verbs/entry.h"
 

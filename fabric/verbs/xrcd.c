@@ -1,7 +1,7 @@
 /* XRC domains. A shared one is named by a device and a file, and exists while it is open. */
-#include "base/hash.h"
 #include "base/raw.h"
 #include "model/explain.h"
+#include "model/faults.h"
 #include "shared/references.h"
 #include "verbs/entry.h"
 #include "verbs/ops.h"
@@ -11,6 +11,17 @@
 #include <sys/stat.h>
 
 static const char opening[] = "ibv_open_xrcd";
+
+/* The top bit sets it apart from the serial number of a private domain. */
+static uint64_t id_of(struct reference_name name)
+{
+    uint64_t id = 0;
+    for (size_t i = 0; i < COUNT_OF(name.words); i++) {
+        uint64_t stream = id ^ name.words[i];
+        id = model_random(&stream);
+    }
+    return id | 1ULL << 63;
+}
 
 static int open_shared(struct xrcd *xrcd, const struct ibv_xrcd_init_attr *attr)
 {
@@ -28,8 +39,7 @@ static int open_shared(struct xrcd *xrcd, const struct ibv_xrcd_init_attr *attr)
     xrcd->reference = reference_add(TABLE_REFERENCES, REFERENCE_TO_XRCD, name);
     if (!xrcd->reference)
         return refuse_no_memory(opening);
-    /* The top bit sets it apart from the serial number of a private domain. */
-    xrcd->id = hash_bytes(0, &name, sizeof(name)) | 1ULL << 63;
+    xrcd->id = id_of(name);
 
     char path[32];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", attr->fd);
