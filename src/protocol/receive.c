@@ -144,7 +144,7 @@ static int receive_reserved(struct vbi_rail *rail, struct vbi_msg *msg)
     } else if (msg->type != VBI_CLOSE && rail == conn->rails[0]) {
         rc = handle(conn, msg);
     } else { /* The frame is a repeat, or refers to a link that has stopped. */
-        vbi_msg_free(msg);
+        vbi_frame_return(msg->frame);
     }
     buffers->repost(buffers); /* before our answer lets the peer send another */
     return rc;
@@ -171,10 +171,11 @@ static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
     msg->credits = msg->type < VBI_CLOSE ? credits : NULL;
     if (VBI_UNLIKELY(!msg->credits))
         return receive_reserved(credits->rail, msg);
-    if (VBI_UNLIKELY(++credits->held + credits->freed - credits->granted > credits->buffers)) {
-        vbi_msg_free(msg);
+    if (VBI_UNLIKELY(credits->held + credits->freed - credits->granted >= credits->buffers)) {
+        vbi_frame_return(frame);
         return vbi_violation(conn, "it sent more than its credits allow");
     }
+    credits->held++;
     return put_in_order(conn, msg);
 }
 
