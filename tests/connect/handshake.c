@@ -28,14 +28,14 @@ struct packet {
     uint8_t to, rail, input, attempt, is_busy;
 };
 
-struct world {
+struct model {
     struct end ends[2];
     struct packet packets[IN_FLIGHT];
     uint8_t packet_count, faults_left, had_timeout;
 };
 
-struct turn {
-    struct world *world;
+struct step {
+    struct model *model;
     unsigned rank, rail;
     struct packet packet;
     bool is_busy;
@@ -44,37 +44,37 @@ struct turn {
 static struct vbi_map seen;
 static unsigned long connections, failures;
 
-static enum vbi_input transmit(struct turn *turn, enum vbi_input input)
+static enum vbi_input transmit(struct step *step, enum vbi_input input)
 {
-    struct world *world = turn->world;
-    CHECK(world->packet_count < IN_FLIGHT);
-    world->packets[world->packet_count++] =
-        (struct packet){!turn->rank, turn->rail, input,
-                        world->ends[turn->rank].attempts[turn->rail], turn->is_busy};
+    struct model *model = step->model;
+    CHECK(model->packet_count < IN_FLIGHT);
+    model->packets[model->packet_count++] =
+        (struct packet){!step->rank, step->rail, input,
+                        model->ends[step->rank].attempts[step->rail], step->is_busy};
     return VBI_IN_NOTHING;
 }
 
 static vbi_actor act;
 
-static void feed(struct turn turn, enum vbi_input input)
+static void feed(struct step step, enum vbi_input input)
 {
-    uint8_t *stored = &turn.world->ends[turn.rank].states[turn.rail];
+    uint8_t *stored = &step.model->ends[step.rank].states[step.rail];
     enum vbi_state state = *stored;
-    vbi_handshake_advance(&state, input, act, &turn);
+    vbi_handshake_advance(&state, input, act, &step);
     *stored = state;
 }
 
-static void abandon(struct world *world, unsigned rank, uint8_t *slot)
+static void abandon(struct model *model, unsigned rank, uint8_t *slot)
 {
     unsigned rail = *slot;
     *slot = NONE;
     if (rail != NONE)
-        feed((struct turn){world, rank, rail, .is_busy = true}, VBI_IN_FAILURE);
+        feed((struct step){model, rank, rail, .is_busy = true}, VBI_IN_FAILURE);
 }
 
-static void dial(struct world *world, unsigned rank)
+static void dial(struct model *model, unsigned rank)
 {
-    struct end *end = &world->ends[rank];
+    struct end *end = &model->ends[rank];
     if (end->pending != NONE || end->main != NONE || end->has_failed)
         return;
     if (end->dialled == TRIES) {
@@ -87,51 +87,51 @@ static void dial(struct world *world, unsigned rank)
     unsigned rail = end->pending = 2 * end->dialled + rank;
     end->attempts[rail] = end->attempt = ++end->dialled;
     end->states[rail] = VBI_DIALING;
-    feed((struct turn){.world = world, .rank = rank, .rail = rail}, VBI_IN_CHANNEL_UP);
+    feed((struct step){.model = model, .rank = rank, .rail = rail}, VBI_IN_CHANNEL_UP);
 }
 
-static enum vbi_input admit(struct turn *turn)
+static enum vbi_input admit(struct step *step)
 {
-    struct end *end = &turn->world->ends[turn->rank];
-    struct vbi_claim ours = {end->session, end->attempt, turn->rank, end->is_dialling,
+    struct end *end = &step->model->ends[step->rank];
+    struct vbi_claim ours = {end->session, end->attempt, step->rank, end->is_dialling,
                              end->was_connected};
-    struct vbi_claim theirs = {2 - turn->rank, turn->packet.attempt, !turn->rank, true, false};
-    turn->is_busy = !end->has_failed;
+    struct vbi_claim theirs = {2 - step->rank, step->packet.attempt, !step->rank, true, false};
+    step->is_busy = !end->has_failed;
     if (end->has_failed || vbi_judge_request(&ours, &theirs) != VBI_TAKE)
         return VBI_IN_FAILURE;
-    abandon(turn->world, turn->rank, &end->pending);
+    abandon(step->model, step->rank, &end->pending);
     end->session = theirs.session;
     end->attempt = theirs.attempt;
     end->is_dialling = end->will_dial = false;
-    end->pending = turn->rail;
+    end->pending = step->rail;
     return VBI_IN_ACCEPT;
 }
 
-static enum vbi_input hand_over(struct turn *turn, enum vbi_input answer)
+static enum vbi_input hand_over(struct step *step, enum vbi_input answer)
 {
-    struct end *end = &turn->world->ends[turn->rank];
-    CHECK_EQ(end->pending, turn->rail);
-    abandon(turn->world, turn->rank, &end->main);
-    end->main = turn->rail;
+    struct end *end = &step->model->ends[step->rank];
+    CHECK_EQ(end->pending, step->rail);
+    abandon(step->model, step->rank, &end->main);
+    end->main = step->rail;
     end->pending = NONE;
     end->was_connected = true;
-    return transmit(turn, answer);
+    return transmit(step, answer);
 }
 
-static enum vbi_input give_up(struct turn *turn)
+static enum vbi_input give_up(struct step *step)
 {
-    struct end *end = &turn->world->ends[turn->rank];
-    if (turn->packet.input != VBI_IN_REJECT)
-        transmit(turn, VBI_IN_REJECT);
-    if (end->main == turn->rail)
+    struct end *end = &step->model->ends[step->rank];
+    if (step->packet.input != VBI_IN_REJECT)
+        transmit(step, VBI_IN_REJECT);
+    if (end->main == step->rail)
         end->main = NONE;
-    else if (end->pending == turn->rail)
+    else if (end->pending == step->rail)
         end->pending = NONE;
     else
         return VBI_IN_NOTHING;
     end->will_dial = end->is_dialling || (end->wants && !end->was_connected);
     /* An end that was rejected as busy dials again, but only after the other end has. */
-    end->will_dial += end->will_dial && turn->packet.is_busy;
+    end->will_dial += end->will_dial && step->packet.is_busy;
     return VBI_IN_NOTHING;
 }
 
@@ -162,66 +162,66 @@ static enum vbi_input act(void *self, enum vbi_action action, enum vbi_state bef
     }
 }
 
-static struct packet remove_packet(struct world *world, unsigned i)
+static struct packet remove_packet(struct model *model, unsigned i)
 {
-    struct packet packet = world->packets[i];
-    world->packets[i] = world->packets[--world->packet_count];
-    world->packets[world->packet_count] = (struct packet){0};
+    struct packet packet = model->packets[i];
+    model->packets[i] = model->packets[--model->packet_count];
+    model->packets[model->packet_count] = (struct packet){0};
     return packet;
 }
 
 /* A closed rail is forgotten, so a late request for it looks like a new one. */
-static void deliver(struct world *world, struct packet packet)
+static void deliver(struct model *model, struct packet packet)
 {
-    uint8_t *state = &world->ends[packet.to].states[packet.rail];
+    uint8_t *state = &model->ends[packet.to].states[packet.rail];
     if (*state == VBI_CLOSED && packet.input == VBI_IN_REQUEST)
         *state = VBI_AWAITING;
-    feed((struct turn){world, packet.to, packet.rail, packet, false}, packet.input);
+    feed((struct step){model, packet.to, packet.rail, packet, false}, packet.input);
 }
 
-static void start_dialling(struct world *world, unsigned rank)
+static void start_dialling(struct model *model, unsigned rank)
 {
-    struct end *end = &world->ends[rank];
+    struct end *end = &model->ends[rank];
     end->will_dial = false;
     end->wants = true;
     if (end->is_dialling || !end->was_connected)
-        dial(world, rank);
+        dial(model, rank);
 }
 
-static void tick(struct world *world, unsigned rank, enum vbi_input input)
+static void tick(struct model *model, unsigned rank, enum vbi_input input)
 {
-    const struct end *end = &world->ends[rank];
+    const struct end *end = &model->ends[rank];
     unsigned rail = end->pending != NONE ? end->pending : end->main;
     if (rail != NONE)
-        feed((struct turn){.world = world, .rank = rank, .rail = rail}, input);
+        feed((struct step){.model = model, .rank = rank, .rail = rail}, input);
 }
 
 /* From here on no packet is lost: retries first, then deadlines, then keep-alives. */
-static void settle(struct world *world)
+static void settle(struct model *model)
 {
     for (int round = 0; round < SETTLING_ROUNDS; round++) {
-        while (world->packet_count)
-            deliver(world, remove_packet(world, 0));
+        while (model->packet_count)
+            deliver(model, remove_packet(model, 0));
         for (unsigned rank = 0; rank < 2; rank++) {
-            struct end *end = &world->ends[rank];
-            bool is_alone = end->main != NONE && world->ends[!rank].states[end->main] == VBI_CLOSED;
+            struct end *end = &model->ends[rank];
+            bool is_alone = end->main != NONE && model->ends[!rank].states[end->main] == VBI_CLOSED;
             if (round % 4 < 3)
-                tick(world, rank, round % 4 < 2 ? VBI_IN_RETRY : VBI_IN_DEADLINE);
+                tick(model, rank, round % 4 < 2 ? VBI_IN_RETRY : VBI_IN_DEADLINE);
             else if (is_alone)
-                feed((struct turn){.world = world, .rank = rank, .rail = end->main},
+                feed((struct step){.model = model, .rank = rank, .rail = end->main},
                      VBI_IN_FAILURE);
             else if (end->will_dial)
-                start_dialling(world, rank);
-            while (world->packet_count)
-                deliver(world, remove_packet(world, 0));
+                start_dialling(model, rank);
+            while (model->packet_count)
+                deliver(model, remove_packet(model, 0));
         }
     }
 }
 
-static void check_outcome(struct world world)
+static void check_outcome(struct model model)
 {
-    settle(&world);
-    const struct end *ends = world.ends;
+    settle(&model);
+    const struct end *ends = model.ends;
     for (unsigned rank = 0; rank < 2; rank++)
         for (unsigned rail = 0; rail < RAILS; rail++)
             CHECK_EQ(ends[rank].states[rail], rail == ends[rank].main ? VBI_READY : VBI_CLOSED);
@@ -229,12 +229,12 @@ static void check_outcome(struct world world)
     if (ends[0].main != NONE) {
         CHECK_EQ(ends[0].session, ends[1].session);
         /* Without a timeout, not even a second attempt is needed. */
-        CHECK(world.had_timeout || ends[0].attempt == 1);
+        CHECK(model.had_timeout || ends[0].attempt == 1);
         connections++;
         return;
     }
     /* Only a timeout leaves them unconnected. An acceptor that had a link fails at its deadline. */
-    CHECK(world.had_timeout);
+    CHECK(model.had_timeout);
     for (unsigned rank = 0; rank < 2; rank++)
         CHECK(!ends[rank].wants || ends[rank].has_failed || ends[rank].was_connected);
     failures++;
@@ -245,13 +245,13 @@ static int compare_packets(const void *a, const void *b)
     return memcmp(a, b, sizeof(struct packet));
 }
 
-static void explore(struct world world);
+static void explore(struct model model);
 
-static void explore_faults(const struct world *world)
+static void explore_faults(const struct model *model)
 {
-    struct world next;
-    for (unsigned i = 0; i < 2u * world->packet_count; i++) {
-        next = *world;
+    struct model next;
+    for (unsigned i = 0; i < 2u * model->packet_count; i++) {
+        next = *model;
         next.faults_left--;
         if (i % 2)
             deliver(&next, next.packets[i / 2]);
@@ -260,7 +260,7 @@ static void explore_faults(const struct world *world)
         explore(next);
     }
     for (unsigned i = 0; i < 4; i++) {
-        next = *world;
+        next = *model;
         next.faults_left--;
         next.had_timeout |= i / 2 && next.ends[i % 2].pending != NONE;
         tick(&next, i % 2, i / 2 ? VBI_IN_DEADLINE : VBI_IN_RETRY);
@@ -268,45 +268,45 @@ static void explore_faults(const struct world *world)
     }
 }
 
-static void explore(struct world world)
+static void explore(struct model model)
 {
-    qsort(world.packets, world.packet_count, sizeof world.packets[0], compare_packets);
-    uint64_t digest = vbi_hash(0, &world, sizeof world) | 1;
+    qsort(model.packets, model.packet_count, sizeof model.packets[0], compare_packets);
+    uint64_t digest = vbi_hash(0, &model, sizeof model) | 1;
     if (vbi_map_get(&seen, digest))
         return;
     CHECK_EQ(vbi_map_put(&seen, digest, &seen), 0);
-    if (world.ends[0].was_connected && world.ends[1].was_connected)
-        CHECK_EQ(world.ends[0].session, world.ends[1].session);
-    if (!world.packet_count)
-        check_outcome(world);
+    if (model.ends[0].was_connected && model.ends[1].was_connected)
+        CHECK_EQ(model.ends[0].session, model.ends[1].session);
+    if (!model.packet_count)
+        check_outcome(model);
 
-    for (unsigned i = 0; i < world.packet_count; i++) {
-        struct world next = world;
+    for (unsigned i = 0; i < model.packet_count; i++) {
+        struct model next = model;
         deliver(&next, remove_packet(&next, i));
         explore(next);
     }
     for (unsigned rank = 0; rank < 2; rank++) {
-        struct world next = world;
+        struct model next = model;
         if (next.ends[rank].will_dial == 1) {
             start_dialling(&next, rank);
             explore(next);
         }
     }
-    if (world.faults_left)
-        explore_faults(&world);
+    if (model.faults_left)
+        explore_faults(&model);
 }
 
 static void explore_all(bool first_dials, bool second_dials)
 {
-    struct world world = {.faults_left = FAULTS};
+    struct model model = {.faults_left = FAULTS};
     for (unsigned rank = 0; rank < 2; rank++) {
-        struct end *end = &world.ends[rank];
+        struct end *end = &model.ends[rank];
         memset(end->states, VBI_CLOSED, sizeof end->states);
         end->pending = end->main = NONE;
         end->will_dial = rank ? second_dials : first_dials;
     }
     connections = failures = 0;
-    explore(world);
+    explore(model);
     printf("%zu states; %lu end connected, and %lu in a reported failure\n", seen.count,
            connections, failures);
     CHECK(connections && failures);

@@ -1,4 +1,4 @@
-# Finding ports and routes: units, imitated cards, the software fabric and the kernel's drivers.
+# Finding ports and routes: units, mock cards, the software fabric and the kernel's drivers.
 
 foreach(name text selector cards)
   add_executable(discover_${name} ${name}.c)

@@ -82,16 +82,16 @@ test_a_container_has_no_usable_gid_until_it_is_given_an_interface() {
     ip netns del pod
 }
 
-# hiding FOLDER COMMAND...
-hiding() {
+# with_folder_hidden FOLDER COMMAND...
+with_folder_hidden() {
     # shellcheck disable=SC2016 # for the inner shell
     unshare --mount sh -c 'mount -t tmpfs tmpfs "$0" && exec "$@"' "$@"
 }
 
 test_a_card_that_libibverbs_cannot_drive_is_listed_with_the_reason() {
-    exits 0 hiding /etc/libibverbs.d verbena info
+    exits 0 with_folder_hidden /etc/libibverbs.d verbena info
     says "${driver}0" ibverbs-providers
-    exits 1 hiding /dev/infiniband verbena doctor
+    exits 1 with_folder_hidden /dev/infiniband verbena doctor
     says /dev/infiniband
 }
 

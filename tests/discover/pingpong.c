@@ -122,7 +122,7 @@ static vb_ep *find_peer(vb_ctx *ctx, const char *target)
     return ep;
 }
 
-/* The tests judge the choice of path by these lines. */
+/* The tests read the chosen path from these lines. */
 static void print_path(const vb_ep_info *info)
 {
     char gid[INET6_ADDRSTRLEN], peer_gid[INET6_ADDRSTRLEN];

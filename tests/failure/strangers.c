@@ -21,7 +21,7 @@ enum {
 
 static const char control_text[CONTROL_TEXT_BYTES + 1] = "\033]0;owned\a\2332J\r\n\b\177 rude!!";
 
-/* Silence; garbage; the start of the longest message; and a greeting with nothing after it. */
+/* Silence; garbage; the start of the longest message; and a HELLO with nothing after it. */
 static int connect_with_garbage(unsigned port, unsigned turn)
 {
     static const struct {

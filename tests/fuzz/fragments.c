@@ -19,7 +19,8 @@ static size_t deliver(struct vbi_reassembly *reassembly, const uint8_t *bytes, s
 }
 
 /* Forged fragments can corrupt one transmission. The retransmission must then succeed. */
-static void expect_passage(struct vbi_reassembly *reassembly, const uint8_t *message, size_t len)
+static void expect_reassembled(struct vbi_reassembly *reassembly, const uint8_t *message,
+                               size_t len)
 {
     uint8_t packet[VBI_MESSAGE_MAX], whole[VBI_MESSAGE_MAX];
     uint32_t mtu = 256u << message[0] % 5;
@@ -47,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
         deliver(reassembly, packet, packet_len, whole);
     }
     if (len)
-        expect_passage(reassembly, bytes, VBI_MIN(len, VBI_MESSAGE_MAX));
+        expect_reassembled(reassembly, bytes, VBI_MIN(len, VBI_MESSAGE_MAX));
     free(reassembly);
     return 0;
 }

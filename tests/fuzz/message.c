@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     if (message.profile.len)
         try_profile(message.profile.at, message.profile.len);
 
-    /* Reading tidies a message, so only the second writing must equal the first. */
+    /* Decoding normalizes a message, so it is the two encodings that must be equal. */
     uint8_t first[VBI_MESSAGE_MAX], second[VBI_MESSAGE_MAX];
     size_t first_len = vbi_message_write(&message, 0, first);
     CHECK(first_len && first_len <= len);

@@ -30,7 +30,7 @@ static void run_job(int size, void (*run)(const struct rank *), bool may_close_b
 }
 
 /* Each rank that got the deadlock error has called job_arrive(). At least one must have. */
-static void expect_some_told(const struct rank *self)
+static void expect_deadlock_reported(const struct rank *self)
 {
     OK(vb_barrier(self->group, NULL));
     CHECK(job_arrivals(self) >= 1);
@@ -45,7 +45,7 @@ static void send_past_the_budget(const struct rank *self)
     } else {
         CHECK(self->rank == 2 || (rc == VB_EPEER && error_says("gave up")));
     }
-    expect_some_told(self);
+    expect_deadlock_reported(self);
 }
 
 TEST(two_senders_fail_while_a_third_rank_waits_in_a_barrier)
@@ -67,7 +67,7 @@ static void receive_first(const struct rank *self)
     OK(vb_send(peer(self, self->rank + 1), "x", 1, NULL));
     if (rc < 0)
         OK(vb_recv(peer(self, self->rank - 1), bytes, 1, NULL, NULL));
-    expect_some_told(self);
+    expect_deadlock_reported(self);
 }
 
 TEST(a_ring_of_receives_fails_and_its_endpoints_go_on)
@@ -195,7 +195,7 @@ enum {
     LOAN_BYTES = 32000 /* so many of these fill a window */
 };
 
-static void answer_while_all_is_lent(const struct rank *self)
+static void answer_while_holding_every_buffer(const struct rank *self)
 {
     vb_ep *ep = peer(self, !self->rank);
     const void *kept[LOANS];
@@ -217,7 +217,7 @@ static void answer_while_all_is_lent(const struct rank *self)
 
 TEST(lent_messages_are_taken_in_like_unread_ones)
 {
-    run_job(2, answer_while_all_is_lent, false);
+    run_job(2, answer_while_holding_every_buffer, false);
 }
 
 /* Rank 1 forwards more than rank 2's window holds, straight from its receive buffers. */
@@ -259,7 +259,7 @@ static void flush_before_sending(const struct rank *self)
         CHECK(failed_as(rc, "deadlock") && error_says("behind a VB_QUIET receive"));
         job_arrive(self);
     }
-    expect_some_told(self);
+    expect_deadlock_reported(self);
 }
 
 TEST(a_cycle_of_flushes_names_the_receives_that_they_wait_for)

@@ -148,8 +148,8 @@ TEST(a_late_rank_learns_of_the_failure_and_the_survivors_can_still_talk)
 }
 
 /*
- * The ranks take turns, and wait outside the library. Rank 2 times out. Rank 0 then offers long
- * pieces that nobody takes, and has recalled them by the time that rank 1 comes for its own.
+ * The ranks take turns, and wait outside the library. Rank 2 times out. Rank 0 then starts
+ * rendezvous sends that nobody receives, and has cancelled them before rank 1 makes its call.
  */
 static void offer_too_late(const struct rank *self)
 {

@@ -1,4 +1,4 @@
-# Other people's programs judge the fabric. To repeat each 20 times: run.sh -r 20.
+# Stock RDMA programs, run on the fabric. To repeat each 20 times: run.sh -r 20.
 
 pkg_check_modules(MPI REQUIRED IMPORTED_TARGET ompi-c)
 add_executable(mpi_ring mpi_ring.c)

@@ -328,7 +328,7 @@ static bool has_room(const struct mix *mix)
     return !mix->failure && own_tasks(mix) < TASKS - SPARE_TASKS - 1;
 }
 
-static void wind_down(struct mix *mix)
+static void verify_and_finish(struct mix *mix)
 {
     while (mix->slots_verified < SLOTS && has_room(mix)) {
         unsigned slot = mix->slots_verified++;
@@ -368,7 +368,7 @@ void mix_step(struct mix *mix)
         if (has_room(mix))
             starts[draw(&mix->random) % COUNT(starts)](mix);
     if (mix->is_stopping)
-        wind_down(mix);
+        verify_and_finish(mix);
     if ((mix->is_stopping || !has_room(mix)) && has_quiet_tasks(mix))
         start_flush(mix);
 }
