@@ -118,8 +118,7 @@ int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint
     return 0;
 }
 
-/* Free the buffers of completed sends. Returns whether it is worth waiting for more. */
-static bool reap_until(struct vbi_control *control, int64_t deadline)
+bool vbi_control_is_sending(struct vbi_control *control, int64_t deadline)
 {
     vbi_ud_reap(control->ud);
     return !vbi_ud_is_idle(control->ud) && !control->card->is_dead && vbi_now() < deadline;
@@ -129,7 +128,7 @@ static void send_packet(struct vbi_control *control, struct vbi_ud_address *to,
                         const uint8_t *bytes, size_t len)
 {
     for (int64_t deadline = vbi_now() + SEND_PATIENCE_NS;; sched_yield()) {
-        bool may_wait = reap_until(control, deadline);
+        bool may_wait = vbi_control_is_sending(control, deadline);
         if (vbi_ud_send(control->ud, to, bytes, len, NULL) != VB_EAGAIN || !may_wait)
             return;
     }
@@ -150,7 +149,7 @@ void vbi_control_send(struct vbi_control *control, struct vbi_ud_address *to, ui
 
 static void flush(struct vbi_control *control, int64_t span_ns)
 {
-    for (int64_t deadline = vbi_now() + span_ns; reap_until(control, deadline);)
+    for (int64_t deadline = vbi_now() + span_ns; vbi_control_is_sending(control, deadline);)
         sched_yield();
 }
 

@@ -32,6 +32,9 @@ int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
 void vbi_control_destroy(struct vbi_control *control);
 void vbi_controls_close(struct vbi_agent *agent);
 
+/* Free the buffers of completed sends. Returns whether any is left, and @deadline is not past. */
+bool vbi_control_is_sending(struct vbi_control *control, int64_t deadline);
+
 /* Give the card a moment to finish the sends that are posted. */
 void vbi_control_flush(struct vbi_control *control);
 

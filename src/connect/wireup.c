@@ -51,6 +51,7 @@ void vbi_wireup_retire(struct vbi_wireup *wireup)
     vbi_unlist(&wireup->session_node);
     vbi_unlist(&wireup->node);
     vbi_append(&agent->wireups.spent, &wireup->node);
+    wireup->deadline = vbi_now() + LINGER_NS;
     vbi_timer_set(&agent->loop, &agent->wireups.sweeper, vbi_now());
 }
 
@@ -59,7 +60,7 @@ static void destroy(struct vbi_wireup *wireup)
 
     vbi_socket_close(wireup->socket);
     if (wireup->control && wireup->device->iwarp)
-        vbi_control_flush(wireup->control); /* Disconnecting would drop a BYE. */
+        vbi_control_flush(wireup->control);
     if (wireup->method->release)
         wireup->method->release(wireup);
     vbi_ud_address_drop(wireup->destination);
@@ -282,11 +283,21 @@ void vbi_wireup_on_hang_up(struct vbi_wireup *wireup, int64_t grace_ns)
     }
 }
 
+/* On iWARP, freeing a wireup disconnects it, which would drop a REJECT or BYE that has not left. */
+static bool is_sending(const struct vbi_wireup *wireup)
+{
+    return wireup->control && wireup->device->iwarp &&
+           vbi_control_is_sending(wireup->control, wireup->deadline);
+}
+
 void vbi_wireups_sweep(struct vbi_timer *sweeper)
 {
     struct vbi_agent *agent = VBI_OWNER(sweeper, struct vbi_agent, wireups.sweeper);
     VBI_EACH_SAFE (wireup, &agent->wireups.spent, struct vbi_wireup, node) {
-        if (agent->loop.is_running && is_busy(wireup))
+        bool waits = agent->loop.is_running && is_sending(wireup);
+        if (waits)
+            vbi_timer_set(&agent->loop, sweeper, vbi_now() + VBI_MS);
+        if (waits || (agent->loop.is_running && is_busy(wireup)))
             continue;
         if (wireup->link)
             post_link(wireup, VBI_NOTICE_DISCARD, NULL);
