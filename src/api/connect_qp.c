@@ -99,7 +99,7 @@ static int await_main_link(vb_ep *ep, const struct vbi_link **link)
     while (rc == 0 && !ep->conn.rail_count && ep->conn.state != VBI_ENDED)
         vbi_wait(ep->conn.worker, &wait);
     *link = ep->conn.rail_count ? ep->conn.rails[0]->link : NULL;
-    return rc < 0 || *link ? rc : vbi_ep_raise(ep, ep->conn.end.cause.code);
+    return rc < 0 || *link ? rc : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
 }
 
 int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)

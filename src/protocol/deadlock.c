@@ -223,7 +223,7 @@ static void pass_on(const struct vbi_blocked_call *call, struct vbi_deadlock_pro
 static int handle_probe(const struct vbi_blocked_call *call, struct vbi_conn *from, int64_t now)
 {
     struct vbi_deadlock_watch *watch = watch_of(call);
-    struct vbi_deadlock_probe probe;
+    struct vbi_deadlock_probe probe = {0};
     bool waits_for_us = read_probe(from, &probe) && is_quiet(from);
     if (from->state != VBI_ESTABLISHED || from->recovery.resend ||
         from->close_state == VBI_SENT_CLOSE || vbi_send_counts(from, VBI_DEADLOCK_ACK) < 0)

@@ -128,8 +128,8 @@ int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind)
     while (rc == 0 && op->issued < op->end) {
         size_t len = VBI_MIN(piece, op->end - op->issued);
         struct vbi_rail *rail = stripes ? choose_rail(op, kind, len) : conn->rails[0];
-        rc = rail ? vbi_rma_issue_piece(op, kind, rail, len)
-                  : vbi_await_card(conn, vbi_first_lane(conn));
+        rc = stripes && !rail ? vbi_await_card(conn, vbi_first_lane(conn))
+                              : vbi_rma_issue_piece(op, kind, rail, len);
     }
     return rc;
 }

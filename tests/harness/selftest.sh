@@ -59,7 +59,9 @@ test_the_users_environment_does_not_reach_a_test() {
     exits 0 env TEST_PATH=/built TEST_HOME=/empty TEST_ONLY='a b' HOME='/a b' TMPDIR='/a b' \
         VERBENA_PORTS=none LANGUAGE=de "$root/tests/harness/clean-env" \
         sh -c 'env; umask; grep SigIgn /proc/self/status'
-    says PATH=/built:/usr HOME=/empty 'TEST_ONLY=a b' 'XDG_CACHE_HOME=' 0022 'SigIgn: 0000000000000000'
+    says PATH=/built:/usr HOME=/empty 'TEST_ONLY=a b' 'XDG_CACHE_HOME='  0022
+    # glibc keeps signals 32 and 33 for itself, and leaves them ignored under make.
+    [[ $output == *SigIgn:*0000000 ]] || fail 'a signal is still ignored'
     never_says VERBENA_
     never_says TMPDIR
     never_says LANGUAGE

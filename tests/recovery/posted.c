@@ -10,7 +10,7 @@ enum {
 };
 
 static struct region local;
-static size_t requests, bytes_in_place;
+static _Thread_local size_t requests, bytes_in_place;
 static _Thread_local bool is_counting, is_card_stalled;
 
 static int count(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)

@@ -116,7 +116,7 @@ static void hold_the_word(int socket)
         socket_send(adders[i].socket, &info, sizeof(info));
     for (size_t i = 0; i < COUNT(adders); i++)
         child_join(adders[i]);
-    CHECK_EQ(*(uint64_t *)word->buffer, COUNT(adders) * ADDITIONS);
+    CHECK_EQ(*(_Atomic uint64_t *)word->buffer, COUNT(adders) * ADDITIONS);
 }
 
 TEST(no_addition_is_lost_on_any_access_path)

@@ -38,6 +38,7 @@ int vbi_cm_data_read(const struct rdma_cm_event *event, struct vbi_cm_data *note
 {
     struct vbi_wire in =
         vbi_reader(event->param.conn.private_data, event->param.conn.private_data_len);
+    *note = (struct vbi_cm_data){0};
     vbi_get_number(&in, 2);
     VBI_TRY(vbi_read_magic(&in));
     wire_note(&in, note);

@@ -31,11 +31,11 @@ static inline void complete_one(struct vbi_verbs_iface *iface, const struct ibv_
     }
     frame->buffers->held++;
     frame->len = wc->byte_len;
-    uint32_t id = vbi_load32(frame->bytes) >> 8;
+    bool has_id = wc->status == IBV_WC_SUCCESS && frame->len >= VBI_FIRST_FRAME_BYTES;
+    uint32_t id = has_id ? vbi_load32(frame->bytes) >> 8 : 0;
     struct vbi_verbs_link *link =
         atomic_load_explicit(&iface->links[id % VBI_LINKS_MAX], memory_order_acquire);
-    bool is_known = wc->status == IBV_WC_SUCCESS && link && link->base.own.id == id &&
-                    frame->len >= VBI_FIRST_FRAME_BYTES;
+    bool is_known = has_id && link && link->base.own.id == id;
     if (VBI_LIKELY(is_known && link->base.owner)) {
         deliver(link, frame, wc->qp_num);
     } else if (is_known && !vbi_listed(&link->released_node) &&

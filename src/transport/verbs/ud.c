@@ -72,6 +72,8 @@ static void deliver(const struct slot *slot, const struct ibv_wc *wc)
 {
     const struct vbi_ud_plan *plan = &slot->ud->plan;
     size_t skip = plan->device->iwarp ? 0 : GRH_BYTES;
+    if (wc->byte_len < skip)
+        return;
     struct vbi_datagram datagram = {
         .bytes = slot->bytes + skip,
         .len = wc->byte_len - skip,
@@ -85,8 +87,7 @@ static void deliver(const struct slot *slot, const struct ibv_wc *wc)
     } else if (datagram.has_grh) {
         memcpy(datagram.source_gid, slot->bytes + offsetof(struct ibv_grh, sgid), 16);
     }
-    if (wc->byte_len >= skip)
-        plan->events->received(plan->owner, &datagram);
+    plan->events->received(plan->owner, &datagram);
 }
 
 /* A failed poll may have lost a completion. Its buffer is one that later ones have long passed. */
