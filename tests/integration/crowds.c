@@ -299,3 +299,46 @@ TEST(a_thousand_peers_that_leave_sends_unfinished_do_not_starve_another)
     setenv("VERBENA_TIMEOUT_MS", "60000", 1);
     peer_join(peer_start_on("hub", flooder_of_sleepers));
 }
+
+enum {
+    ABORTED = 190,
+    PUTS_OF_EACH = 28
+};
+
+ROLE(target_of_aborted_puts)
+{
+    struct end end = serve(NULL);
+    vb_ep *other;
+    send_key(end.ep, region_alloc(end.ctx, KIB, VB_MEM_PUT).mem);
+    int port = vb_listener_port(end.listener);
+    OK(vb_send(end.ep, &port, sizeof port, NULL));
+    for (size_t i = 0; i < ABORTED; i++)
+        OK(vb_accept(end.listener, NULL, &other));
+    FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ECLOSED);
+    OK(vb_close(end.ctx));
+}
+
+/* No endpoint has enough puts to make the library poll, but together they would fill its CQ. */
+TEST(aborts_with_many_puts_in_flight_leave_another_endpoint_working)
+{
+    uint8_t key[VB_KEY_MAX];
+    int port;
+    vb_ep *eps[ABORTED];
+    struct peer *target = peer_start(target_of_aborted_puts);
+    struct end end = dial(target, NULL);
+    recv_key(end.ep, key);
+    OK(vb_recv(end.ep, &port, sizeof port, NULL, NULL));
+    for (size_t i = 0; i < ABORTED; i++)
+        OK(vb_connect(end.ctx, target_of(own_host(), port), NULL, &eps[i]));
+    OK(vb_flush(end.ep, NULL));
+    for (size_t i = 0; i < ABORTED; i++) {
+        for (size_t put = 0; put < PUTS_OF_EACH; put++)
+            OK(vb_put(eps[i], "12345678", 8, key, 0, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+        OK(vb_ep_close(eps[i], VB_OP(.flags = VB_ABORT)));
+    }
+    OK(vb_put(end.ep, "12345678", 8, key, 0, NULL));
+    OK(vb_flush(end.ep, VB_OP(.timeout_ms = 10000)));
+    CHECK_EQ(info_of(end.ep)->recoveries, 0);
+    OK(vb_close(end.ctx));
+    peer_join(target);
+}

@@ -12,7 +12,7 @@ enum {
 
     SPARE_SLOTS = 3,                 /* for confirming reads, and iWARP's first frame */
     OWN_ENTRIES = VBI_OWN_SLOTS + 1, /* of the completion queue, which no other queue can take */
-    FLUSH_ENTRIES = 512,             /* for the requests of stopped queues */
+    SPARE_ENTRIES = 512,             /* for confirming reads */
     CONFIRM_BYTES = 8,
 
     DEPTH_MAX = 2048,
@@ -119,7 +119,7 @@ static int reserve_cq(struct vbi_card *card, struct vbi_cq **cq)
         SIW_ENTRIES = 32768 /* of 32 bytes */
     };
     struct vbi_verbs_iface *iface = card->iface;
-    uint32_t room = 2 * iface->signal_all_below, shared = room + FLUSH_ENTRIES;
+    uint32_t room = 2 * iface->signal_all_below, shared = room + SPARE_ENTRIES;
     uint32_t total = card->device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : 2 * room;
     return vbi_cq_reserve(card, &iface->sending, complete, OWN_ENTRIES, total - shared, shared, cq);
 }
@@ -184,7 +184,8 @@ void vbi_sq_stop(struct vbi_sq *sq)
     vbi_qp_stop(sq->qp);
     sq->base.is_stopped = true;
     sq->base.limit = 0;
-    iface->base.room += (int32_t)(sq->base.posted - sq->base.completed);
+    /* Their completions, flushed or not, may fill the completion queue until vbi_sq_free(). */
+    sq->abandoned = (int32_t)(sq->base.posted - sq->base.completed);
     iface->signalled -= sq->signalled;
     if (iface->staging.sq == sq) {
         iface->staging.sq = NULL;
@@ -201,6 +202,8 @@ void vbi_sq_destroy_qp(struct vbi_sq *sq)
 
 void vbi_sq_free(struct vbi_sq *sq)
 {
+    if (sq->abandoned) /* The private thread frees only queues that were never used. */
+        sq->iface->base.room += sq->abandoned;
     sq->cq->free_entries += OWN_ENTRIES;
     sq->iface->ring_budget += sq->ring_bytes;
     free(sq);

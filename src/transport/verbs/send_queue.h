@@ -16,6 +16,7 @@ struct vbi_sq {
     struct vbi_link *link; /* NULL for an XRC queue, which several share */
     struct vbi_cq *cq;
     bool is_only_flushed; /* it has failed, and no completion has said why */
+    int32_t abandoned;    /* requests in flight when it stopped, which still use the iface's room */
     size_t ring_bytes;    /* its part of the iface's ring_budget */
 
     /* Set-up, for XRC. */
