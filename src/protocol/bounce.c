@@ -3,6 +3,8 @@
 #define STALL_NS (10 * VBI_MS)
 enum {
     SMALL_BYTES = 4152, /* a page and a header, in whole cache lines with the frame's head */
+    TINY_BYTES = 248,
+    HELD_BEFORE_TINY = 16, /* below this, a further pool is not worth pinning */
     SLAB_BYTES = 64 * 1024,
     CACHE_LINE = 64
 };
@@ -17,11 +19,12 @@ void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, si
                       size_t budget)
 {
     *bounces = (struct vbi_bounces){.domain = domain, .budget = budget};
+    const size_t sizes[VBI_BOUNCE_SIZES] = {SMALL_BYTES, largest, TINY_BYTES};
     for (int for_reads = 0; for_reads < 2; for_reads++)
-        for (int large = 0; large < 2; large++)
-            bounces->pools[for_reads][large] = (struct vbi_bounce_pool){
-                .buffer_bytes = (large ? largest : SMALL_BYTES) + VBI_FRAME_HEAD,
-                .access = for_reads ? VBI_ACCESS_READ_SINK : 0};
+        for (int size = 0; size < VBI_BOUNCE_SIZES; size++)
+            bounces->pools[for_reads][size] =
+                (struct vbi_bounce_pool){.buffer_bytes = sizes[size] + VBI_FRAME_HEAD,
+                                         .access = for_reads ? VBI_ACCESS_READ_SINK : 0};
 }
 
 static void free_pool(struct vbi_bounce_pool *pool)
@@ -35,8 +38,8 @@ static void free_pool(struct vbi_bounce_pool *pool)
 
 void vbi_bounces_free(struct vbi_bounces *bounces)
 {
-    for (int i = 0; i < 4; i++)
-        free_pool(&bounces->pools[i / 2][i % 2]);
+    for (int i = 0; i < 2 * VBI_BOUNCE_SIZES; i++)
+        free_pool(&bounces->pools[i % 2][i / 2]);
 }
 
 static int grow(struct vbi_bounce_pool *pool, struct vbi_domain *domain, struct vbi_device *device)
@@ -76,7 +79,8 @@ static int64_t stall_time(const struct vbi_bounce_pool *pool)
 
 int64_t vbi_bounces_stall_time(const struct vbi_bounces *bounces)
 {
-    return VBI_MIN(stall_time(&bounces->pools[0][0]), stall_time(&bounces->pools[0][1]));
+    return VBI_MIN(stall_time(&bounces->pools[0][VBI_SMALL]),
+                   stall_time(&bounces->pools[0][VBI_LARGE]));
 }
 
 bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces)
@@ -95,10 +99,24 @@ static int note_empty(struct vbi_bounce_pool *pool, unsigned held)
     return VB_EAGAIN;
 }
 
+static int take(struct vbi_bounce_pool *pool, struct vbi_device *device, struct vbi_bounce **out)
+{
+    VBI_TRY(vbi_region_pin(pool->spare->region, device));
+    *out = pool->spare;
+    pool->spare = pool->spare->next;
+    return 0;
+}
+
 int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size_t len,
                     bool for_read, unsigned held, struct vbi_bounce **out)
 {
-    bool is_large = len > bounces->pools[0][0].buffer_bytes;
+    struct vbi_bounce_pool *tiny = &bounces->pools[for_read && device->opens_read_sinks][VBI_TINY];
+    if (held >= HELD_BEFORE_TINY && len <= tiny->buffer_bytes &&
+        (tiny->spare ||
+         (tiny->total_bytes < bounces->budget && !grow(tiny, bounces->domain, device))))
+        return take(tiny, device, out);
+
+    bool is_large = len > bounces->pools[0][VBI_SMALL].buffer_bytes;
     bool is_apart =
         for_read && (device->opens_read_sinks || bounces->pools[0][is_large].is_stalled);
     struct vbi_bounce_pool *pool = &bounces->pools[is_apart][is_large];
@@ -106,7 +124,7 @@ int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size
      * have stalled must not starve the rest. */
     if (held && held * pool->buffer_bytes >= bounces->budget / 2)
         return VB_EAGAIN;
-    if (held && bounces->pools[0][1].is_stalled)
+    if (held && bounces->pools[0][VBI_LARGE].is_stalled)
         return VB_EAGAIN; /* Or stalled peers would take all the small buffers too. */
     if (!pool->spare) {
         if (pool->total_bytes >= (held ? 1 : 2) * bounces->budget)
@@ -115,9 +133,5 @@ int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size
         if (rc < 0)
             return pool->slabs ? note_empty(pool, held) : rc;
     }
-    struct vbi_bounce *bounce = pool->spare;
-    VBI_TRY(vbi_region_pin(bounce->region, device));
-    pool->spare = bounce->next;
-    *out = bounce;
-    return 0;
+    return take(pool, device, out);
 }

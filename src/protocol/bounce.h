@@ -20,12 +20,19 @@ struct vbi_bounce_pool {
         empty_since; /* 0 unless a connection that held none found none, and none has come back */
 };
 
+enum {
+    VBI_SMALL,
+    VBI_LARGE,
+    VBI_TINY, /* for a connection that has many short requests in flight */
+    VBI_BOUNCE_SIZES
+};
+
 struct vbi_bounces {
     struct vbi_domain *domain;
     size_t budget; /* of each pool */
-    /* Small and large; and again for reads, on iWARP, whose target must allow remote writes, or
-     * when the first are stalled. */
-    struct vbi_bounce_pool pools[2][2];
+    /* By size; and again for reads, on iWARP, whose target must allow remote writes, or when the
+     * first are stalled. */
+    struct vbi_bounce_pool pools[2][VBI_BOUNCE_SIZES];
 };
 
 void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, size_t largest,
@@ -38,7 +45,7 @@ void vbi_bounces_prime(struct vbi_bounces *bounces, struct vbi_device *device);
 /* The longest body that a buffer holds behind a frame's head. */
 static inline size_t vbi_bounce_max(const struct vbi_bounces *bounces)
 {
-    return bounces->pools[0][1].buffer_bytes - VBI_FRAME_HEAD;
+    return bounces->pools[0][VBI_LARGE].buffer_bytes - VBI_FRAME_HEAD;
 }
 
 /*

@@ -29,7 +29,7 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
         uint64_t left = op->end - op->issued;
         size_t most = VBI_MIN(sizeof header + left, vbi_frame_max(conn));
         /* Even a frame that lends its bytes needs a small bounce buffer for the header. */
-        bool lends = op->region && left && !conn->worker->bounces.pools[0][0].is_stalled;
+        bool lends = op->region && left && !conn->worker->bounces.pools[0][VBI_SMALL].is_stalled;
         parts.lender = lends ? op : NULL;
         parts.offset = op->issued;
         parts.len = lends ? vbi_span_run(&op->span, op->issued, most - sizeof header, &bytes)

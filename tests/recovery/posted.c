@@ -44,23 +44,48 @@ static struct end connect_to(struct peer *owner, uint8_t key[VB_KEY_MAX])
     return end;
 }
 
-TEST(every_async_put_and_get_that_an_endpoint_accepts_is_posted_before_any_completes)
+/* The card takes requests and completes none. */
+static void expect_all_posted(void (*submit)(vb_ep *ep, const void *key, size_t index))
 {
     uint8_t key[VB_KEY_MAX];
     struct peer *owner = peer_start_on("node-b", owner_that_receives_into_plain_memory);
     struct end end = connect_to(owner, key);
-    const vb_op *async = VB_OP(.flags = VB_ASYNC, .mem = local.mem);
+    OK(vb_fetch_add(end.ep, 1, NULL, key, 0, NULL)); /* Only the first asks the peer for a card. */
+    requests = 0;
     is_card_stalled = true;
-    for (size_t at = 0; at < DEPTH * KIB; at += 2 * KIB) {
-        OK(vb_put(end.ep, local.bytes + at, KIB, key, at, async));
-        OK(vb_get(end.ep, local.bytes + at + KIB, KIB, key, at + KIB, async));
-    }
+    for (size_t i = 0; i < DEPTH; i++)
+        submit(end.ep, key, i);
     CHECK_EQ(requests, DEPTH);
-    FAILS(vb_put(end.ep, local.bytes, KIB, key, 0, async), VB_EAGAIN);
+    FAILS(vb_put(end.ep, "x", 1, key, 0, ASYNC), VB_EAGAIN);
     is_card_stalled = false;
     OK(vb_ep_close(end.ep, VB_OP(.flags = VB_ABORT)));
     OK(vb_close(end.ctx));
     peer_join(owner);
+}
+
+static void put_or_get(vb_ep *ep, const void *key, size_t index)
+{
+    const vb_op *async = VB_OP(.flags = VB_ASYNC, .mem = local.mem);
+    size_t at = index * KIB;
+    OK(index % 2 ? vb_get(ep, local.bytes + at, KIB, key, at, async)
+                 : vb_put(ep, local.bytes + at, KIB, key, at, async));
+}
+
+TEST(all_async_puts_and_gets_of_an_endpoint_are_posted_at_once)
+{
+    expect_all_posted(put_or_get);
+}
+
+static void add_or_get_a_word(vb_ep *ep, const void *key, size_t index)
+{
+    static uint64_t words[DEPTH];
+    OK(index % 2 ? vb_get(ep, &words[index], sizeof *words, key, KIB, ASYNC)
+                 : vb_fetch_add(ep, 1, &words[index], key, 0, ASYNC));
+}
+
+TEST(all_atomics_and_short_gets_into_plain_memory_are_posted_at_once)
+{
+    expect_all_posted(add_or_get_a_word);
 }
 
 TEST(the_card_uses_the_pieces_of_a_registered_list_in_place)
