@@ -4,7 +4,8 @@
  *   CONNECTING --adopt--> ESTABLISHED --a link fails--> BROKEN --adopt--> RESUMING
  *                              ^------------------- VBI_RESUME ---------------'
  *
- * Each of its parts names the file that changes it. Others only read.
+ * Each of its parts names the file whose logic it serves. Other files only count or set flags
+ * there.
  */
 #pragma once
 

@@ -4,6 +4,7 @@
 #include "protocol/message.h"
 #include "protocol/outcome.h"
 #include "protocol/progress.h"
+#include "protocol/work.h"
 
 #include <verbena/multicast.h>
 
@@ -180,4 +181,6 @@ void vbi_worker_empty(struct vbi_worker *worker)
     vbi_events_discard(worker);
     vbi_loans_free(&worker->loans);
     vbi_worker_poll(worker, VBI_POLL_LAST);
+    for (struct vbi_work *work; (work = worker->spare_works); free(work))
+        worker->spare_works = work->next;
 }

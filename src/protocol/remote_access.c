@@ -5,7 +5,7 @@
 
 /* Registering and deregistering take about as long as copying so much twice. */
 #define OWN_REGION_MIN (256 * VBI_KIB)
-#define WINDOW_MAX ((uint64_t)1 << 31) /* mlx5 binds no more */
+#define BIND_MAX ((uint64_t)1 << 31) /* mlx5 binds no more */
 
 enum {
     KEY_BYTES = 8,
@@ -18,7 +18,7 @@ struct vbi_access {
     unsigned count;
     struct bound_window {
         struct vbi_rail *rail;
-        struct vbi_window *window;
+        struct vbi_memory_window *window;
         bool is_invalidated; /* or soon will be */
     } windows[VBI_RAILS_MAX];
 };
@@ -61,8 +61,8 @@ static bool bind_window(struct vbi_op *op, struct vbi_rail *rail)
     struct vbi_access *access = op->access;
     struct vbi_link *link = rail->link;
     struct vbi_work *work = NULL;
-    if (!link->has_windows || access->own.len > WINDOW_MAX || !vbi_lane_has_room(link->lanes) ||
-        (!link->is_main && vbi_work_take(op->conn, VBI_WORK_WINDOW, &work) < 0))
+    if (!link->has_windows || access->own.len > BIND_MAX || !vbi_lane_has_room(link->lanes) ||
+        (!link->is_main && vbi_work_take(op->conn, VBI_WORK_MEMORY_WINDOW, &work) < 0))
         return false;
     struct vbi_request bind = {
         .opcode = op->kind == VBI_OP_RECV ? VBI_BIND_FOR_WRITES : VBI_BIND_FOR_READS,
@@ -150,7 +150,7 @@ int vbi_access_invalidate(struct vbi_op *op)
             continue;
         struct vbi_work *work;
         VBI_TRY(vbi_lane_admit(op->conn, bound->rail->link->lanes, false));
-        VBI_TRY(vbi_work_take(op->conn, VBI_WORK_WINDOW, &work));
+        VBI_TRY(vbi_work_take(op->conn, VBI_WORK_MEMORY_WINDOW, &work));
         bound->is_invalidated = true;
         post_awaited(op, bound->rail, work,
                      &(struct vbi_request){.opcode = VBI_INVALIDATE, .window = bound->window});

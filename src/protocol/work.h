@@ -15,7 +15,7 @@ enum vbi_work_kind {
     VBI_WORK_READ,
     VBI_WORK_WRITE, /* of a rendezvous */
     VBI_WORK_ATOMIC,
-    VBI_WORK_WINDOW, /* binds or invalidates one */
+    VBI_WORK_MEMORY_WINDOW, /* binds or invalidates one */
     VBI_WORK_FENCE,
 };
 

@@ -56,11 +56,6 @@ void vbi_worker_close(struct vbi_worker *worker)
     for (int i = 0; i < VBI_TRANSPORTS; i++)
         if (worker->ifaces[i])
             worker->ifaces[i]->transport->close(worker->ifaces[i]);
-    /* A work begins with its `next` pointer. */
-    for (void *work = worker->spare_works, *next; work; work = next) {
-        next = *(struct vbi_work **)work;
-        free(work);
-    }
     vbi_bounces_free(&worker->bounces);
     pthread_mutex_lock(&worker->domain->lock);
     vbi_unlist(&worker->domain_node);

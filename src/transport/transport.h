@@ -55,7 +55,7 @@ struct vbi_registration {
 };
 
 /* Opens part of a registration to the peer of one link, from its bind to its invalidation. */
-struct vbi_window {
+struct vbi_memory_window {
     uint32_t rkey; /* once its bind is posted */
 };
 
@@ -92,7 +92,7 @@ struct vbi_request {
     uint64_t address;
     struct vbi_piece pieces[2];
     uint64_t operand, desired;
-    struct vbi_window *window;
+    struct vbi_memory_window *window;
 };
 
 enum vbi_failure {
@@ -262,8 +262,8 @@ struct vbi_transport {
     void (*deregister)(struct vbi_registration *registration);
     void (*close_device)(struct vbi_device *device);
     /* NULL if there is none to be had. One that is not invalidated is revoked as it closes. */
-    struct vbi_window *(*open_window)(struct vbi_link *link);
-    void (*close_window)(struct vbi_window *window, bool is_invalidated);
+    struct vbi_memory_window *(*open_window)(struct vbi_link *link);
+    void (*close_window)(struct vbi_memory_window *window, bool is_invalidated);
 
     /* Even after a failure, a *@link that is set must be stopped and released. */
     int (*create)(struct vbi_iface *iface, const struct vbi_link_plan *plan,

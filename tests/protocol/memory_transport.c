@@ -12,7 +12,7 @@ struct memory_iface {
 
 /* A window, or the registration of a region. Its rkey is its place in the table. */
 static struct key {
-    struct vbi_window window;
+    struct vbi_memory_window window;
     const struct vbi_link *link; /* of a window */
     uint8_t *base;
     size_t len;
@@ -58,12 +58,12 @@ static void close_device(struct vbi_device *device)
     free(device);
 }
 
-static struct vbi_window *open_window(struct vbi_link *link)
+static struct vbi_memory_window *open_window(struct vbi_link *link)
 {
     return &take_key((struct key){.link = link})->window;
 }
 
-static void close_window(struct vbi_window *window, bool is_invalidated)
+static void close_window(struct vbi_memory_window *window, bool is_invalidated)
 {
     CHECK(!(is_invalidated && keys[window->rkey].access));
     keys[window->rkey].is_taken = false;

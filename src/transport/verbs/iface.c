@@ -49,7 +49,7 @@ static void close_iface(struct vbi_iface *base)
             continue;
         for (int j = 0; j < 2 * VBI_QUEUES_MAX; j++)
             vbi_rq_close(card->shared[j / VBI_QUEUES_MAX][j % VBI_QUEUES_MAX]);
-        vbi_windows_free_spare(card);
+        vbi_mws_free_spare(card);
         vbi_card_close(card);
     }
     vbi_xrc_file_close(iface);
@@ -62,8 +62,8 @@ static const struct vbi_transport verbs = {
     .register_memory = vbi_device_register,
     .deregister = vbi_device_deregister,
     .close_device = vbi_device_close,
-    .open_window = vbi_window_open,
-    .close_window = vbi_window_close,
+    .open_window = vbi_mw_open,
+    .close_window = vbi_mw_close,
     .create = vbi_verbs_create,
     .connect = vbi_verbs_connect,
     .start = vbi_verbs_start,

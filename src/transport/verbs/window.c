@@ -1,6 +1,6 @@
 #include "transport/verbs/window.h"
 
-struct vbi_window *vbi_window_open(struct vbi_link *link)
+struct vbi_memory_window *vbi_mw_open(struct vbi_link *link)
 {
     struct vbi_card *card = vbi_verbs_iface(link->iface)->cards[link->device->index];
     if (card->refuses_binds || link->device->has_failed)
@@ -17,7 +17,7 @@ struct vbi_window *vbi_window_open(struct vbi_link *link)
     return &window->base;
 }
 
-void vbi_window_close(struct vbi_window *base, bool is_invalidated)
+void vbi_mw_close(struct vbi_memory_window *base, bool is_invalidated)
 {
     struct vbi_mw *window = VBI_OWNER(base, struct vbi_mw, base);
     if (is_invalidated) {
@@ -29,8 +29,8 @@ void vbi_window_close(struct vbi_window *base, bool is_invalidated)
     }
 }
 
-void vbi_windows_free_spare(struct vbi_card *card)
+void vbi_mws_free_spare(struct vbi_card *card)
 {
     for (struct vbi_mw *window; (window = VBI_TAKE(&card->spare_windows, struct vbi_mw, node));)
-        vbi_window_close(&window->base, false);
+        vbi_mw_close(&window->base, false);
 }
