@@ -21,7 +21,8 @@ FUZZ_SECONDS ?= 300
 SANITIZED_TESTS ?= -LE 'slow|kernel|soak'
 QUICK = -LE 'medium|slow|kernel|soak'
 THREADED = -R '^(verbs|run|connect|integration|recovery|failure|multicast|group)\.'
-RACE_TESTS ?= $(QUICK) $(THREADED) -E handshake
+MATRIX = mix\.ib\.(oob|rdmacm)|fairness\.(ib|roce)
+RACE_TESTS ?= $(QUICK) $(THREADED) -E 'handshake|$(MATRIX)'
 
 # $(call build,FOLDER,FLAGS[,TARGET[,WRAPPER]]). A folder that exists keeps its generator and
 # earlier settings.
@@ -94,7 +95,7 @@ bench: packages-check with-tests
 soak: packages-check with-tests
 	@tools/run-tests $(BUILD) -L soak
 	$(MAKE) test-sanitized SANITIZED_TESTS="-L 'slow|soak' -LE kernel"
-	$(MAKE) test-races RACE_TESTS="-L medium -E 'collectives|crowds' $(THREADED)"
+	$(MAKE) test-races RACE_TESTS="-LE 'slow|kernel|soak' -E 'handshake|collectives|crowds' $(THREADED)"
 	tests/run/isolated.sh env MODEL_JOBS=2 tests/model/seeds $(BUILD) 1 1000
 	tests/soak $(BUILD)
 

@@ -25,7 +25,7 @@ if(VERBENA_WERROR)
 endif()
 if(VERBENA_SANITIZE)
   add_compile_options(-fsanitize=${VERBENA_SANITIZE} -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -g1) # Reports need only line numbers.
+                      -fno-omit-frame-pointer -O1 -g1) # These two compile faster.
   add_link_options(-fsanitize=${VERBENA_SANITIZE})
 endif()
 if(VERBENA_COVERAGE)

@@ -64,5 +64,6 @@ if(NOT VERBENA_SANITIZE)
   course_test(13-ordering.no_watchpoints COMMAND $<TARGET_FILE:course_no_watchpoints>
               ${here}/tools/replay ${here}/13-ordering/README.md)
   course_test(slides LABELS slow COMMAND ${here}/tests/slides.sh)
-  course_test(kernel LABELS kernel TIMEOUT 600 COMMAND ${here}/tests/kernel.sh ${CMAKE_CURRENT_BINARY_DIR})
+  course_test(kernel LABELS soak heavy TIMEOUT 600
+              COMMAND ${here}/tests/kernel.sh ${CMAKE_CURRENT_BINARY_DIR})
 endif()

@@ -22,7 +22,7 @@ endforeach()
 verbena_test(connect.methods COMMAND ${isolated} ${here}/methods.sh)
 verbena_test(connect.jobs COMMAND ${isolated} ${here}/jobs.sh quick)
 verbena_test(connect.pmix LABELS slow plain COMMAND ${isolated} ${here}/jobs.sh pmix)
-verbena_test(connect.crowd LABELS slow plain TIMEOUT 600 COMMAND ${isolated} ${here}/jobs.sh crowd)
+verbena_test(connect.crowd LABELS soak plain TIMEOUT 600 COMMAND ${isolated} ${here}/jobs.sh crowd)
 verbena_test(connect.rxe LABELS kernel TIMEOUT 600
              COMMAND ${KERNEL_VM} --devices 2 --timeout 500 -- ${here}/jobs.sh rxe)
 verbena_test(connect.siw LABELS kernel TIMEOUT 900

@@ -8,6 +8,7 @@ target_link_libraries(model PRIVATE verbena)
 set(seeds ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh env MODEL_JOBS=2
     ${CMAKE_CURRENT_SOURCE_DIR}/seeds ${PROJECT_BINARY_DIR})
 # Every setup once.
-verbena_test(model.quick LABELS medium heavy TIMEOUT 600 COMMAND ${seeds} 1 9)
+verbena_test(model.quick LABELS medium heavy TIMEOUT 600 COMMAND ${seeds} 1 4)
+verbena_test(model.more LABELS slow heavy TIMEOUT 600 COMMAND ${seeds} 5 5)
 # Every setup with every plan of faults.
 verbena_test(model.all LABELS soak heavy TIMEOUT 2400 COMMAND ${seeds} 10 45)

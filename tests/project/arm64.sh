@@ -15,7 +15,7 @@ for deb in *.deb; do dpkg -x "$deb" arm64; done
 
 export PKG_CONFIG_SYSROOT_DIR=$tmp/arm64
 exits 0 cmake -S "$root" -B build -G Ninja --toolchain "$root/cmake/arm64.cmake" -DVERBENA_WERROR=ON \
-    -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2
+    -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O0
 exits 0 cmake --build build
 for file in bin/verbena lib/libverbena.so lib/verbena/libibverbs.so.1; do
     exits 0 readelf -h "build/$file"

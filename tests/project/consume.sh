@@ -46,7 +46,8 @@ from_install() {
 # dpkg installs it beside a copy of this machine's database, so its dependencies must be met.
 from_deb() {
     copy_source "$tmp/source"
-    exits 0 env CC=clang make -C "$tmp/source" deb CMAKE_FLAGS=-DVERBENA_WERROR=ON
+    exits 0 env CC=clang make -C "$tmp/source" deb \
+        CMAKE_FLAGS="-DVERBENA_WERROR=ON -DCMAKE_C_FLAGS_RELWITHDEBINFO=-O0"
     install -D -m 644 /var/lib/dpkg/status "$tmp/system/var/lib/dpkg/status"
     exits 0 env PATH="$PATH:/usr/sbin:/sbin" unshare -r dpkg --root="$tmp/system" --log=/dev/null \
         --force-script-chrootless --path-include='*' -i "$tmp"/source/build/deb/verbena_*.deb

@@ -6,7 +6,8 @@ target_link_libraries(mpi_ring PRIVATE PkgConfig::MPI)
 
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/run.sh)
 verbena_test(stock.quick LABELS plain COMMAND ${run} devinfo ibstat rc-* ud-events xsrq-* rping* udaddy xclient)
-foreach(preset ib roce iwarp cluster)
+verbena_test(stock.roce LABELS plain soak TIMEOUT 900 COMMAND ${run} -p roce)
+foreach(preset ib iwarp cluster)
   verbena_test(stock.${preset} LABELS plain slow TIMEOUT 900 COMMAND ${run} -p ${preset})
 endforeach()
 

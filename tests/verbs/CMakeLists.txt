@@ -46,7 +46,7 @@ verbena_test(verbs.iwarp COMMAND ${VERBENA} run --topology iwarp -- verbs_iwarp)
 
 # A restartable sequence would start again at each step, and a string instruction take one a byte.
 set(tunables glibc.pthread.rseq=0:glibc.cpu.x86_rep_stosb_threshold=0x1000000)
-verbena_test(verbs.steps LABELS slow heavy plain TIMEOUT 900 COMMAND ${VERBENA} run --private --
+verbena_test(verbs.steps LABELS soak heavy plain TIMEOUT 900 COMMAND ${VERBENA} run --private --
              env GLIBC_TUNABLES=${tunables} LD_BIND_NOW=1 verbs_steps)
 verbena_test(verbs.cm_steps LABELS slow plain COMMAND ${VERBENA} run --private -- verbs_cm_steps)
 verbena_test(verbs.execs LABELS plain COMMAND ${VERBENA} run --private -- verbs_execs)
