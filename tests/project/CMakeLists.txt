@@ -22,3 +22,8 @@ verbena_test(project.arm64 LABELS slow heavy plain TIMEOUT 900 COMMAND ${here}/a
 # consume.sh builds it in other ways; this is for the lint.
 add_library(project_consumer OBJECT consumer/main.c)
 target_link_libraries(project_consumer PRIVATE verbena)
+
+add_executable(project_release_1_0 release_1_0.c)
+target_include_directories(project_release_1_0 BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/abi/1.0)
+target_link_libraries(project_release_1_0 PRIVATE verbena test_harness)
+verbena_test(project.release-1.0 COMMAND ${isolated} verbena run --topology ib -- project_release_1_0)
