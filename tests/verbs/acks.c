@@ -81,10 +81,11 @@ TEST(a_port_that_fails_loses_the_acks_in_flight)
     end_connect(b, end_info(a));
     exchange(a, b, 1);
     memset(b->buffer, 0, 8);
-    CHECK_EQ(ibv_req_notify_cq(a->cq, 0), 0);
+    /* In slow motion a timer thread completes it. Under --strict, arming would hasten the ACK. */
+    bool is_timed = getenv("VERBENA_SLOW_MOTION");
+    CHECK(!is_timed || ibv_req_notify_cq(a->cq, 0) == 0);
     CHECK_EQ(try_post(a, add_one(a)), 0);
-    if (getenv("VERBENA_SLOW_MOTION")) /* A timer thread completes it, and may run late. */
-        CHECK(is_readable(a->channel->fd, 60000));
+    CHECK(!is_timed || is_readable(a->channel->fd, 60000));
     fault("port-down node/right:1");
     bool is_strict = getenv("VERBENA_STRICT");
     expect(a, is_strict ? IBV_WC_RETRY_EXC_ERR : IBV_WC_SUCCESS);
