@@ -83,11 +83,16 @@ on_fabric(large.rails cluster ${large} TEST_HOST=node-a RUN rails)
 verbena_test(integration.soak LABELS slow heavy TIMEOUT 900 COMMAND
              ${here}/../soak ${PROJECT_BINARY_DIR} 7 0)
 
-foreach(driver rxe siw)
-  verbena_test(integration.${driver} LABELS kernel TIMEOUT 960 COMMAND
+# on_kernel(NAME DRIVER LABELS SUITE...)
+function(on_kernel name driver labels)
+  verbena_test(integration.${name} LABELS ${labels} TIMEOUT 960 COMMAND
                ${KERNEL_VM} --driver ${driver} --timeout 900 --
-               env TEST_HOST=192.0.2.1 TEST_SCALE=small integration ${anywhere})
-endforeach()
+               env TEST_HOST=192.0.2.1 TEST_SCALE=small integration ${ARGN})
+endfunction()
+
+on_kernel(rxe rxe kernel ${anywhere})
+on_kernel(siw siw kernel ${moving})
+on_kernel(siw.all siw "soak;heavy;plain" ${anywhere})
 
 verbena_test(integration.hello LABELS plain COMMAND ${here}/hello.sh ${PROJECT_BINARY_DIR} fabric)
 verbena_test(integration.hello.rxe LABELS plain kernel COMMAND
