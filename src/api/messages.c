@@ -30,12 +30,11 @@ static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t le
     struct vbi_conn *conn = &ep->conn;
     if (!may_send_fast(ep, buf) || (op->mem && !vbi_ep_can_use(ep, op->mem, buf, len)))
         return false;
-    bool is_sent = false;
+    if (VBI_LIKELY(vbi_may_send_inline(conn, VBI_USER_STREAM, len)))
+        return vbi_send_inline(conn, VBI_USER_STREAM, buf, len, op->flags & VB_MORE) == 0;
     conn->worker->has_more = op->flags & VB_MORE;
-    if (VBI_LIKELY(!conn->worker->has_more && vbi_may_send_inline(conn, VBI_USER_STREAM, len)))
-        is_sent = vbi_send_inline(conn, VBI_USER_STREAM, buf, len) == 0;
-    else if (is_copied(ep, len, op))
-        is_sent = vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
+    bool is_sent =
+        is_copied(ep, len, op) && vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
     conn->worker->has_more = false;
     return is_sent;
 }
@@ -74,7 +73,7 @@ static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, con
 /* Not inlined, so that vb_send() of a short message saves no registers. */
 static VBI_NEVER_INLINE int send_inline(vb_ep *ep, const void *buf, size_t len)
 {
-    return vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len);
+    return vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
 }
 
 int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
@@ -83,7 +82,7 @@ int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
         return send_any(ep, buf, len, op);
     if (!may_send_fast(ep, buf) || !vbi_may_send_inline(&ep->conn, VBI_USER_STREAM, len))
         return send_any(ep, buf, len, NULL);
-    return vbi_is_short(len) ? vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len)
+    return vbi_is_short(len) ? vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false)
                              : send_inline(ep, buf, len);
 }
 

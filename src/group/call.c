@@ -244,7 +244,8 @@ static bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const
                vbi_send_copy(&ep->conn, VBI_PRIVATE_STREAM,
                              (struct iovec){message, VBI_SIGNATURE_BYTES}, buf, len);
     vbi_copy(message + VBI_SIGNATURE_BYTES, buf, len);
-    return vbi_send_inline(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len) == 0;
+    return vbi_send_inline(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len,
+                           false) == 0;
 }
 
 void vbi_coll_send(struct vbi_coll *coll, int rank, const void *buf, size_t len)

@@ -101,7 +101,8 @@ static int note_empty(struct vbi_bounce_pool *pool, unsigned held)
 
 static int take(struct vbi_bounce_pool *pool, struct vbi_device *device, struct vbi_bounce **out)
 {
-    VBI_TRY(vbi_region_pin(pool->spare->region, device));
+    struct vbi_region *region = pool->spare->region;
+    VBI_TRY(region->on[device->index].handle ? 0 : vbi_region_pin(region, device));
     *out = pool->spare;
     pool->spare = pool->spare->next;
     return 0;

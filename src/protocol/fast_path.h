@@ -19,9 +19,9 @@ static inline bool vbi_may_send_inline(const struct vbi_conn *conn, unsigned str
            vbi_lane_has_room(rail->link->lanes) && conn->worker->spare_works;
 }
 
-/* Send a message that vbi_may_send_inline() allows. Returns 0. */
+/* Send a message that vbi_may_send_inline() allows, with no doorbell if @has_more. Returns 0. */
 static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned stream_index,
-                                             const void *bytes, size_t len)
+                                             const void *bytes, size_t len, bool has_more)
 {
     struct vbi_rail *rail = conn->rails[0];
     struct vbi_link *link = rail->link;
@@ -39,7 +39,10 @@ static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned str
     vbi_store32(work->bytes, rail->tag | stream_index << VBI_STREAM_SHIFT | VBI_EAGER);
     vbi_store32(work->bytes + 4, conn->next_seq++);
     vbi_copy(work->bytes + VBI_FRAME_HEAD, bytes, len);
-    return link->transport->send_inline(link->lanes, work->bytes, VBI_FRAME_HEAD + len);
+    if (has_more)
+        vbi_worker_defer_doorbell(conn->worker);
+    return (has_more ? link->transport->stage_inline : link->transport->send_inline)(
+        link->lanes, work->bytes, VBI_FRAME_HEAD + len);
 }
 
 /* Copy @header and then @bytes into one frame of any size, and send it. */

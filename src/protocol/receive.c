@@ -133,7 +133,7 @@ static inline bool is_well_formed(unsigned first_byte, uint64_t len)
 }
 
 /* Frames that cost no credit arrive in reserved buffers. */
-static int receive_reserved(struct vbi_rail *rail, struct vbi_msg *msg)
+static VBI_NEVER_INLINE int receive_reserved(struct vbi_rail *rail, struct vbi_msg *msg)
 {
     struct vbi_conn *conn = rail->conn;
     struct vbi_buffers *buffers = msg->frame->buffers;
@@ -176,7 +176,10 @@ static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
         return vbi_violation(conn, "it sent more than its credits allow");
     }
     credits->held++;
-    return put_in_order(conn, msg);
+    if (msg->type != VBI_EAGER || msg->seq != conn->in.next || !vbi_list_empty(&conn->in.early))
+        return put_in_order(conn, msg);
+    conn->in.next++;
+    return vbi_match_arrival(msg);
 }
 
 void vbi_on_received(struct vbi_lane *lane, struct vbi_frame *frame)

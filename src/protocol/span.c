@@ -1,6 +1,5 @@
 #include "protocol/span.h"
 
-#include "base/copy.h"
 #include "base/util.h"
 
 size_t vbi_span_run(struct vbi_span *span, uint64_t offset, size_t len, uint8_t **bytes)
@@ -18,15 +17,6 @@ size_t vbi_span_run(struct vbi_span *span, uint64_t offset, size_t len, uint8_t 
     return VBI_MIN(len, span->iov[span->at].iov_len - skip);
 }
 
-void vbi_span_read(struct vbi_span *span, uint64_t offset, void *to, size_t len)
-{
-    uint8_t *bytes;
-    for (size_t done = 0, run; done < len; done += run) {
-        run = vbi_span_run(span, offset + done, len - done, &bytes);
-        vbi_copy((uint8_t *)to + done, bytes, run);
-    }
-}
-
 /* An atomic whose old value nobody wants has no buffer. */
 void vbi_span_write(struct vbi_span *span, uint64_t offset, const void *from, size_t len)
 {
@@ -34,5 +24,14 @@ void vbi_span_write(struct vbi_span *span, uint64_t offset, const void *from, si
     for (size_t done = 0, run; done < len && (span->base || span->iov); done += run) {
         run = vbi_span_run(span, offset + done, len - done, &bytes);
         vbi_copy(bytes, (const uint8_t *)from + done, run);
+    }
+}
+
+void vbi_span_read_list(struct vbi_span *span, uint64_t offset, void *to, size_t len)
+{
+    uint8_t *bytes;
+    for (size_t done = 0, run; done < len; done += run) {
+        run = vbi_span_run(span, offset + done, len - done, &bytes);
+        vbi_copy((uint8_t *)to + done, bytes, run);
     }
 }

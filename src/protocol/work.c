@@ -30,8 +30,8 @@ void vbi_work_recycle(struct vbi_work *work)
     worker->spare_works = work;
 }
 
-static int take_bounce(struct vbi_work *work, struct vbi_device *device, bool for_read,
-                       unsigned held)
+static inline int take_bounce(struct vbi_work *work, struct vbi_device *device, bool for_read,
+                              unsigned held)
 {
     struct vbi_conn *conn = work->conn;
     int rc =
@@ -65,14 +65,13 @@ void vbi_post(struct vbi_worker *worker, struct vbi_lane *lane, struct vbi_reque
            lane->queue->failure);
     if (VBI_UNLIKELY(worker->has_more)) {
         request->flags |= VBI_MORE;
-        worker->owes_doorbell = true;
-        worker->polls_to_full = 0; /* So the next poll rings the doorbell first. */
+        vbi_worker_defer_doorbell(worker);
     }
     lane->link->transport->post(lane, request);
 }
 
-static void launch(struct vbi_work *work, struct vbi_rail *rail, struct vbi_lane *lane,
-                   struct vbi_request *request)
+static VBI_ALWAYS_INLINE void launch(struct vbi_work *work, struct vbi_rail *rail,
+                                     struct vbi_lane *lane, struct vbi_request *request)
 {
     unsigned device = lane->link->device->index;
     struct vbi_piece *piece = request->pieces;
@@ -167,18 +166,21 @@ size_t vbi_work_fit(const struct vbi_conn *conn, size_t len)
 }
 
 /* Choose the lane for a body of @len, and see that it can take the frame now. */
-static int admit_frame(struct vbi_conn *conn, enum vbi_frame_type type, size_t len, bool is_ordered,
-                       struct vbi_lane **lane)
+static VBI_ALWAYS_INLINE int admit_frame(struct vbi_conn *conn, enum vbi_frame_type type,
+                                         size_t len, bool is_ordered, struct vbi_lane **lane)
 {
     const struct vbi_credits *credits = conn->rails[0]->credits;
     for (*lane = vbi_first_lane(conn); credits->max_body < len; ++*lane)
         credits++;
     if (type < VBI_CLOSE && credits->sent == credits->allowed)
         return VB_EAGAIN; /* until VBI_CREDIT */
-    return vbi_lane_admit(conn, *lane, is_ordered);
+    return !conn->in_flight.puts && vbi_lane_has_room(*lane)
+               ? 0
+               : vbi_lane_admit(conn, *lane, is_ordered);
 }
 
-static void launch_frame(struct vbi_work *work, struct vbi_lane *lane, uint8_t type)
+static VBI_ALWAYS_INLINE void launch_frame(struct vbi_work *work, struct vbi_lane *lane,
+                                           uint8_t type)
 {
     struct vbi_credits *credits = lane->owner;
     vbi_store32(vbi_work_bytes(work), credits->rail->tag | type);

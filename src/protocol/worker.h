@@ -131,6 +131,12 @@ static inline int vbi_worker_poll(struct vbi_worker *worker, enum vbi_poll how)
     return count;
 }
 
+static inline void vbi_worker_defer_doorbell(struct vbi_worker *worker)
+{
+    worker->owes_doorbell = true;
+    worker->polls_to_full = 0; /* So the next poll rings it first. */
+}
+
 /* Start the requests that VB_MORE held back. */
 static inline void vbi_worker_ring(struct vbi_worker *worker)
 {

@@ -283,7 +283,8 @@ struct vbi_transport {
 
     /* Each needs vbi_lane_has_room(), and takes the id queue->posted. */
     void (*post)(struct vbi_lane *lane, const struct vbi_request *request);
-    int (*send_inline)(struct vbi_lane *lane, const void *frame, uint32_t len); /* gives 0 */
+    int (*send_inline)(struct vbi_lane *lane, const void *frame, uint32_t len);  /* gives 0 */
+    int (*stage_inline)(struct vbi_lane *lane, const void *frame, uint32_t len); /* as VBI_MORE */
     /* See to it that a completion will come for all that @lane has posted. */
     void (*confirm)(struct vbi_lane *lane);
     /* Start the requests that VBI_MORE held back. */

@@ -230,7 +230,7 @@ static void program_sends(unsigned choice)
     }
     size_t len = next(choice & 2 ? 2 : 1);
     if (vbi_may_send_inline(conn, choice & 1, len))
-        vbi_send_inline(conn, choice & 1, bytes, len);
+        vbi_send_inline(conn, choice & 1, bytes, len, choice & 2);
     else
         vbi_send_copy(conn, choice & 1, (struct iovec){0}, bytes, len);
 }

@@ -72,6 +72,7 @@ static const struct vbi_transport verbs = {
     .revoke = vbi_verbs_revoke,
     .post = vbi_verbs_post,
     .send_inline = vbi_verbs_send_inline,
+    .stage_inline = vbi_verbs_stage_inline,
     .confirm = vbi_verbs_confirm,
     .ring = vbi_verbs_ring,
     .poll = poll,

@@ -223,7 +223,7 @@ void vbi_verbs_ring(struct vbi_iface *iface)
 }
 
 /* Give the queue's next id to a work request, which waits for the doorbell. */
-static struct ibv_send_wr *stage(const struct vbi_lane *lane, bool is_signalled)
+static VBI_ALWAYS_INLINE struct ibv_send_wr *stage(const struct vbi_lane *lane, bool is_signalled)
 {
     struct vbi_sq *sq = vbi_sq_of(lane);
     struct vbi_verbs_iface *iface = sq->iface;
@@ -246,7 +246,7 @@ static struct ibv_send_wr *stage(const struct vbi_lane *lane, bool is_signalled)
 }
 
 /* A read is answered only once the writes before it are in memory. */
-static void read_back(const struct vbi_lane *lane)
+static VBI_NEVER_INLINE void read_back(const struct vbi_lane *lane)
 {
     const struct vbi_verbs_link *link = vbi_verbs_link(lane->link);
     const struct vbi_region *scratch = &link->card->scratch;
@@ -337,14 +337,24 @@ void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
         vbi_verbs_ring(lane->link->iface);
 }
 
+int vbi_verbs_stage_inline(struct vbi_lane *lane, const void *frame, uint32_t len)
+{
+    bool is_due = is_signal_due(vbi_sq_of(lane)), reads_back = is_due && lane->link->device->iwarp;
+    struct ibv_send_wr *wr = stage(lane, is_due && !reads_back);
+    wr->opcode = IBV_WR_SEND;
+    wr->num_sge = 1;
+    wr->send_flags |= IBV_SEND_INLINE;
+    wr->sg_list[0] = (struct ibv_sge){(uintptr_t)frame, len, 0};
+    if (reads_back)
+        read_back(lane);
+    return 0;
+}
+
 static VBI_NEVER_INLINE int send_inline_slowly(struct vbi_lane *lane, const void *frame,
                                                uint32_t len)
 {
-    struct vbi_request request;
-    request.opcode = VBI_SEND;
-    request.flags = request.rkey = request.address = request.pieces[1].len = 0;
-    request.pieces[0] = (struct vbi_piece){(uint8_t *)frame, len, NULL};
-    vbi_verbs_post(lane, &request);
+    vbi_verbs_stage_inline(lane, frame, len);
+    vbi_verbs_ring(lane->link->iface);
     return 0;
 }
 

@@ -58,5 +58,6 @@ int vbi_sq_send_first(struct vbi_sq *sq, const void *frame, uint32_t len);
 /* These are calls of struct vbi_transport. */
 void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request);
 int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
+int vbi_verbs_stage_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
 void vbi_verbs_confirm(struct vbi_lane *lane);
 void vbi_verbs_ring(struct vbi_iface *iface);
