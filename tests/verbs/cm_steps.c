@@ -38,20 +38,27 @@ static struct rdma_cm_event next_event(struct rdma_event_channel *channel)
     return copy;
 }
 
+static void end_request(struct rdma_cm_id *id)
+{
+    CHECK(rdma_destroy_id(id) == 0);
+    open_requests--;
+}
+
 static void *serve(void *channel)
 {
     for (;;) {
         struct rdma_cm_event event = next_event(channel);
         if (event.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
             open_requests++;
-            rdma_accept(event.id, &(struct rdma_conn_param){0}); /* or else REJECTED follows */
+            /* As in the kernel, an id gets no events until it has been accepted. */
+            if (rdma_accept(event.id, &(struct rdma_conn_param){0}) != 0)
+                end_request(event.id);
         } else if (event.event == RDMA_CM_EVENT_ESTABLISHED) {
             connections++;
         } else {
             CHECK(event.event == RDMA_CM_EVENT_REJECTED ||
                   event.event == RDMA_CM_EVENT_DISCONNECTED);
-            CHECK(rdma_destroy_id(event.id) == 0);
-            open_requests--;
+            end_request(event.id);
         }
     }
     return NULL;
