@@ -43,6 +43,7 @@ static int read_settings(const vb_options *options, struct vbi_tuning *tuning,
 {
     const char *queues = vbi_setting(options->queues, "VERBENA_QUEUES");
     VBI_TRY(read_numbers(options, tuning));
+    VBI_TRY(vbi_path_settings_read(options, tuning->timeout_ms, &tuning->path));
     if (queues)
         VBI_TRY(vbi_queues_parse(queues, parsed));
     bool has_xrc_queues = queues && parsed->at[0].kind == 'X';

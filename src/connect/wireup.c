@@ -117,6 +117,7 @@ void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name 
 
 int vbi_wireup_make_link(struct vbi_wireup *wireup, unsigned lanes_max)
 {
+    wireup->path.ack_timeout = wireup->agent->worker->tuning.path.ack_timeout;
     struct vbi_link_plan plan = {.device = wireup->device,
                                  .path = wireup->path,
                                  .is_main = wireup->is_main,

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "discover/path_settings.h"
 #include "protocol/bounce.h"
 
 struct vbi_conn;
@@ -27,6 +28,7 @@ struct vbi_hooks {
 struct vbi_tuning {
     uint32_t largest_frame, zero_copy_bytes, stripe_bytes, spin_us, timeout_ms;
     uint64_t intake_bytes;
+    struct vbi_path_settings path;
 };
 
 /* Owned by loans.c. */

@@ -154,6 +154,7 @@ struct vbi_path {
     uint32_t speed_mbps, flow_label;
     uint16_t pkey, pkey_index, peer_lid;
     uint8_t port, gid_index, service_level, traffic_class, hop_limit, path_bits, static_rate;
+    uint8_t ack_timeout;
     bool is_global; /* its packets have a GRH */
 };
 

@@ -4,7 +4,6 @@
 #include "transport/region.h"
 
 enum {
-    ACK_TIMEOUT = 14, /* 67 ms, so that a dead path shows in about half a second */
     RETRIES = 7,
     RNR_FOREVER = 7, /* a busy receiver is no failure; keep-alives find a dead one */
     RNR_TIMER = 10,  /* 0.32 ms */
@@ -90,7 +89,7 @@ int vbi_qp_connect(struct ibv_qp *qp, const struct vbi_device *device, const str
         .max_dest_rd_atomic = terms->reads_in,
         .max_rd_atomic = terms->reads_out,
         .min_rnr_timer = RNR_TIMER,
-        .timeout = ACK_TIMEOUT,
+        .timeout = path->ack_timeout,
         .retry_cnt = RETRIES,
         .rnr_retry = RNR_FOREVER,
     };
