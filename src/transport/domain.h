@@ -13,6 +13,7 @@ struct vbi_domain {
     atomic_uint users;
     /* A card gives each event to one reader, who writes here for the others. It is never read. */
     int port_news_fd;
+    bool relaxed_ordering; /* asked for by the setting; set before any device is opened */
 
     pthread_mutex_t lock; /* guards the rest of this paragraph */
     int arena_fd;         /* the file behind allocated memory; -1 if there is none */
