@@ -18,7 +18,6 @@ enum {
     STRIPE_BYTES = 256 * 1024,
     STRIPE_MIN_BYTES = 4096,
     STRIPE_MAX_BYTES = 16 << 20,
-    CARDS_IN_USE = 4, /* as many as the default queues leave room for */
 };
 
 static int read_numbers(const vb_options *options, struct vbi_tuning *tuning)
@@ -75,11 +74,9 @@ static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain, co
                  struct vbi_tuning *tuning, struct vbi_queues *queues,
                  const struct vbi_methods *methods)
 {
-    /* Half of the memlock that is left, so that the program and further contexts have room too. */
-    size_t budget = vbi_memlock_room() / 2 / VBI_CLAMP(domain->device_count, 1, CARDS_IN_USE);
     bool are_default = !queues->count;
     if (are_default)
-        vbi_queues_default_shared(queues, methods->wants_xrc ? 'X' : 'S', budget);
+        vbi_verbs_default_queues(domain, methods->wants_xrc, queues);
     tuning->largest_frame = queues->at[queues->count - 1].size;
     ctx->forks = vbi_forks;
     VBI_LISTS_INIT(&ctx->members, &ctx->unreported, &ctx->closed);

@@ -111,6 +111,16 @@ bool vbi_verbs_read_events(struct vbi_device *device)
     return has_changed;
 }
 
+void vbi_verbs_default_queues(const struct vbi_domain *domain, bool xrc, struct vbi_queues *queues)
+{
+    enum {
+        CARDS_IN_USE = 4 /* as many as the default queues leave room for */
+    };
+    /* Half of the memlock that is left, so that the program and further contexts have room too. */
+    size_t budget = vbi_memlock_room() / 2 / VBI_CLAMP(domain->device_count, 1, CARDS_IN_USE);
+    vbi_queues_default_shared(queues, xrc ? 'X' : 'S', budget);
+}
+
 int vbi_verbs_open(struct vbi_domain *domain, const struct vbi_queues *queues, bool are_default,
                    const struct vbi_iface_terms *terms, struct vbi_iface **out)
 {

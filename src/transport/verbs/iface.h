@@ -11,6 +11,9 @@ int vbi_verbs_open_devices(struct vbi_domain *domain, const vb_host *host, const
 /* Read a card's events, when its event_fd is readable. True if its ports may have changed. */
 bool vbi_verbs_read_events(struct vbi_device *device);
 
+/* The receive queues of a context that names none. */
+void vbi_verbs_default_queues(const struct vbi_domain *domain, bool xrc, struct vbi_queues *queues);
+
 /* After a failure too, an *@iface that is set must be closed. */
 int vbi_verbs_open(struct vbi_domain *domain, const struct vbi_queues *queues, bool are_default,
                    const struct vbi_iface_terms *terms, struct vbi_iface **iface);
