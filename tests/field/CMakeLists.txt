@@ -1,0 +1,30 @@
+# Set-ups that users of RDMA have reported from real clusters, each with its right outcome.
+
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(run ${here}/../run/isolated.sh verbena run)
+
+foreach(name first_rail first_card barriers)
+  add_executable(field_${name} ${name}.c)
+  target_link_libraries(field_${name} PRIVATE verbena test_checks)
+endforeach()
+add_executable(field_cases failover.c forwarder.c read_only.c)
+target_link_libraries(field_cases PRIVATE verbena test_support)
+
+foreach(script routes jobs)
+  library_test(field.${script} COMMAND ${here}/../run/isolated.sh ${here}/${script}.sh verbena run)
+endforeach()
+
+library_test(field.read-only COMMAND ${run} --private -- field_cases read_only)
+set(behind_gateway ${run} --topology ${here}/topologies/port-forwarder.yaml --)
+library_test(field.forwarder COMMAND ${behind_gateway} field_cases forwarder)
+foreach(method rdmacm oob udcm)
+  library_test(field.forwarder.${method} LABELS medium
+               COMMAND ${behind_gateway} env VERBENA_METHODS=${method} field_cases forwarder)
+endforeach()
+
+set(on_cluster --topology cluster -- env)
+library_test(field.failover COMMAND ${run} ${on_cluster} field_cases failover)
+verbena_test(field.failover.8000 LABELS slow heavy plain TIMEOUT 600
+             COMMAND ${run} ${on_cluster} TEST_SCALE=large field_cases failover)
+verbena_test(strict.field.failover.8000 LABELS soak heavy plain TIMEOUT 600
+             COMMAND ${run} --strict ${on_cluster} TEST_SCALE=large field_cases failover)
