@@ -468,7 +468,7 @@
         <var-decl name='timeout_ms' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_options' size-in-bits='512' is-struct='yes' visibility='default' id='41661adc'>
+    <class-decl name='vb_options' size-in-bits='768' is-struct='yes' visibility='default' id='41661adc'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='8f92235e' visibility='default'/>
       </data-member>
@@ -501,6 +501,30 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='480'>
         <var-decl name='stripe_bytes' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='traffic_class' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='544'>
+        <var-decl name='service_level' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='pkey' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='608'>
+        <var-decl name='ack_timeout' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='mtu' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='672'>
+        <var-decl name='rails' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='relaxed_ordering' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='736'>
+        <var-decl name='reserved' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_pkey' size-in-bits='128' is-struct='yes' visibility='default' id='162a189d'>

@@ -17,8 +17,20 @@ typedef struct vb_options {
     uint32_t spin_us;         /* VERBENA_SPIN_US: how long a wait may poll before it sleeps */
     uint32_t zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: the smallest zero-copy message */
     uint32_t stripe_bytes;    /* VERBENA_STRIPE_BYTES: the piece that one rail carries at a time */
+    /* Since 1.1. These take a plain number, or VB_GIVEN(number), which can also be 0. */
+    uint32_t traffic_class;    /* VERBENA_TRAFFIC_CLASS: 4 x DSCP + ECN bits; rdma_cm's default */
+    uint32_t service_level;    /* VERBENA_SERVICE_LEVEL: 0 to 15; the path record's */
+    uint32_t pkey;             /* VERBENA_PKEY: the partition; one that both ends share */
+    uint32_t ack_timeout;      /* VERBENA_ACK_TIMEOUT: n for 4.096 us x 2^n; follows timeout_ms */
+    uint32_t mtu;              /* VERBENA_MTU: the most bytes in a packet; the ports' */
+    uint32_t rails;            /* VERBENA_RAILS: the most that an endpoint uses; all */
+    uint32_t relaxed_ordering; /* VERBENA_RELAXED_ORDERING: 1 for on, VB_GIVEN(0) for off */
+    uint32_t reserved;         /* must be 0 */
 } vb_options;
 #define VB_OPTIONS(...) VB_MAKE_(vb_options, __VA_ARGS__)
+
+/* A zero field means "not given", so write VB_GIVEN(0) for traffic class 0, level 0 or off. */
+#define VB_GIVEN(number) (0x80000000u | (uint32_t)(number))
 
 /* Kinds of event, with the fields that each fills besides ep and ep_user. */
 #define VB_EV_DONE 1      /* an async operation ended: status, user, and len if it received */

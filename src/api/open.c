@@ -28,19 +28,22 @@ static int read_numbers(const vb_options *options, struct vbi_tuning *tuning)
                                   .stripe_bytes = options->stripe_bytes,
                                   .intake_bytes =
                                       options->intake_bytes ? options->intake_bytes : INTAKE_BYTES};
-    VBI_TRY(vbi_setting_number(&tuning->timeout_ms, "VERBENA_TIMEOUT_MS", TIMEOUT_MIN_MS,
-                               TIMEOUT_MAX_MS, TIMEOUT_MS));
-    VBI_TRY(vbi_setting_number(&tuning->spin_us, "VERBENA_SPIN_US", 0, UINT32_MAX, SPIN_US));
-    VBI_TRY(vbi_setting_number(&tuning->zero_copy_bytes, "VERBENA_ZERO_COPY_BYTES", 256, UINT32_MAX,
-                               ZERO_COPY_BYTES));
-    return vbi_setting_number(&tuning->stripe_bytes, "VERBENA_STRIPE_BYTES", STRIPE_MIN_BYTES,
-                              STRIPE_MAX_BYTES, STRIPE_BYTES);
+    VBI_TRY(vbi_setting_quantity(&tuning->timeout_ms, "VERBENA_TIMEOUT_MS", VBI_UNIT_MS,
+                                 TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, TIMEOUT_MS));
+    VBI_TRY(vbi_setting_quantity(&tuning->spin_us, "VERBENA_SPIN_US", VBI_UNIT_US, 0, UINT32_MAX,
+                                 SPIN_US));
+    VBI_TRY(vbi_setting_quantity(&tuning->zero_copy_bytes, "VERBENA_ZERO_COPY_BYTES",
+                                 VBI_UNIT_BYTES, 256, UINT32_MAX, ZERO_COPY_BYTES));
+    return vbi_setting_quantity(&tuning->stripe_bytes, "VERBENA_STRIPE_BYTES", VBI_UNIT_BYTES,
+                                STRIPE_MIN_BYTES, STRIPE_MAX_BYTES, STRIPE_BYTES);
 }
 
 static int read_settings(const vb_options *options, struct vbi_tuning *tuning,
                          struct vbi_queues *parsed, struct vbi_methods *methods)
 {
     const char *queues = vbi_setting(options->queues, "VERBENA_QUEUES");
+    if (options->reserved)
+        return vbi_fail(VB_EINVAL, "options", "vb_options.reserved must be 0");
     VBI_TRY(read_numbers(options, tuning));
     VBI_TRY(vbi_path_settings_read(options, tuning->timeout_ms, &tuning->path));
     if (queues)

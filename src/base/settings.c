@@ -1,6 +1,6 @@
 #include "base/settings.h"
 
-#include <ctype.h>
+#include <verbena/context.h>
 
 enum {
     OPTIONS_MAX_BYTES = 4096
@@ -40,34 +40,85 @@ int vbi_read_options(void *ours, const void *theirs, uint32_t known_flags,
     return 0;
 }
 
-const char *vbi_setting(const char *option, const char *variable)
+static bool is_blank(const char *text)
 {
-    const char *text = option && *option ? option : getenv(variable);
-    return text && *text ? text : NULL;
+    return !text || !vbi_trim(&text, strlen(text));
 }
 
-int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint32_t max,
-                       uint32_t fallback)
+const char *vbi_setting(const char *option, const char *variable)
 {
+    const char *text = is_blank(option) ? getenv(variable) : option;
+    return is_blank(text) ? NULL : text;
+}
+
+int vbi_setting_refuse(const char *variable, const char *text, const char *expected)
+{
+    size_t len = vbi_trim(&text, strlen(text));
+    return vbi_fail(VB_EINVAL, "setting", "%s must be %s, not '%.*s'", variable, expected,
+                    (int)VBI_MIN(len, 40), text);
+}
+
+int vbi_setting_quantity(uint32_t *value, const char *variable, enum vbi_unit unit, uint32_t min,
+                         uint32_t max, uint32_t fallback)
+{
+    static const char *const with_unit[] = {
+        [VBI_UNIT_NONE] = "",
+        [VBI_UNIT_BYTES] = " bytes, or such a size with a unit, as in 64K or 1MiB",
+        [VBI_UNIT_NS] = " nanoseconds, or such a time with a unit, as in 50us",
+        [VBI_UNIT_US] = " microseconds, or such a time with a unit, as in 50us or 1ms",
+        [VBI_UNIT_MS] = " milliseconds, or such a time with a unit, as in 500ms or 10s"};
     if (*value && (*value < min || *value > max))
         return vbi_fail(VB_EINVAL, "setting", "the option for %s must be from %u to %u, not %u",
                         variable, min, max, *value);
     if (*value)
         return 0;
     const char *text = vbi_setting(NULL, variable);
-    if (!text) {
-        *value = fallback;
-        return 0;
+    uint64_t number = fallback;
+    if (text &&
+        (!vbi_quantity_parse(text, strlen(text), unit, &number) || number < min || number > max)) {
+        char expected[160];
+        snprintf(expected, sizeof expected, "a whole number from %u to %u%s", min, max,
+                 with_unit[unit]);
+        return vbi_setting_refuse(variable, text, expected);
     }
-    char *end;
-    errno = 0;
-    unsigned long long number = strtoull(text, &end, 10);
-    if (!isdigit((unsigned char)*text) || *end || errno || number < min || number > max)
-        return vbi_fail(VB_EINVAL, "setting",
-                        "%s must be a whole number from %u to %u, not '%.40s'", variable, min, max,
-                        text);
     *value = (uint32_t)number;
     return 0;
+}
+
+int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint32_t max,
+                       uint32_t fallback)
+{
+    return vbi_setting_quantity(value, variable, VBI_UNIT_NONE, min, max, fallback);
+}
+
+const char *vbi_setting_unless_auto(const char *variable)
+{
+    const char *text = vbi_setting(NULL, variable);
+    size_t len = text ? vbi_trim(&text, strlen(text)) : 0;
+    return text && !vbi_is_word(text, len, "auto") ? text : NULL;
+}
+
+int vbi_setting_switch(bool *value, uint32_t option, const char *variable)
+{
+    static const char *const words[] = {"0",   "1", "off", "on",    "no",
+                                        "yes", "n", "y",   "false", "true"};
+    if ((option & ~VB_GIVEN(0)) > 1)
+        return vbi_fail(VB_EINVAL, "setting", "the option for %s must be 1 or VB_GIVEN(0), not %u",
+                        variable, option & ~VB_GIVEN(0));
+    if (option) {
+        *value = option & 1;
+        return 0;
+    }
+    const char *text = vbi_setting_unless_auto(variable);
+    if (!text)
+        return 0;
+    size_t len = vbi_trim(&text, strlen(text));
+    for (size_t i = 0; i < VBI_COUNT(words); i++)
+        if (vbi_is_word(text, len, words[i])) {
+            *value = i % 2;
+            return 0;
+        }
+    return vbi_setting_refuse(variable, text, "on or off (also yes or no, 1 or 0)");
 }
 
 const char *vb_version(void)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/quantity.h"
 
 /* The last field that each option struct had in its first release. No program has a shorter one. */
 #define VBI_FIRST_END_vb_op timeout_ms
@@ -38,6 +39,19 @@ const char *vbi_setting(const char *option, const char *variable);
 /* Fill *@value from the variable if it is 0, and with @fallback if the variable is unset too. */
 int vbi_setting_number(uint32_t *value, const char *variable, uint32_t min, uint32_t max,
                        uint32_t fallback);
+
+/* The same for a size or a time, which may have a suffix. The numbers are in @unit. */
+int vbi_setting_quantity(uint32_t *value, const char *variable, enum vbi_unit unit, uint32_t min,
+                         uint32_t max, uint32_t fallback);
+
+/* The variable; NULL if it has no text, or says "auto". */
+const char *vbi_setting_unless_auto(const char *variable);
+
+/* On or off, from @option, which takes VB_GIVEN(), or else the variable. *@value is the default. */
+int vbi_setting_switch(bool *value, uint32_t option, const char *variable);
+
+/* Fail because the variable holds @text, which is not what is @expected. */
+int vbi_setting_refuse(const char *variable, const char *text, const char *expected);
 
 /* Fail because a required argument of @call is NULL. */
 #define vbi_null_argument(call) vbi_fail(VB_EINVAL, "argument", call " was given a NULL argument")
