@@ -173,6 +173,8 @@ typedef struct vb_route {
     uint32_t service_level;
     uint16_t peer_lid; /* 0 except on InfiniBand */
     uint16_t pkey, pkey_index;
+    uint8_t reserved[2];
+    uint8_t traffic_class; /* what a connection would use. Since 1.1. */
 } vb_route;
 
 /* Options of vb_resolve(). The variable named beside a field supplies its default. */

@@ -214,8 +214,16 @@ static int search_by_rank(struct vbi_session *session)
     uint8_t bytes[VBI_PROFILE_MAX];
     struct vbi_directory *directory = session->service->directory;
     int len = directory->fetch(directory, (uint32_t)session->rank, bytes);
-    if (len == VB_EAGAIN)
+    int64_t now = vbi_now();
+    if (len == VB_EAGAIN) {
+        if (!session->dial.missing_since)
+            session->dial.missing_since = now;
+        session->deadline = session->dial.missing_since +
+                            VBI_MAX(session->service->join_timeout_ns, session->timeout_ns);
         vbi_session_back_off(session, POLL_FIRST_NS, POLL_MAX_NS);
+    } else if (session->dial.missing_since) {
+        session->deadline = now + session->timeout_ns;
+    }
     return len < 0 ? len
                    : vbi_session_learn_profile(session, (struct vbi_bytes){bytes, (size_t)len});
 }

@@ -43,6 +43,7 @@ struct vbi_service {
     uint32_t rank, size;
     uint64_t key; /* the published token is mixed with it, so a request proves that it is known */
     int64_t timeout_ns;
+    int64_t join_timeout_ns; /* for a rank's profile to appear, if that is longer */
     struct vbi_directory *directory;
     struct vbi_session **sessions; /* by rank; one more dials our own */
 };

@@ -57,6 +57,7 @@ struct vbi_session {
         struct vbi_node queue_node;
         unsigned rounds; /* of the first connect, in which every path was down */
         unsigned silent_tries;
+        int64_t missing_since; /* when a rank's profile was first found missing, or 0 */
         bool holds_window;
         bool was_declined; /* for a reason that waiting would not mend */
     } dial;
