@@ -30,6 +30,14 @@ void vbi_domain_free(struct vbi_domain *domain)
     free(domain);
 }
 
+unsigned vbi_domain_cards_in_use(const struct vbi_domain *domain)
+{
+    unsigned count = 0;
+    for (unsigned i = 0; i < domain->device_count; i++)
+        count += !domain->devices[i]->is_standby;
+    return VBI_MAX(count, 1);
+}
+
 struct vbi_device *vbi_domain_device(const struct vbi_domain *domain, const char *name)
 {
     for (unsigned i = 0; i < domain->device_count; i++)

@@ -13,7 +13,8 @@ struct vbi_domain {
     atomic_uint users;
     /* A card gives each event to one reader, who writes here for the others. It is never read. */
     int port_news_fd;
-    bool relaxed_ordering; /* asked for by the setting; set before any device is opened */
+    /* Whether the setting turns relaxed ordering on, or off. With neither it is automatic. */
+    bool relaxed_ordering, strict_ordering;
 
     pthread_mutex_t lock; /* guards the rest of this paragraph */
     int arena_fd;         /* the file behind allocated memory; -1 if there is none */
@@ -28,6 +29,9 @@ struct vbi_domain {
 /* With one user and no devices. After a failure too, a *@domain that is set must be freed. */
 int vbi_domain_create(struct vbi_domain **domain);
 void vbi_domain_free(struct vbi_domain *domain);
+
+/* Its devices but for those on standby, and at least 1. Budgets are divided among these. */
+unsigned vbi_domain_cards_in_use(const struct vbi_domain *domain);
 
 /* NULL if the domain has no such device. */
 struct vbi_device *vbi_domain_device(const struct vbi_domain *domain, const char *name);

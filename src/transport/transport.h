@@ -35,6 +35,8 @@ enum {
     VBI_ACCESS_ATOMIC = 4,
     VBI_ACCESS_WINDOWS = 8,    /* windows may be bound to it */
     VBI_ACCESS_READ_SINK = 16, /* our own reads land in it */
+    VBI_ACCESS_READ_ONLY = 32, /* not even our own device writes to it */
+    VBI_ACCESS_RELAXED = 64,   /* writes to it may land in any order, until a completion */
 };
 
 struct vbi_device {
@@ -47,6 +49,7 @@ struct vbi_device {
     bool iwarp;
     bool opens_read_sinks; /* peers can write to memory that has VBI_ACCESS_READ_SINK */
     atomic_bool has_failed;
+    atomic_bool is_standby; /* it was down when opened, and no link has used it since */
 };
 
 struct vbi_registration {
