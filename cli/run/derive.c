@@ -9,6 +9,7 @@ enum {
 /* Locally administered, with "vb" for a vendor. */
 #define GUID_BASE UINT64_C(0x0276620000000000)
 #define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)
+#define SITE_LOCAL_PREFIX UINT64_C(0xfec0000000000000)
 
 static struct model_host *last_host(struct model_topology *topology)
 {
@@ -148,11 +149,15 @@ static bool prefix_is_taken(const struct model_topology *topology, uint64_t pref
     return false;
 }
 
-/* Each InfiniBand network is a subnet with a prefix of its own; the first has the default one. */
+/*
+ * Each InfiniBand network is a subnet with a prefix of its own. The first has the default one,
+ * unless it has a router, which forwards no link-local GID.
+ */
 static uint64_t subnet_prefix(struct model_topology *topology, const struct model_port *port)
 {
     struct model_network *network = &topology->networks[port->network];
-    for (uint64_t prefix = LINK_LOCAL_PREFIX; !network->prefix; prefix++)
+    uint64_t first = *network->router ? SITE_LOCAL_PREFIX : LINK_LOCAL_PREFIX;
+    for (uint64_t prefix = first; !network->prefix; prefix++)
         if (!prefix_is_taken(topology, prefix))
             network->prefix = prefix;
     return network->prefix;
@@ -245,8 +250,21 @@ bool topology_finish_port(struct model_topology *topology, const struct model_gi
     return true;
 }
 
-/* Derived LIDs differ even between networks, so that one sent to the wrong network finds no port.
- */
+/* Routers take the highest LIDs that the topology has not given to a port. */
+static void assign_router_lids(struct model_topology *topology, bool taken[])
+{
+    unsigned lid = MODEL_LAST_LID;
+    for (unsigned i = 0; i < topology->network_count; i++) {
+        if (!*topology->networks[i].router)
+            continue;
+        while (taken[lid] && lid > MODEL_FIRST_LID)
+            lid--;
+        taken[lid] = true;
+        topology->networks[i].router_lid = lid;
+    }
+}
+
+/* Derived LIDs differ even between networks, so that one sent to the wrong one finds no port. */
 const struct model_port *topology_assign_lids(struct model_topology *topology)
 {
     bool taken[MODEL_LAST_LID + 1] = {false};
@@ -254,6 +272,7 @@ const struct model_port *topology_assign_lids(struct model_topology *topology)
     MODEL_EACH (port, topology->ports, all)
         if (port->lid)
             memset(&taken[port->lid], true, 1u << port->lmc);
+    assign_router_lids(topology, taken);
     MODEL_EACH (port, topology->ports, all) {
         if (port->link != MODEL_IB || port->lid)
             continue;

@@ -5,8 +5,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -104,8 +106,12 @@ bool environment_enter_host(const struct model_host *host)
 {
     struct rlimit limit = {host->memlock_bytes, host->memlock_bytes};
     /* An ordinary user cannot raise the hard limit; the fabric then answers getrlimit() itself. */
-    if (host->memlock_bytes != MODEL_NO_MEMLOCK)
+    if (host->memlock_bytes != MODEL_NO_MEMLOCK) {
         setrlimit(RLIMIT_MEMLOCK, &limit);
+        /* The limit binds root too, which would regain the capability from the bounding set. */
+        prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_LOWER, CAP_IPC_LOCK, 0, 0);
+        prctl(PR_CAPBSET_DROP, CAP_IPC_LOCK, 0, 0, 0);
+    }
     if (host->is_machine)
         return unsetenv(MODEL_ENV_HOST) == 0;
     return environment_set(MODEL_ENV_HOST, host->name);

@@ -109,6 +109,20 @@ static bool read_prefix(struct reader *reader, const yaml_node_t *node, uint64_t
            FAIL(reader, node, "a prefix cannot be zero, or start with ff as multicast GIDs do");
 }
 
+/* A router forwards by the prefix of the destination GID. */
+static bool check_routable(struct reader *reader, const yaml_node_t *node,
+                           const struct model_network *network)
+{
+    if (!*network->router || !network->prefix)
+        return true;
+    if (network->prefix >> 54 == 0xfe80 >> 6)
+        return FAIL(reader, node, "a router does not forward a link-local prefix; use fec0::/64");
+    for (const struct model_network *other = reader->topology->networks; other < network; other++)
+        if (other->prefix == network->prefix && strcmp(other->router, network->router) == 0)
+            return FAIL(reader, node, "%s has this prefix too, and the same router", other->name);
+    return true;
+}
+
 static bool read_network(void *context, yaml_node_t *node)
 {
     enum {
@@ -117,10 +131,11 @@ static bool read_network(void *context, yaml_node_t *node)
         LATENCY,
         ROUTED,
         PREFIX,
+        ROUTER,
         KEYS
     };
-    static const char *const keys[] = {"name",   "service_level", "latency_ns",
-                                       "routed", "prefix",        NULL};
+    static const char *const keys[] = {"name",   "service_level", "latency_ns", "routed",
+                                       "prefix", "router",        NULL};
     struct reader *reader = context;
     yaml_node_t *values[KEYS];
     unsigned known = reader->topology->network_count;
@@ -137,7 +152,10 @@ static bool read_network(void *context, yaml_node_t *node)
     return document_measure(&reader->document, values[LATENCY], "latency_ns", &latency,
                             &network->latency_ns) &&
            document_flag(&reader->document, values[ROUTED], "routed", &network->routed) &&
-           read_prefix(reader, values[PREFIX], &network->prefix);
+           read_prefix(reader, values[PREFIX], &network->prefix) &&
+           document_name(&reader->document, values[ROUTER], "a router's name", network->router,
+                         sizeof network->router) &&
+           check_routable(reader, values[PREFIX], network);
 }
 
 static bool parse_subnet(const char *text, struct model_ip *ip, unsigned *prefix_bits)

@@ -126,6 +126,21 @@ const struct model_port *cm_first_port(const struct cm_address *ib_target)
     return best;
 }
 
+/*
+ * Of the interfaces that have an address, the kernel binds to the one that got it last, or for
+ * IPv6 to the first. It does not ask which of them has the routes.
+ */
+static const struct model_address *address_to_bind(const struct cm_address *address)
+{
+    const struct model_address *found = NULL;
+    if (model_ip_is_link_local(address->ip))
+        return host_address_on(address->ip, address->scope);
+    MODEL_EACH (own, model_topology()->addresses, model_my_host()->addresses)
+        if (model_ip_equal(own->ip, address->ip) && (!found || model_ip_is_v4(own->ip)))
+            found = own;
+    return found;
+}
+
 static int find_device(struct cm_id *id, const struct cm_address *address)
 {
     if (address->family == AF_IB) {
@@ -140,7 +155,7 @@ static int find_device(struct cm_id *id, const struct cm_address *address)
     if (model_ip_is_link_local(address->ip) && !address->scope)
         return cm_refuse(EINVAL, "%s is link-local, so it needs a scope id",
                          MODEL_IP_TEXT(address->ip));
-    const struct model_address *own = host_own_address(address->ip, address->scope);
+    const struct model_address *own = address_to_bind(address);
     if (model_my_host()->is_machine ? !cm_machine_has_address(address->ip) : !own)
         return cm_refuse(EADDRNOTAVAIL, "%s is not an address of this host",
                          MODEL_IP_TEXT(address->ip));

@@ -90,7 +90,7 @@ struct cm_end {
 
 /* The path's parameters, which the connecting side chooses. */
 struct cm_path {
-    uint8_t gid_type, mtu, service_level, traffic_class, ack_timeout;
+    uint8_t gid_type, mtu, service_level, traffic_class, packet_life;
 };
 
 struct cm_join {
@@ -134,7 +134,8 @@ struct cm_id {
     uint32_t device_transitions;
     bool reuse_address, only_family, only_family_set, ack_timeout_set, traffic_class_set;
     bool has_path, peer_is_gone, bond_has_moved;
-    uint8_t ack_timeout, initiator_depth, responder_resources, retry_count, rnr_retry_count;
+    uint8_t ack_timeout, traffic_class; /* the options, where they are set */
+    uint8_t initiator_depth, responder_resources, retry_count, rnr_retry_count;
     uint64_t deadline_ms; /* 0 for none */
     _Atomic uint64_t *binding;
     int tcp_socket; /* holds the port number on iWARP; or -1 */

@@ -206,7 +206,7 @@ static int set_id_option(struct cm_id *id, uint32_t name, const void *value, siz
         id->only_family = flag;
         id->only_family_set = true;
     } else if (name == RDMA_OPTION_ID_TOS) {
-        id->path.traffic_class = *(const uint8_t *)value;
+        id->traffic_class = *(const uint8_t *)value;
         id->traffic_class_set = true;
     } else if (id->qp_type == IBV_QPT_RC || id->qp_type == IBV_QPT_XRC_SEND) {
         id->ack_timeout = *(const uint8_t *)value;

@@ -62,7 +62,6 @@ int cm_connect(struct cm_id *id, const struct rdma_ucm_conn_param *param)
 
     adopt_parameters(id, param);
     id->retry_count = MIN(param->retry_count, CM_MAX_RETRY_COUNT);
-    id->path.ack_timeout = id->ack_timeout_set ? id->ack_timeout : CM_PACKET_LIFE + 1;
     id->peer.process = cm_find_listener(id);
     cm_enter(id, CM_REQUEST_SENT);
     if (id->peer.process)

@@ -3,6 +3,7 @@
 #include "cm/address.h"
 #include "cm/bind.h"
 #include "cm/ids.h"
+#include "model/route.h"
 
 #include <endian.h>
 #include <infiniband/sa.h>
@@ -12,6 +13,7 @@ enum {
     UDP_QKEY = 0x01234567,
     IPOIB_QKEY = 0x0b1b,
     ROUTED_HOP_LIMIT = 64,
+    IB_ROUTED_HOP_LIMIT = 255,
     EXACTLY = 2 << 6, /* a path record's selector */
 };
 
@@ -20,16 +22,28 @@ uint32_t cm_qkey(const struct cm_id *id)
     return id->port_space == RDMA_PS_IPOIB ? IPOIB_QKEY : UDP_QKEY;
 }
 
+static bool crosses_ib_router(const struct cm_id *id)
+{
+    const struct model_port *from = cm_port(&id->local), *to = cm_port(&id->peer);
+    return from && to && model_ib_router_joins(from, to);
+}
+
 uint8_t cm_hop_limit(const struct cm_id *id)
 {
     if (id->path.gid_type == IBV_GID_TYPE_IB)
-        return 0;
+        return crosses_ib_router(id) ? IB_ROUTED_HOP_LIMIT : 0;
     return id->path.gid_type == IBV_GID_TYPE_ROCE_V2 ? ROUTED_HOP_LIMIT : 1;
 }
 
-static uint16_t lid_of(const struct cm_end *end)
+static uint16_t source_lid(const struct cm_id *id)
 {
-    return cm_port(end) ? cm_port(end)->lid : 0;
+    return cm_port(&id->local) ? cm_port(&id->local)->lid : 0;
+}
+
+uint16_t cm_destination_lid(const struct cm_id *id)
+{
+    const struct model_port *from = cm_port(&id->local), *to = cm_port(&id->peer);
+    return from && to ? model_next_lid(from, to) : 0;
 }
 
 /* On InfiniBand the rate is the slower port's. Over Ethernet it is the local port's. */
@@ -78,8 +92,8 @@ static void query_path(const struct cm_id *id, void *out, size_t size)
         .service_id = htobe64((uint64_t)id->port_space << 16 | id->peer.address.port),
         .dgid = id->peer.gid,
         .sgid = id->local.gid,
-        .dlid = htobe16(lid_of(&id->peer)),
-        .slid = htobe16(lid_of(&id->local)),
+        .dlid = htobe16(cm_destination_lid(id)),
+        .slid = htobe16(source_lid(id)),
         .flowlabel_hoplimit = htobe32(cm_hop_limit(id)),
         .tclass = id->path.traffic_class,
         .reversible_numpath = IBV_PATH_RECORD_REVERSIBLE | 1,
@@ -87,7 +101,7 @@ static void query_path(const struct cm_id *id, void *out, size_t size)
         .qosclass_sl = htobe16(id->path.service_level),
         .mtu = EXACTLY | id->path.mtu,
         .rate = EXACTLY | path_rate(id),
-        .packetlifetime = EXACTLY | CM_PACKET_LIFE,
+        .packetlifetime = EXACTLY | id->path.packet_life,
     };
     memcpy(out, &answer, MIN(size, sizeof answer));
 }
@@ -110,15 +124,15 @@ static void describe_path(const struct cm_id *id, struct ib_user_path_rec *path)
     path->pkey = htobe16(id->local.pkey);
     if (!id->has_path)
         return;
-    path->dlid = htobe16(lid_of(&id->peer));
-    path->slid = htobe16(lid_of(&id->local));
+    path->dlid = htobe16(cm_destination_lid(id));
+    path->slid = htobe16(source_lid(id));
     path->reversible = path->numb_path = 1;
     path->hop_limit = cm_hop_limit(id);
     path->traffic_class = id->path.traffic_class;
     path->sl = id->path.service_level;
     path->mtu = id->path.mtu;
-    path->rate = IBV_RATE_100_GBPS;
-    path->packet_life_time = CM_PACKET_LIFE;
+    path->rate = path_rate(id);
+    path->packet_life_time = id->path.packet_life;
     path->mtu_selector = path->rate_selector = path->packet_life_time_selector = EXACTLY >> 6;
 }
 
@@ -159,7 +173,8 @@ void cm_address_vector(const struct cm_id *id, const union ibv_gid *gid, uint16_
         .dlid = lid,
         .sl = model_topology()->networks[port->network].service_level,
         .static_rate = path_rate(id),
-        .is_global = port->link != MODEL_IB || model_ip_is_multicast(model_gid_to_ip(gid)),
+        .is_global = port->link != MODEL_IB || crosses_ib_router(id) ||
+                     model_ip_is_multicast(model_gid_to_ip(gid)),
         .port_num = port->number,
     };
     if (!out->is_global)
@@ -195,7 +210,7 @@ static void attributes_for_rtr(const struct cm_id *id, struct ib_uverbs_qp_attr 
 {
     out->qp_attr_mask =
         IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN;
-    cm_address_vector(id, &id->peer.gid, lid_of(&id->peer), &out->ah_attr);
+    cm_address_vector(id, &id->peer.gid, cm_destination_lid(id), &out->ah_attr);
     out->path_mtu = id->path.mtu;
     out->dest_qp_num = id->peer.qpn;
     out->rq_psn = id->peer.psn;
@@ -208,7 +223,7 @@ static void attributes_for_rts(const struct cm_id *id, struct ib_uverbs_qp_attr 
 {
     out->qp_attr_mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
     out->sq_psn = id->local.psn;
-    out->timeout = id->ack_timeout_set ? id->ack_timeout : id->path.ack_timeout;
+    out->timeout = id->ack_timeout_set ? id->ack_timeout : id->path.packet_life + 1;
     out->retry_cnt = id->retry_count;
     out->rnr_retry = id->rnr_retry_count;
     out->max_rd_atomic = id->initiator_depth;

@@ -19,4 +19,7 @@ void cm_address_vector(const struct cm_id *id, const union ibv_gid *gid, uint16_
 uint32_t cm_qkey(const struct cm_id *id);
 uint8_t cm_hop_limit(const struct cm_id *id);
 
+/* The peer's LID, or that of the router on the way to it. */
+uint16_t cm_destination_lid(const struct cm_id *id);
+
 #endif

@@ -137,7 +137,7 @@ static void on_datagram_reply(struct cm_id *id, const struct cm_message *reply)
     report(event, id, reply);
     event->report.param.ud.qp_num = id->peer.qpn;
     event->report.param.ud.qkey = cm_qkey(id);
-    cm_address_vector(id, &id->peer.gid, cm_port(&id->peer)->lid, &event->report.param.ud.ah_attr);
+    cm_address_vector(id, &id->peer.gid, cm_destination_lid(id), &event->report.param.ud.ah_attr);
     cm_enter(id, CM_CLOSED);
 }
 

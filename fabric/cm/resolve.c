@@ -12,6 +12,10 @@
 
 #include <sys/param.h>
 
+enum {
+    MAX_ACK_TIMEOUT = 31
+};
+
 static void set_source(struct cm_id *id, struct model_ip ip, uint32_t scope)
 {
     if (cm_is_wildcard(&id->local.address)) {
@@ -116,7 +120,7 @@ static bool is_out_of_time(const struct cm_id *id)
 static int resolve_across(struct cm_id *id)
 {
     const struct cm_address *target = &id->peer.address;
-    const struct model_address *bound = host_own_address(id->local.address.ip, id->local.ifindex);
+    const struct model_address *bound = host_address_on(id->local.address.ip, id->local.ifindex);
     struct host_query query = {target->ip, bound, bound ? id->local.ifindex : 0};
     struct host_route route;
     if (model_ip_is_link_local(target->ip))
@@ -199,14 +203,24 @@ static int query_path_record(struct cm_id *id)
     return 0;
 }
 
+/* On RoCE the options shape the path, and so reach the peer. On InfiniBand they do not. */
+static void apply_options(struct cm_id *id, const struct model_port *port)
+{
+    id->path.traffic_class =
+        id->traffic_class_set ? id->traffic_class : port->default_traffic_class;
+    if (id->ack_timeout_set && id->ack_timeout)
+        id->path.packet_life = MIN(id->ack_timeout, MAX_ACK_TIMEOUT) - 1;
+}
+
 /* Ethernet has no path query, so the MTU is the local port's, whatever the peer's is. */
 static int query_route(struct cm_id *id)
 {
     const struct model_port *port = cm_port(&id->local);
     id->path.mtu = port->mtu;
     id->path.service_level = model_topology()->networks[port->network].service_level;
-    if (port->link == MODEL_ROCE && !id->traffic_class_set)
-        id->path.traffic_class = port->default_traffic_class;
+    id->path.packet_life = CM_PACKET_LIFE;
+    if (port->link == MODEL_ROCE)
+        apply_options(id, port);
     int error = port->link == MODEL_IB ? query_path_record(id) : 0;
     id->has_path = !error && port->link != MODEL_IWARP;
     id->state = !error                 ? CM_ROUTE_RESOLVED

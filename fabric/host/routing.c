@@ -50,6 +50,14 @@ const struct model_address *host_own_address(struct model_ip ip, uint32_t scope)
     return best;
 }
 
+const struct model_address *host_address_on(struct model_ip ip, uint32_t ifindex)
+{
+    MODEL_EACH (address, model_topology()->addresses, model_my_host()->addresses)
+        if (model_ip_equal(address->ip, ip) && host_interface_of(address)->ifindex == ifindex)
+            return address;
+    return NULL;
+}
+
 const struct model_interface *host_interface_at(uint32_t ifindex)
 {
     MODEL_EACH (interface, model_topology()->interfaces, model_my_host()->interfaces)
@@ -101,6 +109,8 @@ const char *host_route_obstacle(struct host_route route)
     enum model_reach reach = model_host_reach(from->host, to->host);
     if (reach == MODEL_REACHED && from->host == to->host)
         return NULL;
+    if (from_port && to_port && model_ib_router_joins(from_port, to_port))
+        return "IPoIB does not cross an InfiniBand router";
     if (from_port && to_port)
         reach = model_reach(from_port, to_port);
     else if (!host_has_carrier(from))
@@ -211,27 +221,36 @@ static bool assume_on_link(struct host_query query, struct host_route *route)
     MODEL_EACH (source, model_topology()->addresses, model_my_host()->addresses)
         if (host_interface_of(source)->ifindex == query.ifindex && model_ip_is_v4(source->ip)) {
             *route = (struct host_route){source, find_target(source, query.destination), source,
-                                         HOST_ROUTE_ON_LINK};
+                                         HOST_ROUTE_ASSUMED};
             return true;
         }
     return false;
 }
 
+/* For IPv6 with a source, the interface is only a preference. */
+static bool must_use_interface(struct host_query query)
+{
+    return query.ifindex && (!query.source || model_ip_is_v4(query.destination) ||
+                             model_ip_is_link_local(query.destination));
+}
+
 bool host_find_route(struct host_query query, struct host_route *route)
 {
-    const struct model_address *own = host_own_address(query.destination, query.ifindex);
+    const struct model_address *own = must_use_interface(query)
+                                          ? host_address_on(query.destination, query.ifindex)
+                                          : host_own_address(query.destination, 0);
     if (own) {
         *route = (struct host_route){own, own, own, HOST_ROUTE_LOCAL};
         return true;
     }
     if (look_up(query, route))
         return true;
-    if (!query.ifindex || model_ip_is_link_local(query.destination))
+    if (must_use_interface(query))
+        return model_ip_is_v4(query.destination) && assume_on_link(query, route);
+    if (!query.ifindex)
         return false;
-    if (model_ip_is_v4(query.destination))
-        return assume_on_link(query, route);
-    query.ifindex = 0; /* for IPv6 with a source, the interface is only a preference */
-    return query.source && look_up(query, route);
+    query.ifindex = 0;
+    return look_up(query, route);
 }
 
 static bool is_same_subnet(const struct model_address *a, const struct model_address *b)

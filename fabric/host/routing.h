@@ -12,7 +12,8 @@
 enum host_route_kind {
     HOST_ROUTE_LOCAL, /* to an address of this host */
     HOST_ROUTE_ON_LINK,
-    HOST_ROUTE_BY_ROUTER
+    HOST_ROUTE_BY_ROUTER,
+    HOST_ROUTE_ASSUMED /* the table has none, but IPv4 was told which interface to use */
 };
 
 struct host_route {
@@ -43,6 +44,9 @@ bool host_is_loopback(struct model_ip ip);
 
 /* This host's address, or NULL. @scope counts only for a link-local one, where 0 means any. */
 const struct model_address *host_own_address(struct model_ip ip, uint32_t scope);
+
+/* This host's address on that very interface, or NULL. */
+const struct model_address *host_address_on(struct model_ip ip, uint32_t ifindex);
 
 /* This host's interface; NULL if there is none, and for lo. */
 const struct model_interface *host_interface_at(uint32_t ifindex);

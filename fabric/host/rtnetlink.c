@@ -314,7 +314,9 @@ static int look_up_route(struct exchange *exchange)
     struct model_ip source = read_ip(exchange, RTA_SRC);
     struct host_query query = {read_ip(exchange, RTA_DST), NULL, read_number(exchange, RTA_OIF)};
     struct host_route route;
-    query.source = host_own_address(source, query.ifindex);
+    query.source = host_address_on(source, query.ifindex);
+    if (!query.source)
+        query.source = host_own_address(source, query.ifindex);
     if (query.ifindex > LOOPBACK_IFINDEX && !host_interface_at(query.ifindex))
         return ENODEV;
     if (model_ip_is_any(query.destination))
@@ -328,6 +330,8 @@ static int look_up_route(struct exchange *exchange)
         return ENETUNREACH;
     if (!(exchange->asked.route.rtm_flags & RTM_F_FIB_MATCH))
         put_lookup(exchange, query.destination, source, &route);
+    else if (route.kind == HOST_ROUTE_ASSUMED)
+        return EHOSTUNREACH;
     else if (route.kind == HOST_ROUTE_LOCAL)
         put_local_route(exchange, host_interface_of(route.source)->ifindex, route.source);
     else

@@ -28,6 +28,9 @@ static const char *const reasons[] = {
         "RoCE v1 does not cross the router between the two subnets; use a RoCE v2 GID",
     [MODEL_ROUTER_DROPS_LINK_LOCAL] =
         "a link-local GID does not cross the router between the two subnets",
+    [MODEL_BEYOND_ROUTER] =
+        "that LID is in another subnet; send to the router's, which the path record gives",
+    [MODEL_ROUTER_NEEDS_GRH] = "the router forwards by GID; set is_global and grh.dgid",
     [MODEL_HOP_LIMIT_SPENT] =
         "the router between the two subnets drops a hop limit below 2; raise grh.hop_limit",
     [MODEL_SOURCE_DOWN] = "the local port is down",
@@ -58,9 +61,26 @@ static bool share_network(const struct model_port *from, const struct model_port
     return from->network == to->network && from->link == to->link;
 }
 
+static const struct model_network *network_of(const struct model_port *port)
+{
+    return &model_topology()->networks[port->network];
+}
+
+bool model_ib_router_joins(const struct model_port *from, const struct model_port *to)
+{
+    return from->network != to->network && from->link == MODEL_IB && to->link == MODEL_IB &&
+           network_of(from)->router_lid &&
+           strcmp(network_of(from)->router, network_of(to)->router) == 0;
+}
+
+uint16_t model_next_lid(const struct model_port *from, const struct model_port *to)
+{
+    return model_ib_router_joins(from, to) ? network_of(from)->router_lid : to->lid;
+}
+
 enum model_reach model_reach(const struct model_port *from, const struct model_port *to)
 {
-    if (!share_network(from, to))
+    if (!share_network(from, to) && !model_ib_router_joins(from, to))
         return MODEL_OTHER_NETWORK;
     if (model_device_is_removed(model_device_at(from->device)))
         return MODEL_SOURCE_REMOVED;
@@ -123,13 +143,34 @@ static uint16_t source_lid(const struct model_port *from, const struct ibv_ah_at
     return from->lid | (address->src_path_bits & ((1u << from->lmc) - 1));
 }
 
+/* The router finds the port by its GID, and sends the packet on from its own LID in that subnet. */
+static enum model_reach route_by_ib_router(const struct model_port *from,
+                                           const struct ibv_ah_attr *address,
+                                           struct model_arrival *arrival)
+{
+    if (!address->is_global)
+        return MODEL_ROUTER_NEEDS_GRH;
+    const struct model_port *to = arrival->port = model_port_with_gid(from, &address->grh.dgid);
+    if (!to)
+        return MODEL_NO_SUCH_GID;
+    if (!model_ib_router_joins(from, to))
+        return share_network(from, to) ? MODEL_GID_MISMATCH : MODEL_OTHER_NETWORK;
+    arrival->is_routed = true;
+    arrival->source_lid = network_of(to)->router_lid;
+    return address->grh.hop_limit > 1 ? model_reach(from, to) : MODEL_HOP_LIMIT_SPENT;
+}
+
 static enum model_reach route_by_lid(const struct model_port *from,
                                      const struct ibv_ah_attr *address,
                                      struct model_arrival *arrival)
 {
+    if (address->dlid && address->dlid == network_of(from)->router_lid)
+        return route_by_ib_router(from, address, arrival);
     const struct model_port *to = arrival->port = port_with_lid(from, address->dlid);
     if (!to)
         return MODEL_NO_SUCH_LID;
+    if (model_ib_router_joins(from, to))
+        return MODEL_BEYOND_ROUTER;
     arrival->path_bits = address->dlid - to->lid;
     if (address->is_global && model_gid_index(to, &address->grh.dgid, -1) < 0)
         return MODEL_GID_MISMATCH;
@@ -214,7 +255,7 @@ static const struct model_interface *interface_of(struct path_end end)
 
 static enum model_reach cross_router(struct path_end from, uint8_t hop_limit)
 {
-    if (!model_topology()->networks[from.port->network].routed)
+    if (!network_of(from.port)->routed)
         return MODEL_NOT_ROUTED;
     if (from.entry->type != IBV_GID_TYPE_ROCE_V2)
         return MODEL_ROUTER_DROPS_V1;
@@ -338,7 +379,7 @@ enum model_reach model_route_to_member(const struct model_port *from,
                                        const struct model_port *to, struct model_arrival *arrival)
 {
     *arrival = (struct model_arrival){.port = to, .source_lid = source_lid(from, address)};
-    enum model_reach reach = model_reach(from, to);
+    enum model_reach reach = share_network(from, to) ? model_reach(from, to) : MODEL_OTHER_NETWORK;
     if (reach != MODEL_REACHED || from->link == MODEL_IB)
         return reach;
     struct path_end source = {from, model_port_gid(from, address->grh.sgid_index)};

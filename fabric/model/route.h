@@ -2,7 +2,8 @@
  * Routing: which port a packet reaches. Only this file turns an address on the wire into a port.
  *
  * A topology lists neither the links nor the router inside an Ethernet network. Both follow from
- * the subnets and VLANs of its interfaces.
+ * the subnets and VLANs of its interfaces. An InfiniBand network is one subnet, and may name a
+ * router that joins it to others.
  */
 #ifndef FABRIC_MODEL_ROUTE_H
 #define FABRIC_MODEL_ROUTE_H
@@ -23,6 +24,8 @@ enum model_reach {
     MODEL_NOT_ROUTED,
     MODEL_ROUTER_DROPS_V1,
     MODEL_ROUTER_DROPS_LINK_LOCAL,
+    MODEL_BEYOND_ROUTER,
+    MODEL_ROUTER_NEEDS_GRH,
     MODEL_HOP_LIMIT_SPENT,
     MODEL_SOURCE_DOWN,
     MODEL_TARGET_DOWN,
@@ -65,6 +68,12 @@ enum model_reach model_route_to_member(const struct model_port *from,
 
 /* Whether a packet can get from one port to another now, ignoring random loss. */
 enum model_reach model_reach(const struct model_port *from, const struct model_port *to);
+
+/* Whether two ports are in different InfiniBand subnets, which a router joins. */
+bool model_ib_router_joins(const struct model_port *from, const struct model_port *to);
+
+/* The LID that leads from one port to another: the router's if there is one between them. */
+uint16_t model_next_lid(const struct model_port *from, const struct model_port *to);
 
 /* The same for two hosts, given by index: it checks power and partitions. */
 enum model_reach model_host_reach(unsigned from, unsigned to);

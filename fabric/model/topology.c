@@ -85,8 +85,12 @@ struct model_rate model_port_rate(const struct model_port *port)
 
 int model_pkey_index(const struct model_port *port, uint16_t pkey)
 {
-    for (int i = 0; i < port->pkey_count; i++)
-        if (((port->pkeys[i] ^ pkey) & ~MODEL_FULL_MEMBER) == 0)
+    int limited = -1;
+    for (int i = 0; i < port->pkey_count; i++) {
+        if (port->pkeys[i] == (pkey | MODEL_FULL_MEMBER))
             return i;
-    return -1;
+        if (port->pkeys[i] == (pkey & ~MODEL_FULL_MEMBER))
+            limited = i;
+    }
+    return limited;
 }

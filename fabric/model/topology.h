@@ -77,6 +77,8 @@ struct model_network {
     bool routed;         /* a router joins its IP subnets */
     uint32_t latency_ns; /* one way */
     uint64_t prefix;     /* of its InfiniBand GIDs, in host byte order; 0 if none needs one */
+    char router[MODEL_NAME_SIZE]; /* joins it to other InfiniBand networks; empty for none */
+    uint16_t router_lid;          /* that router's LID in this subnet, or 0 */
 };
 
 struct model_host {
@@ -225,7 +227,7 @@ static inline uint32_t model_port_capabilities(const struct model_port *port)
 /* The rate that is nearest to the port's speed. */
 struct model_rate model_port_rate(const struct model_port *port);
 
-/* The index of @pkey in the port's table, whatever its membership bit, or -1. */
+/* The index of @pkey's partition in the port's table, a full member's if there is one; or -1. */
 int model_pkey_index(const struct model_port *port, uint16_t pkey);
 
 #endif

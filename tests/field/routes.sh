@@ -128,6 +128,18 @@ test_of_two_interfaces_with_one_address_that_of_the_route_gives_the_gid() {
     far_stops
 }
 
+test_that_holds_too_if_the_other_interface_got_the_address_last() {
+    far_listens shared-address-tunnel-last
+    connects far 'mlx5_bond_0:1 index 5 ::ffff:10.1.0.1 to ::ffff:10.1.0.2'
+    far_stops
+}
+
+test_an_infiniband_router_is_crossed_by_its_lid() {
+    far_listens infiniband-router
+    connects far 'mlx5_0:1 index 0 fec0:0:0:1:* to fec0:0:0:2:*'
+    far_stops
+}
+
 test_a_caret_leaves_out_every_card_of_the_list() {
     local list
     far_listens four-equal-cards

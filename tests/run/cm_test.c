@@ -337,6 +337,38 @@ TEST(options_reach_the_queue_pair)
     CHECK_EQ(attr.ah_attr.grh.traffic_class, 0x68);
 }
 
+/* The accepting end's attributes, if the options are set before or after the route is resolved. */
+static struct ibv_qp_attr accepted_with_options(const char *address, uint16_t port, bool in_time)
+{
+    struct rdma_cm_id *listener = listener_at(address_of(address, port), RDMA_PS_TCP);
+    struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
+    struct ibv_qp_attr attr;
+    if (!in_time)
+        route_to(id, address_of(address, port));
+    OK(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){0x68}, 1));
+    OK(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &(uint8_t){9}, 1));
+    if (in_time)
+        route_to(id, address_of(address, port));
+    add_queue_pair(id);
+    OK(rdma_connect(id, NULL));
+    struct rdma_cm_id *server = expect(listener, RDMA_CM_EVENT_CONNECT_REQUEST, 0).cm.id;
+    add_queue_pair(server);
+    OK(rdma_accept(server, NULL));
+    OK(ibv_query_qp(server->qp, &attr, IBV_QP_TIMEOUT | IBV_QP_AV, &(struct ibv_qp_init_attr){0}));
+    return attr;
+}
+
+TEST(options_reach_the_peer_only_on_roce_and_through_the_route)
+{
+    struct ibv_qp_attr attr = accepted_with_options("10.2.0.1", PORT, true);
+    CHECK_EQ(attr.timeout, 9);
+    CHECK_EQ(attr.ah_attr.grh.traffic_class, 0x68);
+    attr = accepted_with_options("10.2.0.1", PORT + 1, false);
+    CHECK_EQ(attr.timeout, 17);
+    CHECK_EQ(attr.ah_attr.grh.traffic_class, 0);
+    CHECK_EQ(accepted_with_options("10.1.0.1", PORT, true).timeout, 17);
+}
+
 TEST(a_call_out_of_turn_is_refused_and_does_no_harm)
 {
     struct sockaddr *address = address_of("10.1.0.1", PORT);

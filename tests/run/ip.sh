@@ -48,11 +48,24 @@ fibmatch 10.2.0.2|10.2.0.0/24 via 10.1.0.254
 127.0.0.1|local 127.0.0.1 dev lo
 fd02::2|via fd01::ffff:ffff:ffff:fffe dev eth1
 fe80::4 oif eth4|dev eth4
+10.2.0.2 from 10.3.0.1 oif eth2|10.2.0.2 from 10.3.0.1 dev eth2
+10.3.0.1 from 10.1.0.1 oif eth1|10.3.0.1 from 10.1.0.1 dev eth1
+10.3.0.1 from 10.3.0.1 oif eth2|local 10.3.0.1 from 10.3.0.1 dev lo
+fibmatch 10.2.0.2 from 10.1.0.1 oif eth1|10.2.0.0/24 via 10.1.0.254
+fd02::2 from fd01::1 oif eth2|via fd01::ffff:ffff:ffff:fffe dev eth1
 END
     for query in 10.4.0.2 10.77.0.1 '10.2.0.2 from 10.2.0.3' 'fd02::2 oif eth2'; do
         # shellcheck disable=SC2086
         exits 2 ip route get $query
         says 'Network is unreachable'
+    done
+}
+
+test_a_route_that_is_only_assumed_matches_no_entry() {
+    local target
+    for target in 10.2.0.2 10.1.0.1; do
+        exits 2 ip route get fibmatch "$target" from 10.3.0.1 oif eth2
+        says 'No route to host'
     done
 }
 

@@ -122,6 +122,9 @@ test_a_wrong_number_gives_line_and_cause() {
     refused 7 'bits, not bytes' "$(with_port '{link: ib, speed_gbps: 100 GB/s}')"
     refused 7 'bits, not bytes' "$(with_port '{link: ib, speed_gbps: 100GBps}')"
     refused 1 'as multicast GIDs do' "networks: [{name: n, prefix: 'ff12::'}]\n$hosts"
+    refused 1 'a link-local prefix' "networks: [{name: n, router: r, prefix: 'fe80:1::'}]\n$hosts"
+    refused 1 'n has this prefix too' \
+        "networks: [&n {name: n, router: r, prefix: 'fec0::'}, {<<: *n, name: m}]\n$hosts"
     refused 5 'max_qp must be a whole number from 1' "${device}max_qp: 0"
     refused 5 'max_mr_size cannot be 0' "${device}max_mr_size: 0"
     refused 5 'numa_node must be a whole number' "${device}numa_node: first"

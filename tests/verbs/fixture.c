@@ -7,7 +7,7 @@
 
 enum {
     MAX_OBJECTS = 4096,
-    MAX_DEVICES = 8,
+    MAX_DEVICES = 16,
     WAIT_LIMIT_MS = 60000
 };
 

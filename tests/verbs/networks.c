@@ -4,6 +4,7 @@
 
 #include <arpa/inet.h>
 #include <endian.h>
+#include <infiniband/ib.h>
 #include <netinet/ip.h>
 #include <rdma/rdma_cma.h>
 #include <stdio.h>
@@ -17,6 +18,8 @@ enum {
     TWIN,
     LMC1,
     LMC2,
+    EAST,
+    WEST,
     V1 = IBV_GID_TYPE_ROCE_V1,
     V2 = IBV_GID_TYPE_ROCE_V2,
     LENGTH = 100
@@ -288,4 +291,82 @@ TEST(a_path_record_has_the_first_lids_and_the_slower_rate)
     CHECK_EQ(be16toh(path.slid), 12);
     CHECK_EQ(be16toh(path.dlid), 8);
     CHECK_EQ(path.rate, IBV_RATE_56_GBPS);
+}
+
+TEST(of_two_interfaces_with_an_address_ipv4_binds_to_the_last_and_ipv6_to_the_first)
+{
+    struct sockaddr_in v4 = {.sin_family = AF_INET};
+    struct sockaddr_in6 v6 = {.sin6_family = AF_INET6};
+    struct rdma_cm_id *id;
+    inet_pton(AF_INET, "10.4.0.1", &v4.sin_addr);
+    inet_pton(AF_INET6, "fd04::1", &v6.sin6_addr);
+    CHECK(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == 0);
+    FAILS_ERRNO(rdma_bind_addr(id, (struct sockaddr *)&v4), ENODEV); /* tun0 is on no card */
+    CHECK(rdma_bind_addr(id, (struct sockaddr *)&v6) == 0);
+    CHECK_STR(id->verbs->device->name, "rack4");
+    rdma_destroy_id(id);
+}
+
+static struct ibv_sa_path_rec path_between(unsigned from, unsigned to)
+{
+    struct sockaddr_ib ends[2];
+    struct rdma_cm_id *id;
+    for (int i = 0; i < 2; i++) {
+        ends[i] = (struct sockaddr_ib){.sib_family = AF_IB, .sib_pkey = 0xffff};
+        memcpy(&ends[i].sib_addr, &device_open(i ? to : from)->address.grh.dgid, 16);
+    }
+    CHECK(rdma_create_id(NULL, &id, NULL, RDMA_PS_TCP) == 0);
+    CHECK(rdma_resolve_addr(id, (void *)&ends[0], (void *)&ends[1], 2000) == 0);
+    CHECK(rdma_resolve_route(id, 2000) == 0);
+    struct ibv_sa_path_rec path = *id->route.path_rec;
+    rdma_destroy_id(id);
+    return path;
+}
+
+static void follow_path(struct end *end, struct ibv_sa_path_rec path)
+{
+    end->attr.pkey_index = 1;
+    end->attr.ah_attr =
+        (struct ibv_ah_attr){.grh = {.dgid = path.dgid, .hop_limit = path.hop_limit},
+                             .dlid = be16toh(path.dlid),
+                             .is_global = true,
+                             .port_num = 1};
+}
+
+static struct pair pair_across_the_router(void)
+{
+    struct pair pair = pair_between(EAST, WEST, IBV_QPT_RC);
+    follow_path(pair.a, path_between(EAST, WEST));
+    follow_path(pair.b, path_between(WEST, EAST));
+    return pair;
+}
+
+TEST(a_path_record_leads_to_another_subnet_by_the_routers_lid)
+{
+    struct ibv_sa_path_rec path = path_between(EAST, WEST);
+    CHECK(be16toh(path.dlid) != device_open(WEST)->port.lid);
+    CHECK(path.dgid.global.subnet_prefix != path.sgid.global.subnet_prefix);
+    CHECK_EQ(path.hop_limit, 255);
+    CHECK_EQ(path_between(EAST, EAST).hop_limit, 0);
+    struct pair pair = pair_start(pair_across_the_router());
+    exchange(pair.a, pair.b, LENGTH);
+}
+
+TEST(an_infiniband_router_needs_its_lid_a_grh_and_a_hop_to_spare)
+{
+    struct pair pair = pair_across_the_router();
+    pair.a->attr.ah_attr.dlid = device_open(WEST)->port.lid;
+    times_out(pair, "send to the router's");
+
+    pair = pair_across_the_router();
+    pair.a->attr.ah_attr.is_global = false;
+    times_out(pair, "set is_global");
+
+    pair = pair_across_the_router();
+    pair.b->attr.ah_attr.grh.hop_limit = 1;
+    times_out(pair, "raise grh.hop_limit");
+
+    pair = pair_across_the_router();
+    pair.a->attr.ah_attr.grh.dgid = device_open(LMC1)->address.grh.dgid;
+    times_out(pair, "different networks");
 }

@@ -2,6 +2,8 @@
 networks:
   - {name: unrouted, routed: false}
   - {name: fast, prefix: "fec0:0:0:7::/64"}
+  - {name: east, router: border}
+  - {name: west, router: border}
 hosts:
   - name: node
     interfaces:
@@ -15,6 +17,7 @@ hosts:
       - {name: eth4, addresses: [10.4.0.1/24, "fd04::1/64", 10.5.0.2/24]}
       - {name: ib0, addresses: [10.9.0.1/24]}
       - {name: ib1, addresses: [10.9.0.2/24]}
+      - {name: tun0, addresses: [10.4.0.1/32, "fd04::1/128"]}
     devices:
       - {name: near, ports: [{link: roce, interfaces: [eth0, eth0.7]}]}
       - {name: next, ports: [{link: roce, interfaces: [eth1, eth1.7, eth1.8]}]}
@@ -25,3 +28,5 @@ hosts:
       - {name: lmc1, ports: [{link: ib, network: fast, lmc: 1, speed_gbps: 200, interfaces: [ib0]}]}
       - name: lmc2
         ports: [{link: ib, network: fast, lid: 8, lmc: 2, speed_gbps: 56, interfaces: [ib1]}]
+      - {name: east, ports: [{link: ib, network: east, lid: 100, pkeys: [0x7fff, 0xffff]}]}
+      - {name: west, ports: [{link: ib, network: west, lid: 101, pkeys: [0x7fff, 0xffff]}]}
