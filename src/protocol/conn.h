@@ -190,6 +190,8 @@ struct vbi_conn {
     struct vbi_node node, runnable_node, blocked_node;
 
     struct vbi_sequence in;
+    /* By link slot: it has carried traffic. The private thread clears these. */
+    atomic_bool heard[2 * VBI_RAILS_MAX];
     struct vbi_in_flight in_flight;
     struct vbi_peer_terms terms;
     struct vbi_conn_events events;
@@ -215,6 +217,11 @@ static inline void vbi_conn_drop(struct vbi_conn *conn)
 {
     if (VBI_UNLIKELY(--conn->refs == 0))
         vbi_conn_destroy(conn);
+}
+
+static inline void vbi_conn_hear(struct vbi_conn *conn, unsigned slot)
+{
+    atomic_store_explicit(&conn->heard[slot], true, memory_order_relaxed);
 }
 
 /* Have the next vbi_worker_run() post what it can. */

@@ -87,6 +87,7 @@ static VBI_ALWAYS_INLINE int64_t vbi_receive_fast(struct vbi_conn *conn,
         return len;
     struct vbi_credits *credits = conn->rails[0]->credits;
     conn->in.next++;
+    vbi_conn_hear(conn, 0);
     stream->arrived += len + VBI_FRAME_CHARGE;
     stream->consumed += len + VBI_FRAME_CHARGE;
     if (VBI_UNLIKELY(++credits->freed - credits->granted >= credits->batch ||

@@ -163,6 +163,7 @@ static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
                    ? 0
                    : vbi_violation(conn, "it sent a frame of an unknown kind or the wrong length");
     }
+    vbi_conn_hear(conn, 0);
     msg->body = frame->bytes + VBI_FRAME_HEAD;
     msg->frame = frame;
     msg->type = head & VBI_TYPE_MASK;

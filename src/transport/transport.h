@@ -192,6 +192,7 @@ struct vbi_link {
     /* Owned by connect/. */
     const void *session;
     uint64_t name;
+    uint8_t slot; /* in its connection's `heard`; 0 for the main link */
     bool resumes; /* it follows a link that failed */
 };
 

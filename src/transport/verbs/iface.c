@@ -117,7 +117,8 @@ void vbi_verbs_default_queues(const struct vbi_domain *domain, bool xrc, struct 
         CARDS_IN_USE = 4 /* as many as the default queues leave room for */
     };
     /* Half of the memlock that is left, so that the program and further contexts have room too. */
-    size_t budget = vbi_memlock_room() / 2 / VBI_CLAMP(domain->device_count, 1, CARDS_IN_USE);
+    size_t budget =
+        vbi_memlock_room() / 2 / VBI_CLAMP(vbi_domain_cards_in_use(domain), 1, CARDS_IN_USE);
     vbi_queues_default_shared(queues, xrc ? 'X' : 'S', budget);
 }
 
