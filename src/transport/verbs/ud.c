@@ -71,7 +71,7 @@ static bool holds_ipv4_header(const uint8_t grh[GRH_BYTES])
 static void deliver(const struct slot *slot, const struct ibv_wc *wc)
 {
     const struct vbi_ud_plan *plan = &slot->ud->plan;
-    size_t skip = plan->device->iwarp ? 0 : GRH_BYTES;
+    size_t skip = plan->is_rc ? 0 : GRH_BYTES;
     if (wc->byte_len < skip)
         return;
     struct vbi_datagram datagram = {
@@ -130,7 +130,7 @@ static int complete_one(struct slot *slot, const struct ibv_wc *wc)
     if (is_send) {
         free_send(slot);
         /* A failed datagram halts the send queue, and it serves every peer of the port. */
-        if (wc->status != IBV_WC_SUCCESS && !ud->plan.device->iwarp)
+        if (wc->status != IBV_WC_SUCCESS && !ud->plan.is_rc)
             ibv_modify_qp(ud->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RTS}, IBV_QP_STATE);
         if (ud->plan.events->sent)
             ud->plan.events->sent(ud->plan.owner);
@@ -196,7 +196,7 @@ static int make_buffers(struct vbi_ud *ud)
     size_t total = 0;
     for (uint32_t i = 0; i < plan->sends + plan->receives; i++) {
         uint32_t capacity = i < plan->short_sends ? VBI_UD_SHORT_LEN : plan->max_len;
-        capacity += i < plan->sends || plan->device->iwarp ? 0 : GRH_BYTES;
+        capacity += i < plan->sends || plan->is_rc ? 0 : GRH_BYTES;
         ud->slots[i] = (struct slot){.ud = ud, .bytes = (uint8_t *)total, .capacity = capacity};
         total += VBI_ROUND_UP(capacity, CACHE_LINE);
     }
@@ -241,7 +241,7 @@ static int create_qp(struct vbi_ud *ud)
         .send_cq = ud->send_cq->cq,
         .recv_cq = ud->receive_cq->cq,
         .cap = {plan->sends, VBI_MAX(plan->receives, 1), 1, 1, plan->max_inline},
-        .qp_type = plan->device->iwarp ? IBV_QPT_RC : IBV_QPT_UD,
+        .qp_type = plan->is_rc ? IBV_QPT_RC : IBV_QPT_UD,
         .sq_sig_all = 1,
         .comp_mask = IBV_QP_INIT_ATTR_PD | (blocks ? IBV_QP_INIT_ATTR_CREATE_FLAGS : 0),
         .pd = vbi_verbs_device(plan->device)->pd,
@@ -251,11 +251,21 @@ static int create_qp(struct vbi_ud *ud)
     return rc < 0 && blocks && rc != VB_ELIMIT ? VB_ENOTSUP : rc;
 }
 
+/* It carries only messages. Access that a link's end revokes must not stay open through it. */
+static int start_rc_qp(struct vbi_ud *ud)
+{
+    const struct vbi_device *device = ud->plan.device;
+    VBI_TRY(vbi_qp_init(ud->qp, device, ud->plan.path));
+    struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT};
+    int err = device->iwarp ? 0 : ibv_modify_qp(ud->qp, &attr, IBV_QP_STATE | IBV_QP_ACCESS_FLAGS);
+    return err ? vbi_fail_errno(err, "cannot start a queue pair on %s", device->name) : 0;
+}
+
 static int start_qp(struct vbi_ud *ud)
 {
     const struct vbi_ud_plan *plan = &ud->plan;
-    if (plan->device->iwarp)
-        return vbi_qp_init(ud->qp, plan->device, plan->path);
+    if (plan->is_rc)
+        return start_rc_qp(ud);
     struct ibv_qp_attr attr = {
         .port_num = plan->path->port, .pkey_index = plan->path->pkey_index, .qkey = plan->qkey};
     for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++) {
@@ -330,6 +340,15 @@ void vbi_ud_close(struct vbi_ud *ud)
 uint32_t vbi_ud_qpn(const struct vbi_ud *ud)
 {
     return ud->qp->qp_num;
+}
+
+int vbi_ud_connect(struct vbi_ud *ud, const struct vbi_path *path, uint32_t peer_qpn, uint32_t psn)
+{
+    psn &= VBI_PSN_MASK;
+    return vbi_qp_connect(
+        ud->qp, ud->plan.device, path,
+        &(struct vbi_qp_terms){
+            .peer_qpn = peer_qpn, .peer_psn = psn, .psn = psn, .reads_in = 1, .reads_out = 1});
 }
 
 int vbi_ud_attach(struct vbi_ud *ud, const struct vbi_path *path, const char *name)

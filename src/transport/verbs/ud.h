@@ -1,7 +1,7 @@
 /*
  * Datagrams: a UD queue pair with its buffers, for the control channel and for multicast.
  *
- * iWARP has no UD, so there the same calls drive an RC queue pair that rdma_cm connects.
+ * iWARP and some other cards have no UD, so there the same calls drive an RC queue pair.
  */
 #pragma once
 
@@ -36,7 +36,7 @@ struct vbi_ud_plan {
     struct vbi_device *device;
     const struct vbi_path *path; /* only its port and partition count */
     uint32_t qkey;
-    bool is_roce, blocks_loopback;
+    bool is_roce, is_rc, blocks_loopback;
     uint32_t receives, sends, short_sends; /* buffers; the short ones are among the sends */
     uint32_t max_len, max_inline;
     /* One of the two: the iface whose polls raise the events, or the channel that signals them. */
@@ -57,6 +57,9 @@ int vbi_ud_open(struct vbi_ud_plan *plan, struct vbi_ud **ud);
 void vbi_ud_close(struct vbi_ud *ud);
 
 uint32_t vbi_ud_qpn(const struct vbi_ud *ud);
+
+/* Connect an RC queue pair, except on iWARP, where rdma_cm does. Both ends start at @psn. */
+int vbi_ud_connect(struct vbi_ud *ud, const struct vbi_path *path, uint32_t peer_qpn, uint32_t psn);
 
 /* Receive the packets of the multicast group that @path leads to, and of no other. */
 int vbi_ud_attach(struct vbi_ud *ud, const struct vbi_path *path, const char *name);
