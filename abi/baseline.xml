@@ -10,6 +10,7 @@
     <elf-symbol name='vb_compare_swap' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_connect' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_connect_qp' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_ctx_query' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_discover' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_close' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_error' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -612,7 +613,7 @@
         <var-decl name='needs_grh' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_rail' size-in-bits='768' is-struct='yes' visibility='default' id='5281d1c6'>
+    <class-decl name='vb_rail' size-in-bits='896' is-struct='yes' visibility='default' id='5281d1c6'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='next' type-id='aab60ba6' visibility='default'/>
       </data-member>
@@ -649,6 +650,15 @@
       <data-member access='public' layout-offset-in-bits='704'>
         <var-decl name='bytes' type-id='9c313c2d' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='traffic_class' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='800'>
+        <var-decl name='pkey' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='ack_timeout' type-id='8f92235e' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='vb_resolve_options' size-in-bits='192' is-struct='yes' visibility='default' id='81e86a43'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -667,7 +677,7 @@
         <var-decl name='reserved' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_route' size-in-bits='576' is-struct='yes' visibility='default' id='c5eea4d3'>
+    <class-decl name='vb_route' size-in-bits='640' is-struct='yes' visibility='default' id='c5eea4d3'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='steps' type-id='4690ddc3' visibility='default'/>
       </data-member>
@@ -700,6 +710,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='544'>
         <var-decl name='pkey_index' type-id='149c6638' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='560'>
+        <var-decl name='reserved' type-id='0f4b9e74' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='traffic_class' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_source' size-in-bits='224' is-struct='yes' visibility='default' id='c96a10af'>
@@ -780,6 +796,9 @@
     <array-type-def dimensions='1' type-id='b96825af' size-in-bits='128' id='fa9986a5'>
       <subrange length='16' type-id='f0981eeb' id='848d0938'/>
     </array-type-def>
+    <array-type-def dimensions='1' type-id='b96825af' size-in-bits='16' id='0f4b9e74'>
+      <subrange length='2' type-id='f0981eeb' id='52efc4ef'/>
+    </array-type-def>
     <type-decl name='unnamed-enum-underlying-type-32' is-anonymous='yes' size-in-bits='32' alignment-in-bits='32' id='9cac1fee'/>
     <type-decl name='unsigned char' size-in-bits='8' id='002ac4a6'/>
     <type-decl name='unsigned int' size-in-bits='32' id='f0981eed'/>
@@ -838,6 +857,7 @@
     <pointer-type-def type-id='9cf6d33e' size-in-bits='64' id='2c8e487c'/>
     <qualified-type-def type-id='69926819' const='yes' id='8a998849'/>
     <pointer-type-def type-id='8a998849' size-in-bits='64' id='92b1b3d9'/>
+    <pointer-type-def type-id='92b1b3d9' size-in-bits='64' id='e0be4789'/>
     <qualified-type-def type-id='162a189d' const='yes' id='3f5668ca'/>
     <qualified-type-def type-id='99003c9a' const='yes' id='3f5668cb'/>
     <pointer-type-def type-id='3f5668ca' size-in-bits='64' id='950718a0'/>
@@ -959,6 +979,11 @@
     <function-decl name='vb_open' mangled-name='vb_open' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_open@@VERBENA_1.0'>
       <parameter type-id='92b1b3d9'/>
       <parameter type-id='be9a27ef'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_ctx_query' mangled-name='vb_ctx_query' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_ctx_query@@VERBENA_1.1'>
+      <parameter type-id='2a95a99f'/>
+      <parameter type-id='e0be4789'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_close' mangled-name='vb_close' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_close@@VERBENA_1.0'>

@@ -67,7 +67,7 @@ function(library_test name)
   math(EXPR at "${at} + 1")
   list(INSERT arg_COMMAND ${at} --strict --fault ${STANDING_FAULT})
   verbena_test(strict.${name} LABELS slow plain TIMEOUT 900 COMMAND
-               env TEST_STANDING_FAULT=${STANDING_FAULT} ${arg_COMMAND})
+               env TEST_STANDING_FAULT=${STANDING_FAULT} VERBENA_ACK_TIMEOUT=14 ${arg_COMMAND})
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -24,7 +24,7 @@ typedef struct vb_options {
     uint32_t ack_timeout;      /* VERBENA_ACK_TIMEOUT: n for 4.096 us x 2^n; follows timeout_ms */
     uint32_t mtu;              /* VERBENA_MTU: the most bytes in a packet; the ports' */
     uint32_t rails;            /* VERBENA_RAILS: the most that an endpoint uses; all */
-    uint32_t relaxed_ordering; /* VERBENA_RELAXED_ORDERING: 1 for on, VB_GIVEN(0) for off */
+    uint32_t relaxed_ordering; /* VERBENA_RELAXED_ORDERING: 1 on, VB_GIVEN(0) off; automatic */
     uint32_t reserved;         /* must be 0 */
 } vb_options;
 #define VB_OPTIONS(...) VB_MAKE_(vb_options, __VA_ARGS__)
@@ -76,6 +76,15 @@ typedef struct vb_event {
  * Returns 0, or VB_ENODEV if there is no port to use.
  */
 VB_API int vb_open(const vb_options *options, vb_ctx **ctx);
+
+/**
+ * Get the options that are in force, with the variables and the defaults filled in.
+ *
+ * A field that is still 0 or NULL is chosen automatically, and vb_ep_query() shows the choice for
+ * each rail. One that was set to 0 or off reads VB_GIVEN(0); all other numbers are plain. The pkey
+ * has no membership bit, and share is NULL. *@options lasts as long as @ctx. Since 1.1.
+ */
+VB_API int vb_ctx_query(vb_ctx *ctx, const vb_options **options);
 
 /**
  * Deliver what was sent, under one deadline, then free @ctx and all that belongs to it.

@@ -36,12 +36,16 @@ typedef struct vb_rail {
     const char *device;
     uint32_t port;
     uint32_t gid_index;
-    uint32_t mtu;      /* in bytes: the lower of the two ports' */
+    uint32_t mtu;      /* in bytes: the lower of the two ports', or less if so set */
     uint32_t peer_mtu; /* of the peer's port */
     uint32_t service_level;
     uint64_t guid, peer_guid;
     uint8_t gid[16], peer_gid[16];
     uint64_t bytes; /* what this end has sent, put or fetched on it since it came up */
+    /* Since 1.1. Like the MTU and the service level, these are what this end sends with. */
+    uint32_t traffic_class;
+    uint32_t pkey;        /* with its membership bit */
+    uint32_t ack_timeout; /* n, for 4.096 us x 2^n; 0 on iWARP, where TCP sends packets again */
 } vb_rail;
 
 /* What an endpoint is connected to, and how. */

@@ -18,7 +18,8 @@ struct vbi_member {
 };
 
 struct vb_ctx {
-    unsigned forks; /* vbi_forks when it was opened */
+    unsigned forks;      /* vbi_forks when it was opened */
+    vb_options *options; /* in force */
     bool is_closing;
     int64_t close_by;
     atomic_bool is_woken;

@@ -1,95 +1,61 @@
 /* Opening a context, and closing it with all that it holds. */
 #include "api/endpoint.h"
 #include "api/notices.h"
+#include "api/options.h"
 #include "base/settings.h"
 #include "connect/thread.h"
 #include "protocol/events.h"
 #include "protocol/wait.h"
 #include "transport/verbs/iface.h"
 
-#define INTAKE_BYTES (64 * VBI_MIB)
-enum {
-    TIMEOUT_MS = 10000,
-    TIMEOUT_MIN_MS = 10,
-    TIMEOUT_MAX_MS = 24 * 3600 * 1000,
-    SPIN_US = 250,
-    /* Below this, two copies cost a card less than the round trip that avoids them. */
-    ZERO_COPY_BYTES = 32 * 1024 + 1,
-    STRIPE_BYTES = 256 * 1024,
-    STRIPE_MIN_BYTES = 4096,
-    STRIPE_MAX_BYTES = 16 << 20,
-};
-
-static int read_numbers(const vb_options *options, struct vbi_tuning *tuning)
+static int open_domain(const vb_options *options, const vb_host *host, struct vbi_domain **domain)
 {
-    *tuning = (struct vbi_tuning){.timeout_ms = options->timeout_ms,
-                                  .spin_us = options->spin_us,
-                                  .zero_copy_bytes = options->zero_copy_bytes,
-                                  .stripe_bytes = options->stripe_bytes,
-                                  .intake_bytes =
-                                      options->intake_bytes ? options->intake_bytes : INTAKE_BYTES};
-    VBI_TRY(vbi_setting_quantity(&tuning->timeout_ms, "VERBENA_TIMEOUT_MS", VBI_UNIT_MS,
-                                 TIMEOUT_MIN_MS, TIMEOUT_MAX_MS, TIMEOUT_MS));
-    VBI_TRY(vbi_setting_quantity(&tuning->spin_us, "VERBENA_SPIN_US", VBI_UNIT_US, 0, UINT32_MAX,
-                                 SPIN_US));
-    VBI_TRY(vbi_setting_quantity(&tuning->zero_copy_bytes, "VERBENA_ZERO_COPY_BYTES",
-                                 VBI_UNIT_BYTES, 256, UINT32_MAX, ZERO_COPY_BYTES));
-    return vbi_setting_quantity(&tuning->stripe_bytes, "VERBENA_STRIPE_BYTES", VBI_UNIT_BYTES,
-                                STRIPE_MIN_BYTES, STRIPE_MAX_BYTES, STRIPE_BYTES);
-}
-
-static int read_settings(const vb_options *options, struct vbi_tuning *tuning,
-                         struct vbi_queues *parsed, struct vbi_methods *methods)
-{
-    const char *queues = vbi_setting(options->queues, "VERBENA_QUEUES");
-    if (options->reserved)
-        return vbi_fail(VB_EINVAL, "options", "vb_options.reserved must be 0");
-    VBI_TRY(read_numbers(options, tuning));
-    VBI_TRY(vbi_path_settings_read(options, tuning->timeout_ms, &tuning->path));
-    if (queues)
-        VBI_TRY(vbi_queues_parse(queues, parsed));
-    bool has_xrc_queues = queues && parsed->at[0].kind == 'X';
-    VBI_TRY(vbi_methods_narrow(methods, vbi_setting(options->methods, "VERBENA_METHODS"),
-                               has_xrc_queues));
-    if (methods->wants_xrc && queues && !has_xrc_queues)
-        return vbi_fail(
-            VB_EINVAL, "methods",
-            "xoob is oob with X queues, but the queues are '%.80s'; use oob, or X queues", queues);
-    return 0;
-}
-
-static int open_domain(const vb_options *options, const vb_host *host, const char *ports,
-                       struct vbi_domain **domain)
-{
-    VBI_TRY(ports && host->devices ? vbi_selector_check(ports, host) : 0);
+    VBI_TRY(options->ports && host->devices ? vbi_selector_check(options->ports, host) : 0);
     if (options->share) {
-        VBI_TRY(vbi_ctx_check(options->share, "vb_open()"));
         *domain = options->share->worker.domain;
         (*domain)->users++;
         return 0;
     }
     VBI_TRY(vbi_domain_create(domain));
-    return vbi_verbs_open_devices(*domain, host, ports);
+    (*domain)->relaxed_ordering = options->relaxed_ordering == 1;
+    (*domain)->strict_ordering = options->relaxed_ordering == VB_GIVEN(0);
+    return vbi_verbs_open_devices(*domain, host, options->ports);
+}
+
+static vb_ctx *allocate_context(const vb_options *options)
+{
+    vb_ctx *ctx = calloc(1, sizeof *ctx);
+    if (ctx && (ctx->options = vbi_options_copy(options)))
+        return ctx;
+    free(ctx);
+    return NULL;
+}
+
+static void free_context(vb_ctx *ctx)
+{
+    free(ctx->options);
+    free(ctx);
 }
 
 /* Takes over @host and @domain. */
-static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain, const char *ports,
-                 struct vbi_tuning *tuning, struct vbi_queues *queues,
-                 const struct vbi_methods *methods)
+static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain,
+                 struct vbi_options *options)
 {
+    struct vbi_queues *queues = &options->queues;
     bool are_default = !queues->count;
     if (are_default)
-        vbi_verbs_default_queues(domain, methods->wants_xrc, queues);
-    tuning->largest_frame = queues->at[queues->count - 1].size;
+        vbi_verbs_default_queues(domain, options->methods.wants_xrc, queues);
+    options->tuning.largest_frame = queues->at[queues->count - 1].size;
     ctx->forks = vbi_forks;
     VBI_LISTS_INIT(&ctx->members, &ctx->unreported, &ctx->closed);
-    int rc = vbi_worker_open(&ctx->worker, domain, tuning, &vbi_endpoint_hooks);
+    int rc = vbi_worker_open(&ctx->worker, domain, &options->tuning, &vbi_endpoint_hooks);
     struct vbi_iface_terms terms = vbi_iface_terms(&ctx->worker);
     if (rc == 0)
         rc = vbi_verbs_open(domain, queues, are_default, &terms, &ctx->worker.ifaces[VBI_VERBS]);
     if (rc < 0)
         vb_host_free(host);
-    else if ((rc = vbi_agent_open(&ctx->agent, &ctx->worker, host, ports, methods)) < 0)
+    else if ((rc = vbi_agent_open(&ctx->agent, &ctx->worker, host, ctx->options->ports,
+                                  &options->methods)) < 0)
         vbi_agent_close(&ctx->agent);
     if (rc < 0)
         vbi_worker_close(&ctx->worker);
@@ -101,26 +67,21 @@ int vb_open(const vb_options *given, vb_ctx **out)
     if (!out)
         return vbi_null_argument("vb_open()");
     *out = NULL;
-    vb_options options;
-    struct vbi_tuning tuning;
-    struct vbi_queues queues = {0};
-    struct vbi_methods methods = {0};
+    struct vbi_options options;
     const vb_host *host = NULL;
     struct vbi_domain *domain = NULL;
-    VBI_TRY(VBI_READ_OPTIONS(&options, given, 0, vb_options));
-    VBI_TRY(read_settings(&options, &tuning, &queues, &methods));
+    VBI_TRY(vbi_options_read(given, &options));
     VBI_TRY(vb_discover(&host));
-    const char *ports = vbi_setting(options.ports, "VERBENA_PORTS");
-    int rc = open_domain(&options, host, ports, &domain);
-    vb_ctx *ctx = rc == 0 ? calloc(1, sizeof *ctx) : NULL;
+    int rc = open_domain(&options.in_force, host, &domain);
+    vb_ctx *ctx = rc == 0 ? allocate_context(&options.in_force) : NULL;
     if (!ctx) {
         vbi_domain_drop(domain);
         vb_host_free(host);
         return rc < 0 ? rc : vbi_no_memory();
     }
-    rc = start(ctx, host, domain, ports, &tuning, &queues, &methods);
+    rc = start(ctx, host, domain, &options);
     if (rc < 0)
-        free(ctx);
+        free_context(ctx);
     else
         *out = ctx;
     return rc;
@@ -188,6 +149,6 @@ int vb_close(vb_ctx *ctx)
             member->close(member);
     vbi_agent_close(&ctx->agent);
     vbi_worker_close(&ctx->worker);
-    free(ctx);
+    free_context(ctx);
     return vbi_error_take(&loss);
 }

@@ -22,6 +22,9 @@ static void describe_rail(const struct vbi_device *device, const struct vbi_path
                       .mtu = path->mtu,
                       .peer_mtu = path->peer_mtu,
                       .service_level = path->service_level,
+                      .traffic_class = path->traffic_class,
+                      .pkey = path->pkey,
+                      .ack_timeout = device->iwarp ? 0 : path->ack_timeout,
                       .guid = path->guid,
                       .peer_guid = path->peer_guid};
     memcpy(rail->gid, path->gid, sizeof rail->gid);

@@ -98,27 +98,25 @@ const char *vbi_setting_unless_auto(const char *variable)
     return text && !vbi_is_word(text, len, "auto") ? text : NULL;
 }
 
-int vbi_setting_switch(bool *value, uint32_t option, const char *variable)
+int vbi_setting_switch(uint32_t *option, const char *variable)
 {
     static const char *const words[] = {"0",   "1", "off", "on",    "no",
                                         "yes", "n", "y",   "false", "true"};
-    if ((option & ~VB_GIVEN(0)) > 1)
+    if (*option == VB_GIVEN(1))
+        *option = 1;
+    if (*option > 1 && *option != VB_GIVEN(0))
         return vbi_fail(VB_EINVAL, "setting", "the option for %s must be 1 or VB_GIVEN(0), not %u",
-                        variable, option & ~VB_GIVEN(0));
-    if (option) {
-        *value = option & 1;
-        return 0;
-    }
-    const char *text = vbi_setting_unless_auto(variable);
+                        variable, *option & ~VB_GIVEN(0));
+    const char *text = *option ? NULL : vbi_setting_unless_auto(variable);
     if (!text)
         return 0;
     size_t len = vbi_trim(&text, strlen(text));
     for (size_t i = 0; i < VBI_COUNT(words); i++)
         if (vbi_is_word(text, len, words[i])) {
-            *value = i % 2;
+            *option = i % 2 ? 1 : VB_GIVEN(0);
             return 0;
         }
-    return vbi_setting_refuse(variable, text, "on or off (also yes or no, 1 or 0)");
+    return vbi_setting_refuse(variable, text, "on, off or auto (also yes or no, 1 or 0)");
 }
 
 const char *vb_version(void)

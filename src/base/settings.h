@@ -47,8 +47,8 @@ int vbi_setting_quantity(uint32_t *value, const char *variable, enum vbi_unit un
 /* The variable; NULL if it has no text, or says "auto". */
 const char *vbi_setting_unless_auto(const char *variable);
 
-/* On or off, from @option, which takes VB_GIVEN(), or else the variable. *@value is the default. */
-int vbi_setting_switch(bool *value, uint32_t option, const char *variable);
+/* Fill *@option from the variable if it is 0. Then it is 1 for on, VB_GIVEN(0) for off, or 0. */
+int vbi_setting_switch(uint32_t *option, const char *variable);
 
 /* Fail because the variable holds @text, which is not what is @expected. */
 int vbi_setting_refuse(const char *variable, const char *text, const char *expected);

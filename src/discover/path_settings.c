@@ -9,7 +9,7 @@ enum {
     ACK_UNIT_NS = 4096,
     ACK_TRIES = 8, /* the first, and seven retries */
     ACK_DEFAULT_MIN = 14,
-    ACK_DEFAULT_MAX = 14,
+    ACK_DEFAULT_MAX = 20,
     ACK_MAX = 31,
 };
 

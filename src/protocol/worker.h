@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "discover/path_settings.h"
+#include "base/path_tuning.h"
 #include "protocol/bounce.h"
 
 struct vbi_conn;

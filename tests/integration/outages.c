@@ -27,6 +27,7 @@ TEST(removing_our_own_card_fails_its_endpoints_and_the_context_still_closes)
 
 TEST(a_partition_that_heals_within_the_deadline_loses_nothing)
 {
+    OK(setenv("VERBENA_ACK_TIMEOUT", "14", 1)); /* so that the card gives up meanwhile */
     struct peer *server = peer_start_on("node-b", distant_echo_server);
     struct end end = dial(server, NULL);
     expect_echo(end.ep, 10, 0);

@@ -33,5 +33,5 @@ recovery_test(bye.iwarp ${iwarp_cluster} rdmacm
 # With so many acknowledgements lost, most of these closes depend on the peer's BYE.
 verbena_test(recovery.bye.overtaken LABELS slow plain COMMAND
              ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --strict --topology ib
-             --fault "ack-loss 30%" -- integration
+             --fault "ack-loss 30%" -- env VERBENA_ACK_TIMEOUT=14 integration
              a_close_right_after_the_last_sends_succeeds_though_the_peer_leaves_at_once)

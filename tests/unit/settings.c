@@ -157,11 +157,11 @@ TEST(an_option_overrides_its_variable_even_with_zero)
     FAILS(vbi_path_settings_read(VB_OPTIONS(.traffic_class = -1), 10000, &settings), VB_EINVAL);
 }
 
-static int switch_with(uint32_t option, const char *text, bool value)
+static int64_t switch_with(uint32_t option, const char *text)
 {
     OK(setenv("VERBENA_RELAXED_ORDERING", text, 1));
-    int rc = vbi_setting_switch(&value, option, "VERBENA_RELAXED_ORDERING");
-    return rc < 0 ? rc : value;
+    int rc = vbi_setting_switch(&option, "VERBENA_RELAXED_ORDERING");
+    return rc < 0 ? rc : (int64_t)option;
 }
 
 TEST(a_switch_takes_the_usual_words)
@@ -169,13 +169,24 @@ TEST(a_switch_takes_the_usual_words)
     static const char *const words[][2] = {
         {"0", "1"}, {"Off\r", " ON"}, {"no", "Yes"}, {"n", "y"}, {"FALSE", "true"}};
     for (size_t i = 0; i < VBI_COUNT(words); i++) {
-        CHECK_EQ(switch_with(0, words[i][0], true), false);
-        CHECK_EQ(switch_with(0, words[i][1], false), true);
+        CHECK_EQ(switch_with(0, words[i][0]), VB_GIVEN(0));
+        CHECK_EQ(switch_with(0, words[i][1]), 1);
     }
-    CHECK_EQ(switch_with(0, "auto", true), true);
-    CHECK_EQ(switch_with(VB_GIVEN(0), "on", true), false);
-    CHECK_EQ(switch_with(1, "off", false), true);
-    CHECK_EQ(switch_with(0, "maybe", false), VB_EINVAL);
-    CHECK_CONTAINS(vb_error(), "on or off");
-    CHECK_EQ(switch_with(2, "", false), VB_EINVAL);
+    CHECK_EQ(switch_with(0, "auto"), 0);
+    CHECK_EQ(switch_with(VB_GIVEN(0), "on"), VB_GIVEN(0));
+    CHECK_EQ(switch_with(VB_GIVEN(1), "off"), 1);
+    CHECK_EQ(switch_with(0, "maybe"), VB_EINVAL);
+    CHECK_CONTAINS(vb_error(), "on, off or auto");
+    CHECK_EQ(switch_with(2, ""), VB_EINVAL);
+}
+
+TEST(the_default_ack_timeout_lets_the_card_give_up_within_the_timeout)
+{
+    static const uint32_t cases[][2] = {{10, 14},    {1073, 14},  {1074, 15},  {8589, 17},
+                                        {10000, 18}, {30000, 19}, {60000, 20}, {86400000, 20}};
+    for (size_t i = 0; i < VBI_COUNT(cases); i++) {
+        struct vbi_path_settings settings;
+        OK(vbi_path_settings_read(&(vb_options){0}, cases[i][0], &settings));
+        CHECK_EQ(settings.ack_timeout, cases[i][1]);
+    }
 }
