@@ -48,12 +48,13 @@ TEST(a_host_that_dies_with_a_message_under_way_is_found_by_the_timeout)
     struct peer *server = peer_start_on("node-b", echo_server);
     struct end end = dial(server, NULL);
     expect_echo(end.ep, 10, 0);
+    peer_suspend(server);
     fault("power-off node-b");
     send_tagged(end.ep, 100, 1);
     uint32_t limit_ms = options_of(end.ctx).timeout_ms + 2000;
     FAILS(vb_recv(end.ep, NULL, 0, NULL, VB_OP(.timeout_ms = limit_ms)), VB_EPEER);
     CHECK_STR(vb_error_id(), "peer-lost");
     vb_close(end.ctx);
-    peer_join(server);
+    peer_kill(server);
     fault("clear");
 }
