@@ -14,7 +14,7 @@ typedef struct vb_group_options {
     const char *key;        /* VERBENA_JOB_KEY: a secret that all ranks hold */
     uint32_t rank;          /* VERBENA_RANK; set it together with ranks */
     uint32_t ranks;         /* VERBENA_SIZE: how many there are */
-    uint32_t timeout_ms;    /* how long a rank may take to arrive; the context's by default */
+    uint32_t timeout_ms;    /* VERBENA_JOIN_TIMEOUT_MS: for a rank to arrive; 5 minutes */
     uint32_t depth;         /* as in vb_ep_options */
 } vb_group_options;
 

@@ -38,6 +38,24 @@ static inline struct vbi_signature signature_of(const struct vbi_coll *coll, siz
     return signature;
 }
 
+/* Whether the rank's session has ended without ever finding its profile. */
+static bool is_missing(const vb_ep *ep)
+{
+    vbi_ctx_lock(ep->ctx);
+    bool has_no_profile = ep->session && ep->session->dial.missing_since && !ep->session->peer;
+    vbi_ctx_unlock(ep->ctx);
+    return has_no_profile;
+}
+
+static enum vbi_fault fault_of_partner(const vb_ep *ep, int status)
+{
+    if (status == VB_EUNREACH && !ep->was_connected)
+        return VBI_FAULT_NO_PATH;
+    if (status == VB_ETIMEDOUT && is_missing(ep))
+        return VBI_FAULT_MISSING;
+    return status == VB_ECLOSED ? VBI_FAULT_LEFT : VBI_FAULT_LOST;
+}
+
 static void blame_connection(struct vbi_coll *coll, int rank, const struct vbi_op *op)
 {
     /* A rank that went because of another has left its verdict, here or with a third. */
@@ -51,8 +69,7 @@ static void blame_connection(struct vbi_coll *coll, int rank, const struct vbi_o
     if (is_lost_here || is_lost_there)
         vbi_trace_blame(coll->group, VBI_FAULT_GAVE_UP, is_lost_here ? coll->rank : rank);
     else
-        vbi_trace_blame(coll->group, op->status == VB_ECLOSED ? VBI_FAULT_LEFT : VBI_FAULT_LOST,
-                        rank);
+        vbi_trace_blame(coll->group, fault_of_partner(ep, op->status), rank);
 }
 
 static void blame_message(struct vbi_coll *coll, const struct vbi_transfer *transfer)

@@ -168,7 +168,9 @@ void vbi_trace_blame(vb_group *group, enum vbi_fault fault, int rank)
                                           .reporter = group->rank,
                                           .timeout_ms = trace->overdue_ms,
                                           .reporter_call = trace->call};
-    if (fault == VBI_FAULT_LOST || fault >= VBI_FAULT_GAVE_UP)
+    if (fault == VBI_FAULT_MISSING)
+        trace->verdict.timeout_ms = group->service->join_timeout_ns / VBI_MS;
+    else if (fault == VBI_FAULT_LOST || fault >= VBI_FAULT_GAVE_UP)
         vbi_error_save(&trace->detail, VB_EPEER);
 }
 
@@ -186,7 +188,20 @@ void vbi_trace_disagree(vb_group *group, int rank, const struct vbi_signature *o
 static bool may_hear(const vb_group *group, int rank)
 {
     const struct vbi_finding *verdict = &group->trace.verdict;
-    return rank != group->rank && (rank != verdict->culprit || verdict->fault > VBI_FAULT_ABSENT);
+    if (rank == group->rank)
+        return false;
+    switch (verdict->fault) {
+    case VBI_FAULT_LOST:
+    case VBI_FAULT_LEFT:
+    case VBI_FAULT_ABSENT:
+    case VBI_FAULT_MISSING:
+        return rank != verdict->culprit;
+    case VBI_FAULT_NO_PATH:
+        return !(rank == verdict->culprit && group->rank == verdict->reporter) &&
+               !(rank == verdict->reporter && group->rank == verdict->culprit);
+    default:
+        return true;
+    }
 }
 
 void vbi_trace_spread(vb_group *group)
@@ -232,6 +247,19 @@ int vbi_trace_raise(const struct vbi_trace *trace)
             VB_EPEER, "rank-lost",
             "rank %u died, fell silent or cannot be reached, as rank %u found in %s%s%s", culprit,
             reporter, call, colon, detail);
+    case VBI_FAULT_MISSING:
+        return vbi_fail(VB_EPEER, "rank-lost",
+                        "rank %u has not joined the job within %u ms, as rank %u found in %s; see "
+                        "that it was started and calls vb_group_join(), or raise "
+                        "VERBENA_JOIN_TIMEOUT_MS",
+                        culprit, verdict->timeout_ms, reporter, call);
+    case VBI_FAULT_NO_PATH:
+        return vbi_fail(VB_EUNREACH, "rank-unreachable",
+                        "rank %u and rank %u have no path between them, as rank %u found in %s; "
+                        "collective calls need one between every two ranks, and `verbena doctor "
+                        "HOST` tests it%s%s",
+                        VBI_MIN(culprit, reporter), VBI_MAX(culprit, reporter), reporter, call,
+                        *detail ? ". " : "", detail);
     case VBI_FAULT_LEFT:
         return vbi_fail(VB_EPEER, "rank-left",
                         "rank %u left the job while rank %u needed it for %s; every rank must make "

@@ -2,8 +2,9 @@
  * The rendezvous as a directory, which may serve one job after another.
  *
  * A rank takes its place in the first round N that has one free, as the file join-N-rank-R. The
- * first to come opens the round with the link join-N, whose text is the job's size. A round that
- * has been open for too long is what is left of a job whose other ranks never came.
+ * first to come opens the round with the link join-N, whose text is the job's size. Its ranks
+ * renew the link's time for as long as others may still come. A round whose link has grown old is
+ * what is left of a job whose other ranks never came.
  */
 #include "group/rank_lock.h"
 
@@ -14,7 +15,8 @@
 
 #define OPEN_MIN_NS (60000 * VBI_MS)
 enum {
-    NAME_BYTES = 64
+    NAME_BYTES = 64,
+    RENEWERS = 8 /* ranks that renew the round in each period, on average */
 };
 
 struct folder {
@@ -23,7 +25,17 @@ struct folder {
     int fd;
     atomic_uint join;
     struct vbi_rank_lock *lock;
+    bool has_opened_round;
+    struct vbi_loop *loop;
+    struct vbi_timer renewal;
+    int64_t renews_until;
 };
+
+static const char *link_of(unsigned join, char name[NAME_BYTES])
+{
+    snprintf(name, NAME_BYTES, "join-%u", join);
+    return name;
+}
 
 static const char *file_of(unsigned join, uint32_t rank, char name[NAME_BYTES])
 {
@@ -32,14 +44,13 @@ static const char *file_of(unsigned join, uint32_t rank, char name[NAME_BYTES])
 }
 
 /* Both times are the file system's, so the hosts' clocks need not agree. */
-static bool admits(const struct folder *folder, unsigned join, time_t now)
+static bool admits(struct folder *folder, unsigned join, time_t now)
 {
     char name[NAME_BYTES], size[NAME_BYTES];
     struct stat status;
-    snprintf(name, sizeof name, "join-%u", join);
     snprintf(size, sizeof size, "%u", folder->job.size);
-    if (symlinkat(size, folder->fd, name) == 0 ||
-        fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW))
+    folder->has_opened_round = symlinkat(size, folder->fd, link_of(join, name)) == 0;
+    if (folder->has_opened_round || fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW))
         return true;
     ssize_t len = readlinkat(folder->fd, name, size, sizeof size - 1);
     size[VBI_MAX(len, 0)] = '\0';
@@ -65,6 +76,24 @@ static int take_place(struct folder *folder, const char *draft)
     }
 }
 
+static void schedule_renewal(struct folder *folder)
+{
+    int64_t period_ns = VBI_MIN(folder->job.timeout_ns, OPEN_MIN_NS / 4);
+    int64_t at = vbi_now() + vbi_jitter(folder->loop, period_ns);
+    if (at < folder->renews_until)
+        vbi_timer_set(folder->loop, &folder->renewal, at);
+}
+
+/* Only a few ranks do it, so that a large job does not load the file server. */
+static void renew_round(struct vbi_timer *timer)
+{
+    struct folder *folder = VBI_OWNER(timer, struct folder, renewal);
+    char name[NAME_BYTES];
+    if (folder->has_opened_round || vbi_random() % folder->job.size < RENEWERS)
+        utimensat(folder->fd, link_of(folder->join, name), NULL, AT_SYMLINK_NOFOLLOW);
+    schedule_renewal(folder);
+}
+
 /* Written under another name and then linked, so that nobody reads half of it. */
 static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, const uint8_t *profile,
                    size_t profile_len)
@@ -84,7 +113,13 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
     if (!err)
         err = take_place(folder, draft);
     unlinkat(folder->fd, draft, 0);
-    return err ? vbi_fail_errno(err, "cannot write to the rendezvous %s", job->rendezvous) : 0;
+    if (err)
+        return vbi_fail_errno(err, "cannot write to the rendezvous %s", job->rendezvous);
+    vbi_loop_enter(folder->loop);
+    folder->renews_until = vbi_now() + job->join_timeout_ns;
+    schedule_renewal(folder);
+    vbi_loop_leave(folder->loop);
+    return 0;
 }
 
 static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX])
@@ -107,12 +142,13 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
 static void close_folder(struct vbi_directory *directory)
 {
     struct folder *folder = VBI_OWNER(directory, struct folder, exchange.directory);
+    vbi_timer_cancel(folder->loop, &folder->renewal);
     vbi_rank_lock_drop(folder->lock);
     vbi_fd_close(folder->fd);
     free(folder);
 }
 
-int vbi_folder_open(struct vbi_job *job, struct vbi_exchange **out)
+int vbi_folder_open(struct vbi_loop *loop, struct vbi_job *job, struct vbi_exchange **out)
 {
     int fd = VBI_FD_OPEN(open(job->rendezvous, O_RDONLY | O_DIRECTORY | O_CLOEXEC));
     if (fd < 0)
@@ -123,7 +159,11 @@ int vbi_folder_open(struct vbi_job *job, struct vbi_exchange **out)
         vbi_fd_close(fd);
         return vbi_no_memory();
     }
-    *folder = (struct folder){.exchange = {{fetch, close_folder}, publish}, .job = *job, .fd = fd};
+    *folder = (struct folder){.exchange = {{fetch, close_folder}, publish},
+                              .job = *job,
+                              .fd = fd,
+                              .loop = loop,
+                              .renewal.fire = renew_round};
     *out = &folder->exchange;
     return 0;
 }

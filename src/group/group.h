@@ -15,6 +15,8 @@ enum vbi_fault {
     VBI_FAULT_MISFIT,
     VBI_FAULT_GAVE_UP,
     VBI_FAULT_DEADLOCK,
+    VBI_FAULT_MISSING, /* it never joined */
+    VBI_FAULT_NO_PATH, /* between it and the reporter */
     VBI_FAULTS
 };
 

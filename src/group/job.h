@@ -11,8 +11,9 @@ struct vbi_job {
     const char *rendezvous; /* NULL under PMIx */
     uint32_t rank, size;
     uint64_t key;
-    int64_t timeout_ns;
-    bool is_local; /* the rendezvous is on loopback, so every rank is on this host */
+    int64_t timeout_ns;      /* for a rank that is there to answer */
+    int64_t join_timeout_ns; /* for a rank to arrive */
+    bool is_local;           /* the rendezvous is on loopback, so every rank is on this host */
     char process[VBI_PROCESS_NAME_MAX]; /* this one's id and host, for errors */
 };
 
@@ -24,7 +25,7 @@ struct vbi_exchange {
 };
 
 /* A file for each rank, in a directory that all can reach. Profiles are read on first use. */
-int vbi_folder_open(struct vbi_job *job, struct vbi_exchange **exchange);
+int vbi_folder_open(struct vbi_loop *loop, struct vbi_job *job, struct vbi_exchange **exchange);
 
 /* Rank 0 gathers all profiles over TCP and hands them out, so joining waits for every rank. */
 int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job,

@@ -6,6 +6,10 @@
 #include "group/failure_trace.h"
 #include "group/job.h"
 
+enum {
+    JOIN_TIMEOUT_MS = 5 * 60 * 1000 /* Loading a large program from a busy file system is slow. */
+};
+
 static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
 {
     vb_ep *ep;
@@ -62,6 +66,38 @@ static int check_rank_and_size(const vb_group_options *options, const struct vbi
     return 0;
 }
 
+/* The option is the limit for both. */
+static int read_timeouts(const vb_ctx *ctx, const vb_group_options *options, struct vbi_job *job)
+{
+    uint32_t join_ms = options->timeout_ms;
+    job->timeout_ns = join_ms ? join_ms * VBI_MS : ctx->agent.timeout_ns;
+    VBI_TRY(vbi_setting_quantity(&join_ms, "VERBENA_JOIN_TIMEOUT_MS", VBI_UNIT_MS, 1, UINT32_MAX,
+                                 VBI_MAX(JOIN_TIMEOUT_MS, job->timeout_ns / VBI_MS)));
+    job->join_timeout_ns = join_ms * VBI_MS;
+    return 0;
+}
+
+static int fail_no_job(void)
+{
+    static const char by_hand[] = "or set VERBENA_RENDEZVOUS, VERBENA_RANK and VERBENA_SIZE";
+    bool has_pmi = vbi_setting(NULL, "PMI_RANK");
+    /* A batch script has Slurm's other variables too, but only srun starts a step. */
+    if (vbi_setting(NULL, "SLURM_STEP_ID"))
+        return vbi_fail(VB_EINVAL, "no-job",
+                        "srun started this process %s, and Verbena needs PMIx; use `srun "
+                        "--mpi=pmix` (`srun --mpi=list` shows whether Slurm has it), %s",
+                        has_pmi ? "with PMI-1 or PMI-2" : "with no MPI plug-in", by_hand);
+    if (has_pmi)
+        return vbi_fail(VB_EINVAL, "no-job",
+                        "the launcher offers only PMI-1 or PMI-2, and Verbena needs PMIx; use Open "
+                        "MPI's mpirun or `srun --mpi=pmix`, %s",
+                        by_hand);
+    return vbi_fail(VB_EINVAL, "no-job",
+                    "this process is not a rank of any job; start it with `verbena run -n N`, "
+                    "mpirun or `srun --mpi=pmix`, %s",
+                    by_hand);
+}
+
 static int open_exchange(vb_ctx *ctx, const vb_group_options *options, struct vbi_job *job,
                          struct vbi_exchange **exchange)
 {
@@ -71,11 +107,9 @@ static int open_exchange(vb_ctx *ctx, const vb_group_options *options, struct vb
     if (!job->rendezvous && vbi_setting(NULL, "PMIX_RANK"))
         return vbi_pmix_open(job, exchange);
     if (!job->rendezvous)
-        return vbi_fail(VB_EINVAL, "no-job",
-                        "this process is not a rank of any job; start it with `verbena run -n N`, "
-                        "mpirun or srun, or set VERBENA_RENDEZVOUS, VERBENA_RANK and VERBENA_SIZE");
+        return fail_no_job();
     VBI_TRY(read_rank_and_size(options, job));
-    return strchr(job->rendezvous, '/') ? vbi_folder_open(job, exchange)
+    return strchr(job->rendezvous, '/') ? vbi_folder_open(&ctx->agent.loop, job, exchange)
                                         : vbi_rendezvous_open(&ctx->agent, job, exchange);
 }
 
@@ -94,6 +128,7 @@ static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_e
         service->directory = &exchange->directory;
         service->key = job->key;
         service->timeout_ns = job->timeout_ns;
+        service->join_timeout_ns = job->join_timeout_ns;
         rc = vbi_service_make_group(service, job->rank, job->size, job->is_local);
     } else {
         exchange->directory.close(&exchange->directory);
@@ -107,8 +142,8 @@ static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_e
 
 static int join(vb_group *group, const vb_group_options *options)
 {
-    struct vbi_job job = {.timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS
-                                                            : group->ctx->agent.timeout_ns};
+    struct vbi_job job = {0};
+    VBI_TRY(read_timeouts(group->ctx, options, &job));
     vbi_ctx_lock(group->ctx);
     snprintf(job.process, sizeof job.process, "pid %d on %.64s", getpid(),
              group->ctx->agent.host->name);

@@ -4,7 +4,9 @@
 
 #define DIAL_NS (1000 * VBI_MS)
 enum {
-    REDIAL_US = 20000
+    REDIAL_US = 20000,
+    REDIAL_MAX_US = 1000000,
+    REDIAL_SHARE = 16 /* of the time waited so far, so that a late rank 0 is not flooded */
 };
 
 /* Send this rank's claim. VB_EAGAIN if nobody answers. */
@@ -37,6 +39,8 @@ static int read_verdict(struct vbi_rendezvous *self, struct vbi_wire in,
         return 0;
     if (verdict == VBI_JOIN_TIMED_OUT)
         return vbi_fail(VB_ETIMEDOUT, "rank-missing", "rank 0 says: %s", text);
+    if (verdict == VBI_JOIN_RANK_LOST)
+        return vbi_fail(VB_EPEER, "rank-lost", "rank 0 says: %s", text);
     if (verdict == VBI_JOIN_RANK_TAKEN)
         return vbi_fail(VB_EREFUSED, "job-rank", "%s", text);
     if (verdict != VBI_JOIN_TRY_AGAIN || expected != VBI_JOIN_ADMITTED)
@@ -69,17 +73,19 @@ static int receive_claim(struct vbi_rendezvous *self, struct vbi_wire in)
 static int await_rank_0(struct vbi_rendezvous *self, struct vbi_socket *socket,
                         struct vbi_error *doubt)
 {
-    /* Rank 0 may have come just now, and waits its own time for the others. */
-    int64_t deadline = vbi_now() + 2 * self->job.timeout_ns;
-    int rc = await_admission(self, socket, deadline, doubt);
+    int rc = await_admission(self, socket, vbi_now() + 2 * self->job.timeout_ns, doubt);
     if (rc == VB_ECLOSED) /* Rank 0 is flooded, or its previous group has just closed. */
         return VB_EAGAIN;
+    /* Rank 0 may have come just now, and waits its own time for the others. */
+    int64_t deadline = vbi_now() + self->job.join_timeout_ns + self->job.timeout_ns;
+    vbi_rendezvous_probe(&self->job, socket, true);
     for (uint32_t i = 0; i <= self->job.size && rc == 0; i++) {
         struct vbi_wire in;
         if (vbi_socket_await(socket, &in, deadline) < 0)
             return fail_lost();
         rc = i ? receive_claim(self, in) : read_verdict(self, in, VBI_JOIN_COMPLETE, doubt);
     }
+    vbi_rendezvous_probe(&self->job, socket, false);
     return rc;
 }
 
@@ -95,13 +101,13 @@ static int fail_unopened(const struct vbi_rendezvous *self)
             "listens only there; put its address in VERBENA_RENDEZVOUS, or correct its /etc/hosts";
     return vbi_fail(VB_ETIMEDOUT, "rank-missing",
                     "rank 0 did not open the rendezvous at %s within %lld ms; see that it was "
-                    "started, and that this is its address%s",
-                    self->job.rendezvous, (long long)self->job.timeout_ns / VBI_MS, hint);
+                    "started, and that this is its address, or raise VERBENA_JOIN_TIMEOUT_MS%s",
+                    self->job.rendezvous, (long long)self->job.join_timeout_ns / VBI_MS, hint);
 }
 
 static int join_at_rank_0(struct vbi_rendezvous *self, struct vbi_bytes own)
 {
-    int64_t deadline = vbi_now() + self->job.timeout_ns;
+    int64_t started = vbi_now(), deadline = started + self->job.join_timeout_ns;
     struct vbi_error doubt = {0};
     int rc = VB_EAGAIN;
     for (int i = 0; rc == VB_EAGAIN && vbi_now() < deadline; i++) {
@@ -114,8 +120,11 @@ static int join_at_rank_0(struct vbi_rendezvous *self, struct vbi_bytes own)
             self->ranks[0].socket = socket;
         else
             vbi_socket_close(socket);
+        if (doubt.code) /* Rank 0 is there, so nobody is late. */
+            deadline = VBI_MIN(deadline, vbi_now() + self->job.timeout_ns);
+        int64_t pause_us = (vbi_now() - started) / VBI_US / REDIAL_SHARE;
         if (rc == VB_EAGAIN)
-            usleep(REDIAL_US);
+            usleep(VBI_MAX(REDIAL_US, VBI_MIN(pause_us, REDIAL_MAX_US)));
     }
     if (rc == VB_EAGAIN)
         rc = doubt.code ? vbi_error_raise(&doubt) : fail_unopened(self);

@@ -1,5 +1,12 @@
 #include "group/rendezvous_record.h"
 
+#include <netinet/tcp.h>
+
+enum {
+    PROBES = 4,
+    PROBE_GAP_MAX_S = 32767 /* the kernel's limit */
+};
+
 static uint64_t own_process_id(void)
 {
     static _Atomic uint64_t drawn;
@@ -34,4 +41,17 @@ int vbi_claim_keep(struct vbi_rendezvous_rank *rank, struct vbi_wire in)
         return vbi_no_memory();
     memcpy(rank->claim, in.at, rank->len);
     return 0;
+}
+
+void vbi_rendezvous_probe(const struct vbi_job *job, struct vbi_socket *socket, bool is_on)
+{
+    int fd = socket->watch.fd;
+    int gap_s = (int)VBI_MIN(job->timeout_ns / (PROBES + 1) / (1000 * VBI_MS), PROBE_GAP_MAX_S);
+    gap_s = VBI_MAX(gap_s, 1);
+    if (is_on) {
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &gap_s, sizeof gap_s);
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &gap_s, sizeof gap_s);
+        setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &(int){PROBES}, sizeof(int));
+    }
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &(int){is_on}, sizeof(int));
 }

@@ -5,7 +5,7 @@
  *   rank                                       rank 0
  *        -- its claim: entry, process ------->
  *        <- a verdict: ADMITTED --------------           or REFUSED, RANK_TAKEN or TRY_AGAIN
- *        <- a verdict: COMPLETE --------------           or TIMED_OUT or REFUSED
+ *        <- a verdict: COMPLETE --------------           or TIMED_OUT, RANK_LOST or REFUSED
  *        <- every rank's claim ---------------
  *
  * A verdict is the magic, its kind and a text. Rank 0 goes on listening while it is in the group,
@@ -28,6 +28,7 @@ enum vbi_join_verdict {
     VBI_JOIN_RANK_TAKEN,
     VBI_JOIN_TRY_AGAIN, /* the claim may be for the next join or the next job */
     VBI_JOIN_ADMITTED,
+    VBI_JOIN_RANK_LOST,
 };
 
 struct vbi_rank_claim {
@@ -59,3 +60,9 @@ size_t vbi_claim_write(const struct vbi_job *job, const uint8_t *profile, size_t
 /* VB_EREFUSED means another job or version; the rank is then stored if it could be read. */
 int vbi_claim_read(const struct vbi_job *job, struct vbi_wire in, struct vbi_rank_claim *claim);
 int vbi_claim_keep(struct vbi_rendezvous_rank *rank, struct vbi_wire in);
+
+/*
+ * The wait for late ranks is long and silent. While @is_on, the kernel probes the connection, so
+ * that a host that has failed is noticed within about the job's usual timeout.
+ */
+void vbi_rendezvous_probe(const struct vbi_job *job, struct vbi_socket *socket, bool is_on);

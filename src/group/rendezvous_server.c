@@ -7,7 +7,8 @@
 enum {
     CALLERS_MAX = 64,
     NAMED_MAX = 8,
-    DESCRIPTOR_SHARE = 8
+    DESCRIPTOR_SHARE = 8,
+    CHECKS_PER_TIMEOUT = 4
 };
 
 struct vbi_rendezvous_server {
@@ -40,9 +41,9 @@ static int fail_missing(const struct vbi_rendezvous *self)
     int rc =
         vbi_fail(VB_ETIMEDOUT, "rank-missing",
                  "rank%s %s%s did not come to the rendezvous within %lld ms; see that all %u ranks "
-                 "were started, or raise VERBENA_TIMEOUT_MS",
+                 "were started, or raise VERBENA_JOIN_TIMEOUT_MS",
                  missing > 1 ? "s" : "", names, missing > NAMED_MAX ? " and more" : "",
-                 (long long)self->job.timeout_ns / VBI_MS, self->job.size);
+                 (long long)self->job.join_timeout_ns / VBI_MS, self->job.size);
     if (!self->job.is_local)
         return rc;
     return vbi_fail(rc, "rank-missing",
@@ -113,6 +114,7 @@ static bool answer_claim(struct vbi_rendezvous_server *server, struct vbi_socket
     if (rc < 0)
         return false;
     vbi_socket_detach(socket);
+    vbi_rendezvous_probe(&self->job, socket, true);
     self->ranks[claim.rank].socket = socket;
     server->present++;
     return true;
@@ -147,17 +149,33 @@ static void close_all(struct vbi_rendezvous_server *server)
         vbi_socket_close(caller);
 }
 
+static int check_none_has_left(const struct vbi_rendezvous *self)
+{
+    for (uint32_t rank = 1; rank < self->job.size; rank++)
+        if (has_left(&self->ranks[rank]))
+            return vbi_fail(VB_EPEER, "rank-lost",
+                            "rank %u died or was cut off while it waited at the rendezvous for "
+                            "the other ranks; see its own output",
+                            rank);
+    return 0;
+}
+
 static int await_claims(struct vbi_rendezvous *self)
 {
     struct vbi_rendezvous_server *server = self->server;
-    for (int64_t deadline = vbi_now() + self->job.timeout_ns; !is_complete(server);) {
+    int64_t deadline = vbi_now() + self->job.join_timeout_ns, check_at = 0;
+    while (!is_complete(server)) {
         for (unsigned i = 0; i < server->listener_count; i++)
             if (server->listeners[i]->shortage)
                 return vbi_fail_errno(server->listeners[i]->shortage,
                                       "rank 0 needs a descriptor for each rank");
         if (vbi_now() >= deadline)
             return fail_missing(self);
-        vbi_loop_await_round(self->loop, deadline);
+        if (vbi_now() >= check_at) {
+            VBI_TRY(check_none_has_left(self));
+            check_at = vbi_now() + self->job.timeout_ns / CHECKS_PER_TIMEOUT;
+        }
+        vbi_loop_await_round(self->loop, VBI_MIN(deadline, check_at));
     }
     return 0;
 }
@@ -168,7 +186,9 @@ static bool hand_out(struct vbi_rendezvous *self, struct vbi_socket *socket, int
 {
     enum vbi_join_verdict verdict = rc == 0              ? VBI_JOIN_COMPLETE
                                     : rc == VB_ETIMEDOUT ? VBI_JOIN_TIMED_OUT
+                                    : rc == VB_EPEER     ? VBI_JOIN_RANK_LOST
                                                          : VBI_JOIN_REFUSED;
+    vbi_rendezvous_probe(&self->job, socket, false);
     bool is_heard = send_verdict(socket, verdict, rc < 0, deadline);
     for (uint32_t i = 0; i < self->job.size && rc == 0 && is_heard; i++)
         is_heard =

@@ -40,13 +40,13 @@ quick() {
     test_udcm_survives_a_bad_wire() { job 7 udcm --topology cluster "${lossy[@]}"; }
     test_a_busy_rank_still_answers() { VERBENA_TIMEOUT_MS=1500 exits 0 verbena run -n 2 -- connect_job any busy=1; }
     test_a_rank_that_never_arrives_is_named() {
-        VERBENA_TIMEOUT_MS=300 exits 0 verbena run -n 3 -- connect_job any absent=1
+        VERBENA_JOIN_TIMEOUT_MS=300 VERBENA_TIMEOUT_MS=300 exits 0 verbena run -n 3 -- connect_job any absent=1
     }
     test_a_folder_serves_jobs_of_any_size_and_after_one_that_lacked_a_rank() {
         local ranks folder=$VERBENA_TMPDIR/reused
         mkdir "$folder"
         for ranks in 2 4 3 4; do job "$ranks" udcm -- env "VERBENA_RENDEZVOUS=$folder"; done
-        VERBENA_TIMEOUT_MS=300 exits 0 verbena run -n 3 -- \
+        VERBENA_JOIN_TIMEOUT_MS=300 VERBENA_TIMEOUT_MS=300 exits 0 verbena run -n 3 -- \
             env "VERBENA_RENDEZVOUS=$folder" connect_job any absent=1
         touch --no-dereference --date '2 minutes ago' "$folder"/*
         job 3 udcm -- env "VERBENA_RENDEZVOUS=$folder"
@@ -61,11 +61,11 @@ quick() {
         wait "$first" $! || fail "a rank failed"
     }
     test_at_an_address_every_rank_learns_who_is_missing() {
-        export VERBENA_TIMEOUT_MS=2000
+        export VERBENA_JOIN_TIMEOUT_MS=2000 VERBENA_TIMEOUT_MS=2000
         by_address 1 3 any absent=2 &
         exits 0 by_address 0 3 any absent=2
         wait $! || fail "rank 1 was not told"
-        VERBENA_TIMEOUT_MS=200 exits 0 by_address 1 2 any absent=0
+        VERBENA_JOIN_TIMEOUT_MS=200 exits 0 by_address 1 2 any absent=0
     }
     test_outside_a_job_the_ways_to_start_one_are_given() {
         exits 1 verbena run -- connect_job any
@@ -82,7 +82,8 @@ pmix() {
     test_they_share_an_xrc_domain() { VERBENA_METHODS=xoob under_mpirun 4 connect_job xoob hosts=1; }
     test_a_busy_rank_still_answers() { VERBENA_TIMEOUT_MS=2000 under_mpirun 2 connect_job any busy=1; }
     test_a_rank_that_never_arrives_is_named() {
-        VERBENA_TIMEOUT_MS=500 OMPI_MCA_orte_allowed_exit_without_sync=1 under_mpirun 3 connect_job any absent=1
+        VERBENA_JOIN_TIMEOUT_MS=500 VERBENA_TIMEOUT_MS=500 OMPI_MCA_orte_allowed_exit_without_sync=1 \
+            under_mpirun 3 connect_job any absent=1
     }
 }
 

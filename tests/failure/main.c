@@ -148,6 +148,7 @@ static int run_as_it_is(void)
 int main(int argc, char **argv)
 {
     CHECK(argc >= 2 && (scenario = scenario_find(argv[1])) && getenv("VERBENA_TMPDIR"));
+    CHECK(setenv("VERBENA_JOIN_TIMEOUT_MS", "2000", 1) == 0);
     CHECK(setenv("VERBENA_TIMEOUT_MS", "2000", 1) == 0 && setenv("VERBENA_SPIN_US", "0", 1) == 0);
     if (argc == 2)
         return run_as_it_is();

@@ -3,7 +3,7 @@
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(run ${here}/../run/isolated.sh verbena run)
 
-foreach(name first_rail first_card barriers)
+foreach(name first_rail first_card rank)
   add_executable(field_${name} ${name}.c)
   target_link_libraries(field_${name} PRIVATE verbena test_checks)
 endforeach()
@@ -13,6 +13,10 @@ target_link_libraries(field_cases PRIVATE verbena test_support)
 foreach(script routes jobs)
   library_test(field.${script} COMMAND ${here}/../run/isolated.sh ${here}/${script}.sh verbena run)
 endforeach()
+
+set(joining ${here}/../run/isolated.sh ${here}/joining.sh verbena run)
+verbena_test(field.joining LABELS slow plain COMMAND ${joining})
+verbena_test(field.joining.minute LABELS soak plain TIMEOUT 600 COMMAND env TEST_DELAY=65 ${joining})
 
 library_test(field.read-only COMMAND ${run} --private -- field_cases read_only)
 set(behind_gateway ${run} --topology ${here}/topologies/port-forwarder.yaml --)

@@ -16,24 +16,37 @@ test_functions_that_carry_no_traffic_pin_no_memory() {
     exits 0 job ten-functions-memlock 2 verbena bench stream --size 1M --memory registered --iters 8
 }
 
-test_ranks_with_no_path_between_them_say_so() {
-    local method rank
+test_every_rank_names_two_that_have_no_path_between_them() {
+    local method
     for method in "${methods[@]}"; do
-        # The launcher would end the other ranks as soon as one has failed.
-        VERBENA_METHODS=$method exits 0 job switchless-ring 4 field_barriers
+        VERBENA_METHODS=$method exits 0 job switchless-ring 4 field_rank barrier "$tmp/$method" 4
         never_says died
-        for rank in 0 1 2 3; do
-            grep -qE "^rank $rank: rank-unreachable: .*(rank 0.*rank 2|rank 2.*rank 0|rank 1.*rank 3|rank 3.*rank 1).* no path" \
-                <<<"$output" || fail "by $method, rank $rank does not name two ranks that have no path"
-        done
+        (($(grep -cE '^rank-unreachable: rank (0 and rank 2|1 and rank 3) have no path' <<<"$output") == 4)) ||
+            fail "by $method, some rank does not"
     done
 }
 
 test_a_ring_of_three_has_every_path() {
     local method
     for method in "${methods[@]}"; do
-        VERBENA_METHODS=$method prints '' job ring-of-three 3 field_barriers
+        VERBENA_METHODS=$method prints $'done\ndone\ndone' job ring-of-three 3 field_rank barrier
     done
+}
+
+# These are the variables that Slurm gives a task, by plug-in.
+test_under_srun_without_pmix_the_error_names_the_option() {
+    local rank=("${launcher[@]}" --private -- env SLURM_JOB_ID=7 SLURM_PROCID=0)
+    exits 0 "${rank[@]}" SLURM_STEP_ID=0 PMI_FD=9 PMI_RANK=0 PMI_SIZE=2 field_rank barrier
+    says 'no-job: srun started this process with PMI-1 or PMI-2' --mpi=pmix
+    exits 0 "${rank[@]}" SLURM_STEP_ID=0 field_rank barrier
+    says 'no-job: srun started this process with no MPI plug-in' --mpi=pmix
+    exits 0 "${rank[@]}" field_rank barrier
+    says 'no-job: this process is not a rank' --mpi=pmix
+}
+
+test_a_wrong_join_timeout_is_refused() {
+    VERBENA_JOIN_TIMEOUT_MS=soon exits 0 job ring-of-three 1 field_rank barrier
+    says VERBENA_JOIN_TIMEOUT_MS soon
 }
 
 run_tests

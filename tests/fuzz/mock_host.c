@@ -135,7 +135,7 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
     return 0;
 }
 
-int __wrap_vbi_folder_open(struct vbi_job *job, struct vbi_exchange **out)
+int __wrap_vbi_folder_open(struct vbi_loop *loop, struct vbi_job *job, struct vbi_exchange **out)
 {
     static struct vbi_exchange exchange = {{fetch, close_directory}, publish};
     *out = &exchange;

@@ -29,6 +29,7 @@ static void remove_folder(void)
 static struct vbi_directory *join_folder(void)
 {
     static struct vbi_exchange *exchange;
+    static struct vbi_loop loop = {.lock = PTHREAD_MUTEX_INITIALIZER}; /* gets no timer */
     if (exchange)
         return &exchange->directory;
     CHECK(mkdtemp(folder));
@@ -38,7 +39,7 @@ static struct vbi_directory *join_folder(void)
     snprintf(lock_file, sizeof lock_file, "%s/lock-%u-rank-0", folder, geteuid());
     atexit(remove_folder);
     job.rendezvous = folder;
-    CHECK(vbi_folder_open(&job, &exchange) == 0);
+    CHECK(vbi_folder_open(&loop, &job, &exchange) == 0);
     CHECK(exchange->publish(exchange, &job, NULL, 0) == 0);
     return &exchange->directory;
 }

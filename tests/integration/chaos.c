@@ -343,7 +343,8 @@ TEST(verified_workloads_survive_random_faults)
     /* A gentle fault must end well within the timeout. */
     chaos.timeout_ms = shorten_timeout();
     if (seconds || !is_harsh)
-        unsetenv("VERBENA_TIMEOUT_MS"), chaos.timeout_ms = 10000;
+        unsetenv("VERBENA_TIMEOUT_MS"), unsetenv("VERBENA_JOIN_TIMEOUT_MS"),
+            chaos.timeout_ms = 10000;
     for (unsigned i = 0; i < WORKERS; i++)
         start_worker(&chaos, i, false);
     do {

@@ -137,12 +137,14 @@ static void open_context(void)
 {
     random_start(run->seed, self.rank, 0);
     uint32_t zero_copy_bytes = one_in(2) ? 4096 : 0, stripe_bytes = one_in(4) ? 0 : STRIPE_BYTES;
-    NEED(vb_open(VB_OPTIONS(.timeout_ms = model->is_harsh ? HARSH_TIMEOUT_MS : TIMEOUT_MS,
-                            .zero_copy_bytes = zero_copy_bytes, .stripe_bytes = stripe_bytes),
+    uint32_t timeout_ms = model->is_harsh ? HARSH_TIMEOUT_MS : TIMEOUT_MS;
+    NEED(vb_open(VB_OPTIONS(.timeout_ms = timeout_ms, .zero_copy_bytes = zero_copy_bytes,
+                            .stripe_bytes = stripe_bytes),
                  &self.ctx) == 0);
     NEED(vb_group_join(self.ctx,
                        VB_GROUP_OPTIONS(.rendezvous = run->rendezvous, .key = "the model's job",
-                                        .rank = self.rank, .ranks = model->size),
+                                        .timeout_ms = timeout_ms, .rank = self.rank,
+                                        .ranks = model->size),
                        &self.group) == 0);
     buffers_start();
     cells_start();

@@ -37,6 +37,7 @@ int shorten_timeout(void)
     char text[16];
     snprintf(text, sizeof text, "%d", timeout_ms);
     CHECK(setenv("VERBENA_TIMEOUT_MS", text, 1) == 0);
+    CHECK(setenv("VERBENA_JOIN_TIMEOUT_MS", text, 1) == 0);
     return timeout_ms;
 }
 

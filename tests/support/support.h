@@ -26,7 +26,7 @@ size_t scaled(size_t small, size_t usual, size_t large);
 /* Give this process @seconds from now, in place of the usual timeout. */
 void allow_seconds(unsigned seconds);
 
-/* Shorten VERBENA_TIMEOUT_MS for contexts and peers that start from now on, and give its value. */
+/* Shorten the usual and the join timeout for what starts from now on, and give their value. */
 int shorten_timeout(void);
 
 #endif
