@@ -32,3 +32,12 @@ verbena_test(field.failover.8000 LABELS slow heavy plain TIMEOUT 600
              COMMAND ${run} ${on_cluster} TEST_SCALE=large field_cases failover)
 verbena_test(strict.field.failover.8000 LABELS soak heavy plain TIMEOUT 600
              COMMAND ${run} --strict ${on_cluster} TEST_SCALE=large field_cases failover)
+
+library_test(field.idle LABELS medium COMMAND ${here}/../run/isolated.sh ${here}/idle.sh verbena run)
+
+add_executable(field_many_rails many_rails.c ../support/measure.c ../support/pattern.c)
+target_link_libraries(field_many_rails PRIVATE verbena test_checks)
+set(many_rails ${here}/../run/isolated.sh ${here}/many_rails.sh verbena run)
+library_test(field.many-rails LABELS medium COMMAND ${many_rails})
+verbena_test(field.many-rails.256 LABELS slow heavy plain TIMEOUT 1200
+             COMMAND env TEST_HOSTS=32 ${many_rails})

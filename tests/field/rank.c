@@ -2,7 +2,8 @@
  * A rank that makes collective calls, and prints how that ended. It ends with status 0 even after a
  * failure, so that the launcher lets every other rank report too.
  *
- * usage: field_rank barrier|broadcast|die [TALLY COUNT]
+ * usage: field_rank barrier|broadcast|stripe|die [TALLY COUNT]
+ *   stripe   broadcast enough that further rails come up
  *   die      join, and be killed
  *   TALLY    a file: the rank stays until COUNT ranks have reported, since it may have to pass a
  *            failure on to one that started later
@@ -17,11 +18,23 @@
 #include <unistd.h>
 #include <verbena.h>
 
-static int take_part(vb_group *group, const char *part)
+static int stripe(vb_ctx *ctx, vb_group *group)
+{
+    const size_t len = 2 << 20;
+    vb_mem *mem;
+    OK(vb_mem_alloc(ctx, len, NULL, &mem));
+    for (int root = 0; root < vb_group_size(group); root++)
+        OK(vb_broadcast(group, vb_mem_base(mem), len, root, VB_OP(.mem = mem)));
+    return vb_barrier(group, NULL);
+}
+
+static int take_part(vb_ctx *ctx, vb_group *group, const char *part)
 {
     int word = vb_group_rank(group) == 0 ? 42 : 0, rc = 0;
     if (!strcmp(part, "die"))
         raise(SIGKILL);
+    if (!strcmp(part, "stripe"))
+        return stripe(ctx, group);
     if (!strcmp(part, "broadcast")) {
         rc = vb_broadcast(group, &word, sizeof word, 0, NULL);
         CHECK(rc < 0 || word == 42);
@@ -51,7 +64,7 @@ int main(int argc, char **argv)
     OK(vb_open(NULL, &ctx));
     int rc = vb_group_join(ctx, NULL, &group);
     if (rc == 0)
-        rc = take_part(group, argv[1]);
+        rc = take_part(ctx, group, argv[1]);
     if (rc < 0)
         printf("%s: %s\n", vb_error_id(), vb_error());
     else
