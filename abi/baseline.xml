@@ -133,7 +133,7 @@
         <var-decl name='is_standby' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_device' size-in-bits='832' is-struct='yes' visibility='default' id='c21fa134'>
+    <class-decl name='vb_device' size-in-bits='896' is-struct='yes' visibility='default' id='c21fa134'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='next' type-id='8b12586f' visibility='default'/>
       </data-member>
@@ -184,6 +184,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='768'>
         <var-decl name='numa_node' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='host' type-id='f41af6d3' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_ep_info' size-in-bits='576' is-struct='yes' visibility='default' id='b666bffc'>
@@ -334,7 +337,7 @@
         <var-decl name='depth' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_host' size-in-bits='320' is-struct='yes' visibility='default' id='81f3331c'>
+    <class-decl name='vb_host' size-in-bits='384' is-struct='yes' visibility='default' id='81f3331c'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='devices' type-id='8b125870' visibility='default'/>
       </data-member>
@@ -349,6 +352,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='256'>
         <var-decl name='cm_problem' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='has_ipc_lock' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_interface' size-in-bits='192' is-struct='yes' visibility='default' id='94e90ca9'>

@@ -91,6 +91,9 @@ typedef struct vb_port {
     uint8_t needs_grh;
 } vb_port;
 
+/* A snapshot: see below. */
+typedef struct vb_host vb_host;
+
 /* A card. */
 typedef struct vb_device {
     const struct vb_device *next;
@@ -109,16 +112,18 @@ typedef struct vb_device {
     uint32_t max_reads_out;   /* reads and atomics that a queue pair may have in flight */
     uint32_t max_reads_in;    /* those that it can serve at once */
     int32_t numa_node;        /* -1 if unknown */
+    const vb_host *host;      /* the snapshot that lists it. Since 1.1. */
 } vb_device;
 
 /* A read-only snapshot of this host's cards. */
-typedef struct vb_host {
+struct vb_host {
     const vb_device *devices; /* in order of name */
     const char *name;
     const vb_address *other_addresses; /* those that belong to no port: port and gid are NULL */
     const char *problem;               /* why there is no card, with the cure; NULL if there is */
     const char *cm_problem;            /* why the cards cannot use rdma_cm; NULL if they can */
-} vb_host;
+    uint8_t has_ipc_lock; /* this process's CAP_IPC_LOCK lifts its memlock limit. Since 1.1. */
+};
 
 /**
  * List every card and port with its addresses and capabilities. Free it with vb_host_free().
@@ -149,7 +154,8 @@ VB_API const vb_address *vb_host_find_address(const vb_host *host, const struct 
  * @list is written like the ports of vb_options. NULL selects every port; VERBENA_PORTS is not
  * read.
  *
- * Returns 1 or 0, or a negative code if @list is malformed or an item of it matches nothing.
+ * Returns 1 or 0, or a negative code if @list is malformed or an item of it matches nothing. In a
+ * list that starts with ^, and so leaves ports out, an item need not match.
  */
 VB_API int vb_port_selected(const vb_host *host, const vb_port *port, const char *list);
 
@@ -190,10 +196,10 @@ typedef struct vb_resolve_options {
 /**
  * Find the route to a host, an address or a port GUID. Free it with vb_route_free().
  *
- * @target is written as for vb_connect(). Every address of a name is tried by neighbour discovery
- * and path queries to the subnet manager, so no program need be running on the peer. If the name
- * gives only a management address, the listener at @target is asked over TCP which ports it has;
- * its program sees nothing.
+ * @target is written as for vb_connect(). If a listener is there, it is asked over TCP which ports
+ * it has, so that the route is the one that vb_connect() would take; its program sees nothing.
+ * Without one, every address of the name is tried by neighbour discovery and path queries to the
+ * subnet manager, so no program need be running on the peer.
  *
  * Returns 0, or VB_EUNREACH with the reason for each address in vb_error().
  */

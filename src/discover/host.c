@@ -1,4 +1,5 @@
 /* Taking a snapshot of the host. */
+#include "base/privilege.h"
 #include "base/settings.h"
 #include "discover/channels.h"
 #include "discover/snapshot.h"
@@ -94,6 +95,7 @@ static int take_snapshot(struct vbi_snapshot *snapshot)
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, sizeof name - 1);
     snapshot->host.name = vbi_arena_text(&snapshot->arena, "%s", name);
+    snapshot->host.has_ipc_lock = vbi_has_ipc_lock();
 
     VBI_TRY(vbi_read_network(snapshot));
     VBI_TRY(read_devices(snapshot));

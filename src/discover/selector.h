@@ -4,9 +4,9 @@
 #include "discover/ports.h"
 
 /*
- * A selector is a list, by commas, of DEV, DEV:PORT, GUID, interface, address or subnet. NULL
- * selects everything. The check fails on bad syntax and on an item that matches nothing on @host,
- * listing what there is.
+ * A selector is a list, by commas, of DEV, DEV:PORT, GUID, interface, address or subnet. After a
+ * leading ^ it selects all else, and after = no DEV is a prefix. NULL selects everything. The check
+ * fails on bad syntax and on an included item that matches nothing on @host, listing what there is.
  */
 int vbi_selector_check(const char *selector, const vb_host *host);
 bool vbi_port_selected(const char *selector, const vb_port *port);
