@@ -1,0 +1,25 @@
+/*
+ * The RDMA controller of cgroups. For each card it limits the contexts (hca_handle) and the verbs
+ * objects (hca_object) of a group's processes. The kernel refuses one too many with EAGAIN.
+ */
+#pragma once
+
+#include "base/error.h"
+
+/* Of the limits on a card in this process's cgroup and those above it, the one with least room. */
+struct vbi_cgroup_limit {
+    char file[512];
+    const char *resource;
+    long max, current;
+};
+
+/* False if none can be seen. @proc is "/proc/self", but for tests. */
+bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgroup_limit *limit);
+
+/* The cause and the cure of an EAGAIN from @device, in @text, which is returned. */
+const char *vbi_cgroup_explain(const char *device, char *text, size_t capacity);
+
+/* vbi_fail_errno() for a verb that opens @device or creates something on it. */
+#define vbi_fail_verb(err, device, ...) vbi_negative(vbi_set_verb_errno(err, device, __VA_ARGS__))
+VBI_COLD VBI_PRINTF(3, 4) int vbi_set_verb_errno(int err, const char *device, const char *format,
+                                                 ...);
