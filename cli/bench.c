@@ -190,6 +190,13 @@ static void query_method(const struct team *team, struct measurements *measureme
     snprintf(measurements->method, sizeof measurements->method, "%s", info->method);
 }
 
+static const vb_rail *query_rails(const struct team *team)
+{
+    const vb_ep_info *info;
+    must(vb_ep_query(team_ep(team, 1), &info));
+    return info->rails;
+}
+
 static int report(const struct arguments *arguments, const struct bench *bench,
                   const struct measurements *measurements)
 {
@@ -217,6 +224,8 @@ static int run_benchmark(struct arguments *arguments)
     plan->pattern->run(&bench, &measurements);
     if (!*measurements.method)
         query_method(&team, &measurements);
+    if (team.rank == 0)
+        measurements.rails = query_rails(&team);
     team_barrier(&team); /* report only if every rank finished */
     int status = team.rank == 0 ? report(arguments, &bench, &measurements) : CLI_OK;
     team_close(&team);

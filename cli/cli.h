@@ -35,7 +35,10 @@ bool cli_number(const char *option, const char *text, uint64_t min, uint64_t max
 /* The same for a byte count, which may end in K, M or G (powers of 1024), then "B" or "iB". */
 bool cli_bytes(const char *option, const char *text, uint64_t max, uint64_t *value);
 
-/* The same for --timeout: seconds, perhaps with a fraction, up to a day. */
+/* The same for a time of up to a day. Without a unit, such as us, ms, s or min, it is in ms. */
+bool cli_milliseconds(const char *option, const char *text, bool may_be_zero, uint64_t *ms);
+
+/* The same for --timeout, which is in seconds without a unit. */
 bool cli_timeout(const char *text, bool may_be_zero, uint32_t *timeout_ms);
 
 #endif

@@ -9,13 +9,14 @@
 static const char help[] =
     "usage: verbena doctor [--ports PORTS] [--timeout SECONDS] [--json] [TARGET]\n"
     "\n"
-    "Check this host's cards, ports, limits and name, and give the cure for each finding.\n"
+    "Check this host's cards, ports, limits, name and settings, and give each finding's cure.\n"
     "With TARGET, where `verbena ping --listen` must run, also try each pair of ports.\n"
     "The exit status is 1 if there is a problem, and 0 if there are only warnings.\n"
     "\n"
     "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
     "  --ports PORTS       check only these: DEV, DEV:PORT, GUID, interface, address or\n"
-    "                      subnet; comma-separated (default: VERBENA_PORTS, or all)\n"
+    "                      subnet; comma-separated, or after ^ all but these\n"
+    "                      (default: VERBENA_PORTS, or all)\n"
     "  --timeout SECONDS   for each attempt (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
     "  --json              print JSON\n";
 
@@ -105,6 +106,8 @@ static void run_checks(struct doctor *doctor, const char *target)
         doctor_add_finding(doctor, DOCTOR_PROBLEM, vb_error_id(), "vb_open()", "%s", vb_error());
         return;
     }
+    if (vb_ctx_query(ctx, &doctor->options) == 0)
+        doctor_check_settings(doctor);
     if (target)
         doctor_check_path(doctor, ctx, target);
     vb_close(ctx);
@@ -133,7 +136,7 @@ int doctor_main(int argc, char **argv)
         return status;
 
     const char *ports = arguments.ports ? arguments.ports : getenv("VERBENA_PORTS");
-    struct doctor doctor = {.ports = ports && *ports ? ports : NULL,
+    struct doctor doctor = {.ports = ports && ports[strspn(ports, " \t\r\n")] ? ports : NULL,
                             .timeout_ms = arguments.timeout_ms};
     int rc = check_arguments(&arguments);
     if (rc == 0)
@@ -145,8 +148,9 @@ int doctor_main(int argc, char **argv)
     doctor.pairs = json_array();
     run_checks(&doctor, arguments.operand);
     bool healthy = !doctor.counts[DOCTOR_PROBLEM];
-    json_t *report = json_pack("{s:o, s:b, s:o, s:o}", "host", report_string(doctor.host->name),
-                               "ok", healthy, "findings", doctor.findings, "pairs", doctor.pairs);
+    json_t *report = json_pack("{s:o, s:b, s:o, s:o, s:o?}", "host",
+                               report_string(doctor.host->name), "ok", healthy, "findings",
+                               doctor.findings, "pairs", doctor.pairs, "settings", doctor.settings);
     status = arguments.json || !report ? report_json(json_incref(report)) : print_findings(&doctor);
     json_decref(report);
     vb_host_free(doctor.host);

@@ -5,6 +5,7 @@
 #include "interrupt.h"
 #include "listen.h"
 #include "ping/echo.h"
+#include "rails.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -12,9 +13,7 @@
 
 enum {
     DEFAULT_COUNT = 4,
-    DEFAULT_BYTES = 64,
-    DEFAULT_TIMEOUT_MS = 10000,
-    DAY_MS = 86400000
+    DEFAULT_BYTES = 64
 };
 
 static const char help[] =
@@ -30,7 +29,7 @@ static const char help[] =
     "  -s, --size BYTES    the length of each (default: 64)\n"
     "  --interval-ms MS    pause between them (default: 0)\n"
     "  --clients N         listener: end once N clients have been served\n"
-    "  --ports PORTS       use only these (default: VERBENA_PORTS, or all)\n"
+    "  --ports PORTS       use only these, or after ^ all others (default: VERBENA_PORTS, or all)\n"
     "  --methods METHODS   connect only by these (default: VERBENA_METHODS, or all)\n"
     "  --timeout SECONDS   to connect, and for each reply (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
     "  --json              print JSON\n";
@@ -56,7 +55,7 @@ static bool parse_option(struct ping *ping, int option, char **argv)
     case 's':
         return cli_bytes("--size", optarg, ECHO_MAX_BYTES, &ping->size);
     case 'i':
-        return cli_number("--interval-ms", optarg, 0, DAY_MS, &ping->interval_ms);
+        return cli_milliseconds("--interval-ms", optarg, true, &ping->interval_ms);
     case 'C':
         return cli_number("--clients", optarg, 1, INT64_MAX, &ping->clients);
     case 't':
@@ -119,18 +118,6 @@ static int run_listener(const struct ping *ping, vb_ctx *ctx)
     return CLI_OK;
 }
 
-/*
- * By default a receive waits while the peer lives, but a peer that is no echo server never replies.
- */
-static uint32_t reply_timeout_ms(const struct ping *ping)
-{
-    const char *setting = getenv("VERBENA_TIMEOUT_MS");
-    uint32_t timeout_ms = ping->timeout_ms ? ping->timeout_ms
-                          : setting        ? strtoul(setting, NULL, 10)
-                                           : 0;
-    return timeout_ms ? timeout_ms : DEFAULT_TIMEOUT_MS;
-}
-
 static int echo_once(struct ping *ping, vb_ep *ep, void *bytes, const vb_op *op)
 {
     size_t len;
@@ -157,9 +144,10 @@ static int echo_once(struct ping *ping, vb_ep *ep, void *bytes, const vb_op *op)
     return CLI_OK;
 }
 
-static int echo_all(struct ping *ping, vb_ep *ep)
+/* By default a receive waits while the peer lives, but one that is no echo server never replies. */
+static int echo_all(struct ping *ping, vb_ep *ep, uint32_t timeout_ms)
 {
-    const vb_op *op = VB_OP(.timeout_ms = reply_timeout_ms(ping));
+    const vb_op *op = VB_OP(.timeout_ms = timeout_ms);
     void *bytes = must_calloc(2, ping->size + 1);
     int status = CLI_OK;
     while (status == CLI_OK && ping->sent < ping->count && !is_interrupted) {
@@ -185,25 +173,17 @@ static double round_trip_us(const struct ping *ping, double fraction)
 
 static json_t *connection_json(const vb_ep_info *info)
 {
-    json_t *rails = json_array();
-    for (const vb_rail *rail = info->rails; rail; rail = rail->next)
-        json_array_append_new(rails, json_pack("{s:o, s:i, s:s, s:s, s:i}", "device",
-                                               report_string(rail->device), "port", rail->port,
-                                               "gid", report_gid(rail->gid).text, "peer_gid",
-                                               report_gid(rail->peer_gid).text, "mtu", rail->mtu));
     return json_pack("{s:o, s:o, s:i, s:o, s:o, s:o}", "peer", report_string(info->peer), "method",
                      report_string(info->method), "mtu", info->rails ? info->rails->mtu : 0,
                      "queues", report_string(info->queues), "notes", report_string(info->notes),
-                     "rails", rails);
+                     "rails", rails_json(info->rails));
 }
 
 static void print_connection(const vb_ep_info *info)
 {
     printf("connected to %s by %s%s\n", info->peer, info->method,
            report_on_fabric() ? ", on the software fabric" : "");
-    for (const vb_rail *rail = info->rails; rail; rail = rail->next)
-        printf("  %s:%u, MTU %u, GID %s to %s\n", rail->device, rail->port, rail->mtu,
-               report_gid(rail->gid).text, report_gid(rail->peer_gid).text);
+    rails_print(info->rails);
     if (info->notes && *info->notes)
         report_wrapped("  passed over: ", info->notes);
 }
@@ -230,14 +210,16 @@ static int run_client(struct ping *ping, vb_ctx *ctx)
 {
     vb_ep *ep;
     const vb_ep_info *info;
+    const vb_options *options;
     int rc = vb_connect(ctx, ping->address, NULL, &ep);
-    if (rc < 0 || (rc = vb_ep_query(ep, &info)) < 0)
+    if (rc < 0 || (rc = vb_ctx_query(ctx, &options)) < 0 || (rc = vb_ep_query(ep, &info)) < 0)
         return report_failure(rc);
-    json_t *report = ping->json ? connection_json(info) : NULL;
     if (!ping->json)
         print_connection(info);
     interrupt_wakes(ctx);
-    int status = echo_all(ping, ep);
+    int status = echo_all(ping, ep, options->timeout_ms);
+    /* Further rails may have come up meanwhile. */
+    json_t *report = ping->json && vb_ep_query(ep, &info) == 0 ? connection_json(info) : NULL;
     if (status != CLI_OK)
         vb_ep_close(ep, VB_OP(.flags = VB_ABORT));
     return summarize(ping, report) == CLI_OK ? status : CLI_FAILED;

@@ -10,7 +10,8 @@ static const char help[] =
     "\n"
     "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
     "  --ports PORTS       start only from these: DEV, DEV:PORT, GUID, interface, address or\n"
-    "                      subnet; comma-separated (default: VERBENA_PORTS, or all)\n"
+    "                      subnet; comma-separated, or after ^ all but these\n"
+    "                      (default: VERBENA_PORTS, or all)\n"
     "  --timeout SECONDS   give up after this time (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
     "  --json              print JSON\n";
 
@@ -35,6 +36,9 @@ static int print_route(const vb_route *route)
     print_end("remote", route->peer_address, route->peer_gid);
     if (route->peer_lid)
         printf(", LID %u", route->peer_lid);
+    printf("\n%-8s MTU %u, traffic class %u", "using", route->mtu, route->traffic_class);
+    if (route->port->link != VB_LINK_IWARP)
+        printf(", service level %u, P_Key 0x%04x", route->service_level, route->pkey);
     putchar('\n');
     return CLI_OK;
 }
@@ -66,11 +70,12 @@ static json_t *route_json(const char *target, const vb_route *route)
         json_array_append_new(steps, json_pack("{s:s, s:o, s:b}", "subject", step->subject, "text",
                                                report_string(step->text), "passed_over",
                                                step->passed_over));
-    return json_pack("{s:o, s:s, s:o, s:o, s:i, s:i, s:i, s:o}", "target", report_string(target),
-                     "link", find_link(route->port->link)->key, "local", local_json(route),
-                     "remote", end_json(route->peer_address, route->peer_gid, route->peer_lid),
-                     "mtu", route->mtu, "service_level", route->service_level, "pkey", route->pkey,
-                     "steps", steps);
+    return json_pack("{s:o, s:s, s:o, s:o, s:i, s:i, s:i, s:i, s:o}", "target",
+                     report_string(target), "link", find_link(route->port->link)->key, "local",
+                     local_json(route), "remote",
+                     end_json(route->peer_address, route->peer_gid, route->peer_lid), "mtu",
+                     route->mtu, "service_level", route->service_level, "pkey", route->pkey,
+                     "traffic_class", route->traffic_class, "steps", steps);
 }
 
 int resolve_main(int argc, char **argv)

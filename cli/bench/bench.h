@@ -69,6 +69,7 @@ struct figure {
 
 struct measurements {
     char method[16];
+    const vb_rail *rails; /* from rank 0 to rank 1, as the run left them */
     struct result results[4 * PLAN_MAX_SIZES];
     struct figure figures[8];
     unsigned result_count, figure_count;

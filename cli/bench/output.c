@@ -2,6 +2,7 @@
 #include "bench/bench.h"
 #include "bench/must.h"
 #include "bench/plot.h"
+#include "rails.h"
 
 #include <errno.h>
 #include <math.h>
@@ -50,8 +51,9 @@ int output_text(const struct bench *bench, const struct measurements *measuremen
 {
     char title[160];
     write_title(bench, measurements, title);
-    printf("%s\nLatency is the time of %s, in microseconds.\n%s\n%8s", title,
-           bench->plan->pattern->latency,
+    puts(title);
+    rails_print(measurements->rails);
+    printf("Latency is the time of %s, in microseconds.\n%s\n%8s", bench->plan->pattern->latency,
            bench->plan->verify ? "Every byte was verified, and the figures include that work.\n"
                                : "",
            "bytes");
@@ -95,6 +97,7 @@ int output_json(const struct bench *bench, const struct measurements *measuremen
         json_pack("{s:s, s:o, s:i, s:b, s:b, s:o}", "pattern", bench->plan->pattern->name, "method",
                   report_string(measurements->method), "ranks", bench->team->size, "verified",
                   bench->plan->verify, "modelled", report_slow_motion() > 0, "results", results);
+    json_object_set_new(report, "rails", rails_json(measurements->rails));
     for (unsigned i = 0; i < measurements->figure_count; i++) {
         double value = measurements->figures[i].value;
         json_object_set_new(report, measurements->figures[i].key,

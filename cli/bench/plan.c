@@ -10,7 +10,6 @@
 enum {
     MAX_SIZE_BYTES = 1 << 30,
     MAX_IDLE = 100000,
-    MAX_TIME_MS = 86400 * 1000,
     DEFAULT_TIME_MS = 300
 };
 
@@ -74,7 +73,7 @@ bool plan_set(struct plan *plan, enum plan_key key, const char *value)
     case PLAN_ITERS:
         return cli_number("--iters", value, 1, 1ULL << 48, &plan->iters);
     case PLAN_TIME:
-        return cli_number("--time-ms", value, 1, MAX_TIME_MS, &plan->time_ms);
+        return cli_milliseconds("--time-ms", value, false, &plan->time_ms);
     case PLAN_VERIFY:
         return plan->verify = true;
     case PLAN_MEMORY:

@@ -14,7 +14,8 @@ struct doctor {
     const vb_host *host;
     const char *ports; /* NULL for all */
     uint32_t timeout_ms;
-    json_t *findings, *pairs;
+    const vb_options *options; /* in force, while the context is open */
+    json_t *findings, *pairs, *settings;
     unsigned counts[DOCTOR_PROBLEM + 1];
 };
 
@@ -34,6 +35,8 @@ bool doctor_is_direct(const vb_route *route);
 
 /* Returns whether any chosen port can be used. */
 bool doctor_check_host(struct doctor *doctor);
+
+void doctor_check_settings(struct doctor *doctor);
 
 void doctor_check_path(struct doctor *doctor, vb_ctx *ctx, const char *target);
 

@@ -8,12 +8,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 enum {
     USUAL_MEMLOCK_KIB = 8192, /* which the library's defaults are made to fit */
     PCI_CLASS_INFINIBAND = 0x0207,
     PCI_CLASS_ETHERNET = 0x0200,
-    PCI_VENDOR_MELLANOX = 0x15b3
+    PCI_VENDOR_MELLANOX = 0x15b3,
+    VENDOR_SIW = 0x626d74
 };
 
 /* -1 if it cannot be read. */
@@ -103,6 +105,15 @@ static void check_cards(struct doctor *doctor, enum doctor_level if_broken)
         doctor_add_finding(doctor, DOCTOR_WARNING, "no-rdma-cm", "rdma_cm", "%s", host->cm_problem);
 }
 
+/* Before Linux 6.8, siw holds every process to the limit. */
+static bool is_exempt_from_memlock(const vb_host *host)
+{
+    FIND_EACH (device, host->devices)
+        if (device->vendor_id == VENDOR_SIW)
+            return false;
+    return host->has_ipc_lock;
+}
+
 static void check_memlock(struct doctor *doctor)
 {
     struct rlimit limit;
@@ -114,13 +125,22 @@ static void check_memlock(struct doctor *doctor)
     else if (kib >= USUAL_MEMLOCK_KIB)
         doctor_add_finding(doctor, DOCTOR_OK, "memlock", "memlock",
                            "%" PRIu64 " KiB, which is enough for the default queues", kib);
+    else if (is_exempt_from_memlock(doctor->host))
+        doctor_add_finding(
+            doctor, DOCTOR_OK, "memlock", "memlock",
+            "%" PRIu64
+            " KiB, which CAP_IPC_LOCK lifts for this process, though not for other users",
+            kib);
     else
         doctor_add_finding(
             doctor, kib < USUAL_MEMLOCK_KIB / 8 ? DOCTOR_PROBLEM : DOCTOR_WARNING, "memlock",
             "memlock",
-            "a process without CAP_IPC_LOCK may pin only %" PRIu64 " KiB, and %d KiB is "
+            "a process without CAP_IPC_LOCK%s may pin only %" PRIu64 " KiB, and %d KiB is "
             "usual; raise `ulimit -l`, LimitMEMLOCK= for a systemd service, or `docker "
             "run --ulimit memlock=-1`",
+            geteuid() == 0 && !doctor->host->has_ipc_lock
+                ? ", such as root in a rootless container,"
+                : "",
             kib, USUAL_MEMLOCK_KIB);
 }
 

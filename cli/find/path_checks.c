@@ -4,9 +4,11 @@
  * one pair of ports proves that the pair works.
  */
 #include "find/doctor.h"
+#include "rails.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 struct probe {
     const vb_port *port;
@@ -73,7 +75,8 @@ static void run_probes(vb_ctx *ctx, const char *target, struct probe *probes, si
 static void check_mtu(struct doctor *doctor, const char *subject, const vb_port *port,
                       const vb_rail *rail)
 {
-    if (rail->mtu == port->mtu && rail->mtu == rail->peer_mtu)
+    uint32_t most = doctor->options->mtu;
+    if (rail->mtu == MIN(port->mtu, most) && rail->mtu == MIN(rail->peer_mtu, most))
         return;
     doctor_add_finding(
         doctor, DOCTOR_WARNING, "mtu", subject,
@@ -101,9 +104,9 @@ static void report_probe(struct doctor *doctor, const struct probe *probe)
     snprintf(subject, sizeof subject, "%s to %s", find_port_name(probe->port).text,
              report_guid(probe->peer_guid).text);
     doctor_add_finding(doctor, DOCTOR_OK, "pair", subject,
-                       "RDMA works, from GID %s to %s, at MTU %u",
+                       "RDMA works, from GID %s to %s, at MTU %u, %s",
                        report_gid(info->rails->gid).text, report_gid(info->rails->peer_gid).text,
-                       info->rails->mtu);
+                       info->rails->mtu, rails_settings(info->rails).text);
     check_mtu(doctor, subject, probe->port, info->rails);
 }
 

@@ -29,6 +29,28 @@ test_every_size_comes_back() {
     eventually no_fabrics
 }
 
+test_sizes_and_times_take_units() {
+    listens verbena run -- verbena ping --listen :0 --timeout 10s
+    reports verbena run -- env VERBENA_TIMEOUT_MS=10s VERBENA_STRIPE_BYTES=1MiB \
+        VERBENA_ZERO_COPY_BYTES=64K VERBENA_SPIN_US=1ms \
+        verbena ping -c $' 2\r' --size '1.5 KiB' --interval-ms 0.01s --json "localhost:$port"
+    json '[.size, .received]' '[1536,2]'
+    local text
+    for text in 5000MS .5min 2.5; do
+        exits 0 verbena run -- verbena ping -c 1 --timeout $text "localhost:$port"
+    done
+    for text in 0s 100us 25h 1K 1e3 -1 1..2 s '1 s s' inf 0x10; do
+        exits 2 verbena ping --timeout "$text" localhost
+        says '500ms or 10s'
+    done
+    for text in 1.5 10s 1KK 99999999999999999999 99999999999G; do
+        exits 2 verbena ping --size $text localhost
+    done
+    exits 2 verbena ping -c 1K localhost
+    kill -TERM "${started[listener]}"
+    ends listener 0
+}
+
 test_the_default_port_needs_no_number() {
     listens verbena run -- verbena ping --listen
     ((port == 7471)) || fail "it listens on $port"

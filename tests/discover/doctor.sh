@@ -3,7 +3,7 @@
 # shellcheck source=hosts.sh
 . "$(dirname "$0")/hosts.sh"
 
-troubles='[.findings[] | select(.level != "ok") | "\(.level) \(.id) \(.subject)"] | join(", ")'
+troubles='[.findings[] | select(.level != "ok" and .id != "lossy-class") | "\(.level) \(.id) \(.subject)"] | join(", ")'
 pairs='[.pairs[] | "\(.device):\(.port) \(.works)"] | join(", ")'
 
 test_a_sound_host_has_no_finding() {
