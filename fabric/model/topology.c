@@ -58,11 +58,12 @@ struct model_rate model_port_rate(const struct model_port *port)
         uint8_t code, lanes;
     } widths[] = {{2, 4}, {1, 1}, {16, 2}, {4, 8}, {8, 12}};
     static const struct {
-        uint8_t code;
+        uint16_t code;
         int mbps;
         const char *name;
-    } speeds[] = {{1, 2500, "SDR"},   {2, 5000, "DDR"},   {4, 10000, "QDR"},   {16, 14000, "FDR"},
-                  {32, 25000, "EDR"}, {64, 50000, "HDR"}, {128, 100000, "NDR"}};
+    } speeds[] = {{1, 2500, "SDR"},     {2, 5000, "DDR"},    {4, 10000, "QDR"},
+                  {16, 14000, "FDR"},   {32, 25000, "EDR"},  {64, 50000, "HDR"},
+                  {128, 100000, "NDR"}, {256, 200000, "XDR"}};
     unsigned width = 0, speed = 0;
     int least = INT32_MAX;
     for (unsigned w = 0; w < sizeof widths / sizeof *widths; w++)

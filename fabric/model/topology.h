@@ -170,8 +170,9 @@ enum {
 
 /* A port's speed as a card reports it: a number of lanes, and the speed of each. */
 struct model_rate {
-    uint8_t width, speed; /* in ibv_port_attr's encoding */
-    uint8_t static_rate;  /* enum ibv_rate, as in path records */
+    uint8_t width;       /* as ibv_port_attr's active_width */
+    uint16_t speed;      /* as its active_speed_ex */
+    uint8_t static_rate; /* enum ibv_rate, as in path records */
     uint32_t mbps;
     char text[32]; /* as in sysfs: "100 Gb/sec (4X EDR)" */
 };

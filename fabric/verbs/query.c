@@ -10,6 +10,9 @@
 #undef ibv_query_port
 
 enum {
+    SPEED_NDR = 128,
+    /* Of active_speed_ex, which the caller's header may have though ours does not. */
+    SPEED_EX_OFFSET = offsetof(struct ibv_port_attr, port_cap_flags2) + 4,
     PHYSICAL_POLLING = 2,
     PHYSICAL_LINK_UP = 5,
     SUBNET_TIMEOUT = 18,
@@ -136,12 +139,15 @@ int op_query_port(struct ibv_context *context, uint8_t number, struct ibv_port_a
         .max_vl_num = 1,
         .subnet_timeout = is_ib ? SUBNET_TIMEOUT : 0,
         .active_width = rate.width,
-        .active_speed = rate.speed,
+        .active_speed = min_u64(rate.speed, SPEED_NDR), /* as the kernel does */
         .phys_state = is_up || awaits_manager ? PHYSICAL_LINK_UP : PHYSICAL_POLLING,
         .link_layer = is_ib ? IBV_LINK_LAYER_INFINIBAND : IBV_LINK_LAYER_ETHERNET,
         .flags = port->link == MODEL_ROCE ? IBV_QPF_GRH_REQUIRED : 0,
     };
     copy_out(attr, size, &all, sizeof(all));
+    uint32_t speed_ex = rate.speed;
+    if (size >= SPEED_EX_OFFSET + sizeof speed_ex)
+        memcpy((char *)attr + SPEED_EX_OFFSET, &speed_ex, sizeof speed_ex);
     return 0;
 }
 

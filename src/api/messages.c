@@ -125,7 +125,8 @@ static inline bool is_first_receive(const vb_ep *ep, const void *buf)
 static inline bool is_plain(const vb_ep *ep, const void *buf, size_t capacity, const vb_op *op)
 {
     return !op || (op->size == sizeof *op && !op->flags && !op->timeout_ms &&
-                   (!op->mem || vbi_ep_can_use(ep, op->mem, buf, capacity)));
+                   (!op->mem || (vbi_ep_can_use(ep, op->mem, buf, capacity) &&
+                                 !vbi_mem_is_read_only(op->mem))));
 }
 
 static inline int give_length(int64_t got, size_t *len)

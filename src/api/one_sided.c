@@ -48,6 +48,7 @@ static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, co
     call->op.operand = operand;
     call->op.len = WORD_BYTES;
     call->op.span = (struct vbi_span){.base = (uint8_t *)old, .len = old ? WORD_BYTES : 0};
+    VBI_TRY(vbi_mem_check_writable(call->options.mem, old, call->op.span.len));
     VBI_TRY(set_remote(call, key, VB_MEM_ATOMIC, offset));
     if (call->op.remote.address % WORD_BYTES)
         return vbi_fail(VB_EINVAL, "alignment",

@@ -43,7 +43,8 @@ static int check_range(const struct vbi_call *call, const void *base, size_t len
             VB_ERANGE, "bounds",
             "the %zu bytes at %p do not lie within the region, which is %zu bytes at %p", len, base,
             mem->region.len, (void *)mem->region.base);
-    return 0;
+    bool is_written = call->op.kind == VBI_OP_RECV || call->op.kind == VBI_OP_GET;
+    return is_written ? vbi_mem_check_writable(mem, base, len) : 0;
 }
 
 int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)

@@ -1,13 +1,17 @@
 /* Querying one card and its ports. */
 #include "discover/channels.h"
 #include "discover/snapshot.h"
+#include "discover/ud_trial.h"
 
 #include <endian.h>
 
 enum {
+    SPEED_NDR = 128,
     GIDS_USUAL = 64,
     GIDS_MOST = UINT16_MAX / sizeof(struct ibv_gid_entry), /* what one system call can return */
-    PKEY_GAP = 16 /* each entry costs a query, so this many empty ones end the table */
+    /* Each entry of a P_Key table costs a command of the firmware. Cards have 128 or fewer. */
+    PKEYS_MOST = 1024,
+    PKEYS_WHILE_DOWN = 16, /* The subnet manager fills the table as it brings the port up. */
 };
 
 struct reader {
@@ -20,14 +24,31 @@ struct reader {
     const char *call; /* the last one made, to explain a failure */
 };
 
-static uint32_t speed_mbps(const struct ibv_port_attr *attr)
+/*
+ * The kernel reports any faster lane as NDR in active_speed. Only new releases of libibverbs have
+ * active_speed_ex, but sysfs has the true rate in any case, such as "800 Gb/sec (4X XDR)".
+ */
+static uint32_t extended_speed_mbps(const struct ibv_context *context, uint8_t number)
+{
+    char line[64];
+    if (!vbi_read_line(line, sizeof line, "%s/ports/%u/rate", context->device->ibdev_path, number))
+        return 0;
+    unsigned long gbps = strtoul(line, NULL, 10);
+    return gbps <= UINT32_MAX / 1000 ? gbps * 1000 : 0;
+}
+
+static uint32_t speed_mbps(const struct ibv_context *context, uint8_t number,
+                           const struct ibv_port_attr *attr)
 {
     /* Both fields have one bit set. */
     static const uint32_t lane_mbps[] = {2500, 5000, 10000, 10000, 14000, 25000, 50000, 100000};
     static const uint32_t lanes[8] = {1, 4, 8, 12, 2};
     if (!attr->active_speed || !attr->active_width)
         return 0;
-    return lane_mbps[__builtin_ctz(attr->active_speed)] * lanes[__builtin_ctz(attr->active_width)];
+    uint32_t mbps =
+        lane_mbps[__builtin_ctz(attr->active_speed)] * lanes[__builtin_ctz(attr->active_width)];
+    uint32_t extended = attr->active_speed == SPEED_NDR ? extended_speed_mbps(context, number) : 0;
+    return VBI_MAX(mbps, extended);
 }
 
 static uint32_t link_of(const struct ibv_context *context, const struct ibv_port_attr *attr)
@@ -54,20 +75,38 @@ static const char *state_name(enum ibv_port_state state)
     return state < VBI_COUNT(names) && names[state] ? names[state] : "down";
 }
 
+static void add_pkey(struct reader *reader, vb_port *port, uint16_t value, uint16_t index)
+{
+    vb_pkey pkey = {.value = value, .index = index};
+    if (value & VBI_PKEY_BASE)
+        vbi_chain(&port->pkeys, vbi_arena_copy(&reader->snapshot->arena, &pkey, sizeof pkey));
+}
+
+static bool copy_pkeys(struct reader *reader, vb_port *port)
+{
+    const vb_host *unchanged = reader->snapshot->unchanged;
+    const vb_port *old = unchanged ? vbi_find_port(unchanged, reader->context, port->number) : NULL;
+    if (!old || !old->is_active || !port->is_active)
+        return false;
+    port->pkey = old->pkey;
+    VBI_WALK (pkey, old->pkeys)
+        add_pkey(reader, port, pkey->value, pkey->index);
+    return true;
+}
+
 /* Without its default partition, a port would only seem to work. Returns 0 or an errno value. */
 static int read_pkeys(struct reader *reader, vb_port *port, unsigned table_len)
 {
-    for (unsigned index = 0, gap = 0; index < table_len && gap < PKEY_GAP; index++, gap++) {
+    if (copy_pkeys(reader, port))
+        return 0;
+    unsigned count = VBI_MIN(table_len, port->is_active ? PKEYS_MOST : PKEYS_WHILE_DOWN);
+    for (unsigned index = 0; index < count; index++) {
         __be16 raw;
         if (ibv_query_pkey(reader->context, port->number, (int)index, &raw) != 0)
             return index ? 0 : errno;
-        vb_pkey pkey = {.value = be16toh(raw), .index = index};
         if (index == 0)
-            port->pkey = pkey.value;
-        if (pkey.value & VBI_PKEY_BASE) {
-            vbi_chain(&port->pkeys, vbi_arena_copy(&reader->snapshot->arena, &pkey, sizeof pkey));
-            gap = 0;
-        }
+            port->pkey = be16toh(raw);
+        add_pkey(reader, port, be16toh(raw), index);
     }
     return 0;
 }
@@ -117,7 +156,7 @@ static int read_port(struct reader *reader, uint8_t number)
         .mtu = vbi_mtu_bytes(attr.active_mtu),
         .max_mtu = vbi_mtu_bytes(attr.max_mtu),
         .max_message = attr.max_msg_sz,
-        .speed_mbps = speed_mbps(&attr),
+        .speed_mbps = speed_mbps(reader->context, number, &attr),
         .pkey = UINT16_MAX,
         .needs_grh = link == VB_LINK_ROCE || attr.flags & IBV_QPF_GRH_REQUIRED,
     };
@@ -129,6 +168,10 @@ static int read_port(struct reader *reader, uint8_t number)
     }
     vbi_adopt_gids(reader->snapshot, port, reader->gids, reader->gid_count);
     port->guid = port_guid(port);
+    /* Multicast needs UD, and a port without GIDs is not worth a trial. */
+    if ((port->capabilities & (VB_CAN_UD | VB_CAN_MULTICAST)) == VB_CAN_UD && port->gids &&
+        !vbi_card_has_ud(reader->context))
+        port->capabilities &= ~VB_CAN_UD;
     vbi_explain_state(reader->snapshot, port, &attr);
     vbi_chain(&reader->device->ports, port);
     return 0;
@@ -180,7 +223,6 @@ static int read_open_device(struct reader *reader)
 int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs, vb_device *device)
 {
     char line[16];
-    device->guid = be64toh(ibv_get_device_guid(verbs));
     if (vbi_read_line(line, sizeof line, "%s/device/numa_node", verbs->ibdev_path))
         device->numa_node = (int32_t)strtol(line, NULL, 10);
     if (verbs->transport_type != IBV_TRANSPORT_IB && verbs->transport_type != IBV_TRANSPORT_IWARP) {

@@ -1,10 +1,12 @@
-/* Taking a snapshot of the host. */
+#include "discover/host.h"
+
 #include "base/privilege.h"
-#include "base/settings.h"
 #include "discover/channels.h"
+#include "discover/selector.h"
 #include "discover/snapshot.h"
 
 #include <dirent.h>
+#include <endian.h>
 #include <limits.h>
 
 static const vb_device *find_device(const vb_host *host, const char *name)
@@ -32,16 +34,109 @@ static vb_device *add_device(struct vbi_snapshot *snapshot, const char *name)
     return device;
 }
 
-static int read_devices(struct vbi_snapshot *snapshot)
+/* False for a software device, which has no such folder to tell. */
+static bool lacks_interface(const struct ibv_device *verbs)
+{
+    char path[IBV_SYSFS_PATH_MAX + sizeof "/device/net"];
+    snprintf(path, sizeof path, "%s/device/net", verbs->ibdev_path);
+    DIR *folder = opendir(path);
+    if (!folder)
+        return false;
+    const struct dirent *entry;
+    while ((entry = readdir(folder)) &&
+           (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")))
+        ;
+    closedir(folder);
+    return !entry;
+}
+
+static bool is_ethernet(const struct ibv_device *verbs)
+{
+    char line[16];
+    unsigned number = 1;
+    for (; vbi_read_line(line, sizeof line, "%s/ports/%u/link_layer", verbs->ibdev_path, number);
+         number++)
+        if (strcmp(line, "Ethernet") != 0)
+            return false;
+    return number > 1;
+}
+
+/* A NULL @scope needs every card, and an empty one those that may work. */
+static bool may_skip(const struct vbi_discovery_scope *scope, struct ibv_device *verbs)
+{
+    if (!scope || (scope->uses && scope->uses(scope->owner, ibv_get_device_name(verbs))))
+        return false;
+    return lacks_interface(verbs) && (scope->uses || is_ethernet(verbs));
+}
+
+static bool has_skipped(const vb_host *host)
+{
+    VBI_WALK (device, host->devices)
+        if (device->problem == vbi_no_interface)
+            return true;
+    return false;
+}
+
+/* Read the card @wanted after all, or every card that was skipped if that is NULL. */
+static int read_skipped(struct vbi_snapshot *snapshot, struct ibv_device **list,
+                        const vb_device *wanted)
+{
+    for (; *list; list++) {
+        const char *name = ibv_get_device_name(*list);
+        if (wanted && strcmp(wanted->name, name) != 0)
+            continue;
+        vb_device *device = (vb_device *)find_device(&snapshot->host, name);
+        if (device && device->problem == vbi_no_interface) {
+            device->problem = device->problem_id = NULL;
+            VBI_TRY(vbi_read_device(snapshot, *list, device));
+        }
+    }
+    return 0;
+}
+
+static int open_cm(struct vbi_snapshot *snapshot)
+{
+    snapshot->cm = vbi_create_event_channel();
+    if (!snapshot->cm && vbi_is_shortage(errno))
+        return vbi_fail_errno(errno, "cannot open rdma_cm");
+    if (!snapshot->cm)
+        snapshot->host.cm_problem = vbi_explain_cm(snapshot, vbi_open_errno("rdma_cm"));
+    return 0;
+}
+
+static int read_listed(struct vbi_snapshot *snapshot, const struct vbi_discovery_scope *scope,
+                       struct ibv_device **list)
+{
+    for (struct ibv_device **verbs = list; *verbs; verbs++) {
+        vb_device *device = add_device(snapshot, ibv_get_device_name(*verbs));
+        if (!device)
+            return vbi_no_memory();
+        device->guid = be64toh(ibv_get_device_guid(*verbs));
+        if (may_skip(scope, *verbs)) {
+            device->problem_id = "no-gid";
+            device->problem = vbi_no_interface;
+        } else {
+            VBI_TRY(vbi_read_device(snapshot, *verbs, device));
+        }
+    }
+    bool is_partial = has_skipped(&snapshot->host);
+    VBI_TRY(is_partial || vbi_next_port(&snapshot->host, NULL) ? open_cm(snapshot) : 0);
+    VBI_WALK (address, is_partial ? snapshot->addresses : NULL) {
+        const vb_device *owner;
+        int rc = vbi_find_other_owner(snapshot, address, &owner);
+        VBI_TRY(rc > 0 ? read_skipped(snapshot, list, owner) : rc);
+        if (rc > 0 && !owner)
+            break;
+    }
+    return 0;
+}
+
+static int read_devices(struct vbi_snapshot *snapshot, const struct vbi_discovery_scope *scope)
 {
     struct ibv_device **list = ibv_get_device_list(NULL);
     if (!list) /* Other failures mean a kernel without RDMA. */
         return vbi_is_shortage(errno) ? vbi_fail_errno(errno, "cannot list the RDMA cards") : 0;
-    int rc = 0;
-    for (struct ibv_device **verbs = list; *verbs && rc == 0; verbs++) {
-        vb_device *device = add_device(snapshot, ibv_get_device_name(*verbs));
-        rc = device ? vbi_read_device(snapshot, *verbs, device) : vbi_no_memory();
-    }
+    int rc = read_listed(snapshot, scope, list);
     ibv_free_device_list(list);
     return rc;
 }
@@ -62,22 +157,6 @@ static void add_hidden_devices(struct vbi_snapshot *snapshot)
     closedir(folder);
 }
 
-static int read_addresses(struct vbi_snapshot *snapshot)
-{
-    if (vbi_next_port(&snapshot->host, NULL)) {
-        snapshot->cm = vbi_create_event_channel();
-        if (!snapshot->cm && vbi_is_shortage(errno))
-            return vbi_fail_errno(errno, "cannot open rdma_cm");
-        if (!snapshot->cm)
-            snapshot->host.cm_problem = vbi_explain_cm(snapshot, vbi_open_errno("rdma_cm"));
-    }
-    int rc = vbi_assign_addresses(snapshot);
-    if (snapshot->cm)
-        vbi_destroy_event_channel(snapshot->cm);
-    snapshot->cm = NULL;
-    return rc;
-}
-
 static const char *suitable_methods(struct vbi_snapshot *snapshot, const vb_port *port)
 {
     if (port->problem)
@@ -86,11 +165,12 @@ static const char *suitable_methods(struct vbi_snapshot *snapshot, const vb_port
         return "rdmacm";
     bool cm =
         !vbi_why_no_cm(&snapshot->host, port) && (port->addresses || port->link == VB_LINK_IB);
-    return vbi_arena_text(&snapshot->arena, "udcm,%soob%s", cm ? "rdmacm," : "",
+    return vbi_arena_text(&snapshot->arena, "%s%soob%s",
+                          port->capabilities & VB_CAN_UD ? "udcm," : "", cm ? "rdmacm," : "",
                           port->capabilities & VB_CAN_XRC ? ",xoob" : "");
 }
 
-static int take_snapshot(struct vbi_snapshot *snapshot)
+static int take_snapshot(struct vbi_snapshot *snapshot, const struct vbi_discovery_scope *scope)
 {
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, sizeof name - 1);
@@ -98,8 +178,8 @@ static int take_snapshot(struct vbi_snapshot *snapshot)
     snapshot->host.has_ipc_lock = vbi_has_ipc_lock();
 
     VBI_TRY(vbi_read_network(snapshot));
-    VBI_TRY(read_devices(snapshot));
-    VBI_TRY(read_addresses(snapshot));
+    VBI_TRY(read_devices(snapshot, scope));
+    VBI_TRY(vbi_assign_addresses(snapshot));
     add_hidden_devices(snapshot);
     if (!snapshot->host.devices)
         snapshot->host.problem = vbi_no_card;
@@ -111,21 +191,46 @@ static int take_snapshot(struct vbi_snapshot *snapshot)
     return snapshot->arena.exhausted ? vbi_no_memory() : 0;
 }
 
-int vb_discover(const vb_host **host)
+int vbi_discover_for(const struct vbi_discovery_scope *scope, const vb_host **host)
 {
-    if (!host)
-        return vbi_null_argument("vb_discover()");
     *host = NULL;
     struct vbi_snapshot *snapshot = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return vbi_no_memory();
-    int rc = take_snapshot(snapshot);
+    snapshot->unchanged = scope ? scope->unchanged : NULL;
+    int rc = take_snapshot(snapshot, scope);
+    if (snapshot->cm)
+        vbi_destroy_event_channel(snapshot->cm);
+    snapshot->cm = NULL;
+    snapshot->unchanged = NULL;
     if (rc < 0) {
         vb_host_free(&snapshot->host);
         return rc;
     }
     *host = &snapshot->host;
     return 0;
+}
+
+int vb_discover(const vb_host **host)
+{
+    return host ? vbi_discover_for(NULL, host) : vbi_null_argument("vb_discover()");
+}
+
+static bool has_working_port(const vb_host *host, const char *selector)
+{
+    VBI_WALK_PORTS (port, host)
+        if (!port->problem && vbi_port_selected(selector, port))
+            return vbi_selector_check(selector, host) == 0;
+    return false;
+}
+
+int vbi_discover_usable(const char *selector, const vb_host **host)
+{
+    VBI_TRY(vbi_discover_for(&(struct vbi_discovery_scope){0}, host));
+    if (!has_skipped(*host) || has_working_port(*host, selector))
+        return 0;
+    vb_host_free(*host);
+    return vbi_discover_for(NULL, host);
 }
 
 void vb_host_free(const vb_host *host)

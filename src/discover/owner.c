@@ -124,7 +124,9 @@ static const vb_gid *gid_of_address(const vb_port *port, const struct vbi_netdev
 
 struct binding {
     bool answered;
-    const vb_port *port; /* NULL if no port is behind the address */
+    bool is_bound;
+    const vb_device *device; /* NULL if no card is behind the address */
+    const vb_port *port;     /* NULL too if the snapshot has not read that card */
     uint16_t pkey;
 };
 
@@ -138,11 +140,29 @@ static int try_binding(const struct vbi_snapshot *snapshot,
     int err = rdma_bind_addr(id, &sockaddr.any) == 0 ? 0 : errno;
     binding->answered = !err || err == ENODEV;
     if (!err) {
+        binding->is_bound = true;
+        VBI_WALK (device, id->verbs ? snapshot->host.devices : NULL)
+            if (!strcmp(device->name, id->verbs->device->name))
+                binding->device = device;
         binding->port = vbi_find_port(&snapshot->host, id->verbs, id->port_num);
         binding->pkey = be16toh(id->route.addr.addr.ibaddr.pkey);
     }
     rdma_destroy_id(id);
     return vbi_is_shortage(err) ? vbi_fail_errno(err, "cannot bind an rdma_cm id") : 0;
+}
+
+int vbi_find_other_owner(const struct vbi_snapshot *snapshot,
+                         const struct vbi_netdev_address *address, const vb_device **card)
+{
+    if (!strcmp(address->netdev->name, "lo"))
+        return 0;
+    VBI_WALK_PORTS (port, &snapshot->host)
+        if (gid_of_address(port, address))
+            return 0;
+    struct binding bound = {0};
+    VBI_TRY(snapshot->cm ? try_binding(snapshot, address, &bound) : 0);
+    *card = bound.device;
+    return !bound.answered || bound.is_bound;
 }
 
 /* The GID table decides ownership on RoCE, and a single IPoIB match does on InfiniBand. */

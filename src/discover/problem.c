@@ -10,6 +10,8 @@ const char vbi_no_card[] =
     "this host has no RDMA card, or its driver is not loaded; to work without one, start the "
     "program with `verbena run -- PROGRAM`";
 
+const char vbi_no_interface[] = "none of its interfaces is in this network namespace";
+
 static const char pass_devices[] =
     "a container needs the devices passed in, as with `docker run --device /dev/infiniband`";
 

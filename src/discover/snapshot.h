@@ -40,6 +40,7 @@ struct vbi_snapshot {
     struct vbi_netdev *netdevs;
     struct vbi_netdev_address *addresses; /* link-local ones last */
     struct rdma_event_channel *cm;        /* while it is being taken, if rdma_cm works */
+    const vb_host *unchanged;             /* while it is being taken; see host.h */
 };
 
 /* network.c */
@@ -56,6 +57,13 @@ void vbi_adopt_gids(struct vbi_snapshot *snapshot, vb_port *port, const struct i
                     size_t count);
 int vbi_assign_addresses(struct vbi_snapshot *snapshot);
 
+/*
+ * If no port of the snapshot has @address, ask rdma_cm which card does. Returns 1 and stores that
+ * card, or NULL if there is no answer; 0 if no other card has it; or a shortage.
+ */
+int vbi_find_other_owner(const struct vbi_snapshot *snapshot,
+                         const struct vbi_netdev_address *address, const vb_device **card);
+
 /* problem.c */
 bool vbi_is_shortage(int err);
 
@@ -69,4 +77,4 @@ void vbi_explain_state(struct vbi_snapshot *snapshot, vb_port *port,
                        const struct ibv_port_attr *attr);
 void vbi_explain_addressing(struct vbi_snapshot *snapshot, vb_port *port);
 const char *vbi_explain_cm(struct vbi_snapshot *snapshot, int err);
-extern const char vbi_no_card[];
+extern const char vbi_no_card[], vbi_no_interface[];

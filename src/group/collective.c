@@ -1,4 +1,5 @@
 /* The public collective calls: their arguments. A call that is refused here never happened. */
+#include "base/settings.h"
 #include "group/algorithms.h"
 #include "group/group.h"
 
@@ -42,6 +43,17 @@ static bool is_root(const vb_group *group, int root)
     return group && group->rank == root;
 }
 
+/* The call writes to @len bytes at @buf, or to so many for each rank. */
+static int check_output(const vb_group *group, const vb_op *op, const void *buf, size_t len,
+                        bool is_for_each)
+{
+    vb_op ours = {0};
+    if (!op || !group)
+        return 0;
+    VBI_TRY(VBI_READ_OPTIONS(&ours, op, 0, vb_op));
+    return vbi_mem_check_writable(ours.mem, buf, is_for_each ? len * group->size : len);
+}
+
 int vb_barrier(vb_group *group, const vb_op *op)
 {
     struct vbi_coll *coll;
@@ -53,6 +65,7 @@ int vb_barrier(vb_group *group, const vb_op *op)
 int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *op)
 {
     struct vbi_coll *coll;
+    VBI_TRY(is_root(group, root) ? 0 : check_output(group, op, buf, len, false));
     VBI_TRY(begin(group, VBI_CALL_BROADCAST, len, root, buf, op, &coll));
     vbi_broadcast(coll, bytes_of(buf), len, root);
     return vbi_coll_end(coll);
@@ -61,6 +74,7 @@ int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *
 int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root, const vb_op *op)
 {
     struct vbi_coll *coll;
+    VBI_TRY(check_output(group, op, mine, len, false));
     VBI_TRY(begin(group, VBI_CALL_SCATTER, len, root, mine && (all || !is_root(group, root)), op,
                   &coll));
     vbi_scatter(coll, bytes_of(all), bytes_of(mine), len, root);
@@ -70,6 +84,7 @@ int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int roo
 int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root, const vb_op *op)
 {
     struct vbi_coll *coll;
+    VBI_TRY(is_root(group, root) ? check_output(group, op, all, len, true) : 0);
     VBI_TRY(begin(group, VBI_CALL_GATHER, len, root, mine && (all || !is_root(group, root)), op,
                   &coll));
     vbi_gather(coll, bytes_of(mine), bytes_of(all), len, root);
@@ -79,6 +94,7 @@ int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root
 int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, const vb_op *op)
 {
     struct vbi_coll *coll;
+    VBI_TRY(check_output(group, op, all, len, true));
     VBI_TRY(begin(group, VBI_CALL_ALL_GATHER, len, 0, mine && all, op, &coll));
     vbi_all_gather(coll, bytes_of(mine), bytes_of(all), len);
     return vbi_coll_end(coll);
@@ -90,6 +106,7 @@ int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const 
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_all_to_all() cannot work in place; give it two buffers");
     struct vbi_coll *coll;
+    VBI_TRY(check_output(group, op, in, len, true));
     VBI_TRY(begin(group, VBI_CALL_ALL_TO_ALL, len, 0, out && in, op, &coll));
     vbi_all_to_all(coll, bytes_of(out), bytes_of(in), len);
     return vbi_coll_end(coll);
@@ -117,6 +134,8 @@ int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_all_to_all_varying(): rank %d sends itself %zu bytes, and expects %zu",
                         group->rank, out[group->rank].iov_len, in[group->rank].iov_len);
+    for (int rank = 0; op && rank < group->size; rank++)
+        VBI_TRY(check_output(group, op, in[rank].iov_base, in[rank].iov_len, false));
     struct vbi_coll *coll;
     VBI_TRY(begin(group, VBI_CALL_VARYING, 0, 0, true, op, &coll));
     vbi_all_to_all_varying(coll, out, in);

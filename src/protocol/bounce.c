@@ -46,10 +46,13 @@ static int grow(struct vbi_bounce_pool *pool, struct vbi_domain *domain, struct 
 {
     size_t stride = VBI_ROUND_UP(pool->buffer_bytes, CACHE_LINE);
     size_t count = VBI_MAX(SLAB_BYTES / stride, 2);
+    while (count > 1 && !vbi_domain_can_register_whole(domain, count * stride))
+        count--;
     struct vbi_slab *slab = calloc(1, sizeof *slab + count * sizeof slab->buffers[0]);
     if (!slab)
         return vbi_no_memory();
-    int rc = vbi_region_map(&slab->region, domain, count * stride, pool->access, device);
+    int rc =
+        vbi_region_map_buffers(&slab->region, domain, count * stride, stride, pool->access, device);
     if (rc < 0) {
         free(slab);
         return rc;

@@ -37,6 +37,7 @@ void vbi_conn_destroy(struct vbi_conn *conn)
     for (size_t i = 0; i < VBI_COUNT(nodes); i++)
         vbi_unlist(nodes[i]);
     vbi_map_free(&conn->atomics.cards);
+    free(conn->rkeys);
     vbi_error_clear(&conn->flushes.failure);
     vbi_error_clear(&conn->end.abort);
     vbi_error_clear(&conn->end.cause);

@@ -199,6 +199,7 @@ struct vbi_conn {
     struct vbi_flushes flushes;
     struct vbi_recovery recovery;
     struct vbi_conn_atomics atomics;
+    struct vbi_rkey_cache *rkeys; /* NULL until a key needs it; see rkey_cache.h */
     struct vbi_conn_probes probes;
     struct vbi_conn_end end;
 

@@ -34,6 +34,8 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
         parts.offset = op->issued;
         parts.len = lends ? vbi_span_run(&op->span, op->issued, most - sizeof header, &bytes)
                           : vbi_work_fit(conn, most) - sizeof header;
+        if (lends)
+            parts.len = vbi_region_run(op->region, bytes, parts.len);
         vbi_store32(header, op->id);
         vbi_store64(header + 4, left);
         VBI_TRY(vbi_frame_send(conn, &parts));

@@ -7,19 +7,38 @@ enum {
     AT_VERSION = 0,
     AT_RIGHTS = 1,
     AT_CARDS = 2,
+    AT_PART_SHIFT = 3,
     AT_DOMAIN = 4,
     AT_BASE = 12,
     AT_LENGTH = 20,
     AT_NUMBER = 28,
     RIGHTS_SHIFT = 8, /* from the VB_MEM_ flags to the bits of a key */
+    HAS_TABLE = 0x40, /* These two share the byte of the rights. */
+    IS_RELAXED = 0x80,
 };
 _Static_assert(sizeof((vb_mem *)0)->key <= VB_KEY_MAX, "VB_KEY_MAX is a promise");
 
-static unsigned access_for(uint32_t rights)
+/*
+ * With relaxed ordering, a peer's flush has to wait for a read, so puts get it only on request. An
+ * atomic may release a lock on what earlier puts wrote, and must never pass them.
+ */
+static unsigned access_for(const struct vbi_domain *domain, uint32_t rights)
 {
+    bool is_relaxed =
+        !(rights & VB_MEM_ATOMIC) && (!(rights & VB_MEM_PUT) || domain->relaxed_ordering);
     return VBI_ACCESS_WINDOWS | (rights & VB_MEM_GET ? VBI_ACCESS_READ : 0) |
            (rights & VB_MEM_PUT ? VBI_ACCESS_WRITE : 0) |
-           (rights & VB_MEM_ATOMIC ? VBI_ACCESS_ATOMIC : 0);
+           (rights & VB_MEM_ATOMIC ? VBI_ACCESS_ATOMIC : 0) | (is_relaxed ? VBI_ACCESS_RELAXED : 0);
+}
+
+static size_t tail_offset(const uint8_t *key)
+{
+    return VBI_KEY_HEAD + 4 * (size_t)key[AT_CARDS];
+}
+
+static size_t key_length(const uint8_t *key)
+{
+    return tail_offset(key) + (key[AT_RIGHTS] & HAS_TABLE ? VBI_KEY_TAIL : 0);
 }
 
 static void write_key(vb_mem *mem)
@@ -33,7 +52,25 @@ static void write_key(vb_mem *mem)
     vbi_store64(mem->key + AT_LENGTH, mem->region.len);
     vbi_store64(mem->key + AT_NUMBER, mem->number);
     for (unsigned i = 0; i < domain->device_count && mem->rights; i++)
-        vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, mem->region.on[i].rkey);
+        vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, vbi_user_region_rkey(&mem->pinned, i));
+    if (mem->rights & VB_MEM_PUT && mem->region.access & VBI_ACCESS_RELAXED)
+        mem->key[AT_RIGHTS] |= IS_RELAXED;
+    if (!mem->pinned.indirect_cards)
+        return;
+    mem->key[AT_RIGHTS] |= HAS_TABLE;
+    mem->key[AT_PART_SHIFT] = mem->region.parts ? __builtin_ctzll(mem->region.parts->step) : 0;
+    vbi_store32(mem->key + tail_offset(mem->key), mem->pinned.indirect_cards);
+    vbi_store64(mem->key + tail_offset(mem->key) + 4, (uintptr_t)mem->pinned.table.base);
+}
+
+/* Only the kernel knows whether it can pin the pages for writing, which windows need too. */
+static int pin(vb_mem *mem)
+{
+    int rc = vbi_user_region_pin(&mem->pinned, &mem->region);
+    if (rc != VB_EINVAL || mem->region.mapped_len || mem->rights & (VB_MEM_PUT | VB_MEM_ATOMIC))
+        return rc;
+    mem->region.access = (mem->region.access & ~VBI_ACCESS_WINDOWS) | VBI_ACCESS_READ_ONLY;
+    return vbi_user_region_pin(&mem->pinned, &mem->region);
 }
 
 int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t rights, vb_mem **out)
@@ -43,11 +80,11 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
         return vbi_no_memory();
     mem->rights = rights;
     mem->atomic_card = -1;
-    mem->region = (struct vbi_region){
-        .domain = domain, .base = base, .len = len, .access = access_for(rights)};
-    int rc = base ? 0 : vbi_region_map(&mem->region, domain, len, access_for(rights), NULL);
+    unsigned access = access_for(domain, rights);
+    mem->region = (struct vbi_region){.domain = domain, .base = base, .len = len, .access = access};
+    int rc = base ? 0 : vbi_region_map(&mem->region, domain, len, access, NULL);
     if (rc == 0)
-        rc = vbi_region_pin_all(&mem->region);
+        rc = pin(mem);
     if (rc < 0) {
         vbi_mem_destroy(mem);
         return rc;
@@ -63,14 +100,24 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
 
 void vbi_mem_destroy(vb_mem *mem)
 {
+    vbi_user_region_unpin(&mem->pinned);
     vbi_region_free(&mem->region);
     free(mem);
+}
+
+int vbi_mem_fail_read_only(const void *buf)
+{
+    return vbi_fail(VB_EACCESS, "rights",
+                    "the call would write to %p, but that region is read-only, because its memory "
+                    "could not be pinned for writing; give a buffer in writable memory",
+                    buf);
 }
 
 void vbi_domain_drop(struct vbi_domain *domain)
 {
     if (!domain || --domain->users)
         return;
+    vbi_standby_finish(domain);
     for (vb_mem *mem; (mem = VBI_TAKE(&domain->regions, vb_mem, node));)
         vbi_mem_destroy(mem);
     vbi_domain_free(domain);
@@ -84,7 +131,7 @@ void *vb_mem_base(const vb_mem *mem)
 const void *vb_mem_key(const vb_mem *mem, size_t *len)
 {
     if (len)
-        *len = mem ? VBI_KEY_HEAD + 4 * (size_t)mem->key[AT_CARDS] : 0;
+        *len = mem ? key_length(mem->key) : 0;
     return mem ? mem->key : NULL;
 }
 
@@ -133,7 +180,8 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
 
 static int check_head(const uint8_t *key)
 {
-    if (key[AT_VERSION] == KEY_VERSION && key[AT_CARDS] && key[AT_CARDS] <= VBI_DEVICES_MAX)
+    if (key[AT_VERSION] == KEY_VERSION && key[AT_CARDS] && key[AT_CARDS] <= VBI_DEVICES_MAX &&
+        key[AT_PART_SHIFT] < 64)
         return 0;
     return vbi_fail(VB_EINVAL, "key",
                     "these bytes are not a key of format %d (they say format %u, for %u cards); "
@@ -147,13 +195,27 @@ int vb_key_check(const void *bytes, size_t len, uint64_t *region_len)
     if (!key)
         return vbi_null_argument("vb_key_check()");
     VBI_TRY(len >= VBI_KEY_HEAD ? check_head(key) : 0);
-    if (len < VBI_KEY_HEAD || len != VBI_KEY_HEAD + 4 * (size_t)key[AT_CARDS])
+    if (len < VBI_KEY_HEAD || len != key_length(key))
         return vbi_fail(VB_EINVAL, "key",
                         "%zu bytes are not a whole key; send the length that vb_mem_key() gives",
                         len);
     if (region_len)
         *region_len = vbi_load64(key + AT_LENGTH);
     return 0;
+}
+
+static void read_table(const uint8_t *key, struct vbi_remote *remote)
+{
+    const uint8_t *tail = key + tail_offset(key);
+    uint8_t shift = key[AT_PART_SHIFT];
+    uint64_t first = vbi_load64(key + AT_BASE), last = first + vbi_load64(key + AT_LENGTH) - 1;
+    remote->indirect_cards = vbi_load32(tail);
+    remote->table =
+        (struct vbi_rkey_table){.address = vbi_load64(tail + 4),
+                                .region = vbi_load64(key + AT_NUMBER),
+                                .first_part = first >> shift,
+                                .part_count = shift ? (last >> shift) - (first >> shift) + 1 : 1,
+                                .part_shift = shift};
 }
 
 int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t len,
@@ -179,5 +241,9 @@ int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t 
     remote->key_count = key[AT_CARDS];
     for (unsigned i = 0; i < remote->key_count; i++)
         remote->by_card[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);
+    remote->is_relaxed = key[AT_RIGHTS] & IS_RELAXED;
+    remote->indirect_cards = 0;
+    if (VBI_UNLIKELY(key[AT_RIGHTS] & HAS_TABLE))
+        read_table(key, remote);
     return 0;
 }

@@ -1,17 +1,22 @@
 /*
  * Users' registered memory, and the keys with which peers reach it.
  *
- * A key:  version (1)  rights (1)  cards (1)  zero (1)  domain (8)  base (8)  length (8)
- *         the region's number in its domain (8), then one rkey (4) for each card
+ * A key:  version (1)  rights and flags (1)  cards (1)  log2 of the parts' size, or zero (1)
+ *         domain (8)  base (8)  length (8)  the region's number in its domain (8)
+ *         one rkey (4) for each card
+ *         if the region has a table of rkeys: a bit for each card that needs it (4), its address
+ * (8)
  */
 #pragma once
 
-#include "transport/region.h"
+#include "base/error.h"
+#include "transport/user_region.h"
 
 #include <verbena/memory.h>
 
 enum {
     VBI_KEY_HEAD = 36,
+    VBI_KEY_TAIL = 12,
     /* In place of the card that serves a region's atomics. */
     VBI_CARD_OF_FREED_REGION = 0xff,
     VBI_CARDS_CONFLICT = 0xfe, /* it overlaps regions that different cards serve */
@@ -20,17 +25,29 @@ enum {
 struct vb_mem {
     struct vbi_node node;
     struct vbi_region region; /* with the rights that were asked for, and never more */
-    atomic_uint users;        /* operations under way that name it */
+    struct vbi_user_region pinned;
+    atomic_uint users; /* operations under way that name it */
     uint32_t rights;
     uint64_t number;
     int atomic_card; /* -1 until a peer has claimed one; guarded by the domain's lock */
-    uint8_t key[VBI_KEY_HEAD + 4 * VBI_DEVICES_MAX];
+    uint8_t key[VBI_KEY_HEAD + 4 * VBI_DEVICES_MAX + VBI_KEY_TAIL];
+};
+
+/* Where a peer lists the rkeys of a region; see transport/user_region.h. */
+struct vbi_rkey_table {
+    uint64_t address, region;
+    uint64_t first_part, part_count;
+    uint8_t
+        part_shift; /* the byte at A is in part (A >> part_shift) - first_part; 0 for one part */
 };
 
 /* A place in a peer's memory. */
 struct vbi_remote {
     uint64_t address;
-    uint32_t key_count;
+    uint32_t indirect_cards; /* for these, by_card has the rkey of the table */
+    uint8_t key_count;
+    bool is_relaxed;             /* writes to it may pass each other */
+    struct vbi_rkey_table table; /* set only if there are indirect cards */
     union {
         uint32_t by_card[VBI_DEVICES_MAX]; /* from a key */
         struct vbi_link_key {
@@ -50,6 +67,22 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
 
 /* For a region that is no longer listed in its domain. */
 void vbi_mem_destroy(vb_mem *mem);
+
+static inline bool vbi_mem_is_read_only(const vb_mem *mem)
+{
+    return mem->region.access & VBI_ACCESS_READ_ONLY;
+}
+
+VBI_COLD int vbi_mem_fail_read_only(const void *buf);
+
+/* Refuse a buffer that is to be written, if it is in @mem and that is read-only. @mem may be NULL.
+ */
+static inline int vbi_mem_check_writable(const vb_mem *mem, const void *buf, size_t len)
+{
+    return mem && vbi_mem_is_read_only(mem) && vbi_region_overlaps(&mem->region, buf, len)
+               ? vbi_mem_fail_read_only(buf)
+               : 0;
+}
 
 /* The last user frees the regions and closes the devices. NULL does nothing. */
 void vbi_domain_drop(struct vbi_domain *domain);

@@ -30,8 +30,10 @@ static bool create(struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned rig
     op->access = malloc(sizeof *op->access);
     if (!op->access)
         return false;
+    /* Its bytes are looked at only after a completion, so their order does not matter. */
+    unsigned access = rights | VBI_ACCESS_RELAXED | (op->mem->region.access & VBI_ACCESS_READ_ONLY);
     op->access->own = (struct vbi_region){
-        .domain = op->mem->region.domain, .base = bytes, .len = len, .access = rights};
+        .domain = op->mem->region.domain, .base = bytes, .len = len, .access = access};
     op->access->count = 0;
     vbi_append(&op->conn->accesses, &op->access->node);
     return true;
@@ -56,17 +58,29 @@ static void post_awaited(struct vbi_op *op, struct vbi_rail *rail, struct vbi_wo
     vbi_work_post(work, rail, request);
 }
 
+/* The registration to which a window for the bytes can be bound, or NULL. */
+static const struct vbi_region *window_base(const struct vbi_op *op)
+{
+    const struct vbi_region *own = &op->access->own;
+    const struct vbi_region *part = vbi_region_part(&op->mem->region, own->base);
+    return op->mem->region.access & VBI_ACCESS_WINDOWS && own->len <= BIND_MAX &&
+                   vbi_region_holds(part, own->base, own->len)
+               ? part
+               : NULL;
+}
+
 static bool bind_window(struct vbi_op *op, struct vbi_rail *rail)
 {
     struct vbi_access *access = op->access;
     struct vbi_link *link = rail->link;
     struct vbi_work *work = NULL;
-    if (!link->has_windows || access->own.len > BIND_MAX || !vbi_lane_has_room(link->lanes) ||
+    const struct vbi_region *base = window_base(op);
+    if (!link->has_windows || !base || !vbi_lane_has_room(link->lanes) ||
         (!link->is_main && vbi_work_take(op->conn, VBI_WORK_MEMORY_WINDOW, &work) < 0))
         return false;
     struct vbi_request bind = {
         .opcode = op->kind == VBI_OP_RECV ? VBI_BIND_FOR_WRITES : VBI_BIND_FOR_READS,
-        .pieces = {{access->own.base, access->own.len, &op->mem->region.on[link->device->index]}},
+        .pieces = {{access->own.base, access->own.len, &base->on[link->device->index]}},
         .window = link->transport->open_window(link)};
     if (!bind.window) {
         if (work)
@@ -106,6 +120,8 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
     /* The keys must fit a frame of the first lane, where the main rail's bind is. */
     unsigned count = VBI_MIN(may_stripe ? rails_to_use(conn, len) : 1,
                              (conn->rails[0]->credits[0].max_body - BEFORE_KEYS_MAX) / KEY_BYTES);
+    if (!vbi_domain_can_register_whole(op->mem->region.domain, len))
+        return 0;
     if (!op->access) {
         VBI_TRY(vbi_lane_admit(conn, vbi_first_lane(conn), false));
         if (!create(op, bytes, len, op->kind == VBI_OP_RECV ? VBI_ACCESS_WRITE : VBI_ACCESS_READ))
@@ -134,6 +150,7 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
 void vbi_keys_read(struct vbi_wire *in, struct vbi_remote *remote)
 {
     remote->key_count = 0;
+    remote->indirect_cards = 0;
     remote->address = in->at < in->end ? vbi_get_number(in, 8) : 0;
     while (in->at < in->end && !in->bad && remote->key_count < VBI_RAILS_MAX) {
         struct vbi_link_key *key = &remote->by_link[remote->key_count++];

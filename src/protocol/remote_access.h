@@ -2,8 +2,9 @@
  * Opening the bytes of one transfer to its peer, for as long as the transfer lasts.
  *
  * The peer reaches them through a memory window on each rail, which works on that link alone.
- * Without windows, as under XRC, they get a registration of their own if they are long enough to
- * pay for one. Otherwise they travel in frames. In a frame the keys are
+ * Without windows, as under XRC, in read-only memory or across two parts of a region, they get a
+ * registration of their own if they are long enough to pay for one and short enough for the card.
+ * Otherwise no keys are offered. In a frame the keys are
  *
  *   address (8), then for each rail: the recipient's id for the link (4), rkey (4)
  *

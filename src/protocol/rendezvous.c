@@ -178,6 +178,7 @@ static void choose_range(struct vbi_op *op)
     vbi_access_close(op);
     while (op->mem && op->end < op->len) {
         uint64_t run = vbi_span_run(&op->span, op->end, op->len - op->end, &bytes);
+        run = vbi_region_run(&op->mem->region, bytes, run);
         if (run >= op->conn->worker->tuning.zero_copy_bytes) {
             op->region = op->end == op->issued ? &op->mem->region : NULL;
             op->end += op->region ? run : 0;

@@ -10,6 +10,7 @@
  *
  * A registered sender's DATA goes straight from its buffer. Keys open only one piece of memory, so
  * a sender with a list offers none, and a receiver with a list asks for one range after another.
+ * The same goes for a buffer that is longer than a card can register at once.
  *
  * Each key works on one link only. Once the links have changed, what is left travels in DATA.
  */

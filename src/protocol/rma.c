@@ -3,6 +3,7 @@
 #include "protocol/eager.h"
 #include "protocol/outcome.h"
 #include "protocol/remote_access.h"
+#include "protocol/rkey_cache.h"
 
 enum {
     PIECE_MAX = 16 << 20, /* on one rail; far below any card's largest message */
@@ -65,8 +66,9 @@ static int choose_bytes(struct vbi_work *work, struct vbi_op *op, const struct v
                         size_t len)
 {
     if (op->region) {
-        work->region = op->region;
-        work->user_len = vbi_span_run(&op->span, op->issued, len, &work->user_bytes);
+        len = vbi_span_run(&op->span, op->issued, len, &work->user_bytes);
+        work->user_len = vbi_region_run(op->region, work->user_bytes, len);
+        work->region = vbi_region_part(op->region, work->user_bytes);
         return 0;
     }
     bool is_outward = work->kind == VBI_WORK_PUT || work->kind == VBI_WORK_WRITE;
@@ -77,6 +79,41 @@ static int choose_bytes(struct vbi_work *work, struct vbi_op *op, const struct v
     if (is_outward)
         vbi_span_read(&op->span, op->issued, vbi_work_bytes(work), work->len);
     return 0;
+}
+
+static bool is_indirect(const struct vbi_remote *remote, const struct vbi_rail *rail)
+{
+    return remote->indirect_cards >> rail->link->peer.card & 1;
+}
+
+/* How many of the @len bytes at @address lie in one part of the peer's region. */
+static size_t remote_run(const struct vbi_remote *remote, uint64_t address, size_t len)
+{
+    if (VBI_LIKELY(!remote->indirect_cards) || !remote->table.part_shift)
+        return len;
+    uint64_t part_bytes = (uint64_t)1 << remote->table.part_shift;
+    return VBI_MIN(len, part_bytes - address % part_bytes);
+}
+
+/* Keep what the put needs to be posted again, on any rail. */
+static void keep_keys(struct vbi_work *work, const struct vbi_remote *remote)
+{
+    for (unsigned i = 0; i < remote->key_count; i++)
+        work->remote.by_card[i] = remote->by_card[i];
+    work->remote.is_relaxed = remote->is_relaxed;
+    work->remote.indirect_cards = remote->indirect_cards;
+    if (VBI_UNLIKELY(remote->indirect_cards))
+        work->remote.table = remote->table;
+}
+
+/*
+ * A relaxed write may still be on its way to memory when it is acknowledged, and a later one may
+ * pass it. So from now on, a flush waits for placement. On iWARP, every completion does.
+ */
+static void allow_for_relaxed_ordering(struct vbi_link *link, const struct vbi_remote *remote)
+{
+    if (VBI_UNLIKELY(remote->is_relaxed) && !link->device->iwarp)
+        link->places_late = true;
 }
 
 int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_rail *rail,
@@ -92,22 +129,26 @@ int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_r
     struct vbi_work *work;
     VBI_TRY(
         vbi_lane_admit(conn, rail->link->lanes, op->kind == VBI_OP_GET || kind == VBI_WORK_ATOMIC));
-    VBI_TRY(vbi_work_take(conn, kind, &work));
-    int rc = choose_bytes(work, op, rail->link, len);
-    if (rc < 0) {
-        vbi_work_recycle(work);
-        return rc;
-    }
     struct vbi_request request = {.opcode = opcodes[op->kind],
                                   .address = op->remote.address + op->issued,
                                   .operand = op->operand,
                                   .desired = op->desired};
     vbi_op_rkey(op, rail, &request.rkey);
+    if (VBI_UNLIKELY(is_indirect(&op->remote, rail)))
+        VBI_TRY(vbi_rkey_look_up(rail, &op->remote, request.address, &request.rkey));
+    VBI_TRY(vbi_work_take(conn, kind, &work));
+    int rc = choose_bytes(work, op, rail->link, remote_run(&op->remote, request.address, len));
+    if (rc < 0) {
+        vbi_work_recycle(work);
+        return rc;
+    }
     work->attempts = op->attempts;
     work->offset = op->issued;
     work->remote.address = request.address;
-    for (unsigned i = 0; kind == VBI_WORK_PUT && i < op->remote.key_count; i++)
-        work->remote.by_card[i] = op->remote.by_card[i];
+    if (kind == VBI_WORK_PUT) {
+        keep_keys(work, &op->remote);
+        allow_for_relaxed_ordering(rail->link, &op->remote);
+    }
     op->issued += work->len + work->user_len;
     /* A put that was copied is done as far as its caller can tell. */
     vbi_work_begin(work, kind == VBI_WORK_PUT && !op->region ? NULL : op,
@@ -149,6 +190,8 @@ int vbi_put_step(struct vbi_op *op)
 
 int vbi_get_step(struct vbi_op *op)
 {
+    if (vbi_rkey_cancel_read(op))
+        return 0;
     vbi_access_choose_sink(op);
     op->end = op->len;
     VBI_TRY(vbi_rma_issue(op, VBI_WORK_READ));
@@ -159,10 +202,13 @@ int vbi_put_resend(struct vbi_work *work)
 {
     struct vbi_rail *rail = work->conn->rails[0];
     VBI_TRY(vbi_lane_admit(work->conn, rail->link->lanes, false));
+    struct vbi_request request = {.opcode = VBI_WRITE,
+                                  .address = work->remote.address,
+                                  .rkey = work->remote.by_card[rail->link->peer.card]};
+    if (is_indirect(&work->remote, rail))
+        VBI_TRY(vbi_rkey_look_up(rail, &work->remote, request.address, &request.rkey));
     VBI_TRY(vbi_work_adapt(work, rail->link->lanes));
-    vbi_work_post(work, rail,
-                  &(struct vbi_request){.opcode = VBI_WRITE,
-                                        .address = work->remote.address,
-                                        .rkey = work->remote.by_card[rail->link->peer.card]});
+    allow_for_relaxed_ordering(rail->link, &work->remote);
+    vbi_work_post(work, rail, &request);
     return 0;
 }

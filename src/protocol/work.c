@@ -216,8 +216,8 @@ int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
     if (parts->lender) {
         work->op = parts->lender;
         work->op->works++;
-        work->region = work->op->region;
         work->user_len = vbi_span_run(parts->span, parts->offset, parts->len, &work->user_bytes);
+        work->region = vbi_region_part(work->op->region, work->user_bytes);
     } else if (parts->len) {
         vbi_span_read(parts->span, parts->offset, frame + VBI_FRAME_HEAD + header_len, parts->len);
     }

@@ -15,7 +15,9 @@ int vbi_domain_create(struct vbi_domain **out)
     domain->users = 1;
     domain->arena_fd = VBI_FD_OPEN(memfd_create("verbena", MFD_CLOEXEC));
     pthread_mutex_init(&domain->lock, NULL);
-    VBI_LISTS_INIT(&domain->regions, &domain->workers);
+    pthread_mutex_init(&domain->standby.regions_lock, NULL);
+    pthread_mutex_init(&domain->standby.pinners_lock, NULL);
+    VBI_LISTS_INIT(&domain->regions, &domain->workers, &domain->standby.regions);
     domain->port_news_fd = VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
     return domain->port_news_fd < 0 ? vbi_fail_errno(errno, "cannot watch the ports") : 0;
 }
@@ -27,6 +29,8 @@ void vbi_domain_free(struct vbi_domain *domain)
     vbi_fd_close(domain->arena_fd);
     vbi_fd_close(domain->port_news_fd);
     pthread_mutex_destroy(&domain->lock);
+    pthread_mutex_destroy(&domain->standby.regions_lock);
+    pthread_mutex_destroy(&domain->standby.pinners_lock);
     free(domain);
 }
 

@@ -7,6 +7,14 @@
 #include <pthread.h>
 #include <sys/types.h>
 
+/* Owned by user_region.c. */
+struct vbi_standby {
+    pthread_mutex_t regions_lock; /* held for as long as a standby takes to end */
+    struct vbi_list regions;      /* vbi_user_region */
+    pthread_mutex_t pinners_lock;
+    struct vbi_pinner *pinners[VBI_DEVICES_MAX];
+};
+
 struct vbi_domain {
     uint64_t id;    /* tells this domain's keys from any other's */
     unsigned forks; /* vbi_forks when it was opened */
@@ -22,6 +30,8 @@ struct vbi_domain {
     struct vbi_list regions, workers; /* the protocol's */
     uint64_t last_region;
 
+    struct vbi_standby standby;
+    uint64_t max_region_bytes; /* that all devices can register at once; 0 if there is no limit */
     unsigned device_count;
     struct vbi_device *devices[VBI_DEVICES_MAX];
 };

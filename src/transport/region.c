@@ -1,29 +1,16 @@
 #include "transport/region.h"
 
 #include "base/fork.h"
+#include "base/log.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
 #define HUGE_PAGE_BYTES (2 * VBI_MIB)
-#define CONTEXT_MIN_BYTES VBI_MIB
-#define CONNECTION_BYTES (16 * VBI_KIB)
-#define MEMLOCK_CURE \
-    "raise `ulimit -l`, LimitMEMLOCK= for a systemd service, or --ulimit memlock= for Docker"
 
-static atomic_size_t pinned_bytes; /* by every context of the process */
-
-static void forget_pins(void)
-{
-    pinned_bytes = 0;
-}
-
-/* A child inherits no registration, and has the whole limit to itself. */
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(NULL, NULL, forget_pins);
-}
+/* These stand in for a handle: on a device that has gone, and where the parts have the handles. */
+static char device_has_gone, is_in_parts;
 
 static size_t page_bytes(void)
 {
@@ -75,11 +62,14 @@ static void *map_arena(struct vbi_domain *domain, size_t len, off_t *offset)
     return base;
 }
 
-int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len,
-                   unsigned access, struct vbi_device *device)
+int vbi_region_map_buffers(struct vbi_region *region, struct vbi_domain *domain, size_t len,
+                           size_t buffer_max, unsigned access, struct vbi_device *device)
 {
-    *region =
-        (struct vbi_region){.domain = domain, .len = len, .access = access, .arena_offset = -1};
+    *region = (struct vbi_region){.domain = domain,
+                                  .len = len,
+                                  .access = access,
+                                  .arena_offset = -1,
+                                  .buffer_max = buffer_max};
     size_t mapped_len = VBI_ROUND_UP(len, page_bytes());
     void *base = map_huge(mapped_len);
     if (!base)
@@ -98,118 +88,133 @@ int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t 
     return rc;
 }
 
+int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t len,
+                   unsigned access, struct vbi_device *device)
+{
+    return vbi_region_map_buffers(region, domain, len, 0, access, device);
+}
+
 /* The kernel charges whole pages. */
-static size_t charge_of(const struct vbi_region *region)
+size_t vbi_region_charge(const struct vbi_region *region)
 {
     size_t page = page_bytes();
     return VBI_ROUND_UP((uintptr_t)region->base % page + region->len, page);
 }
 
-static struct rlimit memlock_limit(void)
+/* Parts that do not overlap start at round addresses, so that none splits a page or a word. */
+static int split(struct vbi_region *region)
 {
-    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
-    getrlimit(RLIMIT_MEMLOCK, &limit);
-    return limit;
+    uint64_t most = region->domain->max_region_bytes;
+    if (region->buffer_max >= most)
+        return vbi_fail(VB_ELIMIT, "queues",
+                        "a card registers at most %" PRIu64
+                        " bytes at once, too few for buffers of "
+                        "%zu; use smaller ones (VERBENA_QUEUES)",
+                        most, region->buffer_max);
+    uintptr_t base = (uintptr_t)region->base;
+    size_t step =
+        region->buffer_max ? most - region->buffer_max : (size_t)1 << (63 - __builtin_clzll(most));
+    size_t skipped = region->buffer_max ? 0 : base % step;
+    size_t count = (skipped + region->len - 1) / step + 1;
+    struct vbi_parts *parts = calloc(1, sizeof *parts + count * sizeof parts->at[0]);
+    if (!parts)
+        return vbi_no_memory();
+    *parts = (struct vbi_parts){base - skipped, step, count};
+    for (size_t i = 0; i < count; i++) {
+        size_t start = i ? i * step - skipped : 0;
+        size_t end = VBI_MIN((i + 1) * step - skipped + region->buffer_max, region->len);
+        parts->at[i].base = region->base + start;
+        parts->at[i].len = end - start;
+    }
+    region->parts = parts;
+    return 0;
 }
 
-size_t vbi_memlock_room(void)
+/*
+ * A completion shows all earlier writes even under relaxed ordering. So it is safe wherever the
+ * card's writes are only ever looked at after one, as in the library's own buffers.
+ */
+static unsigned access_with_ordering(const struct vbi_region *region)
 {
-    rlim_t limit = memlock_limit().rlim_cur;
-    size_t pinned = pinned_bytes;
-    if (limit == RLIM_INFINITY)
-        return SIZE_MAX;
-    return limit > pinned ? limit - pinned : 0;
+    bool is_open = region->access & (VBI_ACCESS_READ | VBI_ACCESS_WRITE | VBI_ACCESS_ATOMIC);
+    if (region->domain->strict_ordering)
+        return region->access & ~VBI_ACCESS_RELAXED;
+    return region->access | (is_open ? 0 : VBI_ACCESS_RELAXED);
 }
 
-static bool may_be_memlock(int err)
+/* These two act on a whole region or on a part. The first returns 0 or an errno value. */
+static int register_range(struct vbi_region *range, struct vbi_device *device, unsigned access)
 {
-    return (err == ENOMEM || err == EPERM) && memlock_limit().rlim_cur != RLIM_INFINITY;
+    int err = device->transport->register_memory(device, range->base, range->len, access,
+                                                 &range->on[device->index]);
+    if (!err)
+        vbi_memlock_charge(vbi_region_charge(range));
+    return err;
 }
 
-static int fail_memlock(const char *attempt)
+static void deregister_range(struct vbi_region *range, const struct vbi_device *device)
 {
-    struct rlimit limit = memlock_limit();
-    char hard[32] = "unlimited";
-    if (limit.rlim_max != RLIM_INFINITY)
-        snprintf(hard, sizeof hard, "%zu KiB", (size_t)limit.rlim_max / VBI_KIB);
-    return vbi_fail(VB_ELIMIT, "memlock",
-                    "%s: the memlock limit is %zu KiB (hard limit %s), and Verbena has pinned %zu "
-                    "KiB; " MEMLOCK_CURE,
-                    attempt, (size_t)limit.rlim_cur / VBI_KIB, hard, pinned_bytes / VBI_KIB);
-}
-
-int vbi_fail_to_create(int err, const char *what, const struct vbi_device *device)
-{
-    if (!may_be_memlock(err))
-        return vbi_fail_errno(err, "cannot create %s on %s", what, device->name);
-    char attempt[320];
-    bool seems_roomy = vbi_memlock_room() >= CONTEXT_MIN_BYTES;
-    snprintf(attempt, sizeof attempt,
-             "%sno locked memory for %s on %s, which pins its queues too (a context wants at least "
-             "%zu bytes, and up to %zu more for each connection)",
-             seems_roomy ? "the card or the host is out of memory, or else there is " : "", what,
-             device->name, CONTEXT_MIN_BYTES, CONNECTION_BYTES);
-    return fail_memlock(attempt);
+    struct vbi_registration *registration = &range->on[device->index];
+    if (registration->handle && registration->handle != &device_has_gone &&
+        registration->handle != &is_in_parts) {
+        device->transport->deregister(registration);
+        vbi_memlock_refund(vbi_region_charge(range));
+    }
+    registration->handle = NULL;
 }
 
 static int fail_to_pin(int err, const struct vbi_region *region, const struct vbi_device *device)
 {
-    char attempt[240];
-    bool seems_roomy =
-        may_be_memlock(err) && vbi_memlock_room() / 2 >= charge_of(region) + CONTEXT_MIN_BYTES;
-    snprintf(attempt, sizeof attempt, "cannot pin %zu bytes (%zu KiB) on %s%s", region->len,
-             charge_of(region) / VBI_KIB, device->name,
-             seems_roomy
-                 ? "; the card or the host is out of memory, unless queues have used the limit"
-                 : "");
-    if (err == EFAULT)
-        return vbi_fail(VB_EINVAL, "argument", "%s: the memory at %p must be mapped and writable",
-                        attempt, (void *)region->base);
-    return may_be_memlock(err) ? fail_memlock(attempt) : vbi_fail_errno(err, "%s", attempt);
+    if (err != EFAULT)
+        return vbi_fail_to_pin(err, region->len, vbi_region_charge(region), device);
+    return vbi_fail(VB_EINVAL, "argument",
+                    "cannot pin %zu bytes on %s: the memory at %p must be mapped and %s",
+                    region->len, device->name, (void *)region->base,
+                    region->access & VBI_ACCESS_READ_ONLY
+                        ? "readable"
+                        : "writable. Read-only memory, and on newer kernels a shared mapping of a "
+                          "file, can be registered only without VB_MEM_PUT and VB_MEM_ATOMIC");
 }
-
-/* The handle on a device that has gone, whose links are about to fail. The others go on. */
-static char device_has_gone;
 
 int vbi_region_pin(struct vbi_region *region, struct vbi_device *device)
 {
     struct vbi_registration *registration = &region->on[device->index];
     if (registration->handle)
         return 0;
-    int err = device->transport->register_memory(device, region->base, region->len, region->access,
-                                                 registration);
-    if (err == ENODEV)
-        registration->handle = &device_has_gone;
-    else if (err)
+    if (!region->parts && !vbi_domain_can_register_whole(region->domain, region->len))
+        VBI_TRY(split(region));
+    struct vbi_parts *parts = region->parts;
+    unsigned access = access_with_ordering(region);
+    int err = parts ? 0 : register_range(region, device, access);
+    for (size_t i = 0; parts && i < parts->count && !err; i++)
+        err = register_range(&parts->at[i], device, access);
+    if (err)
+        vbi_region_unpin_from(region, device);
+    if (err && err != ENODEV)
         return fail_to_pin(err, region, device);
-    else
-        pinned_bytes += charge_of(region);
+    if (err || parts)
+        registration->handle = err ? &device_has_gone : &is_in_parts;
     return 0;
 }
 
-int vbi_region_pin_all(struct vbi_region *region)
+bool vbi_region_has_lost(const struct vbi_region *region, const struct vbi_device *device)
 {
-    bool has_device = false;
-    for (unsigned i = 0; i < region->domain->device_count; i++) {
-        VBI_TRY(vbi_region_pin(region, region->domain->devices[i]));
-        has_device |= region->on[i].handle != &device_has_gone;
-    }
-    if (has_device)
-        return 0;
-    return vbi_fail(VB_ENODEV, "device-failed",
-                    "cannot register memory: %s has failed or was removed; see the kernel's log",
-                    region->domain->devices[0]->name);
+    return region->on[device->index].handle == &device_has_gone;
+}
+
+void vbi_region_unpin_from(struct vbi_region *region, const struct vbi_device *device)
+{
+    for (size_t i = 0; region->parts && i < region->parts->count; i++)
+        deregister_range(&region->parts->at[i], device);
+    deregister_range(region, device);
 }
 
 void vbi_region_unpin(struct vbi_region *region)
 {
-    for (unsigned i = 0; region->domain && i < region->domain->device_count; i++) {
-        if (region->on[i].handle && region->on[i].handle != &device_has_gone) {
-            region->domain->devices[i]->transport->deregister(&region->on[i]);
-            pinned_bytes -= charge_of(region);
-        }
-        region->on[i].handle = NULL;
-    }
+    for (unsigned i = 0; region->domain && i < region->domain->device_count; i++)
+        vbi_region_unpin_from(region, region->domain->devices[i]);
+    free(region->parts);
+    region->parts = NULL;
 }
 
 void vbi_region_free(struct vbi_region *region)
@@ -221,4 +226,26 @@ void vbi_region_free(struct vbi_region *region)
         fallocate(region->domain->arena_fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   region->arena_offset, (off_t)region->mapped_len);
     *region = (struct vbi_region){0};
+}
+
+/* Memory that is only read costs no pages of its own on recent kernels. */
+void vbi_domain_try_memlock(struct vbi_domain *domain)
+{
+    size_t len = vbi_memlock_trial_bytes();
+    void *base = len ? mmap(NULL, len, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (base == MAP_FAILED)
+        return;
+    struct vbi_region trial = {
+        .domain = domain, .base = base, .len = len, .access = VBI_ACCESS_READ_ONLY};
+    for (unsigned i = 0; i < domain->device_count; i++) {
+        struct vbi_device *device = domain->devices[i];
+        if (!device->is_standby && vbi_region_pin(&trial, device) < 0) {
+            vbi_log("CAP_IPC_LOCK does not lift the memlock limit on %s", device->name);
+            vbi_memlock_trial_failed();
+            break;
+        }
+        vbi_region_unpin(&trial);
+    }
+    vbi_region_unpin(&trial);
+    munmap(base, len);
 }

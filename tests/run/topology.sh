@@ -85,6 +85,7 @@ test_a_port_reports_the_rate_nearest_to_its_speed() {
 100 4X 25.0
 200Gb/s 4X 50.0
 4e2 4X 100.0
+800 4X 100.0
 RATES
 }
 

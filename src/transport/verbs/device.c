@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "discover/channels.h"
 #include "discover/discover.h"
+#include "transport/region.h"
 
 void vbi_device_close(struct vbi_device *base)
 {
@@ -40,12 +41,36 @@ static int open_device(struct vbi_verbs_device *device, struct ibv_device *liste
     return 0;
 }
 
-/* A selected port of @device, a working one if there is any. */
+/* In the order in which cards get the domain's places. */
+enum prospect {
+    WORKS,
+    HAS_INTERFACE, /* It is down, but has an interface in this network namespace. */
+    HAS_GUID,      /* It is down, and InfiniBand needs no interface. */
+    NO_PROSPECT,
+};
+
+enum {
+    /* A container sees the virtual functions of all the others, and cannot tell which is its own.
+     */
+    BARE_STANDBY_MAX = 8
+};
+
+static enum prospect prospect_of(const vb_port *port)
+{
+    if (!port->problem)
+        return WORKS;
+    if (port->link == VB_LINK_IB && !port->gids)
+        return NO_PROSPECT;
+    return port->interfaces ? HAS_INTERFACE : port->link == VB_LINK_IB ? HAS_GUID : NO_PROSPECT;
+}
+
+/* The selected port of @device that has the best prospect, or NULL. */
 static const vb_port *best_port(const vb_device *device, const char *selector)
 {
     const vb_port *best = NULL;
     for (const vb_port *port = device->ports; port && !device->problem; port = port->next)
-        if (vbi_port_selected(selector, port) && (!best || best->problem))
+        if (prospect_of(port) < (best ? prospect_of(best) : NO_PROSPECT) &&
+            vbi_port_selected(selector, port))
             best = port;
     return best;
 }
@@ -57,7 +82,58 @@ static struct ibv_device *find_listed(struct ibv_device **list, const char *name
     return *list;
 }
 
-/* A card whose ports are all down is opened too, for when one comes up. */
+struct opening {
+    struct vbi_domain *domain;
+    const vb_host *host;
+    const char *selector;
+    const struct vbi_transport *transport;
+    struct ibv_device **list;
+    int failure; /* of the last card that could not be opened */
+};
+
+/* The devices stay in order of name, as in the snapshot. */
+static void add_device(struct vbi_domain *domain, struct vbi_verbs_device *device)
+{
+    unsigned place = domain->device_count++;
+    for (; place && strverscmp(domain->devices[place - 1]->name, device->base.name) > 0; place--) {
+        domain->devices[place] = domain->devices[place - 1];
+        domain->devices[place]->index = place;
+    }
+    domain->devices[place] = &device->base;
+    device->base.index = place;
+    uint64_t most = device->limits.max_mr_size;
+    if (most && vbi_domain_can_register_whole(domain, most))
+        domain->max_region_bytes = VBI_MAX(most, (uint64_t)getpagesize());
+}
+
+/* Open up to @most of the cards that have this @prospect, while there are places. */
+static void open_cards(struct opening *opening, enum prospect prospect, unsigned most)
+{
+    struct vbi_domain *domain = opening->domain;
+    unsigned full = VBI_MIN(domain->device_count + most, VBI_DEVICES_MAX);
+    for (const vb_device *card = opening->host->devices; card && domain->device_count < full;
+         card = card->next) {
+        const vb_port *port = best_port(card, opening->selector);
+        struct ibv_device *listed =
+            port && prospect_of(port) == prospect ? find_listed(opening->list, card->name) : NULL;
+        if (!listed)
+            continue;
+        struct vbi_verbs_device *device = calloc(1, sizeof *device);
+        int rc = device ? open_device(device, listed, port) : vbi_no_memory();
+        if (rc < 0) {
+            vbi_log("passing over a card: %s", vb_error());
+            opening->failure = rc;
+            if (device)
+                vbi_device_close(&device->base);
+            continue;
+        }
+        device->base.transport = opening->transport;
+        device->base.is_standby = prospect != WORKS;
+        add_device(domain, device);
+    }
+}
+
+/* Cards that are down get the places that are left, for when they come up. */
 int vbi_devices_open(struct vbi_domain *domain, const vb_host *host, const char *selector,
                      const struct vbi_transport *transport)
 {
@@ -66,34 +142,20 @@ int vbi_devices_open(struct vbi_domain *domain, const vb_host *host, const char 
     /* Older kernels would move registered pages away from the card on fork(). */
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         ibv_fork_init();
-    struct ibv_device **list = ibv_get_device_list(NULL);
-    if (!list)
+    struct opening opening = {domain, host, selector, transport, ibv_get_device_list(NULL), 0};
+    if (!opening.list)
         return vbi_fail_errno(errno, "cannot list the RDMA devices");
-    bool any_works = false;
-    int failure = 0;
-    VBI_WALK (card, host->devices) {
-        const vb_port *port = best_port(card, selector);
-        struct ibv_device *listed = port ? find_listed(list, card->name) : NULL;
-        if (!listed || domain->device_count == VBI_DEVICES_MAX)
-            continue;
-        struct vbi_verbs_device *device = calloc(1, sizeof *device);
-        int rc = device ? open_device(device, listed, port) : vbi_no_memory();
-        if (rc < 0) {
-            vbi_log("passing over a card: %s", vb_error());
-            failure = rc;
-            if (device)
-                vbi_device_close(&device->base);
-            continue;
-        }
-        device->base.transport = transport;
-        device->base.index = domain->device_count;
-        domain->devices[domain->device_count++] = &device->base;
-        any_works |= !port->problem;
+    open_cards(&opening, WORKS, VBI_DEVICES_MAX);
+    bool any_works = domain->device_count;
+    if (any_works) {
+        open_cards(&opening, HAS_INTERFACE, VBI_DEVICES_MAX);
+        open_cards(&opening, HAS_GUID, BARE_STANDBY_MAX);
+        vbi_domain_try_memlock(domain);
     }
-    ibv_free_device_list(list);
+    ibv_free_device_list(opening.list);
     if (any_works)
         return 0;
-    return failure ? failure : vbi_fail_no_port(selector, host);
+    return opening.failure ? opening.failure : vbi_fail_no_port(selector, host);
 }
 
 bool vbi_device_has_gone(const struct vbi_device *device)
@@ -106,7 +168,9 @@ int vbi_device_register(struct vbi_device *base, void *bytes, size_t len, unsign
                         struct vbi_registration *registration)
 {
     const struct vbi_verbs_device *device = vbi_verbs_device(base);
-    int flags = IBV_ACCESS_LOCAL_WRITE;
+    /* libibverbs drops the flag for relaxed ordering where the kernel does not know it. */
+    int flags = (access & VBI_ACCESS_READ_ONLY ? 0 : IBV_ACCESS_LOCAL_WRITE) |
+                (access & VBI_ACCESS_RELAXED ? IBV_ACCESS_RELAXED_ORDERING : 0);
     if (access & VBI_ACCESS_READ)
         flags |= IBV_ACCESS_REMOTE_READ;
     if (access & VBI_ACCESS_WRITE || (access & VBI_ACCESS_READ_SINK && base->opens_read_sinks))

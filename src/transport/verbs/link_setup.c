@@ -1,5 +1,6 @@
 #include "transport/verbs/link_setup.h"
 
+#include "transport/user_region.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/receive.h"
 #include "transport/verbs/xrc.h"
@@ -181,6 +182,7 @@ int vbi_verbs_create(struct vbi_iface *base, const struct vbi_link_plan *plan,
                      struct vbi_link **link)
 {
     struct vbi_verbs_iface *iface = vbi_verbs_iface(base);
+    VBI_TRY(vbi_standby_end(iface->domain, plan->device));
     pthread_mutex_lock(&iface->setup_lock);
     int rc = create(iface, plan, link);
     pthread_mutex_unlock(&iface->setup_lock);

@@ -116,9 +116,9 @@ static int add_buffers(struct vbi_rq *rq, uint32_t count)
     size_t stride = stride_of(&rq->spec);
     size_t record = sizeof(struct vbi_receive) + rq->card->iface->base.terms.frame_room;
     struct vbi_chunk *chunk = calloc(1, sizeof *chunk + count * record);
-    int rc =
-        chunk ? vbi_region_map(&chunk->region, rq->card->iface->domain, count * stride, 0, device)
-              : vbi_no_memory();
+    int rc = chunk ? vbi_region_map_buffers(&chunk->region, rq->card->iface->domain, count * stride,
+                                            stride, 0, device)
+                   : vbi_no_memory();
     if (rc < 0) {
         free(chunk);
         return rc;
@@ -131,7 +131,7 @@ static int add_buffers(struct vbi_rq *rq, uint32_t count)
         uint8_t *bytes = chunk->region.base + i * stride;
         *receive = (struct vbi_receive){.wr = {(uintptr_t)receive, first, &receive->sge, 1},
                                         .sge = {(uintptr_t)bytes, VBI_FRAME_HEAD + rq->spec.size,
-                                                chunk->region.on[device->index].lkey},
+                                                vbi_region_lkey(&chunk->region, device, bytes)},
                                         .frame = {.buffers = &rq->base, .bytes = bytes}};
         first = &receive->wr;
     }

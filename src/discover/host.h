@@ -1,0 +1,24 @@
+/*
+ * Snapshots for a context. Opening a card runs commands in its firmware, and a container may see
+ * hundreds that belong to others. So a card of which sysfs shows no interface here is listed with a
+ * problem and no ports, unless rdma_cm finds one of our addresses on it, as under a macvlan.
+ */
+#pragma once
+
+#include "discover/ports.h"
+
+/*
+ * For vb_open(): it skips only Ethernet cards, which cannot work without an interface. If @selector
+ * then finds no working port, it reads all, so that the error can be exact.
+ */
+int vbi_discover_usable(const char *selector, const vb_host **host);
+
+/* What an open context needs. */
+struct vbi_discovery_scope {
+    bool (*uses)(const void *owner, const char *card); /* Such a card is never skipped. */
+    const void *owner;
+    /* If set, no port has had an event since this snapshot, so its P_Key tables still hold. */
+    const vb_host *unchanged;
+};
+
+int vbi_discover_for(const struct vbi_discovery_scope *scope, const vb_host **host);
