@@ -1,6 +1,7 @@
 #include "discover/host.h"
 
 #include "base/privilege.h"
+#include "base/settings.h"
 #include "discover/channels.h"
 #include "discover/selector.h"
 #include "discover/snapshot.h"
