@@ -27,6 +27,7 @@ static vb_device *add_device(struct vbi_snapshot *snapshot, const char *name)
     device->name = vbi_arena_text(&snapshot->arena, "%s", name);
     device->firmware = "";
     device->numa_node = -1;
+    device->host = &snapshot->host;
     const vb_device **link = &snapshot->host.devices;
     while (*link && strverscmp((*link)->name, name) < 0)
         link = &((vb_device *)*link)->next;

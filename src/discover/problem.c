@@ -1,4 +1,5 @@
 /* Why a card or a port cannot be used, and the cure. Each text follows the name of its subject. */
+#include "discover/cgroup.h"
 #include "discover/snapshot.h"
 
 /* Of a port's physical states. */
@@ -31,7 +32,14 @@ int vbi_open_errno(const char *file)
 void vbi_explain_device(struct vbi_snapshot *snapshot, vb_device *device, const char *call, int err)
 {
     const char *cure = "look for its driver's messages in `dmesg`";
+    char limit[VBI_ERROR_MAX / 2];
     device->problem_id = "device-failed";
+    if (err == EAGAIN) {
+        device->problem_id = "cgroup";
+        device->problem = vbi_arena_text(&snapshot->arena, "%s failed: %s", call,
+                                         vbi_cgroup_explain(device->name, limit, sizeof limit));
+        return;
+    }
     if (err == EACCES || err == EPERM) {
         device->problem_id = "permission";
         cure = "give this user read and write access to /dev/infiniband/uverbs*, as the udev rules "

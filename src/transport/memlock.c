@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/privilege.h"
+#include "discover/cgroup.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
@@ -101,7 +102,7 @@ static int fail_memlock(const char *attempt)
 int vbi_fail_to_create(int err, const char *what, const struct vbi_device *device)
 {
     if (!may_be_memlock(err))
-        return vbi_fail_errno(err, "cannot create %s on %s", what, device->name);
+        return vbi_fail_verb(err, device->name, "cannot create %s on %s", what, device->name);
     char attempt[320];
     bool seems_roomy = vbi_memlock_room() >= CONTEXT_MIN_BYTES;
     snprintf(attempt, sizeof attempt,
@@ -122,5 +123,5 @@ int vbi_fail_to_pin(int err, size_t len, size_t charge, const struct vbi_device 
              seems_roomy
                  ? "; the card or the host is out of memory, unless queues have used the limit"
                  : "");
-    return is_suspect ? fail_memlock(attempt) : vbi_fail_errno(err, "%s", attempt);
+    return is_suspect ? fail_memlock(attempt) : vbi_fail_verb(err, device->name, "%s", attempt);
 }

@@ -1,6 +1,7 @@
 #include "transport/verbs/device.h"
 
 #include "base/log.h"
+#include "discover/cgroup.h"
 #include "discover/channels.h"
 #include "discover/discover.h"
 #include "transport/region.h"
@@ -25,7 +26,7 @@ static int open_device(struct vbi_verbs_device *device, struct ibv_device *liste
     device->base.iwarp = device->base.opens_read_sinks = port->link == VB_LINK_IWARP;
     device->context = vbi_open_device(listed);
     if (!device->context)
-        return vbi_fail_errno(errno, "cannot open %s", name);
+        return vbi_fail_verb(errno, name, "cannot open %s", name);
     int err = ibv_query_device(device->context, &device->limits);
     if (err)
         return vbi_fail_errno(err, "cannot query %s", name);
@@ -34,7 +35,7 @@ static int open_device(struct vbi_verbs_device *device, struct ibv_device *liste
                           (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
     device->pd = ibv_alloc_pd(device->context);
     if (!device->pd)
-        return vbi_fail_errno(errno, "cannot make a protection domain on %s", name);
+        return vbi_fail_verb(errno, name, "cannot make a protection domain on %s", name);
 
     device->base.event_fd = device->context->async_fd;
 
