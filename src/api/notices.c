@@ -60,6 +60,7 @@ static void adopt(vb_ep *ep, struct vbi_link *link)
 
 static void lose(struct vbi_conn *conn, uint64_t name)
 {
+    vbi_conn_blame_requests(conn); /* The peer's card may have failed the link for one of them. */
     for (unsigned i = 0; i < conn->rail_count; i++)
         if (conn->rails[i]->link->name == name)
             vbi_rail_lose(conn->rails[i]);

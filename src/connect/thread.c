@@ -2,6 +2,7 @@
 
 #include "connect/admit.h"
 #include "connect/control.h"
+#include "connect/control_repair.h"
 #include "connect/describe.h"
 #include "connect/ending.h"
 #include "connect/keepalive.h"
@@ -21,6 +22,7 @@ static void review_ports(struct vbi_agent *agent)
         if ((card->is_dead = card->device->has_failed))
             vbi_unwatch(&agent->loop, &card->events);
     vbi_agent_refresh(agent, 0);
+    vbi_controls_repair(agent);
     vbi_wireups_check_ports(agent);
     VBI_EACH (session, &agent->sessions, struct vbi_session, node)
         vbi_session_on_port_change(session);

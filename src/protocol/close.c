@@ -147,6 +147,8 @@ void vbi_conn_end(struct vbi_conn *conn, int code, const uint32_t *expected)
     bool is_orderly = expected || (conn->close_state == VBI_SENT_CLOSE && !conn->in_flight.control);
     conn->end.must_revoke = !is_orderly && vbi_domain_grants_rights(worker->domain);
     vbi_rails_stop(conn);
+    if (!is_orderly)
+        vbi_rails_suspect_past(conn);
     vbi_rails_release_past(conn);
     conn->end.undelivered += count_undelivered(conn, expected);
     for (struct vbi_work *work; (work = conn->recovery.resend);) {

@@ -1,13 +1,20 @@
 /*
  * Messages that go without asking the receiver, and the fragments of what cannot go in one frame.
  *
- * An eager message is fragmented only while bounce buffers are stalled. Peers that make no call can
- * hold them all for as long as they like, and this is how the others are served meanwhile.
+ * An eager message is fragmented if the peer takes longer ones than its buffers hold, and also
+ * while bounce buffers are stalled. Peers that make no call can hold them all for as long as they
+ * like, and this is how the others are served meanwhile.
  */
 #pragma once
 
 #include "protocol/message.h"
 #include "protocol/work.h"
+
+static inline uint32_t vbi_eager_max(const struct vbi_conn *conn)
+{
+    uint32_t asked = VBI_MIN(conn->rails[0]->link->max_eager, conn->terms.window / 2);
+    return VBI_MAX(vbi_frame_max(conn), asked);
+}
 
 static inline bool vbi_window_has_room(const struct vbi_stream *stream, size_t len)
 {

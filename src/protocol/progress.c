@@ -29,7 +29,8 @@ struct vbi_iface_terms vbi_iface_terms(struct vbi_worker *worker)
 {
     static const struct vbi_iface_events events = {vbi_on_received, vbi_on_completed, vbi_on_failed,
                                                    vbi_on_poll_failed, vbi_on_link_closed};
-    return (struct vbi_iface_terms){&events, worker, sizeof(struct vbi_msg), worker->epoll_fd};
+    return (struct vbi_iface_terms){&events, worker, sizeof(struct vbi_msg), worker->signal_fd,
+                                    worker->epoll_fd};
 }
 
 int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
@@ -53,10 +54,11 @@ int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
 static int send_step(struct vbi_op *op)
 {
     struct vbi_stream *stream = vbi_op_stream(op);
-    if (!op->issued && (op->access || op->len > vbi_frame_max(op->conn) || vbi_wants_zero_copy(op)))
+    if (!op->issued && (op->access || op->len > vbi_eager_max(op->conn) || vbi_wants_zero_copy(op)))
         return vbi_rts_step(op);
     int rc;
-    if (VBI_LIKELY(!op->issued && vbi_work_fit(op->conn, op->len) == op->len)) {
+    if (VBI_LIKELY(!op->issued && op->len <= vbi_frame_max(op->conn) &&
+                   vbi_work_fit(op->conn, op->len) == op->len)) {
         rc = vbi_stream_send(stream, VBI_EAGER, (struct iovec){0}, &op->span, op->len);
     } else {
         op->end = op->len;

@@ -47,7 +47,7 @@ bool vbi_rail_has_failed(const struct vbi_rail *rail)
     for (unsigned i = 0; i < rail->link->lane_count; i++)
         if (rail->link->lanes[i].queue->failure)
             return true;
-    return rail->is_untrusted;
+    return rail->is_untrusted || rail->link->has_failed;
 }
 
 static bool is_older(struct vbi_work *a, struct vbi_work *b)
@@ -134,6 +134,31 @@ void vbi_rails_stop(struct vbi_conn *conn)
             vbi_append(&conn->recovery.past, &rail->node);
         else
             rail->link->transport->release(rail->link);
+    }
+}
+
+/* Through a peer that is still there, since a request to one that has died breaks the queue. */
+static bool confirm_shared(const struct vbi_worker *worker, const struct vbi_send_queue *queue)
+{
+    VBI_EACH (conn, &worker->conns, struct vbi_conn, node) {
+        for (unsigned i = 0; i < conn->rail_count; i++) {
+            struct vbi_link *link = conn->rails[i]->link;
+            if (link->lanes[0].queue == queue) {
+                link->transport->confirm(link->lanes);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+void vbi_rails_suspect_past(struct vbi_conn *conn)
+{
+    VBI_EACH (rail, &conn->recovery.past, struct vbi_rail, node) {
+        const struct vbi_send_queue *queue = rail->link->lanes[0].queue;
+        rail->link->may_block_others = queue->is_shared && queue->limit &&
+                                       queue->completed != queue->posted &&
+                                       confirm_shared(conn->worker, queue);
     }
 }
 

@@ -23,6 +23,9 @@ void vbi_rail_stop(struct vbi_rail *rail);
 void vbi_rails_stop(struct vbi_conn *conn);
 void vbi_rails_release_past(struct vbi_conn *conn);
 
+/* The peer is lost. If it is only suspended, frames for it may block a shared queue for good. */
+void vbi_rails_suspect_past(struct vbi_conn *conn);
+
 /* Stop one rail. If it is the main rail or has work in flight, stop all of them. */
 void vbi_rail_lose(struct vbi_rail *rail);
 

@@ -111,27 +111,24 @@ void vbi_on_failed(void *owner, struct vbi_link *link)
     }
 }
 
-void vbi_on_poll_failed(void *owner, const struct vbi_device *device, bool of_sends)
+void vbi_on_poll_failed(struct vbi_link *link, bool of_sends)
 {
-    struct vbi_worker *worker = owner;
-    VBI_EACH (conn, &worker->conns, struct vbi_conn, node) {
-        conn->recovery.has_lost_completions |=
-            of_sends && (conn->in_flight.puts || conn->recovery.resend);
-        /* New links mend a transient fault. If it recurs before they work, it is permanent. */
-        if (conn->state == VBI_RESUMING && conn->rails[0]->link->device == device)
-            vbi_conn_end(conn,
-                         vbi_fail(VB_ESYSTEM, "card",
-                                  "%s fails to report what has become of the traffic with %s; see "
-                                  "the kernel's log",
-                                  device->name, conn->peer),
-                         NULL);
-        for (unsigned i = 0; i < conn->rail_count; i++) {
-            if (conn->rails[i]->link->device == device) {
-                conn->rails[i]->is_untrusted = true;
-                note_failure(conn);
-            }
-        }
-    }
+    struct vbi_conn *conn = link->owner;
+    struct vbi_rail *rail = ((struct vbi_credits *)link->lanes[0].owner)->rail;
+    conn->recovery.has_lost_completions |=
+        of_sends && (conn->in_flight.puts || conn->recovery.resend);
+    if (rail->is_stopped)
+        return;
+    rail->is_untrusted = true;
+    note_failure(conn);
+    /* New links mend a transient fault. If it recurs before they work, it is permanent. */
+    if (conn->state == VBI_RESUMING && link->is_main)
+        vbi_conn_end(conn,
+                     vbi_fail(VB_ESYSTEM, "card",
+                              "%s fails to report what has become of the traffic with %s; see the "
+                              "kernel's log",
+                              link->device->name, conn->peer),
+                     NULL);
 }
 
 /* Fail the connection whose request was refused. Another path would not mend that. */
@@ -159,12 +156,17 @@ static void blame_request(const struct vbi_send_queue *queue)
                      NULL);
 }
 
-static void lose_failed_rails(struct vbi_conn *conn)
+void vbi_conn_blame_requests(struct vbi_conn *conn)
 {
     for (unsigned i = 0; i < conn->rail_count; i++)
         for (unsigned j = 0; i < conn->rail_count && j < conn->rails[i]->link->lane_count; j++)
             if (conn->rails[i]->link->lanes[j].queue->failure)
                 blame_request(conn->rails[i]->link->lanes[j].queue);
+}
+
+static void lose_failed_rails(struct vbi_conn *conn)
+{
+    vbi_conn_blame_requests(conn);
     for (unsigned i = conn->rail_count; i-- > 0;)
         if (i < conn->rail_count && vbi_rail_has_failed(conn->rails[i]))
             vbi_rail_lose(conn->rails[i]);

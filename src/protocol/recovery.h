@@ -22,7 +22,10 @@ void vbi_conn_keep_unproven(struct vbi_conn *conn, struct vbi_link *link);
 
 /* Two handlers for struct vbi_iface_events. */
 void vbi_on_failed(void *worker, struct vbi_link *link);
-void vbi_on_poll_failed(void *worker, const struct vbi_device *device, bool of_sends);
+void vbi_on_poll_failed(struct vbi_link *link, bool of_sends);
+
+/* Before its rails stop: fail @conn if a card has refused one of its requests. */
+void vbi_conn_blame_requests(struct vbi_conn *conn);
 
 int vbi_on_halted(struct vbi_conn *conn, const struct vbi_msg *frame);
 int vbi_on_resume(struct vbi_conn *conn, const struct vbi_msg *frame);

@@ -1,6 +1,7 @@
 #include "transport/queue_spec.h"
 
 #include "base/error.h"
+#include "base/quantity.h"
 
 #include <ctype.h>
 
@@ -37,32 +38,25 @@ static const char *field_name(const struct written *queue, unsigned field)
     vbi_fail(VB_EINVAL, "queues", "receive queue %u, '%.*s': " format, (queue)->number, \
              VBI_MIN((queue)->len, 80), (queue)->text, __VA_ARGS__)
 
-static const char *skip_blanks(const char *at)
-{
-    return at + strspn(at, " \t");
-}
-
 static int read_fields(struct written *queue)
 {
     static const char forms[] =
         "P,size,num[,low[,win[,rsv]]], or S or X with ,size,num[,low[,sd_max[,init[,limit]]]]";
-    const char *at = skip_blanks(queue->text), *end = queue->text + queue->len;
-    queue->kind = at < end ? (char)toupper((unsigned char)*at++) : '?';
-    at = skip_blanks(at);
-    if (!strchr("PSX", queue->kind) || (at < end && *at != ','))
+    const char *kind = queue->text, *at = kind + strcspn(kind, ",:");
+    queue->kind = vbi_trim(&kind, at - kind) == 1 ? (char)toupper((unsigned char)*kind) : '?';
+    if (!strchr("PSX", queue->kind))
         return refuse(queue, "the type must be P, S or X; write %s", forms);
-    while (at < end) {
+    for (size_t len; *at == ','; at += len) {
         const char *name = field_name(queue, queue->field_count);
         if (!name)
             return refuse(queue, "it has too many fields; write %s", forms);
-        const char *digits = at = skip_blanks(at + 1);
-        uint64_t value = 0;
-        while (isdigit((unsigned char)*at) && value <= UINT32_MAX)
-            value = value * 10 + (uint64_t)(*at++ - '0');
-        bool has_digits = at > digits;
-        at = skip_blanks(at);
-        if (!has_digits || value > UINT32_MAX || (at < end && *at != ','))
-            return refuse(queue, "%s must be a whole number", name);
+        bool is_size = queue->field_count == SIZE;
+        uint64_t value;
+        len = strcspn(++at, ",:");
+        if (!vbi_quantity_parse(at, len, is_size ? VBI_UNIT_BYTES : VBI_UNIT_NONE, &value) ||
+            value > UINT32_MAX)
+            return refuse(queue, "%s must be a whole number%s", name,
+                          is_size ? " of bytes, or one like 64K" : "");
         queue->fields[queue->field_count++] = (uint32_t)value;
     }
     if (queue->field_count <= NUM)
@@ -128,7 +122,7 @@ static int parse_queue(struct written *queue, struct vbi_queue_spec *spec)
 
 int vbi_queues_parse(const char *text, struct vbi_queues *queues)
 {
-    for (queues->count = 0;; text++) {
+    for (*queues = (struct vbi_queues){0};; text++) {
         struct written queue = {text, (int)strcspn(text, ":"), .number = queues->count + 1};
         if (queues->count == VBI_QUEUES_MAX)
             return refuse(&queue, "there can be at most %d queues", VBI_QUEUES_MAX);
@@ -159,29 +153,60 @@ const char *vbi_queues_text(const struct vbi_queues *queues, char text[VBI_QUEUE
     return text;
 }
 
-void vbi_queues_default_shared(struct vbi_queues *queues, char kind, size_t budget)
+static void default_xrc(struct vbi_queues *queues, size_t budget)
 {
-    /* Every peer of an X queue is promised buffers of its own, so those are smaller and more. */
+    /* Here a second queue costs no queue pair, and small buffers serve more peers. */
     static const struct tier {
         size_t budget;
         struct {
             uint32_t size, num, credits;
-        } s[2], x[2];
+        } at[2];
     } tiers[] = {
-        {16 * VBI_MIB, {{2048, 512, 256}, {32768, 256, 32}}, {{512, 4096, 128}, {16384, 512, 16}}},
-        {3 * VBI_MIB, {{2048, 512, 256}, {32768, 48, 16}}, {{256, 1024, 128}, {8192, 192, 16}}},
-        {3 * VBI_MIB / 2, {{2048, 256, 128}, {32768, 24, 8}}, {{256, 512, 64}, {8192, 96, 8}}},
-        {VBI_MIB / 2, {{1024, 128, 64}, {16384, 16, 8}}, {{256, 512, 32}, {4096, 96, 8}}},
-        {0, {{512, 64, 32}, {8192, 8, 4}}, {{256, 128, 16}, {4096, 16, 4}}},
+        {16 * VBI_MIB, {{512, 4096, 128}, {16384, 512, 16}}},
+        {3 * VBI_MIB, {{256, 1024, 128}, {8192, 192, 16}}},
+        {3 * VBI_MIB / 2, {{256, 512, 64}, {8192, 96, 8}}},
+        {VBI_MIB / 2, {{256, 512, 32}, {4096, 96, 8}}},
+        {0, {{256, 128, 16}, {4096, 16, 4}}},
     };
     const struct tier *tier = tiers;
     while (budget < tier->budget)
         tier++;
-    queues->count = 2;
-    for (unsigned i = 0; i < queues->count; i++) {
-        __typeof__(&tier->s[0]) queue = kind == 'X' ? &tier->x[i] : &tier->s[i];
-        queues->at[i] = shared_queue(kind, queue->size, queue->num, queue->credits);
-    }
+    *queues = (struct vbi_queues){.count = 2};
+    for (unsigned i = 0; i < queues->count; i++)
+        queues->at[i] = shared_queue('X', tier->at[i].size, tier->at[i].num, tier->at[i].credits);
+}
+
+/*
+ * One queue, so that a peer costs one queue pair. The rate of short messages needs many buffers, so
+ * where memlock is short they shrink, and a longer eager message takes several.
+ */
+static void default_rc(struct vbi_queues *queues, size_t budget)
+{
+    enum {
+        HEADER = 16 /* room for that of a fragment */
+    };
+    static const struct tier {
+        size_t budget;
+        uint32_t size, num, credits, win, max_eager;
+    } tiers[] = {
+        {16 * VBI_MIB, 32768, 384, 256, 64, 32768},
+        {3 * VBI_MIB, 16384 + HEADER, 160, 152, 64, 32768},
+        {3 * VBI_MIB / 2, 8192 + HEADER, 160, 128, 32, 32768},
+        {VBI_MIB / 2, 4096 + HEADER, 96, 64, 16, 16384},
+        {0, 4096 + HEADER, 24, 16, 8, 8192},
+    };
+    const struct tier *tier = tiers;
+    while (budget < tier->budget)
+        tier++;
+    *queues = (struct vbi_queues){.count = 1,
+                                  .max_eager = tier->max_eager,
+                                  .at = {shared_queue('S', tier->size, tier->num, tier->credits)}};
+    queues->at[0].win = tier->win;
+}
+
+void vbi_queues_default_shared(struct vbi_queues *queues, char kind, size_t budget)
+{
+    (kind == 'X' ? default_xrc : default_rc)(queues, budget);
 }
 
 void vbi_queues_default_private(struct vbi_queues *queues, size_t room)
@@ -192,8 +217,7 @@ void vbi_queues_default_private(struct vbi_queues *queues, size_t room)
         SHARE = 96
     };
     uint32_t num = (uint32_t)VBI_CLAMP(room / SHARE / BUFFER_BYTES, 4, 64);
-    queues->count = 1;
-    queues->at[0] = shared_queue('S', BUFFER_BYTES, num, num);
+    *queues = (struct vbi_queues){.count = 1, .at = {shared_queue('S', BUFFER_BYTES, num, num)}};
     vbi_queue_make_private(&queues->at[0]);
 }
 

@@ -31,6 +31,7 @@ struct vbi_queue_spec {
 
 struct vbi_queues {
     unsigned count;
+    uint32_t max_eager; /* a message up to this long is sent at once, if need be in fragments */
     struct vbi_queue_spec at[VBI_QUEUES_MAX];
 };
 

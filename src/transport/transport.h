@@ -183,11 +183,15 @@ struct vbi_link {
 
     /* What it costs and can do. */
     uint32_t latency_ns, speed_mbps;
-    bool is_main; /* it carries frames */
+    uint32_t max_eager; /* as in the peer's queues */
+    bool is_main;       /* it carries frames */
     bool has_windows;
     bool places_late;         /* a write may complete before another device can see it */
     bool receives_after_stop; /* and confirms those frames to their sender */
     uint32_t origin;          /* by which the peer's transport knows our frames; see `start` */
+
+    bool has_failed;       /* in a way that none of its send queues shows */
+    bool may_block_others; /* set before `release`: its peer may never take what it has sent */
 
     /* Owned by connect/. */
     const void *session;
@@ -213,8 +217,8 @@ struct vbi_iface_events {
     /* @queue has advanced or gained room. @link is NULL if the queue is shared, as in the next. */
     void (*completed)(void *owner, struct vbi_link *link, struct vbi_send_queue *queue);
     void (*failed)(void *owner, struct vbi_link *link);
-    /* Completions may be lost, so no link of @device can be trusted. */
-    void (*poll_failed)(void *owner, const struct vbi_device *device, bool of_sends);
+    /* Completions of a started link may be lost. */
+    void (*poll_failed)(struct vbi_link *link, bool of_sends);
     /* A released link is about to be freed. */
     void (*closed)(struct vbi_link *link);
 };
@@ -224,6 +228,7 @@ struct vbi_iface_terms {
     const struct vbi_iface_events *events;
     void *owner;
     size_t frame_room;
+    int wake_fd;  /* an eventfd, by which any thread has the data path poll fully */
     int epoll_fd; /* takes the iface's descriptors, each with a struct vbi_wakeup as its data */
 };
 

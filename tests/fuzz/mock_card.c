@@ -569,6 +569,20 @@ int ibv_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
     return 0;
 }
 
+int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
+                 struct ibv_qp_init_attr *init)
+{
+    (void)mask, (void)init;
+    attr->qp_state = qp->state;
+    return 0;
+}
+
+int ibv_modify_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr, int mask)
+{
+    CHECK(mask == IBV_SRQ_LIMIT && attr->srq_limit <= ((struct srq *)srq)->receives.capacity);
+    return 0;
+}
+
 int ibv_destroy_qp(struct ibv_qp *qp)
 {
     vbi_unlist(&((struct qp *)qp)->node);

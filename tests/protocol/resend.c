@@ -72,7 +72,7 @@ TEST(an_atomic_that_could_reveal_a_put_waits_for_its_acknowledgement)
 TEST(a_put_whose_completion_was_lost_is_in_doubt)
 {
     submit(&put, VBI_OP_PUT, "flag", 4);
-    vbi_on_poll_failed(&ours.worker, ours.link->base.device, true);
+    vbi_on_poll_failed(&ours.link->base, true);
     vbi_worker_run(&ours.worker);
     recover(0);
     CHECK_EQ(conn->end.cause.code, VB_EINDOUBT);

@@ -9,7 +9,7 @@ TEST(queues_take_open_mpis_defaults)
 {
     struct vbi_queues queues;
     char text[VBI_QUEUES_TEXT_MAX];
-    CHECK_EQ(vbi_queues_parse("p, 128, 256 : S,2048,1024,128,32,256,48:S,65536,1024", &queues), 0);
+    CHECK_EQ(vbi_queues_parse("p, 128, 256 : S,2048,1024,128,32,256,48:S,64K,1024", &queues), 0);
     CHECK_STR(vbi_queues_text(&queues, text),
               "P,128,256,192,128,4:S,2048,1024,128,32:S,65536,1024,768,192");
 }
@@ -21,7 +21,7 @@ TEST(a_wrong_queue_names_its_field)
         {"Q,128,4", "the type must be P, S or X"},
         {"P,128", "num is missing"},
         {"P,128,4:", "receive queue 2"},
-        {"P,12k,4", "size must be a whole number"},
+        {"P,12q,4", "size must be a whole number"},
         {"P,128,-4", "num must be a whole number"},
         {"P,128,99999999999999999999", "num must be a whole number"},
         {"P,8,4", "size is 8"},

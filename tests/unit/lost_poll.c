@@ -50,14 +50,15 @@ TEST(a_shared_buffer_that_a_failed_poll_lost_is_made_good)
     struct vbi_cq *cq = iface->receiving.at;
     CHECK(card_deliver(qp, "anything", 8, (struct ibv_wc){0}));
     CHECK_EQ(ibv_poll_cq(cq->cq, 1, &(struct ibv_wc){0}), 1);
-    cq->handle(cq, NULL, -1);
+    vbi_cq_report_loss(cq);
     vbi_worker_run(&worker);
     CHECK_EQ(conn.state, VBI_BROKEN);
 
     const struct vbi_rq *rq = vbi_rq_of(add_link()->buffers);
     CHECK_EQ(card_buffers_posted(rq->srq), rq->spec.num);
     vbi_worker_poll(&worker, VBI_POLL_LAST);
-    CHECK(vbi_list_empty(&iface->retired));
+    CHECK(VBI_FIRST(&rq->card->shared, struct vbi_rq, node) == rq);
+    CHECK(!cq->is_open);
     CHECK_MEM(kept.data, "kept", 4);
     CHECK_EQ(vbi_loan_release(&worker.loans, kept.data), 0);
 

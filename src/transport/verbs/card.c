@@ -3,6 +3,7 @@
 #include "discover/channels.h"
 
 #include <sys/epoll.h>
+#include <sys/eventfd.h>
 
 #define UNARMED_NS (10 * VBI_MS) /* between polls of a queue that the card would not arm */
 
@@ -37,9 +38,10 @@ int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struc
         if (!card)
             return vbi_no_memory();
         *card = (struct vbi_card){iface, vbi_verbs_device(device), .wakeup = {take_event}};
-        VBI_LISTS_INIT(&card->xrc_senders, &card->spare_windows);
+        VBI_LISTS_INIT(&card->shared, &card->xrc_senders, &card->spare_windows);
     }
     *out = card;
+    card->generation = card->next_generation;
     VBI_TRY(card->channel ? 0 : open_channel(card));
     if (card->scratch.base)
         return 0;
@@ -50,7 +52,7 @@ int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struc
 static void destroy_cqs(struct vbi_cq_set *set, const struct vbi_card *card)
 {
     for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++)
-        if (cq->card == card)
+        if (cq->is_open && cq->card == card)
             ibv_destroy_cq(cq->cq);
 }
 
@@ -66,31 +68,28 @@ void vbi_card_close(struct vbi_card *card)
     free(card);
 }
 
-int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler *handle,
-                   uint32_t entries, uint32_t least, uint32_t shared, struct vbi_cq **out)
+void vbi_health_fail(struct vbi_health *health)
 {
-    const struct vbi_verbs_device *device = card->device;
-    struct vbi_cq *cq = set->at;
-    for (; cq < set->at + set->count; cq++) {
-        if (cq->card != card || cq->handle != handle)
-            continue;
-        if (cq->free_entries >= entries) {
-            cq->free_entries -= entries;
-            *out = cq;
-            return 0;
-        }
-        /* Not every card can resize one. Each is larger than the last, so that few are polled. */
-        least = VBI_MAX(least, 2 * (uint32_t)cq->cq->cqe);
-    }
-    uint32_t most = device->limits.max_cqe;
-    uint32_t total = VBI_MAX(VBI_MIN(shared + least, most), shared + entries);
-    if (set->count == VBI_CQS_MAX || total > most)
-        return vbi_fail(VB_ELIMIT, "queues",
-                        "%s cannot hold the completions of %u more buffers; use fewer, or shared "
-                        "queues (VERBENA_QUEUES)",
-                        device->base.name, total);
-    *cq = (struct vbi_cq){ibv_create_cq(device->context, (int)total, cq, card->channel, 0), handle,
-                          card, total - shared - entries, true};
+    struct vbi_card *card = health->card;
+    if (atomic_exchange(&health->has_failed, true) || !card)
+        return;
+    unsigned generation = health->generation;
+    if (health->has_generation)
+        atomic_compare_exchange_strong(&card->next_generation, &generation, generation + 1);
+    card->iface->has_new_failures = true;
+    eventfd_write(card->iface->base.terms.wake_fd, 1);
+}
+
+bool vbi_health_is_stale(const struct vbi_health *health)
+{
+    return health->has_generation ? health->generation != health->card->generation
+                                  : health->has_failed;
+}
+
+static int open_cq(struct vbi_cq *cq, uint32_t size)
+{
+    const struct vbi_verbs_device *device = cq->card->device;
+    cq->cq = ibv_create_cq(device->context, (int)size, cq, cq->card->channel, 0);
     if (!cq->cq)
         return vbi_fail_to_create(errno, "a completion queue", &device->base);
     int err = ibv_req_notify_cq(cq->cq, 0); /* The data path may be asleep already. */
@@ -98,16 +97,75 @@ int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler
         ibv_destroy_cq(cq->cq);
         return vbi_fail_errno(err, "cannot arm a completion queue on %s", device->base.name);
     }
-    set->count++;
+    cq->is_armed = true;
+    cq->has_reported_loss = false;
+    cq->is_open = true;
+    return 0;
+}
+
+int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler *handle,
+                   uint32_t entries, uint32_t least, uint32_t shared, struct vbi_cq **out)
+{
+    const struct vbi_verbs_device *device = card->device;
+    uint32_t size = shared + least, most = device->limits.max_cqe;
+    struct vbi_cq *cq = set->at;
+    for (; cq < set->at + set->count; cq++) {
+        if (!cq->is_open || cq->card != card || cq->handle != handle ||
+            vbi_health_is_stale(&cq->health))
+            continue;
+        if (cq->free_entries >= entries) {
+            cq->free_entries -= entries;
+            *out = cq;
+            return 0;
+        }
+        /* Not every card can resize one. Each is larger than the last, so that few are polled. */
+        size = VBI_MAX(size, 2 * (uint32_t)cq->cq->cqe + 1);
+    }
+    for (cq = set->at; cq < set->at + set->count && cq->is_open;)
+        cq++;
+    size = VBI_MAX(VBI_MIN(size, most), shared + entries);
+    if (cq == set->at + VBI_CQS_MAX || size > most)
+        return vbi_fail(VB_ELIMIT, "queues",
+                        "%s cannot hold the completions of %u more buffers; use fewer, or shared "
+                        "queues (VERBENA_QUEUES)",
+                        device->base.name, size);
+    cq->card = card;
+    cq->handle = handle;
+    cq->entries = size - shared;
+    cq->free_entries = cq->entries - entries;
+    cq->health = (struct vbi_health){.card = card,
+                                     .has_generation = shared && set == &card->iface->receiving,
+                                     .generation = card->generation};
+    VBI_TRY(open_cq(cq, size));
+    set->count += cq == set->at + set->count;
     *out = cq;
     return 0;
+}
+
+void vbi_cqs_reap(struct vbi_cq_set *set)
+{
+    for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++) {
+        if (cq->is_open && cq->free_entries == cq->entries && vbi_health_is_stale(&cq->health)) {
+            cq->is_open = false;
+            ibv_destroy_cq(cq->cq);
+        }
+    }
+}
+
+void vbi_cq_report_loss(struct vbi_cq *cq)
+{
+    if (cq->has_reported_loss)
+        return;
+    cq->has_reported_loss = true;
+    vbi_health_fail(&cq->health);
+    cq->handle(cq, NULL, -1);
 }
 
 int vbi_cq_drain(struct vbi_cq *cq)
 {
     /* Peers may keep sending, so stop after as many as the queue can have held. */
     int total = 0;
-    for (int count = 1; count && total <= cq->cq->cqe; total += count)
+    for (int count = 1; count && vbi_cq_is_open(cq) && total <= cq->cq->cqe; total += count)
         count = vbi_cq_poll(cq);
     return total;
 }
@@ -126,7 +184,8 @@ int64_t vbi_cqs_arm(struct vbi_cq_set *set)
 {
     int64_t due = VBI_NEVER;
     for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++)
-        if (!cq->is_armed && !(cq->is_armed = ibv_req_notify_cq(cq->cq, 0) == 0))
+        if (vbi_cq_is_open(cq) && !cq->is_armed &&
+            !(cq->is_armed = ibv_req_notify_cq(cq->cq, 0) == 0))
             due = vbi_now() + UNARMED_NS;
     return due;
 }

@@ -8,6 +8,7 @@
 
 #include "transport/region.h"
 #include "transport/verbs/device.h"
+#include "transport/verbs/ring.h"
 
 enum {
     VBI_CQS_MAX = 256,
@@ -19,18 +20,28 @@ enum {
 
 struct vbi_cq;
 
-/* A negative @count means that the poll failed. */
+/* What is known of a queue pair, an SRQ or a CQ. Any thread may note its events here. */
+struct vbi_health {
+    struct vbi_card *card; /* NULL for those of the control channel */
+    atomic_bool has_failed, has_reached_last_wqe;
+    bool has_generation; /* see struct vbi_card */
+    unsigned generation;
+};
+
+/* A negative @count means that completions may be lost. */
 typedef void vbi_cq_handler(struct vbi_cq *cq, const struct ibv_wc *wcs, int count);
 
 struct vbi_cq {
     struct ibv_cq *cq;
     vbi_cq_handler *handle;
     struct vbi_card *card;
-    uint32_t free_entries; /* set-up: not yet promised to any queue */
-    bool is_armed;
+    uint32_t entries, free_entries; /* set-up: that can be promised to queues, and that are not */
+    bool is_armed, has_reported_loss;
+    atomic_bool is_open;
+    struct vbi_health health;
 };
 
-/* Only grows, so that the data path reads it without a lock. */
+/* Its count only grows, and only the data path closes one. So that needs no lock to read it. */
 struct vbi_cq_set {
     atomic_uint count;
     struct vbi_cq at[VBI_CQS_MAX];
@@ -42,12 +53,21 @@ struct vbi_card {
     struct ibv_comp_channel *channel;
     struct vbi_wakeup wakeup;
     struct vbi_region scratch; /* bytes of no meaning, which peers read to confirm delivery */
-    struct vbi_rq *shared[2][VBI_QUEUES_MAX]; /* set-up: for RC and for XRC */
+    struct vbi_list shared;    /* set-up: vbi_rq, oldest first */
     struct ibv_xrcd *xrcd;
     struct vbi_list xrc_senders; /* set-up: vbi_sq */
-    atomic_uint poll_failures;
     struct vbi_list spare_windows;
     bool refuses_binds; /* a bind has failed, so no more are tried */
+
+    /*
+     * A receive CQ has room for one set of SRQs, and their buffers are lost with it. So when one of
+     * them fails, later links get a new generation of them all.
+     */
+    atomic_uint next_generation;
+    unsigned generation; /* set-up: it follows between the making of two links */
+
+    atomic_bool raises_last_wqe; /* it has done so once */
+    bool omits_last_wqe;         /* a wait for that event has been in vain */
 };
 
 struct vbi_verbs_iface {
@@ -59,7 +79,7 @@ struct vbi_verbs_iface {
 
     /* Owned by send_queue.c. */
     int32_t signal_all_below; /* of the iface's room */
-    uint32_t signalled, inline_bytes;
+    uint32_t signalled;
     struct vbi_staging {
         struct vbi_sq *sq; /* NULL unless requests wait for the doorbell */
         unsigned count;
@@ -69,16 +89,18 @@ struct vbi_verbs_iface {
 
     struct vbi_verbs_link *_Atomic *links; /* by the low 16 bits of their ids */
     struct vbi_list released;              /* vbi_verbs_link: waits for the card to let go */
-    struct vbi_list retired;               /* vbi_rq: a shared queue that has been replaced */
     struct vbi_list datagram_queues;       /* vbi_ud */
     struct vbi_cq_set receiving, sending;
+    atomic_bool has_new_failures; /* that the data path has yet to act on */
+    bool has_had_failures;        /* so there may be queues to destroy */
 
     pthread_mutex_t setup_lock;
     struct vbi_card *cards[VBI_DEVICES_MAX];
     struct vbi_list all_links;
     uint32_t last_link_id, link_count;
     uint64_t last_queue;
-    size_t ring_budget; /* bytes that send queues may still pin to be deeper than the least */
+    struct vbi_rings rings;
+    size_t growth_left; /* bytes that XRC queues may still pin to grow */
 };
 
 static inline struct vbi_verbs_iface *vbi_verbs_iface(const struct vbi_iface *iface)
@@ -90,20 +112,39 @@ static inline struct vbi_verbs_iface *vbi_verbs_iface(const struct vbi_iface *if
 int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struct vbi_card **card);
 void vbi_card_close(struct vbi_card *card);
 
+/* From any thread: note a failure, and wake the data path to act on it. */
+void vbi_health_fail(struct vbi_health *health);
+
+/* Whether no further link may use it. This needs the set-up lock. */
+bool vbi_health_is_stale(const struct vbi_health *health);
+
 /*
  * Promise @entries of a completion queue that @handle serves. If none has that many free, a new one
- * is made, with @least entries or more, and @shared more that are promised to nobody. Completion
- * queues last as long as the iface.
+ * is made, with @least entries or more, and @shared more that are promised to nobody. One that is
+ * stale lasts until all its entries are free again, and the others as long as the iface.
  */
 int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler *handle,
                    uint32_t entries, uint32_t least, uint32_t shared, struct vbi_cq **cq);
 
+/* Destroy those that are stale and unused. This needs the set-up lock. */
+void vbi_cqs_reap(struct vbi_cq_set *set);
+
+/* Completions may be lost, so give it up, and tell its handler once. */
+void vbi_cq_report_loss(struct vbi_cq *cq);
+
+static inline bool vbi_cq_is_open(const struct vbi_cq *cq)
+{
+    return atomic_load_explicit(&cq->is_open, memory_order_acquire);
+}
+
 static inline int vbi_cq_poll(struct vbi_cq *cq)
 {
     struct ibv_wc wcs[VBI_POLL_BATCH];
-    int count = ibv_poll_cq(cq->cq, VBI_POLL_BATCH, wcs);
-    if (count)
+    int count = vbi_cq_is_open(cq) ? ibv_poll_cq(cq->cq, VBI_POLL_BATCH, wcs) : 0;
+    if (count > 0)
         cq->handle(cq, wcs, count);
+    else if (VBI_UNLIKELY(count < 0))
+        vbi_cq_report_loss(cq);
     return VBI_MAX(count, 0);
 }
 

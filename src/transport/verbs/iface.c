@@ -1,9 +1,11 @@
 #include "transport/verbs/iface.h"
 
 #include "base/log.h"
+#include "transport/verbs/events.h"
 #include "transport/verbs/link_setup.h"
 #include "transport/verbs/link_teardown.h"
 #include "transport/verbs/receive.h"
+#include "transport/verbs/shared_queue.h"
 #include "transport/verbs/window.h"
 #include "transport/verbs/xrc.h"
 
@@ -16,6 +18,20 @@ static inline int poll_set(struct vbi_cq_set *set)
     return count;
 }
 
+static bool maintain(struct vbi_verbs_iface *iface, bool is_last)
+{
+    bool has_news = iface->has_new_failures && atomic_exchange(&iface->has_new_failures, false);
+    if (has_news) {
+        iface->has_had_failures = true;
+        vbi_events_act(iface);
+    }
+    if (!vbi_list_empty(&iface->released))
+        has_news |= vbi_links_reap(iface, is_last ? VBI_NEVER : vbi_now());
+    if (has_news && iface->has_had_failures)
+        vbi_stale_queues_reap(iface);
+    return has_news;
+}
+
 static int poll(struct vbi_iface *base, enum vbi_poll how)
 {
     struct vbi_verbs_iface *iface = vbi_verbs_iface(base);
@@ -26,9 +42,7 @@ static int poll(struct vbi_iface *base, enum vbi_poll how)
     count += poll_set(&iface->receiving);
     if (VBI_LIKELY(how == VBI_POLL_QUICKLY))
         return count;
-    if (!vbi_list_empty(&iface->released))
-        count += vbi_links_reap(iface, how == VBI_POLL_LAST ? VBI_NEVER : vbi_now());
-    return count + (vbi_list_empty(&iface->retired) ? 0 : vbi_rqs_reap(iface));
+    return count + maintain(iface, how == VBI_POLL_LAST);
 }
 
 static int64_t arm(struct vbi_iface *base)
@@ -47,8 +61,7 @@ static void close_iface(struct vbi_iface *base)
         struct vbi_card *card = iface->cards[i];
         if (!card)
             continue;
-        for (int j = 0; j < 2 * VBI_QUEUES_MAX; j++)
-            vbi_rq_close(card->shared[j / VBI_QUEUES_MAX][j % VBI_QUEUES_MAX]);
+        vbi_srqs_close(card);
         vbi_mws_free_spare(card);
         vbi_card_close(card);
     }
@@ -94,7 +107,6 @@ static bool changes_ports(enum ibv_event_type type)
            type == IBV_EVENT_CLIENT_REREGISTER;
 }
 
-/* The errors of queue pairs show in their completions too, so only ports matter here. */
 bool vbi_verbs_read_events(struct vbi_device *device)
 {
     bool has_changed = false, has_failed = false;
@@ -102,7 +114,7 @@ bool vbi_verbs_read_events(struct vbi_device *device)
     for (struct ibv_async_event event;
          !ibv_get_async_event(vbi_verbs_device(device)->context, &event);) {
         vbi_log("%s: %s", device->name, ibv_event_type_str(event.event_type));
-        has_changed |= changes_ports(event.event_type);
+        has_changed |= vbi_event_note(&event) || changes_ports(event.event_type);
         has_failed |= event.event_type == IBV_EVENT_DEVICE_FATAL;
         ibv_ack_async_event(&event);
     }
@@ -132,9 +144,10 @@ int vbi_verbs_open(struct vbi_domain *domain, const struct vbi_queues *queues, b
     iface->domain = domain;
     iface->queues = *queues;
     iface->queues_are_default = are_default;
-    VBI_LISTS_INIT(&iface->released, &iface->retired, &iface->all_links, &iface->datagram_queues);
+    VBI_LISTS_INIT(&iface->released, &iface->all_links, &iface->datagram_queues);
     pthread_mutex_init(&iface->setup_lock, NULL);
     vbi_sending_init(iface);
+    iface->growth_left = vbi_memlock_room() / 4;
     *out = &iface->base;
     iface->links = calloc(VBI_LINKS_MAX, sizeof *iface->links);
     if (!iface->links)
@@ -168,8 +181,12 @@ int vbi_verbs_prepare(struct vbi_iface *base, struct vbi_device *device, bool xr
 
 void vbi_verbs_forget_xrc(struct vbi_link *link)
 {
-    if (vbi_link_uses_xrc(link))
-        vbi_sq_withdraw(vbi_sq_of(link->lanes));
+    if (!vbi_link_uses_xrc(link))
+        return;
+    struct vbi_sq *sq = vbi_sq_of(link->lanes);
+    vbi_sq_withdraw(sq);
+    if (sq->peer_qpn) /* Its other links would find out only after every retry. */
+        vbi_health_fail(&sq->health);
 }
 
 int vbi_verbs_send_first(struct vbi_link *link)

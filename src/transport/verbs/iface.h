@@ -8,7 +8,10 @@
 /* Add each card of @host that has a selected port. One that will not open is passed over. */
 int vbi_verbs_open_devices(struct vbi_domain *domain, const vb_host *host, const char *selector);
 
-/* Read a card's events, when its event_fd is readable. True if its ports may have changed. */
+/*
+ * Read a card's events, when its event_fd is readable. True if its ports may have changed, or a
+ * control channel of any context has failed.
+ */
 bool vbi_verbs_read_events(struct vbi_device *device);
 
 /* The receive queues of a context that names none. */
@@ -27,7 +30,7 @@ unsigned vbi_verbs_lane_count(const struct vbi_iface *iface, const struct vbi_de
 /* Create the shared receive queues on @device now, so that what is wrong shows early. */
 int vbi_verbs_prepare(struct vbi_iface *iface, struct vbi_device *device, bool xrc);
 
-/* The peer has lost the XRC queue pair that @link sends to, so offer that to no further link. */
+/* The peer has lost the XRC queue pair that @link sends to, so its own has failed. */
 void vbi_verbs_forget_xrc(struct vbi_link *link);
 
 /* The dialling end of an iWARP link must send first on each queue pair. */

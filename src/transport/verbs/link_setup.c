@@ -3,6 +3,7 @@
 #include "transport/user_region.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/receive.h"
+#include "transport/verbs/shared_queue.h"
 #include "transport/verbs/xrc.h"
 
 enum {
@@ -13,10 +14,8 @@ enum {
 
 int vbi_card_prepare(struct vbi_card *card, bool xrc)
 {
-    struct vbi_cq *cq = NULL;
     VBI_TRY(xrc ? vbi_xrc_open_domain(card) : 0);
-    VBI_TRY(xrc ? vbi_rq_reserve_cq(card, vbi_receives_complete, 0, &cq) : 0);
-    return vbi_rqs_create_shared(card, cq);
+    return vbi_srqs_prepare(card, xrc ? vbi_receives_complete : NULL);
 }
 
 /* Ids count up, so that a late frame does not find a new link in its old one's place. */
@@ -36,28 +35,33 @@ static int publish(struct vbi_verbs_iface *iface, struct vbi_verbs_link *link)
                     VBI_LINKS_MAX);
 }
 
-/* Buffers beyond the credits. Each lane has one for iWARP's first frame. */
+/* Buffers beyond the credits. On iWARP each lane has one for its first frame. */
 static uint32_t reserve_of_lane(const struct vbi_link *link, unsigned i)
 {
-    return 1 + (i ? 0 : link->own.reserve * link->lane_count + VBI_RESERVE_ONCE);
+    return link->device->iwarp + (i ? 0 : link->own.reserve * link->lane_count + VBI_RESERVE_ONCE);
 }
 
 static int make_rc_queue_pair(struct vbi_verbs_link *link, unsigned i, uint32_t receives)
 {
     struct vbi_link *base = &link->base;
     struct vbi_lane *lane = &base->lanes[i];
+    const struct vbi_rq *shared = lane->buffers ? vbi_rq_of(lane->buffers) : link->empty_queue;
     struct ibv_qp_init_attr_ex attr = {
         .qp_type = IBV_QPT_RC,
         .recv_cq = link->cq ? link->cq->cq : NULL,
-        .srq = lane->buffers ? vbi_rq_of(lane->buffers)->srq : NULL,
-        .cap = {.max_recv_wr = receives, .max_recv_sge = !lane->buffers},
+        .srq = shared ? shared->srq : NULL,
+        .cap = {.max_recv_wr = receives, .max_recv_sge = !shared},
     };
     if (receives > (uint32_t)link->card->device->limits.max_qp_wr)
         return vbi_fail(VB_ELIMIT, "queues",
                         "receive queue %u: num and rsv come to %u buffers, and %s allows %d", i + 1,
                         receives, base->device->name, link->card->device->limits.max_qp_wr);
     struct vbi_sq *sq;
-    VBI_TRY(vbi_sq_create(link->card, &attr, i == 0, &sq));
+    VBI_TRY(vbi_sq_create(link->card, &attr,
+                          i               ? VBI_RING_LANE
+                          : base->is_main ? VBI_RING_MAIN
+                                          : VBI_RING_OTHER,
+                          &sq));
     sq->link = base;
     lane->queue = &sq->base;
     lane->max_inline = sq->max_inline;
@@ -80,9 +84,13 @@ static int make_lane(struct vbi_verbs_link *link, unsigned i, unsigned queue_ind
         base->lanes[i].buffers = rq ? &rq->base : NULL;
         return rc;
     }
-    rq = link->card->shared[xrc][queue_index];
-    base->lanes[i].buffers = &rq->base;
-    VBI_TRY(vbi_rq_admit(rq, reserve, &offer->buffers, &link->promised[i]));
+    struct vbi_srq_share share;
+    VBI_TRY(vbi_srq_join(link->card, xrc, queue_index, reserve, &share));
+    base->lanes[i].buffers = &share.rq->base;
+    offer->buffers = share.credits;
+    link->promised[i] = share.promised;
+    if (xrc && i == 0)
+        link->cq = share.rq->xrc_cq;
     return xrc ? 0 : make_rc_queue_pair(link, i, 0);
 }
 
@@ -92,8 +100,12 @@ static int make_receiving_lanes(struct vbi_verbs_link *link, unsigned lanes_max,
     struct vbi_queues all;
     vbi_rq_specs(link->card->iface, base->device, xrc, &all);
     unsigned count = base->lane_count = base->queues.count = VBI_CLAMP(lanes_max, 1, all.count);
+    base->queues.max_eager = all.max_eager;
     uint32_t reserve = all.at[0].rsv / (all.at[0].kind == 'P' ? VBI_MAX(count, 1) : 1);
+    if (xrc && vbi_srqs_are_crowded(link->card))
+        reserve = 0;
     base->own.reserve = VBI_CLAMP(reserve, RESERVE_MIN, RESERVE_MAX);
+    link->cq_entries = !xrc; /* at least one, so that the CQ lasts as long as the link */
 
     /* A peer with fewer queues is offered our smallest ones and our largest. */
     for (unsigned i = 0; i < count; i++) {
@@ -102,10 +114,20 @@ static int make_receiving_lanes(struct vbi_verbs_link *link, unsigned lanes_max,
         link->cq_entries += spec->kind == 'P' ? spec->num + reserve_of_lane(base, i) : 0;
     }
     VBI_TRY(vbi_card_prepare(link->card, xrc));
-    VBI_TRY(vbi_rq_reserve_cq(link->card, vbi_receives_complete, link->cq_entries, &link->cq));
+    VBI_TRY(xrc ? 0
+                : vbi_receives_reserve_cq(link->card, vbi_receives_complete, link->cq_entries,
+                                          &link->cq));
     for (unsigned i = 0; i < count; i++)
         VBI_TRY(make_lane(link, i, i + 1 == count ? all.count - 1 : i, xrc));
     return 0;
+}
+
+static int make_sending_lane(struct vbi_verbs_link *link, bool xrc)
+{
+    bool has_srq = link->base.device->capabilities & VB_CAN_SRQ;
+    VBI_TRY(xrc ? vbi_xrc_open_domain(link->card) : 0);
+    VBI_TRY(has_srq ? vbi_srq_join_empty(link->card, xrc, &link->empty_queue) : 0);
+    return xrc ? 0 : make_rc_queue_pair(link, 0, !has_srq);
 }
 
 static void write_address(struct vbi_verbs_link *link)
@@ -122,6 +144,7 @@ static void write_address(struct vbi_verbs_link *link)
         VBI_PUT(&out, link->addresses[i]);
     if (vbi_link_uses_xrc(base))
         vbi_xrc_describe(link, &out);
+    VBI_PUT(&out, base->queues.max_eager);
     address->len = out.at - address->bytes;
 }
 
@@ -132,7 +155,7 @@ static int make_lanes(struct vbi_verbs_link *link, const struct vbi_link_plan *p
     if (plan->is_main || plan->device->iwarp)
         VBI_TRY(make_receiving_lanes(link, plan->is_main ? plan->lanes_max : 1, xrc));
     else
-        VBI_TRY(xrc ? vbi_card_prepare(link->card, xrc) : make_rc_queue_pair(link, 0, 1));
+        VBI_TRY(make_sending_lane(link, xrc));
     base->own.lane_count = base->lane_count;
     VBI_TRY(xrc ? vbi_xrc_attach(link, plan->xrc_domain) : 0);
     write_address(link);
@@ -166,7 +189,7 @@ static int create(struct vbi_verbs_iface *iface, const struct vbi_link_plan *pla
         .early_end = &link->early,
         .awaits_first_frame = plan->device->iwarp && !plan->is_dialler,
         .psn = vbi_random() & VBI_PSN_MASK,
-        .poll_failures = card->poll_failures};
+        .receiver_health = {.card = card}};
     for (unsigned i = 0; i < VBI_QUEUES_MAX; i++)
         link->base.lanes[i].link = &link->base;
     int rc = publish(iface, link);
@@ -224,6 +247,7 @@ int vbi_verbs_connect(struct vbi_link *base, bool is_last)
     int rc = link->is_connected ? 0 : connect_lanes(link, peer_psn);
     if (rc == 0 && vbi_link_uses_xrc(base))
         rc = vbi_xrc_advance(link, &in, is_last);
+    VBI_GET(&in, base->max_eager); /* 0 if the address ends before it */
     write_address(link);
     return rc;
 }

@@ -3,7 +3,7 @@
  *
  *   stopped     in the error state; frames that had arrived are still delivered
  *   released    the protocol waits for no more of them
- *   destroyed   a little later, once the card has let go of it
+ *   destroyed   a little later, once the card has let go of it, or two seconds have passed
  */
 #pragma once
 

@@ -1,6 +1,7 @@
 #include "transport/verbs/receive.h"
 
 #include "base/copy.h"
+#include "transport/verbs/events.h"
 
 static inline void deliver(struct vbi_verbs_link *link, struct vbi_frame *frame, uint32_t qpn)
 {
@@ -49,14 +50,31 @@ static inline void complete_one(struct vbi_verbs_iface *iface, const struct ibv_
     }
 }
 
+/* Nothing tells whose buffers those were, so the SRQs that complete here are given up too. */
+static VBI_COLD void lose_completions(const struct vbi_cq *cq)
+{
+    const struct vbi_verbs_iface *iface = cq->card->iface;
+    uint32_t index = 0;
+    for (struct vbi_verbs_link *link; (link = vbi_next_started_link(iface, &index));) {
+        bool is_affected = false;
+        for (unsigned i = 0; i < link->base.lane_count; i++) {
+            struct vbi_rq *rq = vbi_rq_of(link->base.lanes[i].buffers);
+            if (!rq || (rq->xrc_cq ? rq->xrc_cq : link->cq) != cq)
+                continue;
+            is_affected = true;
+            if (rq->srq)
+                vbi_health_fail(&rq->health);
+        }
+        if (is_affected)
+            iface->base.terms.events->poll_failed(&link->base, false);
+    }
+}
+
 void vbi_receives_complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int count)
 {
     struct vbi_verbs_iface *iface = cq->card->iface;
-    if (VBI_UNLIKELY(count < 0)) {
-        vbi_rqs_replace(cq->card);
-        iface->base.terms.events->poll_failed(iface->base.terms.owner, &cq->card->device->base,
-                                              false);
-    }
+    if (VBI_UNLIKELY(count < 0))
+        lose_completions(cq);
     for (int i = 0; i < count; i++)
         complete_one(iface, &wcs[i]);
 }
@@ -70,8 +88,7 @@ void vbi_verbs_start(struct vbi_link *base, uint32_t peer_origin)
         if (link->awaits_first_frame)
             lane->queue->limit = 0;
     }
-    if (link->poll_failures != link->card->poll_failures && !base->lanes[0].queue->is_stopped)
-        vbi_sq_fail(vbi_sq_of(base->lanes), IBV_WC_GENERAL_ERR); /* An early frame may be lost. */
+    vbi_link_check_health(link);
     for (struct vbi_frame *frame; (frame = link->early);) {
         link->early = frame->next;
         deliver(link, frame, VBI_OWNER(frame, struct vbi_receive, frame)->qpn);
@@ -87,7 +104,10 @@ static VBI_NEVER_INLINE int64_t receive_other(const struct vbi_lane *lane, const
                        atomic_load_explicit(&iface->receiving.count, memory_order_relaxed) > 1
                    ? VBI_GOT_NOTHING_HERE
                    : VBI_GOT_NOTHING;
-    vbi_receives_complete(vbi_verbs_link(lane->link)->cq, wc, count);
+    if (count < 0)
+        vbi_cq_report_loss(vbi_verbs_link(lane->link)->cq);
+    else
+        vbi_receives_complete(vbi_verbs_link(lane->link)->cq, wc, count);
     return VBI_GOT_OTHER;
 }
 

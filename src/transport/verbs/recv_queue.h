@@ -22,10 +22,18 @@ struct vbi_rq {
     struct vbi_card *card;
     struct vbi_queue_spec spec;
     struct vbi_chunk *chunks;
-    uint32_t buffer_count, promised;
+    uint32_t buffer_count;
+
+    /* Of a shared queue: set-up too, and owned by shared_queue.c. */
+    struct vbi_health health;
+    struct vbi_cq *xrc_cq;
+    uint32_t xrc_entries;
+    uint32_t capacity, promised;
     atomic_uint returning; /* of the promised buffers, those of links that are being destroyed */
-    atomic_uint attached;  /* lanes of a shared queue */
-    struct vbi_node node;  /* once it has been replaced */
+    uint32_t attached;     /* links */
+    size_t grown_bytes;    /* its part of the iface's growth_left */
+    bool is_armed;         /* for the limit event */
+    struct vbi_node node;
 };
 
 static inline struct vbi_rq *vbi_rq_of(const struct vbi_buffers *buffers)
@@ -37,12 +45,20 @@ static inline struct vbi_rq *vbi_rq_of(const struct vbi_buffers *buffers)
 void vbi_rq_specs(const struct vbi_verbs_iface *iface, const struct vbi_device *device, bool xrc,
                   struct vbi_queues *queues);
 
-/* Promise @entries of a receive completion queue that also has room for the shared queues. */
-int vbi_rq_reserve_cq(struct vbi_card *card, vbi_cq_handler *handle, uint32_t entries,
-                      struct vbi_cq **cq);
+static inline size_t vbi_buffer_stride(const struct vbi_queue_spec *spec)
+{
+    enum {
+        CACHE_LINE = 64
+    };
+    return VBI_ROUND_UP((size_t)spec->size + VBI_FRAME_HEAD, CACHE_LINE);
+}
 
-/* Create the card's shared queues, unless they exist. @xrc_cq is NULL for those of RC. */
-int vbi_rqs_create_shared(struct vbi_card *card, struct vbi_cq *xrc_cq);
+/* With no buffers yet. NULL if memory has run out. */
+struct vbi_rq *vbi_rq_create(struct vbi_card *card, const struct vbi_queue_spec *spec,
+                             unsigned index);
+
+/* Pin and post @count more. Unless @limit is 0, also arm an SRQ's limit event with it. */
+int vbi_rq_add_buffers(struct vbi_rq *rq, uint32_t count, uint32_t limit);
 
 /* After a failure too, a *@rq that is set must be closed. */
 int vbi_rq_create_private(struct vbi_sq *sq, const struct vbi_queue_spec *spec, unsigned index,
@@ -50,17 +66,3 @@ int vbi_rq_create_private(struct vbi_sq *sq, const struct vbi_queue_spec *spec, 
 
 /* The queue is freed as soon as the protocol holds none of its frames. NULL does nothing. */
 void vbi_rq_close(struct vbi_rq *rq);
-
-/*
- * Admit one more peer to a shared queue, and store its credits in @credits. Where a missing buffer
- * would be fatal (iWARP) or would stall others (XRC), its credits and @reserve are backed by
- * buffers that no other peer is promised, and @promised says how many to give back.
- */
-int vbi_rq_admit(struct vbi_rq *rq, uint32_t reserve, uint32_t *credits, uint32_t *promised);
-
-/*
- * A failed poll may have lost completions, and nothing tells whose buffers those were. So further
- * links get new shared queues. The old ones go with their last link; 0 if none went.
- */
-void vbi_rqs_replace(struct vbi_card *card);
-int vbi_rqs_reap(struct vbi_verbs_iface *iface);

@@ -10,34 +10,18 @@ enum {
     ID_MASK = SQ_ALIGN - 1,
     SIGNAL_EVERY_MAX = 32, /* so that those bits tell any two completions in a row apart */
 
-    SPARE_SLOTS = 3,                 /* for confirming reads, and iWARP's first frame */
-    OWN_ENTRIES = VBI_OWN_SLOTS + 1, /* of the completion queue, which no other queue can take */
-    SPARE_ENTRIES = 512,             /* for confirming reads */
+    SPARE_SLOTS = 3,     /* for confirming reads, and iWARP's first frame */
+    SPARE_ENTRIES = 512, /* for confirming reads */
     CONFIRM_BYTES = 8,
-
-    DEPTH_MAX = 2048,
-    FIRST_LANE_DEPTH = 64,
-    XRC_DEPTH = 256,
-    OTHER_LANE_DEPTH = 32,
-    REQUEST_HEAD_BYTES = 40, /* in a card's ring, before the inline data */
-
-    /* Cards pin their rings. So under a low memlock limit they are smaller, and past the first few
-     * links they take one page each. */
-    LOW_MEMLOCK_INLINE = 88,
-    ROOMY_LINKS = 32,
-    LEAN_DEPTH = 32,
-    LEAN_INLINE = 64,
+    FIRST_FRAME_INLINE = 16, /* on iWARP every lane sends one */
 };
 
 _Static_assert(sizeof(struct vbi_sq) <= SQ_ALIGN, "one aligned block holds a queue");
 
 void vbi_sending_init(struct vbi_verbs_iface *iface)
 {
-    size_t room = vbi_memlock_room();
-    bool is_roomy = room >= 64 * VBI_MIB;
-    iface->inline_bytes = is_roomy ? VBI_INLINE_MAX : LOW_MEMLOCK_INLINE;
-    iface->ring_budget = VBI_MIN(room / 24, 16 * VBI_MIB);
-    iface->base.room = is_roomy ? 4 * DEPTH_MAX : DEPTH_MAX;
+    vbi_rings_init(&iface->rings, vbi_memlock_room());
+    iface->base.room = (iface->rings.is_roomy ? 4 : 1) * VBI_RING_DEPTH_MAX;
     /* Unsignalled requests stay until their queue is used again, so idle peers may hold half. */
     iface->signal_all_below = iface->base.room / 2;
     iface->staging.inline_wr = (struct ibv_send_wr){.sg_list = &iface->staging.inline_sge,
@@ -82,14 +66,26 @@ void vbi_sq_withdraw(struct vbi_sq *sq)
     pthread_mutex_unlock(&sq->iface->setup_lock);
 }
 
+static VBI_COLD void lose_completions(const struct vbi_cq *cq)
+{
+    const struct vbi_verbs_iface *iface = cq->card->iface;
+    uint32_t index = 0;
+    for (struct vbi_verbs_link *link; (link = vbi_next_started_link(iface, &index));) {
+        bool is_affected = false;
+        for (const struct vbi_lane *lane = link->base.lanes;
+             lane < link->base.lanes + link->base.lane_count; lane++)
+            is_affected |= lane->queue && vbi_sq_of(lane)->cq == cq;
+        if (is_affected)
+            iface->base.terms.events->poll_failed(&link->base, true);
+    }
+}
+
 static void complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int count)
 {
     struct vbi_verbs_iface *iface = cq->card->iface;
     const struct vbi_iface_terms *terms = &iface->base.terms;
-    if (VBI_UNLIKELY(count < 0)) {
-        cq->card->poll_failures++;
-        terms->events->poll_failed(terms->owner, &cq->card->device->base, true);
-    }
+    if (VBI_UNLIKELY(count < 0))
+        lose_completions(cq);
     for (int i = 0; i < count; i++) {
         struct vbi_sq *sq = (struct vbi_sq *)(uintptr_t)(wcs[i].wr_id & ~(uint64_t)ID_MASK);
         uint32_t earlier = (wcs[i].wr_id - sq->base.completed) & ID_MASK;
@@ -112,7 +108,7 @@ static void complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int count)
  * siw's provider takes a ring at offset 0x90000 of its context for a failure, and would meet that
  * offset again on every retry. So the first ring is made long enough to lie across it.
  */
-static int reserve_cq(struct vbi_card *card, struct vbi_cq **cq)
+int vbi_sq_reserve_cq(struct vbi_card *card, struct vbi_cq **cq)
 {
     enum {
         SIW_VENDOR = 0x626d74,
@@ -120,44 +116,36 @@ static int reserve_cq(struct vbi_card *card, struct vbi_cq **cq)
     };
     struct vbi_verbs_iface *iface = card->iface;
     uint32_t room = 2 * iface->signal_all_below, shared = room + SPARE_ENTRIES;
-    uint32_t total = card->device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : 2 * room;
-    return vbi_cq_reserve(card, &iface->sending, complete, OWN_ENTRIES, total - shared, shared, cq);
+    /* Cards add one entry, and round up to a power of two. */
+    uint32_t total = card->device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : 2 * room - 1;
+    return vbi_cq_reserve(card, &iface->sending, complete, VBI_OWN_ENTRIES, total - shared, shared,
+                          cq);
 }
 
-int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool is_first_lane,
+int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, enum vbi_ring_use use,
                   struct vbi_sq **out)
 {
     struct vbi_verbs_iface *iface = card->iface;
     bool is_shared = attr->qp_type == IBV_QPT_XRC_SEND;
-    bool is_lean =
-        !is_shared && iface->inline_bytes < VBI_INLINE_MAX && iface->link_count > ROOMY_LINKS;
-    uint32_t inline_bytes = is_lean ? LEAN_INLINE : iface->inline_bytes;
-    uint32_t least = is_shared       ? XRC_DEPTH
-                     : is_lean       ? LEAN_DEPTH
-                     : is_first_lane ? FIRST_LANE_DEPTH
-                                     : OTHER_LANE_DEPTH;
-    /* A ring takes most of the remaining budget: deep for the first peers, shallow for many. */
-    size_t slot_bytes = REQUEST_HEAD_BYTES + inline_bytes;
-    uint32_t depth = least, most = VBI_MIN(DEPTH_MAX, card->device->limits.max_qp_wr);
-    while (is_first_lane && 2 * depth <= most &&
-           (2 * depth - least) * slot_bytes <= iface->ring_budget / 4 * 3)
-        depth *= 2;
-
+    struct vbi_ring ring = vbi_ring_choose(&iface->rings, use, is_shared);
+    uint32_t depth = VBI_MIN(ring.depth, (uint32_t)card->device->limits.max_qp_wr);
     struct vbi_cq *cq;
-    VBI_TRY(reserve_cq(card, &cq));
+    VBI_TRY(vbi_sq_reserve_cq(card, &cq));
     attr->comp_mask = IBV_QP_INIT_ATTR_PD;
     attr->pd = card->device->pd;
     attr->send_cq = cq->cq;
     attr->recv_cq = attr->recv_cq || is_shared ? attr->recv_cq : cq->cq;
     attr->cap.max_send_wr = depth;
     attr->cap.max_send_sge = 2;
-    attr->cap.max_inline_data = is_first_lane || card->device->base.iwarp ? inline_bytes : 0;
+    attr->cap.max_inline_data =
+        VBI_MAX(ring.inline_bytes, card->device->base.iwarp ? FIRST_FRAME_INLINE : 0);
     bool has_inline = attr->cap.max_inline_data;
     struct ibv_qp *qp;
     struct vbi_sq *sq = aligned_alloc(SQ_ALIGN, SQ_ALIGN);
+    attr->qp_context = sq ? &sq->health : NULL;
     int rc = sq ? vbi_qp_create(&card->device->base, attr, &qp) : vbi_no_memory();
     if (rc < 0) {
-        cq->free_entries += OWN_ENTRIES;
+        cq->free_entries += VBI_OWN_ENTRIES;
         free(sq);
         return rc;
     }
@@ -170,8 +158,9 @@ int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool 
         .depth = depth - SPARE_SLOTS,
         .max_inline = has_inline ? VBI_MIN(attr->cap.max_inline_data, VBI_INLINE_MAX) : 0,
         .cq = cq,
-        .ring_bytes = (depth - least) * slot_bytes};
-    iface->ring_budget -= sq->ring_bytes;
+        .health = {.card = card},
+        .ring_bytes = ring.extra_bytes};
+    iface->rings.left -= sq->ring_bytes;
     *out = sq;
     return 0;
 }
@@ -181,6 +170,7 @@ void vbi_sq_stop(struct vbi_sq *sq)
     if (sq->base.is_stopped)
         return;
     struct vbi_verbs_iface *iface = sq->iface;
+    sq->health.has_failed = true; /* So the events that follow are no news. */
     vbi_qp_stop(sq->qp);
     sq->base.is_stopped = true;
     sq->base.limit = 0;
@@ -204,8 +194,8 @@ void vbi_sq_free(struct vbi_sq *sq)
 {
     if (sq->abandoned) /* The private thread frees only queues that were never used. */
         sq->iface->base.room += sq->abandoned;
-    sq->cq->free_entries += OWN_ENTRIES;
-    sq->iface->ring_budget += sq->ring_bytes;
+    sq->cq->free_entries += VBI_OWN_ENTRIES;
+    sq->iface->rings.left += sq->ring_bytes;
     free(sq);
 }
 

@@ -8,6 +8,10 @@
 
 #include "transport/verbs/card.h"
 
+enum {
+    VBI_OWN_ENTRIES = VBI_OWN_SLOTS + 1 /* of the completion queue, which no other queue can take */
+};
+
 struct vbi_sq {
     struct vbi_send_queue base;
     struct ibv_qp *qp;
@@ -15,9 +19,10 @@ struct vbi_sq {
     uint32_t unsignalled, signal_every, signalled, depth, max_inline;
     struct vbi_link *link; /* NULL for an XRC queue, which several share */
     struct vbi_cq *cq;
+    struct vbi_health health;
     bool is_only_flushed; /* it has failed, and no completion has said why */
     int32_t abandoned;    /* requests in flight when it stopped, which still use the iface's room */
-    size_t ring_bytes;    /* its part of the iface's ring_budget */
+    size_t ring_bytes;    /* its part of the iface's `rings` */
 
     /* Set-up, for XRC. */
     struct vbi_node xrc_node;
@@ -33,11 +38,11 @@ static inline struct vbi_sq *vbi_sq_of(const struct vbi_lane *lane)
 /* Choose the iface's sizes, from the memory that may be pinned. */
 void vbi_sending_init(struct vbi_verbs_iface *iface);
 
-/*
- * @attr gives the type and the receiving half. A first lane holds as much as an endpoint may have
- * open, while the iface can afford that. This and vbi_sq_free() need the set-up lock.
- */
-int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, bool is_first_lane,
+/* Promise VBI_OWN_ENTRIES of a send completion queue. */
+int vbi_sq_reserve_cq(struct vbi_card *card, struct vbi_cq **cq);
+
+/* @attr gives the type and the receiving half. This and vbi_sq_free() need the set-up lock. */
+int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, enum vbi_ring_use use,
                   struct vbi_sq **sq);
 
 /* Its completions may still wait in the completion queue, so freeing is a separate step. */

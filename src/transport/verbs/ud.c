@@ -32,6 +32,7 @@ struct vbi_ud {
     struct vbi_ud_plan plan;
     struct ibv_qp *qp;
     struct vbi_cq *send_cq, *receive_cq, own_cqs[2];
+    struct vbi_health health;
     struct vbi_node node; /* in its iface's list */
     struct vbi_region region;
     uint32_t sends_open, posts;
@@ -214,10 +215,10 @@ static int find_cqs(struct vbi_ud *ud)
         struct ibv_context *context = vbi_verbs_device(plan->device)->context;
         ud->receive_cq = &ud->own_cqs[0];
         ud->send_cq = &ud->own_cqs[1];
-        ud->receive_cq->cq = ibv_create_cq(context, (int)plan->receives, plan->owner,
+        ud->receive_cq->cq = ibv_create_cq(context, (int)plan->receives, ud->receive_cq,
                                            (struct ibv_comp_channel *)plan->channel, 0);
         if (ud->receive_cq->cq)
-            ud->send_cq->cq = ibv_create_cq(context, (int)plan->sends, NULL, NULL, 0);
+            ud->send_cq->cq = ibv_create_cq(context, (int)plan->sends, ud->send_cq, NULL, 0);
         return ud->send_cq->cq ? 0 : vbi_fail_to_create(errno, "a completion queue", plan->device);
     }
     struct vbi_verbs_iface *iface = vbi_verbs_iface(plan->iface);
@@ -238,6 +239,7 @@ static int create_qp(struct vbi_ud *ud)
     struct vbi_ud_plan *plan = &ud->plan;
     bool blocks = plan->blocks_loopback;
     struct ibv_qp_init_attr_ex attr = {
+        .qp_context = plan->channel ? &ud->health : NULL, /* Else flushed requests tell. */
         .send_cq = ud->send_cq->cq,
         .recv_cq = ud->receive_cq->cq,
         .cap = {plan->sends, VBI_MAX(plan->receives, 1), 1, 1, plan->max_inline},
@@ -277,17 +279,22 @@ static int start_qp(struct vbi_ud *ud)
     return 0;
 }
 
-static int start(struct vbi_ud *ud)
+static int start_receiving(struct vbi_ud *ud)
 {
-    VBI_TRY(make_buffers(ud));
-    VBI_TRY(find_cqs(ud));
-    VBI_TRY(create_qp(ud));
     VBI_TRY(start_qp(ud));
     if (ud->plan.channel && !vbi_ud_arm(ud))
         return vbi_fail_errno(errno, "cannot arm a completion queue on %s", ud->plan.device->name);
     for (uint32_t i = 0; i < ud->plan.receives; i++)
         VBI_TRY(post_receive(&ud->slots[ud->plan.sends + i]));
     return 0;
+}
+
+static int start(struct vbi_ud *ud)
+{
+    VBI_TRY(make_buffers(ud));
+    VBI_TRY(find_cqs(ud));
+    VBI_TRY(create_qp(ud));
+    return start_receiving(ud);
 }
 
 int vbi_ud_open(struct vbi_ud_plan *plan, struct vbi_ud **out)
@@ -448,10 +455,49 @@ void vbi_ud_channel_close(struct vbi_ud_channel *channel)
 
 void *vbi_ud_channel_take(struct vbi_ud_channel *channel)
 {
-    return vbi_take_cq_event((struct ibv_comp_channel *)channel);
+    const struct vbi_cq *cq = vbi_take_cq_event((struct ibv_comp_channel *)channel);
+    return cq ? VBI_OWNER(cq, struct vbi_ud, own_cqs)->plan.owner : NULL;
 }
 
 bool vbi_ud_arm(struct vbi_ud *ud)
 {
     return (errno = ibv_req_notify_cq(ud->receive_cq->cq, 0)) == 0;
+}
+
+static bool has_failed_cq(const struct vbi_ud *ud)
+{
+    return ud->receive_cq->health.has_failed || ud->send_cq->health.has_failed;
+}
+
+bool vbi_ud_has_failed(const struct vbi_ud *ud)
+{
+    return ud->health.has_failed || has_failed_cq(ud);
+}
+
+static bool restart(struct vbi_ud *ud)
+{
+    if (ibv_modify_qp(ud->qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_RESET}, IBV_QP_STATE))
+        return false;
+    /* Some cards keep the completions from before the reset. */
+    for (int i = 0; i < 2; i++)
+        while (ibv_poll_cq(ud->own_cqs[i].cq, 1, &(struct ibv_wc){0}) > 0)
+            continue;
+    for (uint32_t i = 0; i < ud->plan.sends; i++)
+        free_send(&ud->slots[i]);
+    ud->failed_polls = 0;
+    ud->health.has_failed = false;
+    if (start_receiving(ud) == 0)
+        return true;
+    ud->health.has_failed = true;
+    return false;
+}
+
+int vbi_ud_repair(struct vbi_ud **ud)
+{
+    struct vbi_ud *old = *ud;
+    if (!has_failed_cq(old) && restart(old))
+        return 0;
+    VBI_TRY(vbi_ud_open(&old->plan, ud));
+    vbi_ud_close(old);
+    return 0;
 }

@@ -88,3 +88,9 @@ bool vbi_ud_arm(struct vbi_ud *ud);
 /* Handle what has arrived; and free the buffers of what has been sent. */
 void vbi_ud_receive(struct vbi_ud *ud);
 void vbi_ud_reap(struct vbi_ud *ud);
+
+/* Whether the card has reported an error of the queue pair or of its completion queues. */
+bool vbi_ud_has_failed(const struct vbi_ud *ud);
+
+/* Make a failed UD queue pair work again, with the same number if that can be done. */
+int vbi_ud_repair(struct vbi_ud **ud);

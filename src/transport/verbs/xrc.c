@@ -77,14 +77,15 @@ int vbi_xrc_open_domain(struct vbi_card *card)
 static int find_sender(struct vbi_verbs_link *link, uint64_t destination, struct vbi_sq **out)
 {
     VBI_EACH (sq, &link->card->xrc_senders, struct vbi_sq, xrc_node) {
-        if (sq->xrc_destination == destination) {
+        if (sq->xrc_destination == destination && !sq->health.has_failed &&
+            !sq->cq->health.has_failed) {
             *out = sq;
             return 0;
         }
     }
     struct vbi_sq *sq;
     VBI_TRY(vbi_sq_create(link->card, &(struct ibv_qp_init_attr_ex){.qp_type = IBV_QPT_XRC_SEND},
-                          true, &sq));
+                          link->base.is_main ? VBI_RING_MAIN : VBI_RING_OTHER, &sq));
     int rc = vbi_qp_init(sq->qp, link->base.device, &link->base.path);
     if (rc < 0) {
         vbi_sq_destroy_qp(sq);
@@ -114,7 +115,7 @@ int vbi_xrc_attach(struct vbi_verbs_link *link, uint64_t destination)
     /* A link that receives no frames needs a shared queue too, for reads and writes to name. */
     for (unsigned i = 0; i < base->lane_count; i++) {
         const struct vbi_buffers *buffers = base->lanes[i].buffers;
-        int err = ibv_get_srq_num((buffers ? vbi_rq_of(buffers) : link->card->shared[1][0])->srq,
+        int err = ibv_get_srq_num((buffers ? vbi_rq_of(buffers) : link->empty_queue)->srq,
                                   &link->addresses[i]);
         if (err)
             return vbi_fail_errno(err, "cannot learn the number of an XRC queue");
@@ -141,10 +142,20 @@ static void hold_receiver(struct vbi_verbs_link *link, struct ibv_qp *qp)
         link->base.lanes[i].address = qp->qp_num;
 }
 
+/* A stopped queue pair drops all packets, which its sender would learn only after every retry. */
+static bool is_stopped(struct ibv_qp *qp)
+{
+    struct ibv_qp_attr attr;
+    struct ibv_qp_init_attr init;
+    return ibv_query_qp(qp, &attr, IBV_QP_STATE, &init) == 0 && attr.qp_state == IBV_QPS_ERR;
+}
+
 static int open_receiver(struct vbi_verbs_link *link, uint32_t qpn)
 {
     struct ibv_qp_open_attr attr = {
-        .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE,
+        .comp_mask = IBV_QP_OPEN_ATTR_NUM | IBV_QP_OPEN_ATTR_XRCD | IBV_QP_OPEN_ATTR_TYPE |
+                     IBV_QP_OPEN_ATTR_CONTEXT,
+        .qp_context = &link->receiver_health,
         .qp_num = qpn,
         .xrcd = link->card->xrcd,
         .qp_type = IBV_QPT_XRC_RECV,
@@ -155,14 +166,18 @@ static int open_receiver(struct vbi_verbs_link *link, uint32_t qpn)
     if (!qp)
         return vbi_fail_errno(errno, "cannot open the XRC receive queue pair %u", qpn);
     hold_receiver(link, qp);
+    if (is_stopped(qp))
+        return vbi_fail(VB_EAGAIN, "again", "the XRC receive queue pair %u has failed", qpn);
     return 0;
 }
 
 static int create_receiver(struct vbi_verbs_link *link, uint32_t send_qpn, uint32_t psn)
 {
     const struct vbi_link *base = &link->base;
-    struct ibv_qp_init_attr_ex attr = {
-        .qp_type = IBV_QPT_XRC_RECV, .comp_mask = IBV_QP_INIT_ATTR_XRCD, .xrcd = link->card->xrcd};
+    struct ibv_qp_init_attr_ex attr = {.qp_context = &link->receiver_health,
+                                       .qp_type = IBV_QPT_XRC_RECV,
+                                       .comp_mask = IBV_QP_INIT_ATTR_XRCD,
+                                       .xrcd = link->card->xrcd};
     struct vbi_qp_terms terms = {
         .peer_qpn = send_qpn, .peer_psn = psn, .reads_in = vbi_reads_in(base->device)};
     struct ibv_qp *qp;
