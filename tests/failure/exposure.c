@@ -54,7 +54,7 @@ static int access_by_rkey(vb_ep *ep, uint32_t right, const struct region *region
     uint8_t key[VB_KEY_MAX];
     uint64_t word = 0;
     memcpy(key, region->key, VBI_KEY_HEAD);
-    key[AT_RIGHTS] = UINT8_MAX;
+    key[AT_RIGHTS] = MEM_ALL >> 8;
     vbi_store32(key + VBI_KEY_HEAD, rkey);
     int rc = right == VB_MEM_GET ? vb_get(ep, &word, sizeof word, key, offset, NULL)
                                  : vb_put(ep, &word, sizeof word, key, offset, NULL);

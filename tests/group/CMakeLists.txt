@@ -9,7 +9,7 @@ set(run ${VERBENA} run --private --)
 library_test(group.collectives LABELS medium COMMAND ${run} group_collectives)
 library_test(group.deadlocks COMMAND ${run} group_deadlocks)
 library_test(group.aborts COMMAND ${run} group_aborts)
-library_test(group.aborts.xrc COMMAND ${run} env VERBENA_METHODS=xoob VERBENA_ACK_TIMEOUT=14 group_aborts)
+library_test(group.aborts.xrc COMMAND ${run} env VERBENA_METHODS=xoob group_aborts)
 library_test(group.disagreements COMMAND ${run} group_failures disagreeing*)
 verbena_test(group.failures LABELS slow COMMAND ${run} group_failures)
 

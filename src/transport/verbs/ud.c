@@ -46,7 +46,7 @@ struct vbi_ud {
 static struct ibv_sge sge_of(const struct slot *slot, uint32_t len)
 {
     return (struct ibv_sge){(uintptr_t)slot->bytes, len,
-                            slot->ud->region.on[slot->ud->plan.device->index].lkey};
+                            vbi_region_lkey(&slot->ud->region, slot->ud->plan.device, slot->bytes)};
 }
 
 static int post_receive(struct slot *slot)
@@ -201,7 +201,8 @@ static int make_buffers(struct vbi_ud *ud)
         ud->slots[i] = (struct slot){.ud = ud, .bytes = (uint8_t *)total, .capacity = capacity};
         total += VBI_ROUND_UP(capacity, CACHE_LINE);
     }
-    int rc = vbi_region_map(&ud->region, plan->domain, total, 0, plan->device);
+    int rc = vbi_region_map_buffers(&ud->region, plan->domain, total, plan->max_len + GRH_BYTES, 0,
+                                    plan->device);
     for (uint32_t i = 0; i < plan->sends + plan->receives && rc == 0; i++)
         ud->slots[i].bytes = ud->region.base + (size_t)ud->slots[i].bytes;
     return rc;
