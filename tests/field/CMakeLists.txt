@@ -39,5 +39,10 @@ add_executable(field_many_rails many_rails.c ../support/measure.c ../support/pat
 target_link_libraries(field_many_rails PRIVATE verbena test_checks)
 set(many_rails ${here}/../run/isolated.sh ${here}/many_rails.sh verbena run)
 library_test(field.many-rails LABELS medium COMMAND ${many_rails})
-verbena_test(field.many-rails.256 LABELS slow heavy plain TIMEOUT 1200
-             COMMAND env TEST_HOSTS=32 ${many_rails})
+set(at_scale prlimit --data=134217728 env TEST_HOSTS=32) # 128 MiB for each rank
+verbena_test(field.many-rails.256 LABELS slow heavy plain TIMEOUT 600
+             COMMAND ${at_scale} TEST_ONLY=infiniband ${many_rails})
+verbena_test(field.many-rails.256.roce LABELS soak heavy plain TIMEOUT 600
+             COMMAND ${at_scale} TEST_ONLY=roce ${many_rails})
+
+verbena_test(field.rxe LABELS kernel TIMEOUT 400 COMMAND ${KERNEL_VM} --devices 4 -- ${here}/kernel.sh)

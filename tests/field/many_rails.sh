@@ -6,12 +6,16 @@
 
 readonly hosts=${TEST_HOSTS:-2} rails=8
 
+# Hundreds of ranks may share two processors.
+export VERBENA_TIMEOUT_MS=60s
+
 # describe LINK: each rail is a network. On RoCE every port has a subnet of its own.
 describe() {
     local host rail subnet
     echo 'hosts:'
     for ((host = 1; host <= hosts; host++)); do
         echo "- name: node$host"
+        echo '  memlock: 64M'
         echo "  resolves_to: 192.0.2.$host"
         echo '  interfaces:'
         echo "  - {name: mgmt0, addresses: 192.0.2.$host/24}"
