@@ -11,6 +11,7 @@
     <elf-symbol name='vb_connect' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_connect_qp' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ctx_query' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_device_check_room' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_discover' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_close' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_error' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -1169,6 +1170,12 @@
       <parameter type-id='f41af6d3'/>
       <parameter type-id='13fa3189'/>
       <parameter type-id='80f4b756'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_device_check_room' mangled-name='vb_device_check_room' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_device_check_room@@VERBENA_1.1'>
+      <parameter type-id='8b125870'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='8f92235e'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_resolve' mangled-name='vb_resolve' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_resolve@@VERBENA_1.0'>

@@ -15,7 +15,9 @@ enum {
     PCI_CLASS_INFINIBAND = 0x0207,
     PCI_CLASS_ETHERNET = 0x0200,
     PCI_VENDOR_MELLANOX = 0x15b3,
-    VENDOR_SIW = 0x626d74
+    VENDOR_SIW = 0x626d74,
+    FIRST_CONNECTION_OBJECTS = 16, /* about as many verbs objects as that takes */
+    AMPLE_OBJECTS = 256
 };
 
 /* -1 if it cannot be read. */
@@ -82,6 +84,20 @@ static bool any_usable_port(const struct doctor *doctor)
     return false;
 }
 
+/* A context makes most of its objects only when it connects, so opening one does not show this. */
+static void check_cgroup(struct doctor *doctor, const vb_device *device)
+{
+    bool is_used = false;
+    FIND_EACH (port, device->ports)
+        is_used |= doctor_can_use(doctor, port);
+    if (is_used && vb_device_check_room(device, 0, FIRST_CONNECTION_OBJECTS) < 0)
+        doctor_add_finding(doctor, DOCTOR_PROBLEM, "cgroup", device->name,
+                           "there is no room to connect: %s", vb_error());
+    else if (is_used && vb_device_check_room(device, 2, AMPLE_OBJECTS) < 0)
+        doctor_add_finding(doctor, DOCTOR_WARNING, "cgroup", device->name,
+                           "there is little room for rdma_cm or for more peers: %s", vb_error());
+}
+
 /* Many hosts have a port with no cable, so a broken one is a problem only if there is no other. */
 static void check_cards(struct doctor *doctor, enum doctor_level if_broken)
 {
@@ -100,6 +116,7 @@ static void check_cards(struct doctor *doctor, enum doctor_level if_broken)
         FIND_EACH (port, device->ports)
             if (vb_port_selected(host, port, doctor->ports) > 0)
                 check_port(doctor, port, if_broken);
+        check_cgroup(doctor, device);
     }
     if (host->cm_problem)
         doctor_add_finding(doctor, DOCTOR_WARNING, "no-rdma-cm", "rdma_cm", "%s", host->cm_problem);

@@ -159,6 +159,17 @@ VB_API const vb_address *vb_host_find_address(const vb_host *host, const struct 
  */
 VB_API int vb_port_selected(const vb_host *host, const vb_port *port, const char *list);
 
+/**
+ * Check that this process's RDMA cgroups leave room for more use of @device.
+ *
+ * @contexts counts opens of the card, of which a process needs two, one of them for rdma_cm.
+ * @objects counts queue pairs, regions and other verbs objects. A container cannot see the limits
+ * of cgroups above its own.
+ *
+ * Returns 0, or VB_ELIMIT with the limit and its file in vb_error(). Since 1.1.
+ */
+VB_API int vb_device_check_room(const vb_device *device, uint32_t contexts, uint32_t objects);
+
 /* One step of resolving a name to a route. */
 typedef struct vb_step {
     const struct vb_step *next;

@@ -1,10 +1,12 @@
 #include "discover/cgroup.h"
 
 #include "base/fork.h"
+#include "base/settings.h"
 
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <verbena/ports.h>
 
 enum {
     FILE_MAX_BYTES = 4 << 20
@@ -131,21 +133,25 @@ static long read_count(const char *folder, const char *name, const char *device,
     return count;
 }
 
-static void keep_tightest(const char *folder, const char *device, struct vbi_cgroup_limit *limit)
+static void keep_tightest(const char *folder, const char *device, struct vbi_cgroup_need need,
+                          struct vbi_cgroup_limit *limit)
 {
     static const char *const resources[] = {"hca_handle", "hca_object"};
+    const long needs[] = {need.handles, need.objects};
     for (size_t i = 0; i < VBI_COUNT(resources); i++) {
         long max = read_count(folder, "rdma.max", device, resources[i]);
         long current = max < 0 ? -1 : read_count(folder, "rdma.current", device, resources[i]);
-        if (current < 0 || (limit->resource && max - current >= limit->max - limit->current))
+        long spare = max - current - needs[i];
+        if (current < 0 || (limit->resource && spare >= limit->spare))
             continue;
-        *limit =
-            (struct vbi_cgroup_limit){.resource = resources[i], .max = max, .current = current};
+        *limit = (struct vbi_cgroup_limit){
+            .resource = resources[i], .max = max, .current = current, .spare = spare};
         vbi_text_add(limit->file, sizeof limit->file, "%s/rdma.max", folder);
     }
 }
 
-bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgroup_limit *limit)
+bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgroup_need need,
+                           struct vbi_cgroup_limit *limit)
 {
     struct cgroup cgroup;
     char folder[PATH_MAX];
@@ -155,31 +161,49 @@ bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgro
         size_t top = folder_in_mount(strsep(&rest, "\n"), &cgroup, folder);
         if (!top)
             continue;
-        keep_tightest(folder, device, limit);
+        keep_tightest(folder, device, need, limit);
         for (char *slash; (slash = strrchr(folder + top, '/'));) {
             *slash = '\0';
-            keep_tightest(folder, device, limit);
+            keep_tightest(folder, device, need, limit);
         }
     }
     free(mounts);
     return limit->resource;
 }
 
+static const char *describe(const struct vbi_cgroup_limit *limit, const char *device, char *text,
+                            size_t capacity)
+{
+    snprintf(text, capacity,
+             "an RDMA cgroup allows %s=%ld on %s, and %ld are in use; have the limit raised in "
+             "%s, or run less in that cgroup",
+             limit->resource, limit->max, device, limit->current, limit->file);
+    return text;
+}
+
+int vb_device_check_room(const vb_device *device, uint32_t contexts, uint32_t objects)
+{
+    if (!device)
+        return vbi_null_argument("vb_device_check_room()");
+    char text[VBI_ERROR_MAX / 2];
+    struct vbi_cgroup_limit limit;
+    struct vbi_cgroup_need need = {contexts, objects};
+    if (!vbi_cgroup_find_limit("/proc/self", device->name, need, &limit) || limit.spare >= 0)
+        return 0;
+    return vbi_fail(VB_ELIMIT, "cgroup", "%s", describe(&limit, device->name, text, sizeof text));
+}
+
 const char *vbi_cgroup_explain(const char *device, char *text, size_t capacity)
 {
     struct vbi_cgroup_limit limit;
-    if (vbi_cgroup_find_limit("/proc/self", device, &limit))
-        snprintf(text, capacity,
-                 "an RDMA cgroup allows %s=%ld on %s, and %ld are in use; have the limit raised in "
-                 "%s, or run fewer processes%s in that cgroup",
-                 limit.resource, limit.max, device, limit.current, limit.file,
-                 strcmp(limit.resource, "hca_object") == 0 ? " or connections" : "");
-    else
-        snprintf(text, capacity,
-                 "the kernel says to try again, as it does at the limit of an RDMA cgroup, but no "
-                 "such limit can be seen from here; outside the container, compare rdma.max with "
-                 "rdma.current for %s in its cgroup and those above it",
-                 device);
+    if (vbi_cgroup_find_limit("/proc/self", device, (struct vbi_cgroup_need){0}, &limit) &&
+        limit.spare <= 0)
+        return describe(&limit, device, text, capacity);
+    snprintf(text, capacity,
+             "the kernel says to try again, as it does at the limit of an RDMA cgroup, but no "
+             "such limit can be seen from here; outside the container, compare rdma.max with "
+             "rdma.current for %s in its cgroup and those above it",
+             device);
     return text;
 }
 

@@ -6,15 +6,24 @@
 
 #include "base/error.h"
 
-/* Of the limits on a card in this process's cgroup and those above it, the one with least room. */
+/* Numbers of each resource. */
+struct vbi_cgroup_need {
+    long handles, objects;
+};
+
 struct vbi_cgroup_limit {
     char file[512];
     const char *resource;
     long max, current;
+    long spare; /* what would be left once the need is met; negative if it cannot be */
 };
 
-/* False if none can be seen. @proc is "/proc/self", but for tests. */
-bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgroup_limit *limit);
+/*
+ * Of the limits on @device in this process's cgroup and those above it, find the one with least to
+ * spare. False if none can be seen. @proc is "/proc/self", but for tests.
+ */
+bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgroup_need need,
+                           struct vbi_cgroup_limit *limit);
 
 /* The cause and the cure of an EAGAIN from @device, in @text, which is returned. */
 const char *vbi_cgroup_explain(const char *device, char *text, size_t capacity);

@@ -102,6 +102,45 @@ test_the_doctor_names_missing_permissions() {
     json '[.findings[] | select(.level == "problem").id]' '["permission","permission"]'
 }
 
+# in_cgroup FOLDER COMMAND...
+in_cgroup() (
+    echo $BASHPID >"$1/cgroup.procs"
+    exec "${@:2}"
+)
+
+# The limits are set on JOB, which is above the process's own cgroup.
+limits_are_named() {
+    local job=$1 limit
+    mkdir "$job/step"
+    for limit in hca_handle=0 hca_object={0,5}; do
+        echo "${driver}0 hca_handle=max hca_object=max" >"$job/rdma.max"
+        echo "${driver}0 $limit" >"$job/rdma.max"
+        exits 1 in_cgroup "$job/step" verbena doctor --json --ports "${driver}0"
+        json '[.findings[] | select(.level == "problem").id] | unique' '["cgroup"]'
+        says "allows $limit on ${driver}0" "$job/rdma.max"
+    done
+    serve - env VERBENA_PORTS=eth1 verbena ping --listen :0
+    exits 1 in_cgroup "$job/step" verbena ping --timeout 3 --ports "${driver}0" "192.0.2.2:$port"
+    says 'allows hca_object=5'
+    echo "${driver}0 hca_object=100" >"$job/rdma.max"
+    exits 0 in_cgroup "$job/step" verbena doctor --json
+    json '[.findings[] | select(.id == "cgroup") | .level, .subject]' "[\"warning\",\"${driver}0\"]"
+}
+
+# The controller can be in only one hierarchy, so each driver tries one version of cgroups.
+test_the_doctor_names_the_limit_of_a_cgroup() {
+    local top=/run/cgroups
+    mkdir $top
+    if [[ $driver == rxe ]]; then
+        mount -t cgroup2 none $top
+        echo +rdma >$top/cgroup.subtree_control
+    else
+        mount -t cgroup -o rdma none $top
+    fi
+    mkdir $top/job
+    limits_are_named $top/job
+}
+
 test_the_doctor_reads_the_arp_settings() {
     local arp='[.findings[] | select(.id == "arp").subject]' file=/proc/sys/net/ipv4/conf/all/arp_ignore
     echo 0 >$file

@@ -5,6 +5,7 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
+static const struct vbi_cgroup_need no_need;
 static char top[64];
 
 static void put(const char *path, const char *text)
@@ -57,12 +58,15 @@ TEST(the_cgroup_limit_with_least_room_is_found_among_the_ancestors)
                "mlx5_1 hca_handle=4 hca_object=400 \nmlx5_2 hca_handle=max hca_object=max \n",
                "mlx5_1 hca_handle=2 hca_object=100 \nmlx5_2 hca_handle=1 hca_object=7 \n");
     OK(mkdir("unified/jobs/7/step", 0700));
-    CHECK(vbi_cgroup_find_limit(".", "mlx5_1", &limit));
+    CHECK(vbi_cgroup_find_limit(".", "mlx5_1", no_need, &limit));
     CHECK_STR(limit.file, "unified/jobs/rdma.max");
     CHECK_STR(limit.resource, "hca_object");
     CHECK(limit.max == 500 && limit.current == 500);
-    CHECK(!vbi_cgroup_find_limit(".", "mlx5_2", &limit));
-    CHECK(!vbi_cgroup_find_limit(".", "mlx5", &limit));
+    CHECK(vbi_cgroup_find_limit(".", "mlx5_1", (struct vbi_cgroup_need){.handles = 3}, &limit));
+    CHECK_STR(limit.file, "unified/jobs/7/rdma.max");
+    CHECK_EQ(limit.spare, -1);
+    CHECK(!vbi_cgroup_find_limit(".", "mlx5_2", no_need, &limit));
+    CHECK(!vbi_cgroup_find_limit(".", "mlx5", no_need, &limit));
 }
 
 TEST(a_containers_cgroup_of_version_1_is_found_at_its_mount_point)
@@ -75,7 +79,7 @@ TEST(a_containers_cgroup_of_version_1_is_found_at_its_mount_point)
     add_cgroup("cpu", "hca0 hca_handle=1 hca_object=max\n", "hca0 hca_handle=5 hca_object=0\n");
     add_cgroup("the rdma", "hca0 hca_handle=2 hca_object=max\n",
                "hca0 hca_handle=2 hca_object=9\n");
-    CHECK(vbi_cgroup_find_limit(".", "hca0", &limit));
+    CHECK(vbi_cgroup_find_limit(".", "hca0", no_need, &limit));
     CHECK_STR(limit.file, "the rdma/rdma.max");
     CHECK_STR(limit.resource, "hca_handle");
 }
