@@ -23,7 +23,8 @@ int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *t
         .methods = ctx->agent.methods,
         .ports = options->ports && *options->ports ? (char *)options->ports : NULL,
         .max_message = options->max_message ? options->max_message : VB_MESSAGE_MAX,
-        .data_len = options->data_len};
+        .data_len = options->data_len,
+        .locality = vbi_locality_here()};
     if (options->data_len)
         memcpy(terms->data, options->data, options->data_len);
     bool has_xrc = vbi_verbs_xrc_domain(ctx->worker.ifaces[VBI_VERBS]);

@@ -35,6 +35,7 @@ void vbi_ep_attach(vb_ep *ep, struct vbi_session *session)
     memcpy(ep->conn.peer, session->name, sizeof ep->conn.peer);
     ep->conn.rank = session->rank;
     session->owner = ep;
+    session->traffic = ep->conn.heard;
     session->refs++;
 }
 

@@ -176,6 +176,7 @@ static void on_destroy(struct vbi_conn *conn)
     if (ep->session) {
         ep->session->owner = NULL;
         vbi_ctx_lock(ep->ctx);
+        ep->session->traffic = NULL;
         vbi_session_drop(ep->session);
         vbi_ctx_unlock(ep->ctx);
     }

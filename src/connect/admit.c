@@ -4,13 +4,24 @@
 #include "connect/ending.h"
 #include "connect/lifecycle.h"
 #include "connect/listen.h"
+#include "connect/methods/path_lookup.h"
 #include "connect/notice.h"
+#include "connect/window.h"
+
+/* Both directions use the dialler's class and level, as under rdma_cm. */
+static void take_class(struct vbi_wireup *wireup, const struct vbi_message *request)
+{
+    wireup->path.service_level = request->service_level;
+    wireup->path.traffic_class = request->traffic_class;
+    vbi_path_obey(wireup->agent, &wireup->path);
+}
 
 /* rdma_cm has found the path already; the other methods have it from the request. */
 static int find_path(struct vbi_wireup *wireup, const struct vbi_message *request)
 {
     if (wireup->device) {
         vbi_wireup_name_peer(wireup, &request->from);
+        take_class(wireup, request);
         return 0;
     }
     const vb_port *port = vbi_agent_port(wireup->agent, request->to.card, request->to.number);
@@ -18,11 +29,15 @@ static int find_path(struct vbi_wireup *wireup, const struct vbi_message *reques
     if (!device || device->iwarp)
         return vbi_fail(VB_ENODEV, "no-such-port", "it does not have the port that was asked for");
     wireup->device = device;
-    vbi_port_name(port, device, &wireup->route.from);
-    int rc =
-        vbi_path_make(port, &request->to, &request->from, request->service_level, &wireup->path);
+    vbi_port_name(wireup->agent, port, device, &wireup->route.from);
+    wireup->route.lacks_ud = request->flags & VBI_RC_CONTROL;
+    if (!wireup->route.lacks_ud && !(device->capabilities & VB_CAN_UD))
+        return vbi_fail(VB_EUNREACH, "unsupported", "%s has no UD queue pairs", device->name);
+    VBI_TRY(vbi_path_make(port, &request->to, &request->from, &wireup->path));
+    VBI_TRY(vbi_path_is_routed(port, &wireup->path) ? vbi_path_find_router(wireup, port) : 0);
     wireup->path.mtu = VBI_MIN(wireup->path.mtu, request->to.mtu);
-    return rc < 0 ? rc : vbi_wireup_address_control(wireup, request->from.control_qpn);
+    take_class(wireup, request);
+    return vbi_wireup_address_control(wireup, request->from.control_qpn);
 }
 
 static int check_terms(struct vbi_wireup *wireup, const struct vbi_terms *terms)
@@ -31,6 +46,10 @@ static int check_terms(struct vbi_wireup *wireup, const struct vbi_terms *terms)
     const vb_port *port = vbi_agent_port(agent, wireup->device->index, wireup->path.port);
     if (terms->methods.is_excluded[wireup->route.method])
         return vbi_fail(VB_EUNREACH, "methods", "it excludes this method (VERBENA_METHODS)");
+    uint16_t pkey = agent->worker->tuning.path.pkey;
+    if (pkey && port && port->link == VB_LINK_IB && !vbi_same_partition(pkey, wireup->path.pkey))
+        return vbi_fail(VB_EUNREACH, "ports", "it serves only partition 0x%04x (VERBENA_PKEY)",
+                        pkey);
     if (!vbi_agent_device(agent, port, terms->ports))
         return vbi_fail(VB_EUNREACH, "ports", "it does not serve %s:%u", wireup->device->name,
                         wireup->path.port);
@@ -92,18 +111,28 @@ static int join_as_rail(struct vbi_wireup *wireup, struct vbi_session *session,
 static int join_as_main(struct vbi_wireup *wireup, struct vbi_session *session,
                         const struct vbi_message *request)
 {
-    struct vbi_claim ours = {session->id, session->attempt,
+    struct vbi_claim ours = {session->id,
+                             session->attempt,
                              session->service ? session->service->rank : 0,
-                             session->is_dialler && !vbi_listed(&session->dial.queue_node),
-                             session->state == VBI_SESSION_CONNECTED};
-    struct vbi_claim theirs = {request->session, request->attempt, request->rank, true, false};
+                             session->is_dialler && session->peer &&
+                                 !vbi_window_is_awaited(session),
+                             session->state == VBI_SESSION_CONNECTED,
+                             .awaited_siblings = session->awaited_siblings};
+    struct vbi_claim theirs = {
+        request->session, request->attempt, request->rank, true, false, request->sibling, 0};
     enum vbi_verdict verdict = vbi_judge_request(&ours, &theirs);
-    if (verdict != VBI_TAKE)
+    if (verdict != VBI_TAKE && verdict != VBI_TAKE_TOO)
         return decline(wireup, VBI_WHY_BUSY,
                        verdict == VBI_MAKE_WAIT ? "it is connecting to this rank itself"
                                                 : "it has a newer connection with this peer");
-    if (session->pending)
-        vbi_wireup_abandon(session->pending, VBI_WHY_BUSY, "another attempt takes its place");
+    if (verdict == VBI_TAKE) {
+        VBI_EACH_SAFE (other, &session->wireups, struct vbi_wireup, session_node) {
+            if (other->is_pending)
+                vbi_wireup_abandon(other, VBI_WHY_BUSY, "another attempt takes its place");
+        }
+        session->awaited_siblings = UINT64_MAX;
+    }
+    session->awaited_siblings &= ~((uint64_t)1 << request->sibling);
     vbi_dial_stop(session);
     session->is_dialler = false;
     session->id = request->session;
@@ -114,6 +143,7 @@ static int join_as_main(struct vbi_wireup *wireup, struct vbi_session *session,
     if (!session->main) {
         session->heard_at = vbi_now();
         session->deadline = session->heard_at + session->agent->timeout_ns;
+        session->recovery.due_at = 0;
     }
     vbi_session_wake_at(session, VBI_NEVER);
     wireup->resumes = session->state == VBI_SESSION_CONNECTED;
@@ -155,8 +185,10 @@ static int find_session(struct vbi_wireup *wireup, const struct vbi_message *req
 int vbi_admit(struct vbi_wireup *wireup, const struct vbi_message *request)
 {
     bool is_main = !request->main_rail;
-    if (request->incarnation && request->incarnation != wireup->agent->incarnation)
+    if (request->incarnation && request->incarnation != wireup->agent->incarnation) {
+        wireup->absence = VBI_ABSENT;
         return decline(wireup, VBI_WHY_DECLINED, "it is not the process that was meant");
+    }
     if ((wireup->link && wireup->is_main != is_main) ||
         (!is_main && !(request->flags & VBI_RESUMES)))
         return decline(wireup, VBI_WHY_DECLINED, "the request contradicts itself");

@@ -49,6 +49,13 @@ struct vbi_port_watch {
     void (*changed)(struct vbi_port_watch *watch);
 };
 
+/* Limits how many sessions dial at once. */
+struct vbi_window {
+    unsigned used;
+    struct vbi_list urgent, queued; /* the sessions that wait for a place */
+    uint64_t peer;                  /* its key, if it is one peer's */
+};
+
 struct vbi_agent {
     struct vbi_loop loop;
     const struct vbi_agent_events *events;
@@ -61,6 +68,7 @@ struct vbi_agent {
 
     const vb_host *host; /* replaced when a port changes */
     int64_t refreshed_at;
+    uint8_t ports_epoch; /* counts the changes of ports */
     struct vbi_card_watch cards[VBI_DEVICES_MAX];
     struct vbi_watch port_news;
     struct vbi_list port_watches;
@@ -68,6 +76,7 @@ struct vbi_agent {
     struct vbi_list services, sessions, rail_listeners, controls, path_lookups, notices;
     struct vbi_map accepted; /* sessions of listeners, by id */
     struct vbi_reassembly *reassembly;
+    unsigned session_count;
     unsigned discards; /* links of our own attempts that the data path has yet to free */
 
     struct { /* of wireup.c */
@@ -82,11 +91,19 @@ struct vbi_agent {
         struct vbi_map by_source;
         unsigned handshakes, discards;
     } quotas;
-    struct { /* of dial.c: first connects that are in flight, and those that wait */
-        unsigned used;
-        struct vbi_list queued;
-        int64_t last_connected_at;
-    } window;
+    struct { /* of window.c */
+        struct vbi_window connects, reconnects;
+        struct vbi_map by_peer; /* vbi_window, by incarnation */
+        int64_t last_progress_at;
+    } windows;
+    struct {                /* of attempts.c */
+        unsigned siblings;  /* under way beside another of their session */
+        uint8_t worked[32]; /* a bit, by hash, for each pair of ports that has carried a link */
+    } attempts;
+    struct { /* of lifecycle.c */
+        unsigned count;
+        int64_t last_at;
+    } recoveries;
     struct { /* of oob.c: accepted, and have not asked to connect yet */
         struct vbi_list sockets;
         unsigned count;

@@ -36,14 +36,20 @@ static void add_port(const struct vbi_agent *agent, const struct vbi_terms *term
     }
     if (port->link == VB_LINK_IB && port->gids && bindings->gid_count < VBI_COUNT(bindings->gids)) {
         memcpy(bindings->gids[bindings->gid_count].raw, port->gids->raw, 16);
-        bindings->gids[bindings->gid_count++].pkey = port->pkey;
+        bindings->gids[bindings->gid_count++].pkey =
+            vbi_name_of_port(port, &agent->worker->tuning.path).pkey;
     }
+}
+
+static bool has_udcm(const struct vbi_terms *terms, const vb_port *port)
+{
+    return !terms->methods.is_excluded[VBI_UDCM] && port->capabilities & VB_CAN_UD;
 }
 
 static bool needs_cm(const struct vbi_terms *terms, const vb_port *port)
 {
-    const bool *is_excluded = terms->methods.is_excluded;
-    return port->link == VB_LINK_IWARP || (is_excluded[VBI_OOB] && is_excluded[VBI_UDCM]);
+    return port->link == VB_LINK_IWARP ||
+           (terms->methods.is_excluded[VBI_OOB] && !has_udcm(terms, port));
 }
 
 int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
@@ -93,12 +99,15 @@ int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms
         return vbi_bindings_at(agent, terms, &loopback, names_ports, bindings);
 
     memset(bindings, 0, sizeof *bindings);
+    bool lacks_udcm = false;
     VBI_WALK_PORTS (port, agent->host) {
-        if (vbi_agent_device(agent, port, terms->ports))
-            add_port(agent, terms, port, true, bindings);
+        if (!vbi_agent_device(agent, port, terms->ports))
+            continue;
+        add_port(agent, terms, port, true, bindings);
+        lacks_udcm |= !has_udcm(terms, port);
     }
     /* Between ports without IP addresses, oob has no other path than the management network. */
-    if (!bindings->tcp.count && terms->methods.is_excluded[VBI_UDCM]) {
+    if (!bindings->tcp.count && lacks_udcm) {
         VBI_WALK (address, agent->host->other_addresses)
             add_routable(&bindings->tcp, address);
     }

@@ -77,8 +77,10 @@ int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
                                     .is_roce = port && port->link == VB_LINK_ROCE,
                                     .rearm.fire = arm_and_poll};
     struct vbi_domain *domain = agent->worker->domain;
-    size_t affordable =
-        vbi_memlock_room() / MEMLOCK_SHARE / domain->device_count / (VBI_MESSAGE_MAX + 64);
+    size_t affordable = vbi_memlock_room() / MEMLOCK_SHARE /
+                        VBI_MAX(vbi_domain_cards_in_use(domain), 1) / (VBI_MESSAGE_MAX + 64);
+    if (device->is_standby && port && port->problem)
+        affordable = 0;
     struct vbi_ud_plan plan = {
         .domain = domain,
         .device = device,
@@ -139,9 +141,10 @@ void vbi_control_send(struct vbi_control *control, struct vbi_ud_address *to, ui
                       const struct vbi_message *message)
 {
     uint8_t bytes[VBI_MESSAGE_MAX], packet[VBI_MESSAGE_MAX];
-    bool fills_packet =
-        !control->wireup && (message->type == VBI_MSG_PROBE || message->type == VBI_MSG_PROOF);
-    size_t len = vbi_message_write(message, fills_packet ? mtu - VBI_FRAGMENT_HEAD : 0, bytes);
+    bool fills_packet = !control->card->device->iwarp &&
+                        (message->type == VBI_MSG_PROBE || message->type == VBI_MSG_PROOF);
+    size_t head = control->wireup ? 0 : VBI_FRAGMENT_HEAD;
+    size_t len = vbi_message_write(message, fills_packet ? mtu - head : 0, bytes);
     if (len && control->wireup)
         send_packet(control, NULL, bytes, len);
     for (unsigned i = 0; !control->wireup && i < vbi_fragment_count(len, mtu); i++)
@@ -167,7 +170,8 @@ void vbi_controls_flush(struct vbi_agent *agent)
 
 void vbi_control_destroy(struct vbi_control *control)
 {
-    vbi_control_flush(control); /* A BYE may still be on its way out. */
+    if (!control->wireup)
+        vbi_control_flush(control); /* A BYE may still be on its way out. */
     vbi_ud_close(control->ud);
     vbi_timer_cancel(&control->card->agent->loop, &control->rearm);
     free(control);

@@ -2,7 +2,7 @@
  * The private thread's own RDMA channel, for handshakes and keep-alives.
  *
  * On InfiniBand and RoCE it is one UD queue pair for each port and partition; messages may be lost,
- * and long ones travel in pieces. On iWARP, which has no UD, each rail has an RC queue pair.
+ * and long ones travel in pieces. Where either card has no UD, each rail has an RC queue pair.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct vbi_control {
 int vbi_control_of_port(struct vbi_agent *agent, struct vbi_device *device, uint8_t port,
                         uint16_t pkey_index, struct vbi_control **control);
 
-/* An RC queue pair for rdma_cm to connect. What arrives on it is for @wireup. */
+/* An RC queue pair, not yet connected. What arrives on it is for @wireup. */
 int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
                        const struct vbi_path *path, struct vbi_wireup *wireup,
                        struct vbi_control **control);

@@ -36,6 +36,7 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
         if (wireup->state != VBI_CONFIRMING)
             vbi_wireup_leave(wireup);
     }
+    vbi_wireups_settle_unproven(session, 0);
     vbi_dial_stop(session);
     vbi_session_wake_at(session, VBI_NEVER);
     if (session->rank < 0 && !session->is_dialler)
@@ -46,6 +47,7 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
     vbi_rail_listener_drop(session->terms.rail_listener, agent->timeout_ns);
     session->terms.rail_listener = NULL;
     vbi_unlist(&session->node);
+    agent->session_count--;
     vbi_session_drop(session);
 }
 

@@ -49,6 +49,8 @@ void vbi_handshake_advance(enum vbi_state *state, enum vbi_input input, vbi_acto
 
 enum vbi_verdict vbi_judge_request(const struct vbi_claim *ours, const struct vbi_claim *theirs)
 {
+    if (theirs->session == ours->session && theirs->attempt == ours->attempt)
+        return ours->awaited_siblings >> theirs->sibling & 1 ? VBI_TAKE_TOO : VBI_OUTDATED;
     if (theirs->session == ours->session)
         return theirs->attempt > ours->attempt ? VBI_TAKE : VBI_OUTDATED;
     if (ours->was_connected)

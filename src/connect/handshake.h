@@ -83,10 +83,13 @@ struct vbi_claim {
     uint64_t session;
     uint32_t attempt, rank;
     bool is_dialing, was_connected;
+    uint8_t sibling;           /* theirs: among the requests of its attempt */
+    uint64_t awaited_siblings; /* ours: a bit for each that has not come, until one has won */
 };
 
 enum vbi_verdict {
     VBI_TAKE,      /* in place of any attempt under way, ours or theirs */
+    VBI_TAKE_TOO,  /* beside its siblings; the first to be probed wins */
     VBI_MAKE_WAIT, /* both dialled, and the lower rank's attempt wins */
     VBI_OUTDATED,
 };

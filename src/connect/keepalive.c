@@ -1,6 +1,7 @@
 #include "connect/keepalive.h"
 
 #include "connect/notice.h"
+#include "connect/rail_news.h"
 
 enum {
     PINGS_MIN = 8
@@ -11,14 +12,21 @@ static bool has_open_claim(const struct vbi_wireup *wireup)
     return wireup->session->claim.notice && wireup->session->main == wireup;
 }
 
+static uint16_t news_of(const struct vbi_wireup *wireup)
+{
+    return wireup->agent->ports_epoch << 1 | wireup->session->wants_rails;
+}
+
 static void send_ping(struct vbi_wireup *wireup)
 {
     if (wireup->keepalive.awaits_pong && !vbi_wireup_is_lossy(wireup))
         return;
     wireup->keepalive.awaits_pong = true;
+    wireup->keepalive.sent = news_of(wireup);
     const struct vbi_session *session = wireup->session;
     struct vbi_message ping = {.type = VBI_MSG_PING,
-                               .flags = session->wants_rails ? VBI_WANTS_RAILS : 0};
+                               .flags = session->wants_rails ? VBI_WANTS_RAILS : 0,
+                               .ports_epoch = wireup->agent->ports_epoch};
     if (has_open_claim(wireup)) {
         ping.atomic_region = session->claim.region;
         ping.atomic_card = session->claim.notice->card;
@@ -46,6 +54,29 @@ static int64_t repeat_open_messages(struct vbi_wireup *wireup, int64_t now)
     return now + wireup->retry_ns;
 }
 
+/* Traffic came at some time since the last look, so that look counts as the time it was heard. */
+static bool take_traffic(struct vbi_wireup *wireup, int64_t now)
+{
+    struct vbi_session *session = wireup->session;
+    int64_t since = wireup->keepalive.checked_at;
+    wireup->keepalive.checked_at = now;
+    if (!session->traffic || !atomic_exchange_explicit(&session->traffic[wireup->traffic_slot],
+                                                       false, memory_order_relaxed))
+        return false;
+    wireup->keepalive.heard_at = VBI_MAX(wireup->keepalive.heard_at, since);
+    wireup->keepalive.unanswered = 0;
+    session->heard_at = VBI_MAX(session->heard_at, since);
+    if (session->is_dialler)
+        vbi_rails_on_traffic(session);
+    return true;
+}
+
+/* Only a keep-alive tells the dialler that this end wants rails, or that its ports have changed. */
+static bool has_news(const struct vbi_wireup *wireup)
+{
+    return wireup->is_main && !wireup->is_dialler && wireup->keepalive.told != news_of(wireup);
+}
+
 /*
  * Quiet for a quarter of the timeout: ask. For half: try other paths, for the other half. Questions
  * are counted too, since time in which this process did not run is no fault of the peer's.
@@ -54,7 +85,8 @@ void vbi_wireup_keep_alive(struct vbi_wireup *wireup, int64_t now)
 {
     struct vbi_loop *loop = &wireup->agent->loop;
     int64_t timeout_ns = wireup->agent->timeout_ns;
-    int64_t next = wireup->keepalive.heard_at + vbi_jitter(loop, timeout_ns / 5);
+    bool is_busy = take_traffic(wireup, now) && !has_news(wireup);
+    int64_t next = (is_busy ? now : wireup->keepalive.heard_at) + vbi_jitter(loop, timeout_ns / 5);
     if (wireup->keepalive.unanswered >= PINGS_MIN &&
         now - wireup->keepalive.heard_at >= timeout_ns / 2) {
         vbi_wireup_fail(wireup, vbi_fail(VB_EPEER, "peer-lost", "it stopped answering keep-alives"),
@@ -119,13 +151,16 @@ void vbi_wireup_on_keep_alive(struct vbi_wireup *wireup, const struct vbi_messag
 {
 
     if (message->type == VBI_MSG_PING) {
-        struct vbi_message pong = {.type = VBI_MSG_PONG};
+        struct vbi_message pong = {.type = VBI_MSG_PONG, .ports_epoch = wireup->agent->ports_epoch};
         answer_claim(wireup->agent, message, &pong);
         vbi_wireup_send(wireup, &pong);
     } else {
         wireup->keepalive.awaits_pong = false;
+        wireup->keepalive.told = wireup->keepalive.sent;
         on_answer(wireup->session, message);
     }
+    if (wireup->is_dialler && wireup->is_main)
+        vbi_rails_on_peer_epoch(wireup->session, message->ports_epoch);
     if (message->flags & VBI_WANTS_RAILS && wireup->is_dialler)
         vbi_session_want_rails(wireup->session);
 }
@@ -158,15 +193,14 @@ static int check_port(struct vbi_wireup *wireup)
 
 void vbi_wireups_check_ports(struct vbi_agent *agent)
 {
-    /* Failing one wireup may end others, so each search starts again. */
-    for (bool has_ended = true; has_ended;) {
-        has_ended = false;
-        VBI_EACH (wireup, &agent->wireups.all, struct vbi_wireup, node) {
-            int rc = wireup->state == VBI_READY ? check_port(wireup) : 0;
-            if ((has_ended = rc < 0)) {
-                vbi_wireup_fail(wireup, rc, VBI_WHY_SILENT);
-                break;
-            }
-        }
+    agent->ports_epoch++;
+    /* Failing one wireup may end others, so the list is rotated and not walked. */
+    struct vbi_wireup *wireup;
+    for (unsigned left = vbi_list_count(&agent->wireups.all);
+         left && (wireup = VBI_FIRST(&agent->wireups.all, struct vbi_wireup, node)); left--) {
+        vbi_move(&agent->wireups.all, &wireup->node);
+        int rc = wireup->state == VBI_READY ? check_port(wireup) : 0;
+        if (rc < 0)
+            vbi_wireup_fail(wireup, rc, VBI_WHY_SILENT);
     }
 }

@@ -1,5 +1,6 @@
 /*
  * Noticing that a connected link no longer works: by keep-alives, and by the state of its port.
+ * A link that carries traffic needs no keep-alives.
  *
  * The main link's keep-alives also ask the peer which of its cards serves a region's atomics. Its
  * private thread answers, so its program need make no call.

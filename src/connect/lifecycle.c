@@ -1,12 +1,20 @@
 #include "connect/lifecycle.h"
 
 #include "base/log.h"
+#include "connect/attempts.h"
 #include "connect/dial.h"
+#include "connect/dial_failure.h"
 #include "connect/ending.h"
 #include "connect/notice.h"
 #include "connect/plan.h"
 #include "connect/rail_listener.h"
+#include "connect/rail_news.h"
+#include "connect/window.h"
 #include "connect/wireup_steps.h"
+
+enum {
+    RECOVERY_SHARE = 200 /* of the timeout: what one recovery may cost those that wait behind it */
+};
 
 static void fail_if(struct vbi_session *session, int rc)
 {
@@ -43,14 +51,35 @@ static void fail_recovery(struct vbi_session *session)
                               session->failure.text ? session->failure.text : "the link failed"));
 }
 
+/*
+ * When a rail fails under thousands of connections, they recover in turn. So one waits on while
+ * others succeed. The bound keeps one that fails again and again from hiding a dead peer.
+ */
+static void extend_or_fail_recovery(struct vbi_session *session)
+{
+    const struct vbi_agent *agent = session->agent;
+    int64_t now = vbi_now();
+    if (!session->recovery.due_at)
+        session->recovery.due_at = now;
+    unsigned others = agent->recoveries.count - session->recovery.others_before;
+    int64_t allowance_ns =
+        VBI_MIN(others, agent->session_count) * (agent->timeout_ns / RECOVERY_SHARE);
+    session->deadline = VBI_MIN(agent->recoveries.last_at + agent->timeout_ns / 3,
+                                session->recovery.due_at + allowance_ns);
+    if (session->deadline <= now || has_no_card(session))
+        fail_recovery(session);
+    else
+        vbi_session_wake_at(session, session->next_try_at);
+}
+
 static void expire(struct vbi_session *session)
 {
     if (session->state == VBI_SESSION_CONNECTED)
-        fail_recovery(session);
+        extend_or_fail_recovery(session);
     else if (session->is_dialler)
         fail_if(session, vbi_dial_give_up(session, true));
     else if (session->rank >= 0 && session->pending) /* The rank may yet try again. */
-        vbi_wireup_feed(session->pending, VBI_IN_DEADLINE);
+        vbi_wireups_feed_pending(session, VBI_IN_DEADLINE);
     else
         vbi_session_fail(session,
                          vbi_fail(VB_ETIMEDOUT, "timeout",
@@ -95,7 +124,7 @@ int vbi_session_create(struct vbi_agent *agent, const struct vbi_terms *terms,
                                     .next_try_at = VBI_NEVER,
                                     .method = "",
                                     .end.notice = calloc(1, sizeof *session->end.notice)};
-    vbi_list_init(&session->wireups);
+    VBI_LISTS_INIT(&session->wireups, &session->dial.unproven);
     int rc = session->end.notice ? vbi_terms_copy(&session->terms, terms) : vbi_no_memory();
     if (rc < 0) {
         vbi_session_drop(session);
@@ -104,6 +133,7 @@ int vbi_session_create(struct vbi_agent *agent, const struct vbi_terms *terms,
     if (terms->rail_listener)
         terms->rail_listener->refs++;
     vbi_append(&agent->sessions, &session->node);
+    agent->session_count++;
     *out = session;
     return 0;
 }
@@ -129,15 +159,15 @@ void vbi_session_accept(struct vbi_session *session)
 {
     if (session->state == VBI_SESSION_ASKING)
         session->state = VBI_SESSION_CONNECTING;
-    if (session->pending)
-        vbi_wireup_feed(session->pending, VBI_IN_ACCEPT);
+    vbi_wireups_feed_pending(session, VBI_IN_ACCEPT);
 }
 
-static void abandon_wireups(struct vbi_session *session, const struct vbi_wireup *kept,
-                            bool keeps_parked)
+static void abandon_others(struct vbi_session *session, const struct vbi_wireup *kept)
 {
     VBI_EACH_SAFE (wireup, &session->wireups, struct vbi_wireup, session_node) {
-        if (wireup != kept && !(wireup->afterwards == VBI_PARKED && keeps_parked))
+        if (wireup != kept && wireup->is_pending)
+            vbi_wireup_abandon(wireup, VBI_WHY_BUSY, "another pair of ports was quicker");
+        else if (wireup != kept)
             vbi_wireup_abandon(wireup, VBI_WHY_DECLINED, "the connection is being rebuilt");
     }
 }
@@ -154,9 +184,7 @@ void vbi_session_on_port_change(struct vbi_session *session)
 {
     if (session->state != VBI_SESSION_CONNECTED || (!session->is_dialler && !has_no_card(session)))
         return;
-    session->pause_ns = 0;
-    vbi_plan_free(&session->dial.plan);
-    vbi_session_wake_at(session, vbi_now());
+    vbi_rails_renew(session);
 }
 
 static void note_missing_xrc(struct vbi_session *session, const struct vbi_wireup *wireup)
@@ -172,30 +200,47 @@ static void note_missing_xrc(struct vbi_session *session, const struct vbi_wireu
                              : "the peer's card or queues have no XRC");
 }
 
+static void take_main(struct vbi_session *session, struct vbi_wireup *wireup)
+{
+    struct vbi_agent *agent = session->agent;
+    abandon_others(session, wireup);
+    vbi_wireups_settle_unproven(session, 0);
+    vbi_dial_stop(session);
+    bool is_xoob = wireup->uses_xrc && wireup->route.method == VBI_OOB;
+    session->method = is_xoob ? "xoob" : vbi_method_names[wireup->route.method];
+    note_missing_xrc(session, wireup);
+    session->heard_at = agent->windows.last_progress_at = vbi_now();
+    if (session->state == VBI_SESSION_CONNECTED) {
+        agent->recoveries.count++;
+        agent->recoveries.last_at = session->heard_at;
+    } else {
+        session->first_link = wireup->name;
+    }
+    session->main = wireup;
+    session->awaited_siblings = 0;
+    session->dial.silent_tries = 0;
+    session->state = VBI_SESSION_CONNECTED;
+    session->is_announced = true;
+    session->deadline = VBI_NEVER;
+    vbi_error_clear(&session->failure);
+    vbi_rails_renew(session);
+}
+
 void vbi_session_on_connected(struct vbi_wireup *wireup)
 {
     struct vbi_session *session = wireup->session;
-    int64_t now = vbi_now();
-    if (session->pending == wireup)
-        session->pending = NULL;
+    vbi_wireup_end_attempt(wireup);
     session->pause_ns = 0;
-    if (wireup->is_main) {
-        abandon_wireups(session, wireup, false);
-        vbi_dial_stop(session);
-        bool is_xoob = wireup->uses_xrc && wireup->route.method == VBI_OOB;
-        session->method = is_xoob ? "xoob" : vbi_method_names[wireup->route.method];
-        note_missing_xrc(session, wireup);
-        session->main = wireup;
-        session->dial.silent_tries = 0;
-        session->state = VBI_SESSION_CONNECTED;
-        session->is_announced = true;
-        session->deadline = VBI_NEVER;
-        session->heard_at = session->agent->window.last_connected_at = now;
-        vbi_error_clear(&session->failure);
-    }
+    if (wireup->is_main)
+        take_main(session, wireup);
+    if (wireup->is_dialler)
+        vbi_attempts_trust(session->agent, &wireup->route);
+    unsigned count = vbi_list_count(&session->wireups) - session->pending;
+    session->rails.most = VBI_MAX(session->rails.most, count);
     vbi_log("%s: connected by %s on %s:%u", session->name, vbi_method_names[wireup->route.method],
             wireup->device->name, wireup->path.port);
-    vbi_session_wake_at(session, session->is_dialler && session->wants_rails ? now : VBI_NEVER);
+    bool has_more = session->is_dialler && (session->wants_rails || !wireup->is_main);
+    vbi_session_wake_at(session, has_more ? vbi_now() : VBI_NEVER);
 }
 
 static void keep_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
@@ -211,7 +256,15 @@ static void lose_main(struct vbi_session *session, struct vbi_wireup *wireup)
     session->pause_ns = 0;
     keep_failure(session, wireup);
     /* An acceptor may have the next attempt under way already. */
-    abandon_wireups(session, session->is_dialler ? NULL : session->pending, true);
+    VBI_EACH_SAFE (other, &session->wireups, struct vbi_wireup, session_node) {
+        if (other->afterwards != VBI_PARKED && !(other->is_pending && !session->is_dialler))
+            vbi_wireup_abandon(other, VBI_WHY_DECLINED, "the connection is being rebuilt");
+    }
+    vbi_window_leave(session);
+    session->dial.silent_tries = 0;
+    session->recovery.lost_at = vbi_now();
+    session->recovery.due_at = 0;
+    session->recovery.others_before = session->agent->recoveries.count;
     vbi_plan_free(&session->dial.plan);
     int64_t timeout_ns = session->agent->timeout_ns;
     /* Even if the failure was noticed late, leave time to try other paths. */
@@ -237,20 +290,19 @@ static void lose_first_attempt(struct vbi_session *session, struct vbi_wireup *w
 void vbi_session_on_closed(struct vbi_wireup *wireup)
 {
     struct vbi_session *session = wireup->session;
+    bool was_pending = vbi_wireup_end_attempt(wireup);
     if (session->state == VBI_SESSION_OVER)
         return;
     if (session->main == wireup) {
         lose_main(session, wireup);
-    } else if (session->pending == wireup) {
-        session->pending = NULL;
+    } else if (was_pending) {
         if (wireup->is_main && session->state != VBI_SESSION_CONNECTED)
             keep_failure(session, wireup);
         if (wireup->is_dialler)
             fail_if(session, vbi_dial_on_failure(session, wireup));
-        else if (session->state != VBI_SESSION_CONNECTED)
+        else if (session->state != VBI_SESSION_CONNECTED && !session->pending)
             lose_first_attempt(session, wireup);
-    } else if (session->is_dialler && session->main) {
-        vbi_plan_free(&session->dial.plan);
-        vbi_session_wake_at(session, vbi_now());
+    } else if (session->is_dialler && session->main && wireup->was_connected) {
+        vbi_rails_renew(session);
     }
 }

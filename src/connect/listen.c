@@ -1,8 +1,10 @@
 #include "connect/listen.h"
 
+#include "base/fork.h"
 #include "base/log.h"
 #include "connect/ending.h"
 #include "connect/lifecycle.h"
+#include "connect/local_rank.h"
 #include "connect/methods/methods.h"
 #include "connect/notice.h"
 #include "connect/rail_listener.h"
@@ -21,7 +23,8 @@ int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, voi
     struct vbi_service *service = malloc(sizeof *service);
     if (!service)
         return vbi_no_memory();
-    *service = (struct vbi_service){.agent = agent, .owner = owner, .token = vbi_random()};
+    *service = (struct vbi_service){
+        .agent = agent, .owner = owner, .token = vbi_random(), .local_rank_fd = -1};
     vbi_agent_refresh(agent, VBI_SNAPSHOT_AGE_NS);
     int rc = vbi_terms_copy(&service->terms, terms);
     if (rc == 0)
@@ -58,6 +61,38 @@ static bool has_cm_at_own_address(const struct vbi_bindings *bindings)
            !memcmp(&bindings->cm.at->v6, &bindings->tcp.at->v6, sizeof bindings->cm.at->v6);
 }
 
+static void stop_listening(struct vbi_service *service)
+{
+    vbi_tcp_listener_close(service->tcp);
+    vbi_cm_listener_close(service->cm);
+    vbi_rail_listener_drop(service->terms.rail_listener, 0);
+    service->tcp = NULL;
+    service->cm = NULL;
+    service->terms.rail_listener = NULL;
+}
+
+static void listen_by_cm(struct vbi_service *service, const struct vbi_bindings *bindings)
+{
+    uint16_t port = service->tcp->port;
+    int rc = vbi_cm_bind(service->agent, bindings, port, service->token, &service->cm);
+    if (rc == 0 && service->cm)
+        rc = vbi_cm_listener_start(service->cm);
+    if (rc == 0)
+        return;
+    vbi_log("rdma_cm port %u is not ours: %s", port, vb_error());
+    vbi_cm_listener_close(service->cm);
+    service->cm = NULL;
+}
+
+/* Open those of the rail listener's ports for which the service has none of its own. */
+static int open_rail_listener(const struct vbi_terms *terms)
+{
+    const bool *is_excluded = terms->methods.is_excluded;
+    return vbi_rail_listener_open(terms->rail_listener,
+                                  !terms->own_tcp_port && !is_excluded[VBI_OOB],
+                                  !terms->own_cm_port && !is_excluded[VBI_RDMACM]);
+}
+
 int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *address,
                        uint16_t port, bool shares_port)
 {
@@ -73,18 +108,23 @@ int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *ad
     if (rc == 0)
         rc = vbi_rail_listener_get(agent, &bindings, &terms->rail_listener);
     if (rc < 0) {
-        vbi_tcp_listener_close(service->tcp);
-        service->tcp = NULL;
+        stop_listening(service);
         return rc;
     }
     service->tcp->accepted = vbi_oob_accept;
     service->tcp->owner = service;
-    /* This is for peers that cannot use TCP: they connect by GUID, or a firewall is in the way. */
     if (terms->rail_listener->cm && !terms->methods.is_excluded[VBI_RDMACM] &&
-        has_cm_at_own_address(&bindings) &&
-        vbi_cm_listen(agent, &bindings, service->tcp->port, service->token, &service->cm) < 0)
-        vbi_log("rdma_cm port %u is not ours: %s", service->tcp->port, vb_error());
-    return service->tcp->port;
+        has_cm_at_own_address(&bindings))
+        listen_by_cm(service, &bindings);
+    /* A shared port leads to any of its contexts. */
+    terms->own_tcp_port = shares_port ? 0 : service->tcp->port;
+    terms->own_cm_port =
+        service->cm && vbi_cm_listener_is_whole(service->cm) ? terms->own_tcp_port : 0;
+    rc = open_rail_listener(terms);
+    if (rc == 0)
+        return service->tcp->port;
+    stop_listening(service);
+    return rc;
 }
 
 int vbi_service_make_group(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local)
@@ -92,6 +132,9 @@ int vbi_service_make_group(struct vbi_service *service, uint32_t rank, uint32_t 
     struct vbi_bindings bindings;
     VBI_TRY(vbi_bindings_of_group(service->agent, &service->terms, is_local, &bindings));
     VBI_TRY(vbi_rail_listener_get(service->agent, &bindings, &service->terms.rail_listener));
+    VBI_TRY(open_rail_listener(&service->terms));
+    service->local_rank_fd =
+        vbi_local_rank_take(service->agent->host->name, service->key, &service->terms.locality);
     service->sessions = calloc((size_t)size + 1, sizeof *service->sessions);
     if (!service->sessions)
         return vbi_no_memory();
@@ -130,6 +173,18 @@ static void close_group(struct vbi_service *service)
         service->directory->close(service->directory);
 }
 
+/* The connections that came by the listener's own port now need the spare ones. */
+static void leave_own_ports(struct vbi_service *service)
+{
+    struct vbi_terms *terms = &service->terms;
+    bool is_needed = false;
+    VBI_EACH (session, &service->agent->sessions, struct vbi_session, node)
+        is_needed |= terms->own_tcp_port && session->terms.own_tcp_port == terms->own_tcp_port;
+    terms->own_tcp_port = terms->own_cm_port = 0;
+    if (is_needed && open_rail_listener(terms) < 0)
+        vbi_log("connections may not recover after their listener has closed: %s", vb_error());
+}
+
 void vbi_service_close(struct vbi_service *service)
 {
     struct vbi_agent *agent = service->agent;
@@ -144,10 +199,10 @@ void vbi_service_close(struct vbi_service *service)
         if (notice->session && notice->session->service == service)
             notice->session->service = NULL;
     }
+    leave_own_ports(service);
+    vbi_fd_close(service->local_rank_fd);
     vbi_oob_close_callers(agent, service);
-    vbi_tcp_listener_close(service->tcp);
-    vbi_cm_listener_close(service->cm);
-    vbi_rail_listener_drop(service->terms.rail_listener, 0);
+    stop_listening(service);
     vbi_unlist(&service->node);
     free(service->terms.ports);
     free(service);

@@ -11,12 +11,13 @@ enum part {
     PROFILE = 8,
     REASON = 16,
     TEXT = 32,
-    CLAIM = 64
+    CLAIM = 64,
+    HISTORY = 128
 };
 
 static const uint8_t parts_of[VBI_MSG_TYPES] = {
     [VBI_MSG_REQUEST] = CALL | OFFER | TEXT,
-    [VBI_MSG_REPLY] = OFFER | PROFILE,
+    [VBI_MSG_REPLY] = OFFER | PROFILE | HISTORY,
     [VBI_MSG_PROBE] = ADDRESS,
     [VBI_MSG_PROOF] = ADDRESS,
     [VBI_MSG_REJECT] = REASON | TEXT,
@@ -55,6 +56,7 @@ void vbi_port_name_wire(struct vbi_wire *wire, struct vbi_port_name *name)
     VBI_FIELD(wire, name->lid);
     VBI_FIELD(wire, name->pkey);
     VBI_FIELD(wire, name->mtu);
+    VBI_FIELD(wire, name->interface);
     VBI_FIELD(wire, name->card);
     VBI_FIELD(wire, name->number);
     VBI_FIELD(wire, name->gid_type);
@@ -74,9 +76,12 @@ static void wire_call(struct vbi_wire *wire, struct vbi_message *message)
     VBI_FIELD(wire, message->rank);
     VBI_FIELD(wire, message->method);
     VBI_FIELD(wire, message->service_level);
+    VBI_FIELD(wire, message->traffic_class);
+    VBI_FIELD(wire, message->sibling);
     vbi_port_name_wire(wire, &message->to);
     wire->bad |=
-        wire->is_reader && (!message->session || !message->attempt || message->service_level > 15);
+        wire->is_reader && (!message->session || !message->attempt || message->service_level > 15 ||
+                            message->sibling >= VBI_SIBLINGS_MAX);
 }
 
 static void wire_message(struct vbi_wire *wire, struct vbi_message *message)
@@ -99,6 +104,8 @@ static void wire_message(struct vbi_wire *wire, struct vbi_message *message)
         vbi_link_address_wire(wire, &message->link.address);
     if (parts & PROFILE)
         vbi_wire_blob(wire, &message->profile, VBI_MESSAGE_MAX);
+    if (parts & HISTORY)
+        VBI_FIELD(wire, message->first_link);
     if (parts & REASON) {
         VBI_FIELD(wire, message->reason);
         VBI_FIELD(wire, message->expected);
@@ -106,6 +113,7 @@ static void wire_message(struct vbi_wire *wire, struct vbi_message *message)
     if (parts & CLAIM) {
         VBI_FIELD(wire, message->atomic_region);
         VBI_FIELD(wire, message->atomic_card);
+        VBI_FIELD(wire, message->ports_epoch);
     }
     if (parts & TEXT)
         vbi_wire_text(wire, message->text, sizeof message->text);

@@ -8,12 +8,14 @@
  */
 #pragma once
 
+#include "discover/peer.h"
 #include "transport/offer.h"
 
 enum {
     VBI_WIRE_VERSION = 2,
     VBI_MESSAGE_MAX = 4096,
-    VBI_REASON_MAX = 512
+    VBI_REASON_MAX = 512,
+    VBI_SIBLINGS_MAX = 64
 };
 
 enum vbi_message_type {
@@ -46,19 +48,12 @@ enum vbi_reason {
 };
 
 enum {
-    VBI_RESUMES = 1,       /* the connection has had a link before */
-    VBI_WANTS_PROFILE = 2, /* in a request */
-    VBI_WANTS_RAILS = 4,   /* in a keep-alive */
-    VBI_TELLS_EXPECTED = 8 /* in a BYE */
-};
-
-/* One end of a path. */
-struct vbi_port_name {
-    uint64_t guid;
-    uint8_t gid[16];
-    uint32_t control_qpn;
-    uint16_t lid, pkey, mtu;
-    uint8_t card, number, gid_type, needs_grh;
+    VBI_RESUMES = 1,        /* the connection has had a link before */
+    VBI_WANTS_PROFILE = 2,  /* in a request */
+    VBI_WANTS_RAILS = 4,    /* in a keep-alive */
+    VBI_TELLS_EXPECTED = 8, /* in a BYE */
+    VBI_RC_CONTROL = 16,    /* in a request: its control channel is an RC queue pair */
+    VBI_OTHER_PROCESS = 32, /* in a rejection: the request was meant for another process */
 };
 
 /* The fields that each type uses are listed in message.c. */
@@ -68,9 +63,11 @@ struct vbi_message {
     uint64_t session, main_rail; /* main_rail is 0 in the request for one */
     uint64_t token, incarnation, xrc_domain;
     uint32_t attempt, rank, expected;
-    uint8_t method, service_level, reason;
+    uint8_t sibling;     /* among the requests of one attempt, which are tried side by side */
+    uint64_t first_link; /* in a reply that resumes: the wireup that first connected */
+    uint8_t method, service_level, traffic_class, reason;
     uint64_t atomic_region; /* in a keep-alive, unless 0; see keepalive.h */
-    uint8_t atomic_card;
+    uint8_t atomic_card, ports_epoch;
     struct vbi_port_name from, to;
     struct vbi_link_offer link; /* of a probe or a proof, only its address */
     struct vbi_bytes data, profile;

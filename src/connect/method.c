@@ -1,6 +1,7 @@
 #include "connect/method.h"
 
 #include "base/error.h"
+#include "base/quantity.h"
 
 enum {
     FIRST_LISTED = 100
@@ -8,17 +9,12 @@ enum {
 
 const char *const vbi_method_names[VBI_METHODS] = {"udcm", "rdmacm", "oob"};
 
-static bool is_word(const char *text, size_t len, const char *word)
-{
-    return strlen(word) == len && !strncasecmp(text, word, len);
-}
-
 static int find_method(const char *text, size_t len)
 {
     for (int id = 0; id < VBI_METHODS; id++)
-        if (is_word(text, len, vbi_method_names[id]))
+        if (vbi_is_word(text, len, vbi_method_names[id]))
             return id;
-    if (is_word(text, len, "xoob"))
+    if (vbi_is_word(text, len, "xoob"))
         return VBI_OOB;
     return vbi_fail(
         VB_EINVAL, "methods",
@@ -29,7 +25,7 @@ static int find_method(const char *text, size_t len)
 
 int vbi_methods_narrow(struct vbi_methods *methods, const char *text, bool has_xrc_queues)
 {
-    static const char separators[] = ", \t";
+    static const char separators[] = ", \t\r\n";
     if (!text)
         return 0;
     const char *at = text + strspn(text, separators);
@@ -40,7 +36,7 @@ int vbi_methods_narrow(struct vbi_methods *methods, const char *text, bool has_x
         len = strcspn(at, separators);
         int id = find_method(at, len);
         VBI_TRY(id);
-        bool is_xoob = is_word(at, len, "xoob");
+        bool is_xoob = vbi_is_word(at, len, "xoob");
         methods->wants_xrc |= is_xoob && !excludes;
         if (!named[id] && !(is_xoob && excludes && !has_xrc_queues))
             named[id] = priority--;

@@ -1,12 +1,16 @@
 #include "connect/profile.h"
 
-static void wire_port(struct vbi_wire *wire, struct vbi_profile_port *port)
+static void wire_port(struct vbi_wire *wire, struct vbi_profile_port *port, unsigned pkey_count)
 {
     vbi_port_name_wire(wire, &port->name);
+    VBI_FIELD(wire, port->speed_mbps);
+    VBI_FIELD(wire, port->label);
     VBI_FIELD(wire, port->link);
     VBI_FIELD(wire, port->is_active);
+    VBI_FIELD(wire, port->lacks_ud);
     VBI_FIELD(wire, port->has_xrc);
     VBI_FIELD(wire, port->queue_count);
+    vbi_wire_bytes(wire, port->pkeys, (pkey_count + 7) / 8);
     struct vbi_bytes priorities = {port->priorities, sizeof port->priorities};
     vbi_wire_blob(wire, &priorities, UINT8_MAX);
     if (wire->is_reader) /* A later version may know more methods. */
@@ -18,19 +22,29 @@ static void wire_profile(struct vbi_wire *wire, struct vbi_profile *profile)
     VBI_FIELD(wire, profile->incarnation);
     VBI_FIELD(wire, profile->token);
     VBI_FIELD(wire, profile->xrc_domain);
-    VBI_FIELD(wire, profile->tcp_port);
-    VBI_FIELD(wire, profile->cm_port);
+    VBI_FIELD(wire, profile->tcp.open);
+    VBI_FIELD(wire, profile->cm.open);
+    VBI_FIELD(wire, profile->tcp.spare);
+    VBI_FIELD(wire, profile->cm.spare);
+    VBI_FIELD(wire, profile->local_rank);
+    VBI_FIELD(wire, profile->rails);
+    VBI_FIELD(wire, profile->ports_epoch);
+    VBI_FIELD(wire, profile->pkey_count);
     VBI_FIELD(wire, profile->port_count);
     VBI_FIELD(wire, profile->address_count);
     vbi_wire_text(wire, profile->host, sizeof profile->host);
-    wire->bad |=
-        profile->port_count > VBI_PROFILE_PORTS || profile->address_count > VBI_PROFILE_ADDRESSES;
+    wire->bad |= profile->port_count > VBI_PROFILE_PORTS ||
+                 profile->address_count > VBI_PROFILE_ADDRESSES ||
+                 profile->pkey_count > VBI_PROFILE_PKEYS;
+    for (unsigned i = 0; i < profile->pkey_count && !wire->bad; i++)
+        VBI_FIELD(wire, profile->pkeys[i]);
     for (unsigned i = 0; i < profile->port_count && !wire->bad; i++)
-        wire_port(wire, &profile->ports[i]);
+        wire_port(wire, &profile->ports[i], profile->pkey_count);
     for (unsigned i = 0; i < profile->address_count && !wire->bad; i++) {
         struct vbi_profile_address *address = &profile->addresses[i];
         vbi_wire_bytes(wire, address->ip, sizeof address->ip);
         VBI_FIELD(wire, address->pkey);
+        VBI_FIELD(wire, address->interface);
         VBI_FIELD(wire, address->port);
         VBI_FIELD(wire, address->gid_types);
         VBI_FIELD(wire, address->flags);
@@ -41,10 +55,13 @@ static void wire_profile(struct vbi_wire *wire, struct vbi_profile *profile)
 
 size_t vbi_profile_write(const struct vbi_profile *profile, uint8_t bytes[VBI_PROFILE_MAX])
 {
-    struct vbi_wire out = vbi_writer(bytes, VBI_PROFILE_MAX);
-    vbi_write_magic(&out);
-    wire_profile(&out, (struct vbi_profile *)profile);
-    return (size_t)(out.at - bytes);
+    for (struct vbi_profile fitting = *profile;; fitting.address_count--) {
+        struct vbi_wire out = vbi_writer(bytes, VBI_PROFILE_MAX);
+        vbi_write_magic(&out);
+        wire_profile(&out, &fitting);
+        if (!out.bad || !fitting.address_count)
+            return (size_t)(out.at - bytes);
+    }
 }
 
 int vbi_profile_read(const uint8_t *bytes, size_t len, struct vbi_profile *profile)

@@ -31,13 +31,13 @@ static void on_unused(struct vbi_timer *timer)
 }
 
 /* The first address picks the port number. Addresses that cannot be bound are left out. */
-static int open_tcp(struct vbi_rail_listener *listener)
+static int bind_tcp(struct vbi_rail_listener *listener)
 {
     const struct vbi_bindings *bindings = &listener->bindings;
     int rc = 0;
     for (unsigned i = 0; i < (bindings->is_all ? 1 : bindings->tcp.count); i++) {
-        rc = vbi_tcp_listen(&listener->agent->loop, bindings->is_all ? NULL : &bindings->tcp.at[i],
-                            listener->tcp_port, false, &listener->tcp[i]);
+        rc = vbi_tcp_bind(&listener->agent->loop, bindings->is_all ? NULL : &bindings->tcp.at[i],
+                          listener->tcp_port, false, &listener->tcp[i]);
         if (rc == 0) {
             listener->tcp[i]->accepted = vbi_oob_accept;
             listener->tcp_port = listener->tcp[i]->port;
@@ -49,15 +49,15 @@ static int open_tcp(struct vbi_rail_listener *listener)
     return listener->tcp_port ? 0 : rc;
 }
 
-static int open_ports(struct vbi_rail_listener *listener)
+static int bind_ports(struct vbi_rail_listener *listener)
 {
     struct vbi_agent *agent = listener->agent;
     int rc = agent->methods.is_excluded[VBI_OOB] ? 0 : VB_EBUSY;
     for (int tries = 0; rc == VB_EBUSY && tries < PORT_TRIES; tries++)
-        rc = open_tcp(listener);
+        rc = bind_tcp(listener);
     if (rc < 0 || agent->methods.is_excluded[VBI_RDMACM] || agent->host->cm_problem)
         return rc;
-    rc = vbi_cm_listen(agent, &listener->bindings, 0, 0, &listener->cm);
+    rc = vbi_cm_bind(agent, &listener->bindings, 0, 0, &listener->cm);
     if (rc < 0 && rc != VB_ELIMIT)
         vbi_log("rdmacm is not offered: %s", vb_error());
     return rc == VB_ELIMIT ? rc : 0;
@@ -81,12 +81,20 @@ int vbi_rail_listener_get(struct vbi_agent *agent, const struct vbi_bindings *bi
     *listener = (struct vbi_rail_listener){.agent = agent, .refs = 1, .closer.fire = on_unused};
     memcpy(&listener->bindings, bindings, sizeof *bindings);
     vbi_append(&agent->rail_listeners, &listener->node);
-    int rc = open_ports(listener);
+    int rc = bind_ports(listener);
     if (rc < 0)
         destroy(listener);
     else
         *out = listener;
     return rc;
+}
+
+int vbi_rail_listener_open(struct vbi_rail_listener *listener, bool tcp, bool cm)
+{
+    for (size_t i = 0; tcp && !listener->is_tcp_open && i < VBI_COUNT(listener->tcp); i++)
+        VBI_TRY(listener->tcp[i] ? vbi_tcp_listener_start(listener->tcp[i]) : 0);
+    listener->is_tcp_open |= tcp;
+    return cm && listener->cm ? vbi_cm_listener_start(listener->cm) : 0;
 }
 
 void vbi_rail_listener_drop(struct vbi_rail_listener *listener, int64_t linger_ns)

@@ -1,9 +1,9 @@
 /*
  * A rail listener: a TCP port and an rdma_cm port that the system picks, and that profiles name.
  *
- * Ranks, further rails and rebuilt connections dial these. So they find the same context even after
- * its listener has closed, or when several contexts share the listener's port. Services with the
- * same bindings share one, and it closes after the last of their sessions.
+ * A group's ranks dial these. A listener's peers dial its own port instead, so these are only held
+ * for when it closes. They are open from the start where its port is shared or rdma_cm cannot have
+ * it. Services with the same bindings share one, and it closes after the last of their sessions.
  */
 #pragma once
 
@@ -20,11 +20,15 @@ struct vbi_rail_listener {
     uint16_t tcp_port;                                   /* 0 if there is none */
     struct vbi_tcp_listener *tcp[VBI_PROFILE_ADDRESSES]; /* by binding; NULL where it failed */
     struct vbi_cm_listener *cm;
+    bool is_tcp_open;
 };
 
-/* Take a reference to the rail listener with these bindings, opening it if need be. */
+/* Take a reference to the rail listener with these bindings, binding its ports if need be. */
 int vbi_rail_listener_get(struct vbi_agent *agent, const struct vbi_bindings *bindings,
                           struct vbi_rail_listener **listener);
+
+/* Begin to listen on its TCP port, its rdma_cm port, or both. */
+int vbi_rail_listener_open(struct vbi_rail_listener *listener, bool tcp, bool cm);
 
 /* Drop a reference. The listener stays open for at least @linger_ns more. NULL does nothing. */
 void vbi_rail_listener_drop(struct vbi_rail_listener *listener, int64_t linger_ns);

@@ -6,6 +6,7 @@
 #define HEAD_START_NS (200 * VBI_MS)
 #define POLL_FIRST_NS (500 * VBI_US)
 #define POLL_MAX_NS (20 * VBI_MS)
+#define LATE_POLL_MAX_NS (1000 * VBI_MS)
 enum {
     HANG_UPS_MAX = 4,
     TCP_SHARE = 3 /* of the timeout, before rdma_cm is tried without a profile */
@@ -182,10 +183,19 @@ static int give_up_on_tcp(struct vbi_session *session)
     VBI_EACH (socket, &search->sockets, struct vbi_socket, node) {
         vbi_session_note(session, "TCP to %s: no answer", VBI_ADDRESS_TEXT(&socket->peer.any));
     }
-    int rc = vbi_plan_without_profile(session, search->lookup->addresses, search->lookup->count,
-                                      &session->dial.plan);
+    int rc = vbi_plan_without_profile(session);
     vbi_search_stop(session);
     return rc;
+}
+
+static int keep_addresses(struct vbi_session *session, const struct lookup *lookup)
+{
+    size_t size = lookup->count * sizeof *lookup->addresses;
+    if (!(session->dial.addresses = malloc(size)))
+        return vbi_no_memory();
+    memcpy(session->dial.addresses, lookup->addresses, size);
+    session->dial.address_count = lookup->count;
+    return 0;
 }
 
 static int search_by_name(struct vbi_session *session)
@@ -198,6 +208,7 @@ static int search_by_name(struct vbi_session *session)
     }
     if (search->lookup->count < 0)
         return vbi_error_raise(&search->lookup->failure);
+    VBI_TRY(session->dial.addresses ? 0 : keep_addresses(session, search->lookup));
 
     ask_next(session);
     int64_t now = vbi_now();
@@ -209,6 +220,11 @@ static int search_by_name(struct vbi_session *session)
     return VB_EAGAIN;
 }
 
+int64_t vbi_search_patience(const struct vbi_session *session)
+{
+    return session->service ? session->service->join_timeout_ns : session->timeout_ns;
+}
+
 static int search_by_rank(struct vbi_session *session)
 {
     uint8_t bytes[VBI_PROFILE_MAX];
@@ -218,9 +234,11 @@ static int search_by_rank(struct vbi_session *session)
     if (len == VB_EAGAIN) {
         if (!session->dial.missing_since)
             session->dial.missing_since = now;
-        session->deadline = session->dial.missing_since +
-                            VBI_MAX(session->service->join_timeout_ns, session->timeout_ns);
-        vbi_session_back_off(session, POLL_FIRST_NS, POLL_MAX_NS);
+        session->deadline = session->dial.missing_since + vbi_search_patience(session);
+        /* Thousands of ranks may be asking one file system, for minutes. */
+        int64_t most_ns = (now - session->dial.missing_since) / 16;
+        vbi_session_back_off(session, POLL_FIRST_NS,
+                             VBI_CLAMP(most_ns, POLL_MAX_NS, LATE_POLL_MAX_NS));
     } else if (session->dial.missing_since) {
         session->deadline = now + session->timeout_ns;
     }
@@ -234,7 +252,5 @@ int vbi_search_step(struct vbi_session *session)
         return 0;
     if (!session->dial.target)
         return search_by_rank(session);
-    return session->dial.target->guid
-               ? vbi_plan_without_profile(session, NULL, 0, &session->dial.plan)
-               : search_by_name(session);
+    return session->dial.target->guid ? vbi_plan_without_profile(session) : search_by_name(session);
 }

@@ -14,3 +14,6 @@
  */
 int vbi_search_step(struct vbi_session *session);
 void vbi_search_stop(struct vbi_session *session);
+
+/* How long a rank's profile may be missing. */
+int64_t vbi_search_patience(const struct vbi_session *session);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "connect/agent.h"
+#include "discover/pairs.h"
 
 #include <verbena/endpoint.h>
 
@@ -12,8 +13,10 @@ struct vbi_terms {
     uint64_t max_message;
     uint8_t data[VB_DATA_MAX];
     size_t data_len;
-    struct vbi_rail_listener
-        *rail_listener; /* where the peer dials this end; NULL if it never does */
+    struct vbi_locality locality;
+    /* Where the peer dials this end: a listener's own ports, or else the rail listener's. */
+    uint16_t own_tcp_port, own_cm_port;
+    struct vbi_rail_listener *rail_listener; /* NULL if it never does */
 };
 
 /* Free the copy's `ports` when done. */
@@ -43,10 +46,15 @@ struct vbi_service {
     uint32_t rank, size;
     uint64_t key; /* the published token is mixed with it, so a request proves that it is known */
     int64_t timeout_ns;
-    int64_t join_timeout_ns; /* for a rank's profile to appear, if that is longer */
+    int64_t join_timeout_ns; /* for a rank's profile to appear */
+    int local_rank_fd;       /* -1 if there is none */
     struct vbi_directory *directory;
     struct vbi_session **sessions; /* by rank; one more dials our own */
 };
+
+/* The ports that @terms allow, and their cards: all, or with @only_working those that work. */
+void vbi_terms_ports(struct vbi_agent *agent, const struct vbi_terms *terms, bool only_working,
+                     struct vbi_own_ports *own, struct vbi_device *devices[VBI_PROFILE_PORTS]);
 
 /* NULL if no service has this token. */
 struct vbi_service *vbi_service_find(struct vbi_agent *agent, uint64_t token);

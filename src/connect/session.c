@@ -16,6 +16,7 @@ void vbi_session_drop(struct vbi_session *session)
     vbi_error_clear(&session->end.cause);
     free(session->terms.ports);
     free(session->dial.target);
+    free(session->dial.addresses);
     free(session->peer);
     free(session->notes);
     free(session->end.notice);
@@ -56,6 +57,7 @@ int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes byte
         snprintf(session->name, sizeof session->name, "rank %d (%s)", session->rank, profile->host);
     free(session->peer);
     session->peer = profile;
+    session->rails.peer_epoch = profile->ports_epoch;
     return 0;
 }
 

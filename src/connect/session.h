@@ -16,6 +16,13 @@ enum vbi_session_state {
     VBI_SESSION_OVER,
 };
 
+/* Whether a method dials the peer's spare port, in place of its listener's own. */
+enum vbi_spare_use {
+    VBI_SPARE_UNUSED,
+    VBI_SPARE_MAYBE, /* something is amiss at the listener's port */
+    VBI_SPARE_SURE,  /* the listener has closed */
+};
+
 struct vbi_session {
     struct vbi_agent *agent;
     struct vbi_node node; /* until it is over */
@@ -33,7 +40,10 @@ struct vbi_session {
     bool is_wanted;    /* the program has used this rank */
     bool is_announced; /* the data path knows of it */
     struct vbi_list wireups;
-    struct vbi_wireup *main, *pending; /* of the main link, and the attempt at one */
+    struct vbi_wireup *main;               /* of the main link */
+    unsigned pending;                      /* its wireups that are attempts under way */
+    uint64_t awaited_siblings, first_link; /* at the acceptor; see handshake.h and message.h */
+    atomic_bool *traffic;                  /* its connection's `heard`, while it has one */
 
     struct vbi_timer timer;
     int64_t timeout_ns;         /* of the first connect */
@@ -49,20 +59,44 @@ struct vbi_session {
     char *notes;
     struct vbi_error failure; /* the most informative failure so far */
 
-    struct {                       /* of dial.c and search.c */
-        struct vbi_target *target; /* NULL for a rank */
+    struct {                           /* of dial.c and search.c */
+        struct vbi_target *target;     /* NULL for a rank */
+        union vbi_sockaddr *addresses; /* that the target gives */
+        unsigned address_count;
         struct vbi_search *search;
         struct vbi_plan plan;
         struct vbi_route lost_route;
-        struct vbi_node queue_node;
         unsigned rounds; /* of the first connect, in which every path was down */
         unsigned silent_tries;
-        int64_t missing_since; /* when a rank's profile was first found missing, or 0 */
-        bool holds_window;
-        bool was_declined; /* for a reason that waiting would not mend */
+        int64_t missing_since;          /* when a rank's profile was first found missing, or 0 */
+        bool was_declined;              /* for a reason that waiting would not mend */
+        bool has_path;                  /* a route was resolved, whatever came of it */
+        bool avoids_ud;                 /* the peer has said that its card has none */
+        uint8_t spare_use[VBI_METHODS]; /* enum vbi_spare_use */
+        struct vbi_list unproven;       /* vbi_notice: links on which the peer may have sent */
+        uint32_t unproven_attempt;      /* the last that left one */
     } dial;
+    struct { /* of window.c */
+        struct vbi_node node;
+        struct vbi_window *of_peer, *shared; /* in which it has a place */
+    } window;
+    struct { /* of attempts.c */
+        uint8_t width, sibling, tier;
+        int64_t widen_at;
+    } race;
+    struct {                 /* of add_rails.c */
+        uint8_t most;        /* that it has had */
+        uint8_t free_rounds; /* that may start though nothing has happened */
+        uint8_t peer_epoch;  /* the last that a keep-alive gave */
+        bool was_in_doubt;   /* a pair failed, and not for want of a path */
+        bool has_traffic, awaits_traffic;
+    } rails;
+    struct { /* of lifecycle.c */
+        int64_t lost_at, due_at;
+        unsigned others_before; /* the agent's recoveries when it lost its link */
+    } recovery;
     struct {                        /* of oob.c */
-        union vbi_sockaddr address; /* where TCP last reached the peer */
+        union vbi_sockaddr address; /* where TCP last reached the peer, or a forwarder to it */
         bool is_silent;
         unsigned next;             /* of the peer's other addresses */
         struct vbi_socket *socket; /* that brought the profile */

@@ -79,9 +79,10 @@ static int open_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool shares
         return fail_to_listen(errno, &address, *port);
     if (address.any.sa_family == AF_INET6)
         set_flag(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-    set_flag(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    /* With this flag, another socket could take a picked port before we listen on it. */
+    set_flag(fd, SOL_SOCKET, SO_REUSEADDR, *port != 0);
     set_flag(fd, SOL_SOCKET, SO_REUSEPORT, shares_port);
-    if (bind(fd, &address.any, vbi_sockaddr_len(&address)) || listen(fd, SOMAXCONN) ||
+    if (bind(fd, &address.any, vbi_sockaddr_len(&address)) ||
         getsockname(fd, &address.any, &(socklen_t){sizeof address})) {
         int rc = fail_to_listen(errno, &address, *port);
         vbi_fd_close(fd);
@@ -91,8 +92,8 @@ static int open_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool shares
     return fd;
 }
 
-int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
-                   bool shares_port, struct vbi_tcp_listener **out)
+int vbi_tcp_bind(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
+                 bool shares_port, struct vbi_tcp_listener **out)
 {
     int fd = open_fd(address, &port, shares_port);
     VBI_TRY(fd);
@@ -103,7 +104,27 @@ int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uin
     }
     *listener = (struct vbi_tcp_listener){
         .loop = loop, .port = port, .watch = {fd, on_callers}, .pause.fire = resume_accepting};
-    int rc = vbi_watch(listener->loop, &listener->watch, EPOLLIN);
+    *out = listener;
+    return 0;
+}
+
+int vbi_tcp_listener_start(struct vbi_tcp_listener *listener)
+{
+    set_flag(listener->watch.fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if (listen(listener->watch.fd, SOMAXCONN) == 0)
+        return vbi_watch(listener->loop, &listener->watch, EPOLLIN);
+    int err = errno;
+    union vbi_sockaddr address = {.v4.sin_family = AF_INET};
+    getsockname(listener->watch.fd, &address.any, &(socklen_t){sizeof address});
+    return fail_to_listen(err, &address, listener->port);
+}
+
+int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
+                   bool shares_port, struct vbi_tcp_listener **out)
+{
+    struct vbi_tcp_listener *listener = NULL;
+    VBI_TRY(vbi_tcp_bind(loop, address, port, shares_port, &listener));
+    int rc = vbi_tcp_listener_start(listener);
     if (rc < 0)
         vbi_tcp_listener_close(listener);
     else

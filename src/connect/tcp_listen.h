@@ -18,4 +18,10 @@ struct vbi_tcp_listener {
 /* A NULL @address means all of them, in both families. The caller sets `accepted` and `owner`. */
 int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
                    bool shares_port, struct vbi_tcp_listener **listener);
+
+/* The same in two steps. Between them the port is held, and callers are refused. */
+int vbi_tcp_bind(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
+                 bool shares_port, struct vbi_tcp_listener **listener);
+int vbi_tcp_listener_start(struct vbi_tcp_listener *listener);
+
 void vbi_tcp_listener_close(struct vbi_tcp_listener *listener);

@@ -79,9 +79,11 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_
                                 .port_news = {worker->domain->port_news_fd, on_port_news},
                                 .wireups.sweeper.fire = vbi_wireups_sweep};
     VBI_LISTS_INIT(&agent->controls, &agent->callers.sockets, &agent->services, &agent->sessions,
-                   &agent->wireups.all, &agent->window.queued, &agent->notices,
-                   &agent->wireups.spent, &agent->path_lookups, &agent->port_watches,
-                   &agent->quotas.all, &agent->rail_listeners);
+                   &agent->wireups.all, &agent->windows.connects.urgent,
+                   &agent->windows.connects.queued, &agent->windows.reconnects.urgent,
+                   &agent->windows.reconnects.queued, &agent->notices, &agent->wireups.spent,
+                   &agent->path_lookups, &agent->port_watches, &agent->quotas.all,
+                   &agent->rail_listeners);
     int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4, on_stall);
     if (rc == 0 && ports && !(agent->ports = strdup(ports)))
         rc = vbi_no_memory();
@@ -137,6 +139,7 @@ void vbi_agent_close(struct vbi_agent *agent)
     vbi_controls_close(agent);
     vbi_cm_close(agent);
     vbi_map_free(&agent->accepted);
+    vbi_map_free(&agent->windows.by_peer);
     vbi_map_free(&agent->quotas.by_source);
     vbi_map_free(&agent->wireups.by_name);
     vbi_loop_close(&agent->loop);

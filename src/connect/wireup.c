@@ -22,8 +22,11 @@ void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message)
 
 void vbi_wireup_send_reject(struct vbi_wireup *wireup, struct vbi_wireup *through)
 {
-    struct vbi_message reject = {
-        .type = VBI_MSG_REJECT, .reason = wireup->reason, .recipient = wireup->name ^ 1};
+    struct vbi_message reject = {.type = VBI_MSG_REJECT,
+                                 .flags =
+                                     !wireup->is_dialler && wireup->absence ? VBI_OTHER_PROCESS : 0,
+                                 .reason = wireup->reason,
+                                 .recipient = wireup->name ^ 1};
     snprintf(reject.text, sizeof reject.text, "%s",
              wireup->failure.text ? wireup->failure.text : "");
     if (through == wireup)
@@ -55,16 +58,21 @@ void vbi_wireup_retire(struct vbi_wireup *wireup)
     vbi_timer_set(&agent->loop, &agent->wireups.sweeper, vbi_now());
 }
 
+static bool has_own_control(const struct vbi_wireup *wireup)
+{
+    return wireup->control && wireup->control->wireup;
+}
+
 static void destroy(struct vbi_wireup *wireup)
 {
 
     vbi_socket_close(wireup->socket);
-    if (wireup->control && wireup->device->iwarp)
-        vbi_control_flush(wireup->control);
+    if (has_own_control(wireup) && !wireup->agent->loop.is_running)
+        vbi_control_flush(wireup->control); /* A BYE may still be on its way out. */
     if (wireup->method->release)
         wireup->method->release(wireup);
     vbi_ud_address_drop(wireup->destination);
-    if (wireup->control && wireup->device->iwarp)
+    if (has_own_control(wireup))
         vbi_control_destroy(wireup->control);
     vbi_error_clear(&wireup->failure);
     vbi_session_drop(wireup->session);
@@ -103,8 +111,30 @@ void vbi_wireup_join_session(struct vbi_wireup *wireup, struct vbi_session *sess
     wireup->session = session;
     session->refs++;
     vbi_append(&session->wireups, &wireup->session_node);
-    if (wireup->is_main || wireup->is_dialler)
-        session->pending = wireup;
+    wireup->is_pending = wireup->is_main || wireup->is_dialler;
+    wireup->is_sibling = wireup->is_dialler && session->pending;
+    session->pending += wireup->is_pending;
+    wireup->agent->attempts.siblings += wireup->is_sibling;
+}
+
+bool vbi_wireup_end_attempt(struct vbi_wireup *wireup)
+{
+    if (!wireup->is_pending)
+        return false;
+    wireup->is_pending = false;
+    wireup->session->pending--;
+    wireup->agent->attempts.siblings -= wireup->is_sibling;
+    return true;
+}
+
+struct vbi_listen_ports vbi_wireup_peer_ports(const struct vbi_wireup *wireup)
+{
+    const struct vbi_session *session = wireup->session;
+    if (wireup->route.lacks_profile)
+        return (struct vbi_listen_ports){.open = session->dial.target->port};
+    return wireup->route.method == VBI_OOB      ? session->peer->tcp
+           : wireup->route.method == VBI_RDMACM ? session->peer->cm
+                                                : (struct vbi_listen_ports){0};
 }
 
 void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name *peer)
@@ -117,7 +147,7 @@ void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name 
 
 int vbi_wireup_make_link(struct vbi_wireup *wireup, unsigned lanes_max)
 {
-    wireup->path.ack_timeout = wireup->agent->worker->tuning.path.ack_timeout;
+
     struct vbi_link_plan plan = {.device = wireup->device,
                                  .path = wireup->path,
                                  .is_main = wireup->is_main,
@@ -133,7 +163,7 @@ int vbi_wireup_open_control(struct vbi_wireup *wireup)
 {
     if (wireup->control)
         return 0;
-    if (wireup->device->iwarp)
+    if (wireup->route.lacks_ud || !(wireup->device->capabilities & VB_CAN_UD))
         return vbi_control_create(wireup->agent, wireup->device, &wireup->path, wireup,
                                   &wireup->control);
     return vbi_control_of_port(wireup->agent, wireup->device, wireup->path.port,
@@ -143,8 +173,13 @@ int vbi_wireup_open_control(struct vbi_wireup *wireup)
 int vbi_wireup_address_control(struct vbi_wireup *wireup, uint32_t qpn)
 {
     VBI_TRY(vbi_wireup_open_control(wireup));
-    if (wireup->destination || wireup->device->iwarp)
+    if (wireup->destination || wireup->may_send || wireup->device->iwarp)
         return 0;
+    if (has_own_control(wireup)) { /* The two ends' names differ only in their lowest bit. */
+        VBI_TRY(vbi_ud_connect(wireup->control->ud, &wireup->path, qpn, wireup->name >> 8));
+        wireup->may_send = true;
+        return 0;
+    }
     return vbi_ud_address_create(wireup->device, &wireup->path, qpn, VBI_CONTROL_QKEY,
                                  &wireup->destination);
 }
@@ -160,8 +195,19 @@ static void post_link(struct vbi_wireup *wireup, enum vbi_notice_kind kind,
     wireup->link = NULL;
 }
 
+/* Slot 0 is the main link's. */
+static uint8_t free_traffic_slot(const struct vbi_session *session)
+{
+    uint64_t taken = 1;
+    VBI_EACH (other, &session->wireups, struct vbi_wireup, session_node)
+        taken |= (uint64_t)1 << other->traffic_slot;
+    return VBI_MIN(__builtin_ctzll(~taken), 2 * VBI_RAILS_MAX - 1);
+}
+
 void vbi_wireup_hand_over(struct vbi_wireup *wireup)
 {
+    wireup->traffic_slot = wireup->is_main ? 0 : free_traffic_slot(wireup->session);
+    wireup->link->slot = wireup->traffic_slot;
     wireup->link->name = wireup->name;
     wireup->link->resumes = wireup->resumes;
     wireup->link->path = wireup->path;
@@ -193,6 +239,27 @@ static bool may_hold_messages(const struct vbi_wireup *wireup)
            wireup->session && wireup->session->state != VBI_SESSION_OVER;
 }
 
+/* Of several siblings, only the reply to a later attempt tells which one the acceptor took. */
+static void keep_unproven(struct vbi_wireup *wireup)
+{
+    struct vbi_session *session = wireup->session;
+    wireup->link->session = session;
+    wireup->handover->link = wireup->link;
+    wireup->handover->wireup = wireup->name;
+    vbi_append(&session->dial.unproven, &wireup->handover->node);
+    session->dial.unproven_attempt = session->attempt;
+    wireup->handover = NULL;
+    wireup->link = NULL;
+}
+
+void vbi_wireups_settle_unproven(struct vbi_session *session, uint64_t first_link)
+{
+    for (struct vbi_notice *notice;
+         (notice = VBI_TAKE(&session->dial.unproven, struct vbi_notice, node));)
+        vbi_notice_post(session->agent, notice, VBI_NOTICE_DISCARD,
+                        notice->wireup == first_link ? session : NULL);
+}
+
 static bool is_busy(const struct vbi_wireup *wireup)
 {
     return wireup->method->is_busy && wireup->method->is_busy(wireup);
@@ -205,8 +272,10 @@ void vbi_wireup_close(struct vbi_wireup *wireup)
             vbi_method_names[wireup->route.method],
             wireup->failure.text ? wireup->failure.text : "");
     tell_peer(wireup);
-    if (wireup->link && !is_busy(wireup))
-        post_link(wireup, VBI_NOTICE_DISCARD, may_hold_messages(wireup) ? session : NULL);
+    if (wireup->link && !is_busy(wireup) && may_hold_messages(wireup))
+        keep_unproven(wireup);
+    else if (wireup->link && !is_busy(wireup))
+        post_link(wireup, VBI_NOTICE_DISCARD, NULL);
     if (session && wireup->was_connected && session->state != VBI_SESSION_OVER) {
         wireup->loss->wireup = wireup->name;
         vbi_notice_post(wireup->agent, wireup->loss, VBI_NOTICE_LOST, session);
@@ -247,8 +316,7 @@ void vbi_wireup_abandon(struct vbi_wireup *wireup, enum vbi_reason reason, const
     struct vbi_session *session = wireup->session;
     if (session && session->main == wireup)
         session->main = NULL;
-    if (session && session->pending == wireup)
-        session->pending = NULL;
+    vbi_wireup_end_attempt(wireup);
     if (wireup->afterwards != VBI_NOT_KEPT)
         vbi_wireup_retire(wireup);
     else
@@ -284,11 +352,10 @@ void vbi_wireup_on_hang_up(struct vbi_wireup *wireup, int64_t grace_ns)
     }
 }
 
-/* On iWARP, freeing a wireup disconnects it, which would drop a REJECT or BYE that has not left. */
+/* Freeing an RC control channel would drop a REJECT or BYE that has not left. */
 static bool is_sending(const struct vbi_wireup *wireup)
 {
-    return wireup->control && wireup->device->iwarp &&
-           vbi_control_is_sending(wireup->control, wireup->deadline);
+    return has_own_control(wireup) && vbi_control_is_sending(wireup->control, wireup->deadline);
 }
 
 void vbi_wireups_sweep(struct vbi_timer *sweeper)

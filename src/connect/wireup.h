@@ -32,6 +32,13 @@ enum vbi_afterwards {
     VBI_EVICTED,   /* the same, without a slot */
 };
 
+/* What a dialler has found at the port that it dialled, if not its peer. */
+enum vbi_absence {
+    VBI_NOT_ABSENT,
+    VBI_MAYBE_ABSENT, /* something that hung up, kept silent or spoke another protocol */
+    VBI_ABSENT,       /* a refusal, or another Verbena process */
+};
+
 struct vbi_wireup {
     struct vbi_agent *agent;
     struct vbi_session *session; /* an acceptor has none until its request is admitted */
@@ -41,8 +48,15 @@ struct vbi_wireup {
     enum vbi_state state, previous;
     enum vbi_afterwards afterwards;
     bool is_dialler, is_main, uses_xrc;
-    bool was_connected; /* its link went to the data path */
-    bool is_confirmed;  /* the dialler is known to have taken its link into use */
+    bool is_pending; /* it is an attempt under way */
+    bool is_sibling; /* it began beside another; see attempts.h */
+    uint8_t sibling;
+    bool has_path; /* the peer's port has been resolved */
+    bool dials_spare;
+    enum vbi_absence absence; /* an acceptor sets it to say so */
+    uint8_t traffic_slot;     /* its link's */
+    bool was_connected;       /* its link went to the data path */
+    bool is_confirmed;        /* the dialler is known to have taken its link into use */
     bool resumes, owes_profile, is_put_on_hold, has_sent_bye;
 
     struct vbi_route route;         /* the acceptor fills in only the method and the two ports */
@@ -61,14 +75,15 @@ struct vbi_wireup {
     struct vbi_cm *cm; /* rdmacm */
     struct vbi_control *control;
     struct vbi_ud_address *destination;
-    bool may_send; /* on iWARP: the control channel is up, and the dialler has spoken first */
+    bool may_send; /* an RC control channel is up, and on iWARP the dialler has spoken first */
 
     struct vbi_timer timer;
     int64_t step_ns, deadline, retry_ns;
     const struct vbi_message *message; /* the one being handled */
     struct {                           /* of keepalive.c */
-        int64_t heard_at;
+        int64_t heard_at, checked_at;
         unsigned unanswered;
+        uint16_t sent, told; /* the news in the last ping, and in the last that was answered */
         bool awaits_pong;
     } keepalive;
 
@@ -85,10 +100,22 @@ static inline bool vbi_wireup_is_lossy(const struct vbi_wireup *wireup)
     return wireup->destination;
 }
 
+/* The ports of the peer's that the method of @wireup dials; none for udcm. */
+struct vbi_listen_ports vbi_wireup_peer_ports(const struct vbi_wireup *wireup);
+
 /* A wireup stays in memory until the loop's next round, even if a call below closes it. */
 int vbi_wireup_create(struct vbi_agent *agent, uint64_t name, const struct vbi_method *method,
                       struct vbi_wireup **wireup);
 void vbi_wireup_join_session(struct vbi_wireup *wireup, struct vbi_session *session);
+
+/* Stop counting @wireup as an attempt under way. Returns whether it was one. */
+bool vbi_wireup_end_attempt(struct vbi_wireup *wireup);
+
+/*
+ * Hand on the links of failed first attempts on which the peer may have sent: that of the wireup
+ * @first_link to have its messages received, and the others to be freed.
+ */
+void vbi_wireups_settle_unproven(struct vbi_session *session, uint64_t first_link);
 
 /* Once device and path are known: build the link; open the control channel; aim it at the peer. */
 int vbi_wireup_make_link(struct vbi_wireup *wireup, unsigned lanes_max);

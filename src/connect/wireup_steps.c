@@ -54,7 +54,8 @@ static enum vbi_input settle(struct vbi_wireup *wireup)
         vbi_wireup_leave(wireup);
         return VBI_IN_NOTHING;
     }
-    vbi_wireup_keep_alive(wireup, wireup->keepalive.heard_at = vbi_now());
+    wireup->keepalive.heard_at = wireup->keepalive.checked_at = vbi_now();
+    vbi_wireup_keep_alive(wireup, wireup->keepalive.heard_at);
     if (wireup->method->settle)
         wireup->method->settle(wireup);
     return VBI_IN_NOTHING;
@@ -103,16 +104,19 @@ static enum vbi_input send_request(struct vbi_wireup *wireup)
     struct vbi_message request = {
         .type = VBI_MSG_REQUEST,
         .flags = (session->state == VBI_SESSION_CONNECTED ? VBI_RESUMES | VBI_WANTS_PROFILE : 0) |
-                 (session->peer ? 0 : VBI_WANTS_PROFILE),
+                 (session->peer ? 0 : VBI_WANTS_PROFILE) |
+                 (wireup->control->wireup ? VBI_RC_CONTROL : 0),
         .session = session->id,
         .main_rail = wireup->is_main ? 0 : session->main->name ^ 1,
         .token = session->token,
         .incarnation = session->peer ? session->peer->incarnation : 0,
         .xrc_domain = wireup->uses_xrc ? vbi_verbs_xrc_domain(wireup->agent->iface) : 0,
         .attempt = session->attempt,
+        .sibling = wireup->sibling,
         .rank = session->service ? session->service->rank : 0,
         .method = wireup->route.method,
         .service_level = wireup->path.service_level,
+        .traffic_class = wireup->path.traffic_class,
         .to = wireup->route.to,
     };
     request.to.mtu = wireup->path.mtu;
@@ -155,6 +159,10 @@ static int take_reply(struct vbi_wireup *wireup, const struct vbi_message *reply
     wireup->path.peer_mtu = reply->from.mtu;
     vbi_wireup_name_peer(wireup, &reply->from);
     struct vbi_session *session = wireup->session;
+    if (wireup->dials_spare)
+        session->dial.spare_use[wireup->route.method] = VBI_SPARE_SURE;
+    if (wireup->resumes || session->attempt > session->dial.unproven_attempt)
+        vbi_wireups_settle_unproven(session, wireup->resumes ? reply->first_link ^ 1 : 0);
     if (session->state != VBI_SESSION_CONNECTED)
         memcpy(session->peer_data, reply->data.at, session->peer_data_len = reply->data.len);
     if (!reply->profile.len && !session->peer)
@@ -208,7 +216,9 @@ static enum vbi_input admit(struct vbi_wireup *wireup)
 static enum vbi_input send_reply(struct vbi_wireup *wireup)
 {
     uint8_t profile[VBI_PROFILE_MAX];
-    struct vbi_message reply = {.type = VBI_MSG_REPLY, .flags = wireup->resumes ? VBI_RESUMES : 0};
+    struct vbi_message reply = {.type = VBI_MSG_REPLY,
+                                .flags = wireup->resumes ? VBI_RESUMES : 0,
+                                .first_link = wireup->session->first_link};
     fill_offer(wireup, &reply);
     if (wireup->owes_profile)
         reply.profile = (struct vbi_bytes){
@@ -257,6 +267,8 @@ static enum vbi_input note_timeout(struct vbi_wireup *wireup)
         [VBI_REPLIED] = "no probe came over the RDMA path",
     };
     bool is_on_hold = wireup->state == VBI_REQUESTED && wireup->is_put_on_hold;
+    if (wireup->socket && wireup->state == VBI_REQUESTED && !is_on_hold)
+        wireup->absence = VBI_MAYBE_ABSENT;
     const char *silence = silences[is_on_hold ? VBI_ASKING : wireup->state];
     return failing(wireup, vbi_fail(VB_ETIMEDOUT, "timeout", "%s", silence), VBI_WHY_SILENT);
 }
@@ -265,6 +277,8 @@ static enum vbi_input note_rejection(struct vbi_wireup *wireup)
 {
     const struct vbi_message *reject = wireup->message;
     wireup->peer_knows = wireup->is_declined = true;
+    if (reject->flags & VBI_OTHER_PROCESS && wireup->is_dialler)
+        wireup->absence = VBI_ABSENT;
     if (reject->reason == VBI_WHY_XRC_GONE && wireup->link)
         vbi_verbs_forget_xrc(wireup->link);
     int rc = reject->reason == VBI_WHY_REFUSED
@@ -308,6 +322,24 @@ void vbi_wireup_feed(struct vbi_wireup *wireup, enum vbi_input input)
     vbi_handshake_advance(&wireup->state, input, act, wireup);
 }
 
+static struct vbi_wireup *find_pending(const struct vbi_session *session, enum vbi_input input)
+{
+    VBI_EACH (wireup, &session->wireups, struct vbi_wireup, session_node) {
+        if (wireup->is_pending && (input != VBI_IN_ACCEPT || wireup->state == VBI_ASKING))
+            return wireup;
+    }
+    return NULL;
+}
+
+/* Feeding one wireup may end others, so each search starts again. */
+void vbi_wireups_feed_pending(struct vbi_session *session, enum vbi_input input)
+{
+    session->refs++;
+    for (struct vbi_wireup *wireup; (wireup = find_pending(session, input));)
+        vbi_wireup_feed(wireup, input);
+    vbi_session_drop(session);
+}
+
 static void on_timer(struct vbi_timer *timer)
 {
     struct vbi_wireup *wireup = VBI_OWNER(timer, struct vbi_wireup, timer);
@@ -337,19 +369,22 @@ void vbi_wireup_dialled(struct vbi_wireup *wireup, int rc)
 }
 
 int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method,
-                    const struct vbi_route *route, bool is_main, int64_t step_ns)
+                    const struct vbi_route *route, int64_t step_ns)
 {
     struct vbi_wireup *wireup;
     VBI_TRY(vbi_wireup_create(session->agent, vbi_random() | 3, method, &wireup));
     wireup->timer.fire = on_timer;
     wireup->state = VBI_DIALING;
     wireup->is_dialler = true;
-    wireup->is_main = is_main;
+    wireup->is_main = !session->main;
+    wireup->sibling = session->race.sibling;
+    wireup->dials_spare = session->dial.spare_use[route->method] != VBI_SPARE_UNUSED;
     wireup->route = *route;
+    wireup->route.lacks_ud |= session->dial.avoids_ud && route->lacks_profile;
     wireup->uses_xrc = route->uses_xrc;
     wireup->peer_xrc_domain = session->peer ? session->peer->xrc_domain : 0;
     wireup->step_ns = step_ns;
-    session->attempt++;
+
     vbi_wireup_join_session(wireup, session);
     start_step(wireup, step_ns);
     vbi_wireup_dialled(wireup, method->dial(wireup));
@@ -421,7 +456,7 @@ void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *me
         wireup->session->heard_at = wireup->keepalive.heard_at = vbi_now();
     wireup->keepalive.unanswered = 0;
 
-    wireup->may_send = wireup->control && wireup->device->iwarp;
+    wireup->may_send |= wireup->control && wireup->device->iwarp;
     wireup->message = message;
     wireup->is_confirmed |= message->type == VBI_MSG_CONFIRM || message->type == VBI_MSG_PING;
     if (wireup->afterwards >= VBI_LINGERING && message->type == VBI_MSG_REQUEST)

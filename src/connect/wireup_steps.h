@@ -5,7 +5,7 @@
 
 /* Start a handshake along @route, allowing @step_ns for each step. An event gives the result. */
 int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method,
-                    const struct vbi_route *route, bool is_main, int64_t step_ns);
+                    const struct vbi_route *route, int64_t step_ns);
 
 /* The outcome of a method's `dial`, or of a later part of it. */
 void vbi_wireup_dialled(struct vbi_wireup *wireup, int rc);
@@ -15,6 +15,10 @@ int vbi_wireup_await(struct vbi_agent *agent, uint64_t name, const struct vbi_me
                      const uint8_t source[16], struct vbi_wireup **wireup);
 
 void vbi_wireup_feed(struct vbi_wireup *wireup, enum vbi_input input);
+
+/* Feed VBI_IN_DEADLINE or VBI_IN_ACCEPT to all attempts of @session that are under way. */
+void vbi_wireups_feed_pending(struct vbi_session *session, enum vbi_input input);
+
 void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *message);
 
 /* Extend the deadline of the current step by @span_ns. */

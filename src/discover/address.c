@@ -112,6 +112,13 @@ const char *vbi_sockaddr_text(const struct sockaddr *address, char text[VBI_TEXT
     return text;
 }
 
+const char *vbi_ip_text(const uint8_t ip[16], char text[VBI_TEXT_MAX])
+{
+    union vbi_sockaddr address;
+    vbi_ip_to_sockaddr(ip, 0, &address);
+    return vbi_sockaddr_text(&address.any, text);
+}
+
 const char *vbi_gid_text(const uint8_t gid[16], char text[VBI_TEXT_MAX])
 {
     inet_ntop(AF_INET6, gid, text, VBI_TEXT_MAX);

@@ -18,11 +18,13 @@ enum {
 
 /* Each returns @text. A port number of 0 is left out, and a v4-mapped address is shown as IPv4. */
 const char *vbi_sockaddr_text(const struct sockaddr *address, char text[VBI_TEXT_MAX]);
+const char *vbi_ip_text(const uint8_t ip[16], char text[VBI_TEXT_MAX]);
 const char *vbi_gid_text(const uint8_t gid[16], char text[VBI_TEXT_MAX]);
 const char *vbi_guid_text(uint64_t guid, char text[VBI_TEXT_MAX]);
 
 /* The same for use in one expression or block. */
 #define VBI_ADDRESS_TEXT(address) vbi_sockaddr_text(address, (char[VBI_TEXT_MAX]){0})
+#define VBI_IP_TEXT(ip) vbi_ip_text(ip, (char[VBI_TEXT_MAX]){0})
 #define VBI_GID_TEXT(gid) vbi_gid_text(gid, (char[VBI_TEXT_MAX]){0})
 #define VBI_GUID_TEXT(guid) vbi_guid_text(guid, (char[VBI_TEXT_MAX]){0})
 

@@ -47,33 +47,15 @@ const char *vbi_why_no_cm(const vb_host *host, const vb_port *port)
     return NULL;
 }
 
-static bool is_in_subnet(const vb_address *local, const uint8_t ip[16])
+bool vbi_address_has_in_subnet(const vb_address *local, const uint8_t ip[16])
 {
     return vbi_ip_same_subnet(VBI_IP(local->sockaddr), ip, local->prefix_len);
 }
 
-static bool leads_better(const vb_address *one, const vb_address *other, const uint8_t peer[16])
-{
-    bool is_near = is_in_subnet(one, peer);
-    return is_near != is_in_subnet(other, peer) ? is_near
-                                                : !is_near && one->prefix_len < other->prefix_len;
-}
-
-const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
-                                     const uint8_t peer[16])
-{
-    const vb_address *best = NULL;
-    VBI_WALK (address, port->addresses) {
-        if (!memcmp(VBI_IP(address->sockaddr), own, 16) &&
-            (!best || leads_better(address, best, peer)))
-            best = address;
-    }
-    return best;
-}
-
 static bool leads_out(const vb_address *address, const uint8_t ip[16])
 {
-    return is_in_subnet(address, ip) && !is_in_subnet(address, vbi_loopback_v4) &&
+    return vbi_address_has_in_subnet(address, ip) &&
+           !vbi_address_has_in_subnet(address, vbi_loopback_v4) &&
            strcmp(address->interface, "lo") != 0;
 }
 
@@ -91,14 +73,44 @@ bool vbi_ip_is_loopback(const vb_host *host, const uint8_t ip[16])
     return !is_elsewhere;
 }
 
-enum vbi_distance vbi_distance(const vb_address *local, const uint8_t ip[16], uint32_t scope)
+uint32_t vbi_interface_index(const vb_port *port, const char *name)
 {
-    const uint8_t *own = VBI_IP(local->sockaddr);
-    if (vbi_ip_is_v4(own) != vbi_ip_is_v4(ip) ||
-        vbi_ip_is_link_local(own) != vbi_ip_is_link_local(ip) ||
-        (scope && scope != vbi_sockaddr_scope(local->sockaddr)))
-        return VBI_NO_WAY;
-    if (memcmp(own, ip, 16) == 0)
-        return VBI_SAME_ADDRESS;
-    return is_in_subnet(local, ip) ? VBI_SAME_SUBNET : VBI_ROUTED;
+    VBI_WALK (interface, port->interfaces) {
+        if (name && !strcmp(interface->name, name))
+            return interface->index;
+    }
+    return 0;
+}
+
+const vb_pkey *vbi_find_pkey(const vb_port *port, uint16_t pkey)
+{
+    const vb_pkey *best = NULL;
+    VBI_WALK (entry, port->pkeys) {
+        if (vbi_same_partition(entry->value, pkey) && (!best || entry->value > best->value))
+            best = entry;
+    }
+    return best;
+}
+
+const vb_pkey *vbi_default_pkey(const vb_port *port, uint16_t wanted)
+{
+    if (wanted && port->link == VB_LINK_IB)
+        return vbi_find_pkey(port, wanted);
+    VBI_WALK (entry, port->pkeys) {
+        const vb_pkey *best = vbi_find_pkey(port, entry->value);
+        if (best && best->value > VBI_PKEY_BASE)
+            return best;
+    }
+    return port->pkeys;
+}
+
+bool vbi_address_is_shared(const vb_host *host, const vb_address *address)
+{
+    bool is_shared = false;
+    for (const vb_address *other = NULL;
+         (other = vb_host_find_address(host, address->sockaddr, other));)
+        is_shared |= strcmp(other->interface, address->interface) != 0;
+    VBI_WALK (other, host->other_addresses)
+        is_shared |= is_address(other, address->sockaddr);
+    return is_shared;
 }

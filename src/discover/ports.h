@@ -1,4 +1,4 @@
-/* Finding ports and addresses in a snapshot, and judging which of them reach a peer. */
+/* Finding ports and addresses in a snapshot. */
 #pragma once
 
 #include "discover/address.h"
@@ -24,23 +24,24 @@ const vb_port *vbi_next_port(const vb_host *host, const vb_port *after);
  */
 const char *vbi_why_no_cm(const vb_host *host, const vb_port *port);
 
-/*
- * The port's address @own, or NULL. If several interfaces have it, the one with @peer in its
- * subnet, or else the one with the widest subnet.
- */
-const vb_address *vbi_address_toward(const vb_port *port, const uint8_t own[16],
-                                     const uint8_t peer[16]);
+bool vbi_address_has_in_subnet(const vb_address *local, const uint8_t ip[16]);
+
+/* Whether another interface has @address too. rdma_cm binds it to either, whatever the routes. */
+bool vbi_address_is_shared(const vb_host *host, const vb_address *address);
 
 /* Whether @ip is ::1, or is in 127/8 and not in a subnet of another interface of @host. */
 bool vbi_ip_is_loopback(const vb_host *host, const uint8_t ip[16]);
 
-/* How likely a local address is to reach a remote one, most likely first. */
-enum vbi_distance {
-    VBI_SAME_ADDRESS,
-    VBI_SAME_SUBNET,
-    VBI_ROUTED,
-    VBI_NO_WAY
-};
+/* The index of @port's interface @name, or 0. */
+uint32_t vbi_interface_index(const vb_port *port, const char *name);
 
-/* Connecting and vb_resolve() both choose by this. @scope is that of a link-local @ip, or 0. */
-enum vbi_distance vbi_distance(const vb_address *local, const uint8_t ip[16], uint32_t scope);
+static inline bool vbi_same_partition(uint16_t a, uint16_t b)
+{
+    return !((a ^ b) & VBI_PKEY_BASE);
+}
+
+/* @port's entry for the partition of @pkey, a full member's if there is one; or NULL. */
+const vb_pkey *vbi_find_pkey(const vb_port *port, uint16_t pkey);
+
+/* The same for @wanted, or if that is 0 for the first partition of which it is a full member. */
+const vb_pkey *vbi_default_pkey(const vb_port *port, uint16_t wanted);

@@ -30,6 +30,7 @@ static struct ibv_ah_attr address_vector(const vb_route *route)
         vector.is_global = 1;
         vector.grh.sgid_index = route->gid->index;
         vector.grh.hop_limit = HOP_LIMIT;
+ vector.grh.traffic_class = route->traffic_class;
         memcpy(vector.grh.dgid.raw, route->peer_gid, sizeof route->peer_gid);
     }
     return vector;

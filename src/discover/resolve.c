@@ -1,23 +1,21 @@
 /*
  * From a target to a route, keeping the reason for each step.
  *
- * Each address of the name is tried from each local address in its subnet, and then wherever the
- * routing table leads. A source is bound whenever it is known, since two ports in one subnet would
- * otherwise be confused. A GUID is looked for in the subnet of each InfiniBand port. If all that
- * fails, the name may give a management address, so the listener there is asked for its ports.
+ * The route is the first of the chooser's pairs that works. The pairs come from the profile of the
+ * listener at the target, as a connect's do, or else from one made up of the target's addresses.
  */
 #include "discover/resolve.h"
 
 #include "base/settings.h"
 #include "discover/arena.h"
-#include "discover/query.h"
-#include "discover/verbs.h"
-
-#include <endian.h>
+#include "discover/pair_order.h"
+#include "discover/pair_trial.h"
 
 enum {
     DEFAULT_TIMEOUT_MS = 10000,
-    PATIENCE_SHARE = 4 /* one question may take this part of the time, so that others get a turn */
+    /* Of the timeout, for a listener: where it is the only hope, and where addresses may do. */
+    ASK_SHARE = 4,
+    QUICK_ASK_SHARE = 20,
 };
 
 struct resolver {
@@ -26,42 +24,24 @@ struct resolver {
     const vb_host *host;
     const char *ports;
     vbi_ask_listener *ask_listener;
+    struct vbi_path_settings settings;
     struct vbi_target target;
-    union vbi_sockaddr remote; /* the address being tried */
-    int64_t deadline, patience;
-    bool is_this_host; /* the name gives an address of this host that no port has */
+    struct vbi_pair_wishes wishes;
+    struct vbi_profile peer;
+    struct vbi_pairs pairs;
+    struct sockaddr_storage remote;
+    int64_t timeout_ns, deadline;
+    const char *unpaired, *unasked; /* lines for the error: of ports, and of listeners */
 };
+
+/* Without its port number, which has no part in a route. */
+#define IP_TEXT(address) VBI_ADDRESS_TEXT(vbi_sockaddr_bare(address, &(union vbi_sockaddr){0}))
 
 static void add_step(struct resolver *resolver, const char *subject, bool passed_over,
                      const char *text)
 {
     vb_step step = {.subject = subject, .text = text, .passed_over = passed_over};
     vbi_chain(&resolver->route.steps, vbi_arena_copy(&resolver->arena, &step, sizeof step));
-}
-
-#define CHOSE(resolver, subject, ...) \
-    add_step(resolver, subject, false, vbi_arena_text(&(resolver)->arena, __VA_ARGS__))
-#define PASSED(resolver, subject, ...) \
-    add_step(resolver, subject, true, vbi_arena_text(&(resolver)->arena, __VA_ARGS__))
-
-/* Without its port number, which has no part in a route. */
-#define IP_TEXT(address) VBI_ADDRESS_TEXT(vbi_sockaddr_bare(address, &(union vbi_sockaddr){0}))
-
-static bool may_use(const struct resolver *resolver, const vb_port *port)
-{
-    return !port->problem && vbi_port_selected(resolver->ports, port);
-}
-
-static bool may_start_at(const struct resolver *resolver, const vb_address *address)
-{
-    return !address->port->problem && !address->is_standby &&
-           vbi_address_selected(resolver->ports, address);
-}
-
-static int64_t question_deadline(const struct resolver *resolver)
-{
-    int64_t end = vbi_now() + resolver->patience;
-    return VBI_MIN(end, resolver->deadline);
 }
 
 static const char *why_this_gid(const vb_route *route)
@@ -72,171 +52,6 @@ static const char *why_this_gid(const vb_route *route)
         return "the port's default, since it has no IP address";
     return route->gid->type == VB_GID_ROCE_V2 ? "it holds that address, and is RoCE v2"
                                               : "it holds that address; there is only RoCE v1";
-}
-
-/* Start the route at @port, from @address unless that is NULL. */
-static void start_at(struct resolver *resolver, const vb_port *port, const vb_address *address,
-                     const char *why)
-{
-    vb_route *route = &resolver->route;
-    route->port = port;
-    route->address = address;
-    route->gid = address ? address->gid : port->gids;
-    route->pkey = address ? address->pkey : port->pkey;
-    route->pkey_index = address ? address->pkey_index : 0;
-    route->mtu = port->mtu;
-    if (address)
-        CHOSE(resolver, "port", "%s:%u, from %s on %s: %s", port->device->name, port->number,
-              IP_TEXT(address->sockaddr), address->interface, why);
-    else
-        CHOSE(resolver, "port", "%s:%u: %s", port->device->name, port->number, why);
-    CHOSE(resolver, "gid", "index %u, %s: %s", route->gid->index, VBI_GID_TEXT(route->gid->raw),
-          why_this_gid(route));
-}
-
-static void end_at(struct resolver *resolver, const uint8_t gid[16],
-                   const struct vbi_path_record *record, const char *source)
-{
-    vb_route *route = &resolver->route;
-    memcpy(route->peer_gid, gid, sizeof route->peer_gid);
-    if (record) {
-        route->mtu = VBI_MIN(route->mtu, record->mtu);
-        route->peer_lid = route->port->link == VB_LINK_IB ? record->dlid : 0;
-        route->service_level = record->service_level;
-    }
-    CHOSE(resolver, "path", "to GID %s, MTU %u, service level %u: %s", VBI_GID_TEXT(gid),
-          route->mtu, route->service_level, source);
-}
-
-static void loop_back(struct resolver *resolver, const vb_port *port, const char *why)
-{
-    const vb_address *address = port->addresses;
-    while (address && !may_start_at(resolver, address))
-        address = address->next;
-    start_at(resolver, port, address, why);
-    if (address) {
-        memcpy(&resolver->remote, address->sockaddr, sizeof resolver->remote);
-        resolver->remote.v4.sin_port = htons(resolver->target.port);
-        resolver->route.peer_address = &resolver->remote.any;
-    }
-    end_at(resolver, resolver->route.gid->raw, &(struct vbi_path_record){port->mtu, port->lid, 0},
-           "the port reaches itself");
-}
-
-static bool try_guid(struct resolver *resolver, uint64_t guid)
-{
-    uint64_t wire_guid = htobe64(guid);
-    VBI_WALK_PORTS (port, resolver->host) {
-        if (!may_use(resolver, port))
-            continue;
-        if (port->link != VB_LINK_IB && port->guid == guid) {
-            loop_back(resolver, port, "the GUID is its own");
-            return true;
-        }
-        uint8_t gid[16];
-        memcpy(gid, port->gids->raw, 8);
-        memcpy(gid + 8, &wire_guid, 8);
-        struct vbi_path_record record;
-        if (vbi_path_lookup(port, gid, port->pkey, vbi_ms_until(question_deadline(resolver)),
-                            &record) < 0) {
-            PASSED(resolver, "port", "%s", vb_error());
-            continue;
-        }
-        start_at(resolver, port, NULL, "its subnet has that GUID");
-        end_at(resolver, gid, &record, "from the subnet manager's path record");
-        return true;
-    }
-    return false;
-}
-
-/* The local address that rdma_cm settled on, if it may be used. */
-static const vb_address *source_of(struct resolver *resolver, struct rdma_cm_id *id)
-{
-    const vb_port *port = vbi_find_port(resolver->host, id->verbs, id->port_num);
-    const vb_address *address = NULL;
-    do
-        address = vb_host_find_address(resolver->host, rdma_get_local_addr(id), address);
-    while (address && address->port != port);
-    if (address && !vbi_sockaddr_scope(address->sockaddr)) {
-        address =
-            vbi_address_toward(port, VBI_IP(address->sockaddr), VBI_IP(&resolver->remote.any));
-    }
-    return address && may_start_at(resolver, address) ? address : NULL;
-}
-
-static void take_answer(struct resolver *resolver, const struct rdma_route *answer)
-{
-    struct vbi_path_record record;
-    bool ib = resolver->route.port->link == VB_LINK_IB;
-    end_at(resolver, answer->addr.addr.ibaddr.dgid.raw,
-           vbi_path_of_route(answer, &record) ? &record : NULL,
-           ib ? "from the subnet manager's path record"
-              : "the MTU is this end's, and a connection uses the smaller of the two");
-}
-
-/* Ask rdma_cm, starting at @source, or if that is NULL where the routing table says. */
-static bool ask(struct resolver *resolver, const vb_address *source, const char *why)
-{
-    union vbi_sockaddr local;
-    const char *remote = IP_TEXT(&resolver->remote.any);
-    const char *from = source ? IP_TEXT(source->sockaddr) : "the routing table";
-    if (source)
-        memcpy(&local, source->sockaddr, sizeof local);
-
-    struct vbi_query query;
-    int rc = vbi_query_route(&query, source ? &local.any : NULL, &resolver->remote.any,
-                             question_deadline(resolver));
-    const vb_address *address = rc == 0 ? source_of(resolver, query.id) : NULL;
-    if (address) {
-        CHOSE(resolver, "address", "%s: an RDMA port answers there", remote);
-        start_at(resolver, address->port, address, why);
-        take_answer(resolver, &query.id->route);
-    } else {
-        PASSED(resolver, "address", "%s %s %s: %s", remote, source ? "from" : "by", from,
-               rc < 0 ? vb_error() : "it leads through a port that is not to be used");
-    }
-    vbi_query_end(&query);
-    return address;
-}
-
-/* Without rdma_cm the address cannot be resolved, but on RoCE it is itself the GID. */
-static bool assume(struct resolver *resolver, const vb_address *source, const uint8_t ip[16],
-                   const char *why)
-{
-    const char *remote = IP_TEXT(&resolver->remote.any);
-    if (source->port->link != VB_LINK_ROCE) {
-        PASSED(resolver, "address", "%s: %s", remote, vbi_why_no_cm(resolver->host, source->port));
-        return false;
-    }
-    CHOSE(resolver, "address", "%s: taken on trust, since rdma_cm cannot be asked", remote);
-    start_at(resolver, source->port, source, why);
-    end_at(resolver, ip, NULL, "on RoCE the address is the GID");
-    return true;
-}
-
-static bool try_sources(struct resolver *resolver, const union vbi_sockaddr *remote,
-                        enum vbi_distance distance, unsigned *tried)
-{
-    static const char *const reasons[] = {
-        [VBI_SAME_ADDRESS] = "the address is its own",
-        [VBI_SAME_SUBNET] = "it is in the same subnet",
-        [VBI_ROUTED] = "it was chosen, and a router leads on from it",
-    };
-    const uint8_t *ip = VBI_IP(&remote->any);
-    VBI_WALK_PORTS (port, resolver->host)
-        VBI_WALK (local, port->addresses) {
-            if (!may_start_at(resolver, local) ||
-                vbi_distance(local, ip, vbi_sockaddr_scope(&remote->any)) != distance)
-                continue;
-            ++*tried;
-            resolver->remote = *remote;
-            if (vbi_ip_is_link_local(ip))
-                resolver->remote.v6.sin6_scope_id = vbi_sockaddr_scope(local->sockaddr);
-            if (vbi_why_no_cm(resolver->host, port) ? assume(resolver, local, ip, reasons[distance])
-                                                    : ask(resolver, local, reasons[distance]))
-                return true;
-        }
-    return false;
 }
 
 /* An address of this host that no port has, or the alias that Debian gives the host's name. */
@@ -250,42 +65,6 @@ static bool is_this_host(const vb_host *host, const uint8_t ip[16])
     return memcmp(alias, ip, sizeof alias) == 0;
 }
 
-static bool try_address(struct resolver *resolver, const union vbi_sockaddr *remote)
-{
-    unsigned tried = 0;
-    if (try_sources(resolver, remote, VBI_SAME_ADDRESS, &tried) ||
-        try_sources(resolver, remote, VBI_SAME_SUBNET, &tried))
-        return true;
-    if (tried)
-        return false;
-
-    if (is_this_host(resolver->host, VBI_IP(&remote->any))) {
-        PASSED(resolver, "address", "%s: it is this host's own, but no RDMA port has it",
-               IP_TEXT(&remote->any));
-        resolver->is_this_host = true;
-        return false;
-    }
-    resolver->remote = *remote;
-    const char *no_cm = vbi_why_no_cm(resolver->host, NULL);
-    if (no_cm)
-        PASSED(resolver, "address", "%s by the routing table: %s", IP_TEXT(&remote->any), no_cm);
-    return (!no_cm && ask(resolver, NULL, "the routing table leads through it")) ||
-           (resolver->ports && try_sources(resolver, remote, VBI_ROUTED, &tried));
-}
-
-static bool try_addresses(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
-{
-    for (int link_local = 0; link_local <= 1; link_local++)
-        for (int i = 0; i < count; i++) {
-            if (vbi_ip_is_link_local(VBI_IP(&addresses[i].any)) == link_local &&
-                try_address(resolver, &addresses[i])) {
-                resolver->route.peer_address = &resolver->remote.any;
-                return true;
-            }
-        }
-    return false;
-}
-
 static char *list_of(const union vbi_sockaddr *addresses, int count, char list[VBI_ERROR_MAX])
 {
     for (int i = 0; i < count; i++)
@@ -293,70 +72,238 @@ static char *list_of(const union vbi_sockaddr *addresses, int count, char list[V
     return list;
 }
 
-static bool try_peer_ports(struct resolver *resolver, const union vbi_sockaddr *listener,
-                           const struct vbi_peer_ports *peer)
+#define CHOSE(resolver, subject, ...) \
+    add_step(resolver, subject, false, vbi_arena_text(&(resolver)->arena, __VA_ARGS__))
+#define PASSED(resolver, subject, ...) \
+    add_step(resolver, subject, true, vbi_arena_text(&(resolver)->arena, __VA_ARGS__))
+
+static const char *why_this_port(const struct vbi_pair *pair)
 {
-    char *list = list_of(peer->addresses, peer->address_count, (char[VBI_ERROR_MAX]){0});
-    for (int i = 0; i < peer->guid_count; i++)
-        vbi_text_add(list, VBI_ERROR_MAX, "%s%s", *list ? ", " : "", VBI_GUID_TEXT(peer->guids[i]));
-    CHOSE(resolver, "name", "asked over TCP, the listener at %s offers %s",
-          VBI_ADDRESS_TEXT(&listener->any), *list ? list : "no address");
-    bool found = try_addresses(resolver, peer->addresses, peer->address_count);
-    for (int i = 0; i < peer->guid_count && !found; i++)
-        found = try_guid(resolver, peer->guids[i]);
-    return found;
+    static const char *const reasons[] = {
+        [VBI_OWN_PORT] = "it is the target's own",
+        [VBI_ON_LINK] = "it is in the same subnet",
+        [VBI_ROUTED] = "the routing table leads through it",
+        [VBI_BY_GID] = "its subnet has that GUID",
+        [VBI_OTHER_SUBNET] = "it reaches that GUID",
+        [VBI_LINK_LOCAL] = "it is on the same link",
+    };
+    return reasons[pair->reach];
 }
 
-static bool try_listeners(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
+static void start_at(struct resolver *resolver, const struct vbi_pair *pair)
 {
-    for (int i = 0; i < count; i++) {
-        struct vbi_peer_ports peer = {0};
-        if (resolver->ask_listener(&addresses[i], question_deadline(resolver), &peer) == 0)
-            return try_peer_ports(resolver, &addresses[i], &peer);
-        PASSED(resolver, "name", "%s", vb_error());
+    vb_route *route = &resolver->route;
+    const vb_port *port = route->port = pair->port;
+    const vb_pkey *pkey = vbi_find_pkey(port, pair->pkey);
+    route->address = pair->address;
+    route->gid = pair->gid;
+    route->pkey = pair->pkey;
+    route->pkey_index = pkey ? pkey->index : 0;
+    route->mtu = VBI_MIN(port->mtu, resolver->settings.mtu);
+    if (pair->address) {
+        vbi_ip_to_storage(pair->their_address->ip, resolver->target.port,
+                          vbi_sockaddr_scope(pair->address->sockaddr), &resolver->remote);
+        route->peer_address = (struct sockaddr *)&resolver->remote;
+        CHOSE(resolver, "port", "%s:%u, from %s on %s: %s", port->device->name, port->number,
+              IP_TEXT(pair->address->sockaddr), pair->address->interface, why_this_port(pair));
+    } else {
+        CHOSE(resolver, "port", "%s:%u: %s", port->device->name, port->number, why_this_port(pair));
     }
+    CHOSE(resolver, "gid", "index %u, %s: %s", route->gid->index, VBI_GID_TEXT(route->gid->raw),
+          why_this_gid(route));
+}
+
+static void end_at(struct resolver *resolver, const struct vbi_pair *pair,
+                   const struct vbi_trial *trial)
+{
+    vb_route *route = &resolver->route;
+    const struct vbi_path_settings *settings = &resolver->settings;
+    const struct vbi_path_record *record = &trial->record;
+    bool is_ib = pair->port->link == VB_LINK_IB;
+    memcpy(route->peer_gid, trial->peer_gid, sizeof route->peer_gid);
+    if (trial->has_record)
+        route->mtu = VBI_MIN(route->mtu, record->mtu);
+    if (is_ib)
+        route->peer_lid = trial->has_record ? record->dlid : pair->theirs->name.lid;
+    route->service_level =
+        settings->service_level < 0 ? record->service_level : (uint32_t)settings->service_level;
+    route->traffic_class =
+        settings->traffic_class < 0 ? record->traffic_class : settings->traffic_class;
+    CHOSE(resolver, "path", "to GID %s, MTU %u, service level %u: %s",
+          VBI_GID_TEXT(route->peer_gid), route->mtu, route->service_level,
+          is_ib && trial->has_record
+              ? "from the subnet manager's path record"
+              : "the MTU is this end's, and a connection uses the smaller of the two");
+}
+
+static void on_failed(void *context, const struct vbi_pair *pair)
+{
+    struct resolver *resolver = context;
+    if (pair->address)
+        PASSED(resolver, "address", "%s from %s: %s", VBI_IP_TEXT(pair->their_address->ip),
+               IP_TEXT(pair->address->sockaddr), vb_error());
+    else
+        PASSED(resolver, "port", "%s:%u to %s in partition %#x: %s", pair->port->device->name,
+               pair->port->number, VBI_GUID_TEXT(pair->theirs->name.guid), pair->pkey, vb_error());
+}
+
+static void on_unpaired(void *context, const vb_port *port, const char *why)
+{
+    struct resolver *resolver = context;
+    resolver->unpaired = vbi_arena_text(&resolver->arena, "%s\n  %s:%u: %s", resolver->unpaired,
+                                        port->device->name, port->number, why);
+}
+
+static bool choose(struct resolver *resolver)
+{
+    free(resolver->pairs.at);
+    resolver->unpaired = "";
+    if (vbi_pairs_choose(&resolver->wishes, &resolver->peer, &resolver->pairs) == 0)
+        return resolver->pairs.count;
+    resolver->arena.exhausted = true;
+    resolver->pairs.count = 0;
     return false;
 }
 
-static bool try_own_port(struct resolver *resolver)
+static bool try_pairs(struct resolver *resolver, bool is_own)
 {
-    VBI_WALK_PORTS (port, resolver->host)
-        if (resolver->is_this_host && may_use(resolver, port)) {
-            loop_back(resolver, port, "the target is this host, and this is its first usable port");
+    struct vbi_trial trial = {.wishes = &resolver->wishes,
+                              .timeout_ns = resolver->timeout_ns,
+                              .deadline = resolver->deadline,
+                              .failed = on_failed};
+    const struct vbi_pair *pair = vbi_trial_run(&trial, &resolver->pairs);
+    if (!pair)
+        return false;
+    if (pair->address && !is_own)
+        CHOSE(resolver, "address", "%s: %s", VBI_IP_TEXT(pair->their_address->ip),
+              trial.is_assumed ? "taken on trust, since rdma_cm cannot be asked"
+                               : "an RDMA port answers there");
+    start_at(resolver, pair);
+    end_at(resolver, pair, &trial);
+    return true;
+}
+
+static bool try_own_ports(struct resolver *resolver)
+{
+    resolver->peer = (struct vbi_profile){0};
+    vbi_profile_of_ports(&resolver->wishes.own, NULL, &resolver->peer);
+    return choose(resolver) && try_pairs(resolver, true);
+}
+
+/* Returns whether one of them is this host's own. */
+static bool pass_over_unpaired(struct resolver *resolver)
+{
+    bool is_here = false;
+    for (unsigned i = 0; i < resolver->peer.address_count; i++) {
+        const struct vbi_profile_address *address = &resolver->peer.addresses[i];
+        bool has_pair = false, is_own = is_this_host(resolver->host, address->ip);
+        for (unsigned j = 0; j < resolver->pairs.count; j++)
+            has_pair |= resolver->pairs.at[j].their_address == address;
+        is_here |= is_own;
+        if (!has_pair)
+            PASSED(resolver, "address", "%s: %s", IP_TEXT(&resolver->wishes.dialled[i].any),
+                   is_own ? "it is this host's own, but no RDMA port has it"
+                          : "no route leads there from an RDMA port that may be used");
+    }
+    return is_here;
+}
+
+static void tell_offer(struct resolver *resolver, const union vbi_sockaddr *listener)
+{
+    const struct vbi_profile *peer = &resolver->peer;
+    char list[VBI_ERROR_MAX] = "";
+    for (const struct vbi_profile_address *address = peer->addresses;
+         address < peer->addresses + peer->address_count; address++)
+        if (address->flags & VBI_IS_IP && address->port != VBI_NO_PORT &&
+            peer->ports[address->port].is_active)
+            vbi_text_add(list, sizeof list, "%s%s", *list ? ", " : "", VBI_IP_TEXT(address->ip));
+    for (const struct vbi_profile_port *port = peer->ports; port < peer->ports + peer->port_count;
+         port++)
+        if (port->link == VB_LINK_IB && port->is_active)
+            vbi_text_add(list, sizeof list, "%s%s", *list ? ", " : "",
+                         VBI_GUID_TEXT(port->name.guid));
+    /* Unless the name gives an address of a port, the listener's answer stands in for it. */
+    bool has_dialled = false;
+    for (unsigned i = 0; i < peer->address_count; i++)
+        has_dialled |= peer->addresses[i].port != VBI_NO_PORT &&
+                       vbi_find_dialled(&resolver->wishes, &peer->addresses[i]);
+    CHOSE(resolver, has_dialled ? "port" : "name", "asked over TCP, the listener at %s offers %s",
+          VBI_ADDRESS_TEXT(&listener->any), *list ? list : "no address");
+}
+
+/* Returns whether a listener has answered. Its profile is then the peer's. */
+static bool ask_listeners(struct resolver *resolver, int share)
+{
+    int64_t span_ns = resolver->timeout_ns / share;
+    int64_t end = VBI_MIN(vbi_now() + ASK_SHARE * span_ns, resolver->deadline);
+    struct vbi_profile profile;
+    resolver->unasked = "";
+    for (unsigned i = 0; i < resolver->wishes.dialled_count; i++) {
+        int64_t deadline = vbi_now() + span_ns;
+        if (resolver->ask_listener(&resolver->wishes.dialled[i], VBI_MIN(deadline, end),
+                                   &profile) == 0) {
+            resolver->peer = profile;
+            tell_offer(resolver, &resolver->wishes.dialled[i]);
             return true;
         }
+        resolver->unasked =
+            vbi_arena_text(&resolver->arena, "%s\n  %s", resolver->unasked, vb_error());
+    }
     return false;
 }
 
 static bool resolve_name(struct resolver *resolver, const union vbi_sockaddr *addresses, int count)
 {
     const char *name = resolver->target.host;
-    if (vbi_target_is_numeric(&resolver->target))
+    resolver->wishes.dialled = addresses;
+    resolver->wishes.dialled_count = count;
+    resolver->wishes.is_typed = vbi_target_is_numeric(&resolver->target);
+    if (resolver->wishes.is_typed)
         CHOSE(resolver, "name", "%s is an address already", name);
     else
         CHOSE(resolver, "name", "%s gives %s", name,
               list_of(addresses, count, (char[VBI_ERROR_MAX]){0}));
-    return try_addresses(resolver, addresses, count) || try_own_port(resolver) ||
-           try_listeners(resolver, addresses, count);
+    vbi_profile_of_addresses(addresses, count, &resolver->peer);
+    bool may_do = choose(resolver), is_here = pass_over_unpaired(resolver);
+    if (!may_do || !ask_listeners(resolver, QUICK_ASK_SHARE)) {
+        if (try_pairs(resolver, false))
+            return true;
+        if (!ask_listeners(resolver, is_here ? QUICK_ASK_SHARE : ASK_SHARE))
+            return is_here && try_own_ports(resolver);
+    }
+    return choose(resolver) && try_pairs(resolver, false);
 }
 
 static bool resolve_guid(struct resolver *resolver)
 {
-    CHOSE(resolver, "name", "%s is a port GUID, which needs no IP address",
-          VBI_GUID_TEXT(resolver->target.guid));
-    return try_guid(resolver, resolver->target.guid);
+    uint64_t guid = resolver->wishes.peer_guid = resolver->target.guid;
+    CHOSE(resolver, "name", "%s is a port GUID, which needs no IP address", VBI_GUID_TEXT(guid));
+    for (unsigned i = 0; i < resolver->wishes.own.count; i++) {
+        const vb_port *port = resolver->wishes.own.at[i];
+        if (port->guid == guid && port->link != VB_LINK_IB)
+            return try_own_ports(resolver);
+    }
+    vbi_profile_of_guid(guid, &resolver->peer);
+    return choose(resolver) && try_pairs(resolver, false);
 }
 
-static int check_ports(struct resolver *resolver)
+static int find_ports(struct resolver *resolver)
 {
-    bool any = false;
+    resolver->wishes = (struct vbi_pair_wishes){
+        .host = resolver->host,
+        .own = {.settings = &resolver->settings, .selectors = {resolver->ports}},
+        .locality = vbi_locality_here(),
+        .pass_over = on_unpaired,
+        .context = resolver};
+    struct vbi_own_ports *own = &resolver->wishes.own;
     VBI_WALK_PORTS (port, resolver->host) {
-        any |= may_use(resolver, port);
-        if (!may_use(resolver, port))
+        if (port->problem || !vbi_port_selected(resolver->ports, port))
             PASSED(resolver, "port", "%s:%u: %s", port->device->name, port->number,
                    port->problem ? port->problem : "it is not among the chosen ports");
+        else if (own->count < VBI_PROFILE_PORTS)
+            own->at[own->count++] = port;
     }
-    return any ? 0 : vbi_fail_no_port(resolver->ports, resolver->host);
+    return own->count ? 0 : vbi_fail_no_port(resolver->ports, resolver->host);
 }
 
 static int fail_unresolved(struct resolver *resolver, const char *target)
@@ -365,6 +312,8 @@ static int fail_unresolved(struct resolver *resolver, const char *target)
     VBI_WALK (step, resolver->route.steps)
         if (step->passed_over)
             reasons = vbi_arena_text(&resolver->arena, "%s\n  %s", reasons, step->text);
+    reasons =
+        vbi_arena_text(&resolver->arena, "%s%s%s", reasons, resolver->unpaired, resolver->unasked);
     if (resolver->target.guid)
         return vbi_fail(VB_EUNREACH, "no-route",
                         "no InfiniBand port reaches %s; check it against the port's GUID, not the "
@@ -382,7 +331,7 @@ static int resolve(struct resolver *resolver, const char *target)
     VBI_TRY(vbi_target_parse(target, false, &resolver->target));
     VBI_TRY(vb_discover(&resolver->host));
     VBI_TRY(vbi_selector_check(resolver->ports, resolver->host));
-    VBI_TRY(check_ports(resolver));
+    VBI_TRY(find_ports(resolver));
     int count = resolver->target.guid ? 0 : vbi_target_lookup(&resolver->target, addresses);
     VBI_TRY(count);
     bool found =
@@ -402,16 +351,20 @@ int vbi_resolve(const char *target, const vb_resolve_options *options,
     VBI_TRY(VBI_READ_OPTIONS(&settings, options, 0, vb_resolve_options));
     if (settings.reserved)
         return vbi_fail(VB_EINVAL, "options", "vb_resolve_options.reserved must be 0");
-    VBI_TRY(vbi_setting_number(&settings.timeout_ms, "VERBENA_TIMEOUT_MS", 1, INT32_MAX,
-                               DEFAULT_TIMEOUT_MS));
+    VBI_TRY(vbi_setting_quantity(&settings.timeout_ms, "VERBENA_TIMEOUT_MS", VBI_UNIT_MS, 1,
+                                 INT32_MAX, DEFAULT_TIMEOUT_MS));
+    struct vbi_path_settings path_settings;
+    VBI_TRY(vbi_path_settings_read(&(vb_options){0}, settings.timeout_ms, &path_settings));
 
     struct resolver *resolver = calloc(1, sizeof *resolver);
     if (!resolver)
         return vbi_no_memory();
     resolver->ports = vbi_setting(settings.ports, "VERBENA_PORTS");
     resolver->ask_listener = ask_listener;
-    resolver->deadline = vbi_now() + settings.timeout_ms * VBI_MS;
-    resolver->patience = settings.timeout_ms * VBI_MS / PATIENCE_SHARE;
+    resolver->settings = path_settings;
+    resolver->timeout_ns = settings.timeout_ms * VBI_MS;
+    resolver->deadline = vbi_now() + resolver->timeout_ns;
+    resolver->unpaired = resolver->unasked = "";
     int rc = resolve(resolver, target);
     if (rc < 0)
         vb_route_free(&resolver->route);
@@ -425,6 +378,7 @@ void vb_route_free(const vb_route *route)
     if (!route)
         return;
     struct resolver *resolver = VBI_OWNER(route, struct resolver, route);
+    free(resolver->pairs.at);
     vb_host_free(resolver->host);
     vbi_arena_free(&resolver->arena);
     free(resolver);

@@ -2,16 +2,10 @@
 #pragma once
 
 #include "discover/discover.h"
-
-/* The active ports of a peer: their IP addresses, and on InfiniBand their GUIDs. */
-struct vbi_peer_ports {
-    int address_count, guid_count;
-    union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
-    uint64_t guids[VBI_ADDRESSES_MAX];
-};
+#include "discover/peer.h"
 
 typedef int vbi_ask_listener(const union vbi_sockaddr *listener, int64_t deadline,
-                             struct vbi_peer_ports *ports);
+                             struct vbi_profile *profile);
 
 int vbi_resolve(const char *target, const vb_resolve_options *options, vbi_ask_listener *ask,
                 const vb_route **route);

@@ -70,22 +70,24 @@ static void expect_open(vb_ctx *ctx, unsigned tcp, unsigned cm)
     CHECK_EQ(cm_open, cm);
 }
 
-TEST(a_context_is_open_at_the_addresses_of_its_listeners_and_no_others)
+TEST(a_context_is_open_only_at_the_addresses_and_ports_of_its_listeners)
 {
     vb_ctx *ctx;
     vb_listener *local, *wireup, *all;
     OK(vb_open(NULL, &ctx));
     OK(vb_listen(ctx, "127.0.0.1:7471", NULL, &local));
-    expect_open(ctx, LOOPBACK, 0);
     CHECK_EQ(open_at(tcp_answers, ALL, 7471), LOOPBACK);
     CHECK_EQ(open_at(cm_answers, RAILS, 7471), 0);
     OK(vb_listen(ctx, "127.2.0.1:7472", NULL, &wireup));
-    expect_open(ctx, LOOPBACK | RAIL_2, RAIL_2);
     CHECK_EQ(open_at(cm_answers, RAILS, 7472), RAIL_2);
     OK(vb_listen(ctx, ":7473", NULL, &all));
-    expect_open(ctx, ALL, RAILS);
+    expect_open(ctx, 0, 0);
     OK(vb_listener_close(all));
-    expect_open(ctx, LOOPBACK | RAIL_2, RAIL_2);
+    expect_open(ctx, 0, 0);
+    /* A shared port cannot lead a peer back to this context, so another is needed. */
+    OK(vb_listen(ctx, "127.2.0.1:7474", VB_EP_OPTIONS(.flags = VB_SHARE_PORT), &all));
+    expect_open(ctx, RAIL_2, RAIL_2);
+    OK(vb_listener_close(all));
     OK(vb_listener_close(wireup));
     OK(vb_listener_close(local));
     expect_open(ctx, 0, 0);

@@ -93,9 +93,10 @@ static void dial(struct model *model, unsigned rank)
 static enum vbi_input admit(struct step *step)
 {
     struct end *end = &step->model->ends[step->rank];
-    struct vbi_claim ours = {end->session, end->attempt, step->rank, end->is_dialling,
-                             end->was_connected};
-    struct vbi_claim theirs = {2 - step->rank, step->packet.attempt, !step->rank, true, false};
+    struct vbi_claim ours = {
+        end->session, end->attempt, step->rank, end->is_dialling, end->was_connected, 0, 0};
+    struct vbi_claim theirs = {
+        2 - step->rank, step->packet.attempt, !step->rank, true, false, 0, 0};
     step->is_busy = !end->has_failed;
     if (end->has_failed || vbi_judge_request(&ours, &theirs) != VBI_TAKE)
         return VBI_IN_FAILURE;

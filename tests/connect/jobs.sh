@@ -34,8 +34,8 @@ quick() {
     }
     test_a_job_prefers_udcm() { exits 0 verbena run -n 3 -- connect_job udcm; }
     test_under_xrc_send_queue_pairs_number_the_hosts() {
-        hosts=4 job 12 xoob --topology cluster
-        hosts=4 job 12 udcm --topology cluster -- env "$x_queues"
+        hosts=4 job 12 xoob --topology cluster -- env VERBENA_PORTS=mlx5_0:1
+        hosts=4 job 12 udcm --topology cluster -- env "$x_queues" VERBENA_PORTS=mlx5_0:1
     }
     test_udcm_survives_a_bad_wire() { job 7 udcm --topology cluster "${lossy[@]}"; }
     test_a_busy_rank_still_answers() { VERBENA_TIMEOUT_MS=1500 exits 0 verbena run -n 2 -- connect_job any busy=1; }
@@ -95,8 +95,8 @@ crowd() {
         for method in udcm rdmacm oob; do job 64 "$method" --topology cluster; done
     }
     test_and_under_xrc_with_a_send_queue_pair_for_each_host() {
-        hosts=4 job 64 xoob --topology cluster
-        hosts=4 job 64 udcm --topology cluster -- env "$x_queues"
+        hosts=4 job 64 xoob --topology cluster -- env VERBENA_PORTS=mlx5_0:1
+        hosts=4 job 64 udcm --topology cluster -- env "$x_queues" VERBENA_PORTS=mlx5_0:1
     }
     test_and_by_udcm_on_a_bad_wire() { job 64 udcm --topology cluster "${lossy[@]}"; }
     test_2000_clients_dial_16_servers_at_once() { exits 0 verbena run -n 16 -- connect_storm; }

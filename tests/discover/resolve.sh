@@ -105,8 +105,8 @@ test_a_card_that_reaches_no_peer_is_passed_over_and_the_reason_kept() {
 test_a_card_with_a_zero_guid_does_without_rdma_cm() {
     exits 0 on field/virtual-function verbena resolve --json 127.7.0.1
     json "$route" 'vf1:1 127.7.0.10 to 127.7.0.1'
-    exits 1 on field/virtual-function verbena resolve 127.2.0.1
-    says 'GUID is zero'
+    exits 0 on field/virtual-function verbena resolve 127.2.0.1
+    says 'vf0:1' 'taken on trust'
 }
 
 test_localhost_resolves_on_every_link() {

@@ -69,7 +69,7 @@ static struct vbi_message valid_message(unsigned type, const vb_port *port)
                                            .lane_count = 1,
                                            .lanes = {{.size = 128, .buffers = 4}}},
                                   .text = "peer"};
-    vbi_port_name(port, fuzz.ctx->worker.domain->devices[0], &message.to);
+    vbi_port_name(&fuzz.ctx->agent, port, fuzz.ctx->worker.domain->devices[0], &message.to);
     message.from = message.to;
     return message;
 }
@@ -216,7 +216,8 @@ static void tear_down(void)
         program_polls(0);
     }
     CHECK(vbi_list_empty(&fuzz.agent->wireups.all) && vbi_list_empty(&fuzz.agent->wireups.spent));
-    CHECK(!fuzz.agent->quotas.handshakes && !fuzz.agent->window.used && !fuzz.agent->discards);
+    CHECK(!fuzz.agent->quotas.handshakes && !fuzz.agent->windows.connects.used &&
+          !fuzz.agent->discards);
     CHECK(!fuzz.agent->quotas.discards && vbi_list_empty(&fuzz.agent->quotas.all));
     CHECK(fuzz.open_sends == 0);
     vb_close(fuzz.ctx);

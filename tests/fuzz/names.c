@@ -65,14 +65,15 @@ static void try_selector(const char *text)
     CHECK(asprintf(&widened, "%s,twin", text) > 0);
     CHECK(vbi_selector_check(widened, &host) == rc);
     unsigned selected = 0;
+    bool excludes = memchr(text, '^', strspn(text, "^= \t\r\n"));
     VBI_WALK_PORTS (port, &host) {
         bool is_selected = vbi_port_selected(text, port);
         selected += is_selected;
-        CHECK(vbi_port_selected(widened, port) == (is_selected || port == &ports[2]));
+        CHECK(vbi_port_selected(widened, port) == (port == &ports[2] ? !excludes : is_selected));
         VBI_WALK (address, port->addresses)
             CHECK(is_selected || !vbi_address_selected(text, address));
     }
-    CHECK(rc < 0 || selected || strstr(text, "locked"));
+    CHECK(rc < 0 || selected || excludes || strstr(text, "locked"));
     CHECK(vbi_fail_no_port(text, &host) == VB_ENODEV);
     free(widened);
 }

@@ -165,7 +165,8 @@ static void peer_goes_on(unsigned choice)
                  .lane_count = choice & 4 ? 1 : 2,
                  .lanes = {{.size = 128, .buffers = 4}, {.size = 256, .buffers = 4}}},
         .text = "peer"};
-    vbi_port_name(mock_host_port(0), fuzz.ctx->worker.domain->devices[0], &message.from);
+    vbi_port_name(&fuzz.ctx->agent, mock_host_port(0), fuzz.ctx->worker.domain->devices[0],
+                  &message.from);
     vbi_udcm_receive(fuzz.agent, wireup, &message);
 }
 

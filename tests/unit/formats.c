@@ -48,7 +48,8 @@ TEST(the_largest_profile_fits_a_reply_and_every_cut_of_it_is_refused)
                               back;
     static const uint8_t data[256];
     memset(profile.host, 'h', sizeof profile.host - 1);
-    profile.addresses[VBI_PROFILE_ADDRESSES - 1].pkey = 0x8001;
+    profile.addresses[7].pkey = 0x8001;
+    profile.pkey_count = VBI_PROFILE_PKEYS;
     uint8_t written[VBI_PROFILE_MAX], bytes[VBI_MESSAGE_MAX];
     struct vbi_message read, reply = {.type = VBI_MSG_REPLY,
                                       .link.lane_count = VBI_QUEUES_MAX,
@@ -57,7 +58,8 @@ TEST(the_largest_profile_fits_a_reply_and_every_cut_of_it_is_refused)
     size_t len = vbi_message_write(&reply, 0, bytes);
     CHECK_EQ(vbi_message_read(bytes, len, &read), 0);
     CHECK_EQ(vbi_profile_read(read.profile.at, read.profile.len, &back), 0);
-    CHECK_EQ(back.addresses[VBI_PROFILE_ADDRESSES - 1].pkey, 0x8001);
+    CHECK_EQ(back.port_count, VBI_PROFILE_PORTS);
+    CHECK_EQ(back.addresses[7].pkey, 0x8001);
     while (len--) {
         CHECK_EQ(vbi_message_read(bytes, len, &read), VB_EPEER);
         if (len < reply.profile.len)

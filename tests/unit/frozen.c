@@ -9,29 +9,30 @@
 
 #define MAGIC "5652424e 02"
 #define PORT_NAME \
-    "a100000003c90200 fe800000000000000002c903000000a1 11000000 0200 ffff 0008 00 01 01 00"
+    "a100000003c90200 fe800000000000000002c903000000a1 11000000 0200 ffff 0008 0000 00 01 01 00"
 #define LINK_OFFER                                                                             \
     "00 2100000000000000 0000004000000000 22000000 00000800 00 01 01 02 01 00800000 20000000 " \
     "0100 23"
 
 #define CALL                                                                               \
     "0200000000000000 0300000000000000 0400000000000000 0500000000000000 0600000000000000" \
-    "07000000 08000000 01 03" PORT_NAME
+    "07000000 08000000 01 03 6a 00" PORT_NAME
 
 static const char request[] =
     MAGIC "01 0000 0100000000000000 02" CALL PORT_NAME LINK_OFFER "0200 6869"
           "0100 61";
 
 static const char reply[] = MAGIC "03 0000 0100000000000000 00" PORT_NAME LINK_OFFER "0000"
-                                  "0100 70";
+                                  "0100 70 0b00000000000000";
 
 static const char bye[] = MAGIC "08 0000 0100000000000000 08 06 09000000 0200 6f6b";
 
-static const char claim[] = MAGIC "09 0000 0100000000000000 04 0500000000000000 01";
+static const char claim[] = MAGIC "09 0000 0100000000000000 04 0500000000000000 01 07";
 
 static const char profile[] = MAGIC "0100000000000000 0200000000000000 0300000000000000"
-                                    "2f1d 301d 01 01 0100 62" PORT_NAME "01 01 01 02 0300 030201"
-                                    "00000000000000000000ffff0a000002 0580 00 08 01";
+                                    "2f1d 301d 311d 321d 0300 10 07 01 01 01 0100 62 0580" PORT_NAME
+                                    "a0860100 3412 01 01 00 01 02 01 0300 030201"
+                                    "00000000000000000000ffff0a000002 0580 0000 00 08 01";
 
 static const char key[] =
     "02 03 01 00 0100000000000000 0010000000000000 0020000000000000 0500000000000000 2a000000";
@@ -71,6 +72,7 @@ TEST(a_request_of_version_2_is_understood)
     CHECK_EQ(got.link.transport, VBI_VERBS);
     CHECK_EQ(got.flags, VBI_WANTS_PROFILE);
     CHECK_EQ(got.service_level, 3);
+    CHECK_EQ(got.traffic_class, 106);
     CHECK_EQ(got.from.guid, 0x0002c903000000a1);
     CHECK_EQ(got.from.lid, 2);
     CHECK_EQ(got.to.mtu, 2048);
@@ -117,7 +119,9 @@ TEST(a_profile_of_version_2_is_understood)
     size_t len = load_hex(profile);
     CHECK_EQ(vbi_profile_read(frozen, len, &got), 0);
     EXPECT_FIELDS(1, got.incarnation, got.token, got.xrc_domain);
-    EXPECT_FIELDS(7471, got.tcp_port, got.cm_port);
+    EXPECT_FIELDS(7471, got.tcp.open, got.cm.open, got.tcp.spare, got.cm.spare);
+    CHECK_EQ(got.ports[0].speed_mbps, 100000);
+    CHECK_EQ(vbi_profile_find_pkey(&got, got.ports, 5), 0x8005);
     CHECK_EQ(got.ports[0].queue_count, 2);
     CHECK_EQ(got.addresses[0].pkey, 0x8005);
     CHECK_RANGE(vbi_profile_write(&got, written), len, sizeof written);

@@ -17,9 +17,16 @@ void vbi_oob_accept(struct vbi_socket *socket, void *service);
 /* Close the sockets that have sent no request yet: those of @service, or all if that is NULL. */
 void vbi_oob_close_callers(struct vbi_agent *agent, const struct vbi_service *service);
 
-/* Listen at those of @bindings that rdma_cm takes, or store NULL. Port 0 picks a free one. */
-int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
-                  uint64_t token, struct vbi_cm_listener **listener);
+/*
+ * Bind those of @bindings that rdma_cm takes, or store NULL. Port 0 picks a free one. With an iWARP
+ * card it listens at once, since only that shows whether TCP has the port.
+ */
+int vbi_cm_bind(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
+                uint64_t token, struct vbi_cm_listener **listener);
+int vbi_cm_listener_start(struct vbi_cm_listener *listener);
+
+/* Whether it serves every port, which one with a given number does not on iWARP. */
+bool vbi_cm_listener_is_whole(const struct vbi_cm_listener *listener);
 uint16_t vbi_cm_listener_port(const struct vbi_cm_listener *listener);
 bool vbi_cm_listener_covers(const struct vbi_cm_listener *listener, const uint8_t ip[16]);
 

@@ -17,7 +17,8 @@ static int connect_next(struct vbi_wireup *wireup);
 static void on_connected(struct vbi_socket *socket)
 {
     struct vbi_wireup *wireup = socket->owner;
-    wireup->session->tcp.is_silent = false;
+    wireup->session->tcp.is_silent &= wireup->addresses_tried != 1;
+    wireup->absence = VBI_NOT_ABSENT;
     vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
 }
 
@@ -30,19 +31,59 @@ static void close_socket(struct vbi_wireup *wireup)
 static void on_message(struct vbi_socket *socket, const struct vbi_message *message)
 {
     struct vbi_wireup *wireup = socket->owner;
-    if (message->type == VBI_MSG_REPLY && wireup->state == VBI_REQUESTED)
-        wireup->session->tcp.address = socket->peer;
+    struct vbi_session *session = wireup->session;
+    if (message->type == VBI_MSG_REPLY && wireup->state == VBI_REQUESTED &&
+        wireup->addresses_tried > 1) {
+        session->tcp.address = socket->peer;
+        session->tcp.is_silent = false;
+        vbi_sockaddr_set_port(&session->tcp.address, session->peer->tcp.open);
+    }
     if (message->type == VBI_MSG_HANG_UP)
         close_socket(wireup);
     else
         vbi_wireup_dispatch(wireup, message);
 }
 
-/* A refusal proves that the process has gone only at an address where it has answered before. */
-static bool proves_death(const struct vbi_wireup *wireup, int code)
+/* Whether TCP last reached the peer itself, and not a forwarder that may come and go. */
+static bool is_direct(const struct vbi_session *session)
 {
-    return code == VB_EREFUSED && wireup->addresses_tried == 1 &&
-           wireup->session->tcp.address.any.sa_family;
+    const struct vbi_profile *peer = session->peer;
+    const union vbi_sockaddr *address = &session->tcp.address;
+    if (!address->any.sa_family ||
+        (peer->tcp.spare && ntohs(address->v4.sin_port) != peer->tcp.open))
+        return false;
+    const uint8_t *ip = VBI_IP(&address->any);
+    for (unsigned i = 0; i < peer->address_count; i++)
+        if (!memcmp(peer->addresses[i].ip, ip, 16))
+            return true;
+    return !strcmp(peer->host, session->agent->host->name);
+}
+
+static bool has_open_socket(const struct vbi_session *session)
+{
+    VBI_EACH (wireup, &session->wireups, struct vbi_wireup, session_node) {
+        if (wireup->was_connected && wireup->socket)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Judge a failure to connect, and return whether the peer's other addresses are worth a try. A
+ * refusal shows that the port has closed only at an address where the peer itself has answered.
+ * Even then it may be a firewall's, if a socket to the peer is still open.
+ */
+static bool judge_refusal(struct vbi_wireup *wireup, int code)
+{
+    if (code != VB_EREFUSED)
+        return true;
+    wireup->absence = VBI_MAYBE_ABSENT;
+    if (wireup->addresses_tried != 1 || !is_direct(wireup->session))
+        return true;
+    wireup->absence = VBI_ABSENT;
+    if (!has_open_socket(wireup->session))
+        wireup->reason = VBI_WHY_GONE;
+    return false;
 }
 
 static void on_failed(struct vbi_socket *socket, int code)
@@ -51,15 +92,14 @@ static void on_failed(struct vbi_socket *socket, int code)
     close_socket(wireup);
     if (wireup->state == VBI_DIALING && wireup->addresses_tried == 1)
         wireup->session->tcp.is_silent = false;
-    if (wireup->state == VBI_DIALING && !proves_death(wireup, code)) {
-        code = connect_next(wireup);
-        if (code != VB_EAGAIN)
+    if (wireup->state == VBI_DIALING) {
+        if (!judge_refusal(wireup, code) || (code = connect_next(wireup)) != VB_EAGAIN)
             vbi_wireup_fail(wireup, code, wireup->reason);
-    } else if (wireup->state == VBI_DIALING) {
-        vbi_wireup_fail(wireup, code, VBI_WHY_GONE);
     } else if (wireup->was_connected && code == VB_ECLOSED) {
         vbi_wireup_on_hang_up(wireup, wireup->agent->timeout_ns / 100);
     } else if (!wireup->was_connected) { /* Else the RDMA path may well outlive the TCP one. */
+        if (wireup->state == VBI_REQUESTED)
+            wireup->absence = VBI_MAYBE_ABSENT;
         bool may_be_crowded = code == VB_ECLOSED && wireup->state == VBI_REQUESTED;
         vbi_wireup_fail(wireup, code, may_be_crowded ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
     }
@@ -90,21 +130,31 @@ static bool address_at(const struct vbi_session *session, unsigned index, union 
     return true;
 }
 
-/* First the one that has worked. The others take turns across attempts, as one may be silent. */
+/*
+ * First the one that has worked, with the port that was dialled there, which may be a forwarder's.
+ * If that was silent last time, the others come first, and take turns across attempts.
+ */
 static bool next_address(struct vbi_wireup *wireup, union vbi_sockaddr *to)
 {
     struct vbi_session *session = wireup->session;
     unsigned count = session->peer->address_count + 1u;
-    if (wireup->addresses_tried++ == 0 && session->tcp.address.any.sa_family &&
-        !session->tcp.is_silent) {
+    struct vbi_listen_ports ports = session->peer->tcp;
+    uint16_t port = wireup->dials_spare ? ports.spare : ports.open;
+    if (wireup->addresses_tried++ == 0 && session->tcp.address.any.sa_family) {
+        session->tcp.is_silent = !session->tcp.is_silent; /* until it answers */
         *to = session->tcp.address;
-        session->tcp.is_silent = true; /* until it answers */
-        return true;
+        if (wireup->dials_spare || !ports.spare)
+            vbi_sockaddr_set_port(to, port);
+        if (session->tcp.is_silent)
+            return true;
     }
     for (wireup->addresses_tried = VBI_MAX(wireup->addresses_tried, 2);
-         wireup->addresses_tried < count + 2; wireup->addresses_tried++)
-        if (address_at(session, session->tcp.next++ % count, to))
+         wireup->addresses_tried < count + 2; wireup->addresses_tried++) {
+        if (address_at(session, session->tcp.next++ % count, to)) {
+            vbi_sockaddr_set_port(to, port);
             return true;
+        }
+    }
     return false;
 }
 
@@ -115,16 +165,13 @@ static int connect_next(struct vbi_wireup *wireup)
                  ? vbi_fail(VB_EUNREACH, "no-route", "%s", vb_error())
                  : vbi_fail(VB_EUNREACH, "no-route", "the peer has no IP address");
     for (union vbi_sockaddr to; next_address(wireup, &to);) {
-        vbi_sockaddr_set_port(&to, wireup->session->peer->tcp_port);
         rc = vbi_socket_connect(&wireup->agent->loop, &to, &wireup->socket);
         if (rc == 0) {
             adopt(wireup, wireup->socket);
             return VB_EAGAIN;
         }
-        if (proves_death(wireup, rc)) {
-            wireup->reason = VBI_WHY_GONE;
+        if (!judge_refusal(wireup, rc))
             break;
-        }
     }
     return rc;
 }
@@ -139,12 +186,16 @@ static int open_socket(struct vbi_wireup *wireup)
     return 0;
 }
 
-/* The socket only speeds up noticing a dead peer, so close it when descriptors are short. */
+/*
+ * The socket only speeds up noticing a dead peer, so close it when descriptors are short. A
+ * forwarder may close it while the peer lives.
+ */
 static void spare_descriptor(struct vbi_wireup *wireup)
 {
 
-    if (!wireup->socket ||
-        (wireup->is_main && (uint64_t)wireup->socket->watch.fd < vbi_descriptor_limit() / 2))
+    bool is_forwarded = wireup->is_dialler && !is_direct(wireup->session);
+    if (!wireup->socket || (wireup->is_main && !is_forwarded &&
+                            (uint64_t)wireup->socket->watch.fd < vbi_descriptor_limit() / 2))
         return;
     vbi_wireup_send(wireup, &(struct vbi_message){.type = VBI_MSG_HANG_UP});
     close_socket(wireup);

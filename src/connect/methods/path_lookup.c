@@ -11,8 +11,8 @@ enum {
 struct lookup {
     struct vbi_node node;
     struct vbi_agent *agent;
-    uint64_t wireup; /* its name, for it may go meanwhile */
-    int (*next)(struct vbi_wireup *wireup);
+    uint64_t wireup;                        /* its name, for it may go meanwhile */
+    int (*next)(struct vbi_wireup *wireup); /* NULL if the answer is only for the cache */
     pthread_t thread;
     struct vbi_timer report;
 
@@ -20,6 +20,7 @@ struct lookup {
     const struct vbi_device *device; /* on RoCE */
     struct vbi_path neighbour;
     struct vbi_path_query query;
+    bool needs_record, is_routed, lacks_neighbour;
     int timeout_ms;
     struct vbi_path_record record;
     struct vbi_error failure;
@@ -36,8 +37,10 @@ static int resolve_neighbour(struct lookup *lookup)
 
 static void ask(struct lookup *lookup)
 {
-    int rc = lookup->device ? resolve_neighbour(lookup)
-                            : vbi_path_ask(&lookup->query, lookup->timeout_ms, &lookup->record);
+    int rc = lookup->device ? resolve_neighbour(lookup) : 0;
+    lookup->lacks_neighbour = rc < 0;
+    if (rc == 0 && lookup->needs_record)
+        rc = vbi_path_ask(&lookup->query, lookup->timeout_ms, &lookup->record);
     if (rc < 0)
         vbi_error_save(&lookup->failure, rc);
 }
@@ -53,18 +56,52 @@ static void *ask_in_thread(void *argument)
     return NULL;
 }
 
-/* @rc is the result of the path query. Only an answer that there is no path is a failure. */
-static int use_record(struct vbi_wireup *wireup, int rc, const struct vbi_path_record *record)
+static void use_record(struct vbi_path *path, const struct vbi_path_record *record)
 {
-    if (rc == 0) {
-        wireup->path.service_level = record->service_level;
-        wireup->path.peer_lid = record->dlid;
-        wireup->path.mtu = VBI_MIN(wireup->path.mtu, record->mtu);
-    } else if (rc != VB_EUNREACH) {
+    path->service_level = record->service_level;
+    path->traffic_class = record->traffic_class;
+    path->peer_lid = record->dlid;
+    path->mtu = VBI_MIN(path->mtu, record->mtu);
+    if (record->hop_limit > 1) {
+        path->is_global = true;
+        path->hop_limit = record->hop_limit;
+    }
+}
+
+/* @rc is the result of the path query. Within a subnet, only an answer of "no path" is final. */
+static int use_ib_answer(const struct lookup *lookup, struct vbi_wireup *wireup, int rc)
+{
+    if (rc == 0)
+        use_record(&wireup->path, &lookup->record);
+    else if (rc == VB_EUNREACH || lookup->is_routed)
+        return rc;
+    else
         vbi_session_note(wireup->session, "no path record (%s), so service level 0 is used",
                          vb_error());
-    }
-    return rc == VB_EUNREACH ? rc : 0;
+    return 0;
+}
+
+/* A shortage passes, while the class would stay wrong for the life of the link. */
+static int use_roce_answer(const struct lookup *lookup, struct vbi_wireup *wireup, int rc)
+{
+    if (lookup->lacks_neighbour || rc == VB_ELIMIT)
+        return rc;
+    if (rc < 0)
+        vbi_session_note(wireup->session,
+                         "rdma_cm does not tell its traffic class (%s); "
+                         "set VERBENA_TRAFFIC_CLASS if the network needs one",
+                         vb_error());
+    wireup->path.service_level = lookup->record.service_level;
+    wireup->path.traffic_class = lookup->record.traffic_class;
+    return 0;
+}
+
+static int go_on(const struct lookup *lookup, struct vbi_wireup *wireup, int rc)
+{
+    VBI_TRY((lookup->device ? use_roce_answer : use_ib_answer)(lookup, wireup, rc));
+    vbi_path_obey(wireup->agent, &wireup->path);
+    wireup->has_path = wireup->session->dial.has_path = true;
+    return lookup->next(wireup);
 }
 
 static void destroy(struct lookup *lookup)
@@ -78,10 +115,7 @@ static void destroy(struct lookup *lookup)
 
 static int use_answer(const struct lookup *lookup, struct vbi_wireup *wireup)
 {
-    int rc = lookup->failure.code ? vbi_error_raise(&lookup->failure) : 0;
-    if (!lookup->device)
-        rc = use_record(wireup, rc, &lookup->record);
-    return rc < 0 ? rc : lookup->next(wireup);
+    return go_on(lookup, wireup, lookup->failure.code ? vbi_error_raise(&lookup->failure) : 0);
 }
 
 static void on_report(struct vbi_timer *timer)
@@ -89,7 +123,7 @@ static void on_report(struct vbi_timer *timer)
     struct lookup *lookup = VBI_OWNER(timer, struct lookup, report);
     struct vbi_wireup *wireup = vbi_map_get(&lookup->agent->wireups.by_name, lookup->wireup);
     pthread_join(lookup->thread, NULL);
-    if (wireup && wireup->state == VBI_DIALING)
+    if (lookup->next && wireup && wireup->state == VBI_DIALING)
         vbi_wireup_dialled(wireup, use_answer(lookup, wireup));
     destroy(lookup);
 }
@@ -108,9 +142,25 @@ static int start(const struct lookup *wanted, struct vbi_wireup *wireup)
     if (vbi_thread_start(&lookup->thread, ask_in_thread, lookup) == 0)
         return VB_EAGAIN;
     ask(lookup); /* With no thread, blocking here is better than not connecting. */
-    int rc = use_answer(lookup, wireup);
+    int rc = lookup->next ? use_answer(lookup, wireup) : VB_EAGAIN;
     destroy(lookup);
     return rc;
+}
+
+/* The class that the administrator gave rdma_cm is the port's, and the level its interface's. */
+static void ask_for_class(struct lookup *lookup, const vb_port *port, const struct vbi_route *route)
+{
+    const struct vbi_agent *agent = lookup->agent;
+    const vb_address *address = port->addresses;
+    VBI_WALK (other, port->addresses) {
+        if (vbi_label(other->interface) == route->from.interface &&
+            !memcmp(VBI_IP(other->sockaddr), route->from.gid, 16))
+            address = other;
+    }
+    if (!address || vbi_why_no_cm(agent->host, port))
+        return;
+    vbi_class_query_init(address, agent->worker->tuning.path.traffic_class, &lookup->query);
+    lookup->needs_record = !vbi_path_cached(&lookup->query, &lookup->record);
 }
 
 int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *wireup))
@@ -120,7 +170,7 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
     wireup->device = wireup->agent->worker->domain->devices[route->from.card];
     if (!port)
         return vbi_fail(VB_ENODEV, "no-device", "the card has gone");
-    VBI_TRY(vbi_path_make(port, &route->from, &route->to, 0, &wireup->path));
+    VBI_TRY(vbi_path_make(port, &route->from, &route->to, &wireup->path));
 
     /* If the subnet manager does not answer, half of the step is left to connect without it. */
     struct lookup lookup = {.agent = wireup->agent,
@@ -129,14 +179,36 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
                             .report.fire = on_report,
                             .device = port->link == VB_LINK_ROCE ? wireup->device : NULL,
                             .neighbour = wireup->path,
+                            .is_routed = vbi_path_is_routed(port, &wireup->path),
                             .timeout_ms = (int)(VBI_MIN(wireup->step_ns / 2, ASK_MAX_NS) / VBI_MS)};
-    if (lookup.device)
+    if (lookup.device) {
+        ask_for_class(&lookup, port, route);
         return start(&lookup, wireup);
+    }
     int rc = vbi_path_query_init(port, route->to.gid, route->from.pkey, &lookup.query);
-    if (rc == 0 && !vbi_path_cached(&lookup.query, &lookup.record))
-        return start(&lookup, wireup);
-    rc = use_record(wireup, rc, &lookup.record);
-    return rc < 0 ? rc : next(wireup);
+    lookup.needs_record = rc == 0 && !vbi_path_cached(&lookup.query, &lookup.record);
+    return lookup.needs_record ? start(&lookup, wireup) : go_on(&lookup, wireup, rc);
+}
+
+int vbi_path_find_router(struct vbi_wireup *wireup, const vb_port *port)
+{
+    struct lookup lookup = {.agent = wireup->agent,
+                            .wireup = wireup->name,
+                            .report.fire = on_report,
+                            .needs_record = true,
+                            .timeout_ms = ASK_MAX_NS / VBI_MS};
+    VBI_TRY(vbi_path_query_init(port, wireup->path.peer_gid, wireup->path.pkey, &lookup.query));
+    if (vbi_path_cached(&lookup.query, &lookup.record)) {
+        use_record(&wireup->path, &lookup.record);
+        return 0;
+    }
+    bool is_asked = false;
+    VBI_EACH (other, &wireup->agent->path_lookups, struct lookup, node)
+        is_asked |= !memcmp(&other->query.ends, &lookup.query.ends, sizeof lookup.query.ends);
+    if (!is_asked)
+        start(&lookup, wireup);
+    wireup->reason = VBI_WHY_BUSY;
+    return vbi_fail(VB_EAGAIN, "again", "its subnet manager has not given it the path back");
 }
 
 void vbi_path_lookups_finish(struct vbi_agent *agent)

@@ -32,6 +32,7 @@ static void wire_note(struct vbi_wire *wire, struct vbi_cm_data *note)
     VBI_FIELD(wire, note->is_main);
     VBI_FIELD(wire, note->lane_count);
     VBI_FIELD(wire, note->lane);
+    VBI_FIELD(wire, note->has_rc_control);
 }
 
 int vbi_cm_data_read(const struct rdma_cm_event *event, struct vbi_cm_data *note)
@@ -59,7 +60,8 @@ int vbi_cm_offer(struct vbi_cm_id *id, const struct rdma_conn_param *request)
     struct vbi_wire out = vbi_writer(note + 2, sizeof note - 2);
     vbi_write_magic(&out);
     wire_note(&out, &(struct vbi_cm_data){wireup->name ^ 1, control_qpn, wireup->route.from.mtu,
-                                          wireup->is_main, wireup->link->lane_count, lane});
+                                          wireup->is_main, wireup->control->wireup != NULL,
+                                          wireup->link->lane_count, lane});
     struct rdma_conn_param offer = {
         .private_data = note,
         .private_data_len = sizeof note,
@@ -105,22 +107,33 @@ int vbi_cm_prepare(struct vbi_wireup *wireup, unsigned lanes_max)
         return vbi_fail(VB_EUNREACH, "ports",
                         "rdma_cm leads through a port that is not in use (VERBENA_PORTS)");
     wireup->device = device;
-    if (wireup->is_dialler && !wireup->route.lacks_profile)
-        wireup->route.from.mtu = port->mtu;
-    else if (!wireup->is_dialler || wireup->route.has_ip)
-        vbi_port_name(port, device, &wireup->route.from);
+    struct vbi_port_name *from = &wireup->route.from, now;
+    vbi_port_name(wireup->agent, port, device, &now);
+    if (!wireup->is_dialler || from->card != now.card || from->number != now.number)
+        *from = now;
+    from->mtu = now.mtu;
+    /* Only a dialler with a profile knows beforehand. */
+    if (!wireup->is_dialler && !wireup->route.lacks_ud && !(device->capabilities & VB_CAN_UD))
+        return vbi_fail(VB_EUNREACH, "unsupported", "%s has no UD queue pairs", device->name);
 
     const struct rdma_ib_addr *ends = &id->route.addr.addr.ibaddr;
     struct ibv_qp_attr attr = {.qp_state = IBV_QPS_INIT};
     int mask;
     if (!device->iwarp && rdma_init_qp_attr(id, &attr, &mask))
         return vbi_fail_errno(errno, "rdma_cm does not tell the partition");
-    wireup->path = (struct vbi_path){.port = id->port_num,
-                                     .speed_mbps = port->speed_mbps,
-                                     .guid = port->guid,
-                                     .mtu = port->mtu,
-                                     .pkey = be16toh(ends->pkey),
-                                     .pkey_index = attr.pkey_index};
+    wireup->path =
+        (struct vbi_path){.port = id->port_num,
+                          .speed_mbps = port->speed_mbps,
+                          .guid = port->guid,
+                          .mtu = port->mtu,
+                          .pkey = port->link == VB_LINK_IB ? be16toh(ends->pkey) : port->pkey,
+                          .pkey_index = attr.pkey_index};
+    const vb_pkey *pkey = vbi_find_pkey(port, wireup->path.pkey);
+    if (pkey && port->link == VB_LINK_IB) { /* rdma_cm may not tell a limited membership. */
+        wireup->path.pkey = pkey->value;
+        wireup->path.pkey_index = pkey->index;
+    }
+    vbi_path_obey(wireup->agent, &wireup->path);
     memcpy(wireup->path.peer_gid, ends->dgid.raw, sizeof wireup->path.peer_gid);
     memcpy(wireup->path.gid, ends->sgid.raw, sizeof wireup->path.gid);
     VBI_TRY(vbi_wireup_open_control(wireup));
@@ -139,6 +152,7 @@ int vbi_cm_learn_path(struct vbi_wireup *wireup, const struct vbi_cm_data *note)
         return vbi_fail_errno(errno, "rdma_cm does not tell the path");
     vbi_path_from_vector(&wireup->path, &attr.ah_attr);
     wireup->path.mtu = VBI_MIN(wireup->path.mtu, vbi_mtu_bytes(attr.path_mtu));
+    vbi_path_obey(wireup->agent, &wireup->path);
     return vbi_wireup_address_control(wireup, note->control_qpn);
 }
 
@@ -164,6 +178,7 @@ static int on_addr_error(struct vbi_cm_id *id, const struct rdma_cm_event *event
 
 static int on_route(struct vbi_cm_id *id)
 {
+    id->wireup->has_path = id->wireup->session->dial.has_path = true;
     VBI_TRY(is_first(id) ? vbi_cm_prepare(id->wireup, id->wireup->route.queue_count) : 0);
     return vbi_cm_offer(id, NULL);
 }
@@ -183,7 +198,7 @@ static int on_accepted(struct vbi_cm_id *id, const struct rdma_cm_event *event)
     VBI_TRY(vbi_cm_learn_path(wireup, &note));
     if (!wireup->device->iwarp && rdma_establish(id->id))
         return vbi_fail_errno(errno, "rdma_cm cannot finish connecting");
-    wireup->may_send = wireup->device->iwarp;
+    wireup->may_send |= wireup->device->iwarp;
     vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
     return 0;
 }
@@ -199,7 +214,11 @@ static int on_rejected(struct vbi_wireup *wireup, const struct rdma_cm_event *ev
         return rc;
     }
     if (rc == 0) {
-        wireup->reason = vbi_get_number(&in, 1) == VBI_WHY_BUSY ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
+        unsigned reason = vbi_get_number(&in, 1);
+        bool needs_rc =
+            reason == VBI_CM_WANTS_RC && !wireup->route.lacks_ud && wireup->route.lacks_profile;
+        wireup->session->dial.avoids_ud |= needs_rc;
+        wireup->reason = reason == VBI_WHY_BUSY || needs_rc ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
         vbi_get_text(&in, text, sizeof text);
         return vbi_fail(VB_EUNREACH, "unreachable", "the peer says: %s", text);
     }
@@ -208,9 +227,11 @@ static int on_rejected(struct vbi_wireup *wireup, const struct rdma_cm_event *ev
         const struct vbi_route *route = &wireup->route;
         bool is_sure = !route->lacks_profile && route->has_ip && vbi_ip_is_v4(route->to_ip);
         wireup->reason = is_sure ? VBI_WHY_GONE : VBI_WHY_DECLINED;
+        wireup->absence = is_sure || !route->has_ip ? VBI_ABSENT : VBI_MAYBE_ABSENT;
         return vbi_fail(VB_EREFUSED, "no-listener", "nobody listens on that rdma_cm port");
     }
     wireup->reason = event->status == STALE_CONNECTION ? VBI_WHY_BUSY : VBI_WHY_DECLINED;
+    wireup->absence = event->status == STALE_CONNECTION ? VBI_NOT_ABSENT : VBI_MAYBE_ABSENT;
     return vbi_fail(VB_EUNREACH, "unreachable", "rdma_cm was rejected, with status %d",
                     event->status);
 }
@@ -313,18 +334,13 @@ static int start(struct vbi_wireup *wireup, struct vbi_cm_id *id)
 {
     id->wireup = wireup;
     VBI_TRY(vbi_cm_create_id(wireup->agent, id));
+    /* Before the route is resolved, so that rdma_cm's own packets and the peer have it too. */
+    int traffic_class = wireup->agent->worker->tuning.path.traffic_class;
+    if (traffic_class != VBI_NOT_SET &&
+        rdma_set_option(id->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &(uint8_t){traffic_class}, 1))
+        return vbi_fail_errno(errno, "rdma_cm does not take the traffic class");
     VBI_TRY(resolve(id));
     return VB_EAGAIN;
-}
-
-static void store_ip(struct sockaddr_storage *storage, const uint8_t ip[16], uint16_t port,
-                     uint32_t scope)
-{
-    union vbi_sockaddr address;
-    vbi_ip_to_sockaddr(ip, port, &address);
-    if (address.any.sa_family == AF_INET6)
-        address.v6.sin6_scope_id = scope;
-    memcpy(storage, &address, sizeof address);
 }
 
 static int dial(struct vbi_wireup *wireup)
@@ -333,15 +349,15 @@ static int dial(struct vbi_wireup *wireup)
     struct vbi_cm *cm = wireup->cm = calloc(1, sizeof *cm);
     if (!cm)
         return vbi_no_memory();
-    uint16_t port =
-        route->lacks_profile ? wireup->session->dial.target->port : wireup->session->peer->cm_port;
+    struct vbi_listen_ports ports = vbi_wireup_peer_ports(wireup);
+    uint16_t port = wireup->dials_spare ? ports.spare : ports.open;
     if (!route->has_ip) {
         vbi_gid_to_sockaddr(route->from.gid, route->from.pkey, 0, &cm->source);
         vbi_gid_to_sockaddr(route->to.gid, route->from.pkey, port, &cm->destination);
     } else {
-        store_ip(&cm->destination, route->to_ip, port, route->scope);
-        if (!route->lacks_profile) /* Two ports in one subnet must not stand in for each other. */
-            store_ip(&cm->source, route->from_ip, 0, route->scope);
+        vbi_ip_to_storage(route->to_ip, port, route->scope, &cm->destination);
+        if (!route->shares_source) /* Two ports in one subnet must not stand in for each other. */
+            vbi_ip_to_storage(route->from_ip, 0, route->scope, &cm->source);
     }
     return start(wireup, &cm->first);
 }

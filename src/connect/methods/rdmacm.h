@@ -27,12 +27,16 @@ struct vbi_cm {
     struct sockaddr_storage source, destination;
 };
 
+enum {
+    VBI_CM_WANTS_RC = 0x80 /* in place of a rejection's reason: dial again, and without UD */
+};
+
 /* The private data of a connect or an accept. */
 struct vbi_cm_data {
     uint64_t wireup; /* the recipient's */
     uint32_t control_qpn;
     uint16_t mtu;
-    uint8_t is_main, lane_count;
+    uint8_t is_main, has_rc_control, lane_count;
     uint8_t lane; /* 0 for the first queue pair, or else the lane's index plus one */
 };
 

@@ -26,12 +26,14 @@ struct vbi_cm_listener {
     struct vbi_agent *agent;
     uint64_t token;
     uint16_t port;
-    bool is_all;
+    bool is_all, is_started;
+    bool is_whole; /* if not it has no IP address: iWARP shares TCP's port numbers, and TCP has this
+                    */
     unsigned count;
     struct listening_id ids[];
 };
 
-static void reject(struct rdma_cm_id *id, enum vbi_reason reason)
+static void reject(struct rdma_cm_id *id, uint8_t reason)
 {
     uint8_t data[REJECT_BYTES] = {0};
     struct vbi_wire out = vbi_writer(data, sizeof data);
@@ -78,6 +80,7 @@ static int accept_first(struct vbi_cm_listener *listener, const struct rdma_cm_e
         return vbi_no_memory();
     wireup->listener_token = listener->token;
     wireup->is_main = note->is_main;
+    wireup->route.lacks_ud = note->has_rc_control;
     take(&wireup->cm->first, wireup, event->id);
     VBI_TRY(vbi_cm_prepare(wireup, note->lane_count));
     VBI_TRY(vbi_cm_learn_path(wireup, note));
@@ -98,7 +101,7 @@ static int accept_lane(struct vbi_cm_listener *listener, const struct rdma_cm_ev
 
 static void on_request(struct vbi_cm_listener *listener, const struct rdma_cm_event *event)
 {
-    struct vbi_cm_data note;
+    struct vbi_cm_data note = {0};
     struct vbi_wireup *wireup = NULL;
     int rc = check_destination(listener, event->id);
     if (rc == 0)
@@ -107,7 +110,11 @@ static void on_request(struct vbi_cm_listener *listener, const struct rdma_cm_ev
         rc = (note.lane ? accept_lane : accept_first)(listener, event, &note, &wireup);
     if (rc == 0)
         return;
-    reject(event->id, rc == VB_EAGAIN ? VBI_WHY_BUSY : VBI_WHY_DECLINED);
+    bool wants_rc = wireup && wireup->device && !(wireup->device->capabilities & VB_CAN_UD) &&
+                    !note.has_rc_control;
+    reject(event->id, wants_rc          ? VBI_CM_WANTS_RC
+                      : rc == VB_EAGAIN ? VBI_WHY_BUSY
+                                        : VBI_WHY_DECLINED);
     if (!wireup || !wireup->cm)
         rdma_destroy_id(event->id);
     if (wireup) {
@@ -123,7 +130,8 @@ static int open_id(struct listening_id *slot)
     VBI_TRY(vbi_cm_create_id(listener->agent, id));
     int rc = 0, yes = 1;
     rdma_set_option(id->id, RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &yes, sizeof yes);
-    if (rdma_bind_addr(id->id, &slot->address.ip.any) || rdma_listen(id->id, BACKLOG)) {
+    if (rdma_bind_addr(id->id, &slot->address.ip.any) ||
+        (listener->is_started && rdma_listen(id->id, BACKLOG))) {
         rc = vbi_fail_errno(errno, "rdma_cm cannot listen on port %u", listener->port);
         rdma_destroy_id(id->id);
         id->id = NULL;
@@ -187,17 +195,11 @@ static bool has_link(const struct vbi_agent *agent, uint32_t link)
     return false;
 }
 
-/* iWARP shares TCP's port numbers, and a listener's belongs to TCP. */
-static bool may_use_ip(const struct vbi_cm_listener *listener)
-{
-    return !listener->port || !has_link(listener->agent, VB_LINK_IWARP);
-}
-
 /* IPv6 may be switched off and AF_IB refused; only a taken port is worth another try. */
 static int listen_all(struct vbi_cm_listener *listener)
 {
     int rc = 0;
-    if (may_use_ip(listener)) {
+    if (listener->is_whole) {
         rc = listen_ip(listener, (union vbi_sockaddr){.v4.sin_family = AF_INET});
         if (rc == 0 &&
             listen_ip(listener, (union vbi_sockaddr){.v6.sin6_family = AF_INET6}) == VB_EBUSY)
@@ -212,7 +214,7 @@ static int listen_all(struct vbi_cm_listener *listener)
 /* An address that rdma_cm refuses is left out, and profiles say so. */
 static int listen_some(struct vbi_cm_listener *listener, const struct vbi_bindings *bindings)
 {
-    unsigned ip_count = may_use_ip(listener) ? bindings->cm.count : 0;
+    unsigned ip_count = listener->is_whole ? bindings->cm.count : 0;
     int rc = 0;
     for (unsigned i = 0; i < ip_count + bindings->gid_count; i++) {
         const struct vbi_bound_gid *gid = i < ip_count ? NULL : &bindings->gids[i - ip_count];
@@ -224,17 +226,22 @@ static int listen_some(struct vbi_cm_listener *listener, const struct vbi_bindin
     return listener->count ? 0 : rc;
 }
 
-int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
-                  uint64_t token, struct vbi_cm_listener **out)
+int vbi_cm_bind(struct vbi_agent *agent, const struct vbi_bindings *bindings, uint16_t port,
+                uint64_t token, struct vbi_cm_listener **out)
 {
     size_t most = bindings->is_all ? FAMILIES : bindings->cm.count + bindings->gid_count;
     struct vbi_cm_listener *listener = malloc(sizeof *listener + most * sizeof *listener->ids);
     if (!listener)
         return vbi_no_memory();
+    bool has_iwarp = has_link(agent, VB_LINK_IWARP);
     int rc = VB_EBUSY;
     for (int tries = port ? 1 : PORT_TRIES; rc == VB_EBUSY && tries; tries--) {
-        *listener = (struct vbi_cm_listener){
-            .agent = agent, .token = token, .port = port, .is_all = bindings->is_all};
+        *listener = (struct vbi_cm_listener){.agent = agent,
+                                             .token = token,
+                                             .port = port,
+                                             .is_all = bindings->is_all,
+                                             .is_started = has_iwarp,
+                                             .is_whole = !port || !has_iwarp};
         rc = bindings->is_all ? listen_all(listener) : listen_some(listener, bindings);
         if (rc < 0)
             stop(listener);
@@ -243,6 +250,20 @@ int vbi_cm_listen(struct vbi_agent *agent, const struct vbi_bindings *bindings, 
     if (!*out)
         free(listener);
     return rc;
+}
+
+int vbi_cm_listener_start(struct vbi_cm_listener *listener)
+{
+    for (unsigned i = 0; i < listener->count && !listener->is_started; i++)
+        if (listener->ids[i].id.id && rdma_listen(listener->ids[i].id.id, BACKLOG))
+            return vbi_fail_errno(errno, "rdma_cm cannot listen on port %u", listener->port);
+    listener->is_started = true;
+    return 0;
+}
+
+bool vbi_cm_listener_is_whole(const struct vbi_cm_listener *listener)
+{
+    return listener->is_whole;
 }
 
 bool vbi_cm_listener_covers(const struct vbi_cm_listener *listener, const uint8_t ip[16])

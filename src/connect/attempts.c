@@ -1,0 +1,140 @@
+#include "connect/attempts.h"
+
+#include "connect/methods/methods.h"
+#include "connect/plan.h"
+#include "connect/wireup_steps.h"
+
+#define PAUSE_FIRST_NS (5 * VBI_MS)
+enum {
+    QUICK_STEP_SHARE =
+        20,            /* of the timeout, for a step where a link has worked and traffic waits */
+    SIBLINGS_MAX = 64, /* of all sessions, since a silent peer may only be overloaded */
+    DISCARDS_MAX = 256,
+};
+
+static const struct vbi_method *const methods[VBI_METHODS] = {&vbi_udcm, &vbi_rdmacm, &vbi_oob};
+
+void vbi_attempts_pause(struct vbi_session *session)
+{
+    vbi_session_back_off(session, PAUSE_FIRST_NS, VBI_PAUSE_MAX_NS);
+}
+
+static uint8_t bit_of(const struct vbi_route *route)
+{
+    uint16_t ports[] = {route->from.card, route->from.number, route->peer_label};
+    return (uint8_t)vbi_hash(0, ports, sizeof ports);
+}
+
+void vbi_attempts_trust(struct vbi_agent *agent, const struct vbi_route *route)
+{
+    agent->attempts.worked[bit_of(route) / 8] |= 1u << bit_of(route) % 8;
+}
+
+static bool is_doubtful(const struct vbi_session *session, const struct vbi_route *route)
+{
+    bool has_worked = session->agent->attempts.worked[bit_of(route) / 8] & 1u << bit_of(route) % 8;
+    return session->dial.silent_tries || (route->is_doubtful && !has_worked);
+}
+
+static bool may_be_sibling(const struct vbi_session *session, const struct vbi_route *route)
+{
+    VBI_EACH (wireup, &session->wireups, struct vbi_wireup, session_node) {
+        if (wireup->is_pending && wireup->route.pair == route->pair)
+            return false;
+    }
+    return route->tier == session->race.tier && route->penalty < VBI_TIMED_OUT;
+}
+
+const struct vbi_route *vbi_best_route(const struct vbi_session *session, vbi_route_filter *filter)
+{
+    const struct vbi_route *best = NULL;
+    for (unsigned i = 0; i < session->dial.plan.count; i++) {
+        const struct vbi_route *route = &session->dial.plan.routes[i];
+        if (!route->is_ruled_out && (!best || vbi_route_is_preferred(route, best)) &&
+            (!filter || filter(session, route)) &&
+            (!session->pending || may_be_sibling(session, route)))
+            best = route;
+    }
+    return best;
+}
+
+/* A silent peer may only be overloaded, so each further attempt waits longer. */
+static int64_t step_span(const struct vbi_session *session)
+{
+    if (session->state == VBI_SESSION_CONNECTED)
+        return session->agent->timeout_ns / QUICK_STEP_SHARE *
+               VBI_MIN(1 + session->dial.silent_tries, QUICK_STEP_SHARE / VBI_STEP_SHARE);
+    return session->timeout_ns / (session->dial.plan.count > 1 ? VBI_STEP_SHARE : 1);
+}
+
+static int start(struct vbi_session *session, const struct vbi_route *route)
+{
+    session->attempt += !session->pending;
+    session->race.sibling = session->pending ? session->race.sibling + 1 : 0;
+    return vbi_wireup_dial(session, methods[route->method], route, step_span(session));
+}
+
+/* The reply of oob comes over TCP, and so says nothing of the path. */
+static bool has_answered(const struct vbi_wireup *wireup)
+{
+    if (wireup->is_put_on_hold && wireup->state == VBI_REQUESTED)
+        return true;
+    return wireup->route.method != VBI_OOB &&
+           wireup->state > (wireup->cm ? VBI_DIALING : VBI_REQUESTED);
+}
+
+static bool has_answer(const struct vbi_session *session)
+{
+    VBI_EACH (wireup, &session->wireups, struct vbi_wireup, session_node) {
+        if (wireup->is_pending && has_answered(wireup))
+            return true;
+    }
+    return false;
+}
+
+/* Only the user's thread frees the links of failed attempts, and it may be busy. */
+static bool has_room(const struct vbi_agent *agent)
+{
+    return agent->discards < DISCARDS_MAX;
+}
+
+static int64_t head_start_end(const struct vbi_session *session)
+{
+    return vbi_now() + VBI_MAX(session->timeout_ns / VBI_HEAD_START_SHARE, VBI_MS);
+}
+
+static int widen(struct vbi_session *session, vbi_route_filter *filter)
+{
+    struct vbi_agent *agent = session->agent;
+    if (!session->race.width || has_answer(session) || !vbi_best_route(session, filter))
+        return 0;
+    if (vbi_now() >= session->race.widen_at) {
+        session->race.width = VBI_MIN(2 * session->race.width, VBI_RACE_MAX);
+        session->race.widen_at = head_start_end(session);
+    }
+    vbi_session_wake_at(session, session->race.widen_at);
+    for (const struct vbi_route *route;
+         session->pending && session->pending < session->race.width &&
+         session->race.sibling + 1 < VBI_SIBLINGS_MAX && agent->attempts.siblings < SIBLINGS_MAX &&
+         has_room(agent) && (route = vbi_best_route(session, filter));)
+        VBI_TRY(start(session, route));
+    return 0;
+}
+
+int vbi_attempts_start(struct vbi_session *session, vbi_route_filter *filter)
+{
+    if (session->pending)
+        return widen(session, filter);
+    const struct vbi_route *route = vbi_best_route(session, filter);
+    if (!route)
+        return VB_EAGAIN;
+    if (session->attempt && !has_room(session->agent)) {
+        vbi_attempts_pause(session);
+        return 0;
+    }
+    session->race.width = 1;
+    session->race.tier = route->tier;
+    session->race.widen_at = is_doubtful(session, route) ? head_start_end(session) : VBI_NEVER;
+    vbi_session_wake_at(session, session->race.widen_at);
+    return start(session, route);
+}

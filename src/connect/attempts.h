@@ -1,0 +1,26 @@
+/*
+ * Starting a session's wireups along its plan, doubtful routes side by side.
+ *
+ * Wireups that overlap are siblings of one attempt. The acceptor runs them all, and connects the
+ * first whose probe arrives. A pair that is sure, or that has answered, gets no siblings.
+ */
+#pragma once
+
+#include "connect/wireup.h"
+
+#define VBI_PAUSE_MAX_NS (200 * VBI_MS)
+
+typedef bool vbi_route_filter(const struct vbi_session *session, const struct vbi_route *route);
+
+/* The best route that is not ruled out and passes @filter, or NULL. */
+const struct vbi_route *vbi_best_route(const struct vbi_session *session, vbi_route_filter *filter);
+
+/* Start what is due. VB_EAGAIN, with no text, if nothing is under way and no route is left. */
+int vbi_attempts_start(struct vbi_session *session, vbi_route_filter *filter);
+
+/* Remember that ports like those of @route reach each other, so that they are no longer in doubt.
+ */
+void vbi_attempts_trust(struct vbi_agent *agent, const struct vbi_route *route);
+
+/* Wait a little, and longer each time, before dialling again. */
+void vbi_attempts_pause(struct vbi_session *session);

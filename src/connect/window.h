@@ -1,0 +1,18 @@
+/*
+ * Limits on how many sessions dial at once, so that a storm swamps neither end.
+ *
+ * First connects share one window. Connected sessions share another, in which recovery goes before
+ * further rails, and each peer has its own in front of that, so that a dead one cannot fill it.
+ */
+#pragma once
+
+#include "connect/session.h"
+
+/* 0 if @session has its places. After VB_EAGAIN, its timer fires when it has got one. */
+int vbi_window_enter(struct vbi_session *session);
+void vbi_window_leave(struct vbi_session *session);
+
+static inline bool vbi_window_is_awaited(const struct vbi_session *session)
+{
+    return vbi_listed(&session->window.node);
+}
