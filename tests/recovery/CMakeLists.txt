@@ -7,7 +7,7 @@ target_link_libraries(recovery PRIVATE verbena test_support ${CMAKE_DL_LIBS})
 function(recovery_test name topology method suite)
   library_test(recovery.${name} COMMAND
                ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topology ${topology} --
-               env TEST_HOST=node-a VERBENA_METHODS=${method} recovery ${suite})
+               env TEST_HOST=node-a VERBENA_METHODS=${method} VERBENA_ACK_TIMEOUT=14 recovery ${suite})
 endfunction()
 
 recovery_test(dropped-sends.oob cluster oob dropped_sends)
