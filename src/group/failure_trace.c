@@ -256,10 +256,9 @@ int vbi_trace_raise(const struct vbi_trace *trace)
     case VBI_FAULT_NO_PATH:
         return vbi_fail(VB_EUNREACH, "rank-unreachable",
                         "rank %u and rank %u have no path between them, as rank %u found in %s; "
-                        "collective calls need one between every two ranks, and `verbena doctor "
-                        "HOST` tests it%s%s",
+                        "collective calls need one between every two ranks. %s",
                         VBI_MIN(culprit, reporter), VBI_MAX(culprit, reporter), reporter, call,
-                        *detail ? ". " : "", detail);
+                        *detail ? detail : "That rank's error says what was tried");
     case VBI_FAULT_LEFT:
         return vbi_fail(VB_EPEER, "rank-left",
                         "rank %u left the job while rank %u needed it for %s; every rank must make "

@@ -27,12 +27,13 @@ foreach(method rdmacm oob udcm)
 endforeach()
 
 set(on_cluster --topology cluster -- env)
-library_test(field.failover COMMAND ${run} ${on_cluster} field_cases failover)
+library_test(field.failover LABELS medium COMMAND ${run} ${on_cluster} field_cases failover)
 verbena_test(field.failover.8000 LABELS slow heavy plain TIMEOUT 600
              COMMAND ${run} ${on_cluster} TEST_SCALE=large field_cases failover)
 verbena_test(strict.field.failover.8000 LABELS soak heavy plain TIMEOUT 600
              COMMAND ${run} --strict ${on_cluster} TEST_SCALE=large field_cases failover)
 
+library_test(field.rings LABELS medium COMMAND ${here}/../run/isolated.sh ${here}/rings.sh verbena run)
 library_test(field.idle LABELS medium COMMAND ${here}/../run/isolated.sh ${here}/idle.sh verbena run)
 
 add_executable(field_many_rails many_rails.c ../support/measure.c ../support/pattern.c)
@@ -42,7 +43,7 @@ library_test(field.many-rails LABELS medium COMMAND ${many_rails})
 set(at_scale prlimit --data=134217728 env TEST_HOSTS=32) # 128 MiB for each rank
 verbena_test(field.many-rails.256 LABELS slow heavy plain TIMEOUT 600
              COMMAND ${at_scale} TEST_ONLY=infiniband ${many_rails})
-verbena_test(field.many-rails.256.roce LABELS soak heavy plain TIMEOUT 600
-             COMMAND ${at_scale} TEST_ONLY=roce ${many_rails})
+verbena_test(field.many-rails.256.all LABELS soak heavy plain TIMEOUT 900
+             COMMAND ${at_scale} ${many_rails})
 
 verbena_test(field.rxe LABELS kernel TIMEOUT 400 COMMAND ${KERNEL_VM} --devices 4 -- ${here}/kernel.sh)

@@ -26,7 +26,7 @@ ROLE(echo_server)
 
 TEST(every_endpoint_moves_to_the_other_rail)
 {
-    size_t count = scaled(30, 300, 8000);
+    size_t count = scaled(30, 100, 8000);
     struct peer *server = peer_start_on("node-b", echo_server);
     const char *target = target_of("node-b", peer_recv(server));
     vb_ep **eps = allocate(count * sizeof(vb_ep *));

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Jobs on hosts with many cards, or with too few cables.
+# Jobs on hosts with many cards, and jobs that are started in the wrong way.
 # shellcheck source=across.sh
 . "$(dirname "$0")/across.sh"
 
@@ -14,23 +14,6 @@ test_the_ranks_of_a_host_spread_over_its_equal_cards() {
 
 test_functions_that_carry_no_traffic_pin_no_memory() {
     exits 0 job ten-functions-memlock 2 verbena bench stream --size 1M --memory registered --iters 8
-}
-
-test_every_rank_names_two_that_have_no_path_between_them() {
-    local method
-    for method in "${methods[@]}"; do
-        VERBENA_METHODS=$method exits 0 job switchless-ring 4 field_rank barrier "$tmp/$method" 4
-        never_says died
-        (($(grep -cE '^rank-unreachable: rank (0 and rank 2|1 and rank 3) have no path' <<<"$output") == 4)) ||
-            fail "by $method, some rank does not"
-    done
-}
-
-test_a_ring_of_three_has_every_path() {
-    local method
-    for method in "${methods[@]}"; do
-        VERBENA_METHODS=$method prints $'done\ndone\ndone' job ring-of-three 3 field_rank barrier
-    done
 }
 
 # These are the variables that Slurm gives a task, by plug-in.

@@ -3,6 +3,7 @@
  * transfers to a rank on the next host until every rail carries its share.
  *
  * usage: field_many_rails RAILS
+ * With 0 it registers nothing and does not stripe, since a region is pinned once for each card.
  */
 #include "harness/check.h"
 #include "support/pattern.h"
@@ -37,12 +38,12 @@ static void exchange_ranks(void)
     free(out);
 }
 
-static void broadcast(vb_mem *mem)
+static void broadcast(void)
 {
-    if (rank == 0)
-        fill(vb_mem_base(mem), BROADCAST_BYTES, 7);
-    OK(vb_broadcast(group, vb_mem_base(mem), BROADCAST_BYTES, 0, VB_OP(.mem = mem)));
-    verify(vb_mem_base(mem), BROADCAST_BYTES, 7);
+    void *bytes = filled(BROADCAST_BYTES, rank);
+    OK(vb_broadcast(group, bytes, BROADCAST_BYTES, 0, NULL));
+    verify(bytes, BROADCAST_BYTES, 0);
+    free(bytes);
 }
 
 static int count_working_rails(vb_ep *ep)
@@ -56,8 +57,11 @@ static int count_working_rails(vb_ep *ep)
 }
 
 /* Ranks go to the hosts in turn, so the next rank is on the next host. */
-static void stripe(vb_mem *shown, vb_mem *local, int rails)
+static void stripe(int rails)
 {
+    vb_mem *shown, *local;
+    OK(vb_mem_alloc(ctx, STRIPED_BYTES, VB_MEM_OPTIONS(.flags = VB_MEM_GET), &shown));
+    OK(vb_mem_alloc(ctx, STRIPED_BYTES, NULL, &local));
     int next = (rank + 1) % size;
     size_t key_len;
     const void *own_key = vb_mem_key(shown, &key_len);
@@ -80,8 +84,8 @@ static void stripe(vb_mem *shown, vb_mem *local, int rails)
 int main(int argc, char **argv)
 {
     static char name[32];
-    vb_mem *shown, *local;
     CHECK_EQ(argc, 2);
+    int rails = (int)strtol(argv[1], NULL, 10);
     alarm(HANG_S);
     OK(vb_open(VB_OPTIONS(.stripe_bytes = STRIPED_BYTES / RAILS_MAX), &ctx));
     OK(vb_group_join(ctx, NULL, &group));
@@ -89,13 +93,12 @@ int main(int argc, char **argv)
     size = vb_group_size(group);
     snprintf(name, sizeof name, "rank %d", rank);
     check_begin(name);
-    OK(vb_mem_alloc(ctx, STRIPED_BYTES, VB_MEM_OPTIONS(.flags = VB_MEM_GET), &shown));
-    OK(vb_mem_alloc(ctx, STRIPED_BYTES, NULL, &local));
 
     OK(vb_barrier(group, NULL));
     exchange_ranks();
-    broadcast(local);
-    stripe(shown, local, (int)strtol(argv[1], NULL, 10));
+    broadcast();
+    if (rails)
+        stripe(rails);
     OK(vb_barrier(group, NULL));
     OK(vb_close(ctx));
     if (rank == 0)

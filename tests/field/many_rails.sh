@@ -9,13 +9,13 @@ readonly hosts=${TEST_HOSTS:-2} rails=8
 # Hundreds of ranks may share two processors.
 export VERBENA_TIMEOUT_MS=60s
 
-# describe LINK: each rail is a network. On RoCE every port has a subnet of its own.
+# describe LINK MEMLOCK: each rail is a network. On RoCE every port has a subnet of its own.
 describe() {
     local host rail subnet
     echo 'hosts:'
     for ((host = 1; host <= hosts; host++)); do
         echo "- name: node$host"
-        echo '  memlock: 64M'
+        echo "  memlock: $2"
         echo "  resolves_to: 192.0.2.$host"
         echo '  interfaces:'
         echo "  - {name: mgmt0, addresses: 192.0.2.$host/24}"
@@ -30,13 +30,15 @@ describe() {
     done
 }
 
+# runs_on LINK MEMLOCK RAILS-TO-STRIPE-OVER
 runs_on() {
-    describe "$1" >"$tmp/$1.yaml"
-    exits 0 "${launcher[@]}" --topology "$tmp/$1.yaml" -n $((8 * hosts)) -- field_many_rails "$rails"
+    describe "$1" "$2" >"$tmp/$1.yaml"
+    exits 0 "${launcher[@]}" --topology "$tmp/$1.yaml" -n $((8 * hosts)) -- field_many_rails "$3"
     says "$((8 * hosts)) ranks finished"
 }
 
-test_infiniband() { runs_on ib; }
-test_roce() { runs_on roce; }
+test_infiniband() { runs_on ib 64M $rails; }
+test_roce() { runs_on roce 64M $rails; }
+test_collectives_fit_the_usual_memlock() { runs_on ib 8M 0; }
 
 run_tests

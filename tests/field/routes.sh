@@ -136,7 +136,7 @@ test_that_holds_too_if_the_other_interface_got_the_address_last() {
 
 test_an_infiniband_router_is_crossed_by_its_lid() {
     far_listens infiniband-router
-    connects far 'mlx5_0:1 index 0 fec0:0:0:1:* to fec0:0:0:2:*'
+    connects far 'mlx5_0:1 index 0 fec0::1:* to fec0::2:*'
     far_stops
 }
 
