@@ -4,6 +4,7 @@
 #include "api/options.h"
 #include "base/settings.h"
 #include "connect/thread.h"
+#include "discover/host.h"
 #include "protocol/events.h"
 #include "protocol/wait.h"
 #include "transport/verbs/iface.h"
@@ -71,7 +72,7 @@ int vb_open(const vb_options *given, vb_ctx **out)
     const vb_host *host = NULL;
     struct vbi_domain *domain = NULL;
     VBI_TRY(vbi_options_read(given, &options));
-    VBI_TRY(vb_discover(&host));
+    VBI_TRY(vbi_discover_usable(options.in_force.ports, &host));
     int rc = open_domain(&options.in_force, host, &domain);
     vb_ctx *ctx = rc == 0 ? allocate_context(&options.in_force) : NULL;
     if (!ctx) {

@@ -1,9 +1,23 @@
 #include "connect/agent.h"
 
+#include "discover/host.h"
+
+static bool is_in_domain(const void *domain, const char *card)
+{
+    return vbi_domain_device(domain, card);
+}
+
+/* An event of a port asks for an age of 0. A snapshot that then fails stays due. */
 void vbi_agent_refresh(struct vbi_agent *agent, int64_t max_age_ns)
 {
+    if (!max_age_ns)
+        agent->refreshed_at = 0;
+    if (agent->refreshed_at && vbi_now() - agent->refreshed_at < max_age_ns)
+        return;
     const vb_host *host;
-    if (vbi_now() - agent->refreshed_at < max_age_ns || vb_discover(&host) < 0)
+    struct vbi_discovery_scope scope = {is_in_domain, agent->worker->domain,
+                                        agent->refreshed_at ? agent->host : NULL};
+    if (vbi_discover_for(&scope, &host) < 0)
         return;
     vb_host_free(agent->host);
     agent->host = host;
