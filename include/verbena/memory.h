@@ -22,13 +22,18 @@ typedef struct vb_mem_options {
 /**
  * Allocate @len bytes of zeroed, page-aligned, registered memory: the fastest kind.
  *
- * It is registered with each card of the context, and each registration counts against the memlock
- * limit. It is not mapped in a forked child.
+ * It is registered with each working card of the context, and with one that was down at vb_open()
+ * once a connection needs that. Each registration counts against the memlock limit. A region may be
+ * larger than a card's max_region_bytes. It is not mapped in a forked child.
  */
 VB_API int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem);
 
 /**
- * Register @len bytes of your own writable memory. Keep them mapped until vb_mem_free().
+ * Register @len bytes of your own memory. Keep them mapped until vb_mem_free().
+ *
+ * If any of them cannot be pinned for writing, as in a PROT_READ mapping, the region is read-only.
+ * It serves for sends, puts and VB_MEM_GET. VB_MEM_PUT and VB_MEM_ATOMIC then give VB_EINVAL, and a
+ * call that names the region and would write to it gives VB_EACCESS, having done nothing.
  */
 VB_API int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_options *options,
                            vb_mem **mem);

@@ -15,8 +15,8 @@ void vbi_agent_refresh(struct vbi_agent *agent, int64_t max_age_ns)
     if (agent->refreshed_at && vbi_now() - agent->refreshed_at < max_age_ns)
         return;
     const vb_host *host;
-    struct vbi_discovery_scope scope = {is_in_domain, agent->worker->domain,
-                                        agent->refreshed_at ? agent->host : NULL};
+    struct vbi_discovery_scope scope = {is_in_domain, agent->worker->domain, agent->host,
+                                        !agent->refreshed_at};
     if (vbi_discover_for(&scope, &host) < 0)
         return;
     vb_host_free(agent->host);

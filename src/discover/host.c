@@ -3,6 +3,7 @@
 #include "base/privilege.h"
 #include "base/settings.h"
 #include "discover/channels.h"
+#include "discover/foreign.h"
 #include "discover/selector.h"
 #include "discover/snapshot.h"
 
@@ -36,39 +37,14 @@ static vb_device *add_device(struct vbi_snapshot *snapshot, const char *name)
     return device;
 }
 
-/* False for a software device, which has no such folder to tell. */
-static bool lacks_interface(const struct ibv_device *verbs)
-{
-    char path[IBV_SYSFS_PATH_MAX + sizeof "/device/net"];
-    snprintf(path, sizeof path, "%s/device/net", verbs->ibdev_path);
-    DIR *folder = opendir(path);
-    if (!folder)
-        return false;
-    const struct dirent *entry;
-    while ((entry = readdir(folder)) &&
-           (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, "..")))
-        ;
-    closedir(folder);
-    return !entry;
-}
-
-static bool is_ethernet(const struct ibv_device *verbs)
-{
-    char line[16];
-    unsigned number = 1;
-    for (; vbi_read_line(line, sizeof line, "%s/ports/%u/link_layer", verbs->ibdev_path, number);
-         number++)
-        if (strcmp(line, "Ethernet") != 0)
-            return false;
-    return number > 1;
-}
-
 /* A NULL @scope needs every card, and an empty one those that may work. */
 static bool may_skip(const struct vbi_discovery_scope *scope, struct ibv_device *verbs)
 {
-    if (!scope || (scope->uses && scope->uses(scope->owner, ibv_get_device_name(verbs))))
+    const char *name = ibv_get_device_name(verbs);
+    if (!scope || (scope->uses && scope->uses(scope->owner, name)))
         return false;
-    return lacks_interface(verbs) && (scope->uses || is_ethernet(verbs));
+    const vb_device *old = scope->previous ? find_device(scope->previous, name) : NULL;
+    return (old && old->problem == vbi_no_interface) || vbi_card_is_foreign(verbs, !scope->uses);
 }
 
 static bool has_skipped(const vb_host *host)
@@ -199,7 +175,7 @@ int vbi_discover_for(const struct vbi_discovery_scope *scope, const vb_host **ho
     struct vbi_snapshot *snapshot = calloc(1, sizeof *snapshot);
     if (!snapshot)
         return vbi_no_memory();
-    snapshot->unchanged = scope ? scope->unchanged : NULL;
+    snapshot->unchanged = scope && !scope->has_had_event ? scope->previous : NULL;
     int rc = take_snapshot(snapshot, scope);
     if (snapshot->cm)
         vbi_destroy_event_channel(snapshot->cm);

@@ -8,7 +8,7 @@
 #include "discover/ports.h"
 
 /*
- * For vb_open(): it skips only Ethernet cards, which cannot work without an interface. If @selector
+ * For vb_open(): it skips only cards that cannot work without an interface. If @selector
  * then finds no working port, it reads all, so that the error can be exact.
  */
 int vbi_discover_usable(const char *selector, const vb_host **host);
@@ -17,8 +17,8 @@ int vbi_discover_usable(const char *selector, const vb_host **host);
 struct vbi_discovery_scope {
     bool (*uses)(const void *owner, const char *card); /* Such a card is never skipped. */
     const void *owner;
-    /* If set, no port has had an event since this snapshot, so its P_Key tables still hold. */
-    const vb_host *unchanged;
+    const vb_host *previous; /* or NULL */
+    bool has_had_event;      /* of a port since then; if not, its P_Key tables still hold */
 };
 
 int vbi_discover_for(const struct vbi_discovery_scope *scope, const vb_host **host);

@@ -40,7 +40,7 @@ struct vbi_snapshot {
     struct vbi_netdev *netdevs;
     struct vbi_netdev_address *addresses; /* link-local ones last */
     struct rdma_event_channel *cm;        /* while it is being taken, if rdma_cm works */
-    const vb_host *unchanged;             /* while it is being taken; see host.h */
+    const vb_host *unchanged; /* while it is being taken: one whose P_Key tables still hold */
 };
 
 /* network.c */

@@ -12,8 +12,9 @@ enum {
     AT_BASE = 12,
     AT_LENGTH = 20,
     AT_NUMBER = 28,
-    RIGHTS_SHIFT = 8, /* from the VB_MEM_ flags to the bits of a key */
-    HAS_TABLE = 0x40, /* These two share the byte of the rights. */
+    RIGHTS_SHIFT = 8,    /* from the VB_MEM_ flags to the bits of a key */
+    PART_SHIFT_MIN = 12, /* A part is a page or more. */
+    HAS_TABLE = 0x40,    /* These two share the byte of the rights. */
     IS_RELAXED = 0x80,
 };
 _Static_assert(sizeof((vb_mem *)0)->key <= VB_KEY_MAX, "VB_KEY_MAX is a promise");
@@ -180,8 +181,9 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
 
 static int check_head(const uint8_t *key)
 {
+    uint8_t shift = key[AT_PART_SHIFT];
     if (key[AT_VERSION] == KEY_VERSION && key[AT_CARDS] && key[AT_CARDS] <= VBI_DEVICES_MAX &&
-        key[AT_PART_SHIFT] < 64)
+        (!shift || (shift >= PART_SHIFT_MIN && shift < 64)))
         return 0;
     return vbi_fail(VB_EINVAL, "key",
                     "these bytes are not a key of format %d (they say format %u, for %u cards); "

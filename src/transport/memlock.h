@@ -10,7 +10,7 @@ void vbi_memlock_charge(size_t bytes);
 void vbi_memlock_refund(size_t bytes);
 
 /*
- * CAP_IPC_LOCK lifts the limit, but siw before Linux 6.8 ignores it, and a security module may deny
+ * CAP_IPC_LOCK lifts the limit, but siw in Linux 6.1 ignores it, and a security module may deny
  * it. So this gives a number of bytes that only an exempt process can pin, or 0 if no trial is
  * called for. The caller reports a trial that fails.
  */

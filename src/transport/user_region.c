@@ -120,8 +120,18 @@ uint32_t vbi_user_region_rkey(const struct vbi_user_region *user, unsigned card)
     return (is_indirect(user, card) ? &user->table : user->region)->on[card].rkey;
 }
 
+/* Rails are retried for ever, and each failed attempt would take all of the limit for a moment. */
+static int check_room(const struct vbi_standby *standby, const struct vbi_device *device)
+{
+    size_t needed = 0;
+    VBI_EACH (user, &standby->regions, struct vbi_user_region, node)
+        needed += user->region->on[device->index].handle ? 0 : vbi_region_charge(user->region);
+    return needed <= vbi_memlock_room() ? 0 : vbi_fail_to_pin(ENOMEM, needed, needed, device);
+}
+
 static int pin_all_on(struct vbi_standby *standby, struct vbi_device *device)
 {
+    VBI_TRY(check_room(standby, device));
     VBI_EACH (user, &standby->regions, struct vbi_user_region, node) {
         VBI_TRY(vbi_region_pin(user->region, device));
         if (is_indirect(user, device->index))

@@ -34,6 +34,7 @@ fuzzer(multicast 5000 mock_card.c)
 fuzzer(handshake 3000 mock_card.c mock_host.c)
 fuzzer(private_data 3000 mock_card.c mock_host.c mock_cm.c)
 foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_loop_start vbi_thread_start
+             vbi_discover_usable vbi_discover_for
              vbi_path_ask vbi_folder_open connect sched_yield)
   target_link_options(fuzz_handshake PRIVATE -Wl,--wrap=${name})
   target_link_options(fuzz_private_data PRIVATE -Wl,--wrap=${name})

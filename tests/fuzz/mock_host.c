@@ -3,6 +3,7 @@
 #include "fuzz.h"
 #include "mock_card.h"
 
+#include "discover/host.h"
 #include "group/job.h"
 
 /* The linker calls these, so no header declares them. */
@@ -91,6 +92,16 @@ int __wrap_vb_discover(const vb_host **out)
 {
     *out = &host;
     return 0;
+}
+
+int __wrap_vbi_discover_usable(const char *selector, const vb_host **out)
+{
+    return __wrap_vb_discover(out);
+}
+
+int __wrap_vbi_discover_for(const struct vbi_discovery_scope *scope, const vb_host **out)
+{
+    return __wrap_vb_discover(out);
 }
 
 void __wrap_vb_host_free(const vb_host *freed)

@@ -15,7 +15,7 @@ function(memory_test name topology)
                env ${arg_WITH} memory ${arg_RUN})
 endfunction()
 
-foreach(number RANGE 255)
+foreach(number RANGE 254)
   if(NOT number EQUAL 200)
     string(APPEND other_functions "      - {name: mlx5_${number}, ports: [{link: roce}]}\n")
   endif()

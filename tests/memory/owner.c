@@ -18,6 +18,7 @@ struct request {
 ROLE(owner)
 {
     struct end end = serve(NULL);
+    peer_send(parent, vb_listener_port(end.listener));
     uint8_t *memory = allocate(OWNED_BYTES + MISALIGNMENT), *bytes = memory + MISALIGNMENT;
     vb_mem *mem;
     fill(bytes, OWNED_BYTES, 0);
@@ -41,6 +42,7 @@ void client_start(struct client *client, const char *owner_host)
 {
     client->owner = peer_start_on(owner_host, owner);
     client->end = dial(client->owner, NULL);
+    client->port = peer_recv(client->owner);
     client->local = region_alloc(client->end.ctx, OWNED_BYTES, 0);
     recv_key(client->end.ep, client->key);
 }

@@ -9,6 +9,7 @@
 
 struct client {
     struct peer *owner;
+    unsigned port; /* on which the owner listens */
     struct end end;
     struct region local; /* of OWNED_BYTES */
     uint8_t key[VB_KEY_MAX];

@@ -125,14 +125,9 @@ EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len
                                        unsigned access)
 {
     struct ibv_mr *mr = NEXT(ibv_reg_mr_iova2)(pd, addr, length, iova, access);
-    int err = errno;
-    struct card *card = enter(pd->context->device->name);
-    if (!mr) {
-        card->use.refusals++;
-        pthread_mutex_unlock(&lock);
-        errno = err;
+    if (!mr)
         return NULL;
-    }
+    struct card *card = enter(pd->context->device->name);
     card->use.pinned_bytes += length;
     size_t i = 0;
     while (registrations[i].mr)

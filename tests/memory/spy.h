@@ -6,7 +6,6 @@
 
 struct card_use {
     unsigned opens, open_now;
-    unsigned refusals; /* of registrations */
     size_t pinned_bytes;
 };
 

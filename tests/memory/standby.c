@@ -58,10 +58,14 @@ TEST(a_card_that_is_down_takes_no_memlock_and_without_enough_it_stays_unused)
     start_with_second_cards_down(&client);
     struct region large = region_alloc(client.end.ctx, 10 * MIB, MEM_ALL);
     set_second_cards("up");
-    while (!use_of("mlx5_1").refusals)
-        expect_whole_transfers(&client, 1);
+    vb_ep *ep;
+    const char *target = target_of("127.2.0.2", client.port);
+    do /* until the context has heard that the port is up */
+        CHECK(vb_connect(client.end.ctx, target, VB_EP_OPTIONS(.ports = "mlx5_1"), &ep) < 0);
+    while (!strstr(vb_error(), "the memlock limit is"));
     expect_whole_transfers(&client, 10);
     CHECK(!info_of(client.end.ep)->rails->next);
+    CHECK_EQ(registrations_of(client.local.bytes), 1);
 
     OK(vb_mem_free(large.mem));
     await_traffic_on(&client, "mlx5_1");
