@@ -19,6 +19,9 @@ foreach(case ib:rdmacm ib:udcm roce:oob iwarp:rdmacm)
   library_test(connect.pairs.${link}.${method} COMMAND ${isolated} verbena run --topology ${link} --
                env VERBENA_METHODS=${method} connect_pairs)
 endforeach()
+add_executable(connect_rails rails.c)
+target_link_libraries(connect_rails PRIVATE verbena test_checks)
+library_test(connect.choices LABELS medium COMMAND ${isolated} ${here}/choices.sh verbena run)
 verbena_test(connect.methods COMMAND ${isolated} ${here}/methods.sh)
 verbena_test(connect.jobs COMMAND ${isolated} ${here}/jobs.sh quick)
 verbena_test(connect.pmix LABELS slow plain COMMAND ${isolated} ${here}/jobs.sh pmix)
@@ -29,7 +32,8 @@ verbena_test(connect.siw LABELS kernel TIMEOUT 900
              COMMAND ${KERNEL_VM} --driver siw -- ${here}/jobs.sh siw)
 
 # Wrong set-ups, the addresses that listen, and the limits on handshakes: on each kind of link.
-add_executable(connect_setups addresses.c fairness.c options.c ranks.c)
+add_executable(connect_setups addresses.c fairness.c options.c ranks.c upkeep.c)
+target_link_options(connect_setups PRIVATE -Wl,--wrap=vbi_control_send)
 target_link_libraries(connect_setups PRIVATE verbena_objects test_support)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS hosts.yaml)
@@ -38,6 +42,9 @@ foreach(link ib roce iwarp)
   string(REPLACE "link: ib" "link: ${link}" variant "${hosts}")
   file(GENERATE OUTPUT hosts-${link}.yaml CONTENT "${variant}")
 endforeach()
+
+string(REPLACE "- name: card0" "- name: card0\n        without: [ud]" variant "${hosts}")
+file(GENERATE OUTPUT hosts-no-ud.yaml CONTENT "${variant}")
 
 # on_hosts(NAME LINK WORD...): the words are settings, connect_setups and its suites.
 function(on_hosts name link)
@@ -54,4 +61,12 @@ foreach(case ib:rdmacm ib:udcm roce:udcm roce:oob iwarp:rdmacm)
   string(REPLACE ":" ";" parts ${case})
   list(POP_FRONT parts link method)
   on_hosts(fairness.${link}.${method} ${link} VERBENA_METHODS=${method} connect_setups fairness)
+endforeach()
+
+foreach(case ib:rdmacm roce:oob no-ud:rdmacm no-ud:oob)
+  string(REPLACE ":" ";" parts ${case})
+  list(POP_FRONT parts link method)
+  library_test(connect.upkeep.${link}.${method} LABELS medium COMMAND ${isolated} verbena run
+               --topology ${CMAKE_CURRENT_BINARY_DIR}/hosts-${link}.yaml --
+               env TEST_HOST=node-a VERBENA_METHODS=${method} connect_setups upkeep)
 endforeach()

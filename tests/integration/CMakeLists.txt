@@ -76,6 +76,12 @@ foreach(link roce iwarp)
   on_fabric(losses.${link} ${CMAKE_CURRENT_BINARY_DIR}/cluster-${link}.yaml LABELS slow
             WITH TEST_HOST=node-a RUN losses)
 endforeach()
+string(REGEX REPLACE "( +)ports:" "\\1without: [ud]\n\\1ports:" variant "${text}")
+file(GENERATE OUTPUT cluster-no-ud.yaml CONTENT "${variant}")
+foreach(method rdmacm oob)
+  on_fabric(no-ud.${method} ${CMAKE_CURRENT_BINARY_DIR}/cluster-no-ud.yaml LABELS slow
+            WITH TEST_HOST=node-a VERBENA_METHODS=${method} RUN losses rails outages closing)
+endforeach()
 set(large LABELS soak heavy plain WITH TEST_SCALE=large)
 on_fabric(large.crowds ${here}/hosts.yaml ${large} TEST_HOST=usual RUN crowds)
 on_fabric(large.rails cluster ${large} TEST_HOST=node-a RUN rails)
