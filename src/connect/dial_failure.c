@@ -84,29 +84,29 @@ static int explain_refusal(const struct vbi_session *session, const struct vbi_w
 static bool is_outage(const struct vbi_wireup *wireup)
 {
     return wireup->reason == VBI_WHY_SILENT || wireup->failure.code == VB_ETIMEDOUT ||
-           ((wireup->failure.code == VB_EUNREACH || wireup->failure.code == VB_ENODEV) &&
-            !wireup->is_declined);
+           (wireup->failure.code == VB_EUNREACH && !wireup->is_declined);
 }
 
-/*
- * Once its listener has closed, the peer is at its spare port. So a refusal proves that it has gone
- * only if both ports refuse. Returns whether to try the same route again at once.
- */
-static bool change_port(struct vbi_session *session, const struct vbi_wireup *wireup)
+/* Once its listener has closed, the peer is at its spare port. Returns whether to try that now. */
+static bool turn_to_spare(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
     uint8_t *use = &session->dial.spare_use[wireup->route.method];
-    bool is_refused = wireup->absence != VBI_NOT_ABSENT;
-    if (session->state != VBI_SESSION_CONNECTED || !vbi_wireup_peer_ports(wireup).spare)
+    if (session->state != VBI_SESSION_CONNECTED || !vbi_wireup_peer_ports(wireup).spare ||
+        wireup->dials_spare || !wireup->absence)
         return false;
-    if (!wireup->dials_spare) {
-        if (is_refused && *use != VBI_SPARE_SURE)
-            *use = wireup->absence == VBI_ABSENT ? VBI_SPARE_SURE : VBI_SPARE_MAYBE;
-        return wireup->absence == VBI_ABSENT;
-    }
-    if (*use == VBI_SPARE_SURE)
+    if (*use != VBI_SPARE_SURE)
+        *use = wireup->absence == VBI_ABSENT ? VBI_SPARE_SURE : VBI_SPARE_MAYBE;
+    return true;
+}
+
+/* The spare port refuses while the listener is open, so that alone does not prove a death. */
+static bool turn_back(struct vbi_session *session, const struct vbi_wireup *wireup)
+{
+    uint8_t *use = &session->dial.spare_use[wireup->route.method];
+    if (!wireup->dials_spare || *use == VBI_SPARE_SURE)
         return false;
     *use = VBI_SPARE_UNUSED;
-    return is_refused;
+    return wireup->absence;
 }
 
 static void wait_for_peer(struct vbi_session *session, const struct vbi_wireup *wireup)
@@ -125,11 +125,11 @@ static void wait_for_peer(struct vbi_session *session, const struct vbi_wireup *
 
 int vbi_dial_on_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
-    if (change_port(session, wireup)) {
+    if (turn_to_spare(session, wireup)) {
         vbi_session_wake_at(session, vbi_now());
         return 0;
     }
-    if (wireup->reason >= VBI_WHY_REFUSED && wireup->is_main)
+    if (!turn_back(session, wireup) && wireup->reason >= VBI_WHY_REFUSED && wireup->is_main)
         return explain_refusal(session, wireup);
     bool is_silent = wireup->reason == VBI_WHY_SILENT;
     bool is_busy = wireup->reason == VBI_WHY_BUSY || wireup->reason == VBI_WHY_XRC_GONE;

@@ -3,6 +3,7 @@
 #include "connect/notice.h"
 #include "connect/rail_news.h"
 
+#define NEWS_GAP_NS (100 * VBI_US) /* between the pings that tell of a change of ports */
 enum {
     PINGS_MIN = 8
 };
@@ -85,7 +86,7 @@ void vbi_wireup_keep_alive(struct vbi_wireup *wireup, int64_t now)
 {
     struct vbi_loop *loop = &wireup->agent->loop;
     int64_t timeout_ns = wireup->agent->timeout_ns;
-    bool is_busy = take_traffic(wireup, now) && !has_news(wireup);
+    bool is_busy = take_traffic(wireup, now);
     int64_t next = (is_busy ? now : wireup->keepalive.heard_at) + vbi_jitter(loop, timeout_ns / 5);
     if (wireup->keepalive.unanswered >= PINGS_MIN &&
         now - wireup->keepalive.heard_at >= timeout_ns / 2) {
@@ -93,7 +94,7 @@ void vbi_wireup_keep_alive(struct vbi_wireup *wireup, int64_t now)
                         VBI_WHY_SILENT);
         return;
     }
-    if (now >= next) {
+    if (now >= next || has_news(wireup)) {
         send_ping(wireup);
         wireup->keepalive.unanswered++;
         next = now + timeout_ns / 4 / PINGS_MIN;
@@ -193,6 +194,7 @@ static int check_port(struct vbi_wireup *wireup)
 
 void vbi_wireups_check_ports(struct vbi_agent *agent)
 {
+    int64_t now = vbi_now();
     agent->ports_epoch++;
     /* Failing one wireup may end others, so the list is rotated and not walked. */
     struct vbi_wireup *wireup;
@@ -202,5 +204,8 @@ void vbi_wireups_check_ports(struct vbi_agent *agent)
         int rc = wireup->state == VBI_READY ? check_port(wireup) : 0;
         if (rc < 0)
             vbi_wireup_fail(wireup, rc, VBI_WHY_SILENT);
+        else if (wireup->state == VBI_READY && has_news(wireup))
+            vbi_timer_set(&agent->loop, &wireup->timer,
+                          VBI_MIN(wireup->timer.at, now + left * NEWS_GAP_NS));
     }
 }

@@ -20,7 +20,7 @@ struct lookup {
     const struct vbi_device *device; /* on RoCE */
     struct vbi_path neighbour;
     struct vbi_path_query query;
-    bool needs_record, is_routed, lacks_neighbour;
+    bool needs_record, is_routed, asks_neighbour, lacks_neighbour;
     int timeout_ms;
     struct vbi_path_record record;
     struct vbi_error failure;
@@ -37,10 +37,12 @@ static int resolve_neighbour(struct lookup *lookup)
 
 static void ask(struct lookup *lookup)
 {
-    int rc = lookup->device ? resolve_neighbour(lookup) : 0;
-    lookup->lacks_neighbour = rc < 0;
-    if (rc == 0 && lookup->needs_record)
+    bool has_handles = lookup->device && lookup->device->capabilities & VB_CAN_UD;
+    int rc = has_handles ? resolve_neighbour(lookup) : 0;
+    bool asks = rc == 0 && lookup->needs_record;
+    if (asks)
         rc = vbi_path_ask(&lookup->query, lookup->timeout_ms, &lookup->record);
+    lookup->lacks_neighbour = rc < 0 && (!asks || lookup->asks_neighbour);
     if (rc < 0)
         vbi_error_save(&lookup->failure, rc);
 }
@@ -160,7 +162,14 @@ static void ask_for_class(struct lookup *lookup, const vb_port *port, const stru
     if (!address || vbi_why_no_cm(agent->host, port))
         return;
     vbi_class_query_init(address, agent->worker->tuning.path.traffic_class, &lookup->query);
-    lookup->needs_record = !vbi_path_cached(&lookup->query, &lookup->record);
+    /* A card without UD has no address handles, so there this question resolves the neighbour too.
+     */
+    lookup->asks_neighbour =
+        route->has_ip && !route->shares_source && !(port->capabilities & VB_CAN_UD);
+    if (lookup->asks_neighbour)
+        memcpy(lookup->query.ends.destination, route->to_ip, sizeof route->to_ip);
+    lookup->needs_record =
+        lookup->asks_neighbour || !vbi_path_cached(&lookup->query, &lookup->record);
 }
 
 int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *wireup))

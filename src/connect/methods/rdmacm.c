@@ -267,6 +267,9 @@ static int on_dialler_event(struct vbi_cm_id *id, const struct rdma_cm_event *ev
         return on_addr_error(id, event);
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
         return on_route(id);
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+        return vbi_fail(VB_EUNREACH, "no-route", "rdma_cm gets no path record (%s)",
+                        VBI_STRERROR(-event->status));
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
     case RDMA_CM_EVENT_ESTABLISHED:
         return on_accepted(id, event);
@@ -280,7 +283,7 @@ static void on_wireup_event(struct vbi_cm_id *id, const struct rdma_cm_event *ev
     struct vbi_wireup *wireup = id->wireup;
     enum rdma_cm_event_type type = event->event;
     bool is_dialing = wireup->state == (is_first(id) ? VBI_DIALING : VBI_JOINING);
-    bool is_progress = type <= RDMA_CM_EVENT_ROUTE_RESOLVED ||
+    bool is_progress = type <= RDMA_CM_EVENT_ROUTE_ERROR ||
                        type == RDMA_CM_EVENT_CONNECT_RESPONSE || type == RDMA_CM_EVENT_ESTABLISHED;
     if (id->awaits_answer && wireup->state == VBI_CLOSED)
         vbi_timer_set(&wireup->agent->loop, &wireup->agent->wireups.sweeper, vbi_now());
