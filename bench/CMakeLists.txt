@@ -25,7 +25,11 @@ bench_program(draw bench_harness draw.c)
 bench_program(mpi PkgConfig::MPI mpi.c)
 bench_program(libfabric PkgConfig::LIBFABRIC libfabric.c)
 bench_program(count_verbena verbena count.c count_verbena.c)
+bench_program(footprint verbena footprint.c footprint_verbs.c)
+target_link_libraries(bench_footprint PRIVATE PkgConfig::IBVERBS Threads::Threads ${CMAKE_DL_LIBS})
 bench_program(count_ucx PkgConfig::UCX count.c count_ucx.c)
 
 verbena_test(bench.statistics LABELS plain
              COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_statistics.py)
+verbena_test(bench.footprint LABELS plain
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/footprint ${PROJECT_BINARY_DIR} --check)

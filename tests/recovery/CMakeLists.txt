@@ -30,6 +30,14 @@ recovery_test(bye.ib cluster rdmacm
 recovery_test(bye.iwarp ${iwarp_cluster} rdmacm
               a_bye_that_the_card_sends_late_still_arrives)
 
+add_executable(error_events failing_card.c error_events.c)
+target_link_libraries(error_events PRIVATE verbena test_support PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
+set(on_ib ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topology ib -- env)
+library_test(recovery.events.rc COMMAND ${on_ib} error_events rc_* any_*)
+library_test(recovery.events.xrc COMMAND ${on_ib} VERBENA_METHODS=xoob error_events xrc_* any_*)
+library_test(recovery.events.mixed LABELS medium
+             COMMAND ${on_ib} TEST_QUEUES=S,256,64:P,2048,8:S,16384,16 error_events any_* slowly_*)
+
 # With so many acknowledgements lost, most of these closes depend on the peer's BYE.
 verbena_test(recovery.bye.overtaken LABELS slow plain COMMAND
              ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --strict --topology ib

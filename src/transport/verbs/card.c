@@ -103,6 +103,21 @@ static int open_cq(struct vbi_cq *cq, uint32_t size)
     return 0;
 }
 
+/*
+ * Not every card can resize a CQ, so the next is twice as large, and few are polled. Cards add one
+ * entry, and round up to a power of two.
+ */
+static uint32_t size_after(uint32_t last)
+{
+    enum {
+        DOUBLING_ENDS = 65535
+    };
+    uint32_t size = 1;
+    while (size < 2 * last && size < DOUBLING_ENDS)
+        size = 2 * size + 1;
+    return size;
+}
+
 int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler *handle,
                    uint32_t entries, uint32_t least, uint32_t shared, struct vbi_cq **out)
 {
@@ -118,8 +133,7 @@ int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler
             *out = cq;
             return 0;
         }
-        /* Not every card can resize one. Each is larger than the last, so that few are polled. */
-        size = VBI_MAX(size, 2 * (uint32_t)cq->cq->cqe + 1);
+        size = VBI_MAX(size, size_after((uint32_t)cq->cq->cqe));
     }
     for (cq = set->at; cq < set->at + set->count && cq->is_open;)
         cq++;

@@ -12,7 +12,7 @@
 
 enum {
     VBI_CQS_MAX = 256,
-    VBI_LINKS_MAX = 1 << 16,
+    VBI_LINKS_MAX = 1 << 18,
     VBI_POLL_BATCH = 16,
     VBI_STAGED_MAX = 32,
     VBI_SCRATCH_BYTES = 64,
@@ -87,7 +87,8 @@ struct vbi_verbs_iface {
         struct ibv_sge inline_sge, sges[VBI_STAGED_MAX][2];
     } staging;
 
-    struct vbi_verbs_link *_Atomic *links; /* by the low 16 bits of their ids */
+    struct vbi_verbs_link *_Atomic *links; /* by the low bits of their ids */
+    atomic_uint links_end;                 /* no later place has been used */
     struct vbi_list released;              /* vbi_verbs_link: waits for the card to let go */
     struct vbi_list datagram_queues;       /* vbi_ud */
     struct vbi_cq_set receiving, sending;

@@ -34,7 +34,7 @@ struct vbi_verbs_link {
 static inline struct vbi_verbs_link *vbi_next_started_link(const struct vbi_verbs_iface *iface,
                                                            uint32_t *index)
 {
-    while (*index < VBI_LINKS_MAX) {
+    while (*index < iface->links_end) {
         struct vbi_verbs_link *link =
             atomic_load_explicit(&iface->links[(*index)++], memory_order_acquire);
         if (link && link->base.owner)

@@ -25,6 +25,7 @@ static int publish(struct vbi_verbs_iface *iface, struct vbi_verbs_link *link)
         uint32_t id = link->base.own.id = ++iface->last_link_id & VBI_LINK_ID_MASK;
         if (!iface->links[id % VBI_LINKS_MAX]) {
             iface->links[id % VBI_LINKS_MAX] = link;
+            iface->links_end = VBI_MAX((uint32_t)iface->links_end, id % VBI_LINKS_MAX + 1);
             iface->link_count++;
             vbi_append(&iface->all_links, &link->node);
             return 0;

@@ -30,6 +30,7 @@ struct slot {
 
 struct vbi_ud {
     struct vbi_ud_plan plan;
+    struct vbi_path path; /* the plan's, kept for a repair */
     struct ibv_qp *qp;
     struct vbi_cq *send_cq, *receive_cq, own_cqs[2];
     struct vbi_health health;
@@ -306,6 +307,8 @@ int vbi_ud_open(struct vbi_ud_plan *plan, struct vbi_ud **out)
     if (!ud)
         return vbi_no_memory();
     ud->plan = *plan;
+    ud->path = *plan->path;
+    ud->plan.path = &ud->path;
     int rc = start(ud);
     if (rc < 0)
         vbi_ud_close(ud);
