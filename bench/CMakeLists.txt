@@ -31,5 +31,5 @@ bench_program(count_ucx PkgConfig::UCX count.c count_ucx.c)
 
 verbena_test(bench.statistics LABELS plain
              COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/test_statistics.py)
-verbena_test(bench.footprint LABELS plain
+verbena_test(bench.footprint LABELS medium plain
              COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/footprint ${PROJECT_BINARY_DIR} --check)

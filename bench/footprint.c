@@ -2,9 +2,10 @@
  * What one rank holds on its cards, as it connects to more and more peers. bench/footprint runs it.
  *
  * usage: bench_footprint listen HOSTS
- *        bench_footprint HOST RAILS RANKS-PER-HOST PEERS...
+ *        bench_footprint RAILS RANKS-PER-HOST PEERS...
  *
- * Each context of the listener stands for one host, since it has an XRC domain of its own.
+ * Each context of the listener stands for one host, since it has an XRC domain of its own. It is
+ * at 10.R.0.2 on rail R, and the peers take turns on the rails, as the ranks of a job do.
  */
 #include "footprint.h"
 #include "harness.h"
@@ -93,15 +94,16 @@ static const char *add_peer(vb_ctx *ctx, const char *target, long rails, bool wa
     return "its rails do not all come up";
 }
 
-static int measure(const char *host, long rails, long ranks_per_host, char **counts)
+static int measure(long rails, long ranks_per_host, char **counts)
 {
     const char *methods = getenv("VERBENA_METHODS");
     vb_ctx *ctx;
     must(vb_open(NULL, &ctx));
     for (long peers = 0; *counts; counts++) {
         for (; peers < number(*counts); peers++) {
-            char target[300];
-            snprintf(target, sizeof target, "%s:%ld", host, FIRST_PORT + peers / ranks_per_host);
+            char target[64];
+            snprintf(target, sizeof target, "10.%ld.0.2:%ld", 1 + peers % rails,
+                     FIRST_PORT + peers / ranks_per_host);
             const char *why = add_peer(ctx, target, rails, methods && !strcmp(methods, "xoob"));
             if (why) {
                 fprintf(stderr, "peer %ld: %s\n", peers + 1, why);
@@ -122,8 +124,8 @@ int main(int argc, char **argv)
 {
     if (argc == 3 && !strcmp(argv[1], "listen"))
         listen_as(number(argv[2]));
-    else if (argc < 5)
+    else if (argc < 4)
         return 2;
     /* Closing thousands of connections would only take time. */
-    _Exit(argc == 3 ? 0 : measure(argv[1], number(argv[2]), number(argv[3]), argv + 4));
+    _Exit(argc == 3 ? 0 : measure(number(argv[1]), number(argv[2]), argv + 3));
 }

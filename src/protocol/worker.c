@@ -19,6 +19,16 @@ static int watch(const struct vbi_worker *worker, int *fd)
     return *fd < 0 ? -1 : epoll_ctl(worker->epoll_fd, EPOLL_CTL_ADD, *fd, &event);
 }
 
+/* A bounce buffer is pinned on each card that uses it, so many cards make do with fewer. */
+static size_t bounce_budget(const struct vbi_domain *domain, size_t largest)
+{
+    unsigned cards = vbi_domain_cards_in_use(domain);
+    size_t share = vbi_memlock_room() / 16;
+    if (cards <= 2)
+        return VBI_MAX(VBI_CLAMP(share, 128 * VBI_KIB, 4 * VBI_MIB), 4 * largest);
+    return VBI_MAX(VBI_MIN(share / (cards <= 8 ? cards : 2 * cards), 4 * VBI_MIB), 2 * largest);
+}
+
 int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
                     const struct vbi_tuning *tuning, const struct vbi_hooks *hooks)
 {
@@ -36,8 +46,7 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
     pthread_mutex_lock(&domain->lock);
     vbi_append(&domain->workers, &worker->domain_node);
     pthread_mutex_unlock(&domain->lock);
-    size_t budget = VBI_CLAMP(vbi_memlock_room() / 16, 128 * VBI_KIB, 4 * VBI_MIB);
-    vbi_bounces_init(&worker->bounces, domain, largest, VBI_MAX(budget, 4 * largest));
+    vbi_bounces_init(&worker->bounces, domain, largest, bounce_budget(domain, largest));
 
     worker->epoll_fd = VBI_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
     worker->signal_fd =

@@ -163,9 +163,10 @@ static void default_xrc(struct vbi_queues *queues, size_t budget)
         } at[2];
     } tiers[] = {
         {16 * VBI_MIB, {{512, 4096, 128}, {16384, 512, 16}}},
+        {6 * VBI_MIB, {{512, 2048, 128}, {16384, 256, 16}}},
         {3 * VBI_MIB, {{256, 1024, 128}, {8192, 192, 16}}},
         {3 * VBI_MIB / 2, {{256, 512, 64}, {8192, 96, 8}}},
-        {VBI_MIB / 2, {{256, 512, 32}, {4096, 96, 8}}},
+        {VBI_MIB, {{256, 512, 32}, {4096, 96, 8}}},
         {0, {{256, 128, 16}, {4096, 16, 4}}},
     };
     const struct tier *tier = tiers;
@@ -190,9 +191,11 @@ static void default_rc(struct vbi_queues *queues, size_t budget)
         uint32_t size, num, credits, win, max_eager;
     } tiers[] = {
         {16 * VBI_MIB, 32768, 384, 256, 64, 32768},
+        {6 * VBI_MIB, 32768, 160, 152, 64, 32768},
         {3 * VBI_MIB, 16384 + HEADER, 160, 152, 64, 32768},
         {3 * VBI_MIB / 2, 8192 + HEADER, 160, 128, 32, 32768},
-        {VBI_MIB / 2, 4096 + HEADER, 96, 64, 16, 16384},
+        {VBI_MIB, 4096 + HEADER, 96, 64, 16, 16384},
+        {VBI_MIB / 2, 4096 + HEADER, 48, 40, 16, 16384},
         {0, 4096 + HEADER, 24, 16, 8, 8192},
     };
     const struct tier *tier = tiers;

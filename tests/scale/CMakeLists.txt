@@ -10,8 +10,11 @@ set(thousand a_thousand_peers_all_get_xrc)
 library_test(scale.xrc.default LABELS medium COMMAND ${run} VERBENA_METHODS=xoob scale ${thousand})
 library_test(scale.xrc.one-queue LABELS medium
              COMMAND ${run} VERBENA_QUEUES=X,4096,128 scale ${thousand})
-library_test(scale.xrc.4096 LABELS medium plain
+library_test(scale.xrc.4096 LABELS medium heavy plain
              COMMAND ${run} VERBENA_METHODS=xoob scale four_thousand*)
 library_test(scale.xrc.busy COMMAND ${run} VERBENA_METHODS=xoob scale a_peer_that_makes_no_call*)
 library_test(scale.xrc.suspended LABELS medium
              COMMAND ${run} VERBENA_METHODS=xoob scale a_suspended_peer*)
+
+verbena_test(scale.many-cards LABELS slow heavy plain COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh
+             ${CMAKE_CURRENT_SOURCE_DIR}/many-cards.sh)

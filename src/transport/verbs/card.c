@@ -1,5 +1,6 @@
 #include "transport/verbs/card.h"
 
+#include "discover/cgroup.h"
 #include "discover/channels.h"
 
 #include <sys/epoll.h>
@@ -20,7 +21,7 @@ static int open_channel(struct vbi_card *card)
 {
     card->channel = vbi_create_comp_channel(card->device->context);
     if (!card->channel)
-        return vbi_fail_errno(errno, "cannot create a completion channel");
+        return vbi_fail_verb(errno, card->device->base.name, "cannot create a completion channel");
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = &card->wakeup};
     if (!epoll_ctl(card->iface->base.terms.epoll_fd, EPOLL_CTL_ADD, card->channel->fd, &event))
         return 0;
@@ -130,6 +131,7 @@ int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler
             continue;
         if (cq->free_entries >= entries) {
             cq->free_entries -= entries;
+            cq->users++;
             *out = cq;
             return 0;
         }
@@ -145,8 +147,8 @@ int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler
                         device->base.name, size);
     cq->card = card;
     cq->handle = handle;
-    cq->entries = size - shared;
-    cq->free_entries = cq->entries - entries;
+    cq->free_entries = size - shared - entries;
+    cq->users = 1;
     cq->health = (struct vbi_health){.card = card,
                                      .has_generation = shared && set == &card->iface->receiving,
                                      .generation = card->generation};
@@ -159,7 +161,7 @@ int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler
 void vbi_cqs_reap(struct vbi_cq_set *set)
 {
     for (struct vbi_cq *cq = set->at; cq < set->at + set->count; cq++) {
-        if (cq->is_open && cq->free_entries == cq->entries && vbi_health_is_stale(&cq->health)) {
+        if (cq->is_open && !cq->users && vbi_health_is_stale(&cq->health)) {
             cq->is_open = false;
             ibv_destroy_cq(cq->cq);
         }

@@ -35,7 +35,7 @@ struct vbi_cq {
     struct ibv_cq *cq;
     vbi_cq_handler *handle;
     struct vbi_card *card;
-    uint32_t entries, free_entries; /* set-up: that can be promised to queues, and that are not */
+    uint32_t free_entries, users; /* set-up: not yet promised to any queue; and the promises */
     bool is_armed, has_reported_loss;
     atomic_bool is_open;
     struct vbi_health health;
@@ -122,10 +122,16 @@ bool vbi_health_is_stale(const struct vbi_health *health);
 /*
  * Promise @entries of a completion queue that @handle serves. If none has that many free, a new one
  * is made, with @least entries or more, and @shared more that are promised to nobody. One that is
- * stale lasts until all its entries are free again, and the others as long as the iface.
+ * stale lasts until each promise is released, and the others as long as the iface.
  */
 int vbi_cq_reserve(struct vbi_card *card, struct vbi_cq_set *set, vbi_cq_handler *handle,
                    uint32_t entries, uint32_t least, uint32_t shared, struct vbi_cq **cq);
+
+static inline void vbi_cq_release(struct vbi_cq *cq, uint32_t entries)
+{
+    cq->free_entries += entries;
+    cq->users--;
+}
 
 /* Destroy those that are stale and unused. This needs the set-up lock. */
 void vbi_cqs_reap(struct vbi_cq_set *set);

@@ -19,6 +19,7 @@ struct vbi_verbs_link {
     struct vbi_health receiver_health;
     struct vbi_rq *empty_queue; /* an SRQ with no buffers, if it receives no frames */
     bool is_connected, awaits_first_frame;
+    bool has_reserved_cq; /* under XRC, its SRQ has instead */
     uint8_t peer_reads_in;
     uint64_t peer_scratch;
     uint32_t peer_scratch_rkey;

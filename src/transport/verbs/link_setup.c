@@ -106,7 +106,7 @@ static int make_receiving_lanes(struct vbi_verbs_link *link, unsigned lanes_max,
     if (xrc && vbi_srqs_are_crowded(link->card))
         reserve = 0;
     base->own.reserve = VBI_CLAMP(reserve, RESERVE_MIN, RESERVE_MAX);
-    link->cq_entries = !xrc; /* at least one, so that the CQ lasts as long as the link */
+    link->has_reserved_cq = !xrc;
 
     /* A peer with fewer queues is offered our smallest ones and our largest. */
     for (unsigned i = 0; i < count; i++) {

@@ -76,8 +76,8 @@ static void free_link(struct vbi_verbs_link *link)
     }
     if (link->empty_queue)
         vbi_srq_leave(link->empty_queue, 0);
-    if (link->cq)
-        link->cq->free_entries += link->cq_entries;
+    if (link->cq && link->has_reserved_cq)
+        vbi_cq_release(link->cq, link->cq_entries);
     iface->links[base->own.id % VBI_LINKS_MAX] = NULL;
     iface->link_count--;
     vbi_unlist(&link->node);

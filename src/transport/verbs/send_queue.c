@@ -10,8 +10,7 @@ enum {
     ID_MASK = SQ_ALIGN - 1,
     SIGNAL_EVERY_MAX = 32, /* so that those bits tell any two completions in a row apart */
 
-    SPARE_SLOTS = 3,     /* for confirming reads, and iWARP's first frame */
-    SPARE_ENTRIES = 512, /* for confirming reads */
+    SPARE_SLOTS = 3, /* for confirming reads, and iWARP's first frame */
     CONFIRM_BYTES = 8,
     FIRST_FRAME_INLINE = 16, /* on iWARP every lane sends one */
 };
@@ -21,7 +20,9 @@ _Static_assert(sizeof(struct vbi_sq) <= SQ_ALIGN, "one aligned block holds a que
 void vbi_sending_init(struct vbi_verbs_iface *iface)
 {
     vbi_rings_init(&iface->rings, vbi_memlock_room());
-    iface->base.room = (iface->rings.is_roomy ? 4 : 1) * VBI_RING_DEPTH_MAX;
+    /* The CQ of each card must hold them all. */
+    unsigned cards = vbi_domain_cards_in_use(iface->domain);
+    iface->base.room = iface->rings.is_roomy ? 8192 : cards <= 4 ? 2048 : cards <= 8 ? 1024 : 512;
     /* Unsignalled requests stay until their queue is used again, so idle peers may hold half. */
     iface->signal_all_below = iface->base.room / 2;
     iface->staging.inline_wr = (struct ibv_send_wr){.sg_list = &iface->staging.inline_sge,
@@ -111,11 +112,12 @@ static void complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int count)
 int vbi_sq_reserve_cq(struct vbi_card *card, struct vbi_cq **cq)
 {
     enum {
+        SPARE_ENTRIES = 512, /* for confirming reads */
         SIW_VENDOR = 0x626d74,
         SIW_ENTRIES = 32768 /* of 32 bytes */
     };
     struct vbi_verbs_iface *iface = card->iface;
-    uint32_t room = 2 * iface->signal_all_below, shared = room + SPARE_ENTRIES;
+    uint32_t room = 2 * iface->signal_all_below, shared = room + VBI_MIN(room / 4, SPARE_ENTRIES);
     /* Cards add one entry, and round up to a power of two. */
     uint32_t total = card->device->limits.vendor_id == SIW_VENDOR ? SIW_ENTRIES : 2 * room - 1;
     return vbi_cq_reserve(card, &iface->sending, complete, VBI_OWN_ENTRIES, total - shared, shared,
@@ -145,7 +147,7 @@ int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, enum 
     attr->qp_context = sq ? &sq->health : NULL;
     int rc = sq ? vbi_qp_create(&card->device->base, attr, &qp) : vbi_no_memory();
     if (rc < 0) {
-        cq->free_entries += VBI_OWN_ENTRIES;
+        vbi_cq_release(cq, VBI_OWN_ENTRIES);
         free(sq);
         return rc;
     }
@@ -194,7 +196,7 @@ void vbi_sq_free(struct vbi_sq *sq)
 {
     if (sq->abandoned) /* The private thread frees only queues that were never used. */
         sq->iface->base.room += sq->abandoned;
-    sq->cq->free_entries += VBI_OWN_ENTRIES;
+    vbi_cq_release(sq->cq, VBI_OWN_ENTRIES);
     sq->iface->rings.left += sq->ring_bytes;
     free(sq);
 }

@@ -64,7 +64,8 @@ int vbi_receives_reserve_cq(struct vbi_card *card, vbi_cq_handler *handle, uint3
 {
     /* The buffers of an RC queue may complete on any receive CQ of the card. */
     bool has_xrc = card->device->base.capabilities & VB_CAN_XRC;
-    uint32_t least = FIRST_PRIVATE_ENTRIES + (has_xrc ? total_capacity(card, 'X') : 0);
+    uint32_t xrc_entries = has_xrc ? total_capacity(card, 'X') : 0;
+    uint32_t least = xrc_entries ? xrc_entries : entries ? FIRST_PRIVATE_ENTRIES : 0;
     return vbi_cq_reserve(card, &card->iface->receiving, handle, entries, least,
                           total_capacity(card, 'S'), cq);
 }
@@ -116,7 +117,7 @@ static int add_queue(struct vbi_card *card, const struct vbi_queue_spec *spec, u
         return 0;
     }
     if (rq->xrc_cq)
-        rq->xrc_cq->free_entries += rq->xrc_entries;
+        vbi_cq_release(rq->xrc_cq, rq->xrc_entries);
     vbi_rq_close(rq);
     return rc;
 }
@@ -153,7 +154,7 @@ int vbi_srqs_prepare(struct vbi_card *card, vbi_cq_handler *xrc_handler)
     /* A failed queue is about to be unpinned. Under XRC, VB_EAGAIN has another meaning. */
     char text[VBI_QUEUES_TEXT_MAX];
     return vbi_fail(!xrc_handler && has_failed_queue(card) ? VB_EAGAIN : rc, vb_error_id(),
-                    "the receive queues %s need %zu bytes (%zu KiB) of locked memory; %s",
+                    "cannot set up the receive queues %s, which pin %zu bytes (%zu KiB): %s",
                     vbi_queues_text(&queues, text), bytes, bytes / VBI_KIB, vb_error());
 }
 
@@ -324,7 +325,7 @@ void vbi_stale_queues_reap(struct vbi_verbs_iface *iface)
         vbi_rq_close(rq);
         pthread_mutex_lock(&iface->setup_lock);
         if (cq)
-            cq->free_entries += entries;
+            vbi_cq_release(cq, entries);
     }
     vbi_cqs_reap(&iface->receiving);
     vbi_cqs_reap(&iface->sending);

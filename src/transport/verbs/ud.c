@@ -1,5 +1,6 @@
 #include "transport/verbs/ud.h"
 
+#include "discover/cgroup.h"
 #include "discover/channels.h"
 #include "discover/verbs.h"
 #include "transport/verbs/card.h"
@@ -336,7 +337,7 @@ void vbi_ud_close(struct vbi_ud *ud)
     if (ud->plan.iface && ud->receive_cq) {
         vbi_cq_drain(ud->receive_cq); /* Some cards keep a destroyed queue pair's completions. */
         pthread_mutex_lock(&vbi_verbs_iface(ud->plan.iface)->setup_lock);
-        ud->receive_cq->free_entries += ud->plan.sends + ud->plan.receives;
+        vbi_cq_release(ud->receive_cq, ud->plan.sends + ud->plan.receives);
         pthread_mutex_unlock(&vbi_verbs_iface(ud->plan.iface)->setup_lock);
     }
     for (int i = 0; i < 2; i++)
@@ -388,7 +389,7 @@ int vbi_ud_address_create(const struct vbi_device *device, const struct vbi_path
     *address =
         (struct vbi_ud_address){ibv_create_ah(vbi_verbs_device(device)->pd, &vector), qpn, qkey, 1};
     if (!address->ah) {
-        int rc = vbi_fail_errno(errno, "cannot address the peer's port");
+        int rc = vbi_fail_verb(errno, device->name, "cannot address the peer's port");
         free(address);
         return rc;
     }
@@ -445,7 +446,7 @@ int vbi_ud_channel_open(const struct vbi_device *device, struct vbi_ud_channel *
 {
     struct ibv_comp_channel *channel = vbi_create_comp_channel(vbi_verbs_device(device)->context);
     if (!channel)
-        return vbi_fail_errno(errno, "cannot create a completion channel");
+        return vbi_fail_verb(errno, device->name, "cannot create a completion channel");
     *fd = channel->fd;
     *out = (struct vbi_ud_channel *)channel;
     return 0;

@@ -3,6 +3,7 @@
 #include "base/fork.h"
 #include "base/log.h"
 #include "base/settings.h"
+#include "discover/cgroup.h"
 #include "transport/verbs/qp.h"
 
 #include <fcntl.h>
@@ -164,7 +165,8 @@ static int open_receiver(struct vbi_verbs_link *link, uint32_t qpn)
     if (!qp && errno == EINVAL)
         return vbi_fail(VB_EAGAIN, "again", "the XRC receive queue pair %u has gone", qpn);
     if (!qp)
-        return vbi_fail_errno(errno, "cannot open the XRC receive queue pair %u", qpn);
+        return vbi_fail_verb(errno, link->base.device->name,
+                             "cannot open the XRC receive queue pair %u", qpn);
     hold_receiver(link, qp);
     if (is_stopped(qp))
         return vbi_fail(VB_EAGAIN, "again", "the XRC receive queue pair %u has failed", qpn);
