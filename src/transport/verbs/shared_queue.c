@@ -154,7 +154,7 @@ int vbi_srqs_prepare(struct vbi_card *card, vbi_cq_handler *xrc_handler)
     /* A failed queue is about to be unpinned. Under XRC, VB_EAGAIN has another meaning. */
     char text[VBI_QUEUES_TEXT_MAX];
     return vbi_fail(!xrc_handler && has_failed_queue(card) ? VB_EAGAIN : rc, vb_error_id(),
-                    "cannot set up the receive queues %s, which pin %zu bytes (%zu KiB): %s",
+                    "cannot set up the receive queues %s, which need %zu bytes (%zu KiB): %s",
                     vbi_queues_text(&queues, text), bytes, bytes / VBI_KIB, vb_error());
 }
 
