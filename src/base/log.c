@@ -7,7 +7,7 @@
 void vbi_log(const char *format, ...)
 {
     const char *wanted = vbi_setting(NULL, "VERBENA_LOG");
-    if (!wanted || !strcmp(wanted, "0") || !strcmp(wanted, "off"))
+    if (!wanted || vbi_switch_parse(wanted) == 0)
         return;
     char text[VBI_ERROR_MAX];
     va_list args;

@@ -98,10 +98,19 @@ const char *vbi_setting_unless_auto(const char *variable)
     return text && !vbi_is_word(text, len, "auto") ? text : NULL;
 }
 
-int vbi_setting_switch(uint32_t *option, const char *variable)
+int vbi_switch_parse(const char *text)
 {
     static const char *const words[] = {"0",   "1", "off", "on",    "no",
                                         "yes", "n", "y",   "false", "true"};
+    size_t len = vbi_trim(&text, strlen(text));
+    for (int i = 0; i < (int)VBI_COUNT(words); i++)
+        if (vbi_is_word(text, len, words[i]))
+            return i % 2;
+    return -1;
+}
+
+int vbi_setting_switch(uint32_t *option, const char *variable)
+{
     if (*option == VB_GIVEN(1))
         *option = 1;
     if (*option > 1 && *option != VB_GIVEN(0))
@@ -110,13 +119,11 @@ int vbi_setting_switch(uint32_t *option, const char *variable)
     const char *text = *option ? NULL : vbi_setting_unless_auto(variable);
     if (!text)
         return 0;
-    size_t len = vbi_trim(&text, strlen(text));
-    for (size_t i = 0; i < VBI_COUNT(words); i++)
-        if (vbi_is_word(text, len, words[i])) {
-            *option = i % 2 ? 1 : VB_GIVEN(0);
-            return 0;
-        }
-    return vbi_setting_refuse(variable, text, "on, off or auto (also yes or no, 1 or 0)");
+    int is_on = vbi_switch_parse(text);
+    if (is_on < 0)
+        return vbi_setting_refuse(variable, text, "on, off or auto (also yes or no, 1 or 0)");
+    *option = is_on ? 1 : VB_GIVEN(0);
+    return 0;
 }
 
 const char *vb_version(void)

@@ -47,6 +47,9 @@ int vbi_setting_quantity(uint32_t *value, const char *variable, enum vbi_unit un
 /* The variable; NULL if it has no text, or says "auto". */
 const char *vbi_setting_unless_auto(const char *variable);
 
+/* 1 for on, yes, true or 1; 0 for their opposites; otherwise -1. */
+int vbi_switch_parse(const char *text);
+
 /* Fill *@option from the variable if it is 0. Then it is 1 for on, VB_GIVEN(0) for off, or 0. */
 int vbi_setting_switch(uint32_t *option, const char *variable);
 

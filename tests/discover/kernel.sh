@@ -141,6 +141,23 @@ test_the_doctor_names_the_limit_of_a_cgroup() {
     limits_are_named $top/job
 }
 
+test_an_ordinary_user_gets_the_administrators_traffic_class() {
+    [[ $driver == rxe ]] || return 0
+    local method as_nobody=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+    modprobe configfs
+    mount -t configfs none /sys/kernel/config
+    mkdir /sys/kernel/config/rdma_cm/rxe0
+    echo 106 >/sys/kernel/config/rdma_cm/rxe0/ports/1/default_roce_tos
+    chmod 666 /dev/infiniband/*
+    exits 0 "${as_nobody[@]}" verbena doctor --json
+    json '[.findings[] | select(.id | endswith("-class")).id]' '["traffic-class","lossy-class"]'
+    serve - env VERBENA_PORTS=eth1 verbena ping --listen :0
+    for method in rdmacm oob; do
+        exits 0 "${as_nobody[@]}" verbena ping -c 1 --json --methods $method --ports eth0 "192.0.2.2:$port"
+        json '.rails[0].traffic_class' 106
+    done
+}
+
 test_the_doctor_reads_the_arp_settings() {
     local arp='[.findings[] | select(.id == "arp").subject]' file=/proc/sys/net/ipv4/conf/all/arp_ignore
     echo 0 >$file

@@ -7,7 +7,7 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(run ${here}/../run/isolated.sh verbena run --topology)
 verbena_test(settings.queue-pairs COMMAND
              ${run} ${here}/hosts.yaml -- env TEST_HOST=roce-a settings queue_pairs)
-verbena_test(settings.command COMMAND ${here}/command.sh)
+verbena_test(settings.command LABELS medium COMMAND ${here}/command.sh)
 
 set(cluster ${run} cluster -- env TEST_HOST=node-a)
 

@@ -36,6 +36,24 @@ test_a_port_that_is_left_out_is_not_used() {
     says 'no usable RDMA port that is left by ^mlx5'
 }
 
+test_values_may_end_in_a_carriage_return_and_have_any_case() {
+    serve hosts/ib-b verbena ping --listen :0
+    exits 0 on hosts/ib-a env VERBENA_{LOG=OFF,METHODS=OOB,QUEUES=s\,64k\,16,PKEY=0XFFFF}$'\r' \
+        verbena ping --json "ib-b:$port"
+    json '[.method, (.queues | split(",")[1]), .rails[0].pkey]' '["oob","65536",65535]'
+}
+
+test_one_ends_mtu_and_partition_bind_the_other() {
+    local method
+    serve hosts/ib-b env VERBENA_MTU=512 VERBENA_PKEY=0x8005 verbena ping --listen :0
+    for method in rdmacm oob udcm; do
+        exits 0 on hosts/ib-a verbena ping --json --size 100K --methods $method "ib-b:$port"
+        json '.rails[] | [.mtu, .pkey]' '[512,32773]'
+    done
+    exits 1 on hosts/ib-a env VERBENA_PKEY=0x8001 verbena ping "ib-b:$port"
+    says 0x0001 VERBENA_PKEY
+}
+
 test_the_doctor_points_out_an_exclusion_that_matches_nothing() {
     exits 0 on hosts/ib-a verbena doctor --json --ports ^mlx5_O,ib0.8005
     json "$warnings" 'no-such-port mlx5_O'
