@@ -73,6 +73,19 @@ test_a_death_is_reported_while_a_late_rank_is_awaited() {
     each_says 1 '^rank-lost: rank 1 ' directory
 }
 
+test_a_rank_that_dies_before_its_first_connection_is_not_taken_for_one_with_no_path() {
+    local link method
+    for link in ib roce; do
+        for method in "${methods[@]}"; do
+            VERBENA_METHODS=$method exits 0 "${launcher[@]}" --topology $link -n 2 -- bash -c '
+                ((VERBENA_RANK == 0)) || { field_rank die || touch "$0"; exit; }
+                until [[ -e $0 ]]; do sleep 0.01; done
+                field_rank barrier' "$tmp/$link.$method"
+            says 'rank-lost: rank 1 died'
+        done
+    done
+}
+
 # by_hand RANK [HOST]: start one of four ranks, which meet at rank 0's address.
 by_hand() {
     start "rank$1" "${launcher[@]}" --name "field-$BASHPID" --topology cluster --host "${2:-node-a}" -- \
