@@ -58,7 +58,7 @@ int ibv_close_device(struct ibv_context *context)
 
 int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
-    *device_attr = (struct ibv_device_attr){.phys_port_cnt = 1};
+    *device_attr = (struct ibv_device_attr){.phys_port_cnt = 1, .max_mcast_grp = 1};
     return 0;
 }
 
