@@ -99,6 +99,8 @@ static int join_as_rail(struct vbi_wireup *wireup, struct vbi_session *session,
                         const struct vbi_message *request)
 {
 
+    if (session->id == request->session && !session->is_dialler && !session->main)
+        wireup->reject_flags = VBI_MAIN_LOST;
     if (session->id != request->session || session->is_dialler || !session->main ||
         session->main->name != request->main_rail ||
         vbi_list_count(&session->wireups) >= 2 * VBI_RAILS_MAX)
@@ -186,7 +188,7 @@ int vbi_admit(struct vbi_wireup *wireup, const struct vbi_message *request)
 {
     bool is_main = !request->main_rail;
     if (request->incarnation && request->incarnation != wireup->agent->incarnation) {
-        wireup->absence = VBI_ABSENT;
+        wireup->reject_flags = VBI_OTHER_PROCESS;
         return decline(wireup, VBI_WHY_DECLINED, "it is not the process that was meant");
     }
     if ((wireup->link && wireup->is_main != is_main) ||

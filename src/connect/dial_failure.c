@@ -125,6 +125,12 @@ static void wait_for_peer(struct vbi_session *session, const struct vbi_wireup *
 
 int vbi_dial_on_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
+    if (wireup->peer_flags & VBI_MAIN_LOST && !wireup->is_main && session->main) {
+        vbi_wireup_fail(session->main,
+                        vbi_fail(VB_EPEER, "path-failed", "the peer has lost this rail"),
+                        VBI_WHY_SILENT);
+        return 0;
+    }
     if (turn_to_spare(session, wireup)) {
         vbi_session_wake_at(session, vbi_now());
         return 0;

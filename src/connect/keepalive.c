@@ -55,20 +55,31 @@ static int64_t repeat_open_messages(struct vbi_wireup *wireup, int64_t now)
     return now + wireup->retry_ns;
 }
 
-/* Traffic came at some time since the last look, so that look counts as the time it was heard. */
+static bool take_mark(const struct vbi_session *session, unsigned slot)
+{
+    return session->traffic &&
+           atomic_exchange_explicit(&session->traffic[slot], false, memory_order_relaxed);
+}
+
+/*
+ * A completion proves a rail's path. The main rail also stands for the peer's process, which only
+ * a frame proves. Either came at some time since the last look, so that look counts as its time.
+ */
 static bool take_traffic(struct vbi_wireup *wireup, int64_t now)
 {
     struct vbi_session *session = wireup->session;
     int64_t since = wireup->keepalive.checked_at;
     wireup->keepalive.checked_at = now;
-    if (!session->traffic || !atomic_exchange_explicit(&session->traffic[wireup->traffic_slot],
-                                                       false, memory_order_relaxed))
+    bool has_completed = take_mark(session, wireup->traffic_slot);
+    bool is_heard = wireup->is_main ? take_mark(session, 0) : has_completed;
+    if ((is_heard || has_completed) && session->is_dialler)
+        vbi_rails_on_traffic(session);
+    if (!is_heard)
         return false;
     wireup->keepalive.heard_at = VBI_MAX(wireup->keepalive.heard_at, since);
     wireup->keepalive.unanswered = 0;
-    session->heard_at = VBI_MAX(session->heard_at, since);
-    if (session->is_dialler)
-        vbi_rails_on_traffic(session);
+    if (wireup->is_main)
+        session->heard_at = VBI_MAX(session->heard_at, since);
     return true;
 }
 

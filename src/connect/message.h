@@ -53,7 +53,10 @@ enum {
     VBI_WANTS_RAILS = 4,    /* in a keep-alive */
     VBI_TELLS_EXPECTED = 8, /* in a BYE */
     VBI_RC_CONTROL = 16,    /* in a request: its control channel is an RC queue pair */
-    VBI_OTHER_PROCESS = 32, /* in a rejection: the request was meant for another process */
+    /* In a rejection. */
+    VBI_OTHER_PROCESS = 32, /* the request was meant for another process */
+    VBI_MAIN_LOST = 64,     /* the rail was for a main link that the acceptor has lost */
+    VBI_PORT_FAILED = 128,  /* the sender's port or card has failed, which may close its channel */
 };
 
 /* The fields that each type uses are listed in message.c. */

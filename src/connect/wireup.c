@@ -23,8 +23,8 @@ void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message)
 void vbi_wireup_send_reject(struct vbi_wireup *wireup, struct vbi_wireup *through)
 {
     struct vbi_message reject = {.type = VBI_MSG_REJECT,
-                                 .flags =
-                                     !wireup->is_dialler && wireup->absence ? VBI_OTHER_PROCESS : 0,
+                                 .flags = wireup->reject_flags |
+                                          (wireup->failure.code == VB_ENODEV ? VBI_PORT_FAILED : 0),
                                  .reason = wireup->reason,
                                  .recipient = wireup->name ^ 1};
     snprintf(reject.text, sizeof reject.text, "%s",
@@ -195,7 +195,7 @@ static void post_link(struct vbi_wireup *wireup, enum vbi_notice_kind kind,
     wireup->link = NULL;
 }
 
-/* Slot 0 is the main link's. */
+/* Slot 0 is for the frames that arrive, and the others for each link's completions. */
 static uint8_t free_traffic_slot(const struct vbi_session *session)
 {
     uint64_t taken = 1;
@@ -206,7 +206,7 @@ static uint8_t free_traffic_slot(const struct vbi_session *session)
 
 void vbi_wireup_hand_over(struct vbi_wireup *wireup)
 {
-    wireup->traffic_slot = wireup->is_main ? 0 : free_traffic_slot(wireup->session);
+    wireup->traffic_slot = free_traffic_slot(wireup->session);
     wireup->link->slot = wireup->traffic_slot;
     wireup->link->name = wireup->name;
     wireup->link->resumes = wireup->resumes;
@@ -338,7 +338,7 @@ void vbi_wireup_leave(struct vbi_wireup *wireup)
 void vbi_wireup_on_hang_up(struct vbi_wireup *wireup, int64_t grace_ns)
 {
     struct vbi_session *session = wireup->session;
-    bool is_vital = wireup->is_confirmed && session &&
+    bool is_vital = wireup->is_confirmed && !(wireup->peer_flags & VBI_PORT_FAILED) && session &&
                     (session->main == wireup || wireup->afterwards == VBI_PARKED);
     wireup->peer_knows = true;
     vbi_wireup_fail(wireup,

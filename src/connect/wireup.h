@@ -53,10 +53,10 @@ struct vbi_wireup {
     uint8_t sibling;
     bool has_path; /* the peer's port has been resolved */
     bool dials_spare;
-    enum vbi_absence absence; /* an acceptor sets it to say so */
-    uint8_t traffic_slot;     /* its link's */
-    bool was_connected;       /* its link went to the data path */
-    bool is_confirmed;        /* the dialler is known to have taken its link into use */
+    enum vbi_absence absence;
+    uint8_t traffic_slot; /* its link's */
+    bool was_connected;   /* its link went to the data path */
+    bool is_confirmed;    /* the dialler is known to have taken its link into use */
     bool resumes, owes_profile, is_put_on_hold, has_sent_bye;
 
     struct vbi_route route;         /* the acceptor fills in only the method and the two ports */
@@ -89,6 +89,7 @@ struct vbi_wireup {
 
     struct vbi_error failure;
     enum vbi_reason reason;
+    uint8_t reject_flags, peer_flags; /* of our rejection, and of the peer's */
     bool peer_knows;
     bool is_declined; /* by the peer or by a setting, so waiting for a path would not mend it */
     struct vbi_notice *handover, *loss; /* allocated in advance, so that posting cannot fail */

@@ -448,6 +448,16 @@ static void on_bye(struct vbi_wireup *wireup, const struct vbi_message *bye)
     wireup->agent->events->received_bye(wireup, bye);
 }
 
+/* A hang-up that came first was no sign of death after all, so the dialler gets its whole time. */
+static void note_flags(struct vbi_wireup *wireup, uint8_t flags)
+{
+    struct vbi_session *session = wireup->session;
+    bool is_news = flags & ~wireup->peer_flags & VBI_PORT_FAILED;
+    wireup->peer_flags |= flags;
+    if (is_news && wireup->afterwards == VBI_PARKED && !session->is_dialler)
+        session->deadline = VBI_MAX(session->deadline, vbi_now() + wireup->agent->timeout_ns);
+}
+
 void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *message)
 {
     if (wireup->name != message->recipient)
@@ -459,6 +469,8 @@ void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *me
     wireup->may_send |= wireup->control && wireup->device->iwarp;
     wireup->message = message;
     wireup->is_confirmed |= message->type == VBI_MSG_CONFIRM || message->type == VBI_MSG_PING;
+    if (message->type == VBI_MSG_REJECT)
+        note_flags(wireup, message->flags);
     if (wireup->afterwards >= VBI_LINGERING && message->type == VBI_MSG_REQUEST)
         vbi_wireup_send_reject(wireup, wireup);
     else if (message->type <= VBI_MSG_REJECT)

@@ -87,15 +87,16 @@ static bool is_in_scope(const struct chooser *self, const vb_port *port, const c
     return !scope || scope == vbi_interface_index(port, interface);
 }
 
-/* The routing table leads this host's own addresses to lo, whichever port has them. */
+/* For a neighbour that is this host itself, the routing table may answer with lo. */
 static enum vbi_next_hop next_hop(struct chooser *self, const vb_address *ours,
                                   const uint8_t ip[16])
 {
     union vbi_sockaddr address;
     vbi_ip_to_sockaddr(ip, 0, &address);
-    if (!vb_host_find_address(self->wishes->host, &address.any, NULL))
-        return vbi_routing_ask(&self->routing, ours, ip);
-    return vbi_address_has_in_subnet(ours, ip) ? VBI_HOP_ON_LINK : VBI_HOP_NONE;
+    if (vb_host_find_address(self->wishes->host, &address.any, NULL) &&
+        vbi_address_has_in_subnet(ours, ip))
+        return VBI_HOP_ON_LINK;
+    return vbi_routing_ask(&self->routing, ours, ip);
 }
 
 /* An IP router carries neither InfiniBand nor RoCE v1. */

@@ -1,13 +1,14 @@
 /* Discovery's results in the terms of raw verbs. */
 #include "base/settings.h"
+#include "discover/path_settings.h"
 #include "discover/verbs.h"
 
 #include <verbena_verbs.h>
 
 enum {
     READ_DEPTH = 16,
-    ACK_TIMEOUT_268_MS = 16,
-    RETRIES = 6, /* 7 means for ever on some devices, which would hide a dead peer */
+    TIMEOUT_MS = 10000, /* from which the default ACK timeout follows */
+    RETRIES = 6,        /* 7 means for ever on some devices, which would hide a dead peer */
     RNR_TIMER_640_US = 12,
     RNR_FOREVER = 7,
     HOP_LIMIT = 64
@@ -30,7 +31,7 @@ static struct ibv_ah_attr address_vector(const vb_route *route)
         vector.is_global = 1;
         vector.grh.sgid_index = route->gid->index;
         vector.grh.hop_limit = HOP_LIMIT;
- vector.grh.traffic_class = route->traffic_class;
+        vector.grh.traffic_class = route->traffic_class;
         memcpy(vector.grh.dgid.raw, route->peer_gid, sizeof route->peer_gid);
     }
     return vector;
@@ -53,6 +54,8 @@ int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state s
                         "vb_qp_attr() takes an RC, UC, UD or XRC queue pair to INIT, RTR or RTS, "
                         "not type %d to state %d",
                         type, state);
+    struct vbi_path_settings settings;
+    VBI_TRY(vbi_path_settings_read(&(vb_options){0}, TIMEOUT_MS, &settings));
     *attr = (struct ibv_qp_attr){
         .qp_state = state,
         .port_num = port->number,
@@ -65,7 +68,7 @@ int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_state s
         .max_dest_rd_atomic = VBI_MIN(port->device->max_reads_in, READ_DEPTH),
         .max_rd_atomic = VBI_MIN(port->device->max_reads_out, READ_DEPTH),
         .min_rnr_timer = RNR_TIMER_640_US,
-        .timeout = ACK_TIMEOUT_268_MS,
+        .timeout = settings.ack_timeout,
         .retry_cnt = RETRIES,
         .rnr_retry = RNR_FOREVER,
     };

@@ -181,7 +181,14 @@ int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback)
 int vbi_traffic_follow(struct vbi_membership *membership, const struct vbi_grant *grant)
 {
     struct vbi_ud_address *old = membership->group;
-    VBI_TRY(vbi_ud_address_create(membership->join.device, &grant->path, grant->qpn, grant->qkey,
+    /* On InfiniBand the class and the level belong to the group. */
+    const struct vbi_path_settings *settings = &membership->ep.conn.worker->tuning.path;
+    struct vbi_path path = grant->path;
+    if (!membership->port.is_infiniband && settings->traffic_class != VBI_NOT_SET)
+        path.traffic_class = settings->traffic_class;
+    if (!membership->port.is_infiniband && settings->service_level != VBI_NOT_SET)
+        path.service_level = settings->service_level;
+    VBI_TRY(vbi_ud_address_create(membership->join.device, &path, grant->qpn, grant->qkey,
                                   &membership->group));
     vbi_ud_address_drop(old);
     membership->info.mlid = membership->port.is_infiniband ? grant->path.peer_lid : 0;

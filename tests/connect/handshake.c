@@ -324,3 +324,17 @@ TEST(two_diallers_get_one_connection_or_a_failure)
 {
     explore_all(true, true);
 }
+
+TEST(each_sibling_of_an_attempt_is_taken_once_and_none_after_one_has_won)
+{
+    struct vbi_claim ours = {.session = 1, .attempt = 2, .awaited_siblings = ~(uint64_t)1};
+    struct vbi_claim theirs = {.session = 1, .attempt = 2, .sibling = 63};
+    CHECK_EQ(vbi_judge_request(&ours, &theirs), VBI_TAKE_TOO);
+    theirs.sibling = 0;
+    CHECK_EQ(vbi_judge_request(&ours, &theirs), VBI_OUTDATED);
+    theirs.sibling = 1;
+    ours.awaited_siblings = 0;
+    CHECK_EQ(vbi_judge_request(&ours, &theirs), VBI_OUTDATED);
+    theirs.attempt = 3;
+    CHECK_EQ(vbi_judge_request(&ours, &theirs), VBI_TAKE);
+}

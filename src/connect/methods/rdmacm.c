@@ -294,8 +294,9 @@ static void on_wireup_event(struct vbi_cm_id *id, const struct rdma_cm_event *ev
     else if (is_dialing && (is_progress || type == RDMA_CM_EVENT_REJECTED))
         rc = on_dialler_event(id, event);
     else if (!is_progress && type != RDMA_CM_EVENT_TIMEWAIT_EXIT && wireup->state != VBI_CLOSED)
-        rc = vbi_fail(VB_EUNREACH, "unreachable", "rdma_cm reports %s (status %d)",
-                      rdma_event_str(type), event->status);
+        rc = vbi_fail(
+            type == RDMA_CM_EVENT_DEVICE_REMOVAL && wireup->was_connected ? VB_ENODEV : VB_EUNREACH,
+            "unreachable", "rdma_cm reports %s (status %d)", rdma_event_str(type), event->status);
     wireup->is_declined |= rc < 0 && !is_progress;
     if (rc < 0)
         vbi_wireup_fail(wireup, rc, event->status == -ETIMEDOUT ? VBI_WHY_SILENT : wireup->reason);
