@@ -129,7 +129,7 @@ void vbi_verbs_default_queues(const struct vbi_domain *domain, bool xrc, struct 
      * Half of the memlock that is left, so that the program and further contexts have room too.
      * Peers are spread over the cards, and each card that has one needs queues of its own.
      */
-    size_t budget = VBI_MIN(vbi_memlock_room() / 2, 48 * VBI_MIB);
+    size_t budget = VBI_MIN(vbi_memlock_room() / 2, 24 * VBI_MIB);
     budget /= VBI_MAX(vbi_domain_cards_in_use(domain), 1);
     vbi_queues_default_shared(queues, xrc ? 'X' : 'S', budget);
 }
