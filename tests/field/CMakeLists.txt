@@ -40,7 +40,8 @@ add_executable(field_many_rails many_rails.c ../support/measure.c ../support/pat
 target_link_libraries(field_many_rails PRIVATE verbena test_checks)
 set(many_rails ${here}/../run/isolated.sh ${here}/many_rails.sh verbena run)
 library_test(field.many-rails LABELS medium COMMAND ${many_rails})
-set(at_scale prlimit --data=134217728 env TEST_HOSTS=32) # 128 MiB for each rank
+# 128 MiB for each rank. That counts the stacks of the threads that look for paths.
+set(at_scale prlimit --data=134217728 --stack=1048576 env TEST_HOSTS=32)
 verbena_test(field.many-rails.256 LABELS slow heavy plain TIMEOUT 600
              COMMAND ${at_scale} TEST_ONLY=infiniband ${many_rails})
 verbena_test(field.many-rails.256.all LABELS soak heavy plain TIMEOUT 900

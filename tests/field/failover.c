@@ -1,6 +1,10 @@
 /* One of two rails fails under many endpoints. It runs on node-a of the cluster topology. */
 #include "support/support.h"
 
+enum {
+    CONNECTS_AT_ONCE = 32
+};
+
 ROLE(echo_server)
 {
     vb_ctx *ctx;
@@ -33,8 +37,11 @@ TEST(every_endpoint_moves_to_the_other_rail)
     vb_ctx *ctx;
     allow_seconds(600);
     OK(vb_open(NULL, &ctx));
-    for (size_t i = 0; i < count; i++)
-        OK(vb_connect(ctx, target, NULL, &eps[i]));
+    for (size_t dialled = 0, connected = 0; connected < count; connected++) {
+        while (dialled < count && dialled - connected < CONNECTS_AT_ONCE)
+            OK(vb_connect(ctx, target, VB_EP_OPTIONS(.flags = VB_ASYNC), &eps[dialled++]));
+        AWAIT(&(struct end){.ctx = ctx}, VB_EV_CONNECTED);
+    }
 
     unsigned lost_port = info_of(eps[0])->rails->port;
     fault("port-down node-b/mlx5_0:%u", lost_port);
