@@ -32,7 +32,10 @@ file(GENERATE OUTPUT small-regions-iwarp.yaml CONTENT "${text}")
 
 set(node_a TEST_HOST=node-a)
 memory_test(flags ib RUN read_only ordering)
-memory_test(parts ${here}/small-regions.yaml WITH ${node_a} RUN parts)
+memory_test(parts ${here}/small-regions.yaml LABELS medium WITH ${node_a} RUN parts)
+memory_test(boundaries ${here}/small-regions.yaml WITH ${node_a} RUN
+            small_operations_work_on_both_sides_of_each_boundary_and_across_it
+            messages_of_every_form_cross_the_boundaries_of_both_ends)
 memory_test(crowded ${made}/crowded.yaml LABELS medium RUN crowded)
 memory_test(standby ${here}/standby.yaml LABELS medium WITH ${node_a} RUN standby)
 memory_test(read-only.iwarp iwarp LABELS medium RUN read_only)

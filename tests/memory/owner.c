@@ -88,6 +88,7 @@ void expect_whole_transfers(struct client *client, uint64_t tag)
 void await_traffic_on(struct client *client, const char *name)
 {
     for (;;) {
+        pinned_by_owner(client, 0); /* A program's messages keep the search for rails going. */
         OK(vb_get(client->end.ep, client->local.bytes, OWNED_BYTES, client->key, 0,
                   VB_OP(.mem = client->local.mem)));
         for (const vb_rail *rail = info_of(client->end.ep)->rails; rail; rail = rail->next)
