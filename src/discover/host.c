@@ -97,11 +97,14 @@ static int read_listed(struct vbi_snapshot *snapshot, const struct vbi_discovery
             VBI_TRY(vbi_read_device(snapshot, *verbs, device));
         }
     }
-    bool is_partial = has_skipped(&snapshot->host);
+    bool is_partial = scope && has_skipped(&snapshot->host);
     VBI_TRY(is_partial || vbi_next_port(&snapshot->host, NULL) ? open_cm(snapshot) : 0);
     VBI_WALK (address, is_partial ? snapshot->addresses : NULL) {
-        const vb_device *owner;
+        const vb_device *owner = NULL;
         int rc = vbi_find_other_owner(snapshot, address, &owner);
+        /* Under a macvlan on a bond, further cards have the address, and vb_open() wants them. */
+        if (!scope->uses)
+            owner = NULL;
         VBI_TRY(rc > 0 ? read_skipped(snapshot, list, owner) : rc);
         if (rc > 0 && !owner)
             break;

@@ -18,7 +18,7 @@ static int try_ud(struct ibv_context *context)
     struct ibv_pd *pd = ibv_alloc_pd(context);
     struct ibv_cq *cq = pd ? ibv_create_cq(context, 2, NULL, NULL, 0) : NULL;
     struct ibv_qp_init_attr attr = {
-        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_UD};
+        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_UD};
     errno = 0;
     struct ibv_qp *qp = cq ? ibv_create_qp(pd, &attr) : NULL;
     int err = qp ? 0 : !cq ? ENOMEM : errno ? errno : EINVAL; /* Some providers set no errno. */

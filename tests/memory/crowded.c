@@ -1,6 +1,10 @@
 /* Hosts that see many cards. CMakeLists.txt writes their topology, and each test names its host. */
 #include "spy.h"
 
+#include <dirent.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
 enum {
     FUNCTIONS = 256,
     OWN_FUNCTION = 200,
@@ -86,6 +90,31 @@ ROLE(among_cards_that_are_down)
 TEST(a_working_card_gets_a_place_behind_any_number_that_are_down)
 {
     run_on("uncabled", among_cards_that_are_down);
+}
+
+/* The kernel's sysfs lists no macvlan under the card's function, though the fabric's does. */
+__attribute__((visibility("default"))) ssize_t getdents64(int fd, void *buffer, size_t length)
+{
+    ssize_t len = syscall(SYS_getdents64, fd, buffer, length);
+    return len > 0 && memmem(buffer, len, "macvlan0", strlen("macvlan0")) ? 0 : len;
+}
+
+ROLE(wanting_both_cards)
+{
+    vb_ctx *ctx;
+    OK(vb_open(NULL, &ctx));
+    CHECK_EQ(registrations_of(region_alloc(ctx, KIB, 0).bytes), 2);
+    OK(vb_close(ctx));
+}
+
+TEST(a_card_under_a_macvlan_is_not_taken_for_another_containers)
+{
+    run_on("macvlan", wanting_both_cards);
+}
+
+TEST(both_cards_of_a_bond_are_held)
+{
+    run_on("bonded", wanting_both_cards);
 }
 
 ROLE(with_odd_cards)
