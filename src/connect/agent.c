@@ -1,11 +1,6 @@
 #include "connect/agent.h"
 
-#include "discover/host.h"
-
-static bool is_in_domain(const void *domain, const char *card)
-{
-    return vbi_domain_device(domain, card);
-}
+#include "transport/verbs/snapshot.h"
 
 /* An event of a port asks for an age of 0. A snapshot that then fails stays due. */
 void vbi_agent_refresh(struct vbi_agent *agent, int64_t max_age_ns)
@@ -15,9 +10,7 @@ void vbi_agent_refresh(struct vbi_agent *agent, int64_t max_age_ns)
     if (agent->refreshed_at && vbi_now() - agent->refreshed_at < max_age_ns)
         return;
     const vb_host *host;
-    struct vbi_discovery_scope scope = {is_in_domain, agent->worker->domain, agent->host,
-                                        !agent->refreshed_at};
-    if (vbi_discover_for(&scope, &host) < 0)
+    if (vbi_verbs_discover(agent->worker->domain, agent->host, !agent->refreshed_at, &host) < 0)
         return;
     vb_host_free(agent->host);
     agent->host = host;

@@ -220,7 +220,8 @@ static int read_open_device(struct reader *reader)
     return err;
 }
 
-int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs, vb_device *device)
+int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs,
+                    struct ibv_context *lent, vb_device *device)
 {
     char line[16];
     if (vbi_read_line(line, sizeof line, "%s/device/numa_node", verbs->ibdev_path))
@@ -231,13 +232,13 @@ int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs, vb_
         return 0;
     }
 
-    struct reader reader = {snapshot, device, vbi_open_device(verbs), .call = "ibv_open_device"};
-    int err = reader.context ? 0 : vbi_open_errno(verbs->dev_name);
-    if (reader.context) {
-        err = read_open_device(&reader);
+    struct reader reader = {snapshot, device, lent ? lent : vbi_open_device(verbs),
+                            .call = "ibv_open_device"};
+    int err = reader.context ? read_open_device(&reader) : vbi_open_errno(verbs->dev_name);
+    if (reader.context && !lent)
         vbi_close_device(reader.context);
-    }
-    if (err == EMFILE || err == ENFILE)
+    /* A card in use that seemed to have gone would lose its connections. */
+    if (err == EMFILE || err == ENFILE || (lent && (err == ENOMEM || err == EAGAIN)))
         return vbi_fail_errno(err, "cannot open %s", device->name);
     if (err) {
         device->ports = NULL;

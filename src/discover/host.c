@@ -41,10 +41,10 @@ static vb_device *add_device(struct vbi_snapshot *snapshot, const char *name)
 static bool may_skip(const struct vbi_discovery_scope *scope, struct ibv_device *verbs)
 {
     const char *name = ibv_get_device_name(verbs);
-    if (!scope || (scope->uses && scope->uses(scope->owner, name)))
+    if (!scope)
         return false;
     const vb_device *old = scope->previous ? find_device(scope->previous, name) : NULL;
-    return (old && old->problem == vbi_no_interface) || vbi_card_is_foreign(verbs, !scope->uses);
+    return (old && old->problem == vbi_no_interface) || vbi_card_is_foreign(verbs, !scope->lend);
 }
 
 static bool has_skipped(const vb_host *host)
@@ -66,7 +66,7 @@ static int read_skipped(struct vbi_snapshot *snapshot, struct ibv_device **list,
         vb_device *device = (vb_device *)find_device(&snapshot->host, name);
         if (device && device->problem == vbi_no_interface) {
             device->problem = device->problem_id = NULL;
-            VBI_TRY(vbi_read_device(snapshot, *list, device));
+            VBI_TRY(vbi_read_device(snapshot, *list, NULL, device));
         }
     }
     return 0;
@@ -90,11 +90,13 @@ static int read_listed(struct vbi_snapshot *snapshot, const struct vbi_discovery
         if (!device)
             return vbi_no_memory();
         device->guid = be64toh(ibv_get_device_guid(*verbs));
-        if (may_skip(scope, *verbs)) {
+        struct ibv_context *lent =
+            scope && scope->lend ? scope->lend(scope->owner, device->name) : NULL;
+        if (!lent && may_skip(scope, *verbs)) {
             device->problem_id = "no-gid";
             device->problem = vbi_no_interface;
         } else {
-            VBI_TRY(vbi_read_device(snapshot, *verbs, device));
+            VBI_TRY(vbi_read_device(snapshot, *verbs, lent, device));
         }
     }
     bool is_partial = scope && has_skipped(&snapshot->host);
@@ -103,7 +105,7 @@ static int read_listed(struct vbi_snapshot *snapshot, const struct vbi_discovery
         const vb_device *owner = NULL;
         int rc = vbi_find_other_owner(snapshot, address, &owner);
         /* Under a macvlan on a bond, further cards have the address, and vb_open() wants them. */
-        if (!scope->uses)
+        if (!scope->lend)
             owner = NULL;
         VBI_TRY(rc > 0 ? read_skipped(snapshot, list, owner) : rc);
         if (rc > 0 && !owner)

@@ -15,7 +15,8 @@ int vbi_discover_usable(const char *selector, const vb_host **host);
 
 /* What an open context needs. */
 struct vbi_discovery_scope {
-    bool (*uses)(const void *owner, const char *card); /* Such a card is never skipped. */
+    /* Its open handle of a card, or NULL. Such a card is never skipped, nor opened again. */
+    struct ibv_context *(*lend)(const void *owner, const char *card);
     const void *owner;
     const vb_host *previous; /* or NULL */
     bool has_had_event;      /* of a port since then; if not, its P_Key tables still hold */

@@ -49,8 +49,12 @@ int vbi_read_network(struct vbi_snapshot *snapshot);
 /* The first line of a small file, without its end. False if it cannot be read. */
 VBI_PRINTF(3, 4) bool vbi_read_line(char *line, size_t size, const char *path_format, ...);
 
-/* device.c. A card that fails is listed with its problem; only a shortage here is an error. */
-int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs, vb_device *device);
+/*
+ * device.c. It opens the card, unless it is @lent a handle. A card that fails is listed with its
+ * problem; only a shortage here is an error.
+ */
+int vbi_read_device(struct vbi_snapshot *snapshot, struct ibv_device *verbs,
+                    struct ibv_context *lent, vb_device *device);
 
 /* owner.c. @table holds the valid entries of all the device's ports. */
 void vbi_adopt_gids(struct vbi_snapshot *snapshot, vb_port *port, const struct ibv_gid_entry *table,

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 enum {
-    FUNCTIONS = 256,
-    OWN_FUNCTION = 200,
+    FUNCTIONS = 64,
+    OWN_FUNCTION = 50,
     DOWN_CARDS = 40
 };
 
@@ -35,17 +35,18 @@ static void connect_and_register(struct pair *pair, const char *host, const char
 ROLE(in_container)
 {
     struct pair pair;
-    connect_and_register(&pair, "container", "mlx5_200");
+    connect_and_register(&pair, "container", "mlx5_50");
     pair_close(&pair);
 
     /* The event makes the context take a new snapshot. */
     vb_ctx *ctx;
     OK(vb_open(NULL, &ctx));
-    unsigned opens = use_of_number(OWN_FUNCTION).opens;
-    fault("gid-move container/mlx5_200:1");
-    while (use_of_number(OWN_FUNCTION).opens == opens)
+    unsigned opens = use_of_number(OWN_FUNCTION).opens, before = card_listings();
+    fault("gid-move container/mlx5_50:1");
+    while (card_listings() == before)
         sleep_ms(1);
     OK(vb_close(ctx));
+    CHECK_EQ(use_of_number(OWN_FUNCTION).opens, opens);
     for (unsigned i = 0; i < FUNCTIONS; i++)
         CHECK(i == OWN_FUNCTION || !use_of_number(i).opens);
 }

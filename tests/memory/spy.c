@@ -26,7 +26,7 @@ static struct {
     bool is_relaxed;
 } registrations[REGISTRATIONS_MAX];
 static atomic_bool counts_reads;
-static atomic_uint reads;
+static atomic_uint reads, listings;
 static int (*_Atomic post_send)(struct ibv_qp *, struct ibv_send_wr *, struct ibv_send_wr **);
 
 /* Takes the lock. */
@@ -96,6 +96,17 @@ static int count_and_post(struct ibv_qp *qp, struct ibv_send_wr *first, struct i
     for (const struct ibv_send_wr *wr = first; wr; wr = wr->next)
         reads += wr->opcode == IBV_WR_RDMA_READ;
     return post_send(qp, first, bad);
+}
+
+unsigned card_listings(void)
+{
+    return listings;
+}
+
+EXPORT struct ibv_device **ibv_get_device_list(int *num_devices)
+{
+    listings++;
+    return NEXT(ibv_get_device_list)(num_devices);
 }
 
 EXPORT struct ibv_context *ibv_open_device(struct ibv_device *device)

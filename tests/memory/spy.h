@@ -11,6 +11,9 @@ struct card_use {
 
 struct card_use use_of(const char *card);
 
+/* Each snapshot lists the cards once. */
+unsigned card_listings(void);
+
 /* How many registrations hold the byte at @address, and how many of those are relaxed. */
 unsigned registrations_of(const void *address);
 unsigned relaxed_registrations_of(const void *address);

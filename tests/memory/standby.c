@@ -37,7 +37,7 @@ TEST(puts_in_flight_and_atomics_move_to_a_card_that_was_down_when_the_key_was_ma
     start_with_second_cards_down(&client);
     uint8_t *bytes = client.local.bytes;
     fill(bytes, OWNED_BYTES, 7);
-    fault("port-down node-b/mlx5_0:1");
+    fault("port-down node-a/mlx5_0:1");
     /* So many copies that they hold all the buffers of the connection. */
     for (size_t at = 0; at < OWNED_BYTES; at += 4 * KIB)
         OK(vb_put(client.end.ep, bytes + at,
