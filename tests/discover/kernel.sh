@@ -127,6 +127,17 @@ limits_are_named() {
     json '[.findings[] | select(.id == "cgroup") | .level, .subject]' "[\"warning\",\"${driver}0\"]"
 }
 
+# A change of addresses makes the library read its card again, when no handle is left to open it.
+connection_outlives_a_refresh() {
+    echo "rxe0 hca_handle=2 hca_object=max" >"$1/rdma.max"
+    in_cgroup "$1/step" verbena ping -c 8 --interval-ms 250ms --timeout 4s --ports rxe0 \
+        "192.0.2.2:$port" >"$tmp/pinged" 2>&1 &
+    eventually grep -q 'reply 1 ' "$tmp/pinged"
+    ip address add 10.44.0.1/24 dev eth0
+    ip address del 10.44.0.1/24 dev eth0
+    wait $! || fail "the connection was lost: $(<"$tmp/pinged")"
+}
+
 # The controller can be in only one hierarchy, so each driver tries one version of cgroups.
 test_the_doctor_names_the_limit_of_a_cgroup() {
     local top=/run/cgroups
@@ -139,6 +150,7 @@ test_the_doctor_names_the_limit_of_a_cgroup() {
     fi
     mkdir $top/job
     limits_are_named $top/job
+    [[ $driver != rxe ]] || connection_outlives_a_refresh $top/job
 }
 
 test_an_ordinary_user_gets_the_administrators_traffic_class() {
