@@ -271,6 +271,15 @@ static void write_interfaces(const struct view_folder *function, const struct mo
     struct view_folder folder;
     struct host_link link;
     view_folder(function, &folder, "net");
+    /* A bond's slaves have no names of their own here, so the second card links to the bond. */
+    MODEL_EACH (interface, model_topology()->interfaces, model_my_host()->interfaces) {
+        if (interface->standby_port == MODEL_NONE)
+            continue;
+        const struct model_device *first = model_device_at(model_port_at(interface->port)->device);
+        if (first != device && model_port_at(interface->standby_port)->device == device->index)
+            view_link(&folder, interface->name, "../../%s/net/%s", pci_address_of(first).text,
+                      interface->name);
+    }
     MODEL_EACH (interface, model_topology()->interfaces, model_my_host()->interfaces) {
         if (card_of(interface) != device)
             continue;
