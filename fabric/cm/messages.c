@@ -1,5 +1,6 @@
 #include "cm/messages.h"
 
+#include "base/hash.h"
 #include "base/thread.h"
 #include "cm/ids.h"
 #include "model/faults.h"
@@ -19,13 +20,15 @@ _Static_assert(sizeof(struct cm_message) <= PIPE_BUF, "a message must be one ato
 enum {
     TICK_MS = 250,
     FULL_RETRY_MS = 2,
-    BATCH = 32
+    BATCH = 32,
+    BUCKETS = 4096
 };
 
 static const char fifo_name[] = "cm";
 
 struct pending_message {
     TAILQ_ENTRY(pending_message) in_pending;
+    const struct pending_message *next_in_bucket;
     uint64_t due_ms, expiry_ms;
     struct cm_message message;
 };
@@ -38,7 +41,7 @@ static struct {
     uint64_t next_tick_ms;
     uint64_t next_flush_ms; /* 0 if the next tick is soon enough */
     TAILQ_HEAD(, pending_message) pending;
-    uint64_t waiting[CM_MAX_IDS / 64]; /* a bit for each id that has a pending message */
+    const struct pending_message *waiting[BUCKETS]; /* by token; each retry fills it anew */
 } messages;
 
 uint64_t cm_now_ms(void)
@@ -100,17 +103,28 @@ static bool deliver(const struct cm_message *message)
     return written;
 }
 
-static bool sender_waits(const struct cm_message *message)
+static const struct pending_message **bucket_of(const struct cm_message *message)
 {
-    unsigned handle = message->from.token % CM_MAX_IDS;
-    return message->from.process == model_self && messages.waiting[handle / 64] >> handle % 64 & 1;
+    return &messages.waiting[hash_mix(message->from.token) % BUCKETS];
 }
 
-static void mark_sender(const struct cm_message *message)
+/* Only the messages of one id keep their order. A later id may have the same handle. */
+static bool sender_waits(const struct cm_message *message)
 {
-    unsigned handle = message->from.token % CM_MAX_IDS;
-    if (message->from.process == model_self)
-        messages.waiting[handle / 64] |= UINT64_C(1) << handle % 64;
+    if (message->from.process != model_self)
+        return false;
+    const struct pending_message *entry = *bucket_of(message);
+    while (entry && entry->message.from.token != message->from.token)
+        entry = entry->next_in_bucket;
+    return entry;
+}
+
+static void mark_sender(struct pending_message *entry)
+{
+    if (entry->message.from.process != model_self)
+        return;
+    entry->next_in_bucket = *bucket_of(&entry->message);
+    *bucket_of(&entry->message) = entry;
 }
 
 /* Retry the pending messages by @time_ms. Returns whether that is sooner than was planned. */
@@ -143,7 +157,7 @@ void cm_post(const struct cm_message *message, unsigned delay_ms)
                                       .expiry_ms = cm_now_ms() + CM_TIMEOUT_MS,
                                       .message = *message};
     TAILQ_INSERT_TAIL(&messages.pending, entry, in_pending);
-    mark_sender(message);
+    mark_sender(entry);
     cm_start_ticking();
 }
 
@@ -171,7 +185,7 @@ void cm_retry_messages(void)
             TAILQ_REMOVE(&messages.pending, entry, in_pending);
             free(entry);
         } else {
-            mark_sender(message);
+            mark_sender(entry);
         }
     }
     if (full)

@@ -83,6 +83,17 @@ TEST(a_request_waits_out_a_fault)
     peer_stop(server);
 }
 
+TEST(a_blocked_message_holds_up_no_later_id_with_the_same_handle)
+{
+    struct peer server = peer_start("beta", "accept_all", "0.0.0.0");
+    struct rdma_cm_id *id = connected_to("10.1.0.2");
+    fault("port-down beta/hca0:1");
+    destroy_id(id);
+    connected_to("10.3.0.2");
+    fault("clear");
+    peer_stop(server);
+}
+
 TEST(a_host_that_loses_power_says_nothing)
 {
     struct peer server = peer_start("beta", "accept_all", "10.1.0.2");
