@@ -66,7 +66,7 @@ int vbi_eager_reassemble(const struct vbi_msg *frame, struct vbi_msg **whole)
         (stream->partial && fragment.left != stream->partial_left))
         return vbi_violation(stream->conn, "it sent fragments that do not make a message");
     if (!stream->partial)
-        stream->partial = vbi_msg_create(
+        stream->partial = vbi_msg_create_reusable(
             &(struct vbi_msg){.type = VBI_EAGER, .len = fragment.left, .stream = stream});
     struct vbi_msg *msg = stream->partial;
     if (!msg)

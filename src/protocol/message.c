@@ -2,6 +2,12 @@
 
 #include "base/copy.h"
 
+/* A stream of such messages would have malloc() grow and trim the heap, and fault on every page. */
+enum {
+    REUSABLE_MIN = 4096,
+    REUSABLE_MAX = 32768,
+};
+
 struct vbi_msg *vbi_msg_create(const struct vbi_msg *like)
 {
     size_t head = VBI_ROUND_UP(sizeof *like, 16);
@@ -13,6 +19,37 @@ struct vbi_msg *vbi_msg_create(const struct vbi_msg *like)
                                 .seq = like->seq,
                                 .type = like->type};
     return msg;
+}
+
+struct vbi_msg *vbi_msg_create_reusable(const struct vbi_msg *like)
+{
+    if (like->len < REUSABLE_MIN || like->len > REUSABLE_MAX)
+        return vbi_msg_create(like);
+    struct vbi_worker *worker = like->stream->conn->worker;
+    struct vbi_msg *msg =
+        worker->spare_message_count ? worker->spare_messages[--worker->spare_message_count] : NULL;
+    if (!msg || msg->capacity < like->len || msg->capacity > 2 * like->len) {
+        free(msg);
+        if ((msg = vbi_msg_create(like)))
+            msg->capacity = like->len;
+        return msg;
+    }
+    *msg = (struct vbi_msg){.body = msg->body,
+                            .capacity = msg->capacity,
+                            .len = like->len,
+                            .stream = like->stream,
+                            .seq = like->seq,
+                            .type = like->type};
+    return msg;
+}
+
+void vbi_msg_free_heap(struct vbi_msg *msg)
+{
+    struct vbi_worker *worker = msg->capacity ? msg->stream->conn->worker : NULL;
+    if (worker && worker->spare_message_count < VBI_COUNT(worker->spare_messages))
+        worker->spare_messages[worker->spare_message_count++] = msg;
+    else
+        free(msg);
 }
 
 int vbi_msg_copy_out(struct vbi_msg **place, bool keeps_credit)

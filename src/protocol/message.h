@@ -28,12 +28,17 @@ struct vbi_msg {
     uint32_t loans;  /* the program's, and those of operations that use its bytes */
     uint8_t type;    /* in a queue: VBI_EAGER if it is whole, VBI_RTS, or VBI_DATA while it fills */
     uint8_t loan;    /* enum vbi_loan */
-    bool is_reported; /* by VB_EV_LARGE */
-    uint64_t intake;  /* what it holds of the context's intake budget */
+    bool is_reported;  /* by VB_EV_LARGE */
+    uint32_t capacity; /* on the heap: of its body if that may be used again, else 0 */
+    uint64_t intake;   /* what it holds of the context's intake budget */
 };
 
 /* A message on the heap, with the length, number, type and stream of @like; or NULL. */
 struct vbi_msg *vbi_msg_create(const struct vbi_msg *like);
+
+/* The same for one that arrives in fragments. Its memory may be that of an earlier one. */
+struct vbi_msg *vbi_msg_create_reusable(const struct vbi_msg *like);
+void vbi_msg_free_heap(struct vbi_msg *msg);
 
 /* Move *@msg from its frame to the heap. After a failure it has been freed. */
 int vbi_msg_copy_out(struct vbi_msg **msg, bool keeps_credit);
@@ -54,7 +59,7 @@ static inline void vbi_msg_free(struct vbi_msg *msg)
     if (VBI_LIKELY(msg->frame))
         vbi_frame_return(msg->frame);
     else
-        free(msg);
+        vbi_msg_free_heap(msg);
     if (VBI_LIKELY(credits)) {
         credits->held--;
         vbi_credit_free(credits);

@@ -65,6 +65,8 @@ void vbi_worker_close(struct vbi_worker *worker)
     for (int i = 0; i < VBI_TRANSPORTS; i++)
         if (worker->ifaces[i])
             worker->ifaces[i]->transport->close(worker->ifaces[i]);
+    while (worker->spare_message_count)
+        free(worker->spare_messages[--worker->spare_message_count]);
     vbi_bounces_free(&worker->bounces);
     pthread_mutex_lock(&worker->domain->lock);
     vbi_unlist(&worker->domain_node);

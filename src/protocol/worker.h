@@ -102,6 +102,8 @@ struct vbi_worker {
     uint32_t window_bytes;
     uint64_t intake_used;
     struct vbi_loans loans;
+    struct vbi_msg *spare_messages[32]; /* owned by message.c */
+    unsigned spare_message_count;
     struct vbi_bounces bounces;
     struct vbi_spin spin;
     struct vbi_deadlock_watch deadlock;

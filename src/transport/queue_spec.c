@@ -190,7 +190,7 @@ static void default_rc(struct vbi_queues *queues, size_t budget)
         size_t budget;
         uint32_t size, num, credits, win, max_eager;
     } tiers[] = {
-        {16 * VBI_MIB, 32768, 384, 256, 64, 32768},
+        {16 * VBI_MIB, 32768, 256, 248, 64, 32768},
         {6 * VBI_MIB, 32768, 160, 152, 64, 32768},
         {3 * VBI_MIB, 16384 + HEADER, 160, 152, 64, 32768},
         {3 * VBI_MIB / 2, 8192 + HEADER, 160, 128, 32, 32768},

@@ -1,12 +1,13 @@
 # Thousands of peers, and what each one costs.
 
-add_executable(scale xrc_peers.c)
+add_executable(scale default_queues.c xrc_peers.c)
 target_link_libraries(scale PRIVATE verbena test_support)
 
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run
     --topology ${CMAKE_CURRENT_SOURCE_DIR}/hosts.yaml -- env)
 set(thousand a_thousand_peers_all_get_xrc)
 
+library_test(scale.default-queues COMMAND ${run} scale default_queues)
 library_test(scale.xrc.default LABELS medium COMMAND ${run} VERBENA_METHODS=xoob scale ${thousand})
 library_test(scale.xrc.one-queue LABELS medium
              COMMAND ${run} VERBENA_QUEUES=X,4096,128 scale ${thousand})

@@ -1,0 +1,40 @@
+/* The default queues under the usual memlock limit. It runs on the host `near` of hosts.yaml. */
+#include "support/support.h"
+
+static const size_t lengths[] = {32768, 16401, 8, 32768, 16400, 20000, 32767, 16401};
+
+ROLE(late_receiver)
+{
+    struct end end = serve(NULL);
+    CHECK(!strchr(info_of(end.ep)->queues, ':'));
+    for (int round = 0; round < 2; round++) {
+        peer_barrier(parent);
+        for (size_t i = 0; i < COUNT(lengths); i++) {
+            vb_event event = AWAIT(&end, VB_EV_MESSAGE);
+            CHECK_EQ(event.len, lengths[i]);
+            verify(event.data, event.len, round * COUNT(lengths) + i);
+        }
+        peer_barrier(parent);
+    }
+    CHECK_EQ(AWAIT(&end, VB_EV_LARGE).len, 32769);
+    recv_tagged(end.ep, 32769, 0);
+    OK(vb_close(end.ctx));
+}
+
+TEST(one_queue_takes_32_kib_without_waiting_for_the_receiver)
+{
+    static const char *const hosts[] = {"far", "roomy"};
+    for (size_t h = 0; h < COUNT(hosts); h++) {
+        struct peer *receiver = peer_start_on(hosts[h], late_receiver);
+        struct end end = dial(receiver, NULL);
+        for (int round = 0; round < 2; round++) {
+            for (size_t i = 0; i < COUNT(lengths); i++)
+                send_tagged(end.ep, lengths[i], round * COUNT(lengths) + i);
+            peer_barrier(receiver);
+            peer_barrier(receiver);
+        }
+        send_tagged(end.ep, 32769, 0);
+        OK(vb_close(end.ctx));
+        peer_join(receiver);
+    }
+}
