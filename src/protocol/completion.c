@@ -69,7 +69,7 @@ void vbi_on_completed(void *owner, struct vbi_link *link, struct vbi_send_queue 
             continue;
         }
         worker->spare_works = spare;
-        if (work->rail && work->rail->link->slot)
+        if (work->rail)
             vbi_conn_hear(work->conn, work->rail->link->slot);
         vbi_work_leave_rail(work);
         vbi_work_finish(work, true);

@@ -196,7 +196,7 @@ struct vbi_link {
     /* Owned by connect/. */
     const void *session;
     uint64_t name;
-    uint8_t slot; /* in its connection's `heard`; 0 for the main link */
+    uint8_t slot; /* in its connection's `heard`, for its completions; slot 0 is for frames */
     bool resumes; /* it follows a link that failed */
 };
 
