@@ -69,7 +69,6 @@ static void end_round(struct vbi_session *session, bool has_more)
 
 static int begin_round(struct vbi_session *session)
 {
-    VBI_TRY(vbi_window_enter(session));
     VBI_TRY(vbi_plan_make(session));
     session->rails.free_rounds -= session->rails.free_rounds > 0;
     session->rails.has_traffic = session->rails.was_in_doubt = false;
@@ -82,9 +81,11 @@ void vbi_rails_step(struct vbi_session *session)
     session->rails.awaits_traffic = is_new_round && !is_round_due(session);
     if (session->rails.awaits_traffic)
         return;
-    int rc = is_new_round ? begin_round(session) : 0;
+    int rc = vbi_window_enter(session);
     if (rc == VB_EAGAIN)
         return;
+    if (rc == 0 && is_new_round)
+        rc = begin_round(session);
     if (rc == 0 && session->agent->discards >= DISCARDS_MAX &&
         vbi_best_route(session, is_worth_a_try))
         rc = VB_EBUSY;

@@ -78,6 +78,7 @@ static int create_session(struct vbi_service *service, const struct vbi_message 
     }
     session->id = request->session;
     session->service = service;
+    memcpy(session->terms.dialled, request->to.gid, sizeof request->to.gid);
     service->waiting++;
     snprintf(session->name, sizeof session->name, "%.100s", request->text);
     memcpy(session->peer_data, request->data.at, session->peer_data_len = request->data.len);
@@ -153,6 +154,19 @@ static int join_as_main(struct vbi_wireup *wireup, struct vbi_session *session,
     return 0;
 }
 
+/* The program is not asked twice. The request that it refused still has the reason to tell. */
+static int check_refusals(struct vbi_wireup *wireup, const struct vbi_message *request)
+{
+    for (size_t i = 0; i < VBI_COUNT(wireup->agent->refusals.at); i++) {
+        const struct vbi_refusal *refusal = &wireup->agent->refusals.at[i];
+        if (refusal->session == request->session)
+            return decline(wireup,
+                           refusal->attempt == request->attempt ? VBI_WHY_BUSY : VBI_WHY_REFUSED,
+                           "it has refused this connection");
+    }
+    return 0;
+}
+
 /* On failure this sets wireup->reason. */
 static int find_session(struct vbi_wireup *wireup, const struct vbi_message *request,
                         struct vbi_session **out)
@@ -178,6 +192,7 @@ static int find_session(struct vbi_wireup *wireup, const struct vbi_message *req
     wireup->reason = VBI_WHY_BUSY;
     if (is_group)
         return vbi_service_session(service, request->rank, out);
+    VBI_TRY(check_refusals(wireup, request));
     if (service->waiting >= service->backlog)
         return vbi_fail(VB_EAGAIN, "again", "%u connections wait there for vb_accept()",
                         service->waiting);

@@ -104,6 +104,13 @@ struct vbi_agent {
         unsigned count;
         int64_t last_at;
     } recoveries;
+    struct { /* of ending.c: the last that listeners refused, whose siblings may yet come */
+        struct vbi_refusal {
+            uint64_t session;
+            uint32_t attempt;
+        } at[64];
+        unsigned count;
+    } refusals;
     struct { /* of oob.c: accepted, and have not asked to connect yet */
         struct vbi_list sockets;
         unsigned count;

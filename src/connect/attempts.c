@@ -30,19 +30,25 @@ void vbi_attempts_trust(struct vbi_agent *agent, const struct vbi_route *route)
     agent->attempts.worked[bit_of(route) / 8] |= 1u << bit_of(route) % 8;
 }
 
-static bool is_doubtful(const struct vbi_session *session, const struct vbi_route *route)
+static bool is_doubtful(const struct vbi_agent *agent, const struct vbi_route *route)
 {
-    bool has_worked = session->agent->attempts.worked[bit_of(route) / 8] & 1u << bit_of(route) % 8;
-    return session->dial.silent_tries || (route->is_doubtful && !has_worked);
+    return route->is_doubtful &&
+           !(agent->attempts.worked[bit_of(route) / 8] & 1u << bit_of(route) % 8);
+}
+
+static bool is_under_way(const struct vbi_session *session, const struct vbi_route *route)
+{
+    VBI_EACH (wireup, &session->wireups, struct vbi_wireup, session_node) {
+        if (wireup->is_pending && wireup->route.pair == route->pair)
+            return true;
+    }
+    return false;
 }
 
 static bool may_be_sibling(const struct vbi_session *session, const struct vbi_route *route)
 {
-    VBI_EACH (wireup, &session->wireups, struct vbi_wireup, session_node) {
-        if (wireup->is_pending && wireup->route.pair == route->pair)
-            return false;
-    }
-    return route->tier == session->race.tier && route->penalty < VBI_TIMED_OUT;
+    return route->tier == session->race.tier && route->penalty < VBI_TIMED_OUT &&
+           !is_under_way(session, route);
 }
 
 const struct vbi_route *vbi_best_route(const struct vbi_session *session, vbi_route_filter *filter)
@@ -103,20 +109,48 @@ static int64_t head_start_end(const struct vbi_session *session)
     return vbi_now() + VBI_MAX(session->timeout_ns / VBI_HEAD_START_SHARE, VBI_MS);
 }
 
+/*
+ * A sure route of a later tier, such as a slower port's. It starts once doubtful ones have had a
+ * step's time, however many of them are left.
+ */
+static const struct vbi_route *find_fallback(const struct vbi_session *session)
+{
+    int share = session->state == VBI_SESSION_CONNECTED ? 2 * VBI_STEP_SHARE : VBI_STEP_SHARE;
+    if (session->main || !session->race.is_in_doubt ||
+        vbi_now() - session->race.began_at < session->timeout_ns / share)
+        return NULL;
+    for (unsigned i = 0; i < session->dial.plan.count; i++) {
+        const struct vbi_route *route = &session->dial.plan.routes[i];
+        if (route->tier > session->race.tier && route->tier < VBI_UNCONFIGURED &&
+            !route->is_doubtful && !route->is_ruled_out && route->penalty < VBI_TIMED_OUT)
+            return is_under_way(session, route) ? NULL : route;
+    }
+    return NULL;
+}
+
+static const struct vbi_route *next_sibling(const struct vbi_session *session,
+                                            vbi_route_filter *filter)
+{
+    const struct vbi_agent *agent = session->agent;
+    if (!session->pending || !session->race.width ||
+        session->race.sibling + 1 == VBI_SIBLINGS_MAX || !has_room(agent))
+        return NULL;
+    const struct vbi_route *fallback = find_fallback(session);
+    if (fallback || session->pending >= session->race.width ||
+        agent->attempts.siblings >= SIBLINGS_MAX)
+        return fallback;
+    return vbi_best_route(session, filter);
+}
+
 static int widen(struct vbi_session *session, vbi_route_filter *filter)
 {
-    struct vbi_agent *agent = session->agent;
-    if (!session->race.width || has_answer(session) || !vbi_best_route(session, filter))
-        return 0;
+    bool is_answered = has_answer(session);
     if (vbi_now() >= session->race.widen_at) {
-        session->race.width = VBI_MIN(2 * session->race.width, VBI_RACE_MAX);
+        session->race.width = VBI_MIN(session->race.width << !is_answered, VBI_RACE_MAX);
         session->race.widen_at = head_start_end(session);
     }
     vbi_session_wake_at(session, session->race.widen_at);
-    for (const struct vbi_route *route;
-         session->pending && session->pending < session->race.width &&
-         session->race.sibling + 1 < VBI_SIBLINGS_MAX && agent->attempts.siblings < SIBLINGS_MAX &&
-         has_room(agent) && (route = vbi_best_route(session, filter));)
+    for (const struct vbi_route *route; !is_answered && (route = next_sibling(session, filter));)
         VBI_TRY(start(session, route));
     return 0;
 }
@@ -132,9 +166,15 @@ int vbi_attempts_start(struct vbi_session *session, vbi_route_filter *filter)
         vbi_attempts_pause(session);
         return 0;
     }
+    if (!session->race.began_at && !session->main)
+        session->race.began_at = vbi_now();
     session->race.width = 1;
     session->race.tier = route->tier;
-    session->race.widen_at = is_doubtful(session, route) ? head_start_end(session) : VBI_NEVER;
+    session->race.is_in_doubt = is_doubtful(session->agent, route);
+    session->race.widen_at = session->race.is_in_doubt || session->dial.silent_tries
+                                 ? head_start_end(session)
+                                 : VBI_NEVER;
     vbi_session_wake_at(session, session->race.widen_at);
-    return start(session, route);
+    const struct vbi_route *fallback = find_fallback(session);
+    return start(session, fallback ? fallback : route);
 }

@@ -59,7 +59,7 @@ size_t vbi_describe(struct vbi_agent *agent, const struct vbi_terms *terms, uint
     struct vbi_own_ports own;
     struct vbi_device *devices[VBI_PROFILE_PORTS];
     vbi_terms_ports(agent, terms, false, &own, devices);
-    vbi_profile_of_ports(&own, agent->host->other_addresses, &profile);
+    vbi_profile_of_ports(&own, agent->host->other_addresses, terms->dialled, &profile);
     mark_addresses(listener, &profile);
     for (unsigned i = 0; i < own.count; i++) {
         struct vbi_profile_port *entry = &profile.ports[i];

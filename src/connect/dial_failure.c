@@ -90,23 +90,26 @@ static bool is_outage(const struct vbi_wireup *wireup)
 /* Once its listener has closed, the peer is at its spare port. Returns whether to try that now. */
 static bool turn_to_spare(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
-    uint8_t *use = &session->dial.spare_use[wireup->route.method];
+    struct vbi_spare *spare = &session->dial.spare[wireup->route.method];
     if (session->state != VBI_SESSION_CONNECTED || !vbi_wireup_peer_ports(wireup).spare ||
         wireup->dials_spare || !wireup->absence)
         return false;
-    if (*use != VBI_SPARE_SURE)
-        *use = wireup->absence == VBI_ABSENT ? VBI_SPARE_SURE : VBI_SPARE_MAYBE;
+    spare->pair = wireup->route.pair;
+    spare->was_refused = wireup->absence == VBI_ABSENT;
     return true;
 }
 
-/* The spare port refuses while the listener is open, so that alone does not prove a death. */
-static bool turn_back(struct vbi_session *session, const struct vbi_wireup *wireup)
+/* The spare port refuses while the listener is open, so only both refusals prove a death. */
+static bool is_final(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
-    uint8_t *use = &session->dial.spare_use[wireup->route.method];
-    if (!wireup->dials_spare || *use == VBI_SPARE_SURE)
+    struct vbi_spare *spare = &session->dial.spare[wireup->route.method];
+    bool is_its_turn = wireup->dials_spare && spare->pair == wireup->route.pair;
+    if (is_its_turn)
+        spare->pair = 0;
+    if (wireup->dials_spare && wireup->absence && !spare->has_answered &&
+        !(is_its_turn && spare->was_refused))
         return false;
-    *use = VBI_SPARE_UNUSED;
-    return wireup->absence;
+    return wireup->reason >= VBI_WHY_REFUSED && wireup->is_main;
 }
 
 static void wait_for_peer(struct vbi_session *session, const struct vbi_wireup *wireup)
@@ -132,10 +135,11 @@ int vbi_dial_on_failure(struct vbi_session *session, const struct vbi_wireup *wi
         return 0;
     }
     if (turn_to_spare(session, wireup)) {
+        session->race.width = 0; /* Siblings would take the turn from each other. */
         vbi_session_wake_at(session, vbi_now());
         return 0;
     }
-    if (!turn_back(session, wireup) && wireup->reason >= VBI_WHY_REFUSED && wireup->is_main)
+    if (is_final(session, wireup))
         return explain_refusal(session, wireup);
     bool is_silent = wireup->reason == VBI_WHY_SILENT;
     bool is_busy = wireup->reason == VBI_WHY_BUSY || wireup->reason == VBI_WHY_XRC_GONE;

@@ -41,6 +41,9 @@ void vbi_session_finish(struct vbi_session *session, enum vbi_reason reason, con
     vbi_session_wake_at(session, VBI_NEVER);
     if (session->rank < 0 && !session->is_dialler)
         vbi_map_remove(&agent->accepted, session->id);
+    if (reason == VBI_WHY_REFUSED && !session->is_dialler)
+        agent->refusals.at[agent->refusals.count++ % VBI_COUNT(agent->refusals.at)] =
+            (struct vbi_refusal){session->id, session->attempt};
     if (!session->is_announced)
         vbi_session_leave_backlog(session);
     /* A dialler that has missed the end asks again, and is told, for as long as the timeout. */

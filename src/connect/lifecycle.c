@@ -218,6 +218,8 @@ static void take_main(struct vbi_session *session, struct vbi_wireup *wireup)
     }
     session->main = wireup;
     session->awaited_siblings = 0;
+    session->race.began_at = 0;
+    session->recovery.peer_sessions = 0;
     session->dial.silent_tries = 0;
     session->state = VBI_SESSION_CONNECTED;
     session->is_announced = true;
@@ -253,6 +255,7 @@ static void lose_main(struct vbi_session *session, struct vbi_wireup *wireup)
 {
     session->main = NULL;
     session->dial.lost_route = wireup->route;
+    session->tcp.may_be_lost = true;
     session->pause_ns = 0;
     keep_failure(session, wireup);
     /* An acceptor may have the next attempt under way already. */
@@ -264,11 +267,13 @@ static void lose_main(struct vbi_session *session, struct vbi_wireup *wireup)
     session->dial.silent_tries = 0;
     session->recovery.lost_at = vbi_now();
     session->recovery.due_at = 0;
+    session->window.has_had_turn = false;
     session->recovery.others_before = session->agent->recoveries.count;
     vbi_plan_free(&session->dial.plan);
     int64_t timeout_ns = session->agent->timeout_ns;
     /* Even if the failure was noticed late, leave time to try other paths. */
-    session->deadline = VBI_MAX(session->heard_at + timeout_ns, vbi_now() + timeout_ns / 3);
+    session->deadline =
+        VBI_MAX(session->heard_at + vbi_session_recovery_span(session), vbi_now() + timeout_ns / 3);
     vbi_session_wake_at(session,
                         session->is_dialler || has_no_card(session) ? vbi_now() : VBI_NEVER);
 }

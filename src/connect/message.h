@@ -65,7 +65,9 @@ struct vbi_message {
     uint64_t recipient;          /* the name of its wireup */
     uint64_t session, main_rail; /* main_rail is 0 in the request for one */
     uint64_t token, incarnation, xrc_domain;
-    uint32_t attempt, rank, expected;
+    uint32_t attempt, rank;
+    uint32_t
+        expected; /* in a BYE, the next frame; in a rejection, how many sessions its sender has */
     uint8_t sibling;     /* among the requests of one attempt, which are tried side by side */
     uint64_t first_link; /* in a reply that resumes: the wireup that first connected */
     uint8_t method, service_level, traffic_class, reason;

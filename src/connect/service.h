@@ -14,6 +14,7 @@ struct vbi_terms {
     uint8_t data[VB_DATA_MAX];
     size_t data_len;
     struct vbi_locality locality;
+    uint8_t dialled[16]; /* the address of ours that the peer has dialled, or zeros */
     /* Where the peer dials this end: a listener's own ports, or else the rail listener's. */
     uint16_t own_tcp_port, own_cm_port;
     struct vbi_rail_listener *rail_listener; /* NULL if it never does */

@@ -5,7 +5,8 @@
 #include <stdarg.h>
 
 enum {
-    NOTES_MAX = 1536
+    NOTES_MAX = 1536,
+    PEER_SESSION_SHARE = 2000 /* of the timeout: what reconnecting one session may take a peer */
 };
 
 void vbi_session_drop(struct vbi_session *session)
@@ -89,4 +90,10 @@ void vbi_session_close_by(struct vbi_session *session, int64_t deadline)
 {
     session->close_by = VBI_MIN(session->close_by, deadline);
     vbi_session_wake_at(session, session->next_try_at);
+}
+
+int64_t vbi_session_recovery_span(const struct vbi_session *session)
+{
+    int64_t timeout_ns = session->agent->timeout_ns;
+    return timeout_ns + timeout_ns / PEER_SESSION_SHARE * session->recovery.peer_sessions;
 }

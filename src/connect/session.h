@@ -17,10 +17,10 @@ enum vbi_session_state {
 };
 
 /* Whether a method dials the peer's spare port, in place of its listener's own. */
-enum vbi_spare_use {
-    VBI_SPARE_UNUSED,
-    VBI_SPARE_MAYBE, /* something is amiss at the listener's port */
-    VBI_SPARE_SURE,  /* the listener has closed */
+struct vbi_spare {
+    bool has_answered; /* so every route dials it */
+    uint64_t pair;     /* the one route that tries it meanwhile, or 0 */
+    bool was_refused;  /* that route, at the listener's port */
 };
 
 struct vbi_session {
@@ -68,21 +68,25 @@ struct vbi_session {
         struct vbi_route lost_route;
         unsigned rounds; /* of the first connect, in which every path was down */
         unsigned silent_tries;
-        int64_t missing_since;          /* when a rank's profile was first found missing, or 0 */
-        bool was_declined;              /* for a reason that waiting would not mend */
-        bool has_path;                  /* a route was resolved, whatever came of it */
-        bool avoids_ud;                 /* the peer has said that its card has none */
-        uint8_t spare_use[VBI_METHODS]; /* enum vbi_spare_use */
-        struct vbi_list unproven;       /* vbi_notice: links on which the peer may have sent */
-        uint32_t unproven_attempt;      /* the last that left one */
+        int64_t missing_since; /* when a rank's profile was first found missing, or 0 */
+        bool was_declined;     /* for a reason that waiting would not mend */
+        bool has_path;         /* a route was resolved, whatever came of it */
+        bool avoids_ud;        /* the peer has said that its card has none */
+        struct vbi_spare spare[VBI_METHODS];
+        struct vbi_list unproven;  /* vbi_notice: links on which the peer may have sent */
+        uint32_t unproven_attempt; /* the last that left one */
     } dial;
     struct { /* of window.c */
         struct vbi_node node;
         struct vbi_window *of_peer, *shared; /* in which it has a place */
+        int64_t entered_at;                  /* the shared one */
+        bool has_had_turn;
     } window;
     struct { /* of attempts.c */
         uint8_t width, sibling, tier;
+        bool is_in_doubt; /* of its first route */
         int64_t widen_at;
+        int64_t began_at; /* the first try for the main link that is wanted now, or 0 */
     } race;
     struct {                 /* of add_rails.c */
         uint8_t most;        /* that it has had */
@@ -93,11 +97,12 @@ struct vbi_session {
     } rails;
     struct { /* of lifecycle.c */
         int64_t lost_at, due_at;
+        uint32_t peer_sessions; /* that the peer has said may need to recover before this one */
         unsigned others_before; /* the agent's recoveries when it lost its link */
     } recovery;
     struct {                        /* of oob.c */
         union vbi_sockaddr address; /* where TCP last reached the peer, or a forwarder to it */
-        bool is_silent;
+        bool is_silent, may_be_lost;
         unsigned next;             /* of the peer's other addresses */
         struct vbi_socket *socket; /* that brought the profile */
     } tcp;
@@ -133,3 +138,6 @@ void vbi_session_back_off(struct vbi_session *session, int64_t first_ns, int64_t
 
 /* Fail @session at @deadline if it has not ended by then. */
 void vbi_session_close_by(struct vbi_session *session, int64_t deadline);
+
+/* The time for recovery: the timeout, and more if the peer has many connections to recover. */
+int64_t vbi_session_recovery_span(const struct vbi_session *session);

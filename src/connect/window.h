@@ -1,8 +1,9 @@
 /*
  * Limits on how many sessions dial at once, so that a storm swamps neither end.
  *
- * First connects share one window. Connected sessions share another, in which recovery goes before
- * further rails, and each peer has its own in front of that, so that a dead one cannot fill it.
+ * First connects share one window. Connected sessions take turns in another, where a recovery's
+ * first turn goes before the rest. Each peer has its own in front of that, so that the many
+ * connections to one dead peer do not all take a turn.
  */
 #pragma once
 

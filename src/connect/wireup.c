@@ -25,6 +25,7 @@ void vbi_wireup_send_reject(struct vbi_wireup *wireup, struct vbi_wireup *throug
     struct vbi_message reject = {.type = VBI_MSG_REJECT,
                                  .flags = wireup->reject_flags |
                                           (wireup->failure.code == VB_ENODEV ? VBI_PORT_FAILED : 0),
+                                 .expected = wireup->agent->session_count,
                                  .reason = wireup->reason,
                                  .recipient = wireup->name ^ 1};
     snprintf(reject.text, sizeof reject.text, "%s",

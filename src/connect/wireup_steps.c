@@ -6,7 +6,8 @@
 /* How long a closing program waits for the peer to learn that it was connected. */
 #define CONFIRM_NS (1000 * VBI_MS)
 enum {
-    EVICTED_MAX = 4096
+    EVICTED_MAX = 4096,
+    PEER_SESSIONS_MAX = 1 << 16
 };
 
 _Static_assert((int)VBI_MSG_REQUEST == VBI_IN_REQUEST && (int)VBI_MSG_REJECT == VBI_IN_REJECT,
@@ -160,7 +161,7 @@ static int take_reply(struct vbi_wireup *wireup, const struct vbi_message *reply
     vbi_wireup_name_peer(wireup, &reply->from);
     struct vbi_session *session = wireup->session;
     if (wireup->dials_spare)
-        session->dial.spare_use[wireup->route.method] = VBI_SPARE_SURE;
+        session->dial.spare[wireup->route.method].has_answered = true;
     if (wireup->resumes || session->attempt > session->dial.unproven_attempt)
         vbi_wireups_settle_unproven(session, wireup->resumes ? reply->first_link ^ 1 : 0);
     if (session->state != VBI_SESSION_CONNECTED)
@@ -269,6 +270,8 @@ static enum vbi_input note_timeout(struct vbi_wireup *wireup)
     bool is_on_hold = wireup->state == VBI_REQUESTED && wireup->is_put_on_hold;
     if (wireup->socket && wireup->state == VBI_REQUESTED && !is_on_hold)
         wireup->absence = VBI_MAYBE_ABSENT;
+    if (wireup->socket && wireup->state == VBI_DIALING && wireup->addresses_tried == 1)
+        wireup->session->tcp.is_silent = true;
     const char *silence = silences[is_on_hold ? VBI_ASKING : wireup->state];
     return failing(wireup, vbi_fail(VB_ETIMEDOUT, "timeout", "%s", silence), VBI_WHY_SILENT);
 }
@@ -277,8 +280,9 @@ static enum vbi_input note_rejection(struct vbi_wireup *wireup)
 {
     const struct vbi_message *reject = wireup->message;
     wireup->peer_knows = wireup->is_declined = true;
+    /* Another host may have one of the peer's other addresses too. */
     if (reject->flags & VBI_OTHER_PROCESS && wireup->is_dialler)
-        wireup->absence = VBI_ABSENT;
+        wireup->absence = wireup->addresses_tried > 1 ? VBI_MAYBE_ABSENT : VBI_ABSENT;
     if (reject->reason == VBI_WHY_XRC_GONE && wireup->link)
         vbi_verbs_forget_xrc(wireup->link);
     int rc = reject->reason == VBI_WHY_REFUSED
@@ -378,7 +382,8 @@ int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method
     wireup->is_dialler = true;
     wireup->is_main = !session->main;
     wireup->sibling = session->race.sibling;
-    wireup->dials_spare = session->dial.spare_use[route->method] != VBI_SPARE_UNUSED;
+    const struct vbi_spare *spare = &session->dial.spare[route->method];
+    wireup->dials_spare = spare->has_answered || spare->pair == route->pair;
     wireup->route = *route;
     wireup->route.lacks_ud |= session->dial.avoids_ud && route->lacks_profile;
     wireup->uses_xrc = route->uses_xrc;
@@ -448,14 +453,18 @@ static void on_bye(struct vbi_wireup *wireup, const struct vbi_message *bye)
     wireup->agent->events->received_bye(wireup, bye);
 }
 
-/* A hang-up that came first was no sign of death after all, so the dialler gets its whole time. */
-static void note_flags(struct vbi_wireup *wireup, uint8_t flags)
+/* A peer whose port has failed is alive, whatever a hang-up has suggested, and may be busy. */
+static void note_flags(struct vbi_wireup *wireup, const struct vbi_message *reject)
 {
     struct vbi_session *session = wireup->session;
-    bool is_news = flags & ~wireup->peer_flags & VBI_PORT_FAILED;
-    wireup->peer_flags |= flags;
-    if (is_news && wireup->afterwards == VBI_PARKED && !session->is_dialler)
-        session->deadline = VBI_MAX(session->deadline, vbi_now() + wireup->agent->timeout_ns);
+    bool is_news = reject->flags & ~wireup->peer_flags & VBI_PORT_FAILED;
+    wireup->peer_flags |= reject->flags;
+    if (!is_news || !session || (session->main != wireup && wireup->afterwards != VBI_PARKED))
+        return;
+    session->recovery.peer_sessions = VBI_MIN(reject->expected, PEER_SESSIONS_MAX);
+    if (!session->main)
+        session->deadline =
+            VBI_MAX(session->deadline, vbi_now() + vbi_session_recovery_span(session));
 }
 
 void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *message)
@@ -470,7 +479,7 @@ void vbi_wireup_dispatch(struct vbi_wireup *wireup, const struct vbi_message *me
     wireup->message = message;
     wireup->is_confirmed |= message->type == VBI_MSG_CONFIRM || message->type == VBI_MSG_PING;
     if (message->type == VBI_MSG_REJECT)
-        note_flags(wireup, message->flags);
+        note_flags(wireup, message);
     if (wireup->afterwards >= VBI_LINGERING && message->type == VBI_MSG_REQUEST)
         vbi_wireup_send_reject(wireup, wireup);
     else if (message->type <= VBI_MSG_REJECT)

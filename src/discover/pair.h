@@ -22,12 +22,12 @@ enum vbi_reach {
     VBI_LINK_LOCAL,
 };
 
-/* No pair is tried while one of an earlier tier is. */
+/* A pair waits for those of earlier tiers, but a sure one only for a while for doubtful ones. */
 enum vbi_tier {
     VBI_TYPED, /* it leads to the address that the user typed */
     VBI_USUAL,
-    VBI_UNCONFIGURED, /* it has only link-local addresses, or is a bond's standby */
     VBI_SLOW,
+    VBI_UNCONFIGURED, /* it has only link-local addresses, or is a bond's standby */
     VBI_PEER_IS_DOWN,
 };
 

@@ -42,6 +42,12 @@ static enum naming naming_of(const struct vbi_pair_wishes *wishes, const struct 
     return NOT_DIALLED;
 }
 
+static bool is_unconfigured(const struct vbi_pair *pair)
+{
+    return (pair->address && pair->address->is_standby) ||
+           (pair->port->link != VB_LINK_IB && vbi_ip_is_link_local(pair->their_address->ip));
+}
+
 static void take_survey(const struct vbi_pair_wishes *wishes, const struct vbi_profile *peer,
                         const struct vbi_pairs *pairs, struct survey *survey)
 {
@@ -54,7 +60,8 @@ static void take_survey(const struct vbi_pair_wishes *wishes, const struct vbi_p
         spans_nodes |= pair->port->device->numa_node != pairs->at->port->device->numa_node;
         if (!pair->theirs->is_active)
             continue;
-        survey->fastest_mbps = VBI_MAX(survey->fastest_mbps, pair->speed_mbps);
+        if (!is_unconfigured(pair))
+            survey->fastest_mbps = VBI_MAX(survey->fastest_mbps, pair->speed_mbps);
         *own = VBI_MIN(*own, pair->reach);
         *theirs = VBI_MIN(*theirs, pair->reach);
     }
@@ -98,11 +105,10 @@ static enum vbi_tier tier_of(const struct survey *survey, const struct vbi_pair 
         return VBI_PEER_IS_DOWN;
     if (is_typed && naming == ADDRESS_IS_DIALLED && !is_standby)
         return VBI_TYPED;
-    if (pair->speed_mbps && pair->speed_mbps <= survey->fastest_mbps / VBI_SLOW_SHARE)
-        return VBI_SLOW;
-    return is_standby || (pair->their_address && vbi_ip_is_link_local(pair->their_address->ip))
-               ? VBI_UNCONFIGURED
-               : VBI_USUAL;
+    if (is_unconfigured(pair))
+        return VBI_UNCONFIGURED;
+    bool is_slow = pair->speed_mbps && pair->speed_mbps <= survey->fastest_mbps / VBI_SLOW_SHARE;
+    return is_slow ? VBI_SLOW : VBI_USUAL;
 }
 
 /* Returns whether the pair is worth a try. */

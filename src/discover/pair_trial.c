@@ -14,7 +14,7 @@ struct attempt {
 struct race {
     struct vbi_trial *trial;
     const struct vbi_pair *winner;
-    struct attempt attempts[VBI_RACE_MAX];
+    struct attempt attempts[VBI_RACE_MAX + 1]; /* one more for the fallback */
     unsigned count;
 };
 
@@ -81,7 +81,7 @@ static int take_answer(struct race *race, const struct attempt *attempt)
 
 static void await_answers(struct race *race, int64_t until)
 {
-    struct pollfd fds[VBI_RACE_MAX];
+    struct pollfd fds[VBI_COUNT(race->attempts)];
     for (unsigned i = 0; i < race->count; i++) {
         fds[i] = (struct pollfd){race->attempts[i].query.channel->fd, POLLIN, 0};
         until = VBI_MIN(until, race->attempts[i].query.deadline);
@@ -102,30 +102,48 @@ static void await_answers(struct race *race, int64_t until)
     race->count = left;
 }
 
+/* The first sure pair of a later tier, if the best is doubtful. */
+static const struct vbi_pair *find_fallback(const vb_host *host, const struct vbi_pairs *pairs)
+{
+    for (const struct vbi_pair *pair = pairs->at; pair < pairs->at + pairs->count; pair++)
+        if (!vbi_pair_is_doubtful(host, pair) &&
+            (pair == pairs->at || pair->tier > pairs->at->tier))
+            return pair == pairs->at ? NULL : pair;
+    return NULL;
+}
+
+static void run(struct race *race, const struct vbi_pairs *pairs)
+{
+    const struct vbi_trial *trial = race->trial;
+    const struct vbi_pair *next = pairs->at, *end = next + pairs->count;
+    const struct vbi_pair *fallback = find_fallback(trial->wishes->host, pairs);
+    int64_t head_start_ns = trial->timeout_ns / VBI_HEAD_START_SHARE + VBI_MS;
+    int64_t step_ends_at = vbi_now() + trial->timeout_ns / VBI_STEP_SHARE;
+    int64_t widen_at =
+        vbi_pair_is_doubtful(trial->wishes->host, next) ? vbi_now() + head_start_ns : step_ends_at;
+    for (unsigned width = 1; !race->winner;) {
+        while (next < end && vbi_now() < trial->deadline && !race->winner && race->count < width &&
+               (!race->count || next->tier == race->attempts->pair->tier))
+            start(race, next++);
+        if (fallback && fallback >= next && !race->winner && vbi_now() >= step_ends_at) {
+            start(race, fallback);
+            fallback = NULL;
+        }
+        if (!race->count || race->winner)
+            return;
+        await_answers(race, widen_at);
+        if (vbi_now() >= widen_at) {
+            width = VBI_MIN(2 * width, VBI_RACE_MAX);
+            widen_at = vbi_now() + head_start_ns;
+        }
+    }
+}
+
 const struct vbi_pair *vbi_trial_run(struct vbi_trial *trial, const struct vbi_pairs *pairs)
 {
     struct race race = {.trial = trial};
-    const struct vbi_pair *next = pairs->at, *end = next + pairs->count;
-    int64_t widen_at = VBI_NEVER;
-    for (unsigned width = 1; !race.winner;) {
-        bool has_time = vbi_now() < trial->deadline;
-        while (next < end && has_time && !race.winner && race.count < width &&
-               (!race.count || next->tier == race.attempts->pair->tier)) {
-            if (widen_at == VBI_NEVER)
-                widen_at =
-                    vbi_now() + trial->timeout_ns / (vbi_pair_is_doubtful(trial->wishes->host, next)
-                                                         ? VBI_HEAD_START_SHARE
-                                                         : VBI_STEP_SHARE);
-            start(&race, next++);
-        }
-        if (!race.count || race.winner)
-            break;
-        await_answers(&race, widen_at);
-        if (vbi_now() >= widen_at) {
-            width = VBI_MIN(2 * width, VBI_RACE_MAX);
-            widen_at = vbi_now() + trial->timeout_ns / VBI_HEAD_START_SHARE + VBI_MS;
-        }
-    }
+    if (pairs->count)
+        run(&race, pairs);
     for (struct attempt *attempt = race.attempts; attempt < race.attempts + race.count; attempt++) {
         if (attempt->pair < race.winner) {
             vbi_set_error("timeout", "it had not answered when another did");

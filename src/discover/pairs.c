@@ -99,6 +99,22 @@ static enum vbi_next_hop next_hop(struct chooser *self, const vb_address *ours,
     return vbi_routing_ask(&self->routing, ours, ip);
 }
 
+/* An address that both hosts have, as on private links, leads to this one and not to the peer. */
+static bool leads_back(const struct chooser *self, const struct vbi_pair *pair)
+{
+    union vbi_sockaddr address;
+    const vb_address *own = NULL;
+    bool is_own = false;
+    vbi_ip_to_sockaddr(pair->their_address->ip, 0, &address);
+    while (!self->peer->is_made_up &&
+           (own = vb_host_find_address(self->wishes->host, &address.any, own))) {
+        if (own->port->guid == pair->theirs->name.guid)
+            return false;
+        is_own = true;
+    }
+    return is_own;
+}
+
 /* An IP router carries neither InfiniBand nor RoCE v1. */
 static bool find_reach(struct chooser *self, struct vbi_pair *pair)
 {
@@ -109,7 +125,8 @@ static bool find_reach(struct chooser *self, struct vbi_pair *pair)
         pair->reach = is_same && is_own_port(pair) ? VBI_OWN_PORT : VBI_LINK_LOCAL;
         return is_in_scope(self, pair->port, ours->interface, pair->their_address);
     }
-    if (vbi_address_toward(pair->port, VBI_IP(ours->sockaddr), ip) != ours)
+    if (vbi_address_toward(pair->port, VBI_IP(ours->sockaddr), ip) != ours ||
+        leads_back(self, pair))
         return false;
     enum vbi_next_hop hop = next_hop(self, ours, ip);
     /* An interface with several addresses reaches a neighbour best from that neighbour's subnet. */

@@ -3,9 +3,8 @@
 #include "base/util.h"
 #include "discover/selector.h"
 
-/* So that one port with many addresses leaves room for the others. */
 enum {
-    ADDRESSES_PER_PORT = 12
+    MANAGEMENT_ADDRESSES = 12
 };
 
 static bool is_allowed(const struct vbi_path_settings *settings, uint16_t pkey)
@@ -86,12 +85,10 @@ static void add_port(const struct vbi_own_ports *own, const vb_port *port,
 
 static void add_address(struct vbi_profile *profile, const struct vbi_profile_address *address)
 {
-    unsigned of_port = 0;
     for (unsigned i = 0; i < profile->address_count; i++) {
         const struct vbi_profile_address *other = &profile->addresses[i];
-        if (other->port == address->port && (++of_port == ADDRESSES_PER_PORT ||
-                                             (other->interface == address->interface &&
-                                              !memcmp(other->ip, address->ip, sizeof other->ip))))
+        if (other->port == address->port && other->interface == address->interface &&
+            !memcmp(other->ip, address->ip, sizeof other->ip))
             return;
     }
     if (profile->address_count < VBI_PROFILE_ADDRESSES)
@@ -110,42 +107,76 @@ static struct vbi_profile_address entry_of(const vb_port *port, uint8_t index, c
     return entry;
 }
 
-static void add_addresses(const struct vbi_own_ports *own, uint8_t index, bool link_local,
-                          struct vbi_profile *profile)
+static void add_port_address(const struct vbi_own_ports *own, uint8_t index,
+                             const vb_address *address, struct vbi_profile *profile)
 {
-    const vb_port *port = own->at[index];
-    VBI_WALK (address, port->addresses) {
-        struct vbi_profile_address entry =
-            entry_of(port, index, VBI_IP(address->sockaddr), address->interface);
-        entry.pkey = address->pkey;
-        entry.flags = VBI_IS_IP;
-        if (vbi_ip_is_link_local(entry.ip) == link_local && vbi_own_address_is_usable(own, address))
-            add_address(profile, &entry);
-    }
-    VBI_WALK (gid, port->gids) {
-        if (!link_local || port->link != VB_LINK_ROCE || !vbi_ip_is_link_local(gid->raw))
-            continue;
-        struct vbi_profile_address entry = entry_of(port, index, gid->raw, gid->interface);
+    struct vbi_profile_address entry =
+        entry_of(address->port, index, VBI_IP(address->sockaddr), address->interface);
+    entry.pkey = address->pkey;
+    entry.flags = VBI_IS_IP;
+    if (vbi_own_address_is_usable(own, address))
         add_address(profile, &entry);
-    }
 }
 
-/* Link-local addresses go last, over all ports, to be the ones left out if there are too many. */
-void vbi_profile_of_ports(const struct vbi_own_ports *own, const vb_address *others,
-                          struct vbi_profile *profile)
+/* Add the next address of each port, unless it is link-local. Returns whether any was left. */
+static bool add_round(const struct vbi_own_ports *own, const vb_address **next,
+                      struct vbi_profile *profile)
 {
+    bool any = false;
     for (unsigned i = 0; i < own->count; i++) {
-        add_port(own, own->at[i], profile);
-        add_addresses(own, i, false, profile);
+        if (!next[i] || vbi_ip_is_link_local(VBI_IP(next[i]->sockaddr)))
+            continue;
+        add_port_address(own, i, next[i], profile);
+        next[i] = next[i]->next;
+        any = true;
     }
+    return any;
+}
+
+static void add_management(const vb_address *others, struct vbi_profile *profile)
+{
+    unsigned end = profile->address_count + MANAGEMENT_ADDRESSES;
     VBI_WALK (address, others) {
         struct vbi_profile_address entry = {.port = VBI_NO_PORT, .flags = VBI_IS_IP};
         vbi_ip_from_sockaddr(address->sockaddr, entry.ip);
-        if (!vbi_ip_is_link_local(entry.ip) && strcmp(address->interface, "lo") != 0)
+        if (profile->address_count < end && !vbi_ip_is_link_local(entry.ip) &&
+            strcmp(address->interface, "lo") != 0)
             add_address(profile, &entry);
     }
+}
+
+static void add_link_local(const struct vbi_own_ports *own, uint8_t index, const vb_address *first,
+                           struct vbi_profile *profile)
+{
+    const vb_port *port = own->at[index];
+    VBI_WALK (address, first)
+        add_port_address(own, index, address, profile);
+    VBI_WALK (gid, port->gids) {
+        struct vbi_profile_address entry = entry_of(port, index, gid->raw, gid->interface);
+        if (port->link == VB_LINK_ROCE && vbi_ip_is_link_local(gid->raw))
+            add_address(profile, &entry);
+    }
+}
+
+/* The addresses go in by worth, since the last are left out if there are too many. */
+void vbi_profile_of_ports(const struct vbi_own_ports *own, const vb_address *others,
+                          const uint8_t dialled[16], struct vbi_profile *profile)
+{
+    const vb_address *next[VBI_PROFILE_PORTS];
+    for (unsigned i = 0; i < own->count; i++) {
+        add_port(own, own->at[i], profile);
+        next[i] = own->at[i]->addresses;
+        VBI_WALK (address, next[i]) {
+            if (dialled && !memcmp(VBI_IP(address->sockaddr), dialled, 16))
+                add_port_address(own, i, address, profile);
+        }
+    }
+    add_round(own, next, profile);
+    add_management(others, profile);
+    while (add_round(own, next, profile))
+        continue;
     for (unsigned i = 0; i < own->count; i++)
-        add_addresses(own, i, true, profile);
+        add_link_local(own, i, next[i], profile);
 }
 
 void vbi_profile_of_addresses(const union vbi_sockaddr *addresses, unsigned count,
@@ -164,8 +195,8 @@ void vbi_profile_of_addresses(const union vbi_sockaddr *addresses, unsigned coun
 
 void vbi_profile_of_guid(uint64_t guid, struct vbi_profile *profile)
 {
-    *profile = (struct vbi_profile){
-        .is_made_up = true,
-        .port_count = 1,
-        .ports = {{.name.guid = guid, .link = VB_LINK_IB, .is_active = true}}};
+    *profile =
+        (struct vbi_profile){.is_made_up = true,
+                             .port_count = 1,
+                             .ports = {{.name.guid = guid, .link = VB_LINK_IB, .is_active = true}}};
 }

@@ -93,9 +93,12 @@ uint16_t vbi_port_label(const vb_port *port);
 struct vbi_port_name vbi_name_of_port(const vb_port *port,
                                       const struct vbi_path_settings *settings);
 
-/* Add the ports of @own in their order, with their addresses, and @others as for TCP only. */
+/*
+ * Add the ports of @own in their order, with their addresses, and @others as for TCP only. The
+ * address @dialled, unless that is NULL, is sure of a place.
+ */
 void vbi_profile_of_ports(const struct vbi_own_ports *own, const vb_address *others,
-                          struct vbi_profile *profile);
+                          const uint8_t dialled[16], struct vbi_profile *profile);
 
 /* Make up the profile of a peer that has these addresses, or an InfiniBand port with @guid. */
 void vbi_profile_of_addresses(const union vbi_sockaddr *addresses, unsigned count,

@@ -178,6 +178,8 @@ static bool try_pairs(struct resolver *resolver, bool is_own)
         CHOSE(resolver, "address", "%s: %s", VBI_IP_TEXT(pair->their_address->ip),
               trial.is_assumed ? "taken on trust, since rdma_cm cannot be asked"
                                : "an RDMA port answers there");
+    else if (trial.is_assumed && !is_own)
+        CHOSE(resolver, "port", "the peer's GID is taken on trust, since rdma_cm cannot be asked");
     start_at(resolver, pair);
     end_at(resolver, pair, &trial);
     return true;
@@ -186,7 +188,7 @@ static bool try_pairs(struct resolver *resolver, bool is_own)
 static bool try_own_ports(struct resolver *resolver)
 {
     resolver->peer = (struct vbi_profile){0};
-    vbi_profile_of_ports(&resolver->wishes.own, NULL, &resolver->peer);
+    vbi_profile_of_ports(&resolver->wishes.own, NULL, NULL, &resolver->peer);
     return choose(resolver) && try_pairs(resolver, true);
 }
 

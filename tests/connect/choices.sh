@@ -61,6 +61,52 @@ test_a_management_port_serves_if_no_fast_one_reaches_the_peer() {
     far_stops
 }
 
+test_fast_ports_without_addresses_come_after_a_slow_one_that_has_one() {
+    local i near=() far=()
+    for i in 1 2 3 4 5 6; do
+        near+=("|link: roce, network: east$i|")
+        far+=("|link: roce, network: west$i|")
+    done
+    between "$(host near 1 "${near[@]}" "$slow")" "$(host far 2 "${far[@]}" "$slow")"
+    rails_are far mlx5_6
+    far_stops
+}
+
+# Routes lead to the subnets of far's fast ports, as a host on near's network has them too.
+test_silent_fast_pairs_leave_time_for_a_slow_one() {
+    local i near=() far=() decoy=()
+    for i in 1 2 3 4 5 6 7 8; do
+        near+=("|link: roce, network: east|1$i")
+        decoy+=("|link: roce, network: east|2$i")
+        far+=("|link: roce, network: west|2$i")
+    done
+    between "$(host near 1 "${near[@]}" "$slow")" "$(host far 2 "${far[@]}" "$slow")
+$(host decoy 3 "${decoy[@]}")"
+    VERBENA_TIMEOUT_MS=3s rails_are far mlx5_8
+    far_stops
+}
+
+# rdma_cm listens at IPv4 addresses only, so it refuses the third rail, which goes by GID.
+test_a_refused_rail_does_not_make_the_listener_seem_closed() {
+    local cards=('|link: ib, network: rail1|1' '|link: ib, network: rail2|2' '|link: ib, network: rail3|')
+    listen_at=0.0.0.0:7471 between "$(host near 1 "${cards[@]}")" "$(host far 2 "${cards[@]}")"
+    start client "${on_fabric[@]}" --host near -- \
+        env VERBENA_METHODS=rdmacm VERBENA_LOG=1 verbena ping -c 20 --interval-ms 100 far
+    eventually has_printed client 'nobody listens on that rdma_cm port'
+    exits 0 near verbena fault port-down near/mlx5_0:1
+    ends client 0
+    far_stops
+}
+
+test_the_typed_address_is_used_though_its_port_has_too_many_for_a_profile() {
+    local many
+    many=$(printf '10.%d.0.2/24, ' {10..79})
+    between "$(host near 1 '|link: roce|79')" "$(host far 2 '|link: roce|1' | sed "s,10.1.0.20/24,${many//,/\\,},")"
+    reports near verbena resolve --json 10.79.0.2
+    json .remote.address 10.79.0.2
+    far_stops
+}
+
 test_the_card_of_the_callers_numa_node_is_first() {
     local cpu node
     cpu=$(taskset -cp $BASHPID | grep -o '[0-9]*$')

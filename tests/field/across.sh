@@ -21,7 +21,7 @@ far_listens() {
     explanations=$tmp/explanations-$BASHPID
     on_fabric=("${launcher[@]}" --topology "$topologies/$1.yaml" --name "field-$BASHPID"
         "--explain=$explanations")
-    start listener "${on_fabric[@]}" --host far -- verbena ping --listen
+    start listener "${on_fabric[@]}" --host far -- verbena ping --listen ${listen_at:+"$listen_at"}
     eventually has_printed listener 'listening on port'
 }
 

@@ -17,7 +17,7 @@ static int connect_next(struct vbi_wireup *wireup);
 static void on_connected(struct vbi_socket *socket)
 {
     struct vbi_wireup *wireup = socket->owner;
-    wireup->session->tcp.is_silent &= wireup->addresses_tried != 1;
+
     wireup->absence = VBI_NOT_ABSENT;
     vbi_wireup_feed(wireup, VBI_IN_CHANNEL_UP);
 }
@@ -35,7 +35,6 @@ static void on_message(struct vbi_socket *socket, const struct vbi_message *mess
     if (message->type == VBI_MSG_REPLY && wireup->state == VBI_REQUESTED &&
         wireup->addresses_tried > 1) {
         session->tcp.address = socket->peer;
-        session->tcp.is_silent = false;
         vbi_sockaddr_set_port(&session->tcp.address, session->peer->tcp.open);
     }
     if (message->type == VBI_MSG_HANG_UP)
@@ -90,8 +89,7 @@ static void on_failed(struct vbi_socket *socket, int code)
 {
     struct vbi_wireup *wireup = socket->owner;
     close_socket(wireup);
-    if (wireup->state == VBI_DIALING && wireup->addresses_tried == 1)
-        wireup->session->tcp.is_silent = false;
+
     if (wireup->state == VBI_DIALING) {
         if (!judge_refusal(wireup, code) || (code = connect_next(wireup)) != VB_EAGAIN)
             vbi_wireup_fail(wireup, code, wireup->reason);
@@ -130,6 +128,25 @@ static bool address_at(const struct vbi_session *session, unsigned index, union 
     return true;
 }
 
+/* If TCP went by the rail that has been lost, the first try goes by the rail of @wireup instead. */
+static bool turn_to_own_rail(const struct vbi_wireup *wireup)
+{
+    struct vbi_session *session = wireup->session;
+    const uint8_t *known = VBI_IP(&session->tcp.address.any), *ip = wireup->route.to_ip;
+    if (!session->tcp.may_be_lost || !memcmp(known, ip, 16) ||
+        memcmp(known, session->dial.lost_route.to_ip, 16) != 0)
+        return false;
+    for (unsigned i = 0; i < session->peer->address_count; i++) {
+        const struct vbi_profile_address *address = &session->peer->addresses[i];
+        if (!memcmp(address->ip, ip, 16) && !(address->flags & VBI_LACKS_TCP)) {
+            session->tcp.next = i + 1;
+            session->tcp.may_be_lost = false;
+            return true;
+        }
+    }
+    return false;
+}
+
 /*
  * First the one that has worked, with the port that was dialled there, which may be a forwarder's.
  * If that was silent last time, the others come first, and take turns across attempts.
@@ -141,11 +158,12 @@ static bool next_address(struct vbi_wireup *wireup, union vbi_sockaddr *to)
     struct vbi_listen_ports ports = session->peer->tcp;
     uint16_t port = wireup->dials_spare ? ports.spare : ports.open;
     if (wireup->addresses_tried++ == 0 && session->tcp.address.any.sa_family) {
-        session->tcp.is_silent = !session->tcp.is_silent; /* until it answers */
+        bool is_skipped = session->tcp.is_silent || turn_to_own_rail(wireup);
+        session->tcp.is_silent = false;
         *to = session->tcp.address;
         if (wireup->dials_spare || !ports.spare)
             vbi_sockaddr_set_port(to, port);
-        if (session->tcp.is_silent)
+        if (!is_skipped)
             return true;
     }
     for (wireup->addresses_tried = VBI_MAX(wireup->addresses_tried, 2);
@@ -233,7 +251,11 @@ static void on_caller_message(struct vbi_socket *socket, const struct vbi_messag
     struct vbi_service *service = socket->owner;
     if (message->type == VBI_MSG_HELLO && service) {
         uint8_t bytes[VBI_PROFILE_MAX];
-        size_t len = agent->events->describe(agent, &service->terms, service->token, false, bytes);
+        struct vbi_terms terms = service->terms;
+        union vbi_sockaddr local;
+        if (getsockname(socket->watch.fd, &local.any, &(socklen_t){sizeof local}) == 0)
+            vbi_ip_from_sockaddr(&local.any, terms.dialled);
+        size_t len = agent->events->describe(agent, &terms, service->token, false, bytes);
         socket->owner = NULL; /* A second HELLO is refused. */
         vbi_socket_send(socket,
                         &(struct vbi_message){.type = VBI_MSG_PROFILE, .profile = {bytes, len}}, 0);

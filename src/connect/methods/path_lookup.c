@@ -15,6 +15,7 @@ struct lookup {
     int (*next)(struct vbi_wireup *wireup); /* NULL if the answer is only for the cache */
     pthread_t thread;
     struct vbi_timer report;
+    bool is_done; /* its thread has been joined */
 
     /* The lookup's thread owns these until it has set `report`. */
     const struct vbi_device *device; /* on RoCE */
@@ -124,10 +125,16 @@ static void on_report(struct vbi_timer *timer)
 {
     struct lookup *lookup = VBI_OWNER(timer, struct lookup, report);
     struct vbi_wireup *wireup = vbi_map_get(&lookup->agent->wireups.by_name, lookup->wireup);
-    pthread_join(lookup->thread, NULL);
+    bool was_done = lookup->is_done;
+    if (!was_done)
+        pthread_join(lookup->thread, NULL);
+    lookup->is_done = true;
     if (lookup->next && wireup && wireup->state == VBI_DIALING)
         vbi_wireup_dialled(wireup, use_answer(lookup, wireup));
-    destroy(lookup);
+    if (!was_done && !lookup->next && lookup->failure.code) /* The dialler is about to ask again. */
+        vbi_timer_set(&lookup->agent->loop, timer, vbi_now() + ASK_MAX_NS);
+    else
+        destroy(lookup);
 }
 
 static int start(const struct lookup *wanted, struct vbi_wireup *wireup)
@@ -150,7 +157,8 @@ static int start(const struct lookup *wanted, struct vbi_wireup *wireup)
 }
 
 /* The class that the administrator gave rdma_cm is the port's, and the level its interface's. */
-static void ask_for_class(struct lookup *lookup, const vb_port *port, const struct vbi_route *route)
+static void ask_for_class(struct lookup *lookup, struct vbi_session *session, const vb_port *port,
+                          const struct vbi_route *route)
 {
     const struct vbi_agent *agent = lookup->agent;
     const vb_address *address = port->addresses;
@@ -159,8 +167,14 @@ static void ask_for_class(struct lookup *lookup, const vb_port *port, const stru
             !memcmp(VBI_IP(other->sockaddr), route->from.gid, 16))
             address = other;
     }
-    if (!address || vbi_why_no_cm(agent->host, port))
+    if (!address || vbi_why_no_cm(agent->host, port)) {
+        if (agent->worker->tuning.path.traffic_class == VBI_NOT_SET)
+            vbi_session_note(session,
+                             "%s:%u: traffic class 0, since rdma_cm cannot be asked for its own; "
+                             "set VERBENA_TRAFFIC_CLASS if the network needs one",
+                             port->device->name, port->number);
         return;
+    }
     vbi_class_query_init(address, agent->worker->tuning.path.traffic_class, &lookup->query);
     /* A card without UD has no address handles, so there this question resolves the neighbour too.
      */
@@ -191,7 +205,7 @@ int vbi_path_look_up(struct vbi_wireup *wireup, int (*next)(struct vbi_wireup *w
                             .is_routed = vbi_path_is_routed(port, &wireup->path),
                             .timeout_ms = (int)(VBI_MIN(wireup->step_ns / 2, ASK_MAX_NS) / VBI_MS)};
     if (lookup.device) {
-        ask_for_class(&lookup, port, route);
+        ask_for_class(&lookup, wireup->session, port, route);
         return start(&lookup, wireup);
     }
     int rc = vbi_path_query_init(port, route->to.gid, route->from.pkey, &lookup.query);
@@ -211,10 +225,14 @@ int vbi_path_find_router(struct vbi_wireup *wireup, const vb_port *port)
         use_record(&wireup->path, &lookup.record);
         return 0;
     }
-    bool is_asked = false;
-    VBI_EACH (other, &wireup->agent->path_lookups, struct lookup, node)
-        is_asked |= !memcmp(&other->query.ends, &lookup.query.ends, sizeof lookup.query.ends);
-    if (!is_asked)
+    const struct lookup *asked = NULL;
+    VBI_EACH (other, &wireup->agent->path_lookups, struct lookup, node) {
+        if (!memcmp(&other->query.ends, &lookup.query.ends, sizeof lookup.query.ends))
+            asked = other;
+    }
+    if (asked && asked->is_done)
+        return vbi_error_raise(&asked->failure);
+    if (!asked)
         start(&lookup, wireup);
     wireup->reason = VBI_WHY_BUSY;
     return vbi_fail(VB_EAGAIN, "again", "its subnet manager has not given it the path back");
@@ -222,8 +240,10 @@ int vbi_path_find_router(struct vbi_wireup *wireup, const vb_port *port)
 
 void vbi_path_lookups_finish(struct vbi_agent *agent)
 {
-    VBI_EACH (lookup, &agent->path_lookups, struct lookup, node)
-        pthread_join(lookup->thread, NULL);
+    VBI_EACH (lookup, &agent->path_lookups, struct lookup, node) {
+        if (!lookup->is_done)
+            pthread_join(lookup->thread, NULL);
+    }
     VBI_EACH_SAFE (lookup, &agent->path_lookups, struct lookup, node)
         destroy(lookup);
 }
