@@ -8,6 +8,7 @@
 
 #define TIMER_BATCH_NS (10 * VBI_MS)
 enum {
+    STALL_REPORTS = 16, /* at most, in the length of one stall */
     EVENTS_AT_ONCE = 64,
     TIMERS_AT_ONCE = 32
 };
@@ -105,6 +106,10 @@ void vbi_unwatch(struct vbi_loop *loop, struct vbi_watch *watch)
 static void check_for_stall(struct vbi_loop *loop, int64_t *checked_at)
 {
     int64_t now = vbi_now(), late_ns = loop->soonest ? now - loop->soonest->at : 0;
+    /* A backlog of timers is late in every round. The hook visits every peer, so it must be rare.
+     */
+    if (late_ns > loop->stall_ns && now - *checked_at < loop->stall_ns / STALL_REPORTS)
+        return;
     if (late_ns > loop->stall_ns)
         loop->stalled(loop, VBI_MIN(now - *checked_at, late_ns + loop->stall_ns));
     *checked_at = now;
