@@ -252,9 +252,11 @@ int requester_post_all(struct qp *qp, struct ibv_send_wr *wr)
     return error;
 }
 
-static void resume_all(void)
+/* Returns how many queue pairs it looked at. */
+static unsigned resume_all(void)
 {
-    for (struct node *node = schedule_first_active(), *next; node; node = next) {
+    unsigned count = 0;
+    for (struct node *node = schedule_first_active(), *next; node; node = next, count++) {
         struct qp *qp = CONTAINER_OF(node, struct qp, sq.active);
         next = node->next;
         qp_lock(qp);
@@ -263,14 +265,25 @@ static void resume_all(void)
             schedule_remove(qp);
         qp_unlock(qp);
     }
+    return count;
 }
 
-/* If another thread has the lock, a later poll or a timer does the work. */
+/*
+ * If another thread has the lock, a later poll or a timer does the work. So it does when hundreds
+ * of queue pairs wait, as on a dead path, since a card's poll is no slower for that.
+ */
 static void try_to_resume_all(void)
 {
+    enum {
+        MANY_QPS = 256,
+        PAUSE_SHARE = 4 /* times the length of the last pass */
+    };
+    static uint64_t pause_until_ns;
     if (!schedule_first_active() || !control_try_lock())
         return;
-    resume_all();
+    uint64_t started = monotonic_ns();
+    if (started >= pause_until_ns && resume_all() > MANY_QPS)
+        pause_until_ns = started + (1 + PAUSE_SHARE) * (monotonic_ns() - started);
     control_unlock();
 }
 
