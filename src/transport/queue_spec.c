@@ -94,7 +94,8 @@ static int settle_private(struct written *queue, struct vbi_queue_spec *spec)
     const uint32_t *field = queue->fields, num = field[NUM];
     VBI_TRY(settle(queue, WIN, 1, VBI_QUEUE_NUM_MAX, 2 * (num - field[LOW])));
     VBI_TRY(settle(queue, RSV, 0, VBI_QUEUE_NUM_MAX, 2 * num / field[WIN]));
-    *spec = (struct vbi_queue_spec){'P', field[SIZE], num, field[LOW], num, field[WIN], field[RSV]};
+    *spec =
+        (struct vbi_queue_spec){'P', field[SIZE], num, field[LOW], num, field[WIN], field[RSV], 0};
     return 0;
 }
 
@@ -184,13 +185,13 @@ static void default_xrc(struct vbi_queues *queues, size_t budget)
 static void default_rc(struct vbi_queues *queues, size_t budget)
 {
     enum {
-        HEADER = 16 /* room for that of a fragment */
+        HEADER = 16, /* room for that of a fragment */
+        NUM_MAX = 512,
     };
     static const struct tier {
         size_t budget;
         uint32_t size, num, credits, win, max_eager;
     } tiers[] = {
-        {16 * VBI_MIB, 32768, 256, 248, 64, 32768},
         {6 * VBI_MIB, 32768, 160, 152, 64, 32768},
         {3 * VBI_MIB, 16384 + HEADER, 160, 152, 64, 32768},
         {3 * VBI_MIB / 2, 8192 + HEADER, 160, 128, 32, 32768},
@@ -205,6 +206,9 @@ static void default_rc(struct vbi_queues *queues, size_t budget)
                                   .max_eager = tier->max_eager,
                                   .at = {shared_queue('S', tier->size, tier->num, tier->credits)}};
     queues->at[0].win = tier->win;
+    /* Buffers are used in turn, so few stay in the processor's cache. Many senders need more. */
+    if (tier == tiers)
+        queues->at[0].max_num = VBI_MIN(budget / tier->size, NUM_MAX);
 }
 
 void vbi_queues_default_shared(struct vbi_queues *queues, char kind, size_t budget)
@@ -227,6 +231,6 @@ void vbi_queues_default_private(struct vbi_queues *queues, size_t room)
 void vbi_queue_make_private(struct vbi_queue_spec *queue)
 {
     uint32_t num = VBI_MAX(queue->credits, 2);
-    *queue =
-        (struct vbi_queue_spec){'P', queue->size, num, num - VBI_MAX(num / 4, 1), num, num / 2, 2};
+    *queue = (struct vbi_queue_spec){'P', queue->size, num, num - VBI_MAX(num / 4, 1),
+                                     num, num / 2,     2,   0};
 }

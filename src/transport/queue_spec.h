@@ -27,6 +27,7 @@ struct vbi_queue_spec {
     uint32_t credits; /* frames that one peer may have under way: num or sd_max */
     uint32_t win;     /* credits gathered before they are returned */
     uint32_t rsv;     /* buffers set aside for frames that return credits */
+    uint32_t max_num; /* unless 0, an S queue grows to this many if its peers run it low */
 };
 
 struct vbi_queues {

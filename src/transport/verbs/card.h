@@ -101,7 +101,7 @@ struct vbi_verbs_iface {
     uint32_t last_link_id, link_count;
     uint64_t last_queue;
     struct vbi_rings rings;
-    size_t growth_left; /* bytes that XRC queues may still pin to grow */
+    size_t growth_left; /* bytes that shared queues may still pin to grow */
 };
 
 static inline struct vbi_verbs_iface *vbi_verbs_iface(const struct vbi_iface *iface)

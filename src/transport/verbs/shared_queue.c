@@ -44,7 +44,8 @@ static struct vbi_rq *find(const struct vbi_card *card, bool xrc, unsigned index
 static uint32_t capacity_of(const struct vbi_queue_spec *spec, const struct vbi_card *card)
 {
     if (spec->kind != 'X' && !card->device->base.iwarp)
-        return spec->num;
+        return VBI_MAX(spec->num,
+                       VBI_MIN(spec->max_num, (uint32_t)card->device->limits.max_srq_wr));
     uint32_t room = VBI_CLAMP(GROWTH * spec->num - 1, FIRST_CAPACITY_MIN, FIRST_CAPACITY_MAX);
     return VBI_MAX(spec->num, VBI_MIN(room, (uint32_t)card->device->limits.max_srq_wr));
 }
@@ -194,7 +195,7 @@ static void charge_growth(struct vbi_rq *rq, size_t bytes)
     rq->grown_bytes += bytes;
 }
 
-/* Add up to @count buffers to an XRC queue, and ask to hear when few are left. */
+/* Add up to @count buffers, and ask to hear when few are left. */
 static void grow(struct vbi_rq *rq, uint32_t count)
 {
     size_t stride = vbi_buffer_stride(&rq->spec);
@@ -203,7 +204,7 @@ static void grow(struct vbi_rq *rq, uint32_t count)
     if (count && vbi_rq_add_buffers(rq, count, VBI_MAX(rq->spec.num / 8, 1)) == 0)
         charge_growth(rq, count * stride);
     else if (count)
-        vbi_log("an XRC queue stays at %u buffers: %s", rq->buffer_count, vb_error());
+        vbi_log("a shared receive queue stays at %u buffers: %s", rq->buffer_count, vb_error());
 }
 
 void vbi_srq_on_limit(struct vbi_rq *rq)
@@ -260,16 +261,17 @@ int vbi_srq_join(struct vbi_card *card, bool xrc, unsigned index, uint32_t reser
                         card->device->base.name);
     rq = xrc ? choose_xrc(card, rq, reserve) : rq;
     *share = (struct vbi_srq_share){.rq = rq, .credits = rq->spec.credits};
-    if (xrc || card->device->base.iwarp) {
+    bool grows = xrc || rq->spec.max_num;
+    if (xrc || card->device->base.iwarp)
         share->credits = fair_credits(rq);
+    if (grows || card->device->base.iwarp)
         share->promised = share->credits + reserve;
-    }
     VBI_TRY(card->device->base.iwarp ? back_at_once(rq, share->promised) : 0);
     rq->attached++;
     rq->promised += share->promised;
-    /* On a card that cannot arm it, this backs every credit. */
-    if (xrc && rq->promised > rq->buffer_count && !rq->is_armed)
-        grow(rq, share->promised);
+    /* On a card that cannot arm it, this backs every credit of XRC. */
+    if (grows && rq->promised > rq->buffer_count && !rq->is_armed)
+        grow(rq, xrc ? share->promised : 0);
     return 0;
 }
 

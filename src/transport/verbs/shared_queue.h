@@ -3,7 +3,8 @@
  *
  * What becomes of a frame that finds no buffer decides how a credit is backed:
  *
- *   RC       its sender retries, and only that link waits. Credits are not backed.
+ *   RC       its sender retries, and only that link waits. Credits are not backed. With
+ *            memlock to spare, the default queue grows a little, as those of XRC do.
  *   iWARP    the connection ends. Each credit has a buffer, and the queue grows as peers come.
  *   XRC      its sender retries, and its links to all processes of this host wait. Each credit has
  *            a place in an SRQ, but beyond the first peers no buffer yet. When few are left, the
