@@ -98,7 +98,7 @@ static void tune_stripes(const struct team *team, struct plan *plan,
 static bool peer_has_several_ports(const struct bench *bench)
 {
     const vb_ep_info *info = NULL;
-    if (bench->team->rank == 0)
+    if (bench->peer_count) /* Only the end that dialled knows. */
         must(vb_ep_query(bench->peers->ep, &info));
     return team_max(bench->team, info && info->peer_guids[0] && info->peer_guids[1]);
 }

@@ -29,7 +29,8 @@ typedef struct vb_mem_options {
 VB_API int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem);
 
 /**
- * Register @len bytes of your own memory. Keep them mapped until vb_mem_free().
+ * Register @len bytes of your own memory. Until vb_mem_free(), keep them mapped, and writable if
+ * they were.
  *
  * If any of them cannot be pinned for writing, as in a PROT_READ mapping, the region is read-only.
  * It serves for sends, puts and VB_MEM_GET. VB_MEM_PUT and VB_MEM_ATOMIC then give VB_EINVAL, and a

@@ -92,6 +92,10 @@ static void on_timer(struct vbi_timer *timer)
     struct vbi_session *session = VBI_OWNER(timer, struct vbi_session, timer);
     int64_t now = vbi_now();
     session->refs++;
+    /* A late rank has its time to join, and only then the time to take what was sent. */
+    if (now >= session->close_by && !session->peer && session->dial.missing_since &&
+        session->is_dialler)
+        session->close_by = session->deadline + session->agent->timeout_ns;
     if (now >= session->close_by)
         vbi_session_fail(session,
                          vbi_fail(VB_ETIMEDOUT, "timeout",
@@ -251,6 +255,13 @@ static void keep_failure(struct vbi_session *session, const struct vbi_wireup *w
         vbi_error_save(&session->failure, vbi_error_raise(&wireup->failure));
 }
 
+/* Whether a failed redial says more than that a path is down, as when memory cannot be pinned. */
+static bool tells_cause(const struct vbi_wireup *wireup)
+{
+    return wireup->failure.code == VB_ELIMIT || wireup->failure.code == VB_EINVAL ||
+           (wireup->is_dialler && wireup->peer_knows && wireup->reason == VBI_WHY_DECLINED);
+}
+
 static void lose_main(struct vbi_session *session, struct vbi_wireup *wireup)
 {
     session->main = NULL;
@@ -301,7 +312,7 @@ void vbi_session_on_closed(struct vbi_wireup *wireup)
     if (session->main == wireup) {
         lose_main(session, wireup);
     } else if (was_pending) {
-        if (wireup->is_main && session->state != VBI_SESSION_CONNECTED)
+        if (wireup->is_main && (session->state != VBI_SESSION_CONNECTED || tells_cause(wireup)))
             keep_failure(session, wireup);
         if (wireup->is_dialler)
             fail_if(session, vbi_dial_on_failure(session, wireup));

@@ -241,6 +241,8 @@ static int search_by_rank(struct vbi_session *session)
                              VBI_CLAMP(most_ns, POLL_MAX_NS, LATE_POLL_MAX_NS));
     } else if (session->dial.missing_since) {
         session->deadline = now + session->timeout_ns;
+        if (session->close_by != VBI_NEVER)
+            session->close_by = now + session->agent->timeout_ns;
     }
     return len < 0 ? len
                    : vbi_session_learn_profile(session, (struct vbi_bytes){bytes, (size_t)len});

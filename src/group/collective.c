@@ -74,7 +74,9 @@ int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *
 int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root, const vb_op *op)
 {
     struct vbi_coll *coll;
-    VBI_TRY(check_output(group, op, mine, len, false));
+    bool is_in_place =
+        is_root(group, root) && (uintptr_t)mine == (uintptr_t)all + (size_t)root * len;
+    VBI_TRY(is_in_place ? 0 : check_output(group, op, mine, len, false));
     VBI_TRY(begin(group, VBI_CALL_SCATTER, len, root, mine && (all || !is_root(group, root)), op,
                   &coll));
     vbi_scatter(coll, bytes_of(all), bytes_of(mine), len, root);

@@ -37,9 +37,11 @@ static size_t tail_offset(const uint8_t *key)
     return VBI_KEY_HEAD + 4 * (size_t)key[AT_CARDS];
 }
 
+/* Programs gather keys at one length, so it must not depend on the region or on ports that are up.
+ */
 static size_t key_length(const uint8_t *key)
 {
-    return tail_offset(key) + (key[AT_RIGHTS] & HAS_TABLE ? VBI_KEY_TAIL : 0);
+    return tail_offset(key) + VBI_KEY_TAIL;
 }
 
 static void write_key(vb_mem *mem)

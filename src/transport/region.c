@@ -228,11 +228,14 @@ void vbi_region_free(struct vbi_region *region)
     *region = (struct vbi_region){0};
 }
 
-/* Memory that is only read costs no pages of its own on recent kernels. */
+/* The kernel allocates the pages that it pins, so a process tries only once. */
 void vbi_domain_try_memlock(struct vbi_domain *domain)
 {
+    static atomic_bool has_tried;
     size_t len = vbi_memlock_trial_bytes();
-    void *base = len ? mmap(NULL, len, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (!len || atomic_exchange(&has_tried, true))
+        return;
+    void *base = mmap(NULL, len, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (base == MAP_FAILED)
         return;
     struct vbi_region trial = {

@@ -57,6 +57,11 @@ test_a_root_that_only_sends_waits_for_a_late_rank() {
     each_says 3 '^done$' "${ways[@]}"
 }
 
+test_a_close_waits_for_a_late_rank_to_take_what_was_sent() {
+    side_by_side "((rank != 2)) || sleep $delay; exec field_rank post" directory
+    each_says 3 '^done$' directory
+}
+
 test_every_rank_names_one_that_never_starts() {
     export VERBENA_JOIN_TIMEOUT_MS=2s
     side_by_side '((rank == 2)) || exec field_rank barrier "$TALLY" 2' "${ways[@]}"

@@ -2,9 +2,10 @@
  * A rank that makes collective calls, and prints how that ended. It ends with status 0 even after a
  * failure, so that the launcher lets every other rank report too.
  *
- * usage: field_rank barrier|broadcast|stripe|die [TALLY COUNT]
+ * usage: field_rank barrier|broadcast|stripe|post|die [TALLY COUNT]
  *   stripe   broadcast enough that further rails come up
- *   die      join, and be killed
+ *   post     rank 0 sends to rank 2 without waiting, and closes
+ *   die       join, and be killed
  *   TALLY    a file: the rank stays until COUNT ranks have reported, since it may have to pass a
  *            failure on to one that started later
  */
@@ -28,11 +29,25 @@ static int stripe(vb_ctx *ctx, vb_group *group)
     return vb_barrier(group, NULL);
 }
 
+static int post(vb_group *group)
+{
+    char byte;
+    vb_ep *ep;
+    int rank = vb_group_rank(group);
+    if (rank == 1)
+        return 0;
+    OK(vb_group_ep(group, 2 - rank, &ep));
+    return rank ? vb_recv(ep, &byte, 1, NULL, NULL)
+                : vb_send(ep, "x", 1, VB_OP(.flags = VB_ASYNC | VB_QUIET));
+}
+
 static int take_part(vb_ctx *ctx, vb_group *group, const char *part)
 {
     int word = vb_group_rank(group) == 0 ? 42 : 0, rc = 0;
     if (!strcmp(part, "die"))
         raise(SIGKILL);
+    if (!strcmp(part, "post"))
+        return post(group);
     if (!strcmp(part, "stripe"))
         return stripe(ctx, group);
     if (!strcmp(part, "broadcast")) {

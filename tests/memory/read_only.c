@@ -104,6 +104,7 @@ TEST(a_collective_call_reads_a_read_only_region_and_refuses_to_write_it)
     expect_refused(vb_gather(group, other, region.bytes, BYTES, 0, op));
     expect_refused(vb_all_to_all(group, other, region.bytes, BYTES, op));
     OK(vb_broadcast(group, region.bytes, BYTES, 0, op));
+    OK(vb_scatter(group, region.bytes, region.bytes, BYTES, 0, op));
     OK(vb_all_gather(group, region.bytes, other, BYTES, op));
     verify(other, BYTES, 1);
     free(other);

@@ -83,3 +83,43 @@ TEST(a_slow_pinning_on_a_card_that_came_up_loses_no_peer)
     expect_whole_transfers(&client, 1);
     client_finish(&client);
 }
+
+TEST(a_key_is_as_long_with_a_card_down_as_with_all_up)
+{
+    size_t lens[2];
+    for (int is_up = 0; is_up < 2; is_up++) {
+        vb_ctx *ctx;
+        set_second_cards(is_up ? "up" : "down");
+        OK(vb_open(NULL, &ctx));
+        vb_mem_key(region_alloc(ctx, MIB, MEM_ALL).mem, &lens[is_up]);
+        OK(vb_close(ctx));
+    }
+    CHECK_EQ(lens[0], lens[1]);
+}
+
+TEST(a_card_that_was_down_takes_over_with_fewer_buffers_if_memlock_is_short)
+{
+    struct client client;
+    start_with_second_cards_down(&client);
+    region_alloc(client.end.ctx, 4 * MIB, MEM_ALL);
+    set_second_cards("up");
+    fault("port-down node-a/mlx5_0:1");
+    expect_whole_transfers(&client, 3);
+    CHECK_STR(info_of(client.end.ep)->rails->device, "mlx5_1");
+    client_finish(&client);
+}
+
+TEST(a_failover_that_fails_for_want_of_memlock_says_so)
+{
+    struct client client;
+    shorten_timeout();
+    start_with_second_cards_down(&client);
+    region_alloc(client.end.ctx, 10 * MIB, MEM_ALL);
+    set_second_cards("up");
+    fault("port-down node-a/mlx5_0:1");
+    FAILS(vb_recv(client.end.ep, client.local.bytes, 8, NULL, NULL), VB_EPEER);
+    CHECK_CONTAINS(vb_error(), "the memlock limit is");
+    peer_kill(client.owner);
+    vb_ep_close(client.end.ep, VB_OP(.flags = VB_ABORT));
+    OK(vb_close(client.end.ctx));
+}

@@ -89,7 +89,8 @@ static void free_link(struct vbi_verbs_link *link)
 
 /*
  * A stopped queue pair may still hold a buffer of its SRQ, for a frame that had half arrived.
- * Destroying it before IBV_EVENT_QP_LAST_WQE_REACHED would lose that buffer.
+ * Destroying it before IBV_EVENT_QP_LAST_WQE_REACHED would lose that buffer. An XRC receive queue
+ * pair cannot be stopped first, since other processes may hold it.
  */
 static bool awaits_last_wqe(const struct vbi_verbs_link *link)
 {

@@ -132,6 +132,32 @@ static bool has_failed_queue(const struct vbi_card *card)
     return false;
 }
 
+static bool has_other_queues(const struct vbi_card *card)
+{
+    for (int i = 0; i < VBI_DEVICES_MAX; i++) {
+        const struct vbi_card *other = card->iface->cards[i];
+        if (other && other != card && !vbi_list_empty(&other->shared))
+            return true;
+    }
+    return false;
+}
+
+/* The default queues were sized without a card on standby, which makes do with fewer buffers. */
+static int add_first_queue(struct vbi_card *card, struct vbi_queue_spec spec, unsigned index,
+                           vbi_cq_handler *xrc_handler)
+{
+    for (struct vbi_rq *rq;;) {
+        int rc = add_queue(card, &spec, index, capacity_of(&spec, card), xrc_handler, &rq);
+        if (rc != VB_ELIMIT || !card->iface->queues_are_default || spec.num < 2 * STEP_MIN ||
+            !has_other_queues(card))
+            return rc;
+        spec.num /= 2;
+        spec.low = spec.num - spec.num / 4;
+        spec.credits = VBI_MIN(spec.credits, spec.num / 2);
+        spec.max_num = 0;
+    }
+}
+
 int vbi_srqs_prepare(struct vbi_card *card, vbi_cq_handler *xrc_handler)
 {
     struct vbi_queues queues;
@@ -147,8 +173,7 @@ int vbi_srqs_prepare(struct vbi_card *card, vbi_cq_handler *xrc_handler)
             return vbi_fail(VB_ELIMIT, "queues", "receive queue %u: num is %u, and %s allows %d",
                             i + 1, spec->num, card->device->base.name,
                             card->device->limits.max_srq_wr);
-        struct vbi_rq *rq;
-        rc = add_queue(card, spec, i, capacity_of(spec, card), xrc_handler, &rq);
+        rc = add_first_queue(card, *spec, i, xrc_handler);
     }
     if (rc != VB_ELIMIT)
         return rc;
