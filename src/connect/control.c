@@ -18,6 +18,8 @@ enum {
      * rejection and a BYE are out. */
     RC_RECEIVES = 5,
     RC_SENDS = 4,
+    /* A full-size probe or proof follows a message whose acknowledgement may be late. */
+    PROBE_SENDS = 1,
 };
 
 static void on_received(void *owner, const struct vbi_datagram *datagram)
@@ -89,7 +91,7 @@ int vbi_control_create(struct vbi_agent *agent, struct vbi_device *device,
         .is_roce = control->is_roce,
         .is_rc = wireup,
         .receives = wireup ? RC_RECEIVES : VBI_CLAMP(affordable, UD_RECEIVES_MIN, UD_RECEIVES_MAX),
-        .sends = wireup ? RC_SENDS : UD_SENDS,
+        .sends = wireup ? RC_SENDS + (device->iwarp ? 0 : PROBE_SENDS) : UD_SENDS,
         .short_sends = (wireup ? RC_SENDS : UD_SENDS) / 4 * 3,
         .max_len = VBI_MESSAGE_MAX,
         .channel = card->channel,

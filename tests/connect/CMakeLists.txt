@@ -32,7 +32,7 @@ verbena_test(connect.siw LABELS kernel TIMEOUT 900
              COMMAND ${KERNEL_VM} --driver siw -- ${here}/jobs.sh siw)
 
 # Wrong set-ups, the addresses that listen, and the limits on handshakes: on each kind of link.
-add_executable(connect_setups addresses.c fairness.c options.c ranks.c upkeep.c)
+add_executable(connect_setups addresses.c crowd.c fairness.c options.c ranks.c upkeep.c)
 target_link_options(connect_setups PRIVATE -Wl,--wrap=vbi_control_send)
 target_link_libraries(connect_setups PRIVATE verbena_objects test_support)
 
@@ -66,7 +66,10 @@ endforeach()
 foreach(case ib:rdmacm roce:oob no-ud:rdmacm no-ud:oob)
   string(REPLACE ":" ";" parts ${case})
   list(POP_FRONT parts link method)
-  library_test(connect.upkeep.${link}.${method} LABELS medium COMMAND ${isolated} verbena run
-               --topology ${CMAKE_CURRENT_BINARY_DIR}/hosts-${link}.yaml --
-               env TEST_HOST=node-a VERBENA_METHODS=${method} connect_setups upkeep)
+  set(command ${isolated} verbena run --topology ${CMAKE_CURRENT_BINARY_DIR}/hosts-${link}.yaml --
+              env TEST_HOST=node-a VERBENA_METHODS=${method} connect_setups)
+  library_test(connect.upkeep.${link}.${method} LABELS medium COMMAND ${command} upkeep)
+  if(NOT link STREQUAL no-ud)
+    verbena_test(connect.recovery.${link}.${method} LABELS slow COMMAND ${command} crowd)
+  endif()
 endforeach()

@@ -27,7 +27,8 @@ TEST(memory_that_cannot_be_had_or_pinned_is_refused)
     FAILS(vb_mem_alloc(ctx, 0, NULL, &mem), VB_EINVAL);
     CHECK(vb_mem_alloc(ctx, SIZE_MAX, NULL, &mem) < 0);
     CHECK(vb_mem_alloc(ctx, SIZE_MAX / 4, NULL, &mem) < 0);
-    void *forbidden = mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* Nothing is mapped there. PROT_NONE would not do: older kernels pin it for reading. */
+    void *forbidden = (void *)4096;
     FAILS(vb_mem_register(ctx, forbidden, 4096, NULL, &mem), VB_EINVAL);
     CHECK_CONTAINS(vb_error(), "readable");
     OK(vb_mem_free(region_alloc(ctx, 1, 0).mem));
