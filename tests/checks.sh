@@ -81,7 +81,8 @@ ends_with() {
 declare -A started
 start() {
     : >"$tmp/$1.out" 2>"$tmp/$1.err"
-    timeout -k 20 120 "${@:2}" >>"$tmp/$1.out" 2>>"$tmp/$1.err" &
+    # Without --foreground a SIGCONT follows each signal, and can hang LeakSanitizer's check at exit.
+    timeout --foreground -k 20 120 "${@:2}" >>"$tmp/$1.out" 2>>"$tmp/$1.err" &
     started[$1]=$!
     trap 'kill "${started[@]}" 2>/dev/null || true' EXIT
 }

@@ -119,7 +119,7 @@ TEST(a_failover_that_fails_for_want_of_memlock_says_so)
     fault("port-down node-a/mlx5_0:1");
     FAILS(vb_recv(client.end.ep, client.local.bytes, 8, NULL, NULL), VB_EPEER);
     CHECK_CONTAINS(vb_error(), "the memlock limit is");
-    peer_kill(client.owner);
     vb_ep_close(client.end.ep, VB_OP(.flags = VB_ABORT));
     OK(vb_close(client.end.ctx));
+    peer_join(client.owner);
 }
