@@ -43,8 +43,12 @@ TEST(a_put_that_has_arrived_is_not_repeated_over_newer_data)
         OK(vb_put(end.ep, local.bytes, len, key, 0,
                   VB_OP(.flags = VB_ASYNC | VB_QUIET, .mem = i % 2 ? local.mem : NULL)));
         peer_recv(owner);
+        /*
+         * A put is repeated if its ACK is lost with the port. On iWARP a read stands for the ACK,
+         * and --strict holds that back for a second if nobody polls.
+         */
         if (getenv("TEST_STANDING_FAULT"))
-            sleep_ms(600); /* A put is repeated if its ACK is lost with the port. */
+            sleep_ms(cards_can(VB_CAN_UD) ? 600 : 2600);
         fail_main_port(end.ep, "node-a");
         send_tagged(end.ep, 1, 1);
         FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_ECLOSED);
