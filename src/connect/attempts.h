@@ -2,7 +2,8 @@
  * Starting a session's wireups along its plan, doubtful routes side by side.
  *
  * Wireups that overlap are siblings of one attempt. The acceptor runs them all, and connects the
- * first whose probe arrives. A pair that is sure, or that has answered, gets no siblings.
+ * first whose probe arrives. A pair that has answered gets no siblings, and nor does a sure one
+ * until some pair has timed out.
  */
 #pragma once
 

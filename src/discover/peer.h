@@ -40,7 +40,7 @@ struct vbi_profile_port {
 
 enum {
     VBI_IS_IP = 1,     /* if not, it is a RoCE GID that no interface has */
-    VBI_LACKS_TCP = 2, /* tcp_port is not open at this address */
+    VBI_LACKS_TCP = 2, /* the TCP port is not open at this address */
     VBI_LACKS_CM = 4,
 };
 
