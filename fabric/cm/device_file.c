@@ -59,12 +59,23 @@ static struct cm_channel *channel_at(int fd)
 
 static void after_fork(void)
 {
-    owner = getpid();
-    for (int fd = 0; fd <= highest_fd; fd++)
-        if (channels[fd])
-            channels[fd]->is_inherited = true;
-    cm_connections_after_fork();
+    if (owner) {
+        owner = getpid();
+        for (int fd = 0; fd <= highest_fd; fd++)
+            if (channels[fd])
+                channels[fd]->is_inherited = true;
+        cm_connections_after_fork();
+    }
     cm_unlock();
+}
+
+/*
+ * Registered at load, so that fork() takes the lock after the program's handlers have run. They may
+ * wait for a thread that is in an rdma_cm call, which the kernel would let finish.
+ */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(cm_lock, cm_unlock, after_fork);
 }
 
 __attribute__((destructor)) static void explain_leaks(void)
@@ -109,7 +120,6 @@ int cm_open_device_file(int flags)
     bool is_first = !atomic_flag_test_and_set(&opened_before);
     if (is_first) {
         owner = getpid();
-        pthread_atfork(cm_lock, cm_unlock, after_fork);
         model_watch(cm_review);
     } else if ((error = model_call_fails(MODEL_CALL_rdma_create_event_channel))) {
         return host_result(error);
