@@ -190,7 +190,7 @@
         <var-decl name='host' type-id='f41af6d3' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_ep_info' size-in-bits='576' is-struct='yes' visibility='default' id='b666bffc'>
+    <class-decl name='vb_ep_info' size-in-bits='640' is-struct='yes' visibility='default' id='b666bffc'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='peer' type-id='80f4b756' visibility='default'/>
       </data-member>
@@ -220,6 +220,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='512'>
         <var-decl name='recoveries' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='transport' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_ep_options' size-in-bits='576' is-struct='yes' visibility='default' id='6874717e'>
@@ -476,7 +479,7 @@
         <var-decl name='timeout_ms' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_options' size-in-bits='768' is-struct='yes' visibility='default' id='41661adc'>
+    <class-decl name='vb_options' size-in-bits='896' is-struct='yes' visibility='default' id='41661adc'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='8f92235e' visibility='default'/>
       </data-member>
@@ -533,6 +536,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='736'>
         <var-decl name='reserved' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='transports' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='tcp_ports' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_pkey' size-in-bits='128' is-struct='yes' visibility='default' id='162a189d'>

@@ -3,6 +3,7 @@
 #include "bench/must.h"
 #include "find/find.h"
 #include "listen.h"
+#include "transports.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -30,10 +31,14 @@ static const char options_help[] =
     "  --iters N         iterations for each size (default: as many as fit the time)\n"
     "  --time-ms MS      the time for each size (default: 300)\n"
     "  --verify          check every byte\n"
+    "  --blocking        a stream's receiver calls vb_recv() (default: vb_poll() and a copy)\n"
     "  --memory KIND     alloc (from vb_mem_alloc), registered or unregistered\n"
     "                    (default: alloc, or unregistered if that is too much to pin)\n"
     "  --senders M       m-to-n: how many ranks send (default: half)\n"
     "  --idle N          first open N idle connections between ranks 0 and 1\n"
+    "  --transports LIST\n"
+    "                    some of shm,rdma,tcp, or after ^ all others; a listener needs\n"
+    "                    it too (default: VERBENA_TRANSPORTS, or rdma)\n"
     "  -n N              ranks to start (default: 2, or 4 for group patterns)\n"
     "  --plot FILE       also draw the results, as SVG\n"
     "  --json            print JSON\n";
@@ -42,6 +47,7 @@ struct arguments {
     struct plan plan;
     uint64_t ranks;
     const char *address, *plot; /* address: a target, or where to listen */
+    const char *transports;
     bool listens, json, wants_help;
 };
 
@@ -67,6 +73,8 @@ static bool parse_option(struct arguments *arguments, int option, char **argv)
     case 'p':
         arguments->plot = optarg;
         return true;
+    case 't':
+        return transports_parse(optarg, &arguments->transports);
     case 'n':
         return cli_number("-n", optarg, 2, VB_RANKS_MAX, &arguments->ranks);
     case ':':
@@ -106,9 +114,11 @@ static bool read_arguments(struct arguments *arguments, int argc, char **argv)
                                             {"iters", required_argument, NULL, PLAN_ITERS},
                                             {"time-ms", required_argument, NULL, PLAN_TIME},
                                             {"verify", no_argument, NULL, PLAN_VERIFY},
+                                            {"blocking", no_argument, NULL, PLAN_BLOCKING},
                                             {"memory", required_argument, NULL, PLAN_MEMORY},
                                             {"senders", required_argument, NULL, PLAN_SENDERS},
                                             {"idle", required_argument, NULL, PLAN_IDLE},
+                                            {"transports", required_argument, NULL, 't'},
                                             {"listen", optional_argument, NULL, 'l'},
                                             {"plot", required_argument, NULL, 'p'},
                                             {"json", no_argument, NULL, 'j'},
@@ -127,6 +137,25 @@ static bool has_card(void)
     bool found = host->devices;
     vb_host_free(host);
     return found;
+}
+
+static int open_context(const struct arguments *arguments, vb_ctx **ctx)
+{
+    return vb_open(VB_OPTIONS(.transports = transports_chosen(arguments->transports)), ctx);
+}
+
+/* Whether the benchmark needs RDMA and there is no card. */
+static bool needs_fabric(const struct arguments *arguments)
+{
+    if (report_on_fabric() || has_card())
+        return false;
+    vb_ctx *ctx;
+    int rc = open_context(arguments, &ctx);
+    if (rc == VB_ENODEV)
+        return true;
+    must(rc);
+    must(vb_close(ctx));
+    return false;
 }
 
 /* Exec `verbena run [-n RANKS] [--native] -- verbena bench ...`. Returns only if that fails. */
@@ -154,8 +183,10 @@ static int exec_under_launcher(int argc, char **argv, uint64_t ranks, bool nativ
 
 static void connect_team(struct arguments *arguments, struct team *team)
 {
-    struct connector connector = {0};
-    must(vb_open(NULL, &connector.ctx));
+    struct connector connector = {.transports_option = arguments->transports};
+    int rc = open_context(arguments, &connector.ctx);
+    if (rc < 0)
+        exit(transports_failure(rc, arguments->transports));
     if (arguments->listens) {
         char text[PLAN_TEXT_BYTES];
         must(listen_and_print_port(connector.ctx, arguments->address, NULL, arguments->json,
@@ -188,13 +219,17 @@ static void query_method(const struct team *team, struct measurements *measureme
     must(vb_recv(ep, NULL, 0, NULL, NULL));
     must(vb_ep_query(ep, &info));
     snprintf(measurements->method, sizeof measurements->method, "%s", info->method);
+    snprintf(measurements->transport, sizeof measurements->transport, "%s", info->transport);
+    if (report_slow_motion() && !transports_rails(info))
+        DIE("slow motion models only RDMA, and ranks 0 and 1 use %s; give `--transports rdma`",
+            info->transport);
 }
 
 static const vb_rail *query_rails(const struct team *team)
 {
     const vb_ep_info *info;
     must(vb_ep_query(team_ep(team, 1), &info));
-    return info->rails;
+    return transports_rails(info);
 }
 
 static int report(const struct arguments *arguments, const struct bench *bench,
@@ -251,11 +286,12 @@ int bench_main(int argc, char **argv)
     if (!arguments.listens && !plan_complete(&arguments.plan, is_pair ? PAIR_RANKS : (int)ranks))
         return CLI_USAGE;
 
-    bool native = !report_on_fabric() && has_card();
-    if (is_pair && (native || report_on_fabric()))
+    bool starts_fabric = needs_fabric(&arguments);
+    if (is_pair && !starts_fabric)
         return run_benchmark(&arguments);
-    if (!native && !report_on_fabric())
-        fputs("This machine has no RDMA card, so the benchmark uses the software fabric.\n",
+    if (starts_fabric)
+        fputs("This machine has no RDMA card, so the benchmark uses the software fabric.\n"
+              "To measure shared memory or TCP instead, give `--transports shm,tcp`.\n",
               stderr);
-    return exec_under_launcher(argc, argv, ranks, native);
+    return exec_under_launcher(argc, argv, ranks, !starts_fabric && !report_on_fabric());
 }

@@ -1,19 +1,23 @@
 /* verbena doctor: what is wrong with this host or with the path to another, and the cure. */
 #include "find/doctor.h"
 #include "cli.h"
+#include "transports.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 
 static const char help[] =
-    "usage: verbena doctor [--ports PORTS] [--timeout SECONDS] [--json] [TARGET]\n"
+    "usage: verbena doctor [OPTION...] [TARGET]\n"
     "\n"
     "Check this host's cards, ports, limits, name and settings, and give each finding's cure.\n"
     "With TARGET, where `verbena ping --listen` must run, also try each pair of ports.\n"
+    "Say which transport a program would use, within this host and to TARGET, and why.\n"
     "The exit status is 1 if there is a problem, and 0 if there are only warnings.\n"
     "\n"
     "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
+    "  --transports LIST   judge these: some of shm,rdma,tcp, or after ^ all others\n"
+    "                      (default: VERBENA_TRANSPORTS, or rdma)\n"
     "  --ports PORTS       check only these: DEV, DEV:PORT, GUID, interface, address or\n"
     "                      subnet; comma-separated, or after ^ all but these\n"
     "                      (default: VERBENA_PORTS, or all)\n"
@@ -95,19 +99,47 @@ static int print_findings(const struct doctor *doctor)
     return CLI_OK;
 }
 
+static int open_context(const struct doctor *doctor, vb_ctx **ctx)
+{
+    return vb_open(VB_OPTIONS(.ports = doctor->ports, .timeout_ms = doctor->timeout_ms,
+                              .transports = transports_chosen(doctor->transports_option)),
+                   ctx);
+}
+
+/* Only the library reads a list of transports, so a context tells whether it leaves RDMA in. */
+static int find_what_to_judge(struct doctor *doctor)
+{
+    vb_ctx *ctx;
+    const vb_options *options;
+    doctor->judges_rdma = true;
+    if (strcmp(transports_chosen(doctor->transports_option), "rdma") == 0)
+        return 0;
+    int rc = open_context(doctor, &ctx);
+    if (rc == VB_EINVAL) {
+        doctor->judges_rdma = false; /* so that a missing card does not hide the wrong setting */
+        return doctor->transports_option && strcmp(vb_error_id(), "transports") == 0 ? rc : 0;
+    }
+    if (rc < 0)
+        return 0;
+    if (vb_ctx_query(ctx, &options) == 0)
+        doctor->judges_rdma = transports_include(options, "rdma");
+    return vb_close(ctx);
+}
+
 /* Opening a context tests the settings and resource limits, as it does in any program. */
 static void run_checks(struct doctor *doctor, const char *target)
 {
     vb_ctx *ctx;
-    bool usable = doctor_check_host(doctor);
-    if (!usable && doctor->counts[DOCTOR_PROBLEM])
+    if (doctor->judges_rdma && !doctor_check_host(doctor) && doctor->counts[DOCTOR_PROBLEM])
         return;
-    if (vb_open(VB_OPTIONS(.ports = doctor->ports, .timeout_ms = doctor->timeout_ms), &ctx) < 0) {
+    if (open_context(doctor, &ctx) < 0) {
         doctor_add_finding(doctor, DOCTOR_PROBLEM, vb_error_id(), "vb_open()", "%s", vb_error());
         return;
     }
     if (vb_ctx_query(ctx, &doctor->options) == 0)
         doctor_check_settings(doctor);
+    if (transports_given(doctor->transports_option))
+        doctor_check_transports(doctor, ctx);
     if (target)
         doctor_check_path(doctor, ctx, target);
     vb_close(ctx);
@@ -131,14 +163,17 @@ static int check_arguments(const struct find_arguments *arguments)
 int doctor_main(int argc, char **argv)
 {
     struct find_arguments arguments;
-    int status = find_read_arguments(argc, argv, help, true, &arguments);
+    int status = find_read_arguments(argc, argv, help, FIND_CONNECTS, &arguments);
     if (status != CLI_CONTINUE)
         return status;
 
     const char *ports = arguments.ports ? arguments.ports : getenv("VERBENA_PORTS");
     struct doctor doctor = {.ports = ports && ports[strspn(ports, " \t\r\n")] ? ports : NULL,
+                            .transports_option = arguments.transports,
                             .timeout_ms = arguments.timeout_ms};
     int rc = check_arguments(&arguments);
+    if (rc == 0)
+        rc = find_what_to_judge(&doctor);
     if (rc == 0)
         rc = vb_discover(&doctor.host);
     if (rc < 0)
@@ -146,11 +181,15 @@ int doctor_main(int argc, char **argv)
 
     doctor.findings = json_array();
     doctor.pairs = json_array();
+    doctor.transports = json_pack("{s:[], s:n, s:n}", "available", "this_host", "peer");
     run_checks(&doctor, arguments.operand);
+    if (!transports_given(arguments.transports))
+        doctor_check_default_transports(&doctor, arguments.operand);
     bool healthy = !doctor.counts[DOCTOR_PROBLEM];
-    json_t *report = json_pack("{s:o, s:b, s:o, s:o, s:o?}", "host",
-                               report_string(doctor.host->name), "ok", healthy, "findings",
-                               doctor.findings, "pairs", doctor.pairs, "settings", doctor.settings);
+    json_t *report =
+        json_pack("{s:o, s:b, s:o, s:o, s:o?, s:o}", "host", report_string(doctor.host->name), "ok",
+                  healthy, "findings", doctor.findings, "pairs", doctor.pairs, "settings",
+                  doctor.settings, "transports", doctor.transports);
     status = arguments.json || !report ? report_json(json_incref(report)) : print_findings(&doctor);
     json_decref(report);
     vb_host_free(doctor.host);

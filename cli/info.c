@@ -278,7 +278,7 @@ static int check_choice(const struct listing *listing)
 int info_main(int argc, char **argv)
 {
     struct find_arguments arguments;
-    int status = find_read_arguments(argc, argv, help, false, &arguments);
+    int status = find_read_arguments(argc, argv, help, FIND_LISTS, &arguments);
     if (status != CLI_CONTINUE)
         return status;
     if (arguments.operand && arguments.ports)

@@ -257,7 +257,8 @@ int mcast_main(int argc, char **argv)
     int status = mcast_read_arguments(argc, argv, &session.arguments);
     if (status != CLI_CONTINUE)
         return status;
-    int rc = vb_open(VB_OPTIONS(.ports = session.arguments.options.ports), &session.ctx);
+    int rc = vb_open(VB_OPTIONS(.ports = session.arguments.options.ports, .transports = "rdma"),
+                     &session.ctx);
     if (rc < 0)
         return report_failure(rc);
     status = session.arguments.probes ? probe(&session) : exchange(&session);

@@ -1,4 +1,4 @@
-/* verbena ping: connect, and echo messages over RDMA. */
+/* verbena ping: connect, and echo messages. */
 #include "bench/meter.h"
 #include "bench/must.h"
 #include "bench/payload.h"
@@ -6,6 +6,7 @@
 #include "listen.h"
 #include "ping/echo.h"
 #include "rails.h"
+#include "transports.h"
 
 #include <getopt.h>
 #include <inttypes.h>
@@ -20,7 +21,7 @@ static const char help[] =
     "usage: verbena ping [OPTION...] TARGET\n"
     "       verbena ping [OPTION...] --listen [:PORT]\n"
     "\n"
-    "Connect to a listener, have it echo messages over RDMA, and check every byte.\n"
+    "Connect to a listener, have it echo messages, and check every byte.\n"
     "The listener serves any number of clients until it is interrupted.\n"
     "\n"
     "  TARGET              host[:port], [IPv6]:port or guid:0002:c903:0001:2345[@port]\n"
@@ -29,13 +30,15 @@ static const char help[] =
     "  -s, --size BYTES    the length of each (default: 64)\n"
     "  --interval-ms MS    pause between them (default: 0)\n"
     "  --clients N         listener: end once N clients have been served\n"
+    "  --transports LIST   some of shm,rdma,tcp, or after ^ all others; give it at both ends\n"
+    "                      (default: VERBENA_TRANSPORTS, or rdma)\n"
     "  --ports PORTS       use only these, or after ^ all others (default: VERBENA_PORTS, or all)\n"
     "  --methods METHODS   connect only by these (default: VERBENA_METHODS, or all)\n"
     "  --timeout SECONDS   to connect, and for each reply (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
     "  --json              print JSON\n";
 
 struct ping {
-    const char *address, *ports, *methods;
+    const char *address, *transports, *ports, *methods;
     uint64_t count, size, interval_ms, clients;
     uint32_t timeout_ms;
     bool listens, json, wants_help;
@@ -60,6 +63,8 @@ static bool parse_option(struct ping *ping, int option, char **argv)
         return cli_number("--clients", optarg, 1, INT64_MAX, &ping->clients);
     case 't':
         return cli_timeout(optarg, false, &ping->timeout_ms);
+    case 'T':
+        return transports_parse(optarg, &ping->transports);
     case 'p':
         ping->ports = optarg;
         return true;
@@ -77,17 +82,13 @@ static bool parse_option(struct ping *ping, int option, char **argv)
 
 static bool read_arguments(struct ping *ping, int argc, char **argv)
 {
-    static const struct option options[] = {{"listen", optional_argument, NULL, 'l'},
-                                            {"count", required_argument, NULL, 'c'},
-                                            {"size", required_argument, NULL, 's'},
-                                            {"interval-ms", required_argument, NULL, 'i'},
-                                            {"clients", required_argument, NULL, 'C'},
-                                            {"ports", required_argument, NULL, 'p'},
-                                            {"methods", required_argument, NULL, 'm'},
-                                            {"timeout", required_argument, NULL, 't'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"listen", optional_argument, NULL, 'l'},  {"count", required_argument, NULL, 'c'},
+        {"size", required_argument, NULL, 's'},    {"interval-ms", required_argument, NULL, 'i'},
+        {"clients", required_argument, NULL, 'C'}, {"transports", required_argument, NULL, 'T'},
+        {"ports", required_argument, NULL, 'p'},   {"methods", required_argument, NULL, 'm'},
+        {"timeout", required_argument, NULL, 't'}, {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},          {0}};
     for (int option; (option = getopt_long(argc, argv, ":hc:s:", options, NULL)) != -1;)
         if (!parse_option(ping, option, argv))
             return false;
@@ -173,19 +174,20 @@ static double round_trip_us(const struct ping *ping, double fraction)
 
 static json_t *connection_json(const vb_ep_info *info)
 {
-    return json_pack("{s:o, s:o, s:i, s:o, s:o, s:o}", "peer", report_string(info->peer), "method",
-                     report_string(info->method), "mtu", info->rails ? info->rails->mtu : 0,
-                     "queues", report_string(info->queues), "notes", report_string(info->notes),
-                     "rails", rails_json(info->rails));
+    const vb_rail *rails = transports_rails(info);
+    return json_pack("{s:o, s:s, s:o, s:i, s:o, s:o, s:o}", "peer", report_string(info->peer),
+                     "transport", info->transport, "method", report_string(info->method), "mtu",
+                     rails ? rails->mtu : 0, "queues", report_string(info->queues), "notes",
+                     report_string(info->notes), "rails", rails_json(rails));
 }
 
 static void print_connection(const vb_ep_info *info)
 {
     printf("connected to %s by %s%s\n", info->peer, info->method,
            report_on_fabric() ? ", on the software fabric" : "");
-    rails_print(info->rails);
+    rails_print(transports_rails(info));
     if (info->notes && *info->notes)
-        report_wrapped("  passed over: ", info->notes);
+        report_wrapped("  notes: ", info->notes);
 }
 
 static int summarize(const struct ping *ping, json_t *report)
@@ -212,7 +214,9 @@ static int run_client(struct ping *ping, vb_ctx *ctx)
     const vb_ep_info *info;
     const vb_options *options;
     int rc = vb_connect(ctx, ping->address, NULL, &ep);
-    if (rc < 0 || (rc = vb_ctx_query(ctx, &options)) < 0 || (rc = vb_ep_query(ep, &info)) < 0)
+    if (rc < 0)
+        return transports_failure(rc, ping->transports);
+    if ((rc = vb_ctx_query(ctx, &options)) < 0 || (rc = vb_ep_query(ep, &info)) < 0)
         return report_failure(rc);
     if (!ping->json)
         print_connection(info);
@@ -237,11 +241,12 @@ int ping_main(int argc, char **argv)
         return CLI_OK;
     }
     vb_ctx *ctx;
-    int rc = vb_open(
-        VB_OPTIONS(.ports = ping.ports, .methods = ping.methods, .timeout_ms = ping.timeout_ms),
-        &ctx);
+    int rc = vb_open(VB_OPTIONS(.ports = ping.ports, .methods = ping.methods,
+                                .timeout_ms = ping.timeout_ms,
+                                .transports = transports_chosen(ping.transports)),
+                     &ctx);
     if (rc < 0)
-        return report_failure(rc);
+        return transports_failure(rc, ping.transports);
     int status = ping.listens ? run_listener(&ping, ctx) : run_client(&ping, ctx);
     interrupt_wakes(NULL);
     vb_close(ctx); /* its result adds nothing: the replies showed what arrived */

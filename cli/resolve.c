@@ -81,7 +81,7 @@ static json_t *route_json(const char *target, const vb_route *route)
 int resolve_main(int argc, char **argv)
 {
     struct find_arguments arguments;
-    int status = find_read_arguments(argc, argv, help, true, &arguments);
+    int status = find_read_arguments(argc, argv, help, FIND_RESOLVES, &arguments);
     if (status != CLI_CONTINUE)
         return status;
     if (!arguments.operand)

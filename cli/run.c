@@ -28,6 +28,7 @@ static const char help[] =
     "\n"
     "Run COMMAND on the software fabric, and return its status. With no option it joins\n"
     "the fabric that it runs in, or else your default one: this machine, with device vb0.\n"
+    "On the fabric, VERBENA_TRANSPORTS is set to rdma unless it is set already.\n"
     "\n"
     "  --private          use a fabric of its own\n"
     "  --name NAME        use the fabric called NAME, creating it if need be\n"
@@ -209,6 +210,7 @@ static bool set_number(const char *name, uint64_t value)
 static bool prepare_fabric(struct run *run)
 {
     return choose_host(run) && environment_preload_fabric(model_directory()) &&
+           environment_default_to_rdma() &&
            (!run->explain || environment_explain(run->explain_file)) && inject_faults(run);
 }
 

@@ -1,5 +1,5 @@
 /*
- * Verbena: find RDMA ports, connect by name and move data.
+ * Verbena: find RDMA ports, connect by name, and move data by shared memory, RDMA or TCP.
  *
  *   base.h       errors, and the macros that build option structs
  *   ports.h      cards, ports, addresses and routes; needs no context

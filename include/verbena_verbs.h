@@ -49,7 +49,8 @@ VB_API int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_
  * other failure is reported at both ends, and leaves @ep working. In a group, make these calls and
  * collective ones in the same order at both ends. @qp stays yours, and outlives @ep.
  *
- * Returns 0, or VB_ENOTSUP on iWARP, where only rdma_cm can connect a queue pair.
+ * Returns 0, or VB_ENOTSUP if either end is without RDMA, and on iWARP, where only rdma_cm can
+ * connect a queue pair.
  */
 VB_API int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op);
 

@@ -68,7 +68,7 @@ struct figure {
 };
 
 struct measurements {
-    char method[16];
+    char transport[8], method[16];
     const vb_rail *rails; /* from rank 0 to rank 1, as the run left them */
     struct result results[4 * PLAN_MAX_SIZES];
     struct figure figures[8];
@@ -88,6 +88,7 @@ struct pattern {
     enum shape shape;
     uint32_t access;    /* the region's remote access flags: VB_MEM_PUT and so on */
     bool is_round_trip; /* a sample is a round trip, and is reported as one way */
+    bool is_stream;     /* @pipelined sends messages one way */
     bool out_per_rank;  /* @out holds a message for each rank */
     bool in_per_rank;   /* and so does @in */
     bool has_fixed_size, needs_job;

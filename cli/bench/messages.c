@@ -167,10 +167,20 @@ static void receive_stream(const struct bench *bench, uint64_t iters)
     }
 }
 
+static void receive_stream_blocking(const struct bench *bench, uint64_t iters)
+{
+    const vb_op *op = bench->mem ? VB_OP(.mem = bench->mem) : NULL;
+    const bool verify = bench->plan->verify;
+    for (uint64_t i = 0; i < iters; i++)
+        receive_from_each(bench, op, verify);
+}
+
 void messages_stream(struct bench *bench, uint64_t iters)
 {
     if (bench->is_initiator != (bench->plan->pattern->shape == SHAPE_FAN_IN))
         send_stream(bench, iters);
+    else if (bench->plan->blocking)
+        receive_stream_blocking(bench, iters);
     else
         receive_stream(bench, iters);
 }

@@ -97,6 +97,7 @@ int output_json(const struct bench *bench, const struct measurements *measuremen
         json_pack("{s:s, s:o, s:i, s:b, s:b, s:o}", "pattern", bench->plan->pattern->name, "method",
                   report_string(measurements->method), "ranks", bench->team->size, "verified",
                   bench->plan->verify, "modelled", report_slow_motion() > 0, "results", results);
+    json_object_set_new(report, "transport", json_string(measurements->transport));
     json_object_set_new(report, "rails", rails_json(measurements->rails));
     for (unsigned i = 0; i < measurements->figure_count; i++) {
         double value = measurements->figures[i].value;

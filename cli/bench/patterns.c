@@ -2,7 +2,7 @@
 
 #define STREAM(shape_, sizes_)                                                                 \
     .shape = (shape_), .sizes = (sizes_), .run = measure_sizes, .timed = messages_round_trips, \
-    .pipelined = messages_stream, .is_round_trip = true
+    .pipelined = messages_stream, .is_stream = true, .is_round_trip = true
 #define ONE_SIDED(access_, sizes_)                                                          \
     .access = (access_), .sizes = (sizes_), .run = measure_sizes, .timed = one_sided_timed, \
     .pipelined = one_sided_pipelined
@@ -44,6 +44,6 @@ const struct pattern patterns[] = {
      .timed = messages_wake},
     {"tune", "find the best zero-copy threshold and stripe size for this card", one_way,
      .sizes = "1K:1M", .run = tune_run, .timed = messages_round_trips, .pipelined = messages_stream,
-     .is_round_trip = true},
+     .is_stream = true, .is_round_trip = true},
     {0},
 };

@@ -76,6 +76,8 @@ bool plan_set(struct plan *plan, enum plan_key key, const char *value)
         return cli_milliseconds("--time-ms", value, false, &plan->time_ms);
     case PLAN_VERIFY:
         return plan->verify = true;
+    case PLAN_BLOCKING:
+        return plan->blocking = true;
     case PLAN_MEMORY:
         return set_memory(plan, value);
     case PLAN_SENDERS:
@@ -107,6 +109,8 @@ bool plan_complete(struct plan *plan, int ranks)
         return !cli_usage("--senders applies only to m-to-n");
     if (plan->senders >= (uint64_t)ranks)
         return !cli_usage("--senders leaves none of the %d ranks to receive", ranks);
+    if (plan->blocking && !pattern->is_stream)
+        return !cli_usage("--blocking applies only to patterns that stream messages");
     if (!plan->time_ms)
         plan->time_ms = DEFAULT_TIME_MS;
     return (plan->size_count && !pattern->has_fixed_size) || set_sizes(plan, pattern->sizes);

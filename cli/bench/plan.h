@@ -25,6 +25,7 @@ enum plan_key {
     PLAN_ITERS = 'i',
     PLAN_TIME = 'T',
     PLAN_VERIFY = 'V',
+    PLAN_BLOCKING = 'B',
     PLAN_MEMORY = 'M',
     PLAN_SENDERS = 'S',
     PLAN_IDLE = 'I'
@@ -40,6 +41,7 @@ struct plan {
     uint64_t idle;
     enum memory_kind memory;
     bool memory_is_chosen, verify;
+    bool blocking;              /* a stream's receiver calls vb_recv(), not vb_poll() */
     char text[PLAN_TEXT_BYTES]; /* a line for each option: its key, then its value */
 };
 

@@ -2,6 +2,7 @@
 
 #include "bench/must.h"
 #include "find/find.h"
+#include "transports.h"
 
 #include <ctype.h>
 #include <endian.h>
@@ -38,8 +39,10 @@ void team_join(struct team *team, vb_ctx *ctx)
 static vb_ep *connect_tagged(const struct connector *connector, const char *tag)
 {
     vb_ep *ep;
-    must(vb_connect(connector->ctx, connector->target,
-                    VB_EP_OPTIONS(.data = tag, .data_len = strlen(tag)), &ep));
+    int rc = vb_connect(connector->ctx, connector->target,
+                        VB_EP_OPTIONS(.data = tag, .data_len = strlen(tag)), &ep);
+    if (rc < 0)
+        exit(transports_failure(rc, connector->transports_option));
     return ep;
 }
 
@@ -172,23 +175,33 @@ static const struct sockaddr *routable_address(const vb_port *port, const vb_rai
     return found;
 }
 
+/* This host's address on the path that @info describes, or NULL if that is not known. */
+static const struct sockaddr *own_address(const vb_host *host, const vb_ep_info *info)
+{
+    static struct sockaddr_in loopback = {.sin_family = AF_INET};
+    loopback.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (strcmp(info->transport, "shm") == 0)
+        return (const struct sockaddr *)&loopback;
+    const vb_rail *rail = transports_rails(info);
+    FIND_EACH (device, host->devices)
+        FIND_EACH (port, device->ports)
+            if (rail && port->number == rail->port && strcmp(device->name, rail->device) == 0)
+                return routable_address(port, rail);
+    return NULL;
+}
+
 /*
- * Listen only at the address of the port that reaches rank 0. If that port has no address, rank 0
- * connects to the host's name instead. The name may resolve differently there, so in that case
- * listen on every address.
+ * Listen only at the address that reaches rank 0. If that is not known, rank 0 connects to the
+ * host's name instead. The name may resolve differently there, so in that case listen on every
+ * address.
  */
 static void listen_for_rank_0(struct connector *connector, vb_ep *to_rank_0)
 {
     const vb_host *host;
     const vb_ep_info *info;
-    const struct sockaddr *address = NULL;
     must(vb_discover(&host));
     must(vb_ep_query(to_rank_0, &info));
-    FIND_EACH (device, host->devices)
-        FIND_EACH (port, device->ports)
-            if (info->rails && port->number == info->rails->port &&
-                strcmp(device->name, info->rails->device) == 0)
-                address = routable_address(port, info->rails);
+    const struct sockaddr *address = own_address(host, info);
     bool is_v6 = address && address->sa_family == AF_INET6;
     int len = snprintf(connector->target, sizeof connector->target, is_v6 ? "[%s]:0" : "%.64s:0",
                        address ? report_address(address).text : host->name);

@@ -11,8 +11,9 @@
 /* Makes connections from rank 0 to a listener at rank 1. */
 struct connector {
     vb_ctx *ctx;
-    vb_listener *listener; /* at rank 1 */
-    char target[320];      /* at rank 0 */
+    vb_listener *listener;         /* at rank 1 */
+    char target[320];              /* at rank 0 */
+    const char *transports_option; /* --transports, or NULL */
 };
 
 struct team {

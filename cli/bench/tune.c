@@ -4,6 +4,7 @@
  */
 #include "bench/bench.h"
 #include "bench/must.h"
+#include "transports.h"
 
 #include <inttypes.h>
 
@@ -38,8 +39,12 @@ static const struct result *try_options(const struct team *team, const struct pl
 {
     unsigned first = measurements->result_count;
     vb_ctx *ctx = NULL;
+    const vb_options *in_force;
+    must(vb_ctx_query(team->ctx, &in_force));
+    vb_options trial = *options;
+    trial.transports = in_force->transports;
     if (team->rank < 2)
-        must(vb_open(options, &ctx));
+        must(vb_open(&trial, &ctx));
     struct connector connector = team_make_connector(team, ctx);
     if (ctx)
         stream_in_pair(plan, &connector, measurements);
@@ -100,7 +105,8 @@ static bool peer_has_several_ports(const struct bench *bench)
     const vb_ep_info *info = NULL;
     if (bench->peer_count) /* Only the end that dialled knows. */
         must(vb_ep_query(bench->peers->ep, &info));
-    return team_max(bench->team, info && info->peer_guids[0] && info->peer_guids[1]);
+    bool is_rdma = info && transports_rails(info);
+    return team_max(bench->team, is_rdma && info->peer_guids[0] && info->peer_guids[1]);
 }
 
 void tune_run(struct bench *bench, struct measurements *measurements)

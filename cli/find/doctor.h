@@ -12,10 +12,13 @@ enum doctor_level {
 
 struct doctor {
     const vb_host *host;
-    const char *ports; /* NULL for all */
+    const char *ports;             /* NULL for all */
+    const char *transports_option; /* --transports, or NULL */
+    bool judges_rdma;
+    bool is_target_unreachable; /* for a reason that other transports would not cure */
     uint32_t timeout_ms;
     const vb_options *options; /* in force, while the context is open */
-    json_t *findings, *pairs, *settings;
+    json_t *findings, *pairs, *settings, *transports;
     unsigned counts[DOCTOR_PROBLEM + 1];
 };
 
@@ -39,5 +42,15 @@ bool doctor_check_host(struct doctor *doctor);
 void doctor_check_settings(struct doctor *doctor);
 
 void doctor_check_path(struct doctor *doctor, vb_ctx *ctx, const char *target);
+
+/* Say which transports @ctx has, and which it uses within this host. */
+void doctor_check_transports(struct doctor *doctor, vb_ctx *ctx);
+
+/* The same, and for @target if there is one, in a context with a program's default transports. */
+void doctor_check_default_transports(struct doctor *doctor, const char *target);
+
+/* Say that a program would connect to @subject as @info does. @key is its name in the JSON. */
+void doctor_show_transport(struct doctor *doctor, const char *key, const char *subject,
+                           const vb_ep_info *info);
 
 #endif

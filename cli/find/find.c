@@ -1,23 +1,29 @@
 #include "find/find.h"
 
 #include "cli.h"
+#include "transports.h"
 
 #include <getopt.h>
 
-int find_read_arguments(int argc, char **argv, const char *help, bool takes_timeout,
+int find_read_arguments(int argc, char **argv, const char *help, enum find_options taken,
                         struct find_arguments *arguments)
 {
-    static const struct option options[] = {{"timeout", required_argument, NULL, 't'},
-                                            {"ports", required_argument, NULL, 'p'},
-                                            {"json", no_argument, NULL, 'j'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        [FIND_CONNECTS] = {"transports", required_argument, NULL, 'T'},
+        [FIND_RESOLVES] = {"timeout", required_argument, NULL, 't'},
+        [FIND_LISTS] = {"ports", required_argument, NULL, 'p'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0}};
     *arguments = (struct find_arguments){0};
-    const struct option *taken = takes_timeout ? options : options + 1;
-    for (int option; (option = getopt_long(argc, argv, ":h", taken, NULL)) != -1;) {
+    for (int option; (option = getopt_long(argc, argv, ":h", options + taken, NULL)) != -1;) {
         switch (option) {
         case 'p':
             arguments->ports = optarg;
+            break;
+        case 'T':
+            if (!transports_parse(optarg, &arguments->transports))
+                return CLI_USAGE;
             break;
         case 't':
             if (!cli_timeout(optarg, false, &arguments->timeout_ms))

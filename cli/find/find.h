@@ -12,15 +12,21 @@
 
 struct find_arguments {
     bool json;
-    const char *ports;   /* --ports */
-    uint32_t timeout_ms; /* --timeout, or 0 */
-    const char *operand; /* NULL if there is none */
+    const char *ports;      /* --ports */
+    const char *transports; /* --transports */
+    uint32_t timeout_ms;    /* --timeout, or 0 */
+    const char *operand;    /* NULL if there is none */
 };
 
-/*
- * Returns CLI_CONTINUE, or the status to exit with. --timeout is for commands that contact a peer.
- */
-int find_read_arguments(int argc, char **argv, const char *help, bool takes_timeout,
+/* Which options a command takes. Each also takes those of the ones below it. */
+enum find_options {
+    FIND_CONNECTS, /* --transports */
+    FIND_RESOLVES, /* --timeout */
+    FIND_LISTS     /* --ports, --json and --help */
+};
+
+/* Returns CLI_CONTINUE, or the status to exit with. */
+int find_read_arguments(int argc, char **argv, const char *help, enum find_options taken,
                         struct find_arguments *arguments);
 
 /* "mlx5_0:1" */

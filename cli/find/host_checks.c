@@ -103,7 +103,10 @@ static void check_cards(struct doctor *doctor, enum doctor_level if_broken)
 {
     const vb_host *host = doctor->host;
     if (host->problem && !find_cards_without_driver(doctor))
-        doctor_add_finding(doctor, DOCTOR_PROBLEM, "no-device", host->name, "%s", host->problem);
+        doctor_add_finding(
+            doctor, DOCTOR_PROBLEM, "no-device", host->name,
+            "%s. To judge shared memory and TCP instead, give `--transports shm,tcp`",
+            host->problem);
     FIND_EACH (device, host->devices) {
         if (device->problem)
             doctor_add_finding(doctor, if_broken, device->problem_id, device->name, "%s",

@@ -5,6 +5,7 @@
  */
 #include "find/doctor.h"
 #include "rails.h"
+#include "transports.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -168,18 +169,24 @@ void doctor_check_path(struct doctor *doctor, vb_ctx *ctx, const char *target)
 {
     vb_ep *ep = NULL;
     const vb_ep_info *info;
-    check_name(doctor, target);
+    if (doctor->judges_rdma)
+        check_name(doctor, target);
     int rc = vb_connect(ctx, target, NULL, &ep);
     if (rc == 0)
         rc = vb_ep_query(ep, &info);
     if (rc != 0) {
-        doctor_add_finding(doctor, DOCTOR_PROBLEM, vb_error_id(), target,
-                           "cannot connect; check that `verbena ping --listen` runs there, and see "
-                           "`verbena doctor` on that host\n  %s",
-                           vb_error());
+        doctor->is_target_unreachable = strcmp(vb_error_id(), "transports") != 0;
+        doctor_add_finding(
+            doctor, DOCTOR_PROBLEM, vb_error_id(), target,
+            "cannot connect; check that `verbena ping --listen%s` runs there, and see "
+            "`verbena doctor` on that host\n  %s",
+            doctor->judges_rdma ? "" : " --transports shm,tcp", vb_error());
     } else {
         doctor_add_finding(doctor, DOCTOR_OK, "connect", target, "connected by %s", info->method);
-        check_pairs(doctor, ctx, target, info->peer_guids);
+        if (transports_given(doctor->transports_option))
+            doctor_show_transport(doctor, "peer", target, info);
+        if (transports_rails(info))
+            check_pairs(doctor, ctx, target, info->peer_guids);
     }
     vb_ep_close(ep, NULL);
 }

@@ -45,6 +45,12 @@ static void show_settings(struct doctor *doctor)
         option_json(options->traffic_class), "service_level", option_json(options->service_level),
         "pkey", option_json(options->pkey), "ack_timeout", options->ack_timeout, "mtu",
         options->mtu, "rails", option_json(rails), "relaxed_ordering", ordering);
+    json_object_set_new(doctor->settings, "transports", report_string(options->transports));
+    if (!doctor->judges_rdma) {
+        doctor_add_finding(doctor, DOCTOR_OK, "settings", "settings", "timeout %u ms",
+                           options->timeout_ms);
+        return;
+    }
     doctor_add_finding(doctor, DOCTOR_OK, "settings", "settings",
                        "traffic class %s, service level %s, P_Key %s, ACK timeout %u (%.4g ms), "
                        "timeout %u ms, MTU "
@@ -170,6 +176,8 @@ void doctor_check_settings(struct doctor *doctor)
 {
     const vb_port *any = NULL;
     show_settings(doctor);
+    if (!doctor->judges_rdma)
+        return;
     check_partition(doctor);
     FIND_EACH (device, doctor->host->devices)
         FIND_EACH (port, device->ports) {

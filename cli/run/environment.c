@@ -87,6 +87,13 @@ bool environment_preload_fabric(const char *directory)
            environment_set(MODEL_ENV_FABRIC, directory);
 }
 
+/* Otherwise the processes of one host would use shared memory, and leave the fabric idle. */
+bool environment_default_to_rdma(void)
+{
+    const char *transports = getenv("VERBENA_TRANSPORTS");
+    return (transports && *transports) || environment_set("VERBENA_TRANSPORTS", "rdma");
+}
+
 bool environment_explain(const char *file)
 {
     char path[PATH_MAX];

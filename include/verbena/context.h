@@ -26,6 +26,8 @@ typedef struct vb_options {
     uint32_t rails;            /* VERBENA_RAILS: the most that an endpoint uses; all */
     uint32_t relaxed_ordering; /* VERBENA_RELAXED_ORDERING: 1 on, VB_GIVEN(0) off; automatic */
     uint32_t reserved;         /* must be 0 */
+    const char *transports;    /* VERBENA_TRANSPORTS: some of "shm,rdma,tcp", or "^tcp"; all */
+    const char *tcp_ports;     /* VERBENA_TCP_PORTS: where ranks listen, as "7500-7599"; any */
 } vb_options;
 #define VB_OPTIONS(...) VB_MAKE_(vb_options, __VA_ARGS__)
 
@@ -65,7 +67,10 @@ typedef struct vb_event {
 #define VB_ARM (-2)
 
 /**
- * Open a context on this host's RDMA ports.
+ * Open a context, with shared memory, this host's RDMA ports and TCP as its transports.
+ *
+ * A host with no card has the other two. A card that is present but unusable is an error, unless
+ * the transports leave rdma out, in which case no card is opened.
  *
  * One thread at a time may use a context and what belongs to it; open one for each thread.
  * Transfers make progress only inside calls of the library. A private thread answers peers'
@@ -73,7 +78,8 @@ typedef struct vb_event {
  * none of the context's descriptors, allocated regions or received message buffers, and must open
  * its own context.
  *
- * Returns 0, or VB_ENODEV if there is no port to use.
+ * Returns 0, or VB_ENODEV if there is no port to use, though this host has a card, or the options
+ * ask for a port or for rdma alone.
  */
 VB_API int vb_open(const vb_options *options, vb_ctx **ctx);
 
@@ -82,7 +88,8 @@ VB_API int vb_open(const vb_options *options, vb_ctx **ctx);
  *
  * A field that is still 0 or NULL is chosen automatically, and vb_ep_query() shows the choice for
  * each rail. One that was set to 0 or off reads VB_GIVEN(0); all other numbers are plain. The pkey
- * has no membership bit, and share is NULL. *@options lasts as long as @ctx. Since 1.1.
+ * has no membership bit, share is NULL, and transports lacks rdma on a host with no card. *@options
+ * lasts as long as @ctx. Since 1.1.
  */
 VB_API int vb_ctx_query(vb_ctx *ctx, const vb_options **options);
 

@@ -48,18 +48,25 @@ typedef struct vb_rail {
     uint32_t ack_timeout; /* n, for 4.096 us x 2^n; 0 on iWARP, where TCP sends packets again */
 } vb_rail;
 
-/* What an endpoint is connected to, and how. */
+/*
+ * What an endpoint is connected to, and how. Over shm and tcp, its method has the transport's name.
+ * It then has no rails, or if the context has a card, one that carries nothing. The peer's fields
+ * in that are 0 unless the peer has a port that RDMA could use.
+ */
 typedef struct vb_ep_info {
     const char *peer;     /* as errors name it: "node-b:7471" or "rank 3 (node-b)" */
     const char *method;   /* "udcm", "rdmacm", "oob" or "xoob"; "" until connected */
     const char *queues;   /* this end's receive queues, in the notation of vb_options */
-    const char *notes;    /* the methods and paths that were skipped, and why; one line each */
+    const char *notes;    /* why this transport, and what was skipped; one line each */
     const vb_rail *rails; /* those that are up, or else the last; the first carries messages */
     const void *data;     /* the peer's private data */
     uint32_t data_len;
     int32_t rank;               /* in its group, or -1 */
     const uint64_t *peer_guids; /* the ports that the peer offered, ending with 0 */
     uint64_t recoveries;        /* times that the connection was rebuilt after a path failed */
+
+    /* Since 1.1. */
+    const char *transport; /* "shm", "rdma" or "tcp"; "" until connected */
 } vb_ep_info;
 
 /**
@@ -106,10 +113,11 @@ VB_API int vb_reject(vb_listener *listener, const char *reason, const vb_op *op)
 /**
  * Connect to @target: "host[:port]", "[v6]:port" or "guid:0002:c903:0001:2345[@port]".
  *
- * Tries every address of the name, and each method and pair of ports in order of priority. If all
- * fail, vb_error() says why each did. With VB_ASYNC it returns at once, VB_EV_CONNECTED follows,
- * and operations posted meanwhile wait in the endpoint. The endpoint is yours to close, even if
- * that event reports a failure.
+ * Takes shared memory if the peer is this user's on this host; else RDMA if both ends have it; else
+ * TCP. It tries every address of the name, and each method and pair of ports in order of priority.
+ * If all fail, vb_error() says why each did. With VB_ASYNC it returns at once, VB_EV_CONNECTED
+ * follows, and operations posted meanwhile wait in the endpoint. The endpoint is yours to close,
+ * even if that event reports a failure.
  */
 VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *options, vb_ep **ep);
 

@@ -68,7 +68,8 @@ typedef struct vb_multicast_info {
  * InfiniBand "mgid:0" or "0.0.0.0" makes a new group, whose MGID vb_multicast_query() reports.
  * Blocks until the network has answered. The endpoint is yours to close.
  *
- * Returns 0, or VB_ENOTSUP if no selected port can do multicast, as on iWARP.
+ * Returns 0, or VB_ENOTSUP if the context has no RDMA, or no selected port can do multicast, as on
+ * iWARP.
  */
 VB_API int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_options *options,
                              vb_ep **ep);

@@ -70,10 +70,10 @@ VB_API int vb_get(vb_ep *ep, void *buf, size_t len, const void *key, uint64_t of
 /**
  * Add @addend to the aligned 64-bit word at @offset, and store its old value in @old if not NULL.
  *
- * It is atomic against every other atomic on the region, not against the peer's processor. All
- * atomics on a region go through one card of the peer, and VB_EUNREACH means that no rail reaches
- * that card. An atomic is never retried: if its path fails it ends with VB_EINDOUBT. VB_ENOTSUP
- * means that one of the cards has no atomics.
+ * It is atomic against every other atomic on the region, by any transport, but not against the
+ * peer's own code. Once RDMA has carried one, all atomics on a region go through one card of the
+ * peer, and VB_EUNREACH means that no rail reaches that card. An atomic is never retried: if its
+ * path fails it ends with VB_EINDOUBT. VB_ENOTSUP means that one of the cards has no atomics.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_MORE.
  */

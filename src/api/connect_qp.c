@@ -89,8 +89,8 @@ static int agree(struct exchange *exchange, int rc)
     return swapped;
 }
 
-/* Wait until @ep is connected, and give the link that carries its messages. */
-static int await_main_link(vb_ep *ep, const struct vbi_link **link)
+/* Wait until @ep is connected, and has a link that carries its messages. */
+static int await_main_link(vb_ep *ep)
 {
     if (ep->kind)
         return vbi_fail(VB_ENOTSUP, "unsupported", "a multicast endpoint leads to no one peer");
@@ -98,8 +98,18 @@ static int await_main_link(vb_ep *ep, const struct vbi_link **link)
     struct vbi_wait wait = {0};
     while (rc == 0 && !ep->conn.rail_count && ep->conn.state != VBI_ENDED)
         vbi_wait(ep->conn.worker, &wait);
-    *link = ep->conn.rail_count ? ep->conn.rails[0]->link : NULL;
-    return rc < 0 || *link ? rc : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
+    return rc < 0 || ep->conn.rail_count ? rc
+                                         : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
+}
+
+static int check_rail(const vb_ep *ep)
+{
+    if (ep->last_device && (ep->transport == VBI_VERBS || ep->last_path.peer_mtu))
+        return 0;
+    return vbi_fail(VB_ENOTSUP, "unsupported",
+                    "%s is connected by %s, and no RDMA path leads there: both ends need a working "
+                    "port, and rdma among VERBENA_TRANSPORTS",
+                    ep->conn.peer, vbi_transport_names[ep->transport]);
 }
 
 int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
@@ -107,21 +117,21 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
     if (!ep || !qp)
         return vbi_null_argument("vb_connect_qp()");
     vb_op options;
-    const struct vbi_link *link;
     VBI_TRY(vbi_ep_check(ep, "vb_connect_qp()"));
     VBI_TRY(VBI_READ_OPTIONS(&options, op, 0, vb_op));
-    VBI_TRY(await_main_link(ep, &link));
+    VBI_TRY(await_main_link(ep));
 
     /* The link may be replaced while this waits. */
-    const struct vbi_path path = link->path;
-    const struct vbi_device *device = link->device;
+    const struct vbi_path path = ep->last_path;
+    const struct vbi_device *device = ep->last_device;
     struct exchange exchange = {
         .ep = ep,
-        .conn = link->owner,
+        .conn = &ep->conn,
         .deadline = options.timeout_ms ? vbi_now() + options.timeout_ms * VBI_MS : VBI_NEVER,
 
     };
-    VBI_TRY(agree(&exchange, vbi_user_qp_prepare(qp, device, &path, &exchange.own)));
+    int rc = check_rail(ep);
+    VBI_TRY(agree(&exchange, rc < 0 ? rc : vbi_user_qp_prepare(qp, device, &path, &exchange.own)));
     return agree(&exchange, vbi_user_qp_connect(qp, device, &path, &exchange.own, &exchange.peer,
                                                 exchange.conn->peer));
 }

@@ -27,16 +27,20 @@ int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *t
         .locality = vbi_locality_here()};
     if (options->data_len)
         memcpy(terms->data, options->data, options->data_len);
-    bool has_xrc = vbi_verbs_xrc_domain(ctx->worker.ifaces[VBI_VERBS]);
+    bool has_xrc = vbi_agent_xrc_domain(&ctx->agent);
     VBI_TRY(vbi_methods_narrow(
         &terms->methods, options->methods && *options->methods ? options->methods : NULL, has_xrc));
-    if (terms->methods.wants_xrc && !has_xrc)
+    if (terms->methods.wants_xrc && !has_xrc && ctx->agent.iface)
         return vbi_fail(VB_EINVAL, "methods",
                         "xoob needs X queues, which are the context's; name it in vb_options");
+    if (!(ctx->agent.transports & (VBI_HAS_RDMA | VBI_NO_CARD))) /* rdma was left out */
+        terms->ports = NULL;
     if (!terms->ports)
         return 0;
     vbi_ctx_lock(ctx);
     int rc = vbi_selector_check(terms->ports, ctx->agent.host);
     vbi_ctx_unlock(ctx);
+    if (!ctx->agent.iface)
+        terms->ports = NULL;
     return rc;
 }

@@ -191,7 +191,8 @@ void vbi_ep_revoke(vb_ep *ep)
             wireup->link->session = ep->session;
     }
     for (int i = 0; i < VBI_TRANSPORTS; i++)
-        ep->ctx->worker.ifaces[i]->transport->revoke(ep->ctx->worker.ifaces[i], ep->session);
+        if (ep->ctx->worker.ifaces[i])
+            ep->ctx->worker.ifaces[i]->transport->revoke(ep->ctx->worker.ifaces[i], ep->session);
     vbi_ctx_unlock(ep->ctx);
 }
 

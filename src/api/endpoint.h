@@ -31,7 +31,9 @@ struct vb_ep {
     bool is_released;      /* by the program */
     struct vbi_op *connect_notice, *close_notice;
     struct vbi_ep_report *report;
-    const struct vbi_device *last_device; /* these three are the main link's, and outlast it */
+    /* These four are the main link's, and outlast it. Under shm and tcp the card may be NULL. */
+    enum vbi_transport_id transport;
+    const struct vbi_device *last_device;
     struct vbi_path last_path;
     struct vbi_queues last_queues;
 };

@@ -21,7 +21,7 @@ static inline bool is_quiet(const vb_op *op)
 static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
 {
     const struct vbi_worker *worker = ep->conn.worker;
-    return len <= vbi_bounce_max(&worker->bounces) &&
+    return (len <= vbi_bounce_max(&worker->bounces) || len < ep->conn.fast.direct_bytes) &&
            !(op->mem && len >= worker->tuning.zero_copy_bytes);
 }
 
@@ -32,6 +32,9 @@ static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t le
         return false;
     if (VBI_LIKELY(vbi_may_send_inline(conn, VBI_USER_STREAM, len)))
         return vbi_send_inline(conn, VBI_USER_STREAM, buf, len, op->flags & VB_MORE) == 0;
+    if (conn->fast.direct_bytes && is_copied(ep, len, op) &&
+        vbi_send_direct(conn, VBI_USER_STREAM, buf, len))
+        return true;
     conn->worker->has_more = op->flags & VB_MORE;
     bool is_sent =
         is_copied(ep, len, op) && vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
@@ -76,12 +79,17 @@ static VBI_NEVER_INLINE int send_inline(vb_ep *ep, const void *buf, size_t len)
     return vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
 }
 
+static VBI_NEVER_INLINE int send_unless_inline(vb_ep *ep, const void *buf, size_t len)
+{
+    return vbi_send_direct(&ep->conn, VBI_USER_STREAM, buf, len) ? 0 : send_any(ep, buf, len, NULL);
+}
+
 int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    if (op)
+    if (op || !may_send_fast(ep, buf))
         return send_any(ep, buf, len, op);
-    if (!may_send_fast(ep, buf) || !vbi_may_send_inline(&ep->conn, VBI_USER_STREAM, len))
-        return send_any(ep, buf, len, NULL);
+    if (!vbi_may_send_inline(&ep->conn, VBI_USER_STREAM, len))
+        return send_unless_inline(ep, buf, len);
     return vbi_is_short(len) ? vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false)
                              : send_inline(ep, buf, len);
 }

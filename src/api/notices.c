@@ -39,8 +39,9 @@ static vb_ep *owner_of(vb_ctx *ctx, struct vbi_session *session)
     return ep;
 }
 
-static void adopt(vb_ep *ep, struct vbi_link *link)
+static void adopt(vb_ep *ep, const struct vbi_notice *notice)
 {
+    struct vbi_link *link = notice->link;
     if (!ep->was_connected && ep->conn.state != VBI_ENDED) {
         ep->was_connected = true;
         vbi_ctx_lock(ep->ctx);
@@ -51,7 +52,8 @@ static void adopt(vb_ep *ep, struct vbi_link *link)
         ep->connect_notice = NULL;
     }
     if (link->is_main) {
-        ep->last_device = link->device;
+        ep->transport = link->transport->id;
+        ep->last_device = ep->transport == VBI_VERBS ? link->device : notice->described_card;
         ep->last_path = link->path;
         ep->last_queues = link->queues;
     }
@@ -75,7 +77,7 @@ static void handle_notice(vb_ep *ep, const struct vbi_notice *notice)
     if (notice->kind == VBI_NOTICE_END && ep->conn.state != VBI_ENDED)
         ep->has_received_bye = session->end.knows_expected;
     if (notice->kind == VBI_NOTICE_LINK)
-        adopt(ep, notice->link);
+        adopt(ep, notice);
     else if (notice->kind == VBI_NOTICE_DISCARD)
         vbi_conn_keep_unproven(&ep->conn, notice->link);
     else if (notice->kind == VBI_NOTICE_LOST)

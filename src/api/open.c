@@ -7,11 +7,68 @@
 #include "discover/host.h"
 #include "protocol/events.h"
 #include "protocol/wait.h"
+#include "transport/shm/shm.h"
+#include "transport/tcp/tcp.h"
 #include "transport/verbs/iface.h"
 
-static int open_domain(const vb_options *options, const vb_host *host, struct vbi_domain **domain)
+enum {
+    FRAME_WITHOUT_CARDS = 32 * 1024
+};
+
+static int offer_to_omit_rdma(int rc)
 {
-    VBI_TRY(options->ports && host->devices ? vbi_selector_check(options->ports, host) : 0);
+    return vbi_fail(rc, vb_error_id(), "%s\nTo work without RDMA, set VERBENA_TRANSPORTS=shm,tcp",
+                    vb_error());
+}
+
+/* Only a host with no card at all goes on without RDMA, and only if no port was asked for. */
+static int find_host(struct vbi_options *options, const vb_host **host)
+{
+    const char *ports = options->in_force.ports;
+    uint8_t *transports = &options->agent.transports;
+    if (!(*transports & VBI_HAS_RDMA))
+        return vbi_discover_network(host);
+    VBI_TRY(vbi_discover_usable(ports, host));
+    if ((*host)->devices)
+        return vbi_selector_check(ports, *host);
+    if (*transports == VBI_HAS_RDMA || options->in_force.share)
+        return vbi_fail_no_port(ports, *host);
+    int rc = vbi_confirm_no_card(*host);
+    if (rc < 0)
+        return offer_to_omit_rdma(rc);
+    rc = vbi_selector_check(ports, *host);
+    if (rc == VB_ENODEV)
+        return vbi_fail(rc, "no-device",
+                        "VERBENA_PORTS asks for '%.80s', but this host has no RDMA card, or its "
+                        "driver is not loaded; to work without one, unset that or set "
+                        "VERBENA_TRANSPORTS=shm,tcp",
+                        ports);
+    *transports = (*transports & ~VBI_HAS_RDMA) | VBI_NO_CARD;
+    return rc;
+}
+
+static int open_cards(struct vbi_domain *domain, const vb_host *host, const char *ports)
+{
+    int rc = vbi_verbs_open_devices(domain, host, ports);
+    return rc == VB_ENODEV && domain->has_host_access ? offer_to_omit_rdma(rc) : rc;
+}
+
+/* The keys of shm and tcp guard memory only if they cannot be guessed. */
+static int check_entropy(unsigned transports)
+{
+    uint64_t sample;
+    if (!(transports & (VBI_HAS_SHM | VBI_HAS_TCP)) || getentropy(&sample, sizeof sample) == 0)
+        return 0;
+    return vbi_fail(
+        VB_ESYSTEM, "system",
+        "shm and tcp need random numbers for their keys, and the kernel gives none: %s; "
+        "allow the system call getrandom, or set VERBENA_TRANSPORTS=rdma",
+        VBI_STRERROR(errno));
+}
+
+static int open_domain(const vb_options *options, unsigned transports, const vb_host *host,
+                       struct vbi_domain **domain)
+{
     if (options->share) {
         *domain = options->share->worker.domain;
         (*domain)->users++;
@@ -20,7 +77,8 @@ static int open_domain(const vb_options *options, const vb_host *host, struct vb
     VBI_TRY(vbi_domain_create(domain));
     (*domain)->relaxed_ordering = options->relaxed_ordering == 1;
     (*domain)->strict_ordering = options->relaxed_ordering == VB_GIVEN(0);
-    return vbi_verbs_open_devices(*domain, host, options->ports);
+    (*domain)->has_host_access = transports & (VBI_HAS_SHM | VBI_HAS_TCP);
+    return transports & VBI_HAS_RDMA ? open_cards(*domain, host, options->ports) : 0;
 }
 
 static vb_ctx *allocate_context(const vb_options *options)
@@ -38,25 +96,39 @@ static void free_context(vb_ctx *ctx)
     free(ctx);
 }
 
+static int open_worker(struct vbi_worker *worker, struct vbi_domain *domain,
+                       struct vbi_options *options)
+{
+    unsigned transports = options->agent.transports;
+    struct vbi_queues *queues = &options->queues;
+    bool has_rdma = transports & VBI_HAS_RDMA, are_default = !queues->count;
+    if (has_rdma && are_default)
+        vbi_verbs_default_queues(domain, options->agent.methods.wants_xrc, queues);
+    options->tuning.largest_frame =
+        has_rdma ? queues->at[queues->count - 1].size : FRAME_WITHOUT_CARDS;
+    VBI_TRY(vbi_worker_open(worker, domain, &options->tuning, &vbi_endpoint_hooks));
+    struct vbi_iface_terms terms = vbi_iface_terms(worker);
+    if (has_rdma)
+        VBI_TRY(vbi_verbs_open(domain, queues, are_default, &terms, &worker->ifaces[VBI_VERBS]));
+    if (transports & VBI_HAS_SHM)
+        VBI_TRY(vbi_shm_open(domain, &terms, &worker->ifaces[VBI_SHM]));
+    if (transports & VBI_HAS_TCP)
+        VBI_TRY(vbi_tcp_open(domain, &terms, options->tuning.timeout_ms * VBI_MS,
+                             &worker->ifaces[VBI_TCP]));
+    return 0;
+}
+
 /* Takes over @host and @domain. */
 static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain,
                  struct vbi_options *options)
 {
-    struct vbi_queues *queues = &options->queues;
-    bool are_default = !queues->count;
-    if (are_default)
-        vbi_verbs_default_queues(domain, options->methods.wants_xrc, queues);
-    options->tuning.largest_frame = queues->at[queues->count - 1].size;
     ctx->forks = vbi_forks;
     VBI_LISTS_INIT(&ctx->members, &ctx->unreported, &ctx->closed);
-    int rc = vbi_worker_open(&ctx->worker, domain, &options->tuning, &vbi_endpoint_hooks);
-    struct vbi_iface_terms terms = vbi_iface_terms(&ctx->worker);
-    if (rc == 0)
-        rc = vbi_verbs_open(domain, queues, are_default, &terms, &ctx->worker.ifaces[VBI_VERBS]);
+    options->agent.ports = options->agent.transports & VBI_HAS_RDMA ? ctx->options->ports : NULL;
+    int rc = open_worker(&ctx->worker, domain, options);
     if (rc < 0)
         vb_host_free(host);
-    else if ((rc = vbi_agent_open(&ctx->agent, &ctx->worker, host, ctx->options->ports,
-                                  &options->methods)) < 0)
+    else if ((rc = vbi_agent_open(&ctx->agent, &ctx->worker, host, &options->agent)) < 0)
         vbi_agent_close(&ctx->agent);
     if (rc < 0)
         vbi_worker_close(&ctx->worker);
@@ -72,8 +144,11 @@ int vb_open(const vb_options *given, vb_ctx **out)
     const vb_host *host = NULL;
     struct vbi_domain *domain = NULL;
     VBI_TRY(vbi_options_read(given, &options));
-    VBI_TRY(vbi_discover_usable(options.in_force.ports, &host));
-    int rc = open_domain(&options.in_force, host, &domain);
+    VBI_TRY(check_entropy(options.agent.transports));
+    int rc = find_host(&options, &host);
+    options.in_force.transports = vbi_transports_text(options.agent.transports);
+    if (rc == 0)
+        rc = open_domain(&options.in_force, options.agent.transports, host, &domain);
     vb_ctx *ctx = rc == 0 ? allocate_context(&options.in_force) : NULL;
     if (!ctx) {
         vbi_domain_drop(domain);

@@ -71,6 +71,21 @@ static int read_connecting(vb_options *options, struct vbi_queues *queues,
     return 0;
 }
 
+/* Shared regions are open only to the transports of the context that made their domain. */
+static int read_transports(const vb_options *options, uint8_t *transports)
+{
+    int wanted = vbi_transports_parse(vbi_setting(options->transports, "VERBENA_TRANSPORTS"));
+    VBI_TRY(wanted);
+    unsigned shared = options->share ? options->share->agent.transports : VBI_HAS_ALL;
+    *transports = (wanted & shared) | (wanted & VBI_HAS_RDMA ? shared & VBI_NO_CARD : 0);
+    if (wanted & shared)
+        return 0;
+    return vbi_fail(VB_EINVAL, "transports",
+                    "the transports are %s, but the context in `share` has only %s; ask for some "
+                    "of those",
+                    vbi_transports_text(wanted), vbi_transports_text(shared));
+}
+
 /* Contexts that share their registrations also share the ordering of those. */
 static int read_ordering(vb_options *options)
 {
@@ -92,8 +107,11 @@ int vbi_options_read(const vb_options *given, struct vbi_options *options)
         return vbi_fail(VB_EINVAL, "options", "vb_options.reserved must be 0");
     VBI_TRY(read_tuning(in_force, &options->tuning));
     VBI_TRY(read_path(in_force, &options->tuning.path));
-    VBI_TRY(read_connecting(in_force, &options->queues, &options->methods));
-    return read_ordering(in_force);
+    VBI_TRY(read_connecting(in_force, &options->queues, &options->agent.methods));
+    in_force->tcp_ports = vbi_setting(in_force->tcp_ports, "VERBENA_TCP_PORTS");
+    VBI_TRY(vbi_port_range_parse(in_force->tcp_ports, &options->agent.tcp_ports));
+    VBI_TRY(read_ordering(in_force));
+    return read_transports(in_force, &options->agent.transports);
 }
 
 static size_t bytes_of(const char *text)
@@ -113,7 +131,8 @@ static const char *copy_text(const char *text, char **room)
 vb_options *vbi_options_copy(const vb_options *options)
 {
     vb_options *copy = malloc(sizeof *copy + bytes_of(options->ports) + bytes_of(options->methods) +
-                              bytes_of(options->queues));
+                              bytes_of(options->queues) + bytes_of(options->transports) +
+                              bytes_of(options->tcp_ports));
     if (!copy)
         return NULL;
     char *room = (char *)(copy + 1);
@@ -122,6 +141,8 @@ vb_options *vbi_options_copy(const vb_options *options)
     copy->ports = copy_text(options->ports, &room);
     copy->methods = copy_text(options->methods, &room);
     copy->queues = copy_text(options->queues, &room);
+    copy->transports = copy_text(options->transports, &room);
+    copy->tcp_ports = copy_text(options->tcp_ports, &room);
     return copy;
 }
 

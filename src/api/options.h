@@ -2,12 +2,13 @@
 #pragma once
 
 #include "api/context.h"
+#include "connect/thread.h"
 
 struct vbi_options {
     vb_options in_force; /* its texts are borrowed from the caller or the environment */
     struct vbi_tuning tuning;
     struct vbi_queues queues; /* none if they are not given */
-    struct vbi_methods methods;
+    struct vbi_agent_settings agent;
 };
 
 int vbi_options_read(const vb_options *given, struct vbi_options *options);

@@ -65,12 +65,15 @@ int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
     report->info.peer = conn->peer;
     report->info.rank = conn->rank;
     report->info.recoveries = conn->recovery.count;
+    report->info.transport =
+        ep->was_connected || ep->kind ? vbi_transport_names[ep->transport] : "";
+    unsigned rail_count = ep->transport == VBI_VERBS ? conn->rail_count : 0;
     vbi_queues_text(&ep->last_queues, report->queues);
-    if (!conn->rail_count && ep->last_device) {
+    if (!rail_count && ep->last_device) {
         describe_rail(ep->last_device, &ep->last_path, report->rails);
         report->info.rails = report->rails;
     }
-    for (unsigned i = conn->rail_count; i-- > 0;) {
+    for (unsigned i = rail_count; i-- > 0;) {
         describe_rail(conn->rails[i]->link->device, &conn->rails[i]->link->path, &report->rails[i]);
         report->rails[i].bytes = conn->rails[i]->bytes;
         report->rails[i].next = report->info.rails;

@@ -122,7 +122,7 @@ static int run_async(struct vbi_call *call)
     if (rc < 0 && (!is_receive || vbi_list_empty(&conn->streams[0].unexpected)))
         return vbi_ep_raise(carrier, rc);
     /* Refusing it now, and not in an event, leaves no gap among the accepted operations. */
-    VBI_TRY(conn->terms.card_count ? vbi_conn_check(conn, record) : 0);
+    VBI_TRY(conn->terms.window ? vbi_conn_check(conn, record) : 0);
     if (conn->events.async_open[is_receive] >= conn->events.depth) {
         conn->events.was_full[is_receive] = true;
         vbi_worker_ring(worker);

@@ -9,7 +9,15 @@ enum {
     VBI_COPY_LONG_BYTES = 2048
 };
 
+/* @distance is the target's address less the source's. */
+bool vbi_is_slow_for_memcpy(uintptr_t distance);
 void vbi_copy_long(void *to, const void *from, size_t len);
+
+/*
+ * For a put, whose target may change a word as soon as it sees it. memcpy() stores some bytes of a
+ * short copy twice, which would undo that change.
+ */
+void vbi_copy_once(void *to, const void *from, size_t len);
 
 static inline bool vbi_is_short(size_t len)
 {

@@ -1,8 +1,11 @@
 #include "base/privilege.h"
 
+#include "base/fork.h"
 #include "base/util.h"
 
+#include <fcntl.h>
 #include <linux/capability.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -23,4 +26,21 @@ bool vbi_has_ipc_lock(void)
     return syscall(SYS_capget, &header, sets) == 0 &&
            sets[CAP_TO_INDEX(CAP_IPC_LOCK)].effective & CAP_TO_MASK(CAP_IPC_LOCK) &&
            is_in_initial_user_namespace();
+}
+
+static uid_t overflow_uid(void)
+{
+    char text[16] = "";
+    int fd = VBI_FD_OPEN(open("/proc/sys/kernel/overflowuid", O_RDONLY | O_CLOEXEC));
+    bool is_read = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
+    vbi_fd_close(fd);
+    return is_read ? strtoul(text, NULL, 10) : 65534;
+}
+
+/* A user namespace shows all users that it does not map as one, but signals still tell them apart.
+ */
+bool vbi_is_own_user(uid_t uid, pid_t pid)
+{
+    return uid == geteuid() && (is_in_initial_user_namespace() || uid != overflow_uid() ||
+                                (pid > 0 && kill(pid, 0) == 0));
 }

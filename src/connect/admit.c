@@ -1,12 +1,19 @@
 #include "connect/admit.h"
 
+#include "connect/described_rail.h"
 #include "connect/dial.h"
 #include "connect/ending.h"
 #include "connect/lifecycle.h"
 #include "connect/listen.h"
 #include "connect/methods/path_lookup.h"
 #include "connect/notice.h"
+#include "connect/tcp.h"
 #include "connect/window.h"
+
+enum {
+    SPARE_SHARE = 4,   /* of the descriptors: what waiting connections leave to the program */
+    WAITING_SHARE = 64 /* of them: how many connections may wait all the same */
+};
 
 /* Both directions use the dialler's class and level, as under rdma_cm. */
 static void take_class(struct vbi_wireup *wireup, const struct vbi_message *request)
@@ -19,6 +26,8 @@ static void take_class(struct vbi_wireup *wireup, const struct vbi_message *requ
 /* rdma_cm has found the path already; the other methods have it from the request. */
 static int find_path(struct vbi_wireup *wireup, const struct vbi_message *request)
 {
+    if (!vbi_wireup_is_rdma(wireup))
+        return 0;
     if (wireup->device) {
         vbi_wireup_name_peer(wireup, &request->from);
         take_class(wireup, request);
@@ -43,6 +52,11 @@ static int find_path(struct vbi_wireup *wireup, const struct vbi_message *reques
 static int check_terms(struct vbi_wireup *wireup, const struct vbi_terms *terms)
 {
     struct vbi_agent *agent = wireup->agent;
+    if (!(agent->transports & 1 << wireup->method->transport))
+        return vbi_fail(VB_EUNREACH, "transports", "it leaves %s out (VERBENA_TRANSPORTS)",
+                        vbi_transport_names[wireup->method->transport]);
+    if (!vbi_wireup_is_rdma(wireup))
+        return 0;
     const vb_port *port = vbi_agent_port(agent, wireup->device->index, wireup->path.port);
     if (terms->methods.is_excluded[wireup->route.method])
         return vbi_fail(VB_EUNREACH, "methods", "it excludes this method (VERBENA_METHODS)");
@@ -167,6 +181,21 @@ static int check_refusals(struct vbi_wireup *wireup, const struct vbi_message *r
     return 0;
 }
 
+/*
+ * A connection over shm or tcp holds descriptors before the program has accepted it. The kernel
+ * gives out the lowest free one, so the socket's number tells how many are in use.
+ */
+static int check_descriptors(const struct vbi_wireup *wireup, const struct vbi_service *service)
+{
+    uint64_t limit = vbi_descriptor_limit();
+    if (vbi_wireup_is_rdma(wireup) || service->waiting <= limit / WAITING_SHARE ||
+        (uint64_t)wireup->socket->watch.fd < limit - limit / SPARE_SHARE)
+        return 0;
+    return vbi_fail(VB_EAGAIN, "again",
+                    "%u connections wait there for vb_accept(), and its `ulimit -n` allows no more",
+                    service->waiting);
+}
+
 /* On failure this sets wireup->reason. */
 static int find_session(struct vbi_wireup *wireup, const struct vbi_message *request,
                         struct vbi_session **out)
@@ -196,6 +225,11 @@ static int find_session(struct vbi_wireup *wireup, const struct vbi_message *req
     if (service->waiting >= service->backlog)
         return vbi_fail(VB_EAGAIN, "again", "%u connections wait there for vb_accept()",
                         service->waiting);
+    /* The program would be asked again when the peer came back by another transport. */
+    wireup->reason = VBI_WHY_DECLINED;
+    VBI_TRY(wireup->method->check_enclosed ? wireup->method->check_enclosed(wireup, request) : 0);
+    wireup->reason = VBI_WHY_BUSY;
+    VBI_TRY(check_descriptors(wireup, service));
     return create_session(service, request, out);
 }
 
@@ -207,12 +241,15 @@ int vbi_admit(struct vbi_wireup *wireup, const struct vbi_message *request)
         return decline(wireup, VBI_WHY_DECLINED, "it is not the process that was meant");
     }
     if ((wireup->link && wireup->is_main != is_main) ||
+        (!vbi_wireup_is_rdma(wireup) && (!is_main || request->xrc_domain)) ||
         (!is_main && !(request->flags & VBI_RESUMES)))
         return decline(wireup, VBI_WHY_DECLINED, "the request contradicts itself");
     wireup->is_main = is_main;
     wireup->peer_xrc_domain = request->xrc_domain;
     wireup->uses_xrc = request->xrc_domain != 0;
     wireup->peer_offer = request->link;
+    wireup->peer_transports = request->transports;
+    wireup->is_forwarded = request->flags & VBI_FORWARDED;
     wireup->owes_profile = is_main && request->flags & VBI_WANTS_PROFILE;
 
     /* Finding a path can block, so a stranger, who can be answered over TCP, gets none. */
@@ -226,6 +263,16 @@ int vbi_admit(struct vbi_wireup *wireup, const struct vbi_message *request)
         return vbi_negative(rc);
     if (session->state == VBI_SESSION_OVER)
         return decline(wireup, VBI_WHY_GONE, "it has closed its connection with this rank");
-    return is_main ? join_as_main(wireup, session, request)
-                   : join_as_rail(wireup, session, request);
+    if (session->state == VBI_SESSION_CONNECTED && session->id == request->session &&
+        session->transport != wireup->method->transport)
+        return decline(wireup, VBI_WHY_DECLINED, "it has this connection by another transport");
+    if ((rc = vbi_session_check_room(session, is_main)) < 0) {
+        wireup->reason = VBI_WHY_BUSY;
+        return rc;
+    }
+    VBI_TRY(is_main ? join_as_main(wireup, session, request)
+                    : join_as_rail(wireup, session, request));
+    if (!vbi_wireup_is_rdma(wireup))
+        vbi_rail_describe(wireup, &request->to, &request->from);
+    return 0;
 }

@@ -1,5 +1,6 @@
 #include "connect/agent.h"
 
+#include "discover/host.h"
 #include "transport/verbs/snapshot.h"
 
 /* An event of a port asks for an age of 0. A snapshot that then fails stays due. */
@@ -10,7 +11,10 @@ void vbi_agent_refresh(struct vbi_agent *agent, int64_t max_age_ns)
     if (agent->refreshed_at && vbi_now() - agent->refreshed_at < max_age_ns)
         return;
     const vb_host *host;
-    if (vbi_verbs_discover(agent->worker->domain, agent->host, !agent->refreshed_at, &host) < 0)
+    int rc = agent->iface ? vbi_verbs_discover(agent->worker->domain, agent->host,
+                                               !agent->refreshed_at, &host)
+                          : vbi_discover_network(&host);
+    if (rc < 0)
         return;
     vb_host_free(agent->host);
     agent->host = host;
@@ -37,9 +41,14 @@ const vb_port *vbi_agent_port(const struct vbi_agent *agent, unsigned card, unsi
     return NULL;
 }
 
+uint64_t vbi_agent_xrc_domain(const struct vbi_agent *agent)
+{
+    return agent->iface ? vbi_verbs_xrc_domain(agent->iface) : 0;
+}
+
 bool vbi_agent_has_xrc(const struct vbi_agent *agent, const struct vbi_device *device)
 {
-    return vbi_verbs_xrc_domain(agent->iface) && device->capabilities & VB_CAN_XRC;
+    return vbi_agent_xrc_domain(agent) && device->capabilities & VB_CAN_XRC;
 }
 
 struct vbi_device *vbi_agent_working_device(struct vbi_agent *agent, const char *ports)

@@ -11,7 +11,9 @@
 #pragma once
 
 #include "base/loop.h"
+#include "connect/port_range.h"
 #include "connect/profile.h"
+#include "connect/transports.h"
 #include "discover/discover.h"
 #include "protocol/worker.h"
 #include "transport/verbs/iface.h"
@@ -60,10 +62,12 @@ struct vbi_agent {
     struct vbi_loop loop;
     const struct vbi_agent_events *events;
     struct vbi_worker *worker;
-    struct vbi_iface *iface; /* of the verbs transport */
+    struct vbi_iface *iface; /* of the verbs transport; NULL without that */
     int64_t timeout_ns;
     char *ports;
     struct vbi_methods methods;
+    uint8_t transports;
+    struct vbi_port_range tcp_ports;
     uint64_t incarnation;
 
     const vb_host *host; /* replaced when a port changes */
@@ -90,6 +94,7 @@ struct vbi_agent {
         struct vbi_list all;
         struct vbi_map by_source;
         unsigned handshakes, discards;
+        unsigned over_sockets; /* of the handshakes */
     } quotas;
     struct { /* of window.c */
         struct vbi_window connects, reconnects;
@@ -111,7 +116,7 @@ struct vbi_agent {
         } at[64];
         unsigned count;
     } refusals;
-    struct { /* of oob.c: accepted, and have not asked to connect yet */
+    struct { /* of callers.c: accepted, and have not asked to connect yet */
         struct vbi_list sockets;
         unsigned count;
     } callers;
@@ -133,6 +138,9 @@ struct vbi_device *vbi_agent_device(struct vbi_agent *agent, const vb_port *port
 
 /* NULL if the snapshot has no such port. */
 const vb_port *vbi_agent_port(const struct vbi_agent *agent, unsigned card, unsigned number);
+
+/* 0 if the context does not use XRC. */
+uint64_t vbi_agent_xrc_domain(const struct vbi_agent *agent);
 
 /* Whether links on @device would use XRC, if the peer agrees. */
 bool vbi_agent_has_xrc(const struct vbi_agent *agent, const struct vbi_device *device);

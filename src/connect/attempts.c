@@ -1,5 +1,6 @@
 #include "connect/attempts.h"
 
+#include "connect/choice.h"
 #include "connect/methods/methods.h"
 #include "connect/plan.h"
 #include "connect/wireup_steps.h"
@@ -12,7 +13,8 @@ enum {
     DISCARDS_MAX = 256,
 };
 
-static const struct vbi_method *const methods[VBI_METHODS] = {&vbi_udcm, &vbi_rdmacm, &vbi_oob};
+static const struct vbi_method *const methods[VBI_ALL_METHODS] = {&vbi_udcm, &vbi_rdmacm, &vbi_oob,
+                                                                  &vbi_by_shm, &vbi_by_tcp};
 
 void vbi_attempts_pause(struct vbi_session *session)
 {
@@ -70,7 +72,10 @@ static int64_t step_span(const struct vbi_session *session)
     if (session->state == VBI_SESSION_CONNECTED)
         return session->agent->timeout_ns / QUICK_STEP_SHARE *
                VBI_MIN(1 + session->dial.silent_tries, QUICK_STEP_SHARE / VBI_STEP_SHARE);
-    return session->timeout_ns / (session->dial.plan.count > 1 ? VBI_STEP_SHARE : 1);
+    bool has_others = session->dial.plan.count > 1 ||
+                      (session->transport == VBI_SHM &&
+                       vbi_choice_has_rdma(session->agent, session->peer->transports));
+    return session->timeout_ns / (has_others ? VBI_STEP_SHARE : 1);
 }
 
 static int start(struct vbi_session *session, const struct vbi_route *route)

@@ -9,8 +9,6 @@
 
 #include "connect/wireup.h"
 
-#define VBI_PAUSE_MAX_NS (200 * VBI_MS)
-
 typedef bool vbi_route_filter(const struct vbi_session *session, const struct vbi_route *route);
 
 /* The best route that is not ruled out and passes @filter, or NULL. */

@@ -71,7 +71,7 @@ int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
         add(&bindings->cm, &address->any);
         return 0;
     }
-    bool has_method = false;
+    bool has_method = !agent->iface;
     VBI_WALK_PORTS (port, agent->host) {
         if (!vbi_agent_device(agent, port, terms->ports))
             continue;
@@ -89,8 +89,28 @@ int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
         VBI_ADDRESS_TEXT(&bindings->tcp.at->any));
 }
 
+static bool has_in_subnet(const vb_address *first, const uint8_t ip[16])
+{
+    VBI_WALK (address, first)
+        if (vbi_address_has_in_subnet(address, ip) && !vbi_address_is_loopback(address))
+            return true;
+    return false;
+}
+
+/* Every rank reaches the subnet of the rendezvous, so a host that is on it needs no other. */
+static void add_for_tcp(const vb_host *host, const uint8_t rendezvous_ip[16], bool names_ports,
+                        struct vbi_bindings *bindings)
+{
+    bool is_narrow = names_ports || has_in_subnet(host->other_addresses, rendezvous_ip);
+    VBI_WALK_PORTS (port, host)
+        is_narrow |= has_in_subnet(port->addresses, rendezvous_ip);
+    VBI_WALK (address, host->other_addresses)
+        if (!is_narrow || vbi_address_has_in_subnet(address, rendezvous_ip))
+            add_routable(&bindings->tcp, address);
+}
+
 int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms, bool is_local,
-                          struct vbi_bindings *bindings)
+                          const uint8_t rendezvous_ip[16], struct vbi_bindings *bindings)
 {
     union vbi_sockaddr loopback;
     vbi_ip_to_sockaddr(vbi_loopback_v4, 0, &loopback);
@@ -107,10 +127,11 @@ int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms
         lacks_udcm |= !has_udcm(terms, port);
     }
     /* Between ports without IP addresses, oob has no other path than the management network. */
-    if (!bindings->tcp.count && lacks_udcm) {
-        VBI_WALK (address, agent->host->other_addresses)
-            add_routable(&bindings->tcp, address);
-    }
+    bool oob_needs_others = !bindings->tcp.count && lacks_udcm;
     add(&bindings->tcp, &loopback.any); /* Ranks on this host try loopback first. */
+    VBI_WALK (address, oob_needs_others ? agent->host->other_addresses : NULL)
+        add_routable(&bindings->tcp, address);
+    if (agent->transports & VBI_HAS_TCP)
+        add_for_tcp(agent->host, rendezvous_ip, names_ports, bindings);
     return 0;
 }

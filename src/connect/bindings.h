@@ -28,9 +28,12 @@ int vbi_bindings_at(struct vbi_agent *agent, const struct vbi_terms *terms,
                     const union vbi_sockaddr *address, bool names_ports,
                     struct vbi_bindings *bindings);
 
-/* For a group: the loopback if all ranks are on this host, and else the ports in use. */
+/*
+ * For a group: the loopback if all ranks are on this host. Otherwise the ports in use too, and for
+ * tcp the other addresses. @rendezvous_ip is as in struct vbi_service.
+ */
 int vbi_bindings_of_group(struct vbi_agent *agent, const struct vbi_terms *terms, bool is_local,
-                          struct vbi_bindings *bindings);
+                          const uint8_t rendezvous_ip[16], struct vbi_bindings *bindings);
 
 /* Whether a socket that is bound to @bound takes what is sent to @ip. */
 bool vbi_binding_covers(const union vbi_sockaddr *bound, const uint8_t ip[16]);

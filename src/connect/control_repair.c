@@ -7,7 +7,8 @@
 /* With a NULL @control, those whose own channel has failed. On iWARP, rdma_cm tells of that. */
 static bool is_cut_off(const struct vbi_wireup *wireup, const struct vbi_control *control)
 {
-    if (wireup->state != VBI_READY || !wireup->control)
+    bool is_in_use = wireup->state == VBI_READY || wireup->state == VBI_CONFIRMING;
+    if (!is_in_use || !wireup->control)
         return false;
     if (control)
         return wireup->control == control;

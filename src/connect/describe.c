@@ -46,7 +46,9 @@ size_t vbi_describe(struct vbi_agent *agent, const struct vbi_terms *terms, uint
     struct vbi_profile profile = {
         .incarnation = agent->incarnation,
         .token = token,
-        .xrc_domain = vbi_verbs_xrc_domain(agent->iface),
+        .xrc_domain = vbi_agent_xrc_domain(agent),
+        .shm_name = listener->shm_name,
+        .transports = agent->transports,
         .tcp = listen_ports(terms->own_tcp_port, listener->tcp_port),
         .cm =
             listen_ports(terms->own_cm_port, listener->cm ? vbi_cm_listener_port(listener->cm) : 0),

@@ -63,6 +63,12 @@ static bool is_late(const struct vbi_session *session)
            vbi_now() - session->dial.missing_since > session->timeout_ns / LATE_SHARE;
 }
 
+static bool is_rank_on_this_host(const struct vbi_session *session)
+{
+    return session->rank >= 0 && session->transport != VBI_VERBS &&
+           !strcmp(session->peer->host, session->agent->host->name);
+}
+
 /* 0 if there is a plan, though it may be empty. */
 static int prepare_first(struct vbi_session *session)
 {
@@ -76,7 +82,10 @@ static int prepare_first(struct vbi_session *session)
     if (session->dial.plan.count || session->pending)
         return 0;
     VBI_TRY(vbi_search_step(session));
-    return session->peer ? vbi_plan_make(session) : 0;
+    if (!session->peer)
+        return 0;
+    VBI_TRY(vbi_plan_make(session));
+    return is_rank_on_this_host(session) ? vbi_window_enter_this_host(session) : 0;
 }
 
 static int try_first(struct vbi_session *session)
@@ -84,7 +93,9 @@ static int try_first(struct vbi_session *session)
     int rc = prepare_first(session);
     if (rc < 0)
         return rc == VB_EAGAIN ? 0 : rc;
-    if ((rc = vbi_attempts_start(session, NULL)) != VB_EAGAIN)
+    rc = vbi_attempts_start(session, NULL);
+    vbi_window_limit_turn(session);
+    if (rc != VB_EAGAIN)
         return rc;
     if (!deserves_another_round(session))
         return vbi_dial_give_up(session, false);

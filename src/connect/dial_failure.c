@@ -1,6 +1,7 @@
 #include "connect/dial_failure.h"
 
 #include "connect/attempts.h"
+#include "connect/choice.h"
 #include "connect/plan.h"
 #include "connect/rail_listener.h"
 #include "connect/search.h"
@@ -9,6 +10,25 @@
 enum {
     BUSY_TIMEOUTS = 10 /* for which recovery goes on while the peer says that it is busy */
 };
+
+static int explain_rank_over_tcp(const struct vbi_session *session, const char *lines)
+{
+    static const char cure[] = "VERBENA_TCP_PORTS sets the ports that ranks listen on";
+    if (session->dial.was_refused)
+        return vbi_fail(VB_EPEER, "peer-lost",
+                        "%s has left the job, or a firewall refuses its TCP port %u (%s):%s",
+                        session->name, session->peer->tcp.open, cure, lines);
+    if (session->dial.has_path || !*lines)
+        return vbi_fail(VB_ETIMEDOUT, "timeout",
+                        "cannot connect to %s within %lld ms (VERBENA_TIMEOUT_MS): it is suspended "
+                        "or down, or a firewall hides its TCP port %u (%s):%s",
+                        session->name, (long long)session->timeout_ns / VBI_MS,
+                        session->peer->tcp.open, cure, lines);
+    return vbi_fail(VB_EUNREACH, "no-path",
+                    "rank %u (%s) has no IP route to %s; check their addresses and routes:%s",
+                    session->service ? session->service->rank : 0, session->agent->host->name,
+                    session->name, lines);
+}
 
 int vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
 {
@@ -19,7 +39,7 @@ int vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
     int shortage =
         vbi_rail_listener_shortage(session->terms.rail_listener, vbi_now() - session->timeout_ns);
     if (shortage) {
-        vbi_set_errno(shortage, "this process could not accept a TCP caller");
+        vbi_set_errno(shortage, "this process could not accept a caller");
         vbi_session_note(session, "%s", vb_error());
     }
     char lines[VBI_ERROR_MAX] = "";
@@ -29,10 +49,13 @@ int vbi_dial_give_up(struct vbi_session *session, bool is_out_of_time)
         vbi_text_add(lines, sizeof lines, "\n  %.*s", len, line);
         line += len + (line[len] != '\0');
     }
+    if (session->rank >= 0 && session->transport == VBI_TCP && session->failure.code != VB_ELIMIT)
+        return explain_rank_over_tcp(session, lines);
     if (session->failure.code == VB_ELIMIT || session->failure.code == VB_EREFUSED)
         return vbi_fail(session->failure.code, session->failure.id, "cannot connect to %s:%s",
                         session->name, lines);
-    if (session->rank >= 0 && session->peer && !session->dial.has_path)
+    if (session->rank >= 0 && session->peer && session->transport == VBI_VERBS &&
+        !session->dial.has_path)
         return vbi_fail(VB_EUNREACH, "no-path",
                         "rank %u (%s) has no RDMA path to %s; check the cables, routes and "
                         "partitions between them with `verbena doctor`:%s",
@@ -57,7 +80,11 @@ static void note_failure(struct vbi_session *session, const struct vbi_wireup *w
 {
     const struct vbi_route *route = &wireup->route;
     const char *method = vbi_method_names[route->method], *why = wireup->failure.text;
-    if (route->lacks_profile && route->has_ip)
+    if (route->method == VBI_BY_SHM)
+        vbi_session_note(session, "shm: %s", why);
+    else if (route->method == VBI_BY_TCP)
+        vbi_session_note(session, "tcp to %s: %s", VBI_IP_TEXT(route->to_ip), why);
+    else if (route->lacks_profile && route->has_ip)
         vbi_session_note(session, "%s from %s to %s: %s", method, VBI_IP_TEXT(route->from_ip),
                          VBI_IP_TEXT(route->to_ip), why);
     else
@@ -126,12 +153,35 @@ static void wait_for_peer(struct vbi_session *session, const struct vbi_wireup *
     vbi_attempts_pause(session);
 }
 
+/* Only an address that must be the peer's says anything about the peer. */
+static void learn_from_tcp(struct vbi_session *session, const struct vbi_wireup *wireup)
+{
+    bool is_dialling = wireup->previous == VBI_DIALING;
+    /* What hangs up there may be another program, so the other addresses get their turn. */
+    if (wireup->reason == VBI_WHY_BUSY && wireup->absence)
+        vbi_plan_defer(&session->dial.plan, &wireup->route, false);
+    if (wireup->route.is_ambiguous && (is_dialling || wireup->absence))
+        return;
+    session->dial.has_path |= !is_dialling || wireup->failure.code != VB_EUNREACH;
+    session->dial.was_refused |= (is_dialling && wireup->failure.code == VB_EREFUSED) ||
+                                 wireup->peer_flags & VBI_OTHER_PROCESS;
+}
+
 int vbi_dial_on_failure(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
+    if (wireup->route.method == VBI_BY_TCP)
+        learn_from_tcp(session, wireup);
     if (wireup->peer_flags & VBI_MAIN_LOST && !wireup->is_main && session->main) {
         vbi_wireup_fail(session->main,
                         vbi_fail(VB_EPEER, "path-failed", "the peer has lost this rail"),
                         VBI_WHY_SILENT);
+        return 0;
+    }
+    if (wireup->route.method == VBI_BY_SHM && vbi_choice_gives_up_shm(session, wireup)) {
+        vbi_error_clear(&session->failure);
+        vbi_plan_free(&session->dial.plan);
+        session->pause_ns = 0;
+        vbi_session_wake_at(session, vbi_now());
         return 0;
     }
     if (turn_to_spare(session, wireup)) {

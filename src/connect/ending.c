@@ -114,6 +114,8 @@ static bool is_needed(const struct vbi_session *session)
     const struct vbi_wireup *wireup = session->main;
     if (!session->end.bye || !wireup)
         return session->end.bye;
+    if (!vbi_wireup_is_rdma(wireup)) /* The kernel delivers what a socket has taken. */
+        return false;
     const vb_port *port = vbi_agent_port(wireup->agent, wireup->device->index, wireup->path.port);
     return wireup->device->iwarp || !port || port->problem;
 }

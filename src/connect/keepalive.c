@@ -116,7 +116,7 @@ void vbi_wireup_keep_alive(struct vbi_wireup *wireup, int64_t now)
 
 void vbi_session_want_rails(struct vbi_session *session)
 {
-    if (session->wants_rails || session->end.bye)
+    if (session->wants_rails || session->end.bye || session->transport != VBI_VERBS)
         return;
     session->wants_rails = true;
     if (session->main && session->is_dialler)
@@ -212,7 +212,7 @@ void vbi_wireups_check_ports(struct vbi_agent *agent)
     for (unsigned left = vbi_list_count(&agent->wireups.all);
          left && (wireup = VBI_FIRST(&agent->wireups.all, struct vbi_wireup, node)); left--) {
         vbi_move(&agent->wireups.all, &wireup->node);
-        int rc = wireup->state == VBI_READY ? check_port(wireup) : 0;
+        int rc = wireup->state == VBI_READY && vbi_wireup_is_rdma(wireup) ? check_port(wireup) : 0;
         if (rc < 0)
             vbi_wireup_fail(wireup, rc, VBI_WHY_SILENT);
         else if (wireup->state == VBI_READY && has_news(wireup))

@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "connect/attempts.h"
+#include "connect/choice.h"
 #include "connect/dial.h"
 #include "connect/dial_failure.h"
 #include "connect/ending.h"
@@ -26,7 +27,8 @@ static void fail_if(struct vbi_session *session, int rc)
 static bool has_no_card(const struct vbi_session *session)
 {
     const struct vbi_agent *agent = session->agent;
-    bool has_no_card = session->state == VBI_SESSION_CONNECTED && !session->main;
+    bool has_no_card = session->state == VBI_SESSION_CONNECTED && !session->main &&
+                       session->transport == VBI_VERBS;
     for (unsigned i = 0; i < agent->worker->domain->device_count; i++)
         has_no_card &= agent->cards[i].is_dead;
     return has_no_card;
@@ -35,7 +37,7 @@ static bool has_no_card(const struct vbi_session *session)
 static void fail_recovery(struct vbi_session *session)
 {
     const struct vbi_card_watch *card = &session->agent->cards[session->dial.lost_route.from.card];
-    if (card->is_dead) {
+    if (card->is_dead && session->transport == VBI_VERBS) {
         vbi_session_fail(session, vbi_fail(VB_ENODEV, "device-failed",
                                            "this host's card %s has failed or was removed, and no "
                                            "other path leads to %s; see the kernel's log",
@@ -180,7 +182,9 @@ void vbi_session_lose_rail(struct vbi_session *session, uint64_t name)
 {
     struct vbi_wireup *wireup = vbi_map_get(&session->agent->wireups.by_name, name);
     if (wireup && wireup->session == session)
-        vbi_wireup_fail(wireup, vbi_fail(VB_EPEER, "path-failed", "a queue pair failed"),
+        vbi_wireup_fail(wireup,
+                        vbi_fail(VB_EPEER, "path-failed", "%s failed",
+                                 vbi_wireup_is_rdma(wireup) ? "a queue pair" : "the link"),
                         VBI_WHY_SILENT);
 }
 
@@ -193,7 +197,7 @@ void vbi_session_on_port_change(struct vbi_session *session)
 
 static void note_missing_xrc(struct vbi_session *session, const struct vbi_wireup *wireup)
 {
-    if (wireup->uses_xrc || !vbi_verbs_xrc_domain(session->agent->iface))
+    if (wireup->uses_xrc || !vbi_wireup_is_rdma(wireup) || !vbi_agent_xrc_domain(session->agent))
         return;
     if (!vbi_agent_has_xrc(session->agent, wireup->device))
         vbi_session_note(session, "RC in place of XRC: %s has no XRC", wireup->device->name);
@@ -212,6 +216,8 @@ static void take_main(struct vbi_session *session, struct vbi_wireup *wireup)
     vbi_dial_stop(session);
     bool is_xoob = wireup->uses_xrc && wireup->route.method == VBI_OOB;
     session->method = is_xoob ? "xoob" : vbi_method_names[wireup->route.method];
+    session->transport = wireup->method->transport;
+    session->wants_rails &= vbi_wireup_is_rdma(wireup);
     note_missing_xrc(session, wireup);
     session->heard_at = agent->windows.last_progress_at = vbi_now();
     if (session->state == VBI_SESSION_CONNECTED) {
@@ -219,6 +225,7 @@ static void take_main(struct vbi_session *session, struct vbi_wireup *wireup)
         agent->recoveries.last_at = session->heard_at;
     } else {
         session->first_link = wireup->name;
+        vbi_choice_explain(wireup);
     }
     session->main = wireup;
     session->awaited_siblings = 0;
@@ -239,12 +246,15 @@ void vbi_session_on_connected(struct vbi_wireup *wireup)
     session->pause_ns = 0;
     if (wireup->is_main)
         take_main(session, wireup);
-    if (wireup->is_dialler)
+    if (wireup->is_dialler && vbi_wireup_is_rdma(wireup))
         vbi_attempts_trust(session->agent, &wireup->route);
     unsigned count = vbi_list_count(&session->wireups) - session->pending;
     session->rails.most = VBI_MAX(session->rails.most, count);
-    vbi_log("%s: connected by %s on %s:%u", session->name, vbi_method_names[wireup->route.method],
-            wireup->device->name, wireup->path.port);
+    if (vbi_wireup_is_rdma(wireup))
+        vbi_log("%s: connected by %s on %s:%u", session->name,
+                vbi_method_names[wireup->route.method], wireup->device->name, wireup->path.port);
+    else
+        vbi_log("%s: connected by %s", session->name, session->method);
     bool has_more = session->is_dialler && (session->wants_rails || !wireup->is_main);
     vbi_session_wake_at(session, has_more ? vbi_now() : VBI_NEVER);
 }

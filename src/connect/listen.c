@@ -5,6 +5,7 @@
 #include "connect/ending.h"
 #include "connect/lifecycle.h"
 #include "connect/local_rank.h"
+#include "connect/methods/callers.h"
 #include "connect/methods/methods.h"
 #include "connect/notice.h"
 #include "connect/rail_listener.h"
@@ -27,7 +28,7 @@ int vbi_service_open(struct vbi_agent *agent, const struct vbi_terms *terms, voi
         .agent = agent, .owner = owner, .token = vbi_random(), .local_rank_fd = -1};
     vbi_agent_refresh(agent, VBI_SNAPSHOT_AGE_NS);
     int rc = vbi_terms_copy(&service->terms, terms);
-    if (rc == 0)
+    if (rc == 0 && agent->iface)
         rc = open_queues(agent, terms->ports);
     if (rc < 0) {
         vbi_service_close(service);
@@ -87,10 +88,9 @@ static void listen_by_cm(struct vbi_service *service, const struct vbi_bindings 
 /* Open those of the rail listener's ports for which the service has none of its own. */
 static int open_rail_listener(const struct vbi_terms *terms)
 {
-    const bool *is_excluded = terms->methods.is_excluded;
-    return vbi_rail_listener_open(terms->rail_listener,
-                                  !terms->own_tcp_port && !is_excluded[VBI_OOB],
-                                  !terms->own_cm_port && !is_excluded[VBI_RDMACM]);
+    bool needs_tcp = vbi_rail_listener_needs_tcp(terms->rail_listener->agent, &terms->methods);
+    return vbi_rail_listener_open(terms->rail_listener, !terms->own_tcp_port && needs_tcp,
+                                  !terms->own_cm_port && !terms->methods.is_excluded[VBI_RDMACM]);
 }
 
 int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *address,
@@ -111,7 +111,7 @@ int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *ad
         stop_listening(service);
         return rc;
     }
-    service->tcp->accepted = vbi_oob_accept;
+    service->tcp->accepted = vbi_caller_accept;
     service->tcp->owner = service;
     if (terms->rail_listener->cm && !terms->methods.is_excluded[VBI_RDMACM] &&
         has_cm_at_own_address(&bindings))
@@ -130,11 +130,13 @@ int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *ad
 int vbi_service_make_group(struct vbi_service *service, uint32_t rank, uint32_t size, bool is_local)
 {
     struct vbi_bindings bindings;
-    VBI_TRY(vbi_bindings_of_group(service->agent, &service->terms, is_local, &bindings));
+    VBI_TRY(vbi_bindings_of_group(service->agent, &service->terms, is_local, service->rendezvous_ip,
+                                  &bindings));
     VBI_TRY(vbi_rail_listener_get(service->agent, &bindings, &service->terms.rail_listener));
     VBI_TRY(open_rail_listener(&service->terms));
-    service->local_rank_fd =
-        vbi_local_rank_take(service->agent->host->name, service->key, &service->terms.locality);
+    if (service->agent->iface)
+        service->local_rank_fd =
+            vbi_local_rank_take(service->agent->host->name, service->key, &service->terms.locality);
     service->sessions = calloc((size_t)size + 1, sizeof *service->sessions);
     if (!service->sessions)
         return vbi_no_memory();
@@ -201,7 +203,7 @@ void vbi_service_close(struct vbi_service *service)
     }
     leave_own_ports(service);
     vbi_fd_close(service->local_rank_fd);
-    vbi_oob_close_callers(agent, service);
+    vbi_callers_close(agent, service);
     stop_listening(service);
     vbi_unlist(&service->node);
     free(service->terms.ports);

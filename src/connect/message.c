@@ -117,6 +117,8 @@ static void wire_message(struct vbi_wire *wire, struct vbi_message *message)
     }
     if (parts & TEXT)
         vbi_wire_text(wire, message->text, sizeof message->text);
+    if (parts & CALL)
+        VBI_FIELD(wire, message->transports);
 }
 
 size_t vbi_message_write(const struct vbi_message *message, size_t pad_to,

@@ -1,5 +1,5 @@
 /*
- * What the private threads say to each other, over TCP or the control channel.
+ * What the private threads say to each other, over a socket or the control channel.
  *
  *   "VRBN"  version (1)  type (1)  features (2)  recipient (8)  body
  *
@@ -15,7 +15,8 @@ enum {
     VBI_WIRE_VERSION = 2,
     VBI_MESSAGE_MAX = 4096,
     VBI_REASON_MAX = 512,
-    VBI_SIBLINGS_MAX = 64
+    VBI_SIBLINGS_MAX = 64,
+    VBI_MESSAGE_FDS = 3
 };
 
 enum vbi_message_type {
@@ -32,6 +33,7 @@ enum vbi_message_type {
     VBI_MSG_HANG_UP, /* the socket closes, and the rail carries on */
     VBI_MSG_HELLO,   /* asks a listener for its profile */
     VBI_MSG_PROFILE,
+    VBI_MSG_ATTACH, /* this socket is for the data of a tcp link */
     VBI_MSG_TYPES
 };
 
@@ -53,7 +55,9 @@ enum {
     VBI_WANTS_RAILS = 4,    /* in a keep-alive */
     VBI_TELLS_EXPECTED = 8, /* in a BYE */
     VBI_RC_CONTROL = 16,    /* in a request: its control channel is an RC queue pair */
+    VBI_FORWARDED = 32,     /* in a request: its socket may close while its sender lives */
     /* In a rejection. */
+    VBI_IS_SHORT = 16,      /* of descriptors or memory for shm */
     VBI_OTHER_PROCESS = 32, /* the request was meant for another process */
     VBI_MAIN_LOST = 64,     /* the rail was for a main link that the acceptor has lost */
     VBI_PORT_FAILED = 128,  /* the sender's port or card has failed, which may close its channel */
@@ -77,7 +81,13 @@ struct vbi_message {
     struct vbi_link_offer link; /* of a probe or a proof, only its address */
     struct vbi_bytes data, profile;
     char text[VBI_REASON_MAX]; /* the sender's name, or its reason */
-    uint8_t source[16];        /* not on the wire: where a datagram came from */
+    uint8_t transports;        /* in a request: its sender's; see transports.h */
+
+    /* These are not among its bytes. */
+    uint8_t source[16];       /* where a datagram came from */
+    int fds[VBI_MESSAGE_FDS]; /* over a Unix socket, which closes them once they are delivered */
+    uint8_t fd_count;
+    bool lost_fds; /* this process had no room for some */
 };
 
 /* Returns the length, which is at least @pad_to; 0 if it does not fit. */

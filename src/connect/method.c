@@ -7,7 +7,7 @@ enum {
     FIRST_LISTED = 100
 };
 
-const char *const vbi_method_names[VBI_METHODS] = {"udcm", "rdmacm", "oob"};
+const char *const vbi_method_names[VBI_ALL_METHODS] = {"udcm", "rdmacm", "oob", "shm", "tcp"};
 
 static int find_method(const char *text, size_t len)
 {

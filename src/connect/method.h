@@ -9,10 +9,13 @@ enum vbi_method_id {
     VBI_UDCM,
     VBI_RDMACM,
     VBI_OOB,
-    VBI_METHODS
+    VBI_METHODS, /* RDMA's, among which the user may choose. The other transports have one each. */
+    VBI_BY_SHM = VBI_METHODS,
+    VBI_BY_TCP,
+    VBI_ALL_METHODS
 };
 
-extern const char *const vbi_method_names[VBI_METHODS];
+extern const char *const vbi_method_names[VBI_ALL_METHODS];
 
 struct vbi_methods {
     uint8_t listed[VBI_METHODS]; /* priorities from a list of wanted methods; else 0 */

@@ -7,8 +7,10 @@ void vbi_notice_post(struct vbi_agent *agent, struct vbi_notice *notice, enum vb
 {
     notice->kind = kind;
     notice->session = session;
-    if (session)
+    if (session) {
         session->refs++;
+        session->unadopted += kind == VBI_NOTICE_LINK;
+    }
     if (notice->quota) {
         notice->quota->refs++;
         notice->quota->discards++;
@@ -31,6 +33,8 @@ struct vbi_notice *vbi_notice_take(struct vbi_agent *agent)
 void vbi_notice_free(struct vbi_agent *agent, struct vbi_notice *notice)
 {
     vbi_loop_enter(&agent->loop);
+    if (notice->kind == VBI_NOTICE_LINK)
+        notice->session->unadopted--;
     vbi_session_drop(notice->session);
     if (notice->quota) {
         agent->quotas.discards--;

@@ -19,6 +19,7 @@ struct vbi_notice {
     struct vbi_link *link;
     uint64_t wireup;
     uint8_t card;
+    const struct vbi_device *described_card; /* of a link of the host; see described_rail.h */
     struct vbi_quota *quota; /* that a discard counts against, if a peer began its handshake */
 };
 

@@ -1,5 +1,8 @@
 #include "connect/plan.h"
 
+#include "connect/choice.h"
+#include "connect/tcp_routes.h"
+
 enum {
     LAST_RESORT = 5, /* the priority of rdmacm without IP addresses, unless it was asked for */
 };
@@ -112,9 +115,11 @@ static struct vbi_route route_of(const struct planner *self, const struct vbi_pa
     return route;
 }
 
-static void pass_over(void *session, const vb_port *port, const char *why)
+static void pass_over(void *context, const vb_port *port, const char *why)
 {
-    vbi_session_note(session, "%s:%u: passed over: %s", port->device->name, port->number, why);
+    struct vbi_session *session = context;
+    if (session->transport == VBI_VERBS)
+        vbi_session_note(session, "%s:%u: passed over: %s", port->device->name, port->number, why);
 }
 
 /*
@@ -177,9 +182,45 @@ static int make(struct vbi_session *session, const struct vbi_profile *peer)
     return rc;
 }
 
+/* Name in @route the ports that RDMA would try first, if there are any; see described_rail.h. */
+static int name_best_pair(struct vbi_session *session, struct vbi_route *route)
+{
+    struct planner self = {.session = session};
+    struct vbi_pairs pairs;
+    make_wishes(&self);
+    int rc = vbi_pairs_choose(&self.wishes, session->peer, &pairs);
+    for (unsigned i = 0; i < pairs.count && rc == 0; i++) {
+        struct vbi_route other = route_of(&self, &pairs.at[i]);
+        if (!i || !other.is_doubtful) {
+            route->from = other.from;
+            route->to = other.to;
+        }
+        if (!other.is_doubtful)
+            break;
+    }
+    free(pairs.at);
+    return rc;
+}
+
+static int add_shm(struct vbi_session *session)
+{
+    struct vbi_plan *plan = &session->dial.plan;
+    struct vbi_route route = {.pair = 1, .method = VBI_BY_SHM, .queue_count = 1};
+    if (vbi_choice_has_rdma(session->agent, session->peer->transports))
+        VBI_TRY(name_best_pair(session, &route));
+    if (!(plan->routes = malloc(sizeof route)))
+        return vbi_no_memory();
+    add_route(plan, &route);
+    return 0;
+}
+
 int vbi_plan_make(struct vbi_session *session)
 {
-    return make(session, session->peer);
+    vbi_plan_free(&session->dial.plan);
+    VBI_TRY(vbi_choice_make(session));
+    if (session->transport == VBI_VERBS)
+        return make(session, session->peer);
+    return session->transport == VBI_SHM ? add_shm(session) : vbi_tcp_routes_add(session);
 }
 
 int vbi_plan_without_profile(struct vbi_session *session)
@@ -187,6 +228,12 @@ int vbi_plan_without_profile(struct vbi_session *session)
     struct vbi_profile peer;
     uint64_t guid = session->dial.target->guid;
     vbi_plan_free(&session->dial.plan);
+    if (!session->agent->iface) {
+        if (guid)
+            vbi_session_note(session, "only RDMA reaches a GUID, and this context is without it; "
+                                      "give the peer's name or IP address instead");
+        return 0;
+    }
     if (session->terms.methods.is_excluded[VBI_RDMACM]) {
         vbi_session_note(session,
                          "rdmacm: declined: this end excludes it (VERBENA_METHODS), and "

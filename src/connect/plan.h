@@ -7,7 +7,7 @@ enum {
     VBI_TIMED_OUT = 2 /* what a route's own silence adds to its penalty; a hint against it adds 1 */
 };
 
-/* From the peer's profile. What does not apply goes into the session's notes. */
+/* For the transport that choice.h gives. What does not apply goes into the session's notes. */
 int vbi_plan_make(struct vbi_session *session);
 
 /* Without a profile: rdma_cm to each address of the session's target, or to its GUID. */

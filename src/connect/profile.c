@@ -22,6 +22,8 @@ static void wire_profile(struct vbi_wire *wire, struct vbi_profile *profile)
     VBI_FIELD(wire, profile->incarnation);
     VBI_FIELD(wire, profile->token);
     VBI_FIELD(wire, profile->xrc_domain);
+    VBI_FIELD(wire, profile->shm_name);
+    VBI_FIELD(wire, profile->transports);
     VBI_FIELD(wire, profile->tcp.open);
     VBI_FIELD(wire, profile->cm.open);
     VBI_FIELD(wire, profile->tcp.spare);

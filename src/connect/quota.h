@@ -4,6 +4,9 @@
  * A caller is known by its source: the address that the kernel or the card reports for it, and
  * never one that its request names. One source may use all that is free. At the limit, the source
  * that holds most gives way to one that holds fewer.
+ *
+ * Handshakes over sockets have a second limit, so that they give way before descriptors run out.
+ * For that, a source's callers with and without sockets count as two sources.
  */
 #pragma once
 
@@ -18,6 +21,7 @@ struct vbi_quota {
     struct vbi_node node;
     uint64_t key;
     unsigned refs;
+    bool uses_sockets;
     struct vbi_list slots; /* in use, oldest first */
     unsigned handshakes;   /* their number */
     unsigned discards;     /* links of its failed handshakes that the data path has yet to free */
@@ -30,7 +34,8 @@ struct vbi_slot {
 };
 
 /* Take a reference to the quota of @source: an IP address, a GID, or a LID padded with zeros. */
-int vbi_quota_get(struct vbi_agent *agent, const uint8_t source[16], struct vbi_quota **quota);
+int vbi_quota_get(struct vbi_agent *agent, const uint8_t source[16], bool uses_sockets,
+                  struct vbi_quota **quota);
 
 /* NULL does nothing. */
 void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota);

@@ -1,6 +1,7 @@
 #include "connect/rail_listener.h"
 
 #include "base/log.h"
+#include "connect/methods/callers.h"
 #include "connect/methods/methods.h"
 
 enum {
@@ -19,6 +20,7 @@ static void close_tcp(struct vbi_rail_listener *listener)
 static void destroy(struct vbi_rail_listener *listener)
 {
     close_tcp(listener);
+    vbi_tcp_listener_close(listener->shm);
     vbi_cm_listener_close(listener->cm);
     vbi_timer_cancel(&listener->agent->loop, &listener->closer);
     vbi_unlist(&listener->node);
@@ -30,37 +32,86 @@ static void on_unused(struct vbi_timer *timer)
     destroy(VBI_OWNER(timer, struct vbi_rail_listener, closer));
 }
 
-/* The first address picks the port number. Addresses that cannot be bound are left out. */
-static int bind_tcp(struct vbi_rail_listener *listener)
+/*
+ * With @port 0, the first address picks the number. Any other is listened at at once, since only
+ * that keeps others from it. Addresses that cannot be bound are left out.
+ */
+static int bind_tcp(struct vbi_rail_listener *listener, uint16_t port)
 {
     const struct vbi_bindings *bindings = &listener->bindings;
     int rc = 0;
     for (unsigned i = 0; i < (bindings->is_all ? 1 : bindings->tcp.count); i++) {
-        rc = vbi_tcp_bind(&listener->agent->loop, bindings->is_all ? NULL : &bindings->tcp.at[i],
-                          listener->tcp_port, false, &listener->tcp[i]);
+        rc = (port ? vbi_tcp_listen : vbi_tcp_bind)(
+            &listener->agent->loop, bindings->is_all ? NULL : &bindings->tcp.at[i],
+            port ? port : listener->tcp_port, false, &listener->tcp[i]);
         if (rc == 0) {
-            listener->tcp[i]->accepted = vbi_oob_accept;
+            listener->tcp[i]->accepted = vbi_caller_accept;
             listener->tcp_port = listener->tcp[i]->port;
         } else if (rc != VB_EINVAL) {
             close_tcp(listener);
             break;
         }
     }
+    listener->is_tcp_open = port && listener->tcp_port;
     return listener->tcp_port ? 0 : rc;
+}
+
+static int pick_tcp_port(struct vbi_rail_listener *listener)
+{
+    struct vbi_port_range range = listener->agent->tcp_ports;
+    int rc = VB_EBUSY;
+    for (int tries = 0; !range.first && rc == VB_EBUSY && tries < PORT_TRIES; tries++)
+        rc = bind_tcp(listener, 0);
+    for (unsigned port = range.first; range.first && rc == VB_EBUSY && port <= range.last; port++)
+        rc = bind_tcp(listener, port);
+    if (rc != VB_EBUSY || !range.first)
+        return rc;
+    return vbi_fail(VB_EBUSY, "address-in-use",
+                    "TCP ports %u to %u are all taken; VERBENA_TCP_PORTS needs one for each rank "
+                    "and listener on this host",
+                    range.first, range.last);
+}
+
+/* A sandbox may forbid Unix sockets, and then another transport will do. */
+static int listen_for_shm(struct vbi_rail_listener *listener)
+{
+    uint64_t name = vbi_random();
+    int rc = vbi_local_listen(&listener->agent->loop, name, &listener->shm);
+    if (rc == VB_ELIMIT ||
+        (rc < 0 && !(listener->agent->transports & (VBI_HAS_RDMA | VBI_HAS_TCP))))
+        return rc;
+    if (rc < 0) {
+        vbi_log("shm is not offered: %s", vb_error());
+        return 0;
+    }
+    listener->shm->accepted = vbi_caller_accept;
+    listener->shm_name = name;
+    return 0;
+}
+
+static int bind_cm(struct vbi_rail_listener *listener)
+{
+    struct vbi_agent *agent = listener->agent;
+    if (!agent->iface || agent->methods.is_excluded[VBI_RDMACM] || agent->host->cm_problem)
+        return 0;
+    int rc = vbi_cm_bind(agent, &listener->bindings, 0, 0, &listener->cm);
+    if (rc < 0 && rc != VB_ELIMIT)
+        vbi_log("rdmacm is not offered: %s", vb_error());
+    return rc == VB_ELIMIT ? rc : 0;
+}
+
+bool vbi_rail_listener_needs_tcp(const struct vbi_agent *agent, const struct vbi_methods *methods)
+{
+    return agent->transports & VBI_HAS_TCP || (agent->iface && !methods->is_excluded[VBI_OOB]);
 }
 
 static int bind_ports(struct vbi_rail_listener *listener)
 {
-    struct vbi_agent *agent = listener->agent;
-    int rc = agent->methods.is_excluded[VBI_OOB] ? 0 : VB_EBUSY;
-    for (int tries = 0; rc == VB_EBUSY && tries < PORT_TRIES; tries++)
-        rc = bind_tcp(listener);
-    if (rc < 0 || agent->methods.is_excluded[VBI_RDMACM] || agent->host->cm_problem)
-        return rc;
-    rc = vbi_cm_bind(agent, &listener->bindings, 0, 0, &listener->cm);
-    if (rc < 0 && rc != VB_ELIMIT)
-        vbi_log("rdmacm is not offered: %s", vb_error());
-    return rc == VB_ELIMIT ? rc : 0;
+    const struct vbi_agent *agent = listener->agent;
+    VBI_TRY(agent->transports & VBI_HAS_SHM ? listen_for_shm(listener) : 0);
+    int rc = vbi_rail_listener_needs_tcp(agent, &agent->methods) ? pick_tcp_port(listener) : 0;
+    /* A network namespace may have no address at all, and shm needs none. */
+    return rc < 0 && !(rc == VB_EINVAL && listener->shm) ? rc : bind_cm(listener);
 }
 
 int vbi_rail_listener_get(struct vbi_agent *agent, const struct vbi_bindings *bindings,
@@ -124,7 +175,8 @@ int vbi_rail_listener_shortage(const struct vbi_rail_listener *listener, int64_t
     for (size_t i = 0; listener && i < VBI_COUNT(listener->tcp); i++)
         if (listener->tcp[i] && listener->tcp[i]->last_shortage_at > since)
             return listener->tcp[i]->last_shortage;
-    return 0;
+    bool is_shm_short = listener && listener->shm && listener->shm->last_shortage_at > since;
+    return is_shm_short ? listener->shm->last_shortage : 0;
 }
 
 void vbi_rail_listeners_close(struct vbi_agent *agent)

@@ -16,6 +16,8 @@ struct vbi_route {
     bool shares_source; /* another interface has from_ip too, so rdma_cm might bind to that */
     bool lacks_cm;      /* rdma_cm does not listen at to_ip */
     bool lacks_profile; /* there is no profile, so only rdma_cm knows the peer's port */
+    bool is_ambiguous;  /* tcp: it leads to this host, and the peer may be on another */
+    bool is_known;      /* tcp: it leads to where TCP last reached the peer */
 
     bool is_ruled_out;
     uint8_t penalty;   /* for silence */

@@ -212,7 +212,8 @@ static int search_by_name(struct vbi_session *session)
 
     ask_next(session);
     int64_t now = vbi_now();
-    bool is_overdue = search->asked == search->lookup->count && !any_has_answered(search) &&
+    bool is_overdue = session->agent->iface && search->asked == search->lookup->count &&
+                      !any_has_answered(search) &&
                       now - search->started > session->timeout_ns / TCP_SHARE;
     if (vbi_list_empty(&search->sockets) || is_overdue)
         return give_up_on_tcp(session);

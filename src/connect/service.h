@@ -47,8 +47,9 @@ struct vbi_service {
     uint32_t rank, size;
     uint64_t key; /* the published token is mixed with it, so a request proves that it is known */
     int64_t timeout_ns;
-    int64_t join_timeout_ns; /* for a rank's profile to appear */
-    int local_rank_fd;       /* -1 if there is none */
+    int64_t join_timeout_ns;   /* for a rank's profile to appear */
+    uint8_t rendezvous_ip[16]; /* zeros unless the ranks meet at one address */
+    int local_rank_fd;         /* -1 if there is none */
     struct vbi_directory *directory;
     struct vbi_session **sessions; /* by rank; one more dials our own */
 };

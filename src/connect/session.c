@@ -14,6 +14,7 @@ void vbi_session_drop(struct vbi_session *session)
     if (!session || --session->refs)
         return;
     vbi_error_clear(&session->failure);
+    vbi_error_clear(&session->shm);
     vbi_error_clear(&session->end.cause);
     free(session->terms.ports);
     free(session->dial.target);
@@ -60,6 +61,18 @@ int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes byte
     session->peer = profile;
     session->rails.peer_epoch = profile->ports_epoch;
     return 0;
+}
+
+int vbi_session_check_room(const struct vbi_session *session, bool is_main)
+{
+    unsigned most = VBI_UNADOPTED_MAX;
+    if (session->transport == VBI_VERBS)
+        most = is_main ? VBI_UNADOPTED_RDMA_MAX : VBI_UNADOPTED_RAILS_MAX;
+    if (session->unadopted < most)
+        return 0;
+    return vbi_fail(VB_ELIMIT, "path-failed",
+                    "the connection or a rail was made %u times while its program made no call",
+                    session->unadopted);
 }
 
 void vbi_session_leave_backlog(struct vbi_session *session)

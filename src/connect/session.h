@@ -9,6 +9,16 @@
 #include "connect/service.h"
 #include "protocol/conn.h"
 
+#define VBI_PAUSE_MAX_NS (200 * VBI_MS) /* between two attempts */
+
+/* Links of one session that may wait for the program's next call. */
+enum {
+    VBI_UNADOPTED_MAX = 8, /* over shm and tcp, where each holds descriptors */
+    VBI_UNADOPTED_RDMA_MAX = 4 * VBI_RAILS_MAX,
+    /* Further rails stop sooner, so that one which keeps failing leaves room for recovery. */
+    VBI_UNADOPTED_RAILS_MAX = VBI_UNADOPTED_RDMA_MAX / 2
+};
+
 enum vbi_session_state {
     VBI_SESSION_CONNECTING,
     VBI_SESSION_ASKING,    /* a VB_ASK listener has yet to answer */
@@ -42,6 +52,7 @@ struct vbi_session {
     struct vbi_list wireups;
     struct vbi_wireup *main;               /* of the main link */
     unsigned pending;                      /* its wireups that are attempts under way */
+    unsigned unadopted;                    /* links that the data path has yet to take */
     uint64_t awaited_siblings, first_link; /* at the acceptor; see handshake.h and message.h */
     atomic_bool *traffic;                  /* its connection's `heard`, while it has one */
 
@@ -55,6 +66,8 @@ struct vbi_session {
     uint64_t token, peer_guid;
     uint8_t peer_data[VB_DATA_MAX];
     size_t peer_data_len;
+    enum vbi_transport_id transport; /* until it is connected, the one that is being tried */
+    struct vbi_error shm;            /* of choice.c: why shm is ruled out */
     const char *method;
     char *notes;
     struct vbi_error failure; /* the most informative failure so far */
@@ -71,15 +84,17 @@ struct vbi_session {
         int64_t missing_since; /* when a rank's profile was first found missing, or 0 */
         bool was_declined;     /* for a reason that waiting would not mend */
         bool has_path;         /* a route was resolved, whatever came of it */
+        bool was_refused;      /* tcp: by the peer's host, so nothing listens at its port */
         bool avoids_ud;        /* the peer has said that its card has none */
-        struct vbi_spare spare[VBI_METHODS];
+        struct vbi_spare spare[VBI_ALL_METHODS];
         struct vbi_list unproven;  /* vbi_notice: links on which the peer may have sent */
         uint32_t unproven_attempt; /* the last that left one */
     } dial;
     struct { /* of window.c */
         struct vbi_node node;
         struct vbi_window *of_peer, *shared; /* in which it has a place */
-        int64_t entered_at;                  /* the shared one */
+        int64_t entered_at;                  /* the shared one, or that of this host */
+        int64_t due_at;                      /* its deadline before it was queued */
         bool has_had_turn;
     } window;
     struct { /* of attempts.c */
@@ -100,7 +115,7 @@ struct vbi_session {
         uint32_t peer_sessions; /* that the peer has said may need to recover before this one */
         unsigned others_before; /* the agent's recoveries when it lost its link */
     } recovery;
-    struct {                        /* of oob.c */
+    struct {                        /* of the methods oob and tcp */
         union vbi_sockaddr address; /* where TCP last reached the peer, or a forwarder to it */
         bool is_silent, may_be_lost;
         unsigned next;             /* of the peer's other addresses */
@@ -126,6 +141,9 @@ void vbi_session_drop(struct vbi_session *session);
 VBI_PRINTF(2, 3) void vbi_session_note(struct vbi_session *session, const char *format, ...);
 
 int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes profile);
+
+/* Fail if @session may have no further link of this kind until the program's next call. */
+int vbi_session_check_room(const struct vbi_session *session, bool is_main);
 
 /* Stop counting @session against its listener's backlog. */
 void vbi_session_leave_backlog(struct vbi_session *session);

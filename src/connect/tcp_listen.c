@@ -24,7 +24,7 @@ static void on_callers(struct vbi_watch *watch)
     struct vbi_tcp_listener *listener = VBI_OWNER(watch, struct vbi_tcp_listener, watch);
 
     for (int i = 0; i < ACCEPTS_AT_ONCE; i++) {
-        union vbi_sockaddr peer;
+        union vbi_sockaddr peer = {0};
         struct vbi_socket *socket;
         int fd = VBI_FD_OPEN(
             accept4(watch->fd, &peer.any, &(socklen_t){sizeof peer}, SOCK_NONBLOCK | SOCK_CLOEXEC));
@@ -92,11 +92,9 @@ static int open_fd(const union vbi_sockaddr *wanted, uint16_t *port, bool shares
     return fd;
 }
 
-int vbi_tcp_bind(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
-                 bool shares_port, struct vbi_tcp_listener **out)
+/* Takes over @fd. */
+static int wrap(struct vbi_loop *loop, int fd, uint16_t port, struct vbi_tcp_listener **out)
 {
-    int fd = open_fd(address, &port, shares_port);
-    VBI_TRY(fd);
     struct vbi_tcp_listener *listener = malloc(sizeof *listener);
     if (!listener) {
         vbi_fd_close(fd);
@@ -106,6 +104,13 @@ int vbi_tcp_bind(struct vbi_loop *loop, const union vbi_sockaddr *address, uint1
         .loop = loop, .port = port, .watch = {fd, on_callers}, .pause.fire = resume_accepting};
     *out = listener;
     return 0;
+}
+
+int vbi_tcp_bind(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
+                 bool shares_port, struct vbi_tcp_listener **out)
+{
+    int fd = open_fd(address, &port, shares_port);
+    return fd < 0 ? fd : wrap(loop, fd, port, out);
 }
 
 int vbi_tcp_listener_start(struct vbi_tcp_listener *listener)
@@ -125,6 +130,25 @@ int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uin
     struct vbi_tcp_listener *listener = NULL;
     VBI_TRY(vbi_tcp_bind(loop, address, port, shares_port, &listener));
     int rc = vbi_tcp_listener_start(listener);
+    if (rc < 0)
+        vbi_tcp_listener_close(listener);
+    else
+        *out = listener;
+    return rc;
+}
+
+int vbi_local_listen(struct vbi_loop *loop, uint64_t name, struct vbi_tcp_listener **out)
+{
+    struct sockaddr_un address;
+    socklen_t len = vbi_local_address(name, &address);
+    int fd = VBI_FD_OPEN(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, len) || listen(fd, SOMAXCONN)) {
+        vbi_fd_close(fd);
+        return vbi_fail_errno(errno, "cannot listen on a Unix socket");
+    }
+    struct vbi_tcp_listener *listener = NULL;
+    VBI_TRY(wrap(loop, fd, 0, &listener));
+    int rc = vbi_watch(loop, &listener->watch, EPOLLIN);
     if (rc < 0)
         vbi_tcp_listener_close(listener);
     else

@@ -1,4 +1,4 @@
-/* Listening on TCP. */
+/* Listening on TCP, or on a Unix socket. */
 #pragma once
 
 #include "connect/tcp.h"
@@ -23,5 +23,8 @@ int vbi_tcp_listen(struct vbi_loop *loop, const union vbi_sockaddr *address, uin
 int vbi_tcp_bind(struct vbi_loop *loop, const union vbi_sockaddr *address, uint16_t port,
                  bool shares_port, struct vbi_tcp_listener **listener);
 int vbi_tcp_listener_start(struct vbi_tcp_listener *listener);
+
+/* The same at the Unix socket that vbi_socket_connect_local() reaches by @name. */
+int vbi_local_listen(struct vbi_loop *loop, uint64_t name, struct vbi_tcp_listener **listener);
 
 void vbi_tcp_listener_close(struct vbi_tcp_listener *listener);

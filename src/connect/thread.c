@@ -8,6 +8,7 @@
 #include "connect/keepalive.h"
 #include "connect/lifecycle.h"
 #include "connect/listen.h"
+#include "connect/methods/callers.h"
 #include "connect/methods/methods.h"
 #include "connect/methods/path_lookup.h"
 #include "connect/rail_listener.h"
@@ -59,8 +60,22 @@ static void on_stall(struct vbi_loop *loop, int64_t span_ns)
         vbi_wireup_postpone(wireup, span_ns);
 }
 
+static int watch_cards(struct vbi_agent *agent)
+{
+    const struct vbi_domain *domain = agent->worker->domain;
+    VBI_TRY(vbi_watch(&agent->loop, &agent->port_news, EPOLLIN | EPOLLET));
+    for (unsigned i = 0; i < domain->device_count; i++) {
+        struct vbi_device *device = domain->devices[i];
+        agent->cards[i] =
+            (struct vbi_card_watch){agent, device, .events = {device->event_fd, on_card_event},
+                                    .is_dead = device->has_failed};
+        VBI_TRY(vbi_watch(&agent->loop, &agent->cards[i].events, EPOLLIN));
+    }
+    return 0;
+}
+
 int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_host *host,
-                   const char *ports, const struct vbi_methods *methods)
+                   const struct vbi_agent_settings *settings)
 {
     static const struct vbi_agent_events events = {.received = vbi_udcm_receive,
                                                    .describe = vbi_describe,
@@ -72,7 +87,9 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_
                                 .worker = worker,
                                 .iface = worker->ifaces[VBI_VERBS],
                                 .timeout_ns = worker->tuning.timeout_ms * VBI_MS,
-                                .methods = *methods,
+                                .methods = settings->methods,
+                                .transports = settings->transports,
+                                .tcp_ports = settings->tcp_ports,
                                 .incarnation = vbi_random(),
                                 .host = host,
                                 .refreshed_at = vbi_now(),
@@ -85,17 +102,10 @@ int vbi_agent_open(struct vbi_agent *agent, struct vbi_worker *worker, const vb_
                    &agent->path_lookups, &agent->port_watches, &agent->quotas.all,
                    &agent->rail_listeners);
     int rc = vbi_loop_open(&agent->loop, agent->timeout_ns / 4, on_stall);
-    if (rc == 0 && ports && !(agent->ports = strdup(ports)))
+    if (rc == 0 && settings->ports && !(agent->ports = strdup(settings->ports)))
         rc = vbi_no_memory();
-    if (rc == 0)
-        rc = vbi_watch(&agent->loop, &agent->port_news, EPOLLIN | EPOLLET);
-    for (unsigned i = 0; i < worker->domain->device_count && rc == 0; i++) {
-        struct vbi_device *device = worker->domain->devices[i];
-        agent->cards[i] =
-            (struct vbi_card_watch){agent, device, .events = {device->event_fd, on_card_event},
-                                    .is_dead = device->has_failed};
-        rc = vbi_watch(&agent->loop, &agent->cards[i].events, EPOLLIN);
-    }
+    if (rc == 0 && agent->iface)
+        rc = watch_cards(agent);
     return rc < 0 ? rc : vbi_loop_start(&agent->loop);
 }
 
@@ -134,7 +144,7 @@ void vbi_agent_stop(struct vbi_agent *agent)
 
 void vbi_agent_close(struct vbi_agent *agent)
 {
-    vbi_oob_close_callers(agent, NULL);
+    vbi_callers_close(agent, NULL);
     vbi_rail_listeners_close(agent);
     vbi_controls_close(agent);
     vbi_cm_close(agent);

@@ -7,23 +7,26 @@
 
 #define LINGER_NS (5 * VBI_RETRY_MAX_NS)
 
-void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message)
+int vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message)
 {
     /* Probes and keep-alives test the RDMA path, so they must not go over TCP. */
     unsigned type = message->type;
     bool tests_path = (type >= VBI_MSG_PROBE && type <= VBI_MSG_CONFIRM) || type == VBI_MSG_PING ||
                       type == VBI_MSG_PONG;
     message->recipient = wireup->name ^ 1;
-    if (wireup->socket && wireup->socket->is_connected && !tests_path)
-        vbi_socket_send(wireup->socket, message, 0);
-    else if (wireup->control && (wireup->destination || wireup->may_send))
+    if (wireup->socket && wireup->socket->is_connected &&
+        !(tests_path && vbi_wireup_is_rdma(wireup)))
+        return vbi_socket_send(wireup->socket, message, 0) == VB_EBUSY ? VB_EBUSY : 0;
+    if (wireup->control && (wireup->destination || wireup->may_send))
         vbi_control_send(wireup->control, wireup->destination, wireup->path.mtu, message);
+    return 0;
 }
 
 void vbi_wireup_send_reject(struct vbi_wireup *wireup, struct vbi_wireup *through)
 {
+    bool is_short = wireup->failure.code == VB_ELIMIT && wireup->method->transport == VBI_SHM;
     struct vbi_message reject = {.type = VBI_MSG_REJECT,
-                                 .flags = wireup->reject_flags |
+                                 .flags = wireup->reject_flags | (is_short ? VBI_IS_SHORT : 0) |
                                           (wireup->failure.code == VB_ENODEV ? VBI_PORT_FAILED : 0),
                                  .expected = wireup->agent->session_count,
                                  .reason = wireup->reason,
@@ -96,6 +99,8 @@ int vbi_wireup_create(struct vbi_agent *agent, uint64_t name, const struct vbi_m
                                   .step_ns = agent->timeout_ns,
                                   .handover = calloc(1, sizeof *wireup->handover),
                                   .loss = calloc(1, sizeof *wireup->loss)};
+    if (!vbi_wireup_is_rdma(wireup))
+        wireup->device = &agent->worker->domain->host;
     int rc = wireup->handover && wireup->loss ? vbi_map_put(&agent->wireups.by_name, name, wireup)
                                               : vbi_no_memory();
     if (rc < 0) {
@@ -133,9 +138,9 @@ struct vbi_listen_ports vbi_wireup_peer_ports(const struct vbi_wireup *wireup)
     const struct vbi_session *session = wireup->session;
     if (wireup->route.lacks_profile)
         return (struct vbi_listen_ports){.open = session->dial.target->port};
-    return wireup->route.method == VBI_OOB      ? session->peer->tcp
-           : wireup->route.method == VBI_RDMACM ? session->peer->cm
-                                                : (struct vbi_listen_ports){0};
+    if (wireup->route.method == VBI_OOB || wireup->route.method == VBI_BY_TCP)
+        return session->peer->tcp;
+    return wireup->route.method == VBI_RDMACM ? session->peer->cm : (struct vbi_listen_ports){0};
 }
 
 void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name *peer)
@@ -148,21 +153,19 @@ void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name 
 
 int vbi_wireup_make_link(struct vbi_wireup *wireup, unsigned lanes_max)
 {
-
+    struct vbi_iface *iface = wireup->agent->worker->ifaces[wireup->method->transport];
     struct vbi_link_plan plan = {.device = wireup->device,
                                  .path = wireup->path,
                                  .is_main = wireup->is_main,
                                  .is_dialler = wireup->is_dialler,
                                  .xrc_domain = wireup->uses_xrc ? wireup->peer_xrc_domain : 0,
                                  .lanes_max = lanes_max};
-    return wireup->link ? 0
-                        : wireup->agent->iface->transport->create(wireup->agent->iface, &plan,
-                                                                  &wireup->link);
+    return wireup->link ? 0 : iface->transport->create(iface, &plan, &wireup->link);
 }
 
 int vbi_wireup_open_control(struct vbi_wireup *wireup)
 {
-    if (wireup->control)
+    if (wireup->control || !vbi_wireup_is_rdma(wireup))
         return 0;
     if (wireup->route.lacks_ud || !(wireup->device->capabilities & VB_CAN_UD))
         return vbi_control_create(wireup->agent, wireup->device, &wireup->path, wireup,
@@ -190,6 +193,8 @@ static void post_link(struct vbi_wireup *wireup, enum vbi_notice_kind kind,
 {
     wireup->link->session = wireup->session;
     wireup->handover->link = wireup->link;
+    if (kind == VBI_NOTICE_DISCARD && wireup->link->transport->abandon)
+        wireup->link->transport->abandon(wireup->link);
     wireup->handover->quota = kind == VBI_NOTICE_DISCARD ? wireup->slot.quota : NULL;
     vbi_notice_post(wireup->agent, wireup->handover, kind, session);
     wireup->handover = NULL;
@@ -216,6 +221,7 @@ void vbi_wireup_hand_over(struct vbi_wireup *wireup)
     vbi_quota_free_slot(wireup->agent, &wireup->slot);
     vbi_quota_drop(wireup->agent, wireup->slot.quota);
     wireup->slot.quota = NULL;
+    wireup->handover->described_card = wireup->described_card;
     wireup->agent->events->connected(wireup);
     post_link(wireup, VBI_NOTICE_LINK, wireup->session);
 }

@@ -16,12 +16,18 @@
 /* A connection method opens a channel for the request and the reply, which name the queue pairs. */
 struct vbi_method {
     enum vbi_method_id id;
+    enum vbi_transport_id transport;
+    const struct vbi_socket_calls *socket_calls; /* if it runs over a socket */
     /* `dial` and `join` return 0 when done, or VB_EAGAIN if they will feed the wireup later. */
     int (*dial)(struct vbi_wireup *wireup);    /* leads to VBI_IN_CHANNEL_UP */
     int (*join)(struct vbi_wireup *wireup);    /* leads to VBI_IN_JOINED; optional, like the rest */
     void (*settle)(struct vbi_wireup *wireup); /* the handshake is over */
     bool (*is_busy)(const struct vbi_wireup *wireup); /* so its queue pairs cannot be freed yet */
     void (*release)(struct vbi_wireup *wireup);
+    /* What goes with the offer in a request or a reply, and what comes with the peer's. */
+    void (*enclose)(struct vbi_wireup *wireup, struct vbi_message *message);
+    int (*check_enclosed)(const struct vbi_wireup *wireup, const struct vbi_message *message);
+    int (*take_enclosed)(struct vbi_wireup *wireup, const struct vbi_message *message);
 };
 
 /* Why a closed wireup is kept. */
@@ -62,16 +68,24 @@ struct vbi_wireup {
     struct vbi_route route;         /* the acceptor fills in only the method and the two ports */
     struct vbi_port_name peer_port; /* as the peer named it */
     struct vbi_device *device;
+    const struct vbi_device *described_card; /* under shm and tcp, the one that `path` starts at */
     struct vbi_path path;
     struct vbi_link *link; /* until it is handed over */
     struct vbi_link_offer peer_offer;
     struct vbi_link_address address; /* the link's, once that is handed over */
     uint64_t peer_xrc_domain;
+    uint8_t peer_transports; /* at the acceptor */
     uint64_t listener_token; /* of the listener whose port it arrived at, or 0 */
 
     const struct vbi_method *method;
-    struct vbi_socket *socket; /* oob */
-    unsigned addresses_tried;
+    struct vbi_socket *socket; /* oob, shm and tcp */
+    unsigned addresses_tried;  /* 1 while it is at the address where the peer last answered */
+    bool is_forwarded;
+    struct { /* tcp's second socket */
+        struct vbi_socket *socket;
+        unsigned tries;
+        bool is_attached, was_refused;
+    } data;
     struct vbi_cm *cm; /* rdmacm */
     struct vbi_control *control;
     struct vbi_ud_address *destination;
@@ -79,6 +93,7 @@ struct vbi_wireup {
 
     struct vbi_timer timer;
     int64_t step_ns, deadline, retry_ns;
+    int64_t offer_held_since;          /* 0 unless its request or reply has yet to be sent */
     const struct vbi_message *message; /* the one being handled */
     struct {                           /* of keepalive.c */
         int64_t heard_at, checked_at;
@@ -95,13 +110,18 @@ struct vbi_wireup {
     struct vbi_notice *handover, *loss; /* allocated in advance, so that posting cannot fail */
 };
 
+static inline bool vbi_wireup_is_rdma(const struct vbi_wireup *wireup)
+{
+    return wireup->method->transport == VBI_VERBS;
+}
+
 /* Whether its control channel is one of datagrams. */
 static inline bool vbi_wireup_is_lossy(const struct vbi_wireup *wireup)
 {
     return wireup->destination;
 }
 
-/* The ports of the peer's that the method of @wireup dials; none for udcm. */
+/* The ports of the peer's that the method of @wireup dials; none for udcm and shm. */
 struct vbi_listen_ports vbi_wireup_peer_ports(const struct vbi_wireup *wireup);
 
 /* A wireup stays in memory until the loop's next round, even if a call below closes it. */
@@ -126,8 +146,11 @@ int vbi_wireup_address_control(struct vbi_wireup *wireup, uint32_t qpn);
 /* Keep what the peer says of its own port. */
 void vbi_wireup_name_peer(struct vbi_wireup *wireup, const struct vbi_port_name *peer);
 
-/* Address @message to the peer's wireup, and send it by the channel that its type uses. */
-void vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message);
+/*
+ * Address @message to the peer's wireup, and send it by the channel that its type uses. Only a
+ * message with descriptors can fail, as vbi_socket_send() says; other failures show later.
+ */
+int vbi_wireup_send(struct vbi_wireup *wireup, struct vbi_message *message);
 void vbi_wireup_send_reject(struct vbi_wireup *wireup, struct vbi_wireup *through);
 
 /* Send its session's BYE, unless that has gone already by a channel that loses nothing. */

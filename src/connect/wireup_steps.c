@@ -6,6 +6,7 @@
 /* How long a closing program waits for the peer to learn that it was connected. */
 #define CONFIRM_NS (1000 * VBI_MS)
 enum {
+    HOLD_SHARE = 10, /* of a step: how long an offer waits for the kernel to take its descriptors */
     EVICTED_MAX = 4096,
     PEER_SESSIONS_MAX = 1 << 16
 };
@@ -19,7 +20,8 @@ static void schedule_retry(struct vbi_wireup *wireup, int64_t now)
     bool repeats = vbi_wireup_is_lossy(wireup) &&
                    !(wireup->socket && wireup->state == VBI_REQUESTED) &&
                    (wireup->is_dialler || wireup->state >= VBI_CONFIRMING);
-    int64_t retry_at = repeats ? now + vbi_jitter(loop, wireup->retry_ns) : VBI_NEVER;
+    int64_t retry_at =
+        repeats || wireup->offer_held_since ? now + vbi_jitter(loop, wireup->retry_ns) : VBI_NEVER;
     wireup->retry_ns =
         VBI_MIN(2 * wireup->retry_ns, VBI_MIN(VBI_RETRY_MAX_NS, wireup->step_ns / 8));
     vbi_timer_set(loop, &wireup->timer, VBI_MIN(retry_at, wireup->deadline));
@@ -84,11 +86,32 @@ static void fill_offer(struct vbi_wireup *wireup, struct vbi_message *message)
     own->max_message = terms->max_message;
     own->domain_id = worker->domain->id;
     own->card_count = worker->domain->device_count;
+    own->has_host_access = worker->domain->has_host_access;
     own->window = worker->window_bytes;
+    wireup->link->unread_max = VBI_STREAMS * worker->window_bytes;
     message->from = wireup->route.from;
-    message->from.control_qpn = vbi_ud_qpn(wireup->control->ud);
+    message->from.control_qpn = wireup->control ? vbi_ud_qpn(wireup->control->ud) : 0;
     message->link = *own;
     message->data = (struct vbi_bytes){terms->data, terms->data_len};
+    if (wireup->method->enclose)
+        wireup->method->enclose(wireup, message);
+}
+
+/*
+ * The kernel limits the descriptors in flight for all of a user's processes, which a large job
+ * reaches as it starts. That passes as their receivers run, and starting over would add to it.
+ */
+static enum vbi_input send_offer(struct vbi_wireup *wireup, struct vbi_message *message)
+{
+    bool is_held = vbi_wireup_send(wireup, message) < 0;
+    if (!is_held && !wireup->offer_held_since)
+        return VBI_IN_NOTHING;
+    int64_t now = vbi_now(), since = wireup->offer_held_since ? wireup->offer_held_since : now;
+    if (is_held && now - since > wireup->step_ns / HOLD_SHARE)
+        return failing(wireup, VB_ELIMIT, VBI_WHY_BUSY);
+    wireup->offer_held_since = is_held ? since : 0;
+    schedule_retry(wireup, now);
+    return VBI_IN_NOTHING;
 }
 
 static enum vbi_input send_request(struct vbi_wireup *wireup)
@@ -106,12 +129,13 @@ static enum vbi_input send_request(struct vbi_wireup *wireup)
         .type = VBI_MSG_REQUEST,
         .flags = (session->state == VBI_SESSION_CONNECTED ? VBI_RESUMES | VBI_WANTS_PROFILE : 0) |
                  (session->peer ? 0 : VBI_WANTS_PROFILE) |
-                 (wireup->control->wireup ? VBI_RC_CONTROL : 0),
+                 (wireup->control && wireup->control->wireup ? VBI_RC_CONTROL : 0) |
+                 (wireup->is_forwarded ? VBI_FORWARDED : 0),
         .session = session->id,
         .main_rail = wireup->is_main ? 0 : session->main->name ^ 1,
         .token = session->token,
         .incarnation = session->peer ? session->peer->incarnation : 0,
-        .xrc_domain = wireup->uses_xrc ? vbi_verbs_xrc_domain(wireup->agent->iface) : 0,
+        .xrc_domain = wireup->uses_xrc ? vbi_agent_xrc_domain(wireup->agent) : 0,
         .attempt = session->attempt,
         .sibling = wireup->sibling,
         .rank = session->service ? session->service->rank : 0,
@@ -119,13 +143,13 @@ static enum vbi_input send_request(struct vbi_wireup *wireup)
         .service_level = wireup->path.service_level,
         .traffic_class = wireup->path.traffic_class,
         .to = wireup->route.to,
+        .transports = wireup->agent->transports,
     };
     request.to.mtu = wireup->path.mtu;
     fill_offer(wireup, &request);
     snprintf(request.text, sizeof request.text, "%.64s, pid %d", wireup->agent->host->name,
              getpid());
-    vbi_wireup_send(wireup, &request);
-    return VBI_IN_NOTHING;
+    return send_offer(wireup, &request);
 }
 
 static enum vbi_input keep_waiting(struct vbi_wireup *wireup)
@@ -153,12 +177,27 @@ static int finish_link(struct vbi_wireup *wireup)
     return rc;
 }
 
+static void take_peer_port(struct vbi_wireup *wireup, const struct vbi_port_name *port)
+{
+    if (!vbi_wireup_is_rdma(wireup) && !(port->number && wireup->path.peer_mtu)) {
+        wireup->path.peer_mtu = 0; /* The described rail leads to no peer. */
+        return;
+    }
+    wireup->path.mtu = VBI_MIN(wireup->path.mtu, port->mtu);
+    wireup->path.peer_mtu = port->mtu;
+    vbi_wireup_name_peer(wireup, port);
+}
+
+static int take_enclosed(struct vbi_wireup *wireup)
+{
+    return wireup->method->take_enclosed ? wireup->method->take_enclosed(wireup, wireup->message)
+                                         : 0;
+}
+
 static int take_reply(struct vbi_wireup *wireup, const struct vbi_message *reply)
 {
     wireup->resumes = reply->flags & VBI_RESUMES;
-    wireup->path.mtu = VBI_MIN(wireup->path.mtu, reply->from.mtu);
-    wireup->path.peer_mtu = reply->from.mtu;
-    vbi_wireup_name_peer(wireup, &reply->from);
+    take_peer_port(wireup, &reply->from);
     struct vbi_session *session = wireup->session;
     if (wireup->dials_spare)
         session->dial.spare[wireup->route.method].has_answered = true;
@@ -169,7 +208,9 @@ static int take_reply(struct vbi_wireup *wireup, const struct vbi_message *reply
     if (!reply->profile.len && !session->peer)
         return vbi_fail(VB_EPEER, "protocol", "the peer sent no profile");
     VBI_TRY(reply->profile.len ? vbi_session_learn_profile(session, reply->profile) : 0);
-    VBI_TRY(vbi_wireup_address_control(wireup, reply->from.control_qpn));
+    if (vbi_wireup_is_rdma(wireup))
+        VBI_TRY(vbi_wireup_address_control(wireup, reply->from.control_qpn));
+    VBI_TRY(take_enclosed(wireup));
     return connect_link(wireup, &reply->link);
 }
 
@@ -210,6 +251,8 @@ static enum vbi_input admit(struct vbi_wireup *wireup)
     int rc = wireup->agent->events->requested(wireup, wireup->message);
     if (rc < 0)
         return failing(wireup, rc, wireup->reason);
+    if ((rc = take_enclosed(wireup)) < 0)
+        return decline(wireup, rc);
     return wireup->session->state == VBI_SESSION_ASKING ? send_bare(wireup, VBI_MSG_PENDING)
                                                         : VBI_IN_ACCEPT;
 }
@@ -225,8 +268,7 @@ static enum vbi_input send_reply(struct vbi_wireup *wireup)
         reply.profile = (struct vbi_bytes){
             profile, wireup->agent->events->describe(wireup->agent, &wireup->session->terms, 0,
                                                      wireup->session->rank >= 0, profile)};
-    vbi_wireup_send(wireup, &reply);
-    return VBI_IN_NOTHING;
+    return send_offer(wireup, &reply);
 }
 
 static enum vbi_input connect_acceptor(struct vbi_wireup *wireup)
@@ -273,6 +315,11 @@ static enum vbi_input note_timeout(struct vbi_wireup *wireup)
     if (wireup->socket && wireup->state == VBI_DIALING && wireup->addresses_tried == 1)
         wireup->session->tcp.is_silent = true;
     const char *silence = silences[is_on_hold ? VBI_ASKING : wireup->state];
+    if (!vbi_wireup_is_rdma(wireup) && wireup->state == VBI_JOINING)
+        silence = "the second connection to that port, for the data, had no answer";
+    else if (!vbi_wireup_is_rdma(wireup) &&
+             (wireup->state == VBI_PROBING || wireup->state == VBI_REPLIED))
+        silence = "the peer fell silent after the reply";
     return failing(wireup, vbi_fail(VB_ETIMEDOUT, "timeout", "%s", silence), VBI_WHY_SILENT);
 }
 
@@ -283,8 +330,12 @@ static enum vbi_input note_rejection(struct vbi_wireup *wireup)
     /* Another host may have one of the peer's other addresses too. */
     if (reject->flags & VBI_OTHER_PROCESS && wireup->is_dialler)
         wireup->absence = wireup->addresses_tried > 1 ? VBI_MAYBE_ABSENT : VBI_ABSENT;
-    if (reject->reason == VBI_WHY_XRC_GONE && wireup->link)
+    if (reject->reason == VBI_WHY_XRC_GONE && wireup->link && vbi_wireup_is_rdma(wireup))
         vbi_verbs_forget_xrc(wireup->link);
+    if (reject->flags & VBI_IS_SHORT && wireup->method->transport == VBI_SHM)
+        return failing(wireup,
+                       vbi_fail(VB_ELIMIT, "descriptors", "the peer says: %s", reject->text),
+                       reject->reason);
     int rc = reject->reason == VBI_WHY_REFUSED
                  ? vbi_fail(VB_EREFUSED, "rejected", "the peer said no: %s", reject->text)
                  : vbi_fail(VB_EUNREACH, "unreachable", "the peer says: %s", reject->text);
@@ -392,7 +443,10 @@ int vbi_wireup_dial(struct vbi_session *session, const struct vbi_method *method
 
     vbi_wireup_join_session(wireup, session);
     start_step(wireup, step_ns);
-    vbi_wireup_dialled(wireup, method->dial(wireup));
+    int rc = vbi_session_check_room(session, wireup->is_main);
+    if (rc < 0)
+        wireup->reason = VBI_WHY_BUSY;
+    vbi_wireup_dialled(wireup, rc < 0 ? rc : method->dial(wireup));
     return 0;
 }
 
@@ -401,8 +455,7 @@ static void evict(struct vbi_wireup *wireup)
 {
     vbi_wireup_fail(wireup,
                     vbi_fail(VB_EAGAIN, "again",
-                             "it has %d handshakes under way, most of them from this host",
-                             VBI_HANDSHAKES_MAX),
+                             "it has too many handshakes under way, most of them from this host"),
                     VBI_WHY_BUSY);
     vbi_quota_free_slot(wireup->agent, &wireup->slot);
     if (wireup->afterwards != VBI_LINGERING)
@@ -419,7 +472,7 @@ int vbi_wireup_await(struct vbi_agent *agent, uint64_t name, const struct vbi_me
         return vbi_fail(VB_EPEER, "protocol", "the request bears a name that cannot be used");
     struct vbi_quota *quota = NULL;
     struct vbi_slot *victim = NULL;
-    int rc = vbi_quota_get(agent, source, &quota);
+    int rc = vbi_quota_get(agent, source, method->socket_calls != NULL, &quota);
     if (rc == 0)
         rc = vbi_quota_admit(agent, quota, &victim);
     if (rc == 0)

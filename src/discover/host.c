@@ -9,6 +9,7 @@
 
 #include <dirent.h>
 #include <endian.h>
+#include <glob.h>
 #include <limits.h>
 
 static const vb_device *find_device(const vb_host *host, const char *name)
@@ -114,11 +115,19 @@ static int read_listed(struct vbi_snapshot *snapshot, const struct vbi_discovery
     return 0;
 }
 
+static void note_denial(struct vbi_snapshot *snapshot, int err)
+{
+    if (err == EPERM || err == EACCES)
+        snapshot->denial = err;
+}
+
 static int read_devices(struct vbi_snapshot *snapshot, const struct vbi_discovery_scope *scope)
 {
     struct ibv_device **list = ibv_get_device_list(NULL);
-    if (!list) /* Other failures mean a kernel without RDMA. */
+    if (!list) { /* Other failures mean a kernel without RDMA. */
+        note_denial(snapshot, errno);
         return vbi_is_shortage(errno) ? vbi_fail_errno(errno, "cannot list the RDMA cards") : 0;
+    }
     int rc = read_listed(snapshot, scope, list);
     ibv_free_device_list(list);
     return rc;
@@ -128,8 +137,10 @@ static int read_devices(struct vbi_snapshot *snapshot, const struct vbi_discover
 static void add_hidden_devices(struct vbi_snapshot *snapshot)
 {
     DIR *folder = opendir("/sys/class/infiniband");
-    if (!folder)
+    if (!folder) {
+        note_denial(snapshot, errno);
         return;
+    }
     for (const struct dirent *entry; (entry = readdir(folder));) {
         if (entry->d_name[0] == '.' || find_device(&snapshot->host, entry->d_name))
             continue;
@@ -161,9 +172,11 @@ static int take_snapshot(struct vbi_snapshot *snapshot, const struct vbi_discove
     snapshot->host.has_ipc_lock = vbi_has_ipc_lock();
 
     VBI_TRY(vbi_read_network(snapshot));
-    VBI_TRY(read_devices(snapshot, scope));
+    bool omits_cards = scope && scope->omits_cards;
+    VBI_TRY(omits_cards ? 0 : read_devices(snapshot, scope));
     VBI_TRY(vbi_assign_addresses(snapshot));
-    add_hidden_devices(snapshot);
+    if (!omits_cards)
+        add_hidden_devices(snapshot);
     if (!snapshot->host.devices)
         snapshot->host.problem = vbi_no_card;
     VBI_WALK_PORTS (port, &snapshot->host) {
@@ -199,6 +212,11 @@ int vb_discover(const vb_host **host)
     return host ? vbi_discover_for(NULL, host) : vbi_null_argument("vb_discover()");
 }
 
+int vbi_discover_network(const vb_host **host)
+{
+    return vbi_discover_for(&(struct vbi_discovery_scope){.omits_cards = true}, host);
+}
+
 static bool has_working_port(const vb_host *host, const char *selector)
 {
     VBI_WALK_PORTS (port, host)
@@ -214,6 +232,36 @@ int vbi_discover_usable(const char *selector, const vb_host **host)
         return 0;
     vb_host_free(*host);
     return vbi_discover_for(NULL, host);
+}
+
+/* An Ethernet function does not show whether it is meant for RDMA, so only InfiniBand counts. */
+static bool lacks_driver(const char *slot)
+{
+    char class[16], path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/infiniband", slot);
+    return vbi_read_line(class, sizeof class, "%s/class", slot) &&
+           (!strncmp(class, "0x0207", 6) || !strncmp(class, "0x0c06", 6)) && access(path, F_OK);
+}
+
+int vbi_confirm_no_card(const vb_host *host)
+{
+    int denial = VBI_OWNER(host, struct vbi_snapshot, host)->denial, rc = 0;
+    glob_t slots;
+    if (denial)
+        return vbi_fail(VB_ENODEV, "permission",
+                        "cannot tell whether this host has an RDMA card: %s; let this process read "
+                        "/sys/class/infiniband and /sys/class/infiniband_verbs",
+                        VBI_STRERROR(denial));
+    if (glob("/sys/bus/pci/devices/*", 0, NULL, &slots))
+        return 0;
+    for (size_t i = 0; i < slots.gl_pathc && rc == 0; i++)
+        if (lacks_driver(slots.gl_pathv[i]))
+            rc = vbi_fail(VB_ENODEV, "no-module",
+                          "the InfiniBand card in PCI slot %s has no RDMA driver; load that, as "
+                          "with `modprobe mlx5_ib`",
+                          strrchr(slots.gl_pathv[i], '/') + 1);
+    globfree(&slots);
+    return rc;
 }
 
 void vb_host_free(const vb_host *host)

@@ -13,6 +13,9 @@
  */
 int vbi_discover_usable(const char *selector, const vb_host **host);
 
+/* For a context without RDMA: the host's name and addresses. No card is looked at, or listed. */
+int vbi_discover_network(const vb_host **host);
+
 /* What an open context needs. */
 struct vbi_discovery_scope {
     /* Its open handle of a card, or NULL. Such a card is never skipped, nor opened again. */
@@ -20,6 +23,10 @@ struct vbi_discovery_scope {
     const void *owner;
     const vb_host *previous; /* or NULL */
     bool has_had_event;      /* of a port since then; if not, its P_Key tables still hold */
+    bool omits_cards;
 };
 
 int vbi_discover_for(const struct vbi_discovery_scope *scope, const vb_host **host);
+
+/* For a @host with no devices: fail if the listing was denied, or a card lacks its driver. */
+int vbi_confirm_no_card(const vb_host *host);

@@ -19,6 +19,12 @@ bool vbi_own_address_is_usable(const struct vbi_own_ports *own, const vb_address
            (address->port->link != VB_LINK_IB || is_allowed(own->settings, address->pkey));
 }
 
+bool vbi_profile_address_takes_tcp(const struct vbi_profile_address *address)
+{
+    return address->flags & VBI_IS_IP && !(address->flags & VBI_LACKS_TCP) &&
+           !vbi_ip_is_link_local(address->ip);
+}
+
 uint16_t vbi_label(const char *name)
 {
     return name ? vbi_hash(0, name, strlen(name)) % UINT16_MAX + 1 : 0;
@@ -140,7 +146,7 @@ static void add_management(const vb_address *others, struct vbi_profile *profile
         struct vbi_profile_address entry = {.port = VBI_NO_PORT, .flags = VBI_IS_IP};
         vbi_ip_from_sockaddr(address->sockaddr, entry.ip);
         if (profile->address_count < end && !vbi_ip_is_link_local(entry.ip) &&
-            strcmp(address->interface, "lo") != 0)
+            !vbi_address_is_loopback(address))
             add_address(profile, &entry);
     }
 }

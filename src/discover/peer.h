@@ -63,6 +63,8 @@ struct vbi_profile {
     uint64_t incarnation; /* of the context: a restarted process has another */
     uint64_t token;       /* names the listener or the group; a request must bear it */
     uint64_t xrc_domain;
+    uint64_t shm_name;  /* of its Unix socket; 0 for none */
+    uint8_t transports; /* see connect/transports.h */
     struct vbi_listen_ports tcp, cm;
     uint16_t local_rank; /* see struct vbi_locality */
     uint8_t rails;       /* the most that it wants */
@@ -84,6 +86,9 @@ struct vbi_own_ports {
 };
 
 bool vbi_own_address_is_usable(const struct vbi_own_ports *own, const vb_address *address);
+
+/* Whether another host can dial the peer there by TCP. */
+bool vbi_profile_address_takes_tcp(const struct vbi_profile_address *address);
 
 /* A short hash of a name, by which two hosts find what they have named alike. 0 for NULL. */
 uint16_t vbi_label(const char *name);

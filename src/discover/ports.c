@@ -52,6 +52,13 @@ bool vbi_address_has_in_subnet(const vb_address *local, const uint8_t ip[16])
     return vbi_ip_same_subnet(VBI_IP(local->sockaddr), ip, local->prefix_len);
 }
 
+bool vbi_address_is_loopback(const vb_address *address)
+{
+    const uint8_t *ip = VBI_IP(address->sockaddr);
+    return !strcmp(address->interface, "lo") &&
+           (vbi_ip_same_subnet(vbi_loopback_v4, ip, 8) || !memcmp(ip, &in6addr_loopback, 16));
+}
+
 static bool leads_out(const vb_address *address, const uint8_t ip[16])
 {
     return vbi_address_has_in_subnet(address, ip) &&

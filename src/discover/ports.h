@@ -26,6 +26,9 @@ const char *vbi_why_no_cm(const vb_host *host, const vb_port *port);
 
 bool vbi_address_has_in_subnet(const vb_address *local, const uint8_t ip[16]);
 
+/* Other hosts may have a route to any further address of the loopback interface. */
+bool vbi_address_is_loopback(const vb_address *address);
+
 /* Whether another interface has @address too. rdma_cm binds it to either, whatever the routes. */
 bool vbi_address_is_shared(const vb_host *host, const vb_address *address);
 

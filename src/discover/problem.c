@@ -8,7 +8,7 @@ enum {
 };
 
 const char vbi_no_card[] =
-    "this host has no RDMA card, or its driver is not loaded; to work without one, start the "
+    "this host has no RDMA card, or its driver is not loaded; to try RDMA without one, start the "
     "program with `verbena run -- PROGRAM`";
 
 const char vbi_no_interface[] = "none of its interfaces is in this network namespace";

@@ -41,6 +41,7 @@ struct vbi_snapshot {
     struct vbi_netdev_address *addresses; /* link-local ones last */
     struct rdma_event_channel *cm;        /* while it is being taken, if rdma_cm works */
     const vb_host *unchanged; /* while it is being taken: one whose P_Key tables still hold */
+    int denial;               /* the errno value by which listing the cards was forbidden, or 0 */
 };
 
 /* network.c */

@@ -108,7 +108,8 @@ static int fail_lookup(const char *host, int result)
 {
     if (result == EAI_MEMORY)
         return vbi_no_memory();
-    if (result == EAI_SYSTEM && errno)
+    /* glibc calls a name unknown if it had no descriptor with which to read /etc/hosts. */
+    if ((result == EAI_SYSTEM && errno) || errno == EMFILE || errno == ENFILE)
         return vbi_fail_errno(errno, "cannot look up the name '%s'", host);
     return vbi_fail(VB_EUNREACH, "unknown-host",
                     "cannot look up the name '%s': %s; check its spelling, or give an address or "
@@ -123,6 +124,7 @@ int vbi_target_lookup(const struct vbi_target *target,
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *answers;
     if (vbi_target_is_numeric(target))
         hints.ai_flags = AI_NUMERICHOST;
+    errno = 0;
     int result = getaddrinfo(target->host, NULL, &hints, &answers);
     if (result)
         return fail_lookup(target->host, result);

@@ -254,11 +254,14 @@ int vbi_trace_raise(const struct vbi_trace *trace)
                         "VERBENA_JOIN_TIMEOUT_MS",
                         culprit, verdict->timeout_ms, reporter, call);
     case VBI_FAULT_NO_PATH:
+        /* A launcher ends the job at the first exit, so the reporter's detail may never be seen. */
         return vbi_fail(VB_EUNREACH, "rank-unreachable",
                         "rank %u and rank %u have no path between them, as rank %u found in %s; "
                         "collective calls need one between every two ranks. %s",
                         VBI_MIN(culprit, reporter), VBI_MAX(culprit, reporter), reporter, call,
-                        *detail ? detail : "That rank's error says what was tried");
+                        *detail ? detail
+                                : "Test the path with `verbena doctor HOST`, or allow tcp at both "
+                                  "ends (VERBENA_TRANSPORTS)");
     case VBI_FAULT_LEFT:
         return vbi_fail(VB_EPEER, "rank-left",
                         "rank %u left the job while rank %u needed it for %s; every rank must make "

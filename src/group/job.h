@@ -11,9 +11,10 @@ struct vbi_job {
     const char *rendezvous; /* NULL under PMIx */
     uint32_t rank, size;
     uint64_t key;
-    int64_t timeout_ns;      /* for a rank that is there to answer */
-    int64_t join_timeout_ns; /* for a rank to arrive */
-    bool is_local;           /* the rendezvous is on loopback, so every rank is on this host */
+    int64_t timeout_ns;        /* for a rank that is there to answer */
+    int64_t join_timeout_ns;   /* for a rank to arrive */
+    bool is_local;             /* the rendezvous is on loopback, so every rank is on this host */
+    uint8_t rendezvous_ip[16]; /* as in struct vbi_service */
     char process[VBI_PROCESS_NAME_MAX]; /* this one's id and host, for errors */
 };
 

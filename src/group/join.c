@@ -127,6 +127,7 @@ static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_e
         struct vbi_service *service = group->service;
         service->directory = &exchange->directory;
         service->key = job->key;
+        memcpy(service->rendezvous_ip, job->rendezvous_ip, sizeof job->rendezvous_ip);
         service->timeout_ns = job->timeout_ns;
         service->join_timeout_ns = job->join_timeout_ns;
         rc = vbi_service_make_group(service, job->rank, job->size, job->is_local);

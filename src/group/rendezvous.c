@@ -236,6 +236,8 @@ static int find_addresses(struct vbi_agent *agent, struct vbi_rendezvous *self)
     self->job.is_local = true;
     for (int i = 0; i < count; i++)
         self->job.is_local &= is_own_loopback(agent, self->addresses[i]);
+    if (count == 1) /* Of several, other ranks may reach only one. */
+        vbi_ip_from_sockaddr(&self->addresses->any, self->job.rendezvous_ip);
     return 0;
 }
 
@@ -257,7 +259,7 @@ int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job, struct vbi
         return rc;
     }
     self->loop = &agent->loop;
-    job->is_local = self->job.is_local;
+    *job = self->job;
     *out = &self->exchange;
     return 0;
 }

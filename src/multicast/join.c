@@ -40,6 +40,12 @@ int vbi_membership_read_options(const char *call, vb_ctx *ctx, const char *group
     if (options->hear > VB_HEAR_OTHER_HOSTS)
         return vbi_fail(VB_EINVAL, "options", "hear is %u, which is none of VB_HEAR_...",
                         options->hear);
+    if (!ctx->agent.iface)
+        return vbi_fail(VB_ENOTSUP, "no-multicast",
+                        "multicast needs RDMA, and %s; use vb_broadcast() in a group",
+                        ctx->agent.transports & VBI_NO_CARD
+                            ? "this host has no RDMA card"
+                            : "this context leaves it out (VERBENA_TRANSPORTS)");
     return 0;
 }
 

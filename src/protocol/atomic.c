@@ -86,7 +86,8 @@ int vbi_atomic_step(struct vbi_op *op)
 {
     struct vbi_conn *conn = op->conn;
     struct vbi_rail *rail = conn->rails[0];
-    if (conn->terms.card_count > 1 && op->owner.region) {
+    bool has_choice = conn->terms.card_count > 1 || conn->terms.has_host_access;
+    if (has_choice && !vbi_rail_is_on_host(rail) && op->owner.region) {
         uintptr_t known = (uintptr_t)vbi_map_get(&conn->atomics.cards, op->owner.region);
         if (!known)
             return ask_for_card(conn, op);

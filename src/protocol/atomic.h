@@ -1,7 +1,7 @@
 /*
  * Atomics. A card is atomic only against itself, so all of a region's atomics go through one card
- * of its owner. Where the owner has several, its private thread says which, once for each region
- * and connection.
+ * of its owner. Where the owner has several, or has shm or tcp, its private thread says which, once
+ * for each region and connection. transport/key_table.h has the part of those two.
  */
 #pragma once
 

@@ -68,11 +68,28 @@ static int grow(struct vbi_bounce_pool *pool, struct vbi_domain *domain, struct 
     return 0;
 }
 
+static bool is_pinned(const struct vbi_region *region, const struct vbi_device *device)
+{
+    return region->on[device->index].handle;
+}
+
+static bool has_pinned(const struct vbi_bounce_pool *pool, const struct vbi_device *device)
+{
+    const struct vbi_slab *slab = pool->slabs;
+    while (slab && !is_pinned(&slab->region, device))
+        slab = slab->next;
+    return slab;
+}
+
 void vbi_bounces_prime(struct vbi_bounces *bounces, struct vbi_device *device)
 {
-    for (int i = 0; i < (device->opens_read_sinks ? 4 : 2); i++)
-        if (!bounces->pools[i / 2][i % 2].slabs)
-            grow(&bounces->pools[i / 2][i % 2], bounces->domain, device);
+    for (int i = 0; i < (device->opens_read_sinks ? 4 : 2); i++) {
+        struct vbi_bounce_pool *pool = &bounces->pools[i / 2][i % 2];
+        if (!pool->slabs)
+            grow(pool, bounces->domain, device);
+        else if (!has_pinned(pool, device))
+            vbi_region_pin(&pool->slabs->region, device);
+    }
 }
 
 static int64_t stall_time(const struct vbi_bounce_pool *pool)
@@ -102,12 +119,40 @@ static int note_empty(struct vbi_bounce_pool *pool, unsigned held)
     return VB_EAGAIN;
 }
 
+/* When memlock allows no more on @device, make do with the buffers that are pinned there. */
+static int take_pinned(struct vbi_bounce_pool *pool, const struct vbi_device *device, int failure,
+                       struct vbi_bounce **out)
+{
+    for (struct vbi_bounce **place = &pool->spare; *place; place = &(*place)->next) {
+        if (is_pinned((*place)->region, device)) {
+            *out = *place;
+            *place = (*place)->next;
+            return 0;
+        }
+    }
+    return has_pinned(pool, device) ? VB_EAGAIN : failure;
+}
+
 static int take(struct vbi_bounce_pool *pool, struct vbi_device *device, struct vbi_bounce **out)
 {
     struct vbi_region *region = pool->spare->region;
-    VBI_TRY(region->on[device->index].handle ? 0 : vbi_region_pin(region, device));
+    int rc = is_pinned(region, device) ? 0 : vbi_region_pin(region, device);
+    if (VBI_UNLIKELY(rc < 0))
+        return take_pinned(pool, device, rc, out);
     *out = pool->spare;
     pool->spare = pool->spare->next;
+    return 0;
+}
+
+int vbi_bounce_move(struct vbi_bounce **bounce, size_t len, struct vbi_device *device)
+{
+    struct vbi_bounce *old = *bounce;
+    int rc = vbi_region_pin(old->region, device);
+    if (rc == 0)
+        return 0;
+    VBI_TRY(take_pinned(old->pool, device, rc, bounce));
+    memcpy((*bounce)->bytes, old->bytes, len);
+    vbi_bounce_return(old);
     return 0;
 }
 

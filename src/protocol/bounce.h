@@ -55,6 +55,9 @@ static inline size_t vbi_bounce_max(const struct vbi_bounces *bounces)
 int vbi_bounce_take(struct vbi_bounces *bounces, struct vbi_device *device, size_t len,
                     bool for_read, unsigned held, struct vbi_bounce **bounce);
 
+/* Make the @len bytes in *@bounce usable on @device, perhaps in another buffer; or VB_EAGAIN. */
+int vbi_bounce_move(struct vbi_bounce **bounce, size_t len, struct vbi_device *device);
+
 /* When the next pool will count as stalled, or VBI_NEVER; and mark those whose time has come. */
 int64_t vbi_bounces_stall_time(const struct vbi_bounces *bounces);
 bool vbi_bounces_mark_stalled(struct vbi_bounces *bounces);

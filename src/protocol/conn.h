@@ -75,15 +75,17 @@ struct vbi_stream {
     struct vbi_msg *partial; /* arriving in fragments */
 };
 
-/* Set by recovery.c from the peer's offer. card_count is 0 until there has been one. */
+/* Set by recovery.c from the peer's offer. All is 0 until there has been one. */
 struct vbi_peer_terms {
     uint64_t domain, max_message;
     uint32_t window, card_count;
+    uint32_t in_place_bytes; /* the links' */
+    bool has_host_access;
 };
 
 /* Owned by work.c: what is posted and not yet confirmed. */
 struct vbi_in_flight {
-    uint32_t puts, puts_aside; /* all, and those off the main rail */
+    uint32_t puts, puts_aside; /* all, and those that a frame could pass */
     uint32_t control, fences, bounces;
     uint64_t last_order;
     bool has_unplaced_puts; /* see vbi_await_placement() */
@@ -106,6 +108,7 @@ struct vbi_recovery {
     } step;
     bool has_unjudged_works;   /* only VBI_RESUME can tell which of `resend` to post again */
     bool has_lost_completions; /* so it is not known which puts were acknowledged */
+    bool was_refused_access;   /* by the peer's card, with one of the program's keys */
     unsigned failures;         /* of main links, since the last VBI_RESUME came through */
     uint32_t first_origin, peer_first_origin;
     uint64_t count;
@@ -169,13 +172,21 @@ struct vbi_conn_end {
     struct vbi_node node;
 };
 
+/* Set by progress.c. All is 0 while fast_path.h may not be used. */
+struct vbi_fast_path {
+    size_t inline_bytes;   /* shorter messages go inline at once */
+    uint32_t direct_bytes; /* or are written to the peer's buffer */
+    bool is_open;
+};
+
 struct vbi_conn {
     struct vbi_worker *worker;
-    size_t fast_bytes; /* shorter messages go inline at once; 0 if fast_path.h may not be used */
+    struct vbi_fast_path fast;
     uint8_t state, close_state;
     bool has_asked_for_rails;
-    bool is_multicast;    /* it has no links, and a vb_source lies before each message's body */
-    bool sends_elsewhere; /* its program's messages leave by another connection */
+    bool has_asked_for_data; /* which the window does not count */
+    bool is_multicast;       /* it has no links, and a vb_source lies before each message's body */
+    bool sends_elsewhere;    /* its program's messages leave by another connection */
     uint32_t refs;
     uint32_t owed;     /* a bit for each type of control frame that waits to be sent */
     uint32_t next_seq; /* to send */
@@ -287,6 +298,29 @@ bool vbi_conn_has_begun_ops(const struct vbi_conn *conn, enum vbi_op_state excep
 static inline struct vbi_stream *vbi_op_stream(const struct vbi_op *op)
 {
     return &op->conn->streams[op->stream];
+}
+
+/* The region in which the transport can use @op's buffer, or NULL. */
+static inline struct vbi_region *vbi_op_home(const struct vbi_op *op)
+{
+    uint32_t in_place_bytes = op->conn->terms.in_place_bytes;
+    if (op->mem)
+        return &op->mem->region;
+    return in_place_bytes && op->len >= in_place_bytes ? &op->conn->worker->any_memory : NULL;
+}
+
+/* The same, but NULL for a list of pieces so short that copying is faster. */
+static inline struct vbi_region *vbi_op_registration(const struct vbi_op *op)
+{
+    enum {
+        PIECE_MIN = 1024
+    };
+    return op->len >= op->span.iov_count * PIECE_MIN ? vbi_op_home(op) : NULL;
+}
+
+static inline bool vbi_rail_is_on_host(const struct vbi_rail *rail)
+{
+    return vbi_device_is_host(rail->link->device);
 }
 
 /* Put @op at the end of the list for @state. */

@@ -25,9 +25,12 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
                                     .header = {header, sizeof header},
                                     .span = &op->span,
                                     .open = &vbi_op_stream(op)->works_open};
+    uint32_t data_max = conn->rails[0]->link->data_max, frame_max = vbi_frame_max(conn);
+    if (data_max && type == VBI_DATA)
+        frame_max = VBI_MIN(frame_max, sizeof header + data_max);
     do {
         uint64_t left = op->end - op->issued;
-        size_t most = VBI_MIN(sizeof header + left, vbi_frame_max(conn));
+        size_t most = VBI_MIN(sizeof header + left, frame_max);
         /* Even a frame that lends its bytes needs a small bounce buffer for the header. */
         bool lends = op->region && left && !conn->worker->bounces.pools[0][VBI_SMALL].is_stalled;
         parts.lender = lends ? op : NULL;

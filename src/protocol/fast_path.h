@@ -14,7 +14,7 @@ static inline bool vbi_may_send_inline(const struct vbi_conn *conn, unsigned str
                                        size_t len)
 {
     const struct vbi_rail *rail = conn->rails[0];
-    return len < conn->fast_bytes && rail->credits[0].sent != rail->credits[0].allowed &&
+    return len < conn->fast.inline_bytes && rail->credits[0].sent != rail->credits[0].allowed &&
            vbi_window_has_room(&conn->streams[stream_index], len) &&
            vbi_lane_has_room(rail->link->lanes) && conn->worker->spare_works;
 }
@@ -45,12 +45,48 @@ static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned str
         link->lanes, work->bytes, VBI_FRAME_HEAD + len);
 }
 
+static VBI_ALWAYS_INLINE bool vbi_write_in_place(struct vbi_link *link, uint64_t head,
+                                                 const void *bytes, size_t len)
+{
+    uint8_t *body = link->transport->reserve(link->lanes, head, VBI_FRAME_HEAD + len);
+    if (VBI_UNLIKELY(!body))
+        return false;
+    if (len < VBI_COPY_LONG_BYTES)
+        vbi_copy(body, bytes, len);
+    else
+        link->transport->fill(link->lanes, body, bytes, len);
+    link->transport->commit(link->lanes, VBI_FRAME_HEAD + len);
+    return true;
+}
+
+/* Write a message to the peer's own buffer, where the transport can do that. */
+static VBI_ALWAYS_INLINE bool vbi_send_direct(struct vbi_conn *conn, unsigned stream_index,
+                                              const void *bytes, size_t len)
+{
+    struct vbi_rail *rail = conn->rails[0];
+    struct vbi_stream *stream = &conn->streams[stream_index];
+    if (len >= conn->fast.direct_bytes || rail->credits[0].sent == rail->credits[0].allowed ||
+        !vbi_window_has_room(stream, len))
+        return false;
+    struct vbi_link *link = rail->link;
+    uint64_t head =
+        (uint64_t)conn->next_seq << 32 | rail->tag | stream_index << VBI_STREAM_SHIFT | VBI_EAGER;
+    if (!(vbi_is_short(len) ? link->transport->write_short(link->lanes, head, bytes, len)
+                            : vbi_write_in_place(link, head, bytes, len)))
+        return false;
+    conn->next_seq++;
+    rail->credits[0].sent++;
+    rail->bytes += VBI_FRAME_HEAD + len;
+    stream->charged += len + VBI_FRAME_CHARGE;
+    return true;
+}
+
 /* Copy @header and then @bytes into one frame of any size, and send it. */
 static inline bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, struct iovec header,
                                  const void *bytes, size_t len)
 {
     size_t total = header.iov_len + len;
-    return conn->fast_bytes && len <= vbi_frame_max(conn) && total <= vbi_frame_max(conn) &&
+    return conn->fast.is_open && len <= vbi_frame_max(conn) && total <= vbi_frame_max(conn) &&
            total <= conn->terms.max_message && vbi_work_fit(conn, total) == total &&
            vbi_stream_send(&conn->streams[stream_index], VBI_EAGER, header,
                            &(struct vbi_span){.base = (uint8_t *)bytes}, len) == 0;
@@ -59,7 +95,7 @@ static inline bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, s
 /* Whether vbi_receive_fast() may be used. vbi_review_fast_receive() updates the answer. */
 static inline bool vbi_may_receive_fast(const struct vbi_conn *conn)
 {
-    return conn->in.is_clear && conn->fast_bytes && conn->worker->polls_to_full;
+    return conn->in.is_clear && conn->fast.is_open && conn->worker->polls_to_full;
 }
 
 static inline void vbi_review_fast_receive(struct vbi_conn *conn)

@@ -12,6 +12,7 @@ enum {
     AT_BASE = 12,
     AT_LENGTH = 20,
     AT_NUMBER = 28,
+    AT_SECRET = 36,
     RIGHTS_SHIFT = 8,    /* from the VB_MEM_ flags to the bits of a key */
     PART_SHIFT_MIN = 12, /* A part is a page or more. */
     HAS_TABLE = 0x40,    /* These two share the byte of the rights. */
@@ -54,6 +55,7 @@ static void write_key(vb_mem *mem)
     vbi_store64(mem->key + AT_BASE, (uintptr_t)mem->region.base);
     vbi_store64(mem->key + AT_LENGTH, mem->region.len);
     vbi_store64(mem->key + AT_NUMBER, mem->number);
+    vbi_store64(mem->key + AT_SECRET, mem->entry.secret);
     for (unsigned i = 0; i < domain->device_count && mem->rights; i++)
         vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, vbi_user_region_rkey(&mem->pinned, i));
     if (mem->rights & VB_MEM_PUT && mem->region.access & VBI_ACCESS_RELAXED)
@@ -76,6 +78,25 @@ static int pin(vb_mem *mem)
     return vbi_user_region_pin(&mem->pinned, &mem->region);
 }
 
+static const struct vbi_registration *registration_at(struct vbi_key_entry *entry, const void *word)
+{
+    vb_mem *mem = VBI_OWNER(entry, vb_mem, entry);
+    return &vbi_region_part(&mem->region, word)->on[entry->atomic_card->index];
+}
+
+static int open_to_host_access(vb_mem *mem)
+{
+    const struct vbi_region *region = &mem->region;
+    if (!mem->rights || !region->domain->has_host_access)
+        return 0;
+    mem->entry = (struct vbi_key_entry){.base = region->base,
+                                        .len = region->len,
+                                        .access = region->access,
+                                        .arena_offset = vbi_region_arena_offset(region),
+                                        .registration_at = registration_at};
+    return vbi_key_add(&region->domain->keys, &mem->entry);
+}
+
 int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t rights, vb_mem **out)
 {
     vb_mem *mem = calloc(1, sizeof *mem);
@@ -88,6 +109,8 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
     int rc = base ? 0 : vbi_region_map(&mem->region, domain, len, access, NULL);
     if (rc == 0)
         rc = pin(mem);
+    if (rc == 0)
+        rc = open_to_host_access(mem);
     if (rc < 0) {
         vbi_mem_destroy(mem);
         return rc;
@@ -103,6 +126,8 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
 
 void vbi_mem_destroy(vb_mem *mem)
 {
+    if (mem->entry.secret)
+        vbi_key_remove(&mem->region.domain->keys, &mem->entry);
     vbi_user_region_unpin(&mem->pinned);
     vbi_region_free(&mem->region);
     free(mem);
@@ -165,6 +190,13 @@ static int choose_atomic_card(struct vbi_domain *domain, const vb_mem *mem, int 
     return card < 0 ? proposed : card;
 }
 
+static void take_atomics_from_processors(struct vbi_domain *domain, vb_mem *mem)
+{
+    struct vbi_device *card = domain->devices[mem->atomic_card];
+    if (card->races_processors)
+        vbi_key_give_atomics_to(&domain->keys, &mem->entry, card);
+}
+
 uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_t proposed)
 {
     uint8_t card = VBI_CARD_OF_FREED_REGION;
@@ -174,6 +206,8 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
             continue;
         if (mem->atomic_card < 0)
             mem->atomic_card = choose_atomic_card(domain, mem, proposed);
+        if (mem->atomic_card >= 0 && mem->entry.secret && !mem->entry.atomic_card)
+            take_atomics_from_processors(domain, mem);
         card = mem->atomic_card < 0 ? VBI_CARDS_CONFLICT : mem->atomic_card;
         break;
     }
@@ -184,7 +218,7 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
 static int check_head(const uint8_t *key)
 {
     uint8_t shift = key[AT_PART_SHIFT];
-    if (key[AT_VERSION] == KEY_VERSION && key[AT_CARDS] && key[AT_CARDS] <= VBI_DEVICES_MAX &&
+    if (key[AT_VERSION] == KEY_VERSION && key[AT_CARDS] <= VBI_DEVICES_MAX &&
         (!shift || (shift >= PART_SHIFT_MIN && shift < 64)))
         return 0;
     return vbi_fail(VB_EINVAL, "key",
@@ -242,6 +276,8 @@ int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t 
                         len, offset, region_len);
     *owner = (struct vbi_key_owner){vbi_load64(key + AT_DOMAIN), vbi_load64(key + AT_NUMBER)};
     remote->address = vbi_load64(key + AT_BASE) + offset;
+    remote->secret = VBI_MAX(vbi_load64(key + AT_SECRET), 1); /* 0 would name a window. */
+    remote->by_card[0] = 0;
     remote->key_count = key[AT_CARDS];
     for (unsigned i = 0; i < remote->key_count; i++)
         remote->by_card[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);

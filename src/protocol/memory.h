@@ -3,6 +3,7 @@
  *
  * A key:  version (1)  rights and flags (1)  cards (1)  log2 of the parts' size, or zero (1)
  *         domain (8)  base (8)  length (8)  the region's number in its domain (8)
+ *         its secret (8); see transport/key_table.h
  *         one rkey (4) for each card
  *         if the region has a table of rkeys: a bit for each card that needs it (4), its address
  * (8)
@@ -15,7 +16,7 @@
 #include <verbena/memory.h>
 
 enum {
-    VBI_KEY_HEAD = 36,
+    VBI_KEY_HEAD = 44,
     VBI_KEY_TAIL = 12,
     /* In place of the card that serves a region's atomics. */
     VBI_CARD_OF_FREED_REGION = 0xff,
@@ -26,6 +27,7 @@ struct vb_mem {
     struct vbi_node node;
     struct vbi_region region; /* with the rights that were asked for, and never more */
     struct vbi_user_region pinned;
+    struct vbi_key_entry entry;
     atomic_uint users; /* operations under way that name it */
     uint32_t rights;
     uint64_t number;
@@ -44,6 +46,7 @@ struct vbi_rkey_table {
 /* A place in a peer's memory. */
 struct vbi_remote {
     uint64_t address;
+    uint64_t secret;         /* 0 in a rendezvous */
     uint32_t indirect_cards; /* for these, by_card has the rkey of the table */
     uint8_t key_count;
     bool is_relaxed;             /* writes to it may pass each other */

@@ -82,12 +82,3 @@ static inline void vbi_op_init(struct vbi_op *op, enum vbi_op_kind kind)
     op->kind = kind;
     op->state = VBI_OP_NEW;
 }
-
-/* The registration of @op's buffer. NULL for a list of pieces so short that copying is faster. */
-static inline struct vbi_region *vbi_op_registration(const struct vbi_op *op)
-{
-    enum {
-        PIECE_MIN = 1024
-    };
-    return op->mem && op->len >= op->span.iov_count * PIECE_MIN ? &op->mem->region : NULL;
-}

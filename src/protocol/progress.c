@@ -145,17 +145,21 @@ static int post_what_can_be(struct vbi_conn *conn)
     return conn->close_state == VBI_OPEN ? 0 : vbi_close_step(conn);
 }
 
-static size_t fast_bytes(const struct vbi_conn *conn)
+static struct vbi_fast_path fast_path(const struct vbi_conn *conn)
 {
+    struct vbi_fast_path fast = {0};
     if (conn->state != VBI_ESTABLISHED || conn->close_state != VBI_OPEN || conn->sends_elsewhere ||
         conn->end.abort.code || conn->recovery.resend || vbi_conn_owes(conn, VBI_RESUME) ||
         conn->in_flight.puts_aside || vbi_conn_has_pending(conn))
-        return 0;
-    uint32_t max_inline = vbi_first_lane(conn)->max_inline;
-    if (max_inline < VBI_FRAME_HEAD)
-        return 0;
-    uint64_t most = VBI_MIN(max_inline - VBI_FRAME_HEAD, conn->rails[0]->credits[0].max_body);
-    return VBI_MIN(most, conn->terms.max_message) + 1;
+        return fast;
+    const struct vbi_lane *lane = vbi_first_lane(conn);
+    uint32_t most = VBI_MIN(conn->rails[0]->credits[0].max_body, conn->terms.max_message);
+    fast.is_open = lane->max_inline >= VBI_FRAME_HEAD;
+    if (lane->link->transport->reserve)
+        fast.direct_bytes = most + 1;
+    else if (fast.is_open)
+        fast.inline_bytes = VBI_MIN(most, lane->max_inline - VBI_FRAME_HEAD) + 1;
+    return fast;
 }
 
 static void run_conn(struct vbi_conn *conn)
@@ -168,7 +172,7 @@ static void run_conn(struct vbi_conn *conn)
     int rc = conn->rail_count ? unless_waiting(post_what_can_be(conn)) : 0;
     if (rc < 0)
         vbi_conn_end(conn, rc, NULL);
-    conn->fast_bytes = fast_bytes(conn);
+    conn->fast = fast_path(conn);
     if (VBI_UNLIKELY(conn->in_flight.puts_aside))
         vbi_conn_block(conn); /* to open the fast path again */
     vbi_conn_drop(conn);

@@ -21,8 +21,9 @@ struct vbi_rail *vbi_rail_create(struct vbi_conn *conn, struct vbi_link *link)
         credits->batch = VBI_CLAMP(link->queues.at[i].win, fewest, VBI_MAX(own / 2, fewest));
         credits->held_max = own - credits->batch;
         credits->allowed = link->peer.lanes[i].buffers;
-        credits->max_body =
-            VBI_MIN(link->peer.lanes[i].size, vbi_bounce_max(&conn->worker->bounces));
+        credits->max_body = link->peer.lanes[i].size;
+        if (!link->transport->reserve)
+            credits->max_body = VBI_MIN(credits->max_body, vbi_bounce_max(&conn->worker->bounces));
     }
     return rail;
 }
@@ -69,7 +70,7 @@ static void take_back(struct vbi_send_queue *queue, const struct vbi_conn *conn)
         }
         *queue->end = work->next;
         vbi_work_leave_rail(work);
-        work->conn->fast_bytes = 0;
+        work->conn->fast = (struct vbi_fast_path){0};
         work->kind = VBI_MAX(work->kind, VBI_WORK_FRAME);
         if (work->kind == VBI_WORK_FENCE ||
             (work->kind == VBI_WORK_FRAME && vbi_work_type(work) >= VBI_CREDIT)) {
@@ -119,7 +120,7 @@ void vbi_rail_stop(struct vbi_rail *rail)
 
 void vbi_rails_stop(struct vbi_conn *conn)
 {
-    conn->fast_bytes = 0;
+    conn->fast = (struct vbi_fast_path){0};
     conn->owed &= ~(1u << VBI_CREDIT);
     vbi_unlist(&conn->recovery.halted_node);
     if (conn->state != VBI_ENDED)

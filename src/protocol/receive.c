@@ -44,6 +44,9 @@ static int on_probe(struct vbi_conn *conn, const struct vbi_msg *frame)
 static int on_close(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     uint32_t expected = vbi_load32(frame->body);
+    /* What the peer carried out before it closed may have completed since this poll looked. */
+    if (conn->streams[VBI_USER_STREAM].works_open)
+        vbi_worker_poll(conn->worker, VBI_DRAIN_SENDS);
     vbi_conn_end(conn, vbi_fail(VB_ECLOSED, "closed", "%s closed the connection", conn->peer),
                  &expected);
     return 0;

@@ -40,14 +40,17 @@ static void change_main_link(struct vbi_conn *conn, const struct vbi_link *link)
         vbi_conn_end(conn, vbi_fail_path(conn), NULL);
         return;
     }
-    conn->terms = (struct vbi_peer_terms){link->peer.domain_id, link->peer.max_message,
+    conn->terms = (struct vbi_peer_terms){link->peer.domain_id,
+                                          link->peer.max_message,
                                           is_first ? link->peer.window : conn->terms.window,
-                                          link->peer.card_count};
+                                          link->peer.card_count,
+                                          link->in_place_bytes,
+                                          link->peer.has_host_access};
     conn->in_flight.has_unplaced_puts = false;
     conn->recovery.count += !is_first;
+    vbi_bounces_prime(&conn->worker->bounces, link->device);
     if (is_first) {
         conn->recovery.first_origin = link->origin;
-        vbi_bounces_prime(&conn->worker->bounces, link->device);
         for (int i = 0; i < VBI_STREAMS; i++)
             conn->streams[i].allowed = link->peer.window;
     }
@@ -76,6 +79,15 @@ static bool has_failed_rail(const struct vbi_conn *conn)
     return false;
 }
 
+static void blame_key(struct vbi_conn *conn)
+{
+    conn->recovery.was_refused_access = false;
+    vbi_conn_fail(conn, vbi_fail(VB_EACCESS, "stale-key",
+                                 "%s refused access to its memory; it must keep a region "
+                                 "registered while its key is in use",
+                                 conn->peer));
+}
+
 void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link)
 {
     if (conn->state != VBI_ENDED && link->is_main)
@@ -91,11 +103,15 @@ void vbi_conn_adopt(struct vbi_conn *conn, struct vbi_link *link)
     if (!rail)
         return;
     conn->rails[conn->rail_count++] = rail;
+    if (conn->has_asked_for_data)
+        link->unread_max = 0;
     conn->atomics.rail_deadline = 0;
     vbi_rail_start(rail, 0);
     if (has_failed_rail(conn))
         note_failure(conn);
     vbi_conn_schedule(conn);
+    if (link->is_main && conn->recovery.was_refused_access)
+        blame_key(conn);
 }
 
 void vbi_on_failed(void *owner, struct vbi_link *link)
@@ -131,24 +147,48 @@ void vbi_on_poll_failed(struct vbi_link *link, bool of_sends)
                      NULL);
 }
 
+/* A send counts as done once its last frame is posted, but not if its bytes cannot be read. */
+static void blame_buffer(const struct vbi_work *first, const char *text)
+{
+    struct vbi_conn *conn = first->conn;
+    for (const struct vbi_work *work = first; work; work = work->next)
+        if (work->op && work->region)
+            work->op->has_succeeded = false;
+    vbi_conn_end(conn,
+                 vbi_fail(VB_EINVAL, "argument",
+                          "a transfer with %s failed: %s; check its address and length", conn->peer,
+                          text),
+                 NULL);
+}
+
 /* Fail the connection whose request was refused. Another path would not mend that. */
-static void blame_request(const struct vbi_send_queue *queue)
+static void blame_request(const struct vbi_link *link, const struct vbi_send_queue *queue)
 {
     const struct vbi_work *work = queue->oldest;
     while (work && work->id != queue->failed_id)
         work = work->next;
     vbi_log("a send queue failed: %s", queue->failure_text);
+    if (queue->failure == VBI_PEER_VIOLATED) {
+        vbi_conn_end(link->owner, vbi_violation(link->owner, queue->failure_text), NULL);
+        return;
+    }
     if (!work)
         return;
     struct vbi_conn *conn = work->conn;
     /* The peer may take the keys of a rendezvous back, and then its bytes travel in frames. */
     bool has_users_key = work->kind == VBI_WORK_PUT || work->kind == VBI_WORK_ATOMIC ||
                          (work->kind == VBI_WORK_READ && work->op->kind == VBI_OP_GET);
-    if (queue->failure == VBI_ACCESS_REFUSED && has_users_key)
-        vbi_conn_fail(conn, vbi_fail(VB_EACCESS, "stale-key",
-                                     "%s refused access to its memory; it must keep a region "
-                                     "registered while its key is in use",
-                                     conn->peer));
+    bool has_bad_key = queue->failure == VBI_ACCESS_REFUSED && has_users_key;
+    /*
+     * The kernel may free a dying process's regions before its queue pairs. So a card's refusal is
+     * the key's fault only once a new link shows that the peer lives.
+     */
+    if (has_bad_key && !vbi_device_is_host(link->device))
+        conn->recovery.was_refused_access = true;
+    else if (has_bad_key)
+        blame_key(conn);
+    else if (queue->failure == VBI_REQUEST_REFUSED && vbi_device_is_host(link->device))
+        blame_buffer(work, queue->failure_text);
     else if (queue->failure == VBI_REQUEST_REFUSED)
         vbi_conn_end(conn,
                      vbi_fail(VB_ESYSTEM, "card", "the card refused a transfer to %s: %s",
@@ -161,7 +201,7 @@ void vbi_conn_blame_requests(struct vbi_conn *conn)
     for (unsigned i = 0; i < conn->rail_count; i++)
         for (unsigned j = 0; i < conn->rail_count && j < conn->rails[i]->link->lane_count; j++)
             if (conn->rails[i]->link->lanes[j].queue->failure)
-                blame_request(conn->rails[i]->link->lanes[j].queue);
+                blame_request(conn->rails[i]->link, conn->rails[i]->link->lanes[j].queue);
 }
 
 static void lose_failed_rails(struct vbi_conn *conn)

@@ -31,9 +31,10 @@ static bool create(struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned rig
     if (!op->access)
         return false;
     /* Its bytes are looked at only after a completion, so their order does not matter. */
-    unsigned access = rights | VBI_ACCESS_RELAXED | (op->mem->region.access & VBI_ACCESS_READ_ONLY);
-    op->access->own = (struct vbi_region){
-        .domain = op->mem->region.domain, .base = bytes, .len = len, .access = access};
+    const struct vbi_region *home = vbi_op_home(op);
+    unsigned access = rights | VBI_ACCESS_RELAXED | (home->access & VBI_ACCESS_READ_ONLY);
+    op->access->own =
+        (struct vbi_region){.domain = home->domain, .base = bytes, .len = len, .access = access};
     op->access->count = 0;
     vbi_append(&op->conn->accesses, &op->access->node);
     return true;
@@ -41,7 +42,7 @@ static bool create(struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned rig
 
 static bool register_own(struct vbi_access *access, const struct vbi_rail *rail)
 {
-    if (access->own.len < OWN_REGION_MIN)
+    if (access->own.len < OWN_REGION_MIN || vbi_rail_is_on_host(rail))
         return false;
     if (vbi_region_pin(&access->own, rail->link->device) == 0)
         return true;
@@ -59,8 +60,10 @@ static void post_awaited(struct vbi_op *op, struct vbi_rail *rail, struct vbi_wo
 }
 
 /* The registration to which a window for the bytes can be bound, or NULL. */
-static const struct vbi_region *window_base(const struct vbi_op *op)
+static const struct vbi_region *window_base(const struct vbi_op *op, const struct vbi_rail *rail)
 {
+    if (vbi_rail_is_on_host(rail))
+        return vbi_op_home(op);
     const struct vbi_region *own = &op->access->own;
     const struct vbi_region *part = vbi_region_part(&op->mem->region, own->base);
     return op->mem->region.access & VBI_ACCESS_WINDOWS && own->len <= BIND_MAX &&
@@ -74,12 +77,13 @@ static bool bind_window(struct vbi_op *op, struct vbi_rail *rail)
     struct vbi_access *access = op->access;
     struct vbi_link *link = rail->link;
     struct vbi_work *work = NULL;
-    const struct vbi_region *base = window_base(op);
+    const struct vbi_region *base = window_base(op, rail);
     if (!link->has_windows || !base || !vbi_lane_has_room(link->lanes) ||
         (!link->is_main && vbi_work_take(op->conn, VBI_WORK_MEMORY_WINDOW, &work) < 0))
         return false;
     struct vbi_request bind = {
         .opcode = op->kind == VBI_OP_RECV ? VBI_BIND_FOR_WRITES : VBI_BIND_FOR_READS,
+        .flags = op->flags & VB_ASYNC ? 0 : VBI_AWAITED,
         .pieces = {{access->own.base, access->own.len, &base->on[link->device->index]}},
         .window = link->transport->open_window(link)};
     if (!bind.window) {
@@ -120,7 +124,8 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
     /* The keys must fit a frame of the first lane, where the main rail's bind is. */
     unsigned count = VBI_MIN(may_stripe ? rails_to_use(conn, len) : 1,
                              (conn->rails[0]->credits[0].max_body - BEFORE_KEYS_MAX) / KEY_BYTES);
-    if (!vbi_domain_can_register_whole(op->mem->region.domain, len))
+    if (!vbi_domain_can_register_whole(conn->worker->domain, len) &&
+        !vbi_rail_is_on_host(conn->rails[0]))
         return 0;
     if (!op->access) {
         VBI_TRY(vbi_lane_admit(conn, vbi_first_lane(conn), false));
@@ -150,6 +155,7 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
 void vbi_keys_read(struct vbi_wire *in, struct vbi_remote *remote)
 {
     remote->key_count = 0;
+    remote->secret = 0;
     remote->indirect_cards = 0;
     remote->address = in->at < in->end ? vbi_get_number(in, 8) : 0;
     while (in->at < in->end && !in->bad && remote->key_count < VBI_RAILS_MAX) {

@@ -135,7 +135,7 @@ void vbi_rendezvous_receive(struct vbi_op *op, const struct vbi_msg *msg)
     op->len = msg->len;
     op->may_stripe = rts->is_registered;
     op->remote = rts->remote;
-    vbi_op_enter(op, op->mem && op->remote.key_count ? VBI_OP_READING : VBI_OP_OWES_CTS);
+    vbi_op_enter(op, vbi_op_home(op) && op->remote.key_count ? VBI_OP_READING : VBI_OP_OWES_CTS);
     vbi_conn_schedule(op->conn);
 }
 
@@ -176,7 +176,8 @@ static void choose_range(struct vbi_op *op)
 {
     uint8_t *bytes;
     vbi_access_close(op);
-    while (op->mem && op->end < op->len) {
+    bool may_open = op->mem && !op->conn->rails[0]->link->only_reads_windows;
+    while (may_open && op->end < op->len) {
         uint64_t run = vbi_span_run(&op->span, op->end, op->len - op->end, &bytes);
         run = vbi_region_run(&op->mem->region, bytes, run);
         if (run >= op->conn->worker->tuning.zero_copy_bytes) {
@@ -203,6 +204,9 @@ int vbi_cts_step(struct vbi_op *op)
         size_t len = vbi_span_run(&op->span, op->issued, op->end - op->issued, &bytes);
         VBI_TRY(vbi_access_open(op, bytes, len, op->may_stripe, &out));
     }
+    op->conn->has_asked_for_data = true;
+    if (op->conn->rail_count)
+        op->conn->rails[0]->link->unread_max = 0;
     VBI_TRY(vbi_send_control(op->conn, VBI_CTS, body, out.at - body));
     vbi_op_enter(op, VBI_OP_AWAITS_DATA);
     return 0;

@@ -16,7 +16,7 @@
  */
 #pragma once
 
-#include "protocol/message.h"
+#include "protocol/eager.h"
 
 /* An RTS in an unexpected queue. */
 struct vbi_rts {
@@ -27,7 +27,8 @@ struct vbi_rts {
 
 static inline bool vbi_wants_zero_copy(const struct vbi_op *op)
 {
-    return op->len >= op->conn->worker->tuning.zero_copy_bytes && vbi_op_registration(op);
+    return op->len >= op->conn->worker->tuning.zero_copy_bytes && vbi_op_registration(op) &&
+           (op->mem || op->len > vbi_eager_max(op->conn));
 }
 
 /* Steps of progress.c: the sender's, the receiver's, and one for both. */

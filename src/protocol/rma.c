@@ -52,7 +52,8 @@ static struct vbi_rail *choose_rail(struct vbi_op *op, enum vbi_work_kind kind, 
 static bool is_striped(const struct vbi_op *op)
 {
     struct vbi_conn *conn = op->conn;
-    if (!op->region || op->len <= conn->worker->tuning.stripe_bytes)
+    if (!op->region || op->len <= conn->worker->tuning.stripe_bytes ||
+        vbi_rail_is_on_host(conn->rails[0]))
         return false;
     if (!conn->has_asked_for_rails) {
         conn->has_asked_for_rails = true;
@@ -83,7 +84,7 @@ static int choose_bytes(struct vbi_work *work, struct vbi_op *op, const struct v
 
 static bool is_indirect(const struct vbi_remote *remote, const struct vbi_rail *rail)
 {
-    return remote->indirect_cards >> rail->link->peer.card & 1;
+    return remote->indirect_cards >> rail->link->peer.card & 1 && !vbi_rail_is_on_host(rail);
 }
 
 /* How many of the @len bytes at @address lie in one part of the peer's region. */
@@ -100,6 +101,7 @@ static void keep_keys(struct vbi_work *work, const struct vbi_remote *remote)
 {
     for (unsigned i = 0; i < remote->key_count; i++)
         work->remote.by_card[i] = remote->by_card[i];
+    work->remote.secret = remote->secret;
     work->remote.is_relaxed = remote->is_relaxed;
     work->remote.indirect_cards = remote->indirect_cards;
     if (VBI_UNLIKELY(remote->indirect_cards))
@@ -112,7 +114,8 @@ static void keep_keys(struct vbi_work *work, const struct vbi_remote *remote)
  */
 static void allow_for_relaxed_ordering(struct vbi_link *link, const struct vbi_remote *remote)
 {
-    if (VBI_UNLIKELY(remote->is_relaxed) && !link->device->iwarp)
+    if (VBI_UNLIKELY(remote->is_relaxed) && !link->device->iwarp &&
+        !vbi_device_is_host(link->device))
         link->places_late = true;
 }
 
@@ -130,6 +133,7 @@ int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_r
     VBI_TRY(
         vbi_lane_admit(conn, rail->link->lanes, op->kind == VBI_OP_GET || kind == VBI_WORK_ATOMIC));
     struct vbi_request request = {.opcode = opcodes[op->kind],
+                                  .secret = op->remote.secret,
                                   .address = op->remote.address + op->issued,
                                   .operand = op->operand,
                                   .desired = op->desired};
@@ -203,6 +207,7 @@ int vbi_put_resend(struct vbi_work *work)
     struct vbi_rail *rail = work->conn->rails[0];
     VBI_TRY(vbi_lane_admit(work->conn, rail->link->lanes, false));
     struct vbi_request request = {.opcode = VBI_WRITE,
+                                  .secret = work->remote.secret,
                                   .address = work->remote.address,
                                   .rkey = work->remote.by_card[rail->link->peer.card]};
     if (is_indirect(&work->remote, rail))

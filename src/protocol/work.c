@@ -37,6 +37,8 @@ static inline int take_bounce(struct vbi_work *work, struct vbi_device *device, 
     int rc =
         vbi_bounce_take(&conn->worker->bounces, device, work->len, for_read, held, &work->bounce);
     conn->in_flight.bounces += rc == 0;
+    if (rc == VB_EAGAIN && vbi_device_is_host(device)) /* A peer may delay its acknowledgement. */
+        return vbi_await_card(conn, vbi_first_lane(conn));
     return rc == VB_EAGAIN ? vbi_conn_block(conn) : rc;
 }
 
@@ -48,8 +50,10 @@ int vbi_work_bounce(struct vbi_work *work, struct vbi_device *device, bool for_r
 int vbi_work_adapt(struct vbi_work *work, const struct vbi_lane *lane)
 {
     struct vbi_device *device = lane->link->device;
-    if (work->bounce)
-        return vbi_region_pin(work->bounce->region, device);
+    if (work->bounce) {
+        int rc = vbi_bounce_move(&work->bounce, work->len, device);
+        return rc == VB_EAGAIN ? vbi_await_card(work->conn, lane->link->lanes) : rc;
+    }
     if (work->len <= lane->max_inline)
         return 0;
     /* The works behind it may hold the connection's whole quota until it has gone. */
@@ -155,6 +159,8 @@ size_t vbi_work_fit(const struct vbi_conn *conn, size_t len)
 {
     const struct vbi_bounce_pool *pools = conn->worker->bounces.pools[0];
     size_t small = pools[0].buffer_bytes - VBI_FRAME_HEAD;
+    if (VBI_UNLIKELY(vbi_first_lane(conn)->is_busy)) /* Its frames are posted from such buffers. */
+        len = VBI_MIN(len, vbi_bounce_max(&conn->worker->bounces));
     if (VBI_LIKELY(!pools[len > small].is_stalled))
         return len;
     if (!pools[0].is_stalled)
@@ -191,6 +197,32 @@ static VBI_ALWAYS_INLINE void launch_frame(struct vbi_work *work, struct vbi_lan
            &(struct vbi_request){.opcode = VBI_SEND, .flags = is_signalled ? VBI_SIGNAL : 0});
 }
 
+/* Build a frame in the peer's own buffer. It needs no work, since it has arrived at once. */
+static int write_frame(struct vbi_conn *conn, struct vbi_lane *lane,
+                       const struct vbi_frame_parts *parts)
+{
+    const struct vbi_transport *transport = lane->link->transport;
+    struct vbi_credits *credits = lane->owner;
+    enum vbi_frame_type type = parts->type & VBI_TYPE_MASK;
+    size_t header_len = parts->header.iov_len, len = VBI_FRAME_HEAD + header_len + parts->len;
+    uint64_t seq = type <= VBI_CLOSE ? conn->next_seq : 0;
+    uint8_t *body = transport->reserve(lane, seq << 32 | credits->rail->tag | parts->type, len);
+    if (!body)
+        return vbi_conn_block(conn);
+    conn->next_seq += type <= VBI_CLOSE;
+    vbi_copy(body, parts->header.iov_base, header_len);
+    for (size_t done = 0, run; done < parts->len; done += run) {
+        uint8_t *bytes;
+        run = vbi_span_run(parts->span, parts->offset + done, parts->len - done, &bytes);
+        transport->fill(lane, body + header_len + done, bytes, run);
+    }
+    transport->commit(lane, len);
+    credits->sent += type < VBI_CLOSE;
+    credits->rail->bytes += len;
+    conn->probes.idle_out += vbi_frame_is_idle(type);
+    return 0;
+}
+
 int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
 {
     enum vbi_frame_type type = parts->type & VBI_TYPE_MASK;
@@ -199,6 +231,9 @@ int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
     struct vbi_work *work = NULL;
     assert(header_len + parts->len <= vbi_frame_max(conn));
     VBI_TRY(admit_frame(conn, type, header_len + parts->len, vbi_frame_reveals_puts(type), &lane));
+    if (lane->link->transport->reserve &&
+        (!lane->is_busy || parts->len + header_len > vbi_bounce_max(&conn->worker->bounces)))
+        return write_frame(conn, lane, parts);
     VBI_TRY(vbi_work_take(conn, VBI_WORK_INLINE, &work));
     work->len = VBI_FRAME_HEAD + header_len + (parts->lender ? 0 : parts->len);
     if (work->len > lane->max_inline || parts->lender) {

@@ -23,7 +23,7 @@ static int watch(const struct vbi_worker *worker, int *fd)
 static size_t bounce_budget(const struct vbi_domain *domain, size_t largest)
 {
     unsigned cards = vbi_domain_cards_in_use(domain);
-    size_t share = vbi_memlock_room() / 16;
+    size_t share = domain->device_count ? vbi_memlock_room() / 16 : SIZE_MAX;
     if (cards <= 2)
         return VBI_MAX(VBI_CLAMP(share, 128 * VBI_KIB, 4 * VBI_MIB), 4 * largest);
     return VBI_MAX(VBI_MIN(share / (cards <= 8 ? cards : 2 * cards), 4 * VBI_MIB), 2 * largest);
@@ -37,6 +37,7 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
                                   .unblock_at = VBI_NEVER,
                                   .hooks = hooks,
                                   .domain = domain,
+                                  .any_memory.domain = domain,
                                   .tuning = *tuning,
                                   .window_bytes = VBI_MAX(WINDOW_MIN, 4 * largest)};
     VBI_LISTS_INIT(&worker->conns, &worker->runnable, &worker->blocked, &worker->failed,
@@ -90,7 +91,8 @@ void vbi_worker_arm(struct vbi_worker *worker)
     int64_t at = vbi_bounces_stall_time(&worker->bounces);
     at = VBI_MIN(at, worker->unblock_at);
     for (int i = 0; i < VBI_TRANSPORTS; i++) {
-        int64_t poll_at = worker->ifaces[i]->transport->arm(worker->ifaces[i]);
+        struct vbi_iface *iface = worker->ifaces[i];
+        int64_t poll_at = iface ? iface->transport->arm(iface) : VBI_NEVER;
         at = VBI_MIN(at, poll_at);
     }
     struct itimerspec once = {.it_value = {at / (1000 * VBI_MS), at % (1000 * VBI_MS)}};

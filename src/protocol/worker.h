@@ -95,7 +95,7 @@ struct vbi_worker {
     struct vbi_list probed;   /* has sent a deadlock probe */
     unsigned unended_conns;
 
-    struct vbi_iface *ifaces[VBI_TRANSPORTS];
+    struct vbi_iface *ifaces[VBI_TRANSPORTS]; /* NULL for a transport that it does not have */
     const struct vbi_hooks *hooks;
     struct vbi_domain *domain;
     struct vbi_tuning tuning;
@@ -105,6 +105,7 @@ struct vbi_worker {
     struct vbi_msg *spare_messages[32]; /* owned by message.c */
     unsigned spare_message_count;
     struct vbi_bounces bounces;
+    struct vbi_region any_memory; /* stands in for a registration, where links need none */
     struct vbi_spin spin;
     struct vbi_deadlock_watch deadlock;
     int epoll_fd, signal_fd, timer_fd;
@@ -131,7 +132,8 @@ static inline int vbi_worker_poll(struct vbi_worker *worker, enum vbi_poll how)
 {
     int count = 0;
     for (int i = 0; i < VBI_TRANSPORTS; i++)
-        count += worker->ifaces[i]->transport->poll(worker->ifaces[i], how);
+        if (worker->ifaces[i])
+            count += worker->ifaces[i]->transport->poll(worker->ifaces[i], how);
     return count;
 }
 
@@ -145,7 +147,8 @@ static inline void vbi_worker_defer_doorbell(struct vbi_worker *worker)
 static inline void vbi_worker_ring(struct vbi_worker *worker)
 {
     for (int i = 0; i < VBI_TRANSPORTS && worker->owes_doorbell; i++)
-        worker->ifaces[i]->transport->ring(worker->ifaces[i]);
+        if (worker->ifaces[i])
+            worker->ifaces[i]->transport->ring(worker->ifaces[i]);
     worker->owes_doorbell = false;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/fork.h"
 
+#include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
@@ -13,7 +14,12 @@ int vbi_domain_create(struct vbi_domain **out)
     domain->id = vbi_random();
     domain->forks = vbi_forks;
     domain->users = 1;
-    domain->arena_fd = VBI_FD_OPEN(memfd_create("verbena", MFD_CLOEXEC));
+    domain->arena_fd = VBI_FD_OPEN(memfd_create("verbena", MFD_CLOEXEC | MFD_ALLOW_SEALING));
+    if (domain->arena_fd >= 0) /* A peer maps only a file that cannot shrink under it. */
+        fcntl(domain->arena_fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL);
+    domain->host =
+        (struct vbi_device){.name = "this host", .event_fd = -1, .index = VBI_HOST_DEVICE};
+    vbi_key_table_init(&domain->keys);
     pthread_mutex_init(&domain->lock, NULL);
     pthread_mutex_init(&domain->standby.regions_lock, NULL);
     pthread_mutex_init(&domain->standby.pinners_lock, NULL);
@@ -26,6 +32,7 @@ void vbi_domain_free(struct vbi_domain *domain)
 {
     for (unsigned i = 0; i < domain->device_count; i++)
         domain->devices[i]->transport->close_device(domain->devices[i]);
+    vbi_key_table_free(&domain->keys);
     vbi_fd_close(domain->arena_fd);
     vbi_fd_close(domain->port_news_fd);
     pthread_mutex_destroy(&domain->lock);

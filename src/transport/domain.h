@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "transport/transport.h"
+#include "transport/key_table.h"
 
 #include <pthread.h>
 #include <sys/types.h>
@@ -32,6 +32,10 @@ struct vbi_domain {
 
     struct vbi_standby standby;
     uint64_t max_region_bytes; /* that all devices can register at once; 0 if there is no limit */
+    /* Its contexts may have shm or tcp, so processors reach its regions as cards do. */
+    bool has_host_access;
+    struct vbi_key_table keys;
+    struct vbi_device host; /* for those two; it is not among the cards below */
     unsigned device_count;
     struct vbi_device *devices[VBI_DEVICES_MAX];
 };

@@ -21,6 +21,7 @@ void vbi_link_offer_wire(struct vbi_wire *wire, struct vbi_link_offer *offer)
     VBI_FIELD(wire, offer->window);
     VBI_FIELD(wire, offer->card);
     VBI_FIELD(wire, offer->card_count);
+    VBI_FIELD(wire, offer->has_host_access);
     VBI_FIELD(wire, offer->has_atomics);
     VBI_FIELD(wire, offer->reserve);
     VBI_FIELD(wire, offer->lane_count);
@@ -35,11 +36,11 @@ void vbi_link_offer_wire(struct vbi_wire *wire, struct vbi_link_offer *offer)
 int vbi_link_offer_check(const struct vbi_link_offer *own, const struct vbi_link_offer *peer,
                          bool is_main)
 {
-    bool is_sound = peer->transport == own->transport && peer->card < peer->card_count &&
-                    peer->card_count <= VBI_DEVICES_MAX && peer->lane_count &&
-                    peer->lane_count <= own->lane_count && peer->reserve &&
-                    peer->id <= VBI_LINK_ID_MASK && peer->window >= WINDOW_MIN &&
-                    peer->window <= INT32_MAX;
+    bool has_card = own->transport == VBI_VERBS ? peer->card < peer->card_count : !peer->card;
+    bool is_sound =
+        peer->transport == own->transport && has_card && peer->card_count <= VBI_DEVICES_MAX &&
+        peer->lane_count && peer->lane_count <= own->lane_count && peer->reserve &&
+        peer->id <= VBI_LINK_ID_MASK && peer->window >= WINDOW_MIN && peer->window <= INT32_MAX;
     for (unsigned i = 0; is_sound && is_main && i < peer->lane_count; i++) {
         const struct vbi_lane_offer *lane = &peer->lanes[i];
         is_sound = lane->size >= (i ? lane[-1].size + 1 : VBI_QUEUE_SIZE_MIN) &&

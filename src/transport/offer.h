@@ -8,11 +8,14 @@
 /* These numbers are on the wire. */
 enum vbi_transport_id {
     VBI_VERBS,
+    VBI_SHM,
+    VBI_TCP,
     VBI_TRANSPORTS
 };
 
 enum {
     VBI_DEVICES_MAX = 32,
+    VBI_HOST_DEVICE = VBI_DEVICES_MAX, /* the index of the device that is no card */
     VBI_LINK_ID_MASK = 0xffffff,
 };
 
@@ -35,7 +38,8 @@ struct vbi_link_offer {
     /* Set by the protocol. */
     uint64_t domain_id, max_message;
     uint32_t window;
-    uint8_t card_count;
+    uint8_t card_count;      /* may be 0 */
+    uint8_t has_host_access; /* as in struct vbi_domain */
 };
 
 void vbi_link_offer_wire(struct vbi_wire *wire, struct vbi_link_offer *offer);

@@ -9,8 +9,9 @@
 
 #define HUGE_PAGE_BYTES (2 * VBI_MIB)
 
-/* These stand in for a handle: on a device that has gone, and where the parts have the handles. */
-static char device_has_gone, is_in_parts;
+/* These stand in for a handle: on a device that has gone, where the parts have them, on the host.
+ */
+static char device_has_gone, is_in_parts, needs_none;
 
 static size_t page_bytes(void)
 {
@@ -176,9 +177,22 @@ static int fail_to_pin(int err, const struct vbi_region *region, const struct vb
                           "file, can be registered only without VB_MEM_PUT and VB_MEM_ATOMIC");
 }
 
+int vbi_region_check_mapping(const struct vbi_region *region)
+{
+    int advice = region->access & VBI_ACCESS_READ_ONLY ? MADV_POPULATE_READ : MADV_POPULATE_WRITE;
+    void *page = region->base - (uintptr_t)region->base % page_bytes();
+    /* Before Linux 5.14 the advice itself is refused, and only holes can be found. */
+    if (region->mapped_len ||
+        !madvise(page, vbi_region_charge(region), madvise(page, 0, advice) ? MADV_NORMAL : advice))
+        return 0;
+    return fail_to_pin(EFAULT, region, &region->domain->host);
+}
+
 int vbi_region_pin(struct vbi_region *region, struct vbi_device *device)
 {
     struct vbi_registration *registration = &region->on[device->index];
+    if (vbi_device_is_host(device))
+        registration->handle = &needs_none;
     if (registration->handle)
         return 0;
     if (!region->parts && !vbi_domain_can_register_whole(region->domain, region->len))

@@ -18,7 +18,7 @@ struct vbi_region {
     off_t arena_offset;      /* -1 if it is not in the arena */
     size_t buffer_max;       /* unless 0, parts overlap, so that any so many bytes lie within one */
     struct vbi_parts *parts; /* NULL if it is registered whole; else `on` has no keys */
-    struct vbi_registration on[VBI_DEVICES_MAX];
+    struct vbi_registration on[VBI_HOST_DEVICE + 1];
 };
 
 /* Part N has what the region has of the `step` bytes at origin + N * step. */
@@ -54,6 +54,9 @@ void vbi_region_unpin(struct vbi_region *region);
 /* Unpin @region, and unmap what vbi_region_map() mapped. All zeros has nothing to free. */
 void vbi_region_free(struct vbi_region *region);
 
+/* Fail unless this process can use @region as its access says. Without a card, no pinning shows. */
+int vbi_region_check_mapping(const struct vbi_region *region);
+
 /* The bytes that one registration of @region counts against the memlock limit. */
 size_t vbi_region_charge(const struct vbi_region *region);
 
@@ -86,6 +89,18 @@ static inline uint32_t vbi_region_lkey(struct vbi_region *region, const struct v
                                        const void *bytes)
 {
     return vbi_region_part(region, bytes)->on[device->index].lkey;
+}
+
+/* -1 if @region is not in the arena. */
+static inline off_t vbi_region_arena_offset(const struct vbi_region *region)
+{
+    return region->mapped_len ? region->arena_offset : -1;
+}
+
+/* The region of a request's piece, on a link of the host. */
+static inline const struct vbi_region *vbi_region_of_piece(const struct vbi_piece *piece)
+{
+    return VBI_OWNER(piece->registration, const struct vbi_region, on[VBI_HOST_DEVICE]);
 }
 
 static inline bool vbi_region_holds(const struct vbi_region *region, const void *bytes, size_t len)

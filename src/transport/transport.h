@@ -5,7 +5,7 @@
  * It knows nothing of messages, credits or recovery. The protocol calls down through
  * struct vbi_transport, and hears of completions through struct vbi_iface_events.
  *
- *   device   one card; the contexts of a domain share it
+ *   device   one card, or for shm and tcp the host; the contexts of a domain share it
  *   iface    what one context has of one transport
  *   link     joins one of our ports to one of a peer's
  *   lane     an ordered channel of a link, with one size of receive buffer
@@ -48,9 +48,16 @@ struct vbi_device {
     uint8_t index; /* in its domain */
     bool iwarp;
     bool opens_read_sinks; /* peers can write to memory that has VBI_ACCESS_READ_SINK */
+    bool races_processors; /* it does atomics, but not atomically with the processors' */
     atomic_bool has_failed;
     atomic_bool is_standby; /* it was down when opened, and no link has used it since */
 };
+
+/* The host reaches all of its memory, so it registers nothing. */
+static inline bool vbi_device_is_host(const struct vbi_device *device)
+{
+    return device->index == VBI_HOST_DEVICE;
+}
 
 struct vbi_registration {
     void *handle; /* NULL if there is none */
@@ -77,9 +84,10 @@ enum vbi_opcode {
 };
 
 enum {
-    VBI_SIGNAL = 1, /* report its completion at once, and not only with a later one */
-    VBI_PLACE = 2,  /* a write that completes only once it is in the peer's memory */
-    VBI_MORE = 4,   /* more will follow, so it may wait for `ring` */
+    VBI_SIGNAL = 1,  /* report its completion at once, and not only with a later one */
+    VBI_PLACE = 2,   /* a write that completes only once it is in the peer's memory */
+    VBI_MORE = 4,    /* more will follow, so it may wait for `ring` */
+    VBI_AWAITED = 8, /* a bind whose caller polls until the peer has the bytes */
 };
 
 struct vbi_piece {
@@ -92,6 +100,7 @@ struct vbi_piece {
 struct vbi_request {
     uint8_t opcode, flags;
     uint32_t rkey;
+    uint64_t secret; /* of a region, for shm and tcp; 0 if `rkey` names a window */
     uint64_t address;
     struct vbi_piece pieces[2];
     uint64_t operand, desired;
@@ -100,9 +109,10 @@ struct vbi_request {
 
 enum vbi_failure {
     VBI_WORKING,
-    VBI_PATH_FAILED,    /* another link may do better */
-    VBI_ACCESS_REFUSED, /* by the peer's device */
-    VBI_REQUEST_REFUSED /* by our own */
+    VBI_PATH_FAILED,     /* another link may do better */
+    VBI_ACCESS_REFUSED,  /* by the peer's device */
+    VBI_REQUEST_REFUSED, /* by our own */
+    VBI_PEER_VIOLATED    /* the transport's protocol; the text says what "it" did */
 };
 
 /*
@@ -167,6 +177,7 @@ struct vbi_lane {
     struct vbi_buffers *buffers; /* NULL if nothing is received here */
     void *owner;
     uint32_t max_inline;
+    bool is_busy; /* with requests that a frame must follow, so `reserve` gives NULL */
     uint32_t address, peer_address; /* the transport's */
 };
 
@@ -184,7 +195,11 @@ struct vbi_link {
     /* What it costs and can do. */
     uint32_t latency_ns, speed_mbps;
     uint32_t max_eager; /* as in the peer's queues */
-    bool is_main;       /* it carries frames */
+    uint32_t data_max;  /* unless 0, a rendezvous that is copied goes in frames no longer */
+    /* Unless 0, a buffer so long needs no registration to be used in place. */
+    uint32_t in_place_bytes;
+    bool is_main;            /* it carries frames */
+    bool only_reads_windows; /* so a receiver opens none */
     bool has_windows;
     bool places_late;         /* a write may complete before another device can see it */
     bool receives_after_stop; /* and confirms those frames to their sender */
@@ -192,6 +207,9 @@ struct vbi_link {
 
     bool has_failed;       /* in a way that none of its send queues shows */
     bool may_block_others; /* set before `release`: its peer may never take what it has sent */
+
+    /* Unless 0, the most bytes of messages that the peer may have sent and we have not taken. */
+    _Atomic uint32_t unread_max;
 
     /* Owned by connect/. */
     const void *session;
@@ -266,11 +284,20 @@ enum {
 };
 
 struct vbi_transport {
+    enum vbi_transport_id id;
+
+    /* Only a transport with cards has these four. */
     /* 0 or an errno value. ENODEV means that the device has gone. */
     int (*register_memory)(struct vbi_device *device, void *base, size_t len, unsigned access,
                            struct vbi_registration *registration);
     void (*deregister)(struct vbi_registration *registration);
     void (*close_device)(struct vbi_device *device);
+    /*
+     * From any thread: have the card do an atomic on this process's own memory, and wait for it.
+     * False if that failed.
+     */
+    bool (*local_atomic)(struct vbi_device *device, const struct vbi_request *request,
+                         uint64_t *old);
     /* NULL if there is none to be had. One that is not invalidated is revoked as it closes. */
     struct vbi_memory_window *(*open_window)(struct vbi_link *link);
     void (*close_window)(struct vbi_memory_window *window, bool is_invalidated);
@@ -283,6 +310,8 @@ struct vbi_transport {
      * an address calls it again. VB_EAGAIN means to start over with a new link.
      */
     int (*connect)(struct vbi_link *link, bool is_last);
+    /* Optional, in the private thread: its handshake has failed, so close its descriptors now. */
+    void (*abandon)(struct vbi_link *link);
     /* Begin to deliver frames. @peer_origin, unless 0, replaces the peer's last address. */
     void (*start)(struct vbi_link *link, uint32_t peer_origin);
     /* Stop the send queues, a shared one only if @even_shared. Received frames still arrive. */
@@ -295,6 +324,18 @@ struct vbi_transport {
     void (*post)(struct vbi_lane *lane, const struct vbi_request *request);
     int (*send_inline)(struct vbi_lane *lane, const void *frame, uint32_t len);  /* gives 0 */
     int (*stage_inline)(struct vbi_lane *lane, const void *frame, uint32_t len); /* as VBI_MORE */
+    /*
+     * Optional, for a transport that can write to the peer's buffers: the body of a frame of
+     * @len bytes in all is built in the room that `reserve` gives, and the peer has it after
+     * `commit`. It takes no id, and is never sent again. NULL means to wait for an event of the
+     * send queue, or if the lane is busy to `post` the frame. Such a transport needs neither of the
+     * two calls above.
+     */
+    uint8_t *(*reserve)(struct vbi_lane *lane, uint64_t head, uint32_t len);
+    void (*fill)(struct vbi_lane *lane, uint8_t *to, const void *from, size_t len); /* as memcpy */
+    void (*commit)(struct vbi_lane *lane, uint32_t len);
+    /* All three at once, for a body of 8 to 16 bytes. False means to try `reserve`. */
+    bool (*write_short)(struct vbi_lane *lane, uint64_t head, const void *body, uint32_t body_len);
     /* See to it that a completion will come for all that @lane has posted. */
     void (*confirm)(struct vbi_lane *lane);
     /* Start the requests that VBI_MORE held back. */

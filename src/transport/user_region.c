@@ -45,6 +45,8 @@ static bool is_open_to_peers(const struct vbi_region *region)
 static int pin_on_cards_in_use(struct vbi_region *region)
 {
     const struct vbi_domain *domain = region->domain;
+    if (!domain->device_count)
+        return vbi_region_check_mapping(region);
     /* A table would cost a card on standby as much as a region of one page does. */
     bool is_cheap = is_open_to_peers(region) && vbi_region_charge(region) <= (size_t)getpagesize();
     bool has_card = false;

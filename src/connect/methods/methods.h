@@ -5,17 +5,14 @@
 #include "connect/tcp.h"
 #include "connect/wireup.h"
 
-extern const struct vbi_method vbi_udcm, vbi_rdmacm, vbi_oob;
+extern const struct vbi_method vbi_udcm, vbi_rdmacm, vbi_oob, vbi_by_shm, vbi_by_tcp;
 
 /* The handler of vbi_agent_events.received. A request for no known wireup begins a handshake. */
 void vbi_udcm_receive(struct vbi_agent *agent, struct vbi_wireup *wireup,
                       const struct vbi_message *message);
 
-/* A TCP connection has come to @service's port, or to a rail listener if that is NULL. */
-void vbi_oob_accept(struct vbi_socket *socket, void *service);
-
-/* Close the sockets that have sent no request yet: those of @service, or all if that is NULL. */
-void vbi_oob_close_callers(struct vbi_agent *agent, const struct vbi_service *service);
+/* Takes over @socket, whose ATTACH has named it as the data socket of the wireup @name. */
+void vbi_tcp_take_data_socket(struct vbi_agent *agent, struct vbi_socket *socket, uint64_t name);
 
 /*
  * Bind those of @bindings that rdma_cm takes, or store NULL. Port 0 picks a free one. With an iWARP

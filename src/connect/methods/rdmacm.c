@@ -391,5 +391,5 @@ void vbi_cm_close(struct vbi_agent *agent)
         vbi_destroy_event_channel(agent->cm.channel);
 }
 
-const struct vbi_method vbi_rdmacm = {VBI_RDMACM, dial, join, .is_busy = awaits_answer,
-                                      .release = release};
+const struct vbi_method vbi_rdmacm = {VBI_RDMACM, .dial = dial, .join = join,
+                                      .is_busy = awaits_answer, .release = release};

@@ -24,6 +24,6 @@ void vbi_udcm_receive(struct vbi_agent *agent, struct vbi_wireup *wireup,
     if (!wireup && message->type == VBI_MSG_REQUEST && message->method == VBI_UDCM &&
         message->incarnation == agent->incarnation)
         vbi_wireup_await(agent, message->recipient, &vbi_udcm, message->source, &wireup);
-    if (wireup)
+    if (wireup && vbi_wireup_is_rdma(wireup))
         vbi_wireup_dispatch(wireup, message);
 }

@@ -12,7 +12,7 @@
 static bool take_event(struct vbi_wakeup *wakeup)
 {
     struct vbi_cq *cq = vbi_take_cq_event(VBI_OWNER(wakeup, struct vbi_card, wakeup)->channel);
-    if (cq)
+    if (cq && vbi_cq_is_open(cq)) /* The private thread may have made it during this sleep. */
         cq->is_armed = false;
     return cq;
 }

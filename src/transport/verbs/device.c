@@ -13,6 +13,7 @@ void vbi_device_close(struct vbi_device *base)
         ibv_dealloc_pd(device->pd);
     if (device->context)
         vbi_close_device(device->context);
+    pthread_mutex_destroy(&device->loopback_lock);
     free(device);
 }
 
@@ -20,6 +21,7 @@ static int open_device(struct vbi_verbs_device *device, struct ibv_device *liste
                        const vb_port *port)
 {
     const char *name = port->device->name;
+    pthread_mutex_init(&device->loopback_lock, NULL);
     snprintf(device->base.name, sizeof device->base.name, "%s", name);
     device->base.capabilities = port->capabilities;
     /* iWARP answers a read with a write. */
@@ -31,6 +33,7 @@ static int open_device(struct vbi_verbs_device *device, struct ibv_device *liste
     if (err)
         return vbi_fail_errno(err, "cannot query %s", name);
     device->base.guid = be64toh(device->limits.node_guid);
+    device->base.races_processors = device->limits.atomic_cap == IBV_ATOMIC_HCA;
     device->has_windows = device->limits.device_cap_flags &
                           (IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
     device->pd = ibv_alloc_pd(device->context);
@@ -128,6 +131,7 @@ static void open_cards(struct opening *opening, enum prospect prospect, unsigned
                 vbi_device_close(&device->base);
             continue;
         }
+        device->domain = domain;
         device->base.transport = opening->transport;
         device->base.is_standby = prospect != WORKS;
         add_device(domain, device);

@@ -8,10 +8,16 @@
 
 struct vbi_verbs_device {
     struct vbi_device base;
+    struct vbi_domain *domain;
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_device_attr limits;
     bool has_windows; /* of type 2 */
+
+    /* Owned by loopback.c. */
+    pthread_mutex_t loopback_lock;
+    struct vbi_loopback *loopback;
+    atomic_bool loopback_is_stale; /* a port has changed since it was connected */
 };
 
 static inline struct vbi_verbs_device *vbi_verbs_device(const struct vbi_device *device)
@@ -26,8 +32,9 @@ int vbi_devices_open(struct vbi_domain *domain, const vb_host *host, const char 
 /* Whether it was removed or has failed. Its event may not have been read yet. */
 bool vbi_device_has_gone(const struct vbi_device *device);
 
-/* These three are calls of struct vbi_transport. */
 void vbi_device_close(struct vbi_device *device);
+
+/* These two are calls of struct vbi_transport. */
 int vbi_device_register(struct vbi_device *device, void *base, size_t len, unsigned access,
                         struct vbi_registration *registration);
 void vbi_device_deregister(struct vbi_registration *registration);

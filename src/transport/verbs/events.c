@@ -12,8 +12,10 @@ static bool note_failure(struct vbi_health *health)
 bool vbi_event_note(const struct ibv_async_event *event)
 {
     switch (event->event_type) {
-    case IBV_EVENT_CQ_ERR:
-        return note_failure(&((struct vbi_cq *)event->element.cq->cq_context)->health);
+    case IBV_EVENT_CQ_ERR: {
+        struct vbi_cq *cq = event->element.cq->cq_context;
+        return note_failure(cq ? &cq->health : NULL);
+    }
     case IBV_EVENT_SRQ_ERR: {
         struct vbi_rq *rq = event->element.srq->srq_context;
         return note_failure(rq ? &rq->health : NULL);

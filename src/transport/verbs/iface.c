@@ -4,6 +4,7 @@
 #include "transport/verbs/events.h"
 #include "transport/verbs/link_setup.h"
 #include "transport/verbs/link_teardown.h"
+#include "transport/verbs/loopback.h"
 #include "transport/verbs/receive.h"
 #include "transport/verbs/shared_queue.h"
 #include "transport/verbs/window.h"
@@ -71,10 +72,18 @@ static void close_iface(struct vbi_iface *base)
     free(iface);
 }
 
+static void close_device(struct vbi_device *device)
+{
+    vbi_loopback_close(vbi_verbs_device(device));
+    vbi_device_close(device);
+}
+
 static const struct vbi_transport verbs = {
+    .id = VBI_VERBS,
     .register_memory = vbi_device_register,
     .deregister = vbi_device_deregister,
-    .close_device = vbi_device_close,
+    .close_device = close_device,
+    .local_atomic = vbi_loopback_atomic,
     .open_window = vbi_mw_open,
     .close_window = vbi_mw_close,
     .create = vbi_verbs_create,
@@ -115,6 +124,8 @@ bool vbi_verbs_read_events(struct vbi_device *device)
          !ibv_get_async_event(vbi_verbs_device(device)->context, &event);) {
         vbi_log("%s: %s", device->name, ibv_event_type_str(event.event_type));
         has_changed |= vbi_event_note(&event) || changes_ports(event.event_type);
+        if (changes_ports(event.event_type))
+            vbi_verbs_device(device)->loopback_is_stale = true;
         has_failed |= event.event_type == IBV_EVENT_DEVICE_FATAL;
         ibv_ack_async_event(&event);
     }

@@ -220,7 +220,8 @@ static int connect_lanes(struct vbi_verbs_link *link, uint32_t peer_psn)
     base->lane_count = base->peer.lane_count;
     base->queues.count = VBI_MIN(base->queues.count, base->lane_count);
     /* A card acknowledges a write before it is in memory. On iWARP our read has proved that. */
-    base->places_late = base->peer.card_count > 1 && !base->device->iwarp;
+    base->places_late =
+        (base->peer.card_count > 1 || base->peer.has_host_access) && !base->device->iwarp;
     int rc = 0;
     for (unsigned i = 0; i < base->lane_count && rc == 0; i++) {
         struct vbi_qp_terms terms = {base->lanes[i].peer_address, peer_psn, link->psn,

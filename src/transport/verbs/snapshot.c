@@ -12,6 +12,6 @@ static struct ibv_context *lend(const void *domain, const char *card)
 int vbi_verbs_discover(const struct vbi_domain *domain, const vb_host *previous, bool has_had_event,
                        const vb_host **host)
 {
-    return vbi_discover_for(&(struct vbi_discovery_scope){lend, domain, previous, has_had_event},
-                            host);
+    return vbi_discover_for(
+        &(struct vbi_discovery_scope){lend, domain, previous, has_had_event, false}, host);
 }

@@ -1,0 +1,189 @@
+#include "transport/verbs/loopback.h"
+
+#include "base/log.h"
+#include "discover/cgroup.h"
+#include "discover/ports.h"
+#include "transport/region.h"
+#include "transport/verbs/qp.h"
+#include "transport/verbs/snapshot.h"
+
+enum {
+    ACK_TIMEOUT = 14, /* The card gives up after eight times 67 ms. */
+    MTU_BYTES = 256,
+    HOP_LIMIT = 1,
+    /* Counted and not timed, so that time in which the process was stopped does not count. */
+    SPINS = 2000,
+    NAPS = 20000,
+    NAP_US = 100,
+    ADDRESSES_MAX = 2, /* tried on each port */
+};
+
+struct vbi_loopback {
+    struct vbi_region result;
+    struct ibv_cq *cq;
+    struct ibv_qp *qp;
+};
+
+void vbi_loopback_close(struct vbi_verbs_device *device)
+{
+    struct vbi_loopback *loopback = device->loopback;
+    if (!loopback)
+        return;
+    if (loopback->qp)
+        ibv_destroy_qp(loopback->qp);
+    if (loopback->cq)
+        ibv_destroy_cq(loopback->cq);
+    vbi_region_unpin_from(&loopback->result, &device->base);
+    free(loopback->result.base);
+    free(loopback);
+    device->loopback = NULL;
+}
+
+static int await_completion(const struct vbi_verbs_device *device)
+{
+    struct ibv_wc wc;
+    int count = 0;
+    for (int polls = 0; !count && polls < SPINS + NAPS; polls++) {
+        if (polls >= SPINS)
+            usleep(NAP_US);
+        count = ibv_poll_cq(device->loopback->cq, 1, &wc);
+    }
+    if (count > 0 && wc.status == IBV_WC_SUCCESS)
+        return 0;
+    return vbi_fail(VB_EUNREACH, "atomic-card", "a request from %s to itself failed: %s",
+                    device->base.name, count > 0 ? ibv_wc_status_str(wc.status) : "no completion");
+}
+
+static int execute(const struct vbi_verbs_device *device, struct ibv_send_wr *wr)
+{
+    struct ibv_send_wr *refused;
+    wr->send_flags = IBV_SEND_SIGNALED;
+    int err = ibv_post_send(device->loopback->qp, wr, &refused);
+    return err ? vbi_fail_errno(err, "cannot post to %s", device->base.name)
+               : await_completion(device);
+}
+
+static int create_queues(struct vbi_verbs_device *device)
+{
+    struct vbi_loopback *loopback = device->loopback = calloc(1, sizeof *loopback);
+    if (!loopback)
+        return vbi_no_memory();
+    /* A page of its own, since older kernels keep registered pages from a forked child. */
+    size_t page = (size_t)getpagesize();
+    loopback->result = (struct vbi_region){
+        .domain = device->domain, .base = aligned_alloc(page, page), .len = sizeof(uint64_t)};
+    if (!loopback->result.base)
+        return vbi_no_memory();
+    VBI_TRY(vbi_region_pin(&loopback->result, &device->base));
+    loopback->cq = ibv_create_cq(device->context, 2, NULL, NULL, 0);
+    if (!loopback->cq)
+        return vbi_fail_to_create(errno, "a completion queue", &device->base);
+    struct ibv_qp_init_attr_ex attr = {.qp_type = IBV_QPT_RC,
+                                       .send_cq = loopback->cq,
+                                       .recv_cq = loopback->cq,
+                                       .cap = {1, 1, 1, 1, 0},
+                                       .comp_mask = IBV_QP_INIT_ATTR_PD,
+                                       .pd = device->pd};
+    return vbi_qp_create(&device->base, &attr, &loopback->qp);
+}
+
+static struct vbi_path path_to_self(const vb_port *port, const vb_gid *gid)
+{
+    const vb_pkey *pkey = vbi_default_pkey(port, 0);
+    bool is_ib = port->link == VB_LINK_IB;
+    struct vbi_path path = {.port = port->number,
+                            .gid_index = gid->index,
+                            .peer_lid = is_ib ? port->lid : 0,
+                            .is_global = !is_ib || port->needs_grh,
+                            .pkey_index = pkey ? pkey->index : 0,
+                            .mtu = MTU_BYTES,
+                            .hop_limit = HOP_LIMIT,
+                            .ack_timeout = ACK_TIMEOUT};
+    memcpy(path.gid, gid->raw, sizeof path.gid);
+    memcpy(path.peer_gid, gid->raw, sizeof path.peer_gid);
+    return path;
+}
+
+/* An empty write tests the path, since an atomic that fails cannot be tried on another. */
+static int connect_to_self(struct vbi_verbs_device *device, const struct vbi_path *path)
+{
+    struct ibv_qp *qp = device->loopback->qp;
+    uint32_t psn = vbi_random() & VBI_PSN_MASK;
+    VBI_TRY(vbi_qp_init(qp, &device->base, path));
+    VBI_TRY(vbi_qp_connect(qp, &device->base, path,
+                           &(struct vbi_qp_terms){qp->qp_num, psn, psn, 1, 1}));
+    return execute(device, &(struct ibv_send_wr){.opcode = IBV_WR_RDMA_WRITE});
+}
+
+static int open_at(struct vbi_verbs_device *device, const vb_port *port, const vb_gid *gid)
+{
+    struct vbi_path path = path_to_self(port, gid);
+    int rc = create_queues(device);
+    if (rc == 0)
+        rc = connect_to_self(device, &path);
+    if (rc < 0)
+        vbi_loopback_close(device);
+    return rc;
+}
+
+/* On RoCE the kernel resolves a GID as an IP address, so those of the best addresses go first. */
+static int open_on(struct vbi_verbs_device *device, const vb_port *port)
+{
+    unsigned tries = 0;
+    VBI_WALK (address, port->link == VB_LINK_ROCE ? port->addresses : NULL) {
+        if (address->gid && tries++ < ADDRESSES_MAX && open_at(device, port, address->gid) == 0)
+            return 0;
+    }
+    return open_at(device, port, port->gids);
+}
+
+static int open_loopback(struct vbi_verbs_device *device)
+{
+    const vb_host *host;
+    VBI_TRY(vbi_verbs_discover(device->domain, NULL, true, &host));
+    int rc = VB_EAGAIN;
+    VBI_WALK_PORTS (port, host) {
+        if (rc < 0 && !strcmp(port->device->name, device->base.name) && port->is_active &&
+            port->gids && port->link != VB_LINK_IWARP)
+            rc = open_on(device, port);
+    }
+    vb_host_free(host);
+    if (rc != VB_EAGAIN)
+        return rc;
+    return vbi_fail(VB_EUNREACH, "atomic-card", "%s has no active InfiniBand or RoCE port",
+                    device->base.name);
+}
+
+static int do_atomic(const struct vbi_verbs_device *device, const struct vbi_request *request,
+                     uint64_t *old)
+{
+    const struct vbi_region *result = &device->loopback->result;
+    struct ibv_sge piece = {(uintptr_t)result->base, sizeof *old,
+                            result->on[device->base.index].lkey};
+    struct ibv_send_wr wr = {
+        .opcode = request->opcode == VBI_FETCH_ADD ? IBV_WR_ATOMIC_FETCH_AND_ADD
+                                                   : IBV_WR_ATOMIC_CMP_AND_SWP,
+        .sg_list = &piece,
+        .num_sge = 1,
+        .wr.atomic = {request->address, request->operand, request->desired, request->rkey}};
+    VBI_TRY(execute(device, &wr));
+    memcpy(old, result->base, sizeof *old);
+    return 0;
+}
+
+bool vbi_loopback_atomic(struct vbi_device *base, const struct vbi_request *request, uint64_t *old)
+{
+    struct vbi_verbs_device *device = vbi_verbs_device(base);
+    pthread_mutex_lock(&device->loopback_lock);
+    if (atomic_exchange(&device->loopback_is_stale, false))
+        vbi_loopback_close(device);
+    int rc = device->loopback ? 0 : open_loopback(device);
+    if (rc == 0)
+        rc = do_atomic(device, request, old);
+    if (rc < 0) {
+        vbi_log("cannot do an atomic for a peer of shm or tcp: %s", vb_error());
+        vbi_loopback_close(device); /* So the card cannot do it later. */
+    }
+    pthread_mutex_unlock(&device->loopback_lock);
+    return rc == 0;
+}
