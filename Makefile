@@ -20,9 +20,11 @@ CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 300
 SANITIZED_TESTS ?= -LE 'slow|kernel|soak'
 QUICK = -LE 'medium|slow|kernel|soak'
-THREADED = -R '^(verbs|run|connect|integration|recovery|failure|multicast|group)\.'
-MATRIX = mix\.ib\.(oob|rdmacm)|fairness\.(ib|roce)
-RACE_TESTS ?= $(QUICK) $(THREADED) -E 'handshake|$(MATRIX)'
+THREADED = -R '^(verbs|run|connect|integration|recovery|failure|multicast|group|mixed|choice|shm|tcp)\.'
+# These only repeat what the threads do in other tests, so TSan sees them in `make soak` alone.
+MATRICES = mix\.(ib\.(oob|rdmacm|udcm)|iwarp)|fairness\.|multicast\.(roce|once)
+REPEATS = $(MATRICES)|\.messages|verbs\.(scale|strict)|run\.ip
+RACE_TESTS ?= $(QUICK) $(THREADED) -E 'handshake|$(REPEATS)'
 
 # $(call build,FOLDER,FLAGS[,TARGET[,WRAPPER]]). A folder that exists keeps its generator and
 # earlier settings.

@@ -70,6 +70,15 @@ function(library_test name)
                env TEST_STANDING_FAULT=${STANDING_FAULT} VERBENA_ACK_TIMEOUT=14 ${arg_COMMAND})
 endfunction()
 
+# native_test(NAME TRANSPORT [LABELS ...] [TIMEOUT seconds] COMMAND ...) runs a test of the library
+# over shm or tcp, with no fabric, in a network of its own.
+function(native_test name transport)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "TIMEOUT" "LABELS;COMMAND")
+  verbena_test(${name} LABELS ${arg_LABELS} TIMEOUT ${arg_TIMEOUT} COMMAND
+               ${PROJECT_SOURCE_DIR}/tests/run/isolated.sh
+               env VERBENA_TRANSPORTS=${transport} TEST_TRANSPORT=${transport} ${arg_COMMAND})
+endfunction()
+
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
 foreach(suite IN LISTS suites)
   get_filename_component(folder ${suite} DIRECTORY)

@@ -91,7 +91,7 @@ TEST(the_links_of_one_hosts_failed_handshakes_stop_only_that_host)
     struct vbi_agent *agent = &ctx->agent;
     vbi_ctx_lock(ctx);
     for (unsigned i = 0; i < 2; i++) {
-        OK(vbi_quota_get(agent, sources[i], &quotas[i]));
+        OK(vbi_quota_get(agent, sources[i], false, &quotas[i]));
         for (; vbi_quota_admit(agent, quotas[i], &victim) == 0; held[i]++) {
             struct vbi_notice *notice = allocate(sizeof *notice);
             notice->quota = quotas[i];

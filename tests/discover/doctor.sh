@@ -13,7 +13,7 @@ test_a_sound_host_has_no_finding() {
 
 test_a_host_with_no_card_is_told_how_to_do_without() {
     exits 1 on field/no-card verbena doctor
-    says 'no RDMA card' 'cure: to work without one' 'verbena run'
+    says 'no RDMA card' 'cure: to try RDMA without one' 'verbena run'
 }
 
 test_a_container_without_an_interface_is_told_the_three_cures() {

@@ -93,6 +93,19 @@ test_a_card_that_libibverbs_cannot_drive_is_listed_with_the_reason() {
     says "${driver}0" ibverbs-providers
     exits 1 with_folder_hidden /dev/infiniband verbena doctor
     says /dev/infiniband
+    exits 1 with_folder_hidden /dev/infiniband verbena ping --transports all --listen :0
+    says '/dev/infiniband is missing' VERBENA_TRANSPORTS=shm,tcp
+}
+
+test_only_the_same_user_connects_by_shm() {
+    local as_nobody=(setpriv --reuid=nobody --regid=nogroup --clear-groups)
+    local ping=(verbena ping --transports 'shm,tcp')
+    serve - "${as_nobody[@]}" "${ping[@]}" --listen :0
+    exits 0 "${as_nobody[@]}" "${ping[@]}" --json -c 1 "127.0.0.1:$port"
+    json .transport shm
+    exits 0 "${ping[@]}" --json -c 1 "127.0.0.1:$port"
+    json .transport tcp
+    says "another user's"
 }
 
 test_the_doctor_names_missing_permissions() {
@@ -100,6 +113,8 @@ test_the_doctor_names_missing_permissions() {
     chmod 600 /dev/infiniband/*
     exits 1 "${as_nobody[@]}" verbena doctor --json
     json '[.findings[] | select(.level == "problem").id]' '["permission","permission"]'
+    exits 1 "${as_nobody[@]}" verbena ping --transports all --listen :0
+    says 'read and write access to /dev/infiniband' VERBENA_TRANSPORTS=shm,tcp
 }
 
 # in_cgroup FOLDER COMMAND...

@@ -31,6 +31,15 @@ failure_test(job lasting ib xoob slow plain)
 failure_test(multicast lasting roce rdmacm slow plain)
 failure_test(pair descriptors ib rdmacm slow plain)
 failure_test(tcp-job descriptors roce oob soak plain)
+foreach(transport shm tcp)
+  foreach(way pair.once pair.descriptors job.once)
+    string(REPLACE "." ";" arguments ${way})
+    native_test(failure.${way}.${transport} ${transport} LABELS slow TIMEOUT 900
+                COMMAND failure ${arguments})
+  endforeach()
+  native_test(failure.pair.lasting.${transport} ${transport} LABELS soak plain TIMEOUT 900
+              COMMAND failure pair lasting)
+endforeach()
 verbena_test(failure.shortages LABELS medium plain
              COMMAND ${here}/../run/isolated.sh ${here}/shortages.sh)
 
@@ -40,6 +49,11 @@ target_link_libraries(guards PRIVATE verbena_objects test_support)
 foreach(suite strangers forged_keys limits)
   library_test(failure.${suite} COMMAND ${here}/../run/isolated.sh verbena run --topology ib --
                guards ${suite})
+endforeach()
+# The other guards use queue pairs or RDMA's handshakes. tests/shm, tests/tcp and tests/choice have
+# their like.
+foreach(transport shm tcp)
+  native_test(failure.guards.${transport} ${transport} COMMAND guards forged_keys limits)
 endforeach()
 foreach(way ib.rdmacm ib.xoob iwarp.rdmacm)
   string(REPLACE "." ";" parts ${way})

@@ -6,6 +6,7 @@
 #include <ifaddrs.h>
 #include <netdb.h>
 #include <pthread.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 
@@ -61,6 +62,30 @@ WRAP(epoll_ctl, int, (int epoll, int what, int fd, struct epoll_event *event))
     if (what == EPOLL_CTL_ADD && should_fail("epoll_ctl", ENOSPC))
         return -1;
     return __real_epoll_ctl(epoll, what, fd, event);
+}
+
+WRAP(fcntl, int, (int fd, int what, long argument))
+{
+    if (what != F_DUPFD_CLOEXEC)
+        return __real_fcntl(fd, what, argument);
+    int copy = should_fail("fcntl", EMFILE) ? -1 : __real_fcntl(fd, what, argument);
+    if (copy >= 0)
+        leaks_track("fcntl", copy);
+    return copy;
+}
+
+/* Descriptors that a peer sends are the library's to close. */
+WRAP(recvmsg, ssize_t, (int fd, struct msghdr *message, int flags))
+{
+    ssize_t len = __real_recvmsg(fd, message, flags);
+    const struct cmsghdr *header = len < 0 ? NULL : CMSG_FIRSTHDR(message);
+    if (!header || header->cmsg_type != SCM_RIGHTS)
+        return len;
+    for (size_t at = 0; CMSG_LEN(at) < header->cmsg_len; at += sizeof fd) {
+        memcpy(&fd, CMSG_DATA(header) + at, sizeof fd);
+        leaks_track("recvmsg", fd);
+    }
+    return len;
 }
 
 WRAP(getifaddrs, int, (struct ifaddrs * *list))

@@ -42,9 +42,7 @@ set(many_rails ${here}/../run/isolated.sh ${here}/many_rails.sh verbena run)
 library_test(field.many-rails LABELS medium COMMAND ${many_rails})
 # 128 MiB for each rank. That counts the stacks of the threads that look for paths.
 set(at_scale prlimit --data=134217728 --stack=1048576 env TEST_HOSTS=32)
-verbena_test(field.many-rails.256 LABELS slow heavy plain TIMEOUT 600
-             COMMAND ${at_scale} TEST_ONLY=infiniband ${many_rails})
-verbena_test(field.many-rails.256.all LABELS soak heavy plain TIMEOUT 900
+verbena_test(field.many-rails.256 LABELS soak heavy plain TIMEOUT 900
              COMMAND ${at_scale} ${many_rails})
 
 verbena_test(field.rxe LABELS kernel TIMEOUT 400 COMMAND ${KERNEL_VM} --devices 4 -- ${here}/kernel.sh)

@@ -1,62 +1,10 @@
 /* A server that is known only by a forwarder's port. It runs on near of port-forwarder.yaml. */
+#include "support/forwarder.h"
 #include "support/support.h"
 
-#include <netdb.h>
-#include <poll.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 enum {
-    FORWARDED_PORT = 9000,
     ECHOES = 30
 };
-
-static int tcp_socket(const char *host, unsigned port, __typeof__(bind) *attach)
-{
-    char service[8];
-    struct addrinfo *found;
-    snprintf(service, sizeof service, "%u", port);
-    CHECK_EQ(getaddrinfo(host, service, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found), 0);
-    int fd = OK(socket(found->ai_family, SOCK_STREAM, 0));
-    OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)));
-    OK(attach(fd, found->ai_addr, found->ai_addrlen));
-    freeaddrinfo(found);
-    return fd;
-}
-
-static bool pass_on(int from, int to)
-{
-    char bytes[4096];
-    ssize_t len = read(from, bytes, sizeof bytes);
-    return len > 0 && send(to, bytes, len, MSG_NOSIGNAL) == len;
-}
-
-/* @argument is two sockets. */
-static void *relay(void *argument)
-{
-    struct pollfd *ends = argument;
-    while (poll(ends, 2, -1) > 0 && (!ends[0].revents || pass_on(ends[0].fd, ends[1].fd)) &&
-           (!ends[1].revents || pass_on(ends[1].fd, ends[0].fd)))
-        continue;
-    close(ends[0].fd);
-    close(ends[1].fd);
-    free(ends);
-    return NULL;
-}
-
-ROLE(forwarder)
-{
-    unsigned server_port = peer_recv(parent);
-    int listener = tcp_socket("gateway", FORWARDED_PORT, bind);
-    OK(listen(listener, SOMAXCONN));
-    peer_send(parent, FORWARDED_PORT);
-    for (;;) {
-        struct pollfd *ends = allocate(2 * sizeof *ends);
-        ends[0] = (struct pollfd){OK(accept(listener, NULL, NULL)), POLLIN, 0};
-        ends[1] = (struct pollfd){tcp_socket("far", server_port, connect), POLLIN, 0};
-        pthread_detach(thread_start(relay, ends));
-    }
-}
 
 /* It gives the key of a region, and then echoes. */
 ROLE(hidden_server)
@@ -74,8 +22,7 @@ static uint8_t key[VB_KEY_MAX];
 static void connect_through_the_gateway(void)
 {
     server = peer_start_on("far", hidden_server);
-    gateway = peer_start_on("gateway", forwarder);
-    peer_send(gateway, peer_recv(server));
+    gateway = forwarder_start("gateway", "far", peer_recv(server));
     client = dial(gateway, NULL);
     recv_key(client.ep, key);
 }

@@ -33,12 +33,20 @@ fuzzer(frames 15000 mock_card.c)
 fuzzer(multicast 5000 mock_card.c)
 fuzzer(handshake 3000 mock_card.c mock_host.c)
 fuzzer(private_data 3000 mock_card.c mock_host.c mock_cm.c)
-foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_loop_start vbi_thread_start
-             vbi_discover_usable vbi_discover_for
-             vbi_path_ask vbi_folder_open connect sched_yield)
-  target_link_options(fuzz_handshake PRIVATE -Wl,--wrap=${name})
-  target_link_options(fuzz_private_data PRIVATE -Wl,--wrap=${name})
+fuzzer(sockets 1000 mock_card.c mock_host.c mock_links.c)
+foreach(name vbi_socket_connect vbi_socket_connect_local vbi_local_listen vbi_shm_open
+             vbi_shm_descriptors vbi_shm_attach vbi_shm_why_two_copies vbi_tcp_open vbi_tcp_attach)
+  target_link_options(fuzz_sockets PRIVATE -Wl,--wrap=${name})
 endforeach()
+foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_loop_start vbi_thread_start
+             vbi_discover_usable vbi_discover_network vbi_discover_for
+             vbi_path_ask vbi_folder_open connect sched_yield)
+  foreach(target handshake private_data sockets)
+    target_link_options(fuzz_${target} PRIVATE -Wl,--wrap=${name})
+  endforeach()
+endforeach()
+fuzzer(tcp 4000)
+target_link_libraries(fuzz_tcp PRIVATE tcp_mock_peer)
 fuzzer(key 100000)
 fuzzer(rendezvous 10000)
 fuzzer(settings 50000 ${cli}/bench/plan.c ${cli}/cli.c)

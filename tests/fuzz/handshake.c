@@ -199,7 +199,8 @@ static void set_up(unsigned choice)
     const char *queues = choice & 8   ? "X,128,16:X,256,8"
                          : choice & 2 ? "P,128,4"
                                       : "S,128,8:S,256,4";
-    CHECK(vb_open(VB_OPTIONS(.methods = "udcm", .queues = queues, .timeout_ms = TIMEOUT_MS),
+    CHECK(vb_open(VB_OPTIONS(.transports = "rdma", .methods = "udcm", .queues = queues,
+                             .timeout_ms = TIMEOUT_MS),
                   &fuzz.ctx) == 0);
     fuzz.agent = &fuzz.ctx->agent;
     CHECK(vb_listen(fuzz.ctx, "127.0.0.1:0",

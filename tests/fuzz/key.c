@@ -19,8 +19,9 @@ static void try_access(const uint8_t *key, size_t key_len, uint64_t region_len, 
     } else {
         CHECK(rc == 0 && remote.address - start.address == offset);
         size_t keys_end = VBI_KEY_HEAD + 4 * (size_t)remote.key_count;
-        CHECK(remote.key_count && keys_end + VBI_KEY_TAIL == key_len);
-        CHECK(remote.by_card[remote.key_count - 1] == vbi_load32(key + keys_end - 4));
+        CHECK(remote.secret && keys_end + VBI_KEY_TAIL == key_len);
+        CHECK(!remote.key_count ||
+              remote.by_card[remote.key_count - 1] == vbi_load32(key + keys_end - 4));
         CHECK(!remote.indirect_cards || remote.table.part_shift < 64);
     }
 }

@@ -99,6 +99,11 @@ int __wrap_vbi_discover_usable(const char *selector, const vb_host **out)
     return __wrap_vb_discover(out);
 }
 
+int __wrap_vbi_discover_network(const vb_host **out)
+{
+    return __wrap_vb_discover(out);
+}
+
 int __wrap_vbi_discover_for(const struct vbi_discovery_scope *scope, const vb_host **out)
 {
     return __wrap_vb_discover(out);

@@ -208,7 +208,7 @@ static void set_up(unsigned choice)
     fuzz.is_iwarp = choice & 2;
     mock_host_begin(choice & 1);
     mock_host_add_rdma_cm(fuzz.is_iwarp);
-    CHECK(vb_open(VB_OPTIONS(.methods = "rdmacm",
+    CHECK(vb_open(VB_OPTIONS(.transports = "rdma", .methods = "rdmacm",
                              .queues = choice & 4 ? "P,128,4:P,256,4" : "S,128,8:S,256,4",
                              .timeout_ms = TIMEOUT_MS),
                   &fuzz.ctx) == 0);

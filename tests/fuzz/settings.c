@@ -1,8 +1,10 @@
-/* The texts of VERBENA_QUEUES and VERBENA_METHODS, and the plan that a benchmark's client sends. */
+/* The texts of the settings that are lists, and the plan that a benchmark's client sends. */
 #include "fuzz.h"
 
 #include "bench/bench.h"
 #include "connect/method.h"
+#include "connect/port_range.h"
+#include "connect/transports.h"
 #include "transport/queue_spec.h"
 
 #include <stdio.h>
@@ -65,6 +67,25 @@ static void try_methods(const char *text, bool has_xrc)
     CHECK(memcmp(&twice, &methods, sizeof methods) == 0);
 }
 
+static void try_transports(const char *text)
+{
+    int set = vbi_transports_parse(text);
+    if (set < 0)
+        CHECK(set == VB_EINVAL && failed_as(set, "transports"));
+    else
+        CHECK(set && set <= VBI_HAS_ALL && vbi_transports_parse(vbi_transports_text(set)) == set);
+}
+
+static void try_port_range(const char *text)
+{
+    struct vbi_port_range range;
+    int rc = vbi_port_range_parse(text, &range);
+    if (rc < 0)
+        CHECK(rc == VB_EINVAL && failed_as(rc, "setting"));
+    else
+        CHECK(range.first <= range.last && (range.first || !range.last));
+}
+
 static void try_plan(char *text)
 {
     static struct plan plan, again;
@@ -94,6 +115,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
     try_queues(text);
     try_methods(text, false);
     try_methods(text, true);
+    try_transports(text);
+    try_port_range(text);
     try_plan(text);
     free(text);
     return 0;

@@ -1,4 +1,5 @@
-# Collective operations, with forked ranks, on the software fabric and on the kernel's drivers.
+# Collective operations, with forked ranks, on the software fabric, on the kernel's drivers, and
+# over shm and tcp.
 
 foreach(name aborts collectives deadlocks failures)
   add_executable(group_${name} ${name}.c job.c patterns.c)
@@ -12,6 +13,18 @@ library_test(group.aborts COMMAND ${run} group_aborts)
 library_test(group.aborts.xrc COMMAND ${run} env VERBENA_METHODS=xoob group_aborts)
 library_test(group.disagreements COMMAND ${run} group_failures disagreeing*)
 verbena_test(group.failures LABELS slow COMMAND ${run} group_failures)
+
+foreach(transport shm tcp)
+  set(name group.${transport})
+  native_test(${name}.collectives ${transport} LABELS slow COMMAND group_collectives)
+  native_test(${name}.deadlocks ${transport} LABELS slow COMMAND group_deadlocks)
+  native_test(${name}.aborts ${transport} COMMAND group_aborts)
+  native_test(${name}.failures ${transport} LABELS slow COMMAND group_failures)
+  native_test(${name}.launched ${transport} LABELS slow
+              COMMAND verbena run --native -n 7 -- group_collectives --role launched)
+endforeach()
+verbena_test(group.shm.with-card LABELS slow COMMAND ${run} env VERBENA_TRANSPORTS=shm,rdma,tcp
+             sh -c "group_aborts && group_deadlocks && group_failures disagreeing*")
 
 foreach(preset cluster roce iwarp)
   verbena_test(group.${preset} LABELS slow COMMAND ${VERBENA} run --topology ${preset} -n 7 --

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 /* These exist only in programs that link the library, and in fuzz targets. */
@@ -30,27 +31,36 @@ void check_note_helper(const char *place)
     helper_place = place;
 }
 
-/* Print a list that ends in NULL. It is safe in a signal handler. */
-static void print(const char *const *words)
+struct report {
+    struct iovec words[16];
+    int count;
+};
+
+/* The list ends in NULL. */
+static void add(struct report *report, const char *const *words)
 {
     for (; *words; words++)
-        if (write(STDERR_FILENO, *words, strlen(*words)) < 0)
-            return;
+        report->words[report->count++] = (struct iovec){(void *)*words, strlen(*words)};
 }
 
-static void print_failure(const char *place, const char *text)
+/* One write keeps the reports of a job's ranks apart. It is safe in a signal handler. */
+static void print_failure(const char *place, const char *text, const char *const *cause)
 {
     const char *name = process_name ? process_name : program_invocation_short_name;
-    print((const char *[]){place, ": ", name, ": ", text, "\n", NULL});
+    struct report report = {0};
+    add(&report, (const char *[]){place, ": ", name, ": ", text, "\n", NULL});
     if (test_place && strcmp(test_place, place) != 0)
-        print((const char *[]){"  the test's last check: ", test_place, "\n", NULL});
+        add(&report, (const char *[]){"  the test's last check: ", test_place, "\n", NULL});
+    add(&report, cause);
+    if (writev(STDERR_FILENO, report.words, report.count) < 0)
+        return;
 }
 
 static void on_timeout(int signal)
 {
     (void)signal;
     const char *place = helper_place ? helper_place : test_place;
-    print_failure(place ? place : "at the start", "timed out");
+    print_failure(place ? place : "at the start", "timed out", (const char *[]){NULL});
     _exit(1);
 }
 
@@ -68,11 +78,13 @@ void check_fail(const char *place, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    print_failure(place, text);
     if (vb_error && vb_error_id && *vb_error())
-        print((const char *[]){"  vb_error(): [", vb_error_id(), "] ", vb_error(), "\n", NULL});
-    else if (error)
-        print((const char *[]){"  errno: ", strerror(error), "\n", NULL});
+        print_failure(
+            place, text,
+            (const char *[]){"  vb_error(): [", vb_error_id(), "] ", vb_error(), "\n", NULL});
+    else
+        print_failure(place, text,
+                      (const char *[]){error ? "  errno: " : NULL, strerror(error), "\n", NULL});
     if (LLVMFuzzerTestOneInput)
         abort(); /* libFuzzer saves the input only after a crash */
     _exit(1);

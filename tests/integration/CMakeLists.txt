@@ -1,4 +1,5 @@
-# The library's integration suite: one program, run on the software fabric and on kernel drivers.
+# The library's integration suite: one program, run on the software fabric, on kernel drivers, and
+# over shm and tcp.
 
 enable_language(CXX)
 verbena_sources(sources .)
@@ -10,7 +11,7 @@ target_link_libraries(hello PRIVATE verbena)
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
-# These suites need only a card. The first ones exercise its queues.
+# These suites need only one host. The first ones exercise a card's queues.
 set(moving closing delivery events messages one_sided random_mix)
 set(anywhere ${moving} context errors fairness forks listening memory survival threads)
 
@@ -29,19 +30,46 @@ set(queues_X VERBENA_QUEUES=X,256,128:X,2048,64:X,16384,32)
 foreach(suite IN LISTS anywhere)
   on_fabric(${suite} ib RUN ${suite})
 endforeach()
-on_fabric(limits ${here}/hosts.yaml LABELS medium WITH TEST_HOST=usual RUN limits)
+on_fabric(limits ${here}/hosts.yaml LABELS slow WITH TEST_HOST=usual RUN limits)
 on_fabric(crowds ${here}/hosts.yaml LABELS medium WITH TEST_HOST=usual RUN crowds)
 on_fabric(cluster cluster WITH TEST_HOST=node-a RUN rails outages)
 on_fabric(losses cluster WITH TEST_HOST=node-a RUN losses)
 on_fabric(card-removal ${here}/two-cards.yaml WITH TEST_HOST=node-a RUN card_removal)
 on_fabric(gid-moves roce RUN gid_moves)
 
+# The same suites with no card. These cases are about a card's receive queues, its ports and its
+# rails, which shm and tcp do not have.
+set(errors_of_cards ^the_environment_supplies_what_the_options_leave_out ^a_port_that_no_card*)
+set(listening_of_cards ^a_query_tells_the_rail*)
+# With no fabric there is one host, and it cannot be lost. Only its processes can.
+set(of_hosts ^a_powered_off* ^a_partitioned* ^a_cardless*)
+set(survival_tier medium)
+foreach(transport shm tcp)
+  foreach(suite IN LISTS anywhere)
+    native_test(integration.${transport}.${suite} ${transport} LABELS ${${suite}_tier}
+                COMMAND integration ${suite} ${${suite}_of_cards})
+  endforeach()
+  native_test(integration.${transport}.losses ${transport} LABELS medium
+              COMMAND integration losses ${of_hosts})
+  native_test(integration.${transport}.crowds ${transport} LABELS slow TIMEOUT 900
+              COMMAND integration crowds)
+endforeach()
+on_fabric(shm.with-card ib LABELS slow WITH VERBENA_TRANSPORTS=shm,rdma,tcp TEST_TRANSPORT=shm
+          RUN ${anywhere} ^the_environment_supplies_what_the_options_leave_out)
+# An iWARP card has no atomics, but shm beside it does.
+on_fabric(shm.with-iwarp-card iwarp LABELS slow
+          WITH VERBENA_TRANSPORTS=shm,rdma,tcp TEST_TRANSPORT=shm RUN one_sided random_mix)
+# Only under --strict does a dead path silence a TCP connection.
+verbena_test(integration.tcp.dead-paths LABELS slow plain COMMAND ${here}/../run/isolated.sh
+             verbena run --strict --topology cluster -- env TEST_HOST=node-a VERBENA_TRANSPORTS=tcp
+             TEST_TRANSPORT=tcp integration a_powered_off* a_partitioned*)
+
 # The random mix on each link, queue type and method that go together. Only ranks can use udcm.
 foreach(link ib roce iwarp)
   set(ways rdmacm.P rdmacm.S)
   set(tier "")
   if(link STREQUAL roce)
-    set(tier medium)
+    set(tier slow)
   endif()
   if(NOT link STREQUAL iwarp)
     list(APPEND ways oob.P oob.S xoob.X udcm.P udcm.S udcm.X)
@@ -87,7 +115,7 @@ on_fabric(large.crowds ${here}/hosts.yaml ${large} TEST_HOST=usual RUN crowds)
 on_fabric(large.rails cluster ${large} TEST_HOST=node-a RUN rails)
 # Each setup once. `make soak` runs a thousand seeds.
 verbena_test(integration.soak LABELS slow heavy TIMEOUT 900 COMMAND
-             ${here}/../soak ${PROJECT_BINARY_DIR} 7 0)
+             ${here}/../soak ${PROJECT_BINARY_DIR} 11 0)
 
 # on_kernel(NAME DRIVER LABELS SUITE...)
 function(on_kernel name driver labels)
@@ -98,7 +126,8 @@ endfunction()
 
 on_kernel(rxe rxe kernel ${anywhere})
 on_kernel(siw siw kernel ${moving})
-on_kernel(siw.all siw "soak;heavy;plain" ${anywhere})
+# siw breaks the connection without saying why, so a stale key shows only once its owner calls.
+on_kernel(siw.all siw "soak;heavy;plain" ${anywhere} ^a_stale_key_is_reported*)
 
 verbena_test(integration.hello LABELS plain COMMAND ${here}/hello.sh ${PROJECT_BINARY_DIR} fabric)
 verbena_test(integration.hello.rxe LABELS plain kernel COMMAND

@@ -1,11 +1,13 @@
 /*
- * Seeded chaos, on node-a of the cluster topology: workers run verified mixes and collective calls
+ * Seeded chaos, on node-a of a topology: workers run verified mixes and collective calls
  * with each other under random faults. A round is gentle, and then nothing may fail, or harsh, and
  * then it may but no byte may be wrong. After either, new connections work and nothing has leaked.
  *
+ * With no fabric, all workers share this host. TEST_MIXED says that they use all three transports.
  * It runs rounds for TEST_SOAK_SECONDS, or else one.
  */
 #include "chaos_job.h"
+#include "support/broken_sockets.h"
 #include "support/mix.h"
 #include "support/support.h"
 
@@ -33,10 +35,14 @@ enum command {
     QUIT
 };
 
-/* Two share a host, and so an XRC domain. The first is never killed, so that its leaks add up. */
+/*
+ * Two share a host, and so an XRC domain or memory. The first is never killed, so that its leaks
+ * add up.
+ */
 static const char *const hosts[WORKERS] = {"node-a", "node-b", "node-b", "node-c"};
 
 struct session {
+    vb_ep *ep;
     struct mix *mix;
     uint64_t goal;
     bool must_succeed, is_reconnect;
@@ -70,6 +76,7 @@ static size_t mix_bytes(void)
 
 static void session_start(struct session *session, vb_ep *ep, bool is_dialled)
 {
+    session->ep = ep;
     session->mix = mix_start(self.end.ctx, ep, draw(&self.random), mix_bytes());
     session->is_reconnect = is_dialled && self.command == RECONNECT;
     session->must_succeed = !self.is_harsh || session->is_reconnect;
@@ -78,11 +85,26 @@ static void session_start(struct session *session, vb_ep *ep, bool is_dialled)
                                           : GOAL_MAX;
 }
 
+static unsigned neighbour(unsigned i)
+{
+    return (self.index + 1 + i) % WORKERS;
+}
+
+/* No fault may change it. Where transports are mixed, the last worker's host has no card. */
+static const char *transport_to(unsigned worker)
+{
+    if (!getenv("TEST_MIXED"))
+        return test_transport();
+    if (!strcmp(hosts[worker], hosts[self.index]))
+        return "shm";
+    return worker == WORKERS - 1 || self.index == WORKERS - 1 ? "tcp" : "rdma";
+}
+
 static void session_dial(unsigned i)
 {
-    unsigned to = (self.index + 1 + i) % WORKERS;
+    unsigned to = neighbour(i);
     vb_ep *ep;
-    OK(vb_connect(self.end.ctx, target_of(hosts[to], FIRST_PORT + to),
+    OK(vb_connect(self.end.ctx, target_of(has_fabric() ? hosts[to] : own_host(), FIRST_PORT + to),
                   VB_EP_OPTIONS(.flags = VB_ASYNC), &ep));
     session_start(&self.sessions[i], ep, true);
 }
@@ -107,6 +129,9 @@ static void session_step(struct session *session)
         mix_step(session->mix);
         return;
     }
+    const char *transport = info_of(session->ep)->transport;
+    if (*transport && session < self.sessions + DIALS)
+        CHECK_STR(transport, transport_to(neighbour(session - self.sessions)));
     char cause[256];
     int rc = mix_close(session->mix, cause);
     if (rc < 0 && session->must_succeed)
@@ -200,6 +225,7 @@ ROLE(chaos_worker)
     self.random = peer_recv(parent);
     self.is_harsh = peer_recv(parent);
     self.command = DRAIN;
+    allow_broken_sockets(self.random);
     /* While a fault blocks one send, all that the other sessions will send must fit. */
     OK(vb_open(
         VB_OPTIONS(.zero_copy_bytes = 8 * KIB, .stripe_bytes = 8 * KIB, .intake_bytes = 1024 * MIB),
@@ -255,9 +281,14 @@ static void command_all(struct chaos *chaos, enum command command)
         peer_recv(chaos->workers[i]);
 }
 
+static const char *host_with_card(struct chaos *chaos)
+{
+    return hosts[pick(chaos, getenv("TEST_MIXED") ? WORKERS - 1 : WORKERS)];
+}
+
 static void drop_a_port(struct chaos *chaos)
 {
-    fault("port-down %s/mlx5_0:%u", hosts[pick(chaos, WORKERS)], 1 + pick(chaos, 2));
+    fault("port-down %s/mlx5_0:%u", host_with_card(chaos), 1 + pick(chaos, 2));
     sleep_ms((int)pick(chaos, 4) ? 100 : 800);
 }
 
@@ -269,7 +300,7 @@ static void move_gids(struct chaos *chaos)
         drop_a_port(chaos);
         return;
     }
-    fault("gid-move %s/mlx5_0:%u", hosts[pick(chaos, WORKERS)], 1 + pick(chaos, 2));
+    fault("gid-move %s/mlx5_0:%u", host_with_card(chaos), 1 + pick(chaos, 2));
     sleep_ms(100);
 }
 
@@ -277,6 +308,12 @@ static void disturb_packets(struct chaos *chaos)
 {
     static const char *const faults[] = {"loss 1%", "duplicate 5%", "reorder 5%"};
     fault("%s", faults[pick(chaos, COUNT(faults))]);
+    sleep_ms(100);
+}
+
+static void break_sockets(struct chaos *chaos)
+{
+    peer_signal(chaos->workers[pick(chaos, WORKERS)], BREAK_SOCKETS);
     sleep_ms(100);
 }
 
@@ -314,21 +351,42 @@ static void kill_a_worker(struct chaos *chaos)
     peer_recv(chaos->workers[i]);
 }
 
+enum need {
+    IS_HARSH = 1,
+    HAS_FABRIC = 2,
+    HAS_TCP = 4
+};
+
+static void inject_a_fault(struct chaos *chaos, unsigned allowed)
+{
+    static const struct {
+        void (*inject)(struct chaos *);
+        unsigned needs;
+    } faults[] = {{drop_a_port, HAS_FABRIC},     {move_gids, HAS_FABRIC},
+                  {disturb_packets, HAS_FABRIC}, {break_sockets, HAS_TCP},
+                  {break_sockets, HAS_TCP},      {suspend_briefly, 0},
+                  {kill_a_worker, IS_HARSH},     {kill_a_worker, IS_HARSH},
+                  {kill_a_worker, IS_HARSH},     {cut_off_a_host, IS_HARSH | HAS_FABRIC},
+                  {suspend_at_length, IS_HARSH}};
+    unsigned i;
+    do
+        i = pick(chaos, COUNT(faults));
+    while (faults[i].needs & ~allowed);
+    faults[i].inject(chaos);
+    if (faults[i].needs & HAS_FABRIC)
+        fault("clear");
+}
+
 static void run_round(struct chaos *chaos, bool is_harsh)
 {
-    enum {
-        GENTLE_FAULTS = 4
-    };
-    static void (*const faults[])(struct chaos *) = {
-        drop_a_port,   move_gids,     disturb_packets, suspend_briefly,  kill_a_worker,
-        kill_a_worker, kill_a_worker, cut_off_a_host,  suspend_at_length};
+    bool has_tcp = getenv("TEST_MIXED") || !strcmp(test_transport(), "tcp");
     allow_seconds(90);
     chaos->round++;
     command_all(chaos, is_harsh ? HARSH : GENTLE);
     for (int i = 0; i < FAULTS_PER_ROUND; i++) {
         sleep_ms((int)pick(chaos, 50));
-        faults[pick(chaos, is_harsh ? COUNT(faults) : GENTLE_FAULTS)](chaos);
-        fault("clear");
+        inject_a_fault(chaos, (is_harsh ? IS_HARSH : 0) | (has_fabric() ? HAS_FABRIC : 0) |
+                                  (has_tcp ? HAS_TCP : 0));
     }
     for (enum command command = RECONNECT; command <= MEASURE; command++)
         command_all(chaos, command);

@@ -1,4 +1,4 @@
-/* One receiver and many senders, within the usual memlock limit. These tests run on hosts.yaml. */
+/* One receiver and many senders. Over RDMA these run on hosts.yaml, within its memlock limits. */
 #include "support/support.h"
 
 enum {
@@ -26,7 +26,7 @@ ROLE(fast_sender)
     struct end end;
     uint64_t port = peer_recv(parent), index = peer_recv(parent);
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of("usual", port),
+    OK(vb_connect(end.ctx, target_of(own_host(), port),
                   VB_EP_OPTIONS(.data = &index, .data_len = sizeof index), &end.ep));
     for (uint64_t number = 0; number < messages_per_sender(); number++)
         send_tagged(end.ep, len_of(number), tag_of(index, number));
@@ -256,7 +256,7 @@ ROLE(thousand_clients_that_make_no_call)
     vb_ep *ep;
     allow_seconds(240);
     OK(vb_open(NULL, &ctx));
-    const char *target = target_of("hub", peer_recv(parent));
+    const char *target = target_of(getenv("TEST_SERVER"), peer_recv(parent));
     for (int i = 0; i < SLEEPERS; i++)
         OK(vb_connect(ctx, target, NULL, &ep));
     peer_recv(parent);
@@ -272,9 +272,11 @@ ROLE(responsive_server)
 
 ROLE(flooder_of_sleepers)
 {
+    static const char large[LARGE_BYTES];
     vb_listener *listener;
     vb_ep *eps[SLEEPERS];
     allow_seconds(240);
+    setenv("TEST_SERVER", own_host(), 1);
     struct peer *healthy = peer_start_on("roomy", responsive_server);
     struct peer *sleepers = peer_start_on("roomy", thousand_clients_that_make_no_call);
     struct end end = dial(healthy, NULL);
@@ -284,6 +286,9 @@ ROLE(flooder_of_sleepers)
         OK(vb_accept(listener, NULL, &eps[i]));
     for (int i = 0; i < SLEEPERS * SLEEPER_FLOOD_COUNT; i++)
         OK(vb_send(eps[i / SLEEPER_FLOOD_COUNT], "x", 1, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    /* With no card so few messages all arrive, but a large one waits for its receive. */
+    for (int i = 0; i < SLEEPERS && !is_over_rdma(); i++)
+        OK(vb_send(eps[i], large, sizeof large, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
     allow_seconds(60);
     for (size_t len = 1; len <= LARGE_BYTES; len *= 20)
         expect_echo(end.ep, len, len);

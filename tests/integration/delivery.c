@@ -8,7 +8,8 @@ static const char bytes[200];
 
 ROLE(server_that_is_killed)
 {
-    serve(NULL);
+    struct end end = serve(NULL);
+    send_key(end.ep, region_alloc(end.ctx, 4, VB_MEM_PUT).mem);
     peer_barrier(parent);
     peer_recv(parent);
 }
@@ -18,9 +19,13 @@ static void expect_loss_reported(bool polls)
     shorten_timeout();
     struct peer *server = peer_start(server_that_is_killed);
     struct end end = dial(server, NULL);
+    uint8_t key[VB_KEY_MAX];
+    recv_key(end.ep, key);
     peer_barrier(server);
     peer_suspend(server);
-    OK(vb_send(end.ep, "lost", 4, NULL));
+    /* Over shm a message has reached the peer's host as soon as it is written. */
+    OK(strcmp(test_transport(), "shm") ? vb_send(end.ep, "lost", 4, NULL)
+                                       : vb_put(end.ep, "lost", 4, key, 0, NULL));
     peer_kill(server);
     if (polls)
         AWAIT_STATUS(&end, VB_EV_ENDED, VB_EPEER);

@@ -18,6 +18,10 @@ TEST(a_bad_setting_is_named_with_what_would_be_right)
     expect_refused(VB_OPTIONS(.queues = "P,4096,8:P,256,8"), VB_EINVAL, "4096");
     expect_refused(VB_OPTIONS(.methods = "pigeon"), VB_EINVAL, "pigeon");
     CHECK_CONTAINS(vb_error(), "rdmacm");
+}
+
+TEST(a_port_that_no_card_has_is_named)
+{
     vb_ctx *ctx;
     CHECK(vb_open(VB_OPTIONS(.ports = "nosuch9:1"), &ctx) < 0);
     CHECK_CONTAINS(vb_error(), "nosuch9");

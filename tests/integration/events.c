@@ -143,13 +143,16 @@ enum {
     FLOOD_MAX = 100000
 };
 
-/* Send until VB_EAGAIN persists though both ends poll. Returns the number of messages sent. */
+/*
+ * Send until VB_EAGAIN persists though both ends poll. Returns the number of messages sent. The
+ * last call is a refused send, since a late acknowledgement may make room at any later poll.
+ */
 static size_t flood(struct pair *pair, vb_ep *ep, void (*serve_some)(struct pair *))
 {
     static char bytes[FLOOD_BYTES];
     size_t sent = 0;
     fill(bytes, sizeof bytes, 1);
-    for (int64_t last_sent = now_ms(); now_ms() < last_sent + (int64_t)scaled(300, 50, 50);) {
+    for (int64_t last_sent = now_ms();;) {
         int rc = vb_send(ep, bytes, sizeof bytes, VB_OP(.flags = VB_ASYNC | VB_QUIET));
         if (rc == 0) {
             CHECK(++sent < FLOOD_MAX);
@@ -157,10 +160,12 @@ static size_t flood(struct pair *pair, vb_ep *ep, void (*serve_some)(struct pair
             continue;
         }
         FAILS(rc, VB_EAGAIN);
-        OK(vb_poll(pair->client.ctx, NULL, 0, 0));
+        if (now_ms() >= last_sent + (int64_t)scaled(300, 50, 50))
+            return sent;
+        for (vb_event event; OK(vb_poll(pair->client.ctx, &event, 1, 0));)
+            CHECK_EQ(event.kind, VB_EV_WRITABLE);
         serve_some(pair);
     }
-    return sent;
 }
 
 static void expect_silence(struct pair *pair)
@@ -182,10 +187,7 @@ TEST(a_paused_endpoint_holds_its_sender_back_and_an_event_says_when_to_retry)
     pair_connect_with(&pair, (struct pair_options){.connect = VB_EP_OPTIONS(.depth = 8)});
     OK(vb_ep_pause(pair.server.ep, 1));
     size_t sent = flood(&pair, pair.client.ep, expect_silence);
-    for (vb_event stale; OK(vb_poll(pair.client.ctx, &stale, 1, 0));)
-        continue;
-    FAILS(vb_send(pair.client.ep, "x", 1, ASYNC), VB_EAGAIN);
-    CHECK(!strcmp(vb_error_id(), "again"));
+    CHECK_STR(vb_error_id(), "again");
     recv_tagged(pair.server.ep, FLOOD_BYTES, 1);
 
     OK(vb_ep_pause(pair.server.ep, 0));

@@ -224,25 +224,37 @@ TEST(operations_posted_while_connecting_wait_in_the_endpoint)
     free(received);
 }
 
-TEST(a_query_tells_the_peer_the_method_and_the_rail)
+TEST(a_query_tells_the_peer_the_transport_and_the_method)
 {
     struct pair pair;
     pair_connect(&pair);
     const vb_ep_info *client = info_of(pair.client.ep), *server = info_of(pair.server.ep);
-    const char *wanted = getenv("VERBENA_METHODS");
+    const char *wanted = is_over_rdma() ? getenv("VERBENA_METHODS") : test_transport();
+    CHECK_STR(client->transport, test_transport());
+    CHECK_STR(server->transport, test_transport());
     CHECK_CONTAINS(client->peer, pair.target);
     CHECK(*server->peer && *client->queues && client->notes);
     CHECK(*client->method && !strcmp(client->method, server->method));
     CHECK_CONTAINS(wanted ? wanted : "rdmacm,oob,xoob", client->method);
     CHECK(client->rank == -1 && !client->data_len && !client->recoveries);
+    CHECK(!vb_ep_error(pair.client.ep));
+    pair_close(&pair);
+}
+
+TEST(a_query_tells_the_rail_and_what_it_has_carried)
+{
+    struct pair pair;
+    pair_connect(&pair);
+    const vb_ep_info *client = info_of(pair.client.ep), *server = info_of(pair.server.ep);
     CHECK(client->rails && server->rails);
     CHECK(!memcmp(client->rails->gid, server->rails->peer_gid, 16));
     CHECK(client->rails->guid == server->rails->peer_guid);
     CHECK_EQ(client->rails->mtu, server->rails->mtu);
     uint64_t before = client->rails->bytes;
     send_tagged(pair.client.ep, 200, 1);
-    CHECK(info_of(pair.client.ep)->rails->bytes >= before + 200);
-    CHECK(!vb_ep_error(pair.client.ep));
+    /* Over shm the rail is the one that vb_connect_qp() would use, and it carries nothing. */
+    uint64_t after = info_of(pair.client.ep)->rails->bytes;
+    CHECK(is_over_rdma() ? after >= before + 200 : after == 0);
     pair_close(&pair);
 }
 

@@ -1,6 +1,6 @@
 /*
  * Each way of losing a peer, at each stage: idle, connecting, mid-transfer and in a collective.
- * These tests run on node-a of the cluster topology.
+ * These tests run on node-a of the cluster topology. Those that lose only a process need no fabric.
  */
 #include "../group/patterns.h"
 #include "support/lost_peer.h"
@@ -107,7 +107,8 @@ static void expect_rank_named(const struct peer_loss *loss)
     for (int i = 0; i < RANKS; i++)
         if (ranks[i])
             peer_join(ranks[i]);
-    fault("clear");
+    if (loss->loses_host)
+        fault("clear");
 }
 
 #define AT_EACH_STAGE(loss)                                                \

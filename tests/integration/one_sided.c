@@ -152,7 +152,7 @@ TEST(a_key_allows_only_what_its_owner_asked_for)
     char byte = 0;
     pair_connect(&pair);
     vb_ep *ep = pair.client.ep;
-    int atomic = cards_can(VB_CAN_ATOMICS) ? 0 : VB_ENOTSUP;
+    int atomic = has_atomics() ? 0 : VB_ENOTSUP;
     for (uint32_t rights = 0; rights <= MEM_ALL; rights += VB_MEM_GET) {
         const void *key = region_alloc(pair.server.ctx, 8, rights).key;
         FAILS(vb_get(ep, &byte, 1, key, 0, NULL), rights & VB_MEM_GET ? 0 : VB_EACCESS);
@@ -185,7 +185,7 @@ TEST(atomics_give_the_old_value_or_the_reason_why_the_card_cannot)
     vb_ep *ep = pair.client.ep;
     struct region remote = region_alloc(pair.server.ctx, 16, MEM_ALL);
     OK(vb_put(ep, &word, sizeof word, remote.key, 8, NULL));
-    if (!cards_can(VB_CAN_ATOMICS)) {
+    if (!has_atomics()) {
         FAILS(vb_compare_swap(ep, 0, 1, &old, remote.key, 8, NULL), VB_ENOTSUP);
         CHECK_CONTAINS(vb_error(), "atomic");
     } else {

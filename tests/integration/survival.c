@@ -60,6 +60,51 @@ TEST(a_suspended_client_that_was_given_up_learns_so_when_it_resumes)
     pair_close(&pair);
 }
 
+ROLE(owner_that_frees_its_region)
+{
+    struct end end = serve(NULL);
+    vb_mem *mem = region_alloc(end.ctx, 8, VB_MEM_GET).mem;
+    send_key(end.ep, mem);
+    peer_recv(parent);
+    OK(vb_mem_free(mem));
+    peer_send(parent, 0);
+    peer_recv(parent);
+}
+
+/* The owner has freed its region, and makes no further call. */
+static struct peer *get_stale_key(struct end *end, uint8_t key[VB_KEY_MAX])
+{
+    struct peer *owner = peer_start(owner_that_frees_its_region);
+    *end = dial(owner, NULL);
+    recv_key(end->ep, key);
+    peer_barrier(owner);
+    return owner;
+}
+
+/* The kernel frees a killed process's regions and queue pairs in turn. This stops in between. */
+TEST(a_peer_whose_regions_go_before_its_queue_pairs_is_reported_lost)
+{
+    struct end end;
+    uint8_t key[VB_KEY_MAX], byte;
+    shorten_timeout();
+    struct peer *owner = get_stale_key(&end, key);
+    peer_suspend(owner);
+    FAILS(vb_get(end.ep, &byte, 1, key, 0, NULL), VB_EPEER);
+    peer_kill(owner);
+    vb_close(end.ctx);
+}
+
+TEST(a_stale_key_is_reported_though_its_owner_makes_no_call)
+{
+    struct end end;
+    uint8_t key[VB_KEY_MAX], byte;
+    struct peer *owner = get_stale_key(&end, key);
+    FAILS(vb_get(end.ep, &byte, 1, key, 0, NULL), VB_EACCESS);
+    CHECK_STR(vb_error_id(), "stale-key");
+    peer_kill(owner);
+    vb_close(end.ctx);
+}
+
 ROLE(server_on_a_given_port)
 {
     struct end end;

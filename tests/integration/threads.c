@@ -52,7 +52,7 @@ static size_t connection_count(void)
 
 static size_t additions(void)
 {
-    return cards_can(VB_CAN_ATOMICS) ? scaled(5, 100, 100) : 0;
+    return has_atomics() ? scaled(5, 100, 100) : 0;
 }
 
 static void *run_client(void *unused)

@@ -15,3 +15,7 @@ add_executable(manual_echo echo.c)
 target_include_directories(manual_echo PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(manual_echo PRIVATE verbena Threads::Threads)
 verbena_test(manual.echo-loop COMMAND ${VERBENA} run --private -- manual_echo)
+
+add_executable(manual_hello ${PROJECT_SOURCE_DIR}/examples/hello.c say_transport.c)
+target_link_libraries(manual_hello PRIVATE verbena -Wl,--wrap=vb_send)
+verbena_test(manual.hello-without-fabric COMMAND ${here}/hello.sh)

@@ -83,6 +83,8 @@ test_completion_knows_commands_options_and_presets() {
     offers 'run resolve' r
     offers --topology run --to
     offers cluster run --topology cl
+    offers --transports bench stream --tr
+    offers 'shm,rdma shm,tcp shm,rdma,tcp' ping --transports shm,
     offers 'port-down port-up' fault port
     offers partition run --fault par
     offers '' run -- ./program --to

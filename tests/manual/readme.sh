@@ -1,7 +1,7 @@
 #!/bin/bash
 # Every snippet of the README does what it says, when typed in order.
 #
-# usage: readme.sh clone           in a fresh clone, on the software fabric; run it under isolated.sh
+# usage: readme.sh clone           in a fresh clone, with no card; run it under isolated.sh
 #        readme.sh rxe BUILD-DIR   those that apply to a host with a card, on the kernel's driver
 # shellcheck disable=SC2016 # the commands' own shells expand these
 # shellcheck source=../project/user.sh
@@ -29,6 +29,8 @@ in_clone() {
     cd "$tmp/clone"
     cc course/02-queues/raw.c -libverbs -o your-rdma-tests
 
+    # The build that runs this test is optimised, so this one can save the time.
+    export CMAKE_FLAGS=-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O0
     # This test is itself part of `make check`, which has run `make test`.
     typed "$(snippets sh README.md | sed 's/^make test/make --dry-run test/')"
     says 'pingpong, 2 ranks' run-tests 'hello hello' 'hello, me' 'all-to-all, 8 ranks'
@@ -51,9 +53,9 @@ in_rxe() {
     cd "$HOME"
     cp -r "$root/examples" .
     lines=$(snippets sh "$root/README.md" | grep -v '^make')
-    running=$(grep -F 'verbena run -- ' <<<"$lines" | sed 's/verbena run -- //')
+    running=$(grep -F ./hello <<<"$lines")
     exits 0 cmake --install "$1" --prefix "$HOME/.local"
-    eval "$(grep -v 'verbena run' <<<"$lines")"
+    eval "$(grep -vF -e 'verbena run' -e ./hello <<<"$lines")"
     build_snippet 192.0.2.1
     exits 0 "$root/tools/kernel-vm" --cpus 2 --timeout 200 -- bash -ec "$(declare -f sleep)
         $root/tools/demo $1

@@ -43,6 +43,11 @@ memory_test(parts.iwarp ${made}/small-regions-iwarp.yaml LABELS slow WITH ${node
 memory_test(parts.xrc ${here}/small-regions.yaml LABELS slow
             WITH ${node_a} VERBENA_METHODS=xoob RUN parts)
 
+# The other suites are about what a card pins and how, and shm and tcp pin nothing.
+foreach(transport shm tcp)
+  native_test(memory.read-only.${transport} ${transport} COMMAND memory read_only)
+endforeach()
+
 foreach(driver rxe siw)
   verbena_test(memory.${driver} LABELS kernel TIMEOUT 360 COMMAND ${KERNEL_VM} --driver ${driver} --
                env TEST_HOST=192.0.2.1 memory read_only privilege)

@@ -97,6 +97,12 @@ TEST(a_key_is_as_long_with_a_card_down_as_with_all_up)
     CHECK_EQ(lens[0], lens[1]);
 }
 
+static void await_first_rail_on(struct client *client, const char *name)
+{
+    while (strcmp(info_of(client->end.ep)->rails->device, name) != 0)
+        OK(vb_poll(client->end.ctx, &(vb_event){0}, 1, 1));
+}
+
 TEST(a_card_that_was_down_takes_over_with_fewer_buffers_if_memlock_is_short)
 {
     struct client client;
@@ -104,8 +110,9 @@ TEST(a_card_that_was_down_takes_over_with_fewer_buffers_if_memlock_is_short)
     region_alloc(client.end.ctx, 4 * MIB, MEM_ALL);
     set_second_cards("up");
     fault("port-down node-a/mlx5_0:1");
+    /* A put that began before this would use the last memlock for buffers on the first card. */
+    await_first_rail_on(&client, "mlx5_1");
     expect_whole_transfers(&client, 3);
-    CHECK_STR(info_of(client.end.ep)->rails->device, "mlx5_1");
     client_finish(&client);
 }
 

@@ -1,11 +1,13 @@
 /*
  * Start the ranks of one seeded run, inject faults while they work, and check the result.
- * tests/model/seeds runs it in a fabric whose hosts are node-a to node-d.
+ * tests/model/seeds runs it in a fabric whose hosts are node-a to node-d, or with no fabric.
  *
- * usage: model SEED rails|cards ib|roce|iwarp DIRECTORY
+ * usage: model SEED rails|cards|mixed ib|roce|iwarp DIRECTORY
+ *        model SEED native shm|tcp DIRECTORY
  */
 #include "random.h"
 #include "run.h"
+#include "support/broken_sockets.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -19,6 +21,7 @@
 
 enum {
     FAULTS = 8,
+    BREAK_MS = 20,   /* for a signal to be handled */
     HANG_MS = 90000, /* without a line of history: several timeouts */
 };
 
@@ -31,6 +34,7 @@ enum plan {
 struct run *run;
 static pid_t launchers[RANKS_MAX];
 static int running, victim = -1;
+static bool is_native, is_mixed;
 
 static void map_run(int fd, int rank)
 {
@@ -58,8 +62,11 @@ static void start_rank(int rank, int fd)
     NEED(realpath("/proc/self/exe", self));
     snprintf(rank_text, sizeof rank_text, "%d", rank);
     snprintf(fd_text, sizeof fd_text, "%d", fd);
-    launchers[rank] = spawn((const char *[]){"verbena", "run", "--host", run->ranks[rank].host,
-                                             "--", self, "--rank", rank_text, fd_text, NULL});
+    const char *here[] = {self, "--rank", rank_text, fd_text, NULL};
+    const char *there[] = {"verbena", "run", "--host", run->ranks[rank].host,
+                           "--",      self,  "--rank", rank_text,
+                           fd_text,   NULL};
+    launchers[rank] = spawn(is_native ? here : there);
     running++;
 }
 
@@ -111,13 +118,15 @@ static void inject(const char *spec)
         inject(standing);
 }
 
-static void inject_random_fault(void)
+static void cut_a_path(void)
 {
     char spec[64], cure[64] = "clear";
     const char *host = run->ranks[pick(model->size)].host;
     const char *other = run->ranks[pick(model->size)].host;
     unsigned rail = one_in(3), hold_ms = one_in(6) ? 600 : 10 + pick(80);
-    if (one_in(3) && strcmp(host, other) != 0) {
+    if (is_mixed && !strcmp(host, "node-c")) { /* It has no card. */
+        snprintf(spec, sizeof spec, "partition node-a %s", host);
+    } else if (one_in(3) && strcmp(host, other) != 0) {
         snprintf(spec, sizeof spec, "partition %s %s", host, other);
     } else {
         unsigned card = model->has_two_cards ? rail : 0, port = 1 + rail - card;
@@ -130,6 +139,28 @@ static void inject_random_fault(void)
         watch();
     inject(cure);
     model->faults++;
+}
+
+static void break_sockets(void)
+{
+    int rank = (int)pick(model->size);
+    if (!launchers[rank] || model->ranks[rank].is_closing || rank == victim)
+        return;
+    model->faults++;
+    note("reset TCP connections of rank %d", rank);
+    kill(run->ranks[rank].pid, BREAK_SOCKETS);
+    for (int ms = 0; ms < BREAK_MS; ms++)
+        watch();
+    model->faults++;
+}
+
+/* Shared memory has no path that can fail. */
+static void inject_random_fault(void)
+{
+    if (model->has_tcp && (is_native || one_in(2)))
+        break_sockets();
+    else if (!is_native)
+        cut_a_path();
 }
 
 /* Faults are tied to steps, not to the clock, so that a slow machine sees as many. */
@@ -169,16 +200,30 @@ static void pair_ranks(void)
         model->sides[id].id = id;
 }
 
+/* Two ranks on one host share an XRC domain, or memory. */
+static void place_ranks(void)
+{
+    int hosts = model->size - (one_in(3) || is_mixed);
+    for (int rank = 0; rank < model->size; rank++) {
+        char *host = run->ranks[rank].host;
+        if (is_native)
+            snprintf(host, sizeof run->ranks[rank].host, "127.0.0.1");
+        else
+            snprintf(host, sizeof run->ranks[rank].host, "node-%c", 'a' + rank % hosts);
+    }
+}
+
 int main(int argc, char **argv)
 {
     if (argc == 4 && strcmp(argv[1], "--rank") == 0) {
         int rank = (int)strtol(argv[2], NULL, 10);
         map_run((int)strtol(argv[3], NULL, 10), rank);
+        allow_broken_sockets(run->seed + rank);
         rank_run(rank);
         return 0;
     }
     if (argc != 5) {
-        fprintf(stderr, "usage: model SEED rails|cards ib|roce|iwarp DIRECTORY\n");
+        fprintf(stderr, "usage: model SEED rails|cards|mixed|native LINK DIRECTORY\n");
         return EXIT_CANNOT_RUN;
     }
     int fd = memfd_create("model", 0);
@@ -191,17 +236,16 @@ int main(int argc, char **argv)
 
     static const enum plan plans[] = {NO_FAULTS, SHORT_FAULTS, KILL, SHORT_FAULTS, KILL};
     enum plan plan = plans[run->seed % COUNT(plans)];
-    model->size = 3 + (int)pick(2);
+    is_native = strcmp(argv[2], "native") == 0;
+    is_mixed = strcmp(argv[2], "mixed") == 0;
+    model->has_tcp = is_mixed || strcmp(argv[3], "tcp") == 0;
+    model->size = 3 + (pick(2) || is_mixed);
     model->is_harsh = plan == KILL;
     model->has_two_cards = strcmp(argv[2], "cards") == 0;
     model->is_strict = getenv("VERBENA_STRICT");
     model->is_iwarp = strcmp(argv[3], "iwarp") == 0;
     pair_ranks();
-    /* Two ranks on one host share an XRC domain. */
-    int hosts = model->size - one_in(3);
-    for (int rank = 0; rank < model->size; rank++)
-        snprintf(run->ranks[rank].host, sizeof run->ranks[rank].host, "node-%c",
-                 'a' + rank % hosts);
+    place_ranks();
     for (int rank = 0; rank < model->size; rank++)
         start_rank(rank, fd);
     if (plan != NO_FAULTS)

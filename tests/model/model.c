@@ -50,12 +50,13 @@ unsigned model_cell_claim(int rank, unsigned cell)
 }
 
 /*
- * On the strict card, and where a read acknowledges a put, a fault can come between arrival and
- * acknowledgement. The put is then repeated though it was visible.
+ * On the strict card, over TCP, and where a read acknowledges a put, a fault can come between
+ * arrival and acknowledgement. The put is then repeated though it was visible.
  */
 static bool is_acknowledged_later(size_t len)
 {
-    return model->is_strict || model->is_iwarp || (model->has_two_cards && len > STRIPE_BYTES);
+    return model->is_strict || model->has_tcp || model->is_iwarp ||
+           (model->has_two_cards && len > STRIPE_BYTES);
 }
 
 void model_cell_read(int rank, unsigned cell, unsigned floor, const uint8_t *data, size_t len)

@@ -82,7 +82,7 @@ struct side {
 struct model {
     int size;
     bool is_harsh; /* The timeout is short, so on a busy machine any endpoint may fail. */
-    bool is_strict, is_iwarp, has_two_cards;
+    bool is_strict, is_iwarp, has_tcp, has_two_cards;
     atomic_uint faults; /* counts each start and each end, so it is odd during one */
     atomic_int side_count;
     struct rank ranks[RANKS_MAX];

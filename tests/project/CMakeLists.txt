@@ -8,7 +8,7 @@ verbena_test(project.layers-breaks LABELS plain slow COMMAND ${here}/layers.sh)
 verbena_test(project.packages LABELS plain COMMAND ${here}/packages.sh)
 verbena_test(project.optional-packages LABELS medium plain
              COMMAND ${here}/optional.sh $<TARGET_FILE:verbena_static>)
-verbena_test(project.skips LABELS plain COMMAND ${here}/skips.sh)
+verbena_test(project.reports LABELS plain COMMAND ${here}/reports.sh)
 verbena_test(project.abi LABELS plain
              COMMAND ${PROJECT_SOURCE_DIR}/tools/abi check $<TARGET_FILE:verbena>)
 verbena_test(project.abi-breaks LABELS plain slow COMMAND ${here}/abi.sh)
@@ -27,3 +27,6 @@ add_executable(project_release_1_0 release_1_0.c)
 target_include_directories(project_release_1_0 BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/abi/1.0)
 target_link_libraries(project_release_1_0 PRIVATE verbena test_harness)
 verbena_test(project.release-1.0 COMMAND ${isolated} verbena run --topology ib -- project_release_1_0)
+verbena_test(project.release-1.0-all-transports COMMAND ${isolated} verbena run --topology ib --
+             env -u VERBENA_TRANSPORTS project_release_1_0)
+verbena_test(project.vm-clock LABELS plain kernel COMMAND ${here}/vm_clock.sh)

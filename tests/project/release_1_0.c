@@ -47,6 +47,8 @@ TEST(options_events_keys_and_results_mean_what_they_did)
     OK(vb_ep_query(dialled, &info));
     CHECK_STR(info->peer, target);
     CHECK_STR(info->rails->device, "vb0");
+    /* Its rails are there even where shared memory carries its traffic. */
+    CHECK_EQ(strcmp(info->method, "shm") == 0, !getenv("VERBENA_TRANSPORTS"));
     OK(vb_close(client));
     OK(vb_close(server));
 }

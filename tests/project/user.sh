@@ -34,6 +34,9 @@ hello_and_bench_work() {
     # shellcheck disable=SC2016 # for the inner shell
     exits 0 bash -ec 'verbena run -- ./hello & sleep; verbena run -- ./hello localhost:7471; wait $!'
     says 'hello hello'
+    # shellcheck disable=SC2016
+    exits 0 bash -ec './hello & sleep; ./hello localhost:7471; wait $!'
+    says 'hello hello'
     exits 0 verbena bench pingpong --verify --size 8,1M --iters 20
     says 'pingpong, 2 ranks' verified
 }

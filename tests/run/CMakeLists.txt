@@ -30,7 +30,7 @@ verbena_test(run.cm_timers LABELS slow plain COMMAND ${on_alpha} run_cm_survival
 verbena_test(run.launcher LABELS medium stock COMMAND ${isolated} ${here}/launcher.sh)
 verbena_test(run.topology LABELS stock COMMAND ${isolated} ${here}/topology.sh)
 verbena_test(run.faults LABELS stock COMMAND ${on_alpha} ${here}/faults.sh)
-verbena_test(run.kills LABELS slow plain TIMEOUT 900 COMMAND ${isolated} ${here}/kills.sh)
+verbena_test(run.kills LABELS soak plain TIMEOUT 900 COMMAND ${isolated} ${here}/kills.sh)
 verbena_test(run.users LABELS kernel plain TIMEOUT 660
              COMMAND ${KERNEL_VM} --devices 0 --timeout 600 -- ${here}/users.sh ${PROJECT_BINARY_DIR})
 

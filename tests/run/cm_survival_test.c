@@ -1,6 +1,7 @@
 /* rdma_cm on host alpha of lab.yaml, with peers that die or stop, faults, and many clients. */
 #include "cm_fixture.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -65,6 +66,41 @@ TEST(a_child_of_fork_cannot_touch_its_parents_ids)
     waitpid(child, &status, 0);
     CHECK_EQ(status, 0);
     connect_pair(listener, address_of("10.1.0.1", PORT));
+}
+
+static void use_a_channel(void)
+{
+    struct rdma_event_channel *channel = rdma_create_event_channel();
+    CHECK(channel);
+    rdma_destroy_event_channel(channel);
+}
+
+/* Peers are forked too, so the handler acts only when it is asked to. */
+static bool handler_uses_cm;
+
+static void before_fork(void)
+{
+    if (handler_uses_cm)
+        use_a_channel();
+}
+
+/* Before any use of rdma_cm, as a library's handler would be. */
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(before_fork, NULL, NULL);
+}
+
+TEST(calls_go_on_while_the_programs_fork_handlers_run)
+{
+    int status;
+    use_a_channel();
+    handler_uses_cm = true;
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    handler_uses_cm = false;
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK_EQ(status, 0);
 }
 
 TEST(a_request_waits_out_a_fault)

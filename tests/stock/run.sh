@@ -82,22 +82,15 @@ passes() {
     $named
 }
 
-# An rdma_cm listener shows just before it listens, so a client that came too early goes again.
-run_client() {
-    until (side client "$1" "${client_options[@]}") || passes client $?; do
-        grep -qs 'nothing listens there' client.explain && kill -0 "$2" 2>/dev/null || return 1
-        rm client.explain
-    done
-}
-
-run_once() {
+run_sides() {
     local ready=$1 server=$2 client=${3/#+/$2} pid status=0
     rm -f server.* client.*
     side server "$server" "${server_options[@]}" &
     pid=$!
     if [[ $ready != alone ]]; then
         while ! is_ready "$ready" && kill -0 $pid 2>/dev/null; do sleep 0.01; done
-        run_client "$client" $pid || { status=1 && kill $pid 2>/dev/null; }
+        (side client "$client" "${client_options[@]}") || passes client $? ||
+            { status=1 && kill $pid 2>/dev/null; }
     fi
     wait $pid || passes server $? || { echo "the server gave status $?" >>server.log && status=1; }
     return $status
@@ -110,6 +103,17 @@ leaves_nothing() {
         sleep 0.01
     done
     ls -R "$VERBENA_TMPDIR"
+    return 1
+}
+
+# A client can come too early: an rdma_cm listener shows just before it listens, and perftest's
+# client does not wait for its server's second listener. That server would take a new client for
+# the old one's second connection, so both sides start again.
+run_once() {
+    for _ in {1..10}; do
+        run_sides "$@" && return 0
+        grep -qs 'nothing listens there' client.explain && leaves_nothing || return 1
+    done
     return 1
 }
 

@@ -19,6 +19,13 @@ const char *listen_address(unsigned port)
     return target_of(strcmp(own_host(), "127.0.0.1") ? "" : own_host(), port);
 }
 
+/* A suite that ran over another transport than it was meant to would pass, and prove nothing. */
+static void expect_transport(vb_ep *ep)
+{
+    if (getenv("TEST_TRANSPORT"))
+        CHECK_STR(info_of(ep)->transport, test_transport());
+}
+
 void pair_listen(struct pair *pair, struct pair_options options)
 {
     *pair = (struct pair){.client.other = &pair->server, .server.other = &pair->client};
@@ -34,6 +41,7 @@ void pair_connect_with(struct pair *pair, struct pair_options options)
     pair_listen(pair, options);
     OK(vb_connect(pair->client.ctx, pair->target, options.connect, &pair->client.ep));
     OK(vb_accept(pair->server.listener, NULL, &pair->server.ep));
+    expect_transport(pair->client.ep);
 }
 
 void pair_connect(struct pair *pair)
@@ -62,6 +70,7 @@ struct end dial(struct peer *peer, const vb_options *options)
     struct end end = {0};
     OK(vb_open(options, &end.ctx));
     OK(vb_connect(end.ctx, target_of(peer_host(peer), peer_recv(peer)), NULL, &end.ep));
+    expect_transport(end.ep);
     return end;
 }
 
@@ -169,6 +178,11 @@ const vb_ep_info *info_of(vb_ep *ep)
     const vb_ep_info *info;
     OK(vb_ep_query(ep, &info));
     return info;
+}
+
+bool has_atomics(void)
+{
+    return !is_over_rdma() || cards_can(VB_CAN_ATOMICS);
 }
 
 bool cards_can(uint32_t capability)

@@ -81,6 +81,9 @@ const vb_ep_info *info_of(vb_ep *ep);
 /* Whether every card of this host has one of the VB_CAN_ capabilities. */
 bool cards_can(uint32_t capability);
 
+/* Whether the transport of the test has them. */
+bool has_atomics(void);
+
 pthread_t thread_start(void *(*run)(void *), void *argument);
 void thread_join(pthread_t thread);
 

@@ -66,6 +66,48 @@ static bool poll_once(struct process *process, vb_event *event)
     return event->kind != VB_EV_REQUEST && !event->ep_user;
 }
 
+/* Expect one event for the endpoint's end, for its connect, and for each accepted operation. */
+static void await_failure(struct process *self, enum activity activity, bool is_connecting)
+{
+    self->open[activity] = 1 + (vb_recv(self->eps[activity], NULL, 0, NULL, ASYNC) == 0);
+    if (is_connecting)
+        self->open[activity] += 1 + (vb_send(self->eps[activity], "x", 1, ASYNC) == 0);
+}
+
+static void poll_for_failures(struct process *self)
+{
+    vb_event event;
+    if (!poll_once(self, &event))
+        return;
+    enum activity activity = 0;
+    while (self->eps[activity] != event.ep)
+        CHECK(++activity < ACTIVITIES);
+    if (!self->open[activity]-- || !event.status)
+        FAIL("endpoint %d has an event of kind %u with status %d", activity, event.kind,
+             event.status);
+}
+
+/*
+ * Both ends do this, until each has a request of the other's. On a slow machine a request can time
+ * out before it is seen.
+ */
+static void ask(struct process *self, enum activity activity, struct peer *other, const char *host,
+                unsigned port)
+{
+    for (bool has_told = false; !has_told || !peer_has_sent(other);) {
+        if (!self->open[activity]) {
+            vb_ep_close(self->eps[activity], NULL);
+            dial_as(self, activity, host, port);
+            await_failure(self, activity, true);
+        }
+        poll_for_failures(self);
+        if (self->request && !has_told)
+            peer_send(other, 0);
+        has_told = self->request;
+    }
+    peer_recv(other);
+}
+
 ROLE(victim)
 {
     struct process self = {0};
@@ -82,10 +124,7 @@ ROLE(victim)
     start_mixes(&self, 1);
     while (!peer_has_sent(parent))
         poll_once(&self, &event);
-    dial_as(&self, ASKED, getenv("TEST_SURVIVOR"), peer_recv(parent));
-    while (!self.request)
-        poll_once(&self, &event);
-    peer_send(parent, 0);
+    ask(&self, ASKED, parent, getenv("TEST_SURVIVOR"), peer_recv(parent));
     while (!peer_has_sent(parent))
         poll_once(&self, &event);
 }
@@ -107,27 +146,6 @@ static struct peer *start_bystander(const char *host, unsigned port, vb_ctx *ctx
     peer_send(peer, port);
     OK(vb_connect(ctx, target_of(peer_host(peer), peer_recv(peer)), NULL, ep));
     return peer;
-}
-
-/* Expect one event for the endpoint's end, for its connect, and for each accepted operation. */
-static void await_failure(struct process *self, enum activity activity, bool is_connecting)
-{
-    self->open[activity] = 1 + (vb_recv(self->eps[activity], NULL, 0, NULL, ASYNC) == 0);
-    if (is_connecting)
-        self->open[activity] += 1 + (vb_send(self->eps[activity], "x", 1, ASYNC) == 0);
-}
-
-static void poll_for_failures(struct process *self)
-{
-    vb_event event;
-    if (!poll_once(self, &event))
-        return;
-    enum activity activity = 0;
-    while (self->eps[activity] != event.ep)
-        CHECK(++activity < ACTIVITIES);
-    if (!self->open[activity]-- || !event.status)
-        FAIL("endpoint %d has an event of kind %u with status %d", activity, event.kind,
-             event.status);
 }
 
 static bool is_all_over(const struct process *self)
@@ -180,11 +198,8 @@ static void connect_both_ways(struct process *self, struct peer *victim, unsigne
     while (mix_progress(self->mixes[ACCEPTED_MIXING]) < scaled(30, 300, 300))
         poll_for_failures(self);
 
-    dial_as(self, ASKING, peer_host(victim), asking_port);
-    await_failure(self, ASKING, true);
     peer_send(victim, vb_listener_port(self->asking));
-    while (!self->request || !peer_has_sent(victim))
-        poll_for_failures(self);
+    ask(self, ASKING, victim, peer_host(victim), asking_port);
     CHECK(!vb_ep_error(self->eps[MIXING]) && !vb_ep_error(self->eps[ACCEPTED_MIXING]));
 }
 

@@ -454,7 +454,7 @@ struct mix *mix_start(vb_ctx *ctx, vb_ep *ep, uint64_t seed, size_t max_bytes)
 {
     struct mix *mix = allocate(sizeof *mix);
     *mix = (struct mix){ctx, ep, seed, max_bytes, .own.seed = draw(&seed), .open[IDLE] = TASKS};
-    mix->has_atomics = cards_can(VB_CAN_ATOMICS);
+    mix->has_atomics = has_atomics();
     mix->local = region_alloc(ctx, TASKS * max_bytes, 0);
     mix->exposed = region_alloc(ctx, SLOTS * max_bytes + sizeof mix->word, MEM_ALL);
     mix->model = allocate(SLOTS * max_bytes);

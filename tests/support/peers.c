@@ -55,6 +55,8 @@ struct peer *peer_start_on(const char *host, void (*role)(void))
 {
     char self[PATH_MAX], host_setting[128];
     int sockets[2];
+    if (!has_fabric())
+        host = NULL;
     CHECK(realpath("/proc/self/exe", self));
     CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0);
     struct peer *peer = allocate(sizeof *peer);

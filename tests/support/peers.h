@@ -10,7 +10,7 @@ struct peer;
 /* In a role: the test that started this process. */
 extern struct peer *const parent;
 
-/* Start a process that runs @role: here, or on a host of the fabric's topology. */
+/* Start a process that runs @role: here, or on a host of the fabric if there is one. */
 struct peer *peer_start(void (*role)(void));
 struct peer *peer_start_on(const char *host, void (*role)(void));
 

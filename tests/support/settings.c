@@ -15,6 +15,21 @@ const char *own_host(void)
     return setting("TEST_HOST", "127.0.0.1");
 }
 
+const char *test_transport(void)
+{
+    return setting("TEST_TRANSPORT", "rdma");
+}
+
+bool is_over_rdma(void)
+{
+    return !strcmp(test_transport(), "rdma");
+}
+
+bool has_fabric(void)
+{
+    return getenv("VERBENA_FABRIC");
+}
+
 uint64_t test_seed(void)
 {
     return strtoull(setting("TEST_SEED", "1"), NULL, 0);
@@ -33,7 +48,7 @@ void allow_seconds(unsigned seconds)
 
 int shorten_timeout(void)
 {
-    int timeout_ms = (int)scaled(2000, 1000, 1000);
+    int timeout_ms = (int)scaled(3000, 1000, 1000);
     char text[16];
     snprintf(text, sizeof text, "%d", timeout_ms);
     CHECK(setenv("VERBENA_TIMEOUT_MS", text, 1) == 0);

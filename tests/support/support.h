@@ -17,6 +17,13 @@
 /* This host as its peers dial it: TEST_HOST, by default the loopback address. */
 const char *own_host(void);
 
+/* What must carry each connection: TEST_TRANSPORT, by default "rdma". */
+const char *test_transport(void);
+bool is_over_rdma(void);
+
+/* Whether this runs under `verbena run`. If not, all peers are on this host. */
+bool has_fabric(void);
+
 /* TEST_SEED, by default 1. */
 uint64_t test_seed(void);
 

@@ -1,6 +1,7 @@
 # Parts of the library that need no device.
 
-add_executable(unit_tests cgroup.c containers.c copy.c formats.c frozen.c placement.c settings.c)
+add_executable(unit_tests bounce.c cgroup.c containers.c copy.c formats.c frozen.c placement.c
+               settings.c trial.c)
 target_link_libraries(unit_tests PRIVATE verbena_objects test_harness)
 verbena_test(unit COMMAND unit_tests)
 

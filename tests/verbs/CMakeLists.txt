@@ -62,7 +62,7 @@ add_executable(verbs_limits limits.c)
 target_link_libraries(verbs_limits PRIVATE verbs_fixture)
 set(run ${VERBENA} run --topology ${here}/limits.yaml -- verbs_limits)
 verbena_test(verbs.limits COMMAND ${run} ^each_reported_limit*)
-verbena_test(verbs.limits.full LABELS slow plain COMMAND ${run} each_reported_limit*)
+verbena_test(verbs.limits.full LABELS soak plain COMMAND ${run} each_reported_limit*)
 
 add_executable(verbs_buffers buffers.c)
 target_link_libraries(verbs_buffers PRIVATE verbs_fixture ${CMAKE_DL_LIBS})

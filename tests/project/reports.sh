@@ -1,21 +1,36 @@
 #!/bin/bash
-# tools/run-tests tells why a test was skipped, and fails for it in CI.
+# tools/run-tests tells why a test failed or was skipped, and fails for a skip in CI.
 # shellcheck source=../checks.sh
 . "$(dirname "$0")/../checks.sh"
 
 cat >"$tmp/CTestTestfile.cmake" <<'TESTS'
 add_test(passes true)
-add_test(fails false)
+add_test(fails sh -c "cat cases; exit 1")
 add_test(whole sh -c "echo needs a unicorn; exit 77")
 add_test(partial printf "[ RUN      ] one_case\\n[  SKIPPED ] one_case\\n")
 set_tests_properties(whole PROPERTIES SKIP_RETURN_CODE 77)
 TESTS
+cat >"$tmp/cases" <<'CASES'
+[ RUN      ] good_in_c
+[       OK ] good_in_c
+[ RUN      ] bad_in_c
+the cause
+[  FAILED  ] bad_in_c
+ok: good_in_shell
+FAILED: bad_in_shell
+CASES
 
 test_the_status_is_that_of_the_tests() {
     exits 0 env CI=true "$root/tools/run-tests" "$tmp" -R passes
     says '100% tests passed'
     exits 8 env CI=true "$root/tools/run-tests" "$tmp" -R fails
     exits 8 env CI=true "$root/tools/run-tests" "$tmp" -R nothing
+}
+
+test_a_failure_shows_only_the_cases_that_failed() {
+    exits 8 "$root/tools/run-tests" "$tmp" -R fails
+    says '[ RUN ] bad_in_c' 'the cause' bad_in_shell
+    never_says good_
 }
 
 test_a_skip_is_explained_and_fails_only_in_ci() {
