@@ -4,7 +4,7 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 set(cli ${PROJECT_SOURCE_DIR}/cli)
 
-add_library(bench_harness STATIC harness.c ${cli}/bench/meter.c ${cli}/bench/plot.c)
+add_library(bench_harness STATIC harness.c pair.c ${cli}/bench/meter.c ${cli}/bench/plot.c)
 target_include_directories(bench_harness PUBLIC ${cli})
 target_link_libraries(bench_harness PUBLIC m)
 
@@ -22,6 +22,9 @@ pkg_check_modules(UCX QUIET IMPORTED_TARGET ucx)
 
 bench_program(copy bench_harness copy.c)
 bench_program(draw bench_harness draw.c)
+bench_program(cache_line bench_harness cache_line.c)
+bench_program(socket bench_harness socket.c)
+bench_program(ucx PkgConfig::UCX ucx.c)
 bench_program(mpi PkgConfig::MPI mpi.c)
 bench_program(libfabric PkgConfig::LIBFABRIC libfabric.c)
 bench_program(count_verbena verbena count.c count_verbena.c)

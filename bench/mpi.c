@@ -2,6 +2,8 @@
  * The patterns of `verbena bench`, written for MPI.
  *
  * usage: bench_mpi PATTERN[,PATTERN...] TIME_MS SIZE...
+ *
+ * BENCH_WINDOW is the number of messages that a stream posts at a time.
  */
 #include "harness.h"
 
@@ -13,10 +15,11 @@
 
 enum {
     WINDOWS_AHEAD = 1,
-    WINDOW = 64 /* messages in flight, as in the OSU benchmarks */
+    DEFAULT_WINDOW = 64 /* as in the OSU benchmarks */
 };
 
-static int rank, ranks;
+static int rank, ranks, window;
+static MPI_Request *window_requests;
 static char *out, *in;
 static uint64_t call_count;
 
@@ -51,10 +54,10 @@ static void await_ack(void)
  */
 static void stream(size_t size, uint64_t iters)
 {
-    MPI_Request requests[WINDOW];
+    MPI_Request *requests = window_requests;
     int unacknowledged = 0;
-    for (uint64_t done = 0; done < iters; done += WINDOW) {
-        int count = iters - done < WINDOW ? (int)(iters - done) : WINDOW;
+    for (uint64_t done = 0; done < iters; done += window) {
+        int count = iters - done < (uint64_t)window ? (int)(iters - done) : window;
         for (int i = 0; i < count; i++)
             if (rank)
                 MPI_Irecv(in, (int)size, MPI_BYTE, 0, 0, MPI_COMM_WORLD, &requests[i]);
@@ -131,6 +134,11 @@ int main(int argc, char **argv)
 {
     if (argc < 4)
         harness_fail("usage", "PATTERN[,PATTERN...] TIME_MS SIZE...");
+    const char *given = getenv("BENCH_WINDOW");
+    window = given ? (int)strtol(given, NULL, 10) : DEFAULT_WINDOW;
+    if (window < 1)
+        harness_fail("BENCH_WINDOW", "give a number above 0");
+    window_requests = harness_memory(window * sizeof(MPI_Request));
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_size(MPI_COMM_WORLD, &ranks);

@@ -8,7 +8,6 @@ Each line of SAMPLES has, between tabs: benchmark, round, candidate, figure and 
 """
 
 import math
-import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -60,6 +59,14 @@ class Samples:
         values = self.by_round(benchmark, candidate, figure).values()
         return median(values) if values else None
 
+    def variants(self, benchmark: str, peer: str, figure: str) -> list[str]:
+        """The candidates "PEER" and "PEER (VARIANT)" that have this figure."""
+        return [
+            key[1]
+            for key in self.values
+            if (key[0], key[1].partition(" (")[0], key[2]) == (benchmark, peer, figure)
+        ]
+
 
 def digits(value: float) -> str:
     """Three significant digits, or all those before the point."""
@@ -84,7 +91,7 @@ def format_figure(figure: str, value: Optional[float]) -> str:
     if "_us" in figure:
         return scaled(value, (1e6, "s"), (1e3, "ms"), (1, "µs"), (1e-3, "ns"))
     if figure.startswith("messages_per_s"):
-        return scaled(value, (1e6, "M/s"))
+        return scaled(value, (1e6, "M/s"), (1e3, "k/s"))
     if figure.startswith("bytes_per_s"):
         return scaled(value, (1e9, "GB/s"), (1e6, "MB/s"))
     if figure.endswith("_bytes"):
@@ -128,18 +135,31 @@ def absolute(samples: Samples, row: Row) -> Result:
     return Result(format_figure(row.figure, ours), is_met=is_met)
 
 
-def relative(samples: Samples, row: Row) -> Result:
-    """Against the peer with the best median. If any peer has no result, there is no verdict."""
-    ours = samples.median(row.benchmark, row.ours, row.figure)
-    peers = {p: samples.median(row.benchmark, p, row.figure) for p in re.split("; *", row.beside)}
-    beside = "; ".join(f"{p}: {format_figure(row.figure, value)}" for p, value in peers.items())
-    measured = {peer: value for peer, value in peers.items() if value is not None}
-    best = max(measured, key=lambda peer: advantage(row.figure, measured[peer], 1), default="")
-    ratios = paired_ratios(
-        row.figure,
-        samples.by_round(row.benchmark, row.ours, row.figure),
-        samples.by_round(row.benchmark, best, row.figure),
+def ratios_to(samples: Samples, row: Row, candidate: str) -> list[float]:
+    ours = samples.by_round(row.benchmark, row.ours, row.figure)
+    return paired_ratios(row.figure, ours, samples.by_round(row.benchmark, candidate, row.figure))
+
+
+def best_of(samples: Samples, row: Row, candidates: list[str], default: str) -> str:
+    """The one that leaves ours the least ratio. Their own medians may be of different rounds."""
+    return min(
+        candidates,
+        key=lambda name: median(ratios_to(samples, row, name) or [math.inf]),
+        default=default,
     )
+
+
+def relative(samples: Samples, row: Row) -> Result:
+    """Against the best variant of the best peer. If any peer has no result, there is no verdict."""
+    ours = samples.median(row.benchmark, row.ours, row.figure)
+    names = [
+        best_of(samples, row, samples.variants(row.benchmark, peer, row.figure), peer)
+        for peer in row.beside.split("; ")
+    ]
+    peers = {name: samples.median(row.benchmark, name, row.figure) for name in names}
+    beside = "; ".join(f"{p}: {format_figure(row.figure, value)}" for p, value in peers.items())
+    measured = [peer for peer, value in peers.items() if value is not None]
+    ratios = ratios_to(samples, row, best_of(samples, row, measured, ""))
     if ours is None or not ratios:
         return Result(format_figure(row.figure, ours), beside)
 

@@ -53,6 +53,16 @@ class Report(unittest.TestCase):
         text = table("latency", "latency_us:8", {"Verbena": [0.135], **peers})
         self.assertIn("| within 10% or 30 ns | **no** |", text)
 
+    def test_a_peer_is_shown_by_its_best_variant(self) -> None:
+        rates = {"Verbena": [6e5], "UCX (tags)": [1e5], "UCX (tuned)": [2e5], "UCX2": [9e5]}
+        text = table("tcp-rate", "messages_per_s:8", rates)
+        self.assertIn("| 600 k/s | UCX (tuned): 200 k/s | 3.00 | 5x | **no** |", text)
+
+    def test_a_variant_that_was_lucky_in_one_round_does_not_hide_a_better_one(self) -> None:
+        latencies = {"Verbena": [1.0, 3, 3], "UCX (a)": [1.1, 3.3, 3.3], "UCX (b)": [2.0, 2, 6]}
+        text = table("tcp-latency", "latency_us:8", latencies)
+        self.assertIn("| UCX (a): 3.30 µs | 1.10 (1.10 to 1.10) |", text)
+
     def test_a_missing_peer_gives_no_verdict(self) -> None:
         text = table("latency", "latency_us:8", {"Verbena": [0.1], "libfabric": [1]})
         self.assertIn("UCX rc_verbs: no result", text)
@@ -79,7 +89,7 @@ class Report(unittest.TestCase):
 
     def test_every_row_names_candidates_of_its_benchmark(self) -> None:
         blocks = report.ROWS.with_name("benchmarks").read_text().split("\n\n")
-        labels = {b.split()[0]: re.findall(r"^ +(.*?) +\|", b, re.M) for b in blocks}
+        labels = {b.split()[0]: re.findall(r"^ +(.*?) +[(|]", b, re.M) for b in blocks}
         for row in report.read_rows():
             for candidate in filter(None, [row.ours, *row.beside.split("; ")]):
                 self.assertIn(candidate, labels[row.benchmark])

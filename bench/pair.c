@@ -1,0 +1,85 @@
+#include "pair.h"
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+int pair_rank;
+void (*pair_progress)(void);
+static int control;
+
+/* Rank 0 would otherwise poll for ever. */
+static void end_if_child_failed(int signal, siginfo_t *child, void *context)
+{
+    (void)signal, (void)context;
+    if (child->si_status)
+        _exit(1);
+}
+
+static void pin(const char *cpus)
+{
+    const char *comma = strchr(cpus, ',');
+    if (!comma)
+        harness_fail(cpus, "give two CPUs, as in 0,1");
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    CPU_SET(strtoul(pair_rank ? comma + 1 : cpus, NULL, 10), &set);
+    if (sched_setaffinity(0, sizeof set, &set) < 0)
+        harness_fail("sched_setaffinity", strerror(errno));
+}
+
+void pair_start(const char *cpus)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
+        harness_fail("socketpair", strerror(errno));
+    const struct sigaction action = {.sa_sigaction = end_if_child_failed,
+                                     .sa_flags = SA_SIGINFO | SA_NOCLDSTOP | SA_RESTART};
+    sigaction(SIGCHLD, &action, NULL);
+    pid_t child = fork();
+    if (child < 0)
+        harness_fail("fork", strerror(errno));
+    pair_rank = child == 0;
+    if (pair_rank)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    control = ends[pair_rank];
+    close(ends[!pair_rank]);
+    pin(cpus);
+}
+
+void pair_swap(const void *out, size_t out_len, void *in, size_t in_len)
+{
+    ssize_t got;
+    if (send(control, out, out_len, MSG_NOSIGNAL) < 0)
+        harness_fail("send", strerror(errno));
+    while ((got = recv(control, in, in_len, MSG_DONTWAIT)) < 0 && errno == EAGAIN)
+        if (pair_progress)
+            pair_progress();
+    if (got != (ssize_t)in_len)
+        harness_fail("recv", "the other process has gone");
+}
+
+uint64_t pair_max(uint64_t value)
+{
+    uint64_t other;
+    pair_swap(&value, sizeof value, &other, sizeof other);
+    return other > value ? other : value;
+}
+
+void pair_measure(const struct harness *patterns, char *names, size_t size, uint64_t time_ms)
+{
+    for (const char *name; (name = strsep(&names, ","));) {
+        const struct harness *found = patterns;
+        while (found->pattern && strcmp(found->pattern, name) != 0)
+            found++;
+        if (!found->pattern)
+            harness_fail(name, "no such pattern");
+        harness_measure(&(struct harness){name, size, found->loop, pair_max, pair_rank == 0, 1},
+                        time_ms);
+    }
+}

@@ -1,0 +1,24 @@
+/* Two processes on one host, each pinned to a CPU, for programs that have no launcher. */
+#ifndef BENCH_PAIR_H
+#define BENCH_PAIR_H
+
+#include "harness.h"
+
+/* 0 in the process that measures and prints, and 1 in its child. */
+extern int pair_rank;
+
+/* If set, it is called while one process waits for the other. */
+extern void (*pair_progress)(void);
+
+/* Fork, and pin rank 0 to the first of @cpus, "A,B", and rank 1 to the second. */
+void pair_start(const char *cpus);
+
+/* Give @out to the other process, and take what it gives. */
+void pair_swap(const void *out, size_t out_len, void *in, size_t in_len);
+
+uint64_t pair_max(uint64_t value);
+
+/* Measure each of the comma-separated @names. @patterns ends with one that has no name. */
+void pair_measure(const struct harness *patterns, char *names, size_t size, uint64_t time_ms);
+
+#endif

@@ -1,0 +1,115 @@
+/*
+ * The patterns of `verbena bench` on one TCP connection over loopback. Messages have no header, and
+ * go straight from and to the program's buffers.
+ *
+ * usage: bench_socket CPUS WAIT PATTERN[,PATTERN...] TIME_MS SIZE
+ *
+ * WAIT is `recv` to repeat the call itself, `poll` to repeat poll() until the socket is ready, or
+ * `block` to sleep in the call.
+ */
+#include "pair.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+static int connection, flags;
+static bool polls;
+static char *out, *in;
+
+static int must(int rc, const char *call)
+{
+    if (rc < 0)
+        harness_fail(call, strerror(errno));
+    return rc;
+}
+
+static void await(short event)
+{
+    struct pollfd ready = {connection, event, 0};
+    while (polls && must(poll(&ready, 1, 0), "poll") == 0)
+        continue;
+}
+
+static size_t bytes_moved(ssize_t rc, const char *call)
+{
+    if (rc == 0 || (rc < 0 && errno != EAGAIN))
+        harness_fail(call, rc ? strerror(errno) : "the other process has gone");
+    return rc < 0 ? 0 : (size_t)rc;
+}
+
+static void send_all(size_t size)
+{
+    for (size_t done = 0;; await(POLLOUT)) {
+        done += bytes_moved(send(connection, out + done, size - done, flags), "send");
+        if (done == size)
+            return;
+    }
+}
+
+static void receive_all(size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        await(POLLIN);
+        done += bytes_moved(recv(connection, in + done, size - done, flags), "recv");
+    }
+}
+
+static void pingpong(size_t size, uint64_t iters)
+{
+    uint64_t mark_ns = meter_now_ns();
+    for (uint64_t i = 0; i < iters; i++) {
+        if (pair_rank)
+            receive_all(size);
+        send_all(size);
+        if (!pair_rank && i)
+            mark_ns = histogram_lap(&harness_latencies, mark_ns);
+        if (!pair_rank)
+            receive_all(size);
+    }
+    histogram_lap(&harness_latencies, mark_ns);
+}
+
+static void stream(size_t size, uint64_t iters)
+{
+    while (iters--)
+        (pair_rank ? receive_all : send_all)(size);
+}
+
+static void connect_pair(const char *cpus)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t len = sizeof address;
+    int listener = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+    must(bind(listener, (struct sockaddr *)&address, len), "bind");
+    must(listen(listener, 1), "listen");
+    must(getsockname(listener, (struct sockaddr *)&address, &len), "getsockname");
+    pair_start(cpus);
+    if (pair_rank) {
+        connection = must(accept(listener, NULL, NULL), "accept");
+    } else {
+        connection = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
+        must(connect(connection, (struct sockaddr *)&address, len), "connect");
+    }
+    must(setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "setsockopt");
+}
+
+int main(int argc, char **argv)
+{
+    static const struct harness patterns[] = {
+        {"pingpong", .loop = pingpong}, {"stream", .loop = stream}, {0}};
+    size_t size = argc == 6 ? strtoull(argv[5], NULL, 10) : 0;
+    if (!size)
+        harness_fail("usage", "CPUS recv|poll|block PATTERN[,PATTERN...] TIME_MS SIZE");
+    polls = strcmp(argv[2], "poll") == 0;
+    flags = strcmp(argv[2], "block") == 0 ? 0 : MSG_DONTWAIT;
+    connect_pair(argv[1]);
+    out = harness_memory(size);
+    in = harness_memory(size);
+    pair_measure(patterns, argv[3], size, strtoull(argv[4], NULL, 10));
+    return 0;
+}
