@@ -250,6 +250,14 @@ ROLE(exits_without_closing)
     exit(0);
 }
 
+static void expect_last_messages(struct end *end)
+{
+    for (uint64_t i = 0, got; i < LAST_MESSAGES; i++) {
+        OK(vb_recv(end->ep, &got, sizeof got, NULL, NULL));
+        CHECK_EQ(got, i);
+    }
+}
+
 TEST(what_was_gathered_leaves_when_its_sender_exits)
 {
     for (int in_handler = 0; in_handler < 2; in_handler++) {
@@ -257,12 +265,31 @@ TEST(what_was_gathered_leaves_when_its_sender_exits)
         struct end end = dial(peer, NULL);
         peer_send(peer, in_handler);
         peer_join(peer);
-        for (uint64_t i = 0, got; i < LAST_MESSAGES; i++) {
-            OK(vb_recv(end.ep, &got, sizeof got, NULL, NULL));
-            CHECK_EQ(got, i);
-        }
+        expect_last_messages(&end);
         vb_close(end.ctx);
     }
+}
+
+/* A full congestion window holds bytes back like the cork, and unread input causes this reset. */
+ROLE(exits_while_its_kernel_has_bytes_to_send)
+{
+    leaver = serve(NULL);
+    peer_barrier(parent);
+    int fd = data_socket();
+    OK(setsockopt(fd, IPPROTO_TCP, TCP_CORK, &(int){1}, sizeof(int)));
+    OK(setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)));
+    send_last_messages();
+    exit(0);
+}
+
+TEST(the_reset_at_an_exit_drops_nothing_that_was_sent)
+{
+    struct peer *peer = peer_start(exits_while_its_kernel_has_bytes_to_send);
+    struct end end = dial(peer, NULL);
+    peer_barrier(peer);
+    peer_join(peer);
+    expect_last_messages(&end);
+    vb_close(end.ctx);
 }
 
 TEST(a_receive_that_is_copied_may_have_more_than_a_window_under_way)

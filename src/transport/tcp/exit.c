@@ -3,10 +3,15 @@
 #include "base/fork.h"
 #include "transport/tcp/send_queue.h"
 
+#include <linux/sockios.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <time.h>
 
-/* The thread that exits may hold a lock itself, if it is in a signal handler. */
-#define PATIENCE_NS (100 * VBI_MS)
+/* A peer may be unreachable, and a thread that exits in a signal handler may hold a lock itself. */
+enum {
+    PATIENCE_S = 1
+};
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct vbi_list ifaces;
@@ -33,15 +38,30 @@ void vbi_tcp_exit_remove(struct vbi_tcp_iface *iface)
     vbi_fork_release();
 }
 
+/*
+ * A socket is reset if it closes with input unread, or if more arrives later. The kernel then drops
+ * what it has yet to send or to retransmit.
+ */
+static void await_kernel_acks(struct vbi_tcp_iface *iface, int *ms_left)
+{
+    VBI_EACH (link, &iface->links, struct vbi_tcp_link, node) {
+        struct pollfd hangup = {.fd = link->fd};
+        int unacked;
+        while (*ms_left > 0 && link->state == VBI_TCP_OPEN &&
+               ioctl(link->fd, SIOCOUTQ, &unacked) == 0 && unacked && poll(&hangup, 1, 1) <= 0)
+            --*ms_left;
+    }
+}
+
 /* A destructor runs after the program's own exit handlers, which may send too. */
 __attribute__((destructor)) static void send_at_exit(void)
 {
     struct timespec deadline;
+    int ms_left = PATIENCE_S * 1000;
     if (owner != getpid())
         return;
     clock_gettime(CLOCK_REALTIME, &deadline);
-    int64_t ns = deadline.tv_nsec + PATIENCE_NS;
-    deadline = (struct timespec){deadline.tv_sec + ns / (1000 * VBI_MS), ns % (1000 * VBI_MS)};
+    deadline.tv_sec += PATIENCE_S;
     if (pthread_mutex_timedlock(&lock, &deadline))
         return;
     VBI_EACH (iface, &ifaces, struct vbi_tcp_iface, exit_node) {
@@ -51,6 +71,7 @@ __attribute__((destructor)) static void send_at_exit(void)
         if (!is_locked)
             continue;
         vbi_tcp_end_burst(iface);
+        await_kernel_acks(iface, &ms_left);
         vbi_tcp_unlock(iface);
     }
     pthread_mutex_unlock(&lock);

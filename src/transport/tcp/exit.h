@@ -1,4 +1,4 @@
-/* Writing what is gathered when the process exits with a context still open. */
+/* Delivering what was sent when the process exits with a context still open. */
 #pragma once
 
 #include "transport/tcp/link.h"
