@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "base/copy.h"
 #include "group/call.h"
 
 /* broadcast.c */
@@ -36,11 +35,4 @@ static inline unsigned vbi_fan_in(size_t len)
         FEWEST = 4
     };
     return VBI_CLAMP(BYTES_IN_FLIGHT / VBI_MAX(len, 1), FEWEST, VBI_TRANSFERS_MAX / 2);
-}
-
-/* A rank's piece for itself, which may be in place already, or empty and NULL. */
-static inline void vbi_copy_own(void *to, const void *from, size_t len)
-{
-    if (to && from && to != from)
-        vbi_copy(to, from, len);
 }

@@ -10,6 +10,11 @@
 #define ASK_EVERY_NS (250 * VBI_MS)
 #define LINGER_NS (500 * VBI_MS) /* for partners to hear a verdict and let go of our buffers */
 
+struct vbi_scratch {
+    struct vbi_scratch *next;
+    max_align_t bytes[];
+};
+
 static inline bool has_failed(const struct vbi_coll *coll)
 {
     return coll->group->trace.verdict.fault;
@@ -305,12 +310,28 @@ void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len)
 
 uint8_t *vbi_coll_scratch(struct vbi_coll *coll, size_t len)
 {
-    coll->scratch = malloc(VBI_MAX(len, 1));
-    if (!coll->scratch) {
+    struct vbi_scratch *scratch = malloc(sizeof *scratch + len);
+    if (!scratch) {
         (void)vbi_no_memory();
         vbi_coll_give_up(coll);
+        return NULL;
     }
-    return has_failed(coll) ? NULL : coll->scratch;
+    scratch->next = coll->scratch;
+    coll->scratch = scratch;
+    return has_failed(coll) ? NULL : (uint8_t *)scratch->bytes;
+}
+
+void vbi_coll_copy(struct vbi_coll *coll, void *to, const void *from, size_t len)
+{
+    if (to && from && to != from && !has_failed(coll))
+        vbi_copy(to, from, len);
+}
+
+void vbi_coll_combine(struct vbi_coll *coll, vbi_combine_fn *combine, void *out, const void *a,
+                      const void *b, size_t count)
+{
+    if (!has_failed(coll))
+        combine(out, a, b, count);
 }
 
 static struct vbi_op *unfinished_op(struct vbi_coll *coll)
@@ -389,7 +410,8 @@ int vbi_coll_end(struct vbi_coll *coll)
 {
     int rc = vbi_coll_await_all(coll) ? 0 : abandon(coll);
     coll->group->trace.is_in_call = false;
-    free(coll->scratch);
+    for (struct vbi_scratch *scratch; (scratch = coll->scratch); free(scratch))
+        coll->scratch = scratch->next;
     vbi_worker_run(&coll->group->ctx->worker);
     return rc;
 }

@@ -3,6 +3,9 @@
  *
  * After a failure every function here does nothing, and vbi_coll_end() reports it. So an algorithm
  * reads straight through, and never passes on what it has not received.
+ *
+ * An algorithm touches data only through these functions, and never branches on it. So it can be
+ * recorded as a schedule and run later.
  */
 #pragma once
 
@@ -36,7 +39,7 @@ struct vbi_coll {
     vb_mem *mem;
     uint32_t timeout_ms;
     int64_t deadline;
-    uint8_t *scratch;
+    struct vbi_scratch *scratch;
     struct vbi_transfers sends, receives;
 };
 
@@ -57,8 +60,16 @@ bool vbi_coll_await_receives(struct vbi_coll *coll, unsigned open);
 /* The same for every transfer, after which all buffers are free. */
 bool vbi_coll_await_all(struct vbi_coll *coll);
 
+/* @out may be @a or @b. */
+typedef void vbi_combine_fn(void *out, const void *a, const void *b, size_t count);
+
+/* Work on buffers that no open transfer writes to. @to may equal @from, and either be NULL. */
+void vbi_coll_copy(struct vbi_coll *coll, void *to, const void *from, size_t len);
+void vbi_coll_combine(struct vbi_coll *coll, vbi_combine_fn *combine, void *out, const void *a,
+                      const void *b, size_t count);
+
 /* Fail the call for a reason of this rank's own, which is this thread's last failure. */
 void vbi_coll_give_up(struct vbi_coll *coll);
 
-/* Memory that lasts until the call ends, once a call. NULL if the call has failed. */
+/* Memory that lasts until the call ends, aligned for any type. NULL if the call has failed. */
 uint8_t *vbi_coll_scratch(struct vbi_coll *coll, size_t len);

@@ -43,7 +43,7 @@ static void exchange_directly(struct vbi_coll *coll, const struct pieces *out,
     for (int step = 1; step < VBI_MIN(SENDS_AHEAD, size); step++)
         send_piece(coll, out, step);
     struct iovec own = piece_for(in, coll->rank);
-    vbi_copy_own(own.iov_base, piece_for(out, coll->rank).iov_base, own.iov_len);
+    vbi_coll_copy(coll, own.iov_base, piece_for(out, coll->rank).iov_base, own.iov_len);
     for (int step = 1; step < size; step++) {
         int rank = (coll->rank - step + size) % size;
         struct iovec piece = piece_for(in, rank);
@@ -75,7 +75,7 @@ void vbi_all_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, si
                           &(struct pieces){.base = all, .stride = len, .len = len});
         return;
     }
-    vbi_copy_own(all + coll->rank * len, mine, len);
+    vbi_coll_copy(coll, all + coll->rank * len, mine, len);
     if (len > VBI_ONE_MESSAGE_MAX) {
         all_gather_by_ring(coll, all, len);
         return;
@@ -102,19 +102,20 @@ static void all_to_all_by_root(struct vbi_coll *coll, const uint8_t *out, uint8_
         return;
     for (size_t from = 1; from < size; from++)
         vbi_coll_recv(coll, (int)from, rows + from * row, row);
-    vbi_copy(rows, out, row);
+    vbi_coll_copy(coll, rows, out, row);
     if (!vbi_coll_await_receives(coll, 0))
         return;
     for (size_t to = size; to-- > 0;) {
         uint8_t *column = to ? rows + (size + to) * row : in;
         for (size_t from = 0; from < size; from++)
-            vbi_copy(column + from * len, rows + from * row + to * len, len);
+            vbi_coll_copy(coll, column + from * len, rows + from * row + to * len, len);
         if (to)
             vbi_coll_send(coll, (int)to, column, row);
     }
 }
 
 struct relay {
+    struct vbi_coll *coll;
     uint8_t *held; /* by the distance that each piece has to go in all */
     size_t len;
     int size, weight; /* of the digit at hand */
@@ -128,7 +129,8 @@ static size_t sort_bundle(const struct relay *relay, int digit, uint8_t *bundle,
          first += relay->weight * RELAY_RADIX) {
         size_t len = VBI_MIN(relay->weight, relay->size - first) * relay->len;
         uint8_t *held = relay->held + first * relay->len;
-        vbi_copy(packs ? bundle + total : held, packs ? held : bundle + total, len);
+        vbi_coll_copy(relay->coll, packs ? bundle + total : held, packs ? held : bundle + total,
+                      len);
         total += len;
     }
     return total;
@@ -138,12 +140,12 @@ static size_t sort_bundle(const struct relay *relay, int digit, uint8_t *bundle,
 static void all_to_all_by_bruck(struct vbi_coll *coll, const uint8_t *out, uint8_t *in, size_t len)
 {
     int rank = coll->rank, size = coll->size;
-    struct relay relay = {vbi_coll_scratch(coll, 3 * size * len), len, size, 1};
+    struct relay relay = {coll, vbi_coll_scratch(coll, 3 * size * len), len, size, 1};
     if (!relay.held)
         return;
     uint8_t *leaving = relay.held + size * len, *arriving = leaving + size * len;
     for (int distance = 0; distance < size; distance++)
-        vbi_copy(relay.held + distance * len, out + (rank + distance) % size * len, len);
+        vbi_coll_copy(coll, relay.held + distance * len, out + (rank + distance) % size * len, len);
     for (; relay.weight < size; relay.weight *= RELAY_RADIX) {
         size_t at = 0;
         for (int digit = 1; digit < RELAY_RADIX && digit * relay.weight < size; digit++) {
@@ -160,7 +162,8 @@ static void all_to_all_by_bruck(struct vbi_coll *coll, const uint8_t *out, uint8
             at += sort_bundle(&relay, digit, arriving + at, false);
     }
     for (int distance = 0; distance < size; distance++)
-        vbi_copy(in + (rank - distance + size) % size * len, relay.held + distance * len, len);
+        vbi_coll_copy(coll, in + (rank - distance + size) % size * len, relay.held + distance * len,
+                      len);
 }
 
 void vbi_all_to_all(struct vbi_coll *coll, const uint8_t *out, uint8_t *in, size_t len)

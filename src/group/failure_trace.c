@@ -28,6 +28,7 @@ static void wire_signature(struct vbi_wire *wire, struct vbi_signature *call)
 {
     VBI_FIELD(wire, call->number);
     VBI_FIELD(wire, call->kind);
+    VBI_FIELD(wire, call->operands);
     VBI_FIELD(wire, call->root);
     VBI_FIELD(wire, call->len);
 }

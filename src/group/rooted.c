@@ -97,7 +97,7 @@ static void scatter_by_tree(struct vbi_coll *coll, const uint8_t *all, uint8_t *
          child++)
         vbi_coll_send(coll, child->first, pieces + offset_of(&tree, child->first, len),
                       child->count * len);
-    vbi_copy_own(mine, pieces + offset_of(&tree, coll->rank, len), len);
+    vbi_coll_copy(coll, mine, pieces + offset_of(&tree, coll->rank, len), len);
 }
 
 void vbi_scatter(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_t len, int root)
@@ -111,7 +111,7 @@ void vbi_scatter(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_
             int rank = (root + step) % coll->size;
             vbi_coll_send(coll, rank, all + rank * len, len);
         }
-        vbi_copy_own(mine, all + root * len, len);
+        vbi_coll_copy(coll, mine, all + root * len, len);
     }
 }
 
@@ -146,7 +146,7 @@ static void gather_by_tree(struct vbi_coll *coll, const uint8_t *mine, uint8_t *
     uint8_t *pieces = tree.parent < 0 ? all : vbi_coll_scratch(coll, tree.own.count * len);
     if (!pieces)
         return;
-    vbi_copy_own(pieces + offset_of(&tree, coll->rank, len), mine, len);
+    vbi_coll_copy(coll, pieces + offset_of(&tree, coll->rank, len), mine, len);
     collect_children(coll, &tree, pieces, len);
 }
 
@@ -163,6 +163,6 @@ void vbi_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t
             vbi_coll_await_receives(coll, vbi_fan_in(len) - 1);
             vbi_coll_recv(coll, rank, all + rank * len, len);
         }
-        vbi_copy_own(all + root * len, mine, len);
+        vbi_coll_copy(coll, all + root * len, mine, len);
     }
 }

@@ -12,6 +12,10 @@ static const struct kind {
     [VBI_CALL_ALL_GATHER] = {"vb_all_gather()", "of", false},
     [VBI_CALL_ALL_TO_ALL] = {"vb_all_to_all()", "of", false},
     [VBI_CALL_VARYING] = {"vb_all_to_all_varying()", "with a piece of", false},
+    [VBI_CALL_ALL_REDUCE] = {"vb_all_reduce()", "of", false},
+    [VBI_CALL_REDUCE] = {"vb_reduce()", "of", true},
+    [VBI_CALL_REDUCE_SCATTER] = {"vb_reduce_scatter()", "of", false},
+    [VBI_CALL_SPLIT] = {"vb_group_split()", NULL, false},
 };
 
 const char *vbi_call_name(unsigned kind)
