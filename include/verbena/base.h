@@ -37,9 +37,10 @@ typedef struct vb_group vb_group;       /* the ranks of a job */
 #define VB_ENOTSUP (-11)   /* the card or this kind of endpoint cannot do it */
 #define VB_EACCESS (-12)   /* a key or a permission does not allow it */
 #define VB_EBUSY (-13)     /* the address or the memory is in use */
-#define VB_ECANCELED (-14) /* this process closed the endpoint first */
+#define VB_ECANCELED (-14) /* this process cancelled it, or closed the endpoint first */
 #define VB_EINDOUBT (-15)  /* an atomic or a put was interrupted: its outcome is unknown */
 #define VB_ESYSTEM (-16)   /* the system or the card failed in some other way */
+#define VB_EINTR (-17)     /* vb_interrupt() ended the wait; since 1.1 */
 
 /*
  * Option structs start with their size, so that later versions can append fields. Build one in
@@ -70,6 +71,9 @@ typedef struct vb_group vb_group;       /* the ranks of a job */
 #define VB_ABORT 0x20u      /* close at once, without delivering what is queued */
 #define VB_ASK 0x40u        /* a listener completes a connection only in vb_accept() */
 #define VB_SHARE_PORT 0x80u /* several contexts listen on this port and share its clients */
+
+/* Since 1.1. */
+#define VB_AWAIT_SERVER 0x8000u /* connect: keep trying while nobody listens there */
 
 /* Options of one operation. */
 typedef struct vb_op {

@@ -32,9 +32,10 @@ void vbi_stream_abandon(struct vbi_stream *stream)
     vbi_conn_schedule(stream->conn);
 }
 
-bool vbi_op_recall(struct vbi_op *op)
+bool vbi_op_drop_resends(struct vbi_op *op)
 {
-    /* Drop its works from the resend list. A frame has a sequence number, so it must stay. */
+    uint32_t before = op->works;
+    /* A frame has a sequence number, so it must stay. */
     for (struct vbi_work **place = &op->conn->recovery.resend, *work; (work = *place);) {
         if (work->op == op && !vbi_work_is_frame(work)) {
             *place = work->next;
@@ -43,6 +44,12 @@ bool vbi_op_recall(struct vbi_op *op)
             place = &work->next;
         }
     }
+    return op->works < before;
+}
+
+bool vbi_op_recall(struct vbi_op *op)
+{
+    vbi_op_drop_resends(op);
     if (op->works)
         return false;
     vbi_op_stream(op)->has_recalled = true;
@@ -110,7 +117,7 @@ static void finish_listed(struct vbi_list *ops, struct vbi_stream *stream, int c
         /* A put that waits for the card is counted by its works. */
         bool is_outward =
             op->kind == VBI_OP_SEND || (op->kind == VBI_OP_PUT && op->state != VBI_OP_AWAITS_CARD);
-        stream->conn->end.undelivered += !op->has_succeeded && is_outward;
+        stream->conn->end.undelivered += !op->has_succeeded && !op->stop_code && is_outward;
         stream->has_gap |= !op->has_succeeded && op->kind == VBI_OP_RECV &&
                            op->state != VBI_OP_EXPECTED && !op->is_internal;
         vbi_op_finish(op, op->has_succeeded ? 0 : code);

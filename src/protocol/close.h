@@ -28,5 +28,8 @@ int vbi_conn_on_abort(struct vbi_conn *conn);
 /* Cancel a stream's operations that have not begun, and drop its messages. */
 void vbi_stream_abandon(struct vbi_stream *stream);
 
+/* Drop the works of @op that stopped links have given back. False if there were none. */
+bool vbi_op_drop_resends(struct vbi_op *op);
+
 /* Cancel an operation that has begun. False if the card still needs its buffer. */
 bool vbi_op_recall(struct vbi_op *op);

@@ -32,6 +32,7 @@ enum vbi_frame_type {
     VBI_CTS,     /* the RTS's sequence number (4), the range's length (8), then perhaps keys */
     VBI_FIN,     /* the RTS's sequence number (4) */
     VBI_DECLINE, /* the same */
+    VBI_RECALL,  /* the same, from the sender; see recall.h */
     VBI_WINDOW,  /* bytes consumed (4) of each stream */
     VBI_ABORT,   /* empty: in place of a frame of the user's stream, which has failed */
 

@@ -80,13 +80,14 @@ int vbi_match_arrival(struct vbi_msg *msg)
     return 0;
 }
 
-static void refuse_too_small(struct vbi_op *op, const struct vbi_msg *msg)
+static void refuse_too_small(struct vbi_op *op, struct vbi_msg *msg)
 {
     int rc = vbi_fail(VB_ERANGE, "buffer-size",
                       "the message from %s is %" PRIu64 " bytes, and the buffer holds %" PRIu64
                       "; it stays queued, so receive again with more room",
                       op->conn->peer, msg->len, op->len);
     op->len = msg->len;
+    msg->is_seen = true;
     vbi_op_refuse(op, rc);
 }
 

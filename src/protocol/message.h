@@ -29,6 +29,7 @@ struct vbi_msg {
     uint8_t type;    /* in a queue: VBI_EAGER if it is whole, VBI_RTS, or VBI_DATA while it fills */
     uint8_t loan;    /* enum vbi_loan */
     bool is_reported;  /* by VB_EV_LARGE */
+    bool is_seen;      /* of an RTS: the program has been told its length in another way */
     uint32_t capacity; /* on the heap: of its body if that may be used again, else 0 */
     uint64_t intake;   /* what it holds of the context's intake budget */
 };

@@ -27,6 +27,7 @@ enum vbi_op_state {
     VBI_OP_OWES_CTS,
     VBI_OP_AWAITS_DATA,
     VBI_OP_AWAITS_CTS,
+    VBI_OP_OWES_RECALL, /* see recall.h */
     VBI_OP_SENDING_DATA,
     VBI_OP_DECLINED,
 
@@ -56,6 +57,7 @@ struct vbi_op {
     bool may_stripe;        /* a receive whose sender could write on every rail */
     uint32_t flags;
     int status;
+    int stop_code; /* its status to be, once it has been stopped; see cancel.h */
     void *user;
 
     struct vbi_span span;
@@ -67,6 +69,7 @@ struct vbi_op {
     uint64_t desired;
 
     struct vbi_node open_node;  /* async: in the worker's list of buffers in use */
+    struct vbi_node index_node; /* see cancel.c */
     struct vbi_node flush_node; /* a quiet receive or a flush; see flush.h */
     vb_mem *mem;
     struct vbi_region *region; /* set if the card uses the caller's buffer itself */

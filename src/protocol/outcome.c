@@ -20,6 +20,7 @@ static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
         vbi_loan_end(op->loan);
     if (!vbi_listed(&op->open_node))
         return;
+    vbi_unlist(&op->index_node);
     pthread_mutex_lock(&worker->open_lock);
     vbi_unlist(&op->open_node);
     pthread_mutex_unlock(&worker->open_lock);
@@ -137,7 +138,7 @@ int vbi_op_await_works(struct vbi_op *op, enum vbi_op_state state)
         op->next_state = state;
         vbi_op_enter(op, VBI_OP_AWAITS_CARD);
     } else if (state == VBI_OP_DONE) {
-        vbi_op_finish(op, 0);
+        vbi_op_finish(op, op->stop_code);
     } else {
         vbi_op_enter(op, state);
         vbi_conn_schedule(op->conn);

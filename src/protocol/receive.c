@@ -4,6 +4,7 @@
 #include "protocol/control.h"
 #include "protocol/eager.h"
 #include "protocol/match.h"
+#include "protocol/recall.h"
 #include "protocol/recovery.h"
 #include "protocol/rendezvous.h"
 
@@ -71,6 +72,7 @@ static const struct frame_kind {
     [VBI_CTS] = {vbi_on_answer, 12, true},
     [VBI_FIN] = {vbi_on_answer, 4, false},
     [VBI_DECLINE] = {vbi_on_answer, 4, false},
+    [VBI_RECALL] = {vbi_on_recall, 4, false},
     [VBI_WINDOW] = {on_window, 4 * VBI_STREAMS, false},
     [VBI_ABORT] = {on_abort, 0, false},
     [VBI_ALERT] = {on_alert, VBI_ALERT_BYTES, false},

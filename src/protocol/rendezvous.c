@@ -25,7 +25,7 @@ static struct vbi_op *find(struct vbi_conn *conn, enum vbi_op_state state, uint3
 /* @op enters @state once the peer can no longer reach its buffer. */
 static int invalidate_then(struct vbi_op *op, enum vbi_op_state state)
 {
-    op->has_succeeded = state == VBI_OP_DONE;
+    op->has_succeeded = state == VBI_OP_DONE && !op->stop_code;
     op->next_state = state;
     vbi_op_enter(op, VBI_OP_INVALIDATING);
     return 0;
@@ -66,12 +66,17 @@ int vbi_rts_step(struct vbi_op *op)
 int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     struct vbi_wire in = vbi_reader(frame->body, frame->len);
-    struct vbi_op *op = find(conn, VBI_OP_AWAITS_CTS, vbi_get_number(&in, 4));
+    uint32_t id = vbi_get_number(&in, 4);
+    struct vbi_op *op = find(conn, VBI_OP_AWAITS_CTS, id);
+    if (VBI_UNLIKELY(!op))
+        op = find(conn, VBI_OP_OWES_RECALL, id);
     if (!op && (conn->end.abort.code || conn->streams[VBI_PRIVATE_STREAM].has_recalled))
         return 0; /* The answer crossed VBI_ABORT, or came after a recall. */
     if (!op)
         return vbi_violation(conn, "it answered an RTS that was not sent");
-    if (frame->type == VBI_FIN)
+    if (frame->type != VBI_DECLINE)
+        op->stop_code = 0; /* Any recall has come too late. */
+    if (frame->type == VBI_FIN || op->stop_code)
         return invalidate_then(op, VBI_OP_DONE);
     if (frame->type == VBI_DECLINE)
         return vbi_op_await_works(op, VBI_OP_DECLINED);
