@@ -7,6 +7,7 @@
  *   memory.h     registered memory and keys
  *   endpoint.h   listening, connecting and closing
  *   transfer.h   send, receive, put, get and atomics
+ *   tags.h       tagged messages, and receiving from any rank
  *   group.h      jobs and their ranks
  *   collective.h barrier, broadcast, scatter, gather and all-to-all
  *   multicast.h  lossy datagrams to every member of a group
@@ -27,6 +28,7 @@
 #include <verbena/memory.h>
 #include <verbena/multicast.h>
 #include <verbena/ports.h>
+#include <verbena/tags.h>
 #include <verbena/transfer.h>
 
 #endif

@@ -71,6 +71,7 @@ typedef struct vb_group vb_group;       /* the ranks of a job */
 #define VB_ABORT 0x20u      /* close at once, without delivering what is queued */
 #define VB_ASK 0x40u        /* a listener completes a connection only in vb_accept() */
 #define VB_SHARE_PORT 0x80u /* several contexts listen on this port and share its clients */
+#define VB_TAGGED 0x100u    /* the message has a tag, and only a tagged receive matches it */
 
 /* Since 1.1. */
 #define VB_AWAIT_SERVER 0x8000u /* connect: keep trying while nobody listens there */
@@ -85,6 +86,9 @@ typedef struct vb_op {
     const void *data;    /* accept: private data for the peer */
     uint32_t data_len;   /* its length, at most VB_DATA_MAX */
     uint32_t timeout_ms; /* of a blocking call; by default it waits while the peer lives */
+    /* Since 1.1. */
+    uint64_t tag;    /* VB_TAGGED: the message's, or the one to receive */
+    uint64_t ignore; /* VB_TAGGED: the bits of the tag that a receive does not compare */
 } vb_op;
 #define VB_OP(...) VB_MAKE_(vb_op, __VA_ARGS__)
 

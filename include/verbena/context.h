@@ -59,7 +59,9 @@ typedef struct vb_event {
     uint64_t value;          /* a notification's value, or the number of a request */
     vb_listener *listener;   /* where a request arrived */
     const vb_source *source; /* a multicast message's sender; valid as long as data */
-    uint64_t reserved[3];
+    uint64_t tag;            /* of the message that a tagged receive matched; since 1.1 */
+    int32_t rank;            /* of that message's sender, or -1; since 1.1 */
+    uint32_t reserved[3];
 } vb_event;
 
 /* Timeouts of vb_poll(), besides a number of milliseconds. */

@@ -27,7 +27,9 @@
  * peer's receive queues finishes only once the peer receives it. While blocked, the call buffers
  * incoming messages up to the context's intake_bytes, so both ends may send first.
  *
- * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_IOV.
+ * With VB_TAGGED the message carries the tag in @op, and only a tagged receive matches it.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_IOV, VB_TAGGED.
  */
 VB_API int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op);
 
@@ -39,7 +41,9 @@ VB_API int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op);
  * messages in the order posted, and vb_poll() delivers only messages that no receive matches. An
  * async receive reports the length in its event.
  *
- * Flags: VB_ASYNC, VB_QUIET, VB_IOV.
+ * With VB_TAGGED it takes the next message that matches the tag in @op; see vb_recv_tagged().
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_TAGGED.
  */
 VB_API int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op);
 
