@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "connect/attempts.h"
+#include "connect/await_server.h"
 #include "connect/choice.h"
 #include "connect/dial.h"
 #include "connect/dial_failure.h"
@@ -19,7 +20,7 @@ enum {
 
 static void fail_if(struct vbi_session *session, int rc)
 {
-    if (rc < 0)
+    if (rc < 0 && (rc = vbi_await_next_round(session, rc)) < 0)
         vbi_session_fail(session, rc);
 }
 
@@ -106,6 +107,8 @@ static void on_timer(struct vbi_timer *timer)
                                   session->name));
     else if (now >= session->deadline || has_no_card(session))
         expire(session);
+    else if (session->state == VBI_SESSION_CONNECTING && vbi_await_round_is_stale(session))
+        fail_if(session, vbi_dial_give_up(session, false));
     else if (session->is_dialler && now >= session->next_try_at)
         fail_if(session, vbi_dial_step(session));
     // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the reference above keeps it

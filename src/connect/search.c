@@ -102,11 +102,6 @@ static void note_failure(struct vbi_session *session, int code, bool was_connect
     vbi_session_note(session, "%s", vb_error());
 }
 
-static void on_connected(struct vbi_socket *socket)
-{
-    vbi_socket_send(socket, &(struct vbi_message){.type = VBI_MSG_HELLO}, 0);
-}
-
 static void on_failed(struct vbi_socket *socket, int code)
 {
     struct vbi_session *session = socket->owner;
@@ -121,6 +116,29 @@ static void on_failed(struct vbi_socket *socket, int code)
         vbi_session_wake_at(session, vbi_now());
     }
     vbi_socket_close(socket);
+}
+
+/* The kernel may pick the very port that is dialled, if nobody listens there. */
+static bool has_dialled_itself(const struct vbi_socket *socket)
+{
+    union vbi_sockaddr own;
+    return getsockname(socket->watch.fd, &own.any, &(socklen_t){sizeof own}) == 0 &&
+           own.v4.sin_port == socket->peer.v4.sin_port &&
+           !memcmp(VBI_IP(&own.any), VBI_IP(&socket->peer.any), 16);
+}
+
+static void on_connected(struct vbi_socket *socket)
+{
+    if (!has_dialled_itself(socket)) {
+        vbi_socket_send(socket, &(struct vbi_message){.type = VBI_MSG_HELLO}, 0);
+        return;
+    }
+    /* A reset frees the port at once, for the server. */
+    setsockopt(socket->watch.fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
+               sizeof(struct linger));
+    socket->is_connected = false;
+    on_failed(socket,
+              vbi_fail_errno(ECONNREFUSED, "TCP to %s", VBI_ADDRESS_TEXT(&socket->peer.any)));
 }
 
 static void on_message(struct vbi_socket *socket, const struct vbi_message *message)
@@ -175,7 +193,10 @@ static int give_up_on_tcp(struct vbi_session *session)
         return vbi_fail(rc, search->verdict.id, "cannot connect to %s: %s", session->name,
                         vb_error());
     }
-    if (search->refused == search->lookup->count)
+    /* A host that answers does not hide TCP. By rdma_cm, a server that starts now would get RDMA.
+     */
+    bool is_early = session->await.since && (search->refused || search->hang_ups);
+    if (search->refused == search->lookup->count || is_early)
         return vbi_fail(VB_EREFUSED, "no-listener",
                         "cannot connect to %s: nobody listens on port %u there; start the server "
                         "first, or check the port",
@@ -212,8 +233,8 @@ static int search_by_name(struct vbi_session *session)
 
     ask_next(session);
     int64_t now = vbi_now();
-    bool is_overdue = session->agent->iface && search->asked == search->lookup->count &&
-                      !any_has_answered(search) &&
+    bool is_overdue = (session->agent->iface || session->await.since) &&
+                      search->asked == search->lookup->count && !any_has_answered(search) &&
                       now - search->started > session->timeout_ns / TCP_SHARE;
     if (vbi_list_empty(&search->sockets) || is_overdue)
         return give_up_on_tcp(session);

@@ -15,6 +15,7 @@ void vbi_session_drop(struct vbi_session *session)
         return;
     vbi_error_clear(&session->failure);
     vbi_error_clear(&session->shm);
+    vbi_error_clear(&session->await.failure);
     vbi_error_clear(&session->end.cause);
     free(session->terms.ports);
     free(session->dial.target);

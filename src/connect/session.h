@@ -90,6 +90,10 @@ struct vbi_session {
         struct vbi_list unproven;  /* vbi_notice: links on which the peer may have sent */
         uint32_t unproven_attempt; /* the last that left one */
     } dial;
+    struct {                      /* of await_server.c */
+        int64_t since, round_at;  /* 0 unless it waits for its server */
+        struct vbi_error failure; /* of the last round */
+    } await;
     struct { /* of window.c */
         struct vbi_node node;
         struct vbi_window *of_peer, *shared; /* in which it has a place */

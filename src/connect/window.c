@@ -90,7 +90,8 @@ static void end_long_turn(struct vbi_session *session)
 /* The caller's own timeout still applies. */
 static int wait_for_first_turn(struct vbi_session *session, int rc)
 {
-    if (rc != VB_EAGAIN || session->timeout_ns != session->agent->timeout_ns)
+    if (rc != VB_EAGAIN || session->timeout_ns != session->agent->timeout_ns ||
+        session->await.since)
         return rc;
     session->window.due_at = session->deadline;
     session->deadline = VBI_NEVER;
