@@ -19,7 +19,9 @@ add_library(verbena SHARED)
 target_link_libraries(verbena PRIVATE verbena_objects)
 target_include_directories(verbena PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 set(symbols ${PROJECT_SOURCE_DIR}/abi/verbena.map)
-target_link_options(verbena PRIVATE -Wl,-Bsymbolic-functions -Wl,--version-script=${symbols})
+# It stays loaded, since a thread that has called it runs some of its code when it exits.
+target_link_options(verbena PRIVATE -Wl,-Bsymbolic-functions -Wl,--version-script=${symbols}
+                    -Wl,-z,nodelete)
 set_target_properties(verbena PROPERTIES VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${symbols})
 

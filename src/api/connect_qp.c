@@ -46,7 +46,7 @@ static bool wire_record(struct vbi_wire *wire, struct vbi_qp_end *end, bool *has
 static int transfer(const struct exchange *exchange, enum vbi_op_kind kind, void *buf, size_t len)
 {
     int left_ms = vbi_ms_until(exchange->deadline);
-    struct vbi_call call = {exchange->ep,
+    struct vbi_call call = {exchange->ep, .name = "vb_connect_qp()",
                             .options.timeout_ms = left_ms < 0 ? 0 : VBI_MAX(left_ms, 1)};
     vbi_op_init_private(&call.op, kind, (struct vbi_span){.base = buf}, len);
     VBI_TRY(vbi_call_run(&call));
@@ -94,8 +94,8 @@ static int await_main_link(vb_ep *ep)
 {
     if (ep->kind)
         return vbi_fail(VB_ENOTSUP, "unsupported", "a multicast endpoint leads to no one peer");
-    int rc = vbi_ep_await_connection(ep);
-    struct vbi_wait wait = {0};
+    int rc = vbi_ep_await_connection(ep, "vb_connect_qp()");
+    struct vbi_wait wait = {.name = "vb_connect_qp()"};
     while (rc == 0 && !ep->conn.rail_count && ep->conn.state != VBI_ENDED)
         vbi_wait(ep->conn.worker, &wait);
     return rc < 0 || ep->conn.rail_count ? rc
@@ -117,7 +117,7 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
     if (!ep || !qp)
         return vbi_null_argument("vb_connect_qp()");
     vb_op options;
-    VBI_TRY(vbi_ep_check(ep, "vb_connect_qp()"));
+    VBI_ENTER_EP(ep, "vb_connect_qp()");
     VBI_TRY(VBI_READ_OPTIONS(&options, op, 0, vb_op));
     VBI_TRY(await_main_link(ep));
 

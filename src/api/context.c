@@ -12,6 +12,34 @@ int vbi_ctx_refuse(const vb_ctx *ctx, const char *call)
                     call);
 }
 
+int vbi_ctx_acquire(vb_ctx *ctx, const char *call)
+{
+    VBI_TRY(vbi_ctx_check(ctx, call));
+    VBI_TRY(vbi_thread_know());
+    vbi_worker_acquire(&ctx->worker);
+    return 0;
+}
+
+void vbi_ctx_step_out(vb_ctx *ctx)
+{
+    ctx->worker.waits.away++;
+    vbi_worker_leave(&ctx->worker);
+}
+
+void vbi_ctx_step_in(vb_ctx *ctx)
+{
+    vbi_worker_enter(&ctx->worker);
+    ctx->worker.waits.away--;
+}
+
+int vbi_ctx_check_open(const vb_ctx *ctx, const char *call)
+{
+    if (!ctx->is_closing)
+        return 0;
+    return vbi_fail(VB_ECANCELED, "closed", "%s ended because another thread closed the context",
+                    call);
+}
+
 int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *terms)
 {
     if (options->data_len > VB_DATA_MAX || (options->data_len && !options->data))

@@ -3,6 +3,7 @@
 
 #include "base/fork.h"
 #include "connect/session.h"
+#include "protocol/waiters.h"
 
 #include <verbena/context.h>
 
@@ -25,8 +26,8 @@ struct vb_ctx {
     atomic_bool is_woken;
     struct vbi_list members;
     struct vbi_list unreported; /* vb_ep: a request whose event is due */
-    struct vbi_list closed;     /* vb_ep: still named by the last batch of events */
     uint64_t last_request;
+    int poll_fd;            /* vb_fd(), or -1 until that is needed */
     bool did_requests_lead; /* requests came first in the last batch, and filled it */
     struct vbi_worker worker;
     struct vbi_agent agent;
@@ -39,9 +40,47 @@ static inline int vbi_ctx_check(const vb_ctx *ctx, const char *call)
     return ctx && ctx->forks == vbi_forks ? 0 : vbi_negative(vbi_ctx_refuse(ctx, call));
 }
 
+/* For a thread that is not favoured: vbi_ctx_check(), and then take the data path's lock. */
+int vbi_ctx_acquire(vb_ctx *ctx, const char *call);
+
+static inline int vbi_ctx_enter(vb_ctx *ctx, const char *call)
+{
+    return VBI_LIKELY(ctx && vbi_worker_enter_favoured(&ctx->worker)) ? 0
+                                                                      : vbi_ctx_acquire(ctx, call);
+}
+
+static inline void vbi_ctx_leave(vb_ctx *const *ctx)
+{
+    vbi_worker_leave(&(*ctx)->worker);
+}
+
+/*
+ * Begin a public call: return if @ctx may not be used, and else hold the data path's lock until the
+ * end of the block. It does not nest.
+ */
+#define VBI_ENTER(ctx, call)              \
+    vb_ctx *const asked_ = (ctx);         \
+    VBI_TRY(vbi_ctx_enter(asked_, call)); \
+    __attribute__((cleanup(vbi_ctx_leave), unused)) vb_ctx *const entered_ = asked_
+
+/* Give up that lock to block on something else, and take it again. vb_close() waits for both. */
+void vbi_ctx_step_out(vb_ctx *ctx);
+void vbi_ctx_step_in(vb_ctx *ctx);
+
+/* Whether a vb_poll() may have something to return. */
+static inline bool vbi_ctx_has_events(const vb_ctx *ctx)
+{
+    return !vbi_list_empty(&ctx->worker.ready) || !vbi_list_empty(&ctx->unreported) ||
+           ctx->is_woken || ctx->is_closing;
+}
+
+/* Fail if another thread has begun vb_close(). */
+int vbi_ctx_check_open(const vb_ctx *ctx, const char *call);
+
 /* The context's methods and ports, narrowed by @options. `ports` is borrowed from those. */
 int vbi_ctx_terms(vb_ctx *ctx, const vb_ep_options *options, struct vbi_terms *terms);
 
+/* The private thread's lock, which is taken after the data path's. */
 static inline void vbi_ctx_lock(vb_ctx *ctx)
 {
     vbi_loop_enter(&ctx->agent.loop);

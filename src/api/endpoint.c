@@ -17,7 +17,6 @@ int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **out)
         return vbi_no_memory();
     vbi_conn_init(&ep->conn, &ctx->worker);
     ep->ctx = ctx;
-    ep->forks = ctx->forks;
     *out = ep;
     return 0;
 }
@@ -62,11 +61,17 @@ int vbi_ep_raise(vb_ep *ep, int status)
     return vbi_fail(status, "closed", "%s", vb_strerror(status));
 }
 
-int vbi_ep_await_connection(vb_ep *ep)
+static bool has_settled(const struct vbi_wait *wait)
+{
+    const vb_ep *ep = wait->subject;
+    return ep->was_connected || ep->conn.state == VBI_ENDED;
+}
+
+int vbi_ep_await_connection(vb_ep *ep, const char *call)
 {
     vbi_ep_use(ep);
-    struct vbi_wait wait = {0};
-    while (!ep->was_connected && ep->conn.state != VBI_ENDED)
+    struct vbi_wait wait = {.name = call, .is_due = has_settled, .subject = ep};
+    while (!has_settled(&wait))
         vbi_wait(&ep->ctx->worker, &wait);
     return ep->was_connected ? 0 : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
 }
@@ -114,7 +119,8 @@ int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *given, vb_e
     vb_ep *ep = NULL;
     if (out)
         *out = NULL;
-    VBI_TRY(vbi_ctx_check(target && out ? ctx : NULL, "vb_connect()"));
+    VBI_ENTER(target && out ? ctx : NULL, "vb_connect()");
+    VBI_TRY(vbi_ctx_check_open(ctx, "vb_connect()"));
     VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC, vb_ep_options));
     VBI_TRY(vbi_ep_create(ctx, sizeof *ep, &ep));
     ep->conn.events.user = options.user;
@@ -124,7 +130,7 @@ int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *given, vb_e
     if (rc == 0)
         rc = options.flags & VB_ASYNC ? vbi_ep_make_notice(ep, VB_EV_CONNECTED, VB_ASYNC,
                                                            options.user, &ep->connect_notice)
-                                      : vbi_ep_await_connection(ep);
+                                      : vbi_ep_await_connection(ep, "vb_connect()");
     if (rc < 0) {
         vbi_ep_abort(ep, VBI_WHY_GONE, "it gave up connecting");
         return rc;
@@ -148,6 +154,21 @@ void vbi_ep_begin_closing(vb_ep *ep, int64_t deadline)
     vbi_ctx_unlock(ep->ctx);
 }
 
+static bool has_failed(const vb_ep *ep)
+{
+    int code = vbi_conn_failure(&ep->conn)->code;
+    return code && code != VB_ECLOSED;
+}
+
+static const char *error_text(const vb_ep *ep)
+{
+    if (!has_failed(ep) && ep->sender && has_failed(ep->sender))
+        ep = ep->sender;
+    const struct vbi_error *error =
+        has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
+    return error->text || !error->code ? error->text : vb_strerror(error->code);
+}
+
 int vbi_ep_close_result(vb_ep *ep)
 {
     struct vbi_conn *conn = &ep->conn;
@@ -157,7 +178,7 @@ int vbi_ep_close_result(vb_ep *ep)
         return vbi_flush_check(conn);
     int code = vbi_conn_failure(conn)->code;
     const char *plural = conn->end.undelivered == 1 ? "" : "s";
-    const char *cause = code == VB_ECANCELED ? "it closed first" : vb_ep_error(ep);
+    const char *cause = code == VB_ECANCELED ? "it closed first" : error_text(ep);
     return vbi_fail(code == VB_ETIMEDOUT ? VB_ETIMEDOUT : VB_EPEER, "undelivered",
                     "the last %" PRIu64 " message%s or put%s to %s may not have been delivered: %s",
                     conn->end.undelivered, plural, plural, conn->peer,
@@ -168,19 +189,10 @@ void vbi_ep_release(vb_ep *ep)
 {
     if (ep->is_released)
         return;
-    ep->is_released = true;
+    ep->is_released = ep->is_closed = true;
     ep->conn.events.ep = NULL;
     vbi_conn_close(&ep->conn);
-    if (ep->conn.events.batch == ep->ctx->worker.batch)
-        vbi_append(&ep->ctx->closed, &ep->node);
-    else
-        vbi_conn_drop(&ep->conn);
-}
-
-void vbi_ctx_forget_closed(vb_ctx *ctx)
-{
-    for (vb_ep *ep; (ep = VBI_TAKE(&ctx->closed, vb_ep, node));)
-        vbi_conn_drop(&ep->conn);
+    vbi_conn_drop(&ep->conn);
 }
 
 void vbi_ep_revoke(vb_ep *ep)
@@ -225,14 +237,21 @@ void vbi_ep_abort(vb_ep *ep, enum vbi_reason reason, const char *text)
     vbi_error_take(&before);
 }
 
+static bool has_ended(const struct vbi_wait *wait)
+{
+    const vb_ep *ep = wait->subject;
+    return ep->conn.state == VBI_ENDED;
+}
+
 static int close_gracefully(vb_ep *ep, const vb_op *options)
 {
     vb_ctx *ctx = ep->ctx;
     int64_t timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS : ctx->agent.timeout_ns;
     vbi_progress_fully(&ctx->worker);
     vbi_ep_begin_closing(ep, vbi_now() + timeout_ns);
-    struct vbi_wait wait = {.takes_in = true};
-    while (!(options->flags & VB_ASYNC) && ep->conn.state != VBI_ENDED)
+    struct vbi_wait wait = {
+        .name = "vb_ep_close()", .is_due = has_ended, .subject = ep, .takes_in = true};
+    while (!(options->flags & VB_ASYNC) && !has_ended(&wait))
         vbi_wait(&ctx->worker, &wait);
     vbi_worker_settle(&ctx->worker);
     return options->flags & VB_ASYNC ? 0 : vbi_ep_close_result(ep);
@@ -243,7 +262,7 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
     vb_op options = {0};
     if (!ep)
         return 0;
-    VBI_TRY(vbi_ep_check(ep, "vb_ep_close()"));
+    VBI_ENTER_EP(ep, "vb_ep_close()");
     if (ep->group)
         return vbi_fail(VB_EINVAL, "argument",
                         "the endpoint of %s belongs to its group, and closes with the context",
@@ -261,6 +280,9 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
         return rc;
     }
     ep->conn.events.ep = NULL;
+    ep->is_closed = true;
+    if (notice)
+        vbi_background_expect(ep->conn.worker);
     rc = close_gracefully(ep, &options);
     if (notice && ep->has_ended)
         vbi_op_finish(notice, vbi_ep_close_result(ep));
@@ -272,7 +294,7 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
 
 int vb_ep_pause(vb_ep *ep, int paused)
 {
-    VBI_TRY(vbi_ep_check(ep, "vb_ep_pause()"));
+    VBI_ENTER_EP(ep, "vb_ep_pause()");
     ep->conn.events.is_paused = paused;
     vbi_conn_mark_ready(&ep->conn);
     return 0;
@@ -280,25 +302,61 @@ int vb_ep_pause(vb_ep *ep, int paused)
 
 void vb_ep_set_user(vb_ep *ep, void *user)
 {
-    if (ep)
-        ep->conn.events.user = user;
-    if (ep && ep->sender)
+    if (!ep || vbi_ctx_enter(ep->ctx, "vb_ep_set_user()") < 0)
+        return;
+    ep->conn.events.user = user;
+    if (ep->sender)
         ep->sender->conn.events.user = user;
+    vbi_worker_leave(ep->conn.worker);
 }
 
-static bool has_failed(const vb_ep *ep)
+const char *vb_ep_error(const vb_ep *given)
 {
-    int code = vbi_conn_failure(&ep->conn)->code;
-    return code && code != VB_ECLOSED;
-}
-
-const char *vb_ep_error(const vb_ep *ep)
-{
+    vb_ep *ep = (vb_ep *)given;
     if (!ep)
         return NULL;
-    if (!has_failed(ep) && ep->sender && has_failed(ep->sender))
-        ep = ep->sender;
-    const struct vbi_error *error =
-        has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
-    return error->text || !error->code ? error->text : vb_strerror(error->code);
+    if (vbi_ctx_enter(ep->ctx, "vb_ep_error()") < 0)
+        return vb_error();
+    const char *text = error_text(ep);
+    /* The next refusal replaces the endpoint's text, and may come at any moment. */
+    struct vbi_ep_answers *answers = text ? vbi_ep_answers(ep) : NULL;
+    if (answers && (!answers->error || strcmp(answers->error, text) != 0)) {
+        free(answers->error);
+        answers->error = strdup(text);
+    }
+    vbi_worker_leave(ep->conn.worker);
+    return !text ? NULL : answers && answers->error ? answers->error : "out of memory";
+}
+
+static void free_answers(struct vbi_ep_answers *answers)
+{
+    vbi_thread_drop(answers->thread);
+    free(answers->report);
+    free(answers->error);
+    free(answers);
+}
+
+struct vbi_ep_answers *vbi_ep_answers(vb_ep *ep)
+{
+    struct vbi_ep_answers *own = NULL;
+    for (struct vbi_ep_answers **place = &ep->answers, *answers; (answers = *place);) {
+        if (answers->thread->has_exited) {
+            *place = answers->next;
+            free_answers(answers);
+            continue;
+        }
+        own = answers->thread == vbi_self ? answers : own;
+        place = &answers->next;
+    }
+    if (own || !(own = malloc(sizeof *own)))
+        return own;
+    *own = (struct vbi_ep_answers){.next = ep->answers, .thread = vbi_thread_hold(vbi_self)};
+    return ep->answers = own;
+}
+
+void vbi_ep_free(vb_ep *ep)
+{
+    for (struct vbi_ep_answers *answers; (answers = ep->answers); free_answers(answers))
+        ep->answers = answers->next;
+    free(ep);
 }

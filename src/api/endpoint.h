@@ -11,9 +11,16 @@ struct vbi_ep_kind {
     void (*ended)(vb_ep *ep); /* after that, outside any completion handler */
 };
 
+/* What one thread was last told of an endpoint, and may still be reading. */
+struct vbi_ep_answers {
+    struct vbi_ep_answers *next;
+    struct vbi_thread *thread;
+    struct vbi_ep_report *report;
+    char *error;
+};
+
 struct vb_ep {
     struct vbi_conn conn;
-    unsigned forks; /* a copy of the context's */
     vb_ctx *ctx;
     const struct vbi_ep_kind *kind; /* NULL for a connection */
     struct vbi_session *session;
@@ -28,9 +35,10 @@ struct vb_ep {
 
     bool is_aborted, has_ended;
     bool has_received_bye; /* so its peer was alive when it ended */
-    bool is_released;      /* by the program */
+    bool is_closed;        /* by the program, whose vb_ep_close() may still be waiting */
+    bool is_released;      /* the program's reference has gone */
     struct vbi_op *connect_notice, *close_notice;
-    struct vbi_ep_report *report;
+    struct vbi_ep_answers *answers;
     /* These four are the main link's, and outlast it. Under shm and tcp the card may be NULL. */
     enum vbi_transport_id transport;
     const struct vbi_device *last_device;
@@ -46,25 +54,47 @@ static inline vb_ep *vbi_ep_of(struct vbi_conn *conn)
 /* @size is sizeof(vb_ep), or that of a struct which begins with one. Events are off until shown. */
 int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **ep);
 void vbi_ep_show(vb_ep *ep);
+void vbi_ep_free(vb_ep *ep);
+
+/* This thread's. NULL if there is no memory. */
+struct vbi_ep_answers *vbi_ep_answers(vb_ep *ep);
 
 /* Attach @ep to @session. The caller holds the context's lock. */
 void vbi_ep_attach(vb_ep *ep, struct vbi_session *session);
 
-/* Fail if @ep is NULL, closed, or belongs to a parent process. */
-static inline int vbi_ep_check(const vb_ep *ep, const char *call)
+static inline void vbi_ep_leave(vb_ep *const *ep)
 {
-    VBI_TRY(vbi_ctx_check(ep ? ep->ctx : NULL, call));
-    if (!ep->is_released)
+    struct vbi_worker *worker = (*ep)->conn.worker;
+    vbi_conn_drop(&(*ep)->conn);
+    vbi_worker_leave(worker);
+}
+
+/* Take the lock, and a reference that lets another thread close @ep meanwhile. */
+static inline int vbi_ep_enter(vb_ep *ep, const char *call)
+{
+    if (!ep)
+        return vbi_negative(vbi_ctx_refuse(NULL, call));
+    VBI_TRY(vbi_ctx_enter(ep->ctx, call));
+    if (VBI_LIKELY(!ep->is_closed)) {
+        ep->conn.refs++;
         return 0;
+    }
+    vbi_worker_leave(ep->conn.worker);
     return vbi_fail(VB_ECANCELED, "closed", "%s was called on an endpoint that has been closed",
                     call);
 }
+
+/* As VBI_ENTER(), for a call on an endpoint. It returns too if that has been closed. */
+#define VBI_ENTER_EP(ep, call)           \
+    vb_ep *const asked_ = (ep);          \
+    VBI_TRY(vbi_ep_enter(asked_, call)); \
+    __attribute__((cleanup(vbi_ep_leave), unused)) vb_ep *const entered_ = asked_
 
 /* Start connecting a group's endpoint, unless that has begun. */
 void vbi_ep_use(vb_ep *ep);
 
 /* Wait until @ep is connected, or return the reason why it failed. */
-int vbi_ep_await_connection(vb_ep *ep);
+int vbi_ep_await_connection(vb_ep *ep, const char *call);
 
 /* An operation that is only an event. It finishes with vbi_op_finish(). */
 int vbi_ep_make_notice(vb_ep *ep, unsigned event, uint32_t flags, void *user,
@@ -86,6 +116,3 @@ void vbi_ep_finish_session(vb_ep *ep, enum vbi_reason reason, const char *text);
 
 /* End at once the peer's access to our memory, through any link that was made for it. */
 void vbi_ep_revoke(vb_ep *ep);
-
-/* Free the endpoints that were kept for the last batch of events. */
-void vbi_ctx_forget_closed(vb_ctx *ctx);

@@ -19,7 +19,8 @@ struct vb_listener {
     void *user;
     uint32_t depth;
     int port;
-    bool asks;
+    unsigned refs; /* the program's, and one for each vb_accept() under way */
+    bool asks, is_closed;
 };
 
 /* The session's place in the backlog passes to the endpoint, which may outlast it. */
@@ -66,6 +67,12 @@ static void reject_caller(vb_ep *ep, const char *reason)
     vbi_ep_abort(ep, VBI_WHY_REFUSED, reason);
 }
 
+static void drop_listener(vb_listener *listener)
+{
+    if (--listener->refs == 0)
+        free(listener);
+}
+
 static void close_listener(struct vbi_member *member)
 {
     vb_listener *listener = VBI_OWNER(member, vb_listener, member);
@@ -76,7 +83,8 @@ static void close_listener(struct vbi_member *member)
         vbi_service_close(listener->service);
     vbi_ctx_unlock(listener->ctx);
     vbi_unlist(&member->node);
-    free(listener);
+    listener->is_closed = true;
+    drop_listener(listener);
 }
 
 /* Returns how many addresses it stored; 0 stands for all of the host's. */
@@ -98,7 +106,10 @@ static int start(vb_listener *listener, const char *address, const vb_ep_options
     struct vbi_target target;
     struct vbi_terms terms;
     union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
+    vbi_ctx_step_out(ctx); /* A name may take long to look up. */
     int count = find_addresses(address, &target, addresses);
+    vbi_ctx_step_in(ctx);
+    VBI_TRY(vbi_ctx_check_open(ctx, "vb_listen()"));
     VBI_TRY(count < 0 ? count : vbi_ctx_terms(ctx, options, &terms));
     vbi_ctx_lock(ctx);
     int rc = vbi_service_open(&ctx->agent, &terms, &listener->member, &listener->service);
@@ -121,7 +132,7 @@ int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *given, vb_l
     vb_ep_options options = {0};
     if (out)
         *out = NULL;
-    VBI_TRY(vbi_ctx_check(address && out ? ctx : NULL, "vb_listen()"));
+    VBI_ENTER(address && out ? ctx : NULL, "vb_listen()");
     VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASK | VB_SHARE_PORT, vb_ep_options));
     vb_listener *listener = malloc(sizeof *listener);
     if (!listener)
@@ -130,14 +141,15 @@ int vb_listen(vb_ctx *ctx, const char *address, const vb_ep_options *given, vb_l
                               .ctx = ctx,
                               .user = options.user,
                               .depth = options.depth,
+                              .refs = 1,
                               .asks = options.flags & VB_ASK};
     vbi_list_init(&listener->requests);
-    vbi_append(&ctx->members, &listener->member.node);
     int rc = listener->port = start(listener, address, &options);
     if (rc < 0) {
         close_listener(&listener->member);
         return rc;
     }
+    vbi_append(&ctx->members, &listener->member.node);
     *out = listener;
     return 0;
 }
@@ -149,10 +161,11 @@ int vb_listener_port(const vb_listener *listener)
 
 int vb_listener_close(vb_listener *listener)
 {
-    int rc = listener ? vbi_ctx_check(listener->ctx, "vb_listener_close()") : 0;
-    if (listener && rc == 0)
-        close_listener(&listener->member);
-    return rc;
+    if (!listener)
+        return 0;
+    VBI_ENTER(listener->ctx, "vb_listener_close()");
+    close_listener(&listener->member);
+    return 0;
 }
 
 static int find_request(vb_listener *listener, uint64_t number, vb_ep **out)
@@ -182,14 +195,23 @@ static int explain_silence(const vb_listener *listener, uint32_t timeout_ms)
                     listener->port, timeout_ms);
 }
 
+static bool has_request(const struct vbi_wait *wait)
+{
+    const vb_listener *listener = wait->subject;
+    return !vbi_list_empty(&listener->requests) || listener->is_closed;
+}
+
 static int await_request(vb_listener *listener, const vb_op *options, struct vbi_wait *wait,
                          vb_ep **ep)
 {
     struct vbi_worker *worker = &listener->ctx->worker;
     vbi_progress(worker);
-    while (!(options->flags & VB_ASYNC) && !options->value && vbi_list_empty(&listener->requests))
-        if (vbi_wait(worker, wait) < 0)
+    while (!(options->flags & VB_ASYNC) && !options->value && !has_request(wait))
+        if (vbi_wait(worker, wait) < 0 && !has_request(wait))
             return explain_silence(listener, options->timeout_ms);
+    if (listener->is_closed)
+        return vbi_fail(VB_ECANCELED, "closed",
+                        "vb_accept() ended because another thread closed the listener");
     return find_request(listener, options->value, ep);
 }
 
@@ -215,11 +237,29 @@ static int accept_request(vb_ep *ep, const vb_op *options)
         vbi_op_finish(notice, 0);
     else
         ep->connect_notice = notice;
-    int rc = notice ? 0 : vbi_ep_await_connection(ep);
+    int rc = notice ? 0 : vbi_ep_await_connection(ep, "vb_accept()");
     if (rc < 0)
         vbi_ep_abort(ep, VBI_WHY_GONE, "it gave up connecting");
     else
         vbi_ep_show(ep);
+    return rc;
+}
+
+static int accept_any(vb_listener *listener, const vb_op *options, vb_ep **out)
+{
+    struct vbi_wait wait = {.name = "vb_accept()",
+                            .timeout_ns = options->timeout_ms * VBI_MS,
+                            .is_due = has_request,
+                            .subject = listener};
+    vb_ep *ep = NULL;
+    int rc;
+    /* A caller that leaves while it is being answered is no reason to stop serving. */
+    do {
+        VBI_TRY(await_request(listener, options, &wait, &ep));
+        rc = accept_request(ep, options);
+    } while (rc < 0 && rc != VB_ELIMIT && !options->value);
+    if (rc == 0)
+        *out = ep;
     return rc;
 }
 
@@ -229,7 +269,7 @@ int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
     if (!listener || !out)
         return vbi_null_argument("vb_accept()");
     *out = NULL;
-    VBI_TRY(vbi_ctx_check(listener->ctx, "vb_accept()"));
+    VBI_ENTER(listener->ctx, "vb_accept()");
     VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_QUIET, vb_op));
     if (options.data_len && (!listener->asks || !options.data || options.data_len > VB_DATA_MAX))
         return vbi_fail(
@@ -237,16 +277,9 @@ int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
             "vb_accept() takes up to %d bytes of private data, and only from a listener "
             "with VB_ASK; another sends the data in its own options",
             VB_DATA_MAX);
-    struct vbi_wait wait = {.timeout_ns = options.timeout_ms * VBI_MS};
-    vb_ep *ep = NULL;
-    int rc;
-    /* A caller that leaves while it is being answered is no reason to stop serving. */
-    do {
-        VBI_TRY(await_request(listener, &options, &wait, &ep));
-        rc = accept_request(ep, &options);
-    } while (rc < 0 && rc != VB_ELIMIT && !options.value);
-    if (rc == 0)
-        *out = ep;
+    listener->refs++;
+    int rc = accept_any(listener, &options, out);
+    drop_listener(listener);
     return rc;
 }
 
@@ -256,7 +289,7 @@ int vb_reject(vb_listener *listener, const char *reason, const vb_op *given)
     vb_ep *ep = NULL;
     if (!listener)
         return vbi_null_argument("vb_reject()");
-    VBI_TRY(vbi_ctx_check(listener->ctx, "vb_reject()"));
+    VBI_ENTER(listener->ctx, "vb_reject()");
     VBI_TRY(VBI_READ_OPTIONS(&options, given, 0, vb_op));
     if (reason && strlen(reason) > VB_DATA_MAX)
         return vbi_fail(VB_EINVAL, "argument", "a reason can be at most %d bytes", VB_DATA_MAX);

@@ -5,10 +5,9 @@
 
 #include <verbena/transfer.h>
 
-static inline bool may_send_fast(const vb_ep *ep, const void *buf)
+static inline bool is_signalled(const struct vbi_worker *worker)
 {
-    return ep && buf && ep->forks == vbi_forks &&
-           !atomic_load_explicit(&ep->conn.worker->is_signalled, memory_order_relaxed);
+    return atomic_load_explicit(&worker->is_signalled, memory_order_relaxed);
 }
 
 /* A call that yields no event needs no record once its message is posted. */
@@ -28,7 +27,7 @@ static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
 static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
-    if (!may_send_fast(ep, buf) || (op->mem && !vbi_ep_can_use(ep, op->mem, buf, len)))
+    if (!buf || is_signalled(conn->worker) || (op->mem && !vbi_ep_can_use(ep, op->mem, buf, len)))
         return false;
     if (VBI_LIKELY(vbi_may_send_inline(conn, VBI_USER_STREAM, len)))
         return vbi_send_inline(conn, VBI_USER_STREAM, buf, len, op->flags & VB_MORE) == 0;
@@ -48,8 +47,7 @@ static VBI_ALWAYS_INLINE bool send_quietly(vb_ep *ep, const void *buf, size_t le
  */
 static bool send_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    if (!(op->flags & VB_ASYNC) || ep->forks != vbi_forks || ep->conn.state != VBI_ESTABLISHED ||
-        !is_copied(ep, len, op))
+    if (!(op->flags & VB_ASYNC) || ep->conn.state != VBI_ESTABLISHED || !is_copied(ep, len, op))
         return false;
     vbi_progress(ep->conn.worker);
     return send_quietly(ep, buf, len, op);
@@ -57,7 +55,7 @@ static bool send_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_
 
 static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    if (ep && op && is_quiet(op) && send_after_polling(ep, buf, len, op))
+    if (op && is_quiet(op) && send_after_polling(ep, buf, len, op))
         return 0;
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, VBI_ASYNC_FLAGS | VB_IOV));
@@ -68,40 +66,59 @@ static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len
 static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     static const vb_op plain = {.size = sizeof plain};
-    if (ep && (!op || is_quiet(op)) && send_quietly(ep, buf, len, op ? op : &plain))
+    VBI_ENTER_EP(ep, "vb_send()");
+    if ((!op || is_quiet(op)) && send_quietly(ep, buf, len, op ? op : &plain))
         return 0;
     return send_recorded(ep, buf, len, op);
 }
 
-/* Not inlined, so that vb_send() of a short message saves no registers. */
+/* The next three leave the lock. They are not inlined, so that vb_send() saves no registers. */
 static VBI_NEVER_INLINE int send_inline(vb_ep *ep, const void *buf, size_t len)
 {
-    return vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
+    vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
+    vbi_lock_leave_favoured();
+    return 0;
+}
+
+static VBI_NEVER_INLINE int send_otherwise(vb_ep *ep, const void *buf, size_t len)
+{
+    vbi_lock_leave_favoured();
+    return send_any(ep, buf, len, NULL);
 }
 
 static VBI_NEVER_INLINE int send_unless_inline(vb_ep *ep, const void *buf, size_t len)
 {
-    return vbi_send_direct(&ep->conn, VBI_USER_STREAM, buf, len) ? 0 : send_any(ep, buf, len, NULL);
+    if (!vbi_send_direct(&ep->conn, VBI_USER_STREAM, buf, len))
+        return send_otherwise(ep, buf, len);
+    vbi_lock_leave_favoured();
+    return 0;
 }
 
 int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    if (op || !may_send_fast(ep, buf))
+    if (op || !ep || !buf)
         return send_any(ep, buf, len, op);
+    struct vbi_worker *worker = ep->conn.worker;
+    if (!vbi_worker_enter_favoured(worker))
+        return send_any(ep, buf, len, NULL);
+    if (is_signalled(worker))
+        return send_otherwise(ep, buf, len);
     if (!vbi_may_send_inline(&ep->conn, VBI_USER_STREAM, len))
         return send_unless_inline(ep, buf, len);
-    return vbi_is_short(len) ? vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false)
-                             : send_inline(ep, buf, len);
+    if (!vbi_is_short(len))
+        return send_inline(ep, buf, len);
+    int rc = vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
+    vbi_lock_leave_favoured();
+    return rc;
 }
 
 static VBI_NEVER_INLINE int receive_recorded(vb_ep *ep, void *buf, size_t capacity, size_t *len,
-                                             const vb_op *op)
+                                             const vb_op *op, const struct vbi_wait *spun)
 {
     struct vbi_call call;
-    if (len)
-        *len = 0;
     VBI_TRY(vbi_call_begin(&call, "vb_recv()", ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_IOV));
     VBI_TRY(vbi_call_buffer(&call, buf, capacity));
+    call.spun = spun;
     int rc = vbi_call_run(&call);
     if (len && !(call.op.flags & VB_ASYNC) && (rc == 0 || rc == VB_ERANGE))
         *len = call.op.len;
@@ -115,7 +132,7 @@ static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, co
     /* Taking a message that vb_poll() has passed over may uncover an event. */
     if (VBI_UNLIKELY(!msg || msg->type != VBI_EAGER || msg->len > capacity || msg->is_reported ||
                      ep->conn.events.is_paused || ep->conn.worker->owes_doorbell))
-        return receive_recorded(ep, buf, capacity, len, op);
+        return receive_recorded(ep, buf, capacity, len, op, NULL);
     vbi_copy(buf, msg->body, msg->len);
     if (len)
         *len = msg->len;
@@ -126,8 +143,7 @@ static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, co
 
 static inline bool is_first_receive(const vb_ep *ep, const void *buf)
 {
-    return ep && buf && ep->forks == vbi_forks &&
-           vbi_list_empty(&ep->conn.streams[VBI_USER_STREAM].expected);
+    return buf && vbi_list_empty(&ep->conn.streams[VBI_USER_STREAM].expected);
 }
 
 static inline bool is_plain(const vb_ep *ep, const void *buf, size_t capacity, const vb_op *op)
@@ -147,12 +163,16 @@ static inline int give_length(int64_t got, size_t *len)
 static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, size_t *len,
                                         const vb_op *op)
 {
+    if (len)
+        *len = 0;
+    VBI_ENTER_EP(ep, "vb_recv()");
     if (VBI_UNLIKELY(!is_first_receive(ep, buf) || ep->conn.close_state != VBI_OPEN ||
                      !is_plain(ep, buf, capacity, op)))
-        return receive_recorded(ep, buf, capacity, len, op);
+        return receive_recorded(ep, buf, capacity, len, op, NULL);
     struct vbi_conn *conn = &ep->conn;
     struct vbi_expected_frame frame = {.body = buf, .capacity = capacity};
-    struct vbi_wait wait = {.call = {.awaited = conn, .in = VBI_IN_RECV}};
+    /* With no record, it would lose its message to a poll of another thread's. */
+    struct vbi_wait wait = {.call = {.awaited = conn, .in = VBI_IN_RECV}, .keeps_lock = true};
     while (vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected) &&
            conn->state == VBI_ESTABLISHED && !conn->end.abort.code) {
         vbi_review_fast_receive(conn);
@@ -161,24 +181,31 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
         if (got >= 0)
             return give_length(got, len);
         bool found = got == VBI_GOT_OTHER;
-        if (got == VBI_GOT_NOTHING_HERE ||
-            atomic_load_explicit(&conn->worker->is_signalled, memory_order_relaxed))
+        if (got == VBI_GOT_NOTHING_HERE || is_signalled(conn->worker))
             found |= vbi_progress(conn->worker) > 0;
         vbi_worker_run(conn->worker);
-        if (VBI_UNLIKELY(vbi_wait_after_poll(conn->worker, &wait, found) < 0))
-            return VB_ETIMEDOUT;
+        int rc = vbi_wait_after_poll(conn->worker, &wait, found);
+        if (VBI_UNLIKELY(rc < 0))
+            return rc == VB_EAGAIN ? receive_recorded(ep, buf, capacity, len, op, &wait) : rc;
     }
     return receive_queued(ep, buf, capacity, len, op);
 }
 
 int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
 {
-    if (op || !ep || !buf || ep->forks != vbi_forks || !vbi_may_receive_fast(&ep->conn))
+    if (op || !ep || !buf || !vbi_worker_enter_favoured(ep->conn.worker))
         return receive_any(ep, buf, capacity, len, op);
+    if (!vbi_may_receive_fast(&ep->conn)) {
+        vbi_lock_leave_favoured();
+        return receive_any(ep, buf, capacity, len, NULL);
+    }
     struct vbi_expected_frame frame = {.body = buf, .capacity = capacity};
     int64_t got = vbi_receive_fast(&ep->conn, &frame);
-    if (VBI_LIKELY(got >= 0))
+    if (VBI_LIKELY(got >= 0)) {
+        vbi_lock_leave_favoured();
         return give_length(got, len);
+    }
     vbi_worker_run(ep->conn.worker);
+    vbi_lock_leave_favoured();
     return receive_any(ep, frame.body, frame.capacity, len, NULL);
 }

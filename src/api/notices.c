@@ -182,8 +182,7 @@ static void on_destroy(struct vbi_conn *conn)
         vbi_session_drop(ep->session);
         vbi_ctx_unlock(ep->ctx);
     }
-    free(ep->report);
-    free(ep);
+    vbi_ep_free(ep);
 }
 
 static int on_alerted(struct vbi_conn *conn, const uint8_t *alert)
@@ -194,6 +193,11 @@ static int on_alerted(struct vbi_conn *conn, const uint8_t *alert)
                  : vbi_violation(conn, "it sent an alert, though it is in no group");
 }
 
+static bool has_events(struct vbi_worker *worker)
+{
+    return vbi_ctx_has_events(ctx_of(worker));
+}
+
 const struct vbi_hooks vbi_endpoint_hooks = {.signalled = on_signalled,
                                              .link_lost = on_link_lost,
                                              .revoke = on_revoke,
@@ -201,4 +205,5 @@ const struct vbi_hooks vbi_endpoint_hooks = {.signalled = on_signalled,
                                              .claim_atomics = on_claim_atomics,
                                              .ended = on_ended,
                                              .destroy = on_destroy,
-                                             .alerted = on_alerted};
+                                             .alerted = on_alerted,
+                                             .has_events = has_events};

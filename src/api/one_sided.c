@@ -29,6 +29,7 @@ static int run_one_sided(struct vbi_call *call, const void *buf, size_t len, con
 int vb_put(vb_ep *ep, const void *buf, size_t len, const void *key, uint64_t offset,
            const vb_op *op)
 {
+    VBI_ENTER_EP(ep, "vb_put()");
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_put()", ep, VBI_OP_PUT, op,
                            VBI_ASYNC_FLAGS | VB_IOV | VB_NOTIFY));
@@ -37,6 +38,7 @@ int vb_put(vb_ep *ep, const void *buf, size_t len, const void *key, uint64_t off
 
 int vb_get(vb_ep *ep, void *buf, size_t len, const void *key, uint64_t offset, const vb_op *op)
 {
+    VBI_ENTER_EP(ep, "vb_get()");
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_get()", ep, VBI_OP_GET, op, VBI_ASYNC_FLAGS | VB_IOV));
     return run_one_sided(&call, buf, len, key, VB_MEM_GET, offset);
@@ -61,6 +63,7 @@ static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, co
 int vb_fetch_add(vb_ep *ep, uint64_t addend, uint64_t *old, const void *key, uint64_t offset,
                  const vb_op *op)
 {
+    VBI_ENTER_EP(ep, "vb_fetch_add()");
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_fetch_add()", ep, VBI_OP_FETCH_ADD, op, VBI_ASYNC_FLAGS));
     return run_atomic(&call, addend, old, key, offset);
@@ -69,6 +72,7 @@ int vb_fetch_add(vb_ep *ep, uint64_t addend, uint64_t *old, const void *key, uin
 int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint64_t *old, const void *key,
                     uint64_t offset, const vb_op *op)
 {
+    VBI_ENTER_EP(ep, "vb_compare_swap()");
     struct vbi_call call;
     VBI_TRY(
         vbi_call_begin(&call, "vb_compare_swap()", ep, VBI_OP_COMPARE_SWAP, op, VBI_ASYNC_FLAGS));
@@ -78,6 +82,7 @@ int vb_compare_swap(vb_ep *ep, uint64_t expected, uint64_t desired, uint64_t *ol
 
 int vb_flush(vb_ep *ep, const vb_op *op)
 {
+    VBI_ENTER_EP(ep, "vb_flush()");
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_flush()", ep, VBI_OP_FLUSH, op, VB_ASYNC | VB_QUIET));
     return vbi_call_run(&call);

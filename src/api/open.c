@@ -5,6 +5,7 @@
 #include "base/settings.h"
 #include "connect/thread.h"
 #include "discover/host.h"
+#include "protocol/background.h"
 #include "protocol/events.h"
 #include "protocol/wait.h"
 #include "transport/shm/shm.h"
@@ -92,6 +93,10 @@ static vb_ctx *allocate_context(const vb_options *options)
 
 static void free_context(vb_ctx *ctx)
 {
+    if (ctx->poll_fd >= 0) {
+        vbi_fd_close(ctx->poll_fd);
+        vbi_fd_close(ctx->worker.waits.watcher_fd);
+    }
     free(ctx->options);
     free(ctx);
 }
@@ -118,18 +123,29 @@ static int open_worker(struct vbi_worker *worker, struct vbi_domain *domain,
     return 0;
 }
 
+static int start_threads(vb_ctx *ctx, const vb_host *host, const struct vbi_options *options)
+{
+    int rc = vbi_agent_open(&ctx->agent, &ctx->worker, host, &options->agent);
+    if (rc == 0 && (rc = vbi_background_start(&ctx->worker)) < 0)
+        vbi_agent_stop(&ctx->agent);
+    if (rc < 0)
+        vbi_agent_close(&ctx->agent);
+    return rc;
+}
+
 /* Takes over @host and @domain. */
 static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain,
                  struct vbi_options *options)
 {
     ctx->forks = vbi_forks;
-    VBI_LISTS_INIT(&ctx->members, &ctx->unreported, &ctx->closed);
+    VBI_LISTS_INIT(&ctx->members, &ctx->unreported);
+    ctx->poll_fd = -1;
     options->agent.ports = options->agent.transports & VBI_HAS_RDMA ? ctx->options->ports : NULL;
     int rc = open_worker(&ctx->worker, domain, options);
     if (rc < 0)
         vb_host_free(host);
-    else if ((rc = vbi_agent_open(&ctx->agent, &ctx->worker, host, &options->agent)) < 0)
-        vbi_agent_close(&ctx->agent);
+    else
+        rc = start_threads(ctx, host, options);
     if (rc < 0)
         vbi_worker_close(&ctx->worker);
     return rc;
@@ -145,6 +161,7 @@ int vb_open(const vb_options *given, vb_ctx **out)
     struct vbi_domain *domain = NULL;
     VBI_TRY(vbi_options_read(given, &options));
     VBI_TRY(check_entropy(options.agent.transports));
+    VBI_TRY(vbi_thread_know());
     int rc = find_host(&options, &host);
     options.in_force.transports = vbi_transports_text(options.agent.transports);
     if (rc == 0)
@@ -172,9 +189,14 @@ static void deliver(vb_ctx *ctx)
     ctx->close_by = vbi_now() + ctx->agent.timeout_ns;
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
         vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);
-    struct vbi_wait wait = {0};
-    while (ctx->worker.unended_conns)
-        vbi_wait(&ctx->worker, &wait);
+    struct vbi_wait wait = {.name = "vb_close()"};
+    do {
+        while (ctx->worker.unended_conns)
+            vbi_wait(&ctx->worker, &wait);
+        vbi_waiters_dismiss(&ctx->worker);
+        VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
+            vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);
+    } while (ctx->worker.unended_conns);
     vbi_worker_run(&ctx->worker);
 }
 
@@ -204,7 +226,10 @@ int vb_close(vb_ctx *ctx)
 {
     if (!ctx)
         return 0;
-    VBI_TRY(vbi_ctx_check(ctx, "vb_close()"));
+    VBI_TRY(vbi_ctx_enter(ctx, "vb_close()"));
+    vbi_ctx_step_out(ctx);
+    vbi_background_stop(&ctx->worker);
+    vbi_ctx_step_in(ctx);
     VBI_EACH_SAFE (member, &ctx->members, struct vbi_member, node) {
         if (member->begin_closing)
             member->begin_closing(member);
@@ -218,12 +243,12 @@ int vb_close(vb_ctx *ctx)
     vbi_events_discard(&ctx->worker);
     VBI_EACH_SAFE (conn, &ctx->worker.conns, struct vbi_conn, node)
         vbi_ep_release(vbi_ep_of(conn));
-    vbi_ctx_forget_closed(ctx);
     vbi_worker_empty(&ctx->worker);
     for (struct vbi_member *member; (member = VBI_TAKE(&ctx->members, struct vbi_member, node));)
         if (member->close)
             member->close(member);
     vbi_agent_close(&ctx->agent);
+    vbi_worker_leave(&ctx->worker);
     vbi_worker_close(&ctx->worker);
     free_context(ctx);
     return vbi_error_take(&loss);

@@ -6,11 +6,17 @@
 
 #include <sys/eventfd.h>
 
+/* A thread that exits tells nobody, and what it has borrowed may be all of a window. */
+#define LOOK_FOR_EXITS_NS (250 * VBI_MS)
+
 static int report_requests(vb_ctx *ctx, vb_event *out, int max)
 {
     int count = 0;
-    for (vb_ep *ep; count < max && (ep = VBI_TAKE(&ctx->unreported, vb_ep, unreported_node));) {
-        ep->conn.events.batch = ctx->worker.batch;
+    struct vbi_loans *loans = &ctx->worker.loans;
+    for (vb_ep *ep; count < max && vbi_loans_make_room(loans) &&
+                    (ep = VBI_TAKE(&ctx->unreported, vb_ep, unreported_node));) {
+        ep->conn.refs++;
+        vbi_loans_lend_conn(loans, &ep->conn);
         out[count++] = (vb_event){.kind = VB_EV_REQUEST,
                                   .ep_user = ep->conn.events.user,
                                   .data = ep->session->peer_data,
@@ -33,40 +39,71 @@ static inline int collect(vb_ctx *ctx, vb_event *out, int max)
     return count + vbi_events_collect(worker, out + count, max - count);
 }
 
-static void signal_descriptor(vb_ctx *ctx)
+/* Other threads clear the worker's descriptor, and may leave events. So this has a second source.
+ */
+static int open_descriptor(vb_ctx *ctx)
 {
-    int before = errno;
-    eventfd_write(ctx->worker.signal_fd, 1);
-    errno = before;
+    if (ctx->poll_fd >= 0)
+        return 0;
+    int poll_fd = VBI_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
+    int event_fd = poll_fd < 0 ? -1 : VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    struct epoll_event event = {.events = EPOLLIN};
+    if (event_fd < 0 || epoll_ctl(poll_fd, EPOLL_CTL_ADD, event_fd, &event) ||
+        epoll_ctl(poll_fd, EPOLL_CTL_ADD, ctx->worker.epoll_fd, &event)) {
+        vbi_fd_close(event_fd);
+        vbi_fd_close(poll_fd);
+        return vbi_fail_errno(errno, "cannot create the descriptor of vb_fd()");
+    }
+    ctx->poll_fd = poll_fd;
+    ctx->worker.waits.watcher_fd = event_fd;
+    return 0;
 }
 
 static int arm(vb_ctx *ctx, vb_event *out, int max)
 {
-    struct vbi_worker *worker = &ctx->worker;
-    int count;
-    bool was_active;
-    do {
-        /* A queue whose event is left unread stays unarmed, and gives EPOLLET no further edge. */
-        while (vbi_worker_sleep(worker, 0))
-            continue;
-        vbi_worker_arm(worker);
-        was_active = vbi_progress_fully(worker);
-        count = collect(ctx, out, max);
-    } while (was_active && !count);
+    struct vbi_waits *waits = &ctx->worker.waits;
+    VBI_TRY(open_descriptor(ctx));
+    eventfd_t times;
+    if (!waits->watcher)
+        eventfd_read(waits->watcher_fd, &times);
+    for (bool was_active = true; was_active;) {
+        was_active = vbi_worker_prepare_sleep(&ctx->worker);
+        int count = collect(ctx, out, max);
+        if (count)
+            return count;
+    }
+    waits->watcher = waits->watcher && waits->watcher != vbi_self ? (void *)waits : vbi_self;
     /* Arming cleared the signal of vb_wake(), and the caller is about to sleep. */
-    if (!count && atomic_exchange(&ctx->is_woken, false))
-        signal_descriptor(ctx);
-    return count;
+    if (atomic_exchange(&ctx->is_woken, false)) {
+        waits->watcher = NULL;
+        eventfd_write(waits->watcher_fd, 1);
+    }
+    return 0;
+}
+
+static bool has_events(const struct vbi_wait *wait)
+{
+    return vbi_ctx_has_events(wait->subject);
 }
 
 static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 {
-    struct vbi_wait wait = {.timeout_ns = timeout_ms > 0 ? timeout_ms * VBI_MS : 0};
+    struct vbi_loans *loans = &ctx->worker.loans;
+    struct vbi_wait wait = {.name = "vb_poll()",
+                            .timeout_ns = timeout_ms > 0 ? timeout_ms * VBI_MS : 0,
+                            .is_due = has_events,
+                            .subject = ctx,
+                            .is_exclusive = true};
     for (int rc = 0; rc == 0;) {
         if (atomic_load_explicit(&ctx->is_woken, memory_order_relaxed) &&
             atomic_exchange(&ctx->is_woken, false))
             break;
+        if (VBI_UNLIKELY(ctx->is_closing))
+            return vbi_ctx_check_open(ctx, "vb_poll()");
+        bool shares = !loans->only_thread && vbi_loans_are_held_elsewhere(loans);
+        wait.wake_at = shares ? vbi_now() + LOOK_FOR_EXITS_NS : 0;
         rc = vbi_wait(&ctx->worker, &wait);
+        VBI_TRY(vbi_loans_choose_borrower(loans));
         int count = collect(ctx, out, max);
         if (count)
             return count;
@@ -76,17 +113,15 @@ static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 
 int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 {
-    VBI_TRY(vbi_ctx_check(ctx, "vb_poll()"));
+    VBI_ENTER(ctx, "vb_poll()");
     if (VBI_UNLIKELY(max < 0 || (max ? !out : timeout_ms != 0) || timeout_ms < VB_ARM))
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_poll() needs room for events, unless both that and the timeout are 0; "
                         "and a timeout of 0 or more, VB_FOREVER or VB_ARM");
     struct vbi_worker *worker = &ctx->worker;
-    if (!vbi_list_empty(&worker->loans.lent))
+    VBI_TRY(vbi_loans_choose_borrower(&worker->loans));
+    if (worker->loans.current->conn_count)
         vbi_loans_return(&worker->loans);
-    if (VBI_UNLIKELY(!vbi_list_empty(&ctx->closed)))
-        vbi_ctx_forget_closed(ctx);
-    worker->batch++;
 
     vbi_progress(worker);
     int count = max ? collect(ctx, out, max) : 0;
@@ -97,27 +132,30 @@ int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 
 int vb_fd(vb_ctx *ctx)
 {
-    VBI_TRY(vbi_ctx_check(ctx, "vb_fd()"));
-    return ctx->worker.epoll_fd;
+    VBI_ENTER(ctx, "vb_fd()");
+    VBI_TRY(open_descriptor(ctx));
+    return ctx->poll_fd;
 }
 
 int vb_wake(vb_ctx *ctx)
 {
     VBI_TRY(vbi_ctx_check(ctx, "vb_wake()"));
+    int before = errno;
     ctx->is_woken = true;
-    signal_descriptor(ctx);
+    eventfd_write(ctx->worker.signal_fd, 1);
+    errno = before;
     return 0;
 }
 
 int vb_keep(vb_ctx *ctx, const void *data)
 {
-    VBI_TRY(vbi_ctx_check(data ? ctx : NULL, "vb_keep()"));
+    VBI_ENTER(data ? ctx : NULL, "vb_keep()");
     return vbi_loan_keep(&ctx->worker.loans, data);
 }
 
 int vb_release(vb_ctx *ctx, const void *data)
 {
-    VBI_TRY(vbi_ctx_check(data ? ctx : NULL, "vb_release()"));
+    VBI_ENTER(data ? ctx : NULL, "vb_release()");
     int rc = vbi_loan_release(&ctx->worker.loans, data);
     vbi_worker_run(&ctx->worker);
     return rc;

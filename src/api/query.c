@@ -10,6 +10,7 @@ struct vbi_ep_report {
     uint64_t peer_guids[VBI_PROFILE_PORTS + 1];
     uint8_t data[VB_DATA_MAX];
     char queues[VBI_QUEUES_TEXT_MAX];
+    char peer[VBI_PEER_NAME_MAX];
     char notes[];
 };
 
@@ -52,7 +53,10 @@ static struct vbi_ep_report *describe_session(const struct vbi_session *session)
 
 int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
 {
-    VBI_TRY(vbi_ep_check(info ? ep : NULL, "vb_ep_query()"));
+    VBI_ENTER_EP(info ? ep : NULL, "vb_ep_query()");
+    struct vbi_ep_answers *answers = vbi_ep_answers(ep);
+    if (!answers)
+        return vbi_no_memory();
     if (ep->conn.worker->is_signalled)
         vbi_progress(ep->conn.worker);
     vbi_ctx_lock(ep->ctx);
@@ -62,7 +66,7 @@ int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
         return vbi_no_memory();
 
     const struct vbi_conn *conn = &ep->conn;
-    report->info.peer = conn->peer;
+    report->info.peer = memcpy(report->peer, conn->peer, sizeof report->peer);
     report->info.rank = conn->rank;
     report->info.recoveries = conn->recovery.count;
     report->info.transport =
@@ -79,8 +83,8 @@ int vb_ep_query(vb_ep *ep, const vb_ep_info **info)
         report->rails[i].next = report->info.rails;
         report->info.rails = &report->rails[i];
     }
-    free(ep->report);
-    ep->report = report;
+    free(answers->report);
+    answers->report = report;
     *info = &report->info;
     return 0;
 }

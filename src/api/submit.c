@@ -13,13 +13,14 @@
 int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
                    const vb_op *options, uint32_t known_flags)
 {
-    VBI_TRY(vbi_ep_check(ep, name));
     VBI_TRY(VBI_READ_OPTIONS(&call->options, options, known_flags, vb_op));
     uint32_t flags = call->options.flags;
     if (flags & (VB_QUIET | VB_MORE) && !(flags & VB_ASYNC))
         return vbi_fail(VB_EINVAL, "options", "%s takes VB_QUIET and VB_MORE only with VB_ASYNC",
                         name);
     call->ep = ep;
+    call->name = name;
+    call->spun = NULL;
     vbi_op_init(&call->op, kind);
     call->op.flags = flags;
     call->op.user = call->options.user;
@@ -142,6 +143,7 @@ static int run_async(struct vbi_call *call)
         return rc;
     }
     vbi_op_hold_buffer(worker, op);
+    vbi_background_expect(worker);
     bool has_more = worker->has_more = op->flags & VB_MORE;
     worker->awaits_binds = false;
     vbi_ep_submit(call->ep, op);
@@ -217,9 +219,15 @@ int vbi_call_run(struct vbi_call *call)
 
     struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
     vbi_worker_ring(worker);
-    struct vbi_wait wait = {.timeout_ns = call->options.timeout_ms * VBI_MS,
+    if (op->state == VBI_OP_DONE)
+        return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
+    struct vbi_wait wait = {.name = call->name,
+                            .timeout_ns = call->options.timeout_ms * VBI_MS,
                             .call = {.awaited = conn, .is_timed = call->options.timeout_ms},
+                            .op = op,
                             .takes_in = op->kind != VBI_OP_RECV || op->stream != VBI_USER_STREAM};
+    if (call->spun)
+        vbi_wait_resume(worker, &wait, call->spun);
     while (op->state != VBI_OP_DONE) {
         wait.call.in = blocked_in(op);
         int rc = vbi_wait(worker, &wait);

@@ -9,11 +9,13 @@ enum {
 
 struct vbi_call {
     vb_ep *ep;
+    const char *name;
+    const struct vbi_wait *spun; /* unless NULL, how the call has waited already */
     vb_op options;
     struct vbi_op op;
 };
 
-/* Check the endpoint and the options, and start the operation's record. */
+/* After VBI_ENTER_EP(): check the options, and start the operation's record. */
 int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
                    const vb_op *options, uint32_t known_flags);
 

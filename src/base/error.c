@@ -1,11 +1,50 @@
 #include "base/error.h"
 
+#include <pthread.h>
 #include <stdarg.h>
 
-static _Thread_local struct {
-    const char *id, *text;
-    char buffer[VBI_ERROR_MAX];
-} last;
+static _Thread_local struct vbi_last_error last;
+static pthread_key_t exit_key;
+
+static void forget(void *unused)
+{
+    (void)unused;
+    free(last.long_text);
+    last = (struct vbi_last_error){0};
+}
+
+static void make_exit_key(void)
+{
+    pthread_key_create(&exit_key, forget);
+}
+
+/* With no memory, a long text is cut short. */
+static void store_text(const char *text)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    size_t size = strlen(text) + 1;
+    if (size > sizeof last.short_text && !last.long_text) {
+        pthread_once(&once, make_exit_key);
+        last.long_text = pthread_setspecific(exit_key, &last) ? NULL : malloc(VBI_ERROR_MAX);
+    }
+    char *place = last.long_text ? last.long_text : last.short_text;
+    size = last.long_text ? size : VBI_MIN(size, sizeof last.short_text);
+    last.text = memcpy(place, text, size);
+    place[size - 1] = 0;
+}
+
+void vbi_error_set_aside(struct vbi_last_error *kept)
+{
+    *kept = last;
+    last.long_text = NULL;
+}
+
+void vbi_error_put_back(const struct vbi_last_error *kept)
+{
+    if (VBI_UNLIKELY(last.long_text))
+        free(last.long_text);
+    last = *kept;
+}
 
 const char *vb_error(void)
 {
@@ -43,13 +82,13 @@ const char *vb_strerror(int code)
 
 void vbi_set_error(const char *id, const char *format, ...)
 {
-    char text[VBI_ERROR_MAX]; /* The arguments may point into last.buffer. */
+    char text[VBI_ERROR_MAX]; /* The arguments may point into the last text. */
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     last.id = id;
-    last.text = memcpy(last.buffer, text, strlen(text) + 1);
+    store_text(text);
 }
 
 int vbi_set_errno(int err, const char *format, ...)

@@ -12,7 +12,15 @@
 #define VBI_COLD __attribute__((cold))
 
 enum {
-    VBI_ERROR_MAX = 2048
+    VBI_ERROR_MAX = 2048,
+    VBI_SHORT_ERROR_MAX = 128
+};
+
+/* A thread's last failure. It is small, since dlopen() has little room for our thread storage. */
+struct vbi_last_error {
+    const char *id, *text;
+    char *long_text; /* on the heap */
+    char short_text[VBI_SHORT_ERROR_MAX];
 };
 
 /* A saved failure, for later or for another thread. All zeros means none. */
@@ -62,6 +70,10 @@ void vbi_error_save(struct vbi_error *error, int code);
 int vbi_error_raise(const struct vbi_error *error);
 
 void vbi_error_clear(struct vbi_error *error);
+
+/* Keep this thread's last failure, with its text at the same address, across other work. */
+void vbi_error_set_aside(struct vbi_last_error *kept);
+void vbi_error_put_back(const struct vbi_last_error *kept);
 
 /* Raise @error if it is set, and clear it. */
 int vbi_error_take(struct vbi_error *error);

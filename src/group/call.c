@@ -220,7 +220,7 @@ static inline vb_ep *make_room(struct vbi_coll *coll, struct vbi_transfers *tran
     if (!await(coll, transfers, VBI_TRANSFERS_MAX - 1))
         return NULL;
     vb_ep *ep = coll->group->eps[rank];
-    if (VBI_UNLIKELY(!ep) && vb_group_ep(coll->group, rank, &ep) < 0) {
+    if (VBI_UNLIKELY(!ep) && vbi_group_ep(coll->group, rank, &ep) < 0) {
         vbi_coll_give_up(coll);
         return NULL;
     }
@@ -380,8 +380,6 @@ static int read_op(const vb_group *group, const vb_op *op, struct vbi_coll *coll
 int vbi_coll_begin(vb_group *group, struct vbi_signature signature, const vb_op *op,
                    struct vbi_coll **out)
 {
-    if (VBI_UNLIKELY(group->ctx->forks != vbi_forks))
-        return vbi_negative(vbi_ctx_refuse(group->ctx, vbi_call_name(signature.kind)));
     if (VBI_UNLIKELY(atomic_load_explicit(&group->ctx->worker.is_signalled, memory_order_relaxed)))
         vbi_progress(&group->ctx->worker);
     /* Not cleared, so that a small group touches little of it. */

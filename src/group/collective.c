@@ -7,6 +7,7 @@
 
 int vb_barrier(vb_group *group, const vb_op *op)
 {
+    VBI_ENTER(group ? group->ctx : NULL, "vb_barrier()");
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_open(group, VBI_CALL_BARRIER, 0, 0, 0, true, op, &coll));
     vbi_all_gather(coll, vbi_bytes_of(NULL), vbi_bytes_of(NULL), 0);
@@ -15,6 +16,7 @@ int vb_barrier(vb_group *group, const vb_op *op)
 
 int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *op)
 {
+    VBI_ENTER(group ? group->ctx : NULL, "vb_broadcast()");
     struct vbi_coll *coll;
     VBI_TRY(vbi_is_root(group, root) ? 0 : vbi_coll_check_output(group, op, buf, len, false));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_BROADCAST, 0, len, root, buf, op, &coll));
@@ -24,6 +26,7 @@ int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *
 
 int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int root, const vb_op *op)
 {
+    VBI_ENTER(group ? group->ctx : NULL, "vb_scatter()");
     struct vbi_coll *coll;
     bool is_in_place =
         vbi_is_root(group, root) && (uintptr_t)mine == (uintptr_t)all + (size_t)root * len;
@@ -36,6 +39,7 @@ int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int roo
 
 int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root, const vb_op *op)
 {
+    VBI_ENTER(group ? group->ctx : NULL, "vb_gather()");
     struct vbi_coll *coll;
     VBI_TRY(vbi_is_root(group, root) ? vbi_coll_check_output(group, op, all, len, true) : 0);
     VBI_TRY(vbi_coll_open(group, VBI_CALL_GATHER, 0, len, root,
@@ -46,6 +50,7 @@ int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root
 
 int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, const vb_op *op)
 {
+    VBI_ENTER(group ? group->ctx : NULL, "vb_all_gather()");
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_check_output(group, op, all, len, true));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_ALL_GATHER, 0, len, 0, mine && all, op, &coll));
@@ -55,6 +60,7 @@ int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, cons
 
 int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const vb_op *op)
 {
+    VBI_ENTER(group ? group->ctx : NULL, "vb_all_to_all()");
     if (len && out && out == in)
         return vbi_fail(VB_EINVAL, "argument",
                         "vb_all_to_all() cannot work in place; give it two buffers");
@@ -81,6 +87,7 @@ static int check_pieces(const vb_group *group, const struct iovec *pieces)
 int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct iovec *in,
                           const vb_op *op)
 {
+    VBI_ENTER(group ? group->ctx : NULL, "vb_all_to_all_varying()");
     VBI_TRY(check_pieces(group, out));
     VBI_TRY(check_pieces(group, in));
     if (out[group->rank].iov_len != in[group->rank].iov_len)

@@ -211,7 +211,7 @@ void vbi_trace_spread(vb_group *group)
     for (int distance = 1; distance < group->size; distance *= 2) {
         int rank = (group->rank + distance) % group->size;
         vb_ep *ep;
-        if (may_hear(group, rank) && vb_group_ep(group, rank, &ep) == 0)
+        if (may_hear(group, rank) && vbi_group_ep(group, rank, &ep) == 0)
             vbi_ep_use(ep);
     }
     for (int rank = 0; rank < group->size; rank++) {

@@ -63,7 +63,7 @@ int vb_group_ep(vb_group *group, int rank, vb_ep **ep)
     if (!group || !ep)
         return vbi_null_argument("vb_group_ep()");
     *ep = NULL;
-    VBI_TRY(vbi_ctx_check(group->ctx, "vb_group_ep()"));
+    VBI_ENTER(group->ctx, "vb_group_ep()");
     if (rank < 0 || rank >= group->size)
         return vbi_fail(VB_EINVAL, "job-rank", "there is no rank %d; the group has ranks 0 to %d",
                         rank, group->size - 1);

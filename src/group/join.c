@@ -175,7 +175,7 @@ int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
     vb_group_options options = {0};
     if (out)
         *out = NULL;
-    VBI_TRY(vbi_ctx_check(out ? ctx : NULL, "vb_group_join()"));
+    VBI_ENTER(out ? ctx : NULL, "vb_group_join()");
     VBI_TRY(read_options(&options, given));
     vb_group *group = malloc(sizeof *group);
     if (!group)

@@ -60,8 +60,15 @@ static int join(struct vbi_membership *membership, const char *group, bool block
     *join = (struct vbi_join){.name = membership->ep.conn.peer,
                               .is_send_only = options->flags & VB_MULTICAST_SEND_ONLY,
                               .is_ipoib = options->flags & VB_MULTICAST_IPOIB};
-    VBI_TRY(vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port));
-    VBI_TRY(vbi_join_open(join, vbi_now() + timeout_ns));
+    vbi_ctx_step_out(ctx); /* The subnet manager may be slow. */
+    int rc = vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port);
+    if (rc == 0)
+        rc = vbi_join_open(join, vbi_now() + timeout_ns);
+    vbi_ctx_step_in(ctx);
+    membership->ep.kind = &membership_kind; /* Only now may vb_close() touch the join. */
+    if (membership->ep.has_ended)
+        leave(&membership->ep);
+    VBI_TRY(rc < 0 ? rc : vbi_ctx_check_open(ctx, "vb_multicast_join()"));
     /* If the subnet manager chose the group, asking the same again would make another. */
     if (membership->port.is_infiniband)
         vbi_join_set_mgid(join, join->grant.path.peer_gid);
@@ -77,7 +84,6 @@ int vbi_membership_join(vb_ctx *ctx, const char *group, const vb_multicast_optio
     VBI_TRY(vbi_ep_create(ctx, sizeof(struct vbi_membership), &ep));
     struct vbi_membership *membership = vbi_membership_of(ep);
     membership->options = *options;
-    ep->kind = &membership_kind;
     ep->conn.events.user = options->user;
     ep->conn.is_multicast = true;
     if (options->depth)
@@ -100,6 +106,7 @@ int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_options
     *ep = NULL;
     vb_multicast_options options;
     VBI_TRY(vbi_membership_read_options("vb_multicast_join()", ctx, group, given, &options));
+    VBI_ENTER(ctx, "vb_multicast_join()");
     return vbi_membership_join(ctx, group, &options, false, ep);
 }
 
@@ -107,7 +114,7 @@ int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info)
 {
     if (!ep || !info)
         return vbi_null_argument("vb_multicast_query()");
-    VBI_TRY(vbi_ep_check(ep, "vb_multicast_query()"));
+    VBI_ENTER_EP(ep, "vb_multicast_query()");
     if (ep->kind != &membership_kind)
         return vbi_fail(VB_EINVAL, "argument", "the endpoint of %s is no multicast membership",
                         ep->conn.peer);

@@ -67,10 +67,13 @@ int vb_multicast_probe(vb_ctx *ctx, const char *group, const vb_multicast_option
     ours.flags &= VB_MULTICAST_IPOIB;
     ours.hear = VB_HEAR_EVERYONE;
     vb_ep *plain, *flagged;
+    VBI_ENTER(ctx, "vb_multicast_probe()");
     VBI_TRY(vbi_membership_join(ctx, group, &ours, false, &plain));
     int rc = vbi_membership_join(ctx, group, &ours, true, &flagged);
     if (rc == 0) {
+        vbi_ctx_step_out(ctx);
         rc = compare(flagged, plain, group);
+        vbi_ctx_step_in(ctx);
         vbi_ep_abort(flagged, VBI_WHY_GONE, "");
     } else if (rc == VB_ENOTSUP) {
         rc = VB_LOOPBACK_REFUSED;

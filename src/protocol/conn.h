@@ -124,7 +124,6 @@ struct vbi_conn_events {
     uint32_t done_count, receives_done;
     uint32_t done_in_round;        /* that are still to be reported */
     uint32_t round_end;            /* the first frame that came after the round began */
-    uint32_t batch;                /* the last poll that named it */
     uint32_t depth, async_open[2]; /* others, receives */
     bool was_full[2];
     bool is_in_round, is_paused, has_told_end;

@@ -17,7 +17,8 @@ enum {
     HAS_TIMED_CALL = 1,
     MAY_TAKE_IN = 2, /* a member has yet to give its waiting peer a share of intake */
     HAS_OTHER_THAN_SENDS = 4,
-    HAS_OTHER_THAN_COLLECTIVES = 8
+    HAS_OTHER_THAN_COLLECTIVES = 8,
+    HAS_OTHER_THREADS = 16
 };
 
 static struct vbi_deadlock_watch *watch_of(const struct vbi_blocked_call *call)
@@ -84,6 +85,8 @@ static void add_step(struct vbi_deadlock_probe *probe, const struct vbi_blocked_
     probe->hops++;
     probe->flags |=
         (call->is_timed ? HAS_TIMED_CALL : 0) |
+        (probe->flags & HAS_OTHER_THREADS || vbi_program_has_other_threads() ? HAS_OTHER_THREADS
+                                                                             : 0) |
         (call->in != VBI_IN_SEND && call->in != VBI_IN_FLUSH ? HAS_OTHER_THAN_SENDS : 0) |
         (is_collective(call) ? 0 : HAS_OTHER_THAN_COLLECTIVES);
 }
@@ -172,7 +175,7 @@ static int fail_deadlocked(const struct vbi_blocked_call *call)
 int vbi_deadlock_annotate(const struct vbi_blocked_call *call, int code)
 {
     char text[CYCLE_TEXT_MAX];
-    if (!watch_of(call)->has_cycle)
+    if (watch_of(call)->call != call || !watch_of(call)->has_cycle)
         return code;
     vbi_set_error(vb_error_id(), "%s. Note that %s", vb_error(), describe_cycle(call, text));
     return code;
@@ -185,7 +188,7 @@ static int judge_cycle(const struct vbi_blocked_call *call, const struct vbi_dea
     struct vbi_deadlock_watch *watch = watch_of(call);
     watch->cycle = *probe;
     watch->has_cycle = true;
-    if (probe->flags & (HAS_TIMED_CALL | MAY_TAKE_IN) ||
+    if (probe->flags & (HAS_TIMED_CALL | MAY_TAKE_IN | HAS_OTHER_THREADS) ||
         (is_collective(call) && probe->flags & HAS_OTHER_THAN_COLLECTIVES)) {
         watch->cycle_since = 0;
         return 0;
@@ -248,6 +251,7 @@ static int handle_probe(const struct vbi_blocked_call *call, struct vbi_conn *fr
 void vbi_deadlock_begin(const struct vbi_blocked_call *call, int64_t now)
 {
     struct vbi_deadlock_watch *watch = watch_of(call);
+    watch->call = call;
     watch->traffic = traffic_of(call->awaited);
     watch->origin = 0;
     watch->has_onward = watch->has_cycle = false;
@@ -271,7 +275,7 @@ int vbi_deadlock_watch(const struct vbi_blocked_call *call, int64_t now)
 {
     struct vbi_conn *awaited = call->awaited;
     struct vbi_deadlock_watch *watch = watch_of(call);
-    if (watch->traffic != traffic_of(awaited))
+    if (watch->call != call || watch->traffic != traffic_of(awaited))
         vbi_deadlock_begin(call, now);
     VBI_EACH_SAFE (from, &awaited->worker->probed, struct vbi_conn, probes.node) {
         int rc = handle_probe(call, from, now);

@@ -11,6 +11,9 @@
  * that lasts for the timeout fails the call. A call acts only on its own probe, which bears a
  * random number, so a peer that it does not wait for cannot make it fail.
  *
+ * A process with a further thread may yet send or receive in that, so a cycle through it never
+ * fails a call.
+ *
  * Only a blocked call answers a probe, and the next is sent only then. So none pile up at a peer
  * that computes, and a call that waits for such a peer sleeps undisturbed.
  */
@@ -40,6 +43,7 @@ struct vbi_blocked_call {
     bool is_timed; /* It will end by itself, and so will any cycle that it is part of. */
 };
 
+/* One call of a worker is watched at a time: the last that was given to one of these two. */
 void vbi_deadlock_begin(const struct vbi_blocked_call *call, int64_t now);
 
 /*

@@ -16,7 +16,6 @@ enum {
 static inline void begin_event(vb_event *event, struct vbi_conn *conn, uint32_t kind)
 {
     *event = (vb_event){.kind = kind, .ep = conn->events.ep, .ep_user = conn->events.user};
-    conn->events.batch = conn->worker->batch;
 }
 
 static struct vbi_op *take_done(struct vbi_conn *conn)
@@ -54,7 +53,7 @@ static inline void lend(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *ev
         event->source = (const vb_source *)(const void *)msg->body - 1;
     msg->loans = 1;
     conn->refs++;
-    vbi_move(&conn->worker->loans.lent, &msg->node);
+    vbi_move(&conn->worker->loans.current->lent, &msg->node);
 }
 
 /* VB_EV_LARGE is reported once. Later messages wait until that one is received. */
@@ -149,16 +148,20 @@ static inline bool report_next(struct vbi_conn *conn, vb_event *event)
 int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
 {
     int count = 0;
-    for (struct vbi_conn *conn;
-         count < max && (conn = VBI_FIRST(&worker->ready, struct vbi_conn, events.node));) {
+    for (struct vbi_conn *conn; count < max &&
+                                (conn = VBI_FIRST(&worker->ready, struct vbi_conn, events.node)) &&
+                                vbi_loans_make_room(&worker->loans);) {
         vbi_unlist(&conn->events.node);
         conn->refs++; /* An event may hold the last reference. */
-        int turn_end = VBI_MIN(max, count + EVENTS_PER_TURN);
+        int before = count, turn_end = VBI_MIN(max, count + EVENTS_PER_TURN);
         while (count < turn_end && report_next(conn, &out[count]))
             count++;
         if (count == turn_end)
             vbi_conn_mark_ready(conn);
-        vbi_conn_drop(conn);
+        if (count > before)
+            vbi_loans_lend_conn(&worker->loans, conn);
+        else
+            vbi_conn_drop(conn);
     }
     vbi_worker_run(worker); /* Notifications have left their windows. */
     return count;

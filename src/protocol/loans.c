@@ -34,15 +34,97 @@ static inline void end_loan(struct vbi_loans *loans, struct vbi_msg *msg)
     vbi_loan_end(msg);
 }
 
+static void take_back(struct vbi_loans *loans, struct vbi_borrower *borrower)
+{
+    for (struct vbi_msg *msg; (msg = VBI_TAKE(&borrower->lent, struct vbi_msg, node));)
+        end_loan(loans, msg);
+    while (borrower->conn_count)
+        vbi_conn_drop(borrower->conns[--borrower->conn_count]);
+}
+
 void vbi_loans_return(struct vbi_loans *loans)
 {
-    for (struct vbi_msg *msg; (msg = VBI_TAKE(&loans->lent, struct vbi_msg, node));)
-        end_loan(loans, msg);
+    take_back(loans, loans->current);
+}
+
+/* The first stays listed, for the next thread that needs one. */
+static void retire(struct vbi_loans *loans, struct vbi_borrower *borrower)
+{
+    take_back(loans, borrower);
+    vbi_thread_drop(borrower->thread);
+    borrower->thread = NULL;
+    if (borrower->conns != borrower->first_conns)
+        free(borrower->conns);
+    borrower->conns = borrower->first_conns;
+    borrower->conn_room = VBI_CONNS_LENT_AT_FIRST;
+    loans->current = &loans->first;
+    if (borrower == &loans->first)
+        return;
+    vbi_unlist(&borrower->node);
+    free(borrower);
+}
+
+static struct vbi_borrower *add_borrower(struct vbi_loans *loans)
+{
+    struct vbi_borrower *borrower = &loans->first;
+    if (borrower->thread) {
+        if (!(borrower = malloc(sizeof *borrower)))
+            return NULL;
+        *borrower = (struct vbi_borrower){.conns = borrower->first_conns,
+                                          .conn_room = VBI_CONNS_LENT_AT_FIRST};
+        vbi_list_init(&borrower->lent);
+        vbi_append(&loans->borrowers, &borrower->node);
+    }
+    borrower->thread = vbi_thread_hold(vbi_self);
+    return borrower;
+}
+
+int vbi_loans_switch(struct vbi_loans *loans)
+{
+    struct vbi_borrower *own = NULL;
+    bool has_others = false;
+    VBI_EACH_SAFE (borrower, &loans->borrowers, struct vbi_borrower, node) {
+        if (borrower->thread == vbi_self)
+            own = borrower;
+        else if (borrower->thread && borrower->thread->has_exited)
+            retire(loans, borrower);
+        else
+            has_others |= borrower->thread != NULL;
+    }
+    if (!own && !(own = add_borrower(loans)))
+        return vbi_no_memory();
+    loans->current = own;
+    loans->only_thread = has_others ? NULL : vbi_self;
+    return 0;
+}
+
+bool vbi_loans_are_held_elsewhere(const struct vbi_loans *loans)
+{
+    VBI_EACH (borrower, &loans->borrowers, struct vbi_borrower, node) {
+        if (borrower != loans->current && !vbi_list_empty(&borrower->lent))
+            return true;
+    }
+    return false;
+}
+
+bool vbi_loans_grow(struct vbi_borrower *borrower)
+{
+    struct vbi_conn **conns = calloc(2 * (size_t)borrower->conn_room, sizeof(struct vbi_conn *));
+    if (!conns)
+        return false;
+    memcpy(conns, borrower->conns, borrower->conn_count * sizeof(struct vbi_conn *));
+    if (borrower->conns != borrower->first_conns)
+        free(borrower->conns);
+    borrower->conns = conns;
+    borrower->conn_room *= 2;
+    return true;
 }
 
 void vbi_loans_free(struct vbi_loans *loans)
 {
-    vbi_loans_return(loans);
+    VBI_EACH_SAFE (borrower, &loans->borrowers, struct vbi_borrower, node)
+        retire(loans, borrower);
+    loans->only_thread = NULL;
     for (struct vbi_msg *msg; (msg = VBI_TAKE(&loans->kept, struct vbi_msg, node));)
         end_loan(loans, msg);
 }
@@ -53,19 +135,34 @@ static struct vbi_msg *find_in_tree(const struct vbi_loans *loans, const struct 
     return found ? *found : NULL;
 }
 
+/* Search the newest of @lent. Any that this leaves out are then in the tree. */
+static int find_listed(struct vbi_loans *loans, struct vbi_list *lent, const struct vbi_msg *place,
+                       struct vbi_msg **found)
+{
+    struct vbi_msg *msg = VBI_LAST(lent, struct vbi_msg, node);
+    for (int walked = 0; msg && msg->loan == VBI_LOAN_LISTED && walked < WALK_MAX; walked++) {
+        if (compare_places(place, msg) == 0) {
+            *found = msg;
+            return 0;
+        }
+        msg = VBI_PREVIOUS(lent, msg, struct vbi_msg, node);
+    }
+    if (msg && msg->loan == VBI_LOAN_LISTED) {
+        VBI_EACH (each, lent, struct vbi_msg, node)
+            VBI_TRY(add_to_tree(loans, each));
+    }
+    return 0;
+}
+
 /* Store the lent or kept message that holds @bytes, or NULL. */
 static int find(struct vbi_loans *loans, const void *bytes, struct vbi_msg **found)
 {
     const struct vbi_msg place = {.body = (uint8_t *)bytes};
-    struct vbi_msg *msg = VBI_LAST(&loans->lent, struct vbi_msg, node);
-    for (int walked = 0; msg && msg->loan == VBI_LOAN_LISTED && walked < WALK_MAX; walked++) {
-        if (compare_places(&place, *found = msg) == 0)
-            return 0;
-        msg = VBI_PREVIOUS(&loans->lent, msg, struct vbi_msg, node);
-    }
-    if (msg && msg->loan == VBI_LOAN_LISTED) {
-        VBI_EACH (lent, &loans->lent, struct vbi_msg, node)
-            VBI_TRY(add_to_tree(loans, lent));
+    *found = NULL;
+    VBI_EACH (borrower, &loans->borrowers, struct vbi_borrower, node) {
+        int rc = find_listed(loans, &borrower->lent, &place, found);
+        if (rc < 0 || *found)
+            return rc;
     }
     *found = find_in_tree(loans, &place);
     return 0;
@@ -76,8 +173,9 @@ int vbi_loan_keep(struct vbi_loans *loans, const void *data)
     struct vbi_msg *msg;
     VBI_TRY(find(loans, data, &msg));
     if (!msg || msg->body != data || msg->loan == VBI_LOAN_KEPT)
-        return vbi_fail(VB_EINVAL, "argument",
-                        "vb_keep() takes the data of a message from the last vb_poll(), once");
+        return vbi_fail(
+            VB_EINVAL, "argument",
+            "vb_keep() takes the data of a message from a thread's last vb_poll(), once");
     VBI_TRY(add_to_tree(loans, msg));
     msg->loan = VBI_LOAN_KEPT;
     vbi_move(&loans->kept, &msg->node);
@@ -97,7 +195,8 @@ int vbi_loan_release(struct vbi_loans *loans, const void *data)
 
 int vbi_loans_extend(struct vbi_loans *loans, struct vbi_op *op)
 {
-    if (vbi_list_empty(&loans->lent) && vbi_list_empty(&loans->kept))
+    if (vbi_list_empty(&loans->current->lent) && vbi_list_empty(&loans->kept) &&
+        (loans->only_thread || !vbi_loans_are_held_elsewhere(loans)))
         return 0;
     struct vbi_msg *loan = NULL, *other;
     int rc = op->span.base ? find(loans, op->span.base, &loan) : 0;

@@ -1,14 +1,40 @@
-/* Messages that the program holds in place: lent until the next poll, or kept until released. */
+/*
+ * What the program holds in place. A poll lends its messages, and the endpoints that its events
+ * name, to its thread until that polls again. A kept message is held until it is released.
+ */
 #pragma once
 
-#include "protocol/op.h"
-#include "protocol/worker.h"
+#include "protocol/conn.h"
 
 /* End every loan, when the context closes. */
 void vbi_loans_free(struct vbi_loans *loans);
 
-/* Take back what the last batch lent. */
+/* Make this thread the current borrower, and take back what threads that have exited held. */
+int vbi_loans_switch(struct vbi_loans *loans);
+static inline int vbi_loans_choose_borrower(struct vbi_loans *loans)
+{
+    return VBI_LIKELY(loans->only_thread == vbi_self) ? 0 : vbi_loans_switch(loans);
+}
+
+/* Take back what the current borrower has. */
 void vbi_loans_return(struct vbi_loans *loans);
+
+/* Whether a thread other than the current borrower holds a message. */
+bool vbi_loans_are_held_elsewhere(const struct vbi_loans *loans);
+
+/* Whether the current borrower can be lent one more connection. With none, it always can. */
+bool vbi_loans_grow(struct vbi_borrower *borrower);
+static inline bool vbi_loans_make_room(struct vbi_loans *loans)
+{
+    struct vbi_borrower *borrower = loans->current;
+    return VBI_LIKELY(borrower->conn_count < borrower->conn_room) || vbi_loans_grow(borrower);
+}
+
+/* After vbi_loans_make_room(). It takes over one reference to @conn. */
+static inline void vbi_loans_lend_conn(struct vbi_loans *loans, struct vbi_conn *conn)
+{
+    loans->current->conns[loans->current->conn_count++] = conn;
+}
 
 int vbi_loan_keep(struct vbi_loans *loans, const void *data);
 int vbi_loan_release(struct vbi_loans *loans, const void *data);

@@ -270,6 +270,8 @@ static inline int finish_poll(struct vbi_worker *worker, int count)
 int vbi_progress_fully(struct vbi_worker *worker)
 {
     worker->polls_to_full = FULL_POLL_EVERY;
+    unsigned polls = atomic_load_explicit(&worker->full_polls, memory_order_relaxed);
+    atomic_store_explicit(&worker->full_polls, polls + 1, memory_order_relaxed);
     vbi_worker_ring(worker);
     int count = vbi_worker_poll(worker, VBI_POLL_FULLY);
     bool is_due = worker->unblock_at != VBI_NEVER && worker->unblock_at <= vbi_now();
@@ -278,6 +280,21 @@ int vbi_progress_fully(struct vbi_worker *worker)
     if (vbi_bounces_mark_stalled(&worker->bounces) || is_due)
         vbi_worker_unblock(worker, UINT32_MAX);
     return finish_poll(worker, count);
+}
+
+int vbi_worker_prepare_sleep(struct vbi_worker *worker)
+{
+    /*
+     * A queue whose event is left unread stays unarmed, and gives EPOLLET no further edge. But
+     * what is there may be a blocked call's wake-up, and then that call clears it.
+     */
+    for (bool has_more = !worker->waits.poller; has_more;) {
+        struct vbi_wakeups wakeups;
+        vbi_worker_await(worker, 0, &wakeups);
+        has_more = vbi_worker_clear(worker, &wakeups);
+    }
+    vbi_worker_arm(worker);
+    return vbi_progress_fully(worker);
 }
 
 int vbi_progress(struct vbi_worker *worker)

@@ -32,3 +32,6 @@ int vbi_progress(struct vbi_worker *worker);
 
 /* The same, leaving out nothing that it does only now and then. */
 int vbi_progress_fully(struct vbi_worker *worker);
+
+/* For one who will wait on the worker's descriptor: clear it, arm it, and poll. Gives as above. */
+int vbi_worker_prepare_sleep(struct vbi_worker *worker);

@@ -16,8 +16,6 @@
 
 #include "protocol/intake.h"
 
-#include <sched.h>
-
 #define GROWTH_PER_WAIT_NS VBI_US
 #define LONE_YIELD_NS (2 * VBI_US)
 #define LONG_YIELD_NS (500 * VBI_US) /* beside which a spin costs nothing */
@@ -76,7 +74,7 @@ static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t no
 /* A yield that returns at once shows that the core is free, so spinning costs nothing. */
 static void yield(struct vbi_worker *worker, struct vbi_wait *wait, int64_t before)
 {
-    sched_yield();
+    vbi_waiter_yield(worker, wait);
     int64_t now = vbi_now(), idle_ns = now - wait->idle_since;
     judge_neighbours(&worker->spin, now - before, now);
     if (now - before < LONE_YIELD_NS && idle_ns < worker->tuning.spin_us * VBI_US)
@@ -95,45 +93,127 @@ static bool should_yield(const struct vbi_worker *worker, const struct vbi_wait 
             wait->yields * LONE_YIELD_NS < worker->tuning.spin_us * VBI_US);
 }
 
-static bool take_in(struct vbi_worker *worker, const struct vbi_wait *wait)
+static bool take_in_for(struct vbi_worker *worker, const struct vbi_wait *wait)
 {
     if (wait->takes_in)
         return vbi_take_in(worker);
     return wait->call.awaited && vbi_take_in_notifications(wait->call.awaited);
 }
 
-static int watch_for_deadlock(struct vbi_wait *wait, int64_t now)
+/* Only one of several blocked calls probes for a cycle, so each has its share without one. */
+static bool take_in(struct vbi_worker *worker, const struct vbi_wait *wait)
 {
-    int rc = wait->call.in ? vbi_deadlock_watch(&wait->call, now) : 0;
-    wait->has_deadlocked = rc < 0;
+    bool moved = take_in_for(worker, wait);
+    VBI_EACH (other, &worker->waits.asleep, struct vbi_wait, node) {
+        struct vbi_conn *awaited = other->call.awaited;
+        moved |= take_in_for(worker, other);
+        if (other->takes_in && awaited && vbi_listed(&awaited->intake.node) &&
+            vbi_intake_lacks_share(awaited)) {
+            awaited->intake.has_own_share = true;
+            moved |= vbi_take_in_from(awaited);
+        }
+    }
+    return moved;
+}
+
+/* The oldest blocked call that waits for one peer. Whoever polls watches on its behalf. */
+static struct vbi_wait *watched_wait(const struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    struct vbi_wait *oldest = wait->call.in ? wait : NULL;
+    VBI_EACH (other, &worker->waits.asleep, struct vbi_wait, node) {
+        if (other->call.in && (!oldest || other->started < oldest->started))
+            oldest = other;
+    }
+    return oldest;
+}
+
+static int watch_for_deadlock(struct vbi_wait *wait, struct vbi_wait *watched, int64_t now)
+{
+    int rc = watched ? vbi_deadlock_watch(&watched->call, now) : 0;
+    wait->has_deadlocked = rc < 0 && watched == wait;
     if (rc > 0)
-        wait->was_active = wait->takes_in = true;
-    return rc;
+        wait->was_active = watched->takes_in = true;
+    return rc > 0 || wait->has_deadlocked ? rc : 0;
+}
+
+static void begin(struct vbi_worker *worker, struct vbi_wait *wait, int64_t now)
+{
+    wait->started = wait->idle_since = now;
+    if (wait->takes_in)
+        vbi_intake_retry(worker);
+    if (wait->call.in && watched_wait(worker, wait) == wait)
+        vbi_deadlock_begin(&wait->call, now);
+}
+
+void vbi_wait_resume(struct vbi_worker *worker, struct vbi_wait *wait, const struct vbi_wait *spun)
+{
+    begin(worker, wait, spun->started);
+    wait->idle_since = spun->idle_since;
+    wait->has_given_up = spun->has_given_up;
+    wait->polls = spun->polls;
+}
+
+/* Another call is spinning, and wakes this one when it is due or has to take over. */
+static void follow(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
+{
+    vbi_waiter_sleep(worker, wait, until);
+    wait->was_active = true;
+}
+
+static void sleep_until(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
+{
+    vbi_worker_arm(worker);
+    wait->was_active = vbi_progress_fully(worker);
+    if (wait->was_active)
+        return;
+    vbi_waiter_sleep(worker, wait, until);
+    wait->was_active = vbi_progress_fully(worker);
+}
+
+/* Without the favour, every poll comes here. Alone, a call still looks at the clock seldom. */
+static bool may_skip_look(const struct vbi_worker *worker, const struct vbi_wait *wait)
+{
+    return wait->polls % VBI_POLLS_PER_LOOK && !worker->spin.crowding &&
+           !vbi_lock_is_wanted(&worker->lock) && !vbi_waiters_have_spinner(worker) &&
+           (!wait->was_active || vbi_list_empty(&worker->waits.asleep));
 }
 
 int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
 {
+    if (may_skip_look(worker, wait))
+        return 0;
     int64_t now = vbi_now();
     bool is_first = !wait->started;
-    if (is_first) {
-        wait->started = wait->idle_since = now;
-        if (wait->takes_in)
-            vbi_intake_retry(worker);
-    }
+    if (is_first)
+        begin(worker, wait, now);
     wait->was_active |= take_in(worker, wait);
     vbi_worker_run(worker);
-    if (is_first && wait->call.in)
-        vbi_deadlock_begin(&wait->call, now);
+    if ((is_first || wait->was_active) && !vbi_lock_is_held_by_favour())
+        vbi_waiters_wake(worker);
     int64_t deadline = wait->timeout_ns ? wait->started + wait->timeout_ns : VBI_NEVER;
     if (now >= deadline)
         return VB_ETIMEDOUT;
-    if (wait->was_active) {
+    int64_t until = wait->wake_at ? VBI_MIN(deadline, wait->wake_at) : deadline;
+    bool was_active = wait->was_active;
+    if (was_active) {
         wait->was_active = wait->has_given_up = false;
         wait->idle_since = now;
         wait->yields = 0;
+    }
+    bool follows = vbi_waiters_have_spinner(worker) && !(was_active && vbi_wait_may_be_over(wait));
+    if (follows || vbi_lock_is_wanted(&worker->lock)) {
+        if (wait->keeps_lock)
+            return VB_EAGAIN;
+        if (follows)
+            follow(worker, wait, until);
+        else if (!was_active || !wait->op || wait->op->state != VBI_OP_DONE)
+            vbi_waiter_give_way(worker, wait);
         return 0;
     }
-    int rc = watch_for_deadlock(wait, now);
+    if (was_active)
+        return 0;
+    struct vbi_wait *watched = watched_wait(worker, wait);
+    int rc = watch_for_deadlock(wait, watched, now);
     if (rc)
         return VBI_MIN(rc, 0);
     wait->has_given_up |= worker->spin.crowding > 0;
@@ -144,17 +224,13 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     wait->has_given_up = true;
 
     /* Where cores are short, a yield costs far less than a sleep and a wake-up. */
-    if (should_yield(worker, wait, now)) {
+    if (wait->keeps_lock)
+        rc = VB_EAGAIN;
+    else if (should_yield(worker, wait, now))
         yield(worker, wait, now);
-    } else {
-        vbi_worker_arm(worker);
-        wait->was_active = vbi_progress_fully(worker);
-        if (!wait->was_active) {
-            int64_t probe_at = wait->call.in ? vbi_deadlock_due(&wait->call) : VBI_NEVER;
-            vbi_worker_sleep(worker, vbi_ms_until(VBI_MIN(deadline, probe_at)));
-            wait->was_active = vbi_progress_fully(worker);
-        }
-    }
+    else
+        sleep_until(worker, wait,
+                    VBI_MIN(until, watched ? vbi_deadlock_due(&watched->call) : until));
     wait->polls |= VBI_POLLS_PER_LOOK - 1; /* Come back after one poll. */
-    return 0;
+    return rc;
 }

@@ -3,14 +3,12 @@
 #include "base/fork.h"
 #include "protocol/memory.h"
 
-#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/timerfd.h>
 
 enum {
     WINDOW_MIN = 512 * 1024,
     BOUNCE_MIN = 8192,
-    EVENTS_AT_ONCE = 8,
 };
 
 static int watch(const struct vbi_worker *worker, int *fd)
@@ -33,8 +31,7 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
                     const struct vbi_tuning *tuning, const struct vbi_hooks *hooks)
 {
     size_t largest = VBI_MAX(tuning->largest_frame, BOUNCE_MIN);
-    *worker = (struct vbi_worker){.batch = 1,
-                                  .unblock_at = VBI_NEVER,
+    *worker = (struct vbi_worker){.unblock_at = VBI_NEVER,
                                   .hooks = hooks,
                                   .domain = domain,
                                   .any_memory.domain = domain,
@@ -42,7 +39,13 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
                                   .window_bytes = VBI_MAX(WINDOW_MIN, 4 * largest)};
     VBI_LISTS_INIT(&worker->conns, &worker->runnable, &worker->blocked, &worker->failed,
                    &worker->halted, &worker->ended, &worker->ready, &worker->unread, &worker->unfit,
-                   &worker->probed, &worker->open_ops, &worker->loans.lent, &worker->loans.kept);
+                   &worker->probed, &worker->open_ops, &worker->waits.asleep,
+                   &worker->loans.borrowers, &worker->loans.first.lent, &worker->loans.kept);
+    struct vbi_borrower *first = worker->loans.current = &worker->loans.first;
+    first->conns = first->first_conns;
+    first->conn_room = VBI_CONNS_LENT_AT_FIRST;
+    vbi_append(&worker->loans.borrowers, &first->node);
+    vbi_lock_init(&worker->lock);
     pthread_mutex_init(&worker->open_lock, NULL);
     pthread_mutex_lock(&domain->lock);
     vbi_append(&domain->workers, &worker->domain_node);
@@ -56,7 +59,10 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
         worker->signal_fd < 0
             ? -1
             : VBI_FD_OPEN(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-    if (watch(worker, &worker->timer_fd) || watch(worker, &worker->signal_fd))
+    worker->background.rouse_fd =
+        worker->timer_fd < 0 ? -1 : VBI_FD_OPEN(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+    if (worker->background.rouse_fd < 0 || watch(worker, &worker->timer_fd) ||
+        watch(worker, &worker->signal_fd))
         return vbi_fail_errno(errno, "cannot create the event queue");
     return 0;
 }
@@ -73,16 +79,25 @@ void vbi_worker_close(struct vbi_worker *worker)
     vbi_unlist(&worker->domain_node);
     pthread_mutex_unlock(&worker->domain->lock);
     vbi_domain_drop(worker->domain);
+    vbi_fd_close(worker->background.rouse_fd);
     vbi_fd_close(worker->timer_fd);
     vbi_fd_close(worker->signal_fd);
     vbi_fd_close(worker->epoll_fd);
     pthread_mutex_destroy(&worker->open_lock);
+    vbi_lock_destroy(&worker->lock);
 }
 
 void vbi_worker_signal(struct vbi_worker *worker)
 {
     worker->is_signalled = true;
     eventfd_write(worker->signal_fd, 1);
+    vbi_background_expect(worker);
+}
+
+void vbi_background_rouse(struct vbi_background *background)
+{
+    background->rest = VBI_LOOKS;
+    eventfd_write(background->rouse_fd, 1);
 }
 
 void vbi_worker_arm(struct vbi_worker *worker)
@@ -100,13 +115,16 @@ void vbi_worker_arm(struct vbi_worker *worker)
         timerfd_settime(worker->timer_fd, TFD_TIMER_ABSTIME, &once, NULL);
 }
 
-bool vbi_worker_sleep(struct vbi_worker *worker, int timeout_ms)
+void vbi_worker_await(const struct vbi_worker *worker, int timeout_ms, struct vbi_wakeups *wakeups)
+{
+    wakeups->count = epoll_wait(worker->epoll_fd, wakeups->at, VBI_COUNT(wakeups->at), timeout_ms);
+}
+
+bool vbi_worker_clear(struct vbi_worker *worker, const struct vbi_wakeups *wakeups)
 {
     bool took_event = false;
-    struct epoll_event events[EVENTS_AT_ONCE];
-    int count = epoll_wait(worker->epoll_fd, events, EVENTS_AT_ONCE, timeout_ms);
-    for (int i = 0; i < count; i++) {
-        void *source = events[i].data.ptr;
+    for (int i = 0; i < wakeups->count; i++) {
+        void *source = wakeups->at[i].data.ptr;
         eventfd_t times; /* A timer reads like an eventfd. */
         if (source == &worker->signal_fd || source == &worker->timer_fd)
             eventfd_read(*(int *)source, &times);

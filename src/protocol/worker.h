@@ -1,13 +1,17 @@
 /*
  * The data path of one context: its transports, and the connections that have something to do.
  *
- * All of it belongs to the user's thread. Handlers of completions and frames only change state and
- * put a connection on one of these lists. progress.c then acts on the lists.
+ * All of it belongs to the thread that holds `lock`; see waiters.h. Handlers of completions and
+ * frames only change state and put a connection on one of these lists. progress.c then acts on the
+ * lists.
  */
 #pragma once
 
+#include "base/lock.h"
 #include "base/path_tuning.h"
 #include "protocol/bounce.h"
+
+#include <sys/epoll.h>
 
 struct vbi_conn;
 struct vbi_worker;
@@ -23,6 +27,8 @@ struct vbi_hooks {
     void (*ended)(struct vbi_conn *conn);
     void (*destroy)(struct vbi_conn *conn);                      /* its last reference has gone */
     int (*alerted)(struct vbi_conn *conn, const uint8_t *alert); /* a failure ends it */
+    bool (*has_events)(struct vbi_worker *worker);               /* a poll may have one to give */
+    void (*inspected)(struct vbi_worker *worker);                /* see background.h */
 };
 
 struct vbi_tuning {
@@ -31,9 +37,26 @@ struct vbi_tuning {
     struct vbi_path_settings path;
 };
 
+enum {
+    VBI_CONNS_LENT_AT_FIRST = 8
+};
+
+/* What one thread holds of its last poll. */
+struct vbi_borrower {
+    struct vbi_list lent; /* vbi_msg: those that are in the tree come first */
+    struct vbi_conn **conns;
+    uint32_t conn_count, conn_room;
+    struct vbi_thread *thread;
+    struct vbi_node node;
+    struct vbi_conn *first_conns[VBI_CONNS_LENT_AT_FIRST];
+};
+
 /* Owned by loans.c. */
 struct vbi_loans {
-    struct vbi_list lent; /* vbi_msg: those that are in the tree come first */
+    struct vbi_borrower *current;
+    const struct vbi_thread *only_thread; /* NULL unless there is just one borrower */
+    struct vbi_list borrowers;
+    struct vbi_borrower first; /* so that one thread needs no allocation */
     struct vbi_list kept;
     void *by_address; /* a tree of tsearch(3): the kept ones, and the lent ones of a long batch */
 };
@@ -59,10 +82,35 @@ struct vbi_deadlock_probe {
     uint32_t steps[VBI_STEPS_NAMED]; /* the call, and above it the awaited rank plus one */
 };
 
-/* Owned by deadlock.c: the state of the call that is blocked now. */
+/* Owned by waiters.c. */
+struct vbi_waits {
+    struct vbi_list asleep; /* vbi_wait: the blocked calls, but for one that holds the lock */
+    struct vbi_wait *poller;
+    bool is_poller_asleep;
+    unsigned away;       /* calls that block on something other than the data path */
+    const void *watcher; /* the thread that waits for vb_fd(), or if several do, this struct */
+    int watcher_fd;      /* an eventfd that makes that readable */
+};
+
+enum vbi_rest {
+    VBI_LOOKS, /* at intervals, for whether it is needed */
+    VBI_RESTS_ARMED,
+    VBI_RESTS_BEHIND_CALLS, /* which are blocked, and make progress themselves */
+};
+
+/* Owned by background.c. */
+struct vbi_background {
+    _Atomic enum vbi_rest rest;
+    atomic_bool expects_work, is_hasty, must_stop, must_inspect;
+    int rouse_fd;
+    pthread_t thread;
+};
+
+/* Owned by deadlock.c: the state of one call that is blocked now. */
 struct vbi_deadlock_watch {
-    uint64_t origin;  /* of its probes; 0 until it needs one */
-    uint32_t traffic; /* with the awaited peer, when that last changed */
+    const struct vbi_blocked_call *call; /* only to be compared */
+    uint64_t origin;                     /* of its probes; 0 until it needs one */
+    uint32_t traffic;                    /* with the awaited peer, when that last changed */
     int64_t probe_at, gap_ns;
     int64_t cycle_since; /* 0 unless a cycle with no other way out has been seen */
     bool has_onward, has_cycle;
@@ -70,9 +118,10 @@ struct vbi_deadlock_watch {
 };
 
 struct vbi_worker {
+    struct vbi_lock lock;
     struct vbi_work *spare_works;
     uint32_t polls_to_full; /* until one does what is needed only now and then */
-    uint32_t batch;         /* counts the polls that could return events */
+    atomic_uint full_polls; /* by which the progress thread sees that it is not needed */
     atomic_bool is_signalled;
     bool has_tasks;      /* for vbi_worker_run() */
     bool is_running;     /* while vbi_worker_run() is running */
@@ -107,6 +156,8 @@ struct vbi_worker {
     struct vbi_bounces bounces;
     struct vbi_region any_memory; /* stands in for a registration, where links need none */
     struct vbi_spin spin;
+    struct vbi_waits waits;
+    struct vbi_background background;
     struct vbi_deadlock_watch deadlock;
     int epoll_fd, signal_fd, timer_fd;
 
@@ -126,6 +177,20 @@ void vbi_worker_close(struct vbi_worker *worker);
 
 /* From any thread: wake the data path and have it call the `signalled` hook. */
 void vbi_worker_signal(struct vbi_worker *worker);
+
+/* Have the progress thread look again soon. */
+void vbi_background_rouse(struct vbi_background *background);
+
+/* From any thread: work has begun that must go on while the program makes no call. */
+static inline void vbi_background_expect(struct vbi_worker *worker)
+{
+    struct vbi_background *background = &worker->background;
+    if (VBI_LIKELY(atomic_load_explicit(&background->expects_work, memory_order_relaxed)))
+        return;
+    background->expects_work = true;
+    if (!background->is_hasty)
+        vbi_background_rouse(background);
+}
 
 /* Let each transport raise its events. vbi_worker_run() must follow before any call returns. */
 static inline int vbi_worker_poll(struct vbi_worker *worker, enum vbi_poll how)
@@ -162,5 +227,13 @@ static inline void vbi_worker_unblock(struct vbi_worker *worker, uint32_t count)
 /* Make the worker's descriptor signal the next completion. Poll once more before sleeping. */
 void vbi_worker_arm(struct vbi_worker *worker);
 
-/* Wait on that descriptor, and clear it. True if a card had an event, and so may have more. */
-bool vbi_worker_sleep(struct vbi_worker *worker, int timeout_ms);
+struct vbi_wakeups {
+    int count;
+    struct epoll_event at[8];
+};
+
+/* Wait on that descriptor. This alone needs no lock. */
+void vbi_worker_await(const struct vbi_worker *worker, int timeout_ms, struct vbi_wakeups *wakeups);
+
+/* Clear what woke it. True if a card had an event, and so may have more. */
+bool vbi_worker_clear(struct vbi_worker *worker, const struct vbi_wakeups *wakeups);

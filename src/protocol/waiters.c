@@ -1,0 +1,160 @@
+#include "protocol/waiters.h"
+
+#include "protocol/progress.h"
+
+#include <sched.h>
+#include <sys/eventfd.h>
+
+static void wake(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    if (wait->is_woken)
+        return;
+    wait->is_woken = true;
+    if (wait != worker->waits.poller)
+        vbi_thread_wake(wait->thread);
+    else if (worker->waits.is_poller_asleep)
+        eventfd_write(worker->signal_fd, 1);
+}
+
+static bool is_watched_by_another(const struct vbi_worker *worker)
+{
+    return worker->waits.watcher && worker->waits.watcher != vbi_self;
+}
+
+/* Calls that cannot say what they wait for would keep waking each other, but for @has_news. */
+static void wake_due(struct vbi_worker *worker, bool has_news)
+{
+    struct vbi_wait *exclusive = NULL;
+    VBI_EACH (wait, &worker->waits.asleep, struct vbi_wait, node) {
+        if (wait->is_exclusive) /* The newest has the warmest cache. */
+            exclusive = exclusive && exclusive->is_woken ? exclusive : wait;
+        else if (wait->op || wait->is_due ? vbi_wait_may_be_over(wait) : has_news)
+            wake(worker, wait);
+    }
+    if (exclusive && vbi_wait_may_be_over(exclusive))
+        wake(worker, exclusive);
+    if (is_watched_by_another(worker) && worker->hooks->has_events(worker)) {
+        worker->waits.watcher = NULL;
+        eventfd_write(worker->waits.watcher_fd, 1);
+    }
+}
+
+void vbi_waiters_wake(struct vbi_worker *worker)
+{
+    wake_due(worker, true);
+}
+
+/* A call that is woken will take the lock, and see to the others when it gives that up. */
+static void find_poller(struct vbi_worker *worker)
+{
+    struct vbi_wait *newest = NULL;
+    VBI_EACH (wait, &worker->waits.asleep, struct vbi_wait, node) {
+        if (wait->is_woken)
+            return;
+        newest = wait;
+    }
+    if (newest)
+        wake(worker, newest);
+}
+
+/* What this thread has posted or polled may have changed what a sleeper must be woken by. */
+static void arm_again(struct vbi_worker *worker)
+{
+    struct vbi_waits *waits = &worker->waits;
+    if (waits->poller ? !waits->is_poller_asleep || waits->poller->is_woken
+                      : !is_watched_by_another(worker))
+        return;
+    struct vbi_last_error outcome; /* of the call that is returning */
+    vbi_error_set_aside(&outcome);
+    vbi_worker_arm(worker);
+    if (vbi_progress_fully(worker))
+        eventfd_write(worker->signal_fd, 1);
+    vbi_error_put_back(&outcome);
+}
+
+void vbi_worker_acquire(struct vbi_worker *worker)
+{
+    vbi_lock_acquire(&worker->lock);
+    if (VBI_UNLIKELY(worker->background.rest == VBI_RESTS_ARMED))
+        vbi_background_rouse(&worker->background);
+}
+
+void vbi_worker_release(struct vbi_worker *worker)
+{
+    bool has_company = !vbi_list_empty(&worker->waits.asleep) || is_watched_by_another(worker);
+    if (has_company) {
+        arm_again(worker);
+        wake_due(worker, true);
+        if (!worker->waits.poller)
+            find_poller(worker);
+    }
+    if (worker->background.rest == VBI_RESTS_BEHIND_CALLS && vbi_list_empty(&worker->waits.asleep))
+        vbi_background_rouse(&worker->background);
+    vbi_lock_release(&worker->lock, !has_company && !worker->waits.away);
+}
+
+/* Give up the lock, and be the poller if there is none. Returns whether it is. */
+static bool step_out(struct vbi_worker *worker, struct vbi_wait *wait, bool sleeps)
+{
+    struct vbi_waits *waits = &worker->waits;
+    wake_due(worker, false);
+    bool polls = !waits->poller;
+    if (polls) {
+        waits->poller = wait;
+        waits->is_poller_asleep = sleeps;
+    }
+    wait->thread = vbi_self;
+    wait->is_woken = !sleeps;
+    vbi_append(&waits->asleep, &wait->node);
+    if (vbi_lock_is_held_by_favour())
+        vbi_lock_leave_favoured();
+    else
+        vbi_lock_release(&worker->lock, false);
+    return polls;
+}
+
+static void step_in(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    vbi_worker_enter(worker);
+    vbi_unlist(&wait->node);
+    if (worker->waits.poller == wait)
+        worker->waits.poller = NULL;
+}
+
+void vbi_waiter_give_way(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    unsigned entries = worker->lock.entries;
+    step_out(worker, wait, false);
+    vbi_lock_give_way(&worker->lock, entries);
+    step_in(worker, wait);
+}
+
+void vbi_waiter_yield(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    step_out(worker, wait, false);
+    sched_yield();
+    step_in(worker, wait);
+}
+
+void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
+{
+    struct vbi_wakeups wakeups = {0};
+    if (step_out(worker, wait, true))
+        vbi_worker_await(worker, vbi_ms_until(until), &wakeups);
+    else
+        vbi_thread_sleep(until);
+    step_in(worker, wait);
+    vbi_worker_clear(worker, &wakeups);
+}
+
+void vbi_waiters_dismiss(struct vbi_worker *worker)
+{
+    struct vbi_waits *waits = &worker->waits;
+    while (!vbi_list_empty(&waits->asleep) || waits->away || vbi_lock_is_wanted(&worker->lock)) {
+        VBI_EACH (wait, &waits->asleep, struct vbi_wait, node)
+            wake(worker, wait);
+        vbi_worker_leave(worker);
+        nanosleep(&(struct timespec){.tv_nsec = 100 * VBI_US}, NULL);
+        vbi_worker_enter(worker);
+    }
+}

@@ -1,0 +1,88 @@
+/*
+ * The threads of one data path: who holds it, who polls for those that wait, and who is woken.
+ *
+ * A blocked call gives up the lock only in the functions below, and is listed meanwhile. One such
+ * call is the poller: it spins, or sleeps on the worker's descriptor. The others sleep until what
+ * they wait for may have happened, or until one of them has to become the poller. Each thread sees
+ * to both as it gives up the lock. No thread is favoured while another needs that service.
+ */
+#pragma once
+
+#include "protocol/deadlock.h"
+#include "protocol/op.h"
+#include "protocol/worker.h"
+
+/* One blocked call. Its caller sets the fields before `has_deadlocked`, and may leave any 0. */
+struct vbi_wait {
+    const char *name; /* of the public call */
+    int64_t timeout_ns;
+    int64_t wake_at;              /* when to return in any case, if it sleeps */
+    struct vbi_blocked_call call; /* if it waits for one peer */
+
+    /*
+     * Another thread wakes it once @op is done, or once `is_due` says so. With neither, it does
+     * so after each of its own calls.
+     */
+    const struct vbi_op *op;
+    bool (*is_due)(const struct vbi_wait *wait);
+    void *subject;
+    bool is_exclusive; /* one such call is woken at a time, since it may take all that there is */
+
+    bool takes_in;   /* peers may be blocked on us in their turn */
+    bool keeps_lock; /* so vbi_wait() gives VB_EAGAIN when it would have to give that up */
+
+    bool has_deadlocked;
+    bool was_active, has_given_up, is_woken;
+    uint32_t polls, yields;
+    int64_t started, idle_since;
+    struct vbi_thread *thread;
+    struct vbi_node node;
+};
+
+/* The two ways into the data path, and the way out. The second needs vbi_thread_know(). */
+static inline bool vbi_worker_enter_favoured(struct vbi_worker *worker)
+{
+    return vbi_lock_enter_favoured(&worker->lock);
+}
+
+void vbi_worker_acquire(struct vbi_worker *worker);
+void vbi_worker_release(struct vbi_worker *worker);
+
+static inline void vbi_worker_enter(struct vbi_worker *worker)
+{
+    if (!vbi_worker_enter_favoured(worker))
+        vbi_worker_acquire(worker);
+}
+
+static inline void vbi_worker_leave(struct vbi_worker *worker)
+{
+    if (VBI_LIKELY(vbi_lock_is_held_by_favour()))
+        vbi_lock_leave_favoured();
+    else
+        vbi_worker_release(worker);
+}
+
+/* Wake those whose wait may be over. */
+void vbi_waiters_wake(struct vbi_worker *worker);
+
+/* Each of these gives up the lock and takes it again. */
+void vbi_waiter_give_way(struct vbi_worker *worker, struct vbi_wait *wait);
+void vbi_waiter_yield(struct vbi_worker *worker, struct vbi_wait *wait);
+
+/* Unless another call spins, the worker must have been armed and polled. */
+void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until);
+
+static inline bool vbi_waiters_have_spinner(const struct vbi_worker *worker)
+{
+    return worker->waits.poller && !worker->waits.is_poller_asleep;
+}
+
+static inline bool vbi_wait_may_be_over(const struct vbi_wait *wait)
+{
+    if (wait->op && wait->op->state == VBI_OP_DONE)
+        return true;
+    return wait->is_due ? wait->is_due(wait) : !wait->op;
+}
+
+/* For a context that closes: return once no other thread is in a call. */
+void vbi_waiters_dismiss(struct vbi_worker *worker);
