@@ -204,6 +204,11 @@ bool vbi_coll_await_receives(struct vbi_coll *coll, unsigned open)
     return await(coll, &coll->receives, open);
 }
 
+bool vbi_coll_await_sends(struct vbi_coll *coll, unsigned open)
+{
+    return await(coll, &coll->sends, open);
+}
+
 bool vbi_coll_await_all(struct vbi_coll *coll)
 {
     return await(coll, &coll->receives, 0) && await(coll, &coll->sends, 0);

@@ -57,6 +57,9 @@ void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len);
 /* Wait until no more than the @open newest receives are under way. False if the call has failed. */
 bool vbi_coll_await_receives(struct vbi_coll *coll, unsigned open);
 
+/* The same for sends. One that left at once is never under way. */
+bool vbi_coll_await_sends(struct vbi_coll *coll, unsigned open);
+
 /* The same for every transfer, after which all buffers are free. */
 bool vbi_coll_await_all(struct vbi_coll *coll);
 
