@@ -90,35 +90,35 @@ TEST(credits_and_windows)
     char hex[32];
     submit(&op, VBI_OP_SEND, "hi", 2);
     expect_sent("00 efcdab 00000000 6869");
-    peer_sends("0e 010000 00000000 82000000 00000000 01000000");
+    peer_sends("0f 010000 00000000 82000000 00000000 01000000");
     CHECK_EQ(conn->streams[VBI_USER_STREAM].allowed, offer.window + 0x82);
     CHECK_EQ(conn->rails[0]->credits->allowed, offer.lanes->buffers + 1);
-    peer_sends("08 010000 00000000 82000000 00000000");
+    peer_sends("09 010000 00000000 82000000 00000000");
     for (unsigned seq = 1; seq < 8; seq++) {
         snprintf(hex, sizeof hex, "00 010000 %02x000000", seq);
         peer_sends(hex);
         next_event(VB_EV_MESSAGE);
     }
     vbi_loans_return(&ours.worker.loans);
-    expect_sent("0e efcdab 00000000 80030000 00000000 08000000");
+    expect_sent("0f efcdab 00000000 80030000 00000000 08000000");
 }
 
 TEST(resuming_on_a_new_link)
 {
     peer_sends("00 010000 00000000");
     add_link(true);
-    expect_sent("0f efcdab 00000000 00000000");
-    peer_sends("0f 020000 00000000 00000000");
-    expect_sent("10 efcdab 00000000 01000000 00000000 00000000 80000000 00000000");
-    peer_sends("10 020000 00000000 00000000 00000000 00000000 00000000 00000000");
+    expect_sent("10 efcdab 00000000 00000000");
+    peer_sends("10 020000 00000000 00000000");
+    expect_sent("11 efcdab 00000000 01000000 00000000 00000000 80000000 00000000");
+    peer_sends("11 020000 00000000 00000000 00000000 00000000 00000000 00000000");
     CHECK_EQ(conn->state, VBI_ESTABLISHED);
 }
 
 TEST(closing_at_either_end)
 {
     vbi_conn_close(conn);
-    expect_sent("0d efcdab 00000000 00000000");
-    peer_sends("0d 010000 00000000 01000000");
+    expect_sent("0e efcdab 00000000 00000000");
+    peer_sends("0e 010000 00000000 01000000");
     CHECK_EQ(conn->end.cause.code, VB_ECLOSED);
 }
 
@@ -129,10 +129,10 @@ TEST(a_rank_aborts_the_users_stream_alone)
     peer_sends("00 010000 00000000 796f");
     vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "too late"));
     add_link(true);
-    expect_sent("0f efcdab 00000000 00000000");
-    peer_sends("0f 020000 00000000 00000000");
-    expect_sent("10 efcdab 00000000 01000000 00000000 00000000 82000000 01000000");
-    peer_sends("10 020000 00000000 00000000 00000000 00000000 00000000 00000000");
+    expect_sent("10 efcdab 00000000 00000000");
+    peer_sends("10 020000 00000000 00000000");
+    expect_sent("11 efcdab 00000000 01000000 00000000 00000000 82000000 01000000");
+    peer_sends("11 020000 00000000 00000000 00000000 00000000 00000000 00000000");
     vbi_op_init(&op, VBI_OP_SEND);
     op.stream = VBI_PRIVATE_STREAM;
     vbi_conn_submit(conn, &op);
@@ -150,10 +150,10 @@ TEST(a_deadlock_probe_is_acknowledged_and_passed_on)
     vbi_deadlock_begin(&call, 0);
     ours.worker.deadlock.probe_at = VBI_NEVER;
     ours.worker.deadlock.origin = 9;
-    peer_sends("0b 010000 00000000 0700000000000000 0000000000000000 01000000 08"
+    peer_sends("0c 010000 00000000 0700000000000000 0000000000000000 01000000 08"
                "00000000 00000000 01030000 00000000" NO_STEPS);
     CHECK_EQ(vbi_deadlock_watch(&call, 0), 0);
-    expect_sent("0c efcdab 00000000 00000000 00000000");
-    expect_sent("0b efcdab 01000000 0700000000000000 0900000000000000 02000000 0c"
+    expect_sent("0d efcdab 00000000 00000000 00000000");
+    expect_sent("0c efcdab 01000000 0700000000000000 0900000000000000 02000000 0c"
                 "00000000 00000000 01030000 02050000" NO_STEPS);
 }

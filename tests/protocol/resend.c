@@ -17,8 +17,8 @@ static void recover(unsigned expected)
 {
     char hex[80];
     add_link(true);
-    peer_sends("0f 020000 00000000 00000000");
-    snprintf(hex, sizeof hex, "10 020000 00000000 %02x000000 00000000 00000000 00000000 00000000",
+    peer_sends("10 020000 00000000 00000000");
+    snprintf(hex, sizeof hex, "11 020000 00000000 %02x000000 00000000 00000000 00000000 00000000",
              expected);
     peer_sends(hex);
 }
@@ -97,8 +97,8 @@ TEST(a_put_is_not_repeated_to_a_rank_that_has_aborted)
     conn->rank = 1;
     submit(&put, VBI_OP_PUT, "data", 4);
     add_link(true);
-    peer_sends("0f 020000 00000000 00000000");
-    peer_sends("10 020000 00000000 00000000 00000000 00000000 00000000 01000000");
+    peer_sends("10 020000 00000000 00000000");
+    peer_sends("11 020000 00000000 00000000 00000000 00000000 00000000 01000000");
     CHECK_EQ(conn->state, VBI_ESTABLISHED);
     CHECK_EQ(conn->end.abort.code, VB_EPEER);
     CHECK_EQ(posted(VBI_WRITE), 0);
