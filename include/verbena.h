@@ -8,6 +8,7 @@
  *   endpoint.h   listening, connecting and closing
  *   transfer.h   send, receive, put, get and atomics
  *   tags.h       tagged messages, and receiving from any rank
+ *   lists.h      many puts or gets in one call
  *   group.h      jobs and their ranks
  *   collective.h barrier, broadcast, scatter, gather and all-to-all
  *   multicast.h  lossy datagrams to every member of a group
@@ -25,6 +26,7 @@
 #include <verbena/context.h>
 #include <verbena/endpoint.h>
 #include <verbena/group.h>
+#include <verbena/lists.h>
 #include <verbena/memory.h>
 #include <verbena/multicast.h>
 #include <verbena/ports.h>

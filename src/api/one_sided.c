@@ -1,5 +1,5 @@
 /* The public calls for one-sided operations. */
-#include "api/submit.h"
+#include "api/one_sided.h"
 
 #include <verbena/transfer.h>
 
@@ -7,7 +7,7 @@ enum {
     WORD_BYTES = 8
 };
 
-static int set_remote(struct vbi_call *call, const void *key, uint32_t right, uint64_t offset)
+int vbi_call_remote(struct vbi_call *call, const void *key, uint32_t right, uint64_t offset)
 {
     if (call->ep->kind)
         return vbi_fail(VB_ENOTSUP, "unsupported",
@@ -22,7 +22,7 @@ static int run_one_sided(struct vbi_call *call, const void *buf, size_t len, con
                          uint32_t right, uint64_t offset)
 {
     VBI_TRY(vbi_call_buffer(call, buf, len));
-    VBI_TRY(set_remote(call, key, right, offset));
+    VBI_TRY(vbi_call_remote(call, key, right, offset));
     return vbi_call_run(call);
 }
 
@@ -51,7 +51,7 @@ static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, co
     call->op.len = WORD_BYTES;
     call->op.span = (struct vbi_span){.base = (uint8_t *)old, .len = old ? WORD_BYTES : 0};
     VBI_TRY(vbi_mem_check_writable(call->options.mem, old, call->op.span.len));
-    VBI_TRY(set_remote(call, key, VB_MEM_ATOMIC, offset));
+    VBI_TRY(vbi_call_remote(call, key, VB_MEM_ATOMIC, offset));
     if (call->op.remote.address % WORD_BYTES)
         return vbi_fail(VB_EINVAL, "alignment",
                         "an atomic's word must lie at a multiple of 8, and offset %" PRIu64

@@ -130,7 +130,7 @@ static int run_async(struct vbi_call *call)
         return vbi_again();
     }
     /* The list of buffers is copied, so that only the buffers need outlast the call. */
-    size_t list_bytes = record->span.iov_count * sizeof(struct iovec);
+    size_t list_bytes = record->offsets ? 0 : record->span.iov_count * sizeof(struct iovec);
     struct vbi_op *op = malloc(sizeof *op + list_bytes);
     if (!op)
         return vbi_no_memory();

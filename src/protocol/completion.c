@@ -22,7 +22,9 @@ void vbi_work_finish(struct vbi_work *work, bool has_succeeded)
 {
     struct vbi_op *op = work->op;
     bool is_inward = work->kind == VBI_WORK_READ || work->kind == VBI_WORK_ATOMIC;
-    if (has_succeeded && is_inward && work->bounce)
+    if (has_succeeded && is_inward && work->bounce && work->user_bytes)
+        vbi_copy(work->user_bytes, work->bounce->bytes, work->len);
+    else if (has_succeeded && is_inward && work->bounce)
         vbi_span_write(&op->span, work->offset, work->bounce->bytes, work->len);
     --*work->open;
     vbi_work_recycle(work);

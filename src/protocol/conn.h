@@ -51,6 +51,7 @@ struct vbi_rail {
     uint32_t tag; /* the peer's id for the link, as in a frame's head */
     bool is_stopped;
     bool is_untrusted;   /* its completions may have been lost */
+    bool lacks_bounces;  /* none could be pinned on its card */
     uint32_t works_open; /* other than frames */
     uint64_t bytes, bytes_open;
     struct vbi_node node; /* in the list `past` of struct vbi_recovery */
@@ -89,6 +90,14 @@ struct vbi_in_flight {
     uint32_t control, fences, bounces;
     uint64_t last_order;
     bool has_unplaced_puts; /* see vbi_await_placement() */
+};
+
+/* Owned by rail_choice.c: the latest run of small puts, or of small gets. */
+struct vbi_burst {
+    int64_t left; /* cost, until a rail is chosen anew */
+    uint32_t seq; /* of the next frame, which ends it */
+    uint8_t kind, rail;
+    bool is_spread;
 };
 
 /* Owned by receive.c. */
@@ -203,6 +212,7 @@ struct vbi_conn {
     /* By link slot: it has carried traffic. The private thread clears these. */
     atomic_bool heard[2 * VBI_RAILS_MAX];
     struct vbi_in_flight in_flight;
+    struct vbi_burst burst;
     struct vbi_peer_terms terms;
     struct vbi_conn_events events;
     struct vbi_intake intake;

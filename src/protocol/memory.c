@@ -256,6 +256,11 @@ static void read_table(const uint8_t *key, struct vbi_remote *remote)
                                 .part_shift = shift};
 }
 
+uint64_t vbi_key_region_len(const void *key)
+{
+    return vbi_load64((const uint8_t *)key + AT_LENGTH);
+}
+
 int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t len,
                    struct vbi_remote *remote, struct vbi_key_owner *owner)
 {

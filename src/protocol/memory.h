@@ -99,6 +99,9 @@ bool vbi_domain_grants_rights(struct vbi_domain *domain);
  */
 uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_t proposed);
 
+/* The length of the region, for a key that vbi_key_locate() has accepted. */
+uint64_t vbi_key_region_len(const void *key);
+
 /* Check that @key grants @right to @len bytes at @offset, and say where they are and whose. */
 int vbi_key_locate(const void *key, uint32_t right, uint64_t offset, uint64_t len,
                    struct vbi_remote *remote, struct vbi_key_owner *owner);

@@ -61,6 +61,7 @@ struct vbi_op {
     void *user;
 
     struct vbi_span span;
+    uint64_t *offsets;    /* of a list: see pieces.h. One allocation, with the span's buffers */
     uint64_t len;         /* of a receive: its capacity, and then the message's length */
     uint64_t issued, end; /* of the bytes to move now, which in a rendezvous may be only a range */
     uint32_t works;       /* that are in flight and refer to it */

@@ -92,6 +92,10 @@ void vbi_op_finish(struct vbi_op *op, int status)
             vbi_conn_schedule(next->conn);
     }
     release_buffer(conn->worker, op);
+    if (VBI_UNLIKELY(op->offsets)) {
+        free(op->offsets);
+        op->offsets = NULL;
+    }
     op->status = status;
     op->state = VBI_OP_DONE;
     if (!(op->flags & VB_ASYNC))

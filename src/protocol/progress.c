@@ -12,6 +12,7 @@
 #include "protocol/flush.h"
 #include "protocol/match.h"
 #include "protocol/outcome.h"
+#include "protocol/pieces.h"
 #include "protocol/rails.h"
 #include "protocol/receive.h"
 #include "protocol/recovery.h"
@@ -83,7 +84,9 @@ static int pending_step(struct vbi_op *op)
         [VBI_OP_FLUSH] = vbi_flush_step,
     };
     int rc = op->issued || op->access ? 0 : vbi_conn_check(op->conn, op);
-    return rc < 0 ? vbi_op_refuse(op, rc) : steps[op->kind](op);
+    if (rc < 0)
+        return vbi_op_refuse(op, rc);
+    return op->offsets ? vbi_pieces_step(op) : steps[op->kind](op);
 }
 
 /* A step that has to wait must not hold up the others. */

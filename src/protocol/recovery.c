@@ -165,7 +165,7 @@ static void blame_buffer(const struct vbi_work *first, const char *text)
 static void blame_request(const struct vbi_link *link, const struct vbi_send_queue *queue)
 {
     const struct vbi_work *work = queue->oldest;
-    while (work && work->id != queue->failed_id)
+    while (work && !vbi_work_has_request(work, queue->failed_id))
         work = work->next;
     vbi_log("a send queue failed: %s", queue->failure_text);
     if (queue->failure == VBI_PEER_VIOLATED) {

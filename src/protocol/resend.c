@@ -3,6 +3,7 @@
 #include "protocol/close.h"
 #include "protocol/completion.h"
 #include "protocol/outcome.h"
+#include "protocol/pieces.h"
 #include "protocol/remote_access.h"
 #include "protocol/rma.h"
 
@@ -138,7 +139,9 @@ static int resend_some(struct vbi_conn *conn, bool only_puts)
             continue;
         }
         struct vbi_work *next = work->next;
-        VBI_TRY(only_puts ? vbi_put_resend(work) : vbi_frame_resend(work));
+        VBI_TRY(!only_puts                ? vbi_frame_resend(work)
+                : vbi_work_is_batch(work) ? vbi_batch_resend(work)
+                                          : vbi_put_resend(work));
         *place = next;
     }
     return 0;

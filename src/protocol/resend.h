@@ -7,7 +7,8 @@
  * A put is repeated only if its card had not acknowledged it and nothing later can have told the
  * peer of it, for the peer may have overwritten it since. Every put is signalled, so the first is
  * known. Only a message or a notification can tell: atomics wait for earlier puts to be
- * acknowledged, and a get has no effect until it completes, which acknowledges them too.
+ * acknowledged, and a get has no effect until it completes, which acknowledges them too. A list is
+ * judged in the same way, a batch at a time.
  */
 #pragma once
 

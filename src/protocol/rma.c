@@ -6,61 +6,8 @@
 #include "protocol/rkey_cache.h"
 
 enum {
-    PIECE_MAX = 16 << 20, /* on one rail; far below any card's largest message */
-    PIECES_PER_RAIL = 4,  /* of a blocking call, so that a faster rail comes back for more */
-    UNKNOWN_MBPS = 100000,
+    PIECE_MAX = 16 << 20 /* on one rail; far below any card's largest message */
 };
-
-bool vbi_op_rkey(const struct vbi_op *op, const struct vbi_rail *rail, uint32_t *rkey)
-{
-    const struct vbi_remote *remote = &op->remote;
-    if (op->kind != VBI_OP_SEND && op->kind != VBI_OP_RECV) {
-        *rkey = remote->by_card[rail->link->peer.card];
-        return true;
-    }
-    for (unsigned i = 0; i < remote->key_count; i++) {
-        *rkey = remote->by_link[i].rkey;
-        if (remote->by_link[i].link == rail->link->own.id)
-            return true;
-    }
-    return false;
-}
-
-/* The rail that would finish a piece of @len first, among those that can take it. */
-static struct vbi_rail *choose_rail(struct vbi_op *op, enum vbi_work_kind kind, size_t len)
-{
-    struct vbi_conn *conn = op->conn;
-    struct vbi_rail *best = NULL;
-    uint64_t best_ns = UINT64_MAX;
-    conn->next_rail++;
-    for (unsigned i = 0; i < conn->rail_count; i++) {
-        struct vbi_rail *rail = conn->rails[(conn->next_rail + i) % conn->rail_count];
-        const struct vbi_link *link = rail->link;
-        uint32_t rkey, mbps = link->speed_mbps ? link->speed_mbps : UNKNOWN_MBPS;
-        uint64_t ns = link->latency_ns + (rail->bytes_open + len) * 8000 / mbps;
-        /* An async call may be the program's last for a while, so it posts all that it can. */
-        if (ns < best_ns && (op->flags & VB_ASYNC || rail->works_open < PIECES_PER_RAIL) &&
-            vbi_lane_has_room(link->lanes) && vbi_op_rkey(op, rail, &rkey) &&
-            (kind != VBI_WORK_READ || vbi_access_has_sink(op, rail))) {
-            best = rail;
-            best_ns = ns;
-        }
-    }
-    return best;
-}
-
-static bool is_striped(const struct vbi_op *op)
-{
-    struct vbi_conn *conn = op->conn;
-    if (!op->region || op->len <= conn->worker->tuning.stripe_bytes ||
-        vbi_rail_is_on_host(conn->rails[0]))
-        return false;
-    if (!conn->has_asked_for_rails) {
-        conn->has_asked_for_rails = true;
-        conn->worker->hooks->wants_rails(conn);
-    }
-    return conn->rail_count > 1;
-}
 
 /* Point @work at the caller's memory if that is registered, and else at a copy. */
 static int choose_bytes(struct vbi_work *work, struct vbi_op *op, const struct vbi_link *link,
@@ -79,21 +26,14 @@ static int choose_bytes(struct vbi_work *work, struct vbi_op *op, const struct v
                 : vbi_work_bounce(work, link->device, !is_outward));
     if (is_outward)
         vbi_span_read(&op->span, op->issued, vbi_work_bytes(work), work->len);
+    else if (op->offsets) /* Its completion need not search the list. */
+        vbi_span_run(&op->span, op->issued, len, &work->user_bytes);
     return 0;
 }
 
 static bool is_indirect(const struct vbi_remote *remote, const struct vbi_rail *rail)
 {
     return remote->indirect_cards >> rail->link->peer.card & 1 && !vbi_rail_is_on_host(rail);
-}
-
-/* How many of the @len bytes at @address lie in one part of the peer's region. */
-static size_t remote_run(const struct vbi_remote *remote, uint64_t address, size_t len)
-{
-    if (VBI_LIKELY(!remote->indirect_cards) || !remote->table.part_shift)
-        return len;
-    uint64_t part_bytes = (uint64_t)1 << remote->table.part_shift;
-    return VBI_MIN(len, part_bytes - address % part_bytes);
 }
 
 /* Keep what the put needs to be posted again, on any rail. */
@@ -119,8 +59,8 @@ static void allow_for_relaxed_ordering(struct vbi_link *link, const struct vbi_r
         link->places_late = true;
 }
 
-int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_rail *rail,
-                        size_t len)
+static VBI_ALWAYS_INLINE int aim(struct vbi_op *op, struct vbi_rail *rail, uint64_t address,
+                                 struct vbi_request *request)
 {
     static const uint8_t opcodes[] = {[VBI_OP_SEND] = VBI_WRITE,
                                       [VBI_OP_PUT] = VBI_WRITE,
@@ -128,55 +68,92 @@ int vbi_rma_issue_piece(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_r
                                       [VBI_OP_RECV] = VBI_READ,
                                       [VBI_OP_FETCH_ADD] = VBI_FETCH_ADD,
                                       [VBI_OP_COMPARE_SWAP] = VBI_COMPARE_SWAP};
-    struct vbi_conn *conn = op->conn;
-    struct vbi_work *work;
-    VBI_TRY(
-        vbi_lane_admit(conn, rail->link->lanes, op->kind == VBI_OP_GET || kind == VBI_WORK_ATOMIC));
-    struct vbi_request request = {.opcode = opcodes[op->kind],
-                                  .secret = op->remote.secret,
-                                  .address = op->remote.address + op->issued,
-                                  .operand = op->operand,
-                                  .desired = op->desired};
-    vbi_op_rkey(op, rail, &request.rkey);
+    bool is_ordered = op->kind >= VBI_OP_GET && op->kind <= VBI_OP_COMPARE_SWAP;
+    VBI_TRY(vbi_lane_admit(op->conn, rail->link->lanes, is_ordered));
+    *request = (struct vbi_request){.opcode = opcodes[op->kind],
+                                    .secret = op->remote.secret,
+                                    .address = address,
+                                    .operand = op->operand,
+                                    .desired = op->desired};
+    vbi_op_rkey(op, rail, &request->rkey);
     if (VBI_UNLIKELY(is_indirect(&op->remote, rail)))
-        VBI_TRY(vbi_rkey_look_up(rail, &op->remote, request.address, &request.rkey));
+        VBI_TRY(vbi_rkey_look_up(rail, &op->remote, address, &request->rkey));
+    if (op->kind == VBI_OP_PUT)
+        allow_for_relaxed_ordering(rail->link, &op->remote);
+    return 0;
+}
+
+int vbi_rma_aim(struct vbi_op *op, struct vbi_rail *rail, uint64_t address,
+                struct vbi_request *request)
+{
+    return aim(op, rail, address, request);
+}
+
+int vbi_rma_post(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_rail *rail,
+                 uint64_t address, size_t len, uint8_t flags)
+{
+    struct vbi_conn *conn = op->conn;
+    struct vbi_request request;
+    struct vbi_work *work;
+    VBI_TRY(aim(op, rail, address, &request));
     VBI_TRY(vbi_work_take(conn, kind, &work));
-    int rc = choose_bytes(work, op, rail->link, remote_run(&op->remote, request.address, len));
+    int rc = choose_bytes(work, op, rail->link, vbi_remote_run(&op->remote, address, len));
     if (rc < 0) {
         vbi_work_recycle(work);
         return rc;
     }
     work->attempts = op->attempts;
     work->offset = op->issued;
-    work->remote.address = request.address;
-    if (kind == VBI_WORK_PUT) {
+    work->remote.address = address;
+    if (kind == VBI_WORK_PUT)
         keep_keys(work, &op->remote);
-        allow_for_relaxed_ordering(rail->link, &op->remote);
-    }
     op->issued += work->len + work->user_len;
     /* A put that was copied is done as far as its caller can tell. */
     vbi_work_begin(work, kind == VBI_WORK_PUT && !op->region ? NULL : op,
                    op->kind == VBI_OP_RECV ? &conn->in_flight.control
                                            : &vbi_op_stream(op)->works_open);
+    request.flags = flags;
     vbi_work_post(work, rail, &request);
+    return 0;
+}
+
+static int issue_stripes(struct vbi_op *op, enum vbi_work_kind kind)
+{
+    struct vbi_conn *conn = op->conn;
+    while (op->issued < op->end) {
+        size_t len = VBI_MIN(conn->worker->tuning.stripe_bytes, op->end - op->issued);
+        struct vbi_rail *rail = vbi_rail_for_stripe(op, len);
+        VBI_TRY(rail ? vbi_rma_issue_piece(op, kind, rail, len)
+                     : vbi_await_card(conn, vbi_first_lane(conn)));
+    }
     return 0;
 }
 
 int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind)
 {
     struct vbi_conn *conn = op->conn;
-    bool stripes = is_striped(op);
-    size_t piece = stripes      ? conn->worker->tuning.stripe_bytes
-                   : op->region ? PIECE_MAX
-                                : vbi_bounce_max(&conn->worker->bounces);
-    int rc = 0;
-    while (rc == 0 && op->issued < op->end) {
-        size_t len = VBI_MIN(piece, op->end - op->issued);
-        struct vbi_rail *rail = stripes ? choose_rail(op, kind, len) : conn->rails[0];
-        rc = stripes && !rail ? vbi_await_card(conn, vbi_first_lane(conn))
-                              : vbi_rma_issue_piece(op, kind, rail, len);
+    bool is_large = op->len > conn->worker->tuning.stripe_bytes;
+    if (is_large && op->region && vbi_has_rails(conn))
+        return issue_stripes(op, kind);
+    size_t piece = op->region ? PIECE_MAX : vbi_bounce_max(&conn->worker->bounces);
+    struct vbi_rail *rail = !is_large && (op->kind == VBI_OP_PUT || op->kind == VBI_OP_GET)
+                                ? vbi_rail_for_small(op, op->end - op->issued + VBI_REQUEST_COST)
+                                : conn->rails[0];
+    while (op->issued < op->end) {
+        int rc = vbi_rma_issue_piece(op, kind, rail, VBI_MIN(piece, op->end - op->issued));
+        if (VBI_UNLIKELY(rc < 0) && !vbi_rail_give_up_copies(op, &rail, rc))
+            return rc;
     }
-    return rc;
+    return 0;
+}
+
+int vbi_put_notify(struct vbi_op *op)
+{
+    uint64_t value = htole64(op->operand);
+    if (!(op->flags & VB_NOTIFY))
+        return 0;
+    return vbi_stream_send(vbi_op_stream(op), VBI_NOTIFY, (struct iovec){&value, sizeof value},
+                           NULL, 0);
 }
 
 int vbi_put_step(struct vbi_op *op)
@@ -185,10 +162,7 @@ int vbi_put_step(struct vbi_op *op)
         op->region = vbi_op_registration(op);
     op->end = op->len;
     VBI_TRY(vbi_rma_issue(op, VBI_WORK_PUT));
-    uint64_t value = htole64(op->operand);
-    if (op->flags & VB_NOTIFY)
-        VBI_TRY(vbi_stream_send(vbi_op_stream(op), VBI_NOTIFY, (struct iovec){&value, sizeof value},
-                                NULL, 0));
+    VBI_TRY(vbi_put_notify(op));
     return vbi_op_await_works(op, VBI_OP_DONE);
 }
 

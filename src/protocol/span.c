@@ -8,8 +8,8 @@ size_t vbi_span_run(struct vbi_span *span, uint64_t offset, size_t len, uint8_t 
         *bytes = span->base + offset;
         return len;
     }
-    if (offset < span->at_offset)
-        span->at = span->at_offset = 0;
+    while (offset < span->at_offset)
+        span->at_offset -= span->iov[--span->at].iov_len;
     while (offset - span->at_offset >= span->iov[span->at].iov_len)
         span->at_offset += span->iov[span->at++].iov_len;
     size_t skip = offset - span->at_offset;

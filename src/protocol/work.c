@@ -101,16 +101,17 @@ void vbi_work_begin(struct vbi_work *work, struct vbi_op *op, uint32_t *open)
 
 /*
  * Each is signalled, for recovery must know which puts were acknowledged. Flushed completions would
- * not tell: some providers make those in software, for all that no completion has passed.
+ * not tell: some providers make those in software, for all that no completion has passed. A batch
+ * counts as one put in this, and its last request is signalled.
  */
-void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request)
+static VBI_ALWAYS_INLINE void count_on_rail(struct vbi_work *work, struct vbi_rail *rail,
+                                            struct vbi_request *request)
 {
     struct vbi_in_flight *in_flight = &work->conn->in_flight;
     struct vbi_link *link = rail->link;
-    request->flags = VBI_SIGNAL;
-    /* A frame through the main rail's card could overtake it. */
-    if (request->opcode == VBI_WRITE && link->places_late && !link->is_main)
-        request->flags |= VBI_PLACE;
+    request->flags |= vbi_placement_flag(link, request->opcode);
+    if (!(request->flags & VBI_MORE))
+        request->flags |= VBI_SIGNAL;
     if (work->kind == VBI_WORK_PUT) {
         in_flight->puts++;
         in_flight->puts_aside += !link->is_main;
@@ -119,7 +120,22 @@ void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_requ
     work->rail = rail;
     rail->works_open++;
     rail->bytes_open += work->len + work->user_len;
-    launch(work, rail, link->lanes, request);
+}
+
+void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request)
+{
+    request->flags &= VBI_MORE;
+    count_on_rail(work, rail, request);
+    launch(work, rail, rail->link->lanes, request);
+}
+
+void vbi_work_post_last(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request)
+{
+    request->flags = 0;
+    count_on_rail(work, rail, request);
+    rail->bytes += work->user_len;
+    vbi_work_enqueue(work, rail->link->lanes);
+    vbi_post(work->conn->worker, rail->link->lanes, request);
 }
 
 int vbi_await_card(struct vbi_conn *conn, struct vbi_lane *lane)

@@ -31,6 +31,7 @@ struct vbi_work {
 
     uint8_t attempts;
     bool is_acknowledged; /* its completion was polled after its queue had stopped */
+    uint8_t earlier;      /* requests before `id` that it stands for too; see pieces.h */
     uint32_t seq;         /* of any but a frame: that of the next frame */
     uint64_t order;       /* among the works that are not frames */
     struct vbi_bounce *bounce;
@@ -51,6 +52,11 @@ static inline bool vbi_work_is_frame(const struct vbi_work *work)
 static inline uint8_t *vbi_work_bytes(struct vbi_work *work)
 {
     return work->bounce ? work->bounce->bytes : work->bytes;
+}
+
+static inline bool vbi_work_has_request(const struct vbi_work *work, uint64_t id)
+{
+    return work->id - id <= work->earlier;
 }
 
 /* These two read a frame's head. */
@@ -97,8 +103,20 @@ int vbi_work_adapt(struct vbi_work *work, const struct vbi_lane *lane);
 /* Count a new work other than a frame in @open, and in @op if that waits for it. */
 void vbi_work_begin(struct vbi_work *work, struct vbi_op *op, uint32_t *open);
 
-/* Post such a work on the first lane of @rail. This adds its own bytes to @request. */
+/*
+ * Post such a work on the first lane of @rail. This adds its own bytes to @request. With VBI_MORE
+ * there, it is neither signalled nor started, so another request or `confirm` must follow.
+ */
 void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request);
+
+/* The same for the last request of a batch, which has its bytes already. */
+void vbi_work_post_last(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request);
+
+/* A frame through the main rail's card could overtake a write on @link that has only completed. */
+static inline uint8_t vbi_placement_flag(const struct vbi_link *link, enum vbi_opcode opcode)
+{
+    return opcode == VBI_WRITE && link->places_late && !link->is_main ? VBI_PLACE : 0;
+}
 
 /* Post a request that has no work. */
 void vbi_post(struct vbi_worker *worker, struct vbi_lane *lane, struct vbi_request *request);

@@ -185,7 +185,8 @@ static void post_remote(struct vbi_tcp_link *link, const struct vbi_request *req
         for (int i = 0; i < 2; i++)
             record->pieces[i] = (struct iovec){pieces[i].bytes, pieces[i].len};
     }
-    if (request->opcode == VBI_SEND ? pieces[1].len > 0 : pieces[0].registration != NULL) {
+    if (request->opcode == VBI_SEND ? pieces[1].len > 0
+                                    : pieces[0].registration && request->flags & VBI_SIGNAL) {
         head.flags |= VBI_TCP_ACK_NOW;
         link->asked = link->queue.posted;
     }

@@ -9,6 +9,8 @@ enum {
     SHALLOW_BYTES = 32768,
     LOW_MEMLOCK_SHALLOW_BYTES = 16384,
 
+    OTHER_DEPTH = 256, /* fills a wire with pieces of a few hundred bytes */
+
     LOW_MEMLOCK_INLINE = 88,
     LEAST_INLINE = 60, /* what the smallest WQE has room for anyway */
 };
@@ -50,6 +52,8 @@ struct vbi_ring vbi_ring_choose(const struct vbi_rings *rings, enum vbi_ring_use
     uint32_t wqe = wqe_bytes(inline_bytes, is_xrc);
     size_t deepest = rings->left > rings->kept ? (rings->left - rings->kept) / 4 * 3 : 0;
     while (use == VBI_RING_MAIN && bytes / wqe < VBI_RING_DEPTH_MAX && 2 * bytes <= deepest)
+        bytes *= 2;
+    while (use == VBI_RING_OTHER && bytes / wqe < OTHER_DEPTH && 4 * bytes <= deepest)
         bytes *= 2;
     return (struct vbi_ring){VBI_MIN(bytes / wqe, VBI_RING_DEPTH_MAX), inline_bytes, bytes - least};
 }

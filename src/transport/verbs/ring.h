@@ -15,7 +15,7 @@ enum {
 enum vbi_ring_use {
     VBI_RING_MAIN,  /* the first lane of a link that carries frames */
     VBI_RING_LANE,  /* a further lane, whose frames are too long to go inline */
-    VBI_RING_OTHER, /* a link for large reads and writes, of which a few fill the wire */
+    VBI_RING_OTHER, /* a further rail, which carries only reads and writes */
 };
 
 struct vbi_rings {

@@ -319,8 +319,9 @@ static inline bool is_signal_due(const struct vbi_sq *sq)
 void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
 {
     bool is_due = request->flags & VBI_SIGNAL || is_signal_due(vbi_sq_of(lane));
-    bool reads_back = request->opcode == VBI_FENCE || request->flags & VBI_PLACE ||
-                      (is_due && lane->link->device->iwarp && request->opcode != VBI_READ);
+    bool reads_back = request->opcode == VBI_FENCE ||
+                      (is_due && (request->flags & VBI_PLACE ||
+                                  (lane->link->device->iwarp && request->opcode != VBI_READ)));
     if (request->opcode != VBI_FENCE)
         describe(stage(lane, is_due && !reads_back), request);
     if (reads_back)

@@ -1,0 +1,136 @@
+#include "protocol/rail_choice.h"
+
+#include "protocol/remote_access.h"
+
+/* Enough to fill any link. A list that is cancelled has to wait for so much. */
+#define BATCH_BYTES_OPEN (16 * VBI_MIB)
+#define BURST_COST (64 * VBI_KIB) /* beside which the wait for a completion is short */
+#define STRETCH_COST (32 * VBI_KIB)
+enum {
+    STRIPES_OPEN = 4, /* of a blocking call, so that a faster rail comes back for more */
+    BUSY_REQUESTS = 256,
+    UNKNOWN_MBPS = 100000,
+};
+
+bool vbi_has_rails(struct vbi_conn *conn)
+{
+    if (vbi_rail_is_on_host(conn->rails[0]))
+        return false;
+    if (!conn->has_asked_for_rails) {
+        conn->has_asked_for_rails = true;
+        conn->worker->hooks->wants_rails(conn);
+    }
+    return conn->rail_count > 1;
+}
+
+bool vbi_op_rkey(const struct vbi_op *op, const struct vbi_rail *rail, uint32_t *rkey)
+{
+    const struct vbi_remote *remote = &op->remote;
+    if (op->kind != VBI_OP_SEND && op->kind != VBI_OP_RECV) {
+        *rkey = remote->by_card[rail->link->peer.card];
+        return true;
+    }
+    for (unsigned i = 0; i < remote->key_count; i++) {
+        *rkey = remote->by_link[i].rkey;
+        if (remote->by_link[i].link == rail->link->own.id)
+            return true;
+    }
+    return false;
+}
+
+static bool suits(const struct vbi_op *op, const struct vbi_rail *rail)
+{
+    uint32_t rkey;
+    if (!op->region)
+        return !rail->lacks_bounces;
+    bool reads = op->kind == VBI_OP_GET || op->kind == VBI_OP_RECV;
+    return vbi_op_rkey(op, rail, &rkey) && (!reads || vbi_access_has_sink(op, rail));
+}
+
+static uint32_t requests_open(const struct vbi_rail *rail)
+{
+    const struct vbi_send_queue *queue = rail->link->lanes[0].queue;
+    return queue->posted - queue->completed;
+}
+
+static uint64_t finish_ns(const struct vbi_rail *rail, size_t len)
+{
+    const struct vbi_link *link = rail->link;
+    uint64_t cost = rail->bytes_open + (uint64_t)requests_open(rail) * VBI_REQUEST_COST + len;
+    return link->latency_ns + cost * 8000 / (link->speed_mbps ? link->speed_mbps : UNKNOWN_MBPS);
+}
+
+struct choice {
+    struct vbi_rail *rail; /* that would finish first, among those that have room */
+    bool has_passed_over;  /* one that has none would finish sooner */
+};
+
+static struct choice choose(const struct vbi_op *op, size_t len, uint32_t works_max,
+                            uint64_t bytes_max)
+{
+    struct vbi_conn *conn = op->conn;
+    struct vbi_rail *best = NULL;
+    uint64_t best_ns = UINT64_MAX, full_ns = UINT64_MAX;
+    conn->next_rail++;
+    for (unsigned i = 0; i < conn->rail_count; i++) {
+        struct vbi_rail *rail = conn->rails[(conn->next_rail + i) % conn->rail_count];
+        uint64_t ns = finish_ns(rail, len);
+        if (ns >= best_ns || !suits(op, rail))
+            continue;
+        if (rail->works_open >= works_max || rail->bytes_open >= bytes_max ||
+            !vbi_lane_has_room(rail->link->lanes)) {
+            full_ns = VBI_MIN(full_ns, ns);
+            continue;
+        }
+        best = rail;
+        best_ns = ns;
+    }
+    return (struct choice){best, full_ns < best_ns};
+}
+
+struct vbi_rail *vbi_rail_for_stripe(const struct vbi_op *op, size_t len)
+{
+    /* An async call may be the program's last for a while, so it posts all that it can. */
+    return choose(op, len, op->flags & VB_ASYNC ? UINT32_MAX : STRIPES_OPEN, UINT64_MAX).rail;
+}
+
+struct vbi_rail *vbi_rail_for_batch(const struct vbi_op *op, size_t len)
+{
+    struct choice choice = choose(op, len, UINT32_MAX, BATCH_BYTES_OPEN);
+    /* Or a deep send queue would take the share of a shallow one, and finish long after it. */
+    bool waits =
+        choice.rail && choice.has_passed_over && requests_open(choice.rail) >= BUSY_REQUESTS;
+    return waits ? NULL : choice.rail;
+}
+
+struct vbi_rail *vbi_rail_in_burst(const struct vbi_op *op, uint64_t cost)
+{
+    struct vbi_conn *conn = op->conn;
+    struct vbi_burst *burst = &conn->burst;
+    if (burst->seq != conn->next_seq || burst->kind != op->kind)
+        *burst = (struct vbi_burst){.seq = conn->next_seq, .kind = op->kind, .left = BURST_COST};
+    /* On another rail, a notification would wait for its put, and a get for all earlier puts. */
+    if (op->flags & VB_NOTIFY || (op->kind == VBI_OP_GET && conn->in_flight.puts))
+        return conn->rails[0];
+    struct vbi_rail *rail = conn->rails[burst->rail < conn->rail_count ? burst->rail : 0];
+    if (burst->left <= 0 ||
+        (burst->is_spread && (!vbi_lane_has_room(rail->link->lanes) || !suits(op, rail)))) {
+        rail = vbi_has_rails(conn) ? choose(op, cost, UINT32_MAX, UINT64_MAX).rail : NULL;
+        rail = rail ? rail : conn->rails[0];
+        for (burst->rail = 0; conn->rails[burst->rail] != rail;)
+            burst->rail++;
+        burst->left = STRETCH_COST;
+        burst->is_spread = conn->rail_count > 1;
+    }
+    burst->left -= (int64_t)cost;
+    return rail;
+}
+
+bool vbi_rail_give_up_copies(const struct vbi_op *op, struct vbi_rail **rail, int rc)
+{
+    if (rc == VB_EAGAIN || op->region || (*rail)->link->is_main)
+        return false;
+    (*rail)->lacks_bounces = true;
+    *rail = op->conn->rails[0];
+    return true;
+}
