@@ -8,6 +8,7 @@
 #define BATCH_BYTES VBI_MIB
 enum {
     BATCH_REQUESTS = 32,
+    COPIED_SHARE = 16,
     IN_PLACE_MIN = 4096, /* of unregistered pieces, on average; shorter ones are copied faster */
 };
 
@@ -138,6 +139,8 @@ static int issue(struct vbi_op *op)
     uint64_t stripe = conn->worker->tuning.stripe_bytes;
     uint64_t cost = op->len + op->span.iov_count * VBI_REQUEST_COST;
     uint64_t most = cost > stripe && vbi_has_rails(conn) ? stripe : BATCH_BYTES;
+    if (!op->region) /* One batch must leave bounce buffers for the other rails. */
+        most = VBI_MIN(most, conn->worker->bounces.budget / COPIED_SHARE);
     struct vbi_rail *rail = cost > stripe ? NULL : vbi_rail_for_small(op, cost);
     while (op->issued < op->end) {
         uint64_t len = VBI_MIN(most, op->end - op->issued);

@@ -30,7 +30,7 @@ ROLE(owner_that_reports_and_clears)
 static void await_two_rails(void)
 {
     while (!info_of(end.ep)->rails || !info_of(end.ep)->rails->next)
-        OK(vb_poll(end.ctx, NULL, 0, 1));
+        CHECK_EQ(vb_poll(end.ctx, &(vb_event){0}, 1, 1), 0);
 }
 
 static void start(void)
