@@ -89,6 +89,7 @@ struct pattern {
     uint32_t access;    /* the region's remote access flags: VB_MEM_PUT and so on */
     bool is_round_trip; /* a sample is a round trip, and is reported as one way */
     bool is_stream;     /* @pipelined sends messages one way */
+    bool is_list;       /* an iteration is one list, with a piece for each slot */
     bool out_per_rank;  /* @out holds a message for each rank */
     bool in_per_rank;   /* and so does @in */
     bool has_fixed_size, needs_job;
@@ -117,7 +118,7 @@ void messages_run_wake(struct bench *bench, struct measurements *measurements);
 void messages_wait_for_room(const struct bench *bench);
 
 /* one_sided.c */
-bench_loop one_sided_timed, one_sided_pipelined;
+bench_loop one_sided_timed, one_sided_pipelined, one_sided_lists_timed, one_sided_lists_pipelined;
 
 /* collectives.c */
 bench_loop collective_broadcast, collective_gather, collective_all_to_all, collective_barrier;

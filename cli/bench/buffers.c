@@ -10,15 +10,17 @@ enum {
     ALIGNMENT = 4096,
     INLINE_BYTES = 256,        /* shorter messages are sent without vb_op.mem */
     VERIFIED_BYTES = 64 << 10, /* messages in flight must differ, so each needs its own slot */
-    VERIFIED_SLOTS = 512
+    VERIFIED_SLOTS = 512,
+    LIST_BYTES = 1 << 20,
+    LIST_PIECES = 1024
 };
 
 static uint64_t count_slots(const struct bench *bench)
 {
-    uint64_t slots = VERIFIED_BYTES / (bench->size ? bench->size : 1);
-    if (!bench->plan->verify || !slots)
-        return 1;
-    return slots < VERIFIED_SLOTS ? slots : VERIFIED_SLOTS;
+    bool is_list = bench->plan->pattern->is_list;
+    uint64_t slots = (is_list ? LIST_BYTES : VERIFIED_BYTES) / (bench->size ? bench->size : 1);
+    uint64_t most = is_list ? LIST_PIECES : bench->plan->verify ? VERIFIED_SLOTS : 1;
+    return !slots ? 1 : slots < most ? slots : most;
 }
 
 static size_t part_bytes(const struct bench *bench, bool per_rank)

@@ -172,6 +172,8 @@ struct result *add_result(const struct bench *bench, struct measurements *measur
     double ns_per_us = slowdown * NS_PER_US * (pattern->is_round_trip ? 2 : 1);
     double messages =
         (double)bench->paths * (pattern->is_round_trip && !pattern->pipelined ? 2 : 1);
+    if (pattern->is_list)
+        messages *= (double)bench->slots;
 
     struct result *result = &measurements->results[measurements->result_count++];
     *result = (struct result){.size = bench->size, .iters = iters, .memory = bench->memory};

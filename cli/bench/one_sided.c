@@ -1,5 +1,6 @@
 /*
- * The loops of put, get and atomic. Initiators access their peers' regions: puts and atomics on
+ * The loops of put, get, their lists and atomic. Initiators access their peers' regions: puts and
+ * atomics on
  * @in, gets from @out. The peer takes part only with --verify: it checks the data after each batch,
  * which uses each slot at most once.
  */
@@ -46,6 +47,45 @@ static void batch_pipelined(const struct bench *bench, uint64_t count, size_t st
         must(rc);
     }
     must(vb_flush(bench->peers->ep, NULL));
+}
+
+enum {
+    LISTS_OPEN = 8 /* between flushes, since the library copies each array */
+};
+
+/* Post @count lists. Each has all slots, in descending order so that no two pieces merge. */
+static void post_lists(const struct bench *bench, uint64_t count, bool is_timed)
+{
+    vb_ep *ep = bench->peers->ep;
+    bool puts = bench->plan->pattern->access == VB_MEM_PUT;
+    vb_piece *pieces = must_calloc(bench->slots, sizeof *pieces);
+    for (size_t i = 0; i < bench->slots; i++) {
+        size_t at = (bench->slots - 1 - i) * bench->size;
+        pieces[i] = puts ? (vb_piece){bench->out + at, bench->in - bench->out + at, bench->size}
+                         : (vb_piece){bench->in + at, at, bench->size};
+    }
+    const vb_op *op = VB_OP(.flags = is_timed ? 0 : VB_ASYNC | VB_QUIET, .mem = bench->mem);
+    uint64_t mark_ns = meter_now_ns();
+    for (uint64_t i = 1; i <= count; i++) {
+        must((puts ? vb_put_list : vb_get_list)(ep, pieces, bench->slots, bench->peer_key, op));
+        if (is_timed ? puts : i % LISTS_OPEN == 0 || i == count)
+            must(vb_flush(ep, NULL));
+        if (is_timed)
+            mark_ns = histogram_lap(bench->latencies, mark_ns);
+    }
+    free(pieces);
+}
+
+static void lists_timed(const struct bench *bench, uint64_t count, size_t stride)
+{
+    (void)stride;
+    post_lists(bench, count, true);
+}
+
+static void lists_pipelined(const struct bench *bench, uint64_t count, size_t stride)
+{
+    (void)stride;
+    post_lists(bench, count, false);
 }
 
 static void sync_with_peer(const struct bench *bench)
@@ -97,7 +137,7 @@ static void verify_batch(struct bench *bench, batch_function *batch, uint64_t co
         fill_slots(bench, count);
     sync_with_peer(bench);
     if (bench->is_initiator)
-        batch(bench, count, bench->size);
+        batch(bench, bench->plan->pattern->is_list ? 1 : count, bench->size);
     sync_with_peer(bench);
     if (kind == VB_MEM_ATOMIC)
         check_counts(bench, count);
@@ -110,7 +150,10 @@ static void run_batches(struct bench *bench, batch_function *batch, uint64_t ite
 {
     if (!bench->peer_count)
         return;
-    if (bench->plan->verify)
+    if (bench->plan->verify && bench->plan->pattern->is_list)
+        for (uint64_t done = 0; done < iters; done++)
+            verify_batch(bench, batch, bench->slots);
+    else if (bench->plan->verify)
         for (uint64_t done = 0; done < iters; done += bench->slots)
             verify_batch(bench, batch, iters - done < bench->slots ? iters - done : bench->slots);
     else if (bench->is_initiator)
@@ -125,4 +168,14 @@ void one_sided_timed(struct bench *bench, uint64_t iters)
 void one_sided_pipelined(struct bench *bench, uint64_t iters)
 {
     run_batches(bench, batch_pipelined, iters);
+}
+
+void one_sided_lists_timed(struct bench *bench, uint64_t iters)
+{
+    run_batches(bench, lists_timed, iters);
+}
+
+void one_sided_lists_pipelined(struct bench *bench, uint64_t iters)
+{
+    run_batches(bench, lists_pipelined, iters);
 }

@@ -6,6 +6,9 @@
 #define ONE_SIDED(access_, sizes_)                                                          \
     .access = (access_), .sizes = (sizes_), .run = measure_sizes, .timed = one_sided_timed, \
     .pipelined = one_sided_pipelined
+#define LIST(access_)                                                                             \
+    .access = (access_), .sizes = "64,16K", .run = measure_sizes, .timed = one_sided_lists_timed, \
+    .pipelined = one_sided_lists_pipelined, .is_list = true
 #define COLLECTIVE(shape_, loop, sizes_)                                         \
     .shape = (shape_), .sizes = (sizes_), .run = measure_sizes, .timed = (loop), \
     .latency = "one call, among others back to back"
@@ -20,6 +23,9 @@ const struct pattern patterns[] = {
     {"put", "writes into the peer's memory", "a put and its flush",
      ONE_SIDED(VB_MEM_PUT, "8,4K,1M")},
     {"get", "reads from the peer's memory", "a whole get", ONE_SIDED(VB_MEM_GET, "8,4K,1M")},
+    {"put-list", "the same writes, as lists of scattered pieces", "a list and its flush",
+     LIST(VB_MEM_PUT)},
+    {"get-list", "the same reads, as lists of scattered pieces", "a whole list", LIST(VB_MEM_GET)},
     {"atomic", "fetch-and-add on a word of the peer's; always 8 bytes", "a whole fetch-and-add",
      ONE_SIDED(VB_MEM_ATOMIC, "8"), .has_fixed_size = true},
     {"fan-out", "rank 0 streams to all others", one_round, STREAM(SHAPE_FAN_OUT, "8,4K,64K")},

@@ -104,7 +104,7 @@ test_tune_names_the_switch_points() {
 }
 
 test_a_listener_follows_its_clients_plan() {
-    for pattern in pingpong stream put get atomic fan-out fan-in m-to-n all-to-all connect wake tune; do
+    for pattern in pingpong stream put get put-list get-list atomic fan-out fan-in m-to-n all-to-all connect wake tune; do
         listens verbena run -- verbena bench --listen :0
         [[ $pattern != stream ]] || exits 0 verbena run -- silent_client "localhost:$port"
         reports bench $pattern --size 8,100K --iters 3 --verify --json "localhost:$port"
