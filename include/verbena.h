@@ -11,6 +11,7 @@
  *   lists.h      many puts or gets in one call
  *   group.h      jobs and their ranks
  *   collective.h barrier, broadcast, scatter, gather and all-to-all
+ *   reduce.h     all-reduce, reduce and reduce-scatter
  *   multicast.h  lossy datagrams to every member of a group
  *
  * One thread at a time may use a context. A call blocks unless its options have VB_ASYNC, and NULL
@@ -30,6 +31,7 @@
 #include <verbena/memory.h>
 #include <verbena/multicast.h>
 #include <verbena/ports.h>
+#include <verbena/reduce.h>
 #include <verbena/tags.h>
 #include <verbena/transfer.h>
 

@@ -8,9 +8,12 @@ target_include_directories(verbena_objects SYSTEM PUBLIC ${PMIX_INCLUDE_DIRS})
 if(PMIX_FOUND)
   set_source_files_properties(group/pmix.c PROPERTIES COMPILE_DEFINITIONS VBI_HAS_PMIX)
 endif()
+# This only obeys `omp simd`, and links no OpenMP. Clang warns where a sanitizer stops it.
+set_source_files_properties(group/combine.c PROPERTIES COMPILE_OPTIONS
+                            "-fopenmp-simd;-fno-fast-math;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
 target_compile_definitions(verbena_objects PRIVATE VBI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbena_objects PUBLIC PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads
-                      ${CMAKE_DL_LIBS})
+                      m ${CMAKE_DL_LIBS})
 if(VERBENA_TESTS)
   target_compile_options(verbena_objects PUBLIC -UNDEBUG) # The invariants are checked.
 endif()
@@ -28,7 +31,7 @@ set_target_properties(verbena PROPERTIES VERSION ${PROJECT_VERSION}
 # Its dependencies are named plainly, so that they mean the same in the build that imports it.
 add_library(verbena_static STATIC $<TARGET_OBJECTS:verbena_objects>)
 target_include_directories(verbena_static PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(verbena_static INTERFACE rdmacm ibverbs pthread ${CMAKE_DL_LIBS})
+target_link_libraries(verbena_static INTERFACE rdmacm ibverbs pthread m ${CMAKE_DL_LIBS})
 set_target_properties(verbena_static PROPERTIES OUTPUT_NAME verbena EXPORT_NAME static)
 
 add_library(verbena::verbena ALIAS verbena)

@@ -1,5 +1,7 @@
 #include "group/signature.h"
 
+#include "group/operands.h"
+
 static const struct kind {
     const char *name, *before_len;
     bool has_root;
@@ -26,12 +28,16 @@ const char *vbi_call_name(unsigned kind)
 const char *vbi_signature_text(const struct vbi_signature *call, char text[VBI_SIGNATURE_TEXT_MAX])
 {
     const struct kind *kind = &kinds[call->kind < VBI_CALL_KINDS ? call->kind : VBI_CALL_NONE];
-    char len[48] = "", root[24] = "";
+    char len[48] = "", root[24] = "", operands[48] = "";
     if (kind->before_len && (call->len || call->kind != VBI_CALL_VARYING))
         snprintf(len, sizeof len, " %s %" PRIu64 " bytes", kind->before_len, call->len);
     if (kind->has_root)
         snprintf(root, sizeof root, " with root %u", call->root);
-    snprintf(text, VBI_SIGNATURE_TEXT_MAX, "call %" PRIu32 ", %s%s%s", call->number, kind->name,
-             len, root);
+    if (call->operands)
+        snprintf(operands, sizeof operands, " (%s of %s)",
+                 vbi_reduction_name(VB_SUM + call->operands % 16),
+                 vbi_type_name(call->operands / 16));
+    snprintf(text, VBI_SIGNATURE_TEXT_MAX, "call %" PRIu32 ", %s%s%s%s", call->number, kind->name,
+             len, root, operands);
     return text;
 }
