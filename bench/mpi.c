@@ -95,6 +95,12 @@ static void all_to_all(size_t size, uint64_t iters)
         MPI_Alltoall(out, (int)size, MPI_BYTE, in, (int)size, MPI_BYTE, MPI_COMM_WORLD);
 }
 
+static void all_reduce(size_t size, uint64_t iters)
+{
+    while (iters--)
+        MPI_Allreduce(out, in, (int)(size / sizeof(float)), MPI_FLOAT, MPI_SUM, MPI_COMM_WORLD);
+}
+
 /* Point to point, since MPI_Alltoall() of small blocks does not connect every pair. */
 static void connect_all(size_t size)
 {
@@ -119,7 +125,8 @@ static void run(const char *name, size_t size, uint64_t time_ms)
         {"stream", size, stream, max_over_ranks, rank == 0, 1},
         {"broadcast", size, broadcast, max_over_ranks, rank == 0, ranks},
         {"gather", size, gather, max_over_ranks, rank == 0, ranks},
-        {"all-to-all", size, all_to_all, max_over_ranks, rank == 0, 1}};
+        {"all-to-all", size, all_to_all, max_over_ranks, rank == 0, 1},
+        {"all-reduce", size, all_reduce, max_over_ranks, rank == 0, ranks}};
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++)
         if (strcmp(name, patterns[i].pattern) == 0) {
             harness_measure(&patterns[i], time_ms);

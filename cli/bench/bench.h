@@ -121,7 +121,8 @@ void messages_wait_for_room(const struct bench *bench);
 bench_loop one_sided_timed, one_sided_pipelined, one_sided_lists_timed, one_sided_lists_pipelined;
 
 /* collectives.c */
-bench_loop collective_broadcast, collective_gather, collective_all_to_all, collective_barrier;
+bench_loop collective_broadcast, collective_gather, collective_all_to_all, collective_all_reduce,
+    collective_barrier;
 
 /* connections.c */
 void connections_run(struct bench *bench, struct measurements *measurements);

@@ -1,4 +1,5 @@
 /* The loops of the collective operations. */
+#include "bench/all_reduce.h"
 #include "bench/bench.h"
 #include "bench/must.h"
 #include "bench/payload.h"
@@ -95,6 +96,11 @@ void collective_gather(struct bench *bench, uint64_t iters)
 void collective_all_to_all(struct bench *bench, uint64_t iters)
 {
     repeat(bench, iters, all_to_all, 1);
+}
+
+void collective_all_reduce(struct bench *bench, uint64_t iters)
+{
+    repeat(bench, iters, all_reduce_once, 1);
 }
 
 void collective_barrier(struct bench *bench, uint64_t iters)

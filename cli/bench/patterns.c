@@ -40,6 +40,8 @@ const struct pattern patterns[] = {
     {"gather", "each rank sends a block to the root; each is root in turn",
      COLLECTIVE(SHAPE_ROOTED, collective_gather, "8,4K,64K"), .in_per_rank = true,
      .needs_job = true},
+    {"all-reduce", "every rank gets the sum of all ranks' vectors of floats",
+     COLLECTIVE(SHAPE_ROOTED, collective_all_reduce, "8,4K,1M"), .needs_job = true},
     {"barrier", "each rank waits for all", COLLECTIVE(SHAPE_ROOTED, collective_barrier, "0"),
      .has_fixed_size = true, .needs_job = true},
     {"connect", "in a job, connect all pairs; with a TARGET, --iters connections",
