@@ -13,6 +13,7 @@
  *   collective.h barrier, broadcast, scatter, gather and all-to-all
  *   reduce.h     all-reduce, reduce and reduce-scatter
  *   multicast.h  lossy datagrams to every member of a group
+ *   status.h     the endpoints and blocked calls of a running program
  *
  * One thread at a time may use a context. A call blocks unless its options have VB_ASYNC, and NULL
  * options mean the defaults. A failure is a negative code, which vb_error() explains.
@@ -32,6 +33,7 @@
 #include <verbena/multicast.h>
 #include <verbena/ports.h>
 #include <verbena/reduce.h>
+#include <verbena/status.h>
 #include <verbena/tags.h>
 #include <verbena/transfer.h>
 

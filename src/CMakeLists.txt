@@ -1,5 +1,5 @@
 verbena_sources(sources base discover transport transport/verbs transport/shm transport/tcp
-                protocol connect connect/methods api multicast group)
+                protocol connect connect/methods status api multicast group)
 
 # Unit tests link these objects to reach private functions.
 add_library(verbena_objects OBJECT ${sources})

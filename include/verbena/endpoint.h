@@ -67,6 +67,30 @@ typedef struct vb_ep_info {
 
     /* Since 1.1. */
     const char *transport; /* "shm", "rdma" or "tcp"; "" until connected */
+    /*
+     * "unused" (a rank that has not been dialled), "connecting", "unaccepted", "connected",
+     * "recovering", "closing", "closed" or "failed".
+     */
+    const char *state;
+    const char *failure; /* why it has failed, or NULL */
+    uint64_t id;         /* counts the endpoints of its context, from 1 */
+
+    /*
+     * The program's payload: its sends and puts, and its gets and the messages that have arrived.
+     * An operation counts once it has succeeded, and a large message once it has been fetched. The
+     * peer's puts and gets do not count, since a card does not report them.
+     */
+    uint64_t bytes_sent, bytes_received;
+    /* The same for collective operations, with their headers. */
+    uint64_t collective_bytes_sent, collective_bytes_received;
+
+    uint64_t credits, credits_max;           /* the peer's receive buffers that may be filled now */
+    uint64_t window_bytes, window_bytes_max; /* may be sent before the peer's program receives */
+    uint64_t open_operations;                /* unfinished, other than receives */
+    uint64_t open_receives;
+    uint64_t waiting_messages; /* and notifications, that the program has yet to take */
+    uint64_t retries;          /* requests that were posted again after a path failed */
+    uint64_t connect_retries;  /* attempts to connect, reconnect or add a rail that failed */
 } vb_ep_info;
 
 /**

@@ -4,6 +4,7 @@
 #include "base/fork.h"
 #include "connect/session.h"
 #include "protocol/waiters.h"
+#include "status/server.h"
 
 #include <verbena/context.h>
 
@@ -26,11 +27,13 @@ struct vb_ctx {
     atomic_bool is_woken;
     struct vbi_list members;
     struct vbi_list unreported; /* vb_ep: a request whose event is due */
-    uint64_t last_request;
+    uint64_t last_request, last_ep_id;
+    uint32_t number;        /* among the contexts of this process */
     int poll_fd;            /* vb_fd(), or -1 until that is needed */
     bool did_requests_lead; /* requests came first in the last batch, and filled it */
     struct vbi_worker worker;
     struct vbi_agent agent;
+    struct vbi_status_server status; /* the private thread's */
 };
 
 /* Fail if @ctx is NULL or belongs to a parent process. @call is for the message. */

@@ -17,6 +17,7 @@ int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **out)
         return vbi_no_memory();
     vbi_conn_init(&ep->conn, &ctx->worker);
     ep->ctx = ctx;
+    ep->id = ++ctx->last_ep_id;
     *out = ep;
     return 0;
 }

@@ -22,6 +22,7 @@ struct vbi_ep_answers {
 struct vb_ep {
     struct vbi_conn conn;
     vb_ctx *ctx;
+    uint64_t id;
     const struct vbi_ep_kind *kind; /* NULL for a connection */
     struct vbi_session *session;
 

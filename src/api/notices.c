@@ -1,6 +1,7 @@
 #include "api/notices.h"
 
 #include "api/listener.h"
+#include "api/status.h"
 
 #include "connect/ending.h"
 #include "connect/keepalive.h"
@@ -198,6 +199,11 @@ static bool has_events(struct vbi_worker *worker)
     return vbi_ctx_has_events(ctx_of(worker));
 }
 
+static void on_inspected(struct vbi_worker *worker)
+{
+    vbi_ctx_status_answer(ctx_of(worker), NULL);
+}
+
 const struct vbi_hooks vbi_endpoint_hooks = {.signalled = on_signalled,
                                              .link_lost = on_link_lost,
                                              .revoke = on_revoke,
@@ -206,4 +212,5 @@ const struct vbi_hooks vbi_endpoint_hooks = {.signalled = on_signalled,
                                              .ended = on_ended,
                                              .destroy = on_destroy,
                                              .alerted = on_alerted,
-                                             .has_events = has_events};
+                                             .has_events = has_events,
+                                             .inspected = on_inspected};

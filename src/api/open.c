@@ -2,6 +2,7 @@
 #include "api/endpoint.h"
 #include "api/notices.h"
 #include "api/options.h"
+#include "api/status.h"
 #include "base/settings.h"
 #include "connect/thread.h"
 #include "discover/host.h"
@@ -126,8 +127,11 @@ static int open_worker(struct vbi_worker *worker, struct vbi_domain *domain,
 static int start_threads(vb_ctx *ctx, const vb_host *host, const struct vbi_options *options)
 {
     int rc = vbi_agent_open(&ctx->agent, &ctx->worker, host, &options->agent);
-    if (rc == 0 && (rc = vbi_background_start(&ctx->worker)) < 0)
+    if (rc == 0 &&
+        ((rc = vbi_ctx_status_open(ctx)) < 0 || (rc = vbi_background_start(&ctx->worker)) < 0)) {
+        vbi_ctx_status_close(ctx);
         vbi_agent_stop(&ctx->agent);
+    }
     if (rc < 0)
         vbi_agent_close(&ctx->agent);
     return rc;
@@ -191,8 +195,11 @@ static void deliver(vb_ctx *ctx)
         vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);
     struct vbi_wait wait = {.name = "vb_close()"};
     do {
-        while (ctx->worker.unended_conns)
+        while (ctx->worker.unended_conns) {
+            if (atomic_exchange(&ctx->worker.background.must_inspect, false))
+                vbi_ctx_status_answer(ctx, &wait);
             vbi_wait(&ctx->worker, &wait);
+        }
         vbi_waiters_dismiss(&ctx->worker);
         VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
             vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);
@@ -235,6 +242,7 @@ int vb_close(vb_ctx *ctx)
             member->begin_closing(member);
     }
     deliver(ctx);
+    vbi_ctx_status_close(ctx);
     vbi_agent_stop(&ctx->agent);
     vbi_progress_fully(&ctx->worker);
 

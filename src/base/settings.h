@@ -12,6 +12,7 @@
 #define VBI_FIRST_END_vb_mem_options flags
 #define VBI_FIRST_END_vb_multicast_options depth
 #define VBI_FIRST_END_vb_resolve_options reserved
+#define VBI_FIRST_END_vb_status_options timeout_ms
 
 struct vbi_options_type {
     const char *name;

@@ -82,6 +82,7 @@ int vbi_await_next_round(struct vbi_session *session, int code)
     if (now >= session->deadline)
         return fail_no_server(session);
     vbi_error_save(&session->await.failure, code);
+    session->retries += !session->attempt; /* Handshakes count for themselves. */
     forget_round(session);
     int64_t pause_ns = (now - session->await.since) / PAUSE_SHARE;
     session->await.round_at =

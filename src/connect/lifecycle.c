@@ -325,6 +325,7 @@ void vbi_session_on_closed(struct vbi_wireup *wireup)
     if (session->main == wireup) {
         lose_main(session, wireup);
     } else if (was_pending) {
+        session->retries++;
         if (wireup->is_main && (session->state != VBI_SESSION_CONNECTED || tells_cause(wireup)))
             keep_failure(session, wireup);
         if (wireup->is_dialler)

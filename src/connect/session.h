@@ -46,6 +46,7 @@ struct vbi_session {
     enum vbi_session_state state;
     uint64_t id;
     uint32_t attempt;
+    uint64_t retries; /* attempts that have failed */
     bool is_dialler, wants_rails;
     bool is_wanted;    /* the program has used this rank */
     bool is_announced; /* the data path knows of it */

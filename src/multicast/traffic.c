@@ -8,6 +8,7 @@
 #include "multicast/traffic.h"
 
 #include "protocol/close.h"
+#include "protocol/counters.h"
 #include "protocol/flush.h"
 #include "protocol/match.h"
 #include "protocol/outcome.h"
@@ -73,10 +74,11 @@ static bool enqueue(struct vbi_stream *stream, const vb_source *source, const ui
         return false;
     packet->msg = (struct vbi_msg){
         .body = packet->body, .len = len, .stream = stream, .charge = charge, .type = VBI_EAGER};
-    packet->msg.seq = stream->conn->in.next++;
+    packet->msg.seq = stream->conn->in.next;
+    vbi_count_frame(stream->conn);
     packet->source = *source;
     memcpy(packet->body, body, len);
-    stream->arrived += charge;
+    vbi_count_arrival(stream, charge, len);
     stream->reported = stream->consumed; /* There is no sender to tell. */
     vbi_append(&stream->unexpected, &packet->msg.node);
     vbi_conn_mark_ready(stream->conn);

@@ -65,10 +65,11 @@ struct vbi_stream {
     struct vbi_list pending; /* vbi_op */
     uint32_t charged, allowed;
     uint32_t works_open, rendezvous_open;
+    uint64_t sent_fast, sent, received; /* see counters.h */
 
     struct vbi_list unexpected; /* vbi_msg: not yet matched */
     struct vbi_list expected;   /* vbi_op */
-    uint32_t arrived, reported, consumed;
+    uint32_t arrived, reported, consumed, known_arrived;
     uint32_t window, report_every;
     bool has_gap;      /* a receive failed part way, so no later message may be delivered */
     bool has_recalled; /* so answers and data may come for a rendezvous that is over */
@@ -171,6 +172,13 @@ struct vbi_conn_atomics {
     int64_t rail_deadline; /* 0 unless a rail has been awaited since the last one came up */
 };
 
+/* Owned by counters.h. */
+struct vbi_conn_counters {
+    uint32_t known_next;         /* `in.next`, less the fast receives that are yet to be counted */
+    uint64_t sent_on_past_links; /* by the fast path */
+    uint64_t retries;            /* works that were issued again after a recovery */
+};
+
 /* Owned by close.c. */
 struct vbi_conn_end {
     struct vbi_error cause;
@@ -209,6 +217,7 @@ struct vbi_conn {
     struct vbi_node node, runnable_node, blocked_node;
 
     struct vbi_sequence in;
+    struct vbi_conn_counters counters;
     /* By link slot: it has carried traffic. The private thread clears these. */
     atomic_bool heard[2 * VBI_RAILS_MAX];
     struct vbi_in_flight in_flight;

@@ -1,5 +1,6 @@
 #include "protocol/control.h"
 
+#include "protocol/counters.h"
 #include "protocol/work.h"
 
 int vbi_send_control(struct vbi_conn *conn, enum vbi_frame_type type, const void *body, size_t len)
@@ -34,6 +35,7 @@ int vbi_send_counts(struct vbi_conn *conn, enum vbi_frame_type type)
         conn->streams[i].reported = conn->streams[i].consumed;
     for (unsigned i = 0; i < lanes; i++)
         rail->credits[i].granted = rail->credits[i].freed;
+    vbi_count_fast_receives(conn);
     conn->owed &= ~(1u << type);
     return 0;
 }

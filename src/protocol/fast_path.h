@@ -30,7 +30,7 @@ static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned str
     conn->worker->spare_works = work->next;
     vbi_work_enqueue(work, link->lanes);
     rail->credits[0].sent++;
-    rail->bytes += VBI_FRAME_HEAD + len;
+    stream->sent_fast += len;
     stream->charged += len + VBI_FRAME_CHARGE;
     stream->works_open++;
     work->conn = conn;
@@ -76,7 +76,7 @@ static VBI_ALWAYS_INLINE bool vbi_send_direct(struct vbi_conn *conn, unsigned st
         return false;
     conn->next_seq++;
     rail->credits[0].sent++;
-    rail->bytes += VBI_FRAME_HEAD + len;
+    stream->sent_fast += len;
     stream->charged += len + VBI_FRAME_CHARGE;
     return true;
 }
@@ -86,10 +86,14 @@ static inline bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, s
                                  const void *bytes, size_t len)
 {
     size_t total = header.iov_len + len;
-    return conn->fast.is_open && len <= vbi_frame_max(conn) && total <= vbi_frame_max(conn) &&
-           total <= conn->terms.max_message && vbi_work_fit(conn, total) == total &&
-           vbi_stream_send(&conn->streams[stream_index], VBI_EAGER, header,
-                           &(struct vbi_span){.base = (uint8_t *)bytes}, len) == 0;
+    bool is_sent = conn->fast.is_open && len <= vbi_frame_max(conn) &&
+                   total <= vbi_frame_max(conn) && total <= conn->terms.max_message &&
+                   vbi_work_fit(conn, total) == total &&
+                   vbi_stream_send(&conn->streams[stream_index], VBI_EAGER, header,
+                                   &(struct vbi_span){.base = (uint8_t *)bytes}, len) == 0;
+    if (is_sent)
+        conn->streams[stream_index].sent += total;
+    return is_sent;
 }
 
 /* Whether vbi_receive_fast() may be used. vbi_review_fast_receive() updates the answer. */

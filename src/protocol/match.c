@@ -1,5 +1,6 @@
 #include "protocol/match.h"
 
+#include "protocol/counters.h"
 #include "protocol/outcome.h"
 #include "protocol/rendezvous.h"
 
@@ -68,7 +69,8 @@ int vbi_match_arrival(struct vbi_msg *msg)
         conn->close_state != VBI_OPEN || (receive && list == &stream->unexpected &&
                                           vbi_list_empty(list) && receive->len >= msg->len);
     VBI_TRY(leaves_at_once ? 0 : free_scarce_buffer(&msg));
-    stream->arrived += msg->charge = charge;
+    msg->charge = charge;
+    vbi_count_arrival(stream, charge, charge - VBI_FRAME_CHARGE);
     if (VBI_UNLIKELY(conn->close_state != VBI_OPEN))
         return discard(msg);
     conn->in.is_clear = false;

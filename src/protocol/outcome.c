@@ -1,5 +1,6 @@
 #include "protocol/outcome.h"
 
+#include "protocol/counters.h"
 #include "protocol/message.h"
 #include "protocol/remote_access.h"
 
@@ -81,6 +82,8 @@ void vbi_op_finish(struct vbi_op *op, int status)
     struct vbi_conn *conn = op->conn;
     assert(op->state != VBI_OP_DONE && !op->works);
     vbi_unlist(&op->node);
+    if (status == 0)
+        vbi_count_op(op);
     if (op->is_internal) {
         finish_internal(op, status);
         return;

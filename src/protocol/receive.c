@@ -2,6 +2,7 @@
 
 #include "protocol/close.h"
 #include "protocol/control.h"
+#include "protocol/counters.h"
 #include "protocol/eager.h"
 #include "protocol/match.h"
 #include "protocol/recall.h"
@@ -121,7 +122,7 @@ static int put_in_order(struct vbi_conn *conn, struct vbi_msg *frame)
     if (VBI_UNLIKELY(frame->seq != conn->in.next))
         return hold_for_later(conn, frame);
     for (;;) {
-        conn->in.next++;
+        vbi_count_frame(conn);
         int rc = handle(conn, frame);
         frame = VBI_FIRST(&conn->in.early, struct vbi_msg, node);
         if (VBI_LIKELY(rc < 0 || !frame || frame->seq != conn->in.next))
@@ -184,7 +185,7 @@ static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
     credits->held++;
     if (msg->type != VBI_EAGER || msg->seq != conn->in.next || !vbi_list_empty(&conn->in.early))
         return put_in_order(conn, msg);
-    conn->in.next++;
+    vbi_count_frame(conn);
     return vbi_match_arrival(msg);
 }
 

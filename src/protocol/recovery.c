@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "protocol/close.h"
 #include "protocol/control.h"
+#include "protocol/counters.h"
 #include "protocol/rails.h"
 #include "protocol/resend.h"
 #include "protocol/work.h"
@@ -48,6 +49,7 @@ static void change_main_link(struct vbi_conn *conn, const struct vbi_link *link)
                                           link->peer.has_host_access};
     conn->in_flight.has_unplaced_puts = false;
     conn->recovery.count += !is_first;
+    conn->counters.sent_on_past_links = vbi_sent_fast(conn);
     vbi_bounces_prime(&conn->worker->bounces, link->device);
     if (is_first) {
         conn->recovery.first_origin = link->origin;

@@ -69,6 +69,7 @@ static void restart(const struct vbi_work *work)
     struct vbi_op *op = work->op;
     op->issued = VBI_MIN(op->issued, work->offset);
     op->attempts = work->attempts;
+    op->conn->counters.retries++;
     if (op->state != VBI_OP_AWAITS_CARD)
         return;
     if (op->kind != VBI_OP_GET) {
@@ -142,6 +143,7 @@ static int resend_some(struct vbi_conn *conn, bool only_puts)
         VBI_TRY(!only_puts                ? vbi_frame_resend(work)
                 : vbi_work_is_batch(work) ? vbi_batch_resend(work)
                                           : vbi_put_resend(work));
+        conn->counters.retries++;
         *place = next;
     }
     return 0;
