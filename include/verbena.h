@@ -9,6 +9,7 @@
  *   transfer.h   send, receive, put, get and atomics
  *   tags.h       tagged messages, and receiving from any rank
  *   lists.h      many puts or gets in one call
+ *   control.h    cancelling operations, and interrupting blocked calls
  *   group.h      jobs and their ranks
  *   collective.h barrier, broadcast, scatter, gather and all-to-all
  *   reduce.h     all-reduce, reduce and reduce-scatter
@@ -26,6 +27,7 @@
 #include <verbena/base.h>
 #include <verbena/collective.h>
 #include <verbena/context.h>
+#include <verbena/control.h>
 #include <verbena/endpoint.h>
 #include <verbena/group.h>
 #include <verbena/lists.h>

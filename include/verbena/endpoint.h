@@ -13,7 +13,7 @@
 /* Options of vb_connect(), and of vb_listen() for every endpoint that it accepts. */
 typedef struct vb_ep_options {
     uint32_t size;
-    uint32_t flags;       /* connect: VB_ASYNC; listen: VB_ASK, VB_SHARE_PORT */
+    uint32_t flags;       /* connect: VB_ASYNC, VB_AWAIT_SERVER; listen: VB_ASK, VB_SHARE_PORT */
     void *user;           /* comes back as ep_user in events */
     const char *ports;    /* narrow the context's ports */
     const char *methods;  /* narrow or reorder the context's methods */
@@ -142,6 +142,9 @@ VB_API int vb_reject(vb_listener *listener, const char *reason, const vb_op *op)
  * If all fail, vb_error() says why each did. With VB_ASYNC it returns at once, VB_EV_CONNECTED
  * follows, and operations posted meanwhile wait in the endpoint. The endpoint is yours to close,
  * even if that event reports a failure.
+ *
+ * With VB_AWAIT_SERVER it keeps trying while nobody listens there or the host does not answer, and
+ * returns VB_ETIMEDOUT at the deadline. A rejection or an unknown name still ends it at once.
  */
 VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *options, vb_ep **ep);
 

@@ -7,9 +7,12 @@
  * has finished. VB_EAGAIN means that too many operations are outstanding: VB_EV_WRITABLE says when
  * to retry.
  *
- * A posted work request cannot be cancelled, so a blocking call that times out fails the endpoint.
- * The exception is a vb_recv() that has not yet matched a message. A deadlock of blocking calls,
- * across any number of processes, ends in the same way: one of the calls returns VB_ETIMEDOUT.
+ * A blocking call that times out is stopped as by vb_cancel(), and the endpoint goes on working. If
+ * it is too far along, it runs to its end and returns 0. Only if neither happens soon, as when the
+ * peer is suspended, does the endpoint fail. "Soon" is a fifth of the context's timeout, at least
+ * 500 ms, plus 10 ms for each MB. vb_error() says what became of the call, and vb_ep_error() gives
+ * that text only if the endpoint has failed. A deadlock of blocking calls, across any number of
+ * processes, ends in the same way: one of the calls returns VB_ETIMEDOUT.
  */
 #ifndef VERBENA_TRANSFER_H
 #define VERBENA_TRANSFER_H

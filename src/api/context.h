@@ -74,7 +74,7 @@ void vbi_ctx_step_in(vb_ctx *ctx);
 static inline bool vbi_ctx_has_events(const vb_ctx *ctx)
 {
     return !vbi_list_empty(&ctx->worker.ready) || !vbi_list_empty(&ctx->unreported) ||
-           ctx->is_woken || ctx->is_closing;
+           ctx->is_woken || ctx->is_closing || vbi_interrupt_is_in_force(&ctx->worker.interrupt);
 }
 
 /* Fail if another thread has begun vb_close(). */

@@ -2,6 +2,7 @@
 #include "api/endpoint.h"
 
 #include "base/settings.h"
+#include "connect/await_server.h"
 #include "connect/ending.h"
 #include "connect/lifecycle.h"
 #include "connect/wireup.h"
@@ -73,7 +74,8 @@ int vbi_ep_await_connection(vb_ep *ep, const char *call)
     vbi_ep_use(ep);
     struct vbi_wait wait = {.name = call, .is_due = has_settled, .subject = ep};
     while (!has_settled(&wait))
-        vbi_wait(&ep->ctx->worker, &wait);
+        if (vbi_wait(&ep->ctx->worker, &wait) == VB_EINTR && !has_settled(&wait))
+            return VB_EINTR;
     return ep->was_connected ? 0 : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
 }
 
@@ -109,6 +111,8 @@ static int dial(vb_ep *ep, const char *text, const vb_ep_options *options)
             session->timeout_ns = options->timeout_ms * VBI_MS;
         vbi_ep_attach(ep, session);
         rc = vbi_session_dial(session, &target);
+        if (rc == 0 && options->flags & VB_AWAIT_SERVER)
+            vbi_await_server(session);
     }
     vbi_ctx_unlock(ep->ctx);
     return rc;
@@ -122,7 +126,9 @@ int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *given, vb_e
         *out = NULL;
     VBI_ENTER(target && out ? ctx : NULL, "vb_connect()");
     VBI_TRY(vbi_ctx_check_open(ctx, "vb_connect()"));
-    VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC, vb_ep_options));
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_AWAIT_SERVER, vb_ep_options));
+    if (!(options.flags & VB_ASYNC) && vbi_interrupt_is_in_force(&ctx->worker.interrupt))
+        return vbi_fail_interrupted("vb_connect()");
     VBI_TRY(vbi_ep_create(ctx, sizeof *ep, &ep));
     ep->conn.events.user = options.user;
     if (options.depth)
@@ -244,16 +250,29 @@ static bool has_ended(const struct vbi_wait *wait)
     return ep->conn.state == VBI_ENDED;
 }
 
+/* Any failure then has an event, or else vb_close() reports it. False if there is no memory. */
+static bool close_in_background(vb_ep *ep, const vb_op *options)
+{
+    vbi_background_expect(ep->conn.worker);
+    return vbi_ep_make_notice(ep, VB_EV_DONE, VB_ASYNC | VB_QUIET, options->user,
+                              &ep->close_notice) == 0;
+}
+
 static int close_gracefully(vb_ep *ep, const vb_op *options)
 {
     vb_ctx *ctx = ep->ctx;
     int64_t timeout_ns = options->timeout_ms ? options->timeout_ms * VBI_MS : ctx->agent.timeout_ns;
     vbi_progress_fully(&ctx->worker);
     vbi_ep_begin_closing(ep, vbi_now() + timeout_ns);
-    struct vbi_wait wait = {
-        .name = "vb_ep_close()", .is_due = has_ended, .subject = ep, .takes_in = true};
+    struct vbi_wait wait = {.name = "vb_ep_close()",
+                            .is_due = has_ended,
+                            .subject = ep,
+                            .takes_in = true,
+                            .ignores_past_interrupts = true};
     while (!(options->flags & VB_ASYNC) && !has_ended(&wait))
-        vbi_wait(&ctx->worker, &wait);
+        if (vbi_wait(&ctx->worker, &wait) == VB_EINTR && !has_ended(&wait) &&
+            close_in_background(ep, options))
+            return VB_EINTR;
     vbi_worker_settle(&ctx->worker);
     return options->flags & VB_ASYNC ? 0 : vbi_ep_close_result(ep);
 }
@@ -287,7 +306,7 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
     rc = close_gracefully(ep, &options);
     if (notice && ep->has_ended)
         vbi_op_finish(notice, vbi_ep_close_result(ep));
-    else
+    else if (notice)
         ep->close_notice = notice;
     vbi_ep_release(ep);
     return rc;

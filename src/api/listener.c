@@ -206,9 +206,11 @@ static int await_request(vb_listener *listener, const vb_op *options, struct vbi
 {
     struct vbi_worker *worker = &listener->ctx->worker;
     vbi_progress(worker);
-    while (!(options->flags & VB_ASYNC) && !options->value && !has_request(wait))
-        if (vbi_wait(worker, wait) < 0 && !has_request(wait))
-            return explain_silence(listener, options->timeout_ms);
+    while (!(options->flags & VB_ASYNC) && !options->value && !has_request(wait)) {
+        int rc = vbi_wait(worker, wait);
+        if (rc < 0 && !has_request(wait))
+            return rc == VB_EINTR ? rc : explain_silence(listener, options->timeout_ms);
+    }
     if (listener->is_closed)
         return vbi_fail(VB_ECANCELED, "closed",
                         "vb_accept() ended because another thread closed the listener");
@@ -238,6 +240,8 @@ static int accept_request(vb_ep *ep, const vb_op *options)
     else
         ep->connect_notice = notice;
     int rc = notice ? 0 : vbi_ep_await_connection(ep, "vb_accept()");
+    if (rc == VB_EINTR) /* The caller has its answer, and operations can wait in the endpoint. */
+        rc = 0;
     if (rc < 0)
         vbi_ep_abort(ep, VBI_WHY_GONE, "it gave up connecting");
     else

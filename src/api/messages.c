@@ -172,7 +172,8 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
     struct vbi_conn *conn = &ep->conn;
     struct vbi_expected_frame frame = {.body = buf, .capacity = capacity};
     /* With no record, it would lose its message to a poll of another thread's. */
-    struct vbi_wait wait = {.call = {.awaited = conn, .in = VBI_IN_RECV}, .keeps_lock = true};
+    struct vbi_wait wait = {
+        .name = "vb_recv()", .call = {.awaited = conn, .in = VBI_IN_RECV}, .keeps_lock = true};
     while (vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected) &&
            conn->state == VBI_ESTABLISHED && !conn->end.abort.code) {
         vbi_review_fast_receive(conn);

@@ -193,7 +193,7 @@ static void deliver(vb_ctx *ctx)
     ctx->close_by = vbi_now() + ctx->agent.timeout_ns;
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
         vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);
-    struct vbi_wait wait = {.name = "vb_close()"};
+    struct vbi_wait wait = {.name = "vb_close()", .ignores_interrupts = true};
     do {
         while (ctx->worker.unended_conns) {
             if (atomic_exchange(&ctx->worker.background.must_inspect, false))

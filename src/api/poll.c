@@ -59,6 +59,12 @@ static int open_descriptor(vb_ctx *ctx)
     return 0;
 }
 
+static inline int check_interrupt(const vb_ctx *ctx)
+{
+    return vbi_interrupt_is_in_force(&ctx->worker.interrupt) ? vbi_fail_interrupted("vb_poll()")
+                                                             : 0;
+}
+
 static int arm(vb_ctx *ctx, vb_event *out, int max)
 {
     struct vbi_waits *waits = &ctx->worker.waits;
@@ -72,6 +78,7 @@ static int arm(vb_ctx *ctx, vb_event *out, int max)
         if (count)
             return count;
     }
+    VBI_TRY(check_interrupt(ctx)); /* Arming cleared its signal. */
     waits->watcher = waits->watcher && waits->watcher != vbi_self ? (void *)waits : vbi_self;
     /* Arming cleared the signal of vb_wake(), and the caller is about to sleep. */
     if (atomic_exchange(&ctx->is_woken, false)) {
@@ -103,6 +110,8 @@ static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
         bool shares = !loans->only_thread && vbi_loans_are_held_elsewhere(loans);
         wait.wake_at = shares ? vbi_now() + LOOK_FOR_EXITS_NS : 0;
         rc = vbi_wait(&ctx->worker, &wait);
+        if (VBI_UNLIKELY(rc == VB_EINTR))
+            return rc;
         VBI_TRY(vbi_loans_choose_borrower(loans));
         int count = collect(ctx, out, max);
         if (count)
@@ -124,6 +133,7 @@ int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
         vbi_loans_return(&worker->loans);
 
     vbi_progress(worker);
+    VBI_TRY(timeout_ms ? check_interrupt(ctx) : 0); /* Events may never run out. */
     int count = max ? collect(ctx, out, max) : 0;
     if (count || !timeout_ms)
         return count;

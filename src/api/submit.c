@@ -1,7 +1,7 @@
 #include "api/submit.h"
 
+#include "api/give_up.h"
 #include "base/settings.h"
-#include "protocol/close.h"
 #include "protocol/loans.h"
 #include "protocol/outcome.h"
 #include "protocol/wait.h"
@@ -155,46 +155,12 @@ static int run_async(struct vbi_call *call)
     return 0;
 }
 
-/* Whether @op can be cancelled without failing its endpoint. */
-static bool has_not_begun(const struct vbi_op *op)
+/* Once posted, these finish as usual, so a loop of them would never notice an interrupt. */
+static bool is_sure_to_block(const struct vbi_op *op, const struct vbi_worker *worker)
 {
-    if (op->kind == VBI_OP_RECV)
-        return op->state == VBI_OP_EXPECTED;
-    return op->stream == VBI_USER_STREAM && op->conn->rank >= 0 &&
-           op->conn->state == VBI_CONNECTING;
-}
-
-/* Cancel a blocking operation. If it has begun, that fails its endpoint. */
-static void withdraw(struct vbi_op *op, int code)
-{
-    if (has_not_begun(op)) {
-        vbi_op_finish(op, code);
-        vbi_worker_run(op->conn->worker);
-        return;
-    }
-    if (op->stream == VBI_USER_STREAM)
-        vbi_conn_fail(op->conn, code);
-    else
-        vbi_conn_end(op->conn, code, NULL);
-    vbi_worker_settle(op->conn->worker);
-}
-
-static int explain_timeout(const struct vbi_call *call)
-{
-    const struct vbi_conn *conn = call->op.conn;
-    if (call->op.stream == VBI_PRIVATE_STREAM)
-        return vbi_fail(VB_ETIMEDOUT, "timeout", "%s did not take part in time", conn->peer);
-    if (call->op.state == VBI_OP_EXPECTED)
-        return vbi_fail(VB_ETIMEDOUT, "timeout", "no message came from %s within %u ms", conn->peer,
-                        call->options.timeout_ms);
-    if (has_not_begun(&call->op))
-        return vbi_fail(VB_ETIMEDOUT, "timeout",
-                        "%s was not connected within %u ms, so the call did nothing", conn->peer,
-                        call->options.timeout_ms);
-    return vbi_fail(VB_ETIMEDOUT, "timeout",
-                    "a transfer with %s did not finish within %u ms, and cannot be recalled; the "
-                    "endpoint has failed",
-                    conn->peer, call->options.timeout_ms);
+    if (op->kind == VBI_OP_SEND || op->kind == VBI_OP_PUT)
+        return op->len > vbi_bounce_max(&worker->bounces);
+    return op->kind != VBI_OP_RECV && op->kind != VBI_OP_FLUSH;
 }
 
 static enum vbi_blocked_in blocked_in(const struct vbi_op *op)
@@ -216,6 +182,8 @@ int vbi_call_run(struct vbi_call *call)
     struct vbi_op *op = &call->op;
     if (op->flags & VB_ASYNC)
         return run_async(call);
+    if (VBI_UNLIKELY(vbi_interrupt_is_in_force(&worker->interrupt)) && is_sure_to_block(op, worker))
+        return vbi_fail_interrupted(call->name);
 
     struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
     vbi_worker_ring(worker);
@@ -231,14 +199,8 @@ int vbi_call_run(struct vbi_call *call)
     while (op->state != VBI_OP_DONE) {
         wait.call.in = blocked_in(op);
         int rc = vbi_wait(worker, &wait);
-        if (rc == 0 || op->state == VBI_OP_DONE)
-            continue;
-        if (!wait.has_deadlocked)
-            rc = vbi_deadlock_annotate(&wait.call, explain_timeout(call));
-        bool is_harmless = has_not_begun(op);
-        withdraw(op, rc);
-        if (is_harmless)
-            return rc;
+        if (VBI_UNLIKELY(rc < 0) && op->state != VBI_OP_DONE)
+            return vbi_give_up(op, &wait, rc);
     }
     return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
 }

@@ -76,6 +76,7 @@ const char *vb_strerror(int code)
         [-VB_ECANCELED] = "canceled",
         [-VB_EINDOUBT] = "outcome unknown",
         [-VB_ESYSTEM] = "system failure",
+        [-VB_EINTR] = "interrupted",
     };
     return code <= 0 && code > -(int)VBI_COUNT(meanings) ? meanings[-code] : "unknown code";
 }

@@ -14,6 +14,7 @@
 #include "protocol/outcome.h"
 #include "protocol/pieces.h"
 #include "protocol/rails.h"
+#include "protocol/recall.h"
 #include "protocol/receive.h"
 #include "protocol/recovery.h"
 #include "protocol/rendezvous.h"
@@ -83,6 +84,8 @@ static int pending_step(struct vbi_op *op)
         [VBI_OP_COMPARE_SWAP] = vbi_atomic_step,
         [VBI_OP_FLUSH] = vbi_flush_step,
     };
+    if (VBI_UNLIKELY(op->stop_code) && !op->offsets) /* Recovery has put it back. */
+        return vbi_op_await_works(op, VBI_OP_DONE);
     int rc = op->issued || op->access ? 0 : vbi_conn_check(op->conn, op);
     if (rc < 0)
         return vbi_op_refuse(op, rc);
@@ -138,6 +141,7 @@ static int post_what_can_be(struct vbi_conn *conn)
     VBI_TRY(advance(&ops[VBI_OP_OWES_FIN], vbi_answer_step));
     VBI_TRY(advance(&ops[VBI_OP_OWES_DECLINE], vbi_answer_step));
     VBI_TRY(advance(&ops[VBI_OP_OWES_CTS], vbi_cts_step));
+    VBI_TRY(advance(&ops[VBI_OP_OWES_RECALL], vbi_recall_step));
     VBI_TRY(unless_waiting(send_reports(conn)));
     VBI_TRY(advance(&ops[VBI_OP_READING], vbi_read_step));
     VBI_TRY(advance(&conn->streams[VBI_PRIVATE_STREAM].pending, pending_step));

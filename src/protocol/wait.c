@@ -139,6 +139,7 @@ static int watch_for_deadlock(struct vbi_wait *wait, struct vbi_wait *watched, i
 static void begin(struct vbi_worker *worker, struct vbi_wait *wait, int64_t now)
 {
     wait->started = wait->idle_since = now;
+    wait->interrupt = worker->interrupt;
     if (wait->takes_in)
         vbi_intake_retry(worker);
     if (wait->call.in && watched_wait(worker, wait) == wait)
@@ -151,6 +152,7 @@ void vbi_wait_resume(struct vbi_worker *worker, struct vbi_wait *wait, const str
     wait->idle_since = spun->idle_since;
     wait->has_given_up = spun->has_given_up;
     wait->polls = spun->polls;
+    wait->interrupt = spun->interrupt;
 }
 
 /* Another call is spinning, and wakes this one when it is due or has to take over. */
@@ -193,6 +195,8 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     int64_t deadline = wait->timeout_ns ? wait->started + wait->timeout_ns : VBI_NEVER;
     if (now >= deadline)
         return VB_ETIMEDOUT;
+    if (VBI_UNLIKELY(vbi_wait_is_interrupted(worker, wait)))
+        return vbi_fail_interrupted(wait->name);
     int64_t until = wait->wake_at ? VBI_MIN(deadline, wait->wake_at) : deadline;
     bool was_active = wait->was_active;
     if (was_active) {

@@ -28,7 +28,7 @@ static inline int vbi_wait_after_poll(struct vbi_worker *worker, struct vbi_wait
                : vbi_wait_slowly(worker, wait);
 }
 
-/* One round. VB_ETIMEDOUT has no text, unless `has_deadlocked`. */
+/* One round. It may give VB_EINTR, or VB_ETIMEDOUT, which has text only if `has_deadlocked`. */
 static inline int vbi_wait(struct vbi_worker *worker, struct vbi_wait *wait)
 {
     return vbi_wait_after_poll(worker, wait, vbi_progress(worker));

@@ -26,7 +26,9 @@ static void wake_due(struct vbi_worker *worker, bool has_news)
 {
     struct vbi_wait *exclusive = NULL;
     VBI_EACH (wait, &worker->waits.asleep, struct vbi_wait, node) {
-        if (wait->is_exclusive) /* The newest has the warmest cache. */
+        if (vbi_wait_is_interrupted(worker, wait))
+            wake(worker, wait);
+        else if (wait->is_exclusive) /* The newest has the warmest cache. */
             exclusive = exclusive && exclusive->is_woken ? exclusive : wait;
         else if (wait->op || wait->is_due ? vbi_wait_may_be_over(wait) : has_news)
             wake(worker, wait);

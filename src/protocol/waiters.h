@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/interrupt.h"
 #include "protocol/deadlock.h"
 #include "protocol/op.h"
 #include "protocol/worker.h"
@@ -30,10 +31,13 @@ struct vbi_wait {
 
     bool takes_in;   /* peers may be blocked on us in their turn */
     bool keeps_lock; /* so vbi_wait() gives VB_EAGAIN when it would have to give that up */
+    bool ignores_interrupts;
+    bool ignores_past_interrupts; /* so only a further vb_interrupt() ends it */
 
     bool has_deadlocked;
     bool was_active, has_given_up, is_woken;
     uint32_t polls, yields;
+    unsigned interrupt; /* the worker's, when it started */
     int64_t started, idle_since;
     struct vbi_thread *thread;
     struct vbi_node node;
@@ -75,6 +79,14 @@ void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t 
 static inline bool vbi_waiters_have_spinner(const struct vbi_worker *worker)
 {
     return worker->waits.poller && !worker->waits.is_poller_asleep;
+}
+
+static inline bool vbi_wait_is_interrupted(const struct vbi_worker *worker,
+                                           const struct vbi_wait *wait)
+{
+    return !wait->ignores_interrupts &&
+           (vbi_interrupt_is_new(&worker->interrupt, wait->interrupt) ||
+            (wait->interrupt & VBI_INTERRUPT_IN_FORCE && !wait->ignores_past_interrupts));
 }
 
 static inline bool vbi_wait_may_be_over(const struct vbi_wait *wait)

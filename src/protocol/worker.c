@@ -74,6 +74,7 @@ void vbi_worker_close(struct vbi_worker *worker)
             worker->ifaces[i]->transport->close(worker->ifaces[i]);
     while (worker->spare_message_count)
         free(worker->spare_messages[--worker->spare_message_count]);
+    free(worker->op_index.buckets);
     vbi_bounces_free(&worker->bounces);
     pthread_mutex_lock(&worker->domain->lock);
     vbi_unlist(&worker->domain_node);

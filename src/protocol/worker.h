@@ -117,6 +117,12 @@ struct vbi_deadlock_watch {
     struct vbi_deadlock_probe onward, cycle;
 };
 
+/* Owned by cancel.c: a hash table of async operations, by connection and user pointer. */
+struct vbi_op_index {
+    struct vbi_list *buckets;
+    size_t size, added; /* since it got that size */
+};
+
 struct vbi_worker {
     struct vbi_lock lock;
     struct vbi_work *spare_works;
@@ -157,6 +163,8 @@ struct vbi_worker {
     struct vbi_region any_memory; /* stands in for a registration, where links need none */
     struct vbi_spin spin;
     struct vbi_waits waits;
+    atomic_uint interrupt; /* see interrupt.h */
+    struct vbi_op_index op_index;
     struct vbi_background background;
     struct vbi_deadlock_watch deadlock;
     int epoll_fd, signal_fd, timer_fd;

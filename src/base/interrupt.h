@@ -1,0 +1,46 @@
+/*
+ * The state of vb_interrupt(): whether it is in force, and how often it has been called. A call
+ * that was blocked meanwhile returns even if it runs only after the interrupt has been cleared.
+ */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdatomic.h>
+
+/* Twice the count, plus this bit. */
+enum {
+    VBI_INTERRUPT_IN_FORCE = 1
+};
+
+/* How long a wait that no interrupt can wake sleeps between two looks. */
+#define VBI_INTERRUPT_LOOK_NS (50 * VBI_MS)
+
+/* These two are safe in a signal handler. */
+void vbi_interrupt_raise(atomic_uint *state);
+void vbi_interrupt_clear(atomic_uint *state);
+
+static inline bool vbi_interrupt_is_in_force(const atomic_uint *state)
+{
+    return atomic_load(state) & VBI_INTERRUPT_IN_FORCE;
+}
+
+/* Whether there has been one since @state held @before. */
+static inline bool vbi_interrupt_is_new(const atomic_uint *state, unsigned before)
+{
+    return (atomic_load(state) ^ before) > VBI_INTERRUPT_IN_FORCE;
+}
+
+VBI_COLD int vbi_fail_interrupted(const char *call);
+
+/*
+ * For a call that blocks on something other than the data path. Between these two, the next two
+ * heed @state in this thread. The second gives VB_EINTR in place of a failure @rc that it caused.
+ */
+void vbi_interruptible_begin(const atomic_uint *state);
+int vbi_interruptible_end(int rc, const char *call);
+
+bool vbi_is_interrupted(void);
+
+/* As vbi_await_fd(), but false after an interrupt too. With an @fd of -1 it only sleeps. */
+bool vbi_await_fd_interruptibly(int fd, short events, int64_t deadline);
