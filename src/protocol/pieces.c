@@ -50,7 +50,7 @@ static void post_batch(struct vbi_work *work, struct vbi_rail *rail, struct vbi_
     const uint64_t *offset = &op->offsets[span->at], base = op->remote.address;
     uint64_t first_id = lane->queue->posted, left = len - piece->len;
     bool is_whole = piece->bytes + piece->len == (uint8_t *)part->iov_base + part->iov_len;
-    request->flags = VBI_MORE | vbi_placement_flag(rail->link, request->opcode);
+    request->flags = VBI_BATCHED | VBI_MORE | vbi_placement_flag(rail->link, request->opcode);
     for (unsigned count = is_whole ? 1 : BATCH_REQUESTS;
          count < BATCH_REQUESTS && left && part[1].iov_len <= left && has_room_for_more(lane);
          count++) {
@@ -115,7 +115,7 @@ static int issue_copies(struct vbi_op *op, struct vbi_rail *rail, uint64_t len)
         size_t run = locate(op, op->issued, most, &local, &remote);
         is_last =
             count + 1 == BATCH_REQUESTS || op->issued + run >= end || !has_room_for_more(lane);
-        rc = vbi_rma_post(op, work_kind(op), rail, remote, run, is_last ? 0 : VBI_MORE);
+        rc = vbi_rma_post(op, work_kind(op), rail, remote, run, is_last ? 0 : VBI_BATCHED);
     }
     if (rc < 0 && count) { /* It has had to stop before the request that was to be signalled. */
         lane->link->transport->confirm(lane);

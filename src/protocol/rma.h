@@ -11,7 +11,7 @@ int vbi_get_step(struct vbi_op *op);
 /* Post @op's bytes from `issued` to `end`. */
 int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind);
 
-/* Post up to @len bytes from `issued`, for @address at the peer, with these flags of a request. */
+/* Post up to @len bytes from `issued`, for @address at the peer. @flags is 0 or VBI_BATCHED. */
 int vbi_rma_post(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_rail *rail,
                  uint64_t address, size_t len, uint8_t flags);
 

@@ -109,9 +109,8 @@ static VBI_ALWAYS_INLINE void count_on_rail(struct vbi_work *work, struct vbi_ra
 {
     struct vbi_in_flight *in_flight = &work->conn->in_flight;
     struct vbi_link *link = rail->link;
-    request->flags |= vbi_placement_flag(link, request->opcode);
-    if (!(request->flags & VBI_MORE))
-        request->flags |= VBI_SIGNAL;
+    request->flags = (request->flags & VBI_BATCHED ? VBI_BATCHED | VBI_MORE : VBI_SIGNAL) |
+                     vbi_placement_flag(link, request->opcode);
     if (work->kind == VBI_WORK_PUT) {
         in_flight->puts++;
         in_flight->puts_aside += !link->is_main;
@@ -124,7 +123,6 @@ static VBI_ALWAYS_INLINE void count_on_rail(struct vbi_work *work, struct vbi_ra
 
 void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request)
 {
-    request->flags &= VBI_MORE;
     count_on_rail(work, rail, request);
     launch(work, rail, rail->link->lanes, request);
 }

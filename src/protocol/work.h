@@ -104,8 +104,8 @@ int vbi_work_adapt(struct vbi_work *work, const struct vbi_lane *lane);
 void vbi_work_begin(struct vbi_work *work, struct vbi_op *op, uint32_t *open);
 
 /*
- * Post such a work on the first lane of @rail. This adds its own bytes to @request. With VBI_MORE
- * there, it is neither signalled nor started, so another request or `confirm` must follow.
+ * Post such a work on the first lane of @rail. This adds its own bytes to @request. It is
+ * signalled, unless @request has VBI_BATCHED.
  */
 void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request);
 

@@ -85,9 +85,11 @@ enum vbi_opcode {
 
 enum {
     VBI_SIGNAL = 1,  /* report its completion at once, and not only with a later one */
-    VBI_PLACE = 2,   /* a write that completes only once it is in the peer's memory */
+    VBI_PLACE = 2,   /* a write that, if it is signalled, completes only once it is in memory */
     VBI_MORE = 4,    /* more will follow, so it may wait for `ring` */
     VBI_AWAITED = 8, /* a bind whose caller polls until the peer has the bytes */
+    /* With VBI_MORE: a read or write that a signalled request, or `confirm`, is about to follow. */
+    VBI_BATCHED = 16,
 };
 
 struct vbi_piece {

@@ -22,7 +22,7 @@ static int count_requests(struct ibv_qp *qp, struct ibv_send_wr *first, struct i
 TEST(neighbours_merge_and_the_rest_share_doorbells_and_completions)
 {
     enum {
-        PIECES = 480,
+        PIECES = 960,
         BYTES = 64
     };
     struct pair pair;

@@ -316,7 +316,7 @@ static inline bool is_signal_due(const struct vbi_sq *sq)
            sq->iface->base.room < sq->iface->signal_all_below;
 }
 
-void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
+static VBI_NEVER_INLINE void post_any(struct vbi_lane *lane, const struct vbi_request *request)
 {
     bool is_due = request->flags & VBI_SIGNAL || is_signal_due(vbi_sq_of(lane));
     bool reads_back = request->opcode == VBI_FENCE ||
@@ -328,6 +328,27 @@ void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
         read_back(lane);
     if (!(request->flags & VBI_MORE))
         vbi_verbs_ring(lane->link->iface);
+}
+
+/* A request within a batch is never left unconfirmed, so it needs no signal when room is short. */
+void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
+{
+    const struct vbi_sq *sq = vbi_sq_of(lane);
+    if (!(request->flags & VBI_BATCHED) || sq->unsignalled >= sq->signal_every) {
+        post_any(lane, request);
+        return;
+    }
+    const struct vbi_piece *piece = request->pieces;
+    struct ibv_send_wr *wr = stage(lane, false);
+    wr->opcode = request->opcode == VBI_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
+    wr->num_sge = 1;
+    wr->sg_list[0] = (struct ibv_sge){(uintptr_t)piece->bytes, piece->len, 0};
+    if (VBI_LIKELY(piece->registration))
+        wr->sg_list[0].lkey = piece->registration->lkey;
+    else
+        wr->send_flags = IBV_SEND_INLINE;
+    wr->wr.rdma.remote_addr = request->address;
+    wr->wr.rdma.rkey = request->rkey;
 }
 
 int vbi_verbs_stage_inline(struct vbi_lane *lane, const void *frame, uint32_t len)
