@@ -1,6 +1,8 @@
 #include "transport/verbs/ring.h"
 
-#include "transport/transport.h"
+#include "transport/memlock.h"
+
+#define OTHER_MEMLOCK_MIN (2 * VBI_MIB) /* With less left, bounce buffers need it more. */
 
 enum {
     RC_LEAST_BYTES = 4096,
@@ -53,7 +55,8 @@ struct vbi_ring vbi_ring_choose(const struct vbi_rings *rings, enum vbi_ring_use
     size_t deepest = rings->left > rings->kept ? (rings->left - rings->kept) / 4 * 3 : 0;
     while (use == VBI_RING_MAIN && bytes / wqe < VBI_RING_DEPTH_MAX && 2 * bytes <= deepest)
         bytes *= 2;
-    while (use == VBI_RING_OTHER && bytes / wqe < OTHER_DEPTH && 4 * bytes <= deepest)
+    bool deepens = use == VBI_RING_OTHER && vbi_memlock_room() >= OTHER_MEMLOCK_MIN;
+    while (deepens && bytes / wqe < OTHER_DEPTH && 4 * bytes <= deepest)
         bytes *= 2;
     return (struct vbi_ring){VBI_MIN(bytes / wqe, VBI_RING_DEPTH_MAX), inline_bytes, bytes - least};
 }

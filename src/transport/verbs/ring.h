@@ -1,6 +1,6 @@
 /*
  * How large a send queue's ring is. Cards pin their rings, so the first few are deep, the next few
- * dozen are shallow, and all others take one page.
+ * dozen are shallow, and all others take one page. The first few of further rails are in between.
  */
 #pragma once
 
