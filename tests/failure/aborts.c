@@ -60,11 +60,13 @@ TEST(an_abort_closes_a_rail_that_is_just_being_added)
     await_rails(&pair.server, 1);
     while (links_made(&pair.server.ctx->worker) > 1)
         expect_no_event(&pair.server);
+    /* With its data path held, the server's private thread still has the new rail. */
+    vbi_worker_acquire(&pair.server.ctx->worker);
     fault("clear");
-    /* The server makes no call, so its private thread still has the new rail. */
     while (pair.client.ep->conn.rail_count < 2)
         OK(vb_poll(pair.client.ctx, &(vb_event){0}, 1, 1));
     CHECK_EQ(pair.server.ep->conn.rail_count, 1);
+    vbi_worker_release(&pair.server.ctx->worker);
     abort_and_expect_no_way_in(&pair);
 }
 

@@ -28,6 +28,13 @@ enum {
 static const struct scenario *scenario;
 static pthread_barrier_t start;
 
+static void *run_first(void *result)
+{
+    pthread_barrier_wait(&start);
+    *(bool *)result = scenario->first();
+    return NULL;
+}
+
 static void *run_second(void *result)
 {
     pthread_barrier_wait(&start);
@@ -39,20 +46,20 @@ static void *run_second(void *result)
 static bool run_scenario(void (*prepare)(void))
 {
     char folder[256];
-    pthread_t thread;
-    bool second;
+    pthread_t threads[2]; /* which exit, so that what the library keeps for each must go too */
+    bool first, second;
     snprintf(folder, sizeof folder, "%s/job.XXXXXX", getenv("VERBENA_TMPDIR"));
     CHECK(mkdtemp(folder) && setenv("VERBENA_RENDEZVOUS", folder, 1) == 0);
     check_begin(scenario->name);
     const char *seconds = getenv("TEST_SECONDS");
     alarm(seconds ? strtoul(seconds, NULL, 10) : RUN_SECONDS);
-    pthread_barrier_init(&start, NULL, 2);
-    CHECK(pthread_create(&thread, NULL, run_second, &second) == 0);
+    pthread_barrier_init(&start, NULL, 3);
+    CHECK(pthread_create(&threads[0], NULL, run_first, &first) == 0);
+    CHECK(pthread_create(&threads[1], NULL, run_second, &second) == 0);
     leaks_start();
     prepare();
     pthread_barrier_wait(&start);
-    bool first = scenario->first();
-    CHECK(pthread_join(thread, NULL) == 0);
+    CHECK(pthread_join(threads[0], NULL) == 0 && pthread_join(threads[1], NULL) == 0);
     leaks_expect_none();
     return first && second;
 }

@@ -40,7 +40,8 @@ foreach(name vbi_socket_connect vbi_socket_connect_local vbi_local_listen vbi_sh
 endforeach()
 foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_loop_start vbi_thread_start
              vbi_discover_usable vbi_discover_network vbi_discover_for
-             vbi_path_ask vbi_folder_open connect sched_yield)
+             vbi_path_ask vbi_folder_open vbi_background_start vbi_background_stop connect
+             sched_yield)
   foreach(target handshake private_data sockets)
     target_link_options(fuzz_${target} PRIVATE -Wl,--wrap=${name})
   endforeach()

@@ -119,6 +119,15 @@ int __wrap_vbi_loop_start(struct vbi_loop *loop)
     return 0;
 }
 
+int __wrap_vbi_background_start(struct vbi_worker *worker)
+{
+    return 0;
+}
+
+void __wrap_vbi_background_stop(struct vbi_worker *worker)
+{
+}
+
 int __wrap_vbi_thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     return vbi_fail(VB_ELIMIT, "threads", "there is only one here");
