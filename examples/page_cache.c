@@ -49,7 +49,7 @@ int main(void)
     /* A prefetch whose request goes away. It still has its one event, which frees its pages. */
     vb_event event;
     must(vb_get_list(next, list, PAGES, keys[holder], VB_OP(.flags = VB_ASYNC, .mem = own, .user = list)));
-    /*CANCEL*/
+    must(vb_cancel(next, list));
     while (!must(vb_poll(ctx, &event, 1, VB_FOREVER)) || event.user != list)
         continue;
     if (event.status != VB_ECANCELED && event.status != 0) {

@@ -40,7 +40,7 @@ VB_API int vb_put_list(vb_ep *ep, const vb_piece *pieces, size_t count, const vo
  * Read each of @count @pieces from its offset of the peer's region that @key names.
  *
  * It acts as one vb_get() of them all, and is otherwise as vb_put_list(). Pieces that overlap in
- * this process may be filled in either order.
+ * this process may be filled in either order. If the list fails or is cancelled, rely on none.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_MORE.
  */

@@ -153,13 +153,22 @@ static int issue(struct vbi_op *op)
     return 0;
 }
 
+/* Where a list that is stopped now ends: with the piece that it has begun. */
+static uint64_t stopping_place(struct vbi_op *op)
+{
+    uint8_t *local;
+    if (!op->issued)
+        return 0;
+    return op->issued - 1 + vbi_span_run(&op->span, op->issued - 1, SIZE_MAX, &local);
+}
+
 int vbi_pieces_step(struct vbi_op *op)
 {
     if (op->kind == VBI_OP_GET || !op->issued)
         choose_region(op);
-    op->end = op->len;
+    op->end = op->stop_code ? stopping_place(op) : op->len;
     VBI_TRY(issue(op));
-    VBI_TRY(vbi_put_notify(op));
+    VBI_TRY(op->stop_code ? 0 : vbi_put_notify(op));
     return vbi_op_await_works(op, VBI_OP_DONE);
 }
 

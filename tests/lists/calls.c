@@ -200,6 +200,55 @@ TEST(an_open_list_keeps_a_lent_message)
     pair_close(&pair);
 }
 
+/* Gives how many pieces are at the peer, after checking that they are the first, and whole. */
+static size_t count_written(const struct layout *layout)
+{
+    size_t count = 0;
+    const vb_piece *piece = layout->pieces;
+    for (; count < layout->count && !memcmp(remote.bytes + piece->offset, piece->local, piece->len);
+         piece++)
+        count++;
+    for (size_t at = count < layout->count ? piece->offset : layout->bytes; at < layout->bytes;
+         at++)
+        if (remote.bytes[at])
+            FAIL("byte %zu is written, though piece %zu is not", at, count);
+    return count;
+}
+
+TEST(a_cancelled_list_stops_between_pieces_and_does_not_notify)
+{
+    /* Over RDMA each of the long pieces takes several requests. */
+    const size_t shapes[][3] = {{400 * KIB, 8, 80}, {3 * MIB, 70 * KIB, 90 * KIB}};
+    uint8_t *bytes = filled(3 * MIB, 1);
+    pair_connect(&pair);
+    vb_ep *ep = pair.client.ep;
+    remote = region_alloc(pair.server.ctx, 3 * MIB, MEM_ALL);
+    for (size_t shape = 0; shape < (is_over_rdma() ? 2 : 1);) {
+        struct layout layout =
+            shuffled(bytes, shapes[shape][0], shapes[shape][1], shapes[shape][2]);
+        vb_event event;
+        uint8_t byte;
+        memset(remote.bytes, 0, layout.bytes);
+        OK(vb_put_list(ep, layout.pieces, layout.count, remote.key,
+                       VB_OP(.flags = VB_ASYNC | VB_MORE | VB_NOTIFY, .user = bytes)));
+        OK(vb_cancel(ep, bytes));
+        CHECK_EQ(vb_poll(pair.client.ctx, &event, 1, VB_FOREVER), 1);
+        OK(vb_get(ep, &byte, 1, remote.key, 0, NULL)); /* It follows what was posted. */
+        if (event.status == 0) { /* The list was quicker than this thread, so try again. */
+            AWAIT(&pair.server, VB_EV_NOTIFY);
+        } else {
+            CHECK_EQ(event.status, VB_ECANCELED);
+            CHECK_RANGE(count_written(&layout), 1, layout.count);
+            shape++;
+        }
+        free(layout.pieces);
+    }
+    expect_working(&pair);
+    expect_no_event(&pair.server);
+    free(bytes);
+    pair_close(&pair);
+}
+
 TEST(a_list_with_a_stale_key_fails_once_and_lets_go_of_its_region)
 {
     uint8_t key[VB_KEY_MAX];
