@@ -2,8 +2,6 @@
 
 #include "transport/memlock.h"
 
-#define OTHER_MEMLOCK_MIN (2 * VBI_MIB) /* With less left, bounce buffers need it more. */
-
 enum {
     RC_LEAST_BYTES = 4096,
     XRC_LEAST_BYTES = 32768, /* one serves every peer of a host */
@@ -53,10 +51,12 @@ struct vbi_ring vbi_ring_choose(const struct vbi_rings *rings, enum vbi_ring_use
                                                       : rings->inline_bytes;
     uint32_t wqe = wqe_bytes(inline_bytes, is_xrc);
     size_t deepest = rings->left > rings->kept ? (rings->left - rings->kept) / 4 * 3 : 0;
+    if (deepest >
+        bytes) /* The program may have pinned much since, and bounce buffers come first. */
+        deepest = VBI_MIN(deepest, vbi_memlock_room() / 4);
     while (use == VBI_RING_MAIN && bytes / wqe < VBI_RING_DEPTH_MAX && 2 * bytes <= deepest)
         bytes *= 2;
-    bool deepens = use == VBI_RING_OTHER && vbi_memlock_room() >= OTHER_MEMLOCK_MIN;
-    while (deepens && bytes / wqe < OTHER_DEPTH && 4 * bytes <= deepest)
+    while (use == VBI_RING_OTHER && bytes / wqe < OTHER_DEPTH && 4 * bytes <= deepest)
         bytes *= 2;
     return (struct vbi_ring){VBI_MIN(bytes / wqe, VBI_RING_DEPTH_MAX), inline_bytes, bytes - least};
 }
