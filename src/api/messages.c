@@ -5,6 +5,8 @@
 
 #include <verbena/transfer.h>
 
+static const vb_op no_options = {.size = sizeof no_options};
+
 static inline bool is_signalled(const struct vbi_worker *worker)
 {
     return atomic_load_explicit(&worker->is_signalled, memory_order_relaxed);
@@ -63,53 +65,73 @@ static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len
     return vbi_call_run(&call);
 }
 
-static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+static VBI_NEVER_INLINE int send_entering(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    static const vb_op plain = {.size = sizeof plain};
     VBI_ENTER_EP(ep, "vb_send()");
-    if ((!op || is_quiet(op)) && send_quietly(ep, buf, len, op ? op : &plain))
+    if ((!op || is_quiet(op)) && send_quietly(ep, buf, len, op ? op : &no_options))
         return 0;
     return send_recorded(ep, buf, len, op);
 }
 
-/* The next three leave the lock. They are not inlined, so that vb_send() saves no registers. */
-static VBI_NEVER_INLINE int send_inline(vb_ep *ep, const void *buf, size_t len)
+/*
+ * The favoured thread calls the next five with the lock, and they leave it. They are not inlined,
+ * so that vb_send() of a short message saves no registers.
+ */
+static VBI_NEVER_INLINE int send_otherwise(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
+    vbi_lock_leave_favoured();
+    return send_entering(ep, buf, len, op);
+}
+
+static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t len,
+                                              const vb_op *op)
+{
+    if (!is_quiet(op) || !send_quietly(ep, buf, len, op))
+        return send_otherwise(ep, buf, len, op);
     vbi_lock_leave_favoured();
     return 0;
 }
 
-static VBI_NEVER_INLINE int send_otherwise(vb_ep *ep, const void *buf, size_t len)
+static VBI_NEVER_INLINE int post_inline(struct vbi_lane *lane, const void *frame, uint32_t len)
 {
+    int rc = lane->link->transport->send_inline(lane, frame, len);
     vbi_lock_leave_favoured();
-    return send_any(ep, buf, len, NULL);
+    return rc;
+}
+
+static VBI_NEVER_INLINE int send_inline(vb_ep *ep, const void *buf, size_t len)
+{
+    int rc = vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
+    vbi_lock_leave_favoured();
+    return rc;
 }
 
 static VBI_NEVER_INLINE int send_unless_inline(vb_ep *ep, const void *buf, size_t len)
 {
     if (!vbi_send_direct(&ep->conn, VBI_USER_STREAM, buf, len))
-        return send_otherwise(ep, buf, len);
+        return send_with_options(ep, buf, len, &no_options);
     vbi_lock_leave_favoured();
     return 0;
 }
 
 int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    if (op || !ep || !buf)
-        return send_any(ep, buf, len, op);
-    struct vbi_worker *worker = ep->conn.worker;
-    if (!vbi_worker_enter_favoured(worker))
-        return send_any(ep, buf, len, NULL);
-    if (is_signalled(worker))
-        return send_otherwise(ep, buf, len);
-    if (!vbi_may_send_inline(&ep->conn, VBI_USER_STREAM, len))
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
+        return send_entering(ep, buf, len, op);
+    struct vbi_conn *conn = &ep->conn;
+    if (op)
+        return send_with_options(ep, buf, len, op);
+    if (VBI_UNLIKELY(!buf) || is_signalled(conn->worker))
+        return send_otherwise(ep, buf, len, NULL);
+    if (!vbi_may_send_inline(conn, VBI_USER_STREAM, len))
         return send_unless_inline(ep, buf, len);
     if (!vbi_is_short(len))
         return send_inline(ep, buf, len);
-    int rc = vbi_send_inline(&ep->conn, VBI_USER_STREAM, buf, len, false);
-    vbi_lock_leave_favoured();
-    return rc;
+    /* Keeping in registers all that the checks have read would cost more than reading it again. */
+    atomic_signal_fence(memory_order_seq_cst);
+    struct vbi_lane *lane = conn->rails[0]->link->lanes;
+    return post_inline(lane, vbi_frame_inline(conn, VBI_USER_STREAM, buf, len),
+                       VBI_FRAME_HEAD + len);
 }
 
 static VBI_NEVER_INLINE int receive_recorded(vb_ep *ep, void *buf, size_t capacity, size_t *len,
@@ -194,11 +216,11 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
 
 int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
 {
-    if (op || !ep || !buf || !vbi_worker_enter_favoured(ep->conn.worker))
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
         return receive_any(ep, buf, capacity, len, op);
-    if (!vbi_may_receive_fast(&ep->conn)) {
+    if (op || !vbi_may_receive_fast(&ep->conn) || VBI_UNLIKELY(!buf)) {
         vbi_lock_leave_favoured();
-        return receive_any(ep, buf, capacity, len, NULL);
+        return receive_any(ep, buf, capacity, len, op);
     }
     struct vbi_expected_frame frame = {.body = buf, .capacity = capacity};
     int64_t got = vbi_receive_fast(&ep->conn, &frame);

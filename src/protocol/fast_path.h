@@ -19,9 +19,9 @@ static inline bool vbi_may_send_inline(const struct vbi_conn *conn, unsigned str
            vbi_lane_has_room(rail->link->lanes) && conn->worker->spare_works;
 }
 
-/* Send a message that vbi_may_send_inline() allows, with no doorbell if @has_more. Returns 0. */
-static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned stream_index,
-                                             const void *bytes, size_t len, bool has_more)
+/* Count a message that vbi_may_send_inline() allows as sent, and give the frame to post. */
+static VBI_ALWAYS_INLINE const uint8_t *
+vbi_frame_inline(struct vbi_conn *conn, unsigned stream_index, const void *bytes, size_t len)
 {
     struct vbi_rail *rail = conn->rails[0];
     struct vbi_link *link = rail->link;
@@ -39,10 +39,19 @@ static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned str
     vbi_store32(work->bytes, rail->tag | stream_index << VBI_STREAM_SHIFT | VBI_EAGER);
     vbi_store32(work->bytes + 4, conn->next_seq++);
     vbi_copy(work->bytes + VBI_FRAME_HEAD, bytes, len);
+    return work->bytes;
+}
+
+/* The same, and post it, with no doorbell if @has_more. Returns 0. */
+static VBI_ALWAYS_INLINE int vbi_send_inline(struct vbi_conn *conn, unsigned stream_index,
+                                             const void *bytes, size_t len, bool has_more)
+{
+    struct vbi_link *link = conn->rails[0]->link;
+    const uint8_t *frame = vbi_frame_inline(conn, stream_index, bytes, len);
     if (has_more)
         vbi_worker_defer_doorbell(conn->worker);
-    return (has_more ? link->transport->stage_inline : link->transport->send_inline)(
-        link->lanes, work->bytes, VBI_FRAME_HEAD + len);
+    return (has_more ? link->transport->stage_inline
+                     : link->transport->send_inline)(link->lanes, frame, VBI_FRAME_HEAD + len);
 }
 
 static VBI_ALWAYS_INLINE bool vbi_write_in_place(struct vbi_link *link, uint64_t head,
