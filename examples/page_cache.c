@@ -63,9 +63,11 @@ int main(void)
     for (int i = 0; i < PAGES; i++)
         right += pages[i][0] == (rank + i) % 256 && !memcmp(pages[i], pages[i] + 1, PAGE - 1);
     printf("server %d: %d of %d pages came back from server %d\n", rank, right, PAGES, holder);
+    if (right != PAGES)
+        exit(1);
 
+    fflush(stdout);
     must(vb_barrier(group, NULL)); /* The others may still be reading this store. */
     must(vb_close(ctx));
     free(keys);
-    return right != PAGES;
 }

@@ -27,9 +27,11 @@ typedef struct vb_piece {
  * region in @op must hold every piece, and lets the card read them in place.
  *
  * All pieces are checked before any moves, and the error gives the index of the first wrong one.
- * The call copies the array, so only the bytes that it points to must outlast an async call. A list
- * that is cancelled or times out stops between two pieces: the earlier ones are written whole, the
- * later ones not at all, and there is no notification.
+ * The call copies the array, so only the bytes that it points to must outlast an async call. Those
+ * may lie in one message that vb_poll() has lent, but not in several.
+ *
+ * A list that is cancelled or times out stops between two pieces: the earlier ones are written
+ * whole, the later ones not at all, and there is no notification.
  *
  * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_NOTIFY.
  */

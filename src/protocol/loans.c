@@ -198,6 +198,8 @@ int vbi_loans_extend(struct vbi_loans *loans, struct vbi_op *op)
     if (vbi_list_empty(&loans->current->lent) && vbi_list_empty(&loans->kept) &&
         (loans->only_thread || !vbi_loans_are_held_elsewhere(loans)))
         return 0;
+    if (op->mem && op->mem->region.mapped_len) /* No message lies in what vb_mem_alloc() gave. */
+        return 0;
     struct vbi_msg *loan = NULL, *other;
     int rc = op->span.base ? find(loans, op->span.base, &loan) : 0;
     for (size_t i = 0; i < op->span.iov_count && rc == 0; i++) {

@@ -2,6 +2,7 @@
 #include "layout.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 
 #define BYTES MIB
 #define PAGE (4 * KIB)
@@ -190,4 +191,57 @@ TEST(a_list_that_the_peer_has_been_told_of_is_not_repeated)
     free(layout.pieces);
     finish();
     fault("clear");
+}
+
+static atomic_bool has_failed_port;
+
+static void *fail_port_soon(void *command)
+{
+    fault("%s", (const char *)command);
+    has_failed_port = true;
+    return NULL;
+}
+
+/* The owner clears its region after each notification, so a put that is repeated too late shows. */
+TEST(lists_stay_whole_when_a_port_fails_at_any_moment)
+{
+    start();
+    struct layout halves[] = {shuffled(local.bytes, BYTES / 2, 1, 600),
+                              shuffled(local.bytes + BYTES / 2, BYTES / 2, 1, 40 * KIB)};
+    uint8_t *seen = allocate(BYTES);
+    uint64_t tag = 1;
+    for (unsigned flap = 0; flap < 6; flap++) {
+        char command[80];
+        const vb_rail *rail = info_of(end.ep)->rails;
+        rail = flap & 1 ? rail->next : rail;
+        snprintf(command, sizeof command, "port-down node-a/%s:%u", rail->device, rail->port);
+        has_failed_port = false;
+        pthread_t thread = thread_start(fail_port_soon, command);
+        for (int after = 0; after < 2; after += has_failed_port, tag++) {
+            const struct layout *layout = &halves[tag & 1];
+            uint8_t *bytes = local.bytes + (tag & 1) * BYTES / 2;
+            const vb_op *op = VB_OP(.mem = tag & 2 ? local.mem : NULL);
+            fill(bytes, layout->bytes, tag);
+            OK(vb_put_list(end.ep, layout->pieces, layout->count, key, op));
+            memset(bytes, 0, layout->bytes);
+            OK(vb_get_list(end.ep, layout->pieces, layout->count, key, op));
+            verify(bytes, layout->bytes, tag);
+            OK(vb_put_list(end.ep, layout->pieces, layout->count, key,
+                           VB_OP(.flags = VB_NOTIFY, .mem = op->mem)));
+            expect_report(layout);
+            send_tagged(end.ep, 0, 0);
+            OK(vb_recv(end.ep, seen, BYTES, NULL, NULL));
+            CHECK(!seen[0] && !memcmp(seen, seen + 1, BYTES - 1));
+        }
+        thread_join(thread);
+        fault("clear");
+        while (!info_of(end.ep)->rails || !info_of(end.ep)->rails->next) {
+            send_tagged(end.ep, 0, 0); /* Traffic keeps the search for rails going. */
+            OK(vb_recv(end.ep, seen, BYTES, NULL, NULL));
+        }
+    }
+    free(halves[0].pieces);
+    free(halves[1].pieces);
+    free(seen);
+    finish();
 }
