@@ -1,6 +1,10 @@
 /* A rank's endpoint fails at both ends, and the group's collectives go on. */
 #include "job.h"
 
+enum {
+    TIMEOUT_MS = 3000 /* A call that times out drains for a fifth of it. */
+};
+
 static char bytes[MIB];
 
 static vb_ep *peer(const struct rank *self, int rank)
@@ -12,14 +16,23 @@ static vb_ep *peer(const struct rank *self, int rank)
 
 static void run_job(void (*run)(const struct rank *), const void *argument)
 {
-    CHECK(job_run(
-        (struct job){.size = 2, .run = run, .argument = argument, .may_close_badly = true}));
+    CHECK(job_run((struct job){.size = 2,
+                               .timeout_ms = TIMEOUT_MS,
+                               .run = run,
+                               .argument = argument,
+                               .may_close_badly = true}));
+}
+
+/* The next large message can be neither recalled nor taken in, so its timeout is fatal. */
+static void hold_next_message(vb_ep *ep)
+{
+    OK(vb_ep_pause(ep, 1));
+    OK(vb_recv(ep, NULL, 0, NULL, VB_OP(.flags = VB_ASYNC)));
 }
 
 enum failure {
     COPIED_SEND,
     SEND_IN_PLACE,
-    FLUSH,
     STALE_KEY,
     FAILURES
 };
@@ -32,10 +45,7 @@ static int provoke(enum failure failure, vb_ep *ep, vb_mem *mem)
     OK(vb_recv(ep, key, sizeof key, NULL, NULL));
     if (failure == STALE_KEY)
         return vb_get(ep, bytes, 8, key, 0, NULL);
-    if (failure != FLUSH)
-        return vb_send(ep, vb_mem_base(mem), MIB, short_timeout);
-    OK(vb_send(ep, vb_mem_base(mem), MIB, VB_OP(.flags = VB_ASYNC, .mem = mem)));
-    return vb_flush(ep, short_timeout);
+    return vb_send(ep, vb_mem_base(mem), MIB, short_timeout);
 }
 
 static void fail_an_endpoint_between_barriers(const struct rank *self)
@@ -55,6 +65,7 @@ static void fail_an_endpoint_between_barriers(const struct rank *self)
         const void *own = vb_mem_key(freed, &len);
         memcpy(key, own, len);
         OK(vb_mem_free(freed));
+        hold_next_message(peer(self, 0));
         OK(vb_send(peer(self, 0), key, len, NULL));
         job_await(self, 1);
         CHECK(vb_recv(peer(self, 0), vb_mem_base(mem), MIB, NULL, VB_OP(.mem = mem)) == VB_EPEER);
@@ -71,6 +82,7 @@ TEST(a_failed_endpoint_leaves_the_collectives_working)
 {
     for (enum failure failure = 0; failure < FAILURES; failure++)
         CHECK(job_run((struct job){.size = 3,
+                                   .timeout_ms = TIMEOUT_MS,
                                    .run = fail_an_endpoint_between_barriers,
                                    .argument = &failure,
                                    .may_close_badly = true}));
@@ -96,6 +108,7 @@ static void send_to_a_rank_that_has_given_up(const struct rank *self)
     }
     char key[VB_KEY_MAX];
     OK(vb_recv(ep, key, sizeof key, NULL, NULL));
+    hold_next_message(ep);
     job_arrive(self);
     job_await(self, 2);
     int rc = puts ? vb_put(ep, "x", 1, key, 0, VB_OP(.flags = VB_ASYNC | VB_QUIET))

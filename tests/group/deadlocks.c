@@ -43,7 +43,7 @@ static void send_past_the_budget(const struct rank *self)
         CHECK(error_says("in vb_send() for rank %d", !self->rank) && error_says("intake_bytes"));
         job_arrive(self);
     } else {
-        CHECK(self->rank == 2 || (rc == VB_EPEER && error_says("gave up")));
+        CHECK_EQ(self->rank, 2);
     }
     expect_deadlock_reported(self);
 }

@@ -138,7 +138,7 @@ TEST(each_thread_has_its_own_last_failure)
 
 TEST(every_code_has_words_of_its_own)
 {
-    for (int code = VB_EINVAL; code >= VB_ESYSTEM; code--)
-        for (int other = code - 1; other >= VB_ESYSTEM - 1; other--)
+    for (int code = VB_EINVAL; code >= VB_EINTR; code--)
+        for (int other = code - 1; other >= VB_EINTR - 1; other--)
             CHECK(strcmp(vb_strerror(code), vb_strerror(other)) != 0);
 }

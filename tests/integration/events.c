@@ -43,8 +43,8 @@ TEST(a_ranks_endpoint_to_itself_tells_its_user_pointer_and_its_failures)
     void *large = allocate(LARGE_BYTES);
     OK(vb_ep_pause(end.ep, 1));
     FAILS(vb_send(end.ep, large, LARGE_BYTES, VB_OP(.timeout_ms = 10)), VB_ETIMEDOUT);
-    CHECK_CONTAINS(vb_ep_error(end.ep), "cannot be recalled");
-    FAILS(vb_close(end.ctx), VB_ETIMEDOUT);
+    CHECK_CONTAINS(vb_error(), "will never arrive");
+    FAILS(vb_close(end.ctx), VB_EACCESS);
     OK(vb_close(other.ctx));
     free(large);
 }

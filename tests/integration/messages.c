@@ -119,6 +119,7 @@ static bool send_past_the_budget(struct end *end, size_t len)
     bool names_cause = rc == VB_ETIMEDOUT && strstr(vb_error(), "intake_bytes");
     if (!names_cause)
         FAILS(rc, VB_EPEER);
+    vb_ep_close(end->ep, VB_OP(.flags = VB_ABORT));
     vb_close(end->ctx);
     free(bytes);
     return names_cause;
@@ -237,22 +238,6 @@ TEST(a_receive_timeout_is_harmless)
     CHECK(!vb_ep_error(pair.server.ep));
     expect_working(&pair);
     pair_close(&pair);
-}
-
-TEST(a_send_that_times_out_fails_the_endpoint_and_lets_go_of_its_buffer)
-{
-    struct pair pair;
-    pair_connect(&pair);
-    struct region region = region_alloc(pair.client.ctx, MIB, 0);
-    FAILS(vb_send(pair.client.ep, region.bytes, MIB, VB_OP(.mem = region.mem, .timeout_ms = 30)),
-          VB_ETIMEDOUT);
-    OK(vb_mem_free(region.mem));
-    char *first = strdup(vb_ep_error(pair.client.ep));
-    FAILS(vb_send(pair.client.ep, "x", 1, NULL), VB_ETIMEDOUT);
-    CHECK(!strcmp(vb_ep_error(pair.client.ep), first));
-    free(first);
-    vb_close(pair.client.ctx);
-    vb_close(pair.server.ctx);
 }
 
 TEST(a_scatter_list_may_be_empty_or_long)

@@ -373,9 +373,14 @@ static void check_failure(const struct op *op, int status)
         BROKEN(RULE_FAILURE, op->side, "op %u failed with %d, for no reason", op->serial, status);
 }
 
+static bool was_stopped(const struct op *op, int status)
+{
+    return op->is_timed && status == VB_ETIMEDOUT && strstr(vb_error(), "endpoint still works");
+}
+
 bool model_did_nothing(const struct op *op, int status)
 {
-    return op->is_timed && status == VB_ETIMEDOUT && strstr(vb_error(), "did nothing");
+    return was_stopped(op, status) && !strstr(vb_error(), "may be written");
 }
 
 void model_return(const struct op *op, int status)
@@ -405,7 +410,7 @@ void model_return(const struct op *op, int status)
             side->missed += op->kind == RECV && !op->refusal;
         side->failures += !is_async && status != op->refusal && !is_refused_atomic(op, status);
     }
-    if (op->is_timed && status == VB_ETIMEDOUT && op->kind != RECV)
+    if (op->is_timed && status == VB_ETIMEDOUT && op->kind != RECV && !was_stopped(op, status))
         note_earliest(&side->first_failed, op);
 }
 
