@@ -33,7 +33,9 @@ typedef struct vb_piece {
  * A list that is cancelled or times out stops between two pieces: the earlier ones are written
  * whole, the later ones not at all, and there is no notification.
  *
- * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_NOTIFY. Since 1.1.
+ * Since 1.1.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_MORE, VB_NOTIFY.
  */
 VB_API int vb_put_list(vb_ep *ep, const vb_piece *pieces, size_t count, const void *key,
                        const vb_op *op);
@@ -44,7 +46,9 @@ VB_API int vb_put_list(vb_ep *ep, const vb_piece *pieces, size_t count, const vo
  * It acts as one vb_get() of them all, and is otherwise as vb_put_list(). Pieces that overlap in
  * this process may be filled in either order. If the list fails or is cancelled, rely on none.
  *
- * Flags: VB_ASYNC, VB_QUIET, VB_MORE. Since 1.1.
+ * Since 1.1.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_MORE.
  */
 VB_API int vb_get_list(vb_ep *ep, const vb_piece *pieces, size_t count, const void *key,
                        const vb_op *op);
