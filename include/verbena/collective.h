@@ -6,8 +6,14 @@
  * entered the call. Collectives never match the messages of vb_send(). While a collective waits, it
  * buffers those messages, so that their senders can continue.
  *
- * They take no flags. Of vb_op they read timeout_ms, and mem: whichever of a call's buffers lie in
- * that region move with no copy. Buffers must not overlap, except where a call says so.
+ * Of vb_op they read timeout_ms, and mem: whichever of a call's buffers lie in that region move
+ * with no copy. Buffers must not overlap, except where a call says so.
+ *
+ * With VB_ASYNC a call returns at once, and owns its buffers until its one VB_EV_DONE, which has
+ * the call's `user` and no endpoint. VB_QUIET leaves out the event of a success. A group carries
+ * out its calls one at a time, in the order in which they were made, so a call that has ended
+ * implies those before it. Ranks need not agree on VB_ASYNC. VB_EAGAIN means that the group's
+ * `depth` of calls are open or unreported; a VB_EV_WRITABLE follows, whose `user` is the group.
  *
  * If a rank dies, stops responding, times out or makes a different call from the others, the
  * group's collectives fail permanently. The call fails on every rank that is still waiting for

@@ -15,7 +15,7 @@ typedef struct vb_group_options {
     uint32_t rank;          /* VERBENA_RANK; set it together with ranks */
     uint32_t ranks;         /* VERBENA_SIZE: how many there are */
     uint32_t timeout_ms;    /* VERBENA_JOIN_TIMEOUT_MS: for a rank to arrive; 5 minutes */
-    uint32_t depth;         /* as in vb_ep_options */
+    uint32_t depth;         /* as in vb_ep_options; also the most open async collectives */
 } vb_group_options;
 
 /*
@@ -42,8 +42,8 @@ typedef struct vb_group_options {
  * Join a job, learning rank and size from the rendezvous if there is one, or else from PMIx.
  *
  * Ranks connect on first use, and one that never arrives is named in the error. Only holders of
- * the job's key can join. The group and its endpoints last until vb_close(). If a process joins
- * several times, as with a context for each thread, all ranks must do so in the same order. A
+ * the job's key can join. The group and its endpoints last until vb_group_free() or vb_close().
+ * If a process joins several times, all ranks must do so in the same order. A
  * second process that claims a rank of a running job gets VB_EREFUSED.
  */
 VB_API int vb_group_join(vb_ctx *ctx, const vb_group_options *options, vb_group **group);
@@ -68,5 +68,42 @@ VB_API int vb_group_size(const vb_group *group);
  * It belongs to the group, and connects when either end first uses it.
  */
 VB_API int vb_group_ep(vb_group *group, int rank, vb_ep **ep);
+
+/* The color of a rank that joins no part. */
+#define VB_NO_PART (-1)
+
+/**
+ * Split a group into parts, one for each @color, and store this rank's in @part.
+ *
+ * This is a collective call of @group, and always blocks. @color is 0 or more, or VB_NO_PART,
+ * which stores NULL. The ranks of a part are numbered by @order, and those with the same order by
+ * their ranks in @group. Of @op it reads timeout_ms.
+ *
+ * A part is a group like any other, with endpoints and connections of its own. It can be split
+ * again, and may outlast @group. Its collectives and messages never meet another group's.
+ * Since 1.1.
+ */
+VB_API int vb_group_split(vb_group *group, int color, int order, const vb_op *op, vb_group **part);
+
+/**
+ * Leave a group: deliver what was sent, close its endpoints, and free it. NULL does nothing.
+ *
+ * It does not wait for the other ranks to do the same. Its open collectives and receives end with
+ * VB_ECANCELED, whether they are async or blocked in other threads. No new call may name the group
+ * or its endpoints. Parts that were split from it go on.
+ *
+ * Returns 0, or as vb_ep_close() a code that says that data may not have been delivered. The group
+ * is freed either way.
+ * Since 1.1.
+ */
+VB_API int vb_group_free(vb_group *group);
+
+/**
+ * Say why the group's collectives have failed, as after a VB_EV_DONE with a negative status.
+ *
+ * Returns NULL while they work. The text lasts as long as the group.
+ * Since 1.1.
+ */
+VB_API const char *vb_group_error(const vb_group *group);
 
 #endif

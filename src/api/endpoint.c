@@ -285,7 +285,7 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
     VBI_ENTER_EP(ep, "vb_ep_close()");
     if (ep->group)
         return vbi_fail(VB_EINVAL, "argument",
-                        "the endpoint of %s belongs to its group, and closes with the context",
+                        "the endpoint of %s belongs to its group, and closes with that",
                         ep->conn.peer);
     VBI_TRY(VBI_READ_OPTIONS(&options, given, VB_ASYNC | VB_QUIET | VB_ABORT, vb_op));
 

@@ -155,8 +155,7 @@ static int join_as_main(struct vbi_wireup *wireup, struct vbi_session *session,
     session->id = request->session;
     session->attempt = request->attempt;
     if (session->rank >= 0)
-        snprintf(session->name, sizeof session->name, "rank %d (%.*s)", session->rank,
-                 (int)VBI_MIN(strcspn(request->text, ","), VBI_HOST_MAX), request->text);
+        vbi_session_name_rank(session, request->text, strcspn(request->text, ","));
     if (!session->main) {
         session->heard_at = vbi_now();
         session->deadline = session->heard_at + session->agent->timeout_ns;

@@ -102,7 +102,8 @@ static int explain_refusal(const struct vbi_session *session, const struct vbi_w
                         "%s has gone: it exited, restarted or dropped the connection (%s)",
                         session->name, why);
     if (session->rank >= 0 && wireup->reason != VBI_WHY_REFUSED)
-        return vbi_fail(VB_EPEER, "peer-lost", "%s has left the job (%s)", session->name, why);
+        return vbi_fail(VB_EPEER, "peer-lost", "%s has left the job or freed the group (%s)",
+                        session->name, why);
     return vbi_fail(VB_EREFUSED,
                     wireup->reason == VBI_WHY_REFUSED ? wireup->failure.id : "no-listener",
                     "cannot connect to %s: %s", session->name, why);

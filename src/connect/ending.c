@@ -120,7 +120,7 @@ static bool is_needed(const struct vbi_session *session)
     return wireup->device->iwarp || !port || port->problem;
 }
 
-void vbi_sessions_await_byes(struct vbi_agent *agent)
+void vbi_sessions_await_byes(struct vbi_agent *agent, const struct vbi_service *service)
 {
     struct vbi_loop *loop = &agent->loop;
     int64_t deadline = vbi_now() + agent->timeout_ns / CLOSING_SHARE;
@@ -128,6 +128,8 @@ void vbi_sessions_await_byes(struct vbi_agent *agent)
     /* News that this end has gone takes another queue pair, and must not overtake a BYE. */
     vbi_controls_flush(agent);
     VBI_EACH_SAFE (session, &agent->sessions, struct vbi_session, node) {
+        if (service && session->service != service)
+            continue;
         if (is_needed(session))
             vbi_session_close_by(session, deadline);
         else if (session->end.bye)
@@ -137,7 +139,7 @@ void vbi_sessions_await_byes(struct vbi_agent *agent)
     for (bool any = true; any && loop->is_running;) {
         any = false;
         VBI_EACH (session, &agent->sessions, struct vbi_session, node)
-            any |= session->end.bye != NULL;
+            any |= session->end.bye && (!service || session->service == service);
         if (any)
             vbi_loop_await_round(loop, VBI_NEVER);
     }

@@ -21,5 +21,8 @@ void vbi_session_fail(struct vbi_session *session, int code);
 
 void vbi_session_on_bye(struct vbi_wireup *wireup, const struct vbi_message *bye);
 
-/* Before a context closes: wait briefly for the peers that may not have received their BYE. */
-void vbi_sessions_await_byes(struct vbi_agent *agent);
+/*
+ * Before a context closes, or unless it is NULL only @service: wait briefly for the peers that may
+ * not have received their BYE.
+ */
+void vbi_sessions_await_byes(struct vbi_agent *agent, const struct vbi_service *service);

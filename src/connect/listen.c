@@ -145,6 +145,39 @@ int vbi_service_make_group(struct vbi_service *service, uint32_t rank, uint32_t 
     return 0;
 }
 
+int vbi_service_open_part(const struct vbi_service *parent, uint64_t salt, uint32_t rank,
+                          uint32_t size, const uint32_t *job_ranks, void *owner,
+                          struct vbi_service **out)
+{
+    struct vbi_service *service = *out = malloc(sizeof *service);
+    if (!service)
+        return vbi_no_memory();
+    *service =
+        (struct vbi_service){.agent = parent->agent,
+                             .owner = owner,
+                             .token = parent->token ^ salt,
+                             .rank = rank,
+                             .size = size,
+                             .key = parent->key ^ salt,
+                             .timeout_ns = parent->timeout_ns,
+                             .join_timeout_ns = parent->join_timeout_ns,
+                             .local_rank_fd = -1,
+                             .directory = parent->directory,
+                             .job_ranks = job_ranks,
+                             .sessions = calloc((size_t)size + 1, sizeof *service->sessions)};
+    memcpy(service->rendezvous_ip, parent->rendezvous_ip, sizeof parent->rendezvous_ip);
+    parent->directory->sharers++;
+    parent->terms.rail_listener->refs++;
+    int rc = vbi_terms_copy(&service->terms, &parent->terms);
+    if (rc < 0 || !service->sessions) {
+        vbi_service_close(service);
+        *out = NULL;
+        return vbi_no_memory();
+    }
+    vbi_append(&service->agent->services, &service->node);
+    return 0;
+}
+
 int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_session **out)
 {
     struct vbi_session *session = service->sessions[slot];
@@ -154,7 +187,7 @@ int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_s
         session->service = service;
         session->rank = (int)(slot < service->size ? slot : service->rank);
         session->timeout_ns = service->timeout_ns;
-        snprintf(session->name, sizeof session->name, "rank %d", session->rank);
+        vbi_session_name_rank(session, "", 0);
     }
     *out = service->sessions[slot] = session;
     return 0;
@@ -166,12 +199,12 @@ static void close_group(struct vbi_service *service)
         struct vbi_session *session = service->sessions[slot];
         if (!session)
             continue;
-        vbi_session_finish(session, VBI_WHY_GONE, "it has left the job", NULL);
+        vbi_session_finish(session, VBI_WHY_GONE, "it has left the group", NULL);
         session->service = NULL;
         vbi_session_drop(session);
     }
     free(service->sessions);
-    if (service->directory)
+    if (service->directory && service->directory->sharers-- == 0)
         service->directory->close(service->directory);
 }
 

@@ -15,6 +15,14 @@ int vbi_service_listen(struct vbi_service *service, const union vbi_sockaddr *ad
 int vbi_service_make_group(struct vbi_service *service, uint32_t rank, uint32_t size,
                            bool is_local);
 
+/*
+ * Open the service of a part of @parent's group, at the same ports. @salt is common to its ranks,
+ * and tells it from other parts. @job_ranks is borrowed.
+ */
+int vbi_service_open_part(const struct vbi_service *parent, uint64_t salt, uint32_t rank,
+                          uint32_t size, const uint32_t *job_ranks, void *owner,
+                          struct vbi_service **service);
+
 /* The session in a group's @slot, made on first use. */
 int vbi_service_session(struct vbi_service *service, uint32_t slot, struct vbi_session **session);
 

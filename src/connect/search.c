@@ -251,7 +251,9 @@ static int search_by_rank(struct vbi_session *session)
 {
     uint8_t bytes[VBI_PROFILE_MAX];
     struct vbi_directory *directory = session->service->directory;
-    int len = directory->fetch(directory, (uint32_t)session->rank, bytes);
+    const uint32_t *job_ranks = session->service->job_ranks;
+    int len = directory->fetch(
+        directory, job_ranks ? job_ranks[session->rank] : (uint32_t)session->rank, bytes);
     int64_t now = vbi_now();
     if (len == VB_EAGAIN) {
         if (!session->dial.missing_since)

@@ -28,6 +28,7 @@ struct vbi_directory {
     /* Store @rank's profile and return its length; VB_EAGAIN, with no text, until it is there. */
     int (*fetch)(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[VBI_PROFILE_MAX]);
     void (*close)(struct vbi_directory *directory);
+    unsigned sharers; /* the services that use it, besides one */
 };
 
 struct vbi_service {
@@ -51,6 +52,7 @@ struct vbi_service {
     uint8_t rendezvous_ip[16]; /* zeros unless the ranks meet at one address */
     int local_rank_fd;         /* -1 if there is none */
     struct vbi_directory *directory;
+    const uint32_t *job_ranks;     /* of a part: by rank, the ranks in the directory; else NULL */
     struct vbi_session **sessions; /* by rank; one more dials our own */
 };
 

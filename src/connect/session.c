@@ -46,6 +46,19 @@ void vbi_session_note(struct vbi_session *session, const char *format, ...)
     session->notes = notes;
 }
 
+void vbi_session_name_rank(struct vbi_session *session, const char *host, size_t host_len)
+{
+    const uint32_t *job_ranks = session->service ? session->service->job_ranks : NULL;
+    int len = (int)VBI_MIN(host_len, VBI_HOST_MAX);
+    if (job_ranks)
+        snprintf(session->name, sizeof session->name, "rank %d (rank %u of the job%s%.*s)",
+                 session->rank, job_ranks[session->rank], len ? ", on " : "", len, host);
+    else if (len)
+        snprintf(session->name, sizeof session->name, "rank %d (%.*s)", session->rank, len, host);
+    else
+        snprintf(session->name, sizeof session->name, "rank %d", session->rank);
+}
+
 int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes bytes)
 {
     struct vbi_profile *profile = malloc(sizeof *profile);
@@ -57,7 +70,7 @@ int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes byte
     if (!session->peer)
         session->token = profile->token ^ (session->service ? session->service->key : 0);
     if (!session->peer && session->rank >= 0)
-        snprintf(session->name, sizeof session->name, "rank %d (%s)", session->rank, profile->host);
+        vbi_session_name_rank(session, profile->host, strlen(profile->host));
     free(session->peer);
     session->peer = profile;
     session->rails.peer_epoch = profile->ports_epoch;

@@ -145,6 +145,9 @@ void vbi_session_drop(struct vbi_session *session);
 /* Keep a line on what was passed over, unless it is there already. */
 VBI_PRINTF(2, 3) void vbi_session_note(struct vbi_session *session, const char *format, ...);
 
+/* Name a session of a group so that a user can find the process. @host may be empty. */
+void vbi_session_name_rank(struct vbi_session *session, const char *host, size_t host_len);
+
 int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes profile);
 
 /* Fail if @session may have no further link of this kind until the program's next call. */

@@ -122,7 +122,7 @@ void vbi_agent_stop(struct vbi_agent *agent)
 {
     struct vbi_loop *loop = &agent->loop;
     vbi_loop_enter(loop);
-    vbi_sessions_await_byes(agent);
+    vbi_sessions_await_byes(agent, NULL);
     for (struct vbi_service *service;
          (service = VBI_TAKE(&agent->services, struct vbi_service, node));)
         vbi_service_close(service);

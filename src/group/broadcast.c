@@ -23,24 +23,29 @@ struct pipeline {
     int place; /* of this rank's host in the tree; the root's is 0 */
 };
 
-/* NULL if the call has failed. */
-static const struct vbi_placement *learn_placement(struct vbi_coll *coll)
+static void keep_placement(struct vbi_coll *coll, void *host_ids, size_t len, int root)
 {
-    vb_group *group = coll->group;
-    if (group->placement)
-        return group->placement;
-    uint8_t *host_ids = vbi_coll_scratch(coll, coll->size * sizeof(uint64_t));
+    (void)len, (void)root;
+    if (vbi_placement_create(host_ids, coll->size, &coll->group->placement) < 0)
+        vbi_coll_give_up(coll);
+}
+
+/* A stage, since a call that is queued before this one may yet learn it. */
+static void learn_placement(struct vbi_coll *coll, void *buf, size_t len, int root)
+{
+    (void)buf, (void)len, (void)root;
+    const vb_group *group = coll->group;
+    size_t all_bytes = coll->size * sizeof(uint64_t);
+    uint8_t *host_ids = group->placement ? NULL : vbi_coll_scratch(coll, all_bytes);
     if (!host_ids)
-        return NULL;
+        return;
     vbi_store64(host_ids + coll->rank * sizeof(uint64_t),
                 vbi_placement_host_id(group->ctx->worker.domain));
     vbi_gather_in_place(coll, host_ids, sizeof(uint64_t), 0);
     vbi_coll_await_all(coll);
-    vbi_broadcast_by_tree(coll, host_ids, coll->size * sizeof(uint64_t), 0, VBI_WIDE_RADIX);
-    if (vbi_coll_await_all(coll) &&
-        vbi_placement_create((const uint64_t *)(void *)host_ids, coll->size, &group->placement) < 0)
-        vbi_coll_give_up(coll);
-    return group->placement;
+    vbi_broadcast_by_tree(coll, host_ids, all_bytes, 0, VBI_WIDE_RADIX);
+    vbi_coll_await_all(coll);
+    vbi_coll_then(coll, keep_placement, host_ids, 0, 0);
 }
 
 /* The rank that takes the message in for the host at @place in the tree. */
@@ -66,11 +71,10 @@ static void pass_on(struct vbi_coll *coll, const struct pipeline *pipeline, cons
         vbi_coll_send(coll, rank, bytes, len);
 }
 
-static void broadcast_by_pipeline(struct vbi_coll *coll, uint8_t *buf, size_t len, int root)
+static void broadcast_by_pipeline(struct vbi_coll *coll, void *bytes, size_t len, int root)
 {
-    const struct vbi_placement *placement = learn_placement(coll);
-    if (!placement)
-        return;
+    uint8_t *buf = bytes;
+    const struct vbi_placement *placement = coll->group->placement;
     int hosts = placement->host_count;
     int place = (placement->at[coll->rank].host - placement->at[root].host + hosts) % hosts;
     const struct pipeline pipeline = {placement, root, place};
@@ -91,9 +95,11 @@ static void broadcast_by_pipeline(struct vbi_coll *coll, uint8_t *buf, size_t le
 
 void vbi_broadcast(struct vbi_coll *coll, uint8_t *buf, size_t len, int root)
 {
-    if (len <= TREE_BROADCAST_MAX)
+    if (len <= TREE_BROADCAST_MAX) {
         vbi_broadcast_by_tree(coll, buf, len, root,
                               coll->size <= FLAT_RANKS_MAX ? FLAT_RANKS_MAX : NARROW_RADIX);
-    else
-        broadcast_by_pipeline(coll, buf, len, root);
+        return;
+    }
+    vbi_coll_then(coll, learn_placement, NULL, 0, 0);
+    vbi_coll_then(coll, broadcast_by_pipeline, buf, len, root);
 }

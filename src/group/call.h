@@ -1,53 +1,28 @@
 /*
- * One rank's part in a collective call: the transfers that it has under way.
+ * One rank's part in a collective call, as an algorithm sees it.
  *
  * After a failure every function here does nothing, and vbi_coll_end() reports it. So an algorithm
  * reads straight through, and never passes on what it has not received.
  *
  * An algorithm touches data only through these functions, and never branches on it. So it can be
- * recorded as a schedule and run later.
+ * recorded as a schedule and carried out later, and then no function here waits; see queue.h.
  */
 #pragma once
 
-#include "group/signature.h"
-#include "protocol/op.h"
-
-enum {
-    VBI_TRANSFERS_MAX = 64, /* each way; starting one more first waits for the oldest */
-    VBI_ONE_MESSAGE_MAX =
-        16 * 1024, /* more than this follows its signature in a message of its own */
-};
-
-struct vbi_transfer {
-    int rank;
-    bool is_receive, is_one_message;
-    uint64_t len;
-    uint8_t head[VBI_SIGNATURE_BYTES];
-    struct iovec parts[2];
-    struct vbi_op first, second;
-};
-
-/* Counts are running totals within the call. */
-struct vbi_transfers {
-    unsigned started, retired;
-    struct vbi_transfer at[VBI_TRANSFERS_MAX];
-};
-
-struct vbi_coll {
-    vb_group *group;
-    int rank, size;
-    vb_mem *mem;
-    uint32_t timeout_ms;
-    int64_t deadline;
-    struct vbi_scratch *scratch;
-    struct vbi_transfers sends, receives;
-};
+#include "group/schedule.h"
 
 /* Check what every call has, and begin it. Gives a code if it is refused or the group is broken. */
 int vbi_coll_begin(vb_group *group, struct vbi_signature signature, const vb_op *op,
                    struct vbi_coll **coll);
 
-/* Wait for all its transfers, and give its outcome. */
+/* Name a buffer of the program's that the call uses. */
+static inline void vbi_coll_hold(struct vbi_coll *coll, const void *buf, size_t len)
+{
+    if (VBI_UNLIKELY(coll->schedule) && buf && len)
+        vbi_schedule_add_buffer(coll->schedule, buf, len);
+}
+
+/* Give the outcome of a blocking call, or say whether an async one is accepted. */
 int vbi_coll_end(struct vbi_coll *coll);
 
 /* Start a transfer. Those between two ranks meet in order. */
@@ -63,15 +38,15 @@ bool vbi_coll_await_sends(struct vbi_coll *coll, unsigned open);
 /* The same for every transfer, after which all buffers are free. */
 bool vbi_coll_await_all(struct vbi_coll *coll);
 
-/* @out may be @a or @b. */
-typedef void vbi_combine_fn(void *out, const void *a, const void *b, size_t count);
-
 /* Work on buffers that no open transfer writes to. @to may equal @from, and either be NULL. */
 void vbi_coll_copy(struct vbi_coll *coll, void *to, const void *from, size_t len);
 void vbi_coll_combine(struct vbi_coll *coll, vbi_combine_fn *combine, void *out, const void *a,
                       const void *b, size_t count);
 
-/* Fail the call for a reason of this rank's own, which is this thread's last failure. */
+/* Call @stage once the steps before it have been carried out, so that it may read their data. */
+void vbi_coll_then(struct vbi_coll *coll, vbi_stage_fn *stage, void *buf, size_t len, int root);
+
+/* In a stage: fail the call for a reason of this rank's own, this thread's last failure. */
 void vbi_coll_give_up(struct vbi_coll *coll);
 
 /* Memory that lasts until the call ends, aligned for any type. NULL if the call has failed. */

@@ -20,6 +20,7 @@ int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *
     struct vbi_coll *coll;
     VBI_TRY(vbi_is_root(group, root) ? 0 : vbi_coll_check_output(group, op, buf, len, false));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_BROADCAST, 0, len, root, buf, op, &coll));
+    vbi_coll_hold(coll, buf, len);
     vbi_broadcast(coll, vbi_bytes_of(buf), len, root);
     return vbi_coll_end(coll);
 }
@@ -33,6 +34,8 @@ int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int roo
     VBI_TRY(is_in_place ? 0 : vbi_coll_check_output(group, op, mine, len, false));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_SCATTER, 0, len, root,
                           mine && (all || !vbi_is_root(group, root)), op, &coll));
+    vbi_coll_hold(coll, all, vbi_is_root(group, root) ? len * group->size : 0);
+    vbi_coll_hold(coll, mine, len);
     vbi_scatter(coll, vbi_bytes_of(all), vbi_bytes_of(mine), len, root);
     return vbi_coll_end(coll);
 }
@@ -44,6 +47,8 @@ int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root
     VBI_TRY(vbi_is_root(group, root) ? vbi_coll_check_output(group, op, all, len, true) : 0);
     VBI_TRY(vbi_coll_open(group, VBI_CALL_GATHER, 0, len, root,
                           mine && (all || !vbi_is_root(group, root)), op, &coll));
+    vbi_coll_hold(coll, mine, len);
+    vbi_coll_hold(coll, all, vbi_is_root(group, root) ? len * group->size : 0);
     vbi_gather(coll, vbi_bytes_of(mine), vbi_bytes_of(all), len, root);
     return vbi_coll_end(coll);
 }
@@ -54,6 +59,8 @@ int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, cons
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_check_output(group, op, all, len, true));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_ALL_GATHER, 0, len, 0, mine && all, op, &coll));
+    vbi_coll_hold(coll, mine, len);
+    vbi_coll_hold(coll, all, len * group->size);
     vbi_all_gather(coll, vbi_bytes_of(mine), vbi_bytes_of(all), len);
     return vbi_coll_end(coll);
 }
@@ -67,6 +74,8 @@ int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const 
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_check_output(group, op, in, len, true));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_ALL_TO_ALL, 0, len, 0, out && in, op, &coll));
+    vbi_coll_hold(coll, out, len * group->size);
+    vbi_coll_hold(coll, in, len * group->size);
     vbi_all_to_all(coll, vbi_bytes_of(out), vbi_bytes_of(in), len);
     return vbi_coll_end(coll);
 }
@@ -98,6 +107,10 @@ int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct
         VBI_TRY(vbi_coll_check_output(group, op, in[rank].iov_base, in[rank].iov_len, false));
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_open(group, VBI_CALL_VARYING, 0, 0, 0, true, op, &coll));
+    for (int rank = 0; coll->schedule && rank < group->size; rank++) {
+        vbi_coll_hold(coll, out[rank].iov_base, out[rank].iov_len);
+        vbi_coll_hold(coll, in[rank].iov_base, in[rank].iov_len);
+    }
     vbi_all_to_all_varying(coll, out, in);
     return vbi_coll_end(coll);
 }

@@ -171,7 +171,7 @@ void vbi_trace_blame(vb_group *group, enum vbi_fault fault, int rank)
                                           .reporter_call = trace->call};
     if (fault == VBI_FAULT_MISSING)
         trace->verdict.timeout_ms = group->service->join_timeout_ns / VBI_MS;
-    else if (fault == VBI_FAULT_LOST || fault >= VBI_FAULT_GAVE_UP)
+    else if (fault == VBI_FAULT_LOST || (fault >= VBI_FAULT_GAVE_UP && fault <= VBI_FAULT_NO_PATH))
         vbi_error_save(&trace->detail, VB_EPEER);
 }
 
@@ -211,7 +211,7 @@ void vbi_trace_spread(vb_group *group)
     for (int distance = 1; distance < group->size; distance *= 2) {
         int rank = (group->rank + distance) % group->size;
         vb_ep *ep;
-        if (may_hear(group, rank) && vbi_group_ep(group, rank, &ep) == 0)
+        if (!group->is_closing && may_hear(group, rank) && vbi_group_ep(group, rank, &ep) == 0)
             vbi_ep_use(ep);
     }
     for (int rank = 0; rank < group->size; rank++) {
@@ -234,7 +234,16 @@ bool vbi_trace_is_spreading(const vb_group *group)
     return false;
 }
 
-int vbi_trace_raise(const struct vbi_trace *trace)
+void vbi_trace_rewind(vb_group *group, const struct vbi_signature *previous)
+{
+    struct vbi_trace *trace = &group->trace;
+    trace->call = *previous;
+    trace->is_in_call = false;
+    for (int rank = 0; trace->partners && rank < group->size; rank++)
+        trace->partners[rank].asked_in = 0;
+}
+
+static int word_verdict(const struct vbi_trace *trace)
 {
     const struct vbi_finding *verdict = &trace->verdict;
     const char *detail = trace->detail.text ? trace->detail.text : "";
@@ -264,10 +273,11 @@ int vbi_trace_raise(const struct vbi_trace *trace)
                                 : "Test the path with `verbena doctor HOST`, or allow tcp at both "
                                   "ends (VERBENA_TRANSPORTS)");
     case VBI_FAULT_LEFT:
-        return vbi_fail(VB_EPEER, "rank-left",
-                        "rank %u left the job while rank %u needed it for %s; every rank must make "
-                        "every collective call before vb_close()",
-                        culprit, reporter, call);
+        return vbi_fail(
+            VB_EPEER, "rank-left",
+            "rank %u left the group while rank %u needed it for %s; every rank must make "
+            "every collective call before vb_group_free() or vb_close()",
+            culprit, reporter, call);
     case VBI_FAULT_ABSENT:
         return vbi_fail(VB_ETIMEDOUT, "rank-absent",
                         "rank %u kept rank %u waiting in %s, past a timeout of %u ms; it is "
@@ -287,8 +297,48 @@ int vbi_trace_raise(const struct vbi_trace *trace)
         return vbi_fail(VB_ETIMEDOUT, "deadlock",
                         "rank %u found %s in a cycle of calls that wait for each other%s%s",
                         reporter, call, colon, detail);
+    case VBI_FAULT_INTERRUPTED:
+        return vbi_fail(VB_EPEER, "rank-failed",
+                        "rank %u was interrupted in %s, after other ranks had begun to rely on it",
+                        culprit, call);
     default:
         return vbi_fail(VB_EPEER, "rank-failed", "rank %u had to give up %s%s%s", culprit, call,
                         colon, detail);
     }
+}
+
+int vbi_trace_raise(const vb_group *group)
+{
+    if (group->is_closing)
+        return vbi_group_fail_closed("a collective call");
+    int rc = word_verdict(&group->trace);
+    if (!group->job_ranks)
+        return rc;
+    unsigned culprit = group->trace.verdict.culprit, reporter = group->trace.verdict.reporter;
+    char other[64] = "";
+    if (reporter != culprit)
+        snprintf(other, sizeof other, ", and its rank %u is rank %u", reporter,
+                 group->job_ranks[reporter]);
+    return vbi_fail(rc, vb_error_id(),
+                    "%s\nThis group is a part: its rank %u is rank %u of the job%s", vb_error(),
+                    culprit, group->job_ranks[culprit], other);
+}
+
+const char *vb_group_error(const vb_group *given)
+{
+    vb_group *group = (vb_group *)given;
+    if (!group)
+        return NULL;
+    if (vbi_ctx_enter(group->ctx, "vb_group_error()") < 0)
+        return vb_error();
+    struct vbi_error *worded = &group->trace.worded;
+    if (group->trace.verdict.fault && !worded->text) {
+        struct vbi_last_error before;
+        vbi_error_set_aside(&before);
+        vbi_error_save(worded, vbi_trace_raise(group));
+        vbi_error_put_back(&before);
+    }
+    const char *text = worded->text || !worded->code ? worded->text : vb_strerror(worded->code);
+    vbi_worker_leave(&group->ctx->worker);
+    return text;
 }

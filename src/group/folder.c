@@ -159,7 +159,7 @@ int vbi_folder_open(struct vbi_loop *loop, struct vbi_job *job, struct vbi_excha
         vbi_fd_close(fd);
         return vbi_no_memory();
     }
-    *folder = (struct folder){.exchange = {{fetch, close_folder}, publish},
+    *folder = (struct folder){.exchange = {{.fetch = fetch, .close = close_folder}, publish},
                               .job = *job,
                               .fd = fd,
                               .loop = loop,

@@ -48,6 +48,26 @@ int vbi_group_ep(vb_group *group, int rank, vb_ep **out)
     return 0;
 }
 
+int vbi_group_fail_closed(const char *call)
+{
+    return vbi_fail(VB_ECANCELED, "closed",
+                    "%s ended because its group was freed, or its context closed", call);
+}
+
+void vbi_group_drop(vb_group *group)
+{
+    if (--group->refs)
+        return;
+    vbi_error_clear(&group->trace.detail);
+    vbi_error_clear(&group->trace.worded);
+    free(group->trace.partners);
+    free(group->queue);
+    free(group->placement);
+    free(group->job_ranks);
+    free(group->eps);
+    free(group);
+}
+
 int vb_group_rank(const vb_group *group)
 {
     return group ? group->rank : vbi_null_argument("vb_group_rank()");
@@ -64,6 +84,8 @@ int vb_group_ep(vb_group *group, int rank, vb_ep **ep)
         return vbi_null_argument("vb_group_ep()");
     *ep = NULL;
     VBI_ENTER(group->ctx, "vb_group_ep()");
+    if (group->is_closing)
+        return vbi_group_fail_closed("vb_group_ep()");
     if (rank < 0 || rank >= group->size)
         return vbi_fail(VB_EINVAL, "job-rank", "there is no rank %d; the group has ranks 0 to %d",
                         rank, group->size - 1);

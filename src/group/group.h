@@ -1,4 +1,4 @@
-/* A group: the ranks of a job, and an endpoint for each that has been used. */
+/* A group: the ranks of a job or of a part of one, and an endpoint for each that has been used. */
 #pragma once
 
 #include "api/endpoint.h"
@@ -17,6 +17,7 @@ enum vbi_fault {
     VBI_FAULT_DEADLOCK,
     VBI_FAULT_MISSING, /* it never joined */
     VBI_FAULT_NO_PATH, /* between it and the reporter */
+    VBI_FAULT_INTERRUPTED,
     VBI_FAULTS
 };
 
@@ -37,6 +38,7 @@ struct vbi_trace {
     struct vbi_partner *partners; /* by rank; made when a call first has to ask */
     struct vbi_finding verdict;
     struct vbi_error detail; /* what the reporter knows besides */
+    struct vbi_error worded; /* the verdict, once vb_group_error() has been asked */
 };
 
 struct vb_group {
@@ -44,12 +46,25 @@ struct vb_group {
     vb_ctx *ctx;
     int rank, size;
     uint32_t depth;
+    unsigned refs;       /* the program's, and one for each call that is blocked in its queue */
+    bool is_closing;     /* by vb_group_free() or vb_close() */
+    uint32_t *job_ranks; /* by rank; NULL unless it is a part */
     struct vbi_service *service;
     vb_ep **eps; /* by rank; NULL until asked for, or until that rank connects */
     struct vbi_trace trace;
-    struct vbi_coll *coll;           /* made by the first collective call */
+    struct vbi_queue *queue;         /* made by the first collective call */
     struct vbi_placement *placement; /* learnt by the first long broadcast */
 };
 
 /* The endpoint of @rank, made on first use. */
 int vbi_group_ep(vb_group *group, int rank, vb_ep **ep);
+
+static inline uint32_t vbi_group_job_rank(const vb_group *group, uint32_t rank)
+{
+    return group->job_ranks ? group->job_ranks[rank] : rank;
+}
+
+/* For a @call on a group that `is_closing`. */
+VBI_COLD int vbi_group_fail_closed(const char *call);
+
+void vbi_group_drop(vb_group *group);

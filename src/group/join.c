@@ -3,35 +3,12 @@
 #include "base/settings.h"
 #include "connect/describe.h"
 #include "connect/listen.h"
-#include "group/failure_trace.h"
 #include "group/job.h"
+#include "group/lifecycle.h"
 
 enum {
     JOIN_TIMEOUT_MS = 5 * 60 * 1000 /* Loading a large program from a busy file system is slow. */
 };
-
-static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
-{
-    vb_ep *ep;
-    return vbi_group_ep(VBI_OWNER(member, vb_group, member), session->rank, &ep) < 0 ? NULL : ep;
-}
-
-static int on_alert(struct vbi_member *member, vb_ep *ep, const uint8_t *alert)
-{
-    return vbi_trace_on_alert(VBI_OWNER(member, vb_group, member), ep->conn.rank, alert);
-}
-
-/* The context has closed the endpoints and the service by now. */
-static void free_group(struct vbi_member *member)
-{
-    vb_group *group = VBI_OWNER(member, vb_group, member);
-    vbi_error_clear(&group->trace.detail);
-    free(group->trace.partners);
-    free(group->coll);
-    free(group->placement);
-    free(group->eps);
-    free(group);
-}
 
 static int read_rank_and_size(const vb_group_options *options, struct vbi_job *job)
 {
@@ -114,12 +91,16 @@ static int open_exchange(vb_ctx *ctx, const vb_group_options *options, struct vb
 }
 
 /* Takes over @exchange. Returns the length of the profile. */
-static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_exchange *exchange,
-                        uint8_t profile[VBI_PROFILE_MAX])
+static int open_service(vb_group *group, const vb_group_options *options, const struct vbi_job *job,
+                        struct vbi_exchange *exchange, uint8_t profile[VBI_PROFILE_MAX])
 {
     vb_ctx *ctx = group->ctx;
     struct vbi_terms terms;
-    int rc = vbi_ctx_terms(ctx, &(vb_ep_options){0}, &terms);
+    int rc = check_rank_and_size(options, job);
+    if (rc == 0)
+        rc = vbi_group_set_ranks(group, (int)job->rank, (int)job->size);
+    if (rc == 0)
+        rc = vbi_ctx_terms(ctx, &(vb_ep_options){0}, &terms);
     vbi_ctx_lock(ctx);
     if (rc == 0)
         rc = vbi_service_open(&ctx->agent, &terms, &group->member, &group->service);
@@ -141,25 +122,27 @@ static int open_service(vb_group *group, const struct vbi_job *job, struct vbi_e
     return rc;
 }
 
+/* Finding the rendezvous and publishing there may block, and touch nothing of the data path. */
 static int join(vb_group *group, const vb_group_options *options)
 {
+    vb_ctx *ctx = group->ctx;
     struct vbi_job job = {0};
-    VBI_TRY(read_timeouts(group->ctx, options, &job));
-    vbi_ctx_lock(group->ctx);
-    snprintf(job.process, sizeof job.process, "pid %d on %.64s", getpid(),
-             group->ctx->agent.host->name);
-    vbi_ctx_unlock(group->ctx);
+    VBI_TRY(read_timeouts(ctx, options, &job));
+    vbi_ctx_lock(ctx);
+    snprintf(job.process, sizeof job.process, "pid %d on %.64s", getpid(), ctx->agent.host->name);
+    vbi_ctx_unlock(ctx);
     struct vbi_exchange *exchange;
+    vbi_ctx_step_out(ctx);
+    int rc = open_exchange(ctx, options, &job, &exchange);
+    vbi_ctx_step_in(ctx);
+    VBI_TRY(rc);
     uint8_t profile[VBI_PROFILE_MAX];
-    int rc = open_exchange(group->ctx, options, &job, &exchange);
-    if (rc == 0 && (rc = check_rank_and_size(options, &job)) < 0)
-        exchange->directory.close(&exchange->directory);
-    int len = rc < 0 ? rc : open_service(group, &job, exchange, profile);
+    int len = open_service(group, options, &job, exchange, profile);
     VBI_TRY(len);
-    group->rank = (int)job.rank;
-    group->size = (int)job.size;
-    group->eps = calloc((size_t)job.size + 1, sizeof *group->eps);
-    return group->eps ? exchange->publish(exchange, &job, profile, (size_t)len) : vbi_no_memory();
+    vbi_ctx_step_out(ctx);
+    rc = exchange->publish(exchange, &job, profile, (size_t)len);
+    vbi_ctx_step_in(ctx);
+    return rc < 0 ? rc : vbi_ctx_check_open(ctx, "vb_group_join()");
 }
 
 static int read_options(vb_group_options *options, const vb_group_options *given)
@@ -177,22 +160,13 @@ int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
         *out = NULL;
     VBI_ENTER(out ? ctx : NULL, "vb_group_join()");
     VBI_TRY(read_options(&options, given));
-    vb_group *group = malloc(sizeof *group);
-    if (!group)
-        return vbi_no_memory();
-    *group = (vb_group){.member = {.claim = claim, .alerted = on_alert, .close = free_group},
-                        .ctx = ctx,
-                        .depth = options.depth};
+    VBI_TRY(vbi_ctx_check_open(ctx, "vb_group_join()"));
+    vb_group *group;
+    VBI_TRY(vbi_group_create(ctx, options.depth, &group));
     int rc = join(group, &options);
-    if (rc < 0) {
-        vbi_ctx_lock(ctx);
-        if (group->service)
-            vbi_service_close(group->service);
-        vbi_ctx_unlock(ctx);
-        free_group(&group->member);
-        return rc;
-    }
-    vbi_append(&ctx->members, &group->member.node);
-    *out = group;
-    return 0;
+    if (rc < 0)
+        vbi_group_discard(group);
+    else
+        *out = group;
+    return rc;
 }

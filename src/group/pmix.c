@@ -16,6 +16,8 @@ int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **out)
 
 #include <dlfcn.h>
 #include <pmix.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <verbena/group.h>
 
 static struct {
@@ -29,6 +31,8 @@ static struct {
 } calls;
 static bool is_loaded;
 static atomic_uint joins;
+/* PMIx counts its users, but one that starts or ends must not meet another. */
+static pthread_mutex_t users_lock = PTHREAD_MUTEX_INITIALIZER;
 
 /* One PMIx_Get_nb() request. PMIx's thread completes it, perhaps after the group has gone. */
 struct request {
@@ -62,6 +66,33 @@ static void load(void)
             return;
     memcpy(&calls, found, sizeof calls);
     is_loaded = true;
+}
+
+/*
+ * PMIx's threads inherit this one's name and signal mask. By the name, deadlock detection tells
+ * them from the program's own; and the program's signals are not for them.
+ */
+static pmix_status_t initialize(pmix_proc_t *self)
+{
+    char name[16] = "";
+    sigset_t all, mask;
+    sigfillset(&all);
+    pthread_mutex_lock(&users_lock);
+    pthread_sigmask(SIG_SETMASK, &all, &mask);
+    prctl(PR_GET_NAME, name);
+    prctl(PR_SET_NAME, "verbena-pmix");
+    pmix_status_t status = calls.init(self, NULL, 0);
+    prctl(PR_SET_NAME, name);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+    pthread_mutex_unlock(&users_lock);
+    return status;
+}
+
+static void finalize(void)
+{
+    pthread_mutex_lock(&users_lock);
+    calls.finalize(NULL, 0);
+    pthread_mutex_unlock(&users_lock);
 }
 
 static int fail(const char *what, pmix_status_t status)
@@ -140,7 +171,7 @@ static int fetch(struct vbi_directory *directory, uint32_t rank, uint8_t bytes[V
 static void close_store(struct vbi_directory *directory)
 {
     struct store *store = VBI_OWNER(directory, struct store, exchange.directory);
-    calls.finalize(NULL, 0);
+    finalize();
     for (uint32_t rank = 0; rank < store->job.size; rank++)
         release(store->requests[rank]);
     free(store);
@@ -170,18 +201,18 @@ int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **out)
                         "the launcher offers PMIx, but libpmix.so.2 cannot be loaded; install it "
                         "(libpmix2 on Debian), or set VERBENA_RENDEZVOUS");
     pmix_proc_t self;
-    pmix_status_t status = calls.init(&self, NULL, 0);
+    pmix_status_t status = initialize(&self);
     if (status != PMIX_SUCCESS)
         return fail("reach the launcher", status);
     int rc = read_size(self, &job->size);
     struct store *store =
         rc < 0 ? NULL : calloc(1, sizeof *store + job->size * sizeof store->requests[0]);
     if (!store) {
-        calls.finalize(NULL, 0);
+        finalize();
         return rc < 0 ? rc : vbi_no_memory();
     }
     job->rank = self.rank;
-    store->exchange = (struct vbi_exchange){{fetch, close_store}, publish};
+    store->exchange = (struct vbi_exchange){{.fetch = fetch, .close = close_store}, publish};
     store->self = self;
     store->job = *job;
     snprintf(store->key, sizeof store->key, "verbena.profile.%u", ++joins);

@@ -251,7 +251,7 @@ int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job, struct vbi
     struct vbi_rendezvous *self = calloc(1, sizeof *self + job->size * sizeof self->ranks[0]);
     if (!self)
         return vbi_no_memory();
-    self->exchange = (struct vbi_exchange){{fetch, close_rendezvous}, publish};
+    self->exchange = (struct vbi_exchange){{.fetch = fetch, .close = close_rendezvous}, publish};
     self->job = *job;
     int rc = find_addresses(agent, self);
     if (rc < 0) {

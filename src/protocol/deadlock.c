@@ -84,7 +84,7 @@ static void add_step(struct vbi_deadlock_probe *probe, const struct vbi_blocked_
         probe->steps[probe->hops] = call->in | (uint32_t)(call->awaited->rank + 1) << 8;
     probe->hops++;
     probe->flags |=
-        (call->is_timed ? HAS_TIMED_CALL : 0) |
+        (call->is_timed || call->awaited->worker->callbacks.open_calls ? HAS_TIMED_CALL : 0) |
         (probe->flags & HAS_OTHER_THREADS || vbi_program_has_other_threads() ? HAS_OTHER_THREADS
                                                                              : 0) |
         (call->in != VBI_IN_SEND && call->in != VBI_IN_FLUSH ? HAS_OTHER_THAN_SENDS : 0) |

@@ -59,6 +59,7 @@ struct vbi_op {
     int status;
     int stop_code; /* its status to be, once it has been stopped; see cancel.h */
     void *user;
+    struct vbi_callback *callback; /* without VB_ASYNC: is scheduled when it is done */
 
     struct vbi_span span;
     uint64_t *offsets;    /* of a list: see pieces.h. One allocation, with the span's buffers */

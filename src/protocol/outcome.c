@@ -1,5 +1,6 @@
 #include "protocol/outcome.h"
 
+#include "protocol/callback.h"
 #include "protocol/counters.h"
 #include "protocol/message.h"
 #include "protocol/remote_access.h"
@@ -101,8 +102,11 @@ void vbi_op_finish(struct vbi_op *op, int status)
     }
     op->status = status;
     op->state = VBI_OP_DONE;
-    if (!(op->flags & VB_ASYNC))
+    if (!(op->flags & VB_ASYNC)) {
+        if (VBI_UNLIKELY(op->callback))
+            vbi_callback_schedule(conn->worker, op->callback);
         return;
+    }
     if (op->flags & VB_QUIET && status == 0) {
         vbi_op_retire(op);
         return;

@@ -5,6 +5,7 @@
 #include "protocol/progress.h"
 
 #include "protocol/atomic.h"
+#include "protocol/callback.h"
 #include "protocol/close.h"
 #include "protocol/completion.h"
 #include "protocol/control.h"
@@ -218,6 +219,8 @@ void vbi_worker_run_tasks(struct vbi_worker *worker)
         }
     }
     worker->has_tasks = worker->is_running = false;
+    if (VBI_UNLIKELY(!vbi_list_empty(&worker->callbacks.due)))
+        vbi_callbacks_run(worker);
 }
 
 void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
@@ -286,6 +289,8 @@ int vbi_progress_fully(struct vbi_worker *worker)
         worker->unblock_at = VBI_NEVER;
     if (vbi_bounces_mark_stalled(&worker->bounces) || is_due)
         vbi_worker_unblock(worker, UINT32_MAX);
+    if (VBI_UNLIKELY(worker->callbacks.next_at != VBI_NEVER))
+        vbi_callbacks_expire(worker);
     return finish_poll(worker, count);
 }
 

@@ -32,6 +32,7 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
 {
     size_t largest = VBI_MAX(tuning->largest_frame, BOUNCE_MIN);
     *worker = (struct vbi_worker){.unblock_at = VBI_NEVER,
+                                  .callbacks.next_at = VBI_NEVER,
                                   .hooks = hooks,
                                   .domain = domain,
                                   .any_memory.domain = domain,
@@ -39,8 +40,9 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
                                   .window_bytes = VBI_MAX(WINDOW_MIN, 4 * largest)};
     VBI_LISTS_INIT(&worker->conns, &worker->runnable, &worker->blocked, &worker->failed,
                    &worker->halted, &worker->ended, &worker->ready, &worker->unread, &worker->unfit,
-                   &worker->probed, &worker->open_ops, &worker->waits.asleep,
-                   &worker->loans.borrowers, &worker->loans.first.lent, &worker->loans.kept);
+                   &worker->probed, &worker->callbacks.due, &worker->callbacks.timed,
+                   &worker->open_ops, &worker->waits.asleep, &worker->loans.borrowers,
+                   &worker->loans.first.lent, &worker->loans.kept);
     struct vbi_borrower *first = worker->loans.current = &worker->loans.first;
     first->conns = first->first_conns;
     first->conn_room = VBI_CONNS_LENT_AT_FIRST;
@@ -106,6 +108,7 @@ void vbi_worker_arm(struct vbi_worker *worker)
     /* The timer is for what falls due with no completion to tell of it. */
     int64_t at = vbi_bounces_stall_time(&worker->bounces);
     at = VBI_MIN(at, worker->unblock_at);
+    at = VBI_MIN(at, worker->callbacks.next_at);
     for (int i = 0; i < VBI_TRANSPORTS; i++) {
         struct vbi_iface *iface = worker->ifaces[i];
         int64_t poll_at = iface ? iface->transport->arm(iface) : VBI_NEVER;

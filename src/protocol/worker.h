@@ -123,6 +123,14 @@ struct vbi_op_index {
     size_t size, added; /* since it got that size */
 };
 
+/* Owned by callback.c. */
+struct vbi_callbacks {
+    struct vbi_list due, timed; /* vbi_callback */
+    int64_t next_at;            /* no later than the first of `timed` */
+    bool are_running;
+    unsigned open_calls; /* that callbacks carry out, and that may let a blocked peer go on */
+};
+
 struct vbi_worker {
     struct vbi_lock lock;
     struct vbi_work *spare_works;
@@ -162,6 +170,7 @@ struct vbi_worker {
     struct vbi_bounces bounces;
     struct vbi_region any_memory; /* stands in for a registration, where links need none */
     struct vbi_spin spin;
+    struct vbi_callbacks callbacks;
     struct vbi_waits waits;
     atomic_uint interrupt; /* see interrupt.h */
     struct vbi_op_index op_index;

@@ -420,7 +420,7 @@ static void tear_down(void)
 {
     poll_events(16, false);
     if (fuzz.group.trace.verdict.fault)
-        CHECK(vbi_trace_raise(&fuzz.group.trace) < 0 && is_plain(vb_error()));
+        CHECK(vbi_trace_raise(&fuzz.group) < 0 && is_plain(vb_error()));
     end(conn);
     release_kept();
     while (poll_events(16, false))

@@ -162,7 +162,7 @@ static int publish(struct vbi_exchange *exchange, const struct vbi_job *job, con
 
 int __wrap_vbi_folder_open(struct vbi_loop *loop, struct vbi_job *job, struct vbi_exchange **out)
 {
-    static struct vbi_exchange exchange = {{fetch, close_directory}, publish};
+    static struct vbi_exchange exchange = {{fetch, close_directory, 0}, publish};
     *out = &exchange;
     return 0;
 }

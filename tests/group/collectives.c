@@ -238,7 +238,7 @@ static void make_wrong_calls(const struct rank *self)
     vb_group *group = self->group;
     char out[16] = "", in[16];
     CHECK(vb_barrier(NULL, NULL) == VB_EINVAL && error_says("vb_barrier()"));
-    CHECK(vb_barrier(group, VB_OP(.flags = VB_ASYNC)) == VB_EINVAL);
+    CHECK(vb_barrier(group, VB_OP(.flags = VB_QUIET)) == VB_EINVAL);
     CHECK(vb_broadcast(group, out, 8, 2, NULL) == VB_EINVAL && error_says("ranks are 0 to 1"));
     CHECK(vb_broadcast(group, out, 8, -1, NULL) == VB_EINVAL);
     CHECK(vb_broadcast(group, NULL, 8, 0, NULL) == VB_EINVAL && error_says("NULL"));

@@ -1,0 +1,14 @@
+/* The making and the end of a group, whether it is a whole job or a part of one. */
+#pragma once
+
+#include "group/group.h"
+
+/* A member of @ctx, with no ranks or service yet. */
+int vbi_group_create(vb_ctx *ctx, uint32_t depth, vb_group **group);
+
+/* Before other ranks can learn of it. */
+int vbi_group_set_ranks(vb_group *group, int rank, int size);
+
+/* Free a group that has no open call, without waiting for any rank. This thread's last failure
+ * stays. */
+void vbi_group_discard(vb_group *group);

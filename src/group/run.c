@@ -1,0 +1,339 @@
+#include "group/run.h"
+
+#include "api/submit.h"
+#include "group/failure_trace.h"
+#include "protocol/close.h"
+#include "protocol/fast_path.h"
+#include "protocol/outcome.h"
+
+#define ASK_EVERY_NS (250 * VBI_MS)
+#define GRACE_NS (100 * VBI_MS) /* for an interrupted call to finish, and so spare its group */
+
+static inline struct vbi_transfer *transfer_at(struct vbi_transfers *transfers, unsigned position)
+{
+    return &transfers->at[position % VBI_TRANSFERS_MAX];
+}
+
+/* The transfers under way, from 0: receives first. NULL after the last. */
+static struct vbi_transfer *open_transfer(struct vbi_run *run, unsigned index)
+{
+    unsigned receives = run->receives.started - run->receives.retired;
+    if (index < receives)
+        return transfer_at(&run->receives, run->receives.retired + index);
+    index += run->sends.retired - receives;
+    return index < run->sends.started ? transfer_at(&run->sends, index) : NULL;
+}
+
+static inline struct vbi_signature signature_of(const struct vbi_run *run, size_t len)
+{
+    struct vbi_signature signature = run->group->trace.call;
+    if (signature.kind == VBI_CALL_VARYING)
+        signature.len = len;
+    return signature;
+}
+
+/* Whether the rank's session has ended without ever finding its profile. */
+static bool is_missing(const vb_ep *ep)
+{
+    vbi_ctx_lock(ep->ctx);
+    bool has_no_profile = ep->session && ep->session->dial.missing_since && !ep->session->peer;
+    vbi_ctx_unlock(ep->ctx);
+    return has_no_profile;
+}
+
+static enum vbi_fault fault_of_partner(const vb_ep *ep, int status)
+{
+    if (status == VB_EUNREACH && !ep->was_connected)
+        return VBI_FAULT_NO_PATH;
+    if (status == VB_ETIMEDOUT && is_missing(ep))
+        return VBI_FAULT_MISSING;
+    return status == VB_ECLOSED ? VBI_FAULT_LEFT : VBI_FAULT_LOST;
+}
+
+static void blame_connection(struct vbi_run *run, int rank, const struct vbi_op *op)
+{
+    /* A rank that went because of another has left its verdict, here or with a third. */
+    vbi_worker_poll(op->conn->worker, VBI_DRAIN_ALL);
+    vbi_error_raise(op->conn->end.cause.code ? &op->conn->end.cause : &op->conn->refusal);
+    const vb_ep *ep = vbi_ep_of(op->conn);
+    bool is_lost_there = op->status == VB_EPEER && ep->has_received_bye;
+    bool is_lost_here = op->status == VB_ELIMIT || op->status == VB_ENODEV ||
+                        op->status == VB_ESYSTEM ||
+                        (op->status == VB_ETIMEDOUT && ep->was_connected);
+    if (is_lost_here || is_lost_there)
+        vbi_trace_blame(run->group, VBI_FAULT_GAVE_UP, is_lost_here ? run->group->rank : rank);
+    else
+        vbi_trace_blame(run->group, fault_of_partner(ep, op->status), rank);
+}
+
+static void blame_message(struct vbi_run *run, const struct vbi_transfer *transfer)
+{
+    const struct vbi_list *queue = &transfer->first.conn->streams[VBI_PRIVATE_STREAM].unexpected;
+    const struct vbi_msg *queued = VBI_FIRST(queue, struct vbi_msg, node);
+    struct vbi_signature ours = signature_of(run, transfer->len), theirs = {0};
+    if (transfer->first.status == 0 && transfer->first.len >= VBI_SIGNATURE_BYTES)
+        theirs = vbi_signature_load(transfer->head);
+    else if (queued && queued->type == VBI_EAGER && queued->len >= VBI_SIGNATURE_BYTES)
+        theirs = vbi_signature_load(queued->body);
+    if (theirs.kind && !vbi_signatures_match(&ours, &theirs))
+        vbi_trace_disagree(run->group, transfer->rank, &ours, &theirs);
+    else
+        vbi_trace_blame(run->group, VBI_FAULT_MISFIT, transfer->rank);
+}
+
+static VBI_COLD bool blame(struct vbi_run *run, const struct vbi_transfer *transfer,
+                           const struct vbi_op *op)
+{
+    if (op->status == 0 || op->status == VB_ERANGE)
+        blame_message(run, transfer);
+    else
+        blame_connection(run, transfer->rank, op);
+    return false;
+}
+
+static inline bool has_right_head(const struct vbi_run *run, const struct vbi_transfer *transfer)
+{
+    struct vbi_signature ours = signature_of(run, transfer->len);
+    struct vbi_signature theirs = vbi_signature_load(transfer->head);
+    return transfer->first.len ==
+               VBI_SIGNATURE_BYTES + (transfer->is_one_message ? transfer->len : 0) &&
+           vbi_signatures_match(&ours, &theirs);
+}
+
+/* Whether @transfer has succeeded. If it has failed, so has the call. */
+static inline bool is_done(struct vbi_run *run, const struct vbi_transfer *transfer)
+{
+    const struct vbi_op *first = &transfer->first, *second = &transfer->second;
+    if (first->state != VBI_OP_DONE)
+        return false;
+    if (first->status || (transfer->is_receive && !has_right_head(run, transfer)))
+        return blame(run, transfer, first);
+    if (transfer->is_one_message || second->state != VBI_OP_DONE)
+        return transfer->is_one_message;
+    return second->status || second->len != transfer->len ? blame(run, transfer, second) : true;
+}
+
+bool vbi_run_has_outcome(const struct vbi_run *run, const struct vbi_transfer *transfer)
+{
+    return transfer->first.state == VBI_OP_DONE &&
+           (transfer->is_one_message || transfer->second.state == VBI_OP_DONE ||
+            transfer->first.status || (transfer->is_receive && !has_right_head(run, transfer)));
+}
+
+const struct vbi_transfer *vbi_run_retire(struct vbi_run *run, struct vbi_transfers *transfers,
+                                          unsigned open)
+{
+    for (; transfers->started - transfers->retired > open; transfers->retired++) {
+        const struct vbi_transfer *oldest = transfer_at(transfers, transfers->retired);
+        if (!is_done(run, oldest))
+            return oldest;
+    }
+    return NULL;
+}
+
+/* The partner has the message, and may be in a later call while our card has yet to confirm. */
+static bool is_taken(const struct vbi_transfer *transfer)
+{
+    const struct vbi_op *last = transfer->is_one_message ? &transfer->first : &transfer->second;
+    return !transfer->is_receive && last->has_succeeded;
+}
+
+void vbi_run_review(struct vbi_run *run, bool asks)
+{
+    struct vbi_trace *trace = &run->group->trace;
+    int64_t now = vbi_now();
+    int awaited = -1;
+    trace->has_news = false;
+    if (now >= run->deadline && !trace->overdue_ms)
+        trace->overdue_ms = run->timeout_ms;
+    const struct vbi_transfer *transfer;
+    for (unsigned i = 0; !vbi_group_has_failed(run->group) && (transfer = open_transfer(run, i));
+         i++) {
+        if (is_done(run, transfer) || vbi_group_has_failed(run->group))
+            continue;
+        awaited = awaited < 0 ? transfer->rank : awaited;
+        if (!is_taken(transfer))
+            vbi_trace_review(run->group, transfer->rank, asks, now);
+    }
+    /* Nobody is absent, so the call is just too slow. */
+    if (awaited >= 0 && now - 2 * vbi_trace_patience_ns(run->timeout_ms) >= run->deadline)
+        vbi_trace_blame(run->group, VBI_FAULT_ABSENT, awaited);
+}
+
+int64_t vbi_run_review_gap_ns(const struct vbi_run *run)
+{
+    uint32_t overdue_ms = run->group->trace.overdue_ms;
+    uint32_t timeout_ms = overdue_ms ? overdue_ms : run->timeout_ms;
+    if (!timeout_ms)
+        return ASK_EVERY_NS;
+    int64_t gap_ns = VBI_MIN(ASK_EVERY_NS, vbi_trace_patience_ns(timeout_ms) / 2);
+    int64_t left_ns = run->deadline - vbi_now();
+    return left_ns > 0 ? VBI_MIN(gap_ns, left_ns) : gap_ns;
+}
+
+/* NULL if the call has failed. */
+static inline vb_ep *ep_of(vb_group *group, int rank)
+{
+    vb_ep *ep = group->eps[rank];
+    if (VBI_UNLIKELY(!ep) && vbi_group_ep(group, rank, &ep) < 0)
+        vbi_trace_blame(group, VBI_FAULT_GAVE_UP, group->rank);
+    return ep;
+}
+
+static struct vbi_transfer *start(struct vbi_run *run, struct vbi_transfers *transfers, int rank,
+                                  const void *buf, size_t len)
+{
+    struct vbi_transfer *transfer = transfer_at(transfers, transfers->started++);
+    transfer->rank = rank;
+    transfer->is_receive = transfers == &run->receives;
+    transfer->is_one_message = len <= VBI_ONE_MESSAGE_MAX;
+    transfer->len = len;
+    transfer->parts[0] = (struct iovec){transfer->head, VBI_SIGNATURE_BYTES};
+    transfer->parts[1] = (struct iovec){(void *)buf, transfer->is_one_message ? len : 0};
+    return transfer;
+}
+
+static void submit(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *transfer, void *buf)
+{
+    enum vbi_op_kind kind = transfer->is_receive ? VBI_OP_RECV : VBI_OP_SEND;
+    vbi_op_init_private(&transfer->first, kind,
+                        (struct vbi_span){.iov = transfer->parts, .iov_count = 2},
+                        VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len);
+    transfer->first.callback = run->callback;
+    vbi_ep_submit(ep, &transfer->first);
+    if (transfer->is_one_message)
+        return;
+    vbi_op_init_private(&transfer->second, kind, (struct vbi_span){.base = buf}, transfer->len);
+    if (run->mem && vbi_region_holds(&run->mem->region, buf, transfer->len))
+        transfer->second.mem = run->mem;
+    transfer->second.callback = run->callback;
+    vbi_ep_submit(ep, &transfer->second);
+}
+
+/* False if the message needs a transfer. */
+static bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const void *buf,
+                         size_t len)
+{
+    uint8_t message[VBI_INLINE_MAX];
+    vbi_signature_store(message, signature);
+    if (!vbi_may_send_inline(&ep->conn, VBI_PRIVATE_STREAM, VBI_SIGNATURE_BYTES + len))
+        return len <= VBI_ONE_MESSAGE_MAX &&
+               vbi_send_copy(&ep->conn, VBI_PRIVATE_STREAM,
+                             (struct iovec){message, VBI_SIGNATURE_BYTES}, buf, len);
+    vbi_copy(message + VBI_SIGNATURE_BYTES, buf, len);
+    return vbi_send_inline(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len,
+                           false) == 0;
+}
+
+void vbi_run_send(struct vbi_run *run, int rank, const void *buf, size_t len)
+{
+    struct vbi_signature signature = signature_of(run, len);
+    vb_ep *ep = ep_of(run->group, rank);
+    if (!ep || send_at_once(ep, &signature, buf, len)) {
+        run->has_exchanged = true;
+        return;
+    }
+    struct vbi_transfer *transfer = start(run, &run->sends, rank, buf, len);
+    vbi_signature_store(transfer->head, &signature);
+    submit(run, ep, transfer, (void *)buf);
+}
+
+/*
+ * False if the message is not there yet; or is not the right one, which a transfer will explain; or
+ * would finish before an older receive, and so upset vbi_run_retire().
+ */
+static bool receive_at_once(const struct vbi_run *run, vb_ep *ep, void *buf, size_t len)
+{
+    struct vbi_stream *stream = &ep->conn.streams[VBI_PRIVATE_STREAM];
+    struct vbi_msg *msg = VBI_FIRST(&stream->unexpected, struct vbi_msg, node);
+    if (!msg || msg->type != VBI_EAGER || len > VBI_ONE_MESSAGE_MAX ||
+        msg->len != VBI_SIGNATURE_BYTES + len || run->receives.started != run->receives.retired)
+        return false;
+    struct vbi_signature ours = signature_of(run, len), theirs = vbi_signature_load(msg->body);
+    if (!vbi_signatures_match(&ours, &theirs))
+        return false;
+    vbi_copy(buf, msg->body + VBI_SIGNATURE_BYTES, len);
+    vbi_msg_consume(msg);
+    vbi_worker_run(ep->conn.worker);
+    return true;
+}
+
+void vbi_run_recv(struct vbi_run *run, int rank, void *buf, size_t len)
+{
+    vb_ep *ep = ep_of(run->group, rank);
+    if (!ep || receive_at_once(run, ep, buf, len))
+        run->has_exchanged = true;
+    else
+        submit(run, ep, start(run, &run->receives, rank, buf, len), buf);
+}
+
+static struct vbi_op *unfinished_op(struct vbi_run *run)
+{
+    struct vbi_transfer *transfer;
+    for (unsigned i = 0; (transfer = open_transfer(run, i)); i++) {
+        if (transfer->first.state != VBI_OP_DONE)
+            return &transfer->first;
+        if (!transfer->is_one_message && transfer->second.state != VBI_OP_DONE)
+            return &transfer->second;
+    }
+    return NULL;
+}
+
+static bool has_begun(const struct vbi_op *op)
+{
+    return op->state != VBI_OP_EXPECTED &&
+           (op->state != VBI_OP_PENDING || op->issued || op->access);
+}
+
+static bool withdraw(struct vbi_run *run)
+{
+    vb_group *group = run->group;
+    if (run->has_exchanged || run->sends.retired || run->receives.retired ||
+        vbi_group_has_failed(group))
+        return false;
+    /* A transfer's second operation cannot begin before its first. */
+    const struct vbi_transfer *transfer;
+    for (unsigned i = 0; (transfer = open_transfer(run, i)); i++)
+        if (has_begun(&transfer->first))
+            return false;
+    for (struct vbi_op *op; (op = unfinished_op(run));) {
+        vbi_conn_schedule(op->conn);
+        vbi_op_finish(op, VB_ECANCELED);
+    }
+    vbi_trace_rewind(group, &run->previous);
+    return true;
+}
+
+bool vbi_run_interrupt(struct vbi_run *run)
+{
+    int64_t now = vbi_now();
+    if (!run->give_up_at) {
+        run->give_up_at = now + GRACE_NS;
+        return withdraw(run);
+    }
+    if (now >= run->give_up_at)
+        vbi_trace_blame(run->group, VBI_FAULT_INTERRUPTED, run->group->rank);
+    return false;
+}
+
+int vbi_run_fail_interrupted(const char *call, bool is_undone)
+{
+    return vbi_fail(
+        VB_EINTR, "interrupted", "%s was interrupted %s", call,
+        is_undone ? "before it had any effect, and may be made again after vb_interrupt_clear()"
+                  : "part way, so the group's collectives have failed; a call with "
+                    "VB_ASYNC goes on through an interrupt");
+}
+
+/* Closing delivers the verdict anyway. */
+bool vbi_run_lingers(struct vbi_run *run)
+{
+    return unfinished_op(run) || (!run->group->is_closing && vbi_trace_is_spreading(run->group));
+}
+
+void vbi_run_recall(struct vbi_run *run)
+{
+    for (struct vbi_op *op; (op = unfinished_op(run));)
+        if (!vbi_op_recall(op))
+            vbi_conn_end(op->conn, vbi_trace_raise(run->group), NULL);
+}

@@ -1,0 +1,112 @@
+/*
+ * The collective call that a group is carrying out: its transfers, and the watch on its partners.
+ *
+ * Nothing here blocks. call.c drives it for a blocking call, and queue.c for a recorded one. A
+ * failure becomes the group's verdict; see failure_trace.h.
+ */
+#pragma once
+
+#include "group/group.h"
+#include "protocol/callback.h"
+
+#define VBI_LINGER_NS                                                          \
+    (500 * VBI_MS) /* for partners to hear a verdict and let go of our buffers \
+                    */
+
+enum {
+    VBI_TRANSFERS_MAX = 64, /* each way; starting one more first waits for the oldest */
+    VBI_ONE_MESSAGE_MAX =
+        16 * 1024, /* more than this follows its signature in a message of its own */
+};
+
+struct vbi_transfer {
+    int rank;
+    bool is_receive, is_one_message;
+    uint64_t len;
+    uint8_t head[VBI_SIGNATURE_BYTES];
+    struct iovec parts[2];
+    struct vbi_op first, second;
+};
+
+/* Counts are running totals within the call. */
+struct vbi_transfers {
+    unsigned started, retired;
+    struct vbi_transfer at[VBI_TRANSFERS_MAX];
+};
+
+/* What a call's arguments and options ask for. */
+struct vbi_run_terms {
+    struct vbi_signature signature; /* but for its number */
+    vb_mem *mem;
+    uint32_t timeout_ms;
+    int64_t deadline;
+};
+
+struct vbi_run {
+    vb_group *group;
+    vb_mem *mem;
+    uint32_t timeout_ms;
+    int64_t deadline;
+    struct vbi_callback *callback; /* for the end of each operation; may be NULL */
+    int64_t give_up_at;            /* 0 unless it is interrupted */
+    struct vbi_signature previous;
+    bool has_exchanged; /* a message that needed no transfer */
+    struct vbi_transfers sends, receives;
+};
+
+static inline bool vbi_group_has_failed(const vb_group *group)
+{
+    return group->trace.verdict.fault;
+}
+
+/* Make it the group's next call. Clearing the trace's `is_in_call` ends it. */
+static inline void vbi_run_begin(struct vbi_run *run, const struct vbi_run_terms *terms,
+                                 struct vbi_callback *callback)
+{
+    struct vbi_trace *trace = &run->group->trace;
+    run->mem = terms->mem;
+    run->timeout_ms = terms->timeout_ms;
+    run->deadline = terms->deadline;
+    run->callback = callback;
+    run->give_up_at = 0;
+    run->previous = trace->call;
+    run->has_exchanged = false;
+    run->sends.started = run->sends.retired = 0;
+    run->receives.started = run->receives.retired = 0;
+    trace->call = terms->signature;
+    trace->call.number = run->previous.number + 1;
+    trace->is_in_call = true;
+    trace->overdue_ms = 0;
+}
+
+/* Start a transfer. Fewer than VBI_TRANSFERS_MAX of its kind must be under way. */
+void vbi_run_send(struct vbi_run *run, int rank, const void *buf, size_t len);
+void vbi_run_recv(struct vbi_run *run, int rank, void *buf, size_t len);
+
+/* Retire the oldest until @open are left. Gives the one that is still in the way, or NULL. */
+const struct vbi_transfer *vbi_run_retire(struct vbi_run *run, struct vbi_transfers *transfers,
+                                          unsigned open);
+
+/* Whether vbi_run_retire() would find that @transfer has succeeded or failed. */
+bool vbi_run_has_outcome(const struct vbi_run *run, const struct vbi_transfer *transfer);
+
+/* Judge the deadline and the partners that hold the call up, and if @asks, ask them again. */
+void vbi_run_review(struct vbi_run *run, bool asks);
+
+/* How long a call that makes no progress goes without a review. */
+int64_t vbi_run_review_gap_ns(const struct vbi_run *run);
+
+/*
+ * For a call that is interrupted, and again until it has ended or failed. It is undone if no
+ * partner can know of it, and then this gives true. Otherwise it fails at `give_up_at`.
+ */
+bool vbi_run_interrupt(struct vbi_run *run);
+
+/* The failure of an interrupted call. */
+int vbi_run_fail_interrupted(const char *call, bool is_undone);
+
+/* Once the verdict is spread: whether partners have yet to hear it, or to end our transfers. */
+bool vbi_run_lingers(struct vbi_run *run);
+
+/* Release the buffers of a failed call. If the card still holds one, that endpoint fails. */
+void vbi_run_recall(struct vbi_run *run);

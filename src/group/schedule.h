@@ -1,0 +1,71 @@
+/* A collective call as a list of steps: recorded when it is made, and carried out in its turn. */
+#pragma once
+
+#include "group/run.h"
+
+struct vbi_coll;
+
+/* @out may be @a or @b. */
+typedef void vbi_combine_fn(void *out, const void *a, const void *b, size_t count);
+
+/* A part of an algorithm. */
+typedef void vbi_stage_fn(struct vbi_coll *coll, void *buf, size_t len, int root);
+
+enum vbi_step_kind {
+    VBI_STEP_SEND,
+    VBI_STEP_RECV,
+    VBI_STEP_AWAIT_SENDS, /* until `len` are left */
+    VBI_STEP_AWAIT_RECEIVES,
+    VBI_STEP_COPY,
+    VBI_STEP_COMBINE,
+    VBI_STEP_STAGE, /* which records the steps that take its place */
+};
+
+struct vbi_step {
+    enum vbi_step_kind kind;
+    int rank;
+    void *to;
+    const void *from, *other;
+    size_t len;
+    union {
+        vbi_combine_fn *combine;
+        vbi_stage_fn *stage;
+    };
+};
+
+struct vbi_schedule {
+    struct vbi_step *steps;
+    size_t count, capacity, next;
+    struct iovec *buffers; /* the program's */
+    size_t buffer_count, buffer_capacity;
+    bool lacks_memory; /* so it is not complete */
+};
+
+/* What an algorithm is given. */
+struct vbi_coll {
+    vb_group *group;
+    int rank, size;
+    struct vbi_run *run;
+    struct vbi_schedule *schedule; /* NULL if each step is carried out at once */
+    struct vbi_scratch *scratch;
+};
+
+struct vbi_scratch {
+    struct vbi_scratch *next;
+    max_align_t bytes[];
+};
+
+static inline void vbi_scratch_free(struct vbi_coll *coll)
+{
+    for (struct vbi_scratch *scratch; (scratch = coll->scratch); free(scratch))
+        coll->scratch = scratch->next;
+}
+
+/* False if the schedule lacks memory. */
+bool vbi_schedule_add(struct vbi_schedule *schedule, const struct vbi_step *step);
+void vbi_schedule_add_buffer(struct vbi_schedule *schedule, const void *buf, size_t len);
+
+/* Carry out steps, up to a transfer that must end first. NULL once the call is done or failed. */
+const struct vbi_transfer *vbi_schedule_advance(struct vbi_coll *coll);
+
+void vbi_schedule_free(struct vbi_schedule *schedule);
