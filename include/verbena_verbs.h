@@ -49,6 +49,8 @@ VB_API int vb_qp_attr(const vb_route *route, enum ibv_qp_type type, enum ibv_qp_
  * other failure is reported at both ends, and leaves @ep working. In a group, make these calls and
  * collective ones in the same order at both ends. @qp stays yours, and outlives @ep.
  *
+ * After VB_EINTR, call it again with the same @qp, or close @ep. Messages work meanwhile.
+ *
  * Returns 0, or VB_ENOTSUP if either end is without RDMA, and on iWARP, where only rdma_cm can
  * connect a queue pair.
  */

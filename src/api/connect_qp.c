@@ -4,7 +4,8 @@
  *   to INIT;  swap records (number, PSN, read depth);  to RTS;  swap records again
  *
  * The second swap means that neither returns before the other can receive. A record also tells of a
- * failure, so both ends fail together and the stream stays in step.
+ * failure, so both ends fail together and the stream stays in step. For the same reason, an
+ * interrupted exchange is kept with the endpoint, and the next call goes on with it.
  */
 #include "api/submit.h"
 #include "base/settings.h"
@@ -21,7 +22,12 @@ enum {
     NUMBER_MASK = 0xffffff     /* queue pair numbers and PSNs have 24 bits */
 };
 
-struct exchange {
+struct vbi_qp_exchange {
+    const struct ibv_qp *qp;
+    const struct vbi_device *device; /* with the path, as at first: the link may be replaced */
+    struct vbi_path path;
+    unsigned transfers; /* that are done: a send and then a receive for each swap */
+    bool is_connected;
     vb_ep *ep;
     struct vbi_conn *conn;
     int64_t deadline;
@@ -43,22 +49,23 @@ static bool wire_record(struct vbi_wire *wire, struct vbi_qp_end *end, bool *has
 }
 
 /* Send or receive on the private stream, and give the length. */
-static int transfer(const struct exchange *exchange, enum vbi_op_kind kind, void *buf, size_t len)
+static int transfer(struct vbi_qp_exchange *exchange, enum vbi_op_kind kind, void *buf, size_t len)
 {
     int left_ms = vbi_ms_until(exchange->deadline);
     struct vbi_call call = {exchange->ep, .name = "vb_connect_qp()",
                             .options.timeout_ms = left_ms < 0 ? 0 : VBI_MAX(left_ms, 1)};
     vbi_op_init_private(&call.op, kind, (struct vbi_span){.base = buf}, len);
     VBI_TRY(vbi_call_run(&call));
+    exchange->transfers++;
     return (int)call.op.len;
 }
 
-static int swap_records(struct exchange *exchange)
+static int swap_records(struct vbi_qp_exchange *exchange)
 {
     uint8_t record[RECORD_MAX];
     struct vbi_wire out = vbi_writer(record, sizeof record);
     wire_record(&out, &exchange->own, &exchange->has_failed);
-    int rc = transfer(exchange, VBI_OP_SEND, record, out.at - record);
+    int rc = exchange->transfers % 2 ? 0 : transfer(exchange, VBI_OP_SEND, record, out.at - record);
     if (rc >= 0)
         rc = transfer(exchange, VBI_OP_RECV, record, sizeof record);
     struct vbi_wire in = vbi_reader(record, VBI_MAX(rc, 0));
@@ -68,13 +75,13 @@ static int swap_records(struct exchange *exchange)
                       "their collective operations",
                       exchange->conn->peer);
     /* After a partial swap the two ends disagree on what the private stream carries next. */
-    if (rc < 0)
+    if (rc < 0 && (rc != VB_EINTR || exchange->has_failed))
         vbi_conn_end(exchange->conn, rc, NULL);
     return VBI_MIN(rc, 0);
 }
 
 /* Tell the peer the outcome @rc of a step, and give the first failure of either end. */
-static int agree(struct exchange *exchange, int rc)
+static int agree(struct vbi_qp_exchange *exchange, int rc)
 {
     struct vbi_error failure = {0};
     exchange->has_failed = rc < 0;
@@ -97,7 +104,7 @@ static int await_main_link(vb_ep *ep)
     int rc = vbi_ep_await_connection(ep, "vb_connect_qp()");
     struct vbi_wait wait = {.name = "vb_connect_qp()"};
     while (rc == 0 && !ep->conn.rail_count && ep->conn.state != VBI_ENDED)
-        vbi_wait(ep->conn.worker, &wait);
+        rc = vbi_wait(ep->conn.worker, &wait);
     return rc < 0 || ep->conn.rail_count ? rc
                                          : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
 }
@@ -112,6 +119,20 @@ static int check_rail(const vb_ep *ep)
                     ep->conn.peer, vbi_transport_names[ep->transport]);
 }
 
+static int run_exchange(struct vbi_qp_exchange *exchange, struct ibv_qp *qp, bool is_new)
+{
+    int rc = is_new ? check_rail(exchange->ep) : 0;
+    if (is_new && rc == 0)
+        rc = vbi_user_qp_prepare(qp, exchange->device, &exchange->path, &exchange->own);
+    if (!exchange->is_connected) {
+        VBI_TRY(agree(exchange, rc));
+        rc = vbi_user_qp_connect(qp, exchange->device, &exchange->path, &exchange->own,
+                                 &exchange->peer, exchange->conn->peer);
+        exchange->is_connected = true;
+    }
+    return agree(exchange, rc);
+}
+
 int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
 {
     if (!ep || !qp)
@@ -121,17 +142,27 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
     VBI_TRY(VBI_READ_OPTIONS(&options, op, 0, vb_op));
     VBI_TRY(await_main_link(ep));
 
-    /* The link may be replaced while this waits. */
-    const struct vbi_path path = ep->last_path;
-    const struct vbi_device *device = ep->last_device;
-    struct exchange exchange = {
-        .ep = ep,
-        .conn = &ep->conn,
-        .deadline = options.timeout_ms ? vbi_now() + options.timeout_ms * VBI_MS : VBI_NEVER,
-
-    };
-    int rc = check_rail(ep);
-    VBI_TRY(agree(&exchange, rc < 0 ? rc : vbi_user_qp_prepare(qp, device, &path, &exchange.own)));
-    return agree(&exchange, vbi_user_qp_connect(qp, device, &path, &exchange.own, &exchange.peer,
-                                                exchange.conn->peer));
+    struct vbi_qp_exchange *exchange = ep->qp_exchange;
+    bool is_new = !exchange;
+    if (exchange && exchange->qp != qp)
+        return vbi_fail(
+            VB_EINVAL, "queue-pair",
+            "connecting another queue pair to %s was interrupted; repeat that call first",
+            ep->conn.peer);
+    if (is_new && !(exchange = malloc(sizeof *exchange)))
+        return vbi_no_memory();
+    if (is_new)
+        *exchange = (struct vbi_qp_exchange){.qp = qp,
+                                             .device = ep->last_device,
+                                             .path = ep->last_path,
+                                             .ep = ep,
+                                             .conn = &ep->conn};
+    exchange->deadline = options.timeout_ms ? vbi_now() + options.timeout_ms * VBI_MS : VBI_NEVER;
+    ep->qp_exchange = NULL;
+    int rc = run_exchange(exchange, qp, is_new);
+    if (rc == VB_EINTR && !ep->qp_exchange)
+        ep->qp_exchange = exchange;
+    else
+        free(exchange);
+    return rc;
 }

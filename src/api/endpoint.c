@@ -378,5 +378,6 @@ void vbi_ep_free(vb_ep *ep)
 {
     for (struct vbi_ep_answers *answers; (answers = ep->answers); free_answers(answers))
         ep->answers = answers->next;
+    free(ep->qp_exchange);
     free(ep);
 }

@@ -40,6 +40,7 @@ struct vb_ep {
     bool is_released;      /* the program's reference has gone */
     struct vbi_op *connect_notice, *close_notice;
     struct vbi_ep_answers *answers;
+    struct vbi_qp_exchange *qp_exchange; /* of a vb_connect_qp() that was interrupted */
     /* These four are the main link's, and outlast it. Under shm and tcp the card may be NULL. */
     enum vbi_transport_id transport;
     const struct vbi_device *last_device;

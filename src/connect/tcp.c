@@ -1,6 +1,7 @@
 #include "connect/tcp.h"
 
 #include "base/fork.h"
+#include "base/interrupt.h"
 #include "base/privilege.h"
 
 #include <netinet/tcp.h>
@@ -94,7 +95,7 @@ int vbi_socket_await(struct vbi_socket *socket, struct vbi_wire *in, int64_t dea
 {
     int rc;
     while ((rc = read_record(socket, in)) == VB_EAGAIN)
-        if (!vbi_await_fd(socket->watch.fd, POLLIN, deadline))
+        if (!vbi_await_fd_interruptibly(socket->watch.fd, POLLIN, deadline))
             return fail_errno(socket, ETIMEDOUT);
     return rc;
 }

@@ -1,5 +1,6 @@
 /* Joining a job at rank 0's TCP address. */
 #include "base/fork.h"
+#include "base/interrupt.h"
 #include "group/rendezvous_server.h"
 
 #define DIAL_NS (1000 * VBI_MS)
@@ -110,7 +111,7 @@ static int join_at_rank_0(struct vbi_rendezvous *self, struct vbi_bytes own)
     int64_t started = vbi_now(), deadline = started + self->job.join_timeout_ns;
     struct vbi_error doubt = {0};
     int rc = VB_EAGAIN;
-    for (int i = 0; rc == VB_EAGAIN && vbi_now() < deadline; i++) {
+    for (int i = 0; rc == VB_EAGAIN && vbi_now() < deadline && !vbi_is_interrupted(); i++) {
         struct vbi_socket *socket;
         rc = call(&self->addresses[i % self->address_count], own,
                   VBI_MIN(deadline, vbi_now() + DIAL_NS), &socket);
@@ -124,7 +125,8 @@ static int join_at_rank_0(struct vbi_rendezvous *self, struct vbi_bytes own)
             deadline = VBI_MIN(deadline, vbi_now() + self->job.timeout_ns);
         int64_t pause_us = (vbi_now() - started) / VBI_US / REDIAL_SHARE;
         if (rc == VB_EAGAIN)
-            usleep(VBI_MAX(REDIAL_US, VBI_MIN(pause_us, REDIAL_MAX_US)));
+            vbi_await_fd_interruptibly(
+                -1, 0, vbi_now() + VBI_CLAMP(pause_us, REDIAL_US, REDIAL_MAX_US) * VBI_US);
     }
     if (rc == VB_EAGAIN)
         rc = doubt.code ? vbi_error_raise(&doubt) : fail_unopened(self);

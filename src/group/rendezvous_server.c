@@ -1,5 +1,7 @@
 #include "group/rendezvous_server.h"
 
+#include "base/interrupt.h"
+
 #include "connect/tcp_listen.h"
 
 #include <poll.h>
@@ -169,13 +171,16 @@ static int await_claims(struct vbi_rendezvous *self)
             if (server->listeners[i]->shortage)
                 return vbi_fail_errno(server->listeners[i]->shortage,
                                       "rank 0 needs a descriptor for each rank");
+        if (vbi_is_interrupted()) /* The other ranks get this text. */
+            return vbi_fail(VB_EINTR, "interrupted", "it was interrupted");
         if (vbi_now() >= deadline)
             return fail_missing(self);
         if (vbi_now() >= check_at) {
             VBI_TRY(check_none_has_left(self));
             check_at = vbi_now() + self->job.timeout_ns / CHECKS_PER_TIMEOUT;
         }
-        vbi_loop_await_round(self->loop, VBI_MIN(deadline, check_at));
+        int64_t look_at = VBI_MIN(check_at, vbi_now() + VBI_INTERRUPT_LOOK_NS);
+        vbi_loop_await_round(self->loop, VBI_MIN(deadline, look_at));
     }
     return 0;
 }

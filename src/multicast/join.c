@@ -62,8 +62,10 @@ static int join(struct vbi_membership *membership, const char *group, bool block
                               .is_ipoib = options->flags & VB_MULTICAST_IPOIB};
     vbi_ctx_step_out(ctx); /* The subnet manager may be slow. */
     int rc = vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port);
+    vbi_interruptible_begin(&ctx->worker.interrupt);
     if (rc == 0)
-        rc = vbi_join_open(join, vbi_now() + timeout_ns);
+        rc = vbi_is_interrupted() ? VB_EINTR : vbi_join_open(join, vbi_now() + timeout_ns);
+    rc = vbi_interruptible_end(rc, "vb_multicast_join()");
     vbi_ctx_step_in(ctx);
     membership->ep.kind = &membership_kind; /* Only now may vb_close() touch the join. */
     if (membership->ep.has_ended)

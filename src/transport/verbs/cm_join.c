@@ -1,5 +1,7 @@
 #include "transport/verbs/cm_join.h"
 
+#include "base/interrupt.h"
+
 #include "discover/verbs.h"
 #include "transport/verbs/qp.h"
 
@@ -100,7 +102,7 @@ static int await_grant(struct vbi_join *join, int64_t deadline)
 {
     enum vbi_join_news news;
     while ((news = vbi_join_read(join)) == VBI_GRANT_AWAITED)
-        if (vbi_now() >= deadline || !vbi_await_fd(join->fd, POLLIN, deadline))
+        if (vbi_now() >= deadline || !vbi_await_fd_interruptibly(join->fd, POLLIN, deadline))
             return vbi_fail(VB_ETIMEDOUT, "timeout",
                             "the subnet manager did not answer %s:%u, which asked to join %s",
                             join->device->name, join->grant.path.port, join->name);
