@@ -3,6 +3,7 @@
 #include "api/endpoint.h"
 #include "protocol/cancel.h"
 #include "protocol/close.h"
+#include "protocol/tagged.h"
 
 #include <verbena/transfer.h>
 
@@ -22,6 +23,11 @@ static int explain_cause(const struct vbi_op *op, const struct vbi_wait *wait, i
     long long ms = wait->timeout_ns / VBI_MS;
     if (op->stream == VBI_PRIVATE_STREAM)
         vbi_set_error("timeout", "%s did not take part in time", peer);
+    else if (op->state == VBI_OP_EXPECTED && op->flags & VB_TAGGED)
+        vbi_set_error("timeout",
+                      "no message with the tag 0x%" PRIx64 ", ignoring 0x%" PRIx64
+                      ", came from %s within %lld ms",
+                      op->tag, op->ignore, op->flags & VBI_FROM_ANY_RANK ? "any rank" : peer, ms);
     else if (op->state == VBI_OP_EXPECTED)
         vbi_set_error("timeout", "no message came from %s within %lld ms", peer, ms);
     else if (op->conn->state == VBI_CONNECTING)

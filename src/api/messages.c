@@ -1,5 +1,5 @@
 /* The public calls for messages. Where they can, they take the fast path. */
-#include "api/submit.h"
+#include "api/tagged.h"
 #include "protocol/fast_path.h"
 #include "protocol/wait.h"
 
@@ -12,11 +12,21 @@ static inline bool is_signalled(const struct vbi_worker *worker)
     return atomic_load_explicit(&worker->is_signalled, memory_order_relaxed);
 }
 
+/* Whether the fast paths can read @op, and it has no tag. A program of 1.0 has a shorter one. */
+static inline bool is_untagged(const vb_op *op)
+{
+    return op->size == sizeof *op ? !(op->tag | op->ignore) : op->size == offsetof(vb_op, tag);
+}
+
+static inline bool asks_for_tag(const vb_op *op)
+{
+    return op && op->flags & VB_TAGGED;
+}
+
 /* A call that yields no event needs no record once its message is posted. */
 static inline bool is_quiet(const vb_op *op)
 {
-    return op->size == sizeof *op &&
-           (!op->flags || (op->flags & ~VB_MORE) == (VB_ASYNC | VB_QUIET));
+    return is_untagged(op) && (!op->flags || (op->flags & ~VB_MORE) == (VB_ASYNC | VB_QUIET));
 }
 
 static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
@@ -57,10 +67,13 @@ static bool send_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_
 
 static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
+    if (asks_for_tag(op))
+        return vbi_send_tagged(ep, "vb_send()", buf, len, op);
     if (op && is_quiet(op) && send_after_polling(ep, buf, len, op))
         return 0;
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, VBI_ASYNC_FLAGS | VB_IOV));
+    VBI_TRY(vbi_check_untagged(&call));
     VBI_TRY(vbi_call_buffer(&call, buf, len));
     return vbi_call_run(&call);
 }
@@ -134,11 +147,23 @@ int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
                        VBI_FRAME_HEAD + len);
 }
 
+static int receive_tagged(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
+{
+    vb_envelope envelope = {0};
+    int rc = vbi_receive_tagged(ep, "vb_recv()", false, buf, capacity, &envelope, op);
+    if (len)
+        *len = envelope.len;
+    return rc;
+}
+
 static VBI_NEVER_INLINE int receive_recorded(vb_ep *ep, void *buf, size_t capacity, size_t *len,
                                              const vb_op *op, const struct vbi_wait *spun)
 {
+    if (asks_for_tag(op))
+        return receive_tagged(ep, buf, capacity, len, op);
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_recv()", ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_IOV));
+    VBI_TRY(vbi_check_untagged(&call));
     VBI_TRY(vbi_call_buffer(&call, buf, capacity));
     call.spun = spun;
     int rc = vbi_call_run(&call);
@@ -170,7 +195,7 @@ static inline bool is_first_receive(const vb_ep *ep, const void *buf)
 
 static inline bool is_plain(const vb_ep *ep, const void *buf, size_t capacity, const vb_op *op)
 {
-    return !op || (op->size == sizeof *op && !op->flags && !op->timeout_ms &&
+    return !op || (is_untagged(op) && !op->flags && !op->timeout_ms &&
                    (!op->mem || (vbi_ep_can_use(ep, op->mem, buf, capacity) &&
                                  !vbi_mem_is_read_only(op->mem))));
 }

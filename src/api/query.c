@@ -107,6 +107,10 @@ static void add_counters(vb_ep *ep, vb_ep_info *info)
     for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
         add_ops(&conn->ops[state], info);
     info->waiting_messages += vbi_list_count(&conn->notifications);
+    info->waiting_messages += vbi_list_count(&conn->tags.queue.messages);
+    info->open_receives += vbi_list_count(&conn->tags.queue.receives);
+    if (conn->tags.group && conn->tags.group->home == conn)
+        info->open_receives += vbi_list_count(&conn->tags.group->queue.receives);
     info->retries += conn->counters.retries;
 }
 

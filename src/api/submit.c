@@ -4,6 +4,7 @@
 #include "base/settings.h"
 #include "protocol/loans.h"
 #include "protocol/outcome.h"
+#include "protocol/tagged.h"
 #include "protocol/wait.h"
 
 #include <verbena/transfer.h>
@@ -90,7 +91,7 @@ static vb_ep *carrier_of(vb_ep *ep, const struct vbi_op *op)
 struct vbi_conn *vbi_ep_submit(vb_ep *ep, struct vbi_op *op)
 {
     struct vbi_conn *conn = &carrier_of(ep, op)->conn;
-    if (VBI_UNLIKELY(conn->state == VBI_CONNECTING))
+    if (VBI_UNLIKELY(conn->state == VBI_CONNECTING) && !(op->flags & VBI_FROM_ANY_RANK))
         vbi_ep_use(ep);
     if (VBI_UNLIKELY(ep->kind))
         ep->kind->submit(ep, op);
@@ -112,20 +113,30 @@ static void await_card(struct vbi_conn *conn)
     } while (until && vbi_listed(&conn->blocked_node) && vbi_now() < until);
 }
 
+/* Whether @op may yet succeed on a connection that has failed. */
+static bool outlives_failure(struct vbi_conn *conn, const struct vbi_op *op)
+{
+    if (op->kind != VBI_OP_RECV)
+        return false;
+    if (op->flags & VB_TAGGED)
+        return op->flags & VBI_FROM_ANY_RANK || vbi_tagged_has_match(conn, op);
+    return !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected);
+}
+
 static int run_async(struct vbi_call *call)
 {
     const struct vbi_op *record = &call->op;
     vb_ep *carrier = carrier_of(call->ep, record);
     struct vbi_conn *conn = &carrier->conn;
     struct vbi_worker *worker = conn->worker;
-    bool is_receive = record->kind == VBI_OP_RECV;
+    unsigned kind = vbi_op_open_kind(record);
     int rc = vbi_conn_failure(conn)->code;
-    if (rc < 0 && (!is_receive || vbi_list_empty(&conn->streams[0].unexpected)))
+    if (rc < 0 && !outlives_failure(conn, record))
         return vbi_ep_raise(carrier, rc);
     /* Refusing it now, and not in an event, leaves no gap among the accepted operations. */
     VBI_TRY(conn->terms.window ? vbi_conn_check(conn, record) : 0);
-    if (conn->events.async_open[is_receive] >= conn->events.depth) {
-        conn->events.was_full[is_receive] = true;
+    if (conn->events.async_open[kind] >= conn->events.depth && kind != VBI_OPEN_TAGGED_RECEIVES) {
+        conn->events.was_full[kind] = true;
         vbi_worker_ring(worker);
         return vbi_again();
     }
@@ -188,19 +199,25 @@ int vbi_call_run(struct vbi_call *call)
     struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
     vbi_worker_ring(worker);
     if (op->state == VBI_OP_DONE)
-        return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
+        return op->status ? vbi_ep_raise(vbi_ep_of(op->conn), op->status) : 0;
     struct vbi_wait wait = {.name = call->name,
                             .timeout_ns = call->options.timeout_ms * VBI_MS,
                             .call = {.awaited = conn, .is_timed = call->options.timeout_ms},
                             .op = op,
                             .takes_in = op->kind != VBI_OP_RECV || op->stream != VBI_USER_STREAM};
+    bool is_from_any = op->flags & VBI_FROM_ANY_RANK; /* So it depends on no one peer. */
+    if (is_from_any)
+        wait.call.awaited = NULL;
     if (call->spun)
         vbi_wait_resume(worker, &wait, call->spun);
     while (op->state != VBI_OP_DONE) {
-        wait.call.in = blocked_in(op);
+        if (is_from_any)
+            wait.takes_in = op->state == VBI_OP_EXPECTED;
+        else
+            wait.call.in = blocked_in(op);
         int rc = vbi_wait(worker, &wait);
         if (VBI_UNLIKELY(rc < 0) && op->state != VBI_OP_DONE)
             return vbi_give_up(op, &wait, rc);
     }
-    return op->status ? vbi_ep_raise(vbi_ep_of(conn), op->status) : 0;
+    return op->status ? vbi_ep_raise(vbi_ep_of(op->conn), op->status) : 0;
 }

@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "connect/listen.h"
 #include "protocol/close.h"
+#include "protocol/tagged.h"
 
 /* The last slot is the hidden endpoint with which a rank dials itself. */
 static int make_ep(vb_group *group, int slot)
@@ -10,6 +11,7 @@ static int make_ep(vb_group *group, int slot)
     vb_ctx *ctx = group->ctx;
     struct vbi_session *session;
     vb_ep *ep = NULL;
+    VBI_TRY(group->tags ? 0 : vbi_tag_group_create(group->rank, &group->tags));
     vbi_ctx_lock(ctx);
     int rc = vbi_service_session(group->service, (uint32_t)slot, &session);
     if (rc == 0)
@@ -20,6 +22,8 @@ static int make_ep(vb_group *group, int slot)
     if (!ep)
         return vbi_negative(rc);
     ep->group = group;
+    if (slot < group->size)
+        vbi_tag_group_add(group->tags, &ep->conn);
     if (group->depth)
         ep->conn.events.depth = group->depth;
     vbi_ep_show(ep);
@@ -64,6 +68,7 @@ void vbi_group_drop(vb_group *group)
     free(group->queue);
     free(group->placement);
     free(group->job_ranks);
+    vbi_tag_group_drop(group->tags);
     free(group->eps);
     free(group);
 }

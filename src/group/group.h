@@ -50,7 +50,8 @@ struct vb_group {
     bool is_closing;     /* by vb_group_free() or vb_close() */
     uint32_t *job_ranks; /* by rank; NULL unless it is a part */
     struct vbi_service *service;
-    vb_ep **eps; /* by rank; NULL until asked for, or until that rank connects */
+    vb_ep **eps;                /* by rank; NULL until asked for, or until that rank connects */
+    struct vbi_tag_group *tags; /* made with the first endpoint */
     struct vbi_trace trace;
     struct vbi_queue *queue;         /* made by the first collective call */
     struct vbi_placement *placement; /* learnt by the first long broadcast */

@@ -6,6 +6,7 @@
 #include "protocol/match.h"
 #include "protocol/outcome.h"
 #include "protocol/rails.h"
+#include "protocol/tagged.h"
 
 static void cancel_all(struct vbi_list *ops)
 {
@@ -74,6 +75,8 @@ void vbi_conn_close(struct vbi_conn *conn)
         discard_messages(conn, &conn->streams[i].unexpected);
     }
     discard_messages(conn, &conn->notifications);
+    if (vbi_tags_close(conn) < 0)
+        vbi_conn_end(conn, VB_ELIMIT, NULL);
     if (conn->state == VBI_CONNECTING && !vbi_conn_has_pending(conn))
         vbi_conn_end(conn, vbi_fail(VB_ECANCELED, "closed", "the endpoint was closed"), NULL);
     vbi_conn_schedule(conn);
@@ -118,8 +121,12 @@ static void finish_listed(struct vbi_list *ops, struct vbi_stream *stream, int c
         bool is_outward =
             op->kind == VBI_OP_SEND || (op->kind == VBI_OP_PUT && op->state != VBI_OP_AWAITS_CARD);
         stream->conn->end.undelivered += !op->has_succeeded && !op->stop_code && is_outward;
-        stream->has_gap |= !op->has_succeeded && op->kind == VBI_OP_RECV &&
-                           op->state != VBI_OP_EXPECTED && !op->is_internal;
+        bool leaves_gap = !op->has_succeeded && op->kind == VBI_OP_RECV &&
+                          op->state != VBI_OP_EXPECTED && !op->is_internal;
+        if (leaves_gap && op->flags & VB_TAGGED)
+            vbi_tags_note_gap(op);
+        else
+            stream->has_gap |= leaves_gap;
         vbi_op_finish(op, op->has_succeeded ? 0 : code);
     }
 }
@@ -128,9 +135,11 @@ static void finish_listed(struct vbi_list *ops, struct vbi_stream *stream, int c
 static void finish_stream(struct vbi_stream *stream, int code)
 {
     struct vbi_conn *conn = stream->conn;
-    for (unsigned state = 0; state < VBI_OP_AWAITS_RECEIVES; state++)
+    for (unsigned state = 0; state < VBI_OP_AWAITS_INTAKE; state++)
         finish_listed(&conn->ops[state], stream, code);
     stream->rendezvous_open = 0;
+    if (stream == &conn->streams[VBI_USER_STREAM])
+        vbi_tags_end(conn, code);
     vbi_stream_cut(stream);
     finish_listed(&stream->pending, stream, code);
     vbi_match(stream); /* Receives get the messages that are whole, and then the failure. */

@@ -14,13 +14,14 @@ void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker)
                               .events.depth = DEFAULT_DEPTH,
                               .max_message = VB_MESSAGE_MAX};
     VBI_LISTS_INIT(&conn->notifications, &conn->accesses, &conn->in.early, &conn->recovery.past,
-                   &conn->events.done, &conn->flushes.order);
+                   &conn->events.done, &conn->flushes.order, &conn->intake.unqueued);
+    vbi_conn_tags_init(&conn->tags);
     for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
         vbi_list_init(&conn->ops[state]);
     for (struct vbi_stream *stream = conn->streams; stream < conn->streams + VBI_STREAMS;
          stream++) {
         stream->conn = conn;
-        stream->window = worker->window_bytes;
+        stream->watermark = stream->window = worker->window_bytes;
         stream->report_every = stream->window / 4;
         VBI_LISTS_INIT(&stream->pending, &stream->unexpected, &stream->expected);
     }
@@ -38,6 +39,7 @@ void vbi_conn_destroy(struct vbi_conn *conn)
         vbi_unlist(nodes[i]);
     vbi_map_free(&conn->atomics.cards);
     free(conn->rkeys);
+    vbi_conn_tags_free(&conn->tags);
     vbi_error_clear(&conn->flushes.failure);
     vbi_error_clear(&conn->end.abort);
     vbi_error_clear(&conn->end.cause);

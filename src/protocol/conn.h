@@ -71,8 +71,9 @@ struct vbi_stream {
     struct vbi_list expected;   /* vbi_op */
     uint32_t arrived, reported, consumed, known_arrived;
     uint32_t window, report_every;
-    bool has_gap;      /* a receive failed part way, so no later message may be delivered */
-    bool has_recalled; /* so answers and data may come for a rendezvous that is over */
+    uint32_t watermark; /* an arrival above it gets a closer look: the window, or 0 with tags */
+    bool has_gap;       /* a receive failed part way, so no later message may be delivered */
+    bool has_recalled;  /* so answers and data may come for a rendezvous that is over */
     uint32_t partial_left;
     struct vbi_msg *partial; /* arriving in fragments */
 };
@@ -132,9 +133,9 @@ struct vbi_conn_events {
     struct vbi_list done; /* vbi_op: its event is due */
     struct vbi_node node;
     uint32_t done_count, receives_done;
-    uint32_t done_in_round;        /* that are still to be reported */
-    uint32_t round_end;            /* the first frame that came after the round began */
-    uint32_t depth, async_open[2]; /* others, receives */
+    uint32_t done_in_round; /* that are still to be reported */
+    uint32_t round_end;     /* the first frame that came after the round began */
+    uint32_t depth, async_open[VBI_OPEN_KINDS];
     bool was_full[2];
     bool is_in_round, is_paused, has_told_end;
     vb_ep *ep; /* NULL before it is handed to the program, and once it is closed */
@@ -153,7 +154,8 @@ struct vbi_flushes {
 struct vbi_intake {
     struct vbi_node node;
     uint64_t used;
-    uint64_t used_by_loans; /* the part that stands for lent messages, whichever end first */
+    uint64_t used_by_loans;   /* the part that stands for lent messages, whichever end first */
+    struct vbi_list unqueued; /* vbi_msg: claimed or dropped while it was being filled */
     bool has_own_share;
 };
 
@@ -225,6 +227,7 @@ struct vbi_conn {
     struct vbi_peer_terms terms;
     struct vbi_conn_events events;
     struct vbi_intake intake;
+    struct vbi_conn_tags tags;
     struct vbi_flushes flushes;
     struct vbi_recovery recovery;
     struct vbi_conn_atomics atomics;
@@ -266,6 +269,13 @@ static inline int vbi_conn_block(struct vbi_conn *conn)
 {
     vbi_append_once(&conn->worker->blocked, &conn->blocked_node);
     return VB_EAGAIN;
+}
+
+/* The same, or at the time @at if that comes first. */
+static inline void vbi_conn_wake_at(struct vbi_conn *conn, int64_t at)
+{
+    conn->worker->unblock_at = VBI_MIN(conn->worker->unblock_at, at);
+    vbi_conn_block(conn);
 }
 
 static inline void vbi_conn_owe(struct vbi_conn *conn, enum vbi_frame_type type)

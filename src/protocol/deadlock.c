@@ -175,7 +175,7 @@ static int fail_deadlocked(const struct vbi_blocked_call *call)
 int vbi_deadlock_annotate(const struct vbi_blocked_call *call, int code)
 {
     char text[CYCLE_TEXT_MAX];
-    if (watch_of(call)->call != call || !watch_of(call)->has_cycle)
+    if (!call->awaited || watch_of(call)->call != call || !watch_of(call)->has_cycle)
         return code;
     vbi_set_error(vb_error_id(), "%s. Note that %s", vb_error(), describe_cycle(call, text));
     return code;

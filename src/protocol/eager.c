@@ -1,5 +1,7 @@
 #include "protocol/eager.h"
 
+#include "protocol/remote_access.h"
+
 int vbi_stream_send(struct vbi_stream *stream, enum vbi_frame_type type, struct iovec header,
                     struct vbi_span *span, size_t len)
 {
@@ -17,26 +19,51 @@ int vbi_stream_send(struct vbi_stream *stream, enum vbi_frame_type type, struct 
     return rc;
 }
 
+int vbi_stream_send_tagged(struct vbi_stream *stream, enum vbi_frame_type type, uint64_t tag,
+                           struct iovec header, struct vbi_span *span, size_t len)
+{
+    if (!vbi_window_has_room(stream, len))
+        return VB_EAGAIN;
+    uint8_t start[VBI_TAG_BYTES + 8 + VBI_KEYS_MAX_BYTES];
+    assert(header.iov_len <= sizeof start - VBI_TAG_BYTES);
+    vbi_store64(start, tag);
+    if (header.iov_len)
+        memcpy(start + VBI_TAG_BYTES, header.iov_base, header.iov_len);
+    VBI_TRY(vbi_frame_send(
+        stream->conn, &(struct vbi_frame_parts){.type = type | VBI_HAS_TAG,
+                                                .header = {start, VBI_TAG_BYTES + header.iov_len},
+                                                .span = span,
+                                                .len = len,
+                                                .open = &stream->works_open}));
+    stream->charged += len + VBI_FRAME_CHARGE;
+    return 0;
+}
+
 int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
 {
     struct vbi_conn *conn = op->conn;
-    uint8_t header[VBI_FRAGMENT_HEADER], *bytes;
-    struct vbi_frame_parts parts = {.type = type | op->stream << VBI_STREAM_SHIFT,
-                                    .header = {header, sizeof header},
-                                    .span = &op->span,
-                                    .open = &vbi_op_stream(op)->works_open};
+    bool has_tag = type == VBI_FRAGMENT && op->flags & VB_TAGGED;
+    uint8_t start[VBI_TAG_BYTES + VBI_FRAGMENT_HEADER], *header = start + VBI_TAG_BYTES, *bytes;
+    size_t header_len = has_tag ? sizeof start : VBI_FRAGMENT_HEADER;
+    vbi_store64(start, op->tag);
+    struct vbi_frame_parts parts = {
+        .type = type | (has_tag ? VBI_HAS_TAG : op->stream << VBI_STREAM_SHIFT),
+        .header = {has_tag ? start : header, header_len},
+        .span = &op->span,
+        .open = &vbi_op_stream(op)->works_open};
     uint32_t data_max = conn->rails[0]->link->data_max, frame_max = vbi_frame_max(conn);
     if (data_max && type == VBI_DATA)
-        frame_max = VBI_MIN(frame_max, sizeof header + data_max);
+        frame_max = VBI_MIN(frame_max, header_len + data_max);
     do {
         uint64_t left = op->end - op->issued;
-        size_t most = VBI_MIN(sizeof header + left, frame_max);
+        size_t most = VBI_MIN(header_len + left, frame_max);
         /* Even a frame that lends its bytes needs a small bounce buffer for the header. */
         bool lends = op->region && left && !conn->worker->bounces.pools[0][VBI_SMALL].is_stalled;
+        size_t fit = lends ? 0 : vbi_work_fit(conn, most);
         parts.lender = lends ? op : NULL;
         parts.offset = op->issued;
-        parts.len = lends ? vbi_span_run(&op->span, op->issued, most - sizeof header, &bytes)
-                          : vbi_work_fit(conn, most) - sizeof header;
+        parts.len = lends ? vbi_span_run(&op->span, op->issued, most - header_len, &bytes)
+                          : VBI_MAX(fit, header_len + !!left) - header_len;
         if (lends)
             parts.len = vbi_region_run(op->region, bytes, parts.len);
         vbi_store32(header, op->id);

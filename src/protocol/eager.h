@@ -28,6 +28,17 @@ static inline bool vbi_window_has_room(const struct vbi_stream *stream, size_t l
 int vbi_stream_send(struct vbi_stream *stream, enum vbi_frame_type type, struct iovec header,
                     struct vbi_span *span, size_t len);
 
+/* The same with a tag before the rest. Only @len is charged, since the tag is not stored with it.
+ */
+int vbi_stream_send_tagged(struct vbi_stream *stream, enum vbi_frame_type type, uint64_t tag,
+                           struct iovec header, struct vbi_span *span, size_t len);
+
+/* Whether a body of @len can go in one frame now. */
+static inline bool vbi_fits_one_frame(const struct vbi_conn *conn, size_t len)
+{
+    return len <= vbi_frame_max(conn) && vbi_work_fit(conn, len) == len;
+}
+
 /* Send @op's bytes from `issued` to `end` in one or more frames of @type. */
 int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type);
 

@@ -4,6 +4,7 @@
 #include "protocol/message.h"
 #include "protocol/outcome.h"
 #include "protocol/progress.h"
+#include "protocol/tagged.h"
 #include "protocol/work.h"
 
 #include <verbena/multicast.h>
@@ -34,6 +35,11 @@ static void report_operation(struct vbi_conn *conn, vb_event *event)
     event->user = op->user;
     if (op->kind == VBI_OP_RECV && (op->status == 0 || op->status == VB_ERANGE))
         event->len = op->len;
+    if (vbi_op_open_kind(op) == VBI_OPEN_TAGGED_RECEIVES) {
+        vb_envelope envelope = vbi_op_envelope(op);
+        event->tag = envelope.tag;
+        event->rank = envelope.rank;
+    }
     vbi_op_retire(op);
 }
 

@@ -54,12 +54,14 @@ enum vbi_frame_type {
 enum {
     VBI_TYPE_MASK = 0x1f,
     VBI_STREAM_SHIFT = 5, /* EAGER, FRAGMENT and RTS name their stream in this bit */
-    /* The two bits above it are refused so far. They are for a tag, which would begin the body. */
+    VBI_HAS_TAG = 0x40, /* Those three, in the user's stream: the tag (8) comes before the body. */
+    /* The bit above it is refused. */
 };
 
 enum {
     VBI_FRAME_CHARGE = 128, /* what a message costs of the window besides its bytes */
     VBI_FRAGMENT_HEADER = 12,
+    VBI_TAG_BYTES = 8,
     VBI_ALERT_BYTES = 48,
     VBI_DEADLOCK_PROBE_BYTES = 53,
 };

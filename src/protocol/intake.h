@@ -16,8 +16,14 @@ void vbi_intake_retry(struct vbi_worker *worker);
 bool vbi_take_in(struct vbi_worker *worker);
 bool vbi_take_in_from(struct vbi_conn *conn);
 
-/* For a blocked receive, whose message may be behind notifications that fill the window. */
-bool vbi_take_in_notifications(struct vbi_conn *conn);
+/* For a blocked receive, whose message may be behind others that it cannot match. */
+bool vbi_take_in_for_receive(struct vbi_conn *conn);
+
+/* Unmatched tagged messages do not wait for a blocked call. Returns false if some did not fit. */
+bool vbi_take_in_tagged(struct vbi_conn *conn);
+
+/* For a tagged receive, blocked or not: all that is in the window. */
+void vbi_take_in_for_tags(struct vbi_conn *conn);
 
 /* Whether a share of its own could let @conn's peer go on. */
 bool vbi_intake_lacks_share(const struct vbi_conn *conn);

@@ -4,9 +4,13 @@
 #include "protocol/outcome.h"
 #include "protocol/rendezvous.h"
 
-static int discard(struct vbi_msg *msg)
+int vbi_message_discard(struct vbi_msg *msg)
 {
     struct vbi_conn *conn = msg->stream->conn;
+    if (msg->type == VBI_DATA) { /* A read may still be filling it. */
+        vbi_move(&conn->intake.unqueued, &msg->node);
+        return 0;
+    }
     bool declines =
         msg->type == VBI_RTS && conn->state != VBI_ENDED && conn->close_state != VBI_SENT_CLOSE;
     int rc = declines ? vbi_rendezvous_answer(msg, NULL) : 0;
@@ -18,16 +22,30 @@ int vbi_messages_discard(struct vbi_list *list)
 {
     int rc = 0;
     for (struct vbi_msg *msg; (msg = VBI_TAKE(list, struct vbi_msg, node));)
-        rc = discard(msg) < 0 ? VB_ELIMIT : rc;
+        rc = vbi_message_discard(msg) < 0 ? VB_ELIMIT : rc;
     return rc;
 }
 
-static int check_limits(const struct vbi_msg *msg, uint32_t charge)
+static VBI_NEVER_INLINE int check_window(struct vbi_stream *stream, uint32_t charge)
 {
-    const struct vbi_stream *stream = msg->stream;
+    if (stream->arrived + charge - stream->reported > stream->window)
+        return vbi_violation(stream->conn, "it sent more than its window allows");
+    if (stream->arrived + charge - stream->consumed >= vbi_crowd_bytes(stream))
+        vbi_conn_schedule(stream->conn); /* A tagged receive may wait behind these. */
+    return 0;
+}
+
+static inline uint32_t charge_of(const struct vbi_msg *msg)
+{
+    return (msg->type == VBI_EAGER ? msg->len : 0) + VBI_FRAME_CHARGE;
+}
+
+static VBI_ALWAYS_INLINE int check_limits(const struct vbi_msg *msg, uint32_t charge)
+{
+    struct vbi_stream *stream = msg->stream;
     const struct vbi_conn *conn = stream->conn;
-    if (VBI_UNLIKELY(stream->arrived + charge - stream->reported > stream->window))
-        return vbi_violation(conn, "it sent more than its window allows");
+    if (VBI_UNLIKELY(stream->arrived + charge - stream->reported > stream->watermark))
+        VBI_TRY(check_window(stream, charge));
     if (VBI_UNLIKELY(msg->len > conn->max_message) && stream == conn->streams &&
         msg->type != VBI_NOTIFY)
         return vbi_violation(conn, "it sent a message above the largest that was agreed");
@@ -56,7 +74,7 @@ int vbi_match_arrival(struct vbi_msg *msg)
 {
     struct vbi_stream *stream = msg->stream;
     struct vbi_conn *conn = stream->conn;
-    uint32_t charge = (msg->type == VBI_EAGER ? msg->len : 0) + VBI_FRAME_CHARGE;
+    uint32_t charge = charge_of(msg);
     bool is_aborted = vbi_stream_is_aborted(stream);
     int rc = is_aborted ? 0 : check_limits(msg, charge);
     if (VBI_UNLIKELY(rc < 0 || is_aborted)) {
@@ -72,7 +90,7 @@ int vbi_match_arrival(struct vbi_msg *msg)
     msg->charge = charge;
     vbi_count_arrival(stream, charge, charge - VBI_FRAME_CHARGE);
     if (VBI_UNLIKELY(conn->close_state != VBI_OPEN))
-        return discard(msg);
+        return vbi_message_discard(msg);
     conn->in.is_clear = false;
     vbi_append(list, &msg->node);
     vbi_conn_mark_ready(conn);
@@ -82,7 +100,21 @@ int vbi_match_arrival(struct vbi_msg *msg)
     return 0;
 }
 
-static void refuse_too_small(struct vbi_op *op, struct vbi_msg *msg)
+int vbi_arrival_admit(struct vbi_msg *msg)
+{
+    struct vbi_stream *stream = msg->stream;
+    bool is_aborted = vbi_stream_is_aborted(stream);
+    int rc = is_aborted ? 0 : check_limits(msg, charge_of(msg));
+    if (rc < 0 || is_aborted) {
+        vbi_msg_free(msg);
+        return rc;
+    }
+    msg->charge = charge_of(msg);
+    vbi_count_arrival(stream, msg->charge, msg->charge - VBI_FRAME_CHARGE);
+    return stream->conn->close_state == VBI_OPEN ? 1 : vbi_message_discard(msg);
+}
+
+void vbi_refuse_too_small(struct vbi_op *op, struct vbi_msg *msg)
 {
     int rc = vbi_fail(VB_ERANGE, "buffer-size",
                       "the message from %s is %" PRIu64 " bytes, and the buffer holds %" PRIu64
@@ -93,15 +125,8 @@ static void refuse_too_small(struct vbi_op *op, struct vbi_msg *msg)
     vbi_op_refuse(op, rc);
 }
 
-/* Returns false if the receive has to wait. */
-static bool match_one(struct vbi_op *op, struct vbi_msg *msg)
+static VBI_ALWAYS_INLINE void take(struct vbi_op *op, struct vbi_msg *msg)
 {
-    if (msg->len > op->len) {
-        refuse_too_small(op, msg);
-        return true;
-    }
-    if (msg->type == VBI_DATA)
-        return false;
     if (msg->type == VBI_RTS) {
         vbi_rendezvous_receive(op, msg);
         vbi_msg_consume(msg);
@@ -110,6 +135,23 @@ static bool match_one(struct vbi_op *op, struct vbi_msg *msg)
         vbi_msg_consume(msg);
         vbi_op_finish(op, 0);
     }
+}
+
+void vbi_receive_take(struct vbi_op *op, struct vbi_msg *msg)
+{
+    take(op, msg);
+}
+
+/* Returns false if the receive has to wait. */
+static bool match_one(struct vbi_op *op, struct vbi_msg *msg)
+{
+    if (msg->len > op->len) {
+        vbi_refuse_too_small(op, msg);
+        return true;
+    }
+    if (msg->type == VBI_DATA)
+        return false;
+    take(op, msg);
     return true;
 }
 
@@ -137,4 +179,8 @@ void vbi_stream_cut(struct vbi_stream *stream)
             vbi_msg_consume(msg);
     }
     stream->has_gap = false;
+    struct vbi_list *unqueued = &stream->conn->intake.unqueued;
+    for (struct vbi_msg *msg;
+         stream == stream->conn->streams && (msg = VBI_TAKE(unqueued, struct vbi_msg, node));)
+        vbi_msg_consume(msg);
 }

@@ -1,4 +1,4 @@
-/* Matching messages with receives, in order, and the queue of unexpected messages. */
+/* Matching untagged messages with receives, in order, and the queue of unexpected messages. */
 #pragma once
 
 #include "protocol/message.h"
@@ -9,7 +9,15 @@ int vbi_match_arrival(struct vbi_msg *msg);
 /* Match waiting receives with unexpected messages. */
 void vbi_match(struct vbi_stream *stream);
 
-/* Drop the messages of @list, declining those that wait at their sender. */
+/* For a caller that queues @msg itself: check it and charge the window. 1 unless it is dropped. */
+int vbi_arrival_admit(struct vbi_msg *msg);
+
+/* Give a whole message or an RTS to the receive @op; or refuse @op, which has no room for it. */
+void vbi_receive_take(struct vbi_op *op, struct vbi_msg *msg);
+void vbi_refuse_too_small(struct vbi_op *op, struct vbi_msg *msg);
+
+/* Drop a message, or those of @list, declining any that waits at its sender. */
+int vbi_message_discard(struct vbi_msg *msg);
 int vbi_messages_discard(struct vbi_list *list);
 
 /* When a stream ends: drop the messages that can never be whole, and those behind them. */

@@ -72,6 +72,17 @@ static inline bool vbi_window_is_due(const struct vbi_stream *stream)
     return stream->consumed - stream->reported >= stream->report_every;
 }
 
+/* With less than this of the window unconsumed, the peer can send any message. */
+static inline uint32_t vbi_crowd_bytes(const struct vbi_stream *stream)
+{
+    return stream->window / 8;
+}
+
+static inline bool vbi_stream_is_crowded(const struct vbi_stream *stream)
+{
+    return stream->arrived - stream->consumed >= vbi_crowd_bytes(stream);
+}
+
 /* The program is done with bytes that were taken in. */
 static inline void vbi_intake_release(struct vbi_conn *conn, uint64_t cost)
 {

@@ -3,6 +3,7 @@
 
 #include "protocol/memory.h"
 #include "protocol/span.h"
+#include "protocol/tag_queue.h"
 
 enum vbi_op_kind {
     VBI_OP_SEND,
@@ -31,11 +32,12 @@ enum vbi_op_state {
     VBI_OP_SENDING_DATA,
     VBI_OP_DECLINED,
 
+    VBI_OP_AWAITS_INTAKE,   /* a tagged receive whose message is still being taken in */
     VBI_OP_AWAITS_RECEIVES, /* a flush that waits only for earlier quiet receives */
 
     /* Each stream has lists of its own for these two. */
     VBI_OP_PENDING,  /* not yet posted in full */
-    VBI_OP_EXPECTED, /* a receive that is not yet matched */
+    VBI_OP_EXPECTED, /* a receive that is not yet matched; a tagged one is in a tag queue */
 
     VBI_OP_NEW,
     VBI_OP_DONE,
@@ -67,8 +69,15 @@ struct vbi_op {
     uint64_t issued, end; /* of the bytes to move now, which in a rendezvous may be only a range */
     uint32_t works;       /* that are in flight and refer to it */
     uint32_t id;          /* the sequence number of its RTS */
-    uint64_t operand;     /* what is added, expected or notified */
-    uint64_t desired;
+    union {
+        uint64_t operand; /* what is added, expected or notified */
+        uint64_t tag;     /* of a receive: the one that it wants, and then the message's */
+    };
+    union {
+        uint64_t desired;
+        uint64_t ignore;        /* of a tagged receive, until it is matched */
+        uint64_t message_order; /* from then on */
+    };
 
     struct vbi_node open_node;  /* async: in the worker's list of buffers in use */
     struct vbi_node index_node; /* see cancel.c */
@@ -78,8 +87,27 @@ struct vbi_op {
     struct vbi_access *access; /* see remote_access.h */
     struct vbi_msg *loan;      /* a lent message that holds the buffer, or one being filled */
     struct vbi_key_owner owner;
-    struct vbi_remote remote; /* last, and not cleared with the rest */
+    union { /* last, and not cleared with the rest */
+        struct vbi_remote remote;
+        struct vbi_tag_receive posted; /* a tagged receive in VBI_OP_EXPECTED */
+        struct vbi_msg *filling;       /* in VBI_OP_AWAITS_INTAKE */
+    };
 };
+
+/* Which of its connection's counts an async operation is in. The last has no limit. */
+enum {
+    VBI_OPEN_OTHERS,
+    VBI_OPEN_RECEIVES,
+    VBI_OPEN_TAGGED_RECEIVES,
+    VBI_OPEN_KINDS
+};
+
+static inline unsigned vbi_op_open_kind(const struct vbi_op *op)
+{
+    if (op->kind != VBI_OP_RECV)
+        return VBI_OPEN_OTHERS;
+    return op->flags & VB_TAGGED ? VBI_OPEN_TAGGED_RECEIVES : VBI_OPEN_RECEIVES;
+}
 
 static inline void vbi_op_init(struct vbi_op *op, enum vbi_op_kind kind)
 {

@@ -59,7 +59,7 @@ void vbi_op_retire(struct vbi_op *op)
 {
     struct vbi_conn *conn = op->conn;
     if (op->kind != VBI_OP_NOTICE)
-        conn->events.async_open[op->kind == VBI_OP_RECV]--;
+        conn->events.async_open[vbi_op_open_kind(op)]--;
     vbi_flushes_of(conn)->untold -= op->is_untold_failure;
     if (vbi_conn_owes_writable(conn))
         vbi_conn_mark_ready(conn);
@@ -89,6 +89,8 @@ void vbi_op_finish(struct vbi_op *op, int status)
         finish_internal(op, status);
         return;
     }
+    if (VBI_UNLIKELY(op->flags & VB_TAGGED) && op->state == VBI_OP_EXPECTED)
+        vbi_tag_receive_remove(&op->posted);
     if (vbi_listed(&op->flush_node)) {
         vbi_unlist(&op->flush_node);
         struct vbi_op *next = VBI_FIRST(&vbi_flushes_of(conn)->order, struct vbi_op, flush_node);

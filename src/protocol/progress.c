@@ -21,6 +21,7 @@
 #include "protocol/rendezvous.h"
 #include "protocol/resend.h"
 #include "protocol/rma.h"
+#include "protocol/tagged.h"
 
 enum {
     FULL_POLL_EVERY = 64
@@ -60,9 +61,12 @@ static int send_step(struct vbi_op *op)
     if (!op->issued && (op->access || op->len > vbi_eager_max(op->conn) || vbi_wants_zero_copy(op)))
         return vbi_rts_step(op);
     int rc;
-    if (VBI_LIKELY(!op->issued && op->len <= vbi_frame_max(op->conn) &&
-                   vbi_work_fit(op->conn, op->len) == op->len)) {
+    bool has_tag = op->flags & VB_TAGGED;
+    if (VBI_LIKELY(!has_tag && !op->issued && vbi_fits_one_frame(op->conn, op->len))) {
         rc = vbi_stream_send(stream, VBI_EAGER, (struct iovec){0}, &op->span, op->len);
+    } else if (has_tag && !op->issued && vbi_fits_one_frame(op->conn, VBI_TAG_BYTES + op->len)) {
+        rc = vbi_stream_send_tagged(stream, VBI_EAGER, op->tag, (struct iovec){0}, &op->span,
+                                    op->len);
     } else {
         op->end = op->len;
         op->region = NULL;
@@ -175,6 +179,8 @@ static void run_conn(struct vbi_conn *conn)
     conn->refs++;
     if (VBI_UNLIKELY(conn->intake.used))
         vbi_match(&conn->streams[VBI_USER_STREAM]); /* A message that was taken in may be whole. */
+    if (VBI_UNLIKELY(conn->tags.is_used))
+        vbi_tags_run(conn);
     if (VBI_UNLIKELY(!vbi_list_empty(&conn->ops[VBI_OP_AWAITS_RECEIVES])))
         vbi_flushes_finish(conn);
     int rc = conn->rail_count ? unless_waiting(post_what_can_be(conn)) : 0;
@@ -231,11 +237,13 @@ void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
         op->mem->users++;
     if (op->flags & VB_ASYNC) {
         conn->refs++;
-        conn->events.async_open[op->kind == VBI_OP_RECV]++;
+        conn->events.async_open[vbi_op_open_kind(op)]++;
     }
     if (op->kind == VBI_OP_FLUSH || (op->kind == VBI_OP_RECV && op->flags & VB_QUIET))
         vbi_append(&vbi_flushes_of(conn)->order, &op->flush_node);
-    if (op->kind == VBI_OP_RECV) {
+    if (op->kind == VBI_OP_RECV && op->flags & VB_TAGGED) {
+        vbi_tagged_post(op);
+    } else if (op->kind == VBI_OP_RECV) {
         conn->in.is_clear = false;
         vbi_op_enter(op, VBI_OP_EXPECTED);
         vbi_match(stream);

@@ -3,6 +3,7 @@
 #include "protocol/control.h"
 #include "protocol/intake.h"
 #include "protocol/match.h"
+#include "protocol/tagged.h"
 
 void vbi_recall_begin(struct vbi_op *op, int code)
 {
@@ -37,15 +38,16 @@ int vbi_on_recall(struct vbi_conn *conn, const struct vbi_msg *frame)
     struct vbi_msg *rts = NULL;
     for (int i = 0; i < VBI_STREAMS && !rts; i++)
         rts = find_rts(&conn->streams[i].unexpected, vbi_load32(frame->body));
+    struct vbi_tag_message *tagged =
+        rts ? NULL : vbi_tagged_find_rts(conn, vbi_load32(frame->body));
+    if (tagged)
+        rts = tagged->msg;
     if (!rts)
         return 0;
     if (rts->is_reported || rts->is_seen) {
         vbi_take_in_from(conn);
         return 0;
     }
-    struct vbi_list dropped;
-    vbi_list_init(&dropped);
-    vbi_move(&dropped, &rts->node);
     vbi_conn_mark_ready(conn); /* What was behind it may now be an event. */
-    return vbi_messages_discard(&dropped);
+    return tagged ? vbi_tagged_discard(tagged) : vbi_message_discard(rts);
 }

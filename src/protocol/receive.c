@@ -8,6 +8,7 @@
 #include "protocol/recall.h"
 #include "protocol/recovery.h"
 #include "protocol/rendezvous.h"
+#include "protocol/tagged.h"
 
 static int on_message_part(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
@@ -85,8 +86,26 @@ static const struct frame_kind {
     [VBI_RESUME] = {vbi_on_resume, 12 + 4 * VBI_STREAMS, false},
 };
 
+static int handle_tagged(struct vbi_conn *conn, struct vbi_msg *frame)
+{
+    uint64_t tag = vbi_load64(frame->body);
+    frame->type &= VBI_TYPE_MASK;
+    frame->body += VBI_TAG_BYTES;
+    frame->len -= VBI_TAG_BYTES;
+    if (frame->type == VBI_EAGER)
+        return vbi_tagged_arrival(frame, tag);
+    vbi_conn_schedule(conn);
+    struct vbi_msg *whole;
+    int rc =
+        frame->type == VBI_RTS ? vbi_rts_read(frame, &whole) : vbi_eager_reassemble(frame, &whole);
+    vbi_msg_free(frame);
+    return rc == 0 && whole ? vbi_tagged_arrival(whole, tag) : rc;
+}
+
 static int handle(struct vbi_conn *conn, struct vbi_msg *frame)
 {
+    if (VBI_UNLIKELY(frame->type & VBI_HAS_TAG))
+        return handle_tagged(conn, frame);
     if (VBI_LIKELY(!kinds[frame->type].handle))
         return vbi_match_arrival(frame);
     conn->probes.idle_in += vbi_frame_is_idle(frame->type);
@@ -156,19 +175,12 @@ static VBI_NEVER_INLINE int receive_reserved(struct vbi_rail *rail, struct vbi_m
     return rc;
 }
 
-static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
+/* @has_tag is 0 or VBI_HAS_TAG, which @head lacks. It stays in the type until the frame's turn. */
+static VBI_ALWAYS_INLINE int accept_frame(struct vbi_credits *credits, struct vbi_frame *frame,
+                                          uint64_t head, unsigned has_tag)
 {
-    struct vbi_credits *credits = lane->owner;
     struct vbi_conn *conn = credits->rail->conn;
     struct vbi_msg *msg = (struct vbi_msg *)(frame + 1);
-    uint64_t head = vbi_load64(frame->bytes);
-    msg->len = frame->len - VBI_FRAME_HEAD;
-    if (VBI_UNLIKELY(conn->state == VBI_ENDED || !is_well_formed((uint8_t)head, msg->len))) {
-        vbi_frame_return(frame);
-        return conn->state == VBI_ENDED
-                   ? 0
-                   : vbi_violation(conn, "it sent a frame of an unknown kind or the wrong length");
-    }
     vbi_conn_hear(conn, 0);
     msg->body = frame->bytes + VBI_FRAME_HEAD;
     msg->frame = frame;
@@ -183,10 +195,39 @@ static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
         return vbi_violation(conn, "it sent more than its credits allow");
     }
     credits->held++;
+    msg->type |= has_tag;
     if (msg->type != VBI_EAGER || msg->seq != conn->in.next || !vbi_list_empty(&conn->in.early))
         return put_in_order(conn, msg);
     vbi_count_frame(conn);
     return vbi_match_arrival(msg);
+}
+
+static VBI_NEVER_INLINE int receive_tagged(struct vbi_credits *credits, struct vbi_frame *frame)
+{
+    struct vbi_conn *conn = credits->rail->conn;
+    uint64_t head = vbi_load64(frame->bytes) ^ VBI_HAS_TAG, len = frame->len - VBI_FRAME_HEAD;
+    uint8_t type = head;
+    if (conn->state != VBI_ENDED &&
+        (type == VBI_EAGER || type == VBI_FRAGMENT || type == VBI_RTS) && len >= VBI_TAG_BYTES &&
+        is_well_formed(type, len - VBI_TAG_BYTES))
+        return accept_frame(credits, frame, head, VBI_HAS_TAG);
+    vbi_frame_return(frame);
+    return conn->state == VBI_ENDED
+               ? 0
+               : vbi_violation(conn, "it sent a frame of an unknown kind or the wrong length");
+}
+
+/* What is not a plain frame must be a tagged one, which so costs the others nothing. */
+static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
+{
+    struct vbi_credits *credits = lane->owner;
+    struct vbi_msg *msg = (struct vbi_msg *)(frame + 1);
+    uint64_t head = vbi_load64(frame->bytes);
+    msg->len = frame->len - VBI_FRAME_HEAD;
+    if (VBI_UNLIKELY(credits->rail->conn->state == VBI_ENDED ||
+                     !is_well_formed((uint8_t)head, msg->len)))
+        return receive_tagged(credits, frame);
+    return accept_frame(credits, frame, head, 0);
 }
 
 void vbi_on_received(struct vbi_lane *lane, struct vbi_frame *frame)

@@ -9,7 +9,7 @@
 
 enum {
     KEY_BYTES = 8,
-    BEFORE_KEYS_MAX = 20, /* bytes of a frame's body, the address included */
+    BEFORE_KEYS_MAX = 24, /* bytes of a frame's body, the tag and the address included */
 };
 
 struct vbi_access {

@@ -56,7 +56,9 @@ int vbi_rts_step(struct vbi_op *op)
     VBI_TRY(op->region && !op->span.iov ? vbi_access_open(op, op->span.base, op->len, true, &out)
                                         : 0);
     uint32_t id = op->conn->next_seq;
-    VBI_TRY(vbi_stream_send(stream, VBI_RTS, (struct iovec){body, out.at - body}, NULL, 0));
+    const struct iovec rts = {body, out.at - body};
+    VBI_TRY(op->flags & VB_TAGGED ? vbi_stream_send_tagged(stream, VBI_RTS, op->tag, rts, NULL, 0)
+                                  : vbi_stream_send(stream, VBI_RTS, rts, NULL, 0));
     op->id = id;
     stream->rendezvous_open++;
     vbi_op_enter(op, VBI_OP_AWAITS_CTS);

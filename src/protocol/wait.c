@@ -97,7 +97,7 @@ static bool take_in_for(struct vbi_worker *worker, const struct vbi_wait *wait)
 {
     if (wait->takes_in)
         return vbi_take_in(worker);
-    return wait->call.awaited && vbi_take_in_notifications(wait->call.awaited);
+    return wait->call.awaited && vbi_take_in_for_receive(wait->call.awaited);
 }
 
 /* Only one of several blocked calls probes for a cycle, so each has its share without one. */
