@@ -16,6 +16,6 @@ int vbi_coll_fail_length(enum vbi_call_kind kind, size_t len)
 int vbi_coll_check_writable(const vb_op *op, const void *buf, size_t len)
 {
     vb_op ours = {0};
-    VBI_TRY(VBI_READ_OPTIONS(&ours, op, 0, vb_op));
+    VBI_TRY(VBI_READ_OPTIONS(&ours, op, VB_ASYNC | VB_QUIET, vb_op));
     return vbi_mem_check_writable(ours.mem, buf, len);
 }

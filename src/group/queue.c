@@ -150,6 +150,7 @@ int vbi_queue_open(vb_group *group)
     queue->direct = (struct vbi_coll){group, group->rank, group->size, &queue->run, NULL, NULL};
     queue->callback.run = advance_all;
     queue->run.group = group;
+    queue->run.pinned_scratch = (struct vbi_pinned_scratch){0};
     vbi_list_init(&queue->calls);
     return 0;
 }
@@ -310,6 +311,7 @@ void vbi_queue_close(struct vbi_queue *queue)
 {
     assert(vbi_queue_is_idle(queue));
     vbi_callback_cancel(&queue->callback);
+    vbi_pinned_scratch_free(&queue->run.pinned_scratch);
     if (queue->reporter)
         vbi_conn_drop(&queue->reporter->conn);
 }

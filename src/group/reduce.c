@@ -122,6 +122,7 @@ static int run(vb_group *group, enum vbi_call_kind kind, const void *in, void *o
     }
     VBI_TRY(vbi_coll_open(group, kind, vbi_operands(type, reduction - VB_SUM), len, root,
                           in && (out || !has_out), op, &call.coll));
+    call.has_mem = op && op->mem;
     vbi_coll_hold(call.coll, in, call.len);
     vbi_coll_hold(call.coll, call.out, len);
     if (group->size == 1)

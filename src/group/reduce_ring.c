@@ -127,7 +127,7 @@ static void run_ring(const struct vbi_reduction *call, bool gathers)
     ring.segment_count = divide_up(block_len, ring.lanes * VBI_REDUCTION_SEGMENT) * ring.lanes;
     ring.slot_len = divide_up(block_len, ring.segment_count * call->unit) * call->unit;
     if ((is_in_place(call) || (!gathers && size > 2)) &&
-        !(ring.scratch = vbi_coll_scratch(call->coll, 2 * ring.lanes * ring.slot_len)))
+        !(ring.scratch = vbi_reduction_scratch(call, 2 * ring.lanes * ring.slot_len)))
         return;
 
     size_t hops = ring.segment_count * ring.steps, started = 0;

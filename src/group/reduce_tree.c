@@ -78,7 +78,7 @@ void vbi_reduce_by_tree(const struct vbi_reduction *call, int root, int radix)
     struct vbi_coll *coll = call->coll;
     struct tree tree = plan_tree(call, root, radix);
     size_t slots = VBI_MIN(tree.segment_count, STAGES) * tree.child_count;
-    if (slots && !(tree.scratch = vbi_coll_scratch(coll, slots * segment_len(&tree, 0))))
+    if (slots && !(tree.scratch = vbi_reduction_scratch(call, slots * segment_len(&tree, 0))))
         return;
     receive_segment(&tree, 0);
     for (size_t segment = 0; segment < tree.segment_count; segment++) {

@@ -14,6 +14,7 @@ struct vbi_reduction {
     const uint8_t *in;
     size_t len;   /* of @in */
     uint8_t *out; /* NULL on a rank that gets no result */
+    bool has_mem;
 };
 
 enum {
@@ -23,6 +24,16 @@ enum {
      */
     VBI_REDUCTION_SEGMENT = 256 * 1024,
 };
+
+/* The buffers of a call's segments. NULL if the call has failed. */
+static inline uint8_t *vbi_reduction_scratch(const struct vbi_reduction *call, size_t len)
+{
+    struct vbi_coll *coll = call->coll;
+    struct vbi_domain *domain = coll->group->ctx->worker.domain;
+    uint8_t *pinned =
+        call->has_mem ? vbi_pinned_scratch_get(&coll->run->pinned_scratch, domain, len) : NULL;
+    return pinned ? pinned : vbi_coll_scratch(coll, len);
+}
 
 static inline void vbi_reduction_combine(const struct vbi_reduction *call, uint8_t *out,
                                          const uint8_t *a, const uint8_t *b, size_t len)

@@ -206,6 +206,8 @@ static void submit(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *tr
     vbi_op_init_private(&transfer->second, kind, (struct vbi_span){.base = buf}, transfer->len);
     if (run->mem && vbi_region_holds(&run->mem->region, buf, transfer->len))
         transfer->second.mem = run->mem;
+    else
+        transfer->second.mem = vbi_pinned_scratch_holding(&run->pinned_scratch, buf, transfer->len);
     transfer->second.callback = run->callback;
     vbi_ep_submit(ep, &transfer->second);
 }

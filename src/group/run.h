@@ -7,6 +7,7 @@
 #pragma once
 
 #include "group/group.h"
+#include "group/pinned_scratch.h"
 #include "protocol/callback.h"
 
 #define VBI_LINGER_NS                                                          \
@@ -50,7 +51,8 @@ struct vbi_run {
     struct vbi_callback *callback; /* for the end of each operation; may be NULL */
     int64_t give_up_at;            /* 0 unless it is interrupted */
     struct vbi_signature previous;
-    bool has_exchanged; /* a message that needed no transfer */
+    bool has_exchanged;                       /* a message that needed no transfer */
+    struct vbi_pinned_scratch pinned_scratch; /* lasts from call to call */
     struct vbi_transfers sends, receives;
 };
 
