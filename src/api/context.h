@@ -26,7 +26,8 @@ struct vb_ctx {
     int64_t close_by;
     atomic_bool is_woken;
     struct vbi_list members;
-    struct vbi_list unreported; /* vb_ep: a request whose event is due */
+    struct vbi_list shown_calls; /* vbi_wait; see VBI_SHOW_CALL() */
+    struct vbi_list unreported;  /* vb_ep: a request whose event is due */
     uint64_t last_request, last_ep_id;
     uint32_t number;        /* among the contexts of this process */
     int poll_fd;            /* vb_fd(), or -1 until that is needed */
@@ -69,6 +70,17 @@ static inline void vbi_ctx_leave(vb_ctx *const *ctx)
 /* Give up that lock to block on something else, and take it again. vb_close() waits for both. */
 void vbi_ctx_step_out(vb_ctx *ctx);
 void vbi_ctx_step_in(vb_ctx *ctx);
+
+static inline void vbi_ctx_hide_call(struct vbi_wait *call)
+{
+    vbi_unlist(&call->node);
+}
+
+/* Have `verbena status` show a call that steps out, until the end of the block. */
+#define VBI_SHOW_CALL(ctx, call)                                           \
+    __attribute__((cleanup(vbi_ctx_hide_call))) struct vbi_wait shown_ = { \
+        .name = (call), .started = vbi_now(), .thread = vbi_self};         \
+    vbi_append(&(ctx)->shown_calls, &shown_.node)
 
 /* Whether a vb_poll() may have something to return. */
 static inline bool vbi_ctx_has_events(const vb_ctx *ctx)

@@ -106,6 +106,7 @@ static int start(vb_listener *listener, const char *address, const vb_ep_options
     struct vbi_target target;
     struct vbi_terms terms;
     union vbi_sockaddr addresses[VBI_ADDRESSES_MAX];
+    VBI_SHOW_CALL(ctx, "vb_listen()");
     vbi_ctx_step_out(ctx); /* A name may take long to look up. */
     int count = find_addresses(address, &target, addresses);
     vbi_ctx_step_in(ctx);

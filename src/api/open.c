@@ -142,7 +142,7 @@ static int start(vb_ctx *ctx, const vb_host *host, struct vbi_domain *domain,
                  struct vbi_options *options)
 {
     ctx->forks = vbi_forks;
-    VBI_LISTS_INIT(&ctx->members, &ctx->unreported);
+    VBI_LISTS_INIT(&ctx->members, &ctx->unreported, &ctx->shown_calls);
     ctx->poll_fd = -1;
     options->agent.ports = options->agent.transports & VBI_HAS_RDMA ? ctx->options->ports : NULL;
     int rc = open_worker(&ctx->worker, domain, options);

@@ -132,6 +132,7 @@ static int join(vb_group *group, const vb_group_options *options)
     snprintf(job.process, sizeof job.process, "pid %d on %.64s", getpid(), ctx->agent.host->name);
     vbi_ctx_unlock(ctx);
     struct vbi_exchange *exchange;
+    VBI_SHOW_CALL(ctx, "vb_group_join()");
     vbi_ctx_step_out(ctx);
     int rc = open_exchange(ctx, options, &job, &exchange);
     vbi_ctx_step_in(ctx);

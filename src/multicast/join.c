@@ -60,6 +60,7 @@ static int join(struct vbi_membership *membership, const char *group, bool block
     *join = (struct vbi_join){.name = membership->ep.conn.peer,
                               .is_send_only = options->flags & VB_MULTICAST_SEND_ONLY,
                               .is_ipoib = options->flags & VB_MULTICAST_IPOIB};
+    VBI_SHOW_CALL(ctx, "vb_multicast_join()");
     vbi_ctx_step_out(ctx); /* The subnet manager may be slow. */
     int rc = vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port);
     vbi_interruptible_begin(&ctx->worker.interrupt);

@@ -14,7 +14,8 @@ static reason no_message = {"no-message", "no message has come"},
               connecting = {"connecting", "the connection is not made yet"},
               recovery = {"recovery", "the path has failed, and the connection is being rebuilt"},
               collective = {"collective", "a rank has not done its part of the call"},
-              joining = {"joining", "the ranks of the job have not all met yet"},
+              joining = {"joining", "the rendezvous, launcher or network has not answered"},
+              lookup = {"lookup", "the name service has not answered"},
               closing = {"closing", "a peer has not taken all that was sent to it"},
               other = {"other", "it has not finished"};
 
@@ -23,11 +24,10 @@ static reason *without_peer(const struct vbi_wait *wait)
     static const struct {
         const char *call;
         reason *why;
-    } by_call[] = {{"vb_poll()", &no_event},
-                   {"vb_accept()", &no_request},
-                   {"vb_close()", &closing},
-                   {"vb_join()", &joining},
-                   {"vb_recv_any()", &no_message}};
+    } by_call[] = {{"vb_poll()", &no_event},          {"vb_accept()", &no_request},
+                   {"vb_close()", &closing},          {"vb_group_join()", &joining},
+                   {"vb_multicast_join()", &joining}, {"vb_listen()", &lookup},
+                   {"vb_connect_qp()", &connecting}};
     for (size_t i = 0; wait->name && i < VBI_COUNT(by_call); i++)
         if (!strcmp(wait->name, by_call[i].call))
             return by_call[i].why;
@@ -81,7 +81,7 @@ struct vbi_wait_reason vbi_wait_reason(const struct vbi_wait *wait, const struct
 {
     bool receives = wait->op ? wait->op->state == VBI_OP_EXPECTED : wait->call.in == VBI_IN_RECV;
     if (!conn || conn->is_multicast)
-        return receives ? no_message : conn ? in_flight : *without_peer(wait);
+        return receives ? no_message : conn || wait->op ? in_flight : *without_peer(wait);
     if (conn->state == VBI_CONNECTING)
         return connecting;
     if (conn->state == VBI_ENDED)

@@ -43,7 +43,11 @@ all_keys() {
     keys resolve beta
     keys ping beta
     keys doctor beta
-    kill "$listener"
+    verbena ping -c 1000 beta >/dev/null 2>&1 &
+    until keys status >"$tmp/status" && grep -q 'calls.call' "$tmp/status" &&
+        grep -q 'rails.bytes' "$tmp/status"; do sleep 0.05; done
+    cat "$tmp/status"
+    kill $! "$listener"
     keys mcast -m 239.1.1.1 -s 2>/dev/null
     keys mcast --probe
     keys bench pingpong --size 8 --iters 10 --idle 1

@@ -174,3 +174,41 @@ TEST(a_context_answers_while_it_closes)
     thread_join(closer);
     OK(vb_close(pair.server.ctx));
 }
+
+static void *join_as_rank_1(void *rendezvous)
+{
+    const vb_group_options *options =
+        VB_GROUP_OPTIONS(.rank = VB_GIVEN(1), .ranks = 2, .rendezvous = rendezvous, .key = "key");
+    FAILS(vb_group_join(pair.client.ctx, options, &(vb_group *){NULL}), VB_EINTR);
+    return NULL;
+}
+
+TEST(a_rank_that_waits_for_its_rendezvous_is_shown)
+{
+    OK(vb_open(NULL, &pair.client.ctx));
+    pthread_t joiner = thread_start(join_as_rank_1, "127.0.0.1:7470");
+    await_blocked(getpid(), "vb_group_join()", "joining");
+    vb_interrupt(pair.client.ctx);
+    thread_join(joiner);
+    CHECK(!look_at(getpid())->calls);
+    OK(vb_close(pair.client.ctx));
+}
+
+static void *dial_early(void *unused)
+{
+    OK(vb_connect(pair.client.ctx, "127.0.0.1:7470",
+                  VB_EP_OPTIONS(.flags = VB_AWAIT_SERVER, .timeout_ms = 50000), &pair.client.ep));
+    return unused;
+}
+
+TEST(a_connect_that_waits_for_its_server_counts_its_retries)
+{
+    OK(vb_open(NULL, &pair.client.ctx));
+    OK(vb_open(NULL, &pair.server.ctx));
+    pthread_t dialler = thread_start(dial_early, NULL);
+    while (await_blocked(getpid(), "vb_connect()", "connecting")->ep->connect_retries < 2)
+        continue;
+    OK(vb_listen(pair.server.ctx, "127.0.0.1:7470", NULL, &pair.server.listener));
+    thread_join(dialler);
+    pair_close(&pair);
+}

@@ -50,6 +50,30 @@ TEST(small_messages_count_exactly_across_many_windows)
     pair_close(&pair);
 }
 
+TEST(tags_are_not_payload)
+{
+    static const size_t lens[] = {0, 8, 5000, LARGE_BYTES};
+    static char bytes[LARGE_BYTES], sink[LARGE_BYTES];
+    struct pair pair;
+    uint64_t total = 0;
+    pair_connect(&pair);
+    for (size_t i = 0; i < COUNT(lens); total += lens[i++]) {
+        const vb_op *op = VB_OP(.flags = VB_TAGGED, .tag = i);
+        OK(vb_recv(pair.server.ep, sink, sizeof sink, NULL,
+                   VB_OP(.flags = VB_TAGGED | VB_ASYNC, .tag = i)));
+        CHECK_EQ(info_of(pair.server.ep)->open_receives, 1);
+        OK(vb_send(pair.client.ep, bytes, lens[i], op));
+        AWAIT(&pair.server, VB_EV_DONE);
+        OK(vb_send(pair.client.ep, bytes, lens[i], VB_OP(.flags = VB_TAGGED | VB_ASYNC, .tag = i)));
+        OK(vb_recv(pair.server.ep, sink, sizeof sink, NULL, op));
+        AWAIT(&pair.client, VB_EV_DONE);
+    }
+    expect_working(&pair);
+    EXPECT_BYTES(pair.client.ep, 2 * total + 33, 34);
+    EXPECT_BYTES(pair.server.ep, 34, 2 * total + 33);
+    pair_close(&pair);
+}
+
 TEST(puts_gets_and_lists_count_at_the_end_that_makes_them)
 {
     struct pair pair;
