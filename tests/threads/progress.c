@@ -1,0 +1,103 @@
+/* What goes on while a program makes no call. */
+#include "blocked.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+
+static size_t large_bytes(void)
+{
+    return scaled(2 * MIB, 64 * MIB, 256 * MIB);
+}
+
+ROLE(sleeping_sender)
+{
+    struct end end = serve(NULL);
+    void *bytes = filled(large_bytes(), 1);
+    peer_barrier(parent);
+    OK(vb_send(end.ep, bytes, large_bytes(), ASYNC));
+    peer_barrier(parent);
+    AWAIT(&end, VB_EV_DONE);
+    OK(vb_close(end.ctx));
+    free(bytes);
+}
+
+TEST(a_large_async_send_reaches_a_posted_receive_while_both_programs_sleep)
+{
+    struct peer *sender = peer_start(sleeping_sender);
+    struct end end = dial(sender, NULL);
+    void *bytes = allocate(large_bytes()), *expected = filled(large_bytes(), 1);
+    OK(vb_recv(end.ep, bytes, large_bytes(), NULL, ASYNC));
+    peer_barrier(sender);
+    sleep_until_equal(bytes, expected, large_bytes());
+    CHECK_EQ(AWAIT(&end, VB_EV_DONE).len, large_bytes());
+    peer_barrier(sender);
+    peer_join(sender);
+    OK(vb_close(end.ctx));
+    free(bytes);
+    free(expected);
+}
+
+TEST(more_async_sends_than_there_are_credits_leave_while_the_sender_sleeps)
+{
+    enum {
+        MESSAGES = 1000,
+        BYTES = 2000
+    };
+    struct pair pair;
+    pair_connect(&pair);
+    void *bytes = filled(BYTES, 1);
+    for (int i = 0; i < MESSAGES; i++)
+        OK(vb_send(pair.client.ep, bytes, BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    for (int i = 0; i < MESSAGES; i++)
+        recv_tagged(pair.server.ep, BYTES, 1);
+    pair_close(&pair);
+    free(bytes);
+}
+
+TEST(the_descriptor_signals_what_the_progress_thread_has_finished)
+{
+    vb_event event;
+    struct pair pair;
+    pair_connect(&pair);
+    void *bytes = allocate(MIB), *expected = filled(MIB, 1);
+    struct pollfd watch = {.fd = OK(vb_fd(pair.server.ctx)), .events = POLLIN};
+    OK(vb_recv(pair.server.ep, bytes, MIB, NULL, ASYNC));
+    CHECK_EQ(vb_poll(pair.server.ctx, &event, 1, VB_ARM), 0);
+    send_tagged(pair.client.ep, MIB, 1);
+    sleep_until_equal(bytes, expected, MIB);
+    do
+        CHECK_EQ(poll(&watch, 1, -1), 1);
+    while (!OK(vb_poll(pair.server.ctx, &event, 1, VB_ARM)));
+    CHECK_EQ(event.len, MIB);
+    pair_close(&pair);
+    free(bytes);
+    free(expected);
+}
+
+static long sleeps_of_process(void)
+{
+    struct rusage usage;
+    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
+    return usage.ru_nvcsw;
+}
+
+/* A thread that looked at intervals would never let such a span pass, and the test time out. */
+TEST(an_idle_program_with_a_receive_posted_stops_waking)
+{
+    enum {
+        SPAN_MS = 400,
+        SLEEPS_MAX = 7 /* this thread's own, and a sanitizer's, which has one each 100 ms */
+    };
+    char byte;
+    struct pair pair;
+    pair_connect(&pair);
+    OK(vb_recv(pair.server.ep, &byte, 1, NULL, ASYNC));
+    long before;
+    do {
+        before = sleeps_of_process();
+        sleep_ms(SPAN_MS);
+    } while (sleeps_of_process() - before > SLEEPS_MAX);
+    send_tagged(pair.client.ep, 1, 1);
+    AWAIT(&pair.server, VB_EV_DONE);
+    pair_close(&pair);
+}
