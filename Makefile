@@ -20,7 +20,9 @@ CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 300
 SANITIZED_TESTS ?= -LE 'slow|kernel|soak'
 QUICK = -LE 'medium|slow|kernel|soak'
-THREADED = -R '^(verbs|run|connect|integration|recovery|failure|multicast|group|mixed|choice|shm|tcp)\.'
+THREADED_BELOW = verbs|run|connect|recovery|failure|choice|shm|tcp
+THREADED_ABOVE = integration|multicast|group|mixed|threads|control|lists|tags|reduce|status
+THREADED = -R '^($(THREADED_BELOW)|$(THREADED_ABOVE))\.'
 # These only repeat what the threads do in other tests, so TSan sees them in `make soak` alone.
 MATRICES = mix\.(ib\.(oob|rdmacm|udcm)|iwarp)|fairness\.|multicast\.(roce|once)
 REPEATS = $(MATRICES)|\.messages|verbs\.(scale|strict)|run\.ip

@@ -16,8 +16,8 @@
  *   multicast.h  lossy datagrams to every member of a group
  *   status.h     the endpoints and blocked calls of a running program
  *
- * One thread at a time may use a context. A call blocks unless its options have VB_ASYNC, and NULL
- * options mean the defaults. A failure is a negative code, which vb_error() explains.
+ * Any thread may make any call at any time. A call blocks unless its options have VB_ASYNC, and
+ * NULL options mean the defaults. A failure is a negative code, which vb_error() explains.
  *
  * <verbena_verbs.h> serves programs that have queue pairs of their own.
  */

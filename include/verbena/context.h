@@ -36,7 +36,7 @@ typedef struct vb_options {
 
 /* Kinds of event, with the fields that each fills besides ep and ep_user. */
 #define VB_EV_DONE 1      /* an async operation ended: status, user, and len if it received */
-#define VB_EV_MESSAGE 2   /* a message, valid until the next vb_poll(): data, len */
+#define VB_EV_MESSAGE 2   /* a message, lent as vb_poll() says: data, len */
 #define VB_EV_LARGE 3     /* a large message waits for vb_recv(): len */
 #define VB_EV_NOTIFY 4    /* the data of the peer's put has arrived: value */
 #define VB_EV_REQUEST 5   /* answer with vb_accept() or vb_reject(): listener, value, data, len */
@@ -54,7 +54,7 @@ typedef struct vb_event {
     vb_ep *ep;               /* NULL for a request, and once the endpoint has been closed */
     void *ep_user;           /* the endpoint's user pointer; for a request, the listener's */
     void *user;              /* the operation's user pointer */
-    void *data;              /* valid until the next vb_poll() */
+    void *data;              /* valid until this thread's next vb_poll() */
     uint64_t len;            /* the length of data, or of the message */
     uint64_t value;          /* a notification's value, or the number of a request */
     vb_listener *listener;   /* where a request arrived */
@@ -74,11 +74,10 @@ typedef struct vb_event {
  * A host with no card has the other two. A card that is present but unusable is an error, unless
  * the transports leave rdma out, in which case no card is opened.
  *
- * One thread at a time may use a context and what belongs to it; open one for each thread.
- * Transfers make progress only inside calls of the library. A private thread answers peers'
- * connection requests and keep-alives meanwhile, and runs none of your code. A forked child has
- * none of the context's descriptors, allocated regions or received message buffers, and must open
- * its own context.
+ * Any thread may use a context and what belongs to it, and one that blocks holds up no other.
+ * Threads of the library's make progress on transfers and answer peers while the program makes no
+ * call, and run none of your code. A forked child has none of the context's descriptors, allocated
+ * regions or received message buffers, and must open its own context.
  *
  * Returns 0, or VB_ENODEV if there is no port to use, though this host has a card, or the options
  * ask for a port or for rdma alone.
@@ -98,7 +97,8 @@ VB_API int vb_ctx_query(vb_ctx *ctx, const vb_options **options);
 /**
  * Deliver what was sent, under one deadline, then free @ctx and all that belongs to it.
  *
- * Whatever the result, @ctx is gone. NULL does nothing.
+ * Whatever the result, @ctx is gone. NULL does nothing. Calls that other threads have blocked in it
+ * return first, and no call may begin once this has.
  *
  * Returns 0, or a negative code if any endpoint left something undelivered and vb_ep_close() has
  * not already reported that. It does so even if other calls or events have reported the failure.
@@ -110,8 +110,9 @@ VB_API int vb_close(vb_ctx *ctx);
  *
  * Waits up to @timeout_ms for the first event: 0 does not wait, and VB_FOREVER has no limit. VB_ARM
  * does not wait either, but if it returns 0, vb_fd() will signal the next event. Events are taken
- * round-robin from the endpoints, and from the kinds of event. The data of the previous call's
- * VB_EV_MESSAGE events becomes invalid, unless vb_keep() holds it.
+ * round-robin from the endpoints, and from the kinds of event. Each goes to one thread. The data
+ * of the VB_EV_MESSAGE events of this thread's previous call becomes invalid, unless vb_keep()
+ * holds it.
  *
  * Returns the number of events, which is 0 after a timeout or vb_wake(), or a negative code.
  */
@@ -127,14 +128,14 @@ VB_API int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms);
 VB_API int vb_fd(vb_ctx *ctx);
 
 /**
- * Interrupt the vb_poll() that is waiting, or else the next one.
+ * Interrupt one vb_poll() that is waiting, or else the next one.
  *
  * Safe from any thread, and in a signal handler. It interrupts no other blocking call.
  */
 VB_API int vb_wake(vb_ctx *ctx);
 
 /**
- * Keep a message of the last vb_poll() valid until vb_release(). @data is the event's data.
+ * Keep a message of a thread's last vb_poll() valid until vb_release(). @data is the event's data.
  *
  * The message outlives its endpoint, though not its context. Until released it counts against its
  * sender's credits, as an unread message does, so keeping many slows that sender and no other.

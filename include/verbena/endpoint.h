@@ -111,7 +111,7 @@ VB_API int vb_listener_port(const vb_listener *listener);
 
 /**
  * Stop listening, and reject the connections that were not yet accepted. Accepted endpoints keep
- * working.
+ * working. A vb_accept() that is blocked in another thread returns VB_ECANCELED.
  */
 VB_API int vb_listener_close(vb_listener *listener);
 
@@ -156,8 +156,8 @@ VB_API int vb_connect(vb_ctx *ctx, const char *target, const vb_ep_options *opti
  * first.
  *
  * Unless the result is VB_EINVAL, as for a group's endpoint or a wrong flag, @ep is invalid when
- * the call returns. If an event of the last vb_poll() refers to it, calls on it fail harmlessly
- * until the next vb_poll().
+ * the call returns. If an event of a thread's last vb_poll() refers to it, calls on it fail
+ * harmlessly until that thread polls again. Calls that are blocked on it return.
  *
  * Returns 0, or a negative code if something was left undelivered.
  */
@@ -179,13 +179,14 @@ VB_API void vb_ep_set_user(vb_ep *ep, void *user);
  * Describe the first failure of @ep, not the later errors that resulted from it.
  *
  * While @ep has not failed, and after its peer closed gracefully, this describes the last operation
- * that failed without failing the endpoint, or is NULL if none has.
+ * that failed without failing the endpoint, or is NULL if none has. The text lasts until this
+ * thread asks again, or @ep is closed.
  */
 VB_API const char *vb_ep_error(const vb_ep *ep);
 
 /**
- * Describe how @ep is connected. @info belongs to @ep, and is valid until @ep is queried again or
- * closed.
+ * Describe how @ep is connected. @info belongs to @ep, and is valid until this thread queries
+ * @ep again, or @ep is closed.
  */
 VB_API int vb_ep_query(vb_ep *ep, const vb_ep_info **info);
 

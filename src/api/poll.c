@@ -105,13 +105,11 @@ static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
         if (atomic_load_explicit(&ctx->is_woken, memory_order_relaxed) &&
             atomic_exchange(&ctx->is_woken, false))
             break;
-        if (VBI_UNLIKELY(ctx->is_closing))
-            return vbi_ctx_check_open(ctx, "vb_poll()");
         bool shares = !loans->only_thread && vbi_loans_are_held_elsewhere(loans);
         wait.wake_at = shares ? vbi_now() + LOOK_FOR_EXITS_NS : 0;
         rc = vbi_wait(&ctx->worker, &wait);
-        if (VBI_UNLIKELY(rc == VB_EINTR))
-            return rc;
+        if (VBI_UNLIKELY(rc == VB_EINTR || ctx->is_closing))
+            return rc == VB_EINTR ? rc : vbi_ctx_check_open(ctx, "vb_poll()");
         VBI_TRY(vbi_loans_choose_borrower(loans));
         int count = collect(ctx, out, max);
         if (count)

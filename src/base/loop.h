@@ -1,7 +1,7 @@
 /*
  * The private thread: descriptors to watch, and timers.
  *
- * It holds `lock` except while it sleeps. The user's thread takes the same lock to touch what the
+ * It holds `lock` except while it sleeps. Other threads take the same lock to touch what the
  * private thread owns, so all of that runs one step at a time.
  */
 #pragma once

@@ -103,7 +103,7 @@ static bool has_answer(const struct vbi_session *session)
     return false;
 }
 
-/* Only the user's thread frees the links of failed attempts, and it may be busy. */
+/* Only the data path frees the links of failed attempts, and it may be busy. */
 static bool has_room(const struct vbi_agent *agent)
 {
     return agent->discards < DISCARDS_MAX;

@@ -42,7 +42,7 @@ void vbi_quota_drop(struct vbi_agent *agent, struct vbi_quota *quota)
 }
 
 /*
- * Only the user's thread frees links, so nobody can be made to give them back. Instead, once there
+ * Only the data path frees links, so nobody can be made to give them back. Instead, once there
  * are many, a source may hold only a share of the room that is left.
  */
 static bool has_room_for_discards(const struct vbi_agent *agent, const struct vbi_quota *quota)
@@ -57,8 +57,7 @@ int vbi_quota_admit(const struct vbi_agent *agent, const struct vbi_quota *quota
 {
     *victim = NULL;
     if (!has_room_for_discards(agent, quota))
-        return vbi_fail(VB_EAGAIN, "again",
-                        "%u failed handshakes wait there for its program's next call",
+        return vbi_fail(VB_EAGAIN, "again", "%u failed handshakes wait there to be freed",
                         agent->quotas.discards);
     bool lacks_descriptors =
         quota->uses_sockets &&

@@ -11,7 +11,7 @@
 
 #define VBI_PAUSE_MAX_NS (200 * VBI_MS) /* between two attempts */
 
-/* Links of one session that may wait for the program's next call. */
+/* Links of one session that may wait for the data path to take them. */
 enum {
     VBI_UNADOPTED_MAX = 8, /* over shm and tcp, where each holds descriptors */
     VBI_UNADOPTED_RDMA_MAX = 4 * VBI_RAILS_MAX,
@@ -37,7 +37,7 @@ struct vbi_session {
     struct vbi_agent *agent;
     struct vbi_node node; /* until it is over */
     unsigned refs;
-    void *owner;                 /* the endpoint; only the user's thread touches this */
+    void *owner;                 /* the endpoint; only the data path touches this */
     bool was_unclaimed;          /* likewise: no endpoint could be made when one was needed */
     struct vbi_service *service; /* its group, or its listener until it has an owner */
     int rank;                    /* the peer's, or -1 */
@@ -150,7 +150,7 @@ void vbi_session_name_rank(struct vbi_session *session, const char *host, size_t
 
 int vbi_session_learn_profile(struct vbi_session *session, struct vbi_bytes profile);
 
-/* Fail if @session may have no further link of this kind until the program's next call. */
+/* Fail if @session may have no further link of this kind until the data path takes some. */
 int vbi_session_check_room(const struct vbi_session *session, bool is_main);
 
 /* Stop counting @session against its listener's backlog. */

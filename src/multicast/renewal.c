@@ -80,7 +80,7 @@ static void on_close_deadline(struct vbi_timer *timer)
                           membership->join.device->name, membership->join.name));
 }
 
-/* This runs in the user's thread. */
+/* This runs in the data path. */
 static void on_signal(struct vbi_member *member)
 {
     struct vbi_membership *membership = VBI_OWNER(member, struct vbi_membership, member);

@@ -42,25 +42,20 @@ static bool has_async_work(struct vbi_worker *worker)
     return atomic_exchange(&worker->background.expects_work, false) || has_open_ops;
 }
 
-static unsigned activity(const struct vbi_worker *worker)
-{
-    return worker->lock.entries + worker->full_polls;
-}
-
-/* Return once the program has left the data path alone for one gap. */
+/* Return once the program has gone for one gap with next to no polls. */
 static void await_absence(struct vbi_worker *worker)
 {
     struct vbi_background *background = &worker->background;
     int64_t since = vbi_now(), hasty_until = 0, hasty_gap_ns = GAP_MIN_NS;
-    for (unsigned seen = activity(worker); !is_asked_for(background);) {
+    for (unsigned seen = worker->full_polls; !is_asked_for(background);) {
         int64_t now = vbi_now();
         background->is_hasty = now < hasty_until; /* First, so that no call for haste is missed. */
         if (has_async_work(worker)) {
             background->is_hasty = true;
             hasty_until = now + HASTE_NS;
         }
-        if (seen != activity(worker)) {
-            seen = activity(worker);
+        if (seen != worker->full_polls) {
+            seen = worker->full_polls;
             since = now;
             hasty_gap_ns = now < hasty_until ? VBI_MIN(2 * hasty_gap_ns, GAP_MAX_NS) : GAP_MIN_NS;
         }

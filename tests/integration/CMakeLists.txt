@@ -126,8 +126,7 @@ endfunction()
 
 on_kernel(rxe rxe kernel ${anywhere})
 on_kernel(siw siw kernel ${moving})
-# siw breaks the connection without saying why, so a stale key shows only once its owner calls.
-on_kernel(siw.all siw "soak;heavy;plain" ${anywhere} ^a_stale_key_is_reported*)
+on_kernel(siw.all siw "soak;heavy;plain" ${anywhere})
 
 verbena_test(integration.hello LABELS plain COMMAND ${here}/hello.sh ${PROJECT_BINARY_DIR} fabric)
 verbena_test(integration.hello.rxe LABELS plain kernel COMMAND
