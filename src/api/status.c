@@ -9,7 +9,7 @@
 /* A rank's hidden endpoint to itself is shown as part of the one that the program has. */
 static bool is_shown(const vb_ep *ep)
 {
-    return !ep->receiver && !(ep->is_closed && ep->conn.state == VBI_ENDED);
+    return !ep->receiver && !((ep->is_closed || ep->is_released) && ep->conn.state == VBI_ENDED);
 }
 
 static vb_ep *awaited_by(vb_ctx *ctx, const struct vbi_wait *wait)

@@ -43,7 +43,7 @@ all_keys() {
     keys resolve beta
     keys ping beta
     keys doctor beta
-    verbena ping -c 1000 beta >/dev/null 2>&1 &
+    verbena ping -c 1000 --interval-ms 200 beta >/dev/null 2>&1 &
     until keys status >"$tmp/status" && grep -q 'calls.call' "$tmp/status" &&
         grep -q 'rails.bytes' "$tmp/status"; do sleep 0.05; done
     cat "$tmp/status"

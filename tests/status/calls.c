@@ -178,7 +178,7 @@ TEST(a_context_answers_while_it_closes)
 static void *join_as_rank_1(void *rendezvous)
 {
     const vb_group_options *options =
-        VB_GROUP_OPTIONS(.rank = VB_GIVEN(1), .ranks = 2, .rendezvous = rendezvous, .key = "key");
+        VB_GROUP_OPTIONS(.rank = 1, .ranks = 2, .rendezvous = rendezvous, .key = "key");
     FAILS(vb_group_join(pair.client.ctx, options, &(vb_group *){NULL}), VB_EINTR);
     return NULL;
 }
