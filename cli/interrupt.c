@@ -11,7 +11,7 @@ static void on_signal(int number)
     is_interrupted = 1;
     vb_ctx *ctx = waiting_ctx;
     if (ctx)
-        vb_wake(ctx);
+        vb_interrupt(ctx);
 }
 
 void interrupt_wakes(vb_ctx *ctx)

@@ -8,8 +8,8 @@
 extern volatile sig_atomic_t is_interrupted;
 
 /*
- * From now on both signals set is_interrupted, and wake @ctx. Give NULL before closing that
- * context.
+ * From now on both signals set is_interrupted, and make the blocking calls of @ctx return VB_EINTR.
+ * Give NULL before closing that context.
  */
 void interrupt_wakes(vb_ctx *ctx);
 

@@ -110,7 +110,7 @@ static int poll_events(struct session *session, int64_t wait_ns)
         if (event->kind == VB_EV_MESSAGE)
             tally_add(&((struct member *)event->ep_user)->tally, event->source);
     }
-    return count < 0 ? report_failure(count) : CLI_OK;
+    return count < 0 && count != VB_EINTR ? report_failure(count) : CLI_OK;
 }
 
 static int poll_until(struct session *session, int64_t deadline)
@@ -138,7 +138,7 @@ static int send_all(struct session *session)
             break;
         int rc =
             vb_send(session->members[i % arguments->members].ep, packet, arguments->size, NULL);
-        if (rc < 0) {
+        if (rc < 0 && rc != VB_EINTR) {
             status = report_failure(rc);
             break;
         }

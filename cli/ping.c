@@ -35,13 +35,14 @@ static const char help[] =
     "  --ports PORTS       use only these, or after ^ all others (default: VERBENA_PORTS, or all)\n"
     "  --methods METHODS   connect only by these (default: VERBENA_METHODS, or all)\n"
     "  --timeout SECONDS   to connect, and for each reply (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
+    "  --wait              keep trying until the listener is up, for as long as --timeout\n"
     "  --json              print JSON\n";
 
 struct ping {
     const char *address, *transports, *ports, *methods;
     uint64_t count, size, interval_ms, clients;
     uint32_t timeout_ms;
-    bool listens, json, wants_help;
+    bool listens, waits, json, wants_help;
 
     uint64_t sent, received, min_ns, max_ns;
     struct histogram round_trips;
@@ -71,6 +72,8 @@ static bool parse_option(struct ping *ping, int option, char **argv)
     case 'm':
         ping->methods = optarg;
         return true;
+    case 'w':
+        return ping->waits = true;
     case 'j':
         return ping->json = true;
     case 'h':
@@ -82,13 +85,19 @@ static bool parse_option(struct ping *ping, int option, char **argv)
 
 static bool read_arguments(struct ping *ping, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"listen", optional_argument, NULL, 'l'},  {"count", required_argument, NULL, 'c'},
-        {"size", required_argument, NULL, 's'},    {"interval-ms", required_argument, NULL, 'i'},
-        {"clients", required_argument, NULL, 'C'}, {"transports", required_argument, NULL, 'T'},
-        {"ports", required_argument, NULL, 'p'},   {"methods", required_argument, NULL, 'm'},
-        {"timeout", required_argument, NULL, 't'}, {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},          {0}};
+    static const struct option options[] = {{"listen", optional_argument, NULL, 'l'},
+                                            {"count", required_argument, NULL, 'c'},
+                                            {"size", required_argument, NULL, 's'},
+                                            {"interval-ms", required_argument, NULL, 'i'},
+                                            {"clients", required_argument, NULL, 'C'},
+                                            {"transports", required_argument, NULL, 'T'},
+                                            {"ports", required_argument, NULL, 'p'},
+                                            {"methods", required_argument, NULL, 'm'},
+                                            {"timeout", required_argument, NULL, 't'},
+                                            {"json", no_argument, NULL, 'j'},
+                                            {"wait", no_argument, NULL, 'w'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, ":hc:s:", options, NULL)) != -1;)
         if (!parse_option(ping, option, argv))
             return false;
@@ -100,6 +109,8 @@ static bool read_arguments(struct ping *ping, int argc, char **argv)
         return !cli_usage("give a target, or --listen");
     if (ping->clients && !ping->listens)
         return !cli_usage("--clients goes with --listen");
+    if (ping->waits && ping->listens)
+        return !cli_usage("--wait goes with a target");
     return true;
 }
 
@@ -127,11 +138,12 @@ static int echo_once(struct ping *ping, vb_ep *ep, void *bytes, const vb_op *op)
     uint64_t start_ns = meter_now_ns();
     int rc = vb_send(ep, bytes, ping->size, op);
     if (rc < 0)
-        return report_failure(rc);
+        return rc == VB_EINTR ? CLI_OK : report_failure(rc);
     ping->sent++;
     void *reply = (char *)bytes + ping->size;
-    if (vb_recv(ep, reply, ping->size, &len, op) < 0)
-        return cli_fail("no reply from %s: %s", ping->address, vb_error());
+    if ((rc = vb_recv(ep, reply, ping->size, &len, op)) < 0)
+        return rc == VB_EINTR ? CLI_OK
+                              : cli_fail("no reply from %s: %s", ping->address, vb_error());
     uint64_t elapsed_ns = meter_now_ns() - start_ns;
     if (len != ping->size || payload_check(reply, len, seed) < len)
         return cli_fail("reply %" PRIu64 " differs from the message; is %s a `verbena ping`?",
@@ -213,7 +225,8 @@ static int run_client(struct ping *ping, vb_ctx *ctx)
     vb_ep *ep;
     const vb_ep_info *info;
     const vb_options *options;
-    int rc = vb_connect(ctx, ping->address, NULL, &ep);
+    int rc = vb_connect(ctx, ping->address,
+                        VB_EP_OPTIONS(.flags = ping->waits ? VB_AWAIT_SERVER : 0), &ep);
     if (rc < 0)
         return transports_failure(rc, ping->transports);
     if ((rc = vb_ctx_query(ctx, &options)) < 0 || (rc = vb_ep_query(ep, &info)) < 0)

@@ -1,7 +1,5 @@
 #include "ping/echo.h"
 
-#include "interrupt.h"
-
 #include <stdbool.h>
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -97,11 +95,11 @@ static void close_client(vb_event *event, const vb_event *end, struct echo_total
 
 int echo_serve(vb_ctx *ctx, uint64_t clients, struct echo_totals *totals)
 {
-    while (!is_interrupted && (!clients || totals->clients < clients)) {
+    while (!clients || totals->clients < clients) {
         vb_event events[BATCH];
         int count = vb_poll(ctx, events, BATCH, VB_FOREVER);
         if (count < 0)
-            return count;
+            return count == VB_EINTR ? 0 : count;
         for (vb_event *event = events; event < events + count; event++) {
             bool matters = event->ep || event->kind == VB_EV_REQUEST || event->kind == VB_EV_DONE;
             if (matters && handle_event(event, totals) < 0 && event->ep)

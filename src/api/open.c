@@ -190,6 +190,7 @@ static void deliver(vb_ctx *ctx)
     vbi_worker_poll(&ctx->worker, VBI_DRAIN_ALL);
     vbi_progress_fully(&ctx->worker);
     ctx->is_closing = true;
+    ctx->worker.interrupt |= VBI_INTERRUPT_CLOSING;
     ctx->close_by = vbi_now() + ctx->agent.timeout_ns;
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
         vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);

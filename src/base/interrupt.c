@@ -8,7 +8,8 @@ static _Thread_local struct {
 void vbi_interrupt_raise(atomic_uint *state)
 {
     unsigned before = *state;
-    while (!atomic_compare_exchange_weak(state, &before, (before + 2) | VBI_INTERRUPT_IN_FORCE))
+    while (!atomic_compare_exchange_weak(state, &before,
+                                         (before + VBI_INTERRUPT_COUNT) | VBI_INTERRUPT_IN_FORCE))
         continue;
 }
 
@@ -32,15 +33,20 @@ void vbi_interruptible_begin(const atomic_uint *state)
 
 int vbi_interruptible_end(int rc, const char *call)
 {
-    bool is_cause = rc < 0 && vbi_is_interrupted();
+    if (rc < 0 && *heeded.state & VBI_INTERRUPT_CLOSING)
+        rc = vbi_fail(VB_ECANCELED, "closed", "%s ended because another thread closed the context",
+                      call);
+    else if (rc < 0 && vbi_is_interrupted())
+        rc = vbi_fail_interrupted(call);
     heeded.state = NULL;
-    return is_cause ? vbi_fail_interrupted(call) : rc;
+    return rc;
 }
 
 bool vbi_is_interrupted(void)
 {
-    return heeded.state && (heeded.before & VBI_INTERRUPT_IN_FORCE ||
-                            vbi_interrupt_is_new(heeded.state, heeded.before));
+    return heeded.state &&
+           (*heeded.state & VBI_INTERRUPT_CLOSING || heeded.before & VBI_INTERRUPT_IN_FORCE ||
+            vbi_interrupt_is_new(heeded.state, heeded.before));
 }
 
 bool vbi_await_fd_interruptibly(int fd, short events, int64_t deadline)

@@ -8,9 +8,10 @@
 
 #include <stdatomic.h>
 
-/* Twice the count, plus this bit. */
 enum {
-    VBI_INTERRUPT_IN_FORCE = 1
+    VBI_INTERRUPT_IN_FORCE = 1,
+    VBI_INTERRUPT_CLOSING = 2, /* the context; only for the waits at the end of this file */
+    VBI_INTERRUPT_COUNT = 4    /* and the bits above it */
 };
 
 /* How long a wait that no interrupt can wake sleeps between two looks. */
@@ -28,14 +29,14 @@ static inline bool vbi_interrupt_is_in_force(const atomic_uint *state)
 /* Whether there has been one since @state held @before. */
 static inline bool vbi_interrupt_is_new(const atomic_uint *state, unsigned before)
 {
-    return (atomic_load(state) ^ before) > VBI_INTERRUPT_IN_FORCE;
+    return (atomic_load(state) ^ before) >= VBI_INTERRUPT_COUNT;
 }
 
 VBI_COLD int vbi_fail_interrupted(const char *call);
 
 /*
- * For a call that blocks on something other than the data path. Between these two, the next two
- * heed @state in this thread. The second gives VB_EINTR in place of a failure @rc that it caused.
+ * For a call that blocks on something other than the data path. Between these two, the functions
+ * below heed @state in this thread. If that has caused the failure @rc, the second says so instead.
  */
 void vbi_interruptible_begin(const atomic_uint *state);
 int vbi_interruptible_end(int rc, const char *call);

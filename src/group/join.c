@@ -141,7 +141,9 @@ static int join(vb_group *group, const vb_group_options *options)
     int len = open_service(group, options, &job, exchange, profile);
     VBI_TRY(len);
     vbi_ctx_step_out(ctx);
+    vbi_interruptible_begin(&ctx->worker.interrupt);
     rc = exchange->publish(exchange, &job, profile, (size_t)len);
+    rc = vbi_interruptible_end(rc, "vb_group_join()");
     vbi_ctx_step_in(ctx);
     return rc < 0 ? rc : vbi_ctx_check_open(ctx, "vb_group_join()");
 }

@@ -86,6 +86,16 @@ test_a_killed_listener_is_an_error() {
     eventually no_fabrics
 }
 
+test_with_wait_a_client_may_start_first() {
+    start client verbena ping --transports tcp --wait --timeout 60 127.0.0.1:7000
+    exits 1 verbena ping --transports tcp --wait --timeout 0.1 127.0.0.1:7000
+    says "no server came up"
+    exits 0 verbena ping --transports tcp --listen 127.0.0.1:7000 --clients 1
+    ends client 0
+    says "4 sent, 4 received"
+    exits 2 verbena ping --wait --listen
+}
+
 test_nobody_listening_and_no_card_are_errors() {
     exits 1 verbena run -- verbena ping localhost:7
     says localhost

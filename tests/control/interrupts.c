@@ -1,6 +1,7 @@
 /* vb_interrupt(): every blocked call returns, nothing is lost, and it stays in force. */
 #include "support/support.h"
 
+#include <arpa/inet.h>
 #include <poll.h>
 #include <signal.h>
 #include <unistd.h>
@@ -186,6 +187,31 @@ TEST(joining_a_job_whose_other_rank_never_comes_is_interrupted)
         OK(vb_interrupt_clear(ctx));
     }
     OK(vb_close(ctx));
+}
+
+static void *close_once_it_listens(void *ctx)
+{
+    struct sockaddr_in address = {AF_INET, htons(7555), {inet_addr(own_host())}, {0}};
+    for (int rc = -1; rc < 0; sleep_ms(1)) {
+        int fd = OK(socket(AF_INET, SOCK_STREAM, 0));
+        rc = connect(fd, (struct sockaddr *)&address, sizeof address);
+        close(fd);
+    }
+    OK(vb_close(ctx));
+    return NULL;
+}
+
+TEST(closing_the_context_ends_a_join_too)
+{
+    vb_ctx *ctx;
+    OK(vb_open(NULL, &ctx));
+    pthread_t thread = thread_start(close_once_it_listens, ctx);
+    FAILS(vb_group_join(
+              ctx,
+              VB_GROUP_OPTIONS(.rendezvous = target_of(own_host(), 7555), .key = "k", .ranks = 2),
+              &(vb_group *){0}),
+          VB_ECANCELED);
+    thread_join(thread);
 }
 
 TEST(a_multicast_join_is_interrupted)

@@ -15,6 +15,7 @@ enum {
     ROUNDS = 50
 };
 
+static vb_ctx *ctx;
 static struct queue queue;
 static const vb_rail *rail;
 static int is_client;
@@ -101,13 +102,30 @@ static void alone(vb_ep *ep)
     queue_close(&queue);
 }
 
+/* The server calls only after the barrier, so the client's first call cannot finish. */
+static void after_an_interrupt(vb_ep *ep)
+{
+    queue_open(&queue, rail->device, IBV_QPT_RC);
+    if (is_client) {
+        CHECK(vb_interrupt(ctx) == 0 && vb_connect_qp(ep, queue.qp, NULL) == VB_EINTR);
+        CHECK(vb_interrupt_clear(ctx) == 0);
+    }
+    barrier(ep);
+    CHECK(vb_connect_qp(ep, queue.qp, NULL) == 0);
+    queue_post_receive(&queue);
+    ping_pong();
+    barrier(ep);
+    queue_close(&queue);
+}
+
 static const struct scenario {
     const char *name;
     void (*run)(vb_ep *ep);
 } scenarios[] = {{"reset", from_reset}, {"init", from_init}, {"mistakes", after_mistakes},
-                 {"iwarp", on_iwarp},   {"alone", alone},    {NULL, NULL}};
+                 {"iwarp", on_iwarp},   {"alone", alone},    {"interrupted", after_an_interrupt},
+                 {NULL, NULL}};
 
-static vb_ep *find_peer(vb_ctx *ctx, const char *target)
+static vb_ep *find_peer(const char *target)
 {
     vb_ep *ep;
     vb_listener *listener;
@@ -134,7 +152,6 @@ static void print_path(const vb_ep_info *info)
 
 int main(int argc, char **argv)
 {
-    vb_ctx *ctx;
     const vb_ep_info *info;
     CHECK(argc == 2 || argc == 3);
     const struct scenario *scenario = scenarios;
@@ -142,7 +159,7 @@ int main(int argc, char **argv)
         scenario++;
     CHECK(scenario->name && vb_open(NULL, &ctx) == 0);
     is_client = argc == 3;
-    vb_ep *ep = find_peer(ctx, argv[2]);
+    vb_ep *ep = find_peer(argv[2]);
     CHECK(vb_ep_query(ep, &info) == 0 && info->rails);
     rail = info->rails;
     print_path(info);

@@ -28,6 +28,12 @@ test_a_peer_that_never_calls_is_a_timeout() {
     served
 }
 
+test_an_interrupted_call_goes_on_when_it_is_repeated() {
+    serve pods/pod-b discover_pingpong interrupted
+    exits 0 on pods/pod-a discover_pingpong interrupted "pod-b:$port"
+    served
+}
+
 test_iwarp_is_refused_at_both_ends_and_the_endpoint_survives() {
     serve two-ports/iwarp discover_pingpong iwarp
     exits 0 on two-ports/iwarp discover_pingpong iwarp "127.3.0.1:$port"

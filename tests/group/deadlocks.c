@@ -42,8 +42,8 @@ static void send_past_the_budget(const struct rank *self)
     if (failed_as(rc, "both-sending")) {
         CHECK(error_says("in vb_send() for rank %d", !self->rank) && error_says("intake_bytes"));
         job_arrive(self);
-    } else {
-        CHECK_EQ(self->rank, 2);
+    } else { /* That sender's endpoint still works, so this one then waits for its barrier. */
+        CHECK(self->rank == 2 || failed_as(rc, "deadlock"));
     }
     expect_deadlock_reported(self);
 }
