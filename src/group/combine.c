@@ -8,7 +8,9 @@
 #include <math.h>
 #include <verbena/reduce.h>
 #ifdef __x86_64__
-#include <xmmintrin.h>
+#include <cpuid.h>
+#include <immintrin.h>
+#include <stdatomic.h>
 #else
 #include <fenv.h>
 #endif
@@ -164,14 +166,16 @@ static inline void restore_settings(const float_settings *callers)
     KERNEL(set, min_uint##width, uint##width##_t, false, VBI_MIN(x, y)) \
     KERNEL(set, max_uint##width, uint##width##_t, false, VBI_MAX(x, y))
 
-#define FLOAT_KERNELS(set, format, width)                        \
+#define ROUNDING_KERNELS(set, format, width)                     \
     KERNEL(set, sum_##format, uint##width##_t, true,             \
            format##_bits(format##_value(x) + format##_value(y))) \
     KERNEL(set, product_##format, uint##width##_t, true,         \
-           format##_bits(format##_value(x) * format##_value(y))) \
-    KERNEL(set, min_##format, int##width##_t, false,             \
-           UNLESS_NAN(format, width, IS_LESS(x, y) ? x : y))     \
-    KERNEL(set, max_##format, int##width##_t, false,             \
+           format##_bits(format##_value(x) * format##_value(y)))
+
+#define COMPARING_KERNELS(set, format, width)                \
+    KERNEL(set, min_##format, int##width##_t, false,         \
+           UNLESS_NAN(format, width, IS_LESS(x, y) ? x : y)) \
+    KERNEL(set, max_##format, int##width##_t, false,         \
            UNLESS_NAN(format, width, IS_LESS(x, y) ? y : x))
 
 #define INTEGER_ROW(set, sign, width)                                       \
@@ -181,14 +185,17 @@ static inline void restore_settings(const float_settings *callers)
 #define FLOAT_ROW(set, format) \
     {sum_##format##_##set, product_##format##_##set, min_##format##_##set, max_##format##_##set}
 
+/* The sum and the product of float16 must be defined before it. */
 #define KERNEL_TABLE(set)                                                                 \
     KERNEL(set, bit_and, uint8_t, false, (x & y))                                         \
     KERNEL(set, bit_or, uint8_t, false, x | y)                                            \
     KERNEL(set, bit_xor, uint8_t, false, x ^ y)                                           \
     INTEGER_KERNELS(set, 8) INTEGER_KERNELS(set, 16)                                      \
     INTEGER_KERNELS(set, 32) INTEGER_KERNELS(set, 64)                                     \
-    FLOAT_KERNELS(set, float16, 16) FLOAT_KERNELS(set, bfloat16, 16)                      \
-    FLOAT_KERNELS(set, float32, 32) FLOAT_KERNELS(set, float64, 64)                       \
+    COMPARING_KERNELS(set, float16, 16)                                                   \
+    COMPARING_KERNELS(set, bfloat16, 16) ROUNDING_KERNELS(set, bfloat16, 16)              \
+    COMPARING_KERNELS(set, float32, 32) ROUNDING_KERNELS(set, float32, 32)                \
+    COMPARING_KERNELS(set, float64, 64) ROUNDING_KERNELS(set, float64, 64)                \
     static vbi_kernel *const set[][VB_BIT_XOR - VB_SUM + 1] = {                           \
         [VB_INT8] = INTEGER_ROW(set, int, 8), [VB_UINT8] = INTEGER_ROW(set, uint, 8),     \
         [VB_INT16] = INTEGER_ROW(set, int, 16), [VB_UINT16] = INTEGER_ROW(set, uint, 16), \
@@ -201,23 +208,66 @@ static inline void restore_settings(const float_settings *callers)
 /* clang-format on */
 
 #define TARGET_baseline
+ROUNDING_KERNELS(baseline, float16, 16)
 KERNEL_TABLE(baseline);
 
 #ifdef __x86_64__
 #define TARGET_avx2 __attribute__((target("avx2")))
 #define TARGET_avx512 __attribute__((target("avx512bw,avx512dq,avx512vl")))
+
+/* Compilers do not vectorise the conversion instructions, which are several times as fast. */
+__attribute__((target("avx2,f16c"))) static void
+round_float16_by_f16c(uint8_t *out, const uint8_t *a, const uint8_t *b, size_t len, int reduction)
+{
+    float_settings callers;
+    size_t at = 0;
+    use_default_settings(&callers);
+    for (; len - at >= sizeof(__m128i); at += sizeof(__m128i)) {
+        __m256 x = _mm256_cvtph_ps(_mm_loadu_si128((const void *)(a + at)));
+        __m256 y = _mm256_cvtph_ps(_mm_loadu_si128((const void *)(b + at)));
+        __m256 result = reduction == VB_SUM ? x + y : x * y;
+        __m256 is_nan = _mm256_cmp_ps(result, result, _CMP_UNORD_Q);
+        result = _mm256_blendv_ps(result, _mm256_set1_ps(NAN), is_nan);
+        _mm_storeu_si128((void *)(out + at), _mm256_cvtps_ph(result, _MM_FROUND_TO_NEAREST_INT));
+    }
+    restore_settings(&callers);
+    baseline[VB_FLOAT16][reduction - VB_SUM](out + at, a + at, b + at, len - at);
+}
+
+static void sum_float16_avx2(void *out, const void *a, const void *b, size_t len)
+{
+    round_float16_by_f16c(out, a, b, len, VB_SUM);
+}
+
+static void product_float16_avx2(void *out, const void *a, const void *b, size_t len)
+{
+    round_float16_by_f16c(out, a, b, len, VB_PRODUCT);
+}
+
+#define sum_float16_avx512 sum_float16_avx2
+#define product_float16_avx512 product_float16_avx2
+
 KERNEL_TABLE(avx2);
 KERNEL_TABLE(avx512);
+
+/* Clang's __builtin_cpu_supports() does not know it, and CPUID is slow in a virtual machine. */
+static bool has_f16c(void)
+{
+    static atomic_uint features;
+    unsigned eax, ebx, ecx, edx;
+    if (!features && __get_cpuid(1, &eax, &ebx, &ecx, &edx))
+        features = ecx;
+    return features & bit_F16C;
+}
 #endif
 
 enum vbi_instruction_set vbi_best_instruction_set(void)
 {
 #ifdef __x86_64__
-    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl"))
-        return VBI_AVX512;
-    if (__builtin_cpu_supports("avx2"))
-        return VBI_AVX2;
+    bool has_avx512 = __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+    if (__builtin_cpu_supports("avx2") && has_f16c())
+        return has_avx512 ? VBI_AVX512 : VBI_AVX2;
 #endif
     return VBI_BASELINE;
 }
