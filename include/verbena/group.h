@@ -69,6 +69,17 @@ VB_API int vb_group_size(const vb_group *group);
  */
 VB_API int vb_group_ep(vb_group *group, int rank, vb_ep **ep);
 
+/**
+ * Wait for the earlier operations on all of a group's endpoints, as vb_flush() does for one.
+ *
+ * It ends a step of sends and VB_QUIET receives, such as a halo exchange. It is not a collective
+ * call, and covers neither those nor receives from VB_ANY_RANK. A rank that has closed makes it
+ * fail only if an operation with that rank did not succeed. Of @op it reads timeout_ms.
+ *
+ * It stops at the first failure, and operations with later ranks may then still be open. Since 1.1.
+ */
+VB_API int vb_group_flush(vb_group *group, const vb_op *op);
+
 /* The color of a rank that joins no part. */
 #define VB_NO_PART (-1)
 
