@@ -5,6 +5,7 @@
 
 extern vb_ctx *ctx;
 extern vb_ep *ep;
+extern vb_group *group;
 extern vb_mem *mem;
 extern vb_event events[16];
 extern struct epoll_event *ready;

@@ -12,13 +12,13 @@ add_executable(reduce_kernels kernels.c)
 target_link_libraries(reduce_kernels PRIVATE verbena_objects reduce_reference test_harness)
 verbena_test(reduce.kernels COMMAND reduce_kernels)
 
-add_executable(reduce_calls refusals.c results.c same_bits.c trial.c ../group/job.c)
+add_executable(reduce_calls flush.c refusals.c results.c same_bits.c trial.c ../group/job.c)
 target_link_libraries(reduce_calls PRIVATE verbena reduce_reference test_harness)
-library_test(reduce.calls COMMAND ${run} reduce_calls few_* a_refused_* ranks_that_*)
+library_test(reduce.calls COMMAND ${run} reduce_calls few_* flush refusals)
 verbena_test(reduce.same_bits LABELS medium COMMAND ${isolated} ${run} reduce_calls transport_*)
 verbena_test(reduce.more_ranks LABELS slow COMMAND ${run} reduce_calls more_* many_*)
 foreach(transport shm tcp)
-  native_test(reduce.${transport} ${transport} LABELS medium COMMAND reduce_calls few_* more_*)
+  native_test(reduce.${transport} ${transport} LABELS medium COMMAND reduce_calls few_* more_* flush)
 endforeach()
 verbena_test(reduce.seeds LABELS soak TIMEOUT 900
              COMMAND ${run} env TEST_ROUNDS=20 reduce_calls few_* more_* many_*)
@@ -29,3 +29,10 @@ target_link_libraries(reduce_beside_mpi PRIVATE verbena reduce_reference test_ch
 verbena_test(reduce.mpi LABELS medium plain COMMAND ${isolated} mpirun --oversubscribe -np 3
              --mca pml ob1 --mca btl vader,self --mca mpi_yield_when_idle 1 --mca op ^avx
              reduce_beside_mpi)
+
+add_executable(heat ${PROJECT_SOURCE_DIR}/examples/heat.c)
+target_link_libraries(heat PRIVATE verbena)
+add_executable(heat_mpi ${PROJECT_SOURCE_DIR}/examples/heat_mpi.c)
+target_link_libraries(heat_mpi PRIVATE PkgConfig::MPI)
+verbena_test(reduce.heat LABELS medium plain COMMAND ${isolated} ${CMAKE_CURRENT_SOURCE_DIR}/heat.sh)
+library_test(reduce.heat.fabric LABELS medium COMMAND ${VERBENA} run --private -n 6 -- heat)
