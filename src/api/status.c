@@ -1,6 +1,7 @@
 #include "api/status.h"
 
 #include "api/query.h"
+#include "base/settings.h"
 #include "protocol/background.h"
 #include "protocol/progress.h"
 #include "protocol/wait_reason.h"
@@ -150,9 +151,10 @@ static int read_report(const struct vbi_report *report, const vb_status **out)
 int vb_ctx_status(vb_ctx *ctx, const vb_status **status)
 {
     struct vbi_report report = {0};
-    if (status)
-        *status = NULL;
-    int rc = write_report(status ? ctx : NULL, &report);
+    if (!ctx || !status)
+        return vbi_null_argument("vb_ctx_status()");
+    *status = NULL;
+    int rc = write_report(ctx, &report);
     if (rc == 0)
         rc = read_report(&report, status);
     free(report.bytes);
