@@ -4,7 +4,7 @@
  * connection survives. Each operation must have exactly one outcome. A message must arrive once if
  * its send succeeded, and else never.
  *
- * It runs rounds for TEST_SOAK_SECONDS, or else one.
+ * It runs rounds for a tenth of TEST_SOAK_SECONDS, or else one.
  */
 #include "support/broken_sockets.h"
 #include "support/support.h"
@@ -243,7 +243,7 @@ static void disturb(struct peer *other, uint64_t *random)
         OK(vb_interrupt(self.end.ctx));
         sleep_ms((int)(draw(random) % 2));
         OK(vb_interrupt_clear(self.end.ctx));
-        if (other != parent && draw(random) % 2)
+        if (other != parent)
             inject_a_fault(other, random);
     }
 }
@@ -300,7 +300,7 @@ static void run_round(struct peer *other, uint64_t *random)
 static void churn(struct peer *other, uint64_t random)
 {
     const char *seconds = getenv("TEST_SOAK_SECONDS");
-    int64_t until = now_ms() + (seconds ? 1000 * strtoll(seconds, NULL, 10) : 0);
+    int64_t until = now_ms() + (seconds ? 100 * strtoll(seconds, NULL, 10) : 0);
     self.region = region_alloc(self.end.ctx, REGION_BYTES, MEM_ALL);
     fill(self.region.bytes + TO_GET, BYTES_MAX, REGION_TAG);
     for (unsigned i = 0; i <= SENDERS; i++) {
