@@ -104,7 +104,7 @@ void vbi_tag_index_add(struct vbi_tag_index *index, struct vbi_tag_link *link, u
         vbi_insert_before(&oldest->queue, &link->queue);
         return;
     }
-    if (++index->keys > index->capacity)
+    if (2 * ++index->keys > index->capacity)
         grow(index);
     chain(&index->slots[hash & (index->capacity - 1)], link);
 }

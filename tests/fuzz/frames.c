@@ -18,6 +18,7 @@
 #include "protocol/recovery.h"
 #include "transport/verbs/iface.h"
 
+#include <verbena/tags.h>
 #include <verbena/transfer.h>
 
 enum {
@@ -212,7 +213,11 @@ static void submit(enum vbi_op_kind kind, unsigned choice)
     CHECK(op);
     vbi_op_init(op, kind);
     op->flags = VB_ASYNC | (kind == VBI_OP_PUT && choice & 1 ? VB_NOTIFY : 0);
-    op->stream = is_message && choice & 1;
+    if (is_message && choice & 8) {
+        op->flags |= VB_TAGGED;
+        op->ignore = choice & 1 ? VB_ANY_TAG : 0;
+    }
+    op->stream = is_message && (choice & 9) == 1;
     op->len = len;
     op->mem = choice & 2 && kind != VBI_OP_FETCH_ADD ? fuzz.mem : NULL;
     op->span.base = op->mem ? vb_mem_base(op->mem) : (fuzz.buffers[fuzz.ops] = malloc(len + !len));

@@ -78,9 +78,54 @@ TEST(a_registered_buffer_is_offered_with_its_key)
     expect_sent(hex);
 }
 
-TEST(a_frame_with_a_bit_that_is_kept_for_tags_is_refused)
+static void submit_tagged(struct vbi_op *op, enum vbi_op_kind kind, const void *bytes, size_t len,
+                          uint64_t tag)
 {
-    peer_sends("40 010000 00000000 0100000000000000");
+    vbi_op_init(op, kind);
+    op->flags = VB_TAGGED;
+    op->tag = tag;
+    op->span.base = (uint8_t *)bytes;
+    op->len = len;
+    vbi_conn_submit(conn, op);
+}
+
+TEST(a_tag_begins_the_body)
+{
+    static struct vbi_op op;
+    static char in[3];
+    submit_tagged(&op, VBI_OP_SEND, "hi", 2, 0x0102030405060708);
+    expect_sent("40 efcdab 00000000 0807060504030201 6869");
+    submit_tagged(&op, VBI_OP_SEND, long_text, 57, 1);
+    expect_sent("41 efcdab 01000000 0100000000000000 00000000 3900000000000000" SIXTEEN SIXTEEN
+                "303132333435363738396162");
+    expect_sent("41 efcdab 02000000 0100000000000000 00000000 0d00000000000000"
+                "63646566 303132333435363738");
+    submit_tagged(&op, VBI_OP_SEND, long_text, 65, 2);
+    expect_sent("43 efcdab 03000000 0200000000000000 4100000000000000");
+    peer_sends("06 010000 00000000 03000000");
+
+    peer_sends("41 010000 02000000 0900000000000000 00000000 0200000000000000 6263");
+    peer_sends("41 010000 01000000 0900000000000000 00000000 0300000000000000 61");
+    submit_tagged(&op, VBI_OP_RECV, in, sizeof in, 9);
+    CHECK(op.state == VBI_OP_DONE && op.status == 0);
+    CHECK_MEM(in, "abc", 3);
+}
+
+TEST(a_tagged_frame_that_is_shorter_than_its_tag_is_refused)
+{
+    peer_sends("40 010000 00000000 01000000000000");
+    CHECK_STR(conn->end.cause.id, "protocol");
+}
+
+TEST(a_tag_in_the_private_stream_is_refused)
+{
+    peer_sends("60 010000 00000000 0100000000000000");
+    CHECK_STR(conn->end.cause.id, "protocol");
+}
+
+TEST(a_frame_with_the_unused_bit_is_refused)
+{
+    peer_sends("80 010000 00000000 0100000000000000");
     CHECK_STR(conn->end.cause.id, "protocol");
 }
 

@@ -11,7 +11,8 @@ target_link_libraries(tags_ranks PRIVATE verbena test_harness)
 
 set(run ${VERBENA} run --private --)
 library_test(tags.pairs LABELS medium COMMAND ${run} tags_pairs)
-library_test(tags.ranks LABELS medium COMMAND ${run} tags_ranks)
+library_test(tags.ranks LABELS medium COMMAND ${run} tags_ranks each_* the_* a_*)
+verbena_test(tags.leaving LABELS slow COMMAND ${run} tags_ranks ranks_that_leave*)
 verbena_test(tags.small-buffers LABELS slow
              COMMAND ${run} env VERBENA_QUEUES=P,64,16:P,1024,16 tags_pairs pairs_*)
 native_test(tags.shm.pairs shm COMMAND tags_pairs pairs_*)

@@ -1,6 +1,8 @@
 /* Many receives or messages that wait, the bound on what a peer can queue, and recovery. */
 #include "tagged.h"
 
+#include <unistd.h>
+
 enum {
     MANY = 100000,
     PIECE = 4096,
@@ -112,6 +114,13 @@ static size_t size_of(int i)
     return sizes[i % COUNT(sizes)];
 }
 
+static void restore_port_once_missed(vb_ep *ep)
+{
+    while (strcmp(info_of(ep)->state, "recovering") != 0)
+        usleep(1000);
+    fault("port-up vb0:1");
+}
+
 static void *send_through_failures(void *ep)
 {
     uint8_t *bytes = malloc(LARGE_BYTES);
@@ -121,7 +130,7 @@ static void *send_through_failures(void *ep)
         if (i % 20 == 9)
             fault("port-down vb0:1");
         if (i % 20 == 10)
-            fault("port-up vb0:1");
+            restore_port_once_missed(ep);
     }
     free(bytes);
     return NULL;
@@ -132,7 +141,7 @@ TEST(backlog_survives_recoveries)
     if (!is_over_rdma() || !has_fabric())
         return;
     uint8_t *bytes = malloc(LARGE_BYTES);
-    pair_connect(&pair);
+    pair_connect_with(&pair, (struct pair_options){.context = VB_OPTIONS(.ack_timeout = 12)});
     pthread_t thread = thread_start(send_through_failures, pair.client.ep);
     for (int tag = 2; tag >= 0; tag--) {
         for (int i = tag; i < ROUNDS; i += 3) {

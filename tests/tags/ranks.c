@@ -2,6 +2,7 @@
 #include "../group/job.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 enum {
     ROUNDS = 20,
@@ -154,6 +155,23 @@ static void leave_one_by_one(const struct rank *self)
 TEST(ranks_that_leave_fail_a_receive_only_when_none_is_left)
 {
     CHECK(job_run((struct job){.size = 4, .run = leave_one_by_one, .timeout_ms = BRIEF_MS}));
+}
+
+/* The others close at about the time when rank 0 dials them. */
+static void leave_while_dialled(const struct rank *self)
+{
+    vb_envelope envelope;
+    job_arrive(self);
+    job_await(self, self->size);
+    if (self->rank == 0)
+        FAILS(recv_any(self, 0, &envelope), VB_ECLOSED);
+    else
+        usleep(BRIEF_MS / 40 * 1000 + (self->rank - 3) * 700);
+}
+
+TEST(ranks_that_leave_while_they_are_dialled_are_not_lost)
+{
+    CHECK(job_run((struct job){.size = 8, .run = leave_while_dialled, .timeout_ms = BRIEF_MS}));
 }
 
 static void lose_rank_1(const struct rank *self)
