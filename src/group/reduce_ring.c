@@ -12,6 +12,8 @@
  */
 #include "group/reduce_ring.h"
 
+#include <assert.h>
+
 enum {
     LANES = 2,
     ONE_LANE_MAX = 128 * 1024, /* of a block */
@@ -120,6 +122,7 @@ static bool finish_hop(const struct ring *ring, size_t hop, unsigned later_hops)
 
 static void run_ring(const struct vbi_reduction *call, bool gathers)
 {
+    assert(call->coll->size > 1 && call->len);
     size_t size = call->coll->size,
            block_len = divide_up(call->len, size * call->unit) * call->unit;
     struct ring ring = {call, gathers, .lanes = block_len > ONE_LANE_MAX ? LANES : 1,

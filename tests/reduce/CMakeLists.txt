@@ -16,6 +16,8 @@ add_executable(reduce_calls flush.c refusals.c results.c same_bits.c trial.c ../
 target_link_libraries(reduce_calls PRIVATE verbena reduce_reference test_harness)
 library_test(reduce.calls COMMAND ${run} reduce_calls few_* flush refusals)
 verbena_test(reduce.same_bits LABELS medium COMMAND ${isolated} ${run} reduce_calls transport_*)
+verbena_test(reduce.memlock LABELS medium COMMAND ${VERBENA} run --private --topology
+             ${PROJECT_SOURCE_DIR}/tests/command/limited.yaml -- reduce_calls memlock_*)
 verbena_test(reduce.more_ranks LABELS slow COMMAND ${run} reduce_calls more_* many_*)
 foreach(transport shm tcp)
   native_test(reduce.${transport} ${transport} LABELS medium COMMAND reduce_calls few_* more_* flush)

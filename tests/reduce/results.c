@@ -101,6 +101,28 @@ TEST(few_ranks_get_every_type_and_reduction)
     CHECK(job_run((struct job){.size = 3, .run = try_every_operation}));
 }
 
+/* With fewer bytes left to pin than the group would like for its scratch memory. */
+static void reduce_in_place_at_the_limit(const struct rank *self)
+{
+    struct trial trial = {self,   ALL_REDUCE,        type_of(VB_INT32),
+                          VB_SUM, .count = 64 * KIB, .layout = IN_PLACE};
+    vb_mem *mem, *room;
+    trial_run(trial);
+    OK(vb_mem_alloc(self->ctx, 768 * KIB, NULL, &room));
+    int regions = 0;
+    while (regions < 256 && vb_mem_alloc(self->ctx, 128 * KIB, NULL, &mem) == 0)
+        regions++;
+    CHECK_STR(vb_error_id(), "memlock");
+    OK(vb_mem_free(room));
+    trial.is_registered = true;
+    trial_run(trial);
+}
+
+TEST(memlock_that_has_run_out_costs_only_a_copy)
+{
+    CHECK(job_run((struct job){.size = 2, .run = reduce_in_place_at_the_limit}));
+}
+
 static void open_several(const struct rank *self)
 {
     struct trial trials[3 * CALLS];
