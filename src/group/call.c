@@ -199,7 +199,7 @@ int vbi_coll_begin(vb_group *group, struct vbi_signature signature, const vb_op 
     if (op.flags & VB_ASYNC || !vbi_queue_is_idle(queue))
         return vbi_queue_record(queue, &terms, &op, coll);
     queue->has_direct_call = true;
-    queue->direct_kind = signature.kind;
+    queue->direct_terms = terms;
     vbi_run_begin(&queue->run, &terms, NULL);
     *coll = &queue->direct;
     return 0;
@@ -209,7 +209,7 @@ static VBI_COLD int abandon(struct vbi_coll *coll)
 {
     vb_group *group = coll->group;
     struct vbi_worker *worker = &group->ctx->worker;
-    struct vbi_wait wait = {.name = vbi_call_name(group->queue->direct_kind),
+    struct vbi_wait wait = {.name = vbi_call_name(group->queue->direct_terms.signature.kind),
                             .timeout_ns = VBI_LINGER_NS,
                             .takes_in = true,
                             .ignores_interrupts = true};

@@ -137,6 +137,12 @@ static bool has_ended(const struct vbi_wait *wait)
     return ((const vb_ep *)wait->subject)->conn.state == VBI_ENDED;
 }
 
+static void end_eps(vb_group *group, int code)
+{
+    EACH_EP(ep, group)
+    vbi_conn_end(&ep->conn, code, NULL);
+}
+
 /* False if there was none to wait for. Otherwise further ranks may have connected meanwhile. */
 static bool close_eps(vb_group *group, int64_t deadline)
 {
@@ -156,7 +162,7 @@ static bool close_eps(vb_group *group, int64_t deadline)
                                 .ignores_past_interrupts = true};
         for (; ep->is_closed && !has_ended(&wait); has_waited = true)
             if (vbi_wait(&group->ctx->worker, &wait) == VB_EINTR)
-                vbi_conn_end(&ep->conn, VB_EINTR, NULL);
+                end_eps(group, VB_EINTR);
     }
     return has_waited;
 }

@@ -72,14 +72,23 @@ static void impose_deadline(struct vbi_run *run, const struct vbi_run_terms *ter
     run->timeout_ms = terms->timeout_ms;
 }
 
+static void choose_deadline(struct vbi_queue *queue)
+{
+    queue->run.deadline = VBI_NEVER;
+    queue->run.timeout_ms = 0;
+    if (queue->has_direct_call)
+        impose_deadline(&queue->run, &queue->direct_terms);
+    if (!queue->timed_count)
+        return;
+    VBI_EACH (call, &queue->calls, struct queued_call, node)
+        impose_deadline(&queue->run, &call->terms);
+}
+
 static void begin(struct vbi_queue *queue, struct queued_call *call)
 {
     call->has_begun = true;
     vbi_run_begin(&queue->run, &call->terms, &queue->callback);
-    if (!queue->timed_count)
-        return;
-    VBI_EACH (later, &queue->calls, struct queued_call, node)
-        impose_deadline(&queue->run, &later->terms);
+    choose_deadline(queue);
 }
 
 static void watch_partners(struct vbi_queue *queue, bool has_moved)
@@ -226,10 +235,12 @@ static void interrupt(struct vbi_queue *queue, struct queued_call *call, struct 
     bool has_failed = vbi_group_has_failed(call->coll.group);
     wait->ignores_interrupts = true;
     wait->wake_at = is_undone || has_failed ? 0 : queue->run.give_up_at;
-    if (is_undone)
-        finish(queue, call, VB_EINTR);
-    else if (!has_failed)
+    if (!is_undone && !has_failed)
         return;
+    if (is_undone) {
+        finish(queue, call, VB_EINTR);
+        choose_deadline(queue);
+    }
     vbi_queue_wake(queue);
     vbi_worker_run(worker_of(queue));
 }

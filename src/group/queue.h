@@ -10,8 +10,8 @@
 
 struct vbi_queue {
     bool has_direct_call;
-    uint8_t direct_kind;
     struct vbi_coll direct;
+    struct vbi_run_terms direct_terms;
     struct vbi_list calls; /* recorded */
     unsigned count, timed_count;
     struct vbi_callback callback;

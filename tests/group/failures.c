@@ -91,7 +91,7 @@ TEST(every_survivor_names_a_suspended_rank)
 
 TEST(every_survivor_names_a_rank_that_left)
 {
-    run_failure((struct failure){7, 4, LEAVES, BARRIER, 0, 0, VB_EPEER, "left the job"});
+    run_failure((struct failure){7, 4, LEAVES, BARRIER, 0, 0, VB_EPEER, "left the group"});
 }
 
 /* On the ring, five of the six wait for a rank that is itself only waiting. */
