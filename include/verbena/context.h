@@ -12,7 +12,7 @@ typedef struct vb_options {
     const char *methods;      /* VERBENA_METHODS: "udcm,oob" by preference, or "^rdmacm" */
     const char *queues;       /* VERBENA_QUEUES: receive queues, as in "P,256,64:S,32768,64" */
     vb_ctx *share;            /* use that context's devices, so that one vb_mem serves both */
-    uint64_t intake_bytes;    /* a peer's unread bytes that blocked calls buffer; 64 MiB */
+    uint64_t intake_bytes;    /* the most of a peer's unread bytes to buffer; 64 MiB */
     uint32_t timeout_ms;      /* VERBENA_TIMEOUT_MS: connect, close and keep-alive; 10,000 */
     uint32_t spin_us;         /* VERBENA_SPIN_US: how long a wait may poll before it sleeps */
     uint32_t zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: the smallest zero-copy message */
@@ -35,14 +35,14 @@ typedef struct vb_options {
 #define VB_GIVEN(number) (0x80000000u | (uint32_t)(number))
 
 /* Kinds of event, with the fields that each fills besides ep and ep_user. */
-#define VB_EV_DONE 1      /* an async operation ended: status, user, and len if it received */
+#define VB_EV_DONE 1      /* an async operation ended: status, user; a receive's len, tag, rank */
 #define VB_EV_MESSAGE 2   /* a message, lent as vb_poll() says: data, len */
 #define VB_EV_LARGE 3     /* a large message waits for vb_recv(): len */
 #define VB_EV_NOTIFY 4    /* the data of the peer's put has arrived: value */
 #define VB_EV_REQUEST 5   /* answer with vb_accept() or vb_reject(): listener, value, data, len */
 #define VB_EV_CONNECTED 6 /* an async connect or accept ended: status, user */
 #define VB_EV_WRITABLE 7  /* after VB_EAGAIN, there is room again */
-#define VB_EV_ENDED 8     /* after the last message: status is VB_ECLOSED or the failure */
+#define VB_EV_ENDED 8     /* after the last untagged message: VB_ECLOSED or the failure */
 
 /* The sender of a multicast message: see multicast.h. */
 typedef struct vb_source vb_source;

@@ -4,6 +4,8 @@
  *
  * All peers together have that much too, which bounds what senders that are merely fast can cost.
  * But a peer that this process depends on has a share of its own, which no other can use up.
+ *
+ * Tagged messages are taken in from the same budget, but as they arrive; see tagged.h.
  */
 #pragma once
 

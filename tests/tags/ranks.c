@@ -94,6 +94,31 @@ TEST(the_earliest_receive_wins_whether_or_not_it_names_the_rank)
     CHECK(job_run((struct job){.size = 2, .run = compete_for_messages}));
 }
 
+static void use_a_part(const struct rank *self)
+{
+    struct rank part = *self;
+    vb_envelope envelope;
+    OK(vb_group_split(self->group, 0, -self->rank, NULL, &part.group));
+    part.rank = vb_group_rank(part.group);
+    send_to(self, !self->rank, 6);
+    send_to(&part, !part.rank, 6);
+    send_to(&part, !part.rank, 7); /* is never received */
+    OK(recv_any(&part, 6, &envelope));
+    CHECK_EQ(envelope.rank, self->rank);
+
+    OK(vb_group_recv(part.group, VB_ANY_RANK, NULL, 0, NULL, VB_OP(.flags = VB_ASYNC, .tag = 6)));
+    OK(vb_barrier(self->group, NULL));
+    OK(vb_group_free(part.group));
+    int status = await_done(self).status;
+    CHECK(status == VB_ECANCELED || status == VB_ECLOSED); /* The other may have freed it first. */
+    OK(recv_any(self, 6, &envelope));
+}
+
+TEST(a_part_has_tags_of_its_own_and_freeing_it_ends_its_receives)
+{
+    CHECK(job_run((struct job){.size = 2, .run = use_a_part}));
+}
+
 static void stop_receives(const struct rank *self)
 {
     int number;
