@@ -7,6 +7,7 @@
 #include "protocol/close.h"
 #include "protocol/outcome.h"
 #include "protocol/recall.h"
+#include "protocol/rendezvous.h"
 
 enum {
     BUCKETS_MIN = 64
@@ -16,6 +17,18 @@ static bool stop_after_works(struct vbi_op *op, int code)
 {
     op->stop_code = code;
     vbi_op_await_works(op, VBI_OP_DONE);
+    return true;
+}
+
+static bool stop_pending(struct vbi_op *op, int code)
+{
+    if (op->kind == VBI_OP_SEND && op->issued)
+        return false; /* The peer expects the rest of its fragments. */
+    op->stop_code = code;
+    if (op->kind == VBI_OP_SEND && op->access)
+        vbi_rts_withdraw(op);
+    else if (!op->offsets || !op->issued) /* A list's step ends the piece that it has begun. */
+        vbi_op_await_works(op, VBI_OP_DONE);
     return true;
 }
 
@@ -32,12 +45,7 @@ bool vbi_op_stop(struct vbi_op *op, int code)
     case VBI_OP_AWAITS_RECEIVES:
         return stop_after_works(op, code);
     case VBI_OP_PENDING:
-        if (op->offsets && op->issued) { /* Its step ends the piece that it has begun. */
-            op->stop_code = code;
-            return true;
-        }
-        /* The peer expects the rest of a message that has begun to go in fragments. */
-        return !(op->kind == VBI_OP_SEND && op->issued) && stop_after_works(op, code);
+        return stop_pending(op, code);
     case VBI_OP_AWAITS_CTS:
         vbi_recall_begin(op, code);
         return op->stop_code;

@@ -65,6 +65,12 @@ int vbi_rts_step(struct vbi_op *op)
     return 0;
 }
 
+void vbi_rts_withdraw(struct vbi_op *op)
+{
+    vbi_op_stream(op)->rendezvous_open++;
+    invalidate_then(op, VBI_OP_DONE);
+}
+
 int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     struct vbi_wire in = vbi_reader(frame->body, frame->len);

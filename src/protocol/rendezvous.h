@@ -40,6 +40,12 @@ int vbi_cts_step(struct vbi_op *op);
 int vbi_answer_step(struct vbi_op *op);
 int vbi_invalidate_step(struct vbi_op *op);
 
+/*
+ * End a stopped send that has bound windows, and has yet to send its RTS. A bind may still be in
+ * flight, and only the completion of an invalidation behind it shows that the window can be freed.
+ */
+void vbi_rts_withdraw(struct vbi_op *op);
+
 /* Make a message for the unexpected queue from a VBI_RTS frame. */
 int vbi_rts_read(const struct vbi_msg *frame, struct vbi_msg **rts);
 
