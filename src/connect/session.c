@@ -85,7 +85,7 @@ int vbi_session_check_room(const struct vbi_session *session, bool is_main)
     if (session->unadopted < most)
         return 0;
     return vbi_fail(VB_ELIMIT, "path-failed",
-                    "the connection or a rail was made %u times while its program made no call",
+                    "the connection or a rail was made %u times while its data path was held up",
                     session->unadopted);
 }
 

@@ -1,4 +1,4 @@
-/* What piles up while a program makes no call, over the transport that VERBENA_TRANSPORTS names. */
+/* What piles up while a data path is held up, over the transport that VERBENA_TRANSPORTS names. */
 #include "choice.h"
 
 #include "api/endpoint.h"
@@ -30,7 +30,7 @@ static bool break_link(const struct end *dialler)
     vbi_ctx_lock(dialler->ctx);
     if (session->main)
         vbi_session_lose_rail(session, session->main->name);
-    bool must_wait = session->notes && strstr(session->notes, "made no call");
+    bool must_wait = session->notes && strstr(session->notes, "was held up");
     vbi_ctx_unlock(dialler->ctx);
     return must_wait;
 }
@@ -39,11 +39,13 @@ static void break_links_of(struct pair *pair, struct end *idle)
 {
     pair_connect(pair);
     expect_working(pair);
+    vbi_worker_acquire(&idle->ctx->worker);
     while (!break_link(&pair->client)) {
         poll_briefly(idle->other);
         CHECK_RANGE(unadopted(idle), 0, unadopted_max());
     }
     CHECK_EQ(unadopted(idle), unadopted_max());
+    vbi_worker_release(&idle->ctx->worker);
     do {
         poll_briefly(idle);
         poll_briefly(idle->other);
@@ -53,7 +55,7 @@ static void break_links_of(struct pair *pair, struct end *idle)
     pair_close(pair);
 }
 
-TEST(a_connection_that_keeps_breaking_waits_for_either_program_and_then_recovers)
+TEST(a_connection_that_keeps_breaking_waits_for_either_end_and_then_recovers)
 {
     struct pair pair;
     break_links_of(&pair, &pair.server);

@@ -1,4 +1,4 @@
-/* A rail that keeps failing while the program makes no call. On node-a of two-cards.yaml. */
+/* A rail that keeps failing while the data path is held up. On node-a of two-cards.yaml. */
 #include "choice.h"
 
 #include "api/endpoint.h"
@@ -24,7 +24,7 @@ static bool break_further_rail(const struct end *end)
             name = wireup->name;
     }
     vbi_session_lose_rail(session, name);
-    bool must_wait = session->notes && strstr(session->notes, "made no call");
+    bool must_wait = session->notes && strstr(session->notes, "was held up");
     unsigned count = session->unadopted;
     vbi_ctx_unlock(end->ctx);
     CHECK_RANGE(count, must_wait ? VBI_UNADOPTED_RAILS_MAX : 0, VBI_UNADOPTED_RAILS_MAX);
@@ -39,12 +39,13 @@ static bool has_main_link(const struct end *end)
     return has_main;
 }
 
-TEST(a_rail_that_keeps_breaking_waits_for_the_program_and_leaves_room_for_recovery)
+TEST(a_rail_that_keeps_breaking_waits_for_the_data_path_and_leaves_room_for_recovery)
 {
     struct peer *server = start_echo_server("node-b");
     struct end end = dial(server, NULL);
     struct vbi_session *session = end.ep->session;
     await_two_rails(&end);
+    vbi_worker_acquire(&end.ctx->worker);
     while (!break_further_rail(&end))
         sleep_ms(1);
 
@@ -53,6 +54,7 @@ TEST(a_rail_that_keeps_breaking_waits_for_the_program_and_leaves_room_for_recove
     vbi_ctx_unlock(end.ctx);
     for (int64_t deadline = now_ms() + LATENESS_MS; !has_main_link(&end); sleep_ms(1))
         CHECK(now_ms() < deadline);
+    vbi_worker_release(&end.ctx->worker);
 
     expect_echo(end.ep, 8, 2);
     await_two_rails(&end);
