@@ -9,6 +9,7 @@
 #include "mock_card.h"
 
 #include "group/failure_trace.h"
+#include "protocol/cancel.h"
 #include "protocol/close.h"
 #include "protocol/deadlock.h"
 #include "protocol/events.h"
@@ -316,6 +317,17 @@ static void program_is_blocked(void)
         CHECK(is_plain(vb_error()));
 }
 
+static void program_cancels(unsigned state)
+{
+    struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    struct vbi_list *ops = state < VBI_OP_PENDING ? &conn->ops[state]
+                           : state % 2            ? &stream->pending
+                                                  : &stream->expected;
+    struct vbi_op *op = VBI_FIRST(ops, struct vbi_op, node);
+    if (op && op->flags & VB_ASYNC)
+        vbi_op_stop(op, VB_ECANCELED);
+}
+
 static void program_does_else(unsigned choice)
 {
     struct vbi_trace *trace = &fuzz.group.trace;
@@ -335,6 +347,8 @@ static void program_does_else(unsigned choice)
         vbi_conn_fail(conn, vbi_fail(VB_ETIMEDOUT, "timeout", "a call took too long"));
     else if (choice == 7)
         program_is_blocked();
+    else if (choice == 8)
+        program_cancels(next(1));
 }
 
 static void card_works(unsigned choice)
