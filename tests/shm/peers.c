@@ -69,11 +69,18 @@ static void scribble(uint64_t *state)
     CHECK(maps);
     for (char line[512], *rest; fgets(line, sizeof line, maps);) {
         uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + 1, NULL, 16);
-        for (int i = 0; i < 200 && strstr(line, "memfd:verbena-shm"); i++) {
+        if (!strstr(line, "memfd:verbena-shm"))
+            continue;
+        /* Through a second mapping, since the library may remove its own at any moment. */
+        uint8_t *segment = mremap((void *)start, 0, end - start, MREMAP_MAYMOVE);
+        if (segment == MAP_FAILED)
+            continue;
+        for (int i = 0; i < 200; i++) {
             uint64_t span = i % 4 ? 96 * KIB : end - start, value = draw(state);
-            uintptr_t place = start + draw(state) % span / sizeof(uint32_t) * sizeof(uint32_t);
-            *(volatile uint32_t *)place = value >> draw(state) % 64;
+            uint8_t *place = segment + draw(state) % span / sizeof(uint32_t) * sizeof(uint32_t);
+            *(volatile uint32_t *)(void *)place = value >> draw(state) % 64;
         }
+        munmap(segment, end - start);
     }
     fclose(maps);
 }
