@@ -86,7 +86,7 @@ static void review(struct vbi_tag_group *tags)
 static int find_ep(vb_group *group, int rank, const char *name, vb_ep **ep)
 {
     if (group->is_closing)
-        return vbi_group_fail_closed(name);
+        return vbi_negative(vbi_group_fail_closed(name));
     if (rank < 0 || rank >= group->size)
         return vbi_fail(VB_EINVAL, "job-rank",
                         "%s was given rank %d, and the group has ranks 0 to %d", name, rank,

@@ -246,6 +246,19 @@ static void watch_stall(struct vbi_conn *conn)
     vbi_conn_wake_at(conn, tags->stalled_since + timeout_ns);
 }
 
+/* Whether the window lacks room for the longest message that the peer may send eagerly. */
+static bool may_hold_peer_back(struct vbi_conn *conn)
+{
+    const struct vbi_stream *stream = stream_of(conn);
+    uint32_t longest = stream->window / 2;
+    if (conn->rail_count) {
+        const struct vbi_link *link = conn->rails[0]->link;
+        uint32_t frame_max = link->own.lanes[link->lane_count - 1].size;
+        longest = VBI_MAX(frame_max, VBI_MIN(link->queues.max_eager, longest));
+    }
+    return stream->arrived - stream->reported + longest + VBI_FRAME_CHARGE > stream->window;
+}
+
 static void keep_window_open(struct vbi_conn *conn)
 {
     struct vbi_conn_tags *tags = &conn->tags;
@@ -255,7 +268,7 @@ static void keep_window_open(struct vbi_conn *conn)
     bool is_crowded = vbi_stream_is_crowded(stream_of(conn));
     if (is_crowded && tags->group)
         vbi_move(&tags->group->crowded, &tags->group_node);
-    if (is_crowded && vbi_tags_are_awaited(tags))
+    if (is_crowded && vbi_tags_are_awaited(tags) && may_hold_peer_back(conn))
         watch_stall(conn);
     else
         tags->stalled_since = 0;

@@ -104,6 +104,20 @@ TEST(backlog_past_the_bound_fails_the_receive_behind_it_and_loses_nothing)
     pair_close(&pair);
 }
 
+TEST(backlog_at_the_bound_fails_nothing_while_the_peer_can_still_send)
+{
+    static uint8_t piece[PIECE];
+    int timeout_ms = shorten_timeout();
+    pair_connect_with(&pair, (struct pair_options){.context = VB_OPTIONS(.intake_bytes = PIECE)});
+    for (int i = 0; i < 32; i++)
+        OK(vb_send(pair.client.ep, piece, PIECE, TAG(1, )));
+    FAILS(vb_recv(pair.server.ep, NULL, 0, NULL, TAG(2, .timeout_ms = 3 * timeout_ms / 2)),
+          VB_ETIMEDOUT);
+    send_number(pair.client.ep, 2, 7);
+    CHECK_EQ(recv_number(pair.server.ep, 2, 0), 7);
+    pair_close(&pair);
+}
+
 enum {
     ROUNDS = 60
 };
