@@ -300,6 +300,39 @@ TEST(freeing_ends_open_calls_and_those_of_other_threads)
     CHECK(job_run((struct job){.size = 2, .run = free_under_calls, .argument = "queued"}));
 }
 
+static void close_under_calls(const struct rank *self)
+{
+    vb_ctx *ctx;
+    vb_group *group;
+    OK(vb_open(NULL, &ctx));
+    OK(vb_group_join(ctx, self->options, &group));
+    vb_group *parts[] = {split(group, 0, 0), split(group, 0, 0)};
+    pthread_t threads[2];
+    for (int i = 0; i < 2; i++) {
+        struct iovec none[2] = {0}, pieces[2] = {{&(char){0}, 1}};
+        if (i) /* So the second call is queued. */
+            OK(vb_barrier(parts[i], VB_OP(.flags = VB_ASYNC)));
+        if (self->rank)
+            OK(vb_all_to_all_varying(parts[i], none, pieces, NULL));
+        else
+            CHECK_EQ(pthread_create(&threads[i], NULL, block_in_collective, parts[i]), 0);
+    }
+    OK(vb_barrier(self->group, NULL));
+    if (!self->rank) {
+        OK(vb_close(ctx));
+        pthread_join(threads[0], NULL);
+        pthread_join(threads[1], NULL);
+    }
+    OK(vb_barrier(self->group, NULL));
+    if (self->rank)
+        OK(vb_close(ctx));
+}
+
+TEST(closing_ends_the_collective_calls_of_other_threads)
+{
+    CHECK(job_run((struct job){.size = 2, .run = close_under_calls}));
+}
+
 static void lose_a_rank_of_one_part(const struct rank *self)
 {
     vb_group *part = split(self->group, self->rank / 2, 0);
