@@ -159,9 +159,10 @@ static int read_options(vb_group_options *options, const vb_group_options *given
 int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
 {
     vb_group_options options = {0};
-    if (out)
-        *out = NULL;
-    VBI_ENTER(out ? ctx : NULL, "vb_group_join()");
+    if (!out)
+        return vbi_null_argument("vb_group_join()");
+    *out = NULL;
+    VBI_ENTER(ctx, "vb_group_join()");
     VBI_TRY(read_options(&options, given));
     VBI_TRY(vbi_ctx_check_open(ctx, "vb_group_join()"));
     vb_group *group;

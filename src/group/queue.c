@@ -141,10 +141,10 @@ static bool advance(struct vbi_queue *queue, struct queued_call *call)
 static void advance_all(struct vbi_callback *callback)
 {
     struct vbi_queue *queue = VBI_OWNER(callback, struct vbi_queue, callback);
-    struct queued_call *call;
-    while (!queue->has_direct_call && (call = VBI_FIRST(&queue->calls, struct queued_call, node)) &&
-           advance(queue, call))
-        ;
+    VBI_EACH_SAFE (call, &queue->calls, struct queued_call, node) {
+        if (queue->has_direct_call || !advance(queue, call))
+            break;
+    }
     if (!queue->count)
         vbi_callback_cancel(callback);
     vbi_worker_run(worker_of(queue));

@@ -111,8 +111,10 @@ TEST(open_async_calls_end_in_order_with_the_bytes_of_blocking_ones)
 {
     static const size_t lengths[] = {80000, 8, 3000, 0}, relayed[] = {64, 0};
     for (int size = 1; size <= 5; size += size < 3 ? 1 : 2)
-        CHECK(job_run((struct job){.size = size, .run = compare_with_blocking, .argument = lengths}));
-    CHECK(job_run((struct job){.size = RANKS_MAX, .run = compare_with_blocking, .argument = relayed}));
+        CHECK(
+            job_run((struct job){.size = size, .run = compare_with_blocking, .argument = lengths}));
+    CHECK(job_run(
+        (struct job){.size = RANKS_MAX, .run = compare_with_blocking, .argument = relayed}));
 }
 
 /* Rank 0 must receive, combine and send, and makes no call until the others have the result. */
@@ -281,7 +283,7 @@ TEST(closing_ends_open_calls_and_tells_the_other_ranks)
     CHECK(job_run((struct job){.size = 2, .run = close_with_open_calls, .may_close_badly = true}));
 }
 
-/* Rank 1 waits for rank 0, which waits in a barrier for rank 1, whose open call waits for rank 2. */
+/* Ranks 0 and 1 wait for each other, until rank 2 lets the open call of rank 0 go on. */
 static void wait_round_an_open_call(const struct rank *self)
 {
     vb_ep *ep;
