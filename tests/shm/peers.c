@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <poll.h>
+#include <sys/mman.h>
 
 TEST(each_of_many_peers_wakes_a_sleeper_whether_it_was_busy_or_idle)
 {
