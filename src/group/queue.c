@@ -80,6 +80,7 @@ static void choose_deadline(struct vbi_queue *queue)
         impose_deadline(&queue->run, &queue->direct_terms);
     if (!queue->timed_count)
         return;
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): a call leaves the list before it is freed
     VBI_EACH (call, &queue->calls, struct queued_call, node)
         impose_deadline(&queue->run, &call->terms);
 }
