@@ -128,7 +128,8 @@ VB_API int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms);
 VB_API int vb_fd(vb_ctx *ctx);
 
 /**
- * Interrupt one vb_poll() that is waiting, or else the next one.
+ * Interrupt one vb_poll() that is waiting, or else the next one. Calls that come before
+ * that has returned count as one.
  *
  * Safe from any thread, and in a signal handler. It interrupts no other blocking call.
  */

@@ -77,7 +77,7 @@ VB_API int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_
 /**
  * Describe a multicast membership.
  *
- * @info belongs to @ep, and is valid until @ep is queried again or closed.
+ * @info belongs to @ep, and is valid until this thread queries @ep again, or @ep is closed.
  */
 VB_API int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info);
 

@@ -16,6 +16,11 @@ int vbi_ctx_acquire(vb_ctx *ctx, const char *call)
 {
     VBI_TRY(vbi_ctx_check(ctx, call));
     VBI_TRY(vbi_thread_know());
+    if (atomic_load_explicit(&ctx->worker.lock.holder, memory_order_relaxed) == vbi_self)
+        return vbi_fail(VB_EBUSY, "signal-handler",
+                        "%s was called from a signal handler, in the middle of another call; use "
+                        "vb_interrupt() there, and make this call once that has returned",
+                        call);
     vbi_worker_acquire(&ctx->worker);
     return 0;
 }

@@ -54,6 +54,8 @@ void vbi_ep_use(vb_ep *ep)
 int vbi_ep_raise(vb_ep *ep, int status)
 {
     struct vbi_conn *conn = &ep->conn;
+    if (status == vbi_self->refusal.code)
+        return vbi_error_take(&vbi_self->refusal);
     if (status == conn->end.abort.code)
         return vbi_error_raise(&conn->end.abort);
     if (status == conn->end.cause.code)
@@ -352,6 +354,7 @@ static void free_answers(struct vbi_ep_answers *answers)
 {
     vbi_thread_drop(answers->thread);
     free(answers->report);
+    free(answers->membership);
     free(answers->error);
     free(answers);
 }

@@ -16,6 +16,7 @@ struct vbi_ep_answers {
     struct vbi_ep_answers *next;
     struct vbi_thread *thread;
     struct vbi_ep_report *report;
+    struct vb_multicast_info *membership;
     char *error;
 };
 
@@ -31,6 +32,9 @@ struct vb_ep {
     bool has_dialled, was_connected;
 
     vb_listener *listener; /* while it waits to be accepted */
+    /* Events that lend this endpoint name these too, so it has a reference to each. */
+    vb_listener *held_listener;
+    vb_ep *held_receiver;
     uint64_t request;
     struct vbi_node node, unreported_node;
 
@@ -76,7 +80,8 @@ static inline int vbi_ep_enter(vb_ep *ep, const char *call)
 {
     if (!ep)
         return vbi_negative(vbi_ctx_refuse(NULL, call));
-    VBI_TRY(vbi_ctx_enter(ep->ctx, call));
+    if (VBI_UNLIKELY(!vbi_worker_enter_favoured(ep->conn.worker)))
+        VBI_TRY(vbi_ctx_acquire(ep->ctx, call));
     if (VBI_LIKELY(!ep->is_closed)) {
         ep->conn.refs++;
         return 0;

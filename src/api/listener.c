@@ -19,7 +19,7 @@ struct vb_listener {
     void *user;
     uint32_t depth;
     int port;
-    unsigned refs; /* the program's, and one for each vb_accept() under way */
+    unsigned refs; /* the program's, and one for each endpoint and vb_accept() */
     bool asks, is_closed;
 };
 
@@ -35,7 +35,8 @@ static vb_ep *claim(struct vbi_member *member, struct vbi_session *session)
     vbi_ep_attach(ep, session);
     session->service = NULL;
     vbi_ctx_unlock(ctx);
-    ep->listener = listener;
+    ep->listener = ep->held_listener = listener;
+    listener->refs++;
     ep->request = ++ctx->last_request;
     ep->conn.events.user = listener->user;
     if (listener->depth)
@@ -67,7 +68,7 @@ static void reject_caller(vb_ep *ep, const char *reason)
     vbi_ep_abort(ep, VBI_WHY_REFUSED, reason);
 }
 
-static void drop_listener(vb_listener *listener)
+void vbi_listener_let_go(vb_listener *listener)
 {
     if (--listener->refs == 0)
         free(listener);
@@ -84,7 +85,7 @@ static void close_listener(struct vbi_member *member)
     vbi_ctx_unlock(listener->ctx);
     vbi_unlist(&member->node);
     listener->is_closed = true;
-    drop_listener(listener);
+    vbi_listener_let_go(listener);
 }
 
 /* Returns how many addresses it stored; 0 stands for all of the host's. */
@@ -165,7 +166,8 @@ int vb_listener_close(vb_listener *listener)
     if (!listener)
         return 0;
     VBI_ENTER(listener->ctx, "vb_listener_close()");
-    close_listener(&listener->member);
+    if (!listener->is_closed)
+        close_listener(&listener->member);
     return 0;
 }
 
@@ -284,7 +286,7 @@ int vb_accept(vb_listener *listener, const vb_op *given, vb_ep **out)
             VB_DATA_MAX);
     listener->refs++;
     int rc = accept_any(listener, &options, out);
-    drop_listener(listener);
+    vbi_listener_let_go(listener);
     return rc;
 }
 

@@ -183,6 +183,10 @@ static void on_destroy(struct vbi_conn *conn)
         vbi_session_drop(ep->session);
         vbi_ctx_unlock(ep->ctx);
     }
+    if (ep->held_listener)
+        vbi_listener_let_go(ep->held_listener);
+    if (ep->held_receiver)
+        vbi_conn_drop(&ep->held_receiver->conn);
     vbi_ep_free(ep);
 }
 

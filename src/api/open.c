@@ -235,6 +235,7 @@ int vb_close(vb_ctx *ctx)
     if (!ctx)
         return 0;
     VBI_TRY(vbi_ctx_enter(ctx, "vb_close()"));
+    vbi_waiters_forget_own(&ctx->worker);
     vbi_ctx_step_out(ctx);
     vbi_background_stop(&ctx->worker);
     vbi_ctx_step_in(ctx);

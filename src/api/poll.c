@@ -6,7 +6,7 @@
 
 #include <sys/eventfd.h>
 
-/* A thread that exits tells nobody, and what it has borrowed may be all of a window. */
+/* A thread that exits tells nobody, and what it has borrowed may be past the intake. */
 #define LOOK_FOR_EXITS_NS (250 * VBI_MS)
 
 static int report_requests(vb_ctx *ctx, vb_event *out, int max)
@@ -39,8 +39,7 @@ static inline int collect(vb_ctx *ctx, vb_event *out, int max)
     return count + vbi_events_collect(worker, out + count, max - count);
 }
 
-/* Other threads clear the worker's descriptor, and may leave events. So this has a second source.
- */
+/* Other threads clear the worker's descriptor and may leave events, so this has two sources. */
 static int open_descriptor(vb_ctx *ctx)
 {
     if (ctx->poll_fd >= 0)
@@ -105,7 +104,7 @@ static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
         if (atomic_load_explicit(&ctx->is_woken, memory_order_relaxed) &&
             atomic_exchange(&ctx->is_woken, false))
             break;
-        bool shares = !loans->only_thread && vbi_loans_are_held_elsewhere(loans);
+        bool shares = loans->is_shared && vbi_loans_are_held_elsewhere(loans);
         wait.wake_at = shares ? vbi_now() + LOOK_FOR_EXITS_NS : 0;
         rc = vbi_wait(&ctx->worker, &wait);
         if (VBI_UNLIKELY(rc == VB_EINTR || ctx->is_closing))

@@ -30,6 +30,23 @@ int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_options *o
     return create("vb_mem_register()", base ? ctx : NULL, base, len, options, mem);
 }
 
+/* In every context that shares the domain. */
+static unsigned count_users(const vb_mem *mem)
+{
+    struct vbi_domain *domain = mem->region.domain;
+    unsigned count = 0;
+    pthread_mutex_lock(&domain->workers_lock);
+    VBI_EACH (worker, &domain->workers, struct vbi_worker, domain_node) {
+        if (!worker->background.has_open_ops)
+            continue;
+        vbi_worker_enter(worker);
+        count += vbi_ops_relying_on(worker, mem);
+        vbi_worker_leave(worker);
+    }
+    pthread_mutex_unlock(&domain->workers_lock);
+    return count + mem->users;
+}
+
 int vb_mem_free(vb_mem *mem)
 {
     if (!mem)
@@ -39,7 +56,8 @@ int vb_mem_free(vb_mem *mem)
         return vbi_fail(VB_EINVAL, "fork",
                         "vb_mem_free() was called in a child on a region from before fork(); that "
                         "stays the parent's");
-    unsigned users = mem->users + vbi_ops_relying_on(mem);
+    VBI_TRY(vbi_thread_know());
+    unsigned users = count_users(mem);
     if (users)
         return vbi_fail(VB_EBUSY, "memory-in-use",
                         "%u operation%s using the region; wait for events, or for vb_flush()",

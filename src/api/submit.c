@@ -24,7 +24,10 @@ int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_
     call->spun = NULL;
     vbi_op_init(&call->op, kind);
     call->op.flags = flags;
-    call->op.user = call->options.user;
+    if (flags & VB_ASYNC)
+        call->op.user = call->options.user;
+    else
+        call->op.caller = vbi_self;
     call->op.operand = call->options.value;
     return 0;
 }

@@ -5,6 +5,7 @@
 #include <sys/syscall.h>
 
 #define SPIN_NS (20 * VBI_US)
+#define PATIENCE_NS (50 * VBI_US) /* for so long, newcomers may pass a thread that waits */
 #define NAP_MAX_NS VBI_MS
 enum {
     STREAK_TO_FAVOUR = 128 /* by when the mutex has cost as much as ending a favour does */
@@ -53,20 +54,25 @@ static void end_favour(struct vbi_lock *lock)
 
 void vbi_lock_acquire(struct vbi_lock *lock)
 {
+    if (vbi_lock_is_wanted(lock) && vbi_now() - lock->wanted_since > PATIENCE_NS)
+        vbi_lock_give_way(lock, lock->entries);
     bool must_wait = pthread_mutex_trylock(&lock->mutex);
     if (must_wait || lock->favoured) {
-        lock->wanted++;
+        if (!lock->wanted++)
+            lock->wanted_since = vbi_now();
         if (must_wait)
             pthread_mutex_lock(&lock->mutex);
         if (lock->favoured)
             end_favour(lock);
-        lock->wanted--;
+        if (--lock->wanted)
+            lock->wanted_since = vbi_now();
     }
     unsigned entries = atomic_load_explicit(&lock->entries, memory_order_relaxed);
     atomic_store_explicit(&lock->entries, entries + 1, memory_order_relaxed);
     /* Most programs have one thread, so the first to come is favoured at once. */
     lock->streak = !entries ? STREAK_TO_FAVOUR : lock->last == vbi_self ? lock->streak + 1 : 0;
     lock->last = vbi_self;
+    atomic_store_explicit(&lock->holder, vbi_self, memory_order_relaxed);
 }
 
 void vbi_lock_release(struct vbi_lock *lock, bool may_favour)
@@ -74,6 +80,7 @@ void vbi_lock_release(struct vbi_lock *lock, bool may_favour)
     if (lock->streak >= STREAK_TO_FAVOUR && may_favour && lock->can_favour &&
         !vbi_lock_is_wanted(lock))
         lock->favoured = vbi_thread_hold(vbi_self);
+    atomic_store_explicit(&lock->holder, NULL, memory_order_relaxed);
     pthread_mutex_unlock(&lock->mutex);
 }
 

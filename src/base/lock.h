@@ -14,8 +14,10 @@
 
 struct vbi_lock {
     _Atomic(struct vbi_thread *) favoured;
-    atomic_uint wanted;  /* by so many threads, which wait for it */
-    atomic_uint entries; /* through the mutex */
+    atomic_uint wanted;                  /* by so many threads, which wait for it */
+    atomic_uint entries;                 /* through the mutex */
+    _Atomic int64_t wanted_since;        /* or since one of those last got it */
+    _Atomic(struct vbi_thread *) holder; /* of the mutex */
     pthread_mutex_t mutex;
     const struct vbi_thread *last; /* to take the mutex, `streak` times in a row */
     unsigned streak;

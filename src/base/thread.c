@@ -1,7 +1,5 @@
 #include "base/thread.h"
 
-#include "base/error.h"
-
 #include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
@@ -58,8 +56,10 @@ struct vbi_thread *vbi_thread_hold(struct vbi_thread *thread)
 
 void vbi_thread_drop(struct vbi_thread *thread)
 {
-    if (thread && --thread->refs == 0 && thread != &unknown)
-        free(thread);
+    if (!thread || --thread->refs || thread == &unknown)
+        return;
+    vbi_error_clear(&thread->refusal);
+    free(thread);
 }
 
 void vbi_thread_sleep(int64_t deadline)

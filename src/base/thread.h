@@ -1,7 +1,7 @@
 /* What the library keeps for each thread that calls it. */
 #pragma once
 
-#include "base/util.h"
+#include "base/error.h"
 
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -13,6 +13,7 @@ struct vbi_thread {
     atomic_bool has_exited;
     pid_t id;
     sem_t wakeup;
+    struct vbi_error refusal; /* of its blocking operation, until that returns */
 };
 
 /*

@@ -43,7 +43,8 @@ int vbi_group_ep(vb_group *group, int rank, vb_ep **out)
     VBI_TRY(eps[rank] ? 0 : make_ep(group, rank));
     if (is_new_self) {
         vb_ep *sender = eps[rank]->sender = eps[group->size];
-        sender->receiver = sender->conn.events.ep = eps[rank];
+        sender->receiver = sender->held_receiver = sender->conn.events.ep = eps[rank];
+        eps[rank]->conn.refs++;
         eps[rank]->conn.sends_elsewhere = true;
         sender->conn.sends_for = &eps[rank]->conn;
         sender->conn.events.has_told_end = true; /* The receiver reports the end. */

@@ -121,6 +121,10 @@ int vb_multicast_query(vb_ep *ep, const vb_multicast_info **info)
     if (ep->kind != &membership_kind)
         return vbi_fail(VB_EINVAL, "argument", "the endpoint of %s is no multicast membership",
                         ep->conn.peer);
-    *info = &vbi_membership_of(ep)->info;
+    struct vbi_ep_answers *answers = vbi_ep_answers(ep);
+    if (!answers || (!answers->membership && !(answers->membership = malloc(sizeof **info))))
+        return vbi_no_memory();
+    *answers->membership = vbi_membership_of(ep)->info;
+    *info = answers->membership;
     return 0;
 }

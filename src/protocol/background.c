@@ -34,12 +34,9 @@ static bool is_asked_for(const struct vbi_background *background)
     return background->must_stop || background->must_inspect;
 }
 
-static bool has_async_work(struct vbi_worker *worker)
+static bool has_async_work(struct vbi_background *background)
 {
-    pthread_mutex_lock(&worker->open_lock);
-    bool has_open_ops = !vbi_list_empty(&worker->open_ops);
-    pthread_mutex_unlock(&worker->open_lock);
-    return atomic_exchange(&worker->background.expects_work, false) || has_open_ops;
+    return atomic_exchange(&background->expects_work, false) || background->has_open_ops;
 }
 
 /* Return once the program has gone for one gap with next to no polls. */
@@ -50,7 +47,7 @@ static void await_absence(struct vbi_worker *worker)
     for (unsigned seen = worker->full_polls; !is_asked_for(background);) {
         int64_t now = vbi_now();
         background->is_hasty = now < hasty_until; /* First, so that no call for haste is missed. */
-        if (has_async_work(worker)) {
+        if (has_async_work(background)) {
             background->is_hasty = true;
             hasty_until = now + HASTE_NS;
         }

@@ -1,5 +1,6 @@
 #include "protocol/events.h"
 
+#include "protocol/intake.h"
 #include "protocol/loans.h"
 #include "protocol/message.h"
 #include "protocol/outcome.h"
@@ -169,6 +170,8 @@ int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
         else
             vbi_conn_drop(conn);
     }
+    if (VBI_UNLIKELY(worker->loans.is_shared))
+        vbi_take_in_lent(&worker->loans.current->lent);
     vbi_worker_run(worker); /* Notifications have left their windows. */
     return count;
 }

@@ -150,6 +150,19 @@ bool vbi_take_in_for_receive(struct vbi_conn *conn)
     return moved;
 }
 
+void vbi_take_in_lent(struct vbi_list *lent)
+{
+    VBI_EACH (msg, lent, struct vbi_msg, node) {
+        struct vbi_conn *conn = msg->stream->conn;
+        /* With `used_by_loans` it may have left the window already. */
+        if (!msg->charge || conn->intake.used_by_loans || !fits(conn, msg->charge, false))
+            continue;
+        take_in(conn, msg, msg->charge);
+        if (vbi_window_is_due(msg->stream))
+            vbi_conn_schedule(conn);
+    }
+}
+
 bool vbi_take_in_from(struct vbi_conn *conn)
 {
     bool moved = false, has_all = true;

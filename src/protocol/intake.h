@@ -18,6 +18,9 @@ void vbi_intake_retry(struct vbi_worker *worker);
 bool vbi_take_in(struct vbi_worker *worker);
 bool vbi_take_in_from(struct vbi_conn *conn);
 
+/* For messages that are lent to one of several threads, which may never poll again. */
+void vbi_take_in_lent(struct vbi_list *lent);
+
 /* For a blocked receive, whose message may be behind others that it cannot match. */
 bool vbi_take_in_for_receive(struct vbi_conn *conn);
 

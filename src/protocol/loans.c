@@ -1,5 +1,6 @@
 #include "protocol/loans.h"
 
+#include "protocol/intake.h"
 #include "protocol/message.h"
 
 #include <search.h>
@@ -34,7 +35,7 @@ static inline void end_loan(struct vbi_loans *loans, struct vbi_msg *msg)
     vbi_loan_end(msg);
 }
 
-static void take_back(struct vbi_loans *loans, struct vbi_borrower *borrower)
+static inline void take_back(struct vbi_loans *loans, struct vbi_borrower *borrower)
 {
     for (struct vbi_msg *msg; (msg = VBI_TAKE(&borrower->lent, struct vbi_msg, node));)
         end_loan(loans, msg);
@@ -83,6 +84,8 @@ int vbi_loans_switch(struct vbi_loans *loans)
 {
     struct vbi_borrower *own = NULL;
     bool has_others = false;
+    if (loans->only_thread)
+        vbi_take_in_lent(&loans->current->lent);
     VBI_EACH_SAFE (borrower, &loans->borrowers, struct vbi_borrower, node) {
         if (borrower->thread == vbi_self)
             own = borrower;
@@ -94,6 +97,7 @@ int vbi_loans_switch(struct vbi_loans *loans)
     if (!own && !(own = add_borrower(loans)))
         return vbi_no_memory();
     loans->current = own;
+    loans->is_shared = has_others;
     loans->only_thread = has_others ? NULL : vbi_self;
     return 0;
 }
@@ -196,7 +200,7 @@ int vbi_loan_release(struct vbi_loans *loans, const void *data)
 int vbi_loans_extend(struct vbi_loans *loans, struct vbi_op *op)
 {
     if (vbi_list_empty(&loans->current->lent) && vbi_list_empty(&loans->kept) &&
-        (loans->only_thread || !vbi_loans_are_held_elsewhere(loans)))
+        (!loans->is_shared || !vbi_loans_are_held_elsewhere(loans)))
         return 0;
     if (op->mem && op->mem->region.mapped_len) /* No message lies in what vb_mem_alloc() gave. */
         return 0;

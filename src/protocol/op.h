@@ -60,7 +60,10 @@ struct vbi_op {
     uint32_t flags;
     int status;
     int stop_code; /* its status to be, once it has been stopped; see cancel.h */
-    void *user;
+    union {
+        void *user;                /* with VB_ASYNC */
+        struct vbi_thread *caller; /* without; NULL for the library's own */
+    };
     struct vbi_callback *callback; /* without VB_ASYNC: is scheduled when it is done */
 
     struct vbi_span span;

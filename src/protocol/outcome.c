@@ -7,9 +7,8 @@
 
 void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op)
 {
-    pthread_mutex_lock(&worker->open_lock);
     vbi_append(&worker->open_ops, &op->open_node);
-    pthread_mutex_unlock(&worker->open_lock);
+    atomic_store_explicit(&worker->background.has_open_ops, true, memory_order_relaxed);
 }
 
 static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
@@ -23,9 +22,9 @@ static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
     if (!vbi_listed(&op->open_node))
         return;
     vbi_unlist(&op->index_node);
-    pthread_mutex_lock(&worker->open_lock);
     vbi_unlist(&op->open_node);
-    pthread_mutex_unlock(&worker->open_lock);
+    if (vbi_list_empty(&worker->open_ops))
+        atomic_store_explicit(&worker->background.has_open_ops, false, memory_order_release);
 }
 
 static bool relies_on(const struct vbi_op *op, const vb_mem *mem)
@@ -40,18 +39,11 @@ static bool relies_on(const struct vbi_op *op, const vb_mem *mem)
     return overlaps;
 }
 
-unsigned vbi_ops_relying_on(const vb_mem *mem)
+unsigned vbi_ops_relying_on(const struct vbi_worker *worker, const vb_mem *mem)
 {
-    struct vbi_domain *domain = mem->region.domain;
     unsigned count = 0;
-    pthread_mutex_lock(&domain->lock);
-    VBI_EACH (worker, &domain->workers, struct vbi_worker, domain_node) {
-        pthread_mutex_lock(&worker->open_lock);
-        VBI_EACH (op, &worker->open_ops, struct vbi_op, open_node)
-            count += relies_on(op, mem);
-        pthread_mutex_unlock(&worker->open_lock);
-    }
-    pthread_mutex_unlock(&domain->lock);
+    VBI_EACH (op, &worker->open_ops, struct vbi_op, open_node)
+        count += relies_on(op, mem);
     return count;
 }
 
@@ -141,6 +133,8 @@ int vbi_op_refuse(struct vbi_op *op, int code)
         vbi_error_save(&op->conn->sends_for->refusal, code);
     if (op->flags & VB_ASYNC)
         tell_flushes(op, code);
+    else if (op->caller) /* When that resumes, the connection's last refusal may be another's. */
+        vbi_error_save(&op->caller->refusal, code);
     vbi_op_finish(op, code);
     return 0;
 }

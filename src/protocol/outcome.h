@@ -18,7 +18,7 @@ void vbi_op_retire(struct vbi_op *op);
 void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op);
 
 /* How many async operations, of any context that shares @mem, rely on it without naming it. */
-unsigned vbi_ops_relying_on(const vb_mem *mem);
+unsigned vbi_ops_relying_on(const struct vbi_worker *worker, const vb_mem *mem);
 
 /* A rank's endpoint to itself sends by one connection and receives by another. */
 static inline struct vbi_flushes *vbi_flushes_of(struct vbi_conn *conn)

@@ -24,7 +24,7 @@
 #include "protocol/tagged.h"
 
 enum {
-    FULL_POLL_EVERY = 64
+    FULL_POLL_EVERY = 128
 };
 
 typedef int step_function(struct vbi_op *op);

@@ -6,7 +6,8 @@
 #include "protocol/rkey_cache.h"
 
 enum {
-    PIECE_MAX = 16 << 20 /* on one rail; far below any card's largest message */
+    PIECE_MAX = 16 << 20,    /* on one rail; far below any card's largest message */
+    HOST_PIECE_MAX = 4 << 20 /* which the processor may copy as it is posted */
 };
 
 /* Point @work at the caller's memory if that is registered, and else at a copy. */
@@ -129,12 +130,27 @@ static int issue_stripes(struct vbi_op *op, enum vbi_work_kind kind)
     return 0;
 }
 
+/* Other threads get their turn between the pieces. */
+static int issue_copies(struct vbi_op *op, enum vbi_work_kind kind)
+{
+    struct vbi_conn *conn = op->conn;
+    while (op->issued < op->end) {
+        size_t len = VBI_MIN(HOST_PIECE_MAX, op->end - op->issued);
+        VBI_TRY(vbi_rma_issue_piece(op, kind, conn->rails[0], len));
+        if (op->issued < op->end && vbi_lock_is_wanted(&conn->worker->lock))
+            return vbi_await_card(conn, vbi_first_lane(conn));
+    }
+    return 0;
+}
+
 int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind)
 {
     struct vbi_conn *conn = op->conn;
     bool is_large = op->len > conn->worker->tuning.stripe_bytes;
     if (is_large && op->region && vbi_has_rails(conn))
         return issue_stripes(op, kind);
+    if (is_large && op->region && vbi_rail_is_on_host(conn->rails[0]))
+        return issue_copies(op, kind);
     size_t piece = op->region ? PIECE_MAX : vbi_bounce_max(&conn->worker->bounces);
     struct vbi_rail *rail = !is_large && (op->kind == VBI_OP_PUT || op->kind == VBI_OP_GET)
                                 ? vbi_rail_for_small(op, op->end - op->issued + VBI_REQUEST_COST)

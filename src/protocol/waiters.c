@@ -115,12 +115,17 @@ static bool step_out(struct vbi_worker *worker, struct vbi_wait *wait, bool slee
     return polls;
 }
 
-static void step_in(struct vbi_worker *worker, struct vbi_wait *wait)
+static void unlist(struct vbi_worker *worker, struct vbi_wait *wait)
 {
-    vbi_worker_enter(worker);
     vbi_unlist(&wait->node);
     if (worker->waits.poller == wait)
         worker->waits.poller = NULL;
+}
+
+static void step_in(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    vbi_worker_enter(worker);
+    unlist(worker, wait);
 }
 
 void vbi_waiter_give_way(struct vbi_worker *worker, struct vbi_wait *wait)
@@ -147,6 +152,14 @@ void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t 
         vbi_thread_sleep(until);
     step_in(worker, wait);
     vbi_worker_clear(worker, &wakeups);
+}
+
+void vbi_waiters_forget_own(struct vbi_worker *worker)
+{
+    VBI_EACH_SAFE (wait, &worker->waits.asleep, struct vbi_wait, node) {
+        if (wait->thread == vbi_self)
+            unlist(worker, wait);
+    }
 }
 
 void vbi_waiters_dismiss(struct vbi_worker *worker)

@@ -96,5 +96,8 @@ static inline bool vbi_wait_may_be_over(const struct vbi_wait *wait)
     return wait->is_due ? wait->is_due(wait) : !wait->op;
 }
 
+/* Drop a wait of this thread's that will never go on: a signal handler has called exit(). */
+void vbi_waiters_forget_own(struct vbi_worker *worker);
+
 /* For a context that closes: return once no other thread is in a call. */
 void vbi_waiters_dismiss(struct vbi_worker *worker);

@@ -48,10 +48,9 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
     first->conn_room = VBI_CONNS_LENT_AT_FIRST;
     vbi_append(&worker->loans.borrowers, &first->node);
     vbi_lock_init(&worker->lock);
-    pthread_mutex_init(&worker->open_lock, NULL);
-    pthread_mutex_lock(&domain->lock);
+    pthread_mutex_lock(&domain->workers_lock);
     vbi_append(&domain->workers, &worker->domain_node);
-    pthread_mutex_unlock(&domain->lock);
+    pthread_mutex_unlock(&domain->workers_lock);
     vbi_bounces_init(&worker->bounces, domain, largest, bounce_budget(domain, largest));
 
     worker->epoll_fd = VBI_FD_OPEN(epoll_create1(EPOLL_CLOEXEC));
@@ -71,6 +70,9 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
 
 void vbi_worker_close(struct vbi_worker *worker)
 {
+    pthread_mutex_lock(&worker->domain->workers_lock);
+    vbi_unlist(&worker->domain_node);
+    pthread_mutex_unlock(&worker->domain->workers_lock);
     for (int i = 0; i < VBI_TRANSPORTS; i++)
         if (worker->ifaces[i])
             worker->ifaces[i]->transport->close(worker->ifaces[i]);
@@ -78,15 +80,11 @@ void vbi_worker_close(struct vbi_worker *worker)
         free(worker->spare_messages[--worker->spare_message_count]);
     free(worker->op_index.buckets);
     vbi_bounces_free(&worker->bounces);
-    pthread_mutex_lock(&worker->domain->lock);
-    vbi_unlist(&worker->domain_node);
-    pthread_mutex_unlock(&worker->domain->lock);
     vbi_domain_drop(worker->domain);
     vbi_fd_close(worker->background.rouse_fd);
     vbi_fd_close(worker->timer_fd);
     vbi_fd_close(worker->signal_fd);
     vbi_fd_close(worker->epoll_fd);
-    pthread_mutex_destroy(&worker->open_lock);
     vbi_lock_destroy(&worker->lock);
 }
 

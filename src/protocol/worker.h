@@ -55,6 +55,7 @@ struct vbi_borrower {
 struct vbi_loans {
     struct vbi_borrower *current;
     const struct vbi_thread *only_thread; /* NULL unless there is just one borrower */
+    bool is_shared;                       /* by several */
     struct vbi_list borrowers;
     struct vbi_borrower first; /* so that one thread needs no allocation */
     struct vbi_list kept;
@@ -101,7 +102,7 @@ enum vbi_rest {
 /* Owned by background.c. */
 struct vbi_background {
     _Atomic enum vbi_rest rest;
-    atomic_bool expects_work, is_hasty, must_stop, must_inspect;
+    atomic_bool has_open_ops, expects_work, is_hasty, must_stop, must_inspect;
     int rouse_fd;
     pthread_t thread;
 };
@@ -178,9 +179,7 @@ struct vbi_worker {
     struct vbi_deadlock_watch deadlock;
     int epoll_fd, signal_fd, timer_fd;
 
-    /* vb_mem_free() reads these, from the thread of any context that shares the domain. */
     struct vbi_node domain_node;
-    pthread_mutex_t open_lock;
     struct vbi_list open_ops; /* vbi_op: async, and not finished */
 };
 

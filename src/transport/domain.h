@@ -27,8 +27,11 @@ struct vbi_domain {
     pthread_mutex_t lock; /* guards the rest of this paragraph */
     int arena_fd;         /* the file behind allocated memory; -1 if there is none */
     off_t arena_end;
-    struct vbi_list regions, workers; /* the protocol's */
+    struct vbi_list regions; /* the protocol's */
     uint64_t last_region;
+
+    pthread_mutex_t workers_lock; /* taken before any worker's own */
+    struct vbi_list workers;
 
     struct vbi_standby standby;
     uint64_t max_region_bytes; /* that all devices can register at once; 0 if there is no limit */

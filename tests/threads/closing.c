@@ -84,3 +84,42 @@ TEST(an_endpoint_that_an_event_names_outlasts_another_threads_close)
     FAILS(vb_ep_close(event.ep, NULL), VB_ECANCELED);
     pair_close(&pair);
 }
+
+static void *close_listener(void *listener)
+{
+    OK(vb_listener_close(listener));
+    return NULL;
+}
+
+TEST(a_listener_that_an_event_names_outlasts_another_threads_close)
+{
+    pair_listen(&pair, (struct pair_options){0});
+    OK(vb_connect(pair.client.ctx, pair.target, NULL, &pair.client.ep));
+    vb_event event = AWAIT(&pair.server, VB_EV_REQUEST);
+    thread_join(thread_start(close_listener, event.listener));
+    FAILS(vb_accept(event.listener, VB_OP(.value = event.value), &(vb_ep *){0}), VB_ECANCELED);
+    FAILS(vb_reject(event.listener, "", VB_OP(.value = event.value)), VB_EPEER);
+    pair_close(&pair);
+}
+
+static void *free_group(void *group)
+{
+    OK(vb_group_free(group));
+    return NULL;
+}
+
+TEST(a_ranks_endpoint_to_itself_outlasts_its_group_while_an_event_names_it)
+{
+    struct end end = {0};
+    vb_group *group;
+    make_rendezvous();
+    OK(vb_open(NULL, &end.ctx));
+    OK(vb_group_join(end.ctx, VB_GROUP_OPTIONS(.ranks = 1), &group));
+    OK(vb_group_ep(group, 0, &end.ep));
+    OK(vb_ep_pause(end.ep, 1));
+    OK(vb_send(end.ep, "x", 1, ASYNC));
+    vb_event event = AWAIT(&end, VB_EV_DONE);
+    thread_join(thread_start(free_group, group));
+    FAILS(vb_flush(event.ep, NULL), VB_ECANCELED);
+    OK(vb_close(end.ctx));
+}

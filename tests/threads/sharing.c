@@ -221,6 +221,32 @@ TEST(what_a_thread_has_borrowed_returns_when_it_exits)
     pair_close(&pair);
 }
 
+static void *poll_the_rest(void *left)
+{
+    vb_event events[16];
+    while (*(int *)left)
+        *(int *)left -= OK(vb_poll(pair.server.ctx, events, COUNT(events), VB_FOREVER));
+    return NULL;
+}
+
+TEST(a_thread_that_stops_polling_with_a_whole_window_holds_up_no_other)
+{
+    enum {
+        MESSAGES = 1000,
+        BYTES = 4000
+    };
+    static uint8_t bytes[BYTES];
+    static vb_event events[MESSAGES];
+    pair_connect(&pair);
+    for (int i = 0; i < MESSAGES; i++)
+        OK(vb_send(pair.client.ep, bytes, BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    while (info_of(pair.server.ep)->waiting_messages < 120)
+        OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+    int left = MESSAGES - OK(vb_poll(pair.server.ctx, events, MESSAGES, 0));
+    thread_join(thread_start(poll_the_rest, &left));
+    pair_close(&pair);
+}
+
 static void *poll_until_woken(void *unused)
 {
     CHECK_EQ(vb_poll(pair.server.ctx, &(vb_event){0}, 1, VB_FOREVER), 0);
@@ -270,6 +296,7 @@ static void *refuse_and_query(void *argument)
     size_t len;
     for (int i = 0; i < 200; i++) {
         FAILS(vb_recv(pair.server.ep, &len, *(int *)argument, &len, NULL), VB_ERANGE);
+        CHECK_EQ(*(strstr(vb_error(), "holds ") + strlen("holds ")), '0' + *(int *)argument);
         const char *text = vb_ep_error(pair.server.ep);
         const vb_ep_info *info = info_of(pair.server.ep);
         sched_yield();
@@ -279,11 +306,19 @@ static void *refuse_and_query(void *argument)
     return NULL;
 }
 
+static void *send_once_all_wait(void *unused)
+{
+    await_blocked(pair.server.ctx, THREADS);
+    send_tagged(pair.client.ep, 100, 1);
+    return unused;
+}
+
 TEST(an_endpoints_error_and_description_outlast_other_threads_calls)
 {
     pair_connect(&pair);
-    send_tagged(pair.client.ep, 100, 1);
+    pthread_t sender = thread_start(send_once_all_wait, NULL);
     run_threads(refuse_and_query);
+    thread_join(sender);
     pair_close(&pair);
 }
 
