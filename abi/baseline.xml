@@ -2,15 +2,18 @@
   <elf-function-symbols>
     <elf-symbol name='vb_accept' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_all_gather' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_all_reduce' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_all_to_all' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_all_to_all_varying' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_barrier' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_broadcast' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_cancel' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_close' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_compare_swap' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_connect' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_connect_qp' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ctx_query' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_ctx_status' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_device_check_room' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_discover' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_close' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -25,12 +28,21 @@
     <elf-symbol name='vb_flush' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_gather' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_get' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_get_list' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_ep' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_error' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_flush' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_free' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_join' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_rank' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_recv' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_send' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_size' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_split' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_host_find_address' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_host_free' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_interrupt' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_interrupt_clear' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_keep' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_key_check' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_listen' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -49,14 +61,20 @@
     <elf-symbol name='vb_port_addresses' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_port_selected' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_put' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_put_list' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_qp_attr' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_recv' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_recv_tagged' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_reduce' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_reduce_scatter' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_reject' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_release' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_resolve' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_route_free' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_scatter' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_send' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_status_free' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_status_query' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_strerror' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_version' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_wake' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -134,6 +152,29 @@
         <var-decl name='is_standby' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
+    <class-decl name='vb_blocked_call' size-in-bits='448' is-struct='yes' visibility='default' id='e90afcdb'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='next' type-id='d9587526' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='name' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='ep' type-id='b87a1569' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='reason' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='text' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='waited_ns' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='thread_id' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
     <class-decl name='vb_device' size-in-bits='896' is-struct='yes' visibility='default' id='c21fa134'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='next' type-id='8b12586f' visibility='default'/>
@@ -190,7 +231,21 @@
         <var-decl name='host' type-id='f41af6d3' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_ep_info' size-in-bits='640' is-struct='yes' visibility='default' id='b666bffc'>
+    <class-decl name='vb_envelope' size-in-bits='192' is-struct='yes' visibility='default' id='4eac54d2'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='tag' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='len' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='rank' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='160'>
+        <var-decl name='reserved' type-id='8f92235e' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='vb_ep_info' size-in-bits='1664' is-struct='yes' visibility='default' id='b666bffc'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='peer' type-id='80f4b756' visibility='default'/>
       </data-member>
@@ -223,6 +278,54 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='576'>
         <var-decl name='transport' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='state' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='failure' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='768'>
+        <var-decl name='id' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='bytes_sent' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='bytes_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='collective_bytes_sent' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='collective_bytes_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='credits' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='credits_max' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='window_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='window_bytes_max' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='open_operations' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='open_receives' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='waiting_messages' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='retries' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='connect_retries' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_ep_options' size-in-bits='576' is-struct='yes' visibility='default' id='6874717e'>
@@ -295,7 +398,13 @@
         <var-decl name='source' type-id='c643c7d2' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='576'>
-        <var-decl name='reserved' type-id='c5bff621' visibility='default'/>
+        <var-decl name='tag' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='rank' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='672'>
+        <var-decl name='reserved' type-id='6f7eb9e8' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_gid' size-in-bits='320' is-struct='yes' visibility='default' id='2ccd54a2'>
@@ -453,7 +562,7 @@
         <var-decl name='depth' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_op' size-in-bits='384' is-struct='yes' visibility='default' id='d09a6f55'>
+    <class-decl name='vb_op' size-in-bits='512' is-struct='yes' visibility='default' id='d09a6f55'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='8f92235e' visibility='default'/>
       </data-member>
@@ -477,6 +586,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='352'>
         <var-decl name='timeout_ms' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='tag' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='ignore' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_options' size-in-bits='896' is-struct='yes' visibility='default' id='41661adc'>
@@ -542,6 +657,17 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='832'>
         <var-decl name='tcp_ports' type-id='80f4b756' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='vb_piece' size-in-bits='192' is-struct='yes' visibility='default' id='08e46efc'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='local' type-id='eaa32e2f' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='offset' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='len' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_pkey' size-in-bits='128' is-struct='yes' visibility='default' id='162a189d'>
@@ -754,6 +880,55 @@
         <var-decl name='is_self' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
+    <class-decl name='vb_status' size-in-bits='576' is-struct='yes' visibility='default' id='24b8809c'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='next' type-id='f041ccfb' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='pid' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='96'>
+        <var-decl name='uid' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='program' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='status' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='context' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='problem' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='unix_ns' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='endpoints' type-id='273a7944' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='endpoint_count' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='calls' type-id='d9587527' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='vb_status_options' size-in-bits='128' is-struct='yes' visibility='default' id='21882ac1'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='32'>
+        <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='pid' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='96'>
+        <var-decl name='timeout_ms' type-id='8f92235e' visibility='default'/>
+      </data-member>
+    </class-decl>
     <class-decl name='vb_step' size-in-bits='256' is-struct='yes' visibility='default' id='84d90070'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='next' type-id='4690ddc4' visibility='default'/>
@@ -781,8 +956,10 @@
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
     <typedef-decl name='uint8_t' type-id='c51d6389' id='b96825af'/>
     <typedef-decl name='vb_address' type-id='a5bc8bfa' id='6c71685f'/>
+    <typedef-decl name='vb_blocked_call' type-id='e90afcdb' id='2becc918'/>
     <typedef-decl name='vb_ctx' type-id='74b786f7' id='114091ca'/>
     <typedef-decl name='vb_device' type-id='c21fa134' id='1f4da14f'/>
+    <typedef-decl name='vb_envelope' type-id='4eac54d2' id='1d1da269'/>
     <typedef-decl name='vb_ep' type-id='cc8b5e7f' id='51ee8394'/>
     <typedef-decl name='vb_ep_info' type-id='b666bffc' id='da3bd5e9'/>
     <typedef-decl name='vb_ep_options' type-id='6874717e' id='ad885f29'/>
@@ -799,14 +976,17 @@
     <typedef-decl name='vb_multicast_options' type-id='564b15d1' id='4c68bcb8'/>
     <typedef-decl name='vb_op' type-id='d09a6f55' id='4e08152e'/>
     <typedef-decl name='vb_options' type-id='41661adc' id='69926819'/>
+    <typedef-decl name='vb_piece' type-id='08e46efc' id='7d9f84d9'/>
     <typedef-decl name='vb_pkey' type-id='162a189d' id='99003c9a'/>
     <typedef-decl name='vb_port' type-id='6681ee5d' id='3ddfd262'/>
     <typedef-decl name='vb_rail' type-id='5281d1c6' id='193b603d'/>
     <typedef-decl name='vb_resolve_options' type-id='81e86a43' id='61df9a6e'/>
     <typedef-decl name='vb_route' type-id='c5eea4d3' id='f5940912'/>
     <typedef-decl name='vb_source' type-id='c96a10af' id='cde8e8bc'/>
+    <typedef-decl name='vb_status' type-id='24b8809c' id='8b01a3c3'/>
+    <typedef-decl name='vb_status_options' type-id='21882ac1' id='46d69d4a'/>
     <typedef-decl name='vb_step' type-id='84d90070' id='acf1e9ab'/>
-    <array-type-def dimensions='1' type-id='9c313c2d' size-in-bits='192' id='c5bff621'>
+    <array-type-def dimensions='1' type-id='8f92235e' size-in-bits='96' id='6f7eb9e8'>
       <subrange length='3' type-id='f0981eeb' id='56f209d2'/>
     </array-type-def>
     <array-type-def dimensions='1' type-id='b96825af' size-in-bits='128' id='fa9986a5'>
@@ -832,6 +1012,10 @@
     <qualified-type-def type-id='6c71685f' const='yes' id='3ff30710'/>
     <pointer-type-def type-id='3ff3070f' size-in-bits='64' id='d0943f3f'/>
     <pointer-type-def type-id='3ff30710' size-in-bits='64' id='d0943f40'/>
+    <qualified-type-def type-id='e90afcdb' const='yes' id='58d50628'/>
+    <qualified-type-def type-id='2becc918' const='yes' id='58d50629'/>
+    <pointer-type-def type-id='58d50628' size-in-bits='64' id='d9587526'/>
+    <pointer-type-def type-id='58d50629' size-in-bits='64' id='d9587527'/>
     <qualified-type-def type-id='c21fa134' const='yes' id='f23d071f'/>
     <qualified-type-def type-id='1f4da14f' const='yes' id='f23d0720'/>
     <pointer-type-def type-id='f23d071f' size-in-bits='64' id='8b12586f'/>
@@ -840,6 +1024,8 @@
     <pointer-type-def type-id='a0ded4a4' size-in-bits='64' id='ccc89b8a'/>
     <qualified-type-def type-id='da3bd5e9' const='yes' id='e896dab9'/>
     <pointer-type-def type-id='e896dab9' size-in-bits='64' id='b87a1569'/>
+    <qualified-type-def type-id='b87a1569' const='yes' id='420d7c06'/>
+    <pointer-type-def type-id='420d7c06' size-in-bits='64' id='273a7944'/>
     <pointer-type-def type-id='b87a1569' size-in-bits='64' id='ab2f7879'/>
     <qualified-type-def type-id='ad885f29' const='yes' id='e4da6f39'/>
     <pointer-type-def type-id='e4da6f39' size-in-bits='64' id='56dcdae9'/>
@@ -874,6 +1060,8 @@
     <qualified-type-def type-id='69926819' const='yes' id='8a998849'/>
     <pointer-type-def type-id='8a998849' size-in-bits='64' id='92b1b3d9'/>
     <pointer-type-def type-id='92b1b3d9' size-in-bits='64' id='e0be4789'/>
+    <qualified-type-def type-id='7d9f84d9' const='yes' id='47966189'/>
+    <pointer-type-def type-id='47966189' size-in-bits='64' id='54bbb399'/>
     <qualified-type-def type-id='162a189d' const='yes' id='3f5668ca'/>
     <qualified-type-def type-id='99003c9a' const='yes' id='3f5668cb'/>
     <pointer-type-def type-id='3f5668ca' size-in-bits='64' id='950718a0'/>
@@ -893,6 +1081,13 @@
     <pointer-type-def type-id='c40b29b8' size-in-bits='64' id='2f9270d6'/>
     <qualified-type-def type-id='cde8e8bc' const='yes' id='4a15c40c'/>
     <pointer-type-def type-id='4a15c40c' size-in-bits='64' id='c643c7d2'/>
+    <qualified-type-def type-id='24b8809c' const='yes' id='d23dc7d3'/>
+    <qualified-type-def type-id='8b01a3c3' const='yes' id='d23dc7d4'/>
+    <pointer-type-def type-id='d23dc7d3' size-in-bits='64' id='f041ccfb'/>
+    <pointer-type-def type-id='d23dc7d4' size-in-bits='64' id='f041ccfc'/>
+    <pointer-type-def type-id='f041ccfc' size-in-bits='64' id='08956d03'/>
+    <qualified-type-def type-id='46d69d4a' const='yes' id='8385ca9a'/>
+    <pointer-type-def type-id='8385ca9a' size-in-bits='64' id='bb9e1310'/>
     <qualified-type-def type-id='84d90070' const='yes' id='b672113b'/>
     <qualified-type-def type-id='acf1e9ab' const='yes' id='b672113c'/>
     <pointer-type-def type-id='b672113b' size-in-bits='64' id='4690ddc4'/>
@@ -906,6 +1101,7 @@
     <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
     <pointer-type-def type-id='114091ca' size-in-bits='64' id='2a95a99f'/>
     <pointer-type-def type-id='2a95a99f' size-in-bits='64' id='be9a27ef'/>
+    <pointer-type-def type-id='1d1da269' size-in-bits='64' id='748d7570'/>
     <pointer-type-def type-id='51ee8394' size-in-bits='64' id='b13de847'/>
     <pointer-type-def type-id='b13de847' size-in-bits='64' id='7174e397'/>
     <pointer-type-def type-id='621cde1b' size-in-bits='64' id='71136084'/>
@@ -1031,6 +1227,19 @@
       <parameter type-id='eaa32e2f'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-decl name='vb_cancel' mangled-name='vb_cancel' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_cancel@@VERBENA_1.1'>
+      <parameter type-id='b13de847'/>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_interrupt' mangled-name='vb_interrupt' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_interrupt@@VERBENA_1.1'>
+      <parameter type-id='2a95a99f'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_interrupt_clear' mangled-name='vb_interrupt_clear' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_interrupt_clear@@VERBENA_1.1'>
+      <parameter type-id='2a95a99f'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='vb_listen' mangled-name='vb_listen' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_listen@@VERBENA_1.0'>
       <parameter type-id='2a95a99f'/>
       <parameter type-id='80f4b756'/>
@@ -1107,6 +1316,43 @@
       <parameter type-id='9d046cd5'/>
       <parameter type-id='95e97e5e'/>
       <parameter type-id='7174e397'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_group_flush' mangled-name='vb_group_flush' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_flush@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_group_split' mangled-name='vb_group_split' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_split@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='2c8e487c'/>
+      <parameter type-id='2cf7956d'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_group_free' mangled-name='vb_group_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_free@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_group_error' mangled-name='vb_group_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_error@@VERBENA_1.1'>
+      <parameter type-id='79b95ec6'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='vb_put_list' mangled-name='vb_put_list' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_put_list@@VERBENA_1.1'>
+      <parameter type-id='b13de847'/>
+      <parameter type-id='54bbb399'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_get_list' mangled-name='vb_get_list' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_get_list@@VERBENA_1.1'>
+      <parameter type-id='b13de847'/>
+      <parameter type-id='54bbb399'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='2c8e487c'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_mem_alloc' mangled-name='vb_mem_alloc' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_mem_alloc@@VERBENA_1.0'>
@@ -1196,6 +1442,76 @@
     <function-decl name='vb_route_free' mangled-name='vb_route_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_route_free@@VERBENA_1.0'>
       <parameter type-id='c40b29b8'/>
       <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='vb_all_reduce' mangled-name='vb_all_reduce' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_all_reduce@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_reduce' mangled-name='vb_reduce' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_reduce@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_reduce_scatter' mangled-name='vb_reduce_scatter' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_reduce_scatter@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_ctx_status' mangled-name='vb_ctx_status' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_ctx_status@@VERBENA_1.1'>
+      <parameter type-id='2a95a99f'/>
+      <parameter type-id='08956d03'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_status_query' mangled-name='vb_status_query' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_status_query@@VERBENA_1.1'>
+      <parameter type-id='bb9e1310'/>
+      <parameter type-id='08956d03'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_status_free' mangled-name='vb_status_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_status_free@@VERBENA_1.1'>
+      <parameter type-id='f041ccfc'/>
+      <return type-id='48b5725f'/>
+    </function-decl>
+    <function-decl name='vb_recv_tagged' mangled-name='vb_recv_tagged' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_recv_tagged@@VERBENA_1.1'>
+      <parameter type-id='b13de847'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='748d7570'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_group_send' mangled-name='vb_group_send' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_send@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_group_recv' mangled-name='vb_group_recv' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_recv@@VERBENA_1.1'>
+      <parameter type-id='9d046cd5'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='748d7570'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_send' mangled-name='vb_send' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_send@@VERBENA_1.0'>
       <parameter type-id='b13de847'/>
