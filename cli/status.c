@@ -10,7 +10,7 @@ static const char help[] =
     "The program needs no setting, and answers while it is stuck, but only its own user or root.\n"
     "\n"
     "  PID                 the process to ask (default: all of yours; for root, everybody's)\n"
-    "  --timeout SECONDS   wait this long for an answer (default: 3 s)\n"
+    "  --timeout SECONDS   wait this long for all answers (default: 3 s)\n"
     "  --json              print JSON\n"
     "  --prometheus        print metrics, as for the textfile collector of node_exporter\n";
 

@@ -1,8 +1,6 @@
 /* What the forms of `verbena status` share. */
 #include "status/status.h"
 
-#include <stdlib.h>
-
 #define NUMBER(field, metric, help)                       \
     {                                                     \
 #field, metric, help, offsetof(vb_ep_info, field) \
@@ -16,6 +14,8 @@ const struct status_number status_numbers[] = {
            "Bytes sent for collective operations."),
     NUMBER(collective_bytes_received, "collective_received_bytes_total",
            "Bytes received for collective operations."),
+    NUMBER(bytes_carried, "carried_bytes_total",
+           "What this end has sent, put or fetched on its links, also for unfinished operations."),
     NUMBER(credits, "credits", "Receive buffers of the peer that this end may fill now."),
     NUMBER(credits_max, "credits_max", "Credits when none is in use."),
     NUMBER(window_bytes, "window_bytes", "Bytes that may be sent before the peer must receive."),
@@ -38,19 +38,14 @@ bool status_read_number(const vb_status *context, const vb_ep_info *ep,
 
 bool status_on_fabric(const vb_status *context)
 {
-    static const char setting[] = "VERBENA_FABRIC=";
-    char path[64], *entry = NULL;
-    size_t room = 0;
-    bool is_set = false;
-    snprintf(path, sizeof path, "/proc/%d/environ", context->pid);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    while (!is_set && getdelim(&entry, &room, '\0', file) > 0)
-        is_set = !strncmp(entry, setting, strlen(setting)) && entry[strlen(setting)];
-    free(entry);
-    fclose(file);
-    return is_set;
+    static const char name[] = "VERBENA_FABRIC";
+    for (const char *at = context->settings; at && *at; at += *at == ' ') {
+        size_t len = strcspn(at, " ");
+        if (len == strlen(name) && !strncmp(at, name, len))
+            return true;
+        at += len;
+    }
+    return false;
 }
 
 const vb_rail *status_rails(const vb_ep_info *ep)

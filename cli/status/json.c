@@ -49,10 +49,11 @@ int status_print_json(const vb_status *list)
         bool is_on_fabric = status_on_fabric(context);
         any_on_fabric |= is_on_fabric;
         rc |= json_array_append_new(
-            contexts, json_pack("{s:i, s:o, s:s, s:I, s:s?, s:b}", "pid", context->pid, "context",
-                                context->context ? json_integer(context->context) : json_null(),
-                                "program", context->program, "uid", (json_int_t)context->uid,
-                                "problem", context->problem, "software_fabric", is_on_fabric));
+            contexts,
+            json_pack("{s:i, s:I, s:s, s:I, s:s?, s:o}", "pid", context->pid, "context",
+                      (json_int_t)context->context, "program", context->program, "uid",
+                      (json_int_t)context->uid, "problem", context->problem, "software_fabric",
+                      context->settings ? json_boolean(is_on_fabric) : json_null()));
         for (uint64_t i = 0; i < context->endpoint_count; i++)
             rc |= json_array_append_new(endpoints, endpoint_json(context, context->endpoints[i]));
         for (const vb_blocked_call *call = context->calls; call; call = call->next)

@@ -85,8 +85,14 @@ static void print_contexts(struct family *family, const vb_status *list)
     begin(family, "up", "Whether the context answered in full.");
     EACH_CONTEXT (context, list) {
         label_context(family, context);
-        label(family, "software_fabric", "%s", status_on_fabric(context) ? "true" : "false");
         sample(family, "%d", !context->status);
+    }
+    begin(family, "software_fabric", "Whether the context runs on the software fabric.");
+    EACH_CONTEXT (context, list) {
+        if (!context->settings)
+            continue;
+        label_context(family, context);
+        sample(family, "%d", status_on_fabric(context));
     }
     begin(family, "blocked_call_seconds", "How long a call has been blocked.");
     EACH_CONTEXT (context, list) {

@@ -25,7 +25,7 @@ extern const struct status_number status_numbers[];
 bool status_read_number(const vb_status *context, const vb_ep_info *ep,
                         const struct status_number *number, uint64_t *value);
 
-/* Whether its process runs under `verbena run`. */
+/* Whether its process has told that it runs under `verbena run`. */
 bool status_on_fabric(const vb_status *context);
 
 /* The rails that carry traffic, so none over shm and tcp. */

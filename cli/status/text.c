@@ -54,7 +54,9 @@ static void print_counters(const vb_ep_info *ep)
     if (ep->collective_bytes_sent || ep->collective_bytes_received)
         printf("; collectives sent %s, received %s", bytes_text(ep->collective_bytes_sent).text,
                bytes_text(ep->collective_bytes_received).text);
-    printf("\n    credits %" PRIu64 " of %" PRIu64 ", window %s of %s\n", ep->credits,
+    printf("\n    carried %s, with headers and unfinished transfers\n",
+           bytes_text(ep->bytes_carried).text);
+    printf("    credits %" PRIu64 " of %" PRIu64 ", window %s of %s\n", ep->credits,
            ep->credits_max, bytes_text(ep->window_bytes).text,
            bytes_text(ep->window_bytes_max).text);
     printf("    open operations %" PRIu64 ", open receives %" PRIu64 ", waiting messages %" PRIu64
@@ -87,8 +89,7 @@ int status_print_text(const vb_status *list)
         puts("No program of this user has a Verbena context open.");
     for (const vb_status *context = list; context; context = context->next) {
         printf("%sprocess %d (%s)", context == list ? "" : "\n", context->pid, context->program);
-        if (context->context)
-            printf(", context %u", context->context);
+        printf(", context %u", context->context);
         puts(status_on_fabric(context) ? ", on the software fabric" : "");
         if (context->problem)
             report_wrapped("  ", context->problem);

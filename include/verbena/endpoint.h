@@ -91,6 +91,11 @@ typedef struct vb_ep_info {
     uint64_t waiting_messages; /* and notifications, that the program has yet to take */
     uint64_t retries;          /* requests that were posted again after a path failed */
     uint64_t connect_retries;  /* attempts to connect, reconnect or add a rail that failed */
+    /*
+     * What this end has sent, put or fetched on all its links, on any transport. It grows while a
+     * long transfer moves, and includes headers and what was sent again.
+     */
+    uint64_t bytes_carried;
 } vb_ep_info;
 
 /**

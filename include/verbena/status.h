@@ -21,7 +21,7 @@ typedef struct vb_blocked_call {
  *
  * If its status is VB_EBUSY, a thread stayed inside the library for too long. There are then no
  * calls, and the endpoints have only a peer, rank, transport, method, state and connect_retries.
- * With any other failure there is only what describes the process.
+ * With any other failure there is only what describes the process, and the context's number.
  */
 typedef struct vb_status {
     const struct vb_status *next;
@@ -35,6 +35,11 @@ typedef struct vb_status {
     const vb_ep_info *const *endpoints; /* oldest first */
     uint64_t endpoint_count;
     const vb_blocked_call *calls;
+    /*
+     * The names of the VERBENA_ variables that had a value when the context was opened, with spaces
+     * between them. NULL if it gave no answer.
+     */
+    const char *settings;
 } vb_status;
 
 /* Options of vb_status_query(). */
@@ -42,7 +47,7 @@ typedef struct vb_status_options {
     uint32_t size;
     uint32_t flags;      /* none yet */
     int32_t pid;         /* the one process to ask; by default all that would answer */
-    uint32_t timeout_ms; /* for an answer; 3,000 */
+    uint32_t timeout_ms; /* for all the answers together; 3,000 */
 } vb_status_options;
 #define VB_STATUS_OPTIONS(...) VB_MAKE_(vb_status_options, __VA_ARGS__)
 
@@ -61,6 +66,9 @@ VB_API int vb_ctx_status(vb_ctx *ctx, const vb_status **status);
  * with an entry for each context, in the order of process ids, and is NULL if there is none. One
  * that does not answer, as when it is stopped, has an entry that says so. Free the list with
  * vb_status_free().
+ *
+ * It takes at most 1,024 contexts and 16 MiB of answers from each user, or with a pid 64 MiB. An
+ * answer past that has an entry with VB_ELIMIT, as has the first context that is left out.
  *
  * Returns 0 or a negative code. For the pid in @options, VB_EUNREACH means that there is no such
  * process or that it has no context, and VB_EACCESS that it is another user's. Since 1.1.

@@ -65,10 +65,13 @@ static bool drain(struct vbi_op *op, const struct vbi_wait *blocked, int code)
 {
     struct vbi_worker *worker = op->conn->worker;
     struct vbi_wait wait = {.name = blocked->name,
-                            .timeout_ns = drain_ns(op),
+                            .timeout_ns = vbi_now() - blocked->started + drain_ns(op),
+                            .call.awaited = blocked->call.awaited,
                             .op = op,
                             .takes_in = blocked->takes_in,
-                            .ignores_interrupts = true};
+                            .ignores_interrupts = true,
+                            .was_active = true};
+    vbi_wait_resume(worker, &wait, blocked); /* It is still the same call, and as old. */
     do {
         if (op->state != VBI_OP_DONE)
             vbi_op_stop(op, code);

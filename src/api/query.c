@@ -111,6 +111,7 @@ static void add_counters(vb_ep *ep, vb_ep_info *info)
     info->open_receives += vbi_list_count(&conn->tags.queue.receives);
     if (conn->tags.group && conn->tags.group->home == conn)
         info->open_receives += vbi_list_count(&conn->tags.group->queue.receives);
+    info->bytes_carried += vbi_conn_carried(conn);
     info->retries += conn->counters.retries;
 }
 

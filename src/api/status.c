@@ -41,7 +41,7 @@ static void add_call(vb_ctx *ctx, const struct vbi_wait *wait, pid_t thread_id,
 
 static void describe(vb_ctx *ctx, const struct vbi_wait *own, struct vbi_report *report)
 {
-    vbi_report_begin(report, ctx->number, false);
+    vbi_report_begin(report, ctx->number, ctx->status.settings, false);
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node) {
         struct vbi_ep_description description;
         if (!is_shown(vbi_ep_of(conn)))
@@ -70,7 +70,7 @@ static void describe_sessions(struct vbi_status_server *server, struct vbi_repor
 {
     vb_ctx *ctx = VBI_OWNER(server, vb_ctx, status);
     uint64_t count = 0;
-    vbi_report_begin(report, ctx->number, true);
+    vbi_report_begin(report, ctx->number, server->settings, true);
     VBI_EACH (session, &ctx->agent.sessions, struct vbi_session, node) {
         bool is_connected = session->state == VBI_SESSION_CONNECTED;
         vbi_report_add_endpoint(
@@ -112,7 +112,7 @@ int vbi_ctx_status_open(vb_ctx *ctx)
     static atomic_uint opened;
     vbi_ctx_lock(ctx);
     ctx->number = ++opened;
-    int rc = vbi_status_server_open(&ctx->status, &ctx->agent.loop, &events);
+    int rc = vbi_status_server_open(&ctx->status, &ctx->agent.loop, &events, ctx->number);
     vbi_ctx_unlock(ctx);
     return rc;
 }

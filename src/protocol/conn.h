@@ -178,7 +178,8 @@ struct vbi_conn_atomics {
 struct vbi_conn_counters {
     uint32_t known_next;         /* `in.next`, less the fast receives that are yet to be counted */
     uint64_t sent_on_past_links; /* by the fast path */
-    uint64_t retries;            /* works that were issued again after a recovery */
+    uint64_t carried_on_past_rails; /* by the general path */
+    uint64_t retries;               /* works that were issued again after a recovery */
 };
 
 /* Owned by close.c. */

@@ -57,3 +57,17 @@ static inline uint64_t vbi_rail_bytes(const struct vbi_rail *rail)
     return rail->bytes +
            (rail == conn->rails[0] ? vbi_sent_fast(conn) - conn->counters.sent_on_past_links : 0);
 }
+
+/* Reads and writes count as they complete, so that this stands still when they do. */
+static inline uint64_t vbi_rail_carried(const struct vbi_rail *rail)
+{
+    return rail->bytes - rail->bytes_open;
+}
+
+static inline uint64_t vbi_conn_carried(const struct vbi_conn *conn)
+{
+    uint64_t bytes = conn->counters.carried_on_past_rails + vbi_sent_fast(conn);
+    for (unsigned i = 0; i < conn->rail_count; i++)
+        bytes += vbi_rail_carried(conn->rails[i]);
+    return bytes;
+}

@@ -1,6 +1,7 @@
 #include "protocol/rails.h"
 
 #include "protocol/completion.h"
+#include "protocol/counters.h"
 #include "protocol/message.h"
 #include "protocol/remote_access.h"
 
@@ -106,6 +107,7 @@ void vbi_rail_stop(struct vbi_rail *rail)
     struct vbi_link *link = rail->link;
     struct vbi_send_queue *first = link->lanes[0].queue;
     rail->is_stopped = true;
+    rail->conn->counters.carried_on_past_rails += vbi_rail_carried(rail);
     for (unsigned i = 0; i < VBI_QUEUES_MAX; i++)
         rail->credits[i].batch = 0;
     if (first->is_shared) /* Frames that stay there must have left their works. */

@@ -78,7 +78,7 @@ static int start_read(struct vbi_rail *rail, struct block wanted, size_t len, ui
     vbi_op_init(read, VBI_OP_GET);
     read->conn = conn;
     read->span.base = cache->rkeys[cache->next];
-    read->len = read->issued = read->end = len;
+    read->issued = read->end = len; /* Its `len` stays 0, since that would count as payload. */
     read->owner.domain = conn->terms.domain;
     read->remote.key_count = conn->terms.card_count;
     vbi_work_begin(work, read, &vbi_op_stream(read)->works_open);

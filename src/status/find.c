@@ -14,7 +14,7 @@ enum {
     LISTENING = 0x10000 /* among the flags in /proc/net/unix */
 };
 
-/* A line of /proc/net/unix. A socket's name may hold newlines, so even a line may be forged. */
+/* A line of /proc/net/unix. */
 struct listed {
     struct vbi_status_name name;
     uint64_t inode;
@@ -79,10 +79,17 @@ static bool parse_line(const char *line, struct listed *listed)
 {
     unsigned flags;
     // NOLINTNEXTLINE(cert-err34-c): a number that overflows only names a socket that is not there
-    return sscanf(line, "%*s %*s %*s %x %*s %*s %" SCNu64 " @" VBI_STATUS_PREFIX "%u.%u.%" SCNx64,
+    return sscanf(line,
+                  "%*s %*s %*s %x %*s %*s %" SCNu64 " @" VBI_STATUS_PREFIX "%u.%u.%u.%" SCNx64,
                   &flags, &listed->inode, &listed->name.pid, &listed->name.fd,
-                  &listed->name.random) == 5 &&
-           flags & LISTENING;
+                  &listed->name.context, &listed->name.random) == 6 &&
+           flags & LISTENING && strlen(line) > sizeof(struct sockaddr_un); /* see name.h */
+}
+
+static int compare_pids(const void *first, const void *second)
+{
+    const struct listed *a = first, *b = second;
+    return (a->name.pid > b->name.pid) - (a->name.pid < b->name.pid);
 }
 
 static int read_network(FILE *file, struct network *network)
@@ -97,6 +104,8 @@ static int read_network(FILE *file, struct network *network)
         all[network->count++] = listed;
         network->listed = all;
     }
+    if (network->count)
+        qsort(network->listed, network->count, sizeof listed, compare_pids);
     return 0;
 }
 
@@ -141,14 +150,27 @@ static int holds(const struct vbi_process *process, const struct listed *listed)
     return errno == ENOENT && process->state != 'Z' ? 0 : -1; /* Z: its main thread has ended. */
 }
 
+/* The first of the sockets that are named after @pid, or NULL. */
+static const struct listed *first_named(const struct network *network, uint32_t pid)
+{
+    const struct listed *listed = network && network->count
+                                      ? bsearch(&(struct listed){.name.pid = pid}, network->listed,
+                                                network->count, sizeof *listed, compare_pids)
+                                      : NULL;
+    while (listed && listed > network->listed && listed[-1].name.pid == pid)
+        listed--;
+    return listed;
+}
+
 static int add_sockets(struct search *search, const struct vbi_process *process)
 {
     struct vbi_status_sockets *found = search->found;
     struct network *network;
     VBI_TRY(network_of(search, process->pid, &network));
-    for (size_t i = 0; network && i < network->count; i++) {
-        const struct listed *listed = &network->listed[i];
-        int held = listed->name.pid == (uint32_t)process->own_pid ? holds(process, listed) : 0;
+    uint32_t pid = process->own_pid;
+    for (const struct listed *listed = first_named(network, pid);
+         listed && listed < network->listed + network->count && listed->name.pid == pid; listed++) {
+        int held = holds(process, listed);
         if (!held)
             continue;
         struct vbi_status_socket *all = with_room(found->at, found->count, sizeof *all);
@@ -201,8 +223,14 @@ static int search_all(struct search *search)
 static int compare_sockets(const void *first, const void *second)
 {
     const struct vbi_status_socket *a = first, *b = second;
-    return a->process.pid != b->process.pid ? a->process.pid - b->process.pid
-                                            : memcmp(&a->name, &b->name, sizeof a->name);
+    const uint64_t keys[][2] = {
+        {a->process.uid, b->process.uid}, {!a->is_held, !b->is_held},
+        {a->process.pid, b->process.pid}, {a->name.context, b->name.context},
+        {a->name.fd, b->name.fd},         {a->name.random, b->name.random}};
+    for (size_t i = 0; i < VBI_COUNT(keys); i++)
+        if (keys[i][0] != keys[i][1])
+            return keys[i][0] < keys[i][1] ? -1 : 1;
+    return 0;
 }
 
 static void drop_repeats(struct vbi_status_sockets *sockets)

@@ -24,7 +24,7 @@ struct vbi_status_sockets {
     size_t count;
 };
 
-/* Those of @pid, or with 0 of all the processes that answer this user. */
+/* Those of @pid, or with 0 of all the processes that answer this user. They are sorted by user. */
 int vbi_status_find(pid_t pid, struct vbi_status_sockets *sockets);
 
 /* False if it has gone. */

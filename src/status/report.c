@@ -29,6 +29,7 @@ struct head {
     uint32_t magic, context;
     uint64_t unix_ns;
     uint8_t is_partial;
+    const char *settings;
 };
 
 static const char *printable(struct vbi_arena *arena, const void *bytes, size_t len)
@@ -41,12 +42,17 @@ static const char *printable(struct vbi_arena *arena, const void *bytes, size_t 
     return text ? text : "";
 }
 
-static void text_field(struct record *record, const char **text)
+static void text_field_of(struct record *record, const char **text, size_t most)
 {
-    struct vbi_bytes blob = {(const uint8_t *)*text, *text ? strnlen(*text, TEXT_MAX) : 0};
-    vbi_wire_blob(&record->wire, &blob, TEXT_MAX);
+    struct vbi_bytes blob = {(const uint8_t *)*text, *text ? strnlen(*text, most) : 0};
+    vbi_wire_blob(&record->wire, &blob, most);
     if (record->wire.is_reader)
         *text = printable(record->arena, blob.at, blob.len);
+}
+
+static void text_field(struct record *record, const char **text)
+{
+    text_field_of(record, text, TEXT_MAX);
 }
 
 static void head_fields(struct record *record, struct head *head)
@@ -55,6 +61,7 @@ static void head_fields(struct record *record, struct head *head)
     VBI_FIELD(&record->wire, head->context);
     VBI_FIELD(&record->wire, head->unix_ns);
     VBI_FIELD(&record->wire, head->is_partial);
+    text_field_of(record, &head->settings, VBI_SETTINGS_TEXT_MAX);
 }
 
 static void endpoint_fields(struct record *record, vb_ep_info *info)
@@ -75,7 +82,8 @@ static void endpoint_fields(struct record *record, vb_ep_info *info)
                            &info->waiting_messages,
                            &info->retries,
                            &info->connect_retries,
-                           &info->recoveries};
+                           &info->recoveries,
+                           &info->bytes_carried};
     for (size_t i = 0; i < VBI_COUNT(texts); i++)
         text_field(record, texts[i]);
     for (size_t i = 0; i < VBI_COUNT(numbers); i++)
@@ -134,7 +142,8 @@ static void close_record(struct vbi_report *report, const struct record *record,
     report->len = record->wire.at - report->bytes;
 }
 
-void vbi_report_begin(struct vbi_report *report, uint32_t context, bool is_partial)
+void vbi_report_begin(struct vbi_report *report, uint32_t context, const char *settings,
+                      bool is_partial)
 {
     struct record record;
     struct timespec now;
@@ -142,7 +151,7 @@ void vbi_report_begin(struct vbi_report *report, uint32_t context, bool is_parti
         return;
     clock_gettime(CLOCK_REALTIME, &now);
     head_fields(&record, &(struct head){MAGIC, context, now.tv_sec * 1000 * VBI_MS + now.tv_nsec,
-                                        is_partial});
+                                        is_partial, settings});
     close_record(report, &record, HEAD);
 }
 
@@ -276,6 +285,7 @@ int vbi_report_read(const void *bytes, size_t len, struct vbi_status *status)
     if (is_bad || in.bad)
         return vbi_fail(VB_EPEER, "protocol", "its answer is cut short or malformed; ask again");
     reading.status.context = head.context;
+    reading.status.settings = head.settings;
     reading.status.unix_ns = head.unix_ns;
     reading.status.endpoints = reading.endpoints;
     if (head.is_partial) {

@@ -14,6 +14,7 @@
 
 /* Enough for 100,000 endpoints with several rails each. */
 #define VBI_REPORT_MAX (64 * VBI_MIB)
+#define VBI_SETTINGS_TEXT_MAX 2048
 
 /* A report that is being written. All zeros is empty, and the caller frees `bytes`. */
 struct vbi_report {
@@ -23,7 +24,8 @@ struct vbi_report {
 };
 
 /* @is_partial: the data path could not be looked at. */
-void vbi_report_begin(struct vbi_report *report, uint32_t context, bool is_partial);
+void vbi_report_begin(struct vbi_report *report, uint32_t context, const char *settings,
+                      bool is_partial);
 void vbi_report_add_endpoint(struct vbi_report *report, const vb_ep_info *info);
 void vbi_report_add_call(struct vbi_report *report, const vb_blocked_call *call, uint64_t ep_id);
 void vbi_report_end(struct vbi_report *report);

@@ -125,19 +125,33 @@ static void on_pause_over(struct vbi_timer *timer)
         vbi_timer_set(server->loop, timer, vbi_now() + PATIENCE_NS);
 }
 
-static int listen_at_own_name(int fd)
+static int listen_at_own_name(int fd, uint32_t context)
 {
     struct sockaddr_un address;
-    socklen_t len =
-        vbi_status_address(&(struct vbi_status_name){getpid(), fd, vbi_random()}, &address);
+    socklen_t len = vbi_status_address(
+        &(struct vbi_status_name){getpid(), fd, context, vbi_random()}, &address);
     return bind(fd, (struct sockaddr *)&address, len) ? -1 : listen(fd, BACKLOG);
 }
 
-int vbi_status_server_open(struct vbi_status_server *server, struct vbi_loop *loop,
-                           const struct vbi_status_events *events)
+/* Only names, since a value may be a job's key. */
+static void note_settings(struct vbi_status_server *server)
 {
+    static const char prefix[] = "VERBENA_";
+    size_t len = 0;
+    for (char **entry = environ; entry && *entry; entry++) {
+        const char *equals = strncmp(*entry, prefix, strlen(prefix)) ? NULL : strchr(*entry, '=');
+        if (equals && equals[1] && len + (equals - *entry) + 1 < sizeof server->settings)
+            len += snprintf(server->settings + len, sizeof server->settings - len, "%s%.*s",
+                            len ? " " : "", (int)(equals - *entry), *entry);
+    }
+}
+
+int vbi_status_server_open(struct vbi_status_server *server, struct vbi_loop *loop,
+                           const struct vbi_status_events *events, uint32_t context)
+{
+    note_settings(server);
     int fd = VBI_FD_OPEN(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    if (fd < 0 || listen_at_own_name(fd)) {
+    if (fd < 0 || listen_at_own_name(fd, context)) {
         int err = errno;
         vbi_fd_close(fd);
         if (err == EMFILE || err == ENFILE || err == ENOMEM || err == ENOBUFS)
@@ -146,9 +160,11 @@ int vbi_status_server_open(struct vbi_status_server *server, struct vbi_loop *lo
         vbi_log("`verbena status` will not find this context: %s", VBI_STRERROR(err));
         return 0;
     }
-    *server =
-        (struct vbi_status_server){loop, events, .watch = {fd, on_callers},
-                                   .pause.fire = on_pause_over, .patience.fire = on_no_answer};
+    server->loop = loop;
+    server->events = events;
+    server->watch = (struct vbi_watch){fd, on_callers};
+    server->pause.fire = on_pause_over;
+    server->patience.fire = on_no_answer;
     vbi_list_init(&server->callers);
     int rc = vbi_watch(loop, &server->watch, EPOLLIN);
     if (rc < 0)

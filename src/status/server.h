@@ -28,11 +28,12 @@ struct vbi_status_server {
     struct vbi_timer pause, patience;
     struct vbi_list callers;
     bool awaits_report;
+    char settings[VBI_SETTINGS_TEXT_MAX]; /* as in vb_status */
 };
 
 /* For all three, hold the loop's lock. A server that is all zeros is closed. */
 int vbi_status_server_open(struct vbi_status_server *server, struct vbi_loop *loop,
-                           const struct vbi_status_events *events);
+                           const struct vbi_status_events *events, uint32_t context);
 void vbi_status_server_close(struct vbi_status_server *server);
 
 /* Send a copy of @report to those who wait for one. It took @cost_ns to make. */

@@ -71,7 +71,7 @@ static void expect_share(uint64_t *before)
 TEST(a_list_uses_both_rails_and_is_whole_before_its_notification)
 {
     start();
-    uint64_t before = bytes_aside();
+    uint64_t before = bytes_aside(), received = info_of(end.ep)->bytes_received;
     for (unsigned round = 0; round < 2; round++) {
         struct layout layout = shuffled(local.bytes, BYTES, 1, 2 * PAGE);
         vb_mem *mem = round ? local.mem : NULL;
@@ -81,6 +81,8 @@ TEST(a_list_uses_both_rails_and_is_whole_before_its_notification)
         memset(local.bytes, 0, BYTES);
         OK(vb_get_list(end.ep, layout.pieces, layout.count, key, VB_OP(.mem = mem)));
         verify(local.bytes, BYTES, round);
+        /* On cards with small regions, the library has also read tables of keys. */
+        CHECK_EQ(info_of(end.ep)->bytes_received - received, (2 * round + 1) * BYTES);
         expect_share(&before);
         fill(local.bytes, BYTES, round + 2);
         OK(vb_put_list(end.ep, layout.pieces, layout.count, key,

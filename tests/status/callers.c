@@ -3,7 +3,9 @@
 
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -91,7 +93,7 @@ ROLE(squatter)
     for (size_t i = 0; i < COUNT(fds); i++) {
         char name[100];
         struct sockaddr_un address;
-        snprintf(name, sizeof name, "verbena-status.%d.%zu.%016x", getppid(), i, 1);
+        snprintf(name, sizeof name, "verbena-status.%d.%zu.%010d.%032x", getppid(), i, 1, 1);
         fds[i] = (struct pollfd){OK(socket(AF_UNIX, SOCK_STREAM, 0)), POLLIN, 0};
         OK(bind(fds[i].fd, (struct sockaddr *)&address, address_of(name, &address)));
         OK(listen(fds[i].fd, 1));
@@ -113,6 +115,79 @@ TEST(names_that_another_process_has_bound_are_passed_over)
     CHECK(!status->status && !status->next);
     peer_barrier(peer);
     peer_join(peer);
+    OK(vb_close(ctx));
+}
+
+/* A socket that looks like that of this process's context @number, and accepts nobody. */
+static int imitate_context(int number)
+{
+    char name[100];
+    struct sockaddr_un address;
+    int fd = OK(socket(AF_UNIX, SOCK_STREAM, 0));
+    snprintf(name, sizeof name, "verbena-status.%d.%d.%010d.%032x", getpid(), fd, number, 1);
+    OK(bind(fd, (struct sockaddr *)&address, address_of(name, &address)));
+    OK(listen(fd, 1));
+    return fd;
+}
+
+TEST(silent_contexts_share_one_deadline_and_only_so_many_are_listed)
+{
+    struct rlimit limit;
+    OK(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = limit.rlim_max;
+    OK(setrlimit(RLIMIT_NOFILE, &limit));
+    for (int number = 1; number <= 1100; number++)
+        imitate_context(number);
+    const vb_status *list, *status;
+    OK(vb_status_query(VB_STATUS_OPTIONS(.pid = getpid(), .timeout_ms = 50), &list));
+    status = list;
+    for (uint32_t number = 1; number <= 1024; number++, status = status->next) {
+        CHECK(status->context == number && status->status == VB_ETIMEDOUT && !status->settings);
+        if (number > 256)
+            CHECK_CONTAINS(status->problem, "before its turn came");
+    }
+    CHECK(status->status == VB_ELIMIT && !status->next);
+    CHECK_CONTAINS(status->problem, "this one and 75 more");
+    vb_status_free(list);
+}
+
+static atomic_size_t flooded;
+
+static void *flood(void *listener)
+{
+    static const char zeros[64 * KIB];
+    int fd = OK(accept(*(int *)listener, NULL, NULL));
+    for (ssize_t sent; (sent = send(fd, zeros, sizeof zeros, MSG_NOSIGNAL)) > 0;)
+        flooded += sent;
+    close(fd);
+    return NULL;
+}
+
+TEST(endless_answers_share_one_budget_of_bytes)
+{
+    int fds[3];
+    pthread_t threads[COUNT(fds)];
+    for (size_t i = 0; i < COUNT(fds); i++) {
+        fds[i] = imitate_context((int)i + 1);
+        threads[i] = thread_start(flood, &fds[i]);
+    }
+    size_t count = 0;
+    for (const vb_status *status = look_at(getpid()); status; status = status->next, count++)
+        CHECK(status->status == VB_ELIMIT || status->status == VB_EPEER);
+    CHECK_EQ(count, COUNT(fds));
+    for (size_t i = 0; i < COUNT(fds); i++)
+        thread_join(threads[i]);
+    CHECK_RANGE(flooded, 64 * MIB, 96 * MIB); /* Some was left in the sockets' buffers. */
+}
+
+TEST(a_report_names_the_settings_and_keeps_their_values_to_itself)
+{
+    vb_ctx *ctx;
+    setenv("VERBENA_SPIN_US", "77", 1);
+    OK(vb_open(NULL, &ctx));
+    const char *settings = look_at(getpid())->settings;
+    CHECK_CONTAINS(settings, "VERBENA_SPIN_US");
+    CHECK(!strstr(settings, "77") && !strstr(settings, "PATH"));
     OK(vb_close(ctx));
 }
 

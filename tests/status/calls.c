@@ -212,3 +212,41 @@ TEST(a_connect_that_waits_for_its_server_counts_its_retries)
     thread_join(dialler);
     pair_close(&pair);
 }
+
+ROLE(receiver_to_suspend)
+{
+    struct end end = serve(NULL);
+    peer_barrier(parent);
+    peer_barrier(parent);
+    OK(vb_close(end.ctx));
+}
+
+static void *send_until_interrupted(void *ep)
+{
+    static char bytes[MIB];
+    FAILS(vb_send(ep, bytes, sizeof bytes, NULL), VB_EINTR);
+    return NULL;
+}
+
+TEST(a_call_that_drains_keeps_its_peer_and_its_time)
+{
+    struct peer *peer = peer_start(receiver_to_suspend);
+    struct end end = dial(peer, VB_OPTIONS(.timeout_ms = 200000));
+    peer_barrier(peer);
+    pthread_t sender = thread_start(send_until_interrupted, end.ep);
+    await_blocked(getpid(), "vb_send()", "not-received");
+    peer_suspend(peer);
+    int64_t since_ms = now_ms() + 1;
+    sleep_ms(20);
+    OK(vb_interrupt(end.ctx));
+    for (int i = 0; i < 4; i++) {
+        int64_t least_ms = now_ms() - since_ms;
+        const vb_blocked_call *call = look_at(getpid())->calls;
+        CHECK(call && call->ep && (int64_t)call->waited_ns / 1000000 >= least_ms);
+    }
+    peer_signal(peer, SIGCONT);
+    thread_join(sender);
+    peer_barrier(peer);
+    OK(vb_close(end.ctx));
+    peer_join(peer);
+}

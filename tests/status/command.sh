@@ -7,12 +7,13 @@ test_a_blocked_program_is_shown_in_each_form() {
     subject one status_subject pair
     eventually shows 'blocked in vb_recv()' verbena status "$pid"
     says "process $pid (status_subject)" 'waits for 127.0.0.1:' 'no message has come' \
-        'connected, over shm' 'sent 1000 bytes, received 0 bytes'
+        'connected, over shm' 'sent 1000 bytes, received 0 bytes' 'carried 10'
     never_says 'software fabric'
 
     reports verbena status --json "$pid"
     json '[.endpoints[] | [.pid, .transport, .bytes_sent, .bytes_received]]' \
         "[[$pid,\"shm\",1000,0],[$pid,\"shm\",0,1000]]"
+    json '.endpoints[0].bytes_carried >= 1000' true
     json '.blocked_calls[0] | [.thread, .call, .endpoint, .reason]' "[$pid,\"vb_recv()\",1,\"no-message\"]"
     json '[.blocked_calls[0].peer == .endpoints[0].peer, .software_fabric]' '[true,false]'
 
@@ -20,6 +21,8 @@ test_a_blocked_program_is_shown_in_each_form() {
     says '# TYPE verbena_endpoint_sent_bytes_total counter' '# TYPE verbena_endpoint_credits gauge'
     grep -qP '^verbena_endpoint_sent_bytes_total\{.*endpoint="1".*\} 1000$' <<<"$output" ||
         fail 'the bytes are missing'
+    grep -qP '^verbena_endpoint_carried_bytes_total\{.*endpoint="1".*\} 10\d\d$' <<<"$output" ||
+        fail 'the carried bytes are missing'
     end one
 }
 
@@ -27,8 +30,10 @@ test_all_programs_are_listed_and_their_names_stay_text() {
     exits 0 verbena status
     says 'No program'
     subject first status_subject pair $'a"b\e[2J\\'
-    local first=$pid label='[a-z_]+="([^"\\]|\\["\\])*"'
+    local first=$pid series label='[a-z_]+="([^"\\]|\\["\\])*"'
     subject second status_subject pair
+    reports verbena status --prometheus "$pid"
+    series=$(grep -oP '^verbena_up\S+' <<<"$output")
     kill -STOP "$pid"
     eventually shows 'it is stopped' verbena status
     says "process $first (a\"b?[2J"
@@ -36,9 +41,10 @@ test_all_programs_are_listed_and_their_names_stay_text() {
     exits 1 verbena status "$pid"
     reports verbena status --json
     json '[.contexts[] | [.pid, .problem == null]] | sort_by(.[1])' "[[$pid,false],[$first,true]]"
+    json '[.contexts[].context]' '[1,1]'
 
     reports verbena status --prometheus
-    says 'verbena_contexts 2' 'software_fabric="false"} 0' 'program="a\"b?[2J'
+    says 'verbena_contexts 2' "$series 0" 'program="a\"b?[2J'
     ! grep -vP "^(# (HELP|TYPE) verbena_\\w+ .+|verbena_\\w+(\\{$label(,$label)*\\})? [0-9.]+)\$" \
         <<<"$output" || fail 'a line is malformed'
     [[ -z $(grep -oP '^(# \w+ \w+|verbena.* )' <<<"$output" | sort | uniq -d) ]] ||
@@ -56,6 +62,8 @@ test_a_job_on_the_fabric_is_seen_from_outside_and_inside() {
     json '[(.contexts | length), .software_fabric, .blocked_calls[0].reason]' '[2,true,"collective"]'
     json ".endpoints[] | select(.pid == $pid) | [.rank, .bytes_sent, .collective_bytes_sent >= 1000]" \
         '[1,0,true]'
+    reports verbena status --prometheus "$pid"
+    grep -qP '^verbena_software_fabric\{.*\} 1$' <<<"$output" || fail 'the fabric is not named'
     end job
 }
 

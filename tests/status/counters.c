@@ -93,6 +93,28 @@ TEST(puts_gets_and_lists_count_at_the_end_that_makes_them)
     pair_close(&pair);
 }
 
+TEST(carried_bytes_count_a_transfer_that_has_not_succeeded)
+{
+    static char bytes[8];
+    static vb_piece pieces[100000];
+    struct pair pair;
+    pair_connect(&pair);
+    vb_ep *ep = pair.client.ep;
+    const void *key = region_alloc(pair.server.ctx, 4096, MEM_ALL).key;
+    for (size_t i = 0; i < COUNT(pieces); i++)
+        pieces[i] = (vb_piece){bytes, 0, sizeof bytes};
+    for (vb_event event = {0}; !event.status;) { /* until the cancel comes in time */
+        uint64_t carried = info_of(ep)->bytes_carried, received = info_of(ep)->bytes_received;
+        OK(vb_get_list(ep, pieces, COUNT(pieces), key, VB_OP(.flags = VB_ASYNC, .user = ep)));
+        while (info_of(ep)->bytes_carried < carried + 200)
+            OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+        OK(vb_cancel(ep, ep));
+        CHECK_EQ(vb_poll(pair.client.ctx, &event, 1, VB_FOREVER), 1);
+        CHECK_EQ(info_of(ep)->bytes_received - received, event.status ? 0 : 8 * COUNT(pieces));
+    }
+    pair_close(&pair);
+}
+
 TEST(what_waits_is_counted_and_holds_part_of_the_window)
 {
     struct pair pair;
@@ -132,6 +154,7 @@ TEST(counters_outlast_the_connection)
     CHECK(status->pid == getpid() && !status->status && status->endpoint_count == 1);
     const vb_ep_info *ep = status->endpoints[0];
     CHECK(ep->bytes_sent == 33 && ep->bytes_received == 34 && !ep->credits);
+    CHECK(ep->bytes_carried >= 33);
     CHECK_STR(ep->state, "failed");
     CHECK_STR(ep->failure, vb_ep_error(pair.client.ep));
     vb_status_free(status);

@@ -30,6 +30,7 @@ TEST(a_recovery_is_shown_and_counts_no_byte_twice)
 
     const vb_ep_info *info = look_at(getpid())->endpoints[0];
     CHECK(info->bytes_sent == 116 && info->bytes_received == 116);
+    CHECK(info->bytes_carried >= 116 && info->bytes_carried > info->rails->bytes);
     CHECK(info->recoveries >= 1 && info->retries >= 1);
     CHECK_STR(info->state, "connected");
     CHECK_STR(info->rails->device, info_of(end.ep)->rails->device);
