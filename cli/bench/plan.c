@@ -111,6 +111,10 @@ bool plan_complete(struct plan *plan, int ranks)
         return !cli_usage("--senders leaves none of the %d ranks to receive", ranks);
     if (plan->blocking && !pattern->is_stream)
         return !cli_usage("--blocking applies only to patterns that stream messages");
+    for (size_t i = 0; pattern->is_list && i < plan->size_count; i++)
+        if (!plan->sizes[i])
+            return !cli_usage("%s takes no --size 0, since a list skips empty pieces",
+                              pattern->name);
     if (!plan->time_ms)
         plan->time_ms = DEFAULT_TIME_MS;
     return (plan->size_count && !pattern->has_fixed_size) || set_sizes(plan, pattern->sizes);

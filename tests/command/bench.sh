@@ -16,6 +16,8 @@ test_wrong_usage_says_what_is_wrong() {
     done <<'END'
 |give a pattern
 pongping|no pattern 'pongping'
+put-list --size 0|takes no --size 0
+get-list --size 8,0|takes no --size 0
 pingpong --size 8,|--size takes
 pingpong --size 2G|at most 1073741824
 pingpong --size 1M:8|runs backwards
