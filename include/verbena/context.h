@@ -55,7 +55,7 @@ typedef struct vb_event {
     void *ep_user;           /* the endpoint's user pointer; for a request, the listener's */
     void *user;              /* the operation's user pointer */
     void *data;              /* valid until this thread's next vb_poll() */
-    uint64_t len;            /* the length of data, or of the message */
+    uint64_t len;            /* of data or the message; what a cancelled put list wrote */
     uint64_t value;          /* a notification's value, or the number of a request */
     vb_listener *listener;   /* where a request arrived */
     const vb_source *source; /* a multicast message's sender; valid as long as data */

@@ -30,8 +30,11 @@ typedef struct vb_piece {
  * The call copies the array, so only the bytes that it points to must outlast an async call. Those
  * may lie in one message that vb_poll() has lent, but not in several.
  *
- * A list that is cancelled or times out stops between two pieces: the earlier ones are written
- * whole, the later ones not at all, and there is no notification.
+ * A list that is cancelled, times out or is interrupted stops between two pieces, so it first
+ * finishes the current one, however long that is. The earlier ones are written whole, the later
+ * ones not at all, and there is no notification. The event's len, or the error's text, gives the
+ * bytes that are written. If a blocking call cannot finish the piece, as during an outage, it stops
+ * within it.
  *
  * Since 1.1.
  *
@@ -44,7 +47,8 @@ VB_API int vb_put_list(vb_ep *ep, const vb_piece *pieces, size_t count, const vo
  * Read each of @count @pieces from its offset of the peer's region that @key names.
  *
  * It acts as one vb_get() of them all, and is otherwise as vb_put_list(). Pieces that overlap in
- * this process may be filled in either order. If the list fails or is cancelled, rely on none.
+ * this process may be filled in either order. It stops as a vb_get() does, even within a piece.
+ * If it fails or is stopped, rely on none of them.
  *
  * Since 1.1.
  *

@@ -77,6 +77,8 @@ static bool drain(struct vbi_op *op, const struct vbi_wait *blocked, int code)
             vbi_op_stop(op, code);
         vbi_worker_run(worker);
     } while (op->state != VBI_OP_DONE && vbi_wait(worker, &wait) == 0);
+    vbi_op_cut_short(op);
+    vbi_worker_run(worker);
     return op->state == VBI_OP_DONE;
 }
 
@@ -102,6 +104,11 @@ int vbi_give_up(struct vbi_op *op, const struct vbi_wait *wait, int code)
     vbi_error_take(&cause);
     if (!is_drained)
         fail_endpoint(op, code);
+    if (op->is_stopped_put_list)
+        return vbi_fail(code, vb_error_id(),
+                        "%s. The first %" PRIu64 " of the list's %" PRIu64
+                        " bytes are written and no others, and the endpoint still works",
+                        vb_error(), op->issued, op->len);
     if (op->status == code && vbi_stream_failure(vbi_op_stream(op)) != code)
         return vbi_fail(code, vb_error_id(), "%s. %s, and the endpoint still works", vb_error(),
                         effect_of_stopped(op));

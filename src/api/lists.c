@@ -4,8 +4,12 @@
 #include <verbena/lists.h>
 #include <verbena/transfer.h>
 
-/* A list stops only between merged pieces, and longer requests would be no faster. */
+/* A put list stops only between merged pieces, and longer requests would be no faster. */
 #define MERGED_MAX VBI_MIB
+
+enum {
+    LOCKED_PIECES_MAX = 4096 /* Other threads may use the context while a longer list is copied. */
+};
 
 /* Where pieces may lie. */
 struct bounds {
@@ -87,6 +91,34 @@ static int merge(struct vbi_op *op, struct iovec *parts, const vb_piece *pieces,
     return 0;
 }
 
+/* This needs no lock. */
+static int copy_pieces(struct vbi_op *op, const vb_piece *pieces, size_t count,
+                       struct bounds bounds)
+{
+    if (!(op->offsets = malloc(count * (sizeof *op->offsets + sizeof(struct iovec)))))
+        return vbi_no_memory();
+    return merge(op, (struct iovec *)(op->offsets + count), pieces, count, bounds);
+}
+
+static int copy_unlocked(struct vbi_call *call, const vb_piece *pieces, size_t count,
+                         struct bounds bounds)
+{
+    vb_ctx *ctx = call->ep->ctx;
+    vb_mem *mem = call->options.mem;
+    if (mem)
+        mem->users++;
+    vbi_ctx_step_out(ctx);
+    int rc = copy_pieces(&call->op, pieces, count, bounds);
+    vbi_ctx_step_in(ctx);
+    if (mem)
+        mem->users--;
+    VBI_TRY(rc < 0 ? rc : vbi_ctx_check_open(ctx, call->name));
+    if (call->ep->is_closed)
+        return vbi_fail(VB_ECANCELED, "closed",
+                        "%s ended because another thread closed the endpoint", call->name);
+    return 0;
+}
+
 static int set_pieces(struct vbi_call *call, const vb_piece *pieces, size_t count, const void *key)
 {
     struct vbi_op *op = &call->op;
@@ -99,9 +131,9 @@ static int set_pieces(struct vbi_call *call, const vb_piece *pieces, size_t coun
     if (!pieces)
         return vbi_fail(VB_EINVAL, "argument", "a list of %zu pieces is at NULL", count);
     VBI_TRY(find_bounds(call, key, &bounds));
-    if (!(op->offsets = malloc(count * (sizeof *op->offsets + sizeof(struct iovec)))))
-        return vbi_no_memory();
-    VBI_TRY(merge(op, (struct iovec *)(op->offsets + count), pieces, count, bounds));
+    VBI_TRY(vbi_call_admit(call));
+    VBI_TRY(count > LOCKED_PIECES_MAX ? copy_unlocked(call, pieces, count, bounds)
+                                      : copy_pieces(op, pieces, count, bounds));
     op->mem = call->options.mem;
     if (op->kind == VBI_OP_PUT || !op->len)
         return 0;

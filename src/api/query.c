@@ -1,6 +1,7 @@
 #include "api/query.h"
 
 #include "protocol/counters.h"
+#include "protocol/message.h"
 #include "protocol/progress.h"
 
 /* One block, which the public record points into. */
@@ -102,15 +103,15 @@ static void add_counters(vb_ep *ep, vb_ep_info *info)
             stream->received;
         add_ops(&stream->pending, info);
         add_ops(&stream->expected, info);
-        info->waiting_messages += is_private ? 0 : vbi_list_count(&stream->unexpected);
+        info->waiting_messages += is_private ? 0 : vbi_msgs_queued(&stream->unexpected);
     }
     for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
         add_ops(&conn->ops[state], info);
-    info->waiting_messages += vbi_list_count(&conn->notifications);
-    info->waiting_messages += vbi_list_count(&conn->tags.queue.messages);
-    info->open_receives += vbi_list_count(&conn->tags.queue.receives);
+    info->waiting_messages += vbi_msgs_queued(&conn->notifications);
+    info->waiting_messages += conn->tags.message_count;
+    info->open_receives += conn->tags.queue.receive_count;
     if (conn->tags.group && conn->tags.group->home == conn)
-        info->open_receives += vbi_list_count(&conn->tags.group->queue.receives);
+        info->open_receives += conn->tags.group->queue.receive_count;
     info->bytes_carried += vbi_conn_carried(conn);
     info->retries += conn->counters.retries;
 }

@@ -126,12 +126,11 @@ static bool outlives_failure(struct vbi_conn *conn, const struct vbi_op *op)
     return !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected);
 }
 
-static int run_async(struct vbi_call *call)
+static VBI_ALWAYS_INLINE int admit_async(struct vbi_call *call)
 {
     const struct vbi_op *record = &call->op;
     vb_ep *carrier = carrier_of(call->ep, record);
     struct vbi_conn *conn = &carrier->conn;
-    struct vbi_worker *worker = conn->worker;
     unsigned kind = vbi_op_open_kind(record);
     int rc = vbi_conn_failure(conn)->code;
     if (rc < 0 && !outlives_failure(conn, record))
@@ -140,9 +139,23 @@ static int run_async(struct vbi_call *call)
     VBI_TRY(conn->terms.window ? vbi_conn_check(conn, record) : 0);
     if (conn->events.async_open[kind] >= conn->events.depth && kind != VBI_OPEN_TAGGED_RECEIVES) {
         conn->events.was_full[kind] = true;
-        vbi_worker_ring(worker);
+        vbi_worker_ring(conn->worker);
         return vbi_again();
     }
+    return 0;
+}
+
+int vbi_call_admit(struct vbi_call *call)
+{
+    return call->op.flags & VB_ASYNC ? admit_async(call) : 0;
+}
+
+static int run_async(struct vbi_call *call)
+{
+    const struct vbi_op *record = &call->op;
+    struct vbi_conn *conn = &carrier_of(call->ep, record)->conn;
+    struct vbi_worker *worker = conn->worker;
+    VBI_TRY(admit_async(call));
     /* The list of buffers is copied, so that only the buffers need outlast the call. */
     size_t list_bytes = record->offsets ? 0 : record->span.iov_count * sizeof(struct iovec);
     struct vbi_op *op = malloc(sizeof *op + list_bytes);
@@ -151,7 +164,7 @@ static int run_async(struct vbi_call *call)
     *op = *record;
     if (list_bytes)
         op->span.iov = memcpy(op + 1, record->span.iov, list_bytes);
-    rc = vbi_loans_extend(&worker->loans, op);
+    int rc = vbi_loans_extend(&worker->loans, op);
     if (rc < 0) {
         free(op);
         return rc;

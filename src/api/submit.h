@@ -22,6 +22,9 @@ int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_
 /* Set the operation's buffer, which with VB_IOV is a list. */
 int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len);
 
+/* Whether an async operation would be accepted now, before the work of preparing it. */
+int vbi_call_admit(struct vbi_call *call);
+
 /* Submit the operation and, unless it is async, wait for it. */
 int vbi_call_run(struct vbi_call *call);
 

@@ -80,7 +80,7 @@ static bool enqueue(struct vbi_stream *stream, const vb_source *source, const ui
     memcpy(packet->body, body, len);
     vbi_count_arrival(stream, charge, len);
     stream->reported = stream->consumed; /* There is no sender to tell. */
-    vbi_append(&stream->unexpected, &packet->msg.node);
+    vbi_msg_enqueue(&stream->unexpected, &packet->msg);
     vbi_conn_mark_ready(stream->conn);
     vbi_match(stream);
     return true;

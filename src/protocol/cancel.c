@@ -6,6 +6,7 @@
 
 #include "protocol/close.h"
 #include "protocol/outcome.h"
+#include "protocol/pieces.h"
 #include "protocol/recall.h"
 #include "protocol/rendezvous.h"
 
@@ -27,7 +28,7 @@ static bool stop_pending(struct vbi_op *op, int code)
     op->stop_code = code;
     if (op->kind == VBI_OP_SEND && op->access)
         vbi_rts_withdraw(op);
-    else if (!op->offsets || !op->issued) /* A list's step ends the piece that it has begun. */
+    else if (!vbi_put_list_is_within_piece(op))
         vbi_op_await_works(op, VBI_OP_DONE);
     return true;
 }
@@ -36,7 +37,7 @@ bool vbi_op_stop(struct vbi_op *op, int code)
 {
     vbi_conn_schedule(op->conn); /* Others may have waited behind it. */
     /* A stopped link gives reads back, and nothing depends on posting them again. */
-    if (op->kind == VBI_OP_GET && !op->offsets && vbi_op_drop_resends(op))
+    if (op->kind == VBI_OP_GET && vbi_op_drop_resends(op))
         return stop_after_works(op, code);
     switch (op->state) {
     case VBI_OP_EXPECTED:
@@ -52,6 +53,14 @@ bool vbi_op_stop(struct vbi_op *op, int code)
     default:
         return op->stop_code;
     }
+}
+
+void vbi_op_cut_short(struct vbi_op *op)
+{
+    if (op->state != VBI_OP_PENDING || !vbi_put_list_is_within_piece(op))
+        return;
+    vbi_conn_schedule(op->conn);
+    vbi_op_await_works(op, VBI_OP_DONE);
 }
 
 static struct vbi_list *bucket_of(const struct vbi_op_index *index, const struct vbi_conn *conn,

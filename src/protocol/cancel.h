@@ -10,5 +10,8 @@
  */
 bool vbi_op_stop(struct vbi_op *op, int code);
 
-/* The same with VB_ECANCELED, for each async operation of @conn that carries @user. */
+/* The stopped @op can wait no longer: if it is a put list, leave its current piece unfinished. */
+void vbi_op_cut_short(struct vbi_op *op);
+
+/* vbi_op_stop() with VB_ECANCELED, for each async operation of @conn that carries @user. */
 bool vbi_conn_cancel(struct vbi_conn *conn, const void *user);

@@ -36,6 +36,8 @@ static void report_operation(struct vbi_conn *conn, vb_event *event)
     event->user = op->user;
     if (op->kind == VBI_OP_RECV && (op->status == 0 || op->status == VB_ERANGE))
         event->len = op->len;
+    else if (VBI_UNLIKELY(op->is_stopped_put_list))
+        event->len = op->issued;
     if (vbi_op_open_kind(op) == VBI_OPEN_TAGGED_RECEIVES) {
         vb_envelope envelope = vbi_op_envelope(op);
         event->tag = envelope.tag;

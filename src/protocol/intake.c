@@ -19,6 +19,7 @@ static struct vbi_msg *receive_early(struct vbi_msg *rts)
     msg->charge = rts->charge;
     msg->intake = rts->intake;
     msg->is_reported = rts->is_reported;
+    msg->place = rts->place;
     vbi_insert_before(&rts->node, &msg->node);
     vbi_unlist(&rts->node);
     free(rts);

@@ -31,6 +31,7 @@ struct vbi_msg {
     bool is_reported;  /* by VB_EV_LARGE */
     bool is_seen;      /* of an RTS: the program has been told its length in another way */
     uint32_t capacity; /* on the heap: of its body if that may be used again, else 0 */
+    uint32_t place;    /* in a queue: one more than that of the message before it */
     uint64_t intake;   /* what it holds of the context's intake budget */
 };
 
@@ -43,6 +44,24 @@ void vbi_msg_free_heap(struct vbi_msg *msg);
 
 /* Move *@msg from its frame to the heap. After a failure it has been freed. */
 int vbi_msg_copy_out(struct vbi_msg **msg, bool keeps_credit);
+
+/*
+ * For the queues of unexpected messages and of notifications. The places count them, so that taking
+ * the first costs nothing.
+ */
+static inline void vbi_msg_enqueue(struct vbi_list *queue, struct vbi_msg *msg)
+{
+    const struct vbi_msg *last = VBI_LAST(queue, struct vbi_msg, node);
+    msg->place = last ? last->place + 1 : 0;
+    vbi_append(queue, &msg->node);
+}
+
+static inline uint32_t vbi_msgs_queued(const struct vbi_list *queue)
+{
+    const struct vbi_msg *first = VBI_FIRST(queue, struct vbi_msg, node);
+    const struct vbi_msg *last = VBI_LAST(queue, struct vbi_msg, node);
+    return first && last ? last->place - first->place + 1 : 0;
+}
 
 /* A batch of credits has come free. For a stopped rail, each one is a batch. */
 void vbi_credits_return(struct vbi_credits *credits);

@@ -51,12 +51,13 @@ struct vbi_op {
     struct vbi_node node;
     struct vbi_conn *conn;
     uint8_t kind, state, next_state, stream;
-    uint8_t event;          /* VB_EV_DONE, unless this is a notice */
-    uint8_t attempts;       /* recoveries that have restarted it */
-    bool has_succeeded;     /* a rendezvous that has only to clean up */
-    bool is_untold_failure; /* see flush.h */
-    bool is_internal;       /* the connection's own, freed when it finishes */
-    bool may_stripe;        /* a receive whose sender could write on every rail */
+    uint8_t event;            /* VB_EV_DONE, unless this is a notice */
+    uint8_t attempts;         /* recoveries that have restarted it */
+    bool has_succeeded;       /* a rendezvous that has only to clean up */
+    bool is_untold_failure;   /* see flush.h */
+    bool is_internal;         /* the connection's own, freed when it finishes */
+    bool may_stripe;          /* a receive whose sender could write on every rail */
+    bool is_stopped_put_list; /* that has finished, and has written `issued` bytes */
     uint32_t flags;
     int status;
     int stop_code; /* its status to be, once it has been stopped; see cancel.h */

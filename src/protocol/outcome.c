@@ -70,6 +70,18 @@ static void finish_internal(struct vbi_op *op, int status)
     free(op);
 }
 
+/* If the stream has failed, nobody knows which of the bytes that were posted have arrived. */
+static VBI_NEVER_INLINE void finish_list(struct vbi_op *op, int status)
+{
+    struct vbi_stream *stream = vbi_op_stream(op);
+    op->is_stopped_put_list =
+        op->kind == VBI_OP_PUT && status && status == op->stop_code && !vbi_stream_failure(stream);
+    if (op->is_stopped_put_list)
+        stream->sent += op->issued;
+    free(op->offsets);
+    op->offsets = NULL;
+}
+
 void vbi_op_finish(struct vbi_op *op, int status)
 {
     struct vbi_conn *conn = op->conn;
@@ -90,10 +102,8 @@ void vbi_op_finish(struct vbi_op *op, int status)
             vbi_conn_schedule(next->conn);
     }
     release_buffer(conn->worker, op);
-    if (VBI_UNLIKELY(op->offsets)) {
-        free(op->offsets);
-        op->offsets = NULL;
-    }
+    if (VBI_UNLIKELY(op->offsets))
+        finish_list(op, status);
     op->status = status;
     op->state = VBI_OP_DONE;
     if (!(op->flags & VB_ASYNC)) {

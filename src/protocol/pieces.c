@@ -153,13 +153,18 @@ static int issue(struct vbi_op *op)
     return 0;
 }
 
-/* Where a list that is stopped now ends: with the piece that it has begun. */
+/* Where a put list that is stopped now ends: with the piece that it has begun. */
 static uint64_t stopping_place(struct vbi_op *op)
 {
     uint8_t *local;
     if (!op->issued)
         return 0;
     return op->issued - 1 + vbi_span_run(&op->span, op->issued - 1, SIZE_MAX, &local);
+}
+
+bool vbi_put_list_is_within_piece(struct vbi_op *op)
+{
+    return op->offsets && op->kind == VBI_OP_PUT && op->issued < stopping_place(op);
 }
 
 int vbi_pieces_step(struct vbi_op *op)

@@ -14,6 +14,9 @@
 /* Called by progress.c for a list that is due. */
 int vbi_pieces_step(struct vbi_op *op);
 
+/* Whether @op is a put list that has posted only part of a piece. A stop lets it post the rest. */
+bool vbi_put_list_is_within_piece(struct vbi_op *op);
+
 static inline bool vbi_work_is_batch(const struct vbi_work *work)
 {
     return work->op && work->op->offsets && work->region;

@@ -89,7 +89,8 @@ static int pending_step(struct vbi_op *op)
         [VBI_OP_COMPARE_SWAP] = vbi_atomic_step,
         [VBI_OP_FLUSH] = vbi_flush_step,
     };
-    if (VBI_UNLIKELY(op->stop_code) && !op->offsets) /* Recovery has put it back. */
+    /* Recovery may have put back one that was stopped. */
+    if (VBI_UNLIKELY(op->stop_code) && !vbi_put_list_is_within_piece(op))
         return vbi_op_await_works(op, VBI_OP_DONE);
     int rc = op->issued || op->access ? 0 : vbi_conn_check(op->conn, op);
     if (rc < 0)

@@ -33,6 +33,14 @@ static struct vbi_msg *find_rts(struct vbi_list *queue, uint32_t id)
     return msg && msg->seq == id && msg->type == VBI_RTS ? msg : NULL;
 }
 
+static int discard_untagged(struct vbi_msg *rts)
+{
+    const struct vbi_list *queue = &rts->stream->unexpected;
+    for (struct vbi_msg *later = rts; (later = VBI_NEXT(queue, later, struct vbi_msg, node));)
+        later->place--;
+    return vbi_message_discard(rts);
+}
+
 int vbi_on_recall(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     struct vbi_msg *rts = NULL;
@@ -49,5 +57,5 @@ int vbi_on_recall(struct vbi_conn *conn, const struct vbi_msg *frame)
         return 0;
     }
     vbi_conn_mark_ready(conn); /* What was behind it may now be an event. */
-    return tagged ? vbi_tagged_discard(tagged) : vbi_message_discard(rts);
+    return tagged ? vbi_tagged_discard(tagged) : discard_untagged(rts);
 }

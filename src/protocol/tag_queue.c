@@ -92,6 +92,7 @@ int vbi_tag_receive_add(struct vbi_tag_queue *queue, struct vbi_tag_receive *rec
         return vbi_no_memory();
     vbi_tag_index_add(index, &receive->link, tag);
     vbi_append(&queue->receives, &receive->node);
+    queue->receive_count++;
     receive->queue = queue;
     receive->order = order;
     return 0;
@@ -102,6 +103,7 @@ void vbi_tag_receive_remove(struct vbi_tag_receive *receive)
     struct vbi_tag_index *index = receive->link.index;
     vbi_tag_index_remove(&receive->link);
     vbi_unlist(&receive->node);
+    receive->queue->receive_count--;
     /* The last index stays, since the next receive is likely to have the same mask. */
     if (!index->keys && !vbi_list_empty(&receive->queue->receives))
         vbi_tag_index_free(index);

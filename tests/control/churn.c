@@ -1,8 +1,8 @@
 /*
  * Seeded churn: in each of two processes, threads share one context and one endpoint. They send,
- * receive, put, get and add, while they cancel, time out and are interrupted, under faults that a
- * connection survives. Each operation must have exactly one outcome. A message must arrive once if
- * its send succeeded, and else never.
+ * receive, put, get, move lists and add, while they cancel, time out and are interrupted, under
+ * faults that a connection survives. Each operation must have exactly one outcome. A message must
+ * arrive once if its send succeeded, and else never.
  *
  * It runs rounds for a tenth of TEST_SOAK_SECONDS, or else one.
  */
@@ -22,6 +22,7 @@ enum {
     TO_GET = 4096,
     TO_PUT = TO_GET + BYTES_MAX,
     REGION_BYTES = TO_PUT + SENDERS * SLOTS * BYTES_MAX,
+    PIECES_MAX = 5000, /* so that the longest lists are copied without the lock */
     REGION_TAG = 99999
 };
 
@@ -29,6 +30,8 @@ enum kind {
     SEND,
     PUT,
     GET,
+    PUT_LIST,
+    GET_LIST,
     ADD,
     FLUSH,
     RECV
@@ -45,6 +48,7 @@ struct worker {
     uint64_t random;
     unsigned index;
     struct slot slots[SLOTS];
+    vb_piece pieces[PIECES_MAX];
 };
 
 static struct {
@@ -90,7 +94,7 @@ static void note_outcome(struct slot *slot, int status, size_t len)
         self.sent[slot->number]++;
     else if (status == 0 && slot->kind == RECV)
         note_arrival(slot->buffer.bytes, len);
-    else if (status == 0 && slot->kind == GET)
+    else if (status == 0 && (slot->kind == GET || slot->kind == GET_LIST))
         verify(slot->buffer.bytes, slot->len, REGION_TAG);
     else if (status == 0 && slot->kind == ADD)
         self.added++;
@@ -106,7 +110,19 @@ static void write_message(struct slot *slot, uint64_t number)
     fill(slot->buffer.bytes + sizeof head, slot->len - sizeof head, number);
 }
 
-static int call(const struct worker *worker, struct slot *slot, const vb_op *op, size_t *len)
+/* Cut the slot's bytes into pieces, the last first so that none merge. Gives how many. */
+static size_t cut_up(struct worker *worker, const struct slot *slot, uint64_t offset)
+{
+    static const unsigned counts[] = {1, 3, 3, 40, 40, 40, 300, PIECES_MAX};
+    size_t count = counts[pick(worker, COUNT(counts))];
+    for (size_t i = 0; i < count; i++) {
+        uint64_t at = slot->len * i / count, len = slot->len * (i + 1) / count - at;
+        worker->pieces[count - 1 - i] = (vb_piece){slot->buffer.bytes + at, offset + at, len};
+    }
+    return count;
+}
+
+static int call(struct worker *worker, struct slot *slot, const vb_op *op, size_t *len)
 {
     vb_ep *ep = self.end.ep;
     void *bytes = slot->buffer.bytes;
@@ -118,6 +134,11 @@ static int call(const struct worker *worker, struct slot *slot, const vb_op *op,
         return vb_put(ep, bytes, slot->len, self.key, TO_PUT + place * BYTES_MAX, op);
     case GET:
         return vb_get(ep, bytes, slot->len, self.key, TO_GET, op);
+    case PUT_LIST:
+        return vb_put_list(ep, worker->pieces, cut_up(worker, slot, TO_PUT + place * BYTES_MAX),
+                           self.key, op);
+    case GET_LIST:
+        return vb_get_list(ep, worker->pieces, cut_up(worker, slot, TO_GET), self.key, op);
     case ADD:
         return vb_fetch_add(ep, 1, NULL, self.key, 0, op);
     case FLUSH:
@@ -171,7 +192,8 @@ static void await_outcomes(struct worker *worker)
 
 static void *keep_sending(void *argument)
 {
-    static const enum kind kinds[] = {SEND, SEND, SEND, SEND, PUT, GET, FLUSH, ADD};
+    static const enum kind kinds[] = {SEND, SEND,     SEND,     SEND,  SEND, PUT,
+                                      GET,  PUT_LIST, GET_LIST, FLUSH, ADD};
     struct worker *worker = argument;
     unsigned kind_count = COUNT(kinds) - !has_atomics();
     while (self.next_number < scaled(100, 250, MESSAGES))

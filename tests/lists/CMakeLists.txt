@@ -21,6 +21,8 @@ set(node_a TEST_HOST=node-a VERBENA_ACK_TIMEOUT=14)
 lists_test(rdma ib RUN calls requests)
 lists_test(million ib LABELS slow RUN million)
 lists_test(rails ${two_cards} LABELS medium WITH ${node_a} RUN rails ^lists_stay_whole*)
+lists_test(outage cluster LABELS medium WITH ${node_a} RUN outage ^*within_it)
+lists_test(outage.long cluster LABELS slow WITH ${node_a} RUN *within_it)
 lists_test(flaps ${two_cards} LABELS slow WITH ${node_a} RUN lists_stay_whole*)
 lists_test(rails.xrc ${two_cards} LABELS slow WITH ${node_a} VERBENA_METHODS=xoob RUN rails)
 lists_test(rails.iwarp ${PROJECT_BINARY_DIR}/tests/integration/cluster-iwarp.yaml LABELS slow

@@ -1,6 +1,7 @@
 /* What vb_put_list() and vb_get_list() promise on every transport. */
 #include "layout.h"
 
+#include <signal.h>
 #include <sys/mman.h>
 
 static struct pair pair;
@@ -228,6 +229,7 @@ TEST(a_cancelled_list_stops_between_pieces_and_does_not_notify)
             shuffled(bytes, shapes[shape][0], shapes[shape][1], shapes[shape][2]);
         vb_event event;
         uint8_t byte;
+        uint64_t sent = info_of(ep)->bytes_sent;
         memset(remote.bytes, 0, layout.bytes);
         OK(vb_put_list(ep, layout.pieces, layout.count, remote.key,
                        VB_OP(.flags = VB_ASYNC | VB_MORE | VB_NOTIFY, .user = bytes)));
@@ -238,7 +240,10 @@ TEST(a_cancelled_list_stops_between_pieces_and_does_not_notify)
             AWAIT(&pair.server, VB_EV_NOTIFY);
         } else {
             CHECK_EQ(event.status, VB_ECANCELED);
-            CHECK_RANGE(count_written(&layout), 1, layout.count);
+            size_t count = count_written(&layout);
+            CHECK_RANGE(count, 1, layout.count);
+            CHECK_EQ(event.len, layout.pieces[count - 1].offset + layout.pieces[count - 1].len);
+            CHECK_EQ(info_of(ep)->bytes_sent - sent, event.len);
             shape++;
         }
         free(layout.pieces);
@@ -246,6 +251,92 @@ TEST(a_cancelled_list_stops_between_pieces_and_does_not_notify)
     expect_working(&pair);
     expect_no_event(&pair.server);
     free(bytes);
+    pair_close(&pair);
+}
+
+TEST(a_full_queue_refuses_a_list_before_its_pieces_are_read)
+{
+    vb_ep *ep = prepare(KIB);
+    const vb_op *op = VB_OP(.flags = VB_ASYNC | VB_QUIET);
+    void *unreadable = mmap(NULL, 4 * KIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    hold_back(ep);
+    while (vb_put(ep, local.bytes, 8, remote.key, 0, op) == 0)
+        continue;
+    FAILS(vb_put_list(ep, unreadable, 10, remote.key, op), VB_EAGAIN);
+    FAILS(vb_get_list(ep, unreadable, 10, remote.key, op), VB_EAGAIN);
+    OK(vb_ep_close(ep, VB_OP(.flags = VB_ABORT)));
+    vb_close(pair.client.ctx);
+    vb_close(pair.server.ctx);
+}
+
+#define GATED_BYTES (5000 * sizeof(vb_piece))
+static vb_piece *gated;
+static int gate[2], entered[2];
+
+static void wait_at_gate(int signal)
+{
+    char byte = (char)signal;
+    if (write(entered[1], &byte, 1) == 1 && read(gate[0], &byte, 1) == 1)
+        mprotect(gated, GATED_BYTES, PROT_READ); // NOLINT(bugprone-signal-handler,cert-sig30-c)
+}
+
+static void *put_gated(void *ep)
+{
+    FAILS(vb_put_list(ep, gated, GATED_BYTES / sizeof *gated, remote.key, VB_OP(.mem = local.mem)),
+          VB_ECANCELED);
+    return NULL;
+}
+
+/* A page fault holds the list's thread while it reads the array. */
+TEST(other_threads_go_on_while_a_long_list_is_copied)
+{
+    vb_ep *ep = prepare(KIB);
+    CHECK(!pipe(gate) && !pipe(entered));
+    gated = mmap(NULL, GATED_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    signal(SIGSEGV, wait_at_gate);
+    pthread_t thread = thread_start(put_gated, ep);
+    CHECK_EQ(read(entered[0], &(char){0}, 1), 1);
+    expect_working(&pair);
+    FAILS(vb_mem_free(local.mem), VB_EBUSY);
+    OK(vb_ep_close(ep, VB_OP(.flags = VB_ABORT)));
+    CHECK_EQ(write(gate[1], "", 1), 1);
+    thread_join(thread);
+    OK(vb_mem_free(local.mem));
+    vb_close(pair.client.ctx);
+    vb_close(pair.server.ctx);
+}
+
+static void *interrupt_once_open(void *ep)
+{
+    while (info_of(ep)->open_operations < 3)
+        sleep_ms(1);
+    OK(vb_interrupt(pair.client.ctx));
+    return NULL;
+}
+
+TEST(lists_that_wait_their_turn_time_out_or_are_interrupted_harmlessly)
+{
+    static const uint8_t zeros[KIB];
+    vb_ep *ep = prepare(KIB);
+    const vb_piece pieces[] = {{local.bytes, 0, 8}, {local.bytes + 100, 200, 8}};
+    fill(local.bytes, KIB, 1);
+    hold_back(ep);
+    for (int round = 0; round < 4; round++) {
+        bool is_get = round & 1, is_timed = round < 2;
+        pthread_t thread = is_timed ? 0 : thread_start(interrupt_once_open, ep);
+        FAILS((is_get ? vb_get_list : vb_put_list)(ep, pieces, 2, remote.key,
+                                                   VB_OP(.timeout_ms = is_timed ? 2 : 0)),
+              is_timed ? VB_ETIMEDOUT : VB_EINTR);
+        CHECK_CONTAINS(vb_error(), is_get ? "did nothing" : "first 0 of the list's 16 bytes");
+        if (!is_timed)
+            thread_join(thread);
+        OK(vb_interrupt_clear(pair.client.ctx));
+    }
+    let_through();
+    OK(vb_flush(ep, NULL));
+    verify(local.bytes, KIB, 1);
+    CHECK_MEM(remote.bytes, zeros, KIB);
+    expect_working(&pair);
     pair_close(&pair);
 }
 

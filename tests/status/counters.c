@@ -140,6 +140,41 @@ TEST(what_waits_is_counted_and_holds_part_of_the_window)
     pair_close(&pair);
 }
 
+static void await_waiting(struct pair *pair, uint64_t count)
+{
+    while (info_of(pair->server.ep)->waiting_messages != count) {
+        OK(vb_poll(pair->client.ctx, NULL, 0, 0));
+        OK(vb_poll(pair->server.ctx, NULL, 0, 0));
+    }
+}
+
+TEST(the_counts_follow_messages_that_are_received_or_recalled_in_any_order)
+{
+    static char bytes[2 * MIB];
+    struct pair pair;
+    pair_connect(&pair);
+    vb_ep *ep = pair.client.ep;
+    for (uint32_t flags = 0; flags <= VB_TAGGED; flags += VB_TAGGED) {
+        const vb_op *op = VB_OP(.flags = flags);
+        OK(vb_send(ep, bytes, 8, op));
+        OK(vb_send(ep, bytes, sizeof bytes, VB_OP(.flags = flags | VB_ASYNC, .user = bytes)));
+        OK(vb_send(ep, bytes, 8, op));
+        await_waiting(&pair, 3);
+        OK(vb_cancel(ep, bytes));
+        AWAIT_STATUS(&pair.client, VB_EV_DONE, VB_ECANCELED);
+        for (int left = 2; left > 0; left--) {
+            CHECK_EQ(info_of(pair.server.ep)->waiting_messages, left);
+            OK(vb_recv(pair.server.ep, bytes, 8, NULL, op));
+        }
+        CHECK_EQ(info_of(pair.server.ep)->waiting_messages, 0);
+    }
+    for (int i = 0; i < 3; i++)
+        OK(vb_recv(ep, bytes, 8, NULL, VB_OP(.flags = VB_TAGGED | VB_ASYNC, .user = bytes + i)));
+    OK(vb_cancel(ep, bytes + 1));
+    CHECK_EQ(info_of(ep)->open_receives, 2);
+    pair_close(&pair);
+}
+
 TEST(counters_outlast_the_connection)
 {
     struct pair pair;
