@@ -53,11 +53,16 @@ static const char *effect_of_stopped(const struct vbi_op *op)
     return "The call did nothing";
 }
 
+int64_t vbi_drain_ns(const struct vbi_worker *worker, uint64_t len)
+{
+    int64_t share_ns = worker->tuning.timeout_ms * VBI_MS / DRAIN_SHARE;
+    return VBI_MAX(share_ns, DRAIN_MIN_NS) +
+           (int64_t)VBI_MIN(len, VB_MESSAGE_MAX) * DRAIN_NS_PER_BYTE;
+}
+
 static int64_t drain_ns(const struct vbi_op *op)
 {
-    int64_t share_ns = op->conn->worker->tuning.timeout_ms * VBI_MS / DRAIN_SHARE;
-    return VBI_MAX(share_ns, DRAIN_MIN_NS) +
-           (int64_t)VBI_MIN(op->len, VB_MESSAGE_MAX) * DRAIN_NS_PER_BYTE;
+    return vbi_drain_ns(op->conn->worker, op->len);
 }
 
 /* False if @op is still open. A recovery may make it possible to stop, so each round tries. */

@@ -9,3 +9,6 @@
  * after all.
  */
 VBI_COLD int vbi_give_up(struct vbi_op *op, const struct vbi_wait *wait, int code);
+
+/* How long transfers of @len bytes are given to stop. */
+int64_t vbi_drain_ns(const struct vbi_worker *worker, uint64_t len);

@@ -56,6 +56,9 @@ int vbi_on_recall(struct vbi_conn *conn, const struct vbi_msg *frame)
         vbi_take_in_from(conn);
         return 0;
     }
+    struct vbi_list *in_order = &conn->streams[VBI_PRIVATE_STREAM].unexpected;
+    while (rts->stream == &conn->streams[VBI_PRIVATE_STREAM] && in_order->ends.prev != &rts->node)
+        VBI_TRY(vbi_message_discard(VBI_LAST(in_order, struct vbi_msg, node)));
     vbi_conn_mark_ready(conn); /* What was behind it may now be an event. */
     return tagged ? vbi_tagged_discard(tagged) : discard_untagged(rts);
 }

@@ -9,6 +9,9 @@
  *
  * A program that has been told the message's length may be about to receive it. So that message is
  * not dropped. It is taken in if it fits, which lets its sender finish too.
+ *
+ * A collective call relies on the order of its messages. So on the private stream those behind a
+ * dropped one are dropped too, and the sender sends them all again.
  */
 #pragma once
 
