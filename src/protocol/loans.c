@@ -7,7 +7,8 @@
 
 /* So many lent messages are searched faster than they are put in the tree. */
 enum {
-    WALK_MAX = 16
+    WALK_MAX = 16,
+    LONG_LIST = 4096 /* buffers */
 };
 
 /* Message bodies are never adjacent, so two ranges that touch are in the same message. */
@@ -197,6 +198,28 @@ int vbi_loan_release(struct vbi_loans *loans, const void *data)
     return 0;
 }
 
+/* The addresses between which all lent and kept messages lie. */
+struct extent {
+    uintptr_t first, last;
+};
+
+static void widen(struct extent *extent, const struct vbi_list *messages)
+{
+    VBI_EACH (msg, messages, struct vbi_msg, node) {
+        extent->first = VBI_MIN(extent->first, (uintptr_t)msg->body);
+        extent->last = VBI_MAX(extent->last, (uintptr_t)msg->body + msg->len);
+    }
+}
+
+static VBI_NEVER_INLINE struct extent extent_of(const struct vbi_loans *loans)
+{
+    struct extent extent = {UINTPTR_MAX, 0};
+    widen(&extent, &loans->kept);
+    VBI_EACH (borrower, &loans->borrowers, struct vbi_borrower, node)
+        widen(&extent, &borrower->lent);
+    return extent;
+}
+
 int vbi_loans_extend(struct vbi_loans *loans, struct vbi_op *op)
 {
     if (vbi_list_empty(&loans->current->lent) && vbi_list_empty(&loans->kept) &&
@@ -206,7 +229,13 @@ int vbi_loans_extend(struct vbi_loans *loans, struct vbi_op *op)
         return 0;
     struct vbi_msg *loan = NULL, *other;
     int rc = op->span.base ? find(loans, op->span.base, &loan) : 0;
+    /* A search for each buffer of a long list would hold the lock for long. */
+    struct extent extent =
+        op->span.iov_count > LONG_LIST ? extent_of(loans) : (struct extent){0, UINTPTR_MAX};
     for (size_t i = 0; i < op->span.iov_count && rc == 0; i++) {
+        uintptr_t address = (uintptr_t)op->span.iov[i].iov_base;
+        if (address < extent.first || address > extent.last)
+            continue;
         rc = find(loans, op->span.iov[i].iov_base, &other);
         if (rc < 0 || !other)
             continue;

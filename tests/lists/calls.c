@@ -188,8 +188,12 @@ TEST(an_open_list_keeps_a_lent_message)
     send_tagged(pair.server.ep, 600, 9);
     uint8_t *data = AWAIT(&pair.client, VB_EV_MESSAGE).data;
     hold_back(ep);
-    const vb_piece pieces[] = {{data + 300, 300, 300}, {data, 0, 300}};
-    OK(vb_put_list(ep, pieces, 2, remote.key, ASYNC));
+    static vb_piece pieces[5000]; /* so many that most are ruled out by their address alone */
+    pieces[0] = (vb_piece){data + 300, 300, 300};
+    pieces[1] = (vb_piece){data, 0, 300};
+    for (size_t i = 2; i < COUNT(pieces); i++)
+        pieces[i] = (vb_piece){local.bytes, 700, 1};
+    OK(vb_put_list(ep, pieces, COUNT(pieces), remote.key, ASYNC));
     for (int i = 0; i < 600; i++) { /* These would use its buffer again. */
         send_tagged(pair.server.ep, 600, 10);
         AWAIT(&pair.client, VB_EV_MESSAGE);

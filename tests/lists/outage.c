@@ -122,6 +122,25 @@ TEST(a_copied_put_list_stops_between_pieces_during_an_outage_and_says_where)
     }
 }
 
+/* Its posted pieces may have landed or not, so they are sent again before it ends. */
+TEST(a_put_list_in_place_that_is_cancelled_in_recovery_ends_after_that)
+{
+    static vb_piece pieces[BYTES / 1000];
+    start();
+    for (size_t i = 0; i < COUNT(pieces); i++)
+        pieces[i] = (vb_piece){local.bytes, 1000 * i, 1000};
+    cut();
+    OK(vb_put_list(end.ep, pieces, COUNT(pieces), key,
+                   VB_OP(.flags = VB_ASYNC, .mem = local.mem, .user = &end)));
+    await_recovery();
+    OK(vb_cancel(end.ep, &end));
+    fault("clear");
+    peer_signal(owner, SIGCONT);
+    uint64_t written = AWAIT_STATUS(&end, VB_EV_DONE, VB_ECANCELED).len;
+    CHECK_EQ(written % 1000, 0);
+    CHECK_EQ(mend_and_finish(), written);
+}
+
 TEST(a_put_list_that_cannot_finish_its_piece_stops_within_it)
 {
     start();
