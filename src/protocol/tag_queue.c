@@ -189,7 +189,8 @@ void vbi_tag_message_add(struct vbi_tag_queue *queue, struct vbi_tag_message *me
     /* Most receives have no mask, and the first of them should not pay for a long backlog. */
     if (!vbi_list_empty(&queue->messages) && vbi_list_empty(&queue->message_indexes))
         index_messages(queue, 0);
-    *place = (struct vbi_tag_place){.message = message};
+    *place = (struct vbi_tag_place){.message = message, .queue = queue};
+    queue->message_count++;
     vbi_append(&queue->messages, &place->node);
     VBI_EACH_SAFE (index, &queue->message_indexes, struct vbi_tag_index, node) {
         if (!enter(index, place))
@@ -197,12 +198,20 @@ void vbi_tag_message_add(struct vbi_tag_queue *queue, struct vbi_tag_message *me
     }
 }
 
+static void remove_place(struct vbi_tag_place *place)
+{
+    if (!place->queue)
+        return;
+    leave(NULL, place);
+    vbi_unlist(&place->node);
+    place->queue->message_count--;
+    place->queue = NULL;
+}
+
 void vbi_tag_message_remove(struct vbi_tag_message *message)
 {
-    leave(NULL, &message->own);
-    leave(NULL, &message->in_group);
-    vbi_unlist(&message->own.node);
-    vbi_unlist(&message->in_group.node);
+    remove_place(&message->own);
+    remove_place(&message->in_group);
     vbi_unlist(&message->rts_node);
 }
 

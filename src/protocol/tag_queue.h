@@ -18,7 +18,7 @@ struct vbi_tag_queue {
     struct vbi_list messages;        /* vbi_tag_place, oldest first */
     struct vbi_list receive_indexes; /* vbi_tag_index */
     struct vbi_list message_indexes;
-    uint64_t receive_count;
+    uint64_t receive_count, message_count;
     uint64_t searches; /* of the messages */
     uint64_t secret[2];
 };
@@ -34,6 +34,7 @@ struct vbi_tag_receive {
 struct vbi_tag_place {
     struct vbi_node node;
     struct vbi_tag_message *message;
+    struct vbi_tag_queue *queue;   /* NULL if it is in none */
     struct vbi_tag_entry *entries; /* one in each index */
 };
 
@@ -91,9 +92,8 @@ struct vbi_conn_tags {
     bool is_used, has_ended;
     bool has_own_share; /* of intake: the peer is a rank, or the program has asked for its tags */
     struct vbi_tag_queue queue;
-    uint64_t message_count; /* in `queue` */
-    uint64_t order;         /* numbers receives and messages, unless the group does */
-    uint64_t gap_at;        /* the first message whose receive failed part way, or UINT64_MAX */
+    uint64_t order;  /* numbers receives and messages, unless the group does */
+    uint64_t gap_at; /* the first message whose receive failed part way, or UINT64_MAX */
     struct vbi_tag_group *group;
     struct vbi_node group_node;
     struct vbi_list in_window, taken_in; /* vbi_msg: each queued one is in one of these */

@@ -99,7 +99,6 @@ static int enqueue(struct vbi_msg *msg, uint64_t tag, uint64_t order)
     msg->is_seen = is_seen;
     *message = (struct vbi_tag_message){.msg = msg, .tag = tag, .order = order};
     vbi_tag_message_add(&tags->queue, message, &message->own);
-    tags->message_count++;
     if (tags->group)
         vbi_tag_message_add(&tags->group->queue, message, &message->in_group);
     if (msg->type == VBI_RTS) {
@@ -129,7 +128,6 @@ int vbi_tagged_arrival(struct vbi_msg *msg, uint64_t tag)
 static struct vbi_msg *dequeue(struct vbi_tag_message *message)
 {
     struct vbi_msg *msg = message->msg;
-    msg->stream->conn->tags.message_count--;
     vbi_tag_message_remove(message);
     free(message);
     return msg;
