@@ -1,5 +1,6 @@
 #include "memory/windows.h"
 
+#include "memory/access_wait.h"
 #include "memory/key_check.h"
 #include "shared/objects.h"
 
@@ -13,6 +14,9 @@ static struct neighbours {
 
 /* By key index: whether a window has ever been bound to the region. */
 static _Atomic bool has_had_windows[1 << KEY_INDEX_BITS];
+
+/* By key index: the key that it was created with, or 0. A waiting bind may outlast its window. */
+static uint32_t handles[1 << KEY_INDEX_BITS];
 
 static struct lock lock;
 
@@ -30,6 +34,7 @@ void bindings_start(uint32_t key)
     WRITE_ONCE(has_had_windows[index], false);
     lock_take(&lock);
     lists[index] = (struct neighbours){index, index};
+    WRITE_ONCE(handles[index], key);
     lock_release(&lock);
 }
 
@@ -37,6 +42,7 @@ void bindings_end(uint32_t key)
 {
     lock_take(&lock);
     leave_list(key_index(key));
+    WRITE_ONCE(handles[key_index(key)], 0);
     lock_release(&lock);
 }
 
@@ -46,11 +52,30 @@ static void mark_holes(struct key_record *window)
     window->generation++;
 }
 
-/* Grant a window's key, as part of grant->region. */
-static void bindings_grant(uint32_t window, struct grant *grant)
+static bool is_allocated(const struct ibv_mw *mw)
+{
+    return READ_ONCE(handles[key_index(mw->handle)]) == mw->handle;
+}
+
+/* As key_revoke(), unless the record has passed to another key. */
+static void unbind(const struct ibv_mw *mw)
+{
+    lock_take(&lock);
+    uint32_t granted = is_allocated(mw) ? key_record_clear(key_record(mw->handle)) : 0;
+    lock_release(&lock);
+    if (granted)
+        accessors_await_key(granted);
+}
+
+/* Grant a window's key, as part of grant->region. False if either has been freed meanwhile. */
+static bool bindings_grant(const struct ibv_mw *mw, uint32_t window, struct grant *grant)
 {
     uint32_t index = key_index(window), region = key_index(grant->region);
     lock_take(&lock);
+    if (!is_allocated(mw) || handles[region] != grant->region) {
+        lock_release(&lock);
+        return false;
+    }
     leave_list(index);
     lists[index] = (struct neighbours){lists[region].next, region};
     lists[lists[region].next].previous = index;
@@ -61,6 +86,7 @@ static void bindings_grant(uint32_t window, struct grant *grant)
     if (shared->keys[region].access & ~grant->access & ACCESS_HAS_HOLES)
         mark_holes(key_record(window)); /* The region got its first hole meanwhile. */
     lock_release(&lock);
+    return true;
 }
 
 bool bindings_exist(uint32_t region)
@@ -91,10 +117,10 @@ void windows_after_fork(void)
 
 static const char *check_window(const struct scope *scope, const struct ibv_mw *mw, uint32_t key)
 {
+    if (!is_allocated(mw) || key_record(key)->owner != model_self)
+        return "the window has been deallocated";
     if (((struct pd *)mw->pd)->id != scope->pd)
         return "the window belongs to another protection domain than the QP";
-    if (key_record(key)->owner != model_self)
-        return "the window has been deallocated";
     if (mw->type == IBV_MW_TYPE_2 && key_record(key)->key)
         return "a type 2 window must be invalidated before it is bound again";
     return NULL;
@@ -110,7 +136,7 @@ const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr)
     if (problem)
         return problem;
     if (!info->length) {
-        key_revoke(key);
+        unbind(wr->bind_mw.mw);
         return is_type_2 ? "a type 2 window cannot be empty" : NULL;
     }
 
@@ -131,9 +157,10 @@ const char *window_bind(const struct scope *scope, const struct ibv_send_wr *wr)
     struct key_record *region = key_record(grant.region);
     if (info->length > region->length - (info->addr - region->iova))
         return "the window runs past the end of its region";
-    key_revoke(key);
-    bindings_grant(key, &grant);
-    return NULL;
+    unbind(wr->bind_mw.mw);
+    return bindings_grant(wr->bind_mw.mw, key, &grant)
+               ? NULL
+               : "the window or its region was freed during the bind";
 }
 
 bool window_can_be_invalidated(const struct scope *scope, uint32_t key)

@@ -249,8 +249,8 @@ int op_dealloc_mw(struct ibv_mw *ibv)
     int result;
     if (!verb_enter_to_destroy("ibv_dealloc_mw", &mw->object, &result))
         return result;
+    bindings_end(ibv->handle); /* First, so that no bind can grant the key again. */
     key_revoke(ibv->handle);
-    bindings_end(ibv->handle);
     key_destroy(ibv->handle);
     ((struct pd *)ibv->pd)->object.users--;
     object_remove(&mw->object);

@@ -205,3 +205,34 @@ TEST(a_region_is_busy_only_while_a_window_is_bound_to_it)
     CHECK_EQ(ibv_dealloc_mw(window), 0);
     CHECK_EQ(ibv_dereg_mr(regions[1]), 0);
 }
+
+/* The bind waits behind a send that finds no receive. The next key takes the window's record. */
+static void free_window_under_its_bind(bool reuses_record)
+{
+    struct pair pair = pair_create((struct end_options){0});
+    struct end *end = pair.a;
+    end->attr.rnr_retry = 7;
+    pair_start(pair);
+    struct ibv_pd *pd = end->device->pd;
+    struct ibv_mr *region = ibv_reg_mr(pd, end->buffer, 8, IBV_ACCESS_MW_BIND);
+    struct ibv_mw *window = ibv_alloc_mw(pd, IBV_MW_TYPE_1);
+    struct ibv_mw_bind bind = {0,
+                               IBV_SEND_SIGNALED | IBV_SEND_FENCE,
+                               {region, (uintptr_t)end->buffer, 8, IBV_ACCESS_REMOTE_READ}};
+    post(end, IBV_WR_SEND, 8);
+    CHECK_EQ(ibv_bind_mw(end->qp, window, &bind), 0);
+    CHECK_EQ(ibv_dealloc_mw(window), 0);
+    if (reuses_record)
+        fixture_keep(OBJECT_MW, ibv_alloc_mw(pd, IBV_MW_TYPE_1));
+    receive(pair.b, 0, 8);
+    expect(end, IBV_WC_SUCCESS);
+    expect(end, IBV_WC_MW_BIND_ERR);
+    register_mr(end->device, end->buffer, 8, 0);
+    CHECK_EQ(ibv_dereg_mr(region), 0);
+}
+
+TEST(a_bind_fails_if_its_window_is_freed_while_it_waits)
+{
+    free_window_under_its_bind(false);
+    free_window_under_its_bind(true);
+}
