@@ -18,16 +18,29 @@ void vbi_await_server(struct vbi_session *session)
 
 bool vbi_await_round_is_stale(const struct vbi_session *session)
 {
-    return session->await.since && !session->peer && !session->pending &&
-           vbi_now() - session->await.round_at > session->timeout_ns;
+    return session->await.since && (!session->peer || session->dial.silent_tries) &&
+           !session->pending && vbi_now() - session->await.round_at > session->timeout_ns;
 }
 
-/* A server that has given its profile is up, so what fails then would fail again. */
-static bool shows_no_server(const struct vbi_session *session)
+bool vbi_await_server_may_be_gone(const struct vbi_session *session)
+{
+    return session->await.since && session->state == VBI_SESSION_CONNECTING && session->peer &&
+           session->peer->incarnation != session->await.suspect;
+}
+
+/*
+ * A server may end after it has given its profile, and that can look like any fault of the path.
+ * Only a second round that meets the same process shows that it is up, and cannot be reached.
+ */
+static bool may_lack_server(const struct vbi_session *session, int code)
 {
     const char *id = vb_error_id();
-    return !strcmp(id, "no-listener") ||
-           (!session->peer && (!strcmp(id, "unreachable") || !strcmp(id, "timeout")));
+    if (!strcmp(id, "no-listener"))
+        return true;
+    if (!session->peer)
+        return !strcmp(id, "unreachable") || !strcmp(id, "timeout");
+    return (code == VB_EUNREACH || code == VB_EPEER) && vbi_now() < session->deadline &&
+           (vbi_await_server_may_be_gone(session) || vbi_await_round_is_stale(session));
 }
 
 /* With no address to call and no RDMA route, the fault is at this end. */
@@ -42,6 +55,7 @@ static void forget_round(struct vbi_session *session)
         if (wireup->is_pending)
             vbi_wireup_abandon(wireup, VBI_WHY_BUSY, "it will call again");
     }
+    vbi_wireups_settle_unproven(session, 0);
     vbi_dial_stop(session);
     vbi_error_clear(&session->shm);
     vbi_error_clear(&session->failure);
@@ -74,14 +88,15 @@ static int fail_no_server(struct vbi_session *session)
 
 int vbi_await_next_round(struct vbi_session *session, int code)
 {
-    /* After a probe has gone out, a server may have accepted the connection. */
     if (!session->await.since || session->state != VBI_SESSION_CONNECTING ||
-        session->dial.unproven_attempt || !shows_no_server(session) || !has_called(session))
+        !may_lack_server(session, code) || !has_called(session))
         return code;
     int64_t now = vbi_now();
     if (now >= session->deadline)
         return fail_no_server(session);
     vbi_error_save(&session->await.failure, code);
+    if (session->peer)
+        session->await.suspect = session->peer->incarnation;
     session->retries += !session->attempt; /* Handshakes count for themselves. */
     forget_round(session);
     int64_t pause_ns = (now - session->await.since) / PAUSE_SHARE;

@@ -1,6 +1,7 @@
 #include "connect/dial_failure.h"
 
 #include "connect/attempts.h"
+#include "connect/await_server.h"
 #include "connect/choice.h"
 #include "connect/plan.h"
 #include "connect/rail_listener.h"
@@ -172,6 +173,9 @@ int vbi_dial_on_failure(struct vbi_session *session, const struct vbi_wireup *wi
 {
     if (wireup->route.method == VBI_BY_TCP)
         learn_from_tcp(session, wireup);
+    if (wireup->peer_flags & VBI_OTHER_PROCESS && vbi_await_server_may_be_gone(session))
+        return vbi_fail(VB_EUNREACH, "unreachable", "cannot connect to %s: it has restarted",
+                        session->name);
     if (wireup->peer_flags & VBI_MAIN_LOST && !wireup->is_main && session->main) {
         vbi_wireup_fail(session->main,
                         vbi_fail(VB_EPEER, "path-failed", "the peer has lost this rail"),

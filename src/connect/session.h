@@ -94,6 +94,7 @@ struct vbi_session {
     struct {                      /* of await_server.c */
         int64_t since, round_at;  /* 0 unless it waits for its server */
         struct vbi_error failure; /* of the last round */
+        uint64_t suspect;         /* the incarnation of the last server with which a round failed */
     } await;
     struct { /* of window.c */
         struct vbi_node node;

@@ -133,3 +133,48 @@ TEST(a_server_is_awaited_by_the_guid_of_its_card)
     AWAIT_STATUS(&pair.client, VB_EV_CONNECTED, has_way ? 0 : VB_EUNREACH);
     pair_close(&pair);
 }
+
+ROLE(server_that_never_answers)
+{
+    vb_ctx *ctx;
+    vb_listener *listener;
+    vb_event event = {0};
+    OK(vb_open(NULL, &ctx));
+    OK(vb_listen(ctx, listen_address(0), VB_EP_OPTIONS(.flags = VB_ASK), &listener));
+    peer_send(parent, vb_listener_port(listener));
+    while (event.kind != VB_EV_REQUEST)
+        OK(vb_poll(ctx, &event, 1, VB_FOREVER));
+    peer_send(parent, 0);
+    peer_recv(parent);
+}
+
+TEST(a_server_that_is_killed_part_way_is_awaited_again)
+{
+    struct pair pair = {.client.other = &pair.server, .server.other = &pair.client};
+    struct peer *first = peer_start(server_that_never_answers);
+    unsigned port = peer_recv(first);
+    OK(vb_open(NULL, &pair.client.ctx));
+    OK(vb_open(NULL, &pair.server.ctx));
+    OK(vb_connect(pair.client.ctx, target_of(own_host(), port), PATIENTLY(VB_ASYNC),
+                  &pair.client.ep));
+    peer_recv(first);
+    peer_kill(first);
+    OK(vb_listen(pair.server.ctx, listen_address(port), NULL, &pair.server.listener));
+    AWAIT(&pair.client, VB_EV_CONNECTED);
+    OK(vb_accept(pair.server.listener, NULL, &pair.server.ep));
+    expect_working(&pair);
+    pair_close(&pair);
+}
+
+TEST(a_server_that_is_up_and_out_of_reach_ends_the_wait)
+{
+    struct pair pair;
+    vb_ctx *ctx;
+    vb_ep *ep;
+    pair_listen(&pair, (struct pair_options){.context = VB_OPTIONS(.transports = "tcp")});
+    OK(vb_open(VB_OPTIONS(.transports = "shm"), &ctx));
+    FAILS(vb_connect(ctx, pair.target, PATIENTLY(0), &ep), VB_EUNREACH);
+    CHECK_STR(vb_error_id(), "transports");
+    OK(vb_close(ctx));
+    pair_close(&pair);
+}
