@@ -2,7 +2,9 @@
  * Tagged messages by rank, and what becomes of receives from any rank as ranks come and go.
  *
  * Only a connection shows that a rank has gone. A rank that sends connects by itself, so the others
- * are dialled only while receives wait in vain, and then a few at a time.
+ * are dialled only while receives wait in vain, and then a few at a time. Rank 0, which so often
+ * hands out the work, goes on until it has dialled all. Any other stops at a few while those stay,
+ * or the idle ranks of a large job would connect each to each.
  */
 #include "api/tagged.h"
 #include "group/group.h"
@@ -11,13 +13,22 @@
 #define OWN_MESSAGE_NS VBI_MS /* between looks for one that is under way */
 enum {
     DIAL_SHARE = 40, /* of the timeout: how long receives wait in vain before each round */
-    DIALS_AT_ONCE = 16
+    DIALS_AT_ONCE = 16,
+    RANKS_WATCHED = 16
 };
+
+/* Two for each that has gone, since a call to such a rank may take seconds to fail. */
+static bool has_more_to_dial(const vb_group *group)
+{
+    const struct vbi_tag_group *tags = group->tags;
+    return tags->dialled < group->size - 1 &&
+           (group->rank == 0 || tags->dialled < RANKS_WATCHED + 2 * (int)tags->gone);
+}
 
 static void dial_some(vb_group *group)
 {
     struct vbi_tag_group *tags = group->tags;
-    for (int dials = 0; dials < DIALS_AT_ONCE && tags->dialled < group->size - 1; tags->dialled++) {
+    for (int dials = 0; dials < DIALS_AT_ONCE && has_more_to_dial(group); tags->dialled++) {
         vb_ep *ep;
         if (vbi_group_ep(group, (group->rank + 1 + tags->dialled) % group->size, &ep) < 0)
             return; /* The next round tries again. */
@@ -78,7 +89,7 @@ static void review(struct vbi_tag_group *tags)
             vbi_conn_wake_at(home, vbi_now() + OWN_MESSAGE_NS);
         else
             vbi_tag_group_refuse(tags, home, fail_all_gone(group));
-    } else if (tags->dialled < group->size - 1) {
+    } else if (has_more_to_dial(group)) {
         dial_when_due(group, home);
     }
 }

@@ -199,6 +199,40 @@ TEST(ranks_that_leave_while_they_are_dialled_are_not_lost)
     CHECK(job_run((struct job){.size = 8, .run = leave_while_dialled, .timeout_ms = BRIEF_MS}));
 }
 
+static int ranks_dialled(const struct rank *self)
+{
+    int count = 0;
+    for (int rank = 0; rank < self->size; rank++) {
+        const vb_ep_info *info;
+        OK(vb_ep_query(ep_of(self, rank), &info));
+        count += strcmp(info->state, "unused") != 0;
+    }
+    return count;
+}
+
+/* The others make no call until rank 1 has waited for several rounds of dialling. */
+static void wait_among_idle_ranks(const struct rank *self)
+{
+    vb_envelope envelope;
+    if (self->rank != 1) {
+        job_await(self, 1);
+        return;
+    }
+    int before = ranks_dialled(self);
+    do
+        FAILS(vb_group_recv(self->group, VB_ANY_RANK, NULL, 0, NULL, VB_OP(.timeout_ms = 300)),
+              VB_ETIMEDOUT);
+    while (ranks_dialled(self) < 16);
+    CHECK_RANGE(ranks_dialled(self), 16, before + 16);
+    job_arrive(self);
+    FAILS(recv_any(self, 0, &envelope), VB_ECLOSED);
+}
+
+TEST(ranks_that_leave_are_all_found_though_an_idle_rank_dials_few)
+{
+    CHECK(job_run((struct job){.size = 24, .run = wait_among_idle_ranks, .timeout_ms = BRIEF_MS}));
+}
+
 static void lose_rank_1(const struct rank *self)
 {
     vb_envelope envelope;
