@@ -13,12 +13,6 @@ struct awaited {
     const struct vbi_transfer *transfer;
 };
 
-/* Whether a direct call is over: it has failed, or has been withdrawn. */
-static inline bool has_stopped(const struct vbi_coll *coll)
-{
-    return vbi_group_has_failed(coll->group) || !coll->group->trace.is_in_call;
-}
-
 static bool has_news(const struct vbi_wait *wait)
 {
     const struct awaited *awaited = wait->subject;
@@ -41,16 +35,14 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
                             .timeout_ns = vbi_run_review_gap_ns(run),
                             .call = {conn, VBI_IN_COLLECTIVE, run->timeout_ms},
                             .takes_in = true};
-    while (!has_stopped(coll) && !vbi_run_has_outcome(run, transfer)) {
-        wait.ignores_interrupts = run->give_up_at;
-        wait.wake_at = run->give_up_at;
+    while (!vbi_group_has_failed(coll->group) && !vbi_run_has_outcome(run, transfer)) {
         int rc = vbi_wait(conn->worker, &wait);
-        if (VBI_UNLIKELY(rc == VB_EINTR || run->give_up_at)) {
-            vbi_run_interrupt(run);
-            rc = rc == VB_EINTR ? 0 : rc;
-        }
         if (VBI_LIKELY(rc == 0 && !trace->has_news))
             continue;
+        if (rc == VB_EINTR) {
+            vbi_queue_record_rest(coll->group->queue);
+            return;
+        }
         if (wait.has_deadlocked)
             vbi_trace_blame(coll->group, VBI_FAULT_DEADLOCK, coll->rank);
         vbi_run_review(run, rc < 0);
@@ -62,31 +54,33 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
     }
 }
 
+/* False if the call has failed. One that is being recorded, or is from now on, does not wait. */
 static inline bool await(struct vbi_coll *coll, struct vbi_transfers *transfers, unsigned open)
 {
-    while (!has_stopped(coll)) {
-        const struct vbi_transfer *oldest = transfers->started - transfers->retired > open
-                                                ? vbi_run_retire(coll->run, transfers, open)
-                                                : NULL;
+    while (!coll->schedule) {
+        const struct vbi_transfer *oldest =
+            transfers->started - transfers->retired > open && !vbi_group_has_failed(coll->group)
+                ? vbi_run_retire(coll->run, transfers, open)
+                : NULL;
         if (!oldest)
-            return true;
+            return !vbi_group_has_failed(coll->group);
         await_outcome(coll, oldest);
     }
-    return false;
+    return true;
 }
 
 #define RECORD(coll, ...) vbi_schedule_add((coll)->schedule, &(struct vbi_step){__VA_ARGS__})
 
 bool vbi_coll_await_receives(struct vbi_coll *coll, unsigned open)
 {
-    return coll->schedule ? RECORD(coll, .kind = VBI_STEP_AWAIT_RECEIVES, .len = open)
-                          : await(coll, &coll->run->receives, open);
+    return await(coll, &coll->run->receives, open) &&
+           (!coll->schedule || RECORD(coll, .kind = VBI_STEP_AWAIT_RECEIVES, .len = open));
 }
 
 bool vbi_coll_await_sends(struct vbi_coll *coll, unsigned open)
 {
-    return coll->schedule ? RECORD(coll, .kind = VBI_STEP_AWAIT_SENDS, .len = open)
-                          : await(coll, &coll->run->sends, open);
+    return await(coll, &coll->run->sends, open) &&
+           (!coll->schedule || RECORD(coll, .kind = VBI_STEP_AWAIT_SENDS, .len = open));
 }
 
 bool vbi_coll_await_all(struct vbi_coll *coll)
@@ -96,17 +90,21 @@ bool vbi_coll_await_all(struct vbi_coll *coll)
 
 void vbi_coll_send(struct vbi_coll *coll, int rank, const void *buf, size_t len)
 {
+    if (!await(coll, &coll->run->sends, VBI_TRANSFERS_MAX - 1))
+        return;
     if (coll->schedule)
         RECORD(coll, .kind = VBI_STEP_SEND, .rank = rank, .from = buf, .len = len);
-    else if (await(coll, &coll->run->sends, VBI_TRANSFERS_MAX - 1))
+    else
         vbi_run_send(coll->run, rank, buf, len);
 }
 
 void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len)
 {
+    if (!await(coll, &coll->run->receives, VBI_TRANSFERS_MAX - 1))
+        return;
     if (coll->schedule)
         RECORD(coll, .kind = VBI_STEP_RECV, .rank = rank, .to = buf, .len = len);
-    else if (await(coll, &coll->run->receives, VBI_TRANSFERS_MAX - 1))
+    else
         vbi_run_recv(coll->run, rank, buf, len);
 }
 
@@ -116,7 +114,7 @@ void vbi_coll_copy(struct vbi_coll *coll, void *to, const void *from, size_t len
         return;
     if (coll->schedule)
         RECORD(coll, .kind = VBI_STEP_COPY, .to = to, .from = from, .len = len);
-    else if (!has_stopped(coll))
+    else if (!vbi_group_has_failed(coll->group))
         vbi_copy(to, from, len);
 }
 
@@ -126,7 +124,7 @@ void vbi_coll_combine(struct vbi_coll *coll, vbi_combine_fn *combine, void *out,
     if (coll->schedule)
         RECORD(coll, .kind = VBI_STEP_COMBINE, .combine = combine, .to = out, .from = a, .other = b,
                .len = count);
-    else if (!has_stopped(coll))
+    else if (!vbi_group_has_failed(coll->group))
         combine(out, a, b, count);
 }
 
@@ -134,7 +132,7 @@ void vbi_coll_then(struct vbi_coll *coll, vbi_stage_fn *stage, void *buf, size_t
 {
     if (coll->schedule)
         RECORD(coll, .kind = VBI_STEP_STAGE, .stage = stage, .to = buf, .len = len, .rank = root);
-    else if (!has_stopped(coll))
+    else if (!vbi_group_has_failed(coll->group))
         stage(coll, buf, len, root);
 }
 
@@ -145,7 +143,7 @@ void vbi_coll_give_up(struct vbi_coll *coll)
 
 uint8_t *vbi_coll_scratch(struct vbi_coll *coll, size_t len)
 {
-    if (!coll->schedule && has_stopped(coll))
+    if (!coll->schedule && vbi_group_has_failed(coll->group))
         return NULL;
     struct vbi_scratch *scratch = malloc(sizeof *scratch + len);
     if (scratch) {
@@ -193,13 +191,14 @@ int vbi_coll_begin(vb_group *group, struct vbi_signature signature, const vb_op 
         return vbi_negative(vbi_trace_raise(group));
     if (VBI_UNLIKELY(vbi_interrupt_is_in_force(&group->ctx->worker.interrupt)) &&
         !(op.flags & VB_ASYNC))
-        return vbi_negative(vbi_run_fail_interrupted(vbi_call_name(signature.kind), true));
+        return vbi_negative(vbi_queue_fail_interrupted(group, signature.kind));
     VBI_TRY(group->queue ? 0 : vbi_queue_open(group));
     struct vbi_queue *queue = group->queue;
     if (op.flags & VB_ASYNC || !vbi_queue_is_idle(queue))
         return vbi_queue_record(queue, &terms, &op, coll);
     queue->has_direct_call = true;
     queue->direct_terms = terms;
+    queue->direct.digest = 0;
     vbi_run_begin(&queue->run, &terms, NULL);
     *coll = &queue->direct;
     return 0;
@@ -213,25 +212,22 @@ static VBI_COLD int abandon(struct vbi_coll *coll)
                             .timeout_ns = VBI_LINGER_NS,
                             .takes_in = true,
                             .ignores_interrupts = true};
-    bool is_withdrawn = !group->trace.is_in_call;
-    if (!is_withdrawn) {
-        if (!group->trace.has_spread)
-            vbi_trace_spread(group);
-        while (vbi_run_lingers(coll->run) && vbi_wait(worker, &wait) == 0)
-            ;
-        vbi_run_recall(coll->run);
-    }
+    if (!group->trace.has_spread)
+        vbi_trace_spread(group);
+    while (vbi_run_lingers(coll->run) && vbi_wait(worker, &wait) == 0)
+        ;
+    vbi_run_recall(coll->run);
     vbi_worker_settle(worker);
-    return coll->run->give_up_at ? vbi_run_fail_interrupted(wait.name, is_withdrawn)
-                                 : vbi_trace_raise(group);
+    return vbi_trace_raise(group);
 }
 
 int vbi_coll_end(struct vbi_coll *coll)
 {
     bool has_succeeded = vbi_coll_await_all(coll);
-    if (coll->schedule)
-        return vbi_queue_submit(coll);
     vb_group *group = coll->group;
+    if (coll->schedule)
+        return coll == &group->queue->direct ? vbi_queue_submit_rest(group->queue)
+                                             : vbi_queue_submit(coll);
     int rc = has_succeeded ? 0 : abandon(coll);
     group->trace.is_in_call = group->queue->has_direct_call = false;
     vbi_scratch_free(coll);

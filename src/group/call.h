@@ -6,6 +6,7 @@
  *
  * An algorithm touches data only through these functions, and never branches on it. So it can be
  * recorded as a schedule and carried out later, and then no function here waits; see queue.h.
+ * An interrupt starts that part way through a call, so no step may point into the stack.
  */
 #pragma once
 
@@ -15,10 +16,20 @@
 int vbi_coll_begin(vb_group *group, struct vbi_signature signature, const vb_op *op,
                    struct vbi_coll **coll);
 
+/* Name an argument that must be the same when an interrupted call is repeated. */
+static inline void vbi_coll_note(struct vbi_coll *coll, uint64_t argument)
+{
+    coll->digest = (coll->digest + argument) * UINT64_C(0x9e3779b97f4a7c15);
+}
+
 /* Name a buffer of the program's that the call uses. */
 static inline void vbi_coll_hold(struct vbi_coll *coll, const void *buf, size_t len)
 {
-    if (VBI_UNLIKELY(coll->schedule) && buf && len)
+    if (!buf || !len)
+        return;
+    vbi_coll_note(coll, (uintptr_t)buf);
+    vbi_coll_note(coll, len);
+    if (VBI_UNLIKELY(coll->schedule))
         vbi_schedule_add_buffer(coll->schedule, buf, len);
 }
 

@@ -107,7 +107,7 @@ int vb_all_to_all_varying(vb_group *group, const struct iovec *out, const struct
         VBI_TRY(vbi_coll_check_output(group, op, in[rank].iov_base, in[rank].iov_len, false));
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_open(group, VBI_CALL_VARYING, 0, 0, 0, true, op, &coll));
-    for (int rank = 0; coll->schedule && rank < group->size; rank++) {
+    for (int rank = 0; rank < group->size; rank++) {
         vbi_coll_hold(coll, out[rank].iov_base, out[rank].iov_len);
         vbi_coll_hold(coll, in[rank].iov_base, in[rank].iov_len);
     }

@@ -64,6 +64,11 @@ static void answer(vb_group *group, struct vbi_conn *conn, uint32_t overdue_ms)
         send_alert(conn, VERDICT, &trace->verdict);
         return;
     }
+    /* A paused rank is as absent as one that has yet to make the call. */
+    if (trace->is_paused) {
+        send_alert(conn, ANSWER_OUTSIDE, &(struct vbi_finding){0});
+        return;
+    }
     if (trace->is_in_call && overdue_ms && !trace->overdue_ms) {
         trace->overdue_ms = overdue_ms;
         trace->has_news = true;
@@ -234,11 +239,10 @@ bool vbi_trace_is_spreading(const vb_group *group)
     return false;
 }
 
-void vbi_trace_rewind(vb_group *group, const struct vbi_signature *previous)
+void vbi_trace_forget_questions(vb_group *group)
 {
     struct vbi_trace *trace = &group->trace;
-    trace->call = *previous;
-    trace->is_in_call = false;
+    trace->overdue_ms = 0;
     for (int rank = 0; trace->partners && rank < group->size; rank++)
         trace->partners[rank].asked_in = 0;
 }
@@ -299,7 +303,7 @@ static int word_verdict(const struct vbi_trace *trace)
                         reporter, call, colon, detail);
     case VBI_FAULT_INTERRUPTED:
         return vbi_fail(VB_EPEER, "rank-failed",
-                        "rank %u was interrupted in %s, after other ranks had begun to rely on it",
+                        "rank %u was interrupted in %s, and could not stop or resume it in time",
                         culprit, call);
     default:
         return vbi_fail(VB_EPEER, "rank-failed", "rank %u had to give up %s%s%s", culprit, call,

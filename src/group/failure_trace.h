@@ -38,8 +38,8 @@ void vbi_trace_spread(vb_group *group);
 /* Whether some rank that can hear it has yet to be sent the verdict. */
 bool vbi_trace_is_spreading(const vb_group *group);
 
-/* The call under way has been withdrawn, so @previous is the last again. */
-void vbi_trace_rewind(vb_group *group, const struct vbi_signature *previous);
+/* The call is withdrawn or paused, so what its partners have said will be out of date. */
+void vbi_trace_forget_questions(vb_group *group);
 
 /* Make the verdict this thread's last failure, and give its code. */
 int vbi_trace_raise(const vb_group *group);

@@ -32,7 +32,8 @@ struct vbi_finding {
 struct vbi_trace {
     struct vbi_signature call; /* the one under way, or else the last */
     bool is_in_call;
-    bool has_news; /* an alert calls for a review */
+    bool is_paused; /* an interrupt has stopped that call, until the program repeats it */
+    bool has_news;  /* an alert calls for a review */
     bool has_spread;
     uint32_t overdue_ms;          /* this call's timeout, or a waiting rank's, once it has passed */
     struct vbi_partner *partners; /* by rank; made when a call first has to ask */
@@ -54,6 +55,7 @@ struct vb_group {
     struct vbi_tag_group *tags; /* made with the first endpoint */
     struct vbi_trace trace;
     struct vbi_queue *queue;         /* made by the first collective call */
+    vb_group *new_part;              /* of a vb_group_split() that has yet to end */
     struct vbi_placement *placement; /* learnt by the first long broadcast */
 };
 

@@ -116,6 +116,14 @@ void vbi_group_discard(vb_group *group)
     vbi_error_put_back(&outcome);
 }
 
+void vbi_group_discard_new_part(vb_group *group)
+{
+    vb_group *part = group->new_part;
+    group->new_part = NULL;
+    if (part)
+        vbi_group_discard(part);
+}
+
 static bool is_idle(const struct vbi_wait *wait)
 {
     return vbi_queue_is_idle(wait->subject);
@@ -195,6 +203,7 @@ int vb_group_free(vb_group *group)
     if (group->is_closing)
         return vbi_group_fail_closed("vb_group_free()");
     end_calls(group);
+    vbi_group_discard_new_part(group);
     int rc = deliver(group);
     vbi_group_discard(group);
     return rc;

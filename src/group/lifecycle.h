@@ -9,6 +9,8 @@ int vbi_group_create(vb_ctx *ctx, uint32_t depth, vb_group **group);
 /* Before other ranks can learn of it. */
 int vbi_group_set_ranks(vb_group *group, int rank, int size);
 
-/* Free a group that has no open call, without waiting for any rank. This thread's last failure
- * stays. */
+/* Free a group that has no open call, and wait for no rank. This thread's last failure stays. */
 void vbi_group_discard(vb_group *group);
+
+/* The same for the part, if any, of a vb_group_split() that will never end. */
+void vbi_group_discard_new_part(vb_group *group);

@@ -1,5 +1,6 @@
 #include "group/queue.h"
 
+#include "api/give_up.h"
 #include "group/failure_trace.h"
 #include "protocol/loans.h"
 #include "protocol/outcome.h"
@@ -13,8 +14,9 @@ struct queued_call {
     struct vbi_node node;
     struct vbi_schedule schedule;
     struct vbi_run_terms terms;
-    struct vbi_op *event; /* NULL for a blocking call, whose thread frees this */
-    bool has_begun, is_done;
+    struct vbi_op
+        *event; /* NULL for a blocking call, whose thread frees this unless it is paused */
+    bool has_begun, is_resuming, is_done;
     int status;
 };
 
@@ -44,22 +46,43 @@ static void offer_room(struct vbi_queue *queue)
     queue->writable = NULL;
 }
 
-static void finish(struct vbi_queue *queue, struct queued_call *call, int status)
+static void enlist(struct vbi_queue *queue, struct queued_call *call)
 {
-    if (call->has_begun) {
-        queue->run.group->trace.is_in_call = false;
-        queue->awaited = NULL;
-    }
+    if (call->has_begun)
+        vbi_prepend(&queue->calls, &call->node);
+    else
+        vbi_append(&queue->calls, &call->node);
+    queue->count++;
+    queue->timed_count += call->terms.timeout_ms > 0;
+    worker_of(queue)->callbacks.open_calls++;
+}
+
+static void delist(struct vbi_queue *queue, struct queued_call *call)
+{
+    struct vbi_trace *trace = &queue->run.group->trace;
+    bool was_paused = call->has_begun && trace->is_paused;
     vbi_unlist(&call->node);
     queue->count--;
     queue->timed_count -= call->terms.timeout_ms > 0;
-    worker_of(queue)->callbacks.open_calls--;
+    worker_of(queue)->callbacks.open_calls -= !was_paused;
+    trace->is_paused &= !was_paused;
+}
+
+static void finish(struct vbi_queue *queue, struct queued_call *call, int status)
+{
+    struct vbi_trace *trace = &queue->run.group->trace;
+    bool has_thread = !call->event && !(call->has_begun && trace->is_paused);
+    if (call->has_begun) {
+        trace->is_in_call = queue->is_pausing = false;
+        queue->awaited = NULL;
+    }
+    delist(queue, call);
     call->status = status;
     call->is_done = true;
-    if (call->event) {
+    if (call->event)
         vbi_op_finish(call->event, status);
+    if (!has_thread)
         free_call(call);
-    }
     offer_room(queue);
 }
 
@@ -122,12 +145,29 @@ static bool abandon(struct vbi_queue *queue)
     return true;
 }
 
+/* Only the calls behind a paused one have deadlines. */
+static void watch_paused_call(struct vbi_queue *queue)
+{
+    vb_group *group = queue->run.group;
+    if (vbi_now() >= queue->run.deadline)
+        vbi_trace_blame(group, VBI_FAULT_INTERRUPTED, group->rank);
+    else if (queue->run.deadline != VBI_NEVER)
+        vbi_callback_schedule_at(worker_of(queue), &queue->callback, queue->run.deadline);
+}
+
 /* False if @call has to wait. */
 static bool advance(struct vbi_queue *queue, struct queued_call *call)
 {
     vb_group *group = queue->run.group;
     if (!call->has_begun)
         begin(queue, call);
+    if (group->trace.is_paused)
+        watch_paused_call(queue);
+    if ((queue->is_pausing || group->trace.is_paused) && !vbi_group_has_failed(group))
+        return false;
+    if (call->is_resuming)
+        vbi_run_resume(&queue->run, &call->terms);
+    call->is_resuming = false;
     const struct vbi_transfer *before = queue->awaited;
     queue->awaited = vbi_schedule_advance(&call->coll);
     if (queue->awaited)
@@ -157,7 +197,7 @@ int vbi_queue_open(vb_group *group)
     if (!queue)
         return vbi_no_memory();
     memset(queue, 0, offsetof(struct vbi_queue, run));
-    queue->direct = (struct vbi_coll){group, group->rank, group->size, &queue->run, NULL, NULL};
+    queue->direct = (struct vbi_coll){group, group->rank, group->size, .run = &queue->run};
     queue->callback.run = advance_all;
     queue->run.group = group;
     queue->run.pinned_scratch = (struct vbi_pinned_scratch){0};
@@ -206,6 +246,7 @@ int vbi_queue_record(struct vbi_queue *queue, const struct vbi_run_terms *terms,
     *call = (struct queued_call){.coll = queue->direct, .terms = *terms};
     call->coll.schedule = &call->schedule;
     call->coll.scratch = NULL;
+    call->coll.digest = 0;
     int rc = is_async ? vbi_ep_make_notice(queue->reporter, VB_EV_DONE, op->flags, op->user,
                                            &call->event)
                       : 0;
@@ -230,22 +271,6 @@ static int hold_buffers(struct vbi_worker *worker, const struct queued_call *cal
     return 0;
 }
 
-static void interrupt(struct vbi_queue *queue, struct queued_call *call, struct vbi_wait *wait)
-{
-    bool is_undone = !call->has_begun || vbi_run_interrupt(&queue->run);
-    bool has_failed = vbi_group_has_failed(call->coll.group);
-    wait->ignores_interrupts = true;
-    wait->wake_at = is_undone || has_failed ? 0 : queue->run.give_up_at;
-    if (!is_undone && !has_failed)
-        return;
-    if (is_undone) {
-        finish(queue, call, VB_EINTR);
-        choose_deadline(queue);
-    }
-    vbi_queue_wake(queue);
-    vbi_worker_run(worker_of(queue));
-}
-
 static bool is_call_done(const struct vbi_wait *wait)
 {
     return ((const struct queued_call *)wait->subject)->is_done;
@@ -264,24 +289,143 @@ static int wait_for_partner(struct vbi_queue *queue, struct vbi_wait *wait)
     return rc;
 }
 
-static int await_outcome(struct vbi_queue *queue, struct queued_call *call)
+int vbi_queue_fail_interrupted(const vb_group *group, enum vbi_call_kind kind)
+{
+    const char *state =
+        "before it had any effect, and may be made again after vb_interrupt_clear()";
+    if (vbi_group_has_failed(group))
+        state = "and the group's collectives have failed; vb_group_error() says why";
+    else if (group->trace.is_paused)
+        state = "and the group's last call is part way; to go on, leave its buffers as they are, "
+                "and repeat it with the same arguments after vb_interrupt_clear()";
+    return vbi_fail(VB_EINTR, "interrupted", "%s was interrupted %s", vbi_call_name(kind), state);
+}
+
+/* False if the group has failed instead. */
+static bool pause_call(struct vbi_queue *queue, struct queued_call *call)
 {
     vb_group *group = queue->run.group;
+    struct vbi_worker *worker = worker_of(queue);
+    struct vbi_wait wait = {.name = vbi_call_name(call->terms.signature.kind),
+                            .timeout_ns = vbi_drain_ns(worker, vbi_run_open_bytes(&queue->run)),
+                            .takes_in = true,
+                            .ignores_interrupts = true};
+    queue->is_pausing = true;
+    for (int rc = 0; !vbi_group_has_failed(group) && !vbi_run_pause(&queue->run);) {
+        if (rc < 0)
+            vbi_trace_blame(group, VBI_FAULT_INTERRUPTED, group->rank);
+        else
+            rc = vbi_wait(worker, &wait);
+    }
+    if (vbi_group_has_failed(group))
+        return false;
+    queue->is_pausing = false;
+    group->trace.is_paused = true;
+    worker->callbacks.open_calls--; /* It lets no peer go on. */
+    queue->timed_count -= call->terms.timeout_ms > 0;
+    call->terms = (struct vbi_run_terms){.signature = call->terms.signature, .deadline = VBI_NEVER};
+    return true;
+}
+
+static int interrupt(struct vbi_queue *queue, struct queued_call *call)
+{
+    struct vbi_worker *worker = worker_of(queue);
+    enum vbi_call_kind kind = call->terms.signature.kind;
+    bool is_paused = false;
+    if (!call->has_begun || vbi_run_withdraw(&queue->run))
+        finish(queue, call, VB_EINTR);
+    else
+        is_paused = pause_call(queue, call);
+    choose_deadline(queue);
+    vbi_queue_wake(queue);
+    vbi_worker_run(worker);
+    if (!is_paused) {
+        struct vbi_wait wait = {.name = vbi_call_name(kind),
+                                .is_due = is_call_done,
+                                .subject = call,
+                                .takes_in = true,
+                                .ignores_interrupts = true};
+        while (!call->is_done)
+            vbi_wait(worker, &wait);
+        free_call(call);
+    }
+    return vbi_queue_fail_interrupted(queue->run.group, kind);
+}
+
+static int await_outcome(struct vbi_queue *queue, struct queued_call *call)
+{
     struct vbi_wait wait = {.name = vbi_call_name(call->terms.signature.kind),
                             .is_due = is_call_done,
                             .subject = call,
                             .takes_in = true};
-    while (!call->is_done) {
-        bool is_interrupted = wait_for_partner(queue, &wait) == VB_EINTR || wait.wake_at;
-        if (is_interrupted && !call->is_done)
-            interrupt(queue, call, &wait);
-    }
-    int rc = call->status;
-    if (rc < 0)
-        rc = wait.ignores_interrupts ? vbi_run_fail_interrupted(wait.name, rc == VB_EINTR)
-                                     : vbi_trace_raise(group);
+    while (!call->is_done)
+        if (wait_for_partner(queue, &wait) == VB_EINTR && !call->is_done)
+            return interrupt(queue, call);
+    int rc = call->status < 0 ? vbi_trace_raise(queue->run.group) : 0;
     free_call(call);
     return rc;
+}
+
+void vbi_queue_record_rest(struct vbi_queue *queue)
+{
+    struct queued_call *call = calloc(1, sizeof *call);
+    if (call) {
+        queue->direct.schedule = &call->schedule;
+    } else {
+        (void)vbi_no_memory();
+        vbi_trace_blame(queue->run.group, VBI_FAULT_GAVE_UP, queue->direct.rank);
+    }
+}
+
+int vbi_queue_submit_rest(struct vbi_queue *queue)
+{
+    struct queued_call *call = VBI_OWNER(queue->direct.schedule, struct queued_call, schedule);
+    vb_group *group = queue->run.group;
+    call->coll = queue->direct;
+    call->terms = queue->direct_terms;
+    call->has_begun = true;
+    queue->direct.schedule = NULL;
+    queue->direct.scratch = NULL;
+    queue->has_direct_call = false;
+    queue->run.callback = &queue->callback;
+    enlist(queue, call);
+    if (call->schedule.lacks_memory) {
+        (void)vbi_no_memory();
+        vbi_trace_blame(group, VBI_FAULT_GAVE_UP, group->rank);
+    }
+    group->refs++;
+    int rc = interrupt(queue, call);
+    vbi_group_drop(group);
+    return rc;
+}
+
+static int check_repeats(const struct queued_call *paused, const struct queued_call *call)
+{
+    char text[VBI_SIGNATURE_TEXT_MAX];
+    bool is_same_call = vbi_signatures_match(&paused->terms.signature, &call->terms.signature);
+    if (is_same_call && paused->coll.digest == call->coll.digest)
+        return 0;
+    return vbi_fail(VB_EINVAL, "argument",
+                    "%s %s: %s, was interrupted part way, and the other ranks rely on it; repeat "
+                    "that call with the same arguments and buffers, or free the group",
+                    vbi_call_name(call->terms.signature.kind),
+                    is_same_call ? "was given other arguments than before" : "cannot be made yet",
+                    vbi_signature_text(&call->coll.group->trace.call, text));
+}
+
+/* @call gets the steps that @paused has left, and its scratch memory. */
+static void resume(struct vbi_queue *queue, struct queued_call *paused, struct queued_call *call)
+{
+    struct vbi_scratch *unused = call->coll.scratch;
+    call->coll.scratch = paused->coll.scratch;
+    paused->coll.scratch = unused;
+    vbi_schedule_move_steps(&call->schedule, &paused->schedule);
+    delist(queue, paused);
+    free_call(paused);
+    call->has_begun = true;
+    call->is_resuming = true;
+    enlist(queue, call);
+    choose_deadline(queue);
 }
 
 int vbi_queue_submit(struct vbi_coll *coll)
@@ -290,8 +434,13 @@ int vbi_queue_submit(struct vbi_coll *coll)
     vb_group *group = coll->group;
     struct vbi_queue *queue = group->queue;
     struct vbi_worker *worker = worker_of(queue);
+    struct queued_call *paused = group->trace.is_paused && !vbi_group_has_failed(group)
+                                     ? VBI_FIRST(&queue->calls, struct queued_call, node)
+                                     : NULL;
     bool is_async = call->event;
     int rc = call->schedule.lacks_memory ? vbi_no_memory() : 0;
+    if (rc == 0 && paused)
+        rc = check_repeats(paused, call);
     if (rc == 0 && is_async)
         rc = hold_buffers(worker, call);
     if (rc < 0) {
@@ -302,10 +451,10 @@ int vbi_queue_submit(struct vbi_coll *coll)
     }
     if (group->trace.is_in_call)
         impose_deadline(&queue->run, &call->terms);
-    vbi_append(&queue->calls, &call->node);
-    queue->count++;
-    queue->timed_count += call->terms.timeout_ms > 0;
-    worker->callbacks.open_calls++;
+    if (paused)
+        resume(queue, paused, call);
+    else
+        enlist(queue, call);
     if (is_async)
         vbi_background_expect(worker);
     vbi_queue_wake(queue);

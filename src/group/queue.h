@@ -3,6 +3,9 @@
  *
  * A blocking call with none before it is direct: its thread carries out each step as the algorithm
  * gives it. Any other call is recorded and queued, and a callback of the worker carries it out.
+ *
+ * An interrupt pauses a blocking call that has begun. It lets go of the program's buffers, and
+ * stays first in the queue until the program makes the same call again, which takes over its steps.
  */
 #pragma once
 
@@ -10,6 +13,7 @@
 
 struct vbi_queue {
     bool has_direct_call;
+    bool is_pausing; /* the first call, whose thread waits for its transfers to stop */
     struct vbi_coll direct;
     struct vbi_run_terms direct_terms;
     struct vbi_list calls; /* recorded */
@@ -36,6 +40,15 @@ int vbi_queue_record(struct vbi_queue *queue, const struct vbi_run_terms *terms,
 
 /* Queue it, and unless it is async, wait for its outcome. */
 int vbi_queue_submit(struct vbi_coll *coll);
+
+/* The direct call is interrupted: record its remaining steps. Without memory it fails instead. */
+void vbi_queue_record_rest(struct vbi_queue *queue);
+
+/* Then undo or pause it. Gives VB_EINTR. */
+int vbi_queue_submit_rest(struct vbi_queue *queue);
+
+/* The failure of a call that is interrupted, with what the program may do next. */
+int vbi_queue_fail_interrupted(const vb_group *group, enum vbi_call_kind kind);
 
 /* Have the first call look again, as after an alert. */
 static inline void vbi_queue_wake(struct vbi_queue *queue)

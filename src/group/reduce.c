@@ -41,8 +41,7 @@ static void all_reduce(const struct vbi_reduction *call)
         vbi_all_reduce_by_tree(call, radix_for(call->len));
 }
 
-/* Each link of a chain carries the vector only once, but it takes a segment for each rank to fill.
- */
+/* Each link of a chain carries the vector only once, but it needs a segment for each rank. */
 static void reduce(const struct vbi_reduction *call, int root)
 {
     bool fills_chain = call->len / VBI_REDUCTION_SEGMENT >= (size_t)call->coll->size;

@@ -2,12 +2,12 @@
 
 #include "api/submit.h"
 #include "group/failure_trace.h"
+#include "protocol/cancel.h"
 #include "protocol/close.h"
 #include "protocol/fast_path.h"
 #include "protocol/outcome.h"
 
 #define ASK_EVERY_NS (250 * VBI_MS)
-#define GRACE_NS (100 * VBI_MS) /* for an interrupted call to finish, and so spare its group */
 
 static inline struct vbi_transfer *transfer_at(struct vbi_transfers *transfers, unsigned position)
 {
@@ -193,17 +193,16 @@ static struct vbi_transfer *start(struct vbi_run *run, struct vbi_transfers *tra
     return transfer;
 }
 
-static void submit(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *transfer, void *buf)
+static inline enum vbi_op_kind kind_of(const struct vbi_transfer *transfer)
 {
-    enum vbi_op_kind kind = transfer->is_receive ? VBI_OP_RECV : VBI_OP_SEND;
-    vbi_op_init_private(&transfer->first, kind,
-                        (struct vbi_span){.iov = transfer->parts, .iov_count = 2},
-                        VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len);
-    transfer->first.callback = run->callback;
-    vbi_ep_submit(ep, &transfer->first);
-    if (transfer->is_one_message)
-        return;
-    vbi_op_init_private(&transfer->second, kind, (struct vbi_span){.base = buf}, transfer->len);
+    return transfer->is_receive ? VBI_OP_RECV : VBI_OP_SEND;
+}
+
+static void submit_second(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *transfer)
+{
+    void *buf = transfer->parts[1].iov_base;
+    vbi_op_init_private(&transfer->second, kind_of(transfer), (struct vbi_span){.base = buf},
+                        transfer->len);
     if (run->mem && vbi_region_holds(&run->mem->region, buf, transfer->len))
         transfer->second.mem = run->mem;
     else
@@ -212,10 +211,24 @@ static void submit(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *tr
     vbi_ep_submit(ep, &transfer->second);
 }
 
+static void submit(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *transfer)
+{
+    vbi_op_init_private(&transfer->first, kind_of(transfer),
+                        (struct vbi_span){.iov = transfer->parts, .iov_count = 2},
+                        VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len);
+    transfer->first.callback = run->callback;
+    vbi_ep_submit(ep, &transfer->first);
+    if (!transfer->is_one_message)
+        submit_second(run, ep, transfer);
+}
+
 /* False if the message needs a transfer. */
 static bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const void *buf,
                          size_t len)
 {
+    /* A recall drops the messages behind its own, and only a transfer can be sent again. */
+    if (VBI_UNLIKELY(ep->conn.streams[VBI_PRIVATE_STREAM].rendezvous_open))
+        return false;
     uint8_t message[VBI_INLINE_MAX];
     vbi_signature_store(message, signature);
     if (!vbi_may_send_inline(&ep->conn, VBI_PRIVATE_STREAM, VBI_SIGNATURE_BYTES + len))
@@ -237,7 +250,7 @@ void vbi_run_send(struct vbi_run *run, int rank, const void *buf, size_t len)
     }
     struct vbi_transfer *transfer = start(run, &run->sends, rank, buf, len);
     vbi_signature_store(transfer->head, &signature);
-    submit(run, ep, transfer, (void *)buf);
+    submit(run, ep, transfer);
 }
 
 /*
@@ -266,18 +279,26 @@ void vbi_run_recv(struct vbi_run *run, int rank, void *buf, size_t len)
     if (!ep || receive_at_once(run, ep, buf, len))
         run->has_exchanged = true;
     else
-        submit(run, ep, start(run, &run->receives, rank, buf, len), buf);
+        submit(run, ep, start(run, &run->receives, rank, buf, len));
+}
+
+/* The operations of those transfers, in order. *@cursor starts at 0. NULL after the last. */
+static struct vbi_op *next_op(struct vbi_run *run, unsigned *cursor)
+{
+    struct vbi_transfer *transfer = open_transfer(run, *cursor / 2);
+    if (!transfer)
+        return NULL;
+    bool is_second = *cursor % 2;
+    *cursor += transfer->is_one_message ? 2 : 1;
+    return is_second ? &transfer->second : &transfer->first;
 }
 
 static struct vbi_op *unfinished_op(struct vbi_run *run)
 {
-    struct vbi_transfer *transfer;
-    for (unsigned i = 0; (transfer = open_transfer(run, i)); i++) {
-        if (transfer->first.state != VBI_OP_DONE)
-            return &transfer->first;
-        if (!transfer->is_one_message && transfer->second.state != VBI_OP_DONE)
-            return &transfer->second;
-    }
+    unsigned cursor = 0;
+    for (struct vbi_op *op; (op = next_op(run, &cursor));)
+        if (op->state != VBI_OP_DONE)
+            return op;
     return NULL;
 }
 
@@ -287,7 +308,7 @@ static bool has_begun(const struct vbi_op *op)
            (op->state != VBI_OP_PENDING || op->issued || op->access);
 }
 
-static bool withdraw(struct vbi_run *run)
+bool vbi_run_withdraw(struct vbi_run *run)
 {
     vb_group *group = run->group;
     if (run->has_exchanged || run->sends.retired || run->receives.retired ||
@@ -302,29 +323,76 @@ static bool withdraw(struct vbi_run *run)
         vbi_conn_schedule(op->conn);
         vbi_op_finish(op, VB_ECANCELED);
     }
-    vbi_trace_rewind(group, &run->previous);
+    group->trace.call = run->previous;
+    vbi_trace_forget_questions(group);
     return true;
 }
 
-bool vbi_run_interrupt(struct vbi_run *run)
+/* A recall must come behind the whole of each message that it drops. */
+static bool has_message_in_part(struct vbi_run *run)
 {
-    int64_t now = vbi_now();
-    if (!run->give_up_at) {
-        run->give_up_at = now + GRACE_NS;
-        return withdraw(run);
-    }
-    if (now >= run->give_up_at)
-        vbi_trace_blame(run->group, VBI_FAULT_INTERRUPTED, run->group->rank);
+    unsigned cursor = 0;
+    for (struct vbi_op *op; (op = next_op(run, &cursor));)
+        if (op->state == VBI_OP_PENDING && op->issued)
+            return true;
     return false;
 }
 
-int vbi_run_fail_interrupted(const char *call, bool is_undone)
+bool vbi_run_pause(struct vbi_run *run)
 {
-    return vbi_fail(
-        VB_EINTR, "interrupted", "%s was interrupted %s", call,
-        is_undone ? "before it had any effect, and may be made again after vb_interrupt_clear()"
-                  : "part way, so the group's collectives have failed; a call with "
-                    "VB_ASYNC goes on through an interrupt");
+    bool may_recall = !has_message_in_part(run);
+    unsigned cursor = 0;
+    for (struct vbi_op *op; (op = next_op(run, &cursor));) {
+        bool is_unmet = op->state == VBI_OP_EXPECTED || op->state == VBI_OP_PENDING ||
+                        (op->state == VBI_OP_AWAITS_CTS && may_recall);
+        if (is_unmet && !op->issued && !op->stop_code)
+            vbi_op_stop(op, VB_ECANCELED);
+    }
+    return !unfinished_op(run);
+}
+
+uint64_t vbi_run_open_bytes(struct vbi_run *run)
+{
+    uint64_t bytes = 0;
+    unsigned cursor = 0;
+    for (struct vbi_op *op; (op = next_op(run, &cursor));)
+        bytes += op->state == VBI_OP_DONE ? 0 : op->len;
+    return bytes;
+}
+
+static bool is_among(int rank, const int *ranks, unsigned count)
+{
+    while (count && ranks[count - 1] != rank)
+        count--;
+    return count;
+}
+
+/* With each rank, all that followed the first message taken back is taken back too. */
+static void restart(const struct vbi_run *run, struct vbi_transfers *transfers)
+{
+    int cut_ranks[VBI_TRANSFERS_MAX];
+    unsigned cuts = 0;
+    for (unsigned at = transfers->retired; at != transfers->started; at++) {
+        struct vbi_transfer *transfer = transfer_at(transfers, at);
+        vb_ep *ep = run->group->eps[transfer->rank];
+        if (transfer->first.status == VB_ECANCELED || is_among(transfer->rank, cut_ranks, cuts))
+            submit(run, ep, transfer);
+        else if (!transfer->is_one_message && transfer->second.status == VB_ECANCELED)
+            submit_second(run, ep, transfer);
+        else
+            continue;
+        cut_ranks[cuts++] = transfer->rank;
+    }
+}
+
+void vbi_run_resume(struct vbi_run *run, const struct vbi_run_terms *terms)
+{
+    run->mem = terms->mem;
+    vbi_trace_forget_questions(run->group);
+    if (vbi_group_has_failed(run->group))
+        return;
+    restart(run, &run->receives);
+    restart(run, &run->sends);
 }
 
 /* Closing delivers the verdict anyway. */

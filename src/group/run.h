@@ -10,9 +10,8 @@
 #include "group/pinned_scratch.h"
 #include "protocol/callback.h"
 
-#define VBI_LINGER_NS                                                          \
-    (500 * VBI_MS) /* for partners to hear a verdict and let go of our buffers \
-                    */
+/* For partners to hear a verdict and let go of our buffers. */
+#define VBI_LINGER_NS (500 * VBI_MS)
 
 enum {
     VBI_TRANSFERS_MAX = 64, /* each way; starting one more first waits for the oldest */
@@ -49,7 +48,6 @@ struct vbi_run {
     uint32_t timeout_ms;
     int64_t deadline;
     struct vbi_callback *callback; /* for the end of each operation; may be NULL */
-    int64_t give_up_at;            /* 0 unless it is interrupted */
     struct vbi_signature previous;
     bool has_exchanged;                       /* a message that needed no transfer */
     struct vbi_pinned_scratch pinned_scratch; /* lasts from call to call */
@@ -70,7 +68,6 @@ static inline void vbi_run_begin(struct vbi_run *run, const struct vbi_run_terms
     run->timeout_ms = terms->timeout_ms;
     run->deadline = terms->deadline;
     run->callback = callback;
-    run->give_up_at = 0;
     run->previous = trace->call;
     run->has_exchanged = false;
     run->sends.started = run->sends.retired = 0;
@@ -98,14 +95,17 @@ void vbi_run_review(struct vbi_run *run, bool asks);
 /* How long a call that makes no progress goes without a review. */
 int64_t vbi_run_review_gap_ns(const struct vbi_run *run);
 
-/*
- * For a call that is interrupted, and again until it has ended or failed. It is undone if no
- * partner can know of it, and then this gives true. Otherwise it fails at `give_up_at`.
- */
-bool vbi_run_interrupt(struct vbi_run *run);
+/* Undo the call. False if a partner may know of it. */
+bool vbi_run_withdraw(struct vbi_run *run);
 
-/* The failure of an interrupted call. */
-int vbi_run_fail_interrupted(const char *call, bool is_undone);
+/* Take back each transfer that no partner has met. Repeat it until true: no buffer is in use. */
+bool vbi_run_pause(struct vbi_run *run);
+
+/* The bytes of the transfers under way. */
+uint64_t vbi_run_open_bytes(struct vbi_run *run);
+
+/* Start again what vbi_run_pause() took back, with the memory that @terms name. */
+void vbi_run_resume(struct vbi_run *run, const struct vbi_run_terms *terms);
 
 /* Once the verdict is spread: whether partners have yet to hear it, or to end our transfers. */
 bool vbi_run_lingers(struct vbi_run *run);

@@ -98,6 +98,16 @@ const struct vbi_transfer *vbi_schedule_advance(struct vbi_coll *coll)
     return NULL;
 }
 
+void vbi_schedule_move_steps(struct vbi_schedule *to, struct vbi_schedule *from)
+{
+    free(to->steps);
+    to->steps = from->steps;
+    to->count = from->count;
+    to->capacity = from->capacity;
+    to->next = from->next;
+    from->steps = NULL;
+}
+
 void vbi_schedule_free(struct vbi_schedule *schedule)
 {
     free(schedule->steps);

@@ -48,6 +48,7 @@ struct vbi_coll {
     struct vbi_run *run;
     struct vbi_schedule *schedule; /* NULL if each step is carried out at once */
     struct vbi_scratch *scratch;
+    uint64_t digest; /* of the arguments that are not in the signature */
 };
 
 struct vbi_scratch {
@@ -67,5 +68,8 @@ void vbi_schedule_add_buffer(struct vbi_schedule *schedule, const void *buf, siz
 
 /* Carry out steps, up to a transfer that must end first. NULL once the call is done or failed. */
 const struct vbi_transfer *vbi_schedule_advance(struct vbi_coll *coll);
+
+/* Replace the steps of @to with those that @from has yet to carry out. */
+void vbi_schedule_move_steps(struct vbi_schedule *to, struct vbi_schedule *from);
 
 void vbi_schedule_free(struct vbi_schedule *schedule);

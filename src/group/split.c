@@ -19,12 +19,6 @@ enum {
     ENTRY_BYTES = 16
 };
 
-struct split {
-    int color;
-    uint8_t *entries; /* by rank in the parent */
-    vb_group *part;
-};
-
 static int32_t field_of(const uint8_t *entries, uint32_t rank, size_t at)
 {
     return (int32_t)vbi_load32(entries + (size_t)rank * ENTRY_BYTES + at);
@@ -39,29 +33,30 @@ static int compare_ranks(const void *first, const void *second, void *entries)
     return (a > b) - (a < b);
 }
 
-static int choose_ranks(const vb_group *parent, const struct split *split)
+static int choose_ranks(const vb_group *parent, const uint8_t *entries, int color)
 {
-    uint32_t *ranks = split->part->job_ranks = malloc(parent->size * sizeof *ranks);
+    uint32_t *ranks = parent->new_part->job_ranks = malloc(parent->size * sizeof *ranks);
     if (!ranks)
         return vbi_no_memory();
     int size = 0, own = 0;
     for (int rank = 0; rank < parent->size; rank++)
-        if (rank == parent->rank || field_of(split->entries, rank, AT_COLOR) == split->color)
+        if (rank == parent->rank || field_of(entries, rank, AT_COLOR) == color)
             ranks[size++] = rank;
-    qsort_r(ranks, size, sizeof *ranks, compare_ranks, split->entries);
+    qsort_r(ranks, size, sizeof *ranks, compare_ranks, (void *)entries);
     for (int rank = 0; rank < size; rank++) {
         own = (int)ranks[rank] == parent->rank ? rank : own;
         ranks[rank] = vbi_group_job_rank(parent, ranks[rank]);
     }
-    return vbi_group_set_ranks(split->part, own, size);
+    return vbi_group_set_ranks(parent->new_part, own, size);
 }
 
-static int open_part(const vb_group *parent, struct split *split)
+static int open_part(vb_group *parent, const uint8_t *entries)
 {
-    VBI_TRY(vbi_group_create(parent->ctx, parent->depth, &split->part));
-    VBI_TRY(choose_ranks(parent, split));
-    vb_group *part = split->part;
-    uint64_t salt = vbi_hash(split->color, split->entries + AT_RANDOM, sizeof(uint64_t));
+    int color = field_of(entries, parent->rank, AT_COLOR);
+    VBI_TRY(vbi_group_create(parent->ctx, parent->depth, &parent->new_part));
+    VBI_TRY(choose_ranks(parent, entries, color));
+    vb_group *part = parent->new_part;
+    uint64_t salt = vbi_hash(color, entries + AT_RANDOM, sizeof(uint64_t));
     vbi_ctx_lock(part->ctx);
     int rc = vbi_service_open_part(parent->service, salt, part->rank, part->size, part->job_ranks,
                                    &part->member, &part->service);
@@ -69,27 +64,39 @@ static int open_part(const vb_group *parent, struct split *split)
     return rc;
 }
 
-static void make_part(struct vbi_coll *coll, void *split, size_t len, int root)
+static void make_part(struct vbi_coll *coll, void *entries, size_t len, int root)
 {
     (void)len, (void)root;
-    if (open_part(coll->group, split) < 0)
+    if (open_part(coll->group, entries) < 0)
         vbi_coll_give_up(coll);
 }
 
-static void run_split(struct vbi_coll *coll, struct split *split, int order)
+static void hand_over(struct vbi_coll *coll, void *part, size_t len, int root)
 {
-    if (!(split->entries = vbi_coll_scratch(coll, (size_t)coll->size * ENTRY_BYTES)))
+    (void)len, (void)root;
+    *(vb_group **)part = coll->group->new_part;
+    coll->group->new_part = NULL;
+}
+
+static void run_split(struct vbi_coll *coll, int color, int order, vb_group **part)
+{
+    vbi_coll_note(coll, (uint64_t)color << 32 | (uint32_t)order);
+    vbi_coll_note(coll, (uintptr_t)part);
+    uint8_t *entries = vbi_coll_scratch(coll, (size_t)coll->size * ENTRY_BYTES);
+    if (!entries)
         return;
-    uint8_t *own = split->entries + (size_t)coll->rank * ENTRY_BYTES;
-    vbi_store32(own + AT_COLOR, split->color);
+    uint8_t *own = entries + (size_t)coll->rank * ENTRY_BYTES;
+    vbi_store32(own + AT_COLOR, color);
     vbi_store32(own + AT_ORDER, order);
     vbi_store64(own + AT_RANDOM, vbi_random());
-    vbi_all_gather(coll, own, split->entries, ENTRY_BYTES);
+    vbi_all_gather(coll, own, entries, ENTRY_BYTES);
     vbi_coll_await_all(coll);
-    if (split->color != VB_NO_PART)
-        vbi_coll_then(coll, make_part, split, 0, 0);
+    if (color != VB_NO_PART)
+        vbi_coll_then(coll, make_part, entries, 0, 0);
     /* A barrier, so that no rank dials a service that is not there yet. */
     vbi_all_gather(coll, own, own, 0);
+    vbi_coll_await_all(coll);
+    vbi_coll_then(coll, hand_over, part, 0, 0);
 }
 
 int vb_group_split(vb_group *group, int color, int order, const vb_op *op, vb_group **part)
@@ -103,13 +110,12 @@ int vb_group_split(vb_group *group, int color, int order, const vb_op *op, vb_gr
                         "vb_group_split() was given color %d; it takes 0 or more, or VB_NO_PART",
                         color);
     struct vbi_coll *coll;
-    struct split split = {.color = color};
     VBI_TRY(vbi_coll_open(group, VBI_CALL_SPLIT, 0, 0, 0, true, op, &coll));
-    run_split(coll, &split, order);
+    run_split(coll, color, order, part);
+    group->refs++;
     int rc = vbi_coll_end(coll);
-    if (rc == 0)
-        *part = split.part;
-    else if (split.part)
-        vbi_group_discard(split.part);
+    if (vbi_group_has_failed(group))
+        vbi_group_discard_new_part(group);
+    vbi_group_drop(group);
     return rc;
 }
