@@ -108,12 +108,28 @@ void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len)
         vbi_run_recv(coll->run, rank, buf, len);
 }
 
+/* Partners and other threads go on between the slices. */
+static void copy_in_slices(const vb_group *group, uint8_t *to, const uint8_t *from, size_t len)
+{
+    struct vbi_worker *worker = &group->ctx->worker;
+    struct vbi_wait wait = {.name = vbi_call_name(group->trace.call.kind),
+                            .started = vbi_now(),
+                            .ignores_interrupts = true};
+    for (size_t at = 0; at < len && !vbi_group_has_failed(group); at += VBI_COPY_SLICE) {
+        memcpy(to + at, from + at, VBI_MIN(len - at, VBI_COPY_SLICE));
+        vbi_progress_fully(worker);
+        vbi_waiter_give_way(worker, &wait);
+    }
+}
+
 void vbi_coll_copy(struct vbi_coll *coll, void *to, const void *from, size_t len)
 {
     if (!to || !from || to == from)
         return;
     if (coll->schedule)
         RECORD(coll, .kind = VBI_STEP_COPY, .to = to, .from = from, .len = len);
+    else if (VBI_UNLIKELY(len > VBI_COPY_SLICE))
+        copy_in_slices(coll->group, to, from, len);
     else if (!vbi_group_has_failed(coll->group))
         vbi_copy(to, from, len);
 }

@@ -173,6 +173,10 @@ static bool advance(struct vbi_queue *queue, struct queued_call *call)
     if (queue->awaited)
         watch_partners(queue, queue->awaited != before);
     bool has_failed = vbi_group_has_failed(group);
+    if (!has_failed && !queue->awaited && vbi_schedule_has_steps(&call->schedule)) {
+        vbi_callback_schedule_at(worker_of(queue), &queue->callback, vbi_now());
+        return false;
+    }
     if (has_failed ? !abandon(queue) : queue->awaited != NULL)
         return false;
     finish(queue, call, has_failed ? vbi_trace_raise(group) : 0);

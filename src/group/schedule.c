@@ -84,11 +84,23 @@ static void carry_out(struct vbi_coll *coll, const struct vbi_step *step)
         expand(coll, step);
 }
 
+static void copy_slice(struct vbi_step *step)
+{
+    memcpy(step->to, step->from, VBI_COPY_SLICE);
+    step->to = (uint8_t *)step->to + VBI_COPY_SLICE;
+    step->from = (const uint8_t *)step->from + VBI_COPY_SLICE;
+    step->len -= VBI_COPY_SLICE;
+}
+
 const struct vbi_transfer *vbi_schedule_advance(struct vbi_coll *coll)
 {
     struct vbi_schedule *schedule = coll->schedule;
-    while (schedule->next < schedule->count && !vbi_group_has_failed(coll->group)) {
-        const struct vbi_step *step = &schedule->steps[schedule->next];
+    while (vbi_schedule_has_steps(schedule) && !vbi_group_has_failed(coll->group)) {
+        struct vbi_step *step = &schedule->steps[schedule->next];
+        if (step->kind == VBI_STEP_COPY && step->len > VBI_COPY_SLICE) {
+            copy_slice(step);
+            break;
+        }
         const struct vbi_transfer *obstacle = obstacle_to(coll->run, step);
         if (obstacle)
             return vbi_group_has_failed(coll->group) ? NULL : obstacle;

@@ -11,6 +11,10 @@ typedef void vbi_combine_fn(void *out, const void *a, const void *b, size_t coun
 /* A part of an algorithm. */
 typedef void vbi_stage_fn(struct vbi_coll *coll, void *buf, size_t len, int root);
 
+enum {
+    VBI_COPY_SLICE = 4 << 20 /* of a longer copy; other threads get the lock between two */
+};
+
 enum vbi_step_kind {
     VBI_STEP_SEND,
     VBI_STEP_RECV,
@@ -66,8 +70,16 @@ static inline void vbi_scratch_free(struct vbi_coll *coll)
 bool vbi_schedule_add(struct vbi_schedule *schedule, const struct vbi_step *step);
 void vbi_schedule_add_buffer(struct vbi_schedule *schedule, const void *buf, size_t len);
 
-/* Carry out steps, up to a transfer that must end first. NULL once the call is done or failed. */
+/*
+ * Carry out steps, up to a transfer that must end first. Gives NULL once the call is done or has
+ * failed, and also after one slice of a long copy.
+ */
 const struct vbi_transfer *vbi_schedule_advance(struct vbi_coll *coll);
+
+static inline bool vbi_schedule_has_steps(const struct vbi_schedule *schedule)
+{
+    return schedule->next < schedule->count;
+}
 
 /* Replace the steps of @to with those that @from has yet to carry out. */
 void vbi_schedule_move_steps(struct vbi_schedule *to, struct vbi_schedule *from);

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define ASYNC(number, ...) VB_OP(.flags = VB_ASYNC, .user = (void *)(intptr_t)(number), __VA_ARGS__)
@@ -386,50 +387,211 @@ TEST(an_interrupted_call_that_has_exchanged_nothing_leaves_the_group_working)
     CHECK(job_run((struct job){.size = 2, .run = interrupt_harmlessly}));
 }
 
-/* Rank 1 has rank 0's piece, and rank 0 waits for that of rank 2. */
-static void interrupt_part_way(const struct rank *self)
-{
-    struct iovec none[3] = {0}, some[3] = {0};
-    int values[3] = {0};
-    meet(self);
-    if (self->rank == 0) {
-        struct iovec in[3] = {[2] = {&values[2], sizeof(int)}};
-        some[1] = (struct iovec){&values[1], sizeof(int)};
-        FAILS(vb_all_to_all_varying(self->group, some, in, NULL), VB_EINTR);
-        CHECK_CONTAINS(vb_error(), "part way");
-        OK(vb_interrupt_clear(self->ctx));
-    } else if (self->rank == 1) {
-        some[0] = (struct iovec){&values[0], sizeof(int)};
-        OK(vb_all_to_all_varying(self->group, none, some, NULL));
-        job_arrive(self);
-    }
-    while (!vb_group_error(self->group))
-        sleep_ms(5);
-    FAILS(vb_barrier(self->group, NULL), VB_EPEER);
-    CHECK_CONTAINS(vb_error(), "rank 0 was interrupted in call 2");
-}
+struct interrupter {
+    pthread_t thread;
+    vb_ctx *ctx;
+    atomic_bool must_stop;
+};
 
-static void *interrupt_on_arrival(void *argument)
+static void *keep_interrupting(void *argument)
 {
-    const struct rank *self = argument;
-    job_await(self, self->size + 1);
-    OK(vb_interrupt(self->ctx));
+    struct interrupter *interrupter = argument;
+    while (!interrupter->must_stop) {
+        sleep_ms(2);
+        OK(vb_interrupt(interrupter->ctx));
+    }
     return NULL;
 }
 
-static void interrupt_rank_0(const struct rank *self)
+static void begin_interrupting(const struct rank *self, struct interrupter *interrupter)
 {
-    pthread_t thread;
-    if (self->rank) {
-        interrupt_part_way(self);
-        return;
-    }
-    CHECK_EQ(pthread_create(&thread, NULL, interrupt_on_arrival, (void *)self), 0);
-    interrupt_part_way(self);
-    pthread_join(thread, NULL);
+    *interrupter = (struct interrupter){.ctx = self->ctx};
+    CHECK_EQ(pthread_create(&interrupter->thread, NULL, keep_interrupting, interrupter), 0);
 }
 
-TEST(a_call_that_is_interrupted_part_way_fails_the_group_and_says_so_everywhere)
+static void end_interrupting(struct interrupter *interrupter)
 {
-    CHECK(job_run((struct job){.size = 3, .run = interrupt_rank_0}));
+    interrupter->must_stop = true;
+    pthread_join(interrupter->thread, NULL);
+    OK(vb_interrupt_clear(interrupter->ctx));
+}
+
+/* Whether the call that gave @rc is paused. Either way it can be made again. */
+static bool is_paused(const struct rank *self, int rc)
+{
+    CHECK_EQ(rc, VB_EINTR);
+    bool is_part_way = strstr(vb_error(), "part way");
+    OK(vb_interrupt_clear(self->ctx));
+    return is_part_way;
+}
+
+/* The last rank makes each call only once the others have been interrupted in it, or are done. */
+static void repeat_until_done(const struct rank *self)
+{
+    size_t len = *(const size_t *)self->argument, all = self->size * len;
+    uint8_t *out = mmap(NULL, 2 * all, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *in = out + all, *expected = allocate(all);
+    for (size_t at = 0; at < all; at++)
+        out[at] = at * 7 + at / 251 + self->rank * 13 + 1;
+    for (int kind = 0; kind < KINDS; kind++) {
+        struct interrupter interrupter;
+        bool has_arrived = self->rank == self->size - 1;
+        OK(call(self, kind, out, memset(expected, 0, all), len, NULL));
+        memset(in, 0, all);
+        if (has_arrived)
+            job_await(self, (kind + 1) * (self->size - 1));
+        begin_interrupting(self, &interrupter);
+        for (int rc; (rc = call(self, kind, out, in, len, NULL));) {
+            is_paused(self, rc);
+            if (has_arrived)
+                continue;
+            /* The late rank may now make the call, and nothing may touch these buffers. */
+            CHECK_EQ(mprotect(out, 2 * all, PROT_NONE), 0);
+            job_arrive(self);
+            has_arrived = true;
+            sleep_ms(5);
+            expect_no_more(self);
+            CHECK_EQ(mprotect(out, 2 * all, PROT_READ | PROT_WRITE), 0);
+        }
+        end_interrupting(&interrupter);
+        if (!has_arrived)
+            job_arrive(self);
+        CHECK_MEM(in, expected, all);
+    }
+    free(expected);
+    munmap(out, 2 * all);
+}
+
+/* The longer one gives a ring two lanes, so that a recall has messages behind it. */
+TEST(an_interrupted_call_lets_go_of_its_buffers_and_goes_on_when_it_is_repeated)
+{
+    static const size_t lengths[] = {8, 400000};
+    for (int i = 0; i < 2; i++)
+        CHECK(job_run((struct job){.size = 3, .run = repeat_until_done, .argument = &lengths[i]}));
+}
+
+static void pause_a_sum(const struct rank *self, int *sum)
+{
+    struct interrupter interrupter;
+    begin_interrupting(self, &interrupter);
+    while (!is_paused(self, vb_all_reduce(self->group, sum, sum, 1, VB_INT32, VB_SUM, NULL)))
+        ;
+    end_interrupting(&interrupter);
+}
+
+static void make_other_calls_while_paused(const struct rank *self)
+{
+    int sum = self->rank + 1, other = 0;
+    meet(self);
+    if (self->rank) {
+        job_await(self, self->size + 1);
+    } else {
+        pause_a_sum(self, &sum);
+        FAILS(vb_barrier(self->group, ASYNC(1)), VB_EINVAL);
+        CHECK_CONTAINS(vb_error(), "call 2, vb_all_reduce()");
+        FAILS(vb_all_reduce(self->group, &sum, &other, 1, VB_INT32, VB_SUM, NULL), VB_EINVAL);
+        job_arrive(self);
+    }
+    OK(vb_all_reduce(self->group, &sum, &sum, 1, VB_INT32, VB_SUM, ASYNC(2)));
+    expect_done(self, 2, 0);
+    CHECK_EQ(sum, 3);
+}
+
+TEST(a_paused_call_must_be_repeated_before_any_other)
+{
+    CHECK(job_run((struct job){.size = 2, .run = make_other_calls_while_paused}));
+}
+
+static void time_out_behind_a_paused_rank(const struct rank *self)
+{
+    static int values[2][LONG_BYTES / sizeof(int)];
+    meet(self);
+    if (self->rank) {
+        job_await(self, self->size + 1);
+        FAILS(vb_all_gather(self->group, values[1], values, LONG_BYTES, VB_OP(.timeout_ms = 100)),
+              VB_ETIMEDOUT);
+        CHECK_CONTAINS(vb_error(), "rank 0 kept rank 1 waiting");
+        return;
+    }
+    struct interrupter interrupter;
+    begin_interrupting(self, &interrupter);
+    while (!is_paused(self, vb_all_gather(self->group, values[0], values, LONG_BYTES, NULL)))
+        ;
+    end_interrupting(&interrupter);
+    job_arrive(self);
+    while (!vb_group_error(self->group))
+        sleep_ms(5);
+    FAILS(vb_all_gather(self->group, values[0], values, LONG_BYTES, NULL), VB_ETIMEDOUT);
+}
+
+TEST(a_rank_that_does_not_repeat_its_call_is_absent)
+{
+    CHECK(job_run(
+        (struct job){.size = 2, .run = time_out_behind_a_paused_rank, .may_close_badly = true}));
+}
+
+static void split_twice(const struct rank *self)
+{
+    vb_group *part;
+    struct interrupter interrupter;
+    meet(self);
+    if (self->rank) {
+        job_await(self, self->size + 1);
+    } else {
+        begin_interrupting(self, &interrupter);
+        while (!is_paused(self, vb_group_split(self->group, 0, 0, NULL, &part)))
+            ;
+        end_interrupting(&interrupter);
+        FAILS(vb_group_split(self->group, 1, 0, NULL, &part), VB_EINVAL);
+        job_arrive(self);
+    }
+    OK(vb_group_split(self->group, 0, -self->rank, NULL, &part));
+    CHECK_EQ(vb_group_rank(part), !self->rank);
+    OK(vb_barrier(part, NULL));
+}
+
+TEST(an_interrupted_split_can_be_repeated)
+{
+    CHECK(job_run((struct job){.size = 2, .run = split_twice}));
+}
+
+static void free_while_paused(const struct rank *self)
+{
+    int sum = 0;
+    meet(self);
+    if (self->rank) {
+        while (!vb_group_error(self->group))
+            sleep_ms(5);
+        FAILS(vb_barrier(self->group, NULL), VB_EPEER);
+        CHECK_STR(vb_error_id(), "rank-left");
+    } else {
+        pause_a_sum(self, &sum);
+        OK(vb_group_free(self->group));
+    }
+}
+
+TEST(freeing_a_group_with_a_paused_call_tells_the_other_ranks)
+{
+    CHECK(job_run((struct job){.size = 2, .run = free_while_paused, .may_close_badly = true}));
+}
+
+static void copy_a_long_piece(const struct rank *self)
+{
+    const size_t len = 9 * LONG_BYTES + 3;
+    uint8_t *out = allocate(len), *in = allocate(len);
+    for (int is_async = 0; is_async < 2; is_async++) {
+        for (size_t at = len - 1; at < len; at -= 4099)
+            out[at] = at / 4099 + is_async;
+        OK(vb_all_gather(self->group, out, in, len, is_async ? ASYNC(1) : NULL));
+        if (is_async)
+            expect_done(self, 1, 0);
+        CHECK(!memcmp(in, out, len));
+    }
+    free(out);
+    free(in);
+}
+
+TEST(a_long_copy_is_whole_though_it_is_made_in_slices)
+{
+    CHECK(job_run((struct job){.size = 1, .run = copy_a_long_piece}));
 }
