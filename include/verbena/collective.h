@@ -15,6 +15,10 @@
  * implies those before it. Ranks need not agree on VB_ASYNC. VB_EAGAIN means that the group's
  * `depth` of calls are open or unreported; a VB_EV_WRITABLE follows, whose `user` is the group.
  *
+ * After VB_EINTR, leave the buffers as they are and repeat the call with the same arguments, or
+ * else free the group. The call goes on from where it was, and the other ranks wait for it
+ * meanwhile.
+ *
  * If a rank dies, stops responding, times out or makes a different call from the others, the
  * group's collectives fail permanently. The call fails on every rank that is still waiting for
  * another, and so does each later call, with an error that names the rank at fault. After a failure
