@@ -49,8 +49,9 @@ int vbi_ctx_acquire(vb_ctx *ctx, const char *call);
 
 static inline int vbi_ctx_enter(vb_ctx *ctx, const char *call)
 {
-    return VBI_LIKELY(ctx && vbi_worker_enter_favoured(&ctx->worker)) ? 0
-                                                                      : vbi_ctx_acquire(ctx, call);
+    if (!ctx)
+        return vbi_negative(vbi_ctx_refuse(NULL, call));
+    return VBI_LIKELY(vbi_worker_enter_favoured(&ctx->worker)) ? 0 : vbi_ctx_acquire(ctx, call);
 }
 
 static inline void vbi_ctx_leave(vb_ctx *const *ctx)

@@ -121,7 +121,7 @@ static void on_failed(struct vbi_socket *socket, int code)
 /* The kernel may pick the very port that is dialled, if nobody listens there. */
 static bool has_dialled_itself(const struct vbi_socket *socket)
 {
-    union vbi_sockaddr own;
+    union vbi_sockaddr own = {0};
     return getsockname(socket->watch.fd, &own.any, &(socklen_t){sizeof own}) == 0 &&
            own.v4.sin_port == socket->peer.v4.sin_port &&
            !memcmp(VBI_IP(&own.any), VBI_IP(&socket->peer.any), 16);

@@ -36,10 +36,12 @@ static inline void end_loan(struct vbi_loans *loans, struct vbi_msg *msg)
     vbi_loan_end(msg);
 }
 
-static inline void take_back(struct vbi_loans *loans, struct vbi_borrower *borrower)
+static VBI_ALWAYS_INLINE void take_back(struct vbi_loans *loans, struct vbi_borrower *borrower)
 {
-    for (struct vbi_msg *msg; (msg = VBI_TAKE(&borrower->lent, struct vbi_msg, node));)
+    for (struct vbi_msg *msg; (msg = VBI_FIRST(&borrower->lent, struct vbi_msg, node));) {
+        vbi_unlist(&msg->node);
         end_loan(loans, msg);
+    }
     while (borrower->conn_count)
         vbi_conn_drop(borrower->conns[--borrower->conn_count]);
 }

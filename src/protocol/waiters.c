@@ -26,11 +26,11 @@ static void wake_due(struct vbi_worker *worker, bool has_news)
 {
     struct vbi_wait *exclusive = NULL;
     VBI_EACH (wait, &worker->waits.asleep, struct vbi_wait, node) {
-        if (vbi_wait_is_interrupted(worker, wait))
-            wake(worker, wait);
-        else if (wait->is_exclusive) /* The newest has the warmest cache. */
+        bool is_interrupted = vbi_wait_is_interrupted(worker, wait);
+        if (wait->is_exclusive && !is_interrupted) /* The newest has the warmest cache. */
             exclusive = exclusive && exclusive->is_woken ? exclusive : wait;
-        else if (wait->op || wait->is_due ? vbi_wait_may_be_over(wait) : has_news)
+        else if (is_interrupted ||
+                 (wait->op || wait->is_due ? vbi_wait_may_be_over(wait) : has_news))
             wake(worker, wait);
     }
     if (exclusive && vbi_wait_may_be_over(exclusive))

@@ -30,12 +30,12 @@ struct endpoint *next_endpoint(struct endpoint *after)
 struct endpoint *pick_endpoint(void)
 {
     unsigned count = 0, choice = pick(1 << 30);
-    EACH_ENDPOINT(e)
-    count += e->ep != NULL;
+    EACH_ENDPOINT (e)
+        count += e->ep != NULL;
     choice %= count ? count : 1;
-    EACH_ENDPOINT(e)
-    if (e->ep && choice-- == 0)
-        return e;
+    EACH_ENDPOINT (e)
+        if (e->ep && choice-- == 0)
+            return e;
     return NULL;
 }
 
@@ -78,8 +78,8 @@ static void connected(struct endpoint *endpoint, int status)
 void endpoint_dial(void)
 {
     int peer = (self.rank + 1 + (int)pick(model->size - 1)) % model->size, open = 0;
-    EACH_ENDPOINT(e)
-    open += !e->is_groups && e->side->id % 2 == 0;
+    EACH_ENDPOINT (e)
+        open += !e->is_groups && e->side->id % 2 == 0;
     if (open >= DIALLED_MAX || model->side_count > SIDES_MAX - 2 * RANKS_MAX)
         return;
     int id = atomic_fetch_add(&model->side_count, 2);
@@ -245,8 +245,7 @@ static void handle_event(const vb_event *event)
 static void settle(void)
 {
     transfers_settle();
-    EACH_ENDPOINT(e)
-    {
+    EACH_ENDPOINT (e) {
         if (!e->close_is_done)
             continue;
         if (!e->is_aborted)
@@ -264,8 +263,7 @@ void serve(int timeout_ms)
         handle_event(&events[i]);
     if (count == 0)
         settle();
-    EACH_ENDPOINT(e)
-    {
+    EACH_ENDPOINT (e) {
         if (e->ep && e->has_ended && !e->is_groups && one_in(4))
             close_with(e, VB_ASYNC);
         if (!e->ep || e->has_ended)
@@ -289,8 +287,7 @@ void endpoints_close_context(void)
     int rc = vb_close(self.ctx);
     note("vb_close() gave %d %s", rc, rc ? vb_error() : "");
     model->ranks[self.rank].close_status = rc;
-    EACH_ENDPOINT(e)
-    {
+    EACH_ENDPOINT (e) {
         /* The result of a close that was already reported is not known to be repeated. */
         if (e->close_is_done || e->is_aborted)
             continue;

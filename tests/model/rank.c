@@ -167,9 +167,9 @@ static void await_turn_to_close(void)
         while (!run->ranks[rank].has_closed && !model->ranks[rank].is_dead)
             serve(1);
         /* A rank's endpoint that never connected has no end. */
-        EACH_ENDPOINT(e)
-        while (e->is_groups && e->side->peer == rank && e->side->received && !e->has_ended)
-            serve(1);
+        EACH_ENDPOINT (e)
+            while (e->is_groups && e->side->peer == rank && e->side->received && !e->has_ended)
+                serve(1);
     }
 }
 
