@@ -12,10 +12,9 @@
  * working, and later flushes do not count a cancelled operation as a failure.
  *
  * A flush, a receive that no message has met, and whatever is not yet posted always stop. What the
- * card already has runs to its end. A long put or get, or a list, stops part way, so a
- * cancelled one may have moved some of its bytes. A large message that waits at this end is
- * recalled, unless the peer has begun to receive it or has been told its length. A cancelled
- * message never arrives.
+ * card already has runs to its end. A long put or get, or a list, stops part way, so a cancelled
+ * one may have moved some of its bytes. A large message that waits at this end is recalled, unless
+ * the peer has begun to receive it or has been told its length. A cancelled message never arrives.
  *
  * An async connect or accept that carries @user stops too, and so ends the endpoint. You must still
  * close that.

@@ -78,8 +78,8 @@ typedef struct vb_ep_info {
     /*
      * The program's payload: its sends and puts, and its gets and the messages that have arrived.
      * An operation counts once it has succeeded, and a large message once it has been fetched. A
-     * put list that is stopped counts what it has written. The
-     * peer's puts and gets do not count, since a card does not report them.
+     * put list that is stopped counts what it has written. The peer's puts and gets do not count,
+     * since a card does not report them.
      */
     uint64_t bytes_sent, bytes_received;
     /* The same for collective operations, with their headers. */

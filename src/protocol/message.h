@@ -51,8 +51,8 @@ int vbi_msg_copy_out(struct vbi_msg **msg, bool keeps_credit);
  */
 static inline void vbi_msg_enqueue(struct vbi_list *queue, struct vbi_msg *msg)
 {
-    const struct vbi_msg *last = VBI_LAST(queue, struct vbi_msg, node);
-    msg->place = last ? last->place + 1 : 0;
+    msg->place =
+        vbi_list_empty(queue) ? 0 : VBI_OWNER(queue->ends.prev, struct vbi_msg, node)->place + 1;
     vbi_append(queue, &msg->node);
 }
 

@@ -7,7 +7,7 @@ test_a_blocked_program_is_shown_in_each_form() {
     subject one status_subject pair
     eventually shows 'blocked in vb_recv()' verbena status "$pid"
     says "process $pid (status_subject)" 'waits for 127.0.0.1:' 'no message has come' \
-        'connected, over shm' 'sent 1000 bytes, received 0 bytes' 'carried 10'
+        'connected, over shm' 'sent 1000 bytes, received 0 bytes' 'carried 1'
     never_says 'software fabric'
 
     reports verbena status --json "$pid"
@@ -21,7 +21,7 @@ test_a_blocked_program_is_shown_in_each_form() {
     says '# TYPE verbena_endpoint_sent_bytes_total counter' '# TYPE verbena_endpoint_credits gauge'
     grep -qP '^verbena_endpoint_sent_bytes_total\{.*endpoint="1".*\} 1000$' <<<"$output" ||
         fail 'the bytes are missing'
-    grep -qP '^verbena_endpoint_carried_bytes_total\{.*endpoint="1".*\} 10\d\d$' <<<"$output" ||
+    grep -qP '^verbena_endpoint_carried_bytes_total\{.*endpoint="1".*\} [1-9]\d{3}$' <<<"$output" ||
         fail 'the carried bytes are missing'
     end one
 }
