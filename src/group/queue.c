@@ -295,14 +295,21 @@ static int wait_for_partner(struct vbi_queue *queue, struct vbi_wait *wait)
 
 int vbi_queue_fail_interrupted(const vb_group *group, enum vbi_call_kind kind)
 {
-    const char *state =
-        "before it had any effect, and may be made again after vb_interrupt_clear()";
+    const char *name = vbi_call_name(kind);
+    char call[VBI_SIGNATURE_TEXT_MAX];
     if (vbi_group_has_failed(group))
-        state = "and the group's collectives have failed; vb_group_error() says why";
-    else if (group->trace.is_paused)
-        state = "and the group's last call is part way; to go on, leave its buffers as they are, "
-                "and repeat it with the same arguments after vb_interrupt_clear()";
-    return vbi_fail(VB_EINTR, "interrupted", "%s was interrupted %s", vbi_call_name(kind), state);
+        return vbi_fail(VB_EINTR, "interrupted",
+                        "%s was interrupted, and the group's collectives have failed", name);
+    if (group->trace.is_paused)
+        return vbi_fail(
+            VB_EINTR, "interrupted",
+            "%s was interrupted; %s, is paused part way. To go on, leave its buffers as "
+            "they are, and repeat it with the same arguments after vb_interrupt_clear()",
+            name, vbi_signature_text(&group->trace.call, call));
+    return vbi_fail(VB_EINTR, "interrupted",
+                    "%s was interrupted before it had any effect, and may be made again after "
+                    "vb_interrupt_clear()",
+                    name);
 }
 
 /* False if the group has failed instead. */
