@@ -199,7 +199,8 @@ static void close_group(struct vbi_service *service)
         struct vbi_session *session = service->sessions[slot];
         if (!session)
             continue;
-        vbi_session_finish(session, VBI_WHY_GONE, "it has left the group", NULL);
+        /* A rank that connected while this one was closing must not take it for lost. */
+        vbi_session_finish(session, VBI_WHY_CLOSED, "it has left the group", NULL);
         session->service = NULL;
         vbi_session_drop(session);
     }
