@@ -38,6 +38,7 @@ void vbi_conn_destroy(struct vbi_conn *conn)
     for (size_t i = 0; i < VBI_COUNT(nodes); i++)
         vbi_unlist(nodes[i]);
     vbi_map_free(&conn->atomics.cards);
+    vbi_map_free(&conn->announced);
     free(conn->rkeys);
     vbi_conn_tags_free(&conn->tags);
     vbi_error_clear(&conn->flushes.failure);

@@ -217,6 +217,7 @@ struct vbi_conn {
     struct vbi_list notifications;       /* vbi_msg */
     struct vbi_list ops[VBI_OP_PENDING]; /* by state */
     struct vbi_list accesses;            /* see remote_access.h */
+    struct vbi_map announced;            /* by vbi_rts_key(): the open sends whose RTS has gone */
     struct vbi_node node, runnable_node, blocked_node;
 
     struct vbi_sequence in;
@@ -350,6 +351,12 @@ static inline struct vbi_region *vbi_op_registration(const struct vbi_op *op)
 static inline bool vbi_rail_is_on_host(const struct vbi_rail *rail)
 {
     return vbi_device_is_host(rail->link->device);
+}
+
+/* A map's keys are never 0. */
+static inline uint64_t vbi_rts_key(uint32_t seq)
+{
+    return (uint64_t)seq + 1;
 }
 
 /* Put @op at the end of the list for @state. */

@@ -79,14 +79,22 @@ static bool take_in_tagged(struct vbi_conn *conn, bool has_own_share, bool *move
     return true;
 }
 
+static bool receive_one_tagged_early(struct vbi_conn *conn, struct vbi_tag_message *message,
+                                     bool has_own_share)
+{
+    struct vbi_msg *msg = message->msg;
+    if (msg->charge || !fits(conn, msg->len, has_own_share) || !(msg = receive_early(msg)))
+        return false;
+    take_in(conn, message->msg = msg, msg->len);
+    vbi_unlist(&message->rts_node);
+    return true;
+}
+
 static bool receive_tagged_early(struct vbi_conn *conn, bool has_own_share, bool *moved)
 {
     VBI_EACH_SAFE (message, &conn->tags.large, struct vbi_tag_message, rts_node) {
-        struct vbi_msg *msg = message->msg;
-        if (msg->charge || !fits(conn, msg->len, has_own_share) || !(msg = receive_early(msg)))
+        if (!receive_one_tagged_early(conn, message, has_own_share))
             return false;
-        take_in(conn, message->msg = msg, msg->len);
-        vbi_unlist(&message->rts_node);
         *moved = true;
     }
     return true;
@@ -178,6 +186,18 @@ bool vbi_take_in_from(struct vbi_conn *conn)
     if (moved)
         vbi_conn_schedule(conn);
     return moved;
+}
+
+void vbi_take_in_recalled(struct vbi_msg *rts, struct vbi_tag_message *tagged)
+{
+    struct vbi_conn *conn = rts->stream->conn;
+    bool has_own_share = conn->intake.has_own_share || vbi_tags_are_awaited(&conn->tags);
+    uint64_t cost = VBI_MAX(rts->len, RTS_INTAKE_MIN);
+    if (tagged)
+        receive_one_tagged_early(conn, tagged, has_own_share || conn->tags.has_own_share);
+    else if (rts->stream == &conn->streams[VBI_USER_STREAM] && fits(conn, cost, has_own_share) &&
+             (rts = receive_early(rts)))
+        take_in(conn, rts, cost);
 }
 
 bool vbi_take_in(struct vbi_worker *worker)

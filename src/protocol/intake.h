@@ -21,6 +21,12 @@ bool vbi_take_in_from(struct vbi_conn *conn);
 /* For messages that are lent to one of several threads, which may never poll again. */
 void vbi_take_in_lent(struct vbi_list *lent);
 
+/*
+ * Only @rts, if it fits, and even on a paused endpoint. It is the first of its queue, or else that
+ * of @tagged.
+ */
+void vbi_take_in_recalled(struct vbi_msg *rts, struct vbi_tag_message *tagged);
+
 /* For a blocked receive, whose message may be behind others that it cannot match. */
 bool vbi_take_in_for_receive(struct vbi_conn *conn);
 

@@ -57,6 +57,7 @@ struct vbi_op {
     bool is_untold_failure;   /* see flush.h */
     bool is_internal;         /* the connection's own, freed when it finishes */
     bool may_stripe;          /* a receive whose sender could write on every rail */
+    bool is_announced;        /* a send that is in its connection's `announced` */
     bool is_stopped_put_list; /* that has finished, and has written `issued` bytes */
     uint32_t flags;
     int status;

@@ -13,6 +13,8 @@ void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op)
 
 static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
 {
+    if (op->is_announced)
+        vbi_map_remove(&op->conn->announced, vbi_rts_key(op->id));
     if (op->access)
         vbi_access_close(op);
     if (op->mem)

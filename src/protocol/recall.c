@@ -53,7 +53,7 @@ int vbi_on_recall(struct vbi_conn *conn, const struct vbi_msg *frame)
     if (!rts)
         return 0;
     if (rts->is_reported || rts->is_seen) {
-        vbi_take_in_from(conn);
+        vbi_take_in_recalled(rts, tagged);
         return 0;
     }
     struct vbi_list *in_order = &conn->streams[VBI_PRIVATE_STREAM].unexpected;

@@ -62,7 +62,8 @@ int vbi_rts_step(struct vbi_op *op)
     op->id = id;
     stream->rendezvous_open++;
     vbi_op_enter(op, VBI_OP_AWAITS_CTS);
-    return 0;
+    op->is_announced = true;
+    return vbi_map_put(&op->conn->announced, vbi_rts_key(id), op);
 }
 
 void vbi_rts_withdraw(struct vbi_op *op)
@@ -75,9 +76,9 @@ int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     struct vbi_wire in = vbi_reader(frame->body, frame->len);
     uint32_t id = vbi_get_number(&in, 4);
-    struct vbi_op *op = find(conn, VBI_OP_AWAITS_CTS, id);
-    if (VBI_UNLIKELY(!op))
-        op = find(conn, VBI_OP_OWES_RECALL, id);
+    struct vbi_op *op = vbi_map_get(&conn->announced, vbi_rts_key(id));
+    if (op && op->state != VBI_OP_AWAITS_CTS && op->state != VBI_OP_OWES_RECALL)
+        op = NULL;
     if (!op && (conn->end.abort.code || conn->streams[VBI_PRIVATE_STREAM].has_recalled))
         return 0; /* The answer crossed VBI_ABORT, or came after a recall. */
     if (!op)

@@ -39,6 +39,7 @@ void vbi_conn_tags_init(struct vbi_conn_tags *tags)
 void vbi_conn_tags_free(struct vbi_conn_tags *tags)
 {
     free_queue(&tags->queue);
+    vbi_map_free(&tags->by_rts);
     vbi_unlist(&tags->group_node);
     vbi_tag_group_drop(tags->group);
 }

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "protocol/tag_index.h"
 
 struct vbi_conn;
@@ -41,6 +42,7 @@ struct vbi_tag_place {
 struct vbi_tag_message {
     struct vbi_msg *msg;
     uint64_t tag, order;
+    uint64_t rts_key;         /* 0 unless it came as an RTS */
     struct vbi_node rts_node; /* while its bytes are at the sender */
     struct vbi_tag_place own, in_group;
 };
@@ -98,6 +100,7 @@ struct vbi_conn_tags {
     struct vbi_node group_node;
     struct vbi_list in_window, taken_in; /* vbi_msg: each queued one is in one of these */
     struct vbi_list large;               /* vbi_tag_message: those that are an RTS */
+    struct vbi_map by_rts;               /* vbi_tag_message: those that came as one */
     int64_t stalled_since;               /* 0 unless receives wait, and the peer may not send */
     uint64_t stalled_at;                 /* changes when one of its messages is received */
 };

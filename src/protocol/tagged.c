@@ -91,13 +91,15 @@ static int enqueue(struct vbi_msg *msg, uint64_t tag, uint64_t order)
     if (msg->frame || msg->credits)
         VBI_TRY(vbi_msg_copy_out(&msg, false));
     struct vbi_tag_message *message = malloc(sizeof *message);
-    if (!message) {
+    uint64_t rts_key = msg->type == VBI_RTS ? vbi_rts_key(msg->seq) : 0;
+    if (!message || (rts_key && vbi_map_put(&tags->by_rts, rts_key, message) < 0)) {
+        free(message);
         vbi_msg_free(msg);
         return vbi_no_memory();
     }
     msg->charge = charge;
     msg->is_seen = is_seen;
-    *message = (struct vbi_tag_message){.msg = msg, .tag = tag, .order = order};
+    *message = (struct vbi_tag_message){.msg = msg, .tag = tag, .order = order, .rts_key = rts_key};
     vbi_tag_message_add(&tags->queue, message, &message->own);
     if (tags->group)
         vbi_tag_message_add(&tags->group->queue, message, &message->in_group);
@@ -125,9 +127,11 @@ int vbi_tagged_arrival(struct vbi_msg *msg, uint64_t tag)
     return enqueue(msg, tag, order);
 }
 
-static struct vbi_msg *dequeue(struct vbi_tag_message *message)
+static struct vbi_msg *dequeue(struct vbi_conn *conn, struct vbi_tag_message *message)
 {
     struct vbi_msg *msg = message->msg;
+    if (message->rts_key)
+        vbi_map_remove(&conn->tags.by_rts, message->rts_key);
     vbi_tag_message_remove(message);
     free(message);
     return msg;
@@ -147,7 +151,7 @@ static void take_queued(struct vbi_op *op, struct vbi_tag_message *message)
 {
     struct vbi_conn *conn = message->msg->stream->conn;
     if (deliver(op, message->msg, message->tag, message->order))
-        dequeue(message);
+        dequeue(conn, message);
     if (vbi_stream_is_crowded(stream_of(conn)) || !vbi_list_empty(&conn->tags.in_window))
         vbi_conn_schedule(conn); /* More may fit now. */
 }
@@ -193,15 +197,13 @@ void vbi_tagged_post(struct vbi_op *op)
 
 struct vbi_tag_message *vbi_tagged_find_rts(const struct vbi_conn *conn, uint32_t id)
 {
-    struct vbi_tag_message *message = VBI_LAST(&conn->tags.large, struct vbi_tag_message, rts_node);
-    while (message && message->msg->seq != id)
-        message = VBI_PREVIOUS(&conn->tags.large, message, struct vbi_tag_message, rts_node);
-    return message;
+    struct vbi_tag_message *message = vbi_map_get(&conn->tags.by_rts, vbi_rts_key(id));
+    return message && message->msg->type == VBI_RTS ? message : NULL;
 }
 
 int vbi_tagged_discard(struct vbi_tag_message *message)
 {
-    return vbi_message_discard(dequeue(message));
+    return vbi_message_discard(dequeue(message->msg->stream->conn, message));
 }
 
 static void finish_filled(struct vbi_conn *conn)
@@ -315,7 +317,7 @@ void vbi_tags_end(struct vbi_conn *conn, int code)
         const struct vbi_tag_message *message = place->message;
         is_past_gap |= message->msg->type != VBI_EAGER || message->order > tags->gap_at;
         if (is_past_gap)
-            vbi_msg_consume(dequeue(place->message));
+            vbi_msg_consume(dequeue(conn, place->message));
     }
     finish_receives(&tags->queue, code);
     if (tags->group && conn->rank != tags->group->own_rank)

@@ -112,6 +112,27 @@ TEST(a_message_whose_length_the_peer_was_told_is_delivered)
     free(bytes);
 }
 
+TEST(a_recall_buffers_only_its_own_message_even_on_a_paused_endpoint)
+{
+    struct pair pair;
+    void *bytes = filled(MIB, 7);
+    pair_connect(&pair);
+    for (int is_paused = 0; is_paused < 2; is_paused++) {
+        for (int i = 0; i < 2; i++)
+            OK(vb_send(pair.client.ep, bytes, MIB, ASYNC_AS(&users[i])));
+        AWAIT(&pair.server, VB_EV_LARGE);
+        OK(vb_ep_pause(pair.server.ep, is_paused));
+        for (int i = 0; i < 2; i++) {
+            OK(vb_cancel(pair.client.ep, &users[i]));
+            expect_done(&pair.client, &users[i], i ? VB_ECANCELED : 0);
+        }
+        recv_tagged(pair.server.ep, MIB, 7);
+    }
+    expect_working(&pair);
+    pair_close(&pair);
+    free(bytes);
+}
+
 TEST(a_recall_that_a_receive_forestalls_leaves_the_message_whole)
 {
     struct pair pair;

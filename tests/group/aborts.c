@@ -18,15 +18,15 @@ static void run_job(void (*run)(const struct rank *), const void *argument)
 {
     CHECK(job_run((struct job){.size = 2,
                                .timeout_ms = TIMEOUT_MS,
+                               .intake_bytes = MIB / 2,
                                .run = run,
                                .argument = argument,
                                .may_close_badly = true}));
 }
 
-/* The next large message can be neither recalled nor taken in, so its timeout is fatal. */
+/* The next large message cannot be recalled. It exceeds intake_bytes, so its timeout is fatal. */
 static void hold_next_message(vb_ep *ep)
 {
-    OK(vb_ep_pause(ep, 1));
     OK(vb_recv(ep, NULL, 0, NULL, VB_OP(.flags = VB_ASYNC)));
 }
 
@@ -83,6 +83,7 @@ TEST(a_failed_endpoint_leaves_the_collectives_working)
     for (enum failure failure = 0; failure < FAILURES; failure++)
         CHECK(job_run((struct job){.size = 3,
                                    .timeout_ms = TIMEOUT_MS,
+                                   .intake_bytes = MIB / 2,
                                    .run = fail_an_endpoint_between_barriers,
                                    .argument = &failure,
                                    .may_close_badly = true}));

@@ -59,7 +59,8 @@ static void run_rank(const struct job *job, const vb_group_options *options,
 {
     struct rank self = {.options = options, .argument = job->argument, .counter = counter};
     alarm(HANG_S);
-    OK(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : LONG_TIMEOUT_MS),
+    OK(vb_open(VB_OPTIONS(.timeout_ms = job->timeout_ms ? job->timeout_ms : LONG_TIMEOUT_MS,
+                          .intake_bytes = job->intake_bytes),
                &self.ctx));
     OK(vb_group_join(self.ctx, options, &self.group));
     self.rank = vb_group_rank(self.group);

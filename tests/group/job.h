@@ -21,7 +21,8 @@ struct job {
     void (*run)(const struct rank *self);
     const void *argument;
     uint32_t timeout_ms; /* of each context; by default long enough for any machine */
-    bool has_victim;     /* a rank that hangs or is killed */
+    uint64_t intake_bytes;
+    bool has_victim; /* a rank that hangs or is killed */
     int victim;
     bool may_close_badly;
 };

@@ -46,6 +46,36 @@ TEST(backlog_of_100000_receives_is_met_from_its_end)
     pair_close(&pair);
 }
 
+/* The first is too long to be buffered, and the receiver knows the length of the second. */
+TEST(backlog_of_large_messages_is_received_and_recalled_in_any_order)
+{
+    enum {
+        LARGE = 100
+    };
+    static uint8_t out[2 * MIB], in[2 * MIB];
+    pair_connect_with(&pair, (struct pair_options){.context = VB_OPTIONS(.intake_bytes = MIB)});
+    for (int i = 0; i < LARGE; i++)
+        OK(vb_send(pair.client.ep, out, i ? LARGE_BYTES + i : sizeof out,
+                   ASYNC_TAG(i, .user = &out[i])));
+    OK(vb_recv(pair.server.ep, NULL, 0, NULL, ASYNC_TAG(1, )));
+    AWAIT_STATUS(&pair.server, VB_EV_DONE, VB_ERANGE);
+    OK(vb_cancel(pair.client.ep, &out[1]));
+    CHECK(AWAIT(&pair.client, VB_EV_DONE).user == &out[1]);
+    for (int turn = 1; turn <= LARGE; turn++) {
+        int i = turn * 37 % LARGE;
+        if (i % 2)
+            OK(vb_recv(pair.server.ep, in, sizeof in, NULL, ASYNC_TAG(i, )));
+        else
+            OK(vb_cancel(pair.client.ep, &out[i]));
+        if (i % 2)
+            CHECK_EQ(AWAIT(&pair.server, VB_EV_DONE).len, LARGE_BYTES + i);
+        if (i != 1)
+            CHECK(AWAIT_STATUS(&pair.client, VB_EV_DONE, i % 2 ? 0 : VB_ECANCELED).user == &out[i]);
+    }
+    CHECK_EQ(info_of(pair.server.ep)->waiting_messages, 0);
+    pair_close(&pair);
+}
+
 /* Queue PIECES messages with @flags, and one short one of the other kind behind them. */
 static void send_pieces(uint32_t flags)
 {
