@@ -17,8 +17,10 @@ int vbi_send_counts(struct vbi_conn *conn, enum vbi_frame_type type)
     uint32_t body[VBI_STREAMS + VBI_QUEUES_MAX], *at = body;
     if (type == VBI_CLOSE || type == VBI_RESUME)
         vbi_store32(at++, conn->in.next);
+    /* Or a peer that returns no credits could send and recall for ever, and pile up answers. */
+    bool withholds = type == VBI_CREDIT && !vbi_list_empty(&conn->ops[VBI_OP_OWES_DECLINE]);
     for (unsigned i = 0; i < windows; i++)
-        vbi_store32(at++, conn->streams[i].consumed);
+        vbi_store32(at++, withholds ? conn->streams[i].reported : conn->streams[i].consumed);
     for (unsigned i = 0; i < lanes; i++) {
         struct vbi_buffers *buffers = rail->link->lanes[i].buffers;
         buffers->repost(buffers); /* A credit must stand for a buffer that is posted. */
@@ -31,7 +33,7 @@ int vbi_send_counts(struct vbi_conn *conn, enum vbi_frame_type type)
         vbi_store32(at++, conn->end.abort.code != 0);
     }
     VBI_TRY(vbi_send_control(conn, type, body, (size_t)(at - body) * sizeof *body));
-    for (unsigned i = 0; i < windows; i++)
+    for (unsigned i = 0; i < windows && !withholds; i++)
         conn->streams[i].reported = conn->streams[i].consumed;
     for (unsigned i = 0; i < lanes; i++)
         rail->credits[i].granted = rail->credits[i].freed;

@@ -3,6 +3,8 @@
 
 #include "scripted_peer.h"
 
+#include <stdio.h>
+
 static const char text[65];
 static struct vbi_op op;
 
@@ -61,6 +63,29 @@ TEST(a_recalled_message_is_declined_and_a_recall_of_none_is_ignored)
     expect_sent("07 efcdab 00000000 00000000");
     CHECK_MEM(next_event(VB_EV_MESSAGE).data, "yo", 2);
     CHECK_EQ(conn->state, VBI_ESTABLISHED);
+}
+
+static void peer_sends_numbered(const char *type, uint32_t seq, uint32_t word, const char *rest)
+{
+    char hex[64];
+    snprintf(hex, sizeof hex, "%s 010000 %08x %08x%s", type, __builtin_bswap32(seq),
+             __builtin_bswap32(word), rest);
+    peer_sends(hex);
+}
+
+TEST(a_peer_that_takes_no_answer_to_its_recalls_gets_no_more_window)
+{
+    struct vbi_credits *credits = conn->rails[0]->credits;
+    const struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    credits->allowed = credits->sent;
+    for (uint32_t seq = 0; seq < 200; seq += 2) {
+        peer_sends_numbered("03", seq, sizeof text, "00000000");
+        peer_sends_numbered("08", seq + 1, seq, "");
+        let_the_card_work();
+    }
+    CHECK_EQ(conn->state, VBI_ESTABLISHED);
+    CHECK_EQ(vbi_list_count(&conn->ops[VBI_OP_OWES_DECLINE]), 100);
+    CHECK_RANGE(stream->reported, 0, VBI_FRAME_CHARGE);
 }
 
 TEST(a_window_whose_bind_is_in_flight_is_invalidated_before_its_send_ends)
