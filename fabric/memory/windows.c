@@ -16,7 +16,7 @@ static struct neighbours {
 static _Atomic bool has_had_windows[1 << KEY_INDEX_BITS];
 
 /* By key index: the key that it was created with, or 0. A waiting bind may outlast its window. */
-static uint32_t handles[1 << KEY_INDEX_BITS];
+static _Atomic uint32_t handles[1 << KEY_INDEX_BITS];
 
 static struct lock lock;
 

@@ -22,12 +22,6 @@ bool vbi_await_round_is_stale(const struct vbi_session *session)
            !session->pending && vbi_now() - session->await.round_at > session->timeout_ns;
 }
 
-bool vbi_await_server_may_be_gone(const struct vbi_session *session)
-{
-    return session->await.since && session->state == VBI_SESSION_CONNECTING && session->peer &&
-           session->peer->incarnation != session->await.suspect;
-}
-
 /*
  * A server may end after it has given its profile, and that can look like any fault of the path.
  * Only a second round that meets the same process shows that it is up, and cannot be reached.
@@ -40,7 +34,7 @@ static bool may_lack_server(const struct vbi_session *session, int code)
     if (!session->peer)
         return !strcmp(id, "unreachable") || !strcmp(id, "timeout");
     return (code == VB_EUNREACH || code == VB_EPEER) && vbi_now() < session->deadline &&
-           (vbi_await_server_may_be_gone(session) || vbi_await_round_is_stale(session));
+           (vbi_session_doubts_server(session) || vbi_await_round_is_stale(session));
 }
 
 /* With no address to call and no RDMA route, the fault is at this end. */

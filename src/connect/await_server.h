@@ -12,8 +12,5 @@ void vbi_await_server(struct vbi_session *session);
 /* Whether a round has gone on for so long, with no sign of a server, that the next should begin. */
 bool vbi_await_round_is_stale(const struct vbi_session *session);
 
-/* Whether the server has given its profile, and has not yet been met again after a failure. */
-bool vbi_await_server_may_be_gone(const struct vbi_session *session);
-
 /* Dialling has failed with @code. Gives 0 if another round will follow, or else the failure. */
 int vbi_await_next_round(struct vbi_session *session, int code);

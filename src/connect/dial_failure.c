@@ -1,7 +1,6 @@
 #include "connect/dial_failure.h"
 
 #include "connect/attempts.h"
-#include "connect/await_server.h"
 #include "connect/choice.h"
 #include "connect/plan.h"
 #include "connect/rail_listener.h"
@@ -173,7 +172,7 @@ int vbi_dial_on_failure(struct vbi_session *session, const struct vbi_wireup *wi
 {
     if (wireup->route.method == VBI_BY_TCP)
         learn_from_tcp(session, wireup);
-    if (wireup->peer_flags & VBI_OTHER_PROCESS && vbi_await_server_may_be_gone(session))
+    if (wireup->peer_flags & VBI_OTHER_PROCESS && vbi_session_doubts_server(session))
         return vbi_fail(VB_EUNREACH, "unreachable", "cannot connect to %s: it has restarted",
                         session->name);
     if (wireup->peer_flags & VBI_MAIN_LOST && !wireup->is_main && session->main) {

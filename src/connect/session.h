@@ -168,3 +168,11 @@ void vbi_session_close_by(struct vbi_session *session, int64_t deadline);
 
 /* The time for recovery: the timeout, and more if the peer has many connections to recover. */
 int64_t vbi_session_recovery_span(const struct vbi_session *session);
+
+/* Whether an awaited server has given its profile, and was not met before in a round that failed.
+ */
+static inline bool vbi_session_doubts_server(const struct vbi_session *session)
+{
+    return session->await.since && session->state == VBI_SESSION_CONNECTING && session->peer &&
+           session->peer->incarnation != session->await.suspect;
+}
