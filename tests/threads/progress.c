@@ -1,8 +1,8 @@
 /* What goes on while a program makes no call. */
 #include "blocked.h"
 
+#include <glob.h>
 #include <poll.h>
-#include <sys/resource.h>
 
 static size_t large_bytes(void)
 {
@@ -74,19 +74,31 @@ TEST(the_descriptor_signals_what_the_progress_thread_has_finished)
     free(expected);
 }
 
-static long sleeps_of_process(void)
+static long sleeps_of_progress_threads(void)
 {
-    struct rusage usage;
-    CHECK(getrusage(RUSAGE_SELF, &usage) == 0);
-    return usage.ru_nvcsw;
+    glob_t found;
+    long sleeps = 0;
+    CHECK_EQ(glob("/proc/self/task/*/status", 0, NULL, &found), 0);
+    for (size_t i = 0; i < found.gl_pathc; i++) {
+        FILE *status = fopen(found.gl_pathv[i], "r");
+        bool is_ours = false;
+        for (char line[128]; status && fgets(line, sizeof line, status);) {
+            is_ours |= !strcmp(line, "Name:\tverbena-work\n");
+            if (is_ours && strstr(line, "voluntary_ctxt_switches") == line)
+                sleeps += strtol(strchr(line, ':') + 1, NULL, 10);
+        }
+        if (status)
+            fclose(status);
+    }
+    globfree(&found);
+    return sleeps;
 }
 
 /* A thread that looked at intervals would never let such a span pass, and the test time out. */
 TEST(an_idle_program_with_a_receive_posted_stops_waking)
 {
     enum {
-        SPAN_MS = 400,
-        SLEEPS_MAX = 7 /* this thread's own, and a sanitizer's, which has one each 100 ms */
+        SPAN_MS = 250
     };
     char byte;
     struct pair pair;
@@ -94,9 +106,9 @@ TEST(an_idle_program_with_a_receive_posted_stops_waking)
     OK(vb_recv(pair.server.ep, &byte, 1, NULL, ASYNC));
     long before;
     do {
-        before = sleeps_of_process();
+        before = sleeps_of_progress_threads();
         sleep_ms(SPAN_MS);
-    } while (sleeps_of_process() - before > SLEEPS_MAX);
+    } while (!before || sleeps_of_progress_threads() != before);
     send_tagged(pair.client.ep, 1, 1);
     AWAIT(&pair.server, VB_EV_DONE);
     pair_close(&pair);
