@@ -245,7 +245,7 @@
         <var-decl name='reserved' type-id='8f92235e' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_ep_info' size-in-bits='1664' is-struct='yes' visibility='default' id='b666bffc'>
+    <class-decl name='vb_ep_info' size-in-bits='1728' is-struct='yes' visibility='default' id='b666bffc'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='peer' type-id='80f4b756' visibility='default'/>
       </data-member>
@@ -326,6 +326,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1600'>
         <var-decl name='connect_retries' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='bytes_carried' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_ep_options' size-in-bits='576' is-struct='yes' visibility='default' id='6874717e'>
@@ -880,7 +883,7 @@
         <var-decl name='is_self' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_status' size-in-bits='576' is-struct='yes' visibility='default' id='24b8809c'>
+    <class-decl name='vb_status' size-in-bits='640' is-struct='yes' visibility='default' id='24b8809c'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='next' type-id='f041ccfb' visibility='default'/>
       </data-member>
@@ -913,6 +916,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='512'>
         <var-decl name='calls' type-id='d9587527' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='settings' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_status_options' size-in-bits='128' is-struct='yes' visibility='default' id='21882ac1'>
