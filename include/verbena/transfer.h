@@ -12,7 +12,7 @@
  * peer is suspended, does the endpoint fail. "Soon" is a fifth of the context's timeout, at least
  * 500 ms, plus 10 ms for each MB. vb_error() says what became of the call, and vb_ep_error() gives
  * that text only if the endpoint has failed. A deadlock of blocking calls, across any number of
- * processes, ends in the same way: one of the calls returns VB_ETIMEDOUT.
+ * processes of one thread each, ends in the same way: one of the calls returns VB_ETIMEDOUT.
  */
 #ifndef VERBENA_TRANSFER_H
 #define VERBENA_TRANSFER_H

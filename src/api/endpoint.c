@@ -62,6 +62,11 @@ int vbi_ep_raise(vb_ep *ep, int status)
         return vbi_error_raise(&conn->end.cause);
     if (status == conn->refusal.code)
         return vbi_error_raise(&conn->refusal);
+    if (status == VB_ECANCELED)
+        return vbi_fail(status, "closed",
+                        "the call ended because this process closed its endpoint to %s, or the "
+                        "group or context of that",
+                        conn->peer);
     return vbi_fail(status, "closed", "%s", vb_strerror(status));
 }
 

@@ -175,6 +175,25 @@ static bool close_eps(vb_group *group, int64_t deadline)
     return has_waited;
 }
 
+static bool has_blocked_call(const vb_group *group)
+{
+    VBI_EACH (wait, &group->ctx->worker.waits.asleep, struct vbi_wait, node) {
+        if (wait->op && vbi_ep_of(wait->op->conn)->group == group)
+            return true;
+    }
+    return false;
+}
+
+/* Their operations have ended, but name endpoints to which the calls have no reference. */
+static void await_blocked_calls(vb_group *group)
+{
+    while (has_blocked_call(group)) {
+        vbi_ctx_step_out(group->ctx);
+        nanosleep(&(struct timespec){.tv_nsec = 100 * VBI_US}, NULL);
+        vbi_ctx_step_in(group->ctx);
+    }
+}
+
 static int deliver(vb_group *group)
 {
     vb_ctx *ctx = group->ctx;
@@ -190,6 +209,7 @@ static int deliver(vb_group *group)
     vbi_sessions_await_byes(&ctx->agent, group->service);
     vbi_ctx_unlock(ctx);
     vbi_ctx_step_in(ctx);
+    await_blocked_calls(group);
     EACH_EP(ep, group)
     VBI_TRY(vbi_ep_close_result(ep));
     return 0;

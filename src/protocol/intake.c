@@ -152,8 +152,12 @@ bool vbi_take_in_for_receive(struct vbi_conn *conn)
     if (!vbi_list_empty(&conn->tags.queue.receives) && takes_in(conn))
         return vbi_take_in_from(conn);
     bool moved = false;
-    take_in_list(conn, &conn->notifications, true, &moved);
-    take_in_tagged(conn, true, &moved);
+    const struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    bool has_all = take_in_list(conn, &conn->notifications, true, &moved);
+    has_all &= take_in_tagged(conn, true, &moved);
+    if (has_all && vbi_list_empty(&stream->unexpected) &&
+        stream->arrived - stream->consumed > stream->window / 4)
+        take_in_loans(conn, true, &moved);
     if (moved)
         vbi_conn_schedule(conn);
     return moved;

@@ -27,7 +27,7 @@ void vbi_take_in_lent(struct vbi_list *lent);
  */
 void vbi_take_in_recalled(struct vbi_msg *rts, struct vbi_tag_message *tagged);
 
-/* For a blocked receive, whose message may be behind others that it cannot match. */
+/* For a blocked receive, whose message may be behind others that it cannot match or are lent. */
 bool vbi_take_in_for_receive(struct vbi_conn *conn);
 
 /* Unmatched tagged messages do not wait for a blocked call. Returns false if some did not fit. */

@@ -116,7 +116,8 @@ int vbi_data_step(struct vbi_op *op)
 
 int vbi_declined_step(struct vbi_op *op)
 {
-    op->conn->end.undelivered++;
+    /* A collective call reports the loss of its own messages. */
+    op->conn->end.undelivered += op->stream == VBI_USER_STREAM;
     vbi_op_stream(op)->rendezvous_open--;
     vbi_conn_schedule(op->conn);
     return vbi_op_refuse(op, vbi_fail(VB_ECLOSED, "closed",

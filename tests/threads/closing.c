@@ -6,6 +6,7 @@ static struct pair pair;
 static void *fail_to_receive(void *ep)
 {
     FAILS(vb_recv(ep, &(char){0}, 1, NULL, NULL), VB_ECANCELED);
+    CHECK(strstr(vb_error(), "closed") || strstr(vb_error(), "aborted"));
     return NULL;
 }
 
@@ -106,6 +107,29 @@ static void *free_group(void *group)
 {
     OK(vb_group_free(group));
     return NULL;
+}
+
+static void *fail_to_send_large(void *ep)
+{
+    static uint8_t bytes[LARGE_BYTES];
+    CHECK(vb_send(ep, bytes, sizeof bytes, NULL) < 0);
+    CHECK_CONTAINS(vb_error(), "rank 0");
+    return NULL;
+}
+
+TEST(freeing_a_group_ends_a_send_that_is_blocked_on_the_ranks_own_endpoint)
+{
+    struct end end = {0};
+    vb_group *group;
+    make_rendezvous();
+    OK(vb_open(VB_OPTIONS(.intake_bytes = 1), &end.ctx));
+    OK(vb_group_join(end.ctx, VB_GROUP_OPTIONS(.ranks = 1), &group));
+    OK(vb_group_ep(group, 0, &end.ep));
+    pthread_t sender = thread_start(fail_to_send_large, end.ep);
+    await_blocked(end.ctx, 1);
+    CHECK(vb_group_free(group) < 0);
+    thread_join(sender);
+    OK(vb_close(end.ctx));
 }
 
 TEST(a_ranks_endpoint_to_itself_outlasts_its_group_while_an_event_names_it)

@@ -247,6 +247,25 @@ TEST(a_thread_that_stops_polling_with_a_whole_window_holds_up_no_other)
     pair_close(&pair);
 }
 
+TEST(a_blocked_receive_is_not_held_up_by_what_an_exited_thread_had_borrowed)
+{
+    enum {
+        MESSAGES = 300,
+        BYTES = 4000
+    };
+    static uint8_t bytes[BYTES];
+    int count;
+    pair_connect(&pair);
+    for (int i = 0; i < MESSAGES; i++)
+        OK(vb_send(pair.client.ep, bytes, BYTES, VB_OP(.flags = VB_ASYNC | VB_QUIET)));
+    while (info_of(pair.server.ep)->waiting_messages < 120)
+        OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+    thread_join(thread_start(borrow_much_and_exit, &count));
+    for (uint8_t message[BYTES]; count < MESSAGES; count++)
+        OK(vb_recv(pair.server.ep, message, BYTES, NULL, NULL));
+    pair_close(&pair);
+}
+
 static void *poll_until_woken(void *unused)
 {
     CHECK_EQ(vb_poll(pair.server.ctx, &(vb_event){0}, 1, VB_FOREVER), 0);
