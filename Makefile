@@ -26,7 +26,8 @@ THREADED = -R '^($(THREADED_BELOW)|$(THREADED_ABOVE))\.'
 # These only repeat what the threads do in other tests, so TSan sees them in `make soak` alone.
 MATRICES = mix\.(ib\.(oob|rdmacm|udcm)|iwarp)|fairness\.|multicast\.(roce|once)
 REPEATS = $(MATRICES)|\.messages|verbs\.(scale|strict)|run\.ip
-RACE_TESTS ?= $(QUICK) $(THREADED) -E 'handshake|$(REPEATS)'
+# TSan has a thread of its own, and a deadlock fails no call of a process with several.
+RACE_TESTS ?= $(QUICK) $(THREADED) -E 'handshake|deadlocks|$(REPEATS)'
 
 # $(call build,FOLDER,FLAGS[,TARGET[,WRAPPER]]). A folder that exists keeps its generator and
 # earlier settings.
@@ -99,7 +100,8 @@ bench: packages-check with-tests
 soak: packages-check with-tests
 	@tools/run-tests $(BUILD) -L soak
 	$(MAKE) test-sanitized SANITIZED_TESTS="-L 'slow|soak' -LE kernel"
-	$(MAKE) test-races RACE_TESTS="-LE 'slow|kernel|soak' -E 'handshake|collectives|crowds' $(THREADED)"
+	$(MAKE) test-races RACE_TESTS="-LE 'slow|kernel|soak' $(THREADED) \
+		-E 'handshake|deadlocks|collectives|crowds'"
 	tests/run/isolated.sh env MODEL_JOBS=2 tests/model/seeds $(BUILD) 1 1000
 	tests/soak $(BUILD)
 

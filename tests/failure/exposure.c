@@ -24,18 +24,22 @@ static void start_send(size_t len)
     OK(vb_send(pair.server.ep, sent.bytes + MARGIN, len,
                VB_OP(.flags = VB_ASYNC, .mem = sent.mem)));
     CHECK_EQ(AWAIT(&pair.client, VB_EV_LARGE).len, len);
+    OK(vb_ep_pause(pair.client.ep, 1)); /* or a blocked call would take the message in */
 }
 
-static const struct vbi_remote *offered(void)
+static struct vbi_remote offered(void)
 {
+    vbi_worker_acquire(&pair.client.ctx->worker);
     const struct vbi_list *queue = &pair.client.ep->conn.streams[VBI_USER_STREAM].unexpected;
-    return &((struct vbi_rts *)VBI_FIRST(queue, struct vbi_msg, node))->remote;
+    struct vbi_remote remote = ((struct vbi_rts *)VBI_FIRST(queue, struct vbi_msg, node))->remote;
+    vbi_worker_release(&pair.client.ctx->worker);
+    return remote;
 }
 
 static uint32_t offered_rkey(void)
 {
-    CHECK_EQ(offered()->key_count, 1);
-    return offered()->by_link[0].rkey;
+    CHECK_EQ(offered().key_count, 1);
+    return offered().by_link[0].rkey;
 }
 
 static void finish_send(size_t len)
@@ -127,11 +131,14 @@ static uint32_t start_receive(void)
     vbi_op_init(&send, VBI_OP_SEND);
     send.span.base = plain;
     send.len = MESSAGE;
+    struct vbi_worker *worker = &pair.server.ctx->worker;
+    vbi_worker_acquire(worker);
     vbi_conn_submit(&pair.server.ep->conn, &send);
     while (send.state != VBI_OP_DONE) {
         OK(vb_poll(pair.client.ctx, NULL, 0, 0));
-        OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+        vbi_progress(worker);
     }
+    vbi_worker_release(worker);
     CHECK(send.status == 0 && send.remote.key_count == 1);
     return send.remote.by_link[0].rkey;
 }
@@ -146,14 +153,17 @@ TEST(the_key_of_a_receive_ends_with_it)
 
 static bool uses_windows(void)
 {
-    return pair.server.ep->conn.rails[0]->link->has_windows;
+    vbi_worker_acquire(&pair.server.ctx->worker);
+    bool has_windows = pair.server.ep->conn.rails[0]->link->has_windows;
+    vbi_worker_release(&pair.server.ctx->worker);
+    return has_windows;
 }
 
 TEST(a_window_serves_only_its_peer_and_a_short_message_without_one_is_copied)
 {
     vb_ep *stranger, *accepted;
     start_send(LARGE_BYTES);
-    CHECK_EQ(offered()->key_count, uses_windows());
+    CHECK_EQ(offered().key_count, uses_windows());
     if (uses_windows()) {
         uint32_t rkey = offered_rkey();
         OK(vb_connect(pair.client.ctx, pair.target, NULL, &stranger));

@@ -62,8 +62,8 @@ test_a_constant_can_neither_go_nor_change() {
 test_an_event_grows_only_into_its_reserve() {
     breaks vb_event context.h 's/^\} vb_event;/    uint64_t last;\n&/'
     copy
-    edit context.h 's/uint64_t reserved\[3\]/uint64_t tag, reserved[2]/'
-    accepted tag
+    edit context.h 's/uint32_t reserved\[3\]/uint32_t last, reserved[2]/'
+    accepted last
 }
 
 test_an_option_struct_grows_at_its_end_without_padding() {

@@ -113,7 +113,7 @@ static void *fail_to_send_large(void *ep)
 {
     static uint8_t bytes[LARGE_BYTES];
     CHECK(vb_send(ep, bytes, sizeof bytes, NULL) < 0);
-    CHECK_CONTAINS(vb_error(), "rank 0");
+    CHECK_CONTAINS(vb_error(), "closed");
     return NULL;
 }
 
@@ -142,6 +142,7 @@ TEST(a_ranks_endpoint_to_itself_outlasts_its_group_while_an_event_names_it)
     OK(vb_group_ep(group, 0, &end.ep));
     OK(vb_ep_pause(end.ep, 1));
     OK(vb_send(end.ep, "x", 1, ASYNC));
+    OK(vb_flush(end.ep, NULL));
     vb_event event = AWAIT(&end, VB_EV_DONE);
     thread_join(thread_start(free_group, group));
     FAILS(vb_flush(event.ep, NULL), VB_ECANCELED);
