@@ -18,6 +18,14 @@ static unsigned unadopted_max(void)
     return strcmp(tested_transport(), "rdma") ? VBI_UNADOPTED_MAX : VBI_UNADOPTED_RDMA_MAX;
 }
 
+static bool is_established(const struct end *end)
+{
+    vbi_worker_acquire(&end->ctx->worker);
+    bool answer = end->ep->conn.state == VBI_ESTABLISHED;
+    vbi_worker_release(&end->ctx->worker);
+    return answer;
+}
+
 static void poll_briefly(const struct end *end)
 {
     CHECK_EQ(vb_poll(end->ctx, &(vb_event){0}, 1, 1), 0);
@@ -49,8 +57,7 @@ static void break_links_of(struct pair *pair, struct end *idle)
     do {
         poll_briefly(idle);
         poll_briefly(idle->other);
-    } while (pair->client.ep->conn.state != VBI_ESTABLISHED ||
-             pair->server.ep->conn.state != VBI_ESTABLISHED);
+    } while (!is_established(&pair->client) || !is_established(&pair->server));
     expect_working(pair);
     pair_close(pair);
 }

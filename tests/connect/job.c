@@ -77,8 +77,10 @@ static int count_xrc_senders(void)
         VBI_EACH (sq, &iface->cards[i]->xrc_senders, struct vbi_sq, xrc_node)
             count += sq->qp->qp_type == IBV_QPT_XRC_SEND;
     pthread_mutex_unlock(&iface->setup_lock);
+    vbi_worker_acquire(&ctx->worker);
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
         CHECK(!conn->rail_count || vbi_link_uses_xrc(conn->rails[0]->link));
+    vbi_worker_release(&ctx->worker);
     return count;
 }
 

@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include "api/endpoint.h"
+#include "protocol/background.h"
 #include "protocol/rails.h"
 #include "transport/verbs/link.h"
 #include "transport/verbs/recv_queue.h"
@@ -30,6 +31,13 @@ static unsigned links_made(struct vbi_worker *worker)
     return count;
 }
 
+/* These tests catch a rail between two polls, so only they may poll the server. */
+static void connect_with_no_progress_thread(struct pair *pair)
+{
+    pair_connect(pair);
+    vbi_background_stop(&pair->server.ctx->worker);
+}
+
 static void abort_and_expect_no_way_in(struct pair *pair)
 {
     struct vbi_worker *worker = &pair->server.ctx->worker;
@@ -42,38 +50,46 @@ static void abort_and_expect_no_way_in(struct pair *pair)
         seen += link != NULL;
     }
     CHECK(seen > 0);
+    worker->background.must_stop = false;
+    OK(vbi_background_start(worker));
     pair_close(pair);
+}
+
+static unsigned rail_count_of(const struct end *end)
+{
+    vbi_worker_acquire(&end->ctx->worker);
+    unsigned count = end->ep->conn.rail_count;
+    vbi_worker_release(&end->ctx->worker);
+    return count;
 }
 
 static void await_rails(struct end *end, unsigned count)
 {
-    while (end->ep->conn.rail_count != count)
+    while (rail_count_of(end) != count)
         expect_no_event(end);
 }
 
 TEST(an_abort_closes_a_rail_that_is_just_being_added)
 {
     struct pair pair;
-    pair_connect(&pair);
+    connect_with_no_progress_thread(&pair);
     await_rails(&pair.server, 2);
     fault("port-down mlx5_0:%u", pair.server.ep->conn.rails[1]->link->path.port);
     await_rails(&pair.server, 1);
     while (links_made(&pair.server.ctx->worker) > 1)
         expect_no_event(&pair.server);
-    /* With its data path held, the server's private thread still has the new rail. */
-    vbi_worker_acquire(&pair.server.ctx->worker);
+    /* With no poll at the server, its private thread still has the new rail. */
     fault("clear");
-    while (pair.client.ep->conn.rail_count < 2)
+    while (rail_count_of(&pair.client) < 2)
         OK(vb_poll(pair.client.ctx, &(vb_event){0}, 1, 1));
     CHECK_EQ(pair.server.ep->conn.rail_count, 1);
-    vbi_worker_release(&pair.server.ctx->worker);
     abort_and_expect_no_way_in(&pair);
 }
 
 TEST(an_abort_closes_a_rail_that_is_just_being_released)
 {
     struct pair pair;
-    pair_connect(&pair);
+    connect_with_no_progress_thread(&pair);
     await_rails(&pair.server, 2);
     vbi_rail_lose(pair.server.ep->conn.rails[1]);
     abort_and_expect_no_way_in(&pair);

@@ -78,7 +78,7 @@ TEST(a_connect_that_a_full_backlog_keeps_out_says_so)
 
 TEST(a_sender_whose_peer_reads_nothing_stops_at_the_window_and_the_depth)
 {
-    static uint8_t bytes[MESSAGE_BYTES];
+    static uint8_t bytes[MESSAGE_BYTES], sink[MESSAGE_BYTES];
     struct pair pair;
     pair_connect(&pair);
     OK(vb_ep_pause(pair.server.ep, 1));
@@ -97,7 +97,7 @@ TEST(a_sender_whose_peer_reads_nothing_stops_at_the_window_and_the_depth)
     } while (accepted > before);
 
     while (accepted) {
-        int rc = vb_recv(pair.server.ep, bytes, sizeof bytes, NULL, VB_OP(.timeout_ms = 1));
+        int rc = vb_recv(pair.server.ep, sink, sizeof sink, NULL, VB_OP(.timeout_ms = 1));
         CHECK(rc == 0 || rc == VB_ETIMEDOUT);
         accepted -= rc == 0;
         OK(vb_poll(pair.client.ctx, NULL, 0, 0));

@@ -241,9 +241,11 @@ TEST(rc_a_confirmed_message_that_went_with_the_cq_ends_only_its_endpoint)
 {
     struct link link = connect_with(NULL), other = connect_again(link.pair);
     struct pair *pair = &link.pair;
+    struct ibv_cq *cq = link.server_qp->recv_cq;
+    card_silence_cq(cq); /* or the server's progress thread could take the message */
     send_tagged(pair->client.ep, 20, 1);
     OK(vb_flush(pair->client.ep, NULL));
-    card_fail_cq(link.server_qp->recv_cq);
+    card_fail_cq(cq);
     for (vb_event event; !vb_ep_error(pair->client.ep) || !vb_ep_error(pair->server.ep);) {
         OK(vb_poll(pair->client.ctx, &event, 1, 0));
         OK(vb_poll(pair->server.ctx, &event, 1, 1));

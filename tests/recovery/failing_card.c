@@ -138,9 +138,14 @@ void card_fail_qp(struct ibv_qp *qp, enum ibv_event_type event)
     card_omits_last_wqe = false;
 }
 
-void card_fail_cq(struct ibv_cq *cq)
+void card_silence_cq(struct ibv_cq *cq)
 {
     record(cq, 0, true);
+}
+
+void card_fail_cq(struct ibv_cq *cq)
+{
+    card_silence_cq(cq);
     card_raise(cq->context,
                (struct ibv_async_event){.element.cq = cq, .event_type = IBV_EVENT_CQ_ERR});
 }
@@ -242,10 +247,11 @@ static struct ibv_srq *create_srq_ex(struct ibv_context *context, struct ibv_srq
     return srq;
 }
 
-/* A card's failed CQ is silent. */
+/* A card's failed CQ is silent, even if it fails during the poll. */
 static int poll_cq(struct ibv_cq *cq, int most, struct ibv_wc *wcs)
 {
-    return has_failed(cq) ? 0 : real.context.ops.poll_cq(cq, most, wcs);
+    int count = has_failed(cq) ? 0 : real.context.ops.poll_cq(cq, most, wcs);
+    return count && has_failed(cq) ? 0 : count;
 }
 
 static int post_srq_recv(struct ibv_srq *srq, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad)

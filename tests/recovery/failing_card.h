@@ -21,6 +21,9 @@ void card_fail_qp(struct ibv_qp *qp, enum ibv_event_type event);
 void card_fail_cq(struct ibv_cq *cq);
 void card_fail_srq(struct ibv_srq *srq);
 
+/* Stop it for good, with no event yet. */
+void card_silence_cq(struct ibv_cq *cq);
+
 /* Whether the object that was made, or failed, last at this address has been destroyed. */
 bool card_has_destroyed(const void *object);
 

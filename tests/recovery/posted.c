@@ -2,6 +2,8 @@
 #include "posts.h"
 #include "support/support.h"
 
+#include <stdatomic.h>
+
 enum {
     DEPTH = 1024,
     PIECES = 4,
@@ -11,7 +13,8 @@ enum {
 
 static struct region local;
 static _Thread_local size_t requests, bytes_in_place;
-static _Thread_local bool is_counting, is_card_stalled;
+static _Thread_local bool is_counting;
+static atomic_bool is_card_stalled; /* for the progress thread too */
 
 static int count(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
 {
@@ -20,7 +23,7 @@ static int count(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_w
         for (const struct ibv_sge *sge = wr->sg_list; sge < wr->sg_list + wr->num_sge; sge++)
             bytes_in_place += sge->addr - (uintptr_t)local.bytes < MIB ? sge->length : 0;
     }
-    return is_card_stalled ? 0 : real_post_send(qp, first, bad);
+    return is_card_stalled && qp->qp_type != IBV_QPT_UD ? 0 : real_post_send(qp, first, bad);
 }
 
 ROLE(owner_that_receives_into_plain_memory)

@@ -118,11 +118,12 @@ TEST(backlog_of_untagged_messages_does_not_hold_up_a_tagged_receive)
 
 TEST(backlog_past_the_bound_fails_the_receive_behind_it_and_loses_nothing)
 {
-    uint64_t number = 7;
+    const uint64_t sent = 7;
+    uint64_t number;
     shorten_timeout();
     pair_connect_with(&pair, (struct pair_options){.context = VB_OPTIONS(.intake_bytes = MIB)});
     send_pieces(VB_TAGGED);
-    OK(vb_send(pair.client.ep, &number, 8,
+    OK(vb_send(pair.client.ep, &sent, 8,
                VB_OP(.flags = VB_TAGGED | VB_ASYNC | VB_QUIET, .tag = 2)));
     OK(vb_recv(pair.server.ep, &number, 8, NULL, ASYNC_TAG(3, )));
     FAILS(vb_recv(pair.server.ep, &number, 8, NULL, TAG(2, )), VB_ELIMIT);
