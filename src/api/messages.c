@@ -105,9 +105,9 @@ static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t
     return 0;
 }
 
-static VBI_NEVER_INLINE int post_inline(struct vbi_lane *lane, const void *frame, uint32_t len)
+static VBI_NEVER_INLINE int post_inline(struct vbi_link *link, const void *frame, uint32_t len)
 {
-    int rc = lane->link->transport->send_inline(lane, frame, len);
+    int rc = link->transport->send_inline(link->lanes, frame, len);
     vbi_lock_leave_favoured();
     return rc;
 }
@@ -129,12 +129,13 @@ static VBI_NEVER_INLINE int send_unless_inline(vb_ep *ep, const void *buf, size_
 
 int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
+    struct vbi_worker *worker = VBI_LIKELY(ep) ? ep->conn.worker : NULL;
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(worker))
         return send_entering(ep, buf, len, op);
     struct vbi_conn *conn = &ep->conn;
     if (op)
         return send_with_options(ep, buf, len, op);
-    if (VBI_UNLIKELY(!buf) || is_signalled(conn->worker))
+    if (VBI_UNLIKELY(!buf) || is_signalled(worker))
         return send_otherwise(ep, buf, len, NULL);
     if (!vbi_may_send_inline(conn, VBI_USER_STREAM, len))
         return send_unless_inline(ep, buf, len);
@@ -142,8 +143,8 @@ int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
         return send_inline(ep, buf, len);
     /* Keeping in registers all that the checks have read would cost more than reading it again. */
     atomic_signal_fence(memory_order_seq_cst);
-    struct vbi_lane *lane = conn->rails[0]->link->lanes;
-    return post_inline(lane, vbi_frame_inline(conn, VBI_USER_STREAM, buf, len),
+    struct vbi_link *link = conn->rails[0]->link;
+    return post_inline(link, vbi_frame_inline(conn, VBI_USER_STREAM, buf, len),
                        VBI_FRAME_HEAD + len);
 }
 
