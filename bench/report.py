@@ -173,12 +173,18 @@ def relative(samples: Samples, row: Row) -> Result:
 
 
 def read_rows() -> list[Row]:
-    lines = [line for line in ROWS.read_text().splitlines() if line[:1].isalpha()]
-    return [Row(*(field.strip() for field in line.split("|"))) for line in lines]
+    rows, name = [], ""
+    for line in ROWS.read_text().splitlines():
+        if line.startswith(" "):
+            benchmark, figure, *rest = (field.strip() for field in line.split("|"))
+            rows.append(Row(benchmark, figure, name, *rest))
+        else:
+            name = line
+    return rows
 
 
 def table(samples: Samples) -> Iterator[str]:
-    yield "| Work | Memory | Verbena | Beside | Ratio (range) | Target | Met |"
+    yield "| Work | | Verbena | Beside | Ratio (range) | Target | Met |"
     yield "|---|---|---|---|---|---|---|"
     for row in read_rows():
         if row.benchmark not in samples.benchmarks:

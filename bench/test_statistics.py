@@ -37,7 +37,7 @@ class Report(unittest.TestCase):
             "Verbena": [10e6, 30e6, 9e6],
             "UCX rc_verbs": [5e6, 10e6, 9e6],
             "libfabric": [1e6, 1e6, 20e6],
-            "Open MPI openib": [2e6, 2e6, 2e6],
+            "Open MPI": [2e6, 2e6, 2e6],
             "UCX shared memory": [20e6, 20e6, 20e6],
         }
         text = table("rate", "messages_per_s:8", rates)
@@ -79,9 +79,9 @@ class Report(unittest.TestCase):
 
     def test_a_cliff_is_a_fall_in_most_rounds(self) -> None:
         rare = sweep({0: [0, 0, 0], 1: [9, 9, 3], 2: [9, 3, 3], 4: [9, 3, 3]})
-        self.assertIn("| registered | 1.00x at 2 B |", "".join(report.table(rare)))
+        self.assertIn("registered |  | 1.00x at 2 B |", "".join(report.table(rare)))
         usual = sweep({0: [0, 0, 0], 1: [9, 9, 3], 2: [9, 9, 3], 4: [3, 9, 1]})
-        self.assertIn("| registered | 3.00x at 4 B |", "".join(report.table(usual)))
+        self.assertIn("registered |  | 3.00x at 4 B |", "".join(report.table(usual)))
 
     def test_the_plot_shows_medians(self) -> None:
         points = report.points(sweep({8: [1, 5, 2]}))

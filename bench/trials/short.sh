@@ -1,0 +1,24 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # bench/trial shares its variables
+# 8-byte messages on RDMA.
+
+idle_memory() {
+    setting=${1:+VERBENA_QUEUES=$1} time_ms=1
+    ours pingpong --idle 1000
+}
+
+# The difference between a long run and a short one leaves out what starting and ending cost.
+system_calls() {
+    local iters
+    for iters in 100000 2100000; do
+        server "$verbena" bench --listen :0
+        client strace -fc -A -o "$tmp/calls" "$verbena" bench pingpong --iters $iters "$host:$port"
+    done
+    "$here/extract.py" system-calls 4000000 <"$tmp/calls"
+}
+
+libfabric() {
+    local command=(env FI_OFI_RXM_COMP_PER_PROGRESS=16 "$peers/bench_libfabric" "$1" "$time_ms")
+    server "${command[@]}" server "$host" 0
+    client "${command[@]}" client "$host" "$port"
+    figures "$tmp/out"
+}
