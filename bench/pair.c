@@ -21,14 +21,14 @@ static void end_if_child_failed(int signal, siginfo_t *child, void *context)
         _exit(1);
 }
 
-static void pin(const char *cpus)
+void pair_pin(const char *cpus, int which)
 {
     const char *comma = strchr(cpus, ',');
     if (!comma)
         harness_fail(cpus, "give two CPUs, as in 0,1");
     cpu_set_t set;
     CPU_ZERO(&set);
-    CPU_SET(strtoul(pair_rank ? comma + 1 : cpus, NULL, 10), &set);
+    CPU_SET(strtoul(which ? comma + 1 : cpus, NULL, 10), &set);
     if (sched_setaffinity(0, sizeof set, &set) < 0)
         harness_fail("sched_setaffinity", strerror(errno));
 }
@@ -49,7 +49,7 @@ void pair_start(const char *cpus)
         prctl(PR_SET_PDEATHSIG, SIGKILL);
     control = ends[pair_rank];
     close(ends[!pair_rank]);
-    pin(cpus);
+    pair_pin(cpus, pair_rank);
 }
 
 void pair_swap(const void *out, size_t out_len, void *in, size_t in_len)

@@ -13,6 +13,9 @@ extern void (*pair_progress)(void);
 /* Fork, and pin rank 0 to the first of @cpus, "A,B", and rank 1 to the second. */
 void pair_start(const char *cpus);
 
+/* Pin this thread to the first of @cpus, or if @which is 1 to the second. */
+void pair_pin(const char *cpus, int which);
+
 /* Give @out to the other process, and take what it gives. */
 void pair_swap(const void *out, size_t out_len, void *in, size_t in_len);
 
