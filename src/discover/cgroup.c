@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 #include <verbena/ports.h>
 
 enum {
@@ -13,6 +14,7 @@ enum {
 };
 
 struct cgroup {
+    const char *controller;
     char path[PATH_MAX]; /* in its hierarchy */
     bool is_v1;
 };
@@ -39,19 +41,19 @@ static char *read_file(const char *folder, const char *name)
     return text;
 }
 
-static bool lists_rdma(char *list)
+static bool lists(char *list, const char *controller)
 {
     while (list)
-        if (strcmp(strsep(&list, ","), "rdma") == 0)
+        if (strcmp(strsep(&list, ","), controller) == 0)
             return true;
     return false;
 }
 
 /* Each line is ID:CONTROLLERS:PATH. The controller is in version 2 unless version 1 has it. */
-static bool find_cgroup(const char *proc, struct cgroup *cgroup)
+static bool find_cgroup(const char *proc, const char *controller, struct cgroup *cgroup)
 {
     char *text = read_file(proc, "cgroup");
-    *cgroup = (struct cgroup){0};
+    *cgroup = (struct cgroup){.controller = controller};
     for (char *rest = text; rest && !cgroup->is_v1;) {
         char *line = strsep(&rest, "\n");
         strsep(&line, ":");
@@ -59,7 +61,7 @@ static bool find_cgroup(const char *proc, struct cgroup *cgroup)
         if (!line)
             continue;
         bool is_v2 = !*controllers;
-        cgroup->is_v1 = lists_rdma(controllers);
+        cgroup->is_v1 = lists(controllers, controller);
         if (is_v2 || cgroup->is_v1)
             snprintf(cgroup->path, sizeof cgroup->path, "%s", line);
     }
@@ -96,7 +98,7 @@ static size_t folder_in_mount(char *line, const struct cgroup *cgroup, char fold
     const char *type = strsep(&tail, " ");
     strsep(&tail, " ");
     if (strcmp(type, cgroup->is_v1 ? "cgroup" : "cgroup2") != 0 ||
-        (cgroup->is_v1 && !lists_rdma(tail)))
+        (cgroup->is_v1 && !lists(tail, cgroup->controller)))
         return 0;
     for (int skipped = 0; skipped < 3; skipped++)
         strsep(&line, " ");
@@ -111,6 +113,52 @@ static size_t folder_in_mount(char *line, const struct cgroup *cgroup, char fold
     const char *below = cgroup->path + root_len;
     int len = snprintf(folder, PATH_MAX, "%s%s", mount_point, strcmp(below, "/") == 0 ? "" : below);
     return len < PATH_MAX ? strlen(mount_point) : 0;
+}
+
+/* Call @visit with the folder of this process's cgroup, and with each above it. */
+static void walk_up(const char *proc, const char *controller,
+                    void (*visit)(const char *folder, void *result), void *result)
+{
+    struct cgroup cgroup;
+    char folder[PATH_MAX];
+    char *mounts = find_cgroup(proc, controller, &cgroup) ? read_file(proc, "mountinfo") : NULL;
+    for (char *rest = mounts; rest;) {
+        size_t top = folder_in_mount(strsep(&rest, "\n"), &cgroup, folder);
+        if (!top)
+            continue;
+        visit(folder, result);
+        for (char *slash; (slash = strrchr(folder + top, '/'));) {
+            *slash = '\0';
+            visit(folder, result);
+        }
+    }
+    free(mounts);
+}
+
+/* Version 2 has "QUOTA PERIOD" in one file, and version 1 a file for each. */
+static void keep_lowest_quota(const char *folder, void *result)
+{
+    struct vbi_cpu_quota *lowest = result;
+    char *both = read_file(folder, "cpu.max");
+    char *quota = both ? both : read_file(folder, "cpu.cfs_quota_us");
+    char *period = both ? NULL : read_file(folder, "cpu.cfs_period_us"), *rest = NULL;
+    long quota_us = quota ? strtol(quota, &rest, 10) : 0;
+    long period_us = quota_us > 0 ? strtol(period ? period : rest, NULL, 10) : 0;
+    free(quota);
+    free(period);
+    struct stat status;
+    if (period_us <= 0 || stat(folder, &status) < 0)
+        return;
+    long cpus = (quota_us - 1) / period_us + 1;
+    if (!lowest->cpus || cpus <= lowest->cpus)
+        *lowest = (struct vbi_cpu_quota){cpus, status.st_ino};
+}
+
+struct vbi_cpu_quota vbi_cgroup_cpu_quota(const char *proc)
+{
+    struct vbi_cpu_quota lowest = {0};
+    walk_up(proc, "cpu", keep_lowest_quota, &lowest);
+    return lowest;
 }
 
 /* From the line "DEVICE hca_handle=2 hca_object=max". -1 for max, or if there is no such line. */
@@ -133,11 +181,19 @@ static long read_count(const char *folder, const char *name, const char *device,
     return count;
 }
 
-static void keep_tightest(const char *folder, const char *device, struct vbi_cgroup_need need,
-                          struct vbi_cgroup_limit *limit)
+struct search {
+    const char *device;
+    struct vbi_cgroup_need need;
+    struct vbi_cgroup_limit *limit;
+};
+
+static void keep_tightest(const char *folder, void *result)
 {
+    const struct search *search = result;
+    const char *device = search->device;
+    struct vbi_cgroup_limit *limit = search->limit;
     static const char *const resources[] = {"hca_handle", "hca_object"};
-    const long needs[] = {need.handles, need.objects};
+    const long needs[] = {search->need.handles, search->need.objects};
     for (size_t i = 0; i < VBI_COUNT(resources); i++) {
         long max = read_count(folder, "rdma.max", device, resources[i]);
         long current = max < 0 ? -1 : read_count(folder, "rdma.current", device, resources[i]);
@@ -153,21 +209,8 @@ static void keep_tightest(const char *folder, const char *device, struct vbi_cgr
 bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgroup_need need,
                            struct vbi_cgroup_limit *limit)
 {
-    struct cgroup cgroup;
-    char folder[PATH_MAX];
     *limit = (struct vbi_cgroup_limit){0};
-    char *mounts = find_cgroup(proc, &cgroup) ? read_file(proc, "mountinfo") : NULL;
-    for (char *rest = mounts; rest;) {
-        size_t top = folder_in_mount(strsep(&rest, "\n"), &cgroup, folder);
-        if (!top)
-            continue;
-        keep_tightest(folder, device, need, limit);
-        for (char *slash; (slash = strrchr(folder + top, '/'));) {
-            *slash = '\0';
-            keep_tightest(folder, device, need, limit);
-        }
-    }
-    free(mounts);
+    walk_up(proc, "rdma", keep_tightest, &(struct search){device, need, limit});
     return limit->resource;
 }
 

@@ -1,6 +1,7 @@
 /*
- * The RDMA controller of cgroups. For each card it limits the contexts (hca_handle) and the verbs
- * objects (hca_object) of a group's processes. The kernel refuses one too many with EAGAIN.
+ * The limits of cgroups. For each card, the RDMA controller limits the contexts (hca_handle) and
+ * the verbs objects (hca_object) of a group's processes. The kernel refuses one too many with
+ * EAGAIN.
  */
 #pragma once
 
@@ -24,6 +25,14 @@ struct vbi_cgroup_limit {
  */
 bool vbi_cgroup_find_limit(const char *proc, const char *device, struct vbi_cgroup_need need,
                            struct vbi_cgroup_limit *limit);
+
+struct vbi_cpu_quota {
+    long cpus;          /* rounded up; 0 if there is none */
+    uint64_t cgroup_id; /* the same for the processes that share it */
+};
+
+/* The lowest in this process's cgroup and those above it. */
+struct vbi_cpu_quota vbi_cgroup_cpu_quota(const char *proc);
 
 /* The cause and the cure of an EAGAIN from @device, in @text, which is returned. */
 const char *vbi_cgroup_explain(const char *device, char *text, size_t capacity);

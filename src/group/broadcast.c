@@ -6,8 +6,7 @@
  * others. A tree would gain nothing there, since every copy crosses the same bus.
  */
 #include "group/algorithms.h"
-#include "group/group.h"
-#include "group/placement.h"
+#include "group/survey.h"
 
 enum {
     FLAT_RANKS_MAX = 8,
@@ -23,37 +22,18 @@ struct pipeline {
     int place; /* of this rank's host in the tree; the root's is 0 */
 };
 
-static void keep_placement(struct vbi_coll *coll, void *host_ids, size_t len, int root)
-{
-    (void)len, (void)root;
-    if (vbi_placement_create(host_ids, coll->size, &coll->group->placement) < 0)
-        vbi_coll_give_up(coll);
-}
-
-/* A stage, since a call that is queued before this one may yet learn it. */
-static void learn_placement(struct vbi_coll *coll, void *buf, size_t len, int root)
-{
-    (void)buf, (void)len, (void)root;
-    const vb_group *group = coll->group;
-    size_t all_bytes = coll->size * sizeof(uint64_t);
-    uint8_t *host_ids = group->placement ? NULL : vbi_coll_scratch(coll, all_bytes);
-    if (!host_ids)
-        return;
-    vbi_store64(host_ids + coll->rank * sizeof(uint64_t),
-                vbi_placement_host_id(group->ctx->worker.domain));
-    vbi_gather_in_place(coll, host_ids, sizeof(uint64_t), 0);
-    vbi_coll_await_all(coll);
-    vbi_broadcast_by_tree(coll, host_ids, all_bytes, 0, VBI_WIDE_RADIX);
-    vbi_coll_await_all(coll);
-    vbi_coll_then(coll, keep_placement, host_ids, 0, 0);
-}
+struct broadcast {
+    uint8_t *buf;
+    size_t len;
+    int root;
+};
 
 /* The rank that takes the message in for the host at @place in the tree. */
 static int leader_at(const struct pipeline *pipeline, int place)
 {
     const struct vbi_placement *placement = pipeline->placement;
     int host = (placement->at[pipeline->root].host + place) % placement->host_count;
-    return place ? placement->at[host].first : pipeline->root;
+    return place ? placement->by_host[placement->hosts[host].first] : pipeline->root;
 }
 
 static void pass_on(struct vbi_coll *coll, const struct pipeline *pipeline, const uint8_t *bytes,
@@ -63,17 +43,17 @@ static void pass_on(struct vbi_coll *coll, const struct pipeline *pipeline, cons
     for (int child = 2 * pipeline->place + 1;
          child <= 2 * pipeline->place + 2 && child < placement->host_count; child++)
         vbi_coll_send(coll, leader_at(pipeline, child), bytes, len);
-    const struct vbi_place *own = &placement->at[coll->rank];
-    for (int rank = own->next; rank >= 0; rank = placement->at[rank].next)
-        vbi_coll_send(coll, rank, bytes, len);
-    for (int rank = placement->at[own->host].first; rank != coll->rank;
-         rank = placement->at[rank].next)
-        vbi_coll_send(coll, rank, bytes, len);
+    struct vbi_team host = vbi_team_of_host(placement, coll->rank);
+    for (int step = 1; step < host.size; step++)
+        vbi_coll_send(coll, vbi_team_rank(&host, (host.own + step) % host.size), bytes, len);
 }
 
-static void broadcast_by_pipeline(struct vbi_coll *coll, void *bytes, size_t len, int root)
+static void broadcast_by_pipeline(struct vbi_coll *coll, const void *arguments)
 {
-    uint8_t *buf = bytes;
+    const struct broadcast *call = arguments;
+    uint8_t *buf = call->buf;
+    size_t len = call->len;
+    int root = call->root;
     const struct vbi_placement *placement = coll->group->placement;
     int hosts = placement->host_count;
     int place = (placement->at[coll->rank].host - placement->at[root].host + hosts) % hosts;
@@ -100,6 +80,6 @@ void vbi_broadcast(struct vbi_coll *coll, uint8_t *buf, size_t len, int root)
                               coll->size <= FLAT_RANKS_MAX ? FLAT_RANKS_MAX : NARROW_RADIX);
         return;
     }
-    vbi_coll_then(coll, learn_placement, NULL, 0, 0);
-    vbi_coll_then(coll, broadcast_by_pipeline, buf, len, root);
+    const struct broadcast call = {buf, len, root};
+    vbi_coll_with_placement(coll, broadcast_by_pipeline, &call, sizeof call);
 }

@@ -56,7 +56,7 @@ struct vb_group {
     struct vbi_trace trace;
     struct vbi_queue *queue;         /* made by the first collective call */
     vb_group *new_part;              /* of a vb_group_split() that has yet to end */
-    struct vbi_placement *placement; /* learnt by the first long broadcast */
+    struct vbi_placement *placement; /* NULL until it is learnt; see survey.h */
 };
 
 /* The endpoint of @rank, made on first use. */

@@ -1,20 +1,99 @@
-/* Which ranks of a group share a host's cards, and so its bus and its links. */
+/*
+ * Which ranks of a group share a host, and what a message costs within a host and between two.
+ *
+ * Every rank works it out from the same sites, so an algorithm that is chosen from it is the same
+ * at all. It never changes. A lost rail or a declined transport makes it inexact, which costs only
+ * time. survey.h says when it is learnt.
+ */
 #pragma once
 
-#include "transport/domain.h"
+#include "group/site.h"
+
+/* A message of n bytes arrives after a latency and n at the speed. */
+struct vbi_costs {
+    uint32_t latency_ns;
+    uint32_t overhead_ns; /* of the processor, for each message that it sends or receives */
+    uint32_t speed_mbps;  /* for one rank, over all its rails */
+};
 
 /* Hosts are numbered in the order of their first ranks. */
 struct vbi_placement {
-    int host_count;
+    int size, host_count;
+    int fewest_ranks, most_ranks; /* on one host */
+    int leaders; /* so many ranks of a host fill its ports; from 1 to `fewest_ranks` */
+    /* The job's ranks on some host of this group outnumber the CPUs that they may use. */
+    bool is_oversubscribed;
+    bool has_shm;                    /* without it, `local` is `network` */
+    struct vbi_costs local, network; /* the worst of any rank */
+    struct vbi_placed_host {
+        int first, count; /* in `by_host` */
+        bool is_oversubscribed;
+    } * hosts;
     struct vbi_place {
-        int host;
-        int next;  /* rank on the same host, or -1 */
-        int first; /* rank of the host whose number is this entry's */
-    } at[];
+        int host, index; /* among the ranks of that host */
+    } * at;              /* by rank */
+    int *by_host;        /* all ranks: host after host, and ascending within each */
 };
 
-/* The same for all processes on this host that use the same cards. */
-uint64_t vbi_placement_host_id(const struct vbi_domain *domain);
+/* Any @sites give a valid placement. Free it with free(). */
+int vbi_placement_create(const struct vbi_site *sites, int size, struct vbi_placement **placement);
 
-/* From the host_id of each rank. Free it with free(). Any host_ids give a valid placement. */
-int vbi_placement_create(const uint64_t *host_ids, int size, struct vbi_placement **placement);
+/* That of a part, whose ranks are these @ranks of the @whole. */
+int vbi_placement_of_part(const struct vbi_placement *whole, const uint32_t *ranks, int size,
+                          struct vbi_placement **placement);
+
+/* All ranks take turns on the CPUs of one host, so the fewest messages win, not the fewest hops. */
+static inline bool vbi_placement_is_crowded(const struct vbi_placement *placement)
+{
+    return placement->host_count == 1 && placement->is_oversubscribed;
+}
+
+static inline uint64_t vbi_wire_ns(const struct vbi_costs *costs, uint64_t len)
+{
+    return len * 8000 / costs->speed_mbps;
+}
+
+/* Some of a group's ranks, as members 0 to `size` - 1. An algorithm runs on one as on a group. */
+struct vbi_team {
+    const struct vbi_placement *placement;
+    const struct vbi_costs *costs;
+    int size;
+    int own;  /* the member that this rank is, or for a team across hosts, that its host is */
+    int base; /* into `by_host`, or across hosts into each host's ranks */
+    bool is_across_hosts;
+};
+
+/* The ranks on the host of @rank. */
+static inline struct vbi_team vbi_team_of_host(const struct vbi_placement *placement, int rank)
+{
+    const struct vbi_placed_host *host = &placement->hosts[placement->at[rank].host];
+    return (struct vbi_team){placement, &placement->local, host->count, placement->at[rank].index,
+                             .base = host->first};
+}
+
+/* Of each host, the rank with @index, which wraps round on a host that has too few. */
+static inline struct vbi_team vbi_team_across_hosts(const struct vbi_placement *placement, int rank,
+                                                    int index)
+{
+    return (struct vbi_team){
+        placement,     &placement->network,    placement->host_count, placement->at[rank].host,
+        .base = index, .is_across_hosts = true};
+}
+
+/* Every rank, host after host, so that a ring enters each host once. */
+static inline struct vbi_team vbi_team_of_all(const struct vbi_placement *placement, int rank)
+{
+    const struct vbi_place *place = &placement->at[rank];
+    return (struct vbi_team){
+        placement, placement->host_count > 1 ? &placement->network : &placement->local,
+        placement->size, .own = placement->hosts[place->host].first + place->index};
+}
+
+static inline int vbi_team_rank(const struct vbi_team *team, int member)
+{
+    const struct vbi_placement *placement = team->placement;
+    if (!team->is_across_hosts)
+        return placement->by_host[team->base + member];
+    const struct vbi_placed_host *host = &placement->hosts[member];
+    return placement->by_host[host->first + team->base % host->count];
+}

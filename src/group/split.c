@@ -10,6 +10,7 @@
 #include "group/algorithms.h"
 #include "group/arguments.h"
 #include "group/lifecycle.h"
+#include "group/survey.h"
 
 /* What each rank tells all:  color (4)  order (4)  a random number (8) */
 enum {
@@ -43,6 +44,7 @@ static int choose_ranks(const vb_group *parent, const uint8_t *entries, int colo
         if (rank == parent->rank || field_of(entries, rank, AT_COLOR) == color)
             ranks[size++] = rank;
     qsort_r(ranks, size, sizeof *ranks, compare_ranks, (void *)entries);
+    VBI_TRY(vbi_placement_of_part(parent->placement, ranks, size, &parent->new_part->placement));
     for (int rank = 0; rank < size; rank++) {
         own = (int)ranks[rank] == parent->rank ? rank : own;
         ranks[rank] = vbi_group_job_rank(parent, ranks[rank]);
@@ -78,25 +80,29 @@ static void hand_over(struct vbi_coll *coll, void *part, size_t len, int root)
     coll->group->new_part = NULL;
 }
 
-static void run_split(struct vbi_coll *coll, int color, int order, vb_group **part)
+struct split {
+    int color, order;
+    vb_group **part;
+};
+
+static void run_split(struct vbi_coll *coll, const void *arguments)
 {
-    vbi_coll_note(coll, (uint64_t)color << 32 | (uint32_t)order);
-    vbi_coll_note(coll, (uintptr_t)part);
+    const struct split *split = arguments;
     uint8_t *entries = vbi_coll_scratch(coll, (size_t)coll->size * ENTRY_BYTES);
     if (!entries)
         return;
     uint8_t *own = entries + (size_t)coll->rank * ENTRY_BYTES;
-    vbi_store32(own + AT_COLOR, color);
-    vbi_store32(own + AT_ORDER, order);
+    vbi_store32(own + AT_COLOR, split->color);
+    vbi_store32(own + AT_ORDER, split->order);
     vbi_store64(own + AT_RANDOM, vbi_random());
     vbi_all_gather(coll, own, entries, ENTRY_BYTES);
     vbi_coll_await_all(coll);
-    if (color != VB_NO_PART)
+    if (split->color != VB_NO_PART)
         vbi_coll_then(coll, make_part, entries, 0, 0);
     /* A barrier, so that no rank dials a service that is not there yet. */
     vbi_all_gather(coll, own, own, 0);
     vbi_coll_await_all(coll);
-    vbi_coll_then(coll, hand_over, part, 0, 0);
+    vbi_coll_then(coll, hand_over, split->part, 0, 0);
 }
 
 int vb_group_split(vb_group *group, int color, int order, const vb_op *op, vb_group **part)
@@ -111,7 +117,10 @@ int vb_group_split(vb_group *group, int color, int order, const vb_op *op, vb_gr
                         color);
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_open(group, VBI_CALL_SPLIT, 0, 0, 0, true, op, &coll));
-    run_split(coll, color, order, part);
+    vbi_coll_note(coll, (uint64_t)color << 32 | (uint32_t)order);
+    vbi_coll_note(coll, (uintptr_t)part);
+    const struct split split = {color, order, part};
+    vbi_coll_with_placement(coll, run_split, &split, sizeof split);
     group->refs++;
     int rc = vbi_coll_end(coll);
     if (vbi_group_has_failed(group))

@@ -3,6 +3,7 @@
 
 #include "base/fork.h"
 #include "transport/host_link.h"
+#include "transport/latency.h"
 #include "transport/shm/doorbell.h"
 #include "transport/shm/file.h"
 #include "transport/shm/peer_memory.h"
@@ -21,7 +22,6 @@
 #include <sys/stat.h>
 
 enum {
-    LATENCY_NS = 100,
     DATA_MAX =
         16 * 1024, /* so that the receiver copies one part while the sender copies the next */
     IN_PLACE_BYTES = 8192,
@@ -70,7 +70,7 @@ static void init_link(struct vbi_shm_link *link, struct vbi_shm_iface *iface, ui
                                            .iface = &iface->base,
                                            .own.id = id,
                                            .queues = queues,
-                                           .latency_ns = LATENCY_NS,
+                                           .latency_ns = VBI_SHM_LATENCY_NS,
                                            .data_max = DATA_MAX,
                                            .in_place_bytes = IN_PLACE_BYTES,
                                            .only_reads_windows = true,

@@ -3,6 +3,7 @@
 
 #include "base/fork.h"
 #include "transport/host_link.h"
+#include "transport/latency.h"
 #include "transport/tcp/access.h"
 #include "transport/tcp/exit.h"
 #include "transport/tcp/output.h"
@@ -18,7 +19,6 @@
 enum {
     /* Up to here, copying a message costs less than the round trip of a rendezvous. */
     EAGER_MAX = 64 * 1024,
-    LATENCY_NS = 10000,
     REPOST_BATCH = 32,
     KEEP_ALIVE_IDLE_MAX_S = 30,
     KEEP_ALIVE_GAP_S = 1,
@@ -41,7 +41,7 @@ static void init_link(struct vbi_tcp_link *link, struct vbi_tcp_iface *iface, ui
                                            .iface = &iface->base,
                                            .own.id = id,
                                            .queues = queues,
-                                           .latency_ns = LATENCY_NS,
+                                           .latency_ns = VBI_TCP_LATENCY_NS,
                                            .in_place_bytes = EAGER_MAX + 1},
                                   .queue.limit = VBI_TCP_REQUESTS_MAX,
                                   .iface = iface,

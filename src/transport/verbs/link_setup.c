@@ -1,5 +1,6 @@
 #include "transport/verbs/link_setup.h"
 
+#include "transport/latency.h"
 #include "transport/user_region.h"
 #include "transport/verbs/qp.h"
 #include "transport/verbs/receive.h"
@@ -9,7 +10,6 @@
 enum {
     RESERVE_MIN = 2,
     RESERVE_MAX = 64,
-    LATENCY_NS = 1000, /* typical; no card tells its own */
 };
 
 int vbi_card_prepare(struct vbi_card *card, bool xrc)
@@ -181,7 +181,7 @@ static int create(struct vbi_verbs_iface *iface, const struct vbi_link_plan *pla
                          .has_atomics = !!(plan->device->capabilities & VB_CAN_ATOMICS),
                          .reserve = RESERVE_MIN},
                  .path = plan->path,
-                 .latency_ns = LATENCY_NS,
+                 .latency_ns = VBI_VERBS_LATENCY_NS,
                  .speed_mbps = plan->path.speed_mbps,
                  .is_main = plan->is_main,
                  /* Under XRC, reads arrive at another queue pair than the one that binds. */
