@@ -92,7 +92,7 @@ struct pattern {
     bool is_list;       /* an iteration is one list, with a piece for each slot */
     bool out_per_rank;  /* @out holds a message for each rank */
     bool in_per_rank;   /* and so does @in */
-    bool has_fixed_size, needs_job;
+    bool is_collective, has_fixed_size, needs_job;
 };
 
 extern const struct pattern patterns[]; /* the last has no name */
@@ -121,8 +121,12 @@ void messages_wait_for_room(const struct bench *bench);
 bench_loop one_sided_timed, one_sided_pipelined, one_sided_lists_timed, one_sided_lists_pipelined;
 
 /* collectives.c */
-bench_loop collective_broadcast, collective_gather, collective_all_to_all, collective_all_reduce,
-    collective_barrier;
+void collective_run(struct bench *bench, struct measurements *measurements);
+bench_loop collective_broadcast, collective_gather, collective_all_gather, collective_all_to_all,
+    collective_all_reduce, collective_barrier;
+
+/* isolated.c */
+void isolated_run(struct bench *bench, struct measurements *measurements);
 
 /* connections.c */
 void connections_run(struct bench *bench, struct measurements *measurements);

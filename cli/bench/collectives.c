@@ -38,6 +38,16 @@ static void gather(const struct bench *bench, int root, const vb_op *op)
         check_blocks(bench);
 }
 
+static void all_gather(const struct bench *bench, int root, const vb_op *op)
+{
+    if (bench->plan->verify)
+        fill_block(bench, 0, root);
+    must(vb_all_gather(bench->team->group, bench->out, bench->in, bench->size, op));
+    for (int from = 0; bench->plan->verify && from < bench->team->size; from++)
+        buffers_check(bench, bench->in + from * bench->size, from,
+                      payload_seed(from, root, bench->op_count));
+}
+
 /* All-to-all for a client and a listener, which have no group. Both ends may send first. */
 static void swap_blocks(const struct bench *bench, const vb_op *op)
 {
@@ -93,6 +103,11 @@ void collective_gather(struct bench *bench, uint64_t iters)
     repeat(bench, iters, gather, bench->team->size);
 }
 
+void collective_all_gather(struct bench *bench, uint64_t iters)
+{
+    repeat(bench, iters, all_gather, 1);
+}
+
 void collective_all_to_all(struct bench *bench, uint64_t iters)
 {
     repeat(bench, iters, all_to_all, 1);
@@ -106,4 +121,9 @@ void collective_all_reduce(struct bench *bench, uint64_t iters)
 void collective_barrier(struct bench *bench, uint64_t iters)
 {
     repeat(bench, iters, barrier, 1);
+}
+
+void collective_run(struct bench *bench, struct measurements *measurements)
+{
+    (bench->plan->isolated ? isolated_run : measure_sizes)(bench, measurements);
 }

@@ -53,7 +53,9 @@ int output_text(const struct bench *bench, const struct measurements *measuremen
     write_title(bench, measurements, title);
     puts(title);
     rails_print(measurements->rails);
-    printf("Latency is the time of %s, in microseconds.\n%s\n%8s", bench->plan->pattern->latency,
+    printf("Latency is the time of %s, in microseconds.\n%s\n%8s",
+           bench->plan->isolated ? "one call, from a common start to the last rank's end"
+                                 : bench->plan->pattern->latency,
            bench->plan->verify ? "Every byte was verified, and the figures include that work.\n"
                                : "",
            "bytes");

@@ -9,9 +9,9 @@
 #define LIST(access_)                                                                             \
     .access = (access_), .sizes = "64,16K", .run = measure_sizes, .timed = one_sided_lists_timed, \
     .pipelined = one_sided_lists_pipelined, .is_list = true
-#define COLLECTIVE(shape_, loop, sizes_)                                         \
-    .shape = (shape_), .sizes = (sizes_), .run = measure_sizes, .timed = (loop), \
-    .latency = "one call, among others back to back"
+#define COLLECTIVE(shape_, loop, sizes_)                                          \
+    .shape = (shape_), .sizes = (sizes_), .run = collective_run, .timed = (loop), \
+    .is_collective = true, .latency = "one call, among others back to back"
 
 static const char one_way[] = "half a round trip";
 static const char one_round[] = "half a round in which every path carries a message and its reply";
@@ -39,6 +39,9 @@ const struct pattern patterns[] = {
      COLLECTIVE(SHAPE_ROOTED, collective_broadcast, "8,4K,64K"), .needs_job = true},
     {"gather", "each rank sends a block to the root; each is root in turn",
      COLLECTIVE(SHAPE_ROOTED, collective_gather, "8,4K,64K"), .in_per_rank = true,
+     .needs_job = true},
+    {"all-gather", "each rank sends one block to all others",
+     COLLECTIVE(SHAPE_ALL, collective_all_gather, "8,4K,64K"), .in_per_rank = true,
      .needs_job = true},
     {"all-reduce", "every rank gets the sum of all ranks' vectors of floats",
      COLLECTIVE(SHAPE_ROOTED, collective_all_reduce, "8,4K,1M"), .needs_job = true},

@@ -78,6 +78,8 @@ bool plan_set(struct plan *plan, enum plan_key key, const char *value)
         return plan->verify = true;
     case PLAN_BLOCKING:
         return plan->blocking = true;
+    case PLAN_ISOLATED:
+        return plan->isolated = true;
     case PLAN_MEMORY:
         return set_memory(plan, value);
     case PLAN_SENDERS:
@@ -111,6 +113,8 @@ bool plan_complete(struct plan *plan, int ranks)
         return !cli_usage("--senders leaves none of the %d ranks to receive", ranks);
     if (plan->blocking && !pattern->is_stream)
         return !cli_usage("--blocking applies only to patterns that stream messages");
+    if (plan->isolated && !pattern->is_collective)
+        return !cli_usage("--isolated applies only to collectives");
     for (size_t i = 0; pattern->is_list && i < plan->size_count; i++)
         if (!plan->sizes[i])
             return !cli_usage("%s takes no --size 0, since a list skips empty pieces",

@@ -26,6 +26,7 @@ enum plan_key {
     PLAN_TIME = 'T',
     PLAN_VERIFY = 'V',
     PLAN_BLOCKING = 'B',
+    PLAN_ISOLATED = 'O',
     PLAN_MEMORY = 'M',
     PLAN_SENDERS = 'S',
     PLAN_IDLE = 'I'
@@ -40,7 +41,7 @@ struct plan {
     uint64_t senders; /* 0 for half of the ranks */
     uint64_t idle;
     enum memory_kind memory;
-    bool memory_is_chosen, verify;
+    bool memory_is_chosen, verify, isolated;
     bool blocking;              /* a stream's receiver calls vb_recv(), not vb_poll() */
     char text[PLAN_TEXT_BYTES]; /* a line for each option: its key, then its value */
 };

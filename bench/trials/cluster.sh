@@ -1,0 +1,45 @@
+# shellcheck shell=bash disable=SC2034,SC2154 # bench/trial shares its variables
+# Collectives on a modelled cluster, in slow motion, each beside the model's bound.
+#
+# BYTES is a rank's whole buffer, but in all-gather and all-to-all 8 means 8 for each rank. The
+# ranks of a host use shm, which slow motion does not slow, so only the hosts count in a bound.
+
+# busiest_port_bytes HOSTS RANKS-EACH PATTERN BLOCK: what must cross it in one direction.
+busiest_port_bytes() {
+    local remote=$((($1 - 1) * $2))
+    case $3 in
+    barrier) echo 0 ;;
+    broadcast) echo "$4" ;;
+    all-gather) echo $((remote * $4)) ;;
+    all-to-all) echo $(($2 * remote * $4)) ;;
+    all-reduce) echo $((2 * ($1 - 1) * $4 / $1)) ;;
+    esac
+}
+
+# cluster HOSTS RANKS-EACH PATTERN BYTES [OPTION...]
+cluster() {
+    local hosts=$1 ranks=$(($1 * $2)) pattern=$3 bytes=$4 block=$4 hops=0 bound_ns
+    [[ $pattern != all-gather && $pattern != all-to-all ]] || ((bytes == 8)) || block=$((bytes / ranks))
+    while ((1 << hops < hosts)); do hops=$((hops + 1)); done
+    bound_ns=$(($(busiest_port_bytes "$hosts" "$2" "$pattern" "$block") * 8 / 100))
+    ((bound_ns > hops * 1000)) || bound_ns=$((hops * 1000))
+
+    # The bound is stretched to some fifty times what two CPUs need for the call.
+    local stretched_ms=$((ranks * (bytes > 1000000 ? 20 : 3))) iters=3
+    ((stretched_ms < 500)) || iters=1
+    "$here/topology" "$hosts" >"$tmp/topology.yaml"
+    VERBENA_TRANSPORTS=shm,rdma "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
+        --slow-motion "${BENCH_SLOW_MOTION:-$((stretched_ms * 1000000 / bound_ns))}" -n "$ranks" -- \
+        "$verbena" bench "$pattern" --isolated --size "$block" --iters "$iters" --json "${@:5}" |
+        jq -r --arg name "${pattern}_us:$bytes" --argjson bound "$bound_ns" \
+            '"\($name) \(.results[0].latency_us)", "\($name) \($bound / 1000) the bound"'
+}
+
+# cluster_collectives HOSTS RANKS-EACH BYTES [OPTION...]
+cluster_collectives() {
+    local pattern
+    (($3 != 8)) || cluster "$1" "$2" barrier "${@:3}"
+    for pattern in broadcast all-gather all-to-all; do
+        cluster "$1" "$2" $pattern "${@:3}"
+    done
+}
