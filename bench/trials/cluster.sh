@@ -35,11 +35,13 @@ cluster() {
             '"\($name) \(.results[0].latency_us)", "\($name) \($bound / 1000) the bound"'
 }
 
-# cluster_collectives HOSTS RANKS-EACH BYTES [OPTION...]
+# cluster_collectives HOSTS RANKS-EACH
 cluster_collectives() {
-    local pattern
-    (($3 != 8)) || cluster "$1" "$2" barrier "${@:3}"
+    local pattern bytes
+    cluster "$1" "$2" barrier 8
     for pattern in broadcast all-gather all-to-all; do
-        cluster "$1" "$2" $pattern "${@:3}"
+        for bytes in 8 65536 4194304; do
+            cluster "$1" "$2" $pattern $bytes
+        done
     done
 }

@@ -105,6 +105,13 @@ test_tune_names_the_switch_points() {
     json '.stripe_bytes >= 16384' true
 }
 
+test_isolated_calls_take_at_least_the_modelled_latency() {
+    reports verbena run --topology cluster --slow-motion 1000 -n 4 -- \
+        verbena bench all-gather --isolated --size 8 --iters 2 --json
+    json '.results[0] | [.iters, .latency_min_us > 0.99]' '[2,true]'
+    exits 2 bench stream --isolated
+}
+
 test_a_listener_follows_its_clients_plan() {
     for pattern in pingpong stream put get put-list get-list atomic fan-out fan-in m-to-n all-to-all connect wake tune; do
         listens verbena run -- verbena bench --listen :0
