@@ -17,17 +17,15 @@ ucx_stream() {
         figures | grep bytes_per_s
 }
 
-# long_message RAILS MEMORY. With more rails the processors must copy more in the same time.
-long_message() {
-    "$here/topology" 2 "$1" >"$tmp/topology.yaml"
-    "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $((50 * $1)) -n 2 -- \
-        "$verbena" bench pingpong --size 64M --iters 1 --memory "$2" --json |
-        jq -r --arg rails "$1" '.results[0] | (.size / .latency_us * 1e6) as $rate
-            | "bytes_per_s:\($rails) \($rate)", "bytes_per_s:\($rails) \($rails | tonumber * 12.5e9) the ports"'
-}
-
-# long_messages MEMORY
+# long_messages MEMORY. More rails get a slower clock, or the processors could not keep up.
 long_messages() {
-    local rails
-    for rails in 1 2 8; do long_message $rails "$1"; done
+    local size=$((64 << 20)) rails factor ns
+    for rails in 1 2 8; do
+        factor=$((100 * rails))
+        "$here/topology" 2 $rails >"$tmp/topology.yaml"
+        ns=$("${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $factor \
+            -n 2 -- "$programs/bench_long_message" $rails "$1" $size)
+        echo "bytes_per_s:$rails $((size * factor * 1000 / (ns / 1000) * 1000))"
+        echo "bytes_per_s:$rails $((rails * 12500000000)) the ports"
+    done
 }
