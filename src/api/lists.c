@@ -54,41 +54,76 @@ static int find_bounds(const struct vbi_call *call, const void *key, struct boun
                     "the region belongs to another context; open this one with that as `share`");
 }
 
-/* Fill op->offsets and @parts, which have room for @count entries. Empty pieces are left out. */
-static int merge(struct vbi_op *op, struct iovec *parts, const vb_piece *pieces, size_t count,
-                 struct bounds bounds)
+/* The copy of a list, as far as it has been made. */
+struct copy {
+    struct iovec *parts;
+    uint64_t *offsets;
+    size_t count;
+    uint64_t total;
+    uint64_t longest; /* of its pieces of up to MERGED_MAX bytes */
+};
+
+/* Check the piece with this @index, and add it or merge it with the last. It may be empty. */
+static int add_piece(struct copy *copy, vb_piece piece, size_t index, const struct bounds *bounds)
 {
-    uint64_t *offsets = op->offsets, total = 0, remote_end = 0;
-    uintptr_t local_end = 0;
-    size_t merged = 0;
-    for (size_t i = 0; i < count; i++) {
-        vb_piece piece = pieces[i];
-        uintptr_t local = (uintptr_t)piece.local;
-        if (VBI_UNLIKELY(!fits(piece.offset, piece.len, bounds.remote_len)))
-            return refuse(&pieces[i], i, &bounds);
-        if (VBI_UNLIKELY(!piece.len))
-            continue;
-        if (VBI_UNLIKELY(!fits(local - bounds.base, piece.len, bounds.local_len)))
-            return refuse(&pieces[i], i, &bounds);
-        if (VBI_UNLIKELY(piece.len > VB_MESSAGE_MAX - total))
-            return vbi_fail(VB_ELIMIT, "message-size",
-                            "one operation moves at most %" PRIu64
-                            " bytes, and piece %zu takes the list past that; split it",
-                            VB_MESSAGE_MAX, i);
-        if (local == local_end && piece.offset == remote_end && merged &&
-            parts[merged - 1].iov_len + piece.len <= MERGED_MAX) {
-            parts[merged - 1].iov_len += piece.len;
-        } else {
-            parts[merged] = (struct iovec){piece.local, piece.len};
-            offsets[merged++] = piece.offset;
-        }
-        total += piece.len;
-        local_end = local + piece.len;
-        remote_end = piece.offset + piece.len;
+    if (!fits(piece.offset, piece.len, bounds->remote_len))
+        return refuse(&piece, index, bounds);
+    if (!piece.len)
+        return 0;
+    if (!fits((uintptr_t)piece.local - bounds->base, piece.len, bounds->local_len))
+        return refuse(&piece, index, bounds);
+    if (piece.len > VB_MESSAGE_MAX - copy->total)
+        return vbi_fail(VB_ELIMIT, "message-size",
+                        "one operation moves at most %" PRIu64
+                        " bytes, and piece %zu takes the list past that; split it",
+                        VB_MESSAGE_MAX, index);
+    copy->total += piece.len;
+    if (piece.len <= MERGED_MAX)
+        copy->longest = VBI_MAX(copy->longest, piece.len);
+    struct iovec *last = copy->count ? &copy->parts[copy->count - 1] : NULL;
+    if (last && piece.local == (uint8_t *)last->iov_base + last->iov_len &&
+        piece.offset == copy->offsets[copy->count - 1] + last->iov_len &&
+        last->iov_len + piece.len <= MERGED_MAX) {
+        last->iov_len += piece.len;
+    } else {
+        copy->parts[copy->count] = (struct iovec){piece.local, piece.len};
+        copy->offsets[copy->count++] = piece.offset;
     }
-    op->len = total;
-    op->span = (struct vbi_span){.iov = parts, .iov_count = merged};
     return 0;
+}
+
+/*
+ * Add pieces for as long as a cheaper check will do, and give how many. Each must be no longer than
+ * one that has been accepted, and start where that one would fit too. It must not merge.
+ */
+static VBI_NEVER_INLINE size_t add_plain_pieces(struct copy *copy, const vb_piece *pieces,
+                                                size_t count, const struct bounds *bounds)
+{
+    const uint64_t base = bounds->base, longest = copy->longest;
+    const uint64_t local_max = bounds->local_len - longest;
+    const uint64_t offset_max = bounds->remote_len - longest;
+    struct iovec *parts = &copy->parts[copy->count];
+    uint64_t *offsets = &copy->offsets[copy->count], total = copy->total;
+    uint64_t remote_end = offsets[-1] + parts[-1].iov_len;
+    size_t i;
+    count = VBI_MIN(count, (VB_MESSAGE_MAX - total) / MERGED_MAX);
+#pragma GCC unroll 8
+    for (i = 0; i < count; i++) {
+        const vb_piece piece = pieces[i];
+        if (piece.len - 1 >= longest || piece.offset > offset_max ||
+            (uintptr_t)piece.local - base > local_max)
+            break;
+        if (VBI_UNLIKELY(piece.offset == remote_end) &&
+            piece.local == (uint8_t *)(parts + i)[-1].iov_base + (parts + i)[-1].iov_len)
+            break;
+        parts[i] = (struct iovec){piece.local, piece.len};
+        offsets[i] = piece.offset;
+        remote_end = piece.offset + piece.len;
+        total += piece.len;
+    }
+    copy->count += i;
+    copy->total = total;
+    return i;
 }
 
 /* This needs no lock. */
@@ -97,7 +132,17 @@ static int copy_pieces(struct vbi_op *op, const vb_piece *pieces, size_t count,
 {
     if (!(op->offsets = malloc(count * (sizeof *op->offsets + sizeof(struct iovec)))))
         return vbi_no_memory();
-    return merge(op, (struct iovec *)(op->offsets + count), pieces, count, bounds);
+    struct copy copy = {.parts = (struct iovec *)(op->offsets + count), .offsets = op->offsets};
+    for (size_t i = 0; i < count;) {
+        size_t before = copy.count;
+        VBI_TRY(add_piece(&copy, pieces[i], i, &bounds));
+        i++;
+        if (copy.count > before)
+            i += add_plain_pieces(&copy, pieces + i, count - i, &bounds);
+    }
+    op->len = copy.total;
+    op->span = (struct vbi_span){.iov = copy.parts, .iov_count = copy.count};
+    return 0;
 }
 
 static int copy_unlocked(struct vbi_call *call, const vb_piece *pieces, size_t count,

@@ -5,9 +5,11 @@
 #include "protocol/remote_access.h"
 #include "protocol/rma.h"
 
-#define BATCH_BYTES VBI_MIB
+#define BATCH_BYTES (4 * VBI_MIB)
+#define HOST_BATCH_BYTES VBI_MIB /* which the processor may copy as it is posted */
 enum {
-    BATCH_REQUESTS = 32,
+    BATCH_REQUESTS = 32,  /* of a batch that is posted a request at a time */
+    BATCHES_IN_QUEUE = 4, /* so that the card has work while room comes free */
     COPIED_SHARE = 16,
     IN_PLACE_MIN = 4096, /* of unregistered pieces, on average; shorter ones are copied faster */
 };
@@ -33,12 +35,9 @@ static inline bool has_room_for_more(const struct vbi_lane *lane)
     return queue->posted - queue->completed + 2 < queue->limit && lane->link->iface->room > 2;
 }
 
-/*
- * Post the bytes from work->offset, as far as one batch goes and at most @len. @request describes
- * the first. A region in parts has other keys in each, so there a batch stays within one part.
- */
-static void post_batch(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request,
-                       uint64_t len)
+/* A region in parts has other keys in each, so there a batch stays within one part. */
+static void post_each(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request,
+                      uint64_t len)
 {
     struct vbi_op *op = work->op;
     struct vbi_span *span = &op->span;
@@ -69,7 +68,54 @@ static void post_batch(struct vbi_work *work, struct vbi_rail *rail, struct vbi_
     span->at = part - span->iov;
     work->user_len = len - left;
     work->earlier = lane->queue->posted - first_id;
-    vbi_work_post_last(work, rail, request);
+    request->flags = VBI_SIGNAL | vbi_placement_flag(rail->link, request->opcode);
+    vbi_work_count_on_rail(work, rail);
+    vbi_work_enqueue(work, lane);
+    vbi_post(op->conn->worker, lane, request);
+}
+
+/* How many requests the next batch on @lane may have. The transport may post one more. */
+static uint32_t batch_room(const struct vbi_lane *lane)
+{
+    const struct vbi_send_queue *queue = lane->queue;
+    int64_t room = (int64_t)queue->limit - (int64_t)(queue->posted - queue->completed);
+    room = VBI_MIN(room, lane->link->iface->room) - 1;
+    return VBI_CLAMP(room, 1, VBI_CLAMP(queue->limit / BATCHES_IN_QUEUE, 8, VBI_BATCH_MAX));
+}
+
+static void post_together(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request,
+                          uint64_t len)
+{
+    struct vbi_op *op = work->op;
+    struct vbi_span *span = &op->span;
+    struct vbi_lane *lane = rail->link->lanes;
+    struct vbi_batch batch = {&span->iov[span->at], &op->offsets[span->at],
+                              VBI_MIN(batch_room(lane), span->iov_count - span->at), len};
+    request->address = op->remote.address;
+    request->flags = vbi_placement_flag(rail->link, request->opcode);
+    vbi_work_enqueue(work, lane);
+    work->id = lane->link->transport->post_batch(lane, request, &batch);
+    work->earlier = batch.count - 1;
+    work->user_len = batch.len;
+    vbi_work_count_on_rail(work, rail);
+    span->at += work->earlier;
+    span->at_offset += batch.len - span->iov[span->at].iov_len;
+}
+
+/*
+ * Post the bytes from work->offset, as far as one batch goes and at most @len. @request describes
+ * the first. Short lists go a request at a time, so that with VB_MORE several share a doorbell.
+ */
+static void post_batch(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request,
+                       uint64_t len)
+{
+    const struct vbi_op *op = work->op;
+    if (rail->link->transport->post_batch && op->span.iov_count >= BATCH_REQUESTS &&
+        !op->region->parts && !op->remote.indirect_cards &&
+        request->pieces[0].len == op->span.iov[op->span.at].iov_len)
+        post_together(work, rail, request, VBI_MIN(len, UINT32_MAX));
+    else
+        post_each(work, rail, request, len);
 }
 
 /* Give a new work, for the batch that starts at @offset, and describe its first request. */
@@ -138,7 +184,9 @@ static int issue(struct vbi_op *op)
     struct vbi_conn *conn = op->conn;
     uint64_t stripe = conn->worker->tuning.stripe_bytes;
     uint64_t cost = op->len + op->span.iov_count * VBI_REQUEST_COST;
-    uint64_t most = cost > stripe && vbi_has_rails(conn) ? stripe : BATCH_BYTES;
+    uint64_t most = vbi_rail_is_on_host(conn->rails[0])    ? HOST_BATCH_BYTES
+                    : cost > stripe && vbi_has_rails(conn) ? stripe
+                                                           : BATCH_BYTES;
     if (!op->region) /* One batch must leave bounce buffers for the other rails. */
         most = VBI_MIN(most, conn->worker->bounces.budget / COPIED_SHARE);
     struct vbi_rail *rail = cost > stripe ? NULL : vbi_rail_for_small(op, cost);

@@ -5,7 +5,8 @@
  * each lies in the peer's region. A batch is a run of requests on one rail that share a doorbell,
  * and of which only the last is signalled. If the card uses the caller's memory in place, one work
  * stands for the whole batch: it has the last request's id, and names the bytes by their range in
- * the operation. Pieces that are copied have a work each, which holds the copy.
+ * the operation. It crosses the seam in one call where the transport has `post_batch`. Pieces that
+ * are copied have a work each, which holds the copy.
  */
 #pragma once
 

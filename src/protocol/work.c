@@ -99,18 +99,10 @@ void vbi_work_begin(struct vbi_work *work, struct vbi_op *op, uint32_t *open)
         op->works++;
 }
 
-/*
- * Each is signalled, for recovery must know which puts were acknowledged. Flushed completions would
- * not tell: some providers make those in software, for all that no completion has passed. A batch
- * counts as one put in this, and its last request is signalled.
- */
-static VBI_ALWAYS_INLINE void count_on_rail(struct vbi_work *work, struct vbi_rail *rail,
-                                            struct vbi_request *request)
+static VBI_ALWAYS_INLINE void count_on_rail(struct vbi_work *work, struct vbi_rail *rail)
 {
     struct vbi_in_flight *in_flight = &work->conn->in_flight;
     struct vbi_link *link = rail->link;
-    request->flags = (request->flags & VBI_BATCHED ? VBI_BATCHED | VBI_MORE : VBI_SIGNAL) |
-                     vbi_placement_flag(link, request->opcode);
     if (work->kind == VBI_WORK_PUT) {
         in_flight->puts++;
         in_flight->puts_aside += !link->is_main;
@@ -121,19 +113,23 @@ static VBI_ALWAYS_INLINE void count_on_rail(struct vbi_work *work, struct vbi_ra
     rail->bytes_open += work->len + work->user_len;
 }
 
+/*
+ * Each is signalled, for recovery must know which puts were acknowledged. Flushed completions would
+ * not tell: some providers make those in software, for all that no completion has passed. A batch
+ * counts as one put in this, and its last request is signalled.
+ */
 void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request)
 {
-    count_on_rail(work, rail, request);
+    request->flags = (request->flags & VBI_BATCHED ? VBI_BATCHED | VBI_MORE : VBI_SIGNAL) |
+                     vbi_placement_flag(rail->link, request->opcode);
+    count_on_rail(work, rail);
     launch(work, rail, rail->link->lanes, request);
 }
 
-void vbi_work_post_last(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request)
+void vbi_work_count_on_rail(struct vbi_work *work, struct vbi_rail *rail)
 {
-    request->flags = 0;
-    count_on_rail(work, rail, request);
+    count_on_rail(work, rail);
     rail->bytes += work->user_len;
-    vbi_work_enqueue(work, rail->link->lanes);
-    vbi_post(work->conn->worker, rail->link->lanes, request);
 }
 
 int vbi_await_card(struct vbi_conn *conn, struct vbi_lane *lane)

@@ -109,8 +109,8 @@ void vbi_work_begin(struct vbi_work *work, struct vbi_op *op, uint32_t *open);
  */
 void vbi_work_post(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request);
 
-/* The same for the last request of a batch, which has its bytes already. */
-void vbi_work_post_last(struct vbi_work *work, struct vbi_rail *rail, struct vbi_request *request);
+/* Only count it there, for a caller that enqueues it and posts its requests. */
+void vbi_work_count_on_rail(struct vbi_work *work, struct vbi_rail *rail);
 
 /* A frame through the main rail's card could overtake a write on @link that has only completed. */
 static inline uint8_t vbi_placement_flag(const struct vbi_link *link, enum vbi_opcode opcode)

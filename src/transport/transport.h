@@ -18,12 +18,14 @@
 #include "transport/offer.h"
 
 #include <stdatomic.h>
+#include <sys/uio.h>
 
 enum {
     VBI_FRAME_HEAD = 8,   /* bytes that a buffer holds besides its size */
     VBI_INLINE_MAX = 216, /* the most that any lane takes inline */
     VBI_RESERVE_ONCE = 3, /* buffers for frames that are sent at most once on a link */
     VBI_OWN_SLOTS = 2,    /* requests that a send queue may have out when the iface has no room */
+    VBI_BATCH_MAX = 208,
     VBI_QUEUE_ID_SHIFT = 40, /* the ids of two send queues' requests differ above this bit */
 };
 
@@ -107,6 +109,14 @@ struct vbi_request {
     struct vbi_piece pieces[2];
     uint64_t operand, desired;
     struct vbi_memory_window *window;
+};
+
+/* Reads or writes that differ only in their bytes, which all lie in one registration. */
+struct vbi_batch {
+    const struct iovec *parts;
+    const uint64_t *offsets; /* of each part at the peer, from the request's address */
+    uint32_t count;          /* 1 to VBI_BATCH_MAX */
+    uint32_t len;            /* of all parts together */
 };
 
 enum vbi_failure {
@@ -326,6 +336,16 @@ struct vbi_transport {
     void (*post)(struct vbi_lane *lane, const struct vbi_request *request);
     int (*send_inline)(struct vbi_lane *lane, const void *frame, uint32_t len);  /* gives 0 */
     int (*stage_inline)(struct vbi_lane *lane, const void *frame, uint32_t len); /* as VBI_MORE */
+    /* Optional: `post` an inline write with VBI_SIGNAL. It is not for a link that places late. */
+    void (*write_inline)(struct vbi_lane *lane, const void *bytes, size_t len, uint32_t rkey,
+                         uint64_t address);
+    /*
+     * Optional: `post` @request for each of the parts, with one doorbell, and signal the last. It
+     * stops before one that would exceed batch->len, which the first must not, and leaves in @batch
+     * what it has posted. It needs room for them all, and gives the id of the last.
+     */
+    uint64_t (*post_batch)(struct vbi_lane *lane, const struct vbi_request *request,
+                           struct vbi_batch *batch);
     /*
      * Optional, for a transport that can write to the peer's buffers: the body of a frame of
      * @len bytes in all is built in the room that `reserve` gives, and the peer has it after

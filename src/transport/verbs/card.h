@@ -86,6 +86,8 @@ struct vbi_verbs_iface {
         struct ibv_send_wr inline_wr, wrs[VBI_STAGED_MAX], *refused;
         struct ibv_sge inline_sge, sges[VBI_STAGED_MAX][2];
     } staging;
+    struct ibv_send_wr write_wr; /* of `write_inline` */
+    struct ibv_sge write_sge;
 
     struct vbi_verbs_link *_Atomic *links; /* by the low bits of their ids */
     atomic_uint links_end;                 /* no later place has been used */
@@ -102,6 +104,13 @@ struct vbi_verbs_iface {
     uint64_t last_queue;
     struct vbi_rings rings;
     size_t growth_left; /* bytes that shared queues may still pin to grow */
+
+    /* Owned by send_queue.c: the work requests of `post_batch`, which stay linked between calls. */
+    struct vbi_chain {
+        unsigned alike; /* so many have the first one's opcode, keys and SRQ */
+        struct ibv_send_wr wrs[VBI_BATCH_MAX];
+        struct ibv_sge sges[VBI_BATCH_MAX];
+    } chain;
 };
 
 static inline struct vbi_verbs_iface *vbi_verbs_iface(const struct vbi_iface *iface)

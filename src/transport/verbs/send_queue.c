@@ -15,6 +15,7 @@ enum {
     FIRST_FRAME_INLINE = 16, /* on iWARP every lane sends one */
 };
 
+_Static_assert(SIGNAL_EVERY_MAX + VBI_BATCH_MAX < ID_MASK, "a batch may follow unsignalled frames");
 _Static_assert(sizeof(struct vbi_sq) <= SQ_ALIGN, "one aligned block holds a queue");
 
 void vbi_sending_init(struct vbi_verbs_iface *iface)
@@ -29,6 +30,10 @@ void vbi_sending_init(struct vbi_verbs_iface *iface)
                                                     .num_sge = 1,
                                                     .opcode = IBV_WR_SEND,
                                                     .send_flags = IBV_SEND_INLINE};
+    iface->write_wr = (struct ibv_send_wr){.sg_list = &iface->write_sge,
+                                           .num_sge = 1,
+                                           .opcode = IBV_WR_RDMA_WRITE,
+                                           .send_flags = IBV_SEND_INLINE | IBV_SEND_SIGNALED};
 }
 
 static void fail(struct vbi_sq *sq, enum ibv_wc_status status, uint64_t id)
@@ -81,14 +86,40 @@ static VBI_COLD void lose_completions(const struct vbi_cq *cq)
     }
 }
 
+/*
+ * Whether @wcs are all successes of one queue, as after a stream of puts. A queue's completions are
+ * in order, and no success follows a failure. So if each request has one, the ends tell.
+ */
+static inline bool is_one_run(const struct vbi_sq *sq, const struct ibv_wc *wcs, int count)
+{
+    const struct ibv_wc *last = &wcs[count - 1];
+    return last->wr_id == (uintptr_t)sq + ((sq->base.completed + count - 1) & ID_MASK) &&
+           last->status == IBV_WC_SUCCESS && !sq->base.is_stopped &&
+           sq->signalled == sq->base.posted - sq->base.completed;
+}
+
+static inline struct vbi_sq *queue_of(const struct ibv_wc *wc)
+{
+    return (struct vbi_sq *)(uintptr_t)(wc->wr_id & ~(uint64_t)ID_MASK);
+}
+
 static void complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int count)
 {
     struct vbi_verbs_iface *iface = cq->card->iface;
     const struct vbi_iface_terms *terms = &iface->base.terms;
     if (VBI_UNLIKELY(count < 0))
         lose_completions(cq);
+    if (count > 1 && is_one_run(queue_of(wcs), wcs, count)) {
+        struct vbi_sq *sq = queue_of(wcs);
+        sq->base.completed += count;
+        iface->base.room += count;
+        iface->signalled -= count;
+        sq->signalled -= count;
+        terms->events->completed(terms->owner, sq->link, &sq->base);
+        return;
+    }
     for (int i = 0; i < count; i++) {
-        struct vbi_sq *sq = (struct vbi_sq *)(uintptr_t)(wcs[i].wr_id & ~(uint64_t)ID_MASK);
+        struct vbi_sq *sq = queue_of(&wcs[i]);
         uint32_t earlier = (wcs[i].wr_id - sq->base.completed) & ID_MASK;
         if (VBI_UNLIKELY(wcs[i].status != IBV_WC_SUCCESS)) {
             if (!sq->base.is_stopped)
@@ -316,12 +347,16 @@ static inline bool is_signal_due(const struct vbi_sq *sq)
            sq->iface->base.room < sq->iface->signal_all_below;
 }
 
+/* Whether the completion of @request itself would prove too little. */
+static inline bool must_read_back(const struct vbi_lane *lane, const struct vbi_request *request)
+{
+    return request->flags & VBI_PLACE || (lane->link->device->iwarp && request->opcode != VBI_READ);
+}
+
 static VBI_NEVER_INLINE void post_any(struct vbi_lane *lane, const struct vbi_request *request)
 {
     bool is_due = request->flags & VBI_SIGNAL || is_signal_due(vbi_sq_of(lane));
-    bool reads_back = request->opcode == VBI_FENCE ||
-                      (is_due && (request->flags & VBI_PLACE ||
-                                  (lane->link->device->iwarp && request->opcode != VBI_READ)));
+    bool reads_back = request->opcode == VBI_FENCE || (is_due && must_read_back(lane, request));
     if (request->opcode != VBI_FENCE)
         describe(stage(lane, is_due && !reads_back), request);
     if (reads_back)
@@ -387,6 +422,117 @@ int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len
     if (VBI_UNLIKELY(ibv_post_send(sq->qp, &staging->inline_wr, &staging->refused)))
         vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
     return 0;
+}
+
+static VBI_NEVER_INLINE void write_behind_staged(struct vbi_lane *lane, const void *bytes,
+                                                 size_t len, uint32_t rkey, uint64_t address)
+{
+    post_any(lane, &(struct vbi_request){.opcode = VBI_WRITE,
+                                         .flags = VBI_SIGNAL,
+                                         .rkey = rkey,
+                                         .address = address,
+                                         .pieces[0] = {(uint8_t *)bytes, len}});
+}
+
+void vbi_verbs_write_inline(struct vbi_lane *lane, const void *bytes, size_t len, uint32_t rkey,
+                            uint64_t address)
+{
+    struct vbi_sq *sq = vbi_sq_of(lane);
+    struct vbi_verbs_iface *iface = sq->iface;
+    if (VBI_UNLIKELY(iface->staging.sq)) {
+        write_behind_staged(lane, bytes, len, rkey, address);
+        return;
+    }
+    iface->write_sge.addr = (uintptr_t)bytes;
+    iface->write_sge.length = len;
+    iface->write_wr.wr.rdma.remote_addr = address;
+    iface->write_wr.wr.rdma.rkey = rkey;
+    iface->write_wr.qp_type.xrc.remote_srqn = lane->peer_address;
+    iface->write_wr.wr_id = (uintptr_t)sq + (sq->base.posted++ & ID_MASK);
+    iface->base.room--;
+    iface->signalled++;
+    sq->signalled++;
+    sq->unsignalled = 0;
+    if (VBI_UNLIKELY(ibv_post_send(sq->qp, &iface->write_wr, &iface->staging.refused)))
+        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
+}
+
+/* Give the first @count work requests all that a batch has in common, unless they have it. */
+static void prepare_chain(struct vbi_chain *chain, const struct vbi_lane *lane,
+                          const struct vbi_request *request, unsigned count)
+{
+    enum ibv_wr_opcode opcode = request->opcode == VBI_WRITE ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
+    uint32_t lkey = request->pieces[0].registration->lkey, rkey = request->rkey;
+    uint32_t srq = lane->peer_address;
+    const struct ibv_send_wr *first = chain->wrs;
+    if (first->opcode != opcode || chain->sges->lkey != lkey || first->wr.rdma.rkey != rkey ||
+        first->qp_type.xrc.remote_srqn != srq)
+        chain->alike = 0;
+    for (unsigned i = chain->alike; i < count; i++) {
+        struct ibv_send_wr *wr = &chain->wrs[i];
+        wr->next = wr + 1;
+        wr->sg_list = &chain->sges[i];
+        wr->num_sge = 1;
+        wr->opcode = opcode;
+        wr->wr.rdma.rkey = rkey;
+        wr->qp_type.xrc.remote_srqn = srq;
+        chain->sges[i].lkey = lkey;
+    }
+    chain->alike = VBI_MAX(chain->alike, count);
+}
+
+/* All get the same @wr_id, since a failure is blamed on the batch as a whole. */
+static VBI_NEVER_INLINE void fill_chain(struct vbi_chain *chain, struct vbi_batch *batch,
+                                        uint64_t address, uint64_t wr_id)
+{
+    const struct iovec *part = batch->parts;
+    const uint64_t *offset = batch->offsets;
+    struct ibv_send_wr *wr = chain->wrs;
+    struct ibv_sge *sge = chain->sges;
+    int64_t left = batch->len;
+#pragma GCC unroll 8
+    for (struct ibv_sge *end = sge + batch->count; sge != end; part++, offset++, wr++, sge++) {
+        size_t len = part->iov_len;
+        if (VBI_UNLIKELY((left -= (int64_t)len) < 0))
+            break;
+        sge->addr = (uintptr_t)part->iov_base;
+        sge->length = len;
+        wr->wr_id = wr_id;
+        wr->wr.rdma.remote_addr = address + *offset;
+    }
+    batch->count = sge - chain->sges;
+    batch->len -= left < 0 ? left + (int64_t)batch->parts[batch->count].iov_len : left;
+}
+
+uint64_t vbi_verbs_post_batch(struct vbi_lane *lane, const struct vbi_request *request,
+                              struct vbi_batch *batch)
+{
+    struct vbi_sq *sq = vbi_sq_of(lane);
+    struct vbi_verbs_iface *iface = sq->iface;
+    struct vbi_chain *chain = &iface->chain;
+    vbi_verbs_ring(&iface->base);
+    prepare_chain(chain, lane, request, batch->count);
+    fill_chain(chain, batch, request->address, (uintptr_t)sq + (sq->base.posted & ID_MASK));
+    uint64_t last_id = (sq->base.posted += batch->count) - 1;
+    bool is_signalled = !must_read_back(lane, request);
+    iface->base.room -= (int32_t)batch->count;
+    iface->signalled += is_signalled;
+    sq->signalled += is_signalled;
+    sq->unsignalled = 0;
+
+    struct ibv_send_wr *last = &chain->wrs[batch->count - 1];
+    last->wr_id = (uintptr_t)sq + (last_id & ID_MASK);
+    last->send_flags = is_signalled ? IBV_SEND_SIGNALED : 0;
+    last->next = NULL;
+    if (!sq->base.failure && ibv_post_send(sq->qp, chain->wrs, &iface->staging.refused))
+        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
+    last->send_flags = 0;
+    last->next = last + 1;
+    if (!is_signalled) {
+        read_back(lane);
+        vbi_verbs_ring(&iface->base);
+    }
+    return last_id;
 }
 
 int vbi_sq_send_first(struct vbi_sq *sq, const void *frame, uint32_t len)

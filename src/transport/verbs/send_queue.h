@@ -64,5 +64,9 @@ int vbi_sq_send_first(struct vbi_sq *sq, const void *frame, uint32_t len);
 void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request);
 int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
 int vbi_verbs_stage_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
+void vbi_verbs_write_inline(struct vbi_lane *lane, const void *bytes, size_t len, uint32_t rkey,
+                            uint64_t address);
+uint64_t vbi_verbs_post_batch(struct vbi_lane *lane, const struct vbi_request *request,
+                              struct vbi_batch *batch);
 void vbi_verbs_confirm(struct vbi_lane *lane);
 void vbi_verbs_ring(struct vbi_iface *iface);
