@@ -1,71 +1,32 @@
 #!/usr/bin/env python3
-"""The statistics of bench/run. docs/performance.md gives the method.
+"""Print the samples of bench/run as bench/rows asks.
 
-usage: bench/report.py table SAMPLES...    bench/rows as a Markdown table
-       bench/report.py points SAMPLES...   the medians of the sweep, as bench_draw reads them
-
-Each line of SAMPLES has, between tabs: benchmark, round, candidate, figure and value.
+usage: bench/report.py tables SAMPLES...     every table, in Markdown
+       bench/report.py headline SAMPLES...   only the first
+       bench/report.py points SAMPLES...     the medians of the sweep, as bench_draw reads them
 """
 
-import math
+import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import median
-from typing import NamedTuple, Optional
+from typing import Optional
 
-ROWS = Path(__file__).with_name("rows")
-CACHED_BYTES = 4 * 2**20  # Larger buffers outgrow the processor's cache.
+import plan
+from compare import MEAN, Result, Side, compare, compare_each, weakest
+from plan import Benchmark, Comparison, Row
+from samples import Samples
 
-
-class Row(NamedTuple):
-    """A line of bench/rows, which describes the fields."""
-
-    benchmark: str
-    figure: str
-    work: str
-    memory: str
-    ours: str
-    beside: str = ""
-    target: str = ""
-    needs: str = ""
-    slack: str = ""
-
-
-class Result(NamedTuple):
-    ours: str
-    beside: str = ""
-    ratio: str = ""
-    is_met: Optional[bool] = None
-
-
-class Samples:
-    def __init__(self, lines: Iterable[str]) -> None:
-        self.values: dict[tuple[str, str, str], dict[str, float]] = {}
-        for line in lines:
-            benchmark, number, candidate, figure, value = line.split("\t")
-            self.values.setdefault((benchmark, candidate, figure), {})[number] = float(value)
-        self.benchmarks = {benchmark for benchmark, _, _ in self.values}
-
-        # The sweep's candidates and sizes, in the order in which they were measured.
-        sweep = [key for key in self.values if key[0] == "sweep" and "latency_us:" in key[2]]
-        self.sweep_candidates = list(dict.fromkeys(key[1] for key in sweep))
-        self.sweep_sizes = list(dict.fromkeys(int(key[2].partition(":")[2]) for key in sweep))
-
-    def by_round(self, benchmark: str, candidate: str, figure: str) -> dict[str, float]:
-        return self.values.get((benchmark, candidate, figure), {})
-
-    def median(self, benchmark: str, candidate: str, figure: str) -> Optional[float]:
-        values = self.by_round(benchmark, candidate, figure).values()
-        return median(values) if values else None
-
-    def variants(self, benchmark: str, peer: str, figure: str) -> list[str]:
-        """The candidates "PEER" and "PEER (VARIANT)" that have this figure."""
-        return [
-            key[1]
-            for key in self.values
-            if (key[0], key[1].partition(" (")[0], key[2]) == (benchmark, peer, figure)
-        ]
+COLUMNS = "Work", "Measured on", "Verbena", "Beside", "Ratio (middle half)", "Target", "Met"
+KINDS = {
+    "any": "software device",
+    "fabric": "software device",
+    "native": "real hardware",
+    "counted": "counted",
+    "modelled": "modelled",
+    "vm": "emulated",
+}
 
 
 def digits(value: float) -> str:
@@ -81,137 +42,185 @@ def scaled(value: float, *units: tuple[float, str]) -> str:
     return f"{digits(value / size)} {name}"
 
 
-def format_bytes(value: float) -> str:
-    return scaled(value, (2**20, "MiB"), (2**10, "KiB")) if value >= 2**10 else f"{value:.0f} B"
-
-
-def format_figure(figure: str, value: Optional[float]) -> str:
-    if value is None:
-        return "no result"
+def format_figure(figure: str, value: float) -> str:
     if "_us" in figure:
         return scaled(value, (1e6, "s"), (1e3, "ms"), (1, "µs"), (1e-3, "ns"))
-    if figure.startswith("messages_per_s"):
-        return scaled(value, (1e6, "M/s"), (1e3, "k/s"))
-    if figure.startswith("bytes_per_s"):
+    if "bytes_per_s" in figure:
         return scaled(value, (1e9, "GB/s"), (1e6, "MB/s"))
+    if "_per_s" in figure:
+        return scaled(value, (1e6, "M/s"), (1e3, "k/s"))
     if figure.endswith("_bytes"):
-        return format_bytes(value)
+        return scaled(value, (2**30, "GiB"), (2**20, "MiB"), (2**10, "KiB"), (1, "B"))
     return digits(value) + ("%" if figure.endswith("_percent") else "")
 
 
-def advantage(figure: str, ours: float, theirs: float) -> float:
-    """Above 1 where ours is better: a higher rate, or less of anything else."""
-    above, below = (ours, theirs) if "_per_s" in figure else (theirs, ours)
-    return above / below if below else math.inf
+def format_size(text: str) -> str:
+    """What follows the colon in a figure's name."""
+    for unit, name in (2**20, "MiB"), (2**10, "KiB"), (1, "B"):
+        if text.isdigit() and int(text) >= unit and int(text) % unit == 0:
+            return f"{int(text) // unit} {name}"
+    return "0 B" if text == "0" else text
 
 
-def paired_ratios(figure: str, ours: dict[str, float], theirs: dict[str, float]) -> list[float]:
-    """Ratios are taken within each round, since the machine's speed drifts between rounds."""
-    return [advantage(figure, ours[n], theirs[n]) for n in ours if n in theirs]
+def format_side(result: Result, side: Side) -> str:
+    return side.lack if side.value is None else format_figure(result.figure, side.value)
 
 
-def steepest_fall(samples: Samples, row: Row) -> Result:
-    """The largest median factor by which bandwidth falls from one size to the next."""
-    sizes = [size for size in samples.sweep_sizes if 0 < size <= CACHED_BYTES]
-    falls = []
-    for smaller, larger in zip(sizes, sizes[1:]):
-        # A round trip's bandwidth is its size over its latency.
-        for figure, scale in ("bytes_per_s", 1), ("latency_us", smaller / larger):
-            before = samples.by_round(row.benchmark, row.ours, f"{figure}:{smaller}")
-            after = samples.by_round(row.benchmark, row.ours, f"{figure}:{larger}")
-            ratios = paired_ratios(figure, before, after)
-            if not ratios:
-                return Result("no result")
-            falls.append((median(ratios) * scale, larger))
-    if not falls:
-        return Result("no result")
-    factor, size = max(falls, key=lambda fall: fall[0])
-    return Result(f"{factor:.2f}x at {format_bytes(size)}", is_met=factor <= float(row.needs))
+def format_ratio(result: Result) -> str:
+    """With a third decimal where two would round a miss up to the target."""
+    if result.ratio is None:
+        return ""
+    is_close = result.is_met is False and round(result.ratio, 2) >= float(result.comparison.needs)
+    return f"{result.ratio:.{3 if is_close else 2}f}"
 
 
-def absolute(samples: Samples, row: Row) -> Result:
-    ours = samples.median(row.benchmark, row.ours, row.figure)
-    is_met = ours <= float(row.needs) if row.needs and ours is not None else None
-    return Result(format_figure(row.figure, ours), is_met=is_met)
+def format_verdict(results: Sequence[Result]) -> str:
+    verdicts = [result.is_met for result in results if result.comparison.needs]
+    met = verdicts.count(True)
+    if False in verdicts:
+        return f"**no**: {met} of {len(verdicts)}" if met else "**no**"
+    if None in verdicts:
+        return "not known"
+    return f"yes, all {met}" if met > 2 else "yes, both" if met == 2 else "yes" if met else ""
 
 
-def ratios_to(samples: Samples, row: Row, candidate: str) -> list[float]:
-    ours = samples.by_round(row.benchmark, row.ours, row.figure)
-    return paired_ratios(row.figure, ours, samples.by_round(row.benchmark, candidate, row.figure))
+def is_many(comparison: Comparison) -> bool:
+    return any(mark in comparison.benchmark + comparison.figure for mark in "*?[")
 
 
-def best_of(samples: Samples, row: Row, candidates: list[str], default: str) -> str:
-    """The one that leaves ours the least ratio. Their own medians may be of different rounds."""
-    return min(
-        candidates,
-        key=lambda name: median(ratios_to(samples, row, name) or [math.inf]),
-        default=default,
-    )
+def name_among(result: Result, others: Sequence[Result]) -> list[str]:
+    """What tells it from the others: its benchmark, its candidate, its figure, and its size."""
+
+    def parts(each: Result) -> tuple[str, ...]:
+        figure, _, size = each.figure.partition(":")
+        benchmark = each.benchmark[shared:].replace("-", " ")
+        return benchmark, each.ours.name, figure.removesuffix("_us"), format_size(size)
+
+    shared = os.path.commonprefix([other.benchmark for other in others]).rfind("-") + 1
+    columns = zip(*map(parts, others))
+    return [own if len(set(column)) > 1 else "" for own, column in zip(parts(result), columns)]
 
 
-def relative(samples: Samples, row: Row) -> Result:
-    """Against the best variant of the best peer. If any peer has no result, there is no verdict."""
-    ours = samples.median(row.benchmark, row.ours, row.figure)
-    names = [
-        best_of(samples, row, samples.variants(row.benchmark, peer, row.figure), peer)
-        for peer in row.beside.split("; ")
-    ]
-    peers = {name: samples.median(row.benchmark, name, row.figure) for name in names}
-    beside = "; ".join(f"{p}: {format_figure(row.figure, value)}" for p, value in peers.items())
-    measured = [peer for peer, value in peers.items() if value is not None]
-    ratios = ratios_to(samples, row, best_of(samples, row, measured, ""))
-    if ours is None or not ratios:
-        return Result(format_figure(row.figure, ours), beside)
-
-    ratio = median(ratios)
-    spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" if len(ratios) > 1 else ""
-    is_met = None
-    if row.needs and len(measured) == len(peers):
-        is_within_slack = bool(row.slack) and ours - ours * ratio <= float(row.slack)
-        is_met = ratio >= float(row.needs) or is_within_slack
-    return Result(format_figure(row.figure, ours), beside, f"{ratio:.2f}{spread}", is_met)
-
-
-def read_rows() -> list[Row]:
-    rows, name = [], ""
-    for line in ROWS.read_text().splitlines():
-        if line.startswith(" "):
-            benchmark, figure, *rest = (field.strip() for field in line.split("|"))
-            rows.append(Row(benchmark, figure, name, *rest))
-        else:
-            name = line
-    return rows
-
-
-def table(samples: Samples) -> Iterator[str]:
-    yield "| Work | | Verbena | Beside | Ratio (range) | Target | Met |"
-    yield "|---|---|---|---|---|---|---|"
-    for row in read_rows():
-        if row.benchmark not in samples.benchmarks:
-            continue
-        if row.figure == "steepest_fall":
-            result = steepest_fall(samples, row)
-        else:
-            result = relative(samples, row) if row.beside else absolute(samples, row)
-        met = {True: "yes", False: "**no**", None: ""}[result.is_met]
-        cells = row.work, row.memory, result.ours, result.beside, result.ratio, row.target, met
+def markdown(heading: Sequence[str], lines: Iterable[Sequence[str]]) -> Iterator[str]:
+    yield f"| {' | '.join(heading)} |"
+    yield "|---" * len(heading) + "|"
+    for cells in lines:
         yield f"| {' | '.join(cells)} |"
 
 
-def points(samples: Samples) -> Iterator[str]:
-    for candidate in samples.sweep_candidates:
-        for size in samples.sweep_sizes:
-            latency_us = samples.median("sweep", candidate, f"latency_us:{size}") or 0
-            bytes_per_s = samples.median("sweep", candidate, f"bytes_per_s:{size}") or 0
-            yield f"{candidate}\t{size}\t{latency_us:g}\t{bytes_per_s:g}"
+class Report:
+    def __init__(self, samples: Samples, benchmarks: dict[str, Benchmark], rows: list[Row]) -> None:
+        self.samples, self.benchmarks = samples, benchmarks
+        self.first_table = rows[0].table
+        self.rows = [row for row in rows if self.results(row.comparisons)]
+
+    def results(self, comparisons: Iterable[Comparison]) -> list[Result]:
+        return [result for each in comparisons for result in compare(self.samples, each)]
+
+    def place(self, result: Result) -> str:
+        benchmark = result.benchmark
+        if self.samples.values(benchmark, "", "on_cards"):
+            return "cards"
+        kind = KINDS[self.benchmarks[benchmark].where]
+        if benchmark not in self.samples.distance_ns:
+            return kind
+        ns = self.samples.distance_ns[benchmark]
+        return f"{kind}, " + (f"CPUs {ns:.0f} ns apart" if ns else "mixed placements")
+
+    def line(self, work: str, results: Sequence[Result], names_all: bool = True) -> list[str]:
+        """The weakest of the results stands for them."""
+        shown = weakest(results)
+        siblings = [result for result in results if result.comparison == shown.comparison]
+        what = ", ".join(filter(None, [shown.comparison.what, *name_among(shown, siblings)]))
+        peers = [p for p in shown.peers if names_all or p is shown.peers[0] or p.value is None]
+        spread = " ({:.2f} to {:.2f})".format(*shown.spread) if shown.spread else ""
+        return [
+            ": ".join(filter(None, [work, what])),
+            self.place(shown),
+            format_side(shown, shown.ours),
+            "; ".join(f"{peer.name}: {format_side(shown, peer)}" for peer in peers),
+            format_ratio(shown) + spread,
+            shown.comparison.target,
+            format_verdict(results),
+        ]
+
+    def headline(self) -> Iterator[str]:
+        """A line for each row."""
+        rows = [row for row in self.rows if row.table == self.first_table]
+        lines = [self.line(row.name, self.results(row.comparisons), False) for row in rows]
+        return markdown(COLUMNS, lines) if lines else iter([])
+
+    def in_full(self, rows: Iterable[Row]) -> Iterator[str]:
+        """A line for each comparison."""
+        lines = (
+            self.line(row.name, results)
+            for row in rows
+            for comparison in row.comparisons
+            if (results := compare(self.samples, comparison))
+        )
+        return markdown(COLUMNS, lines)
+
+    def matrix(self, row: Row) -> Iterator[str]:
+        """Each figure of the comparisons that stand for many, with a column for each size."""
+        found: dict[tuple[str, ...], Result] = {}
+        for each in filter(is_many, row.comparisons):
+            if each.figure.startswith(MEAN):  # its target is not that of any one figure
+                each = each._replace(needs="")
+            for result in compare_each(self.samples, each):
+                key = result.benchmark, each.ours, result.figure, each.beside
+                if key not in found or each.needs:
+                    found[key] = result
+        results = list(found.values())
+        has_one_peer = len({result.comparison.beside for result in results}) == 1
+
+        cells: dict[str, dict[str, str]] = {}
+        for result in results:
+            *names, _ = name_among(result, results)
+            names.append("" if has_one_peer else f"beside {result.comparison.beside}")
+            size = result.figure.partition(":")[2]
+            cells.setdefault(", ".join(filter(None, names)), {})[size] = matrix_cell(result)
+        sizes = sorted({size for line in cells.values() for size in line}, key=size_order)
+        if cells:
+            lines = ([name, *(line.get(s, "") for s in sizes)] for name, line in cells.items())
+            yield from markdown([row.name, *map(format_size, sizes)], lines)
+
+    def tables(self) -> Iterator[str]:
+        parts = [list(self.headline())]
+        for table in dict.fromkeys(row.table for row in self.rows):
+            rows = [row for row in self.rows if row.table == table]
+            parts += [[f"### {table}"], list(self.in_full(rows))]
+            parts += [list(self.matrix(row)) for row in rows]
+        yield "\n\n".join("\n".join(part) for part in parts if part)
+
+    def points(self) -> Iterator[str]:
+        def middle(candidate: str, figure: str) -> float:
+            return median(self.samples.values("sweep", candidate, figure) or [0])
+
+        for candidate in self.benchmarks["sweep"].commands:
+            for figure in self.samples.figures("sweep", candidate, "latency_us:*"):
+                size = figure.partition(":")[2]
+                rate = middle(candidate, f"bytes_per_s:{size}")
+                yield f"{candidate}\t{size}\t{middle(candidate, figure):g}\t{rate:g}"
 
 
-def main(command: str = "", *files: str) -> None:
-    commands = {"table": table, "points": points}
+def size_order(size: str) -> tuple[int, str]:
+    return (int(size), "") if size.isdigit() else (-1, size)
+
+
+def matrix_cell(result: Result) -> str:
+    text = " : ".join(format_side(result, side) for side in [result.ours, *result.peers[:1]])
+    ratio = format_ratio(result)
+    if ratio:
+        text += f" (**{ratio}**)" if result.is_met is False else f" ({ratio})"
+    return text
+
+
+def main(command: Optional[str] = None, *files: str) -> None:
+    commands = {"tables": Report.tables, "headline": Report.headline, "points": Report.points}
     if command not in commands or not files:
         sys.exit(__doc__)
     samples = Samples(line for file in files for line in Path(file).read_text().splitlines())
-    for line in commands[command](samples):
+    for line in commands[command](Report(samples, plan.read_benchmarks(), plan.read_rows())):
         print(line)
 
 
