@@ -1,8 +1,10 @@
 /*
  * 8-byte pingpong and stream on libfabric's "verbs;ofi_rxm", since fi_pingpong gives no rate. It
- * uses the provider's fastest path: injected sends, one thread, and receives posted ahead.
+ * uses the provider's fastest path: one thread, and receives posted ahead.
  *
- * usage: bench_libfabric pingpong|stream TIME_MS server|client SERVER-HOST PORT
+ * usage: bench_libfabric blocking|events TIME_MS server|client SERVER-HOST PORT
+ *
+ * Blocking sends are injected. With events each send has a completion, as each receive always has.
  */
 #include "harness.h"
 
@@ -29,11 +31,11 @@ static struct fid_ep *ep;
 static struct fid_cq *cq;
 static struct fid_av *av;
 static fi_addr_t peer;
-static bool is_server;
+static bool is_server, has_events;
 
 /* Messages fill the slots in turn. */
 static char slots[POSTED][SLOT_BYTES];
-static uint64_t posted, arrived, consumed;
+static uint64_t posted, arrived, consumed, sending;
 
 static inline long must(long rc, const char *call)
 {
@@ -46,8 +48,13 @@ static inline void progress(void)
 {
     struct fi_cq_entry entries[BATCH];
     ssize_t count = fi_cq_read(cq, entries, BATCH);
-    if (count != -FI_EAGAIN)
-        arrived += must(count, "fi_cq_read");
+    if (count == -FI_EAGAIN)
+        return;
+    for (long i = must(count, "fi_cq_read"); i--;)
+        if (entries[i].op_context)
+            sending--;
+        else
+            arrived++;
 }
 
 static inline void post_receives(void)
@@ -64,6 +71,20 @@ static inline void send_bytes(const void *bytes, size_t len)
     must(rc, "fi_inject");
 }
 
+static inline void send_message(size_t size)
+{
+    static const char out[SIZE];
+    if (!has_events) {
+        send_bytes(out, size);
+        return;
+    }
+    ssize_t rc;
+    while ((rc = fi_send(ep, out, size, NULL, peer, &sending)) == -FI_EAGAIN)
+        progress();
+    must(rc, "fi_send");
+    sending++;
+}
+
 /* Receives are reposted first, so that reposting does not delay the reply to a message. */
 static inline const void *receive(void)
 {
@@ -76,6 +97,8 @@ static inline const void *receive(void)
 static uint64_t max_over_ranks(uint64_t ns)
 {
     uint64_t theirs;
+    while (sending)
+        progress();
     send_bytes(&ns, sizeof ns);
     memcpy(&theirs, receive(), sizeof theirs);
     return theirs > ns ? theirs : ns;
@@ -87,7 +110,7 @@ static void pingpong(size_t size, uint64_t iters)
     for (uint64_t i = 0; i < iters; i++) {
         if (is_server)
             receive();
-        send_bytes(&i, size);
+        send_message(size);
         if (!is_server && i)
             mark_ns = histogram_lap(&harness_latencies, mark_ns);
         if (!is_server)
@@ -111,7 +134,7 @@ static void stream(size_t size, uint64_t iters)
         } else {
             for (; i - acknowledged >= POSTED - 1; acknowledged += WINDOW)
                 receive();
-            send_bytes(&i, size);
+            send_message(size);
         }
     for (; !is_server && acknowledged + WINDOW <= iters; acknowledged += WINDOW)
         receive();
@@ -165,16 +188,18 @@ static void exchange_addresses(const struct fi_info *info)
 int main(int argc, char **argv)
 {
     if (argc != 6)
-        harness_fail("usage", "pingpong|stream TIME_MS server|client SERVER-HOST PORT");
+        harness_fail("usage", "blocking|events TIME_MS server|client SERVER-HOST PORT");
     is_server = strcmp(argv[3], "server") == 0;
     struct fi_info *info = find_provider(argv[4], argv[5]);
     open_endpoint(info);
     exchange_addresses(info);
     fi_freeinfo(info);
-    bool streams = strcmp(argv[1], "stream") == 0;
-    harness_measure(&(struct harness){argv[1], SIZE, streams ? stream : pingpong, max_over_ranks,
-                                      !is_server, 1},
-                    strtoull(argv[2], NULL, 10));
+    has_events = strcmp(argv[1], "events") == 0;
+    uint64_t time_ms = strtoull(argv[2], NULL, 10);
+    harness_measure(&(struct harness){"pingpong", SIZE, pingpong, max_over_ranks, !is_server, 1},
+                    time_ms / 3 + 1);
+    harness_measure(&(struct harness){"stream", SIZE, stream, max_over_ranks, !is_server, 1},
+                    time_ms);
     meter_sleep_ns(20 * NS_PER_MS); /* an injected send has no completion to wait for */
     return 0;
 }

@@ -1,8 +1,11 @@
 #include "pair.h"
 
 #include <errno.h>
+#include <netdb.h>
+#include <netinet/tcp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -33,7 +36,35 @@ void pair_pin(const char *cpus, int which)
         harness_fail("sched_setaffinity", strerror(errno));
 }
 
-void pair_start(const char *cpus)
+static int accept_other(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET};
+    socklen_t len = sizeof address;
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    if (listen(listener, 1) < 0 || getsockname(listener, (struct sockaddr *)&address, &len) < 0)
+        harness_fail("listen", strerror(errno));
+    fprintf(stderr, "listening on port %u\n", ntohs(address.sin_port));
+    return accept(listener, NULL, NULL);
+}
+
+static int connect_to_other(const char *target)
+{
+    char copy[NI_MAXHOST + NI_MAXSERV], *port = copy;
+    snprintf(copy, sizeof copy, "%s", target);
+    const char *host = strsep(&port, ":");
+    const struct addrinfo hints = {.ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    int rc = getaddrinfo(host, port, &hints, &found);
+    if (rc != 0)
+        harness_fail(target, gai_strerror(rc));
+    int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (connect(fd, found->ai_addr, found->ai_addrlen) < 0)
+        harness_fail(target, strerror(errno));
+    freeaddrinfo(found);
+    return fd;
+}
+
+static void fork_other(const char *cpus)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
@@ -52,16 +83,31 @@ void pair_start(const char *cpus)
     pair_pin(cpus, pair_rank);
 }
 
+void pair_start(const char *cpus)
+{
+    pair_rank = strcmp(cpus, "listen") == 0;
+    if (!pair_rank && !strchr(cpus, ':')) {
+        fork_other(cpus);
+        return;
+    }
+    control = pair_rank ? accept_other() : connect_to_other(cpus);
+    if (setsockopt(control, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)) < 0)
+        harness_fail(cpus, strerror(errno));
+}
+
 void pair_swap(const void *out, size_t out_len, void *in, size_t in_len)
 {
-    ssize_t got;
     if (send(control, out, out_len, MSG_NOSIGNAL) < 0)
         harness_fail("send", strerror(errno));
-    while ((got = recv(control, in, in_len, MSG_DONTWAIT)) < 0 && errno == EAGAIN)
-        if (pair_progress)
+    for (size_t have = 0; have < in_len;) {
+        ssize_t got = recv(control, (char *)in + have, in_len - have, MSG_DONTWAIT);
+        if (got > 0)
+            have += got;
+        else if (got == 0 || errno != EAGAIN)
+            harness_fail("recv", "the other process has gone");
+        else if (pair_progress)
             pair_progress();
-    if (got != (ssize_t)in_len)
-        harness_fail("recv", "the other process has gone");
+    }
 }
 
 uint64_t pair_max(uint64_t value)

@@ -1,16 +1,19 @@
-/* Two processes on one host, each pinned to a CPU, for programs that have no launcher. */
+/* Two processes, for programs that have no launcher. */
 #ifndef BENCH_PAIR_H
 #define BENCH_PAIR_H
 
 #include "harness.h"
 
-/* 0 in the process that measures and prints, and 1 in its child. */
+/* 0 in the process that measures and prints, and 1 in the other. */
 extern int pair_rank;
 
 /* If set, it is called while one process waits for the other. */
 extern void (*pair_progress)(void);
 
-/* Fork, and pin rank 0 to the first of @cpus, "A,B", and rank 1 to the second. */
+/*
+ * Fork, and pin rank 0 to the first of @cpus, "A,B", and rank 1 to the second. For two hosts, run
+ * the program twice instead: with "listen" it prints a port, and the other gives "HOST:PORT".
+ */
 void pair_start(const char *cpus);
 
 /* Pin this thread to the first of @cpus, or if @which is 1 to the second. */

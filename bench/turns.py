@@ -80,7 +80,7 @@ def run_trial(benchmark: plan.Benchmark, number: int, candidate: str) -> Outcome
 
     for complaint in "gave no result; trying again", "failed":
         trial = subprocess.run(
-            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, env=environment, text=True
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=environment, text=True
         )
         if trial.returncode == NOT_INSTALLED:
             print(benchmark.name, -1, candidate, "not_installed", 1, sep="\t")
@@ -90,6 +90,7 @@ def run_trial(benchmark: plan.Benchmark, number: int, candidate: str) -> Outcome
                 figure, value, *label = line.split(maxsplit=2)
                 print(benchmark.name, number, *label or [candidate], figure, value, sep="\t")
             return Outcome.MEASURED
+        sys.stderr.write(trial.stderr)
         print(f"bench/run: {candidate}, of {benchmark.name}, {complaint}", file=sys.stderr)
     return Outcome.FAILED
 

@@ -34,6 +34,8 @@ static const char options_help[] =
     "  --blocking        a stream's receiver calls vb_recv() (default: vb_poll() and a copy)\n"
     "  --isolated        time a collective's calls singly, from a common start to the\n"
     "                    last rank's end; the ranks must be on one machine\n"
+    "  --style STYLE     pingpong and stream: blocking (vb_send() and vb_recv() with no\n"
+    "                    flags) or events (VB_ASYNC, and an event for each send and arrival)\n"
     "  --memory KIND     alloc (from vb_mem_alloc), registered or unregistered\n"
     "                    (default: alloc, or unregistered if that is too much to pin)\n"
     "  --senders M       m-to-n: how many ranks send (default: half)\n"
@@ -118,6 +120,7 @@ static bool read_arguments(struct arguments *arguments, int argc, char **argv)
                                             {"verify", no_argument, NULL, PLAN_VERIFY},
                                             {"blocking", no_argument, NULL, PLAN_BLOCKING},
                                             {"isolated", no_argument, NULL, PLAN_ISOLATED},
+                                            {"style", required_argument, NULL, PLAN_STYLE},
                                             {"memory", required_argument, NULL, PLAN_MEMORY},
                                             {"senders", required_argument, NULL, PLAN_SENDERS},
                                             {"idle", required_argument, NULL, PLAN_IDLE},

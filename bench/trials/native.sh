@@ -6,7 +6,7 @@ copy() {
 }
 
 ucx_over() {
-    export UCX_TLS=$1 UCX_NET_DEVICES=lo UCX_WARN_UNUSED_ENV_VARS=n UCX_LOG_FILE=stderr
+    export UCX_TLS=$1 UCX_NET_DEVICES=lo UCX_WARN_UNUSED_ENV_VARS=n
 }
 
 # ucx_tagged TRANSPORTS PATTERNS SIZE [WINDOW]

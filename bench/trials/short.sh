@@ -16,7 +16,21 @@ system_calls() {
     "$here/extract.py" system-calls 4000000 <"$tmp/calls"
 }
 
+# our_short STYLE [OPTION...]
+our_short() {
+    ours stream --size 8 --memory unregistered --style "$@"
+}
+
+# ucx_short STYLE [WINDOW]
+ucx_short() {
+    needs bench_ucx
+    export "${ucx_rc[@]}"
+    pair "$peers/bench_ucx" "${2:-64}" pingpong,stream "$time_ms" 8 "$1"
+}
+
+# libfabric STYLE
 libfabric() {
+    needs bench_libfabric
     local command=(env FI_OFI_RXM_COMP_PER_PROGRESS=16 "$peers/bench_libfabric" "$1" "$time_ms")
     server "${command[@]}" server "$host" 0
     client "${command[@]}" client "$host" "$port"

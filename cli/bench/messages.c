@@ -8,7 +8,8 @@
 #define WAKE_INTERVAL_NS (2 * NS_PER_MS) /* far longer than a blocked call spins */
 
 enum {
-    BATCH = 64
+    BATCH = 64,
+    WINDOW = 64 /* sends whose events are awaited */
 };
 
 #define EACH_PEER(peer, bench)                                                                 \
@@ -46,7 +47,7 @@ static inline void receive_from_each(const struct bench *bench, const vb_op *op,
     }
 }
 
-void messages_round_trips(struct bench *bench, uint64_t iters)
+static void blocking_round_trips(struct bench *bench, uint64_t iters)
 {
     const vb_op *op = bench->mem ? VB_OP(.mem = bench->mem) : NULL;
     const bool verify = bench->plan->verify;
@@ -175,11 +176,106 @@ static void receive_stream_blocking(const struct bench *bench, uint64_t iters)
         receive_from_each(bench, op, verify);
 }
 
+static void send_stream_blocking(const struct bench *bench, uint64_t iters)
+{
+    const vb_op *op = bench->mem ? VB_OP(.mem = bench->mem) : NULL;
+    const bool verify = bench->plan->verify;
+    for (uint64_t i = 0; i < iters; i++)
+        send_to_each(bench, op, verify);
+}
+
+/* One end of a pair in the style of events. The `user` of a send's event points to this. */
+struct tally {
+    const struct bench *bench;
+    uint64_t sending, received;
+    bool verify;
+};
+
+static inline void take_events(struct tally *tally)
+{
+    vb_event events[BATCH];
+    int count = must(vb_poll(tally->bench->team->ctx, events, BATCH, VB_FOREVER));
+    for (const vb_event *event = events; event < events + count; event++)
+        if (event->kind == VB_EV_DONE && event->user == tally && event->status == 0)
+            tally->sending--;
+        else
+            tally->received += handle_event(tally->bench, event, tally->verify);
+}
+
+static inline void send_with_event(struct tally *tally, const vb_op *op)
+{
+    const struct bench *bench = tally->bench;
+    /* Verified messages differ, so each waits for the buffer. */
+    while (tally->sending >= (tally->verify ? 1 : WINDOW))
+        take_events(tally);
+    if (tally->verify)
+        fill(bench, bench->peers, bench->out);
+    int rc;
+    while ((rc = vb_send(bench->peers->ep, bench->out, bench->size, op)) == VB_EAGAIN)
+        take_events(tally);
+    must(rc);
+    tally->sending++;
+}
+
+static inline void await_messages(struct tally *tally, uint64_t count)
+{
+    while (tally->received < count)
+        take_events(tally);
+}
+
+static void await_sends(struct tally *tally)
+{
+    while (tally->sending)
+        take_events(tally);
+}
+
+static void event_round_trips(struct bench *bench, uint64_t iters)
+{
+    struct tally tally = {.bench = bench, .verify = bench->plan->verify};
+    const vb_op *op = VB_OP(.flags = VB_ASYNC, .mem = bench->mem, .user = &tally);
+    const bool initiates = bench->is_initiator;
+    uint64_t mark_ns = meter_now_ns();
+    for (uint64_t i = 0; i < iters; i++) {
+        await_messages(&tally, initiates ? i : i + 1);
+        send_with_event(&tally, op);
+        if (initiates && i)
+            mark_ns = histogram_lap(bench->latencies, mark_ns);
+    }
+    await_messages(&tally, iters);
+    histogram_lap(bench->latencies, mark_ns);
+    await_sends(&tally);
+}
+
+static void send_stream_with_events(const struct bench *bench, uint64_t iters)
+{
+    struct tally tally = {.bench = bench, .verify = bench->plan->verify};
+    const vb_op *op = VB_OP(.flags = VB_ASYNC, .mem = bench->mem, .user = &tally);
+    for (uint64_t i = 0; i < iters; i++)
+        send_with_event(&tally, op);
+    await_sends(&tally);
+}
+
+void messages_round_trips(struct bench *bench, uint64_t iters)
+{
+    if (bench->plan->style == STYLE_EVENTS && bench->peer_count)
+        event_round_trips(bench, iters);
+    else
+        blocking_round_trips(bench, iters);
+}
+
 void messages_stream(struct bench *bench, uint64_t iters)
 {
-    if (bench->is_initiator != (bench->plan->pattern->shape == SHAPE_FAN_IN))
+    const struct plan *plan = bench->plan;
+    bool sends = bench->is_initiator != (plan->pattern->shape == SHAPE_FAN_IN);
+    if (!bench->peer_count)
+        return;
+    if (sends && plan->style == STYLE_BLOCKING)
+        send_stream_blocking(bench, iters);
+    else if (sends && plan->style == STYLE_EVENTS)
+        send_stream_with_events(bench, iters);
+    else if (sends)
         send_stream(bench, iters);
-    else if (bench->plan->blocking)
+    else if (plan->blocking || plan->style == STYLE_BLOCKING)
         receive_stream_blocking(bench, iters);
     else
         receive_stream(bench, iters);

@@ -60,6 +60,15 @@ static bool set_memory(struct plan *plan, const char *name)
     return !cli_usage("--memory takes alloc, registered or unregistered, not '%s'", name);
 }
 
+static bool set_style(struct plan *plan, const char *name)
+{
+    plan->style = strcmp(name, "blocking") == 0 ? STYLE_BLOCKING
+                  : strcmp(name, "events") == 0 ? STYLE_EVENTS
+                                                : STYLE_FASTEST;
+    return plan->style != STYLE_FASTEST ||
+           !cli_usage("--style takes blocking or events, not '%s'", name);
+}
+
 bool plan_set(struct plan *plan, enum plan_key key, const char *value)
 {
     size_t used = strlen(plan->text), room = sizeof plan->text - used;
@@ -80,6 +89,8 @@ bool plan_set(struct plan *plan, enum plan_key key, const char *value)
         return plan->blocking = true;
     case PLAN_ISOLATED:
         return plan->isolated = true;
+    case PLAN_STYLE:
+        return set_style(plan, value);
     case PLAN_MEMORY:
         return set_memory(plan, value);
     case PLAN_SENDERS:
@@ -115,6 +126,11 @@ bool plan_complete(struct plan *plan, int ranks)
         return !cli_usage("--blocking applies only to patterns that stream messages");
     if (plan->isolated && !pattern->is_collective)
         return !cli_usage("--isolated applies only to collectives");
+    if (plan->style != STYLE_FASTEST &&
+        (pattern->timed != messages_round_trips || pattern->shape != SHAPE_PAIRS))
+        return !cli_usage("--style applies only to pingpong, stream and tune");
+    if (plan->style != STYLE_FASTEST && plan->blocking)
+        return !cli_usage("--style chooses the receiver's calls too, so leave out --blocking");
     for (size_t i = 0; pattern->is_list && i < plan->size_count; i++)
         if (!plan->sizes[i])
             return !cli_usage("%s takes no --size 0, since a list skips empty pieces",

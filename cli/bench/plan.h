@@ -18,6 +18,13 @@ enum memory_kind {
 
 extern const char *const memory_kind_names[];
 
+/* Which calls send and receive. */
+enum style {
+    STYLE_FASTEST,  /* blocking round trips, and streams that gather their sends */
+    STYLE_BLOCKING, /* vb_send() and vb_recv(), with no flags */
+    STYLE_EVENTS    /* VB_ASYNC and vb_poll(): an event for each send and each arrival */
+};
+
 /* The options that a plan takes. Each is a letter, as getopt_long() returns it. */
 enum plan_key {
     PLAN_PATTERN = 'P',
@@ -27,6 +34,7 @@ enum plan_key {
     PLAN_VERIFY = 'V',
     PLAN_BLOCKING = 'B',
     PLAN_ISOLATED = 'O',
+    PLAN_STYLE = 'Y',
     PLAN_MEMORY = 'M',
     PLAN_SENDERS = 'S',
     PLAN_IDLE = 'I'
@@ -41,6 +49,7 @@ struct plan {
     uint64_t senders; /* 0 for half of the ranks */
     uint64_t idle;
     enum memory_kind memory;
+    enum style style;
     bool memory_is_chosen, verify, isolated;
     bool blocking;              /* a stream's receiver calls vb_recv(), not vb_poll() */
     char text[PLAN_TEXT_BYTES]; /* a line for each option: its key, then its value */

@@ -46,6 +46,18 @@ test_streams_can_be_received_by_blocking_calls() {
     says '--blocking applies only'
 }
 
+test_pairs_run_in_each_style() {
+    local style
+    for style in blocking events; do
+        reports verbena bench stream -n 3 --style $style --transports shm "${briefly[@]}" --size 8,1M
+        verified stream 3 shm
+    done
+    exits 2 verbena bench fan-in --style events
+    says '--style applies only'
+    exits 2 verbena bench stream --style fast
+    says '--style takes blocking or events'
+}
+
 test_a_listener_serves_a_client() {
     local pattern transport
     for transport in shm tcp; do
