@@ -28,7 +28,9 @@ class Samples:
     def _choose_turns(self, benchmark: str) -> None:
         candidates = self.candidates(benchmark, "probe_before_ns")
         turns = [
-            Turn(number, candidate, ns, self._values[benchmark, candidate, "probe_after_ns"][number])
+            Turn(
+                number, candidate, ns, self._values[benchmark, candidate, "probe_after_ns"][number]
+            )
             for candidate in candidates
             for number, ns in self._values[benchmark, candidate, "probe_before_ns"].items()
         ]

@@ -9,26 +9,25 @@ ucx_over() {
     export UCX_TLS=$1 UCX_NET_DEVICES=lo UCX_WARN_UNUSED_ENV_VARS=n
 }
 
-# ucx_tagged TRANSPORTS PATTERNS SIZE [WINDOW]
-ucx_tagged() {
+# ucx_native TRANSPORTS PATTERNS SIZE [WINDOW [STYLE]]
+ucx_native() {
+    needs bench_ucx
     ucx_over "$1"
-    "${limit[@]}" "$peers/bench_ucx" "$BENCH_CPUS" "${4:-64}" "$2" "$time_ms" "$3" | figures
+    "${limit[@]}" "$peers/bench_ucx" "$BENCH_CPUS" "${4:-64}" "$2" "$time_ms" "$3" "${5:-tags}" |
+        figures
 }
 
-# ucx_tool TRANSPORTS TEST SIZE ITERATIONS
-ucx_tool() {
-    local unmeasured=latency_us
-    [[ $2 != *_lat ]] || unmeasured=_per_s
-    fabric=()
-    ucx_over "$1"
-    ucx "$@" | grep -v $unmeasured
+# shm_sizes COMMAND...: for a program that takes one size, as its last argument.
+shm_sizes() {
+    local size
+    for size in 4096 65536 1048576; do "$@" $size; done
 }
 
-# mpi_shm PATTERNS SIZE [WINDOW]. Open MPI 5 calls it sm, but still takes the name that 4 needs.
+# mpi_shm PATTERNS SIZE... Open MPI 5 calls it sm, but still takes the name that 4 needs.
 mpi_shm() {
-    local command=("$peers/bench_mpi" "$1" "$time_ms" "$2")
+    local command=("$peers/bench_mpi" "$1" "$time_ms" "${@:2}")
     fabric=()
-    BENCH_WINDOW=${3:-64} mpi_launch --mca pml ob1 --mca btl vader,self --mca mpi_yield_when_idle 0 \
+    mpi_launch --mca pml ob1 --mca btl vader,self --mca mpi_yield_when_idle 0 \
         -np 1 taskset -c "${BENCH_CPUS%,*}" "${command[@]}" : \
         -np 1 taskset -c "${BENCH_CPUS#*,}" "${command[@]}" | figures
 }
@@ -36,6 +35,13 @@ mpi_shm() {
 # Without process_vm_readv(). Open MPI 5 reads the first variable, and 4 the second.
 mpi_shm_copying() {
     with OMPI_MCA_smsc=^cma OMPI_MCA_btl_vader_single_copy_mechanism=none mpi_shm "$@"
+}
+
+# mpich_pair PATTERNS SIZE...
+mpich_pair() {
+    fabric=()
+    mpich_launch -bind-to "user:$BENCH_CPUS" -n 2 "$peers/bench_mpich" "$1" "$time_ms" "${@:2}" |
+        figures
 }
 
 cache_line() {

@@ -28,6 +28,19 @@ ucx_short() {
     pair "$peers/bench_ucx" "${2:-64}" pingpong,stream "$time_ms" 8 "$1"
 }
 
+# with_ucx_tuned COMMAND...: longer queues and batches, which raise its rate.
+with_ucx_tuned() {
+    with UCX_RC_VERBS_{RX_MAX_POLL=64,RX_MAX_BATCH=64,TX_QUEUE_LEN=1024,TX_CQ_MODERATION=128} \
+        UCX_RC_VERBS_FC_WND_SIZE=2048 "$@"
+}
+
+ucx_perftest_short() {
+    ucx rc tag_lat 8 1000000 >"$tmp/latency"
+    ucx rc tag_bw 8 4000000 >"$tmp/rate"
+    grep latency_us "$tmp/latency"
+    grep messages_per_s "$tmp/rate"
+}
+
 # libfabric STYLE
 libfabric() {
     needs bench_libfabric

@@ -126,8 +126,7 @@ bool plan_complete(struct plan *plan, int ranks)
         return !cli_usage("--blocking applies only to patterns that stream messages");
     if (plan->isolated && !pattern->is_collective)
         return !cli_usage("--isolated applies only to collectives");
-    if (plan->style != STYLE_FASTEST &&
-        (pattern->timed != messages_round_trips || pattern->shape != SHAPE_PAIRS))
+    if (plan->style != STYLE_FASTEST && (!pattern->is_round_trip || pattern->shape != SHAPE_PAIRS))
         return !cli_usage("--style applies only to pingpong, stream and tune");
     if (plan->style != STYLE_FASTEST && plan->blocking)
         return !cli_usage("--style chooses the receiver's calls too, so leave out --blocking");
