@@ -40,6 +40,7 @@ mpi_shm_copying() {
 # mpich_pair PATTERNS SIZE...
 mpich_pair() {
     fabric=()
+    ucx_over sm,self
     mpich_launch -bind-to "user:$BENCH_CPUS" -n 2 "$peers/bench_mpich" "$1" "$time_ms" "${@:2}" |
         figures
 }
