@@ -6,9 +6,10 @@
 
 #define SPIN_NS (20 * VBI_US)
 #define PATIENCE_NS (50 * VBI_US) /* for so long, newcomers may pass a thread that waits */
+#define RUN_GAP_NS 750            /* calls that follow each other so closely are a run */
 #define NAP_MAX_NS VBI_MS
 enum {
-    STREAK_TO_FAVOUR = 128 /* by when the mutex has cost as much as ending a favour does */
+    STREAK_TO_FAVOUR = 512 /* by when the mutex has cost as much as ending a favour does */
 };
 
 static int membarrier(int command)
@@ -52,17 +53,39 @@ static void end_favour(struct vbi_lock *lock)
     vbi_thread_drop(thread);
 }
 
-void vbi_lock_acquire(struct vbi_lock *lock)
+/*
+ * Threads that alternate call by call move the data path between their caches each time. So let a
+ * run of calls go on for a while. Each look takes a line from that thread, so they grow rarer.
+ */
+static void await_end_of_run(const struct vbi_lock *lock)
+{
+    for (unsigned calls = 1; calls * RUN_GAP_NS < PATIENCE_NS / 2; calls *= 2) {
+        unsigned before = lock->entries;
+        for (int64_t end = vbi_now() + (int64_t)calls * RUN_GAP_NS; vbi_now() < end;)
+            continue;
+        /* The calls of a thread that has become the favoured one are not counted. */
+        if (lock->entries - before < calls && !lock->favoured)
+            return;
+    }
+}
+
+bool vbi_lock_acquire(struct vbi_lock *lock)
 {
     if (vbi_lock_is_wanted(lock) && vbi_now() - lock->wanted_since > PATIENCE_NS)
         vbi_lock_give_way(lock, lock->entries);
     bool must_wait = pthread_mutex_trylock(&lock->mutex);
+    if (must_wait) {
+        await_end_of_run(lock);
+        must_wait = pthread_mutex_trylock(&lock->mutex);
+    }
+    bool ends_favour = false;
     if (must_wait || lock->favoured) {
         if (!lock->wanted++)
             lock->wanted_since = vbi_now();
         if (must_wait)
             pthread_mutex_lock(&lock->mutex);
-        if (lock->favoured)
+        ends_favour = lock->favoured;
+        if (ends_favour)
             end_favour(lock);
         if (--lock->wanted)
             lock->wanted_since = vbi_now();
@@ -73,6 +96,7 @@ void vbi_lock_acquire(struct vbi_lock *lock)
     lock->streak = !entries ? STREAK_TO_FAVOUR : lock->last == vbi_self ? lock->streak + 1 : 0;
     lock->last = vbi_self;
     atomic_store_explicit(&lock->holder, vbi_self, memory_order_relaxed);
+    return ends_favour;
 }
 
 void vbi_lock_release(struct vbi_lock *lock, bool may_favour)

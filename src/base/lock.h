@@ -54,8 +54,10 @@ static inline bool vbi_lock_is_wanted(const struct vbi_lock *lock)
     return atomic_load_explicit(&lock->wanted, memory_order_relaxed);
 }
 
-/* Through the mutex. With @may_favour, a thread that has long been the only one is favoured. */
-void vbi_lock_acquire(struct vbi_lock *lock);
+/* Through the mutex. Returns whether a thread was favoured until now. */
+bool vbi_lock_acquire(struct vbi_lock *lock);
+
+/* With @may_favour, a thread that has long been the only one to take it is favoured. */
 void vbi_lock_release(struct vbi_lock *lock, bool may_favour);
 
 /* After leaving: let a thread that wants the lock have it. A mutex alone would not be fair. */

@@ -68,6 +68,11 @@ void vbi_thread_sleep(int64_t deadline)
     sem_clockwait(&vbi_self->wakeup, CLOCK_MONOTONIC, &until);
 }
 
+bool vbi_thread_take_wakeup(void)
+{
+    return !sem_trywait(&vbi_self->wakeup);
+}
+
 void vbi_thread_wake(struct vbi_thread *thread)
 {
     sem_post(&thread->wakeup);

@@ -33,5 +33,8 @@ void vbi_thread_drop(struct vbi_thread *thread); /* ignores NULL */
 void vbi_thread_sleep(int64_t deadline);
 void vbi_thread_wake(struct vbi_thread *thread);
 
+/* Whether a sleep would end at once. This then stands in for it. */
+bool vbi_thread_take_wakeup(void);
+
 /* Whether the program has a thread besides this one. True if that cannot be found out. */
 bool vbi_program_has_other_threads(void);

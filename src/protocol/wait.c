@@ -11,6 +11,10 @@
  *
  * Where yields keep taking a whole time slice, the other never yields, and only a sleeper gets the
  * core back when its message comes. Then waits sleep without yielding for a while.
+ *
+ * Beside other blocked calls, one that has the lock still spins for itself, since a reply may be
+ * quicker than a switch of threads. It leaves the polling to another once the lock is wanted, or
+ * its budget is spent.
  */
 #include "protocol/wait.h"
 
@@ -53,7 +57,7 @@ static void note_wasted_spin(struct vbi_worker *worker, int64_t now)
     spin->waits = 1;
 }
 
-static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t now)
+static void judge_crowding(struct vbi_spin *spin, int64_t yield_ns, int64_t now)
 {
     if (spin->crowding)
         spin->waits = 1; /* These waits did not spin, so they do not count. */
@@ -63,6 +67,10 @@ static void judge_neighbours(struct vbi_spin *spin, int64_t yield_ns, int64_t no
         spin->crowding = 0;
     else if (spin->trial_gap_ns > TRIAL_GAP_MIN_NS)
         spin->crowding = LONE_YIELDS_TO_SPIN;
+}
+
+static void judge_hogging(struct vbi_spin *spin, int64_t yield_ns, int64_t now)
+{
     if (yield_ns < TIME_SLICE_NS)
         spin->hogging -= spin->hogging > 0;
     else
@@ -76,7 +84,8 @@ static void yield(struct vbi_worker *worker, struct vbi_wait *wait, int64_t befo
 {
     vbi_waiter_yield(worker, wait);
     int64_t now = vbi_now(), idle_ns = now - wait->idle_since;
-    judge_neighbours(&worker->spin, now - before, now);
+    judge_crowding(&worker->spin, now - before, now);
+    judge_hogging(&worker->spin, now - before, now);
     if (now - before < LONE_YIELD_NS && idle_ns < worker->tuning.spin_us * VBI_US)
         worker->spin.budget_ns = 2 * idle_ns;
     else
@@ -156,9 +165,12 @@ void vbi_wait_resume(struct vbi_worker *worker, struct vbi_wait *wait, const str
 }
 
 /* Another call is spinning, and wakes this one when it is due or has to take over. */
-static void follow(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
+static void follow(struct vbi_worker *worker, struct vbi_wait *wait, int64_t now, int64_t until)
 {
-    vbi_waiter_sleep(worker, wait, until);
+    bool yields = now >= worker->spin.yield_again_at && worker->tuning.spin_us;
+    int64_t yield_ns = vbi_waiter_follow(worker, wait, yields ? YIELDS_BEFORE_SLEEP : 0, until);
+    if (yields)
+        judge_hogging(&worker->spin, yield_ns, vbi_now());
     wait->was_active = true;
 }
 
@@ -172,25 +184,33 @@ static void sleep_until(struct vbi_worker *worker, struct vbi_wait *wait, int64_
     wait->was_active = vbi_progress_fully(worker);
 }
 
+/* Our own blocked threads crowd the core too, but their turn can wait for a short spin. */
+static bool is_crowded(const struct vbi_worker *worker)
+{
+    return worker->spin.crowding && vbi_list_empty(&worker->waits.asleep);
+}
+
 /* Without the favour, every poll comes here. Alone, a call still looks at the clock seldom. */
 static bool may_skip_look(const struct vbi_worker *worker, const struct vbi_wait *wait)
 {
-    return wait->polls % VBI_POLLS_PER_LOOK && !worker->spin.crowding &&
-           !vbi_lock_is_wanted(&worker->lock) && !vbi_waiters_have_spinner(worker) &&
-           (!wait->was_active || vbi_list_empty(&worker->waits.asleep));
+    return wait->polls % VBI_POLLS_PER_LOOK && !is_crowded(worker) &&
+           !vbi_lock_is_wanted(&worker->lock);
 }
 
 int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
 {
-    if (may_skip_look(worker, wait))
+    if (may_skip_look(worker, wait)) {
+        if (wait->was_active && !vbi_list_empty(&worker->waits.asleep))
+            vbi_waiters_wake(worker);
         return 0;
+    }
     int64_t now = vbi_now();
     bool is_first = !wait->started;
     if (is_first)
         begin(worker, wait, now);
     wait->was_active |= take_in(worker, wait);
     vbi_worker_run(worker);
-    if ((is_first || wait->was_active) && !vbi_lock_is_held_by_favour())
+    if (is_first || wait->was_active)
         vbi_waiters_wake(worker);
     int64_t deadline = wait->timeout_ns ? wait->started + wait->timeout_ns : VBI_NEVER;
     if (now >= deadline)
@@ -205,11 +225,11 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
         wait->yields = 0;
     }
     bool follows = vbi_waiters_have_spinner(worker) && !(was_active && vbi_wait_may_be_over(wait));
-    if (follows || vbi_lock_is_wanted(&worker->lock)) {
+    if (vbi_lock_is_wanted(&worker->lock)) {
         if (wait->keeps_lock)
             return VB_EAGAIN;
         if (follows)
-            follow(worker, wait, until);
+            follow(worker, wait, now, until);
         else if (!was_active || !wait->op || wait->op->state != VBI_OP_DONE)
             vbi_waiter_give_way(worker, wait);
         return 0;
@@ -220,7 +240,7 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     int rc = watch_for_deadlock(wait, watched, now);
     if (rc)
         return VBI_MIN(rc, 0);
-    wait->has_given_up |= worker->spin.crowding > 0;
+    wait->has_given_up |= is_crowded(worker);
     if (!wait->has_given_up && now - wait->idle_since < spin_budget_ns(worker, now))
         return 0;
     if (!wait->has_given_up)
@@ -230,6 +250,8 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     /* Where cores are short, a yield costs far less than a sleep and a wake-up. */
     if (wait->keeps_lock)
         rc = VB_EAGAIN;
+    else if (follows)
+        follow(worker, wait, now, until);
     else if (should_yield(worker, wait, now))
         yield(worker, wait, now);
     else

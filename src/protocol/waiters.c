@@ -46,17 +46,14 @@ void vbi_waiters_wake(struct vbi_worker *worker)
     wake_due(worker, true);
 }
 
-/* A call that is woken will take the lock, and see to the others when it gives that up. */
-static void find_poller(struct vbi_worker *worker)
+/* Such a call will take the lock, and see to the others when it gives that up. */
+static bool is_one_woken(const struct vbi_waits *waits)
 {
-    struct vbi_wait *newest = NULL;
-    VBI_EACH (wait, &worker->waits.asleep, struct vbi_wait, node) {
+    VBI_EACH (wait, &waits->asleep, struct vbi_wait, node) {
         if (wait->is_woken)
-            return;
-        newest = wait;
+            return true;
     }
-    if (newest)
-        wake(worker, newest);
+    return false;
 }
 
 /* What this thread has posted or polled may have changed what a sleeper must be woken by. */
@@ -76,23 +73,32 @@ static void arm_again(struct vbi_worker *worker)
 
 void vbi_worker_acquire(struct vbi_worker *worker)
 {
-    vbi_lock_acquire(&worker->lock);
+    if (vbi_lock_acquire(&worker->lock))
+        wake_due(worker, false); /* The favoured thread left that to us. */
     if (VBI_UNLIKELY(worker->background.rest == VBI_RESTS_ARMED))
         vbi_background_rouse(&worker->background);
 }
 
+/* Returns whether they need nothing more of this thread, whatever calls it goes on to make. */
+static bool see_to_others(struct vbi_worker *worker)
+{
+    struct vbi_waits *waits = &worker->waits;
+    arm_again(worker);
+    wake_due(worker, true);
+    struct vbi_wait *newest = VBI_LAST(&waits->asleep, struct vbi_wait, node);
+    if (newest && !waits->poller && !is_one_woken(waits))
+        wake(worker, newest);
+    return !is_watched_by_another(worker) && is_one_woken(waits);
+}
+
 void vbi_worker_release(struct vbi_worker *worker)
 {
-    bool has_company = !vbi_list_empty(&worker->waits.asleep) || is_watched_by_another(worker);
-    if (has_company) {
-        arm_again(worker);
-        wake_due(worker, true);
-        if (!worker->waits.poller)
-            find_poller(worker);
-    }
-    if (worker->background.rest == VBI_RESTS_BEHIND_CALLS && vbi_list_empty(&worker->waits.asleep))
+    struct vbi_waits *waits = &worker->waits;
+    bool has_company = !vbi_list_empty(&waits->asleep) || is_watched_by_another(worker);
+    bool may_favour = !has_company || see_to_others(worker);
+    if (worker->background.rest == VBI_RESTS_BEHIND_CALLS && vbi_list_empty(&waits->asleep))
         vbi_background_rouse(&worker->background);
-    vbi_lock_release(&worker->lock, !has_company && !worker->waits.away);
+    vbi_lock_release(&worker->lock, may_favour && !waits->away);
 }
 
 /* Give up the lock, and be the poller if there is none. Returns whether it is. */
@@ -141,6 +147,24 @@ void vbi_waiter_yield(struct vbi_worker *worker, struct vbi_wait *wait)
     step_out(worker, wait, false);
     sched_yield();
     step_in(worker, wait);
+}
+
+int64_t vbi_waiter_follow(struct vbi_worker *worker, struct vbi_wait *wait, unsigned yields,
+                          int64_t until)
+{
+    step_out(worker, wait, true);
+    int64_t longest_ns = 0;
+    bool is_over = false;
+    for (int64_t before = vbi_now(), now; yields-- && !is_over; before = now) {
+        sched_yield();
+        now = vbi_now();
+        longest_ns = VBI_MAX(longest_ns, now - before);
+        is_over = vbi_thread_take_wakeup() || now >= until;
+    }
+    if (!is_over)
+        vbi_thread_sleep(until);
+    step_in(worker, wait);
+    return longest_ns;
 }
 
 void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)

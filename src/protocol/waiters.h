@@ -4,7 +4,11 @@
  * A blocked call gives up the lock only in the functions below, and is listed meanwhile. One such
  * call is the poller: it spins, or sleeps on the worker's descriptor. The others sleep until what
  * they wait for may have happened, or until one of them has to become the poller. Each thread sees
- * to both as it gives up the lock. No thread is favoured while another needs that service.
+ * to both as it gives up the lock.
+ *
+ * A favoured thread leaves with no such service. So beside blocked calls a thread is favoured only
+ * while one of them is awake and on its way to the lock. That one ends the favour, and serves the
+ * others. Where threads share a core, each thus has the favour for most of its time slice.
  */
 #pragma once
 
@@ -73,7 +77,11 @@ void vbi_waiters_wake(struct vbi_worker *worker);
 void vbi_waiter_give_way(struct vbi_worker *worker, struct vbi_wait *wait);
 void vbi_waiter_yield(struct vbi_worker *worker, struct vbi_wait *wait);
 
-/* Unless another call spins, the worker must have been armed and polled. */
+/* While another call spins: yield up to @yields times, and then sleep. Gives the longest yield. */
+int64_t vbi_waiter_follow(struct vbi_worker *worker, struct vbi_wait *wait, unsigned yields,
+                          int64_t until);
+
+/* The worker must have been armed and polled. */
 void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until);
 
 static inline bool vbi_waiters_have_spinner(const struct vbi_worker *worker)

@@ -62,8 +62,37 @@ TEST(a_thread_that_takes_over_for_good_becomes_the_favoured_one)
     thread_join(thread_start(pass_in_bursts, &count));
     OK(vbi_thread_know());
     by_favour = 0;
-    for (int i = 0; i < 1000; i++)
+    for (int i = 0; i < 4000; i++)
         pass();
-    CHECK_RANGE(by_favour, 800, 999);
+    CHECK_RANGE(by_favour, 3000, 3999);
+    vbi_lock_destroy(&lock);
+}
+
+static atomic_bool must_stop;
+
+static void *pass_without_pause(void *count)
+{
+    OK(vbi_thread_know());
+    for (; !must_stop; ++*(uint64_t *)count)
+        pass();
+    return NULL;
+}
+
+TEST(a_run_of_calls_that_never_ends_keeps_nobody_out)
+{
+    enum {
+        VISITS = 20
+    };
+    uint64_t count = 0;
+    vbi_lock_init(&lock);
+    OK(vbi_thread_know());
+    pthread_t runner = thread_start(pass_without_pause, &count);
+    for (int i = 0; i < VISITS; i++) {
+        nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
+        pass();
+    }
+    must_stop = true;
+    thread_join(runner);
+    CHECK_EQ(total, count + VISITS);
     vbi_lock_destroy(&lock);
 }

@@ -95,6 +95,47 @@ TEST(blocked_threads_hold_up_no_other)
     pair_close(&pair);
 }
 
+static void *receive_until_closed(void *ep)
+{
+    FAILS(vb_recv(ep, NULL, 0, NULL, NULL), VB_ECANCELED);
+    return NULL;
+}
+
+/* On one core, the blocked threads get no turn during a run of calls, so that is favoured. */
+TEST(blocked_threads_are_served_after_another_has_made_a_run_of_calls_and_stopped)
+{
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    CHECK_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    pair_connect(&pair);
+    for (size_t round = 0; round < scaled(2, 4, 100); round++) {
+        for (int i = 0; i < 3; i++) {
+            OK(vb_connect(pair.client.ctx, pair.target, NULL, &clients[i]));
+            OK(vb_accept(pair.server.listener, NULL, &servers[i]));
+        }
+        pthread_t blocked[] = {thread_start(receive_one, servers[0]),
+                               thread_start(receive_one, servers[1]),
+                               thread_start(receive_until_closed, servers[2])};
+        await_blocked(pair.server.ctx, COUNT(blocked));
+        for (int i = 0; i < 2; i++) {
+            send_tagged(pair.client.ep, 8, 0);
+            recv_tagged(pair.server.ep, 8, 0);
+            for (int calls = 0; calls < 600; calls++)
+                OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+            send_tagged(clients[i], 8, 1);
+            if (round % 2) /* So it is this thread that completes the receive. */
+                OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+            thread_join(blocked[i]);
+        }
+        for (int i = 0; i < 3; i++) {
+            OK(vb_ep_close(servers[i], NULL));
+            OK(vb_ep_close(clients[i], NULL));
+        }
+        thread_join(blocked[2]);
+    }
+    pair_close(&pair);
+}
+
 static size_t message_count(void)
 {
     return scaled(100, 1000, 50000);
