@@ -3,20 +3,24 @@
  * with both ends in one thread no poll is empty.
  *
  * usage: valgrind --tool=callgrind --toggle-collect=counted_messages bench_count_LIBRARY MESSAGES
+ * STYLE
  */
 #include "count.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum {
     WARM_UP_MESSAGES = 4096,
     PROGRESS_EVERY = 64
 };
 
+static const struct count_style *style = count_styles;
+
 static void exchange(long messages)
 {
     for (long i = 0; i < messages; i++) {
-        count_message(i % 2 != 0);
+        style->message(i % 2 != 0);
         if (i % PROGRESS_EVERY == 0)
             count_progress();
     }
@@ -31,7 +35,9 @@ static void counted_messages(long messages)
 int main(int argc, char **argv)
 {
     void (*volatile counted)(long) = counted_messages; /* not inlined: callgrind needs its name */
-    if (argc != 2)
+    while (argc == 3 && style->name && strcmp(style->name, argv[2]) != 0)
+        style++;
+    if (argc != 3 || !style->name)
         return 2;
     count_connect();
     exchange(WARM_UP_MESSAGES);

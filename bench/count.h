@@ -5,7 +5,13 @@
 void count_connect(void);
 
 /* Send 8 bytes from end @from, 0 or 1, and receive them at the other. */
-void count_message(int from);
+typedef void count_message(int from);
+
+/* The ways of doing so that the library has. The last has no name. */
+extern const struct count_style {
+    const char *name;
+    count_message *message;
+} count_styles[];
 
 /* Make progress at both ends, as a waiting program would: reap completions, for example. */
 void count_progress(void);

@@ -1,4 +1,7 @@
-/* UCX's cheapest tagged message: sent at once, and received into a request posted beforehand. */
+/*
+ * UCX's cheapest tagged message: sent at once, and received into a request posted beforehand. The
+ * async style has a callback for each send and each receive.
+ */
 #include "count.h"
 #include "harness.h"
 
@@ -6,6 +9,8 @@
 
 static ucp_worker_h workers[2];
 static ucp_ep_h eps[2];
+static uint64_t out, in;
+static long events_due;
 static ucp_request_param_t own_request = {.op_attr_mask = UCP_OP_ATTR_FIELD_REQUEST};
 
 static void must(ucs_status_t status)
@@ -48,10 +53,9 @@ static void await(ucs_status_ptr_t request)
     ucp_request_free(request);
 }
 
-void count_message(int from)
+static void blocking(int from)
 {
     static const ucp_request_param_t plain;
-    static uint64_t out, in;
     ucp_tag_recv_nbx(workers[!from], &in, sizeof in, 1, UINT64_MAX, &own_request);
     ucs_status_ptr_t sending = ucp_tag_send_nbx(eps[from], &out, sizeof out, 1, &plain);
     if (sending)
@@ -62,6 +66,41 @@ void count_message(int from)
         count_progress();
     must(status);
 }
+
+static void on_sent(void *request, ucs_status_t status, void *user)
+{
+    (void)user;
+    must(status);
+    ucp_request_free(request);
+    events_due--;
+}
+
+static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_info_t *info,
+                        void *user)
+{
+    (void)info;
+    on_sent(request, status, user);
+}
+
+static void async(int from)
+{
+    enum {
+        WITH_EVENT = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FLAG_NO_IMM_CMPL
+    };
+    static const ucp_request_param_t sending = {.op_attr_mask = WITH_EVENT, .cb.send = on_sent};
+    static const ucp_request_param_t receiving = {.op_attr_mask = WITH_EVENT,
+                                                  .cb.recv = on_received};
+    events_due += 2;
+    if (UCS_PTR_IS_ERR(
+            ucp_tag_recv_nbx(workers[!from], &in, sizeof in, 1, UINT64_MAX, &receiving)) ||
+        UCS_PTR_IS_ERR(ucp_tag_send_nbx(eps[from], &out, sizeof out, 1, &sending)))
+        harness_fail("ucx", "a call failed");
+    ucp_worker_progress(workers[!from]);
+    while (events_due)
+        count_progress();
+}
+
+const struct count_style count_styles[] = {{"blocking", blocking}, {"async", async}, {0}};
 
 void count_progress(void)
 {

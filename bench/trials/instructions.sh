@@ -7,6 +7,6 @@ instructions() {
     "${limit[@]}" "${fabric[@]}" env "${ucx_rc[@]}" valgrind -q \
         --tool=callgrind --toggle-collect=counted_messages --compress-strings=no \
         --callgrind-out-file="$programs/results/callgrind.$1" "$program" \
-        $messages >"$tmp/out" 2>&1 || { cat "$tmp/out" >&2 && exit 1; }
+        $messages "$2" >"$tmp/out" 2>&1 || { cat "$tmp/out" >&2 && exit 1; }
     "$here/extract.py" instructions $messages <"$programs/results/callgrind.$1"
 }

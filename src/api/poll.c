@@ -1,6 +1,7 @@
 /* The event queue. */
 #include "api/endpoint.h"
 #include "protocol/events.h"
+#include "protocol/intake.h"
 #include "protocol/loans.h"
 #include "protocol/wait.h"
 
@@ -37,6 +38,26 @@ static inline int collect(vb_ctx *ctx, vb_event *out, int max)
     count += report_requests(ctx, out + count, max - count);
     ctx->did_requests_lead = !ctx->did_requests_lead && count == max;
     return count + vbi_events_collect(worker, out + count, max - count);
+}
+
+/*
+ * Give the events that are due, and poll. If they leave room, what arrives goes straight behind
+ * them. *@found says whether the poll found anything.
+ */
+static VBI_ALWAYS_INLINE int collect_and_poll(vb_ctx *ctx, vb_event *out, int max, bool *found)
+{
+    struct vbi_worker *worker = &ctx->worker;
+    int count = collect(ctx, out, max);
+    vb_event *first = out + count;
+    worker->sink = (struct vbi_sink){first, out + max};
+    *found = vbi_progress(worker);
+    count += (int)(worker->sink.next - first);
+    worker->sink = (struct vbi_sink){0};
+    if (VBI_UNLIKELY(worker->loans.is_shared)) {
+        vbi_take_in_lent(&worker->loans.current->lent);
+        vbi_worker_run(worker);
+    }
+    return count < max ? count + collect(ctx, out + count, max - count) : count;
 }
 
 /* Other threads clear the worker's descriptor and may leave events, so this has two sources. */
@@ -100,17 +121,18 @@ static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
                             .is_due = has_events,
                             .subject = ctx,
                             .is_exclusive = true};
+    bool found = false;
     for (int rc = 0; rc == 0;) {
         if (atomic_load_explicit(&ctx->is_woken, memory_order_relaxed) &&
             atomic_exchange(&ctx->is_woken, false))
             break;
         bool shares = loans->is_shared && vbi_loans_are_held_elsewhere(loans);
         wait.wake_at = shares ? vbi_now() + LOOK_FOR_EXITS_NS : 0;
-        rc = vbi_wait(&ctx->worker, &wait);
+        rc = vbi_wait_after_poll(&ctx->worker, &wait, found);
         if (VBI_UNLIKELY(rc == VB_EINTR || ctx->is_closing))
             return rc == VB_EINTR ? rc : vbi_ctx_check_open(ctx, "vb_poll()");
         VBI_TRY(vbi_loans_choose_borrower(loans));
-        int count = collect(ctx, out, max);
+        int count = collect_and_poll(ctx, out, max, &found);
         if (count)
             return count;
     }
@@ -129,9 +151,13 @@ int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
     if (worker->loans.current->conn_count)
         vbi_loans_return(&worker->loans);
 
-    vbi_progress(worker);
-    VBI_TRY(timeout_ms ? check_interrupt(ctx) : 0); /* Events may never run out. */
-    int count = max ? collect(ctx, out, max) : 0;
+    /* Events may never run out, so an interrupt goes before them. */
+    if (VBI_UNLIKELY(!max || (timeout_ms && vbi_interrupt_is_in_force(&worker->interrupt)))) {
+        vbi_progress(worker);
+        return max ? vbi_fail_interrupted("vb_poll()") : 0;
+    }
+    bool found;
+    int count = collect_and_poll(ctx, out, max, &found);
     if (count || !timeout_ms)
         return count;
     return timeout_ms == VB_ARM ? arm(ctx, out, max) : await_events(ctx, out, max, timeout_ms);

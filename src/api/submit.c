@@ -139,6 +139,7 @@ static VBI_ALWAYS_INLINE int admit_async(struct vbi_call *call)
     VBI_TRY(conn->terms.window ? vbi_conn_check(conn, record) : 0);
     if (conn->events.async_open[kind] >= conn->events.depth && kind != VBI_OPEN_TAGGED_RECEIVES) {
         conn->events.was_full[kind] = true;
+        conn->events.is_plain = false;
         vbi_worker_ring(conn->worker);
         return vbi_again();
     }

@@ -52,14 +52,20 @@ static inline void vbi_append_once(struct vbi_list *list, struct vbi_node *node)
         vbi_append(list, node);
 }
 
-/* Take @node out of its list, if it is in one. */
+/* Take @node out of the list that it is in. */
+static inline void vbi_remove(struct vbi_node *node)
+{
+    struct vbi_node *next = node->next, *prev = node->prev;
+    prev->next = next;
+    next->prev = prev;
+    *node = (struct vbi_node){0};
+}
+
+/* The same, if it is in one. */
 static inline void vbi_unlist(struct vbi_node *node)
 {
-    if (!vbi_listed(node))
-        return;
-    node->prev->next = node->next;
-    node->next->prev = node->prev;
-    *node = (struct vbi_node){0};
+    if (vbi_listed(node))
+        vbi_remove(node);
 }
 
 /* Take @node out of any list that it is in, and append it to @list. */

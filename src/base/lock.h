@@ -27,9 +27,15 @@ struct vbi_lock {
 void vbi_lock_init(struct vbi_lock *lock);
 void vbi_lock_destroy(struct vbi_lock *lock);
 
+/* For a caller that has kept vbi_self, which saves reading it again. */
+static inline void vbi_lock_leave_as(struct vbi_thread *self)
+{
+    atomic_store_explicit(&self->inside, NULL, memory_order_release);
+}
+
 static inline void vbi_lock_leave_favoured(void)
 {
-    atomic_store_explicit(&vbi_self->inside, NULL, memory_order_release);
+    vbi_lock_leave_as(vbi_self);
 }
 
 static inline bool vbi_lock_enter_favoured(struct vbi_lock *lock)

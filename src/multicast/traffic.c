@@ -154,7 +154,7 @@ int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback)
     static const struct vbi_ud_events events = {on_received, advance, on_failed};
     const struct vbi_join *join = &membership->join;
     const struct vbi_path *path = &join->grant.path;
-    const struct vbi_worker *worker = membership->ep.conn.worker;
+    struct vbi_worker *worker = membership->ep.conn.worker;
     uint32_t wanted = membership->options.buffers ? membership->options.buffers : DEFAULT_BUFFERS;
     size_t affordable = VBI_MAX(vbi_memlock_room() / MEMLOCK_SHARE / (path->mtu + 64), BUFFERS_MIN);
     struct vbi_ud_plan plan = {.domain = worker->domain,
@@ -171,6 +171,7 @@ int vbi_traffic_open(struct vbi_membership *membership, bool blocks_loopback)
                                .events = &events,
                                .owner = membership};
     VBI_TRY(vbi_ud_open(&plan, &membership->ud));
+    vbi_worker_use(worker, plan.iface);
     membership->info = (vb_multicast_info){.device = join->device->name,
                                            .port = path->port,
                                            .mtu = path->mtu,

@@ -6,6 +6,7 @@
 #include "protocol/match.h"
 #include "protocol/outcome.h"
 #include "protocol/rails.h"
+#include "protocol/short_frames.h"
 #include "protocol/tagged.h"
 
 static void cancel_all(struct vbi_list *ops)
@@ -90,7 +91,8 @@ int vbi_close_step(struct vbi_conn *conn)
         VBI_TRY(is_busy ? VB_EAGAIN : vbi_send_counts(conn, VBI_CLOSE));
         conn->close_state = VBI_SENT_CLOSE;
     }
-    if (conn->in_flight.control || conn->streams[0].works_open || conn->streams[1].works_open)
+    if (conn->in_flight.control || vbi_stream_is_unconfirmed(&conn->streams[0]) ||
+        vbi_stream_is_unconfirmed(&conn->streams[1]))
         return vbi_await_card(conn, vbi_first_lane(conn));
     return vbi_fail(VB_ECANCELED, "closed", "the endpoint was closed");
 }

@@ -44,6 +44,13 @@ struct vbi_credits {
     uint32_t max_body; /* that the peer takes here */
 };
 
+/* Owned by short_frames.c. */
+struct vbi_short_frames {
+    struct vbi_short_frame *slots; /* by the low bits of their requests' ids */
+    uint64_t mask;
+    uint64_t last_id; /* 0 if there has been none */
+};
+
 /* A link as its connection uses it. The main one carries the frames; see rails.h. */
 struct vbi_rail {
     struct vbi_link *link; /* NULL once that is freed */
@@ -55,6 +62,7 @@ struct vbi_rail {
     uint32_t works_open; /* other than frames */
     uint64_t bytes, bytes_open;
     struct vbi_node node; /* in the list `past` of struct vbi_recovery */
+    struct vbi_short_frames shorts;
     struct vbi_credits credits[VBI_QUEUES_MAX];
 };
 
@@ -119,6 +127,7 @@ struct vbi_recovery {
     } step;
     bool has_unjudged_works;   /* only VBI_RESUME can tell which of `resend` to post again */
     bool has_lost_completions; /* so it is not known which puts were acknowledged */
+    bool lacks_works;          /* for frames that are to be sent again: memory has run out */
     bool was_refused_access;   /* by the peer's card, with one of the program's keys */
     unsigned failures;         /* of main links, since the last VBI_RESUME came through */
     uint32_t first_origin, peer_first_origin;
@@ -138,7 +147,8 @@ struct vbi_conn_events {
     uint32_t depth, async_open[VBI_OPEN_KINDS];
     bool was_full[2];
     bool is_in_round, is_paused, has_told_end;
-    vb_ep *ep; /* NULL before it is handed to the program, and once it is closed */
+    bool is_plain; /* see fast_events.h */
+    vb_ep *ep;     /* NULL before it is handed to the program, and once it is closed */
     void *user;
 };
 
@@ -193,9 +203,11 @@ struct vbi_conn_end {
 
 /* Set by progress.c. All is 0 while fast_path.h may not be used. */
 struct vbi_fast_path {
+    size_t short_lengths;  /* so many from VBI_SHORT_MIN on go by short_frames.h */
     size_t inline_bytes;   /* shorter messages go inline at once */
-    uint32_t direct_bytes; /* or are written to the peer's buffer */
-    bool is_open;
+    uint64_t in_head;      /* of a message on the main rail, less its sequence number */
+    struct vbi_link *link; /* of that rail */
+    uint32_t direct_bytes; /* shorter ones are written to the peer's buffer */
 };
 
 struct vbi_conn {
@@ -259,6 +271,12 @@ static inline void vbi_conn_hear(struct vbi_conn *conn, unsigned slot)
     atomic_store_explicit(&conn->heard[slot], true, memory_order_relaxed);
 }
 
+/* The head of the user's next message, while the fast path is open. */
+static inline uint64_t vbi_expected_head(const struct vbi_conn *conn)
+{
+    return (uint64_t)conn->in.next << 32 | conn->fast.in_head;
+}
+
 /* Have the next vbi_worker_run() post what it can. */
 static inline void vbi_conn_schedule(struct vbi_conn *conn)
 {
@@ -293,6 +311,7 @@ static inline bool vbi_conn_owes(const struct vbi_conn *conn, enum vbi_frame_typ
 
 static inline void vbi_conn_mark_ready(struct vbi_conn *conn)
 {
+    conn->events.is_plain = false;
     vbi_append_once(&conn->worker->ready, &conn->events.node);
 }
 

@@ -1,8 +1,10 @@
 #include "protocol/events.h"
 
+#include "protocol/event.h"
 #include "protocol/intake.h"
 #include "protocol/loans.h"
 #include "protocol/message.h"
+#include "protocol/op_pool.h"
 #include "protocol/outcome.h"
 #include "protocol/progress.h"
 #include "protocol/tagged.h"
@@ -15,11 +17,6 @@ enum {
     EVENTS_PER_TURN = 32
 };
 
-static inline void begin_event(vb_event *event, struct vbi_conn *conn, uint32_t kind)
-{
-    *event = (vb_event){.kind = kind, .ep = conn->events.ep, .ep_user = conn->events.user};
-}
-
 static struct vbi_op *take_done(struct vbi_conn *conn)
 {
     struct vbi_op *op = VBI_TAKE(&conn->events.done, struct vbi_op, node);
@@ -31,7 +28,7 @@ static struct vbi_op *take_done(struct vbi_conn *conn)
 static void report_operation(struct vbi_conn *conn, vb_event *event)
 {
     struct vbi_op *op = take_done(conn);
-    begin_event(event, conn, op->event ? op->event : VB_EV_DONE);
+    vbi_event_begin(event, conn, op->event ? op->event : VB_EV_DONE);
     event->status = op->status;
     event->user = op->user;
     if (op->kind == VBI_OP_RECV && (op->status == 0 || op->status == VB_ERANGE))
@@ -48,14 +45,14 @@ static void report_operation(struct vbi_conn *conn, vb_event *event)
 
 static void report_notification(struct vbi_conn *conn, struct vbi_msg *note, vb_event *event)
 {
-    begin_event(event, conn, VB_EV_NOTIFY);
+    vbi_event_begin(event, conn, VB_EV_NOTIFY);
     event->value = vbi_load64(note->body);
     vbi_msg_consume(note);
 }
 
 static inline void lend(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *event)
 {
-    begin_event(event, conn, VB_EV_MESSAGE);
+    vbi_event_begin(event, conn, VB_EV_MESSAGE);
     event->data = msg->body;
     event->len = msg->len;
     if (VBI_UNLIKELY(conn->is_multicast))
@@ -71,7 +68,7 @@ static bool report_large(struct vbi_conn *conn, struct vbi_msg *msg, vb_event *e
     if (msg->is_reported || !vbi_list_empty(&msg->stream->expected))
         return false;
     msg->is_reported = true;
-    begin_event(event, conn, VB_EV_LARGE);
+    vbi_event_begin(event, conn, VB_EV_LARGE);
     event->len = msg->len;
     return true;
 }
@@ -82,7 +79,7 @@ static inline bool report_writable(struct vbi_conn *conn, vb_event *event)
         return false;
     conn->events.was_full[0] &= conn->events.async_open[0] > conn->events.depth / 2;
     conn->events.was_full[1] &= conn->events.async_open[1] > conn->events.depth / 2;
-    begin_event(event, conn, VB_EV_WRITABLE);
+    vbi_event_begin(event, conn, VB_EV_WRITABLE);
     return true;
 }
 
@@ -93,7 +90,7 @@ static bool report_end(struct vbi_conn *conn, vb_event *event)
         !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected))
         return false;
     conn->events.has_told_end = true;
-    begin_event(event, conn, VB_EV_ENDED);
+    vbi_event_begin(event, conn, VB_EV_ENDED);
     event->status = code;
     return true;
 }
@@ -154,9 +151,17 @@ static inline bool report_next(struct vbi_conn *conn, vb_event *event)
     return conn->events.ep && report_end(conn, event);
 }
 
-int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
+static bool has_nothing_to_report(const struct vbi_conn *conn)
 {
-    int count = 0;
+    const struct vbi_conn_events *events = &conn->events;
+    return events->ep && !events->is_paused && !events->was_full[0] && !events->was_full[1] &&
+           vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected) &&
+           vbi_list_empty(&conn->in.early);
+}
+
+static VBI_NEVER_INLINE int collect_any(struct vbi_worker *worker, vb_event *out, int count,
+                                        int max)
+{
     for (struct vbi_conn *conn; count < max &&
                                 (conn = VBI_FIRST(&worker->ready, struct vbi_conn, events.node)) &&
                                 vbi_loans_make_room(&worker->loans);) {
@@ -167,6 +172,8 @@ int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
             count++;
         if (count == turn_end)
             vbi_conn_mark_ready(conn);
+        else
+            conn->events.is_plain = !vbi_listed(&conn->events.node) && has_nothing_to_report(conn);
         if (count > before)
             vbi_loans_lend_conn(&worker->loans, conn);
         else
@@ -176,6 +183,43 @@ int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
         vbi_take_in_lent(&worker->loans.current->lent);
     vbi_worker_run(worker); /* Notifications have left their windows. */
     return count;
+}
+
+/* All that are due are of vbi_record_done(), and each has a reference to @conn. */
+static inline int report_plain(struct vbi_conn *conn, vb_event *event, uint32_t room)
+{
+    struct vbi_worker *worker = conn->worker;
+    uint32_t count = VBI_MIN(conn->events.done_count, VBI_MIN(room, EVENTS_PER_TURN));
+    vbi_remove(&conn->events.node);
+    if ((conn->events.done_count -= count))
+        vbi_append(&worker->ready, &conn->events.node);
+    conn->events.async_open[VBI_OPEN_OTHERS] -= count;
+    conn->refs -= count - 1;
+    vbi_loans_lend_conn(&worker->loans, conn);
+    for (vb_event *end = event + count; event != end; event++) {
+        struct vbi_op *op = VBI_OWNER(conn->events.done.ends.next, struct vbi_op, node);
+        vbi_remove(&op->node);
+        vbi_event_begin(event, conn, VB_EV_DONE);
+        event->user = op->user;
+        vbi_op_pool_put(worker, op);
+    }
+    return (int)count;
+}
+
+int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
+{
+    vb_event *next = out;
+    int room = max;
+    while (room && !vbi_list_empty(&worker->ready)) {
+        struct vbi_conn *conn = VBI_OWNER(worker->ready.ends.next, struct vbi_conn, events.node);
+        const struct vbi_borrower *borrower = worker->loans.current;
+        if (!conn->events.is_plain || borrower->conn_count == borrower->conn_room)
+            return collect_any(worker, out, max - room, max);
+        int count = report_plain(conn, next, room);
+        next += count;
+        room -= count;
+    }
+    return max - room;
 }
 
 void vbi_events_discard(struct vbi_worker *worker)
@@ -194,6 +238,7 @@ void vbi_worker_empty(struct vbi_worker *worker)
     vbi_worker_run(worker);
     vbi_events_discard(worker);
     vbi_loans_free(&worker->loans);
+    vbi_op_pool_free(worker);
     vbi_worker_poll(worker, VBI_POLL_LAST);
     for (struct vbi_work *work; (work = worker->spare_works); free(work))
         worker->spare_works = work->next;

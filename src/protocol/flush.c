@@ -1,13 +1,14 @@
 #include "protocol/flush.h"
 
 #include "protocol/outcome.h"
+#include "protocol/short_frames.h"
 #include "protocol/work.h"
 
 int vbi_flush_step(struct vbi_op *op)
 {
     const struct vbi_stream *stream = vbi_op_stream(op);
     VBI_TRY(stream->rendezvous_open ? VB_EAGAIN : vbi_await_placement(op->conn));
-    if (stream->works_open)
+    if (vbi_stream_is_unconfirmed(stream))
         return vbi_await_card(op->conn, vbi_first_lane(op->conn));
     vbi_flush_arrive(op);
     return 0;

@@ -42,6 +42,7 @@ static VBI_ALWAYS_INLINE void take_back(struct vbi_loans *loans, struct vbi_borr
         vbi_unlist(&msg->node);
         end_loan(loans, msg);
     }
+    borrower->last_conn = NULL;
     while (borrower->conn_count)
         vbi_conn_drop(borrower->conns[--borrower->conn_count]);
 }

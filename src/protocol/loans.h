@@ -33,7 +33,14 @@ static inline bool vbi_loans_make_room(struct vbi_loans *loans)
 /* After vbi_loans_make_room(). It takes over one reference to @conn. */
 static inline void vbi_loans_lend_conn(struct vbi_loans *loans, struct vbi_conn *conn)
 {
-    loans->current->conns[loans->current->conn_count++] = conn;
+    loans->current->conns[loans->current->conn_count++] = loans->current->last_conn = conn;
+}
+
+/* Whether the program holds no message in place, so that no buffer can lie in one. */
+static inline bool vbi_loans_are_none(const struct vbi_loans *loans)
+{
+    return vbi_list_empty(&loans->current->lent) && vbi_list_empty(&loans->kept) &&
+           !loans->is_shared;
 }
 
 int vbi_loan_keep(struct vbi_loans *loans, const void *data);

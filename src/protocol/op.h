@@ -49,7 +49,10 @@ enum vbi_op_state {
  */
 struct vbi_op {
     struct vbi_node node;
-    struct vbi_conn *conn;
+    union {
+        struct vbi_conn *conn;
+        struct vbi_op *next_spare;
+    };
     uint8_t kind, state, next_state, stream;
     uint8_t event;            /* VB_EV_DONE, unless this is a notice */
     uint8_t attempts;         /* recoveries that have restarted it */
@@ -59,6 +62,7 @@ struct vbi_op {
     bool may_stripe;          /* a receive whose sender could write on every rail */
     bool is_announced;        /* a send that is in its connection's `announced` */
     bool is_stopped_put_list; /* that has finished, and has written `issued` bytes */
+    bool is_pooled;           /* see op_pool.h */
     uint32_t flags;
     int status;
     int stop_code; /* its status to be, once it has been stopped; see cancel.h */

@@ -3,13 +3,8 @@
 #include "protocol/callback.h"
 #include "protocol/counters.h"
 #include "protocol/message.h"
+#include "protocol/op_pool.h"
 #include "protocol/remote_access.h"
-
-void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op)
-{
-    vbi_append(&worker->open_ops, &op->open_node);
-    atomic_store_explicit(&worker->background.has_open_ops, true, memory_order_relaxed);
-}
 
 static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
 {
@@ -24,9 +19,7 @@ static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
     if (!vbi_listed(&op->open_node))
         return;
     vbi_unlist(&op->index_node);
-    vbi_unlist(&op->open_node);
-    if (vbi_list_empty(&worker->open_ops))
-        atomic_store_explicit(&worker->background.has_open_ops, false, memory_order_release);
+    vbi_op_drop_buffer(worker, op);
 }
 
 static bool relies_on(const struct vbi_op *op, const vb_mem *mem)
@@ -57,7 +50,10 @@ void vbi_op_retire(struct vbi_op *op)
     vbi_flushes_of(conn)->untold -= op->is_untold_failure;
     if (vbi_conn_owes_writable(conn))
         vbi_conn_mark_ready(conn);
-    free(op);
+    if (op->is_pooled)
+        vbi_op_pool_clear_and_put(conn->worker, op);
+    else
+        free(op);
     vbi_conn_drop(conn);
 }
 

@@ -15,7 +15,18 @@ int vbi_op_await_works(struct vbi_op *op, enum vbi_op_state state);
 void vbi_op_retire(struct vbi_op *op);
 
 /* Note that the async @op uses its buffer until it finishes. */
-void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op);
+static inline void vbi_op_hold_buffer(struct vbi_worker *worker, struct vbi_op *op)
+{
+    vbi_append(&worker->open_ops, &op->open_node);
+    atomic_store_explicit(&worker->background.has_open_ops, true, memory_order_relaxed);
+}
+
+static inline void vbi_op_drop_buffer(struct vbi_worker *worker, struct vbi_op *op)
+{
+    vbi_remove(&op->open_node);
+    if (vbi_list_empty(&worker->open_ops))
+        atomic_store_explicit(&worker->background.has_open_ops, false, memory_order_release);
+}
 
 /* How many async operations, of any context that shares @mem, rely on it without naming it. */
 unsigned vbi_ops_relying_on(const struct vbi_worker *worker, const vb_mem *mem);

@@ -21,6 +21,7 @@
 #include "protocol/rendezvous.h"
 #include "protocol/resend.h"
 #include "protocol/rma.h"
+#include "protocol/short_frames.h"
 #include "protocol/tagged.h"
 
 enum {
@@ -167,11 +168,14 @@ static struct vbi_fast_path fast_path(const struct vbi_conn *conn)
         return fast;
     const struct vbi_lane *lane = vbi_first_lane(conn);
     uint32_t most = VBI_MIN(conn->rails[0]->credits[0].max_body, conn->terms.max_message);
-    fast.is_open = lane->max_inline >= VBI_FRAME_HEAD;
+    fast.link = lane->max_inline >= VBI_FRAME_HEAD ? lane->link : NULL;
     if (lane->link->transport->reserve)
         fast.direct_bytes = most + 1;
-    else if (fast.is_open)
+    else if (fast.link)
         fast.inline_bytes = VBI_MIN(most, lane->max_inline - VBI_FRAME_HEAD) + 1;
+    if (fast.inline_bytes > VBI_SHORT_MAX && vbi_short_frames_prepare(conn->rails[0]))
+        fast.short_lengths = VBI_SHORT_MAX - VBI_SHORT_MIN + 1;
+    fast.in_head = lane->link->own.id << 8 | VBI_EAGER;
     return fast;
 }
 
@@ -275,7 +279,7 @@ void vbi_worker_settle(struct vbi_worker *worker)
     } while (worker->is_signalled);
 }
 
-static inline int finish_poll(struct vbi_worker *worker, int count)
+int vbi_finish_poll(struct vbi_worker *worker, int count)
 {
     if (VBI_UNLIKELY(atomic_load_explicit(&worker->is_signalled, memory_order_relaxed))) {
         vbi_worker_settle(worker);
@@ -300,7 +304,7 @@ int vbi_progress_fully(struct vbi_worker *worker)
         vbi_worker_unblock(worker, UINT32_MAX);
     if (VBI_UNLIKELY(worker->callbacks.next_at != VBI_NEVER))
         vbi_callbacks_expire(worker);
-    return finish_poll(worker, count);
+    return vbi_finish_poll(worker, count);
 }
 
 int vbi_worker_prepare_sleep(struct vbi_worker *worker)
@@ -316,12 +320,4 @@ int vbi_worker_prepare_sleep(struct vbi_worker *worker)
     }
     vbi_worker_arm(worker);
     return vbi_progress_fully(worker);
-}
-
-int vbi_progress(struct vbi_worker *worker)
-{
-    if (VBI_UNLIKELY(!worker->polls_to_full))
-        return vbi_progress_fully(worker);
-    worker->polls_to_full--;
-    return finish_poll(worker, vbi_worker_poll(worker, VBI_POLL_QUICKLY));
 }

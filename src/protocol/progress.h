@@ -27,11 +27,22 @@ void vbi_conn_report(struct vbi_conn *conn);
 /* Run, and handle notices until none is left. They may hold links of ended connections. */
 void vbi_worker_settle(struct vbi_worker *worker);
 
-/* Poll, and act on what is there, without waiting. Returns how many things happened. */
-int vbi_progress(struct vbi_worker *worker);
+/* Act on what a poll has found. Adds to its @count of things that happened. */
+int vbi_finish_poll(struct vbi_worker *worker, int count);
 
-/* The same, leaving out nothing that it does only now and then. */
+/* Poll, and act on what is there, without waiting. Returns how many things happened. */
 int vbi_progress_fully(struct vbi_worker *worker);
+
+/* The same, leaving out most times what is needed only now and then. */
+static inline int vbi_progress(struct vbi_worker *worker)
+{
+    if (VBI_UNLIKELY(!worker->polls_to_full))
+        return vbi_progress_fully(worker);
+    worker->polls_to_full--;
+    int count = vbi_worker_poll_quickly(worker);
+    bool is_signalled = atomic_load_explicit(&worker->is_signalled, memory_order_relaxed);
+    return VBI_UNLIKELY(is_signalled || worker->has_tasks) ? vbi_finish_poll(worker, count) : count;
+}
 
 /* For one who will wait on the worker's descriptor: clear it, arm it, and poll. Gives as above. */
 int vbi_worker_prepare_sleep(struct vbi_worker *worker);

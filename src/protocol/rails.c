@@ -4,6 +4,7 @@
 #include "protocol/counters.h"
 #include "protocol/message.h"
 #include "protocol/remote_access.h"
+#include "protocol/short_frames.h"
 
 struct vbi_rail *vbi_rail_create(struct vbi_conn *conn, struct vbi_link *link)
 {
@@ -33,6 +34,7 @@ void vbi_rail_start(struct vbi_rail *rail, uint32_t peer_origin)
 {
     rail->link->owner = rail->conn;
     rail->conn->refs++;
+    vbi_worker_use(rail->conn->worker, rail->link->iface);
     rail->link->transport->start(rail->link, peer_origin);
 }
 
@@ -50,13 +52,6 @@ bool vbi_rail_has_failed(const struct vbi_rail *rail)
         if (rail->link->lanes[i].queue->failure)
             return true;
     return rail->is_untrusted || rail->link->has_failed;
-}
-
-static bool is_older(struct vbi_work *a, struct vbi_work *b)
-{
-    int32_t ahead = (int32_t)(vbi_work_seq(a) - vbi_work_seq(b));
-    return ahead ? ahead < 0
-                 : !vbi_work_is_frame(a) && (vbi_work_is_frame(b) || a->order < b->order);
 }
 
 /* Hand the works of a stopped queue back to their connections; of a working one, only @conn's. */
@@ -78,14 +73,8 @@ static void take_back(struct vbi_send_queue *queue, const struct vbi_conn *conn)
             vbi_work_finish(work, false); /* It applied only to the stopped link. */
             continue;
         }
-        struct vbi_recovery *recovery = &work->conn->recovery;
-        bool follows_last = last && last->conn == work->conn && is_older(last, work);
-        struct vbi_work **place = follows_last ? &last->next : &recovery->resend;
-        while (*place && is_older(*place, work))
-            place = &(*place)->next;
-        work->next = *place;
-        *place = last = work;
-        recovery->has_unjudged_works = true;
+        vbi_work_return(work, last);
+        last = work;
     }
 }
 
@@ -116,6 +105,7 @@ void vbi_rail_stop(struct vbi_rail *rail)
                                     (rail->is_untrusted || must_stop_shared(first, rail->conn)));
     for (unsigned i = 0; i < link->lane_count; i++)
         take_back(link->lanes[i].queue, rail->conn);
+    vbi_short_frames_take_back(rail);
     vbi_access_forget_rail(rail);
     vbi_worker_unblock(rail->conn->worker, UINT32_MAX); /* Its send slots are free again. */
 }

@@ -4,10 +4,12 @@
 #include "protocol/control.h"
 #include "protocol/counters.h"
 #include "protocol/eager.h"
+#include "protocol/fast_arrival.h"
 #include "protocol/match.h"
 #include "protocol/recall.h"
 #include "protocol/recovery.h"
 #include "protocol/rendezvous.h"
+#include "protocol/short_frames.h"
 #include "protocol/tagged.h"
 
 static int on_message_part(struct vbi_conn *conn, const struct vbi_msg *frame)
@@ -48,7 +50,7 @@ static int on_close(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     uint32_t expected = vbi_load32(frame->body);
     /* What the peer carried out before it closed may have completed since this poll looked. */
-    if (conn->streams[VBI_USER_STREAM].works_open)
+    if (vbi_stream_is_unconfirmed(&conn->streams[VBI_USER_STREAM]))
         vbi_worker_poll(conn->worker, VBI_DRAIN_SENDS);
     vbi_conn_end(conn, vbi_fail(VB_ECLOSED, "closed", "%s closed the connection", conn->peer),
                  &expected);
@@ -130,7 +132,7 @@ static int hold_for_later(struct vbi_conn *conn, struct vbi_msg *frame)
         vbi_msg_free(frame); /* sent again after a failure */
         return 0;
     }
-    conn->in.is_clear = false;
+    conn->in.is_clear = conn->events.is_plain = false;
     VBI_TRY(vbi_msg_copy_out(&frame, true));
     vbi_insert_before(place, &frame->node);
     return 0;
@@ -230,9 +232,15 @@ static int receive(struct vbi_lane *lane, struct vbi_frame *frame)
     return accept_frame(credits, frame, head, 0);
 }
 
-void vbi_on_received(struct vbi_lane *lane, struct vbi_frame *frame)
+static VBI_NEVER_INLINE void receive_or_end(struct vbi_lane *lane, struct vbi_frame *frame)
 {
     int rc = receive(lane, frame);
     if (VBI_UNLIKELY(rc < 0))
         vbi_conn_end(lane->link->owner, rc, NULL);
+}
+
+void vbi_on_received(struct vbi_lane *lane, struct vbi_frame *frame)
+{
+    if (!vbi_report_arrival(lane, frame))
+        receive_or_end(lane, frame);
 }

@@ -36,6 +36,8 @@ static void acknowledge_by_messages(struct vbi_work *first, uint32_t expected)
 
 static int check_resumable(const struct vbi_conn *conn, uint32_t expected)
 {
+    if (conn->recovery.lacks_works)
+        return vbi_no_memory();
     bool has_expected = expected == conn->next_seq;
     for (struct vbi_work *work = conn->recovery.resend; work; work = work->next) {
         has_expected |= vbi_work_is_frame(work) && vbi_work_seq(work) == expected;

@@ -30,6 +30,25 @@ void vbi_work_recycle(struct vbi_work *work)
     worker->spare_works = work;
 }
 
+static bool is_older(struct vbi_work *a, struct vbi_work *b)
+{
+    int32_t ahead = (int32_t)(vbi_work_seq(a) - vbi_work_seq(b));
+    return ahead ? ahead < 0
+                 : !vbi_work_is_frame(a) && (vbi_work_is_frame(b) || a->order < b->order);
+}
+
+void vbi_work_return(struct vbi_work *work, struct vbi_work *last)
+{
+    struct vbi_recovery *recovery = &work->conn->recovery;
+    bool follows_last = last && last->conn == work->conn && is_older(last, work);
+    struct vbi_work **place = follows_last ? &last->next : &recovery->resend;
+    while (*place && is_older(*place, work))
+        place = &(*place)->next;
+    work->next = *place;
+    *place = work;
+    recovery->has_unjudged_works = true;
+}
+
 static inline int take_bounce(struct vbi_work *work, struct vbi_device *device, bool for_read,
                               unsigned held)
 {

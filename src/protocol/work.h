@@ -94,6 +94,9 @@ static inline void vbi_work_enqueue(struct vbi_work *work, const struct vbi_lane
 int vbi_work_take(struct vbi_conn *conn, enum vbi_work_kind kind, struct vbi_work **work);
 void vbi_work_recycle(struct vbi_work *work);
 
+/* Put @work in its place in `recovery.resend`. The @last that was put there saves a search. */
+void vbi_work_return(struct vbi_work *work, struct vbi_work *last);
+
 /* Give @work a bounce buffer for work->len bytes. */
 int vbi_work_bounce(struct vbi_work *work, struct vbi_device *device, bool for_read);
 

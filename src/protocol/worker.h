@@ -44,7 +44,7 @@ enum {
 /* What one thread holds of its last poll. */
 struct vbi_borrower {
     struct vbi_list lent; /* vbi_msg: those that are in the tree come first */
-    struct vbi_conn **conns;
+    struct vbi_conn **conns, *last_conn;
     uint32_t conn_count, conn_room;
     struct vbi_thread *thread;
     struct vbi_node node;
@@ -132,9 +132,16 @@ struct vbi_callbacks {
     unsigned open_calls; /* that callbacks carry out, and that may let a blocked peer go on */
 };
 
+/* What is left of the array of a vb_poll(), while arrivals may go straight there. */
+struct vbi_sink {
+    struct vb_event *next, *end;
+};
+
 struct vbi_worker {
     struct vbi_lock lock;
     struct vbi_work *spare_works;
+    struct vbi_op *spare_ops; /* see op_pool.h */
+    struct vbi_sink sink;
     uint32_t polls_to_full; /* until one does what is needed only now and then */
     atomic_uint full_polls; /* by which the progress thread sees that it is not needed */
     atomic_bool is_signalled;
@@ -157,9 +164,10 @@ struct vbi_worker {
     struct vbi_list unread;   /* has messages that could be taken in */
     struct vbi_list unfit;    /* has more of them than fit, as this wait has found */
     struct vbi_list probed;   /* has sent a deadlock probe */
-    unsigned unended_conns;
+    unsigned unended_conns, pooled_ops;
 
-    struct vbi_iface *ifaces[VBI_TRANSPORTS]; /* NULL for a transport that it does not have */
+    struct vbi_iface *ifaces[VBI_TRANSPORTS];   /* NULL for a transport that it does not have */
+    struct vbi_iface *used[VBI_TRANSPORTS + 1]; /* those that have carried traffic, and then NULL */
     const struct vbi_hooks *hooks;
     struct vbi_domain *domain;
     struct vbi_tuning tuning;
@@ -197,11 +205,16 @@ void vbi_worker_signal(struct vbi_worker *worker);
 /* Have the progress thread look again soon. */
 void vbi_background_rouse(struct vbi_background *background);
 
+static inline bool vbi_background_expects(const struct vbi_worker *worker)
+{
+    return atomic_load_explicit(&worker->background.expects_work, memory_order_relaxed);
+}
+
 /* From any thread: work has begun that must go on while the program makes no call. */
 static inline void vbi_background_expect(struct vbi_worker *worker)
 {
     struct vbi_background *background = &worker->background;
-    if (VBI_LIKELY(atomic_load_explicit(&background->expects_work, memory_order_relaxed)))
+    if (VBI_LIKELY(vbi_background_expects(worker)))
         return;
     background->expects_work = true;
     if (!background->is_hasty)
@@ -216,6 +229,23 @@ static inline int vbi_worker_poll(struct vbi_worker *worker, enum vbi_poll how)
         if (worker->ifaces[i])
             count += worker->ifaces[i]->transport->poll(worker->ifaces[i], how);
     return count;
+}
+
+/* The same with VBI_POLL_QUICKLY, for the ifaces that vbi_worker_use() has named. */
+static inline int vbi_worker_poll_quickly(struct vbi_worker *worker)
+{
+    int count = 0;
+    for (struct vbi_iface **iface = worker->used; *iface; iface++)
+        count += (*iface)->transport->poll(*iface, VBI_POLL_QUICKLY);
+    return count;
+}
+
+static inline void vbi_worker_use(struct vbi_worker *worker, struct vbi_iface *iface)
+{
+    struct vbi_iface **place = worker->used;
+    while (*place && *place != iface)
+        place++;
+    *place = iface;
 }
 
 static inline void vbi_worker_defer_doorbell(struct vbi_worker *worker)

@@ -372,11 +372,23 @@ struct vbi_transport {
     void (*close)(struct vbi_iface *iface);
 };
 
+static inline bool vbi_queue_has_room(const struct vbi_send_queue *queue,
+                                      const struct vbi_link *link)
+{
+    uint32_t in_flight = (uint32_t)queue->posted - (uint32_t)queue->completed;
+    return in_flight < queue->limit &&
+           (VBI_LIKELY(link->iface->room > 0) || in_flight < VBI_OWN_SLOTS);
+}
+
 static inline bool vbi_lane_has_room(const struct vbi_lane *lane)
 {
-    uint32_t in_flight = (uint32_t)lane->queue->posted - (uint32_t)lane->queue->completed;
-    return in_flight < lane->queue->limit &&
-           (VBI_LIKELY(lane->link->iface->room > 0) || in_flight < VBI_OWN_SLOTS);
+    return vbi_queue_has_room(lane->queue, lane->link);
+}
+
+/* The same for its first lane. */
+static inline bool vbi_link_has_room(const struct vbi_link *link)
+{
+    return vbi_queue_has_room(link->lanes[0].queue, link);
 }
 
 /* Give up a link that was never started. */

@@ -1,0 +1,142 @@
+/* vb_send(). Where it can, it takes the fast path. */
+#include "api/fast_options.h"
+#include "api/tagged.h"
+#include "protocol/fast_events.h"
+#include "protocol/fast_path.h"
+
+#include <verbena/transfer.h>
+
+static const vb_op no_options = {.size = sizeof no_options};
+
+/* A call that yields no event needs no record once its message is posted. */
+static inline bool is_quiet(const vb_op *op)
+{
+    return !op->flags || (op->flags & ~VB_MORE) == (VB_ASYNC | VB_QUIET);
+}
+
+static inline bool has_event(const vb_op *op)
+{
+    return (op->flags & ~VB_MORE) == VB_ASYNC;
+}
+
+static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
+{
+    const struct vbi_worker *worker = ep->conn.worker;
+    return (len <= vbi_bounce_max(&worker->bounces) || len < ep->conn.fast.direct_bytes) &&
+           !(op->mem && len >= worker->tuning.zero_copy_bytes);
+}
+
+static VBI_ALWAYS_INLINE bool post(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    struct vbi_conn *conn = &ep->conn;
+    if (!buf || vbi_is_signalled(conn->worker) ||
+        (op->mem && !vbi_ep_can_use(ep, op->mem, buf, len)))
+        return false;
+    if (vbi_may_send_short(conn, len))
+        return vbi_send_short(conn, buf, len, op->flags & VB_MORE) == 0;
+    if (VBI_LIKELY(vbi_may_send_inline(conn, VBI_USER_STREAM, len)))
+        return vbi_send_inline(conn, VBI_USER_STREAM, buf, len, op->flags & VB_MORE) == 0;
+    if (conn->fast.direct_bytes && is_copied(ep, len, op) &&
+        vbi_send_direct(conn, VBI_USER_STREAM, buf, len))
+        return true;
+    conn->worker->has_more = op->flags & VB_MORE;
+    bool is_sent =
+        is_copied(ep, len, op) && vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
+    conn->worker->has_more = false;
+    return is_sent;
+}
+
+/* Whether the message has been posted, with its event if it has one. */
+static VBI_NEVER_INLINE bool send_at_once(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    struct vbi_conn *conn = &ep->conn;
+    if (!vbi_is_untagged(op) ||
+        !(is_quiet(op) || (has_event(op) && vbi_prepare_record(conn, VBI_OPEN_OTHERS))) ||
+        !post(ep, buf, len, op))
+        return false;
+    if (has_event(op))
+        vbi_record_done(conn, op->user);
+    return true;
+}
+
+/*
+ * A program that never polls while it posts would queue behind the first full send queue, and then
+ * keep that backlog topped up for good. So an async send first looks for room that has come free.
+ */
+static bool send_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    if (!(op->flags & VB_ASYNC) || ep->conn.state != VBI_ESTABLISHED || !is_copied(ep, len, op))
+        return false;
+    vbi_progress(ep->conn.worker);
+    return send_at_once(ep, buf, len, op);
+}
+
+static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    if (vbi_asks_for_tag(op))
+        return vbi_send_tagged(ep, "vb_send()", buf, len, op);
+    if (op && vbi_is_untagged(op) && send_after_polling(ep, buf, len, op))
+        return 0;
+    struct vbi_call call;
+    VBI_TRY(vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, VBI_ASYNC_FLAGS | VB_IOV));
+    VBI_TRY(vbi_check_untagged(&call));
+    VBI_TRY(vbi_call_buffer(&call, buf, len));
+    return vbi_call_run(&call);
+}
+
+static VBI_NEVER_INLINE int send_entering(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    VBI_ENTER_EP(ep, "vb_send()");
+    return send_at_once(ep, buf, len, op ? op : &no_options) ? 0 : send_recorded(ep, buf, len, op);
+}
+
+/*
+ * The favoured thread calls the next three with the lock, and they leave it. They are not inlined,
+ * so that vb_send() of a short message saves few registers.
+ */
+static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    bool is_sent = send_at_once(ep, buf, len, op ? op : &no_options);
+    vbi_lock_leave_favoured();
+    return is_sent ? 0 : send_entering(ep, buf, len, op);
+}
+
+static VBI_NEVER_INLINE int send_directly(vb_ep *ep, const void *buf, size_t len)
+{
+    if (!vbi_send_direct(&ep->conn, VBI_USER_STREAM, buf, len))
+        return send_any(ep, buf, len, NULL);
+    vbi_lock_leave_favoured();
+    return 0;
+}
+
+static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t len,
+                                              const vb_op *op)
+{
+    struct vbi_conn *conn = &ep->conn;
+    if (!vbi_is_untagged(op) || op->mem || !vbi_may_send_short(conn, len))
+        return send_any(ep, buf, len, op);
+    if (has_event(op) && vbi_may_record(conn, VBI_OPEN_OTHERS))
+        vbi_record_done(conn, op->user);
+    else if (!is_quiet(op))
+        return send_any(ep, buf, len, op);
+    int rc = vbi_send_short(conn, buf, len, op->flags & VB_MORE);
+    vbi_lock_leave_favoured();
+    return rc;
+}
+
+int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
+{
+    struct vbi_thread *self = vbi_self;
+    struct vbi_worker *worker = VBI_LIKELY(ep) ? ep->conn.worker : NULL;
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(worker))
+        return send_entering(ep, buf, len, op);
+    if (VBI_UNLIKELY(!buf || vbi_is_signalled(worker)))
+        return send_any(ep, buf, len, op);
+    if (op)
+        return send_with_options(ep, buf, len, op);
+    if (!vbi_may_send_short(&ep->conn, len))
+        return send_directly(ep, buf, len);
+    int rc = vbi_send_short(&ep->conn, buf, len, false);
+    vbi_lock_leave_as(self);
+    return rc;
+}
