@@ -17,6 +17,6 @@ ucx_threads() {
     [[ $1 == spinlock ]] || uses_mutex=y
     needs bench_threads_ucx
     "${limit[@]}" "${fabric[@]}" env "${ucx_settings[@]}" "${ucx_rc[@]}" \
-        UCX_LOG_FILE=stderr UCX_USE_MT_MUTEX=$uses_mutex BENCH_WINDOW="$2" BENCH_SPINS="$3" \
+        UCX_USE_MT_MUTEX=$uses_mutex BENCH_WINDOW="$2" BENCH_SPINS="$3" \
         "$peers/bench_threads_ucx" "$BENCH_CPUS" "${@:4}" "$time_ms" | figures
 }
