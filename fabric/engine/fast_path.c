@@ -17,6 +17,14 @@ enum {
     RECEIVE_ACCESS = LOCAL_ACCESS | IBV_ACCESS_LOCAL_WRITE | ACCESS_TOOK_MESSAGES
 };
 
+/* On iWARP a read needs other rights, and takes the slow path. */
+static bool may_read(const struct qp *qp)
+{
+    const struct path *path = &qp->path;
+    return path->settings.access & IBV_ACCESS_REMOTE_READ && path->settings.max_dest_rd_atomic &&
+           qp->port->link != MODEL_IWARP;
+}
+
 void fast_path_open(struct qp *qp)
 {
     struct path *path = &qp->path;
@@ -25,7 +33,8 @@ void fast_path_open(struct qp *qp)
     path->fast = (struct fast_path){
         .opcodes = 1 << IBV_WR_SEND |
                    (qp->port->link == MODEL_IWARP ? 0 : 1 << IBV_WR_SEND_WITH_IMM) |
-                   (path->settings.access & IBV_ACCESS_REMOTE_WRITE ? 1 << IBV_WR_RDMA_WRITE : 0),
+                   (path->settings.access & IBV_ACCESS_REMOTE_WRITE ? 1 << IBV_WR_RDMA_WRITE : 0) |
+                   (may_read(qp) ? 1 << IBV_WR_RDMA_READ : 0),
         .max_bytes = {min_u64(path->safe_bytes, MAX_FAST_PATH_BYTES),
                       min_u64(path->safe_bytes, qp->cap.max_inline_data)},
         .rq = arena_offset(path->sink.rq),
@@ -186,6 +195,14 @@ static inline bool execute(struct qp *qp, const struct ibv_send_wr *wr,
     return source && send_message(path, wr, source, buffer->length, true);
 }
 
+static inline void count_executed(struct qp *qp, bool is_read, uint32_t length)
+{
+    uint32_t packets = count_packets(length, qp->settings.mtu);
+    qp->psn += packets;
+    record_expect_psn(qp->path.responder, qp->path.status, qp->psn);
+    counters_add(qp->record, is_read, packets, length);
+}
+
 static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
                                const struct ibv_sge *buffer)
 {
@@ -199,12 +216,8 @@ static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
     access_begin(this_accessor, path->sink.scope.owner, path->sink.scope.number,
                  wr->opcode == IBV_WR_RDMA_WRITE ? wr->wr.rdma.rkey : 0);
     bool done = execute(qp, wr, buffer);
-    if (LIKELY(done)) {
-        uint32_t packets = count_packets(length, qp->settings.mtu);
-        qp->psn += packets;
-        record_expect_psn(path->responder, path->status, qp->psn);
-        counters_add(qp->record, false, packets, length);
-    }
+    if (LIKELY(done))
+        count_executed(qp, false, length);
     access_end(this_accessor);
     return done;
 }
@@ -229,10 +242,45 @@ static NOINLINE_FLAT bool send_list(struct qp *qp, const struct ibv_send_wr *wr,
     return send_buffer(qp, &whole, &(struct ibv_sge){(uintptr_t)bytes, total, 0});
 }
 
+static inline bool load(struct qp *qp, const struct ibv_send_wr *wr)
+{
+    struct path *path = &qp->path;
+    const struct ibv_sge *buffer = wr->sg_list;
+    struct ibv_sge range = {wr->wr.rdma.remote_addr, buffer->length, wr->wr.rdma.rkey};
+    struct cached_key *cached = &path->fast.read_source;
+    if (!path_is_current(path, qp_destination(qp, wr)) ||
+        !key_allows(&path->fast.read_target, &qp->scope, *buffer,
+                    LOCAL_ACCESS | IBV_ACCESS_LOCAL_WRITE) ||
+        !key_allows(cached, &path->sink.scope, range, IBV_ACCESS_REMOTE_READ) || !cached->view ||
+        rq_may_cover(path->sink.rq, &range))
+        return false;
+    checker_acquire(shared);
+    copy_small_or_large((char *)buffer->addr, view_at(cached, range.addr), range.length);
+    checker_release(shared);
+    return !access_is_revoked(this_accessor);
+}
+
+static NOINLINE_FLAT bool read_bytes(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
+{
+    struct path *path = &qp->path;
+    if (wr->num_sge != 1 || wr->send_flags & IBV_SEND_INLINE || !qp->settings.max_rd_atomic ||
+        wr->sg_list->length > path->fast.max_bytes[0])
+        return false;
+    *length = wr->sg_list->length;
+    access_begin(this_accessor, path->sink.scope.owner, path->sink.scope.number, wr->wr.rdma.rkey);
+    bool done = load(qp, wr);
+    if (LIKELY(done))
+        count_executed(qp, true, *length);
+    access_end(this_accessor);
+    return done;
+}
+
 bool fast_path_send(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
 {
-    if (UNLIKELY((unsigned)wr->opcode > IBV_WR_SEND_WITH_IMM ||
-                 !(qp->path.fast.opcodes >> wr->opcode & 1) || !this_accessor))
+    if (UNLIKELY((unsigned)wr->opcode > IBV_WR_SEND_WITH_IMM))
+        return wr->opcode == IBV_WR_RDMA_READ && qp->path.fast.opcodes >> IBV_WR_RDMA_READ & 1 &&
+               this_accessor && read_bytes(qp, wr, length);
+    if (UNLIKELY(!(qp->path.fast.opcodes >> wr->opcode & 1) || !this_accessor))
         return false;
     if (UNLIKELY(wr->num_sge != 1))
         return send_list(qp, wr, length);

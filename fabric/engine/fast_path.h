@@ -1,6 +1,6 @@
 /*
- * The fast path: a SEND or RDMA WRITE on a reliable connection that has already worked, into a ring
- * slot or into memory that this process has mapped.
+ * The fast path: a SEND, RDMA WRITE or RDMA READ on a reliable connection that has already worked,
+ * with a ring slot or with memory that this process has mapped.
  *
  * It caches the results of the slow path's checks (request.h), and only tests that they are still
  * valid. It never fails: in any unusual case it returns false having changed nothing, and the

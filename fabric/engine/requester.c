@@ -195,9 +195,7 @@ static inline bool post_fast(struct qp *qp, const struct ibv_send_wr *wr)
     if (is_signalled(qp, wr))
         completer_signal(qp, sequence,
                          (struct ibv_wc){.wr_id = wr->wr_id,
-                                         .opcode = wr->opcode == IBV_WR_RDMA_WRITE
-                                                       ? IBV_WC_RDMA_WRITE
-                                                       : IBV_WC_SEND,
+                                         .opcode = operations_by_opcode[wr->opcode].completion,
                                          .byte_len = length});
     return true;
 }
