@@ -9,6 +9,7 @@
 
 #include <inttypes.h>
 #include <mpi.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -22,6 +23,17 @@ static int rank, ranks, window;
 static MPI_Request *window_requests;
 static char *out, *in;
 static uint64_t call_count;
+
+#ifdef MPICH_VERSION
+/*
+ * MPICH 5 yields after each empty poll, whatever its settings, and so takes several times as long.
+ * Its ranks have a CPU each here, so this takes the place of the C library's function.
+ */
+__attribute__((visibility("default"))) int sched_yield(void)
+{
+    return 0;
+}
+#endif
 
 static uint64_t max_over_ranks(uint64_t ns)
 {

@@ -11,3 +11,8 @@ our_collectives() {
 mpi_collectives() {
     mpi_job "$1" broadcast,gather,all-to-all,all-reduce 8 4096 1048576 | figures
 }
+
+# mpi_startup RANKS. UCX's default queues take four times the memory, and the time to fill it.
+mpi_startup() {
+    with UCX_{RC,UD}_VERBS_{RX_QUEUE_LEN=256,TX_BUFS_GROW=64} mpi_job "$1" connect 8
+}
