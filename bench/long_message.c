@@ -74,7 +74,8 @@ int main(int argc, char **argv)
 
     for (size_t i = 0; i < size / sizeof *words && !rank; i++)
         words[i] = i;
-    must(vb_barrier(group, NULL));
+    /* A rank that is blocked in another call would take the message into the library's memory. */
+    must(rank ? vb_send(ep, "", 0, NULL) : vb_recv(ep, NULL, 0, NULL, NULL));
     uint64_t start_ns = meter_now_ns();
     transfer(size);
     const uint64_t *ends = swap(meter_now_ns());

@@ -28,9 +28,9 @@ enum vbi_frame_type {
     VBI_NOTIFY,   /* value (8) */
     VBI_RTS,      /* length (7), flags (1), then perhaps keys; see remote_access.h */
 
-    VBI_DATA,    /* the RTS's sequence number (4), bytes left of the range (8), the next of them */
-    VBI_CTS,     /* the RTS's sequence number (4), the range's length (8), then perhaps keys */
-    VBI_FIN,     /* the RTS's sequence number (4) */
+    VBI_DATA, /* the RTS's sequence number (4), bytes left of the range (8), the next of them */
+    VBI_CTS,  /* the RTS's sequence number (4), the range's length (7), flags (1), perhaps keys */
+    VBI_FIN,  /* the RTS's sequence number (4) */
     VBI_DECLINE, /* the same */
     VBI_RECALL,  /* the same, from the sender; see recall.h */
     VBI_WINDOW,  /* bytes consumed (4) of each stream */
@@ -62,8 +62,15 @@ enum {
     VBI_FRAME_CHARGE = 128, /* what a message costs of the window besides its bytes */
     VBI_FRAGMENT_HEADER = 12,
     VBI_TAG_BYTES = 8,
+    VBI_LENGTH_BYTES = 7, /* in an RTS or a CTS */
     VBI_ALERT_BYTES = 48,
     VBI_DEADLOCK_PROBE_BYTES = 53,
+};
+
+enum {
+    VBI_IS_REGISTERED = 1, /* the flags of an RTS */
+    VBI_TAKES_SLICES = 2,
+    VBI_IS_SLICE = 1, /* that of a CTS */
 };
 
 static inline bool vbi_frame_reveals_puts(unsigned type)

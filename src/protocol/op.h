@@ -30,6 +30,7 @@ enum vbi_op_state {
     VBI_OP_AWAITS_CTS,
     VBI_OP_OWES_RECALL, /* see recall.h */
     VBI_OP_SENDING_DATA,
+    VBI_OP_SENDING_SLICES, /* see slices.h */
     VBI_OP_DECLINED,
 
     VBI_OP_AWAITS_INTAKE,   /* a tagged receive whose message is still being taken in */

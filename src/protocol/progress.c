@@ -154,6 +154,8 @@ static int post_what_can_be(struct vbi_conn *conn)
     VBI_TRY(advance(&conn->streams[VBI_PRIVATE_STREAM].pending, pending_step));
     VBI_TRY(advance(&conn->streams[VBI_USER_STREAM].pending, pending_step));
     VBI_TRY(advance(&ops[VBI_OP_SENDING_DATA], vbi_data_step));
+    VBI_EACH_SAFE (op, &ops[VBI_OP_SENDING_SLICES], struct vbi_op, node)
+        VBI_TRY(unless_waiting(vbi_slices_step(op)));
     VBI_TRY(advance(&ops[VBI_OP_INVALIDATING], vbi_invalidate_step));
     VBI_TRY(advance(&ops[VBI_OP_DECLINED], vbi_declined_step));
     return conn->close_state == VBI_OPEN ? 0 : vbi_close_step(conn);

@@ -12,6 +12,11 @@ enum {
     UNKNOWN_MBPS = 100000,
 };
 
+uint64_t vbi_wire_ns(const struct vbi_link *link, uint64_t bytes)
+{
+    return bytes * 8000 / (link->speed_mbps ? link->speed_mbps : UNKNOWN_MBPS);
+}
+
 bool vbi_has_rails(struct vbi_conn *conn)
 {
     if (vbi_rail_is_on_host(conn->rails[0]))
@@ -57,7 +62,7 @@ static uint64_t finish_ns(const struct vbi_rail *rail, size_t len)
 {
     const struct vbi_link *link = rail->link;
     uint64_t cost = rail->bytes_open + (uint64_t)requests_open(rail) * VBI_REQUEST_COST + len;
-    return link->latency_ns + cost * 8000 / (link->speed_mbps ? link->speed_mbps : UNKNOWN_MBPS);
+    return link->latency_ns + vbi_wire_ns(link, cost);
 }
 
 struct choice {

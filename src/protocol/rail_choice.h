@@ -14,6 +14,9 @@ enum {
     VBI_REQUEST_COST = 512 /* bytes that a link carries in the time that a card needs for one */
 };
 
+/* How long @bytes occupy the link. */
+uint64_t vbi_wire_ns(const struct vbi_link *link, uint64_t bytes);
+
 /* Whether the connection has several rails. The first call asks for them. */
 bool vbi_has_rails(struct vbi_conn *conn);
 

@@ -15,6 +15,8 @@ enum {
 struct vbi_access {
     struct vbi_node node;
     struct vbi_region own; /* describes the bytes even if they are not registered */
+    bool uses_slices;
+    struct vbi_list slices;
     unsigned count;
     struct bound_window {
         struct vbi_rail *rail;
@@ -31,10 +33,12 @@ static bool create(struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned rig
     if (!op->access)
         return false;
     /* Its bytes are looked at only after a completion, so their order does not matter. */
-    const struct vbi_region *home = vbi_op_home(op);
-    unsigned access = rights | VBI_ACCESS_RELAXED | (home->access & VBI_ACCESS_READ_ONLY);
-    op->access->own =
-        (struct vbi_region){.domain = home->domain, .base = bytes, .len = len, .access = access};
+    unsigned access =
+        rights | VBI_ACCESS_RELAXED | (op->mem ? op->mem->region.access & VBI_ACCESS_READ_ONLY : 0);
+    op->access->own = (struct vbi_region){
+        .domain = op->conn->worker->domain, .base = bytes, .len = len, .access = access};
+    op->access->uses_slices = false;
+    vbi_list_init(&op->access->slices);
     op->access->count = 0;
     vbi_append(&op->conn->accesses, &op->access->node);
     return true;
@@ -181,6 +185,57 @@ int vbi_access_invalidate(struct vbi_op *op)
     return 0;
 }
 
+bool vbi_access_use_slices(struct vbi_op *op)
+{
+    if (!op->access && !create(op, NULL, 0, 0))
+        return false;
+    op->access->uses_slices = true;
+    return true;
+}
+
+struct vbi_list *vbi_access_slices(const struct vbi_op *op)
+{
+    return op->access && op->access->uses_slices ? &op->access->slices : NULL;
+}
+
+struct vbi_slice *vbi_slice_add(struct vbi_op *op, uint64_t offset, uint64_t len)
+{
+    struct vbi_slice *slice = calloc(1, sizeof *slice);
+    if (!slice)
+        return NULL;
+    slice->offset = offset;
+    slice->len = len;
+    vbi_append(&op->access->slices, &slice->node);
+    return slice;
+}
+
+void vbi_slice_free(struct vbi_slice *slice)
+{
+    vbi_region_unpin(&slice->own);
+    vbi_memlock_give_back(slice->own.len);
+    vbi_unlist(&slice->node);
+    free(slice);
+}
+
+bool vbi_slice_pin(const struct vbi_op *op, struct vbi_slice *slice, struct vbi_device *device)
+{
+    struct vbi_domain *domain = op->conn->worker->domain;
+    if (slice->len > vbi_memlock_spare() || !vbi_domain_can_register_whole(domain, slice->len))
+        return false;
+    unsigned rights = op->kind == VBI_OP_RECV ? VBI_ACCESS_WRITE : VBI_ACCESS_READ_ONLY;
+    slice->own = (struct vbi_region){.domain = domain,
+                                     .base = op->span.base + slice->offset,
+                                     .len = slice->len,
+                                     .access = rights | VBI_ACCESS_RELAXED};
+    int rc = vbi_region_pin(&slice->own, device);
+    if (rc < 0)
+        vbi_log("part of a transfer is copied: %s", vb_error());
+    if (rc < 0 || vbi_region_has_lost(&slice->own, device))
+        slice->own = (struct vbi_region){0};
+    vbi_memlock_borrow(slice->own.len);
+    return slice->own.len;
+}
+
 static void close_window(struct vbi_access *access, unsigned i, bool is_invalidated)
 {
     struct bound_window *bound = &access->windows[i];
@@ -198,6 +253,8 @@ void vbi_access_close(struct vbi_op *op)
         return;
     while (access->count)
         close_window(access, 0, access->windows[0].is_invalidated);
+    VBI_EACH_SAFE (slice, &access->slices, struct vbi_slice, node)
+        vbi_slice_free(slice);
     vbi_region_unpin(&access->own);
     vbi_unlist(&access->node);
     free(access);

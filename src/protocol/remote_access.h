@@ -41,6 +41,29 @@ void vbi_access_forget_rail(const struct vbi_rail *rail);
 /* Set op->region to a registration into which the connection's cards can read, if there is one. */
 void vbi_access_choose_sink(struct vbi_op *op);
 
+/* Part of a buffer that is registered on its own; see slices.h. */
+struct vbi_slice {
+    struct vbi_node node;
+    uint64_t offset, len;
+    bool has_key, is_posted;
+    struct vbi_link_key key; /* with our own id for the link */
+    uint64_t address, id;    /* of the sender's write */
+    struct vbi_region own;   /* all zeros unless it is pinned */
+};
+
+/* Let @op have slices, until vbi_access_close() frees them. False if memory has run out. */
+bool vbi_access_use_slices(struct vbi_op *op);
+
+/* Its slices, oldest first; or NULL if it does not use them. */
+struct vbi_list *vbi_access_slices(const struct vbi_op *op);
+
+/* NULL if memory has run out. */
+struct vbi_slice *vbi_slice_add(struct vbi_op *op, uint64_t offset, uint64_t len);
+void vbi_slice_free(struct vbi_slice *slice);
+
+/* Register @slice on @device, if the memlock can be spared. The peer may write to a receive's. */
+bool vbi_slice_pin(const struct vbi_op *op, struct vbi_slice *slice, struct vbi_device *device);
+
 /* Whether @rail can read into that registration. */
 static inline bool vbi_access_has_sink(const struct vbi_op *op, const struct vbi_rail *rail)
 {

@@ -3,15 +3,10 @@
 #include "protocol/control.h"
 #include "protocol/eager.h"
 #include "protocol/outcome.h"
-#include "protocol/remote_access.h"
 #include "protocol/rma.h"
+#include "protocol/slices.h"
 
 #include <verbena/transfer.h>
-
-enum {
-    LENGTH_BYTES = 7,
-    IS_REGISTERED = 1, /* the flag of an RTS */
-};
 
 static struct vbi_op *find(struct vbi_conn *conn, enum vbi_op_state state, uint32_t id)
 {
@@ -48,11 +43,13 @@ int vbi_rts_step(struct vbi_op *op)
     struct vbi_stream *stream = vbi_op_stream(op);
     if (!vbi_window_has_room(stream, 0))
         return VB_EAGAIN;
-    uint8_t body[LENGTH_BYTES + 1 + VBI_KEYS_MAX_BYTES];
+    uint8_t body[VBI_LENGTH_BYTES + 1 + VBI_KEYS_MAX_BYTES];
     struct vbi_wire out = vbi_writer(body, sizeof body);
     op->region = vbi_wants_zero_copy(op) ? vbi_op_registration(op) : NULL;
-    vbi_put_number(&out, op->len, LENGTH_BYTES);
-    vbi_put_number(&out, op->region ? IS_REGISTERED : 0, 1);
+    vbi_put_number(&out, op->len, VBI_LENGTH_BYTES);
+    bool takes_slices = !vbi_rail_is_on_host(op->conn->rails[0]) && vbi_may_slice(op);
+    vbi_put_number(&out,
+                   (op->region ? VBI_IS_REGISTERED : 0) | (takes_slices ? VBI_TAKES_SLICES : 0), 1);
     VBI_TRY(op->region && !op->span.iov ? vbi_access_open(op, op->span.base, op->len, true, &out)
                                         : 0);
     uint32_t id = op->conn->next_seq;
@@ -77,7 +74,10 @@ int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
     struct vbi_wire in = vbi_reader(frame->body, frame->len);
     uint32_t id = vbi_get_number(&in, 4);
     struct vbi_op *op = vbi_map_get(&conn->announced, vbi_rts_key(id));
-    if (op && op->state != VBI_OP_AWAITS_CTS && op->state != VBI_OP_OWES_RECALL)
+    uint64_t len = frame->type == VBI_CTS ? vbi_get_number(&in, VBI_LENGTH_BYTES) : 0;
+    bool is_slice = frame->type == VBI_CTS && vbi_get_number(&in, 1) & VBI_IS_SLICE;
+    if (op && op->state != VBI_OP_AWAITS_CTS && op->state != VBI_OP_OWES_RECALL &&
+        !(is_slice && op->state == VBI_OP_SENDING_SLICES))
         op = NULL;
     if (!op && (conn->end.abort.code || conn->streams[VBI_PRIVATE_STREAM].has_recalled))
         return 0; /* The answer crossed VBI_ABORT, or came after a recall. */
@@ -89,13 +89,25 @@ int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
         return invalidate_then(op, VBI_OP_DONE);
     if (frame->type == VBI_DECLINE)
         return vbi_op_await_works(op, VBI_OP_DECLINED);
-    uint64_t len = vbi_get_number(&in, 8);
     vbi_keys_read(&in, &op->remote);
     if (in.bad || !len || len > op->len - op->issued)
         return vbi_violation(conn, "it asked for bytes that the message does not have");
+    if (is_slice) {
+        if (op->state != VBI_OP_SENDING_SLICES)
+            vbi_op_enter(op, VBI_OP_SENDING_SLICES);
+        return vbi_slices_on_cts(op, len);
+    }
     op->remote.address -= op->issued;
     op->end = op->issued + len;
     vbi_op_enter(op, VBI_OP_SENDING_DATA);
+    return 0;
+}
+
+static int await_next_range(struct vbi_op *op)
+{
+    if (op->end == op->len)
+        return invalidate_then(op, VBI_OP_DONE);
+    vbi_op_enter(op, VBI_OP_AWAITS_CTS);
     return 0;
 }
 
@@ -108,10 +120,13 @@ int vbi_data_step(struct vbi_op *op)
         return vbi_op_await_works(op, VBI_OP_SENDING_DATA);
     }
     VBI_TRY(vbi_fragments_send(op, VBI_DATA));
-    if (op->end == op->len)
-        return invalidate_then(op, VBI_OP_DONE);
-    vbi_op_enter(op, VBI_OP_AWAITS_CTS);
-    return 0;
+    return await_next_range(op);
+}
+
+int vbi_slices_step(struct vbi_op *op)
+{
+    VBI_TRY(vbi_slices_send(op));
+    return await_next_range(op);
 }
 
 int vbi_declined_step(struct vbi_op *op)
@@ -130,8 +145,8 @@ int vbi_rts_read(const struct vbi_msg *frame, struct vbi_msg **out)
 {
     struct vbi_wire in = vbi_reader(frame->body, frame->len);
     struct vbi_rts parsed = {.msg = {.type = VBI_RTS, .seq = frame->seq, .stream = frame->stream}};
-    parsed.msg.len = vbi_get_number(&in, LENGTH_BYTES);
-    parsed.is_registered = vbi_get_number(&in, 1) & IS_REGISTERED;
+    parsed.msg.len = vbi_get_number(&in, VBI_LENGTH_BYTES);
+    parsed.flags = vbi_get_number(&in, 1);
     vbi_keys_read(&in, &parsed.remote);
     if (in.bad || !parsed.msg.len || parsed.msg.len > VB_MESSAGE_MAX)
         return vbi_violation(frame->stream->conn, "its RTS has an impossible length");
@@ -148,9 +163,13 @@ void vbi_rendezvous_receive(struct vbi_op *op, const struct vbi_msg *msg)
     const struct vbi_rts *rts = (const struct vbi_rts *)msg;
     op->id = msg->seq;
     op->len = msg->len;
-    op->may_stripe = rts->is_registered;
+    op->may_stripe = rts->flags & VBI_IS_REGISTERED;
     op->remote = rts->remote;
-    vbi_op_enter(op, vbi_op_home(op) && op->remote.key_count ? VBI_OP_READING : VBI_OP_OWES_CTS);
+    bool reads = vbi_op_home(op) && op->remote.key_count;
+    if (rts->flags & VBI_TAKES_SLICES && !reads && !(op->mem && op->may_stripe) &&
+        op->conn->rail_count && vbi_may_slice(op) && vbi_has_rails(op->conn))
+        vbi_access_use_slices(op);
+    vbi_op_enter(op, reads ? VBI_OP_READING : VBI_OP_OWES_CTS);
     vbi_conn_schedule(op->conn);
 }
 
@@ -205,8 +224,27 @@ static void choose_range(struct vbi_op *op)
     op->end = op->len;
 }
 
+static void expect_data(struct vbi_conn *conn)
+{
+    conn->has_asked_for_data = true;
+    conn->rails[0]->link->unread_max = 0;
+}
+
+/* A receive that is closing takes the slices that it has asked for, and declines the rest. */
+static int ask_for_slices(struct vbi_op *op)
+{
+    expect_data(op->conn);
+    VBI_TRY(op->conn->close_state == VBI_OPEN ? vbi_slices_ask(op) : 0);
+    vbi_op_enter(op,
+                 vbi_list_empty(vbi_access_slices(op)) ? VBI_OP_OWES_DECLINE : VBI_OP_AWAITS_DATA);
+    vbi_conn_schedule(op->conn);
+    return 0;
+}
+
 int vbi_cts_step(struct vbi_op *op)
 {
+    if (vbi_access_slices(op))
+        return ask_for_slices(op);
     if (op->issued == op->end)
         choose_range(op);
     if (op->conn->close_state != VBI_OPEN && !op->access)
@@ -219,9 +257,7 @@ int vbi_cts_step(struct vbi_op *op)
         size_t len = vbi_span_run(&op->span, op->issued, op->end - op->issued, &bytes);
         VBI_TRY(vbi_access_open(op, bytes, len, op->may_stripe, &out));
     }
-    op->conn->has_asked_for_data = true;
-    if (op->conn->rail_count)
-        op->conn->rails[0]->link->unread_max = 0;
+    expect_data(op->conn);
     VBI_TRY(vbi_send_control(op->conn, VBI_CTS, body, out.at - body));
     vbi_op_enter(op, VBI_OP_AWAITS_DATA);
     return 0;
@@ -238,17 +274,33 @@ int vbi_answer_step(struct vbi_op *op)
     return 0;
 }
 
+static struct vbi_slice *oldest_slice(const struct vbi_op *op)
+{
+    const struct vbi_list *slices = op ? vbi_access_slices(op) : NULL;
+    return slices ? VBI_FIRST(slices, struct vbi_slice, node) : NULL;
+}
+
+static struct vbi_op *find_receive(struct vbi_conn *conn, uint32_t id)
+{
+    struct vbi_op *op = find(conn, VBI_OP_AWAITS_DATA, id);
+    if (op)
+        return op;
+    op = find(conn, VBI_OP_OWES_CTS, id);
+    return oldest_slice(op) ? op : NULL;
+}
+
 int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame)
 {
     struct vbi_fragment fragment;
     VBI_TRY(vbi_fragment_read(frame, &fragment));
-    struct vbi_op *op = find(conn, VBI_OP_AWAITS_DATA, fragment.id);
+    struct vbi_op *op = find_receive(conn, fragment.id);
+    struct vbi_slice *slice = oldest_slice(op);
     if (!op && (conn->close_state != VBI_OPEN || frame->stream->has_recalled ||
                 vbi_stream_is_aborted(frame->stream)))
         return 0;
     /* The frame may skip only bytes that the sender could write by RDMA. */
     if (!op || fragment.left > op->end - op->issued ||
-        (!op->access && fragment.left < op->end - op->issued))
+        (!(slice ? slice->has_key : op->access != NULL) && fragment.left < op->end - op->issued))
         return vbi_violation(conn, "it sent data that was not asked for");
     op->issued = op->end - fragment.left;
     vbi_span_write(&op->span, op->issued, fragment.bytes, fragment.len);
@@ -257,5 +309,11 @@ int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame)
         return 0;
     enum vbi_op_state next = op->end == op->len ? VBI_OP_DONE : VBI_OP_OWES_CTS;
     vbi_conn_schedule(conn);
+    if (slice) {
+        vbi_slice_free(slice);
+        slice = oldest_slice(op);
+        op->end += slice ? slice->len : 0;
+        return vbi_op_await_works(op, next);
+    }
     return op->access ? invalidate_then(op, next) : vbi_op_await_works(op, next);
 }

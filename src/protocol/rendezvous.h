@@ -12,6 +12,8 @@
  * a sender with a list offers none, and a receiver with a list asks for one range after another.
  * The same goes for a buffer that is longer than a card can register at once.
  *
+ * Unless both are registered, a long message on several rails goes as slices.h says.
+ *
  * Each key works on one link only. Once the links have changed, what is left travels in DATA.
  */
 #pragma once
@@ -21,7 +23,7 @@
 /* An RTS in an unexpected queue. */
 struct vbi_rts {
     struct vbi_msg msg; /* len is the whole message's */
-    bool is_registered;
+    uint8_t flags;
     struct vbi_remote remote;
 };
 
@@ -34,6 +36,7 @@ static inline bool vbi_wants_zero_copy(const struct vbi_op *op)
 /* Steps of progress.c: the sender's, the receiver's, and one for both. */
 int vbi_rts_step(struct vbi_op *op);
 int vbi_data_step(struct vbi_op *op);
+int vbi_slices_step(struct vbi_op *op);
 int vbi_declined_step(struct vbi_op *op);
 int vbi_read_step(struct vbi_op *op);
 int vbi_cts_step(struct vbi_op *op);

@@ -9,16 +9,18 @@
 
 #define CONTEXT_MIN_BYTES VBI_MIB
 #define CONNECTION_BYTES (16 * VBI_KIB)
+#define BORROWED_MAX (256 * VBI_MIB)
 #define TRIAL_LIMIT_MAX (128 * VBI_MIB) /* A trial takes time, and defaults fit a larger limit. */
 #define MEMLOCK_CURE \
     "raise `ulimit -l`, LimitMEMLOCK= for a systemd service, or --ulimit memlock= for Docker"
 
 static atomic_size_t pinned_bytes; /* by every context of the process */
-static atomic_bool trial_has_failed;
+static atomic_size_t borrowed_bytes;
+static atomic_bool trial_has_failed, hides_from_forks;
 
 static void forget_pins(void)
 {
-    pinned_bytes = 0;
+    pinned_bytes = borrowed_bytes = 0;
 }
 
 /* A child inherits no registration, and has the whole limit to itself. */
@@ -60,6 +62,28 @@ size_t vbi_memlock_room(void)
 {
     rlim_t limit = memlock_limit().rlim_cur;
     return limit == RLIM_INFINITY || is_exempt() ? SIZE_MAX : room_under(limit);
+}
+
+size_t vbi_memlock_spare(void)
+{
+    size_t borrowed = borrowed_bytes;
+    size_t most = VBI_MIN(vbi_memlock_room() / 2 + borrowed / 2, BORROWED_MAX);
+    return hides_from_forks || most < borrowed ? 0 : most - borrowed;
+}
+
+void vbi_memlock_borrow(size_t bytes)
+{
+    borrowed_bytes += bytes;
+}
+
+void vbi_memlock_give_back(size_t bytes)
+{
+    borrowed_bytes -= bytes;
+}
+
+void vbi_memlock_hides_from_forks(void)
+{
+    hides_from_forks = true;
 }
 
 size_t vbi_memlock_trial_bytes(void)

@@ -10,6 +10,17 @@ void vbi_memlock_charge(size_t bytes);
 void vbi_memlock_refund(size_t bytes);
 
 /*
+ * How much may be pinned for the length of a transfer, of memory that the program has not
+ * registered. Such transfers leave it half of the room, and say what they hold with the next two.
+ */
+size_t vbi_memlock_spare(void);
+void vbi_memlock_borrow(size_t bytes);
+void vbi_memlock_give_back(size_t bytes);
+
+/* A forked child lacks pinned pages, with all else that is in them. So none are spare. */
+void vbi_memlock_hides_from_forks(void);
+
+/*
  * CAP_IPC_LOCK lifts the limit, but siw in Linux 6.1 ignores it, and a security module may deny
  * it. So this gives a number of bytes that only an exempt process can pin, or 0 if no trial is
  * called for. The caller reports a trial that fails.

@@ -182,7 +182,9 @@ static void peer_replies(unsigned choice)
         VBI_PUT(&out, sent->id);
     if (type == VBI_CTS)
         vbi_put_number(&out, (sent->len - sent->issued + (choice >> 2 & 1)) >> (choice >> 2 & 1),
-                       8);
+                       VBI_LENGTH_BYTES);
+    if (type == VBI_CTS)
+        vbi_put_number(&out, choice & 16 ? VBI_IS_SLICE : 0, 1);
     if (type == VBI_CTS && choice & 8) { /* with a key */
         vbi_put_number(&out, 0, 8);
         vbi_put_number(&out, link->own.id, 8);

@@ -70,6 +70,40 @@ TEST(large_puts_gets_and_messages_stripe_over_both_rails)
     peer_join(owner);
 }
 
+#define SLICED_BYTES (6 * MIB + 1)
+
+ROLE(receiver_of_long_messages)
+{
+    struct end end = serve(NULL);
+    while (rail_count(end.ep) < 2)
+        sleep_ms(1);
+    peer_barrier(parent);
+    for (uint64_t tag = 0; tag < 2; tag++)
+        recv_tagged(end.ep, SLICED_BYTES, tag);
+    send_tagged(end.ep, 0, 0);
+    OK(vb_close(end.ctx));
+}
+
+TEST(a_long_unregistered_message_uses_both_rails_and_outlives_one)
+{
+    struct peer *receiver = peer_start_on("node-b", receiver_of_long_messages);
+    struct end end = dial(receiver, NULL);
+    while (rail_count(end.ep) < 2)
+        expect_no_event(&end);
+    peer_barrier(receiver);
+    send_tagged(end.ep, SLICED_BYTES, 0);
+    CHECK(bytes_on(end.ep, 1) && bytes_on(end.ep, 2));
+    void *bytes = filled(SLICED_BYTES, 1);
+    OK(vb_send(end.ep, bytes, SLICED_BYTES, ASYNC));
+    fault("port-down node-b/mlx5_0:%u", info_of(end.ep)->rails->next->port);
+    AWAIT(&end, VB_EV_DONE);
+    recv_tagged(end.ep, 0, 0);
+    fault("clear");
+    OK(vb_close(end.ctx));
+    peer_join(receiver);
+    free(bytes);
+}
+
 ROLE(mixer_on_two_rails)
 {
     struct end end = serve(STRIPING);

@@ -147,6 +147,8 @@ int vbi_devices_open(struct vbi_domain *domain, const vb_host *host, const char 
     /* Older kernels would move registered pages away from the card on fork(). */
     if (ibv_is_fork_initialized() == IBV_FORK_DISABLED)
         ibv_fork_init();
+    if (ibv_is_fork_initialized() != IBV_FORK_UNNEEDED)
+        vbi_memlock_hides_from_forks();
     struct opening opening = {domain, host, selector, transport, ibv_get_device_list(NULL), 0};
     if (!opening.list)
         return vbi_fail_errno(errno, "cannot list the RDMA devices");

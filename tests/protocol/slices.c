@@ -1,0 +1,195 @@
+/* A long message between two ends of the real protocol, which have several rails. */
+#include "protocol/frame.h"
+#include "scripted_peer.h"
+
+#include <sys/resource.h>
+
+enum {
+    RAILS = 3,
+    MESSAGE_BYTES = (4 << 20) + 12345,
+    FRAME_BYTES = 8192,
+};
+
+static struct side {
+    struct end end;
+    struct memory_link *links[RAILS];
+    struct vbi_op op;
+} sender, receiver;
+
+static uint8_t sent[MESSAGE_BYTES + 1], received[MESSAGE_BYTES + 2];
+static rlim_t memlock_bytes = 1 << 30;
+
+/* The tests choose the memlock limit, whatever their user may set. */
+int getrlimit(__rlimit_resource_t resource, struct rlimit *limit)
+{
+    if (resource != RLIMIT_MEMLOCK)
+        return prlimit(0, resource, NULL, limit);
+    *limit = (struct rlimit){memlock_bytes, memlock_bytes};
+    return 0;
+}
+
+static void connect_ends(bool resumes)
+{
+    struct side *sides[] = {&sender, &receiver};
+    for (int rail = 0; rail < RAILS; rail++) {
+        for (int i = 0; i < 2; i++)
+            sides[i]->links[rail] = memory_create(&sides[i]->end.worker, FRAME_BYTES, 8);
+        for (int i = 0; i < 2; i++) {
+            struct memory_link *link = sides[i]->links[rail];
+            link->peer = sides[!i]->links[rail];
+            link->base.peer = link->peer->base.own;
+            link->base.is_main = !rail;
+            link->base.resumes = resumes;
+            vbi_conn_adopt(&sides[i]->end.conn, &link->base);
+        }
+    }
+}
+
+static void start_side(struct side *side, enum vbi_op_kind kind, uint8_t *bytes, bool is_registered)
+{
+    vbi_op_init(&side->op, kind);
+    side->op.len = MESSAGE_BYTES;
+    side->op.span = (struct vbi_span){.base = bytes, .len = MESSAGE_BYTES};
+    if (is_registered)
+        CHECK_EQ(vbi_mem_create(side->end.worker.domain, bytes, MESSAGE_BYTES, 0, &side->op.mem),
+                 0);
+    vbi_conn_submit(&side->end.conn, &side->op);
+}
+
+static void begin(const struct side *registered)
+{
+    vbi_memlock_trial_failed(); /* So the limit holds for root too. */
+    for (size_t i = 0; i < sizeof sent && !sent[i]; i++)
+        sent[i] = 1 + i % 251;
+    memset(received, 0, sizeof received);
+    end_open(&sender.end, FRAME_BYTES);
+    end_open(&receiver.end, FRAME_BYTES);
+    connect_ends(false);
+    start_side(&sender, VBI_OP_SEND, sent + 1, registered == &sender);
+    start_side(&receiver, VBI_OP_RECV, received + 1, registered == &receiver);
+}
+
+/* Let at most @steps requests execute, the last rail's first. Returns whether there were so many.
+ */
+static bool run(unsigned steps)
+{
+    for (; steps; steps--) {
+        vbi_progress_fully(&sender.end.worker);
+        vbi_progress_fully(&receiver.end.worker);
+        CHECK(vbi_memlock_room() >= memlock_bytes / 4);
+        int rail = RAILS - 1;
+        while (rail >= 0 && !memory_step(receiver.links[rail]) && !memory_step(sender.links[rail]))
+            rail--;
+        if (rail < 0)
+            return false;
+    }
+    return true;
+}
+
+static void end(void)
+{
+    end_close(&sender.end);
+    end_close(&receiver.end);
+    CHECK_EQ(vbi_memlock_room(), memlock_bytes);
+    CHECK_EQ(vbi_memlock_spare(), VBI_MIN(memlock_bytes / 2, 256 << 20));
+}
+
+static void expect_delivered(void)
+{
+    run(UINT32_MAX);
+    CHECK(sender.op.state == VBI_OP_DONE && sender.op.status == 0);
+    CHECK(receiver.op.state == VBI_OP_DONE && receiver.op.status == 0);
+    CHECK(!memcmp(sent + 1, received + 1, MESSAGE_BYTES));
+    CHECK(!received[0] && !received[MESSAGE_BYTES + 1]);
+}
+
+static size_t written_on(int rail)
+{
+    const struct memory_link *link = sender.links[rail];
+    size_t total = 0;
+    for (unsigned i = 0; i < link->posted; i++)
+        total += link->history[i].request.opcode == VBI_WRITE ? link->history[i].len : 0;
+    return total;
+}
+
+TEST(the_rails_share_a_message_evenly_whichever_end_is_unregistered)
+{
+    const struct side *registered[] = {NULL, &sender, &receiver};
+    for (size_t i = 0; i < VBI_COUNT(registered); i++) {
+        begin(registered[i]);
+        expect_delivered();
+        CHECK_EQ(written_on(0) + written_on(1) + written_on(2), MESSAGE_BYTES);
+        for (int rail = 0; rail < RAILS; rail++)
+            CHECK_RANGE(written_on(rail), MESSAGE_BYTES / 4, MESSAGE_BYTES / 2);
+        end();
+    }
+}
+
+TEST(slices_keep_to_their_share_of_the_memlock_and_the_rest_is_copied)
+{
+    for (memlock_bytes = 1 << 20; memlock_bytes <= 16 << 20; memlock_bytes *= 4) {
+        begin(NULL);
+        expect_delivered();
+        end();
+    }
+}
+
+TEST(the_message_is_whole_wherever_a_rail_breaks)
+{
+    bool was_under_way = true;
+    for (unsigned steps = 0; was_under_way; steps++) {
+        begin(NULL);
+        was_under_way = run(steps);
+        memory_break(sender.links[steps % RAILS]);
+        vbi_worker_run(&sender.end.worker);
+        memory_break(sender.links[0]);
+        memory_break(receiver.links[0]);
+        connect_ends(true);
+        expect_delivered();
+        end();
+    }
+}
+
+TEST(both_ends_finish_and_unpin_wherever_the_receiver_closes)
+{
+    bool was_under_way = true;
+    for (unsigned steps = 0; was_under_way; steps += 2) {
+        begin(NULL);
+        was_under_way = run(steps);
+        vbi_conn_close(&receiver.end.conn);
+        run(UINT32_MAX);
+        CHECK_EQ(sender.end.conn.end.cause.code, VB_ECLOSED);
+        vbi_conn_end(&receiver.end.conn, vbi_fail(VB_ECLOSED, "closed", "BYE"),
+                     &sender.end.conn.in.next);
+        CHECK(sender.op.state == VBI_OP_DONE && receiver.op.state == VBI_OP_DONE);
+        CHECK(receiver.op.status < 0 || !memcmp(sent + 1, received + 1, MESSAGE_BYTES));
+        end();
+    }
+}
+
+/* Its CTS frames are numbered from 0, and name the RTS 0. */
+static void ask_for_slice(unsigned seq, uint64_t len)
+{
+    uint8_t frame[VBI_FRAME_HEAD + 12] = {VBI_CTS};
+    vbi_store32(frame + 4, seq);
+    vbi_store64(frame + 12, len | (uint64_t)VBI_IS_SLICE << 8 * VBI_LENGTH_BYTES);
+    memory_deliver(ours.link, frame, sizeof frame);
+}
+
+TEST(a_peer_that_asks_for_too_long_a_slice_or_too_many_loses_its_connection)
+{
+    for (int asks_for_many = 0; asks_for_many < 2; asks_for_many++) {
+        struct vbi_op op;
+        end_open(&ours, FRAME_BYTES);
+        ours.link = memory_create(&ours.worker, 128, 128);
+        ours.link->base.peer = offer;
+        vbi_conn_adopt(conn, &ours.link->base);
+        submit(&op, VBI_OP_SEND, sent, MESSAGE_BYTES);
+        for (unsigned seq = 0; seq < (asks_for_many ? 65 : 1); seq++)
+            ask_for_slice(seq, asks_for_many ? 1 : MESSAGE_BYTES);
+        vbi_progress_fully(&ours.worker);
+        CHECK(op.state == VBI_OP_DONE && op.status == VB_EPEER);
+        CHECK_CONTAINS(vb_error(), "a slice that cannot be sent");
+        end_close(&ours);
+    }
+}
