@@ -1,6 +1,7 @@
 #include "stream.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <verbena.h>
 
 static vb_ctx *ctx;
@@ -15,17 +16,6 @@ static int must(int rc)
     return rc;
 }
 
-/* Returns how many calls have ended. */
-static uint64_t reap(int timeout_ms)
-{
-    vb_event events[STREAM_WINDOW];
-    int count = must(vb_poll(ctx, events, STREAM_WINDOW, timeout_ms));
-    for (int i = 0; i < count; i++)
-        if (events[i].kind != VB_EV_DONE || events[i].status < 0)
-            harness_fail("verbena", "a message failed, or met no receive");
-    return count;
-}
-
 void stream_connect(void *buffer, size_t len, bool is_registered)
 {
     vb_listener *listener = NULL;
@@ -33,7 +23,7 @@ void stream_connect(void *buffer, size_t len, bool is_registered)
     char target[32];
     must(vb_open(NULL, &ctx));
     if (pair_rank) {
-        must(vb_listen(ctx, "127.0.0.1:0", NULL, &listener));
+        must(vb_listen(ctx, ":0", NULL, &listener));
         own_port = vb_listener_port(listener);
     }
     pair_swap(&own_port, sizeof own_port, &port, sizeof port);
@@ -44,11 +34,23 @@ void stream_connect(void *buffer, size_t len, bool is_registered)
     bytes = buffer;
 }
 
-/* The messages have a tag, as UCX's do, so one that comes early waits for its receive. */
+/* A short message that finds no receive is lent by its event, and a long one waits for the next. */
 void stream_messages(size_t size, uint64_t count)
 {
-    const vb_op *op = VB_OP(.flags = VB_ASYNC | VB_TAGGED, .tag = 1, .mem = mem);
-    for (uint64_t posted = 0, ended = 0; ended < count; ended += reap(VB_FOREVER))
+    const vb_op *op = VB_OP(.flags = VB_ASYNC, .mem = mem);
+    vb_event events[STREAM_WINDOW];
+    for (uint64_t posted = 0, ended = 0; ended < count;) {
         for (; posted < count && posted - ended < STREAM_WINDOW; posted++)
             must(pair_rank ? vb_recv(ep, bytes, size, NULL, op) : vb_send(ep, bytes, size, op));
+        int got = must(vb_poll(ctx, events, STREAM_WINDOW, VB_FOREVER));
+        for (const vb_event *event = events; event < events + got; event++) {
+            if (event->status < 0)
+                harness_fail("verbena", vb_ep_error(ep));
+            if (event->kind == VB_EV_MESSAGE) {
+                memcpy(bytes, event->data, size);
+                posted++;
+            }
+            ended += event->kind != VB_EV_LARGE;
+        }
+    }
 }
