@@ -30,8 +30,9 @@ ucx_short() {
 
 # with_ucx_tuned COMMAND...: longer queues and batches, which raise its rate.
 with_ucx_tuned() {
-    with UCX_RC_VERBS_{RX_MAX_POLL=64,RX_MAX_BATCH=64,TX_QUEUE_LEN=1024,TX_CQ_MODERATION=128} \
-        UCX_RC_VERBS_FC_WND_SIZE=2048 "$@"
+    # UCX 1.13 aborts with batches so long.
+    if is_ucx_recent; then export UCX_RC_VERBS_RX_MAX_{POLL,BATCH}=64; fi
+    with UCX_RC_VERBS_{TX_QUEUE_LEN=1024,TX_CQ_MODERATION=128,FC_WND_SIZE=2048} "$@"
 }
 
 ucx_perftest_short() {
