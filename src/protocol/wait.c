@@ -174,6 +174,20 @@ static void follow(struct vbi_worker *worker, struct vbi_wait *wait, int64_t now
     wait->was_active = true;
 }
 
+/*
+ * What keeps coming may be for a call that shares this core. It would be queued for the rest of the
+ * time slice, where that call could take it as it comes.
+ */
+static int let_due_call_run(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    if (!vbi_waiters_have_one_done(worker) || (wait->op && wait->op->state == VBI_OP_DONE))
+        return 0;
+    if (wait->keeps_lock)
+        return VB_EAGAIN;
+    vbi_waiter_yield(worker, wait);
+    return 0;
+}
+
 static void sleep_until(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
 {
     vbi_worker_arm(worker);
@@ -235,7 +249,7 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
         return 0;
     }
     if (was_active)
-        return 0;
+        return is_first || now < worker->spin.yield_again_at ? 0 : let_due_call_run(worker, wait);
     struct vbi_wait *watched = watched_wait(worker, wait);
     int rc = watch_for_deadlock(wait, watched, now);
     if (rc)

@@ -56,6 +56,15 @@ static bool is_one_woken(const struct vbi_waits *waits)
     return false;
 }
 
+bool vbi_waiters_have_one_done(const struct vbi_worker *worker)
+{
+    VBI_EACH (wait, &worker->waits.asleep, struct vbi_wait, node) {
+        if (wait->op && wait->op->state == VBI_OP_DONE)
+            return true;
+    }
+    return false;
+}
+
 /* What this thread has posted or polled may have changed what a sleeper must be woken by. */
 static void arm_again(struct vbi_worker *worker)
 {

@@ -84,6 +84,9 @@ int64_t vbi_waiter_follow(struct vbi_worker *worker, struct vbi_wait *wait, unsi
 /* The worker must have been armed and polled. */
 void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until);
 
+/* Whether the operation of a blocked call has finished, and its thread has yet to run. */
+bool vbi_waiters_have_one_done(const struct vbi_worker *worker);
+
 static inline bool vbi_waiters_have_spinner(const struct vbi_worker *worker)
 {
     return worker->waits.poller && !worker->waits.is_poller_asleep;
