@@ -21,6 +21,21 @@ static bool has_news(const struct vbi_wait *wait)
            vbi_run_has_outcome(awaited->run, awaited->transfer);
 }
 
+/* One round of a wait that has receives held back, and so cannot give up the lock. */
+static int poll_held_back(struct vbi_run *run, struct vbi_wait *wait)
+{
+    unsigned before = run->held_back;
+    bool found = vbi_run_poll(run);
+    if (run->held_back != before)
+        return 0;
+    wait->keeps_lock = true;
+    int rc = vbi_wait_after_poll(&run->group->ctx->worker, wait, found);
+    wait->keeps_lock = false;
+    if (rc < 0)
+        vbi_run_post_receives(run);
+    return rc == VB_EAGAIN ? 0 : rc;
+}
+
 static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *transfer)
 {
     struct vbi_run *run = coll->run;
@@ -29,6 +44,8 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
     /* A call that is slow, but never idle for long, has a deadline too. */
     if (run->timeout_ms && vbi_now() >= run->deadline)
         vbi_run_review(run, false);
+    if (!transfer->is_receive)
+        vbi_run_post_receives(run);
     struct vbi_wait wait = {.name = vbi_call_name(trace->call.kind),
                             .is_due = has_news,
                             .subject = &(struct awaited){run, transfer},
@@ -36,7 +53,7 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
                             .call = {conn, VBI_IN_COLLECTIVE, run->timeout_ms},
                             .takes_in = true};
     while (!vbi_group_has_failed(coll->group) && !vbi_run_has_outcome(run, transfer)) {
-        int rc = vbi_wait(conn->worker, &wait);
+        int rc = run->held_back ? poll_held_back(run, &wait) : vbi_wait(conn->worker, &wait);
         if (VBI_LIKELY(rc == 0 && !trace->has_news))
             continue;
         if (rc == VB_EINTR) {
@@ -59,7 +76,7 @@ static inline bool await(struct vbi_coll *coll, struct vbi_transfers *transfers,
 {
     while (!coll->schedule) {
         const struct vbi_transfer *oldest =
-            transfers->started - transfers->retired > open && !vbi_group_has_failed(coll->group)
+            transfers->started != transfers->retired && !vbi_group_has_failed(coll->group)
                 ? vbi_run_retire(coll->run, transfers, open)
                 : NULL;
         if (!oldest)
@@ -108,9 +125,23 @@ void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len)
         vbi_run_recv(coll->run, rank, buf, len);
 }
 
+void vbi_coll_recv_operand(struct vbi_coll *coll, int rank, void *buf, size_t len,
+                           const struct vbi_combination *combination)
+{
+    if (!await(coll, &coll->run->receives, VBI_TRANSFERS_MAX - 1))
+        return;
+    if (coll->schedule)
+        RECORD(coll, .kind = VBI_STEP_RECV_OPERAND, .rank = rank, .from = buf, .len = len,
+               .combine = combination->combine, .to = combination->out,
+               .other = combination->other);
+    else
+        vbi_run_recv_operand(coll->run, rank, buf, len, combination);
+}
+
 /* Partners and other threads go on between the slices. */
 static void copy_in_slices(const vb_group *group, uint8_t *to, const uint8_t *from, size_t len)
 {
+    vbi_run_post_receives(&group->queue->run);
     struct vbi_worker *worker = &group->ctx->worker;
     struct vbi_wait wait = {.name = vbi_call_name(group->trace.call.kind),
                             .started = vbi_now(),
@@ -228,6 +259,8 @@ static VBI_COLD int abandon(struct vbi_coll *coll)
                             .timeout_ns = VBI_LINGER_NS,
                             .takes_in = true,
                             .ignores_interrupts = true};
+    coll->run->receives.started -= coll->run->held_back;
+    coll->run->held_back = 0;
     if (!group->trace.has_spread)
         vbi_trace_spread(group);
     while (vbi_run_lingers(coll->run) && vbi_wait(worker, &wait) == 0)

@@ -40,10 +40,17 @@ int vbi_coll_end(struct vbi_coll *coll);
 void vbi_coll_send(struct vbi_coll *coll, int rank, const void *buf, size_t len);
 void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len);
 
-/* Wait until no more than the @open newest receives are under way. False if the call has failed. */
+/*
+ * Receive an operand, and combine it: as it arrives if possible, and else when it is awaited, from
+ * @buf. Await any send from the combination's output first.
+ */
+void vbi_coll_recv_operand(struct vbi_coll *coll, int rank, void *buf, size_t len,
+                           const struct vbi_combination *combination);
+
+/* Wait until all but the @open newest receives have ended. False if the call has failed. */
 bool vbi_coll_await_receives(struct vbi_coll *coll, unsigned open);
 
-/* The same for sends. One that left at once is never under way. */
+/* The same for sends. */
 bool vbi_coll_await_sends(struct vbi_coll *coll, unsigned open);
 
 /* The same for every transfer, after which all buffers are free. */

@@ -114,7 +114,8 @@ typedef unsigned float_settings; /* fesetenv() would load the x87's too, which i
 static inline void use_default_settings(float_settings *callers)
 {
     *callers = _mm_getcsr();
-    _mm_setcsr(_MM_MASK_MASK | (*callers & _MM_EXCEPT_MASK));
+    if ((*callers & ~_MM_EXCEPT_MASK) != _MM_MASK_MASK)
+        _mm_setcsr(_MM_MASK_MASK | (*callers & _MM_EXCEPT_MASK));
     __asm__ volatile("" ::: "memory"); /* no operand is loaded earlier */
 }
 

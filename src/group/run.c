@@ -4,10 +4,14 @@
 #include "group/failure_trace.h"
 #include "protocol/cancel.h"
 #include "protocol/close.h"
-#include "protocol/fast_path.h"
 #include "protocol/outcome.h"
+#include "protocol/private_stream.h"
 
 #define ASK_EVERY_NS (250 * VBI_MS)
+
+enum {
+    HELD_BACK_MAX = 1024 /* bytes, which are copied twice */
+};
 
 static inline struct vbi_transfer *transfer_at(struct vbi_transfers *transfers, unsigned position)
 {
@@ -123,10 +127,15 @@ bool vbi_run_has_outcome(const struct vbi_run *run, const struct vbi_transfer *t
 const struct vbi_transfer *vbi_run_retire(struct vbi_run *run, struct vbi_transfers *transfers,
                                           unsigned open)
 {
-    for (; transfers->started - transfers->retired > open; transfers->retired++) {
+    for (; transfers->retired != transfers->started; transfers->retired++) {
         const struct vbi_transfer *oldest = transfer_at(transfers, transfers->retired);
+        if (transfers->asked - oldest->number <= open)
+            break;
         if (!is_done(run, oldest))
             return oldest;
+        const struct vbi_combination *owed = &oldest->owed;
+        if (owed->combine)
+            owed->combine(owed->out, owed->other, oldest->parts[1].iov_base, oldest->len);
     }
     return NULL;
 }
@@ -143,6 +152,7 @@ void vbi_run_review(struct vbi_run *run, bool asks)
     struct vbi_trace *trace = &run->group->trace;
     int64_t now = vbi_now();
     int awaited = -1;
+    vbi_run_post_receives(run);
     trace->has_news = false;
     if (now >= run->deadline && !trace->overdue_ms)
         trace->overdue_ms = run->timeout_ms;
@@ -185,6 +195,8 @@ static struct vbi_transfer *start(struct vbi_run *run, struct vbi_transfers *tra
 {
     struct vbi_transfer *transfer = transfer_at(transfers, transfers->started++);
     transfer->rank = rank;
+    transfer->number = transfers->asked - 1;
+    transfer->owed.combine = NULL;
     transfer->is_receive = transfers == &run->receives;
     transfer->is_one_message = len <= VBI_ONE_MESSAGE_MAX;
     transfer->len = len;
@@ -196,6 +208,42 @@ static struct vbi_transfer *start(struct vbi_run *run, struct vbi_transfers *tra
 static inline enum vbi_op_kind kind_of(const struct vbi_transfer *transfer)
 {
     return transfer->is_receive ? VBI_OP_RECV : VBI_OP_SEND;
+}
+
+/* Whether a whole @message of @message_len is the one that a receive of @len waits for. */
+static inline bool is_expected(const struct vbi_run *run, const uint8_t *message,
+                               size_t message_len, size_t len)
+{
+    if (len > VBI_ONE_MESSAGE_MAX || message_len != VBI_SIGNATURE_BYTES + len)
+        return false;
+    struct vbi_signature ours = signature_of(run, len), theirs = vbi_signature_load(message);
+    return vbi_signatures_match(&ours, &theirs);
+}
+
+/* Even a send that has ended may start again; see restart(). */
+static bool may_yet_send(struct vbi_run *run, const uint8_t *bytes, size_t len)
+{
+    for (unsigned at = run->sends.retired; at != run->sends.started; at++) {
+        const struct vbi_transfer *send = transfer_at(&run->sends, at);
+        uintptr_t ahead = (uintptr_t)send->parts[1].iov_base - (uintptr_t)bytes;
+        if (ahead < len || -ahead < send->len)
+            return true;
+    }
+    return false;
+}
+
+static bool combine_on_arrival(struct vbi_op *op, const uint8_t *message, size_t len)
+{
+    struct vbi_transfer *transfer = VBI_OWNER(op, struct vbi_transfer, first);
+    struct vbi_combination *owed = &transfer->owed;
+    if (!is_expected(transfer->run, message, len, transfer->len) ||
+        may_yet_send(transfer->run, owed->out, transfer->len))
+        return false;
+    struct vbi_signature signature = signature_of(transfer->run, transfer->len);
+    vbi_signature_store(transfer->head, &signature);
+    owed->combine(owed->out, owed->other, message + VBI_SIGNATURE_BYTES, transfer->len);
+    owed->combine = NULL;
+    return true;
 }
 
 static void submit_second(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *transfer)
@@ -217,69 +265,141 @@ static void submit(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *tr
                         (struct vbi_span){.iov = transfer->parts, .iov_count = 2},
                         VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len);
     transfer->first.callback = run->callback;
+    if (transfer->owed.combine && transfer->is_one_message)
+        transfer->first.read = combine_on_arrival;
     vbi_ep_submit(ep, &transfer->first);
     if (!transfer->is_one_message)
         submit_second(run, ep, transfer);
 }
 
 /* False if the message needs a transfer. */
-static bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const void *buf,
-                         size_t len)
+static inline bool send_at_once(vb_ep *ep, const struct vbi_signature *signature, const void *buf,
+                                size_t len)
 {
     /* A recall drops the messages behind its own, and only a transfer can be sent again. */
-    if (VBI_UNLIKELY(ep->conn.streams[VBI_PRIVATE_STREAM].rendezvous_open))
+    if (VBI_UNLIKELY(ep->conn.streams[VBI_PRIVATE_STREAM].rendezvous_open) ||
+        len > VBI_ONE_MESSAGE_MAX)
         return false;
-    uint8_t message[VBI_INLINE_MAX];
-    vbi_signature_store(message, signature);
-    if (!vbi_may_send_inline(&ep->conn, VBI_PRIVATE_STREAM, VBI_SIGNATURE_BYTES + len))
-        return len <= VBI_ONE_MESSAGE_MAX &&
-               vbi_send_copy(&ep->conn, VBI_PRIVATE_STREAM,
-                             (struct iovec){message, VBI_SIGNATURE_BYTES}, buf, len);
-    vbi_copy(message + VBI_SIGNATURE_BYTES, buf, len);
-    return vbi_send_inline(&ep->conn, VBI_PRIVATE_STREAM, message, VBI_SIGNATURE_BYTES + len,
-                           false) == 0;
+    uint8_t head[VBI_SIGNATURE_BYTES];
+    vbi_signature_store(head, signature);
+    return vbi_private_send(&ep->conn, head, sizeof head, buf, len);
 }
 
 void vbi_run_send(struct vbi_run *run, int rank, const void *buf, size_t len)
 {
     struct vbi_signature signature = signature_of(run, len);
     vb_ep *ep = ep_of(run->group, rank);
-    if (!ep || send_at_once(ep, &signature, buf, len)) {
-        run->has_exchanged = true;
+    run->sends.asked++;
+    if (!ep || send_at_once(ep, &signature, buf, len))
         return;
-    }
     struct vbi_transfer *transfer = start(run, &run->sends, rank, buf, len);
     vbi_signature_store(transfer->head, &signature);
     submit(run, ep, transfer);
 }
 
-/*
- * False if the message is not there yet; or is not the right one, which a transfer will explain; or
- * would finish before an older receive, and so upset vbi_run_retire().
- */
-static bool receive_at_once(const struct vbi_run *run, vb_ep *ep, void *buf, size_t len)
+/* False if the message is not there yet, or is not the right one, which a transfer will explain. */
+static inline bool take_queued(const struct vbi_run *run, struct vbi_conn *conn, void *buf,
+                               size_t len)
 {
-    struct vbi_stream *stream = &ep->conn.streams[VBI_PRIVATE_STREAM];
-    struct vbi_msg *msg = VBI_FIRST(&stream->unexpected, struct vbi_msg, node);
-    if (!msg || msg->type != VBI_EAGER || len > VBI_ONE_MESSAGE_MAX ||
-        msg->len != VBI_SIGNATURE_BYTES + len || run->receives.started != run->receives.retired)
-        return false;
-    struct vbi_signature ours = signature_of(run, len), theirs = vbi_signature_load(msg->body);
-    if (!vbi_signatures_match(&ours, &theirs))
+    struct vbi_msg *msg =
+        VBI_FIRST(&conn->streams[VBI_PRIVATE_STREAM].unexpected, struct vbi_msg, node);
+    if (!msg || msg->type != VBI_EAGER || !is_expected(run, msg->body, msg->len, len))
         return false;
     vbi_copy(buf, msg->body + VBI_SIGNATURE_BYTES, len);
     vbi_msg_consume(msg);
-    vbi_worker_run(ep->conn.worker);
+    vbi_worker_run(conn->worker);
     return true;
+}
+
+static struct vbi_transfer *oldest_held_back(struct vbi_run *run)
+{
+    return transfer_at(&run->receives, run->receives.started - run->held_back);
+}
+
+void vbi_run_post_receives(struct vbi_run *run)
+{
+    for (; run->held_back; run->held_back--) {
+        struct vbi_transfer *transfer = oldest_held_back(run);
+        submit(run, run->group->eps[transfer->rank], transfer);
+    }
+}
+
+/* Leave what an operation would, had it received a message of @len. is_done() judges that. */
+static void end_held_back(struct vbi_run *run, struct vbi_transfer *transfer, size_t len)
+{
+    transfer->first.state = VBI_OP_DONE;
+    transfer->first.status = 0;
+    transfer->first.len = len;
+    run->held_back--;
+}
+
+bool vbi_run_poll(struct vbi_run *run)
+{
+    struct vbi_transfer *transfer = oldest_held_back(run);
+    struct vbi_conn *conn = transfer->first.conn;
+    void *buf = transfer->parts[1].iov_base;
+    size_t len = transfer->len;
+    if (take_queued(run, conn, buf, len)) {
+        struct vbi_signature signature = signature_of(run, len);
+        vbi_signature_store(transfer->head, &signature);
+        end_held_back(run, transfer, VBI_SIGNATURE_BYTES + len);
+        return true;
+    }
+    const struct vbi_stream *stream = &conn->streams[VBI_PRIVATE_STREAM];
+    if (!vbi_list_empty(&stream->unexpected) || !vbi_list_empty(&stream->expected) ||
+        conn->state != VBI_ESTABLISHED) {
+        vbi_run_post_receives(run);
+        return true;
+    }
+    uint8_t message[VBI_SIGNATURE_BYTES + HELD_BACK_MAX];
+    int64_t got = vbi_private_receive(conn, message, VBI_SIGNATURE_BYTES + len);
+    if (got >= 0) {
+        memcpy(transfer->head, message, VBI_SIGNATURE_BYTES);
+        if (is_expected(run, message, got, len))
+            vbi_copy(buf, message + VBI_SIGNATURE_BYTES, len);
+        end_held_back(run, transfer, got);
+    }
+    bool found = got >= 0 || got == VBI_GOT_OTHER;
+    if (got == VBI_GOT_NOTHING_HERE ||
+        atomic_load_explicit(&conn->worker->is_signalled, memory_order_relaxed))
+        found |= vbi_progress(conn->worker) > 0;
+    vbi_worker_run(conn->worker);
+    return found;
 }
 
 void vbi_run_recv(struct vbi_run *run, int rank, void *buf, size_t len)
 {
+    struct vbi_transfers *receives = &run->receives;
     vb_ep *ep = ep_of(run->group, rank);
-    if (!ep || receive_at_once(run, ep, buf, len))
-        run->has_exchanged = true;
-    else
-        submit(run, ep, start(run, &run->receives, rank, buf, len));
+    receives->asked++;
+    if (!ep || (!run->held_back && take_queued(run, &ep->conn, buf, len)))
+        return;
+    bool holds_back = !run->callback && len <= HELD_BACK_MAX && ep->conn.fast.link &&
+                      receives->started - receives->retired == run->held_back;
+    if (!holds_back)
+        vbi_run_post_receives(run);
+    struct vbi_transfer *transfer = start(run, receives, rank, buf, len);
+    if (holds_back) {
+        transfer->first.state = VBI_OP_NEW;
+        transfer->first.conn = &ep->conn;
+        run->held_back++;
+    } else {
+        submit(run, ep, transfer);
+    }
+}
+
+void vbi_run_recv_operand(struct vbi_run *run, int rank, void *buf, size_t len,
+                          const struct vbi_combination *combination)
+{
+    vb_ep *ep = ep_of(run->group, rank);
+    run->receives.asked++;
+    if (!ep)
+        return;
+    vbi_run_post_receives(run);
+    struct vbi_transfer *transfer = start(run, &run->receives, rank, buf, len);
+    transfer->owed = *combination;
+    transfer->run = run;
+    submit(run, ep, transfer);
 }
 
 /* The operations of those transfers, in order. *@cursor starts at 0. NULL after the last. */
@@ -308,11 +428,15 @@ static bool has_begun(const struct vbi_op *op)
            (op->state != VBI_OP_PENDING || op->issued || op->access);
 }
 
+static bool has_ended_any(const struct vbi_transfers *transfers)
+{
+    return transfers->retired || transfers->started != transfers->asked;
+}
+
 bool vbi_run_withdraw(struct vbi_run *run)
 {
     vb_group *group = run->group;
-    if (run->has_exchanged || run->sends.retired || run->receives.retired ||
-        vbi_group_has_failed(group))
+    if (has_ended_any(&run->sends) || has_ended_any(&run->receives) || vbi_group_has_failed(group))
         return false;
     /* A transfer's second operation cannot begin before its first. */
     const struct vbi_transfer *transfer;

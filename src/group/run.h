@@ -3,6 +3,10 @@
  *
  * Nothing here blocks. call.c drives it for a blocking call, and queue.c for a recorded one. A
  * failure becomes the group's verdict; see failure_trace.h.
+ *
+ * Operations cost more than a short message does. So a send has none if it can leave at once, and
+ * a blocking call holds its short receives back, and polls for their messages itself. It posts them
+ * only when it has to wait in earnest.
  */
 #pragma once
 
@@ -19,17 +23,31 @@ enum {
         16 * 1024, /* more than this follows its signature in a message of its own */
 };
 
+/* @out may be @a or @b. */
+typedef void vbi_combine_fn(void *out, const void *a, const void *b, size_t len);
+
+/* What becomes of a message that is an operand: `out` is `other` combined with it. */
+struct vbi_combination {
+    vbi_combine_fn *combine;
+    void *out;
+    const void *other;
+};
+
 struct vbi_transfer {
     int rank;
+    unsigned number; /* of those that were `asked` */
     bool is_receive, is_one_message;
     uint64_t len;
     uint8_t head[VBI_SIGNATURE_BYTES];
     struct iovec parts[2];
+    struct vbi_combination owed; /* of a receive; `combine` is NULL if there is none to do */
+    struct vbi_run *run;
     struct vbi_op first, second;
 };
 
 /* Counts are running totals within the call. */
 struct vbi_transfers {
+    unsigned asked; /* also those that ended at once, and were never started */
     unsigned started, retired;
     struct vbi_transfer at[VBI_TRANSFERS_MAX];
 };
@@ -49,7 +67,7 @@ struct vbi_run {
     int64_t deadline;
     struct vbi_callback *callback; /* for the end of each operation; may be NULL */
     struct vbi_signature previous;
-    bool has_exchanged;                       /* a message that needed no transfer */
+    unsigned held_back;                       /* the newest receives; all before them have ended */
     struct vbi_pinned_scratch pinned_scratch; /* lasts from call to call */
     struct vbi_transfers sends, receives;
 };
@@ -69,9 +87,9 @@ static inline void vbi_run_begin(struct vbi_run *run, const struct vbi_run_terms
     run->deadline = terms->deadline;
     run->callback = callback;
     run->previous = trace->call;
-    run->has_exchanged = false;
-    run->sends.started = run->sends.retired = 0;
-    run->receives.started = run->receives.retired = 0;
+    run->held_back = 0;
+    run->sends.asked = run->sends.started = run->sends.retired = 0;
+    run->receives.asked = run->receives.started = run->receives.retired = 0;
     trace->call = terms->signature;
     trace->call.number = run->previous.number + 1;
     trace->is_in_call = true;
@@ -82,7 +100,17 @@ static inline void vbi_run_begin(struct vbi_run *run, const struct vbi_run_terms
 void vbi_run_send(struct vbi_run *run, int rank, const void *buf, size_t len);
 void vbi_run_recv(struct vbi_run *run, int rank, void *buf, size_t len);
 
-/* Retire the oldest until @open are left. Gives the one that is still in the way, or NULL. */
+/* A receive whose combination is done by the time that it is retired. */
+void vbi_run_recv_operand(struct vbi_run *run, int rank, void *buf, size_t len,
+                          const struct vbi_combination *combination);
+
+/* Poll once, for the oldest receive that is held back. True if anything happened. */
+bool vbi_run_poll(struct vbi_run *run);
+
+/* Post those that are held back. That must be done before the lock is given up. */
+void vbi_run_post_receives(struct vbi_run *run);
+
+/* Retire all but the @open newest. Gives the one that is still in the way, or NULL. */
 const struct vbi_transfer *vbi_run_retire(struct vbi_run *run, struct vbi_transfers *transfers,
                                           unsigned open);
 

@@ -60,6 +60,7 @@ static const struct vbi_transfer *obstacle_to(struct vbi_run *run, const struct 
     case VBI_STEP_SEND:
         return vbi_run_retire(run, &run->sends, VBI_TRANSFERS_MAX - 1);
     case VBI_STEP_RECV:
+    case VBI_STEP_RECV_OPERAND:
         return vbi_run_retire(run, &run->receives, VBI_TRANSFERS_MAX - 1);
     case VBI_STEP_AWAIT_SENDS:
         return vbi_run_retire(run, &run->sends, step->len);
@@ -76,6 +77,9 @@ static void carry_out(struct vbi_coll *coll, const struct vbi_step *step)
         vbi_run_send(coll->run, step->rank, step->from, step->len);
     else if (step->kind == VBI_STEP_RECV)
         vbi_run_recv(coll->run, step->rank, step->to, step->len);
+    else if (step->kind == VBI_STEP_RECV_OPERAND)
+        vbi_run_recv_operand(coll->run, step->rank, (void *)step->from, step->len,
+                             &(struct vbi_combination){step->combine, step->to, step->other});
     else if (step->kind == VBI_STEP_COPY)
         vbi_copy(step->to, step->from, step->len);
     else if (step->kind == VBI_STEP_COMBINE)

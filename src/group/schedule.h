@@ -5,9 +5,6 @@
 
 struct vbi_coll;
 
-/* @out may be @a or @b. */
-typedef void vbi_combine_fn(void *out, const void *a, const void *b, size_t count);
-
 /* A part of an algorithm. */
 typedef void vbi_stage_fn(struct vbi_coll *coll, void *buf, size_t len, int root);
 
@@ -18,7 +15,8 @@ enum {
 enum vbi_step_kind {
     VBI_STEP_SEND,
     VBI_STEP_RECV,
-    VBI_STEP_AWAIT_SENDS, /* until `len` are left */
+    VBI_STEP_RECV_OPERAND, /* into `from` */
+    VBI_STEP_AWAIT_SENDS,  /* until `len` are left */
     VBI_STEP_AWAIT_RECEIVES,
     VBI_STEP_COPY,
     VBI_STEP_COMBINE,

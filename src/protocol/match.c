@@ -131,7 +131,9 @@ static VBI_ALWAYS_INLINE void take(struct vbi_op *op, struct vbi_msg *msg)
         vbi_rendezvous_receive(op, msg);
         vbi_msg_consume(msg);
     } else {
-        vbi_span_write(&op->span, 0, msg->body, op->len = msg->len);
+        op->len = msg->len;
+        if (op->stream == VBI_USER_STREAM || !op->read || !op->read(op, msg->body, msg->len))
+            vbi_span_write(&op->span, 0, msg->body, msg->len);
         vbi_msg_consume(msg);
         vbi_op_finish(op, 0);
     }

@@ -82,6 +82,8 @@ struct vbi_op {
     union {
         uint64_t operand; /* what is added, expected or notified */
         uint64_t tag;     /* of a receive: the one that it wants, and then the message's */
+        /* Of a private receive, or NULL: uses a whole message where it lies, or declines. */
+        bool (*read)(struct vbi_op *op, const uint8_t *message, size_t len);
     };
     union {
         uint64_t desired;
