@@ -1,68 +1,13 @@
-/* The public reductions: their arguments, and the choice of a schedule. */
-#include "group/algorithms.h"
+/* The public reductions, and the checks of their arguments. */
 #include "group/arguments.h"
 #include "group/operands.h"
-#include "group/reduce_ring.h"
-#include "group/reduce_tree.h"
+#include "group/reduce_choice.h"
 
 #include <verbena/reduce.h>
 
 enum {
-    WIDE_TREE_MAX = 1024, /* so short that a message costs more than its bytes */
-    NARROW_RADIX = 4,
-    RING_BLOCK_MIN = VBI_ONE_MESSAGE_MAX + 1, /* below this, the ring's many steps cost more */
-    SHORT_SCATTER_BLOCK_MAX = 1024,
     WIDE_KERNEL_MIN = 256, /* fewer bytes are not worth waking the wide vector units for */
 };
-
-static int radix_for(size_t len)
-{
-    return len <= WIDE_TREE_MAX ? VBI_WIDE_RADIX : len <= VBI_ONE_MESSAGE_MAX ? NARROW_RADIX : 2;
-}
-
-/* One hop. Both ranks get the same bits, since the order of two operands never matters. */
-static void all_reduce_in_pair(const struct vbi_reduction *call)
-{
-    struct vbi_coll *coll = call->coll;
-    uint8_t *theirs = call->out != call->in ? call->out : vbi_coll_scratch(coll, call->len);
-    vbi_coll_send(coll, !coll->rank, call->in, call->len);
-    vbi_coll_recv(coll, !coll->rank, theirs, call->len);
-    if (vbi_coll_await_all(coll))
-        vbi_reduction_combine(call, call->out, call->in, theirs, call->len);
-}
-
-static void all_reduce(const struct vbi_reduction *call)
-{
-    if (call->len / call->coll->size >= RING_BLOCK_MIN)
-        vbi_all_reduce_by_ring(call);
-    else if (call->coll->size == 2)
-        all_reduce_in_pair(call);
-    else
-        vbi_all_reduce_by_tree(call, radix_for(call->len));
-}
-
-/* Each link of a chain carries the vector only once, but it needs a segment for each rank. */
-static void reduce(const struct vbi_reduction *call, int root)
-{
-    bool fills_chain = call->len / VBI_REDUCTION_SEGMENT >= (size_t)call->coll->size;
-    vbi_reduce_by_tree(call, root, fills_chain ? 1 : radix_for(call->len));
-}
-
-static void reduce_scatter(const struct vbi_reduction *call)
-{
-    struct vbi_coll *coll = call->coll;
-    size_t block_len = call->len / coll->size;
-    if (block_len && (coll->size == 2 || block_len > SHORT_SCATTER_BLOCK_MAX ||
-                      call->len > VBI_REDUCTION_SEGMENT)) {
-        vbi_reduce_scatter_by_ring(call);
-        return;
-    }
-    struct vbi_reduction whole = *call;
-    whole.out = coll->rank == 0 ? vbi_coll_scratch(coll, call->len) : NULL;
-    vbi_reduce_by_tree(&whole, 0, radix_for(call->len));
-    if (vbi_coll_await_all(coll))
-        vbi_scatter(coll, whole.out, call->out, block_len, 0);
-}
 
 static int check_operands(const char *name, int type, int reduction)
 {
@@ -95,17 +40,19 @@ static int check_overlap(const char *name, const struct vbi_reduction *call, siz
                     name);
 }
 
-static int run(vb_group *group, enum vbi_call_kind kind, const void *in, void *out, size_t count,
-               int type, int reduction, int root, const vb_op *op)
+static VBI_ALWAYS_INLINE int run(vb_group *group, enum vbi_call_kind kind, const void *in,
+                                 void *out, size_t count, int type, int reduction, int root,
+                                 const vb_op *op)
 {
     const char *name = vbi_call_name(kind);
     VBI_ENTER(group ? group->ctx : NULL, name);
     VBI_TRY(check_operands(name, type, reduction));
     size_t unit = vbi_type_size(type), blocks = kind == VBI_CALL_REDUCE_SCATTER ? group->size : 1;
-    size_t most = VB_MESSAGE_MAX / (unit * blocks), len = count * unit;
-    if (count > most)
+    size_t len = count * unit;
+    if (count > VB_MESSAGE_MAX || len * blocks > VB_MESSAGE_MAX)
         return vbi_fail(VB_ELIMIT, "message-size", "%s takes a count of at most %zu %s, not %zu",
-                        name, most, vbi_type_name(type), count);
+                        name, (size_t)(VB_MESSAGE_MAX / (unit * blocks)), vbi_type_name(type),
+                        count);
 
     enum vbi_instruction_set set =
         len < WIDE_KERNEL_MIN ? VBI_BASELINE : vbi_best_instruction_set();
@@ -114,7 +61,10 @@ static int run(vb_group *group, enum vbi_call_kind kind, const void *in, void *o
                                  .unit = unit,
                                  .in = vbi_bytes_of(in),
                                  .len = blocks * len,
-                                 .out = has_out ? vbi_bytes_of(out) : NULL};
+                                 .out = has_out ? vbi_bytes_of(out) : NULL,
+                                 .rounds = vbi_type_is_float(type) && reduction <= VB_PRODUCT,
+                                 .root = root,
+                                 .place = group->rank};
     if (has_out && in && out) {
         VBI_TRY(check_overlap(name, &call, len, blocks > 1 ? group->rank * len : 0));
         VBI_TRY(vbi_coll_check_output(group, op, out, len, false));
@@ -127,11 +77,11 @@ static int run(vb_group *group, enum vbi_call_kind kind, const void *in, void *o
     if (group->size == 1)
         vbi_coll_copy(call.coll, call.out, call.in, len);
     else if (kind == VBI_CALL_ALL_REDUCE)
-        all_reduce(&call);
+        vbi_all_reduce(&call);
     else if (kind == VBI_CALL_REDUCE)
-        reduce(&call, root);
+        vbi_reduce(&call);
     else
-        reduce_scatter(&call);
+        vbi_reduce_scatter(&call);
     return vbi_coll_end(call.coll);
 }
 

@@ -28,36 +28,20 @@ struct ring {
     uint8_t *scratch; /* two slots for each lane: one receives while the other is sent */
 };
 
-struct segment {
-    size_t offset, len;
-};
-
-static size_t divide_up(size_t value, size_t divisor)
-{
-    return (value + divisor - 1) / divisor;
-}
-
-/* Part @index of @whole, in @count parts that differ by one element at most. */
-static struct segment part_of(struct segment whole, size_t unit, size_t count, size_t index)
-{
-    size_t each = whole.len / unit / count, longer = whole.len / unit % count;
-    return (struct segment){whole.offset + (index * each + VBI_MIN(index, longer)) * unit,
-                            (each + (index < longer)) * unit};
-}
-
 static size_t step_of(const struct ring *ring, size_t hop)
 {
     return hop / ring->lanes % ring->steps;
 }
 
-/* The segment that @rank receives in @hop. */
-static struct segment segment_of(const struct ring *ring, int rank, size_t hop)
+/* The segment that the rank at @place receives in @hop. */
+static struct vbi_range segment_of(const struct ring *ring, int place, size_t hop)
 {
     const struct vbi_reduction *call = ring->call;
     size_t size = call->coll->size, round = hop / ring->lanes / ring->steps;
-    struct segment block = part_of((struct segment){0, call->len}, call->unit, size,
-                                   (rank + 2 * size - 2 - step_of(ring, hop)) % size);
-    return part_of(block, call->unit, ring->segment_count, round * ring->lanes + hop % ring->lanes);
+    struct vbi_range block = vbi_range_part((struct vbi_range){0, call->len}, call->unit, size,
+                                            (place + 2 * size - 2 - step_of(ring, hop)) % size);
+    return vbi_range_part(block, call->unit, ring->segment_count,
+                          round * ring->lanes + hop % ring->lanes);
 }
 
 static bool combines(const struct ring *ring, size_t hop)
@@ -71,7 +55,7 @@ static uint8_t *slot_of(const struct ring *ring, size_t hop)
 }
 
 /* Where the result of @hop, which received @segment, is kept. */
-static uint8_t *result_of(const struct ring *ring, size_t hop, struct segment segment)
+static uint8_t *result_of(const struct ring *ring, size_t hop, struct vbi_range segment)
 {
     const struct vbi_reduction *call = ring->call;
     if (ring->gathers)
@@ -87,7 +71,7 @@ static bool is_in_place(const struct vbi_reduction *call)
 }
 
 /* A segment arrives where its result will be, unless input is still there. */
-static uint8_t *buffer_for(const struct ring *ring, size_t hop, struct segment segment)
+static uint8_t *buffer_for(const struct ring *ring, size_t hop, struct vbi_range segment)
 {
     return is_in_place(ring->call) && combines(ring, hop) ? slot_of(ring, hop)
                                                           : result_of(ring, hop, segment);
@@ -96,14 +80,16 @@ static uint8_t *buffer_for(const struct ring *ring, size_t hop, struct segment s
 static void start_hop(const struct ring *ring, size_t hop)
 {
     struct vbi_coll *coll = ring->call->coll;
-    int previous = (coll->rank + coll->size - 1) % coll->size, next = (coll->rank + 1) % coll->size;
-    struct segment arriving = segment_of(ring, coll->rank, hop);
-    struct segment leaving = segment_of(ring, next, hop);
-    vbi_coll_send(coll, next,
+    int place = ring->call->place;
+    int previous = (place + coll->size - 1) % coll->size, next = (place + 1) % coll->size;
+    struct vbi_range arriving = segment_of(ring, place, hop);
+    struct vbi_range leaving = segment_of(ring, next, hop);
+    vbi_coll_send(coll, vbi_rank_at(ring->call, next),
                   step_of(ring, hop) ? result_of(ring, hop - ring->lanes, leaving)
                                      : ring->call->in + leaving.offset,
                   leaving.len);
-    vbi_coll_recv(coll, previous, buffer_for(ring, hop, arriving), arriving.len);
+    vbi_coll_recv(coll, vbi_rank_at(ring->call, previous), buffer_for(ring, hop, arriving),
+                  arriving.len);
 }
 
 /* Awaiting the hop's send too frees every buffer that the lane's next hop may write. */
@@ -113,7 +99,7 @@ static bool finish_hop(const struct ring *ring, size_t hop, unsigned later_hops)
     if (!vbi_coll_await_receives(call->coll, later_hops) ||
         !vbi_coll_await_sends(call->coll, later_hops))
         return false;
-    struct segment segment = segment_of(ring, call->coll->rank, hop);
+    struct vbi_range segment = segment_of(ring, call->place, hop);
     if (combines(ring, hop))
         vbi_reduction_combine(call, result_of(ring, hop, segment), buffer_for(ring, hop, segment),
                               call->in + segment.offset, segment.len);
@@ -124,11 +110,11 @@ static void run_ring(const struct vbi_reduction *call, bool gathers)
 {
     assert(call->coll->size > 1 && call->len);
     size_t size = call->coll->size,
-           block_len = divide_up(call->len, size * call->unit) * call->unit;
+           block_len = vbi_divide_up(call->len, size * call->unit) * call->unit;
     struct ring ring = {call, gathers, .lanes = block_len > ONE_LANE_MAX ? LANES : 1,
                         .steps = (gathers ? 2 : 1) * (size - 1)};
-    ring.segment_count = divide_up(block_len, ring.lanes * VBI_REDUCTION_SEGMENT) * ring.lanes;
-    ring.slot_len = divide_up(block_len, ring.segment_count * call->unit) * call->unit;
+    ring.segment_count = vbi_divide_up(block_len, ring.lanes * VBI_REDUCTION_SEGMENT) * ring.lanes;
+    ring.slot_len = vbi_divide_up(block_len, ring.segment_count * call->unit) * call->unit;
     if ((is_in_place(call) || (!gathers && size > 2)) &&
         !(ring.scratch = vbi_reduction_scratch(call, 2 * ring.lanes * ring.slot_len)))
         return;

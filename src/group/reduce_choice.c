@@ -1,0 +1,193 @@
+/*
+ * The length and the number of ranks choose the order of the operands. Only then do the placement
+ * and the costs choose among the schedules that have that order.
+ */
+#include "group/reduce_choice.h"
+
+#include "group/algorithms.h"
+#include "group/reduce_halving.h"
+#include "group/reduce_leaders.h"
+#include "group/reduce_ring.h"
+#include "group/reduce_tree.h"
+#include "group/survey.h"
+
+enum {
+    /* These decide the order, so a change to one changes the bits of results. */
+    SHORT_MAX = 16 * 1024,
+    ODD_FACTOR_MAX = 7,
+    RING_BLOCK_MIN = 16 * 1024 + 1, /* below this, the ring's many steps cost more */
+    LONG_BLOCK_MIN = 64 * 1024,     /* from here on they cost next to nothing */
+    SHORT_SCATTER_BLOCK_MAX = 1024,
+
+    /* These decide only the time. */
+    TINY_MAX = 1024, /* so short that a message costs more than its bytes */
+    CROWDED_LEADERS_MAX = 64 * 1024,
+    HALVING_BITS = 3,
+    HALVING_SEGMENT = 2 * VBI_REDUCTION_SEGMENT,
+};
+
+static int bits_for(int count)
+{
+    return count > 1 ? 32 - __builtin_clz(count - 1) : 0;
+}
+
+static int odd_factor(int count)
+{
+    return count >> __builtin_ctz(count);
+}
+
+static bool is_pairwise(size_t len, int size)
+{
+    int odd = odd_factor(size);
+    return len <= SHORT_MAX || odd == 1 || (odd <= ODD_FACTOR_MAX && len / size < LONG_BLOCK_MIN);
+}
+
+static const struct vbi_placement *placement_of(const struct vbi_reduction *call)
+{
+    return call->coll->group->placement;
+}
+
+static const struct vbi_costs *costs_of(const struct vbi_placement *placement)
+{
+    return placement->host_count > 1 ? &placement->network : &placement->local;
+}
+
+/* Blocks of 2^this places each lie within a host, if the other hosts are like the first. */
+static int bits_within_host(const struct vbi_reduction *call)
+{
+    const struct vbi_placement *placement = placement_of(call);
+    int bits = placement->host_count > 1 ? __builtin_ctz(placement->hosts[0].count) : 0;
+    int last = (1 << bits) - 1;
+    return call->ranks || placement->by_host[last] == last ? bits : 0;
+}
+
+/* Levels of up to @bits, of which only the last may join blocks narrower than 2^@shift_max. */
+static struct vbi_levels plan_levels(const struct vbi_reduction *call, int bits, int shift_max)
+{
+    struct vbi_levels levels = {0};
+    int all = bits_for(call->coll->size), local = VBI_MIN(bits_within_host(call), shift_max);
+    for (int shift = 0; shift < all; levels.shifts[++levels.count] = shift) {
+        if (shift < local)
+            shift = VBI_MIN(shift + bits, local);
+        else
+            shift = shift + bits >= all ? all : VBI_MIN(shift + bits, shift_max);
+    }
+    return levels;
+}
+
+/* A wider level takes longer to send, and saves hops. A crowded host pays most for its hops. */
+static struct vbi_levels levels_for_leaders(const struct vbi_reduction *call)
+{
+    const struct vbi_costs *costs = costs_of(placement_of(call));
+    uint64_t each_ns = VBI_MAX(costs->overhead_ns, vbi_wire_ns(costs, call->len));
+    int bits = call->len <= TINY_MAX || 7 * each_ns <= 2 * costs->latency_ns ? 3
+               : call->len <= SHORT_MAX                                      ? 2
+                                                                             : 1;
+    if (vbi_placement_is_crowded(placement_of(call)) && call->len <= TINY_MAX)
+        bits = VBI_LEVEL_BITS_MAX;
+    return plan_levels(call, bits, VBI_LEVELS_MAX);
+}
+
+/* Halving takes one hop more than leaders do, and its messages are an eighth as long. */
+static bool gains_by_halving(const struct vbi_reduction *call)
+{
+    const struct vbi_costs *costs = costs_of(placement_of(call));
+    if (odd_factor(call->coll->size) > ODD_FACTOR_MAX)
+        return false;
+    if (vbi_placement_is_crowded(placement_of(call)))
+        return call->len > CROWDED_LEADERS_MAX;
+    return call->len > SHORT_MAX ||
+           (call->len > TINY_MAX &&
+            7 * vbi_wire_ns(costs, call->len) > costs->latency_ns + 14 * costs->overhead_ns);
+}
+
+static void all_reduce_by_halving(const struct vbi_reduction *call)
+{
+    const struct vbi_placement *placement = placement_of(call);
+    int size = call->coll->size;
+    /* What comes in one message is combined where shm has put it. */
+    bool shares_memory = size == 2 && placement->host_count == 1 && placement->has_shm;
+    struct vbi_levels levels = plan_levels(call, HALVING_BITS, __builtin_ctz(size));
+    vbi_all_reduce_by_halving(call, &levels, shares_memory ? VBI_ONE_MESSAGE_MAX : HALVING_SEGMENT);
+}
+
+static void all_reduce_as_placed(struct vbi_coll *coll, const void *arguments)
+{
+    const struct vbi_placement *placement = coll->group->placement;
+    struct vbi_reduction call = *(const struct vbi_reduction *)arguments;
+    call.coll = coll;
+    if (!call.rounds) {
+        call.place = vbi_team_of_all(placement, coll->rank).own;
+        call.ranks = placement->by_host;
+    }
+    if (!is_pairwise(call.len, coll->size)) {
+        if (call.len / coll->size >= RING_BLOCK_MIN)
+            vbi_all_reduce_by_ring(&call);
+        else
+            vbi_all_reduce_by_tree(&call, 2);
+    } else if (coll->size == 2 || gains_by_halving(&call)) {
+        all_reduce_by_halving(&call);
+    } else {
+        struct vbi_levels levels = levels_for_leaders(&call);
+        vbi_all_reduce_by_leaders(&call, &levels, !vbi_placement_is_crowded(placement));
+    }
+}
+
+/* One hop. Both ranks get the same bits, since the order of two operands never matters. */
+static void all_reduce_in_pair(const struct vbi_reduction *call)
+{
+    struct vbi_coll *coll = call->coll;
+    vbi_coll_send(coll, !coll->rank, call->in, call->len);
+    uint8_t *theirs = call->out != call->in ? call->out : vbi_coll_scratch(coll, call->len);
+    vbi_coll_recv(coll, !coll->rank, theirs, call->len);
+    if (vbi_coll_await_all(coll))
+        vbi_reduction_combine(call, call->out, call->in, theirs, call->len);
+}
+
+void vbi_all_reduce(const struct vbi_reduction *call)
+{
+    if (call->coll->size == 2 && call->len <= TINY_MAX)
+        all_reduce_in_pair(call);
+    else
+        vbi_coll_with_placement(call->coll, all_reduce_as_placed, call, sizeof *call);
+}
+
+static void reduce_as_placed(struct vbi_coll *coll, const void *arguments)
+{
+    const struct vbi_placement *placement = coll->group->placement;
+    struct vbi_reduction call = *(const struct vbi_reduction *)arguments;
+    call.coll = coll;
+    if (!call.rounds) {
+        call.place = vbi_team_of_all(placement, coll->rank).own;
+        call.root = vbi_team_of_all(placement, call.root).own;
+        call.ranks = placement->by_host;
+    }
+    struct vbi_levels levels = levels_for_leaders(&call);
+    vbi_reduce_by_leaders(&call, &levels);
+}
+
+/* Each link of a chain carries the vector only once, but it needs a segment for each rank. */
+void vbi_reduce(const struct vbi_reduction *call)
+{
+    bool fills_chain = call->len / VBI_REDUCTION_SEGMENT >= (size_t)call->coll->size;
+    if (call->len <= SHORT_MAX)
+        vbi_coll_with_placement(call->coll, reduce_as_placed, call, sizeof *call);
+    else
+        vbi_reduce_by_tree(call, call->root, fills_chain ? 1 : 2);
+}
+
+void vbi_reduce_scatter(const struct vbi_reduction *call)
+{
+    struct vbi_coll *coll = call->coll;
+    size_t block_len = call->len / coll->size;
+    if (block_len && (coll->size == 2 || block_len > SHORT_SCATTER_BLOCK_MAX ||
+                      call->len > VBI_REDUCTION_SEGMENT)) {
+        vbi_reduce_scatter_by_ring(call);
+        return;
+    }
+    struct vbi_reduction whole = *call;
+    whole.out = coll->rank == 0 ? vbi_coll_scratch(coll, call->len) : NULL;
+    vbi_reduce(&whole);
+    if (vbi_coll_await_all(coll))
+        vbi_scatter(coll, whole.out, call->out, block_len, 0);
+}
