@@ -82,7 +82,7 @@ def advantage(figure: str, ours: float, theirs: float) -> float:
 
 def rounded(figure: str, value: float) -> float:
     """To three significant digits of the unit in which it is printed."""
-    unit = 1024 ** int(math.log(max(value, 1), 1024)) if figure.endswith("_bytes") else 1
+    unit = 1 << 10 * int(math.log(max(value, 1), 1024)) if figure.endswith("_bytes") else 1
     return float(f"{value / unit:.3g}") * unit
 
 

@@ -50,7 +50,7 @@ def parse_benchmarks(text: str) -> dict[str, Benchmark]:
     benchmarks = {}
     for (name, turns, where, *time_ms), candidates in blocks(text):
         commands = {label: command.split() for label, command in candidates}
-        benchmarks[name] = Benchmark(name, int(turns), where, int(*time_ms or [100]), commands)
+        benchmarks[name] = Benchmark(name, int(turns), where, int(*time_ms or ["100"]), commands)
     return benchmarks
 
 

@@ -27,6 +27,7 @@ KINDS = {
     "modelled": "modelled",
     "vm": "emulated",
 }
+WORDS = {"bytes_per_s": "bandwidth", "messages_per_s": "rate"}
 
 
 def digits(value: float) -> str:
@@ -93,8 +94,9 @@ def name_among(result: Result, others: Sequence[Result]) -> list[str]:
 
     def parts(each: Result) -> tuple[str, ...]:
         figure, _, size = each.figure.partition(":")
+        figure = figure.removesuffix("_us")
         benchmark = each.benchmark[shared:].replace("-", " ")
-        return benchmark, each.ours.name, figure.removesuffix("_us"), format_size(size)
+        return benchmark, each.ours.name, WORDS.get(figure, figure), format_size(size)
 
     shared = os.path.commonprefix([other.benchmark for other in others]).rfind("-") + 1
     columns = zip(*map(parts, others))

@@ -168,7 +168,7 @@ class Summaries(unittest.TestCase):
 
 class Placement(unittest.TestCase):
     def test_only_turns_that_stayed_in_the_commonest_placement_count(self) -> None:
-        values = {
+        values: dict[str, list[tuple[float, float, float]]] = {
             "Verbena": [(NEAR, 1, NEAR), (FAR, 4, FAR), (FAR, 4, FAR * 1.1), (FAR, 1, NEAR)] * 2,
             "UCX": [(NEAR, 9, NEAR), (FAR, 2, FAR), (FAR, 2, FAR), (NEAR, 9, FAR)],
         }

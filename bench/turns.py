@@ -34,7 +34,9 @@ def has_enough(turns: list[Turn], candidates: list[str], wanted: int) -> bool:
     """Each should have `wanted` turns in one placement. Time is short, so fewer may have to do."""
     have = placement.fewest(placement.commonest(turns), candidates)
     spent = len(turns) / (wanted * len(candidates))
-    return have >= wanted or (spent >= 1.5 and 2 * have > wanted) or spent >= 3
+    if have >= wanted or spent >= 3:
+        return True
+    return (spent >= 1.25 and 2 * have > wanted) or (spent >= 2 and have > 0)
 
 
 def next_candidate(turns: list[Turn], candidates: list[str], now_ns: float) -> str:
