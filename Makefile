@@ -7,7 +7,7 @@
 #   make check      those, the lint, the slower and kernel tests, sanitizers, and a short fuzz
 #   make test-conda run conda-forge's UCX, libfabric, Open MPI and rdma-core on the fabric
 #   make coverage   measure which lines of the library and the fabric the tests run
-#   make bench      compare with UCX, libfabric and Open MPI
+#   make bench      compare with UCX, libfabric, Open MPI and MPICH
 #   make soak       run the long campaigns, which take hours
 #   make fuzz       run each fuzz target for FUZZ_SECONDS (300)
 #   make install    install under PREFIX (/usr/local)
