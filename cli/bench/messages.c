@@ -9,7 +9,8 @@
 
 enum {
     BATCH = 64,
-    WINDOW = 64 /* sends whose events are awaited */
+    WAKE_WARM_UP = 256, /* round trips with no pause, which touch every receive buffer once */
+    WINDOW = 64          /* sends whose events are awaited */
 };
 
 #define EACH_PEER(peer, bench)                                                                 \
@@ -307,6 +308,11 @@ void messages_wake(struct bench *bench, uint64_t iters)
 
 void messages_run_wake(struct bench *bench, struct measurements *measurements)
 {
+    buffers_make(bench, sizeof(uint64_t));
+    team_barrier(bench->team);
+    messages_round_trips(bench, WAKE_WARM_UP);
+    team_barrier(bench->team);
+    buffers_free(bench);
     measure_sizes(bench, measurements);
     uint64_t idle_ns = bench->plan->time_ms * NS_PER_MS, cpu_ns = 0;
     if (bench->peer_count && bench->is_initiator) {

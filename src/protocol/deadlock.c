@@ -85,8 +85,6 @@ static void add_step(struct vbi_deadlock_probe *probe, const struct vbi_blocked_
     probe->hops++;
     probe->flags |=
         (call->is_timed || call->awaited->worker->callbacks.open_calls ? HAS_TIMED_CALL : 0) |
-        (probe->flags & HAS_OTHER_THREADS || vbi_program_has_other_threads() ? HAS_OTHER_THREADS
-                                                                             : 0) |
         (call->in != VBI_IN_SEND && call->in != VBI_IN_FLUSH ? HAS_OTHER_THAN_SENDS : 0) |
         (is_collective(call) ? 0 : HAS_OTHER_THAN_COLLECTIVES);
 }
@@ -189,7 +187,8 @@ static int judge_cycle(const struct vbi_blocked_call *call, const struct vbi_dea
     watch->cycle = *probe;
     watch->has_cycle = true;
     if (probe->flags & (HAS_TIMED_CALL | MAY_TAKE_IN | HAS_OTHER_THREADS) ||
-        (is_collective(call) && probe->flags & HAS_OTHER_THAN_COLLECTIVES)) {
+        (is_collective(call) && probe->flags & HAS_OTHER_THAN_COLLECTIVES) ||
+        vbi_program_has_other_threads()) { /* That is slow, and most probes never come back. */
         watch->cycle_since = 0;
         return 0;
     }
@@ -219,6 +218,8 @@ static void pass_on(const struct vbi_blocked_call *call, struct vbi_deadlock_pro
     if (!(probe->hops & (probe->hops - 1))) /* Brent's cycle detection */
         probe->marker = watch->origin;
     add_step(probe, call);
+    if (!(probe->flags & HAS_OTHER_THREADS) && vbi_program_has_other_threads())
+        probe->flags |= HAS_OTHER_THREADS;
     watch->onward = *probe;
     watch->has_onward = true;
 }
