@@ -4,7 +4,8 @@
  * A port sends one burst at a time and receives one at a time, each for as long as its speed and
  * message rate need. All processes book those times in the port's record. A burst reaches its
  * receiver one latency after it starts. A queue pair books its next burst only when the last has
- * been received, so that senders share a port evenly.
+ * been received, so that senders share a port evenly. It books the receiver's port only once the
+ * burst starts, since a booking made ahead would leave that port idle until then.
  *
  *     posted -> the request flows -> executed -> the response flows, or an ACK -> completed
  *
@@ -31,6 +32,7 @@ struct flow {
     const struct model_port *from, *to; /* either may be NULL */
     uint64_t ready_ns;                  /* 0 while it waits for an earlier request */
     uint64_t arrival_ns;                /* 0 until its last burst is booked */
+    uint64_t burst_ns;                  /* the start of one that only the sender has booked, or 0 */
     uint32_t bytes_left;
     bool has_started;
 };
@@ -57,22 +59,34 @@ static uint64_t book(_Atomic uint64_t *free_ns, uint64_t earliest_ns, uint64_t d
     return max_u64(found, earliest_ns) + duration_ns;
 }
 
-/* Returns when the sender may start its next burst. */
-static uint64_t book_burst(struct flow *flow, uint64_t start_ns, uint64_t latency_ns)
+static uint64_t sending_ns(const struct flow *flow)
 {
     uint32_t bytes = min_u64(flow->bytes_left, BURST_BYTES);
-    uint64_t end_ns = start_ns;
-    if (flow->from) {
-        uint64_t duration_ns = occupancy_ns(flow->from, bytes, !flow->has_started);
-        end_ns = book(&shared->ports[flow->from->index].sending_until_ns, start_ns, duration_ns);
-        start_ns = end_ns - duration_ns;
-    }
+    return flow->from ? occupancy_ns(flow->from, bytes, !flow->has_started) : 0;
+}
+
+/* Returns when the next burst starts. */
+static uint64_t book_sender(const struct flow *flow, uint64_t earliest_ns)
+{
+    if (!flow->from)
+        return earliest_ns;
+    uint64_t duration_ns = sending_ns(flow);
+    return book(&shared->ports[flow->from->index].sending_until_ns, earliest_ns, duration_ns) -
+           duration_ns;
+}
+
+/* Returns when the sender may start its next burst. */
+static uint64_t book_receiver(struct flow *flow, uint64_t latency_ns)
+{
+    uint32_t bytes = min_u64(flow->bytes_left, BURST_BYTES);
+    uint64_t start_ns = flow->burst_ns, end_ns = start_ns + sending_ns(flow);
     if (flow->to) {
         uint64_t taken_ns =
             book(&shared->ports[flow->to->index].receiving_until_ns, start_ns + latency_ns,
                  occupancy_ns(flow->to, bytes, !flow->has_started));
         end_ns = max_u64(end_ns, taken_ns - latency_ns);
     }
+    flow->burst_ns = 0;
     flow->has_started = true;
     flow->bytes_left -= bytes;
     if (!flow->bytes_left)
@@ -89,7 +103,11 @@ static uint64_t advance(struct qp *qp, struct plan *plan, enum leg leg, uint64_t
         uint64_t start_ns = max_u64(flow->ready_ns, *clock_ns);
         if (start_ns > now_ns)
             return start_ns;
-        *clock_ns = book_burst(flow, start_ns, plan->latency_ns);
+        if (!flow->burst_ns)
+            flow->burst_ns = book_sender(flow, start_ns);
+        if (flow->burst_ns > now_ns)
+            return flow->burst_ns;
+        *clock_ns = book_receiver(flow, plan->latency_ns);
     }
     return 0;
 }
