@@ -28,7 +28,7 @@ cluster() {
     local stretched_ms=$((ranks * (bytes > 1000000 ? 20 : 3))) iters=3
     ((stretched_ms < 500)) || iters=1
     "$here/topology" "$hosts" >"$tmp/topology.yaml"
-    VERBENA_TRANSPORTS=shm,rdma "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
+    VERBENA_TIMEOUT_MS=60000 VERBENA_TRANSPORTS=shm,rdma "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
         --slow-motion "${BENCH_SLOW_MOTION:-$((stretched_ms * 1000000 / bound_ns))}" -n "$ranks" -- \
         "$verbena" bench "$pattern" --isolated --size "$block" --iters "$iters" --json "${@:5}" |
         jq -r --arg name "${pattern}_us:$bytes" --argjson bound "$bound_ns" \

@@ -5,25 +5,41 @@
 #pragma once
 
 #include "group/call.h"
+#include "group/placement.h"
 
 /* broadcast.c */
 void vbi_broadcast(struct vbi_coll *coll, uint8_t *buf, size_t len, int root);
 
+/* From the rank of this host whose index is @leader. The placement must be known. */
+void vbi_broadcast_in_host(struct vbi_coll *coll, uint8_t *buf, size_t len, int leader);
+
 /* rooted.c. With a @len of 0 they still pass a message along every edge. */
-void vbi_broadcast_by_tree(struct vbi_coll *coll, uint8_t *buf, size_t len, int root, int radix);
 void vbi_scatter(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_t len, int root);
 void vbi_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len, int root);
 
-/* The same along the tree, where each rank has @all, with its own piece in place. */
-void vbi_gather_in_place(struct vbi_coll *coll, uint8_t *all, size_t len, int root);
+/* The @root is a member of the @team. */
+void vbi_broadcast_by_tree(struct vbi_coll *coll, const struct vbi_team *team, uint8_t *buf,
+                           size_t len, int root, int radix);
 
-/* exchange.c */
+/* Along the tree to member 0. Each member has @all, with its own piece in place. */
+void vbi_gather_in_place(struct vbi_coll *coll, const struct vbi_team *team, uint8_t *all,
+                         size_t len, int radix);
+
+/* all_gather.c. With a @len of 0 it is a barrier. */
 void vbi_all_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len);
+
+/* all_to_all.c */
 void vbi_all_to_all(struct vbi_coll *coll, const uint8_t *out, uint8_t *in, size_t len);
 void vbi_all_to_all_varying(struct vbi_coll *coll, const struct iovec *out, const struct iovec *in);
 
+/* All ranks in their own order. It needs no placement, and has no costs. */
+static inline struct vbi_team vbi_team_by_rank(const struct vbi_coll *coll)
+{
+    return (struct vbi_team){.size = coll->size, .own = coll->rank};
+}
+
 enum {
-    /* Posting this many short messages takes about as long as one more hop. */
+    /* For ranks that take turns on a CPU, and for pieces that must all reach one rank anyway. */
     VBI_WIDE_RADIX = 32,
 };
 

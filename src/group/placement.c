@@ -5,7 +5,6 @@
 #include "transport/latency.h"
 
 enum {
-    COPY_MBPS = 80000, /* of one processor */
     UNKNOWN_PORT_MBPS = 100000,
     TCP_MBPS = 10000,
     PORT_MBPS_MAX = 10000000, /* so that no rank's claim overflows a sum */
@@ -43,6 +42,7 @@ static int place_rank(struct vbi_placement *placement, struct vbi_map *known, in
 static void sort_by_host(struct vbi_placement *placement)
 {
     placement->fewest_ranks = placement->size;
+    placement->is_in_rank_order = true;
     for (int number = 0, first = 0; number < placement->host_count; number++) {
         struct vbi_placed_host *host = &placement->hosts[number];
         host->first = first;
@@ -52,7 +52,9 @@ static void sort_by_host(struct vbi_placement *placement)
     }
     for (int rank = 0; rank < placement->size; rank++) {
         const struct vbi_place *place = &placement->at[rank];
-        placement->by_host[placement->hosts[place->host].first + place->index] = rank;
+        int position = placement->hosts[place->host].first + place->index;
+        placement->by_host[position] = rank;
+        placement->is_in_rank_order &= position == rank;
     }
 }
 
@@ -127,21 +129,24 @@ static int judge_hosts(struct vbi_placement *placement, const struct vbi_site *s
 static void choose_costs(struct vbi_placement *placement, const struct vbi_site *sites)
 {
     unsigned common = VBI_HAS_ALL;
-    uint32_t speed_mbps = UINT32_MAX;
+    uint32_t speed_mbps = UINT32_MAX, rails = UINT8_MAX;
     for (const struct vbi_site *site = sites; site < sites + placement->size; site++) {
         common &= site->transports;
         uint32_t port_mbps =
             site->speed_mbps ? VBI_MIN(site->speed_mbps, PORT_MBPS_MAX) : UNKNOWN_PORT_MBPS;
-        speed_mbps = VBI_MIN(speed_mbps, port_mbps * VBI_MAX(site->rails, 1));
+        speed_mbps = VBI_MIN(speed_mbps, port_mbps);
+        rails = VBI_CLAMP(site->rails, 1, rails);
     }
     placement->network =
         common & VBI_HAS_RDMA
-            ? (struct vbi_costs){VBI_VERBS_LATENCY_NS, VBI_VERBS_OVERHEAD_NS, speed_mbps}
-            : (struct vbi_costs){VBI_TCP_LATENCY_NS, VBI_TCP_OVERHEAD_NS, TCP_MBPS};
+            ? (struct vbi_costs){VBI_VERBS_LATENCY_NS, VBI_VERBS_OVERHEAD_NS, rails * speed_mbps,
+                                 rails}
+            : (struct vbi_costs){VBI_TCP_LATENCY_NS, VBI_TCP_OVERHEAD_NS, TCP_MBPS, 1};
     placement->has_shm = common & VBI_HAS_SHM;
-    placement->local = placement->has_shm
-                           ? (struct vbi_costs){VBI_SHM_LATENCY_NS, VBI_SHM_OVERHEAD_NS, COPY_MBPS}
-                           : placement->network;
+    placement->local =
+        placement->has_shm
+            ? (struct vbi_costs){VBI_SHM_LATENCY_NS, VBI_SHM_OVERHEAD_NS, VBI_COPY_MBPS, 1}
+            : placement->network;
 }
 
 int vbi_placement_create(const struct vbi_site *sites, int size, struct vbi_placement **out)

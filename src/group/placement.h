@@ -9,11 +9,17 @@
 
 #include "group/site.h"
 
+enum {
+    VBI_COPY_MBPS = 80000,       /* of one processor */
+    VBI_RAIL_BYTES = 256 * 1024, /* the default stripe, which one rail carries */
+};
+
 /* A message of n bytes arrives after a latency and n at the speed. */
 struct vbi_costs {
     uint32_t latency_ns;
     uint32_t overhead_ns; /* of the processor, for each message that it sends or receives */
     uint32_t speed_mbps;  /* for one rank, over all its rails */
+    uint32_t rails;
 };
 
 /* Hosts are numbered in the order of their first ranks. */
@@ -23,6 +29,7 @@ struct vbi_placement {
     int leaders; /* so many ranks of a host fill its ports; from 1 to `fewest_ranks` */
     /* The job's ranks on some host of this group outnumber the CPUs that they may use. */
     bool is_oversubscribed;
+    bool is_in_rank_order;           /* `by_host` counts up from 0 */
     bool has_shm;                    /* without it, `local` is `network` */
     struct vbi_costs local, network; /* the worst of any rank */
     struct vbi_placed_host {
@@ -48,14 +55,15 @@ static inline bool vbi_placement_is_crowded(const struct vbi_placement *placemen
     return placement->host_count == 1 && placement->is_oversubscribed;
 }
 
+/* For the bytes of one message. */
 static inline uint64_t vbi_wire_ns(const struct vbi_costs *costs, uint64_t len)
 {
-    return len * 8000 / costs->speed_mbps;
+    return VBI_MAX(len, VBI_MIN(len, VBI_RAIL_BYTES) * costs->rails) * 8000 / costs->speed_mbps;
 }
 
 /* Some of a group's ranks, as members 0 to `size` - 1. An algorithm runs on one as on a group. */
 struct vbi_team {
-    const struct vbi_placement *placement;
+    const struct vbi_placement *placement; /* NULL if each member is the rank of that number */
     const struct vbi_costs *costs;
     int size;
     int own;  /* the member that this rank is, or for a team across hosts, that its host is */
@@ -92,6 +100,8 @@ static inline struct vbi_team vbi_team_of_all(const struct vbi_placement *placem
 static inline int vbi_team_rank(const struct vbi_team *team, int member)
 {
     const struct vbi_placement *placement = team->placement;
+    if (!placement)
+        return member;
     if (!team->is_across_hosts)
         return placement->by_host[team->base + member];
     const struct vbi_placed_host *host = &placement->hosts[member];

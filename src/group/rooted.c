@@ -12,7 +12,7 @@
 #include "group/algorithms.h"
 
 enum {
-    CHILDREN_MAX = 4 * VBI_WIDE_RADIX, /* four levels hold VB_RANKS_MAX */
+    CHILDREN_MAX = 4 * VBI_WIDE_RADIX, /* at any radix up to that, for VB_RANKS_MAX */
     TREE_PIECE_MAX = 2048,             /* above this, passing pieces on costs more than it saves */
 };
 
@@ -20,6 +20,7 @@ struct block {
     int first, count;
 };
 
+/* In members of a team. */
 struct tree {
     int parent; /* -1 at the root */
     struct block own;
@@ -32,9 +33,9 @@ static struct block block_at(int first, int span, int size)
     return (struct block){first, VBI_MIN(span, size - first)};
 }
 
-static void plan_tree(const struct vbi_coll *coll, int root, int radix, struct tree *tree)
+static void plan_tree(const struct vbi_team *team, int root, int radix, struct tree *tree)
 {
-    int rank = coll->rank, size = coll->size, leader = root, span = 1;
+    int rank = team->own, size = team->size, leader = root, span = 1;
     while (span < size)
         span *= radix;
     struct block whole = tree->own = block_at(0, span, size);
@@ -58,20 +59,23 @@ static void plan_tree(const struct vbi_coll *coll, int root, int radix, struct t
     }
 }
 
-void vbi_broadcast_by_tree(struct vbi_coll *coll, uint8_t *buf, size_t len, int root, int radix)
+void vbi_broadcast_by_tree(struct vbi_coll *coll, const struct vbi_team *team, uint8_t *buf,
+                           size_t len, int root, int radix)
 {
     struct tree tree;
-    plan_tree(coll, root, radix, &tree);
+    plan_tree(team, root, radix, &tree);
     if (tree.parent >= 0)
-        vbi_coll_recv(coll, tree.parent, buf, len);
+        vbi_coll_recv(coll, vbi_team_rank(team, tree.parent), buf, len);
     vbi_coll_await_receives(coll, 0);
     /* If ranks take turns as root, all wait for the next one, so send to that rank first. */
     int first = 0;
     while (first < tree.child_count && tree.children[first].count == 1 &&
-           tree.children[first].first < coll->rank)
+           tree.children[first].first < team->own)
         first++;
     for (int i = 0; i < tree.child_count; i++)
-        vbi_coll_send(coll, tree.children[(first + i) % tree.child_count].first, buf, len);
+        vbi_coll_send(coll,
+                      vbi_team_rank(team, tree.children[(first + i) % tree.child_count].first), buf,
+                      len);
 }
 
 /* Where a child's pieces lie among those of this rank's subtree. */
@@ -83,8 +87,9 @@ static size_t offset_of(const struct tree *tree, int rank, size_t len)
 static void scatter_by_tree(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_t len,
                             int root)
 {
+    struct vbi_team team = vbi_team_by_rank(coll);
     struct tree tree;
-    plan_tree(coll, root, VBI_WIDE_RADIX, &tree);
+    plan_tree(&team, root, VBI_WIDE_RADIX, &tree);
     const uint8_t *pieces = all;
     if (tree.parent >= 0) {
         uint8_t *received = tree.child_count ? vbi_coll_scratch(coll, tree.own.count * len) : mine;
@@ -116,29 +121,31 @@ void vbi_scatter(struct vbi_coll *coll, const uint8_t *all, uint8_t *mine, size_
 }
 
 /* The smallest subtrees are ready first. */
-static void collect_children(struct vbi_coll *coll, const struct tree *tree, uint8_t *pieces,
-                             size_t len)
+static void collect_children(struct vbi_coll *coll, const struct vbi_team *team,
+                             const struct tree *tree, uint8_t *pieces, size_t len)
 {
     for (const struct block *child = tree->children + tree->child_count; child-- > tree->children;)
-        vbi_coll_recv(coll, child->first, pieces + offset_of(tree, child->first, len),
-                      child->count * len);
+        vbi_coll_recv(coll, vbi_team_rank(team, child->first),
+                      pieces + offset_of(tree, child->first, len), child->count * len);
     vbi_coll_await_receives(coll, 0);
     if (tree->parent >= 0)
-        vbi_coll_send(coll, tree->parent, pieces, tree->own.count * len);
+        vbi_coll_send(coll, vbi_team_rank(team, tree->parent), pieces, tree->own.count * len);
 }
 
-void vbi_gather_in_place(struct vbi_coll *coll, uint8_t *all, size_t len, int root)
+void vbi_gather_in_place(struct vbi_coll *coll, const struct vbi_team *team, uint8_t *all,
+                         size_t len, int radix)
 {
     struct tree tree;
-    plan_tree(coll, root, VBI_WIDE_RADIX, &tree);
-    collect_children(coll, &tree, all + tree.own.first * len, len);
+    plan_tree(team, 0, radix, &tree);
+    collect_children(coll, team, &tree, all + tree.own.first * len, len);
 }
 
 static void gather_by_tree(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len,
                            int root)
 {
+    struct vbi_team team = vbi_team_by_rank(coll);
     struct tree tree;
-    plan_tree(coll, root, VBI_WIDE_RADIX, &tree);
+    plan_tree(&team, root, VBI_WIDE_RADIX, &tree);
     if (tree.parent >= 0 && !tree.child_count) {
         vbi_coll_send(coll, tree.parent, mine, len);
         return;
@@ -147,7 +154,7 @@ static void gather_by_tree(struct vbi_coll *coll, const uint8_t *mine, uint8_t *
     if (!pieces)
         return;
     vbi_coll_copy(coll, pieces + offset_of(&tree, coll->rank, len), mine, len);
-    collect_children(coll, &tree, pieces, len);
+    collect_children(coll, &team, &tree, pieces, len);
 }
 
 void vbi_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t len, int root)

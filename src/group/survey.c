@@ -40,9 +40,10 @@ static void survey(struct vbi_coll *coll, void *buf, size_t len, int root)
     if (!sites)
         return;
     write_own_site(coll->group, sites + (size_t)coll->rank * VBI_SITE_BYTES);
-    vbi_gather_in_place(coll, sites, VBI_SITE_BYTES, 0);
+    struct vbi_team all = vbi_team_by_rank(coll);
+    vbi_gather_in_place(coll, &all, sites, VBI_SITE_BYTES, VBI_WIDE_RADIX);
     vbi_coll_await_all(coll);
-    vbi_broadcast_by_tree(coll, sites, all_bytes, 0, VBI_WIDE_RADIX);
+    vbi_broadcast_by_tree(coll, &all, sites, all_bytes, 0, VBI_WIDE_RADIX);
     vbi_coll_await_all(coll);
     vbi_coll_then(coll, keep_placement, sites, all_bytes, 0);
 }

@@ -535,9 +535,9 @@ static void split_twice(const struct rank *self)
     vb_group *part;
     struct interrupter interrupter;
     meet(self);
-    if (self->rank) {
+    if (self->rank == 0) {
         job_await(self, self->size + 1);
-    } else {
+    } else { /* It sends first, so its call is paused and not undone. */
         begin_interrupting(self, &interrupter);
         while (!is_paused(self, vb_group_split(self->group, 0, 0, NULL, &part)))
             ;

@@ -10,3 +10,7 @@ target_link_libraries(unit_lost_poll PRIVATE test_harness fuzz_support) # both h
 verbena_test(unit.lost_poll COMMAND unit_lost_poll)
 
 verbena_test(unit.error_ids COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/error-ids.sh)
+
+add_executable(unit_schedules schedules.c)
+target_link_libraries(unit_schedules PRIVATE verbena_objects test_harness)
+verbena_test(unit.schedules LABELS medium COMMAND unit_schedules)
