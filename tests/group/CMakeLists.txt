@@ -7,12 +7,13 @@ foreach(name aborts collectives deadlocks failures)
 endforeach()
 
 set(run ${VERBENA} run --private --)
-library_test(group.collectives LABELS medium COMMAND ${run} group_collectives)
+set(cluster ${run} env TEST_HOSTS=5) # shm and tcp, below, have one host
+library_test(group.collectives LABELS medium COMMAND ${cluster} group_collectives)
 library_test(group.deadlocks COMMAND ${run} group_deadlocks)
 library_test(group.aborts COMMAND ${run} group_aborts)
 library_test(group.aborts.xrc COMMAND ${run} env VERBENA_METHODS=xoob group_aborts)
-library_test(group.disagreements COMMAND ${run} group_failures disagreeing*)
-verbena_test(group.failures LABELS slow COMMAND ${run} group_failures)
+library_test(group.disagreements COMMAND ${cluster} group_failures disagreeing*)
+verbena_test(group.failures LABELS slow COMMAND ${cluster} group_failures)
 
 foreach(transport shm tcp)
   set(name group.${transport})

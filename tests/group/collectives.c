@@ -1,6 +1,7 @@
 /* What the collective operations deliver. */
 #include "patterns.h"
 
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -194,11 +195,22 @@ static void use_the_tree(const struct rank *self)
     job_await(self, self->size);
 }
 
+/* The survey goes through rank 0, but after it a barrier's messages go straight to their ranks. */
+static void meet_directly(const struct rank *self)
+{
+    OK(vb_barrier(self->group, NULL));
+    CHECK_EQ(count_connections(self), self->size - 1);
+    job_arrive(self);
+    job_await(self, self->size);
+}
+
 TEST(ranks_connect_only_to_those_they_need)
 {
     CHECK(job_run((struct job){.size = 7, .run = send_from_two_to_three}));
-    CHECK(job_run((struct job){.size = 7, .run = use_the_tree}));
-    CHECK(job_run((struct job){.size = 3, .run = use_the_tree}));
+    CHECK(job_run((struct job){.size = 7, .run = use_the_tree, .is_crowded = true}));
+    CHECK(job_run((struct job){.size = 3, .run = use_the_tree, .is_crowded = true}));
+    if (getenv("TEST_HOSTS"))
+        CHECK(job_run((struct job){.size = 4, .run = meet_directly}));
 }
 
 static long resident_kib(void)

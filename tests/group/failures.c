@@ -204,7 +204,10 @@ static void disagree(const struct rank *self)
         self->rank == self->size - 1 ? &mismatch->last : &mismatch->most;
     struct trial trial = trial_open(self, arguments->len, false);
     trial.root = arguments->root;
-    int rc = patterns[arguments->pattern].run(&trial);
+    /* The first call's survey would find the mismatch before any algorithm ran. */
+    int rc = self->size > 3 ? vb_barrier(self->group, NULL) : 0;
+    if (rc == 0)
+        rc = patterns[arguments->pattern].run(&trial);
     if (rc == 0)
         rc = vb_barrier(self->group, NULL);
     CHECK(rc == VB_EINVAL && strcmp(vb_error_id(), "ranks-disagree") == 0);
@@ -222,6 +225,7 @@ TEST(disagreeing_ranks_all_get_an_error)
         {2, {BROADCAST, 8, 0}, {BROADCAST, 8, 1}, "vb_broadcast()"}, /* both only send */
         {2, {BROADCAST, 8, 1}, {BROADCAST, 8, 0}, "with root 1"},    /* both only wait */
         {7, {ALL_TO_ALL, 8, 0}, {ALL_TO_ALL, 4 * KIB, 0}, "vb_all_to_all()"},
+        {5, {BROADCAST, 300 * KIB, 1}, {BROADCAST, 300 * KIB, 2}, "with root 2"},
     };
     for (size_t i = 0; i < sizeof mismatches / sizeof mismatches[0]; i++)
         if (!job_run((struct job){.size = mismatches[i].size,

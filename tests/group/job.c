@@ -1,6 +1,7 @@
 #include "job.h"
 
 #include <ftw.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,6 +22,38 @@ enum {
 struct counter {
     atomic_int arrivals;
 };
+
+static char pretended_host[32];
+
+/* It takes the place of libc's for the library, which tells hosts apart by their names. */
+__attribute__((visibility("default"))) int gethostname(char *name, size_t len)
+{
+    struct utsname names;
+    uname(&names);
+    snprintf(name, len, "%s", *pretended_host ? pretended_host : names.nodename);
+    return 0;
+}
+
+static void use_first_cpu(void)
+{
+    cpu_set_t cpus;
+    CHECK_EQ(sched_getaffinity(0, sizeof cpus, &cpus), 0);
+    int first = 0;
+    while (!CPU_ISSET(first, &cpus))
+        first++;
+    CPU_ZERO(&cpus);
+    CPU_SET(first, &cpus);
+    CHECK_EQ(sched_setaffinity(0, sizeof cpus, &cpus), 0);
+}
+
+static void place_rank(const struct job *job, int rank)
+{
+    const char *hosts = getenv("TEST_HOSTS");
+    if (job->is_crowded)
+        use_first_cpu();
+    else if (hosts)
+        snprintf(pretended_host, sizeof pretended_host, "host%ld", rank % strtol(hosts, NULL, 10));
+}
 
 static void name_process(int rank)
 {
@@ -82,6 +116,7 @@ static pid_t start_rank(const struct job *job, int rank, const char *folder,
     if (pid != 0)
         return pid;
     name_process(rank);
+    place_rank(job, rank);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     run_rank(job,
              VB_GROUP_OPTIONS(.rendezvous = folder, .key = "the key of a test's job", .rank = rank,

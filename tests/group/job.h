@@ -1,4 +1,9 @@
-/* Jobs for tests: each rank is a forked process, and the test's own process opens no card. */
+/*
+ * Jobs for tests: each rank is a forked process, and the test's own process opens no card.
+ *
+ * With TEST_HOSTS=N the ranks take the names of N hosts in turn, so that collectives choose their
+ * algorithms as on a cluster. That works over RDMA only.
+ */
 #ifndef TESTS_GROUP_JOB_H
 #define TESTS_GROUP_JOB_H
 
@@ -25,6 +30,7 @@ struct job {
     bool has_victim; /* a rank that hangs or is killed */
     int victim;
     bool may_close_badly;
+    bool is_crowded; /* all ranks are on one CPU of one host */
 };
 
 /* Whether every rank but the victim passed and closed its context. */

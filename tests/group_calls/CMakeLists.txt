@@ -3,7 +3,8 @@
 foreach(name async parts)
   add_executable(group_${name} ${name}.c ../group/job.c ../group/patterns.c ../support/measure.c)
   target_link_libraries(group_${name} PRIVATE verbena test_harness Threads::Threads)
-  library_test(group.${name} LABELS medium COMMAND ${VERBENA} run --private -- group_${name})
+  library_test(group.${name} LABELS medium COMMAND ${VERBENA} run --private --
+               env TEST_HOSTS=3 group_${name})
   foreach(transport shm tcp)
     native_test(group.${transport}.${name} ${transport} LABELS slow COMMAND group_${name})
   endforeach()

@@ -539,10 +539,10 @@ static void split_twice(const struct rank *self)
         job_await(self, self->size + 1);
     } else { /* It sends first, so its call is paused and not undone. */
         begin_interrupting(self, &interrupter);
-        while (!is_paused(self, vb_group_split(self->group, 0, 0, NULL, &part)))
+        while (!is_paused(self, vb_group_split(self->group, 0, -self->rank, NULL, &part)))
             ;
         end_interrupting(&interrupter);
-        FAILS(vb_group_split(self->group, 1, 0, NULL, &part), VB_EINVAL);
+        FAILS(vb_group_split(self->group, 1, -self->rank, NULL, &part), VB_EINVAL);
         job_arrive(self);
     }
     OK(vb_group_split(self->group, 0, -self->rank, NULL, &part));
