@@ -5,7 +5,7 @@
 
 enum {
     FLUSH_EVERY = 1000, /* single puts */
-    PROGRESS_EVERY = 64 /* calls, which keeps room in the send queue */
+    PROGRESS_EVERY = 16 /* calls, which keeps room in the send queue */
 };
 
 static ucp_worker_h worker;

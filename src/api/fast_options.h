@@ -20,3 +20,14 @@ static inline bool vbi_asks_for_tag(const vb_op *op)
 {
     return op && op->flags & VB_TAGGED;
 }
+
+/* A call that yields no event needs no record once its message is posted. */
+static inline bool vbi_is_quiet(const vb_op *op)
+{
+    return !op->flags || (op->flags & ~VB_MORE) == (VB_ASYNC | VB_QUIET);
+}
+
+static inline bool vbi_has_event(const vb_op *op)
+{
+    return (op->flags & ~VB_MORE) == VB_ASYNC;
+}

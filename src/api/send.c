@@ -8,17 +8,6 @@
 
 static const vb_op no_options = {.size = sizeof no_options};
 
-/* A call that yields no event needs no record once its message is posted. */
-static inline bool is_quiet(const vb_op *op)
-{
-    return !op->flags || (op->flags & ~VB_MORE) == (VB_ASYNC | VB_QUIET);
-}
-
-static inline bool has_event(const vb_op *op)
-{
-    return (op->flags & ~VB_MORE) == VB_ASYNC;
-}
-
 static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
 {
     const struct vbi_worker *worker = ep->conn.worker;
@@ -51,10 +40,10 @@ static VBI_NEVER_INLINE bool send_at_once(vb_ep *ep, const void *buf, size_t len
 {
     struct vbi_conn *conn = &ep->conn;
     if (!vbi_is_untagged(op) ||
-        !(is_quiet(op) || (has_event(op) && vbi_prepare_record(conn, VBI_OPEN_OTHERS))) ||
+        !(vbi_is_quiet(op) || (vbi_has_event(op) && vbi_prepare_record(conn, VBI_OPEN_OTHERS))) ||
         !post(ep, buf, len, op))
         return false;
-    if (has_event(op))
+    if (vbi_has_event(op))
         vbi_record_done(conn, op->user);
     return true;
 }
@@ -115,9 +104,9 @@ static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t
     struct vbi_conn *conn = &ep->conn;
     if (!vbi_is_untagged(op) || op->mem || !vbi_may_send_short(conn, len))
         return send_any(ep, buf, len, op);
-    if (has_event(op) && vbi_may_record(conn, VBI_OPEN_OTHERS))
+    if (vbi_has_event(op) && vbi_may_record(conn, VBI_OPEN_OTHERS))
         vbi_record_done(conn, op->user);
-    else if (!is_quiet(op))
+    else if (!vbi_is_quiet(op))
         return send_any(ep, buf, len, op);
     int rc = vbi_send_short(conn, buf, len, op->flags & VB_MORE);
     vbi_lock_leave_favoured();

@@ -1,16 +1,27 @@
 #include "protocol/completion.h"
 
 #include "protocol/outcome.h"
+#include "protocol/put_log.h"
 
 enum {
     UNBLOCKED_AT_ONCE = 32
 };
+
+static void end_put_run(struct vbi_work *run, const struct vbi_send_queue *queue)
+{
+    if (run->conn->put_run.work == run)
+        run->conn->put_run = (struct vbi_put_run){0};
+    if (run->id >= queue->completed)
+        vbi_put_log_acknowledge(run, queue);
+}
 
 void vbi_work_leave_rail(struct vbi_work *work)
 {
     struct vbi_rail *rail = work->rail;
     if (!rail)
         return;
+    if (work->log.first)
+        end_put_run(work, rail->link->lanes[0].queue);
     rail->works_open--;
     rail->bytes_open -= work->len + work->user_len;
     work->conn->in_flight.puts -= work->kind == VBI_WORK_PUT;
@@ -38,9 +49,12 @@ void vbi_work_finish(struct vbi_work *work, bool has_succeeded)
 /* The queue has stopped, so its works are with their connections again. */
 static void acknowledge(struct vbi_conn *conn, const struct vbi_send_queue *queue)
 {
-    for (struct vbi_work *work = conn->recovery.resend; work; work = work->next)
+    for (struct vbi_work *work = conn->recovery.resend; work; work = work->next) {
         work->is_acknowledged |= !vbi_work_is_frame(work) && work->id < queue->completed &&
                                  !((work->id ^ queue->completed) >> VBI_QUEUE_ID_SHIFT);
+        if (work->log.first)
+            vbi_put_log_acknowledge(work, queue);
+    }
 }
 
 static void on_late_completion(struct vbi_worker *worker, const struct vbi_link *link,

@@ -110,6 +110,17 @@ struct vbi_burst {
     bool is_spread;
 };
 
+/* Owned by put_run.c: the run that the next put may join. All is 0 if there is none. */
+struct vbi_put_run {
+    struct vbi_work *work;
+    uint8_t *next, *end; /* in its log */
+    uint8_t *words_end;  /* up to which puts of a word need not ask the send queue for room */
+    size_t log_bytes;
+    uint64_t domain, region;
+    uint32_t key_head,
+        rkey_at; /* a key's first four bytes, and where it has the main rail's rkey */
+};
+
 /* Owned by receive.c. */
 struct vbi_sequence {
     uint32_t next;
@@ -238,6 +249,7 @@ struct vbi_conn {
     atomic_bool heard[2 * VBI_RAILS_MAX];
     struct vbi_in_flight in_flight;
     struct vbi_burst burst;
+    struct vbi_put_run put_run;
     struct vbi_peer_terms terms;
     struct vbi_conn_events events;
     struct vbi_intake intake;

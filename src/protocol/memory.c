@@ -4,15 +4,6 @@
 
 enum {
     KEY_VERSION = 2,
-    AT_VERSION = 0,
-    AT_RIGHTS = 1,
-    AT_CARDS = 2,
-    AT_PART_SHIFT = 3,
-    AT_DOMAIN = 4,
-    AT_BASE = 12,
-    AT_LENGTH = 20,
-    AT_NUMBER = 28,
-    AT_SECRET = 36,
     RIGHTS_SHIFT = 8,    /* from the VB_MEM_ flags to the bits of a key */
     PART_SHIFT_MIN = 12, /* A part is a page or more. */
     HAS_TABLE = 0x40,    /* These two share the byte of the rights. */
@@ -35,7 +26,7 @@ static unsigned access_for(const struct vbi_domain *domain, uint32_t rights)
 
 static size_t tail_offset(const uint8_t *key)
 {
-    return VBI_KEY_HEAD + 4 * (size_t)key[AT_CARDS];
+    return VBI_KEY_HEAD + 4 * (size_t)key[VBI_KEY_AT_CARDS];
 }
 
 /* Programs gather keys at one length, so it must not depend on the region or on ports that are up.
@@ -48,22 +39,23 @@ static size_t key_length(const uint8_t *key)
 static void write_key(vb_mem *mem)
 {
     const struct vbi_domain *domain = mem->region.domain;
-    mem->key[AT_VERSION] = KEY_VERSION;
-    mem->key[AT_RIGHTS] = mem->rights >> RIGHTS_SHIFT;
-    mem->key[AT_CARDS] = domain->device_count;
-    vbi_store64(mem->key + AT_DOMAIN, domain->id);
-    vbi_store64(mem->key + AT_BASE, (uintptr_t)mem->region.base);
-    vbi_store64(mem->key + AT_LENGTH, mem->region.len);
-    vbi_store64(mem->key + AT_NUMBER, mem->number);
-    vbi_store64(mem->key + AT_SECRET, mem->entry.secret);
+    mem->key[VBI_KEY_AT_VERSION] = KEY_VERSION;
+    mem->key[VBI_KEY_AT_RIGHTS] = mem->rights >> RIGHTS_SHIFT;
+    mem->key[VBI_KEY_AT_CARDS] = domain->device_count;
+    vbi_store64(mem->key + VBI_KEY_AT_DOMAIN, domain->id);
+    vbi_store64(mem->key + VBI_KEY_AT_BASE, (uintptr_t)mem->region.base);
+    vbi_store64(mem->key + VBI_KEY_AT_LENGTH, mem->region.len);
+    vbi_store64(mem->key + VBI_KEY_AT_NUMBER, mem->number);
+    vbi_store64(mem->key + VBI_KEY_AT_SECRET, mem->entry.secret);
     for (unsigned i = 0; i < domain->device_count && mem->rights; i++)
         vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, vbi_user_region_rkey(&mem->pinned, i));
     if (mem->rights & VB_MEM_PUT && mem->region.access & VBI_ACCESS_RELAXED)
-        mem->key[AT_RIGHTS] |= IS_RELAXED;
+        mem->key[VBI_KEY_AT_RIGHTS] |= IS_RELAXED;
     if (!mem->pinned.indirect_cards)
         return;
-    mem->key[AT_RIGHTS] |= HAS_TABLE;
-    mem->key[AT_PART_SHIFT] = mem->region.parts ? __builtin_ctzll(mem->region.parts->step) : 0;
+    mem->key[VBI_KEY_AT_RIGHTS] |= HAS_TABLE;
+    mem->key[VBI_KEY_AT_PART_SHIFT] =
+        mem->region.parts ? __builtin_ctzll(mem->region.parts->step) : 0;
     vbi_store32(mem->key + tail_offset(mem->key), mem->pinned.indirect_cards);
     vbi_store64(mem->key + tail_offset(mem->key) + 4, (uintptr_t)mem->pinned.table.base);
 }
@@ -217,14 +209,14 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
 
 static int check_head(const uint8_t *key)
 {
-    uint8_t shift = key[AT_PART_SHIFT];
-    if (key[AT_VERSION] == KEY_VERSION && key[AT_CARDS] <= VBI_DEVICES_MAX &&
+    uint8_t shift = key[VBI_KEY_AT_PART_SHIFT];
+    if (key[VBI_KEY_AT_VERSION] == KEY_VERSION && key[VBI_KEY_AT_CARDS] <= VBI_DEVICES_MAX &&
         (!shift || (shift >= PART_SHIFT_MIN && shift < 64)))
         return 0;
     return vbi_fail(VB_EINVAL, "key",
                     "these bytes are not a key of format %d (they say format %u, for %u cards); "
                     "pass what the peer's vb_mem_key() gave, whole",
-                    KEY_VERSION, key[AT_VERSION], key[AT_CARDS]);
+                    KEY_VERSION, key[VBI_KEY_AT_VERSION], key[VBI_KEY_AT_CARDS]);
 }
 
 int vb_key_check(const void *bytes, size_t len, uint64_t *region_len)
@@ -238,19 +230,20 @@ int vb_key_check(const void *bytes, size_t len, uint64_t *region_len)
                         "%zu bytes are not a whole key; send the length that vb_mem_key() gives",
                         len);
     if (region_len)
-        *region_len = vbi_load64(key + AT_LENGTH);
+        *region_len = vbi_load64(key + VBI_KEY_AT_LENGTH);
     return 0;
 }
 
 static void read_table(const uint8_t *key, struct vbi_remote *remote)
 {
     const uint8_t *tail = key + tail_offset(key);
-    uint8_t shift = key[AT_PART_SHIFT];
-    uint64_t first = vbi_load64(key + AT_BASE), last = first + vbi_load64(key + AT_LENGTH) - 1;
+    uint8_t shift = key[VBI_KEY_AT_PART_SHIFT];
+    uint64_t first = vbi_load64(key + VBI_KEY_AT_BASE),
+             last = first + vbi_load64(key + VBI_KEY_AT_LENGTH) - 1;
     remote->indirect_cards = vbi_load32(tail);
     remote->table =
         (struct vbi_rkey_table){.address = vbi_load64(tail + 4),
-                                .region = vbi_load64(key + AT_NUMBER),
+                                .region = vbi_load64(key + VBI_KEY_AT_NUMBER),
                                 .first_part = first >> shift,
                                 .part_count = shift ? (last >> shift) - (first >> shift) + 1 : 1,
                                 .part_shift = shift};
@@ -258,7 +251,7 @@ static void read_table(const uint8_t *key, struct vbi_remote *remote)
 
 uint64_t vbi_key_region_len(const void *key)
 {
-    return vbi_load64((const uint8_t *)key + AT_LENGTH);
+    return vbi_load64((const uint8_t *)key + VBI_KEY_AT_LENGTH);
 }
 
 int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t len,
@@ -269,26 +262,27 @@ int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t 
                                              [VB_MEM_ATOMIC >> RIGHTS_SHIFT] = "VB_MEM_ATOMIC"};
     const uint8_t *key = bytes;
     VBI_TRY(check_head(key));
-    if (!(key[AT_RIGHTS] & right >> RIGHTS_SHIFT))
+    if (!(key[VBI_KEY_AT_RIGHTS] & right >> RIGHTS_SHIFT))
         return vbi_fail(VB_EACCESS, "rights",
                         "the key does not allow this; its owner must register the region with %s",
                         flag_names[right >> RIGHTS_SHIFT]);
-    uint64_t region_len = vbi_load64(key + AT_LENGTH);
+    uint64_t region_len = vbi_load64(key + VBI_KEY_AT_LENGTH);
     if (offset > region_len || len > region_len - offset)
         return vbi_fail(VB_ERANGE, "bounds",
                         "%" PRIu64 " bytes at offset %" PRIu64 " do not fit: the region is %" PRIu64
                         " bytes",
                         len, offset, region_len);
-    *owner = (struct vbi_key_owner){vbi_load64(key + AT_DOMAIN), vbi_load64(key + AT_NUMBER)};
-    remote->address = vbi_load64(key + AT_BASE) + offset;
-    remote->secret = VBI_MAX(vbi_load64(key + AT_SECRET), 1); /* 0 would name a window. */
+    *owner = (struct vbi_key_owner){vbi_load64(key + VBI_KEY_AT_DOMAIN),
+                                    vbi_load64(key + VBI_KEY_AT_NUMBER)};
+    remote->address = vbi_load64(key + VBI_KEY_AT_BASE) + offset;
+    remote->secret = vbi_key_secret(key);
     remote->by_card[0] = 0;
-    remote->key_count = key[AT_CARDS];
+    remote->key_count = key[VBI_KEY_AT_CARDS];
     for (unsigned i = 0; i < remote->key_count; i++)
         remote->by_card[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);
-    remote->is_relaxed = key[AT_RIGHTS] & IS_RELAXED;
+    remote->is_relaxed = key[VBI_KEY_AT_RIGHTS] & IS_RELAXED;
     remote->indirect_cards = 0;
-    if (VBI_UNLIKELY(key[AT_RIGHTS] & HAS_TABLE))
+    if (VBI_UNLIKELY(key[VBI_KEY_AT_RIGHTS] & HAS_TABLE))
         read_table(key, remote);
     return 0;
 }

@@ -11,11 +11,21 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/wire.h"
 #include "transport/user_region.h"
 
 #include <verbena/memory.h>
 
 enum {
+    VBI_KEY_AT_VERSION = 0,
+    VBI_KEY_AT_RIGHTS = 1,
+    VBI_KEY_AT_CARDS = 2,
+    VBI_KEY_AT_PART_SHIFT = 3,
+    VBI_KEY_AT_DOMAIN = 4,
+    VBI_KEY_AT_BASE = 12,
+    VBI_KEY_AT_LENGTH = 20,
+    VBI_KEY_AT_NUMBER = 28,
+    VBI_KEY_AT_SECRET = 36,
     VBI_KEY_HEAD = 44,
     VBI_KEY_TAIL = 12,
     /* In place of the card that serves a region's atomics. */
@@ -101,6 +111,11 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
 
 /* The length of the region, for a key that vbi_key_locate() has accepted. */
 uint64_t vbi_key_region_len(const void *key);
+
+static inline uint64_t vbi_key_secret(const uint8_t *key)
+{
+    return VBI_MAX(vbi_load64(key + VBI_KEY_AT_SECRET), 1); /* 0 would name a window. */
+}
 
 /* Check that @key grants @right to @len bytes at @offset, and say where they are and whose. */
 int vbi_key_locate(const void *key, uint32_t right, uint64_t offset, uint64_t len,

@@ -69,6 +69,7 @@ static void change_main_link(struct vbi_conn *conn, const struct vbi_link *link)
 
 static void note_failure(struct vbi_conn *conn)
 {
+    conn->put_run = (struct vbi_put_run){0}; /* It counts on room that its queue has lost. */
     vbi_append_once(&conn->worker->failed, &conn->recovery.failed_node);
     conn->worker->has_tasks = true;
 }

@@ -4,6 +4,7 @@
 #include "protocol/completion.h"
 #include "protocol/outcome.h"
 #include "protocol/pieces.h"
+#include "protocol/put_run.h"
 #include "protocol/remote_access.h"
 #include "protocol/rma.h"
 
@@ -143,6 +144,7 @@ static int resend_some(struct vbi_conn *conn, bool only_puts)
         }
         struct vbi_work *next = work->next;
         VBI_TRY(!only_puts                ? vbi_frame_resend(work)
+                : work->log.first         ? vbi_put_run_resend(work)
                 : vbi_work_is_batch(work) ? vbi_batch_resend(work)
                                           : vbi_put_resend(work));
         conn->counters.retries++;

@@ -49,17 +49,6 @@ static void keep_keys(struct vbi_work *work, const struct vbi_remote *remote)
         work->remote.table = remote->table;
 }
 
-/*
- * A relaxed write may still be on its way to memory when it is acknowledged, and a later one may
- * pass it. So from now on, a flush waits for placement. On iWARP, every completion does.
- */
-static void allow_for_relaxed_ordering(struct vbi_link *link, const struct vbi_remote *remote)
-{
-    if (VBI_UNLIKELY(remote->is_relaxed) && !link->device->iwarp &&
-        !vbi_device_is_host(link->device))
-        link->places_late = true;
-}
-
 static VBI_ALWAYS_INLINE int aim(struct vbi_op *op, struct vbi_rail *rail, uint64_t address,
                                  struct vbi_request *request)
 {
@@ -80,7 +69,7 @@ static VBI_ALWAYS_INLINE int aim(struct vbi_op *op, struct vbi_rail *rail, uint6
     if (VBI_UNLIKELY(is_indirect(&op->remote, rail)))
         VBI_TRY(vbi_rkey_look_up(rail, &op->remote, address, &request->rkey));
     if (op->kind == VBI_OP_PUT)
-        allow_for_relaxed_ordering(rail->link, &op->remote);
+        vbi_allow_for_relaxed_ordering(rail->link, &op->remote);
     return 0;
 }
 
@@ -203,7 +192,7 @@ int vbi_put_resend(struct vbi_work *work)
     if (is_indirect(&work->remote, rail))
         VBI_TRY(vbi_rkey_look_up(rail, &work->remote, request.address, &request.rkey));
     VBI_TRY(vbi_work_adapt(work, rail->link->lanes));
-    allow_for_relaxed_ordering(rail->link, &work->remote);
+    vbi_allow_for_relaxed_ordering(rail->link, &work->remote);
     vbi_work_post(work, rail, &request);
     return 0;
 }

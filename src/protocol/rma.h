@@ -45,5 +45,17 @@ static inline bool vbi_remote_is_one_part(const struct vbi_remote *remote, uint6
     return !shift || !(((other ^ address) | (other ^ (address + len - 1))) >> shift);
 }
 
+/*
+ * A relaxed write may still be on its way to memory when it is acknowledged, and a later one may
+ * pass it. So from now on, a flush waits for placement. On iWARP, every completion does.
+ */
+static inline void vbi_allow_for_relaxed_ordering(struct vbi_link *link,
+                                                  const struct vbi_remote *remote)
+{
+    if (VBI_UNLIKELY(remote->is_relaxed) && !link->device->iwarp &&
+        !vbi_device_is_host(link->device))
+        link->places_late = true;
+}
+
 /* Post a put that a stopped link gave back. */
 int vbi_put_resend(struct vbi_work *work);

@@ -23,6 +23,8 @@ void vbi_work_recycle(struct vbi_work *work)
         vbi_bounce_return(work->bounce);
         work->conn->in_flight.bounces--;
     }
+    if (work->log.allocation)
+        free(work->log.allocation);
     work->kind = VBI_WORK_INLINE;
     memset(&work->attempts, 0,
            offsetof(struct vbi_work, remote) - offsetof(struct vbi_work, attempts));

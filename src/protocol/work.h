@@ -40,7 +40,12 @@ struct vbi_work {
     struct vbi_region *region; /* holds the caller's own bytes, which in a frame follow the rest */
     uint8_t *user_bytes;
     uint64_t user_len;
-    uint64_t offset;          /* in the operation */
+    uint64_t offset;    /* in the operation */
+    struct {            /* of a run of puts; see put_run.h */
+        uint8_t *first; /* NULL in any other work */
+        uint64_t first_id;
+        uint8_t *allocation; /* NULL if the log is in `bytes` */
+    } log;
     struct vbi_remote remote; /* of a put */
 };
 
@@ -56,7 +61,7 @@ static inline uint8_t *vbi_work_bytes(struct vbi_work *work)
 
 static inline bool vbi_work_has_request(const struct vbi_work *work, uint64_t id)
 {
-    return work->id - id <= work->earlier;
+    return work->id - id <= (work->log.first ? work->id - work->log.first_id : work->earlier);
 }
 
 /* These two read a frame's head. */

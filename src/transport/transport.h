@@ -336,7 +336,7 @@ struct vbi_transport {
     void (*post)(struct vbi_lane *lane, const struct vbi_request *request);
     int (*send_inline)(struct vbi_lane *lane, const void *frame, uint32_t len);  /* gives 0 */
     int (*stage_inline)(struct vbi_lane *lane, const void *frame, uint32_t len); /* as VBI_MORE */
-    /* Optional: `post` an inline write with VBI_SIGNAL. It is not for a link that places late. */
+    /* Optional: `post` an inline write with VBI_SIGNAL. It is not for iWARP. */
     void (*write_inline)(struct vbi_lane *lane, const void *bytes, size_t len, uint32_t rkey,
                          uint64_t address);
     /*

@@ -1,4 +1,4 @@
-# Lists of puts and gets, and small operations on several rails.
+# Lists of puts and gets, runs of short puts, and small operations on several rails.
 
 verbena_sources(sources .)
 add_executable(lists ${sources} ../recovery/posts.c)
@@ -18,7 +18,7 @@ function(lists_test name topology)
 endfunction()
 
 set(node_a TEST_HOST=node-a VERBENA_ACK_TIMEOUT=14)
-lists_test(rdma ib RUN calls requests)
+lists_test(rdma ib RUN calls requests short_puts)
 lists_test(million ib LABELS slow RUN million)
 lists_test(rails ${two_cards} LABELS medium WITH ${node_a} RUN rails ^lists_stay_whole*)
 lists_test(outage cluster LABELS medium WITH ${node_a} RUN outage ^*within_it)
@@ -29,11 +29,11 @@ lists_test(rails.iwarp ${PROJECT_BINARY_DIR}/tests/integration/cluster-iwarp.yam
            WITH ${node_a} RUN rails ^lists_stay_whole*)
 lists_test(parts ${PROJECT_SOURCE_DIR}/tests/memory/small-regions.yaml LABELS slow WITH ${node_a}
            RUN rails)
-lists_test(iwarp iwarp LABELS slow RUN calls)
+lists_test(iwarp iwarp LABELS slow RUN calls short_puts)
 verbena_test(lists.example COMMAND ${isolated} verbena run -n 3 -- page_cache)
 foreach(transport shm tcp)
   verbena_test(lists.example.${transport} COMMAND
                ${isolated} verbena run -n 2 -- env VERBENA_TRANSPORTS=${transport} page_cache)
-  native_test(lists.${transport} ${transport} COMMAND lists calls)
+  native_test(lists.${transport} ${transport} COMMAND lists calls short_puts)
   native_test(lists.million.${transport} ${transport} LABELS slow COMMAND lists million)
 endforeach()

@@ -364,3 +364,35 @@ TEST(a_list_with_a_stale_key_fails_once_and_lets_go_of_its_region)
     vb_close(pair.client.ctx);
     vb_close(pair.server.ctx);
 }
+
+/* Most pieces get a cheaper check, which relies on the longest so far. */
+TEST(a_piece_late_in_a_list_may_reach_the_very_end_and_no_further)
+{
+    enum {
+        BYTES = 4096,
+        PIECES = 100,
+        ODD = 77
+    };
+    vb_ep *ep = prepare(BYTES);
+    vb_piece pieces[PIECES];
+    const vb_op *op = VB_OP(.mem = local.mem);
+    fill(local.bytes, BYTES, 1);
+    for (size_t i = 0; i < PIECES; i++)
+        pieces[i] = (vb_piece){local.bytes + 32 * i, 32 * i, 16};
+    for (size_t len = 15; len <= 17; len++) {
+        size_t last = BYTES - len;
+        const vb_piece wrong[] = {{local.bytes + last + 1, last, len},
+                                  {local.bytes + last, last + 1, len},
+                                  {(void *)((uintptr_t)local.bytes - 1), last, len}};
+        for (size_t i = 0; i < COUNT(wrong); i++) {
+            pieces[ODD] = wrong[i];
+            FAILS(vb_put_list(ep, pieces, PIECES, remote.key, op), VB_ERANGE);
+            CHECK_CONTAINS(vb_error(), "piece 77 ");
+        }
+        pieces[ODD] = (vb_piece){local.bytes + last, last, len};
+        OK(vb_put_list(ep, pieces, PIECES, remote.key, op));
+        OK(vb_flush(ep, NULL));
+        CHECK(memcmp(remote.bytes + last, local.bytes + last, len) == 0);
+    }
+    pair_close(&pair);
+}

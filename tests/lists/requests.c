@@ -1,4 +1,4 @@
-/* What the card is given for a list. */
+/* What the card is given for a list, and for a run of short puts. */
 #include "layout.h"
 #include "recovery/posts.h"
 
@@ -43,6 +43,54 @@ TEST(neighbours_merge_and_the_rest_share_doorbells_and_completions)
         CHECK_RANGE(doorbells, 1, PIECES / 16);
         CHECK_RANGE(signalled, 1, PIECES / 16);
         AWAIT(&pair.client, VB_EV_DONE);
+    }
+    pair_close(&pair);
+}
+
+enum {
+    RUN_PUTS = 600,
+    RUN_STRIDE = 32
+};
+static uint64_t run_base;
+static unsigned times_posted[RUN_PUTS], failing_put;
+
+static int fail_within_run(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
+{
+    for (const struct ibv_send_wr *wr = first; wr; wr = wr->next) {
+        uint64_t index = (wr->wr.rdma.remote_addr - run_base) / RUN_STRIDE;
+        if (wr->opcode == IBV_WR_RDMA_WRITE && !times_posted[index]++ && index == failing_put)
+            CHECK_EQ(
+                ibv_modify_qp(qp, &(struct ibv_qp_attr){.qp_state = IBV_QPS_ERR}, IBV_QP_STATE), 0);
+    }
+    return real_post_send(qp, first, bad);
+}
+
+TEST(a_run_of_short_puts_resumes_with_the_first_that_was_not_acknowledged)
+{
+    static const unsigned failing[] = {0, 5, 333};
+    struct pair pair;
+    uint8_t bytes[RUN_STRIDE];
+    post_hook = fail_within_run;
+    pair_connect(&pair);
+    struct region remote = region_alloc(pair.server.ctx, (size_t)RUN_PUTS * RUN_STRIDE, MEM_ALL);
+    run_base = (uintptr_t)remote.bytes;
+    for (unsigned round = 0; round < COUNT(failing); round++) {
+        failing_put = failing[round];
+        memset(times_posted, 0, sizeof times_posted);
+        for (size_t i = 0; i < RUN_PUTS; i++) {
+            size_t len = i % 7 ? 8 : 1 + i % RUN_STRIDE;
+            fill(bytes, len, i + round);
+            OK(vb_put(pair.client.ep, bytes, len, remote.key, i * RUN_STRIDE, NULL));
+        }
+        OK(vb_flush(pair.client.ep, NULL));
+        CHECK_EQ(info_of(pair.client.ep)->recoveries, round + 1);
+        CHECK_EQ(times_posted[failing_put], 2);
+        for (size_t i = 0; i < RUN_PUTS; i++) {
+            verify(remote.bytes + i * RUN_STRIDE, i % 7 ? 8 : 1 + i % RUN_STRIDE, i + round);
+            /* Under --strict, acknowledgements come late or are lost. */
+            if (i < failing_put && !getenv("TEST_STANDING_FAULT"))
+                CHECK_EQ(times_posted[i], 1);
+        }
     }
     pair_close(&pair);
 }

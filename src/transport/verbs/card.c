@@ -177,20 +177,27 @@ void vbi_cq_report_loss(struct vbi_cq *cq)
     cq->handle(cq, NULL, -1);
 }
 
-int vbi_cq_drain(struct vbi_cq *cq)
+static int drain(struct vbi_cq *cq, struct ibv_wc *wcs, int most)
 {
     /* Peers may keep sending, so stop after as many as the queue can have held. */
     int total = 0;
     for (int count = 1; count && vbi_cq_is_open(cq) && total <= cq->cq->cqe; total += count)
-        count = vbi_cq_poll(cq);
+        count = vbi_cq_poll_into(cq, wcs, most);
     return total;
+}
+
+int vbi_cq_drain(struct vbi_cq *cq)
+{
+    struct ibv_wc wcs[VBI_POLL_BATCH];
+    return drain(cq, wcs, VBI_POLL_BATCH);
 }
 
 int vbi_cqs_drain(struct vbi_verbs_iface *iface, bool only_sends)
 {
+    struct ibv_wc wcs[VBI_SEND_DRAIN_BATCH];
     int count = 0;
     for (unsigned i = 0; i < iface->sending.count; i++)
-        count += vbi_cq_drain(&iface->sending.at[i]);
+        count += drain(&iface->sending.at[i], wcs, VBI_SEND_DRAIN_BATCH);
     for (unsigned i = 0; i < iface->receiving.count && !only_sends; i++)
         count += vbi_cq_drain(&iface->receiving.at[i]);
     return count;

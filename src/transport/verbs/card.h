@@ -14,6 +14,7 @@ enum {
     VBI_CQS_MAX = 256,
     VBI_LINKS_MAX = 1 << 18,
     VBI_POLL_BATCH = 16,
+    VBI_SEND_DRAIN_BATCH = 128, /* Each put has a completion, so thousands may wait. */
     VBI_STAGED_MAX = 32,
     VBI_SCRATCH_BYTES = 64,
 };
@@ -153,15 +154,20 @@ static inline bool vbi_cq_is_open(const struct vbi_cq *cq)
     return atomic_load_explicit(&cq->is_open, memory_order_acquire);
 }
 
-static inline int vbi_cq_poll(struct vbi_cq *cq)
+static inline int vbi_cq_poll_into(struct vbi_cq *cq, struct ibv_wc *wcs, int most)
 {
-    struct ibv_wc wcs[VBI_POLL_BATCH];
-    int count = vbi_cq_is_open(cq) ? ibv_poll_cq(cq->cq, VBI_POLL_BATCH, wcs) : 0;
+    int count = vbi_cq_is_open(cq) ? ibv_poll_cq(cq->cq, most, wcs) : 0;
     if (count > 0)
         cq->handle(cq, wcs, count);
     else if (VBI_UNLIKELY(count < 0))
         vbi_cq_report_loss(cq);
     return VBI_MAX(count, 0);
+}
+
+static inline int vbi_cq_poll(struct vbi_cq *cq)
+{
+    struct ibv_wc wcs[VBI_POLL_BATCH];
+    return vbi_cq_poll_into(cq, wcs, VBI_POLL_BATCH);
 }
 
 /* Handle every completion that had been written when the call began. Each returns how many. */
