@@ -24,11 +24,12 @@ cluster() {
     bound_ns=$(($(busiest_port_bytes "$hosts" "$2" "$pattern" "$block") * 8 / 100))
     ((bound_ns > hops * 1000)) || bound_ns=$((hops * 1000))
 
-    # The bound is stretched to some fifty times what two CPUs need for the call.
+    # The bound is stretched to many times what two CPUs need to move the bytes.
     local stretched_ms=$((ranks * (bytes > 1000000 ? 20 : 3))) iters=3
     ((stretched_ms < 500)) || iters=1
     "$here/topology" "$hosts" >"$tmp/topology.yaml"
-    VERBENA_TIMEOUT_MS=60000 VERBENA_TRANSPORTS=shm,rdma "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
+    export VERBENA_TIMEOUT_MS=60000 VERBENA_TRANSPORTS=shm,rdma
+    "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
         --slow-motion "${BENCH_SLOW_MOTION:-$((stretched_ms * 1000000 / bound_ns))}" -n "$ranks" -- \
         "$verbena" bench "$pattern" --isolated --size "$block" --iters "$iters" --json "${@:5}" |
         jq -r --arg name "${pattern}_us:$bytes" --argjson bound "$bound_ns" \

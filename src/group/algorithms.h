@@ -43,12 +43,20 @@ enum {
     VBI_WIDE_RADIX = 32,
 };
 
-/* How many receives of @len a rank keeps open: enough to fill its link, too few to flood it. */
-static inline unsigned vbi_fan_in(size_t len)
+/*
+ * How many receives of @len a rank keeps open: enough to fill its link, too few to flood it. Ranks
+ * need not agree on this, so it uses the placement only if that is known.
+ */
+static inline unsigned vbi_fan_in(const struct vbi_coll *coll, size_t len)
 {
     enum {
-        BYTES_IN_FLIGHT = 8 << 20,
+        BYTES_ON_A_RAIL = 512 << 10, /* more would only queue in the switches */
+        BYTES_OTHERWISE = 8 << 20,
         FEWEST = 4
     };
-    return VBI_CLAMP(BYTES_IN_FLIGHT / VBI_MAX(len, 1), FEWEST, VBI_TRANSFERS_MAX / 2);
+    const struct vbi_placement *placement = coll->group->placement;
+    size_t bytes = placement && placement->host_count > 1
+                       ? (size_t)placement->network.rails * BYTES_ON_A_RAIL
+                       : BYTES_OTHERWISE;
+    return VBI_CLAMP(bytes / VBI_MAX(len, 1), FEWEST, VBI_TRANSFERS_MAX / 2);
 }

@@ -62,7 +62,7 @@ static void exchange_pieces(struct vbi_coll *coll, const struct vbi_team *team,
         int member = (team->own - step + size) % size;
         struct iovec piece = piece_for(in, member);
         if (piece.iov_len || !in->list) {
-            vbi_coll_await_receives(coll, vbi_fan_in(piece.iov_len) - 1);
+            vbi_coll_await_receives(coll, vbi_fan_in(coll, piece.iov_len) - 1);
             vbi_coll_recv(coll, vbi_team_rank(team, member), piece.iov_base, piece.iov_len);
         }
         send_piece(coll, team, out, step + SENDS_AHEAD - 1);
@@ -268,9 +268,13 @@ static void all_to_all(struct vbi_coll *coll, const void *arguments)
         all_to_all_when_crowded(coll, call);
         return;
     }
+    struct vbi_team all = vbi_team_by_rank(coll);
+    if (call->len > BUNDLED_PIECE_MAX) {
+        exchange_directly(coll, &all, call);
+        return;
+    }
     bool has_hosts = placement->host_count > 1;
     int sharers = has_hosts ? placement->most_ranks / placement->leaders : 1;
-    struct vbi_team all = vbi_team_by_rank(coll);
     all.costs = has_hosts ? &placement->network : &placement->local;
     struct way way = best_way(&all, call->len, sharers);
     if (has_hosts && placement->most_ranks > 1 &&
@@ -288,7 +292,7 @@ void vbi_all_to_all(struct vbi_coll *coll, const uint8_t *out, uint8_t *in, size
 {
     const struct all_to_all call = {out, in, len};
     struct vbi_team all = vbi_team_by_rank(coll);
-    if (coll->size <= FEW_RANKS || len > BUNDLED_PIECE_MAX)
+    if (coll->size <= FEW_RANKS)
         exchange_directly(coll, &all, &call);
     else
         vbi_coll_with_placement(coll, all_to_all, &call, sizeof call);

@@ -167,7 +167,7 @@ void vbi_gather(struct vbi_coll *coll, const uint8_t *mine, uint8_t *all, size_t
         /* A long message waits at its sender, so the root's open receives bound the fan-in. */
         for (int step = 1; step < coll->size; step++) {
             int rank = (root + step) % coll->size;
-            vbi_coll_await_receives(coll, vbi_fan_in(len) - 1);
+            vbi_coll_await_receives(coll, vbi_fan_in(coll, len) - 1);
             vbi_coll_recv(coll, rank, all + rank * len, len);
         }
         vbi_coll_copy(coll, all + root * len, mine, len);
