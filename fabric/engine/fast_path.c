@@ -124,8 +124,18 @@ static void prefetch_buffer(struct path *path, const struct taken_receive *taken
         prefetch_for_writing(view_at(&path->fast.receive, buffer.addr + offset));
 }
 
-static inline bool send_message(struct path *path, const struct ibv_send_wr *wr, const char *source,
-                                uint32_t length, bool is_small)
+static inline bool fill_buffer(char *view, const struct ibv_sge *header, const char *source,
+                               uint32_t length)
+{
+    uint32_t skip = header ? header->length : 0;
+    return (!header || guarded_copy(this_accessor, view, (const char *)header->addr, skip)) &&
+           guarded_copy(this_accessor, view + skip, source, length - skip);
+}
+
+/* @length includes the @header, which only a message that is not small may have. */
+static inline bool send_message(struct path *path, const struct ibv_send_wr *wr,
+                                const struct ibv_sge *header, const char *source, uint32_t length,
+                                bool is_small)
 {
     const struct sink *sink = &path->sink;
     struct cached_key *cached = &path->fast.receive;
@@ -142,9 +152,9 @@ static inline bool send_message(struct path *path, const struct ibv_send_wr *wr,
 
     if (UNLIKELY(!rq_claim(sink->rq, sink->scope.owner, &receive)))
         return false;
-    if (UNLIKELY((!is_small &&
-                  !guarded_copy(this_accessor, view_at(cached, buffer.addr), source, length)) ||
-                 !complete_receive(path, wr, is_small ? source : NULL, length, receive.index))) {
+    if (UNLIKELY(
+            (!is_small && !fill_buffer(view_at(cached, buffer.addr), header, source, length)) ||
+            !complete_receive(path, wr, is_small ? source : NULL, length, receive.index))) {
         rq_give_back(sink->rq, sink->scope.owner, receive.position);
         return false;
     }
@@ -152,7 +162,7 @@ static inline bool send_message(struct path *path, const struct ibv_send_wr *wr,
     rq_prefetch(sink->rq, &receive);
     if (is_streaming(&path->fast)) {
         prefetch_for_writing(ring_slot(path->claim.ring, path->claim.position + SLOTS_AHEAD));
-        if (!is_small)
+        if (!is_small && length < STRING_MOVE_BYTES)
             prefetch_buffer(path, &receive, length);
     }
     return true;
@@ -161,7 +171,7 @@ static inline bool send_message(struct path *path, const struct ibv_send_wr *wr,
 static NOINLINE_FLAT bool send_large(struct path *path, const struct ibv_send_wr *wr,
                                      const char *source, uint32_t length)
 {
-    return send_message(path, wr, source, length, false);
+    return send_message(path, wr, NULL, source, length, false);
 }
 
 static NOINLINE_FLAT bool write_bytes(struct path *path, const struct ibv_send_wr *wr,
@@ -192,7 +202,7 @@ static inline bool execute(struct qp *qp, const struct ibv_send_wr *wr,
         return write_bytes(path, wr, source, buffer->length);
     if (buffer->length > SLOT_PAYLOAD_BYTES)
         return send_large(path, wr, source, buffer->length);
-    return source && send_message(path, wr, source, buffer->length, true);
+    return source && send_message(path, wr, NULL, source, buffer->length, true);
 }
 
 static inline void count_executed(struct qp *qp, bool is_read, uint32_t length)
@@ -222,14 +232,35 @@ static inline bool send_buffer(struct qp *qp, const struct ibv_send_wr *wr,
     return done;
 }
 
+/* A SEND of a header and a payload, each in a region. */
+static NOINLINE_FLAT bool send_pair(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
+{
+    struct path *path = &qp->path;
+    const struct ibv_sge *header = wr->sg_list, *payload = header + 1;
+    uint64_t total = (uint64_t)header->length + payload->length;
+    if (!header->length || payload->length <= SLOT_PAYLOAD_BYTES || total > path->fast.max_bytes[0])
+        return false;
+    access_begin(this_accessor, path->sink.scope.owner, path->sink.scope.number, 0);
+    bool done = path_is_current(path, qp_destination(qp, wr)) &&
+                key_allows(&path->fast.local, &qp->scope, *header, LOCAL_ACCESS) &&
+                key_allows(&path->fast.payload, &qp->scope, *payload, LOCAL_ACCESS) &&
+                send_message(path, wr, header, (const char *)payload->addr, total, false);
+    if (LIKELY(done))
+        count_executed(qp, false, total);
+    access_end(this_accessor);
+    *length = total;
+    return done;
+}
+
 /* Gather a short inline list, such as a header and a payload, or an empty list, into one buffer. */
 static NOINLINE_FLAT bool send_list(struct qp *qp, const struct ibv_send_wr *wr, uint32_t *length)
 {
     char bytes[MAX_GATHERED_BYTES];
     uint32_t total = 0;
-    if ((unsigned)wr->num_sge > qp->cap.max_send_sge ||
-        (wr->num_sge && !(wr->send_flags & IBV_SEND_INLINE)))
+    if ((unsigned)wr->num_sge > qp->cap.max_send_sge)
         return false;
+    if (wr->num_sge && !(wr->send_flags & IBV_SEND_INLINE))
+        return wr->num_sge == 2 && wr->opcode != IBV_WR_RDMA_WRITE && send_pair(qp, wr, length);
     for (int i = 0; i < wr->num_sge; total += wr->sg_list[i++].length) {
         if (wr->sg_list[i].length > sizeof(bytes) - total)
             return false;

@@ -27,10 +27,6 @@
         [sequence] "r"(READ_ONCE((accessor)->sequence)),                                         \
         [revoked] "m"(*(uint32_t *)&(accessor)->revoked)
 
-enum {
-    STRING_MOVE_BYTES = 2048
-};
-
 /* Set the registers outside the sequence, so that a preempted copy resumes where it stopped. */
 static bool move_string(struct accessor *accessor, char *to, const char *from, size_t length)
 {

@@ -14,6 +14,7 @@
 
 enum {
     TAIL_BYTES = sizeof(uint64_t),
+    STRING_MOVE_BYTES = 768,     /* A longer copy need not fetch the cache lines that it fills. */
     VIEW_PIECE_BYTES = 256 << 10 /* a revoked access is noticed between pieces */
 };
 

@@ -20,7 +20,7 @@ struct fast_path {
     uint32_t max_bytes[2]; /* without and with IBV_SEND_INLINE */
     uint32_t rq, qpn;      /* copied into each slot */
     uint32_t slots_taken, streak; /* see is_streaming() */
-    struct cached_key local, receive, remote, read_source, read_target;
+    struct cached_key local, payload, receive, remote, read_source, read_target;
 };
 
 /* The queues and keys that requests reach: the responder's own, or under XRC those of an SRQ. */
