@@ -37,7 +37,7 @@ void stream_connect(void *buffer, size_t len, bool is_registered)
 /* A short message that finds no receive is lent by its event, and a long one waits for the next. */
 void stream_messages(size_t size, uint64_t count)
 {
-    const vb_op *op = VB_OP(.flags = VB_ASYNC, .mem = mem);
+    const vb_op *op = VB_OP(.flags = VB_ASYNC | (pair_rank ? 0 : VB_MORE), .mem = mem);
     vb_event events[STREAM_WINDOW];
     for (uint64_t posted = 0, ended = 0; ended < count;) {
         for (; posted < count && posted - ended < STREAM_WINDOW; posted++)

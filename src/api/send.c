@@ -28,7 +28,8 @@ static VBI_ALWAYS_INLINE bool post(vb_ep *ep, const void *buf, size_t len, const
     if (conn->fast.direct_bytes && is_copied(ep, len, op) &&
         vbi_send_direct(conn, VBI_USER_STREAM, buf, len))
         return true;
-    conn->worker->has_more = op->flags & VB_MORE;
+    /* A doorbell is short beside the copy of a long message, and the peer can start on it. */
+    conn->worker->has_more = op->flags & VB_MORE && len <= VBI_BOUNCE_SMALL_BYTES;
     bool is_sent =
         is_copied(ep, len, op) && vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
     conn->worker->has_more = false;
@@ -39,6 +40,10 @@ static VBI_ALWAYS_INLINE bool post(vb_ep *ep, const void *buf, size_t len, const
 static VBI_NEVER_INLINE bool send_at_once(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
+    if (len > VBI_BOUNCE_SMALL_BYTES && conn->in_flight.bounces >= VBI_BOUNCES_IN_CACHE) {
+        vbi_worker_poll(conn->worker, VBI_DRAIN_SENDS);
+        vbi_worker_run(conn->worker);
+    }
     if (!vbi_is_untagged(op) ||
         !(vbi_is_quiet(op) || (vbi_has_event(op) && vbi_prepare_record(conn, VBI_OPEN_OTHERS))) ||
         !post(ep, buf, len, op))

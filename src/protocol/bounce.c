@@ -2,7 +2,6 @@
 
 #define STALL_NS (10 * VBI_MS)
 enum {
-    SMALL_BYTES = 4152, /* a page and a header, in whole cache lines with the frame's head */
     TINY_BYTES = 248,
     HELD_BEFORE_TINY = 16, /* below this, a further pool is not worth pinning */
     SLAB_BYTES = 64 * 1024,
@@ -19,7 +18,7 @@ void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, si
                       size_t budget)
 {
     *bounces = (struct vbi_bounces){.domain = domain, .budget = budget};
-    const size_t sizes[VBI_BOUNCE_SIZES] = {SMALL_BYTES, largest, TINY_BYTES};
+    const size_t sizes[VBI_BOUNCE_SIZES] = {VBI_BOUNCE_SMALL_BYTES, largest, TINY_BYTES};
     for (int for_reads = 0; for_reads < 2; for_reads++)
         for (int size = 0; size < VBI_BOUNCE_SIZES; size++)
             bounces->pools[for_reads][size] =

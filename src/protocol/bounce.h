@@ -27,6 +27,13 @@ enum {
     VBI_BOUNCE_SIZES
 };
 
+enum {
+    VBI_BOUNCE_SMALL_BYTES =
+        4152, /* a page and a header, in whole cache lines with a frame's head */
+    /* After filling so many large ones, look for completions: a buffer that is back is warm. */
+    VBI_BOUNCES_IN_CACHE = 4,
+};
+
 struct vbi_bounces {
     struct vbi_domain *domain;
     size_t budget; /* of each pool */

@@ -51,6 +51,12 @@ struct vbi_short_frames {
     uint64_t last_id; /* 0 if there has been none */
 };
 
+/* Owned by read_cost.c. The costs are the processor's nanoseconds for a MiB. */
+struct vbi_read_costs {
+    uint32_t read, copy;
+    uint8_t choices, copies;
+};
+
 /* A link as its connection uses it. The main one carries the frames; see rails.h. */
 struct vbi_rail {
     struct vbi_link *link; /* NULL once that is freed */
@@ -64,6 +70,7 @@ struct vbi_rail {
     struct vbi_node node; /* in the list `past` of struct vbi_recovery */
     struct vbi_short_frames shorts;
     struct vbi_credits credits[VBI_QUEUES_MAX];
+    struct vbi_read_costs read_costs;
 };
 
 /* The window's counts are running totals of bytes. */

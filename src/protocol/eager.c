@@ -54,7 +54,11 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
     uint32_t data_max = conn->rails[0]->link->data_max, frame_max = vbi_frame_max(conn);
     if (data_max && type == VBI_DATA)
         frame_max = VBI_MIN(frame_max, header_len + data_max);
+    bool takes_turns = type == VBI_DATA && !op->region && !vbi_rail_is_on_host(conn->rails[0]);
+    unsigned copies = 0;
     do {
+        if (takes_turns && copies++ == VBI_BOUNCES_IN_CACHE && conn->in_flight.bounces)
+            return vbi_conn_block(conn);
         uint64_t left = op->end - op->issued;
         size_t most = VBI_MIN(header_len + left, frame_max);
         /* Even a frame that lends its bytes needs a small bounce buffer for the header. */

@@ -3,6 +3,7 @@
 #include "protocol/control.h"
 #include "protocol/eager.h"
 #include "protocol/outcome.h"
+#include "protocol/read_cost.h"
 #include "protocol/rma.h"
 #include "protocol/slices.h"
 
@@ -192,6 +193,11 @@ int vbi_rendezvous_answer(const struct vbi_msg *rts, struct vbi_msg *into)
 
 int vbi_read_step(struct vbi_op *op)
 {
+    if (vbi_prefers_frames(op)) {
+        vbi_access_close(op);
+        op->end = op->len;
+        return vbi_op_await_works(op, VBI_OP_OWES_CTS);
+    }
     uint32_t rkey;
     bool has_key = vbi_op_rkey(op, op->conn->rails[0], &rkey);
     if (has_key)
@@ -201,7 +207,7 @@ int vbi_read_step(struct vbi_op *op)
         return vbi_op_await_works(op, VBI_OP_OWES_CTS);
     }
     op->end = op->len;
-    VBI_TRY(vbi_rma_issue(op, VBI_WORK_READ));
+    VBI_TRY(vbi_read_timed(op));
     return vbi_op_await_works(op, VBI_OP_OWES_FIN);
 }
 
@@ -303,7 +309,7 @@ int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame)
         (!(slice ? slice->has_key : op->access != NULL) && fragment.left < op->end - op->issued))
         return vbi_violation(conn, "it sent data that was not asked for");
     op->issued = op->end - fragment.left;
-    vbi_span_write(&op->span, op->issued, fragment.bytes, fragment.len);
+    vbi_copy_timed(op, fragment.bytes, fragment.len);
     op->issued += fragment.len;
     if (op->issued < op->end)
         return 0;

@@ -353,12 +353,27 @@ static inline bool must_read_back(const struct vbi_lane *lane, const struct vbi_
     return request->flags & VBI_PLACE || (lane->link->device->iwarp && request->opcode != VBI_READ);
 }
 
+/* Of two frames behind one doorbell, the completion of the second confirms both. */
+static inline void take_over_signal(struct vbi_sq *sq)
+{
+    struct vbi_staging *staging = &sq->iface->staging;
+    struct ibv_send_wr *wr = &staging->wrs[staging->count - 1], *before = wr - 1;
+    if (wr->opcode != IBV_WR_SEND || before->opcode != IBV_WR_SEND ||
+        !(wr->send_flags & before->send_flags & IBV_SEND_SIGNALED))
+        return;
+    before->send_flags &= ~IBV_SEND_SIGNALED;
+    sq->iface->signalled--;
+    sq->signalled--;
+}
+
 static VBI_NEVER_INLINE void post_any(struct vbi_lane *lane, const struct vbi_request *request)
 {
     bool is_due = request->flags & VBI_SIGNAL || is_signal_due(vbi_sq_of(lane));
     bool reads_back = request->opcode == VBI_FENCE || (is_due && must_read_back(lane, request));
     if (request->opcode != VBI_FENCE)
         describe(stage(lane, is_due && !reads_back), request);
+    if (vbi_sq_of(lane)->iface->staging.count > 1)
+        take_over_signal(vbi_sq_of(lane));
     if (reads_back)
         read_back(lane);
     if (!(request->flags & VBI_MORE))
