@@ -14,7 +14,7 @@ from statistics import median
 from typing import Optional
 
 import plan
-from compare import MEAN, Result, Side, compare, compare_each, weakest
+from compare import MEAN, Result, Side, compare, weakest
 from plan import Benchmark, Comparison, Row
 from samples import Samples
 
@@ -27,7 +27,6 @@ KINDS = {
     "modelled": "modelled",
     "vm": "emulated",
 }
-WORDS = {"bytes_per_s": "bandwidth", "messages_per_s": "rate"}
 
 
 def digits(value: float) -> str:
@@ -60,7 +59,7 @@ def format_size(text: str) -> str:
     for unit, name in (2**20, "MiB"), (2**10, "KiB"), (1, "B"):
         if text.isdigit() and int(text) >= unit and int(text) % unit == 0:
             return f"{int(text) // unit} {name}"
-    return "0 B" if text == "0" else text
+    return "0 B" if text == "0" else text.replace("-", " ")
 
 
 def format_side(result: Result, side: Side) -> str:
@@ -89,18 +88,24 @@ def is_many(comparison: Comparison) -> bool:
     return any(mark in comparison.benchmark + comparison.figure for mark in "*?[")
 
 
-def name_among(result: Result, others: Sequence[Result]) -> list[str]:
-    """What tells it from the others: its benchmark, its candidate, its figure, and its size."""
+def name_among(result: Result, others: Sequence[Result]) -> tuple[str, str]:
+    """What tells it from the others: first its benchmark and its figure, and then its size."""
 
-    def parts(each: Result) -> tuple[str, ...]:
+    def parts(each: Result) -> tuple[str, str, str]:
         figure, _, size = each.figure.partition(":")
-        figure = figure.removesuffix("_us")
         benchmark = each.benchmark[shared:].replace("-", " ")
-        return benchmark, each.ours.name, WORDS.get(figure, figure), format_size(size)
+        return benchmark, figure.removesuffix("_us"), format_size(size)
 
     shared = os.path.commonprefix([other.benchmark for other in others]).rfind("-") + 1
-    columns = zip(*map(parts, others))
-    return [own if len(set(column)) > 1 else "" for own, column in zip(parts(result), columns)]
+    _, figures, sizes = map(set, zip(*map(parts, others)))
+    benchmark, figure, size = parts(result)
+    needs_benchmark = len({other.figure for other in others}) < len(others)
+    names = [benchmark if needs_benchmark else "", figure if len(figures) > 1 else ""]
+    return joined(*names), size if len(sizes) > 1 else ""
+
+
+def joined(*words: str) -> str:
+    return ", ".join(filter(None, words))
 
 
 def markdown(heading: Sequence[str], lines: Iterable[Sequence[str]]) -> Iterator[str]:
@@ -133,7 +138,7 @@ class Report:
         """The weakest of the results stands for them."""
         shown = weakest(results)
         siblings = [result for result in results if result.comparison == shown.comparison]
-        what = ", ".join(filter(None, [shown.comparison.what, *name_among(shown, siblings)]))
+        what = joined(shown.comparison.what, *name_among(shown, siblings))
         peers = [p for p in shown.peers if names_all or p is shown.peers[0] or p.value is None]
         spread = " ({:.2f} to {:.2f})".format(*shown.spread) if shown.spread else ""
         return [
@@ -162,36 +167,30 @@ class Report:
         )
         return markdown(COLUMNS, lines)
 
-    def matrix(self, row: Row) -> Iterator[str]:
+    def matrix(self, row: Row, beside: str) -> Iterator[str]:
         """Each figure of the comparisons that stand for many, with a column for each size."""
-        found: dict[tuple[str, ...], Result] = {}
-        for each in filter(is_many, row.comparisons):
-            if each.figure.startswith(MEAN):  # its target is not that of any one figure
-                each = each._replace(needs="")
-            for result in compare_each(self.samples, each):
-                key = result.benchmark, each.ours, result.figure, each.beside
-                if key not in found or each.needs:
-                    found[key] = result
-        results = list(found.values())
-        has_one_peer = len({result.comparison.beside for result in results}) == 1
-
         cells: dict[str, dict[str, str]] = {}
-        for result in results:
-            *names, _ = name_among(result, results)
-            names.append("" if has_one_peer else f"beside {result.comparison.beside}")
-            size = result.figure.partition(":")[2]
-            cells.setdefault(", ".join(filter(None, names)), {})[size] = matrix_cell(result)
+        for each in row.comparisons:
+            if each.beside != beside or not is_many(each) or each.figure.startswith(MEAN):
+                continue
+            results = compare(self.samples, each)
+            for result in results:
+                line = cells.setdefault(name_among(result, results)[0] or each.what, {})
+                line[result.figure.partition(":")[2]] = matrix_cell(result)
         sizes = sorted({size for line in cells.values() for size in line}, key=size_order)
         if cells:
+            title = joined(row.name, beside and f"beside {beside.replace(';', ',')}")
             lines = ([name, *(line.get(s, "") for s in sizes)] for name, line in cells.items())
-            yield from markdown([row.name, *map(format_size, sizes)], lines)
+            yield from markdown([title, *map(format_size, sizes)], lines)
 
     def tables(self) -> Iterator[str]:
         parts = [list(self.headline())]
         for table in dict.fromkeys(row.table for row in self.rows):
             rows = [row for row in self.rows if row.table == table]
             parts += [[f"### {table}"], list(self.in_full(rows))]
-            parts += [list(self.matrix(row)) for row in rows]
+            for row in rows:
+                besides = dict.fromkeys(each.beside for each in row.comparisons)
+                parts += [list(self.matrix(row, beside)) for beside in besides]
         yield "\n\n".join("\n".join(part) for part in parts if part)
 
     def points(self) -> Iterator[str]:

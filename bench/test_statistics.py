@@ -145,7 +145,7 @@ class Summaries(unittest.TestCase):
             "model-* | *_us:65536 | | V | bound",
         )
         self.assertIn("| Row: 64 hosts | modelled | 12.0 µs | bound: 3.00 µs | 0.25 |", text)
-        self.assertIn("| Row | 8 B | 64 KiB |", text)
+        self.assertIn("| Row, beside bound | 8 B | 64 KiB |", text)
         self.assertIn(
             "| 64 hosts | 12.0 µs : 3.00 µs (**0.25**) | 12.0 µs : 3.00 µs (0.25) |", text
         )

@@ -39,5 +39,5 @@ put_bursts() {
         "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $((400 * rails)) \
             -n 2 -- "$programs/bench_put_burst" 1000 4096 "$1" $rails
         echo "bytes_per_s:$rails $((rails * 12500000000)) the ports"
-    done
+    done | name_rails
 }

@@ -34,5 +34,5 @@ long_messages() {
             -n 2 -- "$programs/bench_long_message" $rails "$1" $size)
         echo "bytes_per_s:$rails $((size * factor * 1000 / (ns / 1000) * 1000))"
         echo "bytes_per_s:$rails $((rails * 12500000000)) the ports"
-    done
+    done | name_rails
 }
