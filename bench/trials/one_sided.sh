@@ -14,7 +14,7 @@ one_sided_settings=(VERBENA_TRANSPORTS=rdma "${ucx_rc[@]}" UCX_LOG_FILE=stderr U
 # pieces LIBRARY SIZE
 pieces() {
     one_sided_program "$1"
-    "${limit[@]}" "${fabric[@]}" env "${one_sided_settings[@]}" "$program" "$BENCH_CPUS" 100000 \
+    on_roomy_host env "${one_sided_settings[@]}" "$program" "$BENCH_CPUS" 100000 \
         "$time_ms" put-pieces,get-pieces "$2" | figures | grep _us:
 }
 
@@ -23,7 +23,7 @@ one_sided_instructions() {
     local count=100000 way
     one_sided_program "$1"
     for way in "${@:3}"; do
-        "${limit[@]}" "${fabric[@]}" env "${one_sided_settings[@]}" valgrind -q --tool=callgrind \
+        on_roomy_host env "${one_sided_settings[@]}" valgrind -q --tool=callgrind \
             --toggle-collect=counted_pieces --compress-strings=no \
             --callgrind-out-file="$tmp/$way.%p" "$program" "$BENCH_CPUS" $count 0 "$way" "$2" >&2
         sed s/bench_one_sided/bench_count/ "$(grep -l '^fn=counted_pieces' "$tmp/$way".*)" |
@@ -35,7 +35,7 @@ one_sided_instructions() {
 put_bursts() {
     local rails
     for rails in 1 2 8; do
-        "$here/topology" 2 $rails >"$tmp/topology.yaml"
+        "$here/topology" 2 $rails "$roomy_memlock" >"$tmp/topology.yaml"
         "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $((400 * rails)) \
             -n 2 -- "$programs/bench_put_burst" 1000 4096 "$1" $rails
         echo "bytes_per_s:$rails $((rails * 12500000000)) the ports"

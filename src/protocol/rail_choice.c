@@ -4,8 +4,9 @@
 
 /* Enough to fill any link. A list that is cancelled has to wait for so much. */
 #define BATCH_BYTES_OPEN (16 * VBI_MIB)
-#define BURST_COST (64 * VBI_KIB) /* beside which the wait for a completion is short */
-#define STRETCH_COST (32 * VBI_KIB)
+#define BURST_COST (64 * VBI_KIB)   /* beside which the wait for a completion is short */
+#define STRETCH_COST (16 * VBI_KIB) /* by which a burst's rails may end unevenly */
+#define BUSY_COST (128 * VBI_KIB)   /* keeps a rail busy until completions come from another */
 enum {
     STRIPES_OPEN = 4, /* of a blocking call, so that a faster rail comes back for more */
     BUSY_REQUESTS = 256,
@@ -58,23 +59,27 @@ static uint32_t requests_open(const struct vbi_rail *rail)
     return queue->posted - queue->completed;
 }
 
+/* A card works on the next request while the last one is on the wire. */
+static uint64_t cost_open(const struct vbi_rail *rail)
+{
+    return VBI_MAX(rail->bytes_open, (uint64_t)requests_open(rail) * VBI_REQUEST_COST);
+}
+
 static uint64_t finish_ns(const struct vbi_rail *rail, size_t len)
 {
-    const struct vbi_link *link = rail->link;
-    uint64_t cost = rail->bytes_open + (uint64_t)requests_open(rail) * VBI_REQUEST_COST + len;
-    return link->latency_ns + vbi_wire_ns(link, cost);
+    return rail->link->latency_ns + vbi_wire_ns(rail->link, cost_open(rail) + len);
 }
 
 struct choice {
-    struct vbi_rail *rail; /* that would finish first, among those that have room */
-    bool has_passed_over;  /* one that has none would finish sooner */
+    struct vbi_rail *rail;        /* that would finish first, among those that have room */
+    struct vbi_rail *passed_over; /* unless NULL, it has none and would finish sooner */
 };
 
 static struct choice choose(const struct vbi_op *op, size_t len, uint32_t works_max,
                             uint64_t bytes_max)
 {
     struct vbi_conn *conn = op->conn;
-    struct vbi_rail *best = NULL;
+    struct vbi_rail *best = NULL, *full = NULL;
     uint64_t best_ns = UINT64_MAX, full_ns = UINT64_MAX;
     conn->next_rail++;
     for (unsigned i = 0; i < conn->rail_count; i++) {
@@ -84,13 +89,14 @@ static struct choice choose(const struct vbi_op *op, size_t len, uint32_t works_
             continue;
         if (rail->works_open >= works_max || rail->bytes_open >= bytes_max ||
             !vbi_lane_has_room(rail->link->lanes)) {
+            full = ns < full_ns ? rail : full;
             full_ns = VBI_MIN(full_ns, ns);
             continue;
         }
         best = rail;
         best_ns = ns;
     }
-    return (struct choice){best, full_ns < best_ns};
+    return (struct choice){best, full_ns < best_ns ? full : NULL};
 }
 
 struct vbi_rail *vbi_rail_for_stripe(const struct vbi_op *op, size_t len)
@@ -103,9 +109,16 @@ struct vbi_rail *vbi_rail_for_batch(const struct vbi_op *op, size_t len)
 {
     struct choice choice = choose(op, len, UINT32_MAX, BATCH_BYTES_OPEN);
     /* Or a deep send queue would take the share of a shallow one, and finish long after it. */
-    bool waits =
-        choice.rail && choice.has_passed_over && requests_open(choice.rail) >= BUSY_REQUESTS;
+    bool waits = choice.rail && choice.passed_over && requests_open(choice.rail) >= BUSY_REQUESTS;
     return waits ? NULL : choice.rail;
+}
+
+/* As for a batch, it may be better to wait for a rail that is full. */
+static struct vbi_rail *rail_for_stretch(const struct vbi_op *op, uint64_t cost)
+{
+    struct choice choice = choose(op, cost, UINT32_MAX, UINT64_MAX);
+    bool waits = choice.passed_over && (!choice.rail || cost_open(choice.rail) >= BUSY_COST);
+    return waits ? choice.passed_over : choice.rail;
 }
 
 struct vbi_rail *vbi_rail_in_burst(const struct vbi_op *op, uint64_t cost)
@@ -120,7 +133,7 @@ struct vbi_rail *vbi_rail_in_burst(const struct vbi_op *op, uint64_t cost)
     struct vbi_rail *rail = conn->rails[burst->rail < conn->rail_count ? burst->rail : 0];
     if (burst->left <= 0 ||
         (burst->is_spread && (!vbi_lane_has_room(rail->link->lanes) || !suits(op, rail)))) {
-        rail = vbi_has_rails(conn) ? choose(op, cost, UINT32_MAX, UINT64_MAX).rail : NULL;
+        rail = vbi_has_rails(conn) ? rail_for_stretch(op, cost) : NULL;
         rail = rail ? rail : conn->rails[0];
         for (burst->rail = 0; conn->rails[burst->rail] != rail;)
             burst->rail++;
