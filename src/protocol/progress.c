@@ -34,8 +34,9 @@ struct vbi_iface_terms vbi_iface_terms(struct vbi_worker *worker)
 {
     static const struct vbi_iface_events events = {vbi_on_received, vbi_on_completed, vbi_on_failed,
                                                    vbi_on_poll_failed, vbi_on_link_closed};
-    return (struct vbi_iface_terms){&events, worker, sizeof(struct vbi_msg), worker->signal_fd,
-                                    worker->epoll_fd};
+    return (struct vbi_iface_terms){
+        &events,           worker,           sizeof(struct vbi_msg),
+        worker->signal_fd, worker->epoll_fd, &worker->waits.has_sleeper};
 }
 
 int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
@@ -311,14 +312,11 @@ int vbi_progress_fully(struct vbi_worker *worker)
 
 int vbi_worker_prepare_sleep(struct vbi_worker *worker)
 {
-    /*
-     * A queue whose event is left unread stays unarmed, and gives EPOLLET no further edge. But
-     * what is there may be a blocked call's wake-up, and then that call clears it.
-     */
-    for (bool has_more = !worker->waits.poller; has_more;) {
+    /* What is there may be a blocked call's wake-up, and then that call clears it. */
+    if (!worker->waits.poller) {
         struct vbi_wakeups wakeups;
         vbi_worker_await(worker, 0, &wakeups);
-        has_more = vbi_worker_clear(worker, &wakeups);
+        vbi_worker_clear(worker, &wakeups);
     }
     vbi_worker_arm(worker);
     return vbi_progress_fully(worker);

@@ -178,11 +178,15 @@ int64_t vbi_waiter_follow(struct vbi_worker *worker, struct vbi_wait *wait, unsi
 
 void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
 {
-    struct vbi_wakeups wakeups = {0};
-    if (step_out(worker, wait, true))
-        vbi_worker_await(worker, vbi_ms_until(until), &wakeups);
-    else
+    if (!step_out(worker, wait, true)) {
         vbi_thread_sleep(until);
+        step_in(worker, wait);
+        return;
+    }
+    struct vbi_wakeups wakeups;
+    worker->waits.has_sleeper = true;
+    vbi_worker_await(worker, vbi_ms_until(until), &wakeups);
+    worker->waits.has_sleeper = false;
     step_in(worker, wait);
     vbi_worker_clear(worker, &wakeups);
 }

@@ -122,16 +122,14 @@ void vbi_worker_await(const struct vbi_worker *worker, int timeout_ms, struct vb
     wakeups->count = epoll_wait(worker->epoll_fd, wakeups->at, VBI_COUNT(wakeups->at), timeout_ms);
 }
 
-bool vbi_worker_clear(struct vbi_worker *worker, const struct vbi_wakeups *wakeups)
+void vbi_worker_clear(struct vbi_worker *worker, const struct vbi_wakeups *wakeups)
 {
-    bool took_event = false;
     for (int i = 0; i < wakeups->count; i++) {
         void *source = wakeups->at[i].data.ptr;
         eventfd_t times; /* A timer reads like an eventfd. */
         if (source == &worker->signal_fd || source == &worker->timer_fd)
             eventfd_read(*(int *)source, &times);
         else
-            took_event |= ((struct vbi_wakeup *)source)->clear(source);
+            ((struct vbi_wakeup *)source)->clear(source);
     }
-    return took_event;
 }

@@ -88,9 +88,10 @@ struct vbi_waits {
     struct vbi_list asleep; /* vbi_wait: the blocked calls, but for one that holds the lock */
     struct vbi_wait *poller;
     bool is_poller_asleep;
-    unsigned away;       /* calls that block on something other than the data path */
-    const void *watcher; /* the thread that waits for vb_fd(), or if several do, this struct */
-    int watcher_fd;      /* an eventfd that makes that readable */
+    atomic_bool has_sleeper; /* the same, for transports, and only until it wakes */
+    unsigned away;           /* calls that block on something other than the data path */
+    const void *watcher;     /* the thread that waits for vb_fd(), or if several do, this struct */
+    int watcher_fd;          /* an eventfd that makes that readable */
 };
 
 enum vbi_rest {
@@ -275,11 +276,11 @@ void vbi_worker_arm(struct vbi_worker *worker);
 
 struct vbi_wakeups {
     int count;
-    struct epoll_event at[8];
+    struct epoll_event at[VBI_DEVICES_MAX + VBI_TRANSPORTS + 2]; /* room for every source */
 };
 
 /* Wait on that descriptor. This alone needs no lock. */
 void vbi_worker_await(const struct vbi_worker *worker, int timeout_ms, struct vbi_wakeups *wakeups);
 
-/* Clear what woke it. True if a card had an event, and so may have more. */
-bool vbi_worker_clear(struct vbi_worker *worker, const struct vbi_wakeups *wakeups);
+/* Clear what woke it. */
+void vbi_worker_clear(struct vbi_worker *worker, const struct vbi_wakeups *wakeups);

@@ -260,11 +260,12 @@ struct vbi_iface_terms {
     size_t frame_room;
     int wake_fd;  /* an eventfd, by which any thread has the data path poll fully */
     int epoll_fd; /* takes the iface's descriptors, each with a struct vbi_wakeup as its data */
+    const atomic_bool *has_sleeper; /* a call sleeps on that, and polls fully when it wakes */
 };
 
 struct vbi_wakeup {
-    /* Make the descriptor unreadable. True if it had an event, and so may have more. */
-    bool (*clear)(struct vbi_wakeup *wakeup);
+    /* Make the descriptor unreadable, at the latest in the next `arm`. */
+    void (*clear)(struct vbi_wakeup *wakeup);
 };
 
 struct vbi_iface {

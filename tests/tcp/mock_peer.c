@@ -125,7 +125,9 @@ void mock_open(void)
 {
     static const struct vbi_iface_events events = {on_received, on_completed, on_failed, NULL,
                                                    on_closed};
-    struct vbi_iface_terms terms = {&events, .wake_fd = -1, .epoll_fd = epoll_create1(0)};
+    static const atomic_bool never;
+    struct vbi_iface_terms terms = {&events, .wake_fd = -1, .epoll_fd = epoll_create1(0),
+                                    .has_sleeper = &never};
     mock = (struct mock){.now = 1000 * VBI_MS};
     OK(vbi_domain_create(&mock.domain));
     OK(vbi_tcp_open(mock.domain, &terms, 10000 * VBI_MS, &mock.iface));

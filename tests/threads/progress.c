@@ -54,6 +54,33 @@ TEST(more_async_sends_than_there_are_credits_leave_while_the_sender_sleeps)
     free(bytes);
 }
 
+static void *receive_one(void *ep)
+{
+    recv_tagged(ep, 8, 1);
+    return NULL;
+}
+
+TEST(memory_is_served_while_its_owner_sleeps_in_a_call_and_after_that_has_returned)
+{
+    struct pair pair;
+    pair_connect(&pair);
+    struct region region = region_alloc(pair.server.ctx, 64, VB_MEM_GET);
+    pthread_t receiver = thread_start(receive_one, pair.server.ep);
+    await_blocked(pair.server.ctx, 1);
+    for (uint64_t round = 0; round < 4; round++) {
+        uint8_t bytes[64];
+        if (round == 2) {
+            send_tagged(pair.client.ep, 8, 1);
+            thread_join(receiver);
+        }
+        fill(region.bytes, sizeof bytes, round);
+        sleep_ms(3);
+        OK(vb_get(pair.client.ep, bytes, sizeof bytes, region.key, 0, NULL));
+        verify(bytes, sizeof bytes, round);
+    }
+    pair_close(&pair);
+}
+
 TEST(the_descriptor_signals_what_the_progress_thread_has_finished)
 {
     vb_event event;

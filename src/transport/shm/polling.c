@@ -176,11 +176,10 @@ int64_t vbi_shm_arm(struct vbi_iface *base)
 }
 
 /* The eventfd is edge-triggered, so it needs no read. */
-bool vbi_shm_clear_wakeup(struct vbi_wakeup *wakeup)
+void vbi_shm_clear_wakeup(struct vbi_wakeup *wakeup)
 {
     struct vbi_shm_iface *iface = VBI_OWNER(wakeup, struct vbi_shm_iface, wakeup);
     iface->sleeps += iface->sleeps % 2;
     if (iface->adopted_count)
         VBI_SHM_STORE(iface->doorbells->sleeps, iface->sleeps);
-    return true;
 }

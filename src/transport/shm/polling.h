@@ -10,4 +10,4 @@
 /* The transport's calls of these names, and that of the iface's wakeup. */
 int vbi_shm_poll(struct vbi_iface *iface, enum vbi_poll how);
 int64_t vbi_shm_arm(struct vbi_iface *iface);
-bool vbi_shm_clear_wakeup(struct vbi_wakeup *wakeup);
+void vbi_shm_clear_wakeup(struct vbi_wakeup *wakeup);

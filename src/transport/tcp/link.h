@@ -133,7 +133,6 @@ struct vbi_tcp_iface {
     /* The program's thread alone uses these. */
     struct vbi_buffers buffers;
     struct vbi_wakeup wakeup;
-    bool is_watched; /* by the worker's descriptor */
     int64_t active_at, rests_until;
 
     pthread_mutex_t lock; /* guards the rest, and the links */
@@ -150,6 +149,7 @@ struct vbi_tcp_iface {
     int64_t posted_at, looked_at, timer_at;
     int64_t refusal_due_at; /* no later than any refusing link's `refuses_until` */
     bool is_armed, has_thread, must_stop;
+    bool is_watched; /* by the worker's descriptor */
     uint32_t last_id;
     int epoll_fd, timer_fd;
     pthread_t thread;

@@ -226,7 +226,8 @@ void vbi_tcp_repost(struct vbi_buffers *buffers)
     buffers->idle_count = 0;
 }
 
-/* Sleeping. The sockets wake the program themselves, unless the service thread is quicker. */
+/* Sleeping. The sockets wake the program, and unless that sleeps in a call, the service thread too.
+ */
 
 int64_t vbi_tcp_arm(struct vbi_iface *base)
 {
@@ -244,8 +245,10 @@ int64_t vbi_tcp_arm(struct vbi_iface *base)
     return due_at;
 }
 
-bool vbi_tcp_clear_wakeup(struct vbi_wakeup *wakeup)
+void vbi_tcp_clear_wakeup(struct vbi_wakeup *wakeup)
 {
-    VBI_OWNER(wakeup, struct vbi_tcp_iface, wakeup)->is_watched = false;
-    return false;
+    struct vbi_tcp_iface *iface = VBI_OWNER(wakeup, struct vbi_tcp_iface, wakeup);
+    vbi_tcp_lock(iface);
+    iface->is_watched = false;
+    vbi_tcp_unlock(iface);
 }

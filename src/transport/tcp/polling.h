@@ -7,7 +7,7 @@
 int vbi_tcp_poll(struct vbi_iface *iface, enum vbi_poll how);
 int64_t vbi_tcp_receive(struct vbi_lane *lane, const struct vbi_expected_frame *expected);
 int64_t vbi_tcp_arm(struct vbi_iface *iface);
-bool vbi_tcp_clear_wakeup(struct vbi_wakeup *wakeup);
+void vbi_tcp_clear_wakeup(struct vbi_wakeup *wakeup);
 void vbi_tcp_repost(struct vbi_buffers *buffers);
 
 /* With the lock, which it releases meanwhile: raise and count the events of @link's frames. */

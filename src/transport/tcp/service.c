@@ -35,7 +35,10 @@ static bool await_work(const struct vbi_tcp_iface *iface, bool is_serving, int64
            fds[0].revents && eventfd_read(iface->timer_fd, &times) == 0;
 }
 
-/* False if the program has come back, and serves the sockets itself. */
+/*
+ * False if the program serves the sockets itself: it has come back, or sleeps in a call that they
+ * wake. Either way its next poll sets the timer.
+ */
 static bool take_turn(struct vbi_tcp_iface *iface, bool was_polling)
 {
     int64_t now = vbi_now();
@@ -56,7 +59,8 @@ static bool take_turn(struct vbi_tcp_iface *iface, bool was_polling)
         iface->is_armed = false;
         eventfd_write(iface->base.terms.wake_fd, 1);
     }
-    return is_serving;
+    return is_serving &&
+           !(iface->is_watched && iface->link_count && *iface->base.terms.has_sleeper);
 }
 
 static void *run(void *argument)

@@ -8,13 +8,22 @@
 
 #define UNARMED_NS (10 * VBI_MS) /* between polls of a queue that the card would not arm */
 
-/* If another event waits, the descriptor stays readable. */
-static bool take_event(struct vbi_wakeup *wakeup)
+/* Reading an event is a system call, which can wait until the program has had its message. */
+static void note_events(struct vbi_wakeup *wakeup)
 {
-    struct vbi_cq *cq = vbi_take_cq_event(VBI_OWNER(wakeup, struct vbi_card, wakeup)->channel);
-    if (cq && vbi_cq_is_open(cq)) /* The private thread may have made it during this sleep. */
-        cq->is_armed = false;
-    return cq;
+    const struct vbi_card *card = VBI_OWNER(wakeup, struct vbi_card, wakeup);
+    card->iface->cards_with_events |= (uint64_t)1 << card->device->base.index;
+}
+
+/* A queue whose event is left unread stays unarmed, and gives EPOLLET no further edge. */
+void vbi_cards_take_events(struct vbi_verbs_iface *iface)
+{
+    for (; iface->cards_with_events; iface->cards_with_events &= iface->cards_with_events - 1) {
+        const struct vbi_card *card = iface->cards[__builtin_ctzll(iface->cards_with_events)];
+        for (struct vbi_cq *cq; (cq = vbi_take_cq_event(card->channel));)
+            if (vbi_cq_is_open(cq)) /* The private thread may have made it during the sleep. */
+                cq->is_armed = false;
+    }
 }
 
 static int open_channel(struct vbi_card *card)
@@ -38,7 +47,7 @@ int vbi_card_get(struct vbi_verbs_iface *iface, struct vbi_device *device, struc
         card = iface->cards[device->index] = malloc(sizeof *card);
         if (!card)
             return vbi_no_memory();
-        *card = (struct vbi_card){iface, vbi_verbs_device(device), .wakeup = {take_event}};
+        *card = (struct vbi_card){iface, vbi_verbs_device(device), .wakeup = {note_events}};
         VBI_LISTS_INIT(&card->shared, &card->xrc_senders, &card->spare_windows);
     }
     *out = card;

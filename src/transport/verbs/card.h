@@ -95,6 +95,7 @@ struct vbi_verbs_iface {
     struct vbi_list released;              /* vbi_verbs_link: waits for the card to let go */
     struct vbi_list datagram_queues;       /* vbi_ud */
     struct vbi_cq_set receiving, sending;
+    uint64_t cards_with_events;   /* a bit for each whose channel has been readable */
     atomic_bool has_new_failures; /* that the data path has yet to act on */
     bool has_had_failures;        /* so there may be queues to destroy */
 
@@ -173,6 +174,9 @@ static inline int vbi_cq_poll(struct vbi_cq *cq)
 /* Handle every completion that had been written when the call began. Each returns how many. */
 int vbi_cq_drain(struct vbi_cq *cq);
 int vbi_cqs_drain(struct vbi_verbs_iface *iface, bool only_sends);
+
+/* Read the events that have ended a sleep, so that their queues can be armed again. */
+void vbi_cards_take_events(struct vbi_verbs_iface *iface);
 
 /* Arm the completion queues. Returns when to poll those that could not be armed. */
 int64_t vbi_cqs_arm(struct vbi_cq_set *set);

@@ -51,6 +51,7 @@ static int64_t arm(struct vbi_iface *base)
     struct vbi_verbs_iface *iface = vbi_verbs_iface(base);
     const struct vbi_verbs_link *link =
         VBI_FIRST(&iface->released, struct vbi_verbs_link, released_node);
+    vbi_cards_take_events(iface);
     int64_t receiving = vbi_cqs_arm(&iface->receiving), sending = vbi_cqs_arm(&iface->sending);
     return VBI_MIN(VBI_MIN(receiving, sending), link ? link->destroy_at : VBI_NEVER);
 }
