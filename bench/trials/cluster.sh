@@ -24,13 +24,17 @@ cluster() {
     bound_ns=$(($(busiest_port_bytes "$hosts" "$2" "$pattern" "$block") * 8 / 100))
     ((bound_ns > hops * 1000)) || bound_ns=$((hops * 1000))
 
-    # The bound is stretched to many times what two CPUs need to move the bytes.
-    local stretched_ms=$((ranks * (bytes > 1000000 ? 20 : 3))) iters=3
-    ((stretched_ms < 500)) || iters=1
+    # The bound is stretched to many times what two CPUs need to move the bytes, up to a limit that
+    # keeps the run short. An all-to-all has the most messages, and needs a higher one.
+    local factor=$((ranks * (bytes > 1000000 ? 25 : 6) * 1000000 / bound_ns))
+    local most=$((bytes > 8 ? 20000 : 10000)) iters=$((ranks > 8 ? 1 : 3))
+    [[ $pattern != all-to-all ]] || most=$((3 * most))
+    ((factor < most)) || factor=$most
     "$here/topology" "$hosts" >"$tmp/topology.yaml"
-    export VERBENA_TIMEOUT_MS=60000 VERBENA_TRANSPORTS=shm,rdma
+    export VERBENA_TRANSPORTS=shm,rdma VERBENA_TIMEOUT_MS=60000
+    export VERBENA_METHODS=oob # whose handshake is not slowed
     "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
-        --slow-motion "${BENCH_SLOW_MOTION:-$((stretched_ms * 1000000 / bound_ns))}" -n "$ranks" -- \
+        --slow-motion "${BENCH_SLOW_MOTION:-$factor}" -n "$ranks" -- \
         "$verbena" bench "$pattern" --isolated --size "$block" --iters "$iters" --json "${@:5}" |
         jq -r --arg name "${pattern}_us:$bytes" --argjson bound "$bound_ns" \
             '"\($name) \(.results[0].latency_us)", "\($name) \($bound / 1000) the bound"'
