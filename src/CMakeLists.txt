@@ -11,6 +11,9 @@ endif()
 # This only obeys `omp simd`, and links no OpenMP. Clang warns where a sanitizer stops it.
 set_source_files_properties(group/combine.c PROPERTIES COMPILE_OPTIONS
                             "-fopenmp-simd;-fno-fast-math;$<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>")
+# Packing two stores into one vector costs the fast path more instructions than it saves.
+set_source_files_properties(api/send.c api/receive.c api/poll.c protocol/receive.c PROPERTIES
+                            COMPILE_OPTIONS -fno-tree-slp-vectorize)
 target_compile_definitions(verbena_objects PRIVATE VBI_VERSION="${PROJECT_VERSION}")
 target_link_libraries(verbena_objects PUBLIC PkgConfig::IBVERBS PkgConfig::RDMACM Threads::Threads
                       m ${CMAKE_DL_LIBS})

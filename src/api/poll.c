@@ -1,6 +1,7 @@
 /* The event queue. */
 #include "api/endpoint.h"
 #include "protocol/events.h"
+#include "protocol/fast_events.h"
 #include "protocol/intake.h"
 #include "protocol/loans.h"
 #include "protocol/wait.h"
@@ -16,7 +17,6 @@ static int report_requests(vb_ctx *ctx, vb_event *out, int max)
     struct vbi_loans *loans = &ctx->worker.loans;
     for (vb_ep *ep; count < max && vbi_loans_make_room(loans) &&
                     (ep = VBI_TAKE(&ctx->unreported, vb_ep, unreported_node));) {
-        ep->conn.refs++;
         vbi_loans_lend_conn(loans, &ep->conn);
         out[count++] = (vb_event){.kind = VB_EV_REQUEST,
                                   .ep_user = ep->conn.events.user,
@@ -40,6 +40,21 @@ static inline int collect(vb_ctx *ctx, vb_event *out, int max)
     return count + vbi_events_collect(worker, out + count, max - count);
 }
 
+static inline bool has_more(const vb_ctx *ctx)
+{
+    return !vbi_list_empty(&ctx->worker.ready) || !vbi_list_empty(&ctx->unreported);
+}
+
+/* The sink is closed meanwhile, since this may poll. */
+static VBI_NEVER_INLINE void collect_into_sink(vb_ctx *ctx)
+{
+    struct vbi_sink sink = ctx->worker.sink;
+    ctx->worker.sink.end = sink.next;
+    if (sink.next != sink.end)
+        sink.next += collect(ctx, sink.next, (int)(sink.end - sink.next));
+    ctx->worker.sink = sink;
+}
+
 /*
  * Give the events that are due, and poll. If they leave room, what arrives goes straight behind
  * them. *@found says whether the poll found anything.
@@ -47,17 +62,21 @@ static inline int collect(vb_ctx *ctx, vb_event *out, int max)
 static VBI_ALWAYS_INLINE int collect_and_poll(vb_ctx *ctx, vb_event *out, int max, bool *found)
 {
     struct vbi_worker *worker = &ctx->worker;
-    int count = collect(ctx, out, max);
-    vb_event *first = out + count;
-    worker->sink = (struct vbi_sink){first, out + max};
+    worker->sink = (struct vbi_sink){out, out + max};
+    if (VBI_LIKELY(vbi_list_empty(&ctx->unreported))) /* Else the two kinds take turns. */
+        while (vbi_report_done(worker))
+            continue;
+    if (VBI_UNLIKELY(has_more(ctx)))
+        collect_into_sink(ctx);
     *found = vbi_progress(worker);
-    count += (int)(worker->sink.next - first);
-    worker->sink = (struct vbi_sink){0};
+    if (VBI_UNLIKELY(has_more(ctx)))
+        collect_into_sink(ctx);
+    worker->sink.end = worker->sink.next;
     if (VBI_UNLIKELY(worker->loans.is_shared)) {
         vbi_take_in_lent(&worker->loans.current->lent);
         vbi_worker_run(worker);
     }
-    return count < max ? count + collect(ctx, out + count, max - count) : count;
+    return (int)(worker->sink.next - out);
 }
 
 /* Other threads clear the worker's descriptor and may leave events, so this has two sources. */
@@ -85,7 +104,7 @@ static inline int check_interrupt(const vb_ctx *ctx)
                                                              : 0;
 }
 
-static int arm(vb_ctx *ctx, vb_event *out, int max)
+static VBI_NEVER_INLINE int arm(vb_ctx *ctx, vb_event *out, int max)
 {
     struct vbi_waits *waits = &ctx->worker.waits;
     VBI_TRY(open_descriptor(ctx));
@@ -113,7 +132,7 @@ static bool has_events(const struct vbi_wait *wait)
     return vbi_ctx_has_events(wait->subject);
 }
 
-static int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
+static VBI_NEVER_INLINE int await_events(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
 {
     struct vbi_loans *loans = &ctx->worker.loans;
     struct vbi_wait wait = {.name = "vb_poll()",
@@ -148,8 +167,7 @@ int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms)
                         "and a timeout of 0 or more, VB_FOREVER or VB_ARM");
     struct vbi_worker *worker = &ctx->worker;
     VBI_TRY(vbi_loans_choose_borrower(&worker->loans));
-    if (worker->loans.current->conn_count)
-        vbi_loans_return(&worker->loans);
+    vbi_loans_return(&worker->loans);
 
     /* Events may never run out, so an interrupt goes before them. */
     if (VBI_UNLIKELY(!max || (timeout_ms && vbi_interrupt_is_in_force(&worker->interrupt)))) {

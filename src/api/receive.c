@@ -173,17 +173,12 @@ static VBI_NEVER_INLINE int receive_with_options(vb_ep *ep, void *buf, size_t ca
     return give_length(0, len);
 }
 
-static VBI_NEVER_INLINE int receive_plainly(vb_ep *ep, void *buf, size_t capacity, size_t *len,
-                                            struct vbi_thread *self)
-{
-    return receive_favoured(ep, buf, capacity, len, NULL, self);
-}
-
 int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
 {
     struct vbi_thread *self = vbi_self;
     if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
         return receive_any(ep, buf, capacity, len, op);
-    return op ? receive_with_options(ep, buf, capacity, len, op)
-              : receive_plainly(ep, buf, capacity, len, self);
+    if (op)
+        return receive_with_options(ep, buf, capacity, len, op);
+    return receive_favoured(ep, buf, capacity, len, NULL, self);
 }

@@ -132,7 +132,6 @@ struct vbi_put_run {
 struct vbi_sequence {
     uint32_t next;
     bool has_seen_close;
-    bool is_clear; /* no frame, message or receive of the user's stream waits; see fast_path.h */
     struct vbi_list early; /* vbi_msg: ahead of its turn */
 };
 
@@ -226,6 +225,7 @@ struct vbi_fast_path {
     uint64_t in_head;      /* of a message on the main rail, less its sequence number */
     struct vbi_link *link; /* of that rail */
     uint32_t direct_bytes; /* shorter ones are written to the peer's buffer */
+    bool is_clear;         /* no frame, message or receive of the user's stream waits */
 };
 
 struct vbi_conn {
@@ -288,6 +288,13 @@ static inline void vbi_conn_drop(struct vbi_conn *conn)
 static inline void vbi_conn_hear(struct vbi_conn *conn, unsigned slot)
 {
     atomic_store_explicit(&conn->heard[slot], true, memory_order_relaxed);
+}
+
+static inline bool vbi_conn_is_clear(const struct vbi_conn *conn)
+{
+    const struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
+    return vbi_list_empty(&stream->unexpected) && vbi_list_empty(&stream->expected) &&
+           vbi_list_empty(&conn->in.early);
 }
 
 /* The head of the user's next message, while the fast path is open. */

@@ -5,6 +5,10 @@
 
 #include <verbena/context.h>
 
+enum {
+    VBI_EVENTS_PER_TURN = 32 /* from one connection, before the next has its turn */
+};
+
 static inline void vbi_event_begin(vb_event *event, const struct vbi_conn *conn, uint32_t kind)
 {
     event->kind = kind;

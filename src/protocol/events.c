@@ -12,11 +12,6 @@
 
 #include <verbena/multicast.h>
 
-/* From one connection before the next has its turn. */
-enum {
-    EVENTS_PER_TURN = 32
-};
-
 static struct vbi_op *take_done(struct vbi_conn *conn)
 {
     struct vbi_op *op = VBI_TAKE(&conn->events.done, struct vbi_op, node);
@@ -159,15 +154,15 @@ static bool has_nothing_to_report(const struct vbi_conn *conn)
            vbi_list_empty(&conn->in.early);
 }
 
-static VBI_NEVER_INLINE int collect_any(struct vbi_worker *worker, vb_event *out, int count,
-                                        int max)
+int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
 {
+    int count = 0;
     for (struct vbi_conn *conn; count < max &&
                                 (conn = VBI_FIRST(&worker->ready, struct vbi_conn, events.node)) &&
                                 vbi_loans_make_room(&worker->loans);) {
         vbi_unlist(&conn->events.node);
         conn->refs++; /* An event may hold the last reference. */
-        int before = count, turn_end = VBI_MIN(max, count + EVENTS_PER_TURN);
+        int before = count, turn_end = VBI_MIN(max, count + VBI_EVENTS_PER_TURN);
         while (count < turn_end && report_next(conn, &out[count]))
             count++;
         if (count == turn_end)
@@ -176,50 +171,12 @@ static VBI_NEVER_INLINE int collect_any(struct vbi_worker *worker, vb_event *out
             conn->events.is_plain = !vbi_listed(&conn->events.node) && has_nothing_to_report(conn);
         if (count > before)
             vbi_loans_lend_conn(&worker->loans, conn);
-        else
-            vbi_conn_drop(conn);
+        vbi_conn_drop(conn);
     }
     if (VBI_UNLIKELY(worker->loans.is_shared))
         vbi_take_in_lent(&worker->loans.current->lent);
     vbi_worker_run(worker); /* Notifications have left their windows. */
     return count;
-}
-
-/* All that are due are of vbi_record_done(), and each has a reference to @conn. */
-static inline int report_plain(struct vbi_conn *conn, vb_event *event, uint32_t room)
-{
-    struct vbi_worker *worker = conn->worker;
-    uint32_t count = VBI_MIN(conn->events.done_count, VBI_MIN(room, EVENTS_PER_TURN));
-    vbi_remove(&conn->events.node);
-    if ((conn->events.done_count -= count))
-        vbi_append(&worker->ready, &conn->events.node);
-    conn->events.async_open[VBI_OPEN_OTHERS] -= count;
-    conn->refs -= count - 1;
-    vbi_loans_lend_conn(&worker->loans, conn);
-    for (vb_event *end = event + count; event != end; event++) {
-        struct vbi_op *op = VBI_OWNER(conn->events.done.ends.next, struct vbi_op, node);
-        vbi_remove(&op->node);
-        vbi_event_begin(event, conn, VB_EV_DONE);
-        event->user = op->user;
-        vbi_op_pool_put(worker, op);
-    }
-    return (int)count;
-}
-
-int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
-{
-    vb_event *next = out;
-    int room = max;
-    while (room && !vbi_list_empty(&worker->ready)) {
-        struct vbi_conn *conn = VBI_OWNER(worker->ready.ends.next, struct vbi_conn, events.node);
-        const struct vbi_borrower *borrower = worker->loans.current;
-        if (!conn->events.is_plain || borrower->conn_count == borrower->conn_room)
-            return collect_any(worker, out, max - room, max);
-        int count = report_plain(conn, next, room);
-        next += count;
-        room -= count;
-    }
-    return max - room;
 }
 
 void vbi_events_discard(struct vbi_worker *worker)

@@ -84,18 +84,6 @@ static VBI_ALWAYS_INLINE void vbi_lend_frame(struct vbi_conn *conn, struct vbi_c
     vbi_append_once(&conn->worker->unread, &conn->intake.node);
 }
 
-static inline bool vbi_lend_endpoint(struct vbi_conn *conn)
-{
-    struct vbi_loans *loans = &conn->worker->loans;
-    if (loans->current->last_conn == conn)
-        return true;
-    if (loans->current->conn_count == loans->current->conn_room)
-        return false;
-    conn->refs++;
-    vbi_loans_lend_conn(loans, conn);
-    return true;
-}
-
 /* Whether @frame was the user's next message, and has become an event. */
 static VBI_ALWAYS_INLINE bool vbi_report_arrival(struct vbi_lane *lane, struct vbi_frame *frame)
 {
@@ -107,7 +95,7 @@ static VBI_ALWAYS_INLINE bool vbi_report_arrival(struct vbi_lane *lane, struct v
     if (conn->worker->sink.next == conn->worker->sink.end || !conn->events.is_plain ||
         conn->events.async_open[VBI_OPEN_OTHERS] || lane->link != conn->fast.link ||
         vbi_load64(frame->bytes) != vbi_expected_head(conn) || len > conn->max_message ||
-        !vbi_lend_endpoint(conn))
+        !vbi_loans_lend_conn(&conn->worker->loans, conn))
         return false;
     if (vbi_list_empty(&stream->expected)) {
         if (!vbi_may_lend(stream, credits, frame, len))

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include "protocol/event.h"
+#include "protocol/loans.h"
 #include "protocol/op_pool.h"
 #include "protocol/outcome.h"
 
@@ -56,7 +58,32 @@ static inline void vbi_record_receive(struct vbi_conn *conn, void *buf, size_t c
         op->mem = mem;
         mem->users++;
     }
-    conn->in.is_clear = false;
+    conn->fast.is_clear = false;
     vbi_append(&conn->streams[VBI_USER_STREAM].expected, &op->node);
     vbi_op_hold_buffer(conn->worker, op);
+}
+
+/* Give the first connection its turn in the sink, if all that it has are of vbi_record_done(). */
+static VBI_ALWAYS_INLINE bool vbi_report_done(struct vbi_worker *worker)
+{
+    struct vbi_conn *conn = VBI_FIRST(&worker->ready, struct vbi_conn, events.node);
+    vb_event *event = worker->sink.next;
+    if (!conn || !conn->events.is_plain || event == worker->sink.end ||
+        !vbi_loans_lend_conn(&worker->loans, conn))
+        return false;
+    uint32_t count = 0, due = conn->events.done_count;
+    do {
+        struct vbi_op *op = VBI_OWNER(conn->events.done.ends.next, struct vbi_op, node);
+        vbi_remove(&op->node);
+        vbi_event_begin(event, conn, VB_EV_DONE);
+        event++->user = op->user;
+        vbi_op_pool_put(worker, op);
+    } while (++count != due && count != VBI_EVENTS_PER_TURN && event != worker->sink.end);
+    worker->sink.next = event;
+    conn->events.async_open[VBI_OPEN_OTHERS] -= count;
+    conn->refs -= count; /* The loan of its endpoint has another. */
+    vbi_remove(&conn->events.node);
+    if ((conn->events.done_count = due - count))
+        vbi_append(&worker->ready, &conn->events.node);
+    return true;
 }

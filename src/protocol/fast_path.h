@@ -142,14 +142,12 @@ static inline bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, s
 /* Whether vbi_receive_fast() may be used. vbi_review_fast_receive() updates the answer. */
 static inline bool vbi_may_receive_fast(const struct vbi_conn *conn)
 {
-    return conn->in.is_clear && conn->fast.link && conn->worker->polls_to_full;
+    return conn->fast.is_clear && conn->worker->polls_to_full;
 }
 
 static inline void vbi_review_fast_receive(struct vbi_conn *conn)
 {
-    const struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
-    conn->in.is_clear = vbi_list_empty(&stream->unexpected) && vbi_list_empty(&stream->expected) &&
-                        vbi_list_empty(&conn->in.early);
+    conn->fast.is_clear = conn->fast.link && vbi_conn_is_clear(conn);
 }
 
 /*
@@ -171,8 +169,9 @@ static VBI_ALWAYS_INLINE int64_t vbi_receive_fast(struct vbi_conn *conn,
     struct vbi_credits *credits = conn->rails[0]->credits;
     conn->in.next++;
     vbi_conn_hear(conn, 0);
-    stream->arrived += len + VBI_FRAME_CHARGE;
-    stream->consumed += len + VBI_FRAME_CHARGE;
+    uint32_t charge = (uint32_t)len + VBI_FRAME_CHARGE;
+    stream->arrived += charge;
+    stream->consumed += charge;
     if (VBI_UNLIKELY(++credits->freed - credits->granted >= credits->batch ||
                      vbi_window_is_due(stream)))
         vbi_conn_report(conn);

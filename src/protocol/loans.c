@@ -28,7 +28,7 @@ static int add_to_tree(struct vbi_loans *loans, struct vbi_msg *msg)
     return 0;
 }
 
-static inline void end_loan(struct vbi_loans *loans, struct vbi_msg *msg)
+static VBI_ALWAYS_INLINE void end_loan(struct vbi_loans *loans, struct vbi_msg *msg)
 {
     if (VBI_UNLIKELY(msg->loan != VBI_LOAN_LISTED))
         tdelete(msg, &loans->by_address, compare_places);
@@ -36,26 +36,26 @@ static inline void end_loan(struct vbi_loans *loans, struct vbi_msg *msg)
     vbi_loan_end(msg);
 }
 
-static VBI_ALWAYS_INLINE void take_back(struct vbi_loans *loans, struct vbi_borrower *borrower)
+void vbi_loans_return_messages(struct vbi_loans *loans, struct vbi_borrower *borrower)
 {
     for (struct vbi_msg *msg; (msg = VBI_FIRST(&borrower->lent, struct vbi_msg, node));) {
-        vbi_unlist(&msg->node);
+        vbi_remove(&msg->node);
         end_loan(loans, msg);
     }
+}
+
+void vbi_loans_return_conns(struct vbi_borrower *borrower)
+{
     borrower->last_conn = NULL;
     while (borrower->conn_count)
         vbi_conn_drop(borrower->conns[--borrower->conn_count]);
 }
 
-void vbi_loans_return(struct vbi_loans *loans)
-{
-    take_back(loans, loans->current);
-}
-
 /* The first stays listed, for the next thread that needs one. */
 static void retire(struct vbi_loans *loans, struct vbi_borrower *borrower)
 {
-    take_back(loans, borrower);
+    vbi_loans_return_messages(loans, borrower);
+    vbi_loans_return_conns(borrower);
     vbi_thread_drop(borrower->thread);
     borrower->thread = NULL;
     if (borrower->conns != borrower->first_conns)

@@ -16,8 +16,21 @@ static inline int vbi_loans_choose_borrower(struct vbi_loans *loans)
     return VBI_LIKELY(loans->only_thread == vbi_self) ? 0 : vbi_loans_switch(loans);
 }
 
-/* Take back what the current borrower has. */
-void vbi_loans_return(struct vbi_loans *loans);
+void vbi_loans_return_messages(struct vbi_loans *loans, struct vbi_borrower *borrower);
+void vbi_loans_return_conns(struct vbi_borrower *borrower);
+
+/*
+ * Take back what the current borrower has. A single endpoint that is open stays lent, since the
+ * next events are likely to name it again.
+ */
+static inline void vbi_loans_return(struct vbi_loans *loans)
+{
+    struct vbi_borrower *borrower = loans->current;
+    if (!vbi_list_empty(&borrower->lent))
+        vbi_loans_return_messages(loans, borrower);
+    if (borrower->last_conn && (borrower->conn_count > 1 || !borrower->last_conn->fast.link))
+        vbi_loans_return_conns(borrower);
+}
 
 /* Whether a thread other than the current borrower holds a message. */
 bool vbi_loans_are_held_elsewhere(const struct vbi_loans *loans);
@@ -30,10 +43,17 @@ static inline bool vbi_loans_make_room(struct vbi_loans *loans)
     return VBI_LIKELY(borrower->conn_count < borrower->conn_room) || vbi_loans_grow(borrower);
 }
 
-/* After vbi_loans_make_room(). It takes over one reference to @conn. */
-static inline void vbi_loans_lend_conn(struct vbi_loans *loans, struct vbi_conn *conn)
+/* Lend @conn to the current borrower, unless that would need more room. */
+static inline bool vbi_loans_lend_conn(struct vbi_loans *loans, struct vbi_conn *conn)
 {
-    loans->current->conns[loans->current->conn_count++] = loans->current->last_conn = conn;
+    struct vbi_borrower *borrower = loans->current;
+    if (VBI_LIKELY(borrower->last_conn == conn))
+        return true;
+    if (borrower->conn_count == borrower->conn_room)
+        return false;
+    conn->refs++;
+    borrower->conns[borrower->conn_count++] = borrower->last_conn = conn;
+    return true;
 }
 
 /* Whether the program holds no message in place, so that no buffer can lie in one. */

@@ -91,7 +91,7 @@ int vbi_match_arrival(struct vbi_msg *msg)
     vbi_count_arrival(stream, charge, charge - VBI_FRAME_CHARGE);
     if (VBI_UNLIKELY(conn->close_state != VBI_OPEN))
         return vbi_message_discard(msg);
-    conn->in.is_clear = false;
+    conn->fast.is_clear = false;
     vbi_msg_enqueue(list, msg);
     vbi_conn_mark_ready(conn);
     vbi_append_once(&conn->worker->unread, &conn->intake.node);

@@ -76,19 +76,13 @@ void vbi_credits_return(struct vbi_credits *credits)
     free(rail);
 }
 
-void vbi_loan_end(struct vbi_msg *msg)
+void vbi_loan_leave_intake(struct vbi_msg *msg)
 {
-    if (--msg->loans)
-        return;
     struct vbi_conn *conn = msg->stream->conn;
-    if (VBI_UNLIKELY(conn->intake.used_by_loans)) {
-        uint32_t taken = VBI_MIN(msg->charge, conn->intake.used_by_loans);
-        if (msg->charge)
-            msg->intake = 0;
-        msg->charge -= taken;
-        conn->intake.used_by_loans -= taken;
-        vbi_intake_release(conn, taken);
-    }
-    vbi_msg_consume(msg);
-    vbi_conn_drop(conn);
+    uint32_t taken = VBI_MIN(msg->charge, conn->intake.used_by_loans);
+    if (msg->charge)
+        msg->intake = 0;
+    msg->charge -= taken;
+    conn->intake.used_by_loans -= taken;
+    vbi_intake_release(conn, taken);
 }

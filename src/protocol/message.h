@@ -123,5 +123,17 @@ static inline void vbi_msg_consume(struct vbi_msg *msg)
         vbi_conn_schedule(stream->conn);
 }
 
+/* What was taken in for lent messages is given back by those that end first. */
+void vbi_loan_leave_intake(struct vbi_msg *msg);
+
 /* One holder of a lent message is done with it. */
-void vbi_loan_end(struct vbi_msg *msg);
+static VBI_ALWAYS_INLINE void vbi_loan_end(struct vbi_msg *msg)
+{
+    if (--msg->loans)
+        return;
+    struct vbi_conn *conn = msg->stream->conn;
+    if (VBI_UNLIKELY(conn->intake.used_by_loans))
+        vbi_loan_leave_intake(msg);
+    vbi_msg_consume(msg);
+    vbi_conn_drop(conn);
+}

@@ -178,6 +178,7 @@ static struct vbi_fast_path fast_path(const struct vbi_conn *conn)
         fast.inline_bytes = VBI_MIN(most, lane->max_inline - VBI_FRAME_HEAD) + 1;
     if (fast.inline_bytes > VBI_SHORT_MAX && vbi_short_frames_prepare(conn->rails[0]))
         fast.short_lengths = VBI_SHORT_MAX - VBI_SHORT_MIN + 1;
+    fast.is_clear = fast.link && vbi_conn_is_clear(conn);
     fast.in_head = lane->link->own.id << 8 | VBI_EAGER;
     return fast;
 }
@@ -252,7 +253,7 @@ void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
     if (op->kind == VBI_OP_RECV && op->flags & VB_TAGGED) {
         vbi_tagged_post(op);
     } else if (op->kind == VBI_OP_RECV) {
-        conn->in.is_clear = false;
+        conn->fast.is_clear = false;
         vbi_op_enter(op, VBI_OP_EXPECTED);
         vbi_match(stream);
     } else if (vbi_stream_failure(stream)) {

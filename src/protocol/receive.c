@@ -132,7 +132,7 @@ static int hold_for_later(struct vbi_conn *conn, struct vbi_msg *frame)
         vbi_msg_free(frame); /* sent again after a failure */
         return 0;
     }
-    conn->in.is_clear = conn->events.is_plain = false;
+    conn->fast.is_clear = conn->events.is_plain = false;
     VBI_TRY(vbi_msg_copy_out(&frame, true));
     vbi_insert_before(place, &frame->node);
     return 0;

@@ -366,7 +366,7 @@ struct vbi_transport {
 
     /* Returns how many things happened. */
     int (*poll)(struct vbi_iface *iface, enum vbi_poll how);
-    /* Poll once. If the @expected frame is next on @lane, copy its body and return its length. */
+    /* Poll once. If @expected is next on this first @lane, copy its body and return its length. */
     int64_t (*receive)(struct vbi_lane *lane, const struct vbi_expected_frame *expected);
     /* Have the next completion signal a descriptor. Returns when to poll fully in any case. */
     int64_t (*arm)(struct vbi_iface *iface);

@@ -81,6 +81,7 @@ struct vbi_verbs_iface {
     /* Owned by send_queue.c. */
     int32_t signal_all_below; /* of the iface's room */
     uint32_t signalled;
+    uint32_t early_signals, next_idle_link; /* see vbi_confirm_idle_queues() */
     struct vbi_staging {
         struct vbi_sq *sq; /* NULL unless requests wait for the doorbell */
         unsigned count;

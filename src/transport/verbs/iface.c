@@ -26,6 +26,8 @@ static bool maintain(struct vbi_verbs_iface *iface, bool is_last)
         iface->has_had_failures = true;
         vbi_events_act(iface);
     }
+    if (iface->early_signals)
+        vbi_confirm_idle_queues(iface);
     if (!vbi_list_empty(&iface->released))
         has_news |= vbi_links_reap(iface, is_last ? VBI_NEVER : vbi_now());
     if (has_news && iface->has_had_failures)
@@ -33,9 +35,8 @@ static bool maintain(struct vbi_verbs_iface *iface, bool is_last)
     return has_news;
 }
 
-static int poll(struct vbi_iface *base, enum vbi_poll how)
+static VBI_NEVER_INLINE int poll_all(struct vbi_verbs_iface *iface, enum vbi_poll how)
 {
-    struct vbi_verbs_iface *iface = vbi_verbs_iface(base);
     if (VBI_UNLIKELY(how == VBI_DRAIN_SENDS || how == VBI_DRAIN_ALL))
         return vbi_cqs_drain(iface, how == VBI_DRAIN_SENDS);
     /* With nothing signalled, only a failure can complete. */
@@ -44,6 +45,17 @@ static int poll(struct vbi_iface *base, enum vbi_poll how)
     if (VBI_LIKELY(how == VBI_POLL_QUICKLY))
         return count;
     return count + maintain(iface, how == VBI_POLL_LAST);
+}
+
+static int poll(struct vbi_iface *base, enum vbi_poll how)
+{
+    struct vbi_verbs_iface *iface = vbi_verbs_iface(base);
+    struct vbi_cq *first = iface->receiving.at;
+    if (how != VBI_POLL_QUICKLY || iface->signalled ||
+        atomic_load_explicit(&iface->receiving.count, memory_order_acquire) != 1 ||
+        !vbi_cq_is_open(first) || first->handle != vbi_receives_complete)
+        return poll_all(iface, how);
+    return vbi_receives_poll(iface, first);
 }
 
 static int64_t arm(struct vbi_iface *base)

@@ -20,7 +20,7 @@ static inline void deliver(struct vbi_verbs_link *link, struct vbi_frame *frame,
     terms->events->completed(terms->owner, lane->link, lane->queue);
 }
 
-static inline void complete_one(struct vbi_verbs_iface *iface, const struct ibv_wc *wc)
+static VBI_NEVER_INLINE void complete_any(struct vbi_verbs_iface *iface, const struct ibv_wc *wc)
 {
     struct vbi_receive *receive = (struct vbi_receive *)(uintptr_t)wc->wr_id;
     struct vbi_frame *frame = &receive->frame;
@@ -50,6 +50,27 @@ static inline void complete_one(struct vbi_verbs_iface *iface, const struct ibv_
     }
 }
 
+/* As complete_any(), which has every case but the usual one. */
+static VBI_ALWAYS_INLINE void complete_one(struct vbi_verbs_iface *iface, const struct ibv_wc *wc)
+{
+    struct vbi_frame *frame = &((struct vbi_receive *)(uintptr_t)wc->wr_id)->frame;
+    struct vbi_verbs_link *link = NULL;
+    uint32_t id = 0;
+    if (VBI_LIKELY(wc->status == IBV_WC_SUCCESS && wc->byte_len >= VBI_FRAME_HEAD)) {
+        id = vbi_load32(frame->bytes) >> 8;
+        link = atomic_load_explicit(&iface->links[id % VBI_LINKS_MAX], memory_order_acquire);
+    }
+    if (VBI_UNLIKELY(!link || link->base.own.id != id || !link->base.owner ||
+                     link->base.lanes[0].buffers != frame->buffers ||
+                     link->base.lanes[0].address != wc->qp_num)) {
+        complete_any(iface, wc);
+        return;
+    }
+    frame->buffers->held++;
+    frame->len = wc->byte_len;
+    iface->base.terms.events->received(link->base.lanes, frame);
+}
+
 /* Nothing tells whose buffers those were, so the SRQs that complete here are given up too. */
 static VBI_COLD void lose_completions(const struct vbi_cq *cq)
 {
@@ -77,6 +98,19 @@ void vbi_receives_complete(struct vbi_cq *cq, const struct ibv_wc *wcs, int coun
         lose_completions(cq);
     for (int i = 0; i < count; i++)
         complete_one(iface, &wcs[i]);
+}
+
+int vbi_receives_poll(struct vbi_verbs_iface *iface, struct vbi_cq *cq)
+{
+    struct ibv_wc wcs[VBI_POLL_BATCH];
+    int count = ibv_poll_cq(cq->cq, VBI_POLL_BATCH, wcs);
+    if (VBI_UNLIKELY(count < 0))
+        vbi_cq_report_loss(cq);
+    if (count <= 0)
+        return 0;
+    for (const struct ibv_wc *wc = wcs; wc != wcs + count; wc++)
+        complete_one(iface, wc);
+    return count;
 }
 
 void vbi_verbs_start(struct vbi_link *base, uint32_t peer_origin)
@@ -125,7 +159,7 @@ static VBI_NEVER_INLINE int64_t copy_and_repost(const struct vbi_receive *receiv
 int64_t vbi_verbs_receive(struct vbi_lane *lane, const struct vbi_expected_frame *expected)
 {
     struct ibv_wc wc;
-    int count = ibv_poll_cq(vbi_verbs_link(lane->link)->cq->cq, 1, &wc);
+    int count = ibv_poll_cq(VBI_OWNER(lane, struct vbi_verbs_link, base.lanes[0])->cq->cq, 1, &wc);
     if (count <= 0)
         return receive_other(lane, &wc, count);
     struct vbi_receive *receive = (struct vbi_receive *)(uintptr_t)wc.wr_id;

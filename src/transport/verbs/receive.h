@@ -11,6 +11,9 @@ enum {
 
 vbi_cq_handler vbi_receives_complete;
 
+/* vbi_cq_poll() for an open queue with that handler. */
+int vbi_receives_poll(struct vbi_verbs_iface *iface, struct vbi_cq *cq);
+
 /* Calls of struct vbi_transport. */
 void vbi_verbs_start(struct vbi_link *link, uint32_t peer_origin);
 int64_t vbi_verbs_receive(struct vbi_lane *lane, const struct vbi_expected_frame *expected);

@@ -291,6 +291,23 @@ void vbi_verbs_confirm(struct vbi_lane *lane)
     }
 }
 
+void vbi_confirm_idle_queues(struct vbi_verbs_iface *iface)
+{
+    enum {
+        SIGNALS_PER_LOOK = 4,
+        LOOKS_MAX = 64
+    };
+    uint32_t looks = VBI_MIN(iface->early_signals / SIGNALS_PER_LOOK, LOOKS_MAX);
+    iface->early_signals %= SIGNALS_PER_LOOK;
+    for (; looks && iface->base.room > 0; looks--) {
+        struct vbi_verbs_link *link = vbi_next_started_link(iface, &iface->next_idle_link);
+        if (!link)
+            iface->next_idle_link = 0;
+        else if (!vbi_link_uses_xrc(&link->base)) /* A dead peer would break the others' queue. */
+            vbi_verbs_confirm(link->base.lanes);
+    }
+}
+
 static void describe_window(struct ibv_send_wr *wr, const struct vbi_request *request)
 {
     const struct vbi_piece *piece = request->pieces;
@@ -345,6 +362,14 @@ static inline bool is_signal_due(const struct vbi_sq *sq)
 {
     return sq->unsignalled >= sq->signal_every ||
            sq->iface->base.room < sq->iface->signal_all_below;
+}
+
+/* The same, for a request that is then posted. */
+static inline bool take_signal(const struct vbi_sq *sq)
+{
+    bool is_due = is_signal_due(sq);
+    sq->iface->early_signals += is_due && sq->unsignalled < sq->signal_every;
+    return is_due;
 }
 
 /* Whether the completion of @request itself would prove too little. */
@@ -403,7 +428,7 @@ void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
 
 int vbi_verbs_stage_inline(struct vbi_lane *lane, const void *frame, uint32_t len)
 {
-    bool is_due = is_signal_due(vbi_sq_of(lane)), reads_back = is_due && lane->link->device->iwarp;
+    bool is_due = take_signal(vbi_sq_of(lane)), reads_back = is_due && lane->link->device->iwarp;
     struct ibv_send_wr *wr = stage(lane, is_due && !reads_back);
     wr->opcode = IBV_WR_SEND;
     wr->num_sge = 1;

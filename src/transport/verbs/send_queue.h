@@ -57,6 +57,12 @@ void vbi_sq_withdraw(struct vbi_sq *sq);
 /* Tell the protocol of a failure that no request is to blame for. */
 void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status);
 
+/*
+ * Unsignalled requests of idle queues use the iface's room, and once that is short, busy queues
+ * must signal every request. So confirm one idle queue for every few such `early_signals`.
+ */
+void vbi_confirm_idle_queues(struct vbi_verbs_iface *iface);
+
 /* Post a frame that is not counted, on a queue that has had no other. Gives an errno value. */
 int vbi_sq_send_first(struct vbi_sq *sq, const void *frame, uint32_t len);
 
