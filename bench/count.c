@@ -11,19 +11,15 @@
 #include <string.h>
 
 enum {
-    WARM_UP_MESSAGES = 4096,
-    PROGRESS_EVERY = 64
+    WARM_UP_MESSAGES = 4096
 };
 
 static const struct count_style *style = count_styles;
 
 static void exchange(long messages)
 {
-    for (long i = 0; i < messages; i++) {
+    for (long i = 0; i < messages; i++)
         style->message(i % 2 != 0);
-        if (i % PROGRESS_EVERY == 0)
-            count_progress();
-    }
 }
 
 static void counted_messages(long messages)

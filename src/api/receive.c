@@ -115,8 +115,9 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
     while (vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected) &&
            conn->state == VBI_ESTABLISHED && !conn->end.abort.code) {
         vbi_review_fast_receive(conn);
-        int64_t got =
-            vbi_may_receive_fast(conn) ? vbi_receive_fast(conn, &frame) : VBI_GOT_NOTHING_HERE;
+        bool is_fast = vbi_may_receive_fast(conn) && conn->worker->polls_to_full;
+        conn->worker->polls_to_full -= is_fast;
+        int64_t got = is_fast ? vbi_receive_fast(conn, &frame) : VBI_GOT_NOTHING_HERE;
         if (got >= 0)
             return give_length(got, len);
         bool found = got == VBI_GOT_OTHER;

@@ -9,6 +9,24 @@ int vbi_send_control(struct vbi_conn *conn, enum vbi_frame_type type, const void
                           &(struct vbi_frame_parts){.type = type, .header = {(void *)body, len}});
 }
 
+/* Most control frames are credits, and most find the fast path open. */
+static bool send_credit_at_once(struct vbi_conn *conn, const void *body, size_t len)
+{
+    struct vbi_link *link = conn->fast.link;
+    struct vbi_work *work = conn->worker->spare_works;
+    if (len >= conn->fast.inline_bytes || !work || !vbi_link_has_room(link))
+        return false;
+    conn->worker->spare_works = work->next;
+    vbi_work_enqueue(work, link->lanes);
+    work->conn = conn;
+    work->open = &conn->in_flight.control;
+    conn->in_flight.control++;
+    conn->rails[0]->bytes += work->len = VBI_FRAME_HEAD + len;
+    vbi_store64(work->bytes, conn->rails[0]->tag | VBI_CREDIT);
+    vbi_copy(work->bytes + VBI_FRAME_HEAD, body, len);
+    return link->transport->send_inline(link->lanes, work->bytes, work->len) == 0;
+}
+
 int vbi_send_counts(struct vbi_conn *conn, enum vbi_frame_type type)
 {
     struct vbi_rail *rail = conn->rails[0];
@@ -32,7 +50,9 @@ int vbi_send_counts(struct vbi_conn *conn, enum vbi_frame_type type)
         vbi_store32(at++, conn->streams[VBI_USER_STREAM].arrived);
         vbi_store32(at++, conn->end.abort.code != 0);
     }
-    VBI_TRY(vbi_send_control(conn, type, body, (size_t)(at - body) * sizeof *body));
+    size_t len = (size_t)(at - body) * sizeof *body;
+    if (type != VBI_CREDIT || !send_credit_at_once(conn, body, len))
+        VBI_TRY(vbi_send_control(conn, type, body, len));
     for (unsigned i = 0; i < windows && !withholds; i++)
         conn->streams[i].reported = conn->streams[i].consumed;
     for (unsigned i = 0; i < lanes; i++)

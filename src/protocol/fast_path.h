@@ -142,7 +142,7 @@ static inline bool vbi_send_copy(struct vbi_conn *conn, unsigned stream_index, s
 /* Whether vbi_receive_fast() may be used. vbi_review_fast_receive() updates the answer. */
 static inline bool vbi_may_receive_fast(const struct vbi_conn *conn)
 {
-    return conn->fast.is_clear && conn->worker->polls_to_full;
+    return conn->fast.is_clear && !conn->worker->owes_doorbell;
 }
 
 static inline void vbi_review_fast_receive(struct vbi_conn *conn)
@@ -153,7 +153,8 @@ static inline void vbi_review_fast_receive(struct vbi_conn *conn)
 /*
  * Poll for one frame. If it is the user's next message, on the first lane, copy it to @frame's body
  * and give its length; else give what the transport says. It holds no buffer or memory of ours, so
- * it needs no check against the credits or the window.
+ * it needs no check against the credits or the window. It counts as a poll only once its credit is
+ * returned, so a caller that waits must count its rounds.
  */
 static VBI_ALWAYS_INLINE int64_t vbi_receive_fast(struct vbi_conn *conn,
                                                   struct vbi_expected_frame *frame)
@@ -162,7 +163,6 @@ static VBI_ALWAYS_INLINE int64_t vbi_receive_fast(struct vbi_conn *conn,
     struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
     frame->head = vbi_expected_head(conn);
     frame->capacity = VBI_MIN(frame->capacity, conn->max_message);
-    conn->worker->polls_to_full--;
     int64_t len = link->transport->receive(link->lanes, frame);
     if (VBI_UNLIKELY(len < 0))
         return len;
@@ -174,6 +174,6 @@ static VBI_ALWAYS_INLINE int64_t vbi_receive_fast(struct vbi_conn *conn,
     stream->consumed += charge;
     if (VBI_UNLIKELY(++credits->freed - credits->granted >= credits->batch ||
                      vbi_window_is_due(stream)))
-        vbi_conn_report(conn);
+        return vbi_conn_report(conn, len);
     return len;
 }

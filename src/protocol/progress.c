@@ -265,13 +265,22 @@ void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
     vbi_worker_run(conn->worker);
 }
 
-void vbi_conn_report(struct vbi_conn *conn)
+int64_t vbi_conn_report(struct vbi_conn *conn, int64_t len)
 {
     const struct vbi_credits *credits = conn->rails[0]->credits;
-    if (credits->freed - credits->granted >= credits->batch)
+    struct vbi_worker *worker = conn->worker;
+    uint32_t frames = credits->freed - credits->granted;
+    /* With the fast path open, nothing has to go before it. */
+    if (frames >= credits->batch && vbi_send_counts(conn, VBI_CREDIT) < 0)
         vbi_conn_owe(conn, VBI_CREDIT);
-    vbi_conn_schedule(conn);
-    vbi_worker_run_tasks(conn->worker);
+    if (vbi_window_is_due(&conn->streams[VBI_USER_STREAM]))
+        vbi_conn_schedule(conn);
+    if (frames < worker->polls_to_full)
+        worker->polls_to_full -= frames;
+    else
+        vbi_progress_fully(worker);
+    vbi_worker_run(worker);
+    return len;
 }
 
 void vbi_worker_settle(struct vbi_worker *worker)

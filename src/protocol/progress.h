@@ -21,8 +21,9 @@ static inline void vbi_worker_run(struct vbi_worker *worker)
         vbi_worker_run_tasks(worker);
 }
 
-/* Send the credits or the window that the fast path has made due. */
-void vbi_conn_report(struct vbi_conn *conn);
+/* Send the credits or the window that the fast path has made due. Returns @len, so that its caller
+ * need not save that. */
+int64_t vbi_conn_report(struct vbi_conn *conn, int64_t len);
 
 /* Run, and handle notices until none is left. They may hold links of ended connections. */
 void vbi_worker_settle(struct vbi_worker *worker);

@@ -104,6 +104,13 @@ static int handle_tagged(struct vbi_conn *conn, struct vbi_msg *frame)
     return rc == 0 && whole ? vbi_tagged_arrival(whole, tag) : rc;
 }
 
+/* A run also opens the ring of short frames, once the connection has sent enough. */
+static inline bool may_want_credits(const struct vbi_conn *conn)
+{
+    return !conn->fast.short_lengths || conn->owed || vbi_window_is_due(&conn->streams[0]) ||
+           vbi_window_is_due(&conn->streams[1]) || vbi_conn_has_begun_ops(conn, VBI_OP_AWAITS_CARD);
+}
+
 static int handle(struct vbi_conn *conn, struct vbi_msg *frame)
 {
     if (VBI_UNLIKELY(frame->type & VBI_HAS_TAG))
@@ -111,7 +118,7 @@ static int handle(struct vbi_conn *conn, struct vbi_msg *frame)
     if (VBI_LIKELY(!kinds[frame->type].handle))
         return vbi_match_arrival(frame);
     conn->probes.idle_in += vbi_frame_is_idle(frame->type);
-    if (frame->type != VBI_DATA)
+    if (frame->type != VBI_DATA && (frame->type != VBI_CREDIT || may_want_credits(conn)))
         vbi_conn_schedule(conn);
     int rc = kinds[frame->type].handle(conn, frame);
     vbi_msg_free(frame);

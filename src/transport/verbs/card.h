@@ -85,7 +85,7 @@ struct vbi_verbs_iface {
     struct vbi_staging {
         struct vbi_sq *sq; /* NULL unless requests wait for the doorbell */
         unsigned count;
-        struct ibv_send_wr inline_wr, wrs[VBI_STAGED_MAX], *refused;
+        struct ibv_send_wr inline_wr, signalled_wr, wrs[VBI_STAGED_MAX], *refused;
         struct ibv_sge inline_sge, sges[VBI_STAGED_MAX][2];
     } staging;
     struct ibv_send_wr write_wr; /* of `write_inline` */

@@ -13,6 +13,7 @@ struct vbi_verbs_link {
     struct vbi_link base;
     struct vbi_card *card;
     struct vbi_cq *cq;
+    struct ibv_wc polled;                     /* by vbi_verbs_receive(), which so needs no stack */
     struct vbi_lane *lane_of[VBI_QUEUES_MAX]; /* by the index of its receive queue */
     struct vbi_frame *early, **early_end;     /* came before `start` */
     struct ibv_qp *xrc_receiver;

@@ -129,19 +129,18 @@ void vbi_verbs_start(struct vbi_link *base, uint32_t peer_origin)
     }
 }
 
-static VBI_NEVER_INLINE int64_t receive_other(const struct vbi_lane *lane, const struct ibv_wc *wc,
-                                              int count)
+static VBI_NEVER_INLINE int64_t receive_other(const struct vbi_verbs_link *link, int count)
 {
-    const struct vbi_verbs_iface *iface = vbi_verbs_iface(lane->link->iface);
+    const struct vbi_verbs_iface *iface = vbi_verbs_iface(link->base.iface);
     if (!count)
         return iface->signalled ||
                        atomic_load_explicit(&iface->receiving.count, memory_order_relaxed) > 1
                    ? VBI_GOT_NOTHING_HERE
                    : VBI_GOT_NOTHING;
     if (count < 0)
-        vbi_cq_report_loss(vbi_verbs_link(lane->link)->cq);
+        vbi_cq_report_loss(link->cq);
     else
-        vbi_receives_complete(vbi_verbs_link(lane->link)->cq, wc, count);
+        vbi_receives_complete(link->cq, &link->polled, count);
     return VBI_GOT_OTHER;
 }
 
@@ -158,17 +157,18 @@ static VBI_NEVER_INLINE int64_t copy_and_repost(const struct vbi_receive *receiv
 
 int64_t vbi_verbs_receive(struct vbi_lane *lane, const struct vbi_expected_frame *expected)
 {
-    struct ibv_wc wc;
-    int count = ibv_poll_cq(VBI_OWNER(lane, struct vbi_verbs_link, base.lanes[0])->cq->cq, 1, &wc);
+    struct vbi_verbs_link *link = VBI_OWNER(lane, struct vbi_verbs_link, base.lanes[0]);
+    const struct ibv_wc *wc = &link->polled;
+    int count = ibv_poll_cq(link->cq->cq, 1, &link->polled);
     if (count <= 0)
-        return receive_other(lane, &wc, count);
-    struct vbi_receive *receive = (struct vbi_receive *)(uintptr_t)wc.wr_id;
+        return receive_other(link, count);
+    struct vbi_receive *receive = (struct vbi_receive *)(uintptr_t)wc->wr_id;
     struct vbi_rq *rq = vbi_rq_of(receive->frame.buffers);
-    uint64_t len = wc.byte_len - (uint64_t)VBI_FRAME_HEAD;
-    if (VBI_UNLIKELY(wc.status != IBV_WC_SUCCESS || len > expected->capacity ||
-                     &rq->base != lane->buffers || lane->address != wc.qp_num ||
+    uint64_t len = wc->byte_len - (uint64_t)VBI_FRAME_HEAD;
+    if (VBI_UNLIKELY(wc->status != IBV_WC_SUCCESS || len > expected->capacity ||
+                     &rq->base != lane->buffers || lane->address != wc->qp_num ||
                      vbi_load64(receive->frame.bytes) != expected->head))
-        return receive_other(lane, &wc, 1);
+        return receive_other(link, 1);
     receive->wr.next = rq->idle;
     rq->idle = &receive->wr;
     if (VBI_UNLIKELY(++rq->base.idle_count >= rq->base.batch || !vbi_is_short(len)))

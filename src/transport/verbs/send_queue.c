@@ -30,6 +30,8 @@ void vbi_sending_init(struct vbi_verbs_iface *iface)
                                                     .num_sge = 1,
                                                     .opcode = IBV_WR_SEND,
                                                     .send_flags = IBV_SEND_INLINE};
+    iface->staging.signalled_wr = iface->staging.inline_wr;
+    iface->staging.signalled_wr.send_flags |= IBV_SEND_SIGNALED;
     iface->write_wr = (struct ibv_send_wr){.sg_list = &iface->write_sge,
                                            .num_sge = 1,
                                            .opcode = IBV_WR_RDMA_WRITE,
@@ -182,12 +184,14 @@ int vbi_sq_create(struct vbi_card *card, struct ibv_qp_init_attr_ex *attr, enum 
         free(sq);
         return rc;
     }
+    int32_t signal_every = VBI_MIN((int32_t)depth / 2, SIGNAL_EVERY_MAX);
     uint64_t first_id = ++iface->last_queue << VBI_QUEUE_ID_SHIFT;
     *sq = (struct vbi_sq){
         .base = {first_id, first_id, depth - SPARE_SLOTS, is_shared, .end = &sq->base.oldest},
         .qp = qp,
         .iface = iface,
-        .signal_every = VBI_MIN(depth / 2, SIGNAL_EVERY_MAX),
+        .to_signal = signal_every,
+        .signal_every = signal_every,
         .depth = depth - SPARE_SLOTS,
         .max_inline = has_inline ? VBI_MIN(attr->cap.max_inline_data, VBI_INLINE_MAX) : 0,
         .cq = cq,
@@ -264,7 +268,7 @@ static VBI_ALWAYS_INLINE struct ibv_send_wr *stage(const struct vbi_lane *lane, 
     iface->base.room--;
     iface->signalled += is_signalled;
     sq->signalled += is_signalled;
-    sq->unsignalled = is_signalled ? 0 : sq->unsignalled + 1;
+    sq->to_signal = is_signalled ? sq->signal_every : sq->to_signal - 1;
     return wr;
 }
 
@@ -285,7 +289,8 @@ static VBI_NEVER_INLINE void read_back(const struct vbi_lane *lane)
 
 void vbi_verbs_confirm(struct vbi_lane *lane)
 {
-    if (vbi_sq_of(lane)->unsignalled && lane->queue->limit) {
+    const struct vbi_sq *sq = vbi_sq_of(lane);
+    if (sq->to_signal < sq->signal_every && sq->base.limit) {
         read_back(lane);
         vbi_verbs_ring(lane->link->iface);
     }
@@ -360,15 +365,14 @@ static void describe(struct ibv_send_wr *wr, const struct vbi_request *request)
 
 static inline bool is_signal_due(const struct vbi_sq *sq)
 {
-    return sq->unsignalled >= sq->signal_every ||
-           sq->iface->base.room < sq->iface->signal_all_below;
+    return sq->to_signal <= 0 || sq->iface->base.room < sq->iface->signal_all_below;
 }
 
 /* The same, for a request that is then posted. */
 static inline bool take_signal(const struct vbi_sq *sq)
 {
     bool is_due = is_signal_due(sq);
-    sq->iface->early_signals += is_due && sq->unsignalled < sq->signal_every;
+    sq->iface->early_signals += is_due && sq->to_signal > 0;
     return is_due;
 }
 
@@ -409,7 +413,7 @@ static VBI_NEVER_INLINE void post_any(struct vbi_lane *lane, const struct vbi_re
 void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request)
 {
     const struct vbi_sq *sq = vbi_sq_of(lane);
-    if (!(request->flags & VBI_BATCHED) || sq->unsignalled >= sq->signal_every) {
+    if (!(request->flags & VBI_BATCHED) || sq->to_signal <= 0) {
         post_any(lane, request);
         return;
     }
@@ -439,28 +443,45 @@ int vbi_verbs_stage_inline(struct vbi_lane *lane, const void *frame, uint32_t le
     return 0;
 }
 
+static VBI_ALWAYS_INLINE void post_inline(const struct vbi_lane *lane, struct ibv_send_wr *wr,
+                                          const void *frame, uint32_t len)
+{
+    struct vbi_sq *sq = vbi_sq_of(lane);
+    struct vbi_staging *staging = &sq->iface->staging;
+    sq->iface->base.room--;
+    staging->inline_sge.addr = (uintptr_t)frame;
+    staging->inline_sge.length = len;
+    wr->wr_id = (uintptr_t)sq + (sq->base.posted++ & ID_MASK);
+    wr->qp_type.xrc.remote_srqn = lane->peer_address;
+    if (VBI_UNLIKELY(ibv_post_send(sq->qp, wr, &staging->refused)))
+        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
+}
+
 static VBI_NEVER_INLINE int send_inline_slowly(struct vbi_lane *lane, const void *frame,
                                                uint32_t len)
 {
-    vbi_verbs_stage_inline(lane, frame, len);
-    vbi_verbs_ring(lane->link->iface);
+    struct vbi_sq *sq = vbi_sq_of(lane);
+    struct vbi_verbs_iface *iface = sq->iface;
+    if (iface->staging.sq || lane->link->device->iwarp) {
+        vbi_verbs_stage_inline(lane, frame, len);
+        vbi_verbs_ring(&iface->base);
+        return 0;
+    }
+    iface->early_signals += sq->to_signal > 0;
+    iface->signalled++;
+    sq->signalled++;
+    sq->to_signal = sq->signal_every;
+    post_inline(lane, &iface->staging.signalled_wr, frame, len);
     return 0;
 }
 
 int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len)
 {
     struct vbi_sq *sq = vbi_sq_of(lane);
-    struct vbi_staging *staging = &sq->iface->staging;
-    if (VBI_UNLIKELY(is_signal_due(sq) || staging->sq))
+    if (VBI_UNLIKELY(is_signal_due(sq) || sq->iface->staging.sq))
         return send_inline_slowly(lane, frame, len);
-    sq->unsignalled++;
-    sq->iface->base.room--;
-    staging->inline_sge.addr = (uintptr_t)frame;
-    staging->inline_sge.length = len;
-    staging->inline_wr.wr_id = (uintptr_t)sq + (sq->base.posted++ & ID_MASK);
-    staging->inline_wr.qp_type.xrc.remote_srqn = lane->peer_address;
-    if (VBI_UNLIKELY(ibv_post_send(sq->qp, &staging->inline_wr, &staging->refused)))
-        vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
+    sq->to_signal--;
+    post_inline(lane, &sq->iface->staging.inline_wr, frame, len);
     return 0;
 }
 
@@ -492,7 +513,7 @@ void vbi_verbs_write_inline(struct vbi_lane *lane, const void *bytes, size_t len
     iface->base.room--;
     iface->signalled++;
     sq->signalled++;
-    sq->unsignalled = 0;
+    sq->to_signal = sq->signal_every;
     if (VBI_UNLIKELY(ibv_post_send(sq->qp, &iface->write_wr, &iface->staging.refused)))
         vbi_sq_fail(sq, IBV_WC_GENERAL_ERR);
 }
@@ -558,7 +579,7 @@ uint64_t vbi_verbs_post_batch(struct vbi_lane *lane, const struct vbi_request *r
     iface->base.room -= (int32_t)batch->count;
     iface->signalled += is_signalled;
     sq->signalled += is_signalled;
-    sq->unsignalled = 0;
+    sq->to_signal = sq->signal_every;
 
     struct ibv_send_wr *last = &chain->wrs[batch->count - 1];
     last->wr_id = (uintptr_t)sq + (last_id & ID_MASK);

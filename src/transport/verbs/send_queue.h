@@ -16,7 +16,9 @@ struct vbi_sq {
     struct vbi_send_queue base;
     struct ibv_qp *qp;
     struct vbi_verbs_iface *iface;
-    uint32_t unsignalled, signal_every, signalled, depth, max_inline;
+    int32_t to_signal,
+        signal_every; /* the first counts unsignalled requests down from the second */
+    uint32_t signalled, depth, max_inline;
     struct vbi_link *link; /* NULL for an XRC queue, which several share */
     struct vbi_cq *cq;
     struct vbi_health health;
