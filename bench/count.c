@@ -18,8 +18,8 @@ static const struct count_style *style = count_styles;
 
 static void exchange(long messages)
 {
-    for (long i = 0; i < messages; i++)
-        style->message(i % 2 != 0);
+    for (long i = 0; i < messages / style->at_once; i++)
+        style->messages(i % 2 != 0, style->at_once);
 }
 
 static void counted_messages(long messages)

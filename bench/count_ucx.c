@@ -53,7 +53,7 @@ static void await(ucs_status_ptr_t request)
     ucp_request_free(request);
 }
 
-static void blocking(int from)
+static void send_and_receive(int from)
 {
     static const ucp_request_param_t plain;
     ucp_tag_recv_nbx(workers[!from], &in, sizeof in, 1, UINT64_MAX, &own_request);
@@ -65,6 +65,12 @@ static void blocking(int from)
     while ((status = ucp_request_check_status(own_request.request)) == UCS_INPROGRESS)
         count_progress();
     must(status);
+}
+
+static void blocking(int from, int count)
+{
+    while (count--)
+        send_and_receive(from);
 }
 
 static void on_sent(void *request, ucs_status_t status, void *user)
@@ -82,7 +88,13 @@ static void on_received(void *request, ucs_status_t status, const ucp_tag_recv_i
     on_sent(request, status, user);
 }
 
-static void async(int from)
+static void accepted(ucs_status_ptr_t request)
+{
+    if (UCS_PTR_IS_ERR(request))
+        must(UCS_PTR_STATUS(request));
+}
+
+static void async(int from, int count)
 {
     enum {
         WITH_EVENT = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FLAG_NO_IMM_CMPL
@@ -90,17 +102,18 @@ static void async(int from)
     static const ucp_request_param_t sending = {.op_attr_mask = WITH_EVENT, .cb.send = on_sent};
     static const ucp_request_param_t receiving = {.op_attr_mask = WITH_EVENT,
                                                   .cb.recv = on_received};
-    events_due += 2;
-    if (UCS_PTR_IS_ERR(
-            ucp_tag_recv_nbx(workers[!from], &in, sizeof in, 1, UINT64_MAX, &receiving)) ||
-        UCS_PTR_IS_ERR(ucp_tag_send_nbx(eps[from], &out, sizeof out, 1, &sending)))
-        harness_fail("ucx", "a call failed");
+    events_due += 2L * count;
+    for (int i = 0; i < count; i++)
+        accepted(ucp_tag_recv_nbx(workers[!from], &in, sizeof in, 1, UINT64_MAX, &receiving));
+    for (int i = 0; i < count; i++)
+        accepted(ucp_tag_send_nbx(eps[from], &out, sizeof out, 1, &sending));
     ucp_worker_progress(workers[!from]);
     while (events_due)
         count_progress();
 }
 
-const struct count_style count_styles[] = {{"blocking", blocking}, {"async", async}, {0}};
+const struct count_style count_styles[] = {
+    {"blocking", blocking, 1}, {"async", async, 1}, {"async-window", async, COUNT_WINDOW}, {0}};
 
 void count_progress(void)
 {

@@ -27,48 +27,59 @@ void count_connect(void)
     must(vb_accept(listener, NULL, &eps[1]));
 }
 
-static void blocking(int from)
+static void send_and_receive(int from, int count, const vb_op *receiving)
 {
-    size_t len;
-    must(vb_send(eps[from], &out, sizeof out, NULL));
-    must(vb_recv(eps[!from], &in, sizeof in, &len, NULL));
+    for (size_t len; count--;) {
+        must(vb_send(eps[from], &out, sizeof out, NULL));
+        must(vb_recv(eps[!from], &in, sizeof in, &len, receiving));
+    }
 }
 
-static void with_timeout(int from)
+static void blocking(int from, int count)
 {
-    size_t len;
-    must(vb_send(eps[from], &out, sizeof out, NULL));
-    must(vb_recv(eps[!from], &in, sizeof in, &len, VB_OP(.timeout_ms = 1000)));
+    send_and_receive(from, count, NULL);
+}
+
+static void with_timeout(int from, int count)
+{
+    send_and_receive(from, count, VB_OP(.timeout_ms = 1000));
 }
 
 static void poll_once(int end)
 {
-    vb_event events[8];
-    int count = vb_poll(contexts[end], events, 8, 0);
+    vb_event events[4 * COUNT_WINDOW];
+    int count = vb_poll(contexts[end], events, 4 * COUNT_WINDOW, 0);
     must(count);
     for (int i = 0; i < count; i++)
         must(events[i].status);
     events_due -= count;
 }
 
-/* The poll gives the event of this message, and that of the send which it answers. */
-static void lent(int from)
+/* The poll gives the events of these messages, and those of the sends which they answer. */
+static void lent(int from, int count)
 {
-    must(vb_send(eps[from], &out, sizeof out, VB_OP(.flags = VB_ASYNC)));
-    events_due += 2;
-    do
+    for (int i = 0; i < count; i++)
+        must(vb_send(eps[from], &out, sizeof out, VB_OP(.flags = VB_ASYNC)));
+    for (events_due += 2L * count; events_due > count;)
         poll_once(!from);
-    while (events_due > 1);
 }
 
-static void async(int from)
+static void async(int from, int count)
 {
-    must(vb_recv(eps[!from], &in, sizeof in, NULL, VB_OP(.flags = VB_ASYNC)));
-    lent(from);
+    for (int i = 0; i < count; i++)
+        must(vb_recv(eps[!from], &in, sizeof in, NULL, VB_OP(.flags = VB_ASYNC)));
+    lent(from, count);
 }
 
 const struct count_style count_styles[] = {
-    {"blocking", blocking}, {"timeout", with_timeout}, {"async", async}, {"lent", lent}, {0}};
+    {"blocking", blocking, 1},
+    {"timeout", with_timeout, 1},
+    {"async", async, 1},
+    {"async-window", async, COUNT_WINDOW},
+    {"lent", lent, 1},
+    {"lent-window", lent, COUNT_WINDOW},
+    {0},
+};
 
 void count_progress(void)
 {

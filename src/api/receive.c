@@ -161,9 +161,12 @@ static VBI_NEVER_INLINE int receive_blocking(vb_ep *ep, void *buf, size_t capaci
     return receive_any(ep, buf, capacity, len, op);
 }
 
+/* No function from here on is inlined, so that each case saves only the registers that it needs. */
 static VBI_NEVER_INLINE int receive_with_options(vb_ep *ep, void *buf, size_t capacity, size_t *len,
                                                  const vb_op *op)
 {
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
+        return receive_any(ep, buf, capacity, len, op);
     struct vbi_conn *conn = &ep->conn;
     if (!vbi_is_untagged(op) || !is_plain_async(ep, buf, capacity, op) ||
         !vbi_may_record(conn, VBI_OPEN_RECEIVES) || !vbi_background_expects(conn->worker) ||
@@ -176,10 +179,10 @@ static VBI_NEVER_INLINE int receive_with_options(vb_ep *ep, void *buf, size_t ca
 
 int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
 {
-    struct vbi_thread *self = vbi_self;
-    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
-        return receive_any(ep, buf, capacity, len, op);
     if (op)
         return receive_with_options(ep, buf, capacity, len, op);
+    struct vbi_thread *self = vbi_self;
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
+        return receive_any(ep, buf, capacity, len, NULL);
     return receive_favoured(ep, buf, capacity, len, NULL, self);
 }

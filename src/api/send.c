@@ -55,11 +55,11 @@ static VBI_NEVER_INLINE bool send_at_once(vb_ep *ep, const void *buf, size_t len
 
 /*
  * A program that never polls while it posts would queue behind the first full send queue, and then
- * keep that backlog topped up for good. So an async send first looks for room that has come free.
+ * keep that backlog topped up for good. So a send first looks for room and credits that have come.
  */
 static bool send_after_polling(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    if (!(op->flags & VB_ASYNC) || ep->conn.state != VBI_ESTABLISHED || !is_copied(ep, len, op))
+    if (!vbi_is_untagged(op) || ep->conn.state != VBI_ESTABLISHED || !is_copied(ep, len, op))
         return false;
     vbi_progress(ep->conn.worker);
     return send_at_once(ep, buf, len, op);
@@ -69,7 +69,7 @@ static VBI_NEVER_INLINE int send_recorded(vb_ep *ep, const void *buf, size_t len
 {
     if (vbi_asks_for_tag(op))
         return vbi_send_tagged(ep, "vb_send()", buf, len, op);
-    if (op && vbi_is_untagged(op) && send_after_polling(ep, buf, len, op))
+    if (send_after_polling(ep, buf, len, op ? op : &no_options))
         return 0;
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_send()", ep, VBI_OP_SEND, op, VBI_ASYNC_FLAGS | VB_IOV));
@@ -85,8 +85,8 @@ static VBI_NEVER_INLINE int send_entering(vb_ep *ep, const void *buf, size_t len
 }
 
 /*
- * The favoured thread calls the next three with the lock, and they leave it. They are not inlined,
- * so that vb_send() of a short message saves few registers.
+ * The favoured thread calls the next two with the lock, and they leave it. No function from here on
+ * is inlined, so that each case saves only the registers that it needs.
  */
 static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
@@ -106,28 +106,31 @@ static VBI_NEVER_INLINE int send_directly(vb_ep *ep, const void *buf, size_t len
 static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t len,
                                               const vb_op *op)
 {
+    struct vbi_thread *self = vbi_self;
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
+        return send_entering(ep, buf, len, op);
     struct vbi_conn *conn = &ep->conn;
-    if (!vbi_is_untagged(op) || op->mem || !vbi_may_send_short(conn, len))
+    if (VBI_UNLIKELY(!buf || vbi_is_signalled(conn->worker)) || !vbi_is_untagged(op) || op->mem ||
+        !vbi_may_send_short(conn, len))
         return send_any(ep, buf, len, op);
     if (vbi_has_event(op) && vbi_may_record(conn, VBI_OPEN_OTHERS))
         vbi_record_done(conn, op->user);
     else if (!vbi_is_quiet(op))
         return send_any(ep, buf, len, op);
     int rc = vbi_send_short(conn, buf, len, op->flags & VB_MORE);
-    vbi_lock_leave_favoured();
+    vbi_lock_leave_as(self);
     return rc;
 }
 
 int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
-    struct vbi_thread *self = vbi_self;
-    struct vbi_worker *worker = VBI_LIKELY(ep) ? ep->conn.worker : NULL;
-    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(worker))
-        return send_entering(ep, buf, len, op);
-    if (VBI_UNLIKELY(!buf || vbi_is_signalled(worker)))
-        return send_any(ep, buf, len, op);
     if (op)
         return send_with_options(ep, buf, len, op);
+    struct vbi_thread *self = vbi_self;
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
+        return send_entering(ep, buf, len, NULL);
+    if (VBI_UNLIKELY(!buf || vbi_is_signalled(ep->conn.worker)))
+        return send_any(ep, buf, len, NULL);
     if (!vbi_may_send_short(&ep->conn, len))
         return send_directly(ep, buf, len);
     int rc = vbi_send_short(&ep->conn, buf, len, false);

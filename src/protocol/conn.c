@@ -55,6 +55,7 @@ int vbi_violation(const struct vbi_conn *conn, const char *what)
 
 bool vbi_conn_has_begun_ops(const struct vbi_conn *conn, enum vbi_op_state except)
 {
+#pragma GCC unroll 16
     for (unsigned state = 0; state < VBI_OP_AWAITS_RECEIVES; state++)
         if (state != except && !vbi_list_empty(&conn->ops[state]))
             return true;

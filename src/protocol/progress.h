@@ -39,8 +39,9 @@ static inline int vbi_progress(struct vbi_worker *worker)
 {
     if (VBI_UNLIKELY(!worker->polls_to_full))
         return vbi_progress_fully(worker);
-    worker->polls_to_full--;
     int count = vbi_worker_poll_quickly(worker);
+    /* A program that takes messages in batches makes few polls. */
+    worker->polls_to_full -= VBI_MIN(worker->polls_to_full, count + 1u);
     bool is_signalled = atomic_load_explicit(&worker->is_signalled, memory_order_relaxed);
     return VBI_UNLIKELY(is_signalled || worker->has_tasks) ? vbi_finish_poll(worker, count) : count;
 }
