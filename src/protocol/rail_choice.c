@@ -6,7 +6,7 @@
 #define BATCH_BYTES_OPEN (16 * VBI_MIB)
 #define BURST_COST (64 * VBI_KIB)   /* beside which the wait for a completion is short */
 #define STRETCH_COST (16 * VBI_KIB) /* by which a burst's rails may end unevenly */
-#define BUSY_COST (128 * VBI_KIB)   /* keeps a rail busy until completions come from another */
+#define BUSY_BYTES (128 * VBI_KIB)  /* keeps a rail busy until completions come from another */
 enum {
     STRIPES_OPEN = 4, /* of a blocking call, so that a faster rail comes back for more */
     BUSY_REQUESTS = 256,
@@ -117,7 +117,7 @@ struct vbi_rail *vbi_rail_for_batch(const struct vbi_op *op, size_t len)
 static struct vbi_rail *rail_for_stretch(const struct vbi_op *op, uint64_t cost)
 {
     struct choice choice = choose(op, cost, UINT32_MAX, UINT64_MAX);
-    bool waits = choice.passed_over && (!choice.rail || cost_open(choice.rail) >= BUSY_COST);
+    bool waits = choice.passed_over && (!choice.rail || choice.rail->bytes_open >= BUSY_BYTES);
     return waits ? choice.passed_over : choice.rail;
 }
 
