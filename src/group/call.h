@@ -42,7 +42,7 @@ void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len);
 
 /*
  * Receive an operand, and combine it: as it arrives if possible, and else when it is awaited, from
- * @buf. Await any send from the combination's output first.
+ * @buf. That waits for the earlier sends from the combination's output.
  */
 void vbi_coll_recv_operand(struct vbi_coll *coll, int rank, void *buf, size_t len,
                            const struct vbi_combination *combination);

@@ -3,19 +3,18 @@
 #include "base/log.h"
 
 enum {
-    WORTHWHILE_BYTES = 128 * 1024,
-    REGION_BYTES = 1024 * 1024, /* what a ring needs */
+    WORTHWHILE_BYTES = 128 * 1024
 };
 
 uint8_t *vbi_pinned_scratch_get(struct vbi_pinned_scratch *scratch, struct vbi_domain *domain,
-                                size_t len)
+                                size_t len, size_t most)
 {
-    if (!domain->device_count || len < WORTHWHILE_BYTES || len > REGION_BYTES)
+    if (!domain->device_count || len < WORTHWHILE_BYTES || len > most)
         return NULL;
-    if (!scratch->was_tried && vbi_mem_create(domain, NULL, REGION_BYTES, 0, &scratch->mem) < 0)
+    if (!scratch->was_tried && vbi_mem_create(domain, NULL, most, 0, &scratch->mem) < 0)
         vbi_log("reductions will copy their partial results: %s", vb_error());
     scratch->was_tried = true;
-    return scratch->mem ? scratch->mem->region.base : NULL;
+    return scratch->mem && len <= scratch->mem->region.len ? scratch->mem->region.base : NULL;
 }
 
 void vbi_pinned_scratch_free(struct vbi_pinned_scratch *scratch)

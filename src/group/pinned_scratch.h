@@ -11,9 +11,12 @@ struct vbi_pinned_scratch {
     bool was_tried;
 };
 
-/* @len bytes of it. NULL if that would gain nothing, is too much, or cannot be pinned. */
+/*
+ * @len bytes of it. NULL if that would gain nothing, is too much, or cannot be pinned. The first
+ * call pins the @most that any will need.
+ */
 uint8_t *vbi_pinned_scratch_get(struct vbi_pinned_scratch *scratch, struct vbi_domain *domain,
-                                size_t len);
+                                size_t len, size_t most);
 
 /* Its region if that holds the buffer, or else NULL. */
 static inline vb_mem *vbi_pinned_scratch_holding(const struct vbi_pinned_scratch *scratch,

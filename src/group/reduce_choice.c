@@ -61,14 +61,20 @@ static int bits_within_host(const struct vbi_reduction *call)
     return call->ranks || placement->by_host[last] == last ? bits : 0;
 }
 
-/* Levels of up to @bits, of which only the last may join blocks narrower than 2^@shift_max. */
-static struct vbi_levels plan_levels(const struct vbi_reduction *call, int bits, int shift_max)
+/*
+ * Levels of up to @bits, of which only the last goes beyond @shift_max. A port is fullest with one
+ * long transfer at a time, so between hosts they have one bit while parts of @range_len are long.
+ */
+static struct vbi_levels plan_levels(const struct vbi_reduction *call, int bits, size_t range_len,
+                                     int shift_max)
 {
     struct vbi_levels levels = {0};
     int all = bits_for(call->coll->size), local = VBI_MIN(bits_within_host(call), shift_max);
     for (int shift = 0; shift < all; levels.shifts[++levels.count] = shift) {
         if (shift < local)
             shift = VBI_MIN(shift + bits, local);
+        else if (range_len >> (shift + bits) > VBI_ONE_MESSAGE_MAX && shift < shift_max)
+            shift++;
         else
             shift = shift + bits >= all ? all : VBI_MIN(shift + bits, shift_max);
     }
@@ -85,7 +91,7 @@ static struct vbi_levels levels_for_leaders(const struct vbi_reduction *call)
                                                                              : 1;
     if (vbi_placement_is_crowded(placement_of(call)) && call->len <= TINY_MAX)
         bits = VBI_LEVEL_BITS_MAX;
-    return plan_levels(call, bits, VBI_LEVELS_MAX);
+    return plan_levels(call, bits, 0, VBI_LEVELS_MAX);
 }
 
 /* Halving takes one hop more than leaders do, and its messages are an eighth as long. */
@@ -101,14 +107,26 @@ static bool gains_by_halving(const struct vbi_reduction *call)
             7 * vbi_wire_ns(costs, call->len) > costs->latency_ns + 14 * costs->overhead_ns);
 }
 
+static size_t segment_for_halving(const struct vbi_placement *placement)
+{
+    if (placement->host_count > 1)
+        return HALVING_SEGMENT * vbi_reduction_rails(placement);
+    /* What comes in one message is combined where shm has put it. */
+    return placement->size == 2 && placement->has_shm ? VBI_ONE_MESSAGE_MAX : HALVING_SEGMENT;
+}
+
+/* Steps overlap where some use the hosts' memory and others their ports. */
 static void all_reduce_by_halving(const struct vbi_reduction *call)
 {
     const struct vbi_placement *placement = placement_of(call);
-    int size = call->coll->size;
-    /* What comes in one message is combined where shm has put it. */
-    bool shares_memory = size == 2 && placement->host_count == 1 && placement->has_shm;
-    struct vbi_levels levels = plan_levels(call, HALVING_BITS, __builtin_ctz(size));
-    vbi_all_reduce_by_halving(call, &levels, shares_memory ? VBI_ONE_MESSAGE_MAX : HALVING_SEGMENT);
+    size_t segment_len = segment_for_halving(placement);
+    bool only_uses_ports = placement->host_count > 1 && !bits_within_host(call);
+    size_t range_len = only_uses_ports             ? call->len
+                       : placement->host_count > 1 ? VBI_MIN(call->len, segment_len)
+                                                   : 0;
+    struct vbi_levels levels =
+        plan_levels(call, HALVING_BITS, range_len, __builtin_ctz(call->coll->size));
+    vbi_all_reduce_by_halving(call, &levels, segment_len, !only_uses_ports);
 }
 
 static void all_reduce_as_placed(struct vbi_coll *coll, const void *arguments)

@@ -2,83 +2,99 @@
  * Recursive halving and doubling, with any radix. On the way up, each level cuts a rank's range of
  * the vector into a part for each block. The rank combines its own block's part, which it gets from
  * its counterpart in each other block. On the way down the results travel back along those paths.
- * A last level of two blocks does both at once, by exchanging the whole range.
+ * A last level of two blocks may do both at once, by exchanging the whole range.
  *
- *   4 ranks, two levels of 2:    step 0        step 1         step 2
- *   rank 0                       [a0+a1|  ]    [sum|   ]      [sum|sum]
- *   rank 1                       [  |a0+a1]    [   |sum]      [sum|sum]
+ *   4 ranks, two levels of 2:    step 0           step 1        step 2
+ *   rank 0                       [a0+a1|     ]    [sum|   ]     [sum|sum]
+ *   rank 1                       [     |a0+a1]    [   |sum]     [sum|sum]
  *
- * A long vector is cut into segments, which follow each other a step apart. So the ports, the
- * memory of each host and the processors are all at work at once. A hop is one step of one segment.
+ * A step is made of hops, one for each segment. In each round it starts one, and then awaits and
+ * combines the one before. Where steps overlap, the vector is cut into segments before the first,
+ * and each step runs two rounds behind the last. Otherwise each step cuts its own range.
  */
 #include "group/reduce_halving.h"
 
-enum {
-    STEPS_MAX = 2 * VBI_LEVELS_MAX
+struct level {
+    struct vbi_blocks blocks;
+    bool exchanges;
+    size_t hops;
+    size_t slot_offset; /* of its operands, in a half of the scratch memory */
 };
 
 struct halving {
     const struct vbi_reduction *call;
+    bool overlaps_steps;
+    size_t segment_len;
     int level_count, step_count;
-    bool exchanges; /* in the last level */
-    size_t segment_len, segment_count;
-    struct vbi_blocks blocks[VBI_LEVELS_MAX];
-    size_t slot_offsets[VBI_LEVELS_MAX + 1]; /* of each level's operands, in a half of `scratch` */
-    uint8_t *scratch;                       /* even segments use one half, and odd ones the other */
-    unsigned transfers;                     /* started so far, each way */
-    unsigned transfers_after[STEPS_MAX][2]; /* the same, once a hop had started */
+    uint8_t *scratch; /* even hops use one half, and odd ones the other */
+    size_t half_len;
+    struct level levels[VBI_LEVELS_MAX];
+    size_t first_rounds[2 * VBI_LEVELS_MAX]; /* by step */
 };
 
 struct hop {
-    const struct vbi_blocks *blocks;
-    bool goes_up, is_exchange;
+    const struct level *level;
+    size_t index;
+    bool goes_up;
+    const uint8_t *source;
     struct vbi_range whole, own;
-    struct vbi_operands operands;
 };
 
+static const struct level *level_of(const struct halving *halving, int step)
+{
+    return &halving->levels[step < halving->level_count ? step : halving->step_count - 1 - step];
+}
+
+static struct vbi_range share_of(const struct halving *halving, const struct level *level,
+                                 struct vbi_range whole, int block)
+{
+    return level->exchanges
+               ? whole
+               : vbi_range_part(whole, halving->call->unit, level->blocks.count, block);
+}
+
+/* What @hop moves of the share of @block. */
 static struct vbi_range part_for(const struct halving *halving, const struct hop *hop, int block)
 {
-    return hop->is_exchange
-               ? hop->whole
-               : vbi_range_part(hop->whole, halving->call->unit, hop->blocks->count, block);
+    struct vbi_range share = share_of(halving, hop->level, hop->whole, block);
+    return halving->overlaps_steps
+               ? share
+               : vbi_range_part(share, halving->call->unit, hop->level->hops, hop->index);
 }
 
-static const uint8_t *source_of(const struct halving *halving, const struct hop *hop)
+static struct hop hop_of(const struct halving *halving, int step, size_t index)
 {
-    return hop->blocks == halving->blocks ? halving->call->in : halving->call->out;
-}
-
-static struct hop hop_of(const struct halving *halving, size_t segment, int step)
-{
-    int level = step < halving->level_count ? step : halving->step_count - 1 - step;
-    size_t offset = segment * halving->segment_len;
-    struct hop hop = {.goes_up = step < halving->level_count,
-                      .own = {offset, VBI_MIN(halving->segment_len, halving->call->len - offset)}};
-    for (int i = 0; i <= level; i++) {
-        hop.blocks = &halving->blocks[i];
-        hop.is_exchange = halving->exchanges && i == halving->level_count - 1;
-        hop.whole = hop.own;
-        hop.own = part_for(halving, &hop, hop.blocks->own);
+    const struct vbi_reduction *call = halving->call;
+    struct hop hop = {level_of(halving, step), index, .goes_up = step < halving->level_count,
+                      .source = step ? call->out : call->in, .whole = {0, call->len}};
+    if (halving->overlaps_steps) {
+        hop.whole.offset = index * halving->segment_len;
+        hop.whole.len = VBI_MIN(halving->segment_len, call->len - hop.whole.offset);
     }
-    size_t half = segment % 2 * halving->slot_offsets[halving->level_count];
-    hop.operands =
-        (struct vbi_operands){hop.blocks, source_of(halving, &hop) + hop.own.offset,
-                              halving->scratch + half + halving->slot_offsets[level], hop.own.len};
+    for (const struct level *below = halving->levels; below < hop.level; below++)
+        hop.whole = share_of(halving, below, hop.whole, below->blocks.own);
+    hop.own = part_for(halving, &hop, hop.level->blocks.own);
     return hop;
+}
+
+static struct vbi_operands operands_of(const struct halving *halving, const struct hop *hop)
+{
+    uint8_t *half = halving->scratch + hop->index % 2 * halving->half_len;
+    return (struct vbi_operands){&hop->level->blocks, hop->source + hop->own.offset,
+                                 half + hop->level->slot_offset, hop->own.len};
 }
 
 static int counterpart(const struct halving *halving, const struct hop *hop, int block)
 {
-    return vbi_rank_at(halving->call,
-                       halving->call->place + (block - hop->blocks->own) * hop->blocks->width);
+    const struct vbi_blocks *blocks = &hop->level->blocks;
+    return vbi_rank_at(halving->call, halving->call->place + (block - blocks->own) * blocks->width);
 }
 
 static void send_part(const struct halving *halving, const struct hop *hop, int block)
 {
-    const struct vbi_reduction *call = halving->call;
     struct vbi_range range = hop->goes_up ? part_for(halving, hop, block) : hop->own;
-    const uint8_t *vector = hop->goes_up ? source_of(halving, hop) : call->out;
-    vbi_coll_send(call->coll, counterpart(halving, hop, block), vector + range.offset, range.len);
+    vbi_coll_send(halving->call->coll, counterpart(halving, hop, block), hop->source + range.offset,
+                  range.len);
 }
 
 static void receive_part(const struct halving *halving, const struct hop *hop, int block)
@@ -88,75 +104,98 @@ static void receive_part(const struct halving *halving, const struct hop *hop, i
     if (!hop->goes_up) {
         struct vbi_range range = part_for(halving, hop, block);
         vbi_coll_recv(call->coll, rank, call->out + range.offset, range.len);
-    } else if (hop->blocks->count > 2) {
-        vbi_coll_recv(call->coll, rank, vbi_other_operand(&hop->operands, block), hop->own.len);
-    } else {
-        vbi_coll_recv_operand(call->coll, rank, hop->operands.others, hop->own.len,
-                              &(struct vbi_combination){call->kernel, call->out + hop->own.offset,
-                                                        hop->operands.own});
+        return;
     }
+    struct vbi_operands operands = operands_of(halving, hop);
+    if (operands.blocks->count > 2)
+        vbi_coll_recv(call->coll, rank, vbi_other_operand(&operands, block), operands.len);
+    else
+        vbi_coll_recv_operand(
+            call->coll, rank, operands.others, operands.len,
+            &(struct vbi_combination){call->kernel, call->out + hop->own.offset, operands.own});
 }
 
-static void start_hop(struct halving *halving, size_t segment, int step)
+/* Start the hop that @step has in @round, if any. Gives the number of its receives. */
+static unsigned start_hop(const struct halving *halving, int step, size_t round)
 {
-    struct hop hop = hop_of(halving, segment, step);
-    int count = hop.blocks->count, own = hop.blocks->own;
+    size_t index = round - halving->first_rounds[step];
+    if (index >= level_of(halving, step)->hops)
+        return 0;
+    struct hop hop = hop_of(halving, step, index);
+    int count = hop.level->blocks.count, own = hop.level->blocks.own;
     for (int distance = 1; distance < count; distance++) {
         send_part(halving, &hop, (own + distance) % count);
         receive_part(halving, &hop, (own + count - distance) % count);
     }
-    halving->transfers += count - 1;
-    halving->transfers_after[step][segment % 2] = halving->transfers;
+    return count - 1;
 }
 
-/* Awaiting the sends frees what the segment's later hops write. */
-static bool finish_hop(const struct halving *halving, size_t segment, int step)
+/* A single operand has been combined by its receive. */
+static void combine_hop(const struct halving *halving, int step, size_t round)
 {
-    const struct vbi_reduction *call = halving->call;
-    unsigned later = halving->transfers - halving->transfers_after[step][segment % 2];
-    if (!vbi_coll_await_sends(call->coll, later) || !vbi_coll_await_receives(call->coll, later))
-        return false;
-    if (step < halving->level_count && halving->blocks[step].count > 2) {
-        struct hop hop = hop_of(halving, segment, step);
-        vbi_combine_pairwise(call, call->out + hop.own.offset, &hop.operands);
-    }
-    return true;
+    const struct level *level = &halving->levels[step];
+    size_t index = round - halving->first_rounds[step];
+    if (index >= level->hops || level->blocks.count == 2)
+        return;
+    struct hop hop = hop_of(halving, step, index);
+    struct vbi_operands operands = operands_of(halving, &hop);
+    vbi_combine_pairwise(halving->call, halving->call->out + hop.own.offset, &operands);
 }
 
-static void plan(struct halving *halving, const struct vbi_levels *levels)
+static void plan_levels(struct halving *halving, const struct vbi_levels *levels)
 {
     const struct vbi_reduction *call = halving->call;
-    size_t elements = VBI_MIN(halving->segment_len, call->len) / call->unit;
-    for (int level = 0; level < levels->count; level++) {
-        struct vbi_blocks blocks = halving->blocks[level] = vbi_blocks_at(call, levels, level);
-        halving->exchanges = level == levels->count - 1 && blocks.count == 2;
-        elements = halving->exchanges ? elements : vbi_divide_up(elements, blocks.count);
-        halving->slot_offsets[level + 1] =
-            halving->slot_offsets[level] + (blocks.count - 1) * elements * call->unit;
+    size_t unit = call->unit, segment_len = halving->segment_len;
+    size_t range_len = halving->overlaps_steps ? VBI_MIN(segment_len, call->len) : call->len;
+    for (int i = 0; i < levels->count; i++) {
+        struct level *level = &halving->levels[i];
+        level->blocks = vbi_blocks_at(call, levels, i);
+        size_t count = level->blocks.count;
+        level->hops = vbi_divide_up(halving->overlaps_steps ? call->len : range_len, segment_len);
+        /* An exchange waits for each send, which would hold up the hops behind it. */
+        level->exchanges = i == levels->count - 1 && count == 2 &&
+                           (level->hops == 1 || range_len <= VBI_ONE_MESSAGE_MAX);
+        range_len = level->exchanges ? range_len : vbi_divide_up(range_len, count * unit) * unit;
+        size_t part_len = halving->overlaps_steps
+                              ? range_len
+                              : vbi_divide_up(range_len, level->hops * unit) * unit;
+        level->slot_offset = halving->overlaps_steps ? halving->half_len : 0;
+        halving->half_len = VBI_MAX(halving->half_len, level->slot_offset + (count - 1) * part_len);
     }
     halving->level_count = levels->count;
-    halving->step_count = 2 * levels->count - halving->exchanges;
-    halving->segment_count = vbi_divide_up(call->len, halving->segment_len);
+    halving->step_count = 2 * levels->count - halving->levels[levels->count - 1].exchanges;
 }
 
-void vbi_all_reduce_by_halving(const struct vbi_reduction *call, const struct vbi_levels *levels,
-                               size_t segment_len)
+/* Gives the number of rounds that start hops. */
+static size_t plan_rounds(struct halving *halving)
 {
-    struct halving halving = {call, .segment_len = segment_len};
-    plan(&halving, levels);
-    size_t segments = halving.segment_count, steps = halving.step_count;
-    halving.scratch =
-        vbi_reduction_scratch(call, VBI_MIN(segments, 2) * halving.slot_offsets[levels->count]);
-    if (!halving.scratch)
-        return;
-    /* In each round a new segment starts, and then each older one takes its next step. */
-    for (size_t round = 0; round < segments + steps; round++) {
-        for (size_t step = round < segments ? 0 : round - segments + 1;
-             step <= VBI_MIN(round, steps); step++) {
-            if (step > 0 && !finish_hop(&halving, round - step, (int)step - 1))
-                return;
-            if (step < steps)
-                start_hop(&halving, round - step, (int)step);
-        }
+    size_t first = 0, end = 0;
+    for (int step = 0; step < halving->step_count; step++) {
+        halving->first_rounds[step] = first;
+        end = first + level_of(halving, step)->hops;
+        first = halving->overlaps_steps ? first + 2 : end + 1;
+    }
+    return end;
+}
+
+/*
+ * A card may confirm a send only behind later transfers, so sends are not awaited. What overwrites
+ * a part that was sent is its own result, which shows that it has arrived.
+ */
+void vbi_all_reduce_by_halving(const struct vbi_reduction *call, const struct vbi_levels *levels,
+                               size_t segment_len, bool overlaps_steps)
+{
+    struct halving halving = {call, overlaps_steps, .segment_len = segment_len};
+    plan_levels(&halving, levels);
+    size_t rounds = plan_rounds(&halving), halves = call->len > segment_len ? 2 : 1;
+    halving.scratch = vbi_reduction_scratch(call, halves * halving.half_len);
+    for (size_t round = 0; halving.scratch && round <= rounds; round++) {
+        unsigned started = 0;
+        for (int step = 0; step < halving.step_count; step++)
+            started += start_hop(&halving, step, round);
+        if (!vbi_coll_await_receives(call->coll, started))
+            return;
+        for (int step = 0; step < halving.level_count; step++)
+            combine_hop(&halving, step, round - 1);
     }
 }

@@ -78,7 +78,7 @@ static void go_up(struct climb *climb, const struct vbi_levels *levels, bool exc
     struct vbi_coll *coll = call->coll;
     plan(climb, levels, exchanges);
     const uint8_t *partial = call->in;
-    uint8_t *buf = climb->open ? vbi_coll_scratch(coll, climb->open * call->len) : NULL;
+    uint8_t *buf = climb->open ? vbi_reduction_scratch(call, climb->open * call->len) : NULL;
     if (climb->open && !buf)
         return;
     if (exchanges && levels->count == 1)

@@ -14,6 +14,7 @@
 
 #include "group/call.h"
 #include "group/combine.h"
+#include "group/placement.h"
 
 struct vbi_reduction {
     struct vbi_coll *coll;
@@ -34,6 +35,7 @@ struct vbi_reduction {
 enum {
     /* Long enough to hide the cost of a transfer, and short enough to stay in the cache. */
     VBI_REDUCTION_SEGMENT = 256 * 1024,
+    VBI_REDUCTION_RAILS_MAX = 8,
     VBI_LEVELS_MAX = 16,
     VBI_LEVEL_BITS_MAX = 5,
 };
@@ -83,13 +85,24 @@ static inline size_t vbi_divide_up(size_t value, size_t divisor)
     return (value + divisor - 1) / divisor;
 }
 
+/* A transfer needs a segment for each rail to fill them all. */
+static inline size_t vbi_reduction_rails(const struct vbi_placement *placement)
+{
+    return placement && placement->host_count > 1
+               ? VBI_CLAMP(placement->network.rails / placement->most_ranks, 1,
+                           VBI_REDUCTION_RAILS_MAX)
+               : 1;
+}
+
 /* The buffers of a call's segments. NULL if the call has failed. */
 static inline uint8_t *vbi_reduction_scratch(const struct vbi_reduction *call, size_t len)
 {
     struct vbi_coll *coll = call->coll;
-    struct vbi_domain *domain = coll->group->ctx->worker.domain;
-    uint8_t *pinned =
-        call->has_mem ? vbi_pinned_scratch_get(&coll->run->pinned_scratch, domain, len) : NULL;
+    size_t most = 4 * VBI_REDUCTION_SEGMENT * vbi_reduction_rails(coll->group->placement);
+    uint8_t *pinned = call->has_mem
+                          ? vbi_pinned_scratch_get(&coll->run->pinned_scratch,
+                                                   coll->group->ctx->worker.domain, len, most)
+                          : NULL;
     return pinned ? pinned : vbi_coll_scratch(coll, len);
 }
 

@@ -124,18 +124,45 @@ bool vbi_run_has_outcome(const struct vbi_run *run, const struct vbi_transfer *t
             transfer->first.status || (transfer->is_receive && !has_right_head(run, transfer)));
 }
 
+/* A send from the output of @receive's combination. Even one that has ended may restart(). */
+static const struct vbi_transfer *send_in_the_way(const struct vbi_transfer *receive)
+{
+    struct vbi_transfers *sends = &receive->run->sends;
+    for (unsigned at = sends->started; at != sends->retired; at--) {
+        const struct vbi_transfer *send = transfer_at(sends, at - 1);
+        uintptr_t ahead = (uintptr_t)send->parts[1].iov_base - (uintptr_t)receive->owed.out;
+        if (ahead < receive->len || -ahead < send->len)
+            return send;
+    }
+    return NULL;
+}
+
+/* Gives the send that has to end first, or NULL. */
+static const struct vbi_transfer *combine_owed(struct vbi_run *run,
+                                               const struct vbi_transfer *receive)
+{
+    for (const struct vbi_transfer *last = send_in_the_way(receive); last; run->sends.retired++) {
+        const struct vbi_transfer *oldest = transfer_at(&run->sends, run->sends.retired);
+        if (!is_done(run, oldest))
+            return oldest;
+        last = oldest == last ? NULL : last;
+    }
+    const struct vbi_combination *owed = &receive->owed;
+    owed->combine(owed->out, owed->other, receive->parts[1].iov_base, receive->len);
+    return NULL;
+}
+
 const struct vbi_transfer *vbi_run_retire(struct vbi_run *run, struct vbi_transfers *transfers,
                                           unsigned open)
 {
     for (; transfers->retired != transfers->started; transfers->retired++) {
-        const struct vbi_transfer *oldest = transfer_at(transfers, transfers->retired);
+        const struct vbi_transfer *oldest = transfer_at(transfers, transfers->retired), *send;
         if (transfers->asked - oldest->number <= open)
             break;
         if (!is_done(run, oldest))
             return oldest;
-        const struct vbi_combination *owed = &oldest->owed;
-        if (owed->combine)
-            owed->combine(owed->out, owed->other, oldest->parts[1].iov_base, oldest->len);
+        if (oldest->owed.combine && (send = combine_owed(run, oldest)))
+            return send;
     }
     return NULL;
 }
@@ -220,24 +247,11 @@ static inline bool is_expected(const struct vbi_run *run, const uint8_t *message
     return vbi_signatures_match(&ours, &theirs);
 }
 
-/* Even a send that has ended may start again; see restart(). */
-static bool may_yet_send(struct vbi_run *run, const uint8_t *bytes, size_t len)
-{
-    for (unsigned at = run->sends.retired; at != run->sends.started; at++) {
-        const struct vbi_transfer *send = transfer_at(&run->sends, at);
-        uintptr_t ahead = (uintptr_t)send->parts[1].iov_base - (uintptr_t)bytes;
-        if (ahead < len || -ahead < send->len)
-            return true;
-    }
-    return false;
-}
-
 static bool combine_on_arrival(struct vbi_op *op, const uint8_t *message, size_t len)
 {
     struct vbi_transfer *transfer = VBI_OWNER(op, struct vbi_transfer, first);
     struct vbi_combination *owed = &transfer->owed;
-    if (!is_expected(transfer->run, message, len, transfer->len) ||
-        may_yet_send(transfer->run, owed->out, transfer->len))
+    if (!is_expected(transfer->run, message, len, transfer->len) || send_in_the_way(transfer))
         return false;
     struct vbi_signature signature = signature_of(transfer->run, transfer->len);
     vbi_signature_store(transfer->head, &signature);
