@@ -14,16 +14,17 @@ verbena_test(reduce.kernels COMMAND reduce_kernels)
 
 add_executable(reduce_calls flush.c refusals.c results.c same_bits.c trial.c ../group/job.c)
 target_link_libraries(reduce_calls PRIVATE verbena reduce_reference test_harness)
-library_test(reduce.calls COMMAND ${run} reduce_calls few_* flush refusals)
+set(cluster ${run} env TEST_HOSTS=4) # shm and tcp, below, have one host
+library_test(reduce.calls COMMAND ${cluster} reduce_calls few_* flush refusals)
 verbena_test(reduce.same_bits LABELS medium COMMAND ${isolated} ${run} reduce_calls transport_*)
 verbena_test(reduce.memlock LABELS medium COMMAND ${VERBENA} run --private --topology
              ${PROJECT_SOURCE_DIR}/tests/command/limited.yaml -- reduce_calls memlock_*)
-verbena_test(reduce.more_ranks LABELS slow COMMAND ${run} reduce_calls more_* many_*)
+verbena_test(reduce.more_ranks LABELS slow COMMAND ${cluster} reduce_calls more_* many_*)
 foreach(transport shm tcp)
   native_test(reduce.${transport} ${transport} LABELS medium COMMAND reduce_calls few_* more_* flush)
 endforeach()
 verbena_test(reduce.seeds LABELS soak TIMEOUT 900
-             COMMAND ${run} env TEST_ROUNDS=20 reduce_calls few_* more_* many_*)
+             COMMAND ${cluster} TEST_ROUNDS=20 reduce_calls few_* more_* many_*)
 
 add_executable(reduce_beside_mpi beside_mpi.c)
 target_link_libraries(reduce_beside_mpi PRIVATE verbena reduce_reference test_checks PkgConfig::MPI)

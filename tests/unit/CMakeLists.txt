@@ -11,6 +11,6 @@ verbena_test(unit.lost_poll COMMAND unit_lost_poll)
 
 verbena_test(unit.error_ids COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/error-ids.sh)
 
-add_executable(unit_schedules schedules.c)
+add_executable(unit_schedules reductions.c schedules.c simulator.c)
 target_link_libraries(unit_schedules PRIVATE verbena_objects test_harness)
 verbena_test(unit.schedules LABELS medium COMMAND unit_schedules)
