@@ -212,21 +212,32 @@ static void connect_team(struct arguments *arguments, struct team *team)
     }
 }
 
-/*
- * Ranks connect on first use, so connect ranks 0 and 1 with a message before querying the method.
- */
-static void query_method(const struct team *team, struct measurements *measurements)
+/* Ranks connect on first use, so rank 0 and @partner exchange a message first. NULL at others. */
+static const vb_ep_info *query_connection(const struct team *team, int partner)
 {
     const vb_ep_info *info;
-    if (team->rank > 1)
-        return;
-    vb_ep *ep = team_ep(team, !team->rank);
+    if (team->rank && team->rank != partner)
+        return NULL;
+    vb_ep *ep = team_ep(team, team->rank ? 0 : partner);
     must(vb_send(ep, "", 0, NULL));
     must(vb_recv(ep, NULL, 0, NULL, NULL));
     must(vb_ep_query(ep, &info));
+    return info;
+}
+
+static void query_method(const struct team *team, struct measurements *measurements)
+{
+    /* Where ranks are numbered host by host, the last is on another. */
+    const vb_ep_info *last =
+        report_slow_motion() && team->size > 2 ? query_connection(team, team->size - 1) : NULL;
+    const vb_ep_info *info = query_connection(team, 1);
+    if (last && (!info || transports_rails(last)))
+        info = last;
+    if (!info)
+        return;
     snprintf(measurements->method, sizeof measurements->method, "%s", info->method);
     snprintf(measurements->transport, sizeof measurements->transport, "%s", info->transport);
-    if (report_slow_motion() && !transports_rails(info))
+    if (report_slow_motion() && !transports_rails(info) && (!team->rank || team->size == 2))
         DIE("slow motion models only RDMA, and ranks 0 and 1 use %s; give `--transports rdma`",
             info->transport);
 }

@@ -33,8 +33,13 @@ cluster() {
     "$here/topology" "$hosts" >"$tmp/topology.yaml"
     export VERBENA_TRANSPORTS=shm,rdma VERBENA_TIMEOUT_MS=60000
     export VERBENA_METHODS=oob # whose handshake is not slowed
+    # Rounded sums are combined in rank order, so they are numbered host by host, as by mpirun.
+    local numbered=()
+    # shellcheck disable=SC2016 # each rank expands it
+    [[ $pattern != all-reduce ]] || numbered=(bash -c
+        'VERBENA_RANK=$((VERBENA_RANK % $0 * $1 + VERBENA_RANK / $0)) exec "${@:2}"' "$hosts" "$2")
     "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
-        --slow-motion "${BENCH_SLOW_MOTION:-$factor}" -n "$ranks" -- \
+        --slow-motion "${BENCH_SLOW_MOTION:-$factor}" -n "$ranks" -- "${numbered[@]}" \
         "$verbena" bench "$pattern" --isolated --size "$block" --iters "$iters" --json "${@:5}" |
         jq -r --arg name "${pattern}_us:$bytes" --argjson bound "$bound_ns" \
             '"\($name) \(.results[0].latency_us)", "\($name) \($bound / 1000) the bound"'
@@ -49,4 +54,11 @@ cluster_collectives() {
             cluster "$1" "$2" $pattern $bytes
         done
     done
+}
+
+# cluster_all_reduces HOSTS RANKS-EACH. Its long call also has the two CPUs add the vectors up.
+cluster_all_reduces() {
+    cluster "$1" "$2" all-reduce 8
+    cluster "$1" "$2" all-reduce 65536
+    BENCH_SLOW_MOTION=${BENCH_SLOW_MOTION:-$(($1 * $2 * 100))} cluster "$1" "$2" all-reduce 4194304
 }
