@@ -42,7 +42,8 @@ void vbi_work_finish(struct vbi_work *work, bool has_succeeded)
     if (!op || --op->works || !has_succeeded || op->state != VBI_OP_AWAITS_CARD)
         return;
     op->has_succeeded |= op->next_state == VBI_OP_OWES_FIN;
-    vbi_conn_block(op->conn); /* A close may have waited for it. */
+    if (!op->conn->fast.link || (op->kind != VBI_OP_PUT && op->kind != VBI_OP_GET))
+        vbi_conn_block(op->conn); /* A close or a flush may have waited for it. */
     vbi_op_await_works(op, op->next_state);
 }
 

@@ -238,6 +238,16 @@ void vbi_worker_run_tasks(struct vbi_worker *worker)
         vbi_callbacks_run(worker);
 }
 
+/* Nothing is before @op, so the connection needs a turn only if @op leaves it something to do. */
+static void step_at_once(struct vbi_conn *conn, struct vbi_op *op)
+{
+    int rc = pending_step(op);
+    if (VBI_UNLIKELY(unless_waiting(rc) < 0))
+        vbi_conn_end(conn, rc, NULL);
+    else if (rc < 0 || conn->in_flight.puts_aside)
+        vbi_conn_schedule(conn);
+}
+
 void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
 {
     op->conn = conn;
@@ -260,7 +270,10 @@ void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
         vbi_op_finish(op, vbi_stream_failure(stream));
     } else {
         vbi_op_enter(op, VBI_OP_PENDING);
-        vbi_conn_schedule(conn);
+        if (op->kind != VBI_OP_SEND && conn->fast.link && !conn->worker->has_tasks)
+            step_at_once(conn, op);
+        else
+            vbi_conn_schedule(conn);
     }
     vbi_worker_run(conn->worker);
 }
