@@ -24,6 +24,13 @@ ucx_stream() {
         figures | grep bytes_per_s
 }
 
+# Eager at every size, in segments that the fabric copies without the kernel, and with so few
+# receive buffers that they stay in the cache.
+ucx_short_queue() {
+    ucx_stream "$@" UCX_RNDV_THRESH=inf UCX_RC_VERBS_SEG_SIZE=16400 UCX_RC_VERBS_RX_QUEUE_LEN=256 \
+        UCX_RC_FC_WND_SIZE=128
+}
+
 # long_messages MEMORY. More rails get a slower clock, or the processors could not keep up.
 long_messages() {
     local size=$((64 << 20)) rails factor ns

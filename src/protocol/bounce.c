@@ -5,6 +5,7 @@ enum {
     TINY_BYTES = 248,
     HELD_BEFORE_TINY = 16, /* below this, a further pool is not worth pinning */
     SLAB_BYTES = 64 * 1024,
+    PAGE_BYTES = 4096,
     CACHE_LINE = 64
 };
 
@@ -50,15 +51,17 @@ static int grow(struct vbi_bounce_pool *pool, struct vbi_domain *domain, struct 
     struct vbi_slab *slab = calloc(1, sizeof *slab + count * sizeof slab->buffers[0]);
     if (!slab)
         return vbi_no_memory();
-    int rc =
-        vbi_region_map_buffers(&slab->region, domain, count * stride, stride, pool->access, device);
+    /* Payloads then start far from a page's start, unlike most buffers; see base/copy.c. */
+    size_t skip = VBI_MIN(-(count * stride) % PAGE_BYTES, PAGE_BYTES / 4);
+    int rc = vbi_region_map_buffers(&slab->region, domain, skip + count * stride, stride,
+                                    pool->access, device);
     if (rc < 0) {
         free(slab);
         return rc;
     }
     for (size_t i = 0; i < count; i++) {
         slab->buffers[i] = (struct vbi_bounce){
-            .pool = pool, .region = &slab->region, .bytes = slab->region.base + i * stride};
+            .pool = pool, .region = &slab->region, .bytes = slab->region.base + skip + i * stride};
         vbi_bounce_return(&slab->buffers[i]);
     }
     slab->next = pool->slabs;

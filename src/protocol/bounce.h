@@ -40,6 +40,7 @@ struct vbi_bounces {
     /* By size; and again for reads, on iWARP, whose target must allow remote writes, or when the
      * first are stalled. */
     struct vbi_bounce_pool pools[2][VBI_BOUNCE_SIZES];
+    uint32_t pin_pause, pin_gap; /* of copy_costs.c: messages to copy before it next pins one */
 };
 
 void vbi_bounces_init(struct vbi_bounces *bounces, struct vbi_domain *domain, size_t largest,

@@ -51,7 +51,7 @@ struct vbi_short_frames {
     uint64_t last_id; /* 0 if there has been none */
 };
 
-/* Owned by read_cost.c. The costs are the processor's nanoseconds for a MiB. */
+/* Owned by copy_costs.c. The costs are the processor's nanoseconds for a MiB. */
 struct vbi_read_costs {
     uint32_t read, copy;
     uint8_t choices, copies;

@@ -2,6 +2,12 @@
 
 #include "protocol/remote_access.h"
 
+enum {
+    CACHE_LINE = 64,
+    PADDING_BYTES = CACHE_LINE - VBI_FRAME_HEAD - VBI_FRAGMENT_HEADER,
+    PADDED_MIN = 4096,
+};
+
 int vbi_stream_send(struct vbi_stream *stream, enum vbi_frame_type type, struct iovec header,
                     struct vbi_span *span, size_t len)
 {
@@ -39,12 +45,25 @@ int vbi_stream_send_tagged(struct vbi_stream *stream, enum vbi_frame_type type, 
     return 0;
 }
 
+/* Long DATA frames carry whole cache lines, from the start of one, which every copy is faster for.
+ */
+static size_t padding_for(const struct vbi_op *op, enum vbi_frame_type type)
+{
+    const struct vbi_conn *conn = op->conn;
+    bool pads = type == VBI_DATA && op->end - op->issued >= PADDED_MIN &&
+                vbi_frame_max(conn) >= PADDED_MIN && !vbi_rail_is_on_host(conn->rails[0]) &&
+                !conn->worker->bounces.pools[0][VBI_SMALL].is_stalled;
+    return pads ? PADDING_BYTES : 0;
+}
+
 int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
 {
     struct vbi_conn *conn = op->conn;
     bool has_tag = type == VBI_FRAGMENT && op->flags & VB_TAGGED;
-    uint8_t start[VBI_TAG_BYTES + VBI_FRAGMENT_HEADER], *header = start + VBI_TAG_BYTES, *bytes;
-    size_t header_len = has_tag ? sizeof start : VBI_FRAGMENT_HEADER;
+    uint8_t start[VBI_TAG_BYTES + VBI_FRAGMENT_HEADER + PADDING_BYTES] = {0};
+    uint8_t *header = start + VBI_TAG_BYTES, *bytes;
+    size_t padding = padding_for(op, type);
+    size_t header_len = (has_tag ? VBI_TAG_BYTES : 0) + VBI_FRAGMENT_HEADER + padding;
     vbi_store64(start, op->tag);
     struct vbi_frame_parts parts = {
         .type = type | (has_tag ? VBI_HAS_TAG : op->stream << VBI_STREAM_SHIFT),
@@ -54,6 +73,8 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
     uint32_t data_max = conn->rails[0]->link->data_max, frame_max = vbi_frame_max(conn);
     if (data_max && type == VBI_DATA)
         frame_max = VBI_MIN(frame_max, header_len + data_max);
+    if (padding)
+        frame_max -= (frame_max - header_len) % CACHE_LINE;
     bool takes_turns = type == VBI_DATA && !op->region && !vbi_rail_is_on_host(conn->rails[0]);
     unsigned copies = 0;
     do {
@@ -71,7 +92,7 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
         if (lends)
             parts.len = vbi_region_run(op->region, bytes, parts.len);
         vbi_store32(header, op->id);
-        vbi_store64(header + 4, left);
+        vbi_store64(header + 4, left | (uint64_t)padding << 8 * VBI_LENGTH_BYTES);
         VBI_TRY(vbi_frame_send(conn, &parts));
         op->issued += parts.len;
     } while (op->issued < op->end);
@@ -80,10 +101,11 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
 
 int vbi_fragment_read(const struct vbi_msg *frame, struct vbi_fragment *fragment)
 {
+    size_t skip = VBI_FRAGMENT_HEADER + frame->body[4 + VBI_LENGTH_BYTES];
     *fragment =
-        (struct vbi_fragment){vbi_load32(frame->body), vbi_load64(frame->body + 4),
-                              frame->len - VBI_FRAGMENT_HEADER, frame->body + VBI_FRAGMENT_HEADER};
-    return fragment->len <= fragment->left
+        (struct vbi_fragment){vbi_load32(frame->body), vbi_load64(frame->body + 4) << 8 >> 8,
+                              frame->len - skip, frame->body + VBI_MIN(skip, frame->len)};
+    return skip <= frame->len && fragment->len <= fragment->left
                ? 0
                : vbi_violation(frame->stream->conn, "it sent a fragment that overruns its message");
 }

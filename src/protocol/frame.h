@@ -28,7 +28,8 @@ enum vbi_frame_type {
     VBI_NOTIFY,   /* value (8) */
     VBI_RTS,      /* length (7), flags (1), then perhaps keys; see remote_access.h */
 
-    VBI_DATA, /* the RTS's sequence number (4), bytes left of the range (8), the next of them */
+    VBI_DATA, /* the RTS's sequence number (4), bytes left of the range (7), padding's length
+                    (1), the padding, the next of those bytes */
     VBI_CTS,  /* the RTS's sequence number (4), the range's length (7), flags (1), perhaps keys */
     VBI_FIN,  /* the RTS's sequence number (4) */
     VBI_DECLINE, /* the same */

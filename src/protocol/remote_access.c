@@ -236,6 +236,16 @@ bool vbi_slice_pin(const struct vbi_op *op, struct vbi_slice *slice, struct vbi_
     return slice->own.len;
 }
 
+void vbi_access_pin_source(struct vbi_op *op)
+{
+    struct vbi_slice *whole =
+        op->access || create(op, NULL, 0, 0) ? vbi_slice_add(op, 0, op->len) : NULL;
+    if (whole && vbi_slice_pin(op, whole, op->conn->rails[0]->link->device))
+        op->region = &whole->own;
+    else if (whole)
+        vbi_slice_free(whole);
+}
+
 static void close_window(struct vbi_access *access, unsigned i, bool is_invalidated)
 {
     struct bound_window *bound = &access->windows[i];

@@ -41,6 +41,9 @@ void vbi_access_forget_rail(const struct vbi_rail *rail);
 /* Set op->region to a registration into which the connection's cards can read, if there is one. */
 void vbi_access_choose_sink(struct vbi_op *op);
 
+/* Register all of a send's buffer on the main rail's card as op->region, if that can be done. */
+void vbi_access_pin_source(struct vbi_op *op);
+
 /* Part of a buffer that is registered on its own; see slices.h. */
 struct vbi_slice {
     struct vbi_node node;

@@ -1,9 +1,9 @@
 #include "protocol/rendezvous.h"
 
 #include "protocol/control.h"
+#include "protocol/copy_costs.h"
 #include "protocol/eager.h"
 #include "protocol/outcome.h"
-#include "protocol/read_cost.h"
 #include "protocol/rma.h"
 #include "protocol/slices.h"
 
@@ -115,6 +115,7 @@ static int await_next_range(struct vbi_op *op)
 int vbi_data_step(struct vbi_op *op)
 {
     uint32_t rkey;
+    vbi_pin_if_cheaper(op);
     if (op->issued < op->end && vbi_op_rkey(op, op->conn->rails[0], &rkey)) {
         /* The DATA that ends the range waits, for a write that fails cannot be posted again. */
         VBI_TRY(vbi_rma_issue(op, VBI_WORK_WRITE));

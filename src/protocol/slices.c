@@ -127,7 +127,8 @@ int vbi_slices_on_cts(struct vbi_op *op, uint64_t len)
 {
     const struct vbi_list *slices = vbi_access_slices(op);
     uint64_t offset = sliced_bytes(op);
-    if (op->span.iov || len > VBI_MIN(SLICE_MAX, op->len - offset) ||
+    /* A message goes all in slices, or in none. */
+    if (op->span.iov || (op->issued && !slices) || len > VBI_MIN(SLICE_MAX, op->len - offset) ||
         (slices && vbi_list_count(slices) >= SLICES_MAX))
         return vbi_violation(op->conn, "it asked for a slice that cannot be sent");
     struct vbi_slice *slice = vbi_access_use_slices(op) ? vbi_slice_add(op, offset, len) : NULL;

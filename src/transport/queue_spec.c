@@ -185,14 +185,14 @@ static void default_xrc(struct vbi_queues *queues, size_t budget)
 static void default_rc(struct vbi_queues *queues, size_t budget)
 {
     enum {
-        HEADER = 16, /* room for that of a fragment */
+        HEADER = 56, /* room for that of a fragment, which with the head fills a cache line */
         NUM_MAX = 512,
     };
     static const struct tier {
         size_t budget;
         uint32_t size, num, credits, win, max_eager;
     } tiers[] = {
-        {6 * VBI_MIB, 32768, 160, 152, 64, 32768},
+        {6 * VBI_MIB, 32768 + HEADER, 160, 152, 64, 32768},
         {3 * VBI_MIB, 16384 + HEADER, 160, 152, 64, 32768},
         {3 * VBI_MIB / 2, 8192 + HEADER, 160, 128, 32, 32768},
         {VBI_MIB, 4096 + HEADER, 96, 64, 16, 16384},

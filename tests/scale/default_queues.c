@@ -1,7 +1,7 @@
 /* The default queues. It runs on the host `near` of hosts.yaml. */
 #include "support/support.h"
 
-static const size_t lengths[] = {32768, 16401, 8, 32768, 16400, 20000, 32767, 16401};
+static const size_t lengths[] = {32768, 16441, 8, 32768, 16440, 20000, 32767, 16441};
 
 ROLE(late_receiver)
 {

@@ -1,6 +1,11 @@
-#include "protocol/read_cost.h"
+#include "protocol/copy_costs.h"
 
+#include "protocol/remote_access.h"
 #include "protocol/rma.h"
+
+/* Nothing is sent while a message is being pinned, so what is in flight must last that long. */
+#define PINNED_MIN (512 * VBI_KIB)
+#define PINNED_MAX (4 * VBI_MIB)
 
 enum {
     DOORBELL_NS = 1000, /* what posting may take on a card, whatever the length */
@@ -9,7 +14,38 @@ enum {
     TIMED_MIN = 4096, /* bytes */
     READ_EVERY = 128, /* of the messages that could go in frames, to see if that still pays */
     TIME_COPY_EVERY = 8,
+    PAUSE_MIN = 8, /* messages that are copied after a slow registration */
+    PAUSE_MAX = 4096,
 };
+
+/* After a failover, another card would lack the registration. */
+static bool may_pin(const struct vbi_op *op)
+{
+    const struct vbi_conn *conn = op->conn;
+    return op->len >= VBI_MAX(PINNED_MIN, conn->worker->tuning.zero_copy_bytes) &&
+           op->len <= PINNED_MAX && !op->issued && !op->region && !op->span.iov &&
+           conn->worker->domain->device_count == 1 && !vbi_rail_is_on_host(conn->rails[0]) &&
+           vbi_op_stream(op)->rendezvous_open > 1;
+}
+
+void vbi_pin_if_cheaper(struct vbi_op *op)
+{
+    struct vbi_bounces *bounces = &op->conn->worker->bounces;
+    if (!may_pin(op))
+        return;
+    if (bounces->pin_pause) {
+        bounces->pin_pause--;
+        return;
+    }
+    int64_t start = vbi_now();
+    vbi_access_pin_source(op);
+    int64_t ns = (vbi_now() - start) * 3 / 2; /* with what deregistering will take */
+    if (op->region && ns < (int64_t)(LEAST_COST * op->len / VBI_MIB))
+        bounces->pin_gap = 0;
+    else
+        bounces->pin_pause = bounces->pin_gap =
+            VBI_CLAMP(2 * bounces->pin_gap, PAUSE_MIN, PAUSE_MAX);
+}
 
 /* It rises slowly, since a sample may include a time when another thread had the processor. */
 static uint32_t updated(uint32_t cost, int64_t ns, uint64_t len)

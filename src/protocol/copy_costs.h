@@ -1,13 +1,19 @@
 /*
- * Whether to read a message or to have it sent in DATA frames.
+ * Whether an end copies a rendezvous message, where that depends on what the device costs the
+ * processor. Both choices are made only within a stream of messages.
  *
  * A card reads while the processor does other work. A software device may copy the bytes within the
  * call that posts the read, and take longer over it than the receiver needs to copy them out of
- * frames. So the receiver times both, and in a stream asks for frames while they cost it far less.
+ * frames. So the receiver times both, and asks for frames while they cost it far less.
+ *
+ * A sender registers its buffer for the transfer while that takes less time than any copy would.
  */
 #pragma once
 
 #include "protocol/conn.h"
+
+/* For a send that is about to copy its message: perhaps set op->region. */
+void vbi_pin_if_cheaper(struct vbi_op *op);
 
 /* For a receive that could read its message. */
 bool vbi_prefers_frames(const struct vbi_op *op);
