@@ -76,6 +76,12 @@ bool vbi_lock_acquire(struct vbi_lock *lock)
     bool must_wait = pthread_mutex_trylock(&lock->mutex);
     if (must_wait) {
         await_end_of_run(lock);
+        /*
+         * With no holder yet, one is ending the favour, and may have yielded this core to us. Were
+         * we to sleep, its unlocking would wake us and cost it the core for a time slice.
+         */
+        if (!lock->holder)
+            vbi_lock_give_way(lock, lock->entries);
         must_wait = pthread_mutex_trylock(&lock->mutex);
     }
     bool ends_favour = false;
