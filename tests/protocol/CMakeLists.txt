@@ -1,6 +1,6 @@
 # The protocol on a transport that exists only in memory: no device, no thread and no fabric.
 
-foreach(name cancel frames rendezvous resend slices)
+foreach(name cancel frames rendezvous resend long_messages)
   add_executable(protocol_${name} ${name}.c scripted_peer.c memory_transport.c)
   target_link_libraries(protocol_${name} PRIVATE verbena_objects test_harness)
   verbena_test(protocol.${name} COMMAND protocol_${name})

@@ -1,4 +1,4 @@
-/* A long message between two ends of the real protocol, which have several rails. */
+/* A long message between two ends of the real protocol, on several rails or in a stream. */
 #include "protocol/frame.h"
 #include "scripted_peer.h"
 
@@ -8,6 +8,8 @@ enum {
     RAILS = 3,
     MESSAGE_BYTES = (4 << 20) + 12345,
     FRAME_BYTES = 8192,
+    SENDER = 1, /* These say which ends are registered. */
+    RECEIVER = 2,
 };
 
 static struct side {
@@ -17,6 +19,10 @@ static struct side {
 } sender, receiver;
 
 static uint8_t sent[MESSAGE_BYTES + 1], received[MESSAGE_BYTES + 2];
+static struct vbi_op second;
+static int rails = RAILS;
+static size_t message_bytes = MESSAGE_BYTES;
+static uint32_t read_cost;
 static rlim_t memlock_bytes = 1 << 30;
 
 /* The tests choose the memlock limit, whatever their user may set. */
@@ -31,7 +37,7 @@ int getrlimit(__rlimit_resource_t resource, struct rlimit *limit)
 static void connect_ends(bool resumes)
 {
     struct side *sides[] = {&sender, &receiver};
-    for (int rail = 0; rail < RAILS; rail++) {
+    for (int rail = 0; rail < rails; rail++) {
         for (int i = 0; i < 2; i++)
             sides[i]->links[rail] = memory_create(&sides[i]->end.worker, FRAME_BYTES, 8);
         for (int i = 0; i < 2; i++) {
@@ -48,25 +54,12 @@ static void connect_ends(bool resumes)
 static void start_side(struct side *side, enum vbi_op_kind kind, uint8_t *bytes, bool is_registered)
 {
     vbi_op_init(&side->op, kind);
-    side->op.len = MESSAGE_BYTES;
-    side->op.span = (struct vbi_span){.base = bytes, .len = MESSAGE_BYTES};
+    side->op.len = message_bytes;
+    side->op.span = (struct vbi_span){.base = bytes, .len = message_bytes};
     if (is_registered)
-        CHECK_EQ(vbi_mem_create(side->end.worker.domain, bytes, MESSAGE_BYTES, 0, &side->op.mem),
+        CHECK_EQ(vbi_mem_create(side->end.worker.domain, bytes, message_bytes, 0, &side->op.mem),
                  0);
     vbi_conn_submit(&side->end.conn, &side->op);
-}
-
-static void begin(const struct side *registered)
-{
-    vbi_memlock_trial_failed(); /* So the limit holds for root too. */
-    for (size_t i = 0; i < sizeof sent && !sent[i]; i++)
-        sent[i] = 1 + i % 251;
-    memset(received, 0, sizeof received);
-    end_open(&sender.end, FRAME_BYTES);
-    end_open(&receiver.end, FRAME_BYTES);
-    connect_ends(false);
-    start_side(&sender, VBI_OP_SEND, sent + 1, registered == &sender);
-    start_side(&receiver, VBI_OP_RECV, received + 1, registered == &receiver);
 }
 
 /* Let at most @steps requests execute, the last rail's first. Returns whether there were so many.
@@ -77,13 +70,34 @@ static bool run(unsigned steps)
         vbi_progress_fully(&sender.end.worker);
         vbi_progress_fully(&receiver.end.worker);
         CHECK(vbi_memlock_room() >= memlock_bytes / 4);
-        int rail = RAILS - 1;
+        int rail = rails - 1;
         while (rail >= 0 && !memory_step(receiver.links[rail]) && !memory_step(sender.links[rail]))
             rail--;
         if (rail < 0)
             return false;
     }
     return true;
+}
+
+static void begin(unsigned registered)
+{
+    vbi_memlock_trial_failed(); /* So the limit holds for root too. */
+    for (size_t i = 0; i < sizeof sent && !sent[i]; i++)
+        sent[i] = 1 + i % 251;
+    memset(received, 0, sizeof received);
+    end_open(&sender.end, FRAME_BYTES);
+    end_open(&receiver.end, FRAME_BYTES);
+    connect_ends(false);
+    start_side(&sender, VBI_OP_SEND, sent + 1, registered & SENDER);
+    if (rails == 1) { /* A second message, which is never received, makes it a stream. */
+        vbi_op_init(&second, VBI_OP_SEND);
+        second.span.base = sent;
+        second.len = message_bytes;
+        vbi_conn_submit(&sender.end.conn, &second);
+        run(UINT32_MAX);
+        receiver.end.conn.rails[0]->read_costs.read = read_cost;
+    }
+    start_side(&receiver, VBI_OP_RECV, received + 1, registered & RECEIVER);
 }
 
 static void end(void)
@@ -99,8 +113,8 @@ static void expect_delivered(void)
     run(UINT32_MAX);
     CHECK(sender.op.state == VBI_OP_DONE && sender.op.status == 0);
     CHECK(receiver.op.state == VBI_OP_DONE && receiver.op.status == 0);
-    CHECK(!memcmp(sent + 1, received + 1, MESSAGE_BYTES));
-    CHECK(!received[0] && !received[MESSAGE_BYTES + 1]);
+    CHECK(!memcmp(sent + 1, received + 1, message_bytes));
+    CHECK(!received[0] && !received[message_bytes + 1]);
 }
 
 static size_t written_on(int rail)
@@ -114,13 +128,12 @@ static size_t written_on(int rail)
 
 TEST(the_rails_share_a_message_evenly_whichever_end_is_unregistered)
 {
-    const struct side *registered[] = {NULL, &sender, &receiver};
-    for (size_t i = 0; i < VBI_COUNT(registered); i++) {
-        begin(registered[i]);
+    for (unsigned registered = 0; registered <= RECEIVER; registered++) {
+        begin(registered);
         expect_delivered();
-        CHECK_EQ(written_on(0) + written_on(1) + written_on(2), MESSAGE_BYTES);
-        for (int rail = 0; rail < RAILS; rail++)
-            CHECK_RANGE(written_on(rail), MESSAGE_BYTES / 4, MESSAGE_BYTES / 2);
+        CHECK_EQ(written_on(0) + written_on(1) + written_on(2), message_bytes);
+        for (int rail = 0; rail < rails; rail++)
+            CHECK_RANGE(written_on(rail), message_bytes / 4, message_bytes / 2);
         end();
     }
 }
@@ -128,19 +141,19 @@ TEST(the_rails_share_a_message_evenly_whichever_end_is_unregistered)
 TEST(slices_keep_to_their_share_of_the_memlock_and_the_rest_is_copied)
 {
     for (memlock_bytes = 1 << 20; memlock_bytes <= 16 << 20; memlock_bytes *= 4) {
-        begin(NULL);
+        begin(0);
         expect_delivered();
         end();
     }
 }
 
-TEST(the_message_is_whole_wherever_a_rail_breaks)
+static void break_at_every(unsigned stride, unsigned registered)
 {
     bool was_under_way = true;
-    for (unsigned steps = 0; was_under_way; steps++) {
-        begin(NULL);
+    for (unsigned steps = 0; was_under_way; steps += stride) {
+        begin(registered);
         was_under_way = run(steps);
-        memory_break(sender.links[steps % RAILS]);
+        memory_break(sender.links[steps % rails]);
         vbi_worker_run(&sender.end.worker);
         memory_break(sender.links[0]);
         memory_break(receiver.links[0]);
@@ -150,11 +163,56 @@ TEST(the_message_is_whole_wherever_a_rail_breaks)
     }
 }
 
+TEST(the_message_is_whole_wherever_a_rail_breaks)
+{
+    break_at_every(1, 0);
+}
+
+static size_t sent_in_place(void)
+{
+    const struct memory_link *link = sender.links[0];
+    size_t total = 0;
+    for (unsigned i = 0; i < link->posted; i++)
+        total += link->history[i].request.pieces[1].len;
+    return total;
+}
+
+static void use_one_rail(void)
+{
+    rails = 1;
+    message_bytes = (512 << 10) + 123;
+}
+
+TEST(a_streamed_message_goes_in_frames_only_if_reads_cost_the_processor_more)
+{
+    use_one_rail();
+    for (int are_dear = 0; are_dear < 2; are_dear++) {
+        read_cost = are_dear ? 1000000 : 1000;
+        begin(SENDER | RECEIVER);
+        expect_delivered();
+        CHECK_EQ(sent_in_place(), are_dear ? message_bytes : 0);
+        end();
+    }
+    break_at_every(7, SENDER | RECEIVER);
+}
+
+TEST(a_streamed_message_is_pinned_for_its_transfer_and_outlives_its_link)
+{
+    use_one_rail();
+    begin(0);
+    expect_delivered();
+    CHECK_EQ(sent_in_place(), message_bytes);
+    CHECK_EQ(vbi_memlock_spare(), 256 << 20);
+    end();
+    break_at_every(7, 0);
+    break_at_every(1, RECEIVER);
+}
+
 TEST(both_ends_finish_and_unpin_wherever_the_receiver_closes)
 {
     bool was_under_way = true;
     for (unsigned steps = 0; was_under_way; steps += 2) {
-        begin(NULL);
+        begin(0);
         was_under_way = run(steps);
         vbi_conn_close(&receiver.end.conn);
         run(UINT32_MAX);
@@ -162,7 +220,7 @@ TEST(both_ends_finish_and_unpin_wherever_the_receiver_closes)
         vbi_conn_end(&receiver.end.conn, vbi_fail(VB_ECLOSED, "closed", "BYE"),
                      &sender.end.conn.in.next);
         CHECK(sender.op.state == VBI_OP_DONE && receiver.op.state == VBI_OP_DONE);
-        CHECK(receiver.op.status < 0 || !memcmp(sent + 1, received + 1, MESSAGE_BYTES));
+        CHECK(receiver.op.status < 0 || !memcmp(sent + 1, received + 1, message_bytes));
         end();
     }
 }
@@ -192,4 +250,13 @@ TEST(a_peer_that_asks_for_too_long_a_slice_or_too_many_loses_its_connection)
         CHECK_CONTAINS(vb_error(), "a slice that cannot be sent");
         end_close(&ours);
     }
+}
+
+TEST(a_fragment_whose_padding_overruns_its_frame_ends_the_connection)
+{
+    open_conn();
+    peer_sends("01000000 00000000 00000000 01000000000000 02 ff");
+    CHECK_EQ(conn->end.cause.code, VB_EPEER);
+    CHECK_CONTAINS(vb_error(), "overruns");
+    end_close(&ours);
 }
