@@ -13,7 +13,7 @@ set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 # These suites need only one host. The first ones exercise a card's queues.
 set(moving closing delivery events messages one_sided random_mix)
-set(anywhere ${moving} context errors fairness forks listening memory survival threads)
+set(anywhere ${moving} async_mix context errors fairness forks listening memory survival threads)
 
 # on_fabric(NAME TOPOLOGY [LABELS ...] [WITH VARIABLE=VALUE ...] RUN SUITE|TEST ...)
 function(on_fabric name topology)

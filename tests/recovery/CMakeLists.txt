@@ -30,6 +30,14 @@ recovery_test(bye.ib cluster rdmacm
 recovery_test(bye.iwarp ${iwarp_cluster} rdmacm
               a_bye_that_the_card_sends_late_still_arrives)
 
+add_executable(short_frames posts.c short_frames.c)
+target_link_libraries(short_frames PRIVATE verbena test_support ${CMAKE_DL_LIBS})
+set(on_cluster ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topology cluster -- env
+               TEST_HOST=node-a VERBENA_ACK_TIMEOUT=14)
+library_test(recovery.short.rc COMMAND ${on_cluster} short_frames short_* a_short_*)
+library_test(recovery.short.xrc COMMAND ${on_cluster} VERBENA_METHODS=xoob short_frames short_*)
+verbena_test(recovery.short.idle LABELS medium COMMAND ${on_cluster} short_frames idle_*)
+
 add_executable(error_events failing_card.c error_events.c)
 target_link_libraries(error_events PRIVATE verbena test_support PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
 set(on_ib ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topology ib -- env)
