@@ -113,13 +113,14 @@ static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t
     if (VBI_UNLIKELY(!buf || vbi_is_signalled(conn->worker)) || !vbi_is_untagged(op) || op->mem ||
         !vbi_may_send_short(conn, len))
         return send_any(ep, buf, len, op);
-    if (vbi_has_event(op) && vbi_may_record(conn, VBI_OPEN_OTHERS))
-        vbi_record_done(conn, op->user);
-    else if (!vbi_is_quiet(op))
+    bool has_event = vbi_has_event(op);
+    if (has_event ? !vbi_may_record(conn, VBI_OPEN_OTHERS) : !vbi_is_quiet(op))
         return send_any(ep, buf, len, op);
-    int rc = vbi_send_short(conn, buf, len, op->flags & VB_MORE);
+    vbi_send_short(conn, buf, len, op->flags & VB_MORE);
+    if (has_event) /* Only now, so that it does not delay the message. */
+        vbi_record_done(conn, op->user);
     vbi_lock_leave_as(self);
-    return rc;
+    return 0;
 }
 
 int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
