@@ -104,6 +104,9 @@ static bool should_yield(const struct vbi_worker *worker, const struct vbi_wait 
 
 static bool take_in_for(struct vbi_worker *worker, const struct vbi_wait *wait)
 {
+    /* It waits only for its own card, and its caller's next receive would save the reply a copy. */
+    if (wait->op && wait->op->has_succeeded)
+        return false;
     if (wait->takes_in)
         return vbi_take_in(worker);
     return wait->call.awaited && vbi_take_in_for_receive(wait->call.awaited);
