@@ -1,4 +1,4 @@
-/* Finding the limit of an RDMA cgroup, in folders that are laid out as the kernel's are. */
+/* Finding the limits of a cgroup, in folders that are laid out as the kernel's are. */
 #include "discover/cgroup.h"
 #include "harness/harness.h"
 
@@ -90,4 +90,31 @@ TEST(only_eagain_is_laid_to_a_cgroup)
     CHECK_STR(vb_error_id(), "cgroup");
     CHECK_CONTAINS(vb_error(), "no such limit can be seen");
     FAILS(vbi_fail_verb(EPERM, "absent0", "cannot open it"), VB_EACCESS);
+}
+
+TEST(the_lowest_cpu_quota_is_found_among_the_ancestors_and_rounded_up)
+{
+    enter_folder("0::/job/rank\n", "30 1 0:9 / unified rw - cgroup2 cgroup2 rw\n");
+    OK(mkdir("unified", 0700));
+    OK(mkdir("unified/job", 0700));
+    OK(mkdir("unified/job/rank", 0700));
+    put("unified/job/rank/cpu.max", "max 100000\n");
+    CHECK_EQ(vbi_cgroup_cpu_quota(".").cpus, 0);
+    put("unified/job/cpu.max", "250000 100000\n");
+    struct vbi_cpu_quota shared = vbi_cgroup_cpu_quota(".");
+    CHECK_EQ(shared.cpus, 3);
+    put("unified/job/rank/cpu.max", "50000 50000\n");
+    struct vbi_cpu_quota own = vbi_cgroup_cpu_quota(".");
+    CHECK(own.cpus == 1 && own.cgroup_id != shared.cgroup_id);
+}
+
+TEST(a_cpu_quota_of_version_1_is_found)
+{
+    enter_folder("3:cpuset:/\n2:cpu,cpuacct:/\n", "31 1 0:8 / cpu rw - cgroup x rw,cpu,cpuacct\n");
+    OK(mkdir("cpu", 0700));
+    put("cpu/cpu.cfs_period_us", "100000\n");
+    put("cpu/cpu.cfs_quota_us", "-1\n");
+    CHECK_EQ(vbi_cgroup_cpu_quota(".").cpus, 0);
+    put("cpu/cpu.cfs_quota_us", "200000\n");
+    CHECK_EQ(vbi_cgroup_cpu_quota(".").cpus, 2);
 }
