@@ -5,7 +5,9 @@
 
 enum {
     FLUSH_EVERY = 1000, /* single puts */
-    PROGRESS_EVERY = 16 /* calls, which keeps room in the send queue */
+    /* Calls between polls, which keep room in the send queue. These cost UCX the least. */
+    PIECES_PER_PROGRESS = 64,
+    PUTS_PER_PROGRESS = 16
 };
 
 static ucp_worker_h worker;
@@ -87,7 +89,7 @@ static void put_pieces(const struct piece *pieces, size_t count)
     for (size_t done = 1; done <= count; done++, pieces++) {
         forget(ucp_put_nbx(ep, pieces->local, pieces->len, remote + pieces->offset, rkey,
                            &registered));
-        while (done % PROGRESS_EVERY == 0 && ucp_worker_progress(worker))
+        while (done % PIECES_PER_PROGRESS == 0 && ucp_worker_progress(worker))
             continue;
     }
     await(ucp_ep_flush_nbx(ep, &plain));
@@ -98,7 +100,7 @@ static void get_pieces(const struct piece *pieces, size_t count)
     for (size_t done = 1; done <= count; done++, pieces++) {
         forget(ucp_get_nbx(ep, pieces->local, pieces->len, remote + pieces->offset, rkey,
                            &registered));
-        while (done % PROGRESS_EVERY == 0 && ucp_worker_progress(worker))
+        while (done % PIECES_PER_PROGRESS == 0 && ucp_worker_progress(worker))
             continue;
     }
     await(ucp_ep_flush_nbx(ep, &plain));
@@ -108,7 +110,7 @@ static void put_blocking(const struct piece *pieces, size_t count)
 {
     for (size_t done = 1; done <= count; done++, pieces++) {
         await(ucp_put_nbx(ep, pieces->local, pieces->len, remote + pieces->offset, rkey, &plain));
-        if (done % PROGRESS_EVERY == 0)
+        if (done % PUTS_PER_PROGRESS == 0)
             progress();
         if (done % FLUSH_EVERY == 0 || done == count)
             await(ucp_ep_flush_nbx(ep, &plain));

@@ -18,16 +18,16 @@ pieces() {
         "$time_ms" put-pieces,get-pieces "$2" | figures | grep _us:
 }
 
-# one_sided_instructions LIBRARY SIZE WAY...: for each piece. Only rank 0's file has any counts.
+# one_sided_instructions LIBRARY PIECES SIZE WAY...: for each piece. Only rank 0's file has any counts.
 one_sided_instructions() {
-    local count=100000 way
+    local count=$2 way
     one_sided_program "$1"
-    for way in "${@:3}"; do
+    for way in "${@:4}"; do
         on_roomy_host env "${one_sided_settings[@]}" valgrind -q --tool=callgrind \
             --toggle-collect=counted_pieces --compress-strings=no \
-            --callgrind-out-file="$tmp/$way.%p" "$program" "$BENCH_CPUS" $count 0 "$way" "$2" >&2
+            --callgrind-out-file="$tmp/$way.%p" "$program" "$BENCH_CPUS" "$count" 0 "$way" "$3" >&2
         sed s/bench_one_sided/bench_count/ "$(grep -l '^fn=counted_pieces' "$tmp/$way".*)" |
-            "$here/extract.py" instructions $count | sed "s/^instructions/instructions:$way/"
+            "$here/extract.py" instructions "$count" | sed "s/^instructions/instructions:$way/"
     done
 }
 
@@ -36,7 +36,7 @@ put_bursts() {
     local rails
     for rails in 1 2 8; do
         "$here/topology" 2 $rails "$roomy_memlock" >"$tmp/topology.yaml"
-        "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $((400 * rails)) \
+        "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $((600 * rails)) \
             -n 2 -- "$programs/bench_put_burst" 1000 4096 "$1" $rails
         echo "bytes_per_s:$rails $((rails * 12500000000)) the ports"
     done | name_rails

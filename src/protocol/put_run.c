@@ -7,7 +7,7 @@
 enum {
     /* A run starts in its work's own bytes. One that follows a full log gets a longer one. */
     LOG_GROWTH = 16,
-    LOG_MAX_BYTES = 8192,
+    LOG_MAX_BYTES = 16384,
 };
 
 static bool writes_inline(const struct vbi_link *link)

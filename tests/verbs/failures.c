@@ -153,6 +153,23 @@ TEST(a_key_ends_with_its_region)
     CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_WRITE, 8)), IBV_WC_REM_ACCESS_ERR);
 }
 
+TEST(a_read_is_checked_though_others_have_worked)
+{
+    for (int mistake = 0; mistake < 3; mistake++) {
+        struct pair p = working_pair();
+        for (int i = 0; i < 2; i++)
+            CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)), IBV_WC_SUCCESS);
+        if (mistake == 0)
+            p.a->peer.buffer += BUFFER_BYTES - 7;
+        else if (mistake == 1)
+            fixture_destroy(p.b->mr);
+        else
+            p.a->mr = register_mr(p.a->device, p.a->buffer, BUFFER_BYTES, 0);
+        CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_RDMA_READ, 8)),
+                 mistake < 2 ? IBV_WC_REM_ACCESS_ERR : IBV_WC_LOC_PROT_ERR);
+    }
+}
+
 TEST(a_misaligned_atomic_is_an_invalid_request)
 {
     struct pair p = working_pair();
