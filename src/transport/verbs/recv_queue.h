@@ -13,10 +13,11 @@ struct vbi_receive {
 
 struct vbi_rq {
     struct vbi_buffers base;
-    struct ibv_recv_wr *idle; /* besides those of `base` */
-    uint8_t index;            /* among the context's queues */
-    struct ibv_srq *srq;      /* of a shared queue, until it is closed */
-    struct vbi_sq *sq;        /* whose queue pair has this queue, until it is closed */
+    struct ibv_recv_wr *idle,
+        **idle_end;      /* besides those of `base`; the list has no NULL at its end */
+    uint8_t index;       /* among the context's queues */
+    struct ibv_srq *srq; /* of a shared queue, until it is closed */
+    struct vbi_sq *sq;   /* whose queue pair has this queue, until it is closed */
 
     /* Set-up. */
     struct vbi_card *card;
