@@ -61,7 +61,7 @@ static VBI_ALWAYS_INLINE int vbi_send_short(struct vbi_conn *conn, const void *b
     uint64_t id = conn->fast.link->lanes[0].queue->posted;
     struct vbi_short_frame *slot = &shorts->slots[id & shorts->mask];
     slot->id = shorts->last_id = id;
-    slot->len = VBI_FRAME_HEAD + len;
+    slot->body_len = len;
     vbi_write_inline(conn, VBI_USER_STREAM, slot->bytes, bytes, len);
     return vbi_post_inline(conn, slot->bytes, len, has_more);
 }

@@ -24,10 +24,10 @@ static struct vbi_work *make_work(struct vbi_conn *conn, const struct vbi_short_
     if (vbi_work_take(conn, VBI_WORK_FRAME, &work) < 0)
         return NULL;
     work->id = frame->id;
-    work->len = frame->len;
+    work->len = VBI_FRAME_HEAD + frame->body_len;
     work->open = &conn->streams[VBI_USER_STREAM].works_open;
     ++*work->open;
-    memcpy(work->bytes, frame->bytes, frame->len);
+    memcpy(work->bytes, frame->bytes, work->len);
     return work;
 }
 

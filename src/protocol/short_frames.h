@@ -15,7 +15,7 @@ enum {
 
 struct vbi_short_frame {
     uint64_t id; /* in the send queue */
-    uint64_t len;
+    uint64_t body_len;
     uint8_t bytes[VBI_FRAME_HEAD + VBI_SHORT_MAX];
 };
 

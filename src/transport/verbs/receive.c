@@ -169,8 +169,8 @@ int64_t vbi_verbs_receive(struct vbi_lane *lane, const struct vbi_expected_frame
                      &rq->base != lane->buffers || lane->address != wc->qp_num ||
                      vbi_load64(receive->frame.bytes) != expected->head))
         return receive_other(link, 1);
-    *rq->idle_end = &receive->wr;
-    rq->idle_end = &receive->wr.next;
+    rq->last_idle->next = &receive->wr;
+    rq->last_idle = &receive->wr;
     if (VBI_UNLIKELY(++rq->base.idle_count >= rq->base.batch || !vbi_is_short(len)))
         return copy_and_repost(receive, expected->body, len);
     vbi_copy(expected->body, receive->frame.bytes + VBI_FRAME_HEAD, len);

@@ -32,19 +32,19 @@ void vbi_rq_specs(const struct vbi_verbs_iface *iface, const struct vbi_device *
 /* In the order of their use. Returns 0 or an errno value. Those that the card refuses stay idle. */
 static int post_idle(struct vbi_rq *rq)
 {
-    *rq->idle_end = NULL;
+    rq->last_idle->next = NULL;
     for (struct vbi_frame *frame = rq->base.idle; frame; frame = frame->next) {
         struct ibv_recv_wr *wr = &VBI_OWNER(frame, struct vbi_receive, frame)->wr;
-        wr->next = *rq->idle_end;
-        *rq->idle_end = wr;
+        wr->next = rq->last_idle->next;
+        rq->last_idle->next = wr;
     }
-    struct ibv_recv_wr *refused = NULL;
-    int err = !rq->idle ? 0
-              : rq->srq ? ibv_post_srq_recv(rq->srq, rq->idle, &refused)
-                        : ibv_post_recv(rq->sq->qp, rq->idle, &refused);
-    rq->idle = err ? refused : NULL;
-    for (rq->idle_end = &rq->idle; *rq->idle_end;)
-        rq->idle_end = &(*rq->idle_end)->next;
+    struct ibv_recv_wr *first = rq->before_idle.next, *refused = NULL;
+    int err = !first    ? 0
+              : rq->srq ? ibv_post_srq_recv(rq->srq, first, &refused)
+                        : ibv_post_recv(rq->sq->qp, first, &refused);
+    rq->before_idle.next = err ? refused : NULL;
+    for (rq->last_idle = &rq->before_idle; rq->last_idle->next;)
+        rq->last_idle = rq->last_idle->next;
     rq->base.idle = NULL;
     rq->base.idle_count = 0;
     return err;
@@ -130,7 +130,7 @@ struct vbi_rq *vbi_rq_create(struct vbi_card *card, const struct vbi_queue_spec 
         *rq = (struct vbi_rq){.base = {.batch = VBI_CLAMP(batch, 1, BATCH_MAX),
                                        .held_max = spec->kind == 'P' ? spec->num : spec->num / 2,
                                        .repost = repost},
-                              .idle_end = &rq->idle,
+                              .last_idle = &rq->before_idle,
                               .card = card,
                               .spec = *spec,
                               .index = index};

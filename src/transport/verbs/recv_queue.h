@@ -13,8 +13,9 @@ struct vbi_receive {
 
 struct vbi_rq {
     struct vbi_buffers base;
-    struct ibv_recv_wr *idle,
-        **idle_end;      /* besides those of `base`; the list has no NULL at its end */
+    /* Idle buffers besides those of `base`. The list follows `before_idle`, and has no NULL at its
+     * end. */
+    struct ibv_recv_wr before_idle, *last_idle;
     uint8_t index;       /* among the context's queues */
     struct ibv_srq *srq; /* of a shared queue, until it is closed */
     struct vbi_sq *sq;   /* whose queue pair has this queue, until it is closed */

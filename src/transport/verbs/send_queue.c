@@ -8,14 +8,15 @@ enum {
     /* A wr_id is the queue's address plus the low bits of the request's id. */
     SQ_ALIGN = 256,
     ID_MASK = SQ_ALIGN - 1,
-    SIGNAL_EVERY_MAX = 32, /* so that those bits tell any two completions in a row apart */
+    /* So that those bits tell two completions in a row apart, even with a batch between them. */
+    SIGNAL_EVERY_MAX = ID_MASK - VBI_BATCH_MAX - 1,
 
     SPARE_SLOTS = 3, /* for confirming reads, and iWARP's first frame */
     CONFIRM_BYTES = 8,
     FIRST_FRAME_INLINE = 16, /* on iWARP every lane sends one */
 };
 
-_Static_assert(SIGNAL_EVERY_MAX + VBI_BATCH_MAX < ID_MASK, "a batch may follow unsignalled frames");
+_Static_assert(SIGNAL_EVERY_MAX >= 32, "most frames go unsignalled");
 _Static_assert(sizeof(struct vbi_sq) <= SQ_ALIGN, "one aligned block holds a queue");
 
 void vbi_sending_init(struct vbi_verbs_iface *iface)
