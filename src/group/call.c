@@ -126,16 +126,15 @@ void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len)
 }
 
 void vbi_coll_recv_operand(struct vbi_coll *coll, int rank, void *buf, size_t len,
-                           const struct vbi_combination *combination)
+                           vbi_combine_fn *combine, void *out, const void *other)
 {
     if (!await(coll, &coll->run->receives, VBI_TRANSFERS_MAX - 1))
         return;
     if (coll->schedule)
         RECORD(coll, .kind = VBI_STEP_RECV_OPERAND, .rank = rank, .from = buf, .len = len,
-               .combine = combination->combine, .to = combination->out,
-               .other = combination->other);
+               .combine = combine, .to = out, .other = other);
     else
-        vbi_run_recv_operand(coll->run, rank, buf, len, combination);
+        vbi_run_recv_operand(coll->run, rank, buf, len, combine, out, other);
 }
 
 /* Partners and other threads go on between the slices. */

@@ -41,11 +41,12 @@ void vbi_coll_send(struct vbi_coll *coll, int rank, const void *buf, size_t len)
 void vbi_coll_recv(struct vbi_coll *coll, int rank, void *buf, size_t len);
 
 /*
- * Receive an operand, and combine it: as it arrives if possible, and else when it is awaited, from
- * @buf. That waits for the earlier sends from the combination's output.
+ * Receive an operand, and combine it with @other into @out: as it arrives if possible, and else
+ * from
+ * @buf when it is awaited. That waits for the earlier sends from @out.
  */
 void vbi_coll_recv_operand(struct vbi_coll *coll, int rank, void *buf, size_t len,
-                           const struct vbi_combination *combination);
+                           vbi_combine_fn *combine, void *out, const void *other);
 
 /* Wait until all but the @open newest receives have ended. False if the call has failed. */
 bool vbi_coll_await_receives(struct vbi_coll *coll, unsigned open);

@@ -110,9 +110,8 @@ static void receive_part(const struct halving *halving, const struct hop *hop, i
     if (operands.blocks->count > 2)
         vbi_coll_recv(call->coll, rank, vbi_other_operand(&operands, block), operands.len);
     else
-        vbi_coll_recv_operand(
-            call->coll, rank, operands.others, operands.len,
-            &(struct vbi_combination){call->kernel, call->out + hop->own.offset, operands.own});
+        vbi_coll_recv_operand(call->coll, rank, operands.others, operands.len, call->kernel,
+                              call->out + hop->own.offset, operands.own);
 }
 
 /* Start the hop that @step has in @round, if any. Gives the number of its receives. */

@@ -100,9 +100,10 @@ static inline void vbi_run_begin(struct vbi_run *run, const struct vbi_run_terms
 void vbi_run_send(struct vbi_run *run, int rank, const void *buf, size_t len);
 void vbi_run_recv(struct vbi_run *run, int rank, void *buf, size_t len);
 
-/* A receive whose combination is done by the time that it is retired. */
+/* A receive whose message has been combined with @other into @out by the time that it is retired.
+ */
 void vbi_run_recv_operand(struct vbi_run *run, int rank, void *buf, size_t len,
-                          const struct vbi_combination *combination);
+                          vbi_combine_fn *combine, void *out, const void *other);
 
 /* Poll once, for the oldest receive that is held back. True if anything happened. */
 bool vbi_run_poll(struct vbi_run *run);

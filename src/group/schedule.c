@@ -78,8 +78,8 @@ static void carry_out(struct vbi_coll *coll, const struct vbi_step *step)
     else if (step->kind == VBI_STEP_RECV)
         vbi_run_recv(coll->run, step->rank, step->to, step->len);
     else if (step->kind == VBI_STEP_RECV_OPERAND)
-        vbi_run_recv_operand(coll->run, step->rank, (void *)step->from, step->len,
-                             &(struct vbi_combination){step->combine, step->to, step->other});
+        vbi_run_recv_operand(coll->run, step->rank, (void *)step->from, step->len, step->combine,
+                             step->to, step->other);
     else if (step->kind == VBI_STEP_COPY)
         vbi_copy(step->to, step->from, step->len);
     else if (step->kind == VBI_STEP_COMBINE)
