@@ -9,11 +9,12 @@ our_all_reduce() {
         "$programs/bench_all_reduce" "$time_ms" "$@" | figures
 }
 
-# open_mpi_all_reduce sm|copying|ucx ALGORITHM SIZE... The algorithm is one of coll_tuned's.
+# open_mpi_all_reduce copying|ucx ALGORITHM SIZE... The algorithm is one of coll_tuned's.
 open_mpi_all_reduce() {
-    local options=(--mca pml ob1 --mca btl "vader,self")
+    local options=(--mca pml ob1 --mca btl "vader,self" --mca smsc ^cma
+        --mca btl_vader_single_copy_mechanism none --mca btl_vader_eager_limit 131072
+        --mca btl_vader_max_send_size 131072)
     local command=("$peers/bench_mpi" all-reduce "$time_ms" "${@:3}")
-    [[ $1 != copying ]] || options+=(--mca smsc ^cma --mca btl_vader_single_copy_mechanism none)
     [[ $1 != ucx ]] || options=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any)
     [[ $2 == default ]] ||
         options+=(--mca coll_tuned_use_dynamic_rules 1 --mca coll_tuned_allreduce_algorithm "$2")
