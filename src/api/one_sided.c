@@ -35,7 +35,7 @@ static bool put_at_once(vb_ep *ep, const void *buf, size_t len, const void *key,
                         const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
-    if (!buf || !key || vbi_is_signalled(conn->worker))
+    if (!buf || !key || vbi_is_signalled(conn->worker) || !vbi_may_put_inline(conn, len))
         return false;
     if (!op)
         return vbi_put_inline(conn, buf, len, key, offset, false);
@@ -69,6 +69,12 @@ static VBI_NEVER_INLINE int put_any(vb_ep *ep, const void *buf, size_t len, cons
     return is_posted ? 0 : put_entering(ep, buf, len, key, offset, op);
 }
 
+static inline bool has_only(const vb_op *op, uint32_t flags)
+{
+    return op->size == sizeof *op && op->flags == flags &&
+           !(op->tag | op->ignore | (uintptr_t)op->mem);
+}
+
 /* @op, if there is one, asks for nothing but an event if it @has_event. */
 static VBI_ALWAYS_INLINE int put_word(vb_ep *ep, const void *word, const void *key, uint64_t offset,
                                       const vb_op *op, bool has_event)
@@ -93,8 +99,7 @@ static VBI_ALWAYS_INLINE int put_word(vb_ep *ep, const void *word, const void *k
 static VBI_NEVER_INLINE int put_otherwise(vb_ep *ep, const void *buf, size_t len, const void *key,
                                           uint64_t offset, const vb_op *op)
 {
-    if (ep && len == VBI_WORD_BYTES && op && vbi_is_untagged(op) && op->flags == VB_ASYNC &&
-        !op->mem)
+    if (ep && len == VBI_WORD_BYTES && op && has_only(op, VB_ASYNC))
         return put_word(ep, buf, key, offset, op, true);
     if (!ep || !vbi_worker_enter_favoured(ep->conn.worker))
         return put_entering(ep, buf, len, key, offset, op);
@@ -104,8 +109,7 @@ static VBI_NEVER_INLINE int put_otherwise(vb_ep *ep, const void *buf, size_t len
 int vb_put(vb_ep *ep, const void *buf, size_t len, const void *key, uint64_t offset,
            const vb_op *op)
 {
-    if (VBI_LIKELY(ep && len == VBI_WORD_BYTES) &&
-        (!op || (vbi_is_untagged(op) && op->flags == (VB_ASYNC | VB_QUIET) && !op->mem)))
+    if (VBI_LIKELY(ep && len == VBI_WORD_BYTES) && (!op || has_only(op, VB_ASYNC | VB_QUIET)))
         return put_word(ep, buf, key, offset, op, false);
     return put_otherwise(ep, buf, len, key, offset, op);
 }

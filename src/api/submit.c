@@ -14,7 +14,12 @@
 int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_op_kind kind,
                    const vb_op *options, uint32_t known_flags)
 {
-    VBI_TRY(VBI_READ_OPTIONS(&call->options, options, known_flags, vb_op));
+    if (options && options->size == sizeof *options && !(options->flags & ~known_flags))
+        call->options = *options;
+    else if (options)
+        VBI_TRY(VBI_READ_OPTIONS(&call->options, options, known_flags, vb_op));
+    else
+        call->options = (vb_op){0};
     uint32_t flags = call->options.flags;
     if (flags & (VB_QUIET | VB_MORE) && !(flags & VB_ASYNC))
         return vbi_fail(VB_EINVAL, "options", "%s takes VB_QUIET and VB_MORE only with VB_ASYNC",
@@ -32,7 +37,7 @@ int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_
     return 0;
 }
 
-static int check_range(const struct vbi_call *call, const void *base, size_t len)
+static VBI_ALWAYS_INLINE int check_range(const struct vbi_call *call, const void *base, size_t len)
 {
     const vb_mem *mem = call->options.mem;
     if (len && !base)
@@ -52,14 +57,10 @@ static int check_range(const struct vbi_call *call, const void *base, size_t len
     return is_written ? vbi_mem_check_writable(mem, base, len) : 0;
 }
 
-int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
+static VBI_ALWAYS_INLINE int set_buffers(struct vbi_call *call, const struct iovec *parts,
+                                         size_t count)
 {
     struct vbi_op *op = &call->op;
-    const struct iovec whole = {(void *)buf, len};
-    const struct iovec *parts = op->flags & VB_IOV ? buf : &whole;
-    size_t count = op->flags & VB_IOV ? len : 1;
-    if (count && !parts)
-        return vbi_fail(VB_EINVAL, "argument", "a list of %zu buffers is at NULL", count);
     for (size_t i = 0; i < count; i++) {
         VBI_TRY(check_range(call, parts[i].iov_base, parts[i].iov_len));
         op->len += VBI_MIN(parts[i].iov_len, VB_MESSAGE_MAX + 1);
@@ -76,6 +77,20 @@ int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
     }
     op->mem = count ? call->options.mem : NULL;
     return 0;
+}
+
+static VBI_NEVER_INLINE int set_list(struct vbi_call *call, const struct iovec *parts, size_t count)
+{
+    if (count && !parts)
+        return vbi_fail(VB_EINVAL, "argument", "a list of %zu buffers is at NULL", count);
+    return set_buffers(call, parts, count);
+}
+
+int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
+{
+    if (call->op.flags & VB_IOV)
+        return set_list(call, buf, len);
+    return set_buffers(call, &(struct iovec){(void *)buf, len}, 1);
 }
 
 void vbi_op_init_private(struct vbi_op *op, enum vbi_op_kind kind, struct vbi_span span, size_t len)

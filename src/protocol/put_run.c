@@ -99,20 +99,26 @@ void vbi_puts_reap(struct vbi_worker *worker)
     vbi_progress_fully(worker); /* Or the progress thread would take over, and cost the favour. */
 }
 
-/* A program that only puts never polls, so look for room that has come free. */
-static bool has_room(struct vbi_conn *conn)
+static inline bool fits(const struct vbi_conn *conn, size_t len)
 {
+    const struct vbi_link *link = conn->fast.link;
+    return link && len && len <= link->lanes[0].max_inline;
+}
+
+bool vbi_may_put_inline(struct vbi_conn *conn, size_t len)
+{
+    if (!fits(conn, len))
+        return false;
     if (vbi_lane_has_room(conn->fast.link->lanes))
         return true;
-    vbi_puts_reap(conn->worker);
-    return conn->fast.link && vbi_lane_has_room(conn->fast.link->lanes);
+    vbi_puts_reap(conn->worker); /* A program that only puts never polls. */
+    return fits(conn, len) && vbi_lane_has_room(conn->fast.link->lanes);
 }
 
 bool vbi_put_inline(struct vbi_conn *conn, const void *bytes, size_t len, const void *key,
                     uint64_t offset, bool has_more)
 {
-    if (!conn->fast.link || !len || len > conn->fast.link->lanes[0].max_inline || !has_room(conn) ||
-        !prepare_run(conn, key, offset, len))
+    if (!prepare_run(conn, key, offset, len))
         return false;
     struct vbi_link *link = conn->fast.link;
     const uint8_t *fields = key;

@@ -64,7 +64,10 @@ static VBI_ALWAYS_INLINE void vbi_put_word(struct vbi_conn *conn, const void *wo
     link->transport->write_inline(link->lanes, word, VBI_WORD_BYTES, rkey, address);
 }
 
-/* Post a put of any length that fits inline, in a new run if need be. False if it has not. */
+/* Whether a put of @len fits inline, and the main rail has room. It may poll to find some. */
+bool vbi_may_put_inline(struct vbi_conn *conn, size_t len);
+
+/* Then post it, in a new run if need be. False if it has not. */
 bool vbi_put_inline(struct vbi_conn *conn, const void *bytes, size_t len, const void *key,
                     uint64_t offset, bool has_more);
 
