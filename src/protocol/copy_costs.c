@@ -75,7 +75,7 @@ static bool has_choice(const struct vbi_op *op)
 bool vbi_prefers_frames(const struct vbi_op *op)
 {
     struct vbi_read_costs *costs = &op->conn->rails[0]->read_costs;
-    return costs->read > VBI_MAX(LEAST_COST, costs->copy + costs->copy / 2) && has_choice(op) &&
+    return costs->read > VBI_MAX(LEAST_COST, costs->copy + costs->copy / 4) && has_choice(op) &&
            is_in_stream(op) && ++costs->choices % READ_EVERY;
 }
 

@@ -4,7 +4,7 @@
  *
  * A card reads while the processor does other work. A software device may copy the bytes within the
  * call that posts the read, and take longer over it than the receiver needs to copy them out of
- * frames. So the receiver times both, and asks for frames while they cost it far less.
+ * frames. So the receiver times both, and asks for frames while they cost it less.
  *
  * A sender registers its buffer for the transfer while that takes less time than any copy would.
  */
