@@ -61,9 +61,8 @@ static inline uint64_t finish_oldest(struct ring *ring)
 {
     const struct slot *slot = slot_at(ring, ring->finished++);
     ucs_status_t status = UCS_OK;
-    for (uint64_t idle = 0;
-         slot->is_pending &&
-         (status = ucp_request_check_status(slot->param.request)) == UCS_INPROGRESS;) {
+    for (uint64_t idle = 0; slot->is_pending && (status = ucp_request_check_status(
+                                                     slot->param.request)) == UCS_INPROGRESS;) {
         idle = ucp_worker_progress(worker) ? 0 : idle + 1;
         if (idle >= spins)
             sched_yield();
