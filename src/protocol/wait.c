@@ -21,6 +21,7 @@
 #include "protocol/intake.h"
 
 #define GROWTH_PER_WAIT_NS VBI_US
+#define FAVOURED_SPIN_NS (30 * VBI_US)
 #define LONE_YIELD_NS (2 * VBI_US)
 #define LONG_YIELD_NS (500 * VBI_US) /* beside which a spin costs nothing */
 #define TIME_SLICE_NS VBI_MS
@@ -41,7 +42,11 @@ static int64_t spin_budget_ns(const struct vbi_worker *worker, int64_t now)
     int64_t most = worker->tuning.spin_us * VBI_US;
     if (now >= spin->trial_at)
         return most;
-    return VBI_MIN(most, spin->budget_ns + (spin->waits - 1) * GROWTH_PER_WAIT_NS);
+    int64_t budget_ns = spin->budget_ns + (spin->waits - 1) * GROWTH_PER_WAIT_NS;
+    /* A thread that gives up the core to other calls loses the favour, which took long to earn. */
+    if (!vbi_list_empty(&worker->waits.asleep) && vbi_lock_is_held_by_favour())
+        budget_ns = VBI_MAX(budget_ns, FAVOURED_SPIN_NS);
+    return VBI_MIN(most, budget_ns);
 }
 
 static void note_wasted_spin(struct vbi_worker *worker, int64_t now)
