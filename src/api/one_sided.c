@@ -3,6 +3,7 @@
 
 #include "api/fast_options.h"
 #include "protocol/fast_events.h"
+#include "protocol/progress.h"
 #include "protocol/put_run.h"
 
 #include <verbena/transfer.h>
@@ -30,12 +31,30 @@ static int run_one_sided(struct vbi_call *call, const void *buf, size_t len, con
     return vbi_call_run(call);
 }
 
+/* Each put has a completion, and a wait would take only a few at a time. */
+static void reap_puts(struct vbi_worker *worker)
+{
+    vbi_worker_ring(worker);
+    vbi_worker_poll(worker, VBI_DRAIN_SENDS);
+    vbi_progress_fully(worker); /* Or the progress thread would take the lock to do so. */
+}
+
+static bool may_put_inline(struct vbi_conn *conn, size_t len)
+{
+    if (!vbi_put_fits_inline(conn, len))
+        return false;
+    if (vbi_lane_has_room(conn->fast.link->lanes))
+        return true;
+    reap_puts(conn->worker); /* A program that only puts never polls. */
+    return vbi_put_fits_inline(conn, len) && vbi_lane_has_room(conn->fast.link->lanes);
+}
+
 /* Whether the put has been posted, with its event if it has one. */
 static bool put_at_once(vb_ep *ep, const void *buf, size_t len, const void *key, uint64_t offset,
                         const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
-    if (!buf || !key || vbi_is_signalled(conn->worker) || !vbi_may_put_inline(conn, len))
+    if (!buf || !key || vbi_is_signalled(conn->worker) || !may_put_inline(conn, len))
         return false;
     if (!op)
         return vbi_put_inline(conn, buf, len, key, offset, false);
@@ -164,6 +183,6 @@ int vb_flush(vb_ep *ep, const vb_op *op)
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, "vb_flush()", ep, VBI_OP_FLUSH, op, VB_ASYNC | VB_QUIET));
     if (ep->conn.in_flight.puts > FEW_PUTS)
-        vbi_puts_reap(ep->conn.worker);
+        reap_puts(ep->conn.worker);
     return vbi_call_run(&call);
 }

@@ -1,7 +1,6 @@
 #include "protocol/put_run.h"
 
 #include "protocol/completion.h"
-#include "protocol/progress.h"
 #include "protocol/rma.h"
 
 enum {
@@ -90,29 +89,6 @@ static bool prepare_run(struct vbi_conn *conn, const void *key, uint64_t offset,
         log_bytes = VBI_MIN(LOG_GROWTH * run->log_bytes, LOG_MAX_BYTES);
     }
     return open_run(conn, key, offset, len, VBI_MAX(log_bytes, size));
-}
-
-void vbi_puts_reap(struct vbi_worker *worker)
-{
-    vbi_worker_ring(worker);
-    vbi_worker_poll(worker, VBI_DRAIN_SENDS);
-    vbi_progress_fully(worker); /* Or the progress thread would take over, and cost the favour. */
-}
-
-static inline bool fits(const struct vbi_conn *conn, size_t len)
-{
-    const struct vbi_link *link = conn->fast.link;
-    return link && len && len <= link->lanes[0].max_inline;
-}
-
-bool vbi_may_put_inline(struct vbi_conn *conn, size_t len)
-{
-    if (!fits(conn, len))
-        return false;
-    if (vbi_lane_has_room(conn->fast.link->lanes))
-        return true;
-    vbi_puts_reap(conn->worker); /* A program that only puts never polls. */
-    return fits(conn, len) && vbi_lane_has_room(conn->fast.link->lanes);
 }
 
 bool vbi_put_inline(struct vbi_conn *conn, const void *bytes, size_t len, const void *key,

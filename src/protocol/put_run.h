@@ -64,16 +64,15 @@ static VBI_ALWAYS_INLINE void vbi_put_word(struct vbi_conn *conn, const void *wo
     link->transport->write_inline(link->lanes, word, VBI_WORD_BYTES, rkey, address);
 }
 
-/* Whether a put of @len fits inline, and the main rail has room. It may poll to find some. */
-bool vbi_may_put_inline(struct vbi_conn *conn, size_t len);
+static inline bool vbi_put_fits_inline(const struct vbi_conn *conn, size_t len)
+{
+    const struct vbi_link *link = conn->fast.link;
+    return link && len && len <= link->lanes[0].max_inline;
+}
 
-/* Then post it, in a new run if need be. False if it has not. */
+/* Post such a put on a lane that has room, in a new run if need be. False if it has not. */
 bool vbi_put_inline(struct vbi_conn *conn, const void *bytes, size_t len, const void *key,
                     uint64_t offset, bool has_more);
-
-/* Take the completions that have gathered. Each put has one, and a wait takes only a few at once.
- */
-void vbi_puts_reap(struct vbi_worker *worker);
 
 /* Post a run that a stopped link gave back. After 0, @run is no longer the caller's. */
 int vbi_put_run_resend(struct vbi_work *run);
