@@ -136,6 +136,28 @@ TEST(blocked_threads_are_served_after_another_has_made_a_run_of_calls_and_stoppe
     pair_close(&pair);
 }
 
+static void *poll_for_done(void *unused)
+{
+    vb_event event;
+    CHECK_EQ(vb_poll(pair.server.ctx, &event, 1, VB_FOREVER), 1);
+    CHECK_EQ(event.kind, VB_EV_DONE);
+    return unused;
+}
+
+/* The send finishes as it is posted, so nothing but its own call can wake the poll. */
+TEST(a_sleeping_poll_gets_the_event_of_a_send_that_ends_another_threads_run_of_calls)
+{
+    pair_connect(&pair);
+    pthread_t poller = thread_start(poll_for_done, NULL);
+    await_blocked(pair.server.ctx, 1);
+    sleep_ms(5);
+    for (int calls = 0; calls < 2000; calls++)
+        OK(vb_poll(pair.server.ctx, NULL, 0, 0));
+    OK(vb_send(pair.server.ep, "12345678", 8, ASYNC));
+    thread_join(poller);
+    pair_close(&pair);
+}
+
 static size_t message_count(void)
 {
     return scaled(100, 1000, 50000);
