@@ -39,7 +39,7 @@ long_messages() {
         "$here/topology" 2 $rails $roomy_memlock >"$tmp/topology.yaml"
         ns=$("${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $factor \
             -n 2 -- "$programs/bench_long_message" $rails "$1" $size)
-        echo "bytes_per_s:$rails $((size * factor * 1000 / (ns / 1000) * 1000))"
+        echo "bytes_per_s:$rails $((size * factor * 1000000 / (ns / 1000)))"
         echo "bytes_per_s:$rails $((rails * 12500000000)) the ports"
     done | name_rails
 }

@@ -12,7 +12,8 @@
  * a sender with a list offers none, and a receiver with a list asks for one range after another.
  * The same goes for a buffer that is longer than a card can register at once.
  *
- * Unless both are registered, a long message on several rails goes as slices.h says.
+ * Unless both are registered, a long message on several rails goes as slices.h says. In a stream,
+ * copy_costs.h may have an end copy though it is registered, or register so as not to copy.
  *
  * Each key works on one link only. Once the links have changed, what is left travels in DATA.
  */
