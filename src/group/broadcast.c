@@ -16,6 +16,7 @@ enum {
     FLAT_RANKS_MAX = 8,
     NARROW_RADIX = 4, /* few partners, whose state stays in the cache as the root changes */
     LOCAL_TREE_MAX = 32 * 1024, /* a longer message is copied by its receivers, side by side */
+    UNSURVEYED_MAX = 32 * 1024, /* a longer message waits for its receivers in any case */
     SEGMENT_MIN = 2 * 1024,
     RENDEZVOUS_SEGMENT_MIN = 256 * 1024, /* a shorter one leaves the port idle too often */
     SEGMENT_MAX = 4 << 20,
@@ -42,14 +43,18 @@ static void send_to_others(struct vbi_coll *coll, const struct vbi_team *host, i
     }
 }
 
+static int radix_for_few_messages(int size)
+{
+    return size <= FLAT_RANKS_MAX ? FLAT_RANKS_MAX : NARROW_RADIX;
+}
+
 void vbi_broadcast_in_host(struct vbi_coll *coll, uint8_t *buf, size_t len, int leader)
 {
     const struct vbi_placement *placement = coll->group->placement;
     struct vbi_team host = vbi_team_of_host(placement, coll->rank);
     if (len <= LOCAL_TREE_MAX) {
-        int radix = !placement->is_oversubscribed ? vbi_best_radix(&host, len)
-                    : host.size <= FLAT_RANKS_MAX ? FLAT_RANKS_MAX
-                                                  : NARROW_RADIX;
+        int radix = placement->is_oversubscribed ? radix_for_few_messages(host.size)
+                                                 : vbi_best_radix(&host, len);
         vbi_broadcast_by_tree(coll, &host, buf, len, leader, radix);
     } else if (host.own == leader) {
         send_to_others(coll, &host, coll->rank, buf, len);
@@ -236,6 +241,12 @@ static void broadcast(struct vbi_coll *coll, const void *arguments)
 {
     const struct broadcast *call = arguments;
     const struct vbi_placement *placement = coll->group->placement;
+    if (!placement) {
+        struct vbi_team all = vbi_team_by_rank(coll);
+        vbi_broadcast_by_tree(coll, &all, call->buf, call->len, call->root,
+                              radix_for_few_messages(all.size));
+        return;
+    }
     const struct vbi_place *root = &placement->at[call->root];
     if (placement->host_count == 1) {
         vbi_broadcast_in_host(coll, call->buf, call->len, root->index);
@@ -265,7 +276,9 @@ static void broadcast(struct vbi_coll *coll, const void *arguments)
 void vbi_broadcast(struct vbi_coll *coll, uint8_t *buf, size_t len, int root)
 {
     const struct broadcast call = {buf, len, root};
-    if (coll->size > 2)
+    if (coll->size > 2 && len <= UNSURVEYED_MAX)
+        vbi_coll_without_survey(coll, broadcast, &call, sizeof call);
+    else if (coll->size > 2)
         vbi_coll_with_placement(coll, broadcast, &call, sizeof call);
     else if (coll->rank != root)
         vbi_coll_recv(coll, root, buf, len);

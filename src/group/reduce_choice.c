@@ -56,7 +56,9 @@ static const struct vbi_costs *costs_of(const struct vbi_placement *placement)
 static int bits_within_host(const struct vbi_reduction *call)
 {
     const struct vbi_placement *placement = placement_of(call);
-    int bits = placement->host_count > 1 ? __builtin_ctz(placement->hosts[0].count) : 0;
+    if (!placement || placement->host_count == 1)
+        return 0;
+    int bits = __builtin_ctz(placement->hosts[0].count);
     int last = (1 << bits) - 1;
     return call->ranks || placement->by_host[last] == last ? bits : 0;
 }
@@ -84,6 +86,8 @@ static struct vbi_levels plan_levels(const struct vbi_reduction *call, int bits,
 /* A wider level takes longer to send, and saves hops. A crowded host pays most for its hops. */
 static struct vbi_levels levels_for_leaders(const struct vbi_reduction *call)
 {
+    if (!placement_of(call))
+        return plan_levels(call, call->len <= TINY_MAX ? 3 : 2, 0, VBI_LEVELS_MAX);
     const struct vbi_costs *costs = costs_of(placement_of(call));
     uint64_t each_ns = VBI_MAX(costs->overhead_ns, vbi_wire_ns(costs, call->len));
     int bits = call->len <= TINY_MAX || 7 * each_ns <= 2 * costs->latency_ns ? 3
@@ -175,7 +179,7 @@ static void reduce_as_placed(struct vbi_coll *coll, const void *arguments)
     const struct vbi_placement *placement = coll->group->placement;
     struct vbi_reduction call = *(const struct vbi_reduction *)arguments;
     call.coll = coll;
-    if (!call.rounds) {
+    if (placement && !call.rounds) {
         call.place = vbi_team_of_all(placement, coll->rank).own;
         call.root = vbi_team_of_all(placement, call.root).own;
         call.ranks = placement->by_host;
@@ -189,7 +193,7 @@ void vbi_reduce(const struct vbi_reduction *call)
 {
     bool fills_chain = call->len / VBI_REDUCTION_SEGMENT >= (size_t)call->coll->size;
     if (call->len <= SHORT_MAX)
-        vbi_coll_with_placement(call->coll, reduce_as_placed, call, sizeof *call);
+        vbi_coll_without_survey(call->coll, reduce_as_placed, call, sizeof *call);
     else
         vbi_reduce_by_tree(call, call->root, fills_chain ? 1 : 2);
 }
@@ -205,6 +209,8 @@ void vbi_reduce_scatter(const struct vbi_reduction *call)
     }
     struct vbi_reduction whole = *call;
     whole.out = coll->rank == 0 ? vbi_coll_scratch(coll, call->len) : NULL;
+    if (!placement_of(call))
+        vbi_survey(coll);
     vbi_reduce(&whole);
     if (vbi_coll_await_all(coll))
         vbi_scatter(coll, whole.out, call->out, block_len, 0);

@@ -48,6 +48,11 @@ static void survey(struct vbi_coll *coll, void *buf, size_t len, int root)
     vbi_coll_then(coll, keep_placement, sites, all_bytes, 0);
 }
 
+void vbi_survey(struct vbi_coll *coll)
+{
+    vbi_coll_then(coll, survey, NULL, 0, 0);
+}
+
 static void run_postponed(struct vbi_coll *coll, void *buf, size_t len, int root)
 {
     (void)len, (void)root;
@@ -55,8 +60,8 @@ static void run_postponed(struct vbi_coll *coll, void *buf, size_t len, int root
     postponed->algorithm(coll, postponed->arguments);
 }
 
-void vbi_survey_then(struct vbi_coll *coll, vbi_algorithm_fn *algorithm, const void *arguments,
-                     size_t len)
+void vbi_coll_postpone(struct vbi_coll *coll, vbi_algorithm_fn *algorithm, const void *arguments,
+                       size_t len)
 {
     struct postponed *postponed = (void *)vbi_coll_scratch(coll, sizeof *postponed + len);
     if (!postponed)
@@ -64,6 +69,5 @@ void vbi_survey_then(struct vbi_coll *coll, vbi_algorithm_fn *algorithm, const v
     postponed->algorithm = algorithm;
     if (len)
         memcpy(postponed->arguments, arguments, len);
-    vbi_coll_then(coll, survey, NULL, 0, 0);
     vbi_coll_then(coll, run_postponed, postponed, 0, 0);
 }

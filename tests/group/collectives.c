@@ -213,6 +213,32 @@ TEST(ranks_connect_only_to_those_they_need)
         CHECK(job_run((struct job){.size = 4, .run = meet_directly}));
 }
 
+/* The last rank is done with both calls before any other makes the first. */
+static void run_ahead(const struct rank *self)
+{
+    int last = self->size - 1, value = self->rank, sum = 0;
+    if (self->rank != last)
+        job_await(self, 1);
+    OK(vb_broadcast(self->group, &value, sizeof value, last, NULL));
+    OK(vb_reduce(self->group, &value, &sum, 1, VB_INT32, VB_SUM, 0, NULL));
+    job_arrive(self);
+    CHECK_EQ(value, last);
+    CHECK_EQ(sum, self->rank ? 0 : self->size * last);
+
+    /* Some ranks make this broadcast before they know the placement, and some after. */
+    char text[12 * KIB] = "";
+    if (self->rank == 1)
+        memset(text, 'x', sizeof text);
+    OK(vb_barrier(self->group, self->rank % 2 ? VB_OP(.flags = VB_ASYNC | VB_QUIET) : NULL));
+    OK(vb_broadcast(self->group, text, sizeof text, 1, NULL));
+    CHECK(text[0] == 'x' && memcmp(text, text + 1, sizeof text - 1) == 0);
+}
+
+TEST(a_rank_that_only_sends_does_not_wait_in_the_first_calls)
+{
+    CHECK(job_run((struct job){.size = 6, .run = run_ahead}));
+}
+
 static long resident_kib(void)
 {
     struct rusage usage;
