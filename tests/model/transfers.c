@@ -207,6 +207,12 @@ static void submit(struct transfer *transfer)
     bool is_bare = !op->flags && !op->is_timed && !options.mem;
     op->side->disruptions += op->is_timed;
     int rc = call(transfer, is_bare ? NULL : &options, &received);
+    /* The endpoint goes on, and later messages will say that this put has arrived. */
+    if (op->kind == PUT && rc == VB_ETIMEDOUT && strstr(vb_error(), "may be written")) {
+        note("%s was stopped part way, and is repeated with no timeout", text);
+        options.timeout_ms = 0;
+        rc = call(transfer, &options, &received);
+    }
     if (rc != VB_EAGAIN) {
         note("%s at %p gave %d %s", text, buffer ? (void *)buffer->bytes : NULL, rc,
              rc ? vb_error() : "");
