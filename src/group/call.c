@@ -8,6 +8,10 @@
 
 #include <verbena/transfer.h>
 
+enum {
+    FIRST_POLLS = 4
+};
+
 struct awaited {
     const struct vbi_run *run;
     const struct vbi_transfer *transfer;
@@ -71,6 +75,16 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
     }
 }
 
+/* A partner that keeps pace answers sooner than a wait could be set up. */
+static inline bool arrives_soon(struct vbi_run *run)
+{
+    const struct vbi_worker *worker = &run->group->ctx->worker;
+    unsigned before = run->held_back, polls = worker->spin.crowding ? 1 : FIRST_POLLS;
+    while (polls-- && run->held_back == before)
+        vbi_run_poll(run);
+    return run->held_back != before;
+}
+
 /* False if the call has failed. One that is being recorded, or is from now on, does not wait. */
 static inline bool await(struct vbi_coll *coll, struct vbi_transfers *transfers, unsigned open)
 {
@@ -81,7 +95,8 @@ static inline bool await(struct vbi_coll *coll, struct vbi_transfers *transfers,
                 : NULL;
         if (!oldest)
             return !vbi_group_has_failed(coll->group);
-        await_outcome(coll, oldest);
+        if (!oldest->is_receive || !coll->run->held_back || !arrives_soon(coll->run))
+            await_outcome(coll, oldest);
     }
     return true;
 }

@@ -10,9 +10,7 @@
 #define ASK_EVERY_NS (250 * VBI_MS)
 
 enum {
-    HELD_BACK_MAX = 1024, /* bytes, which are copied twice */
-    PREFETCH_BYTES = 2048,
-    LINE_BYTES = 64,
+    HELD_BACK_MAX = 1024 /* bytes, which are copied twice */
 };
 
 static inline struct vbi_transfer *transfer_at(struct vbi_transfers *transfers, unsigned position)
@@ -249,19 +247,6 @@ static inline bool is_expected(const struct vbi_run *run, const uint8_t *message
     return vbi_signatures_match(&ours, &theirs);
 }
 
-/* The operand is in another processor's cache, from which the hardware fetches too little ahead. */
-static void combine_with_prefetch(const struct vbi_combination *owed, const uint8_t *operand,
-                                  size_t len)
-{
-    const size_t block = PREFETCH_BYTES;
-    for (size_t at = 0; at < len; at += block) {
-        for (size_t ahead = at + block; ahead < VBI_MIN(at + 2 * block, len); ahead += LINE_BYTES)
-            __builtin_prefetch(operand + ahead);
-        owed->combine((uint8_t *)owed->out + at, (const uint8_t *)owed->other + at, operand + at,
-                      VBI_MIN(block, len - at));
-    }
-}
-
 static bool combine_on_arrival(struct vbi_op *op, const uint8_t *message, size_t len)
 {
     struct vbi_transfer *transfer = VBI_OWNER(op, struct vbi_transfer, first);
@@ -270,7 +255,7 @@ static bool combine_on_arrival(struct vbi_op *op, const uint8_t *message, size_t
         return false;
     struct vbi_signature signature = signature_of(transfer->run, transfer->len);
     vbi_signature_store(transfer->head, &signature);
-    combine_with_prefetch(owed, message + VBI_SIGNATURE_BYTES, transfer->len);
+    owed->combine(owed->out, owed->other, message + VBI_SIGNATURE_BYTES, transfer->len);
     owed->combine = NULL;
     return true;
 }
