@@ -21,8 +21,8 @@ enum {
 
     /* These decide only the time. */
     TINY_MAX = 1024, /* so short that a message costs more than its bytes */
-    CROWDED_LEADERS_MAX = 64 * 1024,
-    HALVING_BITS = 3,
+    RADIX_BITS = 3,
+    RADIX = 1 << RADIX_BITS,
     HALVING_SEGMENT = 2 * VBI_REDUCTION_SEGMENT,
 };
 
@@ -64,8 +64,8 @@ static int bits_within_host(const struct vbi_reduction *call)
 }
 
 /*
- * Levels of up to @bits, of which only the last goes beyond @shift_max. A port is fullest with one
- * long transfer at a time, so between hosts they have one bit while parts of @range_len are long.
+ * Levels of up to @bits, of which only the last goes beyond @shift_max. Long transfers go best one
+ * at a time, so above the ranks of a host a level has one bit while parts of @range_len are long.
  */
 static struct vbi_levels plan_levels(const struct vbi_reduction *call, int bits, size_t range_len,
                                      int shift_max)
@@ -84,18 +84,21 @@ static struct vbi_levels plan_levels(const struct vbi_reduction *call, int bits,
 }
 
 /* A wider level takes longer to send, and saves hops. A crowded host pays most for its hops. */
+static int bits_for_leaders(const struct vbi_placement *placement, size_t len)
+{
+    if (!placement)
+        return len <= TINY_MAX ? RADIX_BITS : 2;
+    const struct vbi_costs *costs = costs_of(placement);
+    if (vbi_placement_is_crowded(placement))
+        return len <= TINY_MAX ? VBI_LEVEL_BITS_MAX : len <= SHORT_MAX ? 2 : 1;
+    if (len <= TINY_MAX || (RADIX - 1) * vbi_wire_ns(costs, len) <= 2 * costs->latency_ns)
+        return RADIX_BITS;
+    return 2;
+}
+
 static struct vbi_levels levels_for_leaders(const struct vbi_reduction *call)
 {
-    if (!placement_of(call))
-        return plan_levels(call, call->len <= TINY_MAX ? 3 : 2, 0, VBI_LEVELS_MAX);
-    const struct vbi_costs *costs = costs_of(placement_of(call));
-    uint64_t each_ns = VBI_MAX(costs->overhead_ns, vbi_wire_ns(costs, call->len));
-    int bits = call->len <= TINY_MAX || 7 * each_ns <= 2 * costs->latency_ns ? 3
-               : call->len <= SHORT_MAX                                      ? 2
-                                                                             : 1;
-    if (vbi_placement_is_crowded(placement_of(call)) && call->len <= TINY_MAX)
-        bits = VBI_LEVEL_BITS_MAX;
-    return plan_levels(call, bits, 0, VBI_LEVELS_MAX);
+    return plan_levels(call, bits_for_leaders(placement_of(call), call->len), 0, VBI_LEVELS_MAX);
 }
 
 /* Halving takes one hop more than leaders do, and its messages are an eighth as long. */
@@ -105,32 +108,33 @@ static bool gains_by_halving(const struct vbi_reduction *call)
     if (odd_factor(call->coll->size) > ODD_FACTOR_MAX)
         return false;
     if (vbi_placement_is_crowded(placement_of(call)))
-        return call->len > CROWDED_LEADERS_MAX;
+        return call->len > VBI_REDUCTION_SEGMENT || call->len / call->coll->size > SHORT_MAX;
+    uint64_t hop_ns = costs->latency_ns + 2 * (RADIX - 1) * costs->overhead_ns;
     return call->len > SHORT_MAX ||
-           (call->len > TINY_MAX &&
-            7 * vbi_wire_ns(costs, call->len) > costs->latency_ns + 14 * costs->overhead_ns);
-}
-
-static size_t segment_for_halving(const struct vbi_placement *placement)
-{
-    if (placement->host_count > 1)
-        return HALVING_SEGMENT * vbi_reduction_rails(placement);
-    /* What comes in one message is combined where shm has put it. */
-    return placement->size == 2 && placement->has_shm ? VBI_ONE_MESSAGE_MAX : HALVING_SEGMENT;
+           (call->len > TINY_MAX && (RADIX - 1) * vbi_wire_ns(costs, call->len) > hop_ns);
 }
 
 /* Steps overlap where some use the hosts' memory and others their ports. */
-static void all_reduce_by_halving(const struct vbi_reduction *call)
+static struct vbi_halving_terms terms_for_halving(const struct vbi_reduction *call)
 {
     const struct vbi_placement *placement = placement_of(call);
-    size_t segment_len = segment_for_halving(placement);
-    bool only_uses_ports = placement->host_count > 1 && !bits_within_host(call);
-    size_t range_len = only_uses_ports             ? call->len
-                       : placement->host_count > 1 ? VBI_MIN(call->len, segment_len)
-                                                   : 0;
-    struct vbi_levels levels =
-        plan_levels(call, HALVING_BITS, range_len, __builtin_ctz(call->coll->size));
-    vbi_all_reduce_by_halving(call, &levels, segment_len, !only_uses_ports);
+    int shift_max = __builtin_ctz(placement->size);
+    if (placement->host_count > 1) {
+        size_t segment_len = HALVING_SEGMENT * vbi_reduction_rails(placement);
+        bool overlaps = bits_within_host(call) > 0;
+        size_t range_len = overlaps ? VBI_MIN(call->len, segment_len) : call->len;
+        return (struct vbi_halving_terms){plan_levels(call, RADIX_BITS, range_len, shift_max),
+                                          segment_len, overlaps};
+    }
+    /* Ranks that take turns on a CPU want few and long transfers. */
+    if (vbi_placement_is_crowded(placement))
+        return (struct vbi_halving_terms){plan_levels(call, RADIX_BITS, SIZE_MAX, shift_max),
+                                          2 * HALVING_SEGMENT, .overlaps_steps = false};
+    /* What comes in one message is combined where shm has put it. */
+    bool is_pair = placement->size == 2 && placement->has_shm;
+    return (struct vbi_halving_terms){plan_levels(call, RADIX_BITS, 0, shift_max),
+                                      is_pair ? VBI_ONE_MESSAGE_MAX : HALVING_SEGMENT,
+                                      .overlaps_steps = true};
 }
 
 static void all_reduce_as_placed(struct vbi_coll *coll, const void *arguments)
@@ -148,7 +152,8 @@ static void all_reduce_as_placed(struct vbi_coll *coll, const void *arguments)
         else
             vbi_all_reduce_by_tree(&call, 2);
     } else if (coll->size == 2 || gains_by_halving(&call)) {
-        all_reduce_by_halving(&call);
+        struct vbi_halving_terms terms = terms_for_halving(&call);
+        vbi_all_reduce_by_halving(&call, &terms);
     } else {
         struct vbi_levels levels = levels_for_leaders(&call);
         vbi_all_reduce_by_leaders(&call, &levels, !vbi_placement_is_crowded(placement));

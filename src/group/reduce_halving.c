@@ -153,7 +153,8 @@ static void plan_levels(struct halving *halving, const struct vbi_levels *levels
         level->hops = vbi_divide_up(halving->overlaps_steps ? call->len : range_len, segment_len);
         /* An exchange waits for each send, which would hold up the hops behind it. */
         level->exchanges = i == levels->count - 1 && count == 2 &&
-                           (level->hops == 1 || range_len <= VBI_ONE_MESSAGE_MAX);
+                           (range_len <= VBI_ONE_MESSAGE_MAX ||
+                            (level->hops == 1 && 2 * range_len <= segment_len));
         range_len = level->exchanges ? range_len : vbi_divide_up(range_len, count * unit) * unit;
         size_t part_len = halving->overlaps_steps
                               ? range_len
@@ -181,12 +182,12 @@ static size_t plan_rounds(struct halving *halving)
  * A card may confirm a send only behind later transfers, so sends are not awaited. What overwrites
  * a part that was sent is its own result, which shows that it has arrived.
  */
-void vbi_all_reduce_by_halving(const struct vbi_reduction *call, const struct vbi_levels *levels,
-                               size_t segment_len, bool overlaps_steps)
+void vbi_all_reduce_by_halving(const struct vbi_reduction *call,
+                               const struct vbi_halving_terms *terms)
 {
-    struct halving halving = {call, overlaps_steps, .segment_len = segment_len};
-    plan_levels(&halving, levels);
-    size_t rounds = plan_rounds(&halving), halves = call->len > segment_len ? 2 : 1;
+    struct halving halving = {call, terms->overlaps_steps, .segment_len = terms->segment_len};
+    plan_levels(&halving, &terms->levels);
+    size_t rounds = plan_rounds(&halving), halves = call->len > terms->segment_len ? 2 : 1;
     halving.scratch = vbi_reduction_scratch(call, halves * halving.half_len);
     for (size_t round = 0; halving.scratch && round <= rounds; round++) {
         unsigned started = 0;

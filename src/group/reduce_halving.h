@@ -3,9 +3,11 @@
 
 #include "group/reduction.h"
 
-/*
- * Every block of every level must be whole. Unless it @overlaps_steps, all segments take one step
- * before any takes the next.
- */
-void vbi_all_reduce_by_halving(const struct vbi_reduction *call, const struct vbi_levels *levels,
-                               size_t segment_len, bool overlaps_steps);
+struct vbi_halving_terms {
+    struct vbi_levels levels; /* of which every block must be whole */
+    size_t segment_len;
+    bool overlaps_steps; /* or else each ends before the next begins */
+};
+
+void vbi_all_reduce_by_halving(const struct vbi_reduction *call,
+                               const struct vbi_halving_terms *terms);
