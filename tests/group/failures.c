@@ -80,6 +80,8 @@ TEST(every_survivor_names_a_rank_killed_in_each_pattern)
     run_failure((struct failure){7, 6, SIGKILL, GATHER, 8, 0, VB_EPEER, "died"});
     run_failure((struct failure){7, 3, SIGKILL, ALL_GATHER, 100 * KIB, 0, VB_EPEER, "died"});
     run_failure((struct failure){3, 1, SIGKILL, VARYING, 100 * KIB, 0, VB_EPEER, "died"});
+    run_failure((struct failure){2, 1, SIGKILL, ALL_REDUCE, 8, 0, VB_EPEER, "died"});
+    run_failure((struct failure){4, 2, SIGKILL, ALL_REDUCE, 600 * KIB, 0, VB_EPEER, "died"});
     run_failure((struct failure){32, 17, SIGKILL, ALL_TO_ALL, 64, 0, VB_EPEER, "died"});
 }
 
@@ -226,6 +228,8 @@ TEST(disagreeing_ranks_all_get_an_error)
         {2, {BROADCAST, 8, 1}, {BROADCAST, 8, 0}, "with root 1"},    /* both only wait */
         {7, {ALL_TO_ALL, 8, 0}, {ALL_TO_ALL, 4 * KIB, 0}, "vb_all_to_all()"},
         {5, {BROADCAST, 300 * KIB, 1}, {BROADCAST, 300 * KIB, 2}, "with root 2"},
+        {4, {ALL_REDUCE, 16, 0}, {ALL_REDUCE, 8, 0}, "vb_all_reduce() of 8 bytes"},
+        {2, {ALL_REDUCE, 16 * KIB, 0}, {ALL_REDUCE, 8 * KIB, 0}, "vb_all_reduce() of 8192 bytes"},
     };
     for (size_t i = 0; i < sizeof mismatches / sizeof mismatches[0]; i++)
         if (!job_run((struct job){.size = mismatches[i].size,

@@ -156,6 +156,23 @@ static int varying(const struct trial *trial)
     return rc;
 }
 
+/* Each rank gives its own bytes and the next rank's, so all cancel but those of rank 0. */
+static int all_reduce(const struct trial *trial)
+{
+    const struct rank *self = trial->self;
+    size_t len = trial->len;
+    uint8_t *mine = is_in_place(trial) ? trial->in : trial->out;
+    expect_input(trial, len);
+    for (size_t at = 0; at < len; at += sizeof(uint64_t)) {
+        uint64_t word = word_at(trial, self->rank, EVERYONE, at);
+        word ^= self->rank + 1 < self->size ? word_at(trial, self->rank + 1, EVERYONE, at) : 0;
+        memcpy(mine + at, &word, len - at < sizeof word ? len - at : sizeof word);
+    }
+    int rc = vb_all_reduce(self->group, mine, trial->in, len, VB_UINT8, VB_BIT_XOR, OP(trial));
+    CHECK(rc < 0 || (holds(trial, trial->in, len, 0, EVERYONE) && ends_at(trial, len)));
+    return rc;
+}
+
 const struct pattern patterns[PATTERNS] = {
     [BARRIER] = {"barrier", barrier, false},
     [BROADCAST] = {"broadcast", broadcast, true},
@@ -164,6 +181,7 @@ const struct pattern patterns[PATTERNS] = {
     [ALL_GATHER] = {"all-gather", all_gather, false},
     [ALL_TO_ALL] = {"all-to-all", all_to_all, false},
     [VARYING] = {"varying", varying, false},
+    [ALL_REDUCE] = {"all-reduce", all_reduce, false},
 };
 
 struct trial trial_open(const struct rank *self, size_t len, bool is_registered)

@@ -28,6 +28,7 @@ enum {
     ALL_GATHER,
     ALL_TO_ALL,
     VARYING,
+    ALL_REDUCE,
     PATTERNS
 };
 

@@ -462,12 +462,13 @@ static void repeat_until_done(const struct rank *self)
     munmap(out, 2 * all);
 }
 
-/* The longer one gives a ring two lanes, so that a recall has messages behind it. */
+/* With 3 ranks the longer one gives a ring two lanes, so that a recall has messages behind it. */
 TEST(an_interrupted_call_lets_go_of_its_buffers_and_goes_on_when_it_is_repeated)
 {
-    static const size_t lengths[] = {8, 400000};
-    for (int i = 0; i < 2; i++)
-        CHECK(job_run((struct job){.size = 3, .run = repeat_until_done, .argument = &lengths[i]}));
+    static const size_t lengths[] = {8, 400000, 70000};
+    for (int i = 0; i < 3; i++)
+        CHECK(job_run((struct job){
+            .size = i < 2 ? 3 : 2, .run = repeat_until_done, .argument = &lengths[i]}));
 }
 
 static void pause_a_sum(const struct rank *self, int *sum)

@@ -80,7 +80,7 @@ TEST(more_ranks_get_the_reference)
     verify(8, 300 * KIB);
 }
 
-/* The wide tree has inner ranks, and the binary one has several segments. */
+/* Leaders have several levels, and the binary tree has several segments. */
 TEST(many_ranks_get_the_reference)
 {
     verify(35, 800 * KIB);

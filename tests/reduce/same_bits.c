@@ -6,11 +6,11 @@
 #include <unistd.h>
 
 enum {
-    RANKS = 5,
+    RANKS = 6,
     COUNT_MAX = 32 * 1024,
 };
 
-/* For the wide tree, the narrow one, the binary one and the ring. */
+/* For leaders, and for halving where the host is not oversubscribed. */
 static const size_t counts[] = {200, 2000, 8000, COUNT_MAX};
 
 struct run {
@@ -45,14 +45,16 @@ static void sum_and_compare(const struct rank *self)
     }
 }
 
-TEST(transport_arrival_order_and_rounding_mode_change_no_bit)
+TEST(transport_placement_arrival_order_and_rounding_mode_change_no_bit)
 {
     static const char *const transports[] = {"shm", "tcp", "rdma"};
+    static const char *const hosts[] = {"1", "3", "6"};
     struct run run = {.first = mmap(NULL, COUNT(counts) * sizeof *run.first, PROT_READ | PROT_WRITE,
                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0)};
     CHECK(run.first != MAP_FAILED);
     for (; run.number < (int)COUNT(transports); run.number++) {
         setenv("VERBENA_TRANSPORTS", transports[run.number], 1);
+        setenv("TEST_HOSTS", hosts[run.number], 1);
         CHECK(job_run((struct job){.size = RANKS, .run = sum_and_compare, .argument = &run}));
     }
 }
