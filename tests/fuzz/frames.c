@@ -13,9 +13,11 @@
 #include "protocol/close.h"
 #include "protocol/deadlock.h"
 #include "protocol/events.h"
+#include "protocol/fast_events.h"
 #include "protocol/fast_path.h"
 #include "protocol/intake.h"
 #include "protocol/loans.h"
+#include "protocol/match.h"
 #include "protocol/recovery.h"
 #include "transport/verbs/iface.h"
 
@@ -302,6 +304,47 @@ static void program_polls(unsigned choice)
     poll_events((int)choice / 2 * 2, choice & 1);
 }
 
+/* As vb_poll() does, so that what arrives may become an event without being queued. */
+static void program_polls_into_sink(unsigned choice)
+{
+    struct vbi_worker *worker = &fuzz.worker;
+    vb_event events[16];
+    vbi_loans_return(&worker->loans);
+    worker->sink = (struct vbi_sink){events, events + 1 + choice % 16};
+    while (vbi_report_done(worker))
+        continue;
+    struct vbi_sink sink = worker->sink;
+    worker->sink.end = sink.next;
+    sink.next += vbi_events_collect(worker, sink.next, (int)(sink.end - sink.next));
+    worker->sink = sink;
+    vbi_progress(worker);
+    const vb_event *end = worker->sink.next;
+    worker->sink = (struct vbi_sink){0};
+    for (const vb_event *event = events; event != end; event++)
+        handle_event(event, choice & 16);
+}
+
+static void program_posts_pooled_receive(size_t capacity)
+{
+    if (!conn->fast.link || fuzz.ops == OPS_MAX || !vbi_prepare_record(conn, VBI_OPEN_RECEIVES))
+        return;
+    void *buffer = fuzz.buffers[fuzz.ops] = malloc(capacity + !capacity);
+    vbi_record_receive(conn, buffer, capacity, NULL, &fuzz.outcomes[fuzz.ops++]);
+    vbi_match(&conn->streams[VBI_USER_STREAM]);
+}
+
+/* The high bits ask for an event, and defer the doorbell. */
+static void program_sends_short(unsigned choice)
+{
+    static const uint8_t bytes[VBI_SHORT_MAX];
+    size_t len = choice % 32;
+    if (!vbi_may_send_short(conn, len))
+        return;
+    vbi_send_short(conn, bytes, len, choice & 32);
+    if (choice & 64 && fuzz.ops < OPS_MAX && vbi_prepare_record(conn, VBI_OPEN_OTHERS))
+        vbi_record_done(conn, &fuzz.outcomes[fuzz.ops++]);
+}
+
 static void release_kept(void)
 {
     while (fuzz.kept_count)
@@ -351,6 +394,12 @@ static void program_does_else(unsigned choice)
         program_is_blocked();
     else if (choice == 8)
         program_cancels(next(1));
+    else if (choice >= 9 && choice <= 11)
+        program_polls_into_sink(next(1));
+    else if (choice == 12 || choice == 13)
+        program_posts_pooled_receive(next(1));
+    else if (choice >= 14)
+        program_sends_short(next(1));
 }
 
 static void card_works(unsigned choice)
