@@ -36,6 +36,12 @@ static VBI_ALWAYS_INLINE bool post(vb_ep *ep, const void *buf, size_t len, const
     return is_sent;
 }
 
+/* A send without VB_MORE starts what earlier calls held back, on any transport. */
+static inline bool must_ring(const struct vbi_worker *worker, const vb_op *op)
+{
+    return worker->owes_doorbell && !(op->flags & VB_MORE);
+}
+
 /* Whether the message has been posted, with its event if it has one. */
 static VBI_NEVER_INLINE bool send_at_once(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
@@ -48,6 +54,8 @@ static VBI_NEVER_INLINE bool send_at_once(vb_ep *ep, const void *buf, size_t len
         !(vbi_is_quiet(op) || (vbi_has_event(op) && vbi_prepare_record(conn, VBI_OPEN_OTHERS))) ||
         !post(ep, buf, len, op))
         return false;
+    if (must_ring(conn->worker, op))
+        vbi_worker_ring(conn->worker);
     if (vbi_has_event(op))
         vbi_record_done(conn, op->user);
     return true;
@@ -111,7 +119,7 @@ static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t
         return send_entering(ep, buf, len, op);
     struct vbi_conn *conn = &ep->conn;
     if (VBI_UNLIKELY(!buf || vbi_is_signalled(conn->worker)) || !vbi_is_untagged(op) || op->mem ||
-        !vbi_may_send_short(conn, len))
+        must_ring(conn->worker, op) || !vbi_may_send_short(conn, len))
         return send_any(ep, buf, len, op);
     bool has_event = vbi_has_event(op);
     if (has_event ? !vbi_may_record(conn, VBI_OPEN_OTHERS) : !vbi_is_quiet(op))
@@ -128,9 +136,10 @@ int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
     if (op)
         return send_with_options(ep, buf, len, op);
     struct vbi_thread *self = vbi_self;
-    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
+    struct vbi_worker *worker = VBI_LIKELY(ep) ? ep->conn.worker : NULL;
+    if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(worker))
         return send_entering(ep, buf, len, NULL);
-    if (VBI_UNLIKELY(!buf || vbi_is_signalled(ep->conn.worker)))
+    if (VBI_UNLIKELY(!buf || vbi_is_signalled(worker) || worker->owes_doorbell))
         return send_any(ep, buf, len, NULL);
     if (!vbi_may_send_short(&ep->conn, len))
         return send_directly(ep, buf, len);

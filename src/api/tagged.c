@@ -35,6 +35,7 @@ static bool send_at_once(vb_ep *ep, const void *buf, size_t len, const vb_op *op
     if (vbi_stream_send_tagged(stream, VBI_EAGER, op->tag, (struct iovec){0}, &span, len) < 0)
         return false;
     stream->sent += len;
+    vbi_worker_ring(worker);
     return true;
 }
 

@@ -3,7 +3,9 @@
 #include "protocol/work.h"
 
 enum {
-    SLOTS_PER_FRAME_SENT = 32
+    SLOTS_PER_FRAME_SENT = 32,
+    /* Of a context. Each peer over tcp, or of one shared send queue, would have a long ring. */
+    SLOTS_MAX = 2 * VBI_MIB / sizeof(struct vbi_short_frame)
 };
 
 bool vbi_short_frames_prepare(struct vbi_rail *rail)
@@ -13,9 +15,13 @@ bool vbi_short_frames_prepare(struct vbi_rail *rail)
         return rail->shorts.slots;
     while (count < limit)
         count *= 2;
-    rail->shorts.slots = calloc(count, sizeof *rail->shorts.slots);
+    struct vbi_worker *worker = rail->conn->worker;
+    if (count > SLOTS_MAX - worker->short_slots ||
+        !(rail->shorts.slots = calloc(count, sizeof *rail->shorts.slots)))
+        return false;
     rail->shorts.mask = count - 1;
-    return rail->shorts.slots;
+    worker->short_slots += count;
+    return true;
 }
 
 static struct vbi_work *make_work(struct vbi_conn *conn, const struct vbi_short_frame *frame)
@@ -51,5 +57,6 @@ void vbi_short_frames_take_back(struct vbi_rail *rail)
             conn->end.undelivered++;
         }
     }
+    conn->worker->short_slots -= shorts.slots ? shorts.mask + 1 : 0;
     free(shorts.slots);
 }

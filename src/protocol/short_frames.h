@@ -19,7 +19,10 @@ struct vbi_short_frame {
     uint8_t bytes[VBI_FRAME_HEAD + VBI_SHORT_MAX];
 };
 
-/* Whether @rail has a ring. It gets one once it has sent enough to be worth the memory. */
+/*
+ * Whether @rail has a ring. It gets one once it has sent enough to be worth the memory, unless its
+ * context has too many. Without one, its short messages have works.
+ */
 bool vbi_short_frames_prepare(struct vbi_rail *rail);
 
 /* After @rail has stopped: add what is unconfirmed to the works that are to be sent again. */

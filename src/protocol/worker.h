@@ -173,6 +173,7 @@ struct vbi_worker {
     struct vbi_domain *domain;
     struct vbi_tuning tuning;
     uint32_t window_bytes;
+    uint32_t short_slots; /* in all the rings of short_frames.h */
     uint64_t intake_used;
     struct vbi_loans loans;
     struct vbi_msg *spare_messages[32]; /* owned by message.c */

@@ -36,7 +36,8 @@ set(on_cluster ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run --topo
                TEST_HOST=node-a VERBENA_ACK_TIMEOUT=14)
 library_test(recovery.short.rc COMMAND ${on_cluster} short_frames short_* a_short_*)
 library_test(recovery.short.xrc COMMAND ${on_cluster} VERBENA_METHODS=xoob short_frames short_*)
-verbena_test(recovery.short.idle LABELS medium COMMAND ${on_cluster} short_frames idle_*)
+verbena_test(recovery.short.doorbell COMMAND ${on_cluster} short_frames doorbell_*)
+verbena_test(recovery.short.idle LABELS medium COMMAND ${on_cluster} short_frames idle_* rings_*)
 
 add_executable(error_events failing_card.c error_events.c)
 target_link_libraries(error_events PRIVATE verbena test_support PkgConfig::IBVERBS ${CMAKE_DL_LIBS})
