@@ -36,7 +36,7 @@ put_bursts() {
     local rails
     for rails in 1 2 8; do
         "$here/topology" 2 $rails "$roomy_memlock" >"$tmp/topology.yaml"
-        "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $((600 * rails)) \
+        "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" --slow-motion $((400 * rails)) \
             -n 2 -- "$programs/bench_put_burst" 1000 4096 "$1" $rails
         echo "bytes_per_s:$rails $((rails * 12500000000)) the ports"
     done | name_rails

@@ -111,7 +111,7 @@ bool vbi_put_inline(struct vbi_conn *conn, const void *bytes, size_t len, const 
                                                     .rkey = rkey,
                                                     .secret = vbi_key_secret(key),
                                                     .address = address,
-                                                    .pieces[0] = {copy, len}});
+                                                    .pieces[0] = {copy, len, NULL}});
     if (has_more)
         vbi_worker_defer_doorbell(conn->worker);
     else if (conn->worker->owes_doorbell)

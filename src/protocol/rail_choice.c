@@ -137,7 +137,8 @@ struct vbi_rail *vbi_rail_in_burst(const struct vbi_op *op, uint64_t cost)
         rail = rail ? rail : conn->rails[0];
         for (burst->rail = 0; conn->rails[burst->rail] != rail;)
             burst->rail++;
-        burst->left = STRETCH_COST;
+        /* With no doorbell to share, a stretch only saves choosing again. */
+        burst->left = op->flags & VB_MORE ? STRETCH_COST : STRETCH_COST / 2;
         burst->is_spread = conn->rail_count > 1;
     }
     burst->left -= (int64_t)cost;

@@ -493,7 +493,7 @@ static VBI_NEVER_INLINE void write_behind_staged(struct vbi_lane *lane, const vo
                                          .flags = VBI_SIGNAL,
                                          .rkey = rkey,
                                          .address = address,
-                                         .pieces[0] = {(uint8_t *)bytes, len}});
+                                         .pieces[0] = {(uint8_t *)bytes, len, NULL}});
 }
 
 void vbi_verbs_write_inline(struct vbi_lane *lane, const void *bytes, size_t len, uint32_t rkey,
