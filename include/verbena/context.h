@@ -16,7 +16,7 @@ typedef struct vb_options {
     uint32_t timeout_ms;      /* VERBENA_TIMEOUT_MS: connect, close and keep-alive; 10,000 */
     uint32_t spin_us;         /* VERBENA_SPIN_US: how long a wait may poll before it sleeps */
     uint32_t zero_copy_bytes; /* VERBENA_ZERO_COPY_BYTES: the smallest zero-copy message */
-    uint32_t stripe_bytes;    /* VERBENA_STRIPE_BYTES: the piece that one rail carries at a time */
+    uint32_t stripe_bytes;    /* VERBENA_STRIPE_BYTES: the most that one rail carries at a time */
     /* Since 1.1. These take a plain number, or VB_GIVEN(number), which can also be 0. */
     uint32_t traffic_class;    /* VERBENA_TRAFFIC_CLASS: 4 x DSCP + ECN bits; rdma_cm's default */
     uint32_t service_level;    /* VERBENA_SERVICE_LEVEL: 0 to 15; the path record's */

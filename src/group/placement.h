@@ -10,8 +10,9 @@
 #include "group/site.h"
 
 enum {
-    VBI_COPY_MBPS = 80000,       /* of one processor */
-    VBI_RAIL_BYTES = 256 * 1024, /* the default stripe, which one rail carries */
+    VBI_COPY_MBPS = 80000,          /* of one processor */
+    VBI_RAIL_BYTES = 256 * 1024,    /* the default stripe, which one rail carries */
+    VBI_RAIL_SHARE_MIN = 64 * 1024, /* of a longer message */
 };
 
 /* A message of n bytes arrives after a latency and n at the speed. */
@@ -58,7 +59,8 @@ static inline bool vbi_placement_is_crowded(const struct vbi_placement *placemen
 /* For the bytes of one message. */
 static inline uint64_t vbi_wire_ns(const struct vbi_costs *costs, uint64_t len)
 {
-    return VBI_MAX(len, VBI_MIN(len, VBI_RAIL_BYTES) * costs->rails) * 8000 / costs->speed_mbps;
+    uint64_t on_one_rail = len <= VBI_RAIL_BYTES ? len : VBI_RAIL_SHARE_MIN;
+    return VBI_MAX(len, on_one_rail * costs->rails) * 8000 / costs->speed_mbps;
 }
 
 /* Some of a group's ranks, as members 0 to `size` - 1. An algorithm runs on one as on a group. */

@@ -6,6 +6,7 @@
 #include "protocol/rkey_cache.h"
 
 enum {
+    SHARE_UNIT = 64 << 10,   /* beside which a request costs little */
     PIECE_MAX = 16 << 20,    /* on one rail; far below any card's largest message */
     HOST_PIECE_MAX = 4 << 20 /* which the processor may copy as it is posted */
 };
@@ -107,11 +108,18 @@ int vbi_rma_post(struct vbi_op *op, enum vbi_work_kind kind, struct vbi_rail *ra
     return 0;
 }
 
+/* Shorter than a whole stripe where that would leave rails idle. */
+static size_t stripe_of(const struct vbi_op *op)
+{
+    uint64_t share = ((op->len - 1) / op->conn->rail_count / SHARE_UNIT + 1) * SHARE_UNIT;
+    return VBI_MIN(share, op->conn->worker->tuning.stripe_bytes);
+}
+
 static int issue_stripes(struct vbi_op *op, enum vbi_work_kind kind)
 {
     struct vbi_conn *conn = op->conn;
     while (op->issued < op->end) {
-        size_t len = VBI_MIN(conn->worker->tuning.stripe_bytes, op->end - op->issued);
+        size_t len = VBI_MIN(stripe_of(op), op->end - op->issued);
         struct vbi_rail *rail = vbi_rail_for_stripe(op, len);
         VBI_TRY(rail ? vbi_rma_issue_piece(op, kind, rail, len)
                      : vbi_await_card(conn, vbi_first_lane(conn)));

@@ -66,6 +66,10 @@ TEST(large_puts_gets_and_messages_stripe_over_both_rails)
         verify(local.bytes, 2 * MIB, 1);
         expect_striped(end.ep, before, 2 * MIB);
     }
+    /* Less than a stripe for each rail is still shared out. */
+    OK(vb_get(end.ep, local.bytes, 256 * KIB + 1, key, 0, op));
+    expect_striped(end.ep, before, 256 * KIB + 1);
+    verify(local.bytes, 2 * MIB, 1);
     OK(vb_close(end.ctx));
     peer_join(owner);
 }
