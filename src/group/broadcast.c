@@ -3,7 +3,8 @@
  *
  * A short message takes the k-nomial tree of rooted.c. A long one is cut into segments, which take
  * two binary trees in turn (Sanders, Speck and Traeff). A host that passes segments on in one tree
- * is a leaf of the other, so each port sends the message once and receives it once.
+ * is a leaf of the other, so each port sends the message once and receives it once. Among a few
+ * hosts, long segments take a chain.
  *
  *   even segments:   0 - 1 - 2 - 4, 5        odd segments:   0 - 6 - 5 - 3, 2
  *                        `-- 3 - 6                               `-- 4 - 1
@@ -20,6 +21,7 @@ enum {
     SEGMENT_MIN = 2 * 1024,
     RENDEZVOUS_SEGMENT_MIN = 256 * 1024, /* a shorter one leaves the port idle too often */
     SEGMENT_MAX = 4 << 20,
+    TWO_TREES_MIN = 8, /* hosts, for long segments */
     STEPS_PER_HOP = 8,
     STEPS_AHEAD = VBI_TRANSFERS_MAX / 2, /* whose receives are open */
     CHUNK_BYTES = 256 * 1024, /* what a leader hands to the ranks of its host at a time */
@@ -70,20 +72,43 @@ struct node {
     int child_count, children[2];
 };
 
+/*
+ * In mirrored trees, the leaves two thirds along would send to their own parents in the other tree.
+ * On several rails that halts a pair's flow, since a window's bind completes only after the reads
+ * before it. So in the second tree two pairs of leaves trade places.
+ */
+static int trade_leaves(int size, int number)
+{
+    int first = 2 * size / 3 - 1;
+    bool trades = size >= TWO_TREES_MIN && number >= first && number < first + 4;
+    return trades ? first + ((number - first) ^ 2) : number;
+}
+
 /* The members after the root are numbered from 1 as in a heap, in the second tree backwards. */
 static int rank_of_node(const struct vbi_team *team, int root, int tree, int number)
 {
-    return vbi_team_rank(team, (root + (tree ? team->size - number : number)) % team->size);
+    int after_root = tree ? team->size - trade_leaves(team->size, number) : number;
+    return vbi_team_rank(team, (root + after_root) % team->size);
 }
 
 static struct node plan_node(const struct vbi_team *team, int root, int tree)
 {
-    int number = ((tree ? root - team->own : team->own - root) + team->size) % team->size;
+    int size = team->size;
+    int number = tree ? trade_leaves(size, (root - team->own + size) % size)
+                      : (team->own - root + size) % size;
     struct node node = {.depth = vbi_rounds(number + 1, 2),
                         .parent = number ? rank_of_node(team, root, tree, number / 2) : -1};
-    for (int child = VBI_MAX(2 * number, 1); child <= 2 * number + 1 && child < team->size; child++)
+    for (int child = VBI_MAX(2 * number, 1); child <= 2 * number + 1 && child < size; child++)
         node.children[node.child_count++] = rank_of_node(team, root, tree, child);
     return node;
+}
+
+static struct node plan_chain_node(const struct vbi_team *team, int root)
+{
+    int number = (team->own - root + team->size) % team->size;
+    return (struct node){.parent = number ? rank_of_node(team, root, 0, number - 1) : -1,
+                         .child_count = number + 1 < team->size,
+                         .children = {rank_of_node(team, root, 0, number + 1)}};
 }
 
 /* Each level delays the end by a latency and two segments, and each segment costs two overheads. */
@@ -164,8 +189,12 @@ static void lead_pipeline(struct vbi_coll *coll, const struct broadcast *call,
 {
     int root = across->placement->at[call->root].host;
     struct vbi_team host = vbi_team_of_host(across->placement, coll->rank);
-    struct pipeline pipeline = {coll, call->buf, call->len, choose_segment(across, call->len),
-                                .nodes = {plan_node(across, root, 0), plan_node(across, root, 1)}};
+    struct pipeline pipeline = {coll, call->buf, call->len,
+                                .segment = choose_segment(across, call->len)};
+    bool is_chain = across->size < TWO_TREES_MIN && pipeline.segment >= RENDEZVOUS_SEGMENT_MIN;
+    for (int tree = 0; tree < 2; tree++)
+        pipeline.nodes[tree] =
+            is_chain ? plan_chain_node(across, root) : plan_node(across, root, tree);
     size_t delay =
         STEPS_PER_HOP * (size_t)VBI_MAX(pipeline.nodes[0].depth, pipeline.nodes[1].depth);
     for (size_t at = 0, step = 0; at < call->len; at += CHUNK_BYTES) {

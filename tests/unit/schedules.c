@@ -103,6 +103,29 @@ TEST(a_broadcast_reaches_every_rank_and_enters_each_host_once)
     }
 }
 
+static bool sends_to(const struct rank *rank, int to)
+{
+    for (size_t i = 0; i < rank->schedule.count; i++)
+        if (rank->schedule.steps[i].kind == VBI_STEP_SEND && rank->schedule.steps[i].rank == to)
+            return true;
+    return false;
+}
+
+TEST(in_a_long_broadcast_on_rails_no_two_hosts_send_to_each_other)
+{
+    static uint8_t untouched[16 << 20];
+    for (int hosts = 3; hosts < 40; hosts++) {
+        struct job job = open_job(&(struct layout){hosts, hosts, .rails = 8}, 0, 0);
+        for (int i = 0; i < hosts; i++)
+            vbi_broadcast(&job.ranks[i].coll, untouched, sizeof untouched, hosts / 3);
+        for (int a = 0; a < hosts; a++)
+            for (int b = 0; b < a; b++)
+                CHECK(!sends_to(&job.ranks[a], b) || !sends_to(&job.ranks[b], a));
+        close_job(&job);
+    }
+    check_broadcast(&(struct layout){5, 4, UNEVEN, .rails = 8}, (1 << 20) + 1, 2);
+}
+
 TEST(an_all_gather_gives_every_rank_all_and_each_piece_enters_each_host_once)
 {
     EACH_LAYOUT(layout)

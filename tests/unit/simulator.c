@@ -19,8 +19,8 @@ struct vbi_placement *place(const struct layout *layout)
         sites[rank] = (struct vbi_site){.host_id = host + 1,
                                         .pools[VBI_POOL_ONLINE].cpus = layout->cpus,
                                         .ports_id = counts[host]++ % VBI_MAX(layout->cards, 1),
-                                        .ports = 1,
-                                        .rails = 1,
+                                        .ports = VBI_MAX(layout->rails, 1),
+                                        .rails = VBI_MAX(layout->rails, 1),
                                         .transports = VBI_HAS_ALL};
     }
     struct vbi_placement *placement;

@@ -21,6 +21,7 @@ struct layout {
     } order;
     int cards; /* of a host, which its ranks take in turn */
     int cpus;  /* of a host; 0 for plenty */
+    int rails; /* of each rank; 0 for one */
 };
 
 struct transfer {
