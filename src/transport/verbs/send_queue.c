@@ -384,9 +384,9 @@ static inline bool must_read_back(const struct vbi_lane *lane, const struct vbi_
 }
 
 /* Of two frames behind one doorbell, the completion of the second confirms both. */
-static inline void take_over_signal(struct vbi_sq *sq)
+static inline void take_over_signal(struct vbi_staging *staging)
 {
-    struct vbi_staging *staging = &sq->iface->staging;
+    struct vbi_sq *sq = staging->sq;
     struct ibv_send_wr *wr = &staging->wrs[staging->count - 1], *before = wr - 1;
     if (wr->opcode != IBV_WR_SEND || before->opcode != IBV_WR_SEND ||
         !(wr->send_flags & before->send_flags & IBV_SEND_SIGNALED))
@@ -403,7 +403,7 @@ static VBI_NEVER_INLINE void post_any(struct vbi_lane *lane, const struct vbi_re
     if (request->opcode != VBI_FENCE)
         describe(stage(lane, is_due && !reads_back), request);
     if (vbi_sq_of(lane)->iface->staging.count > 1)
-        take_over_signal(vbi_sq_of(lane));
+        take_over_signal(&vbi_sq_of(lane)->iface->staging);
     if (reads_back)
         read_back(lane);
     if (!(request->flags & VBI_MORE))
