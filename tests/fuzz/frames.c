@@ -173,6 +173,8 @@ static void peer_replies(unsigned choice)
 {
     const struct vbi_link *link = conn->rail_count ? conn->rails[0]->link : NULL;
     const struct vbi_op *sent = VBI_FIRST(&conn->ops[VBI_OP_AWAITS_CTS], struct vbi_op, node);
+    if (!sent && choice & 16)
+        sent = VBI_FIRST(&conn->ops[VBI_OP_SENDING_SLICES], struct vbi_op, node);
     uint8_t body[64];
     struct vbi_wire out = vbi_writer(body, sizeof body);
     unsigned type = choice % 4 && sent ? VBI_CTS + choice % 4 - 1 : VBI_CREDIT;
@@ -206,6 +208,12 @@ static void peer_replies(unsigned choice)
     size_t len = (size_t)(out.at - body);
     fuzz.next_seq +=
         deliver(link->lanes, link->own.id, type, fuzz.next_seq, body, len, len) && type < VBI_CLOSE;
+}
+
+/* The same, but a CTS asks for a slice. */
+static void peer_asks_for_slice(unsigned choice)
+{
+    peer_replies(conn->state == VBI_RESUMING ? choice : choice | 16);
 }
 
 static void submit(enum vbi_op_kind kind, unsigned choice)
@@ -522,7 +530,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t len)
         peer_sends,    peer_sends,    peer_sends,        peer_sends_garbage,
         peer_replies,  peer_connects, program_sends,     program_receives,
         program_polls, program_polls, program_does_else, program_accesses_remotely,
-        card_works,    card_works,    card_fails,        peer_replies};
+        card_works,    card_works,    card_fails,        peer_asks_for_slice};
     memset(&fuzz, 0, sizeof fuzz);
     fuzz.in = vbi_reader(bytes, len);
     set_up(next(1));
