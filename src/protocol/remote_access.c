@@ -209,10 +209,16 @@ struct vbi_slice *vbi_slice_add(struct vbi_op *op, uint64_t offset, uint64_t len
     return slice;
 }
 
-void vbi_slice_free(struct vbi_slice *slice)
+static void unpin_slice(struct vbi_slice *slice)
 {
     vbi_region_unpin(&slice->own);
-    vbi_memlock_give_back(slice->own.len);
+    vbi_memlock_give_back(vbi_region_charge(&slice->own));
+    slice->own = (struct vbi_region){0};
+}
+
+void vbi_slice_free(struct vbi_slice *slice)
+{
+    unpin_slice(slice);
     vbi_unlist(&slice->node);
     free(slice);
 }
@@ -220,19 +226,21 @@ void vbi_slice_free(struct vbi_slice *slice)
 bool vbi_slice_pin(const struct vbi_op *op, struct vbi_slice *slice, struct vbi_device *device)
 {
     struct vbi_domain *domain = op->conn->worker->domain;
-    if (slice->len > vbi_memlock_spare() || !vbi_domain_can_register_whole(domain, slice->len))
-        return false;
     unsigned rights = op->kind == VBI_OP_RECV ? VBI_ACCESS_WRITE : VBI_ACCESS_READ_ONLY;
-    slice->own = (struct vbi_region){.domain = domain,
-                                     .base = op->span.base + slice->offset,
-                                     .len = slice->len,
-                                     .access = rights | VBI_ACCESS_RELAXED};
+    const struct vbi_region own = {.domain = domain,
+                                   .base = op->span.base + slice->offset,
+                                   .len = slice->len,
+                                   .access = rights | VBI_ACCESS_RELAXED};
+    size_t charge = vbi_region_charge(&own);
+    if (charge > vbi_memlock_spare() || !vbi_domain_can_register_whole(domain, own.len))
+        return false;
+    slice->own = own;
     int rc = vbi_region_pin(&slice->own, device);
+    vbi_memlock_borrow(charge);
     if (rc < 0)
         vbi_log("part of a transfer is copied: %s", vb_error());
     if (rc < 0 || vbi_region_has_lost(&slice->own, device))
-        slice->own = (struct vbi_region){0};
-    vbi_memlock_borrow(slice->own.len);
+        unpin_slice(slice);
     return slice->own.len;
 }
 
@@ -276,6 +284,10 @@ void vbi_access_forget_rail(const struct vbi_rail *rail)
         for (unsigned i = access->count; i-- > 0;)
             if (access->windows[i].rail == rail)
                 close_window(access, i, false);
+        /* The transfer may have to wait for a new path, and that path for this memlock. */
+        VBI_EACH (slice, &access->slices, struct vbi_slice, node)
+            if (access->uses_slices && slice->key.link == rail->link->own.id)
+                unpin_slice(slice);
     }
 }
 

@@ -35,7 +35,7 @@ int vbi_access_invalidate(struct vbi_op *op);
 /* Revoke the peer's access, by system calls if need be. No bind may still be in flight. */
 void vbi_access_close(struct vbi_op *op);
 
-/* Close the windows on a rail that has stopped. */
+/* Close the windows, and unpin the slices, on a rail that has stopped. */
 void vbi_access_forget_rail(const struct vbi_rail *rail);
 
 /* Set op->region to a registration into which the connection's cards can read, if there is one. */

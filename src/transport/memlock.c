@@ -116,11 +116,15 @@ static int fail_memlock(const char *attempt)
     char hard[32] = "unlimited";
     if (limit.rlim_max != RLIM_INFINITY)
         snprintf(hard, sizeof hard, "%zu KiB", (size_t)limit.rlim_max / VBI_KIB);
+    char on_loan[80] = "";
+    if (borrowed_bytes)
+        snprintf(on_loan, sizeof on_loan, ", %zu KiB of it only until long messages have arrived",
+                 borrowed_bytes / VBI_KIB);
     return vbi_fail(VB_ELIMIT, "memlock",
                     "%s: the memlock limit is %zu KiB (hard limit %s), and Verbena has pinned %zu "
-                    "KiB; " MEMLOCK_CURE "%s",
+                    "KiB%s; " MEMLOCK_CURE "%s",
                     attempt, (size_t)limit.rlim_cur / VBI_KIB, hard, pinned_bytes / VBI_KIB,
-                    privilege_note());
+                    on_loan, privilege_note());
 }
 
 int vbi_fail_to_create(int err, const char *what, const struct vbi_device *device)

@@ -1,5 +1,6 @@
 /* A long message between two ends of the real protocol, on several rails or in a stream. */
 #include "protocol/frame.h"
+#include "protocol/wait.h"
 #include "scripted_peer.h"
 
 #include <sys/resource.h>
@@ -168,6 +169,56 @@ TEST(the_message_is_whole_wherever_a_rail_breaks)
     break_at_every(2, 0);
 }
 
+/* A card on standby needs that room before the transfer can go on. */
+TEST(slices_give_their_memlock_back_while_the_path_is_down)
+{
+    memlock_bytes = 64 << 20;
+    begin(0);
+    while (!sender.links[1]->executed || !sender.links[0]->posted)
+        CHECK(run(1));
+    size_t room = vbi_memlock_room();
+    memory_break(sender.links[0]);
+    memory_break(receiver.links[0]);
+    vbi_worker_run(&sender.end.worker);
+    vbi_worker_run(&receiver.end.worker);
+    CHECK(vbi_memlock_room() > room + message_bytes);
+    CHECK_EQ(vbi_memlock_spare(), vbi_memlock_room() / 2);
+    connect_ends(true);
+    expect_delivered();
+    end();
+}
+
+/* What a blocked call does each time that it looks at the clock. Its time is up at once. */
+static void wait_once(struct vbi_op *op)
+{
+    struct vbi_wait wait = {.started = 1, .timeout_ns = 1, .op = op, .takes_in = true};
+    CHECK_EQ(vbi_wait_slowly(&sender.end.worker, &wait), VB_ETIMEDOUT);
+}
+
+TEST(a_send_that_waits_only_for_its_own_card_does_not_buffer_the_reply)
+{
+    message_bytes = 4 * FRAME_BYTES;
+    begin(SENDER | RECEIVER);
+    sender.end.worker.tuning.intake_bytes = MESSAGE_BYTES;
+    while (!sender.op.has_succeeded)
+        CHECK(run(1));
+    struct vbi_op reply;
+    vbi_op_init(&reply, VBI_OP_SEND);
+    reply.span.base = received;
+    reply.len = message_bytes;
+    vbi_conn_submit(&receiver.end.conn, &reply);
+    while (memory_step(receiver.links[0]))
+        vbi_progress_fully(&sender.end.worker);
+    CHECK(sender.op.state != VBI_OP_DONE);
+    wait_once(&sender.op);
+    CHECK_EQ(sender.end.worker.intake_used, 0);
+    wait_once(NULL); /* Any other blocked call does buffer it. */
+    CHECK_EQ(sender.end.worker.intake_used, message_bytes);
+    expect_delivered();
+    CHECK(reply.state == VBI_OP_DONE && reply.status == 0);
+    end();
+}
+
 static size_t sent_in_place(void)
 {
     const struct memory_link *link = sender.links[0];
@@ -228,21 +279,48 @@ TEST(both_ends_finish_and_unpin_wherever_the_receiver_closes)
 /* Its CTS frames are numbered from 0, and name the RTS 0. */
 static void ask_for_slice(unsigned seq, uint64_t len)
 {
-    uint8_t frame[VBI_FRAME_HEAD + 12] = {VBI_CTS};
+    uint8_t frame[VBI_FRAME_HEAD + 12 + 16] = {VBI_CTS};
     vbi_store32(frame + 4, seq);
     vbi_store64(frame + 12, len | (uint64_t)VBI_IS_SLICE << 8 * VBI_LENGTH_BYTES);
+    vbi_store32(frame + 28, ours.link->base.own.id);
     memory_deliver(ours.link, frame, sizeof frame);
+}
+
+/* The peer has only the buffer that the RTS takes, so no slice can end. */
+static void offer_message(struct vbi_op *op)
+{
+    end_open(&ours, FRAME_BYTES);
+    ours.link = memory_create(&ours.worker, 128, 128);
+    ours.link->base.peer = offer;
+    ours.link->base.peer.lanes[0].buffers = 1;
+    vbi_conn_adopt(conn, &ours.link->base);
+    submit(op, VBI_OP_SEND, sent, MESSAGE_BYTES);
+}
+
+TEST(a_peer_that_asks_for_tiny_slices_pins_no_more_than_their_share)
+{
+    const size_t room = 128 << 10;
+    struct vbi_op op;
+    vbi_memlock_trial_failed();
+    offer_message(&op);
+    memlock_bytes -= vbi_memlock_room() - room;
+    for (unsigned seq = 0; seq < 64; seq++)
+        ask_for_slice(seq, 1);
+    do
+        vbi_progress_fully(&ours.worker);
+    while (memory_step(ours.link));
+    CHECK_EQ(op.state, VBI_OP_SENDING_SLICES);
+    CHECK_EQ(vbi_memlock_room(), room / 2);
+    vbi_fail_to_pin(ENOMEM, room, room, ours.link->base.device);
+    CHECK_CONTAINS(vb_error(), "64 KiB of it only until long messages have arrived");
+    end_close(&ours);
 }
 
 TEST(a_peer_that_asks_for_too_long_a_slice_or_too_many_loses_its_connection)
 {
     for (int asks_for_many = 0; asks_for_many < 2; asks_for_many++) {
         struct vbi_op op;
-        end_open(&ours, FRAME_BYTES);
-        ours.link = memory_create(&ours.worker, 128, 128);
-        ours.link->base.peer = offer;
-        vbi_conn_adopt(conn, &ours.link->base);
-        submit(&op, VBI_OP_SEND, sent, MESSAGE_BYTES);
+        offer_message(&op);
         for (unsigned seq = 0; seq < (asks_for_many ? 65 : 1); seq++)
             ask_for_slice(seq, asks_for_many ? 1 : MESSAGE_BYTES);
         vbi_progress_fully(&ours.worker);
