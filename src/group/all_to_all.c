@@ -48,7 +48,8 @@ static inline void send_piece(struct vbi_coll *coll, const struct vbi_team *team
 
 /*
  * In step k every member sends to the one k ahead, so no two send to the same. Sends run ahead,
- * since a long one posts only an RTS, and the open receives set the pace.
+ * since a long one posts only an RTS, and the open receives set the pace. Any that ends makes room
+ * for the next, so that one busy sender does not leave this port idle.
  */
 static void exchange_pieces(struct vbi_coll *coll, const struct vbi_team *team,
                             const struct pieces *out, const struct pieces *in)
@@ -62,7 +63,7 @@ static void exchange_pieces(struct vbi_coll *coll, const struct vbi_team *team,
         int member = (team->own - step + size) % size;
         struct iovec piece = piece_for(in, member);
         if (piece.iov_len || !in->list) {
-            vbi_coll_await_receives(coll, vbi_fan_in(coll, piece.iov_len) - 1);
+            vbi_coll_limit_receives(coll, vbi_fan_in(coll, piece.iov_len) - 1);
             vbi_coll_recv(coll, vbi_team_rank(team, member), piece.iov_base, piece.iov_len);
         }
         send_piece(coll, team, out, step + SENDS_AHEAD - 1);

@@ -13,16 +13,22 @@ enum {
 };
 
 struct awaited {
-    const struct vbi_run *run;
+    struct vbi_run *run;
     const struct vbi_transfer *transfer;
+    unsigned few_enough; /* unless 0, the wait also ends once only so many receives are open */
 };
+
+static inline bool has_come(const struct awaited *awaited)
+{
+    return vbi_run_has_outcome(awaited->run, awaited->transfer) ||
+           (awaited->few_enough && vbi_run_count_receiving(awaited->run) <= awaited->few_enough);
+}
 
 static bool has_news(const struct vbi_wait *wait)
 {
     const struct awaited *awaited = wait->subject;
     const vb_group *group = awaited->run->group;
-    return group->trace.has_news || vbi_group_has_failed(group) ||
-           vbi_run_has_outcome(awaited->run, awaited->transfer);
+    return group->trace.has_news || vbi_group_has_failed(group) || has_come(awaited);
 }
 
 /* One round of a wait that has receives held back, and so cannot give up the lock. */
@@ -40,7 +46,8 @@ static int poll_held_back(struct vbi_run *run, struct vbi_wait *wait)
     return rc == VB_EAGAIN ? 0 : rc;
 }
 
-static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *transfer)
+static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *transfer,
+                          unsigned few_enough)
 {
     struct vbi_run *run = coll->run;
     struct vbi_conn *conn = transfer->first.conn;
@@ -50,13 +57,14 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
         vbi_run_review(run, false);
     if (!transfer->is_receive)
         vbi_run_post_receives(run);
+    struct awaited awaited = {run, transfer, few_enough};
     struct vbi_wait wait = {.name = vbi_call_name(trace->call.kind),
                             .is_due = has_news,
-                            .subject = &(struct awaited){run, transfer},
+                            .subject = &awaited,
                             .timeout_ns = vbi_run_review_gap_ns(run),
                             .call = {conn, VBI_IN_COLLECTIVE, run->timeout_ms},
                             .takes_in = true};
-    while (!vbi_group_has_failed(coll->group) && !vbi_run_has_outcome(run, transfer)) {
+    while (!vbi_group_has_failed(coll->group) && !has_come(&awaited)) {
         int rc = run->held_back ? poll_held_back(run, &wait) : vbi_wait(conn->worker, &wait);
         if (VBI_LIKELY(rc == 0 && !trace->has_news))
             continue;
@@ -96,7 +104,7 @@ static inline bool await(struct vbi_coll *coll, struct vbi_transfers *transfers,
         if (!oldest)
             return !vbi_group_has_failed(coll->group);
         if (!oldest->is_receive || !coll->run->held_back || !arrives_soon(coll->run))
-            await_outcome(coll, oldest);
+            await_outcome(coll, oldest, 0);
     }
     return true;
 }
@@ -113,6 +121,18 @@ bool vbi_coll_await_sends(struct vbi_coll *coll, unsigned open)
 {
     return await(coll, &coll->run->sends, open) &&
            (!coll->schedule || RECORD(coll, .kind = VBI_STEP_AWAIT_SENDS, .len = open));
+}
+
+void vbi_coll_limit_receives(struct vbi_coll *coll, unsigned most)
+{
+    while (!coll->schedule) {
+        const struct vbi_transfer *oldest =
+            vbi_group_has_failed(coll->group) ? NULL : vbi_run_limit_receives(coll->run, most);
+        if (!oldest)
+            return;
+        await_outcome(coll, oldest, most);
+    }
+    RECORD(coll, .kind = VBI_STEP_LIMIT_RECEIVES, .len = most);
 }
 
 bool vbi_coll_await_all(struct vbi_coll *coll)

@@ -54,7 +54,10 @@ bool vbi_coll_await_receives(struct vbi_coll *coll, unsigned open);
 /* The same for sends. */
 bool vbi_coll_await_sends(struct vbi_coll *coll, unsigned open);
 
-/* The same for every transfer, after which all buffers are free. */
+/* Wait until at most @most receives are open, whichever they are. No buffer is yet ready to use. */
+void vbi_coll_limit_receives(struct vbi_coll *coll, unsigned most);
+
+/* Wait for every transfer, after which all buffers are free. */
 bool vbi_coll_await_all(struct vbi_coll *coll);
 
 /* Work on buffers that no open transfer writes to. @to may equal @from, and either be NULL. */

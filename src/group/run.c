@@ -167,6 +167,20 @@ const struct vbi_transfer *vbi_run_retire(struct vbi_run *run, struct vbi_transf
     return NULL;
 }
 
+unsigned vbi_run_count_receiving(struct vbi_run *run)
+{
+    unsigned count = 0;
+    for (unsigned at = run->receives.retired; at != run->receives.started; at++)
+        count += !vbi_run_has_outcome(run, transfer_at(&run->receives, at));
+    return count;
+}
+
+const struct vbi_transfer *vbi_run_limit_receives(struct vbi_run *run, unsigned most)
+{
+    const struct vbi_transfer *oldest = vbi_run_retire(run, &run->receives, most);
+    return oldest && vbi_run_count_receiving(run) > most ? oldest : NULL;
+}
+
 /* The partner has the message, and may be in a later call while our card has yet to confirm. */
 static bool is_taken(const struct vbi_transfer *transfer)
 {

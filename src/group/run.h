@@ -118,6 +118,12 @@ const struct vbi_transfer *vbi_run_retire(struct vbi_run *run, struct vbi_transf
 /* Whether vbi_run_retire() would find that @transfer has succeeded or failed. */
 bool vbi_run_has_outcome(const struct vbi_run *run, const struct vbi_transfer *transfer);
 
+/* How many receives have no outcome yet. */
+unsigned vbi_run_count_receiving(struct vbi_run *run);
+
+/* NULL once at most @most receives have none, whichever they are. Until then, one in the way. */
+const struct vbi_transfer *vbi_run_limit_receives(struct vbi_run *run, unsigned most);
+
 /* Judge the deadline and the partners that hold the call up, and if @asks, ask them again. */
 void vbi_run_review(struct vbi_run *run, bool asks);
 

@@ -66,6 +66,8 @@ static const struct vbi_transfer *obstacle_to(struct vbi_run *run, const struct 
         return vbi_run_retire(run, &run->sends, step->len);
     case VBI_STEP_AWAIT_RECEIVES:
         return vbi_run_retire(run, &run->receives, step->len);
+    case VBI_STEP_LIMIT_RECEIVES:
+        return vbi_run_limit_receives(run, step->len);
     default:
         return NULL;
     }

@@ -18,6 +18,7 @@ enum vbi_step_kind {
     VBI_STEP_RECV_OPERAND, /* into `from` */
     VBI_STEP_AWAIT_SENDS,  /* until `len` are left */
     VBI_STEP_AWAIT_RECEIVES,
+    VBI_STEP_LIMIT_RECEIVES, /* until any `len` are left */
     VBI_STEP_COPY,
     VBI_STEP_COMBINE,
     VBI_STEP_STAGE, /* which records the steps that take its place */

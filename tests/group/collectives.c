@@ -239,6 +239,38 @@ TEST(a_rank_that_only_sends_does_not_wait_in_the_first_calls)
     CHECK(job_run((struct job){.size = 6, .run = run_ahead}));
 }
 
+/* Rank 0 has four such receives open at a time, and the first is for the last rank's piece. */
+static void send_past_a_late_rank(const struct rank *self)
+{
+    const size_t len = 2 * KIB * KIB;
+    int last = self->size - 1;
+    uint8_t *bytes = malloc(self->size * len);
+    struct iovec out[6] = {0}, in[6] = {0};
+    for (int from = 1; self->rank == 0 && from <= last; from++)
+        in[from] = (struct iovec){bytes + from * len, len};
+    if (self->rank)
+        out[0] = (struct iovec){bytes, len};
+    for (int is_async = 0; is_async < 2; is_async++) {
+        memset(bytes, self->rank + is_async, len);
+        if (self->rank == last)
+            job_await(self, (is_async + 1) * (last - 1));
+        bool queues = is_async && self->rank == 0;
+        OK(vb_all_to_all_varying(self->group, out, in,
+                                 queues ? VB_OP(.flags = VB_ASYNC | VB_QUIET) : NULL));
+        if (self->rank && self->rank != last)
+            job_arrive(self);
+        OK(vb_barrier(self->group, NULL));
+        for (int from = 1; self->rank == 0 && from <= last; from++)
+            CHECK_EQ(bytes[(from + 1) * len - 1], from + is_async);
+    }
+    free(bytes);
+}
+
+TEST(a_late_sender_does_not_hold_up_the_others_in_an_exchange)
+{
+    CHECK(job_run((struct job){.size = 6, .run = send_past_a_late_rank}));
+}
+
 static long resident_kib(void)
 {
     struct rusage usage;

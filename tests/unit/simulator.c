@@ -165,6 +165,7 @@ static bool carry_out(struct job *job, int number, const struct vbi_step *step)
     case VBI_STEP_AWAIT_SENDS:
         return job->is_eager || retire(job, &rank->sends, step->len);
     case VBI_STEP_AWAIT_RECEIVES:
+    case VBI_STEP_LIMIT_RECEIVES:
         return retire_receives(job, rank, step->len);
     case VBI_STEP_COMBINE:
         step->combine(step->to, step->from, step->other, step->len);
