@@ -7,6 +7,7 @@
 #include "group/algorithms.h"
 #include "group/reduce_halving.h"
 #include "group/reduce_leaders.h"
+#include "group/reduce_pair.h"
 #include "group/reduce_ring.h"
 #include "group/reduce_tree.h"
 #include "group/survey.h"
@@ -130,10 +131,7 @@ static struct vbi_halving_terms terms_for_halving(const struct vbi_reduction *ca
     if (vbi_placement_is_crowded(placement))
         return (struct vbi_halving_terms){plan_levels(call, RADIX_BITS, SIZE_MAX, shift_max),
                                           2 * HALVING_SEGMENT, .overlaps_steps = false};
-    /* What comes in one message is combined where shm has put it. */
-    bool is_pair = placement->size == 2 && placement->has_shm;
-    return (struct vbi_halving_terms){plan_levels(call, RADIX_BITS, 0, shift_max),
-                                      is_pair ? VBI_ONE_MESSAGE_MAX : HALVING_SEGMENT,
+    return (struct vbi_halving_terms){plan_levels(call, RADIX_BITS, 0, shift_max), HALVING_SEGMENT,
                                       .overlaps_steps = true};
 }
 
@@ -151,6 +149,9 @@ static void all_reduce_as_placed(struct vbi_coll *coll, const void *arguments)
             vbi_all_reduce_by_ring(&call);
         else
             vbi_all_reduce_by_tree(&call, 2);
+    } else if (coll->size == 2 && placement->host_count == 1 && placement->has_shm &&
+               !placement->is_oversubscribed) {
+        vbi_all_reduce_pair_in_pieces(&call);
     } else if (coll->size == 2 || gains_by_halving(&call)) {
         struct vbi_halving_terms terms = terms_for_halving(&call);
         vbi_all_reduce_by_halving(&call, &terms);
@@ -160,21 +161,10 @@ static void all_reduce_as_placed(struct vbi_coll *coll, const void *arguments)
     }
 }
 
-/* One hop. Both ranks get the same bits, since the order of two operands never matters. */
-static void all_reduce_in_pair(const struct vbi_reduction *call)
-{
-    struct vbi_coll *coll = call->coll;
-    vbi_coll_send(coll, !coll->rank, call->in, call->len);
-    uint8_t *theirs = call->out != call->in ? call->out : vbi_coll_scratch(coll, call->len);
-    vbi_coll_recv(coll, !coll->rank, theirs, call->len);
-    if (vbi_coll_await_all(coll))
-        vbi_reduction_combine(call, call->out, call->in, theirs, call->len);
-}
-
 void vbi_all_reduce(const struct vbi_reduction *call)
 {
     if (call->coll->size == 2 && call->len <= TINY_MAX)
-        all_reduce_in_pair(call);
+        vbi_all_reduce_pair(call);
     else
         vbi_coll_with_placement(call->coll, all_reduce_as_placed, call, sizeof *call);
 }

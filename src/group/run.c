@@ -289,9 +289,12 @@ static void submit_second(const struct vbi_run *run, vb_ep *ep, struct vbi_trans
 
 static void submit(const struct vbi_run *run, vb_ep *ep, struct vbi_transfer *transfer)
 {
-    vbi_op_init_private(&transfer->first, kind_of(transfer),
-                        (struct vbi_span){.iov = transfer->parts, .iov_count = 2},
-                        VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len);
+    /* Not vbi_op_init_private(), whose copy of the span waits for our last stores to a peer. */
+    vbi_op_init(&transfer->first, kind_of(transfer));
+    transfer->first.stream = VBI_PRIVATE_STREAM;
+    transfer->first.span.iov = transfer->parts;
+    transfer->first.span.iov_count = 2;
+    transfer->first.len = VBI_SIGNATURE_BYTES + transfer->parts[1].iov_len;
     transfer->first.callback = run->callback;
     if (transfer->owed.combine && transfer->is_one_message)
         transfer->first.read = combine_on_arrival;
