@@ -206,8 +206,8 @@ static void disagree(const struct rank *self)
         self->rank == self->size - 1 ? &mismatch->last : &mismatch->most;
     struct trial trial = trial_open(self, arguments->len, false);
     trial.root = arguments->root;
-    /* The first call's survey would find the mismatch before any algorithm ran. */
-    int rc = self->size > 3 ? vb_barrier(self->group, NULL) : 0;
+    /* In a first call the survey would find the mismatch, so larger jobs get that done before. */
+    int rc = self->size > 4 ? vb_barrier(self->group, NULL) : 0;
     if (rc == 0)
         rc = patterns[arguments->pattern].run(&trial);
     if (rc == 0)
@@ -228,7 +228,9 @@ TEST(disagreeing_ranks_all_get_an_error)
         {2, {BROADCAST, 8, 1}, {BROADCAST, 8, 0}, "with root 1"},    /* both only wait */
         {7, {ALL_TO_ALL, 8, 0}, {ALL_TO_ALL, 4 * KIB, 0}, "vb_all_to_all()"},
         {5, {BROADCAST, 300 * KIB, 1}, {BROADCAST, 300 * KIB, 2}, "with root 2"},
-        {4, {ALL_REDUCE, 16, 0}, {ALL_REDUCE, 8, 0}, "vb_all_reduce() of 8 bytes"},
+        {4, {BROADCAST, 8, 0}, {BROADCAST, 64 * KIB, 0}, "of 65536 bytes"}, /* only one surveys */
+        {4, {BROADCAST, 64 * KIB, 0}, {BROADCAST, 8, 0}, "of 65536 bytes"},
+        {5, {ALL_REDUCE, 16, 0}, {ALL_REDUCE, 8, 0}, "vb_all_reduce() of 8 bytes"},
         {2, {ALL_REDUCE, 16 * KIB, 0}, {ALL_REDUCE, 8 * KIB, 0}, "vb_all_reduce() of 8192 bytes"},
     };
     for (size_t i = 0; i < sizeof mismatches / sizeof mismatches[0]; i++)
