@@ -2,6 +2,7 @@
 #include "api/context.h"
 #include "base/settings.h"
 #include "protocol/outcome.h"
+#include "transport/memlock.h"
 
 #include <verbena/transfer.h>
 
@@ -16,7 +17,13 @@ static int create(const char *call, vb_ctx *ctx, void *base, size_t len,
         VBI_READ_OPTIONS(&options, given, VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC, vb_mem_options));
     if (!len || len > PTRDIFF_MAX)
         return vbi_fail(VB_EINVAL, "argument", "%s cannot make a region of %zu bytes", call, len);
-    return vbi_mem_create(ctx->worker.domain, base, len, options.flags, mem);
+    struct vbi_worker *worker = &ctx->worker;
+    int rc = vbi_mem_create(worker->domain, base, len, options.flags, mem);
+    if (rc != VB_ELIMIT || !vbi_memlock_reclaim(vbi_now() + worker->tuning.timeout_ms * VBI_MS))
+        return rc;
+    rc = vbi_mem_create(worker->domain, base, len, options.flags, mem);
+    vbi_memlock_lend_again();
+    return rc;
 }
 
 int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem)

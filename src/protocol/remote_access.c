@@ -1,6 +1,7 @@
 #include "protocol/remote_access.h"
 
 #include "base/log.h"
+#include "base/pages.h"
 #include "protocol/work.h"
 
 /* Registering and deregistering take about as long as copying so much twice. */
@@ -234,9 +235,12 @@ bool vbi_slice_pin(const struct vbi_op *op, struct vbi_slice *slice, struct vbi_
     size_t charge = vbi_region_charge(&own);
     if (charge > vbi_memlock_spare() || !vbi_domain_can_register_whole(domain, own.len))
         return false;
+    /* Pinning a huge file to send it must not fill the memory with copies of its pages. */
+    if (op->kind != VBI_OP_RECV && !vbi_page_is_own(own.base + own.len / 2))
+        return false;
     slice->own = own;
-    int rc = vbi_region_pin(&slice->own, device);
     vbi_memlock_borrow(charge);
+    int rc = vbi_region_pin(&slice->own, device);
     if (rc < 0)
         vbi_log("part of a transfer is copied: %s", vb_error());
     if (rc < 0 || vbi_region_has_lost(&slice->own, device))

@@ -16,11 +16,13 @@
 
 static atomic_size_t pinned_bytes; /* by every context of the process */
 static atomic_size_t borrowed_bytes;
-static atomic_bool trial_has_failed, hides_from_forks;
+static atomic_uint reclaims;
+static atomic_bool trial_has_failed, hides_from_forks, has_lent;
 
 static void forget_pins(void)
 {
     pinned_bytes = borrowed_bytes = 0;
+    reclaims = 0;
 }
 
 /* A child inherits no registration, and has the whole limit to itself. */
@@ -68,17 +70,33 @@ size_t vbi_memlock_spare(void)
 {
     size_t borrowed = borrowed_bytes;
     size_t most = VBI_MIN(vbi_memlock_room() / 2 + borrowed / 2, BORROWED_MAX);
-    return hides_from_forks || most < borrowed ? 0 : most - borrowed;
+    return hides_from_forks || reclaims || most < borrowed ? 0 : most - borrowed;
 }
 
 void vbi_memlock_borrow(size_t bytes)
 {
     borrowed_bytes += bytes;
+    has_lent = true;
 }
 
 void vbi_memlock_give_back(size_t bytes)
 {
     borrowed_bytes -= bytes;
+}
+
+bool vbi_memlock_reclaim(int64_t deadline)
+{
+    if (!has_lent)
+        return false;
+    reclaims++;
+    while (borrowed_bytes && vbi_now() < deadline)
+        nanosleep(&(struct timespec){.tv_nsec = VBI_MS}, NULL);
+    return true;
+}
+
+void vbi_memlock_lend_again(void)
+{
+    reclaims--;
 }
 
 void vbi_memlock_hides_from_forks(void)

@@ -17,6 +17,13 @@ size_t vbi_memlock_spare(void);
 void vbi_memlock_borrow(size_t bytes);
 void vbi_memlock_give_back(size_t bytes);
 
+/*
+ * Lend no more, and wait until transfers have given back what they hold. If this gives true, they
+ * may have been in the way of a registration, and the second call must follow its retry.
+ */
+bool vbi_memlock_reclaim(int64_t deadline);
+void vbi_memlock_lend_again(void);
+
 /* A forked child lacks pinned pages, with all else that is in them. So none are spare. */
 void vbi_memlock_hides_from_forks(void);
 

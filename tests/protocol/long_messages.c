@@ -3,6 +3,7 @@
 #include "protocol/wait.h"
 #include "scripted_peer.h"
 
+#include <sys/mman.h>
 #include <sys/resource.h>
 
 enum {
@@ -20,6 +21,7 @@ static struct side {
 } sender, receiver;
 
 static uint8_t sent[MESSAGE_BYTES + 1], received[MESSAGE_BYTES + 2];
+static uint8_t *source = sent;
 static struct vbi_op second;
 static int rails = RAILS;
 static size_t message_bytes = MESSAGE_BYTES;
@@ -89,7 +91,7 @@ static void begin(unsigned registered)
     end_open(&sender.end, FRAME_BYTES);
     end_open(&receiver.end, FRAME_BYTES);
     connect_ends(false);
-    start_side(&sender, VBI_OP_SEND, sent + 1, registered & SENDER);
+    start_side(&sender, VBI_OP_SEND, source + 1, registered & SENDER);
     if (rails == 1) { /* A second message, which is never received, makes it a stream. */
         vbi_op_init(&second, VBI_OP_SEND);
         second.span.base = sent;
@@ -137,6 +139,47 @@ TEST(the_rails_share_a_message_evenly_whichever_end_is_unregistered)
             CHECK_RANGE(written_on(rail), message_bytes / 4, message_bytes / 2);
         end();
     }
+}
+
+TEST(a_mapped_file_is_copied_since_pinning_would_duplicate_its_pages)
+{
+    int fd = memfd_create("message", 0);
+    for (size_t i = 0; i < sizeof sent; i++)
+        sent[i] = 1 + i % 251;
+    CHECK_EQ(write(fd, sent, sizeof sent), sizeof sent);
+    source = mmap(NULL, sizeof sent, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
+    CHECK(source != MAP_FAILED);
+    begin(0);
+    expect_delivered();
+    CHECK_EQ(written_on(0) + written_on(1) + written_on(2), 0);
+    end();
+}
+
+static void *reclaim(void *is_reclaimed)
+{
+    CHECK(vbi_memlock_reclaim(VBI_NEVER));
+    *(atomic_bool *)is_reclaimed = true;
+    return NULL;
+}
+
+TEST(slices_give_their_memlock_to_a_registration_that_needs_it)
+{
+    pthread_t thread;
+    atomic_bool is_reclaimed = false;
+    memlock_bytes = 8 << 20;
+    begin(0);
+    size_t room = vbi_memlock_room();
+    while (vbi_memlock_room() > room - (1 << 20))
+        CHECK(run(1));
+    CHECK_EQ(pthread_create(&thread, NULL, reclaim, &is_reclaimed), 0);
+    while (vbi_memlock_spare())
+        sched_yield();
+    CHECK(!is_reclaimed);
+    expect_delivered();
+    CHECK_EQ(pthread_join(thread, NULL), 0);
+    CHECK_EQ(vbi_memlock_spare(), 0);
+    vbi_memlock_lend_again();
+    end();
 }
 
 TEST(slices_keep_to_their_share_of_the_memlock_and_the_rest_is_copied)
@@ -304,6 +347,7 @@ TEST(a_peer_that_asks_for_tiny_slices_pins_no_more_than_their_share)
     vbi_memlock_trial_failed();
     offer_message(&op);
     memlock_bytes -= vbi_memlock_room() - room;
+    memset(sent, 1, sizeof sent); /* Only pages that are in memory are pinned. */
     for (unsigned seq = 0; seq < 64; seq++)
         ask_for_slice(seq, 1);
     do
