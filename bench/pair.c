@@ -67,7 +67,7 @@ static int connect_to_other(const char *target)
 static void fork_other(const char *cpus)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) < 0)
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) < 0)
         harness_fail("socketpair", strerror(errno));
     const struct sigaction action = {.sa_sigaction = end_if_child_failed,
                                      .sa_flags = SA_SIGINFO | SA_NOCLDSTOP | SA_RESTART};
