@@ -13,7 +13,7 @@ enum {
     UNKNOWN_MBPS = 100000,
 };
 
-uint64_t vbi_wire_ns(const struct vbi_link *link, uint64_t bytes)
+uint64_t vbi_link_ns(const struct vbi_link *link, uint64_t bytes)
 {
     return bytes * 8000 / (link->speed_mbps ? link->speed_mbps : UNKNOWN_MBPS);
 }
@@ -67,7 +67,7 @@ static uint64_t cost_open(const struct vbi_rail *rail)
 
 static uint64_t finish_ns(const struct vbi_rail *rail, size_t len)
 {
-    return rail->link->latency_ns + vbi_wire_ns(rail->link, cost_open(rail) + len);
+    return rail->link->latency_ns + vbi_link_ns(rail->link, cost_open(rail) + len);
 }
 
 struct choice {

@@ -15,7 +15,7 @@ enum {
 };
 
 /* How long @bytes occupy the link. */
-uint64_t vbi_wire_ns(const struct vbi_link *link, uint64_t bytes);
+uint64_t vbi_link_ns(const struct vbi_link *link, uint64_t bytes);
 
 /* Whether the connection has several rails. The first call asks for them. */
 bool vbi_has_rails(struct vbi_conn *conn);

@@ -49,7 +49,7 @@ static struct vbi_rail *least_loaded_rail(const struct vbi_op *op, uint64_t len)
         uint64_t bytes = len;
         VBI_EACH (slice, vbi_access_slices(op), struct vbi_slice, node)
             bytes += slice->key.link == rail->link->own.id ? slice->len : 0;
-        uint64_t ns = vbi_wire_ns(rail->link, bytes);
+        uint64_t ns = vbi_link_ns(rail->link, bytes);
         if (ns < best_ns) {
             best = rail;
             best_ns = ns;
