@@ -94,6 +94,12 @@ static inline bool has_only(const vb_op *op, uint32_t flags)
            !(op->tag | op->ignore | (uintptr_t)op->mem);
 }
 
+/* A sum takes one branch, where compilers give `||` two. */
+static inline bool has_other_duties(const struct vbi_worker *worker)
+{
+    return (uint8_t)(vbi_is_signalled(worker) + worker->owes_doorbell);
+}
+
 /* @op, if there is one, asks for nothing but an event if it @has_event. */
 static VBI_ALWAYS_INLINE int put_word(vb_ep *ep, const void *word, const void *key, uint64_t offset,
                                       const vb_op *op, bool has_event)
@@ -103,7 +109,7 @@ static VBI_ALWAYS_INLINE int put_word(vb_ep *ep, const void *word, const void *k
     struct vbi_worker *worker = conn->worker;
     if (VBI_UNLIKELY(!vbi_worker_enter_favoured(worker)))
         return put_entering(ep, word, VBI_WORD_BYTES, key, offset, op);
-    if (VBI_UNLIKELY(!word || !key || vbi_is_signalled(worker)) ||
+    if (VBI_UNLIKELY(!word || !key || has_other_duties(worker)) ||
         !vbi_may_put_word(conn, key, offset) ||
         (has_event && VBI_UNLIKELY(!vbi_may_record(conn, VBI_OPEN_OTHERS))))
         return put_any(ep, word, VBI_WORD_BYTES, key, offset, op);
