@@ -5,6 +5,7 @@
 #include "protocol/flush.h"
 #include "protocol/match.h"
 #include "protocol/outcome.h"
+#include "protocol/put_log.h"
 #include "protocol/rails.h"
 #include "protocol/short_frames.h"
 #include "protocol/tagged.h"
@@ -102,7 +103,8 @@ static uint64_t count_undelivered(const struct vbi_conn *conn, const uint32_t *e
 {
     uint64_t messages = 0, puts = 0;
     for (struct vbi_work *work = conn->recovery.resend; work; work = work->next) {
-        puts += work->kind == VBI_WORK_PUT && !work->is_acknowledged;
+        if (work->kind == VBI_WORK_PUT && !work->is_acknowledged)
+            puts += vbi_work_call_count(work);
         if (!vbi_work_is_frame(work))
             continue;
         enum vbi_frame_type type = vbi_work_type(work);
@@ -191,7 +193,7 @@ static void drop_user_works(struct vbi_conn *conn)
                                         ? work->op != NULL
                                         : work->kind == VBI_WORK_PUT && !work->is_acknowledged);
         has_dropped |= is_lost;
-        conn->end.undelivered += is_lost;
+        conn->end.undelivered += is_lost ? vbi_work_call_count(work) : 0;
         if (is_users && !vbi_work_is_frame(work)) {
             *place = work->next;
             vbi_work_finish(work, false);

@@ -19,6 +19,12 @@ static inline const struct vbi_logged_put *vbi_put_log_first(const struct vbi_wo
     return run->log.first_id <= run->id ? (const void *)run->log.first : NULL;
 }
 
+/* How many sends or puts @work stands for. A batch is part of one list. */
+static inline uint64_t vbi_work_call_count(const struct vbi_work *work)
+{
+    return work->log.first ? work->id + 1 - work->log.first_id : 1;
+}
+
 static inline void vbi_put_log_drop_first(struct vbi_work *run)
 {
     run->log.first += vbi_logged_put_size(vbi_put_log_first(run)->len);

@@ -138,6 +138,7 @@ int vbi_put_run_resend(struct vbi_work *run)
             vbi_work_finish(work, false);
             return rc;
         }
+        run->conn->counters.retries++;
         vbi_put_log_drop_first(run);
     }
     vbi_work_finish(run, false);

@@ -143,11 +143,12 @@ static int resend_some(struct vbi_conn *conn, bool only_puts)
             continue;
         }
         struct vbi_work *next = work->next;
+        bool is_run = work->log.first;
         VBI_TRY(!only_puts                ? vbi_frame_resend(work)
-                : work->log.first         ? vbi_put_run_resend(work)
+                : is_run                  ? vbi_put_run_resend(work)
                 : vbi_work_is_batch(work) ? vbi_batch_resend(work)
                                           : vbi_put_resend(work));
-        conn->counters.retries++;
+        conn->counters.retries += !is_run; /* A run counts each of its puts. */
         *place = next;
     }
     return 0;

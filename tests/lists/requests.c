@@ -77,6 +77,7 @@ TEST(a_run_of_short_puts_resumes_with_the_first_that_was_not_acknowledged)
     for (unsigned round = 0; round < COUNT(failing); round++) {
         failing_put = failing[round];
         memset(times_posted, 0, sizeof times_posted);
+        uint64_t retries = info_of(pair.client.ep)->retries;
         for (size_t i = 0; i < RUN_PUTS; i++) {
             size_t len = i % 7 ? 8 : 1 + i % RUN_STRIDE;
             fill(bytes, len, i + round);
@@ -90,7 +91,37 @@ TEST(a_run_of_short_puts_resumes_with_the_first_that_was_not_acknowledged)
             /* Under --strict, acknowledgements come late or are lost. */
             if (i < failing_put && !getenv("TEST_STANDING_FAULT"))
                 CHECK_EQ(times_posted[i], 1);
+            retries += times_posted[i] - 1;
         }
+        CHECK_EQ(info_of(pair.client.ep)->retries, retries);
     }
+    pair_close(&pair);
+}
+
+enum {
+    LOST_PUTS = 10
+};
+static struct ibv_qp *_Atomic losing_qp;
+
+/* From its first write on, a queue pair sends nothing and completes nothing. */
+static int lose_writes(struct ibv_qp *qp, struct ibv_send_wr *first, struct ibv_send_wr **bad)
+{
+    if (first->opcode == IBV_WR_RDMA_WRITE && !losing_qp)
+        losing_qp = qp;
+    return qp == losing_qp ? 0 : real_post_send(qp, first, bad);
+}
+
+TEST(a_close_counts_each_put_of_a_run_that_was_lost)
+{
+    struct pair pair;
+    post_hook = lose_writes;
+    pair_connect(&pair);
+    struct region remote = region_alloc(pair.server.ctx, sizeof(uint64_t[LOST_PUTS]), MEM_ALL);
+    for (uint64_t i = 0; i < LOST_PUTS; i++)
+        OK(vb_put(pair.client.ep, &i, sizeof i, remote.key, i * sizeof i, NULL));
+    OK(vb_ep_close(pair.server.ep, VB_OP(.flags = VB_ABORT)));
+    FAILS(vb_recv(pair.client.ep, NULL, 0, NULL, NULL), VB_EPEER);
+    FAILS(vb_ep_close(pair.client.ep, NULL), VB_EPEER);
+    CHECK_CONTAINS(vb_error(), "the last 10 messages or puts");
     pair_close(&pair);
 }
