@@ -93,8 +93,8 @@ static VBI_NEVER_INLINE int send_entering(vb_ep *ep, const void *buf, size_t len
 }
 
 /*
- * The favoured thread calls the next two with the lock, and they leave it. No function from here on
- * is inlined, so that each case saves only the registers that it needs.
+ * The favoured thread calls the next three with the lock, and they leave it. No function from here
+ * on is inlined, so that each case saves only the registers that it needs.
  */
 static VBI_NEVER_INLINE int send_any(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
@@ -111,6 +111,17 @@ static VBI_NEVER_INLINE int send_directly(vb_ep *ep, const void *buf, size_t len
     return 0;
 }
 
+static VBI_NEVER_INLINE int send_directly_with_options(vb_ep *ep, const void *buf, size_t len,
+                                                       const vb_op *op)
+{
+    if (!vbi_send_direct(&ep->conn, VBI_USER_STREAM, buf, len))
+        return send_any(ep, buf, len, op);
+    if (vbi_has_event(op))
+        vbi_record_done(&ep->conn, op->user);
+    vbi_lock_leave_favoured();
+    return 0;
+}
+
 static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t len,
                                               const vb_op *op)
 {
@@ -119,11 +130,13 @@ static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t
         return send_entering(ep, buf, len, op);
     struct vbi_conn *conn = &ep->conn;
     if (VBI_UNLIKELY(!buf || vbi_is_signalled(conn->worker)) || !vbi_is_untagged(op) || op->mem ||
-        must_ring(conn->worker, op) || !vbi_may_send_short(conn, len))
+        must_ring(conn->worker, op))
         return send_any(ep, buf, len, op);
     bool has_event = vbi_has_event(op);
     if (has_event ? !vbi_may_record(conn, VBI_OPEN_OTHERS) : !vbi_is_quiet(op))
         return send_any(ep, buf, len, op);
+    if (!vbi_may_send_short(conn, len))
+        return send_directly_with_options(ep, buf, len, op);
     vbi_send_short(conn, buf, len, op->flags & VB_MORE);
     if (has_event) /* Only now, so that it does not delay the message. */
         vbi_record_done(conn, op->user);
