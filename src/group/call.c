@@ -86,8 +86,7 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
 /* A partner that keeps pace answers sooner than a wait could be set up. */
 static inline bool arrives_soon(struct vbi_run *run)
 {
-    const struct vbi_worker *worker = &run->group->ctx->worker;
-    unsigned before = run->held_back, polls = worker->spin.crowding ? 1 : FIRST_POLLS;
+    unsigned before = run->held_back, polls = FIRST_POLLS;
     while (polls-- && run->held_back == before)
         vbi_run_poll(run);
     return run->held_back != before;

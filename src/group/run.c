@@ -405,7 +405,9 @@ void vbi_run_recv(struct vbi_run *run, int rank, void *buf, size_t len)
     receives->asked++;
     if (!ep || (!run->held_back && take_queued(run, &ep->conn, buf, len)))
         return;
+    /* On a crowded core the partner runs only once we yield, which needs the receive posted. */
     bool holds_back = !run->callback && len <= HELD_BACK_MAX && ep->conn.fast.link &&
+                      !ep->conn.worker->spin.crowding &&
                       receives->started - receives->retired == run->held_back;
     if (!holds_back)
         vbi_run_post_receives(run);
