@@ -12,19 +12,21 @@ add_executable(reduce_kernels kernels.c)
 target_link_libraries(reduce_kernels PRIVATE verbena_objects reduce_reference test_harness)
 verbena_test(reduce.kernels COMMAND reduce_kernels)
 
-add_executable(reduce_calls flush.c refusals.c results.c same_bits.c trial.c ../group/job.c)
+add_executable(reduce_calls flush.c interrupts.c refusals.c results.c same_bits.c trial.c
+               ../group/job.c)
 target_link_libraries(reduce_calls PRIVATE verbena reduce_reference test_harness)
 set(cluster ${run} env TEST_HOSTS=4) # shm and tcp, below, have one host
-library_test(reduce.calls COMMAND ${cluster} reduce_calls few_* flush refusals)
+library_test(reduce.calls COMMAND ${cluster} reduce_calls few_* flush interrupts refusals)
 verbena_test(reduce.same_bits LABELS medium COMMAND ${isolated} ${run} reduce_calls transport_*)
 verbena_test(reduce.memlock LABELS medium COMMAND ${VERBENA} run --private --topology
              ${PROJECT_SOURCE_DIR}/tests/command/limited.yaml -- reduce_calls memlock_*)
 verbena_test(reduce.more_ranks LABELS slow COMMAND ${cluster} reduce_calls more_* many_*)
 foreach(transport shm tcp)
-  native_test(reduce.${transport} ${transport} LABELS medium COMMAND reduce_calls few_* more_* flush)
+  native_test(reduce.${transport} ${transport} LABELS medium
+              COMMAND reduce_calls few_* more_* flush interrupts)
 endforeach()
 verbena_test(reduce.seeds LABELS soak TIMEOUT 900
-             COMMAND ${cluster} TEST_ROUNDS=20 reduce_calls few_* more_* many_*)
+             COMMAND ${cluster} TEST_ROUNDS=20 reduce_calls few_* more_* many_* interrupts)
 
 add_executable(reduce_beside_mpi beside_mpi.c)
 target_link_libraries(reduce_beside_mpi PRIVATE verbena reduce_reference test_checks PkgConfig::MPI)

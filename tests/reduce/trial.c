@@ -54,19 +54,27 @@ static void make_buffers(struct trial *trial)
         OK(vb_mem_register(trial->self->ctx, trial->memory, trial->memory_len, NULL, &trial->mem));
 }
 
-void trial_start(struct trial *trial)
+static int make_call(struct trial *trial)
 {
-    make_buffers(trial);
     vb_group *group = trial->self->group;
     const vb_op *op =
         VB_OP(.flags = trial->is_async ? VB_ASYNC : 0, .user = trial, .mem = trial->mem);
     int type = trial->type->id, reduction = trial->reduction;
     if (trial->call == ALL_REDUCE)
-        OK(vb_all_reduce(group, trial->in, trial->out, trial->count, type, reduction, op));
-    else if (trial->call == REDUCE)
-        OK(vb_reduce(group, trial->in, trial->out, trial->count, type, reduction, trial->root, op));
-    else
-        OK(vb_reduce_scatter(group, trial->in, trial->out, trial->count, type, reduction, op));
+        return vb_all_reduce(group, trial->in, trial->out, trial->count, type, reduction, op);
+    if (trial->call == REDUCE)
+        return vb_reduce(group, trial->in, trial->out, trial->count, type, reduction, trial->root,
+                         op);
+    return vb_reduce_scatter(group, trial->in, trial->out, trial->count, type, reduction, op);
+}
+
+void trial_start(struct trial *trial)
+{
+    make_buffers(trial);
+    int rc;
+    while ((rc = make_call(trial)) == VB_EINTR)
+        OK(vb_interrupt_clear(trial->self->ctx));
+    OK(rc);
 }
 
 void trial_await(struct trial *trials, int count)
