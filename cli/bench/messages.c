@@ -10,7 +10,7 @@
 enum {
     BATCH = 64,
     WAKE_WARM_UP = 256, /* round trips with no pause, which touch every receive buffer once */
-    WINDOW = 64          /* sends whose events are awaited */
+    WINDOW = 64         /* sends whose events are awaited */
 };
 
 #define EACH_PEER(peer, bench)                                                                 \

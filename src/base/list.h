@@ -61,7 +61,16 @@ static inline void vbi_remove(struct vbi_node *node)
     *node = (struct vbi_node){0};
 }
 
-/* The same, if it is in one. */
+/* The same for the first node of @list, which is not empty. */
+static inline void vbi_remove_first(struct vbi_list *list)
+{
+    struct vbi_node *node = list->ends.next, *next = node->next;
+    list->ends.next = next;
+    next->prev = &list->ends;
+    *node = (struct vbi_node){0};
+}
+
+/* Take @node out of its list, if it is in one. */
 static inline void vbi_unlist(struct vbi_node *node)
 {
     if (vbi_listed(node))

@@ -32,7 +32,7 @@ static VBI_ALWAYS_INLINE void vbi_finish_receive(struct vbi_op *op, struct vbi_c
     struct vbi_stream *stream = &conn->streams[VBI_USER_STREAM];
     vbi_copy(op->span.base, frame->bytes + VBI_FRAME_HEAD, len);
     vbi_arrival_event(conn, VB_EV_DONE, len)->user = op->user;
-    vbi_remove(&op->node);
+    vbi_remove_first(&stream->expected);
     vbi_op_drop_buffer(conn->worker, op);
     if (op->mem) {
         op->mem->users--;

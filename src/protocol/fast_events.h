@@ -74,7 +74,7 @@ static VBI_ALWAYS_INLINE bool vbi_report_done(struct vbi_worker *worker)
     uint32_t count = 0, due = conn->events.done_count;
     do {
         struct vbi_op *op = VBI_OWNER(conn->events.done.ends.next, struct vbi_op, node);
-        vbi_remove(&op->node);
+        vbi_remove_first(&conn->events.done);
         vbi_event_begin(event, conn, VB_EV_DONE);
         event++->user = op->user;
         vbi_op_pool_put(worker, op);
@@ -82,7 +82,7 @@ static VBI_ALWAYS_INLINE bool vbi_report_done(struct vbi_worker *worker)
     worker->sink.next = event;
     conn->events.async_open[VBI_OPEN_OTHERS] -= count;
     conn->refs -= count; /* The loan of its endpoint has another. */
-    vbi_remove(&conn->events.node);
+    vbi_remove_first(&worker->ready);
     if ((conn->events.done_count = due - count))
         vbi_append(&worker->ready, &conn->events.node);
     return true;

@@ -39,7 +39,7 @@ static VBI_ALWAYS_INLINE void end_loan(struct vbi_loans *loans, struct vbi_msg *
 void vbi_loans_return_messages(struct vbi_loans *loans, struct vbi_borrower *borrower)
 {
     for (struct vbi_msg *msg; (msg = VBI_FIRST(&borrower->lent, struct vbi_msg, node));) {
-        vbi_remove(&msg->node);
+        vbi_remove_first(&borrower->lent);
         end_loan(loans, msg);
     }
 }

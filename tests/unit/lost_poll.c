@@ -6,6 +6,7 @@
 #include "protocol/loans.h"
 #include "protocol/progress.h"
 #include "protocol/recovery.h"
+#include "transport/verbs/post.h"
 #include "transport/verbs/recv_queue.h"
 
 static struct vbi_worker worker;

@@ -1,10 +1,12 @@
 #include "transport/verbs/iface.h"
 
 #include "base/log.h"
+#include "transport/verbs/chain.h"
 #include "transport/verbs/events.h"
 #include "transport/verbs/link_setup.h"
 #include "transport/verbs/link_teardown.h"
 #include "transport/verbs/loopback.h"
+#include "transport/verbs/post.h"
 #include "transport/verbs/receive.h"
 #include "transport/verbs/shared_queue.h"
 #include "transport/verbs/window.h"

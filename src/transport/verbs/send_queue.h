@@ -1,14 +1,12 @@
-/*
- * Send queues: turning requests into work requests, and completions into progress.
- *
- * Most frames are unsignalled, and a later completion confirms them. On iWARP a completion proves
- * nothing about the peer, so there a small read behind them does.
- */
+/* Send queues: making and stopping them, and turning their completions into progress. */
 #pragma once
 
 #include "transport/verbs/card.h"
 
 enum {
+    /* A wr_id is the queue's address plus the low bits of the request's id. */
+    VBI_SQ_ALIGN = 256,
+    VBI_WR_ID_MASK = VBI_SQ_ALIGN - 1,
     VBI_OWN_ENTRIES = VBI_OWN_SLOTS + 1 /* of the completion queue, which no other queue can take */
 };
 
@@ -58,23 +56,3 @@ void vbi_sq_withdraw(struct vbi_sq *sq);
 
 /* Tell the protocol of a failure that no request is to blame for. */
 void vbi_sq_fail(struct vbi_sq *sq, enum ibv_wc_status status);
-
-/*
- * Unsignalled requests of idle queues use the iface's room, and once that is short, busy queues
- * must signal every request. So confirm one idle queue for every few such `early_signals`.
- */
-void vbi_confirm_idle_queues(struct vbi_verbs_iface *iface);
-
-/* Post a frame that is not counted, on a queue that has had no other. Gives an errno value. */
-int vbi_sq_send_first(struct vbi_sq *sq, const void *frame, uint32_t len);
-
-/* These are calls of struct vbi_transport. */
-void vbi_verbs_post(struct vbi_lane *lane, const struct vbi_request *request);
-int vbi_verbs_send_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
-int vbi_verbs_stage_inline(struct vbi_lane *lane, const void *frame, uint32_t len);
-void vbi_verbs_write_inline(struct vbi_lane *lane, const void *bytes, size_t len, uint32_t rkey,
-                            uint64_t address);
-uint64_t vbi_verbs_post_batch(struct vbi_lane *lane, const struct vbi_request *request,
-                              struct vbi_batch *batch);
-void vbi_verbs_confirm(struct vbi_lane *lane);
-void vbi_verbs_ring(struct vbi_iface *iface);
