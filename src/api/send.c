@@ -15,6 +15,17 @@ static inline bool is_copied(const vb_ep *ep, size_t len, const vb_op *op)
            !(op->mem && len >= worker->tuning.zero_copy_bytes);
 }
 
+/* Inlined behind so many checks, it would be compiled for size. */
+static VBI_NEVER_INLINE bool post_copy(struct vbi_conn *conn, const void *buf, size_t len,
+                                       bool has_more)
+{
+    /* A doorbell is short beside the copy of a long message, and the peer can start on it. */
+    conn->worker->has_more = has_more && len <= VBI_BOUNCE_SMALL_BYTES;
+    bool is_sent = vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
+    conn->worker->has_more = false;
+    return is_sent;
+}
+
 static VBI_ALWAYS_INLINE bool post(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
@@ -23,17 +34,12 @@ static VBI_ALWAYS_INLINE bool post(vb_ep *ep, const void *buf, size_t len, const
         return false;
     if (vbi_may_send_short(conn, len))
         return vbi_send_short(conn, buf, len, op->flags & VB_MORE) == 0;
-    if (VBI_LIKELY(vbi_may_send_inline(conn, VBI_USER_STREAM, len)))
+    if (vbi_may_send_inline(conn, VBI_USER_STREAM, len))
         return vbi_send_inline(conn, VBI_USER_STREAM, buf, len, op->flags & VB_MORE) == 0;
     if (conn->fast.direct_bytes && is_copied(ep, len, op) &&
         vbi_send_direct(conn, VBI_USER_STREAM, buf, len))
         return true;
-    /* A doorbell is short beside the copy of a long message, and the peer can start on it. */
-    conn->worker->has_more = op->flags & VB_MORE && len <= VBI_BOUNCE_SMALL_BYTES;
-    bool is_sent =
-        is_copied(ep, len, op) && vbi_send_copy(conn, VBI_USER_STREAM, (struct iovec){0}, buf, len);
-    conn->worker->has_more = false;
-    return is_sent;
+    return is_copied(ep, len, op) && post_copy(conn, buf, len, op->flags & VB_MORE);
 }
 
 /* A send without VB_MORE starts what earlier calls held back, on any transport. */

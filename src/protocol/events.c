@@ -149,9 +149,10 @@ static inline bool report_next(struct vbi_conn *conn, vb_event *event)
 static bool has_nothing_to_report(const struct vbi_conn *conn)
 {
     const struct vbi_conn_events *events = &conn->events;
-    return events->ep && !events->is_paused && !events->was_full[0] && !events->was_full[1] &&
+    return !events->done_count && events->ep && !events->is_paused && !events->was_full[0] &&
+           !events->was_full[1] && !vbi_conn_failure(conn)->code &&
            vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected) &&
-           vbi_list_empty(&conn->in.early);
+           vbi_list_empty(&conn->notifications) && vbi_list_empty(&conn->in.early);
 }
 
 int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
@@ -165,10 +166,13 @@ int vbi_events_collect(struct vbi_worker *worker, vb_event *out, int max)
         int before = count, turn_end = VBI_MIN(max, count + VBI_EVENTS_PER_TURN);
         while (count < turn_end && report_next(conn, &out[count]))
             count++;
-        if (count == turn_end)
+        if (has_nothing_to_report(conn)) {
+            vbi_unlist(&conn->events.node);
+            conn->events.is_plain = true;
+            conn->events.is_in_round = false;
+        } else if (count == turn_end) {
             vbi_conn_mark_ready(conn);
-        else
-            conn->events.is_plain = !vbi_listed(&conn->events.node) && has_nothing_to_report(conn);
+        }
         if (count > before)
             vbi_loans_lend_conn(&worker->loans, conn);
         vbi_conn_drop(conn);
