@@ -27,7 +27,7 @@ cluster() {
     # The bound is stretched to many times what two CPUs need to move the bytes, up to a limit that
     # keeps the run short. An all-to-all has the most messages, and needs a higher one.
     local factor=$((ranks * (bytes > 1000000 ? 25 : 6) * 1000000 / bound_ns))
-    local most=$((bytes > 8 ? 20000 : 10000)) iters=$((ranks > 8 ? 1 : 3))
+    local most=$((bytes > 8 ? 20000 : 10000))
     [[ $pattern != all-to-all ]] || most=$((3 * most))
     ((factor < most)) || factor=$most
     "$here/topology" "$hosts" >"$tmp/topology.yaml"
@@ -40,7 +40,7 @@ cluster() {
         'VERBENA_RANK=$((VERBENA_RANK % $0 * $1 + VERBENA_RANK / $0)) exec "${@:2}"' "$hosts" "$2")
     "${limit[@]}" "$verbena" run --topology "$tmp/topology.yaml" \
         --slow-motion "${BENCH_SLOW_MOTION:-$factor}" -n "$ranks" -- "${numbered[@]}" \
-        "$verbena" bench "$pattern" --isolated --size "$block" --iters "$iters" --json "${@:5}" |
+        "$verbena" bench "$pattern" --isolated --size "$block" --iters 3 --json "${@:5}" |
         jq -r --arg name "${pattern}_us:$bytes" --argjson bound "$bound_ns" \
             '"\($name) \(.results[0].latency_us)", "\($name) \($bound / 1000) the bound"'
 }
