@@ -6,6 +6,9 @@
  * With a TIME_MS of 0, counted_pieces() moves them once, for callgrind to count. The regions are
  * memfds, which the software fabric maps. In private memory each request would cost a system call,
  * and hide all that the libraries do.
+ *
+ * Short pieces have several lists, which take turns and together cover the regions. One list alone
+ * would stay in the cache or not, as the machine's other users allow.
  */
 #include "one_sided.h"
 
@@ -18,12 +21,13 @@
 enum {
     REGION_BYTES = 32 << 20, /* If the pieces need more, they use its places again. */
     WORD = sizeof(uint64_t),
-    NAP_US = 200
+    NAP_US = 200,
+    LISTS_MAX = 8
 };
 
 static uint64_t *region;
 static struct piece *pieces;
-static size_t count;
+static size_t count, lists, next_list;
 static const struct way *way;
 static void (*library_progress)(void);
 
@@ -52,9 +56,10 @@ static uint32_t *shuffled(size_t places)
 
 static void scatter(size_t size)
 {
-    size_t places = REGION_BYTES / size < count ? REGION_BYTES / size : count;
+    size_t places = REGION_BYTES / size;
     uint32_t *here = shuffled(places), *there = shuffled(places);
-    for (size_t i = 0; i < count; i++)
+    lists = places / count < 1 ? 1 : places / count > LISTS_MAX ? LISTS_MAX : places / count;
+    for (size_t i = 0; i < lists * count; i++)
         pieces[i] = (struct piece){(char *)region + here[i % places] * size,
                                    there[i % places] * size, size};
     free(here);
@@ -88,7 +93,7 @@ static void move_often(size_t size, uint64_t iters)
 {
     (void)size;
     while (iters--)
-        way->move(pieces, count);
+        way->move(pieces + next_list++ % lists * count, count);
 }
 
 static void counted_pieces(void)
@@ -123,6 +128,7 @@ static void run_ways(char *names, uint64_t time_ms)
             harness_fail(name, "no such way");
         bool is_source = way->gets == pair_rank;
         run++;
+        next_list = 0; /* That one is checked. */
         if (is_source)
             fill_or_check(true, run);
         pair_max(0);
@@ -145,7 +151,7 @@ int main(int argc, char **argv)
     one_sided_connect(region, REGION_BYTES);
     library_progress = pair_progress;
     pair_progress = progress_and_nap;
-    pieces = harness_memory(count * sizeof *pieces);
+    pieces = harness_memory(LISTS_MAX * count * sizeof *pieces);
     for (int i = 5; i < argc; i++) {
         size_t size = strtoull(argv[i], NULL, 10);
         if (!size || size % WORD || size > REGION_BYTES)
