@@ -78,7 +78,7 @@ def format_verdict(results: Sequence[Result]) -> str:
     verdicts = [result.is_met for result in results if result.comparison.needs]
     met = verdicts.count(True)
     if False in verdicts:
-        return f"**no**: {met} of {len(verdicts)}" if met else "**no**"
+        return f"**no**: {met} of {len(verdicts)} met" if met else "**no**"
     if None in verdicts:
         return "not known"
     return f"yes, all {met}" if met > 2 else "yes, both" if met == 2 else "yes" if met else ""

@@ -124,7 +124,7 @@ class Summaries(unittest.TestCase):
         self.assertEqual(
             headline(self.SIZES, self.MEAN, self.EACH),
             "| Row: worst, 4 KiB | software device | 2.00 GB/s | UCX (b): 4.00 GB/s | 0.50 "
-            "| level | **no**: 2 of 3 |",
+            "| level | **no**: 2 of 3 met |",
         )
 
     def test_the_mean_is_beside_the_best_variant_at_each_size(self) -> None:
