@@ -68,8 +68,9 @@ test-sanitized: packages-check
 	@tools/run-tests $(BUILD)/sanitized $(SANITIZED_TESTS)
 
 # gcc 12's ThreadSanitizer cannot start where addresses are randomised as widely as kernels now may.
+test-races: RACE_FLAGS = -DVERBENA_TESTS=ON -DVERBENA_SANITIZE=thread -DVERBENA_PYTHON=OFF
 test-races: packages-check
-	$(call build,$(BUILD)/races,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=thread,,setarch -R)
+	$(call build,$(BUILD)/races,$(RACE_FLAGS),,setarch -R)
 	@setarch -R tools/run-tests $(BUILD)/races $(RACE_TESTS)
 
 test-conda: packages-test all
@@ -111,7 +112,7 @@ install: all
 
 deb:
 	@tools/install-packages --check build optional
-	$(call build,$(BUILD)/deb,-DCMAKE_INSTALL_PREFIX=/usr)
+	$(call build,$(BUILD)/deb,-DCMAKE_INSTALL_PREFIX=/usr -DVERBENA_PYTHON=OFF)
 	cmake --build $(BUILD)/deb --target package
 
 clean:

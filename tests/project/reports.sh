@@ -8,6 +8,7 @@ add_test(passes true)
 add_test(fails sh -c "cat cases; exit 1")
 add_test(whole sh -c "echo needs a unicorn; exit 77")
 add_test(partial printf "[ RUN      ] one_case\\n[  SKIPPED ] one_case\\n")
+add_test(in_python printf "..s\\nSKIPPED [1] test_it.py:7: needs a dragon\\n")
 set_tests_properties(whole PROPERTIES SKIP_RETURN_CODE 77)
 TESTS
 cat >"$tmp/cases" <<'CASES'
@@ -39,6 +40,8 @@ test_a_skip_is_explained_and_fails_only_in_ci() {
     exits 1 env CI=true "$root/tools/run-tests" "$tmp" -R whole
     exits 1 env CI=true "$root/tools/run-tests" "$tmp" -R partial
     says one_case
+    exits 1 env CI=true "$root/tools/run-tests" "$tmp" -R in_python
+    says 'needs a dragon'
 }
 
 run_tests

@@ -1,0 +1,29 @@
+# The Python package. ThreadSanitizer cannot be loaded into a Python that was built without it.
+
+if(NOT VERBENA_PYTHON OR VERBENA_SANITIZE MATCHES "thread|fuzzer")
+  return()
+endif()
+
+set(pytest ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR})
+if(VERBENA_SANITIZE MATCHES address)
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so OUTPUT_VARIABLE runtime
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  list(PREPEND pytest env TEST_PRELOAD=${runtime})
+endif()
+
+# python_test(NAME [TRANSPORT shm|tcp | TOPOLOGY name] [LABELS ...] [TIMEOUT seconds] FILES ...)
+#
+# Runs pytest on files of this folder, as python.NAME, in a network of its own. With TOPOLOGY it
+# runs under `verbena run`. Otherwise it has no fabric, and every transport unless one is named.
+# Options of pytest may stand among the files.
+function(python_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TRANSPORT;TOPOLOGY;TIMEOUT" "LABELS;FILES")
+  set(place "")
+  if(arg_TOPOLOGY)
+    set(place verbena run --topology ${arg_TOPOLOGY} -- env TEST_TRANSPORT=rdma)
+  elseif(arg_TRANSPORT)
+    set(place env VERBENA_TRANSPORTS=${arg_TRANSPORT} TEST_TRANSPORT=${arg_TRANSPORT})
+  endif()
+  verbena_test(python.${name} LABELS ${arg_LABELS} TIMEOUT ${arg_TIMEOUT} COMMAND
+               ${PROJECT_SOURCE_DIR}/tests/run/isolated.sh ${place} ${pytest} ${arg_FILES})
+endfunction()
