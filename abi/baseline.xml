@@ -34,6 +34,7 @@
     <elf-symbol name='vb_group_flush' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_free' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_join' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_join_with' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_rank' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_recv' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_send' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -962,6 +963,7 @@
     <typedef-decl name='uint64_t' type-id='8910171f' id='9c313c2d'/>
     <typedef-decl name='uint8_t' type-id='c51d6389' id='b96825af'/>
     <typedef-decl name='vb_address' type-id='a5bc8bfa' id='6c71685f'/>
+    <typedef-decl name='vb_all_gather_fn' type-id='ce1aacf3' id='2d3b8cbf'/>
     <typedef-decl name='vb_blocked_call' type-id='e90afcdb' id='2becc918'/>
     <typedef-decl name='vb_ctx' type-id='74b786f7' id='114091ca'/>
     <typedef-decl name='vb_device' type-id='c21fa134' id='1f4da14f'/>
@@ -1105,6 +1107,7 @@
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='06b72fe4' size-in-bits='64' id='e37f0342'/>
     <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
+    <pointer-type-def type-id='2d3b8cbf' size-in-bits='64' id='29c8fcc4'/>
     <pointer-type-def type-id='114091ca' size-in-bits='64' id='2a95a99f'/>
     <pointer-type-def type-id='2a95a99f' size-in-bits='64' id='be9a27ef'/>
     <pointer-type-def type-id='1d1da269' size-in-bits='64' id='748d7570'/>
@@ -1307,6 +1310,14 @@
     <function-decl name='vb_group_join' mangled-name='vb_group_join' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_join@@VERBENA_1.0'>
       <parameter type-id='2a95a99f'/>
       <parameter type-id='4f548bed'/>
+      <parameter type-id='2cf7956d'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_group_join_with' mangled-name='vb_group_join_with' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_join_with@@VERBENA_1.1'>
+      <parameter type-id='2a95a99f'/>
+      <parameter type-id='4f548bed'/>
+      <parameter type-id='29c8fcc4'/>
+      <parameter type-id='eaa32e2f'/>
       <parameter type-id='2cf7956d'/>
       <return type-id='95e97e5e'/>
     </function-decl>
@@ -1598,5 +1609,12 @@
       <parameter type-id='2c8e487c'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-type size-in-bits='64' id='ce1aacf3'>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <return type-id='95e97e5e'/>
+    </function-type>
   </abi-instr>
 </abi-corpus>

@@ -48,6 +48,21 @@ typedef struct vb_group_options {
  */
 VB_API int vb_group_join(vb_ctx *ctx, const vb_group_options *options, vb_group **group);
 
+/* Puts the @len bytes at each rank's @own in @all, in order of rank. Returns 0 for success. */
+typedef int vb_all_gather_fn(void *user, const void *own, void *all, size_t len);
+
+/**
+ * Join a job whose ranks can already reach each other, as through MPI or a key-value store.
+ *
+ * The ranks exchange their addresses through @all_gather, so they need no rendezvous. This thread
+ * calls it a few times before the join returns, with @user and the same length at every rank. It
+ * may block, and must set its own time limit. If it fails, the join gives VB_EPEER.
+ *
+ * @options must have .rank and .ranks, and no .rendezvous. Otherwise as vb_group_join(). Since 1.1.
+ */
+VB_API int vb_group_join_with(vb_ctx *ctx, const vb_group_options *options,
+                              vb_all_gather_fn *all_gather, void *user, vb_group **group);
+
 /**
  * Get this process's rank, from 0.
  *

@@ -3,12 +3,16 @@
 
 #include "connect/service.h"
 
+#include <verbena/group.h>
+
 enum {
     VBI_PROCESS_NAME_MAX = 96
 };
 
 struct vbi_job {
-    const char *rendezvous; /* NULL under PMIx */
+    const char *rendezvous; /* NULL under PMIx, or with an all-gather */
+    vb_all_gather_fn *all_gather;
+    void *user;
     uint32_t rank, size;
     uint64_t key;
     int64_t timeout_ns;        /* for a rank that is there to answer */
@@ -34,6 +38,9 @@ int vbi_rendezvous_open(struct vbi_agent *agent, struct vbi_job *job,
 
 /* The launcher's store, which also gives the rank and size. Profiles are read on first use. */
 int vbi_pmix_open(struct vbi_job *job, struct vbi_exchange **exchange);
+
+/* The program's all-gather, which waits for every rank. */
+int vbi_bootstrap_open(const struct vbi_job *job, struct vbi_exchange **exchange);
 
 /* Fail because the process @second claims @rank, which @holder has. */
 int vbi_fail_rank_taken(uint32_t rank, const char *holder, const char *second);

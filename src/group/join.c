@@ -80,6 +80,14 @@ static int open_exchange(vb_ctx *ctx, const vb_group_options *options, struct vb
 {
     const char *key = vbi_setting(options->key, "VERBENA_JOB_KEY");
     job->key = key ? vbi_hash(0, key, strlen(key)) | 1 : 0;
+    if (job->all_gather) {
+        if (!options->ranks || options->rendezvous)
+            return vbi_fail(VB_EINVAL, "options",
+                            "vb_group_join_with() needs .rank and .ranks in its options, as the "
+                            "all-gather counts them, and takes no .rendezvous");
+        VBI_TRY(read_rank_and_size(options, job));
+        return vbi_bootstrap_open(job, exchange);
+    }
     job->rendezvous = vbi_setting(options->rendezvous, "VERBENA_RENDEZVOUS");
     if (!job->rendezvous && vbi_setting(NULL, "PMIX_RANK"))
         return vbi_pmix_open(job, exchange);
@@ -123,16 +131,16 @@ static int open_service(vb_group *group, const vb_group_options *options, const 
 }
 
 /* Finding the rendezvous and publishing there may block, and touch nothing of the data path. */
-static int join(vb_group *group, const vb_group_options *options)
+static int join(vb_group *group, const vb_group_options *options, struct vbi_job job,
+                const char *call)
 {
     vb_ctx *ctx = group->ctx;
-    struct vbi_job job = {0};
     VBI_TRY(read_timeouts(ctx, options, &job));
     vbi_ctx_lock(ctx);
     snprintf(job.process, sizeof job.process, "pid %d on %.64s", getpid(), ctx->agent.host->name);
     vbi_ctx_unlock(ctx);
     struct vbi_exchange *exchange;
-    VBI_SHOW_CALL(ctx, "vb_group_join()");
+    VBI_SHOW_CALL(ctx, call);
     vbi_ctx_step_out(ctx);
     int rc = open_exchange(ctx, options, &job, &exchange);
     vbi_ctx_step_in(ctx);
@@ -143,9 +151,9 @@ static int join(vb_group *group, const vb_group_options *options)
     vbi_ctx_step_out(ctx);
     vbi_interruptible_begin(&ctx->worker.interrupt);
     rc = exchange->publish(exchange, &job, profile, (size_t)len);
-    rc = vbi_interruptible_end(rc, "vb_group_join()");
+    rc = vbi_interruptible_end(rc, call);
     vbi_ctx_step_in(ctx);
-    return rc < 0 ? rc : vbi_ctx_check_open(ctx, "vb_group_join()");
+    return rc < 0 ? rc : vbi_ctx_check_open(ctx, call);
 }
 
 static int read_options(vb_group_options *options, const vb_group_options *given)
@@ -156,21 +164,38 @@ static int read_options(vb_group_options *options, const vb_group_options *given
     return rc;
 }
 
-int vb_group_join(vb_ctx *ctx, const vb_group_options *given, vb_group **out)
+static int make_group(vb_ctx *ctx, const vb_group_options *given, struct vbi_job job,
+                      const char *call, vb_group **out)
 {
     vb_group_options options = {0};
-    if (!out)
-        return vbi_null_argument("vb_group_join()");
-    *out = NULL;
-    VBI_ENTER(ctx, "vb_group_join()");
+    VBI_ENTER(ctx, call);
     VBI_TRY(read_options(&options, given));
-    VBI_TRY(vbi_ctx_check_open(ctx, "vb_group_join()"));
+    VBI_TRY(vbi_ctx_check_open(ctx, call));
     vb_group *group;
     VBI_TRY(vbi_group_create(ctx, options.depth, &group));
-    int rc = join(group, &options);
+    int rc = join(group, &options, job, call);
     if (rc < 0)
         vbi_group_discard(group);
     else
         *out = group;
     return rc;
+}
+
+int vb_group_join(vb_ctx *ctx, const vb_group_options *options, vb_group **group)
+{
+    if (!group)
+        return vbi_null_argument("vb_group_join()");
+    *group = NULL;
+    return make_group(ctx, options, (struct vbi_job){0}, "vb_group_join()", group);
+}
+
+int vb_group_join_with(vb_ctx *ctx, const vb_group_options *options, vb_all_gather_fn *all_gather,
+                       void *user, vb_group **group)
+{
+    if (group)
+        *group = NULL;
+    if (!group || !all_gather)
+        return vbi_null_argument("vb_group_join_with()");
+    return make_group(ctx, options, (struct vbi_job){.all_gather = all_gather, .user = user},
+                      "vb_group_join_with()", group);
 }

@@ -1,7 +1,7 @@
 # Collective operations, with forked ranks, on the software fabric, on the kernel's drivers, and
 # over shm and tcp.
 
-foreach(name aborts collectives deadlocks failures)
+foreach(name aborts bootstrap collectives deadlocks failures)
   add_executable(group_${name} ${name}.c job.c patterns.c)
   target_link_libraries(group_${name} PRIVATE verbena test_harness)
 endforeach()
@@ -9,6 +9,7 @@ endforeach()
 set(run ${VERBENA} run --private --)
 set(cluster ${run} env TEST_HOSTS=5) # shm and tcp, below, have one host
 library_test(group.collectives LABELS medium COMMAND ${cluster} group_collectives)
+library_test(group.bootstrap COMMAND ${cluster} group_bootstrap)
 library_test(group.deadlocks COMMAND ${run} group_deadlocks)
 library_test(group.aborts COMMAND ${run} group_aborts)
 library_test(group.aborts.xrc COMMAND ${run} env VERBENA_METHODS=xoob group_aborts)
