@@ -1,11 +1,12 @@
 # A thin front for CMake. `make`, `make install` and `make deb` never install a package. The other
 # targets first offer to install the Debian packages that they lack.
 #
-#   make            build the library, the command and the software fabric in build/
+#   make            build the library, the command, the software fabric and the Python package
 #   make demo       list a port, and measure latency and bandwidth; needs no card
 #   make test       run the quick tests
 #   make check      those, the lint, the slower and kernel tests, sanitizers, and a short fuzz
-#   make test-conda run conda-forge's UCX, libfabric, Open MPI and rdma-core on the fabric
+#   make test-conda run conda-forge's UCX, libfabric, Open MPI and rdma-core on the fabric,
+#                   and the Python tests with its Python, NumPy and PyTorch
 #   make coverage   measure which lines of the library and the fabric the tests run
 #   make bench      compare with UCX, libfabric, Open MPI and MPICH
 #   make soak       run the long campaigns, which take hours
@@ -73,8 +74,9 @@ test-races: packages-check
 	$(call build,$(BUILD)/races,$(RACE_FLAGS),,setarch -R)
 	@setarch -R tools/run-tests $(BUILD)/races $(RACE_TESTS)
 
-test-conda: packages-test all
+test-conda: packages-check with-tests
 	PATH=$(abspath $(BUILD))/bin:$$PATH tests/stock/conda.sh $(BUILD)/conda
+	tests/python/conda.sh $(BUILD)
 
 fuzzers: CLANG = -DCMAKE_C_COMPILER=clang -DCMAKE_CXX_COMPILER=clang++
 fuzzers: SANITIZE = address,undefined,fuzzer-no-link

@@ -49,6 +49,9 @@ test_the_library_and_the_fabric_share_nothing() {
 
 test_users_of_the_library_see_only_its_public_headers() {
     including 1 cli/a.c '"base/error.h"'
+    including 0 python/core/a.c '<verbena.h>'
+    including 1 python/core/a.c '"../../src/base/error.h"'
+    says 'python/ may not use src/'
     including 1 course/01/a.c '"src/base/error.h"'
     including 1 include/verbena_verbs.h '"base/error.h"'
 }

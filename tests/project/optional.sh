@@ -29,11 +29,11 @@ test_make_names_a_missing_package_and_installs_nothing() {
     never_says 'ran apt-get'
 }
 
-test_pmix_and_the_man_pages_are_left_out() {
-    hide pmix
+test_pmix_python_and_the_man_pages_are_left_out() {
+    hide pmix python3
     exits 0 cmake -S "$root" -B "$tmp/build" -G Ninja -DSCDOC=OFF -DVERBENA_WERROR=ON \
         -DVERBENA_TOOLS=OFF
-    says 'PMIx is left out' 'The man pages are left out'
+    says 'PMIx is left out' 'The man pages are left out' 'The Python package is left out'
 
     # Only this file differs. Linked first, it takes the place of the one in the static library.
     exits 0 ninja -C "$tmp/build" "$root/src/group/pmix.c^"
