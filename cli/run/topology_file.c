@@ -490,8 +490,9 @@ static bool read_port(void *context, yaml_node_t *node)
 
 static bool read_without(void *context, yaml_node_t *node)
 {
-    static const char *const features[] = {
-        "xrc", "srq", "atomics", "multicast", "in-order", "pinned-rings", "ud", "windows", NULL};
+    static const char *const features[] = {"xrc",      "srq",          "atomics", "multicast",
+                                           "in-order", "pinned-rings", "ud",      "windows",
+                                           "dma-buf",  "peer-memory",  NULL};
     struct reader *reader = context;
     int bit = 0;
     if (!document_choice(&reader->document, node, "an item of 'without'", features, &bit))

@@ -3,16 +3,16 @@
 #include "memory/access_wait.h"
 #include "queues/cq.h"
 
-void mr_grant(struct mr *mr, bool is_shared)
+void mr_grant(struct mr *mr)
 {
     const struct grant *grant = &mr->grant;
     key_grant(mr->ibv.lkey, grant);
-    mr->watch = (struct watch){
-        .range = {.start = grant->place.address, .end = grant->place.address + grant->length},
-        .key = mr->ibv.lkey,
-        .place = grant->place,
-        .is_writable = grant->access & IBV_ACCESS_LOCAL_WRITE,
-        .is_shared = is_shared};
+    uint64_t start = mr->has_address ? (uintptr_t)mr->ibv.addr : grant->place.address;
+    mr->watch = (struct watch){.range = {.start = start, .end = start + grant->length},
+                               .key = mr->ibv.lkey,
+                               .place = grant->place,
+                               .is_writable = grant->access & IBV_ACCESS_LOCAL_WRITE,
+                               .is_shared = mr->is_shared};
     watch_start(&mr->watch);
 }
 

@@ -11,6 +11,9 @@ struct mr {
     struct object object;
     struct grant grant;
     struct watch watch;
+    struct dmabuf *dmabuf; /* NULL unless it is device memory */
+    bool has_address;      /* false for a dma-buf's region, whose ibv.addr is its offset */
+    bool is_shared;        /* some of it lies in a shared mapping */
 };
 
 struct mw {
@@ -19,7 +22,7 @@ struct mw {
 };
 
 /* Grant the region's key, and watch its memory. Needs the control lock. */
-void mr_grant(struct mr *mr, bool is_shared);
+void mr_grant(struct mr *mr);
 
 /* When this returns, nothing reads or writes the region's memory. Needs the control lock. */
 void mr_revoke(struct mr *mr, bool keeps_holes);

@@ -6,6 +6,7 @@
 #include "engine/schedule.h"
 #include "memory/access_wait.h"
 #include "memory/backing.h"
+#include "memory/dmabuf.h"
 #include "memory/proxy.h"
 #include "memory/views.h"
 #include "memory/watch.h"
@@ -114,6 +115,7 @@ static void after_fork(void)
     accessors_after_fork();
     heap_after_fork();
     backing_after_fork();
+    dmabufs_after_fork();
     keys_after_fork();
     windows_after_fork();
     watches_after_fork();

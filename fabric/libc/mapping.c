@@ -4,7 +4,9 @@
  *
  * A call that cannot fail is reported first, so that no request touches the missing pages.
  */
+#include "base/raw.h"
 #include "host/host.h"
+#include "memory/dmabuf.h"
 #include "memory/mappings.h"
 #include "memory/watch.h"
 
@@ -147,19 +149,38 @@ MODEL_EXPORT void *shmat(int id, const void *address, int flags)
 /* @file is the status from before the truncation. */
 static int report_size(int result, uint64_t latest, struct stat *file, off_t size)
 {
-    if (!result && size < file->st_size) {
+    if (latest && !result && size < file->st_size) {
         file->st_size = size;
         watch_truncate(latest, file);
     }
     return result;
 }
 
+/* A dma-buf keeps its size, so the memfd that stands for one cannot shrink. */
+static int refuse_to_shrink(void)
+{
+    errno = EINVAL;
+    return -1;
+}
+
+static bool is_dmabuf_at(const char *path, const struct stat *file)
+{
+    int fd = S_ISREG(file->st_mode) && !file->st_nlink ? raw_open(path, O_RDONLY) : -1;
+    if (fd < 0)
+        return false;
+    bool is_attached = dmabuf_is_attached(fd);
+    raw_close(fd);
+    return is_attached;
+}
+
 MODEL_EXPORT int ftruncate(int fd, off_t size)
 {
     uint64_t latest = watch_latest;
     struct stat file;
-    if (!latest || fstat(fd, &file))
+    if (fstat(fd, &file))
         return REAL(ftruncate)(fd, size);
+    if (size < file.st_size && dmabuf_is_attached(fd))
+        return refuse_to_shrink();
     return report_size(REAL(ftruncate)(fd, size), latest, &file, size);
 }
 
@@ -167,8 +188,10 @@ MODEL_EXPORT int truncate(const char *path, off_t size)
 {
     uint64_t latest = watch_latest;
     struct stat file;
-    if (!latest || stat(path, &file))
+    if (stat(path, &file))
         return REAL(truncate)(path, size);
+    if (size < file.st_size && is_dmabuf_at(path, &file))
+        return refuse_to_shrink();
     return report_size(REAL(truncate)(path, size), latest, &file, size);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/list.h"
 #include "base/raw.h"
+#include "memory/dmabuf.h"
 #include "memory/mappings.h"
 #include "shared/shared.h"
 
@@ -199,6 +200,23 @@ const char *backing_find(uintptr_t address, size_t length, bool writable, struct
         problem = check_mappings(&mappings, length, writable, place, is_shared);
     mappings_close(&mappings);
     return problem;
+}
+
+int backing_open_device_memory(uintptr_t address, size_t length, uint64_t *offset)
+{
+    struct mappings mappings;
+    struct mapping mapping;
+    if (!mappings_open(&mappings))
+        return -1;
+    int fd = -1;
+    if (mappings_find(&mappings, address, &mapping) && mapping.end - address >= length &&
+        mapping.is_shared && !mapping.is_readable && !mapping.is_writable &&
+        is_memfd_path(mapping.path)) {
+        *offset = mapping.file_offset + (address - mapping.start);
+        fd = open_mapped_file(&mapping);
+    }
+    mappings_close(&mappings);
+    return fd;
 }
 
 static struct offer *offer_of(const struct open_file *file, const struct file_record *record)

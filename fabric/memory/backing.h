@@ -13,6 +13,12 @@ const char *backing_find(uintptr_t address, size_t length, bool writable, struct
                          bool *is_shared);
 void backing_release(const struct place *place);
 
+/*
+ * If the range lies in one PROT_NONE shared mapping of a memfd that is still open, return an O_PATH
+ * descriptor of it for raw_close(), and the range's offset. Otherwise return -1.
+ */
+int backing_open_device_memory(uintptr_t address, size_t length, uint64_t *offset);
+
 void backing_after_fork(void);
 
 #endif

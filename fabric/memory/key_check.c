@@ -56,8 +56,8 @@ COLD struct key_text key_diagnose(const struct scope *scope, const struct ibv_sg
         snprintf(text, size,
                  "is used for %u bytes at %#" PRIx64 ", but after registration the %" PRIu64
                  " bytes at %#" PRIx64 " were %s",
-                 range->length, range->addr, hole.end - hole.start, hole.start,
-                 hole_history(hole.cause));
+                 range->length, range->addr, hole.end - hole.start,
+                 hole.start - record->address + record->iova, hole_history(hole.cause));
     else if (!key_is_valid(range->lkey))
         snprintf(text, size, "is no valid key: never registered, or deregistered since");
     else if (record->owner != scope->owner)

@@ -111,6 +111,9 @@ static void apply_to(struct interval *range, void *argument)
     struct hole part = report->hole;
     part.start = part.start > range->start ? part.start : range->start;
     part.end = min_u64(part.end, range->end);
+    /* Holes are kept by the device's addresses, which differ for a device pointer. */
+    part.start += watch->place.address - range->start;
+    part.end += watch->place.address - range->start;
     if (watch->serial <= report->latest)
         report->apply(report, watch, part);
 }
@@ -152,6 +155,8 @@ void watch_lose(struct change change, enum hole_cause cause)
 
 static void protect(struct report *report, struct watch *watch, struct hole part)
 {
+    if (watch->place.address != watch->range.start)
+        return; /* The device has its own mapping. */
     part.cause = report->protection & PROT_READ ? HOLE_READ_ONLY : HOLE_NO_ACCESS;
     if ((report->protection & PROT_WRITE) || (part.cause == HOLE_READ_ONLY && !watch->is_writable))
         holes_remove(key_record(watch->key), part.start, part.end, HOLES_PROTECTED);

@@ -57,6 +57,8 @@ enum model_feature {
     MODEL_PINNED_RINGS = 1 << 5, /* its queues count against memlock */
     MODEL_UD = 1 << 6,
     MODEL_WINDOWS = 1 << 7,
+    MODEL_DMABUF = 1 << 8,
+    MODEL_PEER_MEMORY = 1 << 9, /* ibv_reg_mr() takes device pointers */
 };
 
 /* What IBV_QP_CREATE_BLOCK_SELF_MCAST_LB does on a card. */

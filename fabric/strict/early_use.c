@@ -65,7 +65,7 @@ void early_use_watch(const void *owner, uint32_t index, struct label label, stru
 #define TOUCH "%s: the buffer of " LABEL ", at %#llx, was touched before its completion, by %s"
 #define TOUCH_ARGS(watch, code)                                                           \
     is_of_receive(watch) ? "ibv_post_recv" : "ibv_post_send", LABEL_ARGS((watch)->label), \
-        (unsigned long long)(watch)->buffer.start, CODE_TEXT(code)
+        (unsigned long long)(watch)->buffer.iova, CODE_TEXT(code)
 
 void early_use_check(const void *owner, uint32_t index, struct range filled, uint32_t qpn)
 {

@@ -32,11 +32,9 @@ static void locate_target(const struct request *request, struct plan *plan)
     uint32_t key = is_atomic ? wr->wr.atomic.rkey : wr->wr.rdma.rkey;
     if (!key_is_valid(key))
         return;
-    struct key_record *record = key_record(key);
-    uint64_t start = (is_atomic ? wr->wr.atomic.remote_addr : wr->wr.rdma.remote_addr) -
-                     record->iova + record->address;
-    plan->target = record->owner;
-    plan->remote = (struct range){start, start + request->length};
+    uint64_t iova = is_atomic ? wr->wr.atomic.remote_addr : wr->wr.rdma.remote_addr;
+    plan->target = key_record(key)->owner;
+    plan->remote = range_of(&(struct ibv_sge){iova, request->length, key});
 }
 
 void hazards_measure(struct request *request, struct plan *plan)
@@ -105,8 +103,8 @@ static void compare_buffers(const struct plan *earlier, struct plan *plan,
         /* Atomics often share a buffer for results that nobody wants. */
         if (wr->opcode == IBV_WR_RDMA_READ && earlier->wqe->wr.opcode == IBV_WR_RDMA_READ &&
             plan->remote.end - plan->remote.start > sizeof(uint64_t) &&
-            earlier->remote.start - earlier->wqe->wr.sg_list->addr !=
-                plan->remote.start - wr->sg_list->addr)
+            earlier->remote.start - range_of(earlier->wqe->wr.sg_list).start !=
+                plan->remote.start - range_of(wr->sg_list).start)
             report_conflict(MISTAKE_POSTED_TWICE, plan, "reads other bytes into the buffer of",
                             earlier);
         return;
@@ -188,6 +186,6 @@ void hazards_check_card(const struct request *request, const struct plan *plan)
         model_mistake(MISTAKE_TWO_CARDS,
                       "ibv_post_send: " LABEL " reaches the word at %#llx through %s, and the last "
                       "atomic did through %s",
-                      LABEL_ARGS(plan->label), (unsigned long long)plan->remote.start,
+                      LABEL_ARGS(plan->label), (unsigned long long)plan->remote.iova,
                       MODEL_PORT_TEXT(path->to), MODEL_PORT_TEXT(other));
 }

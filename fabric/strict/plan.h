@@ -4,8 +4,9 @@
 
 #include "engine/wqe.h"
 
+/* Bytes by their addresses in their owner. Messages show @iova, which the program gave. */
 struct range {
-    uint64_t start, end;
+    uint64_t start, end, iova;
 };
 
 static inline bool ranges_overlap(struct range a, struct range b)
@@ -13,9 +14,14 @@ static inline bool ranges_overlap(struct range a, struct range b)
     return a.start < a.end && b.start < b.end && a.start < b.end && b.start < a.end;
 }
 
+/* Two regions may give one iova to different bytes, so translate it if the key covers it. */
 static inline struct range range_of(const struct ibv_sge *buffer)
 {
-    return (struct range){buffer->addr, buffer->addr + buffer->length};
+    uint64_t start = buffer->addr;
+    struct key_record *record = key_record(buffer->lkey);
+    if (key_is_valid(buffer->lkey) && start - record->iova < record->length)
+        start += record->address - record->iova;
+    return (struct range){start, start + buffer->length, buffer->addr};
 }
 
 /* How messages identify a work request. */

@@ -35,7 +35,8 @@ static struct range first_payload(struct shared_rq *rq, uint32_t index, uint32_t
     for (uint32_t i = 0; i < rq->receives[index].sge_count && length > skip; i++) {
         uint32_t bytes = min_u64(buffers[i].length, length);
         if (bytes > skip)
-            return (struct range){buffers[i].addr + skip, buffers[i].addr + bytes};
+            return range_of(
+                &(struct ibv_sge){buffers[i].addr + skip, bytes - skip, buffers[i].lkey});
         skip -= bytes;
         length -= bytes;
     }
@@ -81,7 +82,7 @@ static void record_arrival(const struct arrival *arrival, uint32_t index)
                       "ibv_post_recv: " LABEL " and " LABEL " were posted together with the buffer "
                       "at %#llx, so the second message may overwrite the first before it is read",
                       LABEL_ARGS(arrivals[i].label), LABEL_ARGS(arrival->label),
-                      (unsigned long long)arrival->bytes.start);
+                      (unsigned long long)arrival->bytes.iova);
         break;
     }
     arrivals[arrival_count++ % ARRIVALS_KEPT] = *arrival;

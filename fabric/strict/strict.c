@@ -286,7 +286,7 @@ static bool completes(struct request *request, struct wqe *wqe)
     for (struct wqe *next = wqe->next; reads_again && next != request->qp->sq.next;
          next = next->next)
         ((struct plan *)next->plan)->reads_again = true;
-    early_use_check(plan, 0, (struct range){0, UINT64_MAX}, plan->label.qpn);
+    early_use_check(plan, 0, (struct range){.end = UINT64_MAX}, plan->label.qpn);
     lock_release(&strict.lock);
 
     request->response = plan->response;

@@ -46,6 +46,8 @@ enum {
 
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
                                 unsigned access);
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+                                 int fd, int access);
 EXPORT void *ibv_alloc_buf(struct ibv_pd *pd, size_t size, struct buffer **out);
 EXPORT void ibv_free_buf(struct buffer *buffer);
 EXPORT int ibv_export_buf_dmabuf_fd(struct buffer *buffer);
@@ -98,8 +100,6 @@ static int check_registration(const char *call, struct ibv_pd *pd, const struct 
     if (mask & ~KNOWN_FIELDS)
         return model_refuse(EOPNOTSUPP, "%s: the device has nothing for comp_mask bits %#" PRIx64,
                             call, mask & ~KNOWN_FIELDS);
-    if (mask == (HAS_FD | HAS_FD_OFFSET | HAS_IOVA))
-        return model_refuse(EOPNOTSUPP, "%s: the device has no dma-buf", call);
     if (!(mask & HAS_ADDRESS) || (mask & (HAS_FD | HAS_FD_OFFSET)))
         return model_refuse(EINVAL,
                             "%s: comp_mask needs either IBV_REG_MR_MASK_ADDR, or _FD with "
@@ -111,6 +111,9 @@ static int check_registration(const char *call, struct ibv_pd *pd, const struct 
 static struct ibv_mr *register_memory(const char *call, struct ibv_pd *pd,
                                       const struct registration *attr)
 {
+    if (attr->comp_mask == (HAS_FD | HAS_FD_OFFSET | HAS_IOVA))
+        return ibv_reg_dmabuf_mr(pd, attr->fd_offset, attr->length, attr->iova, attr->fd,
+                                 attr->access);
     if (check_registration(call, pd, attr))
         return NULL;
     uint64_t iova = attr->comp_mask & HAS_IOVA ? attr->iova : (uintptr_t)attr->address;

@@ -107,7 +107,8 @@ int check_feature(const char *call, struct ibv_context *context, enum model_feat
                                         [MODEL_SRQ] = "shared receive queues",
                                         [MODEL_MULTICAST] = "multicast",
                                         [MODEL_UD] = "UD queue pairs",
-                                        [MODEL_WINDOWS] = "memory windows"};
+                                        [MODEL_WINDOWS] = "memory windows",
+                                        [MODEL_DMABUF] = "dma-buf support"};
     return model_refuse(EOPNOTSUPP, "%s: %s has no %s", call, device->name, names[feature]);
 }
 

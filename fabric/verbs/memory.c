@@ -1,29 +1,34 @@
 /* Protection domains, memory regions and memory windows. */
+#include "base/raw.h"
 #include "control/region.h"
 #include "engine/requester.h"
 #include "memory/backing.h"
+#include "memory/dmabuf.h"
 #include "memory/key_check.h"
 #include "memory/windows.h"
 #include "verbs/entry.h"
 #include "verbs/ops.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
 enum {
     KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_MW_BIND |
-                   IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB
+                   IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB,
+    DMABUF_ACCESS = IBV_ACCESS_LOCAL_WRITE | ACCESS_REMOTE | IBV_ACCESS_RELAXED_ORDERING
 };
 
 /* What a registration covers. */
 struct span {
     struct ibv_pd *pd;
-    void *address;
+    void *address; /* in a dma-buf, the offset */
     size_t length;
     uint64_t iova;
     unsigned access;
+    const int *dmabuf_fd; /* NULL for the program's own memory */
 };
 
 MODEL_EXPORT struct ibv_pd *ibv_alloc_pd(struct ibv_context *context)
@@ -73,59 +78,108 @@ static int check_span(const char *call, const struct span *span)
     return 0;
 }
 
-/* Check the memory, and add it to the pinned bytes of @charged. */
-static int prepare_grant(const char *call, const struct span *span, struct object *charged,
-                         struct grant *grant, bool *is_shared)
+static int check_dmabuf_span(const char *call, const struct span *span)
 {
-    int error = check_span(call, span);
-    if (error || (error = object_pin(charged, call, (uintptr_t)span->address, span->length)))
+    uint64_t offset = (uintptr_t)span->address;
+    int error = check_feature(call, span->pd->context, MODEL_DMABUF);
+    if (error)
         return error;
-    *grant = (struct grant){.pd = ((struct pd *)span->pd)->id,
-                            .iova = span->access & IBV_ACCESS_ZERO_BASED ? 0 : span->iova,
-                            .length = span->length,
-                            .access = (span->access & KNOWN_ACCESS) | ACCESS_LOCAL};
-    bool writable = span->access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
-    const char *problem =
-        backing_find((uintptr_t)span->address, span->length, writable, &grant->place, is_shared);
-    if (!problem)
-        return 0;
-    object_unpin(charged);
-    return model_refuse(EFAULT, "%s: some of the %zu bytes at %p %s", call, span->length,
-                        span->address, problem);
+    if ((offset ^ span->iova) % getpagesize())
+        return model_refuse(
+            EINVAL, "%s: iova %#" PRIx64 " and offset %#" PRIx64 " must be equally far into a page",
+            call, span->iova, offset);
+    if (span->access & ~DMABUF_ACCESS)
+        return model_refuse(EINVAL,
+                            "%s: a dma-buf cannot have access flags %#x; it takes only local "
+                            "write, remote read, write and atomic, and relaxed ordering",
+                            call, span->access & ~DMABUF_ACCESS);
+    return 0;
 }
 
-static void start_region(struct mr *mr, const struct span *span, uint32_t key, bool is_shared)
+/* As with a peer memory client in the kernel, the range is device memory if a driver claims it. */
+static int open_peer_memory(const struct span *span, uint64_t *offset)
+{
+    if (context_of(span->pd->context)->device->without & MODEL_PEER_MEMORY)
+        return -1;
+    return backing_open_device_memory((uintptr_t)span->address, span->length, offset);
+}
+
+/* Find the memory for @mr. Only the host's is added to its pinned bytes. */
+static int find_memory(const char *call, const struct span *span, struct mr *mr)
+{
+    uintptr_t address = (uintptr_t)span->address;
+    struct place *place = &mr->grant.place;
+    if (span->dmabuf_fd)
+        return dmabuf_attach(
+            call, &(struct dmabuf_range){*span->dmabuf_fd, address, span->length, span->iova},
+            &mr->dmabuf, place);
+
+    bool writable = span->access & (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND);
+    const char *problem = backing_find(address, span->length, writable, place, &mr->is_shared);
+    struct dmabuf_range range = {.length = span->length, .iova = address};
+    if (problem && (range.fd = open_peer_memory(span, &range.offset)) >= 0) {
+        int error = dmabuf_attach(call, &range, &mr->dmabuf, place);
+        raw_close(range.fd);
+        mr->is_shared = true;
+        return error;
+    }
+    int error = object_pin(&mr->object, call, address, span->length);
+    if (!error && !problem)
+        return 0;
+    backing_release(place);
+    object_unpin(&mr->object);
+    return error ? error
+                 : model_refuse(EFAULT, "%s: some of the %zu bytes at %p %s", call, span->length,
+                                span->address, problem);
+}
+
+/* Fill in the grant of @mr, and what it says about the memory. */
+static int prepare_region(const char *call, const struct span *span, struct mr *mr)
+{
+    int error = span->dmabuf_fd ? check_dmabuf_span(call, span) : 0;
+    if (error || (error = check_span(call, span)))
+        return error;
+    mr->grant = (struct grant){.pd = ((struct pd *)span->pd)->id,
+                               .iova = span->access & IBV_ACCESS_ZERO_BASED ? 0 : span->iova,
+                               .length = span->length,
+                               .access = (span->access & KNOWN_ACCESS) | ACCESS_LOCAL};
+    mr->has_address = !span->dmabuf_fd;
+    return find_memory(call, span, mr);
+}
+
+static void start_region(struct mr *mr, const struct span *span, uint32_t key)
 {
     mr->ibv =
         (struct ibv_mr){span->pd->context, span->pd, span->address, span->length, key, key, key};
     ((struct pd *)span->pd)->object.users++;
-    if (span->access & IBV_ACCESS_LOCAL_WRITE)
+    if (span->access & IBV_ACCESS_LOCAL_WRITE && !mr->dmabuf)
         TELL_VALGRIND(MAKE_MEM_DEFINED_IF_ADDRESSABLE, span->address, span->length);
-    mr_grant(mr, is_shared);
+    mr_grant(mr);
 }
 
 static void end_region(struct mr *mr, bool keeps_holes)
 {
     mr_revoke(mr, keeps_holes);
     backing_release(&mr->grant.place);
+    if (mr->dmabuf)
+        dmabuf_detach(mr->dmabuf);
     object_unpin(&mr->object);
     ((struct pd *)mr->ibv.pd)->object.users--;
 }
 
-static int register_region(struct mr *mr, const struct span *span)
+static int register_region(const char *call, struct mr *mr, const struct span *span)
 {
     uint32_t key = mr ? key_create() : 0;
     if (!key)
-        return refuse_no_memory("ibv_reg_mr");
-    bool is_shared;
-    int error = prepare_grant("ibv_reg_mr", span, &mr->object, &mr->grant, &is_shared);
+        return refuse_no_memory(call);
+    int error = prepare_region(call, span, mr);
     if (error) {
         key_destroy(key);
         return error;
     }
     object_add(&mr->object, KIND_MR, context_of(span->pd->context));
     bindings_start(key);
-    start_region(mr, span, key, is_shared);
+    start_region(mr, span, key);
     return 0;
 }
 
@@ -134,9 +188,19 @@ MODEL_EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, s
 {
     if (ENTER_TO_CREATE(ibv_reg_mr, pd->context, KIND_MR))
         return NULL;
+    struct span span = {pd, address, length, iova, access, NULL};
     struct mr *mr = calloc(1, sizeof(*mr));
-    return verb_leave_with(mr,
-                           register_region(mr, &(struct span){pd, address, length, iova, access}));
+    return verb_leave_with(mr, register_region("ibv_reg_mr", mr, &span));
+}
+
+MODEL_EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+                                              uint64_t iova, int fd, int access)
+{
+    if (ENTER_TO_CREATE(ibv_reg_dmabuf_mr, pd->context, KIND_MR))
+        return NULL;
+    struct span span = {pd, (void *)offset, length, iova, access, &fd};
+    struct mr *mr = calloc(1, sizeof(*mr));
+    return verb_leave_with(mr, register_region("ibv_reg_dmabuf_mr", mr, &span));
 }
 
 MODEL_EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *address, size_t length,
@@ -161,17 +225,17 @@ static int check_no_windows(const char *call, const struct mr *mr)
 /* A card pins new pages only with CHANGE_TRANSLATION, so otherwise the holes stay. */
 static int register_again(struct mr *mr, const struct span *span, int flags)
 {
-    struct object charged = {0};
-    struct grant grant;
-    bool is_shared;
+    struct mr next = {0};
     int error = check_no_windows("ibv_rereg_mr", mr);
-    if (error || (error = prepare_grant("ibv_rereg_mr", span, &charged, &grant, &is_shared)))
+    if (error || (error = prepare_region("ibv_rereg_mr", span, &next)))
         return error;
     end_region(mr, !(flags & IBV_REREG_MR_CHANGE_TRANSLATION));
-    mr_pass_holes(mr, &grant);
-    mr->grant = grant;
-    mr->object.pinned_bytes = charged.pinned_bytes;
-    start_region(mr, span, mr->ibv.lkey, is_shared);
+    mr_pass_holes(mr, &next.grant);
+    mr->grant = next.grant;
+    mr->dmabuf = next.dmabuf;
+    mr->is_shared = next.is_shared;
+    mr->object.pinned_bytes = next.object.pinned_bytes;
+    start_region(mr, span, mr->ibv.lkey);
     return 0;
 }
 
@@ -179,14 +243,19 @@ MODEL_EXPORT int ibv_rereg_mr(struct ibv_mr *ibv, int flags, struct ibv_pd *pd, 
                               size_t length, int access)
 {
     struct mr *mr = (struct mr *)ibv;
-    struct span span = {ibv->pd, ibv->addr, ibv->length, mr->grant.iova,
-                        mr->grant.access & KNOWN_ACCESS};
+    struct span span = {
+        ibv->pd, ibv->addr, ibv->length, mr->grant.iova, mr->grant.access & KNOWN_ACCESS, NULL};
     if (flags & IBV_REREG_MR_CHANGE_TRANSLATION)
-        span = (struct span){span.pd, address, length, (uintptr_t)address, span.access};
+        span = (struct span){span.pd, address, length, (uintptr_t)address, span.access, NULL};
     if (flags & IBV_REREG_MR_CHANGE_PD)
         span.pd = pd;
     if (flags & IBV_REREG_MR_CHANGE_ACCESS)
         span.access = access;
+    if (!mr->has_address) {
+        model_refuse(EINVAL, "ibv_rereg_mr: region %#x is a dma-buf's; register it anew",
+                     ibv->lkey);
+        return IBV_REREG_MR_ERR_INPUT;
+    }
     if (!flags || (flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) || !span.pd ||
         span.pd->context != ibv->context || (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS))) {
         model_refuse(EINVAL, "ibv_rereg_mr: flags %#x do not fit the other arguments", flags);

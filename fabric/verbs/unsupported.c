@@ -39,7 +39,6 @@ RETURNS_NULL(ibv_import_device)
 RETURNS_NULL(ibv_import_pd)
 RETURNS_NULL(ibv_import_mr)
 RETURNS_NULL(ibv_import_dm)
-RETURNS_NULL(ibv_reg_dmabuf_mr)
 RETURNS_NULL(ibv_alloc_dmah)
 RETURNS_NULL(ibv_create_comp_cntr)
 

@@ -6,7 +6,8 @@ target_link_libraries(verbs_fixture PUBLIC PkgConfig::IBVERBS test_harness Threa
 
 foreach(program planted acks slow_motion
                 transfers failures mistakes processes interruptions threads xrc scale faults cards
-                networks iwarp exhaustion forks batches steps cm_steps execs remapping registering)
+                networks iwarp exhaustion forks batches steps cm_steps execs remapping registering
+                device_memory)
   add_executable(verbs_${program} ${program}.c)
   target_link_libraries(verbs_${program} PRIVATE verbs_fixture)
 endforeach()
@@ -67,3 +68,9 @@ verbena_test(verbs.limits.full LABELS soak plain COMMAND ${run} each_reported_li
 add_executable(verbs_buffers buffers.c)
 target_link_libraries(verbs_buffers PRIVATE verbs_fixture ${CMAKE_DL_LIBS})
 verbena_test(verbs.buffers COMMAND ${VERBENA} run --private -- verbs_buffers)
+
+set(run ${VERBENA} run --topology ${here}/device_memory.yaml)
+set(log ${CMAKE_CURRENT_BINARY_DIR}/device_memory)
+verbena_test(verbs.device_memory COMMAND ${run} --explain=${log}.log -- verbs_device_memory)
+verbena_test(verbs.device_memory.strict
+             COMMAND ${run} --strict --explain=${log}.strict.log -- verbs_device_memory ^mistake_*)

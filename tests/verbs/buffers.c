@@ -2,6 +2,7 @@
 #include "fixture.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* struct ibv_mr_init_attr, as far as it is used here. */
@@ -10,6 +11,8 @@ struct registration {
     int access;
     uint64_t comp_mask, iova;
     void *address;
+    int fd;
+    uint64_t fd_offset;
 };
 
 enum {
@@ -70,14 +73,19 @@ TEST(the_extended_registration_takes_an_address_and_an_iova)
 {
     struct pair p = pair_connect((struct end_options){0});
     struct ibv_pd *pd = p.b->device->pd;
-    struct registration attr = {BYTES, ALL_ACCESS, HAS_ADDRESS | HAS_IOVA, 1 << 20, p.b->buffer};
+    struct registration attr = {BYTES, ALL_ACCESS, HAS_ADDRESS | HAS_IOVA, 1 << 20, p.b->buffer,
+                                -1,    0};
     write_to(p.a, attr.iova + 8, fixture_keep(OBJECT_MR, reg_mr_ex(pd, &attr)));
     CHECK(is_filled(p.b->buffer + 8, 100, 7));
 
     attr.comp_mask = HAS_IOVA;
     CHECK(!reg_mr_ex(pd, &attr) && errno == EINVAL);
     attr.comp_mask = HAS_IOVA | HAS_FD | HAS_FD_OFFSET;
-    CHECK(!reg_mr_ex(pd, &attr) && errno == EOPNOTSUPP);
+    attr.fd = memfd_create("device", MFD_CLOEXEC);
+    attr.fd_offset = attr.iova = 8;
+    CHECK_EQ(ftruncate(attr.fd, attr.fd_offset + attr.length), 0);
+    struct ibv_mr *mr = fixture_keep(OBJECT_MR, reg_mr_ex(pd, &attr));
+    CHECK(mr->addr == (void *)8);
     attr.comp_mask = HAS_ADDRESS | HAS_DMA_HANDLE;
     CHECK(!reg_mr_ex(pd, &attr) && errno == EOPNOTSUPP);
 }

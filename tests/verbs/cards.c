@@ -135,7 +135,6 @@ TEST(what_no_card_here_offers_is_refused_without_a_crash)
     struct end *end = end_create((struct end_options){0});
     struct ibv_context *context = end->device->context;
     CHECK(!ibv_import_pd(context, 1) && errno == EOPNOTSUPP);
-    CHECK(!ibv_reg_dmabuf_mr(end->device->pd, 0, 8, 0, 0, 0) && errno == EOPNOTSUPP);
     CHECK(!ibv_alloc_dm(context, &(struct ibv_alloc_dm_attr){0}) && errno == EOPNOTSUPP);
     CHECK(!ibv_reg_mr(end->device->pd, end->buffer, 8, IBV_ACCESS_ON_DEMAND));
     CHECK_EQ(errno, EOPNOTSUPP);
