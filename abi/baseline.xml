@@ -18,11 +18,14 @@
     <elf-symbol name='vb_discover' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_close' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_error' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_ep_error_id' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_pause' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_query' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_set_user' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_error' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_error_id' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_event_error' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_event_error_id' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_fd' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_fetch_add' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_flush' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -31,6 +34,7 @@
     <elf-symbol name='vb_get_list' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_ep' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_error' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_group_error_id' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_flush' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_free' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_join' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -44,6 +48,7 @@
     <elf-symbol name='vb_host_free' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_interrupt' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_interrupt_clear' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_interrupt_when' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_keep' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_key_check' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_listen' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -57,6 +62,7 @@
     <elf-symbol name='vb_multicast_join' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_multicast_probe' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_multicast_query' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_multicast_recv' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_open' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_poll' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_port_addresses' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -65,6 +71,7 @@
     <elf-symbol name='vb_put_list' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_qp_attr' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_recv' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_recv_notification' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_recv_tagged' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_reduce' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_reduce_scatter' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -1037,6 +1044,8 @@
     <pointer-type-def type-id='b87a1569' size-in-bits='64' id='ab2f7879'/>
     <qualified-type-def type-id='ad885f29' const='yes' id='e4da6f39'/>
     <pointer-type-def type-id='e4da6f39' size-in-bits='64' id='56dcdae9'/>
+    <qualified-type-def type-id='621cde1b' const='yes' id='20cfcfeb'/>
+    <pointer-type-def type-id='20cfcfeb' size-in-bits='64' id='68240cd3'/>
     <qualified-type-def type-id='2ccd54a2' const='yes' id='f996b86f'/>
     <qualified-type-def type-id='a811371f' const='yes' id='f996b870'/>
     <pointer-type-def type-id='f996b86f' size-in-bits='64' id='2d4414a0'/>
@@ -1103,6 +1112,7 @@
     <pointer-type-def type-id='47b432f8' size-in-bits='64' id='1aaec10e'/>
     <pointer-type-def type-id='1f1cf650' size-in-bits='64' id='a13996c6'/>
     <pointer-type-def type-id='16345fea' size-in-bits='64' id='ec347b78'/>
+    <pointer-type-def type-id='9efbfb11' size-in-bits='64' id='b9b212f5'/>
     <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='06b72fe4' size-in-bits='64' id='e37f0342'/>
@@ -1120,6 +1130,7 @@
     <pointer-type-def type-id='41337124' size-in-bits='64' id='b1faf90a'/>
     <pointer-type-def type-id='605bb8fa' size-in-bits='64' id='6cd05ee7'/>
     <pointer-type-def type-id='6cd05ee7' size-in-bits='64' id='19053cb7'/>
+    <pointer-type-def type-id='cde8e8bc' size-in-bits='64' id='984d9207'/>
     <pointer-type-def type-id='48b5725f' size-in-bits='64' id='eaa32e2f'/>
     <class-decl name='ibv_context' is-struct='yes' visibility='default' is-declaration-only='yes' id='47b432f8'/>
     <class-decl name='ibv_qp' is-struct='yes' visibility='default' is-declaration-only='yes' id='1f1cf650'/>
@@ -1218,6 +1229,14 @@
       <parameter type-id='95e97e5e'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-decl name='vb_event_error' mangled-name='vb_event_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_event_error@@VERBENA_1.1'>
+      <parameter type-id='68240cd3'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='vb_event_error_id' mangled-name='vb_event_error_id' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_event_error_id@@VERBENA_1.1'>
+      <parameter type-id='68240cd3'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
     <function-decl name='vb_fd' mangled-name='vb_fd' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_fd@@VERBENA_1.0'>
       <parameter type-id='2a95a99f'/>
       <return type-id='95e97e5e'/>
@@ -1247,6 +1266,12 @@
     </function-decl>
     <function-decl name='vb_interrupt_clear' mangled-name='vb_interrupt_clear' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_interrupt_clear@@VERBENA_1.1'>
       <parameter type-id='2a95a99f'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_interrupt_when' mangled-name='vb_interrupt_when' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_interrupt_when@@VERBENA_1.1'>
+      <parameter type-id='2a95a99f'/>
+      <parameter type-id='b9b212f5'/>
+      <parameter type-id='eaa32e2f'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_listen' mangled-name='vb_listen' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_listen@@VERBENA_1.0'>
@@ -1302,6 +1327,10 @@
       <parameter type-id='ccc89b8a'/>
       <return type-id='80f4b756'/>
     </function-decl>
+    <function-decl name='vb_ep_error_id' mangled-name='vb_ep_error_id' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_ep_error_id@@VERBENA_1.1'>
+      <parameter type-id='ccc89b8a'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
     <function-decl name='vb_ep_query' mangled-name='vb_ep_query' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_ep_query@@VERBENA_1.0'>
       <parameter type-id='b13de847'/>
       <parameter type-id='ab2f7879'/>
@@ -1353,6 +1382,10 @@
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_group_error' mangled-name='vb_group_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_error@@VERBENA_1.1'>
+      <parameter type-id='79b95ec6'/>
+      <return type-id='80f4b756'/>
+    </function-decl>
+    <function-decl name='vb_group_error_id' mangled-name='vb_group_error_id' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_error_id@@VERBENA_1.1'>
       <parameter type-id='79b95ec6'/>
       <return type-id='80f4b756'/>
     </function-decl>
@@ -1411,6 +1444,15 @@
       <parameter type-id='80f4b756'/>
       <parameter type-id='3096b506'/>
       <parameter type-id='7174e397'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_multicast_recv' mangled-name='vb_multicast_recv' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_multicast_recv@@VERBENA_1.1'>
+      <parameter type-id='b13de847'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='78c01427'/>
+      <parameter type-id='984d9207'/>
+      <parameter type-id='2c8e487c'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_multicast_query' mangled-name='vb_multicast_query' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_multicast_query@@VERBENA_1.0'>
@@ -1554,6 +1596,12 @@
       <parameter type-id='2c8e487c'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-decl name='vb_recv_notification' mangled-name='vb_recv_notification' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_recv_notification@@VERBENA_1.1'>
+      <parameter type-id='b13de847'/>
+      <parameter type-id='5d6479ae'/>
+      <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
     <function-decl name='vb_get' mangled-name='vb_get' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_get@@VERBENA_1.0'>
       <parameter type-id='b13de847'/>
       <parameter type-id='eaa32e2f'/>
@@ -1609,6 +1657,10 @@
       <parameter type-id='2c8e487c'/>
       <return type-id='95e97e5e'/>
     </function-decl>
+    <function-type size-in-bits='64' id='9efbfb11'>
+      <parameter type-id='eaa32e2f'/>
+      <return type-id='95e97e5e'/>
+    </function-type>
     <function-type size-in-bits='64' id='ce1aacf3'>
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='eaa32e2f'/>

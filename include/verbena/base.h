@@ -75,6 +75,8 @@ typedef struct vb_group vb_group;       /* the ranks of a job */
 
 /* Since 1.1. */
 #define VB_AWAIT_SERVER 0x8000u /* connect: keep trying while nobody listens there */
+#define VB_PAUSED 0x10000u      /* open: vb_poll() delivers no message and no notification */
+#define VB_ALLOC 0x20000u       /* receive: into memory from malloc(), of the message's length */
 
 /* Options of one operation. */
 typedef struct vb_op {

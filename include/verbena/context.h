@@ -7,7 +7,7 @@
 /* Options of a context. The variable named beside a field supplies its default. */
 typedef struct vb_options {
     uint32_t size;
-    uint32_t flags;           /* none yet */
+    uint32_t flags;           /* VB_PAUSED */
     const char *ports;        /* VERBENA_PORTS: a list of DEV, DEV:PORT, GUID, interface, subnet */
     const char *methods;      /* VERBENA_METHODS: "udcm,oob" by preference, or "^rdmacm" */
     const char *queues;       /* VERBENA_QUEUES: receive queues, as in "P,256,64:S,32768,64" */
@@ -50,7 +50,7 @@ typedef struct vb_source vb_source;
 /* An event of vb_poll(). The size of this struct never changes. */
 typedef struct vb_event {
     uint32_t kind;
-    int32_t status;          /* 0 or a VB_E code; vb_ep_error() has the cause */
+    int32_t status;          /* 0 or a VB_E code; vb_event_error() has the cause */
     vb_ep *ep;               /* NULL for a request, and once the endpoint has been closed */
     void *ep_user;           /* the endpoint's user pointer; for a request, the listener's */
     void *user;              /* the operation's user pointer */
@@ -78,6 +78,10 @@ typedef struct vb_event {
  * Threads of the library's make progress on transfers and answer peers while the program makes no
  * call, and run none of your code. A forked child has none of the context's descriptors, allocated
  * regions or received message buffers, and must open its own context.
+ *
+ * With VB_PAUSED, since 1.1, every endpoint starts paused, so vb_poll() never takes a message or a
+ * notification from a later receive. Until you call vb_ep_pause(), a blocked call still buffers
+ * incoming messages, as vb_send() describes.
  *
  * Returns 0, or VB_ENODEV if there is no port to use, though this host has a card, or the options
  * ask for a port or for rdma alone.
@@ -117,6 +121,20 @@ VB_API int vb_close(vb_ctx *ctx);
  * Returns the number of events, which is 0 after a timeout or vb_wake(), or a negative code.
  */
 VB_API int vb_poll(vb_ctx *ctx, vb_event *out, int max, int timeout_ms);
+
+/**
+ * Describe why the status of @event is negative, as vb_error() does for a blocking call.
+ *
+ * It is that operation's own cause, whatever else has failed since, and even if the event names no
+ * endpoint. Returns NULL if the status is 0. The text lasts as long as an event's data: until the
+ * thread that polled @event polls again. Since 1.1.
+ */
+VB_API const char *vb_event_error(const vb_event *event);
+
+/**
+ * Name what vb_event_error() describes, as vb_error_id() does, or return NULL. Since 1.1.
+ */
+VB_API const char *vb_event_error_id(const vb_event *event);
 
 /**
  * Get the one descriptor to watch for reading in poll() or epoll. It belongs to @ctx.

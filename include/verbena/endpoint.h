@@ -172,7 +172,7 @@ VB_API int vb_ep_close(vb_ep *ep, const vb_op *op);
 /**
  * Stop or resume the delivery of @ep's messages by vb_poll(). It stops if @paused is not 0.
  *
- * The peer soon runs out of credits and waits. vb_recv() still works.
+ * The peer soon runs out of credits and waits. vb_recv() and vb_recv_notification() still work.
  */
 VB_API int vb_ep_pause(vb_ep *ep, int paused);
 
@@ -189,6 +189,11 @@ VB_API void vb_ep_set_user(vb_ep *ep, void *user);
  * thread asks again, or @ep is closed.
  */
 VB_API const char *vb_ep_error(const vb_ep *ep);
+
+/**
+ * Name what vb_ep_error() describes, as vb_error_id() does, or return NULL. Since 1.1.
+ */
+VB_API const char *vb_ep_error_id(const vb_ep *ep);
 
 /**
  * Describe how @ep is connected. @info belongs to @ep, and is valid until this thread queries

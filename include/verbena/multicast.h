@@ -9,7 +9,7 @@
 #ifndef VERBENA_MULTICAST_H
 #define VERBENA_MULTICAST_H
 
-#include <verbena/base.h>
+#include <verbena/context.h>
 
 /* Whose messages a member receives. The filter is in software, so it works on every card. */
 #define VB_HEAR_EVERYONE 0
@@ -34,7 +34,7 @@ typedef struct vb_multicast_options {
 } vb_multicast_options;
 #define VB_MULTICAST_OPTIONS(...) VB_MAKE_(vb_multicast_options, __VA_ARGS__)
 
-/* The sender in a VB_EV_MESSAGE event. The GID and the QP number together identify it. */
+/* The sender of a message. The GID and the QP number together identify it. */
 struct vb_source {
     uint8_t gid[16]; /* an IPv4 address appears as ::ffff:a.b.c.d */
     uint32_t qpn;
@@ -73,6 +73,16 @@ typedef struct vb_multicast_info {
  */
 VB_API int vb_multicast_join(vb_ctx *ctx, const char *group, const vb_multicast_options *options,
                              vb_ep **ep);
+
+/**
+ * Receive a member's next message as vb_recv() does, and store its sender in @source unless NULL.
+ *
+ * An async receive has stored the sender by the time of its event. Since 1.1.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_ALLOC.
+ */
+VB_API int vb_multicast_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, vb_source *source,
+                             const vb_op *op);
 
 /**
  * Describe a multicast membership.

@@ -34,7 +34,7 @@ typedef struct vb_envelope {
  * waits. If that holds up a receive for the context's timeout, the receive fails with VB_ELIMIT,
  * and nothing is lost. Since 1.1.
  *
- * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_TAGGED.
+ * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_TAGGED, VB_ALLOC.
  */
 VB_API int vb_recv_tagged(vb_ep *ep, void *buf, size_t capacity, vb_envelope *envelope,
                           const vb_op *op);
@@ -60,7 +60,7 @@ VB_API int vb_group_send(vb_group *group, int rank, const void *buf, size_t len,
  * wait for the survivors. Once all other ranks are gone and no message matches, the result is
  * VB_ECLOSED, or VB_EPEER if any was lost. Since 1.1.
  *
- * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_TAGGED.
+ * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_TAGGED, VB_ALLOC.
  */
 VB_API int vb_group_recv(vb_group *group, int rank, void *buf, size_t capacity,
                          vb_envelope *envelope, const vb_op *op);

@@ -46,7 +46,12 @@ VB_API int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op);
  *
  * With VB_TAGGED it takes the next message that matches the tag in @op; see vb_recv_tagged().
  *
- * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_TAGGED.
+ * With VB_ALLOC, since 1.1, @buf is a `void **` and @capacity is 0. Once a message matches, the
+ * library allocates its length with malloc(), which only the endpoint's max_message limits. A
+ * success stores the pointer in *@buf, for you to free(), and a failure leaves NULL there. If there
+ * is no memory, the result is VB_ELIMIT and the message stays queued.
+ *
+ * Flags: VB_ASYNC, VB_QUIET, VB_IOV, VB_TAGGED, VB_ALLOC.
  */
 VB_API int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op);
 
@@ -63,6 +68,18 @@ VB_API int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_
  */
 VB_API int vb_put(vb_ep *ep, const void *buf, size_t len, const void *key, uint64_t offset,
                   const vb_op *op);
+
+/**
+ * Receive the value of the peer's next put with VB_NOTIFY, and store it in @value unless NULL.
+ *
+ * It waits, times out and is cancelled as vb_recv() is, and gives VB_ECLOSED or the failure after
+ * the last one. vb_poll() delivers only notifications that no such call matches. The event of an
+ * async call has the value too. While blocked, the call buffers incoming messages as vb_send()
+ * does. Since 1.1.
+ *
+ * Flags: VB_ASYNC.
+ */
+VB_API int vb_recv_notification(vb_ep *ep, uint64_t *value, const vb_op *op);
 
 /**
  * Read @len bytes from @offset of the peer's region that @key names.

@@ -28,6 +28,7 @@ struct vbi_qp_exchange {
     struct vbi_path path;
     unsigned transfers; /* that are done: a send and then a receive for each swap */
     bool is_connected;
+    bool is_stopped; /* by the stop check, though the transfer that asked it succeeded */
     vb_ep *ep;
     struct vbi_conn *conn;
     int64_t deadline;
@@ -51,12 +52,15 @@ static bool wire_record(struct vbi_wire *wire, struct vbi_qp_end *end, bool *has
 /* Send or receive on the private stream, and give the length. */
 static int transfer(struct vbi_qp_exchange *exchange, enum vbi_op_kind kind, void *buf, size_t len)
 {
+    if (exchange->is_stopped)
+        return vbi_fail_stopped("vb_connect_qp()");
     int left_ms = vbi_ms_until(exchange->deadline);
     struct vbi_call call = {exchange->ep, .name = "vb_connect_qp()",
                             .options.timeout_ms = left_ms < 0 ? 0 : VBI_MAX(left_ms, 1)};
     vbi_op_init_private(&call.op, kind, (struct vbi_span){.base = buf}, len);
     VBI_TRY(vbi_call_run(&call));
     exchange->transfers++;
+    exchange->is_stopped = call.is_stopped;
     return (int)call.op.len;
 }
 
@@ -105,8 +109,9 @@ static int await_main_link(vb_ep *ep)
     struct vbi_wait wait = {.name = "vb_connect_qp()"};
     while (rc == 0 && !ep->conn.rail_count && ep->conn.state != VBI_ENDED)
         rc = vbi_wait(ep->conn.worker, &wait);
-    return rc < 0 || ep->conn.rail_count ? rc
-                                         : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
+    return rc < 0 || ep->conn.rail_count
+               ? rc
+               : vbi_negative(vbi_conn_raise(&ep->conn, ep->conn.end.cause.code));
 }
 
 static int check_rail(const vb_ep *ep)
@@ -158,6 +163,7 @@ int vb_connect_qp(vb_ep *ep, struct ibv_qp *qp, const vb_op *op)
                                              .ep = ep,
                                              .conn = &ep->conn};
     exchange->deadline = options.timeout_ms ? vbi_now() + options.timeout_ms * VBI_MS : VBI_NEVER;
+    exchange->is_stopped = false;
     ep->qp_exchange = NULL;
     int rc = run_exchange(exchange, qp, is_new);
     if (rc == VB_EINTR && !ep->qp_exchange)

@@ -15,8 +15,7 @@ int vb_cancel(vb_ep *ep, void *user)
     if (ep->sender)
         has_stopped |= vbi_conn_cancel(&ep->sender->conn, user);
     if (has_stopped)
-        vbi_error_save(&conn->refusal, vbi_fail(VB_ECANCELED, "canceled",
-                                                "an operation with %s was cancelled", conn->peer));
+        vbi_error_save(&conn->refusal, vbi_conn_fail_cancelled(conn));
     if (ep->connect_notice && ep->connect_notice->user == user) {
         vbi_conn_end(
             conn, vbi_fail(VB_ECANCELED, "canceled", "connecting to %s was cancelled", conn->peer),
@@ -44,5 +43,12 @@ int vb_interrupt_clear(vb_ctx *ctx)
 {
     VBI_TRY(vbi_ctx_check(ctx, "vb_interrupt_clear()"));
     vbi_interrupt_clear(&ctx->worker.interrupt);
+    return 0;
+}
+
+int vb_interrupt_when(vb_ctx *ctx, int (*should_stop)(void *arg), void *arg)
+{
+    VBI_ENTER(ctx, "vb_interrupt_when()");
+    ctx->worker.stop_check = (struct vbi_stop_check){should_stop, arg};
     return 0;
 }

@@ -17,6 +17,7 @@ int vbi_ep_create(vb_ctx *ctx, size_t size, vb_ep **out)
     if (!ep)
         return vbi_no_memory();
     vbi_conn_init(&ep->conn, &ctx->worker);
+    ep->conn.events.is_paused = ctx->options->flags & VB_PAUSED;
     ep->ctx = ctx;
     ep->id = ++ctx->last_ep_id;
     *out = ep;
@@ -51,25 +52,6 @@ void vbi_ep_use(vb_ep *ep)
     vbi_ctx_unlock(ep->ctx);
 }
 
-int vbi_ep_raise(vb_ep *ep, int status)
-{
-    struct vbi_conn *conn = &ep->conn;
-    if (status == vbi_self->refusal.code)
-        return vbi_error_take(&vbi_self->refusal);
-    if (status == conn->end.abort.code)
-        return vbi_error_raise(&conn->end.abort);
-    if (status == conn->end.cause.code)
-        return vbi_error_raise(&conn->end.cause);
-    if (status == conn->refusal.code)
-        return vbi_error_raise(&conn->refusal);
-    if (status == VB_ECANCELED)
-        return vbi_fail(status, "closed",
-                        "the call ended because this process closed its endpoint to %s, or the "
-                        "group or context of that",
-                        conn->peer);
-    return vbi_fail(status, "closed", "%s", vb_strerror(status));
-}
-
 static bool has_settled(const struct vbi_wait *wait)
 {
     const vb_ep *ep = wait->subject;
@@ -81,9 +63,10 @@ int vbi_ep_await_connection(vb_ep *ep, const char *call)
     vbi_ep_use(ep);
     struct vbi_wait wait = {.name = call, .is_due = has_settled, .subject = ep};
     while (!has_settled(&wait))
-        if (vbi_wait(&ep->ctx->worker, &wait) == VB_EINTR && !has_settled(&wait))
+        if (vbi_wait(&ep->ctx->worker, &wait) == VB_EINTR &&
+            (wait.is_stopped || !has_settled(&wait)))
             return VB_EINTR;
-    return ep->was_connected ? 0 : vbi_negative(vbi_ep_raise(ep, ep->conn.end.cause.code));
+    return ep->was_connected ? 0 : vbi_negative(vbi_conn_raise(&ep->conn, ep->conn.end.cause.code));
 }
 
 int vbi_ep_make_notice(vb_ep *ep, unsigned event, uint32_t flags, void *user, struct vbi_op **out)
@@ -174,12 +157,16 @@ static bool has_failed(const vb_ep *ep)
     return code && code != VB_ECLOSED;
 }
 
-static const char *error_text(const vb_ep *ep)
+static const struct vbi_error *error_of(const vb_ep *ep)
 {
     if (!has_failed(ep) && ep->sender && has_failed(ep->sender))
         ep = ep->sender;
-    const struct vbi_error *error =
-        has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
+    return has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
+}
+
+static const char *error_text(const vb_ep *ep)
+{
+    const struct vbi_error *error = error_of(ep);
     return error->text || !error->code ? error->text : vb_strerror(error->code);
 }
 
@@ -312,7 +299,7 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
         vbi_background_expect(ep->conn.worker);
     rc = close_gracefully(ep, &options);
     if (notice && ep->has_ended)
-        vbi_op_finish(notice, vbi_ep_close_result(ep));
+        vbi_op_conclude(notice, vbi_ep_close_result(ep));
     else if (notice)
         ep->close_notice = notice;
     vbi_ep_release(ep);
@@ -322,7 +309,7 @@ int vb_ep_close(vb_ep *ep, const vb_op *given)
 int vb_ep_pause(vb_ep *ep, int paused)
 {
     VBI_ENTER_EP(ep, "vb_ep_pause()");
-    ep->conn.events.is_paused = paused;
+    ep->conn.events.is_paused = ep->conn.events.holds_peer_back = paused;
     vbi_conn_mark_ready(&ep->conn);
     return 0;
 }
@@ -353,6 +340,17 @@ const char *vb_ep_error(const vb_ep *given)
     }
     vbi_worker_leave(ep->conn.worker);
     return !text ? NULL : answers && answers->error ? answers->error : "out of memory";
+}
+
+const char *vb_ep_error_id(const vb_ep *ep)
+{
+    if (!ep)
+        return NULL;
+    if (vbi_ctx_enter(ep->ctx, "vb_ep_error_id()") < 0)
+        return vb_error_id();
+    const char *id = error_of(ep)->id;
+    vbi_worker_leave(ep->conn.worker);
+    return id;
 }
 
 static void free_answers(struct vbi_ep_answers *answers)

@@ -107,9 +107,6 @@ int vbi_ep_await_connection(vb_ep *ep, const char *call);
 int vbi_ep_make_notice(vb_ep *ep, unsigned event, uint32_t flags, void *user,
                        struct vbi_op **notice);
 
-/* Give the failure with which one of its operations finished, and its text. */
-int vbi_ep_raise(vb_ep *ep, int status);
-
 /* The three steps of closing an endpoint. The last drops the program's reference. */
 void vbi_ep_begin_closing(vb_ep *ep, int64_t deadline);
 int vbi_ep_close_result(vb_ep *ep);

@@ -1,8 +1,8 @@
 #include "api/give_up.h"
 
-#include "api/endpoint.h"
 #include "protocol/cancel.h"
 #include "protocol/close.h"
+#include "protocol/outcome.h"
 #include "protocol/tagged.h"
 
 #include <verbena/transfer.h>
@@ -29,7 +29,8 @@ static int explain_cause(const struct vbi_op *op, const struct vbi_wait *wait, i
                       ", came from %s within %lld ms",
                       op->tag, op->ignore, op->flags & VBI_FROM_ANY_RANK ? "any rank" : peer, ms);
     else if (op->state == VBI_OP_EXPECTED)
-        vbi_set_error("timeout", "no message came from %s within %lld ms", peer, ms);
+        vbi_set_error("timeout", "no %s came from %s within %lld ms",
+                      op->flags & VB_NOTIFY ? "notification" : "message", peer, ms);
     else if (op->conn->state == VBI_CONNECTING)
         vbi_set_error("timeout", "%s was not connected within %lld ms", peer, ms);
     else if (op->kind == VBI_OP_SEND)
@@ -117,5 +118,5 @@ int vbi_give_up(struct vbi_op *op, const struct vbi_wait *wait, int code)
     if (op->status == code && vbi_stream_failure(vbi_op_stream(op)) != code)
         return vbi_fail(code, vb_error_id(), "%s. %s, and the endpoint still works", vb_error(),
                         effect_of_stopped(op));
-    return op->status ? vbi_ep_raise(vbi_ep_of(op->conn), op->status) : 0;
+    return vbi_op_result(op);
 }

@@ -211,7 +211,7 @@ static int await_request(vb_listener *listener, const vb_op *options, struct vbi
     vbi_progress(worker);
     while (!(options->flags & VB_ASYNC) && !options->value && !has_request(wait)) {
         int rc = vbi_wait(worker, wait);
-        if (rc < 0 && !has_request(wait))
+        if (rc < 0 && (wait->is_stopped || !has_request(wait)))
             return rc == VB_EINTR ? rc : explain_silence(listener, options->timeout_ms);
     }
     if (listener->is_closed)

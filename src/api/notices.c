@@ -163,7 +163,7 @@ static void on_ended(struct vbi_conn *conn)
     if (ep->connect_notice)
         vbi_op_finish(ep->connect_notice, conn->end.cause.code);
     if (ep->close_notice)
-        vbi_op_finish(ep->close_notice, vbi_ep_close_result(ep));
+        vbi_op_conclude(ep->close_notice, vbi_ep_close_result(ep));
     ep->connect_notice = ep->close_notice = NULL;
     if (ep->sender && ep->sender->conn.state == VBI_CONNECTING)
         vbi_conn_end(&ep->sender->conn, vbi_error_raise(&conn->end.cause), NULL);

@@ -7,6 +7,7 @@
 #include "connect/thread.h"
 #include "discover/host.h"
 #include "protocol/background.h"
+#include "protocol/close.h"
 #include "protocol/events.h"
 #include "protocol/wait.h"
 #include "transport/shm/shm.h"
@@ -184,6 +185,12 @@ int vb_open(const vb_options *given, vb_ctx **out)
     return rc;
 }
 
+static void end_conns(vb_ctx *ctx, int code)
+{
+    VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
+        vbi_conn_end(conn, code, NULL);
+}
+
 static void deliver(vb_ctx *ctx)
 {
     /* Peers that have closed already need no answer. */
@@ -194,12 +201,14 @@ static void deliver(vb_ctx *ctx)
     ctx->close_by = vbi_now() + ctx->agent.timeout_ns;
     VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)
         vbi_ep_begin_closing(vbi_ep_of(conn), ctx->close_by);
-    struct vbi_wait wait = {.name = "vb_close()", .ignores_interrupts = true};
+    struct vbi_wait wait = {
+        .name = "vb_close()", .ignores_interrupts = true, .may_be_stopped = true};
     do {
         while (ctx->worker.unended_conns) {
             if (atomic_exchange(&ctx->worker.background.must_inspect, false))
                 vbi_ctx_status_answer(ctx, &wait);
-            vbi_wait(&ctx->worker, &wait);
+            if (vbi_wait(&ctx->worker, &wait) == VB_EINTR)
+                end_conns(ctx, VB_EINTR);
         }
         vbi_waiters_dismiss(&ctx->worker);
         VBI_EACH (conn, &ctx->worker.conns, struct vbi_conn, node)

@@ -101,7 +101,7 @@ int vbi_options_read(const vb_options *given, struct vbi_options *options)
 {
     vb_options *in_force = &options->in_force;
     *options = (struct vbi_options){0};
-    VBI_TRY(VBI_READ_OPTIONS(in_force, given, 0, vb_options));
+    VBI_TRY(VBI_READ_OPTIONS(in_force, given, VB_PAUSED, vb_options));
     in_force->size = sizeof *in_force;
     if (in_force->reserved)
         return vbi_fail(VB_EINVAL, "options", "vb_options.reserved must be 0");

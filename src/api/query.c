@@ -107,6 +107,7 @@ static void add_counters(vb_ep *ep, vb_ep_info *info)
     }
     for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
         add_ops(&conn->ops[state], info);
+    add_ops(&conn->expected_notifications, info);
     info->waiting_messages += vbi_msgs_queued(&conn->notifications);
     info->waiting_messages += conn->tags.queue.message_count;
     info->open_receives += conn->tags.queue.receive_count;

@@ -1,4 +1,4 @@
-/* vb_recv(). Where it can, it takes the fast path. */
+/* vb_recv(), which takes the fast path where it can, and the other untagged receives. */
 #include "api/fast_options.h"
 #include "api/tagged.h"
 #include "protocol/fast_events.h"
@@ -7,6 +7,7 @@
 #include "protocol/match.h"
 #include "protocol/wait.h"
 
+#include <verbena/multicast.h>
 #include <verbena/transfer.h>
 
 static int receive_tagged(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
@@ -18,20 +19,32 @@ static int receive_tagged(vb_ep *ep, void *buf, size_t capacity, size_t *len, co
     return rc;
 }
 
+static int begin(struct vbi_call *call, const char *name, vb_ep *ep, void *buf, size_t capacity,
+                 const vb_op *op)
+{
+    VBI_TRY(
+        vbi_call_begin(call, name, ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_IOV | VB_ALLOC));
+    VBI_TRY(vbi_check_untagged(call));
+    return vbi_call_room(call, buf, capacity);
+}
+
+static int run(struct vbi_call *call, size_t *len)
+{
+    int rc = vbi_call_run(call);
+    if (len && !(call->op.flags & VB_ASYNC) && (rc == 0 || rc == VB_ERANGE))
+        *len = call->op.len;
+    return rc;
+}
+
 static VBI_NEVER_INLINE int receive_recorded(vb_ep *ep, void *buf, size_t capacity, size_t *len,
                                              const vb_op *op, const struct vbi_wait *spun)
 {
     if (vbi_asks_for_tag(op))
         return receive_tagged(ep, buf, capacity, len, op);
     struct vbi_call call;
-    VBI_TRY(vbi_call_begin(&call, "vb_recv()", ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_IOV));
-    VBI_TRY(vbi_check_untagged(&call));
-    VBI_TRY(vbi_call_buffer(&call, buf, capacity));
+    VBI_TRY(begin(&call, "vb_recv()", ep, buf, capacity, op));
     call.spun = spun;
-    int rc = vbi_call_run(&call);
-    if (len && !(call.op.flags & VB_ASYNC) && (rc == 0 || rc == VB_ERANGE))
-        *len = call.op.len;
-    return rc;
+    return run(&call, len);
 }
 
 static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
@@ -40,7 +53,8 @@ static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, co
         VBI_FIRST(&ep->conn.streams[VBI_USER_STREAM].unexpected, struct vbi_msg, node);
     /* Taking a message that vb_poll() has passed over may uncover an event. */
     if (VBI_UNLIKELY(!msg || msg->type != VBI_EAGER || msg->len > capacity || msg->is_reported ||
-                     ep->conn.events.is_paused || ep->conn.worker->owes_doorbell))
+                     (ep->conn.events.is_paused && vbi_conn_failure(&ep->conn)->code) ||
+                     ep->conn.worker->owes_doorbell))
         return receive_recorded(ep, buf, capacity, len, op, NULL);
     vbi_copy(buf, msg->body, msg->len);
     if (len)
@@ -97,6 +111,7 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
 {
     if (len)
         *len = 0;
+    vbi_clear_allocated(buf, capacity, op);
     VBI_ENTER_EP(ep, "vb_recv()");
     if (op && vbi_is_untagged(op) && is_plain_async(ep, buf, capacity, op) &&
         vbi_prepare_record(&ep->conn, VBI_OPEN_RECEIVES))
@@ -185,4 +200,38 @@ int vb_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, const vb_op *op)
     if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
         return receive_any(ep, buf, capacity, len, NULL);
     return receive_favoured(ep, buf, capacity, len, NULL, self);
+}
+
+int vb_multicast_recv(vb_ep *ep, void *buf, size_t capacity, size_t *len, vb_source *source,
+                      const vb_op *op)
+{
+    static const char name[] = "vb_multicast_recv()";
+    if (len)
+        *len = 0;
+    vbi_clear_allocated(buf, capacity, op);
+    VBI_ENTER_EP(ep, name);
+    if (!ep->conn.is_multicast)
+        return vbi_fail(VB_EINVAL, "argument",
+                        "the endpoint of %s is no multicast membership; use vb_recv()",
+                        ep->conn.peer);
+    struct vbi_call call;
+    VBI_TRY(begin(&call, name, ep, buf, capacity, op));
+    call.op.flags |= source ? VBI_WANTS_SOURCE : 0;
+    call.op.source = source;
+    return run(&call, len);
+}
+
+int vb_recv_notification(vb_ep *ep, uint64_t *value, const vb_op *op)
+{
+    static const char name[] = "vb_recv_notification()";
+    VBI_ENTER_EP(ep, name);
+    if (ep->conn.is_multicast)
+        return vbi_fail(VB_ENOTSUP, "unsupported",
+                        "multicast has no puts, and so no notifications");
+    struct vbi_call call;
+    VBI_TRY(vbi_call_begin(&call, name, ep, VBI_OP_RECV, op, VB_ASYNC));
+    VBI_TRY(vbi_check_untagged(&call));
+    call.op.flags |= VB_NOTIFY;
+    call.op.span = (struct vbi_span){.base = (uint8_t *)value, .len = value ? sizeof *value : 0};
+    return vbi_call_run(&call);
 }

@@ -53,6 +53,8 @@ static void describe(vb_ctx *ctx, const struct vbi_wait *own, struct vbi_report 
         add_call(ctx, own, gettid(), report);
     VBI_EACH (wait, &ctx->worker.waits.asleep, struct vbi_wait, node)
         add_call(ctx, wait, wait->thread->id, report);
+    VBI_EACH (wait, &ctx->worker.waits.asking, struct vbi_wait, node)
+        add_call(ctx, wait, wait->thread->id, report);
     VBI_EACH (wait, &ctx->shown_calls, struct vbi_wait, node)
         add_call(ctx, wait, wait->thread->id, report);
     vbi_report_end(report);

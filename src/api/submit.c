@@ -27,12 +27,10 @@ int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_
     call->ep = ep;
     call->name = name;
     call->spun = NULL;
+    call->is_stopped = false;
     vbi_op_init(&call->op, kind);
     call->op.flags = flags;
-    if (flags & VB_ASYNC)
-        call->op.user = call->options.user;
-    else
-        call->op.caller = vbi_self;
+    call->op.user = call->options.user;
     call->op.operand = call->options.value;
     return 0;
 }
@@ -93,6 +91,19 @@ int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len)
     return set_buffers(call, &(struct iovec){(void *)buf, len}, 1);
 }
 
+int vbi_call_room(struct vbi_call *call, void *buf, size_t capacity)
+{
+    if (!(call->op.flags & VB_ALLOC))
+        return vbi_call_buffer(call, buf, capacity);
+    if (!buf || capacity || call->op.flags & VB_IOV || call->options.mem)
+        return vbi_fail(VB_EINVAL, "argument",
+                        "with VB_ALLOC, %s takes the address of a pointer and a capacity of 0, and "
+                        "neither VB_IOV nor a region",
+                        call->name);
+    call->op.allocated = buf;
+    return 0;
+}
+
 void vbi_op_init_private(struct vbi_op *op, enum vbi_op_kind kind, struct vbi_span span, size_t len)
 {
     vbi_op_init(op, kind);
@@ -136,6 +147,8 @@ static bool outlives_failure(struct vbi_conn *conn, const struct vbi_op *op)
 {
     if (op->kind != VBI_OP_RECV)
         return false;
+    if (op->flags & VB_NOTIFY)
+        return !vbi_list_empty(&conn->notifications);
     if (op->flags & VB_TAGGED)
         return op->flags & VBI_FROM_ANY_RANK || vbi_tagged_has_match(conn, op);
     return !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected);
@@ -149,7 +162,7 @@ static VBI_ALWAYS_INLINE int admit_async(struct vbi_call *call)
     unsigned kind = vbi_op_open_kind(record);
     int rc = vbi_conn_failure(conn)->code;
     if (rc < 0 && !outlives_failure(conn, record))
-        return vbi_ep_raise(carrier, rc);
+        return vbi_conn_raise(conn, rc);
     /* Refusing it now, and not in an event, leaves no gap among the accepted operations. */
     VBI_TRY(conn->terms.window ? vbi_conn_check(conn, record) : 0);
     if (conn->events.async_open[kind] >= conn->events.depth && kind != VBI_OPEN_TAGGED_RECEIVES) {
@@ -217,26 +230,16 @@ static enum vbi_blocked_in blocked_in(const struct vbi_op *op)
     return VBI_IN_ONE_SIDED;
 }
 
-int vbi_call_run(struct vbi_call *call)
+static int await_outcome(struct vbi_call *call, struct vbi_conn *conn)
 {
-    struct vbi_worker *worker = &call->ep->ctx->worker;
-    if (VBI_UNLIKELY(atomic_load_explicit(&worker->is_signalled, memory_order_relaxed)))
-        vbi_progress(worker);
+    struct vbi_worker *worker = conn->worker;
     struct vbi_op *op = &call->op;
-    if (op->flags & VB_ASYNC)
-        return run_async(call);
-    if (VBI_UNLIKELY(vbi_interrupt_is_in_force(&worker->interrupt)) && is_sure_to_block(op, worker))
-        return vbi_fail_interrupted(call->name);
-
-    struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
-    vbi_worker_ring(worker);
-    if (op->state == VBI_OP_DONE)
-        return op->status ? vbi_ep_raise(vbi_ep_of(op->conn), op->status) : 0;
     struct vbi_wait wait = {.name = call->name,
                             .timeout_ns = call->options.timeout_ms * VBI_MS,
                             .call = {.awaited = conn, .is_timed = call->options.timeout_ms},
                             .op = op,
-                            .takes_in = op->kind != VBI_OP_RECV || op->stream != VBI_USER_STREAM};
+                            .takes_in = op->kind != VBI_OP_RECV || op->stream != VBI_USER_STREAM ||
+                                        op->flags & VB_NOTIFY};
     bool is_from_any = op->flags & VBI_FROM_ANY_RANK; /* So it depends on no one peer. */
     if (is_from_any)
         wait.call.awaited = NULL;
@@ -248,8 +251,34 @@ int vbi_call_run(struct vbi_call *call)
         else
             wait.call.in = blocked_in(op);
         int rc = vbi_wait(worker, &wait);
-        if (VBI_UNLIKELY(rc < 0) && op->state != VBI_OP_DONE)
+        if (VBI_LIKELY(rc == 0))
+            continue;
+        call->is_stopped = wait.is_stopped;
+        if (op->state != VBI_OP_DONE)
             return vbi_give_up(op, &wait, rc);
     }
-    return op->status ? vbi_ep_raise(vbi_ep_of(op->conn), op->status) : 0;
+    return vbi_op_result(op);
+}
+
+int vbi_call_run(struct vbi_call *call)
+{
+    struct vbi_worker *worker = &call->ep->ctx->worker;
+    if (VBI_UNLIKELY(atomic_load_explicit(&worker->is_signalled, memory_order_relaxed)))
+        vbi_progress(worker);
+    struct vbi_op *op = &call->op;
+    if (op->flags & VB_ASYNC)
+        return run_async(call);
+    if (VBI_UNLIKELY(vbi_interrupt_is_in_force(&worker->interrupt)) && is_sure_to_block(op, worker))
+        return vbi_fail_interrupted(call->name);
+
+    /* By the time that this thread resumes, the connection's last refusal may be another's. */
+    struct vbi_error refusal = {0};
+    op->refusal = &refusal;
+    struct vbi_conn *conn = vbi_ep_submit(call->ep, op);
+    vbi_worker_ring(worker);
+    int rc = op->state == VBI_OP_DONE ? vbi_op_result(op) : await_outcome(call, conn);
+    op->refusal = NULL;
+    if (VBI_UNLIKELY(refusal.code))
+        vbi_error_clear(&refusal);
+    return rc;
 }

@@ -11,6 +11,7 @@ struct vbi_call {
     vb_ep *ep;
     const char *name;
     const struct vbi_wait *spun; /* unless NULL, how the call has waited already */
+    bool is_stopped;             /* by the worker's stop check, though it may have succeeded */
     vb_op options;
     struct vbi_op op;
 };
@@ -21,6 +22,16 @@ int vbi_call_begin(struct vbi_call *call, const char *name, vb_ep *ep, enum vbi_
 
 /* Set the operation's buffer, which with VB_IOV is a list. */
 int vbi_call_buffer(struct vbi_call *call, const void *buf, size_t len);
+
+/* The same for a receive, which with VB_ALLOC has yet to get one. */
+int vbi_call_room(struct vbi_call *call, void *buf, size_t capacity);
+
+/* Before a receive can fail: with VB_ALLOC, a failure leaves NULL. */
+static inline void vbi_clear_allocated(void *buf, size_t capacity, const vb_op *op)
+{
+    if (op && op->flags & VB_ALLOC && buf && !capacity)
+        *(void **)buf = NULL;
+}
 
 /* Whether an async operation would be accepted now, before the work of preparing it. */
 int vbi_call_admit(struct vbi_call *call);

@@ -57,12 +57,12 @@ int vbi_receive_tagged(vb_ep *ep, const char *name, bool is_from_any, void *buf,
 {
     struct vbi_call call;
     struct vbi_op *record = &call.op;
-    VBI_TRY(begin(&call, name, ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET));
+    VBI_TRY(begin(&call, name, ep, VBI_OP_RECV, op, VB_ASYNC | VB_QUIET | VB_ALLOC));
     if (is_from_any && record->flags & VB_QUIET)
         return vbi_fail(VB_EINVAL, "options",
                         "a receive from any rank does not take VB_QUIET, since no one endpoint's "
                         "flush could wait for it; use its event");
-    VBI_TRY(vbi_call_buffer(&call, buf, capacity));
+    VBI_TRY(vbi_call_room(&call, buf, capacity));
     record->flags |= is_from_any ? VBI_FROM_ANY_RANK : 0;
     int rc = vbi_call_run(&call);
     if (record->flags & VB_ASYNC || !record->conn)
@@ -78,6 +78,7 @@ int vb_recv_tagged(vb_ep *ep, void *buf, size_t capacity, vb_envelope *envelope,
 {
     if (envelope)
         *envelope = (vb_envelope){.rank = -1};
+    vbi_clear_allocated(buf, capacity, op);
     VBI_ENTER_EP(ep, "vb_recv_tagged()");
     return vbi_receive_tagged(ep, "vb_recv_tagged()", false, buf, capacity, envelope, op);
 }

@@ -34,13 +34,26 @@ static inline bool vbi_interrupt_is_new(const atomic_uint *state, unsigned befor
 
 VBI_COLD int vbi_fail_interrupted(const char *call);
 
+/* What vb_interrupt_when() was given. A blocked call asks it every VBI_INTERRUPT_LOOK_NS. */
+struct vbi_stop_check {
+    int (*should_stop)(void *arg); /* may be NULL */
+    void *arg;
+};
+
+/* The caller holds no lock. What this thread keeps for its call outlasts any calls made there. */
+bool vbi_stop_check_ask(struct vbi_stop_check check);
+
+VBI_COLD int vbi_fail_stopped(const char *call);
+
 /*
  * For a call that blocks on something other than the data path. Between these two, the functions
- * below heed @state in this thread. If that has caused the failure @rc, the second says so instead.
+ * below heed @state and @check in this thread. If those have caused the failure @rc, the second
+ * says so instead.
  */
-void vbi_interruptible_begin(const atomic_uint *state);
+void vbi_interruptible_begin(const atomic_uint *state, struct vbi_stop_check check);
 int vbi_interruptible_end(int rc, const char *call);
 
+/* This may ask the check, so the caller holds no lock. */
 bool vbi_is_interrupted(void);
 
 /* As vbi_await_fd(), but false after an interrupt too. With an @fd of -1 it only sleeps. */

@@ -58,7 +58,6 @@ void vbi_thread_drop(struct vbi_thread *thread)
 {
     if (!thread || --thread->refs || thread == &unknown)
         return;
-    vbi_error_clear(&thread->refusal);
     free(thread);
 }
 

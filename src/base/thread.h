@@ -13,7 +13,6 @@ struct vbi_thread {
     atomic_bool has_exited;
     pid_t id;
     sem_t wakeup;
-    struct vbi_error refusal; /* of its blocking operation, until that returns */
 };
 
 /*

@@ -9,7 +9,8 @@
 #include <verbena/transfer.h>
 
 enum {
-    FIRST_POLLS = 4
+    FIRST_POLLS = 4,
+    WAITS_PER_LOOK = 8 /* at the clock, in a call whose waits are all short */
 };
 
 struct awaited {
@@ -51,6 +52,7 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
 {
     struct vbi_run *run = coll->run;
     struct vbi_conn *conn = transfer->first.conn;
+    struct vbi_queue *queue = coll->group->queue;
     const struct vbi_trace *trace = &coll->group->trace;
     /* A call that is slow, but never idle for long, has a deadline too. */
     if (run->timeout_ms && vbi_now() >= run->deadline)
@@ -63,13 +65,17 @@ static void await_outcome(struct vbi_coll *coll, const struct vbi_transfer *tran
                             .subject = &awaited,
                             .timeout_ns = vbi_run_review_gap_ns(run),
                             .call = {conn, VBI_IN_COLLECTIVE, run->timeout_ms},
-                            .takes_in = true};
+                            .takes_in = true,
+                            .ask_at = queue->direct_ask_at};
+    if (conn->worker->stop_check.should_stop && ++queue->direct_waits % WAITS_PER_LOOK == 0)
+        wait.polls = VBI_POLLS_PER_LOOK - 1;
     while (!vbi_group_has_failed(coll->group) && !has_come(&awaited)) {
         int rc = run->held_back ? poll_held_back(run, &wait) : vbi_wait(conn->worker, &wait);
+        queue->direct_ask_at = wait.ask_at;
         if (VBI_LIKELY(rc == 0 && !trace->has_news))
             continue;
         if (rc == VB_EINTR) {
-            vbi_queue_record_rest(coll->group->queue);
+            vbi_queue_record_rest(queue);
             return;
         }
         if (wait.has_deadlocked)
@@ -277,6 +283,8 @@ int vbi_coll_begin(vb_group *group, struct vbi_signature signature, const vb_op 
     if (op.flags & VB_ASYNC || !vbi_queue_is_idle(queue))
         return vbi_queue_record(queue, &terms, &op, coll);
     queue->has_direct_call = true;
+    queue->direct_thread = vbi_self;
+    queue->direct_ask_at = queue->direct_waits = 0;
     queue->direct_terms = terms;
     queue->direct.digest = 0;
     vbi_run_begin(&queue->run, &terms, NULL);

@@ -34,7 +34,7 @@ static int flush(vb_ep *ep, uint32_t timeout_ms)
     if (rc == VB_ECLOSED && !has_unread_failure(&ep->conn))
         rc = vbi_ep_close_result(ep);
     vbi_conn_drop(&ep->conn);
-    return rc;
+    return rc == 0 && call.is_stopped ? vbi_fail_stopped(name) : rc;
 }
 
 static int flush_each(const vb_group *group, uint32_t timeout_ms)

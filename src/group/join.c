@@ -148,8 +148,8 @@ static int join(vb_group *group, const vb_group_options *options, struct vbi_job
     uint8_t profile[VBI_PROFILE_MAX];
     int len = open_service(group, options, &job, exchange, profile);
     VBI_TRY(len);
+    vbi_interruptible_begin(&ctx->worker.interrupt, ctx->worker.stop_check);
     vbi_ctx_step_out(ctx);
-    vbi_interruptible_begin(&ctx->worker.interrupt);
     rc = exchange->publish(exchange, &job, profile, (size_t)len);
     rc = vbi_interruptible_end(rc, call);
     vbi_ctx_step_in(ctx);

@@ -175,9 +175,9 @@ static bool close_eps(vb_group *group, int64_t deadline)
     return has_waited;
 }
 
-static bool has_blocked_call(const vb_group *group)
+static bool has_blocked_call(const vb_group *group, const struct vbi_list *waits)
 {
-    VBI_EACH (wait, &group->ctx->worker.waits.asleep, struct vbi_wait, node) {
+    VBI_EACH (wait, waits, struct vbi_wait, node) {
         if (wait->op && vbi_ep_of(wait->op->conn)->group == group)
             return true;
     }
@@ -187,7 +187,8 @@ static bool has_blocked_call(const vb_group *group)
 /* Their operations have ended, but name endpoints to which the calls have no reference. */
 static void await_blocked_calls(vb_group *group)
 {
-    while (has_blocked_call(group)) {
+    const struct vbi_waits *waits = &group->ctx->worker.waits;
+    while (has_blocked_call(group, &waits->asleep) || has_blocked_call(group, &waits->asking)) {
         vbi_ctx_step_out(group->ctx);
         nanosleep(&(struct timespec){.tv_nsec = 100 * VBI_US}, NULL);
         vbi_ctx_step_in(group->ctx);

@@ -80,7 +80,7 @@ static void finish(struct vbi_queue *queue, struct queued_call *call, int status
     call->status = status;
     call->is_done = true;
     if (call->event)
-        vbi_op_finish(call->event, status);
+        vbi_op_conclude(call->event, status);
     if (!has_thread)
         free_call(call);
     offer_room(queue);
@@ -239,9 +239,30 @@ static int check_room(struct vbi_queue *queue)
     return vbi_again();
 }
 
+static bool is_call_done(const struct vbi_wait *wait)
+{
+    return ((const struct queued_call *)wait->subject)->is_done;
+}
+
+/* Whether this thread is in a blocking call of the group, which has asked the stop check. */
+static bool is_in_own_call(const struct vbi_queue *queue)
+{
+    VBI_EACH (wait, &worker_of(queue)->waits.asking, struct vbi_wait, node) {
+        if (wait->thread == vbi_self && wait->is_due == is_call_done &&
+            ((const struct queued_call *)wait->subject)->coll.group == queue->run.group)
+            return true;
+    }
+    return queue->has_direct_call && queue->direct_thread == vbi_self;
+}
+
 int vbi_queue_record(struct vbi_queue *queue, const struct vbi_run_terms *terms, const vb_op *op,
                      struct vbi_coll **coll)
 {
+    if (VBI_UNLIKELY(is_in_own_call(queue)))
+        return vbi_fail(VB_EBUSY, "signal-handler",
+                        "%s was called in the middle of this thread's other collective call on the "
+                        "group, as from a signal handler; make it once that has returned",
+                        vbi_call_name(terms->signature.kind));
     bool is_async = op->flags & VB_ASYNC;
     VBI_TRY(is_async ? check_room(queue) : 0);
     struct queued_call *call = malloc(sizeof *call);
@@ -275,11 +296,6 @@ static int hold_buffers(struct vbi_worker *worker, const struct queued_call *cal
     return 0;
 }
 
-static bool is_call_done(const struct vbi_wait *wait)
-{
-    return ((const struct queued_call *)wait->subject)->is_done;
-}
-
 /* One round, on behalf of the call that is under way. */
 static int wait_for_partner(struct vbi_queue *queue, struct vbi_wait *wait)
 {
@@ -296,6 +312,10 @@ static int wait_for_partner(struct vbi_queue *queue, struct vbi_wait *wait)
 int vbi_queue_fail_interrupted(const vb_group *group, enum vbi_call_kind kind)
 {
     const char *name = vbi_call_name(kind);
+    const struct vbi_worker *worker = &group->ctx->worker;
+    bool was_stopped =
+        worker->stop_check.should_stop && !vbi_interrupt_is_in_force(&worker->interrupt);
+    const char *when = was_stopped ? "" : " after vb_interrupt_clear()";
     char call[VBI_SIGNATURE_TEXT_MAX];
     if (vbi_group_has_failed(group))
         return vbi_fail(VB_EINTR, "interrupted",
@@ -304,12 +324,11 @@ int vbi_queue_fail_interrupted(const vb_group *group, enum vbi_call_kind kind)
         return vbi_fail(
             VB_EINTR, "interrupted",
             "%s was interrupted; %s, is paused part way. To go on, leave its buffers as "
-            "they are, and repeat it with the same arguments after vb_interrupt_clear()",
-            name, vbi_signature_text(&group->trace.call, call));
+            "they are, and repeat it with the same arguments%s",
+            name, vbi_signature_text(&group->trace.call, call), when);
     return vbi_fail(VB_EINTR, "interrupted",
-                    "%s was interrupted before it had any effect, and may be made again after "
-                    "vb_interrupt_clear()",
-                    name);
+                    "%s was interrupted before it had any effect, and may be made again%s", name,
+                    when);
 }
 
 /* False if the group has failed instead. */

@@ -16,6 +16,9 @@ struct vbi_queue {
     bool is_pausing; /* the first call, whose thread waits for its transfers to stop */
     struct vbi_coll direct;
     struct vbi_run_terms direct_terms;
+    const struct vbi_thread *direct_thread;
+    int64_t direct_ask_at; /* as in struct vbi_wait, for all waits of the direct call */
+    unsigned direct_waits;
     struct vbi_list calls; /* recorded */
     unsigned count, timed_count;
     struct vbi_callback callback;

@@ -162,6 +162,14 @@ static int check_none_has_left(const struct vbi_rendezvous *self)
     return 0;
 }
 
+static bool is_interrupted(struct vbi_loop *loop)
+{
+    vbi_loop_leave(loop);
+    bool is = vbi_is_interrupted();
+    vbi_loop_enter(loop);
+    return is;
+}
+
 static int await_claims(struct vbi_rendezvous *self)
 {
     struct vbi_rendezvous_server *server = self->server;
@@ -171,8 +179,10 @@ static int await_claims(struct vbi_rendezvous *self)
             if (server->listeners[i]->shortage)
                 return vbi_fail_errno(server->listeners[i]->shortage,
                                       "rank 0 needs a descriptor for each rank");
-        if (vbi_is_interrupted()) /* The other ranks get this text. */
+        if (is_interrupted(self->loop)) /* The other ranks get this text. */
             return vbi_fail(VB_EINTR, "interrupted", "it was interrupted");
+        if (is_complete(server)) /* The last rank came meanwhile. */
+            break;
         if (vbi_now() >= deadline)
             return fail_missing(self);
         if (vbi_now() >= check_at) {

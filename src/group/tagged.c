@@ -125,6 +125,7 @@ int vb_group_recv(vb_group *group, int rank, void *buf, size_t capacity, vb_enve
     vb_ep *ep;
     if (envelope)
         *envelope = (vb_envelope){.rank = -1};
+    vbi_clear_allocated(buf, capacity, op);
     VBI_ENTER(group ? group->ctx : NULL, name);
     VBI_TRY(find_ep(group, is_from_any ? group->rank : rank, name, &ep));
     if (is_from_any && !group->tags->home)

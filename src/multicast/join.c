@@ -61,9 +61,9 @@ static int join(struct vbi_membership *membership, const char *group, bool block
                               .is_send_only = options->flags & VB_MULTICAST_SEND_ONLY,
                               .is_ipoib = options->flags & VB_MULTICAST_IPOIB};
     VBI_SHOW_CALL(ctx, "vb_multicast_join()");
+    vbi_interruptible_begin(&ctx->worker.interrupt, ctx->worker.stop_check);
     vbi_ctx_step_out(ctx); /* The subnet manager may be slow. */
     int rc = vbi_multicast_locate(ctx->worker.domain, group, selectors, join, &membership->port);
-    vbi_interruptible_begin(&ctx->worker.interrupt);
     if (rc == 0)
         rc = vbi_is_interrupted() ? VB_EINTR : vbi_join_open(join, vbi_now() + timeout_ns);
     rc = vbi_interruptible_end(rc, "vb_multicast_join()");

@@ -76,6 +76,7 @@ void vbi_conn_close(struct vbi_conn *conn)
         cancel_all(&conn->streams[i].expected);
         discard_messages(conn, &conn->streams[i].unexpected);
     }
+    cancel_all(&conn->expected_notifications);
     discard_messages(conn, &conn->notifications);
     if (vbi_tags_close(conn) < 0)
         vbi_conn_end(conn, VB_ELIMIT, NULL);
@@ -147,6 +148,7 @@ static void finish_stream(struct vbi_stream *stream, int code)
     vbi_stream_cut(stream);
     finish_listed(&stream->pending, stream, code);
     vbi_match(stream); /* Receives get the messages that are whole, and then the failure. */
+    vbi_match_notifications(conn);
     finish_listed(&conn->ops[VBI_OP_AWAITS_RECEIVES], stream, code);
     vbi_conn_mark_ready(conn);
 }

@@ -13,8 +13,9 @@ void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker)
                               .rank = -1,
                               .events.depth = DEFAULT_DEPTH,
                               .max_message = VB_MESSAGE_MAX};
-    VBI_LISTS_INIT(&conn->notifications, &conn->accesses, &conn->in.early, &conn->recovery.past,
-                   &conn->events.done, &conn->flushes.order, &conn->intake.unqueued);
+    VBI_LISTS_INIT(&conn->notifications, &conn->expected_notifications, &conn->accesses,
+                   &conn->in.early, &conn->recovery.past, &conn->events.done, &conn->flushes.order,
+                   &conn->intake.unqueued);
     vbi_conn_tags_init(&conn->tags);
     for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
         vbi_list_init(&conn->ops[state]);
@@ -51,6 +52,25 @@ void vbi_conn_destroy(struct vbi_conn *conn)
 int vbi_violation(const struct vbi_conn *conn, const char *what)
 {
     return vbi_fail(VB_EPEER, "protocol", "%s broke the protocol: %s", conn->peer, what);
+}
+
+int vbi_conn_raise(const struct vbi_conn *conn, int status)
+{
+    if (status == conn->end.abort.code)
+        return vbi_error_raise(&conn->end.abort);
+    if (status == conn->end.cause.code)
+        return vbi_error_raise(&conn->end.cause);
+    if (status == VB_ECANCELED)
+        return vbi_fail(status, "closed",
+                        "the call ended because this process closed its endpoint to %s, or the "
+                        "group or context of that",
+                        conn->peer);
+    return vbi_fail(status, "closed", "%s", vb_strerror(status));
+}
+
+int vbi_conn_fail_cancelled(const struct vbi_conn *conn)
+{
+    return vbi_fail(VB_ECANCELED, "canceled", "an operation with %s was cancelled", conn->peer);
 }
 
 bool vbi_conn_has_begun_ops(const struct vbi_conn *conn, enum vbi_op_state except)

@@ -163,9 +163,11 @@ struct vbi_conn_events {
     uint32_t round_end;     /* the first frame that came after the round began */
     uint32_t depth, async_open[VBI_OPEN_KINDS];
     bool was_full[2];
-    bool is_in_round, is_paused, has_told_end;
-    bool is_plain; /* see fast_events.h */
-    vb_ep *ep;     /* NULL before it is handed to the program, and once it is closed */
+    bool is_in_round, has_told_end;
+    bool is_paused;       /* its messages and notifications are no events */
+    bool holds_peer_back; /* after vb_ep_pause(): nor does a blocked call take them in */
+    bool is_plain;        /* see fast_events.h */
+    vb_ep *ep;            /* NULL before it is handed to the program, and once it is closed */
     void *user;
 };
 
@@ -244,10 +246,11 @@ struct vbi_conn {
     struct vbi_rail *rails[VBI_RAILS_MAX]; /* the main one first */
 
     struct vbi_stream streams[VBI_STREAMS];
-    struct vbi_list notifications;       /* vbi_msg */
-    struct vbi_list ops[VBI_OP_PENDING]; /* by state */
-    struct vbi_list accesses;            /* see remote_access.h */
-    struct vbi_map announced;            /* by vbi_rts_key(): the open sends whose RTS has gone */
+    struct vbi_list notifications;          /* vbi_msg */
+    struct vbi_list expected_notifications; /* vbi_op */
+    struct vbi_list ops[VBI_OP_PENDING];    /* by state */
+    struct vbi_list accesses;               /* see remote_access.h */
+    struct vbi_map announced; /* by vbi_rts_key(): the open sends whose RTS has gone */
     struct vbi_node node, runnable_node, blocked_node;
 
     struct vbi_sequence in;
@@ -343,6 +346,12 @@ static inline void vbi_conn_mark_ready(struct vbi_conn *conn)
 
 /* Record a protocol violation by the peer. The caller ends the connection. */
 VBI_COLD int vbi_violation(const struct vbi_conn *conn, const char *what);
+
+/* Give the failure with which an operation has ended that was not refused, and its text. */
+VBI_COLD int vbi_conn_raise(const struct vbi_conn *conn, int status);
+
+/* The same for one that vb_cancel() has stopped. */
+VBI_COLD int vbi_conn_fail_cancelled(const struct vbi_conn *conn);
 
 /* Why the program can no longer use @conn. The code is 0 while it can. */
 static inline const struct vbi_error *vbi_conn_failure(const struct vbi_conn *conn)

@@ -1,5 +1,6 @@
 #include "protocol/events.h"
 
+#include "protocol/cause.h"
 #include "protocol/event.h"
 #include "protocol/intake.h"
 #include "protocol/loans.h"
@@ -20,6 +21,27 @@ static struct vbi_op *take_done(struct vbi_conn *conn)
     return op;
 }
 
+/* For a failure that is not an operation's own. */
+static VBI_COLD struct vbi_msg *word_cause(struct vbi_conn *conn, int status, bool is_cancelled)
+{
+    struct vbi_last_error before;
+    vbi_error_set_aside(&before);
+    if (is_cancelled)
+        vbi_conn_fail_cancelled(conn);
+    else
+        vbi_conn_raise(conn, status);
+    struct vbi_msg *cause = vbi_cause_create(conn);
+    vbi_error_put_back(&before);
+    return cause;
+}
+
+static VBI_COLD void report_failure(struct vbi_op *op, vb_event *event)
+{
+    bool is_cancelled = op->status == op->stop_code;
+    vbi_cause_lend(op->cause ? op->cause : word_cause(op->conn, op->status, is_cancelled), event);
+    op->cause = NULL;
+}
+
 static void report_operation(struct vbi_conn *conn, vb_event *event)
 {
     struct vbi_op *op = take_done(conn);
@@ -30,6 +52,10 @@ static void report_operation(struct vbi_conn *conn, vb_event *event)
         event->len = op->len;
     else if (VBI_UNLIKELY(op->is_stopped_put_list))
         event->len = op->issued;
+    if (VBI_UNLIKELY(op->status))
+        report_failure(op, event);
+    else if (VBI_UNLIKELY(op->flags & VB_NOTIFY) && op->kind == VBI_OP_RECV)
+        event->value = op->operand;
     if (vbi_op_open_kind(op) == VBI_OPEN_TAGGED_RECEIVES) {
         vb_envelope envelope = vbi_op_envelope(op);
         event->tag = envelope.tag;
@@ -87,6 +113,7 @@ static bool report_end(struct vbi_conn *conn, vb_event *event)
     conn->events.has_told_end = true;
     vbi_event_begin(event, conn, VB_EV_ENDED);
     event->status = code;
+    vbi_cause_lend(word_cause(conn, code, false), event);
     return true;
 }
 
@@ -149,8 +176,8 @@ static inline bool report_next(struct vbi_conn *conn, vb_event *event)
 static bool has_nothing_to_report(const struct vbi_conn *conn)
 {
     const struct vbi_conn_events *events = &conn->events;
-    return !events->done_count && events->ep && !events->is_paused && !events->was_full[0] &&
-           !events->was_full[1] && !vbi_conn_failure(conn)->code &&
+    return !events->done_count && events->ep && !events->was_full[0] && !events->was_full[1] &&
+           !vbi_conn_failure(conn)->code &&
            vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected) &&
            vbi_list_empty(&conn->notifications) && vbi_list_empty(&conn->in.early);
 }

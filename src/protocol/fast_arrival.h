@@ -98,7 +98,7 @@ static VBI_ALWAYS_INLINE bool vbi_report_arrival(struct vbi_lane *lane, struct v
         !vbi_loans_lend_conn(&conn->worker->loans, conn))
         return false;
     if (vbi_list_empty(&stream->expected)) {
-        if (!vbi_may_lend(stream, credits, frame, len))
+        if (conn->events.is_paused || !vbi_may_lend(stream, credits, frame, len))
             return false;
         vbi_lend_frame(conn, credits, frame, len);
         return true;

@@ -116,7 +116,7 @@ static bool take_in_loans(struct vbi_conn *conn, bool has_own_share, bool *moved
 
 static bool takes_in(const struct vbi_conn *conn)
 {
-    return !conn->events.is_paused && !vbi_conn_failure(conn)->code &&
+    return !conn->events.holds_peer_back && !vbi_conn_failure(conn)->code &&
            conn->close_state == VBI_OPEN;
 }
 
@@ -185,7 +185,7 @@ bool vbi_take_in_from(struct vbi_conn *conn)
         has_all &= receive_tagged_early(conn, has_own_share, &moved);
     }
     vbi_unlist(&conn->intake.node);
-    if (!has_all || conn->events.is_paused)
+    if (!has_all || conn->events.holds_peer_back)
         vbi_append(&conn->worker->unfit, &conn->intake.node);
     if (moved)
         vbi_conn_schedule(conn);

@@ -4,6 +4,8 @@
 #include "protocol/outcome.h"
 #include "protocol/rendezvous.h"
 
+#include <verbena/multicast.h>
+
 int vbi_message_discard(struct vbi_msg *msg)
 {
     struct vbi_conn *conn = msg->stream->conn;
@@ -95,7 +97,9 @@ int vbi_match_arrival(struct vbi_msg *msg)
     vbi_msg_enqueue(list, msg);
     vbi_conn_mark_ready(conn);
     vbi_append_once(&conn->worker->unread, &conn->intake.node);
-    if (receive)
+    if (VBI_UNLIKELY(list == &conn->notifications))
+        vbi_match_notifications(conn);
+    else if (receive)
         vbi_match(stream);
     return 0;
 }
@@ -114,7 +118,7 @@ int vbi_arrival_admit(struct vbi_msg *msg)
     return stream->conn->close_state == VBI_OPEN ? 1 : vbi_message_discard(msg);
 }
 
-void vbi_refuse_too_small(struct vbi_op *op, struct vbi_msg *msg)
+static VBI_COLD void refuse_too_small(struct vbi_op *op, struct vbi_msg *msg)
 {
     int rc = vbi_fail(VB_ERANGE, "buffer-size",
                       "the message from %s is %" PRIu64 " bytes, and the buffer holds %" PRIu64
@@ -123,6 +127,30 @@ void vbi_refuse_too_small(struct vbi_op *op, struct vbi_msg *msg)
     op->len = msg->len;
     msg->is_seen = true;
     vbi_op_refuse(op, rc);
+}
+
+static bool allocate(struct vbi_op *op, const struct vbi_msg *msg)
+{
+    op->span.base = malloc(VBI_MAX(msg->len, 1));
+    if (op->span.base) {
+        op->span.len = op->len = msg->len;
+        return true;
+    }
+    vbi_op_refuse(op, vbi_fail(VB_ELIMIT, "memory",
+                               "out of memory for the message from %s, which is %" PRIu64
+                               " bytes; it stays queued",
+                               op->conn->peer, msg->len));
+    return false;
+}
+
+bool vbi_receive_make_room(struct vbi_op *op, struct vbi_msg *msg)
+{
+    if (VBI_UNLIKELY(op->allocated))
+        return allocate(op, msg);
+    if (VBI_LIKELY(msg->len <= op->len))
+        return true;
+    refuse_too_small(op, msg);
+    return false;
 }
 
 static VBI_ALWAYS_INLINE void take(struct vbi_op *op, struct vbi_msg *msg)
@@ -134,6 +162,8 @@ static VBI_ALWAYS_INLINE void take(struct vbi_op *op, struct vbi_msg *msg)
         op->len = msg->len;
         if (op->stream == VBI_USER_STREAM || !op->read || !op->read(op, msg->body, msg->len))
             vbi_span_write(&op->span, 0, msg->body, msg->len);
+        if (VBI_UNLIKELY(op->flags & VBI_WANTS_SOURCE))
+            memcpy(op->source, msg->body - sizeof *op->source, sizeof *op->source);
         vbi_msg_consume(msg);
         vbi_op_finish(op, 0);
     }
@@ -147,13 +177,10 @@ void vbi_receive_take(struct vbi_op *op, struct vbi_msg *msg)
 /* Returns false if the receive has to wait. */
 static bool match_one(struct vbi_op *op, struct vbi_msg *msg)
 {
-    if (msg->len > op->len) {
-        vbi_refuse_too_small(op, msg);
-        return true;
-    }
-    if (msg->type == VBI_DATA)
+    if (msg->type == VBI_DATA && (op->allocated || msg->len <= op->len))
         return false;
-    take(op, msg);
+    if (vbi_receive_make_room(op, msg))
+        take(op, msg);
     return true;
 }
 
@@ -167,6 +194,23 @@ void vbi_match(struct vbi_stream *stream)
         else if (!msg || !match_one(op, msg))
             break;
         vbi_conn_mark_ready(conn); /* What was behind that message may now be an event. */
+    }
+}
+
+void vbi_match_notifications(struct vbi_conn *conn)
+{
+    int failure = vbi_conn_failure(conn)->code;
+    for (struct vbi_op *op; (op = VBI_FIRST(&conn->expected_notifications, struct vbi_op, node));) {
+        struct vbi_msg *note = VBI_FIRST(&conn->notifications, struct vbi_msg, node);
+        if (!note && !failure)
+            break;
+        if (note) {
+            op->operand = vbi_load64(note->body);
+            vbi_span_write(&op->span, 0, &op->operand, sizeof op->operand);
+            vbi_msg_consume(note);
+        }
+        vbi_op_finish(op, note ? 0 : failure);
+        vbi_conn_mark_ready(conn); /* The end may now be an event. */
     }
 }
 

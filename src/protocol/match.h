@@ -9,12 +9,17 @@ int vbi_match_arrival(struct vbi_msg *msg);
 /* Match waiting receives with unexpected messages. */
 void vbi_match(struct vbi_stream *stream);
 
+/* The same for notifications. */
+void vbi_match_notifications(struct vbi_conn *conn);
+
 /* For a caller that queues @msg itself: check it and charge the window. 1 unless it is dropped. */
 int vbi_arrival_admit(struct vbi_msg *msg);
 
-/* Give a whole message or an RTS to the receive @op; or refuse @op, which has no room for it. */
+/* Whether the receive @op has room for @msg, or has allocated that. If not, it has been refused. */
+bool vbi_receive_make_room(struct vbi_op *op, struct vbi_msg *msg);
+
+/* Then give it a whole message or an RTS. */
 void vbi_receive_take(struct vbi_op *op, struct vbi_msg *msg);
-void vbi_refuse_too_small(struct vbi_op *op, struct vbi_msg *msg);
 
 /* Drop a message, or those of @list, declining any that waits at its sender. */
 int vbi_message_discard(struct vbi_msg *msg);

@@ -16,6 +16,9 @@ enum vbi_op_kind {
     VBI_OP_NOTICE, /* only an event, such as the end of a connect or a close */
 };
 
+/* Beside the public flags. A receive with VB_NOTIFY is for a notification. */
+#define VBI_WANTS_SOURCE 0x40000000u
+
 /* An open operation is in its connection's list for its state. progress.c has their steps. */
 enum vbi_op_state {
     VBI_OP_AWAITS_CARD, /* for its works to complete; then it enters `next_state` */
@@ -69,9 +72,12 @@ struct vbi_op {
     int stop_code; /* its status to be, once it has been stopped; see cancel.h */
     union {
         void *user;                /* with VB_ASYNC */
-        struct vbi_thread *caller; /* without; NULL for the library's own */
+        struct vbi_error *refusal; /* without: where its call wants that; may be NULL */
     };
-    struct vbi_callback *callback; /* without VB_ASYNC: is scheduled when it is done */
+    union {
+        struct vbi_msg *cause;         /* with VB_ASYNC, if it has failed alone; see cause.h */
+        struct vbi_callback *callback; /* without: is scheduled when it is done */
+    };
 
     struct vbi_span span;
     uint64_t *offsets;    /* of a list: see pieces.h. One allocation, with the span's buffers */
@@ -80,8 +86,9 @@ struct vbi_op {
     uint32_t works;       /* that are in flight and refer to it */
     uint32_t id;          /* the sequence number of its RTS */
     union {
-        uint64_t operand; /* what is added, expected or notified */
-        uint64_t tag;     /* of a receive: the one that it wants, and then the message's */
+        uint64_t operand;         /* what is added, expected or notified */
+        uint64_t tag;             /* of a receive: the one that it wants, and then the message's */
+        struct vb_source *source; /* with VBI_WANTS_SOURCE */
         /* Of a private receive, or NULL: uses a whole message where it lies, or declines. */
         bool (*read)(struct vbi_op *op, const uint8_t *message, size_t len);
     };
@@ -94,6 +101,7 @@ struct vbi_op {
     struct vbi_node open_node;  /* async: in the worker's list of buffers in use */
     struct vbi_node index_node; /* see cancel.c */
     struct vbi_node flush_node; /* a quiet receive or a flush; see flush.h */
+    void **allocated;           /* VB_ALLOC: where the span's buffer goes after a success */
     vb_mem *mem;
     struct vbi_region *region; /* set if the card uses the caller's buffer itself */
     struct vbi_access *access; /* see remote_access.h */

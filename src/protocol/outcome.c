@@ -1,6 +1,7 @@
 #include "protocol/outcome.h"
 
 #include "protocol/callback.h"
+#include "protocol/cause.h"
 #include "protocol/counters.h"
 #include "protocol/message.h"
 #include "protocol/op_pool.h"
@@ -50,6 +51,8 @@ void vbi_op_retire(struct vbi_op *op)
     vbi_flushes_of(conn)->untold -= op->is_untold_failure;
     if (vbi_conn_owes_writable(conn))
         vbi_conn_mark_ready(conn);
+    if (VBI_UNLIKELY(op->cause))
+        free(op->cause);
     if (op->is_pooled)
         vbi_op_pool_clear_and_put(conn->worker, op);
     else
@@ -102,6 +105,10 @@ void vbi_op_finish(struct vbi_op *op, int status)
     release_buffer(conn->worker, op);
     if (VBI_UNLIKELY(op->offsets))
         finish_list(op, status);
+    if (VBI_UNLIKELY(op->allocated) && status == 0)
+        *op->allocated = op->span.base;
+    else if (VBI_UNLIKELY(op->allocated))
+        free(op->span.base);
     op->status = status;
     op->state = VBI_OP_DONE;
     if (!(op->flags & VB_ASYNC)) {
@@ -117,6 +124,15 @@ void vbi_op_finish(struct vbi_op *op, int status)
     conn->events.done_count++;
     conn->events.receives_done += op->kind == VBI_OP_RECV;
     vbi_conn_mark_ready(conn);
+}
+
+void vbi_op_conclude(struct vbi_op *op, int status)
+{
+    if (status < 0 && op->flags & VB_ASYNC)
+        op->cause = vbi_cause_create(op->conn);
+    else if (status < 0 && op->refusal)
+        vbi_error_save(op->refusal, status);
+    vbi_op_finish(op, status);
 }
 
 /* flush.h says which failures later flushes report. */
@@ -141,9 +157,7 @@ int vbi_op_refuse(struct vbi_op *op, int code)
         vbi_error_save(&op->conn->sends_for->refusal, code);
     if (op->flags & VB_ASYNC)
         tell_flushes(op, code);
-    else if (op->caller) /* When that resumes, the connection's last refusal may be another's. */
-        vbi_error_save(&op->caller->refusal, code);
-    vbi_op_finish(op, code);
+    vbi_op_conclude(op, code);
     return 0;
 }
 

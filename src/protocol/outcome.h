@@ -5,11 +5,22 @@
 
 void vbi_op_finish(struct vbi_op *op, int status);
 
+/* The same, where a negative @status has this thread's last failure as its cause. */
+void vbi_op_conclude(struct vbi_op *op, int status);
+
 /* Finish @op with this thread's last failure. The connection goes on working. Returns 0. */
 int vbi_op_refuse(struct vbi_op *op, int code);
 
 /* Enter @state, which may be VBI_OP_DONE, once none of its works is in flight. Gives 0. */
 int vbi_op_await_works(struct vbi_op *op, enum vbi_op_state state);
+
+/* The status of a blocking call's finished @op. Its cause becomes this thread's last failure. */
+static inline int vbi_op_result(const struct vbi_op *op)
+{
+    if (VBI_LIKELY(!op->status))
+        return 0;
+    return op->refusal->code ? vbi_error_raise(op->refusal) : vbi_conn_raise(op->conn, op->status);
+}
 
 /* Free an async operation that has had its event. */
 void vbi_op_retire(struct vbi_op *op);

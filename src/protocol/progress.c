@@ -262,6 +262,10 @@ void vbi_conn_submit(struct vbi_conn *conn, struct vbi_op *op)
         vbi_append(&vbi_flushes_of(conn)->order, &op->flush_node);
     if (op->kind == VBI_OP_RECV && op->flags & VB_TAGGED) {
         vbi_tagged_post(op);
+    } else if (op->kind == VBI_OP_RECV && op->flags & VB_NOTIFY) {
+        op->state = VBI_OP_EXPECTED;
+        vbi_append(&conn->expected_notifications, &op->node);
+        vbi_match_notifications(conn);
     } else if (op->kind == VBI_OP_RECV) {
         conn->fast.is_clear = false;
         vbi_op_enter(op, VBI_OP_EXPECTED);

@@ -47,7 +47,7 @@ static void move_to(struct vbi_op *op, struct vbi_conn *conn)
     vbi_conn_drop(home);
 }
 
-/* Returns false if @msg is too long for @op, and so stays. Else @op has taken it. */
+/* Returns false if @op has no room for @msg, which then stays. Else @op has taken it. */
 static bool deliver(struct vbi_op *op, struct vbi_msg *msg, uint64_t tag, uint64_t order)
 {
     struct vbi_conn *conn = msg->stream->conn;
@@ -57,10 +57,8 @@ static bool deliver(struct vbi_op *op, struct vbi_msg *msg, uint64_t tag, uint64
     }
     op->tag = tag;
     op->message_order = order;
-    if (msg->len > op->len) {
-        vbi_refuse_too_small(op, msg);
+    if (!vbi_receive_make_room(op, msg))
         return false;
-    }
     if (op->state == VBI_OP_EXPECTED)
         vbi_tag_receive_remove(&op->posted);
     op->state = VBI_OP_NEW;

@@ -219,6 +219,24 @@ static bool may_skip_look(const struct vbi_worker *worker, const struct vbi_wait
            !vbi_lock_is_wanted(&worker->lock);
 }
 
+static bool has_stop_check(const struct vbi_worker *worker, const struct vbi_wait *wait)
+{
+    return worker->stop_check.should_stop && (!wait->ignores_interrupts || wait->may_be_stopped);
+}
+
+static VBI_COLD int ask_whether_to_stop(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    if (wait->keeps_lock)
+        return VB_EAGAIN;
+    if (!wait->is_stopped)
+        vbi_waiter_ask(worker, wait);
+    if (wait->is_stopped)
+        return vbi_fail_stopped(wait->name);
+    wait->ask_at = vbi_now() + VBI_INTERRUPT_LOOK_NS;
+    wait->polls |= VBI_POLLS_PER_LOOK - 1;
+    return 0;
+}
+
 int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
 {
     if (may_skip_look(worker, wait)) {
@@ -240,6 +258,13 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     if (VBI_UNLIKELY(vbi_wait_is_interrupted(worker, wait)))
         return vbi_fail_interrupted(wait->name);
     int64_t until = wait->wake_at ? VBI_MIN(deadline, wait->wake_at) : deadline;
+    if (has_stop_check(worker, wait)) {
+        if (!wait->ask_at)
+            wait->ask_at = wait->started + VBI_INTERRUPT_LOOK_NS;
+        if (now >= wait->ask_at)
+            return ask_whether_to_stop(worker, wait);
+        until = VBI_MIN(until, wait->ask_at);
+    }
     bool was_active = wait->was_active;
     if (was_active) {
         wait->was_active = wait->has_given_up = false;

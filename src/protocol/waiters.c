@@ -191,18 +191,36 @@ void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t 
     vbi_worker_clear(worker, &wakeups);
 }
 
-void vbi_waiters_forget_own(struct vbi_worker *worker)
+void vbi_waiter_ask(struct vbi_worker *worker, struct vbi_wait *wait)
 {
-    VBI_EACH_SAFE (wait, &worker->waits.asleep, struct vbi_wait, node) {
+    struct vbi_stop_check check = worker->stop_check;
+    wait->thread = vbi_self;
+    vbi_append(&worker->waits.asking, &wait->node);
+    vbi_worker_leave(worker);
+    bool stops = vbi_stop_check_ask(check);
+    step_in(worker, wait);
+    wait->is_stopped = stops;
+}
+
+static void forget_own(struct vbi_worker *worker, struct vbi_list *waits)
+{
+    VBI_EACH_SAFE (wait, waits, struct vbi_wait, node) {
         if (wait->thread == vbi_self)
             unlist(worker, wait);
     }
 }
 
+void vbi_waiters_forget_own(struct vbi_worker *worker)
+{
+    forget_own(worker, &worker->waits.asleep);
+    forget_own(worker, &worker->waits.asking);
+}
+
 void vbi_waiters_dismiss(struct vbi_worker *worker)
 {
     struct vbi_waits *waits = &worker->waits;
-    while (!vbi_list_empty(&waits->asleep) || waits->away || vbi_lock_is_wanted(&worker->lock)) {
+    while (!vbi_list_empty(&waits->asleep) || !vbi_list_empty(&waits->asking) || waits->away ||
+           vbi_lock_is_wanted(&worker->lock)) {
         VBI_EACH (wait, &waits->asleep, struct vbi_wait, node)
             wake(worker, wait);
         vbi_worker_leave(worker);

@@ -37,8 +37,11 @@ struct vbi_wait {
     bool keeps_lock; /* so vbi_wait() gives VB_EAGAIN when it would have to give that up */
     bool ignores_interrupts;
     bool ignores_past_interrupts; /* so only a further vb_interrupt() ends it */
+    bool may_be_stopped;          /* by the worker's stop check, though it ignores interrupts */
+    int64_t ask_at; /* when that check is due, if an earlier wait of the call has set that */
 
     bool has_deadlocked;
+    bool is_stopped; /* by the stop check */
     bool was_active, has_given_up, is_woken;
     uint32_t polls, yields;
     unsigned interrupt; /* the worker's, when it started */
@@ -83,6 +86,10 @@ int64_t vbi_waiter_follow(struct vbi_worker *worker, struct vbi_wait *wait, unsi
 
 /* The worker must have been armed and polled. */
 void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until);
+
+/* Ask the worker's stop check. That may take long, so to the others it is as if the call had left.
+ */
+void vbi_waiter_ask(struct vbi_worker *worker, struct vbi_wait *wait);
 
 /* Whether the operation of a blocked call has finished, and its thread has yet to run. */
 bool vbi_waiters_have_one_done(const struct vbi_worker *worker);

@@ -41,8 +41,8 @@ int vbi_worker_open(struct vbi_worker *worker, struct vbi_domain *domain,
     VBI_LISTS_INIT(&worker->conns, &worker->runnable, &worker->blocked, &worker->failed,
                    &worker->halted, &worker->ended, &worker->ready, &worker->unread, &worker->unfit,
                    &worker->probed, &worker->callbacks.due, &worker->callbacks.timed,
-                   &worker->open_ops, &worker->waits.asleep, &worker->loans.borrowers,
-                   &worker->loans.first.lent, &worker->loans.kept);
+                   &worker->open_ops, &worker->waits.asleep, &worker->waits.asking,
+                   &worker->loans.borrowers, &worker->loans.first.lent, &worker->loans.kept);
     struct vbi_borrower *first = worker->loans.current = &worker->loans.first;
     first->conns = first->first_conns;
     first->conn_room = VBI_CONNS_LENT_AT_FIRST;

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/interrupt.h"
 #include "base/lock.h"
 #include "base/path_tuning.h"
 #include "protocol/bounce.h"
@@ -86,6 +87,7 @@ struct vbi_deadlock_probe {
 /* Owned by waiters.c. */
 struct vbi_waits {
     struct vbi_list asleep; /* vbi_wait: the blocked calls, but for one that holds the lock */
+    struct vbi_list asking; /* vbi_wait: those that are in the function of vb_interrupt_when() */
     struct vbi_wait *poller;
     bool is_poller_asleep;
     atomic_bool has_sleeper; /* the same, for transports, and only until it wakes */
@@ -184,6 +186,7 @@ struct vbi_worker {
     struct vbi_callbacks callbacks;
     struct vbi_waits waits;
     atomic_uint interrupt; /* see interrupt.h */
+    struct vbi_stop_check stop_check;
     struct vbi_op_index op_index;
     struct vbi_background background;
     struct vbi_deadlock_watch deadlock;
