@@ -33,6 +33,7 @@ struct model_host *topology_add_host(struct model_topology *topology)
     struct model_host *host = &topology->hosts[topology->host_count];
     host->index = topology->host_count++;
     host->memlock_bytes = MODEL_NO_MEMLOCK;
+    host->accelerators.first = topology->accelerator_count;
     host->devices.first = topology->device_count;
     host->ports.first = topology->port_count;
     host->interfaces.first = topology->interface_count;
@@ -84,12 +85,22 @@ struct model_device *topology_add_device(struct model_topology *topology)
     device->index = topology->device_count++;
     device->host = host->index;
     device->ports.first = topology->port_count;
+    device->pci = (struct model_pci){{host->devices.count << 3}, 1, -1};
     host->devices.count++;
     device->node_guid = derived_guid(host, 0);
-    device->numa_node = -1;
     device->max_qp = INT32_MAX;
     device->max_mr_size = UINT64_MAX;
     return device;
+}
+
+struct model_pci *topology_add_accelerator(struct model_topology *topology)
+{
+    if (topology->accelerator_count == MODEL_MAX_ACCELERATORS)
+        return NULL;
+    struct model_pci *accelerator = &topology->accelerators[topology->accelerator_count++];
+    last_host(topology)->accelerators.count++;
+    accelerator->numa_node = -1;
+    return accelerator;
 }
 
 struct model_port *topology_add_port(struct model_topology *topology, enum model_link link)

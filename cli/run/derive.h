@@ -10,6 +10,7 @@ struct model_host *topology_add_host(struct model_topology *topology);
 struct model_interface *topology_add_interface(struct model_topology *topology);
 struct model_address *topology_add_address(struct model_topology *topology);
 struct model_device *topology_add_device(struct model_topology *topology);
+struct model_pci *topology_add_accelerator(struct model_topology *topology);
 struct model_port *topology_add_port(struct model_topology *topology, enum model_link link);
 
 /*

@@ -3,6 +3,7 @@
 
 #include "run/derive.h"
 #include "run/document.h"
+#include "run/pci_path.h"
 
 enum {
     FORMAT_VERSION = 1,
@@ -505,7 +506,7 @@ static bool read_without(void *context, yaml_node_t *node)
     return true;
 }
 
-static bool read_numa_node(struct reader *reader, const yaml_node_t *node)
+static bool read_numa_node(struct reader *reader, const yaml_node_t *node, struct model_pci *pci)
 {
     const char *text = "-1"; /* what sysfs gives for none */
     uint64_t number = 0;
@@ -515,8 +516,33 @@ static bool read_numa_node(struct reader *reader, const yaml_node_t *node)
         return true;
     if (!document_number(&reader->document, node, "numa_node", MAX_NUMA_NODE, &number))
         return false;
-    reader->device->numa_node = (int)number;
+    pci->numa_node = (int16_t)number;
     return true;
+}
+
+static bool read_place(struct reader *reader, const yaml_node_t *record, const yaml_node_t *path,
+                       const yaml_node_t *numa_node, struct model_pci *pci)
+{
+    return read_numa_node(reader, numa_node, pci) && pci_path_read(&reader->document, path, pci) &&
+           pci_path_check(&reader->document, path ? path : record, reader->topology, reader->host,
+                          pci);
+}
+
+static bool read_accelerator(void *context, yaml_node_t *node)
+{
+    enum {
+        PCI,
+        NUMA_NODE,
+        KEYS
+    };
+    static const char *const keys[] = {"pci", "numa_node", NULL};
+    struct reader *reader = context;
+    yaml_node_t *values[KEYS];
+    struct model_pci *accelerator = topology_add_accelerator(reader->topology);
+    if (!accelerator)
+        return too_many(reader, node, "accelerators", MODEL_MAX_ACCELERATORS);
+    return read_record(reader, node, "an accelerator", keys, values) &&
+           read_place(reader, node, values[PCI], values[NUMA_NODE], accelerator);
 }
 
 static bool read_limits(struct reader *reader, const yaml_node_t *max_qp,
@@ -540,11 +566,13 @@ static bool read_device(void *context, yaml_node_t *node)
         NUMA_NODE,
         MAX_QP,
         MAX_MR_SIZE,
+        PCI,
+        SCATTER_TO_CQE,
         KEYS
     };
-    static const char *const keys[] = {"name",    "ports",         "node_guid",
-                                       "without", "loopback_flag", "numa_node",
-                                       "max_qp",  "max_mr_size",   NULL};
+    static const char *const keys[] = {
+        "name",        "ports", "node_guid",      "without", "loopback_flag", "numa_node", "max_qp",
+        "max_mr_size", "pci",   "scatter_to_cqe", NULL};
     static const char *const meanings[] = {"qp", "host", "ignored", "refused", NULL};
     struct reader *reader = context;
     const struct document *document = &reader->document;
@@ -563,7 +591,9 @@ static bool read_device(void *context, yaml_node_t *node)
     if (model_find_device(reader->topology, reader->host, device->name) != device)
         return FAIL(reader, node, "%s already has a device named %s", reader->host->name,
                     device->name);
-    return read_numa_node(reader, values[NUMA_NODE]) &&
+    return read_place(reader, node, values[PCI], values[NUMA_NODE], &device->pci) &&
+           document_flag(document, values[SCATTER_TO_CQE], "scatter_to_cqe",
+                         &device->scatters_to_cqe) &&
            read_limits(reader, values[MAX_QP], values[MAX_MR_SIZE]) &&
            read_list(reader, values[WITHOUT], read_without) &&
            read_list(reader, values[PORTS], read_port) &&
@@ -612,10 +642,11 @@ static bool read_host(void *context, yaml_node_t *node)
         DEVICES,
         RESOLVES_TO,
         MEMLOCK,
+        ACCELERATORS,
         KEYS
     };
-    static const char *const keys[] = {"name",        "interfaces", "devices",
-                                       "resolves_to", "memlock",    NULL};
+    static const char *const keys[] = {"name",    "interfaces",   "devices", "resolves_to",
+                                       "memlock", "accelerators", NULL};
     struct reader *reader = context;
     yaml_node_t *values[KEYS];
     struct model_host *host = reader->host = topology_add_host(reader->topology);
@@ -632,6 +663,7 @@ static bool read_host(void *context, yaml_node_t *node)
     return read_list(reader, values[RESOLVES_TO], read_resolves_to) &&
            read_list(reader, values[INTERFACES], read_interface) &&
            read_list(reader, values[DEVICES], read_device) &&
+           read_list(reader, values[ACCELERATORS], read_accelerator) &&
            check_link_local_addresses(reader, values[INTERFACES]);
 }
 

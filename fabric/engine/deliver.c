@@ -4,6 +4,7 @@
 #include "memory/key_check.h"
 #include "memory/windows.h"
 
+#include <inttypes.h>
 #include <netinet/ip.h>
 
 enum {
@@ -11,6 +12,7 @@ enum {
     NEXT_HEADER_IB = 0x1b,
     TRANSPORT_BYTES = 12 + 8 + 4, /* base and datagram headers, and the CRC */
     UDP_BYTES = 8,
+    MAX_SCATTERED_BYTES = 64, /* what mlx5 puts in a CQE of 128 bytes; half in one of 64 */
     /* RoCE cards report the kind of header in wc.sl, and UCX reads it. */
     HEADER_ROCE_V1 = 0,
     HEADER_IPV6 = 1,
@@ -138,6 +140,14 @@ static inline enum verdict finish(struct delivery *delivery)
     return LIKELY(result == CLAIMED) ? DONE : find_no_slot(delivery, result);
 }
 
+static COLD enum verdict fail_receive(struct delivery *delivery, enum ibv_wc_status status)
+{
+    delivery->status = status;
+    delivery->flags = 0;
+    enum verdict verdict = finish(delivery);
+    return verdict == DONE ? REJECTED : verdict;
+}
+
 static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct ibv_sge *bad,
                                         uint32_t missing_bytes)
 {
@@ -155,10 +165,26 @@ static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct 
             number, delivery->length,
             delivery->flags & SLOT_DATAGRAM ? ", with the 40 that UD keeps for a GRH," : "",
             delivery->length - missing_bytes, missing_bytes);
-    delivery->status = bad ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR;
-    delivery->flags = 0;
-    enum verdict verdict = finish(delivery);
-    return verdict == DONE ? REJECTED : verdict;
+    return fail_receive(delivery, bad ? IBV_WC_LOC_PROT_ERR : IBV_WC_LOC_LEN_ERR);
+}
+
+static bool arrives_in_cqe(const struct delivery *delivery)
+{
+    return delivery->length <= MAX_SCATTERED_BYTES && !(delivery->flags & SLOT_DATAGRAM) &&
+           model_device_at(delivery->request->qp->path.to->device)->scatters_to_cqe;
+}
+
+/* On a card, ibv_poll_cq() would store the message at the iova, and most likely crash. */
+static COLD enum verdict refuse_scatter(struct delivery *delivery, const struct ibv_sge *buffer)
+{
+    struct request *request = delivery->request;
+    model_complain("the receive at QP %#x fails: its card has scatter_to_cqe, so the processor "
+                   "would copy this message of %u bytes to %#" PRIx64
+                   ", which is no host address; receive up to %d bytes into host memory",
+                   status_number(request->qp->path.status), delivery->length, buffer->addr,
+                   MAX_SCATTERED_BYTES);
+    request_verdict(request, REJECTED, IBV_WC_REM_OP_ERR, "its receive is not in host memory");
+    return fail_receive(delivery, IBV_WC_LOC_PROT_ERR);
 }
 
 /* Whether the sender can store the payload, and whether the receiver can copy it from the ring. */
@@ -191,6 +217,8 @@ static inline enum verdict check_buffers(struct delivery *delivery, struct copy_
             report_remapping(delivery->request, scope, &part, RECEIVE_ACCESS);
             return refuse_buffers(delivery, &part, 0);
         }
+        if (UNLIKELY(place.address != part.addr) && arrives_in_cqe(delivery))
+            return refuse_scatter(delivery, &part);
         methods->by_stores &= place.file || scope->owner == model_self;
         methods->by_receiver &= mark_region(part.lkey);
         left -= part.length;

@@ -1,33 +1,27 @@
 #include "host/sysfs.h"
 
-#include "base/raw.h"
 #include "base/scratch.h"
 #include "host/links.h"
+#include "host/pci.h"
 #include "host/routing.h"
 #include "model/faults.h"
 #include "shared/counters.h"
 
 #include <endian.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <net/if_arp.h>
 #include <net/route.h>
 #include <rdma/rdma_user_cm.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
-/* Relative paths: from /sys/class/X to the PCI root, and from a PCI function's device to /sys. */
-#define CLASS_TO_FUNCTIONS "../../devices/pci" VIEW_PCI_DOMAIN ":00"
-#define DEVICE_TO_SYS "../../../../.."
 #define MULTIPORT "multiport"
 
 enum {
     UVERBS_MAJOR = 231,
     UVERBS_FIRST_MINOR = 192,
     ROUTE_LINE_WIDTH = 127, /* the kernel pads every line of /proc/net/route */
-    PCI_SLOTS = 32,         /* on a bus */
     PCI_CLASS_ETHERNET = 0x020000,
     PCI_CLASS_INFINIBAND = 0x020700
 };
@@ -58,25 +52,13 @@ static struct text uverbs_of(const struct model_device *device)
     return numbered("uverbs", model_device_number(device));
 }
 
-static struct text pci_address_of(const struct model_device *device)
-{
-    struct text out;
-    unsigned number = model_device_number(device);
-    snprintf(out.text, sizeof out.text, VIEW_PCI_DOMAIN ":%02x:%02x.0", number / PCI_SLOTS,
-             number % PCI_SLOTS);
-    return out;
-}
-
 /*
- * The directory of the card's @class entry, from the PCI root. UCX 1.22 confuses the addresses of
- * two ports directly under one function, so a card with several ports gets an extra level.
+ * What lies between a card's function and its @class entry. UCX 1.22 confuses the addresses of two
+ * ports directly under one function, so a card with several ports gets an extra level.
  */
-static struct text place_of(const struct model_device *device, const char *class)
+static const char *extra_level(const struct model_device *device, const char *class)
 {
-    struct text out = pci_address_of(device);
-    if (device->ports.count > 1 && strcmp(class, "infiniband") == 0)
-        strncat(out.text, "/" MULTIPORT, sizeof out.text - strlen(out.text) - 1);
-    return out;
+    return device->ports.count > 1 && strcmp(class, "infiniband") == 0 ? "/" MULTIPORT : "";
 }
 
 static void each_card(const struct view_folder *root,
@@ -126,8 +108,9 @@ void sysfs_refresh_counters(const char *root, const char *name)
         bool failed = false;
         struct view_folder folder = {.root = root, .failed = &failed};
         snprintf(folder.path, sizeof folder.path,
-                 SYSFS_PCI_ROOT "/%s/infiniband/%s/ports/%u/counters",
-                 place_of(device, "infiniband").text, device->name, port->number);
+                 "/sys/devices/%s%s/infiniband/%s/ports/%u/counters",
+                 pci_directory(&device->pci).text, extra_level(device, "infiniband"), device->name,
+                 port->number);
         if (name && !strstr(name, folder.path))
             continue;
         struct port_counters counters;
@@ -186,16 +169,17 @@ static void start_device(const struct view_folder *function, const struct model_
                          const char *class, const char *name, struct view_folder *folder)
 {
     struct view_folder between, devices;
-    const char *further = strchr(place_of(device, class).text, '/') ? "../" : "";
+    const char *further = *extra_level(device, class) ? "../" : "";
     if (*further) {
         view_folder(function, &between, MULTIPORT);
         view_link(function, class, MULTIPORT "/%s", class);
-        view_link(&between, "device", "../../%s", pci_address_of(device).text);
+        view_link(&between, "device", "../../%s", pci_address(&device->pci).text);
     }
     view_folder(*further ? &between : function, &devices, class);
     view_folder(&devices, folder, name);
-    view_link(folder, "device", "%s../../../%s", further, pci_address_of(device).text);
-    view_link(folder, "subsystem", "%s" DEVICE_TO_SYS "/class/%s", further, class);
+    view_link(folder, "device", "%s../../../%s", further, pci_address(&device->pci).text);
+    view_link(folder, "subsystem", "%s../../%s/class/%s", further,
+              pci_way_to_sys(&device->pci).text, class);
 }
 
 static void write_card(const struct view_folder *function, const struct model_device *device)
@@ -277,7 +261,8 @@ static void write_interfaces(const struct view_folder *function, const struct mo
             continue;
         const struct model_device *first = model_device_at(model_port_at(interface->port)->device);
         if (first != device && model_port_at(interface->standby_port)->device == device->index)
-            view_link(&folder, interface->name, "../../%s/net/%s", pci_address_of(first).text,
+            view_link(&folder, interface->name, "../%s/devices/%s/net/%s",
+                      pci_way_to_sys(&device->pci).text, pci_directory(&first->pci).text,
                       interface->name);
     }
     MODEL_EACH (interface, model_topology()->interfaces, model_my_host()->interfaces) {
@@ -291,67 +276,12 @@ static void write_interfaces(const struct view_folder *function, const struct mo
     }
 }
 
-static bool read_machine_line(const char *path, char *line, size_t size)
-{
-    int fd = raw_open(path, O_RDONLY);
-    long length = fd < 0 ? 0 : raw_read(fd, line, size - 1);
-    if (fd >= 0)
-        raw_close(fd);
-    line[length < 0 ? 0 : length] = '\0';
-    line[strcspn(line, "\n")] = '\0';
-    return line[0];
-}
-
-/* A list such as "0-3,8" as the kernel's mask: words of 32 bits, the highest first. */
-static void write_cpu_mask(const struct view_folder *folder, const char *name, char *list)
-{
-    uint32_t words[CPU_SETSIZE / 32] = {0};
-    char mask[sizeof words / sizeof *words * sizeof "12345678"];
-    unsigned long top = 0;
-    for (char *next = list; *next; next += *next != '\0') {
-        unsigned long cpu = strtoul(next, &next, 10);
-        unsigned long last = *next == '-' ? strtoul(next + 1, &next, 10) : cpu;
-        for (; cpu <= last && cpu < CPU_SETSIZE; cpu++)
-            words[top = cpu / 32] |= 1U << cpu % 32;
-    }
-    for (int used = sprintf(mask, "%x", words[top]); top--;)
-        used += sprintf(mask + used, ",%08x", words[top]);
-    view_file(folder, name, "%s", mask);
-}
-
-/* Programs bind to these CPUs, so list real ones: the node's, or all if there is no such node. */
-static void write_locality(const struct view_folder *function, int node)
-{
-    char path[64], list[512];
-    snprintf(path, sizeof path, "/sys/devices/system/node/node%d/cpulist", node);
-    if (!read_machine_line(path, list, sizeof list) &&
-        !read_machine_line("/sys/devices/system/cpu/online", list, sizeof list))
-        snprintf(list, sizeof list, "0");
-    view_file(function, "numa_node", "%d", node);
-    view_file(function, "local_cpulist", "%s", list);
-    write_cpu_mask(function, "local_cpus", list);
-}
-
 static void write_function(const struct view_folder *root, const struct model_device *device)
 {
     struct view_folder function;
     bool is_ib = model_device_port(device, 1)->link == MODEL_IB;
-    view_folder(root, &function, pci_address_of(device).text);
-    view_link(&function, "subsystem", "../../../bus/pci");
-    view_file(&function, "class", "0x%06x", is_ib ? PCI_CLASS_INFINIBAND : PCI_CLASS_ETHERNET);
-    view_file(&function, "vendor", "0x%04x", MODEL_VENDOR_ID & 0xffff);
-    view_file(&function, "device", "0x0000");
-    view_file(&function, "subsystem_vendor", "0x%04x", MODEL_VENDOR_ID & 0xffff);
-    view_file(&function, "subsystem_device", "0x0000");
-    view_file(&function, "revision", "0x00");
-    view_file(&function, "irq", "0"); /* libpci exits if irq or resource is missing */
-    view_file(&function, "resource", "0x%016x 0x%016x 0x%016x", 0, 0, 0);
-    view_file(&function, "current_link_speed", "32.0 GT/s PCIe");
-    view_file(&function, "max_link_speed", "32.0 GT/s PCIe");
-    view_file(&function, "current_link_width", "16");
-    view_file(&function, "max_link_width", "16");
-    view_file(&function, "uevent", "PCI_SLOT_NAME=%s", pci_address_of(device).text);
-    write_locality(&function, device->numa_node);
+    pci_write_function(root, &device->pci, is_ib ? PCI_CLASS_INFINIBAND : PCI_CLASS_ETHERNET,
+                       &function);
     write_card(&function, device);
     write_uverbs(&function, device);
     write_interfaces(&function, device);
@@ -359,25 +289,26 @@ static void write_function(const struct view_folder *root, const struct model_de
 
 void sysfs_write_functions(const struct view_folder *root)
 {
+    pci_write_tree(root);
     each_card(root, write_function);
 }
 
 static void link_function(const struct view_folder *root, const struct model_device *device)
 {
-    struct text address = pci_address_of(device);
-    view_link(root, address.text, "../" CLASS_TO_FUNCTIONS "/%s", address.text);
+    pci_link_function(root, &device->pci);
 }
 
 void sysfs_write_pci_bus(const struct view_folder *root)
 {
+    pci_link_tree(root);
     each_card(root, link_function);
 }
 
 static void link_device(const struct view_folder *root, const struct model_device *device,
                         const char *class, const char *name)
 {
-    view_link(root, name, CLASS_TO_FUNCTIONS "/%s/%s/%s", place_of(device, class).text, class,
-              name);
+    view_link(root, name, "../../devices/%s%s/%s/%s", pci_directory(&device->pci).text,
+              extra_level(device, class), class, name);
 }
 
 static void link_card(const struct view_folder *root, const struct model_device *device)

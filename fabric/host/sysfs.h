@@ -4,9 +4,6 @@
 
 #include "host/view_folder.h"
 
-#define VIEW_PCI_DOMAIN "fab0" /* the cards' PCI domain, which no real machine uses */
-#define SYSFS_PCI_ROOT "/sys/devices/pci" VIEW_PCI_DOMAIN ":00"
-
 void sysfs_write_functions(const struct view_folder *root);
 void sysfs_write_pci_bus(const struct view_folder *root);
 void sysfs_write_card_class(const struct view_folder *root);

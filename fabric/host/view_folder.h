@@ -7,7 +7,7 @@
 /* A directory being filled. After a failure, later calls do nothing. */
 struct view_folder {
     const char *root;
-    char path[192]; /* from the root; short, since a dozen of these are on the stack at once */
+    char path[256]; /* from the root; short, since a dozen of these are on the stack at once */
     bool *failed;
 };
 

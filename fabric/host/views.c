@@ -2,10 +2,13 @@
 
 #include "base/hash.h"
 #include "base/scratch.h"
+#include "host/pci.h"
 #include "host/sysfs.h"
 #include "model/faults.h"
 #include "model/files.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,8 +20,8 @@ static const struct view {
     bool only_virtual;
     const char *only_entries; /* a prefix; other entries of the directory are the machine's */
 } views[] = {
-    {SYSFS_PCI_ROOT, sysfs_write_functions, false, NULL},
-    {"/sys/bus/pci/devices", sysfs_write_pci_bus, false, VIEW_PCI_DOMAIN ":"},
+    {"/sys/devices", sysfs_write_functions, false, PCI_ROOT_PREFIX},
+    {"/sys/bus/pci/devices", sysfs_write_pci_bus, false, MODEL_PCI_DOMAIN ":"},
     {"/sys/class/infiniband", sysfs_write_card_class, false, NULL},
     {"/sys/class/infiniband_verbs", sysfs_write_uverbs_class, false, NULL},
     {"/sys/class/misc", sysfs_write_rdma_cm_link, false, "rdma_cm"},
@@ -152,13 +155,35 @@ static void make_parents(char *path, size_t from)
     }
 }
 
+/*
+ * /sys/devices holds other views too, so the root complexes go there one at a time. Move all but
+ * the first, whose presence then says that the view is complete.
+ */
+static bool move_further_roots(const char *draft, const char *root)
+{
+    SCRATCH_PATH(target);
+    DIR *roots = opendir(draft);
+    bool moved = roots;
+    for (const struct dirent *entry; moved && (entry = readdir(roots));) {
+        if (entry->d_name[0] == '.' || strcmp(entry->d_name, PCI_FIRST_ROOT) == 0)
+            continue;
+        snprintf(target, PATH_MAX, "%s/sys/devices/%s", root, entry->d_name);
+        moved = !renameat(dirfd(roots), entry->d_name, AT_FDCWD, target) || !access(target, F_OK);
+    }
+    if (roots)
+        closedir(roots);
+    return moved;
+}
+
 /* Racing processes each write a draft, and the first to finish renames it into place. */
 void view_prepare(const char *root, const struct view *view)
 {
     SCRATCH_PATH(path);
     SCRATCH_PATH(draft);
-    bool failed = false;
-    if (snprintf(path, PATH_MAX, "%s%s", root, view->path) >= PATH_MAX || !access(path, F_OK))
+    bool failed = false, is_pci = view->write == sysfs_write_functions;
+    const char *part = is_pci ? "/" PCI_FIRST_ROOT : "";
+    if (snprintf(path, PATH_MAX, "%s%s%s", root, view->path, part) >= PATH_MAX ||
+        !access(path, F_OK))
         return;
     model_file_path(0, "draft.XXXXXX", draft);
     if (!mkdtemp(draft))
@@ -166,7 +191,12 @@ void view_prepare(const char *root, const struct view *view)
     failed = view_make_directory(draft);
     view->write(&(struct view_folder){.root = draft, .failed = &failed});
     make_parents(path, strlen(root));
-    if (failed || rename(draft, path))
+    failed = failed || (is_pci && !move_further_roots(draft, root));
+    size_t length = strlen(draft);
+    strncat(draft, part, PATH_MAX - length - 1);
+    failed = failed || rename(draft, path);
+    draft[length] = '\0';
+    if (failed || is_pci)
         model_remove_tree(draft);
 }
 

@@ -96,7 +96,10 @@ void watch_start(struct watch *watch)
 void watch_stop(struct watch *watch)
 {
     sigset_t signals;
+    if (!watch->serial)
+        return; /* The removal of its card has stopped it. */
     lock_without_signals(&signals);
+    watch->serial = 0;
     intervals_remove(&watches, &watch->range);
     add_to_buckets(&watch->range, -1);
     if (!watches)

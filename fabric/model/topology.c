@@ -95,3 +95,14 @@ int model_pkey_index(const struct model_port *port, uint16_t pkey)
     }
     return limited;
 }
+
+const struct model_pci *model_host_pci(const struct model_topology *topology,
+                                       const struct model_host *host, unsigned number)
+{
+    if (number < host->devices.count)
+        return &topology->devices[host->devices.first + number].pci;
+    number -= host->devices.count;
+    return number < host->accelerators.count
+               ? &topology->accelerators[host->accelerators.first + number]
+               : NULL;
+}

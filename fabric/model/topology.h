@@ -20,6 +20,8 @@ enum {
     MODEL_MAX_HOSTS = 256,
     MODEL_MAX_NETWORKS = 256,
     MODEL_MAX_DEVICES = 1024,
+    MODEL_MAX_ACCELERATORS = 2048,
+    MODEL_MAX_PCI_DEPTH = 8,
     MODEL_MAX_PORTS = 1024,
     MODEL_MAX_INTERFACES = 2048,
     MODEL_MAX_ADDRESSES = 4096,
@@ -39,6 +41,7 @@ enum {
 };
 
 #define MODEL_FIRMWARE "1.0.0"
+#define MODEL_PCI_DOMAIN "fab0" /* which no real machine uses */
 #define MODEL_NO_MEMLOCK UINT64_MAX
 
 enum model_link {
@@ -73,6 +76,16 @@ struct model_span {
     uint32_t first, count;
 };
 
+/* Where a card or an accelerator is. An address is bus << 8 | slot << 3 | function. */
+struct model_pci {
+    uint16_t path[MODEL_MAX_PCI_DEPTH]; /* the bridges from the root port down, and then itself */
+    uint16_t depth;
+    int16_t numa_node; /* -1 for none */
+};
+
+#define MODEL_PCI_FORMAT "%02x:%02x.%x"
+#define MODEL_PCI_ARGS(address) model_pci_bus(address), (address) >> 3 & 0x1f, (address)&7
+
 struct model_network {
     char name[MODEL_NAME_SIZE]; /* empty for the network of ports that name none */
     uint8_t service_level;
@@ -91,7 +104,7 @@ struct model_host {
     uint8_t resolves_count;
     struct model_ip resolves_to[MODEL_MAX_RESOLVES];
     uint64_t memlock_bytes; /* what each process may pin, or MODEL_NO_MEMLOCK */
-    struct model_span devices, ports, interfaces, addresses;
+    struct model_span devices, accelerators, ports, interfaces, addresses;
 };
 
 struct model_interface {
@@ -119,7 +132,8 @@ struct model_device {
     unsigned without;   /* enum model_feature; includes what the link rules out */
     enum model_loopback_flag loopback_flag;
     bool is_iwarp;
-    int numa_node;        /* -1 for none */
+    bool scatters_to_cqe; /* the processor copies a short message from its CQE to its buffer */
+    struct model_pci pci;
     uint32_t max_qp;      /* INT32_MAX if only the fabric's own limit holds */
     uint64_t max_mr_size; /* UINT64_MAX for no limit */
     struct model_span ports;
@@ -152,10 +166,11 @@ struct model_port {
 
 struct model_topology {
     uint32_t host_count, network_count, device_count, port_count;
-    uint32_t interface_count, address_count, gid_count;
+    uint32_t interface_count, address_count, gid_count, accelerator_count;
     struct model_host hosts[MODEL_MAX_HOSTS];
     struct model_network networks[MODEL_MAX_NETWORKS];
     struct model_device devices[MODEL_MAX_DEVICES];
+    struct model_pci accelerators[MODEL_MAX_ACCELERATORS];
     struct model_port ports[MODEL_MAX_PORTS];
     struct model_interface interfaces[MODEL_MAX_INTERFACES];
     struct model_address addresses[MODEL_MAX_ADDRESSES];
@@ -194,6 +209,15 @@ const struct model_interface *model_find_interface(const struct model_topology *
 /* Returns the first match: a host may have an address twice, and link-local ones may repeat. */
 const struct model_address *model_find_address(const struct model_topology *topology,
                                                struct model_ip ip);
+
+/* The host's cards and then its accelerators, by @number from 0; NULL after the last. */
+const struct model_pci *model_host_pci(const struct model_topology *topology,
+                                       const struct model_host *host, unsigned number);
+
+static inline unsigned model_pci_bus(uint16_t address)
+{
+    return address >> 8;
+}
 
 static inline bool model_port_has_interface(const struct model_port *port,
                                             const struct model_interface *interface)

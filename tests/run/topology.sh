@@ -142,6 +142,41 @@ test_a_wrong_number_gives_line_and_cause() {
         sed '2,$s/&p {[^}]*}/*p/')"
 }
 
+test_cards_and_accelerators_lie_in_a_pci_tree() {
+    local on=(verbena run --topology gpus --host node-b --) bus=/sys/bus/pci/devices
+    local switch=/sys/devices/pcifab0:90/fab0:90:02.0/fab0:a1:00.0
+    prints "$switch/fab0:a2:01.0/fab0:a4:00.0" "${on[@]}" realpath $bus/fab0:a4:00.0
+    prints "$switch/fab0:a2:00.0/fab0:a3:00.0" "${on[@]}" readlink -f /sys/class/infiniband/mlx5_3/device
+    exits 0 "${on[@]}" sh -c 'cd /sys/devices && echo pcifab0:* && cd "$1" && set -- fab0:* &&
+        echo "$# functions" && cat fab0:a4:00.0/class fab0:a1:00.0/class && grep . fab0:?4:00.0/numa_node &&
+        realpath fab0:a4:00.0/subsystem /sys/class/net/ib3/subsystem /sys/class/infiniband/mlx5_3/subsystem' sh $bus
+    says 'pcifab0:00 pcifab0:10 pcifab0:90' '24 functions' 0x030200 0x060400 \
+        fab0:24:00.0/numa_node:0 fab0:94:00.0/numa_node:1 /sys/bus/pci /sys/class/net /sys/class/infiniband
+}
+
+test_a_pci_path_may_be_copied_from_a_real_machine() {
+    local name path=/sys/devices/pci0000:3A/0000:3A:02.0
+    name=$(printf 'n%.0s' {1..63})
+    path+=$(printf '/0000:%s:00.0' 3B 3C 3D 3E 3F 40 41)
+    echo "hosts: {name: a, devices: {name: $name, pci: '$path', ports: [{link: roce}, {link: roce}]}}" >deep.yaml
+    exits 0 verbena run --topology deep.yaml -- realpath -e "/sys/class/infiniband/$name/ports/2/gid_attrs/types/0"
+    says /sys/devices/pcifab0:3a/fab0:3a:02.0/fab0:3b:00.0/ /fab0:41:00.0/multiport/
+}
+
+test_a_wrong_pci_path_gives_line_and_cause() {
+    local host='hosts:\n- name: a\n  devices: {name: d, ports: {link: ib}}\n  accelerators:\n  - '
+    host+='pci: 10:01.0/11:00.0\n  - '
+    refused 6 "an accelerator needs 'pci'" "${host}numa_node: 0"
+    refused 6 'from the root port down' "${host}pci: 10:20.0"
+    refused 6 'from the root port down' "${host}pci: 10:02.0 12:00.0"
+    refused 6 'needs a higher number' "${host}pci: 10:02.0/10:03.0"
+    refused 6 'limit of 8 steps' "${host}pci: $(printf '%s:00.0/' {21..29})"
+    refused 6 '00:00.0 is taken' "${host}pci: 00:00.0/01:00.0"
+    refused 6 '10:01.0 is taken' "${host}pci: 10:01.0"
+    refused 6 'reaches in another way' "${host}pci: 11:01.0"
+    refused 6 'gives another bus' "${host}pci: 10:01.0/12:00.0"
+}
+
 test_a_gid_table_keeps_its_holes() {
     exits 0 verbena run --topology pods --host pod-b ibv_devinfo -v
     says 'GID[ 5]: ::ffff:127.1.0.2, RoCE v2' 'active_mtu: 1024'

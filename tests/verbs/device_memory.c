@@ -14,7 +14,8 @@ enum {
     OFFSET = (64 << 10) + 24,
     LENGTH = FILE_BYTES - OFFSET - 3,
     WITHOUT_DMABUF = 1,
-    WITHOUT_POINTERS = 2
+    WITHOUT_POINTERS = 2,
+    SCATTERING = 3
 };
 
 enum kind {
@@ -115,6 +116,24 @@ TEST(a_datagram_goes_between_two_dmabufs)
     run(a, IBV_WR_SEND, 9);
     expect(b, IBV_WC_SUCCESS);
     CHECK(is_filled(theirs.contents + GRH, 9, 1));
+}
+
+TEST(a_card_that_scatters_to_cqes_cannot_receive_a_short_message_into_it)
+{
+    struct memory memory = memory_create();
+    struct end *a = end_create((struct end_options){0});
+    struct end *b = end_create((struct end_options){.device = device_open(SCATTERING)});
+    connect_ends(a, b);
+    exchange(a, b, 64);
+    b->buffer = memory.pointer;
+    b->mr = register_mr(b->device, memory.pointer, LENGTH, ALL_ACCESS);
+    receive(b, 0, 100);
+    run(a, IBV_WR_SEND, 65);
+    expect(b, IBV_WC_SUCCESS);
+    receive(b, 0, 100);
+    CHECK_EQ(post_and_poll(a, work_for(a, IBV_WR_SEND, 64)), IBV_WC_REM_OP_ERR);
+    expect(b, IBV_WC_LOC_PROT_ERR);
+    EXPLAINS("its receive is not in host memory");
 }
 
 TEST(reads_in_flight_into_two_dmabufs_with_one_iova_do_not_conflict)
