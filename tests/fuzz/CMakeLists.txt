@@ -57,5 +57,5 @@ fuzzer(names 10000)
 target_link_options(fuzz_names PRIVATE -Wl,--wrap=getaddrinfo,--wrap=vb_discover)
 fuzzer(fault 15000 ${cli}/run/spec.c ${cli}/run/words.c ${cli}/run/derive.c)
 fuzzer(topology 4000 ${cli}/run/topology_file.c ${cli}/run/document.c ${cli}/run/values.c
-       ${cli}/run/words.c ${cli}/run/derive.c)
+       ${cli}/run/words.c ${cli}/run/derive.c ${cli}/run/pci_path.c)
 target_link_libraries(fuzz_topology PRIVATE PkgConfig::YAML)
