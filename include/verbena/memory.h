@@ -9,13 +9,16 @@
 #define VB_MEM_PUT 0x200u
 #define VB_MEM_ATOMIC 0x400u
 
+/* Since 1.1. The bytes of vb_mem_alloc() outlast the region. */
+#define VB_MEM_KEEP 0x1000u
+
 /* No key is longer than this. */
 #define VB_KEY_MAX 256
 
 /* Options of vb_mem_alloc() and vb_mem_register(). */
 typedef struct vb_mem_options {
     uint32_t size;
-    uint32_t flags; /* VB_MEM_GET, VB_MEM_PUT, VB_MEM_ATOMIC */
+    uint32_t flags; /* VB_MEM_GET, VB_MEM_PUT, VB_MEM_ATOMIC; alloc: VB_MEM_KEEP */
 } vb_mem_options;
 #define VB_MEM_OPTIONS(...) VB_MAKE_(vb_mem_options, __VA_ARGS__)
 
@@ -25,6 +28,10 @@ typedef struct vb_mem_options {
  * It is registered with each working card of the context, and with one that was down at vb_open()
  * once a connection needs that. Each registration counts against the memlock limit. A region may be
  * larger than a card's max_region_bytes. It is not mapped in a forked child.
+ *
+ * With VB_MEM_KEEP, since 1.1, vb_mem_free() and vb_close() end all access by peers, but leave the
+ * bytes mapped and unchanged. You then call madvise() with MADV_REMOVE, and munmap(), on the @len
+ * bytes. Without the first, the pages may stay in use until the context closes.
  */
 VB_API int vb_mem_alloc(vb_ctx *ctx, size_t len, const vb_mem_options *options, vb_mem **mem);
 
@@ -40,7 +47,8 @@ VB_API int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_opt
                            vb_mem **mem);
 
 /**
- * Deregister a region, and free its memory if vb_mem_alloc() made it. NULL does nothing.
+ * Deregister a region, and free its memory if vb_mem_alloc() made it without VB_MEM_KEEP.
+ * NULL does nothing.
  *
  * Its key stops working: a peer that uses it fails its endpoint.
  *

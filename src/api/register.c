@@ -13,8 +13,8 @@ static int create(const char *call, vb_ctx *ctx, void *base, size_t len,
     if (mem)
         *mem = NULL;
     VBI_TRY(vbi_ctx_check(mem ? ctx : NULL, call));
-    VBI_TRY(
-        VBI_READ_OPTIONS(&options, given, VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC, vb_mem_options));
+    uint32_t known_flags = VB_MEM_GET | VB_MEM_PUT | VB_MEM_ATOMIC | (base ? 0 : VB_MEM_KEEP);
+    VBI_TRY(VBI_READ_OPTIONS(&options, given, known_flags, vb_mem_options));
     if (!len || len > PTRDIFF_MAX)
         return vbi_fail(VB_EINVAL, "argument", "%s cannot make a region of %zu bytes", call, len);
     struct vbi_worker *worker = &ctx->worker;

@@ -89,8 +89,9 @@ static int open_to_host_access(vb_mem *mem)
     return vbi_key_add(&region->domain->keys, &mem->entry);
 }
 
-int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t rights, vb_mem **out)
+int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t flags, vb_mem **out)
 {
+    uint32_t rights = flags & ~VB_MEM_KEEP;
     vb_mem *mem = calloc(1, sizeof *mem);
     if (!mem)
         return vbi_no_memory();
@@ -112,6 +113,7 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
     vbi_append(&domain->regions, &mem->node);
     pthread_mutex_unlock(&domain->lock);
     write_key(mem);
+    mem->keeps_bytes = flags & VB_MEM_KEEP;
     *out = mem;
     return 0;
 }
@@ -119,8 +121,10 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t r
 void vbi_mem_destroy(vb_mem *mem)
 {
     if (mem->entry.secret)
-        vbi_key_remove(&mem->region.domain->keys, &mem->entry);
+        vbi_key_remove(&mem->region.domain->keys, &mem->entry, mem->keeps_bytes);
     vbi_user_region_unpin(&mem->pinned);
+    if (mem->keeps_bytes)
+        mem->region.mapped_len = 0; /* The mapping is the program's now. */
     vbi_region_free(&mem->region);
     free(mem);
 }

@@ -40,6 +40,7 @@ struct vb_mem {
     struct vbi_key_entry entry;
     atomic_uint users; /* operations under way that name it */
     uint32_t rights;
+    bool keeps_bytes; /* VB_MEM_KEEP */
     uint64_t number;
     int atomic_card; /* -1 until a peer has claimed one; guarded by the domain's lock */
     uint8_t key[VBI_KEY_HEAD + 4 * VBI_DEVICES_MAX + VBI_KEY_TAIL];
@@ -75,8 +76,7 @@ struct vbi_key_owner {
 };
 
 /* Register @len bytes at @base, or allocate them if it is NULL. */
-int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t rights,
-                   vb_mem **mem);
+int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t flags, vb_mem **mem);
 
 /* For a region that is no longer listed in its domain. */
 void vbi_mem_destroy(vb_mem *mem);

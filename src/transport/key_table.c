@@ -42,7 +42,7 @@ static void withdraw_grants(struct vbi_key_table *table, bool waits)
     pthread_mutex_unlock(&table->watches_lock);
 }
 
-void vbi_key_remove(struct vbi_key_table *table, struct vbi_key_entry *entry)
+void vbi_key_remove(struct vbi_key_table *table, struct vbi_key_entry *entry, bool stays_mapped)
 {
     pthread_rwlock_wrlock(&table->lock);
     vbi_map_remove(&table->entries, entry->secret);
@@ -50,7 +50,7 @@ void vbi_key_remove(struct vbi_key_table *table, struct vbi_key_entry *entry)
     entry->secret = 0;
     pthread_rwlock_unlock(&table->lock);
     /* Peers write only to the arena themselves, and no place in that is ever used again. */
-    withdraw_grants(table, false);
+    withdraw_grants(table, stays_mapped);
 }
 
 void vbi_key_give_atomics_to(struct vbi_key_table *table, struct vbi_key_entry *entry,

@@ -47,9 +47,12 @@ struct vbi_key_table {
 void vbi_key_table_init(struct vbi_key_table *table);
 void vbi_key_table_free(struct vbi_key_table *table);
 
-/* The first sets the secret. After the second, no responder touches the region. */
+/*
+ * The first sets the secret. After the second, no responder touches the region; and if it
+ * @stays_mapped, no peer writes there by itself either.
+ */
 int vbi_key_add(struct vbi_key_table *table, struct vbi_key_entry *entry);
-void vbi_key_remove(struct vbi_key_table *table, struct vbi_key_entry *entry);
+void vbi_key_remove(struct vbi_key_table *table, struct vbi_key_entry *entry, bool stays_mapped);
 
 /* When this returns, no processor does an atomic on the region any more. */
 void vbi_key_give_atomics_to(struct vbi_key_table *table, struct vbi_key_entry *entry,

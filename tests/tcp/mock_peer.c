@@ -192,7 +192,7 @@ struct vbi_key_entry *mock_region(size_t len, unsigned access)
 
 void mock_region_free(struct vbi_key_entry *region)
 {
-    vbi_key_remove(&mock.domain->keys, region);
+    vbi_key_remove(&mock.domain->keys, region, false);
     free(region->base);
     free(region);
 }

@@ -233,7 +233,7 @@ TEST(a_put_stops_where_its_region_is_freed)
     mock_send(peer, request(VBI_TCP_WRITE, region, 0, 80), text, 40);
     mock_poll();
     CHECK_MEM(region->base, text, 40);
-    vbi_key_remove(&mock.domain->keys, region);
+    vbi_key_remove(&mock.domain->keys, region, false);
     mock_write(peer, text, 40);
     CHECK_EQ(mock_expect(peer, VBI_TCP_NAK, NULL).ack, 0);
     CHECK_MEM(region->base + 40, zeros, 40);
@@ -247,7 +247,7 @@ TEST(a_get_whose_region_is_freed_meanwhile_is_refused_and_shows_nothing_newer)
     uint8_t *answer = malloc(LONG_BYTES);
     mock_send(peer, request(VBI_TCP_READ, region, 0, LONG_BYTES), NULL, 0);
     mock_poll();
-    vbi_key_remove(&mock.domain->keys, region);
+    vbi_key_remove(&mock.domain->keys, region, false);
     memset(region->base, 'x', LONG_BYTES);
     mock_expect(peer, VBI_TCP_RESPONSE, answer);
     CHECK(!memchr(answer, 'x', LONG_BYTES));
