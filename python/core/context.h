@@ -1,0 +1,32 @@
+/* verbena.Context, and what each kind of handle adds to it. */
+#pragma once
+
+#include "handle.h"
+
+struct domain;
+struct request;
+struct waiter;
+
+TAILQ_HEAD(requests, request);
+
+struct context {
+    struct handle handle;
+    struct domain *domain;
+    LIST_ENTRY(context) node;
+
+    /* See events.h. */
+    struct requests submitted; /* references to those whose event is yet to come */
+    struct requests accepts;   /* and to those that wait for a peer to connect */
+    TAILQ_HEAD(, waiter) waiters;
+    struct waiter *poller;
+    PyThreadState *armed_by; /* whose event loop may be asleep */
+    int rearm_fd;
+};
+
+/* A coroutine cannot block until there is room, so only a runaway program should meet this. */
+#define DEFAULT_DEPTH (1u << 20)
+
+bool context_init(PyObject *module);
+
+/* An open context of @domain, or NULL with no exception. */
+struct context *context_of_domain(const struct domain *domain);

@@ -1,0 +1,50 @@
+/* Raising verbena.Error. */
+#include "core.h"
+
+PyObject *text_or_none(const char *text)
+{
+    if (!text)
+        return Py_NewRef(Py_None);
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "backslashreplace");
+}
+
+/* Takes @text. Python code may call the library, so @id is copied before any runs. */
+static void *raise_error(int code, const char *id, PyObject *text)
+{
+    PyObject *word = text ? text_or_none(id) : NULL;
+    PyObject *error = word ? call_python("_errors", "make", "(iOO)", code, word, text) : NULL;
+    if (error)
+        PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    Py_XDECREF(word);
+    Py_XDECREF(text);
+    return NULL;
+}
+
+void *fail(int code, const char *id, const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    PyObject *text = PyUnicode_FromFormatV(format, values);
+    va_end(values);
+    return raise_error(code, id, text);
+}
+
+void *fail_with_text(int code, const char *id, const char *text)
+{
+    return raise_error(code, id, text_or_none(text));
+}
+
+void *fail_as_library(int code)
+{
+    return fail_with_text(code, vb_error_id(), vb_error());
+}
+
+void *fail_type(const char *wanted, PyObject *given)
+{
+    PyObject *name = PyType_GetName(Py_TYPE(given));
+    if (name)
+        PyErr_Format(PyExc_TypeError, "%s, not %U", wanted, name);
+    Py_XDECREF(name);
+    return NULL;
+}

@@ -1,0 +1,82 @@
+#include "operation.h"
+
+#include "region.h"
+
+void operation_init(struct operation *op, const struct operation_spec *spec, PyObject *self)
+{
+    memset(op, 0, offsetof(struct operation, key));
+    op->spec = spec;
+    op->handle = (struct handle *)self;
+    op->options.size = sizeof op->options;
+}
+
+bool operation_hold(struct operation *op, struct buffer *buffer, PyObject *object,
+                    enum access access)
+{
+    struct domain *domain = op->handle->context->domain;
+    if (!buffer_hold(buffer, object, access))
+        return false;
+    if (!domain->count && !buffer->is_device)
+        return true;
+    if (!handle_check(op->handle) || !region_use(domain, buffer))
+        return false;
+    if (buffer->region && (!op->options.mem || buffer->len > op->data.len))
+        op->options.mem = buffer->region->mem;
+    return true;
+}
+
+static void release(struct buffer *buffer)
+{
+    region_end_use(buffer);
+    buffer_release(buffer);
+}
+
+void operation_release(struct operation *op)
+{
+    release(&op->data);
+    release(&op->out);
+    if (UNLIKELY(op->more)) {
+        for (size_t i = 0; i < op->more_count; i++)
+            release(&op->more[i]);
+        free(op->more);
+        op->more = NULL;
+    }
+    if (op->message)
+        free(op->message);
+    op->message = NULL;
+    Py_CLEAR(op->made);
+    if (UNLIKELY(op->handle->context->domain->unwanted))
+        domain_sweep(op->handle->context->domain);
+}
+
+static PyObject *run(struct operation *op)
+{
+    struct call call;
+    if (op->spec->run)
+        return op->spec->run(op);
+    if (!call_begin(&call, op->handle) || !call_end(&call, op->spec->submit(op)))
+        return NULL;
+    return op->spec->result ? op->spec->result(op) : Py_NewRef(Py_None);
+}
+
+PyObject *operation_run(const struct operation_spec *spec, PyObject *self, PyObject *args,
+                        PyObject *keywords)
+{
+    struct operation op;
+    operation_init(&op, spec, self);
+    PyObject *result = spec->prepare(&op, args, keywords) ? run(&op) : NULL;
+    if (op.scratch)
+        free(op.scratch);
+    operation_release(&op);
+    return result;
+}
+
+PyObject *operation_value(struct operation *op)
+{
+    return PyLong_FromUnsignedLongLong(op->value);
+}
+
+int operation_cancel_on_endpoint(struct operation *op)
+{
+    return vb_cancel(op->handle->raw, op->options.user);
+}
