@@ -27,3 +27,8 @@ function(python_test name)
   verbena_test(python.${name} LABELS ${arg_LABELS} TIMEOUT ${arg_TIMEOUT} COMMAND
                ${PROJECT_SOURCE_DIR}/tests/run/isolated.sh ${place} ${pytest} ${arg_FILES})
 endfunction()
+
+set(transfers test_messages.py test_one_sided.py test_groups.py test_asyncio.py)
+python_test(shm TRANSPORT shm FILES ${transfers} test_misuse.py)
+python_test(tcp TRANSPORT tcp LABELS medium FILES ${transfers})
+python_test(rdma TOPOLOGY ib LABELS medium FILES ${transfers} test_multicast.py)
