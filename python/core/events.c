@@ -150,8 +150,9 @@ static bool sleep_until_woken(struct waiter *waiter, int timeout_ms)
 static bool wait_a_while(struct context *context, struct waiter *waiter, int timeout_ms)
 {
     const struct handle *handle = &context->handle;
-    /* A signal handler has closed it, and closing ends only once that has returned. */
-    if (!handle_is_open(handle) && handle_is_used_by_this_thread(handle))
+    /* Nobody would end the request: a close by a signal handler waits for that to return. */
+    if (!handle_is_open(handle) &&
+        (handle->state == HANDLE_FORKED || handle_is_used_by_this_thread(handle)))
         return handle_check(handle);
     if (context->poller || !handle_is_open(handle) || waiter->request->state == REQUEST_ENDED)
         return sleep_until_woken(waiter, timeout_ms);

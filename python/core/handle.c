@@ -243,18 +243,6 @@ static PyObject *enter_method(PyObject *self, PyObject *unused)
     return handle_check((struct handle *)self) ? Py_NewRef(self) : NULL;
 }
 
-/* An exception that leaves the block is most likely the cause of a failure to deliver. */
-static PyObject *exit_method(PyObject *self, PyObject *args)
-{
-    bool is_unwinding = PyTuple_Size(args) && PyTuple_GetItem(args, 0) != Py_None;
-    if (handle_close((struct handle *)self, 0))
-        return Py_NewRef(Py_None);
-    if (!is_unwinding || !PyErr_ExceptionMatches(PyExc_Exception))
-        return NULL;
-    PyErr_Clear();
-    return Py_NewRef(Py_None);
-}
-
 static PyObject *get_closed(PyObject *self, void *unused)
 {
     (void)unused;
@@ -268,7 +256,7 @@ static const PyMethodDef methods[] = {
      "Calls that other threads have blocked on it raise CancelledError. If this raises because\n"
      "something was left undelivered, it has closed all the same."},
     {"__enter__", enter_method, METH_NOARGS, "__enter__($self, /)\n--\n\n"},
-    {"__exit__", exit_method, METH_VARARGS, "__exit__($self, /, *exception)\n--\n\n"},
+    {"__exit__", close_method, METH_VARARGS, "__exit__($self, /, *exception)\n--\n\n"},
     {0}};
 
 static PyGetSetDef properties[] = {
