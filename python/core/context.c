@@ -1,5 +1,6 @@
 #include "context.h"
 
+#include "describe.h"
 #include "endpoint.h"
 #include "events.h"
 #include "group.h"
@@ -194,7 +195,7 @@ bool context_init(PyObject *module)
             .size = sizeof(struct context),
             .base = handle_type,
             .methods = {connect_methods, listen_methods, join_methods, join_multicast_methods,
-                        register_methods, event_loop_methods},
-            .slots = {{Py_tp_dealloc, dealloc}}});
+                        register_methods, event_loop_methods, context_info_methods},
+            .slots = {{Py_tp_dealloc, dealloc}, {Py_tp_getset, context_info_properties}}});
     return context_type && PyModule_AddFunctions(module, functions) == 0;
 }

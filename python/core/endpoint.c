@@ -1,5 +1,6 @@
 #include "endpoint.h"
 
+#include "describe.h"
 #include "request.h"
 
 static PyTypeObject *endpoint_type;
@@ -148,7 +149,8 @@ bool endpoint_init(PyObject *module)
                            "lives.",
                     .size = sizeof(struct endpoint),
                     .base = handle_type,
-                    .methods = {methods, endpoint_message_methods, one_sided_methods},
+                    .methods = {methods, endpoint_message_methods, one_sided_methods,
+                                endpoint_info_methods},
                     .slots = {{Py_tp_dealloc, handle_dealloc}}});
     return endpoint_type;
 }

@@ -1,4 +1,5 @@
 /* The module verbena._core, and the making of its types. */
+#include "describe.h"
 #include "endpoint.h"
 #include "group.h"
 #include "listener.h"
@@ -96,7 +97,9 @@ PyMODINIT_FUNC PyInit__core(void)
     PyObject *module = PyModule_Create(&definition);
     if (module && !(handle_init(module) && context_init(module) && listener_init(module) &&
                     endpoint_init(module) && group_init(module) && multicast_init(module) &&
-                    memory_init(module) && request_init(module)))
+                    memory_init(module) && request_init(module) &&
+                    PyModule_AddFunctions(module, discovery_functions) == 0 &&
+                    PyModule_AddFunctions(module, status_functions) == 0))
         Py_CLEAR(module);
     return module;
 }

@@ -1,5 +1,6 @@
 #include "multicast.h"
 
+#include "describe.h"
 #include "endpoint.h"
 
 static PyTypeObject *membership_type;
@@ -55,7 +56,7 @@ bool multicast_init(PyObject *module)
                             .doc = "A member of a multicast group. See Context.join_multicast().",
                             .size = sizeof(struct handle),
                             .base = handle_type,
-                            .methods = {multicast_message_methods},
+                            .methods = {multicast_message_methods, membership_info_methods},
                             .slots = {{Py_tp_dealloc, handle_dealloc}}});
     return membership_type;
 }

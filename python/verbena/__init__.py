@@ -24,9 +24,12 @@ from verbena._core import (
     Membership,
     Memory,
     Request,
+    discover,
     key_length,
     open,
+    select_ports,
 )
+from verbena._describe import resolve, status
 from verbena._errors import (
     AccessError,
     ArgumentError,
@@ -46,43 +49,64 @@ from verbena._errors import (
     UnreachableError,
     UnsupportedError,
 )
+from verbena._info import BlockedCall, EndpointInfo, MembershipInfo, Options, Rail, Status
 from verbena._messages import Datagram, Envelope, Message
+from verbena._ports import Address, Device, Gid, Host, Interface, Pkey, Port, Route, Step
 
 __version__ = _core.version()
 
 __all__ = [
     "AccessError",
+    "Address",
     "ArgumentError",
+    "BlockedCall",
     "BusyError",
     "CancelledError",
     "ClosedError",
     "Context",
     "Datagram",
+    "Device",
     "DeviceMemory",
     "DeviceView",
     "Endpoint",
+    "EndpointInfo",
     "Envelope",
     "Error",
+    "Gid",
     "Group",
     "Handle",
+    "Host",
     "InDoubtError",
+    "Interface",
     "LimitError",
     "Listener",
     "Membership",
+    "MembershipInfo",
     "Memory",
     "Message",
     "NoDeviceError",
+    "Options",
     "PeerError",
+    "Pkey",
+    "Port",
     "QueueFullError",
+    "Rail",
     "RangeError",
     "RefusedError",
     "Request",
+    "Route",
+    "Status",
+    "Step",
     "SystemFailureError",
     "TimedOutError",
     "UnreachableError",
     "UnsupportedError",
+    "discover",
     "key_length",
     "open",
+    "resolve",
+    "select_ports",
+    "status",
 ]
 
 # Tracebacks and help() then show the names that programs use.

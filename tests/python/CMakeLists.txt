@@ -32,3 +32,11 @@ set(transfers test_messages.py test_one_sided.py test_groups.py test_asyncio.py)
 python_test(shm TRANSPORT shm FILES ${transfers} test_misuse.py)
 python_test(tcp TRANSPORT tcp LABELS medium FILES ${transfers})
 python_test(rdma TOPOLOGY ib LABELS medium FILES ${transfers} test_multicast.py)
+
+python_test(describe.no-card TRANSPORT shm LABELS medium
+            FILES test_discovery.py::TestNoCard test_info.py
+                  --deselect tests/python/test_info.py::test_a_membership)
+python_test(describe.cluster TOPOLOGY cluster LABELS medium
+            FILES test_discovery.py::TestCluster test_info.py)
+python_test(describe.field TOPOLOGY ${PROJECT_SOURCE_DIR}/tests/discover/topologies/field.yaml
+            LABELS medium FILES test_discovery.py::TestField)
