@@ -56,9 +56,11 @@
     <elf-symbol name='vb_listener_port' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_mem_alloc' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_mem_base' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_mem_cards' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_mem_free' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_mem_key' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_mem_register' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_mem_register_dmabuf' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_multicast_join' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_multicast_probe' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_multicast_query' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -495,12 +497,15 @@
         <var-decl name='is_up' type-id='b96825af' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='vb_mem_options' size-in-bits='64' is-struct='yes' visibility='default' id='f0ed026e'>
+    <class-decl name='vb_mem_options' size-in-bits='128' is-struct='yes' visibility='default' id='f0ed026e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='8f92235e' visibility='default'/>
       </data-member>
       <data-member access='public' layout-offset-in-bits='32'>
         <var-decl name='flags' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='device' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='vb_multicast_info' size-in-bits='832' is-struct='yes' visibility='default' id='cb688ab1'>
@@ -1419,6 +1424,20 @@
       <parameter type-id='fead97d3'/>
       <parameter type-id='19053cb7'/>
       <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_mem_register_dmabuf' mangled-name='vb_mem_register_dmabuf' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_mem_register_dmabuf@@VERBENA_1.1'>
+      <parameter type-id='2a95a99f'/>
+      <parameter type-id='95e97e5e'/>
+      <parameter type-id='9c313c2d'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='fead97d3'/>
+      <parameter type-id='19053cb7'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_mem_cards' mangled-name='vb_mem_cards' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_mem_cards@@VERBENA_1.1'>
+      <parameter type-id='9fda5220'/>
+      <return type-id='80f4b756'/>
     </function-decl>
     <function-decl name='vb_mem_free' mangled-name='vb_mem_free' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_mem_free@@VERBENA_1.0'>
       <parameter type-id='6cd05ee7'/>

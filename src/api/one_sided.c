@@ -1,6 +1,7 @@
 /* The public calls for one-sided operations. */
 #include "api/one_sided.h"
 
+#include "api/device_buffers.h"
 #include "api/fast_options.h"
 #include "protocol/fast_events.h"
 #include "protocol/progress.h"
@@ -153,6 +154,7 @@ static int run_atomic(struct vbi_call *call, uint64_t operand, uint64_t *old, co
     call->op.operand = operand;
     call->op.len = VBI_WORD_BYTES;
     call->op.span = (struct vbi_span){.base = (uint8_t *)old, .len = old ? VBI_WORD_BYTES : 0};
+    VBI_TRY(vbi_check_host_buffer(call->ep->conn.worker->domain, old, VBI_WORD_BYTES, call->name));
     VBI_TRY(vbi_mem_check_writable(call->options.mem, old, call->op.span.len));
     VBI_TRY(vbi_call_remote(call, key, VB_MEM_ATOMIC, offset));
     if (call->op.remote.address % VBI_WORD_BYTES)

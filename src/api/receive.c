@@ -1,4 +1,5 @@
 /* vb_recv(), which takes the fast path where it can, and the other untagged receives. */
+#include "api/device_buffers.h"
 #include "api/fast_options.h"
 #include "api/tagged.h"
 #include "protocol/fast_events.h"
@@ -116,7 +117,7 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
     if (op && vbi_is_untagged(op) && is_plain_async(ep, buf, capacity, op) &&
         vbi_prepare_record(&ep->conn, VBI_OPEN_RECEIVES))
         return receive_async(&ep->conn, buf, capacity, op);
-    if (VBI_UNLIKELY(!is_first_receive(ep, buf) || ep->conn.close_state != VBI_OPEN ||
+    if (VBI_UNLIKELY(!is_first_receive(ep, buf) || ep->conn.needs_records ||
                      !is_plain(ep, buf, capacity, op)))
         return receive_recorded(ep, buf, capacity, len, op, NULL);
     struct vbi_conn *conn = &ep->conn;
@@ -231,6 +232,7 @@ int vb_recv_notification(vb_ep *ep, uint64_t *value, const vb_op *op)
     struct vbi_call call;
     VBI_TRY(vbi_call_begin(&call, name, ep, VBI_OP_RECV, op, VB_ASYNC));
     VBI_TRY(vbi_check_untagged(&call));
+    VBI_TRY(vbi_check_host_buffer(ep->conn.worker->domain, value, sizeof *value, name));
     call.op.flags |= VB_NOTIFY;
     call.op.span = (struct vbi_span){.base = (uint8_t *)value, .len = value ? sizeof *value : 0};
     return vbi_call_run(&call);

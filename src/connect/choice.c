@@ -20,6 +20,8 @@ static const char *why_no_shm(const struct vbi_session *session)
         return "the peer leaves it out (VERBENA_TRANSPORTS)";
     if (!session->peer->shm_name)
         return "the peer cannot open a Unix socket";
+    if (vbi_choice_needs_card(session->agent, session->peer->transports))
+        return "this end has device memory";
     return session->peer_guid ? "a port of the peer's was asked for" : NULL;
 }
 
@@ -67,6 +69,12 @@ bool vbi_choice_is_open(const struct vbi_session *session)
 bool vbi_choice_has_rdma(const struct vbi_agent *agent, unsigned peer_transports)
 {
     return agent->transports & peer_transports & VBI_HAS_RDMA;
+}
+
+bool vbi_choice_needs_card(const struct vbi_agent *agent, unsigned peer_transports)
+{
+    return vbi_domain_has_device_memory(agent->worker->domain) &&
+           vbi_choice_has_rdma(agent, peer_transports);
 }
 
 int vbi_choice_make(struct vbi_session *session)

@@ -1,6 +1,7 @@
 /* The checks that collective calls share. A call that is refused here never happened. */
 #pragma once
 
+#include "api/device_buffers.h"
 #include "group/call.h"
 #include "group/group.h"
 
@@ -28,6 +29,17 @@ static inline int vbi_coll_check_output(const vb_group *group, const vb_op *op, 
 {
     return op && group ? vbi_coll_check_writable(op, buf, is_for_each ? len * group->size : len)
                        : 0;
+}
+
+/* The call uses @len bytes at @buf, or so many for each rank. The processor copies some of them. */
+static inline int vbi_coll_check_host(const vb_group *group, enum vbi_call_kind kind,
+                                      const void *buf, size_t len, bool is_for_each)
+{
+    struct vbi_domain *domain = group->ctx->worker.domain;
+    if (!vbi_domain_has_device_memory(domain))
+        return 0;
+    return vbi_check_not_on_device(domain, buf, is_for_each ? len * group->size : len,
+                                   vbi_call_name(kind));
 }
 
 /* Check @group, @len, @root and @op, and begin the call. vbi_coll_end() must follow a success. */

@@ -19,6 +19,7 @@ int vb_broadcast(vb_group *group, void *buf, size_t len, int root, const vb_op *
     VBI_ENTER(group ? group->ctx : NULL, "vb_broadcast()");
     struct vbi_coll *coll;
     VBI_TRY(vbi_is_root(group, root) ? 0 : vbi_coll_check_output(group, op, buf, len, false));
+    VBI_TRY(vbi_coll_check_host(group, VBI_CALL_BROADCAST, buf, len, false));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_BROADCAST, 0, len, root, buf, op, &coll));
     vbi_coll_hold(coll, buf, len);
     vbi_broadcast(coll, vbi_bytes_of(buf), len, root);
@@ -32,6 +33,9 @@ int vb_scatter(vb_group *group, const void *all, void *mine, size_t len, int roo
     bool is_in_place =
         vbi_is_root(group, root) && (uintptr_t)mine == (uintptr_t)all + (size_t)root * len;
     VBI_TRY(is_in_place ? 0 : vbi_coll_check_output(group, op, mine, len, false));
+    VBI_TRY(vbi_is_root(group, root) ? vbi_coll_check_host(group, VBI_CALL_SCATTER, all, len, true)
+                                     : 0);
+    VBI_TRY(vbi_coll_check_host(group, VBI_CALL_SCATTER, mine, len, false));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_SCATTER, 0, len, root,
                           mine && (all || !vbi_is_root(group, root)), op, &coll));
     vbi_coll_hold(coll, all, vbi_is_root(group, root) ? len * group->size : 0);
@@ -45,6 +49,9 @@ int vb_gather(vb_group *group, const void *mine, void *all, size_t len, int root
     VBI_ENTER(group ? group->ctx : NULL, "vb_gather()");
     struct vbi_coll *coll;
     VBI_TRY(vbi_is_root(group, root) ? vbi_coll_check_output(group, op, all, len, true) : 0);
+    VBI_TRY(vbi_coll_check_host(group, VBI_CALL_GATHER, mine, len, false));
+    VBI_TRY(vbi_is_root(group, root) ? vbi_coll_check_host(group, VBI_CALL_GATHER, all, len, true)
+                                     : 0);
     VBI_TRY(vbi_coll_open(group, VBI_CALL_GATHER, 0, len, root,
                           mine && (all || !vbi_is_root(group, root)), op, &coll));
     vbi_coll_hold(coll, mine, len);
@@ -58,6 +65,8 @@ int vb_all_gather(vb_group *group, const void *mine, void *all, size_t len, cons
     VBI_ENTER(group ? group->ctx : NULL, "vb_all_gather()");
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_check_output(group, op, all, len, true));
+    VBI_TRY(vbi_coll_check_host(group, VBI_CALL_ALL_GATHER, mine, len, false));
+    VBI_TRY(vbi_coll_check_host(group, VBI_CALL_ALL_GATHER, all, len, true));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_ALL_GATHER, 0, len, 0, mine && all, op, &coll));
     vbi_coll_hold(coll, mine, len);
     vbi_coll_hold(coll, all, len * group->size);
@@ -73,6 +82,8 @@ int vb_all_to_all(vb_group *group, const void *out, void *in, size_t len, const 
                         "vb_all_to_all() cannot work in place; give it two buffers");
     struct vbi_coll *coll;
     VBI_TRY(vbi_coll_check_output(group, op, in, len, true));
+    VBI_TRY(vbi_coll_check_host(group, VBI_CALL_ALL_TO_ALL, out, len, true));
+    VBI_TRY(vbi_coll_check_host(group, VBI_CALL_ALL_TO_ALL, in, len, true));
     VBI_TRY(vbi_coll_open(group, VBI_CALL_ALL_TO_ALL, 0, len, 0, out && in, op, &coll));
     vbi_coll_hold(coll, out, len * group->size);
     vbi_coll_hold(coll, in, len * group->size);
@@ -89,6 +100,8 @@ static int check_pieces(const vb_group *group, const struct iovec *pieces)
             return vbi_coll_fail_null(VBI_CALL_VARYING);
         if (piece->iov_len > VB_MESSAGE_MAX)
             return vbi_coll_fail_length(VBI_CALL_VARYING, piece->iov_len);
+        VBI_TRY(
+            vbi_coll_check_host(group, VBI_CALL_VARYING, piece->iov_base, piece->iov_len, false));
     }
     return 0;
 }

@@ -69,6 +69,8 @@ static VBI_ALWAYS_INLINE int run(vb_group *group, enum vbi_call_kind kind, const
         VBI_TRY(check_overlap(name, &call, len, blocks > 1 ? group->rank * len : 0));
         VBI_TRY(vbi_coll_check_output(group, op, out, len, false));
     }
+    VBI_TRY(vbi_coll_check_host(group, kind, in, call.len, false));
+    VBI_TRY(vbi_coll_check_host(group, kind, call.out, len, false));
     VBI_TRY(vbi_coll_open(group, kind, vbi_operands(type, reduction - VB_SUM), len, root,
                           in && (out || !has_out), op, &call.coll));
     call.has_mem = op && op->mem;

@@ -65,7 +65,7 @@ void vbi_conn_close(struct vbi_conn *conn)
     if (conn->close_state != VBI_OPEN)
         return;
     conn->close_state = VBI_CLOSING;
-    conn->fast = (struct vbi_fast_path){0};
+    vbi_conn_review_records(conn);
     vbi_flush_cancel_behind_receives(conn);
     /* A receive that has given out keys goes on, or the sender's writes would break the link. */
     VBI_EACH_SAFE (op, &conn->ops[VBI_OP_AWAITS_DATA], struct vbi_op, node) {
@@ -122,6 +122,7 @@ static void finish_listed(struct vbi_list *ops, struct vbi_stream *stream, int c
     VBI_EACH_SAFE (op, ops, struct vbi_op, node) {
         if (vbi_op_stream(op) != stream)
             continue;
+        op->has_succeeded &= !op->copies_owed;
         /* A put that waits for the card is counted by its works. */
         bool is_outward =
             op->kind == VBI_OP_SEND || (op->kind == VBI_OP_PUT && op->state != VBI_OP_AWAITS_CARD);
@@ -132,7 +133,10 @@ static void finish_listed(struct vbi_list *ops, struct vbi_stream *stream, int c
             vbi_tags_note_gap(op);
         else
             stream->has_gap |= leaves_gap;
-        vbi_op_finish(op, op->has_succeeded ? 0 : code);
+        if (op->copies_owed && code == VB_ECLOSED) /* That would say that nothing was lost. */
+            vbi_op_refuse(op, vbi_error_raise(&op->conn->copies.failure));
+        else
+            vbi_op_finish(op, op->has_succeeded ? 0 : code);
     }
 }
 

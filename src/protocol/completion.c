@@ -1,5 +1,6 @@
 #include "protocol/completion.h"
 
+#include "protocol/card_copy.h"
 #include "protocol/outcome.h"
 #include "protocol/put_log.h"
 
@@ -33,9 +34,12 @@ void vbi_work_finish(struct vbi_work *work, bool has_succeeded)
 {
     struct vbi_op *op = work->op;
     bool is_inward = work->kind == VBI_WORK_READ || work->kind == VBI_WORK_ATOMIC;
-    if (has_succeeded && is_inward && work->bounce && work->user_bytes)
+    bool copies = has_succeeded && is_inward && work->bounce;
+    if (copies && VBI_UNLIKELY(op->is_on_device))
+        vbi_card_copy(op, work->offset, work->bounce->bytes, work->len);
+    else if (copies && work->user_bytes)
         vbi_copy(work->user_bytes, work->bounce->bytes, work->len);
-    else if (has_succeeded && is_inward && work->bounce)
+    else if (copies)
         vbi_span_write(&op->span, work->offset, work->bounce->bytes, work->len);
     --*work->open;
     vbi_work_recycle(work);

@@ -99,6 +99,7 @@ struct vbi_peer_terms {
     uint32_t window, card_count;
     uint32_t in_place_bytes; /* the links' */
     bool has_host_access;
+    bool is_on_host; /* the links are of shm or tcp */
 };
 
 /* Owned by work.c: what is posted and not yet confirmed. */
@@ -203,6 +204,21 @@ struct vbi_conn_atomics {
     int64_t rail_deadline; /* 0 unless a rail has been awaited since the last one came up */
 };
 
+struct vbi_owed_copy {
+    struct vbi_node node;
+    struct vbi_op *op;
+    uint64_t offset, len;
+    uint8_t bytes[];
+};
+
+/* Owned by card_copy.c. */
+struct vbi_card_copies {
+    int64_t deadline;     /* 0 unless some are owed */
+    struct vbi_list owed; /* vbi_owed_copy */
+    struct vbi_error failure;
+    bool lacks_memory; /* to keep one */
+};
+
 /* Owned by counters.h. */
 struct vbi_conn_counters {
     uint32_t known_next;         /* `in.next`, less the fast receives that are yet to be counted */
@@ -234,6 +250,7 @@ struct vbi_conn {
     struct vbi_worker *worker;
     struct vbi_fast_path fast;
     uint8_t state, close_state;
+    bool needs_records; /* it is closing, or any buffer may be in device memory: no fast path */
     bool has_asked_for_rails;
     bool has_asked_for_data; /* which the window does not count */
     bool is_multicast;       /* it has no links, and a vb_source lies before each message's body */
@@ -269,6 +286,7 @@ struct vbi_conn {
     struct vbi_conn_atomics atomics;
     struct vbi_rkey_cache *rkeys; /* NULL until a key needs it; see rkey_cache.h */
     struct vbi_conn_probes probes;
+    struct vbi_card_copies copies;
     struct vbi_conn_end end;
 
     struct vbi_error refusal;   /* the last failure of a single operation */
@@ -281,6 +299,9 @@ struct vbi_conn {
 /* The caller holds the first reference. */
 void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker);
 void vbi_conn_destroy(struct vbi_conn *conn);
+
+/* After it has begun to close, or its domain's device memory has changed. */
+void vbi_conn_review_records(struct vbi_conn *conn);
 
 static inline void vbi_conn_drop(struct vbi_conn *conn)
 {
@@ -388,6 +409,8 @@ static inline struct vbi_stream *vbi_op_stream(const struct vbi_op *op)
 static inline struct vbi_region *vbi_op_home(const struct vbi_op *op)
 {
     uint32_t in_place_bytes = op->conn->terms.in_place_bytes;
+    if (VBI_UNLIKELY(op->is_on_device) && op->conn->terms.is_on_host)
+        return NULL;
     if (op->mem)
         return &op->mem->region;
     return in_place_bytes && op->len >= in_place_bytes ? &op->conn->worker->any_memory : NULL;
@@ -399,7 +422,7 @@ static inline struct vbi_region *vbi_op_registration(const struct vbi_op *op)
     enum {
         PIECE_MIN = 1024
     };
-    return op->len >= op->span.iov_count * PIECE_MIN ? vbi_op_home(op) : NULL;
+    return op->len >= op->span.iov_count * PIECE_MIN || op->is_on_device ? vbi_op_home(op) : NULL;
 }
 
 static inline bool vbi_rail_is_on_host(const struct vbi_rail *rail)

@@ -83,7 +83,8 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
         uint64_t left = op->end - op->issued;
         size_t most = VBI_MIN(header_len + left, frame_max);
         /* Even a frame that lends its bytes needs a small bounce buffer for the header. */
-        bool lends = op->region && left && !conn->worker->bounces.pools[0][VBI_SMALL].is_stalled;
+        bool lends = op->region && left &&
+                     (op->is_on_device || !conn->worker->bounces.pools[0][VBI_SMALL].is_stalled);
         size_t fit = lends ? 0 : vbi_work_fit(conn, most);
         parts.lender = lends ? op : NULL;
         parts.offset = op->issued;

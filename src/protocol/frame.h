@@ -71,7 +71,8 @@ enum {
 enum {
     VBI_IS_REGISTERED = 1, /* the flags of an RTS */
     VBI_TAKES_SLICES = 2,
-    VBI_IS_SLICE = 1, /* that of a CTS */
+    VBI_IS_SLICE = 1,      /* that of a CTS */
+    VBI_HAS_FAR_CARDS = 4, /* of both: a bit for each (4) follows; see nearness.h */
 };
 
 static inline bool vbi_frame_reveals_puts(unsigned type)

@@ -1,5 +1,6 @@
 #include "protocol/match.h"
 
+#include "protocol/card_copy.h"
 #include "protocol/counters.h"
 #include "protocol/outcome.h"
 #include "protocol/rendezvous.h"
@@ -158,6 +159,11 @@ static VBI_ALWAYS_INLINE void take(struct vbi_op *op, struct vbi_msg *msg)
     if (msg->type == VBI_RTS) {
         vbi_rendezvous_receive(op, msg);
         vbi_msg_consume(msg);
+    } else if (VBI_UNLIKELY(op->is_on_device)) {
+        op->len = msg->len;
+        vbi_card_copy(op, 0, msg->body, msg->len);
+        vbi_msg_consume(msg);
+        vbi_card_copy_finish(op);
     } else {
         op->len = msg->len;
         if (op->stream == VBI_USER_STREAM || !op->read || !op->read(op, msg->body, msg->len))

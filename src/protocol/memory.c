@@ -6,7 +6,8 @@ enum {
     KEY_VERSION = 2,
     RIGHTS_SHIFT = 8,    /* from the VB_MEM_ flags to the bits of a key */
     PART_SHIFT_MIN = 12, /* A part is a page or more. */
-    HAS_TABLE = 0x40,    /* These two share the byte of the rights. */
+    IS_ON_DEVICE = 0x20, /* These three share the byte of the rights. */
+    HAS_TABLE = 0x40,
     IS_RELAXED = 0x80,
 };
 _Static_assert(sizeof((vb_mem *)0)->key <= VB_KEY_MAX, "VB_KEY_MAX is a promise");
@@ -51,6 +52,10 @@ static void write_key(vb_mem *mem)
         vbi_store32(mem->key + VBI_KEY_HEAD + 4 * i, vbi_user_region_rkey(&mem->pinned, i));
     if (mem->rights & VB_MEM_PUT && mem->region.access & VBI_ACCESS_RELAXED)
         mem->key[VBI_KEY_AT_RIGHTS] |= IS_RELAXED;
+    if (mem->device_memory) {
+        mem->key[VBI_KEY_AT_RIGHTS] |= IS_ON_DEVICE;
+        vbi_store64(mem->key + VBI_KEY_AT_SECRET, mem->device_memory->far_cards);
+    }
     if (!mem->pinned.indirect_cards)
         return;
     mem->key[VBI_KEY_AT_RIGHTS] |= HAS_TABLE;
@@ -89,6 +94,23 @@ static int open_to_host_access(vb_mem *mem)
     return vbi_key_add(&region->domain->keys, &mem->entry);
 }
 
+/* Publish @mem; or destroy it, if @rc is a failure. */
+static int finish_creating(vb_mem *mem, int rc, vb_mem **out)
+{
+    struct vbi_domain *domain = mem->region.domain;
+    if (rc < 0) {
+        vbi_mem_destroy(mem);
+        return rc;
+    }
+    pthread_mutex_lock(&domain->lock);
+    mem->number = ++domain->last_region;
+    vbi_append(&domain->regions, &mem->node);
+    pthread_mutex_unlock(&domain->lock);
+    write_key(mem);
+    *out = mem;
+    return 0;
+}
+
 int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t flags, vb_mem **out)
 {
     uint32_t rights = flags & ~VB_MEM_KEEP;
@@ -104,28 +126,47 @@ int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t f
         rc = pin(mem);
     if (rc == 0)
         rc = open_to_host_access(mem);
-    if (rc < 0) {
-        vbi_mem_destroy(mem);
-        return rc;
+    mem->keeps_bytes = rc == 0 && flags & VB_MEM_KEEP;
+    return finish_creating(mem, rc, out);
+}
+
+/*
+ * It is never in the key table, so no key makes shm or tcp touch it. It has no windows, since the
+ * kernel refuses those on a dma-buf.
+ */
+int vbi_mem_create_on_device(struct vbi_domain *domain, const struct vbi_device_range *range,
+                             uint32_t rights, vb_mem **out)
+{
+    vb_mem *mem = calloc(1, sizeof *mem);
+    if (!mem)
+        return vbi_no_memory();
+    mem->rights = rights;
+    mem->atomic_card = -1;
+    mem->region = (struct vbi_region){.domain = domain,
+                                      .len = range->len,
+                                      .access = access_for(domain, rights) & ~VBI_ACCESS_WINDOWS};
+    int rc = vbi_device_memory_open(domain, range, &mem->device_memory);
+    if (rc == 0) {
+        mem->region.device_memory = mem->device_memory;
+        mem->region.base = mem->device_memory->base;
+        rc = vbi_user_region_pin(&mem->pinned, &mem->region);
     }
-    pthread_mutex_lock(&domain->lock);
-    mem->number = ++domain->last_region;
-    vbi_append(&domain->regions, &mem->node);
-    pthread_mutex_unlock(&domain->lock);
-    write_key(mem);
-    mem->keeps_bytes = flags & VB_MEM_KEEP;
-    *out = mem;
-    return 0;
+    if (rc == 0)
+        rc = vbi_device_index_add(&domain->device_index, mem, mem->region.base, range->len);
+    return finish_creating(mem, rc, out);
 }
 
 void vbi_mem_destroy(vb_mem *mem)
 {
     if (mem->entry.secret)
         vbi_key_remove(&mem->region.domain->keys, &mem->entry, mem->keeps_bytes);
+    if (mem->device_memory)
+        vbi_device_index_remove(&mem->region.domain->device_index, mem);
     vbi_user_region_unpin(&mem->pinned);
     if (mem->keeps_bytes)
         mem->region.mapped_len = 0; /* The mapping is the program's now. */
     vbi_region_free(&mem->region);
+    vbi_device_memory_close(mem->device_memory);
     free(mem);
 }
 
@@ -150,6 +191,11 @@ void vbi_domain_drop(struct vbi_domain *domain)
 void *vb_mem_base(const vb_mem *mem)
 {
     return mem ? mem->region.base : NULL;
+}
+
+const char *vb_mem_cards(const vb_mem *mem)
+{
+    return mem && mem->device_memory ? mem->device_memory->nearest_cards : NULL;
 }
 
 const void *vb_mem_key(const vb_mem *mem, size_t *len)
@@ -285,6 +331,8 @@ int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t 
     for (unsigned i = 0; i < remote->key_count; i++)
         remote->by_card[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);
     remote->is_relaxed = key[VBI_KEY_AT_RIGHTS] & IS_RELAXED;
+    remote->is_on_device = key[VBI_KEY_AT_RIGHTS] & IS_ON_DEVICE;
+    remote->far_cards = remote->is_on_device ? vbi_load32(key + VBI_KEY_AT_SECRET) : 0;
     remote->indirect_cards = 0;
     if (VBI_UNLIKELY(key[VBI_KEY_AT_RIGHTS] & HAS_TABLE))
         read_table(key, remote);

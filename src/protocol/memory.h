@@ -3,7 +3,7 @@
  *
  * A key:  version (1)  rights and flags (1)  cards (1)  log2 of the parts' size, or zero (1)
  *         domain (8)  base (8)  length (8)  the region's number in its domain (8)
- *         its secret (8); see transport/key_table.h
+ *         its secret (8); see transport/key_table.h. Device memory has a bit for each far card
  *         one rkey (4) for each card
  *         if the region has a table of rkeys: a bit for each card that needs it (4), its address
  * (8)
@@ -36,6 +36,7 @@ enum {
 struct vb_mem {
     struct vbi_node node;
     struct vbi_region region; /* with the rights that were asked for, and never more */
+    struct vbi_device_memory *device_memory; /* NULL for the host's */
     struct vbi_user_region pinned;
     struct vbi_key_entry entry;
     atomic_uint users; /* operations under way that name it */
@@ -59,7 +60,9 @@ struct vbi_remote {
     uint64_t address;
     uint64_t secret;         /* 0 in a rendezvous */
     uint32_t indirect_cards; /* for these, by_card has the rkey of the table */
+    uint32_t far_cards;      /* of device memory; see nearness.h */
     uint8_t key_count;
+    bool is_on_device;           /* as its key says */
     bool is_relaxed;             /* writes to it may pass each other */
     struct vbi_rkey_table table; /* set only if there are indirect cards */
     union {
@@ -77,6 +80,10 @@ struct vbi_key_owner {
 
 /* Register @len bytes at @base, or allocate them if it is NULL. */
 int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t flags, vb_mem **mem);
+
+/* Once it is in the domain's index, the caller has each context stop using its fast paths. */
+int vbi_mem_create_on_device(struct vbi_domain *domain, const struct vbi_device_range *range,
+                             uint32_t rights, vb_mem **mem);
 
 /* For a region that is no longer listed in its domain. */
 void vbi_mem_destroy(vb_mem *mem);

@@ -67,9 +67,11 @@ struct vbi_op {
     bool is_announced;        /* a send that is in its connection's `announced` */
     bool is_stopped_put_list; /* that has finished, and has written `issued` bytes */
     bool is_pooled;           /* see op_pool.h */
+    bool is_on_device;        /* its buffer is, within `mem`, so only a card may touch that */
     uint32_t flags;
     int status;
-    int stop_code; /* its status to be, once it has been stopped; see cancel.h */
+    int stop_code;        /* its status to be, once it has been stopped; see cancel.h */
+    uint32_t copies_owed; /* to its buffer; see card_copy.h */
     union {
         void *user;                /* with VB_ASYNC */
         struct vbi_error *refusal; /* without: where its call wants that; may be NULL */

@@ -7,8 +7,20 @@
 #include "protocol/op_pool.h"
 #include "protocol/remote_access.h"
 
+static VBI_COLD void drop_owed_copies(const struct vbi_op *op)
+{
+    VBI_EACH_SAFE (copy, &op->conn->copies.owed, struct vbi_owed_copy, node) {
+        if (copy->op == op) {
+            vbi_unlist(&copy->node);
+            free(copy);
+        }
+    }
+}
+
 static void release_buffer(struct vbi_worker *worker, struct vbi_op *op)
 {
+    if (op->copies_owed)
+        drop_owed_copies(op);
     if (op->is_announced)
         vbi_map_remove(&op->conn->announced, vbi_rts_key(op->id));
     if (op->access)
@@ -163,7 +175,7 @@ int vbi_op_refuse(struct vbi_op *op, int code)
 
 int vbi_op_await_works(struct vbi_op *op, enum vbi_op_state state)
 {
-    if (op->works) {
+    if (op->works || (VBI_UNLIKELY(op->copies_owed) && state == VBI_OP_DONE)) {
         op->next_state = state;
         vbi_op_enter(op, VBI_OP_AWAITS_CARD);
     } else if (state == VBI_OP_DONE) {

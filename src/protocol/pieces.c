@@ -173,8 +173,9 @@ static int issue_copies(struct vbi_op *op, struct vbi_rail *rail, uint64_t len)
 static void choose_region(struct vbi_op *op)
 {
     const struct vbi_conn *conn = op->conn;
-    bool needs_copy = op->kind == VBI_OP_GET ? conn->rails[0]->link->device->opens_read_sinks
-                                             : op->len <= vbi_first_lane(conn)->max_inline;
+    bool needs_copy = op->kind == VBI_OP_GET
+                          ? conn->rails[0]->link->device->opens_read_sinks
+                          : op->len <= vbi_first_lane(conn)->max_inline && !op->is_on_device;
     bool is_worth_it = op->mem || op->len >= op->span.iov_count * IN_PLACE_MIN;
     op->region = !needs_copy && is_worth_it ? vbi_op_home(op) : NULL;
 }

@@ -6,6 +6,7 @@
 
 #include "protocol/atomic.h"
 #include "protocol/callback.h"
+#include "protocol/card_copy.h"
 #include "protocol/close.h"
 #include "protocol/completion.h"
 #include "protocol/control.h"
@@ -39,6 +40,15 @@ struct vbi_iface_terms vbi_iface_terms(struct vbi_worker *worker)
         worker->signal_fd, worker->epoll_fd, &worker->waits.has_sleeper};
 }
 
+static VBI_COLD int fail_without_card(const struct vbi_conn *conn, bool is_own)
+{
+    return vbi_fail(VB_ENOTSUP, "device-memory",
+                    "%s device memory, which only a card can reach, and the connection to %s is by "
+                    "shm or tcp. The call did nothing. Give both ends a card, and register the "
+                    "memory before connecting or set VERBENA_TRANSPORTS=rdma",
+                    is_own ? "the buffer is in" : "the key is for", conn->peer);
+}
+
 int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
 {
     if (op->kind == VBI_OP_SEND && op->len > conn->terms.max_message &&
@@ -54,6 +64,20 @@ int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
             VB_EACCESS, "foreign-key",
             "the key was not made by %s; use it on the endpoint that leads to its owner",
             conn->peer);
+    if (VBI_UNLIKELY(op->is_on_device || (has_key && op->remote.is_on_device)) &&
+        conn->terms.is_on_host && op->kind != VBI_OP_RECV)
+        return fail_without_card(conn, op->is_on_device);
+    return 0;
+}
+
+static int send_fragments(struct vbi_op *op)
+{
+    struct vbi_stream *stream = vbi_op_stream(op);
+    op->end = op->len;
+    op->region = op->is_on_device ? &op->mem->region : NULL;
+    VBI_TRY(vbi_window_has_room(stream, op->len) ? vbi_fragments_send(op, VBI_FRAGMENT)
+                                                 : VB_EAGAIN);
+    stream->charged += op->len + VBI_FRAME_CHARGE;
     return 0;
 }
 
@@ -62,6 +86,11 @@ static int send_step(struct vbi_op *op)
     struct vbi_stream *stream = vbi_op_stream(op);
     if (!op->issued && (op->access || op->len > vbi_eager_max(op->conn) || vbi_wants_zero_copy(op)))
         return vbi_rts_step(op);
+    if (VBI_UNLIKELY(op->is_on_device)) { /* The card gathers its bytes into the frames. */
+        VBI_TRY(send_fragments(op));
+        op->has_succeeded = true;
+        return vbi_op_await_works(op, VBI_OP_DONE);
+    }
     int rc;
     bool has_tag = op->flags & VB_TAGGED;
     if (VBI_LIKELY(!has_tag && !op->issued && vbi_fits_one_frame(op->conn, op->len))) {
@@ -70,11 +99,7 @@ static int send_step(struct vbi_op *op)
         rc = vbi_stream_send_tagged(stream, VBI_EAGER, op->tag, (struct iovec){0}, &op->span,
                                     op->len);
     } else {
-        op->end = op->len;
-        op->region = NULL;
-        rc =
-            vbi_window_has_room(stream, op->len) ? vbi_fragments_send(op, VBI_FRAGMENT) : VB_EAGAIN;
-        stream->charged += rc < 0 ? 0 : op->len + VBI_FRAME_CHARGE;
+        rc = send_fragments(op);
     }
     if (rc == 0)
         vbi_op_finish(op, 0);
@@ -165,7 +190,7 @@ static int post_what_can_be(struct vbi_conn *conn)
 static struct vbi_fast_path fast_path(const struct vbi_conn *conn)
 {
     struct vbi_fast_path fast = {0};
-    if (conn->state != VBI_ESTABLISHED || conn->close_state != VBI_OPEN || conn->sends_elsewhere ||
+    if (conn->state != VBI_ESTABLISHED || conn->needs_records || conn->sends_elsewhere ||
         conn->end.abort.code || conn->recovery.resend || vbi_conn_owes(conn, VBI_RESUME) ||
         conn->in_flight.puts_aside || vbi_conn_has_pending(conn))
         return fast;
@@ -192,7 +217,9 @@ static void run_conn(struct vbi_conn *conn)
         vbi_tags_run(conn);
     if (VBI_UNLIKELY(!vbi_list_empty(&conn->ops[VBI_OP_AWAITS_RECEIVES])))
         vbi_flushes_finish(conn);
-    int rc = conn->rail_count ? unless_waiting(post_what_can_be(conn)) : 0;
+    int rc = VBI_UNLIKELY(conn->copies.deadline) ? vbi_card_copies_retry(conn) : 0;
+    if (rc == 0 && conn->rail_count)
+        rc = unless_waiting(post_what_can_be(conn));
     if (rc < 0)
         vbi_conn_end(conn, rc, NULL);
     conn->fast = fast_path(conn);

@@ -22,14 +22,15 @@ static bool is_next(const struct vbi_conn *conn)
            run->work->seq == conn->next_seq;
 }
 
-/* Keys with a table of rkeys are left to the general path. */
+/* Keys that have a table of rkeys, or may not suit the main rail, are left to the general path. */
 static bool find_region(const struct vbi_conn *conn, const void *key, uint64_t offset, size_t len,
                         struct vbi_remote *remote)
 {
     struct vbi_key_owner owner;
     return vbi_key_locate(key, VB_MEM_PUT, offset, len, remote, &owner) == 0 &&
            owner.domain == conn->terms.domain && remote->key_count == conn->terms.card_count &&
-           !remote->indirect_cards;
+           !remote->indirect_cards && !remote->far_cards &&
+           !(remote->is_on_device && conn->terms.is_on_host);
 }
 
 /*

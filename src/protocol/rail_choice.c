@@ -48,9 +48,18 @@ static bool suits(const struct vbi_op *op, const struct vbi_rail *rail)
 {
     uint32_t rkey;
     if (!op->region)
-        return !rail->lacks_bounces;
+        return !rail->lacks_bounces && vbi_op_rkey(op, rail, &rkey);
     bool reads = op->kind == VBI_OP_GET || op->kind == VBI_OP_RECV;
     return vbi_op_rkey(op, rail, &rkey) && (!reads || vbi_access_has_sink(op, rail));
+}
+
+static unsigned fewest_far_ends(const struct vbi_op *op)
+{
+    unsigned fewest = vbi_far_ends(op, op->conn->rails[0]);
+    for (unsigned i = 1; fewest && i < op->conn->rail_count; i++)
+        if (suits(op, op->conn->rails[i]))
+            fewest = VBI_MIN(fewest, vbi_far_ends(op, op->conn->rails[i]));
+    return fewest;
 }
 
 static uint32_t requests_open(const struct vbi_rail *rail)
@@ -81,11 +90,12 @@ static struct choice choose(const struct vbi_op *op, size_t len, uint32_t works_
     struct vbi_conn *conn = op->conn;
     struct vbi_rail *best = NULL, *full = NULL;
     uint64_t best_ns = UINT64_MAX, full_ns = UINT64_MAX;
+    unsigned far_ends = fewest_far_ends(op);
     conn->next_rail++;
     for (unsigned i = 0; i < conn->rail_count; i++) {
         struct vbi_rail *rail = conn->rails[(conn->next_rail + i) % conn->rail_count];
         uint64_t ns = finish_ns(rail, len);
-        if (ns >= best_ns || !suits(op, rail))
+        if (ns >= best_ns || !suits(op, rail) || vbi_far_ends(op, rail) > far_ends)
             continue;
         if (rail->works_open >= works_max || rail->bytes_open >= bytes_max ||
             !vbi_lane_has_room(rail->link->lanes)) {
@@ -119,6 +129,16 @@ static struct vbi_rail *rail_for_stretch(const struct vbi_op *op, uint64_t cost)
     struct choice choice = choose(op, cost, UINT32_MAX, UINT64_MAX);
     bool waits = choice.passed_over && (!choice.rail || choice.rail->bytes_open >= BUSY_BYTES);
     return waits ? choice.passed_over : choice.rail;
+}
+
+struct vbi_rail *vbi_rail_nearby(const struct vbi_op *op, uint64_t cost)
+{
+    struct vbi_rail *main = op->conn->rails[0];
+    if (!vbi_has_rails(op->conn) ||
+        (!main->works_open && vbi_far_ends(op, main) == fewest_far_ends(op)))
+        return main;
+    struct vbi_rail *rail = rail_for_stretch(op, cost);
+    return rail ? rail : main;
 }
 
 struct vbi_rail *vbi_rail_in_burst(const struct vbi_op *op, uint64_t cost)

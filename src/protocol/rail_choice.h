@@ -5,10 +5,12 @@
  * stays on the main rail, where a message can follow it at once; on any other, that message would
  * have to wait for its completion. Only a burst is spread: a long run of puts, or of gets, with no
  * frame among them. It changes rails in stretches, so that requests can share a doorbell.
+ *
+ * Whatever its size, a transfer of device memory keeps to the rails of nearness.h.
  */
 #pragma once
 
-#include "protocol/conn.h"
+#include "protocol/nearness.h"
 
 enum {
     VBI_REQUEST_COST = 512 /* bytes that a link carries in the time that a card needs for one */
@@ -30,8 +32,13 @@ struct vbi_rail *vbi_rail_for_batch(const struct vbi_op *op, size_t len);
 /* For all of a small put or get. @cost is its length, and VBI_REQUEST_COST for each request. */
 struct vbi_rail *vbi_rail_in_burst(const struct vbi_op *op, uint64_t cost);
 
+/* For any operation that minds the distance, and is not striped. */
+struct vbi_rail *vbi_rail_nearby(const struct vbi_op *op, uint64_t cost);
+
 static inline struct vbi_rail *vbi_rail_for_small(const struct vbi_op *op, uint64_t cost)
 {
+    if (vbi_op_minds_distance(op))
+        return vbi_rail_nearby(op, cost);
     struct vbi_rail *main = op->conn->rails[0];
     if (main->works_open && !vbi_rail_is_on_host(main))
         return vbi_rail_in_burst(op, cost);

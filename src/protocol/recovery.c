@@ -46,7 +46,8 @@ static void change_main_link(struct vbi_conn *conn, const struct vbi_link *link)
                                           is_first ? link->peer.window : conn->terms.window,
                                           link->peer.card_count,
                                           link->in_place_bytes,
-                                          link->peer.has_host_access};
+                                          link->peer.has_host_access,
+                                          vbi_device_is_host(link->device)};
     conn->in_flight.has_unplaced_puts = false;
     conn->recovery.count += !is_first;
     conn->counters.sent_on_past_links = vbi_sent_fast(conn);

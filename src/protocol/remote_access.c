@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/pages.h"
+#include "protocol/nearness.h"
 #include "protocol/work.h"
 
 /* Registering and deregistering take about as long as copying so much twice. */
@@ -10,7 +11,7 @@
 
 enum {
     KEY_BYTES = 8,
-    BEFORE_KEYS_MAX = 24, /* bytes of a frame's body, the tag and the address included */
+    BEFORE_KEYS_MAX = 28, /* bytes of a frame's body, the tag and the address included */
 };
 
 struct vbi_access {
@@ -36,8 +37,11 @@ static bool create(struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned rig
     /* Its bytes are looked at only after a completion, so their order does not matter. */
     unsigned access =
         rights | VBI_ACCESS_RELAXED | (op->mem ? op->mem->region.access & VBI_ACCESS_READ_ONLY : 0);
-    op->access->own = (struct vbi_region){
-        .domain = op->conn->worker->domain, .base = bytes, .len = len, .access = access};
+    op->access->own = (struct vbi_region){.domain = op->conn->worker->domain,
+                                          .base = bytes,
+                                          .len = len,
+                                          .access = access,
+                                          .device_memory = op->mem ? op->mem->device_memory : NULL};
     op->access->uses_slices = false;
     vbi_list_init(&op->access->slices);
     op->access->count = 0;
@@ -104,9 +108,25 @@ static bool bind_window(struct vbi_op *op, struct vbi_rail *rail)
     return true;
 }
 
-static unsigned rails_to_use(const struct vbi_conn *conn, uint64_t len)
+static unsigned rails_to_use(const struct vbi_op *op, uint64_t len, bool may_stripe)
 {
-    return len > conn->worker->tuning.stripe_bytes ? conn->rail_count : 1;
+    const struct vbi_conn *conn = op->conn;
+    bool stripes = may_stripe && len > conn->worker->tuning.stripe_bytes;
+    return stripes || vbi_op_minds_distance(op) ? conn->rail_count : 1;
+}
+
+static void write_region_keys(const struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned count,
+                              struct vbi_wire *out)
+{
+    const struct vbi_region *part = vbi_region_part(op->region, bytes);
+    if (!(op->mem->rights & VB_MEM_GET) || !vbi_region_holds(part, bytes, len))
+        return;
+    vbi_put_number(out, (uintptr_t)bytes, 8);
+    for (unsigned i = 0; i < count; i++) {
+        const struct vbi_link *link = op->conn->rails[i]->link;
+        VBI_PUT(out, link->peer.id);
+        VBI_PUT(out, part->on[link->device->index].rkey);
+    }
 }
 
 static bool find_key(const struct vbi_access *access, const struct vbi_rail *rail, uint32_t *rkey)
@@ -127,8 +147,12 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
 {
     struct vbi_conn *conn = op->conn;
     /* The keys must fit a frame of the first lane, where the main rail's bind is. */
-    unsigned count = VBI_MIN(may_stripe ? rails_to_use(conn, len) : 1,
-                             (conn->rails[0]->credits[0].max_body - BEFORE_KEYS_MAX) / KEY_BYTES);
+    unsigned room = (conn->rails[0]->credits[0].max_body - BEFORE_KEYS_MAX) / KEY_BYTES;
+    if (op->is_on_device && op->kind == VBI_OP_SEND) {
+        write_region_keys(op, bytes, len, VBI_MIN(conn->rail_count, room), out);
+        return 0;
+    }
+    unsigned count = VBI_MIN(rails_to_use(op, len, may_stripe), room);
     if (!vbi_domain_can_register_whole(conn->worker->domain, len) &&
         !vbi_rail_is_on_host(conn->rails[0]))
         return 0;
@@ -136,9 +160,13 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
         VBI_TRY(vbi_lane_admit(conn, vbi_first_lane(conn), false));
         if (!create(op, bytes, len, op->kind == VBI_OP_RECV ? VBI_ACCESS_WRITE : VBI_ACCESS_READ))
             return 0;
-        for (unsigned i = 0; i < count; i++)
-            if (!bind_window(op, conn->rails[i]) && !register_own(op->access, conn->rails[i]) && !i)
+        for (unsigned i = 0; i < count; i++) {
+            struct vbi_rail *rail = conn->rails[i];
+            if (i && !vbi_rail_is_nearest(op, rail))
+                continue;
+            if (!bind_window(op, rail) && !register_own(op->access, rail) && !i)
                 break;
+        }
     }
     if (op->works) {
         conn->worker->awaits_binds = true;
@@ -157,8 +185,17 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
     return 0;
 }
 
-void vbi_keys_read(struct vbi_wire *in, struct vbi_remote *remote)
+void vbi_flags_write(const struct vbi_op *op, uint8_t flags, struct vbi_wire *out)
 {
+    uint32_t far_cards = vbi_op_far_cards(op);
+    vbi_put_number(out, flags | (far_cards ? VBI_HAS_FAR_CARDS : 0), 1);
+    if (far_cards)
+        VBI_PUT(out, far_cards);
+}
+
+void vbi_keys_read(struct vbi_wire *in, uint8_t flags, struct vbi_remote *remote)
+{
+    remote->far_cards = flags & VBI_HAS_FAR_CARDS ? vbi_get_number(in, 4) : 0;
     remote->key_count = 0;
     remote->secret = 0;
     remote->indirect_cards = 0;
@@ -233,7 +270,8 @@ bool vbi_slice_pin(const struct vbi_op *op, struct vbi_slice *slice, struct vbi_
                                    .len = slice->len,
                                    .access = rights | VBI_ACCESS_RELAXED};
     size_t charge = vbi_region_charge(&own);
-    if (charge > vbi_memlock_spare() || !vbi_domain_can_register_whole(domain, own.len))
+    if (op->is_on_device || charge > vbi_memlock_spare() ||
+        !vbi_domain_can_register_whole(domain, own.len))
         return false;
     /* Pinning a huge file to send it must not fill the memory with copies of its pages. */
     if (op->kind != VBI_OP_RECV && !vbi_page_is_own(own.base + own.len / 2))
@@ -309,6 +347,7 @@ void vbi_access_choose_sink(struct vbi_op *op)
         !register_own(op->access, conn->rails[0]))
         return;
     op->region = &op->access->own;
-    for (unsigned i = 1; i < rails_to_use(conn, op->len); i++)
-        register_own(op->access, conn->rails[i]);
+    for (unsigned i = 1; i < rails_to_use(op, op->len, true); i++)
+        if (vbi_rail_is_nearest(op, conn->rails[i]))
+            register_own(op->access, conn->rails[i]);
 }

@@ -8,6 +8,10 @@
  *
  *   address (8), then for each rail: the recipient's id for the link (4), rkey (4)
  *
+ * Device memory has no windows, and takes long to register. So a sender offers it only if its
+ * region is open to gets, and then by the region's own rkeys. Otherwise it writes to the receiver's
+ * buffer.
+ *
  * Where reads open their sink to the peer, as on iWARP, the buffer of a receive or a get gets a
  * registration of its own by the same rule.
  */
@@ -16,7 +20,7 @@
 #include "protocol/conn.h"
 
 enum {
-    VBI_KEYS_MAX_BYTES = 8 + 8 * VBI_RAILS_MAX
+    VBI_KEYS_MAX_BYTES = 4 + 8 + 8 * VBI_RAILS_MAX /* with the far cards before them */
 };
 
 /*
@@ -26,8 +30,11 @@ enum {
 int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_stripe,
                     struct vbi_wire *out);
 
-/* Read the keys with which a frame ends, if it has any. */
-void vbi_keys_read(struct vbi_wire *in, struct vbi_remote *remote);
+/* Write the @flags of an RTS or a CTS, and then the far cards of @op's buffer if it has any. */
+void vbi_flags_write(const struct vbi_op *op, uint8_t flags, struct vbi_wire *out);
+
+/* Read what follows those @flags: the far cards and the keys, if the frame has any. */
+void vbi_keys_read(struct vbi_wire *in, uint8_t flags, struct vbi_remote *remote);
 
 /* Post the invalidations of its windows. VB_EAGAIN waits for room. */
 int vbi_access_invalidate(struct vbi_op *op);

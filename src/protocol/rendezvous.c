@@ -1,5 +1,6 @@
 #include "protocol/rendezvous.h"
 
+#include "protocol/card_copy.h"
 #include "protocol/control.h"
 #include "protocol/copy_costs.h"
 #include "protocol/eager.h"
@@ -46,11 +47,12 @@ int vbi_rts_step(struct vbi_op *op)
         return VB_EAGAIN;
     uint8_t body[VBI_LENGTH_BYTES + 1 + VBI_KEYS_MAX_BYTES];
     struct vbi_wire out = vbi_writer(body, sizeof body);
-    op->region = vbi_wants_zero_copy(op) ? vbi_op_registration(op) : NULL;
+    op->remote.far_cards = 0;
+    op->region = vbi_wants_zero_copy(op) || op->is_on_device ? vbi_op_registration(op) : NULL;
     vbi_put_number(&out, op->len, VBI_LENGTH_BYTES);
     bool takes_slices = !vbi_rail_is_on_host(op->conn->rails[0]) && vbi_may_slice(op);
-    vbi_put_number(&out,
-                   (op->region ? VBI_IS_REGISTERED : 0) | (takes_slices ? VBI_TAKES_SLICES : 0), 1);
+    vbi_flags_write(
+        op, (op->region ? VBI_IS_REGISTERED : 0) | (takes_slices ? VBI_TAKES_SLICES : 0), &out);
     VBI_TRY(op->region && !op->span.iov ? vbi_access_open(op, op->span.base, op->len, true, &out)
                                         : 0);
     uint32_t id = op->conn->next_seq;
@@ -76,7 +78,8 @@ int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
     uint32_t id = vbi_get_number(&in, 4);
     struct vbi_op *op = vbi_map_get(&conn->announced, vbi_rts_key(id));
     uint64_t len = frame->type == VBI_CTS ? vbi_get_number(&in, VBI_LENGTH_BYTES) : 0;
-    bool is_slice = frame->type == VBI_CTS && vbi_get_number(&in, 1) & VBI_IS_SLICE;
+    uint8_t flags = frame->type == VBI_CTS ? vbi_get_number(&in, 1) : 0;
+    bool is_slice = flags & VBI_IS_SLICE;
     if (op && op->state != VBI_OP_AWAITS_CTS && op->state != VBI_OP_OWES_RECALL &&
         !(is_slice && op->state == VBI_OP_SENDING_SLICES))
         op = NULL;
@@ -90,7 +93,7 @@ int vbi_on_answer(struct vbi_conn *conn, const struct vbi_msg *frame)
         return invalidate_then(op, VBI_OP_DONE);
     if (frame->type == VBI_DECLINE)
         return vbi_op_await_works(op, VBI_OP_DECLINED);
-    vbi_keys_read(&in, &op->remote);
+    vbi_keys_read(&in, flags, &op->remote);
     if (in.bad || !len || len > op->len - op->issued)
         return vbi_violation(conn, "it asked for bytes that the message does not have");
     if (is_slice) {
@@ -149,7 +152,7 @@ int vbi_rts_read(const struct vbi_msg *frame, struct vbi_msg **out)
     struct vbi_rts parsed = {.msg = {.type = VBI_RTS, .seq = frame->seq, .stream = frame->stream}};
     parsed.msg.len = vbi_get_number(&in, VBI_LENGTH_BYTES);
     parsed.flags = vbi_get_number(&in, 1);
-    vbi_keys_read(&in, &parsed.remote);
+    vbi_keys_read(&in, parsed.flags, &parsed.remote);
     if (in.bad || !parsed.msg.len || parsed.msg.len > VB_MESSAGE_MAX)
         return vbi_violation(frame->stream->conn, "its RTS has an impossible length");
     struct vbi_rts *rts = malloc(sizeof *rts);
@@ -169,7 +172,7 @@ void vbi_rendezvous_receive(struct vbi_op *op, const struct vbi_msg *msg)
     op->remote = rts->remote;
     bool reads = vbi_op_home(op) && op->remote.key_count;
     if (rts->flags & VBI_TAKES_SLICES && !reads && !(op->mem && op->may_stripe) &&
-        op->conn->rail_count && vbi_may_slice(op) && vbi_has_rails(op->conn))
+        !op->is_on_device && op->conn->rail_count && vbi_may_slice(op) && vbi_has_rails(op->conn))
         vbi_access_use_slices(op);
     vbi_op_enter(op, reads ? VBI_OP_READING : VBI_OP_OWES_CTS);
     vbi_conn_schedule(op->conn);
@@ -194,7 +197,7 @@ int vbi_rendezvous_answer(const struct vbi_msg *rts, struct vbi_msg *into)
 
 int vbi_read_step(struct vbi_op *op)
 {
-    if (vbi_prefers_frames(op)) {
+    if (!op->is_on_device && vbi_prefers_frames(op)) {
         vbi_access_close(op);
         op->end = op->len;
         return vbi_op_await_works(op, VBI_OP_OWES_CTS);
@@ -217,7 +220,7 @@ static void choose_range(struct vbi_op *op)
 {
     uint8_t *bytes;
     vbi_access_close(op);
-    bool may_open = op->mem && !op->conn->rails[0]->link->only_reads_windows;
+    bool may_open = op->mem && vbi_op_home(op) && !op->conn->rails[0]->link->only_reads_windows;
     while (may_open && op->end < op->len) {
         uint64_t run = vbi_span_run(&op->span, op->end, op->len - op->end, &bytes);
         run = vbi_region_run(&op->mem->region, bytes, run);
@@ -259,7 +262,8 @@ int vbi_cts_step(struct vbi_op *op)
     uint8_t body[4 + 8 + VBI_KEYS_MAX_BYTES], *bytes;
     struct vbi_wire out = vbi_writer(body, sizeof body);
     VBI_PUT(&out, op->id);
-    vbi_put_number(&out, op->end - op->issued, 8);
+    vbi_put_number(&out, op->end - op->issued, VBI_LENGTH_BYTES);
+    vbi_flags_write(op, 0, &out);
     if (op->region) {
         size_t len = vbi_span_run(&op->span, op->issued, op->end - op->issued, &bytes);
         VBI_TRY(vbi_access_open(op, bytes, len, op->may_stripe, &out));
@@ -310,7 +314,10 @@ int vbi_on_data(struct vbi_conn *conn, const struct vbi_msg *frame)
         (!(slice ? slice->has_key : op->access != NULL) && fragment.left < op->end - op->issued))
         return vbi_violation(conn, "it sent data that was not asked for");
     op->issued = op->end - fragment.left;
-    vbi_copy_timed(op, fragment.bytes, fragment.len);
+    if (op->is_on_device)
+        vbi_card_copy(op, op->issued, fragment.bytes, fragment.len);
+    else
+        vbi_copy_timed(op, fragment.bytes, fragment.len);
     op->issued += fragment.len;
     if (op->issued < op->end)
         return 0;

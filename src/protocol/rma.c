@@ -149,7 +149,8 @@ int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind)
     if (is_large && op->region && vbi_rail_is_on_host(conn->rails[0]))
         return issue_copies(op, kind);
     size_t piece = op->region ? PIECE_MAX : vbi_bounce_max(&conn->worker->bounces);
-    struct vbi_rail *rail = !is_large && (op->kind == VBI_OP_PUT || op->kind == VBI_OP_GET)
+    bool is_small = !is_large && (op->kind == VBI_OP_PUT || op->kind == VBI_OP_GET);
+    struct vbi_rail *rail = is_small || vbi_op_minds_distance(op)
                                 ? vbi_rail_for_small(op, op->end - op->issued + VBI_REQUEST_COST)
                                 : conn->rails[0];
     while (op->issued < op->end) {
@@ -171,7 +172,7 @@ int vbi_put_notify(struct vbi_op *op)
 
 int vbi_put_step(struct vbi_op *op)
 {
-    if (!op->issued && op->len > vbi_first_lane(op->conn)->max_inline)
+    if (!op->issued && (op->len > vbi_first_lane(op->conn)->max_inline || op->is_on_device))
         op->region = vbi_op_registration(op);
     op->end = op->len;
     VBI_TRY(vbi_rma_issue(op, VBI_WORK_PUT));

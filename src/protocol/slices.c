@@ -50,7 +50,7 @@ static struct vbi_rail *least_loaded_rail(const struct vbi_op *op, uint64_t len)
         VBI_EACH (slice, vbi_access_slices(op), struct vbi_slice, node)
             bytes += slice->key.link == rail->link->own.id ? slice->len : 0;
         uint64_t ns = vbi_link_ns(rail->link, bytes);
-        if (ns < best_ns) {
+        if (ns < best_ns && vbi_rail_is_nearest(op, rail)) {
             best = rail;
             best_ns = ns;
         }

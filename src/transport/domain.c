@@ -21,6 +21,7 @@ int vbi_domain_create(struct vbi_domain **out)
         (struct vbi_device){.name = "this host", .event_fd = -1, .index = VBI_HOST_DEVICE};
     vbi_key_table_init(&domain->keys);
     pthread_mutex_init(&domain->lock, NULL);
+    pthread_mutex_init(&domain->device_index.lock, NULL);
     pthread_mutex_init(&domain->workers_lock, NULL);
     pthread_mutex_init(&domain->standby.regions_lock, NULL);
     pthread_mutex_init(&domain->standby.pinners_lock, NULL);
@@ -36,6 +37,8 @@ void vbi_domain_free(struct vbi_domain *domain)
     vbi_key_table_free(&domain->keys);
     vbi_fd_close(domain->arena_fd);
     vbi_fd_close(domain->port_news_fd);
+    free(domain->device_index.at);
+    pthread_mutex_destroy(&domain->device_index.lock);
     pthread_mutex_destroy(&domain->lock);
     pthread_mutex_destroy(&domain->workers_lock);
     pthread_mutex_destroy(&domain->standby.regions_lock);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/list.h"
+#include "transport/device_index.h"
 #include "transport/key_table.h"
 
 #include <pthread.h>
@@ -33,6 +34,9 @@ struct vbi_domain {
     pthread_mutex_t workers_lock; /* taken before any worker's own */
     struct vbi_list workers;
 
+    struct vbi_device_index device_index;
+    atomic_bool has_copied_by_card; /* see protocol/card_copy.h */
+
     struct vbi_standby standby;
     uint64_t max_region_bytes; /* that all devices can register at once; 0 if there is no limit */
     /* Its contexts may have shm or tcp, so processors reach its regions as cards do. */
@@ -42,6 +46,11 @@ struct vbi_domain {
     unsigned device_count;
     struct vbi_device *devices[VBI_DEVICES_MAX];
 };
+
+static inline bool vbi_domain_has_device_memory(const struct vbi_domain *domain)
+{
+    return VBI_UNLIKELY(atomic_load_explicit(&domain->device_index.count, memory_order_relaxed));
+}
 
 /* With one user and no devices. After a failure too, a *@domain that is set must be freed. */
 int vbi_domain_create(struct vbi_domain **domain);

@@ -95,10 +95,12 @@ int vbi_region_map(struct vbi_region *region, struct vbi_domain *domain, size_t 
     return vbi_region_map_buffers(region, domain, len, 0, access, device);
 }
 
-/* The kernel charges whole pages. */
+/* The kernel charges whole pages, and only those of the host. */
 size_t vbi_region_charge(const struct vbi_region *region)
 {
     size_t page = page_bytes();
+    if (region->device_memory)
+        return 0;
     return VBI_ROUND_UP((uintptr_t)region->base % page + region->len, page);
 }
 
@@ -126,6 +128,7 @@ static int split(struct vbi_region *region)
         size_t end = VBI_MIN((i + 1) * step - skipped + region->buffer_max, region->len);
         parts->at[i].base = region->base + start;
         parts->at[i].len = end - start;
+        parts->at[i].device_memory = region->device_memory;
     }
     region->parts = parts;
     return 0;
@@ -146,8 +149,12 @@ static unsigned access_with_ordering(const struct vbi_region *region)
 /* These two act on a whole region or on a part. The first returns 0 or an errno value. */
 static int register_range(struct vbi_region *range, struct vbi_device *device, unsigned access)
 {
-    int err = device->transport->register_memory(device, range->base, range->len, access,
-                                                 &range->on[device->index]);
+    struct vbi_registration *registration = &range->on[device->index];
+    if (range->device_memory)
+        return vbi_device_memory_register(range->device_memory, device, range->base, range->len,
+                                          access, registration);
+    int err =
+        device->transport->register_memory(device, range->base, range->len, access, registration);
     if (!err)
         vbi_memlock_charge(vbi_region_charge(range));
     return err;
@@ -166,6 +173,8 @@ static void deregister_range(struct vbi_region *range, const struct vbi_device *
 
 static int fail_to_pin(int err, const struct vbi_region *region, const struct vbi_device *device)
 {
+    if (region->device_memory)
+        return vbi_device_memory_fail(region->device_memory, device, region->len, err);
     if (err != EFAULT)
         return vbi_fail_to_pin(err, region->len, vbi_region_charge(region), device);
     return vbi_fail(VB_EINVAL, "argument",

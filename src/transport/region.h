@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "transport/domain.h"
+#include "transport/device_memory.h"
 #include "transport/memlock.h"
 
 struct vbi_region {
@@ -18,6 +18,7 @@ struct vbi_region {
     off_t arena_offset;      /* -1 if it is not in the arena */
     size_t buffer_max;       /* unless 0, parts overlap, so that any so many bytes lie within one */
     struct vbi_parts *parts; /* NULL if it is registered whole; else `on` has no keys */
+    const struct vbi_device_memory *device_memory; /* that it lies in; NULL for the host's */
     struct vbi_registration on[VBI_HOST_DEVICE + 1];
 };
 

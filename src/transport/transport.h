@@ -299,10 +299,13 @@ enum {
 struct vbi_transport {
     enum vbi_transport_id id;
 
-    /* Only a transport with cards has these four. */
+    /* Only a transport with cards has these six. */
     /* 0 or an errno value. ENODEV means that the device has gone. */
     int (*register_memory)(struct vbi_device *device, void *base, size_t len, unsigned access,
                            struct vbi_registration *registration);
+    /* The same for the bytes at @offset of a dma-buf, which requests then name by @base. */
+    int (*register_dmabuf)(struct vbi_device *device, int fd, uint64_t offset, void *base,
+                           size_t len, unsigned access, struct vbi_registration *registration);
     void (*deregister)(struct vbi_registration *registration);
     void (*close_device)(struct vbi_device *device);
     /*
@@ -311,6 +314,8 @@ struct vbi_transport {
      */
     bool (*local_atomic)(struct vbi_device *device, const struct vbi_request *request,
                          uint64_t *old);
+    /* Likewise, have it copy bytes to device memory. With none, only see that it could. */
+    int (*local_copy)(struct vbi_device *device, const struct vbi_piece *to, const void *from);
     /* NULL if there is none to be had. One that is not invalidated is revoked as it closes. */
     struct vbi_memory_window *(*open_window)(struct vbi_link *link);
     void (*close_window)(struct vbi_memory_window *window, bool is_invalidated);

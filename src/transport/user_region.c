@@ -48,7 +48,8 @@ static int pin_on_cards_in_use(struct vbi_region *region)
     if (!domain->device_count)
         return vbi_region_check_mapping(region);
     /* A table would cost a card on standby as much as a region of one page does. */
-    bool is_cheap = is_open_to_peers(region) && vbi_region_charge(region) <= (size_t)getpagesize();
+    bool is_cheap = is_open_to_peers(region) && !region->device_memory &&
+                    vbi_region_charge(region) <= (size_t)getpagesize();
     bool has_card = false;
     for (unsigned i = 0; i < domain->device_count; i++) {
         struct vbi_device *device = domain->devices[i];

@@ -77,7 +77,13 @@ static int check_enclosed(const struct vbi_wireup *wireup, const struct vbi_mess
         return vbi_fail_errno(EMFILE, "cannot receive the descriptors of shared memory");
     if (message->fd_count != VBI_SHM_DESCRIPTORS)
         return vbi_fail(VB_EPEER, "protocol", "no shared memory came with the handshake");
-    return wireup->is_dialler ? 0 : spare_descriptors(wireup, message->transports);
+    if (wireup->is_dialler)
+        return 0;
+    if (vbi_choice_needs_card(wireup->agent, message->transports) &&
+        (!wireup->session || vbi_choice_is_open(wireup->session)))
+        return vbi_fail(VB_ENOTSUP, "device-memory",
+                        "it has device memory, which only a card can reach");
+    return spare_descriptors(wireup, message->transports);
 }
 
 /* The link is made at once, so that a request that waits for the program holds no descriptors. */

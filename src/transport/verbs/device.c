@@ -13,6 +13,7 @@ void vbi_device_close(struct vbi_device *base)
         ibv_dealloc_pd(device->pd);
     if (device->context)
         vbi_close_device(device->context);
+    vbi_error_clear(&device->copy_failure);
     pthread_mutex_destroy(&device->loopback_lock);
     free(device);
 }
@@ -171,8 +172,7 @@ bool vbi_device_has_gone(const struct vbi_device *device)
     return device->has_failed || ibv_query_device(vbi_verbs_device(device)->context, &attr) != 0;
 }
 
-int vbi_device_register(struct vbi_device *base, void *bytes, size_t len, unsigned access,
-                        struct vbi_registration *registration)
+static int access_flags(const struct vbi_device *base, unsigned access)
 {
     const struct vbi_verbs_device *device = vbi_verbs_device(base);
     /* libibverbs drops the flag for relaxed ordering where the kernel does not know it. */
@@ -186,12 +186,33 @@ int vbi_device_register(struct vbi_device *base, void *bytes, size_t len, unsign
         flags |= IBV_ACCESS_REMOTE_ATOMIC;
     if (access & VBI_ACCESS_WINDOWS && device->has_windows)
         flags |= IBV_ACCESS_MW_BIND;
-    struct ibv_mr *mr = ibv_reg_mr(device->pd, bytes, len, flags);
+    return flags;
+}
+
+/* @mr is what a verb has just returned. */
+static int keep_mr(const struct vbi_device *base, struct ibv_mr *mr,
+                   struct vbi_registration *registration)
+{
     int err = errno;
     if (!mr)
         return (base->has_failed || err == EIO) && vbi_device_has_gone(base) ? ENODEV : err;
     *registration = (struct vbi_registration){mr, mr->lkey, mr->rkey};
     return 0;
+}
+
+int vbi_device_register(struct vbi_device *base, void *bytes, size_t len, unsigned access,
+                        struct vbi_registration *registration)
+{
+    struct ibv_pd *pd = vbi_verbs_device(base)->pd;
+    return keep_mr(base, ibv_reg_mr(pd, bytes, len, access_flags(base, access)), registration);
+}
+
+int vbi_device_register_dmabuf(struct vbi_device *base, int fd, uint64_t offset, void *bytes,
+                               size_t len, unsigned access, struct vbi_registration *registration)
+{
+    struct ibv_mr *mr = ibv_reg_dmabuf_mr(vbi_verbs_device(base)->pd, offset, len, (uintptr_t)bytes,
+                                          fd, access_flags(base, access));
+    return keep_mr(base, mr, registration);
 }
 
 void vbi_device_deregister(struct vbi_registration *registration)

@@ -18,6 +18,8 @@ struct vbi_verbs_device {
     pthread_mutex_t loopback_lock;
     struct vbi_loopback *loopback;
     atomic_bool loopback_is_stale; /* a port has changed since it was connected */
+    struct vbi_error copy_failure; /* the last, which stands until `copy_again_at` */
+    int64_t copy_again_at;
 };
 
 static inline struct vbi_verbs_device *vbi_verbs_device(const struct vbi_device *device)
@@ -34,7 +36,9 @@ bool vbi_device_has_gone(const struct vbi_device *device);
 
 void vbi_device_close(struct vbi_device *device);
 
-/* These two are calls of struct vbi_transport. */
+/* These three are calls of struct vbi_transport. */
 int vbi_device_register(struct vbi_device *device, void *base, size_t len, unsigned access,
                         struct vbi_registration *registration);
+int vbi_device_register_dmabuf(struct vbi_device *device, int fd, uint64_t offset, void *base,
+                               size_t len, unsigned access, struct vbi_registration *registration);
 void vbi_device_deregister(struct vbi_registration *registration);

@@ -96,9 +96,11 @@ static void close_device(struct vbi_device *device)
 static const struct vbi_transport verbs = {
     .id = VBI_VERBS,
     .register_memory = vbi_device_register,
+    .register_dmabuf = vbi_device_register_dmabuf,
     .deregister = vbi_device_deregister,
     .close_device = close_device,
     .local_atomic = vbi_loopback_atomic,
+    .local_copy = vbi_loopback_copy,
     .open_window = vbi_mw_open,
     .close_window = vbi_mw_close,
     .create = vbi_verbs_create,

@@ -5,23 +5,34 @@
 #include "discover/ports.h"
 #include "transport/region.h"
 #include "transport/verbs/qp.h"
+#include "transport/verbs/self_connect.h"
 #include "transport/verbs/snapshot.h"
 
+#define PAUSE_MAX_NS (1000 * VBI_MS)
 enum {
     ACK_TIMEOUT = 14, /* The card gives up after eight times 67 ms. */
-    MTU_BYTES = 256,
     HOP_LIMIT = 1,
     /* Counted and not timed, so that time in which the process was stopped does not count. */
     SPINS = 2000,
     NAPS = 20000,
     NAP_US = 100,
     ADDRESSES_MAX = 2, /* tried on each port */
+    STAGING_BYTES = 64 << 10,
+    /*
+     * mlx5 puts a message of up to 64 bytes in its completion, and the provider then copies it with
+     * the processor. So each is made longer, and the rest lands in host memory.
+     */
+    PADDING_BYTES = 128,
+    PAUSE_FACTOR = 20, /* times as long as a failed copy took, before the card is tried again */
 };
 
 struct vbi_loopback {
-    struct vbi_region result;
+    struct vbi_region result;  /* takes an atomic's old value, or the padding of a copy */
+    struct vbi_region staging; /* all zeros until the first copy */
     struct ibv_cq *cq;
     struct ibv_qp *qp;
+    struct ibv_qp *receiver; /* NULL but on iWARP, like the next */
+    struct vbi_self_connection connection;
 };
 
 void vbi_loopback_close(struct vbi_verbs_device *device)
@@ -29,12 +40,16 @@ void vbi_loopback_close(struct vbi_verbs_device *device)
     struct vbi_loopback *loopback = device->loopback;
     if (!loopback)
         return;
+    vbi_self_connection_end(&loopback->connection);
+    if (loopback->receiver)
+        ibv_destroy_qp(loopback->receiver);
     if (loopback->qp)
         ibv_destroy_qp(loopback->qp);
     if (loopback->cq)
         ibv_destroy_cq(loopback->cq);
     vbi_region_unpin_from(&loopback->result, &device->base);
     free(loopback->result.base);
+    vbi_region_free(&loopback->staging);
     free(loopback);
     device->loopback = NULL;
 }
@@ -71,7 +86,7 @@ static int create_queues(struct vbi_verbs_device *device)
     /* A page of its own, since older kernels keep registered pages from a forked child. */
     size_t page = (size_t)getpagesize();
     loopback->result = (struct vbi_region){
-        .domain = device->domain, .base = aligned_alloc(page, page), .len = sizeof(uint64_t)};
+        .domain = device->domain, .base = aligned_alloc(page, page), .len = PADDING_BYTES};
     if (!loopback->result.base)
         return vbi_no_memory();
     VBI_TRY(vbi_region_pin(&loopback->result, &device->base));
@@ -81,10 +96,12 @@ static int create_queues(struct vbi_verbs_device *device)
     struct ibv_qp_init_attr_ex attr = {.qp_type = IBV_QPT_RC,
                                        .send_cq = loopback->cq,
                                        .recv_cq = loopback->cq,
-                                       .cap = {1, 1, 1, 1, 0},
+                                       .cap = {1, 1, 1, 2, 0},
                                        .comp_mask = IBV_QP_INIT_ATTR_PD,
                                        .pd = device->pd};
-    return vbi_qp_create(&device->base, &attr, &loopback->qp);
+    struct ibv_qp_init_attr_ex same = attr;
+    VBI_TRY(vbi_qp_create(&device->base, &attr, &loopback->qp));
+    return device->base.iwarp ? vbi_qp_create(&device->base, &same, &loopback->receiver) : 0;
 }
 
 static struct vbi_path path_to_self(const vb_port *port, const vb_gid *gid)
@@ -96,7 +113,7 @@ static struct vbi_path path_to_self(const vb_port *port, const vb_gid *gid)
                             .peer_lid = is_ib ? port->lid : 0,
                             .is_global = !is_ib || port->needs_grh,
                             .pkey_index = pkey ? pkey->index : 0,
-                            .mtu = MTU_BYTES,
+                            .mtu = port->mtu,
                             .hop_limit = HOP_LIMIT,
                             .ack_timeout = ACK_TIMEOUT};
     memcpy(path.gid, gid->raw, sizeof path.gid);
@@ -137,20 +154,46 @@ static int open_on(struct vbi_verbs_device *device, const vb_port *port)
     return open_at(device, port, port->gids);
 }
 
+static int connect_pair(struct vbi_verbs_device *device, const vb_address *address, uint8_t port)
+{
+    const struct vbi_path path = {.port = port};
+    VBI_TRY(create_queues(device));
+    struct vbi_loopback *loopback = device->loopback;
+    VBI_TRY(vbi_qp_init(loopback->qp, &device->base, &path));
+    VBI_TRY(vbi_qp_init(loopback->receiver, &device->base, &path));
+    return vbi_self_connect(&loopback->connection, &device->base, address->sockaddr,
+                            loopback->qp->qp_num, loopback->receiver->qp_num);
+}
+
+static int open_on_iwarp(struct vbi_verbs_device *device, const vb_port *port)
+{
+    int rc = VB_EAGAIN;
+    unsigned tries = 0;
+    VBI_WALK (address, port->addresses) {
+        if (rc < 0 && tries++ < ADDRESSES_MAX &&
+            (rc = connect_pair(device, address, port->number)) < 0)
+            vbi_loopback_close(device);
+    }
+    return rc;
+}
+
 static int open_loopback(struct vbi_verbs_device *device)
 {
     const vb_host *host;
     VBI_TRY(vbi_verbs_discover(device->domain, NULL, true, &host));
     int rc = VB_EAGAIN;
     VBI_WALK_PORTS (port, host) {
-        if (rc < 0 && !strcmp(port->device->name, device->base.name) && port->is_active &&
-            port->gids && port->link != VB_LINK_IWARP)
+        if (rc == 0 || strcmp(port->device->name, device->base.name) != 0 || !port->is_active)
+            continue;
+        if (port->link == VB_LINK_IWARP)
+            rc = open_on_iwarp(device, port);
+        else if (port->gids)
             rc = open_on(device, port);
     }
     vb_host_free(host);
     if (rc != VB_EAGAIN)
         return rc;
-    return vbi_fail(VB_EUNREACH, "atomic-card", "%s has no active InfiniBand or RoCE port",
+    return vbi_fail(VB_EUNREACH, "atomic-card", "%s has no active port with an address",
                     device->base.name);
 }
 
@@ -171,13 +214,18 @@ static int do_atomic(const struct vbi_verbs_device *device, const struct vbi_req
     return 0;
 }
 
+static int prepare(struct vbi_verbs_device *device)
+{
+    if (atomic_exchange(&device->loopback_is_stale, false))
+        vbi_loopback_close(device);
+    return device->loopback ? 0 : open_loopback(device);
+}
+
 bool vbi_loopback_atomic(struct vbi_device *base, const struct vbi_request *request, uint64_t *old)
 {
     struct vbi_verbs_device *device = vbi_verbs_device(base);
     pthread_mutex_lock(&device->loopback_lock);
-    if (atomic_exchange(&device->loopback_is_stale, false))
-        vbi_loopback_close(device);
-    int rc = device->loopback ? 0 : open_loopback(device);
+    int rc = prepare(device);
     if (rc == 0)
         rc = do_atomic(device, request, old);
     if (rc < 0) {
@@ -186,4 +234,59 @@ bool vbi_loopback_atomic(struct vbi_device *base, const struct vbi_request *requ
     }
     pthread_mutex_unlock(&device->loopback_lock);
     return rc == 0;
+}
+
+/* A message and not a write, so that neither buffer has to be open to peers. */
+static int copy_staged(const struct vbi_verbs_device *device, uint8_t *to, uint32_t lkey,
+                       uint32_t len)
+{
+    const struct vbi_loopback *loopback = device->loopback;
+    unsigned card = device->base.index;
+    struct ibv_sge from = {(uintptr_t)loopback->staging.base, len + PADDING_BYTES,
+                           loopback->staging.on[card].lkey};
+    struct ibv_sge into[] = {
+        {(uintptr_t)to, len, lkey},
+        {(uintptr_t)loopback->result.base, PADDING_BYTES, loopback->result.on[card].lkey}};
+    struct ibv_recv_wr *refused, receive = {.sg_list = into, .num_sge = VBI_COUNT(into)};
+    int err =
+        ibv_post_recv(loopback->receiver ? loopback->receiver : loopback->qp, &receive, &refused);
+    if (err)
+        return vbi_fail_errno(err, "cannot post to %s", device->base.name);
+    VBI_TRY(execute(device,
+                    &(struct ibv_send_wr){.opcode = IBV_WR_SEND, .sg_list = &from, .num_sge = 1}));
+    return await_completion(device);
+}
+
+static int do_copy(struct vbi_verbs_device *device, const struct vbi_piece *to, const uint8_t *from)
+{
+    VBI_TRY(prepare(device));
+    struct vbi_region *staging = &device->loopback->staging;
+    size_t most = vbi_domain_can_register_whole(device->domain, STAGING_BYTES)
+                      ? STAGING_BYTES
+                      : device->domain->max_region_bytes;
+    if (!staging->base)
+        VBI_TRY(vbi_region_map(staging, device->domain, most, 0, &device->base));
+    for (size_t done = 0, len; done < to->len; done += len) {
+        len = VBI_MIN(to->len - done, staging->len - PADDING_BYTES);
+        memcpy(staging->base, from + done, len);
+        VBI_TRY(copy_staged(device, to->bytes + done, to->registration->lkey, len));
+    }
+    return 0;
+}
+
+int vbi_loopback_copy(struct vbi_device *base, const struct vbi_piece *to, const void *from)
+{
+    struct vbi_verbs_device *device = vbi_verbs_device(base);
+    pthread_mutex_lock(&device->loopback_lock);
+    int64_t start = vbi_now();
+    bool pauses = start < device->copy_again_at && !device->loopback_is_stale;
+    int rc = pauses ? vbi_error_raise(&device->copy_failure) : do_copy(device, to, from);
+    if (rc < 0 && !pauses) {
+        vbi_error_save(&device->copy_failure, rc);
+        vbi_loopback_close(device); /* So the card cannot do it later. */
+        device->copy_again_at =
+            vbi_now() + VBI_MIN(PAUSE_FACTOR * (vbi_now() - start), PAUSE_MAX_NS);
+    }
+    pthread_mutex_unlock(&device->loopback_lock);
+    return rc;
 }

@@ -1,7 +1,9 @@
 /*
- * Atomics that a card does on this process's own memory, for the peers of shm and tcp.
+ * What a card does on this process's own memory: atomics for the peers of shm and tcp, and copies
+ * to device memory.
  *
- * Each card gets one RC queue pair that is connected to itself, when it is first needed.
+ * Each card gets one RC queue pair that is connected to itself, when it is first needed. On iWARP
+ * it gets two that are connected to each other.
  */
 #pragma once
 
@@ -10,5 +12,8 @@
 /* The `local_atomic` of struct vbi_transport. It never takes the domain's lock. */
 bool vbi_loopback_atomic(struct vbi_device *device, const struct vbi_request *request,
                          uint64_t *old);
+
+/* Its `local_copy`. */
+int vbi_loopback_copy(struct vbi_device *device, const struct vbi_piece *to, const void *from);
 
 void vbi_loopback_close(struct vbi_verbs_device *device);
