@@ -1,4 +1,4 @@
-"""discover(), select_ports() and resolve(). Each class runs on the topology that it is named for."""
+"""discover(), select_ports() and resolve(). Each class is named for its topology."""
 
 import dataclasses
 import json
@@ -148,6 +148,7 @@ class TestNoCard:
             verbena.resolve("127.1.0.1")
 
     def test_a_name_that_is_not_utf8_is_escaped(self):
-        code = r"import socket, verbena; socket.sethostname(b'caf\xe9'); print(verbena.discover().name)"
+        code = r"import socket; socket.sethostname(b'caf\xe9')"
+        code += "; import verbena; print(verbena.discover().name)"
         found = output_of("unshare", "--map-root-user", "--uts", sys.executable, "-c", code)
         assert found == "caf\\xe9\n"
