@@ -18,7 +18,6 @@
     <elf-symbol name='vb_discover' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_close' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_error' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='vb_ep_error_id' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_pause' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_query' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_ep_set_user' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -34,7 +33,6 @@
     <elf-symbol name='vb_get_list' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_ep' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_error' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='vb_group_error_id' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_flush' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_free' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_group_join' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -1332,10 +1330,6 @@
       <parameter type-id='ccc89b8a'/>
       <return type-id='80f4b756'/>
     </function-decl>
-    <function-decl name='vb_ep_error_id' mangled-name='vb_ep_error_id' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_ep_error_id@@VERBENA_1.1'>
-      <parameter type-id='ccc89b8a'/>
-      <return type-id='80f4b756'/>
-    </function-decl>
     <function-decl name='vb_ep_query' mangled-name='vb_ep_query' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_ep_query@@VERBENA_1.0'>
       <parameter type-id='b13de847'/>
       <parameter type-id='ab2f7879'/>
@@ -1387,10 +1381,6 @@
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_group_error' mangled-name='vb_group_error' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_error@@VERBENA_1.1'>
-      <parameter type-id='79b95ec6'/>
-      <return type-id='80f4b756'/>
-    </function-decl>
-    <function-decl name='vb_group_error_id' mangled-name='vb_group_error_id' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_group_error_id@@VERBENA_1.1'>
       <parameter type-id='79b95ec6'/>
       <return type-id='80f4b756'/>
     </function-decl>

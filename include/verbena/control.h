@@ -50,9 +50,10 @@ VB_API int vb_interrupt_clear(vb_ctx *ctx);
  * Have each blocked call of @ctx ask @should_stop, with @arg, whether to go on waiting.
  *
  * It is for language runtimes whose signal handlers only set a flag. A call asks from its own
- * thread once it has been blocked for 50 ms, and about every 50 ms from then on. If the answer is
- * not 0, that call alone ends as after vb_interrupt(), and does not ask again. It may thus still
- * succeed. vb_group_free() and vb_close() then stop waiting for delivery, and report any loss.
+ * thread about every 50 ms while it is blocked, and sooner only if a signal ends its sleep. If the
+ * answer is not 0, that call alone ends as after vb_interrupt(), so it may still succeed, and it
+ * does not ask again. vb_group_free() and vb_close() stop waiting for delivery, and report any
+ * loss.
  *
  * @should_stop runs with no lock of the library's held, and everything else goes on meanwhile. It
  * may make any call, even one that blocks, but must not close what the blocked call uses, nor

@@ -191,11 +191,6 @@ VB_API void vb_ep_set_user(vb_ep *ep, void *user);
 VB_API const char *vb_ep_error(const vb_ep *ep);
 
 /**
- * Name what vb_ep_error() describes, as vb_error_id() does, or return NULL. Since 1.1.
- */
-VB_API const char *vb_ep_error_id(const vb_ep *ep);
-
-/**
  * Describe how @ep is connected. @info belongs to @ep, and is valid until this thread queries
  * @ep again, or @ep is closed.
  */

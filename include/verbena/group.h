@@ -132,9 +132,4 @@ VB_API int vb_group_free(vb_group *group);
  */
 VB_API const char *vb_group_error(const vb_group *group);
 
-/**
- * Name what vb_group_error() describes, as vb_error_id() does, or return NULL. Since 1.1.
- */
-VB_API const char *vb_group_error_id(const vb_group *group);
-
 #endif

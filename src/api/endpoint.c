@@ -157,16 +157,12 @@ static bool has_failed(const vb_ep *ep)
     return code && code != VB_ECLOSED;
 }
 
-static const struct vbi_error *error_of(const vb_ep *ep)
+static const char *error_text(const vb_ep *ep)
 {
     if (!has_failed(ep) && ep->sender && has_failed(ep->sender))
         ep = ep->sender;
-    return has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
-}
-
-static const char *error_text(const vb_ep *ep)
-{
-    const struct vbi_error *error = error_of(ep);
+    const struct vbi_error *error =
+        has_failed(ep) ? vbi_conn_failure(&ep->conn) : &ep->conn.refusal;
     return error->text || !error->code ? error->text : vb_strerror(error->code);
 }
 
@@ -340,17 +336,6 @@ const char *vb_ep_error(const vb_ep *given)
     }
     vbi_worker_leave(ep->conn.worker);
     return !text ? NULL : answers && answers->error ? answers->error : "out of memory";
-}
-
-const char *vb_ep_error_id(const vb_ep *ep)
-{
-    if (!ep)
-        return NULL;
-    if (vbi_ctx_enter(ep->ctx, "vb_ep_error_id()") < 0)
-        return vb_error_id();
-    const char *id = error_of(ep)->id;
-    vbi_worker_leave(ep->conn.worker);
-    return id;
 }
 
 static void free_answers(struct vbi_ep_answers *answers)

@@ -61,10 +61,10 @@ void vbi_thread_drop(struct vbi_thread *thread)
     free(thread);
 }
 
-void vbi_thread_sleep(int64_t deadline)
+bool vbi_thread_sleep(int64_t deadline)
 {
     const struct timespec until = {deadline / (1000 * VBI_MS), deadline % (1000 * VBI_MS)};
-    sem_clockwait(&vbi_self->wakeup, CLOCK_MONOTONIC, &until);
+    return sem_clockwait(&vbi_self->wakeup, CLOCK_MONOTONIC, &until) && errno == EINTR;
 }
 
 bool vbi_thread_take_wakeup(void)

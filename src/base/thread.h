@@ -28,8 +28,8 @@ int vbi_thread_know(void);
 struct vbi_thread *vbi_thread_hold(struct vbi_thread *thread);
 void vbi_thread_drop(struct vbi_thread *thread); /* ignores NULL */
 
-/* Sleep until vbi_thread_wake() or @deadline. It may also return early. */
-void vbi_thread_sleep(int64_t deadline);
+/* Sleep until vbi_thread_wake() or @deadline. True if a signal has ended it early. */
+bool vbi_thread_sleep(int64_t deadline);
 void vbi_thread_wake(struct vbi_thread *thread);
 
 /* Whether a sleep would end at once. This then stands in for it. */

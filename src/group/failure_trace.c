@@ -346,11 +346,3 @@ const char *vb_group_error(const vb_group *given)
     vbi_worker_leave(&group->ctx->worker);
     return text;
 }
-
-const char *vb_group_error_id(const vb_group *group)
-{
-    if (!vb_group_error(group))
-        return NULL;
-    /* Once it is worded, the verdict never changes. Without one, the call was refused. */
-    return group->trace.worded.id ? group->trace.worded.id : vb_error_id();
-}

@@ -172,53 +172,6 @@ void vbi_wait_resume(struct vbi_worker *worker, struct vbi_wait *wait, const str
     wait->interrupt = spun->interrupt;
 }
 
-/* Another call is spinning, and wakes this one when it is due or has to take over. */
-static void follow(struct vbi_worker *worker, struct vbi_wait *wait, int64_t now, int64_t until)
-{
-    bool yields = now >= worker->spin.yield_again_at && worker->tuning.spin_us;
-    int64_t yield_ns = vbi_waiter_follow(worker, wait, yields ? YIELDS_BEFORE_SLEEP : 0, until);
-    if (yields)
-        judge_hogging(&worker->spin, yield_ns, vbi_now());
-    wait->was_active = true;
-}
-
-/*
- * What keeps coming may be for a call that shares this core. It would be queued for the rest of the
- * time slice, where that call could take it as it comes.
- */
-static int let_due_call_run(struct vbi_worker *worker, struct vbi_wait *wait)
-{
-    if (!vbi_waiters_have_one_done(worker) || (wait->op && wait->op->state == VBI_OP_DONE))
-        return 0;
-    if (wait->keeps_lock)
-        return VB_EAGAIN;
-    vbi_waiter_yield(worker, wait);
-    return 0;
-}
-
-static void sleep_until(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
-{
-    vbi_worker_arm(worker);
-    wait->was_active = vbi_progress_fully(worker);
-    if (wait->was_active)
-        return;
-    vbi_waiter_sleep(worker, wait, until);
-    wait->was_active = vbi_progress_fully(worker);
-}
-
-/* Our own blocked threads crowd the core too, but their turn can wait for a short spin. */
-static bool is_crowded(const struct vbi_worker *worker)
-{
-    return worker->spin.crowding && vbi_list_empty(&worker->waits.asleep);
-}
-
-/* Without the favour, every poll comes here. Alone, a call still looks at the clock seldom. */
-static bool may_skip_look(const struct vbi_worker *worker, const struct vbi_wait *wait)
-{
-    return wait->polls % VBI_POLLS_PER_LOOK && !is_crowded(worker) &&
-           !vbi_lock_is_wanted(&worker->lock);
-}
-
 static bool has_stop_check(const struct vbi_worker *worker, const struct vbi_wait *wait)
 {
     return worker->stop_check.should_stop && (!wait->ignores_interrupts || wait->may_be_stopped);
@@ -235,6 +188,63 @@ static VBI_COLD int ask_whether_to_stop(struct vbi_worker *worker, struct vbi_wa
     wait->ask_at = vbi_now() + VBI_INTERRUPT_LOOK_NS;
     wait->polls |= VBI_POLLS_PER_LOOK - 1;
     return 0;
+}
+
+/* The signal's handler has probably set the flag that the check looks at. */
+static bool must_ask_now(const struct vbi_worker *worker, const struct vbi_wait *wait)
+{
+    return wait->had_signal && has_stop_check(worker, wait);
+}
+
+/* Another call is spinning, and wakes this one when it is due or has to take over. */
+static int follow(struct vbi_worker *worker, struct vbi_wait *wait, int64_t now, int64_t until)
+{
+    bool yields = now >= worker->spin.yield_again_at && worker->tuning.spin_us;
+    int64_t yield_ns = vbi_waiter_follow(worker, wait, yields ? YIELDS_BEFORE_SLEEP : 0, until);
+    if (yields)
+        judge_hogging(&worker->spin, yield_ns, vbi_now());
+    wait->was_active = true;
+    return must_ask_now(worker, wait) ? ask_whether_to_stop(worker, wait) : 0;
+}
+
+/*
+ * What keeps coming may be for a call that shares this core. It would be queued for the rest of the
+ * time slice, where that call could take it as it comes.
+ */
+static int let_due_call_run(struct vbi_worker *worker, struct vbi_wait *wait)
+{
+    if (!vbi_waiters_have_one_done(worker) || (wait->op && wait->op->state == VBI_OP_DONE))
+        return 0;
+    if (wait->keeps_lock)
+        return VB_EAGAIN;
+    vbi_waiter_yield(worker, wait);
+    return 0;
+}
+
+static int sleep_until(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
+{
+    vbi_worker_arm(worker);
+    wait->was_active = vbi_progress_fully(worker);
+    if (wait->was_active)
+        return 0;
+    vbi_waiter_sleep(worker, wait, until);
+    if (must_ask_now(worker, wait))
+        return ask_whether_to_stop(worker, wait);
+    wait->was_active = vbi_progress_fully(worker);
+    return 0;
+}
+
+/* Our own blocked threads crowd the core too, but their turn can wait for a short spin. */
+static bool is_crowded(const struct vbi_worker *worker)
+{
+    return worker->spin.crowding && vbi_list_empty(&worker->waits.asleep);
+}
+
+/* Without the favour, every poll comes here. Alone, a call still looks at the clock seldom. */
+static bool may_skip_look(const struct vbi_worker *worker, const struct vbi_wait *wait)
+{
+    return wait->polls % VBI_POLLS_PER_LOOK && !is_crowded(worker) &&
+           !vbi_lock_is_wanted(&worker->lock);
 }
 
 int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
@@ -261,7 +271,7 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     if (has_stop_check(worker, wait)) {
         if (!wait->ask_at)
             wait->ask_at = wait->started + VBI_INTERRUPT_LOOK_NS;
-        if (now >= wait->ask_at)
+        if (now >= wait->ask_at || wait->is_stopped)
             return ask_whether_to_stop(worker, wait);
         until = VBI_MIN(until, wait->ask_at);
     }
@@ -276,8 +286,8 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
         if (wait->keeps_lock)
             return VB_EAGAIN;
         if (follows)
-            follow(worker, wait, now, until);
-        else if (!was_active || !wait->op || wait->op->state != VBI_OP_DONE)
+            return follow(worker, wait, now, until);
+        if (!was_active || !wait->op || wait->op->state != VBI_OP_DONE)
             vbi_waiter_give_way(worker, wait);
         return 0;
     }
@@ -298,12 +308,12 @@ int vbi_wait_slowly(struct vbi_worker *worker, struct vbi_wait *wait)
     if (wait->keeps_lock)
         rc = VB_EAGAIN;
     else if (follows)
-        follow(worker, wait, now, until);
+        rc = follow(worker, wait, now, until);
     else if (should_yield(worker, wait, now))
         yield(worker, wait, now);
     else
-        sleep_until(worker, wait,
-                    VBI_MIN(until, watched ? vbi_deadlock_due(&watched->call) : until));
+        rc = sleep_until(worker, wait,
+                         VBI_MIN(until, watched ? vbi_deadlock_due(&watched->call) : until));
     wait->polls |= VBI_POLLS_PER_LOOK - 1; /* Come back after one poll. */
     return rc;
 }

@@ -170,8 +170,7 @@ int64_t vbi_waiter_follow(struct vbi_worker *worker, struct vbi_wait *wait, unsi
         longest_ns = VBI_MAX(longest_ns, now - before);
         is_over = vbi_thread_take_wakeup() || now >= until;
     }
-    if (!is_over)
-        vbi_thread_sleep(until);
+    wait->had_signal = !is_over && vbi_thread_sleep(until);
     step_in(worker, wait);
     return longest_ns;
 }
@@ -179,13 +178,14 @@ int64_t vbi_waiter_follow(struct vbi_worker *worker, struct vbi_wait *wait, unsi
 void vbi_waiter_sleep(struct vbi_worker *worker, struct vbi_wait *wait, int64_t until)
 {
     if (!step_out(worker, wait, true)) {
-        vbi_thread_sleep(until);
+        wait->had_signal = vbi_thread_sleep(until);
         step_in(worker, wait);
         return;
     }
     struct vbi_wakeups wakeups;
     worker->waits.has_sleeper = true;
     vbi_worker_await(worker, vbi_ms_until(until), &wakeups);
+    wait->had_signal = wakeups.count < 0;
     worker->waits.has_sleeper = false;
     step_in(worker, wait);
     vbi_worker_clear(worker, &wakeups);

@@ -41,6 +41,7 @@ struct vbi_wait {
     int64_t ask_at; /* when that check is due, if an earlier wait of the call has set that */
 
     bool has_deadlocked;
+    bool had_signal; /* that ended its last sleep */
     bool is_stopped; /* by the stop check */
     bool was_active, has_given_up, is_woken;
     uint32_t polls, yields;

@@ -16,15 +16,13 @@ TEST(each_event_of_a_batch_has_its_own_cause)
     vb_event events[8];
     pair_connect_with(&pair, (struct pair_options){VB_OPTIONS(.flags = VB_PAUSED), NULL, NULL});
     vb_ep *ep = pair.server.ep;
-    CHECK(!vb_ep_error_id(ep) && !vb_ep_error_id(NULL) && !vb_event_error(NULL));
+    CHECK(!vb_event_error(NULL) && !vb_event_error_id(NULL));
     OK(vb_recv(ep, bytes, 8, NULL, ASYNC));
     OK(vb_cancel(ep, NULL));
-    CHECK_STR(vb_ep_error_id(ep), "canceled");
     send_tagged(pair.client.ep, 8, 1);
     FAILS(vb_recv(ep, bytes, 0, NULL, NULL), VB_ERANGE);
     for (size_t room = 3; room <= 5; room += 2)
         OK(vb_recv(ep, bytes, room, NULL, ASYNC));
-    CHECK_STR(vb_ep_error_id(ep), "buffer-size");
     OK(vb_recv(ep, bytes, 8, NULL, ASYNC));
     OK(vb_recv(ep, bytes, 8, NULL, ASYNC));
     OK(vb_ep_close(ep, NULL));
@@ -53,7 +51,6 @@ TEST(a_put_that_is_refused_once_connected_says_why)
     AWAIT(&pair.client, VB_EV_CONNECTED);
     event = AWAIT_STATUS(&pair.client, VB_EV_DONE, VB_EACCESS);
     expect_cause(&event, VB_EACCESS, "foreign-key", "was not made by");
-    CHECK_STR(vb_ep_error_id(pair.client.ep), "foreign-key");
     vb_close(pair.client.ctx);
     OK(vb_close(pair.server.ctx));
 }
@@ -67,7 +64,6 @@ TEST(a_failed_connect_and_a_cancelled_accept_say_why)
     OK(vb_reject(pair.server.listener, "not today", NULL));
     vb_event event = AWAIT_STATUS(&pair.client, VB_EV_CONNECTED, VB_EREFUSED);
     expect_cause(&event, VB_EREFUSED, "rejected", "not today");
-    CHECK_STR(vb_ep_error_id(ep), "rejected");
     OK(vb_ep_close(ep, NULL));
 
     OK(vb_connect(pair.client.ctx, pair.target, VB_EP_OPTIONS(.flags = VB_ASYNC), &ep));

@@ -94,12 +94,10 @@ static void disagree(const struct rank *self)
 {
     int word = 0;
     vb_event event;
-    CHECK(!vb_group_error_id(self->group) && !vb_group_error_id(NULL));
     OK(vb_all_reduce(self->group, &word, &word, 1, VB_INT32, self->rank ? VB_SUM : VB_MAX, ASYNC));
     CHECK_EQ(vb_poll(self->ctx, &event, 1, VB_FOREVER), 1);
     CHECK_EQ(event.status, VB_EINVAL);
     CHECK_STR(vb_event_error_id(&event), "ranks-disagree");
-    CHECK_STR(vb_group_error_id(self->group), "ranks-disagree");
     CHECK_STR(vb_event_error(&event), vb_group_error(self->group));
     job_arrive(self);
     job_await(self, 2);

@@ -1,8 +1,8 @@
 /* vb_interrupt_when(): blocked calls ask whether to stop. */
 #include "support/support.h"
 
+#include <signal.h>
 #include <stdatomic.h>
-#include <stdlib.h>
 
 static struct pair pair;
 static uint8_t large[MIB];
@@ -182,6 +182,41 @@ TEST(a_nested_failure_does_not_replace_the_cause_of_the_blocked_call)
 }
 
 static atomic_bool has_returned;
+
+static void on_signal(int number)
+{
+    (void)number;
+}
+
+static void *keep_signalling(void *thread)
+{
+    for (; !has_returned; sleep_ms(2))
+        pthread_kill(*(pthread_t *)thread, SIGUSR1);
+    return NULL;
+}
+
+static int stop_at_once(void *unused)
+{
+    (void)unused;
+    return 1;
+}
+
+/* Without a signal, each of these calls would time out before it asks. */
+TEST(a_signal_makes_a_sleeping_call_ask_at_once)
+{
+    pair_connect(&pair);
+    OK(vb_interrupt_when(pair.server.ctx, stop_at_once, NULL));
+    OK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL));
+    pthread_t self = pthread_self(), signaller = thread_start(keep_signalling, &self);
+    int rc;
+    do
+        rc = vb_recv(pair.server.ep, large, 1, NULL, VB_OP(.timeout_ms = 40));
+    while (rc == VB_ETIMEDOUT);
+    CHECK_EQ(rc, VB_EINTR);
+    has_returned = true;
+    thread_join(signaller);
+    pair_close(&pair);
+}
 
 static void *keep_putting(void *key)
 {
