@@ -193,11 +193,9 @@ static void explain(const struct call *call, int rc)
 {
     if (call->has_raised && rc >= 0)
         postpone_exception();
-    if (call->has_raised)
+    if (call->has_raised || (!call->is_closing && calls_end_thread()))
         return;
     const struct handle *closed = call->is_closing ? NULL : find_closed(call->handle);
-    if (closed && calls_end_thread())
-        return;
     if (closed && rc == VB_EINTR)
         fail(VB_ECANCELED, "closed", "the call ended because its %s was closed meanwhile",
              closed->kind->noun);

@@ -30,8 +30,10 @@ endfunction()
 
 set(transfers test_messages.py test_one_sided.py test_groups.py test_asyncio.py)
 python_test(shm TRANSPORT shm FILES ${transfers} test_misuse.py)
+python_test(threads LABELS medium FILES test_threads.py)
+python_test(manual LABELS slow FILES test_manual.py)
 python_test(tcp TRANSPORT tcp LABELS medium FILES ${transfers})
-python_test(rdma TOPOLOGY ib LABELS medium FILES ${transfers} test_multicast.py)
+python_test(rdma TOPOLOGY ib LABELS medium FILES ${transfers} test_multicast.py test_threads.py)
 
 python_test(describe.no-card TRANSPORT shm LABELS medium
             FILES test_discovery.py::TestNoCard test_info.py
@@ -42,6 +44,6 @@ python_test(describe.field TOPOLOGY ${PROJECT_SOURCE_DIR}/tests/discover/topolog
             LABELS medium FILES test_discovery.py::TestField)
 
 set(torch test_torch_operations.py test_torch_groups.py test_torch_training.py)
-python_test(torch LABELS slow FILES ${torch} test_torch_launch.py)
+python_test(torch LABELS slow FILES ${torch} test_torch_launch.py test_tensors.py)
 python_test(torch.tcp TRANSPORT tcp LABELS slow FILES test_torch_operations.py)
 python_test(torch.rdma TOPOLOGY ib LABELS slow FILES test_torch_training.py)
