@@ -38,7 +38,7 @@ class BuildWithCMake(build_ext):
             *shlex.split(os.environ.get("CMAKE_ARGS", "")),
             *("-DVERBENA_WHEEL=ON", f"-DPYTHON_INCLUDE_DIRS={headers}"),
             # `pip install --target` drops whatever a wheel has in lib/.
-            "-DCMAKE_INSTALL_LIBDIR=libexec",
+            *("-DCMAKE_INSTALL_LIBDIR=libexec", "-DCMAKE_INSTALL_DATADIR=libexec"),
         )
         cmake("--build", self.build_temp, "--target", "verbena_wheel")
         package = Path(self.get_ext_fullpath(ext.name)).parent

@@ -1,7 +1,8 @@
 # The compiled parts of a Python wheel, as two components that setup.py installs:
 #
 #   extension   verbena/_core.abi3.so
-#   command     bin/verbena, libexec/verbena/ and share/verbena/, under the environment's prefix
+#   command     bin/verbena, and the fabric with its topologies in libexec/verbena/,
+#               under the environment's prefix
 #
 # The command is the program itself. A launcher in Python would change the signals and the locale
 # that `verbena run` passes on.

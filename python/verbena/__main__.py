@@ -10,7 +10,7 @@ def _find_command() -> Path:
     # The package lies one level under the prefix with `pip install --target`, two in a build tree,
     # four in an environment, and outside it with `pip install --editable`.
     for prefix in (*Path(__file__).parents[1:5], Path(sys.prefix)):
-        if (prefix / "share/verbena").is_dir() and (prefix / "bin/verbena").is_file():
+        if (prefix / "bin/verbena").is_file():
             return prefix / "bin/verbena"
     sys.exit(f"verbena: the command is not installed with {Path(__file__).parent}; reinstall it")
 
