@@ -84,17 +84,30 @@ static PyObject *key_length(PyObject *module, PyObject *object)
     return to_key(object, &key) ? PyLong_FromUnsignedLongLong(key.region_len) : NULL;
 }
 
-/* The library frees the key at some point of vb_close(). */
-static PyObject *get_key(PyObject *self, void *unused)
+/* The library frees it at some point of vb_close(). */
+static const vb_mem *mem_of(PyObject *self)
 {
-    (void)unused;
     if (!handle_check((struct handle *)self))
         return NULL;
     if (!context_of_domain(region_of(self)->domain))
         return fail(VB_EINVAL, "closed", "this memory was closed with its context");
+    return region_of(self)->mem;
+}
+
+static PyObject *get_key(PyObject *self, void *unused)
+{
+    (void)unused;
+    const vb_mem *mem = mem_of(self);
     size_t len;
-    const void *key = vb_mem_key(region_of(self)->mem, &len);
-    return PyBytes_FromStringAndSize(key, (Py_ssize_t)len);
+    const void *key = mem ? vb_mem_key(mem, &len) : NULL;
+    return key ? PyBytes_FromStringAndSize(key, (Py_ssize_t)len) : NULL;
+}
+
+static PyObject *get_cards(PyObject *self, void *unused)
+{
+    (void)unused;
+    const vb_mem *mem = mem_of(self);
+    return mem ? text_or_none(vb_mem_cards(mem)) : NULL;
 }
 
 static PyObject *get_address(PyObject *self, void *unused)
@@ -191,10 +204,14 @@ bool memory_hold_device(struct buffer *buffer, PyObject *object)
     return handle_check((struct handle *)memory);
 }
 
-static PyGetSetDef properties[] = {
+static PyGetSetDef device_properties[] = {
+    {"cards", get_cards, NULL, "The cards nearest to its device, or None if that was not named.",
+     NULL},
     {"key", get_key, NULL, "The bytes with which peers put, get and do atomics. Send them.", NULL},
     {"address", get_address, NULL, "The address of its first byte.", NULL},
     {0}};
+
+static PyGetSetDef *const properties = device_properties + 1;
 
 static PyMethodDef functions[] = {
     {"key_length", key_length, METH_O,
@@ -221,7 +238,7 @@ bool memory_init(PyObject *module)
                "Transfers take it, a slice of it, or a tensor that lies in it.",
         .size = sizeof(struct memory),
         .base = handle_type,
-        .slots = {{Py_tp_getset, properties},
+        .slots = {{Py_tp_getset, device_properties},
                   {Py_tp_dealloc, dealloc},
                   {Py_mp_length, length},
                   {Py_mp_subscript, slice_device}}};

@@ -43,7 +43,7 @@ struct region *region_new(struct domain *domain)
     if (!region)
         return (void *)PyErr_NoMemory();
     region->refs = 1;
-    region->domain = domain_hold(domain);
+    region->domain = domain;
     return region;
 }
 
@@ -63,7 +63,6 @@ void region_drop(struct region *region)
     if (!region || --region->refs)
         return;
     release_bytes(region);
-    domain_drop(region->domain);
     free(region);
 }
 

@@ -25,8 +25,8 @@ struct region {
     vb_mem *mem;    /* NULL once it is deregistered */
     char *base;
     size_t len;
-    struct domain *domain;
-    struct handle *owner; /* its Python object, until that is dropped */
+    struct domain *domain; /* whatever refers to the region keeps a context of this alive */
+    struct handle *owner;  /* its Python object, until that is dropped */
     bool is_device;
     bool is_being_freed;
     bool was_exported; /* NumPy may keep the address, with a reference to the owner alone */

@@ -43,6 +43,9 @@ static int make_mem(struct registration *r, vb_ctx *ctx)
         (r->get ? VB_MEM_GET : 0) | (r->put ? VB_MEM_PUT : 0) | (r->atomic ? VB_MEM_ATOMIC : 0);
     if (r->allocates)
         return vb_mem_alloc(ctx, region->len, &r->options, &region->mem);
+    if (r->dmabuf >= 0)
+        return vb_mem_register_dmabuf(ctx, r->dmabuf, r->offset, region->len, region->base,
+                                      &r->options, &region->mem);
     return vb_mem_register(ctx, region->base, region->len, &r->options, &region->mem);
 }
 
@@ -84,6 +87,38 @@ static PyObject *register_method(PyObject *self, PyObject *args, PyObject *keywo
                       hold_source(&r, source));
 }
 
+static int to_descriptor(PyObject *object, int *out)
+{
+    return object == Py_None || (*out = PyObject_AsFileDescriptor(object)) >= 0;
+}
+
+static bool parse_device(struct registration *r, PyObject *args, PyObject *keywords)
+{
+    PyObject *tensor = Py_None;
+    uint64_t address = 0, len = 0;
+    if (!PARSE(
+            args, keywords, "|O$O&O&O&O&zppp:register_device",
+            ("tensor", "address", "length", "dmabuf", "offset", "device", "get", "put", "atomic"),
+            &tensor, to_option64, &address, to_option64, &len, to_descriptor, &r->dmabuf, to_u64,
+            &r->offset, &r->options.device, &r->get, &r->put, &r->atomic))
+        return false;
+    bool is_described = tensor != Py_None ? !address && !len : len && (address || r->dmabuf >= 0);
+    if (!is_described || (r->offset && r->dmabuf < 0))
+        return fail(VB_EINVAL, "argument",
+                    "register_device() takes either a tensor, or a length with an address or a "
+                    "dmabuf; and an offset only with a dmabuf");
+    r->options.flags = r->dmabuf < 0 ? VB_MEM_DEVICE : 0;
+    r->region->base = (char *)(uintptr_t)address;
+    r->region->len = len;
+    return tensor == Py_None || hold_source(r, tensor);
+}
+
+static PyObject *register_device_method(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    struct registration r;
+    return finish(&r, prepare(&r, self, true) && parse_device(&r, args, keywords));
+}
+
 #define RIGHTS "get=False, put=False, atomic=False)\n--\n\n"
 const PyMethodDef register_methods[] = {
     {"alloc", WITH_KEYWORDS(alloc_method),
@@ -96,4 +131,10 @@ const PyMethodDef register_methods[] = {
      "Register a buffer, array or tensor, for as long as the result is kept and not closed.\n\n"
      "Transfers of any part of it then use it in place. `get`, `put` and `atomic` say what peers\n"
      "that have its key may do."},
+    {"register_device", WITH_KEYWORDS(register_device_method),
+     "register_device($self, /, tensor=None, *, address=None, length=None, dmabuf=None, offset=0, "
+     "device=None, " RIGHTS "Register the memory of a GPU or another device.\n\n"
+     "Name it by `tensor`, or by `length` and its device pointer, `address`. It lies at `offset`\n"
+     "of the descriptor `dmabuf`; without one, the card's driver must take device pointers.\n"
+     "`device` is a PCI address, and selects the nearest cards."},
     {0}};
