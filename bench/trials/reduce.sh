@@ -1,12 +1,17 @@
 # shellcheck shell=bash disable=SC2034,SC2154 # bench/trial shares its variables
 # All-reduce of two ranks over shared memory, with a CPU each. The sizes ascend.
 
-# our_all_reduce SIZE...
-our_all_reduce() {
+# shm_ranks COMMAND...
+shm_ranks() {
     # shellcheck disable=SC2016 # each rank expands it
     VERBENA_TRANSPORTS=shm "${limit[@]}" "$verbena" run --native -n 2 -- \
         bash -c 'cpus=(${0/,/ }); exec taskset -c "${cpus[VERBENA_RANK]}" "$@"' "$BENCH_CPUS" \
-        "$programs/bench_all_reduce" "$time_ms" "$@" | figures
+        "$@" | figures
+}
+
+# our_all_reduce SIZE...
+our_all_reduce() {
+    shm_ranks "$programs/bench_all_reduce" "$time_ms" "$@"
 }
 
 # open_mpi_all_reduce copying|ucx ALGORITHM SIZE... The algorithm is one of coll_tuned's.

@@ -47,3 +47,8 @@ set(torch test_torch_operations.py test_torch_groups.py test_torch_training.py)
 python_test(torch LABELS slow FILES ${torch} test_torch_launch.py test_tensors.py)
 python_test(torch.tcp TRANSPORT tcp LABELS slow FILES test_torch_operations.py)
 python_test(torch.rdma TOPOLOGY ib LABELS slow FILES test_torch_training.py)
+
+foreach(transport shm tcp)
+  python_test(examples.${transport} TRANSPORT ${transport} LABELS medium FILES test_examples.py)
+endforeach()
+python_test(examples.rdma TOPOLOGY ib LABELS medium FILES test_examples.py)
