@@ -1,41 +1,16 @@
 #include "protocol/card_copy.h"
 
 #include "protocol/outcome.h"
+#include "transport/device_copy.h"
 
 #define RETRY_NS (20 * VBI_MS)
-
-static bool is_usable(const struct vbi_region *region, const struct vbi_device *card)
-{
-    return !card->is_standby && !card->has_failed && !vbi_region_has_lost(region, card);
-}
-
-/* The bytes at @to lie in one part of the region. The nearest cards are tried first. */
-static int copy_by_any_card(vb_mem *mem, uint8_t *to, const uint8_t *from, size_t len)
-{
-    struct vbi_domain *domain = mem->region.domain;
-    const struct vbi_region *part = vbi_region_part(&mem->region, to);
-    int rc = 0;
-    for (unsigned is_far = 0; is_far <= 1; is_far++) {
-        for (unsigned i = 0; i < domain->device_count; i++) {
-            struct vbi_device *card = domain->devices[i];
-            if ((mem->region.device_memory->far_cards >> i & 1) != is_far ||
-                !is_usable(&mem->region, card))
-                continue;
-            rc =
-                card->transport->local_copy(card, &(struct vbi_piece){to, len, &part->on[i]}, from);
-            if (rc == 0)
-                return 0;
-        }
-    }
-    return rc < 0 ? rc : vbi_fail(VB_ENODEV, "device-failed", "every card has failed");
-}
 
 int vbi_card_copy_check(const struct vbi_op *op)
 {
     struct vbi_domain *domain = op->mem->region.domain;
     if (domain->has_copied_by_card)
         return 0;
-    int rc = copy_by_any_card(op->mem, op->mem->region.base, NULL, 0);
+    int rc = vbi_copy_to_device(&op->mem->region, op->mem->region.base, NULL, 0);
     if (rc == 0)
         domain->has_copied_by_card = true;
     if (rc == 0 || rc == VB_ELIMIT)
@@ -53,7 +28,7 @@ static bool copy_now(struct vbi_op *op, uint64_t offset, const uint8_t *bytes, s
         uint8_t *to;
         run = vbi_span_run(&op->span, offset + done, len - done, &to);
         run = vbi_region_run(&op->mem->region, to, run);
-        int rc = copy_by_any_card(op->mem, to, bytes + done, run);
+        int rc = vbi_copy_to_device(&op->mem->region, to, bytes + done, run);
         if (rc < 0) {
             vbi_error_save(&op->conn->copies.failure,
                            vbi_fail(VB_ESYSTEM, "device-memory",

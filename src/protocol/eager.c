@@ -1,5 +1,6 @@
 #include "protocol/eager.h"
 
+#include "protocol/nearness.h"
 #include "protocol/remote_access.h"
 
 enum {
@@ -76,6 +77,8 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
     if (padding)
         frame_max -= (frame_max - header_len) % CACHE_LINE;
     bool takes_turns = type == VBI_DATA && !op->region && !vbi_rail_is_on_host(conn->rails[0]);
+    bool is_far =
+        op->is_on_device && vbi_op_far_cards(op) >> conn->rails[0]->link->device->index & 1;
     unsigned copies = 0;
     do {
         if (takes_turns && copies++ == VBI_BOUNCES_IN_CACHE && conn->in_flight.bounces)
@@ -87,6 +90,7 @@ int vbi_fragments_send(struct vbi_op *op, enum vbi_frame_type type)
                      (op->is_on_device || !conn->worker->bounces.pools[0][VBI_SMALL].is_stalled);
         size_t fit = lends ? 0 : vbi_work_fit(conn, most);
         parts.lender = lends ? op : NULL;
+        parts.fetches = is_far && vbi_work_fit(conn, most) == most;
         parts.offset = op->issued;
         parts.len = lends ? vbi_span_run(&op->span, op->issued, most - header_len, &bytes)
                           : VBI_MAX(fit, header_len + !!left) - header_len;

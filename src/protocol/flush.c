@@ -7,7 +7,8 @@
 int vbi_flush_step(struct vbi_op *op)
 {
     const struct vbi_stream *stream = vbi_op_stream(op);
-    VBI_TRY(stream->rendezvous_open ? VB_EAGAIN : vbi_await_placement(op->conn));
+    bool owes_copies = op->conn->copies.deadline; /* which may be an earlier get's */
+    VBI_TRY(stream->rendezvous_open || owes_copies ? VB_EAGAIN : vbi_await_placement(op->conn));
     if (vbi_stream_is_unconfirmed(stream))
         return vbi_await_card(op->conn, vbi_first_lane(op->conn));
     vbi_flush_arrive(op);

@@ -1,7 +1,8 @@
 /*
  * Which rails suit device memory: those whose cards are nearest to it, at whichever end it is.
  *
- * The owner lists its far cards in the region's key, and in an RTS or a CTS.
+ * The owner lists its far cards in the region's key, and in an RTS or a CTS. Frames take the main
+ * rail whatever its card, so a near card copies their bytes between the device and host memory.
  */
 #pragma once
 

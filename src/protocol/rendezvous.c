@@ -195,11 +195,22 @@ int vbi_rendezvous_answer(const struct vbi_msg *rts, struct vbi_msg *into)
     return 0;
 }
 
+/* A sender offers a short message on the main rail alone. */
+static bool lacks_nearest_rail(const struct vbi_op *op)
+{
+    uint32_t rkey;
+    for (unsigned i = 0; i < op->conn->rail_count; i++)
+        if (vbi_op_rkey(op, op->conn->rails[i], &rkey) &&
+            vbi_rail_is_nearest(op, op->conn->rails[i]))
+            return false;
+    return !op->issued;
+}
+
 int vbi_read_step(struct vbi_op *op)
 {
-    if (!op->is_on_device && vbi_prefers_frames(op)) {
+    if (op->is_on_device ? lacks_nearest_rail(op) : vbi_prefers_frames(op)) {
         vbi_access_close(op);
-        op->end = op->len;
+        op->end = op->is_on_device ? 0 : op->len; /* A device's buffer may still be opened. */
         return vbi_op_await_works(op, VBI_OP_OWES_CTS);
     }
     uint32_t rkey;

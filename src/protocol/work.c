@@ -1,6 +1,7 @@
 #include "protocol/work.h"
 
 #include "base/copy.h"
+#include "transport/device_copy.h"
 
 int vbi_work_take(struct vbi_conn *conn, enum vbi_work_kind kind, struct vbi_work **out)
 {
@@ -254,6 +255,23 @@ static int write_frame(struct vbi_conn *conn, struct vbi_lane *lane,
     return 0;
 }
 
+static void lend_bytes(struct vbi_work *work, const struct vbi_frame_parts *parts)
+{
+    struct vbi_op *op = parts->lender;
+    size_t start = VBI_FRAME_HEAD + parts->header.iov_len;
+    uint8_t *bytes;
+    vbi_span_run(parts->span, parts->offset, parts->len, &bytes);
+    if (parts->fetches &&
+        vbi_copy_from_device(op->region, vbi_work_bytes(work) + start, bytes, parts->len) == 0)
+        return;
+    work->len = start;
+    work->op = op;
+    op->works++;
+    work->user_bytes = bytes;
+    work->user_len = parts->len;
+    work->region = vbi_region_part(op->region, bytes);
+}
+
 int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
 {
     enum vbi_frame_type type = parts->type & VBI_TYPE_MASK;
@@ -266,7 +284,7 @@ int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
         (!lane->is_busy || parts->len + header_len > vbi_bounce_max(&conn->worker->bounces)))
         return write_frame(conn, lane, parts);
     VBI_TRY(vbi_work_take(conn, VBI_WORK_INLINE, &work));
-    work->len = VBI_FRAME_HEAD + header_len + (parts->lender ? 0 : parts->len);
+    work->len = VBI_FRAME_HEAD + header_len + (parts->lender && !parts->fetches ? 0 : parts->len);
     if (work->len > lane->max_inline || parts->lender) {
         work->kind = VBI_WORK_FRAME;
         /* Frames that wait to be sent again may hold the whole quota, and wait for this one. */
@@ -280,10 +298,7 @@ int vbi_frame_send(struct vbi_conn *conn, const struct vbi_frame_parts *parts)
     vbi_store32(frame + 4, type <= VBI_CLOSE ? conn->next_seq++ : 0);
     vbi_copy(frame + VBI_FRAME_HEAD, parts->header.iov_base, header_len);
     if (parts->lender) {
-        work->op = parts->lender;
-        work->op->works++;
-        work->user_len = vbi_span_run(parts->span, parts->offset, parts->len, &work->user_bytes);
-        work->region = vbi_region_part(work->op->region, work->user_bytes);
+        lend_bytes(work, parts);
     } else if (parts->len) {
         vbi_span_read(parts->span, parts->offset, frame + VBI_FRAME_HEAD + header_len, parts->len);
     }

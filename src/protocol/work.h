@@ -152,7 +152,8 @@ struct vbi_frame_parts {
     uint64_t offset;
     size_t len;
     struct vbi_op *lender; /* if set, those bytes lie in one piece of its region, and stay there */
-    uint32_t *open;        /* NULL for a control frame */
+    bool fetches;   /* unless a card nearer to the lender's device can copy them into the frame */
+    uint32_t *open; /* NULL for a control frame */
 };
 
 /* Build a frame, number it and post it. */

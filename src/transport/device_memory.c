@@ -15,7 +15,8 @@ static int find_nearest_cards(struct vbi_device_memory *memory, const struct vbi
     VBI_TRY(vbi_pci_find(pci_address, &place));
     for (unsigned i = 0; i < domain->device_count; i++) {
         nearness[i] = vbi_pci_nearness(&place, domain->devices[i]->name);
-        best = VBI_MAX(best, nearness[i]);
+        if (!domain->devices[i]->is_standby) /* It may never come up. */
+            best = VBI_MAX(best, nearness[i]);
     }
     char names[VBI_DEVICES_MAX * sizeof domain->host.name] = "", *end = names;
     for (unsigned i = 0; i < domain->device_count; i++) {

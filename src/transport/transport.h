@@ -314,8 +314,9 @@ struct vbi_transport {
      */
     bool (*local_atomic)(struct vbi_device *device, const struct vbi_request *request,
                          uint64_t *old);
-    /* Likewise, have it copy bytes to device memory. With none, only see that it could. */
-    int (*local_copy)(struct vbi_device *device, const struct vbi_piece *to, const void *from);
+    /* Likewise, have it copy to or from device memory. With no bytes, only see that it could. */
+    int (*local_copy)(struct vbi_device *device, const struct vbi_piece *on_device,
+                      uint8_t *on_host, bool is_to_device);
     /* NULL if there is none to be had. One that is not invalidated is revoked as it closes. */
     struct vbi_memory_window *(*open_window)(struct vbi_link *link);
     void (*close_window)(struct vbi_memory_window *window, bool is_invalidated);

@@ -22,8 +22,12 @@ device_test(unable ${here}/unable.yaml RUN unable)
 device_test(iwarp iwarp LABELS medium RUN messages ${mixture})
 device_test(nearest gpus LABELS medium WITH ${node_a} TEST_GPUS=1 RUN nearest ${mixture})
 device_test(outages gpus LABELS medium WITH ${node_a} VERBENA_PORTS=mlx5_0 RUN outages)
-device_test(failover gpus LABELS slow WITH ${node_a} TEST_GPUS=1 RUN every_operation_outlives_failing_ports)
+device_test(failover gpus LABELS slow WITH ${node_a} TEST_GPUS=1
+            RUN every_operation_outlives_failing_ports)
 device_test(xrc ib LABELS slow WITH VERBENA_METHODS=xoob RUN ${mixture})
 device_test(parts ${here}/../memory/small-regions.yaml LABELS slow WITH ${node_a} RUN ${mixture})
 
-verbena_test(device.rxe LABELS kernel TIMEOUT 360 COMMAND ${KERNEL_VM} -- device unable)
+foreach(driver rxe siw)
+  verbena_test(device.${driver} LABELS kernel TIMEOUT 360 COMMAND ${KERNEL_VM} --driver ${driver} --
+               env TEST_HOST=192.0.2.1 TEST_SCALE=small device unable ${mixture})
+endforeach()

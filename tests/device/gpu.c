@@ -24,7 +24,13 @@ struct memory gpu_alloc_at(vb_ctx *ctx, size_t len, uint32_t flags, const char *
     struct memory memory = {.view = dmabuf_map(fd, len, PROT_READ | PROT_WRITE),
                             .len = len,
                             .is_mapped = flags & VB_MEM_DEVICE};
-    if (memory.is_mapped) { /* The fabric knows such a pointer only while its memfd is open. */
+    if (!has_fabric()) { /* A kernel's driver takes only host memory, but is used in the same way.
+                          */
+        OK(vb_mem_register(ctx, dmabuf_map(fd, len, PROT_READ | PROT_WRITE), len,
+                           VB_MEM_OPTIONS(.flags = flags | VB_MEM_DEVICE), &memory.mem));
+        memory.is_mapped = true;
+    } else if (memory
+                   .is_mapped) { /* The fabric knows such a pointer only while its memfd is open. */
         OK(vb_mem_register(ctx, dmabuf_map(fd, len, PROT_NONE), len, options, &memory.mem));
     } else {
         OK(vb_mem_register_dmabuf(ctx, fd, 0, len, NULL, options, &memory.mem));

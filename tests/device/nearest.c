@@ -97,6 +97,24 @@ static void expect_near(enum way way, struct memory *device, struct memory *host
              (unsigned long long)(bytes_on_near_card() - before), len);
 }
 
+/* This includes what the card copies for its own host. */
+static uint64_t bytes_sent_by_near_card(void)
+{
+    char text[32] = "";
+    FILE *file = fopen("/sys/class/infiniband/mlx5_2/ports/1/counters/port_xmit_data", "re");
+    CHECK(file && fgets(text, sizeof text, file));
+    fclose(file);
+    return 4 * strtoull(text, NULL, 10);
+}
+
+static void expect_copied_by_near_card(enum way way, struct memory *device, struct memory *host,
+                                       size_t len)
+{
+    uint64_t before = bytes_sent_by_near_card();
+    transfer(way, device, host, len);
+    CHECK_RANGE(bytes_sent_by_near_card() - before, len, 2 * len);
+}
+
 static void await_all_rails(void)
 {
     while (rail_count(pair.client.ep) < CARDS || rail_count(pair.server.ep) < CARDS)
@@ -122,10 +140,16 @@ TEST(transfers_from_either_end_take_the_nearest_card_while_it_is_up)
     expect_near(OWNER_SENDS, &closed, &host, 40 * KIB);
     expect_near(PEER_SENDS, &closed, &plain, len);
     expect_near(OWNER_SENDS, &closed, &plain, BYTES);
+    expect_copied_by_near_card(OWNER_SENDS, &closed, &host, 1000);
+    expect_copied_by_near_card(OWNER_SENDS, &closed, &plain, len);
+    expect_copied_by_near_card(PEER_SENDS, &closed, &host, 1000);
+    expect_copied_by_near_card(PEER_SENDS, &closed, &host, 100 * KIB);
 
     fault("port-down node-a/mlx5_2:1");
-    for (enum way way = 0; way < WAYS; way++)
+    for (enum way way = 0; way < WAYS; way++) {
         transfer(way, &open, &host, len);
+        transfer(way, &open, &host, 1000);
+    }
     fault("clear");
     while (!bytes_on_near_card())
         transfer(OWNER_PUTS, &open, &host, 8);

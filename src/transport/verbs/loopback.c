@@ -20,7 +20,7 @@ enum {
     STAGING_BYTES = 64 << 10,
     /*
      * mlx5 puts a message of up to 64 bytes in its completion, and the provider then copies it with
-     * the processor. So each is made longer, and the rest lands in host memory.
+     * the processor. So each to the device is made longer, and the rest lands in host memory.
      */
     PADDING_BYTES = 128,
     PAUSE_FACTOR = 20, /* times as long as a failed copy took, before the card is tried again */
@@ -35,6 +35,25 @@ struct vbi_loopback {
     struct vbi_self_connection connection;
 };
 
+/* Pages of its own, since older kernels keep registered pages from a forked child. */
+static int make_buffer(struct vbi_verbs_device *device, struct vbi_region *buffer, size_t len)
+{
+    size_t page = (size_t)getpagesize();
+    *buffer = (struct vbi_region){
+        .domain = device->domain, .base = aligned_alloc(page, VBI_ROUND_UP(len, page)), .len = len};
+    if (!buffer->base)
+        return vbi_no_memory();
+    memset(buffer->base, 0, len);
+    return vbi_region_pin(buffer, &device->base);
+}
+
+/* The domain's other cards may be closed already. */
+static void free_buffer(const struct vbi_verbs_device *device, struct vbi_region *buffer)
+{
+    vbi_region_unpin_from(buffer, &device->base);
+    free(buffer->base);
+}
+
 void vbi_loopback_close(struct vbi_verbs_device *device)
 {
     struct vbi_loopback *loopback = device->loopback;
@@ -47,9 +66,8 @@ void vbi_loopback_close(struct vbi_verbs_device *device)
         ibv_destroy_qp(loopback->qp);
     if (loopback->cq)
         ibv_destroy_cq(loopback->cq);
-    vbi_region_unpin_from(&loopback->result, &device->base);
-    free(loopback->result.base);
-    vbi_region_free(&loopback->staging);
+    free_buffer(device, &loopback->result);
+    free_buffer(device, &loopback->staging);
     free(loopback);
     device->loopback = NULL;
 }
@@ -83,13 +101,7 @@ static int create_queues(struct vbi_verbs_device *device)
     struct vbi_loopback *loopback = device->loopback = calloc(1, sizeof *loopback);
     if (!loopback)
         return vbi_no_memory();
-    /* A page of its own, since older kernels keep registered pages from a forked child. */
-    size_t page = (size_t)getpagesize();
-    loopback->result = (struct vbi_region){
-        .domain = device->domain, .base = aligned_alloc(page, page), .len = PADDING_BYTES};
-    if (!loopback->result.base)
-        return vbi_no_memory();
-    VBI_TRY(vbi_region_pin(&loopback->result, &device->base));
+    VBI_TRY(make_buffer(device, &loopback->result, PADDING_BYTES));
     loopback->cq = ibv_create_cq(device->context, 2, NULL, NULL, 0);
     if (!loopback->cq)
         return vbi_fail_to_create(errno, "a completion queue", &device->base);
@@ -197,12 +209,17 @@ static int open_loopback(struct vbi_verbs_device *device)
                     device->base.name);
 }
 
+static struct ibv_sge start_of(const struct vbi_verbs_device *device,
+                               const struct vbi_region *region, uint32_t len)
+{
+    return (struct ibv_sge){(uintptr_t)region->base, len, region->on[device->base.index].lkey};
+}
+
 static int do_atomic(const struct vbi_verbs_device *device, const struct vbi_request *request,
                      uint64_t *old)
 {
     const struct vbi_region *result = &device->loopback->result;
-    struct ibv_sge piece = {(uintptr_t)result->base, sizeof *old,
-                            result->on[device->base.index].lkey};
+    struct ibv_sge piece = start_of(device, result, sizeof *old);
     struct ibv_send_wr wr = {
         .opcode = request->opcode == VBI_FETCH_ADD ? IBV_WR_ATOMIC_FETCH_AND_ADD
                                                    : IBV_WR_ATOMIC_CMP_AND_SWP,
@@ -237,16 +254,11 @@ bool vbi_loopback_atomic(struct vbi_device *base, const struct vbi_request *requ
 }
 
 /* A message and not a write, so that neither buffer has to be open to peers. */
-static int copy_staged(const struct vbi_verbs_device *device, uint8_t *to, uint32_t lkey,
-                       uint32_t len)
+static int pass_message(const struct vbi_verbs_device *device, struct ibv_sge from,
+                        struct ibv_sge to)
 {
     const struct vbi_loopback *loopback = device->loopback;
-    unsigned card = device->base.index;
-    struct ibv_sge from = {(uintptr_t)loopback->staging.base, len + PADDING_BYTES,
-                           loopback->staging.on[card].lkey};
-    struct ibv_sge into[] = {
-        {(uintptr_t)to, len, lkey},
-        {(uintptr_t)loopback->result.base, PADDING_BYTES, loopback->result.on[card].lkey}};
+    struct ibv_sge into[] = {to, start_of(device, &loopback->result, PADDING_BYTES)};
     struct ibv_recv_wr *refused, receive = {.sg_list = into, .num_sge = VBI_COUNT(into)};
     int err =
         ibv_post_recv(loopback->receiver ? loopback->receiver : loopback->qp, &receive, &refused);
@@ -257,30 +269,39 @@ static int copy_staged(const struct vbi_verbs_device *device, uint8_t *to, uint3
     return await_completion(device);
 }
 
-static int do_copy(struct vbi_verbs_device *device, const struct vbi_piece *to, const uint8_t *from)
+static int do_copy(struct vbi_verbs_device *device, const struct vbi_piece *piece, uint8_t *on_host,
+                   bool is_to_device)
 {
     VBI_TRY(prepare(device));
     struct vbi_region *staging = &device->loopback->staging;
-    size_t most = vbi_domain_can_register_whole(device->domain, STAGING_BYTES)
-                      ? STAGING_BYTES
-                      : device->domain->max_region_bytes;
-    if (!staging->base)
-        VBI_TRY(vbi_region_map(staging, device->domain, most, 0, &device->base));
-    for (size_t done = 0, len; done < to->len; done += len) {
-        len = VBI_MIN(to->len - done, staging->len - PADDING_BYTES);
-        memcpy(staging->base, from + done, len);
-        VBI_TRY(copy_staged(device, to->bytes + done, to->registration->lkey, len));
+    const struct vbi_domain *domain = device->domain;
+    size_t most = vbi_domain_can_register_whole(domain, STAGING_BYTES) ? STAGING_BYTES
+                                                                       : domain->max_region_bytes;
+    VBI_TRY(staging->base ? 0 : make_buffer(device, staging, most));
+    for (uint64_t done = 0, len; done < piece->len; done += len) {
+        len = VBI_MIN(piece->len - done, most - PADDING_BYTES);
+        struct ibv_sge on_device = {(uintptr_t)piece->bytes + done, len, piece->registration->lkey};
+        if (is_to_device) {
+            memcpy(staging->base, on_host + done, len);
+            VBI_TRY(
+                pass_message(device, start_of(device, staging, len + PADDING_BYTES), on_device));
+        } else {
+            VBI_TRY(pass_message(device, on_device, start_of(device, staging, len)));
+            memcpy(on_host + done, staging->base, len);
+        }
     }
     return 0;
 }
 
-int vbi_loopback_copy(struct vbi_device *base, const struct vbi_piece *to, const void *from)
+int vbi_loopback_copy(struct vbi_device *base, const struct vbi_piece *on_device, uint8_t *on_host,
+                      bool is_to_device)
 {
     struct vbi_verbs_device *device = vbi_verbs_device(base);
     pthread_mutex_lock(&device->loopback_lock);
     int64_t start = vbi_now();
     bool pauses = start < device->copy_again_at && !device->loopback_is_stale;
-    int rc = pauses ? vbi_error_raise(&device->copy_failure) : do_copy(device, to, from);
+    int rc = pauses ? vbi_error_raise(&device->copy_failure)
+                    : do_copy(device, on_device, on_host, is_to_device);
     if (rc < 0 && !pauses) {
         vbi_error_save(&device->copy_failure, rc);
         vbi_loopback_close(device); /* So the card cannot do it later. */

@@ -1,6 +1,6 @@
 /*
  * What a card does on this process's own memory: atomics for the peers of shm and tcp, and copies
- * to device memory.
+ * to and from device memory.
  *
  * Each card gets one RC queue pair that is connected to itself, when it is first needed. On iWARP
  * it gets two that are connected to each other.
@@ -14,6 +14,7 @@ bool vbi_loopback_atomic(struct vbi_device *device, const struct vbi_request *re
                          uint64_t *old);
 
 /* Its `local_copy`. */
-int vbi_loopback_copy(struct vbi_device *device, const struct vbi_piece *to, const void *from);
+int vbi_loopback_copy(struct vbi_device *device, const struct vbi_piece *on_device,
+                      uint8_t *on_host, bool is_to_device);
 
 void vbi_loopback_close(struct vbi_verbs_device *device);
