@@ -35,6 +35,8 @@ python_test(manual LABELS slow FILES test_manual.py)
 python_test(tcp TRANSPORT tcp LABELS medium FILES ${transfers})
 python_test(rdma TOPOLOGY ib LABELS medium FILES ${transfers} test_multicast.py test_threads.py)
 
+python_test(device TOPOLOGY gpus LABELS medium FILES test_device.py)
+
 python_test(describe.no-card TRANSPORT shm LABELS medium
             FILES test_discovery.py::TestNoCard test_info.py
                   --deselect tests/python/test_info.py::test_a_membership)
