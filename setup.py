@@ -78,5 +78,6 @@ setup(
     data_files=[],
     ext_modules=[Extension("verbena._core", sources=[], py_limited_api=True)],
     cmdclass={"build_ext": BuildWithCMake, "install_data": InstallCommand},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    # Not always cp311: the headers of later Pythons make code that 3.11 cannot run.
+    options={"bdist_wheel": {"py_limited_api": f"cp3{sys.version_info.minor}"}},
 )

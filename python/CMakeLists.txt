@@ -1,5 +1,5 @@
-# The Python package, as python/verbena/ in the build tree. It uses the stable ABI of Python 3.11,
-# so every later Python can import it from there too.
+# The Python package, as python/verbena/ in the build tree. It uses the stable ABI, so
+# Pythons that are later than the one whose headers it has can import it too.
 
 if(NOT PYTHON_INCLUDE_DIRS) # pip names the headers of the Python that it runs on.
   pkg_check_modules(PYTHON QUIET python3>=3.11)

@@ -54,3 +54,6 @@ foreach(transport shm tcp)
   python_test(examples.${transport} TRANSPORT ${transport} LABELS medium FILES test_examples.py)
 endforeach()
 python_test(examples.rdma TOPOLOGY ib LABELS medium FILES test_examples.py)
+
+verbena_test(python.install LABELS slow heavy plain TIMEOUT 900 COMMAND
+             ${PROJECT_SOURCE_DIR}/tests/run/isolated.sh ${CMAKE_CURRENT_SOURCE_DIR}/install.sh)
