@@ -6,9 +6,11 @@ add_executable(bindings_ranks ranks.c ../group/job.c ../support/measure.c)
 target_link_libraries(bindings_ranks PRIVATE verbena test_harness Threads::Threads)
 
 set(fabric ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run)
-library_test(bindings.rdma LABELS medium COMMAND ${fabric} --topology ib -- bindings)
+set(limited *memory_runs_out) # Sanitizers cannot work within a limit on the address space.
+native_test(bindings.no-memory shm LABELS plain COMMAND bindings ${limited})
+library_test(bindings.rdma LABELS medium COMMAND ${fabric} --topology ib -- bindings ^${limited})
 library_test(bindings.ranks.rdma LABELS medium COMMAND ${VERBENA} run --private -- bindings_ranks)
 foreach(transport shm tcp)
-  native_test(bindings.${transport} ${transport} LABELS medium COMMAND bindings ^*multicast*)
+  native_test(bindings.${transport} ${transport} LABELS medium COMMAND bindings ^*multicast* ^${limited})
   native_test(bindings.ranks.${transport} ${transport} LABELS medium COMMAND bindings_ranks)
 endforeach()

@@ -1,7 +1,9 @@
 /* VB_ALLOC: receives that need not know the length. */
 #include "support/support.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define ALLOC VB_OP(.flags = VB_ALLOC)
@@ -95,6 +97,38 @@ TEST(every_failure_leaves_null)
     FAILS(vb_recv(ep, &message, 0, NULL, ALLOC), VB_ECLOSED);
     CHECK(!message);
     pair_close(&pair);
+}
+
+static size_t mapped_bytes(void)
+{
+    char line[256];
+    FILE *statm = fopen("/proc/self/statm", "re");
+    CHECK(statm && fgets(line, sizeof line, statm));
+    fclose(statm);
+    return strtoull(line, NULL, 10) * (size_t)sysconf(_SC_PAGESIZE);
+}
+
+TEST(a_message_stays_queued_if_memory_runs_out)
+{
+    size_t len, huge = 128 * MIB;
+    void *bytes = allocate(huge), *message;
+    struct rlimit usual;
+    pair_connect(&pair);
+    OK(getrlimit(RLIMIT_AS, &usual));
+    for (uint32_t tagged = 0; tagged <= VB_TAGGED; tagged += VB_TAGGED) {
+        OK(vb_send(pair.client.ep, bytes, huge, VB_OP(.flags = VB_ASYNC | tagged)));
+        OK(setrlimit(RLIMIT_AS, &(struct rlimit){mapped_bytes() + huge / 2, usual.rlim_max}));
+        FAILS(vb_recv(pair.server.ep, &message, 0, NULL, VB_OP(.flags = VB_ALLOC | tagged)),
+              VB_ELIMIT);
+        OK(setrlimit(RLIMIT_AS, &usual));
+        CHECK_CONTAINS(vb_error(), "it stays queued");
+        CHECK(!message);
+        FAILS(vb_recv(pair.server.ep, NULL, 0, &len, VB_OP(.flags = tagged)), VB_ERANGE);
+        CHECK_EQ(len, huge);
+    }
+    OK(vb_ep_close(pair.client.ep, VB_OP(.flags = VB_ABORT)));
+    pair_close(&pair);
+    free(bytes);
 }
 
 ROLE(announce_and_stop)
