@@ -13,8 +13,8 @@
 
 enum {
     PAGES = 100000,
-    REGION_BYTES = 32 << 20, /* The pages use its places again and again. */
-    STEP_HERE = 4099,        /* Both are odd, so each place here has one place there. */
+    REGION_BYTES = 8 << 20, /* The pages reuse its places, so that slow memory hides nothing. */
+    STEP_HERE = 4099,       /* Both are odd, so each place here has one place there. */
     STEP_THERE = 2731,
     HUGE_PAGES_FROM = 4 << 20 /* as in NumPy */
 };
@@ -107,7 +107,7 @@ static void measure_pages(size_t size, uint64_t time_ms)
         pieces[i] = (vb_piece){region + i * STEP_HERE % places * words,
                                i * STEP_THERE % places * size, size};
     harness_measure(&(struct harness){"pages", size, put_pages, max_over_ranks, !rank, 1}, time_ms);
-    for (size_t i = 0; rank && i < places * words; i++) {
+    for (size_t i = 0; rank && i < places * words && i < PAGES * words; i++) {
         const vb_piece *piece = &pieces[i / words];
         if (region[piece->offset / sizeof *region + i % words] !=
             (uint64_t *)piece->local - region + i % words + 1)

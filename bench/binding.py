@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PAGES = 100_000
-REGION_BYTES = 32 << 20
+REGION_BYTES = 8 << 20
 STEP_HERE, STEP_THERE = 4099, 2731
 GROWTH, WARM_UP_SHARE = 8, 8
 ARRAYS_FROM = 4096  # Both libraries take a shorter message fastest from a bytearray.

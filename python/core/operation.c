@@ -2,12 +2,50 @@
 
 #include "region.h"
 
+enum {
+    SPARE_BYTES_MAX = 32 << 20
+};
+
+/*
+ * The scratch memory of an earlier list. If it were freed beside the library's copy of the list,
+ * malloc() would return both to the kernel, and the next list would fault on every page.
+ */
+static struct {
+    void *base;
+    size_t bytes;
+} spare;
+
 void operation_init(struct operation *op, const struct operation_spec *spec, PyObject *self)
 {
     memset(op, 0, offsetof(struct operation, key));
     op->spec = spec;
     op->handle = (struct handle *)self;
     op->options.size = sizeof op->options;
+}
+
+void *operation_make_scratch(struct operation *op, size_t bytes)
+{
+    if (bytes > spare.bytes) {
+        op->scratch = malloc(bytes);
+        op->scratch_bytes = op->scratch ? bytes : 0;
+    } else {
+        op->scratch = spare.base;
+        op->scratch_bytes = spare.bytes;
+        spare.base = NULL;
+        spare.bytes = 0;
+    }
+    return op->scratch;
+}
+
+void operation_free_scratch(struct operation *op)
+{
+    if (op->scratch_bytes <= spare.bytes || op->scratch_bytes > SPARE_BYTES_MAX) {
+        free(op->scratch);
+        return;
+    }
+    free(spare.base);
+    spare.base = op->scratch;
+    spare.bytes = op->scratch_bytes;
 }
 
 bool operation_hold(struct operation *op, struct buffer *buffer, PyObject *object,
@@ -66,7 +104,7 @@ PyObject *operation_run(const struct operation_spec *spec, PyObject *self, PyObj
     operation_init(&op, spec, self);
     PyObject *result = spec->prepare(&op, args, keywords) ? run(&op) : NULL;
     if (op.scratch)
-        free(op.scratch);
+        operation_free_scratch(&op);
     operation_release(&op);
     return result;
 }

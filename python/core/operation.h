@@ -30,7 +30,8 @@ struct operation {
     struct buffer data, out;
     struct buffer *more; /* from calloc() */
     size_t more_count;
-    void *scratch; /* from malloc(), and needed only by `submit` */
+    void *scratch;        /* from malloc(), and needed only by `submit` */
+    size_t scratch_bytes; /* if it is from operation_make_scratch() */
     size_t count;
     int rank; /* of the peer or the root */
     int type, reduction;
@@ -58,6 +59,10 @@ static inline const vb_op *operation_options(const struct operation *op)
 
 void operation_init(struct operation *op, const struct operation_spec *spec, PyObject *self);
 void operation_release(struct operation *op);
+
+/* Give @op uncleared scratch memory, or NULL. The second call ends `scratch` of any origin. */
+void *operation_make_scratch(struct operation *op, size_t bytes);
+void operation_free_scratch(struct operation *op);
 
 /* Hold @object as @buffer, which is one of @op's. The longest buffer's region goes in the options.
  */

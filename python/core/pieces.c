@@ -115,7 +115,7 @@ static bool fill(struct operation *op, const struct buffer *buffer, const struct
                     "`local` and `remote` need an entry for each piece, and so does `lengths` "
                     "unless it is one number; they have %zu, %zu and %zu",
                     local.step ? count : 0, remote.step ? remote.count : 0, lengths.count);
-    vb_piece *pieces = op->scratch = malloc((count + 1) * sizeof *pieces);
+    vb_piece *pieces = operation_make_scratch(op, (count + 1) * sizeof *pieces);
     if (!pieces)
         return PyErr_NoMemory();
     for (size_t i = 0; i < count; i++) {

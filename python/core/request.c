@@ -76,7 +76,7 @@ PyObject *operation_start(const struct operation_spec *spec, PyObject *self, PyO
         return NULL;
     struct operation *op = &request->op;
     bool is_started = spec->prepare(op, args, keywords) && refuse_timeout(op) && submit(request);
-    free(op->scratch);
+    operation_free_scratch(op);
     if (!is_started)
         Py_CLEAR(request);
     return (PyObject *)request;
