@@ -23,7 +23,10 @@ device_test(iwarp iwarp LABELS medium RUN messages ${mixture})
 device_test(nearest gpus LABELS medium WITH ${node_a} TEST_GPUS=1 RUN nearest ${mixture})
 device_test(outages gpus LABELS medium WITH ${node_a} VERBENA_PORTS=mlx5_0 RUN outages)
 device_test(failover gpus LABELS slow WITH ${node_a} TEST_GPUS=1
-            RUN every_operation_outlives_failing_ports)
+            RUN every_operation_outlives_failing_ports streams_of_messages_outlive_failing_ports)
+foreach(link ib iwarp)
+  device_test(failing-verbs.${link} ${link} LABELS slow RUN failing_verbs)
+endforeach()
 device_test(xrc ib LABELS slow WITH VERBENA_METHODS=xoob RUN ${mixture})
 device_test(parts ${here}/../memory/small-regions.yaml LABELS slow WITH ${node_a} RUN ${mixture})
 

@@ -224,3 +224,49 @@ TEST(every_operation_outlives_failing_ports)
     fault("clear");
     pair_close(&pair);
 }
+
+/* Many are open at once in each direction, so they wait for credits, the window and each other. */
+static void pass_stream(void (*meanwhile)(void))
+{
+    enum {
+        MESSAGES = 150
+    };
+    struct end *ends[] = {&pair.client, &pair.server};
+    size_t offsets[MESSAGES + 1] = {0};
+    for (size_t i = 0; i < MESSAGES; i++)
+        offsets[i + 1] = offsets[i] + draw_length();
+    struct memory sources[2], sinks[2];
+    for (int i = 0; i < 2; i++) {
+        const char *pci_address = getenv("TEST_GPUS") ? "fab0:a4:00.0" : NULL;
+        sources[i] = gpu_alloc_at(ends[i]->ctx, offsets[MESSAGES], i ? VB_MEM_GET : 0, pci_address);
+        sinks[i] = gpu_alloc_at(ends[i]->ctx, offsets[MESSAGES], 0, pci_address);
+        fill(sources[i].view, offsets[MESSAGES], i);
+    }
+    for (size_t i = 0; i < 4 * MESSAGES; i++) {
+        size_t message = i / 2 % MESSAGES, at = offsets[message], len = offsets[message + 1] - at;
+        vb_ep *ep = ends[i % 2]->ep;
+        OK(i < 2 * MESSAGES ? vb_send(ep, sources[i % 2].at + at, len, QUIETLY)
+                            : vb_recv(ep, sinks[i % 2].at + at, len, NULL, QUIETLY));
+        if (i % 8 == 0)
+            meanwhile();
+    }
+    for (int i = 0; i < 2; i++) {
+        OK(vb_flush(ends[i]->ep, NULL));
+        verify(sinks[i].view, offsets[MESSAGES], !i);
+    }
+    for (int i = 0; i < 2; i++) {
+        memory_free(&sources[i]);
+        memory_free(&sinks[i]);
+    }
+}
+
+TEST(streams_of_messages_outlive_failing_ports)
+{
+    state = test_seed();
+    printf("TEST_SEED=%llu\n", (unsigned long long)state);
+    pair_connect(&pair);
+    pass_stream(nothing);
+    pass_stream(fail_a_port);
+    fault("clear");
+    pair_close(&pair);
+}

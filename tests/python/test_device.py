@@ -18,6 +18,7 @@ PAGE = pathlib.Path(__file__).parents[2] / "docs" / "device-memory.md"
 GPU = "fab0:94:00.0"
 DL_CUDA = 2
 
+libc = ctypes.CDLL(None)  # Not every Python has os.memfd_create().
 capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
@@ -46,12 +47,12 @@ def gpu():
     descriptors = []
 
     def allocate(length):
-        descriptors.append(fd := os.memfd_create("gpu"))
+        descriptors.append(fd := libc.memfd_create(b"gpu", 0))
         os.ftruncate(fd, length)
         hidden, seen = (np.frombuffer(mmap.mmap(fd, length), np.uint8) for _ in range(2))
         seen[:] = np.random.default_rng(len(descriptors)).integers(256, size=length)
         address = ctypes.c_void_p(hidden.ctypes.data)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(length), 0) == 0
+        assert libc.mprotect(address, ctypes.c_size_t(length), 0) == 0
         return Tensor(hidden, seen, fd)
 
     yield allocate
