@@ -50,7 +50,6 @@ def test_a_barrier_completes_dropped_work_which_then_holds_no_tensor(rank: int) 
     dist.all_reduce(tensor, ReduceOp.AVG, async_op=True)
     dist.barrier()
     same(tensor, [1.5] * 3)
-    dist.all_reduce(tensor := torch.ones(3), async_op=True).wait()
     gone = weakref.ref(tensor)
     del tensor
     assert gone() is None
@@ -110,7 +109,8 @@ def test_subgroups_have_their_own_ranks_and_order(rank: int) -> None:
 
 
 def resources() -> tuple[int, int]:
-    return len(os.listdir("/proc/self/fd")), threading.active_count()
+    """The sockets, and Python's threads."""
+    return sum(fd.is_socket() for fd in Path("/proc/self/fd").iterdir()), threading.active_count()
 
 
 def check_sum(rank: int) -> None:
@@ -126,15 +126,14 @@ def test_every_way_to_start_and_a_new_start_on_a_used_store(tmp_path: Path) -> N
             dist.init_process_group("verbena", method, LONG, 2, rank)
             check_sum(rank)
         store = dist.FileStore(f"{tmp_path}/kept")
-        held = []
+        before = resources()
         for attempt in range(4):
             time.sleep(0.05 * (attempt % 2 == rank))
             # PyTorch 1 counts the ranks of all attempts in one key, so it cannot do this itself.
             group = verbena.torch.ProcessGroup(store, rank, 2, LONG)
             same(group.allreduce([torch.ones(1)]).get_future().wait()[0], [2])
             del group
-            held.append(resources())
-        assert held[-1] <= held[0] and held[-1][1] == 1
+            assert resources() == before == (before[0], 1)
 
     start(2, run)
 
@@ -170,7 +169,8 @@ def test_a_job_key_must_be_the_same_everywhere(tmp_path: Path) -> None:
 
 @on_ranks(2)
 def test_the_groups_timeout_cancels_a_receive_and_names_a_late_rank(rank: int) -> None:
-    group = dist.new_group()
+    group = dist.new_group(timeout=2 * LONG)
+    assert group._timeout == 2 * LONG.total_seconds()
     group._set_default_timeout(SHORT)  # Forming the group may take longer than that.
     if rank:
         await_go(0)
@@ -227,7 +227,8 @@ def test_a_forked_data_loader_leaves_the_group_alone(rank: int) -> None:
     dist.barrier()
 
 
-def test_leaving_finishes_what_the_other_rank_needs(tmp_path: Path) -> None:
+@pytest.mark.parametrize("destroys", [True, False])
+def test_leaving_finishes_what_the_other_rank_needs(tmp_path: Path, destroys: bool) -> None:
     def run(rank: int) -> None:
         dist.init_process_group("verbena", f"file://{tmp_path}/store", LONG, 2, rank)
         tensor = torch.full((1_000_000,), float(rank))
@@ -237,6 +238,7 @@ def test_leaving_finishes_what_the_other_rank_needs(tmp_path: Path) -> None:
             time.sleep(0.05)
             dist.broadcast(tensor, 1)
             same(tensor, torch.ones(1_000_000))
-        dist.destroy_process_group()
+        if destroys:
+            dist.destroy_process_group()
 
     start(2, run)

@@ -115,7 +115,18 @@ def test_a_dead_rank_fails_the_backward_pass(rank: int) -> None:
         train(model, 1)
 
 
-if IS_PYTORCH_2:  # PyTorch 1 has neither.
+if IS_PYTORCH_2:  # PyTorch 1 has none of these.
+
+    @on_ranks(2)
+    def test_the_coalescing_manager_and_narrow_floats(rank: int) -> None:
+        pieces = [torch.tensor([rank + 1.0]), torch.tensor([rank + 3.0]).to(torch.float8_e4m3fn)]
+        wholes = [torch.zeros(2, dtype=piece.dtype) for piece in pieces]
+        with dist._coalescing_manager():
+            for whole, piece in zip(wholes, pieces, strict=True):
+                dist.all_gather_single(whole, piece)
+        same(torch.cat([whole.float() for whole in wholes]), [1, 2, 3, 4])
+        with pytest.raises(ValueError, match="SUM for torch.float8_e4m3fn"):
+            dist.all_reduce(pieces[1])
 
     @on_ranks(4)
     def test_dtensor_on_a_mesh(rank: int) -> None:

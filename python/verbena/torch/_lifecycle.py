@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import multiprocessing.util
 import os
 import threading
 
@@ -30,7 +31,7 @@ def join(
     try:
         with _lock:
             _members[works] = None
-            context = _context = _context or verbena.open()
+            context = _context = _context or _open_context()
         group = context.join(all_gather=meeting.all_gather, rank=rank, size=size, key=key)
         _members[works] = group
         # The store may live in rank 0, which must stay until the others have read it.
@@ -41,6 +42,12 @@ def join(
             raise BackendError(str(error)) from error
         raise
     return group
+
+
+def _open_context() -> verbena.Context:
+    if multiprocessing.parent_process():  # A forked one exits without the handlers of atexit.
+        multiprocessing.util.Finalize(None, _leave_all, exitpriority=0)
+    return verbena.open()
 
 
 def leave(works: WorkQueue, drain_s: float) -> None:

@@ -1,12 +1,14 @@
 """Operations that are under way, as PyTorch's Work objects and futures."""
 
 import queue
+import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
+from types import FrameType
 from typing import Any
 
 import torch
@@ -20,7 +22,8 @@ from verbena.torch._tensors import Steps
 
 _LONGEST_TIMEOUT_S = 2_000_000  # The library counts milliseconds in 32 bits.
 
-# Before this release, C++ code that holds a Work does not keep its Python half alive.
+# Before this release, C++ code that holds a Work does not keep its Python half alive. So a Work
+# that may go to such code is kept as *unclaimed* until its first use.
 _MUST_KEEP_WORK = torch.__version__ < (2, 8)
 
 _thread = threading.local()
@@ -32,6 +35,14 @@ def seconds(timeout: timedelta | None) -> float | None:
         return None
     total = timeout.total_seconds()
     return min(total, _LONGEST_TIMEOUT_S) if total > 0 else None
+
+
+def _may_be_called_from_cpp() -> bool:
+    """False under torch.distributed's own functions, whose callers may never use their Work."""
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_globals.get("__package__") == __package__:
+        frame = frame.f_back
+    return not frame or frame.f_globals is not vars(torch.distributed.distributed_c10d)
 
 
 class Work(c10d.Work):
@@ -55,7 +66,7 @@ class Work(c10d.Work):
         self._is_settled = False
         self._error: Exception | None = None
         self._future: Future | None = None
-        if _MUST_KEEP_WORK:
+        if _MUST_KEEP_WORK and _may_be_called_from_cpp():
             owner.unclaimed.add(self)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
