@@ -32,3 +32,9 @@ mpi4py() {
         -np 1 taskset -c "${BENCH_CPUS%,*}" "${command[@]}" : \
         -np 1 taskset -c "${BENCH_CPUS#*,}" "${command[@]}" | figures
 }
+
+# torch_all_reduce SIZE...: Verbena and Gloo both, so that PyTorch is imported once.
+torch_all_reduce() {
+    needs_python torch
+    "${limit[@]}" "$peers/python" "$here/torch_all_reduce.py" "$BENCH_CPUS" "$time_ms" "$@"
+}
