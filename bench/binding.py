@@ -101,7 +101,7 @@ def verbena_work(way: str, size: int) -> Work:
         )
 
     memory, places = ctx.alloc(REGION_BYTES, put=True), REGION_BYTES // size
-    region = np.frombuffer(memory, np.uint64).reshape(places, -1)
+    region = np.frombuffer(memory[:], np.uint64).reshape(places, -1)
     source = np.arange(1, region.size + 1, dtype=np.uint64).reshape(region.shape)
     here, there = (np.arange(PAGES) * step % places for step in (STEP_HERE, STEP_THERE))
     local, remote = here * size, there * size
