@@ -168,7 +168,7 @@ def test_a_job_key_must_be_the_same_everywhere(tmp_path: Path) -> None:
 
 
 @on_ranks(2)
-def test_the_groups_timeout_cancels_a_receive_and_names_a_late_rank(rank: int) -> None:
+def test_the_groups_timeout_cancels_transfers_and_names_a_late_rank(rank: int) -> None:
     group = dist.new_group(timeout=2 * LONG)
     assert group._timeout == 2 * LONG.total_seconds()
     group._set_default_timeout(SHORT)  # Forming the group may take longer than that.
@@ -179,6 +179,8 @@ def test_the_groups_timeout_cancels_a_receive_and_names_a_late_rank(rank: int) -
         return
     with pytest.raises(RuntimeError, match="receive from rank 1 .* timeout of 0.05 s"):
         dist.recv(cancelled := torch.zeros(1), 1, group)
+    with pytest.raises(RuntimeError, match="send to rank 1 .* timeout of 0.05 s"):
+        dist.send(torch.zeros(4_000_000), 1, group)
     go(1)
     dist.irecv(tensor := torch.zeros(1), 1, group).wait(LONG)
     same(torch.cat([cancelled, tensor]), [0, 1])

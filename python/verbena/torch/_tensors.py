@@ -178,7 +178,7 @@ def _reductions() -> dict[tuple[Any, torch.dtype], Reduction]:
         (ReduceOp.BOR, "or", _INTEGERS, "or"),
         (ReduceOp.BXOR, "xor", _INTEGERS, "xor"),
     ]
-    table = {}
+    table: dict[tuple[Any, torch.dtype], Reduction] = {}
     for op, name, dtypes, on_bool in rows:
         table |= {(op, dtype): Reduction(name, dtype) for dtype in dtypes}
         table[op, torch.bool] = Reduction(on_bool, torch.bool)
