@@ -283,9 +283,9 @@ static int cancel_in_group(struct operation *op)
 }
 
 #define ON_ENDPOINT operation_cancel_on_endpoint
-OPERATION(send, prepare_send, submit_send, NULL, ON_ENDPOINT, NULL)
+FAST_OPERATION(send, READS, prepare_send, submit_send, NULL, ON_ENDPOINT, NULL)
 OPERATION(recv, prepare_recv, submit_recv, allocated_bytes, ON_ENDPOINT, receive_bytes)
-OPERATION(recv_into, prepare_recv_into, submit_recv, length_result, ON_ENDPOINT, NULL)
+FAST_OPERATION(recv_into, WRITES, prepare_recv_into, submit_recv, length_result, ON_ENDPOINT, NULL)
 OPERATION(recv_tagged, prepare_recv_tagged, submit_recv_tagged, allocated_message, ON_ENDPOINT,
           receive_message)
 OPERATION(recv_tagged_into, prepare_recv_tagged_into, submit_recv_tagged, envelope_result,

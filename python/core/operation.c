@@ -109,6 +109,34 @@ PyObject *operation_run(const struct operation_spec *spec, PyObject *self, PyObj
     return result;
 }
 
+static PyObject *run_packed(const struct operation_spec *spec, PyObject *self,
+                            PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    PyObject *tuple = PyTuple_New(count), *keywords = tuple && names ? PyDict_New() : NULL;
+    bool is_packed = names ? keywords : tuple;
+    for (Py_ssize_t i = 0; is_packed && i < count; i++)
+        PyTuple_SetItem(tuple, i, Py_NewRef(args[i]));
+    for (Py_ssize_t i = 0; is_packed && names && i < Py_SIZE(names); i++)
+        is_packed = PyDict_SetItem(keywords, PyTuple_GetItem(names, i), args[count + i]) == 0;
+    PyObject *result = is_packed ? operation_run(spec, self, tuple, keywords) : NULL;
+    Py_XDECREF(tuple);
+    Py_XDECREF(keywords);
+    return result;
+}
+
+PyObject *operation_run_fast(const struct operation_spec *spec, enum access access, PyObject *self,
+                             PyObject *const *args, Py_ssize_t count, PyObject *names)
+{
+    if (count != 1 || names)
+        return run_packed(spec, self, args, count, names);
+    struct operation op;
+    operation_init(&op, spec, self);
+    bool is_held = operation_hold(&op, access == READS ? &op.data : &op.out, args[0], access);
+    PyObject *result = is_held ? run(&op) : NULL;
+    operation_release(&op);
+    return result;
+}
+
 PyObject *operation_value(struct operation *op)
 {
     return PyLong_FromUnsignedLongLong(op->value);

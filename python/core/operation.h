@@ -72,6 +72,13 @@ bool operation_hold(struct operation *op, struct buffer *buffer, PyObject *objec
 PyObject *operation_run(const struct operation_spec *spec, PyObject *self, PyObject *args,
                         PyObject *keywords);
 
+/*
+ * The same as a METH_FASTCALL method. The usual call, whose only argument is a buffer that is read
+ * or written, then needs neither a tuple nor `prepare`.
+ */
+PyObject *operation_run_fast(const struct operation_spec *spec, enum access access, PyObject *self,
+                             PyObject *const *args, Py_ssize_t count, PyObject *names);
+
 /* In request.c. */
 PyObject *operation_start(const struct operation_spec *spec, PyObject *self, PyObject *args,
                           PyObject *keywords);
@@ -83,21 +90,39 @@ int operation_cancel_on_endpoint(struct operation *op);
 /* The last two arguments of PARSE() for "timeout". */
 #define TIMEOUT(op) to_timeout_ms, &(op)->options.timeout_ms
 
+#define SPEC_AND_ASYNC_(name, ...)                                                    \
+    static const struct operation_spec name##_spec = {__VA_ARGS__};                   \
+    static PyObject *name##_async(PyObject *self, PyObject *args, PyObject *keywords) \
+    {                                                                                 \
+        return operation_start(&name##_spec, self, args, keywords);                   \
+    }
+
 /* Define the functions of both methods, and the spec from the remaining arguments. */
 #define OPERATION(name, ...)                                                             \
-    static const struct operation_spec name##_spec = {__VA_ARGS__};                      \
+    SPEC_AND_ASYNC_(name, __VA_ARGS__)                                                   \
+    enum {                                                                               \
+        name##_convention = METH_VARARGS | METH_KEYWORDS                                 \
+    };                                                                                   \
     static PyObject *name##_blocking(PyObject *self, PyObject *args, PyObject *keywords) \
     {                                                                                    \
         return operation_run(&name##_spec, self, args, keywords);                        \
-    }                                                                                    \
-    static PyObject *name##_async(PyObject *self, PyObject *args, PyObject *keywords)    \
-    {                                                                                    \
-        return operation_start(&name##_spec, self, args, keywords);                      \
+    }
+
+/* The same, with operation_run_fast(). */
+#define FAST_OPERATION(name, access, ...)                                                     \
+    SPEC_AND_ASYNC_(name, __VA_ARGS__)                                                        \
+    enum {                                                                                    \
+        name##_convention = METH_FASTCALL | METH_KEYWORDS                                     \
+    };                                                                                        \
+    static PyObject *name##_blocking(PyObject *self, PyObject *const *args, Py_ssize_t count, \
+                                     PyObject *names)                                         \
+    {                                                                                         \
+        return operation_run_fast(&name##_spec, access, self, args, count, names);            \
     }
 
 /* Their entries in a table of methods. @positional and @named start with ", " unless empty. */
 #define METHODS_(method, name, positional, named, async_named, doc)                  \
-    {method, WITH_KEYWORDS(name##_blocking),                                         \
+    {method, (PyCFunction)(void (*)(void))name##_blocking, name##_convention,        \
      method "($self, /" positional ", *" named ", timeout=None)\n--\n\n" doc},       \
     {                                                                                \
         method "_async", WITH_KEYWORDS(name##_async),                                \
