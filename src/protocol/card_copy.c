@@ -74,8 +74,7 @@ int vbi_card_copies_retry(struct vbi_conn *conn)
     struct vbi_card_copies *copies = &conn->copies;
     if (copies->lacks_memory)
         return vbi_no_memory();
-    for (struct vbi_owed_copy *copy;
-         (copy = VBI_FIRST(&copies->owed, struct vbi_owed_copy, node));) {
+    VBI_EACH_SAFE (copy, &copies->owed, struct vbi_owed_copy, node) {
         struct vbi_op *op = copy->op;
         if (!copy_now(op, copy->offset, copy->bytes, copy->len)) {
             if (vbi_now() >= copies->deadline)

@@ -64,8 +64,8 @@ int vbi_conn_check(const struct vbi_conn *conn, const struct vbi_op *op)
             VB_EACCESS, "foreign-key",
             "the key was not made by %s; use it on the endpoint that leads to its owner",
             conn->peer);
-    if (VBI_UNLIKELY(op->is_on_device || (has_key && op->remote.is_on_device)) &&
-        conn->terms.is_on_host && op->kind != VBI_OP_RECV)
+    if (conn->terms.is_on_host && (op->is_on_device ? has_key || op->kind == VBI_OP_SEND
+                                                    : has_key && op->remote.is_on_device))
         return fail_without_card(conn, op->is_on_device);
     return 0;
 }
