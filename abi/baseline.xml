@@ -84,6 +84,7 @@
     <elf-symbol name='vb_status_free' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_status_query' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_strerror' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='vb_try_send' version='VERBENA_1.1' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_version' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='vb_wake' version='VERBENA_1.0' is-default-version='yes' type='func-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
   </elf-function-symbols>
@@ -1586,6 +1587,12 @@
       <parameter type-id='eaa32e2f'/>
       <parameter type-id='b59d7dce'/>
       <parameter type-id='2c8e487c'/>
+      <return type-id='95e97e5e'/>
+    </function-decl>
+    <function-decl name='vb_try_send' mangled-name='vb_try_send' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_try_send@@VERBENA_1.1'>
+      <parameter type-id='b13de847'/>
+      <parameter type-id='eaa32e2f'/>
+      <parameter type-id='b59d7dce'/>
       <return type-id='95e97e5e'/>
     </function-decl>
     <function-decl name='vb_recv' mangled-name='vb_recv' visibility='default' binding='global' size-in-bits='64' elf-symbol-id='vb_recv@@VERBENA_1.0'>

@@ -37,6 +37,16 @@
 VB_API int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op);
 
 /**
+ * Send a short message as vb_send() does, but only if that needs no wait, even for another thread.
+ *
+ * It is for a language runtime, which can then keep its own lock. It may decline any message, and
+ * makes no progress on other transfers, so follow a VB_EAGAIN with vb_send(), not with a retry.
+ *
+ * Returns 0; or VB_EAGAIN, having done nothing. vb_send() reports every other failure. Since 1.1.
+ */
+VB_API int vb_try_send(vb_ep *ep, const void *buf, size_t len);
+
+/**
  * Receive the next message into @buf, and store its length in @len unless that is NULL.
  *
  * If it exceeds @capacity, the call returns VB_ERANGE with the length needed and leaves the message

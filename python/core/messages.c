@@ -1,5 +1,6 @@
 /* Sending and receiving: the methods of Endpoint, Group and Membership. */
 #include "endpoint.h"
+#include "events.h"
 #include "group.h"
 #include "multicast.h"
 
@@ -62,6 +63,21 @@ static bool prepare_multicast_send(struct operation *op, PyObject *args, PyObjec
 static int submit_send(struct operation *op)
 {
     return vb_send(op->handle->raw, op->data.base, op->data.len, operation_options(op));
+}
+
+/* Releasing the GIL would take longer than a short send, and could lose it for milliseconds. */
+static PyObject *send_at_once_or_wait(struct operation *op)
+{
+    struct handle *handle = op->handle;
+    if (!handle_check(handle))
+        return NULL;
+    if (!operation_options(op) && vb_try_send(handle->raw, op->data.base, op->data.len) == 0) {
+        events_note_call(handle->context, PyThreadState_Get());
+        return Py_NewRef(Py_None);
+    }
+    struct call call;
+    return call_begin(&call, handle) && call_end(&call, submit_send(op)) ? Py_NewRef(Py_None)
+                                                                         : NULL;
 }
 
 static int submit_group_send(struct operation *op)
@@ -283,7 +299,7 @@ static int cancel_in_group(struct operation *op)
 }
 
 #define ON_ENDPOINT operation_cancel_on_endpoint
-FAST_OPERATION(send, READS, prepare_send, submit_send, NULL, ON_ENDPOINT, NULL)
+FAST_OPERATION(send, READS, prepare_send, submit_send, NULL, ON_ENDPOINT, send_at_once_or_wait)
 OPERATION(recv, prepare_recv, submit_recv, allocated_bytes, ON_ENDPOINT, receive_bytes)
 FAST_OPERATION(recv_into, WRITES, prepare_recv_into, submit_recv, length_result, ON_ENDPOINT, NULL)
 OPERATION(recv_tagged, prepare_recv_tagged, submit_recv_tagged, allocated_message, ON_ENDPOINT,

@@ -166,3 +166,24 @@ int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
     vbi_lock_leave_as(self);
     return rc;
 }
+
+/* These paths neither allocate nor register memory. */
+static bool post_without_waiting(struct vbi_conn *conn, const void *buf, size_t len)
+{
+    if (vbi_is_signalled(conn->worker) || conn->worker->owes_doorbell)
+        return false;
+    if (vbi_may_send_short(conn, len))
+        return vbi_send_short(conn, buf, len, false) == 0;
+    if (vbi_may_send_inline(conn, VBI_USER_STREAM, len))
+        return vbi_send_inline(conn, VBI_USER_STREAM, buf, len, false) == 0;
+    return len < VBI_COPY_LONG_BYTES && vbi_send_direct(conn, VBI_USER_STREAM, buf, len);
+}
+
+int vb_try_send(vb_ep *ep, const void *buf, size_t len)
+{
+    if (!ep || !buf || !vbi_worker_enter_favoured(ep->conn.worker))
+        return vbi_again();
+    bool is_sent = post_without_waiting(&ep->conn, buf, len);
+    vbi_lock_leave_favoured();
+    return is_sent ? 0 : vbi_again();
+}

@@ -1,6 +1,7 @@
 # The calls that language bindings rely on, on each transport.
 
-add_executable(bindings allocating.c causes.c kept_memory.c notifications.c paused.c stop_check.c)
+add_executable(bindings allocating.c causes.c kept_memory.c notifications.c paused.c stop_check.c
+               try_send.c)
 target_link_libraries(bindings PRIVATE verbena test_support)
 add_executable(bindings_ranks ranks.c ../group/job.c ../support/measure.c)
 target_link_libraries(bindings_ranks PRIVATE verbena test_harness Threads::Threads)
