@@ -123,7 +123,7 @@ if IS_PYTORCH_2:  # PyTorch 1 has none of these.
         wholes = [torch.zeros(2, dtype=piece.dtype) for piece in pieces]
         with dist._coalescing_manager():
             for whole, piece in zip(wholes, pieces, strict=True):
-                dist.all_gather_single(whole, piece)
+                dist.all_gather_into_tensor(whole, piece)
         same(torch.cat([whole.float() for whole in wholes]), [1, 2, 3, 4])
         with pytest.raises(ValueError, match="SUM for torch.float8_e4m3fn"):
             dist.all_reduce(pieces[1])
