@@ -3,7 +3,7 @@
 add_executable(bindings allocating.c causes.c kept_memory.c notifications.c paused.c stop_check.c
                try_send.c)
 target_link_libraries(bindings PRIVATE verbena test_support)
-add_executable(bindings_ranks ranks.c ../group/job.c ../support/measure.c)
+add_executable(bindings_ranks ranks.c $<TARGET_OBJECTS:group_job> ../support/measure.c)
 target_link_libraries(bindings_ranks PRIVATE verbena test_harness Threads::Threads)
 
 set(fabric ${CMAKE_CURRENT_SOURCE_DIR}/../run/isolated.sh verbena run)

@@ -1,8 +1,14 @@
 # Collective operations, with forked ranks, on the software fabric, on the kernel's drivers, and
 # over shm and tcp.
 
+# Other suites use these too.
+foreach(name job patterns)
+  add_library(group_${name} OBJECT ${name}.c)
+  target_link_libraries(group_${name} PRIVATE verbena test_harness)
+endforeach()
+
 foreach(name aborts bootstrap collectives deadlocks failures)
-  add_executable(group_${name} ${name}.c job.c patterns.c)
+  add_executable(group_${name} ${name}.c $<TARGET_OBJECTS:group_job> $<TARGET_OBJECTS:group_patterns>)
   target_link_libraries(group_${name} PRIVATE verbena test_harness)
 endforeach()
 

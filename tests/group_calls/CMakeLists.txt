@@ -1,7 +1,8 @@
 # Async collectives, collectives from threads, and the parts of a group.
 
 foreach(name async parts)
-  add_executable(group_${name} ${name}.c ../group/job.c ../group/patterns.c ../support/measure.c)
+  add_executable(group_${name} ${name}.c $<TARGET_OBJECTS:group_job>
+                 $<TARGET_OBJECTS:group_patterns> ../support/measure.c)
   target_link_libraries(group_${name} PRIVATE verbena test_harness Threads::Threads)
   library_test(group.${name} LABELS medium COMMAND ${VERBENA} run --private --
                env TEST_HOSTS=3 group_${name})

@@ -3,7 +3,8 @@
 
 enable_language(CXX)
 verbena_sources(sources .)
-add_executable(integration ${sources} cxx.cc ../group/job.c ../group/patterns.c)
+add_executable(integration ${sources} cxx.cc $<TARGET_OBJECTS:group_job>
+               $<TARGET_OBJECTS:group_patterns>)
 target_link_libraries(integration PRIVATE verbena test_support)
 
 add_executable(hello ${PROJECT_SOURCE_DIR}/examples/hello.c) # for the lint; hello.sh has its own

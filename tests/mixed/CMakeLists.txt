@@ -1,6 +1,7 @@
 # Jobs and words of memory that shm, RDMA and TCP serve at once.
 
-add_executable(mixed atomics.c card_faults.c counter.c job.c ../group/job.c ../group/patterns.c)
+add_executable(mixed atomics.c card_faults.c counter.c job.c $<TARGET_OBJECTS:group_job>
+               $<TARGET_OBJECTS:group_patterns>)
 target_link_libraries(mixed PRIVATE verbena test_support)
 add_executable(loopback loopback.c)
 target_link_libraries(loopback PRIVATE verbena_objects test_support)

@@ -13,7 +13,7 @@ target_link_libraries(reduce_kernels PRIVATE verbena_objects reduce_reference te
 verbena_test(reduce.kernels COMMAND reduce_kernels)
 
 add_executable(reduce_calls flush.c interrupts.c refusals.c results.c same_bits.c trial.c
-               ../group/job.c)
+               $<TARGET_OBJECTS:group_job>)
 target_link_libraries(reduce_calls PRIVATE verbena reduce_reference test_harness)
 set(cluster ${run} env TEST_HOSTS=4) # shm and tcp, below, have one host
 library_test(reduce.calls COMMAND ${cluster} reduce_calls few_* flush interrupts refusals)

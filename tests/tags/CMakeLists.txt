@@ -6,7 +6,7 @@ verbena_test(tags.queues COMMAND tags_queues)
 
 add_executable(tags_pairs pairs.c backlog.c)
 target_link_libraries(tags_pairs PRIVATE verbena test_support)
-add_executable(tags_ranks ranks.c ../group/job.c)
+add_executable(tags_ranks ranks.c $<TARGET_OBJECTS:group_job>)
 target_link_libraries(tags_ranks PRIVATE verbena test_harness)
 
 set(run ${VERBENA} run --private --)
