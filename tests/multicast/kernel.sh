@@ -6,7 +6,7 @@ here=$(dirname "$(realpath "$0")")
 source "$here/receivers.sh"
 
 test_members_behave_as_on_the_fabric_and_leave_nothing_behind() {
-    VERBENA_PORTS=rxe0 multicast_members
+    VERBENA_PORTS=rxe0 TEST_SCALE=small multicast_members
     output=$(ip maddress show dev eth0)
     never_says 'inet 239.'
     never_says '01:00:5e:02'

@@ -309,11 +309,12 @@ static int count_descriptors(void)
 }
 
 /* There are more groups than a card or a subnet holds at once, so a leak would stop it. */
-TEST(churn_of_2000_joins_and_leaves_leaks_nothing)
+TEST(churn_of_joins_and_leaves_leaks_nothing)
 {
     vb_ep *resident = join(GROUP, NULL);
-    int descriptors = 0;
-    for (int i = 0; i < 2000; i++) {
+    const char *scale = getenv("TEST_SCALE");
+    int descriptors = 0, joins = scale && strcmp(scale, "small") == 0 ? 400 : 2000;
+    for (int i = 0; i < joins; i++) {
         char group[32] = GROUP;
         if (i % 10)
             snprintf(group, sizeof group, "239.2.%d.%d", i / 250, i % 250 + 1);

@@ -11,11 +11,13 @@ fi
 shift
 
 PATH=$PATH:/usr/sbin:/sbin
-ip link set lo up
-ip link add outer type veth peer name outer-peer
-ip address add 10.77.0.1/24 dev outer
-ip link set outer up
-ip link set outer-peer up
+ip -batch - <<'END'
+link set lo up
+link add outer type veth peer name outer-peer
+address add 10.77.0.1/24 dev outer
+link set outer up
+link set outer-peer up
+END
 
 VERBENA_TMPDIR=$(mktemp -d -p /dev/shm)
 export VERBENA_TMPDIR
