@@ -40,7 +40,7 @@ endef
 
 .PHONY: all demo test check lint test-slow test-sanitized with-tests bench soak install deb clean
 .PHONY: fuzzers test-fuzz fuzz
-.PHONY: test-races test-conda coverage
+.PHONY: with-asan with-tsan test-races test-conda coverage
 .NOTPARALLEL:
 
 all:
@@ -55,23 +55,28 @@ with-tests: packages-test
 test: with-tests
 	@tools/run-tests $(BUILD) $(QUICK)
 
+check: MEANWHILE = tools/build-meanwhile 'with-asan with-tsan fuzzers'
 check: test lint test-slow test-sanitized test-races test-fuzz
 
 lint: packages-check with-tests
 	tools/lint $(BUILD)
 
 test-slow: packages-check with-tests
-	@tools/run-tests $(BUILD) -L 'medium|slow|kernel'
+	@$(MEANWHILE) tools/run-tests $(BUILD) -L 'medium|slow|kernel'
 
-test-sanitized: SANITIZE = address,undefined
-test-sanitized: packages-check
+with-asan: SANITIZE = address,undefined
+with-asan: packages-check
 	$(call build,$(BUILD)/sanitized,-DVERBENA_TESTS=ON -DVERBENA_SANITIZE=$(SANITIZE))
+
+test-sanitized: with-asan
 	@tools/run-tests $(BUILD)/sanitized $(SANITIZED_TESTS)
 
 # gcc 12's ThreadSanitizer cannot start where addresses are randomised as widely as kernels now may.
-test-races: RACE_FLAGS = -DVERBENA_TESTS=ON -DVERBENA_SANITIZE=thread -DVERBENA_PYTHON=OFF
-test-races: packages-check
+with-tsan: RACE_FLAGS = -DVERBENA_TESTS=ON -DVERBENA_SANITIZE=thread -DVERBENA_PYTHON=OFF
+with-tsan: packages-check
 	$(call build,$(BUILD)/races,$(RACE_FLAGS),,setarch -R)
+
+test-races: with-tsan
 	@setarch -R tools/run-tests $(BUILD)/races $(RACE_TESTS)
 
 test-conda: packages-check with-tests

@@ -23,6 +23,21 @@ set(VERBENA $<TARGET_FILE:verbena_cli>)
 set(KERNEL_VM ${PROJECT_SOURCE_DIR}/tools/kernel-vm)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/tests/home)
 
+# These tests wait for timeouts, and compute for at most a sixth of their time. They start early and
+# take few slots, so that they neither keep the processors idle nor finish last.
+string(JOIN | SLEEPING_TESTS
+       connect.jobs connect.ranks failure.*job.once.* field.joining group.*deadlocks group.*failures
+       integration.all.* integration.*closing integration.card-removal integration.losses.*
+       integration.no-ud.* integration.*survival recovery.dropped-sends.* run.cm_timers
+       run.dead_paths tags.leaving .*shm.with-card)
+if(VERBENA_SANITIZE)
+  set(USUAL_SLOTS 8)
+  set(SLEEPING_SLOTS 3)
+else()
+  set(USUAL_SLOTS 4)
+  set(SLEEPING_SLOTS 1)
+endif()
+
 # verbena_test(NAME [LABELS ...] [TIMEOUT seconds] COMMAND ...)
 # The command finds `verbena` and the test programs on its PATH. harness/clean-env removes the
 # user's environment.
@@ -46,11 +61,13 @@ function(verbena_test name)
   # Stop at a race even if nobody reads the status, do not linger, and let children start threads.
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT_MODIFICATION
                TSAN_OPTIONS=path_list_prepend:halt_on_error=1:atexit_sleep_ms=0:die_after_fork=0)
-  # Most tests mainly wait, so tools/run-tests has more slots than processors.
+  # These are slots of tools/run-tests. A test with a COST starts early.
   if(arg_LABELS MATCHES "kernel|heavy")
-    set_tests_properties(${name} PROPERTIES PROCESSORS 3 COST ${arg_TIMEOUT})
-  elseif(VERBENA_SANITIZE)
-    set_tests_properties(${name} PROPERTIES PROCESSORS 2)
+    set_tests_properties(${name} PROPERTIES PROCESSORS 12 COST ${arg_TIMEOUT})
+  elseif(name MATCHES "^(strict\\.)?(${SLEEPING_TESTS})$")
+    set_tests_properties(${name} PROPERTIES PROCESSORS ${SLEEPING_SLOTS} COST 100)
+  else()
+    set_tests_properties(${name} PROPERTIES PROCESSORS ${USUAL_SLOTS})
   endif()
 endfunction()
 
@@ -86,3 +103,6 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 add_subdirectory(${PROJECT_SOURCE_DIR}/course ${PROJECT_BINARY_DIR}/course)
+if(NOT VERBENA_SANITIZE)
+  add_subdirectory(${PROJECT_SOURCE_DIR}/bench ${PROJECT_BINARY_DIR}/bench)
+endif()

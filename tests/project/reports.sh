@@ -44,4 +44,13 @@ test_a_skip_is_explained_and_fails_only_in_ci() {
     says 'needs a dragon'
 }
 
+test_builds_that_run_meanwhile_end_with_the_command_and_keep_their_warnings() {
+    cd "$tmp"
+    # shellcheck disable=SC2016 # for make
+    printf 'later:\n\t@echo "warning: kept"; echo $$$$ >pid; exec sleep 1000\n' >Makefile
+    exits 3 "$root/tools/build-meanwhile" later sh -c 'until [ -s pid ]; do sleep 0.01; done; exit 3'
+    says 'warning: kept'
+    [[ ! -e /proc/$(<pid)/fd/1 ]] || fail "the build is still running"
+}
+
 run_tests
