@@ -69,7 +69,10 @@ VB_API int vb_mem_register(vb_ctx *ctx, void *base, size_t len, const vb_mem_opt
  * of one call must lie in one region. Collective calls, multicast and the result of an atomic give
  * VB_ENOTSUP, having done nothing.
  *
- * Returns 0; or VB_ENOTSUP if the context has no card, or one that takes no dma-buf. Since 1.1.
+ * While the region lasts, connections leave out any card that takes no dma-buf.
+ *
+ * Returns 0; or VB_ENOTSUP if no card takes it, or a connection has used one that does not.
+ * Since 1.1.
  */
 VB_API int vb_mem_register_dmabuf(vb_ctx *ctx, int fd, uint64_t offset, size_t len, void *address,
                                   const vb_mem_options *options, vb_mem **mem);

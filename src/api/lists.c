@@ -181,7 +181,7 @@ static int set_pieces(struct vbi_call *call, const vb_piece *pieces, size_t coun
     VBI_TRY(count > LOCKED_PIECES_MAX ? copy_unlocked(call, pieces, count, bounds)
                                       : copy_pieces(op, pieces, count, bounds));
     op->mem = call->options.mem;
-    VBI_TRY(call->ep->conn.needs_records ? vbi_op_find_device_memory(op, call->ep) : 0);
+    VBI_TRY(call->ep->conn.checks_up_to ? vbi_op_find_device_memory(op, call->ep) : 0);
     if (op->kind == VBI_OP_PUT || !op->len)
         return 0;
     return vbi_mem_check_writable(op->mem, op->span.iov->iov_base, op->span.iov->iov_len);

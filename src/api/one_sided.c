@@ -55,7 +55,8 @@ static bool put_at_once(vb_ep *ep, const void *buf, size_t len, const void *key,
                         const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
-    if (!buf || !key || vbi_is_signalled(conn->worker) || !may_put_inline(conn, len))
+    if (!vbi_is_host_buffer(conn, buf, len) || !key || vbi_is_signalled(conn->worker) ||
+        !may_put_inline(conn, len))
         return false;
     if (!op)
         return vbi_put_inline(conn, buf, len, key, offset, false);
@@ -110,7 +111,7 @@ static VBI_ALWAYS_INLINE int put_word(vb_ep *ep, const void *word, const void *k
     struct vbi_worker *worker = conn->worker;
     if (VBI_UNLIKELY(!vbi_worker_enter_favoured(worker)))
         return put_entering(ep, word, VBI_WORD_BYTES, key, offset, op);
-    if (VBI_UNLIKELY(!word || !key || has_other_duties(worker)) ||
+    if (VBI_UNLIKELY(!vbi_needs_no_check(conn, word) || !key || has_other_duties(worker)) ||
         !vbi_may_put_word(conn, key, offset) ||
         (has_event && VBI_UNLIKELY(!vbi_may_record(conn, VBI_OPEN_OTHERS))))
         return put_any(ep, word, VBI_WORD_BYTES, key, offset, op);

@@ -65,9 +65,9 @@ static int receive_queued(vb_ep *ep, void *buf, size_t capacity, size_t *len, co
     return 0;
 }
 
-static inline bool is_first_receive(const vb_ep *ep, const void *buf)
+static inline bool is_first_receive(const vb_ep *ep)
 {
-    return buf && vbi_list_empty(&ep->conn.streams[VBI_USER_STREAM].expected);
+    return vbi_list_empty(&ep->conn.streams[VBI_USER_STREAM].expected);
 }
 
 static inline bool may_write(const vb_ep *ep, const void *buf, size_t capacity, const vb_op *op)
@@ -76,13 +76,13 @@ static inline bool may_write(const vb_ep *ep, const void *buf, size_t capacity, 
            (vbi_ep_can_use(ep, op->mem, buf, capacity) && !vbi_mem_is_read_only(op->mem));
 }
 
-/* Whether vbi_record_receive() can take it, given a record. */
+/* Whether vbi_record_receive() can take it, given a record and a buffer in host memory. */
 static inline bool is_plain_async(const vb_ep *ep, const void *buf, size_t capacity,
                                   const vb_op *op)
 {
     const struct vbi_conn *conn = &ep->conn;
-    return op->flags == VB_ASYNC && buf && conn->fast.link &&
-           vbi_loans_are_none(&conn->worker->loans) && may_write(ep, buf, capacity, op);
+    return op->flags == VB_ASYNC && conn->fast.link && vbi_loans_are_none(&conn->worker->loans) &&
+           may_write(ep, buf, capacity, op);
 }
 
 static inline bool is_plain(const vb_ep *ep, const void *buf, size_t capacity, const vb_op *op)
@@ -114,10 +114,12 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
         *len = 0;
     vbi_clear_allocated(buf, capacity, op);
     VBI_ENTER_EP(ep, "vb_recv()");
+    if (!vbi_is_host_buffer(&ep->conn, buf, capacity))
+        return receive_recorded(ep, buf, capacity, len, op, NULL);
     if (op && vbi_is_untagged(op) && is_plain_async(ep, buf, capacity, op) &&
         vbi_prepare_record(&ep->conn, VBI_OPEN_RECEIVES))
         return receive_async(&ep->conn, buf, capacity, op);
-    if (VBI_UNLIKELY(!is_first_receive(ep, buf) || ep->conn.needs_records ||
+    if (VBI_UNLIKELY(!is_first_receive(ep) || ep->conn.close_state != VBI_OPEN ||
                      !is_plain(ep, buf, capacity, op)))
         return receive_recorded(ep, buf, capacity, len, op, NULL);
     struct vbi_conn *conn = &ep->conn;
@@ -153,7 +155,7 @@ static VBI_NEVER_INLINE int receive_any(vb_ep *ep, void *buf, size_t capacity, s
 static VBI_ALWAYS_INLINE int receive_favoured(vb_ep *ep, void *buf, size_t capacity, size_t *len,
                                               const vb_op *op, struct vbi_thread *self)
 {
-    if (!vbi_may_receive_fast(&ep->conn) || VBI_UNLIKELY(!buf)) {
+    if (!vbi_may_receive_fast(&ep->conn) || VBI_UNLIKELY(!vbi_needs_no_check(&ep->conn, buf))) {
         vbi_lock_leave_as(self);
         return receive_any(ep, buf, capacity, len, op);
     }
@@ -184,9 +186,10 @@ static VBI_NEVER_INLINE int receive_with_options(vb_ep *ep, void *buf, size_t ca
     if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
         return receive_any(ep, buf, capacity, len, op);
     struct vbi_conn *conn = &ep->conn;
-    if (!vbi_is_untagged(op) || !is_plain_async(ep, buf, capacity, op) ||
-        !vbi_may_record(conn, VBI_OPEN_RECEIVES) || !vbi_background_expects(conn->worker) ||
-        conn->worker->owes_doorbell || !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected))
+    if (!vbi_is_untagged(op) || !vbi_needs_no_check(conn, buf) ||
+        !is_plain_async(ep, buf, capacity, op) || !vbi_may_record(conn, VBI_OPEN_RECEIVES) ||
+        !vbi_background_expects(conn->worker) || conn->worker->owes_doorbell ||
+        !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected))
         return receive_blocking(ep, buf, capacity, len, op);
     vbi_record_receive(conn, buf, capacity, op->mem, op->user);
     vbi_lock_leave_favoured();

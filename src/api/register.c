@@ -45,18 +45,14 @@ static int create_on_host(vb_ctx *ctx, void *base, size_t len, const vb_mem_opti
     return rc;
 }
 
-/*
- * The fast paths copy a buffer without asking where it is, so they are off while the domain has
- * device memory. When this returns, any call that had looked a region up has also counted as its
- * user.
- */
-static void review_fast_paths(struct vbi_domain *domain)
+/* When this returns, any call that had looked a region up has also counted as its user. */
+static void review_checks(struct vbi_domain *domain)
 {
     pthread_mutex_lock(&domain->workers_lock);
     VBI_EACH (worker, &domain->workers, struct vbi_worker, domain_node) {
         vbi_worker_enter(worker);
         VBI_EACH (conn, &worker->conns, struct vbi_conn, node)
-            vbi_conn_review_records(conn);
+            vbi_conn_review_checks(conn);
         vbi_worker_leave(worker);
     }
     pthread_mutex_unlock(&domain->workers_lock);
@@ -68,7 +64,7 @@ static int create_on_device(vb_ctx *ctx, struct vbi_device_range range,
     range.pci_address = options->device;
     VBI_TRY(vbi_thread_know());
     VBI_TRY(vbi_mem_create_on_device(ctx->worker.domain, &range, options->flags & RIGHTS, mem));
-    review_fast_paths(ctx->worker.domain);
+    review_checks(ctx->worker.domain);
     return 0;
 }
 
@@ -132,7 +128,7 @@ int vb_mem_free(vb_mem *mem)
     bool is_on_device = mem->device_memory;
     if (is_on_device) { /* A call that names no region may be about to choose this one. */
         vbi_device_index_mark(&domain->device_index, mem, true);
-        review_fast_paths(domain);
+        review_checks(domain);
     }
     unsigned users = count_users(mem);
     if (users && is_on_device)
@@ -147,6 +143,6 @@ int vb_mem_free(vb_mem *mem)
     pthread_mutex_unlock(&domain->lock);
     vbi_mem_destroy(mem);
     if (is_on_device && !vbi_domain_has_device_memory(domain))
-        review_fast_paths(domain);
+        review_checks(domain);
     return 0;
 }

@@ -1,4 +1,5 @@
 /* vb_send(). Where it can, it takes the fast path. */
+#include "api/device_buffers.h"
 #include "api/fast_options.h"
 #include "api/tagged.h"
 #include "protocol/fast_events.h"
@@ -29,7 +30,7 @@ static VBI_NEVER_INLINE bool post_copy(struct vbi_conn *conn, const void *buf, s
 static VBI_ALWAYS_INLINE bool post(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
 {
     struct vbi_conn *conn = &ep->conn;
-    if (!buf || vbi_is_signalled(conn->worker) ||
+    if (!vbi_is_host_buffer(conn, buf, len) || vbi_is_signalled(conn->worker) ||
         (op->mem && !vbi_ep_can_use(ep, op->mem, buf, len)))
         return false;
     if (vbi_may_send_short(conn, len))
@@ -135,8 +136,8 @@ static VBI_NEVER_INLINE int send_with_options(vb_ep *ep, const void *buf, size_t
     if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
         return send_entering(ep, buf, len, op);
     struct vbi_conn *conn = &ep->conn;
-    if (VBI_UNLIKELY(!buf || vbi_is_signalled(conn->worker)) || !vbi_is_untagged(op) || op->mem ||
-        must_ring(conn->worker, op))
+    if (VBI_UNLIKELY(!vbi_needs_no_check(conn, buf) || vbi_is_signalled(conn->worker)) ||
+        !vbi_is_untagged(op) || op->mem || must_ring(conn->worker, op))
         return send_any(ep, buf, len, op);
     bool has_event = vbi_has_event(op);
     if (has_event ? !vbi_may_record(conn, VBI_OPEN_OTHERS) : !vbi_is_quiet(op))
@@ -158,7 +159,8 @@ int vb_send(vb_ep *ep, const void *buf, size_t len, const vb_op *op)
     struct vbi_worker *worker = VBI_LIKELY(ep) ? ep->conn.worker : NULL;
     if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(worker))
         return send_entering(ep, buf, len, NULL);
-    if (VBI_UNLIKELY(!buf || vbi_is_signalled(worker) || worker->owes_doorbell))
+    if (VBI_UNLIKELY(!vbi_needs_no_check(&ep->conn, buf) || vbi_is_signalled(worker) ||
+                     worker->owes_doorbell))
         return send_any(ep, buf, len, NULL);
     if (!vbi_may_send_short(&ep->conn, len))
         return send_directly(ep, buf, len);

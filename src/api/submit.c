@@ -75,7 +75,7 @@ static VBI_ALWAYS_INLINE int set_buffers(struct vbi_call *call, const struct iov
         op->span.iov_count = count;
     }
     op->mem = count ? call->options.mem : NULL;
-    return call->ep->conn.needs_records ? vbi_op_find_device_memory(op, call->ep) : 0;
+    return call->ep->conn.checks_up_to ? vbi_op_find_device_memory(op, call->ep) : 0;
 }
 
 static VBI_NEVER_INLINE int set_list(struct vbi_call *call, const struct iovec *parts, size_t count)

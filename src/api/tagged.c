@@ -1,5 +1,6 @@
 #include "api/tagged.h"
 
+#include "api/device_buffers.h"
 #include "protocol/fast_path.h"
 #include "protocol/tagged.h"
 
@@ -22,7 +23,8 @@ static bool send_at_once(vb_ep *ep, const void *buf, size_t len, const vb_op *op
 {
     struct vbi_conn *conn = &ep->conn;
     struct vbi_worker *worker = conn->worker;
-    if (!op || op->size != sizeof *op || op->mem || op->ignore || !buf || !conn->fast.link ||
+    if (!op || op->size != sizeof *op || op->mem || op->ignore ||
+        !vbi_is_host_buffer(conn, buf, len) || !conn->fast.link ||
         atomic_load_explicit(&worker->is_signalled, memory_order_relaxed))
         return false;
     uint32_t flags = op->flags & ~VB_TAGGED;

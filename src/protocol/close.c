@@ -65,7 +65,7 @@ void vbi_conn_close(struct vbi_conn *conn)
     if (conn->close_state != VBI_OPEN)
         return;
     conn->close_state = VBI_CLOSING;
-    vbi_conn_review_records(conn);
+    conn->fast = (struct vbi_fast_path){0};
     vbi_flush_cancel_behind_receives(conn);
     /* A receive that has given out keys goes on, or the sender's writes would break the link. */
     VBI_EACH_SAFE (op, &conn->ops[VBI_OP_AWAITS_DATA], struct vbi_op, node) {

@@ -30,17 +30,23 @@ void vbi_work_leave_rail(struct vbi_work *work)
     work->rail = NULL;
 }
 
+static VBI_NEVER_INLINE void copy_from_bounce(const struct vbi_work *work)
+{
+    struct vbi_op *op = work->op;
+    if (VBI_UNLIKELY(op->is_on_device))
+        vbi_card_copy(op, work->offset, work->bounce->bytes, work->len);
+    else if (work->user_bytes)
+        vbi_copy(work->user_bytes, work->bounce->bytes, work->len);
+    else
+        vbi_span_write(&op->span, work->offset, work->bounce->bytes, work->len);
+}
+
 void vbi_work_finish(struct vbi_work *work, bool has_succeeded)
 {
     struct vbi_op *op = work->op;
-    bool is_inward = work->kind == VBI_WORK_READ || work->kind == VBI_WORK_ATOMIC;
-    bool copies = has_succeeded && is_inward && work->bounce;
-    if (copies && VBI_UNLIKELY(op->is_on_device))
-        vbi_card_copy(op, work->offset, work->bounce->bytes, work->len);
-    else if (copies && work->user_bytes)
-        vbi_copy(work->user_bytes, work->bounce->bytes, work->len);
-    else if (copies)
-        vbi_span_write(&op->span, work->offset, work->bounce->bytes, work->len);
+    if (work->bounce && has_succeeded &&
+        (work->kind == VBI_WORK_READ || work->kind == VBI_WORK_ATOMIC))
+        copy_from_bounce(work);
     --*work->open;
     vbi_work_recycle(work);
     if (!op || --op->works || !has_succeeded || op->state != VBI_OP_AWAITS_CARD)

@@ -16,7 +16,7 @@ void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker)
     VBI_LISTS_INIT(&conn->notifications, &conn->expected_notifications, &conn->accesses,
                    &conn->in.early, &conn->recovery.past, &conn->events.done, &conn->flushes.order,
                    &conn->intake.unqueued, &conn->copies.owed);
-    vbi_conn_review_records(conn);
+    vbi_conn_review_checks(conn);
     vbi_conn_tags_init(&conn->tags);
     for (size_t state = 0; state < VBI_COUNT(conn->ops); state++)
         vbi_list_init(&conn->ops[state]);
@@ -49,14 +49,6 @@ void vbi_conn_destroy(struct vbi_conn *conn)
     vbi_error_clear(&conn->refusal);
     vbi_error_clear(&conn->copies.failure);
     conn->worker->hooks->destroy(conn);
-}
-
-void vbi_conn_review_records(struct vbi_conn *conn)
-{
-    conn->needs_records =
-        conn->close_state != VBI_OPEN || vbi_domain_has_device_memory(conn->worker->domain);
-    if (conn->needs_records)
-        conn->fast = (struct vbi_fast_path){0};
 }
 
 int vbi_violation(const struct vbi_conn *conn, const char *what)

@@ -249,8 +249,9 @@ struct vbi_fast_path {
 struct vbi_conn {
     struct vbi_worker *worker;
     struct vbi_fast_path fast;
+    uintptr_t
+        checks_up_to; /* 0, or all addresses if there is device memory; see device_buffers.h */
     uint8_t state, close_state;
-    bool needs_records; /* it is closing, or any buffer may be in device memory: no fast path */
     bool has_asked_for_rails;
     bool has_asked_for_data; /* which the window does not count */
     bool is_multicast;       /* it has no links, and a vb_source lies before each message's body */
@@ -276,6 +277,7 @@ struct vbi_conn {
     atomic_bool heard[2 * VBI_RAILS_MAX];
     struct vbi_in_flight in_flight;
     struct vbi_burst burst;
+    int64_t near_rails_by; /* 0 until a transfer has waited for them; see rail_choice.h */
     struct vbi_put_run put_run;
     struct vbi_peer_terms terms;
     struct vbi_conn_events events;
@@ -300,8 +302,11 @@ struct vbi_conn {
 void vbi_conn_init(struct vbi_conn *conn, struct vbi_worker *worker);
 void vbi_conn_destroy(struct vbi_conn *conn);
 
-/* After it has begun to close, or its domain's device memory has changed. */
-void vbi_conn_review_records(struct vbi_conn *conn);
+/* After its domain's device memory has changed. */
+static inline void vbi_conn_review_checks(struct vbi_conn *conn)
+{
+    conn->checks_up_to = vbi_domain_has_device_memory(conn->worker->domain) ? UINTPTR_MAX : 0;
+}
 
 static inline void vbi_conn_drop(struct vbi_conn *conn)
 {

@@ -151,6 +151,8 @@ int vbi_mem_create_on_device(struct vbi_domain *domain, const struct vbi_device_
         mem->region.base = mem->device_memory->base;
         rc = vbi_user_region_pin(&mem->pinned, &mem->region);
     }
+    if (rc == 0 && range->pci_address)
+        rc = vbi_device_memory_locate(mem->device_memory, domain, range->pci_address);
     if (rc == 0)
         rc = vbi_device_index_add(&domain->device_index, mem, mem->region.base, range->len);
     return finish_creating(mem, rc, out);
@@ -257,7 +259,7 @@ uint8_t vbi_mem_claim_atomics(struct vbi_domain *domain, uint64_t number, uint8_
     return card;
 }
 
-static int check_head(const uint8_t *key)
+static VBI_ALWAYS_INLINE int check_head(const uint8_t *key)
 {
     uint8_t shift = key[VBI_KEY_AT_PART_SHIFT];
     if (key[VBI_KEY_AT_VERSION] == KEY_VERSION && key[VBI_KEY_AT_CARDS] <= VBI_DEVICES_MAX &&
@@ -299,6 +301,15 @@ static void read_table(const uint8_t *key, struct vbi_remote *remote)
                                 .part_shift = shift};
 }
 
+static void read_rare_fields(const uint8_t *key, struct vbi_remote *remote)
+{
+    remote->is_on_device = key[VBI_KEY_AT_RIGHTS] & IS_ON_DEVICE;
+    if (remote->is_on_device)
+        remote->far_cards = vbi_load32(key + VBI_KEY_AT_SECRET);
+    if (key[VBI_KEY_AT_RIGHTS] & HAS_TABLE)
+        read_table(key, remote);
+}
+
 uint64_t vbi_key_region_len(const void *key)
 {
     return vbi_load64((const uint8_t *)key + VBI_KEY_AT_LENGTH);
@@ -331,10 +342,9 @@ int vbi_key_locate(const void *bytes, uint32_t right, uint64_t offset, uint64_t 
     for (unsigned i = 0; i < remote->key_count; i++)
         remote->by_card[i] = vbi_load32(key + VBI_KEY_HEAD + 4 * i);
     remote->is_relaxed = key[VBI_KEY_AT_RIGHTS] & IS_RELAXED;
-    remote->is_on_device = key[VBI_KEY_AT_RIGHTS] & IS_ON_DEVICE;
-    remote->far_cards = remote->is_on_device ? vbi_load32(key + VBI_KEY_AT_SECRET) : 0;
-    remote->indirect_cards = 0;
-    if (VBI_UNLIKELY(key[VBI_KEY_AT_RIGHTS] & HAS_TABLE))
-        read_table(key, remote);
+    remote->is_on_device = false;
+    remote->indirect_cards = remote->far_cards = 0;
+    if (VBI_UNLIKELY(key[VBI_KEY_AT_RIGHTS] & (IS_ON_DEVICE | HAS_TABLE)))
+        read_rare_fields(key, remote);
     return 0;
 }

@@ -81,7 +81,7 @@ struct vbi_key_owner {
 /* Register @len bytes at @base, or allocate them if it is NULL. */
 int vbi_mem_create(struct vbi_domain *domain, void *base, size_t len, uint32_t flags, vb_mem **mem);
 
-/* Once it is in the domain's index, the caller has each context stop using its fast paths. */
+/* Once it is in the domain's index, the caller has each connection check its buffers. */
 int vbi_mem_create_on_device(struct vbi_domain *domain, const struct vbi_device_range *range,
                              uint32_t rights, vb_mem **mem);
 

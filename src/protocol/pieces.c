@@ -183,6 +183,8 @@ static void choose_region(struct vbi_op *op)
 static int issue(struct vbi_op *op)
 {
     struct vbi_conn *conn = op->conn;
+    bool minds_distance = vbi_op_minds_distance(op);
+    VBI_TRY(minds_distance ? vbi_await_near_rails(op) : 0);
     uint64_t stripe = conn->worker->tuning.stripe_bytes;
     uint64_t cost = op->len + op->span.iov_count * VBI_REQUEST_COST;
     uint64_t most = vbi_rail_is_on_host(conn->rails[0])    ? HOST_BATCH_BYTES
@@ -190,7 +192,9 @@ static int issue(struct vbi_op *op)
                                                            : BATCH_BYTES;
     if (!op->region) /* One batch must leave bounce buffers for the other rails. */
         most = VBI_MIN(most, conn->worker->bounces.budget / COPIED_SHARE);
-    struct vbi_rail *rail = cost > stripe ? NULL : vbi_rail_for_small(op, cost);
+    struct vbi_rail *rail = cost > stripe    ? NULL
+                            : minds_distance ? vbi_rail_nearby(op, cost)
+                                             : vbi_rail_for_small(op, cost);
     while (op->issued < op->end) {
         uint64_t len = VBI_MIN(most, op->end - op->issued);
         if (cost > stripe && !(rail = vbi_rail_for_batch(op, len)))

@@ -190,7 +190,7 @@ static int post_what_can_be(struct vbi_conn *conn)
 static struct vbi_fast_path fast_path(const struct vbi_conn *conn)
 {
     struct vbi_fast_path fast = {0};
-    if (conn->state != VBI_ESTABLISHED || conn->needs_records || conn->sends_elsewhere ||
+    if (conn->state != VBI_ESTABLISHED || conn->close_state != VBI_OPEN || conn->sends_elsewhere ||
         conn->end.abort.code || conn->recovery.resend || vbi_conn_owes(conn, VBI_RESUME) ||
         conn->in_flight.puts_aside || vbi_conn_has_pending(conn))
         return fast;

@@ -11,6 +11,7 @@ enum {
     STRIPES_OPEN = 4, /* of a blocking call, so that a faster rail comes back for more */
     BUSY_REQUESTS = 256,
     UNKNOWN_MBPS = 100000,
+    NEAR_RAILS_SHARE = 50, /* of the timeout: how long the rails of near cards may take */
 };
 
 uint64_t vbi_link_ns(const struct vbi_link *link, uint64_t bytes)
@@ -129,6 +130,36 @@ static struct vbi_rail *rail_for_stretch(const struct vbi_op *op, uint64_t cost)
     struct choice choice = choose(op, cost, UINT32_MAX, UINT64_MAX);
     bool waits = choice.passed_over && (!choice.rail || choice.rail->bytes_open >= BUSY_BYTES);
     return waits ? choice.passed_over : choice.rail;
+}
+
+/* The two may be in different rails, since a port is in only one. */
+static bool has_near_cards(const struct vbi_op *op)
+{
+    uint32_t own = 0, peers = 0;
+    for (unsigned i = 0; i < op->conn->rail_count; i++) {
+        own |= 1u << op->conn->rails[i]->link->device->index;
+        peers |= 1u << op->conn->rails[i]->link->peer.card;
+    }
+    return own & ~vbi_op_far_cards(op) && peers & ~op->remote.far_cards;
+}
+
+int vbi_await_near_rails(const struct vbi_op *op)
+{
+    struct vbi_conn *conn = op->conn;
+    const struct vbi_worker *worker = conn->worker;
+    unsigned most = VBI_MIN(conn->terms.card_count, worker->tuning.path.rails);
+    if (vbi_rail_is_on_host(conn->rails[0]) || has_near_cards(op) ||
+        conn->rail_count >= VBI_MIN(most, worker->domain->device_count))
+        return 0;
+    int64_t now = vbi_now();
+    if (!conn->near_rails_by) {
+        conn->near_rails_by = now + worker->tuning.timeout_ms * VBI_MS / NEAR_RAILS_SHARE;
+        vbi_has_rails(conn);
+    }
+    if (now >= conn->near_rails_by)
+        return 0;
+    vbi_conn_wake_at(conn, conn->near_rails_by);
+    return VB_EAGAIN;
 }
 
 struct vbi_rail *vbi_rail_nearby(const struct vbi_op *op, uint64_t cost)

@@ -32,13 +32,17 @@ struct vbi_rail *vbi_rail_for_batch(const struct vbi_op *op, size_t len);
 /* For all of a small put or get. @cost is its length, and VBI_REQUEST_COST for each request. */
 struct vbi_rail *vbi_rail_in_burst(const struct vbi_op *op, uint64_t cost);
 
-/* For any operation that minds the distance, and is not striped. */
+/*
+ * For an operation that minds the distance. A connection's first ones get VB_EAGAIN while a rail to
+ * a nearer card may be about to come up, but only for a moment, since there may never be one.
+ */
+int vbi_await_near_rails(const struct vbi_op *op);
+
+/* For such an operation that is not striped, in place of the next. */
 struct vbi_rail *vbi_rail_nearby(const struct vbi_op *op, uint64_t cost);
 
 static inline struct vbi_rail *vbi_rail_for_small(const struct vbi_op *op, uint64_t cost)
 {
-    if (vbi_op_minds_distance(op))
-        return vbi_rail_nearby(op, cost);
     struct vbi_rail *main = op->conn->rails[0];
     if (main->works_open && !vbi_rail_is_on_host(main))
         return vbi_rail_in_burst(op, cost);

@@ -115,20 +115,6 @@ static unsigned rails_to_use(const struct vbi_op *op, uint64_t len, bool may_str
     return stripes || vbi_op_minds_distance(op) ? conn->rail_count : 1;
 }
 
-static void write_region_keys(const struct vbi_op *op, uint8_t *bytes, uint64_t len, unsigned count,
-                              struct vbi_wire *out)
-{
-    const struct vbi_region *part = vbi_region_part(op->region, bytes);
-    if (!(op->mem->rights & VB_MEM_GET) || !vbi_region_holds(part, bytes, len))
-        return;
-    vbi_put_number(out, (uintptr_t)bytes, 8);
-    for (unsigned i = 0; i < count; i++) {
-        const struct vbi_link *link = op->conn->rails[i]->link;
-        VBI_PUT(out, link->peer.id);
-        VBI_PUT(out, part->on[link->device->index].rkey);
-    }
-}
-
 static bool find_key(const struct vbi_access *access, const struct vbi_rail *rail, uint32_t *rkey)
 {
     const struct vbi_registration *own = &access->own.on[rail->link->device->index];
@@ -148,10 +134,6 @@ int vbi_access_open(struct vbi_op *op, uint8_t *bytes, uint64_t len, bool may_st
     struct vbi_conn *conn = op->conn;
     /* The keys must fit a frame of the first lane, where the main rail's bind is. */
     unsigned room = (conn->rails[0]->credits[0].max_body - BEFORE_KEYS_MAX) / KEY_BYTES;
-    if (op->is_on_device && op->kind == VBI_OP_SEND) {
-        write_region_keys(op, bytes, len, VBI_MIN(conn->rail_count, room), out);
-        return 0;
-    }
     unsigned count = VBI_MIN(rails_to_use(op, len, may_stripe), room);
     if (!vbi_domain_can_register_whole(conn->worker->domain, len) &&
         !vbi_rail_is_on_host(conn->rails[0]))
@@ -333,15 +315,9 @@ void vbi_access_forget_rail(const struct vbi_rail *rail)
     }
 }
 
-void vbi_access_choose_sink(struct vbi_op *op)
+static VBI_NEVER_INLINE void register_sink(struct vbi_op *op)
 {
     const struct vbi_conn *conn = op->conn;
-    if (op->region || op->access)
-        return;
-    if (!conn->rails[0]->link->device->opens_read_sinks) {
-        op->region = vbi_op_registration(op);
-        return;
-    }
     if (!op->mem || op->span.iov || op->len < OWN_REGION_MIN ||
         !create(op, op->span.base, op->len, VBI_ACCESS_READ_SINK) ||
         !register_own(op->access, conn->rails[0]))
@@ -350,4 +326,14 @@ void vbi_access_choose_sink(struct vbi_op *op)
     for (unsigned i = 1; i < rails_to_use(op, op->len, true); i++)
         if (vbi_rail_is_nearest(op, conn->rails[i]))
             register_own(op->access, conn->rails[i]);
+}
+
+void vbi_access_choose_sink(struct vbi_op *op)
+{
+    if (op->region || op->access)
+        return;
+    if (op->conn->rails[0]->link->device->opens_read_sinks)
+        register_sink(op);
+    else
+        op->region = vbi_op_registration(op);
 }

@@ -8,9 +8,8 @@
  *
  *   address (8), then for each rail: the recipient's id for the link (4), rkey (4)
  *
- * Device memory has no windows, and takes long to register. So a sender offers it only if its
- * region is open to gets, and then by the region's own rkeys. Otherwise it writes to the receiver's
- * buffer.
+ * Device memory has no windows, and takes long to register. So a sender never offers it, and writes
+ * to the receiver's buffer. The region's own rkeys would open all of it, for as long as it lasts.
  *
  * Where reads open their sink to the peer, as on iWARP, the buffer of a receive or a get gets a
  * registration of its own by the same rule.

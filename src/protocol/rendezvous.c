@@ -53,8 +53,8 @@ int vbi_rts_step(struct vbi_op *op)
     bool takes_slices = !vbi_rail_is_on_host(op->conn->rails[0]) && vbi_may_slice(op);
     vbi_flags_write(
         op, (op->region ? VBI_IS_REGISTERED : 0) | (takes_slices ? VBI_TAKES_SLICES : 0), &out);
-    VBI_TRY(op->region && !op->span.iov ? vbi_access_open(op, op->span.base, op->len, true, &out)
-                                        : 0);
+    bool offers = op->region && !op->span.iov && !op->is_on_device;
+    VBI_TRY(offers ? vbi_access_open(op, op->span.base, op->len, true, &out) : 0);
     uint32_t id = op->conn->next_seq;
     const struct iovec rts = {body, out.at - body};
     VBI_TRY(op->flags & VB_TAGGED ? vbi_stream_send_tagged(stream, VBI_RTS, op->tag, rts, NULL, 0)
@@ -208,6 +208,7 @@ static bool lacks_nearest_rail(const struct vbi_op *op)
 
 int vbi_read_step(struct vbi_op *op)
 {
+    VBI_TRY(vbi_op_minds_distance(op) ? vbi_await_near_rails(op) : 0);
     if (op->is_on_device ? lacks_nearest_rail(op) : vbi_prefers_frames(op)) {
         vbi_access_close(op);
         op->end = op->is_on_device ? 0 : op->len; /* A device's buffer may still be opened. */
@@ -266,6 +267,7 @@ int vbi_cts_step(struct vbi_op *op)
 {
     if (vbi_access_slices(op))
         return ask_for_slices(op);
+    VBI_TRY(op->mem && vbi_op_minds_distance(op) ? vbi_await_near_rails(op) : 0);
     if (op->issued == op->end)
         choose_range(op);
     if (op->conn->close_state != VBI_OPEN && !op->access)

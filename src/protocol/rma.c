@@ -140,25 +140,42 @@ static int issue_copies(struct vbi_op *op, enum vbi_work_kind kind)
     return 0;
 }
 
-int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind)
+static VBI_ALWAYS_INLINE int issue_on(struct vbi_op *op, enum vbi_work_kind kind,
+                                      struct vbi_rail *rail)
 {
-    struct vbi_conn *conn = op->conn;
-    bool is_large = op->len > conn->worker->tuning.stripe_bytes;
-    if (is_large && op->region && vbi_has_rails(conn))
-        return issue_stripes(op, kind);
-    if (is_large && op->region && vbi_rail_is_on_host(conn->rails[0]))
-        return issue_copies(op, kind);
-    size_t piece = op->region ? PIECE_MAX : vbi_bounce_max(&conn->worker->bounces);
-    bool is_small = !is_large && (op->kind == VBI_OP_PUT || op->kind == VBI_OP_GET);
-    struct vbi_rail *rail = is_small || vbi_op_minds_distance(op)
-                                ? vbi_rail_for_small(op, op->end - op->issued + VBI_REQUEST_COST)
-                                : conn->rails[0];
+    size_t piece = op->region ? PIECE_MAX : vbi_bounce_max(&op->conn->worker->bounces);
     while (op->issued < op->end) {
         int rc = vbi_rma_issue_piece(op, kind, rail, VBI_MIN(piece, op->end - op->issued));
         if (VBI_UNLIKELY(rc < 0) && !vbi_rail_give_up_copies(op, &rail, rc))
             return rc;
     }
     return 0;
+}
+
+static uint64_t cost_left(const struct vbi_op *op)
+{
+    return op->end - op->issued + VBI_REQUEST_COST;
+}
+
+/* All but a small put or get in host memory. */
+static VBI_NEVER_INLINE int issue_any(struct vbi_op *op, enum vbi_work_kind kind, bool is_large)
+{
+    struct vbi_conn *conn = op->conn;
+    bool minds_distance = vbi_op_minds_distance(op);
+    VBI_TRY(minds_distance ? vbi_await_near_rails(op) : 0);
+    if (is_large && op->region && vbi_has_rails(conn))
+        return issue_stripes(op, kind);
+    if (is_large && op->region && vbi_rail_is_on_host(conn->rails[0]))
+        return issue_copies(op, kind);
+    return issue_on(op, kind, minds_distance ? vbi_rail_nearby(op, cost_left(op)) : conn->rails[0]);
+}
+
+int vbi_rma_issue(struct vbi_op *op, enum vbi_work_kind kind)
+{
+    bool is_large = op->len > op->conn->worker->tuning.stripe_bytes;
+    if (is_large || (op->kind != VBI_OP_PUT && op->kind != VBI_OP_GET) || vbi_op_minds_distance(op))
+        return issue_any(op, kind, is_large);
+    return issue_on(op, kind, vbi_rail_for_small(op, cost_left(op)));
 }
 
 int vbi_put_notify(struct vbi_op *op)

@@ -7,8 +7,8 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 
-static int find_nearest_cards(struct vbi_device_memory *memory, const struct vbi_domain *domain,
-                              const char *pci_address)
+int vbi_device_memory_locate(struct vbi_device_memory *memory, const struct vbi_domain *domain,
+                             const char *pci_address)
 {
     struct vbi_pci_place place;
     unsigned nearness[VBI_DEVICES_MAX], best = 0;
@@ -18,13 +18,13 @@ static int find_nearest_cards(struct vbi_device_memory *memory, const struct vbi
         if (!domain->devices[i]->is_standby) /* It may never come up. */
             best = VBI_MAX(best, nearness[i]);
     }
-    char names[VBI_DEVICES_MAX * sizeof domain->host.name] = "", *end = names;
+    uint32_t near_cards = 0;
     for (unsigned i = 0; i < domain->device_count; i++) {
-        if (nearness[i] < best)
-            memory->far_cards |= 1u << i;
-        else
-            end += sprintf(end, "%s%s", end == names ? "" : ",", domain->devices[i]->name);
+        memory->far_cards |= (uint32_t)(nearness[i] < best) << i;
+        near_cards |= (uint32_t)(nearness[i] >= best && !domain->devices[i]->is_standby) << i;
     }
+    char names[VBI_CARD_NAMES_MAX];
+    vbi_domain_name_cards(domain, near_cards, names);
     vbi_log("the cards nearest to %s: %s", place.path, names);
     memory->nearest_cards = strdup(names);
     return memory->nearest_cards ? 0 : vbi_no_memory();
@@ -78,8 +78,7 @@ int vbi_device_memory_open(const struct vbi_domain *domain, const struct vbi_dev
     if (!memory)
         return vbi_no_memory();
     *memory = (struct vbi_device_memory){.base = range->address, .fd = -1, .offset = range->offset};
-    VBI_TRY(range->fd < 0 ? 0 : keep_dmabuf(memory, range));
-    return range->pci_address ? find_nearest_cards(memory, domain, range->pci_address) : 0;
+    return range->fd < 0 ? 0 : keep_dmabuf(memory, range);
 }
 
 void vbi_device_memory_close(struct vbi_device_memory *memory)
@@ -119,8 +118,8 @@ int vbi_device_memory_fail(const struct vbi_device_memory *memory, const struct 
         (err == EOPNOTSUPP || err == EPROTONOSUPPORT || err == ENOTTY || err == ENOSYS))
         return vbi_fail(VB_ENOTSUP, "device-memory",
                         "%s cannot register a dma-buf, which takes Linux 5.12 and a driver that "
-                        "has it, such as mlx5; choose other cards with VERBENA_PORTS, register the "
-                        "device pointer instead, or copy the bytes to host memory",
+                        "has it, such as mlx5; use another card, register the device pointer "
+                        "instead, or copy the bytes to host memory",
                         card->name);
     if (is_dmabuf && (err == EINVAL || err == EBADF))
         return vbi_fail(VB_EINVAL, "argument",

@@ -30,6 +30,10 @@ int vbi_device_memory_open(const struct vbi_domain *domain, const struct vbi_dev
                            struct vbi_device_memory **memory);
 void vbi_device_memory_close(struct vbi_device_memory *memory);
 
+/* Find the cards nearest to the device, once it is known which cards take the memory. */
+int vbi_device_memory_locate(struct vbi_device_memory *memory, const struct vbi_domain *domain,
+                             const char *pci_address);
+
 /* Register @len of its bytes, as the transport's `register_memory` does. */
 int vbi_device_memory_register(const struct vbi_device_memory *memory, struct vbi_device *card,
                                uint8_t *bytes, size_t len, unsigned access,

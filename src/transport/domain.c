@@ -54,6 +54,17 @@ unsigned vbi_domain_cards_in_use(const struct vbi_domain *domain)
     return VBI_MAX(count, 1);
 }
 
+const char *vbi_domain_name_cards(const struct vbi_domain *domain, uint32_t cards,
+                                  char names[VBI_CARD_NAMES_MAX])
+{
+    char *end = names;
+    *end = '\0';
+    for (unsigned i = 0; i < domain->device_count; i++)
+        if (cards >> i & 1)
+            end += sprintf(end, "%s%s", end == names ? "" : ",", domain->devices[i]->name);
+    return names;
+}
+
 struct vbi_device *vbi_domain_device(const struct vbi_domain *domain, const char *name)
 {
     for (unsigned i = 0; i < domain->device_count; i++)

@@ -52,6 +52,12 @@ static inline bool vbi_domain_has_device_memory(const struct vbi_domain *domain)
     return VBI_UNLIKELY(atomic_load_explicit(&domain->device_index.count, memory_order_relaxed));
 }
 
+#define VBI_CARD_NAMES_MAX (VBI_DEVICES_MAX * sizeof((struct vbi_device *)0)->name)
+
+/* Write the names of the @cards, which has a bit for each, as VERBENA_PORTS takes them. */
+const char *vbi_domain_name_cards(const struct vbi_domain *domain, uint32_t cards,
+                                  char names[VBI_CARD_NAMES_MAX]);
+
 /* With one user and no devices. After a failure too, a *@domain that is set must be freed. */
 int vbi_domain_create(struct vbi_domain **domain);
 void vbi_domain_free(struct vbi_domain *domain);

@@ -52,7 +52,8 @@ struct vbi_device {
     bool opens_read_sinks; /* peers can write to memory that has VBI_ACCESS_READ_SINK */
     bool races_processors; /* it does atomics, but not atomically with the processors' */
     atomic_bool has_failed;
-    atomic_bool is_standby; /* it was down when opened, and no link has used it since */
+    atomic_bool is_standby; /* no link has used it, and it was down or refused device memory */
+    atomic_bool was_needed; /* by a link */
 };
 
 /* The host reaches all of its memory, so it registers nothing. */

@@ -42,8 +42,19 @@ static bool is_open_to_peers(const struct vbi_region *region)
     return region->access & (VBI_ACCESS_READ | VBI_ACCESS_WRITE | VBI_ACCESS_ATOMIC);
 }
 
-static int pin_on_cards_in_use(struct vbi_region *region)
+static uint32_t cards_with(const struct vbi_region *region)
 {
+    uint32_t cards = 0;
+    for (unsigned i = 0; i < region->domain->device_count; i++)
+        if (region->on[i].handle && !vbi_region_has_lost(region, region->domain->devices[i]))
+            cards |= 1u << i;
+    return cards;
+}
+
+/* @refusing gets a bit for each card that takes no device memory. Some other must take it. */
+static int pin_on_cards_in_use(struct vbi_region *region, uint32_t *refusing)
+{
+    *refusing = 0;
     const struct vbi_domain *domain = region->domain;
     if (!domain->device_count)
         return vbi_region_check_mapping(region);
@@ -53,14 +64,42 @@ static int pin_on_cards_in_use(struct vbi_region *region)
     bool has_card = false;
     for (unsigned i = 0; i < domain->device_count; i++) {
         struct vbi_device *device = domain->devices[i];
-        VBI_TRY(device->is_standby && !is_cheap ? 0 : vbi_region_pin(region, device));
+        int rc = device->is_standby && !is_cheap ? 0 : vbi_region_pin(region, device);
+        VBI_TRY(rc == VB_ENOTSUP && region->device_memory ? 0 : rc);
+        *refusing |= (uint32_t)(rc < 0) << i;
         has_card |= !vbi_region_has_lost(region, device);
     }
+    if (*refusing && !cards_with(region))
+        return VB_ENOTSUP; /* The last refusal has said why. */
     if (has_card)
         return 0;
     return vbi_fail(VB_ENODEV, "device-failed",
                     "cannot register memory: %s has failed or was removed; see the kernel's log",
                     domain->devices[0]->name);
+}
+
+static int fail_for_card_in_use(const struct vbi_region *region, const struct vbi_device *device)
+{
+    char names[VBI_CARD_NAMES_MAX];
+    return vbi_fail(VB_ENOTSUP, "device-memory",
+                    "%s does not take this device memory, and a connection has used that card; "
+                    "register the memory before connecting, or set VERBENA_PORTS=%s",
+                    device->name, vbi_domain_name_cards(region->domain, cards_with(region), names));
+}
+
+/* vbi_standby_end() uses the two flags in the other order, so one of us sees the other's. */
+static int begin_standby(const struct vbi_region *region, uint32_t cards)
+{
+    for (; cards; cards &= cards - 1) {
+        struct vbi_device *device = region->domain->devices[__builtin_ctz(cards)];
+        device->is_standby = true;
+        if (device->was_needed) {
+            device->is_standby = false;
+            return fail_for_card_in_use(region, device);
+        }
+        vbi_log("%s does not take the device memory, so no connection will use it", device->name);
+    }
+    return 0;
 }
 
 static int make_table(struct vbi_user_region *user)
@@ -91,10 +130,13 @@ int vbi_user_region_pin(struct vbi_user_region *user, struct vbi_region *region)
     struct vbi_standby *standby = &region->domain->standby;
     *user = (struct vbi_user_region){.region = region};
     /* The long work is done without the lock. The second pass is for a standby that has ended. */
-    int rc = pin_on_cards_in_use(region);
+    uint32_t refusing;
+    int rc = pin_on_cards_in_use(region, &refusing);
     pthread_mutex_lock(&standby->regions_lock);
     if (rc == 0)
-        rc = pin_on_cards_in_use(region);
+        rc = pin_on_cards_in_use(region, &refusing);
+    if (rc == 0)
+        rc = begin_standby(region, refusing);
     if (rc == 0 && is_open_to_peers(region))
         rc = make_table(user);
     if (rc == 0)
@@ -203,6 +245,7 @@ static int await_pinner(struct vbi_pinner **place, int64_t patience_ns)
 
 int vbi_standby_end(struct vbi_domain *domain, struct vbi_device *device)
 {
+    device->was_needed = true;
     if (VBI_LIKELY(!device->is_standby))
         return 0;
     struct vbi_pinner **place = &domain->standby.pinners[device->index];

@@ -2,7 +2,8 @@
  * Pinning a region of the program's on the cards of its domain, and telling peers its rkeys.
  *
  * It is pinned at once on every card but those on standby, and on each of those when the first link
- * is created there.
+ * is created there. Any link may have to take over any transfer, so a card that takes no device
+ * memory must have none. It goes on standby, which cannot end until that memory is freed.
  *
  * A key has room for one rkey a card. That is not enough for a region in parts, and a card on
  * standby has none yet. For such a card the key has the rkey of a table, which the peer reads

@@ -46,6 +46,62 @@ TEST(calls_without_options_notice_memory_that_was_registered_after_fast_traffic)
     end();
 }
 
+/* Host traffic comes before each call on the device, so the fast path is open for that. */
+TEST(short_calls_on_host_and_device_memory_alternate)
+{
+    const vb_op *const sends[] = {NULL, VB_OP(.timeout_ms = 60000), QUIETLY,
+                                  VB_OP(.flags = VB_ASYNC | VB_QUIET | VB_MORE)};
+    const vb_op *const receives[] = {NULL, VB_OP(.timeout_ms = 60000), ASYNC};
+    static const size_t lengths[] = {8, 16, 40, 1000};
+    begin(1000);
+    struct memory host = host_alloc(NULL, 1000, 0);
+    struct region target = region_alloc(pair.server.ctx, 1000, VB_MEM_PUT);
+    vb_ep *ep = pair.client.ep;
+    for (size_t round = 0; round < 2 * 2 * 4 * 4 * 3; round++) {
+        struct memory *from = round % 2 ? &source : &host, *to = round % 2 ? &sink : &host;
+        bool is_posted_first = round / 2 % 2;
+        size_t len = lengths[round / 4 % 4];
+        const vb_op *send = sends[round / 16 % 4], *receive = receives[round / 64];
+        fill(from->view, len, round);
+        if (is_posted_first && receive && receive->flags)
+            OK(vb_recv(pair.server.ep, to->at, len, NULL, receive));
+        OK(vb_put(ep, from->at, len, target.key, 0, send));
+        OK(vb_send(ep, from->at, len, send));
+        OK(vb_flush(ep, NULL));
+        if (!is_posted_first || !receive || !receive->flags)
+            OK(vb_recv(pair.server.ep, to->at, len, NULL, receive));
+        if (receive && receive->flags)
+            CHECK_EQ(AWAIT(&pair.server, VB_EV_DONE).len, len);
+        verify(to->view, len, round);
+        verify(target.bytes, len, round);
+    }
+    memory_free(&host);
+    end();
+}
+
+static uint64_t bytes_posted_by(vb_ep *ep)
+{
+    return info_of(ep)->rails->bytes;
+}
+
+/* To read it, the receiver would need an rkey that opens the whole region. */
+TEST(a_long_message_from_an_open_region_is_written_and_not_read)
+{
+    begin(8);
+    struct memory open = gpu_alloc(pair.client.ctx, LONG_BYTES, MEM_ALL);
+    struct memory host = host_alloc(pair.server.ctx, LONG_BYTES, 0);
+    fill(open.view, LONG_BYTES, 1);
+    OK(vb_send(pair.client.ep, open.at, LONG_BYTES, QUIETLY));
+    OK(vb_recv(pair.server.ep, host.at, LONG_BYTES, NULL, VB_OP(.mem = host.mem)));
+    OK(vb_flush(pair.client.ep, NULL));
+    verify(host.view, LONG_BYTES, 1);
+    CHECK(bytes_posted_by(pair.client.ep) >= LONG_BYTES);
+    CHECK(bytes_posted_by(pair.server.ep) < KIB);
+    memory_free(&open);
+    memory_free(&host);
+    end();
+}
+
 TEST(a_short_message_is_an_event_as_from_host_memory)
 {
     begin(100);

@@ -121,6 +121,39 @@ static void await_all_rails(void)
         sleep_ms(1);
 }
 
+TEST(the_first_transfer_waits_for_the_rail_of_the_nearest_card)
+{
+    size_t len = 300 * KIB;
+    for (enum way way = 0; way < WAYS; way++) {
+        /* The wait is a share of the timeout. */
+        pair_listen(&pair, (struct pair_options){.context = VB_OPTIONS(.timeout_ms = 1000000)});
+        struct memory device = gpu_alloc_at(pair.server.ctx, len, MEM_ALL, GPU_OF_CARD_2);
+        struct memory host = host_alloc(pair.client.ctx, len, MEM_ALL);
+        OK(vb_connect(pair.client.ctx, pair.target, NULL, &pair.client.ep));
+        OK(vb_accept(pair.server.listener, NULL, &pair.server.ep));
+        expect_near(way, &device, &host, way == OWNER_GETS ? 8 : len);
+        memory_free(&device);
+        memory_free(&host);
+        pair_close(&pair);
+    }
+}
+
+TEST(a_transfer_goes_on_without_a_rail_that_never_comes)
+{
+    shorten_timeout();
+    pair_listen(&pair, (struct pair_options){0});
+    struct memory device = gpu_alloc_at(pair.server.ctx, 8, MEM_ALL, GPU_OF_CARD_2);
+    struct memory host = host_alloc(pair.client.ctx, 8, MEM_ALL);
+    fault("port-down node-a/mlx5_2:1");
+    OK(vb_connect(pair.client.ctx, pair.target, NULL, &pair.client.ep));
+    OK(vb_accept(pair.server.listener, NULL, &pair.server.ep));
+    for (enum way way = 0; way < PEER_SENDS; way++)
+        transfer(way, &device, &host, 8);
+    CHECK(!bytes_on_near_card());
+    fault("clear");
+    pair_close(&pair);
+}
+
 TEST(transfers_from_either_end_take_the_nearest_card_while_it_is_up)
 {
     size_t len = 300 * KIB;
