@@ -186,8 +186,8 @@ static VBI_NEVER_INLINE int receive_with_options(vb_ep *ep, void *buf, size_t ca
     if (VBI_UNLIKELY(!ep) || !vbi_worker_enter_favoured(ep->conn.worker))
         return receive_any(ep, buf, capacity, len, op);
     struct vbi_conn *conn = &ep->conn;
-    if (!vbi_is_untagged(op) || !vbi_needs_no_check(conn, buf) ||
-        !is_plain_async(ep, buf, capacity, op) || !vbi_may_record(conn, VBI_OPEN_RECEIVES) ||
+    if (!vbi_is_untagged(op) || !is_plain_async(ep, buf, capacity, op) ||
+        !vbi_needs_no_check(conn, buf) || !vbi_may_record(conn, VBI_OPEN_RECEIVES) ||
         !vbi_background_expects(conn->worker) || conn->worker->owes_doorbell ||
         !vbi_list_empty(&conn->streams[VBI_USER_STREAM].unexpected))
         return receive_blocking(ep, buf, capacity, len, op);

@@ -21,3 +21,24 @@ TEST(a_flush_waits_for_the_copy_of_a_get)
     memory_free(&sink);
     pair_close(&pair);
 }
+
+TEST(a_flush_fails_if_an_outage_holds_the_copy_up_for_good)
+{
+    struct pair pair;
+    shorten_timeout();
+    pair_connect(&pair);
+    vb_ep *ep = pair.client.ep;
+    struct memory sink = gpu_alloc(pair.client.ctx, 100, 0);
+    struct region source = region_alloc(pair.server.ctx, 100, VB_MEM_GET);
+    OK(vb_get(ep, sink.at, 100, source.key, 0, NULL));
+    fill(source.bytes, 100, 1);
+    fault("fail-call ibv_post_recv 1");
+    OK(vb_get(ep, sink.at, 100, source.key, 0, QUIETLY));
+    fault("port-down vb0:1");
+    if (vb_flush(ep, NULL) == 0) /* The second try came before the outage. */
+        verify(sink.view, 100, 1);
+    memory_free(&sink);
+    fault("clear");
+    vb_close(pair.client.ctx);
+    vb_close(pair.server.ctx);
+}

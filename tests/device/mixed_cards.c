@@ -56,3 +56,17 @@ TEST(a_card_that_a_connection_has_used_must_take_the_memory)
     expect_working(&pair);
     pair_close(&pair);
 }
+
+TEST(a_peer_that_has_only_that_card_is_told_why)
+{
+    pair_listen(&pair, (struct pair_options){0});
+    struct memory device = gpu_alloc(pair.server.ctx, 8, 0);
+    OK(vb_close(pair.client.ctx));
+    OK(vb_open(VB_OPTIONS(.ports = "mgmt_0"), &pair.client.ctx));
+    CHECK(vb_connect(pair.client.ctx, pair.target, NULL, &pair.client.ep) < 0);
+    CHECK_CONTAINS(vb_error(), "mgmt_0 cannot register a dma-buf");
+    memory_free(&device);
+    connect_ends();
+    expect_working(&pair);
+    pair_close(&pair);
+}
