@@ -12,7 +12,8 @@ import pytest
 import torch
 import torch.distributed as dist
 from torch.distributed import ReduceOp
-from torch_jobs import LONG, on_ranks, processes, same, start
+from torch.multiprocessing.reductions import StorageWeakRef
+from torch_jobs import HANG_S, LONG, on_ranks, processes, same, start
 
 import verbena
 
@@ -55,6 +56,32 @@ def test_a_barrier_completes_dropped_work_which_then_holds_no_tensor(rank: int) 
     assert gone() is None
 
 
+@on_ranks(1)
+def test_unused_work_of_direct_calls_holds_no_tensor_and_does_not_pile_up(rank: int) -> None:
+    works, tensors = weakref.WeakSet(), []
+    for _ in range(5000):
+        works.add(dist.group.WORLD.allreduce([tensor := torch.ones(1)]))
+        tensors.append(weakref.ref(tensor))
+    del tensor
+    dist.barrier()
+    assert not any(tensor() is not None for tensor in tensors)
+    assert len(works) < 4500
+
+
+@on_ranks(2)
+def test_an_open_operation_keeps_the_storage_that_its_tensor_gives_up(rank: int) -> None:
+    if rank:
+        await_go(0)
+    work = dist.all_reduce(tensor := torch.ones(1000), async_op=True)
+    if not rank:
+        storage = StorageWeakRef(getattr(tensor, "untyped_storage", tensor.storage)())
+        tensor.data = torch.zeros(1)
+        assert not storage.expired()
+        go(1)
+    work.wait()
+    same(tensor, [2] * 1000 if rank else [0])
+
+
 @on_ranks(2)
 def test_futures_complete_by_themselves_and_callbacks_run_in_order(rank: int) -> None:
     if rank:
@@ -86,6 +113,24 @@ def test_a_callback_may_wait_for_another_collective(rank: int) -> None:
     if not rank:
         go(1)
     same(future.wait(), [5])
+
+
+@on_ranks(2)
+def test_a_callback_may_start_a_receive_before_its_send(rank: int) -> None:
+    def swap(_: torch.futures.Future) -> torch.Tensor:
+        received = dist.irecv(torch.zeros(1), 1).get_future()
+        go(1)
+        return received.wait()[0]
+
+    if rank:
+        await_go(0)
+        dist.barrier()
+        await_go(0)
+        dist.send(torch.ones(1), 0)
+    else:
+        future = dist.barrier(async_op=True).get_future().then(swap)
+        go(1)
+        same(future.wait(), [1])
 
 
 @on_ranks(3)
@@ -171,7 +216,7 @@ def test_a_job_key_must_be_the_same_everywhere(tmp_path: Path) -> None:
 def test_the_groups_timeout_cancels_transfers_and_names_a_late_rank(rank: int) -> None:
     group = dist.new_group(timeout=2 * LONG)
     assert group._timeout == 2 * LONG.total_seconds()
-    group._set_default_timeout(SHORT)  # Forming the group may take longer than that.
+    group.set_timeout(SHORT)  # Forming the group may take longer than that.
     if rank:
         await_go(0)
         dist.isend(torch.ones(1), 0, group).wait(LONG)
@@ -190,6 +235,31 @@ def test_the_groups_timeout_cancels_transfers_and_names_a_late_rank(rank: int) -
     go(1)
 
 
+@on_ranks(2)
+def test_long_sends_that_cross_time_out_and_the_group_goes_on(rank: int) -> None:
+    group = dist.new_group()
+    group.set_timeout(SHORT)
+    with pytest.raises(RuntimeError, match="was not matched"):
+        dist.send(torch.zeros(1_000_000), 1 - rank, group)
+    group.set_timeout(LONG)
+    dist.barrier(group)
+    dist.send(torch.ones(1), 1 - rank, group)
+    dist.recv(tensor := torch.zeros(1), 1 - rank, group)
+    same(tensor, [1])
+
+
+@on_ranks(2)
+def test_a_monitored_barrier_names_the_late_rank(rank: int) -> None:
+    group = dist.new_group()
+    group.monitored_barrier(LONG)
+    if rank:
+        await_go(0)
+        return
+    with pytest.raises(RuntimeError, match="rank 1"):
+        group.monitored_barrier(SHORT)
+    go(1)
+
+
 @on_ranks(3, killed=2)
 def test_a_dead_rank_fails_work_and_futures(rank: int) -> None:
     if rank == 2:
@@ -201,8 +271,9 @@ def test_a_dead_rank_fails_work_and_futures(rank: int) -> None:
     receive = dist.irecv(torch.ones(1), 2)
     go(2)
     for wait in future.wait, work.wait, receive.wait, dist.barrier:
-        with pytest.raises(RuntimeError, match="rank 2"):
+        with pytest.raises(RuntimeError, match="rank 2") as failure:
             wait()
+        assert "timeout" not in str(failure.value)
     assert work.is_completed() and isinstance(work.exception(), verbena.Error)
 
 
@@ -219,6 +290,22 @@ def test_ctrl_c_ends_a_wait_and_the_operation_goes_on(rank: int) -> None:
         go(1)
     work.wait()
     same(tensor, [2])
+
+
+@on_ranks(2)
+def test_leaving_after_ctrl_c_does_not_wait_for_the_operation(rank: int) -> None:
+    verbena.torch._lifecycle.DRAIN_S = 2 * HANG_S
+    group = dist.new_group(timeout=10 * LONG)
+    if rank:
+        await_go(0)
+        return
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    work = dist.barrier(group, async_op=True)
+    with pytest.raises(KeyboardInterrupt):
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        work.wait()
+    group.shutdown()
+    go(1)
 
 
 @on_ranks(2)

@@ -3,8 +3,11 @@
 import re
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import EntryPoint
 from pathlib import Path
 
+import pytest
 import torch
 from torch_jobs import HANG_S, same
 
@@ -22,6 +25,17 @@ dist.all_reduce(torch.ones(1_000_000), async_op=True).get_future().then(lambda _
 if dist.get_rank() == 0:
     print("restarted with", total.item())
 """
+
+NO_IMPORT = """
+import torch.distributed as dist
+dist.init_process_group("verbena")
+print(dist.group.WORLD)
+"""
+
+
+@pytest.fixture(autouse=True)
+def keep_torchruns_logs_out_of_tmp(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
 
 
 def torchrun(*arguments: object, before: tuple[str, ...] = ()) -> str:
@@ -52,6 +66,20 @@ def test_the_manuals_example_on_the_fabric(tmp_path: Path) -> None:
     program, output = re.findall(r"```python\n(.*?)```.*?sum\.py\n(.*?)```", page, re.DOTALL)[0]
     (tmp_path / "sum.py").write_text(program)
     assert output in torchrun(tmp_path / "sum.py", before=("verbena", "run", "--"))
+
+
+def test_the_entry_point_registers_the_backend(tmp_path: Path) -> None:
+    group = "torch.distributed.backends"
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    target = project["entry-points"][group]["verbena"]
+    EntryPoint("verbena", target, group).load()()
+    assert torch.distributed.Backend("verbena") == "verbena"
+    if torch.__version__ >= (2, 14):  # It reads entry points, so a program needs no import.
+        (metadata := tmp_path / "verbena-0.dist-info").mkdir()
+        (metadata / "METADATA").write_text("Name: verbena\n")
+        (metadata / "entry_points.txt").write_text(f"[{group}]\nverbena = {target}\n")
+        (tmp_path / "job.py").write_text(NO_IMPORT)
+        assert "<verbena.torch.ProcessGroup" in torchrun(tmp_path / "job.py")
 
 
 def test_a_restart_and_an_exit_with_open_work(tmp_path: Path) -> None:

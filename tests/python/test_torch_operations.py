@@ -137,6 +137,26 @@ def test_a_piece_may_lie_in_its_whole(rank: int) -> None:
     same(whole[rank], [[0, 2, 4], [2006, 2008, 2010]][rank])
 
 
+@on_ranks(3)
+def test_an_output_may_overwrite_the_input(rank: int) -> None:
+    count = 100_000
+    every = torch.stack([values(0, 3, count) + 1e6 * source for source in range(3)])
+    for exchange in [
+        lambda both: dist.all_to_all_single(both, both),
+        lambda both: dist.all_to_all_single(both, both, [1] * 3, [1] * 3),
+        lambda both: dist.all_to_all(list(both), list(both)),
+    ]:
+        exchange(both := every[rank].clone())
+        same(both, every[:, rank])
+    both = every[rank].clone()
+    dist.all_gather_into_tensor(both, both.view(-1)[7 : 7 + count])
+    same(both, every.view(3, -1)[:, 7 : 7 + count])
+    opts = dist.GatherOptions()
+    opts.rootRank = 1
+    dist.group.WORLD.gather_single(both := every[rank].clone(), both[0], opts).wait()
+    same(both, every[:, 0] if rank == 1 else every[rank])
+
+
 @on_ranks(2)
 def test_views_that_hide_their_values_from_memory(rank: int) -> None:
     number = torch.tensor([1 + 2j]) * (rank + 1)

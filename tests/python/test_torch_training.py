@@ -3,6 +3,7 @@
 import copy
 import os
 import signal
+import tempfile
 from collections.abc import Callable
 
 import pytest
@@ -15,6 +16,7 @@ from torch_jobs import IS_PYTORCH_2, on_ranks, same
 
 if IS_PYTORCH_2:
     import torch._dynamo  # Each rank would import it otherwise.
+    from torch.distributed import checkpoint
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import fully_shard
     from torch.distributed.tensor import Replicate, Shard, distribute_tensor
@@ -87,6 +89,18 @@ def test_ddp_with_communication_hooks(rank: int) -> None:
 
 
 @on_ranks(2)
+def test_an_exception_in_a_hook_fails_the_backward_pass_only(rank: int) -> None:
+    def hook(state, bucket):
+        return dist.all_reduce(bucket.buffer(), async_op=True).get_future().then(lambda _: 1 / 0)
+
+    model = DistributedDataParallel(Network())
+    model.register_comm_hook(None, hook)
+    with pytest.raises(RuntimeError, match="division by zero"):
+        train(model, 1)
+    dist.barrier()
+
+
+@on_ranks(2)
 def test_the_backward_pass_does_not_wait_for_a_bucket(rank: int) -> None:
     """Rank 1 begins its backward pass only once rank 0 has reached its first layer."""
     model = DistributedDataParallel(Network(), bucket_cap_mb=0.001)
@@ -111,7 +125,7 @@ def test_a_dead_rank_fails_the_backward_pass(rank: int) -> None:
         dist.recv(torch.zeros(1), 0)
         os.kill(os.getpid(), signal.SIGKILL)
     dist.send(torch.zeros(1), 1)
-    with pytest.raises(RuntimeError, match="rank 1"):
+    with pytest.raises(RuntimeError, match="rank 1 died"):
         train(model, 1)
 
 
@@ -127,6 +141,15 @@ if IS_PYTORCH_2:  # PyTorch 1 has none of these.
         same(torch.cat([whole.float() for whole in wholes]), [1, 2, 3, 4])
         with pytest.raises(ValueError, match="SUM for torch.float8_e4m3fn"):
             dist.all_reduce(pieces[1])
+
+    @on_ranks(2)
+    def test_a_checkpoint_is_saved_in_the_background(rank: int) -> None:
+        with tempfile.TemporaryDirectory() as own:
+            dist.broadcast_object_list(folders := [own])
+            checkpoint.async_save({"weights": torch.ones(3)}, checkpoint_id=folders[0]).result()
+            checkpoint.load(loaded := {"weights": torch.zeros(3)}, checkpoint_id=folders[0])
+            same(loaded["weights"], [1, 1, 1])
+            dist.barrier()
 
     @on_ranks(4)
     def test_dtensor_on_a_mesh(rank: int) -> None:

@@ -9,13 +9,14 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
 import verbena
 from verbena.torch import _lifecycle, _tensors
 from verbena.torch._errors import BackendError
-from verbena.torch._tensors import Steps, buffer, readable, writable
+from verbena.torch._tensors import Steps, apart, buffer, readable, span, writable
 from verbena.torch._work import Transfer, Work, WorkQueue, seconds
 
 NAME = "verbena"
@@ -76,13 +77,22 @@ class ProcessGroup(dist.ProcessGroup):
     def abort(self) -> None:
         _lifecycle.leave(self._works, 0)
 
-    def _set_default_timeout(self, timeout: timedelta) -> None:
+    def set_timeout(self, timeout: timedelta) -> None:
         self._timeout = seconds(timeout)
 
     def getBackendName(self) -> str:
         return NAME
 
     # The base class keeps these in its C++ backends, of which this group has none.
+
+    supports_coalescing = supports_splitting = False
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        return [torch.device("cpu")]
+
+    def _get_backend(self, device: torch.device) -> Any:
+        return self if device.type == "cpu" else super()._get_backend(device)
 
     def getGroupName(self) -> str:
         return self._name
@@ -129,7 +139,7 @@ class ProcessGroup(dist.ProcessGroup):
 
     def recv(self, tensors: _Tensors, srcRank: int | None, tag: int = 0) -> Work:
         def check_length() -> None:
-            envelope, room = request.wait(), tensor.numel() * tensor.element_size()
+            envelope = request.wait()
             if envelope.length != room:
                 raise ValueError(
                     f"rank {envelope.rank} sent {envelope.length} bytes with tag {tag}, and the "
@@ -137,6 +147,7 @@ class ProcessGroup(dist.ProcessGroup):
                 )
 
         tensor = _only(tensors)
+        room = tensor.numel() * tensor.element_size()
         steps: Steps = [check_length]
         request = self._transfer(self._group.recv_into_async, writable(tensor, steps), srcRank, tag)
         source = "any rank" if srcRank is None else f"rank {srcRank}"
@@ -150,6 +161,12 @@ class ProcessGroup(dist.ProcessGroup):
 
     def barrier(self, opts: Any = None) -> Work:
         return self._start([(self._group.barrier_async,)], [], [], opts)
+
+    def monitored_barrier(self, timeout: timedelta, wait_all_ranks: bool = False) -> None:
+        """Any barrier that times out names a late rank."""
+        opts = dist.BarrierOptions()
+        opts.timeout = timeout
+        self.barrier(opts).wait()
 
     def broadcast(self, tensors: _Tensors, opts: Any = None) -> Work:
         tensor, root = _only(tensors), _root(opts)
@@ -169,6 +186,24 @@ class ProcessGroup(dist.ProcessGroup):
         call = self._group.gather_async, buffer(data), room, root
         return self._start([call], pieces, steps, opts)
 
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
+        root = _root(opts)
+        steps: Steps = []
+        if root == self._rank:
+            data, room = self._piece_and_whole(input, output, steps)
+        else:
+            data, room = buffer(readable(input)), None
+        return self._start([(self._group.gather_async, data, room, root)], [output], steps, opts)
+
+    def _piece_and_whole(self, piece: Tensor, whole: Tensor, steps: Steps) -> tuple[Any, Any]:
+        """The buffers of a gather. The library lets a piece lie in its own place of the whole."""
+        _tensors.check_whole(whole, self._size, piece, "the output")
+        data, room = readable(piece), writable(whole, steps)
+        start, end = span(data)
+        if start != room.data_ptr() + self._rank * (end - start):
+            [data] = apart([data], [room])
+        return buffer(data), buffer(room)
+
     def scatter(self, outputs: _Tensors, inputs: Sequence[_Tensors], opts: Any = None) -> Work:
         tensor, root = _only(outputs), _root(opts)
         steps: Steps = []
@@ -185,10 +220,12 @@ class ProcessGroup(dist.ProcessGroup):
             room = _tensors.unstack(pieces, self._size, data, name, steps)
             return self._group.all_gather_async, buffer(data), buffer(room)
         _tensors.check_shape(pieces[self._rank], data, name)
-        if pieces[self._rank].data_ptr() == data.data_ptr():
-            data = data.clone()
-        rooms = [buffer(writable(piece, steps)) for piece in pieces]
-        return self._group.all_to_all_varying_async, [buffer(data) for _ in pieces], rooms
+        rooms = [writable(piece, steps) for piece in pieces]
+        return self._exchange(apart([data], rooms) * self._size, rooms)
+
+    def _exchange(self, pieces: _Tensors, rooms: _Tensors) -> _Call:
+        start = self._group.all_to_all_varying_async
+        return start, list(map(buffer, pieces)), list(map(buffer, rooms))
 
     def allgather(self, outputs: Sequence[_Tensors], inputs: _Tensors, opts: Any = None) -> Work:
         pieces = _only(outputs)
@@ -212,11 +249,10 @@ class ProcessGroup(dist.ProcessGroup):
         self, outputs: _Tensors, inputs: _Tensors, opts: Any = None
     ) -> Work:
         steps: Steps = []
-        calls = []
-        for whole, piece in zip(outputs, inputs, strict=True):
-            _tensors.check_whole(whole, self._size, piece, "the output")
-            data, room = readable(piece), writable(whole, steps)
-            calls.append((self._group.all_gather_async, buffer(data), buffer(room)))
+        calls = [
+            (self._group.all_gather_async, *self._piece_and_whole(piece, whole, steps))
+            for whole, piece in zip(outputs, inputs, strict=True)
+        ]
         return self._start(calls, outputs, steps, opts)
 
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
@@ -228,9 +264,8 @@ class ProcessGroup(dist.ProcessGroup):
         _tensors.check_pieces(inputs, self._size, inputs[0], "the input list")
         _tensors.check_pieces(outputs, self._size, inputs[0], "the output list")
         steps: Steps = []
-        data = [buffer(readable(piece)) for piece in inputs]
-        rooms = [buffer(writable(piece, steps)) for piece in outputs]
-        call = self._group.all_to_all_varying_async, data, rooms
+        rooms = [writable(piece, steps) for piece in outputs]
+        call = self._exchange(apart(list(map(readable, inputs)), rooms), rooms)
         return self._start([call], outputs, steps, opts)
 
     def all_to_all_single(
@@ -242,14 +277,13 @@ class ProcessGroup(dist.ProcessGroup):
         opts: Any = None,
     ) -> Work:
         steps: Steps = []
-        data, room = readable(input), writable(output, steps)
+        room = writable(output, steps)
+        [data] = apart([readable(input)], [room])
         _tensors.check_dtype(room, data, "the output")
         pieces = _split(data, input_split_sizes, self._size, "the input")
         rooms = _split(room, output_split_sizes, self._size, "the output")
-        call: _Call
         if input_split_sizes or output_split_sizes:
-            start = self._group.all_to_all_varying_async
-            call = start, list(map(buffer, pieces)), list(map(buffer, rooms))
+            call = self._exchange(pieces, rooms)
         else:
             _tensors.check_whole(room, self._size, pieces[0], "the output")
             call = self._group.all_to_all_async, buffer(data), buffer(room)
@@ -304,7 +338,7 @@ class ProcessGroup(dist.ProcessGroup):
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Work:
         return self.reduce_scatter_single_coalesced([output], [input], opts)
 
-    # The names before PyTorch 2.13
+    # The names in earlier releases of PyTorch
     _allgather_base = all_gather_single
     _reduce_scatter_base = reduce_scatter_single
     allgather_into_tensor_coalesced = all_gather_single_coalesced

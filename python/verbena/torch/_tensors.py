@@ -3,6 +3,7 @@
 A contiguous tensor is used where it is. Any other is staged through a contiguous copy.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -83,11 +84,29 @@ def copy_later(target: Tensor, source: Tensor, steps: Steps) -> None:
     steps.append(partial(copy, target, source))
 
 
+def span(plain: Tensor) -> tuple[int, int]:
+    """The addresses at which its bytes start and end."""
+    start = plain.data_ptr()
+    return start, start + plain.numel() * plain.element_size()
+
+
+def apart(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> list[Tensor]:
+    """The plain `inputs`, with a copy in place of each that one of `outputs` would overwrite."""
+    written = sorted(span(output) for output in outputs if output.numel())
+
+    def is_overwritten(start: int, end: int) -> bool:
+        before = bisect_left(written, (end,))
+        return before > 0 and written[before - 1][1] > start
+
+    return [data.clone() if is_overwritten(*span(data)) else data for data in inputs]
+
+
 def buffer(plain: Tensor) -> Any:
-    """A DLPack capsule, for one use. Unlike __dlpack__(), it leaves the tensor resizable."""
+    """A DLPack capsule, for one use. It leaves the tensor resizable, as fully_shard() needs."""
     if plain.dtype not in _REAL:
         plain = torch.view_as_real(plain) if plain.is_complex() else plain.view(torch.uint8)
-    return to_dlpack(plain)
+    # The alias keeps its storage even if the program gives the tensor another.
+    return to_dlpack(plain.detach())
 
 
 def check_pieces(pieces: Sequence[Tensor], count: int, like: Tensor, name: str) -> None:

@@ -1,14 +1,12 @@
 """Operations that are under way, as PyTorch's Work objects and futures."""
 
 import queue
-import sys
 import threading
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import timedelta
-from types import FrameType
 from typing import Any
 
 import torch
@@ -22,9 +20,10 @@ from verbena.torch._tensors import Steps
 
 _LONGEST_TIMEOUT_S = 2_000_000  # The library counts milliseconds in 32 bits.
 
-# Before this release, C++ code that holds a Work does not keep its Python half alive. So a Work
-# that may go to such code is kept as *unclaimed* until its first use.
+# Before this release, C++ code that holds a Work does not keep its Python half alive, and Python
+# cannot see whether any does. So the latest that were dropped unused are kept, but no outputs.
 _MUST_KEEP_WORK = torch.__version__ < (2, 8)
+_MOST_KEPT = 4096
 
 _thread = threading.local()
 
@@ -35,14 +34,6 @@ def seconds(timeout: timedelta | None) -> float | None:
         return None
     total = timeout.total_seconds()
     return min(total, _LONGEST_TIMEOUT_S) if total > 0 else None
-
-
-def _may_be_called_from_cpp() -> bool:
-    """False under torch.distributed's own functions, whose callers may never use their Work."""
-    frame: FrameType | None = sys._getframe()
-    while frame and frame.f_globals.get("__package__") == __package__:
-        frame = frame.f_back
-    return not frame or frame.f_globals is not vars(torch.distributed.distributed_c10d)
 
 
 class Work(c10d.Work):
@@ -66,19 +57,29 @@ class Work(c10d.Work):
         self._is_settled = False
         self._error: Exception | None = None
         self._future: Future | None = None
-        if _MUST_KEEP_WORK and _may_be_called_from_cpp():
-            owner.unclaimed.add(self)
+        self._is_used = False
+        self._is_given_up = False
+
+    if _MUST_KEEP_WORK:
+
+        def __del__(self) -> None:
+            if not self._is_used:
+                self._outputs = ()
+                self._owner.kept.append(self)
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """If `timeout` expires, this raises and the operation goes on."""
-        self._owner.unclaimed.discard(self)
-        self._await(seconds(timeout))
+        self._is_used = True
+        try:
+            self._await(seconds(timeout))
+        except BaseException:
+            self._is_given_up = True
+            raise
         if self._error:
             raise BackendError(self._explain(self._error)) from self._error
         return True
 
     def is_completed(self) -> bool:
-        self._owner.unclaimed.discard(self)
         return self._poll()
 
     def is_success(self) -> bool:
@@ -92,13 +93,12 @@ class Work(c10d.Work):
         return list(self._outputs)
 
     def get_future(self) -> Future:
-        self._owner.unclaimed.discard(self)
+        self._is_used = True
         if self._future is None:
             # Only a callback that raises gives a future an error that C++ code sees too.
             trigger = Future()
             self._future = trigger.then(lambda _: self.result())
-            # A callback may wait for this future, as in PowerSGD, and so hold up its own thread.
-            if self._poll() or getattr(_thread, "runs_callbacks", False):
+            if self._poll():
                 self._complete(trigger)
             else:
                 self._complete_later(lambda: self._complete(trigger))
@@ -109,7 +109,11 @@ class Work(c10d.Work):
         trigger.set_result(None)
 
     def _complete_later(self, task: Callable[[], None]) -> None:
-        self._owner.run_in_order(task)
+        # A callback may wait for this future, as in PowerSGD, and so hold up its own thread.
+        if getattr(_thread, "runs_callbacks", False):
+            task()
+        else:
+            self._owner.run_in_order(task)
 
     def _poll(self) -> bool:
         if not self._is_settled and all(request.done() for request in self._requests):
@@ -208,7 +212,7 @@ class WorkQueue:
 
     def __init__(self) -> None:
         self.lock = threading.RLock()
-        self.unclaimed: set[Work] = set()
+        self.kept: deque[Work] = deque(maxlen=_MOST_KEPT)
         self._open: deque[Work] = deque()
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] | None = None
         self._threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
@@ -229,9 +233,10 @@ class WorkQueue:
                 self._open.popleft()._finish()
 
     def drain(self, timeout: float) -> None:
+        """Waits for the open collectives, unless Ctrl-C or a timeout has ended a wait for them."""
         with self.lock:
             last = self._open[-1] if self._open else None
-        if last is not None:
+        if last is not None and not last._is_given_up:
             with suppress(BackendError):
                 last._await(timeout)
 
@@ -260,7 +265,7 @@ class WorkQueue:
                 self._tasks.put(None)
             self._tasks = None
             threads = set(self._threads) - {threading.current_thread()}
-            self.unclaimed.clear()
+            self.kept.clear()
         for thread in threads:
             thread.join()
 
