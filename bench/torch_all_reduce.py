@@ -29,14 +29,22 @@ class Candidate(NamedTuple):
     label: str
     backend: str
     settings: dict[str, str]
-    is_pinned: bool = False  # torchrun leaves each rank all the CPUs.
+    # Which of the two CPUs each rank may use. torchrun leaves each rank all of them.
+    cpus: tuple[tuple[int, ...], ...] = ((0, 1), (0, 1))
+    policy: int = os.SCHED_OTHER
 
 
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo"}
+
+# Gloo's thread for sockets spins while another of its threads is not ready for a message. With two
+# CPUs it often displaces that very thread for a time slice. That is rare when the ranks share a
+# CPU, above all under SCHED_BATCH, where a thread that wakes displaces none.
 CANDIDATES = [
     Candidate("Verbena", "verbena", {"VERBENA_TRANSPORTS": "shm"}),
     Candidate("Verbena over TCP", "verbena", {"VERBENA_TRANSPORTS": "tcp"}),
-    Candidate("Gloo (both CPUs)", "gloo", {"GLOO_SOCKET_IFNAME": "lo"}),
-    Candidate("Gloo (a CPU each)", "gloo", {"GLOO_SOCKET_IFNAME": "lo"}, is_pinned=True),
+    Candidate("Gloo (both CPUs)", "gloo", LOOPBACK),
+    Candidate("Gloo (a CPU each)", "gloo", LOOPBACK, ((0,), (1,))),
+    Candidate("Gloo (one CPU)", "gloo", LOOPBACK, ((0,), (0,)), os.SCHED_BATCH),
 ]
 
 
@@ -71,7 +79,8 @@ def measure(size: int, wanted_s: float) -> float:
 
 def run_rank(candidate: Candidate, rank: int, folder: str) -> None:
     cpus = [int(cpu) for cpu in sys.argv[1].split(",")]
-    os.sched_setaffinity(0, [cpus[rank]] if candidate.is_pinned else cpus)
+    os.sched_setaffinity(0, [cpus[which] for which in candidate.cpus[rank]])
+    os.sched_setscheduler(0, candidate.policy, os.sched_param(0))
     os.environ.update(candidate.settings)
     dist.init_process_group(
         candidate.backend, f"file://{folder}/store", timedelta(seconds=20), 2, rank
