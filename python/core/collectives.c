@@ -36,6 +36,22 @@ bool collective_check_whole_elements(const struct buffer *buffer, size_t pieces)
                 buffer->len / size, pieces);
 }
 
+static bool refuse_overlap(void)
+{
+    return fail(VB_EINVAL, "buffer",
+                "`out` overlaps `data` or itself, so bytes would be overwritten while they are "
+                "needed; only this rank's own piece may be in both, so pass a copy");
+}
+
+static bool check_overlap(const struct operation *op)
+{
+    const struct buffer *piece = op->data.len < op->out.len ? &op->data : &op->out;
+    const struct buffer *whole = piece == &op->out ? &op->data : &op->out;
+    uintptr_t ahead = (uintptr_t)piece->base - (uintptr_t)whole->base;
+    size_t own = piece->len < whole->len ? group_of(op)->rank * piece->len : 0;
+    return ahead == own || (ahead >= whole->len && -ahead >= piece->len) || refuse_overlap();
+}
+
 static bool hold_both(struct operation *op, PyObject *data, size_t data_pieces, PyObject *out,
                       size_t out_pieces)
 {
@@ -43,7 +59,7 @@ static bool hold_both(struct operation *op, PyObject *data, size_t data_pieces, 
            operation_hold(op, &op->out, out, WRITES) && collective_check_types(op) &&
            collective_check_lengths(op, data_pieces, out_pieces) &&
            collective_check_whole_elements(&op->data, data_pieces) &&
-           collective_check_whole_elements(&op->out, out_pieces);
+           collective_check_whole_elements(&op->out, out_pieces) && check_overlap(op);
 }
 
 static bool prepare_barrier(struct operation *op, PyObject *args, PyObject *keywords)
@@ -148,6 +164,43 @@ static bool hold_each(struct operation *op, PyObject *sequence, size_t first, en
     return is_held;
 }
 
+struct extent {
+    uintptr_t start, end;
+    bool is_written;
+};
+
+static int compare_starts(const void *a, const void *b)
+{
+    uintptr_t first = ((const struct extent *)a)->start, second = ((const struct extent *)b)->start;
+    return (first > second) - (first < second);
+}
+
+/* Pieces that are only read may overlap. So may the one that this rank copies onto itself. */
+static bool check_overlap_of_each(const struct operation *op)
+{
+    size_t ranks = group_of(op)->size, own = group_of(op)->rank, count = 0;
+    struct extent *extents = calloc(op->more_count, sizeof *extents);
+    if (!extents)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < op->more_count; i++) {
+        const struct buffer *piece = &op->more[i];
+        bool stays = i == ranks + own && piece->base == op->more[own].base;
+        uintptr_t start = (uintptr_t)piece->base;
+        if (piece->len)
+            extents[count++] = (struct extent){start, start + piece->len, i >= ranks && !stays};
+    }
+    qsort(extents, count, sizeof *extents, compare_starts);
+    bool overlaps = false;
+    uintptr_t end = 0, written_end = 0;
+    for (const struct extent *next = extents; !overlaps && next < extents + count; next++) {
+        overlaps = next->start < (next->is_written ? end : written_end);
+        end = next->end > end ? next->end : end;
+        written_end = next->is_written ? next->end : written_end;
+    }
+    free(extents);
+    return !overlaps || refuse_overlap();
+}
+
 static bool prepare_varying(struct operation *op, PyObject *args, PyObject *keywords)
 {
     PyObject *data, *out;
@@ -159,7 +212,8 @@ static bool prepare_varying(struct operation *op, PyObject *args, PyObject *keyw
     if (!(op->more = calloc(op->more_count, sizeof *op->more)) ||
         !(op->scratch = calloc(op->more_count, sizeof(struct iovec))))
         return PyErr_NoMemory();
-    return hold_each(op, data, 0, READS) && hold_each(op, out, ranks, WRITES);
+    return hold_each(op, data, 0, READS) && hold_each(op, out, ranks, WRITES) &&
+           check_overlap_of_each(op);
 }
 
 static int submit_varying(struct operation *op)

@@ -36,6 +36,22 @@ static void release_buffers(struct context *context)
     PyErr_Restore(type, value, traceback);
 }
 
+void context_note_loss(struct context *context, int status, const char *id, const char *text)
+{
+    if (context->loss.status || !id || !text)
+        return;
+    context->loss.status = status;
+    context->loss.id = strdup(id);
+    context->loss.text = strdup(text);
+}
+
+static bool raise_loss(const struct context *context)
+{
+    return context->loss.id && context->loss.text
+               ? fail_with_text(context->loss.status, context->loss.id, context->loss.text)
+               : PyErr_NoMemory();
+}
+
 static bool close_context(struct handle *handle, int how)
 {
     (void)how;
@@ -45,6 +61,8 @@ static bool close_context(struct handle *handle, int how)
     call_begin_closing(&call, handle);
     bool is_delivered = call_end(&call, vb_close(handle->raw));
     handle->state = HANDLE_CLOSED;
+    if (is_delivered && context->loss.status)
+        is_delivered = raise_loss(context);
     release_buffers(context);
     return is_delivered;
 }
@@ -58,6 +76,8 @@ static void dealloc(PyObject *self)
     if (context->rearm_fd >= 0)
         close(context->rearm_fd);
     domain_drop(context->domain);
+    free(context->loss.id);
+    free(context->loss.text);
     object_free(self);
 }
 
@@ -102,13 +122,20 @@ static int open_raw(struct handle *handle, const vb_options *options)
     return vb_interrupt_when(ctx, call_should_stop, NULL);
 }
 
+static bool prepare_for_exit(void)
+{
+    PyObject *result = call_python("_exit", "prepare", "()");
+    Py_XDECREF(result);
+    return result;
+}
+
 static PyObject *open_context(PyObject *module, PyObject *args, PyObject *keywords)
 {
     (void)module;
     /* Otherwise a thread that waits for a request would take messages from recv(). */
     vb_options options = *VB_OPTIONS(.flags = VB_PAUSED);
     struct context *shared = NULL, *context;
-    if (!parse_options(args, keywords, &options, &shared) ||
+    if (!parse_options(args, keywords, &options, &shared) || !prepare_for_exit() ||
         !(context = handle_new(context_type, &kind, NULL)))
         return NULL;
     context->handle.context = context;

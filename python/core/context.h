@@ -21,12 +21,21 @@ struct context {
     struct waiter *poller;
     PyThreadState *armed_by; /* whose event loop may be asleep */
     int rearm_fd;
+
+    /* The first failed close of an endpoint that nobody has heard of. Closing this raises it. */
+    struct {
+        int status;
+        char *id, *text;
+    } loss;
 };
 
 /* A coroutine cannot block until there is room, so only a runaway program should meet this. */
 #define DEFAULT_DEPTH (1u << 20)
 
 bool context_init(PyObject *module);
+
+/* This runs no Python code. */
+void context_note_loss(struct context *context, int status, const char *id, const char *text);
 
 /* An open context of @domain, or NULL with no exception. */
 struct context *context_of_domain(const struct domain *domain);

@@ -34,6 +34,12 @@ void *fail_as_library(int code);
 /* Raise a TypeError: "@wanted, not TYPE". */
 void *fail_type(const char *wanted, PyObject *given);
 
+/* Clear a signal handler's exception, and have it raised as if the signal came after this call. */
+void postpone_exception(void);
+
+/* Print the exception, which no caller could take. Ctrl-C and sys.exit() are postponed instead. */
+void report_aside(PyObject *where);
+
 /* Text from a peer need not be UTF-8. NULL becomes None. */
 PyObject *text_or_none(const char *text);
 

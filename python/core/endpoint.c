@@ -120,10 +120,11 @@ static PyObject *close_async_method(PyObject *self, PyObject *unused)
     struct request *request = request_new(&spec, self);
     if (!request)
         return NULL;
-    if (endpoint->handle.kind->close && !handle_is_open(&endpoint->handle)) {
+    if (!handle_is_open(&endpoint->handle)) {
         request->state = REQUEST_DONE;
         return &request->object;
     }
+    request->may_hide_loss = true;
     if (endpoint->handle.kind->close)
         request_list(endpoint->closer = request, REQUEST_SUBMITTED);
     if (!handle_close(&endpoint->handle, 0))

@@ -48,3 +48,34 @@ void *fail_type(const char *wanted, PyObject *given)
     Py_XDECREF(name);
     return NULL;
 }
+
+static int raise_again(void *exception)
+{
+    PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_DECREF(exception);
+    return -1;
+}
+
+void postpone_exception(void)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback)
+        PyException_SetTraceback(value, traceback);
+    if (Py_AddPendingCall(raise_again, value) < 0) {
+        PyErr_Restore(type, value, traceback);
+        PyErr_WriteUnraisable(NULL);
+        return;
+    }
+    Py_DECREF(type);
+    Py_XDECREF(traceback);
+}
+
+void report_aside(PyObject *where)
+{
+    if (PyErr_ExceptionMatches(PyExc_Exception))
+        PyErr_WriteUnraisable(where);
+    else
+        postpone_exception();
+}

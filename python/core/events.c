@@ -76,6 +76,9 @@ static int poll_once(struct context *context, int timeout_ms, struct waiter *wai
         has_peers |= event->kind == VB_EV_REQUEST;
         if (event->user && (event->kind == VB_EV_DONE || event->kind == VB_EV_CONNECTED))
             end_request(ended[ended_count++] = event->user, event);
+        else if (event->kind == VB_EV_DONE && event->status < 0) /* A close in the background. */
+            context_note_loss(context, event->status, vb_event_error_id(event),
+                              vb_event_error(event));
     }
     for (int i = 0; i < ended_count; i++)
         request_finish(ended[i]);
@@ -99,8 +102,7 @@ bool events_collect(struct context *context)
 
 void events_drain(struct context *context)
 {
-    /* Another thread that is closing it may be in vb_close() already. */
-    bool is_closer = context->handle.state == HANDLE_CLOSING && !context->handle.users;
+    bool is_closer = context->handle.state == HANDLE_CLOSING;
     while (has_requests(context) && (is_closer || handle_is_open(&context->handle)) &&
            poll_once(context, 0, NULL) == BATCH)
         continue;

@@ -24,7 +24,7 @@ void events_end(struct context *context);
 /* Take the events that are due, if the context is open and has requests. */
 bool events_collect(struct context *context);
 
-/* The same, also in a context that has begun to close. It sets no exception. */
+/* The same, in a context that is open or that this thread is closing. It sets no exception. */
 void events_drain(struct context *context);
 
 /* Wait until @request is done. A @timeout_ms of 0 is no limit. */

@@ -1,6 +1,7 @@
 #include "group.h"
 
 #include "endpoint.h"
+#include "events.h"
 
 static PyTypeObject *group_type;
 
@@ -73,20 +74,27 @@ static int all_gather(void *user, const void *own, void *all, size_t len)
     return call->has_raised ? -1 : 0;
 }
 
-static PyObject *join_method(PyObject *self, PyObject *args, PyObject *keywords)
+/* Gives a reference to bytes, unless @object is None. */
+static int to_path(PyObject *object, PyObject **path)
+{
+    return object == Py_None || PyUnicode_FSConverter(object, path);
+}
+
+static PyObject *join(PyObject *self, PyObject *args, PyObject *keywords, PyObject **path)
 {
     vb_group_options o = {.size = sizeof o, .depth = DEFAULT_DEPTH};
     struct optional rank = {0};
     PyObject *function = Py_None;
-    if (!PARSE(args, keywords, "|z$O&O&zOO&O&:join",
-               ("rendezvous", "rank", "size", "key", "all_gather", "depth", "timeout"),
-               &o.rendezvous, to_optional, &rank, to_option32, &o.ranks, &o.key, &function,
-               to_option32, &o.depth, to_timeout_ms, &o.timeout_ms))
+    if (!PARSE(args, keywords, "|O&$O&O&zOO&O&:join",
+               ("rendezvous", "rank", "size", "key", "all_gather", "depth", "timeout"), to_path,
+               path, to_optional, &rank, to_option32, &o.ranks, &o.key, &function, to_option32,
+               &o.depth, to_timeout_ms, &o.timeout_ms))
         return NULL;
     if (rank.is_given != (o.ranks > 0) || (rank.is_given && rank.value >= o.ranks))
         return fail(VB_EINVAL, "argument",
                     "join() takes `rank` and `size` together, and a rank below the size");
     o.rank = rank.value;
+    o.rendezvous = *path ? PyBytes_AsString(*path) : NULL;
 
     struct handle *context = (struct handle *)self;
     struct call call;
@@ -99,6 +107,13 @@ static PyObject *join_method(PyObject *self, PyObject *args, PyObject *keywords)
                   function == Py_None
                       ? vb_group_join(context->raw, &o, raw)
                       : vb_group_join_with(context->raw, &o, all_gather, &gather, raw));
+}
+
+static PyObject *join_method(PyObject *self, PyObject *args, PyObject *keywords)
+{
+    PyObject *path = NULL, *group = join(self, args, keywords, &path);
+    Py_XDECREF(path);
+    return group;
 }
 
 const PyMethodDef join_methods[] = {
@@ -158,7 +173,8 @@ static PyObject *flush_method(PyObject *self, PyObject *args, PyObject *keywords
     vb_op op = {.size = sizeof op};
     struct call call;
     if (!PARSE(args, keywords, "|$O&:flush", ("timeout"), to_timeout_ms, &op.timeout_ms) ||
-        !call_begin(&call, group) || !call_end(&call, vb_group_flush(group->raw, &op)))
+        !call_begin(&call, group) || !call_end(&call, vb_group_flush(group->raw, &op)) ||
+        !events_collect(group->context))
         return NULL;
     return Py_NewRef(Py_None);
 }

@@ -2,6 +2,7 @@
 
 #include "events.h"
 
+#include <structmember.h>
 #include <time.h>
 
 PyTypeObject *handle_type;
@@ -94,7 +95,7 @@ static void finish_closing_aside(struct handle *handle, int how)
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     if (!finish_closing(handle, how))
-        PyErr_WriteUnraisable((PyObject *)Py_TYPE(&handle->object));
+        report_aside((PyObject *)Py_TYPE(&handle->object));
     PyErr_Restore(type, value, traceback);
 }
 
@@ -114,10 +115,13 @@ bool handle_close(struct handle *handle, int how)
 
 void handle_drop(struct handle *handle)
 {
-    if (!handle_is_open(handle) || !handle->kind->close)
-        return;
-    handle->state = HANDLE_CLOSING;
-    finish_closing_aside(handle, handle->kind->how_if_dropped);
+    bool must_close = handle_is_open(handle) && handle->kind->close;
+    /* First, since callbacks could otherwise reach a context through the list of open ones. */
+    if (must_close)
+        handle->state = HANDLE_CLOSING;
+    PyObject_ClearWeakRefs(&handle->object);
+    if (must_close)
+        finish_closing_aside(handle, handle->kind->how_if_dropped);
 }
 
 void handle_dealloc(PyObject *self)
@@ -165,33 +169,9 @@ int call_should_stop(void *unused)
     return stops;
 }
 
-static int raise_again(void *exception)
-{
-    PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
-    Py_DECREF(exception);
-    return -1;
-}
-
-/* The call was too far along to stop. It returns as if the signal had come just afterwards. */
-static void postpone_exception(void)
-{
-    PyObject *type, *value, *traceback;
-    PyErr_Fetch(&type, &value, &traceback);
-    PyErr_NormalizeException(&type, &value, &traceback);
-    if (traceback)
-        PyException_SetTraceback(value, traceback);
-    if (Py_AddPendingCall(raise_again, value) < 0) {
-        PyErr_Restore(type, value, traceback);
-        PyErr_WriteUnraisable(NULL);
-        return;
-    }
-    Py_DECREF(type);
-    Py_XDECREF(traceback);
-}
-
 static void explain(const struct call *call, int rc)
 {
-    if (call->has_raised && rc >= 0)
+    if (call->has_raised && rc >= 0) /* It was too far along to stop. */
         postpone_exception();
     if (call->has_raised || (!call->is_closing && calls_end_thread()))
         return;
@@ -247,6 +227,11 @@ static PyObject *get_closed(PyObject *self, void *unused)
     return PyBool_FromLong(!handle_is_open((struct handle *)self));
 }
 
+static PyObject *represent(PyObject *self)
+{
+    return call_python("_describe", "represent", "(O)", self);
+}
+
 static const PyMethodDef methods[] = {
     {"close", close_method, METH_NOARGS,
      "close($self, /)\n--\n\n"
@@ -261,6 +246,10 @@ static PyGetSetDef properties[] = {
     {"closed", get_closed, NULL, "Whether it is closed, by itself or with its context.", NULL},
     {0}};
 
+static PyMemberDef members[] = {
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(struct handle, weak_references), READONLY, NULL},
+    {0}};
+
 bool handle_init(PyObject *module)
 {
     handle_type = type_create(
@@ -270,7 +259,10 @@ bool handle_init(PyObject *module)
             .doc = "What close() ends. So does a `with` block, or dropping the last reference.",
             .size = sizeof(struct handle),
             .methods = {methods},
-            .slots = {{Py_tp_getset, properties}, {Py_tp_dealloc, handle_dealloc}},
+            .slots = {{Py_tp_getset, properties},
+                      {Py_tp_members, members},
+                      {Py_tp_repr, represent},
+                      {Py_tp_dealloc, handle_dealloc}},
             .is_base = true});
     return handle_type;
 }

@@ -36,6 +36,7 @@ struct handle {
     struct handle *parent;   /* a reference; closing that closes this too */
     struct context *context; /* the last of its parents, or itself */
     const struct handle_kind *kind;
+    PyObject *weak_references;
     unsigned users;
     enum handle_state state;
     const struct call *closes_after; /* the call during which a signal handler closed it */

@@ -129,7 +129,7 @@ static PyObject *accept_async_method(PyObject *self, PyObject *unused)
 {
     (void)unused;
     struct handle *listener = (struct handle *)self;
-    struct request *request = request_new(&accept_spec, self);
+    struct request *request = request_may_start() ? request_new(&accept_spec, self) : NULL;
     if (request && (request->op.made = endpoint_new(listener->parent)) && handle_check(listener)) {
         request_list(request, REQUEST_AWAITS_PEER);
         try_accept(first_accept(listener));

@@ -27,8 +27,9 @@ static bool close_memory(struct handle *handle, int how)
     (void)how;
     struct region *region = handle->raw;
     /* Operations that have ended hold their regions until their events are taken. */
-    if (region->users)
-        events_drain(((struct memory *)handle)->maker);
+    struct context *maker = ((struct memory *)handle)->maker;
+    if (region->users && handle_is_open(&maker->handle))
+        events_drain(maker);
     if (!region->mem || region_deregister(region) == 0 || !context_of_domain(region->domain))
         return true;
     handle->state = HANDLE_OPEN;
@@ -41,6 +42,7 @@ static const struct handle_kind kind = {"memory", close_memory, 0};
 static void dealloc(PyObject *self)
 {
     struct region *region = region_of(self);
+    PyObject_ClearWeakRefs(self);
     if (region) {
         region->owner = NULL;
         region->domain->unwanted += region->mem != NULL;

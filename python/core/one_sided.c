@@ -1,5 +1,6 @@
 /* The methods of Endpoint for puts, gets, lists, atomics and flushing. */
 #include "endpoint.h"
+#include "events.h"
 #include "pieces.h"
 
 static int to_notification(PyObject *object, vb_op *options)
@@ -115,6 +116,16 @@ static int submit_flush(struct operation *op)
     return vb_flush(op->handle->raw, operation_options(op));
 }
 
+/* The requests before it have ended, and should let go of their buffers. */
+static PyObject *flush_and_collect(struct operation *op)
+{
+    struct call call;
+    if (!call_begin(&call, op->handle) || !call_end(&call, submit_flush(op)) ||
+        !events_collect(op->handle->context))
+        return NULL;
+    return Py_NewRef(Py_None);
+}
+
 #define ONE_SIDED(name, result) \
     OPERATION(name, prepare_##name, submit_##name, result, operation_cancel_on_endpoint, NULL)
 ONE_SIDED(put, NULL)
@@ -124,7 +135,7 @@ ONE_SIDED(get_list, NULL)
 ONE_SIDED(fetch_add, operation_value)
 ONE_SIDED(compare_swap, operation_value)
 ONE_SIDED(notification, operation_value)
-ONE_SIDED(flush, NULL)
+OPERATION(flush, prepare_flush, submit_flush, NULL, operation_cancel_on_endpoint, flush_and_collect)
 
 const PyMethodDef one_sided_methods[] = {
     METHODS_WITH(

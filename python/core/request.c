@@ -3,6 +3,16 @@
 #include "events.h"
 
 static PyTypeObject *request_type;
+static PyObject *overdue; /* a dict, which _asyncio.py fills */
+
+bool request_may_start(void)
+{
+    if (!PyDict_Size(overdue))
+        return true;
+    PyObject *result = call_python("_asyncio", "raise_if_overdue", "()");
+    Py_XDECREF(result);
+    return result;
+}
 
 struct request *request_new(const struct operation_spec *spec, PyObject *self)
 {
@@ -69,7 +79,7 @@ PyObject *operation_start(const struct operation_spec *spec, PyObject *self, PyO
                           PyObject *keywords)
 {
     /* A program that never waits would otherwise keep every buffer that it has sent. */
-    if (!events_collect(((struct handle *)self)->context))
+    if (!request_may_start() || !events_collect(((struct handle *)self)->context))
         return NULL;
     struct request *request = request_new(spec, self);
     if (!request)
@@ -93,18 +103,28 @@ void request_end(struct request *request, int status, const char *id, const char
     }
 }
 
+/* Ctrl-C may end it at any point. It then runs again, or its task would wait for ever. */
+static void run_callback(struct request *request, PyObject *callback)
+{
+    PyObject *result = PyObject_CallNoArgs(callback);
+    if (!result) {
+        PyObject *type, *value, *traceback;
+        PyErr_Fetch(&type, &value, &traceback);
+        result = PyObject_CallNoArgs(callback);
+        PyErr_Restore(type, value, traceback);
+        report_aside(&request->object);
+    }
+    Py_XDECREF(result);
+}
+
 static void run_callbacks(struct request *request)
 {
     PyObject *callbacks = request->callbacks;
     request->callbacks = NULL;
     /* They would wake the parent's event loop. */
     bool is_forked = context_of(request)->handle.state == HANDLE_FORKED;
-    for (Py_ssize_t i = 0; callbacks && !is_forked && i < PyList_Size(callbacks); i++) {
-        PyObject *result = PyObject_CallNoArgs(PyList_GetItem(callbacks, i));
-        if (!result)
-            PyErr_WriteUnraisable(&request->object);
-        Py_XDECREF(result);
-    }
+    for (Py_ssize_t i = 0; callbacks && !is_forked && i < PyList_Size(callbacks); i++)
+        run_callback(request, PyList_GetItem(callbacks, i));
     Py_XDECREF(callbacks);
 }
 
@@ -128,6 +148,7 @@ void request_finish(struct request *request)
 static PyObject *outcome(struct request *request)
 {
     struct operation *op = &request->op;
+    request->may_hide_loss = false;
     if (request->status < 0)
         return request->error_id && request->error_text
                    ? fail_with_text(request->status, request->error_id, request->error_text)
@@ -250,9 +271,22 @@ static PyObject *close_method(PyObject *self, PyObject *unused)
     return step(self, "close", NULL);
 }
 
+static PyObject *represent(PyObject *self)
+{
+    const struct request *request = (struct request *)self;
+    const char *state = request->state != REQUEST_DONE    ? "pending"
+                        : request->status == VB_ECANCELED ? "cancelled"
+                        : request->status < 0             ? "failed"
+                                                          : "done";
+    return PyUnicode_FromFormat("<verbena.Request %s, of %R>", state, request->op.handle);
+}
+
 static void dealloc(PyObject *self)
 {
     struct request *request = (struct request *)self;
+    if (request->may_hide_loss && request->status < 0)
+        context_note_loss(context_of(request), request->status, request->error_id,
+                          request->error_text);
     operation_release(&request->op);
     Py_XDECREF(request->result);
     Py_XDECREF(request->callbacks);
@@ -297,6 +331,10 @@ bool request_init(PyObject *module)
                    "Leave its buffers alone until it is done.",
             .size = sizeof(struct request),
             .methods = {methods},
-            .slots = {{Py_tp_getset, properties}, {Py_tp_dealloc, dealloc}, {Py_am_await, await}}});
-    return request_type;
+            .slots = {{Py_tp_getset, properties},
+                      {Py_tp_dealloc, dealloc},
+                      {Py_am_await, await},
+                      {Py_tp_repr, represent}}});
+    return request_type && (overdue = PyDict_New()) &&
+           PyModule_AddObjectRef(module, "_overdue", overdue) == 0;
 }

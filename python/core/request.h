@@ -22,11 +22,15 @@ struct request {
     /* Each wait makes its own exception, since a traceback would lead back to the request. */
     int status;
     char *error_id, *error_text;
+    bool may_hide_loss; /* it is a close, whose outcome nobody has asked for */
 
     struct operation op; /* has a reference to its handle */
 };
 
 bool request_init(PyObject *module);
+
+/* Raises CancelledError in a task of asyncio whose cancellation is overdue; see _asyncio.py. */
+bool request_may_start(void);
 
 /* Make one whose operation is the caller's to prepare and submit. */
 struct request *request_new(const struct operation_spec *spec, PyObject *self);

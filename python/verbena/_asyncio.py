@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import os
 from collections.abc import Generator
 from typing import Any, TypeVar
 
 from verbena import _errors
-from verbena._core import Context, Request
+from verbena._core import Context, Request, _overdue
 
 _Result = TypeVar("_Result")
+
+_AWAITS_PER_TURN = 32
+_awaits = itertools.count(1)
 
 
 class _Watch:
@@ -77,11 +81,24 @@ async def _until_done(request: Request[object]) -> None:
             watch.stop()
 
 
-def _cancel_again(task: asyncio.Task[Any]) -> None:
+def _take_overdue(task: asyncio.Task[Any]) -> bool:
+    """Whether the task has yet to hear of a cancellation that came too late for its request."""
+    count = _overdue.pop(task, 0)
     # A timeout that was left meanwhile has withdrawn its cancellation.
-    if task.cancelling() and not task.done():
+    return 0 < count <= task.cancelling() and not task.done()
+
+
+def _cancel_again(task: asyncio.Task[Any]) -> None:
+    if _take_overdue(task):
         task.uncancel()
         task.cancel()
+
+
+def raise_if_overdue() -> None:
+    """Called before a request starts, since that one might get too far along as well."""
+    with contextlib.suppress(RuntimeError):  # This thread runs no loop.
+        if (task := asyncio.current_task()) and _take_overdue(task):
+            raise asyncio.CancelledError
 
 
 async def _stop(request: Request[_Result], cancellation: BaseException) -> _Result:
@@ -93,14 +110,19 @@ async def _stop(request: Request[_Result], cancellation: BaseException) -> _Resu
         result = request.wait()
     except _errors.Error:
         raise cancellation from None
-    # It was too far along. The task gets the result, and is cancelled where it next waits.
+    # It was too far along. The task gets the result, and is cancelled where it next waits or
+    # starts a request.
     if task := asyncio.current_task():
+        _overdue[task] = task.cancelling()
         task.get_loop().call_soon(_cancel_again, task)
     return result
 
 
 def start_awaiting(request: Request[_Result]) -> Generator[Any, None, _Result]:
     try:
+        # Requests that end at once would keep other tasks, timeouts and Ctrl-C from their turn.
+        if next(_awaits) % _AWAITS_PER_TURN == 0:
+            yield
         yield from _until_done(request).__await__()
     except asyncio.CancelledError as cancellation:
         return (yield from _stop(request, cancellation).__await__())

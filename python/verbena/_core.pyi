@@ -1,9 +1,10 @@
 """The types of the extension. Its docstrings are in python/core/."""
 
+from asyncio import Task
 from collections.abc import Callable, Coroutine, Generator, Sequence
 from typing import Any, Literal, Protocol, TypeAlias, TypeVar, final, overload
 
-from _typeshed import ReadableBuffer, WriteableBuffer
+from _typeshed import ReadableBuffer, StrPath, WriteableBuffer
 
 from verbena._info import EndpointInfo, MembershipInfo, Options, Status
 from verbena._messages import Datagram, Envelope, Message
@@ -18,6 +19,8 @@ _Numbers: TypeAlias = Sequence[int] | ReadableBuffer | _Tensor
 _Reduction: TypeAlias = Literal["sum", "product", "min", "max", "and", "or", "xor"]
 _Self = TypeVar("_Self")
 _Result = TypeVar("_Result", covariant=True)
+
+_overdue: dict[Task[Any], int]
 
 def version() -> str: ...
 def open(
@@ -114,7 +117,7 @@ class Context(Handle):
     ) -> Request[Endpoint]: ...
     def join(
         self,
-        rendezvous: str | None = None,
+        rendezvous: StrPath | None = None,
         *,
         rank: int | None = None,
         size: int | None = None,

@@ -1,12 +1,13 @@
 """The calls that describe this host, a route or a running program. They need no context."""
 
+import contextlib
 import threading
 from collections.abc import Callable
 from ipaddress import ip_address
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from verbena import _core, _info, _ports
+from verbena import _core, _errors, _info, _ports
 
 _Result = TypeVar("_Result")
 _CONSTRUCTORS = {**vars(_ports), **vars(_info), "ip_address": ip_address}
@@ -20,6 +21,30 @@ def build(plain: object) -> Any:
         name, fields = plain
         return _CONSTRUCTORS[name](**{field: build(value) for field, value in fields.items()})
     return plain
+
+
+def _summarize(handle: _core.Handle) -> str:
+    if isinstance(handle, _core.Context):
+        return f"with {handle.options.transports}"
+    if isinstance(handle, _core.Listener):
+        return f"on port {handle.port}"
+    if isinstance(handle, _core.Endpoint):
+        info = handle.info()
+        by = f" by {info.transport}" if info.transport else ""
+        return f"to {info.peer}{by}, {info.state}"
+    if isinstance(handle, _core.Group):
+        return f"rank {handle.rank} of {handle.size}"
+    if isinstance(handle, _core.Membership):
+        return f"of {handle.info().mgid}"
+    assert isinstance(handle, _core.Memory | _core.DeviceMemory)
+    return f"of {len(handle)} bytes at {handle.address:#x}"
+
+
+def represent(handle: _core.Handle) -> str:
+    summary = "closed"
+    with contextlib.suppress(_errors.Error):  # Another thread may close it meanwhile.
+        summary = summary if handle.closed else _summarize(handle)
+    return f"<verbena.{type(handle).__name__} {summary}>"
 
 
 def _interruptibly(call: Callable[[], _Result]) -> _Result:

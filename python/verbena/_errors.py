@@ -1,5 +1,7 @@
 """An exception for each of the library's error codes."""
 
+import re
+
 
 class Error(Exception):
     """A failure. Its text gives the cause and, where there is one, the cure.
@@ -111,8 +113,41 @@ class SystemFailureError(Error, OSError):
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 
 
+# The library's texts name its calls, flags and fields. These follow no rule in Python.
+_NAMES = {
+    "vb_close()": "Context.close()",
+    "vb_ep_close()": "Endpoint.close()",
+    "vb_ep_error()": "Endpoint.info().failure",
+    "vb_group_free()": "Group.close()",
+    "vb_group_join_with()": "join(all_gather=...)",
+    "vb_group_options": "join()",
+    "vb_mem_free()": "Memory.close()",
+    "vb_mem_key()": "Memory.key",
+    "vb_mem_register_dmabuf()": "register_device()",
+    "vb_multicast_join()": "join_multicast()",
+    "vb_options": "open()",
+    "VB_ASYNC": "an _async call",
+    "VB_MEM_ATOMIC": "atomic=True",
+    "VB_MEM_DEVICE": "register_device()",
+    "VB_MEM_GET": "get=True",
+    "VB_MEM_PUT": "put=True",
+    ".rank": "`rank`",
+    ".ranks": "`size`",
+    ".rendezvous": "`rendezvous`",
+}
+_C_NAME = re.compile(
+    r"(?<![^\s(])(?:vb_(?:group_|mem_|multicast_)?(\w+\(\))|vb_\w*options|VB_MEM_\w+|VB_ASYNC"
+    r"|\.(?:ranks?|rendezvous)\b)"
+    r"|\bVB_(?:BIT_)?(SUM|PRODUCT|MIN|MAX|AND|OR|XOR|U?INT\d+|B?FLOAT\d+)\b"
+)
+
+
+def _in_python(name: re.Match[str]) -> str:
+    return _NAMES.get(name[0]) or name[1] or (name[2].lower() if name[2] else name[0])
+
+
 def make(code: int, word: str, text: str) -> Error:
-    error = _BY_CODE.get(code, Error)(text)
+    error = _BY_CODE.get(code, Error)(_C_NAME.sub(_in_python, text))
     error.code = code
     error.id = word
     return error

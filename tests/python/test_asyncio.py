@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 
 import numpy as np
 import pytest
@@ -157,3 +158,38 @@ def test_collectives_can_be_awaited(job):
         return [array[-1] for array in arrays]
 
     assert job(2, lambda group: asyncio.run(main(group))) == [[0, 2, 4]] * 2
+
+
+@pytest.mark.parametrize("kind", ["too far along", "done at once"])
+def test_a_timeout_ends_a_task_whose_requests_all_succeed(pair, kind):
+    memory, count = pair.ctx_b.alloc(8, atomic=True), 0
+
+    async def main():
+        nonlocal count
+        async with asyncio.timeout(0.005):
+            while kind == "done at once":
+                await pair.a.flush_async()
+            while True:
+                assert await pair.a.fetch_add_async(memory.key, 0, 1) == count
+                count += 1
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(main())
+    assert pair.a.fetch_add(memory.key, 0, 0) == count  # The task saw each one that was made.
+
+
+def test_ctrl_c_is_not_lost_while_the_loop_is_told(pair):
+    calls = []
+
+    def tell():
+        calls.append("told")
+        if len(calls) == 1:
+            raise KeyboardInterrupt
+
+    request = pair.b.recv_async()
+    request._when_done(tell)
+    pair.a.send(b"")
+    with pytest.raises(KeyboardInterrupt):
+        request.wait()
+        time.sleep(0)
+    assert len(calls) == 2

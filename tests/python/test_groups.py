@@ -202,3 +202,27 @@ def test_a_failing_all_gather_fails_the_join(ctx):
         ctx.join(rank=0, size=2, key="key", all_gather=lambda own: [own, b""])
     with pytest.raises(verbena.ArgumentError, match="together"):
         ctx.join(rank=0)
+
+
+def test_buffers_may_share_only_the_own_piece(job):
+    def main(group):
+        whole = np.full(4, group.rank)
+        halves = [whole[:2], whole[2:]]
+        own, other = halves[group.rank], halves[1 - group.rank]
+        for call in (
+            lambda: group.all_gather(other, whole),
+            lambda: group.all_gather(whole[1:3], whole),
+            lambda: group.gather(other, whole, group.rank),
+            lambda: group.scatter(whole, other, group.rank),
+            lambda: group.all_to_all(whole[:2], whole[1:3]),
+            lambda: group.all_to_all_varying(halves, halves),
+            lambda: group.all_to_all_varying([bytes(16)] * 2, [own, own]),
+        ):
+            with pytest.raises(verbena.ArgumentError, match="overlaps"):
+                call()
+        group.all_gather(own, whole)
+        own += 2
+        group.all_to_all_varying([own, own], halves)
+        return whole.tolist()
+
+    assert job(2, main) == [[2, 2, 3, 3]] * 2

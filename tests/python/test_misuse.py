@@ -241,3 +241,53 @@ def test_random_arguments_only_raise(job, pair, seed):
         except (TypeError, verbena.Error):
             pass
     assert started > 50
+
+
+def test_the_endpoint_of_a_closed_group_is_closed_already(job):
+    (group,) = job(1, lambda group: group)
+    endpoint = group.ep(0)
+    group.close()
+    assert endpoint.close_async().done()
+
+
+def test_flush_frees_the_buffers_of_dropped_requests(pair):
+    data = bytearray(8)
+    pair.a.send_async(data)
+    pair.a.flush()
+    data.clear()
+    assert pair.b.recv() == bytes(8)
+
+
+def test_errors_name_what_python_has(job, pair):
+    memory, array = pair.ctx_b.alloc(8), np.ones(3)
+    (group,) = job(1, lambda group: group)
+    for call, text in (
+        (lambda: pair.a.put(b"x", memory.key), "with put=True"),
+        (lambda: pair.a.put(b"x", memory.key[:-1]), "that Memory.key gives"),
+        (lambda: pair.ctx_a.join(all_gather=list), "needs `rank` and `size`"),
+        (lambda: group.all_reduce(array[1:], out=array[:2]), " of all_reduce"),
+        (lambda: group.all_reduce(array, "xor"), "xor"),
+    ):
+        with pytest.raises(verbena.Error, match=text) as caught:
+            call()
+        assert "vb_" not in str(caught.value).lower()
+
+
+def test_handles_describe_themselves(job, pair):
+    ctx = pair.ctx_a
+    listener, memory, request = ctx.listen(":0"), ctx.alloc(10), pair.a.recv_async()
+    assert repr(listener) == f"<verbena.Listener on port {listener.port}>"
+    assert repr(memory).startswith("<verbena.Memory of 10 bytes")
+    assert repr(request).startswith("<verbena.Request pending, of <verbena.Endpoint to localhost:")
+    assert job(1, repr) == ["<verbena.Group rank 0 of 1>"]
+    assert "shm" in repr(ctx)
+    ctx.close()
+    assert repr(request) == "<verbena.Request cancelled, of <verbena.Endpoint closed>>"
+
+
+def test_handles_take_weak_references():
+    ctx = verbena.open()
+    handles = weakref.WeakSet(kept := [ctx, ctx.listen(":0"), ctx.alloc(1)])
+    assert len(handles) == 3
+    del ctx, kept
+    assert not handles

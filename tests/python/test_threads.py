@@ -3,6 +3,9 @@
 import contextlib
 import os
 import signal
+import subprocess
+import sys
+import textwrap
 import threading
 
 import numpy as np
@@ -118,9 +121,7 @@ def test_an_interrupted_collective_can_be_repeated(
     open_context, in_thread, signal_when_blocked, tmp_path
 ):
     contexts = open_context(), open_context()
-    joins = [
-        in_thread(c.join, str(tmp_path), rank=r, size=2, key="k") for r, c in enumerate(contexts)
-    ]
+    joins = [in_thread(c.join, tmp_path, rank=r, size=2, key="k") for r, c in enumerate(contexts)]
     first, second = (future.result() for future in joins)
     data = np.ones(100_000)
     signal_when_blocked(contexts[0])
@@ -200,3 +201,85 @@ def test_a_forked_child_disturbs_nothing(run_script):
         print(request.wait())
     """
     assert run_script(PAIR + script).split() == ["fork"] * 3 + ["0", "False", r"b'\x07'"]
+
+
+@pytest.mark.parametrize("start", ["send()", "threading.Thread(target=send_later).start()"])
+def test_a_worker_of_multiprocessing_delivers_what_it_sent(ctx, in_thread, run_script, start):
+    listener = ctx.listen(":0")
+    child = in_thread(
+        run_script,
+        f"""
+        import multiprocessing, threading, verbena
+        def send():
+            ep.send_async(b"x" * 3_000_000)
+        def send_later():
+            threading.main_thread().join()
+            send()
+        def work():
+            global ep
+            ep = verbena.open().connect("localhost:{listener.port}")
+            {start}
+        multiprocessing.get_context("fork").Process(target=work).start()
+        """,
+    )
+    endpoint = listener.accept()
+    assert endpoint.recv() == b"x" * 3_000_000
+    with pytest.raises(verbena.ClosedError):
+        endpoint.recv()
+    child.result()
+
+
+@pytest.fixture
+def connect_to_stopped():
+    """Gives a context's endpoint with a message that its peer, being stopped, never confirms."""
+    peers = []
+
+    def connect(ctx):
+        with ctx.listen(":0") as listener:
+            code = f"""
+                import verbena
+                endpoint = verbena.open(transports="tcp").connect("localhost:{listener.port}")
+                endpoint.send(b"connected")
+                endpoint.recv()
+            """
+            peers.append(subprocess.Popen([sys.executable, "-S", "-c", textwrap.dedent(code)]))
+            endpoint = listener.accept()
+        endpoint.recv()
+        peers[-1].send_signal(signal.SIGSTOP)
+        os.waitpid(peers[-1].pid, os.WUNTRACED)
+        endpoint.send(b"lost")
+        return endpoint, peers[-1]
+
+    yield connect
+    for peer in peers:
+        peer.kill()
+        peer.wait()
+
+
+@pytest.mark.parametrize("close", [id, verbena.Endpoint.close_async])
+def test_a_context_reports_what_a_dropped_endpoint_lost(open_context, connect_to_stopped, close):
+    ctx = open_context(transports="tcp")
+    request = ctx.listen(":0").accept_async()
+    endpoint, peer = connect_to_stopped(ctx)
+    close(endpoint)
+    del endpoint
+    peer.kill()
+    while any(info.state not in ("closed", "failed") for info in ctx.status().endpoints):
+        with contextlib.suppress(TimeoutError):
+            request.wait(0.01)
+    assert not request.done()  # This takes the event of the failed close.
+    with pytest.raises(verbena.Error, match="may not have been delivered"):
+        ctx.close()
+
+
+def test_ctrl_c_is_not_lost_while_a_dropped_context_closes(connect_to_stopped, in_thread):
+    def interrupt():
+        while not any(status.calls for status in verbena.status(os.getpid())):
+            pass
+        os.kill(os.getpid(), signal.SIGINT)
+
+    kept = [connect_to_stopped(verbena.open(transports="tcp", timeout_ms=600_000))[0]]
+    interrupter = in_thread(interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        kept.clear()
+        interrupter.result()
