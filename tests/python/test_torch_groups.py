@@ -293,17 +293,14 @@ def test_ctrl_c_ends_a_wait_and_the_operation_goes_on(rank: int) -> None:
 
 
 @on_ranks(2)
-def test_leaving_after_ctrl_c_does_not_wait_for_the_operation(rank: int) -> None:
+def test_leaving_does_not_wait_for_what_the_program_gave_up(rank: int) -> None:
     verbena.torch._lifecycle.DRAIN_S = 2 * HANG_S
     group = dist.new_group(timeout=10 * LONG)
     if rank:
         await_go(0)
         return
-    signal.signal(signal.SIGALRM, signal.default_int_handler)
-    work = dist.barrier(group, async_op=True)
-    with pytest.raises(KeyboardInterrupt):
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        work.wait()
+    with pytest.raises(RuntimeError, match="goes on"):
+        dist.barrier(group, async_op=True).wait(SHORT)
     group.shutdown()
     go(1)
 
