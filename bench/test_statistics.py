@@ -163,7 +163,10 @@ class Summaries(unittest.TestCase):
             for each in row.comparisons:
                 matching = [b for b in benchmarks if fnmatchcase(b.name, each.benchmark)]
                 self.assertTrue(matching, each)
-                self.assertTrue(all(each.ours in b.commands for b in matching), each)
+                # One command may measure several, and then adds to its own name.
+                for benchmark in matching:
+                    names = tuple(f"{name} " for name in benchmark.commands)
+                    self.assertTrue(f"{each.ours} ".startswith(names), each)
 
 
 class Placement(unittest.TestCase):

@@ -170,8 +170,8 @@ void domain_leave(struct domain *domain, enum handle_state state)
     for (size_t i = 0; i < domain->count; i++)
         if (domain->regions[i]->owner)
             domain->regions[i]->owner->state = state;
-    while (domain->count)
-        remove_region(domain->regions[domain->count - 1]);
+    for (size_t i = domain->count; i--;)
+        remove_region(domain->regions[i]);
 }
 
 static struct region *find(const struct domain *domain, const struct buffer *buffer)

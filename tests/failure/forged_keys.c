@@ -6,6 +6,7 @@
 
 enum {
     AT_RIGHTS = 1,
+    IS_ON_DEVICE = 0x20, /* a bit of that byte, with which the sender itself would refuse */
     AT_BASE = 12,
     AT_LENGTH = 20,
     PAGE = 4096,
@@ -31,7 +32,7 @@ static void offer(uint32_t rights, const vb_options *options)
                        &owner.mem));
     const void *key = vb_mem_key(owner.mem, &len);
     memcpy(owner.key, key, len);
-    owner.key[AT_RIGHTS] = UINT8_MAX;
+    owner.key[AT_RIGHTS] = UINT8_MAX & ~IS_ON_DEVICE;
     vbi_store64(owner.key + AT_BASE, (uintptr_t)owner.bytes);
     vbi_store64(owner.key + AT_LENGTH, sizeof owner.bytes);
 }
