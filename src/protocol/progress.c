@@ -151,16 +151,21 @@ static int send_unnumbered(struct vbi_conn *conn)
     return 0;
 }
 
+static int send_alert(struct vbi_conn *conn)
+{
+    if (vbi_conn_owes(conn, VBI_ALERT))
+        VBI_TRY(vbi_send_control(conn, VBI_ALERT, conn->alert, VBI_ALERT_BYTES));
+    conn->owed &= ~(1u << VBI_ALERT);
+    return 0;
+}
+
 static int send_reports(struct vbi_conn *conn)
 {
     if (conn->close_state == VBI_SENT_CLOSE)
         return 0;
     if (vbi_window_is_due(&conn->streams[0]) || vbi_window_is_due(&conn->streams[1]))
         VBI_TRY(vbi_send_counts(conn, VBI_WINDOW));
-    if (vbi_conn_owes(conn, VBI_ALERT))
-        VBI_TRY(vbi_send_control(conn, VBI_ALERT, conn->alert, VBI_ALERT_BYTES));
-    conn->owed &= ~(1u << VBI_ALERT);
-    return 0;
+    return send_alert(conn);
 }
 
 static int post_what_can_be(struct vbi_conn *conn)
@@ -172,6 +177,8 @@ static int post_what_can_be(struct vbi_conn *conn)
     /* What the peer waits for goes before our own new work. */
     struct vbi_list *ops = conn->ops;
     VBI_TRY(advance(&ops[VBI_OP_OWES_FIN], vbi_answer_step));
+    /* A rank must hear why its message is declined, or it would blame this one for leaving. */
+    VBI_TRY(vbi_list_empty(&ops[VBI_OP_OWES_DECLINE]) ? 0 : send_alert(conn));
     VBI_TRY(advance(&ops[VBI_OP_OWES_DECLINE], vbi_answer_step));
     VBI_TRY(advance(&ops[VBI_OP_OWES_CTS], vbi_cts_step));
     VBI_TRY(advance(&ops[VBI_OP_OWES_RECALL], vbi_recall_step));

@@ -188,6 +188,16 @@ TEST(a_rank_aborts_the_users_stream_alone)
 
 #define NO_STEPS "00000000 00000000 00000000 00000000"
 
+TEST(an_alert_goes_before_the_decline_that_it_explains)
+{
+    peer_sends("23 010000 00000000 4100000000000000");
+    vbi_stream_abandon(&conn->streams[VBI_PRIVATE_STREAM]);
+    vbi_conn_owe(conn, VBI_ALERT);
+    vbi_worker_run(&ours.worker);
+    expect_sent("0b efcdab 00000000" NO_STEPS NO_STEPS NO_STEPS);
+    expect_sent("07 efcdab 01000000 00000000");
+}
+
 TEST(a_deadlock_probe_is_acknowledged_and_passed_on)
 {
     const struct vbi_blocked_call call = {conn, VBI_IN_RECV, false};
