@@ -1,12 +1,16 @@
-"""Round trips and lists of pages from Python, as binding.c does them from C.
+"""Round trips and lists of pages from Python, beside the same loops in C and with mpi4py.
 
-usage: python binding.py TIME_MS round-trip|round-trip-bytes|pages SIZE    (as two ranks)
+usage: python binding.py TIME_MS round-trip|pages SIZE LIBRARY    (as two ranks)
        mpirun -n 2 python binding.py TIME_MS mpi|mpi-persistent SIZE
 
-It prints the JSON of harness.c, and times its loops in the same way.
+The speed of memory drifts by far more than Python and C differ. So binding.c is loaded as LIBRARY,
+and both take turns of milliseconds in the same processes. It prints lines of "FIGURE VALUE
+CANDIDATE", as bench/trial does.
 """
 
-import json
+import atexit
+import ctypes
+import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -16,39 +20,50 @@ from typing import Any, NamedTuple
 import numpy as np
 
 PAGES = 100_000
-REGION_BYTES = 8 << 20
+REGION_BYTES = 2 << 20
 STEP_HERE, STEP_THERE = 4099, 2731
-GROWTH, WARM_UP_SHARE = 8, 8
+BURST_NS = 2_000_000
 ARRAYS_FROM = 4096  # Both libraries take a shorter message fastest from a bytearray.
 
 
-class Work(NamedTuple):
-    pattern: str
-    rank: int
-    max_over_ranks: Callable[[int], int]
-    loop: Callable[[int], None]
+class Loop(NamedTuple):
+    label: str
+    run: Callable[[int], None]
     is_right: Callable[[], bool]
 
 
-def burst(work: Work, iters: int) -> int:
-    work.max_over_ranks(0)
+class Job(NamedTuple):
+    rank: int
+    max_over_ranks: Callable[[int], int]
+    loops: list[Loop]
+
+
+def burst(job: Job, loop: Loop, iters: int) -> int:
+    job.max_over_ranks(0)
     started = time.perf_counter_ns()
-    work.loop(iters)
-    work.max_over_ranks(0)
-    return work.max_over_ranks(time.perf_counter_ns() - started + 1)
+    loop.run(iters)
+    return job.max_over_ranks(time.perf_counter_ns() - started)
 
 
-def measure(work: Work, time_ns: int) -> tuple[int, int]:
-    """Returns the iterations and the nanoseconds, after a warm-up."""
-    burst(work, 1)
-    iters, ns = 1, 2**64
-    for wanted_ns in time_ns // WARM_UP_SHARE, time_ns:
-        all_iters = all_ns = 0
-        while all_ns <= wanted_ns * 0.9:
-            iters = min(iters * (wanted_ns - all_ns) // ns + 1, iters * GROWTH)
-            ns = burst(work, iters)
-            all_iters, all_ns = all_iters + iters, all_ns + ns
-    return all_iters, all_ns
+def warm_up(job: Job, loop: Loop) -> int:
+    """Returns the iterations of a burst."""
+    iters = 1
+    while min(burst(job, loop, iters) for _ in range(2)) < BURST_NS:
+        iters *= 2
+    return iters
+
+
+def measure(job: Job, time_ns: int) -> dict[str, float]:
+    """Returns the nanoseconds of an iteration in each loop's median burst."""
+    order = [(loop, warm_up(job, loop)) for loop in job.loops]
+    times: dict[str, list[float]] = {loop.label: [] for loop in job.loops}
+    left_ns = time_ns * len(order)
+    while left_ns > 0:
+        for loop, iters in order + order[::-1]:
+            ns = burst(job, loop, iters)
+            times[loop.label].append(ns / iters)
+            left_ns -= ns
+    return {label: statistics.median(each) for label, each in times.items()}
 
 
 def message_buffers(size: int) -> tuple[Any, Any]:
@@ -56,19 +71,19 @@ def message_buffers(size: int) -> tuple[Any, Any]:
     return (out, np.zeros_like(out)) if size >= ARRAYS_FROM else (bytearray(out), bytearray(size))
 
 
-def verbena_work(way: str, size: int) -> Work:
-    import verbena
+def round_trip_loop(label: str, run: Callable[[int], None], out: Any, back: Any) -> Loop:
+    def is_right() -> bool:
+        np.frombuffer(back, np.uint8)[:] = 0
+        run(1)
+        return bytes(back) == bytes(out)
 
-    ctx = verbena.open()
-    group = ctx.join()
-    ep = group.ep(1 - group.rank)
+    return Loop(label, run, is_right)
+
+
+def round_trip_loops(ep: Any, rank: int, size: int, in_c: ctypes.CDLL) -> list[Loop]:
     send, recv, recv_into = ep.send, ep.recv, ep.recv_into
     out, back = message_buffers(size)
-
-    def max_over_ranks(ns: int) -> int:
-        value = np.array([ns], np.uint64)
-        group.all_reduce(value, "max")
-        return int(value[0])
+    addresses = [ctypes.c_void_p(np.frombuffer(each, np.uint8).ctypes.data) for each in (out, back)]
 
     def ask(iters: int) -> None:
         for _ in repeat(None, iters):
@@ -92,36 +107,66 @@ def verbena_work(way: str, size: int) -> Work:
             send(message)
         back[:] = message
 
-    if way != "pages":
-        loop = ((ask, answer) if way == "round-trip" else (ask_for_bytes, answer_with_bytes))[
-            group.rank
-        ]
-        return Work(
-            "round-trip", group.rank, max_over_ranks, loop, lambda: bytes(back) == bytes(out)
-        )
+    def run_in_c(iters: int) -> None:
+        in_c.round_trips(*addresses, ctypes.c_size_t(size), ctypes.c_uint64(iters))
 
+    runs = {"Verbena": answer if rank else ask, "C": run_in_c}
+    if size < ARRAYS_FROM:
+        runs["Verbena with bytes"] = answer_with_bytes if rank else ask_for_bytes
+    return [round_trip_loop(label, run, out, back) for label, run in runs.items()]
+
+
+def page_loops(ctx: Any, ep: Any, rank: int, size: int, in_c: ctypes.CDLL) -> list[Loop]:
     memory, places = ctx.alloc(REGION_BYTES, put=True), REGION_BYTES // size
     region = np.frombuffer(memory[:], np.uint64).reshape(places, -1)
     source = np.arange(1, region.size + 1, dtype=np.uint64).reshape(region.shape)
     here, there = (np.arange(PAGES) * step % places for step in (STEP_HERE, STEP_THERE))
     local, remote = here * size, there * size
-    if group.rank == 0:
-        key, region[:] = recv(), source
+    if rank == 0:
+        key, region[:] = ep.recv(), source
     else:
-        send(memory.key)
+        ep.send(memory.key)
 
     def put_pages(iters: int) -> None:
-        for _ in range(iters if group.rank == 0 else 0):
+        for _ in range(iters if rank == 0 else 0):
             ep.put_list(memory, key, local, remote, size)
             ep.flush()
 
     def have_arrived() -> bool:
-        return group.rank == 0 or np.array_equal(region[there[:places]], source[here[:places]])
+        return rank == 0 or np.array_equal(region[there[:places]], source[here[:places]])
 
-    return Work("pages", group.rank, max_over_ranks, put_pages, have_arrived)
+    def put_pages_in_c(iters: int) -> None:
+        in_c.put_pages(ctypes.c_uint64(iters))
+
+    def have_arrived_in_c() -> bool:
+        return bool(in_c.have_pages_arrived(ctypes.c_size_t(size)))
+
+    in_c.prepare_pages(ctypes.c_size_t(size))
+    in_c.have_pages_arrived.restype = ctypes.c_bool
+    return [Loop("Verbena", put_pages, have_arrived), Loop("C", put_pages_in_c, have_arrived_in_c)]
 
 
-def mpi_work(way: str, size: int) -> Work:
+def verbena_job(way: str, size: int) -> Job:
+    import verbena
+
+    ctx = verbena.open()
+    group = ctx.join()
+    rank, ep = group.rank, group.ep(1 - group.rank)
+    in_c = ctypes.CDLL(sys.argv[4])
+    in_c.join()
+    atexit.register(in_c.leave)
+
+    def max_over_ranks(ns: int) -> int:
+        value = np.array([ns], np.uint64)
+        group.all_reduce(value, "max")
+        return int(value[0])
+
+    if way == "pages":
+        return Job(rank, max_over_ranks, page_loops(ctx, ep, rank, size, in_c))
+    return Job(rank, max_over_ranks, round_trip_loops(ep, rank, size, in_c))
+
+
+def mpi_job(way: str, size: int) -> Job:
     import mpi4py
 
     mpi4py.rc.thread_level = "single"  # It would ask for MPI_THREAD_MULTIPLE, which is slower.
@@ -154,19 +199,20 @@ def mpi_work(way: str, size: int) -> Work:
     def max_over_ranks(ns: int) -> int:
         return int(world.allreduce(ns, MPI.MAX))
 
-    loop = persist if way == "mpi-persistent" else answer if rank else ask
-    return Work("round-trip", rank, max_over_ranks, loop, lambda: bytes(back) == bytes(out))
+    run = persist if way == "mpi-persistent" else answer if rank else ask
+    return Job(rank, max_over_ranks, [round_trip_loop("", run, out, back)])
 
 
 def main() -> None:
     time_ms, way, size = int(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-    work = (mpi_work if way.startswith("mpi") else verbena_work)(way, size)
-    iters, ns = measure(work, time_ms * 1_000_000)
-    if not work.is_right():
-        sys.exit(f"{way}: the data is wrong")
-    if work.rank == 0:
-        result = {"size": size, "iters": iters, "seconds": ns / 1e9}
-        print(json.dumps({"pattern": work.pattern, "results": [result]}))
+    job = (mpi_job if way.startswith("mpi") else verbena_job)(way, size)
+    times = measure(job, time_ms * 1_000_000)
+    figure = "pages" if way == "pages" else "round-trip"
+    for loop in job.loops:
+        if not loop.is_right():
+            sys.exit(f"{way}: the data is wrong")
+        if job.rank == 0:
+            print(f"{figure}_us:{size} {times[loop.label] / 1000:.4f} {loop.label}".rstrip())
 
 
 if __name__ == "__main__":

@@ -9,15 +9,10 @@ needs_python() {
     export PYTHONPATH=$BENCH_BUILD/python OPENBLAS_NUM_THREADS=1
 }
 
-# binding_in_c WAY SIZE
-binding_in_c() {
-    shm_ranks "$programs/bench_binding" "$time_ms" "$@"
-}
-
-# binding_in_python WAY SIZE
-binding_in_python() {
+# binding WAY SIZE: Python and C both, in the same processes.
+binding() {
     needs_python numpy
-    shm_ranks "$peers/python" "$here/binding.py" "$time_ms" "$@"
+    shm_ranks "$peers/python" "$here/binding.py" "$time_ms" "$@" "$programs/libbench_binding.so"
 }
 
 # mpi4py ob1|ucx WAY SIZE
@@ -30,7 +25,7 @@ mpi4py() {
     ucx_over sm,self
     mpi_launch --mca pml "$1" "${options[@]}" --mca mpi_yield_when_idle 0 \
         -np 1 taskset -c "${BENCH_CPUS%,*}" "${command[@]}" : \
-        -np 1 taskset -c "${BENCH_CPUS#*,}" "${command[@]}" | figures
+        -np 1 taskset -c "${BENCH_CPUS#*,}" "${command[@]}"
 }
 
 # torch_all_reduce SIZE...: Verbena and Gloo both, so that PyTorch is imported once.

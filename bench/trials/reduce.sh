@@ -6,12 +6,12 @@ shm_ranks() {
     # shellcheck disable=SC2016 # each rank expands it
     VERBENA_TRANSPORTS=shm "${limit[@]}" "$verbena" run --native -n 2 -- \
         bash -c 'cpus=(${0/,/ }); exec taskset -c "${cpus[VERBENA_RANK]}" "$@"' "$BENCH_CPUS" \
-        "$@" | figures
+        "$@"
 }
 
 # our_all_reduce SIZE...
 our_all_reduce() {
-    shm_ranks "$programs/bench_all_reduce" "$time_ms" "$@"
+    shm_ranks "$programs/bench_all_reduce" "$time_ms" "$@" | figures
 }
 
 # open_mpi_all_reduce copying|ucx ALGORITHM SIZE... The algorithm is one of coll_tuned's.
