@@ -53,7 +53,7 @@ int main(void)
     while (!must(vb_poll(ctx, &event, 1, VB_FOREVER)) || event.user != list)
         continue;
     if (event.status != VB_ECANCELED && event.status != 0) {
-        fprintf(stderr, "page_cache: %s\n", vb_ep_error(next));
+        fprintf(stderr, "page_cache: %s\n", vb_event_error(&event));
         exit(1);
     }
 

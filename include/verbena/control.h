@@ -57,8 +57,9 @@ VB_API int vb_interrupt_clear(vb_ctx *ctx);
  *
  * @should_stop runs with no lock of the library's held, and everything else goes on meanwhile. It
  * may make any call, even one that blocks, but must not close what the blocked call uses, nor
- * return in a forked child. A vb_poll() there ends what the thread's last one lent. A collective
- * call on the group of a blocked one gives VB_EBUSY. While vb_close() asks, @ctx must not be used.
+ * return in a forked child. A vb_poll() there invalidates the events of the thread's previous one.
+ * A collective call on the group of a blocked one gives VB_EBUSY. While vb_close() asks, @ctx must
+ * not be used.
  *
  * NULL removes it. A call that is blocked already may go on asking the earlier one. Since 1.1.
  */

@@ -129,7 +129,8 @@ const PyMethodDef register_methods[] = {
     {"register", WITH_KEYWORDS(register_method),
      "register($self, /, buffer, *, " RIGHTS
      "Register a buffer, array or tensor, for as long as the result is kept and not closed.\n\n"
-     "Transfers of any part of it then use it in place. `get`, `put` and `atomic` say what peers\n"
+     "Transfers of any part of it then use that registration. `get`, `put` and `atomic` say what "
+     "peers\n"
      "that have its key may do."},
     {"register_device", WITH_KEYWORDS(register_device_method),
      "register_device($self, /, tensor=None, *, address=None, length=None, dmabuf=None, offset=0, "
