@@ -108,19 +108,34 @@ int alias_listener(unsigned host, struct place place)
     return is_loopback && (latest.is_real || !latest.listened_ns) ? ALIAS_NONE : chosen;
 }
 
-static bool is_taken(struct place place, int reuse_address)
+/* Bind a socket there for a moment, and store the port that it got. Gives 0 or an errno value. */
+static int try_bind(struct place *place, int reuse_address)
 {
     struct sockaddr_in real;
-    if (!alias_read_note(place).listened_ns)
-        return false;
-    int fd = REAL(socket)(AF_INET, (place.datagram ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0);
+    socklen_t length = sizeof real;
+    int fd = REAL(socket)(AF_INET, (place->datagram ? SOCK_DGRAM : SOCK_STREAM) | SOCK_CLOEXEC, 0);
     if (fd < 0)
-        return false;
-    model_ip_to_sockaddr(alias_real_ip(place.alias), place.port, AF_INET, &real);
+        return errno;
+    model_ip_to_sockaddr(alias_real_ip(place->alias), place->port, AF_INET, &real);
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &reuse_address, sizeof reuse_address);
-    bool taken = REAL(bind)(fd, (struct sockaddr *)&real, sizeof real) && errno == EADDRINUSE;
+    int error = REAL(bind)(fd, (struct sockaddr *)&real, length) ||
+                        REAL(getsockname)(fd, (struct sockaddr *)&real, &length)
+                    ? errno
+                    : 0;
     close(fd);
-    return taken;
+    place->port = ntohs(real.sin_port);
+    return error;
+}
+
+int alias_pick_port(struct place *place)
+{
+    place->port = 0;
+    return try_bind(place, false);
+}
+
+static bool is_taken(struct place place, int reuse_address)
+{
+    return alias_read_note(place).listened_ns && try_bind(&place, reuse_address) == EADDRINUSE;
 }
 
 static bool shadows(int other, struct place place, bool reuse_address)

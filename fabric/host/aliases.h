@@ -86,4 +86,7 @@ struct host_route alias_noted_route(const struct alias_note *note);
 /* Whether a socket of this host is bound to the port at an address that overlaps @place. */
 bool alias_is_shadowed(struct place place, bool reuse_address);
 
+/* Store a port that is free now at the place's alias. Gives 0 or an errno value. */
+int alias_pick_port(struct place *place);
+
 #endif

@@ -5,6 +5,10 @@
 #include "host/host.h"
 #include "model/explain.h"
 
+enum {
+    PORT_TRIES = 256
+};
+
 static int option_of(int fd, int level, int name)
 {
     int value = 0;
@@ -76,15 +80,39 @@ static int alias_to_bind(int fd, struct model_ip ip, uint32_t scope)
     return alias_of_host(model_my_host()->index, v6_only ? ALIAS_ANY_V6 : ALIAS_ANY_DUAL);
 }
 
+static int bind_really(int fd, int family, struct model_ip ip, uint16_t port)
+{
+    struct socket_address real = {.plain.sa_family = family};
+    set_address(&real, ip, port);
+    return REAL(bind)(fd, &real.plain, real.length) ? errno : 0;
+}
+
+/* The kernel does not know which aliases overlap, and might pick a listener's port. */
+static int bind_free_port(int fd, int family, struct place place)
+{
+    int error = EADDRINUSE;
+    for (int i = 0; i < PORT_TRIES && error == EADDRINUSE; i++) {
+        if ((error = alias_pick_port(&place)))
+            break;
+        error = alias_is_shadowed(place, false)
+                    ? EADDRINUSE
+                    : bind_really(fd, family, alias_real_ip(place.alias), place.port);
+    }
+    return error;
+}
+
 /* Bind to the place's alias or, if @is_real, to @ip itself; and note it. */
 static int bind_place(int fd, int family, struct place *place, struct model_ip ip, bool is_real)
 {
-    struct socket_address real = {.plain.sa_family = family};
-    set_address(&real, is_real ? ip : alias_real_ip(place->alias), place->port);
+    struct socket_address real;
     if (family == AF_INET6 && !is_real) /* aliases are IPv4 */
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    if (REAL(bind)(fd, &real.plain, real.length))
-        return errno;
+    int error =
+        is_real || place->port
+            ? bind_really(fd, family, is_real ? ip : alias_real_ip(place->alias), place->port)
+            : bind_free_port(fd, family, *place);
+    if (error)
+        return error;
     place->port = own_place(fd, &real).port;
 
     struct alias_note note = alias_read_note(*place);

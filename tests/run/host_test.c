@@ -248,6 +248,30 @@ TEST(each_host_and_address_has_its_own_ports)
     peer_stop(server);
 }
 
+static unsigned port_of(int fd)
+{
+    struct sockaddr_in own = {0};
+    OK(getsockname(fd, (struct sockaddr *)&own, &(socklen_t){sizeof own}));
+    return ntohs(own.sin_port);
+}
+
+/* With so many, the kernel's own choice for the alias would meet several of them. */
+TEST(a_picked_port_is_none_that_an_overlapping_address_listens_on)
+{
+    static bool is_listening[UINT16_MAX + 1];
+    for (int i = 0; i < 400; i++) {
+        unsigned port = port_of(listener_at(i % 2 ? "0.0.0.0" : "10.1.0.1", 0));
+        CHECK(!is_listening[port]);
+        is_listening[port] = true;
+    }
+    for (int i = 0; i < 400; i++) {
+        int fd = socket_for("10.1.0.1", SOCK_STREAM);
+        CHECK_EQ(connect_to(fd, "10.1.0.2", PORT), ECONNREFUSED);
+        CHECK(!is_listening[port_of(fd)]);
+        close(fd);
+    }
+}
+
 TEST(two_private_fabrics_do_not_meet)
 {
     int mine = listener_at("0.0.0.0", PORT);
