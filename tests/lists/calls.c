@@ -187,6 +187,7 @@ TEST(an_open_list_keeps_a_lent_message)
     vb_ep *ep = prepare(KIB);
     send_tagged(pair.server.ep, 600, 9);
     uint8_t *data = AWAIT(&pair.client, VB_EV_MESSAGE).data;
+    OK(vb_ep_pause(pair.server.ep, 1)); /* A send that blocks would take the large message in. */
     hold_back(ep);
     static vb_piece pieces[5000]; /* so many that most are ruled out by their address alone */
     pieces[0] = (vb_piece){data + 300, 300, 300};
