@@ -7,11 +7,13 @@
 set(folder ${CMAKE_INSTALL_LIBDIR}/verbena)
 set(output ${PROJECT_BINARY_DIR}/${folder})
 
-# The command links base/ and model/ too, to create fabrics and inject faults.
-verbena_sources(model_sources base model)
+pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+
+# The command links these folders too, to create fabrics, inject faults and send packets.
+verbena_sources(model_sources base model packet)
 add_library(verbena_model STATIC ${model_sources})
 target_include_directories(verbena_model PUBLIC . ${IBVERBS_INCLUDE_DIRS})
-target_link_libraries(verbena_model PUBLIC Threads::Threads)
+target_link_libraries(verbena_model PUBLIC Threads::Threads PkgConfig::ISAL)
 
 # Linking against this empty library records libibverbs-stock.so as a dependency of the fabric.
 add_library(verbena_stock_name SHARED verbs/stock_name.c)
@@ -24,7 +26,7 @@ add_library(verbena_short_name SHARED verbs/stock_name.c)
 set_target_properties(verbena_short_name PROPERTIES OUTPUT_NAME ibverbs
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-verbena_sources(sources shared memory queues engine strict control host cm verbs libc)
+verbena_sources(sources shared memory queues udp engine strict control host cm verbs libc)
 add_library(verbena_fabric SHARED ${sources})
 target_link_libraries(verbena_fabric PRIVATE verbena_model ${CMAKE_DL_LIBS}
                       -Wl,--push-state,--no-as-needed verbena_stock_name verbena_short_name

@@ -167,6 +167,7 @@ struct model_port {
 struct model_topology {
     uint32_t host_count, network_count, device_count, port_count;
     uint32_t interface_count, address_count, gid_count, accelerator_count;
+    bool has_wire; /* see wire.h */
     struct model_host hosts[MODEL_MAX_HOSTS];
     struct model_network networks[MODEL_MAX_NETWORKS];
     struct model_device devices[MODEL_MAX_DEVICES];
