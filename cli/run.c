@@ -4,12 +4,14 @@
 #include "model/faults.h"
 #include "model/files.h"
 #include "model/process.h"
+#include "model/wire.h"
 #include "run/environment.h"
 #include "run/job.h"
 #include "run/lifecycle.h"
 #include "run/spec.h"
 #include "run/strict.h"
 #include "run/topologies.h"
+#include "run/wire_address.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -37,6 +39,8 @@ static const char help[] =
     "  --host HOST        run on this host of the topology (default: the first)\n"
     "  -n N               start N ranks, round-robin over the hosts, with VERBENA_RANK and\n"
     "                     VERBENA_SIZE set; the first failure ends them all\n"
+    "  --wire ADDRESS     speak RoCE v2 with other machines, from this local address, host\n"
+    "                     name or interface; whoever reaches UDP port 4791 there is a peer\n"
     "  --native           use this machine's real devices instead\n"
     "  --strict           act as the strictest legal card, and report the program's mistakes;\n"
     "                     if COMMAND succeeds but made one, the status is 123\n"
@@ -48,7 +52,7 @@ static const char help[] =
     "Its own failures are 125, 126 (cannot execute COMMAND) and 127 (cannot find it).\n";
 
 struct run {
-    const char *name, *topology, *host_name, *explain_file, *faults[MAX_FAULTS];
+    const char *name, *topology, *host_name, *wire, *explain_file, *faults[MAX_FAULTS];
     bool is_private, native, strict, explain, seeded, wants_help;
     unsigned fault_count;
     uint64_t ranks, seed, slow_motion; /* no ranks without -n */
@@ -77,6 +81,9 @@ static bool parse_option(struct run *run, int option, char **argv)
     case 'H':
         run->host_name = optarg;
         return true;
+    case 'w':
+        run->wire = optarg;
+        return true;
     case 'n':
         return cli_number("-n", optarg, 1, MAX_RANKS, &run->ranks);
     case 'e':
@@ -96,13 +103,19 @@ static bool parse_option(struct run *run, int option, char **argv)
 
 static bool parse_options(struct run *run, int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"private", no_argument, NULL, 'p'},        {"name", required_argument, NULL, 'N'},
-        {"topology", required_argument, NULL, 't'}, {"host", required_argument, NULL, 'H'},
-        {"native", no_argument, NULL, 'r'},         {"explain", optional_argument, NULL, 'e'},
-        {"fault", required_argument, NULL, 'f'},    {"seed", required_argument, NULL, 's'},
-        {"strict", no_argument, NULL, 'S'},         {"slow-motion", required_argument, NULL, 'm'},
-        {"help", no_argument, NULL, 'h'},           {0}};
+    static const struct option options[] = {{"private", no_argument, NULL, 'p'},
+                                            {"name", required_argument, NULL, 'N'},
+                                            {"topology", required_argument, NULL, 't'},
+                                            {"host", required_argument, NULL, 'H'},
+                                            {"native", no_argument, NULL, 'r'},
+                                            {"explain", optional_argument, NULL, 'e'},
+                                            {"fault", required_argument, NULL, 'f'},
+                                            {"seed", required_argument, NULL, 's'},
+                                            {"strict", no_argument, NULL, 'S'},
+                                            {"slow-motion", required_argument, NULL, 'm'},
+                                            {"wire", required_argument, NULL, 'w'},
+                                            {"help", no_argument, NULL, 'h'},
+                                            {0}};
     for (int option; (option = getopt_long(argc, argv, "+:hn:", options, NULL)) != -1;)
         if (!parse_option(run, option, argv))
             return false;
@@ -113,6 +126,9 @@ static bool parse_options(struct run *run, int argc, char **argv)
         mistake = "there is no command to run";
     else if (run->is_private && run->name)
         mistake = "a fabric is either --private or has a --name";
+    else if (run->wire && (run->is_private || run->name || run->topology || run->native))
+        mistake = "--wire chooses the fabric, which all programs on that address share; leave out "
+                  "--private, --name, --topology and --native";
     else if (run->native &&
              (run->is_private || run->name || run->topology || run->host_name || run->explain ||
               run->fault_count || run->seeded || run->strict || run->slow_motion))
@@ -151,16 +167,26 @@ static bool enter_from(const struct run *run, struct fabric *fabric, struct mode
     return false;
 }
 
+static bool enter_wire(const struct run *run, struct fabric *fabric, struct model_state *initial)
+{
+    struct machine_address address;
+    if (!wire_address_parse(run->wire, &address))
+        return false;
+    topology_of_wire(&initial->topology, &address);
+    return fabric_enter(fabric, fabric_wire_name(&address).text, initial);
+}
+
 static bool enter_fabric(const struct run *run, struct fabric *fabric)
 {
     const char *enclosing = getenv(MODEL_ENV_FABRIC);
-    if (enclosing && *enclosing && !run->name && !run->is_private && !run->topology && !run->native)
+    if (enclosing && *enclosing && !run->name && !run->is_private && !run->topology &&
+        !run->native && !run->wire)
         return fabric_enter_running(fabric, NULL);
     struct model_state *initial =
         mmap(NULL, sizeof *initial, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (initial == MAP_FAILED)
         return !cli_fail("out of memory");
-    bool ok = enter_from(run, fabric, initial);
+    bool ok = run->wire ? enter_wire(run, fabric, initial) : enter_from(run, fabric, initial);
     munmap(initial, sizeof *initial);
     return ok;
 }
@@ -207,9 +233,23 @@ static bool set_number(const char *name, uint64_t value)
     return environment_set(name, text);
 }
 
+/* Both modes decide when the other end acts, which is out of reach across a wire. */
+static bool check_mode(const struct run *run)
+{
+    const char *mode = run->strict || model_is_strict()          ? "--strict"
+                       : run->slow_motion || model_slow_motion() ? "--slow-motion"
+                                                                 : NULL;
+    if (!mode || !model_has_wire())
+        return true;
+    return !cli_fail("%s%s needs both ends in one fabric, so it does not work with --wire%s; "
+                     "use --topology for several hosts instead",
+                     mode, run->strict || run->slow_motion ? "" : ", which the enclosing run has,",
+                     run->wire ? "" : ", which the enclosing run has");
+}
+
 static bool prepare_fabric(struct run *run)
 {
-    return choose_host(run) && environment_preload_fabric(model_directory()) &&
+    return check_mode(run) && choose_host(run) && environment_preload_fabric(model_directory()) &&
            environment_default_to_rdma() &&
            (!run->explain || environment_explain(run->explain_file)) && inject_faults(run);
 }

@@ -76,6 +76,18 @@ static uint64_t derived_guid(const struct model_host *host, unsigned port_number
     return GUID_BASE | (uint64_t)(host->index + 1) << 20 | host->devices.count << 8 | port_number;
 }
 
+/* An IPv4 address fits whole. An IPv6 one is taken modulo a prime, so that near ones differ. */
+uint64_t topology_guid_of_address(struct model_ip ip)
+{
+    const uint64_t v4_mark = UINT64_C(1) << 32, v6_mark = UINT64_C(1) << 39, prime = v6_mark - 7;
+    uint64_t remainder = 0;
+    if (model_ip_is_v4(ip))
+        return GUID_BASE | v4_mark | model_ip_low_word(ip);
+    for (size_t i = 0; i < sizeof ip.bytes; i++)
+        remainder = (remainder << 8 | ip.bytes[i]) % prime;
+    return GUID_BASE | v6_mark | remainder;
+}
+
 struct model_device *topology_add_device(struct model_topology *topology)
 {
     if (topology->device_count == MODEL_MAX_DEVICES)

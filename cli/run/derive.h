@@ -23,4 +23,7 @@ bool topology_finish_port(struct model_topology *topology, const struct model_gi
 /* Give a LID to each InfiniBand port that has none. Returns the port left without, or NULL. */
 const struct model_port *topology_assign_lids(struct model_topology *topology);
 
+/* A GUID for the card at a real address, which no derived one equals. */
+uint64_t topology_guid_of_address(struct model_ip ip);
+
 #endif

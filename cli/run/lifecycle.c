@@ -51,6 +51,18 @@ bool fabric_check_name(const char *name)
     return false;
 }
 
+struct fabric_name fabric_wire_name(const struct machine_address *address)
+{
+    struct fabric_name name;
+    struct stat namespace = {0};
+    bool is_scoped = model_ip_is_link_local(address->ip);
+    stat("/proc/self/ns/net", &namespace);
+    snprintf(name.text, sizeof name.text, "%s%s%s@%llu", MODEL_IP_TEXT(address->ip),
+             is_scoped ? "%" : "", is_scoped ? address->interface : "",
+             (unsigned long long)namespace.st_ino);
+    return name;
+}
+
 /* Under `unshare -r` everybody is user 0, so name directories after the user outside. */
 static unsigned long outer_user(void)
 {

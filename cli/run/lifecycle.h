@@ -14,6 +14,7 @@
 #define CLI_RUN_LIFECYCLE_H
 
 #include "model/state.h"
+#include "run/machine.h"
 
 #include <limits.h>
 #include <sys/types.h>
@@ -29,6 +30,11 @@ struct fabric {
 /* On failure, these print why and return false. */
 
 bool fabric_check_name(const char *name);
+
+/* The name of the fabric on @address in this network namespace, which --name cannot give. */
+struct fabric_name {
+    char text[96];
+} fabric_wire_name(const struct machine_address *address);
 
 /* Join the fabric called @name or create it from @initial. With no name, create a private one. */
 bool fabric_enter(struct fabric *fabric, const char *name, struct model_state *initial);

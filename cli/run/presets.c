@@ -4,13 +4,12 @@
 #include "cli.h"
 #include "run/derive.h"
 #include "run/environment.h"
+#include "run/wire_address.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <glob.h>
-#include <gnu/lib-names.h>
-#include <ifaddrs.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -21,62 +20,23 @@ enum {
 
 const char *const topology_link_names[] = {"ib", "roce", "iwarp", NULL};
 
-static unsigned prefix_bits(const struct sockaddr *netmask)
+static void add_address(struct model_topology *topology, const struct machine_address *real)
 {
-    struct model_ip mask;
-    unsigned bits = 0;
-    if (!netmask || !model_ip_from_sockaddr(netmask, &mask, NULL))
-        return 0;
-    for (unsigned i = netmask->sa_family == AF_INET ? 12 : 0; i < sizeof mask.bytes; i++)
-        bits += __builtin_popcount(mask.bytes[i]);
-    return bits;
-}
-
-static void add_machine_interface(struct model_topology *topology, const struct ifaddrs *all,
-                                  const struct if_nameindex *name)
-{
-    struct model_interface *interface = NULL;
-    size_t length = strlen(name->if_name);
-    for (; all && topology->address_count < MAX_MACHINE_ADDRESSES; all = all->ifa_next) {
-        struct model_ip ip;
-        if (!all->ifa_addr || !model_ip_from_sockaddr(all->ifa_addr, &ip, NULL) ||
-            strcspn(all->ifa_name, ":") != length ||
-            strncmp(all->ifa_name, name->if_name, length) != 0)
-            continue;
-        if (!interface) {
-            interface = topology_add_interface(topology);
-            snprintf(interface->name, sizeof interface->name, "%s", name->if_name);
-            interface->ifindex = name->if_index;
-            interface->port = 0;
-        }
-        struct model_address *address = topology_add_address(topology);
-        address->ip = ip;
-        address->prefix_bits = prefix_bits(all->ifa_netmask);
+    unsigned count = topology->interface_count;
+    if (!count || topology->interfaces[count - 1].ifindex != real->ifindex) {
+        struct model_interface *interface = topology_add_interface(topology);
+        snprintf(interface->name, sizeof interface->name, "%s", real->interface);
+        interface->ifindex = real->ifindex;
+        interface->port = 0;
     }
+    struct model_address *address = topology_add_address(topology);
+    address->ip = real->ip;
+    address->prefix_bits = real->prefix_bits;
 }
 
-/* Ask libc itself: inside a run on a virtual host, the plain calls would describe that host. */
-static void add_machine_interfaces(struct model_topology *topology)
-{
-    void *libc = dlopen(LIBC_SO, RTLD_LAZY);
-    if (!libc)
-        return;
-    __typeof__(getifaddrs) *list_addresses = dlsym(libc, "getifaddrs");
-    __typeof__(if_nameindex) *list_names = dlsym(libc, "if_nameindex");
-    struct if_nameindex *names = list_names();
-    struct ifaddrs *addresses;
-    if (names && list_addresses(&addresses) == 0) {
-        for (const struct if_nameindex *name = names; name->if_name; name++)
-            add_machine_interface(topology, addresses, name);
-        freeifaddrs(addresses);
-    }
-    if (names)
-        if_freenameindex(names);
-    dlclose(libc);
-}
-
-/* This machine as one host, with device vb0 and one port of @link. */
-static void topology_of_machine(struct model_topology *topology, enum model_link link)
+/* This machine as one host, with device vb0 and one port of @link that is still to be finished. */
+static void add_machine(struct model_topology *topology, enum model_link link,
+                        const struct machine_address *addresses, size_t count)
 {
     struct utsname names = {.nodename = "localhost"};
     struct model_host *host = topology_add_host(topology);
@@ -84,11 +44,34 @@ static void topology_of_machine(struct model_topology *topology, enum model_link
     snprintf(host->name, sizeof host->name, "%.63s", names.nodename);
     host->is_machine = true;
     topology_add_network(topology);
-    add_machine_interfaces(topology);
+    for (size_t i = 0; i < count && i < MAX_MACHINE_ADDRESSES; i++)
+        add_address(topology, &addresses[i]);
     snprintf(topology_add_device(topology)->name, MODEL_NAME_SIZE, "vb0");
     topology_add_port(topology, link);
+}
+
+static void topology_of_machine(struct model_topology *topology, enum model_link link)
+{
+    struct machine_address *addresses;
+    size_t count = machine_addresses(&addresses);
+    add_machine(topology, link, addresses, count);
+    free(addresses);
     topology_finish_port(topology, NULL);
     topology_assign_lids(topology);
+}
+
+void topology_of_wire(struct model_topology *topology, const struct machine_address *address)
+{
+    const struct model_gid gids[MODEL_MAX_PORT_GIDS] = {
+        {model_ip_to_gid(address->ip), true, IBV_GID_TYPE_ROCE_V2, address->ifindex}};
+    struct model_device *device = topology->devices;
+    struct model_port *port = topology->ports;
+    add_machine(topology, MODEL_ROCE, address, 1);
+    topology->has_wire = true;
+    device->without |= MODEL_XRC | MODEL_MULTICAST;
+    device->node_guid = port->guid = topology_guid_of_address(address->ip);
+    port->mtu = wire_largest_mtu(address->mtu);
+    topology_finish_port(topology, gids);
 }
 
 static bool preset_path(const char *name, char path[PATH_MAX])
