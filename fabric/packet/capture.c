@@ -1,0 +1,137 @@
+#include "packet/capture.h"
+
+#include "base/raw.h"
+#include "base/thread.h"
+#include "model/explain.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/un.h>
+
+enum {
+    LONGEST_WAIT_S = 5,
+    MAX_RECORD_BYTES = sizeof(struct capture_record) + MAX_FRAME_BYTES + CAPTURE_MAX_COMMENT_BYTES
+};
+
+bool capture_is_on;
+static char socket_path[PATH_MAX];
+static atomic_bool is_stalled; /* a wait has timed out, so drop what does not fit at once */
+
+/* Runs at load, since a program may clear its environment. */
+__attribute__((constructor)) static void read_environment(void)
+{
+    const char *path = secure_getenv(CAPTURE_ENV);
+    snprintf(socket_path, sizeof socket_path, "%s", path ? path : "");
+    capture_is_on = socket_path[0];
+}
+
+static void report_loss(int error)
+{
+    static atomic_bool has_reported;
+    if (!atomic_exchange(&has_reported, true))
+        model_complain("--capture leaves out packets: %s",
+                       error == EAGAIN ? "the file, or the reader of the pipe, takes no more"
+                                       : strerror(error));
+}
+
+/* The socket is named through a descriptor, since its path may be too long for an address. */
+static int send_through(int fd, int target, const struct capture_message *message)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/thread-self/fd/%d", target);
+    struct timeval wait = {.tv_sec = LONGEST_WAIT_S};
+    syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof wait);
+    for (uint64_t deadline_ns = monotonic_ns() + (uint64_t)LONGEST_WAIT_S * 1000 * MS;;) {
+        int flags = MSG_NOSIGNAL | (is_stalled || monotonic_ns() > deadline_ns ? MSG_DONTWAIT : 0);
+        if (syscall(SYS_sendto, fd, message,
+                    offsetof(struct capture_message, records) + message->size, flags, &address,
+                    sizeof address) >= 0)
+            return 0;
+        if (errno != EINTR)
+            return errno;
+    }
+}
+
+static void send_to(const char *path, const struct capture_message *message)
+{
+    int target = raw_open(path, O_PATH);
+    int fd = target < 0 ? -1 : syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    int error = fd < 0 ? errno : send_through(fd, target, message);
+    if (fd >= 0)
+        raw_close(fd);
+    if (target >= 0)
+        raw_close(target);
+    is_stalled = error == EAGAIN;
+    bool has_ended = error == ENOENT || error == ECONNREFUSED || error == EPIPE;
+    if (error && !has_ended)
+        report_loss(error);
+}
+
+static void send_message(struct capture_batch *batch)
+{
+    int saved = errno;
+    send_to(socket_path, batch->message);
+    batch->message->size = 0;
+    errno = saved;
+}
+
+/* Returns the place of the next frame, or NULL. */
+static uint8_t *start_record(struct capture_batch *batch)
+{
+    if (!batch->message) {
+        batch->message = malloc(CAPTURE_MESSAGE_BYTES);
+        if (!batch->message) {
+            report_loss(ENOMEM);
+            return NULL;
+        }
+        batch->message->time_ns = batch->time_ns ? batch->time_ns : monotonic_ns();
+        batch->message->size = 0;
+    }
+    if (sizeof *batch->message + batch->message->size + MAX_RECORD_BYTES > CAPTURE_MESSAGE_BYTES)
+        send_message(batch);
+    return batch->message->records + batch->message->size + sizeof(struct capture_record);
+}
+
+static void end_record(struct capture_batch *batch, const struct frame_route *route,
+                       size_t frame_bytes)
+{
+    const char *comment = batch->comment ? batch->comment : "";
+    struct capture_record record = {frame_bytes, strnlen(comment, CAPTURE_MAX_COMMENT_BYTES),
+                                    route->kind >= FRAME_IB_LOCAL};
+    uint8_t *frame =
+        mempcpy(batch->message->records + batch->message->size, &record, sizeof record);
+    memcpy(frame + frame_bytes, comment, record.comment_bytes);
+    batch->message->size += sizeof record + frame_bytes + record.comment_bytes;
+}
+
+void capture_add(struct capture_batch *batch, const struct frame_route *route,
+                 const struct packet *packet)
+{
+    uint8_t *frame = start_record(batch);
+    if (!frame)
+        return;
+    packet_write(packet, frame + frame_header_bytes(route));
+    end_record(batch, route, frame_finish(route, frame, packet_size(packet)));
+}
+
+void capture_add_datagram(struct capture_batch *batch, const struct frame_route *route,
+                          const uint8_t *bytes, size_t size)
+{
+    bool is_packet = size >= BTH_BYTES + ICRC_BYTES && size <= MAX_PACKET_BYTES + ICRC_BYTES;
+    uint8_t *frame = is_packet && size % 4 == 0 ? start_record(batch) : NULL;
+    if (!frame)
+        return;
+    memcpy(frame + frame_header_bytes(route), bytes, size);
+    end_record(batch, route, frame_finish_udp(route, frame, size - ICRC_BYTES));
+}
+
+void capture_flush(struct capture_batch *batch)
+{
+    if (!batch->message)
+        return;
+    send_message(batch);
+    free(batch->message);
+    batch->message = NULL;
+}
