@@ -2,14 +2,8 @@
 #ifndef FABRIC_UDP_PORT_H
 #define FABRIC_UDP_PORT_H
 
-#include "model/ip.h"
 #include "packet/packet.h"
-
-/* The other end of a packet, and the IP header's fields that an address vector sets. */
-struct udp_route {
-    struct model_ip address;
-    uint8_t traffic_class, hop_limit;
-};
+#include "packet/socket.h"
 
 /* Join the processes that share the port. Call it once. Returns 0 or an errno value, explained. */
 int udp_open(void);
