@@ -1,6 +1,7 @@
 #include "memory/keys.h"
 
 #include "memory/access_wait.h"
+#include "memory/random_keys.h"
 
 enum {
     MAX_SPARES = 64
@@ -15,15 +16,24 @@ static void clear_key(void *record)
     key_record_clear(record);
 }
 
+static uint32_t next_key(uint32_t index)
+{
+    uint32_t generation = shared->keys[index].generation;
+    return generation >> 8 << 28 | index << 8 | (generation & KEY_TAG_MASK);
+}
+
 uint32_t key_create(void)
 {
     uint32_t index = spare_count ? spares[--spare_count]
                                  : table_claim(TABLE_KEYS, 1, (struct reclaim){.clear = clear_key});
     if (!index)
         return 0;
-    live_count++;
-    uint32_t generation = shared->keys[index].generation;
-    return generation >> 8 << 28 | index << 8 | (generation & KEY_TAG_MASK);
+    uint32_t key = key_slots ? random_key(index) : next_key(index);
+    if (key)
+        live_count++;
+    else
+        table_release(TABLE_KEYS, index);
+    return key;
 }
 
 void key_destroy(uint32_t key)

@@ -5,6 +5,7 @@
  *     | generation |   index   | tag |
  *
  * The generation and tag change when a record is reused, so a stale key stays invalid.
+ * A fabric with a wire has random keys instead (random_keys.h).
  */
 #ifndef FABRIC_MEMORY_KEYS_H
 #define FABRIC_MEMORY_KEYS_H
@@ -53,7 +54,8 @@ void key_revoke(uint32_t key);
 
 static inline uint32_t key_index(uint32_t key)
 {
-    return key >> 8 & ((1 << KEY_INDEX_BITS) - 1);
+    uint32_t bits = key >> 8 & KEY_INDEX_MASK;
+    return UNLIKELY(key_slots) ? READ_ONCE(key_slots->records[bits]) & KEY_INDEX_MASK : bits;
 }
 
 static inline struct key_record *key_record(uint32_t key)
@@ -71,8 +73,8 @@ static inline uint32_t key_record_clear(struct key_record *record)
 
 static inline bool key_is_valid(uint32_t key)
 {
-    return key && key_index(key) < READ_ONCE(shared->used[TABLE_KEYS]) &&
-           key_record(key)->key == key;
+    uint32_t index = key_index(key);
+    return key && index < READ_ONCE(shared->used[TABLE_KEYS]) && shared->keys[index].key == key;
 }
 
 #endif

@@ -87,7 +87,7 @@ struct model_state {
 #define MODEL_STATE_FILE "state"
 
 /* Raise the number with any change to the layout or meaning of a file in a fabric's directory. */
-#define MODEL_FORMAT (UINT64_C(7) << 32 | sizeof(struct model_state))
+#define MODEL_FORMAT (UINT64_C(8) << 32 | sizeof(struct model_state))
 
 /* NULL until model_attach() succeeds. */
 extern struct model_state *model_state;

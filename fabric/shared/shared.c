@@ -3,6 +3,7 @@
 #include "model/explain.h"
 #include "model/fabric.h"
 #include "model/files.h"
+#include "model/wire.h"
 
 #include <errno.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 
 struct shared *shared;
 char *arena;
+struct key_slots *key_slots;
 
 enum {
     GROWTH_BYTES = 4096
@@ -37,6 +39,16 @@ static const struct layout {
     [TABLE_CHUNKS] = {LAYOUT(chunks)},
 };
 
+/* A stranger's key may lead to any slot, so all of them need their pages. */
+static int reserve_start(struct shared *file)
+{
+    int error =
+        model_reserve(file, (char *)&file->ports[model_topology()->port_count] - (char *)file);
+    if (error || !model_has_wire())
+        return error;
+    return model_reserve(&file->key_slots, offsetof(struct key_slots, by_record[1]));
+}
+
 int shared_attach(void)
 {
     if (shared)
@@ -48,7 +60,7 @@ int shared_attach(void)
                        bytes >> 20, strerror(errno));
         return errno;
     }
-    if (model_reserve(file, (char *)&file->ports[model_topology()->port_count] - (char *)file)) {
+    if (reserve_start(file)) {
         munmap(file, bytes);
         return model_refuse(ENOMEM, "the file system under %s is full", model_directory());
     }
@@ -58,6 +70,7 @@ int shared_attach(void)
     TELL_VALGRIND(MAKE_MEM_NOACCESS, file->accessors, SPARSE_BYTES);
     TELL_VALGRIND(DISABLE_ADDR_ERROR_REPORTING_IN_RANGE, file->accessors, SPARSE_BYTES);
     arena = (char *)file + TABLES_BYTES;
+    key_slots = model_has_wire() ? &file->key_slots : NULL;
     shared = file;
     return 0;
 }

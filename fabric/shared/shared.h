@@ -14,6 +14,7 @@
 enum {
     QP_INDEX_BITS = 18,
     KEY_INDEX_BITS = 20,
+    KEY_INDEX_MASK = (1 << KEY_INDEX_BITS) - 1,
     MAX_ACCESSORS = 1 << 16,
     MAX_FILES = 1 << 16,
     MAX_HOLES = 1 << 20,
@@ -103,6 +104,13 @@ struct key_record {
     _Atomic uint64_t pd, iova, length, address, file_offset;
 };
 
+/* What leads from a random key to its record (random_keys.h). */
+struct key_slots {
+    _Atomic uint32_t key_count;
+    _Atomic uint32_t records[1 << KEY_INDEX_BITS];   /* by slot: a stamp and an index */
+    _Atomic uint32_t by_record[1 << KEY_INDEX_BITS]; /* the slot of its last key */
+};
+
 /* A part of a region that has lost its pages (holes.h). */
 struct hole_record {
     _Alignas(CACHE_LINE / 2) _Atomic model_id owner;
@@ -164,6 +172,7 @@ struct shared {
     struct accessor accessors[MAX_ACCESSORS];
     struct qp_record qps[1 << QP_INDEX_BITS];
     struct key_record keys[1 << KEY_INDEX_BITS];
+    struct key_slots key_slots;
     struct file_record files[MAX_FILES];
     struct hole_record holes[MAX_HOLES];
     struct reference references[MAX_REFERENCES];
@@ -174,6 +183,7 @@ struct shared {
 
 extern struct shared *shared;
 extern char *arena;
+extern struct key_slots *key_slots; /* NULL unless the fabric has a wire */
 
 /* Map the file. Returns 0 or an errno value. Needs the control lock. */
 int shared_attach(void);

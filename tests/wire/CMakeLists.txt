@@ -4,3 +4,8 @@
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 set(isolated ${PROJECT_SOURCE_DIR}/tests/run/isolated.sh)
 set(namespaces ${here}/namespaces.sh)
+
+add_executable(wire_keys keys.c)
+target_link_libraries(wire_keys PRIVATE verbs_fixture)
+target_include_directories(wire_keys PRIVATE ..)
+verbena_test(wire.keys COMMAND ${isolated} ${VERBENA} run --wire 127.0.0.1 -- wire_keys)
