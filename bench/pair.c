@@ -95,6 +95,14 @@ void pair_start(const char *cpus)
         harness_fail(cpus, strerror(errno));
 }
 
+struct in_addr pair_own_address(void)
+{
+    struct sockaddr_in own = {0};
+    if (getsockname(control, (struct sockaddr *)&own, &(socklen_t){sizeof own}) < 0)
+        harness_fail("getsockname", strerror(errno));
+    return own.sin_family == AF_INET ? own.sin_addr : (struct in_addr){htonl(INADDR_LOOPBACK)};
+}
+
 void pair_swap(const void *out, size_t out_len, void *in, size_t in_len)
 {
     if (send(control, out, out_len, MSG_NOSIGNAL) < 0)

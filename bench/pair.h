@@ -4,6 +4,8 @@
 
 #include "harness.h"
 
+#include <netinet/in.h>
+
 /* 0 in the process that measures and prints, and 1 in the other. */
 extern int pair_rank;
 
@@ -18,6 +20,9 @@ void pair_start(const char *cpus);
 
 /* Pin this thread to the first of @cpus, or if @which is 1 to the second. */
 void pair_pin(const char *cpus, int which);
+
+/* The address at which the other process reaches this one. */
+struct in_addr pair_own_address(void);
 
 /* Give @out to the other process, and take what it gives. */
 void pair_swap(const void *out, size_t out_len, void *in, size_t in_len);

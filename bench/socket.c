@@ -1,8 +1,8 @@
 /*
- * The patterns of `verbena bench` on one TCP connection over loopback. Messages have no header, and
- * go straight from and to the program's buffers.
+ * The patterns of `verbena bench` on a connected pair of sockets. Messages have no header, and go
+ * straight from and to the program's buffers. UDP suits only a ping-pong on a link that loses none.
  *
- * usage: bench_socket CPUS WAIT PATTERN[,PATTERN...] TIME_MS SIZE
+ * usage: bench_socket CPUS tcp|udp WAIT PATTERN[,PATTERN...] TIME_MS SIZE
  *
  * WAIT is `recv` to repeat the call itself, `poll` to repeat poll() until the socket is ready, or
  * `block` to sleep in the call.
@@ -80,36 +80,38 @@ static void stream(size_t size, uint64_t iters)
         (pair_rank ? receive_all : send_all)(size);
 }
 
-static void connect_pair(const char *cpus)
+static void connect_pair(int type)
 {
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    socklen_t len = sizeof address;
-    int listener = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
-    must(bind(listener, (struct sockaddr *)&address, len), "bind");
-    must(listen(listener, 1), "listen");
-    must(getsockname(listener, (struct sockaddr *)&address, &len), "getsockname");
-    pair_start(cpus);
-    if (pair_rank) {
-        connection = must(accept(listener, NULL, NULL), "accept");
-    } else {
-        connection = must(socket(AF_INET, SOCK_STREAM, 0), "socket");
-        must(connect(connection, (struct sockaddr *)&address, len), "connect");
-    }
-    must(setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)), "setsockopt");
+    struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr = pair_own_address()}, other;
+    connection = must(socket(AF_INET, type, 0), "socket");
+    must(bind(connection, (struct sockaddr *)&own, sizeof own), "bind");
+    must(getsockname(connection, (struct sockaddr *)&own, &(socklen_t){sizeof own}), "getsockname");
+    bool listens = type == SOCK_STREAM && pair_rank;
+    if (listens)
+        must(listen(connection, 1), "listen");
+    pair_swap(&own, sizeof own, &other, sizeof other);
+    if (listens)
+        connection = must(accept(connection, NULL, NULL), "accept");
+    else
+        must(connect(connection, (struct sockaddr *)&other, sizeof other), "connect");
+    if (type == SOCK_STREAM)
+        must(setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)),
+             "setsockopt");
 }
 
 int main(int argc, char **argv)
 {
     static const struct harness patterns[] = {
         {"pingpong", .loop = pingpong}, {"stream", .loop = stream}, {0}};
-    size_t size = argc == 6 ? strtoull(argv[5], NULL, 10) : 0;
+    size_t size = argc == 7 ? strtoull(argv[6], NULL, 10) : 0;
     if (!size)
-        harness_fail("usage", "CPUS recv|poll|block PATTERN[,PATTERN...] TIME_MS SIZE");
-    polls = strcmp(argv[2], "poll") == 0;
-    flags = strcmp(argv[2], "block") == 0 ? 0 : MSG_DONTWAIT;
-    connect_pair(argv[1]);
+        harness_fail("usage", "CPUS tcp|udp recv|poll|block PATTERN[,PATTERN...] TIME_MS SIZE");
+    polls = strcmp(argv[3], "poll") == 0;
+    flags = strcmp(argv[3], "block") == 0 ? 0 : MSG_DONTWAIT;
+    pair_start(argv[1]);
+    connect_pair(strcmp(argv[2], "udp") == 0 ? SOCK_DGRAM : SOCK_STREAM);
     out = harness_memory(size);
     in = harness_memory(size);
-    pair_measure(patterns, argv[3], size, strtoull(argv[4], NULL, 10));
+    pair_measure(patterns, argv[4], size, strtoull(argv[5], NULL, 10));
     return 0;
 }

@@ -51,5 +51,5 @@ cache_line() {
 
 # socket WAIT PATTERNS SIZE
 socket() {
-    "${limit[@]}" "$programs/bench_socket" "$BENCH_CPUS" "$1" "$2" "$time_ms" "$3" | figures
+    "${limit[@]}" "$programs/bench_socket" "$BENCH_CPUS" tcp "$1" "$2" "$time_ms" "$3" | figures
 }
