@@ -254,3 +254,9 @@ void exchange(struct end *from, struct end *to, uint32_t length)
     CHECK(is_filled(to->buffer + header, length, seed));
     CHECK_EQ(to->buffer[header + length], 0xee);
 }
+
+void await_arrivals(void)
+{
+    struct pair p = pair_connect((struct end_options){0});
+    exchange(p.a, p.b, 0);
+}

@@ -342,6 +342,7 @@ TEST(datagrams_vanish_with_a_wrong_qkey_or_no_receive)
 {
     struct pair p = pair_connect((struct end_options){.type = IBV_QPT_UD});
     CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 1)), IBV_WC_SUCCESS);
+    await_arrivals();
     receive(p.b, 0, 100);
     struct work work = work_for(p.a, IBV_WR_SEND, 2);
     work.wr.wr.ud.remote_qkey++;
@@ -449,6 +450,7 @@ TEST(uc_drops_what_it_cannot_take_and_carries_on)
     work.wr.wr.rdma.rkey++;
     CHECK_EQ(post_and_poll(p.a, work), IBV_WC_SUCCESS);
     CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_SUCCESS);
+    await_arrivals();
     exchange(p.a, p.b, 100);
 }
 

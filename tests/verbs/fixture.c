@@ -1,6 +1,7 @@
 /* Opening devices, and destroying a test's objects when it ends. */
 #include "fixture.h"
 
+#include <arpa/inet.h>
 #include <poll.h>
 #include <time.h>
 #include <unistd.h>
@@ -128,6 +129,8 @@ static struct ibv_ah_attr own_address(struct device *device)
             (entry.gid_type == IBV_GID_TYPE_ROCE_V2 && !entry.gid.global.subnet_prefix))
             break;
     }
+    const char *mirror = getenv("TEST_MIRROR");
+    CHECK(!mirror || inet_pton(AF_INET, mirror, &address.grh.dgid.raw[12]) == 1);
     return address;
 }
 

@@ -27,7 +27,7 @@ struct device {
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_port_attr port;
-    struct ibv_ah_attr address; /* its own */
+    struct ibv_ah_attr address; /* its own, or that of tests/wire/mirror.c, which leads back here */
 };
 
 /* What a peer needs in order to connect. It may be copied to another process. */
@@ -144,6 +144,9 @@ bool is_empty(struct ibv_cq *cq);
 
 /* Send @length patterned bytes, and check every byte and both completions. */
 void exchange(struct end *from, struct end *to, uint32_t length);
+
+/* On a wire, unreliable messages complete before they arrive. Wait until those sent so far have. */
+void await_arrivals(void);
 
 /* Wait for an event of this type, passing over others. It has been acknowledged. */
 struct ibv_async_event await_event(struct device *device, enum ibv_event_type type);

@@ -9,3 +9,8 @@ add_executable(wire_keys keys.c)
 target_link_libraries(wire_keys PRIVATE verbs_fixture)
 target_include_directories(wire_keys PRIVATE ..)
 verbena_test(wire.keys COMMAND ${isolated} ${VERBENA} run --wire 127.0.0.1 -- wire_keys)
+
+add_executable(wire_mix mix.c)
+target_link_libraries(wire_mix PRIVATE verbs_fixture)
+add_executable(wire_mirror mirror.c)
+target_link_libraries(wire_mirror PRIVATE verbena_model)

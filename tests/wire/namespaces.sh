@@ -7,7 +7,10 @@
 # The command may configure both, and finds two tools on its PATH: `on` runs a program in either
 # without privileges, and `set-link` changes the link. Each side has fabrics of its own.
 #
-# usage: namespaces.sh COMMAND...
+# usage: namespaces.sh [--rxe] COMMAND...
+#
+# --rxe is for root in `tools/kernel-vm --devices 0`. Then a is the guest's first namespace, the only
+# one that rxe works in, and its wire0 has the device rxe0.
 set -euo pipefail
 
 # A descriptor keeps b alive, so no process has to.
@@ -17,6 +20,11 @@ case $1 in
     WIRE_NETNS_b=/proc/$$/fd/$b exec unshare --net "$0" --in-a "${@:2}"
     ;;
 --in-a) shift ;;
+--rxe)
+    ip netns add b
+    export WIRE_NETNS_b=/run/netns/b WIRE_HAS_RXE=1
+    shift
+    ;;
 *) exec unshare --net --map-user=65534 --map-group=65534 --keep-caps "$0" --in-b "$@" ;;
 esac
 
@@ -35,7 +43,6 @@ address add fd88::$2/64 dev wire0 nodad
 END
 }
 
-# shellcheck disable=SC2154 # it is set above, before an exec
 ip link add wire0 type veth peer name wire0 netns "$WIRE_NETNS_b"
 configure a 1
 configure b 2
@@ -43,4 +50,5 @@ configure b 2
 for side in a b; do
     until [[ $(on $side ip link show wire0) == *'state UP'* ]]; do sleep 0.01; done
 done
+[[ -z ${WIRE_HAS_RXE-} ]] || rdma link add rxe0 type rxe netdev wire0
 "$@"
