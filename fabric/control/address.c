@@ -3,6 +3,7 @@
 #include "model/explain.h"
 #include "model/faults.h"
 #include "model/route.h"
+#include "model/wire.h"
 
 #include <errno.h>
 
@@ -29,6 +30,8 @@ static int look_up(const struct model_port *port, const struct ibv_ah_attr *addr
     bool is_v1 = source && source->type == IBV_GID_TYPE_ROCE_V1;
     /* RoCE v1 derives the MAC address from a link-local GID, with no neighbour lookup. */
     if (address_is_multicast(port, address) || (is_v1 && model_ip_is_link_local(target)))
+        return 0;
+    if (model_is_across_wire(target)) /* The kernel finds the next hop when a packet leaves. */
         return 0;
     struct model_arrival arrival;
     switch (*reach = model_route(port, address, &arrival)) {

@@ -5,6 +5,7 @@
 #include "engine/qp_state.h"
 #include "engine/requester.h"
 #include "engine/transmit.h"
+#include "engine/wire_qp.h"
 #include "model/explain.h"
 
 #include <errno.h>
@@ -219,6 +220,8 @@ static bool commit(struct qp *qp, const struct ibv_qp_attr *attr, unsigned mask,
     qp->port = model_device_port(qp->object.context->device, settings.port);
     if (mask & IBV_QP_SQ_PSN)
         qp->psn = settings.sq_psn;
+    if (qp->wire)
+        wire_qp_modified(qp, mask);
     return true;
 }
 
@@ -244,7 +247,10 @@ static int try_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned ma
         requester_resume(qp);
     if (to == IBV_QPS_SQD && completer_finish_executed(qp))
         qp_catch_up(qp);
-    if ((mask & NOTIFY) && attr->en_sqd_async_notify)
+    bool wants_event = (mask & NOTIFY) && attr->en_sqd_async_notify;
+    if (wants_event && qp->crosses_wire && qp->sq.oldest != qp->sq.next)
+        qp->wire->requester.owes_drained_event = true;
+    else if (wants_event)
         qp_raise(qp, IBV_EVENT_SQ_DRAINED);
     return 0;
 }

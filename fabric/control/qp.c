@@ -4,9 +4,13 @@
 #include "engine/requester.h"
 #include "engine/schedule.h"
 #include "engine/transmit.h"
+#include "engine/wire.h"
+#include "engine/wire_qp.h"
 #include "memory/views.h"
+#include "model/wire.h"
 
 #include <errno.h>
+#include <stdlib.h>
 
 enum {
     /* TCP's time-out, as an ACK timeout and a retry count: about four seconds in all. */
@@ -79,7 +83,7 @@ static struct qp_record *create_record(struct qp *qp)
     return NULL;
 }
 
-int qp_create(struct qp *qp)
+static int create_queues(struct qp *qp)
 {
     /* Claim this thread's accessor now, so that a lack of room does not fail the first post. */
     int error = accessor_get() ? open_receive_queue(qp) : ENOMEM;
@@ -94,6 +98,19 @@ int qp_create(struct qp *qp)
         qp_shared_rq(qp)->serves_ud = true;
     adopt(qp, record, record->status);
     return 0;
+}
+
+int qp_create(struct qp *qp)
+{
+    if (!model_has_wire())
+        return create_queues(qp);
+    qp->wire = wire_qp_create(qp);
+    int error = qp->wire ? create_queues(qp) : ENOMEM;
+    if (error)
+        free(qp->wire);
+    else
+        wire_attach(qp);
+    return error;
 }
 
 int qp_open(struct qp *qp, uint32_t number)
@@ -139,6 +156,8 @@ void qp_destroy(struct qp *qp)
         close_xrc_qp(qp);
         return;
     }
+    if (qp->wire)
+        wire_detach(qp);
     qp_lock(qp);
     requester_drain(qp);
     transmit_reordered(qp);
@@ -148,6 +167,7 @@ void qp_destroy(struct qp *qp)
     schedule_remove(qp);
     record_destroy(qp->record);
     close_receive_queue(qp);
+    free(qp->wire);
     views_collect();
 }
 

@@ -4,6 +4,7 @@
 #include "control/qp.h"
 #include "engine/qp_state.h"
 #include "engine/schedule.h"
+#include "engine/wire.h"
 #include "memory/access_wait.h"
 #include "memory/backing.h"
 #include "memory/dmabuf.h"
@@ -126,6 +127,7 @@ static void after_fork(void)
     qps_after_fork();
     schedule_after_fork();
     rqs_after_fork();
+    wire_after_fork();
 }
 
 __attribute__((constructor)) static void watch_forks(void)

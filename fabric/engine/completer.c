@@ -11,9 +11,10 @@ static const char *status_name(enum ibv_wc_status status)
 {
 #define NAME(status) [status] = #status
     static const char *const names[] = {
-        NAME(IBV_WC_LOC_LEN_ERR), NAME(IBV_WC_LOC_QP_OP_ERR),   NAME(IBV_WC_LOC_PROT_ERR),
-        NAME(IBV_WC_MW_BIND_ERR), NAME(IBV_WC_REM_INV_REQ_ERR), NAME(IBV_WC_REM_ACCESS_ERR),
-        NAME(IBV_WC_REM_OP_ERR),  NAME(IBV_WC_RETRY_EXC_ERR),   NAME(IBV_WC_RNR_RETRY_EXC_ERR),
+        NAME(IBV_WC_LOC_LEN_ERR),  NAME(IBV_WC_LOC_QP_OP_ERR),   NAME(IBV_WC_LOC_PROT_ERR),
+        NAME(IBV_WC_MW_BIND_ERR),  NAME(IBV_WC_REM_INV_REQ_ERR), NAME(IBV_WC_REM_ACCESS_ERR),
+        NAME(IBV_WC_REM_OP_ERR),   NAME(IBV_WC_RETRY_EXC_ERR),   NAME(IBV_WC_RNR_RETRY_EXC_ERR),
+        NAME(IBV_WC_BAD_RESP_ERR),
     };
 #undef NAME
     return names[status];

@@ -48,6 +48,29 @@ static COLD enum verdict find_no_receive(struct request *request)
     return REJECTED;
 }
 
+/* A receive stays with its queue pair until a message completes it. */
+static bool take_or_keep_receive(struct delivery *delivery, struct inbound *inbound)
+{
+    struct shared_rq *rq = delivery->sink->rq;
+    if (!inbound->has_receive && !rq_take(rq, model_self, &inbound->receive))
+        return false;
+    RELEASE(rq->receives[inbound->receive.index].state, RECEIVE_FILLING);
+    inbound->has_receive = true;
+    delivery->receive = inbound->receive;
+    delivery->length += inbound->offset;
+    return true;
+}
+
+void deliver_abandon(struct qp *qp, struct inbound *inbound)
+{
+    if (!inbound->has_receive)
+        return;
+    struct shared_rq *rq = qp_shared_rq(qp);
+    rq->receives[inbound->receive.index].state = RECEIVE_POSTED;
+    rq_give_back(rq, model_self, inbound->receive.position);
+    inbound->has_receive = false;
+}
+
 static inline bool start(struct delivery *delivery, struct request *request)
 {
     delivery->request = request;
@@ -57,12 +80,15 @@ static inline bool start(struct delivery *delivery, struct request *request)
     delivery->length = request->length;
     delivery->skipped = 0;
     delivery->payload = request_payload(request);
+    if (UNLIKELY(request->inbound))
+        return take_or_keep_receive(delivery, request->inbound);
     return rq_take(delivery->sink->rq, delivery->sink->scope.owner, &delivery->receive);
 }
 
 static COLD enum verdict give_up(struct delivery *delivery, enum verdict verdict)
 {
-    rq_give_back(delivery->sink->rq, delivery->sink->scope.owner, delivery->receive.position);
+    if (!delivery->request->inbound)
+        rq_give_back(delivery->sink->rq, delivery->sink->scope.owner, delivery->receive.position);
     return verdict;
 }
 
@@ -119,6 +145,8 @@ static inline enum claim_result complete_receive(struct delivery *delivery)
         fill_slot(delivery, claim);
         checker_release(shared);
     } while (UNLIKELY(!ring_publish(claim)));
+    if (UNLIKELY(request->inbound))
+        request->inbound->has_receive = false;
     cq_notify(cq, delivery->status || (request->wr->send_flags & IBV_SEND_SOLICITED));
     return CLAIMED;
 }
@@ -266,6 +294,17 @@ static enum verdict deliver_large(struct delivery *delivery, struct copy_methods
                                : give_up(delivery, copy_verdict(delivery->request, result));
 }
 
+/* One packet of a SEND that has several. */
+static enum verdict deliver_part(struct delivery *delivery, const struct inbound *inbound)
+{
+    enum copy_result result =
+        deliver_bytes(delivery->request->accessor, &delivery->sink->receive_scope,
+                      &delivery->receive, inbound->offset, delivery->length, &delivery->payload);
+    if (result != COPY_DONE)
+        return copy_verdict(delivery->request, result);
+    return inbound->is_last ? finish(delivery) : DONE;
+}
+
 static uint16_t ip_checksum(const struct iphdr *header)
 {
     uint16_t words[sizeof(*header) / 2];
@@ -303,7 +342,7 @@ static uint8_t grh_build(const struct request *request, uint8_t grh[GRH_BYTES])
     const struct ibv_global_route *route = &request->address->grh;
     uint8_t hop_limit = route->hop_limit - request->qp->path.arrival.is_routed;
     const struct model_gid *source = model_port_gid(request->qp->port, route->sgid_index);
-    source = source ? source : &moved_away;
+    source = request->inbound ? &request->inbound->source : source ? source : &moved_away;
     bool is_v2 = source->type == IBV_GID_TYPE_ROCE_V2;
     uint32_t bytes = round_up(request->length, 4) + TRANSPORT_BYTES + (is_v2 ? UDP_BYTES : 0);
     if (is_v2 && model_ip_is_v4(model_gid_to_ip(&source->gid))) {
@@ -366,6 +405,9 @@ enum verdict deliver_send(struct request *request)
     enum verdict verdict = check_buffers(&delivery, &methods);
     if (UNLIKELY(verdict != DONE))
         return verdict;
+    const struct inbound *inbound = request->inbound;
+    if (UNLIKELY(inbound) && (inbound->offset || !inbound->is_last))
+        return deliver_part(&delivery, inbound);
     if (!methods.by_receiver || delivery.length - delivery.skipped >
                                     (is_datagram ? SLOT_DATAGRAM_BYTES : SLOT_PAYLOAD_BYTES))
         return deliver_large(&delivery, methods);

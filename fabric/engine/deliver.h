@@ -10,6 +10,9 @@ enum verdict deliver_write(struct request *request, const struct place *target);
 /* Fail the receive that a refused write with immediate data would have completed. */
 enum verdict deliver_refusal(struct request *request);
 
+/* Give back the receive of a message from the wire that will not be finished. */
+void deliver_abandon(struct qp *qp, struct inbound *inbound);
+
 /* Fill the first @length bytes of a receive's buffers, leaving out the first @skip. */
 enum copy_result deliver_bytes(struct accessor *accessor, const struct scope *scope,
                                const struct taken_receive *receive, uint32_t skip, uint32_t length,

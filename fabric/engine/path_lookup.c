@@ -226,3 +226,13 @@ COLD enum verdict path_lookup(struct request *request)
         path->responder = NULL;
     return verdict;
 }
+
+COLD void path_lead_to(struct qp *peer, const struct qp *qp)
+{
+    struct path *path = &peer->path;
+    *path = (struct path){
+        .responder = qp->record, .status = qp->status, .to = qp->port, .settings = qp->settings};
+    path->safe_bytes = qp->ibv.qp_type == IBV_QPT_UD ? mtu_bytes(qp->port->mtu) : UINT32_MAX;
+    path->first_mark = find_first_mark(peer, path) & ~qp->record->marks;
+    load_sink(&path->sink, qp->record, qp->status);
+}

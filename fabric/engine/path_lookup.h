@@ -7,4 +7,7 @@
 /* Fill in the queue pair's path. After DONE it may still be empty; then call again. */
 enum verdict path_lookup(struct request *request);
 
+/* The path from @peer, which stands in for a sender across the wire, to a QP of this process. */
+void path_lead_to(struct qp *peer, const struct qp *qp);
+
 #endif

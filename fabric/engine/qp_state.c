@@ -1,6 +1,7 @@
 #include "engine/qp_state.h"
 
 #include "engine/completer.h"
+#include "engine/wire_qp.h"
 #include "memory/access_wait.h"
 #include "model/explain.h"
 
@@ -85,6 +86,8 @@ COLD void qp_catch_up(struct qp *qp)
     if (status_generation(qp->status) == status_generation(before))
         return;
 
+    if (qp->wire)
+        wire_qp_stop(qp);
     if (state_receives(status_state(before)))
         stop_receiving(qp);
     if (qp_state(qp) == IBV_QPS_ERR)

@@ -76,6 +76,7 @@ void request_init(struct request *request, struct qp *qp, const struct ibv_send_
     request->status = IBV_WC_SUCCESS;
     request->destination = qp_destination(qp, wr);
     request->response = NULL;
+    request->inbound = NULL;
     request->has_ends_placed = request->predates_fault = false;
 }
 
@@ -150,6 +151,14 @@ static COLD bool fail_buffer(struct request *request, const struct ibv_sge *buff
     request_verdict(request, FAILED, IBV_WC_LOC_PROT_ERR, "its %s",
                     KEY_TEXT(&request->qp->scope, buffer, local_access(request)));
     return false;
+}
+
+enum verdict request_check_atomic(struct request *request)
+{
+    if (request->length == sizeof(uint64_t))
+        return DONE;
+    return request_verdict(request, FAILED, IBV_WC_LOC_LEN_ERR,
+                           "an atomic needs a local buffer of 8 bytes, not %u", request->length);
 }
 
 bool request_gather(struct request *request)

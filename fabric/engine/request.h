@@ -6,6 +6,8 @@
  *     responder.c    checks the request, and executes reads, writes and atomics
  *     deliver.c      the responder's part for messages: takes a receive and completes it
  *     completer.c    completes WQEs in order when their ACKs arrive
+ *
+ * With a peer across a real network, packets take the place of transmit.c: see wire.h.
  */
 #ifndef FABRIC_ENGINE_REQUEST_H
 #define FABRIC_ENGINE_REQUEST_H
@@ -44,16 +46,26 @@ struct operation {
 
 extern const struct operation operations_by_opcode[OPERATION_COUNT];
 
+/* A message that arrives from the wire, where each packet is a request of its own. */
+struct inbound {
+    uint32_t offset; /* of this packet's payload */
+    bool is_last;
+    bool has_receive; /* it has been taken, and not completed */
+    struct taken_receive receive;
+    struct model_gid source; /* of a datagram */
+};
+
 struct request {
     struct qp *qp;
     const struct ibv_send_wr *wr;
     const struct operation *operation;
     uint32_t length;
     enum ibv_wc_status status;
-    bool lacks_buffers;   /* a read or atomic whose lkey will fail when the response comes */
-    bool has_ends_placed; /* a write whose first and last WRITE_END_BYTES are there already */
-    bool predates_fault;  /* it was posted before its path failed */
-    void *response;       /* where a read or atomic puts its result, if not in its buffers */
+    bool lacks_buffers;      /* a read or atomic whose lkey will fail when the response comes */
+    bool has_ends_placed;    /* a write whose first and last WRITE_END_BYTES are there already */
+    bool predates_fault;     /* it was posted before its path failed */
+    void *response;          /* where a read or atomic puts its result, if not in its buffers */
+    struct inbound *inbound; /* NULL unless it has come from the wire */
     struct accessor *accessor;
     uint64_t destination; /* identifies the XRC SRQ, or the UD address and QP */
 
@@ -98,6 +110,9 @@ enum verdict copy_verdict(struct request *request, enum copy_result result);
 
 /* Start a request for @wr, whose opcode and SGE count are known to be in range. */
 void request_init(struct request *request, struct qp *qp, const struct ibv_send_wr *wr);
+
+/* Returns FAILED unless the atomic has a buffer of the right size. */
+enum verdict request_check_atomic(struct request *request);
 
 /* Find the local buffers, or return false with the request failed. */
 bool request_gather(struct request *request);

@@ -7,6 +7,7 @@
 #include "engine/retry.h"
 #include "engine/schedule.h"
 #include "engine/transmit.h"
+#include "engine/wire_requester.h"
 #include "memory/windows.h"
 #include "model/explain.h"
 
@@ -27,14 +28,23 @@ static inline enum verdict attempt(struct request *request)
     return UNLIKELY(request->operation->is_local) ? act_locally(request) : transmit(request);
 }
 
+static inline bool awaits_wire(const struct qp *qp)
+{
+    return UNLIKELY(qp->crosses_wire) && qp_is_reliable(qp);
+}
+
 static void note_execution(struct request *request, struct wqe *wqe)
 {
     struct qp *qp = request->qp;
     struct send_queue *sq = &qp->sq;
     wqe->state = WQE_EXECUTED;
     sq->next = wqe->next;
-    sq->retries = (struct retries){0};
     sq->rd_atomics += request->operation->is_rd_atomic;
+    if (awaits_wire(qp)) {
+        wire_requester_add(request, wqe);
+        return;
+    }
+    sq->retries = (struct retries){0};
     if (qp_is_reliable(qp) && !request->operation->is_local) {
         wqe->responder_port = qp->path.to;
         ack_send(qp, wqe);
@@ -64,6 +74,8 @@ static uint64_t execute_next(struct qp *qp, uint64_t now_ns)
 {
     struct send_queue *sq = &qp->sq;
     struct wqe *wqe = sq->next;
+    if (awaits_wire(qp) && !wire_requester_send(qp, now_ns))
+        return NO_DEADLINE;
     if (!wqe || wqe->state == WQE_FAILED || qp_state(qp) != IBV_QPS_RTS || qp->awaits_peer)
         return NO_DEADLINE;
     if (sq->retries.next_try_ns > now_ns)
@@ -78,6 +90,18 @@ static uint64_t execute_next(struct qp *qp, uint64_t now_ns)
         return due_ns;
     note_verdict(&request, wqe, retry_is_exhausted(&request) ? FAILED : attempt(&request));
     return 0;
+}
+
+/* Returns when the wire's timers are due. */
+static uint64_t send_packets(struct qp *qp)
+{
+    wire_flush(qp);
+    struct wire_requester *wire = &qp->wire->requester;
+    if (wire->owes_drained_event && qp->sq.oldest == qp->sq.next) {
+        wire->owes_drained_event = false;
+        qp_raise(qp, IBV_EVENT_SQ_DRAINED);
+    }
+    return awaits_wire(qp) ? wire_requester_due(qp) : NO_DEADLINE;
 }
 
 void requester_resume(struct qp *qp)
@@ -97,6 +121,8 @@ void requester_resume(struct qp *qp)
         wake_ns = min_u64(wake_ns, completion_ns);
     } while (!wake_ns);
     watchpoints_resume();
+    if (UNLIKELY(qp->wire))
+        wake_ns = min_u64(wake_ns, send_packets(qp));
     if (qp->reordered)
         wake_ns = min_u64(wake_ns, now_ns + REORDER_DELAY_MS * MS);
     if (wake_ns != NO_DEADLINE)
@@ -156,7 +182,7 @@ static __attribute__((noinline)) int submit_to_queue(struct request *request, en
     request->status = status;
     if (verdict != DONE)
         note_verdict(request, wqe, verdict);
-    if (qp_state(qp) == IBV_QPS_RTS)
+    if (qp_state(qp) == IBV_QPS_RTS && !qp->crosses_wire)
         requester_resume(qp);
     return 0;
 }
@@ -164,7 +190,7 @@ static __attribute__((noinline)) int submit_to_queue(struct request *request, en
 static inline int submit(struct request *request)
 {
     struct qp *qp = request->qp;
-    if (UNLIKELY(qp->sq.oldest || qp_state(qp) != IBV_QPS_RTS || schedule ||
+    if (UNLIKELY(qp->sq.oldest || qp_state(qp) != IBV_QPS_RTS || schedule || awaits_wire(qp) ||
                  model_fault_is_active(1 << MODEL_ACK_LOSS)))
         return submit_to_queue(request, DONE);
     enum verdict verdict = attempt(request);
@@ -180,6 +206,8 @@ static __attribute__((noinline)) int post_slow(struct qp *qp, const struct ibv_s
     int error = wqe_check(&request, qp, wr, 0);
     if (!error)
         error = submit(&request);
+    if (UNLIKELY(qp->wire) && (error || !wr->next)) /* A list's packets leave together. */
+        requester_resume(qp);
     if (qp_state(qp) >= IBV_QPS_SQE)
         completer_flush(qp);
     return error;

@@ -77,8 +77,7 @@ static COLD enum copy_result write_part(struct request *request, struct place ta
                                         uint32_t offset, uint32_t length)
 {
     struct cursor local = request_payload(request);
-    for (uint32_t skipped = 0; skipped < offset;)
-        skipped += cursor_next(&local, offset - skipped).iov_len;
+    cursor_skip(&local, offset);
     target.address += offset;
     target.file_offset += offset;
     return length ? copy_bytes(request->accessor, TO_PEER, &target, &local, length) : COPY_DONE;
@@ -117,10 +116,8 @@ static enum verdict do_atomic(struct request *request)
 {
     const struct ibv_send_wr *wr = request->wr;
     struct ibv_sge range = {wr->wr.atomic.remote_addr, sizeof(uint64_t), wr->wr.atomic.rkey};
-    if (request->length != sizeof(uint64_t))
-        return request_verdict(request, FAILED, IBV_WC_LOC_LEN_ERR,
-                               "an atomic needs a local buffer of 8 bytes, not %u",
-                               request->length);
+    if (request_check_atomic(request) != DONE)
+        return FAILED;
     if (model_device_at(request->qp->path.to->device)->without & MODEL_ATOMICS)
         return REJECT(IBV_WC_REM_INV_REQ_ERR, "the peer's device has no atomics");
     struct place target = {.address = range.addr};
@@ -187,6 +184,11 @@ enum verdict respond_to_write_ends(struct request *request)
     if (result == COPY_DONE)
         result = write_part(request, target, request->length - WRITE_END_BYTES, WRITE_END_BYTES);
     return result == COPY_DONE ? DONE : BUSY;
+}
+
+enum verdict respond_check_target(struct request *request, const struct ibv_sge *range)
+{
+    return find_target(request, range, &(struct place){0});
 }
 
 enum verdict respond_to_read_again(struct request *request)

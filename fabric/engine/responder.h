@@ -9,4 +9,7 @@ enum verdict respond(struct request *request);
 enum verdict respond_to_write_ends(struct request *request);
 enum verdict respond_to_read_again(struct request *request);
 
+/* Check the whole target of a write whose first packet has arrived. */
+enum verdict respond_check_target(struct request *request, const struct ibv_sge *range);
+
 #endif

@@ -44,6 +44,11 @@ static bool wait_for_receive(struct request *request)
     return true;
 }
 
+uint64_t ack_timeout_ns(unsigned timeout)
+{
+    return (uint64_t)ACK_TIMEOUT_UNIT_NS << timeout;
+}
+
 /* Returns when the latest try times out. @earlier tries have already gone unanswered. */
 static uint64_t start_ack_timer(struct request *request, unsigned earlier)
 {
@@ -53,7 +58,7 @@ static uint64_t start_ack_timer(struct request *request, unsigned earlier)
         return NO_DEADLINE;
     }
     request_explain(request, "gets no answer (try %u of %u)", earlier + 1, settings->retry_cnt + 1);
-    return monotonic_ns() + ((uint64_t)ACK_TIMEOUT_UNIT_NS << settings->timeout);
+    return monotonic_ns() + ack_timeout_ns(settings->timeout);
 }
 
 COLD bool retry_arrange(struct request *request, enum verdict verdict)
@@ -77,7 +82,7 @@ COLD bool retry_arrange(struct request *request, enum verdict verdict)
     }
 }
 
-static bool runs_out(struct request *request, unsigned unanswered)
+bool retry_runs_out(struct request *request, unsigned unanswered)
 {
     const struct settings *settings = &request->qp->settings;
     if (unanswered <= settings->retry_cnt)
@@ -90,7 +95,7 @@ static bool runs_out(struct request *request, unsigned unanswered)
 
 bool retry_is_exhausted(struct request *request)
 {
-    return runs_out(request, request->qp->sq.retries.unanswered);
+    return retry_runs_out(request, request->qp->sq.retries.unanswered);
 }
 
 void ack_send(struct qp *qp, const struct wqe *wqe)
@@ -141,11 +146,13 @@ uint64_t ack_await(struct request *request, const struct wqe *wqe, uint64_t now_
     struct send_queue *sq = &request->qp->sq;
     if (LIKELY(ack_has_arrived(request->qp, wqe)))
         return 0;
+    if (request->qp->crosses_wire)
+        return NO_DEADLINE; /* wire_requester.c has the timer. */
     if (sq->ack_deadline_ns > now_ns)
         return sq->ack_deadline_ns;
     if (!sq->ack_deadline_ns)
         describe_loss(request, wqe);
-    else if (runs_out(request, ++sq->ack_timeouts) || is_acknowledged_again(request, wqe))
+    else if (retry_runs_out(request, ++sq->ack_timeouts) || is_acknowledged_again(request, wqe))
         return 0;
     return sq->ack_deadline_ns = start_ack_timer(request, sq->ack_timeouts);
 }

@@ -9,6 +9,10 @@ bool retry_arrange(struct request *request, enum verdict verdict);
 
 /* Whether retry_cnt has run out. If so, this sets the request's status. */
 bool retry_is_exhausted(struct request *request);
+bool retry_runs_out(struct request *request, unsigned unanswered);
+
+/* The time that a QP's timeout attribute stands for. */
+uint64_t ack_timeout_ns(unsigned timeout);
 
 /* The responder acknowledges @wqe and all earlier ones. The `ack-loss` fault may lose the ACK. */
 void ack_send(struct qp *qp, const struct wqe *wqe);

@@ -2,6 +2,7 @@
 
 #include "engine/path_lookup.h"
 #include "engine/responder.h"
+#include "engine/wire_qp.h"
 #include "engine/wqe.h"
 #include "shared/counters.h"
 
@@ -104,6 +105,13 @@ static COLD enum verdict cross_faulty_wire(struct request *request)
     return cross_wire(request);
 }
 
+static enum verdict check_for_wire(struct request *request)
+{
+    if (request->operation->required_access == IBV_ACCESS_REMOTE_ATOMIC)
+        return request_check_atomic(request);
+    return request->operation->is_rd_atomic || request_gather(request) ? DONE : FAILED;
+}
+
 static inline enum verdict send_reliably(struct request *request)
 {
     struct qp *qp = request->qp;
@@ -113,6 +121,8 @@ static inline enum verdict send_reliably(struct request *request)
     if (UNLIKELY(request->operation->is_rd_atomic && !qp->settings.max_rd_atomic))
         return request_verdict(request, FAILED, IBV_WC_LOC_QP_OP_ERR,
                                "its max_rd_atomic (initiator_depth, under rdma_cm) is 0");
+    if (UNLIKELY(qp->crosses_wire)) /* Its packets leave as the window allows. */
+        return check_for_wire(request);
     enum verdict verdict =
         UNLIKELY(model_wire_is_faulty()) ? cross_faulty_wire(request) : cross_wire(request);
     if (LIKELY(verdict == DONE)) {
@@ -281,6 +291,10 @@ static enum verdict send_unreliably(struct request *request)
     address_datagram(request);
     if (qp->ibv.qp_type == IBV_QPT_UD && check_datagram(request) != DONE)
         return FAILED;
+    const struct ibv_ah_attr *address =
+        qp->ibv.qp_type == IBV_QPT_UD ? request->address : &qp->settings.address;
+    if (UNLIKELY(qp->wire) && wire_leads_to(address))
+        return wire_add_unreliable(request, address);
     /* A busy receiver must not delay datagrams to others for long. */
     bool may_wait = qp->ibv.qp_type == IBV_QPT_UC || qp->sq.retries.busy < WAITS_FOR_A_DATAGRAM;
     enum verdict verdict = UNLIKELY(model_wire_is_faulty()) ? send_into_faults(request)

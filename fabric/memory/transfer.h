@@ -49,6 +49,12 @@ static inline struct iovec cursor_next(struct cursor *cursor, size_t limit)
     return run;
 }
 
+static inline void cursor_skip(struct cursor *cursor, size_t length)
+{
+    while (length)
+        length -= cursor_next(cursor, length).iov_len;
+}
+
 /* Copy between the cursor's buffers and @flat, which is the peer's side of the transfer. */
 static inline void cursor_copy(struct cursor *cursor, enum direction direction, void *flat,
                                size_t length)

@@ -59,8 +59,11 @@ struct qp {
     struct timer timer;
     bool awaits_peer; /* on iWARP, the peer must send first */
     bool is_iwarp_connected;
+    bool crosses_wire; /* it is connected to a peer there */
     unsigned marks_reported;
     uint64_t random;
+
+    struct wire_qp *wire; /* NULL unless the fabric has a wire */
 
     struct rq rq; /* unless it has an SRQ or receives nothing */
 

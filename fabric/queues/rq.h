@@ -32,6 +32,7 @@ struct shared_rq {
 enum receive_state {
     RECEIVE_FREE,
     RECEIVE_POSTED,
+    RECEIVE_FILLING, /* by packets from the wire; so it is no orphan */
     RECEIVE_COMPLETED
 };
 

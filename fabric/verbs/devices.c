@@ -4,7 +4,9 @@
 #include "engine/qp_state.h"
 #include "engine/requester.h"
 #include "engine/slow_motion.h"
+#include "engine/wire.h"
 #include "model/explain.h"
+#include "model/wire.h"
 #include "queues/events.h"
 #include "strict/strict.h"
 #include "verbs/entry.h"
@@ -139,6 +141,9 @@ static int open_context(struct context *context, struct device *device)
     if (schedule) {
         context->verbs.context.ops.poll_cq = requester_poll_cq;
         context->verbs.context.ops.req_notify_cq = requester_arm_cq;
+    } else if (model_has_wire()) {
+        context->verbs.context.ops.poll_cq = wire_poll_cq;
+        context->verbs.context.ops.req_notify_cq = wire_arm_cq;
     }
     context->verbs.context.device = &device->ibv;
     context->verbs.context.async_fd = eventfd(0, EFD_SEMAPHORE | EFD_CLOEXEC);

@@ -3,7 +3,9 @@
 #include "control/address.h"
 #include "control/modify.h"
 #include "engine/qp_state.h"
+#include "engine/wire.h"
 #include "model/explain.h"
+#include "model/wire.h"
 #include "queues/events.h"
 #include "verbs/batch.h"
 #include "verbs/entry.h"
@@ -163,6 +165,8 @@ static int create(struct qp *qp, struct ibv_qp_init_attr_ex *attr)
     if (!error && (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
         error = batch_create(qp, attr->send_ops_flags);
     if (error)
+        return error;
+    if (model_has_wire() && (error = wire_start()))
         return error;
     qp->signals_all = attr->sq_sig_all;
     if (qp_create(qp))
