@@ -5,6 +5,7 @@
 #include "model/files.h"
 #include "model/process.h"
 #include "model/wire.h"
+#include "run/capture.h"
 #include "run/environment.h"
 #include "run/job.h"
 #include "run/lifecycle.h"
@@ -46,17 +47,19 @@ static const char help[] =
     "                     if COMMAND succeeds but made one, the status is 123\n"
     "  --slow-motion N    model the topology's network timing, slowed down N times\n"
     "  --explain[=FILE]   say why calls are refused, packets dropped and requests failed\n"
+    "  --capture FILE     write the packets to FILE, or a pipe, for Wireshark\n"
     "  --fault SPEC       start with a fault (see `verbena fault --help`); may be repeated\n"
     "  --seed S           the seed of random faults and of --strict's delays (default: 0)\n"
     "\n"
     "Its own failures are 125, 126 (cannot execute COMMAND) and 127 (cannot find it).\n";
 
 struct run {
-    const char *name, *topology, *host_name, *wire, *explain_file, *faults[MAX_FAULTS];
+    const char *name, *topology, *host_name, *wire, *capture, *explain_file, *faults[MAX_FAULTS];
     bool is_private, native, strict, explain, seeded, wants_help;
     unsigned fault_count;
     uint64_t ranks, seed, slow_motion; /* no ranks without -n */
     char **command;
+    struct capture_run capturing;
     const struct model_host *host; /* NULL to place the ranks round-robin over the hosts */
 };
 
@@ -84,6 +87,9 @@ static bool parse_option(struct run *run, int option, char **argv)
     case 'w':
         run->wire = optarg;
         return true;
+    case 'c':
+        run->capture = optarg;
+        return true;
     case 'n':
         return cli_number("-n", optarg, 1, MAX_RANKS, &run->ranks);
     case 'e':
@@ -103,19 +109,14 @@ static bool parse_option(struct run *run, int option, char **argv)
 
 static bool parse_options(struct run *run, int argc, char **argv)
 {
-    static const struct option options[] = {{"private", no_argument, NULL, 'p'},
-                                            {"name", required_argument, NULL, 'N'},
-                                            {"topology", required_argument, NULL, 't'},
-                                            {"host", required_argument, NULL, 'H'},
-                                            {"native", no_argument, NULL, 'r'},
-                                            {"explain", optional_argument, NULL, 'e'},
-                                            {"fault", required_argument, NULL, 'f'},
-                                            {"seed", required_argument, NULL, 's'},
-                                            {"strict", no_argument, NULL, 'S'},
-                                            {"slow-motion", required_argument, NULL, 'm'},
-                                            {"wire", required_argument, NULL, 'w'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
+    static const struct option options[] = {
+        {"private", no_argument, NULL, 'p'},        {"name", required_argument, NULL, 'N'},
+        {"topology", required_argument, NULL, 't'}, {"host", required_argument, NULL, 'H'},
+        {"native", no_argument, NULL, 'r'},         {"explain", optional_argument, NULL, 'e'},
+        {"fault", required_argument, NULL, 'f'},    {"seed", required_argument, NULL, 's'},
+        {"strict", no_argument, NULL, 'S'},         {"slow-motion", required_argument, NULL, 'm'},
+        {"wire", required_argument, NULL, 'w'},     {"capture", required_argument, NULL, 'c'},
+        {"help", no_argument, NULL, 'h'},           {0}};
     for (int option; (option = getopt_long(argc, argv, "+:hn:", options, NULL)) != -1;)
         if (!parse_option(run, option, argv))
             return false;
@@ -131,7 +132,7 @@ static bool parse_options(struct run *run, int argc, char **argv)
                   "--private, --name, --topology and --native";
     else if (run->native &&
              (run->is_private || run->name || run->topology || run->host_name || run->explain ||
-              run->fault_count || run->seeded || run->strict || run->slow_motion))
+              run->fault_count || run->seeded || run->strict || run->slow_motion || run->capture))
         mistake = "--native uses real devices, so of the other options only -n applies";
     else if (run->strict && run->slow_motion)
         mistake = "--strict and --slow-motion each decide when requests happen; choose one";
@@ -247,11 +248,21 @@ static bool check_mode(const struct run *run)
                      run->wire ? "" : ", which the enclosing run has");
 }
 
+static bool prepare_capture(struct run *run)
+{
+    if (run->capture && !capture_start(&run->capturing, run->capture))
+        return false;
+    if (run->capture || (run->topology && model_capture_socket()))
+        capture_warn_of_iwarp();
+    return true;
+}
+
 static bool prepare_fabric(struct run *run)
 {
     return check_mode(run) && choose_host(run) && environment_preload_fabric(model_directory()) &&
            environment_default_to_rdma() &&
-           (!run->explain || environment_explain(run->explain_file)) && inject_faults(run);
+           (!run->explain || environment_explain(run->explain_file)) && prepare_capture(run) &&
+           inject_faults(run);
 }
 
 static bool prepare_rank(unsigned rank, void *context)
@@ -319,6 +330,7 @@ int run_main(int argc, char **argv)
     if (!enter_fabric(&run, &fabric))
         return RUN_FAILED;
     int status = run.native || prepare_fabric(&run) ? run_in_mode(&run) : RUN_FAILED;
+    capture_finish(&run.capturing);
     fabric_leave(&fabric);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "engine/fast_path.h"
 
+#include "engine/captured.h"
 #include "engine/schedule.h"
 #include "memory/guard.h"
 #include "memory/key_check.h"
@@ -28,7 +29,8 @@ static bool may_read(const struct qp *qp)
 void fast_path_open(struct qp *qp)
 {
     struct path *path = &qp->path;
-    if (path->fast.opcodes || schedule || model_wire_is_faulty())
+    if (path->fast.opcodes || schedule || model_wire_is_faulty() ||
+        (model_has_captures() && captured_qp(qp)))
         return;
     path->fast = (struct fast_path){
         .opcodes = 1 << IBV_WR_SEND |

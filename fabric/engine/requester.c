@@ -47,6 +47,7 @@ static void note_execution(struct request *request, struct wqe *wqe)
     sq->retries = (struct retries){0};
     if (qp_is_reliable(qp) && !request->operation->is_local) {
         wqe->responder_port = qp->path.to;
+        wqe->response = request->response;
         ack_send(qp, wqe);
     }
     if (wqe->plan)

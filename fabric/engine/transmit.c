@@ -1,5 +1,6 @@
 #include "engine/transmit.h"
 
+#include "engine/captured.h"
 #include "engine/path_lookup.h"
 #include "engine/responder.h"
 #include "engine/wire_qp.h"
@@ -84,10 +85,22 @@ static COLD enum verdict send_despite_fault(struct request *request)
     return verdict;
 }
 
-static inline enum verdict cross_wire(struct request *request)
+static inline enum verdict reach_responder(struct request *request)
 {
     return UNLIKELY(request->predates_fault) ? send_despite_fault(request)
                                              : send_to_responder(request);
+}
+
+static inline enum verdict cross_wire(struct request *request)
+{
+    return UNLIKELY(model_has_captures()) ? captured_attempt(request, reach_responder)
+                                          : reach_responder(request);
+}
+
+static enum verdict lose_every_packet(struct request *request)
+{
+    captured_loss(request, "loss");
+    return request_dropped(request, "the `loss` fault drops every packet");
 }
 
 /* A reliable connection recovers from loss and reordering, so model them as one delay. */
@@ -95,14 +108,15 @@ static COLD enum verdict cross_faulty_wire(struct request *request)
 {
     struct qp *qp = request->qp;
     if (model_wire_loses_all())
-        return can_leave(request) ? request_dropped(request, "the `loss` fault drops every packet")
-                                  : FAILED;
-    if (!qp->sq.retries.was_delayed &&
-        (loses_a_packet(request) || model_draw_fault(MODEL_REORDERING, &qp->random))) {
-        qp->sq.retries.was_delayed = true;
-        return BUSY;
-    }
-    return cross_wire(request);
+        return can_leave(request) ? lose_every_packet(request) : FAILED;
+    if (qp->sq.retries.was_delayed)
+        return cross_wire(request);
+    bool is_lost = loses_a_packet(request);
+    if (!is_lost && !model_draw_fault(MODEL_REORDERING, &qp->random))
+        return cross_wire(request);
+    captured_loss(request, is_lost ? "loss" : "reorder");
+    qp->sq.retries.was_delayed = true;
+    return BUSY;
 }
 
 static enum verdict check_for_wire(struct request *request)
@@ -203,8 +217,10 @@ static enum verdict send_to_group(struct request *request)
     return DONE;
 }
 
-static enum verdict send_packet(struct request *request, bool may_wait)
+static enum verdict send_packet(struct request *request, uint32_t psn, bool may_wait)
 {
+    if (UNLIKELY(model_has_captures()))
+        captured_unreliable(request, psn);
     enum verdict verdict =
         request->is_multicast ? send_to_group(request) : send_once(request, may_wait);
     if (verdict == DONE)
@@ -219,6 +235,8 @@ static bool delay_packet(struct request *request)
     if (qp->reordered)
         return false;
     qp->reordered = wqe_copy(request, true);
+    if (qp->reordered)
+        qp->reordered->psn = qp->psn;
     timer_set(&qp->timer, REORDER_DELAY_MS * MS);
     return qp->reordered;
 }
@@ -244,7 +262,7 @@ void transmit_reordered(struct qp *qp)
     struct request request;
     request_init(&request, qp, &reordered->wr);
     address_datagram(&request);
-    send_packet(&request, false);
+    send_packet(&request, reordered->psn, false);
     free(reordered);
 }
 
@@ -258,16 +276,17 @@ static COLD enum verdict send_into_faults(struct request *request)
     bool is_repeated = model_draw_fault(MODEL_DUPLICATION, &qp->random);
     /* UC gives up on a message whose packets are not in sequence. */
     if (is_lost || ((is_late || is_repeated) && request_packets(request) > 1)) {
-        request_dropped(request, "the `%s` fault hit it",
-                        is_lost ? "loss" : (is_late ? "reorder" : "duplicate"));
+        const char *fault = is_lost ? "loss" : (is_late ? "reorder" : "duplicate");
+        captured_loss(request, fault);
+        request_dropped(request, "the `%s` fault hit it", fault);
         request_explain(request, "is dropped");
         return DONE;
     }
     if (is_repeated)
-        send_packet(request, false);
+        send_packet(request, qp->psn, false);
     if (is_late && delay_packet(request))
         return DONE;
-    send_packet(request, false);
+    send_packet(request, qp->psn, false);
     transmit_reordered(qp);
     return DONE;
 }
@@ -297,8 +316,9 @@ static enum verdict send_unreliably(struct request *request)
         return wire_add_unreliable(request, address);
     /* A busy receiver must not delay datagrams to others for long. */
     bool may_wait = qp->ibv.qp_type == IBV_QPT_UC || qp->sq.retries.busy < WAITS_FOR_A_DATAGRAM;
-    enum verdict verdict = UNLIKELY(model_wire_is_faulty()) ? send_into_faults(request)
-                                                            : send_packet(request, may_wait);
+    enum verdict verdict = UNLIKELY(model_wire_is_faulty())
+                               ? send_into_faults(request)
+                               : send_packet(request, qp->psn, may_wait);
     if (verdict == DONE)
         qp->psn += request_packets(request);
     return verdict;
@@ -318,7 +338,7 @@ static enum verdict acknowledge_duplicate(struct request *request)
     return DONE;
 }
 
-enum verdict transmit_duplicate(struct request *request)
+static enum verdict send_duplicate(struct request *request)
 {
     if (model_wire_loses_all())
         return request_dropped(request, "the `loss` fault drops every packet");
@@ -330,6 +350,12 @@ enum verdict transmit_duplicate(struct request *request)
     enum verdict verdict = run_responder(request, acknowledge_duplicate);
     request->wr = wr;
     return verdict;
+}
+
+enum verdict transmit_duplicate(struct request *request)
+{
+    return model_has_captures() ? captured_duplicate(request, send_duplicate)
+                                : send_duplicate(request);
 }
 
 bool transmit_write_ends(struct request *request)

@@ -17,8 +17,9 @@ struct wqe {
     enum wqe_state state;
     enum ibv_wc_status status;
     const struct model_port *responder_port; /* once it has executed; NULL if it needs no ACK */
-    uint32_t psn, packets;                   /* once it has executed across the wire */
-    void *plan;                              /* the schedule's state for this WQE */
+    uint32_t psn, packets; /* once it has executed across the wire, or been reordered */
+    void *response;        /* its request's, once it has executed */
+    void *plan;            /* the schedule's state for this WQE */
     struct ibv_send_wr wr;
     union {
         struct ah ah;

@@ -9,6 +9,7 @@
 #define MODEL_ENV_HOST "VERBENA_HOST"       /* the virtual host's name; unset on the default host */
 #define MODEL_ENV_EXPLAIN "VERBENA_EXPLAIN" /* an absolute path, or "-" for standard error */
 #define MODEL_ENV_STRICT "VERBENA_STRICT"   /* the path of the run's report (mistakes.h) */
+#define MODEL_ENV_CAPTURE "VERBENA_CAPTURE" /* the path of a socket (packet/capture.h) */
 #define MODEL_ENV_SLOW_MOTION "VERBENA_SLOW_MOTION" /* N */
 
 enum {
@@ -31,6 +32,9 @@ static inline bool model_is_strict(void)
 {
     return model_strict_report();
 }
+
+/* Under --capture, the path of the run's socket; otherwise NULL. */
+const char *model_capture_socket(void);
 
 /* The N of --slow-motion, or 0. */
 uint32_t model_slow_motion(void);

@@ -1,5 +1,6 @@
 #include "model/process.h"
 
+#include "base/scratch.h"
 #include "base/thread.h"
 #include "model/explain.h"
 #include "model/faults.h"
@@ -16,6 +17,8 @@ enum {
     MAX_WATCHERS = 8,
     LAST_THREAD_CHECK_NS = 50000000
 };
+
+#define CAPTURE_LINK "capture"
 
 model_id model_self;
 
@@ -105,6 +108,34 @@ static uint64_t my_pid_namespace(void)
     return stat("/proc/self/ns/pid", &status) ? 0 : status.st_ino;
 }
 
+static int publish_capture_socket(model_id id)
+{
+    char link[PATH_MAX];
+    model_file_path(id, CAPTURE_LINK, link);
+    if (symlink(model_capture_socket(), link))
+        return errno;
+    process_of(id)->captured = id;
+    model_state->has_captures = true;
+    return 0;
+}
+
+bool model_capture_socket_of(model_id id, char path[PATH_MAX])
+{
+    if (!model_is_captured(id))
+        return false;
+    SCRATCH_PATH(link);
+    model_file_path(id, CAPTURE_LINK, link);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    if (length > 0)
+        path[length] = '\0';
+    return length > 0;
+}
+
+void model_end_capture_of(model_id id)
+{
+    cas32(&process_of(id)->captured, id, 0);
+}
+
 static int claim_slot(model_id *out)
 {
     model_id id = 0;
@@ -126,7 +157,7 @@ static int claim_slot(model_id *out)
     if (model_make_directory(path) && errno != EEXIST)
         return errno;
     *out = id;
-    return 0;
+    return model_capture_socket() ? publish_capture_socket(id) : 0;
 }
 
 static void *member_thread(void *unused)

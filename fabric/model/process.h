@@ -10,6 +10,7 @@
 
 #include "model/state.h"
 
+#include <limits.h>
 #include <linux/futex.h>
 #include <sys/types.h>
 
@@ -56,6 +57,21 @@ pid_t model_common_ancestor(void);
  * and a registration survives fork.
  */
 void model_watch(void (*changed)(void));
+
+/* Whether any member has ever belonged to a run with --capture. */
+static inline bool model_has_captures(void)
+{
+    return atomic_load_explicit(&model_state->has_captures, memory_order_relaxed);
+}
+
+static inline bool model_is_captured(model_id id)
+{
+    return id && model_state->processes[model_slot(id)].captured == id;
+}
+
+/* Get the member's model_capture_socket(). Returns false if it has none. */
+bool model_capture_socket_of(model_id id, char path[PATH_MAX]);
+void model_end_capture_of(model_id id);
 
 /* Remove the files of dead members. */
 void model_sweep(void);

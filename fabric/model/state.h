@@ -62,6 +62,7 @@ struct model_process {
     _Alignas(128) pthread_mutex_t liveness; /* robust: the kernel marks it when its holder dies */
     _Atomic uint32_t id;
     _Atomic uint32_t files_of; /* the id whose files are still to be removed */
+    _Atomic uint32_t captured; /* the id, if its run has --capture */
     _Atomic int32_t pid;
     _Atomic uint64_t pid_namespace;
 };
@@ -76,6 +77,7 @@ struct model_state {
     _Atomic uint64_t seed;
     int32_t launcher_pid; /* of a private fabric: every member descends from it */
     uint32_t alias_base;  /* the first loopback address that stands for a virtual one */
+    _Atomic bool has_captures;
     _Alignas(128) struct model_faults faults;
     _Alignas(128) _Atomic uint32_t process_count;
     _Atomic uint32_t join_count;

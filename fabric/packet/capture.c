@@ -1,11 +1,12 @@
 #include "packet/capture.h"
 
 #include "base/raw.h"
+#include "base/scratch.h"
 #include "base/thread.h"
+#include "model/environment.h"
 #include "model/explain.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/un.h>
@@ -15,16 +16,12 @@ enum {
     MAX_RECORD_BYTES = sizeof(struct capture_record) + MAX_FRAME_BYTES + CAPTURE_MAX_COMMENT_BYTES
 };
 
-bool capture_is_on;
-static char socket_path[PATH_MAX];
+atomic_bool capture_is_on;
 static atomic_bool is_stalled; /* a wait has timed out, so drop what does not fit at once */
 
-/* Runs at load, since a program may clear its environment. */
-__attribute__((constructor)) static void read_environment(void)
+__attribute__((constructor)) static void read_setting(void)
 {
-    const char *path = secure_getenv(CAPTURE_ENV);
-    snprintf(socket_path, sizeof socket_path, "%s", path ? path : "");
-    capture_is_on = socket_path[0];
+    capture_is_on = model_capture_socket();
 }
 
 static void report_loss(int error)
@@ -54,7 +51,8 @@ static int send_through(int fd, int target, const struct capture_message *messag
     }
 }
 
-static void send_to(const char *path, const struct capture_message *message)
+/* Returns false if that capture has ended. */
+static bool send_to(const char *path, const struct capture_message *message)
 {
     int target = raw_open(path, O_PATH);
     int fd = target < 0 ? -1 : syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -67,12 +65,28 @@ static void send_to(const char *path, const struct capture_message *message)
     bool has_ended = error == ENOENT || error == ECONNREFUSED || error == EPIPE;
     if (error && !has_ended)
         report_loss(error);
+    return !has_ended;
+}
+
+/* The sender does the work of both cards, so it also serves a peer that another run captures. */
+static void send_to_run_of(model_id peer, const struct capture_message *message)
+{
+    SCRATCH_PATH(path);
+    if (!model_capture_socket_of(peer, path))
+        return;
+    bool is_ours = model_capture_socket() && strcmp(path, model_capture_socket()) == 0;
+    if (!is_ours && !send_to(path, message))
+        model_end_capture_of(peer);
 }
 
 static void send_message(struct capture_batch *batch)
 {
     int saved = errno;
-    send_to(socket_path, batch->message);
+    if (capture_is_on && !send_to(model_capture_socket(), batch->message)) {
+        capture_is_on = false;
+        model_end_capture_of(model_self);
+    }
+    send_to_run_of(batch->peer, batch->message);
     batch->message->size = 0;
     errno = saved;
 }

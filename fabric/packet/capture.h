@@ -10,16 +10,13 @@
 #include "model/process.h"
 #include "packet/frame.h"
 
-#define CAPTURE_ENV "VERBENA_CAPTURE" /* the socket's path */
-
-/* Whether this process belongs to a run with --capture. */
-extern bool capture_is_on;
+/* Whether this process belongs to a run with --capture, whose file has not ended. */
+extern atomic_bool capture_is_on;
 
 /* Whether packets between this process and the member @peer, which may be 0, are to be added. */
 static inline bool capture_wants(model_id peer)
 {
-    (void)peer;
-    return capture_is_on;
+    return capture_is_on || model_is_captured(peer);
 }
 
 /* Packets that have one time. A zeroed batch is empty. */

@@ -18,7 +18,7 @@ struct retries {
     uint64_t next_try_ns; /* 0 before the first */
     uint32_t busy, rnr_naks;
     uint8_t unanswered;
-    bool was_delayed;
+    bool was_delayed, is_captured;
 };
 
 /* The WQEs that have not completed. Those before @next have executed. */
@@ -61,6 +61,10 @@ struct qp {
     bool is_iwarp_connected;
     bool crosses_wire; /* it is connected to a peer there */
     unsigned marks_reported;
+    struct {
+        uint64_t generation;
+        uint32_t msn;
+    } captured; /* see captured.c */
     uint64_t random;
 
     struct wire_qp *wire; /* NULL unless the fabric has a wire */
