@@ -8,7 +8,7 @@ file(RELATIVE_PATH bin_to_data ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL
 target_compile_definitions(verbena_cli PRIVATE VERBENA_BIN_TO_LIB="${VERBENA_BIN_TO_LIB}"
                            VERBENA_BIN_TO_DATA="${bin_to_data}")
 target_link_libraries(verbena_cli PRIVATE verbena verbena_model PkgConfig::JANSSON
-                      PkgConfig::YAML m)
+                      PkgConfig::YAML PkgConfig::RDMACM m)
 add_dependencies(verbena_cli verbena_fabric)
 set_target_properties(verbena_cli PROPERTIES OUTPUT_NAME verbena
                       INSTALL_RPATH "$ORIGIN/${VERBENA_BIN_TO_LIB}")

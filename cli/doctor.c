@@ -1,8 +1,12 @@
 /* verbena doctor: what is wrong with this host or with the path to another, and the cure. */
 #include "find/doctor.h"
 #include "cli.h"
+#include "model/wire.h"
+#include "run/wire_address.h"
 #include "transports.h"
 
+#include <getopt.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +25,9 @@ static const char help[] =
     "  --ports PORTS       check only these: DEV, DEV:PORT, GUID, interface, address or\n"
     "                      subnet; comma-separated, or after ^ all but these\n"
     "                      (default: VERBENA_PORTS, or all)\n"
+    "  --wire ADDRESS      check only what `verbena run --wire ADDRESS` needs: its UDP port,\n"
+    "                      and the path to TARGET, which may be any program under --wire,\n"
+    "                      this command, rxe or a card\n"
     "  --timeout SECONDS   for each attempt (default: VERBENA_TIMEOUT_MS, or 10 s)\n"
     "  --json              print JSON\n";
 
@@ -160,19 +167,75 @@ static int check_arguments(const struct find_arguments *arguments)
     return rc == VB_EINVAL ? rc : 0;
 }
 
+static void run_all_checks(struct doctor *doctor, const char *target)
+{
+    if (doctor->judges_rdma && doctor_is_on_wire() && !doctor_check_wire(doctor, target))
+        target = NULL; /* connecting would only time out */
+    run_checks(doctor, target);
+    if (!transports_given(doctor->transports_option))
+        doctor_check_default_transports(doctor, target);
+}
+
+/* Run this command again, under `verbena run --wire`. */
+static int rerun_on_wire(const char *wire, int argc, char **argv)
+{
+    char self[PATH_MAX];
+    char *start[] = {"run", "--wire", (char *)wire, "--", self};
+    if (!realpath("/proc/self/exe", self))
+        return cli_fail("cannot find this command's own file; is /proc mounted?");
+    size_t count = sizeof start / sizeof *start + argc;
+    char **words = calloc(count + 1, sizeof *words);
+    if (!words)
+        return cli_fail("out of memory");
+    memcpy(mempcpy(words, start, sizeof start), argv, argc * sizeof *argv);
+    optind = 0;
+    int status = run_main(count, words);
+    free(words);
+    return status ? CLI_FAILED : CLI_OK;
+}
+
+/* Returns CLI_CONTINUE once there are findings to print, or else the status to exit with. */
+static int run_wire_checks(struct doctor *doctor, const struct find_arguments *arguments, int argc,
+                           char **argv)
+{
+    struct machine_address address;
+    if (arguments->ports || arguments->transports)
+        return cli_usage("--wire checks one port, so --ports and --transports do not apply");
+    if (!wire_address_parse(arguments->wire, &address))
+        return CLI_USAGE;
+    if (doctor_is_on_wire() && model_ip_equal(model_wire_address(), address.ip))
+        doctor_check_wire(doctor, arguments->operand);
+    else if (doctor_check_wire_port(doctor, &address))
+        return rerun_on_wire(arguments->wire, argc, argv);
+    return CLI_CONTINUE;
+}
+
+static int print_report(const struct doctor *doctor, bool as_json)
+{
+    bool healthy = !doctor->counts[DOCTOR_PROBLEM];
+    json_t *report =
+        json_pack("{s:o, s:b, s:O, s:O, s:O?, s:O}", "host", report_string(doctor->host->name),
+                  "ok", healthy, "findings", doctor->findings, "pairs", doctor->pairs, "settings",
+                  doctor->settings, "transports", doctor->transports);
+    int status = as_json || !report ? report_json(json_incref(report)) : print_findings(doctor);
+    json_decref(report);
+    return healthy ? status : CLI_FAILED;
+}
+
 int doctor_main(int argc, char **argv)
 {
     struct find_arguments arguments;
-    int status = find_read_arguments(argc, argv, help, FIND_CONNECTS, &arguments);
+    int status = find_read_arguments(argc, argv, help, FIND_DIAGNOSES, &arguments);
     if (status != CLI_CONTINUE)
         return status;
 
     const char *ports = arguments.ports ? arguments.ports : getenv("VERBENA_PORTS");
     struct doctor doctor = {.ports = ports && ports[strspn(ports, " \t\r\n")] ? ports : NULL,
                             .transports_option = arguments.transports,
+                            .checks_only_wire = arguments.wire,
                             .timeout_ms = arguments.timeout_ms};
-    int rc = check_arguments(&arguments);
-    if (rc == 0)
+    int rc = arguments.wire ? 0 : check_arguments(&arguments);
+    if (rc == 0 && !arguments.wire)
         rc = find_what_to_judge(&doctor);
     if (rc == 0)
         rc = vb_discover(&doctor.host);
@@ -182,16 +245,16 @@ int doctor_main(int argc, char **argv)
     doctor.findings = json_array();
     doctor.pairs = json_array();
     doctor.transports = json_pack("{s:[], s:n, s:n}", "available", "this_host", "peer");
-    run_checks(&doctor, arguments.operand);
-    if (!transports_given(arguments.transports))
-        doctor_check_default_transports(&doctor, arguments.operand);
-    bool healthy = !doctor.counts[DOCTOR_PROBLEM];
-    json_t *report =
-        json_pack("{s:o, s:b, s:o, s:o, s:o?, s:o}", "host", report_string(doctor.host->name), "ok",
-                  healthy, "findings", doctor.findings, "pairs", doctor.pairs, "settings",
-                  doctor.settings, "transports", doctor.transports);
-    status = arguments.json || !report ? report_json(json_incref(report)) : print_findings(&doctor);
-    json_decref(report);
+    if (arguments.wire)
+        status = run_wire_checks(&doctor, &arguments, argc, argv);
+    else
+        run_all_checks(&doctor, arguments.operand);
+    if (status == CLI_CONTINUE)
+        status = print_report(&doctor, arguments.json);
+    json_decref(doctor.findings);
+    json_decref(doctor.pairs);
+    json_decref(doctor.settings);
+    json_decref(doctor.transports);
     vb_host_free(doctor.host);
-    return healthy ? status : CLI_FAILED;
+    return status;
 }

@@ -13,6 +13,7 @@
 #include "run/strict.h"
 #include "run/topologies.h"
 #include "run/wire_address.h"
+#include "run/wire_port.h"
 
 #include <errno.h>
 #include <getopt.h>
@@ -171,8 +172,11 @@ static bool enter_from(const struct run *run, struct fabric *fabric, struct mode
 static bool enter_wire(const struct run *run, struct fabric *fabric, struct model_state *initial)
 {
     struct machine_address address;
+    struct wire_port_owner owner;
     if (!wire_address_parse(run->wire, &address))
         return false;
+    if (wire_port_is_taken(&address, &owner))
+        return !cli_fail("--wire %s: %s", MODEL_IP_TEXT(address.ip), owner.text);
     topology_of_wire(&initial->topology, &address);
     return fabric_enter(fabric, fabric_wire_name(&address).text, initial);
 }

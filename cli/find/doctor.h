@@ -3,6 +3,7 @@
 #define CLI_FIND_DOCTOR_H
 
 #include "find/find.h"
+#include "run/machine.h"
 
 enum doctor_level {
     DOCTOR_OK,
@@ -15,6 +16,7 @@ struct doctor {
     const char *ports;             /* NULL for all */
     const char *transports_option; /* --transports, or NULL */
     bool judges_rdma;
+    bool checks_only_wire;      /* --wire */
     bool is_target_unreachable; /* for a reason that other transports would not cure */
     uint32_t timeout_ms;
     const vb_options *options; /* in force, while the context is open */
@@ -42,6 +44,16 @@ bool doctor_check_host(struct doctor *doctor);
 void doctor_check_settings(struct doctor *doctor);
 
 void doctor_check_path(struct doctor *doctor, vb_ctx *ctx, const char *target);
+
+/* Whether this process runs under `verbena run --wire`. */
+bool doctor_is_on_wire(void);
+
+/* Check that fabric's port, and the path to @target if there is one. False if they have a problem.
+ */
+bool doctor_check_wire(struct doctor *doctor, const char *target);
+
+/* The part of that which needs no fabric. */
+bool doctor_check_wire_port(struct doctor *doctor, const struct machine_address *address);
 
 /* Say which transports @ctx has, and which it uses within this host. */
 void doctor_check_transports(struct doctor *doctor, vb_ctx *ctx);

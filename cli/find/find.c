@@ -9,7 +9,8 @@ int find_read_arguments(int argc, char **argv, const char *help, enum find_optio
                         struct find_arguments *arguments)
 {
     static const struct option options[] = {
-        [FIND_CONNECTS] = {"transports", required_argument, NULL, 'T'},
+        [FIND_DIAGNOSES] = {"wire", required_argument, NULL, 'w'},
+        {"transports", required_argument, NULL, 'T'},
         [FIND_RESOLVES] = {"timeout", required_argument, NULL, 't'},
         [FIND_LISTS] = {"ports", required_argument, NULL, 'p'},
         {"json", no_argument, NULL, 'j'},
@@ -20,6 +21,9 @@ int find_read_arguments(int argc, char **argv, const char *help, enum find_optio
         switch (option) {
         case 'p':
             arguments->ports = optarg;
+            break;
+        case 'w':
+            arguments->wire = optarg;
             break;
         case 'T':
             if (!transports_parse(optarg, &arguments->transports))

@@ -14,15 +14,16 @@ struct find_arguments {
     bool json;
     const char *ports;      /* --ports */
     const char *transports; /* --transports */
+    const char *wire;       /* --wire */
     uint32_t timeout_ms;    /* --timeout, or 0 */
     const char *operand;    /* NULL if there is none */
 };
 
 /* Which options a command takes. Each also takes those of the ones below it. */
 enum find_options {
-    FIND_CONNECTS, /* --transports */
-    FIND_RESOLVES, /* --timeout */
-    FIND_LISTS     /* --ports, --json and --help */
+    FIND_DIAGNOSES,    /* --wire and --transports */
+    FIND_RESOLVES = 2, /* --timeout */
+    FIND_LISTS         /* --ports, --json and --help */
 };
 
 /* Returns CLI_CONTINUE, or the status to exit with. */

@@ -368,6 +368,15 @@ bool fabric_enter_running(struct fabric *fabric, const char *name)
     return false;
 }
 
+bool fabric_is_running(const char *name)
+{
+    char path[PATH_MAX / 2];
+    if (!find_location())
+        return false;
+    fabric_path('-', name, path);
+    return !remove_if_unused(path, LOCK_NB);
+}
+
 void fabric_leave(struct fabric *fabric)
 {
     struct stat status;

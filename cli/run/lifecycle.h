@@ -42,6 +42,8 @@ bool fabric_enter(struct fabric *fabric, const char *name, struct model_state *i
 /* Join a running fabric: the one called @name, or else the enclosing one, or else the default. */
 bool fabric_enter_running(struct fabric *fabric, const char *name);
 
+bool fabric_is_running(const char *name);
+
 /* Leave, and remove the fabric if nobody else is in it. */
 void fabric_leave(struct fabric *fabric);
 

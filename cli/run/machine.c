@@ -1,6 +1,7 @@
 #include "run/machine.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <gnu/lib-names.h>
 #include <ifaddrs.h>
 #include <stdio.h>
@@ -57,19 +58,31 @@ static size_t describe_all(const struct ifaddrs *all, struct machine_address **l
     return count;
 }
 
+void *machine_function(const char *name)
+{
+    return dlsym(dlopen(LIBC_SO, RTLD_LAZY), name);
+}
+
 size_t machine_addresses(struct machine_address **list)
 {
-    void *libc = dlopen(LIBC_SO, RTLD_LAZY);
     struct ifaddrs *all;
-    size_t count = 0;
     *list = NULL;
-    if (!libc)
+    if (MACHINE_CALL(getifaddrs)(&all))
         return 0;
-    __typeof__(getifaddrs) *real_getifaddrs = dlsym(libc, "getifaddrs");
-    if (real_getifaddrs(&all) == 0) {
-        count = describe_all(all, list);
-        freeifaddrs(all);
-    }
-    dlclose(libc);
+    size_t count = describe_all(all, list);
+    freeifaddrs(all);
     return count;
+}
+
+int machine_try_udp(const struct machine_address *address, uint16_t port)
+{
+    struct sockaddr_in6 name;
+    int family = model_ip_family(address->ip), fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno;
+    socklen_t length = model_ip_to_sockaddr(address->ip, port, family, &name);
+    name.sin6_scope_id = address->ifindex;
+    int error = syscall(SYS_bind, fd, &name, length) ? errno : 0;
+    close(fd);
+    return error;
 }

@@ -1,4 +1,4 @@
-/* This machine's real addresses, which a virtual host hides from the plain calls. */
+/* This machine as it really is, which an enclosing run hides from the plain calls. */
 #ifndef CLI_RUN_MACHINE_H
 #define CLI_RUN_MACHINE_H
 
@@ -16,5 +16,12 @@ struct machine_address {
 
 /* List them in the order of their interfaces. Returns how many; free() the list. */
 size_t machine_addresses(struct machine_address **list);
+
+/* Bind a UDP socket and close it. Returns 0 or an errno value. */
+int machine_try_udp(const struct machine_address *address, uint16_t port);
+
+/* libc's own function, even if an enclosing run has replaced it. */
+#define MACHINE_CALL(name) ((__typeof__(name) *)machine_function(#name))
+void *machine_function(const char *name);
 
 #endif

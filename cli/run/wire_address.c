@@ -9,8 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
     MAX_CHOICES = 16
@@ -153,20 +151,6 @@ static bool find(struct search *search)
     return model_ip_parse(number, &ip) ? find_number(search, ip, scope) : find_name(search);
 }
 
-/* Port 0, since even a brief hold on RoCE's port could keep a starting process from it. */
-static int try_binding(const struct machine_address *address)
-{
-    struct sockaddr_in6 name;
-    int family = model_ip_family(address->ip), fd = socket(family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0)
-        return errno;
-    socklen_t length = model_ip_to_sockaddr(address->ip, 0, family, &name);
-    name.sin6_scope_id = address->ifindex;
-    int error = syscall(SYS_bind, fd, &name, length) ? errno : 0;
-    close(fd);
-    return error;
-}
-
 static bool is_usable(const struct machine_address *address)
 {
     const char *interface = address->interface;
@@ -176,7 +160,7 @@ static bool is_usable(const struct machine_address *address)
     if (!wire_largest_mtu(address->mtu))
         return !cli_fail("--wire: the MTU of %s is %u, and RoCE needs %d at least; raise it",
                          interface, address->mtu, 256 + WIRE_HEADER_BYTES);
-    int error = try_binding(address);
+    int error = machine_try_udp(address, 0);
     if (error == EADDRNOTAVAIL)
         return !cli_fail("--wire: %s cannot be used yet; wait until `ip address show %s` no "
                          "longer calls it tentative",

@@ -3,6 +3,7 @@
 #include "model/explain.h"
 #include "model/wire.h"
 #include "packet/icrc.h"
+#include "packet/probe.h"
 #include "queues/record.h"
 #include "udp/state.h"
 
@@ -80,8 +81,11 @@ static unsigned take_arrival(const struct arrival *arrival, handler *handle)
     for (size_t size; bytes < end; bytes += size, headers.identification++) {
         size = min_u64(arrival->datagram.segment_size, end - bytes);
         struct packet packet;
-        if (size < ICRC_BYTES || !packet_parse(bytes, size - ICRC_BYTES, &packet) ||
-            !icrc_check(&headers, bytes, size - ICRC_BYTES))
+        if (size < ICRC_BYTES || !packet_parse(bytes, size - ICRC_BYTES, &packet)) {
+            probe_answer(udp_socket, (uint8_t *)bytes, size, headers.source, arrival->source_port);
+            continue;
+        }
+        if (!icrc_check(&headers, bytes, size - ICRC_BYTES))
             continue;
         uint64_t status;
         struct qp_record *record = record_find(packet.dest_qpn, &status);
