@@ -30,6 +30,12 @@ socket_pair() {
     pair "$programs/bench_socket" "$1" "$2" "$3" "$time_ms" "$4"
 }
 
+# Where BBR is the default, its pacing holds a stream on a veth back.
+with_reno() {
+    on b --admin sysctl -q net.ipv4.tcp_congestion_control=reno
+    "$@"
+}
+
 verified_stream() {
     ours stream --size 1M --memory registered --verify | grep bytes_per_s
 }

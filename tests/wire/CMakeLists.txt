@@ -12,5 +12,13 @@ verbena_test(wire.keys COMMAND ${isolated} ${VERBENA} run --wire 127.0.0.1 -- wi
 
 add_executable(wire_mix mix.c)
 target_link_libraries(wire_mix PRIVATE verbs_fixture)
+verbena_test(wire.mix COMMAND ${namespaces} ${here}/mix.sh)
+verbena_test(wire.mix.long LABELS soak TIMEOUT 900 COMMAND ${namespaces} ${here}/mix.sh 1000)
+
+# The device's own suites, with every packet going out through the port and coming back.
 add_executable(wire_mirror mirror.c)
 target_link_libraries(wire_mirror PRIVATE verbena_model)
+set(mirrored ${isolated} wire_mirror 127.0.0.2 verbena run --wire 127.0.0.1 --)
+verbena_test(wire.verbs.transfers COMMAND ${mirrored} verbs_transfers)
+verbena_test(wire.verbs.batches COMMAND ${mirrored} verbs_batches)
+verbena_test(wire.verbs.failures LABELS medium COMMAND ${mirrored} verbs_failures)
