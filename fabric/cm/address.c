@@ -2,6 +2,7 @@
 
 #include "cm/ids.h"
 #include "host/routing.h"
+#include "model/wire.h"
 
 #include <endian.h>
 #include <infiniband/ib.h>
@@ -73,6 +74,17 @@ bool cm_is_wildcard(const struct cm_address *address)
 {
     bool has_loopback_port = model_my_host()->is_machine && address->family != AF_IB;
     return model_ip_is_any(address->ip) || (!has_loopback_port && is_loopback(address));
+}
+
+bool cm_is_across_wire(const struct cm_address *address)
+{
+    return address->family != AF_IB && model_is_across_wire(address->ip) &&
+           (!model_ip_is_loopback(address->ip) || model_ip_is_loopback(model_wire_address()));
+}
+
+uint32_t cm_wire_ifindex(void)
+{
+    return model_topology()->interfaces[model_topology()->addresses[0].interface].ifindex;
 }
 
 struct cm_address_text cm_format_address(const struct cm_address *address)

@@ -19,6 +19,15 @@ uint16_t cm_write_address(const struct cm_address *address, uint16_t port_space,
  */
 bool cm_is_wildcard(const struct cm_address *address);
 
+/*
+ * Whether the address lies across the wire. Loopback stays within the fabric, unless the wire's own
+ * address is on loopback too.
+ */
+bool cm_is_across_wire(const struct cm_address *address);
+
+/* The interface that has the wire's address. */
+uint32_t cm_wire_ifindex(void);
+
 struct cm_address_text {
     char text[INET6_ADDRSTRLEN + 16];
 };

@@ -6,6 +6,7 @@
 #include "host/routing.h"
 #include "model/faults.h"
 #include "model/route.h"
+#include "model/wire.h"
 
 #include <ifaddrs.h>
 
@@ -159,6 +160,9 @@ static int find_device(struct cm_id *id, const struct cm_address *address)
     if (model_my_host()->is_machine ? !cm_machine_has_address(address->ip) : !own)
         return cm_refuse(EADDRNOTAVAIL, "%s is not an address of this host",
                          MODEL_IP_TEXT(address->ip));
+    if (cm_is_across_wire(address))
+        return cm_refuse(ENODEV, "no RDMA port has %s; this fabric's wire has the address %s",
+                         MODEL_IP_TEXT(address->ip), MODEL_IP_TEXT(model_wire_address()));
     return model_my_host()->is_machine ? cm_use_port(id, model_port_at(0), address->ip)
                                        : cm_use_address(id, own);
 }

@@ -4,7 +4,8 @@
  * librdmacm writes commands to /dev/infiniband/rdma_cm, and device_file.c handles them in the same
  * process. Ids and events are private to the process, under one lock that every function in cm/
  * expects to be held. Processes share only the port spaces (ports.h) and exchange messages
- * (messages.h), so one that stops or dies blocks no other.
+ * (messages.h), so one that stops or dies blocks no other. To a peer across the wire, the same
+ * messages travel as MADs: remote.h sends them, and dispatch.h and arrivals.h receive them.
  *
  * Functions that return int give 0 or an errno value.
  */
@@ -65,6 +66,9 @@ enum {
     CM_TIMEOUT_MS = 66000, /* 16 tries, 4.1 s apart */
     CM_RETRY_MS = 4100,
     CM_MAX_RETRY_COUNT = 7,
+    CM_ROUTED_HOP_LIMIT = 64,
+    CM_PSN_MASK = 0xffffff,
+    CM_QPN_MASK = 0xffffff,
 };
 
 /* An IPv4, IPv6 or AF_IB address. */
@@ -84,8 +88,11 @@ struct cm_end {
     uint16_t pkey;
     uint32_t ifindex; /* on its own host, if that is virtual; or 0 */
     model_id process;
-    uint64_t token; /* identifies the id; unlike a handle, it is never reused */
-    uint32_t qpn, psn;
+    uint64_t token;            /* identifies the id; unlike a handle, it is never reused */
+    uint32_t qpn, psn;         /* as in the kernel, the PSN is the first that this end receives */
+    uint32_t communication_id; /* its name in MADs */
+    uint64_t transaction;      /* of the MADs that it sends unasked */
+    bool is_across_wire;       /* then it has no process or token, and the port is ours */
 };
 
 /* The path's parameters, which the connecting side chooses. */

@@ -7,7 +7,9 @@
 #include "cm/ids.h"
 #include "cm/ports.h"
 #include "cm/receive.h"
+#include "cm/remote.h"
 #include "control/qp.h"
+#include "model/wire.h"
 
 #include <sys/param.h>
 
@@ -24,6 +26,13 @@ static int check_private_data(const struct cm_id *id, enum cm_message_type type,
                : cm_refuse(EINVAL, "%u bytes of private data are too many; %u fit", size, room);
 }
 
+static bool listens_on_wire(const struct cm_id *id)
+{
+    const struct cm_address *address = &id->local.address;
+    return model_has_wire() && address->family != AF_IB &&
+           (cm_is_wildcard(address) || model_ip_equal(address->ip, model_wire_address()));
+}
+
 int cm_listen(struct cm_id *id, uint32_t backlog)
 {
     struct cm_address any = {.family = AF_INET, .ip = model_ip_any(true)};
@@ -32,7 +41,8 @@ int cm_listen(struct cm_id *id, uint32_t backlog)
         return error;
     if (id->state != CM_BOUND)
         return cm_refuse_state(id, "new or only bound");
-    if ((error = cm_start_receiving()) || (error = cm_listen_on_port(id)))
+    if ((error = cm_start_receiving()) || (listens_on_wire(id) && (error = cm_start_wire())) ||
+        (error = cm_listen_on_port(id)))
         return error;
     id->state = CM_LISTENING;
     id->backlog_room = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
@@ -56,18 +66,21 @@ int cm_connect(struct cm_id *id, const struct rdma_ucm_conn_param *param)
                          CM_ADDRESS_TEXT(&id->peer.address));
     if (cm_is_iwarp(id) && id->qp_type != IBV_QPT_RC)
         return cm_refuse(ENOSYS, "iWARP has only reliable connections");
+    if (id->peer.is_across_wire && id->qp_type != IBV_QPT_RC && id->qp_type != IBV_QPT_UC &&
+        !cm_is_datagram(id))
+        return cm_refuse(EINVAL, "only RC, UC and UD connect across the wire");
     int error = check_private_data(id, CM_REQUEST, param->private_data_len);
-    if (error || (error = cm_start_receiving()))
+    if (error || (error = cm_start_receiving()) ||
+        (id->peer.is_across_wire && (error = cm_open_remote(id))))
         return error;
 
     adopt_parameters(id, param);
     id->retry_count = MIN(param->retry_count, CM_MAX_RETRY_COUNT);
-    id->peer.process = cm_find_listener(id);
+    id->peer.process = id->peer.is_across_wire ? 0 : cm_find_listener(id);
     cm_enter(id, CM_REQUEST_SENT);
-    if (id->peer.process)
-        cm_send(id, CM_REQUEST, 0, param);
-    else
-        cm_presume_gone(id, CM_REJECT_NO_LISTENER);
+    cm_send(id, CM_REQUEST, 0, param);
+    if (!id->peer.process && !id->peer.is_across_wire)
+        cm_presume_gone(id, MAD_NO_SUCH_SERVICE);
     return 0;
 }
 
@@ -109,13 +122,13 @@ int cm_reject(struct cm_id *id, uint8_t reason, const void *data, uint8_t size)
     if (id->state != CM_REQUEST_RECEIVED && id->state != CM_REPLY_RECEIVED &&
         id->state != CM_REPLY_SENT)
         return cm_refuse_state(id, "that of a CONNECT_REQUEST or CONNECT_RESPONSE");
-    if (reason && reason != CM_REJECT_BY_PROGRAM && reason != REJECT_VENDOR_OPTION)
+    if (reason && reason != MAD_BY_PROGRAM && reason != REJECT_VENDOR_OPTION)
         return EINVAL;
     int error = check_private_data(id, CM_GONE, size);
     if (error)
         return error;
     memcpy(param.private_data, data, size);
-    cm_send(id, CM_GONE, reason ? reason : CM_REJECT_BY_PROGRAM, &param);
+    cm_send(id, CM_GONE, reason ? reason : MAD_BY_PROGRAM, &param);
     cm_enter(id, CM_CLOSED);
     return 0;
 }

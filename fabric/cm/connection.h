@@ -16,13 +16,6 @@
 
 #include "cm/messages.h"
 
-/* InfiniBand's reasons for a rejection. */
-enum {
-    CM_REJECT_TIMEOUT = 4,
-    CM_REJECT_NO_LISTENER = 8,
-    CM_REJECT_BY_PROGRAM = 28
-};
-
 /* Tell the peer, drop the events and free the id. */
 void cm_destroy(struct cm_id *id);
 
@@ -37,6 +30,9 @@ void cm_enter(struct cm_id *id, enum cm_state state);
 /* Send a message to the id's peer; @param may be NULL. */
 void cm_send(const struct cm_id *id, enum cm_message_type type, int reason,
              const struct rdma_ucm_conn_param *param);
+
+/* Answer a message whose id or listener does not exist. */
+void cm_reply_gone(const struct cm_message *message, int reason);
 
 /* Send ourselves a GONE from the peer. It arrives after its real messages, once faults allow. */
 void cm_presume_gone(struct cm_id *id, int reason);

@@ -40,6 +40,7 @@ struct cm_id *cm_id_new(uint16_t port_space, uint8_t qp_type)
     if (!id)
         return NULL;
     uint64_t token = ++serial * CM_MAX_IDS + lowest_free;
+    uint64_t hash = hash_mix(token ^ (uint64_t)model_self << 32);
     *id = (struct cm_id){
         .handle = lowest_free,
         .port_space = port_space,
@@ -48,7 +49,9 @@ struct cm_id *cm_id_new(uint16_t port_space, uint8_t qp_type)
                   .pkey = MODEL_DEFAULT_PKEY,
                   .process = model_self,
                   .token = token,
-                  .psn = hash_mix(token ^ (uint64_t)model_self << 32) & 0xffffff},
+                  .psn = hash & CM_PSN_MASK,
+                  .communication_id = hash >> 32,
+                  .transaction = hash_mix(hash)},
         .peer.port_index = MODEL_NONE,
         .tcp_socket = -1,
     };

@@ -1,6 +1,8 @@
 #include "cm/messages.h"
 
 #include "base/hash.h"
+#include "base/raw.h"
+#include "base/scratch.h"
 #include "base/thread.h"
 #include "cm/ids.h"
 #include "model/faults.h"
@@ -101,6 +103,17 @@ static bool deliver(const struct cm_message *message)
     if (fd != messages.fd)
         close(fd);
     return written;
+}
+
+void cm_try_to_post(const struct cm_message *message)
+{
+    SCRATCH_PATH(path);
+    model_file_path(message->to.process, fifo_name, path);
+    int fd = raw_open(path, O_RDWR | O_NONBLOCK | O_NOFOLLOW);
+    if (fd < 0)
+        return;
+    raw_write(fd, message, sizeof *message);
+    raw_close(fd);
 }
 
 static const struct pending_message **bucket_of(const struct cm_message *message)

@@ -123,7 +123,7 @@ int cm_join_group(struct cm_id *id, const struct cm_address *group, bool send_on
         raise_for(join, is_ib ? ask_subnet_manager(join, &mgid, send_only) : 0);
     cm_address_vector(id, &mgid, is_ib ? model_group_lid(&mgid) : 0, &param->ah_attr);
     param->qp_num = MULTICAST_QPN;
-    param->qkey = cm_qkey(id);
+    param->qkey = cm_qkey(id->port_space);
     return 0;
 }
 

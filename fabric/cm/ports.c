@@ -6,6 +6,8 @@
 #include "cm/ports.h"
 
 #include "base/hash.h"
+#include "base/raw.h"
+#include "base/scratch.h"
 #include "cm/address.h"
 #include "cm/ids.h"
 #include "model/files.h"
@@ -20,6 +22,7 @@ enum {
     FIRST_EPHEMERAL = 32768,
     EPHEMERAL_COUNT = 28232,
     SPACE_COUNT = 4,
+    NAME_SIZE = 64,
     TCP_PORT_TRIES = 16
 };
 
@@ -47,16 +50,26 @@ static uintmax_t network_namespace(void)
                                                                                   : 0;
 }
 
+static unsigned kind_of(uint16_t port_space)
+{
+    return port_space == RDMA_PS_TCP   ? 0
+           : port_space == RDMA_PS_UDP ? 1
+           : port_space == RDMA_PS_IB  ? 2
+                                       : 3;
+}
+
+static void name_file(unsigned host, uint16_t port_space, char name[NAME_SIZE])
+{
+    snprintf(name, NAME_SIZE, "cm.%u.%u.%jx", host, kind_of(port_space), network_namespace());
+}
+
 static _Atomic uint64_t *row_of(unsigned host, uint16_t port_space, uint16_t port)
 {
     static struct space *spaces[MODEL_MAX_HOSTS][SPACE_COUNT];
-    unsigned kind = port_space == RDMA_PS_TCP   ? 0
-                    : port_space == RDMA_PS_UDP ? 1
-                    : port_space == RDMA_PS_IB  ? 2
-                                                : 3;
+    unsigned kind = kind_of(port_space);
     if (!spaces[host][kind]) {
-        char name[64];
-        snprintf(name, sizeof name, "cm.%u.%u.%jx", host, kind, network_namespace());
+        char name[NAME_SIZE];
+        name_file(host, port_space, name);
         spaces[host][kind] = model_file_map(0, name, sizeof(struct space), true);
         if (!spaces[host][kind])
             return NULL;
@@ -250,15 +263,36 @@ bool cm_listener_matches(const struct cm_id *listener, const struct cm_end *targ
            word_matches(*listener->binding, target);
 }
 
-model_id cm_find_listener(const struct cm_id *id)
+static model_id listener_in(_Atomic uint64_t *row, const struct cm_end *target)
 {
-    const struct cm_address *target = &id->peer.address;
-    _Atomic uint64_t *row =
-        target->port ? row_of(cm_port(&id->peer)->host, id->port_space, target->port) : NULL;
-    for (unsigned i = 0; row && i < ROW_WORDS; i++) {
+    for (unsigned i = 0; row && target->address.port && i < ROW_WORDS; i++) {
         uint64_t word = atomic_load(&row[i]);
-        if (word_matches(word, &id->peer) && model_alive(word >> 32))
+        if (word_matches(word, target) && model_alive(word >> 32))
             return word >> 32;
     }
     return 0;
+}
+
+model_id cm_find_listener(const struct cm_id *id)
+{
+    const struct cm_end *target = &id->peer;
+    return listener_in(row_of(cm_port(target)->host, id->port_space, target->address.port), target);
+}
+
+int cm_read_listener(uint16_t port_space, const struct cm_end *target, model_id *listener)
+{
+    _Atomic uint64_t row[ROW_WORDS] = {0};
+    char name[NAME_SIZE];
+    SCRATCH_PATH(path);
+    name_file(model_my_host()->index, port_space, name);
+    model_file_path(0, name, path);
+    *listener = 0;
+    int fd = raw_open(path, O_RDONLY | O_NOFOLLOW);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : errno;
+    int error =
+        pread(fd, row, sizeof row, (off_t)sizeof row * target->address.port) < 0 ? errno : 0;
+    raw_close(fd);
+    *listener = listener_in(row, target);
+    return error;
 }

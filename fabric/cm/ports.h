@@ -20,4 +20,10 @@ bool cm_listener_matches(const struct cm_id *listener, const struct cm_end *targ
 /* The process that listens at the id's peer address, or 0. */
 model_id cm_find_listener(const struct cm_id *id);
 
+/*
+ * The same for a stranger's request to this host. It needs no lock, and allocates no shared memory
+ * for the port number.
+ */
+int cm_read_listener(uint16_t port_space, const struct cm_end *target, model_id *listener);
+
 #endif

@@ -12,14 +12,13 @@
 enum {
     UDP_QKEY = 0x01234567,
     IPOIB_QKEY = 0x0b1b,
-    ROUTED_HOP_LIMIT = 64,
     IB_ROUTED_HOP_LIMIT = 255,
     EXACTLY = 2 << 6, /* a path record's selector */
 };
 
-uint32_t cm_qkey(const struct cm_id *id)
+uint32_t cm_qkey(uint16_t port_space)
 {
-    return id->port_space == RDMA_PS_IPOIB ? IPOIB_QKEY : UDP_QKEY;
+    return port_space == RDMA_PS_IPOIB ? IPOIB_QKEY : UDP_QKEY;
 }
 
 static bool crosses_ib_router(const struct cm_id *id)
@@ -28,11 +27,17 @@ static bool crosses_ib_router(const struct cm_id *id)
     return from && to && model_ib_router_joins(from, to);
 }
 
+uint8_t cm_path_hop_limit(const struct cm_path *path, const struct model_port *from,
+                          const struct model_port *to)
+{
+    if (path->gid_type == IBV_GID_TYPE_IB)
+        return from && to && model_ib_router_joins(from, to) ? IB_ROUTED_HOP_LIMIT : 0;
+    return path->gid_type == IBV_GID_TYPE_ROCE_V2 ? CM_ROUTED_HOP_LIMIT : 1;
+}
+
 uint8_t cm_hop_limit(const struct cm_id *id)
 {
-    if (id->path.gid_type == IBV_GID_TYPE_IB)
-        return crosses_ib_router(id) ? IB_ROUTED_HOP_LIMIT : 0;
-    return id->path.gid_type == IBV_GID_TYPE_ROCE_V2 ? ROUTED_HOP_LIMIT : 1;
+    return cm_path_hop_limit(&id->path, cm_port(&id->local), cm_port(&id->peer));
 }
 
 static uint16_t source_lid(const struct cm_id *id)
@@ -47,13 +52,17 @@ uint16_t cm_destination_lid(const struct cm_id *id)
 }
 
 /* On InfiniBand the rate is the slower port's. Over Ethernet it is the local port's. */
-static uint8_t path_rate(const struct cm_id *id)
+uint8_t cm_path_rate(const struct model_port *from, const struct model_port *to)
 {
-    const struct model_port *from = cm_port(&id->local), *to = cm_port(&id->peer);
     if (!from)
         return IBV_RATE_MAX;
     bool peer_is_slower = to && from->link == MODEL_IB && to->speed_mbps < from->speed_mbps;
     return model_port_rate(peer_is_slower ? to : from).static_rate;
+}
+
+static uint8_t path_rate(const struct cm_id *id)
+{
+    return cm_path_rate(cm_port(&id->local), cm_port(&id->peer));
 }
 
 static uint16_t write_end(const struct cm_id *id, const struct cm_end *end, bool as_gid, void *out)
@@ -195,7 +204,7 @@ static int attributes_for_init(const struct cm_id *id, struct ib_uverbs_qp_attr 
     out->pkey_index = pkey_index;
     out->qp_attr_mask = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
                         (cm_is_datagram(id) ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
-    out->qkey = cm_qkey(id);
+    out->qkey = cm_qkey(id->port_space);
     if (cm_is_datagram(id) || id->state < CM_REQUEST_SENT)
         return 0;
     out->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
@@ -213,7 +222,7 @@ static void attributes_for_rtr(const struct cm_id *id, struct ib_uverbs_qp_attr 
     cm_address_vector(id, &id->peer.gid, cm_destination_lid(id), &out->ah_attr);
     out->path_mtu = id->path.mtu;
     out->dest_qp_num = id->peer.qpn;
-    out->rq_psn = id->peer.psn;
+    out->rq_psn = id->local.psn;
     out->max_dest_rd_atomic = id->responder_resources;
     if (id->qp_type == IBV_QPT_RC || id->qp_type == IBV_QPT_XRC_RECV)
         out->qp_attr_mask |= IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
@@ -222,7 +231,7 @@ static void attributes_for_rtr(const struct cm_id *id, struct ib_uverbs_qp_attr 
 static void attributes_for_rts(const struct cm_id *id, struct ib_uverbs_qp_attr *out)
 {
     out->qp_attr_mask = IBV_QP_STATE | IBV_QP_SQ_PSN;
-    out->sq_psn = id->local.psn;
+    out->sq_psn = id->peer.psn;
     out->timeout = id->ack_timeout_set ? id->ack_timeout : id->path.packet_life + 1;
     out->retry_cnt = id->retry_count;
     out->rnr_retry = id->rnr_retry_count;

@@ -1,6 +1,7 @@
 #include "cm/receive.h"
 
 #include "cm/address.h"
+#include "cm/arrivals.h"
 #include "cm/bind.h"
 #include "cm/connection.h"
 #include "cm/events.h"
@@ -8,6 +9,7 @@
 #include "cm/multicast.h"
 #include "cm/ports.h"
 #include "cm/query.h"
+#include "cm/remote.h"
 #include "cm/resolve.h"
 #include "control/qp.h"
 #include "engine/qp_state.h"
@@ -18,9 +20,7 @@
 
 enum {
     POSTPONEMENT_MS = 5,
-    MAX_POSTPONEMENTS = 40,
-    DATAGRAM_NO_LISTENER = 1,
-    DATAGRAM_REJECTED = 2
+    MAX_POSTPONEMENTS = 40
 };
 
 /* Put the peer's parameters in an event. InfiniBand reports the whole field, padded with zeros. */
@@ -45,6 +45,8 @@ static void learn_peer(struct cm_id *id, const struct cm_message *message)
 {
     id->peer.process = message->from.process;
     id->peer.token = message->from.token;
+    id->peer.communication_id = message->from.communication_id;
+    id->peer.transaction = message->from.transaction;
     id->peer.qpn = message->from.qpn;
     id->peer.psn = message->from.psn;
     id->rnr_retry_count = MIN(message->param.rnr_retry_count, CM_MAX_RETRY_COUNT);
@@ -52,18 +54,6 @@ static void learn_peer(struct cm_id *id, const struct cm_message *message)
         return;
     id->initiator_depth = message->param.responder_resources;
     id->responder_resources = message->param.initiator_depth;
-}
-
-/* Answer a message whose id or listener does not exist. */
-static void reply_gone(const struct cm_message *message, int reason)
-{
-    struct cm_message answer;
-    memset(&answer, 0, sizeof answer);
-    answer.type = CM_GONE;
-    answer.reason = reason;
-    answer.from = message->to;
-    answer.to = message->from;
-    cm_post(&answer, 0);
 }
 
 static uint8_t answering_type(const struct cm_message *request)
@@ -88,6 +78,11 @@ static void init_from_request(struct cm_id *id, const struct cm_message *request
     id->local.gid = request->to.gid;
     id->local.pkey = request->from.pkey;
     id->peer = request->from;
+    if (id->peer.is_across_wire) {
+        id->local.communication_id = request->to.communication_id;
+        id->local.transaction = request->to.transaction;
+        id->local.psn = request->to.psn;
+    }
     id->local.ifindex = request->to.ifindex;
     id->interface = host_interface_at(request->to.ifindex);
     if (id->interface && id->local.address.scope)
@@ -103,7 +98,7 @@ static void on_request(const struct cm_message *request)
 {
     struct cm_id *listener = find_listener(request);
     if (!listener) {
-        reply_gone(request, CM_REJECT_NO_LISTENER);
+        cm_reply_gone(request, MAD_NO_SUCH_SERVICE);
         return;
     }
     if (!listener->backlog_room) {
@@ -116,7 +111,7 @@ static void on_request(const struct cm_message *request)
     }
     struct cm_id *id = cm_id_new(request->port_space, answering_type(request));
     if (!id) {
-        reply_gone(request, CM_REJECT_BY_PROGRAM);
+        cm_reply_gone(request, MAD_BY_PROGRAM);
         return;
     }
     init_from_request(id, request);
@@ -136,7 +131,7 @@ static void on_datagram_reply(struct cm_id *id, const struct cm_message *reply)
     struct cm_event *event = cm_raise(id, CM_EVENT_ESTABLISHED, 0);
     report(event, id, reply);
     event->report.param.ud.qp_num = id->peer.qpn;
-    event->report.param.ud.qkey = cm_qkey(id);
+    event->report.param.ud.qkey = cm_qkey(id->port_space);
     cm_address_vector(id, &id->peer.gid, cm_destination_lid(id), &event->report.param.ud.ah_attr);
     cm_enter(id, CM_CLOSED);
 }
@@ -172,18 +167,40 @@ static void on_ready(struct cm_id *id, const struct cm_message *message)
     cm_raise(id, CM_EVENT_ESTABLISHED, 0);
 }
 
+static const char *explain_rejection(const struct cm_id *id, int reason)
+{
+    switch (reason) {
+    case MAD_NO_SUCH_SERVICE:
+        return "nothing listens there, in this port space and for this type of queue pair";
+    case MAD_BAD_GID:
+        return "the peer sees other addresses than ours, as it would behind a NAT";
+    case MAD_BAD_MTU:
+        return "the peer cannot take our MTU";
+    case MAD_STALE:
+        return "the peer has ended or restarted, or had an old connection to this queue pair";
+    default:
+        return id->peer_is_gone ? "the peer's process has ended"
+                                : "the peer called rdma_reject, gave up or destroyed its id";
+    }
+}
+
+static void on_unreachable(struct cm_id *id, const struct cm_message *message)
+{
+    cm_refuse(message->reason, "the network cannot deliver our request to %s",
+              CM_ADDRESS_TEXT(&id->peer.address));
+    cm_enter(id, CM_CLOSED);
+    cm_raise(id, CM_EVENT_UNREACHABLE, -message->reason);
+}
+
 static void on_rejection(struct cm_id *id, const struct cm_message *message)
 {
-    bool no_listener = message->reason == CM_REJECT_NO_LISTENER;
-    model_explain(
-        "rdma_cm: the connection with %s is rejected: %s", CM_ADDRESS_TEXT(&id->peer.address),
-        no_listener ? "nothing listens there, in this port space and for this type of queue pair"
-        : id->peer_is_gone ? "the peer's process has ended"
-                           : "the peer called rdma_reject, gave up or destroyed its id");
+    bool no_listener = message->reason == MAD_NO_SUCH_SERVICE;
+    model_explain("rdma_cm: the connection with %s is rejected: %s",
+                  CM_ADDRESS_TEXT(&id->peer.address), explain_rejection(id, message->reason));
     cm_enter(id, CM_CLOSED);
     if (cm_is_datagram(id))
         report(cm_raise(id, CM_EVENT_UNREACHABLE,
-                        no_listener ? DATAGRAM_NO_LISTENER : DATAGRAM_REJECTED),
+                        no_listener ? MAD_SIDR_NO_SUCH_SERVICE : MAD_SIDR_REJECTED),
                id, message);
     else
         report(cm_raise(id, CM_EVENT_REJECTED, cm_is_iwarp(id) ? -ECONNREFUSED : message->reason),
@@ -226,7 +243,8 @@ static void on_disconnect(struct cm_id *id, const struct cm_message *message)
 
 static void (*const steps[CM_STATE_COUNT][CM_MESSAGE_TYPE_COUNT])(struct cm_id *,
                                                                   const struct cm_message *) = {
-    [CM_REQUEST_SENT] = {[CM_REPLY] = on_reply, [CM_GONE] = on_rejection},
+    [CM_REQUEST_SENT] =
+        {[CM_REPLY] = on_reply, [CM_GONE] = on_rejection, [CM_UNREACHABLE] = on_unreachable},
     [CM_REQUEST_RECEIVED] = {[CM_GONE] = on_rejection},
     [CM_REPLY_SENT] =
         {[CM_READY] = on_ready, [CM_DISCONNECT] = on_disconnect, [CM_GONE] = on_rejection},
@@ -235,7 +253,7 @@ static void (*const steps[CM_STATE_COUNT][CM_MESSAGE_TYPE_COUNT])(struct cm_id *
     [CM_DISCONNECT_SENT] = {[CM_DISCONNECT] = on_disconnect, [CM_GONE] = on_disconnect},
 };
 
-static void receive(const struct cm_message *message)
+static void deliver(const struct cm_message *message)
 {
     struct cm_id *id = cm_id_with_token(message->to.token);
     if (message->type == CM_REQUEST)
@@ -244,7 +262,15 @@ static void receive(const struct cm_message *message)
         steps[id->state][message->type](id, message);
     else if (message->type == CM_REPLY ||
              (message->type == CM_DISCONNECT && (!id || id->state >= CM_TIMEWAIT)))
-        reply_gone(message, CM_REJECT_TIMEOUT);
+        cm_reply_gone(message, MAD_TIMED_OUT);
+}
+
+static void receive(const struct cm_message *message)
+{
+    if (message->type == CM_MAD)
+        cm_receive_mad(message, deliver);
+    else
+        deliver(message);
 }
 
 static void on_deadline(struct cm_id *id)
@@ -270,9 +296,10 @@ static bool watch_peer(struct cm_id *id, uint64_t now_ms)
         on_deadline(id);
     if (cm_has_open_query(id))
         cm_tick_by(id->deadline_ms);
-    bool waits = steps[id->state][CM_GONE] && !id->peer_is_gone && id->peer.process != model_self;
+    bool waits = steps[id->state][CM_GONE] && !id->peer_is_gone && id->peer.process != model_self &&
+                 !id->peer.is_across_wire;
     if (waits && !model_alive(id->peer.process))
-        cm_presume_gone(id, CM_REJECT_BY_PROGRAM);
+        cm_presume_gone(id, MAD_BY_PROGRAM);
     return waits || id->deadline_ms;
 }
 
@@ -317,7 +344,7 @@ static bool tick(void)
     for (uint32_t handle = 0; handle < cm_handle_limit(); handle++)
         if (cm_id_at(handle))
             again |= watch_peer(cm_id_at(handle), now_ms);
-    return again;
+    return cm_tick_remotes(now_ms) || again;
 }
 
 int cm_start_receiving(void)

@@ -1,5 +1,6 @@
 #include "cm/resolve.h"
 
+#include "base/raw.h"
 #include "cm/address.h"
 #include "cm/bind.h"
 #include "cm/events.h"
@@ -9,11 +10,13 @@
 #include "cm/query.h"
 #include "host/routing.h"
 #include "model/route.h"
+#include "model/wire.h"
 
 #include <sys/param.h>
 
 enum {
-    MAX_ACK_TIMEOUT = 31
+    MAX_ACK_TIMEOUT = 31,
+    ROCE_HEADER_BYTES = 96 /* what the kernel allows for them */
 };
 
 static void set_source(struct cm_id *id, struct model_ip ip, uint32_t scope)
@@ -148,6 +151,54 @@ static int resolve_across(struct cm_id *id)
     return 0;
 }
 
+/* Ask the kernel for its route from the wire's address. Connecting a UDP socket sends nothing. */
+static int find_real_route(const struct cm_address *target, int *link_mtu)
+{
+    struct cm_address from = {.family = model_ip_family(target->ip), .ip = model_wire_address()};
+    struct cm_address to = {from.family, target->ip, ROCE_UDP_PORT, .scope = target->scope};
+    struct sockaddr_storage source, destination;
+    bool v4 = from.family == AF_INET;
+    from.scope = model_ip_is_link_local(from.ip) ? cm_wire_ifindex() : 0;
+    socklen_t length = cm_write_address(&from, 0, &source);
+    cm_write_address(&to, 0, &destination);
+    int fd = socket(from.family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return errno;
+    int error = bind(fd, (struct sockaddr *)&source, length) ||
+                        connect(fd, (struct sockaddr *)&destination, length)
+                    ? errno
+                    : 0;
+    *link_mtu = raw_socket_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU);
+    close(fd);
+    return error;
+}
+
+/* Whether anything has that address is found out by rdma_connect, as it is beyond a router. */
+static int resolve_across_wire(struct cm_id *id)
+{
+    struct model_ip source = model_wire_address(), target = id->peer.address.ip;
+    const struct model_port *port = model_port_at(0);
+    int link_mtu = 0;
+    if (!cm_is_wildcard(&id->local.address) && !model_ip_equal(id->local.address.ip, source))
+        return cm_refuse(ENETUNREACH, "%s can be reached only from the wire's address, %s",
+                         MODEL_IP_TEXT(target), MODEL_IP_TEXT(source));
+    int error = find_real_route(&id->peer.address, &link_mtu);
+    if (error)
+        return cm_refuse(error, "the kernel gives no route from %s to %s; see `ip route get`",
+                         MODEL_IP_TEXT(source), MODEL_IP_TEXT(target));
+    if ((error = cm_use_port(id, port, source)))
+        return error;
+    set_source(id, source, cm_wire_ifindex());
+    id->local.communication_id = 0;
+    id->peer.is_across_wire = true;
+    id->peer.gid = model_ip_to_gid(target);
+    id->peer.port_index = port->index;
+    id->path.mtu = port->mtu;
+    while (id->path.mtu > IBV_MTU_256 && (128 << id->path.mtu) + ROCE_HEADER_BYTES > link_mtu)
+        id->path.mtu--;
+    return 0;
+}
+
 static int resolve(struct cm_id *id)
 {
     const struct cm_address *target = &id->peer.address;
@@ -157,6 +208,8 @@ static int resolve(struct cm_id *id)
         return resolve_gid(id);
     if (model_ip_is_multicast(target->ip))
         return resolve_group(id);
+    if (cm_is_across_wire(target))
+        return resolve_across_wire(id);
     if (model_my_host()->is_machine && cm_machine_has_address(target->ip))
         return resolve_to_self(id);
     return resolve_across(id);
@@ -216,7 +269,8 @@ static void apply_options(struct cm_id *id, const struct model_port *port)
 static int query_route(struct cm_id *id)
 {
     const struct model_port *port = cm_port(&id->local);
-    id->path.mtu = port->mtu;
+    if (!id->peer.is_across_wire)
+        id->path.mtu = port->mtu;
     id->path.service_level = model_topology()->networks[port->network].service_level;
     id->path.packet_life = CM_PACKET_LIFE;
     if (port->link == MODEL_ROCE)
@@ -267,7 +321,8 @@ int cm_resolve_address(struct cm_id *id, const struct cm_address *source,
     id->deadline_ms = cm_now_ms() + timeout_ms;
     error = query_address(id);
     /* The kernel finds these errors without the network, so the call itself fails. */
-    if (error == ENETUNREACH || (error && (target->family == AF_IB || cm_is_wildcard(target)))) {
+    if (error == ENETUNREACH || (error && (target->family == AF_IB || cm_is_wildcard(target) ||
+                                           cm_is_across_wire(target)))) {
         id->deadline_ms = 0;
         return error;
     }
