@@ -5,6 +5,7 @@
 #include "model/files.h"
 #include "model/process.h"
 #include "model/wire.h"
+#include "packet/final_table.h"
 #include "run/capture.h"
 #include "run/environment.h"
 #include "run/job.h"
@@ -282,6 +283,7 @@ static bool prepare_rank(unsigned rank, void *context)
 /* Processes check for dead peers only periodically, so notify them now. */
 static void notify_peers_of_exits(void)
 {
+    final_table_send_for_dead();
     model_sweep();
     model_announce();
 }

@@ -3,11 +3,14 @@
 #include "cli.h"
 #include "model/fabric.h"
 #include "model/files.h"
+#include "model/wire.h"
+#include "packet/final_table.h"
 #include "run/words.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +30,7 @@ enum {
     LOCK_FD_FLOOR = 200,   /* above the numbers that shell scripts pick */
     UNMAPPED_USER = 65534, /* how root looks from inside a user namespace */
     ALIAS_BLOCKS = 1023,   /* of MODEL_ALIAS_COUNT addresses, in 127.128.0.0/9 */
+    DEATH_CHECK_US = 100000
 };
 
 bool random_hex(char *text, size_t digits)
@@ -212,12 +216,29 @@ static void close_from(int first)
             close(fd);
 }
 
+/* Send final packets. Their table then stays mapped, and can be used after the fabric's removal. */
+static bool observe_final_packets(const char *directory)
+{
+    if (model_observe_directory(directory))
+        return false;
+    final_table_send_for_dead();
+    return true;
+}
+
+/* No `verbena run` hears of the end of a grandchild, or of anything once it is killed itself. */
+static void *keep_sending_final_packets(void *unused)
+{
+    for (;; usleep(DEATH_CHECK_US))
+        final_table_send_for_dead();
+    return unused;
+}
+
 /*
  * The cleanup process starts before the fabric's directory exists. End of file on @ready tells it
  * that the creator has finished.
  */
 static _Noreturn void run_cleanup_process(int ready, int aliases, const char *staging,
-                                          const char *final)
+                                          const char *final, bool has_wire)
 {
     sigset_t all;
     char byte;
@@ -233,7 +254,12 @@ static _Noreturn void run_cleanup_process(int ready, int aliases, const char *st
     if (chdir("/") || read(STDIN_FILENO, &byte, 1) < 0)
         _exit(1);
     remove_if_unused(staging, 0);
+    has_wire = has_wire && observe_final_packets(final);
+    if (has_wire)
+        pthread_create(&(pthread_t){0}, NULL, keep_sending_final_packets, NULL);
     remove_if_unused(final, 0);
+    if (has_wire)
+        final_table_send_for_dead();
     _exit(0);
 }
 
@@ -278,6 +304,14 @@ static int build(struct fabric *fabric, const char *staging, const struct model_
     return error;
 }
 
+/* The cleanup process holds no lock, so it must find the table and not create it. */
+static void create_final_table(const char *directory)
+{
+    if (!model_observe_directory(directory))
+        final_table_open();
+    model_detach();
+}
+
 /* ENOENT means that another process created or removed the fabric meanwhile, so try again. */
 static int create(struct fabric *fabric, bool named, struct model_state *initial)
 {
@@ -294,9 +328,11 @@ static int create(struct fabric *fabric, bool named, struct model_state *initial
     bool needs_aliases = initial->topology.host_count && !initial->topology.hosts[0].is_machine;
     int error = needs_aliases && (aliases = claim_aliases(initial)) < 0 ? EADDRINUSE : 0;
     if (!error && (fabric->cleanup_pid = fork()) == 0)
-        run_cleanup_process(ready[0], aliases, staging, fabric->path);
+        run_cleanup_process(ready[0], aliases, staging, fabric->path, initial->topology.has_wire);
     if (!error)
         error = fabric->cleanup_pid < 0 ? errno : build(fabric, staging, initial);
+    if (!error && initial->topology.has_wire)
+        create_final_table(fabric->path);
     if (error) {
         remove_if_unused(staging, 0);
         stop_cleanup_process(fabric);
@@ -384,11 +420,16 @@ void fabric_leave(struct fabric *fabric)
     int fd = -1;
     state_path(fabric->path, path);
     int state_fd = open(path, O_PATH | O_CLOEXEC);
+    bool has_wire = model_state && model_has_wire();
     model_detach();
+    has_wire = has_wire && observe_final_packets(fabric->path);
     close(fabric->lock);
     /* The cleanup process may have taken the lock first: wait for it to finish. */
     if (!remove_if_unused(fabric->path, LOCK_NB) && lock_state(fabric->path, 0, LOCK_SH, &fd) == 0)
         close(fd);
+    if (has_wire)
+        final_table_send_for_dead();
+    model_detach();
     if (state_fd < 0)
         return;
     if (fstat(state_fd, &status) == 0 && status.st_nlink == 0) {

@@ -8,6 +8,8 @@
  * this process, which blocks on the lock. If the cleanup process is killed too, the user's next
  * `verbena run` finds the lock free and removes the directory.
  *
+ * With --wire, the cleanup process also sends the final packets of processes that have died.
+ *
  * A named fabric is built under a random name and renamed, so no process sees it half built.
  */
 #ifndef CLI_RUN_LIFECYCLE_H

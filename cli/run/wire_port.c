@@ -5,6 +5,7 @@
 #include "run/wire_port.h"
 
 #include "base/raw.h"
+#include "packet/holders.h"
 #include "packet/packet.h"
 #include "run/lifecycle.h"
 #include "run/words.h"
@@ -16,14 +17,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct udp_socket {
-    struct model_ip ip;
-    uid_t user;
-    unsigned long inode;
-};
-
 struct sockets {
-    struct udp_socket exact, wildcard; /* an inode of 0 means none */
+    struct port_holder exact, wildcard; /* an inode of 0 means none */
 };
 
 __attribute__((format(printf, 2, 3))) static bool blame(struct wire_port_owner *owner,
@@ -59,41 +54,17 @@ __attribute__((format(printf, 1, 2))) static struct line read_line(const char *f
     return line;
 }
 
-/* The kernel prints an address as 32-bit words in the machine's byte order. */
-static struct model_ip parse_words(const char *hex)
+static void note_socket(const struct port_holder *socket, void *context)
 {
-    struct model_ip ip = model_ip_any(true);
-    size_t count = strlen(hex) / 8;
-    for (size_t i = 0; i < count; i++) {
-        char digits[9] = "";
-        uint32_t word = strtoul(memcpy(digits, hex + 8 * i, 8), NULL, 16);
-        memcpy(ip.bytes + sizeof ip.bytes - sizeof word * (count - i), &word, sizeof word);
-    }
-    return ip;
-}
-
-static void read_sockets(const char *path, struct model_ip ip, struct sockets *found)
-{
-    char line[256], hex[33], port[5], user[16], inode[24];
-    FILE *file = fopen(path, "re");
-    while (file && fgets(line, sizeof line, file)) {
-        if (sscanf(line, "%*s %32[0-9A-F]:%4s %*s %*s %*s %*s %*s %15s %*s %23s", hex, port, user,
-                   inode) != 4 ||
-            strtoul(port, NULL, 16) != ROCE_UDP_PORT)
-            continue;
-        struct udp_socket socket = {parse_words(hex), strtoul(user, NULL, 10),
-                                    strtoul(inode, NULL, 10)};
-        if (model_ip_equal(socket.ip, ip))
-            found->exact = socket;
-        else if (model_ip_is_any(socket.ip) && !found->wildcard.inode)
-            found->wildcard = socket;
-    }
-    if (file)
-        fclose(file);
+    struct sockets *found = context;
+    if (!model_ip_is_any(socket->address))
+        found->exact = *socket;
+    else if (!found->wildcard.inode)
+        found->wildcard = *socket;
 }
 
 /* A process that has the socket open, or 0 if none can be seen. */
-static long find_holder(const struct udp_socket *socket)
+static long find_holder(const struct port_holder *socket)
 {
     char wanted[40];
     glob_t links;
@@ -110,9 +81,9 @@ static long find_holder(const struct udp_socket *socket)
     return pid;
 }
 
-static bool blame_socket(const struct udp_socket *socket, struct wire_port_owner *owner)
+static bool blame_socket(const struct port_holder *socket, struct wire_port_owner *owner)
 {
-    bool is_wildcard = model_ip_is_any(socket->ip);
+    bool is_wildcard = model_ip_is_any(socket->address);
     const char *where = is_wildcard ? "every address" : "this address";
     const char *elsewhere = is_wildcard ? "another network namespace" : "another address";
     long pid = find_holder(socket);
@@ -140,9 +111,9 @@ static bool find_socket(const struct machine_address *address, struct wire_port_
 {
     struct sockets found = {0};
     if (model_ip_is_v4(address->ip))
-        read_sockets("/proc/net/udp", address->ip, &found);
-    read_sockets("/proc/net/udp6", address->ip, &found);
-    const struct udp_socket *socket = found.exact.inode ? &found.exact : &found.wildcard;
+        port_holders_each(AF_INET, address->ip, note_socket, &found);
+    port_holders_each(AF_INET6, address->ip, note_socket, &found);
+    const struct port_holder *socket = found.exact.inode ? &found.exact : &found.wildcard;
     if (!socket->inode || (socket == &found.exact && socket->user == geteuid() &&
                            fabric_is_running(fabric_wire_name(address).text)))
         return false;

@@ -98,6 +98,15 @@ int model_attach_directory(const char *path)
     return error ? error : open_state();
 }
 
+int model_observe_directory(const char *path)
+{
+    int error = model_set_directory(path);
+    if (error)
+        return error;
+    model_state = model_file_map(0, MODEL_STATE_FILE, sizeof *model_state, false);
+    return model_state ? 0 : errno;
+}
+
 void model_detach(void)
 {
     if (model_state)

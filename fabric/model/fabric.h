@@ -18,6 +18,9 @@ int model_attach(void);
 /* Map the fabric in @directory instead, for the command. Returns 0 or an errno value, silently. */
 int model_attach_directory(const char *directory);
 
+/* The same for a fabric of this version, but the mapping does not prevent its removal. */
+int model_observe_directory(const char *directory);
+
 /* Unmap the fabric, so that it can be removed. Only for a process that never joined. */
 void model_detach(void);
 

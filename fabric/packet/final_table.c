@@ -1,18 +1,21 @@
 #include "packet/final_table.h"
 
+#include "base/checkers.h"
 #include "base/raw.h"
 #include "model/files.h"
 #include "model/process.h"
 #include "model/wire.h"
-#include "packet/icrc.h"
+#include "packet/capture.h"
 
 #include <errno.h>
 #include <sys/mman.h>
+#include <time.h>
 
 enum {
     CAPACITY = 1 << 18,
     MAX_BYTES = BTH_BYTES + 8 + 256, /* a management datagram */
     REPEATS = 3,                     /* nobody is left to retransmit */
+    REPEAT_PAUSE_NS = MS,
 
     /* The low half of an entry's state. The high half is its owner, and 0 means that it is free. */
     SECOND_IS_CURRENT = 1 << 0,
@@ -50,8 +53,16 @@ static int map_table(bool create)
         munmap(file, sizeof *file);
         return ENOMEM;
     }
+    /* A leak scan would allocate the whole sparse file. */
+    TELL_VALGRIND(MAKE_MEM_NOACCESS, file->entries, sizeof file->entries);
     table = file;
     return 0;
+}
+
+static struct final_packet *entry_at(uint32_t index)
+{
+    TELL_VALGRIND(MAKE_MEM_DEFINED, &table->entries[index], sizeof(struct final_packet));
+    return &table->entries[index];
 }
 
 int final_table_open(void)
@@ -63,7 +74,7 @@ struct final_packet *final_table_claim(void)
 {
     uint32_t hint = table ? table->first_free : CAPACITY;
     for (uint32_t index = hint; index < CAPACITY; index++) {
-        struct final_packet *entry = &table->entries[index];
+        struct final_packet *entry = entry_at(index);
         if (index == table->used) {
             if (model_reserve(entry, sizeof *entry))
                 return NULL;
@@ -110,56 +121,68 @@ bool final_table_store(struct final_packet *entry, const struct udp_route *to,
     return true;
 }
 
-/* One turn of sending. It takes any free port, since only the destination's must be 4791. */
-struct sender {
-    model_id owner;
-    int fd;
-    struct icrc_headers headers;
-};
-
-static bool open_socket(struct sender *sender)
-{
-    sender->fd = socket_create();
-    if (sender->fd < 0)
-        return false;
-    if (socket_bind(sender->fd, 0)) {
-        raw_close(sender->fd);
-        return false;
-    }
-    sender->headers = (struct icrc_headers){.source = model_wire_address(),
-                                            .source_port = socket_port(sender->fd)};
-    return true;
-}
-
-static void send_entry(struct sender *sender, struct final_packet *entry, bool management)
+/* Returns whether the entry is one of @owner that is still to be sent. */
+static bool load(struct final_packet *entry, model_id owner, struct stored_packet *copy)
 {
     uint64_t state = entry->state;
-    if (state >> 32 != sender->owner || !(state & IS_UNSENT))
-        return;
-    struct stored_packet copy = entry->copies[state & SECOND_IS_CURRENT];
-    atomic_thread_fence(memory_order_acquire);
-    if (entry->state != state || copy.is_management != management || copy.size > MAX_BYTES)
-        return;
-    sender->headers.destination = copy.to.address;
-    icrc_append(&sender->headers, copy.bytes, copy.size);
-    struct datagram datagram = {copy.bytes, copy.size + ICRC_BYTES, 0};
-    for (unsigned i = 0; i < REPEATS && socket_link_is_up() && !model_wire_loses_all(); i++)
-        socket_send(sender->fd, &copy.to, ROCE_UDP_PORT, datagram, 0);
-    cas64(&entry->state, state, state & ~(uint64_t)IS_UNSENT);
+    if (state >> 32 != owner || !(state & IS_UNSENT))
+        return false;
+    *copy = entry->copies[state & SECOND_IS_CURRENT];
+    return cas64(&entry->state, state, state) && copy->size <= MAX_BYTES;
 }
 
-/* Acknowledgements go first, because a disconnection flushes the requests that wait for them. */
+static void send_copy(int fd, uint16_t source_port, struct stored_packet *copy)
+{
+    struct frame_route route = socket_frame_route(&copy->to, source_port);
+    struct datagram datagram = {copy->bytes, copy->size + ICRC_BYTES, 0};
+    icrc_append(&route.ip, copy->bytes, copy->size);
+    if (capture_is_on) {
+        struct capture_batch batch = {0};
+        capture_add_datagram(&batch, &route, datagram.bytes, datagram.size);
+        capture_flush(&batch);
+    }
+    socket_send(fd, &copy->to, ROCE_UDP_PORT, datagram, 0);
+}
+
+/* The last turn marks them as sent, unless the owner still runs and has replaced them since. */
+static bool send_turn(int fd, model_id owner, bool management, bool is_last)
+{
+    uint16_t source_port = socket_port(fd);
+    bool has_sent = false, has_link = socket_link_is_up() && !model_wire_loses_all();
+    for (uint32_t index = 0; index < table->used; index++) {
+        struct final_packet *entry = entry_at(index);
+        uint64_t state = entry->state;
+        struct stored_packet copy;
+        if (!load(entry, owner, &copy) || copy.is_management != management)
+            continue;
+        if (has_link)
+            send_copy(fd, source_port, &copy);
+        if (is_last)
+            cas64(&entry->state, state, state & ~(uint64_t)IS_UNSENT);
+        has_sent = true;
+    }
+    return has_sent;
+}
+
+static void send_kind(int fd, model_id owner, bool management)
+{
+    for (int turn = 1; send_turn(fd, owner, management, turn == REPEATS) && turn < REPEATS; turn++)
+        syscall(SYS_ppoll, NULL, 0, &(struct timespec){.tv_nsec = REPEAT_PAUSE_NS}, NULL, 0);
+}
+
+/* Any source port will do. A disconnection goes last, since it flushes what awaits an ACK. */
 static bool send_all_of(model_id owner)
 {
-    struct sender sender = {.owner = owner};
-    if (!open_socket(&sender))
+    int fd = socket_create();
+    if (fd < 0)
         return false;
-    for (uint32_t index = 0; index < table->used; index++)
-        send_entry(&sender, &table->entries[index], false);
-    for (uint32_t index = 0; index < table->used; index++)
-        send_entry(&sender, &table->entries[index], true);
-    raw_close(sender.fd);
-    return true;
+    bool is_bound = !socket_bind(fd, 0);
+    if (is_bound) {
+        send_kind(fd, owner, false);
+        send_kind(fd, owner, true);
+    }
+    raw_close(fd);
+    return is_bound;
 }
 
 void final_table_send_for_dead(void)
@@ -167,7 +190,7 @@ void final_table_send_for_dead(void)
     if (!model_has_wire() || map_table(false))
         return;
     for (uint32_t index = 0; index < table->used; index++) {
-        struct final_packet *entry = &table->entries[index];
+        struct final_packet *entry = entry_at(index);
         model_id owner = entry->state >> 32;
         if (!owner || model_alive(owner) || (entry->state & IS_UNSENT && !send_all_of(owner)))
             continue;
@@ -180,7 +203,7 @@ void final_table_send_for_dead(void)
 void final_table_send_own(void)
 {
     for (uint32_t index = 0; table && index < table->used; index++) {
-        uint64_t state = table->entries[index].state;
+        uint64_t state = entry_at(index)->state;
         if (state >> 32 == model_self && state & IS_UNSENT) {
             send_all_of(model_self);
             return;

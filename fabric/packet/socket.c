@@ -72,14 +72,26 @@ static void add_control(struct msghdr *message, int level, int type, const void 
     message->msg_controllen += CMSG_SPACE(size);
 }
 
+/* Many programs ask for 0 or 1, and cross routers because Linux puts in the route's limit. */
+static uint8_t hop_limit_of(const struct udp_route *to)
+{
+    return to->hop_limit > 1 ? to->hop_limit : USUAL_HOP_LIMIT;
+}
+
+struct frame_route socket_frame_route(const struct udp_route *to, uint16_t source_port)
+{
+    return (struct frame_route){.ip = {model_wire_address(), to->address, source_port, 0},
+                                .traffic_class = to->traffic_class,
+                                .hop_limit = hop_limit_of(to)};
+}
+
 static void add_route(struct msghdr *message, const struct udp_route *to, bool v4)
 {
     int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
-    int traffic_class = to->traffic_class, hop_limit = to->hop_limit;
+    int traffic_class = to->traffic_class, hop_limit = hop_limit_of(to);
     if (traffic_class)
         add_control(message, level, v4 ? IP_TOS : IPV6_TCLASS, &traffic_class, sizeof(int));
-    /* Many programs ask for 0 or 1, and cross routers because Linux puts in the route's limit. */
-    if (hop_limit > 1 && hop_limit != USUAL_HOP_LIMIT)
+    if (hop_limit != USUAL_HOP_LIMIT)
         add_control(message, level, v4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
 }
 

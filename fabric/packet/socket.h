@@ -3,7 +3,7 @@
 #define FABRIC_PACKET_SOCKET_H
 
 #include "model/faults.h"
-#include "model/ip.h"
+#include "packet/frame.h"
 
 /* The other end of a packet, and the IP header's fields that an address vector sets. */
 struct udp_route {
@@ -24,6 +24,9 @@ int socket_bind(int fd, uint16_t port);
 
 /* The port that the socket is bound to. */
 uint16_t socket_port(int fd);
+
+/* The headers that socket_send() gives the first packet of a datagram. */
+struct frame_route socket_frame_route(const struct udp_route *to, uint16_t source_port);
 
 struct datagram {
     const void *bytes;

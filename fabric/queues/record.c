@@ -1,12 +1,14 @@
 #include "queues/record.h"
 
+#include "model/wire.h"
 #include "shared/counters.h"
 #include "shared/service.h"
 
 #include <string.h>
 
 enum {
-    INDEX_MASK = (1 << QP_INDEX_BITS) - 1
+    INDEX_MASK = (1 << QP_INDEX_BITS) - 1,
+    BLOCK_RECORDS = 64
 };
 
 _Static_assert(sizeof(struct settings) <= SETTINGS_WORDS * sizeof(uint64_t), "settings must fit");
@@ -48,9 +50,52 @@ static void clear_qp(void *record)
     record_clear(record);
 }
 
+/* With --wire, a process keeps the records that it is not using, in a queue of indexes. */
+static struct {
+    model_id owner; /* another in a forked child */
+    uint32_t first, last;
+} spares;
+
+static void (*_Atomic on_new_block)(void);
+
+void record_on_new_block(void (*notify)(void))
+{
+    on_new_block = notify;
+}
+
+static void add_spare(uint32_t index)
+{
+    shared->qps[index].next_spare = 0;
+    *(spares.first ? &shared->qps[spares.last].next_spare : &spares.first) = index;
+    spares.last = index;
+}
+
+static uint32_t claim_records(uint32_t count)
+{
+    return table_claim(TABLE_QPS, count, (struct reclaim){qp_is_in_use, clear_qp});
+}
+
+static uint32_t take_spare(void)
+{
+    if (spares.owner != model_self || !spares.first) {
+        uint32_t block = claim_records(BLOCK_RECORDS);
+        if (!block)
+            return 0;
+        spares.owner = model_self;
+        spares.first = 0;
+        for (uint32_t i = 0; i < BLOCK_RECORDS; i++)
+            add_spare(block + i);
+        if (on_new_block)
+            on_new_block();
+    }
+    uint32_t index = spares.first;
+    spares.first = shared->qps[index].next_spare;
+    return index;
+}
+
 struct qp_record *record_create(const struct identity *identity)
 {
-    uint32_t index = table_claim(TABLE_QPS, 1, (struct reclaim){qp_is_in_use, clear_qp});
+    uint32_t index = model_has_wire() ? take_spare() : claim_records(1);
     if (!index)
         return NULL;
     struct qp_record *record = &shared->qps[index];
@@ -86,7 +131,10 @@ void record_clear(struct qp_record *record)
 void record_destroy(struct qp_record *record)
 {
     record_clear(record);
-    table_release(TABLE_QPS, record - shared->qps);
+    if (model_has_wire())
+        add_spare(record - shared->qps);
+    else
+        table_release(TABLE_QPS, record - shared->qps);
 }
 
 bool record_find_new_owner(struct qp_record *record)

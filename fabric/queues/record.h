@@ -82,9 +82,15 @@ static inline uint32_t count_packets(uint32_t length, enum ibv_mtu mtu)
 const char *state_name(enum ibv_qp_state state);
 const char *type_name(unsigned type);
 
-/* In RESET, with a number that has not been in use lately; or NULL. */
+/* In RESET, with a number that has not been in use lately; or NULL. Needs the control lock. */
 struct qp_record *record_create(const struct identity *identity);
 void record_destroy(struct qp_record *record);
+
+/*
+ * With --wire, a process claims adjacent records in blocks, so that the kernel can steer packets by
+ * a short list of them. Have @notify called for each new block, before any of it is used.
+ */
+void record_on_new_block(void (*notify)(void));
 
 /* Mark the queue pair as destroyed, and move its traffic counts to its ports. */
 void record_clear(struct qp_record *record);

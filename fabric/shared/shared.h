@@ -88,6 +88,7 @@ struct qp_record {
     _Alignas(CACHE_LINE) _Atomic uint64_t expected_psn; /* only the peer writes this cache line */
     _Alignas(CACHE_LINE) struct traffic traffic;        /* only the owner writes this one */
     _Atomic uint32_t traffic_from, traffic_to;          /* port indexes */
+    uint32_t next_spare;                                /* see record.c */
 };
 
 /* A memory region or window (keys.h). */

@@ -5,7 +5,10 @@
 #include "packet/packet.h"
 #include "packet/socket.h"
 
-/* Join the processes that share the port. Call it once. Returns 0 or an errno value, explained. */
+/*
+ * Join the processes that share the port. Call it once, after shared_attach().
+ * Returns 0 or an errno value, explained.
+ */
 int udp_open(void);
 void udp_after_fork(void);
 
@@ -30,7 +33,7 @@ void udp_flush(struct udp_batch *batch);
  */
 unsigned udp_receive(void (*handle)(const struct packet *packet, const struct udp_route *from));
 
-/* Sleep until udp_receive() may have work. @timeout_ms may be -1. */
+/* Sleep until udp_receive() may have work, and then call that. @timeout_ms may be -1. */
 void udp_wait(int timeout_ms);
 
 #endif

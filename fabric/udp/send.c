@@ -1,8 +1,8 @@
 /* Gathering packets into datagrams that the kernel cuts up again (UDP_SEGMENT). */
-#include "base/raw.h"
 #include "model/explain.h"
 #include "model/wire.h"
-#include "packet/icrc.h"
+#include "packet/capture.h"
+#include "udp/port.h"
 #include "udp/state.h"
 
 #include <errno.h>
@@ -22,8 +22,6 @@ struct udp_datagram {
     uint32_t counted_packets, counted_bytes;
     uint8_t bytes[MAX_DATAGRAM_BYTES];
 };
-
-_Atomic bool udp_can_segment;
 
 static _Atomic(struct udp_datagram *) pool[POOL_SIZE];
 
@@ -67,8 +65,9 @@ static const char *cure_for(int error)
     case ENETDOWN:
     case EINVAL:
         return "no route leads there from the address of --wire; see `ip route get`";
-    case EAGAIN:
     case ENOBUFS:
+        return "the interface's queue is full";
+    case EAGAIN:
         return "the send buffer stays full; the network is slow, or the peer does not answer ARP";
     case EBADF:
     case ENOTSOCK:
@@ -96,6 +95,18 @@ static COLD void explain_failure(const struct udp_datagram *datagram, int error)
     }
 }
 
+static COLD void record_segments(const struct udp_datagram *datagram, unsigned first,
+                                 unsigned count)
+{
+    struct capture_batch batch = {0};
+    struct frame_route route = socket_frame_route(&datagram->to, ROCE_UDP_PORT);
+    for (; route.ip.identification < count; route.ip.identification++) {
+        struct datagram segment = segment_at(datagram, first + route.ip.identification);
+        capture_add_datagram(&batch, &route, segment.bytes, segment.size);
+    }
+    capture_flush(&batch);
+}
+
 /* Send @count packets from @first in one call. The kernel numbers their IP headers from 0. */
 static int send_segments(struct udp_datagram *datagram, unsigned first, unsigned count)
 {
@@ -107,10 +118,11 @@ static int send_segments(struct udp_datagram *datagram, unsigned first, unsigned
         icrc_append(&headers, (uint8_t *)segment.bytes, segment.size - ICRC_BYTES);
         all.size += segment.size;
     }
+    if (UNLIKELY(capture_is_on)) /* before its answer can be recorded */
+        record_segments(datagram, first, count);
     /* Once waiting for room has not helped, do not wait again until there is some. */
     bool was_stalled = READ_ONCE(is_stalled);
-    int error =
-        socket_send(udp_socket, &datagram->to, ROCE_UDP_PORT, all, was_stalled ? MSG_DONTWAIT : 0);
+    int error = udp_send(&datagram->to, ROCE_UDP_PORT, all, was_stalled ? MSG_DONTWAIT : 0);
     if (was_stalled != (error == EAGAIN))
         WRITE_ONCE(is_stalled, !was_stalled);
     return error;
@@ -168,21 +180,17 @@ static uint8_t *append(struct udp_datagram *datagram, const struct udp_route *to
     return datagram->bytes + datagram->size - size;
 }
 
-static struct {
-    struct lock lock;
-    bool is_seeded;
-    uint64_t stream;
-} faults;
-
+/* One sequence for the process, so a run repeats if its packets leave in the same order. */
 static bool draw(enum model_wire_fault fault)
 {
-    lock_take(&faults.lock);
-    if (!faults.is_seeded)
-        faults.stream = model_random_stream(ROCE_UDP_PORT);
-    faults.is_seeded = true;
-    bool hits = model_draw_fault(fault, &faults.stream);
-    lock_release(&faults.lock);
-    return hits;
+    static _Atomic uint64_t shared_stream;
+    uint64_t before = shared_stream;
+    for (;;) {
+        uint64_t stream = before ? before : model_random_stream(ROCE_UDP_PORT);
+        bool hits = model_draw_fault(fault, &stream);
+        if (stream == before || atomic_compare_exchange_weak(&shared_stream, &before, stream))
+            return hits;
+    }
 }
 
 /* Copy packet @index to @out twice, once or not at all. */
@@ -253,9 +261,4 @@ void udp_flush(struct udp_batch *batch)
     datagram->size = datagram->count = 0;
     give_back_datagram(datagram);
     batch->datagram = NULL;
-}
-
-void udp_sending_after_fork(void)
-{
-    memset(&faults, 0, sizeof faults);
 }

@@ -2,16 +2,36 @@
 #ifndef FABRIC_UDP_STATE_H
 #define FABRIC_UDP_STATE_H
 
+#include "packet/packet.h"
+#include "packet/socket.h"
 #include "shared/shared.h"
-#include "udp/port.h"
 
 /* This process's socket on the port, or -1. */
-extern int udp_socket;
+extern _Atomic int udp_socket;
 
 /* Whether the kernel and the network device take several packets in one datagram. */
 extern _Atomic bool udp_can_segment;
 
-void udp_sending_after_fork(void);
+/* Whether the socket's error queue may hold something (unreachable.h). */
+extern _Atomic bool udp_has_errors;
+
+/* A datagram as the socket gives it. It may hold many packets. */
+struct arrival {
+    struct udp_route from;
+    uint16_t source_port;
+    bool was_forwarded;
+    struct datagram datagram;
+};
+
+enum {
+    MAX_ARRIVAL_BYTES = 65536
+};
+
+/* socket_send() on the port's socket. */
+int udp_send(const struct udp_route *to, uint16_t port, struct datagram datagram, int flags);
+
+/* Move @fd to a high number, which a program that closes it is slow to use for something else. */
+int udp_move_descriptor(int fd);
 
 /* Whether @interval_ns has passed since this last returned true for @last_ns. */
 static inline bool is_due(_Atomic uint64_t *last_ns, uint64_t interval_ns)
