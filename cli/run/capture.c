@@ -23,7 +23,8 @@
 #include <unistd.h>
 
 enum {
-    HOLD_MS = 500, /* for earlier packets of a process that has lost its processor */
+    HOLD_MS = 2000,     /* for earlier packets of a process that has lost its processor */
+    LIVE_HOLD_MS = 200, /* while somebody watches */
     MAX_HELD_BYTES = 16 << 20,
     POLL_MS = 50,
     NAME_DIGITS = 16
@@ -65,13 +66,14 @@ static void write_records(struct writer *writer, uint64_t time_ns, const uint8_t
 /* Write the messages that have been held long enough at @now_ns, or that take too much room. */
 static void write_held(struct writer *writer, uint64_t now_ns)
 {
+    uint64_t hold_ns = (uint64_t)(writer->file.is_pipe ? LIVE_HOLD_MS : HOLD_MS) * MS;
     for (struct held_message *first = TAILQ_FIRST(&writer->held), *next; first; first = next) {
-        if (first->time_ns + (uint64_t)HOLD_MS * MS > now_ns && writer->held_bytes < MAX_HELD_BYTES)
+        if (first->time_ns + hold_ns > now_ns && writer->held_bytes < MAX_HELD_BYTES)
             return;
         write_records(writer, first->time_ns, first->records, first->size);
         next = TAILQ_NEXT(first, link);
         TAILQ_REMOVE(&writer->held, first, link);
-        writer->held_bytes -= first->size;
+        writer->held_bytes -= sizeof *first + first->size;
         free(first);
     }
 }
@@ -86,7 +88,7 @@ static void hold(struct writer *writer, const struct capture_message *message)
     held->time_ns = message->time_ns;
     held->size = message->size;
     memcpy(held->records, message->records, held->size);
-    writer->held_bytes += held->size;
+    writer->held_bytes += sizeof *held + held->size;
     struct held_message *before = TAILQ_LAST(&writer->held, held_list);
     while (before && before->time_ns > held->time_ns)
         before = TAILQ_PREV(before, held_list, link);

@@ -31,6 +31,10 @@ enum {
     ERF_VARYING_LENGTH = 4
 };
 
+static const char advice[] =
+    "Written by verbena run --capture. If short sends are marked as malformed RPCoRDMA, turn off "
+    "that guess at their contents: --disable-protocol rpcordma";
+
 /* Append bytes, padded to a multiple of four. Fields are in this machine's byte order. */
 static void append(struct pcapng *file, const void *bytes, size_t size)
 {
@@ -229,6 +233,7 @@ bool pcapng_open(struct pcapng *file, const char *name)
     append_word(file, BYTE_ORDER_MAGIC);
     append_halves(file, 1, 0);                     /* the version */
     append(file, &(int64_t){-1}, sizeof(int64_t)); /* a section of unknown length */
+    append_only_option(file, OPTION_COMMENT, advice, strlen(advice));
     end_block(file, start);
     pcapng_flush(file);
     return !file->has_failed;
