@@ -26,7 +26,9 @@ THREADED_ABOVE = integration|multicast|group|mixed|threads|control|lists|tags|re
 THREADED = -R '^($(THREADED_BELOW)|$(THREADED_ABOVE))\.'
 # These only repeat what the threads do in other tests, so TSan sees them in `make soak` alone.
 MATRICES = mix\.(ib\.(oob|rdmacm|udcm)|iwarp)|fairness\.|multicast\.(roce|once)
-REPEATS = $(MATRICES)|\.messages|verbs\.(scale|strict)|run\.ip
+OTHER_TRANSPORTS = integration\.(shm|tcp)\.(context|listening|random_mix)|lists\.(shm|tcp)
+VARIANTS = $(OTHER_TRANSPORTS)|mix\.ib\.xoob|repeats\.(xrc|iwarp)|shm\.(access|copies)|reduce\.calls
+REPEATS = $(MATRICES)|$(VARIANTS)|\.messages|verbs\.scale|run\.ip
 # TSan has a thread of its own, and a deadlock fails no call of a process with several.
 RACE_TESTS ?= $(QUICK) $(THREADED) -E 'handshake|deadlocks|$(REPEATS)'
 

@@ -48,7 +48,7 @@ foreach(page IN LISTS pages)
   endif()
 endforeach()
 
-course_test(strict COMMAND ${here}/tests/strict.sh ${CMAKE_CURRENT_BINARY_DIR})
+course_test(strict LABELS slow COMMAND ${here}/tests/strict.sh ${CMAKE_CURRENT_BINARY_DIR})
 course_test(hellos.strict LABELS stock COMMAND ${here}/tests/strict.sh ${CMAKE_CURRENT_BINARY_DIR} hellos)
 
 # The stock uDAPL provider is unloaded without freeing its tables.

@@ -71,19 +71,32 @@ function(verbena_test name)
   endif()
 endfunction()
 
+# These tests of the library are dear, and mostly vary what others check. They count as slow, and
+# their twins run in the soak.
+string(JOIN | DEAR_VARIANTS
+       connect.choices field.rings field.routes integration.crowds
+       "integration.mix.ib.(rdmacm.[PS]|oob.S|udcm.[PS])" integration.mix.iwarp.rdmacm.S
+       recovery.repeats.mixed scale.xrc.one-queue scale.xrc.suspended)
+
 # library_test(), with the same arguments, also adds a twin, strict.NAME, that runs on the hardest
 # card, unless the test is slow. Its command must contain `run` once, as in `verbena run`.
 set(STANDING_FAULT "ack-loss 1%")
 function(library_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "LABELS;COMMAND")
-  verbena_test(${ARGV})
+  set(labels ${arg_LABELS})
+  set(twin_tier slow)
+  if(name MATCHES "^(${DEAR_VARIANTS})$")
+    set(labels slow)
+    set(twin_tier soak)
+  endif()
+  verbena_test(${name} LABELS ${labels} TIMEOUT ${arg_TIMEOUT} COMMAND ${arg_COMMAND})
   if(arg_LABELS MATCHES "slow|soak")
     return()
   endif()
   list(FIND arg_COMMAND run at)
   math(EXPR at "${at} + 1")
   list(INSERT arg_COMMAND ${at} --strict --fault ${STANDING_FAULT})
-  verbena_test(strict.${name} LABELS slow plain TIMEOUT 900 COMMAND
+  verbena_test(strict.${name} LABELS ${twin_tier} plain TIMEOUT 900 COMMAND
                env TEST_STANDING_FAULT=${STANDING_FAULT} VERBENA_ACK_TIMEOUT=14 ${arg_COMMAND})
 endfunction()
 

@@ -16,7 +16,8 @@ verbena_test(command.bench-no-fabric LABELS medium plain
 verbena_test(command.bench LABELS slow COMMAND ${isolated} ${here}/bench.sh)
 verbena_test(command.bench-patterns LABELS slow COMMAND ${patterns} ib 2 3 7)
 verbena_test(command.bench-patterns-32 LABELS soak COMMAND ${patterns} ib 32)
-foreach(preset roce iwarp cluster)
+verbena_test(command.bench-patterns-roce LABELS soak COMMAND ${patterns} roce 5)
+foreach(preset iwarp cluster)
   verbena_test(command.bench-patterns-${preset} LABELS slow COMMAND ${patterns} ${preset} 5)
 endforeach()
 verbena_test(command.bench-watched LABELS plain

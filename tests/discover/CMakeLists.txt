@@ -12,9 +12,10 @@ foreach(name attributes pingpong)
 endforeach()
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
-foreach(name info resolve verbs connect doctor)
+foreach(name info resolve verbs doctor)
   verbena_test(discover.${name} COMMAND ${here}/${name}.sh)
 endforeach()
+verbena_test(discover.connect LABELS medium COMMAND ${here}/connect.sh)
 verbena_test(discover.rxe LABELS kernel COMMAND ${KERNEL_VM} --devices 2 -- ${here}/kernel.sh rxe)
 verbena_test(discover.siw LABELS kernel TIMEOUT 900
              COMMAND ${KERNEL_VM} --driver siw --devices 2 -- ${here}/kernel.sh siw)

@@ -28,7 +28,7 @@ endforeach()
 
 set(on_cluster --topology cluster -- env)
 library_test(field.failover COMMAND ${run} ${on_cluster} field_cases failover)
-verbena_test(field.failover.8000 LABELS slow heavy plain TIMEOUT 600
+verbena_test(field.failover.8000 LABELS soak heavy plain TIMEOUT 600
              COMMAND ${run} ${on_cluster} TEST_SCALE=large field_cases failover)
 verbena_test(strict.field.failover.8000 LABELS soak heavy plain TIMEOUT 600
              COMMAND ${run} --strict ${on_cluster} TEST_SCALE=large field_cases failover)

@@ -38,7 +38,9 @@ foreach(preset cluster roce iwarp)
   verbena_test(group.${preset} LABELS slow COMMAND ${VERBENA} run --topology ${preset} -n 7 --
                group_collectives --role launched)
 endforeach()
+set(rxe_labels kernel)
+set(siw_labels soak heavy plain)
 foreach(driver rxe siw)
-  verbena_test(group.${driver} LABELS kernel TIMEOUT 900 COMMAND ${KERNEL_VM} --driver ${driver}
-               --timeout 600 -- ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh)
+  verbena_test(group.${driver} LABELS ${${driver}_labels} TIMEOUT 900 COMMAND
+               ${KERNEL_VM} --driver ${driver} --timeout 600 -- ${CMAKE_CURRENT_SOURCE_DIR}/kernel.sh)
 endforeach()

@@ -1,5 +1,6 @@
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
-verbena_test(manual.pages-and-completion LABELS plain COMMAND ${here}/manual.sh ${PROJECT_BINARY_DIR})
+verbena_test(manual.pages-and-completion LABELS medium plain
+             COMMAND ${here}/manual.sh ${PROJECT_BINARY_DIR})
 verbena_test(manual.readme LABELS slow heavy plain TIMEOUT 900
              COMMAND ${here}/../run/isolated.sh ${here}/readme.sh clone)
 verbena_test(manual.readme.rxe LABELS plain kernel TIMEOUT 600

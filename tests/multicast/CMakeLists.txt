@@ -12,6 +12,6 @@ foreach(card qp host ignored refused)
 endforeach()
 
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
-verbena_test(multicast.command LABELS medium stock COMMAND ${here}/command.sh)
+verbena_test(multicast.command LABELS slow stock COMMAND ${here}/command.sh)
 verbena_test(multicast.rxe LABELS kernel TIMEOUT 600
              COMMAND ${KERNEL_VM} --devices 2 --timeout 500 -- ${here}/kernel.sh)

@@ -16,7 +16,7 @@ verbena_test(project.promises LABELS plain COMMAND ${isolated} ${here}/promises.
 verbena_test(project.install LABELS plain COMMAND ${consume} install ${PROJECT_BINARY_DIR})
 verbena_test(project.demo LABELS plain COMMAND ${here}/demo.sh ${PROJECT_BINARY_DIR})
 verbena_test(project.deb-from-clang LABELS slow heavy plain TIMEOUT 900 COMMAND ${consume} deb)
-verbena_test(project.fetch-content LABELS slow heavy plain TIMEOUT 900 COMMAND ${consume} fetch)
+verbena_test(project.fetch-content LABELS soak heavy plain TIMEOUT 900 COMMAND ${consume} fetch)
 verbena_test(project.arm64 LABELS slow heavy plain TIMEOUT 900 COMMAND ${here}/arm64.sh)
 
 # consume.sh builds it in other ways; this is for the lint.

@@ -36,7 +36,7 @@ verbena_test(verbs.cards COMMAND ${VERBENA} run --topology ${here}/odd-cards.yam
 verbena_test(verbs.networks
              COMMAND ${VERBENA} run --topology ${here}/networks.yaml
                      --explain=${CMAKE_CURRENT_BINARY_DIR}/networks.log -- verbs_networks)
-verbena_test(verbs.strict COMMAND ${here}/strict.sh)
+verbena_test(verbs.strict LABELS slow COMMAND ${here}/strict.sh)
 verbena_test(verbs.slow_motion COMMAND
              ${VERBENA} run --topology ${here}/timing.yaml --slow-motion 1000 -- verbs_slow_motion)
 set(two_cards ${VERBENA} run --topology ${here}/two-cards.yaml)

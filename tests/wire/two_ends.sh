@@ -2,7 +2,7 @@
 # For tests that run a program in each namespace of namespaces.sh. Both ends are the fabric; or, with
 # its --rxe, one is the kernel's rxe, and each pair of programs runs with either end as the server.
 # shellcheck source=../checks.sh
-. "$(dirname "$0")/../checks.sh"
+. "$(dirname "${BASH_SOURCE[0]}")/../checks.sh"
 
 declare -A address=([a]=10.88.0.1 [b]=10.88.0.2) other=([a]=b [b]=a) pid
 faults=()
