@@ -5,6 +5,7 @@
 #include "shared/service.h"
 
 #include <string.h>
+#include <unistd.h>
 
 enum {
     INDEX_MASK = (1 << QP_INDEX_BITS) - 1,
@@ -75,6 +76,13 @@ static uint32_t claim_records(uint32_t count)
     return table_claim(TABLE_QPS, count, (struct reclaim){qp_is_in_use, clear_qp});
 }
 
+/* A program that starts again should not get the numbers that its peers still send to. */
+static uint32_t random_on_wire(void)
+{
+    uint32_t random;
+    return model_has_wire() && !getentropy(&random, sizeof(random)) ? random : 0;
+}
+
 static uint32_t take_spare(void)
 {
     if (spares.owner != model_self || !spares.first) {
@@ -83,8 +91,8 @@ static uint32_t take_spare(void)
             return 0;
         spares.owner = model_self;
         spares.first = 0;
-        for (uint32_t i = 0; i < BLOCK_RECORDS; i++)
-            add_spare(block + i);
+        for (uint32_t i = 0, first = random_on_wire(); i < BLOCK_RECORDS; i++)
+            add_spare(block + (first + i) % BLOCK_RECORDS);
         if (on_new_block)
             on_new_block();
     }
@@ -110,8 +118,9 @@ struct qp_record *record_create(const struct identity *identity)
     record_store(record, &(struct settings){0});
 
     uint64_t status = record->status;
-    uint32_t number = status ? (status_number(status) + INDEX_MASK + 1) & MASK_24 : index;
-    record->status = next_status(status, number, IBV_QPS_RESET);
+    uint32_t number =
+        status ? status_number(status) + INDEX_MASK + 1 : index | random_on_wire() << QP_INDEX_BITS;
+    record->status = next_status(status, number & MASK_24, IBV_QPS_RESET);
     return record;
 }
 
