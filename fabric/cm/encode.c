@@ -140,8 +140,8 @@ static void decode_parameters(const struct mad *mad, unsigned skipped,
     param->qp_num = mad->qpn;
     param->srq = mad->has_srq;
     param->flow_control = mad->flow_control;
-    param->responder_resources = MIN(mad->responder_resources, MAX_RD_ATOMIC);
-    param->initiator_depth = MIN(mad->initiator_depth, MAX_RD_ATOMIC);
+    param->responder_resources = MIN(mad->responder_resources, max_rd_atomic());
+    param->initiator_depth = MIN(mad->initiator_depth, max_rd_atomic());
     param->retry_count = mad->retry_count;
     param->rnr_retry_count = mad->rnr_retry_count;
     param->private_data_len = mad_private_bytes(mad->type) - skipped;

@@ -136,9 +136,9 @@ static int check_ranges(struct qp *qp, const struct ibv_qp_attr *attr, unsigned 
         {IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 0, MAX_TIMER},
         {IBV_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 0, MAX_RETRIES},
         {IBV_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 0, MAX_RETRIES},
-        {IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0, MAX_RD_ATOMIC},
+        {IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0, max_rd_atomic()},
         {IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
-         MAX_RD_ATOMIC},
+         max_rd_atomic()},
         {IBV_QP_AV, "ah_attr.port_num", attr->ah_attr.port_num, port ? port->number : 0,
          port ? port->number : 0},
     };

@@ -32,8 +32,10 @@ void wire_qp_modified(struct qp *qp, unsigned mask)
         qp->crosses_wire = wire_leads_to(&qp->settings.address);
         wire->route = route_of(&qp->settings.address);
     }
-    if (mask & IBV_QP_RQ_PSN)
+    if (mask & IBV_QP_RQ_PSN) {
         wire->responder.expected_psn = qp->settings.rq_psn;
+        wire->responder.ack_psn = qp->settings.rq_psn - 1;
+    }
     if (mask & IBV_QP_SQ_PSN)
         wire->requester.oldest_psn = wire->requester.next_psn = wire->requester.new_psn = qp->psn;
 }
@@ -120,8 +122,7 @@ void wire_send_ack(struct qp *qp)
 {
     struct wire_qp *wire = qp->wire;
     if (wire->responder.owes_ack) {
-        struct packet ack =
-            wire_acknowledgement(qp, SYNDROME_ACK, wire->responder.expected_psn - 1);
+        struct packet ack = wire_acknowledgement(qp, SYNDROME_ACK, wire->responder.ack_psn);
         udp_add(&wire->batch, &wire->route, &ack);
         wire->responder.owes_ack = false;
     }

@@ -31,7 +31,7 @@ struct wire_requester {
     struct gap gap;
 
     /* Where each read request and atomic in flight ends. */
-    uint32_t response_ends[MAX_RD_ATOMIC];
+    uint32_t response_ends[WIRE_MAX_RD_ATOMIC];
     uint8_t first_awaited, awaited;
 
     uint64_t probe_due_ns, timeout_due_ns; /* 0 while no timer runs */
@@ -42,6 +42,9 @@ struct wire_requester {
 
 struct wire_responder {
     uint32_t expected_psn, msn;
+    /* The latest packet of a SEND or WRITE. rxe takes an ACK of a read or atomic for its response.
+     */
+    uint32_t ack_psn;
     struct gap gap;
     unsigned message;      /* PACKET_SEND or PACKET_WRITE while one is unfinished, or 0 */
     struct ibv_sge target; /* of that write */
@@ -53,7 +56,7 @@ struct wire_responder {
     struct {
         uint32_t psn;
         uint64_t original;
-    } atomics[MAX_RD_ATOMIC];
+    } atomics[WIRE_MAX_RD_ATOMIC];
     uint64_t atomic_count;
 };
 

@@ -104,7 +104,7 @@ static bool send_rd_atomic(struct request *request, const struct wqe *wqe, uint6
         packet.length = min_u64(packet.length, (uint64_t)count * mtu_bytes(qp->settings.mtu));
         udp_add(&qp->wire->batch, &qp->wire->route, &packet);
         note_sent(self, count, true, now_ns);
-        self->response_ends[(self->first_awaited + self->awaited++) % MAX_RD_ATOMIC] =
+        self->response_ends[(self->first_awaited + self->awaited++) % WIRE_MAX_RD_ATOMIC] =
             self->next_psn;
     }
     return true;
@@ -250,7 +250,7 @@ static void advance(struct qp *qp, struct wqe *wqe, uint32_t psn)
         measure_round_trip(self);
     for (; self->awaited && !is_after(self->response_ends[self->first_awaited], psn);
          self->awaited--)
-        self->first_awaited = (self->first_awaited + 1) % MAX_RD_ATOMIC;
+        self->first_awaited = (self->first_awaited + 1) % WIRE_MAX_RD_ATOMIC;
     if (is_after(psn, self->next_psn)) {
         self->next_psn = psn;
         self->sending = find_wqe(qp, wqe, psn);

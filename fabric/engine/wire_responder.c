@@ -182,6 +182,7 @@ static void note_done(struct incoming *in)
     struct wire_responder *self = &qp->wire->responder;
     bool ends = in->traits & PACKET_ENDS;
     self->expected_psn = in->packet->psn + request_packets(&in->request);
+    self->ack_psn = in->traits & MESSAGE_KINDS ? in->packet->psn : self->ack_psn;
     self->msn += ends;
     self->message = ends ? 0 : in->traits & MESSAGE_KINDS;
     self->inbound.offset = ends ? 0 : self->inbound.offset + in->packet->payload_bytes;
@@ -193,7 +194,7 @@ static void note_done(struct incoming *in)
     if (in->packet->operation == OP_READ_REQUEST) {
         send_read_responses(in);
     } else if (in->traits & PACKET_HAS_ATOMIC) {
-        unsigned slot = self->atomic_count++ % MAX_RD_ATOMIC;
+        unsigned slot = self->atomic_count++ % WIRE_MAX_RD_ATOMIC;
         self->atomics[slot].psn = in->packet->psn;
         self->atomics[slot].original = in->original;
         send_original(qp, in->packet->psn, in->original);
@@ -259,7 +260,7 @@ static void receive_in_sequence(struct incoming *in, const struct udp_route *fro
     if (LIKELY(verdict == DONE))
         return;
     if (completes)
-        set_final_ack(qp, self->expected_psn - 1);
+        set_final_ack(qp, self->ack_psn);
     refuse(in, verdict, from);
 }
 
@@ -271,8 +272,8 @@ static COLD void receive_duplicate(struct incoming *in, uint32_t behind)
     if (in->traits & MESSAGE_KINDS) {
         self->owes_ack |= in->packet->wants_ack || (in->traits & PACKET_ENDS);
     } else if (in->traits & PACKET_HAS_ATOMIC) {
-        for (uint64_t age = 1; age <= min_u64(self->atomic_count, MAX_RD_ATOMIC); age++) {
-            unsigned slot = (self->atomic_count - age) % MAX_RD_ATOMIC;
+        for (uint64_t age = 1; age <= min_u64(self->atomic_count, WIRE_MAX_RD_ATOMIC); age++) {
+            unsigned slot = (self->atomic_count - age) % WIRE_MAX_RD_ATOMIC;
             if (self->atomics[slot].psn == in->packet->psn) {
                 send_original(qp, in->packet->psn, self->atomics[slot].original);
                 break;

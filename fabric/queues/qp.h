@@ -2,13 +2,20 @@
 #ifndef FABRIC_QUEUES_QP_H
 #define FABRIC_QUEUES_QP_H
 
+#include "model/wire.h"
 #include "queues/path.h"
 #include "queues/srq.h"
 #include "shared/service.h"
 
 enum {
-    MAX_RD_ATOMIC = 16
+    MAX_RD_ATOMIC = 16,
+    WIRE_MAX_RD_ATOMIC = 128 /* as rxe, since perftest asks for as many as its peer has */
 };
+
+static inline unsigned max_rd_atomic(void)
+{
+    return model_has_wire() ? WIRE_MAX_RD_ATOMIC : MAX_RD_ATOMIC;
+}
 
 #define MAX_MESSAGE_BYTES (1U << 30)
 #define QKEY_CONTROLLED (1U << 31)

@@ -93,6 +93,17 @@ TEST(a_duplicate_atomic_gets_the_first_result)
     CHECK_EQ(*(uint64_t *)end->buffer, 15);
 }
 
+/* rxe would complete the atomic, with no result. */
+TEST(no_plain_ack_names_an_atomic)
+{
+    struct end *end = peer_connect_end((struct end_options){0});
+    peer_send(packet_for(end, OP_WRITE_ONLY, 0));
+    peer_send(packet_for(end, OP_FETCH_ADD, 1));
+    await_answer(1, OP_ATOMIC_ACKNOWLEDGE, SYNDROME_ACK);
+    peer_send(packet_for(end, OP_WRITE_ONLY, 0));
+    CHECK_EQ(peer_receive().psn, psn_at(0));
+}
+
 TEST(a_duplicate_read_is_answered_while_its_key_lasts_and_then_ignored)
 {
     struct end *end = peer_connect_end((struct end_options){0});
