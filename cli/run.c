@@ -5,6 +5,7 @@
 #include "model/files.h"
 #include "model/process.h"
 #include "model/wire.h"
+#include "packet/crc32.h"
 #include "packet/final_table.h"
 #include "run/capture.h"
 #include "run/environment.h"
@@ -174,7 +175,7 @@ static bool enter_wire(const struct run *run, struct fabric *fabric, struct mode
 {
     struct machine_address address;
     struct wire_port_owner owner;
-    if (!wire_address_parse(run->wire, &address))
+    if (!wire_address_parse(run->wire, &address) || !crc32_load())
         return false;
     if (wire_port_is_taken(&address, &owner))
         return !cli_fail("--wire %s: %s", MODEL_IP_TEXT(address.ip), owner.text);
@@ -255,7 +256,7 @@ static bool check_mode(const struct run *run)
 
 static bool prepare_capture(struct run *run)
 {
-    if (run->capture && !capture_start(&run->capturing, run->capture))
+    if (run->capture && !(crc32_load() && capture_start(&run->capturing, run->capture)))
         return false;
     if (run->capture || (run->topology && model_capture_socket()))
         capture_warn_of_iwarp();

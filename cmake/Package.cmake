@@ -55,7 +55,7 @@ if(PROJECT_IS_TOP_LEVEL)
   set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
   set(CPACK_DEBIAN_PACKAGE_SECTION net)
   set(CPACK_DEBIAN_PACKAGE_DEPENDS
-      "libc6 (>= ${glibc}), libibverbs1 (>= 35), librdmacm1 (>= 23), libjansson4, libyaml-0-2")
+      "libc6 (>= ${glibc}), libibverbs1 (>= 35), librdmacm1 (>= 23), libisal2, libjansson4, libyaml-0-2")
   set(CPACK_DEBIAN_PACKAGE_RECOMMENDS
       "ibverbs-providers, libibverbs-dev, librdmacm-dev, gcc | c-compiler, pkgconf")
   set(CPACK_DEBIAN_PACKAGE_SUGGESTS libpmix2)

@@ -7,13 +7,13 @@
 set(folder ${CMAKE_INSTALL_LIBDIR}/verbena)
 set(output ${PROJECT_BINARY_DIR}/${folder})
 
-pkg_check_modules(ISAL REQUIRED IMPORTED_TARGET libisal)
+pkg_check_modules(ISAL REQUIRED libisal) # only its headers: see packet/crc32.c
 
 # The command links these folders too, to create fabrics, inject faults and send packets.
 verbena_sources(model_sources base model packet)
 add_library(verbena_model STATIC ${model_sources})
-target_include_directories(verbena_model PUBLIC . ${IBVERBS_INCLUDE_DIRS})
-target_link_libraries(verbena_model PUBLIC Threads::Threads PkgConfig::ISAL)
+target_include_directories(verbena_model PUBLIC . ${IBVERBS_INCLUDE_DIRS} ${ISAL_INCLUDE_DIRS})
+target_link_libraries(verbena_model PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # Linking against this empty library records libibverbs-stock.so as a dependency of the fabric.
 add_library(verbena_stock_name SHARED verbs/stock_name.c)

@@ -78,7 +78,9 @@ static void add_if_local(struct search *search, struct model_ip ip, const char *
     for (size_t i = 0; i < search->local_count; i++) {
         struct machine_address address = search->local[i];
         bool has_subnet = (address.flags & IFF_LOOPBACK) && model_ip_is_v4(ip);
-        if ((scope && !is_on(&address, scope)) ||
+        bool is_broadcast = has_subnet && address.prefix_bits < 31 &&
+                            !(~model_ip_low_word(ip) << address.prefix_bits);
+        if (is_broadcast || (scope && !is_on(&address, scope)) ||
             !(has_subnet ? model_ip_in_subnet(ip, address.ip, address.prefix_bits)
                          : model_ip_equal(ip, address.ip)))
             continue;

@@ -2,8 +2,8 @@
 
 #include "model/faults.h"
 #include "packet/bytes.h"
+#include "packet/crc32.h"
 
-#include <isa-l/crc.h>
 #include <net/ethernet.h>
 #include <netinet/ip.h>
 
@@ -166,8 +166,8 @@ static void append_icrc(const struct frame_route *route, uint8_t *packet, size_t
     }
     memcpy(at, packet, BTH_BYTES);
     at[4] = UINT8_MAX; /* the congestion marks */
-    uint32_t crc = crc32_gzip_refl(0, masked, at + BTH_BYTES - masked);
-    crc = htole32(crc32_gzip_refl(crc, packet + BTH_BYTES, size - BTH_BYTES));
+    uint32_t crc = crc32_add(0, masked, at + BTH_BYTES - masked);
+    crc = htole32(crc32_add(crc, packet + BTH_BYTES, size - BTH_BYTES));
     memcpy(packet + size, &crc, ICRC_BYTES);
 }
 

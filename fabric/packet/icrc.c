@@ -1,8 +1,8 @@
 #include "packet/icrc.h"
 
 #include "packet/bytes.h"
+#include "packet/crc32.h"
 
-#include <isa-l/crc.h>
 #include <pthread.h>
 
 enum {
@@ -64,8 +64,8 @@ static uint32_t compute(const struct icrc_headers *headers, const uint8_t *packe
     put_field(&at, 2, MASKED); /* checksum */
     memcpy(at, packet, BTH_BYTES);
     at[CONGESTION_OFFSET] = 0xff;
-    uint32_t crc = crc32_gzip_refl(0, masked, at + BTH_BYTES - masked);
-    return crc32_gzip_refl(crc, packet + BTH_BYTES, size - BTH_BYTES);
+    uint32_t crc = crc32_add(0, masked, at + BTH_BYTES - masked);
+    return crc32_add(crc, packet + BTH_BYTES, size - BTH_BYTES);
 }
 
 void icrc_append(const struct icrc_headers *headers, uint8_t *packet, size_t size)

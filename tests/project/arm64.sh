@@ -9,7 +9,7 @@ cd "$tmp"
 apt=(apt-get -qq -o "Dir::State::Lists=$tmp/lists" -o "Dir::Cache=$tmp"
     -o "APT::Sandbox::User=$(id -un)" -o APT::Architecture=arm64 -o APT::Architectures=arm64)
 exits 0 "${apt[@]}" update
-exits 0 "${apt[@]}" download libibverbs{1,-dev} librdmacm{1,-dev} libjansson{4,-dev} \
+exits 0 "${apt[@]}" download libibverbs{1,-dev} librdmacm{1,-dev} libjansson{4,-dev} libisal-dev \
     libyaml-{0-2,dev} libnl-{,route-}3-{200,dev} libpmix-dev libhwloc-dev libevent-dev zlib1g-dev
 for deb in *.deb; do dpkg -x "$deb" arm64; done
 

@@ -33,3 +33,8 @@ foreach(name requester responder random_packets)
   target_link_libraries(wire_${name} PRIVATE wire_script_peer)
   verbena_test(wire.${name} COMMAND ${isolated} ${VERBENA} run --wire 127.0.0.1 -- wire_${name})
 endforeach()
+
+add_executable(wire_loader loader.c)
+target_link_libraries(wire_loader PRIVATE test_harness PkgConfig::RDMACM ${CMAKE_DL_LIBS})
+verbena_test(wire.option LABELS medium plain COMMAND ${namespaces} ${here}/option.sh)
+verbena_test(wire.doctor LABELS slow plain COMMAND ${namespaces} ${here}/doctor.sh)
