@@ -31,29 +31,43 @@ static bool is_recent(uint64_t time_ns, uint64_t age_ns)
     return time_ns + age_ns > monotonic_ns();
 }
 
-/* Returns whether there was any work. */
-static bool receive_all(void)
+static unsigned receive_in_thread(void)
 {
-    uint64_t spin_end_ns = 0;
-    for (bool has_worked = false;; has_worked = true) {
-        unsigned count;
-        do {
-            wire_receiver_lock();
-            has_worked |= wire_send_acks();
-            count = wire_receive();
-            wire_send_acks();
-            wire_receiver_unlock();
-        } while (!count && spin_end_ns > monotonic_ns());
-        if (!count)
-            return has_worked;
+    wire_receiver_lock();
+    unsigned count = wire_receive();
+    wire_send_acks();
+    wire_receiver_unlock();
+    return count;
+}
+
+/* Receive until the socket is empty, or the program takes over. */
+static void receive_all(void)
+{
+    for (uint64_t spin_end_ns = 0;;) {
+        unsigned count = receive_in_thread();
         uint64_t now_ns = monotonic_ns();
-        WRITE_ONCE(wire.last_packet_ns, now_ns);
-        WRITE_ONCE(wire.is_busy, true);
-        if (READ_ONCE(wire.last_poll_ns) + POLLING_NS > now_ns)
-            return true;
+        if (count) {
+            WRITE_ONCE(wire.last_packet_ns, now_ns);
+            WRITE_ONCE(wire.is_busy, true);
+        }
         if (count >= STREAM_PACKETS)
             spin_end_ns = now_ns + STREAM_SPIN_NS;
+        if ((!count && now_ns >= spin_end_ns) || READ_ONCE(wire.last_poll_ns) + POLLING_NS > now_ns)
+            return;
     }
+}
+
+/* Do what the program has left. Returns whether a peer was waiting for that. */
+static bool catch_up(void)
+{
+    wire_receiver_lock();
+    unsigned before = wire_count_one_sided();
+    bool peer_waited = wire_send_acks();
+    wire_receive();
+    wire_send_acks();
+    peer_waited |= wire_count_one_sided() != before;
+    wire_receiver_unlock();
+    return peer_waited;
 }
 
 /*
@@ -72,7 +86,7 @@ static void stand_by(void)
     bool has_stopped = atomic_exchange(&wire.stands_by, false);
     if (ticks >= STEADY_TICKS)
         wire.pause_ns = 0;
-    if (receive_all() && has_stopped) {
+    if (catch_up() && has_stopped) {
         wire.pause_end_ns = monotonic_ns() + wire.pause_ns;
         wire.pause_ns = min_u64(2 * wire.pause_ns + MS, LONGEST_PAUSE_NS);
     }

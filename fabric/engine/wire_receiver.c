@@ -15,6 +15,7 @@ static struct receiver {
     struct lock lock;
     struct qp *qp; /* locked; a run of packets is usually for one */
     bool had_responses;
+    unsigned one_sided;
     struct node *owing; /* the queue pairs that may owe an ACK */
 } receiver;
 
@@ -86,7 +87,7 @@ static const char *obstacle_to(const struct qp *qp, const struct packet *packet,
     return "its P_Key does not match";
 }
 
-void wire_release_qp(void)
+static void release_qp(void)
 {
     struct qp *qp = receiver.qp;
     if (!qp)
@@ -101,11 +102,11 @@ void wire_release_qp(void)
     receiver.had_responses = false;
 }
 
-void wire_handle(const struct packet *packet, const struct udp_route *from)
+static void handle(const struct packet *packet, const struct udp_route *from)
 {
     struct qp *qp = find_qp(packet->dest_qpn);
     if (qp != receiver.qp) {
-        wire_release_qp();
+        release_qp();
         if (qp)
             lock_take(&qp->lock);
         receiver.qp = qp;
@@ -126,14 +127,20 @@ void wire_handle(const struct packet *packet, const struct udp_route *from)
         receiver.had_responses = true;
     } else {
         wire_responder_receive(qp, packet, from);
+        receiver.one_sided += !(packet_traits(packet) & (PACKET_SEND | PACKET_HAS_IMMEDIATE));
     }
 }
 
 unsigned wire_receive(void)
 {
-    unsigned count = udp_receive(wire_handle);
-    wire_release_qp();
+    unsigned count = udp_receive(handle);
+    release_qp();
     return count;
+}
+
+unsigned wire_count_one_sided(void)
+{
+    return receiver.one_sided;
 }
 
 bool wire_send_acks(void)

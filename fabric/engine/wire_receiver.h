@@ -19,12 +19,11 @@ void wire_receiver_lock(void);
 bool wire_receiver_try_lock(void);
 void wire_receiver_unlock(void);
 
-/* Act on one packet. Afterwards wire_release_qp() must be called. */
-void wire_handle(const struct packet *packet, const struct udp_route *from);
-void wire_release_qp(void);
-
-/* Do that for some of the packets that have arrived. Returns how many. */
+/* Act on some of the packets that have arrived. Returns how many. */
 unsigned wire_receive(void);
+
+/* Counts the packets of requests that give the program no completion. */
+unsigned wire_count_one_sided(void);
 
 /* Send the ACKs that are owed. Returns whether there were any. */
 bool wire_send_acks(void);
