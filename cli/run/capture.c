@@ -1,6 +1,5 @@
 #include "run/capture.h"
 
-#include "base/thread.h"
 #include "cli.h"
 #include "model/fabric.h"
 #include "model/files.h"

@@ -2,7 +2,6 @@
 
 #include "base/raw.h"
 #include "base/scratch.h"
-#include "base/thread.h"
 #include "model/environment.h"
 #include "model/explain.h"
 

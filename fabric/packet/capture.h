@@ -7,6 +7,7 @@
 #ifndef FABRIC_PACKET_CAPTURE_H
 #define FABRIC_PACKET_CAPTURE_H
 
+#include "base/thread.h"
 #include "model/process.h"
 #include "packet/frame.h"
 

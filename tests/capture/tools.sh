@@ -14,10 +14,10 @@ decode() {
 # $output then has a line for each packet.
 is_decoded() {
     decode -r "$1" -e infiniband.bth.opcode -e infiniband.bth.psn -e frame.protocols -e _ws.col.Info \
-        -e infiniband.aeth.syndrome -e frame.comment -e _ws.expert.message -e _ws.malformed
+        -e infiniband.aeth.syndrome -e _ws.expert.message -e _ws.malformed
     cut -f 1,2 <<<"$output" | diff - <("$here/packets.py" --numbers "$1") || fail "the two differ"
     output=$(cut -f 3- <<<"$output")
-    [[ -z $(cut -f 5- <<<"$output" | tr -d '[:space:]') ]] || fail "tshark finds a fault"
+    ! cut -f 4- <<<"$output" | grep -vP '^(Lost to the \S+ fault)?\t$' || fail "tshark finds a fault"
 }
 
 # shellcheck disable=SC2016 # the inner shell expands it
@@ -36,58 +36,65 @@ test_tshark_decodes_every_operation_and_link_in_one_file() {
     counts 20 'Lost to the ack-loss fault'
 }
 
-# meet SERVER-OPTION CLIENT-OPTION ADDRESS: rping, and then verbena ping, each in two runs.
+# meet SERVER CLIENT ADDRESS: rping, and then verbena ping. Each end is a command that ends in "--".
 meet() {
-    local server=(verbena run "$1" --) client=(verbena run "$2" --)
-    start server "${server[@]}" stdbuf -oL rping -s -a "$3" -C 2 -S 3000 -d
-    eventually has_printed server rdma_listen
-    eventually "${client[@]}" rping -c -a "$3" -C 2 -S 3000
-    ends server 0
+    local server client
+    read -ra server <<<"$1"
+    read -ra client <<<"$2"
+    start server "${server[@]}" rping -s -a "$3" -C 2 -S 3000
     start listener "${server[@]}" verbena ping --listen
     eventually has_printed listener listening
-    exits 0 "${client[@]}" verbena ping -c 2 --interval-ms 1 "$3"
-    kill "${started[listener]}"
-    wait
+    exits 0 "${client[@]}" "$here/tools.sh" be_client "$3"
+    ends server 0
 }
 
-# capture_meeting FILE FABRIC-OPTION ARGUMENT-OF-MEET...
-capture_meeting() {
-    exits 0 verbena run --capture "$1" "$2" -- "$here/tools.sh" meet "${@:3}"
+be_client() {
+    eventually rping -c -a "$1" -C 2 -S 3000
+    if [[ $1 == *:* ]]; then set -- "[$1]"; fi
+    verbena ping -c 2 --interval-ms 1 "$1"
+}
+
+shows_connections() {
     is_decoded "$1"
     says 'CM: ConnectRequest' 'CM: ConnectReply' 'CM: ReadyToUse' 'CM: DisconnectRequest' \
-        'RC RDMA Read Request' 'RC Acknowledge'
+        'RC RDMA Read Request' 'RC RDMA Read Response' 'RC Acknowledge'
+}
+
+# Only the client's run captures, and has the server's packets too.
+meet_in_fabric() {
+    exits 0 verbena run --topology "$2" -- "$here/tools.sh" meet "verbena run --host $3 --" \
+        "verbena run --capture $tmp/$1 --" "$4"
+    shows_connections "$1"
+}
+
+meet_across_wire() {
+    exits 0 "$root/tests/wire/namespaces.sh" "$here/tools.sh" meet "on b verbena run --wire $3 --" \
+        "on a verbena run --wire $2 --capture $tmp/$1 --" "$3"
+    shows_connections "$1"
 }
 
 test_tshark_shows_how_programs_connect_on_infiniband() {
-    capture_meeting ib.pcap --topology=cluster --host=node-a --host=node-b 127.1.0.1
+    meet_in_fabric ib.pcap cluster node-b 127.1.0.2
+}
+
+test_tshark_decodes_real_packets_over_ipv6() {
+    meet_across_wire ipv6.pcap fd88::1 fd88::2
 }
 
 test_scapy_and_tcpdump_read_simulated_and_real_roce() {
-    capture_meeting simulated.pcap --topology=roce --host=localhost --host=localhost 127.0.0.1
-    capture_meeting real.pcap --private --wire=127.0.0.1 --wire=127.0.0.2 127.0.0.1
+    meet_in_fabric simulated.pcap roce localhost 127.0.0.1
+    meet_across_wire real.pcap 10.88.0.1 10.88.0.2
     LINK=ipv4 capture 'operations*'
-    local file counts=()
+    local file expected=()
     for file in simulated.pcap real.pcap file.pcap; do
         lists --addresses "$file"
-        counts+=("$file $(grep -c '^ipv4 ' <<<"$output")")
+        says ipv4
+        expected+=("$file $(grep -c '^ipv4 ' <<<"$output")")
     done
     reports "$here/icrcs.py" simulated.pcap real.pcap file.pcap
-    says "${counts[*]}"
+    says "${expected[*]}"
     reports tcpdump -n -r real.pcap
-    says '> 127.0.0.1.4791: UDP' '> 127.0.0.2.4791: UDP'
-}
-
-test_real_packets_over_ipv6_are_decoded() {
-    exits 0 "$root/tests/wire/namespaces.sh" "$here/tools.sh" meet_across_veth "$tmp/ipv6.pcap"
-    is_decoded ipv6.pcap
-    says 'ipv6:udp:infiniband' 'CM: ConnectRequest' 'RC RDMA Read Response'
-}
-
-meet_across_veth() {
-    start server on b verbena run --wire fd88::2 -- stdbuf -oL rping -s -a fd88::2 -C 2 -d
-    eventually has_printed server rdma_listen
-    eventually on a verbena run --wire fd88::1 --capture "$1" -- rping -c -a fd88::2 -C 2
-    ends server 0
+    says '> 10.88.0.1.4791: UDP' '> 10.88.0.2.4791: UDP'
 }
 
 if (($#)); then "$@"; else run_tests; fi
