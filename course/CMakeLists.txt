@@ -41,7 +41,7 @@ foreach(page IN LISTS pages)
   if(folder STREQUAL hellos)
     set(labels LABELS stock) # uDAPL's thread races with the program's inside librdmacm
   endif()
-  course_test(${folder}.page ${labels} COMMAND ${here}/tools/replay ${here}/${page})
+  course_test(${folder}.page ${labels} COMMAND ${here}/tools/replay --no-packets ${here}/${page})
   if(EXISTS ${here}/${folder}/exercise.c)
     string(REGEX REPLACE "-.*" "" number ${folder})
     course_test(${folder}.exercise LABELS slow COMMAND ${here}/tests/exercise.sh ${number})
@@ -63,6 +63,8 @@ if(NOT VERBENA_SANITIZE)
   add_executable(course_no_watchpoints tests/no_watchpoints.c)
   course_test(13-ordering.no_watchpoints COMMAND $<TARGET_FILE:course_no_watchpoints>
               ${here}/tools/replay ${here}/13-ordering/README.md)
+  file(GLOB pages_with_packets 0[3457]-*/README.md)
+  course_test(packets LABELS slow COMMAND ${here}/tools/replay ${pages_with_packets})
   course_test(slides LABELS slow COMMAND ${here}/tests/slides.sh)
   course_test(kernel LABELS soak heavy TIMEOUT 600
               COMMAND ${here}/tests/kernel.sh ${CMAKE_CURRENT_BINARY_DIR})
