@@ -62,7 +62,13 @@ static void answer(const struct arrival *arrival, enum mad_type type)
     cm_send_mad(&arrival->remote->route, &mad);
 }
 
-/* The peer still thinks that a connection is being made, which has ended here. */
+/* Until its DREQ is answered, a destroyed id's connection lives on. */
+static bool has_ended(const struct arrival *arrival)
+{
+    return arrival->state >= CM_TIMEWAIT && !awaits_answer_to(arrival->remote, MAD_DREQ);
+}
+
+/* The peer still believes in a connection that has ended here. */
 static void answer_too_late(const struct arrival *arrival)
 {
     if (last_sent(arrival->remote, MAD_REJ) || last_sent(arrival->remote, MAD_SIDR_REP))
@@ -110,7 +116,7 @@ static void on_repeated_request(const struct arrival *arrival)
         answer(arrival, MAD_MRA);
     else if (arrival->state == CM_REPLY_SENT)
         repeat_last(arrival);
-    else if (arrival->state >= CM_TIMEWAIT)
+    else if (has_ended(arrival))
         answer_too_late(arrival);
 }
 
@@ -160,10 +166,10 @@ static void on_rep(const struct arrival *arrival)
         deliver(arrival);
     } else if (arrival->state == CM_REPLY_RECEIVED) {
         answer(arrival, MAD_MRA);
+    } else if (has_ended(arrival)) {
+        answer_too_late(arrival);
     } else if (last_sent(arrival->remote, MAD_RTU) || last_sent(arrival->remote, MAD_DREQ)) {
         answer(arrival, MAD_RTU);
-    } else if (arrival->state >= CM_TIMEWAIT) {
-        answer_too_late(arrival);
     }
 }
 
@@ -172,8 +178,8 @@ static void on_rtu(const struct arrival *arrival)
     if (awaits_answer_to(arrival->remote, MAD_REP)) {
         cm_stop_repeating(arrival->remote);
         deliver_as(arrival, &(struct mad){.type = MAD_RTU});
-    } else if (last_sent(arrival->remote, MAD_REJ)) {
-        repeat_last(arrival);
+    } else if (has_ended(arrival)) {
+        answer_too_late(arrival);
     }
 }
 
@@ -214,7 +220,8 @@ static void on_sidr_rep(const struct arrival *arrival)
 static void on_undelivered(const struct arrival *arrival, int error)
 {
     struct cm_remote *remote = arrival->remote;
-    if (!awaits_answer_to(remote, arrival->mad.type) ||
+    if ((!remote->awaits_answer && arrival->state != CM_ESTABLISHED) ||
+        !last_sent(remote, arrival->mad.type) ||
         remote->last.transaction != arrival->mad.transaction)
         return;
     if (error == ECONNREFUSED) {

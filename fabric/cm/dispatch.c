@@ -6,8 +6,8 @@
 #include "cm/ports.h"
 #include "cm/query.h"
 #include "engine/wire.h"
-#include "model/route.h"
 #include "model/wire.h"
+#include "udp/unreachable.h"
 
 #include <sys/param.h>
 
@@ -20,18 +20,11 @@ static const struct model_port *wire_port(void)
     return model_port_at(0);
 }
 
-static bool is_cut_off(void)
-{
-    return model_reach(wire_port(), wire_port()) != MODEL_REACHED;
-}
-
 void cm_send_mad(const struct udp_route *to, const struct mad *mad)
 {
     static _Atomic uint32_t psn;
     struct udp_batch batch = {0};
     uint8_t bytes[MAD_BYTES];
-    if (is_cut_off())
-        return;
     struct packet packet = mad_write(mad, bytes);
     packet.psn = psn++;
     udp_add(&batch, to, &packet);
@@ -202,7 +195,7 @@ static void on_packet(const struct packet *packet, const struct udp_route *from)
 {
     struct mad mad;
     int state;
-    if (!mad_parse(packet, &mad) || !model_is_across_wire(from->address) || is_cut_off())
+    if (!mad_parse(packet, &mad))
         return;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
     if (cm_open_owners() == 0)
@@ -210,7 +203,21 @@ static void on_packet(const struct packet *packet, const struct udp_route *from)
     pthread_setcancelstate(state, NULL);
 }
 
+static void on_unreachable(const struct packet *sent, const struct udp_route *to, int error)
+{
+    struct mad mad;
+    int state;
+    if (!mad_parse(sent, &mad) || !error)
+        return;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    model_id process = cm_open_owners() ? 0 : cm_owner_of(mad.local_id);
+    if (process)
+        pass_on(process, sent, to->address, error);
+    pthread_setcancelstate(state, NULL);
+}
+
 __attribute__((constructor)) static void take_management_packets(void)
 {
     wire_on_management(on_packet);
+    udp_on_unreachable(on_unreachable);
 }

@@ -296,8 +296,11 @@ static bool watch_peer(struct cm_id *id, uint64_t now_ms)
         on_deadline(id);
     if (cm_has_open_query(id))
         cm_tick_by(id->deadline_ms);
-    bool waits = steps[id->state][CM_GONE] && !id->peer_is_gone && id->peer.process != model_self &&
-                 !id->peer.is_across_wire;
+    if (id->peer.is_across_wire && id->state == CM_ESTABLISHED)
+        cm_probe_remote(id, now_ms);
+    if (id->peer.is_across_wire)
+        return id->state == CM_ESTABLISHED || id->deadline_ms;
+    bool waits = steps[id->state][CM_GONE] && !id->peer_is_gone && id->peer.process != model_self;
     if (waits && !model_alive(id->peer.process))
         cm_presume_gone(id, MAD_BY_PROGRAM);
     return waits || id->deadline_ms;

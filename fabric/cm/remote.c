@@ -18,6 +18,9 @@ enum {
     /* The kernel reports a SIDR_REQ again if it crosses the answer, so repeat one less eagerly. */
     FIRST_DATAGRAM_RETRY_MS = 256,
     TIMER_STEP_MS = 8, /* each tick visits every id */
+    PROBE_MS = 4000,
+    PROBES_PER_TICK = 64,
+    PROBE_SPACING_MS = 4,
     MAX_IN_TIMEWAIT = 2048,
     BUCKETS = 4096
 };
@@ -25,7 +28,7 @@ enum {
 static struct cm_remote *remotes[CM_OWNER_SLOTS];
 static LIST_HEAD(, cm_remote) buckets[BUCKETS], waiting;
 static TAILQ_HEAD(, cm_remote) timewait = TAILQ_HEAD_INITIALIZER(timewait);
-static unsigned timewait_count;
+static unsigned timewait_count, probes;
 static bool is_started;
 
 int cm_start_wire(void)
@@ -160,6 +163,12 @@ static void set_final(struct cm_remote *remote, const struct cm_message *farewel
                       MODEL_IP_TEXT(remote->route.address));
 }
 
+/* With many connections each is probed less often, so that all have their turn. */
+static uint64_t next_probe_ms(uint64_t now_ms)
+{
+    return now_ms + MAX(PROBE_MS, cm_handle_limit() * PROBE_SPACING_MS);
+}
+
 /* A DREQ stays the final packet until it is answered, even if its id is destroyed. */
 void cm_track_remote(const struct cm_id *id, const struct cm_message *farewell)
 {
@@ -167,6 +176,8 @@ void cm_track_remote(const struct cm_id *id, const struct cm_message *farewell)
     if (!remote)
         return;
     remote->token = id->local.token;
+    if (id->state == CM_ESTABLISHED && !remote->awaits_answer)
+        remote->due_ms = next_probe_ms(cm_now_ms());
     if (farewell)
         set_final(remote, farewell);
     else if (!awaits_drep(remote))
@@ -220,9 +231,20 @@ static void repeat(struct cm_remote *remote, uint64_t now_ms)
     repeat_after(remote, now_ms, interval_ms);
 }
 
+void cm_probe_remote(const struct cm_id *id, uint64_t now_ms)
+{
+    struct cm_remote *remote = cm_find_remote(id->local.communication_id);
+    if (!remote || remote->awaits_answer || now_ms < remote->due_ms || probes == PROBES_PER_TICK)
+        return;
+    probes++;
+    cm_send_mad(&remote->route, &remote->last);
+    remote->due_ms = next_probe_ms(now_ms);
+}
+
 bool cm_tick_remotes(uint64_t now_ms)
 {
     uint64_t next_ms = UINT64_MAX;
+    probes = 0;
     while (timewait_count && now_ms >= TAILQ_FIRST(&timewait)->forget_ms)
         forget_oldest();
     for (struct cm_remote *remote = LIST_FIRST(&waiting), *next; remote; remote = next) {

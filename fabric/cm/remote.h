@@ -49,6 +49,13 @@ void cm_track_remote(const struct cm_id *id, const struct cm_message *farewell);
 /* The record has no id any more. If it never had one and has sent nothing, it is freed at once. */
 void cm_retire_remote(struct cm_remote *remote);
 
+/*
+ * On each tick, for an established id. A peer's last DREQ can be lost, so our REP or RTU is
+ * repeated now and then. That is harmless while the peer lives, and brings a REJ or an ICMP error
+ * after.
+ */
+void cm_probe_remote(const struct cm_id *id, uint64_t now_ms);
+
 /* Retransmit and forget what is due. Returns whether to keep ticking. */
 bool cm_tick_remotes(uint64_t now_ms);
 

@@ -11,6 +11,7 @@
 #include "host/routing.h"
 #include "model/route.h"
 #include "model/wire.h"
+#include "packet/socket.h"
 
 #include <sys/param.h>
 
@@ -152,24 +153,19 @@ static int resolve_across(struct cm_id *id)
 }
 
 /* Ask the kernel for its route from the wire's address. Connecting a UDP socket sends nothing. */
-static int find_real_route(const struct cm_address *target, int *link_mtu)
+static int find_real_route(struct cm_address target, int *link_mtu)
 {
-    struct cm_address from = {.family = model_ip_family(target->ip), .ip = model_wire_address()};
-    struct cm_address to = {from.family, target->ip, ROCE_UDP_PORT, .scope = target->scope};
-    struct sockaddr_storage source, destination;
-    bool v4 = from.family == AF_INET;
-    from.scope = model_ip_is_link_local(from.ip) ? cm_wire_ifindex() : 0;
-    socklen_t length = cm_write_address(&from, 0, &source);
-    cm_write_address(&to, 0, &destination);
-    int fd = socket(from.family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_storage name;
+    target.family = model_ip_family(target.ip);
+    target.port = ROCE_UDP_PORT;
+    socklen_t length = cm_write_address(&target, 0, &name);
+    int fd = socket_create();
     if (fd < 0)
         return errno;
-    int error = bind(fd, (struct sockaddr *)&source, length) ||
-                        connect(fd, (struct sockaddr *)&destination, length)
-                    ? errno
-                    : 0;
-    *link_mtu = raw_socket_option(fd, v4 ? IPPROTO_IP : IPPROTO_IPV6, v4 ? IP_MTU : IPV6_MTU);
-    close(fd);
+    int error = socket_bind(fd, 0) || syscall(SYS_connect, fd, &name, length) ? errno : 0;
+    *link_mtu = target.family == AF_INET ? raw_socket_option(fd, IPPROTO_IP, IP_MTU)
+                                         : raw_socket_option(fd, IPPROTO_IPV6, IPV6_MTU);
+    raw_close(fd);
     return error;
 }
 
@@ -182,7 +178,7 @@ static int resolve_across_wire(struct cm_id *id)
     if (!cm_is_wildcard(&id->local.address) && !model_ip_equal(id->local.address.ip, source))
         return cm_refuse(ENETUNREACH, "%s can be reached only from the wire's address, %s",
                          MODEL_IP_TEXT(target), MODEL_IP_TEXT(source));
-    int error = find_real_route(&id->peer.address, &link_mtu);
+    int error = find_real_route(id->peer.address, &link_mtu);
     if (error)
         return cm_refuse(error, "the kernel gives no route from %s to %s; see `ip route get`",
                          MODEL_IP_TEXT(source), MODEL_IP_TEXT(target));

@@ -25,13 +25,14 @@ static pid_t spawn(const char *const arguments[], int output)
     return pid;
 }
 
-struct peer peer_start(const char *host, const char *role, const char *argument)
+static struct peer start(const char *option, const char *value, const char *role,
+                         const char *argument)
 {
     char self[PATH_MAX], line[32];
     int ends[2];
     CHECK(realpath("/proc/self/exe", self));
     OK(pipe2(ends, O_CLOEXEC));
-    const char *arguments[] = {"verbena", "run", "--host", host, self,
+    const char *arguments[] = {"verbena", "run", option,   value, self,
                                "--role",  role,  argument, NULL};
     struct peer peer = {.launcher = spawn(arguments, ends[1]), .output = fdopen(ends[0], "r")};
     close(ends[1]);
@@ -39,6 +40,16 @@ struct peer peer_start(const char *host, const char *role, const char *argument)
     peer.pid = strtol(line, NULL, 10);
     CHECK(peer.pid > 0);
     return peer;
+}
+
+struct peer peer_start(const char *host, const char *role, const char *argument)
+{
+    return start("--host", host, role, argument);
+}
+
+struct peer peer_start_on_wire(const char *address, const char *role, const char *argument)
+{
+    return start("--wire", address, role, argument);
 }
 
 void peer_is_ready(void)

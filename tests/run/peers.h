@@ -16,6 +16,9 @@ struct peer {
 struct peer peer_start(const char *host, const char *role, const char *argument);
 void peer_is_ready(void);
 
+/* The same on the wire fabric that has this address. */
+struct peer peer_start_on_wire(const char *address, const char *role, const char *argument);
+
 /* The next line that it prints must be @line. */
 void peer_expect(struct peer peer, const char *line);
 
