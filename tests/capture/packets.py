@@ -23,7 +23,9 @@ OPERATIONS = """
     - SEND_LAST_INV SEND_ONLY_INV""".split()
 
 # A read request from a real InfiniBand card, to check the CRCs below.
-KNOWN_FRAME = "0002000b000a0005 0c40ffff00000240809e782d 9a195f87d879e0007001037a00000faf d492a3e1 8736"
+KNOWN_FRAME = (
+    "0002000b000a0005 0c40ffff00000240809e782d 9a195f87d879e0007001037a00000faf d492a3e1 8736"
+)
 
 
 class Frame(NamedTuple):
