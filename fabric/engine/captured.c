@@ -74,11 +74,10 @@ static bool can_send(const struct request *request)
 static bool start(struct exchange *exchange, const struct request *request, uint32_t psn)
 {
     uint32_t qpn = is_datagram(request) ? request->dest_qpn : request->qp->settings.dest_qpn;
-    exchange->request = request;
-    exchange->psn = psn;
-    exchange->batch = (struct capture_batch){.peer = owner_of(qpn)};
-    if (!capture_wants(exchange->batch.peer) || !can_send(request))
+    model_id peer = owner_of(qpn);
+    if (!capture_wants(peer) || !can_send(request))
         return false;
+    *exchange = (struct exchange){.request = request, .psn = psn, .batch.peer = peer};
     exchange->has_buffers = find_buffers(request, exchange->buffers);
     return true;
 }
@@ -266,6 +265,22 @@ COLD enum verdict captured_duplicate(struct request *request,
     enum verdict verdict = send(request);
     if (verdict == DONE)
         add_success(&exchange, qp->psn - 1, qp->sq.oldest->response);
+    capture_flush(&exchange.batch);
+    return verdict;
+}
+
+COLD enum verdict captured_read_again(struct request *request,
+                                      enum verdict (*send)(struct request *))
+{
+    struct exchange exchange;
+    if (!start(&exchange, request, psn_of_oldest(request->qp)))
+        return send(request);
+    record_request(&exchange, 0);
+    enum verdict verdict = send(request);
+    if (verdict == DONE)
+        add_response(&exchange, request->response);
+    else
+        add_answer(&exchange, verdict);
     capture_flush(&exchange.batch);
     return verdict;
 }

@@ -15,6 +15,9 @@ enum verdict captured_attempt(struct request *request, enum verdict (*send)(stru
 /* The same for a retransmission of the oldest request, which has executed. */
 enum verdict captured_duplicate(struct request *request, enum verdict (*send)(struct request *));
 
+/* The same if that is a read, which the responder executes again. */
+enum verdict captured_read_again(struct request *request, enum verdict (*send)(struct request *));
+
 /* Record a UC or UD request, whose first PSN is @psn. */
 void captured_unreliable(struct request *request, uint32_t psn);
 

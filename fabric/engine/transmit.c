@@ -370,9 +370,14 @@ bool transmit_write_ends(struct request *request)
            run_responder(request, respond_to_write_ends) == DONE;
 }
 
-enum verdict transmit_read_again(struct request *request)
+static enum verdict read_again(struct request *request)
 {
     return run_responder(request, respond_to_read_again);
+}
+
+enum verdict transmit_read_again(struct request *request)
+{
+    return model_has_captures() ? captured_read_again(request, read_again) : read_again(request);
 }
 
 const struct model_port *transmit_destination(struct request *request)

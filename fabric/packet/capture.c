@@ -16,7 +16,6 @@ enum {
 };
 
 atomic_bool capture_is_on;
-static atomic_bool is_stalled; /* a wait has timed out, so drop what does not fit at once */
 
 __attribute__((constructor)) static void read_setting(void)
 {
@@ -33,14 +32,14 @@ static void report_loss(int error)
 }
 
 /* The socket is named through a descriptor, since its path may be too long for an address. */
-static int send_through(int fd, int target, const struct capture_message *message)
+static int send_through(int fd, int target, const struct capture_message *message, bool may_wait)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     snprintf(address.sun_path, sizeof address.sun_path, "/proc/thread-self/fd/%d", target);
     struct timeval wait = {.tv_sec = LONGEST_WAIT_S};
     syscall(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof wait);
     for (uint64_t deadline_ns = monotonic_ns() + (uint64_t)LONGEST_WAIT_S * 1000 * MS;;) {
-        int flags = MSG_NOSIGNAL | (is_stalled || monotonic_ns() > deadline_ns ? MSG_DONTWAIT : 0);
+        int flags = MSG_NOSIGNAL | (may_wait && monotonic_ns() < deadline_ns ? 0 : MSG_DONTWAIT);
         if (syscall(SYS_sendto, fd, message,
                     offsetof(struct capture_message, records) + message->size, flags, &address,
                     sizeof address) >= 0)
@@ -50,17 +49,19 @@ static int send_through(int fd, int target, const struct capture_message *messag
     }
 }
 
-/* Returns false if that capture has ended. */
-static bool send_to(const char *path, const struct capture_message *message)
+/* Returns false if that capture has ended. While it *@is_stalled, drop what does not fit at once.
+ */
+static bool send_to(const char *path, const struct capture_message *message,
+                    atomic_bool *is_stalled)
 {
     int target = raw_open(path, O_PATH);
     int fd = target < 0 ? -1 : syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    int error = fd < 0 ? errno : send_through(fd, target, message);
+    int error = fd < 0 ? errno : send_through(fd, target, message, !*is_stalled);
     if (fd >= 0)
         raw_close(fd);
     if (target >= 0)
         raw_close(target);
-    is_stalled = error == EAGAIN;
+    *is_stalled = error == EAGAIN;
     bool has_ended = error == ENOENT || error == ECONNREFUSED || error == EPIPE;
     if (error && !has_ended)
         report_loss(error);
@@ -70,18 +71,20 @@ static bool send_to(const char *path, const struct capture_message *message)
 /* The sender does the work of both cards, so it also serves a peer that another run captures. */
 static void send_to_run_of(model_id peer, const struct capture_message *message)
 {
+    static atomic_bool is_stalled;
     SCRATCH_PATH(path);
     if (!model_capture_socket_of(peer, path))
         return;
     bool is_ours = model_capture_socket() && strcmp(path, model_capture_socket()) == 0;
-    if (!is_ours && !send_to(path, message))
+    if (!is_ours && !send_to(path, message, &is_stalled))
         model_end_capture_of(peer);
 }
 
 static void send_message(struct capture_batch *batch)
 {
+    static atomic_bool is_stalled;
     int saved = errno;
-    if (capture_is_on && !send_to(model_capture_socket(), batch->message)) {
+    if (capture_is_on && !send_to(model_capture_socket(), batch->message, &is_stalled)) {
         capture_is_on = false;
         model_end_capture_of(model_self);
     }
