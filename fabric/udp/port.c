@@ -112,6 +112,7 @@ void udp_after_fork(void)
     close_socket(&udp_socket);
     close_socket(&forward_socket);
     steering_is_shared = false;
+    udp_late_packet = NULL;
 }
 
 static void forget_if_closed(_Atomic int *socket, short events)
@@ -123,8 +124,9 @@ static void forget_if_closed(_Atomic int *socket, short events)
 
 void udp_wait(int timeout_ms)
 {
-    if (steering_is_shared && (timeout_ms < 0 || timeout_ms > STEERING_WAIT_MS))
-        timeout_ms = STEERING_WAIT_MS;
+    int longest_ms = udp_late_packet ? LATE_PACKET_MS : steering_is_shared ? STEERING_WAIT_MS : -1;
+    if (longest_ms >= 0 && (timeout_ms < 0 || timeout_ms > longest_ms))
+        timeout_ms = longest_ms;
     struct pollfd sockets[] = {{.fd = udp_socket, .events = POLLIN},
                                {.fd = forward_socket, .events = POLLIN}};
     struct timespec timeout = {timeout_ms / 1000, timeout_ms % 1000 * (long)MS};

@@ -8,6 +8,7 @@
 #include "queues/record.h"
 #include "udp/forward.h"
 #include "udp/port.h"
+#include "udp/send.h"
 #include "udp/steering.h"
 #include "udp/unreachable.h"
 
@@ -230,6 +231,8 @@ unsigned udp_receive(handler *handle)
     count += take_from_socket(handle);
     if (UNLIKELY(READ_ONCE(udp_has_errors)))
         unreachable_read();
+    if (UNLIKELY(READ_ONCE(udp_late_packet)))
+        udp_send_late_packet();
     if (READ_ONCE(steering_is_shared))
         steering_keep_up();
     errno = saved;

@@ -1,9 +1,11 @@
 /* Gathering packets into datagrams that the kernel cuts up again (UDP_SEGMENT). */
+#include "udp/send.h"
+
 #include "model/explain.h"
 #include "model/wire.h"
 #include "packet/capture.h"
+#include "udp/forward.h"
 #include "udp/port.h"
-#include "udp/state.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -38,6 +40,7 @@ static struct udp_datagram *take_datagram(void)
 
 static void give_back_datagram(struct udp_datagram *datagram)
 {
+    datagram->size = datagram->count = 0;
     for (unsigned i = 0; i < POOL_SIZE; i++)
         if (atomic_compare_exchange_strong(&pool[i], &(struct udp_datagram *){NULL}, datagram))
             return;
@@ -208,21 +211,51 @@ static void copy_with_faults(const struct udp_datagram *datagram, unsigned index
                segment.bytes, segment.size);
 }
 
+static void transmit_and_give_back(struct udp_datagram *datagram)
+{
+    if (datagram) {
+        transmit(datagram);
+        give_back_datagram(datagram);
+    }
+}
+
+static _Atomic uint64_t late_since_ns;
+
+void udp_send_late_packet(void)
+{
+    if (monotonic_ns() - late_since_ns >= (uint64_t)LATE_PACKET_MS * MS)
+        transmit_and_give_back(atomic_exchange(&udp_late_packet, NULL));
+}
+
+static void hold_back(const struct udp_datagram *datagram, unsigned index)
+{
+    struct udp_datagram *late = take_datagram();
+    if (!late)
+        return;
+    copy_with_faults(datagram, index, late);
+    late_since_ns = monotonic_ns();
+    transmit_and_give_back(atomic_exchange(&udp_late_packet, late));
+    forward_to(model_self, &(struct arrival){0}); /* so that udp_wait() shortens its sleep */
+}
+
 static void transmit_with_faults(const struct udp_datagram *datagram)
 {
     struct udp_datagram *out = take_datagram();
     if (!out)
         return;
+    struct udp_datagram *overtaken = atomic_exchange(&udp_late_packet, NULL);
     for (unsigned i = 0; i < datagram->count; i++) {
-        bool is_overtaken = i + 1 < datagram->count && draw(MODEL_REORDERING);
-        if (is_overtaken)
+        if ((overtaken && !i) || !draw(MODEL_REORDERING)) {
+            copy_with_faults(datagram, i, out);
+        } else if (i + 1 < datagram->count) {
             copy_with_faults(datagram, i + 1, out);
-        copy_with_faults(datagram, i, out);
-        i += is_overtaken;
+            copy_with_faults(datagram, i++, out);
+        } else {
+            hold_back(datagram, i);
+        }
     }
-    transmit(out);
-    out->size = out->count = 0;
-    give_back_datagram(out);
+    transmit_and_give_back(out);
+    transmit_and_give_back(overtaken);
 }
 
 static void send_datagram(struct udp_datagram *datagram)
@@ -258,7 +291,6 @@ void udp_flush(struct udp_batch *batch)
     if (!datagram)
         return;
     send_datagram(datagram);
-    datagram->size = datagram->count = 0;
     give_back_datagram(datagram);
     batch->datagram = NULL;
 }

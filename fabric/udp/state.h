@@ -15,6 +15,13 @@ extern _Atomic bool udp_can_segment;
 /* Whether the socket's error queue may hold something (unreachable.h). */
 extern _Atomic bool udp_has_errors;
 
+/* A packet that the fault `reorder` holds back, or NULL. */
+extern struct udp_datagram *_Atomic udp_late_packet;
+
+enum {
+    LATE_PACKET_MS = 1
+};
+
 /* A datagram as the socket gives it. It may hold many packets. */
 struct arrival {
     struct udp_route from;
