@@ -48,6 +48,7 @@ foreach(name vbi_now vbi_random vb_discover vb_host_free vbi_loop_start vbi_thre
 endforeach()
 fuzzer(tcp 4000)
 target_link_libraries(fuzz_tcp PRIVATE tcp_mock_peer)
+fuzzer(packet 30000)
 fuzzer(key 100000)
 fuzzer(status 20000)
 fuzzer(rendezvous 10000)

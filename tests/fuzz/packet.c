@@ -3,7 +3,8 @@
 
 #include "packet/icrc.h"
 
-/* Reserved bits and padding need not come back, so the second encoding is compared with the first. */
+/* Reserved bits and padding need not come back, so the second encoding is compared with the first.
+ */
 static void check_encoding(const struct packet *packet, size_t size)
 {
     static uint8_t first[MAX_PACKET_BYTES], second[MAX_PACKET_BYTES];

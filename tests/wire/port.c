@@ -203,13 +203,15 @@ TEST(a_closed_port_is_explained_and_costs_no_other_packet)
 
 TEST(a_missing_route_is_explained)
 {
-    send_length(end_towards(nearby_address(UNROUTED_HOST), (struct end_options){IBV_QPT_UD}), 1);
+    send_length(
+        end_towards(nearby_address(UNROUTED_HOST), (struct end_options){.type = IBV_QPT_UD}), 1);
     AWAIT(is_explained("no route leads there"));
 }
 
 TEST(a_path_with_a_small_mtu_is_reported_once)
 {
-    struct end *end = end_towards(nearby_address(NARROW_HOST), (struct end_options){IBV_QPT_UD});
+    struct end *end =
+        end_towards(nearby_address(NARROW_HOST), (struct end_options){.type = IBV_QPT_UD});
     int errors = divert_errors();
     send_length(end, 2000);
     send_length(end, 2000);

@@ -52,8 +52,8 @@ int find_port_socket(void)
         struct model_ip ip;
         uint16_t port;
         if (!getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof name}) &&
-            model_ip_from_sockaddr((struct sockaddr *)&name, &ip, &port) &&
-            port == ROCE_UDP_PORT && model_ip_equal(ip, model_wire_address()))
+            model_ip_from_sockaddr((struct sockaddr *)&name, &ip, &port) && port == ROCE_UDP_PORT &&
+            model_ip_equal(ip, model_wire_address()))
             return fd;
     }
     return -1;

@@ -41,7 +41,8 @@ static void serve(int socket)
             socket_send(socket, &value, sizeof value);
             continue;
         }
-        struct ibv_qp_init_attr attr = {.send_cq = end->cq, .recv_cq = end->cq, .qp_type = IBV_QPT_UD};
+        struct ibv_qp_init_attr attr = {
+            .send_cq = end->cq, .recv_cq = end->cq, .qp_type = IBV_QPT_UD};
         for (int i = 0; i < BLOCK_RECORDS; i++)
             CHECK(ibv_create_qp(end->device->pd, &attr));
         end = announce_new_end(socket);
@@ -215,7 +216,8 @@ TEST(what_any_process_may_take_goes_to_one_that_runs)
         start(&members[i]);
     for_others(&members[1], child_suspend);
     probe_write(&(struct probe){.token = 1}, bytes);
-    for (uint64_t since_ms = now_ms(); !is_readable(raw_fd, RETRY_MS); CHECK(keep_waiting(since_ms)))
+    for (uint64_t since_ms = now_ms(); !is_readable(raw_fd, RETRY_MS);
+         CHECK(keep_waiting(since_ms)))
         raw_send(bytes, sizeof bytes, 0);
 }
 
