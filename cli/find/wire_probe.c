@@ -84,8 +84,8 @@ static void send_probes(struct prober *prober)
     probe_write(&(struct probe){.token = prober->token}, bytes);
     for (int mtu = model_port_at(0)->mtu; mtu >= 0; mtu--) {
         read_errors(prober); /* or the last one would fail this send */
-        int error = socket_send(prober->fd, &(struct udp_route){.address = prober->peer},
-                                ROCE_UDP_PORT, (struct datagram){bytes, probe_size(mtu), 0}, 0);
+        int error = socket_send_to(prober->fd, &(struct udp_route){.address = prober->peer},
+                                   ROCE_UDP_PORT, (struct datagram){bytes, probe_size(mtu), 0}, 0);
         if (prober->path->obstacle != WIRE_SILENT)
             continue;
         if (error == EPERM)

@@ -141,7 +141,7 @@ static void send_copy(int fd, uint16_t source_port, struct stored_packet *copy)
         capture_add_datagram(&batch, &route, datagram.bytes, datagram.size);
         capture_flush(&batch);
     }
-    socket_send(fd, &copy->to, ROCE_UDP_PORT, datagram, 0);
+    socket_send_to(fd, &copy->to, ROCE_UDP_PORT, datagram, 0);
 }
 
 /* The last turn marks them as sent, unless the owner still runs and has replaced them since. */

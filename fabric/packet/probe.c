@@ -39,7 +39,7 @@ void probe_answer(int fd, uint8_t *bytes, size_t size, struct model_ip source, u
     probe_write(
         &(struct probe){true, probe.token, model_port_at(0)->mtu, source, model_wire_address()},
         bytes);
-    socket_send(fd, &(struct udp_route){.address = source}, port, (struct datagram){bytes, size, 0},
-                MSG_DONTWAIT);
+    socket_send_to(fd, &(struct udp_route){.address = source}, port,
+                   (struct datagram){bytes, size, 0}, MSG_DONTWAIT);
     errno = saved;
 }

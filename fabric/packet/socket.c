@@ -95,8 +95,8 @@ static void add_route(struct msghdr *message, const struct udp_route *to, bool v
         add_control(message, level, v4 ? IP_TTL : IPV6_HOPLIMIT, &hop_limit, sizeof(int));
 }
 
-int socket_send(int fd, const struct udp_route *to, uint16_t port, struct datagram datagram,
-                int flags)
+int socket_send_to(int fd, const struct udp_route *to, uint16_t port, struct datagram datagram,
+                   int flags)
 {
     union socket_address address;
     _Alignas(struct cmsghdr) char controls[3 * CMSG_SPACE(sizeof(int))] = {0};

@@ -25,7 +25,7 @@ int socket_bind(int fd, uint16_t port);
 /* The port that the socket is bound to. */
 uint16_t socket_port(int fd);
 
-/* The headers that socket_send() gives the first packet of a datagram. */
+/* The headers that socket_send_to() gives the first packet of a datagram. */
 struct frame_route socket_frame_route(const struct udp_route *to, uint16_t source_port);
 
 struct datagram {
@@ -38,7 +38,7 @@ struct datagram {
  * Send to @port at the route's address. Without MSG_DONTWAIT in @flags it waits up to 10 ms for
  * room. Returns 0 or an errno value.
  */
-int socket_send(int fd, const struct udp_route *to, uint16_t port, struct datagram datagram,
-                int flags);
+int socket_send_to(int fd, const struct udp_route *to, uint16_t port, struct datagram datagram,
+                   int flags);
 
 #endif

@@ -23,7 +23,7 @@ static bool may_come_from_icmp(int error)
 int udp_send(const struct udp_route *to, uint16_t port, struct datagram datagram, int flags)
 {
     int saved = errno, error, attempts = 0;
-    while (may_come_from_icmp(error = socket_send(udp_socket, to, port, datagram, flags))) {
+    while (may_come_from_icmp(error = socket_send_to(udp_socket, to, port, datagram, flags))) {
         udp_has_errors = true;
         if (++attempts == SEND_ATTEMPTS)
             break;

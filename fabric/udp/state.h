@@ -34,7 +34,7 @@ enum {
     MAX_ARRIVAL_BYTES = 65536
 };
 
-/* socket_send() on the port's socket. */
+/* socket_send_to() on the port's socket. */
 int udp_send(const struct udp_route *to, uint16_t port, struct datagram datagram, int flags);
 
 /* Move @fd to a high number, which a program that closes it is slow to use for something else. */
