@@ -132,7 +132,7 @@ TEST(both_ends_may_close_at_once)
     struct end end;
     OK(vb_open(NULL, &end.ctx));
     for (size_t left = scaled(5, 50, 1000);; left--) {
-        OK(vb_connect(end.ctx, target_of(own_host(), port), NULL, &end.ep));
+        OK(vb_connect(end.ctx, target_of(peer_host(peer), port), NULL, &end.ep));
         peer_send(peer, left);
         if (!left)
             break;

@@ -142,7 +142,7 @@ ROLE(end_that_leaves_at_the_end_of_the_stream)
     uint64_t port = peer_recv(parent);
     if (port) {
         OK(vb_open(NULL, &end.ctx));
-        OK(vb_connect(end.ctx, target_of(own_host(), port), NULL, &end.ep));
+        OK(vb_connect(end.ctx, target_of(peer_host(parent), port), NULL, &end.ep));
     } else {
         end = serve(NULL);
     }

@@ -18,7 +18,7 @@ ROLE(client_that_stops_after_one_message)
 {
     struct end end;
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(own_host(), peer_recv(parent)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(peer_host(parent), peer_recv(parent)), NULL, &end.ep));
     send_tagged(end.ep, 10, 1);
     OK(vb_flush(end.ep, NULL));
     peer_barrier(parent);
@@ -168,7 +168,7 @@ ROLE(client_that_waits_for_the_end)
 {
     struct end end;
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(own_host(), peer_recv(parent)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(peer_host(parent), peer_recv(parent)), NULL, &end.ep));
     expect_echo(end.ep, 10, 1);
     peer_send(parent, 0);
     FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);

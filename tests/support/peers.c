@@ -53,19 +53,23 @@ static int reap(pid_t pid)
 
 struct peer *peer_start_on(const char *host, void (*role)(void))
 {
-    char self[PATH_MAX], host_setting[128];
+    char self[PATH_MAX], host_setting[128], parent_setting[128];
     int sockets[2];
-    if (!has_fabric())
-        host = NULL;
+    const char *wire = getenv("TEST_PEER_WIRE"), *option = wire ? "--wire" : "--host";
+    if (wire || !has_fabric())
+        host = wire;
     CHECK(realpath("/proc/self/exe", self));
     CHECK(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) == 0);
     struct peer *peer = allocate(sizeof *peer);
     *peer = (struct peer){sockets[0], .role = role_name(role), .host = host ? host : own_host()};
     snprintf(host_setting, sizeof host_setting, "TEST_HOST=%s", peer->host);
+    snprintf(parent_setting, sizeof parent_setting, "TEST_PARENT_HOST=%s", own_host());
     const char *here[] = {self, "--role", peer->role, NULL};
-    const char *there[] = {"env", host_setting, "verbena", "run",      "--host", host,
-                           "--",  self,         "--role",  peer->role, NULL};
-    peer->child = spawn(host ? there : here, sockets[1]);
+    /* The first three words enter the other network namespace. */
+    const char *there[] = {"on",           "b",       "--admin", "env",      host_setting,
+                           parent_setting, "verbena", "run",     option,     host,
+                           "--",           self,      "--role",  peer->role, NULL};
+    peer->child = spawn(wire ? there : host ? there + 3 : here, sockets[1]);
     close(sockets[1]);
     peer->role_pid = (pid_t)peer_recv(peer);
     running++;
@@ -83,6 +87,7 @@ SETUP(report_to_the_test)
         return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     fcntl(SOCKET_FD, F_SETFD, FD_CLOEXEC);
+    parent->host = getenv("TEST_PARENT_HOST") ? getenv("TEST_PARENT_HOST") : own_host();
     peer_send(parent, getpid());
 }
 

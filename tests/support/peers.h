@@ -10,7 +10,10 @@ struct peer;
 /* In a role: the test that started this process. */
 extern struct peer *const parent;
 
-/* Start a process that runs @role: here, or on a host of the fabric if there is one. */
+/*
+ * Start a process that runs @role: here, or on a host of the fabric if there is one. If
+ * TEST_PEER_WIRE is set, every peer runs on that address, in b of tests/wire/namespaces.sh.
+ */
 struct peer *peer_start(void (*role)(void));
 struct peer *peer_start_on(const char *host, void (*role)(void));
 

@@ -4,7 +4,8 @@
 # shellcheck source=../checks.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../checks.sh"
 
-declare -A address=([a]=10.88.0.1 [b]=10.88.0.2) other=([a]=b [b]=a) pid
+declare -A ipv4=([a]=10.88.0.1 [b]=10.88.0.2)
+declare -A address=([a]=${ipv4[a]} [b]=${ipv4[b]}) other=([a]=b [b]=a) pid
 faults=()
 
 use_ipv6() {
@@ -73,7 +74,7 @@ rping_failed_only_at_exit() {
 # serve SERVER CLIENT READY 'SERVER COMMAND' 'CLIENT COMMAND'
 serve() {
     local server=${4//HOST/${address[$1]}} client=${5/#+/$4} tries
-    client=${client//HOST/${address[$1]}}
+    client=${client//HOST/${address[$1]}} client=${client//IPV4/${ipv4[$1]}}
     for ((tries = 10; tries > 0; tries--)); do
         # shellcheck disable=SC2086 # these are lists of words
         launch "$1" $server
@@ -97,8 +98,9 @@ works() {
     fi
 }
 
+# Their servers listen on IPv4 alone, whichever GID they use.
 pingpong() {
-    works tcp "$* -g GID -n 20 -c" '+ HOST' '20 iters'
+    works tcp "$* -g GID -n 20 -c" '+ IPV4' '20 iters'
 }
 
 # perftest PROGRAM SIZE OPTION...
