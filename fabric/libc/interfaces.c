@@ -2,6 +2,7 @@
 #include "host/host.h"
 #include "host/links.h"
 #include "host/routing.h"
+#include "model/wire.h"
 
 #include <ifaddrs.h>
 #include <linux/sockios.h>
@@ -75,12 +76,45 @@ static void describe_address(struct entry *entry, const struct host_link *link,
     }
 }
 
+static struct entry wire_entry; /* outside the list's block, so freeifaddrs() leaves it */
+
+static void describe_wire(void)
+{
+    struct host_link link = {.name = model_topology()->interfaces[0].name,
+                             .flags = IFF_UP | IFF_RUNNING | IFF_LOOPBACK};
+    describe_address(&wire_entry, &link, &model_topology()->addresses[0]);
+    wire_entry.public.ifa_next = NULL;
+}
+
+/* Each GID of a card is an address of its interface, but lo does not list one like 127.0.0.2. */
+static void add_wire_address(struct ifaddrs **list)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (!*model_directory() || model_attach() || !model_has_wire() ||
+        !model_ip_is_loopback(model_wire_address()))
+        return;
+    for (struct model_ip ip; *list; list = &(*list)->ifa_next)
+        if ((*list)->ifa_addr && model_ip_from_sockaddr((*list)->ifa_addr, &ip, NULL) &&
+            model_ip_equal(ip, model_wire_address()))
+            return;
+    pthread_once(&once, describe_wire);
+    *list = &wire_entry.public;
+}
+
+static int list_machine_addresses(struct ifaddrs **list)
+{
+    int result = REAL(getifaddrs)(list);
+    if (result == 0 && *list)
+        add_wire_address(list);
+    return result;
+}
+
 /* One block, as libc's freeifaddrs() expects, in its order: links, IPv4, IPv6. */
 MODEL_EXPORT int getifaddrs(struct ifaddrs **list)
 {
     const struct model_host *host = host_if_virtual();
     if (!host)
-        return REAL(getifaddrs)(list);
+        return list_machine_addresses(list);
     const unsigned entries_of_lo = 3;
     struct entry *entries =
         calloc(entries_of_lo + host->interfaces.count + host->addresses.count, sizeof *entries);

@@ -52,13 +52,16 @@ static bool has_next_hop_on(const struct rtattr *multipath, uint32_t interface)
     return false;
 }
 
-/* For IPv6 the interface of the question is only a preference. */
+/*
+ * For IPv6 the interface of the question is only a preference. A local route leads to another
+ * address of the interface that it names.
+ */
 static enum vbi_next_hop read_route(const union message *message, uint32_t interface)
 {
     const struct rtmsg *route = NLMSG_DATA(&message->head);
     enum vbi_next_hop hop = VBI_HOP_ON_LINK;
     int left = (int)RTM_PAYLOAD(&message->head);
-    if (route->rtm_type != RTN_UNICAST)
+    if (route->rtm_type != RTN_UNICAST && route->rtm_type != RTN_LOCAL)
         return VBI_HOP_NONE;
     for (const struct rtattr *at = RTM_RTA(route); RTA_OK(at, left); at = RTA_NEXT(at, left)) {
         if ((at->rta_type == RTA_OIF && *(const uint32_t *)RTA_DATA(at) != interface) ||

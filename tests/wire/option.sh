@@ -55,7 +55,7 @@ test_the_card_has_one_roce_port_with_that_address() {
 test_an_address_may_be_written_in_many_ways() {
     gives ' [FD88:0::1] ' fd88::1 wire0
     gives ::ffff:10.88.0.1 ::ffff:10.88.0.1 wire0
-    gives 127.0.0.1 ::ffff:127.0.0.1 lo
+    gives 127.0.0.2 ::ffff:127.0.0.2 lo
     gives one ::ffff:10.89.0.1 one
     gives '[fe80::7%one]' fe80::7 one
     [[ $(fabric_of one) == "$(fabric_of 10.89.0.1)" ]] || fail "one address gave two fabrics"
