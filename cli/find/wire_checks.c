@@ -2,11 +2,13 @@
 #include "find/doctor.h"
 #include "find/wire_probe.h"
 #include "model/wire.h"
+#include "packet/drops.h"
 #include "packet/packet.h"
 #include "packet/socket.h"
 #include "run/wire_address.h"
 #include "run/wire_port.h"
 
+#include <inttypes.h>
 #include <netdb.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -55,6 +57,24 @@ static void check_buffer(struct doctor *doctor)
                            "slows RC and loses UC and UD messages; run `sysctl -w "
                            "net.core.rmem_max=%d` as root, outside any container",
                            bytes / 1024, AMPLE_BUFFER_BYTES);
+}
+
+/* These show a NAT on a path that only the peer has tried, and one in front of rxe or a card. */
+static void check_drops(struct doctor *doctor)
+{
+    static const char *const causes[] = {
+        [DROP_BAD_ICRC] = "had a wrong checksum, as a NAT on the way causes; use addresses that "
+                          "reach each other directly",
+        [DROP_MALFORMED] = "were no RoCE that this fabric knows; find what sends them, and let the "
+                           "firewall admit only your peers"};
+    for (enum drop_cause cause = 0; cause < COUNT_OF(causes) && drops_open() == 0; cause++) {
+        struct drops drops = drops_read(cause);
+        if (drops.count)
+            doctor_add_finding(
+                doctor, DOCTOR_WARNING, "bad-packets", MODEL_IP_TEXT(model_wire_address()),
+                "since this fabric started, %" PRIu64 " packets, the last from %s, %s", drops.count,
+                MODEL_IP_TEXT(drops.last_source), causes[cause]);
+    }
 }
 
 /* The host of "HOST", "HOST:PORT", "[IPv6]:PORT" or a bare IPv6 address, without any scope. */
@@ -241,5 +261,6 @@ bool doctor_check_wire(struct doctor *doctor, const char *target)
     check_buffer(doctor);
     if (target)
         check_peer(doctor, target);
+    check_drops(doctor);
     return doctor->counts[DOCTOR_PROBLEM] == problems;
 }

@@ -33,6 +33,8 @@ _verbena() {
         words="$(_verbena_listed '^[a-z]+' "$verbena") --help --version"
     elif [[ $previous == --topology ]]; then
         words=$(_verbena_topologies "$verbena")
+    elif [[ $previous == --wire ]]; then
+        words=$(ls /sys/class/net)
     elif [[ $previous == --transports ]]; then
         words='shm rdma tcp shm,rdma shm,tcp rdma,tcp shm,rdma,tcp'
     elif [[ $previous == --fault ]]; then

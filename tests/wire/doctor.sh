@@ -108,6 +108,8 @@ test_a_nat_at_either_end_is_found() {
     rule a nat postrouting "ip saddr $a masquerade"
     finds 1 'problem nat,ok path-mtu'
     says "packets from $a to $b arrive as from 10.88.0.1 to $b"
+    exits 0 on b verbena doctor --wire $b
+    says 'the last from 10.88.0.1, had a wrong checksum'
 
     # As with a published port, or a cloud's public address.
     fresh
@@ -203,6 +205,8 @@ for size in 48, 49, 4136, 8000:
     answer = s.recv(65536)
     assert len(answer) == size and answer[8] == 1 and not any(answer[48:]), answer
 END
+    exits 0 on b verbena doctor --wire $b
+    says 'the last from 10.88.0.1, were no RoCE'
     stop
 }
 

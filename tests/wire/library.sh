@@ -6,7 +6,7 @@
 ip address add 10.88.0.3/24 dev wire0
 ip address add fe80::1/64 dev wire0 nodad
 on b --admin ip address add fe80::2/64 dev wire0 nodad
-export VERBENA_TIMEOUT_MS=60000
+export VERBENA_TIMEOUT_MS=60000 VERBENA_JOB_KEY=a-secret-of-your-own
 
 # pings ADDRESS SIDE PEER METHOD...
 pings() {
@@ -77,6 +77,7 @@ docker() {
 
 # It renames the interface, so its name makes it run last.
 test_with_two_containers_the_recipe_works() {
+    ip address delete 10.88.0.3/24 dev wire0
     for side in a b; do
         printf 'link set wire0 down\nlink set wire0 name eth0 up\n' | on $side --admin ip -batch -
     done
