@@ -30,7 +30,7 @@ test_make_names_a_missing_package_and_installs_nothing() {
 }
 
 test_pmix_python_and_the_man_pages_are_left_out() {
-    hide pmix python3
+    hide pmix python3 jansson yaml-0.1 libisal
     exits 0 cmake -S "$root" -B "$tmp/build" -G Ninja -DSCDOC=OFF -DVERBENA_WERROR=ON \
         -DVERBENA_TOOLS=OFF
     says 'PMIx is left out' 'The man pages are left out' 'The Python package is left out'
