@@ -9,5 +9,5 @@ target_include_directories(capture_traffic PRIVATE ..)
 
 verbena_test(capture.operations COMMAND env TEST_ONLY=quick_* ${here}/packets.sh)
 verbena_test(capture.packets LABELS medium COMMAND ${here}/packets.sh)
-verbena_test(capture.files LABELS medium stock COMMAND ${isolated} ${here}/files.sh)
+verbena_test(capture.files LABELS slow stock COMMAND ${isolated} ${here}/files.sh)
 verbena_test(capture.tools LABELS slow plain COMMAND ${isolated} ${here}/tools.sh)

@@ -43,6 +43,13 @@ test_a_repeated_atomic_gives_its_first_result_under_strict() {
     counts 2 'ATOMIC_ACK psn fffffe, syndrome 1f msn 1, original 41 '
 }
 
+test_a_read_that_strict_repeats_shows_what_the_program_got() {
+    exits 123 "${on_links[@]}" --strict --capture "$tmp/file.pcap" -- capture_traffic 'overtaken*'
+    lists "$tmp/file.pcap"
+    says '8 bytes from 0'
+    counts 1 'READ_ONLY.* 8 bytes from 100'
+}
+
 test_exactly_the_acks_that_are_marked_lost_bring_a_duplicate() {
     capture 'stream*' --fault 'ack-loss 10%'
     lists "$tmp/file.pcap"

@@ -250,6 +250,22 @@ TEST(multicast_to_two_members)
     }
 }
 
+/* Under --strict, the read is executed again after the write, as if its response had been lost. */
+TEST(overtaken_read)
+{
+    struct pair p = pair_start(create(IBV_QPT_RC));
+    struct work read = work_for(p.a, IBV_WR_RDMA_READ, 8),
+                write = work_for(p.a, IBV_WR_RDMA_WRITE, 8);
+    write.sge.addr += 100;
+    write.wr.sg_list = &write.sge;
+    read.wr.next = &write.wr;
+    for (uint64_t since_ms = now_ms(); p.a->buffer[0] != 100; CHECK(keep_waiting(since_ms))) {
+        fill_pattern(p.b);
+        CHECK_EQ(post_and_poll(p.a, read), IBV_WC_SUCCESS);
+        expect(p.a, IBV_WC_SUCCESS);
+    }
+}
+
 /* Enough that the fast path would have opened. */
 TEST(stream_of_100_writes)
 {
