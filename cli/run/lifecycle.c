@@ -309,6 +309,7 @@ static void create_final_table(const char *directory)
 {
     if (!model_observe_directory(directory))
         final_table_open();
+    final_table_close();
     model_detach();
 }
 
@@ -429,6 +430,7 @@ void fabric_leave(struct fabric *fabric)
         close(fd);
     if (has_wire)
         final_table_send_for_dead();
+    final_table_close();
     model_detach();
     if (state_fd < 0)
         return;

@@ -172,8 +172,7 @@ int wire_arm_cq(struct ibv_cq *cq, int solicited_only)
 
 void wire_after_fork(void)
 {
-    if (is_open)
-        udp_after_fork();
+    udp_after_fork();
     is_open = false;
     wire = (struct wire){0};
     pthread_mutex_init(&start_lock.mutex, NULL);

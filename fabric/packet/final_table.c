@@ -70,6 +70,13 @@ int final_table_open(void)
     return map_table(true);
 }
 
+void final_table_close(void)
+{
+    if (table)
+        munmap(table, sizeof *table);
+    table = NULL;
+}
+
 struct final_packet *final_table_claim(void)
 {
     uint32_t hint = table ? table->first_free : CAPACITY;

@@ -13,6 +13,9 @@ struct final_packet;
 /* Map the file, creating it if need be. Returns 0 or an errno value. */
 int final_table_open(void);
 
+/* Unmap it, for the command, which may go on to another fabric. */
+void final_table_close(void);
+
 /* An empty entry for this process, or NULL if there is no room. */
 struct final_packet *final_table_claim(void);
 void final_table_release(struct final_packet *entry);

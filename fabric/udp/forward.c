@@ -85,6 +85,12 @@ void forward_to(model_id owner, const struct arrival *arrival)
     raw_close(directory);
 }
 
+void forward_wake_self(void)
+{
+    if (!members_self()->has_forwarded)
+        forward_to(model_self, &(struct arrival){0});
+}
+
 bool forward_take(struct arrival *arrival, uint8_t *buffer)
 {
     struct port_member *self = members_self();

@@ -17,6 +17,9 @@ int forward_open(void);
 /* The datagram is lost if the queue of @owner stays full, as it does while that is suspended. */
 void forward_to(model_id owner, const struct arrival *arrival);
 
+/* End this process's udp_wait(). */
+void forward_wake_self(void);
+
 /* Take the next one, into MAX_ARRIVAL_BYTES at @buffer. If none waits, this is one load. */
 bool forward_take(struct arrival *arrival, uint8_t *buffer);
 

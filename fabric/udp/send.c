@@ -235,7 +235,7 @@ static void hold_back(const struct udp_datagram *datagram, unsigned index)
     copy_with_faults(datagram, index, late);
     late_since_ns = monotonic_ns();
     transmit_and_give_back(atomic_exchange(&udp_late_packet, late));
-    forward_to(model_self, &(struct arrival){0}); /* so that udp_wait() shortens its sleep */
+    forward_wake_self(); /* so that udp_wait() shortens its sleep */
 }
 
 static void transmit_with_faults(const struct udp_datagram *datagram)

@@ -145,7 +145,7 @@ void steering_start(unsigned socket_count)
     record_on_new_block(steer_new_block);
 
     members_self()->index = socket_count - 1;
-    steering_is_shared = socket_count > 1;
+    steering_is_shared = socket_count > 1 || members_count() > 1;
     if (steering_is_shared)
         start_round();
     else

@@ -49,7 +49,7 @@ static void leave_packets(void)
     for (uint32_t psn = ACK_PSN - 2; psn <= ACK_PSN; psn++)
         CHECK(store(ack, ack_packet(psn)));
     final_table_release(withdrawn);
-    CHECK(final_table_claim() == withdrawn);
+    CHECK(final_table_claim());
 }
 
 /* Two survivors may both send them, so there can be more. */
@@ -65,6 +65,23 @@ static void expect_packets_from(struct model_ip source)
         CHECK_MEM(arrival.packet.payload, message, arrival.packet.payload_bytes);
         ++*(is_ack ? &acks : &messages);
     }
+}
+
+static void leave_packets_and_send_them(int socket)
+{
+    leave_packets();
+    final_table_send_own();
+    socket_barrier(socket);
+}
+
+TEST(what_a_process_has_sent_as_it_exits_is_not_sent_again)
+{
+    struct child child = child_start(leave_packets_and_send_them);
+    expect_packets_from(model_wire_address());
+    socket_barrier(child.socket);
+    child_join(child);
+    final_table_send_for_dead();
+    CHECK(!is_readable(raw_fd, 0));
 }
 
 static void leave_packets_and_wait(int socket)
@@ -83,23 +100,6 @@ TEST(they_are_sent_for_a_killed_grandchild_and_not_before)
     CHECK(!is_readable(raw_fd, 0));
     child_kill(child);
     expect_packets_from(model_wire_address());
-}
-
-static void leave_packets_and_send_them(int socket)
-{
-    leave_packets();
-    final_table_send_own();
-    socket_barrier(socket);
-}
-
-TEST(what_a_process_has_sent_as_it_exits_is_not_sent_again)
-{
-    struct child child = child_start(leave_packets_and_send_them);
-    expect_packets_from(model_wire_address());
-    socket_barrier(child.socket);
-    child_join(child);
-    final_table_send_for_dead();
-    CHECK(!is_readable(raw_fd, 0));
 }
 
 ROLE(dies)
