@@ -23,7 +23,8 @@ static void load(void)
     void *library = dlmopen(LM_ID_NEWLM, LIBRARY, RTLD_NOW);
     if (!library)
         library = dlopen(LIBRARY, RTLD_NOW);
-    if (!library || !(function = dlsym(library, "crc32_gzip_refl")))
+    function = library ? dlsym(library, "crc32_gzip_refl") : NULL;
+    if (!function)
         model_complain("packets need ISA-L for their checksums; install it (Debian: libisal2): %s",
                        dlerror());
     errno = saved;
