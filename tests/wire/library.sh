@@ -81,6 +81,7 @@ test_with_two_containers_the_recipe_works() {
     for side in a b; do
         printf 'link set wire0 down\nlink set wire0 name eth0 up\n' | on $side --admin ip -batch -
     done
+    # shellcheck disable=SC2016 # they are Markdown's backquotes
     eval "$(sed -n '/^### Two containers/,/^## /p' "$root/docs/fabric.md" | sed -n '/^```sh/,/^```$/{/^```/!p}')"
     output=$(<"$tmp/client.out")
     says 'connected to server' '3 sent, 3 received' 'RoCE v2 passes in both directions'
