@@ -9,6 +9,7 @@
 #include "model/files.h"
 #include "model/process.h"
 #include "model/route.h"
+#include "model/wire.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -23,6 +24,7 @@ enum {
     TICK_MS = 250,
     FULL_RETRY_MS = 2,
     BATCH = 32,
+    WIRE_FIFO_BYTES = 256 << 10,
     BUCKETS = 4096
 };
 
@@ -251,6 +253,8 @@ int cm_start_messages(const struct cm_message_handlers *handlers)
     if ((mkfifo(path, 0600) && errno != EEXIST) ||
         (messages.fd = model_file_open(model_self, fifo_name, O_RDWR | O_NONBLOCK)) < 0)
         return cm_refuse(errno, "cannot open %s", path);
+    if (model_has_wire()) /* MADs come in bursts, and cannot wait in their senders */
+        fcntl(messages.fd, F_SETPIPE_SZ, WIRE_FIFO_BYTES);
     TAILQ_INIT(&messages.pending);
     int error = thread_start(receive_thread, NULL, "verbena-cm");
     if (error) {

@@ -60,3 +60,9 @@ fuzzer(fault 15000 ${cli}/run/spec.c ${cli}/run/words.c ${cli}/run/derive.c)
 fuzzer(topology 4000 ${cli}/run/topology_file.c ${cli}/run/document.c ${cli}/run/values.c
        ${cli}/run/words.c ${cli}/run/derive.c ${cli}/run/pci_path.c)
 target_link_libraries(fuzz_topology PRIVATE PkgConfig::YAML)
+
+file(GLOB cm_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/fabric/cm/*.c)
+list(FILTER cm_sources EXCLUDE REGEX "/(commands|device_file|messages)\\.c$")
+fuzzer(mad 10000 mock_wire.c ${cm_sources} ${PROJECT_SOURCE_DIR}/fabric/host/routing.c)
+target_link_options(fuzz_mad PRIVATE -Wl,--wrap=model_my_host)
+target_include_directories(fuzz_mad BEFORE PRIVATE ${PROJECT_SOURCE_DIR}/fabric) # src/ has a base/ too
