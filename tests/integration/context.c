@@ -223,7 +223,7 @@ ROLE(client_that_waits)
 {
     struct end end = {0};
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(peer_host(parent), peer_recv(parent)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(own_host(), peer_recv(parent)), NULL, &end.ep));
     expect_echo(end.ep, 8, 0);
     peer_barrier(parent);
     peer_recv(parent);

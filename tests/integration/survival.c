@@ -132,14 +132,14 @@ TEST(when_a_server_restarts_the_old_endpoint_fails_and_a_new_connect_works)
     shorten_timeout();
     struct peer *server = start_server(&port);
     OK(vb_open(NULL, &ctx));
-    OK(vb_connect(ctx, target_of(own_host(), port), NULL, &old));
+    OK(vb_connect(ctx, target_of(peer_host(server), port), NULL, &old));
     expect_echo(old, 10, 1);
     peer_kill(server);
     server = start_server(&port);
     int rc = vb_send(old, "stale", 5, NULL);
     FAILS(rc ? rc : vb_recv(old, NULL, 0, NULL, NULL), VB_EPEER);
     vb_ep_close(old, NULL);
-    OK(vb_connect(ctx, target_of(own_host(), port), NULL, &fresh));
+    OK(vb_connect(ctx, target_of(peer_host(server), port), NULL, &fresh));
     expect_echo(fresh, 10, 2);
     OK(vb_close(ctx));
     peer_join(server);
@@ -154,11 +154,12 @@ TEST(a_connect_to_a_suspended_server_ends_at_its_deadline_and_works_once_it_resu
     OK(vb_open(NULL, &ctx));
     peer_suspend(server);
     int64_t start = now_ms();
-    FAILS(vb_connect(ctx, target_of(own_host(), port), VB_EP_OPTIONS(.timeout_ms = 300), &ep),
-          VB_ETIMEDOUT);
+    FAILS(
+        vb_connect(ctx, target_of(peer_host(server), port), VB_EP_OPTIONS(.timeout_ms = 300), &ep),
+        VB_ETIMEDOUT);
     CHECK_RANGE(now_ms() - start, 300, 300 + LATENESS_MS);
     peer_signal(server, SIGCONT);
-    OK(vb_connect(ctx, target_of(own_host(), port), NULL, &ep));
+    OK(vb_connect(ctx, target_of(peer_host(server), port), NULL, &ep));
     expect_echo(ep, 10, 1);
     OK(vb_close(ctx));
     peer_join(server);
@@ -168,7 +169,7 @@ ROLE(client_that_waits_for_the_end)
 {
     struct end end;
     OK(vb_open(NULL, &end.ctx));
-    OK(vb_connect(end.ctx, target_of(peer_host(parent), peer_recv(parent)), NULL, &end.ep));
+    OK(vb_connect(end.ctx, target_of(own_host(), peer_recv(parent)), NULL, &end.ep));
     expect_echo(end.ep, 10, 1);
     peer_send(parent, 0);
     FAILS(vb_recv(end.ep, NULL, 0, NULL, NULL), VB_EPEER);

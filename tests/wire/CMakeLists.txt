@@ -18,10 +18,33 @@ verbena_test(wire.mix.long LABELS soak TIMEOUT 900 COMMAND ${namespaces} ${here}
 # The device's own suites, with every packet going out through the port and coming back.
 add_executable(wire_mirror mirror.c)
 target_link_libraries(wire_mirror PRIVATE verbena_model)
-set(mirrored ${isolated} wire_mirror 127.0.0.2 verbena run --wire 127.0.0.1 --)
-verbena_test(wire.verbs.transfers COMMAND ${mirrored} verbs_transfers)
-verbena_test(wire.verbs.batches COMMAND ${mirrored} verbs_batches)
-verbena_test(wire.verbs.failures LABELS medium COMMAND ${mirrored} verbs_failures)
+set(mirrored ${isolated} wire_mirror 127.0.0.2 verbena run --wire 127.0.0.1)
+verbena_test(wire.verbs.transfers COMMAND ${mirrored} -- verbs_transfers)
+verbena_test(wire.verbs.batches COMMAND ${mirrored} -- verbs_batches)
+verbena_test(wire.verbs.failures LABELS medium COMMAND ${mirrored} -- verbs_failures)
+verbena_test(wire.verbs.device_memory COMMAND
+             ${mirrored} --explain=${CMAKE_CURRENT_BINARY_DIR}/device_memory.log --
+             verbs_device_memory every_operation* a_datagram* a_request_past*)
+verbena_test(wire.verbs.threads LABELS slow COMMAND ${mirrored} -- verbs_threads)
+# Across the wire a suspended process answers nothing, and a dead one takes two seconds to notice.
+verbena_test(wire.verbs.processes LABELS slow COMMAND
+             ${mirrored} -- verbs_processes ^*suspended* ^*shared_file ^a_killed_peer*)
+verbena_test(wire.verbs.forks LABELS soak plain COMMAND ${mirrored} -- verbs_forks)
+
+verbena_test(wire.programs LABELS slow plain COMMAND ${namespaces} ${here}/programs.sh)
+set(guest ${KERNEL_VM} --devices 0 --cpus 2 --timeout 900 --)
+set(against_rxe ${namespaces} --rxe ${here}/rxe.sh)
+verbena_test(wire.rxe LABELS kernel plain TIMEOUT 960
+             COMMAND ${guest} env "TEST_ONLY=!(*latency)" ${against_rxe})
+verbena_test(wire.rxe.latency LABELS soak heavy plain TIMEOUT 960
+             COMMAND ${guest} env TEST_ONLY=*latency ${against_rxe})
+
+# The library's suites, with their peers in the other namespace.
+set(across ${namespaces} verbena run --wire 10.88.0.1 --
+           env TEST_HOST=10.88.0.1 TEST_PEER_WIRE=10.88.0.2 integration)
+verbena_test(wire.integration LABELS slow COMMAND ${across} closing one_sided random_mix)
+verbena_test(wire.integration.more LABELS soak COMMAND
+             ${across} context delivery memory messages survival)
 
 # The transport, against a peer that the test plays packet by packet.
 add_library(wire_script_peer STATIC script_peer.c)
