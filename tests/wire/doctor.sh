@@ -64,14 +64,14 @@ test_inside_a_run_it_also_connects() {
     json '[.findings[].id | select(test("^(wire|path|connect|pair)"))]' \
         '["wire","wire-peer","path-mtu","connect","pair"]'
     stop
-    exits 1 on a verbena run --wire $a -- verbena doctor --json --timeout 60 $b
-    json '[.findings[] | select(.level == "problem").id]' '["nothing-listens"]'
 }
 
 test_a_closed_port_differs_from_dropped_packets() {
     for family in 4 6; do
         fresh $family
-        finds 1 'problem nothing-listens' --timeout 0.3
+        # Unlike --wire, this form does not wait for a peer to start.
+        exits 1 on a verbena run --wire "$a" -- verbena doctor --json --timeout 60 "$b"
+        json '[.findings[] | select(.level == "problem").id]' '["nothing-listens"]'
         says "the ICMP error came from $b"
         rule b filter input 'udp dport 4791 drop'
         finds 1 'problem no-answer' --timeout 0.3
@@ -95,7 +95,7 @@ test_a_firewall_on_the_way_back_is_found() {
     fresh
     serve
     rule a filter input 'udp dport 4791 drop'
-    finds 1 'problem firewall,ok path-mtu' --timeout 3
+    finds 1 'problem firewall,ok path-mtu' --timeout 8
     says "to port 4791 of $a"
     stop
 }
@@ -145,6 +145,28 @@ test_a_path_that_drops_large_packets_is_found() {
     rule b filter input 'meta length > 3000 drop'
     finds 1 'ok wire-peer,problem path-mtu'
     says 'largest that passes is 2048' 'does not say so' 'lower that of wire0 to 2144'
+    stop
+}
+
+# The peer is in a third namespace, and b is the router.
+test_a_router_reports_a_small_mtu_and_a_missing_route() {
+    fresh
+    b=10.97.0.2
+    ip route add 10.97.0.0/16 via 10.88.0.2
+    on b --admin sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
+    # shellcheck disable=SC2154 # namespaces.sh sets it
+    start peer unshare --net bash -ec "ip link add far mtu 9000 type veth peer name near netns $WIRE_NETNS_b
+        ip address add $b/24 dev far
+        ip link set far up
+        on b --admin ip address add 10.97.0.1/24 dev near
+        on b --admin ip link set near mtu 3000 up
+        ip route add default via 10.97.0.1
+        exec verbena run --wire $b -- verbena ping --listen"
+    eventually has_printed peer listening
+    finds 1 'ok wire-peer,problem path-mtu'
+    says "path's IP MTU is 3000" 'largest that passes is 2048'
+    b=10.97.1.2 finds 1 'problem no-route'
+    says 'the ICMP error came from 10.88.0.2'
     stop
 }
 

@@ -34,6 +34,14 @@ test_rdma_cm_connects_rping_and_verbena() {
     verbena_pings 100K HOST
 }
 
+test_the_doctor_knows_rxe_as_a_peer_and_as_the_ports_owner() {
+    set-link
+    exits 0 on b verbena doctor --wire 10.88.0.2 --timeout 60 10.88.0.1
+    says 'RoCE v2 passes in both directions' 'as with rxe'
+    exits 125 on a verbena run --wire 10.88.0.1 -- true
+    says "the kernel's rxe"
+}
+
 test_rping_works_over_ipv6() {
     set-link
     use_ipv6
