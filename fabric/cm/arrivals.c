@@ -84,6 +84,8 @@ static void answer_too_late(const struct arrival *arrival)
 static void end_stale_connection(const struct arrival *arrival, struct cm_remote *fresh)
 {
     struct arrival stale = *arrival;
+    if (!arrival->mad.qpn) /* a program that uses no QP */
+        return;
     stale.remote = cm_note_remote_qpn(fresh, arrival->mad.qpn);
     stale.id = stale.remote ? cm_id_with_token(stale.remote->token) : NULL;
     if (!stale.id || stale.id->state > CM_ESTABLISHED)

@@ -10,6 +10,7 @@
  *     DISCONNECTED      <---- GONE -----      rdma_disconnect     (DREP, and also REJ)
  *
  * For datagrams and on iWARP, REPLY ends the handshake. On iWARP either side closes with GONE.
+ * encode.h has the MAD of each message.
  */
 #ifndef FABRIC_CM_CONNECTION_H
 #define FABRIC_CM_CONNECTION_H

@@ -12,6 +12,7 @@
 #include <sys/param.h>
 
 enum {
+    EXPLAIN_INTERVAL_MS = 100,
     MAX_ACK_TIMEOUT = 22 /* 17 s, so that a requester cannot make our QP wait for hours */
 };
 
@@ -86,11 +87,19 @@ uint32_t cm_addressee(struct model_ip sender, const struct mad *mad)
     return mad->remote_id;
 }
 
+bool cm_may_explain_request(void)
+{
+    static _Atomic uint64_t next_ms;
+    uint64_t due_ms = next_ms, now_ms = cm_now_ms();
+    return now_ms >= due_ms && cas64(&next_ms, due_ms, now_ms + EXPLAIN_INTERVAL_MS);
+}
+
 static bool refuse(struct model_ip sender, const struct mad *mad, enum mad_reason reason,
                    const char *why)
 {
-    model_explain("rdma_cm: a request from %s for port %u is rejected: %s", MODEL_IP_TEXT(sender),
-                  (uint16_t)mad->service_id, why);
+    if (cm_may_explain_request())
+        model_explain("rdma_cm: a request from %s for port %u is rejected: %s",
+                      MODEL_IP_TEXT(sender), (uint16_t)mad->service_id, why);
     reject(sender, mad, reason);
     return false;
 }

@@ -23,6 +23,9 @@ void cm_answer_stray(struct model_ip sender, const struct mad *mad);
 /* Our communication id that a MAD is for, or 0. */
 uint32_t cm_addressee(struct model_ip sender, const struct mad *mad);
 
+/* Whether to explain what became of a request. Strangers must not be able to flood the log. */
+bool cm_may_explain_request(void);
+
 /* Turn a REQ or SIDR_REQ into a message; or reject it and return false. */
 bool cm_admit_request(struct model_ip sender, const struct mad *mad, struct cm_message *request);
 

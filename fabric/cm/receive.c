@@ -4,6 +4,7 @@
 #include "cm/arrivals.h"
 #include "cm/bind.h"
 #include "cm/connection.h"
+#include "cm/dispatch.h"
 #include "cm/events.h"
 #include "cm/ids.h"
 #include "cm/multicast.h"
@@ -102,9 +103,10 @@ static void on_request(const struct cm_message *request)
         return;
     }
     if (!listener->backlog_room) {
-        model_explain(
-            "rdma_cm: the backlog of %s is full, so a request is dropped until it is sent again",
-            CM_ADDRESS_TEXT(&listener->local.address));
+        if (!request->from.is_across_wire || cm_may_explain_request())
+            model_explain("rdma_cm: the backlog of %s is full, so a request is dropped until it is "
+                          "sent again",
+                          CM_ADDRESS_TEXT(&listener->local.address));
         if (model_alive(request->from.process))
             cm_post(request, CM_RETRY_MS);
         return;

@@ -145,6 +145,8 @@ void cm_send_remote(const struct cm_message *message)
     cm_stop_repeating(remote);
     cm_encode(message, &remote->last);
     remote->has_sent = true;
+    if (remote->last.type == MAD_DREQ)
+        wire_drain(); /* ACKs that are held back go first */
     cm_send_mad(&remote->route, &remote->last);
     if (message->type == CM_REQUEST || remote->last.type == MAD_REP ||
         remote->last.type == MAD_DREQ)

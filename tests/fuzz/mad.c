@@ -81,7 +81,7 @@ static void arrive(void)
                           id && id->peer.communication_id ? id->peer.communication_id : number % 8U,
                       .remote_id = id ? id->local.communication_id : 0,
                       .service_id = (type == MAD_REQ ? RDMA_PS_TCP : RDMA_PS_UDP) << 16 | PORT,
-                      .qpn = type == MAD_DREQ && id ? id->local.qpn : number / 8U % 4,
+                      .qpn = type == MAD_DREQ && id ? id->local.qpn : 1 + number / 8U % 4,
                       .subject = number % 3,
                       .local_gid = from.address,
                       .remote_gid = model_wire_address(),

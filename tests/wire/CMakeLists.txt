@@ -74,7 +74,11 @@ verbena_test(wire.cm LABELS medium COMMAND ${cm} 4 wire_cm)
 verbena_test(wire.cm.ipv6 LABELS slow COMMAND ${cm} 6 wire_cm)
 verbena_test(wire.cm.loopback COMMAND ${cm} loopback wire_cm a_killed_client_* rejections_*)
 verbena_test(wire.cm.messages LABELS medium COMMAND ${cm} 4 wire_cm_messages ^timer_*)
-verbena_test(wire.cm.messages.ipv6 LABELS slow COMMAND ${cm} 6 wire_cm_messages)
+verbena_test(wire.cm.messages.ipv6 LABELS slow COMMAND ${cm} 6 wire_cm_messages ^timer_*)
+verbena_test(wire.cm.timers LABELS slow plain COMMAND ${cm} 4 wire_cm_messages timer_*)
+add_executable(wire_mad mad.c)
+target_link_libraries(wire_mad PRIVATE test_harness verbena_model)
+verbena_test(wire.mad COMMAND wire_mad)
 
 # The packets' encoding, and the UDP port.
 add_executable(wire_packets packets.c)

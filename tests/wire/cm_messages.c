@@ -478,6 +478,13 @@ TEST(timer_a_peer_whose_last_dreq_was_lost_is_found_out)
     expect(active.id, RDMA_CM_EVENT_DISCONNECTED, 0);
 }
 
+TEST(timer_silence_ends_in_a_time_out)
+{
+    struct connection passive = accepted(), active = connecting(RDMA_PS_TCP);
+    expect(passive.id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+    expect(active.id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
+}
+
 /* A child of ours takes a request as far as @last, and is killed. */
 static void die_after(enum mad_type last, enum mad_type farewell)
 {
