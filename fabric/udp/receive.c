@@ -17,6 +17,7 @@
 
 enum {
     BATCH = 4,
+    MAX_READS_AT_ONCE = 8,
     MAX_FORWARDED_AT_ONCE = 16,
     MAX_OTHER_OWNERS = 128 /* the most packets that the kernel puts in one datagram */
 };
@@ -24,6 +25,7 @@ enum {
 typedef void handler(const struct packet *packet, const struct udp_route *from);
 
 static struct {
+    bool is_streaming; /* the last read found something */
     struct mmsghdr messages[BATCH];
     struct {
         struct iovec vector;
@@ -207,12 +209,23 @@ static unsigned take_forwarded(handler *handle)
     return count;
 }
 
+/* Looking for a second datagram would delay a lone one, so only a stream is read in batches. */
+static int read_socket(void)
+{
+    if (input.is_streaming)
+        return syscall(SYS_recvmmsg, udp_socket, input.messages, BATCH, MSG_DONTWAIT, NULL);
+    long size = syscall(SYS_recvmsg, udp_socket, &input.messages[0].msg_hdr, MSG_DONTWAIT);
+    input.messages[0].msg_len = size;
+    return size < 0 ? -1 : 1;
+}
+
 static unsigned take_from_socket(handler *handle)
 {
     if (UNLIKELY(!input.messages[0].msg_hdr.msg_iov))
         for (unsigned i = 0; i < BATCH; i++)
             prepare_message(i);
-    int arrived = syscall(SYS_recvmmsg, udp_socket, input.messages, BATCH, MSG_DONTWAIT, NULL);
+    int arrived = read_socket();
+    input.is_streaming = arrived > 0;
     if (UNLIKELY(arrived < 0 && errno != EAGAIN))
         udp_has_errors = true;
     unsigned count = 0;
@@ -229,6 +242,9 @@ unsigned udp_receive(handler *handle)
     int saved = errno;
     unsigned count = take_forwarded(handle); /* first, since they are older */
     count += take_from_socket(handle);
+    /* Callers take 0 for an empty socket, so look behind probes and packets for others. */
+    for (int reads = 1; !count && input.is_streaming && reads < MAX_READS_AT_ONCE; reads++)
+        count += take_from_socket(handle);
     if (UNLIKELY(READ_ONCE(udp_has_errors)))
         unreachable_read();
     if (UNLIKELY(READ_ONCE(udp_late_packet)))

@@ -13,6 +13,7 @@ enum {
     CLOSED_HOST = 4, /* see port.sh */
     UNROUTED_HOST,
     NARROW_HOST,
+    ABSENT_HOST,
     MTU = 1024
 };
 
@@ -206,6 +207,33 @@ TEST(a_missing_route_is_explained)
     send_length(
         end_towards(nearby_address(UNROUTED_HOST), (struct end_options){.type = IBV_QPT_UD}), 1);
     AWAIT(is_explained("no route leads there"));
+}
+
+static void set_send_buffer(int bytes)
+{
+    OK(setsockopt(find_port_socket(), SOL_SOCKET, SO_SNDBUF, &bytes, sizeof bytes));
+}
+
+/* Packets stay in the send buffer while ARP looks for their host. */
+TEST(a_full_send_buffer_is_explained_and_blocks_no_call)
+{
+    struct end_options options = {.type = IBV_QPT_UD};
+    struct end *stuck = end_towards(nearby_address(ABSENT_HOST), options);
+    set_send_buffer(1);
+    AWAIT((send_length(stuck, 4096), is_explained("the send buffer stays full")));
+    set_send_buffer(MIB);
+    send_length(end_of_type(IBV_QPT_UD), 1);
+    CHECK_EQ(next_length(), 1);
+}
+
+TEST(a_program_that_closes_the_socket_is_told_so)
+{
+    struct end *end = receiving_end();
+    int errors = divert_errors();
+    OK(close(find_port_socket()));
+    raw_send_value(end->qp->qp_num, 1);
+    AWAIT(lseek(errors, 0, SEEK_CUR) > 0);
+    CHECK_CONTAINS(diverted_errors(errors), "the program has closed a descriptor");
 }
 
 TEST(a_path_with_a_small_mtu_is_reported_once)

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Run port.c, under namespaces.sh, for each family. Host 3 is its peer, host 4 has port 4791 closed,
-# host 5 has no route, and the path to host 6 has a small MTU.
+# host 5 has no route, the path to host 6 has a small MTU, and nobody has the address of host 7.
 set -euo pipefail
 
 set-link --mtu 9000
