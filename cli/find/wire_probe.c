@@ -1,6 +1,7 @@
 #include "find/wire_probe.h"
 
 #include "model/wire.h"
+#include "packet/mad.h"
 #include "packet/packet.h"
 #include "packet/socket.h"
 
@@ -129,6 +130,15 @@ static void start_request(struct prober *prober, struct rdma_cm_id **id)
         rdma_resolve_addr(*id, NULL, (struct sockaddr *)&target, REQUESTS * ROUND_MS);
 }
 
+static bool is_from_peer(const struct rdma_cm_event *event)
+{
+    const struct rdma_conn_param *param = &event->param.conn;
+    if (event->event != RDMA_CM_EVENT_REJECTED)
+        return event->event == RDMA_CM_EVENT_CONNECT_RESPONSE;
+    return param->private_data_len < sizeof MAD_MADE_FROM_ICMP ||
+           memcmp(param->private_data, MAD_MADE_FROM_ICMP, sizeof MAD_MADE_FROM_ICMP) != 0;
+}
+
 /* A request that fails on the way counts as unanswered, and the probes say why. */
 static void read_cm_events(struct prober *prober)
 {
@@ -137,8 +147,7 @@ static void read_cm_events(struct prober *prober)
             rdma_resolve_route(event->id, REQUESTS * ROUND_MS);
         else if (event->event == RDMA_CM_EVENT_ROUTE_RESOLVED)
             rdma_connect(event->id, &(struct rdma_conn_param){0});
-        else if (event->event == RDMA_CM_EVENT_REJECTED ||
-                 event->event == RDMA_CM_EVENT_CONNECT_RESPONSE)
+        else if (is_from_peer(event))
             prober->path->cm_answers++;
         rdma_ack_cm_event(event);
     }

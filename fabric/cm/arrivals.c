@@ -233,7 +233,8 @@ static void on_undelivered(const struct arrival *arrival, int error)
                       ROCE_UDP_PORT, MODEL_IP_TEXT(arrival->sender));
         cm_stop_repeating(remote);
         deliver_as(arrival, &(struct mad){.type = MAD_REJ,
-                                          .reason = is_request ? MAD_NO_SUCH_SERVICE : MAD_STALE});
+                                          .reason = is_request ? MAD_NO_SUCH_SERVICE : MAD_STALE,
+                                          .private_data = MAD_MADE_FROM_ICMP});
     } else if (arrival->id && arrival->state == CM_REQUEST_SENT) {
         arrival->deliver(&(struct cm_message){
             .type = CM_UNREACHABLE, .reason = error, .to = arrival->id->local});

@@ -12,6 +12,10 @@
 
 #define MAD_QKEY UINT32_C(0x80010000)
 
+/* The private data of a REJ that no peer sent, by which `verbena doctor` tells it from an answer.
+ */
+#define MAD_MADE_FROM_ICMP "ICMP port unreachable"
+
 enum {
     MAD_BYTES = 256,
     MAD_MAX_PRIVATE_BYTES = 224,
