@@ -145,7 +145,7 @@ static void place(struct cm_end *end, struct model_ip ip, uint16_t port)
 
 bool cm_admit_request(struct model_ip sender, const struct mad *mad, struct cm_message *request)
 {
-    struct mad_ip_header header;
+    struct mad_ip_header header = {0};
     if (!check_request(sender, mad, &header))
         return false;
     cm_decode(mad, request);
