@@ -29,7 +29,7 @@ string(JOIN | SLEEPING_TESTS
        connect.jobs connect.ranks failure.*job.once.* field.joining group.*deadlocks group.*failures
        integration.all.* integration.*closing integration.card-removal integration.losses.*
        integration.no-ud.* integration.*survival recovery.dropped-sends.* run.cm_timers
-       run.dead_paths tags.leaving .*shm.with-card)
+       run.dead_paths tags.leaving .*shm.with-card wire.cm.timers)
 if(VERBENA_SANITIZE)
   set(USUAL_SLOTS 8)
   set(SLEEPING_SLOTS 3)
