@@ -32,7 +32,7 @@ socket_pair() {
 
 # Where BBR is the default, its pacing holds a stream on a veth back.
 with_reno() {
-    on b --admin sysctl -q net.ipv4.tcp_congestion_control=reno
+    on b --admin tee /proc/sys/net/ipv4/tcp_congestion_control <<<reno >/dev/null
     "$@"
 }
 

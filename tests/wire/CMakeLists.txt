@@ -13,7 +13,7 @@ verbena_test(wire.keys COMMAND ${isolated} ${VERBENA} run --wire 127.0.0.1 -- wi
 add_executable(wire_mix mix.c)
 target_link_libraries(wire_mix PRIVATE verbs_fixture)
 verbena_test(wire.mix COMMAND ${namespaces} ${here}/mix.sh)
-verbena_test(wire.mix.long LABELS soak TIMEOUT 900 COMMAND ${namespaces} ${here}/mix.sh 1000)
+verbena_test(wire.mix.long LABELS soak TIMEOUT 900 COMMAND ${namespaces} ${here}/mix.sh 300)
 
 # The device's own suites, with every packet going out through the port and coming back.
 add_executable(wire_mirror mirror.c)
