@@ -222,7 +222,12 @@ static void check_completions(struct end *end, const struct plan *own, const str
 {
     unsigned request = 0, arrival = next_receive(other, 0);
     while (request < OPERATIONS || arrival < OPERATIONS) {
-        struct ibv_wc wc = expect(end, IBV_WC_SUCCESS);
+        struct ibv_wc wc;
+        for (uint64_t since_ms = now_ms(); ibv_poll_cq(end->cq, 1, &wc) != 1;)
+            if (!keep_waiting(since_ms))
+                FAIL("of %d, request %u and the peer's %u are overdue", OPERATIONS, request,
+                     arrival);
+        CHECK_STR(ibv_wc_status_str(wc.status), "success");
         if (wc.opcode & IBV_WC_RECV)
             arrival = next_receive(other, check_receive(end, other, arrival, &wc));
         else
