@@ -158,7 +158,8 @@ static void post_operation(struct end *end, const struct operation *op, unsigned
     work.wr.sg_list = list + !head;
     work.wr.num_sge = !!head + !!op->length;
     work.wr.wr_id = index;
-    work.wr.send_flags = op->flags;
+    /* While a fenced request waits, rxe 6.1 retransmits nothing, even to another rxe. */
+    work.wr.send_flags = on_rxe() ? op->flags & ~IBV_SEND_FENCE : op->flags;
     work.wr.imm_data = htonl(op->pattern);
     if (is_atomic(op)) {
         work.wr.wr.atomic.compare_add = op->operand;
