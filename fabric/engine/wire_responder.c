@@ -270,7 +270,7 @@ static COLD void receive_duplicate(struct incoming *in, uint32_t behind)
     struct qp *qp = in->qp;
     struct wire_responder *self = &qp->wire->responder;
     if (in->traits & MESSAGE_KINDS) {
-        self->owes_ack |= in->packet->wants_ack || (in->traits & PACKET_ENDS);
+        self->owes_ack = true; /* The packet that asks for one may never fit in the socket. */
     } else if (in->traits & PACKET_HAS_ATOMIC) {
         for (uint64_t age = 1; age <= min_u64(self->atomic_count, WIRE_MAX_RD_ATOMIC); age++) {
             unsigned slot = (self->atomic_count - age) % WIRE_MAX_RD_ATOMIC;

@@ -73,6 +73,8 @@ TEST(a_duplicate_is_acknowledged_and_not_executed)
     send_part(end, OP_SEND_ONLY, 1, 1);
     await_ack(1, SYNDROME_ACK);
     expect(end, IBV_WC_SUCCESS);
+    send_part(end, OP_WRITE_MIDDLE, -1, 2);
+    await_ack(1, SYNDROME_ACK);
     send_part(end, OP_WRITE_ONLY, 0, 2);
     await_ack(1, SYNDROME_ACK);
     send_part(end, OP_SEND_ONLY, 1, 2);
