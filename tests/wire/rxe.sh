@@ -55,4 +55,11 @@ test_every_operation_is_exact_both_ways_when_packets_are_lost() {
     (($(set-link --dropped))) || fail "no packet was lost"
 }
 
+# rxe's bursts then overflow the socket, also with packets that have arrived before.
+test_every_operation_is_exact_with_large_packets_duplicates_and_reordering() {
+    set-link --mtu 9000 --loss 1
+    faults=(--fault 'duplicate 5%' --fault 'reorder 3%')
+    TEST_SEED=6 mixes 4
+}
+
 run_tests
