@@ -105,14 +105,26 @@ static uint64_t send_packets(struct qp *qp)
     return awaits_wire(qp) ? wire_requester_due(qp) : NO_DEADLINE;
 }
 
+/* Each ACK puts the wire's deadline off. A timer that fires too soon is only set again. */
+static void set_timer(struct qp *qp, uint64_t now_ns, uint64_t due_ns)
+{
+    if (qp->crosses_wire) {
+        uint64_t *set_for_ns = &qp->wire->requester.timer_ns;
+        if (now_ns < *set_for_ns && *set_for_ns <= due_ns)
+            return;
+        *set_for_ns = due_ns;
+    }
+    timer_set_at(&qp->timer, due_ns);
+}
+
 void requester_resume(struct qp *qp)
 {
     if (qp->record->marks & MARK_RECEIVED)
         qp->awaits_peer = false;
     watchpoints_pause();
-    uint64_t now_ns, wake_ns;
+    uint64_t now_ns = 0, wake_ns;
     do {
-        now_ns = monotonic_ns();
+        now_ns = now_ns && qp->crosses_wire ? now_ns : monotonic_ns();
         while (!(wake_ns = execute_next(qp, now_ns)))
             continue;
         bool failed = false;
@@ -127,7 +139,7 @@ void requester_resume(struct qp *qp)
     if (qp->reordered)
         wake_ns = min_u64(wake_ns, now_ns + REORDER_DELAY_MS * MS);
     if (wake_ns != NO_DEADLINE)
-        timer_set(&qp->timer, wake_ns - min_u64(wake_ns, monotonic_ns()));
+        set_timer(qp, now_ns, wake_ns);
 }
 
 /* A card would send these before the kernel destroyed the queue pair, and mckey relies on that. */

@@ -7,53 +7,53 @@ enum {
     BUSY_NS = 10 * MS,  /* after a packet, polls read the socket for this long */
     STREAM_PACKETS = 4, /* so many at once suggest that more will follow */
     STREAM_SPIN_NS = 50 * US,
-    SPINNING_POLLS = 16,   /* a program that waits for events makes fewer between them */
-    POLLING_NS = 50 * US,  /* the program polls if its last poll is this recent */
-    STOPPED_NS = 300 * US, /* and has stopped if it is this old */
+    SPINNING_POLLS = 16, /* a program that waits for events makes fewer between them */
+    POLLS_PER_TICK = 4,  /* with fewer, the program has stopped polling */
     STEADY_TICKS = 8,
-    DRAIN_ROUNDS = 1024,
-    LONGEST_PAUSE_NS = 256 * MS
+    LONGEST_PAUSE_NS = 256 * MS,
+    DRAIN_ROUNDS = 1024
 };
 
 static struct wire {
     _Atomic bool is_started, is_busy;
     _Atomic uint32_t stands_by; /* a futex */
-    _Atomic uint32_t polls;     /* since a CQ was last armed, up to SPINNING_POLLS */
-    _Atomic uint64_t last_poll_ns, last_packet_ns;
-    uint64_t pause_ns, pause_end_ns; /* the thread does not stand by during a pause */
+
+    /* Polls count these, so that they need no clock. A lost count does no harm. */
+    _Atomic uint32_t polls, polled_packets;
+
+    /* The thread's own: */
+    uint64_t last_packet_ns;
+    uint64_t pause_ns, pause_end_ns; /* it does not stand by during a pause */
 } wire;
 
 static struct mutex start_lock = MUTEX_INITIALIZER;
 static bool is_open;
 
-static bool is_recent(uint64_t time_ns, uint64_t age_ns)
+/* Update is_busy, after the thread has received @count packets. Returns the time. */
+static uint64_t note_packets(unsigned count)
 {
-    return time_ns + age_ns > monotonic_ns();
+    uint64_t now_ns = monotonic_ns();
+    if (count || (READ_ONCE(wire.polled_packets) && atomic_exchange(&wire.polled_packets, 0)))
+        wire.last_packet_ns = now_ns;
+    WRITE_ONCE(wire.is_busy, wire.last_packet_ns + BUSY_NS > now_ns);
+    return now_ns;
 }
 
-static unsigned receive_in_thread(void)
+/* Receive until the socket is empty, or the program polls. Returns the time. */
+static uint64_t receive_all(void)
 {
-    wire_receiver_lock();
-    unsigned count = wire_receive();
-    wire_send_acks();
-    wire_receiver_unlock();
-    return count;
-}
-
-/* Receive until the socket is empty, or the program takes over. */
-static void receive_all(void)
-{
+    uint32_t polls = READ_ONCE(wire.polls);
     for (uint64_t spin_end_ns = 0;;) {
-        unsigned count = receive_in_thread();
-        uint64_t now_ns = monotonic_ns();
-        if (count) {
-            WRITE_ONCE(wire.last_packet_ns, now_ns);
-            WRITE_ONCE(wire.is_busy, true);
-        }
+        wire_receiver_lock();
+        unsigned count = wire_receive();
+        wire_send_acks();
+        wire_receiver_unlock();
+        uint64_t now_ns = note_packets(count);
         if (count >= STREAM_PACKETS)
             spin_end_ns = now_ns + STREAM_SPIN_NS;
-        if ((!count && now_ns >= spin_end_ns) || READ_ONCE(wire.last_poll_ns) + POLLING_NS > now_ns)
-            return;
+        if ((!count && now_ns >= spin_end_ns) || polls >= SPINNING_POLLS ||
+            READ_ONCE(wire.polls) != polls)
+            return now_ns;
     }
 }
 
@@ -72,15 +72,17 @@ static bool catch_up(void)
 
 /*
  * A program may poll for a while and then wait for an RDMA WRITE in its memory, which nobody would
- * receive until the next tick. Each time that happens, stay away from standing by for longer.
+ * receive for a tick or two. Each time that happens, stay away from standing by for longer.
  */
 static void stand_by(void)
 {
     unsigned ticks = 0;
     wire.stands_by = true;
-    while (wire.stands_by && wire.polls && is_recent(wire.last_poll_ns, STOPPED_NS) &&
-           is_recent(wire.last_packet_ns, BUSY_NS)) {
+    while (atomic_exchange(&wire.polls, 0) >= POLLS_PER_TICK && wire.is_busy) {
         futex_wait(&wire.stands_by, true, TICK_MS * MS);
+        if (!wire.stands_by)
+            break;
+        note_packets(0);
         ticks++;
     }
     bool has_stopped = atomic_exchange(&wire.stands_by, false);
@@ -92,22 +94,14 @@ static void stand_by(void)
     }
 }
 
-static bool program_polls(void)
-{
-    return wire.is_busy && wire.polls >= SPINNING_POLLS &&
-           is_recent(wire.last_poll_ns, POLLING_NS) && monotonic_ns() >= wire.pause_end_ns;
-}
-
 static void *wire_thread(void *unused)
 {
     for (;;) {
-        WRITE_ONCE(wire.is_busy, is_recent(wire.last_packet_ns, BUSY_NS));
-        if (program_polls()) {
+        udp_wait(wire.is_busy ? TICK_MS : -1);
+        if (receive_all() < wire.pause_end_ns)
+            wire.polls = 0;
+        else if (wire.polls >= SPINNING_POLLS)
             stand_by();
-        } else {
-            udp_wait(wire.is_busy ? TICK_MS : -1);
-            receive_all();
-        }
     }
     return unused;
 }
@@ -145,14 +139,9 @@ static bool receive_in_poll(void)
     if (!wire.stands_by)
         wire_send_acks();
     wire_receiver_unlock();
-
-    uint64_t now_ns = monotonic_ns();
-    uint32_t polls = READ_ONCE(wire.polls);
-    WRITE_ONCE(wire.last_poll_ns, now_ns);
     if (count)
-        WRITE_ONCE(wire.last_packet_ns, now_ns);
-    if (polls < SPINNING_POLLS)
-        cas32(&wire.polls, polls, polls + 1);
+        WRITE_ONCE(wire.polled_packets, count);
+    WRITE_ONCE(wire.polls, READ_ONCE(wire.polls) + 1);
     return count;
 }
 

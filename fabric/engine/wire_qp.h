@@ -35,6 +35,7 @@ struct wire_requester {
     uint8_t first_awaited, awaited;
 
     uint64_t probe_due_ns, timeout_due_ns; /* 0 while no timer runs */
+    uint64_t timer_ns;                     /* what the queue pair's timer was last set for */
     uint64_t probe_wait_ns, round_trip_ns;
     uint64_t timed_since_ns; /* 0 unless the round trip of timed_psn is being measured */
     uint32_t timed_psn;

@@ -33,7 +33,11 @@ void service_notify_qp(model_id process, uint32_t number)
 
 void timer_set(struct timer *timer, uint64_t delay_ns)
 {
-    uint64_t due_ns = monotonic_ns() + delay_ns;
+    timer_set_at(timer, monotonic_ns() + delay_ns);
+}
+
+void timer_set_at(struct timer *timer, uint64_t due_ns)
+{
     lock_take(&service.lock);
     timer->due_ns = due_ns;
     list_remove(&timer->node);

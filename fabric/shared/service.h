@@ -31,6 +31,7 @@ void service_request_later(enum service_task task);
 void service_notify_qp(model_id process, uint32_t number);
 
 void timer_set(struct timer *timer, uint64_t delay_ns);
+void timer_set_at(struct timer *timer, uint64_t due_ns);
 
 /* Without the control lock, the timer may still fire once. */
 void timer_cancel(struct timer *timer);
