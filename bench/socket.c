@@ -2,8 +2,9 @@
  * The patterns of `verbena bench` on a connected pair of sockets. Messages have no header, and go
  * straight from and to the program's buffers. UDP suits only a ping-pong on a link that loses none.
  *
- * usage: bench_socket CPUS tcp|udp WAIT PATTERN[,PATTERN...] TIME_MS SIZE
+ * usage: bench_socket CPUS tcp|udp|sendto WAIT PATTERN[,PATTERN...] TIME_MS SIZE
  *
+ * `sendto` is UDP on sockets that are not connected, as RoCE's checksum requires.
  * WAIT is `recv` to repeat the call itself, `poll` to repeat poll() until the socket is ready, or
  * `block` to sleep in the call.
  */
@@ -18,7 +19,8 @@
 #include <sys/socket.h>
 
 static int connection, flags;
-static bool polls;
+static bool polls, is_connected;
+static struct sockaddr_in other;
 static char *out, *in;
 
 static int must(int rc, const char *call)
@@ -44,8 +46,10 @@ static size_t bytes_moved(ssize_t rc, const char *call)
 
 static void send_all(size_t size)
 {
+    const struct sockaddr *to = is_connected ? NULL : (struct sockaddr *)&other;
     for (size_t done = 0;; await(POLLOUT)) {
-        done += bytes_moved(send(connection, out + done, size - done, flags), "send");
+        done += bytes_moved(
+            sendto(connection, out + done, size - done, flags, to, to ? sizeof other : 0), "send");
         if (done == size)
             return;
     }
@@ -82,7 +86,7 @@ static void stream(size_t size, uint64_t iters)
 
 static void connect_pair(int type)
 {
-    struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr = pair_own_address()}, other;
+    struct sockaddr_in own = {.sin_family = AF_INET, .sin_addr = pair_own_address()};
     connection = must(socket(AF_INET, type, 0), "socket");
     must(bind(connection, (struct sockaddr *)&own, sizeof own), "bind");
     must(getsockname(connection, (struct sockaddr *)&own, &(socklen_t){sizeof own}), "getsockname");
@@ -92,7 +96,7 @@ static void connect_pair(int type)
     pair_swap(&own, sizeof own, &other, sizeof other);
     if (listens)
         connection = must(accept(connection, NULL, NULL), "accept");
-    else
+    else if (is_connected)
         must(connect(connection, (struct sockaddr *)&other, sizeof other), "connect");
     if (type == SOCK_STREAM)
         must(setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int)),
@@ -105,11 +109,13 @@ int main(int argc, char **argv)
         {"pingpong", .loop = pingpong}, {"stream", .loop = stream}, {0}};
     size_t size = argc == 7 ? strtoull(argv[6], NULL, 10) : 0;
     if (!size)
-        harness_fail("usage", "CPUS tcp|udp recv|poll|block PATTERN[,PATTERN...] TIME_MS SIZE");
+        harness_fail("usage",
+                     "CPUS tcp|udp|sendto recv|poll|block PATTERN[,PATTERN...] TIME_MS SIZE");
     polls = strcmp(argv[3], "poll") == 0;
     flags = strcmp(argv[3], "block") == 0 ? 0 : MSG_DONTWAIT;
     pair_start(argv[1]);
-    connect_pair(strcmp(argv[2], "udp") == 0 ? SOCK_DGRAM : SOCK_STREAM);
+    is_connected = strcmp(argv[2], "sendto") != 0;
+    connect_pair(strcmp(argv[2], "tcp") == 0 ? SOCK_STREAM : SOCK_DGRAM);
     out = harness_memory(size);
     in = harness_memory(size);
     pair_measure(patterns, argv[4], size, strtoull(argv[5], NULL, 10));

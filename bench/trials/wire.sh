@@ -25,7 +25,7 @@ wired() {
     "$@"
 }
 
-# socket_pair tcp|udp WAIT PATTERN SIZE
+# socket_pair tcp|udp|sendto WAIT PATTERN SIZE
 socket_pair() {
     pair "$programs/bench_socket" "$1" "$2" "$3" "$time_ms" "$4"
 }

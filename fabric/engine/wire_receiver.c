@@ -44,6 +44,8 @@ void wire_receiver_unlock(void)
 
 void wire_attach(struct qp *qp)
 {
+    if (qp->ibv.qp_type == IBV_QPT_UD) /* Its receives start with the IP header. */
+        udp_report_routes();
     wire_receiver_lock();
     qps[qp->ibv.qp_num & INDEX_MASK] = qp;
     wire_receiver_unlock();

@@ -4,6 +4,7 @@
 #include "base/raw.h"
 #include "model/explain.h"
 #include "model/wire.h"
+#include "packet/capture.h"
 #include "packet/drops.h"
 #include "packet/final_table.h"
 #include "udp/forward.h"
@@ -24,15 +25,19 @@ static void set_receive_options(int fd)
 {
     socket_set_option(fd, SOL_UDP, UDP_GRO, 1);
     if (model_ip_is_v4(model_wire_address())) {
-        socket_set_option(fd, IPPROTO_IP, IP_RECVTOS, 1);
-        socket_set_option(fd, IPPROTO_IP, IP_RECVTTL, 1);
         socket_set_option(fd, IPPROTO_IP, IP_RECVERR, 1);
     } else {
-        socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVTCLASS, 1);
-        socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVHOPLIMIT, 1);
         socket_set_option(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
         socket_set_option(fd, SOL_UDP, UDP_NO_CHECK6_RX, 1); /* cards send no UDP checksum */
     }
+}
+
+void udp_report_routes(void)
+{
+    bool v4 = model_ip_is_v4(model_wire_address());
+    int level = v4 ? IPPROTO_IP : IPPROTO_IPV6;
+    socket_set_option(udp_socket, level, v4 ? IP_RECVTOS : IPV6_RECVTCLASS, 1);
+    socket_set_option(udp_socket, level, v4 ? IP_RECVTTL : IPV6_RECVHOPLIMIT, 1);
 }
 
 /* The last process of an earlier fabric may be about to close its socket. */
@@ -97,6 +102,8 @@ int udp_open(void)
     udp_can_segment = !socket_set_option(fd, SOL_UDP, UDP_SEGMENT, 0);
     if ((error = join_port(fd)))
         raw_close(fd);
+    else if (capture_is_on)
+        udp_report_routes();
     return error;
 }
 

@@ -12,6 +12,9 @@
 int udp_open(void);
 void udp_after_fork(void);
 
+/* From now on, give each packet's traffic class and hop limit, which costs a little latency. */
+void udp_report_routes(void);
+
 /* Packets that leave in as few system calls as their sizes allow. A zeroed batch is empty. */
 struct udp_batch {
     struct udp_datagram *datagram;
