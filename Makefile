@@ -21,7 +21,7 @@ CMAKE_FLAGS ?=
 FUZZ_SECONDS ?= 300
 SANITIZED_TESTS ?= -LE 'slow|kernel|soak'
 QUICK = -LE 'medium|slow|kernel|soak'
-THREADED_BELOW = verbs|run|connect|recovery|failure|choice|shm|tcp
+THREADED_BELOW = verbs|run|connect|recovery|failure|choice|shm|tcp|wire
 THREADED_ABOVE = integration|multicast|group|mixed|threads|control|lists|tags|reduce|status
 THREADED = -R '^($(THREADED_BELOW)|$(THREADED_ABOVE))\.'
 # These only repeat what the threads do in other tests, so TSan sees them in `make soak` alone.
