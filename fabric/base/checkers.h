@@ -14,6 +14,10 @@
 /* Present only in a program built with ThreadSanitizer. */
 void __tsan_acquire(void *address) __attribute__((weak, visibility("default")));
 void __tsan_release(void *address) __attribute__((weak, visibility("default")));
+void AnnotateIgnoreReadsBegin(const char *file, int line)
+    __attribute__((weak, visibility("default")));
+void AnnotateIgnoreReadsEnd(const char *file, int line)
+    __attribute__((weak, visibility("default")));
 
 /*
  * Tell ThreadSanitizer of a happens-before order on @token. It would miss the order, because this
@@ -29,6 +33,13 @@ static inline void checker_release(void *token)
 {
     if (__builtin_expect(__tsan_release != 0, 0))
         __tsan_release(token);
+}
+
+/* Hide this thread's loads and stores, as a card's are, while only another machine orders them. */
+static inline void checker_ignore(bool ignores)
+{
+    if (__builtin_expect(AnnotateIgnoreReadsBegin != 0, 0))
+        (ignores ? AnnotateIgnoreReadsBegin : AnnotateIgnoreReadsEnd)(__FILE__, __LINE__);
 }
 
 #endif

@@ -58,11 +58,13 @@ struct accessor *wire_access_begin(const struct qp *qp)
         return NULL;
     access_begin(accessor, model_self, qp->ibv.qp_num, 0);
     checker_acquire(shared);
+    checker_ignore(true);
     return accessor;
 }
 
 void wire_access_end(struct accessor *accessor)
 {
+    checker_ignore(false);
     checker_release(shared);
     access_end(accessor);
 }

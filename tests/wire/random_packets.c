@@ -48,8 +48,9 @@ static void send_nonsense(struct end *end, const struct ibv_mr *open, int index)
 {
     static uint8_t noise[MAX_PAYLOAD_BYTES];
     memset(noise, NOISE, sizeof(noise));
-    struct packet packet = packet_with(end, rand_r(&seed) % OP_COUNT, index, noise,
-                                       PICK(0, 1, 8, MTU, MTU, MTU, MTU + 4, MAX_PAYLOAD_BYTES));
+    struct packet packet =
+        packet_with(end, rand_r(&seed) % OP_COUNT, index, noise,
+                    PICK(0, 1, 8, MTU, MTU, MTU, MTU + 4, MAX_PAYLOAD_BYTES - 4));
     if (!(packet_traits(&packet) & PACKET_HAS_PAYLOAD))
         packet.payload_bytes = 0;
     if (packet_traits(&packet) & PACKET_RESPONSE)

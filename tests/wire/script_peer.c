@@ -74,6 +74,7 @@ struct packet packet_with(const struct end *end, enum packet_operation operation
 static void send_from(int fd, uint32_t source, const struct packet *packet)
 {
     uint8_t bytes[MAX_PACKET_BYTES + ICRC_BYTES];
+    CHECK(packet_size(packet) <= MAX_PACKET_BYTES);
     struct sockaddr_in to = socket_address(OWN_ADDRESS);
     size_t size = packet_size(packet);
     packet_write(packet, bytes);
