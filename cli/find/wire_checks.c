@@ -86,17 +86,23 @@ static void host_of(const char *target, char host[NI_MAXHOST])
     snprintf(host, NI_MAXHOST, "%.*s", (int)strcspn(target, has_port ? ": \t]" : "% \t]"), target);
 }
 
-static bool find_peer(const char *target, struct peer *peer)
+/* Returns NULL, or why the target is no peer. */
+static const char *find_peer(const char *target, struct peer *peer)
 {
     char host[NI_MAXHOST];
     struct addrinfo *answers, hints = {.ai_family = model_ip_family(model_wire_address())};
     host_of(target, host);
     if (getaddrinfo(host, NULL, &hints, &answers))
-        return false;
+        return hints.ai_family == AF_INET ? "it is no IPv4 address, nor a name that has one"
+                                          : "it is no IPv6 address, nor a name that has one";
     model_ip_from_sockaddr(answers->ai_addr, &peer->ip, NULL);
     freeaddrinfo(answers);
     peer->name = model_ip_format(peer->ip);
-    return model_is_across_wire(peer->ip);
+    if (model_ip_equal(peer->ip, model_wire_address()))
+        return "it is this end's own address";
+    if (model_ip_is_loopback(peer->ip) && !model_ip_is_loopback(model_wire_address()))
+        return "it is on loopback, which stays within this fabric";
+    return model_is_across_wire(peer->ip) ? NULL : "it is not the address of one machine";
 }
 
 static void report_obstacle(struct doctor *doctor, const struct peer *peer)
@@ -230,13 +236,12 @@ static uint32_t timeout_of(const struct doctor *doctor)
 static void check_peer(struct doctor *doctor, const char *target)
 {
     struct peer peer;
-    if (!find_peer(target, &peer)) {
+    const char *mistake = find_peer(target, &peer);
+    if (mistake) {
         /* Otherwise the library is about to try it, and explains better. */
         if (doctor->checks_only_wire)
             doctor_add_finding(doctor, DOCTOR_PROBLEM, "target", target,
-                               "it gives no IPv%d address but this end's; give the address that "
-                               "the peer gives to --wire",
-                               model_ip_is_v4(model_wire_address()) ? 4 : 6);
+                               "%s; give the address that the peer gives to --wire", mistake);
         return;
     }
     int error = wire_probe(peer.ip, timeout_of(doctor), doctor->checks_only_wire, &peer.path);

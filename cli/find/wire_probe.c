@@ -115,7 +115,7 @@ static void read_answers(struct prober *prober)
             path->passes = mtu;
 }
 
-/* rdma_cm repeats a request only after seconds, so each round makes a new one. */
+/* rdma_cm repeats a request ever less often, so each round makes a new one. */
 static void start_request(struct prober *prober, struct rdma_cm_id **id)
 {
     struct sockaddr_in6 target;

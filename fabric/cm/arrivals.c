@@ -49,11 +49,6 @@ static bool awaits_answer_to(const struct cm_remote *remote, enum mad_type type)
     return remote->awaits_answer && remote->last.type == type;
 }
 
-static void repeat_last(const struct arrival *arrival)
-{
-    cm_send_mad(&arrival->remote->route, &arrival->remote->last);
-}
-
 static void answer(const struct arrival *arrival, enum mad_type type)
 {
     struct mad mad = cm_answer_to(&arrival->mad, type);
@@ -72,7 +67,7 @@ static bool has_ended(const struct arrival *arrival)
 static void answer_too_late(const struct arrival *arrival)
 {
     if (last_sent(arrival->remote, MAD_REJ) || last_sent(arrival->remote, MAD_SIDR_REP))
-        repeat_last(arrival);
+        cm_send_last(arrival->remote);
     else
         cm_answer_stray(arrival->sender, &arrival->mad);
 }
@@ -117,7 +112,7 @@ static void on_repeated_request(const struct arrival *arrival)
     if (arrival->state == CM_REQUEST_RECEIVED && arrival->mad.type == MAD_REQ)
         answer(arrival, MAD_MRA);
     else if (arrival->state == CM_REPLY_SENT)
-        repeat_last(arrival);
+        cm_send_last(arrival->remote);
     else if (has_ended(arrival))
         answer_too_late(arrival);
 }
@@ -143,7 +138,7 @@ static bool lower_mtu(const struct arrival *arrival)
         return false;
     if (mtu < arrival->id->path.mtu) {
         arrival->remote->last.mtu = arrival->id->path.mtu = mtu;
-        repeat_last(arrival);
+        cm_send_last(arrival->remote);
     }
     return true;
 }
@@ -218,6 +213,37 @@ static void on_sidr_rep(const struct arrival *arrival)
         deliver(arrival);
 }
 
+static void reject_for_peer(const struct arrival *arrival)
+{
+    bool is_request = arrival->state == CM_REQUEST_SENT;
+    cm_stop_repeating(arrival->remote);
+    deliver_as(arrival, &(struct mad){.type = MAD_REJ,
+                                      .reason = is_request ? MAD_NO_SUCH_SERVICE : MAD_STALE,
+                                      .private_data = MAD_MADE_FROM_ICMP});
+}
+
+/*
+ * A kernel sends only about one such error a second. So this one ends every connection with that
+ * address, except those that may be with a program that has started since.
+ */
+static void on_port_closed(const struct arrival *arrival)
+{
+    struct arrival other = *arrival;
+    model_explain("rdma_cm: nothing has UDP port %d at %s: no RDMA program runs there, or a "
+                  "firewall refuses the port",
+                  ROCE_UDP_PORT, MODEL_IP_TEXT(arrival->sender));
+    for (uint32_t handle = 0; handle < cm_handle_limit(); handle++) {
+        other.id = cm_id_at(handle);
+        other.remote = other.id && other.id != arrival->id ? cm_remote_of(other.id) : NULL;
+        if (!other.remote || !model_ip_equal(other.remote->route.address, arrival->sender) ||
+            other.remote->heard_ns >= arrival->remote->sent_ns)
+            continue;
+        other.state = other.id->state;
+        reject_for_peer(&other);
+    }
+    reject_for_peer(arrival);
+}
+
 /* ICMP says that one of our MADs did not arrive. It counts only if it quotes the right one. */
 static void on_undelivered(const struct arrival *arrival, int error)
 {
@@ -226,19 +252,11 @@ static void on_undelivered(const struct arrival *arrival, int error)
         !last_sent(remote, arrival->mad.type) ||
         remote->last.transaction != arrival->mad.transaction)
         return;
-    if (error == ECONNREFUSED) {
-        bool is_request = arrival->state == CM_REQUEST_SENT;
-        model_explain("rdma_cm: nothing has UDP port %d at %s: no RDMA program runs there, or a "
-                      "firewall refuses the port",
-                      ROCE_UDP_PORT, MODEL_IP_TEXT(arrival->sender));
-        cm_stop_repeating(remote);
-        deliver_as(arrival, &(struct mad){.type = MAD_REJ,
-                                          .reason = is_request ? MAD_NO_SUCH_SERVICE : MAD_STALE,
-                                          .private_data = MAD_MADE_FROM_ICMP});
-    } else if (arrival->id && arrival->state == CM_REQUEST_SENT) {
+    if (error == ECONNREFUSED)
+        on_port_closed(arrival);
+    else if (arrival->id && arrival->state == CM_REQUEST_SENT)
         arrival->deliver(&(struct cm_message){
             .type = CM_UNREACHABLE, .reason = error, .to = arrival->id->local});
-    }
 }
 
 /* Until the REP we do not know the peer's id. A datagram service has none. */
@@ -284,6 +302,7 @@ void cm_receive_mad(const struct cm_message *carrier,
     } else if (!local_id && (mad->type == MAD_REQ || mad->type == MAD_SIDR_REQ)) {
         on_new_request(&arrival);
     } else if (arrival.remote && is_from_peer(&arrival)) {
+        arrival.remote->heard_ns = monotonic_ns();
         handlers[mad->type](&arrival);
     } else {
         cm_answer_stray(arrival.sender, mad);

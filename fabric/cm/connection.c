@@ -176,8 +176,7 @@ void cm_abandon(struct cm_id *id, bool ignoring_faults)
 void cm_destroy(struct cm_id *id)
 {
     cm_abandon(id, false);
-    struct cm_remote *remote =
-        id->peer.is_across_wire ? cm_find_remote(id->local.communication_id) : NULL;
+    struct cm_remote *remote = cm_remote_of(id);
     if (remote)
         cm_retire_remote(remote);
     cm_leave_groups(id);

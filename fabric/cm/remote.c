@@ -56,6 +56,7 @@ static struct cm_remote *new_remote(uint32_t local_id, struct cm_end *local,
         .local_id = local_id,
         .remote_id = peer->communication_id,
         .route = {peer->address.ip, path->traffic_class, CM_ROUTED_HOP_LIMIT},
+        .heard_ns = monotonic_ns(),
     };
     local->communication_id = local_id;
     local->transaction = cm_random();
@@ -82,6 +83,11 @@ struct cm_remote *cm_find_remote(uint32_t local_id)
 {
     struct cm_remote *remote = remotes[local_id % CM_OWNER_SLOTS];
     return remote && remote->local_id == local_id ? remote : NULL;
+}
+
+struct cm_remote *cm_remote_of(const struct cm_id *id)
+{
+    return id->peer.is_across_wire ? cm_find_remote(id->local.communication_id) : NULL;
 }
 
 static void leave_bucket(struct cm_remote *remote)
@@ -120,10 +126,18 @@ void cm_stop_repeating(struct cm_remote *remote)
     remote->awaits_answer = false;
 }
 
+void cm_send_last(struct cm_remote *remote)
+{
+    remote->sent_ns = monotonic_ns();
+    cm_send_mad(&remote->route, &remote->last);
+}
+
+/* Each waits a little less, at random, or a burst that overflowed the peer would do so again. */
 static void repeat_after(struct cm_remote *remote, uint64_t now_ms, unsigned interval_ms)
 {
+    unsigned early_ms = remote->local_id % (interval_ms / 2);
     remote->interval_ms = interval_ms;
-    remote->due_ms = round_up(now_ms + interval_ms, TIMER_STEP_MS);
+    remote->due_ms = round_up(now_ms + interval_ms - early_ms, TIMER_STEP_MS);
 }
 
 static void await_answer(struct cm_remote *remote)
@@ -147,7 +161,7 @@ void cm_send_remote(const struct cm_message *message)
     remote->has_sent = true;
     if (remote->last.type == MAD_DREQ)
         wire_drain(); /* ACKs that are held back go first */
-    cm_send_mad(&remote->route, &remote->last);
+    cm_send_last(remote);
     if (message->type == CM_REQUEST || remote->last.type == MAD_REP ||
         remote->last.type == MAD_DREQ)
         await_answer(remote);
@@ -166,20 +180,26 @@ static void set_final(struct cm_remote *remote, const struct cm_message *farewel
 }
 
 /* With many connections each is probed less often, so that all have their turn. */
-static uint64_t next_probe_ms(uint64_t now_ms)
+static unsigned probe_interval_ms(void)
 {
-    return now_ms + MAX(PROBE_MS, cm_handle_limit() * PROBE_SPACING_MS);
+    return MAX(PROBE_MS, cm_handle_limit() * PROBE_SPACING_MS);
+}
+
+/* Spread over the interval, so that some connection is always about to be probed. */
+static unsigned first_probe_ms(const struct cm_remote *remote)
+{
+    return PROBE_MS + remote->local_id % (probe_interval_ms() - PROBE_MS + 1);
 }
 
 /* A DREQ stays the final packet until it is answered, even if its id is destroyed. */
 void cm_track_remote(const struct cm_id *id, const struct cm_message *farewell)
 {
-    struct cm_remote *remote = cm_find_remote(id->local.communication_id);
+    struct cm_remote *remote = cm_remote_of(id);
     if (!remote)
         return;
     remote->token = id->local.token;
     if (id->state == CM_ESTABLISHED && !remote->awaits_answer)
-        remote->due_ms = next_probe_ms(cm_now_ms());
+        remote->due_ms = cm_now_ms() + first_probe_ms(remote);
     if (farewell)
         set_final(remote, farewell);
     else if (!awaits_drep(remote))
@@ -229,18 +249,18 @@ static void repeat(struct cm_remote *remote, uint64_t now_ms)
                       "firewall drops UDP port %d",
                       MODEL_IP_TEXT(remote->route.address), mad_name(remote->last.type),
                       ROCE_UDP_PORT);
-    cm_send_mad(&remote->route, &remote->last);
+    cm_send_last(remote);
     repeat_after(remote, now_ms, interval_ms);
 }
 
 void cm_probe_remote(const struct cm_id *id, uint64_t now_ms)
 {
-    struct cm_remote *remote = cm_find_remote(id->local.communication_id);
+    struct cm_remote *remote = cm_remote_of(id);
     if (!remote || remote->awaits_answer || now_ms < remote->due_ms || probes == PROBES_PER_TICK)
         return;
     probes++;
-    cm_send_mad(&remote->route, &remote->last);
-    remote->due_ms = next_probe_ms(now_ms);
+    cm_send_last(remote);
+    remote->due_ms = now_ms + probe_interval_ms();
 }
 
 bool cm_tick_remotes(uint64_t now_ms)

@@ -21,6 +21,8 @@ struct cm_remote {
     bool has_sent, awaits_answer, has_had_mra, has_had_dreq, is_in_bucket;
     unsigned interval_ms;
     uint64_t due_ms, give_up_ms, forget_ms;
+    uint64_t sent_ns;  /* when `last` was last sent */
+    uint64_t heard_ns; /* when the peer last sent a MAD, or else when this record was made */
     struct final_packet *final;
     LIST_ENTRY(cm_remote) in_bucket, in_waiting;
     TAILQ_ENTRY(cm_remote) in_timewait;
@@ -35,12 +37,15 @@ int cm_open_remote(struct cm_id *id);
 /* The same for a request that has arrived, whose `to` this completes. NULL if there is no room. */
 struct cm_remote *cm_admit_remote(struct cm_message *request);
 
-struct cm_remote *cm_find_remote(uint32_t local_id); /* or NULL */
+/* Both return NULL if there is none. */
+struct cm_remote *cm_find_remote(uint32_t local_id);
+struct cm_remote *cm_remote_of(const struct cm_id *id);
 
 /* Record the peer's QP number. Returns the record that had it at that address before, or NULL. */
 struct cm_remote *cm_note_remote_qpn(struct cm_remote *remote, uint32_t qpn);
 
 void cm_send_remote(const struct cm_message *message);
+void cm_send_last(struct cm_remote *remote);
 void cm_stop_repeating(struct cm_remote *remote);
 
 /* After a change of the id's state: what to send if this process ends now. It may be NULL. */

@@ -208,6 +208,9 @@ static int resolve(struct cm_id *id)
         return resolve_across_wire(id);
     if (model_my_host()->is_machine && cm_machine_has_address(target->ip))
         return resolve_to_self(id);
+    if (model_has_wire())
+        return cm_refuse(ENETUNREACH, "%s is not of the family of the wire's address, %s",
+                         MODEL_IP_TEXT(target->ip), MODEL_IP_TEXT(model_wire_address()));
     return resolve_across(id);
 }
 

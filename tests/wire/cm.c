@@ -3,9 +3,12 @@
 
 #include <rdma/rdma_verbs.h>
 #include <signal.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 enum {
-    CLIENTS = 300
+    CLIENTS = 300,
+    UC_BYTES = 2501 /* three packets */
 };
 
 static struct sockaddr *peer_at(unsigned port)
@@ -149,6 +152,83 @@ TEST(a_killed_client_disconnects)
     peer_stop(client);
 }
 
+TEST(a_child_has_connections_of_its_own_and_leaves_its_parents)
+{
+    struct peer server = start("server", "7000");
+    struct rdma_cm_id *id = connected_to(getenv("TEST_PEER"));
+    int status;
+    pid_t child = OK(fork());
+    if (!child) {
+        connected_to(getenv("TEST_PEER"));
+        raise(SIGKILL);
+    }
+    CHECK_EQ(waitpid(child, &status, 0), child);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    connected_to(getenv("TEST_PEER"));
+    CHECK(!has_event(id));
+    OK(rdma_disconnect(id));
+    expect(id, RDMA_CM_EVENT_DISCONNECTED, 0);
+    peer_stop(server);
+}
+
+/* Only rdma_create_ep() gives an id the type UC. */
+static struct rdma_cm_id *new_uc_endpoint(const char *address, int flags)
+{
+    struct rdma_addrinfo *info, hints = {.ai_flags = flags | RAI_NOROUTE,
+                                         .ai_qp_type = IBV_QPT_UC,
+                                         .ai_port_space = RDMA_PS_IB};
+    struct ibv_qp_init_attr attributes = {.cap = {1, 1, 1, 1, 0}, .sq_sig_all = true};
+    struct rdma_cm_id *id;
+    OK(rdma_getaddrinfo(address, "7000", &hints, &info));
+    OK(rdma_create_ep(&id, info, NULL, &attributes));
+    rdma_freeaddrinfo(info);
+    return id;
+}
+
+static void expect_completion(int (*get)(struct rdma_cm_id *, struct ibv_wc *),
+                              struct rdma_cm_id *id)
+{
+    struct ibv_wc wc;
+    CHECK_EQ(get(id, &wc), 1);
+    CHECK_EQ(wc.status, IBV_WC_SUCCESS);
+}
+
+ROLE(uc_echo)
+{
+    static char text[UC_BYTES];
+    struct rdma_cm_id *id, *listener = new_uc_endpoint(getenv("TEST_PEER"), RAI_PASSIVE);
+    OK(rdma_listen(listener, 0));
+    peer_is_ready();
+    OK(rdma_get_request(listener, &id));
+    struct ibv_mr *mr = rdma_reg_msgs(id, text, sizeof text);
+    OK(rdma_post_recv(id, NULL, text, sizeof text, mr));
+    OK(rdma_accept(id, NULL));
+    expect_completion(rdma_get_recv_comp, id);
+    OK(rdma_post_send(id, NULL, text, sizeof text, mr, 0));
+    for (;;)
+        pause();
+}
+
+TEST(a_uc_connection_carries_messages_both_ways)
+{
+    static char texts[2][UC_BYTES];
+    struct peer server = start("uc_echo", "");
+    struct rdma_cm_id *id = new_uc_endpoint(getenv("TEST_PEER"), 0);
+    struct ibv_mr *mr = rdma_reg_msgs(id, texts, sizeof texts);
+    CHECK_EQ(id->qp->qp_type, IBV_QPT_UC);
+    for (unsigned i = 0; i < UC_BYTES; i++)
+        texts[0][i] = (char)(i % 101);
+    OK(rdma_post_recv(id, NULL, texts[1], UC_BYTES, mr));
+    OK(rdma_connect(id, NULL));
+    OK(rdma_post_send(id, NULL, texts[0], UC_BYTES, mr, 0));
+    expect_completion(rdma_get_send_comp, id);
+    expect_completion(rdma_get_recv_comp, id);
+    CHECK_MEM(texts[1], texts[0], UC_BYTES);
+    OK(rdma_dereg_mr(mr));
+    rdma_destroy_ep(id);
+    peer_stop(server);
+}
+
 /* The DREQ may reach the other process on our address. */
 TEST(a_disconnection_does_not_overtake_data)
 {
@@ -180,6 +260,9 @@ TEST(routes_and_sources_are_the_kernels)
                 ENETUNREACH);
     FAILS_ERRNO(rdma_resolve_addr(id, NULL, address_of(v4 ? "10.88.1.1" : "fd88:1::1", PORT), 1000),
                 EHOSTUNREACH);
+    FAILS_ERRNO(rdma_resolve_addr(new_id(RDMA_PS_TCP), NULL,
+                                  address_of(v4 ? "fd88::2" : "10.88.0.2", PORT), 1000),
+                ENETUNREACH);
     id = route_to(id, address_of(v4 ? "10.88.2.1" : "fd88:2::1", PORT));
     CHECK_EQ(id->route.path_rec->mtu, v4 ? IBV_MTU_512 : IBV_MTU_1024);
     FAILS_ERRNO(rdma_resolve_addr(new_id(RDMA_PS_TCP), address_of(v4 ? "127.0.0.1" : "::1", 0),

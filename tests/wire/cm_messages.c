@@ -467,6 +467,22 @@ TEST(a_probe_of_a_connection_that_has_ended_is_rejected)
     CHECK_EQ(expect_mad(MAD_REJ, c.req.local_id).reason, MAD_STALE);
 }
 
+TEST(one_icmp_error_ends_every_connection_with_its_address_and_no_other)
+{
+    struct connection c = established();
+    struct rdma_cm_id *id = route_to(new_id(RDMA_PS_TCP), address_in("TEST_STRANGER", PORT));
+    OK(rdma_connect(id, &greeting));
+    expect(id, RDMA_CM_EVENT_REJECTED, MAD_NO_SUCH_SERVICE);
+    CHECK(!has_event(c.id));
+
+    close_peer_socket();
+    id = route_to(new_id(RDMA_PS_TCP), address_in("TEST_PEER", PORT));
+    OK(rdma_connect(id, &greeting));
+    expect(id, RDMA_CM_EVENT_REJECTED, MAD_NO_SUCH_SERVICE);
+    CHECK(has_event(c.id));
+    expect(c.id, RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
 TEST(timer_a_peer_whose_last_dreq_was_lost_is_found_out)
 {
     struct connection passive = established(), active = connecting(RDMA_PS_TCP);

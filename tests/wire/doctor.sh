@@ -188,7 +188,11 @@ test_a_target_that_cannot_be_probed_is_a_problem() {
     fresh
     b=10.98.0.1 finds 1 'problem no-route'
     b=fd88::2 finds 1 'problem target'
+    says 'no IPv4 address'
     b=$a finds 1 'ok wire,problem target'
+    says 'own address'
+    b=127.0.0.1 finds 1 'problem target'
+    says loopback
     exits 2 verbena doctor --wire $b
     says 'not local'
     exits 2 verbena doctor --wire $a --ports vb0
