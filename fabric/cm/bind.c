@@ -160,7 +160,12 @@ static int find_device(struct cm_id *id, const struct cm_address *address)
     if (model_my_host()->is_machine ? !cm_machine_has_address(address->ip) : !own)
         return cm_refuse(EADDRNOTAVAIL, "%s is not an address of this host",
                          MODEL_IP_TEXT(address->ip));
-    if (cm_is_across_wire(address))
+    bool is_loopback = model_ip_is_loopback(address->ip);
+    /* As in the kernel, loopback then has no device. libfabric would offer it to its peers. */
+    if (model_has_wire() && is_loopback && !model_ip_is_loopback(model_wire_address()))
+        return 0;
+    if (cm_is_across_wire(address) ||
+        (model_has_wire() && !is_loopback && !model_ip_equal(address->ip, model_wire_address())))
         return cm_refuse(ENODEV, "no RDMA port has %s; this fabric's wire has the address %s",
                          MODEL_IP_TEXT(address->ip), MODEL_IP_TEXT(model_wire_address()));
     return model_my_host()->is_machine ? cm_use_port(id, model_port_at(0), address->ip)

@@ -249,6 +249,18 @@ TEST(the_fabrics_own_address_connects_as_before)
     connect_pair(listener_at(wildcard(PORT), RDMA_PS_TCP), address_of(getenv("TEST_OWN"), PORT));
 }
 
+/* libfabric offers its peers the first address whose binding gives a device. */
+TEST(only_the_wires_address_has_the_device_and_loopback_still_connects)
+{
+    bool v4 = peer_at(PORT)->sa_family == AF_INET;
+    const char *loopback = v4 ? "127.0.0.1" : "::1";
+    FAILS_ERRNO(rdma_bind_addr(new_id(RDMA_PS_TCP), address_of(v4 ? "fd88::1" : "10.88.0.1", 0)),
+                ENODEV);
+    struct rdma_cm_id *listener = listener_at(address_of(loopback, PORT), RDMA_PS_TCP);
+    CHECK(!listener->verbs);
+    connect_pair(listener, address_of(loopback, PORT));
+}
+
 TEST(routes_and_sources_are_the_kernels)
 {
     bool v4 = peer_at(PORT)->sa_family == AF_INET;

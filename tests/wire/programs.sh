@@ -36,6 +36,12 @@ test_rdma_cm_connects_rping_perftest_and_verbena() {
     verbena_pings 1M HOST
 }
 
+test_libfabric_and_ucx_work() {
+    set-link
+    works tcp 'fi_pingpong -p verbs -e msg -c -I 5 -S 65536' '+ HOST' '64k'
+    works tcp 'env UCX_TLS=rc_verbs,ud_verbs ucx_perftest' '+ HOST -t tag_bw -s 65536 -n 20 -w 1' 'Final:'
+}
+
 test_they_work_over_ipv6() {
     set-link --mtu 9000
     use_ipv6
