@@ -9,6 +9,7 @@ enum {
     STREAM_SPIN_NS = 50 * US,
     SPINNING_POLLS = 16, /* a program that waits for events makes fewer between them */
     POLLS_PER_TICK = 4,  /* with fewer, the program has stopped polling */
+    POLL_PACKETS = 256,  /* a poll that has received so many leaves the rest to the next */
     STEADY_TICKS = 8,
     LONGEST_PAUSE_NS = 256 * MS,
     DRAIN_ROUNDS = 1024
@@ -122,7 +123,7 @@ int wire_start(void)
 
 void wire_drain(void)
 {
-    wire_receiver_lock();
+    wire_receiver_lock_first();
     for (unsigned round = 0; wire.is_started && round < DRAIN_ROUNDS && wire_receive(); round++)
         continue;
     wire_send_acks();
@@ -130,10 +131,10 @@ void wire_drain(void)
 }
 
 /* The ACKs of these packets wait for the next poll, since the program's reply may carry them. */
-static bool receive_in_poll(void)
+static unsigned receive_in_poll(void)
 {
     if (!wire_receiver_try_lock())
-        return false;
+        return 0;
     wire_send_acks();
     unsigned count = wire_receive();
     if (!wire.stands_by)
@@ -145,10 +146,19 @@ static bool receive_in_poll(void)
     return count;
 }
 
+/* The program may compute between polls while the thread stands by, so a poll follows a stream. */
 int wire_poll_cq(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
     int taken = cq_poll(cq, count, wc);
-    return taken || !READ_ONCE(wire.is_busy) || !receive_in_poll() ? taken : cq_poll(cq, count, wc);
+    for (unsigned total = 0; !taken && total < POLL_PACKETS && READ_ONCE(wire.is_busy);) {
+        unsigned packets = receive_in_poll();
+        if (packets)
+            taken = cq_poll(cq, count, wc);
+        if (packets < STREAM_PACKETS)
+            break;
+        total += packets;
+    }
+    return taken;
 }
 
 int wire_arm_cq(struct ibv_cq *cq, int solicited_only)

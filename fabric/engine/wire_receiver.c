@@ -13,7 +13,8 @@ enum {
 
 static struct receiver {
     struct lock lock;
-    struct qp *qp; /* locked; a run of packets is usually for one */
+    _Atomic uint32_t callers; /* that wait for it in wire_receiver_lock_first() */
+    struct qp *qp;            /* locked; a run of packets is usually for one */
     bool had_responses;
     unsigned one_sided;
     struct node *owing; /* the queue pairs that may owe an ACK */
@@ -29,12 +30,21 @@ void wire_on_management(void (*receive)(const struct packet *, const struct udp_
 
 void wire_receiver_lock(void)
 {
+    for (unsigned turn = 0; UNLIKELY(READ_ONCE(receiver.callers));)
+        back_off(turn++);
     lock_take(&receiver.lock);
+}
+
+void wire_receiver_lock_first(void)
+{
+    receiver.callers++;
+    lock_take(&receiver.lock);
+    receiver.callers--;
 }
 
 bool wire_receiver_try_lock(void)
 {
-    return lock_try(&receiver.lock);
+    return !READ_ONCE(receiver.callers) && lock_try(&receiver.lock);
 }
 
 void wire_receiver_unlock(void)
@@ -46,14 +56,14 @@ void wire_attach(struct qp *qp)
 {
     if (qp->ibv.qp_type == IBV_QPT_UD) /* Its receives start with the IP header. */
         udp_report_routes();
-    wire_receiver_lock();
+    wire_receiver_lock_first();
     qps[qp->ibv.qp_num & INDEX_MASK] = qp;
     wire_receiver_unlock();
 }
 
 void wire_detach(struct qp *qp)
 {
-    wire_receiver_lock();
+    wire_receiver_lock_first();
     qps[qp->ibv.qp_num & INDEX_MASK] = NULL;
     list_remove(&qp->wire->owing);
     wire_receiver_unlock();

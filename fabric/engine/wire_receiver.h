@@ -19,6 +19,9 @@ void wire_receiver_lock(void);
 bool wire_receiver_try_lock(void);
 void wire_receiver_unlock(void);
 
+/* Take it ahead of those who receive, who hardly release it while packets keep coming. */
+void wire_receiver_lock_first(void);
+
 /* Act on some of the packets that have arrived. Returns how many. */
 unsigned wire_receive(void);
 
