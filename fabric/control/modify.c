@@ -164,6 +164,12 @@ static int check_values(struct qp *qp, const struct ibv_qp_attr *attr, unsigned 
     if ((mask & IBV_QP_QKEY) && (attr->qkey & QKEY_CONTROLLED))
         return model_refuse(EPERM, "ibv_modify_qp: QP %#x: Q_Key %#x is privileged: bit 31 is set",
                             qp->ibv.qp_num, attr->qkey);
+    if ((mask & IBV_QP_AV) && qp_state(qp) == IBV_QPS_SQD &&
+        wire_leads_to(&attr->ah_attr) != qp->crosses_wire)
+        return model_refuse(EINVAL,
+                            "ibv_modify_qp: QP %#x: a connection cannot move between this address "
+                            "and one across the wire; go through RESET",
+                            qp->ibv.qp_num);
     return mask & IBV_QP_AV ? check_address("ibv_modify_qp", qp->object.context, &attr->ah_attr)
                             : 0;
 }

@@ -16,6 +16,7 @@ enum {
     FIRST_PROBE_NS = 20 * MS,
     SHORTEST_PROBE_NS = MS,
     LONGEST_PROBE_NS = 250 * MS,
+    PROBES_PER_TIMEOUT = 16,
     SHORTEST_TIMEOUT = 16 /* a peer in software may have to wait for a processor */
 };
 
@@ -97,7 +98,8 @@ static bool send_rd_atomic(struct request *request, const struct wqe *wqe, uint6
     struct wire_requester *self = &qp->wire->requester;
     while (self->next_psn != end_of(wqe)) {
         uint32_t index = self->next_psn - wqe->psn;
-        uint32_t count = min_u64(wqe->packets - index, READ_PACKETS - index % READ_PACKETS);
+        uint32_t part = self->is_probing ? 1 : READ_PACKETS - index % READ_PACKETS;
+        uint32_t count = min_u64(wqe->packets - index, part);
         if (self->awaited >= max_u64(qp->settings.max_rd_atomic, 1) || !window_allows(self, count))
             return false;
         struct packet packet = segment_request(request, wqe->psn, index);
@@ -173,11 +175,14 @@ static COLD void probe(struct qp *qp, uint64_t now_ns)
     go_back(qp);
     self->is_probing = true;
     self->probe_wait_ns = min_u64(2 * self->probe_wait_ns, LONGEST_PROBE_NS);
-    self->probe_due_ns = now_ns + self->probe_wait_ns;
     if (now_ns >= self->timeout_due_ns && self->sending) {
         self->timeout_due_ns = timeout_from(qp, now_ns);
         time_out(qp, self->sending);
     }
+    /* A socket that other queue pairs keep full drops most probes. That must not fail this one. */
+    uint64_t longest_ns =
+        self->timeouts ? (timeout_from(qp, now_ns) - now_ns) / PROBES_PER_TIMEOUT : NO_DEADLINE;
+    self->probe_due_ns = now_ns + min_u64(self->probe_wait_ns, longest_ns);
 }
 
 bool wire_requester_send(struct qp *qp, uint64_t now_ns)
@@ -208,13 +213,18 @@ uint64_t wire_requester_due(const struct qp *qp)
     return qp->sq.retries.next_try_ns ? qp->sq.retries.next_try_ns : NO_DEADLINE;
 }
 
+static void end_back_off(struct wire_requester *self)
+{
+    self->probe_wait_ns = min_u64(SHORTEST_PROBE_NS + 2 * self->round_trip_ns, LONGEST_PROBE_NS);
+}
+
 static void measure_round_trip(struct wire_requester *self)
 {
     uint64_t sample_ns = monotonic_ns() - self->timed_since_ns;
     self->round_trip_ns =
         self->round_trip_ns ? (7 * self->round_trip_ns + sample_ns) / 8 : sample_ns;
-    self->probe_wait_ns = min_u64(SHORTEST_PROBE_NS + 2 * self->round_trip_ns, LONGEST_PROBE_NS);
     self->timed_since_ns = 0;
+    end_back_off(self);
 }
 
 static void grow_window(struct qp *qp, uint32_t acknowledged)
@@ -279,6 +289,11 @@ static void recover_from_loss(struct qp *qp)
     if (self->rewinds == MOST_REWINDS || qp->sq.retries.next_try_ns)
         return;
     self->rewinds++;
+    /* Under heavy loss no round trip can be measured, but this shows that probes were needed. */
+    if (self->round_trip_ns)
+        end_back_off(self);
+    else
+        self->probe_wait_ns = FIRST_PROBE_NS;
     shrink_window(self);
     go_back(qp);
 }

@@ -9,7 +9,8 @@
  * the likeliest place of loss. When nothing is heard, it sends the oldest packet again as a probe,
  * long before the ACK timeout. Only ACK timeouts count against retry_cnt.
  *
- * A responder sends a read's bytes without waiting, so a long read is asked for in parts.
+ * A responder sends a read's bytes without waiting, so a long read is asked for in parts, and a
+ * probe asks for one packet.
  *
  * All of this needs the queue pair's lock.
  */

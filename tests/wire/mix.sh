@@ -17,6 +17,11 @@ test_every_operation_is_exact_when_the_link_loses_packets() {
     (($(set-link --dropped))) || fail "no packet was lost"
 }
 
+test_every_operation_is_exact_under_heavy_loss() {
+    set-link --loss 15
+    mixes 1
+}
+
 test_every_operation_is_exact_under_loss_duplication_and_reordering() {
     set-link
     use_ipv6

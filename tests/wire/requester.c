@@ -111,7 +111,7 @@ TEST(a_long_read_is_asked_for_in_parts_within_max_rd_atomic)
     end_start(end);
     post(end, IBV_WR_RDMA_READ, (READ_PACKETS + 1) * MTU);
     CHECK_EQ(await_packet(0, OP_READ_REQUEST).length, READ_PACKETS * MTU);
-    await_packet(0, OP_READ_REQUEST);
+    CHECK_EQ(await_packet(0, OP_READ_REQUEST).length, MTU); /* a probe */
     for (int i = 0; i < READ_PACKETS; i++)
         send_response(end, OP_READ_RESPONSE_MIDDLE, i, i);
     struct packet packet = await_packet(READ_PACKETS, OP_READ_REQUEST);
@@ -130,7 +130,8 @@ TEST(a_lost_response_is_asked_for_again_and_no_ack_stands_for_it)
     send_response(end, OP_READ_RESPONSE_LAST, 2, 2);
     peer_acknowledge(end, SYNDROME_ACK, 2);
     struct packet packet = await_packet(1, OP_READ_REQUEST);
-    CHECK(packet.address == PEER_BUFFER + MTU && packet.length == 2 * MTU);
+    CHECK_EQ(packet.address, PEER_BUFFER + MTU);
+    CHECK(packet.length == 2 * MTU || packet.length == MTU); /* the second is a probe's */
     CHECK(is_empty(end->cq));
     send_response(end, OP_READ_RESPONSE_FIRST, 1, 1);
     send_response(end, OP_READ_RESPONSE_LAST, 2, 2);
@@ -194,6 +195,20 @@ TEST(a_silent_peer_fails_the_request_and_flushes_the_rest)
     CHECK_EQ(end_state(end), IBV_QPS_ERR);
 }
 
+/* At doubling intervals, 18 tries would fit in the eight time-outs. */
+TEST(after_a_timeout_probes_stop_backing_off)
+{
+    struct end *end = peer_create_end((struct end_options){0});
+    end->attr.timeout = 16;
+    end->attr.retry_cnt = 7;
+    end_start(end);
+    post(end, IBV_WR_SEND, 1);
+    for (int i = 0; i < 20; i++)
+        await_packet(0, OP_SEND_ONLY);
+    peer_acknowledge(end, SYNDROME_ACK, 0);
+    expect(end, IBV_WC_SUCCESS);
+}
+
 TEST(a_buffer_that_is_deregistered_in_flight_is_not_sent_again)
 {
     struct end *end = peer_connect_end((struct end_options){0});
@@ -216,4 +231,18 @@ TEST(the_send_queue_is_drained_only_once_its_packets_are_acknowledged)
     await_event(end->device, IBV_EVENT_SQ_DRAINED);
     end_set_state(end, IBV_QPS_RTS);
     CHECK_EQ(await_packet(1, OP_SEND_ONLY).payload_bytes, 2);
+}
+
+TEST(a_connection_cannot_move_off_the_wire_or_onto_it)
+{
+    struct end *across = peer_connect_end((struct end_options){0});
+    struct end *local = pair_connect((struct end_options){0}).a;
+    post(across, IBV_WR_SEND, 1);
+    end_set_state(across, IBV_QPS_SQD);
+    end_set_state(local, IBV_QPS_SQD);
+    CHECK_EQ(ibv_modify_qp(across->qp, &local->attr, IBV_QP_AV), EINVAL);
+    CHECK_EQ(ibv_modify_qp(local->qp, &across->attr, IBV_QP_AV), EINVAL);
+    CHECK_EQ(ibv_modify_qp(across->qp, &across->attr, IBV_QP_AV), 0);
+    peer_acknowledge(across, SYNDROME_ACK, 0);
+    expect(across, IBV_WC_SUCCESS);
 }
