@@ -256,11 +256,7 @@ static bool check_mode(const struct run *run)
 
 static bool prepare_capture(struct run *run)
 {
-    if (run->capture && !(crc32_load() && capture_start(&run->capturing, run->capture)))
-        return false;
-    if (run->capture || (run->topology && model_capture_socket()))
-        capture_warn_of_iwarp();
-    return true;
+    return !run->capture || (crc32_load() && capture_start(&run->capturing, run->capture));
 }
 
 static bool prepare_fabric(struct run *run)

@@ -6,6 +6,7 @@
 #include "run/environment.h"
 #include "run/lifecycle.h"
 #include "run/pcapng.h"
+#include "run/tcp_streams.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -43,10 +44,11 @@ struct writer {
     size_t held_bytes;
     uint64_t epoch_ns;  /* the date at which the monotonic clock was 0 */
     uint64_t latest_ns; /* of the packets written */
+    struct tcp_streams streams;
     struct pcapng file;
 };
 
-static void write_records(struct writer *writer, uint64_t time_ns, const uint8_t *at, size_t size)
+static void write_records(struct writer *writer, uint64_t time_ns, uint8_t *at, size_t size)
 {
     struct capture_record record;
     writer->latest_ns = max_u64(writer->latest_ns, time_ns);
@@ -58,7 +60,8 @@ static void write_records(struct writer *writer, uint64_t time_ns, const uint8_t
             record.comment_bytes > CAPTURE_MAX_COMMENT_BYTES ||
             record.frame_bytes + record.comment_bytes > end - at)
             return;
-        pcapng_add(&writer->file, writer->epoch_ns + writer->latest_ns, &record, at);
+        if (!record.is_tcp || tcp_streams_number(&writer->streams, at, record.frame_bytes))
+            pcapng_add(&writer->file, writer->epoch_ns + writer->latest_ns, &record, at);
     }
 }
 
@@ -77,7 +80,7 @@ static void write_held(struct writer *writer, uint64_t now_ns)
     }
 }
 
-static void hold(struct writer *writer, const struct capture_message *message)
+static void hold(struct writer *writer, struct capture_message *message)
 {
     struct held_message *held = malloc(sizeof *held + message->size);
     if (!held) {
@@ -206,18 +209,5 @@ void capture_finish(struct capture_run *run)
         int number = sigwaitinfo(&awaited, NULL);
         if (number == SIGINT || number == SIGTERM)
             kill(run->writer, SIGKILL);
-    }
-}
-
-void capture_warn_of_iwarp(void)
-{
-    for (unsigned i = 0; i < model_topology()->port_count; i++) {
-        if (model_port_at(i)->link != MODEL_IWARP)
-            continue;
-        fprintf(stderr,
-                "verbena: --capture shows InfiniBand and RoCE, and leaves out the traffic of "
-                "iWARP ports such as %s\n",
-                MODEL_PORT_TEXT(model_port_at(i)));
-        return;
     }
 }

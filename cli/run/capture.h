@@ -21,7 +21,4 @@ bool capture_start(struct capture_run *run, const char *file);
 /* Wait until the file is complete. It does nothing to a zeroed @run. */
 void capture_finish(struct capture_run *run);
 
-/* Say so if the fabric has ports whose traffic cannot be captured. */
-void capture_warn_of_iwarp(void);
-
 #endif

@@ -187,7 +187,7 @@ static bool is_capture(const char *name)
 }
 
 /* Returns why the open file cannot be used, or NULL. */
-static const char *take_file(struct pcapng *file)
+static const char *take_file(struct pcapng *file, bool is_new)
 {
     struct stat status;
     struct rlimit limit;
@@ -197,6 +197,8 @@ static const char *take_file(struct pcapng *file)
     file->max_bytes = file->is_pipe ? UINT64_MAX : min_u64(MAX_FILE_BYTES, limit.rlim_cur);
     if (file->is_pipe)
         return isatty(file->fd) ? "it is a terminal; name a file or a pipe" : NULL;
+    if (!is_new && status.st_uid != geteuid())
+        return "it belongs to another user, who could read the messages; choose another name";
     if (flock(file->fd, LOCK_EX | LOCK_NB) && errno == EWOULDBLOCK)
         return "another run is writing to it; choose another name, or leave out --capture inside "
                "that run";
@@ -225,8 +227,11 @@ static int open_for_writing(const char *name)
 bool pcapng_open(struct pcapng *file, const char *name)
 {
     file->name = name;
-    file->fd = open_for_writing(name);
-    const char *problem = file->fd < 0 ? strerror(errno) : take_file(file);
+    file->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    bool is_new = file->fd >= 0; /* Some file systems give every file one owner. */
+    if (!is_new)
+        file->fd = open_for_writing(name);
+    const char *problem = file->fd < 0 ? strerror(errno) : take_file(file, is_new);
     if (problem)
         return !cli_fail("cannot write the capture to %s: %s", name, problem);
     size_t start = start_block(file, BLOCK_SECTION);

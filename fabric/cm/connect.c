@@ -8,6 +8,7 @@
 #include "cm/ports.h"
 #include "cm/receive.h"
 #include "cm/remote.h"
+#include "cm/streams.h"
 #include "control/qp.h"
 #include "model/wire.h"
 
@@ -102,7 +103,8 @@ int cm_accept(struct cm_id *id, uint64_t uid, const struct rdma_ucm_conn_param *
     int error = check_private_data(id, CM_REPLY, param->private_data_len);
     if (!error && cm_is_iwarp(id))
         error = iwarp_connect(cm_port(&id->local), param->qp_num, cm_port(&id->peer), id->peer.qpn,
-                              false, param->initiator_depth, param->responder_resources);
+                              cm_stream_route(&id->local, &id->peer), false, param->initiator_depth,
+                              param->responder_resources);
     if (error) { /* the kernel then rejects the request */
         cm_abandon(id, false);
         return error;

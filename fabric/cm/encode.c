@@ -1,6 +1,7 @@
 #include "cm/encode.h"
 
 #include "cm/query.h"
+#include "cm/streams.h"
 #include "model/route.h"
 #include "packet/capture.h"
 #include "queues/qp.h"
@@ -189,8 +190,12 @@ static struct frame_route route_of(const struct cm_message *message)
 void cm_capture(const struct cm_message *message)
 {
     static uint32_t psn;
-    if (!capture_wants(message->to.process) || cm_port(&message->from)->link == MODEL_IWARP)
+    if (!capture_wants(message->to.process))
         return;
+    if (cm_port(&message->from)->link == MODEL_IWARP) {
+        cm_capture_stream(message);
+        return;
+    }
     struct capture_batch batch = {.peer = message->to.process};
     struct frame_route route = route_of(message);
     struct mad mad;

@@ -12,6 +12,7 @@
 #include "cm/query.h"
 #include "cm/remote.h"
 #include "cm/resolve.h"
+#include "cm/streams.h"
 #include "control/qp.h"
 #include "engine/qp_state.h"
 #include "host/routing.h"
@@ -142,7 +143,8 @@ static void on_iwarp_reply(struct cm_id *id, const struct cm_message *reply)
 {
     cm_enter(id, CM_ESTABLISHED);
     int error = iwarp_connect(cm_port(&id->local), id->local.qpn, cm_port(&id->peer), id->peer.qpn,
-                              true, MIN(id->initiator_depth, reply->param.responder_resources),
+                              cm_stream_route(&id->local, &id->peer), true,
+                              MIN(id->initiator_depth, reply->param.responder_resources),
                               id->responder_resources);
     if (error)
         cm_abandon(id, false);

@@ -199,7 +199,8 @@ static int start_iwarp(struct qp *qp)
 }
 
 int iwarp_connect(const struct model_port *local, uint32_t qpn, const struct model_port *peer,
-                  uint32_t peer_qpn, bool initiator, uint8_t ord, uint8_t ird)
+                  uint32_t peer_qpn, struct frame_route route, bool initiator, uint8_t ord,
+                  uint8_t ird)
 {
     int error = EINVAL;
     control_lock();
@@ -208,6 +209,7 @@ int iwarp_connect(const struct model_port *local, uint32_t qpn, const struct mod
         qp_lock(qp);
         if (qp_state(qp) < IBV_QPS_RTS) {
             qp->port = local;
+            qp->iwarp_route = route;
             qp->settings = (struct settings){
                 .dest_qpn = peer_qpn,
                 .iwarp_peer = peer->index,

@@ -13,7 +13,8 @@ bool qp_has_unpolled(uint32_t qpn);
  * issue and answer. Returns 0, or EINVAL if there is no such queue pair or it is in use.
  */
 int iwarp_connect(const struct model_port *local, uint32_t qpn, const struct model_port *peer,
-                  uint32_t peer_qpn, bool initiator, uint8_t ord, uint8_t ird);
+                  uint32_t peer_qpn, struct frame_route route, bool initiator, uint8_t ord,
+                  uint8_t ird);
 
 /* Move it to ERR, if it still exists. Its work is flushed soon after. Takes no lock. */
 void iwarp_close(const struct model_port *local, uint32_t qpn);

@@ -1,99 +1,30 @@
 #include "engine/captured.h"
 
+#include "engine/captured_iwarp.h"
 #include "engine/segment.h"
 #include "engine/wqe.h"
-#include "memory/key_check.h"
-#include "packet/capture.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
-/* One request and its answer. */
-struct exchange {
-    const struct request *request;
-    uint32_t psn; /* of its first packet */
-    struct capture_batch batch;
-    bool has_buffers; /* their keys are valid */
-    struct iovec buffers[MAX_SGE];
+enum {
+    HALF_OF_PSNS = 1 << 23
 };
-
-static bool is_datagram(const struct request *request)
-{
-    return request->qp->ibv.qp_type == IBV_QPT_UD;
-}
-
-static const struct ibv_ah_attr *address_of(const struct request *request)
-{
-    return is_datagram(request) ? request->address : &request->qp->settings.address;
-}
-
-static model_id owner_of(uint32_t qpn)
-{
-    uint64_t status;
-    struct qp_record *record = record_find(qpn, &status);
-    return record ? record->owner : 0;
-}
 
 bool captured_qp(const struct qp *qp)
 {
-    return qp->port->link != MODEL_IWARP && capture_wants(owner_of(qp->settings.dest_qpn));
+    return capture_wants(qp->path.responder->owner);
 }
 
-/* As request_gather(), but it reports nothing. */
-static bool find_buffers(const struct request *request, struct iovec *buffers)
+static bool is_iwarp(const struct request *request)
 {
-    const struct ibv_send_wr *wr = request->wr;
-    for (int i = 0; i < wr->num_sge; i++) {
-        const struct ibv_sge *buffer = &wr->sg_list[i];
-        struct place place = {.address = buffer->addr};
-        if (!(wr->send_flags & IBV_SEND_INLINE) && buffer->length &&
-            !key_find(&request->qp->scope, buffer, ACCESS_LOCAL, &place))
-            return false;
-        buffers[i] = (struct iovec){(void *)place.address, buffer->length};
-    }
-    return true;
+    return request->qp->port->link == MODEL_IWARP;
 }
 
-static bool can_send(const struct request *request)
+/* The same as exchange_start(), for what TCP would hide: losses and their repair. */
+static bool start_unless_iwarp(struct exchange *exchange, const struct request *request,
+                               uint32_t psn)
 {
-    const struct model_port *port = request->qp->port;
-    const struct ibv_ah_attr *address = address_of(request);
-    if (port->link == MODEL_IWARP)
-        return false;
-    if (address->is_global && !model_port_gid(port, address->grh.sgid_index))
-        return false;
-    if (request->operation->required_access == IBV_ACCESS_REMOTE_ATOMIC &&
-        request->length != sizeof(uint64_t))
-        return false;
-    return request->predates_fault || model_reach(port, port) == MODEL_REACHED;
-}
-
-/* Returns false if nobody captures the request, or it does not leave its port. */
-static bool start(struct exchange *exchange, const struct request *request, uint32_t psn)
-{
-    uint32_t qpn = is_datagram(request) ? request->dest_qpn : request->qp->settings.dest_qpn;
-    model_id peer = owner_of(qpn);
-    if (!capture_wants(peer) || !can_send(request))
-        return false;
-    *exchange = (struct exchange){.request = request, .psn = psn, .batch.peer = peer};
-    exchange->has_buffers = find_buffers(request, exchange->buffers);
-    return true;
-}
-
-/* The kernel does the copy if it may, so that memory which has been unmapped causes no crash. */
-static void read_payload(struct cursor *source, uint8_t *payload, size_t size)
-{
-    int saved = errno;
-    for (size_t done = 0; done < size;) {
-        struct iovec from = cursor_next(source, size - done), to = {payload + done, from.iov_len};
-        if (syscall(SYS_process_vm_readv, gettid(), &to, 1UL, &from, 1UL, 0UL) < 0 &&
-            errno != EFAULT)
-            memcpy(to.iov_base, from.iov_base, from.iov_len);
-        done += from.iov_len;
-    }
-    errno = saved;
+    return !is_iwarp(request) && exchange_start(exchange, request, psn);
 }
 
 /* Add a packet with the next bytes of @source, or with zeros if that is NULL. */
@@ -101,9 +32,7 @@ static void add(struct exchange *exchange, const struct frame_route *route, stru
                 struct cursor *source)
 {
     uint8_t payload[MAX_PAYLOAD_BYTES];
-    memset(payload, 0, packet.payload_bytes);
-    if (source)
-        read_payload(source, payload, packet.payload_bytes);
+    exchange_read(source, payload, packet.payload_bytes);
     packet.payload = payload;
     capture_add(&exchange->batch, route, &packet);
 }
@@ -112,12 +41,10 @@ static void add(struct exchange *exchange, const struct frame_route *route, stru
 static void record_request(struct exchange *exchange, uint32_t first)
 {
     const struct request *request = exchange->request;
-    struct frame_route route = frame_route(request->qp->port, address_of(request));
+    struct frame_route route = frame_route(request->qp->port, exchange_address(request));
     struct cursor source = {exchange->buffers, 0};
     uint32_t count = request->operation->is_rd_atomic ? 1 : request_packets(request);
-    uint32_t offset = first * mtu_bytes(request->qp->settings.mtu);
-    for (uint32_t skipped = 0; skipped < offset;)
-        skipped += cursor_next(&source, offset - skipped).iov_len;
+    cursor_skip(&source, first * mtu_bytes(request->qp->settings.mtu));
     for (uint32_t index = first; index < count; index++)
         add(exchange, &route, segment_request(request, exchange->psn, index),
             exchange->has_buffers ? &source : NULL);
@@ -130,16 +57,6 @@ static uint32_t packet_that_takes_receive(const struct request *request)
     return request->operation->required_access ? request_packets(request) - 1 : 0;
 }
 
-/* The count of requests that the responder has completed, which restarts with the connection. */
-static uint32_t *message_count(struct qp *qp)
-{
-    if (qp->captured.generation != status_generation(qp->status)) {
-        qp->captured.generation = status_generation(qp->status);
-        qp->captured.msn = 0;
-    }
-    return &qp->captured.msn;
-}
-
 static struct packet answer(struct qp *qp, enum packet_operation operation, uint32_t psn,
                             uint8_t syndrome)
 {
@@ -147,7 +64,7 @@ static struct packet answer(struct qp *qp, enum packet_operation operation, uint
     packet.pkey = qp->path.to->pkeys[qp->path.settings.pkey_index];
     packet.dest_qpn = qp->ibv.qp_num;
     packet.syndrome = syndrome;
-    packet.msn = *message_count(qp);
+    packet.msn = exchange_counts(qp)->msn;
     return packet;
 }
 
@@ -174,8 +91,7 @@ static void add_response(struct exchange *exchange, void *response)
     struct cursor *source = response || exchange->has_buffers ? &cursor : NULL;
     if (request->wr->opcode != IBV_WR_RDMA_READ) {
         struct packet packet = answer(qp, OP_ATOMIC_ACKNOWLEDGE, exchange->psn, SYNDROME_ACK);
-        if (source)
-            read_payload(source, (uint8_t *)&packet.original, sizeof packet.original);
+        exchange_read(source, (uint8_t *)&packet.original, sizeof packet.original);
         add(exchange, &route, packet, NULL);
         return;
     }
@@ -205,39 +121,62 @@ static void add_success(struct exchange *exchange, uint32_t last_psn, void *resp
         add_acknowledgement(exchange, last_psn, SYNDROME_ACK);
 }
 
+/* A responder NAKs only the first packet that is ahead, until the right one has come. */
+static void add_sequence_nak(struct exchange *exchange, uint32_t expected)
+{
+    struct captured_counts *counts = exchange_counts(exchange->request->qp);
+    if (!counts->has_sequence_nak)
+        add_acknowledgement(exchange, expected, SYNDROME_SEQUENCE_ERROR);
+    counts->has_sequence_nak = true;
+}
+
 static void add_answer(struct exchange *exchange, enum verdict verdict)
 {
     const struct request *request = exchange->request;
     struct qp *qp = request->qp;
-    if (verdict == DONE) {
-        ++*message_count(qp);
+    if (request->is_out_of_sequence) {
+        if (((exchange->psn - request->expected_psn) & MASK_24) < HALF_OF_PSNS)
+            add_sequence_nak(exchange, request->expected_psn);
+        else if (verdict == DONE) /* It is taken for a duplicate. */
+            add_success(exchange, request->expected_psn - 1, NULL);
+    } else if (verdict == DONE) {
+        exchange_counts(qp)->msn++;
         add_success(exchange, exchange->psn + request_packets(request) - 1, request->response);
     } else if (verdict == RNR_NAK) {
         add_acknowledgement(exchange, exchange->psn + packet_that_takes_receive(request),
                             SYNDROME_RNR | qp->path.settings.min_rnr_timer);
     } else if (verdict == REJECTED) {
-        add_acknowledgement(exchange, exchange->psn, segment_syndrome(request->status));
+        uint32_t refused = min_u64(request->refused_at / mtu_bytes(qp->settings.mtu),
+                                   request_packets(request) - 1);
+        add_acknowledgement(exchange, exchange->psn + refused, segment_syndrome(request->status));
     }
 }
 
-static bool has_what_it_sends(const struct exchange *exchange)
+/* Run @send. What only a capture needs to know is cleared here, and not for every request. */
+static enum verdict send_and_observe(struct request *request,
+                                     enum verdict (*send)(struct request *))
 {
-    return exchange->has_buffers || exchange->request->operation->is_rd_atomic;
+    request->is_out_of_sequence = false;
+    request->refused_at = 0;
+    return send(request);
 }
 
 /* Waiting for a busy peer is the fabric's own affair, so the next attempt is the same packets. */
 COLD enum verdict captured_attempt(struct request *request, enum verdict (*send)(struct request *))
 {
-    struct qp *qp = request->qp;
+    struct retries *retries = &request->qp->sq.retries;
     struct exchange exchange;
-    if (!start(&exchange, request, qp->psn) || !has_what_it_sends(&exchange))
+    if (!exchange_start(&exchange, request, request->qp->psn) ||
+        !exchange_has_what_it_sends(&exchange))
         return send(request);
-    if (!qp->sq.retries.is_captured)
-        record_request(&exchange, qp->sq.retries.rnr_naks ? packet_that_takes_receive(request) : 0);
+    if (!retries->is_captured && is_iwarp(request))
+        captured_iwarp_request(&exchange);
+    else if (!retries->is_captured)
+        record_request(&exchange, retries->rnr_naks ? packet_that_takes_receive(request) : 0);
     exchange.batch.time_ns = monotonic_ns();
-    enum verdict verdict = send(request);
-    qp->sq.retries.is_captured = verdict == BUSY;
-    add_answer(&exchange, verdict);
+    enum verdict verdict = send_and_observe(request, send);
+    retries->is_captured = verdict == BUSY || (verdict == DROPPED && is_iwarp(request));
+    (is_iwarp(request) ? captured_iwarp_answer : add_answer)(&exchange, verdict);
     capture_flush(&exchange.batch);
     return verdict;
 }
@@ -258,7 +197,7 @@ COLD enum verdict captured_duplicate(struct request *request,
 {
     struct qp *qp = request->qp;
     struct exchange exchange;
-    if (!start(&exchange, request, psn_of_oldest(qp)))
+    if (!start_unless_iwarp(&exchange, request, psn_of_oldest(qp)))
         return send(request);
     exchange.batch.comment = model_wire_loses_all() ? "Lost to the loss fault" : NULL;
     record_request(&exchange, 0);
@@ -273,10 +212,10 @@ COLD enum verdict captured_read_again(struct request *request,
                                       enum verdict (*send)(struct request *))
 {
     struct exchange exchange;
-    if (!start(&exchange, request, psn_of_oldest(request->qp)))
+    if (!start_unless_iwarp(&exchange, request, psn_of_oldest(request->qp)))
         return send(request);
     record_request(&exchange, 0);
-    enum verdict verdict = send(request);
+    enum verdict verdict = send_and_observe(request, send);
     if (verdict == DONE)
         add_response(&exchange, request->response);
     else
@@ -289,7 +228,7 @@ COLD void captured_unreliable(struct request *request, uint32_t psn)
 {
     struct exchange exchange;
     bool has_waited = psn == request->qp->psn && request->qp->sq.retries.busy;
-    if (!has_waited && start(&exchange, request, psn) && exchange.has_buffers)
+    if (!has_waited && exchange_start(&exchange, request, psn) && exchange.has_buffers)
         record_request(&exchange, 0);
 }
 
@@ -297,8 +236,8 @@ COLD void captured_loss(struct request *request, const char *fault)
 {
     struct exchange exchange;
     char comment[64];
-    if (!model_has_captures() || !start(&exchange, request, request->qp->psn) ||
-        !has_what_it_sends(&exchange))
+    if (!model_has_captures() || !start_unless_iwarp(&exchange, request, request->qp->psn) ||
+        !exchange_has_what_it_sends(&exchange))
         return;
     snprintf(comment, sizeof comment, "Lost to the %s fault", fault);
     exchange.batch.comment = comment;

@@ -24,7 +24,8 @@ void captured_unreliable(struct request *request, uint32_t psn);
 /* Record the next request as one that @fault keeps from arriving. */
 void captured_loss(struct request *request, const char *fault);
 
-/* Whether the packets of a connected queue pair are recorded, which the fast path cannot do. */
+/* Whether the packets of a queue pair with a current path are recorded, which the fast path cannot
+ * do. */
 bool captured_qp(const struct qp *qp);
 
 #endif

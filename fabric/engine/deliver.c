@@ -181,6 +181,7 @@ static COLD enum verdict refuse_buffers(struct delivery *delivery, const struct 
 {
     struct request *request = delivery->request;
     uint32_t number = status_number(request->qp->path.status);
+    request->refused_at = delivery->length - missing_bytes;
     if (bad)
         request_verdict(request, REJECTED, IBV_WC_REM_OP_ERR,
                         "the receive at QP %#x completes with IBV_WC_LOC_PROT_ERR: its %s", number,
@@ -243,7 +244,7 @@ static inline enum verdict check_buffers(struct delivery *delivery, struct copy_
             continue;
         if (UNLIKELY(!key_find(scope, &part, RECEIVE_ACCESS, &place))) {
             report_remapping(delivery->request, scope, &part, RECEIVE_ACCESS);
-            return refuse_buffers(delivery, &part, 0);
+            return refuse_buffers(delivery, &part, left);
         }
         if (UNLIKELY(place.address != part.addr) && arrives_in_cqe(delivery))
             return refuse_scatter(delivery, &part);
@@ -382,6 +383,7 @@ static void frame_datagram(struct delivery *delivery, uint8_t grh[GRH_BYTES])
 
 static COLD enum verdict refuse_invalidation(struct request *request)
 {
+    request->refused_at = request->length;
     request_verdict(request, REJECTED, IBV_WC_REM_ACCESS_ERR,
                     "invalidate_rkey %#x is no type 2 window that was bound through the peer's QP",
                     request->wr->invalidate_rkey);

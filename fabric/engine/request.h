@@ -69,6 +69,11 @@ struct request {
     struct accessor *accessor;
     uint64_t destination; /* identifies the XRC SRQ, or the UD address and QP */
 
+    /* For the answer that a capture shows: */
+    bool is_out_of_sequence;
+    uint32_t expected_psn;
+    uint32_t refused_at; /* the first byte that the responder could not take */
+
     /* For a datagram: */
     const struct ibv_ah_attr *address;
     uint32_t dest_qpn;

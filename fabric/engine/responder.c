@@ -28,6 +28,8 @@ static COLD enum verdict refuse_size(struct request *request)
 static COLD enum verdict refuse_psn(struct request *request, uint32_t expected)
 {
     uint32_t psn = request->qp->psn & MASK_24;
+    request->is_out_of_sequence = true;
+    request->expected_psn = expected;
     request_dropped(request,
                     "its PSN is %#x, but QP %#x expects %#x: sq_psn must equal the peer's rq_psn",
                     psn, status_number(request->qp->path.status), expected);

@@ -15,6 +15,8 @@ enum {
     MAX_RECORD_BYTES = sizeof(struct capture_record) + MAX_FRAME_BYTES + CAPTURE_MAX_COMMENT_BYTES
 };
 
+_Static_assert(14 + 40 + 20 + MAX_FPDU_BYTES <= MAX_FRAME_BYTES, "an FPDU fits in a frame");
+
 atomic_bool capture_is_on;
 
 __attribute__((constructor)) static void read_setting(void)
@@ -115,7 +117,7 @@ static void end_record(struct capture_batch *batch, const struct frame_route *ro
 {
     const char *comment = batch->comment ? batch->comment : "";
     struct capture_record record = {frame_bytes, strnlen(comment, CAPTURE_MAX_COMMENT_BYTES),
-                                    route->kind >= FRAME_IB_LOCAL};
+                                    route->kind >= FRAME_IB_LOCAL, route->kind == FRAME_TCP};
     uint8_t *frame =
         mempcpy(batch->message->records + batch->message->size, &record, sizeof record);
     memcpy(frame + frame_bytes, comment, record.comment_bytes);
@@ -141,6 +143,27 @@ void capture_add_datagram(struct capture_batch *batch, const struct frame_route 
         return;
     memcpy(frame + frame_header_bytes(route), bytes, size);
     end_record(batch, route, frame_finish_udp(route, frame, size - ICRC_BYTES));
+}
+
+void capture_add_tcp(struct capture_batch *batch, const struct frame_route *route, uint8_t flags,
+                     const uint8_t *bytes, size_t size)
+{
+    uint8_t *frame = start_record(batch);
+    if (!frame)
+        return;
+    if (size)
+        memcpy(frame + frame_header_bytes(route), bytes, size);
+    end_record(batch, route, frame_finish_tcp(route, frame, flags, size));
+}
+
+void capture_add_fpdu(struct capture_batch *batch, const struct frame_route *route,
+                      const struct fpdu *fpdu)
+{
+    uint8_t *frame = start_record(batch);
+    if (!frame)
+        return;
+    size_t size = fpdu_write(fpdu, frame + frame_header_bytes(route));
+    end_record(batch, route, frame_finish_tcp(route, frame, TH_PUSH | TH_ACK, size));
 }
 
 void capture_flush(struct capture_batch *batch)

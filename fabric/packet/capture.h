@@ -10,6 +10,7 @@
 #include "base/thread.h"
 #include "model/process.h"
 #include "packet/frame.h"
+#include "packet/iwarp.h"
 
 /* Whether this process belongs to a run with --capture, whose file has not ended. */
 extern atomic_bool capture_is_on;
@@ -36,6 +37,12 @@ void capture_add(struct capture_batch *batch, const struct frame_route *route,
 void capture_add_datagram(struct capture_batch *batch, const struct frame_route *route,
                           const uint8_t *bytes, size_t size);
 
+/* Add a segment of iWARP's TCP, which the capture's writer numbers; or one that holds an FPDU. */
+void capture_add_tcp(struct capture_batch *batch, const struct frame_route *route, uint8_t flags,
+                     const uint8_t *bytes, size_t size);
+void capture_add_fpdu(struct capture_batch *batch, const struct frame_route *route,
+                      const struct fpdu *fpdu);
+
 /* Send the rest, and leave the batch empty. It waits if the file is being written too slowly. */
 void capture_flush(struct capture_batch *batch);
 
@@ -48,7 +55,7 @@ enum {
 
 struct capture_record {
     uint16_t frame_bytes, comment_bytes;
-    uint16_t is_infiniband;
+    bool is_infiniband, is_tcp;
 };
 
 struct capture_message {

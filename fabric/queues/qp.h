@@ -3,6 +3,7 @@
 #define FABRIC_QUEUES_QP_H
 
 #include "model/wire.h"
+#include "packet/frame.h"
 #include "queues/path.h"
 #include "queues/srq.h"
 #include "shared/service.h"
@@ -40,6 +41,13 @@ struct send_queue {
     uint64_t clocks_ns[2]; /* for the schedule's use */
 };
 
+/* What a capture has shown of one generation of a queue pair. */
+struct captured_counts {
+    uint64_t generation;
+    uint32_t msn, read_msn; /* requests completed; on iWARP, sends and reads begun */
+    bool has_sequence_nak;
+};
+
 struct qp {
     union {
         struct ibv_qp ibv;
@@ -68,10 +76,7 @@ struct qp {
     bool is_iwarp_connected;
     bool crosses_wire; /* it is connected to a peer there */
     unsigned marks_reported;
-    struct {
-        uint64_t generation;
-        uint32_t msn;
-    } captured; /* see captured.c */
+    struct captured_counts captured;
     uint64_t random;
 
     struct wire_qp *wire; /* NULL unless the fabric has a wire */
@@ -85,6 +90,8 @@ struct qp {
     struct reference *reference; /* on an XRC receive QP */
 
     struct batch *batch; /* for the ibv_wr_*() interface */
+
+    struct frame_route iwarp_route; /* for captures */
 };
 
 static inline enum ibv_qp_state qp_state(const struct qp *qp)

@@ -67,6 +67,17 @@ test_a_run_sees_what_other_runs_send_to_it() {
     counts 100 ACK
 }
 
+test_a_run_does_not_see_what_goes_to_another_card() {
+    start run "${on_links[@]}" --name two --capture own.pcap -- capture_traffic --role wait_for_datagrams
+    eventually has_printed run 'waiting at'
+    QPN=${output#*waiting at } exits 0 verbena run --name two -- capture_traffic 'datagrams*'
+    kill "${started[run]}"
+    ends run 143
+    lists own.pcap
+    says '20 bytes'
+    never_says '30 bytes'
+}
+
 start_writing() {
     start run "${on_links[@]}" --capture "$1" -- capture_traffic --role write_for_ever
     eventually has_printed run 'writing as'
@@ -132,11 +143,6 @@ test_a_reader_that_takes_nothing_does_not_hold_up_the_program() {
     eventually has_printed run 'killed by signal'
     kill "${started[run]}"
     ends run 137
-}
-
-test_iwarp_is_said_to_be_left_out() {
-    exits 0 verbena run --topology iwarp --capture iwarp.pcap -- true
-    says 'leaves out the traffic of iWARP ports'
 }
 
 run_tests

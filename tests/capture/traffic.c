@@ -170,6 +170,22 @@ TEST(operations_7_refusals)
     p = pair_start(create(IBV_QPT_RC));
     receive(p.b, 0, 10);
     run(p.a, IBV_WR_SEND, 20, IBV_WC_REM_INV_REQ_ERR);
+    p = pair_start(create(IBV_QPT_RC));
+    receive(p.b, 0, 1024);
+    run(p.a, IBV_WR_SEND, 2049, IBV_WC_REM_INV_REQ_ERR);
+}
+
+static void write_with_psn(uint32_t psn, enum ibv_wc_status status)
+{
+    struct pair p = create(IBV_QPT_RC);
+    p.a->attr.sq_psn = psn;
+    run(pair_start(p).a, IBV_WR_RDMA_WRITE, 20, status);
+}
+
+TEST(operations_7_wrong_psns)
+{
+    write_with_psn(5, IBV_WC_RETRY_EXC_ERR);
+    write_with_psn(FIRST_PSN - 5, IBV_WC_SUCCESS);
 }
 
 TEST(operations_8_no_answer)
@@ -275,6 +291,25 @@ TEST(stream_of_100_writes)
     pair_start(p);
     for (int i = 0; i < 100; i++)
         run(p.a, IBV_WR_RDMA_WRITE, 1000, IBV_WC_SUCCESS);
+}
+
+ROLE(wait_for_datagrams)
+{
+    printf("waiting at %u\n", pair_start(create(IBV_QPT_UD)).b->qp->qp_num);
+    fflush(stdout);
+    pause();
+}
+
+/* 30 bytes go to the QP's number on the wrong card, and 20 to the right one. */
+TEST(datagrams_to_another_process)
+{
+    struct end *end = pair_start(create(IBV_QPT_UD)).a;
+    const char *number = getenv("QPN");
+    CHECK(number);
+    end->peer.qpn = strtoul(number, NULL, 0);
+    run(end, IBV_WR_SEND, 20, IBV_WC_SUCCESS);
+    end->ah = fixture_keep(OBJECT_AH, ibv_create_ah(end->device->pd, &end->device->address));
+    run(end, IBV_WR_SEND, 30, IBV_WC_SUCCESS);
 }
 
 ROLE(write_for_ever)

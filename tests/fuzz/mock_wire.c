@@ -168,9 +168,11 @@ bool qp_has_unpolled(uint32_t qpn)
 }
 
 int iwarp_connect(const struct model_port *local, uint32_t qpn, const struct model_port *peer,
-                  uint32_t peer_qpn, bool initiator, uint8_t ord, uint8_t ird)
+                  uint32_t peer_qpn, struct frame_route route, bool initiator, uint8_t ord,
+                  uint8_t ird)
 {
-    (void)local, (void)qpn, (void)peer, (void)peer_qpn, (void)initiator, (void)ord, (void)ird;
+    (void)local, (void)qpn, (void)peer, (void)peer_qpn, (void)route;
+    (void)initiator, (void)ord, (void)ird;
     FAIL("a wire has no iWARP");
 }
 

@@ -25,8 +25,8 @@ static struct rdma_conn_param parameters_of(struct end *end)
         .responder_resources = 1, .initiator_depth = 1, .qp_num = end->qp->qp_num};
 }
 
-/* The pair's a dials, and its b accepts. */
-static struct pair dial(void)
+/* The pair's a dials, and the acceptor has its request. */
+static struct pair request(void)
 {
     struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = inet_addr("127.0.0.2")};
     CHECK((channel = rdma_create_event_channel()));
@@ -42,9 +42,17 @@ static struct pair dial(void)
     device.context = dialler->verbs;
     device.pd = fixture_keep(OBJECT_PD, ibv_alloc_pd(device.context));
     struct pair p = pair_create((struct end_options){.device = &device});
-    struct rdma_conn_param ours = parameters_of(p.a), theirs = parameters_of(p.b);
+    struct rdma_conn_param ours = parameters_of(p.a);
     CHECK(rdma_connect(dialler, &ours) == 0);
     acceptor = await_cm(RDMA_CM_EVENT_CONNECT_REQUEST);
+    return p;
+}
+
+/* Its b accepts. */
+static struct pair dial(void)
+{
+    struct pair p = request();
+    struct rdma_conn_param theirs = parameters_of(p.b);
     CHECK(rdma_accept(acceptor, &theirs) == 0);
     await_cm(RDMA_CM_EVENT_ESTABLISHED);
     await_cm(RDMA_CM_EVENT_ESTABLISHED);
@@ -87,6 +95,21 @@ TEST(a_send_with_no_receive_ends_the_connection)
     CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 8)), IBV_WC_REM_OP_ERR);
     CHECK_EQ(end_state(p.b), IBV_QPS_ERR);
     await_cm(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+TEST(a_refusal_of_a_long_send_ends_the_connection)
+{
+    struct pair p = dial();
+    receive(p.b, 0, 10);
+    CHECK_EQ(post_and_poll(p.a, work_for(p.a, IBV_WR_SEND, 2049)), IBV_WC_REM_INV_REQ_ERR);
+    await_cm(RDMA_CM_EVENT_DISCONNECTED);
+}
+
+TEST(a_refusal_of_the_request_reaches_the_dialler)
+{
+    request();
+    CHECK(rdma_reject(acceptor, "no", 2) == 0);
+    await_cm(RDMA_CM_EVENT_REJECTED);
 }
 
 TEST(there_is_no_immediate_data_and_a_read_needs_remote_write_here)
