@@ -5,7 +5,6 @@
 #include "packet/drops.h"
 #include "packet/packet.h"
 #include "packet/socket.h"
-#include "run/wire_address.h"
 #include "run/wire_port.h"
 
 #include <inttypes.h>
@@ -114,7 +113,8 @@ static void report_obstacle(struct doctor *doctor, const struct peer *peer)
                          "nothing answers on UDP port 4791, not even that it is closed, so packets "
                          "are dropped on the way there or back; allow UDP to port 4791 in both "
                          "directions, in each firewall and security group, and check that the "
-                         "peer is up. rxe and cards are also silent behind a NAT"},
+                         "peer is up and its program is not suspended. rxe and cards are also "
+                         "silent behind a NAT"},
         [WIRE_NO_ROUTE] = {"no-route", "no route leads there from the address of --wire; see `ip "
                                        "route get`, and give --wire an address on that network"},
         [WIRE_BLOCKED_HERE] = {"firewall", "this machine's firewall stops packets to it; allow UDP "
@@ -209,7 +209,8 @@ static void report_path(struct doctor *doctor, const struct peer *peer)
     else if (!path->cm_answers)
         doctor_add_finding(doctor, DOCTOR_PROBLEM, "firewall", peer->name.text,
                            "it answers probes, but its RoCE packets do not arrive; allow UDP from "
-                           "there to port 4791 of %s, in each firewall and security group",
+                           "there to port 4791 of %s, in each firewall and security group. If "
+                           "either fabric has faults, clear them",
                            MODEL_IP_TEXT(model_wire_address()));
     else if (path->answers)
         doctor_add_finding(doctor, DOCTOR_OK, "wire-peer", peer->name.text,

@@ -2,9 +2,9 @@
 #include "run/topologies.h"
 
 #include "cli.h"
+#include "model/wire.h"
 #include "run/derive.h"
 #include "run/environment.h"
-#include "run/wire_address.h"
 
 #include <errno.h>
 #include <glob.h>

@@ -1,6 +1,7 @@
 #include "run/wire_address.h"
 
 #include "cli.h"
+#include "model/wire.h"
 #include "run/words.h"
 
 #include <ctype.h>
@@ -190,12 +191,4 @@ bool wire_address_parse(const char *text, struct machine_address *address)
                          search.found.count, format_choices(&search.found).text);
     *address = search.found.at[0];
     return found && is_usable(address);
-}
-
-enum ibv_mtu wire_largest_mtu(unsigned ip_mtu)
-{
-    enum ibv_mtu mtu = IBV_MTU_4096;
-    while (mtu && (128u << mtu) + WIRE_HEADER_BYTES > ip_mtu)
-        mtu--;
-    return mtu;
 }

@@ -16,8 +16,7 @@
 #include <sys/param.h>
 
 enum {
-    MAX_ACK_TIMEOUT = 31,
-    ROCE_HEADER_BYTES = 96 /* what the kernel allows for them */
+    MAX_ACK_TIMEOUT = 31
 };
 
 static void set_source(struct cm_id *id, struct model_ip ip, uint32_t scope)
@@ -189,9 +188,7 @@ static int resolve_across_wire(struct cm_id *id)
     id->peer.is_across_wire = true;
     id->peer.gid = model_ip_to_gid(target);
     id->peer.port_index = port->index;
-    id->path.mtu = port->mtu;
-    while (id->path.mtu > IBV_MTU_256 && (128 << id->path.mtu) + ROCE_HEADER_BYTES > link_mtu)
-        id->path.mtu--;
+    id->path.mtu = MIN(port->mtu, MAX(wire_largest_mtu(link_mtu), IBV_MTU_256));
     return 0;
 }
 
