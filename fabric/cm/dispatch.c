@@ -7,6 +7,7 @@
 #include "cm/query.h"
 #include "engine/wire.h"
 #include "model/wire.h"
+#include "packet/capture.h"
 #include "udp/unreachable.h"
 
 #include <sys/param.h>
@@ -195,8 +196,10 @@ static void dispatch(const struct packet *packet, struct model_ip sender, const 
         process = find_listener(sender, mad);
     else if (!process)
         cm_answer_stray(sender, mad);
-    if (process)
-        pass_on(process, packet, sender, 0);
+    if (!process)
+        return;
+    capture_claim(process);
+    pass_on(process, packet, sender, 0);
 }
 
 /* This may run inside ibv_poll_cq(), which is no cancellation point. */

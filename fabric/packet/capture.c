@@ -71,14 +71,14 @@ static bool send_to(const char *path, const struct capture_message *message,
 }
 
 /* The sender does the work of both cards, so it also serves a peer that another run captures. */
-static void send_to_run_of(model_id peer, const struct capture_message *message)
+static void send_to_run_of(model_id peer, const struct capture_message *message, bool is_in_ours)
 {
     static atomic_bool is_stalled;
     SCRATCH_PATH(path);
     if (!model_capture_socket_of(peer, path))
         return;
     bool is_ours = model_capture_socket() && strcmp(path, model_capture_socket()) == 0;
-    if (!is_ours && !send_to(path, message, &is_stalled))
+    if (!(is_ours && is_in_ours) && !send_to(path, message, &is_stalled))
         model_end_capture_of(peer);
 }
 
@@ -86,11 +86,12 @@ static void send_message(struct capture_batch *batch)
 {
     static atomic_bool is_stalled;
     int saved = errno;
-    if (capture_is_on && !send_to(model_capture_socket(), batch->message, &is_stalled)) {
+    bool is_for_ours = capture_is_on && !batch->is_only_for_peer;
+    if (is_for_ours && !send_to(model_capture_socket(), batch->message, &is_stalled)) {
         capture_is_on = false;
         model_end_capture_of(model_self);
     }
-    send_to_run_of(batch->peer, batch->message);
+    send_to_run_of(batch->peer, batch->message, is_for_ours);
     batch->message->size = 0;
     errno = saved;
 }
@@ -173,4 +174,27 @@ void capture_flush(struct capture_batch *batch)
     send_message(batch);
     free(batch->message);
     batch->message = NULL;
+}
+
+static struct offer {
+    struct frame_route route;
+    const uint8_t *bytes; /* NULL once it has been claimed */
+    size_t size;
+    uint64_t time_ns;
+} offer;
+
+void capture_offer(const struct frame_route *route, const uint8_t *bytes, size_t size)
+{
+    offer = (struct offer){*route, bytes, size, monotonic_ns()};
+}
+
+void capture_claim(model_id owner)
+{
+    if (offer.bytes && model_is_captured(owner)) {
+        struct capture_batch batch = {
+            .peer = owner, .is_only_for_peer = true, .time_ns = offer.time_ns};
+        capture_add_datagram(&batch, &offer.route, offer.bytes, offer.size);
+        capture_flush(&batch);
+    }
+    offer.bytes = NULL;
 }

@@ -23,7 +23,8 @@ static inline bool capture_wants(model_id peer)
 
 /* Packets that have one time. A zeroed batch is empty. */
 struct capture_batch {
-    model_id peer;       /* the member at the other end, whose run may capture too; or 0 */
+    model_id peer; /* the member at the other end, whose run may capture too; or 0 */
+    bool is_only_for_peer;
     uint64_t time_ns;    /* from monotonic_ns(); if 0, the time of the first packet added */
     const char *comment; /* for Wireshark to show with the packets added next; or NULL */
     struct capture_message *message;
@@ -45,6 +46,14 @@ void capture_add_fpdu(struct capture_batch *batch, const struct frame_route *rou
 
 /* Send the rest, and leave the batch empty. It waits if the file is being written too slowly. */
 void capture_flush(struct capture_batch *batch);
+
+/*
+ * Any process on a wire's address may read a management datagram, and only then learns whose it is.
+ * It offers the datagram, which must stay in place, and the first claim puts it in the capture of
+ * @owner's run. Only the thread that reads the socket calls these.
+ */
+void capture_offer(const struct frame_route *route, const uint8_t *bytes, size_t size);
+void capture_claim(model_id owner);
 
 /* What the socket receives: records, each followed by its frame and comment, with no padding. */
 

@@ -138,13 +138,13 @@ static bool load(struct final_packet *entry, model_id owner, struct stored_packe
     return cas64(&entry->state, state, state) && copy->size <= MAX_BYTES;
 }
 
-static void send_copy(int fd, uint16_t source_port, struct stored_packet *copy)
+static void send_copy(int fd, model_id owner, uint16_t source_port, struct stored_packet *copy)
 {
     struct frame_route route = socket_frame_route(&copy->to, source_port);
     struct datagram datagram = {copy->bytes, copy->size + ICRC_BYTES, 0};
     icrc_append(&route.ip, copy->bytes, copy->size);
-    if (capture_is_on) {
-        struct capture_batch batch = {0};
+    if (model_is_captured(owner)) {
+        struct capture_batch batch = {.peer = owner, .is_only_for_peer = true};
         capture_add_datagram(&batch, &route, datagram.bytes, datagram.size);
         capture_flush(&batch);
     }
@@ -163,7 +163,7 @@ static bool send_turn(int fd, model_id owner, bool management, bool is_last)
         if (!load(entry, owner, &copy) || copy.is_management != management)
             continue;
         if (has_link)
-            send_copy(fd, source_port, &copy);
+            send_copy(fd, owner, source_port, &copy);
         if (is_last)
             cas64(&entry->state, state, state & ~(uint64_t)IS_UNSENT);
         has_sent = true;

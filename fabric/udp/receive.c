@@ -13,6 +13,7 @@
 #include "udp/unreachable.h"
 
 #include <errno.h>
+#include <netinet/ip.h>
 #include <netinet/udp.h>
 
 enum {
@@ -103,12 +104,18 @@ static COLD void take_other_bytes(const struct arrival *arrival, const uint8_t *
         drop(arrival, DROP_MALFORMED);
 }
 
-static COLD void record_packet(struct reading *reading, const uint8_t *bytes, size_t size)
+/* Only a captured process is sure to have asked for hop limits. */
+static COLD void record_packet(struct reading *reading, const uint8_t *bytes, size_t size,
+                               bool is_management)
 {
+    const struct udp_route *from = &reading->arrival->from;
     struct frame_route route = {.ip = reading->headers,
-                                .traffic_class = reading->arrival->from.traffic_class,
-                                .hop_limit = reading->arrival->from.hop_limit};
-    capture_add_datagram(&reading->capture, &route, bytes, size);
+                                .traffic_class = from->traffic_class,
+                                .hop_limit = from->hop_limit ? from->hop_limit : IPDEFTTL};
+    if (is_management)
+        capture_offer(&route, bytes, size);
+    else if (capture_is_on)
+        capture_add_datagram(&reading->capture, &route, bytes, size);
 }
 
 static void add_other_owner(struct reading *reading, model_id owner)
@@ -144,16 +151,19 @@ static void take_packet(struct reading *reading, const uint8_t *bytes, size_t si
         return;
     }
     bool is_intact = icrc_check(&reading->headers, bytes, size - ICRC_BYTES);
-    if (UNLIKELY(capture_is_on))
-        record_packet(reading, bytes, size);
+    bool is_management = packet.dest_qpn == MANAGEMENT_QPN;
+    if (UNLIKELY(capture_is_on || is_management))
+        record_packet(reading, bytes, size, is_management);
     if (!is_intact) {
         drop(arrival, DROP_BAD_ICRC);
-    } else if (owner || packet.dest_qpn == MANAGEMENT_QPN) {
+    } else if (owner || is_management) {
         reading->taken++;
         reading->counted_packets += is_counted(&packet);
         reading->counted_bytes += packet.payload_bytes;
         handle(&packet, &arrival->from);
     }
+    if (UNLIKELY(is_management))
+        capture_claim(model_self);
 }
 
 /* The kernel steers a datagram by its first packet. */

@@ -78,6 +78,38 @@ test_a_run_does_not_see_what_goes_to_another_card() {
     never_says '30 bytes'
 }
 
+# The kernel gives a MAD to any process on the address, so one of the two reads the other's.
+test_runs_on_one_wire_address_each_get_their_own_connections() {
+    local port
+    export VERBENA_METHODS=rdmacm
+    for port in 7001 7002; do
+        start $port verbena run --wire 127.0.0.2 --capture $port.pcap -- verbena ping --listen 127.0.0.2:$port
+        eventually has_printed $port listening
+    done
+    exits 0 verbena run --wire 127.0.0.1 -- verbena ping -c 1 127.0.0.2:7001
+    exits 0 verbena run --wire 127.0.0.1 -- verbena ping -c 1 127.0.0.2:7002
+    kill "${started[@]}"
+    wait
+    for port in 7001 7002; do
+        lists --addresses $port.pcap
+        output=$(grep '^ipv4 127.0.0.1 .* REQ ' <<<"$output" | sed 's/.* REQ //' | sort -u)
+        [[ $output == "for port $port" ]] || fail "$port.pcap has other requests than its own"
+    done
+}
+
+test_a_program_that_is_killed_on_a_wire_has_its_disconnection_captured() {
+    start server verbena run --wire 127.0.0.2 -- verbena ping --listen 127.0.0.2:7001
+    eventually has_printed server listening
+    # shellcheck disable=SC2016 # the inner shell expands it
+    VERBENA_METHODS=rdmacm start client verbena run --wire 127.0.0.1 --capture killed.pcap -- \
+        sh -c 'echo $$ >pid; exec verbena ping -c 100000 127.0.0.2:7001'
+    eventually has_printed client ' us'
+    kill -KILL "$(<pid)"
+    ends client 137
+    lists --addresses killed.pcap
+    grep -q '^ipv4 127.0.0.1 .*DREQ' <<<"$output" || fail "there is no DREQ"
+}
+
 start_writing() {
     start run "${on_links[@]}" --capture "$1" -- capture_traffic --role write_for_ever
     eventually has_printed run 'writing as'

@@ -22,6 +22,8 @@ OPERATIONS = """
     READ READ_FIRST READ_MIDDLE READ_LAST READ_ONLY ACK ATOMIC_ACK COMPARE_SWAP FETCH_ADD
     - SEND_LAST_INV SEND_ONLY_INV""".split()
 
+MADS = dict(enumerate("REQ MRA REJ REP RTU DREQ DREP SIDR_REQ SIDR_REP".split(), 0x10))
+
 # A read request from a real InfiniBand card, to check the CRCs below.
 KNOWN_FRAME = (
     "0002000b000a0005 0c40ffff00000240809e782d 9a195f87d879e0007001037a00000faf d492a3e1 8736"
@@ -148,6 +150,10 @@ def describe(packet: bytes) -> Iterator[str]:
     elif is_answer and name != "READ_MIDDLE":
         yield f"syndrome {rest[0]:x} msn {number(rest[1:4])}"
         rest = rest[4:]
+    if number(packet[5:8]) == 1:
+        kind = MADS[number(rest[16:18])]
+        yield f"REQ for port {number(rest[38:40])}" if kind == "REQ" else kind
+        return
     if name == "ATOMIC_ACK":
         yield f"original {number(rest)}"
     elif name.endswith(("IMM", "INV")):

@@ -69,6 +69,14 @@ test_what_another_user_has_put_in_its_place_is_refused_and_left_alone() {
     release
 }
 
+test_a_capture_is_not_written_to_a_file_of_another_user() {
+    mkdir -m 777 open
+    "${other[@]}" touch open/planted.pcap
+    exits 125 verbena run --capture open/planted.pcap true # Root could, and could make it 0600.
+    says 'belongs to another user'
+    prints 0 stat -c %s open/planted.pcap
+}
+
 test_fabrics_are_not_kept_where_another_user_could_replace_them() {
     "${other[@]}" mkdir -m 1777 /dev/shm/theirs
     VERBENA_TMPDIR=/dev/shm/theirs exits 125 "${owner[@]}" verbena run true
