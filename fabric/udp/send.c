@@ -1,6 +1,7 @@
 /* Gathering packets into datagrams that the kernel cuts up again (UDP_SEGMENT). */
 #include "udp/send.h"
 
+#include "base/raw.h"
 #include "model/explain.h"
 #include "model/wire.h"
 #include "packet/capture.h"
@@ -71,7 +72,7 @@ static const char *cure_for(int error)
     case ENOBUFS:
         return "the interface's queue is full";
     case EAGAIN:
-        return "the send buffer stays full; the network is slow, or the peer does not answer ARP";
+        return "the send buffer stays full, and no other socket can be made; see `ulimit -n`";
     case EBADF:
     case ENOTSOCK:
         return "the program has closed the fabric's socket";
@@ -110,17 +111,42 @@ static COLD void record_segments(const struct udp_datagram *datagram, unsigned f
     capture_flush(&batch);
 }
 
-/* Send @count packets from @first in one call. The kernel numbers their IP headers from 0. */
-static int send_segments(struct udp_datagram *datagram, unsigned first, unsigned count)
+/* Give @count packets from @first their ICRCs. The kernel numbers their IP headers from 0. */
+static struct datagram append_icrcs(struct udp_datagram *datagram, unsigned first, unsigned count,
+                                    uint16_t source_port)
 {
-    static _Atomic bool is_stalled;
-    struct icrc_headers headers = {model_wire_address(), datagram->to.address, ROCE_UDP_PORT, 0};
+    struct icrc_headers headers = {model_wire_address(), datagram->to.address, source_port, 0};
     struct datagram all = {segment_at(datagram, first).bytes, 0, datagram->segment_size};
     for (; headers.identification < count; headers.identification++) {
         struct datagram segment = segment_at(datagram, first + headers.identification);
         icrc_append(&headers, (uint8_t *)segment.bytes, segment.size - ICRC_BYTES);
         all.size += segment.size;
     }
+    return all;
+}
+
+/*
+ * Packets stay in the send buffer for seconds while ARP looks for their host, and two absent hosts
+ * can fill it. That must not cut off the other peers. Any source port will do.
+ */
+static COLD int send_from_new_socket(struct udp_datagram *datagram, unsigned first, unsigned count)
+{
+    int saved = errno, fd = socket_create(), error = EAGAIN;
+    if (fd >= 0) {
+        if (!socket_bind(fd, 0))
+            error = socket_send_to(fd, &datagram->to, ROCE_UDP_PORT,
+                                   append_icrcs(datagram, first, count, socket_port(fd)), 0);
+        raw_close(fd);
+    }
+    errno = saved;
+    return error;
+}
+
+/* Send @count packets from @first in one call. */
+static int send_segments(struct udp_datagram *datagram, unsigned first, unsigned count)
+{
+    static _Atomic bool is_stalled;
+    struct datagram all = append_icrcs(datagram, first, count, ROCE_UDP_PORT);
     if (UNLIKELY(capture_is_on)) /* before its answer can be recorded */
         record_segments(datagram, first, count);
     /* Once waiting for room has not helped, do not wait again until there is some. */
@@ -128,7 +154,7 @@ static int send_segments(struct udp_datagram *datagram, unsigned first, unsigned
     int error = udp_send(&datagram->to, ROCE_UDP_PORT, all, was_stalled ? MSG_DONTWAIT : 0);
     if (was_stalled != (error == EAGAIN))
         WRITE_ONCE(is_stalled, !was_stalled);
-    return error;
+    return UNLIKELY(error == EAGAIN) ? send_from_new_socket(datagram, first, count) : error;
 }
 
 static int send_singly(struct udp_datagram *datagram)

@@ -215,15 +215,16 @@ static void set_send_buffer(int bytes)
 }
 
 /* Packets stay in the send buffer while ARP looks for their host. */
-TEST(a_full_send_buffer_is_explained_and_blocks_no_call)
+TEST(a_send_buffer_that_an_absent_host_fills_cuts_off_no_other_peer)
 {
     struct end_options options = {.type = IBV_QPT_UD};
     struct end *stuck = end_towards(nearby_address(ABSENT_HOST), options);
     set_send_buffer(1);
-    AWAIT((send_length(stuck, 4096), is_explained("the send buffer stays full")));
-    set_send_buffer(MIB);
+    for (int i = 0; i < 4; i++)
+        send_length(stuck, 4096);
     send_length(end_of_type(IBV_QPT_UD), 1);
     CHECK_EQ(next_length(), 1);
+    set_send_buffer(MIB);
 }
 
 TEST(a_program_that_closes_the_socket_is_told_so)
