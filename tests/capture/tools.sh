@@ -4,7 +4,7 @@
 . "$(dirname "$0")/common.sh"
 cd "$tmp"
 
-# Wireshark fails on a send of fewer than 16 bytes while it tests whether that is RPC over RDMA.
+# Wireshark fails on a send of up to 12 bytes while it tests whether that is RPC over RDMA.
 decode() {
     reports tshark -n --disable-protocol rpcordma -o ip.check_checksum:TRUE \
         -o udp.check_checksum:TRUE -T fields "$@"
