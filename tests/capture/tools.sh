@@ -125,13 +125,13 @@ pingpong() {
 
 # stock_programs SERVER CLIENT ADDRESS OPTION...: add their packets to stock.pcap, a section each.
 stock_programs() {
-    local program client="${2% --} --capture $tmp/one.pcap --"
+    local program capturing="${2% --} --capture $tmp/one.pcap --"
     for program in ibv_{rc,uc,ud}_pingpong 'ibv_srq_pingpong -q 1'; do
         # shellcheck disable=SC2086 # it is a list of words
-        pingpong "$1" "$client" "$3" $program "${@:4}"
+        pingpong "$1" "$capturing" "$3" $program "${@:4}"
         cat "$tmp/one.pcap" >>"$STOCK_FILE"
     done
-    rping_once "$1" "$client" "$3"
+    rping_once "$1" "$capturing" "$3"
     cat "$tmp/one.pcap" >>"$STOCK_FILE"
 }
 
