@@ -143,6 +143,8 @@ static inline enum claim_result complete_receive(struct delivery *delivery)
         if (UNLIKELY(delivery->status || (delivery->flags & SLOT_INVALIDATED)))
             take_effect(delivery);
         fill_slot(delivery, claim);
+        if (UNLIKELY(request->inbound) && !delivery->status)
+            request->inbound->on_success(request);
         checker_release(shared);
     } while (UNLIKELY(!ring_publish(claim)));
     if (UNLIKELY(request->inbound))

@@ -46,13 +46,16 @@ struct operation {
 
 extern const struct operation operations_by_opcode[OPERATION_COUNT];
 
+struct request;
+
 /* A message that arrives from the wire, where each packet is a request of its own. */
 struct inbound {
     uint32_t offset; /* of this packet's payload */
     bool is_last;
     bool has_receive; /* it has been taken, and not completed */
     struct taken_receive receive;
-    struct model_gid source; /* of a datagram */
+    struct model_gid source;                     /* of a datagram */
+    void (*on_success)(struct request *request); /* called before the program can see the CQE */
 };
 
 struct request {

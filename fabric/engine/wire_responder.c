@@ -169,11 +169,14 @@ static void send_nak(struct qp *qp, uint8_t syndrome)
     self->owes_ack = false;
 }
 
-/* A card would send this ACK even if the process ended before it could. */
-static void set_final_ack(struct qp *qp, uint32_t psn)
+/* A card would send this ACK even if the process ended as soon as it saw the message. */
+static void set_final_ack(struct request *request)
 {
-    struct packet ack = wire_acknowledgement(qp, SYNDROME_ACK, psn);
-    final_packet_set(&qp->wire->responder.final_ack, &qp->wire->route, &ack);
+    struct incoming *in = CONTAINER_OF(request, struct incoming, request);
+    if (!qp_is_reliable(in->qp))
+        return;
+    struct packet ack = wire_acknowledgement(in->qp, SYNDROME_ACK, in->packet->psn);
+    final_packet_set(&in->qp->wire->responder.final_ack, &in->qp->wire->route, &ack);
 }
 
 static void note_done(struct incoming *in)
@@ -199,7 +202,7 @@ static void note_done(struct incoming *in)
         self->atomics[slot].original = in->original;
         send_original(qp, in->packet->psn, in->original);
     } else if (ends && !in->request.operation->takes_receive) {
-        set_final_ack(qp, in->packet->psn);
+        set_final_ack(&in->request);
     }
 }
 
@@ -247,21 +250,14 @@ static void receive_in_sequence(struct incoming *in, const struct udp_route *fro
     struct qp *qp = in->qp;
     struct wire_responder *self = &qp->wire->responder;
     self->inbound.is_last = in->traits & PACKET_ENDS;
-    /* The program may end as soon as it sees the completion. */
-    bool completes =
-        qp_is_reliable(qp) && self->inbound.is_last && in->request.operation->takes_receive;
-    if (completes)
-        set_final_ack(qp, in->packet->psn);
+    self->inbound.on_success = set_final_ack;
     enum verdict verdict = execute(in);
     if (UNLIKELY(verdict == BUSY)) { /* An earlier SEND to those bytes may be in the ring. */
         cq_drain_ring(qp->recv_cq);
         verdict = execute(in);
     }
-    if (LIKELY(verdict == DONE))
-        return;
-    if (completes)
-        set_final_ack(qp, self->ack_psn);
-    refuse(in, verdict, from);
+    if (UNLIKELY(verdict != DONE))
+        refuse(in, verdict, from);
 }
 
 /* A duplicate may come after the program has closed its memory, so it never causes an error. */

@@ -2,6 +2,9 @@
 #include "script_peer.h"
 
 #include <signal.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -276,4 +279,30 @@ TEST(a_message_is_acknowledged_though_its_receiver_is_killed_at_once)
     int status;
     CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
     await_ack(LAST, SYNDROME_ACK);
+}
+
+/* The fabric does not see a raw mprotect(), so storing the second message kills the process. */
+TEST(a_message_is_not_acknowledged_if_its_receiver_dies_before_it_is_stored)
+{
+    peer_create_end((struct end_options){0});
+    pid_t child = fork();
+    if (!child) {
+        fixture_forget();
+        struct end *end = peer_connect_end((struct end_options){.in_file = true});
+        receive(end, 0, MTU);
+        receive(end, 0, MTU);
+        send_part(end, OP_SEND_ONLY, 0, 0);
+        expect(end, IBV_WC_SUCCESS);
+        await_ack(0, SYNDROME_ACK);
+        signal(SIGSEGV, SIG_DFL);
+        OK(setrlimit(RLIMIT_CORE, &(struct rlimit){0}));
+        OK(syscall(SYS_mprotect, end->buffer, MTU, PROT_READ));
+        send_part(end, OP_SEND_ONLY, 1, 1);
+        expect(end, IBV_WC_SUCCESS);
+        _exit(0);
+    }
+    int status;
+    CHECK(waitpid(child, &status, 0) == child && WIFSIGNALED(status));
+    for (uint32_t psn; (psn = peer_receive().psn) != psn_at(0);)
+        CHECK(psn != psn_at(1));
 }
