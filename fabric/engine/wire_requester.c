@@ -236,7 +236,7 @@ static void grow_window(struct qp *qp, uint32_t acknowledged)
     uint32_t growth = self->window_credit / self->window;
     self->window_credit %= self->window;
     self->window =
-        min_u64(self->window + growth, LARGEST_WINDOW_BYTES / mtu_bytes(qp->settings.mtu));
+        min_u64(self->window + growth, count_packets(LARGEST_WINDOW_BYTES, qp->settings.mtu));
 }
 
 static void shrink_window(struct wire_requester *self)
