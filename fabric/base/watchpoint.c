@@ -13,11 +13,17 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* The registers of a call's first two arguments, in perf's numbering. */
+/* The registers of a call's first three arguments, in perf's numbering and order. */
 #if defined(__x86_64__)
-#define ARGUMENT_REGISTERS (1 << 4 | 1 << 5)
+#define ARGUMENT_REGISTERS (1 << 3 | 1 << 4 | 1 << 5)
+struct arguments {
+    uint64_t length, pointers[2];
+};
 #else
-#define ARGUMENT_REGISTERS (1 << 0 | 1 << 1)
+#define ARGUMENT_REGISTERS (1 << 0 | 1 << 1 | 1 << 2)
+struct arguments {
+    uint64_t pointers[2], length;
+};
 #endif
 
 struct watchpoint {
@@ -29,7 +35,8 @@ struct watchpoint {
 
 struct sample {
     struct perf_event_header header;
-    uint64_t code, abi, arguments[2];
+    uint64_t code, abi;
+    struct arguments arguments;
 };
 
 static struct watchpoints {
@@ -82,13 +89,17 @@ struct code_text code_format(uintptr_t address)
     return out;
 }
 
-/* libc's string functions read past their buffers, so count them only if passed this buffer. */
+/*
+ * libc's string functions read past their buffers, so count them only if passed this buffer. With
+ * a length of 0 they may load under an empty mask, which some processors report too.
+ */
 static bool is_real_touch(const struct watchpoint *watchpoint, const struct sample *sample)
 {
+    const struct arguments *arguments = &sample->arguments;
     if (sample->code < libc.start || sample->code >= libc.end)
         return true;
-    for (size_t i = 0; i < COUNT_OF(sample->arguments); i++)
-        if (sample->arguments[i] >= watchpoint->start && sample->arguments[i] < watchpoint->end)
+    for (size_t i = 0; arguments->length && i < COUNT_OF(arguments->pointers); i++)
+        if (arguments->pointers[i] >= watchpoint->start && arguments->pointers[i] < watchpoint->end)
             return true;
     return false;
 }

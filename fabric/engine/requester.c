@@ -108,7 +108,7 @@ static uint64_t send_packets(struct qp *qp)
 /* Each ACK puts the wire's deadline off. A timer that fires too soon is only set again. */
 static void set_timer(struct qp *qp, uint64_t now_ns, uint64_t due_ns)
 {
-    if (qp->crosses_wire) {
+    if (qp->wire && qp->crosses_wire) {
         uint64_t *set_for_ns = &qp->wire->requester.timer_ns;
         if (now_ns < *set_for_ns && *set_for_ns <= due_ns)
             return;

@@ -87,6 +87,16 @@ ROLE(read_early)
     CHECK(has_arrived);
 }
 
+/* A loop over the bytes before a buffer may end with a call that points at it and reads nothing. */
+ROLE(compare_nothing_at_a_read)
+{
+    static volatile size_t nothing;
+    struct pair p = pair_connect((struct end_options){0});
+    post(p.a, IBV_WR_RDMA_READ, BYTES);
+    CHECK_EQ(memcmp(p.a->buffer, p.b->buffer, nothing), 0);
+    expect(p.a, IBV_WC_SUCCESS);
+}
+
 ROLE(receive_early)
 {
     struct pair p = pair_connect((struct end_options){0});

@@ -33,6 +33,7 @@ destroy_after_posting       1    \(request-abandoned\)
 read_early                  1    \(buffer-used-early\)
 receive_early               1    \(buffer-used-early\)
 read_next_to_a_receive      -
+compare_nothing_at_a_read   -
 post_receive_twice          123  mistake \(buffer-posted-twice\)
 ping_pong_in_one_buffer     -
 read_twice_into_one_buffer  123  mistake \(buffer-posted-twice\)
