@@ -5,6 +5,7 @@
 #include "model/explain.h"
 #include "model/wire.h"
 #include "packet/capture.h"
+#include "packet/crc32.h"
 #include "packet/drops.h"
 #include "packet/final_table.h"
 #include "udp/forward.h"
@@ -92,7 +93,7 @@ static int open_files(void)
 
 int udp_open(void)
 {
-    int error = open_files();
+    int error = crc32_load() ? open_files() : ELIBACC;
     if (error)
         return error;
     int fd = udp_move_descriptor(socket_create());

@@ -127,7 +127,8 @@ static struct datagram append_icrcs(struct udp_datagram *datagram, unsigned firs
 
 /*
  * Packets stay in the send buffer for seconds while ARP looks for their host, and two absent hosts
- * can fill it. That must not cut off the other peers. Any source port will do.
+ * can fill it. A run of ICMP errors can fail one call after another. Neither must cut off the other
+ * peers. Any source port will do.
  */
 static COLD int send_from_new_socket(struct udp_datagram *datagram, unsigned first, unsigned count)
 {
@@ -154,7 +155,8 @@ static int send_segments(struct udp_datagram *datagram, unsigned first, unsigned
     int error = udp_send(&datagram->to, ROCE_UDP_PORT, all, was_stalled ? MSG_DONTWAIT : 0);
     if (was_stalled != (error == EAGAIN))
         WRITE_ONCE(is_stalled, !was_stalled);
-    return UNLIKELY(error == EAGAIN) ? send_from_new_socket(datagram, first, count) : error;
+    bool socket_is_at_fault = UNLIKELY(error) && (error == EAGAIN || may_come_from_icmp(error));
+    return socket_is_at_fault ? send_from_new_socket(datagram, first, count) : error;
 }
 
 static int send_singly(struct udp_datagram *datagram)

@@ -13,7 +13,7 @@ _Atomic int udp_socket = -1;
 _Atomic bool udp_can_segment, udp_has_errors;
 struct udp_datagram *_Atomic udp_late_packet;
 
-static bool may_come_from_icmp(int error)
+bool may_come_from_icmp(int error)
 {
     return error && error != EAGAIN && error != ENOBUFS && error != EPERM && error != EINVAL &&
            error != EIO;

@@ -37,6 +37,9 @@ enum {
 /* socket_send_to() on the port's socket. */
 int udp_send(const struct udp_route *to, uint16_t port, struct datagram datagram, int flags);
 
+/* Whether this error of a send may be about an earlier packet. */
+bool may_come_from_icmp(int error);
+
 /* Move @fd to a high number, which a program that closes it is slow to use for something else. */
 int udp_move_descriptor(int fd);
 
