@@ -28,7 +28,8 @@ THREADED = -R '^($(THREADED_BELOW)|$(THREADED_ABOVE))\.'
 MATRICES = mix\.(ib\.(oob|rdmacm|udcm)|iwarp)|fairness\.|multicast\.(roce|once)
 OTHER_TRANSPORTS = integration\.(shm|tcp)\.(context|listening|random_mix)|lists\.(shm|tcp)
 VARIANTS = $(OTHER_TRANSPORTS)|mix\.ib\.xoob|repeats\.(xrc|iwarp)|shm\.(access|copies)|reduce\.calls
-WIRE = wire\.(keys|mad|packets|random|verbs\.(batches|device|failures))
+# CMake allows few groups in a pattern, and ignores one that has more.
+WIRE = wire\.keys|wire\.mad|wire\.packets|wire\.random|wire\.verbs\.[bdf]
 REPEATS = $(MATRICES)|$(VARIANTS)|\.messages|verbs\.scale|run\.ip|$(WIRE)
 # TSan has a thread of its own, and a deadlock fails no call of a process with several.
 RACE_TESTS ?= $(QUICK) $(THREADED) -E 'handshake|deadlocks|$(REPEATS)'

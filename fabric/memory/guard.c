@@ -134,23 +134,12 @@ bool guarded_tail(struct accessor *accessor, char *to, const char *from, size_t 
     return true;
 }
 
-/* A process that copies to itself cannot be suspended while it deregisters. */
-static bool store_run(struct accessor *accessor, char *to, struct iovec run)
-{
-    if (READ_ONCE(accessor->target) != model_self)
-        return guarded_copy(accessor, to, run.iov_base, run.iov_len);
-    if (access_is_revoked(accessor))
-        return false;
-    memmove(to, run.iov_base, run.iov_len);
-    return true;
-}
-
 bool store_tail_last(struct accessor *accessor, struct cursor *source, char *target, size_t length)
 {
     size_t body_bytes = length - min_u64(length, TAIL_BYTES);
     for (size_t done = 0; done < body_bytes;) {
         struct iovec run = cursor_next(source, min_u64(body_bytes - done, VIEW_PIECE_BYTES));
-        if (!store_run(accessor, target + done, run))
+        if (!guarded_copy(accessor, target + done, run.iov_base, run.iov_len))
             return false;
         done += run.iov_len;
     }
