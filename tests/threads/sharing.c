@@ -147,14 +147,18 @@ static void *poll_for_done(void *unused)
 /* The send finishes as it is posted, so nothing but its own call can wake the poll. */
 TEST(a_sleeping_poll_gets_the_event_of_a_send_that_ends_another_threads_run_of_calls)
 {
+    uint8_t message[8];
+    fill(message, sizeof message, 1);
     pair_connect(&pair);
     pthread_t poller = thread_start(poll_for_done, NULL);
     await_blocked(pair.server.ctx, 1);
     sleep_ms(5);
     for (int calls = 0; calls < 2000; calls++)
         OK(vb_poll(pair.server.ctx, NULL, 0, 0));
-    OK(vb_send(pair.server.ep, "12345678", 8, ASYNC));
+    OK(vb_send(pair.server.ep, message, sizeof message, ASYNC));
     thread_join(poller);
+    /* A finished send may still be on its way, and a close would then leave it undelivered. */
+    recv_tagged(pair.client.ep, sizeof message, 1);
     pair_close(&pair);
 }
 
