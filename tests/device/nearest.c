@@ -36,18 +36,32 @@ static unsigned rail_count(vb_ep *ep)
     return count;
 }
 
-/* What both ends have moved through the near card of the server, which has the device. */
+static uint64_t near_guid;
+
+/* Before connecting, so that the first transfer follows the connection at once. */
+static void find_near_card(void)
+{
+    const vb_host *host;
+    OK(vb_discover(&host));
+    const vb_device *card = host->devices;
+    while (card && strcmp(card->name, "mlx5_2") != 0)
+        card = card->next;
+    CHECK(card);
+    near_guid = card->ports->guid;
+    vb_host_free(host);
+}
+
+/*
+ * What both ends have moved through the near card of the server, which has the device. The client
+ * may have used a rail that the server does not list yet, so the GUID cannot come from that list.
+ */
 static uint64_t bytes_on_near_card(void)
 {
-    uint64_t bytes = 0, guid = 0;
-    for (const vb_rail *rail = info_of(pair.server.ep)->rails; rail; rail = rail->next) {
-        if (!strcmp(rail->device, "mlx5_2")) {
-            bytes = rail->bytes;
-            guid = rail->guid;
-        }
-    }
+    uint64_t bytes = 0;
+    for (const vb_rail *rail = info_of(pair.server.ep)->rails; rail; rail = rail->next)
+        bytes += rail->guid == near_guid ? rail->bytes : 0;
     for (const vb_rail *rail = info_of(pair.client.ep)->rails; rail; rail = rail->next)
-        bytes += rail->peer_guid == guid ? rail->bytes : 0;
+        bytes += rail->peer_guid == near_guid ? rail->bytes : 0;
     return bytes;
 }
 
@@ -92,9 +106,9 @@ static void expect_near(enum way way, struct memory *device, struct memory *host
 {
     uint64_t before = bytes_on_near_card();
     transfer(way, device, host, len);
-    if (bytes_on_near_card() - before != len)
-        FAIL("way %d took %llu of %zu bytes through the near card", way,
-             (unsigned long long)(bytes_on_near_card() - before), len);
+    unsigned long long moved = bytes_on_near_card() - before;
+    if (moved != len)
+        FAIL("way %d took %llu of %zu bytes through the near card", way, moved, len);
 }
 
 /* This includes what the card copies for its own host. */
@@ -124,6 +138,7 @@ static void await_all_rails(void)
 TEST(the_first_transfer_waits_for_the_rail_of_the_nearest_card)
 {
     size_t len = 300 * KIB;
+    find_near_card();
     for (enum way way = 0; way < WAYS; way++) {
         /* The wait is a share of the timeout. */
         pair_listen(&pair, (struct pair_options){.context = VB_OPTIONS(.timeout_ms = 1000000)});
@@ -141,6 +156,7 @@ TEST(the_first_transfer_waits_for_the_rail_of_the_nearest_card)
 TEST(a_transfer_goes_on_without_a_rail_that_never_comes)
 {
     shorten_timeout();
+    find_near_card();
     pair_listen(&pair, (struct pair_options){0});
     struct memory device = gpu_alloc_at(pair.server.ctx, 8, MEM_ALL, GPU_OF_CARD_2);
     struct memory host = host_alloc(pair.client.ctx, 8, MEM_ALL);
@@ -157,6 +173,7 @@ TEST(a_transfer_goes_on_without_a_rail_that_never_comes)
 TEST(transfers_from_either_end_take_the_nearest_card_while_it_is_up)
 {
     size_t len = 300 * KIB;
+    find_near_card();
     pair_connect(&pair);
     struct memory open = gpu_alloc_at(pair.server.ctx, len, MEM_ALL, GPU_OF_CARD_2);
     struct memory closed = gpu_alloc_at(pair.server.ctx, BYTES, 0, GPU_OF_CARD_2);
