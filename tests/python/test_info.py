@@ -49,7 +49,8 @@ def test_an_endpoint_describes_its_peer_and_counts_its_traffic(ends):
     assert (sent.data, received.data) == (b"", b"\0\xffme")
     assert sent.peer.startswith("localhost:")
     assert bool(sent.rails) == (TRANSPORT == "rdma")
-    for ours, theirs in zip(sent.rails, received.rails, strict=True):
+    # Further rails may be coming up, and one end lists each before the other does.
+    for ours, theirs in zip(sent.rails[:1], received.rails[:1], strict=True):
         assert (ours.gid, ours.guid) == (theirs.peer_gid, theirs.peer_guid)
         assert ours.peer_guid in sent.peer_guids
 
