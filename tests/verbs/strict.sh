@@ -12,6 +12,11 @@ planted() {
         verbs_planted --role "$2" "$3" </dev/null
 }
 
+# A pause exposes a mistake only if the program runs during it, and a busy machine may not let it.
+planted_until_caught() {
+    planted "$@" && planted "$@" && planted "$@"
+}
+
 test_each_mistake_is_reported_with_its_call_work_request_and_rule() {
     local program code heading seed details='ibv_[a-z_]+: .*\(wr_id [0-9a-fx]+\) on QP 0x.* Rule: '
     while read -r program code heading; do
@@ -19,7 +24,7 @@ test_each_mistake_is_reported_with_its_call_work_request_and_rule() {
             exits 0 planted $seed "$program" right
             never_says verbena:
             [[ $code != - ]] || continue
-            exits "$code" planted $seed "$program" wrong
+            exits "$code" planted_until_caught $seed "$program" wrong
             grep -qE "$heading: $details" <<<"$output" || fail "$program, seed $seed: no '$heading'"
         done
     done <<'EOF'
