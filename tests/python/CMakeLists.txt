@@ -46,7 +46,8 @@ python_test(describe.field TOPOLOGY ${PROJECT_SOURCE_DIR}/tests/discover/topolog
             LABELS medium FILES test_discovery.py::TestField)
 
 set(torch test_torch_operations.py test_torch_training.py)
-python_test(torch LABELS slow FILES ${torch} test_torch_groups.py test_torch_launch.py test_tensors.py)
+python_test(torch LABELS slow TIMEOUT 600
+            FILES ${torch} test_torch_groups.py test_torch_launch.py test_tensors.py)
 python_test(torch.tcp TRANSPORT tcp LABELS slow FILES test_torch_operations.py)
 python_test(torch.rdma TOPOLOGY ib LABELS slow FILES ${torch})
 

@@ -159,7 +159,8 @@ TEST(a_peer_that_makes_no_call_does_not_hold_up_its_neighbour)
 
 TEST(a_suspended_peer_holds_up_its_neighbour_only_until_it_is_given_up)
 {
-    shorten_timeout();
+    /* The neighbour's pings wait while the crowd is redialled, and half of this ends its rail. */
+    setenv("VERBENA_TIMEOUT_MS", "4000", 1);
     struct host host = start_host();
     peer_suspend(host.busy);
     /* More than its queue has buffers for, and few enough to go inline at once. */

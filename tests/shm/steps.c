@@ -60,6 +60,7 @@ TEST(a_peer_that_stops_at_any_instruction_holds_up_nobody)
     vb_ep *ep;
     vb_mem *mem;
     static uint64_t words[2];
+    allow_seconds(200); /* Each step waits for two turns on a processor. */
     pair_connect(&pair);
     struct peer *peer = peer_start(stepped);
     OK(vb_connect(pair.server.ctx, target_of(peer_host(peer), peer_recv(peer)), NULL, &ep));
