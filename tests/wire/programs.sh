@@ -51,9 +51,10 @@ test_they_work_over_ipv6() {
     pingpong ibv_rc_pingpong -s 100000 -m 4096
 }
 
+# The pingpong programs do not wait for each other at the end, so a lost last ACK would fail one.
 test_they_work_when_packets_are_lost() {
     set-link --loss 2
-    pingpong ibv_rc_pingpong -s 50000
+    perftest ib_send_bw 50000 -b
     verbena_pings 1M '--timeout 60 HOST'
     (($(set-link --dropped))) || fail "no packet was lost"
 }
