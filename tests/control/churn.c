@@ -56,7 +56,7 @@ static struct {
     struct region region;
     uint8_t key[VB_KEY_MAX];
     struct worker workers[SENDERS + 1];
-    atomic_uint next_number, senders, added, adds_in_doubt, stopped;
+    atomic_uint next_number, senders, added, adds_in_doubt, failed_adds, failed_flushes, stopped;
     atomic_bool has_last, is_over;
     atomic_uchar sent[MESSAGES + 1], arrived[MESSAGES + 1];
 } self;
@@ -81,15 +81,17 @@ static void note_arrival(const uint8_t *bytes, size_t len)
 static void note_outcome(struct slot *slot, int status, size_t len)
 {
     bool is_stopped = status == VB_ECANCELED || status == VB_ETIMEDOUT || status == VB_EINTR;
-    bool is_in_doubt = slot->kind == ADD && status == VB_EINDOUBT;
-    bool is_refused = slot->kind == ADD && status == VB_EUNREACH;
-    if (status && !is_stopped && !is_in_doubt && !is_refused)
+    /* A flush repeats the failure of an add whose event has not been polled yet. */
+    bool is_add_failure = (slot->kind == ADD || slot->kind == FLUSH) &&
+                          (status == VB_EINDOUBT || status == VB_EUNREACH);
+    if (status && !is_stopped && !is_add_failure)
         FAIL("an operation of kind %d failed with %d: %s", slot->kind, status,
              vb_ep_error(self.end.ep));
     if (!slot->is_open)
         FAIL("an operation of kind %d has a second outcome, %d", slot->kind, status);
     self.stopped += is_stopped;
-    self.adds_in_doubt += is_in_doubt;
+    self.adds_in_doubt += slot->kind == ADD && status == VB_EINDOUBT;
+    *(slot->kind == ADD ? &self.failed_adds : &self.failed_flushes) += is_add_failure;
     if (status == 0 && slot->kind == SEND)
         self.sent[slot->number]++;
     else if (status == 0 && slot->kind == RECV)
@@ -289,6 +291,7 @@ static void compare_ledgers(struct peer *other)
     uint64_t counter = 0;
     OK(vb_get(self.end.ep, &counter, sizeof counter, self.key, 0, NULL));
     CHECK_RANGE(counter, self.added, self.added + self.adds_in_doubt);
+    CHECK(self.failed_adds || !self.failed_flushes);
     peer_barrier(other);
 }
 
