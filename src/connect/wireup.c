@@ -242,8 +242,9 @@ static void tell_peer(struct vbi_wireup *wireup)
 /* The acceptor's program may send as soon as a probe has come, whatever becomes of the proof. */
 static bool may_hold_messages(const struct vbi_wireup *wireup)
 {
-    return wireup->previous == VBI_PROBING && wireup->is_main && !wireup->resumes &&
-           wireup->session && wireup->session->state != VBI_SESSION_OVER;
+    bool failed_at_proof = wireup->previous == VBI_READY && !wireup->was_connected;
+    return (wireup->previous == VBI_PROBING || failed_at_proof) && wireup->is_main &&
+           !wireup->resumes && wireup->session && wireup->session->state != VBI_SESSION_OVER;
 }
 
 /* Of several siblings, only the reply to a later attempt tells which one the acceptor took. */

@@ -2,6 +2,7 @@
 #include "posts.h"
 #include "support/support.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 
@@ -13,6 +14,7 @@ enum {
 
 static atomic_uint first_datagrams_to_lose;
 static atomic_bool loses_all_datagrams, carries_only_datagrams, loses_acknowledgements;
+static atomic_bool finds_receiver_failed;
 static _Thread_local bool loses_own_datagrams;
 
 /* Whether it is one of the first datagrams, or a repeat of one. */
@@ -72,7 +74,7 @@ ROLE(greeter_of_two)
 {
     struct end end = {0};
     vb_ep *eps[PROOFS_MAX];
-    first_datagrams_to_lose = PROOFS_MAX;
+    first_datagrams_to_lose = peer_recv(parent);
     OK(vb_open(NULL, &end.ctx));
     OK(vb_listen(end.ctx, listen_address(0), NULL, &end.listener));
     peer_send(parent, vb_listener_port(end.listener));
@@ -88,9 +90,10 @@ ROLE(greeter_of_two)
 }
 
 /* Under XRC both offer a receive queue pair, and only a PROOF tells which of them is used. */
-TEST(messages_survive_the_loss_of_the_proofs_of_two_handshakes_at_once)
+static void connect_twice_at_once(unsigned proofs_to_lose)
 {
     struct peer *server = peer_start_on("node-b", greeter_of_two);
+    peer_send(server, proofs_to_lose);
     unsigned port = peer_recv(server);
     vb_ctx *ctx;
     vb_ep *eps[PROOFS_MAX];
@@ -106,6 +109,31 @@ TEST(messages_survive_the_loss_of_the_proofs_of_two_handshakes_at_once)
     }
     peer_join(server);
     OK(vb_close(ctx));
+}
+
+TEST(messages_survive_the_loss_of_the_proofs_of_two_handshakes_at_once)
+{
+    connect_twice_at_once(PROOFS_MAX);
+}
+
+/* The dialler asks this of the receive queue pair that a PROOF names, if it is not its own. */
+__attribute__((visibility("default"))) int ibv_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr,
+                                                        int mask, struct ibv_qp_init_attr *init)
+{
+    __typeof__(ibv_query_qp) *real = dlsym(RTLD_NEXT, "ibv_query_qp");
+    int rc = real(qp, attr, mask, init);
+    if (qp->qp_type == IBV_QPT_XRC_RECV && atomic_exchange(&finds_receiver_failed, false)) {
+        sleep_ms(200); /* The acceptor sends meanwhile. */
+        attr->qp_state = IBV_QPS_ERR;
+    }
+    return rc;
+}
+
+TEST(messages_survive_a_proof_that_names_a_failed_queue_pair)
+{
+    finds_receiver_failed = true;
+    connect_twice_at_once(0);
+    CHECK_EQ(finds_receiver_failed, strcmp(getenv("VERBENA_METHODS"), "xoob") != 0);
 }
 
 ROLE(receiver_of_nothing)
